@@ -1,0 +1,322 @@
+/*
+ * keel/tx.h - change a tree of files whole or not at all.
+ *
+ *	keel_tx_begin()     locks the root, and settles what a crash left there
+ *	keel_tx_write()...  describe the new tree; the real one is not touched
+ *	keel_tx_commit()    makes it the real one, durably
+ *	keel_tx_free()      unlocks; without a commit, discards everything
+ *
+ * Paths are relative to the root. Empty components and "." are ignored, so ""
+ * names the root. An absolute path, "..", or a component called ".keel" is
+ * KEEL_EINVAL. No symlink is followed (KEEL_ELOOP), and no mount is crossed
+ * (KEEL_EXDEV). Every call sees the effect of the calls before it.
+ *
+ * A call that is refused for its arguments or for what is at the path changes
+ * nothing, and the transaction goes on. If staging itself fails (a full disk,
+ * an I/O error, no memory) the transaction is spoiled: every later call fails
+ * the same way, and the tree stays as it was.
+ *
+ * Any number of threads may call into one transaction, except during commit
+ * and free. No argument is kept after a call returns, apart from callbacks.
+ */
+#ifndef KEEL_TX_H
+#define KEEL_TX_H
+
+#include <keel/types.h>
+
+struct keel_tx;
+struct keel_writer;
+struct keel_reader;
+
+enum keel_tx_flags {
+	/* Work on network and FUSE mounts, whose crash behaviour is unknown. */
+	KEEL_TX_ALLOW_UNTESTED_FS = 1 << 0,
+	/* Create a missing root, and remove it again unless the commit succeeds. */
+	KEEL_TX_CREATE_ROOT = 1 << 1,
+	/* Skip and count owners, devices and xattrs that are out of reach; do not fail. */
+	KEEL_TX_SKIP_FORBIDDEN = 1 << 2,
+	/* Refuse a filesystem that cannot keep the guarantee through a power cut. */
+	KEEL_TX_REQUIRE_POWER_SAFE = 1 << 3,
+	/* Check the calls, but write nothing, not even to recover. New files cannot be read. */
+	KEEL_TX_DRY_RUN = 1 << 4,
+};
+
+struct keel_tx_options {
+	uint32_t version;
+	uint32_t flags; /* enum keel_tx_flags */
+	int64_t lock_timeout_ms; /* 0 waits for ever; negative does not wait */
+	void *context; /* for the callbacks, each of which may be NULL */
+	keel_warning_fn *on_warning;
+	/* Called once before waiting for a lock; `path` is the directory that is locked. */
+	void (*on_wait)(void *context, const char *path);
+	/* Polled while waiting, and up to the commit point. Nonzero gives KEEL_ECANCELED. */
+	int (*canceled)(void *context);
+};
+
+#define KEEL_TX_OPTIONS_INIT \
+	{                    \
+		.version = 1 \
+	}
+
+enum keel_attr_mask {
+	KEEL_ATTR_MODE = 1 << 0,
+	KEEL_ATTR_UID = 1 << 1,
+	KEEL_ATTR_GID = 1 << 2,
+	KEEL_ATTR_MTIME = 1 << 3,
+	/* Exactly these xattrs. An ACL or SELinux label that they do not name stays. */
+	KEEL_ATTR_XATTRS = 1 << 4,
+	/* With KEEL_ATTR_XATTRS: an ACL that they do not name goes. */
+	KEEL_ATTR_ACL = 1 << 5,
+};
+
+/*
+ * Fields outside `mask` are left alone on an existing entry, and taken from the
+ * old file when one is replaced (set-id bits and capabilities too, but not the
+ * time). On a new entry they are what creating it in place would give: the
+ * umask, or the directory's default ACL, group and label. NULL is an empty mask.
+ */
+struct keel_attrs {
+	uint32_t mask; /* enum keel_attr_mask */
+	uint32_t mode, uid, gid;
+	struct keel_time mtime;
+	const struct keel_xattr *xattrs;
+	size_t xattr_count;
+};
+
+/* One entry for keel_tx_put(). */
+struct keel_put {
+	const char *path;
+	uint32_t kind; /* enum keel_kind */
+	uint32_t dev_major, dev_minor;
+	const void *data; /* a file's contents, or a symlink's target without a NUL */
+	size_t data_bytes;
+	struct keel_attrs attrs;
+};
+
+/* What a commit survives. */
+enum keel_guarantee {
+	KEEL_GUARANTEE_POWER_CUT = 1, /* kills and power cuts */
+	KEEL_GUARANTEE_KILL = 2, /* kills only: the filesystem has no journal, or never syncs */
+	KEEL_GUARANTEE_VOLATILE = 3, /* kills; the filesystem is memory, and dies with the power */
+	KEEL_GUARANTEE_UNTESTED = 4, /* a network or FUSE mount */
+};
+
+/* Entries that lost something under KEEL_TX_SKIP_FORBIDDEN. */
+struct keel_skipped {
+	uint64_t owners, devices, xattrs;
+	uint64_t reserved[3];
+};
+
+/**
+ * Lock `root`, recover it, and start a transaction. The caller frees `*out`.
+ *
+ * @retval KEEL_EBUSY        The lock was not free within the timeout.
+ * @retval KEEL_EPENDING     A directory above the root needs keel_recover() first.
+ * @retval KEEL_ERECOVER     The root holds something that recovery cannot settle.
+ * @retval KEEL_EFILESYSTEM  The filesystem is refused. The first call that stages
+ *                           something probes it further, and may say so too.
+ * @retval KEEL_EPLATFORM    This build cannot write to directories.
+ */
+KEEL_API KEEL_MUST_CHECK int keel_tx_begin(const char *root, const struct keel_tx_options *options,
+					   struct keel_tx **out, struct keel_error *err);
+
+/**
+ * Apply all of a transaction's changes, or none of them. Other processes can
+ * see a mix of old and new entries while this runs.
+ *
+ * Whatever the result, the only calls left on `tx` are keel_tx_skipped() and
+ * keel_tx_free(). Under any status but the last two, failure leaves the old tree.
+ *
+ * @retval KEEL_OK         The new tree is in place and durable.
+ * @retval KEEL_ECONFLICT  A path changed under us.
+ * @retval KEEL_EBUSY      A writer is still open.
+ * @retval KEEL_EROLLBACK  A step failed, and so did undoing it. Call keel_recover().
+ * @retval KEEL_EUNKNOWN   It may have committed. keel_recover() says which.
+ */
+KEEL_API KEEL_MUST_CHECK int keel_tx_commit(struct keel_tx *tx, struct keel_error *err);
+
+/** Discard what was not committed, and unlock. Close readers and writers first. NULL is fine. */
+KEEL_API void keel_tx_free(struct keel_tx *tx);
+
+/** What has been skipped so far. The count is final after the commit. */
+KEEL_API void keel_tx_skipped(struct keel_tx *tx, struct keel_skipped *out);
+
+/** The room left on the root's filesystem; UINT64_MAX if it has no fixed size. */
+KEEL_API KEEL_MUST_CHECK int keel_tx_space(struct keel_tx *tx, uint64_t *free_bytes,
+					   struct keel_error *err);
+
+/*
+ * Creating. The parent must exist (KEEL_ENOENT). A file replaces a file, always
+ * by a new inode; it replaces nothing else (KEEL_EISDIR, KEEL_EFILETYPE). Other
+ * kinds replace nothing (KEEL_EEXIST): remove the old entry first. A path that
+ * holds a non-directory before and a new one after is never seen missing, where
+ * the filesystem can exchange two names.
+ */
+
+/** Create entries in order, as one batch. Those before a refused one remain. */
+KEEL_API KEEL_MUST_CHECK int keel_tx_put(struct keel_tx *tx, const struct keel_put *entries,
+					 size_t count, struct keel_error *err);
+
+KEEL_API KEEL_MUST_CHECK int keel_tx_write(struct keel_tx *tx, const char *path, const void *data,
+					   size_t bytes, const struct keel_attrs *attrs,
+					   struct keel_error *err);
+
+/** Write what is left to read from `fd`, which stays the caller's. A read error spoils `tx`. */
+KEEL_API KEEL_MUST_CHECK int keel_tx_write_fd(struct keel_tx *tx, const char *path, int fd,
+					      const struct keel_attrs *attrs,
+					      struct keel_error *err);
+
+KEEL_API KEEL_MUST_CHECK int keel_tx_mkdir(struct keel_tx *tx, const char *path,
+					   const struct keel_attrs *attrs, struct keel_error *err);
+
+KEEL_API KEEL_MUST_CHECK int keel_tx_symlink(struct keel_tx *tx, const char *path,
+					     const char *target, const struct keel_attrs *attrs,
+					     struct keel_error *err);
+
+/** Create a FIFO, socket or device. A skipped device is KEEL_OK, and leaves the path empty. */
+KEEL_API KEEL_MUST_CHECK int keel_tx_mknod(struct keel_tx *tx, const char *path, uint32_t kind,
+					   uint32_t dev_major, uint32_t dev_minor,
+					   const struct keel_attrs *attrs, struct keel_error *err);
+
+/** Give the non-directory at `existing` the further name `path`, which must be free. */
+KEEL_API KEEL_MUST_CHECK int keel_tx_link(struct keel_tx *tx, const char *existing,
+					  const char *path, struct keel_error *err);
+
+/** Start a streamed file. End `*out` with keel_writer_finish() or keel_writer_abandon(). */
+KEEL_API KEEL_MUST_CHECK int keel_tx_open_writer(struct keel_tx *tx, const char *path,
+						 const struct keel_attrs *attrs,
+						 struct keel_writer **out, struct keel_error *err);
+
+/** Write at `offset`, from any thread. Ranges that nobody writes become holes. */
+KEEL_API KEEL_MUST_CHECK int keel_writer_write(struct keel_writer *writer, uint64_t offset,
+					       const void *data, size_t bytes,
+					       struct keel_error *err);
+
+/** End the file at `size_bytes`, and free the writer whatever the result. */
+KEEL_API KEEL_MUST_CHECK int keel_writer_finish(struct keel_writer *writer, uint64_t size_bytes,
+						struct keel_error *err);
+
+/** Free the writer and spoil its transaction, as the file is incomplete. NULL is fine. */
+KEEL_API void keel_writer_abandon(struct keel_writer *writer);
+
+/* Moving, removing and changing. */
+
+/** Move an entry, in constant time. Never overwrites (KEEL_EEXIST). */
+KEEL_API KEEL_MUST_CHECK int keel_tx_rename(struct keel_tx *tx, const char *from, const char *to,
+					    struct keel_error *err);
+
+/** Remove a non-directory, or an empty directory (KEEL_ENOTEMPTY). */
+KEEL_API KEEL_MUST_CHECK int keel_tx_remove(struct keel_tx *tx, const char *path,
+					    struct keel_error *err);
+
+/** Remove an entry, which must exist, and all below it. */
+KEEL_API KEEL_MUST_CHECK int keel_tx_remove_all(struct keel_tx *tx, const char *path,
+						struct keel_error *err);
+
+/**
+ * Change an entry's attributes, under all of its names. A new owner without a
+ * new mode or new xattrs costs a file its set-id bits and capabilities, as in
+ * chown(2). `changed`, unless NULL, receives the mask of what really differs.
+ *
+ * @retval KEEL_EPERM  The caller could not make the change, or could not undo it.
+ */
+KEEL_API KEEL_MUST_CHECK int keel_tx_set_attrs(struct keel_tx *tx, const char *path,
+					       const struct keel_attrs *attrs, uint32_t *changed,
+					       struct keel_error *err);
+
+/* Reading. Callbacks may call into the transaction. */
+
+/** Describe an entry. `links` is the count on disk, where staged names are in and removals not. */
+KEEL_API KEEL_MUST_CHECK int keel_tx_stat(struct keel_tx *tx, const char *path,
+					  struct keel_stat *out, struct keel_error *err);
+
+/** Visit a directory's entries in byte order of their names, ".keel" left out. */
+KEEL_API KEEL_MUST_CHECK int keel_tx_list(struct keel_tx *tx, const char *path,
+					  keel_entry_fn *visit, void *context,
+					  struct keel_error *err);
+
+/** Visit an entry's xattrs in byte order of their names. */
+KEEL_API KEEL_MUST_CHECK int keel_tx_xattrs(struct keel_tx *tx, const char *path,
+					    keel_xattr_fn *visit, void *context,
+					    struct keel_error *err);
+
+/** Copy a symlink's target, with a NUL, to `target`. */
+KEEL_API KEEL_MUST_CHECK int keel_tx_readlink(struct keel_tx *tx, const char *path,
+					      char target[KEEL_TARGET_MAX + 1],
+					      struct keel_error *err);
+
+enum keel_read_flags {
+	/* Commit even if the file changes after this. Otherwise that is KEEL_ECONFLICT. */
+	KEEL_READ_UNWATCHED = 1 << 0,
+};
+
+/** Open a regular file. The caller ends `*out` with keel_reader_close(). */
+KEEL_API KEEL_MUST_CHECK int keel_tx_open_reader(struct keel_tx *tx, const char *path,
+						 uint32_t flags, struct keel_reader **out,
+						 struct keel_error *err);
+
+/** Read at `offset`, from any thread. `*got` is short only at the end of the file. */
+KEEL_API KEEL_MUST_CHECK int keel_reader_read(struct keel_reader *reader, uint64_t offset,
+					      void *data, size_t bytes, size_t *got,
+					      struct keel_error *err);
+
+/** Find the next range at or after `offset` that is no hole. `*start == *end` if there is none. */
+KEEL_API KEEL_MUST_CHECK int keel_reader_next_data(struct keel_reader *reader, uint64_t offset,
+						   uint64_t *start, uint64_t *end,
+						   struct keel_error *err);
+
+/** NULL is fine. */
+KEEL_API void keel_reader_close(struct keel_reader *reader);
+
+/** Open, read and close in one call. The file is watched. */
+KEEL_API KEEL_MUST_CHECK int keel_tx_read(struct keel_tx *tx, const char *path, uint64_t offset,
+					  void *data, size_t bytes, size_t *got,
+					  struct keel_error *err);
+
+/* Recovery. */
+
+enum keel_action {
+	KEEL_ACTION_CLEAN_UP = 1, /* delete what a rollback or a probe left */
+	KEEL_ACTION_DISCARD = 2, /* nothing had moved: the old tree stays */
+	KEEL_ACTION_ROLL_BACK = 3, /* put the old tree back */
+	KEEL_ACTION_FINISH = 4, /* it had committed: the new tree stays */
+	KEEL_ACTION_STOP = 5, /* recovery cannot decide, and will change nothing */
+};
+
+/* One thing in a root's ".keel", and what recovery does about it. */
+struct keel_pending {
+	const char *name;
+	uint32_t action; /* enum keel_action */
+	uint64_t steps, steps_applied; /* renames planned and found done, before a commit */
+	const struct keel_error *reason; /* for KEEL_ACTION_STOP; otherwise NULL */
+};
+
+typedef void keel_pending_fn(void *context, const struct keel_pending *pending);
+
+struct keel_root_info {
+	char filesystem[32]; /* such as "ext4" */
+	uint32_t guarantee; /* enum keel_guarantee */
+	uint32_t busy; /* a writer holds the lock, so nothing pending was examined */
+	uint64_t reserved[4];
+};
+
+/**
+ * Lock `root` and settle whatever a crash interrupted. `report`, unless NULL, is
+ * called with options->context for each thing settled. Safe to interrupt and repeat.
+ *
+ * @retval KEEL_OK         The tree is exactly the old or the new one.
+ * @retval KEEL_ERECOVER   What is there cannot be interpreted. Nothing was changed.
+ * @retval KEEL_EROLLBACK  Settling it failed part-way. Remove the cause and call again.
+ */
+KEEL_API KEEL_MUST_CHECK int keel_recover(const char *root, const struct keel_tx_options *options,
+					  keel_pending_fn *report, struct keel_error *err);
+
+/**
+ * Report what keel_recover() would do. Changes nothing, and waits for no lock.
+ * A state that recovery would refuse is KEEL_OK with a KEEL_ACTION_STOP.
+ */
+KEEL_API KEEL_MUST_CHECK int keel_inspect(const char *root, const struct keel_tx_options *options,
+					  keel_pending_fn *report, struct keel_root_info *out,
+					  struct keel_error *err);
+
+#endif

@@ -1,0 +1,19 @@
+/* attrs.h - attributes to give an entry, as they cross the store seam and the protocol. */
+#ifndef BASE_ATTRS_H
+#define BASE_ATTRS_H
+
+#include <keel/tx.h>
+
+#include "base/span.h"
+
+#define ATTR_OWNER (KEEL_ATTR_UID | KEEL_ATTR_GID)
+#define ATTR_ALL (KEEL_ATTR_MODE | ATTR_OWNER | KEEL_ATTR_MTIME | KEEL_ATTR_XATTRS)
+
+struct attrs {
+	uint32_t mask; /* within ATTR_ALL */
+	uint32_t mode, uid, gid;
+	struct keel_time mtime;
+	struct span xattrs; /* a valid set (base/xattrs.h): all that the entry is to have */
+};
+
+#endif

@@ -1,0 +1,68 @@
+/* buf.c - bytes being written. Integers are little-endian. */
+#include "base/buf.h"
+
+#include "base/bytes.h"
+#include "base/vec.h"
+
+void buf_free(struct buf *buf)
+{
+	if (buf->heap)
+		heap_free(buf->heap, buf->ptr);
+	*buf = buf_on(buf->heap);
+}
+
+uint8_t *buf_extend(struct buf *buf, size_t bytes)
+{
+	if (!buf->failed && bytes > buf->room - buf->len)
+		buf->failed = !buf->heap ||
+			      !vec_grow(buf->heap, &buf->ptr, &buf->room, buf->len, bytes, 1);
+	if (buf->failed)
+		return NULL;
+	buf->len += bytes;
+	return buf->ptr + buf->len - bytes;
+}
+
+void buf_put(struct buf *buf, struct span bytes)
+{
+	uint8_t *to = bytes.len ? buf_extend(buf, bytes.len) : NULL;
+
+	if (to)
+		mem_copy(to, bytes.ptr, bytes.len);
+}
+
+static void put_integer(struct buf *buf, uint64_t value, size_t bytes)
+{
+	uint8_t raw[8];
+
+	store_le64(raw, value);
+	buf_put(buf, span_of(raw, bytes));
+}
+
+void buf_u8(struct buf *buf, uint8_t value)
+{
+	put_integer(buf, value, 1);
+}
+
+void buf_u16(struct buf *buf, uint16_t value)
+{
+	put_integer(buf, value, 2);
+}
+
+void buf_u32(struct buf *buf, uint32_t value)
+{
+	put_integer(buf, value, 4);
+}
+
+void buf_u64(struct buf *buf, uint64_t value)
+{
+	put_integer(buf, value, 8);
+}
+
+const char *buf_str(struct buf *buf)
+{
+	buf_u8(buf, 0);
+	if (buf->failed)
+		return NULL;
+	buf->len--;
+	return (const char *)buf->ptr;
+}

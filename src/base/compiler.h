@@ -1,0 +1,36 @@
+/* compiler.h - the few macros that all of keel shares. */
+#ifndef BASE_COMPILER_H
+#define BASE_COMPILER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define ARRAY_LEN(array) (sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(ptr, type, member) ((type *)(void *)((char *)(ptr)-offsetof(type, member)))
+
+/* Each evaluates one argument twice. */
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+/* -1, 0 or 1, as a sort wants it. */
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+#define MUST_CHECK __attribute__((warn_unused_result))
+#define PRINTF(format_at, args_at) __attribute__((format(printf, format_at, args_at)))
+
+/* For release only. Anything that can fail is an explicit call. */
+#define CLEANUP(release) __attribute__((cleanup(release)))
+
+/* For our own bugs only. Bad input is an error. */
+#define ASSERT(condition) ((condition) ? (void)0 : __builtin_trap())
+
+/* Return a negative status to the caller. */
+#define TRY(call)                       \
+	do {                            \
+		int try_rc_ = (call);   \
+		if (try_rc_ < 0)        \
+			return try_rc_; \
+	} while (0)
+
+#endif

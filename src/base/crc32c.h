@@ -1,0 +1,10 @@
+/* crc32c.h - the Castagnoli CRC. */
+#ifndef BASE_CRC32C_H
+#define BASE_CRC32C_H
+
+#include "base/span.h"
+
+/* The raw update, with no inversion: the standard value is ~crc32c(~0, bytes). */
+uint32_t crc32c(uint32_t crc, struct span bytes);
+
+#endif

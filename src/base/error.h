@@ -1,0 +1,51 @@
+/*
+ * error.h - filling in a struct keel_error. Every function here accepts NULL for it.
+ *
+ * The layer that meets a fault states the cause; those above add what they were
+ * doing and the path. Messages are lower case, with no full stop. Each macro
+ * yields its status, which lets the static analyser see that it is negative.
+ */
+#ifndef BASE_ERROR_H
+#define BASE_ERROR_H
+
+#include <keel/error.h>
+
+#include "base/span.h"
+
+#define STATUS_LAST KEEL_EROLLBACK
+
+/* Start an error afresh: no path, no errno. */
+#define FAIL(err, status, ...) (error_set(err, status, __VA_ARGS__), (status))
+
+/* The same, with the status's standard text. */
+#define FAIL_PLAIN(err, status) FAIL(err, status, "%s", keel_status_text(status))
+#define FAIL_MEMORY(err) FAIL_PLAIN(err, KEEL_ENOMEM)
+
+PRINTF(3, 4) void error_set(struct keel_error *err, int status, const char *format, ...);
+
+/* Turn "cause" into "context: cause". */
+PRINTF(2, 3) void error_prefix(struct keel_error *err, const char *format, ...);
+
+/* Add text at the end, such as "; pass --force to go on". */
+PRINTF(2, 3) void error_append(struct keel_error *err, const char *format, ...);
+
+/* Put `parent` and a slash in front of the path, or set the path if it is empty. */
+void error_under(struct keel_error *err, struct span parent);
+
+/* If `rc` is a failure and names no path yet, name `path`. Returns `rc`. */
+static inline int error_at(struct keel_error *err, int rc, const char *path)
+{
+	if (rc < 0 && err && !err->path[0])
+		error_under(err, span_str(path));
+	return rc;
+}
+
+/* Report the same fault under another status, and return that. */
+static inline int error_recast(struct keel_error *err, int status)
+{
+	if (err)
+		err->code = status;
+	return status;
+}
+
+#endif

@@ -1,0 +1,33 @@
+/*
+ * runtime.h - the runtime seam: what portable code may ask of its host.
+ *
+ * Its other half, receiving, replying and calling, is proto/ipc.h.
+ */
+#ifndef BASE_RUNTIME_H
+#define BASE_RUNTIME_H
+
+#include <keel/types.h>
+
+#include "base/heap.h"
+
+struct lock;
+
+struct runtime {
+	struct heap heap;
+
+	struct keel_time (*now)(const struct runtime *rt);
+	uint64_t (*monotonic_ms)(const struct runtime *rt);
+	uint64_t (*random)(const struct runtime *rt);
+
+	/* Not recursive. lock_new() returns NULL when out of memory. */
+	struct lock *(*lock_new)(const struct runtime *rt);
+	void (*lock_free)(const struct runtime *rt, struct lock *lock);
+	void (*lock)(const struct runtime *rt, struct lock *lock);
+	void (*unlock)(const struct runtime *rt, struct lock *lock);
+
+	/* For servers, which own their process. NULL in a library's runtime. */
+	void (*log)(const struct runtime *rt, const char *line);
+	void (*exit)(const struct runtime *rt, int status);
+};
+
+#endif

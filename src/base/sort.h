@@ -1,0 +1,12 @@
+/* sort.h - sorting without libc or memory. */
+#ifndef BASE_SORT_H
+#define BASE_SORT_H
+
+#include "base/compiler.h"
+
+typedef int sort_compare_fn(const void *a, const void *b);
+
+/* As qsort(), and O(n log n) on any input. Not stable. */
+void sort(void *items, size_t count, size_t item_bytes, sort_compare_fn *compare);
+
+#endif

@@ -1,0 +1,34 @@
+/*
+ * block.h - the block seam: all that a filesystem server knows of its disk.
+ *
+ * Block 0 is the start of the filesystem, wherever that is on the disk. An image
+ * file need not end on a block: the rest of its last block reads as zeros, and
+ * `size_bytes` says where it really ends.
+ */
+#ifndef PROTO_BLOCK_H
+#define PROTO_BLOCK_H
+
+#include <keel/error.h>
+
+#include "base/compiler.h"
+
+struct block_device;
+
+/* A range outside the device is KEEL_EINVAL, and a write to a read-only one KEEL_EROFS. */
+struct block_ops {
+	int (*read)(struct block_device *device, uint64_t first, size_t count, void *data,
+		    struct keel_error *err);
+	int (*write)(struct block_device *device, uint64_t first, size_t count, const void *data,
+		     struct keel_error *err);
+	int (*flush)(struct block_device *device, struct keel_error *err);
+};
+
+struct block_device {
+	const struct block_ops *ops;
+	uint32_t block_bytes; /* a power of two, from 512 to 4096 */
+	uint64_t block_count;
+	uint64_t size_bytes;
+	bool read_only;
+};
+
+#endif

@@ -1,0 +1,34 @@
+/* fs.h - the nouns of the filesystem protocol, shared by servers and clients. */
+#ifndef PROTO_FS_H
+#define PROTO_FS_H
+
+#include <keel/types.h>
+
+/*
+ * A server's name for an inode. It holds no state: whatever lookup or readdir
+ * returned can be used at once, on any replica of a read-only server.
+ */
+typedef uint64_t fs_node;
+
+struct fs_entry {
+	fs_node node;
+	struct keel_stat stat; /* `inode` is equal exactly for the names of one inode */
+	uint64_t order; /* reading files by ascending order reads the image most cheaply */
+};
+
+enum fs_rename { FS_RENAME_REPLACE, FS_RENAME_NOREPLACE, FS_RENAME_EXCHANGE };
+
+struct fs_usage {
+	uint32_t block_bytes; /* reads that are aligned to this waste no work */
+	uint64_t total_bytes, free_bytes;
+	uint64_t total_inodes, free_inodes;
+};
+
+/* What `keel info` shows. Both strings end in a NUL. */
+struct fs_description {
+	char format[32]; /* such as "squashfs 4.0" */
+	char features[512]; /* words, separated by single spaces: "compression=xz xattrs" */
+	struct keel_time created;
+};
+
+#endif

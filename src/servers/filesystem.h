@@ -1,0 +1,91 @@
+/*
+ * filesystem.h - what a filesystem implements to become a server.
+ *
+ * The serve loop decodes and checks each request, then calls one of these from a
+ * single thread. Names are valid, but nodes, cursors and offsets are whatever the
+ * client sent. No operation follows a symlink. A failure names the fault in `err`;
+ * damage in the image is KEEL_ECORRUPT.
+ */
+#ifndef SERVERS_FILESYSTEM_H
+#define SERVERS_FILESYSTEM_H
+
+#include "base/attrs.h"
+#include "base/buf.h"
+#include "base/runtime.h"
+#include "proto/block.h"
+#include "proto/fs.h"
+
+struct filesystem;
+
+/* `next` is the cursor after this entry. Returns false, without taking it, when full. */
+typedef bool fs_emit_fn(void *context, struct span name, const struct fs_entry *entry,
+			uint64_t next);
+
+/* An inode to create. `target` is for a symlink. */
+struct fs_new_node {
+	uint32_t kind, dev_major, dev_minor;
+	struct span target;
+	struct attrs attrs;
+};
+
+struct filesystem_ops {
+	int (*stat)(struct filesystem *fs, fs_node node, struct fs_entry *out,
+		    struct keel_error *err);
+	int (*lookup)(struct filesystem *fs, fs_node dir, struct span name, struct fs_entry *out,
+		      struct keel_error *err);
+	/* Emit from `cursor` (0 starts) until the end or until full, without "." and "..". */
+	int (*readdir)(struct filesystem *fs, fs_node dir, uint64_t cursor, fs_emit_fn *emit,
+		       void *context, struct keel_error *err);
+	/*
+	 * `*got` is short only at the end of the file. `data` is in the window, where the
+	 * client can change it: nothing read back from it may steer the server.
+	 */
+	int (*read)(struct filesystem *fs, fs_node node, uint64_t offset, void *data, size_t bytes,
+		    size_t *got, struct keel_error *err);
+	/* The next range at or after `offset` that is no hole; `*start == *end` if none. */
+	int (*next_data)(struct filesystem *fs, fs_node node, uint64_t offset, uint64_t *start,
+			 uint64_t *end, struct keel_error *err);
+	/* Each fills the empty heap buffer `out`: with the target, and with a valid set. */
+	int (*readlink)(struct filesystem *fs, fs_node node, struct buf *out,
+			struct keel_error *err);
+	int (*get_xattrs)(struct filesystem *fs, fs_node node, struct buf *out,
+			  struct keel_error *err);
+	void (*usage)(struct filesystem *fs, struct fs_usage *out);
+	void (*describe)(struct filesystem *fs, struct fs_description *out);
+	/* Flush, and free the filesystem whatever the result. */
+	int (*unmount)(struct filesystem *fs, struct keel_error *err);
+
+	/* Keep an inode usable after its last name goes. NULL where none ever does. */
+	int (*open)(struct filesystem *fs, fs_node node, struct keel_error *err);
+	int (*close)(struct filesystem *fs, fs_node node, struct keel_error *err);
+
+	/* NULL on a read-only filesystem, for which the serve loop answers KEEL_EROFS. */
+	int (*create)(struct filesystem *fs, fs_node dir, struct span name,
+		      const struct fs_new_node *node, struct fs_entry *out, struct keel_error *err);
+	int (*write)(struct filesystem *fs, fs_node node, uint64_t offset, struct span data,
+		     struct keel_error *err);
+	int (*truncate)(struct filesystem *fs, fs_node node, uint64_t size_bytes,
+			struct keel_error *err);
+	int (*set_attrs)(struct filesystem *fs, fs_node node, const struct attrs *attrs,
+			 struct keel_error *err);
+	int (*link)(struct filesystem *fs, fs_node node, fs_node dir, struct span name,
+		    struct keel_error *err);
+	int (*unlink)(struct filesystem *fs, fs_node dir, struct span name, struct keel_error *err);
+	int (*rmdir)(struct filesystem *fs, fs_node dir, struct span name, struct keel_error *err);
+	int (*rename)(struct filesystem *fs, fs_node from_dir, struct span from_name,
+		      fs_node to_dir, struct span to_name, enum fs_rename how,
+		      struct keel_error *err);
+	int (*fsync)(struct filesystem *fs, fs_node node, struct keel_error *err);
+};
+
+/* An implementation embeds this. */
+struct filesystem {
+	const struct filesystem_ops *ops;
+	fs_node root;
+};
+
+/* How a server starts. It borrows `rt` and `device` until unmount(). */
+typedef int filesystem_mount_fn(const struct runtime *rt, struct block_device *device,
+				struct filesystem **out, struct keel_error *err);
+
+#endif

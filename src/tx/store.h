@@ -1,0 +1,216 @@
+/*
+ * store.h - the store seam: all that the transaction engine knows of a filesystem.
+ *
+ * The crash contract. The engine is correct on any store that keeps it.
+ *
+ * C1  A rename is atomic through a crash, and so is an exchange. In the Weak
+ *     profile a renamed non-directory may keep both names, but never neither.
+ * C2  A change to a directory's entries is durable once every directory that it
+ *     touches has been flushed after it. Until then, any subset survives.
+ * C3  A flush makes an inode's data, size and attributes durable. Until then its
+ *     data is arbitrary, and each attribute is one of the values it was given.
+ * C4  Creating an entry is exclusive and atomic.
+ * C5  A barrier that fails says so. One that succeeds has lost nothing of its set.
+ * C6  A new symlink or node is durable, with the attributes it was created with,
+ *     once its entry is.
+ *
+ * A flush has two halves. flush_dir(), flush_entry() and creating a file add to
+ * the store's set; barrier() makes the set durable and empties it. A store may
+ * flush a member at any time in between, so the engine adds an object after its
+ * last change to it.
+ *
+ * A `name` is one valid component. No call follows a symlink or leaves the root's
+ * mount. A failure fills `err` (which may be NULL) with the cause and no path.
+ * Every call is safe from several threads, except barrier() and forget().
+ */
+#ifndef TX_STORE_H
+#define TX_STORE_H
+
+#include "base/attrs.h"
+#include "base/buf.h"
+
+struct store;
+
+/* An open directory or file. It follows its inode through renames. */
+typedef int64_t store_handle;
+
+/* What outlasts a reboot. A device number does not, so it is no part of this. */
+struct identity {
+	uint64_t inode;
+	uint64_t generation; /* 0 if the store cannot tell */
+};
+
+static inline struct identity identity_of(const struct keel_stat *stat)
+{
+	return (struct identity){ stat->inode, stat->generation };
+}
+
+static inline bool identity_equal(struct identity a, struct identity b)
+{
+	return a.inode == b.inode &&
+	       (a.generation == b.generation || !a.generation || !b.generation);
+}
+
+/* A name in an open directory. Where a call says so, a NULL name is the directory itself. */
+struct store_place {
+	store_handle dir;
+	const char *name;
+};
+
+enum store_item_flags {
+	/* Leave the file open in `file`, empty, and keep `attrs` for finish(). */
+	STORE_ITEM_STREAM = 1 << 0,
+	/* Nothing depends on this file being durable: keep it out of the set. */
+	STORE_ITEM_SCRATCH = 1 << 1,
+	/* Report an owner, xattr or device that is not permitted in `lost`, and go on. */
+	STORE_ITEM_LENIENT = 1 << 2,
+};
+
+enum store_loss {
+	STORE_LOST_OWNER = 1 << 0, /* and with it the set-id bits of a non-directory */
+	STORE_LOST_XATTR = 1 << 1,
+	STORE_LOST_DEVICE = 1 << 2, /* nothing was created */
+};
+
+/*
+ * An entry to create. It gets exactly `attrs`, whatever the umask. Their mask
+ * holds the mode unless it is a symlink; an owner outside it is the store's own.
+ */
+struct store_item {
+	struct store_place place;
+	uint32_t kind, flags;
+	uint32_t dev_major, dev_minor;
+	struct span data; /* a file's contents, or a symlink's target */
+	struct attrs attrs;
+
+	/* Results. */
+	uint64_t inode;
+	store_handle file;
+	uint32_t lost; /* enum store_loss */
+};
+
+enum store_rename {
+	STORE_NOREPLACE, /* KEEL_EEXIST if `to` exists */
+	STORE_EXCHANGE, /* KEEL_ENOENT unless both exist */
+};
+
+/* Why the engine wants a barrier. A store treats all alike; tests tell them apart. */
+enum barrier_kind {
+	BARRIER_PREPARE, /* what is staged, and the journal */
+	BARRIER_WAVE, /* one wave of steps */
+	BARRIER_COMMIT, /* the rename to done-ID */
+	BARRIER_POST, /* one round of post-commit steps */
+	BARRIER_RESUME, /* a rename to done-ID or undone-ID by a process that then died */
+	BARRIER_STABILIZE, /* whatever recovery has observed */
+	BARRIER_MARK, /* the rename to journal.undo */
+	BARRIER_UNDO, /* one wave, undone */
+	BARRIER_RESTORE, /* the old attributes */
+	BARRIER_SETTLE, /* the rename to undone-ID */
+	BARRIER_KINDS
+};
+
+enum store_right {
+	STORE_MAY_OWN, /* give a file of ours the uid `id` */
+	STORE_MAY_GROUP, /* give a file of ours the gid `id`, or keep its setgid bit */
+	STORE_MAY_MKNOD, /* create a device */
+};
+
+/* `kind` is 0 where the store would need a stat to know. */
+typedef int store_list_fn(void *context, const char *name, uint32_t kind);
+
+struct store_ops {
+	/*
+	 * Open the directory at `path`, one or more components of any total length,
+	 * and describe it as identify() does. KEEL_ELOOP or KEEL_ENOTDIR for a symlink
+	 * on the way, and KEEL_EXDEV for a mount or subvolume.
+	 */
+	int (*open_dir)(struct store *store, store_handle dir, const char *path, store_handle *out,
+			struct keel_stat *stat, struct keel_error *err);
+	/* Open a regular file; anything else is KEEL_EFILETYPE, and is not opened. */
+	int (*open_file)(struct store *store, struct store_place place, bool writable,
+			 store_handle *out, struct keel_error *err);
+	void (*close)(struct store *store, store_handle handle);
+
+	/* Both take a NULL name. Only identify() need fill in the generation. */
+	int (*stat)(struct store *store, struct store_place place, struct keel_stat *out,
+		    struct keel_error *err);
+	int (*identify)(struct store *store, struct store_place place, struct keel_stat *out,
+			struct keel_error *err);
+	/* Visit every name but "." and "..", in any order. `visit` does not call the store. */
+	int (*list)(struct store *store, store_handle dir, store_list_fn *visit, void *context,
+		    struct keel_error *err);
+	int (*readlink)(struct store *store, struct store_place place,
+			char target[KEEL_TARGET_MAX + 1], struct keel_error *err);
+	/* Fill the empty heap buffer `out` with a valid set. Takes a NULL name. */
+	int (*get_xattrs)(struct store *store, struct store_place place, struct buf *out,
+			  struct keel_error *err);
+	/* `*got` is short only at the end of the file. */
+	int (*read)(struct store *store, store_handle file, uint64_t offset, void *data,
+		    size_t bytes, size_t *got, struct keel_error *err);
+	/* As keel_reader_next_data(). */
+	int (*next_data)(struct store *store, store_handle file, uint64_t offset, uint64_t *start,
+			 uint64_t *end, struct keel_error *err);
+
+	/*
+	 * Create entries in order, and count those finished in `*done`. A failed one may
+	 * exist in part. Regular files join the set; their directories do not.
+	 */
+	int (*create)(struct store *store, struct store_item *items, size_t count, size_t *done,
+		      struct keel_error *err);
+	int (*write)(struct store *store, store_handle file, uint64_t offset, struct span data,
+		     struct keel_error *err);
+	/* Give a streamed item its size and attributes, add it to the set, and always close it. */
+	int (*finish)(struct store *store, struct store_item *item, uint64_t size_bytes,
+		      struct keel_error *err);
+	int (*link)(struct store *store, struct store_place from, struct store_place to,
+		    struct keel_error *err);
+	/* KEEL_ENOTSUP if the filesystem lacks that kind of rename. */
+	int (*rename)(struct store *store, struct store_place from, struct store_place to,
+		      enum store_rename how, struct keel_error *err);
+	/* `kind` chooses between removing an empty directory and anything else. */
+	int (*remove)(struct store *store, struct store_place place, uint32_t kind,
+		      struct keel_error *err);
+	/*
+	 * Set owner, xattrs, mode and time, in that order and not atomically, if the entry
+	 * is `id`; otherwise KEEL_ECONFLICT. A new owner costs a non-directory its set-id
+	 * bits and capabilities, unless `attrs` gives them back. On the way, the owner may
+	 * gain read and write permission. Takes a NULL name. If `lost` is not NULL, it is
+	 * used as under STORE_ITEM_LENIENT.
+	 */
+	int (*set_attrs)(struct store *store, struct store_place place, struct identity id,
+			 const struct attrs *attrs, uint32_t *lost, struct keel_error *err);
+
+	/* Add a directory's entries and attributes to the set. `dir` may be closed afterwards. */
+	int (*flush_dir)(struct store *store, store_handle dir, struct keel_error *err);
+	/* Add the attributes of an entry of any kind and mode. Takes a NULL name. */
+	int (*flush_entry)(struct store *store, struct store_place place, struct keel_error *err);
+	/* Never retries. KEEL_ENOTSUP if directories cannot be flushed at all. */
+	int (*barrier)(struct store *store, enum barrier_kind kind, struct keel_error *err);
+	/* Empty the set without making it durable, and drop any error that it holds. */
+	void (*forget)(struct store *store);
+
+	/* Predictions, which write nothing. */
+	bool (*may)(struct store *store, enum store_right right, uint32_t id);
+	bool (*may_set_xattr)(struct store *store, uint32_t kind, const char *name);
+	/* KEEL_OK if we may add and remove entries in this directory. Takes a NULL name. */
+	int (*check_writable)(struct store *store, struct store_place place,
+			      struct keel_error *err);
+	/* As keel_tx_space(). */
+	int (*space)(struct store *store, uint64_t *free_bytes, struct keel_error *err);
+
+	/* Unlock and free. Unless `committed`, remove any directories made to reach the root. */
+	void (*release)(struct store *store, bool committed);
+};
+
+/* An implementation embeds this, and hands it over with the root locked. */
+struct store {
+	const struct store_ops *ops;
+	store_handle root;
+	const char *filesystem; /* such as "ext4" */
+	enum keel_guarantee guarantee;
+	uint32_t uid, gid, umask; /* of the caller */
+	bool privileged; /* neither permission bits nor ownership bind the caller */
+	bool layered; /* overlayfs: an existing directory may refuse to be renamed */
+};
+
+#endif
