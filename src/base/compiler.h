@@ -25,6 +25,9 @@
 /* For our own bugs only. Bad input is an error. */
 #define ASSERT(condition) ((condition) ? (void)0 : __builtin_trap())
 
+/* Drop a MUST_CHECK result, with a comment that says why that is right. */
+#define IGNORE(call) ((void)!(call))
+
 /* Return a negative status to the caller. */
 #define TRY(call)                       \
 	do {                            \

@@ -7,4 +7,7 @@
 /* The raw update, with no inversion: the standard value is ~crc32c(~0, bytes). */
 uint32_t crc32c(uint32_t crc, struct span bytes);
 
+/* The same, over the eight little-endian bytes of `value`. */
+uint32_t crc32c_u64(uint32_t crc, uint64_t value);
+
 #endif

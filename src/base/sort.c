@@ -52,3 +52,19 @@ void sort(void *items, size_t count, size_t item_bytes, sort_compare_fn *compare
 		sift_down(base, 0, count, item_bytes, compare);
 	}
 }
+
+size_t sort_seek(const void *items, size_t count, size_t item_bytes, sort_compare_fn *compare,
+		 const void *key)
+{
+	size_t low = 0, high = count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (compare((const uint8_t *)items + middle * item_bytes, key) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}

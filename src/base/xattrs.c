@@ -42,6 +42,14 @@ bool xattrs_find(struct span set, const char *name, struct keel_xattr *out)
 	return false;
 }
 
+bool xattrs_hold(struct span set, const struct keel_xattr *xattr)
+{
+	struct keel_xattr held;
+
+	return xattrs_find(set, xattr->name, &held) &&
+	       span_equal(xattr_value(&held), xattr_value(xattr));
+}
+
 bool xattrs_are_valid(struct span set)
 {
 	const char *previous = "";

@@ -30,6 +30,9 @@ bool xattrs_next(struct span *set, struct keel_xattr *out);
 /* `out` may be NULL. */
 bool xattrs_find(struct span set, const char *name, struct keel_xattr *out);
 
+/* Whether the set has this name with this value. */
+bool xattrs_hold(struct span set, const struct keel_xattr *xattr);
+
 bool xattrs_are_valid(struct span set);
 
 /* Append a record, in any order. KEEL_EINVAL or KEEL_ELIMIT for one that no set can hold. */

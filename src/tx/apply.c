@@ -1,0 +1,68 @@
+/* apply.c - a plan's waves, forwards. Grants come before the first, attributes with the last. */
+#include "base/entry.h"
+#include "tx/run.h"
+
+static int grant_all(struct run *run, struct keel_error *err)
+{
+	for (size_t i = 0; i < run->plan->records.count; i++) {
+		const struct record *record = &run->plan->records.at[i];
+
+		if ((record->before.mode & MODE_OWNER_ALL) != MODE_OWNER_ALL)
+			TRY(run_grant(run, record, err));
+	}
+	return KEEL_OK;
+}
+
+static int set_new_attrs(struct run *run, struct keel_error *err)
+{
+	for (size_t i = 0; i < run->plan->records.count; i++) {
+		const struct record *record = &run->plan->records.at[i];
+		struct attrs attrs = record->after;
+
+		if (record->flags & (RECORD_DEFER | RECORD_REMOVE))
+			attrs.mode |= MODE_OWNER_ALL;
+		TRY(site_check_canceled(run->site, err));
+		TRY(run_set_attrs(run, record->entry, &attrs, err));
+	}
+	return KEEL_OK;
+}
+
+static int make_wave(struct run *run, uint32_t wave, struct keel_error *err)
+{
+	const struct plan *plan = run->plan;
+
+	for (size_t i = wave_start(plan, wave); i < plan->wave_ends[wave]; i++) {
+		TRY(site_check_canceled(run->site, err));
+		TRY(run_move(run, plan->steps.at[i].entry, plan->steps.at[i].from + 1, err));
+	}
+	return wave + 1 == plan->wave_count ? set_new_attrs(run, err) : KEEL_OK;
+}
+
+/* R2: makes durable the wave's renames, the journal's with the first, attributes with the last. */
+static int flush_wave(struct run *run, uint32_t wave, struct keel_error *err)
+{
+	const struct plan *plan = run->plan;
+
+	if (wave == 0)
+		TRY(dir_flush(run->site, &run->ws->dir, err));
+	for (size_t i = wave_start(plan, wave); i < plan->wave_ends[wave]; i++)
+		TRY(run_flush_step(run, plan->steps.at[i], err));
+	for (size_t i = 0; wave + 1 == plan->wave_count && i < plan->records.count; i++)
+		TRY(run_flush_attrs(run, plan->records.at[i].entry, err));
+	return run_barrier(run, BARRIER_WAVE, err);
+}
+
+int run_apply(struct run *run, bool *doubtful, struct keel_error *err)
+{
+	TRY(grant_all(run, err));
+	for (uint32_t wave = 0; wave < run->plan->wave_count; wave++) {
+		int rc;
+
+		TRY(make_wave(run, wave, err));
+		rc = flush_wave(run, wave, err);
+		*doubtful = rc == KEEL_EIO;
+		TRY(rc);
+		TRY(progress_append(run->site, run->ws, PROGRESS_APPLIED, wave, err));
+	}
+	return site_check_canceled(run->site, err);
+}

@@ -1,0 +1,214 @@
+/*
+ * commit.c - the protocol of docs/transactions.md.
+ *
+ *	prepare		stage; write journal.new; BARRIER; rename it to journal
+ *	apply		for each wave: its steps; BARRIER; a progress record
+ *	commit		rename tx-ID to done-ID; BARRIER
+ *	settle		post-commit steps, if any; delete done-ID
+ */
+#include "tx/journal.h"
+#include "tx/planner.h"
+#include "tx/run.h"
+#include "tx/watch.h"
+
+struct commit {
+	struct keel_tx *tx;
+	struct site *site;
+	struct workspace *ws;
+	struct planner planner;
+	struct run run;
+};
+
+static void commit_free(struct commit *commit)
+{
+	run_free(&commit->run);
+	plan_free(&commit->planner.plan);
+	VEC_FREE(commit->site->heap, &commit->planner.alive_dirs);
+}
+
+static int make_plan(struct planner *planner, struct keel_error *err)
+{
+	TRY(planner_reduce(planner, err));
+	TRY(planner_build(planner, err));
+	TRY(planner_check_all(planner, err));
+	/* A plan that recovery would refuse must never be started. */
+	return plan_validate(&planner->plan, err);
+}
+
+static int write_journal(struct commit *commit, struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf bytes = buf_on(commit->site->heap);
+	const char *name = journal_names[JOURNAL_NEW];
+	int rc;
+
+	journal_encode(&commit->planner.plan, commit->ws->id, &bytes);
+	if (bytes.failed)
+		return FAIL_MEMORY(err);
+	rc = private_write(commit->site, &commit->ws->dir, name, buf_span(&bytes), 0, err);
+	return dir_blame(&commit->ws->dir, name, rc, err);
+}
+
+/* J1, J2: makes durable all that is staged, the journal, and the way to both from the root. */
+static int prepare_barrier(struct commit *commit, struct keel_error *err)
+{
+	struct site *site = commit->site;
+	struct workspace *ws = commit->ws;
+	struct dir *const dirs[] = { &ws->staged, &ws->backup, &ws->dir, &site->private,
+				     &site->root };
+
+	TRY(planner_seal_dirs(&commit->planner, err));
+	TRY(write_journal(commit, err));
+	for (size_t i = 0; i < ARRAY_LEN(dirs); i++)
+		TRY(dir_flush(site, dirs[i], err));
+	return STORE(site, barrier, BARRIER_PREPARE, err);
+}
+
+static int prepare(struct commit *commit, struct keel_error *err)
+{
+	struct site *site = commit->site;
+
+	TRY(site_check_canceled(site, err));
+	TRY(probe_verdict(site, prepare_barrier(commit, err), "a way to flush a directory", err));
+	/* After the barrier, which can be long, and so as late as can be. */
+	TRY(watch_check_all(&commit->tx->view, err));
+	TRY(site_check_canceled(site, err));
+	return run_init(&commit->run, site, commit->ws, &commit->planner.plan, true, err);
+}
+
+/* From here on, the workspace is not the transaction's to discard. */
+static void hand_over(struct keel_tx *tx)
+{
+	tx->has_workspace = tx->has_private = false;
+}
+
+static void clear_away(struct commit *commit)
+{
+	run_free(&commit->run);
+	workspace_delete(commit->ws, commit->site);
+	private_remove(commit->site);
+}
+
+static void warn_unsettled(struct commit *commit, struct keel_error *warning)
+{
+	error_append(warning, "; `keel recover` will finish tidying up");
+	dir_blame(&commit->ws->dir, NULL, warning->code, warning);
+	site_warn(commit->site, warning);
+}
+
+/* `err` holds `cause`. Returns that if the old tree is back, and otherwise KEEL_EROLLBACK. */
+static int roll_back(struct commit *commit, int cause, bool doubtful, struct keel_error *err)
+{
+	struct keel_error fault;
+	int rc = run_survey(&commit->run, PROGRESS_NONE, &fault);
+
+	if (rc == KEEL_OK)
+		rc = run_roll_back(&commit->run, &fault);
+	if (rc == KEEL_OK && !doubtful) {
+		if (workspace_settle_undone(commit->ws, commit->site, &fault) < 0)
+			warn_unsettled(commit, &fault);
+		else
+			clear_away(commit);
+		return cause;
+	}
+
+	/* After a failed flush, a later one that succeeds proves nothing: the backups stay. */
+	if (rc == KEEL_OK)
+		error_append(err, "; the old tree is back, but may not be on the disk: "
+				  "mount it again, then run `keel recover`");
+	else
+		error_append(err, "; rolling back failed too (%s%s%s): see `keel inspect`",
+			     fault.path, fault.path[0] ? ": " : "", fault.message);
+	commit->tx->keeps_root = true;
+	return error_recast(err, KEEL_EROLLBACK);
+}
+
+/* The commit point. A rename that found no room did not happen; after anything else it may have. */
+static int pass_commit_point(struct commit *commit, struct keel_error *err)
+{
+	int rc = workspace_rename(commit->ws, commit->site, WORKSPACE_DONE, err);
+	struct keel_stat stat;
+
+	if (rc == KEEL_ENOSPC && dir_stat(commit->site, &commit->site->private, commit->ws->name,
+					  &stat, NULL) == KEEL_OK)
+		return roll_back(commit, rc, false, err);
+
+	commit->tx->keeps_root = true;
+	if (rc == KEEL_OK)
+		rc = workspace_barrier(commit->site, BARRIER_COMMIT, err);
+	if (rc == KEEL_OK)
+		return KEEL_OK;
+	error_append(err, "; the change may or may not have been committed: run `keel recover`");
+	return error_recast(err, KEEL_EUNKNOWN);
+}
+
+static void settle(struct commit *commit)
+{
+	struct keel_error warning;
+
+	if (run_finish(&commit->run, &warning) < 0)
+		warn_unsettled(commit, &warning);
+	else
+		clear_away(commit);
+}
+
+static int carry_out(struct commit *commit, struct keel_error *err)
+{
+	bool doubtful = false;
+	int rc;
+
+	TRY(prepare(commit, err));
+	hand_over(commit->tx);
+	rc = run_rename_journal(&commit->run, JOURNAL_PREPARED, err);
+	if (rc == KEEL_OK)
+		rc = run_apply(&commit->run, &doubtful, err);
+	if (rc < 0)
+		return roll_back(commit, rc, doubtful, err);
+
+	TRY(pass_commit_point(commit, err));
+	settle(commit);
+	return KEEL_OK;
+}
+
+/* With no step to take, only a root that was just created is left to be made durable. */
+static int commit_nothing(struct keel_tx *tx, struct keel_error *err)
+{
+	TRY(watch_check_all(&tx->view, err));
+	TRY(site_check_canceled(&tx->site, err));
+	if (!tx_has_flag(tx, KEEL_TX_DRY_RUN))
+		TRY(STORE(&tx->site, barrier, BARRIER_PREPARE, err));
+	tx->keeps_root = true;
+	return KEEL_OK;
+}
+
+static int commit_tx(struct keel_tx *tx, struct keel_error *err)
+{
+	CLEANUP(commit_free)
+	struct commit commit = {
+		.tx = tx,
+		.site = &tx->site,
+		.ws = &tx->ws,
+		.planner = { tx, &tx->view, &tx->site, .plan.heap = tx->site.heap },
+	};
+	const struct plan *plan = &commit.planner.plan;
+
+	if (tx->writer_count)
+		return FAIL(err, KEEL_EBUSY, "a file is still being written");
+	if (tx->has_workspace)
+		TRY(make_plan(&commit.planner, err));
+	if (!plan->steps.count && !plan->records.count)
+		return commit_nothing(tx, err);
+	return carry_out(&commit, err);
+}
+
+int keel_tx_commit(struct keel_tx *tx, struct keel_error *err)
+{
+	int rc;
+
+	TRY(tx_enter(tx, err));
+	rc = commit_tx(tx, err);
+	if (!tx->writer_count)
+		tx_discard(tx);
+	error_set(&tx->spoiled, KEEL_EINVAL, "the transaction is over");
+	tx_unlock(tx);
+	return rc;
+}

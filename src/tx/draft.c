@@ -1,0 +1,267 @@
+/* draft.c - inheritance, the caller's wishes, and the limits of privilege. */
+#include "tx/draft.h"
+
+#include "base/entry.h"
+#include "tx/acl.h"
+
+#define MODE_SET_ID ((uint32_t)(MODE_SETUID | MODE_SETGID))
+
+struct attrs attrs_of(const struct keel_stat *stat)
+{
+	return (struct attrs){ 0, stat->mode, stat->uid, stat->gid, stat->mtime, { 0 } };
+}
+
+uint32_t attrs_differences(const struct attrs *a, const struct attrs *b)
+{
+	return (a->mode != b->mode ? KEEL_ATTR_MODE : 0U) |
+	       (a->uid != b->uid ? KEEL_ATTR_UID : 0U) | (a->gid != b->gid ? KEEL_ATTR_GID : 0U) |
+	       (time_equal(a->mtime, b->mtime) ? 0U : KEEL_ATTR_MTIME) |
+	       (span_equal(a->xattrs, b->xattrs) ? 0U : KEEL_ATTR_XATTRS);
+}
+
+uint32_t attrs_reach(uint32_t kind, uint32_t mask)
+{
+	if (mask & ATTR_OWNER && kind != KEEL_DIRECTORY)
+		mask |= KEEL_ATTR_XATTRS;
+	if (mask & KEEL_ATTR_XATTRS)
+		mask |= KEEL_ATTR_MODE;
+	return kind == KEEL_SYMLINK ? mask & ~(uint32_t)KEEL_ATTR_MODE : mask;
+}
+
+int attrs_merge(struct attrs *to, const struct attrs *from, uint32_t mask, struct arena *arena,
+		struct keel_error *err)
+{
+	if (mask & KEEL_ATTR_XATTRS) {
+		const char *copy = from->xattrs.len ? arena_copy(arena, from->xattrs) : "";
+
+		if (!copy)
+			return FAIL_MEMORY(err);
+		to->xattrs = span_of(copy, from->xattrs.len);
+	}
+	if (mask & KEEL_ATTR_MODE)
+		to->mode = from->mode;
+	if (mask & KEEL_ATTR_UID)
+		to->uid = from->uid;
+	if (mask & KEEL_ATTR_GID)
+		to->gid = from->gid;
+	if (mask & KEEL_ATTR_MTIME)
+		to->mtime = from->mtime;
+	to->mask |= mask;
+	return KEEL_OK;
+}
+
+static int add(struct buf *set, const char *name, const struct keel_xattr *xattr,
+	       struct keel_error *err)
+{
+	return xattrs_add(set, span_str(name), xattr_value(xattr), err);
+}
+
+/* Make `set` the draft's xattrs, and leave its old ones there to be freed. */
+static int draft_swap_xattrs(struct draft *draft, struct buf *set, struct keel_error *err)
+{
+	struct buf old = draft->xattrs;
+
+	TRY(xattrs_sort(set, err));
+	draft->xattrs = *set;
+	*set = old;
+	acl_follow_mode(&draft->xattrs, draft->attrs.mode);
+	draft->attrs.xattrs = buf_span(&draft->xattrs);
+	return KEEL_OK;
+}
+
+int draft_copy(struct draft *draft, const struct subject *subject, bool with_xattrs,
+	       struct keel_error *err)
+{
+	draft->kind = subject->stat.kind;
+	draft->attrs = attrs_of(&subject->stat);
+	buf_reset(&draft->xattrs);
+	if (with_xattrs)
+		TRY(subject_xattrs(subject, &draft->xattrs, err));
+	draft->attrs.xattrs = buf_span(&draft->xattrs);
+	return KEEL_OK;
+}
+
+static int load_heritage(struct view *view, struct node *dir, struct keel_error *err)
+{
+	CLEANUP(draft_free) struct draft seen = draft_on(view->site->heap);
+	struct heritage *heritage = ARENA_NEW(&view->arena, struct heritage);
+	struct attrs attrs = { 0 };
+	struct subject subject;
+
+	if (!heritage)
+		return FAIL_MEMORY(err);
+	if (dir->flags & NODE_STAGED) {
+		attrs = *dir->due;
+	} else {
+		TRY(subject_of_node(&subject, view, dir, err));
+		TRY(draft_copy(&seen, &subject, true, err));
+		TRY(attrs_merge(&attrs, &seen.attrs, ATTR_ALL, &view->arena, err));
+	}
+	*heritage = (struct heritage){ attrs.mode & MODE_SETGID, attrs.gid, attrs.xattrs };
+	dir->folder->heritage = heritage;
+	return KEEL_OK;
+}
+
+int draft_inherit(struct draft *draft, struct view *view, struct node *parent, uint32_t kind,
+		  struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf set = buf_on(view->site->heap);
+	const struct store *store = view->site->store;
+	struct attrs *attrs = &draft->attrs;
+	const struct heritage *heritage;
+	struct keel_xattr xattr;
+
+	if (!parent->folder->heritage)
+		TRY(load_heritage(view, parent, err));
+	heritage = parent->folder->heritage;
+
+	draft->kind = kind;
+	*attrs = (struct attrs){ .mode = 0777, .uid = store->uid, .gid = store->gid };
+	if (kind != KEEL_DIRECTORY && kind != KEEL_SYMLINK)
+		attrs->mode = 0666;
+	if (heritage->setgid && STORE(view->site, may, STORE_MAY_GROUP, heritage->gid)) {
+		attrs->gid = heritage->gid;
+		attrs->mode |= kind == KEEL_DIRECTORY ? MODE_SETGID : 0;
+	}
+
+	if (kind != KEEL_SYMLINK && xattrs_find(heritage->xattrs, XATTR_ACL_DEFAULT, &xattr)) {
+		attrs->mode &= acl_mode(xattr_value(&xattr)) | MODE_SETGID;
+		if (acl_is_extended(xattr_value(&xattr)))
+			TRY(add(&set, XATTR_ACL_ACCESS, &xattr, err));
+		if (kind == KEEL_DIRECTORY)
+			TRY(add(&set, XATTR_ACL_DEFAULT, &xattr, err));
+	} else if (kind != KEEL_SYMLINK) {
+		attrs->mode &= ~store->umask;
+	}
+	if (xattrs_find(heritage->xattrs, XATTR_LABEL, &xattr) &&
+	    STORE(view->site, may_set_xattr, kind, XATTR_LABEL))
+		TRY(add(&set, XATTR_LABEL, &xattr, err));
+	return draft_swap_xattrs(draft, &set, err);
+}
+
+static int check_wish(const struct keel_attrs *wish, struct keel_error *err)
+{
+	if (wish->mask & ~(uint32_t)(ATTR_ALL | KEEL_ATTR_ACL))
+		return FAIL(err, KEEL_EINVAL, "the attribute mask has unknown bits");
+	if (wish->mask & KEEL_ATTR_MODE && wish->mode > MODE_ALL)
+		return FAIL(err, KEEL_EINVAL, "mode %o has bits beyond 7777", wish->mode);
+	if ((wish->mask & KEEL_ATTR_UID && wish->uid == UINT32_MAX) ||
+	    (wish->mask & KEEL_ATTR_GID && wish->gid == UINT32_MAX))
+		return FAIL(err, KEEL_EINVAL, "%u is no user's or group's ID", UINT32_MAX);
+	if (wish->mask & KEEL_ATTR_MTIME && !time_is_valid(wish->mtime))
+		return FAIL(err, KEEL_EINVAL, "a time's nanoseconds make up a whole second");
+	return KEEL_OK;
+}
+
+/* Whether an xattr stays although the wish does not name it. */
+static bool xattr_stays(const char *name, const struct keel_attrs *wish, bool disowned)
+{
+	if (!(wish->mask & KEEL_ATTR_XATTRS))
+		return !disowned || str_compare(name, XATTR_CAPABILITY) != 0;
+	return str_compare(name, XATTR_LABEL) == 0 ||
+	       (xattr_is_acl(name) && !(wish->mask & KEEL_ATTR_ACL));
+}
+
+static int apply_xattrs(struct draft *draft, const struct keel_attrs *wish, bool disowned,
+			struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf set = buf_on(draft->xattrs.heap);
+	struct keel_xattr xattr;
+
+	for (size_t i = 0; wish->mask & KEEL_ATTR_XATTRS && i < wish->xattr_count; i++)
+		TRY(add(&set, wish->xattrs[i].name, &wish->xattrs[i], err));
+	if (!(wish->mask & KEEL_ATTR_MODE) && xattrs_find(buf_span(&set), XATTR_ACL_ACCESS, &xattr))
+		draft->attrs.mode = (draft->attrs.mode & ~0777U) | acl_mode(xattr_value(&xattr));
+
+	for (struct span rest = draft->attrs.xattrs; xattrs_next(&rest, &xattr);)
+		if (xattr_stays(xattr.name, wish, disowned) &&
+		    !xattrs_find(buf_span(&set), xattr.name, NULL))
+			TRY(add(&set, xattr.name, &xattr, err));
+	return draft_swap_xattrs(draft, &set, err);
+}
+
+int draft_apply(struct draft *draft, const struct keel_attrs *wish, struct keel_error *err)
+{
+	struct attrs *attrs = &draft->attrs;
+	const struct attrs old = *attrs;
+	bool disowned;
+
+	TRY(check_wish(wish, err));
+	if (wish->mask & KEEL_ATTR_UID)
+		attrs->uid = wish->uid;
+	if (wish->mask & KEEL_ATTR_GID)
+		attrs->gid = wish->gid;
+	if (wish->mask & KEEL_ATTR_MTIME)
+		attrs->mtime = wish->mtime;
+
+	disowned = draft->kind != KEEL_DIRECTORY && attrs_differences(attrs, &old) & ATTR_OWNER;
+	if (wish->mask & KEEL_ATTR_MODE && draft->kind != KEEL_SYMLINK)
+		attrs->mode = wish->mode;
+	else if (disowned)
+		attrs->mode &=
+			attrs->mode & MODE_GROUP_EXECUTE ? ~MODE_SET_ID : ~(uint32_t)MODE_SETUID;
+	return apply_xattrs(draft, wish, disowned, err);
+}
+
+static bool may_change_id(struct site *site, enum store_right right, uint32_t from, uint32_t to)
+{
+	return from == to || (STORE(site, may, right, to) && STORE(site, may, right, from));
+}
+
+static int admit_owner(struct draft *draft, struct keel_tx *tx, const struct attrs *from,
+		       struct keel_error *err)
+{
+	struct attrs *attrs = &draft->attrs;
+	bool uid_ok = may_change_id(&tx->site, STORE_MAY_OWN, from->uid, attrs->uid);
+	bool gid_ok = may_change_id(&tx->site, STORE_MAY_GROUP, from->gid, attrs->gid);
+
+	if (uid_ok && gid_ok)
+		return KEEL_OK;
+	if (!tx_has_flag(tx, KEEL_TX_SKIP_FORBIDDEN))
+		return FAIL(err, KEEL_EPERM, "it takes privilege to give it the owner %u:%u",
+			    attrs->uid, attrs->gid);
+	attrs->uid = uid_ok ? attrs->uid : from->uid;
+	attrs->gid = gid_ok ? attrs->gid : from->gid;
+	if (draft->kind != KEEL_DIRECTORY)
+		attrs->mode &= ~MODE_SET_ID;
+	tx_count_losses(tx, STORE_LOST_OWNER);
+	return KEEL_OK;
+}
+
+/* The result has the draft's xattrs under the names that we may set, and `from` under the rest. */
+static int admit_xattrs(struct draft *draft, struct keel_tx *tx, struct span from,
+			struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf set = buf_on(tx->site.heap);
+	const struct span sides[] = { draft->attrs.xattrs, from };
+	const char *forbidden = NULL;
+	struct keel_xattr xattr;
+
+	for (size_t side = 0; side < ARRAY_LEN(sides); side++) {
+		for (struct span rest = sides[side]; xattrs_next(&rest, &xattr);) {
+			bool settable = STORE(&tx->site, may_set_xattr, draft->kind, xattr.name);
+
+			if (!settable && !xattrs_hold(sides[!side], &xattr))
+				forbidden = xattr.name;
+			if (settable == !side)
+				TRY(add(&set, xattr.name, &xattr, err));
+		}
+	}
+	if (!forbidden)
+		return KEEL_OK;
+	if (!tx_has_flag(tx, KEEL_TX_SKIP_FORBIDDEN))
+		return FAIL(err, KEEL_EPERM,
+			    "the xattr %s takes privilege, or this filesystem does not keep it",
+			    forbidden);
+	tx_count_losses(tx, STORE_LOST_XATTR);
+	return draft_swap_xattrs(draft, &set, err);
+}
+
+int draft_admit(struct draft *draft, struct keel_tx *tx, const struct attrs *from,
+		struct keel_error *err)
+{
+	TRY(admit_owner(draft, tx, from, err));
+	if (span_equal(draft->attrs.xattrs, from->xattrs))
+		return KEEL_OK;
+	return admit_xattrs(draft, tx, from->xattrs, err);
+}

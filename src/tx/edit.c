@@ -1,0 +1,144 @@
+/* edit.c - the calls that move, remove and link entries. Only a link touches the store. */
+#include "base/entry.h"
+#include "tx/descent.h"
+#include "tx/layered.h"
+#include "tx/tx.h"
+
+/* A node other than the root that can be moved, removed or linked. */
+static int find_movable(struct view *view, const char *path, struct node **out,
+			struct keel_error *err)
+{
+	struct place *place;
+
+	TRY(view_resolve(view, path, &place, err));
+	*out = place->now;
+	return *out ? node_check_usable(*out, err) : FAIL_PLAIN(err, KEEL_ENOENT);
+}
+
+static int find_vacant(struct view *view, const char *path, struct place **out,
+		       struct keel_error *err)
+{
+	TRY(view_resolve(view, path, out, err));
+	return (*out)->now ? FAIL_PLAIN(err, KEEL_EEXIST) : KEEL_OK;
+}
+
+static int move(struct keel_tx *tx, const char *from, const char *to, struct keel_error *err)
+{
+	struct place *place;
+	struct node *node;
+
+	TRY(error_at(err, find_movable(&tx->view, from, &node, err), from));
+	TRY(find_vacant(&tx->view, to, &place, err));
+	for (const struct place *above = place; above; above = above->parent->at)
+		if (above->parent == node)
+			return FAIL(err, KEEL_EINVAL, "a directory cannot be moved into itself");
+	TRY(tx_touch(tx, err));
+	view_put(node, place);
+	return KEEL_OK;
+}
+
+int keel_tx_rename(struct keel_tx *tx, const char *from, const char *to, struct keel_error *err)
+{
+	TRY(tx_enter(tx, err));
+	return tx_leave(tx, move(tx, from, to, err), to, err);
+}
+
+static int check_empty(struct view *view, struct node *dir, struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf listing = buf_on(view->site->heap);
+	struct span rest;
+	const char *name;
+
+	for (const struct place *place = dir->folder->places; place; place = place->sibling)
+		if (place->now)
+			return FAIL_PLAIN(err, KEEL_ENOTEMPTY);
+	if (dir->flags & NODE_STAGED)
+		return KEEL_OK;
+	TRY(listing_read(view->site, dir->folder->dir, &listing, err));
+	for (rest = buf_span(&listing); (name = listing_next(&rest, NULL));)
+		if (!view_known(view, dir, span_str(name)))
+			return FAIL_PLAIN(err, KEEL_ENOTEMPTY);
+	return KEEL_OK;
+}
+
+static int remove_node(struct keel_tx *tx, const char *path, bool recursive, struct keel_error *err)
+{
+	struct node *node;
+
+	TRY(find_movable(&tx->view, path, &node, err));
+	if (node->folder && !recursive)
+		TRY(check_empty(&tx->view, node, err));
+	TRY(tx_touch(tx, err));
+	if (node->folder && !recursive)
+		node->flags |= NODE_EMPTIED;
+	view_put(node, NULL);
+	return KEEL_OK;
+}
+
+int keel_tx_remove(struct keel_tx *tx, const char *path, struct keel_error *err)
+{
+	TRY(tx_enter(tx, err));
+	return tx_leave(tx, remove_node(tx, path, false, err), path, err);
+}
+
+int keel_tx_remove_all(struct keel_tx *tx, const char *path, struct keel_error *err)
+{
+	TRY(tx_enter(tx, err));
+	return tx_leave(tx, remove_node(tx, path, true, err), path, err);
+}
+
+static int store_link(struct view *view, struct node *origin, struct node *alias,
+		      struct keel_error *err)
+{
+	struct store_place from, to;
+	struct keel_stat stat;
+
+	if (!(origin->flags & NODE_STAGED)) {
+		struct change *change;
+
+		TRY(layered_copy_up(view, origin, err));
+		change = view_open_change(view, origin);
+		if (!change)
+			return FAIL_MEMORY(err);
+		change->ctime_is_ours = true;
+	}
+	alias->id = origin->id;
+	TRY(node_place(view->site, origin, &from, err));
+	TRY(node_place(view->site, alias, &to, err));
+	TRY(STORE(view->site, link, from, to, err));
+	/* The link was made by name, and someone may have swapped what the name held. */
+	return origin->flags & NODE_STAGED ? KEEL_OK : node_identify(view->site, alias, &stat, err);
+}
+
+static int stage_link(struct keel_tx *tx, struct node *origin, struct place *place,
+		      struct keel_error *err)
+{
+	struct node *alias;
+
+	TRY(view_stage(&tx->view, place, origin->kind, &alias, err));
+	alias->flags |= NODE_ALIAS;
+	alias->origin = origin;
+	view_put(alias, place);
+	return tx_has_flag(tx, KEEL_TX_DRY_RUN) ? KEEL_OK
+						: store_link(&tx->view, origin, alias, err);
+}
+
+static int link_node(struct keel_tx *tx, const char *existing, const char *path,
+		     struct keel_error *err)
+{
+	struct place *place;
+	struct node *node;
+
+	TRY(error_at(err, find_movable(&tx->view, existing, &node, err), existing));
+	if (node->folder)
+		return error_at(err, FAIL_PLAIN(err, KEEL_EISDIR), existing);
+	TRY(find_vacant(&tx->view, path, &place, err));
+	TRY(tx_touch(tx, err));
+	return tx_spoil(tx, stage_link(tx, node_origin(node), place, err), path, err);
+}
+
+int keel_tx_link(struct keel_tx *tx, const char *existing, const char *path, struct keel_error *err)
+{
+	TRY(tx_enter(tx, err));
+	return tx_leave(tx, link_node(tx, existing, path, err), path, err);
+}

@@ -1,0 +1,197 @@
+/* journal.c - a plan as bytes. Decoding checks the framing, and plan_validate() the rest. */
+#include "tx/journal.h"
+
+#include "base/bytes.h"
+#include "base/crc32c.h"
+#include "base/error.h"
+
+#define MAGIC "KEELJRNL"
+
+enum { VERSION = 1, MAGIC_BYTES = 8, VERSION_BYTES = 4, CHECKSUM_BYTES = 4 };
+
+static uint32_t checksum(uint64_t salt, struct span bytes)
+{
+	return ~crc32c(crc32c_u64(UINT32_MAX, salt), bytes);
+}
+
+static void put_identity(struct buf *out, struct identity id)
+{
+	buf_u64(out, id.inode);
+	buf_u64(out, id.generation);
+}
+
+static void put_entry(struct buf *out, const struct entry *entry)
+{
+	put_identity(out, entry->id);
+	buf_u8(out, entry->kind);
+	buf_u8(out, entry->role);
+	buf_u32(out, entry->links);
+	buf_u32(out, entry->witness);
+	for (uint32_t s = 0; s < role_stops(entry->role); s++) {
+		struct span name = span_str(entry->stops[s].name);
+
+		if (s)
+			buf_u32(out, entry->waves[s - 1]);
+		buf_u32(out, entry->stops[s].dir);
+		buf_u8(out, (uint8_t)name.len);
+		buf_put(out, name);
+		buf_u8(out, 0);
+	}
+}
+
+static void put_attrs(struct buf *out, const struct attrs *attrs)
+{
+	struct span xattrs = attrs->mask & KEEL_ATTR_XATTRS ? attrs->xattrs : span_of(NULL, 0);
+
+	buf_u32(out, attrs->mode);
+	buf_u32(out, attrs->uid);
+	buf_u32(out, attrs->gid);
+	buf_u64(out, (uint64_t)attrs->mtime.sec);
+	buf_u32(out, attrs->mtime.nsec);
+	buf_u32(out, (uint32_t)xattrs.len);
+	buf_put(out, xattrs);
+}
+
+static void put_record(struct buf *out, const struct record *record)
+{
+	buf_u32(out, record->entry);
+	buf_u8(out, (uint8_t)record->flags);
+	buf_u8(out, (uint8_t)record->after.mask);
+	put_attrs(out, &record->before);
+	put_attrs(out, &record->after);
+}
+
+void journal_encode(const struct plan *plan, uint64_t salt, struct buf *out)
+{
+	buf_put(out, span_str(MAGIC));
+	buf_u32(out, VERSION);
+
+	put_identity(out, plan->workspace);
+	for (size_t i = 0; i < ENTRY_FIRST; i++)
+		put_identity(out, plan->entries.at[i].id);
+	buf_u32(out, plan->wave_count);
+
+	buf_u32(out, (uint32_t)(plan->entries.count - ENTRY_FIRST));
+	for (size_t i = ENTRY_FIRST; i < plan->entries.count; i++)
+		put_entry(out, &plan->entries.at[i]);
+	buf_u32(out, (uint32_t)plan->records.count);
+	for (size_t i = 0; i < plan->records.count; i++)
+		put_record(out, &plan->records.at[i]);
+	buf_u32(out, (uint32_t)plan->manifest.count);
+	for (size_t i = 0; i < plan->manifest.count; i++)
+		buf_u64(out, plan->manifest.at[i]);
+
+	buf_u32(out, checksum(salt, buf_span(out)));
+}
+
+bool journal_is_whole(struct span bytes, uint64_t salt)
+{
+	struct span covered;
+
+	return bytes.len >= MAGIC_BYTES + VERSION_BYTES + CHECKSUM_BYTES &&
+	       span_starts_with(bytes, MAGIC) &&
+	       span_take(&bytes, bytes.len - CHECKSUM_BYTES, &covered) &&
+	       load_le32(bytes.ptr) == checksum(salt, covered);
+}
+
+static struct identity take_identity(struct cursor *in)
+{
+	struct identity id;
+
+	id.inode = cursor_u64(in);
+	id.generation = cursor_u64(in);
+	return id;
+}
+
+/* A name with a NUL in it, or none after it, comes back as "", which no valid plan holds. */
+static const char *take_name(struct cursor *in)
+{
+	size_t len = cursor_u8(in);
+	struct span name = cursor_span(in, len + 1);
+
+	return name.len && span_find(name, 0) == len ? (const char *)name.ptr : "";
+}
+
+static struct entry take_entry(struct cursor *in)
+{
+	struct entry entry = { .id = take_identity(in) };
+
+	entry.kind = cursor_u8(in);
+	entry.role = cursor_u8(in);
+	entry.links = cursor_u32(in);
+	entry.witness = cursor_u32(in);
+	for (uint32_t s = 0; s < role_stops(entry.role); s++) {
+		if (s)
+			entry.waves[s - 1] = cursor_u32(in);
+		entry.stops[s].dir = cursor_u32(in);
+		entry.stops[s].name = take_name(in);
+	}
+	return entry;
+}
+
+static struct attrs take_attrs(struct cursor *in, uint32_t mask)
+{
+	struct attrs attrs = { .mask = mask };
+
+	attrs.mode = cursor_u32(in);
+	attrs.uid = cursor_u32(in);
+	attrs.gid = cursor_u32(in);
+	attrs.mtime.sec = (int64_t)cursor_u64(in);
+	attrs.mtime.nsec = cursor_u32(in);
+	attrs.xattrs = cursor_span(in, cursor_u32(in));
+	return attrs;
+}
+
+static struct record take_record(struct cursor *in)
+{
+	struct record record = { .entry = cursor_u32(in) };
+	uint32_t mask;
+
+	record.flags = cursor_u8(in);
+	mask = cursor_u8(in);
+	record.before = take_attrs(in, mask);
+	record.after = take_attrs(in, mask);
+	return record;
+}
+
+/* Each loop ends with the bytes, so a false count costs no memory. False when that runs out. */
+static bool take_plan(struct cursor *in, struct plan *plan)
+{
+	bool ok = true;
+
+	plan->workspace = take_identity(in);
+	for (size_t i = 0; ok && i < ENTRY_FIRST; i++) {
+		struct entry entry = { .id = take_identity(in), .kind = KEEL_DIRECTORY };
+
+		ok = VEC_PUSH(plan->heap, &plan->entries, entry);
+	}
+	plan->wave_count = cursor_u32(in);
+
+	for (uint32_t left = cursor_u32(in); ok && left && !in->overrun; left--)
+		ok = VEC_PUSH(plan->heap, &plan->entries, take_entry(in));
+	for (uint32_t left = cursor_u32(in); ok && left && !in->overrun; left--)
+		ok = VEC_PUSH(plan->heap, &plan->records, take_record(in));
+	for (uint32_t left = cursor_u32(in); ok && left && !in->overrun; left--)
+		ok = VEC_PUSH(plan->heap, &plan->manifest, cursor_u64(in));
+	return ok;
+}
+
+int journal_decode(struct span bytes, struct plan *plan, struct keel_error *err)
+{
+	struct cursor in = { .rest = bytes };
+	uint32_t version;
+
+	cursor_span(&in, MAGIC_BYTES);
+	version = cursor_u32(&in);
+	if (version != VERSION)
+		return FAIL(err, KEEL_ERECOVER,
+			    "is in format %u, and this keel reads format %d; "
+			    "recover with the keel that wrote it",
+			    version, VERSION);
+
+	if (!take_plan(&in, plan))
+		return FAIL_MEMORY(err);
+	if (in.overrun || in.rest.len != CHECKSUM_BYTES)
+		return FAIL(err, KEEL_ERECOVER, "the plan is not valid: it has the wrong length");
+	return plan_validate(plan, err);
+}

@@ -1,0 +1,114 @@
+/*
+ * preflight.c - refusals that are due before the journal is written.
+ *
+ * A step that fails is rolled back, but one whose undoing fails is a wreck, and a
+ * removed tree that holds a mount or a pending transaction must never be deleted.
+ */
+#include "base/entry.h"
+#include "tx/descent.h"
+#include "tx/planner.h"
+
+int planner_check_node(struct planner *planner, struct node *node, const struct keel_stat *stat,
+		       struct keel_error *err)
+{
+	const struct store *store = planner->site->store;
+	bool moves = node->role != ROLE_FIXED || node->flags & NODE_HUSK;
+	struct store_place place;
+
+	if (!store->privileged && stat->uid != store->uid)
+		node->flags |= NODE_FOREIGN;
+	if (stat->mode & MODE_STICKY)
+		node->flags |= NODE_STICKY;
+	if (stat->flags & KEEL_STAT_MOUNT)
+		node->flags |= NODE_MOUNT;
+	TRY(node_check_usable(node, err));
+
+	if (node->folder && node->home && !(node->flags & NODE_STAGED))
+		TRY(private_check_nested(planner->site, node->folder->dir, err));
+	if (!moves && !(node->flags & NODE_PARENT))
+		return KEEL_OK;
+	if (stat->flags & (KEEL_STAT_IMMUTABLE | KEEL_STAT_APPEND_ONLY))
+		return FAIL(err, KEEL_EPERM, "is immutable or append-only; see chattr(1)");
+
+	/* Moving a directory rewrites its "..". One of our own can be granted what it lacks. */
+	if (!node->folder || !(node->flags & NODE_FOREIGN) ||
+	    (node->role == ROLE_FIXED && !(node->flags & NODE_PARENT)))
+		return KEEL_OK;
+	TRY(node_place(planner->site, node, &place, err));
+	return STORE(planner->site, check_writable, place, err);
+}
+
+static int check_sticky(const struct node *node, const struct place *place, struct keel_error *err)
+{
+	const unsigned guarded = NODE_STICKY | NODE_FOREIGN;
+
+	if (node->flags & NODE_FOREIGN && (place->parent->flags & guarded) == guarded)
+		return FAIL(err, KEEL_EPERM,
+			    "belongs to another user, and its directory is sticky");
+	return KEEL_OK;
+}
+
+/* Levels are tagged with their nodes, where they have them. */
+static int check_doomed_entry(struct planner *planner, struct descent *walk, struct keel_error *err)
+{
+	const struct node *parent = walk->tag;
+	struct span name = span_str(walk->name);
+	const struct place *place = parent ? view_known(planner->view, parent, name) : NULL;
+	const struct node *node = place ? place->was : NULL;
+	struct keel_stat stat;
+	int rc;
+
+	if (walk->leaving || (node && node->role != ROLE_FIXED))
+		return KEEL_OK;
+	if (parent && parent->flags & NODE_EMPTIED && !node)
+		return FAIL_CONFLICT(err);
+	if (name_is_private(name))
+		TRY(private_check_nested(planner->site, walk->dir, err));
+
+	rc = dir_stat(planner->site, walk->dir, walk->name, &stat, err);
+	if (rc == KEEL_OK && stat.flags & KEEL_STAT_MOUNT)
+		return FAIL(err, KEEL_EXDEV,
+			    "is a mount point or subvolume in a directory that is to be removed");
+	if (rc == KEEL_OK && stat.kind == KEEL_DIRECTORY)
+		rc = descent_enter(walk, identity_of(&stat), node, err);
+	/* What we cannot see is for the clean-up to report, and that crosses no mount either. */
+	return rc == KEEL_EACCES || rc == KEEL_ENOENT ? KEEL_OK : rc;
+}
+
+static int check_doomed_tree(struct planner *planner, struct node *top, struct keel_error *err)
+{
+	CLEANUP(descent_end)
+	struct descent walk = descent_at(planner->site, top->folder->dir->parent, top->home->name);
+	int rc = descent_enter(&walk, top->id, top, err);
+
+	while (rc == KEEL_OK && descent_next(&walk))
+		rc = check_doomed_entry(planner, &walk, err);
+	return rc == KEEL_EACCES ? KEEL_OK : dir_blame(walk.dir, walk.name, rc, err);
+}
+
+static int check_planned(struct planner *planner, struct node *node, struct keel_error *err)
+{
+	if (node->role != ROLE_FIXED || node->flags & NODE_HUSK)
+		TRY(check_sticky(node, node->home, err));
+	if (node->role != ROLE_FIXED && node->flags & NODE_ALIVE)
+		TRY(check_sticky(node, node->at, err));
+	if (node->folder && node->role == ROLE_DETACH)
+		TRY(check_doomed_tree(planner, node, err));
+	if (node->folder && planner->tx->abilities.folds_case)
+		TRY(planner_check_case(planner, node, err));
+	return KEEL_OK;
+}
+
+int planner_check_all(struct planner *planner, struct keel_error *err)
+{
+	struct view *view = planner->view;
+
+	TRY(check_planned(planner, view->root, err));
+	for (size_t i = 0; i < view->nodes.count; i++) {
+		struct node *node = view->nodes.at[i];
+
+		if (node->flags & NODE_PLANNED)
+			TRY(node_blame(node, check_planned(planner, node, err), err));
+	}
+	return KEEL_OK;
+}

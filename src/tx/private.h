@@ -1,0 +1,70 @@
+/*
+ * private.h - the private directory, and the workspaces in it.
+ *
+ * W1  The private directory is used only if it is ours alone, on the root's mount.
+ * W2  A workspace's name is its state, and changes by one rename.
+ * W3  Once its journal may be published, nothing in a workspace is deleted until
+ *     done-ID or undone-ID is durable.
+ * W4  An ID is never used twice, so deleting a workspace needs no barrier.
+ *
+ * Layout: docs/formats.md, "The private directory".
+ */
+#ifndef TX_PRIVATE_H
+#define TX_PRIVATE_H
+
+#include "tx/site.h"
+
+enum workspace_state { WORKSPACE_OPEN, WORKSPACE_DONE, WORKSPACE_UNDONE, WORKSPACE_PROBE };
+
+/* The names that a journal has in turn. The latest that exists is the one that counts. */
+enum journal_name { JOURNAL_NEW, JOURNAL_PREPARED, JOURNAL_UNDO, JOURNAL_NAMES };
+extern const char journal_names[JOURNAL_NAMES][16];
+
+#define PROGRESS_NAME "progress"
+#define WORKSPACE_NAME_BYTES 24
+
+/* Holds pointers into itself, so it is never copied. */
+struct workspace {
+	uint64_t id;
+	enum workspace_state state;
+	char name[WORKSPACE_NAME_BYTES];
+	struct dir dir, staged, backup;
+};
+
+/* Check W1. KEEL_ENOENT if there is no private directory; KEEL_ERECOVER if it is not ours. */
+MUST_CHECK int private_open(struct site *site, struct keel_error *err);
+MUST_CHECK int private_create(struct site *site, struct keel_error *err);
+/* Remove it if it is empty. A failure is a warning. */
+void private_remove(struct site *site);
+
+/* KEEL_EPENDING if `dir`, which is below the root, is the root of a pending transaction. */
+MUST_CHECK int private_check_nested(struct site *site, struct dir *dir, struct keel_error *err);
+
+/* Files and directories of our own. `flags` are enum store_item_flags. */
+MUST_CHECK int private_mkdir(struct site *site, struct dir *dir, struct keel_error *err);
+MUST_CHECK int private_write(struct site *site, struct dir *dir, const char *name, struct span data,
+			     uint32_t flags, struct keel_error *err);
+MUST_CHECK int private_read(struct site *site, struct dir *dir, const char *name, struct buf *out,
+			    struct keel_error *err);
+
+void workspace_init(struct workspace *ws, struct site *site, enum workspace_state state,
+		    uint64_t id);
+/* Initialize it from a name in the private directory. False if that is no workspace's name. */
+bool workspace_parse(struct workspace *ws, struct site *site, const char *name);
+void workspace_close(struct workspace *ws, struct site *site);
+
+/* Fill the new, empty ws->dir with what an open transaction needs. */
+MUST_CHECK int workspace_furnish(struct workspace *ws, struct site *site, struct keel_error *err);
+
+/* W2. The rename is not yet durable. */
+MUST_CHECK int workspace_rename(struct workspace *ws, struct site *site, enum workspace_state state,
+				struct keel_error *err);
+/* Make the workspace's present name durable. */
+MUST_CHECK int workspace_barrier(struct site *site, enum barrier_kind kind, struct keel_error *err);
+/* Settle as undone, once the tree is durably the old one. */
+MUST_CHECK int workspace_settle_undone(struct workspace *ws, struct site *site,
+				       struct keel_error *err);
+/* Delete a settled workspace. Whatever has to stay is a warning. */
+void workspace_delete(struct workspace *ws, struct site *site);
+
+#endif

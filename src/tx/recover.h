@@ -1,0 +1,11 @@
+/* recover.h - settling whatever is in the private directory. */
+#ifndef TX_RECOVER_H
+#define TX_RECOVER_H
+
+#include "tx/site.h"
+
+/* As keel_recover(). Under KEEL_TX_DRY_RUN it only decides, and reports what it would do. */
+MUST_CHECK int site_recover(struct site *site, keel_pending_fn *report, void *context,
+			    struct keel_error *err);
+
+#endif

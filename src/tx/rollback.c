@@ -1,0 +1,149 @@
+/*
+ * rollback.c - from any surveyed state back to the old tree.
+ *
+ * U1  What the survey saw is made durable first. After that every change takes a
+ *     token backwards, so no crash can leave the disk further from the old tree.
+ * U2  The name journal.undo is durable before any step is undone, since from then
+ *     on the progress log's "applied" records are no longer true.
+ * U3  Nothing is created, so a full disk does not stop it.
+ */
+#include "base/entry.h"
+#include "tx/intrusion.h"
+#include "tx/run.h"
+
+static bool holds_stops(const struct plan *plan, uint32_t dir)
+{
+	size_t first = plan_seek_claim(plan, dir, "");
+
+	return first < plan->claims.count && plan->claims.at[first].dir == dir;
+}
+
+/* U1: makes durable whatever a killed process had left in the cache. */
+static int stabilize(struct run *run, struct keel_error *err)
+{
+	for (uint32_t i = 0; i < run->plan->entries.count; i++)
+		if (run->entries[i].seen && (i < ENTRY_FIRST || holds_stops(run->plan, i)))
+			TRY(run_flush_dir(run, i, err));
+	TRY(dir_flush(run->site, &run->ws->dir, err));
+	TRY(dir_flush(run->site, &run->site->private, err));
+	return run_barrier(run, BARRIER_STABILIZE, err);
+}
+
+/* U2: makes the name journal.undo durable. */
+static int mark(struct run *run, struct keel_error *err)
+{
+	if (run->journal == JOURNAL_UNDO)
+		return KEEL_OK;
+	TRY(run_rename_journal(run, JOURNAL_UNDO, err));
+	TRY(dir_flush(run->site, &run->ws->dir, err));
+	return run_barrier(run, BARRIER_MARK, err);
+}
+
+/* The crash may have lost a grant, or the final mode may have taken it away again. */
+static int grant_again(struct run *run, struct keel_error *err)
+{
+	for (size_t i = 0; i < run->plan->records.count; i++) {
+		const struct record *record = &run->plan->records.at[i];
+		const struct run_entry *state = &run->entries[record->entry];
+
+		if (state->seen && state->touched)
+			TRY(run_grant(run, record, err));
+	}
+	return KEEL_OK;
+}
+
+/* Whether the survey found the token beyond this step's source. */
+static bool step_began(const struct run *run, struct step step)
+{
+	return run->entries[step.entry].seen >> (step.from + 1);
+}
+
+static int unlink_second_name(struct run *run, struct step step, struct keel_error *err)
+{
+	const struct entry *entry = &run->plan->entries.at[step.entry];
+	struct stop second = entry->stops[step.from + 1];
+	struct keel_stat stat;
+
+	TRY(run_check(run, step.entry, step.from + 1, &stat, err));
+	if (stat.links <= entry->links)
+		return FAIL_CONFLICT(err);
+	return dir_remove(run->site, run_dir(run, second), second.name, entry->kind, err);
+}
+
+static int undo_step(struct run *run, struct step step, struct keel_error *err)
+{
+	bool swap = role_is_swap(run->plan->entries.at[step.entry].role);
+
+	if (run->entries[step.entry].at == step.from)
+		return run_blame(run, step.entry, unlink_second_name(run, step, err), err);
+	return run_move(run, swap ? step.entry - 1 : step.entry, step.from, err);
+}
+
+static int undo_wave(struct run *run, uint32_t wave, struct keel_error *err)
+{
+	const struct plan *plan = run->plan;
+	size_t start = wave_start(plan, wave), end = plan->wave_ends[wave], undone = 0;
+
+	for (size_t i = end; i-- > start;) {
+		if (!step_began(run, plan->steps.at[i]))
+			continue;
+		TRY(undo_step(run, plan->steps.at[i], err));
+		undone++;
+	}
+	if (!undone)
+		return KEEL_OK;
+
+	/* R2: makes this wave's undoing durable. */
+	for (size_t i = start; i < end; i++)
+		if (step_began(run, plan->steps.at[i]))
+			TRY(run_flush_step(run, plan->steps.at[i], err));
+	TRY(run_barrier(run, BARRIER_UNDO, err));
+
+	/* U3: the record may need a block, and is only a cross-check. */
+	IGNORE(progress_append(run->site, run->ws, PROGRESS_UNDONE, wave, NULL));
+	return KEEL_OK;
+}
+
+static int restore(struct run *run, const struct record *record, struct keel_error *err)
+{
+	struct attrs attrs = record->before;
+	struct keel_stat stat;
+	int rc = run_check(run, record->entry, 0, &stat, err);
+
+	TRY(run_blame(run, record->entry, rc, err));
+	/* Only a write makes these two equal. The time of someone else's write stays. */
+	if (stat.kind == KEEL_FILE && time_equal(stat.mtime, stat.ctime) &&
+	    !time_equal(stat.mtime, record->after.mtime))
+		attrs.mask &= ~(uint32_t)KEEL_ATTR_MTIME;
+	TRY(run_set_attrs(run, record->entry, &attrs, err));
+	return run_flush_attrs(run, record->entry, err);
+}
+
+static int restore_attrs(struct run *run, struct keel_error *err)
+{
+	size_t restored = 0;
+
+	for (size_t i = run->plan->records.count; i-- > 0;) {
+		if (!record_needs_restoring(run, &run->plan->records.at[i]))
+			continue;
+		TRY(restore(run, &run->plan->records.at[i], err));
+		restored++;
+	}
+	/* Makes the old attributes durable. */
+	return restored ? run_barrier(run, BARRIER_RESTORE, err) : KEEL_OK;
+}
+
+int run_roll_back(struct run *run, struct keel_error *err)
+{
+	site_forget(run->site);
+	run->round++;
+
+	TRY(stabilize(run, err));
+	if (!run->untouched) {
+		TRY(mark(run, err));
+		TRY(grant_again(run, err));
+		for (uint32_t wave = run->plan->wave_count; wave-- > 0;)
+			TRY(undo_wave(run, wave, err));
+	}
+	return restore_attrs(run, err);
+}

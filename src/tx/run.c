@@ -1,0 +1,213 @@
+/* run.c - single moves, attribute changes and flushes, by entry. */
+#include "tx/run.h"
+
+#include "base/entry.h"
+
+int run_init(struct run *run, struct site *site, struct workspace *ws, const struct plan *plan,
+	     bool live, struct keel_error *err)
+{
+	*run = (struct run){
+		.site = site,
+		.ws = ws,
+		.plan = plan,
+		.entries = heap_array(site->heap, plan->entries.count, sizeof(struct run_entry)),
+		.dirs = arena_on(site->heap),
+		.round = 1,
+		.live = live,
+	};
+	if (!run->entries)
+		return FAIL_MEMORY(err);
+
+	run->entries[ENTRY_ROOT] = (struct run_entry){ .dir = &site->root, .touched = !live };
+	run->entries[ENTRY_STAGED].dir = &ws->staged;
+	run->entries[ENTRY_BACKUP].dir = &ws->backup;
+	for (uint32_t i = ENTRY_FIRST; i < plan->entries.count; i++) {
+		const struct entry *entry = &plan->entries.at[i];
+		struct run_entry *state = &run->entries[i];
+
+		state->reach = live ? 0 : (uint8_t)(role_stops(entry->role) - 1);
+		state->touched = !live;
+		if (entry->kind != KEEL_DIRECTORY)
+			continue;
+		state->dir = ARENA_NEW(&run->dirs, struct dir);
+		if (!state->dir)
+			return FAIL_MEMORY(err);
+		state->dir->id = entry->id;
+		run_put(run, i, 0);
+	}
+	return KEEL_OK;
+}
+
+void run_free(struct run *run)
+{
+	if (!run->entries)
+		return;
+	site_close_dirs(run->site);
+	arena_free(&run->dirs);
+	heap_free(run->site->heap, run->entries);
+	run->entries = NULL;
+}
+
+void run_put(struct run *run, uint32_t index, uint32_t stop)
+{
+	const struct stop *to = &run->plan->entries.at[index].stops[stop];
+	struct run_entry *state = &run->entries[index];
+
+	state->at = (uint8_t)stop;
+	if (state->dir) {
+		state->dir->parent = run_dir(run, *to);
+		state->dir->name = to->name;
+	}
+}
+
+/* The root's stop is all zeros, which is the store's way to say "the root itself". */
+int run_place(struct run *run, uint32_t index, struct store_place *out, struct keel_error *err)
+{
+	struct stop stop = run->plan->entries.at[index].stops[run->entries[index].at];
+
+	return dir_place(run->site, run_dir(run, stop), stop.name, out, err);
+}
+
+int run_check(struct run *run, uint32_t index, uint32_t stop, struct keel_stat *out,
+	      struct keel_error *err)
+{
+	const struct entry *entry = &run->plan->entries.at[index];
+	struct stop at = entry->stops[stop];
+	int rc = dir_identify(run->site, run_dir(run, at), at.name, out, err);
+
+	if (rc < 0 && !status_is_absence(rc))
+		return rc;
+	if (rc < 0 || out->kind != entry->kind || !identity_equal(identity_of(out), entry->id))
+		return FAIL_CONFLICT(err);
+	return KEEL_OK;
+}
+
+static int rename_entry(struct run *run, const struct entry *entry, uint32_t from, uint32_t to,
+			struct keel_error *err)
+{
+	struct stop a = entry->stops[from], b = entry->stops[to];
+	int rc = dir_rename(run->site, run_dir(run, a), a.name, run_dir(run, b), b.name,
+			    role_is_swap(entry->role) ? STORE_EXCHANGE : STORE_NOREPLACE, err);
+
+	if (rc == KEEL_EXDEV) {
+		error_prefix(err, "cannot be renamed, as it is in a lower layer or another quota");
+		return rc;
+	}
+	return rc == KEEL_EEXIST || status_is_absence(rc) ? FAIL_CONFLICT(err) : rc;
+}
+
+/* R1. After KEEL_ECONFLICT everything is where it was; after other failures it may not be. */
+static int move_checked(struct run *run, uint32_t index, uint32_t to, struct keel_error *err)
+{
+	const struct entry *entry = &run->plan->entries.at[index];
+	uint32_t from = run->entries[index].at;
+	bool leaves_tree = stop_is_private(entry->stops[to]);
+	struct keel_stat stat;
+	int rc;
+
+	if (leaves_tree)
+		TRY(run_check(run, index, from, &stat, err));
+	TRY(rename_entry(run, entry, from, to, err));
+	if (!leaves_tree)
+		return KEEL_OK;
+
+	rc = run_check(run, index, to, &stat, err);
+	if (rc == KEEL_ECONFLICT && rename_entry(run, entry, to, from, NULL) < 0)
+		return FAIL(err, KEEL_EIO,
+			    "someone else replaced it, and theirs could not be put back");
+	return rc;
+}
+
+int run_move(struct run *run, uint32_t index, uint32_t to, struct keel_error *err)
+{
+	uint32_t role = run->plan->entries.at[index].role;
+	uint32_t partner = index + (role == ROLE_SWAP_IN) - (role == ROLE_SWAP_OUT);
+	struct run_entry *state = &run->entries[index];
+	int rc = move_checked(run, index, to, err);
+
+	if (rc != KEEL_ECONFLICT && to > state->reach)
+		state->reach = run->entries[partner].reach = (uint8_t)to;
+	TRY(run_blame(run, index, rc, err));
+	run_put(run, index, to);
+	run_put(run, partner, to);
+	return KEEL_OK;
+}
+
+int run_set_attrs(struct run *run, uint32_t index, const struct attrs *attrs,
+		  struct keel_error *err)
+{
+	struct identity id = run->plan->entries.at[index].id;
+	struct store_place place;
+	int rc = run_place(run, index, &place, err);
+
+	run->entries[index].touched = true;
+	if (rc == KEEL_OK && attrs->mask)
+		rc = STORE(run->site, set_attrs, place, id, attrs, NULL, err);
+	return run_blame(run, index, status_is_absence(rc) ? FAIL_CONFLICT(err) : rc, err);
+}
+
+int run_grant(struct run *run, const struct record *record, struct keel_error *err)
+{
+	struct attrs attrs = { .mask = KEEL_ATTR_MODE,
+			       .mode = record->before.mode | MODE_OWNER_ALL };
+
+	return record->flags & RECORD_GRANT ? run_set_attrs(run, record->entry, &attrs, err)
+					    : KEEL_OK;
+}
+
+int run_flush_dir(struct run *run, uint32_t index, struct keel_error *err)
+{
+	struct run_entry *state = &run->entries[index];
+
+	if (state->flushed == run->round)
+		return KEEL_OK;
+	state->flushed = run->round;
+	return dir_blame(state->dir, NULL, dir_flush(run->site, state->dir, err), err);
+}
+
+int run_flush_step(struct run *run, struct step step, struct keel_error *err)
+{
+	const struct stop *stops = run->plan->entries.at[step.entry].stops;
+
+	TRY(run_flush_dir(run, stops[step.from].dir, err));
+	return run_flush_dir(run, stops[step.from + 1].dir, err);
+}
+
+int run_flush_attrs(struct run *run, uint32_t index, struct keel_error *err)
+{
+	struct store_place place;
+	int rc;
+
+	if (run->entries[index].flushed == run->round)
+		return KEEL_OK;
+	rc = run_place(run, index, &place, err);
+	if (rc == KEEL_OK)
+		rc = STORE(run->site, flush_entry, place, err);
+	return run_blame(run, index, rc, err);
+}
+
+int run_barrier(struct run *run, enum barrier_kind kind, struct keel_error *err)
+{
+	run->round++;
+	return STORE(run->site, barrier, kind, err);
+}
+
+int run_rename_journal(struct run *run, enum journal_name name, struct keel_error *err)
+{
+	struct dir *dir = &run->ws->dir;
+	const char *from = journal_names[run->journal];
+	int rc = dir_rename(run->site, dir, from, dir, journal_names[name], STORE_NOREPLACE, err);
+
+	if (rc == KEEL_OK)
+		run->journal = name;
+	return dir_blame(dir, from, rc, err);
+}
+
+void run_name_in_error(const struct run *run, uint32_t index, uint32_t stop, struct keel_error *err)
+{
+	const struct entry *entry = &run->plan->entries.at[index];
+
+	if (stop_is_private(entry->stops[stop]))
+		stop = stop + 1 < role_stops(entry->role) ? stop + 1 : stop - 1;
+	dir_name_in_error(run_dir(run, entry->stops[stop]), entry->stops[stop].name, err);
+}

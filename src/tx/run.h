@@ -1,0 +1,104 @@
+/*
+ * run.h - a plan laid over the real tree: where each entry is, and how to move it.
+ *
+ * R1  Nothing leaves the tree unchecked. It is identified before the rename, and
+ *     again in the private directory, where nobody else can swap it.
+ * R2  A wave starts only when the one before it is durable, in either direction.
+ *     So after any crash the waves below some w are applied, w is applied in any
+ *     part, and those above it not at all.
+ *
+ * The commit (apply.c) and its reverse (survey.c, rollback.c) both work on a run.
+ */
+#ifndef TX_RUN_H
+#define TX_RUN_H
+
+#include "tx/plan.h"
+#include "tx/private.h"
+#include "tx/progress.h"
+
+struct run_entry {
+	struct dir *dir; /* if it is a directory */
+	uint32_t flushed; /* the last round in which it joined the flush set */
+	uint8_t at; /* the stop where it is */
+	uint8_t reach; /* the furthest stop where it may be */
+	uint8_t seen; /* from the survey: a bit for each stop where it was found */
+	bool touched; /* its attributes may have been changed */
+};
+
+struct run {
+	struct site *site;
+	struct workspace *ws;
+	const struct plan *plan;
+	struct run_entry *entries;
+	struct arena dirs;
+	uint32_t round;
+
+	enum journal_name journal;
+	bool live; /* this process made the steps, rather than finding them after a crash */
+	bool untouched; /* from the survey: the journal was never published, and nothing moved */
+	size_t steps_applied; /* from the survey */
+};
+
+/* Every entry starts at its first stop. Unless `live`, it may be at any. */
+MUST_CHECK int run_init(struct run *run, struct site *site, struct workspace *ws,
+			const struct plan *plan, bool live, struct keel_error *err);
+void run_free(struct run *run);
+
+/* Record where an entry is. */
+void run_put(struct run *run, uint32_t index, uint32_t stop);
+
+static inline struct dir *run_dir(const struct run *run, struct stop stop)
+{
+	return run->entries[stop.dir].dir;
+}
+
+/* Where an entry is, for the store. */
+MUST_CHECK int run_place(struct run *run, uint32_t index, struct store_place *out,
+			 struct keel_error *err);
+
+/* Stat what is at one of an entry's stops. KEEL_ECONFLICT unless it is that entry. */
+MUST_CHECK int run_check(struct run *run, uint32_t index, uint32_t stop, struct keel_stat *out,
+			 struct keel_error *err);
+
+/* Move a token to the stop next to its own. In a swap, name the half that leaves the tree. */
+MUST_CHECK int run_move(struct run *run, uint32_t index, uint32_t to, struct keel_error *err);
+
+MUST_CHECK int run_set_attrs(struct run *run, uint32_t index, const struct attrs *attrs,
+			     struct keel_error *err);
+/* Give the owner of a directory with RECORD_GRANT full access. */
+MUST_CHECK int run_grant(struct run *run, const struct record *record, struct keel_error *err);
+
+/* Add to the flush set, once in each round: a directory, or both of a step's. */
+MUST_CHECK int run_flush_dir(struct run *run, uint32_t index, struct keel_error *err);
+MUST_CHECK int run_flush_step(struct run *run, struct step step, struct keel_error *err);
+MUST_CHECK int run_flush_attrs(struct run *run, uint32_t index, struct keel_error *err);
+/* End the round. */
+MUST_CHECK int run_barrier(struct run *run, enum barrier_kind kind, struct keel_error *err);
+
+MUST_CHECK int run_rename_journal(struct run *run, enum journal_name name, struct keel_error *err);
+
+/* Set the error's path to the entry's place in the tree: at `stop`, or else at its next. */
+void run_name_in_error(const struct run *run, uint32_t index, uint32_t stop,
+		       struct keel_error *err);
+
+/* If `rc` is a failure and names no path yet, name the entry. Returns `rc`. */
+static inline int run_blame(const struct run *run, uint32_t index, int rc, struct keel_error *err)
+{
+	if (rc < 0 && err && !err->path[0])
+		run_name_in_error(run, index, run->entries[index].at, err);
+	return rc;
+}
+
+/* apply.c: every wave, forwards. `*doubtful` is set if a barrier met an I/O error. */
+MUST_CHECK int run_apply(struct run *run, bool *doubtful, struct keel_error *err);
+
+/* survey.c: find every entry, and check that the state is one a crash can leave. Reads only. */
+MUST_CHECK int run_survey(struct run *run, struct progress progress, struct keel_error *err);
+
+/* rollback.c: after a survey, make the old tree durable. Does not settle the workspace. */
+MUST_CHECK int run_roll_back(struct run *run, struct keel_error *err);
+
+/* finish.c: the post-commit steps, of which there are usually none. Can be repeated. */
+MUST_CHECK int run_finish(struct run *run, struct keel_error *err);
+
+#endif

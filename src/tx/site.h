@@ -1,0 +1,106 @@
+/*
+ * site.h - a locked root, and the way to the directories below it.
+ *
+ * S1  A directory is reached from an open ancestor and checked against its
+ *     identity, so nothing is ever done inside a look-alike.
+ * S2  At most SITE_OPEN_DIRS are open, however wide or deep the tree. A handle
+ *     from dir_get() lasts through the next few calls, and is not the caller's.
+ */
+#ifndef TX_SITE_H
+#define TX_SITE_H
+
+#include "base/error.h"
+#include "base/runtime.h"
+#include "tx/store.h"
+
+#define SITE_OPEN_DIRS 24
+
+/* STORE(site, rename, ...) calls the store's rename(). */
+#define STORE(site, op, ...) ((site)->store->ops->op((site)->store, __VA_ARGS__))
+
+/* Where a directory is now. Whoever moves it updates `parent` and `name`. */
+struct dir {
+	struct dir *parent; /* NULL for the root */
+	const char *name;
+	struct identity id; /* inode 0: whatever is there when it is first opened */
+	uint32_t slot; /* 1 + its index among the open ones, or 0 */
+};
+
+struct site {
+	const struct runtime *rt;
+	const struct heap *heap;
+	struct store *store;
+	struct keel_tx_options options;
+
+	struct dir root, private;
+	struct open_dir {
+		struct dir *dir;
+		store_handle handle;
+		uint64_t last_use;
+	} open[SITE_OPEN_DIRS];
+	uint64_t uses;
+};
+
+MUST_CHECK int site_init(struct site *site, const struct runtime *rt, struct store *store,
+			 const struct keel_tx_options *options, struct keel_error *err);
+
+/* Close every directory. Their structs must still exist. */
+void site_close_dirs(struct site *site);
+
+/* KEEL_EFILESYSTEM unless the options accept the store's guarantee. */
+MUST_CHECK int site_check_guarantee(const struct site *site, struct keel_error *err);
+
+MUST_CHECK int site_check_canceled(const struct site *site, struct keel_error *err);
+void site_warn(const struct site *site, const struct keel_error *warning);
+
+/* Empty the store's flush set, when its members no longer matter. */
+static inline void site_forget(struct site *site)
+{
+	site->store->ops->forget(site->store);
+}
+
+/* These fail with KEEL_ECONFLICT if another directory has taken this one's place. */
+MUST_CHECK int dir_get(struct site *site, struct dir *dir, store_handle *out,
+		       struct keel_error *err);
+MUST_CHECK int dir_place(struct site *site, struct dir *dir, const char *name,
+			 struct store_place *out, struct keel_error *err);
+/* A handle that the caller owns and closes, and so may use outside any lock. Not for the root. */
+MUST_CHECK int dir_open(struct site *site, struct dir *dir, store_handle *out,
+			struct keel_error *err);
+
+/* The store's calls of the same names, on the entry `name` of `dir`. */
+MUST_CHECK int dir_stat(struct site *site, struct dir *dir, const char *name, struct keel_stat *out,
+			struct keel_error *err);
+MUST_CHECK int dir_identify(struct site *site, struct dir *dir, const char *name,
+			    struct keel_stat *out, struct keel_error *err);
+MUST_CHECK int dir_remove(struct site *site, struct dir *dir, const char *name, uint32_t kind,
+			  struct keel_error *err);
+MUST_CHECK int dir_rename(struct site *site, struct dir *from_dir, const char *from,
+			  struct dir *to_dir, const char *to, enum store_rename how,
+			  struct keel_error *err);
+MUST_CHECK int dir_flush(struct site *site, struct dir *dir, struct keel_error *err);
+
+/* Close it if it is open, as is due before its struct goes away. */
+void dir_drop(struct site *site, struct dir *dir);
+
+/* Set the error's path to `name` in `dir`, or to `dir` if `name` is NULL. */
+void dir_name_in_error(const struct dir *dir, const char *name, struct keel_error *err);
+
+/* If `rc` is a failure and names no path yet, name this one. Returns `rc`. */
+static inline int dir_blame(const struct dir *dir, const char *name, int rc, struct keel_error *err)
+{
+	if (rc < 0 && err && !err->path[0])
+		dir_name_in_error(dir, name, err);
+	return rc;
+}
+
+/* Whether a failure means only that the thing looked for is not where it was. */
+static inline bool status_is_absence(int rc)
+{
+	return rc == KEEL_ENOENT || rc == KEEL_ENOTDIR || rc == KEEL_ELOOP || rc == KEEL_EXDEV ||
+	       rc == KEEL_ECONFLICT;
+}
+
+#define FAIL_CONFLICT(err) FAIL(err, KEEL_ECONFLICT, "someone else changed it meanwhile")
+
+#endif

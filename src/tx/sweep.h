@@ -1,0 +1,11 @@
+/* sweep.h - deleting a tree inside the private directory. */
+#ifndef TX_SWEEP_H
+#define TX_SWEEP_H
+
+#include "tx/site.h"
+
+/* Delete all that can be deleted of the directory `name`, and report the first failure. */
+MUST_CHECK int sweep(struct site *site, struct dir *parent, const char *name,
+		     struct keel_error *err);
+
+#endif

@@ -1,0 +1,155 @@
+/* tx.c - a transaction's beginning and end. It writes nothing until its first change. */
+#include "tx/tx.h"
+
+#include "tx/engine.h"
+#include "tx/recover.h"
+
+static void report_recovery(void *context, const struct keel_pending *pending)
+{
+	struct keel_tx *tx = context;
+	struct keel_error warning;
+
+	if (pending->action != KEEL_ACTION_ROLL_BACK)
+		return;
+	error_set(&warning, KEEL_EPENDING, "%s",
+		  tx_has_flag(tx, KEEL_TX_DRY_RUN)
+			  ? "an interrupted transaction would be rolled back first"
+			  : "rolled back an interrupted transaction");
+	site_warn(&tx->site, &warning);
+}
+
+static int start(struct keel_tx *tx, struct keel_error *err)
+{
+	const struct runtime *rt = tx->site.rt;
+
+	TRY(site_check_guarantee(&tx->site, err));
+	tx->lock = rt->lock_new(rt);
+	if (!tx->lock)
+		return FAIL_MEMORY(err);
+	TRY(site_recover(&tx->site, report_recovery, tx, err));
+	workspace_init(&tx->ws, &tx->site, WORKSPACE_OPEN, rt->random(rt));
+	return view_init(&tx->view, &tx->site, &tx->ws.staged, err);
+}
+
+int tx_begin(const struct runtime *rt, struct store *store, const struct keel_tx_options *options,
+	     struct keel_tx **out, struct keel_error *err)
+{
+	struct keel_tx *tx = HEAP_NEW(&rt->heap, struct keel_tx);
+	int rc;
+
+	*out = NULL;
+	if (!tx) {
+		store->ops->release(store, false);
+		return FAIL_MEMORY(err);
+	}
+	rc = site_init(&tx->site, rt, store, options, err);
+	if (rc == KEEL_OK)
+		rc = start(tx, err);
+	if (rc < 0)
+		keel_tx_free(tx);
+	else
+		*out = tx;
+	return rc;
+}
+
+int tx_enter(struct keel_tx *tx, struct keel_error *err)
+{
+	int rc;
+
+	tx_lock(tx);
+	rc = tx->spoiled.code;
+	if (rc >= 0)
+		return KEEL_OK;
+	if (err)
+		*err = tx->spoiled;
+	tx_unlock(tx);
+	return rc;
+}
+
+void tx_set_spoiled(struct keel_tx *tx, int status, const struct keel_error *err)
+{
+	if (tx->spoiled.code)
+		return;
+	if (err)
+		tx->spoiled = *err;
+	else
+		error_set(&tx->spoiled, status, "%s", keel_status_text(status));
+	tx->spoiled.code = status;
+}
+
+static int open_workspace(struct keel_tx *tx, struct keel_error *err)
+{
+	struct site *site = &tx->site;
+	struct keel_error warning;
+
+	tx->has_private = true;
+	TRY(private_create(site, err));
+	TRY(probe(site, &tx->abilities, err));
+	TRY(private_mkdir(site, &tx->ws.dir, err));
+	tx->has_workspace = true;
+	TRY(workspace_furnish(&tx->ws, site, err));
+
+	if (site->store->guarantee == KEEL_GUARANTEE_KILL) {
+		error_set(&warning, KEEL_EFILESYSTEM,
+			  "this %s filesystem keeps no durable journal: the change stays whole "
+			  "through a kill, but not through a power cut",
+			  site->store->filesystem);
+		site_warn(site, &warning);
+	}
+	return KEEL_OK;
+}
+
+int tx_touch(struct keel_tx *tx, struct keel_error *err)
+{
+	if (tx->has_workspace || tx_has_flag(tx, KEEL_TX_DRY_RUN))
+		return KEEL_OK;
+	return tx_spoil(tx, open_workspace(tx, err), tx->site.private.name, err);
+}
+
+void tx_count_losses(struct keel_tx *tx, uint32_t lost)
+{
+	tx->skipped.owners += !!(lost & STORE_LOST_OWNER);
+	tx->skipped.xattrs += !!(lost & STORE_LOST_XATTR);
+	tx->skipped.devices += !!(lost & STORE_LOST_DEVICE);
+}
+
+void tx_discard(struct keel_tx *tx)
+{
+	struct site *site = &tx->site;
+
+	site_close_dirs(site);
+	if (tx->has_workspace) {
+		site_forget(site);
+		/* With no journal published, any part of it is harmless: delete it regardless. */
+		IGNORE(workspace_settle_undone(&tx->ws, site, NULL));
+		workspace_delete(&tx->ws, site);
+	}
+	if (tx->has_private)
+		private_remove(site);
+	tx->has_private = tx->has_workspace = false;
+}
+
+void keel_tx_free(struct keel_tx *tx)
+{
+	if (!tx)
+		return;
+	ASSERT(!tx->writer_count);
+	tx_discard(tx);
+	view_free(&tx->view);
+	tx->site.store->ops->release(tx->site.store, tx->keeps_root);
+	if (tx->lock)
+		tx->site.rt->lock_free(tx->site.rt, tx->lock);
+	heap_free(tx->site.heap, tx);
+}
+
+void keel_tx_skipped(struct keel_tx *tx, struct keel_skipped *out)
+{
+	tx_lock(tx);
+	*out = tx->skipped;
+	tx_unlock(tx);
+}
+
+int keel_tx_space(struct keel_tx *tx, uint64_t *free_bytes, struct keel_error *err)
+{
+	return STORE(&tx->site, space, free_bytes, err);
+}

@@ -1,0 +1,13 @@
+/* watch.h - files that the transaction has read, and which must not change before it commits. */
+#ifndef TX_WATCH_H
+#define TX_WATCH_H
+
+#include "tx/view.h"
+
+/* Note a base file's state, unless an earlier read has. Call it before reading. */
+MUST_CHECK int watch_start(struct view *view, struct node *node, struct keel_error *err);
+
+/* KEEL_ECONFLICT if any has changed. */
+MUST_CHECK int watch_check_all(struct view *view, struct keel_error *err);
+
+#endif
