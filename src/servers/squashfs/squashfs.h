@@ -1,0 +1,13 @@
+/* squashfs.h - the SquashFS 4.0 server. What it reads and refuses: docs/images.md. */
+#ifndef SERVERS_SQUASHFS_SQUASHFS_H
+#define SERVERS_SQUASHFS_SQUASHFS_H
+
+#include "servers/filesystem.h"
+
+/* KEEL_EFORMAT names a variant that it does not read; KEEL_ECORRUPT names the damage. */
+filesystem_mount_fn squashfs_mount;
+
+/* Whether an image that starts with `head` is SquashFS, of any version or variant. */
+bool squashfs_recognize(struct span head);
+
+#endif

@@ -1,0 +1,63 @@
+/*
+ * variant.c - telling SquashFS 4.0 from its ancestors and from vendors' forks.
+ *
+ * Every one of them keeps its version at byte 28, in the byte order of its magic.
+ */
+#include "servers/squashfs/variant.h"
+
+#include "base/bytes.h"
+#include "servers/squashfs/squashfs.h"
+
+enum { VERSION_AT = 28, VERSION_BYTES = 4 };
+
+static const struct variant {
+	char magic[5];
+	bool big_endian, vendor;
+} variants[] = {
+	{ "hsqs", false, false }, { "sqsh", true, false }, { "shsq", false, true },
+	{ "qshs", true, true },	  { "hsqt", false, true }, { "tqsh", true, true },
+	{ "zlqs", false, true },  { "sqlz", true, true },
+};
+
+static const struct variant *variant_of(struct span head)
+{
+	for (size_t i = 0; i < ARRAY_LEN(variants); i++)
+		if (span_starts_with(head, variants[i].magic))
+			return &variants[i];
+	return NULL;
+}
+
+bool squashfs_recognize(struct span head)
+{
+	return variant_of(head);
+}
+
+static unsigned load_version(const struct variant *variant, const uint8_t *p)
+{
+	return variant->big_endian ? __builtin_bswap16(load_le16(p)) : load_le16(p);
+}
+
+int variant_check(struct span superblock, struct keel_error *err)
+{
+	const struct variant *variant = variant_of(superblock);
+	unsigned major, minor;
+
+	ASSERT(superblock.len >= VERSION_AT + VERSION_BYTES);
+	if (!variant)
+		return FAIL(err, KEEL_EFORMAT, "not a SquashFS image");
+	if (variant->vendor)
+		return FAIL(err, KEEL_EFORMAT,
+			    "a vendor's variant of SquashFS (magic \"%s\") is not supported; "
+			    "sasquatch may unpack it",
+			    variant->magic);
+
+	major = load_version(variant, superblock.ptr + VERSION_AT);
+	minor = load_version(variant, superblock.ptr + VERSION_AT + 2);
+	if (major == 4 && minor == 0 && !variant->big_endian)
+		return KEEL_OK;
+	error_set(err, KEEL_EFORMAT, "%sSquashFS %u.%u is not supported, only little-endian 4.0",
+		  variant->big_endian ? "big-endian " : "", major, minor);
+	if (major >= 1 && major <= 3)
+		error_append(err, "; unpack it with unsquashfs and pack it again with mksquashfs");
+	return KEEL_EFORMAT;
+}
