@@ -1,0 +1,54 @@
+# The front door. CMake does the building, and each target installs the packages that it needs.
+PREFIX ?= /usr/local
+PYTHON ?= /usr/bin/python3
+JOBS ?= $(shell nproc)
+CTEST = ctest --output-on-failure --no-tests=error -j $(JOBS)
+
+# A user's paths reach the scripts through the environment, expanded by neither make nor a shell.
+$(foreach name,IMAGE DEST TREE ROWS PREFIX, \
+	$(eval override $(name) := $$(value $(name)))$(eval export $(name)))
+MAKEOVERRIDES =
+
+.PHONY: all configure demo test test-long test-powercut lint bench install clean
+
+all: configure
+	cmake --build build --target command
+
+configure:
+	@scripts/setup.sh build $(NEEDS)
+	@test -e build/build.ninja || cmake -G Ninja -B build
+
+demo: NEEDS = demo
+demo: all
+	@scripts/demo.sh
+
+test: NEEDS = test
+test: configure
+	cmake --build build
+	cmake -G Ninja -B build/sanitize -DKEEL_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug
+	cmake --build build/sanitize
+	cd build && $(CTEST)
+	cd build/sanitize && $(CTEST) -L unit
+	$(PYTHON) -m pytest -q -n $(JOBS) tests/e2e tests/layers
+
+test-long:
+	KEEL_LONG=1 $(MAKE) test
+
+test-powercut: NEEDS = test powercut
+test-powercut: all
+	$(PYTHON) -m pytest -q tests/powercut
+
+lint: NEEDS = lint
+lint: configure
+	scripts/lint.sh
+
+bench: NEEDS = bench
+bench: all
+	$(PYTHON) -m bench
+
+install: all
+	cmake --build build --target keel manual
+	cmake --install build --prefix "$$PREFIX"
+
+clean:
+	rm -rf build

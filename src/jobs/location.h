@@ -1,0 +1,75 @@
+/*
+ * location.h - where a job reads or writes: a path on the host, or one inside an image.
+ *
+ *	PATH			on the host
+ *	IMAGE:/PATH		inside an image; the first ":/" splits, unless `literal`
+ *	IMAGE@p2:/PATH		inside its second partition
+ *	IMAGE@4096:/PATH	inside the filesystem at that byte
+ *
+ * An "@" selects nothing if a file has the whole name. Errors from these functions
+ * name the location in full; location_blame() does that for a tree's own errors.
+ */
+#ifndef JOBS_LOCATION_H
+#define JOBS_LOCATION_H
+
+#include <limits.h>
+
+#include <keel/tx.h>
+
+#include "jobs/tree.h"
+
+struct keel_image_options;
+
+enum location_select { SELECT_ONLY, SELECT_PARTITION, SELECT_OFFSET };
+
+/* Owns nothing, and borrows the text that it was parsed from. */
+struct location {
+	const char *text;
+	char file[PATH_MAX]; /* the host path, or the image's */
+	const char *inside; /* the path in the image, without leading slashes; NULL on the host */
+	enum location_select select;
+	uint64_t selected; /* the partition's number, or the offset in bytes */
+};
+
+MUST_CHECK int location_parse(const char *text, bool literal, struct location *out,
+			      struct keel_error *err);
+
+/*
+ * The same, where a tree is to be read: a host path that holds a regular file or a
+ * block device becomes that image's root.
+ */
+MUST_CHECK int location_parse_tree(const char *text, bool literal, struct location *out,
+				   struct keel_error *err);
+
+static inline bool location_in_image(const struct location *location)
+{
+	return location->inside != NULL;
+}
+
+/* If `rc` is a failure, turn a path from the location's root into a full one. Returns `rc`. */
+int location_blame(const struct location *location, int rc, struct keel_error *err);
+
+/*
+ * Open the entry at the location, which may be of any kind, as a tree's root. A
+ * symlink in the last place is followed if `follow`. `image` may be NULL.
+ */
+MUST_CHECK int location_open(const struct location *location, bool follow,
+			     const struct keel_image_options *image, struct tree **out,
+			     struct keel_error *err);
+
+/* A transaction, and the directory in it that a location names. */
+struct location_tx {
+	struct keel_tx *tx;
+	char prefix[PATH_MAX]; /* empty for the transaction's root; otherwise it ends in a slash */
+};
+
+/*
+ * Begin a transaction that can change the directory at the location. The caller
+ * ends it with keel_tx_free(). KEEL_EROFS for an image that cannot be written.
+ */
+MUST_CHECK int location_begin(const struct location *location,
+			      const struct keel_image_options *image,
+			      const struct keel_tx_options *options, struct location_tx *out,
+			      struct keel_error *err);
+
+#endif
