@@ -1,0 +1,94 @@
+"""Fixtures and markers for the end-to-end tests."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, IS_ROOT, LONG, NOBODY, Keel, mkfs, mounted, tool
+
+os.environ["PATH"] += ":/usr/sbin:/sbin"
+os.umask(0o022)
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if item.get_closest_marker("root") and not IS_ROOT:
+        pytest.skip("needs root")
+    if item.get_closest_marker("long") and not LONG:
+        pytest.skip("runs under `make test-long`")
+
+
+@contextmanager
+def open_folder() -> Iterator[Path]:
+    """A temporary folder that, unlike pytest's own, any user can enter."""
+    path = Path(tempfile.mkdtemp(prefix="keel-test-")).resolve()
+    path.chmod(0o755)
+    try:
+        yield path
+    finally:
+        if not IS_ROOT:
+            tool("chmod", "-R", "u+rwX", path)
+        tool("rm", "-rf", "--one-file-system", path)
+
+
+@pytest.fixture(scope="session")
+def program() -> Iterator[Path]:
+    """A copy of the command and its helpers, since the checkout may be closed to other users."""
+    with open_folder() as folder:
+        for built in [BUILD / "keel", *BUILD.glob("keel-*")]:
+            Path(shutil.copyfile(built, folder / built.name)).chmod(0o755)
+        yield folder / "keel"
+
+
+@pytest.fixture
+def work() -> Iterator[Path]:
+    """The test's own folder, in which keel runs."""
+    with open_folder() as folder:
+        yield folder
+
+
+@pytest.fixture
+def keel(program: Path, work: Path) -> Keel:
+    """keel, run as whoever runs the tests."""
+    return Keel(program, work)
+
+
+@pytest.fixture
+def user(program: Path, work: Path) -> Keel:
+    """keel, run as an ordinary user who owns `work`. user.own() hands over what is built later."""
+    runner = Keel(program, work, NOBODY if IS_ROOT else None)
+    runner.own(work)
+    return runner
+
+
+class Mounts:
+    """Filesystems that last until the test ends. Where none can be mounted, it is skipped."""
+
+    def __init__(self, work: Path, stack: ExitStack) -> None:
+        self.work, self.stack = work, stack
+
+    def mount(self, name: str, *arguments: str | Path) -> Path:
+        return self.stack.enter_context(mounted(self.work / name, *arguments))
+
+    def tmpfs(self, name: str = "tmpfs", options: str = "size=256m") -> Path:
+        return self.mount(name, "-t", "tmpfs", "-o", options, "tmpfs")
+
+    def image(self, image: Path, name: str = "image", options: str = "ro") -> Path:
+        """An existing image, through Linux's own driver."""
+        return self.mount(name, "-o", f"loop,{options}", image)
+
+    def fresh(self, kind: str = "ext4", size: str = "64M", *mkfs_options: str) -> Path:
+        """A new filesystem on a loop device. ext4 has a journal, and a lost+found."""
+        handle, image = tempfile.mkstemp(".img", kind, self.work)
+        os.close(handle)
+        return self.image(mkfs(Path(image), kind, size, *mkfs_options), Path(image).stem, "rw")
+
+
+@pytest.fixture
+def mounts(work: Path) -> Iterator[Mounts]:
+    with ExitStack() as stack:
+        yield Mounts(work, stack)
