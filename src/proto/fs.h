@@ -24,10 +24,12 @@ struct fs_usage {
 	uint64_t total_inodes, free_inodes;
 };
 
-/* What `keel info` shows. Both strings end in a NUL. */
+/* What `keel info` shows. Every string ends in a NUL. */
 struct fs_description {
 	char format[32]; /* such as "squashfs 4.0" */
 	char features[512]; /* words, separated by single spaces: "compression=xz xattrs" */
+	char read_only[160]; /* why this volume cannot be written, if its format can; or empty */
+	bool journaled;
 	struct keel_time created;
 };
 

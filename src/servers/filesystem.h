@@ -15,6 +15,8 @@
 #include "proto/block.h"
 #include "proto/fs.h"
 
+#define FILESYSTEM_TICK_MS 1000
+
 struct filesystem;
 
 /* `next` is the cursor after this entry. Returns false, without taking it, when full. */
@@ -62,6 +64,7 @@ struct filesystem_ops {
 	/* NULL on a read-only filesystem, for which the serve loop answers KEEL_EROFS. */
 	int (*create)(struct filesystem *fs, fs_node dir, struct span name,
 		      const struct fs_new_node *node, struct fs_entry *out, struct keel_error *err);
+	/* `data` is in the window, as for read(). */
 	int (*write)(struct filesystem *fs, fs_node node, uint64_t offset, struct span data,
 		     struct keel_error *err);
 	int (*truncate)(struct filesystem *fs, fs_node node, uint64_t size_bytes,
@@ -76,6 +79,19 @@ struct filesystem_ops {
 		      fs_node to_dir, struct span to_name, enum fs_rename how,
 		      struct keel_error *err);
 	int (*fsync)(struct filesystem *fs, fs_node node, struct keel_error *err);
+
+	/*
+	 * Optional. The writes between these two survive a crash together or not at all.
+	 * Groups do not nest, and hold no fsync. Unless `keep`, group_end() undoes them.
+	 */
+	int (*group_begin)(struct filesystem *fs, struct keel_error *err);
+	int (*group_end)(struct filesystem *fs, bool keep, struct keel_error *err);
+
+	/*
+	 * Optional. Called about every FILESYSTEM_TICK_MS, busy or idle, and never in a group.
+	 * Nobody is waiting for it, so a failure is kept for the next write or fsync.
+	 */
+	void (*tick)(struct filesystem *fs);
 };
 
 /* An implementation embeds this. */

@@ -1,0 +1,122 @@
+/*
+ * keel/image.h - how disk images are opened, and what can be said about one.
+ *
+ * The calling process never parses an image. It starts the helper keel-server in a
+ * jail, and checks every answer. The helpers are its children, each in a process
+ * group of its own; keel reaps them, and they end when the caller does.
+ */
+#ifndef KEEL_IMAGE_H
+#define KEEL_IMAGE_H
+
+#include <keel/types.h>
+
+/* One request to a filesystem, allowed or refused. */
+struct keel_audit_record {
+	uint64_t sequence; /* from 1, without gaps, for each opening of an image */
+	struct keel_time time;
+	uint64_t process; /* who asked */
+	const char *server; /* such as "the squashfs server"; "" if none was reached */
+	const char *operation; /* such as "lookup", "readdir" or "read" */
+	const char *path; /* in the image, and may hold any bytes; "" for a request by handle */
+	uint64_t offset, bytes; /* of a read or write */
+	int status;
+	uint64_t reserved[4];
+};
+
+/* Called from any thread, but from one at a time. It must not call keel. */
+typedef void keel_audit_fn(void *context, const struct keel_audit_record *record);
+
+enum keel_image_flags {
+	/* Parse the image without a jail. It is still another process that parses. */
+	KEEL_IMAGE_NO_SANDBOX = 1 << 0,
+	/* Use the filesystem at `offset_bytes`, which may be 0, and ignore `partition`. */
+	KEEL_IMAGE_AT_OFFSET = 1 << 1,
+};
+
+/* Wherever these are taken, NULL means the defaults. */
+struct keel_image_options {
+	uint32_t version;
+	uint32_t flags; /* enum keel_image_flags */
+	uint32_t partition; /* 0 for the only filesystem that keel reads */
+	uint32_t jobs; /* the most servers to run; 0 for one per core, and at most eight */
+	uint64_t offset_bytes;
+	int64_t server_timeout_ms; /* without progress; 0 for 30 s; negative waits for ever */
+	int64_t lock_timeout_ms; /* 0 waits for ever; negative does not wait */
+	/* The path of keel-server. NULL looks beside the executable, then where it is installed. */
+	const char *helper;
+
+	void *context; /* for the callbacks, each of which may be NULL */
+	keel_audit_fn *on_audit;
+	/* Called once before waiting for the lock; `path` is the image. */
+	void (*on_wait)(void *context, const char *path);
+	/*
+	 * Polled while waiting for the lock or for a server that only reads, from any thread.
+	 * Nonzero gives KEEL_ECANCELED.
+	 */
+	int (*canceled)(void *context);
+};
+
+#define KEEL_IMAGE_OPTIONS_INIT \
+	{                       \
+		.version = 1    \
+	}
+
+/* A partition, or whatever else holds a filesystem. Every string ends in a NUL. */
+struct keel_volume {
+	uint32_t partition; /* the N of IMAGE@pN, or 0 if it has no number */
+	uint32_t readable; /* nonzero if it is of a type that keel reads */
+	uint64_t offset_bytes, size_bytes;
+	char type[16]; /* "squashfs", "ext", another such as "vfat", or "unknown" */
+	uint64_t reserved[4];
+};
+
+struct keel_filesystem_info {
+	struct keel_volume volume;
+	char format[32]; /* such as "squashfs 4.0" */
+	char features[512]; /* words, separated by single spaces: "compression=xz xattrs" */
+	char read_only[160]; /* why keel cannot write to it; empty if it can */
+	uint32_t journaled;
+	uint32_t block_bytes;
+	struct keel_time created;
+	uint64_t total_bytes, free_bytes;
+	uint64_t total_inodes, free_inodes;
+};
+
+/* What the helper put in force before it read the image. */
+enum keel_jail {
+	KEEL_JAIL_NO_NEW_PRIVS = 1 << 0,
+	KEEL_JAIL_LIMITS = 1 << 1,
+	KEEL_JAIL_NO_CAPABILITIES = 1 << 2,
+	KEEL_JAIL_SECCOMP = 1 << 3,
+};
+
+/* Only keel allocates this, so it and keel_filesystem_info may grow at the end. */
+struct keel_image_info {
+	uint64_t size_bytes;
+	char container[16]; /* "mbr", "gpt", "appimage", "sif", or "" for a bare filesystem */
+	const struct keel_volume *volumes;
+	size_t volume_count;
+	/* NULL if the options chose none, and the image has not exactly one that keel reads. */
+	const struct keel_filesystem_info *filesystem;
+	uint32_t jail; /* enum keel_jail; 0 under KEEL_IMAGE_NO_SANDBOX */
+};
+
+/**
+ * Describe an image file or block device, changing nothing.
+ *
+ * @param out  receives the description, for keel_image_info_free()
+ *
+ * @retval KEEL_EFORMAT   It holds nothing that keel knows; the message names what it is.
+ * @retval KEEL_ECORRUPT  It is truncated or damaged.
+ * @retval KEEL_ESANDBOX  The jail could not be built, and nothing was read.
+ * @retval KEEL_ESERVER   The helper is missing, died or stalled.
+ */
+KEEL_API KEEL_MUST_CHECK int keel_image_describe(const char *path,
+						 const struct keel_image_options *options,
+						 struct keel_image_info **out,
+						 struct keel_error *err);
+
+/** Accepts NULL. */
+KEEL_API void keel_image_info_free(struct keel_image_info *info);
+
+#endif

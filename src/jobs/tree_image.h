@@ -1,0 +1,24 @@
+/* tree_image.h - the tree interface, over a path inside a disk image. */
+#ifndef JOBS_TREE_IMAGE_H
+#define JOBS_TREE_IMAGE_H
+
+#include <keel/image.h>
+
+#include "jobs/tree.h"
+
+/*
+ * Open the entry at `inside`, of any kind, as a tree's root. Symlinks on the way resolve
+ * inside the image, and one in the last place does if `follow`. The tree holds a reader's
+ * lock on `file` until it is closed.
+ *
+ * A failure names `file` if the image could not be opened, and no path if the fault is
+ * on the way to `inside`.
+ *
+ * Any number of readers may be open. Each is given a server at its first read: one of its
+ * own while fewer than `options->jobs` run, and a shared one after that.
+ */
+MUST_CHECK int tree_image_open(const char *file, const char *inside, bool follow,
+			       const struct keel_image_options *options, struct tree **out,
+			       struct keel_error *err);
+
+#endif
