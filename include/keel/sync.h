@@ -1,0 +1,139 @@
+/*
+ * keel/sync.h - make one tree hold the contents of another, whole or not at all.
+ *
+ * Kinds, modes, modification times, symlinks, hard links, holes and xattrs are
+ * kept, and so are owners and devices where the caller may. A file that is equal
+ * already keeps its inode. No symlink below either root is followed, and no entry
+ * called ".keel" is copied.
+ */
+#ifndef KEEL_SYNC_H
+#define KEEL_SYNC_H
+
+#include <keel/image.h>
+#include <keel/tx.h>
+
+enum keel_sync_flags {
+	/* Take files of equal size and modification time to be equal, without reading them. */
+	KEEL_SYNC_QUICK = 1 << 0,
+	/* Remove what the source lacks. */
+	KEEL_SYNC_DELETE = 1 << 1,
+	/* Go on with a deletion that looks like a slip, and replace entries of any kind. */
+	KEEL_SYNC_FORCE = 1 << 2,
+	/* Write through a destination symlink that leads to a directory inside the destination. */
+	KEEL_SYNC_KEEP_DIRLINKS = 1 << 3,
+	/* Refuse to skip anything, and refuse a filesystem that cannot survive a power cut. */
+	KEEL_SYNC_STRICT = 1 << 4,
+	/* Drop owners, set-id bits, devices and capabilities, whoever the caller is. */
+	KEEL_SYNC_UNPRIVILEGED = 1 << 5,
+	/* Report the changes, and write nothing at all. */
+	KEEL_SYNC_DRY_RUN = 1 << 6,
+	/* Give every entry the options' `uid`, or their `gid`. */
+	KEEL_SYNC_SET_UID = 1 << 7,
+	KEEL_SYNC_SET_GID = 1 << 8,
+	/* Both locations are host paths, even if they contain ":/". */
+	KEEL_SYNC_LITERAL = 1 << 9,
+	/* As KEEL_TX_ALLOW_UNTESTED_FS. */
+	KEEL_SYNC_ALLOW_UNTESTED_FS = 1 << 10,
+	/* Start although the data outweighs the free space, as it may where files compress. */
+	KEEL_SYNC_NO_SPACE_CHECK = 1 << 11,
+};
+
+enum keel_change_action {
+	KEEL_CHANGE_CREATE = 1, /* nothing was at the path */
+	KEEL_CHANGE_REPLACE = 2, /* another inode was, of any kind */
+	KEEL_CHANGE_ATTRS = 3, /* the inode stays, with other attributes */
+	KEEL_CHANGE_DELETE = 4,
+};
+
+/* Only keel allocates this and the next, so both may grow at the end. */
+struct keel_change {
+	const char *path; /* from the destination */
+	uint32_t action; /* enum keel_change_action */
+	uint32_t kind; /* enum keel_kind: of the new entry, or of the deleted one */
+	uint32_t attrs; /* for KEEL_CHANGE_ATTRS, the enum keel_attr_mask of what differs */
+	uint64_t size_bytes; /* of a regular file */
+};
+
+/** "create", "replace", "attrs", "delete" or "unknown". Static storage. */
+KEEL_API const char *keel_change_name(uint32_t action);
+
+enum keel_phase {
+	KEEL_PHASE_SCAN = 1, /* counts entries */
+	KEEL_PHASE_COMPARE = 2, /* counts bytes */
+	KEEL_PHASE_COPY = 3, /* counts bytes */
+	KEEL_PHASE_COMMIT = 4, /* is reported once, as it begins */
+};
+
+struct keel_progress {
+	uint32_t phase; /* enum keel_phase; one with nothing to do is passed over */
+	uint64_t done, total; /* `total` is 0 where it is unknown */
+};
+
+struct keel_sync_options {
+	uint32_t version;
+	uint32_t flags; /* enum keel_sync_flags */
+	uint32_t jobs; /* threads, and servers for an image; 0 for one per core, at most eight */
+	uint32_t uid, gid;
+	uint32_t max_depth; /* 0 for 2,048 levels */
+	uint64_t max_entries; /* in either tree; 0 for 10 million */
+	int64_t lock_timeout_ms; /* 0 waits for ever; negative does not wait */
+
+	/*
+	 * What matches one of these is neither copied nor deleted, nor is anything below it.
+	 * A pattern matches the last components of a path, each as in fnmatch(3), or all of
+	 * them if it starts with a slash. The component "**" matches any number, and a slash
+	 * at the end matches only directories.
+	 */
+	const char *const *excludes;
+	size_t exclude_count;
+
+	/* May be NULL. Its `jobs`, `lock_timeout_ms` and callbacks apply to images alone. */
+	const struct keel_image_options *image;
+
+	/* Each callback may be NULL. They run on the caller's thread, and must not call keel. */
+	void *context;
+	keel_warning_fn *on_warning;
+	void (*on_wait)(void *context, const char *path);
+	void (*on_progress)(void *context, const struct keel_progress *progress);
+	/* Called once the commit or the dry run has succeeded, a directory before its entries. */
+	void (*on_change)(void *context, const struct keel_change *change);
+	/* Polled up to the commit point. Nonzero gives KEEL_ECANCELED. */
+	int (*canceled)(void *context);
+};
+
+#define KEEL_SYNC_OPTIONS_INIT \
+	{                      \
+		.version = 1   \
+	}
+
+struct keel_sync_result {
+	/* Entries, by enum keel_change_action, and those of the source that needed nothing. */
+	uint64_t created, replaced, attrs_changed, deleted, unchanged;
+	uint64_t copied_bytes; /* the sizes of the files that were written */
+	struct keel_skipped skipped; /* for lack of privilege; also summed up in one warning */
+	uint64_t reserved[8];
+};
+
+/**
+ * Make `dest` hold the contents of `source`, in one transaction. A missing `dest` is
+ * created, and one that exists keeps its own owner, mode and xattrs.
+ *
+ * @param source   a directory, an image, or IMAGE[@pN|@OFFSET]:/PATH
+ * @param dest     a directory, or IMAGE[@pN|@OFFSET]:/PATH
+ * @param options  may be NULL
+ * @param result   may be NULL; all zeros after a failure
+ *
+ * Failures are those of keel_tx_begin(), keel_tx_commit() and reading an image, and the
+ * following. Under any but KEEL_EROLLBACK and KEEL_EUNKNOWN, `dest` is as it was.
+ *
+ * @retval KEEL_EREFUSED   The request looks like a mistake; the message has the way out.
+ * @retval KEEL_ENOSPC     The data does not fit.
+ * @retval KEEL_ELIMIT     A tree is past `max_entries` or `max_depth`.
+ * @retval KEEL_ECONFLICT  A source file changed while it was read.
+ * @retval KEEL_EPENDING   The source needs keel_recover() first.
+ */
+KEEL_API KEEL_MUST_CHECK int keel_sync(const char *source, const char *dest,
+				       const struct keel_sync_options *options,
+				       struct keel_sync_result *result, struct keel_error *err);
+
+#endif

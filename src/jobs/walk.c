@@ -1,0 +1,232 @@
+/* walk.c - a walk holds one sorted listing for each level, and never recurses. */
+#include "jobs/walk.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/vec.h"
+#include "linux/host.h"
+
+#define DEFAULT_ENTRIES 10000000
+#define DEFAULT_DEPTH 2048
+
+/* An image can give one large target or set of xattrs to any number of entries. */
+#define METADATA_BYTES_PER_ENTRY 256
+
+struct walk_level {
+	struct walk *walk;
+	struct walk_level *up;
+	struct arena arena;
+	VEC(struct tree_entry) entries;
+	size_t next;
+	size_t dir_path_bytes;
+	uint32_t depth; /* of its entries */
+	bool under_mount;
+};
+
+struct dir_id {
+	uint64_t device, inode;
+};
+
+int walk_check_limits(struct walk_limits limits, uint64_t entries, uint64_t depth,
+		      struct keel_error *err)
+{
+	uint64_t most_entries = limits.entries ? limits.entries : DEFAULT_ENTRIES;
+	uint32_t most_depth = limits.depth ? limits.depth : DEFAULT_DEPTH;
+
+	if (entries > most_entries)
+		return FAIL(err, KEEL_ELIMIT,
+			    "the tree has more than %ju entries; --max-entries raises the limit",
+			    (uintmax_t)most_entries);
+	if (depth > most_depth)
+		return FAIL(err, KEEL_ELIMIT,
+			    "the tree is more than %u levels deep; --max-depth raises the limit",
+			    most_depth);
+	return KEEL_OK;
+}
+
+struct walk walk_on(struct tree *tree, uint32_t flags, struct walk_limits limits)
+{
+	return (struct walk){
+		.tree = tree,
+		.flags = flags,
+		.limits = limits,
+		.seed = host_runtime.random(&host_runtime),
+		.path_buf = buf_on(HOST_HEAP),
+		.arena = arena_on(HOST_HEAP),
+	};
+}
+
+static void pop(struct walk *walk)
+{
+	struct walk_level *level = walk->level;
+
+	walk->level = level->up;
+	VEC_FREE(HOST_HEAP, &level->entries);
+	arena_free(&level->arena);
+	heap_free(HOST_HEAP, level);
+}
+
+void walk_free(struct walk *walk)
+{
+	while (walk->level)
+		pop(walk);
+	table_free(&walk->dirs, HOST_HEAP);
+	arena_free(&walk->arena);
+	buf_free(&walk->path_buf);
+}
+
+static int push(struct walk *walk, struct keel_error *err)
+{
+	struct walk_level *up = walk->level, *level = HEAP_NEW(HOST_HEAP, struct walk_level);
+
+	if (!level)
+		return FAIL_MEMORY(err);
+	*level = (struct walk_level){
+		.walk = walk,
+		.up = up,
+		.arena = arena_on(HOST_HEAP),
+		.dir_path_bytes = walk->path_buf.len,
+		.depth = up ? up->depth + 1 : 0,
+		.under_mount = up && (up->under_mount || walk->entry->stat.flags & KEEL_STAT_MOUNT),
+	};
+	walk->level = level;
+	return KEEL_OK;
+}
+
+static int count_entry(struct walk *walk, const struct tree_entry *entry, struct keel_error *err)
+{
+	uint64_t allowance = MAX(walk->limits.entries, DEFAULT_ENTRIES);
+
+	walk->entry_count += walk->level->depth != 0;
+	walk->metadata_bytes += entry->target.len + entry->xattrs.len;
+	if (walk->metadata_bytes / METADATA_BYTES_PER_ENTRY > allowance)
+		return FAIL(err, KEEL_ELIMIT,
+			    "the tree has more than %ju bytes of xattrs and symlink targets; "
+			    "--max-entries raises the limit",
+			    (uintmax_t)allowance * METADATA_BYTES_PER_ENTRY);
+	return walk_check_limits(walk->limits, walk->entry_count, walk->level->depth, err);
+}
+
+static bool keep_span(struct arena *arena, struct span *bytes)
+{
+	if (!bytes->len)
+		return true;
+	bytes->ptr = (const uint8_t *)arena_copy(arena, *bytes);
+	return bytes->ptr != NULL;
+}
+
+static int keep_entry(void *context, const struct tree_entry *entry, struct keel_error *err)
+{
+	struct walk_level *level = context;
+	struct tree_entry copy = *entry;
+
+	TRY(count_entry(level->walk, entry, err));
+	copy.name = arena_copy(&level->arena, span_str(entry->name));
+	if (!copy.name || !keep_span(&level->arena, &copy.target) ||
+	    !keep_span(&level->arena, &copy.xattrs) || !VEC_PUSH(HOST_HEAP, &level->entries, copy))
+		return FAIL_MEMORY(err);
+	return KEEL_OK;
+}
+
+static bool dir_id_matches(const void *item, const void *key)
+{
+	return memcmp(item, key, sizeof(struct dir_id)) == 0;
+}
+
+/* A directory has one name, so this stops cycles and repeated subtrees alike. */
+static int check_first_visit(struct walk *walk, struct keel_error *err)
+{
+	const struct dir_id id = { walk->entry->device, walk->entry->stat.inode };
+	uint64_t hash = hash_u64(hash_u64(walk->seed, id.device), id.inode);
+	struct dir_id *kept;
+
+	/* A bind mount may show any directory again, but only finitely often. */
+	if (walk->level->under_mount)
+		return KEEL_OK;
+	if (table_find(&walk->dirs, hash, dir_id_matches, &id))
+		return FAIL(err, KEEL_ECORRUPT,
+			    "this directory has a second name: the tree holds a cycle, "
+			    "or a hard link to a directory");
+	kept = ARENA_NEW(&walk->arena, struct dir_id);
+	if (!kept || !table_add(&walk->dirs, HOST_HEAP, hash, kept))
+		return FAIL_MEMORY(err);
+	*kept = id;
+	return KEEL_OK;
+}
+
+static int by_name(const void *a, const void *b)
+{
+	return strcmp(((const struct tree_entry *)a)->name, ((const struct tree_entry *)b)->name);
+}
+
+static int sort_level(struct walk_level *level, struct keel_error *err)
+{
+	struct tree_entry *entries = level->entries.at;
+
+	if (level->entries.count > 1)
+		qsort(entries, level->entries.count, sizeof(*entries), by_name);
+	for (size_t i = 1; i < level->entries.count; i++)
+		if (by_name(&entries[i - 1], &entries[i]) == 0)
+			return FAIL(err, KEEL_ECORRUPT, "the directory lists the name %s twice",
+				    entries[i].name);
+	return KEEL_OK;
+}
+
+/* Make the current directory's listing the top level, unless it is already. */
+static int enter(struct walk *walk, struct keel_error *err)
+{
+	const struct tree_ref dir = { walk->entry->node, walk->path };
+
+	if (walk->level->depth > walk->depth)
+		return KEEL_OK;
+	TRY(push(walk, err));
+	TRY(check_first_visit(walk, err));
+	TRY(walk->tree->ops->list(walk->tree, dir, walk->flags, keep_entry, walk->level, err));
+	return sort_level(walk->level, err);
+}
+
+int walk_peek(struct walk *walk, const struct tree_entry **entries, size_t *count,
+	      struct keel_error *err)
+{
+	ASSERT(walk->entry && walk->entry->stat.kind == KEEL_DIRECTORY);
+	TRY(error_at(err, enter(walk, err), walk->path));
+	*entries = walk->level->entries.at;
+	*count = walk->level->entries.count;
+	return KEEL_OK;
+}
+
+static int advance(struct walk *walk, struct keel_error *err)
+{
+	struct walk_level *level = walk->level;
+
+	walk->entry = &level->entries.at[level->next++];
+	walk->depth = level->depth;
+	walk->descends = walk->entry->stat.kind == KEEL_DIRECTORY;
+
+	walk->path_buf.len = level->dir_path_bytes;
+	if (walk->path_buf.len)
+		buf_u8(&walk->path_buf, '/');
+	buf_put(&walk->path_buf, span_str(walk->entry->name));
+	walk->path = buf_str(&walk->path_buf);
+	return walk->path ? KEEL_OK : FAIL_MEMORY(err);
+}
+
+int walk_next(struct walk *walk, struct keel_error *err)
+{
+	if (!walk->started) {
+		walk->started = true;
+		TRY(push(walk, err));
+		TRY(walk->tree->ops->root(walk->tree, walk->flags, keep_entry, walk->level, err));
+	} else if (walk->descends) {
+		TRY(error_at(err, enter(walk, err), walk->path));
+	} else if (walk->level && walk->level->depth > walk->depth) {
+		pop(walk); /* peeked at, then skipped */
+	}
+
+	while (walk->level && walk->level->next == walk->level->entries.count)
+		pop(walk);
+	walk->entry = NULL;
+	walk->descends = false;
+	return walk->level ? advance(walk, err) : KEEL_OK;
+}
