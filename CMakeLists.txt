@@ -62,6 +62,8 @@ if(KEEL_LINUX)
   include(cmake/servers.cmake OPTIONAL)
   include(cmake/helper.cmake OPTIONAL)
   include(cmake/command.cmake OPTIONAL)
+else()
+  target_sources(keel PRIVATE src/nohost/root.c)
 endif()
 
 if(KEEL_TESTS)

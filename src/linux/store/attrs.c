@@ -1,0 +1,121 @@
+/*
+ * attrs.c - giving a pinned inode its owner, mode and time.
+ *
+ * What is right already costs no call, which matters beyond speed: even a chown()
+ * to the same owner clears set-id bits and capabilities.
+ */
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/entry.h"
+#include "linux/store/internal.h"
+
+/* Linux 6.6, and so newer than most headers. Calls since 424 have one order on all machines. */
+#define SYS_FCHMODAT2 (SYS_openat2 + 15)
+
+#define MODE_SET_ID ((uint32_t)(MODE_SETUID | MODE_SETGID))
+#define MODE_OWNER_READ_WRITE ((uint32_t)(MODE_OWNER_READ | MODE_OWNER_WRITE))
+#define MODE_UNKNOWN UINT32_MAX
+
+static int set_mode(struct pin *pin, uint32_t mode, struct keel_error *err)
+{
+	struct proc_path path;
+	long result;
+
+	if (pin->stat.mode == mode)
+		return KEEL_OK;
+	result = pin->blind ? chmod(proc_path(&path, pin->fd, NULL), mode) : fchmod(pin->fd, mode);
+	if (result < 0 && errno == ENOENT)
+		result = syscall(SYS_FCHMODAT2, pin->fd, "", mode, AT_EMPTY_PATH);
+	if (result < 0)
+		return fail_errno(err, errno, "cannot set its mode");
+	pin->stat.mode = mode;
+	return KEEL_OK;
+}
+
+static int set_time(const struct pin *pin, struct keel_time mtime, struct keel_error *err)
+{
+	const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, { mtime.sec, mtime.nsec } };
+	struct proc_path path;
+	int result = pin->blind ? utimensat(pin->fd, "", times, AT_EMPTY_PATH)
+				: futimens(pin->fd, times);
+
+	/* AT_EMPTY_PATH came to this call with Linux 5.8. */
+	if (result < 0 && errno == EINVAL && pin->blind)
+		result = utimensat(AT_FDCWD, proc_path(&path, pin->fd, NULL), times, 0);
+	return result < 0 ? fail_errno(err, errno, "cannot set its time") : KEEL_OK;
+}
+
+static int set_owner(struct pin *pin, const struct attrs *attrs, uint32_t *lost,
+		     struct keel_error *err)
+{
+	uint32_t uid = attrs->mask & KEEL_ATTR_UID ? attrs->uid : pin->stat.uid;
+	uint32_t gid = attrs->mask & KEEL_ATTR_GID ? attrs->gid : pin->stat.gid;
+	struct stat now;
+
+	if (uid == pin->stat.uid && gid == pin->stat.gid)
+		return KEEL_OK;
+	if (fchownat(pin->fd, "", uid == pin->stat.uid ? (uid_t)-1 : uid,
+		     gid == pin->stat.gid ? (gid_t)-1 : gid, AT_EMPTY_PATH) < 0) {
+		/* EINVAL is an ID that this user namespace does not map. */
+		if (!lost || (errno != EPERM && errno != EINVAL && errno != ENOTSUP))
+			return fail_errno(err, errno, "cannot set its owner");
+		*lost |= STORE_LOST_OWNER;
+	} else if (pin->stat.mode & MODE_SET_ID) {
+		TRY(check_call(fstat(pin->fd, &now), err));
+		pin->stat.mode = now.st_mode & MODE_ALL;
+	}
+	return KEEL_OK;
+}
+
+int pin_set_attrs(struct pin *pin, const struct attrs *attrs, bool fresh, uint32_t *lost,
+		  struct keel_error *err)
+{
+	bool has_mode = pin->stat.kind != KEEL_SYMLINK;
+	bool sets_mode = attrs->mask & KEEL_ATTR_MODE;
+	uint32_t mode;
+
+	TRY(set_owner(pin, attrs, lost, err));
+	mode = sets_mode ? attrs->mode : pin->stat.mode;
+	if (lost && *lost & STORE_LOST_OWNER && pin->stat.kind != KEEL_DIRECTORY) {
+		mode &= ~MODE_SET_ID;
+		sets_mode = true;
+	}
+
+	if (attrs->mask & KEEL_ATTR_XATTRS) {
+		/* Even its owner needs permission to read and write the user.* xattrs. */
+		if (pin_can_open(pin) && ~pin->stat.mode & MODE_OWNER_READ_WRITE) {
+			TRY(set_mode(pin, pin->stat.mode | MODE_OWNER_READ_WRITE, err));
+			sets_mode = true;
+		}
+		TRY(pin_set_xattrs(pin, attrs->xattrs, fresh, lost, err));
+		pin->stat.mode = MODE_UNKNOWN; /* an ACL brings its own */
+	}
+	if (has_mode && sets_mode)
+		TRY(set_mode(pin, mode, err));
+	return attrs->mask & KEEL_ATTR_MTIME ? set_time(pin, attrs->mtime, err) : KEEL_OK;
+}
+
+int pin_for_attrs(struct directory *ds, struct store_place place, struct pin *pin,
+		  struct keel_error *err)
+{
+	int rc = pin_take(ds, place, pin, err);
+
+	if (rc < 0 || ds->has_proc || !pin->blind || !pin_can_open(pin))
+		return rc;
+	rc = pin_open(ds, place, O_RDONLY, pin, err);
+	return rc == KEEL_EACCES ? KEEL_OK : rc;
+}
+
+int directory_set_attrs(struct store *store, struct store_place place, struct identity id,
+			const struct attrs *attrs, uint32_t *lost, struct keel_error *err)
+{
+	struct directory *ds = directory_of(store);
+	CLEANUP(pin_drop) struct pin pin = PIN_NONE;
+
+	TRY(pin_for_attrs(ds, place, &pin, err));
+	TRY(pin_check_identity(ds, &pin, id, err));
+	return pin_set_attrs(&pin, attrs, false, lost, err);
+}

@@ -1,0 +1,221 @@
+/* directory.c - putting a directory store together, and its operations that are one call each. */
+#include "linux/store/directory.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <sys/statfs.h>
+#include <unistd.h>
+
+#include "linux/store/internal.h"
+
+static void directory_close(struct store *store, store_handle handle)
+{
+	close(handle_fd(handle));
+}
+
+static int directory_link(struct store *store, struct store_place from, struct store_place to,
+			  struct keel_error *err)
+{
+	return check_call(linkat(handle_fd(from.dir), from.name, handle_fd(to.dir), to.name, 0),
+			  err);
+}
+
+static int directory_rename(struct store *store, struct store_place from, struct store_place to,
+			    enum store_rename how, struct keel_error *err)
+{
+	if (renameat2(handle_fd(from.dir), from.name, handle_fd(to.dir), to.name,
+		      how == STORE_EXCHANGE ? RENAME_EXCHANGE : RENAME_NOREPLACE) == 0)
+		return KEEL_OK;
+	/* That is how a filesystem turns down a flag. */
+	return fail_errno(err, errno == EINVAL ? ENOTSUP : errno, NULL);
+}
+
+static int directory_remove(struct store *store, struct store_place place, uint32_t kind,
+			    struct keel_error *err)
+{
+	int flags = kind == KEEL_DIRECTORY ? AT_REMOVEDIR : 0;
+
+	return check_call(unlinkat(handle_fd(place.dir), place.name, flags), err);
+}
+
+static int directory_flush_entry(struct store *store, struct store_place place,
+				 struct keel_error *err)
+{
+	struct directory *ds = directory_of(store);
+	CLEANUP(pin_drop) struct pin pin = PIN_NONE;
+
+	if (flush_set_covers_all(&ds->set))
+		return KEEL_OK;
+	if (!place.name && !(place.dir & HANDLE_BLIND))
+		return flush_set_add(&ds->set, handle_fd(place.dir), err);
+
+	TRY(pin_take(ds, place, &pin, err));
+	if (pin_can_open(&pin) && pin_open(ds, place, O_RDONLY, &pin, NULL) == KEEL_OK)
+		return flush_set_take(&ds->set, fd_take(&pin.fd), false, err);
+	flush_set_add_all(&ds->set);
+	return KEEL_OK;
+}
+
+static int directory_flush_dir(struct store *store, store_handle dir, struct keel_error *err)
+{
+	return directory_flush_entry(store, (struct store_place){ dir, NULL }, err);
+}
+
+static int directory_barrier(struct store *store, enum barrier_kind kind, struct keel_error *err)
+{
+	return flush_set_barrier(&directory_of(store)->set, err);
+}
+
+static void directory_forget(struct store *store)
+{
+	flush_set_forget(&directory_of(store)->set);
+}
+
+static bool directory_may(struct store *store, enum store_right right, uint32_t id)
+{
+	return caller_may(&directory_of(store)->caller, right, id);
+}
+
+static int directory_check_writable(struct store *store, struct store_place place,
+				    struct keel_error *err)
+{
+	return check_call(faccessat(handle_fd(place.dir), place.name ? place.name : ".",
+				    W_OK | X_OK, AT_EACCESS | AT_SYMLINK_NOFOLLOW),
+			  err);
+}
+
+static int directory_space(struct store *store, uint64_t *free_bytes, struct keel_error *err)
+{
+	struct statfs usage;
+
+	TRY(check_call(fstatfs(directory_of(store)->claim.fd, &usage), err));
+	/* The reserved blocks are root's to use. */
+	*free_bytes = (store->uid ? usage.f_bavail : usage.f_bfree) * (uint64_t)usage.f_frsize;
+	if (!usage.f_blocks)
+		*free_bytes = UINT64_MAX;
+	return KEEL_OK;
+}
+
+static void directory_release(struct store *store, bool committed)
+{
+	struct directory *ds = directory_of(store);
+
+	flush_set_free(&ds->set);
+	claim_release(&ds->claim, committed);
+	caller_free(&ds->caller);
+	pthread_mutex_destroy(&ds->listing);
+	heap_free(HOST_HEAP, ds);
+}
+
+static const struct store_ops directory_ops = {
+	.open_dir = directory_open_dir,
+	.open_file = directory_open_file,
+	.close = directory_close,
+	.stat = directory_stat,
+	.identify = directory_identify,
+	.list = directory_list,
+	.readlink = directory_readlink,
+	.get_xattrs = directory_get_xattrs,
+	.read = directory_read,
+	.next_data = directory_next_data,
+	.create = directory_create,
+	.write = directory_write,
+	.finish = directory_finish,
+	.link = directory_link,
+	.rename = directory_rename,
+	.remove = directory_remove,
+	.set_attrs = directory_set_attrs,
+	.flush_dir = directory_flush_dir,
+	.flush_entry = directory_flush_entry,
+	.barrier = directory_barrier,
+	.forget = directory_forget,
+	.may = directory_may,
+	.may_set_xattr = directory_may_set_xattr,
+	.check_writable = directory_check_writable,
+	.space = directory_space,
+	.release = directory_release,
+};
+
+/* A seccomp filter may answer with any errno, so only success counts. */
+static bool openat2_works(int dir)
+{
+	CLEANUP(fd_drop) int fd = open_beneath(dir, ".", O_PATH);
+
+	return fd >= 0;
+}
+
+static bool proc_works(void)
+{
+	struct statfs usage;
+
+	return statfs(PROC_FD, &usage) == 0 && usage.f_type == PROC_SUPER_MAGIC;
+}
+
+/* The first barrier makes durable the directories that were made to reach the root. */
+static int flush_made(struct directory *ds, struct keel_error *err)
+{
+	bool any = false;
+
+	for (size_t i = 0; i < ds->claim.holds.count; i++) {
+		const struct hold *held = &ds->claim.holds.at[i];
+
+		if (held->made[0])
+			TRY(directory_flush_dir(&ds->store,
+						held->fd | (held->blind ? HANDLE_BLIND : 0), err));
+		any |= held->made[0] != 0;
+	}
+	return any ? directory_flush_dir(&ds->store, ds->store.root, err) : KEEL_OK;
+}
+
+static int assemble(struct directory *ds, uint32_t flags, struct keel_error *err)
+{
+	TRY(caller_init(&ds->caller, err));
+	TRY(filesystem_describe(ds->claim.fd, ds->claim.mount, &ds->fs, err));
+	if (flags & DIRECTORY_NO_SYNCFS && ds->fs.flush == FLUSH_EACH_OR_ALL)
+		ds->fs.flush = FLUSH_EACH;
+	ds->set.method = ds->fs.flush;
+	ds->has_openat2 = !(flags & DIRECTORY_NO_OPENAT2) && openat2_works(ds->claim.fd);
+	ds->has_proc = !(flags & DIRECTORY_NO_PROC) && proc_works();
+	ds->ops = directory_ops;
+	ds->store = (struct store){
+		.ops = &ds->ops,
+		.root = ds->claim.fd,
+		.filesystem = ds->fs.name,
+		.guarantee = ds->fs.guarantee,
+		.uid = ds->caller.uid,
+		.gid = ds->caller.gid,
+		.umask = ds->caller.umask,
+		.privileged = ds->caller.privileged,
+		.layered = ds->fs.layered,
+	};
+	if (ds->claim.missing)
+		directory_pretend(ds);
+	return flush_made(ds, err);
+}
+
+int directory_open(const char *path, const struct keel_tx_options *options, uint32_t flags,
+		   struct store **out, struct keel_error *err)
+{
+	const struct keel_tx_options defaults = KEEL_TX_OPTIONS_INIT;
+	struct directory *ds = HEAP_NEW(HOST_HEAP, struct directory);
+	int rc;
+
+	*out = NULL;
+	if (!ds)
+		return FAIL_MEMORY(err);
+	rc = claim_take(&ds->claim, path, options ? options : &defaults, flags, err);
+	if (rc < 0) {
+		heap_free(HOST_HEAP, ds);
+		return rc;
+	}
+	pthread_mutex_init(&ds->listing, NULL);
+	flush_set_init(&ds->set, ds->claim.fd);
+
+	rc = assemble(ds, flags, err);
+	if (rc < 0)
+		directory_release(&ds->store, false);
+	else
+		*out = &ds->store;
+	return rc;
+}

@@ -1,0 +1,175 @@
+/* flush.c - barriers, by concurrent fsync() or by one syncfs(). */
+#include "linux/store/flush.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "linux/host.h"
+
+enum {
+	SYNC_THREADS = 16, /* they wait for the disk, so cores do not bound them */
+	SHARE_OF_DESCRIPTORS = 8,
+	EARLY_WRITE_BYTES = 128 << 10, /* less goes out faster together with its neighbours */
+};
+
+void flush_set_init(struct flush_set *set, int anchor)
+{
+	struct rlimit limit = { 0 };
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	*set = (struct flush_set){
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.method = FLUSH_EACH,
+		.anchor = anchor,
+		.room = (size_t)MIN(limit.rlim_cur / SHARE_OF_DESCRIPTORS + 1, FLUSH_SET_MAX),
+	};
+}
+
+void flush_set_free(struct flush_set *set)
+{
+	flush_set_forget(set);
+	pthread_mutex_destroy(&set->lock);
+}
+
+/* F3. `result` is that of a system call that has just returned. */
+static void note(struct flush_set *set, int result)
+{
+	int none = 0;
+
+	if (result < 0)
+		atomic_compare_exchange_strong(&set->errnum, &none, errno);
+}
+
+static void close_members(struct flush_set *set)
+{
+	while (set->count)
+		note(set, close(set->members[--set->count].fd));
+}
+
+struct crew {
+	struct flush_set *set;
+	atomic_size_t next;
+};
+
+static void *sync_some(void *context)
+{
+	struct crew *crew = context;
+
+	for (size_t i; (i = crew->next++) < crew->set->count;)
+		note(crew->set, fsync(crew->set->members[i].fd));
+	return NULL;
+}
+
+/* F1. The caller works too, so threads that cannot be had only cost time. */
+static void sync_members(struct flush_set *set)
+{
+	pthread_t threads[SYNC_THREADS - 1];
+	struct crew crew = { .set = set };
+	sigset_t every, before;
+	size_t started = 0;
+
+	/* With all blocks allocated first, one commit of the filesystem's journal serves all. */
+	for (size_t i = 0; i < set->count; i++)
+		if (set->members[i].has_data)
+			sync_file_range(set->members[i].fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+
+	/* The program's signal handlers do not expect our threads. */
+	sigfillset(&every);
+	pthread_sigmask(SIG_SETMASK, &every, &before);
+	while (started + 1 < MIN(set->count, SYNC_THREADS) && crew.next + 1 < set->count &&
+	       pthread_create(&threads[started], NULL, sync_some, &crew) == 0)
+		started++;
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+
+	sync_some(&crew);
+	while (started)
+		pthread_join(threads[--started], NULL);
+	close_members(set);
+}
+
+bool flush_set_covers_all(const struct flush_set *set)
+{
+	return set->method == FLUSH_NOTHING || (set->method == FLUSH_EACH_OR_ALL && set->all);
+}
+
+/* F2. False if the set has no use for the descriptor. */
+static bool admit(struct flush_set *set, struct flush_member member)
+{
+	bool wanted;
+
+	pthread_mutex_lock(&set->lock);
+	if (set->count == set->room && set->method == FLUSH_EACH) {
+		sync_members(set);
+	} else if (set->count == set->room) {
+		set->all = true;
+		close_members(set);
+	}
+	wanted = !flush_set_covers_all(set);
+	if (wanted)
+		set->members[set->count++] = member;
+	pthread_mutex_unlock(&set->lock);
+	return wanted;
+}
+
+int flush_set_take(struct flush_set *set, int fd, bool has_data, struct keel_error *err)
+{
+	if (!flush_set_covers_all(set) && admit(set, (struct flush_member){ fd, has_data }))
+		return KEEL_OK;
+	return close(fd) < 0 ? fail_errno(err, errno, NULL) : KEEL_OK;
+}
+
+int flush_set_add(struct flush_set *set, int fd, struct keel_error *err)
+{
+	int copy;
+
+	if (flush_set_covers_all(set))
+		return KEEL_OK;
+	copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	if (copy >= 0)
+		return flush_set_take(set, copy, false, err);
+	/* A rollback must get by without a spare descriptor. */
+	note(set, fsync(fd));
+	return KEEL_OK;
+}
+
+void flush_set_add_all(struct flush_set *set)
+{
+	set->all = set->method != FLUSH_NOTHING;
+}
+
+/* Without its WAIT flags, sync_file_range() leaves errors for the barrier to find. */
+void flush_set_hint(const struct flush_set *set, int fd, uint64_t offset, size_t bytes)
+{
+	if (set->method != FLUSH_NOTHING && bytes >= EARLY_WRITE_BYTES)
+		sync_file_range(fd, (off_t)offset, (off_t)bytes, SYNC_FILE_RANGE_WRITE);
+}
+
+int flush_set_barrier(struct flush_set *set, struct keel_error *err)
+{
+	int errnum;
+
+	if (set->count && !flush_set_covers_all(set))
+		sync_members(set);
+	close_members(set);
+	if (set->all) {
+		note(set, syncfs(set->anchor));
+		/* syncfs() writes the last metadata after it has flushed the device's cache. */
+		note(set, fsync(set->anchor));
+	}
+
+	errnum = set->errnum;
+	flush_set_forget(set);
+	if (!errnum)
+		return KEEL_OK;
+	return fail_errno(err, errnum == EINVAL ? ENOTSUP : errnum, "cannot flush to the disk");
+}
+
+void flush_set_forget(struct flush_set *set)
+{
+	close_members(set);
+	set->all = false;
+	set->errnum = 0;
+}

@@ -1,0 +1,141 @@
+/*
+ * internal.h - a directory store, as the files that implement it share it.
+ *
+ * D1  Every call acts on an open directory and one name in it, and follows no symlink.
+ * D2  A handle is on the root's mount and subvolume, which is checked once it is open.
+ * D3  Nothing but a regular file or a directory is ever opened for more than O_PATH.
+ */
+#ifndef LINUX_STORE_INTERNAL_H
+#define LINUX_STORE_INTERNAL_H
+
+#include <errno.h>
+#include <pthread.h>
+
+#include "linux/host.h"
+#include "linux/store/caller.h"
+#include "linux/store/claim.h"
+#include "linux/store/filesystem.h"
+#include "linux/store/flush.h"
+#include "tx/store.h"
+
+struct directory {
+	struct store store;
+	struct store_ops ops;
+	struct claim claim;
+	struct caller caller;
+	struct filesystem fs;
+	struct flush_set set;
+	pthread_mutex_t listing; /* a descriptor has one offset, whichever thread reads it */
+	bool has_openat2, has_proc;
+};
+
+static inline struct directory *directory_of(struct store *store)
+{
+	return CONTAINER_OF(store, struct directory, store);
+}
+
+/* A handle is a descriptor, with this bit if it is O_PATH: a directory that we may not read. */
+#define HANDLE_BLIND ((store_handle)1 << 32)
+
+static inline int handle_fd(store_handle handle)
+{
+	return (int)(handle & ~HANDLE_BLIND);
+}
+
+/* The status of a system call that has just returned `result`. */
+static inline int check_call(int64_t result, struct keel_error *err)
+{
+	return result < 0 ? fail_errno(err, errno, NULL) : KEEL_OK;
+}
+
+#define FAIL_MOUNT(err) FAIL(err, KEEL_EXDEV, "is on another mount or subvolume than the root")
+
+/* The name under which /proc offers one of our descriptors, or an entry of it. */
+#define PROC_FD "/proc/thread-self/fd"
+struct proc_path {
+	char text[sizeof(PROC_FD) + 12 + KEEL_NAME_MAX + 1];
+};
+
+const char *proc_path(struct proc_path *path, int fd, const char *name);
+
+/* One inode, held so that no rename can put another in its place. */
+struct pin {
+	int fd;
+	bool blind; /* the descriptor is O_PATH */
+	bool owned;
+	struct keel_stat stat;
+};
+
+#define PIN_NONE ((struct pin){ .fd = -1 })
+
+/* D3. */
+static inline bool pin_can_open(const struct pin *pin)
+{
+	return pin->stat.kind == KEEL_FILE || pin->stat.kind == KEEL_DIRECTORY;
+}
+
+/* enum keel_kind for a DT_ constant; 0 for DT_UNKNOWN. */
+uint32_t kind_of_type(unsigned type);
+
+/* lookup.c. openat2() of a directory, confined to `dir` and its mount. -1 sets errno. */
+int open_beneath(int dir, const char *path, int flags);
+MUST_CHECK int pin_take(struct directory *ds, struct store_place place, struct pin *pin,
+			struct keel_error *err);
+/* Open the file or directory that pin_take() found at `place`, with `access` such as O_RDWR. */
+MUST_CHECK int pin_open(struct directory *ds, struct store_place place, int access, struct pin *pin,
+			struct keel_error *err);
+void pin_drop(struct pin *pin);
+MUST_CHECK int pin_check_identity(struct directory *ds, const struct pin *pin, struct identity id,
+				  struct keel_error *err);
+
+/* attrs.c. `fresh` says that the entry has no xattrs to remove. pin->stat must be current. */
+MUST_CHECK int pin_set_attrs(struct pin *pin, const struct attrs *attrs, bool fresh, uint32_t *lost,
+			     struct keel_error *err);
+/* pin_take(), and without /proc also pin_open() where that is possible. */
+MUST_CHECK int pin_for_attrs(struct directory *ds, struct store_place place, struct pin *pin,
+			     struct keel_error *err);
+
+/* xattrs.c */
+MUST_CHECK int pin_set_xattrs(const struct pin *pin, struct span set, bool fresh, uint32_t *lost,
+			      struct keel_error *err);
+MUST_CHECK int pin_remove_acls(const struct pin *pin, struct keel_error *err);
+bool handle_has_default_acl(store_handle dir);
+
+/* missing.c: make `ds` an empty root that nothing can be written to. */
+void directory_pretend(struct directory *ds);
+
+/* The operations of struct store_ops, by file. */
+
+int directory_open_dir(struct store *store, store_handle dir, const char *path, store_handle *out,
+		       struct keel_stat *stat, struct keel_error *err);
+int directory_stat(struct store *store, struct store_place place, struct keel_stat *out,
+		   struct keel_error *err);
+int directory_identify(struct store *store, struct store_place place, struct keel_stat *out,
+		       struct keel_error *err);
+
+int directory_open_file(struct store *store, struct store_place place, bool writable,
+			store_handle *out, struct keel_error *err);
+int directory_list(struct store *store, store_handle dir, store_list_fn *visit, void *context,
+		   struct keel_error *err);
+int directory_readlink(struct store *store, struct store_place place,
+		       char target[KEEL_TARGET_MAX + 1], struct keel_error *err);
+int directory_read(struct store *store, store_handle file, uint64_t offset, void *data,
+		   size_t bytes, size_t *got, struct keel_error *err);
+int directory_next_data(struct store *store, store_handle file, uint64_t offset, uint64_t *start,
+			uint64_t *end, struct keel_error *err);
+
+int directory_create(struct store *store, struct store_item *items, size_t count, size_t *done,
+		     struct keel_error *err);
+int directory_write(struct store *store, store_handle file, uint64_t offset, struct span data,
+		    struct keel_error *err);
+int directory_finish(struct store *store, struct store_item *item, uint64_t size_bytes,
+		     struct keel_error *err);
+
+int directory_set_attrs(struct store *store, struct store_place place, struct identity id,
+			const struct attrs *attrs, uint32_t *lost, struct keel_error *err);
+
+int directory_get_xattrs(struct store *store, struct store_place place, struct buf *out,
+			 struct keel_error *err);
+bool directory_may_set_xattr(struct store *store, uint32_t kind, const char *name);
+
+#endif

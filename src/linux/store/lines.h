@@ -1,0 +1,36 @@
+/* lines.h - the lines of a file in /proc or /sys. One that cannot be opened has none. */
+#ifndef LINUX_STORE_LINES_H
+#define LINUX_STORE_LINES_H
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct lines {
+	FILE *file;
+	char *line;
+	size_t room;
+};
+
+static inline struct lines lines_open(const char *path)
+{
+	return (struct lines){ .file = fopen(path, "re") };
+}
+
+/* Without its newline, and the caller's to change until the next call. NULL at the end. */
+static inline char *lines_next(struct lines *lines)
+{
+	if (!lines->file || getline(&lines->line, &lines->room, lines->file) < 0)
+		return NULL;
+	lines->line[strcspn(lines->line, "\n")] = 0;
+	return lines->line;
+}
+
+static inline void lines_close(struct lines *lines)
+{
+	if (lines->file)
+		fclose(lines->file);
+	free(lines->line);
+}
+
+#endif

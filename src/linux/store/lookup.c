@@ -1,0 +1,213 @@
+/* lookup.c - confinement: reaching a directory or an inode below the root, and describing it. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/entry.h"
+#include "base/text.h"
+#include "linux/store/internal.h"
+
+const char *proc_path(struct proc_path *path, int fd, const char *name)
+{
+	text_format(path->text, sizeof(path->text), PROC_FD "/%d%s%s", fd, name ? "/" : "",
+		    name ? name : "");
+	return path->text;
+}
+
+static struct keel_time time_of(struct statx_timestamp time)
+{
+	return (struct keel_time){ time.tv_sec, time.tv_nsec };
+}
+
+static int describe(const struct directory *ds, int dir, const char *name, struct keel_stat *out,
+		    struct keel_error *err)
+{
+	struct statx raw;
+	struct mount mount;
+
+	TRY(check_call(mount_stat(dir, name, ds->claim.use_mount_id, &raw, &mount), err));
+	*out = (struct keel_stat){
+		.kind = kind_of_type(IFTODT(raw.stx_mode)),
+		.mode = raw.stx_mode & MODE_ALL,
+		.uid = raw.stx_uid,
+		.gid = raw.stx_gid,
+		.links = raw.stx_nlink,
+		.dev_major = raw.stx_rdev_major,
+		.dev_minor = raw.stx_rdev_minor,
+		.inode = raw.stx_ino,
+		.size_bytes = raw.stx_size,
+		.allocated_bytes = raw.stx_blocks * 512,
+		.atime = time_of(raw.stx_atime),
+		.mtime = time_of(raw.stx_mtime),
+		.ctime = time_of(raw.stx_ctime),
+	};
+	if (out->kind == KEEL_FILE && out->allocated_bytes < out->size_bytes)
+		out->flags |= KEEL_STAT_SPARSE;
+	if (!mount_equal(mount, ds->claim.mount))
+		out->flags |= KEEL_STAT_MOUNT;
+	if (raw.stx_attributes & STATX_ATTR_IMMUTABLE)
+		out->flags |= KEEL_STAT_IMMUTABLE;
+	if (raw.stx_attributes & STATX_ATTR_APPEND)
+		out->flags |= KEEL_STAT_APPEND_ONLY;
+	return KEEL_OK;
+}
+
+/* D2. */
+static int describe_ours(const struct directory *ds, int fd, struct keel_stat *out,
+			 struct keel_error *err)
+{
+	TRY(describe(ds, fd, NULL, out, err));
+	return out->flags & KEEL_STAT_MOUNT ? FAIL_MOUNT(err) : KEEL_OK;
+}
+
+static uint64_t generation_of(const struct directory *ds, int dir, const char *name)
+{
+	return ds->fs.has_generations ? mount_generation(dir, name) : 0;
+}
+
+int directory_stat(struct store *store, struct store_place place, struct keel_stat *out,
+		   struct keel_error *err)
+{
+	return describe(directory_of(store), handle_fd(place.dir), place.name, out, err);
+}
+
+int directory_identify(struct store *store, struct store_place place, struct keel_stat *out,
+		       struct keel_error *err)
+{
+	TRY(directory_stat(store, place, out, err));
+	out->generation = generation_of(directory_of(store), handle_fd(place.dir), place.name);
+	return KEEL_OK;
+}
+
+/* Move as much of `*path` to `piece` as one system call can safely resolve. */
+static int take_piece(const struct directory *ds, struct span *path, char piece[PATH_MAX],
+		      struct keel_error *err)
+{
+	size_t len = 0;
+
+	do {
+		struct span name, slash;
+
+		span_take(path, span_find(*path, '/'), &name);
+		span_take(path, 1, &slash);
+		if (!name_is_valid(name))
+			return FAIL(err, KEEL_EINVAL, "the path has a component that is no name");
+		mem_copy(piece + len, name.ptr, name.len);
+		len += name.len;
+		piece[len++] = '/';
+	} while (ds->has_openat2 && path->len && len + KEEL_NAME_MAX < PATH_MAX);
+	piece[len - 1] = 0;
+	return KEEL_OK;
+}
+
+int open_beneath(int dir, const char *path, int flags)
+{
+	struct open_how how = {
+		.flags = (unsigned)flags | O_DIRECTORY | O_CLOEXEC,
+		.resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV,
+	};
+
+	return (int)syscall(SYS_openat2, dir, path, &how, sizeof(how));
+}
+
+static int open_piece(const struct directory *ds, int dir, const char *piece, int access)
+{
+	if (ds->has_openat2)
+		return open_beneath(dir, piece, access);
+	return openat(dir, piece, access | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+int directory_open_dir(struct store *store, store_handle dir, const char *path, store_handle *out,
+		       struct keel_stat *stat, struct keel_error *err)
+{
+	const struct directory *ds = directory_of(store);
+	CLEANUP(fd_drop) int fd = -1;
+	struct span rest = span_str(path);
+	char piece[PATH_MAX];
+	bool blind;
+
+	do {
+		int from = fd < 0 ? handle_fd(dir) : fd, next = -1;
+
+		TRY(take_piece(ds, &rest, piece, err));
+		if (!rest.len)
+			next = open_piece(ds, from, piece, O_RDONLY);
+		blind = rest.len || (next < 0 && errno == EACCES);
+		if (blind)
+			next = open_piece(ds, from, piece, O_PATH);
+		fd_drop(&fd);
+		fd = next;
+		if (fd < 0)
+			return errno == EXDEV ? FAIL_MOUNT(err) : fail_errno(err, errno, NULL);
+		TRY(describe_ours(ds, fd, stat, err));
+	} while (rest.len);
+
+	stat->generation = generation_of(ds, fd, NULL);
+	*out = fd_take(&fd) | (blind ? HANDLE_BLIND : 0);
+	return KEEL_OK;
+}
+
+int pin_take(struct directory *ds, struct store_place place, struct pin *pin,
+	     struct keel_error *err)
+{
+	pin->fd = handle_fd(place.dir);
+	pin->blind = place.name || place.dir & HANDLE_BLIND;
+	pin->owned = place.name != NULL;
+	if (place.name)
+		pin->fd = openat(pin->fd, place.name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	TRY(check_call(pin->fd, err));
+	return describe_ours(ds, pin->fd, &pin->stat, err);
+}
+
+/* Without /proc the name is looked up again, and may by now be another's. */
+static int reopen_by_name(struct directory *ds, struct store_place place, int flags,
+			  const struct pin *pin, int *fd, struct keel_error *err)
+{
+	struct keel_stat stat;
+
+	*fd = openat(handle_fd(place.dir), place.name ? place.name : ".",
+		     flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+	TRY(check_call(*fd, err));
+	TRY(describe_ours(ds, *fd, &stat, err));
+	return stat.inode == pin->stat.inode ? KEEL_OK : FAIL_PLAIN(err, KEEL_ECONFLICT);
+}
+
+int pin_open(struct directory *ds, struct store_place place, int access, struct pin *pin,
+	     struct keel_error *err)
+{
+	int flags = access | O_CLOEXEC | (pin->stat.uid == ds->store.uid ? O_NOATIME : 0);
+	CLEANUP(fd_drop) int fd = -1;
+	struct proc_path path;
+
+	ASSERT(pin_can_open(pin));
+	if (ds->has_proc) {
+		fd = open(proc_path(&path, pin->fd, NULL), flags);
+		TRY(check_call(fd, err));
+	} else {
+		TRY(reopen_by_name(ds, place, flags, pin, &fd, err));
+	}
+	pin_drop(pin);
+	pin->fd = fd_take(&fd);
+	pin->blind = false;
+	pin->owned = true;
+	return KEEL_OK;
+}
+
+void pin_drop(struct pin *pin)
+{
+	if (pin->owned)
+		fd_drop(&pin->fd);
+}
+
+int pin_check_identity(struct directory *ds, const struct pin *pin, struct identity id,
+		       struct keel_error *err)
+{
+	struct identity found = { pin->stat.inode, 0 };
+
+	if (id.generation)
+		found.generation = generation_of(ds, pin->fd, NULL);
+	return identity_equal(found, id) ? KEEL_OK : FAIL_PLAIN(err, KEEL_ECONFLICT);
+}

@@ -1,0 +1,26 @@
+/* mount.h - which mount and subvolume an entry is on. */
+#ifndef LINUX_STORE_MOUNT_H
+#define LINUX_STORE_MOUNT_H
+
+#include <sys/stat.h>
+
+#include "base/compiler.h"
+
+/* Neither half is enough: a bind mount shares the device, and a btrfs subvolume the mount. */
+struct mount {
+	uint64_t id; /* as in /proc/self/mountinfo; 0 if unknown */
+	uint32_t dev_major, dev_minor;
+};
+
+static inline bool mount_equal(struct mount a, struct mount b)
+{
+	return a.dev_major == b.dev_major && a.dev_minor == b.dev_minor && a.id == b.id;
+}
+
+/* statx() of `name` in `dir`, or of `dir` if that is NULL, following nothing. -1 sets errno. */
+int mount_stat(int dir, const char *name, bool use_mount_id, struct statx *stat, struct mount *out);
+
+/* A digest of the entry's NFS file handle, which holds its generation. 0 if it has none. */
+uint64_t mount_generation(int dir, const char *name);
+
+#endif

@@ -1,0 +1,204 @@
+/*
+ * xattrs.c - reading and replacing an entry's set of extended attributes.
+ *
+ * The xattr calls take no directory and no O_PATH descriptor, so an entry that is not
+ * open is reached through /proc. Without that, it is taken to have none.
+ */
+#include "base/xattrs.h"
+
+#include <string.h>
+#include <sys/xattr.h>
+
+#include "linux/store/internal.h"
+
+/* The way to one inode: a descriptor, or else a path. */
+struct holder {
+	int fd;
+	bool follow; /* the path ends in /proc's link to the inode, not in its name */
+	struct proc_path path;
+};
+
+static void holder_of_pin(struct holder *holder, const struct pin *pin)
+{
+	holder->fd = pin->blind ? -1 : pin->fd;
+	holder->follow = true;
+	proc_path(&holder->path, pin->fd, NULL);
+}
+
+/* The list of names if `name` is NULL, and otherwise that one's value. */
+static ssize_t query(const struct holder *holder, const char *name, void *out, size_t room)
+{
+	const char *path = holder->path.text;
+
+	if (holder->fd >= 0)
+		return name ? fgetxattr(holder->fd, name, out, room)
+			    : flistxattr(holder->fd, out, room);
+	if (holder->follow)
+		return name ? getxattr(path, name, out, room) : listxattr(path, out, room);
+	return name ? lgetxattr(path, name, out, room) : llistxattr(path, out, room);
+}
+
+/* query() into a heap buffer. Returns 0 or an errno. */
+static int fetch(const struct holder *holder, const char *name, struct buf *out)
+{
+	ssize_t bytes;
+
+	do {
+		buf_reset(out);
+		bytes = query(holder, name, NULL, 0);
+		if (bytes > 0 && !buf_extend(out, (size_t)bytes))
+			return ENOMEM;
+		if (bytes > 0)
+			bytes = query(holder, name, out->ptr, out->len);
+	} while (bytes < 0 && errno == ERANGE);
+	out->len = bytes < 0 ? 0 : (size_t)bytes;
+	return bytes < 0 ? errno : 0;
+}
+
+static int fail_xattr(struct keel_error *err, int errnum, const char *verb, const char *name)
+{
+	int rc = fail_errno(err, errnum, NULL);
+
+	error_prefix(err, "cannot %s the xattr %s", verb, name);
+	return rc;
+}
+
+static int read_set(const struct holder *holder, struct buf *out, struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf names = buf_on(HOST_HEAP);
+	CLEANUP(buf_free) struct buf value = buf_on(HOST_HEAP);
+	int errnum = fetch(holder, NULL, &names);
+
+	if (errnum == ENOTSUP || (errnum == ENOENT && holder->follow))
+		return KEEL_OK;
+	if (errnum)
+		return fail_errno(err, errnum, "cannot list its xattrs");
+	for (size_t at = 0; at < names.len;) {
+		const char *name = (const char *)names.ptr + at;
+
+		at += strlen(name) + 1;
+		errnum = fetch(holder, name, &value);
+		if (errnum && errnum != ENODATA)
+			return fail_xattr(err, errnum, "read", name);
+		if (!errnum)
+			TRY(xattrs_add(out, span_str(name), buf_span(&value), err));
+	}
+	return xattrs_sort(out, err);
+}
+
+int directory_get_xattrs(struct store *store, struct store_place place, struct buf *out,
+			 struct keel_error *err)
+{
+	struct directory *ds = directory_of(store);
+	CLEANUP(pin_drop) struct pin pin = PIN_NONE;
+	struct holder holder = { .fd = -1 };
+
+	if (place.name && ds->has_proc) {
+		proc_path(&holder.path, handle_fd(place.dir), place.name);
+	} else {
+		TRY(pin_for_attrs(ds, place, &pin, err));
+		holder_of_pin(&holder, &pin);
+	}
+	return read_set(&holder, out, err);
+}
+
+/* Set `name`, or remove it if `value` is NULL. */
+static int change(const struct holder *holder, const char *name, const struct keel_xattr *value,
+		  uint32_t *lost, struct keel_error *err)
+{
+	const char *path = holder->path.text;
+	int result;
+
+	if (!value)
+		result = holder->fd >= 0 ? fremovexattr(holder->fd, name) : removexattr(path, name);
+	else if (holder->fd >= 0)
+		result = fsetxattr(holder->fd, name, value->value, value->value_bytes, 0);
+	else
+		result = setxattr(path, name, value->value, value->value_bytes, 0);
+	if (result == 0 || (!value && errno == ENODATA))
+		return KEEL_OK;
+
+	if (errno == ENOENT)
+		return FAIL(err, KEEL_ENOTSUP, "cannot change the xattr %s without /proc", name);
+	/* EINVAL is an ACL, capability or label that means nothing on this system. */
+	if (!lost || (errno != EPERM && errno != EACCES && errno != ENOTSUP && errno != EINVAL))
+		return fail_xattr(err, errno, value ? "set" : "remove", name);
+	*lost |= STORE_LOST_XATTR;
+	return KEEL_OK;
+}
+
+int pin_set_xattrs(const struct pin *pin, struct span set, bool fresh, uint32_t *lost,
+		   struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf had = buf_on(HOST_HEAP);
+	struct keel_xattr xattr;
+	struct holder holder;
+
+	holder_of_pin(&holder, pin);
+	if (!fresh)
+		TRY(read_set(&holder, &had, err));
+	for (struct span rest = buf_span(&had); xattrs_next(&rest, &xattr);) {
+		uint32_t kept = 0; /* SELinux leaves no inode without a label */
+
+		if (!xattrs_find(set, xattr.name, NULL))
+			TRY(change(&holder, xattr.name, NULL,
+				   strcmp(xattr.name, XATTR_LABEL) == 0 ? &kept : lost, err));
+	}
+
+	/* The access ACL goes last, as it may take away the permission to write the others. */
+	for (struct span rest = set; xattrs_next(&rest, &xattr);)
+		if (strcmp(xattr.name, XATTR_ACL_ACCESS) != 0 &&
+		    !xattrs_hold(buf_span(&had), &xattr))
+			TRY(change(&holder, xattr.name, &xattr, lost, err));
+	if (xattrs_find(set, XATTR_ACL_ACCESS, &xattr) && !xattrs_hold(buf_span(&had), &xattr))
+		TRY(change(&holder, xattr.name, &xattr, lost, err));
+	return KEEL_OK;
+}
+
+int pin_remove_acls(const struct pin *pin, struct keel_error *err)
+{
+	struct holder holder;
+
+	holder_of_pin(&holder, pin);
+	if (pin->stat.kind == KEEL_DIRECTORY)
+		TRY(change(&holder, XATTR_ACL_DEFAULT, NULL, NULL, err));
+	return change(&holder, XATTR_ACL_ACCESS, NULL, NULL, err);
+}
+
+bool handle_has_default_acl(store_handle dir)
+{
+	const struct pin pin = { .fd = handle_fd(dir), .blind = dir & HANDLE_BLIND };
+	struct holder holder;
+
+	holder_of_pin(&holder, &pin);
+	return query(&holder, XATTR_ACL_DEFAULT, NULL, 0) > 0;
+}
+
+/* The rules are those of xattr(7) and capabilities(7). */
+static bool is_allowed(const struct directory *ds, uint32_t kind, const char *name)
+{
+	if (span_starts_with(span_str(name), "user."))
+		return kind == KEEL_FILE || kind == KEEL_DIRECTORY;
+	if (strcmp(name, XATTR_ACL_DEFAULT) == 0)
+		return kind == KEEL_DIRECTORY;
+	if (span_starts_with(span_str(name), "system."))
+		return kind != KEEL_SYMLINK;
+	if (strcmp(name, XATTR_CAPABILITY) == 0)
+		return ds->caller.sets_capabilities;
+	/* Where the root has a label, a policy decides, and lets owners relabel as a rule. */
+	if (strcmp(name, XATTR_LABEL) == 0 && fgetxattr(ds->claim.fd, name, NULL, 0) > 0)
+		return true;
+	if (span_starts_with(span_str(name), "security.") ||
+	    span_starts_with(span_str(name), "trusted."))
+		return ds->caller.administers;
+	return true;
+}
+
+/* Asking the root for an xattr shows whether the filesystem keeps that kind at all. */
+bool directory_may_set_xattr(struct store *store, uint32_t kind, const char *name)
+{
+	const struct directory *ds = directory_of(store);
+
+	return is_allowed(ds, kind, name) &&
+	       (fgetxattr(ds->claim.fd, name, NULL, 0) >= 0 || errno != ENOTSUP);
+}
