@@ -14,11 +14,10 @@
 
 #include <limits.h>
 
+#include <keel/image.h>
 #include <keel/tx.h>
 
 #include "jobs/tree.h"
-
-struct keel_image_options;
 
 enum location_select { SELECT_ONLY, SELECT_PARTITION, SELECT_OFFSET };
 
@@ -56,6 +55,11 @@ int location_blame(const struct location *location, int rc, struct keel_error *e
 MUST_CHECK int location_open(const struct location *location, bool follow,
 			     const struct keel_image_options *image, struct tree **out,
 			     struct keel_error *err);
+
+/* Describe the image that the location is in. */
+MUST_CHECK int location_describe(const struct location *location,
+				 const struct keel_image_options *image,
+				 struct keel_image_info **out, struct keel_error *err);
 
 /* A transaction, and the directory in it that a location names. */
 struct location_tx {

@@ -1,0 +1,116 @@
+/*
+ * keel/read.h - read any location, on the host or inside a disk image.
+ *
+ *	PATH			on the host
+ *	IMAGE:/PATH		inside an image; the first ":/" splits
+ *	IMAGE@p2:/PATH		inside its second partition
+ *	IMAGE@4096:/PATH	inside the filesystem at that byte
+ *
+ * Symlinks inside an image resolve inside that image. None below the location is
+ * followed. Nothing here writes, and errors name the location in full.
+ *
+ * For an image, any call can fail as keel_image_describe() does.
+ */
+#ifndef KEEL_READ_H
+#define KEEL_READ_H
+
+#include <keel/image.h>
+
+struct keel_file;
+
+enum keel_browse_flags {
+	/* The location is a host path, even if it contains ":/". */
+	KEEL_BROWSE_LITERAL = 1 << 0,
+	/* Follow a symlink in the last place. A slash at the end does so too. */
+	KEEL_BROWSE_FOLLOW = 1 << 1,
+	/* Give each entry its xattrs. */
+	KEEL_BROWSE_XATTRS = 1 << 2,
+};
+
+/* Wherever these are taken, NULL means the defaults. */
+struct keel_browse_options {
+	uint32_t version;
+	uint32_t flags; /* enum keel_browse_flags */
+	uint64_t max_entries; /* 0 for 10 million */
+	uint32_t max_depth; /* 0 for 2,048 levels */
+	const struct keel_image_options *image; /* may be NULL; an "@" overrides its choice */
+};
+
+#define KEEL_BROWSE_OPTIONS_INIT \
+	{                        \
+		.version = 1     \
+	}
+
+/* Only keel allocates this, so it may grow at the end. It lasts until the visitor returns. */
+struct keel_entry {
+	const char *path; /* from the location, which is "" */
+	const char *name; /* the last component of `path` */
+	uint32_t depth; /* 0 for the location */
+	struct keel_stat stat;
+	const char *target; /* of a symlink; otherwise NULL */
+	const struct keel_xattr *xattrs; /* in byte order of their names */
+	size_t xattr_count;
+};
+
+/* From a visitor: go on, but not below this entry. */
+#define KEEL_WALK_SKIP 1
+
+/* Returns KEEL_OK, KEEL_WALK_SKIP, or a negative status, which ends the call and is its result. */
+typedef int keel_visit_fn(void *context, const struct keel_entry *entry);
+
+/** Visit the entry at `location`. A file on the host is itself, and not an image's root. */
+KEEL_API KEEL_MUST_CHECK int keel_location_stat(const char *location,
+						const struct keel_browse_options *options,
+						keel_visit_fn *visit, void *context,
+						struct keel_error *err);
+
+/**
+ * Visit the entry at `location` and all below it: a directory before its entries, and those
+ * in byte order of their names. A file or block device on the host is an image's root.
+ *
+ * @retval KEEL_ELIMIT    The tree is past `max_entries` or `max_depth`.
+ * @retval KEEL_ECORRUPT  It repeats a name or a directory, or the image is damaged.
+ */
+KEEL_API KEEL_MUST_CHECK int keel_location_walk(const char *location,
+						const struct keel_browse_options *options,
+						keel_visit_fn *visit, void *context,
+						struct keel_error *err);
+
+/** As keel_location_walk(), but visit only the entries of a directory (KEEL_ENOTDIR). */
+KEEL_API KEEL_MUST_CHECK int keel_location_list(const char *location,
+						const struct keel_browse_options *options,
+						keel_visit_fn *visit, void *context,
+						struct keel_error *err);
+
+/** keel_image_describe() for IMAGE, IMAGE@pN or IMAGE@OFFSET, or a location inside one. */
+KEEL_API KEEL_MUST_CHECK int keel_location_describe(const char *location,
+						    const struct keel_browse_options *options,
+						    struct keel_image_info **out,
+						    struct keel_error *err);
+
+/**
+ * Open a regular file, following symlinks. One thread at a time uses `*out`, and ends it
+ * with keel_file_close(). Until then, the image options' callbacks may be called.
+ *
+ * @retval KEEL_EISDIR     It is a directory.
+ * @retval KEEL_EFILETYPE  It is a FIFO, socket or device.
+ */
+KEEL_API KEEL_MUST_CHECK int keel_file_open(const char *location,
+					    const struct keel_browse_options *options,
+					    struct keel_file **out, struct keel_error *err);
+
+/** The file as it was when opened. Lasts until keel_file_close(). */
+KEEL_API const struct keel_stat *keel_file_stat(const struct keel_file *file);
+
+/**
+ * Read at `offset`. `*got` is short only at the end of the file.
+ *
+ * @retval KEEL_ECONFLICT  The file has changed since it was opened.
+ */
+KEEL_API KEEL_MUST_CHECK int keel_file_read(struct keel_file *file, uint64_t offset, void *data,
+					    size_t bytes, size_t *got, struct keel_error *err);
+
+/** NULL is fine. */
+KEEL_API void keel_file_close(struct keel_file *file);
+
+#endif

@@ -1,0 +1,81 @@
+/* bar.c - the progress bar. The lock on standard error guards its state. */
+#include "cli/bar.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { FIRST_DELAY_MS = 250, INTERVAL_MS = 100, BAR_COLUMNS = 24, DEFAULT_COLUMNS = 80 };
+
+#define ERASE_TO_END "\033[K"
+
+bool bar_is_wanted(const struct cli *cli)
+{
+	const char *terminal = getenv("TERM");
+
+	return !(cli->switches & CLI_QUIET) && isatty(STDERR_FILENO) &&
+	       !(terminal && strcmp(terminal, "dumb") == 0);
+}
+
+static bool is_due(struct cli *cli)
+{
+	struct timespec now;
+	uint64_t now_ms;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	now_ms = (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+	if (!cli->bar_due_ms)
+		cli->bar_due_ms = now_ms + FIRST_DELAY_MS;
+	if (now_ms < cli->bar_due_ms)
+		return false;
+	cli->bar_due_ms = now_ms + INTERVAL_MS;
+	return true;
+}
+
+/* A line that wrapped could not be drawn over. */
+static void show_line(const char *line)
+{
+	struct winsize size = { 0 };
+
+	ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
+	fprintf(stderr, "\r%.*s" ERASE_TO_END, (size.ws_col ? size.ws_col : DEFAULT_COLUMNS) - 1,
+		line);
+	fflush(stderr);
+}
+
+void bar_draw(struct cli *cli, const char *label, uint64_t done, uint64_t total, const char *detail)
+{
+	double share = done < total ? (double)done / (double)total : 1;
+	char line[160], filled[BAR_COLUMNS + 1] = { 0 };
+
+	flockfile(stderr);
+	if (is_due(cli)) {
+		memset(filled, '#', (size_t)(share * BAR_COLUMNS));
+		if (total)
+			snprintf(line, sizeof(line), "%-10s [%-*s] %3d%%  %s", label, BAR_COLUMNS,
+				 filled, (int)(share * 100), detail);
+		else
+			snprintf(line, sizeof(line), "%-10s %s", label, detail);
+		show_line(line);
+		cli->bar_shown = true;
+	}
+	funlockfile(stderr);
+}
+
+void bar_announce(struct cli *cli, const char *label)
+{
+	flockfile(stderr);
+	if (cli->bar_shown)
+		show_line(label);
+	funlockfile(stderr);
+}
+
+void bar_erase(struct cli *cli)
+{
+	flockfile(stderr);
+	bar_announce(cli, "");
+	cli->bar_shown = false;
+	funlockfile(stderr);
+}

@@ -1,0 +1,23 @@
+/* bar.h - the progress bar, on standard error. */
+#ifndef CLI_BAR_H
+#define CLI_BAR_H
+
+#include "cli/cli.h"
+
+/* Whether this run shows one: on a terminal, unless asked to be quiet. */
+bool bar_is_wanted(const struct cli *cli);
+
+/*
+ * Show `done` out of `total`, or only the label and detail if `total` is 0. Call it as often
+ * as is handy: it draws ten times a second, and not at all for work that ends at once.
+ */
+void bar_draw(struct cli *cli, const char *label, uint64_t done, uint64_t total,
+	      const char *detail);
+
+/* Put a word in place of a bar that is showing, for a phase that has no measure. */
+void bar_announce(struct cli *cli, const char *label);
+
+/* Clear its line, before anything else is printed. */
+void bar_erase(struct cli *cli);
+
+#endif

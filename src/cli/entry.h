@@ -1,0 +1,18 @@
+/* entry.h - what `ls` and `stat` both say about an entry. */
+#ifndef CLI_ENTRY_H
+#define CLI_ENTRY_H
+
+#include "cli/text.h"
+
+static inline bool is_device(const struct keel_stat *stat)
+{
+	return stat->kind == KEEL_CHAR_DEVICE || stat->kind == KEEL_BLOCK_DEVICE;
+}
+
+/* "drwxr-xr-x" */
+struct words mode_words(const struct keel_stat *stat);
+
+/* Emit the entry as an item of the JSON list. */
+void entry_emit(struct cli *cli, const char *path, const struct keel_entry *entry);
+
+#endif

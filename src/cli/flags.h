@@ -1,0 +1,38 @@
+/* flags.h - a command's flags as a table, from which both parsing and --help work. */
+#ifndef CLI_FLAGS_H
+#define CLI_FLAGS_H
+
+#include "cli/cli.h"
+
+/* Store `text` in `target`. Returns NULL, or a phrase for what was expected instead. */
+typedef const char *flag_take_fn(void *target, const char *text);
+
+struct flag {
+	char letter; /* or 0 */
+	const char *name;
+	const char *help;
+	void *target;
+	uint32_t bit; /* a switch sets this in the uint32_t at `target` */
+	const char *value; /* otherwise: what --help calls the flag's value, */
+	flag_take_fn *take; /* and what stores it */
+};
+
+#define FLAG_SWITCH(letter, name, help, target, bit) \
+	((struct flag){ letter, name, help, target, bit, NULL, NULL })
+#define FLAG_VALUE(letter, name, value, help, target, take) \
+	((struct flag){ letter, name, help, target, 0, value, take })
+#define FLAG_END ((struct flag){ 0 })
+
+/*
+ * Parse the command's `own` flags, which may be NULL, and the shared ones. Check the number
+ * of operands, and connect the callbacks. For --help and --version this does not return.
+ */
+MUST_CHECK int flags_parse(struct cli *cli, const struct flag *own, struct keel_error *err);
+
+/* Take decimal digits off the front of `*text`. False if there are none, or above `max`. */
+bool take_digits(const char **text, uint64_t max, uint64_t *out);
+
+/* The options for <keel/read.h> that the shared flags ask for, with `flags` added. */
+struct keel_browse_options flags_for_browsing(const struct cli *cli, uint32_t flags);
+
+#endif

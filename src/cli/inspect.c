@@ -1,0 +1,51 @@
+/* inspect.c - keel inspect [ROOT]. */
+#include "cli/flags.h"
+#include "cli/json.h"
+#include "cli/pending.h"
+
+static const struct {
+	const char *name, *text;
+} guarantees[] = {
+	[KEEL_GUARANTEE_POWER_CUT] = { "power_cut", "survives kills and power cuts" },
+	[KEEL_GUARANTEE_KILL] = { "kill", "survives kills, but not power cuts: the filesystem has "
+					  "no journal, or does not sync" },
+	[KEEL_GUARANTEE_VOLATILE] = { "volatile", "survives kills; the filesystem is in memory" },
+	[KEEL_GUARANTEE_UNTESTED] = { "untested", "unknown: a network or FUSE mount, which needs "
+						  "--allow-untested-fs" },
+};
+
+static int run(struct cli *cli, struct keel_error *err)
+{
+	struct keel_root_info info;
+
+	TRY(flags_parse(cli, NULL, err));
+	cli->switches |= CLI_DRY_RUN;
+	json_begin_list(cli, "pending");
+	TRY(keel_inspect(pending_root(cli), &cli->tx, pending_report, &info, err));
+	ASSERT(info.guarantee < ARRAY_LEN(guarantees));
+
+	if (cli->switches & CLI_JSON) {
+		json_put_text(cli->result, "filesystem", info.filesystem);
+		json_put_text(cli->result, "guarantee", guarantees[info.guarantee].name);
+		json_put_bool(cli->result, "busy", info.busy);
+		return KEEL_OK;
+	}
+	if (info.busy)
+		print_field(cli, "pending", "unknown: another process holds the lock");
+	else if (cli->pending_count)
+		print_field(cli, "pending", "%zu", cli->pending_count);
+	else
+		print_field(cli, "pending", "nothing");
+	print_field(cli, "filesystem", "%s", info.filesystem);
+	print_field(cli, "guarantee", "%s", guarantees[info.guarantee].text);
+	return KEEL_OK;
+}
+
+const struct command command_inspect = {
+	.name = "inspect",
+	.operands = "[ROOT]",
+	.summary = "Say what is pending, and what a commit would survive",
+	.max_operands = 1,
+	.traits = TRAIT_OPENS_ROOTS,
+	.run = run,
+};

@@ -1,0 +1,106 @@
+/* main.c - the table of commands, and the process that they run in. */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/flags.h"
+#include "cli/json.h"
+#include "cli/report.h"
+
+static const struct command *const commands[] = {
+	&command_sync, &command_recover, &command_inspect, &command_ls,
+	&command_cat,  &command_stat,	 &command_info,
+};
+
+static void print_overview(void)
+{
+	puts("Usage: keel COMMAND [FLAG...] [OPERAND...]\n\n"
+	     "Change a tree of files whole or not at all, and read disk images in a jail.\n\n"
+	     "Commands:");
+	for (size_t i = 0; i < ARRAY_LEN(commands); i++)
+		printf("  %-8s %-14s %s\n", commands[i]->name, commands[i]->operands,
+		       commands[i]->summary);
+	puts("\nLocations:\n"
+	     "  PATH                    on the host; read as a tree, a file is an image's root\n"
+	     "  IMAGE:/PATH             inside an image\n"
+	     "  IMAGE@p2:/PATH          inside its second partition\n"
+	     "  IMAGE@4096:/PATH        inside the filesystem at that byte\n\n"
+	     "See 'keel COMMAND --help' for a command's flags, and keel(1) for the rest.");
+}
+
+/* Take the first argument that is no flag out of the list. NULL if there is none. */
+static const char *take_word(struct cli *cli)
+{
+	for (int i = 1; i < cli->arg_count; i++) {
+		const char *word = cli->args[i];
+
+		if (word[0] == '-')
+			continue;
+		memmove(&cli->args[i], &cli->args[i + 1],
+			(size_t)(cli->arg_count-- - i) * sizeof(*cli->args));
+		return word;
+	}
+	return NULL;
+}
+
+static int run_without_command(struct cli *cli, struct keel_error *err)
+{
+	TRY(flags_parse(cli, NULL, err));
+	if (!(cli->switches & CLI_HELP))
+		return fail_usage(cli, err, "no command given");
+	print_overview();
+	return KEEL_OK;
+}
+
+static int dispatch(struct cli *cli, struct keel_error *err)
+{
+	const char *name = take_word(cli);
+
+	if (name && strcmp(name, "help") == 0) {
+		cli->switches |= CLI_HELP;
+		name = take_word(cli);
+	}
+	if (!name)
+		return run_without_command(cli, err);
+	for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
+		if (strcmp(name, commands[i]->name) == 0) {
+			cli->command = commands[i];
+			return cli->command->run(cli, err);
+		}
+	}
+	for (int i = 1; i < cli->arg_count; i++)
+		if (strcmp(cli->args[i], "--json") == 0)
+			cli->switches |= CLI_JSON;
+	return fail_usage(cli, err, "unknown command '%s'", name);
+}
+
+/*
+ * A file opened later must not take the place of a closed standard stream, and so
+ * receive our messages. Writing to the stand-in fails, as it would have.
+ */
+static bool hold_standard_streams(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/", O_PATH) != fd)
+			return false;
+	return true;
+}
+
+int main(int argc, char **argv)
+{
+	struct keel_error err = { 0 };
+	struct cli cli = {
+		.args = argv,
+		.arg_count = argc,
+		.tx = KEEL_TX_OPTIONS_INIT,
+		.image = KEEL_IMAGE_OPTIONS_INIT,
+	};
+
+	if (!hold_standard_streams())
+		return EXIT_FAILURE;
+	setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
+	cli.on_terminal = isatty(STDOUT_FILENO);
+	json_start(&cli);
+	return report_outcome(&cli, dispatch(&cli, &err), &err);
+}

@@ -1,0 +1,164 @@
+/*
+ * report.c - failures, warnings and the exit code.
+ *
+ * The exit code describes the tree. So once a change is committed, output that could
+ * not be written is a warning, where for any other command it is the failure.
+ * Standard error is always escaped: it ends up in logs that people read.
+ */
+#include "cli/report.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "cli/bar.h"
+#include "cli/json.h"
+#include "cli/text.h"
+
+enum exit_code { EXIT_DONE, EXIT_UNCHANGED, EXIT_BAD_INPUT, EXIT_UNSETTLED };
+
+PRINTF(4, 0)
+static void describe(struct keel_error *err, int status, const char *path, const char *format,
+		     va_list args)
+{
+	if (!err)
+		return;
+	*err = (struct keel_error){ .code = status };
+	snprintf(err->path, sizeof(err->path), "%s", path);
+	vsnprintf(err->message, sizeof(err->message), format, args);
+}
+
+int fail(struct keel_error *err, int status, const char *path, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	describe(err, status, path, format, args);
+	va_end(args);
+	return status;
+}
+
+int fail_usage(struct cli *cli, struct keel_error *err, const char *format, ...)
+{
+	va_list args;
+
+	cli->misused = true;
+	va_start(args, format);
+	describe(err, KEEL_EINVAL, "", format, args);
+	va_end(args);
+	return KEEL_EINVAL;
+}
+
+int fail_system(struct keel_error *err, int errnum, const char *path, const char *what)
+{
+	const char *cause = strerror(errnum);
+
+	return fail(err, KEEL_EIO, path, "%s: %c%s", what, tolower(cause[0]), cause + 1);
+}
+
+int output_check(struct cli *cli, struct keel_error *err)
+{
+	if (!ferror(stdout))
+		return KEEL_OK;
+	if (!cli->output_errno)
+		cli->output_errno = errno ? errno : EIO;
+	return fail_system(err, cli->output_errno, "", "cannot write to standard output");
+}
+
+void report_line(struct cli *cli, const char *label, const char *path, const char *message)
+{
+	flockfile(stderr);
+	bar_erase(cli);
+	fprintf(stderr, "keel: %s", label);
+	print_escaped(stderr, path, strlen(path));
+	fputs(*path ? ": " : "", stderr);
+	print_escaped(stderr, message, strlen(message));
+	fputc('\n', stderr);
+	funlockfile(stderr);
+}
+
+void report_error_fields(json_t *object, const char *kind, const struct keel_error *err)
+{
+	json_put_text(object, "kind", kind);
+	json_put_text(object, "error", err->message);
+	if (err->path[0])
+		json_put_text(object, "path", err->path);
+}
+
+void report_warning(struct cli *cli, const struct keel_error *warning)
+{
+	flockfile(stderr);
+	report_line(cli, "warning: ", warning->path, warning->message);
+	report_error_fields(json_append_object(cli->warnings), keel_status_name(warning->code),
+			    warning);
+	funlockfile(stderr);
+}
+
+static enum exit_code exit_code_for(int rc, const struct keel_error *err)
+{
+	switch (rc) {
+	case KEEL_OK:
+		return EXIT_DONE;
+	case KEEL_EINVAL:
+		return err->os_error ? EXIT_UNCHANGED : EXIT_BAD_INPUT;
+	case KEEL_ECORRUPT:
+	case KEEL_EFORMAT:
+		return EXIT_BAD_INPUT;
+	case KEEL_ERECOVER:
+	case KEEL_EUNKNOWN:
+	case KEEL_EROLLBACK:
+		return EXIT_UNSETTLED;
+	default:
+		return EXIT_UNCHANGED;
+	}
+}
+
+static void report_failure(struct cli *cli, int rc, const struct keel_error *err)
+{
+	report_line(cli, "", err->path, err->message);
+	if (cli->misused)
+		fprintf(stderr, "Try 'keel %s%s--help'.\n", cli->command ? cli->command->name : "",
+			cli->command ? " " : "");
+	else if (exit_code_for(rc, err) == EXIT_UNSETTLED)
+		fputs("The tree may be a mix of two versions; see 'keel inspect'.\n", stderr);
+}
+
+/* Weigh the loss of some output against the outcome so far, and return the new outcome. */
+static int weigh_loss(struct cli *cli, int rc, const struct keel_error *loss,
+		      struct keel_error *err)
+{
+	if (rc == KEEL_OK && cli->committed) {
+		report_warning(cli, loss);
+	} else if (rc == KEEL_OK || rc == KEEL_ECANCELED) {
+		*err = *loss;
+		return loss->code;
+	}
+	return rc;
+}
+
+int report_outcome(struct cli *cli, int rc, struct keel_error *err)
+{
+	struct keel_error loss;
+
+	bar_erase(cli);
+	if (cli->audit_errno) {
+		fail_system(&loss, cli->audit_errno, cli->audit_path, "cannot write the audit log");
+		rc = weigh_loss(cli, rc, &loss, err);
+	}
+	if (cli->switches & CLI_JSON) {
+		json_put_bool(cli->result, "ok", rc == KEEL_OK);
+		if (rc < 0)
+			report_error_fields(cli->result,
+					    cli->misused ? "usage" : keel_status_name(rc), err);
+		json_finish(cli);
+	}
+	fflush(stdout);
+	if (output_check(cli, &loss) < 0)
+		rc = weigh_loss(cli, rc, &loss, err);
+	if (rc < 0)
+		report_failure(cli, rc, err);
+	json_decref(cli->result);
+	json_decref(cli->warnings);
+	return (int)exit_code_for(rc, err);
+}

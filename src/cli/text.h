@@ -1,0 +1,42 @@
+/* text.h - names, sizes and times, as people read them. */
+#ifndef CLI_TEXT_H
+#define CLI_TEXT_H
+
+#include "cli/cli.h"
+
+/* A short string, returned by value so that it can be used in an argument list. */
+struct words {
+	char text[64];
+};
+
+/* Tables of these end with a bit of 0. */
+struct bit_name {
+	uint32_t bit;
+	const char *name;
+};
+
+/* The length of the UTF-8 character at the start of `bytes`; 0 if there is no valid one. */
+size_t utf8_decode(const uint8_t *bytes, size_t len, uint32_t *character);
+
+/* Print bytes with an escape for each one that is no text, or that could steer a terminal. */
+void print_escaped(FILE *stream, const void *bytes, size_t len);
+
+/* Print a name to standard output: escaped on a terminal, and as it is otherwise. */
+void print_name(const struct cli *cli, const char *name);
+
+/* Print the names of the bits that are set, with commas between. */
+void print_bits(const struct bit_name *names, uint32_t bits);
+
+/* Begin a line of the form "label:  value". */
+void print_label(const char *label);
+
+/* A whole such line. The value is printed as a name is. */
+PRINTF(3, 4) void print_field(const struct cli *cli, const char *label, const char *format, ...);
+
+/* "1.5 MiB" */
+struct words size_words(uint64_t bytes);
+
+/* "2024-02-29 13:05:00", in local time; if `exact`, with nanoseconds and the zone. */
+struct words time_words(struct keel_time time, bool exact);
+
+#endif

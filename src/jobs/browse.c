@@ -1,0 +1,128 @@
+/* browse.c - stat, list and walk any location. Each is a walk, over a range of depths. */
+#include "jobs/browse.h"
+
+#include "base/error.h"
+#include "base/vec.h"
+#include "base/xattrs.h"
+#include "jobs/walk.h"
+#include "linux/host.h"
+
+enum { KNOWN_FLAGS = KEEL_BROWSE_LITERAL | KEEL_BROWSE_FOLLOW | KEEL_BROWSE_XATTRS };
+
+struct visitor {
+	keel_visit_fn *visit;
+	void *context;
+	uint32_t first_depth, last_depth;
+
+	/* The current entry's, in their public form. */
+	struct buf target;
+	VEC(struct keel_xattr) xattrs;
+};
+
+int request_parse(const char *text, location_parse_fn *parse,
+		  const struct keel_browse_options *options, struct request *out,
+		  struct keel_error *err)
+{
+	out->options = options ? *options : (struct keel_browse_options)KEEL_BROWSE_OPTIONS_INIT;
+	if (out->options.version != 1 || out->options.flags & ~(uint32_t)KNOWN_FLAGS)
+		return FAIL(err, KEEL_EINVAL, "the options have an unknown version or flag");
+	return parse(text, out->options.flags & KEEL_BROWSE_LITERAL, &out->location, err);
+}
+
+/* Returns what the caller's visitor does. */
+static int visit_entry(struct visitor *visitor, const struct walk *walk, struct keel_error *err)
+{
+	struct span xattrs = walk->entry->xattrs;
+	struct keel_xattr xattr;
+	struct keel_entry entry = {
+		.path = walk->path,
+		.name = walk->entry->name,
+		.depth = walk->depth,
+		.stat = walk->entry->stat,
+	};
+	int rc;
+
+	if (entry.stat.kind == KEEL_SYMLINK) {
+		buf_reset(&visitor->target);
+		buf_put(&visitor->target, walk->entry->target);
+		entry.target = buf_str(&visitor->target);
+		if (!entry.target)
+			return FAIL_MEMORY(err);
+	}
+	visitor->xattrs.count = 0;
+	while (xattrs_next(&xattrs, &xattr))
+		if (!VEC_PUSH(HOST_HEAP, &visitor->xattrs, xattr))
+			return FAIL_MEMORY(err);
+	entry.xattrs = visitor->xattrs.at;
+	entry.xattr_count = visitor->xattrs.count;
+
+	rc = visitor->visit(visitor->context, &entry);
+	return rc < 0 ? error_at(err, FAIL_PLAIN(err, rc), walk->path) : rc;
+}
+
+static int visit_tree(struct visitor *visitor, struct tree *tree,
+		      const struct keel_browse_options *options, struct keel_error *err)
+{
+	struct walk_limits limits = { options->max_entries, options->max_depth };
+	CLEANUP(walk_free)
+	struct walk walk =
+		walk_on(tree, options->flags & KEEL_BROWSE_XATTRS ? TREE_WITH_XATTRS : 0, limits);
+
+	for (;;) {
+		int rc = KEEL_OK;
+
+		TRY(walk_next(&walk, err));
+		if (!walk.entry)
+			return KEEL_OK;
+		if (walk.depth >= visitor->first_depth)
+			rc = visit_entry(visitor, &walk, err);
+		else if (walk.entry->stat.kind != KEEL_DIRECTORY)
+			rc = FAIL_PLAIN(err, KEEL_ENOTDIR);
+		TRY(rc);
+		if (rc == KEEL_WALK_SKIP || walk.depth == visitor->last_depth)
+			walk_skip(&walk);
+	}
+}
+
+static int browse(const char *text, location_parse_fn *parse,
+		  const struct keel_browse_options *options, struct visitor visitor,
+		  struct keel_error *err)
+{
+	struct request request;
+	struct tree *tree;
+	int rc;
+
+	TRY(request_parse(text, parse, options, &request, err));
+	TRY(location_open(&request.location, request.options.flags & KEEL_BROWSE_FOLLOW,
+			  request.options.image, &tree, err));
+	visitor.target = buf_on(HOST_HEAP);
+	rc = visit_tree(&visitor, tree, &request.options, err);
+	buf_free(&visitor.target);
+	VEC_FREE(HOST_HEAP, &visitor.xattrs);
+	tree->ops->close(tree);
+	return location_blame(&request.location, rc, err);
+}
+
+int keel_location_stat(const char *location, const struct keel_browse_options *options,
+		       keel_visit_fn *visit, void *context, struct keel_error *err)
+{
+	struct visitor visitor = { .visit = visit, .context = context };
+
+	return browse(location, location_parse, options, visitor, err);
+}
+
+int keel_location_list(const char *location, const struct keel_browse_options *options,
+		       keel_visit_fn *visit, void *context, struct keel_error *err)
+{
+	struct visitor visitor = { visit, context, .first_depth = 1, .last_depth = 1 };
+
+	return browse(location, location_parse_tree, options, visitor, err);
+}
+
+int keel_location_walk(const char *location, const struct keel_browse_options *options,
+		       keel_visit_fn *visit, void *context, struct keel_error *err)
+{
+	struct visitor visitor = { visit, context, .last_depth = UINT32_MAX };
+
+	return browse(location, location_parse_tree, options, visitor, err);
+}

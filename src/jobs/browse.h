@@ -1,0 +1,23 @@
+/* browse.h - what the functions of <keel/read.h> share. */
+#ifndef JOBS_BROWSE_H
+#define JOBS_BROWSE_H
+
+#include <keel/read.h>
+
+#include "jobs/location.h"
+
+typedef int location_parse_fn(const char *text, bool literal, struct location *out,
+			      struct keel_error *err);
+
+/* A caller's request, checked. */
+struct request {
+	struct keel_browse_options options;
+	struct location location;
+};
+
+/* `options` may be NULL. `out` borrows `text`. */
+MUST_CHECK int request_parse(const char *text, location_parse_fn *parse,
+			     const struct keel_browse_options *options, struct request *out,
+			     struct keel_error *err);
+
+#endif

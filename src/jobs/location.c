@@ -1,0 +1,181 @@
+/* location.c - parsing locations, and opening what they name. */
+#include "jobs/location.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "jobs/tree_host.h"
+#include "jobs/tree_image.h"
+
+static bool exists(const char *path)
+{
+	struct stat st;
+
+	return lstat(path, &st) == 0;
+}
+
+static bool could_be_image(const char *path)
+{
+	struct stat st;
+
+	return stat(path, &st) == 0 && (S_ISREG(st.st_mode) || S_ISBLK(st.st_mode));
+}
+
+/* Move a trailing "@pN" or "@OFFSET" from the file's name into the selection. */
+static int take_selection(struct location *location, struct keel_error *err)
+{
+	char *at = strrchr(location->file, '@');
+	const char *digits;
+	bool partition;
+
+	if (!at || at == location->file)
+		return KEEL_OK;
+	partition = at[1] == 'p';
+	digits = at + 1 + partition;
+	if (!*digits || digits[strspn(digits, "0123456789")] || exists(location->file))
+		return KEEL_OK;
+
+	errno = 0;
+	location->selected = strtoull(digits, NULL, 10);
+	if (errno || location->selected > (partition ? UINT32_MAX : INT64_MAX))
+		return FAIL(err, KEEL_EINVAL, "the number after '@' is too large");
+	if (partition && location->selected == 0)
+		return FAIL(err, KEEL_EINVAL, "partitions are numbered from 1");
+	location->select = partition ? SELECT_PARTITION : SELECT_OFFSET;
+	*at = 0;
+	return KEEL_OK;
+}
+
+static int parse(const char *text, bool literal, struct location *out, struct keel_error *err)
+{
+	const char *split = literal ? NULL : strstr(text, ":/");
+	size_t len = split ? (size_t)(split - text) : strlen(text);
+
+	*out = (struct location){ .text = text };
+	if (len == 0)
+		return FAIL(err, KEEL_EINVAL, "%s",
+			    split ? "no image is named before ':/'" : "the location is empty");
+	if (len >= sizeof(out->file))
+		return FAIL_PLAIN(err, KEEL_ENAMETOOLONG);
+	mem_copy(out->file, text, len);
+	if (!split)
+		return KEEL_OK;
+	out->inside = split + 1 + strspn(split + 1, "/");
+	return take_selection(out, err);
+}
+
+int location_parse(const char *text, bool literal, struct location *out, struct keel_error *err)
+{
+	return error_at(err, parse(text, literal, out, err), text);
+}
+
+int location_parse_tree(const char *text, bool literal, struct location *out,
+			struct keel_error *err)
+{
+	struct location image;
+
+	TRY(location_parse(text, literal, out, err));
+	if (location_in_image(out))
+		return KEEL_OK;
+	image = *out;
+	image.inside = "";
+	if (!literal)
+		TRY(error_at(err, take_selection(&image, err), text));
+	if (could_be_image(image.file))
+		*out = image;
+	return KEEL_OK;
+}
+
+int location_blame(const struct location *location, int rc, struct keel_error *err)
+{
+	size_t len = strlen(location->text);
+	char root[PATH_MAX + 2];
+
+	if (rc >= 0 || !err)
+		return rc;
+	/* An image that was named without ":/" needs one before a path inside it. */
+	if (err->path[0] && location_in_image(location) && !*location->inside &&
+	    location->text[len - 1] != '/')
+		error_under(err,
+			    span_of(root, text_format(root, sizeof(root), "%s:/", location->text)));
+	else
+		error_under(err, span_of(location->text, len));
+	return rc;
+}
+
+static struct keel_image_options options_for(const struct location *location,
+					     const struct keel_image_options *given)
+{
+	struct keel_image_options options = KEEL_IMAGE_OPTIONS_INIT;
+
+	if (given)
+		options = *given;
+	if (location->select == SELECT_PARTITION) {
+		options.flags &= ~(uint32_t)KEEL_IMAGE_AT_OFFSET;
+		options.partition = (uint32_t)location->selected;
+	} else if (location->select == SELECT_OFFSET) {
+		options.flags |= KEEL_IMAGE_AT_OFFSET;
+		options.offset_bytes = location->selected;
+	}
+	return options;
+}
+
+static int explain_image_failure(const struct location *location, int rc, struct keel_error *err)
+{
+	if (rc == KEEL_ENOENT && !exists(location->file))
+		error_append(err, "; ':/' makes this an image's name, unless --literal is passed");
+	return error_at(err, rc, location->text);
+}
+
+int location_open(const struct location *location, bool follow,
+		  const struct keel_image_options *image, struct tree **out, struct keel_error *err)
+{
+	struct keel_image_options options = options_for(location, image);
+
+	follow |= location->text[strlen(location->text) - 1] == '/';
+	if (!location_in_image(location))
+		return tree_host_open(location->file, follow, out, err);
+	return explain_image_failure(
+		location,
+		tree_image_open(location->file, location->inside, follow, &options, out, err), err);
+}
+
+int location_describe(const struct location *location, const struct keel_image_options *image,
+		      struct keel_image_info **out, struct keel_error *err)
+{
+	struct keel_image_options options = options_for(location, image);
+	int rc = keel_image_describe(location->file, &options, out, err);
+
+	return location_in_image(location) ? explain_image_failure(location, rc, err) : rc;
+}
+
+static int refuse_image(const struct location *location, const struct keel_image_options *image,
+			struct keel_error *err)
+{
+	struct keel_image_info *info;
+	int rc;
+
+	TRY(location_describe(location, image, &info, err));
+	rc = FAIL_PLAIN(err, KEEL_EROFS);
+	error_append(err, ": %s",
+		     info->filesystem && info->filesystem->read_only[0]
+			     ? info->filesystem->read_only
+			     : "a destination must be a directory on the host");
+	keel_image_info_free(info);
+	return error_at(err, rc, location->text);
+}
+
+int location_begin(const struct location *location, const struct keel_image_options *image,
+		   const struct keel_tx_options *options, struct location_tx *out,
+		   struct keel_error *err)
+{
+	out->tx = NULL;
+	out->prefix[0] = 0;
+	if (location_in_image(location))
+		return refuse_image(location, image, err);
+	return error_at(err, keel_tx_begin(location->file, options, &out->tx, err), location->text);
+}
