@@ -33,7 +33,7 @@ static void assign_roles(struct planner *planner)
 	const struct view *view = planner->view;
 
 	for (size_t i = 0; i < view->nodes.count; i++)
-		view->nodes.at[i]->role = role_of(view, view->nodes.at[i]);
+		view->nodes.at[i]->role = (uint8_t)role_of(view, view->nodes.at[i]);
 	for (size_t i = 0; planner->tx->abilities.exchanges && i < view->nodes.count; i++) {
 		struct node *node = view->nodes.at[i];
 		struct node *old = node->role == ROLE_ATTACH ? node->at->was : NULL;

@@ -1,0 +1,1 @@
+keel_unit_tests(keel_sim)
