@@ -44,6 +44,7 @@ lint: configure
 
 bench: NEEDS = bench
 bench: all
+	cmake --build build --target bench-replace
 	$(PYTHON) -m bench
 
 install: all

@@ -16,3 +16,6 @@ add_custom_command(OUTPUT keel.1
   DEPENDS man/keel.1.scd)
 add_custom_target(manual DEPENDS keel.1)
 install(FILES ${PROJECT_BINARY_DIR}/keel.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 OPTIONAL)
+
+add_executable(bench-replace EXCLUDE_FROM_ALL bench/replace.c)
+target_link_libraries(bench-replace PRIVATE keel)

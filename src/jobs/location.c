@@ -173,9 +173,14 @@ int location_begin(const struct location *location, const struct keel_image_opti
 		   const struct keel_tx_options *options, struct location_tx *out,
 		   struct keel_error *err)
 {
+	int rc;
+
 	out->tx = NULL;
 	out->prefix[0] = 0;
 	if (location_in_image(location))
 		return refuse_image(location, image, err);
-	return error_at(err, keel_tx_begin(location->file, options, &out->tx, err), location->text);
+	rc = keel_tx_begin(location->file, options, &out->tx, err);
+	if (rc == KEEL_ENOTDIR && could_be_image(location->file))
+		error_append(err, "; if it is an image, its root is %s:/", location->file);
+	return error_at(err, rc, location->text);
 }

@@ -1,0 +1,1 @@
+"""keel beside its peers. docs/performance.md has the method; `make bench` runs it."""

@@ -1,0 +1,136 @@
+"""Run rows, and print a Markdown table. Exits with 1 on a wrong result, not on a missed target."""
+
+import argparse
+import os
+import platform
+import re
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
+from typing import TypeVar
+
+from .measure import Command, Failure, Timing, peak_memory, time_commands
+from .rows import KEEL, ROWS, Row
+from .workshop import CACHE, IS_ROOT, Workshop, folder_in, version_of
+
+T = TypeVar("T")
+COLUMNS = {"Row": 19, "Peer": 16, "keel time": 9, "Peer time": 9, "Speed-up (spread)": 20,
+           "CPU: keel, peer": 17, "MiB: keel, peer": 15, "Target": 22}
+SHORTEST_SAMPLED = 0.05  # seconds; sampling can miss the memory of anything quicker
+
+
+@dataclass
+class Record:
+    memory: int
+    timings: list[Timing] = field(default_factory=list)
+
+    @property
+    def wall(self) -> float:
+        return median(timing.wall for timing in self.timings)
+
+    @property
+    def cpu(self) -> float:
+        return median(timing.cpu for timing in self.timings)
+
+    @property
+    def mib(self) -> str:
+        return f"{self.memory / 2**20:.0f}" if self.wall >= SHORTEST_SAMPLED else "-"
+
+
+def attempt(row: Row, shop: Workshop, contender: str,
+            measure: Callable[[Sequence[Command], int], T]) -> T:
+    with row.trial(shop) as trial, tempfile.TemporaryFile() as output:
+        os.sync()
+        result = measure(trial.contenders[contender], output.fileno())
+        output.seek(0)
+        trial.check(contender, output.read())
+    return result
+
+
+def contest(row: Row, shop: Workshop, rounds: int) -> dict[str, Record]:
+    """One run each for memory, which also warms the cache; then rounds in alternating order."""
+    with row.trial(shop) as trial:
+        order = list(trial.contenders)
+    records = {name: Record(attempt(row, shop, name, peak_memory)) for name in order}
+    for _ in range(rounds * row.repeat):
+        for name in order:
+            records[name].timings.append(attempt(row, shop, name, time_commands))
+        order.reverse()
+    return records
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
+
+
+def judge(row: Row, records: dict[str, Record]) -> tuple[list[str], bool]:
+    """The row's cells, against the fastest peer, and whether its targets are met."""
+    ours = records.pop(KEEL)
+    label, peer = min(records.items(), key=lambda item: item[1].wall)
+    ratios = [theirs.wall / mine.wall for mine, theirs in zip(ours.timings, peer.timings)]
+    met = median(ratios) >= row.speedup
+    target = f"{row.speedup:g}x"
+    if row.memory_mib:
+        met = met and ours.memory <= row.memory_mib << 20
+        target += f", {row.memory_mib} MiB"
+    return [row.name, label, duration(ours.wall), duration(peer.wall),
+            f"{median(ratios):.2f}x ({min(ratios):.2f}-{max(ratios):.2f})",
+            f"{duration(ours.cpu)}, {duration(peer.cpu)}", f"{ours.mib}, {peer.mib}",
+            f"{target}: {'met' if met else 'MISSED'}"], met
+
+
+def print_cells(cells: Sequence[str]) -> None:
+    padded = (cell.ljust(width) for cell, width in zip(cells, COLUMNS.values()))
+    print(f"| {' | '.join(padded)} |", flush=True)
+
+
+def print_heading(shop: Workshop, rounds: int) -> None:
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
+    print(f"{version_of(shop.keel, '--version')} on Linux {platform.release()}, "
+          f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}.")
+    print(f"Tree: {shop.own_tree or 'rootfs'}. Medians of at least {rounds} rounds. Disk: "
+          f"{'a fresh journaled ext4 on a loop device' if IS_ROOT else CACHE}.\n")
+    print_cells(list(COLUMNS))
+    print_cells(["-" * width for width in COLUMNS.values()])
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python3 -m bench", description=__doc__)
+    parser.add_argument("rows", nargs="*", default=os.environ.get("ROWS", "").split(),
+                        help="beginnings of: " + ", ".join(row.name for row in ROWS))
+    parser.add_argument("--tree", type=Path, default=os.environ.get("TREE") or None,
+                        help="a tree to use in place of the rootfs")
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    for word in arguments.rows:
+        if not any(row.name.startswith(word) for row in ROWS):
+            parser.error(f"no row begins with {word!r}")
+    return arguments
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    rows = [row for row in ROWS if row.name.startswith(tuple(arguments.rows) or "")]
+    missed = []
+    os.environ["PATH"] += ":/usr/sbin:/sbin"
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with folder_in(CACHE) as scratch:
+        shop = Workshop(scratch, arguments.tree)
+        print_heading(shop, arguments.rounds)
+        for row in rows:
+            cells, met = judge(row, contest(row, shop, arguments.rounds))
+            print_cells(cells)
+            missed += [] if met else [row.name]
+    print(f"\nEvery result was checked. Targets missed: {', '.join(missed) or 'none'}.")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (Failure, OSError) as failure:
+        sys.exit(f"bench: {failure}")

@@ -1,0 +1,130 @@
+"""The rows of the benchmark. To add one, write a function that yields a Trial, and list it."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from .measure import Command, Failure, run
+from .workshop import Workshop, builds_of
+
+KEEL = "keel"
+Contenders = dict[str, list[Command]]  # KEEL, and each peer by its label
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A starting state. One contender's commands run in it, and then it is thrown away."""
+
+    contenders: Contenders
+    check: Callable[[str, bytes], None]  # given the contender and its standard output
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    trial: Callable[[Workshop], AbstractContextManager[Trial]]
+    speedup: float  # the least that keel must gain on the fastest peer; 0.5 is "within 2x"
+    memory_mib: int | None = None
+    repeat: int = 1  # short work gets this many times the rounds
+
+
+def check_copy(source: Path, copy: Path, contender: str, _output: bytes) -> None:
+    """The top folder keeps its own attributes, and peers are not asked to keep xattrs."""
+    report = run("rsync", "-aHX" if contender == KEEL else "-aH", "--dry-run", "--checksum",
+                 "--delete", "--itemize-changes", f"{source}/", copy)
+    wrong = [line for line in report.splitlines() if line.partition(" ")[2] != "./"]
+    if wrong:
+        raise Failure(f"{contender}'s copy differs in {len(wrong)} entries, such as {wrong[0]!r}")
+
+
+@contextmanager
+def unpack(compressor: str, durable: bool, shop: Workshop) -> Iterator[Trial]:
+    image = shop.squashfs(compressor)
+    with shop.disk() if durable else shop.tmpfs() as folder:
+        dest = folder / "dest"
+        flush: list[Command] = [["sync", "-f", dest]] if durable else []
+        contenders: Contenders = {
+            label: [[program, "-q", "-n", "-d", dest, image], *flush]
+            for label, program in builds_of("unsquashfs", "-version").items()}
+        contenders[KEEL] = [[shop.keel, "sync", "-q", image, dest]]
+        yield Trial(contenders, partial(check_copy, shop.tree, dest))
+
+
+def small_file(tree: Path) -> Path:
+    for path in (path for pattern in ("usr/lib/os-release", "**/*") for path in tree.glob(pattern)):
+        if path.is_file() and not path.is_symlink() and 0 < path.stat().st_size <= 4096:
+            return path.relative_to(tree)
+    raise Failure(f"{tree} has no small file")
+
+
+@contextmanager
+def cat(shop: Workshop) -> Iterator[Trial]:
+    image, path = shop.squashfs("gzip"), small_file(shop.tree)
+
+    def check(contender: str, output: bytes) -> None:
+        if output != (shop.tree / path).read_bytes():
+            raise Failure(f"{contender} printed something other than {path}")
+
+    contenders: Contenders = {
+        label: [[program, "-no-wildcards", "-cat", image, path]]
+        for label, program in builds_of("unsquashfs", "-version").items()}
+    contenders[KEEL] = [[shop.keel, "cat", f"{image}:/{path}"]]
+    yield Trial(contenders, check)
+
+
+@contextmanager
+def replace(count: int, peer: str, shop: Workshop) -> Iterator[Trial]:
+    with shop.disk(1 << 30) as folder:
+        root = folder / "root"
+        files = {root / f"{i // 10}/{i}": (b"%d" % i).ljust(4096, b"\0") for i in range(count)}
+        for path in files:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(b"o" * 4096)
+
+        def check(contender: str, _output: bytes) -> None:
+            found = {path: path.read_bytes() for path in root.rglob("*") if path.is_file()}
+            if found != files or os.path.lexists(root / ".keel"):
+                raise Failure(f"{contender} left other files than it was to write")
+
+        yield Trial({KEEL: [[shop.replace, "keel", root, str(count)]],
+                     f"rename + {peer}": [[shop.replace, peer, root, str(count)]]}, check)
+
+
+@contextmanager
+def copy(shop: Workshop) -> Iterator[Trial]:
+    with shop.disk() as folder:
+        dest = folder / "dest"
+        contenders: Contenders = {
+            label: [[program, "-aH", f"{shop.tree}/", dest], ["sync", "-f", dest]]
+            for label, program in builds_of("rsync").items()}
+        contenders[KEEL] = [[shop.keel, "sync", "-q", shop.tree, dest]]
+        yield Trial(contenders, partial(check_copy, shop.tree, dest))
+
+
+@contextmanager
+def unchanged(shop: Workshop) -> Iterator[Trial]:
+    with shop.disk() as folder:
+        dest = folder / "dest"
+        run("cp", "-a", shop.tree, dest)
+        contenders: Contenders = {
+            label: [[program, "-aH", "--delete", f"{shop.tree}/", dest]]
+            for label, program in builds_of("rsync").items()}
+        contenders[KEEL] = [[shop.keel, "sync", "-q", "--quick", "--delete", shop.tree, dest]]
+        yield Trial(contenders, partial(check_copy, shop.tree, dest))
+
+
+ROWS = [
+    Row("unpack-gzip-tmpfs", partial(unpack, "gzip", False), 1.5, memory_mib=96),
+    Row("unpack-zstd-tmpfs", partial(unpack, "zstd", False), 1, memory_mib=96),
+    Row("unpack-gzip-disk", partial(unpack, "gzip", True), 1.3),
+    Row("unpack-zstd-disk", partial(unpack, "zstd", True), 1),
+    Row("cat-squashfs", cat, 0.5, repeat=10),
+    Row("replace-10", partial(replace, 10, "fsync"), 2, repeat=3),
+    Row("replace-1000", partial(replace, 1000, "fsync"), 8),
+    Row("replace-1000-syncfs", partial(replace, 1000, "syncfs"), 0.5),
+    Row("rsync-new", copy, 2),
+    Row("rsync-unchanged", unchanged, 2),
+]

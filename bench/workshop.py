@@ -1,0 +1,122 @@
+"""What the rows work with: programs, the source tree and its images, and empty filesystems."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from .measure import Failure, run
+
+BUILD = Path(os.environ.get("KEEL_BUILD", Path(__file__).resolve().parents[1] / "build"))
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "keel"
+IS_ROOT = os.geteuid() == 0
+
+
+def version_of(program: Path, flag: str) -> str:
+    """A label such as "rsync 3.2.7". unsquashfs exits with 1 here."""
+    text = subprocess.run([program, flag], capture_output=True, text=True, check=False)
+    found = re.search(r"\d+(\.\d+)+", text.stdout + text.stderr)
+    if not found:
+        raise Failure(f"{program} {flag} printed no version")
+    return f"{program.name} {found[0]}"
+
+
+def builds_of(name: str, flag: str = "--version") -> dict[str, Path]:
+    """Each version of a peer, in the folders of KEEL_PEERS and on PATH, by its label."""
+    folders = [*filter(None, os.environ.get("KEEL_PEERS", "").split(":")), None]
+    programs = [Path(found) for folder in folders if (found := shutil.which(name, path=folder))]
+    if not programs:
+        raise Failure(f"{name} is not installed")
+    return {version_of(program, flag): program for program in programs}
+
+
+def bootstrap(rootfs: Path) -> None:
+    if not IS_ROOT:
+        raise Failure("building the rootfs takes root; or name another tree with TREE=DIR")
+    print(f"Building {rootfs} with debootstrap, once.", flush=True)
+    partial = rootfs.with_name(rootfs.name + ".partial")
+    run("rm", "-rf", "--one-file-system", partial, *rootfs.parent.glob(f"{rootfs.name}.*.sqfs"))
+    run("debootstrap", "--variant=minbase", "--include=python3,perl,git,gcc,libc6-dev", "bookworm",
+        partial)
+    for package in partial.glob("var/cache/apt/archives/*.deb"):
+        package.unlink()
+    partial.rename(rootfs)
+
+
+@contextmanager
+def folder_in(parent: Path) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="keel-bench-", dir=parent) as name:
+        yield Path(name)
+
+
+@contextmanager
+def mounted(point: Path, *arguments: str | Path) -> Iterator[Path]:
+    run("mount", *arguments, point)
+    try:
+        yield point
+    finally:
+        run("umount", point)
+
+
+class Workshop:
+    """Everything is made when a row first asks for it."""
+
+    keel = BUILD / "keel"
+    replace = BUILD / "bench-replace"
+
+    def __init__(self, scratch: Path, own_tree: Path | None) -> None:
+        self.scratch, self.own_tree = scratch, own_tree
+
+    @cached_property
+    def tree(self) -> Path:
+        if self.own_tree:
+            return self.own_tree.resolve(strict=True)
+        if named := os.environ.get("KEEL_ROOTFS"):
+            return Path(named).resolve(strict=True)
+        if not (CACHE / "rootfs").exists():
+            bootstrap(CACHE / "rootfs")
+        return CACHE / "rootfs"
+
+    def squashfs(self, compressor: str) -> Path:
+        """The tree as an image. The rootfs never changes, so its images are kept beside it."""
+        folder = self.scratch if self.own_tree else self.tree.parent
+        image = folder / f"{self.tree.name}.{compressor}.sqfs"
+        if not image.exists():
+            partial = image.with_suffix(".partial")
+            run("mksquashfs", self.tree, partial, "-comp", compressor, "-noappend", "-quiet",
+                "-no-progress")
+            partial.rename(image)
+        return image
+
+    @cached_property
+    def room_bytes(self) -> int:
+        return 2 * int(run("du", "-s", "-B1", self.tree).split()[0]) + (1 << 30)
+
+    @contextmanager
+    def tmpfs(self) -> Iterator[Path]:
+        if not IS_ROOT:
+            with folder_in(Path("/dev/shm")) as folder:
+                yield folder
+            return
+        with folder_in(self.scratch) as point, \
+                mounted(point, "-t", "tmpfs", "-o", f"size={self.room_bytes}", "tmpfs"):
+            yield point
+
+    @contextmanager
+    def disk(self, room_bytes: int | None = None) -> Iterator[Path]:
+        """A fresh ext4 with a journal; without root, a folder in the cache."""
+        with folder_in(self.scratch) as folder:
+            if not IS_ROOT:
+                yield folder
+                return
+            image, point = folder / "disk.img", folder / "disk"
+            point.mkdir()
+            run("truncate", "-s", str(room_bytes or self.room_bytes), image)
+            run("mkfs.ext4", "-q", "-E", "lazy_itable_init=0,lazy_journal_init=0", image)
+            with mounted(point, "-o", "loop", image):
+                yield point
