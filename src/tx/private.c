@@ -55,6 +55,35 @@ int private_open(struct site *site, struct keel_error *err)
 	return dir_blame(&site->private, NULL, rc, err);
 }
 
+static struct attrs private_attrs(uint32_t kind)
+{
+	return (struct attrs){ KEEL_ATTR_MODE, .mode = kind == KEEL_DIRECTORY ? 0700 : 0600 };
+}
+
+int private_reclaim(struct site *site, struct dir *dir, const char *name, struct keel_error *err)
+{
+	struct store_place place;
+	struct keel_stat stat;
+	struct attrs attrs;
+	uint32_t lacking;
+	int rc;
+
+	if (site->store->privileged)
+		return KEEL_OK;
+	TRY(dir_place(site, dir, name, &place, err));
+	rc = STORE(site, stat, place, &stat, err);
+	if (rc < 0)
+		return rc == KEEL_ENOENT ? KEEL_OK : dir_blame(dir, name, rc, err);
+
+	attrs = private_attrs(stat.kind);
+	lacking = stat.uid == site->store->uid ? attrs.mode & ~stat.mode : 0;
+	if (lacking && !(site->options.flags & KEEL_TX_DRY_RUN))
+		rc = STORE(site, set_attrs, place, identity_of(&stat), &attrs, NULL, err);
+	else if (lacking & ~(uint32_t)MODE_OWNER_WRITE)
+		rc = FAIL(err, KEEL_EACCES, "cannot be read until `keel recover` has set its mode");
+	return dir_blame(dir, name, rc, err);
+}
+
 /* Make or remove the private directory. The root gets its time back, if it is ours to give. */
 static int private_toggle(struct site *site, bool create, struct keel_error *err)
 {
@@ -134,8 +163,7 @@ static int create_item(struct site *site, struct dir *parent, const char *name,
 {
 	size_t done;
 
-	item->attrs.mask = KEEL_ATTR_MODE;
-	item->attrs.mode = item->kind == KEEL_DIRECTORY ? 0700 : 0600;
+	item->attrs = private_attrs(item->kind);
 	TRY(dir_place(site, parent, name, &item->place, err));
 	return STORE(site, create, item, 1, &done, err);
 }

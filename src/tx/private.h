@@ -34,7 +34,13 @@ struct workspace {
 /* Check W1. KEEL_ENOENT if there is no private directory; KEEL_ERECOVER if it is not ours. */
 MUST_CHECK int private_open(struct site *site, struct keel_error *err);
 MUST_CHECK int private_create(struct site *site, struct keel_error *err);
-/* Remove it if it is empty. A failure is a warning. */
+/*
+ * An entry of ours is made under the umask, and a crash can keep it from getting its mode.
+ * Give it that now, if it exists. A dry run cannot, and fails if it could not read the entry.
+ */
+MUST_CHECK int private_reclaim(struct site *site, struct dir *dir, const char *name,
+			       struct keel_error *err);
+/* Remove the private directory if it is empty. A failure is a warning. */
 void private_remove(struct site *site);
 
 /* KEEL_EPENDING if `dir`, which is below the root, is the root of a pending transaction. */

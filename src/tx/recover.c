@@ -2,7 +2,8 @@
  * recover.c - the recovery table of docs/transactions.md.
  *
  * Everything in the private directory is assessed before anything is settled, so
- * KEEL_ERECOVER always means that nothing was changed (J4).
+ * KEEL_ERECOVER always means that nothing was changed (J4), but for the mode of an
+ * entry of our own that could not be read without.
  */
 #include "tx/recover.h"
 
@@ -94,11 +95,24 @@ static int check_never_prepared(struct site *site, struct workspace *ws, struct 
 	return KEEL_OK;
 }
 
+/* Until the prepare barrier, none of these is sure to have its mode. */
+static int reclaim_workspace(struct site *site, struct workspace *ws, struct keel_error *err)
+{
+	const char *const names[] = { ws->staged.name, ws->backup.name, PROGRESS_NAME,
+				      journal_names[JOURNAL_NEW] };
+
+	TRY(private_reclaim(site, &site->private, ws->name, err));
+	for (size_t i = 0; i < ARRAY_LEN(names); i++)
+		TRY(private_reclaim(site, &ws->dir, names[i], err));
+	return KEEL_OK;
+}
+
 static int assess_open(struct site *site, struct finding *finding, struct keel_error *err)
 {
 	struct run *run = &finding->run;
 	struct progress progress;
 
+	TRY(reclaim_workspace(site, &finding->ws, err));
 	TRY(load_journal(site, finding, err));
 	TRY(progress_read(site, &finding->ws, &progress, err));
 	finding->pending.action = KEEL_ACTION_DISCARD;
@@ -168,6 +182,7 @@ static int assess_all(struct recovery *recovery, struct keel_pending *blocker,
 	struct span rest;
 	const char *name;
 
+	TRY(private_reclaim(site, &site->root, site->private.name, err));
 	TRY(dir_blame(&site->private, NULL,
 		      listing_read(site, &site->private, &recovery->names, err), err));
 	for (rest = buf_span(&recovery->names); (name = listing_next(&rest, NULL));) {

@@ -34,6 +34,14 @@ static int found(struct survey *survey, uint32_t index, uint32_t stop, struct ke
 	return KEEL_OK;
 }
 
+/* Before the prepare barrier, a staged directory may lack its mode just as it may its entries. */
+static bool may_be_unfinished(const struct run *run, const struct dir *dir)
+{
+	while (dir && dir != &run->ws->staged)
+		dir = dir->parent;
+	return dir && run->journal == JOURNAL_NEW;
+}
+
 /* Look at one name, on which the claims up to `end` are. */
 static int search_stop(struct survey *survey, const struct claim *claim, const struct claim *end,
 		       struct keel_error *err)
@@ -44,7 +52,7 @@ static int search_stop(struct survey *survey, const struct claim *claim, const s
 	struct keel_stat stat;
 	int rc = dir_identify(run->site, dir, claim->name, &stat, err);
 
-	if (status_is_absence(rc))
+	if (status_is_absence(rc) || (rc == KEEL_EACCES && may_be_unfinished(run, dir)))
 		return KEEL_OK;
 	TRY(dir_blame(dir, claim->name, rc, err));
 

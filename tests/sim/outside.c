@@ -4,10 +4,10 @@
 static uint32_t find_by_prefix(const struct sim *sim, uint32_t dir, struct span prefix)
 {
 	FOR_SLOTS(slot, &sim->disk, sim_inode(sim, dir)->entries) {
-		struct span name = disk_bytes(&sim->disk, slot->name);
+		struct span name = disk_bytes(&sim->disk, slot->name), head;
 
-		if (slot->values[NOW] && span_take(&name, prefix.len, &name) &&
-		    span_equal(name, prefix))
+		if (slot->values[NOW] && span_take(&name, prefix.len, &head) &&
+		    span_equal(head, prefix))
 			return slot->name;
 	}
 	return 0;
