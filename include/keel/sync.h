@@ -87,7 +87,7 @@ struct keel_sync_options {
 	const char *const *excludes;
 	size_t exclude_count;
 
-	/* May be NULL. Its `jobs`, `lock_timeout_ms` and callbacks apply to images alone. */
+	/* May be NULL. Where its `jobs` or `lock_timeout_ms` is 0, the one above applies. */
 	const struct keel_image_options *image;
 
 	/* Each callback may be NULL. They run on the caller's thread, and must not call keel. */

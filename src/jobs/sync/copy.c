@@ -1,0 +1,68 @@
+/* copy.c - new inodes, their data going from the reader's memory straight to the store. */
+#include "jobs/sync/crew.h"
+
+static int copy_run(struct worker *worker, const struct run_of_items *run, struct keel_error *err)
+{
+	return blame_dest(worker->sync, keel_tx_put(worker->sync->tx, run->puts, run->count, err),
+			  err);
+}
+
+/* The first segment to begin opens the file. */
+static int join_stream(struct sync *sync, const struct segment *segment, struct keel_error *err)
+{
+	const struct keel_attrs attrs = item_attrs(sync, segment->item);
+	struct stream *stream = segment->stream;
+	int rc = KEEL_OK;
+
+	pthread_mutex_lock(&stream->lock);
+	if (!stream->writer)
+		rc = keel_tx_open_writer(sync->tx, segment->path, &attrs, &stream->writer, err);
+	pthread_mutex_unlock(&stream->lock);
+	return blame_dest(sync, rc, err);
+}
+
+/* The last to end finishes it. */
+static int leave_stream(struct sync *sync, const struct segment *segment, struct keel_error *err)
+{
+	struct stream *stream = segment->stream;
+	int rc = KEEL_OK;
+
+	pthread_mutex_lock(&stream->lock);
+	if (--stream->segments_left == 0) {
+		rc = keel_writer_finish(stream->writer, segment->item->size_bytes, err);
+		stream->writer = NULL;
+	}
+	pthread_mutex_unlock(&stream->lock);
+	return blame_dest(sync, rc, err);
+}
+
+static int copy_segment(struct worker *worker, const struct segment *segment,
+			struct keel_error *err)
+{
+	uint64_t at = segment->start, end = at;
+
+	TRY(join_stream(worker->sync, segment, err));
+	while (at < segment->end) {
+		struct span data;
+
+		if (at == end) {
+			TRY(worker_next_data(worker, segment, at, &at, &end, err));
+			continue;
+		}
+		TRY(worker_read(worker, segment, at, end, &data, err));
+		TRY(blame_dest(
+			worker->sync,
+			keel_writer_write(segment->stream->writer, at, data.ptr, data.len, err),
+			err));
+		at += data.len;
+	}
+	return leave_stream(worker->sync, segment, err);
+}
+
+int sync_copy(struct sync *sync, struct keel_error *err)
+{
+	static const struct shift_ops ops = { KEEL_PHASE_COPY, item_is_written_leaf, copy_run,
+					      copy_segment };
+
+	return crew_work(sync, &ops, err);
+}

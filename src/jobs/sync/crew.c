@@ -1,0 +1,382 @@
+/* crew.c - tasks, the ranges that workers take them from, and the threads. */
+#include "jobs/sync/crew.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <time.h>
+
+#define DEFAULT_MAX_WORKERS 8
+#define MAX_WORKERS 64
+#define MIN_SEGMENT_BYTES (4 * CHUNK_BYTES)
+#define MAX_SEGMENTS 256 /* of one file, which a hole can make as large as it likes */
+#define LEVEL_COST_BYTES 256 /* what a level of depth may add to a path */
+#define TICK_NS 50000000L
+
+struct task {
+	struct item *item;
+	struct stream *stream; /* NULL for a whole small entry */
+	uint64_t start;
+	size_t serial; /* makes the sort stable */
+};
+
+struct shift {
+	const struct shift_ops *ops;
+	struct arena arena;
+	VEC(struct task) tasks;
+	uint64_t total_bytes;
+	atomic_uint_least64_t done_bytes;
+	atomic_bool stopped;
+
+	pthread_mutex_t lock; /* guards the rest, and the workers' ranges */
+	pthread_cond_t worker_left;
+	size_t working;
+	int rc;
+	struct keel_error err;
+};
+
+static uint64_t contents_bytes(const struct item *item)
+{
+	return item->kind == KEEL_FILE ? item->size_bytes : 0;
+}
+
+static uint64_t segment_bytes(const struct item *item)
+{
+	return MAX(MIN_SEGMENT_BYTES,
+		   (item->size_bytes / MAX_SEGMENTS / CHUNK_BYTES + 1) * CHUNK_BYTES);
+}
+
+static int add_tasks(struct shift *shift, struct item *item, struct keel_error *err)
+{
+	struct task task = { .item = item };
+
+	if (contents_bytes(item) > CHUNK_BYTES || item->flags & ITEM_SPARSE) {
+		task.stream = ARENA_NEW(&shift->arena, struct stream);
+		if (!task.stream)
+			return FAIL_MEMORY(err);
+		pthread_mutex_init(&task.stream->lock, NULL);
+	}
+	shift->total_bytes += item->kind == KEEL_FILE ? item->data_bytes : 0;
+	do {
+		task.serial = shift->tasks.count;
+		if (!VEC_PUSH(HOST_HEAP, &shift->tasks, task))
+			return FAIL_MEMORY(err);
+		if (task.stream)
+			task.stream->segments_left++;
+		task.start += segment_bytes(item);
+	} while (task.start < contents_bytes(item));
+	return KEEL_OK;
+}
+
+static int by_order(const void *a, const void *b)
+{
+	const struct task *x = a, *y = b;
+	int order = COMPARE(x->item->order, y->item->order);
+
+	return order ? order : COMPARE(x->serial, y->serial);
+}
+
+static void shift_free(struct shift *shift)
+{
+	for (size_t i = 0; i < shift->tasks.count; i++) {
+		const struct task *task = &shift->tasks.at[i];
+
+		if (task->stream && !task->start) {
+			keel_writer_abandon(task->stream->writer);
+			pthread_mutex_destroy(&task->stream->lock);
+		}
+	}
+	VEC_FREE(HOST_HEAP, &shift->tasks);
+	arena_free(&shift->arena);
+	pthread_cond_destroy(&shift->worker_left);
+	pthread_mutex_destroy(&shift->lock);
+}
+
+static void steal(struct worker *thief)
+{
+	const struct sync *sync = thief->sync;
+	struct worker *victim = thief;
+
+	for (struct worker *other = sync->workers; other < sync->workers + sync->worker_count;
+	     other++)
+		if (other->end - other->next > victim->end - victim->next)
+			victim = other;
+	thief->end = victim->end;
+	thief->next = victim->end = victim->next + (victim->end - victim->next) / 2;
+}
+
+/* How many tasks from the front of the worker's range go together. */
+static size_t run_length(const struct worker *worker)
+{
+	const struct task *tasks = worker->shift->tasks.at + worker->next;
+	size_t most = MIN(worker->end - worker->next, RUN_ITEMS), count = 0;
+	uint64_t data_bytes = 0, path_bytes = 0;
+
+	for (; count < most && !tasks[count].stream; count++) {
+		data_bytes += contents_bytes(tasks[count].item);
+		path_bytes += (uint64_t)tasks[count].item->depth * LEVEL_COST_BYTES;
+		if (MAX(data_bytes, path_bytes) > CHUNK_BYTES)
+			break;
+	}
+	return most ? MAX(count, 1) : 0;
+}
+
+static size_t take_tasks(struct worker *worker, const struct task **first)
+{
+	struct shift *shift = worker->shift;
+	size_t count;
+
+	pthread_mutex_lock(&shift->lock);
+	if (worker->next == worker->end)
+		steal(worker);
+	count = shift->stopped ? 0 : run_length(worker);
+	*first = shift->tasks.at + worker->next;
+	worker->next += count;
+	pthread_mutex_unlock(&shift->lock);
+	return count;
+}
+
+static int open_reader(struct worker *worker, struct keel_error *err)
+{
+	struct tree *source = worker->sync->request.source;
+
+	return worker->reader ? KEEL_OK : source->ops->open_reader(source, &worker->reader, err);
+}
+
+static int read_pieces(struct worker *worker, struct tree_piece *pieces, size_t count,
+		       struct keel_error *err)
+{
+	TRY(open_reader(worker, err));
+	TRY(worker->reader->ops->read(worker->reader, pieces, count, err));
+	for (size_t i = 0; i < count; i++)
+		worker->shift->done_bytes += pieces[i].bytes;
+	return KEEL_OK;
+}
+
+int worker_read(struct worker *worker, const struct segment *segment, uint64_t start, uint64_t end,
+		struct span *out, struct keel_error *err)
+{
+	struct tree_piece piece = { segment->file, start,
+				    .bytes = MIN(end - start, CHUNK_BYTES - start % CHUNK_BYTES) };
+
+	if (worker->shift->stopped)
+		return FAIL_PLAIN(err, KEEL_ECANCELED);
+	TRY(blame_source(worker->sync, read_pieces(worker, &piece, 1, err), err));
+	*out = span_of(piece.data, piece.bytes);
+	return KEEL_OK;
+}
+
+int worker_next_data(struct worker *worker, const struct segment *segment, uint64_t offset,
+		     uint64_t *start, uint64_t *end, struct keel_error *err)
+{
+	*start = offset;
+	*end = segment->end;
+	if (segment->item->flags & ITEM_SPARSE) {
+		int rc = open_reader(worker, err);
+
+		if (rc == KEEL_OK)
+			rc = worker->reader->ops->next_data(worker->reader, segment->file, offset,
+							    start, end, err);
+		TRY(blame_source(worker->sync, rc, err));
+	}
+	*start = *start < *end ? MIN(*start, segment->end) : segment->end;
+	*end = *start < segment->end ? MIN(*end, segment->end) : segment->end;
+	return KEEL_OK;
+}
+
+static int do_segment(struct worker *worker, const struct task *task, struct arena *arena,
+		      struct keel_error *err)
+{
+	struct item *item = task->item;
+	struct segment segment = {
+		.item = item,
+		.file.node = item->node,
+		.start = task->start,
+		.end = MIN(task->start + segment_bytes(item), item->size_bytes),
+		.stream = task->stream,
+	};
+
+	TRY(item_path(item, PATH_IN_SOURCE, arena, &segment.file.path, err));
+	TRY(item_path(item, PATH_IN_TX, arena, &segment.path, err));
+	return worker->shift->ops->segment(worker, &segment, err);
+}
+
+static int do_run(struct worker *worker, const struct task *tasks, size_t count,
+		  struct arena *arena, struct keel_error *err)
+{
+	struct tree_piece pieces[RUN_ITEMS], *piece = pieces;
+	struct run_of_items run;
+
+	run.count = count;
+	for (size_t i = 0; i < count; i++) {
+		struct item *item = run.items[i] = tasks[i].item;
+
+		TRY(item_put(worker->sync, item, arena, &run.puts[i], err));
+		if (!contents_bytes(item))
+			continue;
+		run.puts[i].data_bytes = item->size_bytes;
+		*piece = (struct tree_piece){ .file.node = item->node, .bytes = item->size_bytes };
+		TRY(item_path(item, PATH_IN_SOURCE, arena, &piece++->file.path, err));
+	}
+	if (piece > pieces)
+		TRY(blame_source(worker->sync,
+				 read_pieces(worker, pieces, (size_t)(piece - pieces), err), err));
+	for (size_t i = count; piece > pieces;)
+		if (contents_bytes(run.items[--i]))
+			run.puts[i].data = (--piece)->data;
+	return worker->shift->ops->run(worker, &run, err);
+}
+
+/* With the lock held. The first failure is the cause: the rest may be its echoes. */
+static void shift_fail(struct shift *shift, int rc, const struct keel_error *err)
+{
+	if (rc < 0 && !shift->stopped) {
+		shift->rc = rc;
+		shift->err = *err;
+		shift->stopped = true;
+	}
+}
+
+static void *worker_main(void *context)
+{
+	struct worker *worker = context;
+	struct shift *shift = worker->shift;
+	const struct task *tasks;
+	struct keel_error err;
+	int rc = KEEL_OK;
+	size_t count;
+
+	while (rc == KEEL_OK && (count = take_tasks(worker, &tasks))) {
+		CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
+
+		rc = tasks->stream ? do_segment(worker, tasks, &arena, &err)
+				   : do_run(worker, tasks, count, &arena, &err);
+	}
+	pthread_mutex_lock(&shift->lock);
+	shift_fail(shift, rc, &err);
+	shift->working--;
+	pthread_cond_signal(&shift->worker_left);
+	pthread_mutex_unlock(&shift->lock);
+	return NULL;
+}
+
+static int hire(struct sync *sync, struct keel_error *err)
+{
+	size_t count = MIN(sync->options->jobs, MAX_WORKERS);
+	cpu_set_t cpus;
+
+	if (!count && sched_getaffinity(0, sizeof(cpus), &cpus) == 0)
+		count = MIN((size_t)CPU_COUNT(&cpus), DEFAULT_MAX_WORKERS);
+	count = count ? count : DEFAULT_MAX_WORKERS;
+	sync->workers = heap_array(HOST_HEAP, count, sizeof(*sync->workers));
+	if (!sync->workers)
+		return FAIL_MEMORY(err);
+	sync->worker_count = count;
+	return KEEL_OK;
+}
+
+/* With the lock held. A small shift is not worth a second server. Returns pthread's status. */
+static int start_threads(struct sync *sync, struct shift *shift)
+{
+	uint64_t worth = 1 + shift->total_bytes / CHUNK_BYTES + shift->tasks.count / RUN_ITEMS;
+	sigset_t all, old;
+	int status = 0;
+
+	for (size_t i = 0; i < sync->worker_count; i++) {
+		struct worker *worker = &sync->workers[i];
+
+		worker->sync = sync;
+		worker->shift = shift;
+		worker->next = 0;
+		worker->end = i ? 0 : shift->tasks.count;
+	}
+	/* The caller's signal handlers are for the caller's threads. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &old);
+	while (status == 0 && shift->working < MIN(worth, sync->worker_count)) {
+		struct worker *worker = &sync->workers[shift->working];
+
+		status = pthread_create(&worker->thread, NULL, worker_main, worker);
+		shift->working += status == 0;
+	}
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	return status;
+}
+
+/* With the lock held, which is released meanwhile. */
+static void supervise(struct sync *sync, struct shift *shift)
+{
+	while (shift->working) {
+		struct keel_error err;
+		struct timespec until;
+		int rc;
+
+		pthread_mutex_unlock(&shift->lock);
+		rc = sync_tick(sync, shift->ops->phase, MIN(shift->done_bytes, shift->total_bytes),
+			       shift->total_bytes, &err);
+		clock_gettime(CLOCK_MONOTONIC, &until);
+		until.tv_sec += (until.tv_nsec + TICK_NS) / 1000000000;
+		until.tv_nsec = (until.tv_nsec + TICK_NS) % 1000000000;
+		pthread_mutex_lock(&shift->lock);
+
+		shift_fail(shift, rc, &err);
+		if (shift->working)
+			pthread_cond_clockwait(&shift->worker_left, &shift->lock, CLOCK_MONOTONIC,
+					       &until);
+	}
+}
+
+static int run_shift(struct sync *sync, struct shift *shift, struct keel_error *err)
+{
+	size_t started;
+	int status;
+
+	pthread_mutex_lock(&shift->lock);
+	status = start_threads(sync, shift);
+	started = shift->working;
+	supervise(sync, shift);
+	pthread_mutex_unlock(&shift->lock);
+	for (size_t i = 0; i < started; i++)
+		pthread_join(sync->workers[i].thread, NULL);
+
+	if (!started)
+		return fail_errno(err, status, "cannot start a thread");
+	if (shift->rc < 0 && err)
+		*err = shift->err;
+	TRY(shift->rc);
+	return sync_tick(sync, shift->ops->phase, shift->total_bytes, shift->total_bytes, err);
+}
+
+int crew_work(struct sync *sync, const struct shift_ops *ops, struct keel_error *err)
+{
+	CLEANUP(shift_free)
+	struct shift shift = {
+		.ops = ops,
+		.arena = arena_on(HOST_HEAP),
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.worker_left = PTHREAD_COND_INITIALIZER,
+	};
+
+	FOR_EACH_ITEM(item, sync)
+		if (ops->wants(item))
+			TRY(add_tasks(&shift, item, err));
+	if (!shift.tasks.count)
+		return KEEL_OK;
+	qsort(shift.tasks.at, shift.tasks.count, sizeof(*shift.tasks.at), by_order);
+	if (!sync->workers)
+		TRY(hire(sync, err));
+	return run_shift(sync, &shift, err);
+}
+
+void crew_dismiss(struct sync *sync)
+{
+	while (sync->worker_count) {
+		struct worker *worker = &sync->workers[--sync->worker_count];
+
+		if (worker->reader)
+			worker->reader->ops->close(worker->reader);
+		heap_free(HOST_HEAP, worker->scratch);
+	}
+	heap_free(HOST_HEAP, sync->workers);
+	sync->workers = NULL;
+}

@@ -1,0 +1,261 @@
+/*
+ * dirlinks.c - writing through the destination's symlinks to directories.
+ *
+ * Where the source has the directory lib and the destination has lib -> usr/lib, the
+ * entries of lib become items under usr/lib, beside any that the source has there. The
+ * symlink and the way to its target get passive items, which keep them from deletion.
+ * No later step knows of symlinks.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/entry.h"
+#include "jobs/sync/job.h"
+
+#define MAX_SYMLINKS 40 /* on the way to one directory, as in Linux */
+
+struct place_key {
+	const struct item *parent;
+	struct span name;
+};
+
+/* The way from a symlink to its directory. */
+struct route {
+	struct arena arena;
+	struct item *at; /* NULL once the way is known to lead to no directory inside */
+	struct span rest;
+	unsigned symlinks;
+	VEC(struct item *) passed;
+};
+
+static void route_free(struct route *route)
+{
+	VEC_FREE(HOST_HEAP, &route->passed);
+	arena_free(&route->arena);
+}
+
+static uint64_t place_hash(const struct sync *sync, struct place_key key)
+{
+	return hash_bytes(sync->seed ^ (uintptr_t)key.parent, key.name);
+}
+
+static bool place_matches(const void *entry, const void *wanted)
+{
+	const struct item *item = entry;
+	const struct place_key *key = wanted;
+
+	return item->parent == key->parent && span_equal(span_str(item->name), key->name);
+}
+
+/* The one item that stands for a name. It is among its parent's children once it is passive. */
+static int find_place(struct sync *sync, struct item *parent, struct span name, struct item *offer,
+		      struct item **out, struct keel_error *err)
+{
+	const struct place_key key = { parent, name };
+
+	*out = table_find(&sync->places, place_hash(sync, key), place_matches, &key);
+	if (*out)
+		return KEEL_OK;
+	*out = offer ? offer : item_new(sync, parent, name);
+	if (!*out || !table_add(&sync->places, HOST_HEAP, place_hash(sync, key), *out))
+		return FAIL_MEMORY(err);
+	return KEEL_OK;
+}
+
+static void adopt(struct item *item)
+{
+	item->sibling = item->parent->child;
+	item->parent->child = item;
+}
+
+static bool is_adopted(const struct item *item)
+{
+	return item->kind || item->flags & ITEM_PASSIVE;
+}
+
+/* Learn `old_kind`, and the target if it is a symlink. */
+static int look(struct sync *sync, struct item *item, char target[KEEL_TARGET_MAX + 1],
+		struct keel_error *err)
+{
+	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
+	struct keel_stat stat;
+	const char *path;
+	int rc;
+
+	TRY(item_path(item, PATH_IN_TX, &arena, &path, err));
+	rc = keel_tx_stat(sync->tx, path, &stat, err);
+	if (rc == KEEL_ENOENT || rc == KEEL_ENOTDIR || rc == KEEL_ELOOP)
+		return KEEL_OK;
+	TRY(rc);
+	item->old_kind = (uint8_t)stat.kind;
+	return stat.kind == KEEL_SYMLINK ? keel_tx_readlink(sync->tx, path, target, err) : KEEL_OK;
+}
+
+/* Take the destination's own absolute path off the front of `target`, if it is there. */
+static bool make_relative(const struct sync *sync, struct span *target)
+{
+	struct span root, want, got;
+
+	if (!sync->request.absolute_path)
+		return false;
+	for (root = span_str(sync->request.absolute_path); path_next(&root, &want);)
+		if (!path_next(target, &got) || !span_equal(want, got))
+			return false;
+	return true;
+}
+
+static int follow(struct sync *sync, struct route *route, struct span target,
+		  struct keel_error *err)
+{
+	size_t bytes;
+	uint8_t *joined;
+
+	if (span_starts_with(target, "/"))
+		route->at = make_relative(sync, &target) ? sync->root : NULL;
+	if (++route->symlinks > MAX_SYMLINKS)
+		route->at = NULL;
+
+	bytes = target.len + 1 + route->rest.len;
+	joined = arena_alloc(&route->arena, bytes);
+	if (!joined)
+		return FAIL_MEMORY(err);
+	mem_copy(joined, target.ptr, target.len);
+	joined[target.len] = '/';
+	mem_copy(joined + target.len + 1, route->rest.ptr, route->rest.len);
+	route->rest = span_of(joined, bytes);
+	return KEEL_OK;
+}
+
+static int step(struct sync *sync, struct route *route, struct span name, struct keel_error *err)
+{
+	char target[KEEL_TARGET_MAX + 1] = "";
+	struct item *next;
+
+	if (!name_is_valid(name) || name_is_private(name)) {
+		route->at = span_equal(name, span_str("..")) ? route->at->parent : NULL;
+		return KEEL_OK;
+	}
+	TRY(find_place(sync, route->at, name, NULL, &next, err));
+	TRY(look(sync, next, target, err));
+	if (!VEC_PUSH(HOST_HEAP, &route->passed, next))
+		return FAIL_MEMORY(err);
+	if (next->old_kind == KEEL_SYMLINK)
+		return follow(sync, route, span_str(target), err);
+	route->at = next->old_kind == KEEL_DIRECTORY ? next : NULL;
+	return KEEL_OK;
+}
+
+/* Whether the source's entry leaves the destination's fit to be passed through. */
+static int check_way_stays(struct sync *sync, struct item *place, const struct item *entry,
+			   struct keel_error *err)
+{
+	char target[KEEL_TARGET_MAX + 1] = "";
+
+	if (!entry->kind || entry->kind == KEEL_DIRECTORY)
+		return KEEL_OK;
+	TRY(look(sync, place, target, err));
+	if (entry->kind == KEEL_SYMLINK && strcmp(entry->target, target) == 0)
+		return KEEL_OK;
+	return FAIL_AT(place, err, KEEL_EREFUSED,
+		       "--keep-dirlinks writes through this, but the source has another %s here",
+		       keel_kind_name(entry->kind));
+}
+
+static int keep_way(struct sync *sync, const struct route *route, struct keel_error *err)
+{
+	for (size_t i = 0; i < route->passed.count; i++) {
+		struct item *place = route->passed.at[i];
+
+		TRY(check_way_stays(sync, place, place, err));
+		if (!is_adopted(place))
+			adopt(place);
+		if (!place->kind || place->old_kind == KEEL_SYMLINK)
+			place->flags |= ITEM_PASSIVE;
+	}
+	return KEEL_OK;
+}
+
+/* Make `place` stand for the source's `entry`, which is then no more than a source parent. */
+static void take_over(struct item *place, const struct item *entry)
+{
+	const struct item was = *place;
+
+	*place = *entry;
+	place->parent = was.parent;
+	place->child = was.child;
+	place->sibling = was.sibling;
+	place->name = was.name;
+	place->depth = was.depth;
+	place->old_kind = was.old_kind;
+}
+
+/* Find the item that takes the entries of the source's directory `dir`, which is at `place`. */
+static int find_home(struct sync *sync, struct item *place, struct item *dir,
+		     struct keel_error *err)
+{
+	CLEANUP(route_free) struct route route = { arena_on(HOST_HEAP), .at = place->parent };
+	struct span name;
+
+	TRY(step(sync, &route, span_str(place->name), err));
+	while (route.at && path_next(&route.rest, &name))
+		TRY(step(sync, &route, name, err));
+	dir->home = route.at ? route.at : place;
+	if (dir->home == place)
+		return KEEL_OK;
+	TRY(keep_way(sync, &route, err));
+	if (!dir->home->kind)
+		take_over(dir->home, dir);
+	return KEEL_OK;
+}
+
+static int merge(struct sync *sync, struct item *place, const struct item *item,
+		 struct keel_error *err)
+{
+	if (!item->kind || (place->kind == KEEL_DIRECTORY && item->kind == KEEL_DIRECTORY))
+		return KEEL_OK;
+	if (place->kind)
+		return FAIL_AT(place, err, KEEL_EREFUSED,
+			       "under --keep-dirlinks, two entries of the source belong here");
+	if (place->flags & ITEM_PASSIVE && place->old_kind)
+		TRY(check_way_stays(sync, place, item, err));
+	take_over(place, item);
+	return KEEL_OK;
+}
+
+int dirlinks_place(struct sync *sync, struct item *item, struct keel_error *err)
+{
+	struct item *place;
+
+	TRY(find_place(sync, item->parent, span_str(item->name), item, &place, err));
+	if (place == item || !is_adopted(place)) {
+		adopt(place);
+		place->flags |= item->flags & ITEM_PASSIVE;
+	}
+	if (place != item)
+		TRY(merge(sync, place, item, err));
+	return item->kind == KEEL_DIRECTORY ? find_home(sync, place, item, err) : KEEL_OK;
+}
+
+static int by_name(const void *a, const void *b)
+{
+	return strcmp((*(struct item *const *)a)->name, (*(struct item *const *)b)->name);
+}
+
+int dirlinks_finish(struct sync *sync, struct keel_error *err)
+{
+	struct item **children = heap_array(HOST_HEAP, sync->places.count, sizeof(*children));
+
+	if (!children)
+		return FAIL_MEMORY(err);
+	FOR_EACH_ITEM(dir, sync) {
+		size_t count = 0;
+
+		for (; dir->child; dir->child = dir->child->sibling)
+			children[count++] = dir->child;
+		qsort(children, count, sizeof(*children), by_name);
+		while (count)
+			adopt(children[--count]);
+	}
+	heap_free(HOST_HEAP, children);
+	return KEEL_OK;
+}

@@ -1,0 +1,115 @@
+/* item.c - an item's paths and attributes. Paths are built when needed, never stored. */
+#include <string.h>
+
+#include "base/attrs.h"
+#include "base/entry.h"
+#include "jobs/sync/job.h"
+
+struct item *item_new(struct sync *sync, struct item *parent, struct span name)
+{
+	struct item *item = ARENA_NEW(&sync->arena, struct item);
+
+	if (!item)
+		return NULL;
+	item->parent = parent;
+	item->depth = parent ? parent->depth + 1 : 0;
+	item->name = arena_copy(&sync->arena, name);
+	return item->name ? item : NULL;
+}
+
+struct item *item_next(const struct item *item)
+{
+	if (item->child)
+		return item->child;
+	while (item && !item->sibling)
+		item = item->parent;
+	return item ? item->sibling : NULL;
+}
+
+/* Whether the item's name is a component. The root's is its path in the transaction. */
+static bool is_named(const struct item *item, enum item_path which)
+{
+	return item && (item->parent || (which == PATH_IN_TX && item->name[0]));
+}
+
+static const struct item *above(const struct item *item, enum item_path which)
+{
+	return which == PATH_IN_SOURCE ? item->source_parent : item->parent;
+}
+
+int item_path(const struct item *item, enum item_path which, struct arena *arena, const char **out,
+	      struct keel_error *err)
+{
+	size_t end = 0;
+	char *path;
+
+	for (const struct item *at = item; is_named(at, which); at = above(at, which))
+		end += strlen(at->name) + (at != item);
+	path = arena_alloc(arena, end + 1);
+	if (!path)
+		return FAIL_MEMORY(err);
+	for (const struct item *at = item; is_named(at, which); at = above(at, which)) {
+		size_t len = strlen(at->name);
+
+		if (at != item)
+			path[--end] = '/';
+		end -= len;
+		mem_copy(path + end, at->name, len);
+	}
+	*out = path;
+	return KEEL_OK;
+}
+
+void item_name_in_error(const struct item *item, struct keel_error *err)
+{
+	for (; item; item = item->parent)
+		error_under(err, span_str(item->name));
+}
+
+static uint32_t kept_attrs(const struct sync *sync, const struct item *item)
+{
+	uint32_t mask = sync->request.kept_attrs & ATTR_ALL;
+
+	if (sync_has(sync, KEEL_SYNC_UNPRIVILEGED))
+		mask &= ~(uint32_t)ATTR_OWNER;
+	if (mask & KEEL_ATTR_XATTRS && sync->request.source->holds_acls)
+		mask |= KEEL_ATTR_ACL;
+	mask |= sync->request.fixed_attrs.mask;
+
+	/* Removing ".keel" will change the time of a transaction's root. */
+	if (!item->parent && sync->request.contents_only)
+		mask &= item->name[0] ? KEEL_ATTR_MTIME : 0U;
+	return item->kind == KEEL_SYMLINK ? mask & ~(uint32_t)KEEL_ATTR_MODE : mask;
+}
+
+struct keel_attrs item_attrs(const struct sync *sync, const struct item *item)
+{
+	const struct keel_attrs *fixed = &sync->request.fixed_attrs;
+	struct keel_attrs attrs = {
+		.mask = kept_attrs(sync, item),
+		.mode = fixed->mask & KEEL_ATTR_MODE ? fixed->mode : item->mode,
+		.uid = fixed->mask & KEEL_ATTR_UID ? fixed->uid : item->uid,
+		.gid = fixed->mask & KEEL_ATTR_GID ? fixed->gid : item->gid,
+		.mtime = item->mtime,
+		.xattrs = item->xattrs ? item->xattrs->list : NULL,
+		.xattr_count = item->xattrs ? item->xattrs->count : 0,
+	};
+
+	if (sync_has(sync, KEEL_SYNC_UNPRIVILEGED))
+		attrs.mode &= ~(uint32_t)(MODE_SETUID | MODE_SETGID);
+	return attrs;
+}
+
+int item_put(const struct sync *sync, const struct item *item, struct arena *arena,
+	     struct keel_put *out, struct keel_error *err)
+{
+	*out = (struct keel_put){ .kind = item->kind, .attrs = item_attrs(sync, item) };
+	if (item->kind == KEEL_SYMLINK) {
+		out->data = item->target;
+		out->data_bytes = item->size_bytes;
+	} else if (kind_is_device(item->kind)) {
+		out->dev_major = item->device.major;
+		out->dev_minor = item->device.minor;
+	}
+	return item_path(item, PATH_IN_TX, arena, &out->path, err);
+}

@@ -1,0 +1,212 @@
+/*
+ * job.h - a sync, as its steps share it. It is one tree of items, in the destination's
+ * shape, which each step refines:
+ *
+ *	scan		an item for each entry of the source
+ *	match		what the destination has there, and an item for each entry to delete
+ *	compare		whether files that may be equal are
+ *	link		which old inodes stay, and which names share an inode
+ *	stage		removals, attributes, directories, contents and links, in that order
+ *
+ * Y1  Only the last step changes the transaction, so a refusal has written nothing.
+ * Y2  Two names of the source share an inode afterwards exactly if they do in the source.
+ * Y3  An inode's attributes never change under a name that the sync does not govern.
+ */
+#ifndef JOBS_SYNC_JOB_H
+#define JOBS_SYNC_JOB_H
+
+#include <stdatomic.h>
+
+#include "base/vec.h"
+#include "jobs/sync/sync.h"
+#include "jobs/walk.h"
+#include "linux/host.h"
+
+/* One copy is kept of each distinct set. */
+struct xattr_set {
+	struct span bytes;
+	size_t count;
+	struct keel_xattr list[];
+};
+
+/* An inode with several names, in the source or in the destination. */
+struct shared_inode {
+	uint64_t device, inode;
+	uint32_t kind;
+	uint32_t unseen_links; /* in the destination: names that no item stands for */
+	struct item *holder; /* the item whose inode this is, or stays */
+	struct item *compared; /* in the destination: the first item to be compared with it */
+};
+
+enum item_flags {
+	ITEM_SPARSE = 1 << 0,
+	ITEM_PASSIVE = 1 << 1, /* what the destination has here stays as it is */
+	ITEM_TO_COMPARE = 1 << 2,
+	ITEM_OTHER_OWNER = 1 << 3, /* the old entry has not the owner that is asked for */
+	ITEM_OTHER_ATTRS = 1 << 4, /* the same, for any other attribute */
+	ITEM_LINK = 1 << 5, /* to be made as a further name for its group's holder */
+	ITEM_STIRRED = 1 << 6, /* a directory whose entries change, and so its time */
+	ITEM_SKIPPED = 1 << 7, /* a device that could not be made */
+};
+
+#define ITEM_UNCHANGED 0 /* as an action */
+
+struct item {
+	struct item *parent, *child, *sibling; /* children are in byte order of their names */
+	const char *name;
+	uint32_t depth;
+	uint8_t kind, old_kind; /* in the source and in the destination; 0 where there is none */
+	uint8_t action; /* enum keel_change_action */
+	uint8_t changed_attrs;
+	uint16_t flags;
+	atomic_bool may_stay; /* nothing has shown the old inode's contents to be different */
+
+	/* The source's entry. */
+	uint32_t mode, uid, gid;
+	struct keel_time mtime;
+	const struct xattr_set *xattrs; /* NULL for none */
+	struct item *source_parent; /* `parent`, unless a symlink to a directory was followed */
+	uint64_t node, order;
+	uint64_t size_bytes; /* of a file or of a symlink's target */
+	union {
+		uint64_t data_bytes; /* of a file, without its holes */
+		const char *target;
+		struct {
+			uint32_t major, minor;
+		} device;
+		struct item *home; /* of a directory: the item that takes its entries */
+	};
+
+	struct shared_inode *group, *old_group;
+};
+
+struct pattern;
+struct worker;
+
+struct sync {
+	struct sync_request request;
+	const struct keel_sync_options *options;
+	struct keel_tx *tx;
+	struct walk_limits limits;
+
+	struct arena arena;
+	uint64_t seed;
+	struct item *root;
+	struct table xattr_sets, groups, old_groups;
+	struct table places; /* items by parent and name, under KEEL_SYNC_KEEP_DIRLINKS */
+	struct pattern *patterns;
+	uint64_t entry_count, doomed_count;
+	bool source_is_empty;
+
+	struct worker *workers;
+	size_t worker_count;
+};
+
+/* Whether any of these enum keel_sync_flags is set. */
+static inline bool sync_has(const struct sync *sync, uint32_t flags)
+{
+	return sync->options->flags & flags;
+}
+
+static inline bool item_is_made(const struct item *item)
+{
+	return item->action == KEEL_CHANGE_CREATE || item->action == KEEL_CHANGE_REPLACE;
+}
+
+/* Made as a new inode, not as a link. */
+static inline bool item_is_written(const struct item *item)
+{
+	return item_is_made(item) && !(item->flags & ITEM_LINK);
+}
+
+static inline bool item_is_written_leaf(const struct item *item)
+{
+	return item_is_written(item) && item->kind != KEEL_DIRECTORY;
+}
+
+/* The item after this one, each directory coming before its entries; NULL at the end. */
+struct item *item_next(const struct item *item);
+
+#define FOR_EACH_ITEM(it, sync) for (struct item *it = (sync)->root; (it); (it) = item_next(it))
+
+/* item.c */
+
+/* An item that is not yet among its parent's children. NULL when out of memory. */
+struct item *item_new(struct sync *sync, struct item *parent, struct span name);
+
+enum item_path {
+	PATH_IN_SOURCE,
+	PATH_IN_TX,
+	PATH_IN_DEST, /* from what the source's root becomes */
+};
+
+MUST_CHECK int item_path(const struct item *item, enum item_path which, struct arena *arena,
+			 const char **out, struct keel_error *err);
+
+/* What the item's entry is to have. */
+struct keel_attrs item_attrs(const struct sync *sync, const struct item *item);
+
+/* The item for keel_tx_put(), without a file's contents. */
+MUST_CHECK int item_put(const struct sync *sync, const struct item *item, struct arena *arena,
+			struct keel_put *out, struct keel_error *err);
+
+/* If `rc` is a failure, complete a path from the source's or the transaction's root. */
+static inline int blame_source(const struct sync *sync, int rc, struct keel_error *err)
+{
+	if (rc < 0)
+		location_blame(sync->request.source_location, rc, err);
+	return rc;
+}
+
+static inline int blame_dest(const struct sync *sync, int rc, struct keel_error *err)
+{
+	if (rc < 0)
+		error_under(err, span_str(sync->request.root_name));
+	return rc;
+}
+
+/* Set the error's path to the item's, from the transaction's root. */
+void item_name_in_error(const struct item *item, struct keel_error *err);
+
+#define FAIL_AT(item, err, status, ...) \
+	(error_set(err, status, __VA_ARGS__), item_name_in_error(item, err), (status))
+
+/* sync.c */
+
+/* On the caller's thread: KEEL_ECANCELED if that is wanted. */
+MUST_CHECK int sync_poll(const struct sync *sync, struct keel_error *err);
+/* The same, after reporting progress. */
+MUST_CHECK int sync_tick(const struct sync *sync, enum keel_phase phase, uint64_t done,
+			 uint64_t total, struct keel_error *err);
+
+/* exclude.c */
+
+MUST_CHECK int exclude_compile(struct sync *sync, struct keel_error *err);
+bool exclude_matches(const struct sync *sync, const struct item *parent, const char *name,
+		     uint32_t kind);
+
+/* dirlinks.c. Paths in errors are from the transaction's root. */
+
+/* Enter a scanned item under its parent, or merge it with one that is there. */
+MUST_CHECK int dirlinks_place(struct sync *sync, struct item *item, struct keel_error *err);
+/* Put the children that dirlinks_place() entered in order. */
+MUST_CHECK int dirlinks_finish(struct sync *sync, struct keel_error *err);
+
+/* links.c */
+
+/* The record of an inode in `table`, made if there is none. NULL when out of memory. */
+struct shared_inode *links_find(struct sync *sync, struct table *table, uint64_t device,
+				const struct keel_stat *stat);
+
+/* The steps. Their errors name paths in full. */
+
+MUST_CHECK int sync_scan(struct sync *sync, struct keel_error *err);
+MUST_CHECK int sync_match(struct sync *sync, struct keel_error *err);
+MUST_CHECK int sync_compare(struct sync *sync, struct keel_error *err);
+void sync_link(struct sync *sync);
+MUST_CHECK int sync_stage_items(struct sync *sync, struct keel_error *err);
+
+/* For sync_stage_items(): make every new inode but the directories. */
+MUST_CHECK int sync_copy(struct sync *sync, struct keel_error *err);
+
+#endif

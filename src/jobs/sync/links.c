@@ -1,0 +1,92 @@
+/*
+ * links.c - which old inodes stay, which names share one, and so each item's action.
+ *
+ * Y2: an old inode is held by at most one of the source's inodes, and each of those holds
+ * at most one. The first name that can keep its old inode does. The other names of its
+ * group are left alone if they have that inode already, and are linked to it if not.
+ */
+#include <unistd.h>
+
+#include "jobs/sync/job.h"
+
+static bool inode_matches(const void *item, const void *wanted)
+{
+	const struct shared_inode *a = item, *b = wanted;
+
+	return a->inode == b->inode && a->device == b->device && a->kind == b->kind;
+}
+
+struct shared_inode *links_find(struct sync *sync, struct table *table, uint64_t device,
+				const struct keel_stat *stat)
+{
+	const struct shared_inode key = { device, stat->inode, stat->kind,
+					  .unseen_links = stat->links };
+	uint64_t hash = hash_u64(hash_u64(sync->seed, device), stat->inode);
+	struct shared_inode *found = table_find(table, hash, inode_matches, &key);
+
+	if (found)
+		return found;
+	found = ARENA_NEW(&sync->arena, struct shared_inode);
+	if (!found || !table_add(table, HOST_HEAP, hash, found))
+		return NULL;
+	*found = key;
+	return found;
+}
+
+/* `changes` are the flags under which keeping the inode would alter it. */
+static bool can_hold(const struct item *item, unsigned changes)
+{
+	const struct shared_inode *old = item->old_group;
+
+	if (!item->may_stay || (item->group && item->group->holder))
+		return false;
+	/* Y3: the other names may be those of a snapshot, or of the source itself. */
+	return !old || (!old->holder && !(old->unseen_links && item->flags & changes));
+}
+
+static void claim_old_inodes(struct sync *sync)
+{
+	bool may_own = sync->request.in_image || geteuid() == 0;
+	unsigned changes = ITEM_OTHER_ATTRS | (may_own ? ITEM_OTHER_OWNER : 0);
+
+	FOR_EACH_ITEM(item, sync) {
+		item->may_stay = can_hold(item, changes);
+		if (item->may_stay && item->group)
+			item->group->holder = item;
+		if (item->may_stay && item->old_group)
+			item->old_group->holder = item;
+	}
+}
+
+static void join_group(struct item *item)
+{
+	struct shared_inode *group = item->group;
+
+	if (!group->holder)
+		group->holder = item;
+	else if (item->old_group && item->old_group->holder == group->holder)
+		item->may_stay = true;
+	else if (item != group->holder)
+		item->flags |= ITEM_LINK;
+}
+
+static uint8_t action_of(const struct item *item)
+{
+	if (item->may_stay || item->flags & ITEM_PASSIVE)
+		return ITEM_UNCHANGED;
+	if (!item->kind)
+		return KEEL_CHANGE_DELETE;
+	return item->old_kind ? KEEL_CHANGE_REPLACE : KEEL_CHANGE_CREATE;
+}
+
+void sync_link(struct sync *sync)
+{
+	claim_old_inodes(sync);
+	FOR_EACH_ITEM(item, sync) {
+		if (item->group && !(item->flags & ITEM_PASSIVE))
+			join_group(item);
+		item->action = action_of(item);
+		if (item->action != ITEM_UNCHANGED && item->parent)
+			item->parent->flags |= ITEM_STIRRED;
+	}
+}

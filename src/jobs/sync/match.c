@@ -1,0 +1,269 @@
+/*
+ * match.c - what the destination has where the source has something, and what else it
+ * has where that is to go. No other part of it is looked at.
+ */
+#include <string.h>
+
+#include "base/entry.h"
+#include "base/xattrs.h"
+#include "jobs/sync/job.h"
+
+/* A directory's listing, being merged with its items. */
+struct merge {
+	struct sync *sync;
+	struct item *dir, **next;
+	int rc;
+	struct keel_error err;
+};
+
+struct xattr_tally {
+	const struct keel_attrs *want;
+	size_t next;
+	bool differ;
+};
+
+/* As KEEL_ATTR_XATTRS has it, some that the source does not name are no difference. */
+static bool xattr_stays(const char *name, uint32_t mask)
+{
+	bool is_acl = strcmp(name, XATTR_ACL_ACCESS) == 0 || strcmp(name, XATTR_ACL_DEFAULT) == 0;
+
+	return is_acl ? !(mask & KEEL_ATTR_ACL) : strcmp(name, XATTR_LABEL) == 0;
+}
+
+/* Both lists ascend by name. */
+static int tally_xattr(void *context, const struct keel_xattr *old)
+{
+	struct xattr_tally *tally = context;
+	const struct keel_attrs *want = tally->want;
+
+	if (tally->next < want->xattr_count &&
+	    strcmp(want->xattrs[tally->next].name, old->name) == 0)
+		tally->differ |=
+			!span_equal(xattr_value(&want->xattrs[tally->next++]), xattr_value(old));
+	else
+		tally->differ |= !xattr_stays(old->name, want->mask);
+	return KEEL_OK;
+}
+
+/* Xattrs that cannot be read count as different. */
+static bool xattrs_differ(const struct sync *sync, const char *path, const struct keel_attrs *want,
+			  const struct keel_stat *old)
+{
+	struct xattr_tally tally = { .want = want };
+
+	if (!(old->flags & KEEL_STAT_NO_XATTRS) &&
+	    keel_tx_xattrs(sync->tx, path, tally_xattr, &tally, NULL) < 0)
+		return true;
+	return tally.differ || tally.next < want->xattr_count;
+}
+
+static void compare_attrs(const struct sync *sync, struct item *item, const char *path,
+			  const struct keel_stat *old)
+{
+	const struct keel_attrs want = item_attrs(sync, item);
+
+	if ((want.mask & KEEL_ATTR_UID && want.uid != old->uid) ||
+	    (want.mask & KEEL_ATTR_GID && want.gid != old->gid))
+		item->flags |= ITEM_OTHER_OWNER;
+	if ((want.mask & KEEL_ATTR_MODE && want.mode != old->mode) ||
+	    (want.mask & KEEL_ATTR_MTIME && !time_equal(want.mtime, old->mtime)) ||
+	    (want.mask & KEEL_ATTR_XATTRS && xattrs_differ(sync, path, &want, old)))
+		item->flags |= ITEM_OTHER_ATTRS;
+}
+
+/* Decide `may_stay` as far as that can be done without reading a file. */
+static int compare_contents(const struct sync *sync, struct item *item, const char *path,
+			    const struct keel_stat *old, struct keel_error *err)
+{
+	char target[KEEL_TARGET_MAX + 1];
+	bool same = true;
+
+	if (item->kind == KEEL_FILE) {
+		same = !sync->request.rewrites && item->size_bytes == old->size_bytes;
+		if (same && item->size_bytes &&
+		    !(sync_has(sync, KEEL_SYNC_QUICK) && time_equal(item->mtime, old->mtime)))
+			item->flags |= ITEM_TO_COMPARE;
+	} else if (item->kind == KEEL_SYMLINK) {
+		TRY(keel_tx_readlink(sync->tx, path, target, err));
+		same = strcmp(item->target, target) == 0;
+	} else if (kind_is_device(item->kind)) {
+		same = item->device.major == old->dev_major && item->device.minor == old->dev_minor;
+	}
+	item->may_stay = same;
+	return KEEL_OK;
+}
+
+static int compare_entry(const struct sync *sync, struct item *item, const struct keel_stat *old,
+			 struct keel_error *err)
+{
+	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
+	const char *path;
+
+	TRY(item_path(item, PATH_IN_TX, &arena, &path, err));
+	TRY(compare_contents(sync, item, path, old, err));
+	if (item->may_stay)
+		compare_attrs(sync, item, path, old);
+	return KEEL_OK;
+}
+
+static int check_not_source(const struct sync *sync, const struct item *item,
+			    const struct keel_stat *old, struct keel_error *err)
+{
+	const struct stat *source = sync->request.source_on_host;
+
+	if (!source || old->inode != source->st_ino || old->flags & KEEL_STAT_MOUNT ||
+	    (item->kind == old->kind && !sync_has(sync, KEEL_SYNC_DELETE)))
+		return KEEL_OK;
+	return FAIL_AT(item, err, KEEL_EREFUSED,
+		       "is the source, which this would remove; move it, or --exclude it");
+}
+
+/* Record that the destination has `old` at the item's path. */
+static int observe(struct sync *sync, struct item *item, const struct keel_stat *old,
+		   struct keel_error *err)
+{
+	item->old_kind = (uint8_t)old->kind;
+	if (item->flags & ITEM_PASSIVE)
+		return KEEL_OK;
+	TRY(check_not_source(sync, item, old, err));
+	if (old->kind != KEEL_DIRECTORY && old->links > 1) {
+		item->old_group = links_find(sync, &sync->old_groups, 0, old);
+		if (!item->old_group)
+			return FAIL_MEMORY(err);
+		item->old_group->unseen_links -= item->old_group->unseen_links != 0;
+	}
+
+	if (item->kind == old->kind)
+		return compare_entry(sync, item, old, err);
+	if (item->kind == KEEL_DIRECTORY && old->kind == KEEL_SYMLINK &&
+	    !sync_has(sync, KEEL_SYNC_DELETE | KEEL_SYNC_FORCE))
+		return FAIL_AT(item, err, KEEL_EREFUSED,
+			       "is a symlink, where the source has a directory; %s, "
+			       "and --delete or --force replaces it",
+			       sync_has(sync, KEEL_SYNC_KEEP_DIRLINKS)
+				       ? "it leads to no directory inside the destination"
+				       : "--keep-dirlinks writes through it");
+	return KEEL_OK;
+}
+
+static int look_up(struct sync *sync, struct item *item, struct keel_error *err)
+{
+	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
+	struct keel_stat old;
+	const char *path;
+	int rc;
+
+	TRY(item_path(item, PATH_IN_TX, &arena, &path, err));
+	rc = keel_tx_stat(sync->tx, path, &old, err);
+	if (rc == KEEL_OK)
+		return observe(sync, item, &old, err);
+	return rc == KEEL_ENOENT ? KEEL_OK : rc;
+}
+
+/* An excluded entry stays, and so must the directories that it is in. */
+static int shelter(struct item *dir, const char *name, struct keel_error *err)
+{
+	for (; !dir->kind && !(dir->flags & ITEM_PASSIVE); dir = dir->parent)
+		dir->flags |= ITEM_PASSIVE;
+	if (!dir->kind || dir->kind == KEEL_DIRECTORY)
+		return KEEL_OK;
+	return FAIL_AT(dir, err, KEEL_EREFUSED,
+		       "cannot be replaced by a %s, as it holds the excluded entry %s",
+		       keel_kind_name(dir->kind), name);
+}
+
+/* The destination has an entry that the source lacks. */
+static int doom(struct merge *merge, const char *name, const struct keel_stat *old,
+		struct keel_error *err)
+{
+	struct sync *sync = merge->sync;
+	struct item *item;
+
+	if (!sync_has(sync, KEEL_SYNC_DELETE | KEEL_SYNC_FORCE))
+		return FAIL_AT(merge->dir, err, KEEL_EREFUSED,
+			       "is a directory with entries, where the source has a %s; "
+			       "--delete or --force replaces it",
+			       keel_kind_name(merge->dir->kind));
+	if (exclude_matches(sync, merge->dir, name, old->kind))
+		return shelter(merge->dir, name, err);
+
+	TRY(walk_check_limits(sync->limits, ++sync->doomed_count, merge->dir->depth + 1, err));
+	item = item_new(sync, merge->dir, span_str(name));
+	if (!item)
+		return FAIL_MEMORY(err);
+	item->sibling = *merge->next;
+	*merge->next = item;
+	merge->next = &item->sibling;
+	return observe(sync, item, old, err);
+}
+
+static int merge_entry(void *context, const char *name, const struct keel_stat *old)
+{
+	struct merge *merge = context;
+
+	while (*merge->next && strcmp((*merge->next)->name, name) < 0)
+		merge->next = &(*merge->next)->sibling;
+	if (*merge->next && strcmp((*merge->next)->name, name) == 0)
+		merge->rc = observe(merge->sync, *merge->next, old, &merge->err);
+	else
+		merge->rc = doom(merge, name, old, &merge->err);
+	return merge->rc;
+}
+
+static int merge_listing(struct sync *sync, struct item *dir, struct keel_error *err)
+{
+	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
+	struct merge merge = { .sync = sync, .dir = dir, .next = &dir->child };
+	const char *path;
+	int rc;
+
+	TRY(item_path(dir, PATH_IN_TX, &arena, &path, err));
+	rc = keel_tx_list(sync->tx, path, merge_entry, &merge, err);
+	if (merge.rc < 0 && err)
+		*err = merge.err;
+	/* A directory can be removed unseen, unless something in it may have to stay. */
+	if (rc == KEEL_EACCES && dir->kind != KEEL_DIRECTORY && !dir->child &&
+	    !sync->options->exclude_count)
+		return KEEL_OK;
+	return rc;
+}
+
+/* The destination has a directory here. */
+static int match_entries(struct sync *sync, struct item *dir, struct keel_error *err)
+{
+	bool passive = dir->flags & ITEM_PASSIVE;
+
+	if (passive && !dir->child)
+		return KEEL_OK;
+	if (sync_has(sync, KEEL_SYNC_DELETE) || (dir->kind != KEEL_DIRECTORY && !passive))
+		return merge_listing(sync, dir, err);
+	for (struct item *item = dir->child; item; item = item->sibling)
+		TRY(look_up(sync, item, err));
+	return KEEL_OK;
+}
+
+/* A pattern for directories can spare the destination's entry, and not the source's. */
+static int check_not_excluded(const struct sync *sync, const struct item *dir,
+			      struct keel_error *err)
+{
+	if (!dir->kind || dir->kind == KEEL_DIRECTORY || !dir->parent ||
+	    !exclude_matches(sync, dir->parent, dir->name, KEEL_DIRECTORY))
+		return KEEL_OK;
+	return FAIL_AT(dir, err, KEEL_EREFUSED,
+		       "is an excluded directory, where the source has a %s",
+		       keel_kind_name(dir->kind));
+}
+
+int sync_match(struct sync *sync, struct keel_error *err)
+{
+	TRY(blame_dest(sync, look_up(sync, sync->root, err), err));
+	FOR_EACH_ITEM(dir, sync) {
+		if (dir->old_kind != KEEL_DIRECTORY)
+			continue;
+		TRY(sync_tick(sync, KEEL_PHASE_SCAN, sync->entry_count + sync->doomed_count, 0,
+			      err));
+		TRY(blame_dest(sync, check_not_excluded(sync, dir, err), err));
+		TRY(blame_dest(sync, match_entries(sync, dir, err), err));
+	}
+	return KEEL_OK;
+}

@@ -1,0 +1,176 @@
+/* sync.c - the steps in order, the refusals between them, and the report. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/entry.h"
+#include "jobs/sync/crew.h"
+
+#define MIB ((uint64_t)1 << 20)
+
+int sync_poll(const struct sync *sync, struct keel_error *err)
+{
+	const struct keel_sync_options *options = sync->options;
+
+	if (options->canceled && options->canceled(options->context))
+		return FAIL_PLAIN(err, KEEL_ECANCELED);
+	return KEEL_OK;
+}
+
+int sync_tick(const struct sync *sync, enum keel_phase phase, uint64_t done, uint64_t total,
+	      struct keel_error *err)
+{
+	const struct keel_progress progress = { phase, done, total };
+
+	if (sync->options->on_progress)
+		sync->options->on_progress(sync->options->context, &progress);
+	return sync_poll(sync, err);
+}
+
+/* The source's last component, as it was typed. Empty for an image's root. */
+static struct span source_name(const struct location *source)
+{
+	struct span rest = span_str(location_in_image(source) ? source->inside : source->file);
+	struct span name = { 0 }, next;
+
+	while (path_next(&rest, &next))
+		name = next;
+	return name;
+}
+
+static int check_slip(const struct sync *sync, struct keel_error *err)
+{
+	struct span own_name = source_name(sync->request.source_location);
+
+	if (!sync_has(sync, KEEL_SYNC_DELETE) || sync_has(sync, KEEL_SYNC_FORCE))
+		return KEEL_OK;
+	if (sync->source_is_empty && sync->doomed_count)
+		return FAIL_AT(sync->root, err, KEEL_EREFUSED,
+			       "the source is empty, so --delete would empty this too; "
+			       "--force goes on");
+	for (const struct item *item = sync->root->child; item; item = item->sibling)
+		if (!item->kind && item->old_kind == KEEL_DIRECTORY &&
+		    (item->child || !(item->flags & ITEM_PASSIVE)) &&
+		    span_equal(span_str(item->name), own_name))
+			return FAIL_AT(item, err, KEEL_EREFUSED,
+				       "--delete would remove this, since keel copies the source's "
+				       "contents and not the source; name it as the destination, "
+				       "or --force goes on");
+	return KEEL_OK;
+}
+
+static bool is_surely_written(const struct item *item)
+{
+	return !item->may_stay && !item->group;
+}
+
+/* Old files stay until the commit, so what is replaced or deleted frees nothing in time. */
+static int check_space(const struct sync *sync, bool (*counts)(const struct item *item),
+		       struct keel_error *err)
+{
+	uint64_t need = 0, room = 0;
+
+	FOR_EACH_ITEM(item, sync)
+		if (item->kind == KEEL_FILE && counts(item))
+			need += MIN(item->data_bytes, UINT64_MAX - MIB - need);
+	if (!need || sync_has(sync, KEEL_SYNC_NO_SPACE_CHECK))
+		return KEEL_OK;
+	TRY(keel_tx_space(sync->tx, &room, err));
+	if (need <= room)
+		return KEEL_OK;
+	return FAIL_AT(sync->root, err, KEEL_ENOSPC,
+		       "not enough space: the new data takes %ju bytes (%ju MiB), and %ju bytes "
+		       "(%ju MiB) are free; --no-space-check tries anyway",
+		       (uintmax_t)need, (uintmax_t)((need + MIB - 1) / MIB), (uintmax_t)room,
+		       (uintmax_t)(room / MIB));
+}
+
+static int run_steps(struct sync *sync, struct keel_error *err)
+{
+	TRY(exclude_compile(sync, err));
+	TRY(sync_scan(sync, err));
+	TRY(sync_match(sync, err));
+	TRY(blame_dest(sync, check_slip(sync, err), err));
+	/* Once before comparing, which takes long, and again when all is known. */
+	TRY(blame_dest(sync, check_space(sync, is_surely_written, err), err));
+	TRY(sync_compare(sync, err));
+	sync_link(sync);
+	TRY(blame_dest(sync, check_space(sync, item_is_written, err), err));
+	return sync_stage_items(sync, err);
+}
+
+int sync_stage(const struct sync_request *request, struct sync **out, struct keel_error *err)
+{
+	struct sync *sync = *out = HEAP_NEW(HOST_HEAP, struct sync);
+	int rc;
+
+	if (!sync)
+		return FAIL_MEMORY(err);
+	*sync = (struct sync){
+		.request = *request,
+		.options = request->options,
+		.tx = request->tx,
+		.limits = { request->options->max_entries, request->options->max_depth },
+		.arena = arena_on(HOST_HEAP),
+		.seed = host_runtime.random(&host_runtime),
+	};
+	rc = run_steps(sync, err);
+	crew_dismiss(sync);
+	return rc;
+}
+
+const char *keel_change_name(uint32_t action)
+{
+	static const char *const names[] = { "unknown", "create", "replace", "attrs", "delete" };
+
+	return names[action < ARRAY_LEN(names) ? action : 0];
+}
+
+static void announce(const struct sync *sync, const struct item *item)
+{
+	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
+	bool deleted = item->action == KEEL_CHANGE_DELETE;
+	struct keel_change change = {
+		.path = item->name, /* must do when out of memory, as the commit is past */
+		.action = item->action,
+		.kind = deleted ? item->old_kind : item->kind,
+		.attrs = item->changed_attrs,
+		.size_bytes = item->kind == KEEL_FILE ? item->size_bytes : 0,
+	};
+
+	IGNORE(item_path(item, PATH_IN_DEST, &arena, &change.path, NULL));
+	sync->options->on_change(sync->options->context, &change);
+}
+
+void sync_report(struct sync *sync, struct keel_sync_result *result)
+{
+	uint64_t *const counts[] = {
+		[ITEM_UNCHANGED] = &result->unchanged,
+		[KEEL_CHANGE_CREATE] = &result->created,
+		[KEEL_CHANGE_REPLACE] = &result->replaced,
+		[KEEL_CHANGE_ATTRS] = &result->attrs_changed,
+		[KEEL_CHANGE_DELETE] = &result->deleted,
+	};
+
+	FOR_EACH_ITEM(item, sync) {
+		if ((!item->parent && sync->request.contents_only) ||
+		    (item->action == ITEM_UNCHANGED && !item->may_stay))
+			continue;
+		++*counts[item->action];
+		if (item->kind == KEEL_FILE && item_is_written(item))
+			result->copied_bytes += item->size_bytes;
+		if (item->action != ITEM_UNCHANGED && sync->options->on_change)
+			announce(sync, item);
+	}
+}
+
+void sync_free(struct sync *sync)
+{
+	if (!sync)
+		return;
+	table_free(&sync->xattr_sets, HOST_HEAP);
+	table_free(&sync->groups, HOST_HEAP);
+	table_free(&sync->old_groups, HOST_HEAP);
+	table_free(&sync->places, HOST_HEAP);
+	arena_free(&sync->arena);
+	heap_free(HOST_HEAP, sync);
+}
