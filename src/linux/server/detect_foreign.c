@@ -1,0 +1,74 @@
+/* detect_foreign.c - the files that people mistake for an image, and what to do with each. */
+#include <string.h>
+
+#include "linux/server/detect_scan.h"
+
+#define MAGIC(at, bytes) at, sizeof(bytes) - 1, bytes
+#define QEMU_IMG(format) "convert it with `qemu-img convert -f " format " -O raw IMAGE raw.img`"
+#define DECOMPRESS(program) "decompress it with `" program " -dc IMAGE > raw.img`"
+
+static const struct foreign {
+	const char *type;
+	size_t magic_at, magic_bytes;
+	const char *magic, *noun, *advice;
+} formats[] = {
+	{ "qcow2", MAGIC(0, "QFI\xfb"), "a qcow2 disk image", QEMU_IMG("qcow2") },
+	{ "vmdk", MAGIC(0, "KDMV"), "a VMDK disk image", QEMU_IMG("vmdk") },
+	{ "vmdk", MAGIC(0, "# Disk DescriptorFile"), "a VMDK disk image", QEMU_IMG("vmdk") },
+	{ "vdi", MAGIC(64, "\x7f\x10\xda\xbe"), "a VDI disk image", QEMU_IMG("vdi") },
+	{ "vhd", MAGIC(0, "conectix"), "a VHD disk image", QEMU_IMG("vpc") },
+	{ "vhdx", MAGIC(0, "vhdxfile"), "a VHDX disk image", QEMU_IMG("vhdx") },
+	{ "android-sparse", MAGIC(0, "\x3a\xff\x26\xed"), "an Android sparse image",
+	  "convert it with `simg2img IMAGE raw.img`" },
+	{ "android-boot", MAGIC(0, "ANDROID!"), "an Android boot image",
+	  "unpack it with `unpack_bootimg --boot_img IMAGE`" },
+	{ "gzip", MAGIC(0, "\x1f\x8b\x08"), "a gzip file", DECOMPRESS("gzip") },
+	{ "xz", MAGIC(0, "\xfd\x37zXZ\0"), "an xz file", DECOMPRESS("xz") },
+	{ "zstd", MAGIC(0, "\x28\xb5\x2f\xfd"), "a zstd file", DECOMPRESS("zstd") },
+	{ "bzip2", MAGIC(0, "BZh"), "a bzip2 file", DECOMPRESS("bzip2") },
+	{ "lz4", MAGIC(0, "\x04\x22\x4d\x18"), "an lz4 file", DECOMPRESS("lz4") },
+	{ "zip", MAGIC(0, "PK\3\4"), "a zip archive", "unpack it with `unzip IMAGE`" },
+	{ "7z", MAGIC(0, "7z\xbc\xaf\x27\x1c"), "a 7z archive", "unpack it with `7z x IMAGE`" },
+	{ "tar", MAGIC(257, "ustar"), "a tar archive",
+	  "convert it with `sqfstar new.squashfs < IMAGE`" },
+	{ "cpio", MAGIC(0, "07070"), "a cpio archive", "unpack it with `cpio -id < IMAGE`" },
+	{ "uimage", MAGIC(0, "\x27\x05\x19\x56"), "a U-Boot image",
+	  "if a filesystem is inside, name it as IMAGE@OFFSET" },
+	{ "ubi", MAGIC(0, "UBI#"), "a UBI flash image",
+	  "unpack it with `ubireader_extract_images IMAGE`" },
+	{ "dwarfs", MAGIC(0, "DWARFS"), "a DwarFS image",
+	  "unpack it with `dwarfsextract -i IMAGE`" },
+	{ "elf", MAGIC(0, "\177ELF"), "an ELF program with no filesystem after it",
+	  "if one is inside, name it as IMAGE@OFFSET" },
+};
+
+const char *foreign_type(const uint8_t head[SCAN_HEAD_BYTES])
+{
+	for (const struct foreign *format = formats; format < formats + ARRAY_LEN(formats);
+	     format++)
+		if (mem_compare(head + format->magic_at, format->magic, format->magic_bytes) == 0)
+			return format->type;
+	return NULL;
+}
+
+int foreign_refuse(const char *type, struct keel_error *err)
+{
+	for (const struct foreign *format = formats; format < formats + ARRAY_LEN(formats);
+	     format++)
+		if (strcmp(type, format->type) == 0)
+			return FAIL(err, KEEL_EFORMAT, "%s, which keel does not read; %s",
+				    format->noun, format->advice);
+
+	if (strcmp(type, TYPE_MISSING) == 0)
+		return FAIL(err, KEEL_ECORRUPT,
+			    "truncated image: it ends before its filesystem starts");
+	if (strcmp(type, TYPE_AMBIGUOUS) == 0)
+		return FAIL(err, KEEL_EFORMAT,
+			    "ambiguous image: it has both a SquashFS and an ext superblock; "
+			    "`wipefs` can erase the stale one");
+	if (strcmp(type, TYPE_UNKNOWN) == 0)
+		return FAIL(err, KEEL_EFORMAT,
+			    "not a SquashFS or ext filesystem, or a disk, AppImage or SIF file "
+			    "that holds one");
+	return FAIL(err, KEEL_EFORMAT, "holds %s, and keel reads only SquashFS and ext2/3/4", type);
+}
