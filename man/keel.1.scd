@@ -1,0 +1,190 @@
+KEEL(1)
+
+# NAME
+
+keel - change a tree of files whole or not at all, and read disk images in a jail
+
+# SYNOPSIS
+
+*keel sync* [_flag_...] _src_ _dest_++
+*keel recover* [_root_]++
+*keel inspect* [_root_]++
+*keel ls* [*-lR0*] [_location_...]++
+*keel cat* _location_...++
+*keel stat* [*-L*] _location_...++
+*keel info* _image_
+
+# DESCRIPTION
+
+After a kill or a power cut, and then one recovery, a tree that *keel* was
+changing is exactly the old one or exactly the new one. Until then, and during a
+commit, other processes can see a mix of the two.
+
+An image is parsed only by the helper *keel-server*, in a jail from which it can
+open, execute and signal nothing. That needs neither root nor namespaces.
+
+# LOCATIONS
+
+_path_
+	A path on the host. To *ls*, *info* and the source of *sync*, a regular file
+	or block device is an image's root.
+
+_image_*:/*_path_
+	A path inside an image. Symlinks resolve inside that image.
+
+_image_*@p*_n_*:/*_path_, _image_*@*_offset_*:/*_path_
+	The same, in partition _n_ or in the filesystem at byte _offset_. An image
+	with one readable filesystem needs neither.
+
+# COMMANDS
+
+*sync* _src_ _dest_
+	Make the directory _dest_ hold the contents of _src_, in one transaction.
+	Kinds, modes, modification times, symlinks, hard links, holes and xattrs are
+	kept, and owners and devices where the caller may. Contents are compared, and
+	an equal file keeps its inode. No symlink below either root is followed.
+
+*recover* [_root_]
+	Settle whatever a crash interrupted. *sync* does this first.
+
+*inspect* [_root_]
+	Say what is pending, what recovery would do, and what a commit on this
+	filesystem survives. Changes nothing.
+
+*ls*, *cat*, *stat*
+	Read any location. They stop at the first that fails.
+
+*info* _image_
+	Show the partitions, format, features and sizes, and the state of the jail.
+
+# FLAGS OF SYNC
+
+*--delete*
+	Remove what _src_ lacks.
+
+*--exclude* _glob_
+	Neither copy nor delete what matches. A pattern matches the end of a path, or
+	all of it after a leading slash. A trailing slash matches only directories,
+	and \*\* any number of components.
+
+*--quick*
+	Take files of equal size and time to be equal.
+
+*--force*
+	Go on with a *--delete* that looks like a slip. Like *--delete*, let a
+	directory replace a symlink, and a file a directory that has entries.
+
+*--keep-dirlinks*
+	Write through a symlink that leads to a directory inside _dest_.
+
+*--owner* _uid_*:*_gid_
+	Give every entry this owner, in numbers. Either half may be given alone.
+
+*--strict*
+	Refuse to skip anything for lack of privilege, and refuse a filesystem that
+	cannot survive a power cut.
+
+*--unprivileged*
+	Drop owners, set-id bits, devices and capabilities, even as root.
+
+# FLAGS OF LS AND STAT
+
+*-l*, *--long*
+	List mode, links, owner, group, size, time and target.
+
+*-R*, *--recursive*
+	List everything below, one path a line.
+
+*-0*, *--zero*
+	End each line with NUL.
+
+*-a*, *--all*
+	No effect: hidden names are always listed.
+
+*-L*, *--dereference*
+	Have *stat* follow a symlink.
+
+# SHARED FLAGS
+
+*--json*
+	Print one object, with *ok* and *warnings*, and on failure *kind*, *error*
+	and perhaps *path*. A string that is not UTF-8 has its exact bytes in a second
+	field, whose name ends in *\_base64*.
+
+*-n*, *--dry-run*
+	Say what would change, and write nothing to the tree.
+
+*-q*, *--quiet*; *-v*, *--verbose*
+	Show no progress or summary; list each change.
+
+*-j*, *--jobs* _n_
+	The most threads and servers. The default is one per core, up to eight.
+
+*--lock-timeout* _seconds_
+	How long to wait for another *keel*. The default is for ever.
+
+*--allow-untested-fs*
+	Work on a network or FUSE mount, where the guarantee is unknown.
+
+*--literal*
+	Take every location as a host path.
+
+*--audit* _file_
+	Append a line of JSON for each request to an image.
+
+*--no-sandbox*
+	Parse images without the jail.
+
+*-h*, *--help*; *--version*
+	Print that, and exit.
+
+# LIMITS
+
+*--max-entries* _n_
+	Entries in a tree. The default is 10,000,000.
+
+*--max-depth* _n_
+	Levels in a tree. The default is 2,048.
+
+*--no-space-check*
+	Start although the data outweighs the free space in _dest_.
+
+*--server-timeout* _seconds_
+	Time without progress from a server. The default is 30; 0 waits for ever.
+
+# EXIT STATUS
+
+*0*
+	Done: the new tree is in place and durable. There may be warnings.
+
+*1*
+	Refused, failed, or interrupted by SIGINT, SIGTERM or SIGHUP before the commit
+	point. The tree is unchanged.
+
+*2*
+	Bad usage, or a damaged or unknown image. The tree is unchanged.
+
+*3*
+	The outcome is unknown, rollback failed, or recovery cannot decide. See
+	*keel inspect*.
+
+# FILES
+
+_root_/.keel
+	A transaction's journal and staged files. It exists only while one is open or
+	pending. Do not delete it: run *keel recover*.
+
+# EXAMPLES
+
+Update a tree from an image, keeping its logs:
+
+	keel sync --delete --exclude /var/log rootfs.squashfs /srv/app
+
+Read a file from the second partition of a disk image:
+
+	keel cat disk.img@p2:/etc/os-release
+
+# SEE ALSO
+
+*mksquashfs*(1), *rsync*(1), and docs/cli.md in the source, which has every JSON
+field.
