@@ -1,0 +1,27 @@
+/* source.h - trees on the host, and the images that mksquashfs makes of them. */
+#ifndef TESTS_SQUASHFS_SOURCE_H
+#define TESTS_SQUASHFS_SOURCE_H
+
+#include "base/buf.h"
+
+/* A cmocka set-up that enters a new folder with an empty "tree" in it, and its teardown. */
+int source_setup(void **state);
+int source_teardown(void **state);
+
+#define SOURCE_TEST(test) cmocka_unit_test_setup_teardown(test, source_setup, source_teardown)
+
+/* The next of a repeatable sequence of numbers below `bound`. */
+uint64_t draw(uint64_t *seed, uint64_t bound);
+
+/* Create a file of text that compresses, and that depends only on the seed and size. */
+PRINTF(3, 4) void source_file(uint64_t seed, size_t bytes, const char *path_format, ...);
+
+/* Fill "tree" with something of everything that needs no privilege. */
+void source_sample(size_t block_bytes, unsigned wide_entries);
+
+/* Pack "tree" with options that are separated by spaces. The caller frees the image. */
+struct buf source_pack(const char *options);
+
+struct buf source_load(const char *path);
+
+#endif
