@@ -32,8 +32,8 @@ _path_
 _image_*:/*_path_
 	A path inside an image. Symlinks resolve inside that image.
 
-_image_*@p*_n_*:/*_path_, _image_*@*_offset_*:/*_path_
-	The same, in partition _n_ or in the filesystem at byte _offset_. An image
+_image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
+	The same, in partition N or in the filesystem at byte _offset_. An image
 	with one readable filesystem needs neither.
 
 # COMMANDS

@@ -8,19 +8,18 @@
 typedef const char *flag_take_fn(void *target, const char *text);
 
 struct flag {
-	char letter; /* or 0 */
-	const char *name;
-	const char *help;
+	const char *name, *help;
 	void *target;
-	uint32_t bit; /* a switch sets this in the uint32_t at `target` */
-	const char *value; /* otherwise: what --help calls the flag's value, */
-	flag_take_fn *take; /* and what stores it */
+	const char *value; /* what --help calls the flag's value */
+	flag_take_fn *take; /* NULL for a switch, which has no value */
+	uint32_t bit; /* what a switch sets in the uint32_t at `target` */
+	char letter; /* or 0 */
 };
 
 #define FLAG_SWITCH(letter, name, help, target, bit) \
-	((struct flag){ letter, name, help, target, bit, NULL, NULL })
+	((struct flag){ name, help, target, NULL, NULL, bit, letter })
 #define FLAG_VALUE(letter, name, value, help, target, take) \
-	((struct flag){ letter, name, help, target, 0, value, take })
+	((struct flag){ name, help, target, value, take, 0, letter })
 #define FLAG_END ((struct flag){ 0 })
 
 /*

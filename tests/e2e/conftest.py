@@ -4,12 +4,12 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, IS_ROOT, LONG, NOBODY, Keel, mkfs, mounted, tool
+from harness import BUILD, IS_ROOT, LONG, NOBODY, Keel, mkfs, mounted, open_folder
 
 os.environ["PATH"] += ":/usr/sbin:/sbin"
 os.umask(0o022)
@@ -20,19 +20,6 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         pytest.skip("needs root")
     if item.get_closest_marker("long") and not LONG:
         pytest.skip("runs under `make test-long`")
-
-
-@contextmanager
-def open_folder() -> Iterator[Path]:
-    """A temporary folder that, unlike pytest's own, any user can enter."""
-    path = Path(tempfile.mkdtemp(prefix="keel-test-")).resolve()
-    path.chmod(0o755)
-    try:
-        yield path
-    finally:
-        if not IS_ROOT:
-            tool("chmod", "-R", "u+rwX", path)
-        tool("rm", "-rf", "--one-file-system", path)
 
 
 @pytest.fixture(scope="session")

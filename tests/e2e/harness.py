@@ -1,11 +1,16 @@
 """Run keel as a user would, and make the images and filesystems that it is run on."""
 
+import fcntl
 import json
 import os
 import shutil
+import struct
 import subprocess
+import tempfile
+import termios
+import tty
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -92,6 +97,19 @@ def finish(process: "subprocess.Popen[bytes]", code: int | None = 0) -> Result:
     return result
 
 
+@contextmanager
+def open_folder(parent: str | None = None) -> Iterator[Path]:
+    """A temporary folder that, unlike pytest's own, any user can enter."""
+    path = Path(tempfile.mkdtemp(prefix="keel-test-", dir=parent)).resolve()
+    path.chmod(0o755)
+    try:
+        yield path
+    finally:
+        if not IS_ROOT:
+            tool("chmod", "-R", "u+rwX", path)
+        tool("rm", "-rf", "--one-file-system", path)
+
+
 def mksquashfs(source: Path, image: Path, *options: Argument) -> Path:
     tool("mksquashfs", source, image, "-noappend", "-quiet", "-no-progress", "-processors", 1,
          *options)
@@ -126,3 +144,19 @@ def mounted(point: Path, *arguments: Argument) -> Iterator[Path]:
 def corpus() -> Path:
     """The folder of other people's images, or a skip."""
     return Path(os.environ.get("KEEL_CORPUS") or pytest.skip("KEEL_CORPUS is not set"))
+
+
+def on_terminal(keel: Keel, *args: Argument, **options: Any) -> bytes:
+    """What a successful command writes to a terminal of 60 columns, from both streams."""
+    master, slave = os.openpty()
+    fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", 24, 60, 0, 0))
+    tty.setraw(slave)
+    process = keel.start(*args, stdout=slave, stderr=slave, env=os.environ | {"TERM": "xterm"},
+                         **options)
+    os.close(slave)
+    shown = b""
+    with open(master, "rb", buffering=0) as screen, suppress(OSError):  # EIO is its end
+        while chunk := screen.read(65536):
+            shown += chunk
+    finish(process)
+    return shown
