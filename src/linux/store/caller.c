@@ -58,15 +58,13 @@ static bool add_groups(struct id_set *set)
 /* umask() reads only by writing, which other threads would see, so it is the last resort. */
 static uint32_t read_umask(void)
 {
-	CLEANUP(lines_close) struct lines status = lines_open("/proc/thread-self/status");
-	mode_t mask;
+	uint64_t mask;
 
-	for (const char *line; (line = lines_next(&status));)
-		if (span_starts_with(span_str(line), "Umask:"))
-			return (uint32_t)strtoul(line + sizeof("Umask:"), NULL, 8);
-	mask = umask(077);
-	umask(mask);
-	return mask;
+	if (!lines_find_number("/proc/thread-self/status", "Umask:", 8, &mask)) {
+		mask = umask(077);
+		umask((mode_t)mask);
+	}
+	return (uint32_t)mask;
 }
 
 /* The first 32, which are all that concern files. */

@@ -70,15 +70,11 @@ static char *find_mount(struct lines *table, struct mount mount)
 {
 	char start[32];
 
-	if (mount.id)
-		text_format(start, sizeof(start), "%ju ", (uintmax_t)mount.id);
-	else
-		text_format(start, sizeof(start), " %u:%u /", mount.dev_major, mount.dev_minor);
+	text_format(start, sizeof(start), "%ju ", (uintmax_t)mount.id);
 	for (char *line; (line = lines_next(table));) {
-		const char *match = strstr(line, start);
 		char *end = strstr(line, " - ");
 
-		if (end && match && (match == line || !mount.id))
+		if (end && span_starts_with(span_str(line), start))
 			return end + strlen(" - ");
 	}
 	return NULL;

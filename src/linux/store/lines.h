@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/span.h"
+
 struct lines {
 	FILE *file;
 	char *line;
@@ -31,6 +33,20 @@ static inline void lines_close(struct lines *lines)
 	if (lines->file)
 		fclose(lines->file);
 	free(lines->line);
+}
+
+/* The number on the line that starts with `key`. False, and `*out` as it was, if there is none. */
+static inline bool lines_find_number(const char *path, const char *key, int base, uint64_t *out)
+{
+	CLEANUP(lines_close) struct lines lines = lines_open(path);
+
+	for (const char *line; (line = lines_next(&lines));) {
+		if (span_starts_with(span_str(line), key)) {
+			*out = strtoull(line + strlen(key), NULL, base);
+			return true;
+		}
+	}
+	return false;
 }
 
 #endif

@@ -4,6 +4,9 @@
 #include <fcntl.h>
 
 #include "base/crc32c.h"
+#include "base/text.h"
+#include "linux/host.h"
+#include "linux/store/lines.h"
 
 union file_handle_storage {
 	struct file_handle handle;
@@ -17,19 +20,35 @@ static bool get_handle(int dir, const char *name, union file_handle_storage *out
 				 name ? 0 : AT_EMPTY_PATH) == 0;
 }
 
+/* Before Linux 5.8, a mount's ID comes with a file handle or, failing that, from /proc. */
+static int find_mount_id(int dir, const char *name, uint64_t *id)
+{
+	CLEANUP(fd_drop) int fd = -1;
+	union file_handle_storage storage;
+	char path[64];
+	int mount_id;
+
+	if (get_handle(dir, name, &storage, &mount_id)) {
+		*id = (uint64_t)mount_id;
+		return 0;
+	}
+	if (name && (fd = openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC)) < 0)
+		return -1;
+	text_format(path, sizeof(path), "/proc/thread-self/fdinfo/%d", name ? fd : dir);
+	lines_find_number(path, "mnt_id:", 10, id);
+	return 0;
+}
+
 int mount_stat(int dir, const char *name, bool use_mount_id, struct statx *stat, struct mount *out)
 {
 	int flags = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | (name ? 0 : AT_EMPTY_PATH);
-	union file_handle_storage storage;
-	int mount_id;
 
 	if (statx(dir, name ? name : "", flags, STATX_BASIC_STATS | STATX_MNT_ID, stat) < 0)
 		return -1;
 	*out = (struct mount){ 0, stat->stx_dev_major, stat->stx_dev_minor };
-	if (use_mount_id && stat->stx_mask & STATX_MNT_ID)
-		out->id = stat->stx_mnt_id;
-	else if (get_handle(dir, name, &storage, &mount_id))
-		out->id = (uint64_t)mount_id;
+	if (!use_mount_id || !(stat->stx_mask & STATX_MNT_ID))
+		return find_mount_id(dir, name, &out->id);
+	out->id = stat->stx_mnt_id;
 	return 0;
 }
 

@@ -77,6 +77,9 @@ static int read_set(const struct holder *holder, struct buf *out, struct keel_er
 		const char *name = (const char *)names.ptr + at;
 
 		at += strlen(name) + 1;
+		/* XFS shows root its ACLs a second time, in their form on the disk. */
+		if (span_starts_with(span_str(name), "trusted.SGI_ACL_"))
+			continue;
 		errnum = fetch(holder, name, &value);
 		if (errnum && errnum != ENODATA)
 			return fail_xattr(err, errnum, "read", name);
