@@ -99,6 +99,7 @@ enum keel_guarantee {
 	KEEL_GUARANTEE_KILL = 2, /* kills only: the filesystem has no journal, or never syncs */
 	KEEL_GUARANTEE_VOLATILE = 3, /* kills; the filesystem is memory, and dies with the power */
 	KEEL_GUARANTEE_UNTESTED = 4, /* a network or FUSE mount */
+	KEEL_GUARANTEE_ERRORS = 5, /* errors and a full disk only: an image without a journal */
 };
 
 /* Entries that lost something under KEEL_TX_SKIP_FORBIDDEN. */

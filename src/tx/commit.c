@@ -208,6 +208,8 @@ int keel_tx_commit(struct keel_tx *tx, struct keel_error *err)
 	rc = commit_tx(tx, err);
 	if (!tx->writer_count)
 		tx_discard(tx);
+	if (rc == KEEL_OK)
+		rc = site_conclude(&tx->site, err);
 	error_set(&tx->spoiled, KEEL_EINVAL, "the transaction is over");
 	tx_unlock(tx);
 	return rc;

@@ -16,12 +16,15 @@
 /* A directory in PRIVATE_NAME with this prefix is a transaction that has not been settled. */
 #define PENDING_PREFIX "tx-"
 
+/* PRIVATE_NAME with this mode is a directory that was removed, and is still to be deleted. */
+#define CONDEMNED_MODE 01000
+
 /* Takes the store, whatever the result: keel_tx_free() or a failure here releases it. */
 MUST_CHECK int tx_begin(const struct runtime *rt, struct store *store,
 			const struct keel_tx_options *options, struct keel_tx **out,
 			struct keel_error *err);
 
-/* These two only borrow the store. */
+/* These two only borrow the store. tx_recover() concludes it. */
 MUST_CHECK int tx_recover(const struct runtime *rt, struct store *store,
 			  const struct keel_tx_options *options, keel_pending_fn *report,
 			  struct keel_error *err);

@@ -11,6 +11,7 @@
 #include "tx/engine.h"
 #include "tx/journal.h"
 #include "tx/run.h"
+#include "tx/sweep.h"
 
 /* One name in the private directory. */
 struct finding {
@@ -222,14 +223,49 @@ static int settle_all(struct recovery *recovery, keel_pending_fn *report, void *
 	return KEEL_OK;
 }
 
+static int is_condemned(struct site *site, bool *out, struct keel_error *err)
+{
+	struct keel_stat stat;
+
+	TRY(dir_stat(site, &site->root, site->private.name, &stat, err));
+	*out = stat.mode == CONDEMNED_MODE;
+	return KEEL_OK;
+}
+
+static int delete_condemned(struct site *site, keel_pending_fn *report, void *context,
+			    struct keel_error *err)
+{
+	const struct keel_pending pending = { site->private.name, .action = KEEL_ACTION_FINISH };
+	struct keel_error warning;
+
+	if (!(site->options.flags & KEEL_TX_DRY_RUN)) {
+		/* W3: makes the removal durable. */
+		TRY(dir_flush(site, &site->root, err));
+		TRY(workspace_barrier(site, BARRIER_RESUME, err));
+		dir_drop(site, &site->private);
+		/* Unlike a workspace's remains, these are in the way of the next transaction. */
+		if (sweep(site, &site->root, site->private.name, &warning) < 0)
+			return FAIL(err, KEEL_EROLLBACK, "%s could not be deleted: %s",
+				    warning.path, warning.message);
+	}
+	if (report)
+		report(context, &pending);
+	return KEEL_OK;
+}
+
 int site_recover(struct site *site, keel_pending_fn *report, void *context, struct keel_error *err)
 {
 	CLEANUP(recovery_free) struct recovery recovery = { site, .names = buf_on(site->heap) };
 	struct keel_pending stop = { site->private.name, KEEL_ACTION_STOP, .reason = err };
 	int rc = private_open(site, err);
+	bool condemned = false;
 
 	if (rc == KEEL_ENOENT)
 		return KEEL_OK;
+	if (rc == KEEL_OK)
+		rc = is_condemned(site, &condemned, err);
+	if (condemned)
+		return delete_condemned(site, report, context, err);
 	if (rc == KEEL_OK)
 		rc = assess_all(&recovery, &stop, err);
 	if (rc == KEEL_OK)
@@ -250,6 +286,8 @@ static int recover_store(const struct runtime *rt, struct store *store,
 	site.options.flags |= flags;
 	if (rc == KEEL_OK)
 		rc = site_recover(&site, report, site.options.context, &fault);
+	if (rc == KEEL_OK)
+		rc = site_conclude(&site, &fault);
 	if (rc < 0 && err)
 		*err = fault;
 	return rc;

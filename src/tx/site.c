@@ -49,6 +49,26 @@ int site_check_guarantee(const struct site *site, struct keel_error *err)
 	return KEEL_OK;
 }
 
+void site_warn_of_guarantee(const struct site *site)
+{
+	const struct store *store = site->store;
+	struct keel_error warning;
+
+	if (store->guarantee == KEEL_GUARANTEE_KILL)
+		error_set(&warning, KEEL_EFILESYSTEM,
+			  "this %s filesystem keeps no durable journal: the change stays whole "
+			  "through a kill, but not through a power cut",
+			  store->filesystem);
+	else if (store->guarantee == KEEL_GUARANTEE_ERRORS)
+		error_set(&warning, KEEL_EFILESYSTEM,
+			  "this %s volume has no journal, so it needs e2fsck if keel crashes "
+			  "while writing; `tune2fs -j` adds one",
+			  store->filesystem);
+	else
+		return;
+	site_warn(site, &warning);
+}
+
 int site_check_canceled(const struct site *site, struct keel_error *err)
 {
 	if (site->options.canceled && site->options.canceled(site->options.context))
@@ -60,6 +80,19 @@ void site_warn(const struct site *site, const struct keel_error *warning)
 {
 	if (site->options.on_warning)
 		site->options.on_warning(site->options.context, warning);
+}
+
+int site_conclude(struct site *site, struct keel_error *err)
+{
+	struct keel_error fault;
+
+	if (!site->store->ops->conclude || STORE(site, conclude, &fault) == KEEL_OK)
+		return KEEL_OK;
+	if (fault.code == KEEL_EUNKNOWN)
+		return FAIL(err, KEEL_EUNKNOWN, "%s", fault.message);
+	error_append(&fault, "; `keel recover` will finish tidying up");
+	site_warn(site, &fault);
+	return KEEL_OK;
 }
 
 /* The handle of the root, or of a directory that is open. */

@@ -49,9 +49,14 @@ void site_close_dirs(struct site *site);
 
 /* KEEL_EFILESYSTEM unless the options accept the store's guarantee. */
 MUST_CHECK int site_check_guarantee(const struct site *site, struct keel_error *err);
+/* Say in one line what a filesystem without a journal gives up. */
+void site_warn_of_guarantee(const struct site *site);
 
 MUST_CHECK int site_check_canceled(const struct site *site, struct keel_error *err);
 void site_warn(const struct site *site, const struct keel_error *warning);
+
+/* The end of a commit or recovery that succeeded. A lesser failure is a warning. */
+MUST_CHECK int site_conclude(struct site *site, struct keel_error *err);
 
 /* Empty the store's flush set, when its members no longer matter. */
 static inline void site_forget(struct site *site)

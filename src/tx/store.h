@@ -198,6 +198,11 @@ struct store_ops {
 	/* As keel_tx_space(). */
 	int (*space)(struct store *store, uint64_t *free_bytes, struct keel_error *err);
 
+	/*
+	 * Optional. Only close() and release() follow, so a store that holds a whole volume can
+	 * leave it clean. KEEL_EUNKNOWN if the failure has put even what was durable in doubt.
+	 */
+	int (*conclude)(struct store *store, struct keel_error *err);
 	/* Unlock and free. Unless `committed`, remove any directories made to reach the root. */
 	void (*release)(struct store *store, bool committed);
 };

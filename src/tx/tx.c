@@ -80,7 +80,6 @@ void tx_set_spoiled(struct keel_tx *tx, int status, const struct keel_error *err
 static int open_workspace(struct keel_tx *tx, struct keel_error *err)
 {
 	struct site *site = &tx->site;
-	struct keel_error warning;
 
 	tx->has_private = true;
 	TRY(private_create(site, err));
@@ -89,13 +88,7 @@ static int open_workspace(struct keel_tx *tx, struct keel_error *err)
 	tx->has_workspace = true;
 	TRY(workspace_furnish(&tx->ws, site, err));
 
-	if (site->store->guarantee == KEEL_GUARANTEE_KILL) {
-		error_set(&warning, KEEL_EFILESYSTEM,
-			  "this %s filesystem keeps no durable journal: the change stays whole "
-			  "through a kill, but not through a power cut",
-			  site->store->filesystem);
-		site_warn(site, &warning);
-	}
+	site_warn_of_guarantee(site);
 	return KEEL_OK;
 }
 
