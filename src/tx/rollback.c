@@ -138,8 +138,9 @@ int run_roll_back(struct run *run, struct keel_error *err)
 	site_forget(run->site);
 	run->round++;
 
-	TRY(stabilize(run, err));
+	/* No step precedes the journal's first rename, so `untouched` is true of the disk too. */
 	if (!run->untouched) {
+		TRY(stabilize(run, err));
 		TRY(mark(run, err));
 		TRY(grant_again(run, err));
 		for (uint32_t wave = run->plan->wave_count; wave-- > 0;)
