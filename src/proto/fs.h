@@ -4,6 +4,8 @@
 
 #include <keel/types.h>
 
+#include "base/attrs.h"
+
 /*
  * A server's name for an inode. It holds no state: whatever lookup or readdir
  * returned can be used at once, on any replica of a read-only server.
@@ -14,6 +16,13 @@ struct fs_entry {
 	fs_node node;
 	struct keel_stat stat; /* `inode` is equal exactly for the names of one inode */
 	uint64_t order; /* reading files by ascending order reads the image most cheaply */
+};
+
+/* An inode to create. `target` is for a symlink. */
+struct fs_new_node {
+	uint32_t kind, dev_major, dev_minor;
+	struct span target;
+	struct attrs attrs;
 };
 
 enum fs_rename { FS_RENAME_REPLACE, FS_RENAME_NOREPLACE, FS_RENAME_EXCHANGE };

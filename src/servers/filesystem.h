@@ -9,7 +9,6 @@
 #ifndef SERVERS_FILESYSTEM_H
 #define SERVERS_FILESYSTEM_H
 
-#include "base/attrs.h"
 #include "base/buf.h"
 #include "base/runtime.h"
 #include "proto/block.h"
@@ -22,13 +21,6 @@ struct filesystem;
 /* `next` is the cursor after this entry. Returns false, without taking it, when full. */
 typedef bool fs_emit_fn(void *context, struct span name, const struct fs_entry *entry,
 			uint64_t next);
-
-/* An inode to create. `target` is for a symlink. */
-struct fs_new_node {
-	uint32_t kind, dev_major, dev_minor;
-	struct span target;
-	struct attrs attrs;
-};
 
 struct filesystem_ops {
 	int (*stat)(struct filesystem *fs, fs_node node, struct fs_entry *out,
@@ -88,7 +80,7 @@ struct filesystem_ops {
 	int (*group_end)(struct filesystem *fs, bool keep, struct keel_error *err);
 
 	/*
-	 * Optional. Called about every FILESYSTEM_TICK_MS, busy or idle, and never in a group.
+	 * Optional. Called about every FILESYSTEM_TICK_MS while writable, and never in a group.
 	 * Nobody is waiting for it, so a failure is kept for the next write or fsync.
 	 */
 	void (*tick)(struct filesystem *fs);

@@ -1,0 +1,178 @@
+/* result.c - encoding, decoding and checking what replies carry. */
+#include "proto/result.h"
+
+#include "base/entry.h"
+#include "base/error.h"
+#include "base/xattrs.h"
+#include "proto/wire.h"
+
+/* KEEL_STAT_MOUNT is not a server's to say. */
+#define SERVER_STAT_FLAGS \
+	(KEEL_STAT_SPARSE | KEEL_STAT_NO_XATTRS | KEEL_STAT_IMMUTABLE | KEEL_STAT_APPEND_ONLY)
+
+#define LARGEST_BLOCK_BYTES ((uint32_t)1 << 20)
+
+static void encode_stat(const struct keel_stat *stat, struct buf *out)
+{
+	buf_u32(out, stat->kind);
+	buf_u32(out, stat->mode);
+	buf_u32(out, stat->uid);
+	buf_u32(out, stat->gid);
+	buf_u32(out, stat->links);
+	buf_u32(out, stat->flags);
+	buf_u32(out, stat->dev_major);
+	buf_u32(out, stat->dev_minor);
+	buf_u64(out, stat->inode);
+	buf_u64(out, stat->generation);
+	buf_u64(out, stat->size_bytes);
+	buf_u64(out, stat->allocated_bytes);
+	wire_put_time(out, stat->atime);
+	wire_put_time(out, stat->mtime);
+	wire_put_time(out, stat->ctime);
+}
+
+static void decode_stat(struct cursor *in, struct keel_stat *out)
+{
+	*out = (struct keel_stat){ 0 };
+	out->kind = cursor_u32(in);
+	out->mode = cursor_u32(in);
+	out->uid = cursor_u32(in);
+	out->gid = cursor_u32(in);
+	out->links = cursor_u32(in);
+	out->flags = cursor_u32(in);
+	out->dev_major = cursor_u32(in);
+	out->dev_minor = cursor_u32(in);
+	out->inode = cursor_u64(in);
+	out->generation = cursor_u64(in);
+	out->size_bytes = cursor_u64(in);
+	out->allocated_bytes = cursor_u64(in);
+	out->atime = wire_time(in);
+	out->mtime = wire_time(in);
+	out->ctime = wire_time(in);
+}
+
+void fs_item_encode(const struct fs_item *item, struct buf *out)
+{
+	wire_put_span(out, item->name);
+	buf_u64(out, item->next);
+	buf_u64(out, item->entry.node);
+	buf_u64(out, item->entry.order);
+	encode_stat(&item->entry.stat, out);
+	wire_put_span(out, item->target);
+	wire_put_span(out, item->xattrs);
+}
+
+bool fs_item_next(struct span *items, struct fs_item *out)
+{
+	struct cursor in = { .rest = *items };
+
+	if (!items->len)
+		return false;
+	out->name = wire_span(&in);
+	out->next = cursor_u64(&in);
+	out->entry.node = cursor_u64(&in);
+	out->entry.order = cursor_u64(&in);
+	decode_stat(&in, &out->entry.stat);
+	out->target = wire_span(&in);
+	out->xattrs = wire_span(&in);
+	if (in.overrun)
+		return false;
+	*items = in.rest;
+	return true;
+}
+
+static const char *stat_fault(const struct keel_stat *stat)
+{
+	if (!kind_is_valid(stat->kind))
+		return "an unknown kind";
+	if (stat->mode > MODE_ALL || stat->flags & ~(uint32_t)SERVER_STAT_FLAGS)
+		return "an invalid mode";
+	if (stat->size_bytes > INT64_MAX || stat->allocated_bytes > INT64_MAX)
+		return "an impossible size";
+	if (!time_is_valid(stat->atime) || !time_is_valid(stat->mtime) ||
+	    !time_is_valid(stat->ctime))
+		return "an invalid time";
+	return NULL;
+}
+
+const char *fs_item_fault(const struct fs_item *item, const struct fs_request *request)
+{
+	uint32_t with = fs_op_info(request->op)->fields & FS_FIELD_WITH ? request->with : 0;
+	uint32_t kind = item->entry.stat.kind;
+	bool has_target = kind == KEEL_SYMLINK && with & FS_WITH_TARGET;
+
+	if (request->op == FS_READDIR ? !name_is_valid(item->name) : item->name.len > 0)
+		return "an invalid name";
+	if (has_target ? !target_is_valid(item->target) : item->target.len > 0)
+		return "an invalid symlink target";
+	if (with & FS_WITH_XATTRS ? !xattrs_are_valid(item->xattrs) : item->xattrs.len > 0)
+		return "invalid xattrs";
+	if ((request->op == FS_ROOT && kind != KEEL_DIRECTORY) ||
+	    (request->op == FS_CREATE && kind != request->made.kind))
+		return "the wrong kind";
+	return stat_fault(&item->entry.stat);
+}
+
+void fs_usage_encode(const struct fs_usage *usage, struct buf *out)
+{
+	buf_u32(out, usage->block_bytes);
+	buf_u64(out, usage->total_bytes);
+	buf_u64(out, usage->free_bytes);
+	buf_u64(out, usage->total_inodes);
+	buf_u64(out, usage->free_inodes);
+}
+
+bool fs_usage_decode(struct cursor *in, struct fs_usage *out)
+{
+	uint32_t block_bytes = cursor_u32(in);
+
+	out->block_bytes = block_bytes;
+	out->total_bytes = cursor_u64(in);
+	out->free_bytes = cursor_u64(in);
+	out->total_inodes = cursor_u64(in);
+	out->free_inodes = cursor_u64(in);
+	return !in->overrun && block_bytes >= 512 && block_bytes <= LARGEST_BLOCK_BYTES &&
+	       !(block_bytes & (block_bytes - 1));
+}
+
+void fs_description_encode(const struct fs_description *description, struct buf *out)
+{
+	wire_put_text(out, description->format, sizeof(description->format));
+	wire_put_text(out, description->features, sizeof(description->features));
+	wire_put_text(out, description->read_only, sizeof(description->read_only));
+	buf_u8(out, description->journaled);
+	wire_put_time(out, description->created);
+}
+
+bool fs_description_decode(struct cursor *in, struct fs_description *out)
+{
+	wire_text(in, out->format, sizeof(out->format));
+	wire_text(in, out->features, sizeof(out->features));
+	wire_text(in, out->read_only, sizeof(out->read_only));
+	out->journaled = cursor_u8(in);
+	out->created = wire_time(in);
+	return !in->overrun && time_is_valid(out->created);
+}
+
+void fs_status_encode(int rc, const struct keel_error *err, struct ipc_message *reply,
+		      struct buf *body)
+{
+	reply->code = (uint64_t)-rc;
+	if (rc < 0)
+		wire_put_text(body, err->message, sizeof(err->message));
+}
+
+bool fs_status_decode(const struct ipc_message *reply, struct cursor *in, int *status,
+		      struct keel_error *err)
+{
+	char message[KEEL_ERROR_TEXT_BYTES];
+
+	if (reply->code > -KEEL_EREFUSED)
+		return false;
+	*status = -(int)reply->code;
+	if (*status < 0) {
+		wire_text(in, message, sizeof(message));
+		error_set(err, *status, "%s", message[0] ? message : keel_status_text(*status));
+	}
+	return wire_is_spent(in) && *status != KEEL_ECANCELED && *status != KEEL_ESANDBOX;
+}

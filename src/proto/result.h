@@ -1,0 +1,42 @@
+/* result.h - what replies carry, and what makes each part valid. Layouts: docs/protocol.md. */
+#ifndef PROTO_RESULT_H
+#define PROTO_RESULT_H
+
+#include "proto/request.h"
+
+/* An entry as it is sent. Only in a listing does it have a name and a cursor. */
+struct fs_item {
+	struct span name;
+	uint64_t next; /* the cursor after it */
+	struct fs_entry entry;
+	struct span target; /* of a symlink, under FS_WITH_TARGET */
+	struct span xattrs; /* under FS_WITH_XATTRS */
+};
+
+void fs_item_encode(const struct fs_item *item, struct buf *out);
+
+/* Framing only: take the next item, which borrows from `items`. False if none is whole. */
+bool fs_item_next(struct span *items, struct fs_item *out);
+
+/* What is wrong with `item` as an answer to `request`, as in "an invalid name"; or NULL. */
+const char *fs_item_fault(const struct fs_item *item, const struct fs_request *request);
+
+/* The decoders return false for what is cut short or invalid. */
+void fs_usage_encode(const struct fs_usage *usage, struct buf *out);
+bool fs_usage_decode(struct cursor *in, struct fs_usage *out);
+
+void fs_description_encode(const struct fs_description *description, struct buf *out);
+bool fs_description_decode(struct cursor *in, struct fs_description *out);
+
+/* Make `reply` carry the status `rc`, and after a failure append its message to `body`. */
+void fs_status_encode(int rc, const struct keel_error *err, struct ipc_message *reply,
+		      struct buf *body);
+
+/*
+ * Set `*status`, and fill `err` if it is a failure. False unless `in` holds exactly what
+ * the status needs and a server may report it: none may speak for a transaction.
+ */
+bool fs_status_decode(const struct ipc_message *reply, struct cursor *in, int *status,
+		      struct keel_error *err);
+
+#endif

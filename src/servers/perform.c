@@ -1,0 +1,278 @@
+/*
+ * perform.c - one request, carried out on the filesystem.
+ *
+ * What a filesystem returns is held to the client's own rules before it is sent. So
+ * damage that a parser lets through is reported as damage, not as a broken server.
+ */
+#include "servers/perform.h"
+
+#include "base/error.h"
+#include "proto/result.h"
+#include "proto/wire.h"
+
+/* The entries of one readdir, before their targets and xattrs are read. */
+struct page {
+	struct buf *items;
+	size_t room_bytes, room_items;
+	bool more;
+};
+
+static int damaged(const char *what, struct keel_error *err)
+{
+	return FAIL(err, KEEL_ECORRUPT, "an entry has %s", what);
+}
+
+static int load_target(struct server *server, fs_node node, struct span *out,
+		       struct keel_error *err)
+{
+	buf_reset(&server->target);
+	TRY(server->fs->ops->readlink(server->fs, node, &server->target, err));
+	*out = buf_span(&server->target);
+	if (server->target.failed)
+		return FAIL_MEMORY(err);
+	return target_is_valid(*out) ? KEEL_OK : damaged("an invalid symlink target", err);
+}
+
+static int load_xattrs(struct server *server, fs_node node, struct span *out,
+		       struct keel_error *err)
+{
+	buf_reset(&server->xattrs);
+	TRY(server->fs->ops->get_xattrs(server->fs, node, &server->xattrs, err));
+	*out = buf_span(&server->xattrs);
+	if (server->xattrs.failed)
+		return FAIL_MEMORY(err);
+	return xattrs_are_valid(*out) ? KEEL_OK : damaged("invalid xattrs", err);
+}
+
+static int put_item(struct server *server, const struct fs_request *request, struct fs_item *item,
+		    struct keel_error *err)
+{
+	const struct fs_entry *entry = &item->entry;
+	const char *fault;
+
+	if (request->with & FS_WITH_TARGET && entry->stat.kind == KEEL_SYMLINK)
+		TRY(load_target(server, entry->node, &item->target, err));
+	if (request->with & FS_WITH_XATTRS && !(entry->stat.flags & KEEL_STAT_NO_XATTRS))
+		TRY(load_xattrs(server, entry->node, &item->xattrs, err));
+	fault = fs_item_fault(item, request);
+	if (fault)
+		return damaged(fault, err);
+	fs_item_encode(item, &server->reply);
+	return KEEL_OK;
+}
+
+/* A span whose length is filled in by close_span(), once its bytes have been appended. */
+static size_t open_span(struct buf *reply)
+{
+	buf_u32(reply, 0);
+	return reply->len;
+}
+
+static void close_span(struct buf *reply, size_t start)
+{
+	if (!reply->failed)
+		store_le32(reply->ptr + start - 4, (uint32_t)(reply->len - start));
+}
+
+static struct span data_of(const struct server *server, const struct fs_request *request)
+{
+	return span_of(server->window.ptr + request->data_offset, (size_t)request->data_bytes);
+}
+
+/* Writing moved the time, so it is set again. */
+static int fill_new_file(struct server *server, const struct fs_request *request,
+			 struct fs_entry *entry, struct keel_error *err)
+{
+	struct attrs time = { .mask = KEEL_ATTR_MTIME, .mtime = request->made.attrs.mtime };
+	struct filesystem *fs = server->fs;
+	fs_node node = entry->node;
+
+	TRY(fs->ops->write(fs, node, 0, data_of(server, request), err));
+	if (request->made.attrs.mask & KEEL_ATTR_MTIME)
+		TRY(fs->ops->set_attrs(fs, node, &time, err));
+	return fs->ops->stat(fs, node, entry, err);
+}
+
+static int create(struct server *server, const struct fs_request *request, struct fs_entry *entry,
+		  struct keel_error *err)
+{
+	struct filesystem *fs = server->fs;
+	struct keel_error second;
+	int rc;
+
+	TRY(fs->ops->create(fs, request->node, request->name, &request->made, entry, err));
+	rc = request->data_bytes ? fill_new_file(server, request, entry, err) : KEEL_OK;
+	if (rc < 0 && fs->ops->unlink(fs, request->node, request->name, &second) < 0)
+		error_append(err, "; part of the file remains: %s", second.message);
+	return rc;
+}
+
+static int answer_item(struct server *server, const struct fs_request *request,
+		       struct keel_error *err)
+{
+	struct filesystem *fs = server->fs;
+	size_t start = open_span(&server->reply);
+	struct fs_item item = { 0 };
+
+	if (request->op == FS_CREATE)
+		TRY(create(server, request, &item.entry, err));
+	else if (request->op == FS_LOOKUP)
+		TRY(fs->ops->lookup(fs, request->node, request->name, &item.entry, err));
+	else
+		TRY(fs->ops->stat(fs, request->op == FS_ROOT ? fs->root : request->node,
+				  &item.entry, err));
+	TRY(put_item(server, request, &item, err));
+	close_span(&server->reply, start);
+	return KEEL_OK;
+}
+
+static bool collect(void *context, struct span name, const struct fs_entry *entry, uint64_t next)
+{
+	struct fs_item item = { .name = name, .next = next, .entry = *entry };
+	struct page *page = context;
+
+	if (page->items->len >= page->room_bytes || !page->room_items || page->items->failed) {
+		page->more = true;
+		return false;
+	}
+	fs_item_encode(&item, page->items);
+	page->room_items--;
+	return true;
+}
+
+static int answer_listing(struct server *server, const struct fs_request *request,
+			  struct keel_error *err)
+{
+	struct page page = { .items = &server->listed,
+			     .room_bytes = REPLY_FULL_BYTES - server->reply.len,
+			     .room_items = request->limit ? request->limit : SIZE_MAX };
+	size_t start = open_span(&server->reply);
+	struct filesystem *fs = server->fs;
+	struct fs_item item;
+	struct span rest;
+
+	buf_reset(page.items);
+	TRY(fs->ops->readdir(fs, request->node, request->offset, collect, &page, err));
+	if (page.items->failed)
+		return FAIL_MEMORY(err);
+	for (rest = buf_span(page.items); fs_item_next(&rest, &item);) {
+		int rc = put_item(server, request, &item, err);
+
+		if (rc < 0) {
+			error_prefix(err, "%.*s", SPAN_ARG(item.name));
+			return rc;
+		}
+		if (server->reply.len >= REPLY_FULL_BYTES)
+			break;
+	}
+	close_span(&server->reply, start);
+	buf_u8(&server->reply, page.more || rest.len);
+	return KEEL_OK;
+}
+
+static int answer_read(struct server *server, const struct fs_request *request,
+		       struct keel_error *err)
+{
+	size_t got = 0;
+
+	TRY(server->fs->ops->read(server->fs, request->node, request->offset,
+				  server->window.ptr + request->data_offset,
+				  (size_t)request->data_bytes, &got, err));
+	buf_u64(&server->reply, got);
+	return KEEL_OK;
+}
+
+static int answer_range(struct server *server, const struct fs_request *request,
+			struct keel_error *err)
+{
+	uint64_t start = 0, end = 0;
+
+	TRY(server->fs->ops->next_data(server->fs, request->node, request->offset, &start, &end,
+				       err));
+	buf_u64(&server->reply, start);
+	buf_u64(&server->reply, end);
+	return KEEL_OK;
+}
+
+static int answer_bytes(struct server *server, const struct fs_request *request,
+			struct keel_error *err)
+{
+	struct span bytes;
+
+	TRY((request->op == FS_READLINK ? load_target : load_xattrs)(server, request->node, &bytes,
+								     err));
+	wire_put_span(&server->reply, bytes);
+	return KEEL_OK;
+}
+
+static int answer_usage(struct server *server)
+{
+	struct fs_usage usage = { 0 };
+
+	server->fs->ops->usage(server->fs, &usage);
+	fs_usage_encode(&usage, &server->reply);
+	return KEEL_OK;
+}
+
+static int answer_description(struct server *server)
+{
+	struct fs_description description = { 0 };
+
+	server->fs->ops->describe(server->fs, &description);
+	fs_description_encode(&description, &server->reply);
+	return KEEL_OK;
+}
+
+int perform(struct server *server, const struct fs_request *request, struct keel_error *err)
+{
+	struct filesystem *fs = server->fs;
+	const struct filesystem_ops *ops = fs->ops;
+	fs_node node = request->node;
+
+	switch (request->op) {
+	case FS_ROOT:
+	case FS_STAT:
+	case FS_LOOKUP:
+	case FS_CREATE:
+		return answer_item(server, request, err);
+	case FS_READDIR:
+		return answer_listing(server, request, err);
+	case FS_OPEN:
+		return ops->open ? ops->open(fs, node, err) : KEEL_OK;
+	case FS_CLOSE:
+		return ops->close ? ops->close(fs, node, err) : KEEL_OK;
+	case FS_READ:
+		return answer_read(server, request, err);
+	case FS_NEXT_DATA:
+		return answer_range(server, request, err);
+	case FS_READLINK:
+	case FS_GET_XATTRS:
+		return answer_bytes(server, request, err);
+	case FS_STATFS:
+		return answer_usage(server);
+	case FS_DESCRIBE:
+		return answer_description(server);
+	case FS_WRITE:
+		return ops->write(fs, node, request->offset, data_of(server, request), err);
+	case FS_TRUNCATE:
+		return ops->truncate(fs, node, request->offset, err);
+	case FS_SET_ATTRS:
+		return ops->set_attrs(fs, node, &request->made.attrs, err);
+	case FS_LINK:
+		return ops->link(fs, request->other, node, request->name, err);
+	case FS_UNLINK:
+		return ops->unlink(fs, node, request->name, err);
+	case FS_RMDIR:
+		return ops->rmdir(fs, node, request->name, err);
+	case FS_RENAME:
+		return ops->rename(fs, node, request->name, request->other, request->other_name,
+				   (enum fs_rename)request->how, err);
+	case FS_FSYNC:
+		return server->rights & FS_RIGHT_WRITE ? ops->fsync(fs, node, err) : KEEL_OK;
+	case FS_UNMOUNT:
+		server->fs = NULL;
+		return ops->unmount(fs, err);
+	default:
+		return FAIL(err, KEEL_EINVAL, "unknown operation");
+	}
+}
