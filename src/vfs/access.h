@@ -1,0 +1,39 @@
+/*
+ * access.h - one request of a user, from its capability to its audit record.
+ *
+ * Every entry point is access_begin(), its work, and access_end() whatever happened.
+ */
+#ifndef VFS_ACCESS_H
+#define VFS_ACCESS_H
+
+#include "vfs/capability.h"
+
+struct access {
+	struct vfs_user *user;
+	struct capability *capability;
+	struct vfs_mount *held; /* the mount whose lock we have, or NULL */
+	char server[FS_NAME_BYTES]; /* of the last mount held */
+	bool raced; /* a node was given up and may have changed: start again */
+};
+
+/* `access` is ready for access_end() even after a failure. */
+MUST_CHECK int access_begin(struct access *access, struct vfs_user *user, vfs_handle handle,
+			    uint32_t kinds, struct keel_error *err);
+
+/* Swap the lock that is held for that of `mount`, which may be NULL. */
+void access_hold(struct access *access, struct vfs_mount *mount);
+
+/* Hold the capability's own mount, and give the node that it stands for. */
+MUST_CHECK int access_enter(struct access *access, fs_node *out, struct keel_error *err);
+
+/* V5. `path` may be NULL. */
+void access_log(const struct access *access, const char *operation, const char *path,
+		uint64_t offset, uint64_t bytes, int status);
+
+/* Let go of the mount and the capability. */
+void access_release(struct access *access);
+
+/* Log and release. Returns `rc`. */
+int access_end(struct access *access, const char *operation, const char *path, int rc);
+
+#endif

@@ -1,0 +1,46 @@
+/* path.h - resolving a path under a capability (V2). */
+#ifndef VFS_PATH_H
+#define VFS_PATH_H
+
+#include "vfs/access.h"
+
+enum path_goal {
+	PATH_FOLLOW, /* the entry, and what it points to if it is a symlink */
+	PATH_NOFOLLOW, /* the entry itself */
+	PATH_FOLLOW_OR_NEW, /* as those two, or else the place of a missing last name */
+	PATH_NOFOLLOW_OR_NEW,
+	PATH_PLACE, /* the place of the last name, which is not looked up */
+};
+
+/* A node that was reached. It can be trusted while its mount has the same version. */
+struct path_step {
+	struct vfs_mount *mount;
+	uint64_t version;
+	fs_node node;
+	uint32_t kind;
+};
+
+struct path_end {
+	struct path_step step; /* the entry; or, if there is a name, the directory for it */
+	size_t name_bytes;
+	uint8_t name[KEEL_NAME_MAX];
+	bool slash; /* one followed the name */
+};
+
+static inline struct span path_end_name(const struct path_end *end)
+{
+	return span_of(end->name, end->name_bytes);
+}
+
+/* On success, the mount where the path ends is held. */
+MUST_CHECK int path_resolve(struct access *access, const char *path, enum path_goal goal,
+			    struct path_end *out, struct keel_error *err);
+
+/* Hold the mount of an earlier step again. KEEL_EBUSY, and `raced`, if it has changed. */
+MUST_CHECK int path_return(struct access *access, const struct path_step *step,
+			   struct keel_error *err);
+
+/* After an attempt: whether it lost a race, and may be made again. `*tries` starts at 0. */
+bool path_retry(struct access *access, unsigned *tries);
+
+#endif
