@@ -1,0 +1,95 @@
+/* describe.c - keel_image_describe(): the volumes of an image, and its filesystem's own account. */
+#include "linux/host.h"
+#include "linux/image/image.h"
+
+/* One allocation, which starts with what the caller is given. */
+struct description {
+	struct keel_image_info info;
+	struct keel_filesystem_info filesystem;
+	struct keel_volume volumes[HELPER_MAX_VOLUMES];
+};
+
+#define COPY_TEXT(to, from)                                                        \
+	do {                                                                       \
+		_Static_assert(sizeof(to) == sizeof(from), "the texts fit alike"); \
+		mem_copy(to, from, sizeof(to));                                    \
+	} while (0)
+
+static int describe_filesystem(struct image *image, struct keel_filesystem_info *out,
+			       struct keel_error *err)
+{
+	struct fs_description said = { 0 };
+	struct fs_call calls[] = { { .request.op = FS_STATFS },
+				   { .request.op = FS_DESCRIBE, .description = &said } };
+	const struct fs_usage *usage = &calls[0].usage;
+	size_t done;
+
+	TRY(image_mount(image, err));
+	TRY(vfs_submit(image->user, image->root, calls, ARRAY_LEN(calls), FS_RUN_ALL, &done, err));
+	*out = (struct keel_filesystem_info){
+		.volume = image->volume,
+		.journaled = said.journaled,
+		.block_bytes = usage->block_bytes,
+		.created = said.created,
+		.total_bytes = usage->total_bytes,
+		.free_bytes = usage->free_bytes,
+		.total_inodes = usage->total_inodes,
+		.free_inodes = usage->free_inodes,
+	};
+	COPY_TEXT(out->format, said.format);
+	COPY_TEXT(out->features, said.features);
+	COPY_TEXT(out->read_only, said.read_only);
+	return KEEL_OK;
+}
+
+/* A disk is worth describing whatever it holds. Anything else is only its filesystem. */
+static bool has_one_filesystem(const struct keel_image_info *info)
+{
+	size_t readable = 0;
+
+	for (size_t i = 0; i < info->volume_count; i++)
+		readable += info->volumes[i].readable;
+	return readable == 1 || !info->container[0];
+}
+
+static int describe(struct image *image, struct description *out, struct keel_error *err)
+{
+	bool at_offset = image->options.flags & KEEL_IMAGE_AT_OFFSET;
+	struct session *scout = image_scout(image);
+	struct keel_image_info *info = &out->info;
+	int rc;
+
+	*info = (struct keel_image_info){ .size_bytes = image->file.size_bytes,
+					  .volumes = out->volumes,
+					  .jail = scout->jail };
+	rc = session_list(scout, out->volumes, info, err);
+	/* An offset is the way into a container that keel does not know. */
+	if (rc < 0 && !at_offset)
+		return rc;
+	if (!at_offset && !image->options.partition && !has_one_filesystem(info))
+		return KEEL_OK;
+	info->filesystem = &out->filesystem;
+	return describe_filesystem(image, &out->filesystem, err);
+}
+
+int keel_image_describe(const char *path, const struct keel_image_options *options,
+			struct keel_image_info **out, struct keel_error *err)
+{
+	struct description *description = HEAP_NEW(HOST_HEAP, struct description);
+	struct image *image = NULL;
+	int rc = description ? image_begin(path, false, options, &image, err) : FAIL_MEMORY(err);
+
+	if (rc == KEEL_OK)
+		rc = describe(image, description, err);
+	image_close(image);
+	if (rc < 0)
+		heap_free(HOST_HEAP, description);
+	else
+		*out = &description->info;
+	return error_at(err, rc, path);
+}
+
+void keel_image_info_free(struct keel_image_info *info)
+{
+	heap_free(HOST_HEAP, info);
+}

@@ -1,0 +1,127 @@
+/* file.c - opening and locking an image, without reading any of it. */
+#include "linux/image/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "linux/host.h"
+#include "linux/store/lines.h"
+
+#define SYS_BLOCK "/sys/block/"
+
+/* Opening a FIFO by mistake must not wait for a writer. */
+enum { OPEN_FLAGS = O_CLOEXEC | O_NOCTTY | O_NONBLOCK };
+enum { LOCK_PAUSE_MS = 10 };
+
+static bool same_file(const struct stat *a, const struct stat *b)
+{
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static int check_kind(const struct stat *status, struct keel_error *err)
+{
+	if (S_ISREG(status->st_mode) || S_ISBLK(status->st_mode))
+		return KEEL_OK;
+	if (S_ISDIR(status->st_mode))
+		return FAIL(err, KEEL_EISDIR, "is a directory, not an image");
+	return FAIL(err, KEEL_EFILETYPE, "an image must be a regular file or a block device");
+}
+
+static int take_lock(int fd, const char *path, bool writable,
+		     const struct keel_image_options *options, struct keel_error *err)
+{
+	const uint64_t start_ms = host_runtime.monotonic_ms(&host_runtime);
+
+	for (bool first = true; flock(fd, (writable ? LOCK_EX : LOCK_SH) | LOCK_NB) < 0;
+	     first = false) {
+		int64_t waited_ms;
+
+		if (errno != EWOULDBLOCK)
+			return fail_errno(err, errno, "cannot lock the image");
+		waited_ms = (int64_t)(host_runtime.monotonic_ms(&host_runtime) - start_ms);
+		if (options->lock_timeout_ms && waited_ms >= options->lock_timeout_ms)
+			return FAIL(err, KEEL_EBUSY, "another process is %s the image",
+				    writable ? "using" : "writing to");
+		if (first && options->on_wait)
+			options->on_wait(options->context, path);
+		if (options->canceled && options->canceled(options->context))
+			return FAIL_PLAIN(err, KEEL_ECANCELED);
+		poll(NULL, 0, LOCK_PAUSE_MS);
+	}
+	return KEEL_OK;
+}
+
+/* `attribute` is a loop device's backing_file. An idle device can be opened exclusively. */
+static int check_loop(const char *attribute, const struct stat *image, struct keel_error *err)
+{
+	CLEANUP(lines_close) struct lines lines = lines_open(attribute);
+	const char *backing = lines_next(&lines), *name = attribute + strlen(SYS_BLOCK);
+	CLEANUP(fd_drop) int fd = -1;
+	char device[NAME_MAX];
+	struct stat status;
+
+	if (!backing || stat(backing, &status) < 0 || !same_file(&status, image))
+		return KEEL_OK;
+	text_format(device, sizeof(device), "/dev/%.*s", (int)strcspn(name, "/"), name);
+	fd = open(device, O_RDONLY | O_EXCL | OPEN_FLAGS);
+	if (fd >= 0 || errno == ENXIO)
+		return KEEL_OK;
+	return FAIL(err, KEEL_EBUSY, "is in use through %s; unmount and detach that first", device);
+}
+
+/* The kernel takes no lock on the file behind a loop device. */
+static int check_not_looped(const struct stat *image, struct keel_error *err)
+{
+	CLEANUP(globfree) glob_t found = { 0 };
+
+	if (glob(SYS_BLOCK "loop*/loop/backing_file", GLOB_NOSORT, NULL, &found) == GLOB_NOSPACE)
+		return FAIL_MEMORY(err);
+	for (size_t i = 0; i < found.gl_pathc; i++)
+		TRY(check_loop(found.gl_pathv[i], image, err));
+	return KEEL_OK;
+}
+
+int image_file_open(const char *path, bool writable, const struct keel_image_options *options,
+		    struct image_file *out, struct keel_error *err)
+{
+	/* Without O_CREAT, O_EXCL claims a block device, and means nothing for a file. */
+	CLEANUP(fd_drop) int fd = open(path, (writable ? O_RDWR | O_EXCL : O_RDONLY) | OPEN_FLAGS);
+	struct stat status;
+	off_t size;
+
+	if (fd < 0 && errno == EBUSY)
+		return FAIL(err, KEEL_EBUSY, "the device is mounted or in use; unmount it first");
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return fail_errno(err, errno, NULL);
+	TRY(check_kind(&status, err));
+	TRY(take_lock(fd, path, writable, options, err));
+	if (writable)
+		TRY(check_not_looped(&status, err));
+	size = lseek(fd, 0, SEEK_END);
+	if (size < 0)
+		return fail_errno(err, errno, NULL);
+	*out = (struct image_file){ fd_take(&fd), (uint64_t)size };
+	return KEEL_OK;
+}
+
+int image_file_reopen(const struct image_file *file, const char *path, int *out,
+		      struct keel_error *err)
+{
+	CLEANUP(fd_drop) int fd = open(path, O_RDONLY | OPEN_FLAGS);
+	struct stat locked, opened;
+
+	if (fd < 0 || fstat(fd, &opened) < 0 || fstat(file->fd, &locked) < 0)
+		return fail_errno(err, errno, NULL);
+	if (!same_file(&locked, &opened))
+		return FAIL(err, KEEL_ECONFLICT, "was replaced while it was being opened");
+	*out = fd_take(&fd);
+	return KEEL_OK;
+}

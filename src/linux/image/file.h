@@ -1,0 +1,28 @@
+/*
+ * file.h - an image's file or device, open and locked: one writer, or many readers.
+ *
+ * The lock belongs to the open file description, which every server shares. So it lasts
+ * until the last of them has gone, however the client ends.
+ */
+#ifndef LINUX_IMAGE_FILE_H
+#define LINUX_IMAGE_FILE_H
+
+#include <keel/image.h>
+
+#include "base/compiler.h"
+
+struct image_file {
+	int fd;
+	uint64_t size_bytes;
+};
+
+/* For writing, a device or file that the kernel may have mounted is KEEL_EBUSY. */
+MUST_CHECK int image_file_open(const char *path, bool writable,
+			       const struct keel_image_options *options, struct image_file *out,
+			       struct keel_error *err);
+
+/* Another descriptor for the same file, which can only read. */
+MUST_CHECK int image_file_reopen(const struct image_file *file, const char *path, int *out,
+				 struct keel_error *err);
+
+#endif

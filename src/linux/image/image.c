@@ -1,0 +1,192 @@
+/* image.c - opening an image, and starting its servers as they are needed. */
+#include "linux/image/image.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include "linux/host.h"
+#include "linux/image/spawn.h"
+
+#define KNOWN_FLAGS (KEEL_IMAGE_NO_SANDBOX | KEEL_IMAGE_AT_OFFSET)
+
+static uint32_t count_servers(uint32_t jobs)
+{
+	cpu_set_t cores;
+
+	if (jobs)
+		return MIN(jobs, IMAGE_MAX_SERVERS);
+	/* It fails only where there are more cores than the set has room for. */
+	if (sched_getaffinity(0, sizeof(cores), &cores) < 0)
+		return IMAGE_DEFAULT_SERVERS;
+	return (uint32_t)MIN(CPU_COUNT(&cores), IMAGE_DEFAULT_SERVERS);
+}
+
+static int adopt_options(struct image *image, const struct keel_image_options *given,
+			 struct keel_error *err)
+{
+	struct keel_image_options *options = &image->options;
+
+	if (given && (given->version > 1 || given->flags & ~(uint32_t)KNOWN_FLAGS))
+		return FAIL(err, KEEL_EINVAL, "the image options have an unknown version or flag");
+	if (given)
+		*options = *given;
+	options->jobs = image->writable ? 1 : count_servers(options->jobs);
+	TRY(spawn_find_helper(options->helper, image->helper, err));
+	options->helper = image->helper;
+	return KEEL_OK;
+}
+
+/* I2 */
+static int start_scout(struct image *image, const char *path, struct keel_error *err)
+{
+	struct image_file file = image->file;
+	CLEANUP(fd_drop) int read_only = -1;
+
+	if (image->writable) {
+		TRY(image_file_reopen(&image->file, path, &read_only, err));
+		file.fd = read_only;
+	}
+	return session_start(&file, NULL, &image->options, &image->replicas[0].session, err);
+}
+
+int image_begin(const char *path, bool writable, const struct keel_image_options *options,
+		struct image **out, struct keel_error *err)
+{
+	struct image *image = HEAP_NEW(HOST_HEAP, struct image);
+
+	if (!image)
+		return FAIL_MEMORY(err);
+	image->file.fd = -1;
+	image->writable = writable;
+	pthread_mutex_init(&image->lock, NULL);
+	*out = image;
+
+	TRY(adopt_options(image, options, err));
+	image->vfs = vfs_new(&host_runtime, image->options.on_audit, image->options.context);
+	image->user = image->vfs ? vfs_user_new(image->vfs, (uint64_t)getpid(), UINT32_MAX) : NULL;
+	if (!image->user)
+		return FAIL_MEMORY(err);
+	TRY(image_file_open(path, writable, &image->options, &image->file, err));
+	return start_scout(image, path, err);
+}
+
+/* The capability allows writing in any case, so that a read-only mount answers KEEL_EROFS. */
+static int attach(struct image *image, struct replica *replica, vfs_handle *root,
+		  struct keel_error *err)
+{
+	const uint32_t all = VFS_READ | VFS_WRITE;
+
+	if (!replica->session)
+		TRY(session_start(&image->file, image->writable ? &image->volume : NULL,
+				  &image->options, &replica->session, err));
+	TRY(session_mount(replica->session, &image->volume, err));
+	TRY(vfs_mount_new(image->vfs, image->writable ? all : VFS_READ, &replica->mount, err));
+	TRY(vfs_mount_serve(replica->mount, &replica->session->client, err));
+	return vfs_grant(image->user, replica->mount, all, root, err);
+}
+
+static void discard_session(struct replica *replica)
+{
+	session_free(replica->session);
+	replica->session = NULL;
+}
+
+/* A scout that may only read goes on as the first server, which saves starting another. */
+int image_mount(struct image *image, struct keel_error *err)
+{
+	struct replica *first = &image->replicas[0];
+
+	TRY(session_choose(first->session, &image->options, &image->volume, err));
+	if (image->writable)
+		discard_session(first);
+	TRY(attach(image, first, &image->root, err));
+	first->root = image->root;
+	return KEEL_OK;
+}
+
+int image_open(const char *path, bool writable, const struct keel_image_options *options,
+	       struct image **out, struct keel_error *err)
+{
+	struct image *image = NULL;
+	int rc = image_begin(path, writable, options, &image, err);
+
+	if (rc == KEEL_OK)
+		rc = image_mount(image, err);
+	if (rc < 0)
+		image_close(image);
+	else
+		*out = image;
+	return error_at(err, rc, path);
+}
+
+int image_unmount(struct image *image, struct keel_error *err)
+{
+	return vfs_unmount(image->replicas[0].mount, err);
+}
+
+void image_close(struct image *image)
+{
+	if (!image)
+		return;
+	for (size_t i = 0; i < IMAGE_MAX_SERVERS; i++)
+		if (image->replicas[i].session)
+			process_kill(&image->replicas[i].session->process);
+	vfs_user_free(image->user);
+	vfs_free(image->vfs);
+	for (size_t i = 0; i < IMAGE_MAX_SERVERS; i++)
+		session_free(image->replicas[i].session);
+	fd_drop(&image->file.fd);
+	pthread_mutex_destroy(&image->lock);
+	heap_free(HOST_HEAP, image);
+}
+
+/* Claim the first free replica, running or not. If there is none, share each in turn. */
+static struct image_lane pick_lane(struct image *image)
+{
+	struct replica *replica;
+
+	for (size_t i = 0; i < image->options.jobs; i++) {
+		replica = &image->replicas[i];
+		if (!replica->claimed) {
+			replica->claimed = true;
+			return (struct image_lane){ replica->root, replica };
+		}
+	}
+	do
+		replica = &image->replicas[image->turn++ % image->options.jobs];
+	while (!replica->root);
+	return (struct image_lane){ replica->root, NULL };
+}
+
+int image_take_lane(struct image *image, struct image_lane *out, struct keel_error *err)
+{
+	struct image_lane lane;
+	int rc;
+
+	pthread_mutex_lock(&image->lock);
+	lane = pick_lane(image);
+	pthread_mutex_unlock(&image->lock);
+
+	if (!lane.root) {
+		rc = attach(image, lane.claimed, &lane.root, err);
+		if (rc < 0) {
+			discard_session(lane.claimed);
+			image_leave_lane(image, &lane);
+			return rc;
+		}
+		pthread_mutex_lock(&image->lock);
+		lane.claimed->root = lane.root;
+		pthread_mutex_unlock(&image->lock);
+	}
+	*out = lane;
+	return KEEL_OK;
+}
+
+void image_leave_lane(struct image *image, struct image_lane *lane)
+{
+	pthread_mutex_lock(&image->lock);
+	if (lane->claimed)
+		lane->claimed->claimed = false;
+	pthread_mutex_unlock(&image->lock);
+	*lane = (struct image_lane){ 0 };
+}

@@ -1,0 +1,80 @@
+/*
+ * image.h - a filesystem in a disk image, served by jailed helpers behind a VFS.
+ *
+ * I1  This process reads no byte of the image.
+ * I2  A helper that may write has parsed nothing outside its own volume: another one,
+ *     which could only read, found that volume.
+ * I3  A writable image has one server. A read-only one has replicas, which agree on nodes.
+ */
+#ifndef LINUX_IMAGE_IMAGE_H
+#define LINUX_IMAGE_IMAGE_H
+
+#include <limits.h>
+#include <pthread.h>
+
+#include "linux/image/session.h"
+#include "vfs/vfs.h"
+
+#define IMAGE_DEFAULT_SERVERS 8
+#define IMAGE_MAX_SERVERS 64
+
+/* Each replica is a mount of its own, so calls to different ones do not wait for each other. */
+struct replica {
+	struct session *session; /* NULL until it has started */
+	struct vfs_mount *mount;
+	vfs_handle root;
+	bool claimed;
+};
+
+struct image {
+	struct keel_image_options options;
+	char helper[PATH_MAX];
+	struct image_file file;
+	bool writable;
+	struct keel_volume volume;
+
+	struct vfs *vfs;
+	struct vfs_user *user;
+	vfs_handle root; /* for the whole filesystem, on the first server */
+
+	pthread_mutex_t lock; /* over the rest */
+	struct replica replicas[IMAGE_MAX_SERVERS];
+	size_t turn;
+};
+
+/* A server to read file data from. */
+struct image_lane {
+	vfs_handle root;
+	struct replica *claimed; /* if not NULL, nobody else borrows from its window */
+};
+
+/* A failure names `path`. `options` may be NULL. */
+MUST_CHECK int image_open(const char *path, bool writable, const struct keel_image_options *options,
+			  struct image **out, struct keel_error *err);
+
+/*
+ * The same in two steps, for a caller with questions in between. After the first,
+ * image_scout() is a helper that can only read. Neither names the path. The image is to
+ * be closed if `*out` was set, which it is even by some failures.
+ */
+MUST_CHECK int image_begin(const char *path, bool writable,
+			   const struct keel_image_options *options, struct image **out,
+			   struct keel_error *err);
+MUST_CHECK int image_mount(struct image *image, struct keel_error *err);
+
+static inline struct session *image_scout(struct image *image)
+{
+	return image->replicas[0].session;
+}
+
+/* Make all that was written durable, and leave the volume clean. Only closing may follow. */
+MUST_CHECK int image_unmount(struct image *image, struct keel_error *err);
+
+/* Kill the servers, and unlock. To a volume that is not unmounted, that is a crash. */
+void image_close(struct image *image);
+
+/* Safe from any thread. Starts a replica if none is free and the options allow another. */
+MUST_CHECK int image_take_lane(struct image *image, struct image_lane *out, struct keel_error *err);
+void image_leave_lane(struct image *image, struct image_lane *lane);
+
+#endif

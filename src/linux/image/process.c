@@ -1,0 +1,176 @@
+/* process.c - calls to a helper over a socket and a sealed window, and the end of that helper. */
+#include "linux/image/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "linux/host.h"
+#include "linux/image/spawn.h"
+
+enum { POLL_SLICE_MS = 50, LOADER_FAILED = 127 };
+
+static struct process *process_of(struct ipc_endpoint *endpoint)
+{
+	return CONTAINER_OF(endpoint, struct process, endpoint);
+}
+
+/* A program that reaps children itself may have freed the pid for another process. */
+void process_kill(struct process *process)
+{
+	siginfo_t info;
+
+	if (!process->pid)
+		return;
+	if (waitid(P_PID, (id_t)process->pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0)
+		kill(process->pid, SIGKILL);
+	else
+		process->pid = 0;
+}
+
+/* How it ended; `si_code` is 0 if that is not known. One that was dying keeps its own cause. */
+static siginfo_t reap(struct process *process)
+{
+	siginfo_t info = { 0 };
+
+	process_kill(process);
+	while (process->pid && waitid(P_PID, (id_t)process->pid, &info, WEXITED) < 0)
+		if (errno != EINTR)
+			break;
+	process->pid = 0;
+	return info;
+}
+
+static void process_stop(struct ipc_endpoint *endpoint)
+{
+	reap(process_of(endpoint));
+}
+
+static int explain_end(struct process *process, struct keel_error *err)
+{
+	siginfo_t end = reap(process);
+	const char *name;
+
+	if (!end.si_code)
+		return FAIL(err, KEEL_ESERVER, "died");
+	if (end.si_code == CLD_EXITED)
+		return FAIL(err, KEEL_ESERVER, "exited with status %d%s", end.si_status,
+			    end.si_status == LOADER_FAILED ? "; a library may be missing" : "");
+	if (end.si_status == SIGSYS)
+		return FAIL(err, KEEL_ESERVER,
+			    "was killed by its jail for a forbidden system call");
+	name = sigabbrev_np(end.si_status);
+	return name ? FAIL(err, KEEL_ESERVER, "was killed by SIG%s", name)
+		    : FAIL(err, KEEL_ESERVER, "was killed by signal %d", end.si_status);
+}
+
+/* Time during which we were stopped or frozen ourselves is not held against the server. */
+static int await_reply(struct process *process, uint64_t timeout_ms, struct keel_error *err)
+{
+	struct pollfd channel = { .fd = process->channel, .events = POLLIN };
+
+	for (uint64_t waited_ms = 0; waited_ms < timeout_ms;) {
+		uint64_t start_ms = host_runtime.monotonic_ms(&host_runtime), spent_ms;
+		int ready = poll(&channel, 1, (int)MIN(timeout_ms - waited_ms, POLL_SLICE_MS));
+
+		if (ready > 0)
+			return KEEL_OK;
+		if (ready < 0 && errno != EINTR)
+			return fail_errno(err, errno, "waiting for the server");
+		if (process->canceled && process->canceled(process->context))
+			return FAIL_PLAIN(err, KEEL_ECANCELED);
+		spent_ms = host_runtime.monotonic_ms(&host_runtime) - start_ms;
+		waited_ms += MIN(spent_ms, 2 * (uint64_t)POLL_SLICE_MS);
+	}
+	return FAIL(err, KEEL_ESERVER,
+		    "made no progress for %ju %s, and was stopped; --server-timeout allows longer",
+		    (uintmax_t)(timeout_ms % 1000 ? timeout_ms : timeout_ms / 1000),
+		    timeout_ms % 1000 ? "ms" : "s");
+}
+
+/* Neither half blocks, whatever the server leaves unread or unsent. */
+static int exchange(struct process *process, struct ipc_message *message, uint64_t timeout_ms,
+		    struct keel_error *err)
+{
+	ssize_t bytes;
+
+	if (send(process->channel, message, sizeof(*message), MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+		return errno == EPIPE || errno == ECONNRESET
+			       ? explain_end(process, err)
+			       : FAIL(err, KEEL_ESERVER, "stopped taking requests");
+	TRY(await_reply(process, timeout_ms, err));
+	bytes = recv(process->channel, message, sizeof(*message), MSG_DONTWAIT | MSG_TRUNC);
+	if (bytes <= 0)
+		return explain_end(process, err);
+	if (bytes != sizeof(*message))
+		return FAIL(err, KEEL_ESERVER, "sent a message of the wrong size, and was stopped");
+	return KEEL_OK;
+}
+
+static int process_call(struct ipc_endpoint *endpoint, struct ipc_message *message,
+			uint64_t timeout_ms, struct keel_error *err)
+{
+	int rc = exchange(process_of(endpoint), message, timeout_ms, err);
+
+	if (rc < 0)
+		process_stop(endpoint);
+	return rc;
+}
+
+static const struct ipc_endpoint_ops process_ops = { process_call, process_stop };
+
+/* Sealed, so that the server cannot shrink it and have us fault. Returns -1 with errno. */
+static int make_window(size_t bytes, struct ipc_window *out)
+{
+	CLEANUP(fd_drop) int fd = memfd_create("keel-window", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	void *memory;
+
+	if (fd < 0 || ftruncate(fd, (off_t)bytes) < 0 ||
+	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
+		return -1;
+	memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (memory == MAP_FAILED)
+		return -1;
+	*out = (struct ipc_window){ memory, bytes };
+	return fd_take(&fd);
+}
+
+int process_spawn(struct process *process, const char *program, int image_fd, size_t window_bytes,
+		  struct keel_error *err)
+{
+	int window, sockets[2] = { -1, -1 }, pipe_ends[2] = { -1, -1 }, rc;
+
+	*process = (struct process){ .endpoint.ops = &process_ops };
+	window = make_window(window_bytes, &process->endpoint.window);
+	if (window < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) < 0 ||
+	    pipe2(pipe_ends, O_CLOEXEC) < 0)
+		rc = fail_errno(err, errno, "cannot make a channel to a server");
+	else
+		rc = spawn_helper(program, (int[]){ sockets[1], window, pipe_ends[0], image_fd },
+				  &process->pid, err);
+	process->channel = sockets[0];
+	process->lifeline = pipe_ends[1];
+	fd_drop(&window);
+	fd_drop(&sockets[1]);
+	fd_drop(&pipe_ends[0]);
+	return rc;
+}
+
+void process_free(struct process *process)
+{
+	struct ipc_window *window = &process->endpoint.window;
+
+	process_kill(process);
+	if (window->ptr)
+		munmap(window->ptr, window->bytes);
+	window->ptr = NULL;
+	reap(process);
+	fd_drop(&process->channel);
+	fd_drop(&process->lifeline);
+}

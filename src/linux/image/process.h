@@ -1,0 +1,32 @@
+/* process.h - a helper process, as an endpoint to call. */
+#ifndef LINUX_IMAGE_PROCESS_H
+#define LINUX_IMAGE_PROCESS_H
+
+#include <sys/types.h>
+
+#include "proto/ipc.h"
+
+struct process {
+	struct ipc_endpoint endpoint;
+	pid_t pid; /* 0 once it has been reaped */
+	int channel, lifeline;
+
+	/* If set, polled during a call. Nonzero stops the process, and gives KEEL_ECANCELED. */
+	int (*canceled)(void *context);
+	void *context;
+};
+
+/*
+ * Execute `program` with the descriptors of helper.h, of which `image_fd` is one, and
+ * nothing else of ours. Whatever the result, `process` is ready for process_free().
+ */
+MUST_CHECK int process_spawn(struct process *process, const char *program, int image_fd,
+			     size_t window_bytes, struct keel_error *err);
+
+/* Kill it without waiting, so that several can die at once. */
+void process_kill(struct process *process);
+
+/* Kill it, and wait until it has gone. */
+void process_free(struct process *process);
+
+#endif

@@ -1,0 +1,163 @@
+/* session.c - the client's half of helper.h. */
+#include "linux/image/session.h"
+
+#include "base/text.h"
+#include "linux/host.h"
+#include "proto/wire.h"
+
+#define WHOLE_JAIL \
+	(KEEL_JAIL_NO_NEW_PRIVS | KEEL_JAIL_LIMITS | KEEL_JAIL_NO_CAPABILITIES | KEEL_JAIL_SECCOMP)
+
+/* The largest request that is sent. */
+enum { BODY_BYTES = 64 };
+
+/* Make a call. A refusal is returned; otherwise `*reply` has what the helper gives. */
+static int ask(struct session *session, struct ipc_message *message, struct span body,
+	       struct cursor *reply, struct keel_error *err)
+{
+	int status = KEEL_OK;
+
+	TRY(fs_client_exchange(&session->client, message, body, reply, err));
+	if (message->code && !fs_status_decode(message, reply, &status, err))
+		return fs_client_reject(&session->client, "an invalid status", err);
+	return status;
+}
+
+static int check_reply(struct session *session, const struct cursor *reply, bool valid,
+		       struct keel_error *err)
+{
+	if (valid && wire_is_spent(reply))
+		return KEEL_OK;
+	return fs_client_reject(&session->client, "a malformed reply", err);
+}
+
+static int enter_jail(struct session *session, const struct helper_grant *grant,
+		      struct keel_error *err)
+{
+	struct ipc_message message = { .code = HELPER_START, .handle = HELPER_VERSION };
+	uint8_t storage[BODY_BYTES];
+	struct buf body = buf_fixed(storage, sizeof(storage));
+	struct cursor reply;
+	int rc;
+
+	helper_grant_encode(grant, &body);
+	rc = ask(session, &message, buf_span(&body), &reply, err);
+	if (rc < 0 && rc != KEEL_ESERVER && !session->client.fault.code) {
+		error_prefix(err, "cannot build the jail");
+		error_append(err, "; --no-sandbox goes on without one");
+		return error_recast(err, KEEL_ESANDBOX);
+	}
+	TRY(rc);
+	session->jail = cursor_u32(&reply);
+	return check_reply(session, &reply, session->jail == (grant->jailed ? WHOLE_JAIL : 0), err);
+}
+
+static uint64_t timeout_of(const struct keel_image_options *options)
+{
+	if (options->server_timeout_ms < 0)
+		return IPC_FOREVER;
+	return options->server_timeout_ms ? (uint64_t)options->server_timeout_ms : FS_TIMEOUT_MS;
+}
+
+static int launch(struct session *session, const struct image_file *file,
+		  const struct keel_volume *writable, const struct keel_image_options *options,
+		  struct keel_error *err)
+{
+	struct helper_grant grant = { .jailed = !(options->flags & KEEL_IMAGE_NO_SANDBOX) };
+	struct process *process = &session->process;
+
+	TRY(process_spawn(process, options->helper, file->fd, FS_WINDOW_BYTES(SESSION_DATA_BYTES),
+			  err));
+	fs_client_init(&session->client, HOST_HEAP, &process->endpoint, HELPER_NAME,
+		       timeout_of(options));
+	session->image_bytes = file->size_bytes;
+	if (writable) {
+		grant.write_start = writable->offset_bytes;
+		grant.write_end = writable->offset_bytes + writable->size_bytes;
+	} else {
+		/* A writer is never interrupted: the caller needs it in order to roll back. */
+		process->canceled = options->canceled;
+		process->context = options->context;
+	}
+	return enter_jail(session, &grant, err);
+}
+
+int session_start(const struct image_file *file, const struct keel_volume *writable,
+		  const struct keel_image_options *options, struct session **out,
+		  struct keel_error *err)
+{
+	struct session *session = HEAP_NEW(HOST_HEAP, struct session);
+	int rc;
+
+	if (!session)
+		return FAIL_MEMORY(err);
+	rc = launch(session, file, writable, options, err);
+	if (rc < 0)
+		session_free(session);
+	else
+		*out = session;
+	return rc;
+}
+
+void session_free(struct session *session)
+{
+	if (!session)
+		return;
+	process_free(&session->process);
+	fs_client_free(&session->client);
+	heap_free(HOST_HEAP, session);
+}
+
+int session_list(struct session *session, struct keel_volume volumes[HELPER_MAX_VOLUMES],
+		 struct keel_image_info *out, struct keel_error *err)
+{
+	struct ipc_message message = { .code = HELPER_LIST };
+	struct cursor reply;
+	bool valid;
+
+	TRY(ask(session, &message, (struct span){ 0 }, &reply, err));
+	wire_text(&reply, out->container, sizeof(out->container));
+	valid = message.handle <= HELPER_MAX_VOLUMES;
+	for (out->volume_count = 0; valid && out->volume_count < message.handle;)
+		valid = helper_volume_decode(&reply, session->image_bytes,
+					     &volumes[out->volume_count++]);
+	return check_reply(session, &reply, valid, err);
+}
+
+static bool is_as_asked(const struct keel_volume *volume, const struct keel_image_options *options)
+{
+	if (options->flags & KEEL_IMAGE_AT_OFFSET)
+		return volume->offset_bytes == options->offset_bytes;
+	return !options->partition || volume->partition == options->partition;
+}
+
+int session_choose(struct session *session, const struct keel_image_options *options,
+		   struct keel_volume *out, struct keel_error *err)
+{
+	bool at_offset = options->flags & KEEL_IMAGE_AT_OFFSET;
+	struct ipc_message message = {
+		.code = at_offset ? HELPER_CHOOSE_AT : HELPER_CHOOSE,
+		.handle = at_offset ? options->offset_bytes : options->partition,
+	};
+	struct cursor reply;
+	bool valid;
+
+	TRY(ask(session, &message, (struct span){ 0 }, &reply, err));
+	valid = helper_volume_decode(&reply, session->image_bytes, out);
+	return check_reply(session, &reply, valid && out->readable && is_as_asked(out, options),
+			   err);
+}
+
+int session_mount(struct session *session, const struct keel_volume *volume, struct keel_error *err)
+{
+	struct ipc_message message = { .code = HELPER_MOUNT };
+	uint8_t storage[BODY_BYTES];
+	struct buf body = buf_fixed(storage, sizeof(storage));
+	struct cursor reply;
+
+	text_format(session->client.name, sizeof(session->client.name), "the %s server",
+		    volume->type);
+	helper_volume_encode(volume, &body);
+	TRY(ask(session, &message, buf_span(&body), &reply, err));
+	return check_reply(session, &reply, true, err);
+}

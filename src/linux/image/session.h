@@ -1,0 +1,43 @@
+/* session.h - one helper, from its start to its mount. All that it says is checked. */
+#ifndef LINUX_IMAGE_SESSION_H
+#define LINUX_IMAGE_SESSION_H
+
+#include "linux/image/file.h"
+#include "linux/image/helper.h"
+#include "linux/image/process.h"
+#include "proto/client.h"
+
+/* The most file data in one call. */
+#define SESSION_DATA_BYTES ((size_t)2 << 20)
+
+struct session {
+	struct process process;
+	struct fs_client client;
+	uint64_t image_bytes;
+	uint32_t jail; /* enum keel_jail, as reported before the image was read */
+};
+
+/*
+ * Spawn `options->helper` on `file`, and have it enter the jail. It may write inside
+ * `writable`, which may be NULL. `*out` is set only on success.
+ */
+MUST_CHECK int session_start(const struct image_file *file, const struct keel_volume *writable,
+			     const struct keel_image_options *options, struct session **out,
+			     struct keel_error *err);
+
+/* Kills the helper. Accepts NULL. */
+void session_free(struct session *session);
+
+/* Fill in the container and the count of volumes, and the volumes in `volumes`. */
+MUST_CHECK int session_list(struct session *session, struct keel_volume volumes[HELPER_MAX_VOLUMES],
+			    struct keel_image_info *out, struct keel_error *err);
+
+/* The volume that the options name, or the only one. */
+MUST_CHECK int session_choose(struct session *session, const struct keel_image_options *options,
+			      struct keel_volume *out, struct keel_error *err);
+
+/* After this, `client` speaks the filesystem protocol. */
+MUST_CHECK int session_mount(struct session *session, const struct keel_volume *volume,
+			     struct keel_error *err);
+
+#endif

@@ -1,0 +1,101 @@
+/*
+ * spawn.c - finding the helper, and executing it with nothing of the caller's.
+ *
+ * It gets no environment, no standard streams, default signals and "/" to work in. It
+ * leads its own process group, so Ctrl-C leaves it alive for the caller's rollback.
+ */
+#include "linux/image/spawn.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "linux/host.h"
+
+/* `suffix` is added to the folder that holds this program. */
+static bool find_near(const char *suffix, char out[PATH_MAX])
+{
+	char self[PATH_MAX];
+	ssize_t len = readlink("/proc/self/exe", self, sizeof(self));
+	const char *slash = len > 0 ? memrchr(self, '/', (size_t)len) : NULL;
+
+	return slash &&
+	       snprintf(out, PATH_MAX, "%.*s/%s", (int)(slash - self), self, suffix) < PATH_MAX &&
+	       access(out, X_OK) == 0;
+}
+
+int spawn_find_helper(const char *given, char out[PATH_MAX], struct keel_error *err)
+{
+	const char *path = given ? given : KEEL_LIBEXEC "/" HELPER_NAME;
+
+	if (!given &&
+	    (find_near(HELPER_NAME, out) || find_near(KEEL_LIBEXEC_FROM_BIN "/" HELPER_NAME, out)))
+		return KEEL_OK;
+	if (realpath(path, out))
+		return KEEL_OK;
+	error_set_errno(err, errno, path);
+	error_prefix(err, given ? "cannot find the helper"
+				: "cannot find " HELPER_NAME " beside this program, nor installed");
+	return error_recast(err, KEEL_ESERVER);
+}
+
+/* Going by way of numbers above all of them keeps one move from undoing another. */
+static int arrange_fds(posix_spawn_file_actions_t *actions, const int fds[SPAWN_FDS],
+		       int high[SPAWN_FDS])
+{
+	int errnum = 0;
+
+	for (int i = 0; i < SPAWN_FDS && !errnum; i++) {
+		high[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, HELPER_FD_END);
+		errnum = high[i] < 0 ? errno
+				     : posix_spawn_file_actions_adddup2(actions, high[i],
+									HELPER_CHANNEL_FD + i);
+	}
+	for (int fd = 0; fd < HELPER_CHANNEL_FD && !errnum; fd++)
+		errnum = posix_spawn_file_actions_addclose(actions, fd);
+	return errnum ? errnum : posix_spawn_file_actions_addclosefrom_np(actions, HELPER_FD_END);
+}
+
+static void arrange_signals(posix_spawnattr_t *attributes)
+{
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	posix_spawnattr_setsigmask(attributes, &signals);
+	sigfillset(&signals);
+	posix_spawnattr_setsigdefault(attributes, &signals);
+	posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+						     POSIX_SPAWN_SETPGROUP);
+}
+
+int spawn_helper(const char *program, const int fds[SPAWN_FDS], pid_t *out, struct keel_error *err)
+{
+	char name[] = HELPER_NAME, *arguments[] = { name, NULL }, *environment[] = { NULL };
+	int high[SPAWN_FDS] = { -1, -1, -1, -1 };
+	posix_spawn_file_actions_t actions;
+	posix_spawnattr_t attributes;
+	int errnum;
+
+	posix_spawn_file_actions_init(&actions);
+	posix_spawnattr_init(&attributes);
+	arrange_signals(&attributes);
+	errnum = arrange_fds(&actions, fds, high);
+	if (!errnum)
+		errnum = posix_spawn_file_actions_addchdir_np(&actions, "/");
+	if (!errnum)
+		errnum = posix_spawn(out, program, &actions, &attributes, arguments, environment);
+	posix_spawnattr_destroy(&attributes);
+	posix_spawn_file_actions_destroy(&actions);
+	for (int i = 0; i < SPAWN_FDS; i++)
+		fd_drop(&high[i]);
+	if (!errnum)
+		return KEEL_OK;
+	error_set_errno(err, errnum, NULL);
+	error_prefix(err, "cannot run %s", program);
+	return error_recast(err, KEEL_ESERVER);
+}

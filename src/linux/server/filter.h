@@ -1,0 +1,10 @@
+/* filter.h - the system calls that a jailed helper may make. Any other kills it. */
+#ifndef LINUX_SERVER_FILTER_H
+#define LINUX_SERVER_FILTER_H
+
+#include "linux/image/helper.h"
+
+/* Needs no_new_privs. */
+MUST_CHECK int filter_load(const struct helper_grant *grant, struct keel_error *err);
+
+#endif

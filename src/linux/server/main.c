@@ -1,0 +1,131 @@
+/* main.c - keel-server: enter the jail, find the filesystem, and serve it. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "linux/host.h"
+#include "linux/server/cell.h"
+#include "linux/server/detect.h"
+#include "linux/server/device.h"
+#include "proto/wire.h"
+#include "servers/serve.h"
+#include "servers/squashfs/squashfs.h"
+
+_Static_assert(DETECT_MAX_VOLUMES <= HELPER_MAX_VOLUMES, "every volume can be listed");
+
+static const struct {
+	const char *type;
+	filesystem_mount_fn *mount;
+} formats[] = {
+	{ "squashfs", squashfs_mount },
+};
+
+struct helper {
+	struct cell cell;
+	uint64_t image_bytes;
+	struct detect_layout layout;
+	struct device device;
+	struct filesystem *fs; /* once it is mounted */
+};
+
+static void put_volume(struct helper *helper, const struct detect_volume *found)
+{
+	struct keel_volume volume = { .partition = found->partition,
+				      .readable = found->format != DETECT_OTHER,
+				      .offset_bytes = found->offset_bytes,
+				      .size_bytes = found->size_bytes };
+
+	text_format(volume.type, sizeof(volume.type), "%s", found->type);
+	helper_volume_encode(&volume, &helper->cell.reply);
+}
+
+static int list(struct helper *helper, uint64_t *count, struct keel_error *err)
+{
+	struct detect_layout *layout = &helper->layout;
+
+	TRY(detect_layout(HELPER_IMAGE_FD, helper->image_bytes, layout, err));
+	wire_put_text(&helper->cell.reply, layout->container, sizeof(layout->container));
+	for (*count = 0; *count < layout->count; ++*count)
+		put_volume(helper, &layout->volumes[*count]);
+	return KEEL_OK;
+}
+
+static int choose(struct helper *helper, const struct ipc_message *message, struct keel_error *err)
+{
+	struct detect_volume volume;
+
+	if (message->code == HELPER_CHOOSE_AT) {
+		TRY(detect_at(HELPER_IMAGE_FD, helper->image_bytes, message->handle, &volume, err));
+	} else {
+		TRY(detect_layout(HELPER_IMAGE_FD, helper->image_bytes, &helper->layout, err));
+		TRY(detect_choose(&helper->layout, (uint32_t)message->handle, &volume, err));
+	}
+	put_volume(helper, &volume);
+	return KEEL_OK;
+}
+
+static int mount_volume(struct helper *helper, struct cursor *body, struct keel_error *err)
+{
+	struct keel_volume volume;
+
+	if (!helper_volume_decode(body, helper->image_bytes, &volume))
+		return FAIL(err, KEEL_ECORRUPT, "the image was truncated while in use");
+	device_init(&helper->device, HELPER_IMAGE_FD, volume.offset_bytes, volume.size_bytes,
+		    !grant_allows_writing(&helper->cell.grant));
+	for (size_t i = 0; i < ARRAY_LEN(formats); i++)
+		if (strcmp(formats[i].type, volume.type) == 0)
+			return formats[i].mount(&helper->cell.rt, &helper->device.block,
+						&helper->fs, err);
+	return FAIL(err, KEEL_EFORMAT, "there is no server for %s", volume.type);
+}
+
+static int answer(struct helper *helper, const struct ipc_message *message, struct cursor *body,
+		  uint64_t *count, struct keel_error *err)
+{
+	off_t size = lseek(HELPER_IMAGE_FD, 0, SEEK_END);
+
+	if (size < 0)
+		return fail_errno(err, errno, "measuring the image");
+	helper->image_bytes = (uint64_t)size;
+	switch (message->code) {
+	case HELPER_LIST:
+		return list(helper, count, err);
+	case HELPER_CHOOSE:
+	case HELPER_CHOOSE_AT:
+		return choose(helper, message, err);
+	case HELPER_MOUNT:
+		return mount_volume(helper, body, err);
+	default:
+		return FAIL(err, KEEL_EINVAL, "nothing is mounted");
+	}
+}
+
+/* It leaves by _exit(), since exit handlers could make calls that the jail forbids. */
+int main(void)
+{
+	struct helper helper = { 0 };
+	struct ipc_message message;
+	struct cursor body;
+
+	/* keel gives it no standard streams. */
+	if (fcntl(STDERR_FILENO, F_GETFD) >= 0) {
+		fputs(HELPER_NAME ": keel starts this program to read an image\n", stderr);
+		return 2;
+	}
+	if (!cell_enter(&helper.cell))
+		_exit(1);
+	while (!helper.fs && cell_receive(&helper.cell, &message, &body)) {
+		struct keel_error err;
+		uint64_t count = 0;
+		int rc = answer(&helper, &message, &body, &count, &err);
+
+		cell_reply(&helper.cell, count, rc, &err);
+	}
+	if (helper.fs)
+		serve(&helper.cell.rt, helper.fs, &helper.cell.port,
+		      FS_RIGHT_READ | (helper.device.block.read_only ? 0 : FS_RIGHT_WRITE));
+	_exit(0);
+}
