@@ -36,7 +36,7 @@ endfunction()
 # Portable code sees the compiler's headers, and none of the system's.
 execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=include
   OUTPUT_VARIABLE compiler_headers OUTPUT_STRIP_TRAILING_WHITESPACE)
-keel_sources(sources src/base src/proto src/tx src/vfs)
+keel_sources(sources src/base src/proto src/tx src/vfs src/volume)
 add_library(keel_portable OBJECT ${sources})
 target_compile_options(keel_portable PRIVATE -ffreestanding -nostdinc -isystem ${compiler_headers})
 

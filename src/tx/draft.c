@@ -1,8 +1,8 @@
 /* draft.c - inheritance, the caller's wishes, and the limits of privilege. */
 #include "tx/draft.h"
 
+#include "base/acl.h"
 #include "base/entry.h"
-#include "tx/acl.h"
 
 #define MODE_SET_ID ((uint32_t)(MODE_SETUID | MODE_SETGID))
 

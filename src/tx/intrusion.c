@@ -1,8 +1,8 @@
 /* intrusion.c - the part of a survey that looks inside new directories, and at attributes. */
 #include "tx/intrusion.h"
 
+#include "base/acl.h"
 #include "base/entry.h"
-#include "tx/acl.h"
 #include "tx/descent.h"
 
 /* The plan's entry that has a stop at this name in `dir`, or NULL. `dir` may be NULL too. */

@@ -1,9 +1,9 @@
 /* private.c - making, trusting, renaming and deleting what is in the private directory. */
 #include "tx/private.h"
 
+#include "base/acl.h"
 #include "base/entry.h"
 #include "base/text.h"
-#include "tx/acl.h"
 #include "tx/descent.h"
 #include "tx/engine.h"
 #include "tx/sweep.h"

@@ -1,7 +1,7 @@
 /* subject.c - read-your-writes, for an entry's attributes. */
 #include "tx/subject.h"
 
-#include "tx/acl.h"
+#include "base/acl.h"
 
 /* The attributes that the transaction has given it and the store has not yet, or NULL. */
 static const struct attrs *attrs_due(const struct subject *subject)

@@ -3,9 +3,9 @@
  *
  * An access ACL mirrors the mode and is inherited, but its named entries grant nothing.
  */
+#include "base/acl.h"
 #include "base/xattrs.h"
 #include "sim/calls.h"
-#include "tx/acl.h"
 
 #define OWNER_READ_WRITE ((uint32_t)(MODE_OWNER_READ | MODE_OWNER_WRITE))
 

@@ -1,5 +1,5 @@
 /* acl.c - an ACL is a u32 version, then entries of u16 tag, u16 permissions and u32 id. */
-#include "tx/acl.h"
+#include "base/acl.h"
 
 #include "base/bytes.h"
 

@@ -1,6 +1,6 @@
 /* acl.h - POSIX ACLs in Linux's xattr form, as far as they bear on the mode. */
-#ifndef TX_ACL_H
-#define TX_ACL_H
+#ifndef BASE_ACL_H
+#define BASE_ACL_H
 
 #include "base/xattrs.h"
 
