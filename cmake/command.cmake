@@ -1,7 +1,4 @@
 # The command, build/keel, and its manual. The target `command` is all that it needs to run.
-if(NOT TARGET keel-server OR NOT EXISTS ${PROJECT_SOURCE_DIR}/src/jobs/sync)
-  return()
-endif()
 pkg_check_modules(cli_libraries REQUIRED IMPORTED_TARGET jansson nettle)
 
 keel_sources(sources src/cli)

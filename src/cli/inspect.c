@@ -23,7 +23,8 @@ static int run(struct cli *cli, struct keel_error *err)
 	TRY(flags_parse(cli, NULL, err));
 	cli->switches |= CLI_DRY_RUN;
 	json_begin_list(cli, "pending");
-	TRY(keel_inspect(pending_root(cli), &cli->tx, pending_report, &info, err));
+	TRY(pending_blame(
+		cli, keel_inspect(pending_root(cli), &cli->tx, pending_report, &info, err), err));
 	ASSERT(info.guarantee < ARRAY_LEN(guarantees));
 
 	if (cli->switches & CLI_JSON) {

@@ -11,7 +11,7 @@ static int rehearse(struct cli *cli, const char *root, struct keel_error *err)
 
 	TRY(keel_inspect(root, &cli->tx, pending_report, &info, err));
 	if (info.busy)
-		return fail(err, KEEL_EBUSY, root, "another process holds the lock");
+		return fail(err, KEEL_EBUSY, "", "another process holds the lock");
 	if (!cli->stop_reason.code)
 		return KEEL_OK;
 	*err = cli->stop_reason;
@@ -20,15 +20,19 @@ static int rehearse(struct cli *cli, const char *root, struct keel_error *err)
 
 static int run(struct cli *cli, struct keel_error *err)
 {
+	bool dry_run;
+	int rc;
+
 	TRY(flags_parse(cli, NULL, err));
+	dry_run = cli->switches & CLI_DRY_RUN;
 	json_begin_list(cli, "pending");
-	json_put_bool(cli->result, "dry_run", cli->switches & CLI_DRY_RUN);
-	if (cli->switches & CLI_DRY_RUN) {
-		TRY(rehearse(cli, pending_root(cli), err));
-	} else {
-		TRY(keel_recover(pending_root(cli), &cli->tx, pending_report, err));
-		cli->committed = true;
-	}
+	json_put_bool(cli->result, "dry_run", dry_run);
+	if (dry_run)
+		rc = rehearse(cli, pending_root(cli), err);
+	else
+		rc = keel_recover(pending_root(cli), &cli->tx, pending_report, err);
+	TRY(pending_blame(cli, rc, err));
+	cli->committed = !dry_run;
 	if (!cli->pending_count && !(cli->switches & (CLI_JSON | CLI_QUIET)))
 		puts("nothing to recover");
 	return KEEL_OK;

@@ -182,5 +182,5 @@ int location_begin(const struct location *location, const struct keel_image_opti
 	rc = keel_tx_begin(location->file, options, &out->tx, err);
 	if (rc == KEEL_ENOTDIR && could_be_image(location->file))
 		error_append(err, "; if it is an image, its root is %s:/", location->file);
-	return error_at(err, rc, location->text);
+	return location_blame(location, rc, err);
 }
