@@ -47,9 +47,10 @@ bench: all
 	cmake --build build --target bench-replace
 	$(PYTHON) -m bench
 
-install: all
-	cmake --build build --target keel manual
-	cmake --install build --prefix "$$PREFIX"
+install: configure
+	cmake -B build -DCMAKE_INSTALL_PREFIX="$$PREFIX"
+	cmake --build build --target command manual
+	cmake --install build
 
 clean:
 	rm -rf build

@@ -9,7 +9,7 @@ import pytest
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("KEEL_BUILD", CHECKOUT / "build"))
-PORTABLE = ["base", "proto", "tx", "vfs", "servers"]
+PORTABLE = ["base", "proto", "tx", "vfs", "volume", "servers"]
 
 # The folders that each folder of src/ may include, beside itself and include/keel.
 BELOW = {
@@ -17,6 +17,8 @@ BELOW = {
     "proto": {"base"},
     "tx": {"base", "proto"},
     "vfs": {"base", "proto"},
+    "volume": {"base", "proto", "tx"},
+    "nohost": {"base"},
     "servers": {"base", "proto"},
     "linux": set(PORTABLE),
     "jobs": {*PORTABLE, "linux"},
