@@ -4,15 +4,12 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/limits.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/entry.h"
-#include "base/text.h"
-#include "base/xattrs.h"
+#include "linux/holder.h"
 #include "linux/host.h"
 
 #define LISTING_BYTES (16 << 10)
@@ -103,59 +100,15 @@ int inode_readlink(int dir, const char *name, char target[KEEL_TARGET_MAX + 1],
 	return KEEL_OK;
 }
 
-/* The list of names if `name` is NULL, and otherwise that one's value. Returns 0 or an errno. */
-static int fetch(const char *path, const char *name, struct buf *out)
-{
-	ssize_t bytes = 0;
-
-	buf_reset(out);
-	for (size_t room = 256; buf_extend(out, room - out->len); room = XATTR_SIZE_MAX) {
-		bytes = name ? lgetxattr(path, name, out->ptr, room)
-			     : llistxattr(path, (char *)out->ptr, room);
-		if (bytes >= 0)
-			out->len = (size_t)bytes;
-		if (bytes >= 0 || errno != ERANGE || room == XATTR_SIZE_MAX)
-			return bytes < 0 ? errno : 0;
-	}
-	return ENOMEM;
-}
-
-static int read_xattrs(const char *path, struct buf *out, struct keel_error *err)
-{
-	CLEANUP(buf_free) struct buf names = buf_on(HOST_HEAP);
-	CLEANUP(buf_free) struct buf value = buf_on(HOST_HEAP);
-	int errnum = fetch(path, NULL, &names);
-
-	if (errnum == ENOTSUP)
-		return KEEL_OK;
-	if (errnum)
-		return fail_errno(err, errnum, "cannot list its xattrs through /proc");
-	for (size_t at = 0; at < names.len;) {
-		const char *name = (const char *)names.ptr + at;
-
-		at += strlen(name) + 1;
-		errnum = fetch(path, name, &value);
-		if (!errnum) {
-			TRY(xattrs_add(out, span_str(name), buf_span(&value), err));
-		} else if (errnum != ENODATA) {
-			int rc = fail_errno(err, errnum, NULL);
-
-			error_prefix(err, "cannot read the xattr %s", name);
-			return rc;
-		}
-	}
-	return xattrs_sort(out, err);
-}
-
 int inode_xattrs(int dir, const char *name, struct buf *out, struct keel_error *err)
 {
-	char path[64 + KEEL_NAME_MAX];
+	struct holder holder = { .fd = -1 };
 
 	/* Most entries have none, and this says so for much less than a path in /proc costs. */
 	if (syscall(SYS_LISTXATTRAT, dir, name, AT_SYMLINK_NOFOLLOW, NULL, (size_t)0) == 0)
 		return KEEL_OK;
-	text_format(path, sizeof(path), "/proc/thread-self/fd/%d/%s", dir, name);
-	return read_xattrs(path, out, err);
+	proc_path(&holder.path, dir, name);
+	return holder_read(&holder, out, err);
 }
 
 int inode_read(int fd, uint64_t offset, void *data, size_t bytes, size_t *got,

@@ -1,5 +1,7 @@
 /* test_store_names.c - the store seam's lookups, contents and renames, on every filesystem. */
 #include <limits.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
 
 #include "store/seam.h"
 
@@ -73,6 +75,16 @@ static void test_an_identity_outlasts_a_rename_and_is_never_reused(void **state)
 	assert_status(CALL(set_attrs, at("b"), identity_of(&before), &attrs, NULL, NULL),
 		      KEEL_ECONFLICT);
 	assert_int_equal(stat_of(ROOT "/b").st_mode & 0777, 0644);
+}
+
+static void test_ext4_and_xfs_give_the_generation_that_is_on_the_disk(void **state)
+{
+	CLEANUP(fd_drop) int fd = open(ROOT, O_RDONLY);
+	uint32_t generation[2] = { 0 }; /* the call is declared for a long */
+
+	open_store(ROOT);
+	assert_sys(ioctl(fd, FS_IOC_GETVERSION, generation));
+	assert_int_equal(identify(NULL).generation, generation[0]);
 }
 
 static void test_nothing_is_overwritten_or_made_through_a_symlink(void **state)
@@ -236,6 +248,9 @@ int main(void)
 		cmocka_unit_test(test_a_listing_is_whole_and_current_every_time),
 		cmocka_unit_test(test_an_unreadable_directory_can_be_used_and_flushed),
 	};
+	static const struct CMUnitTest on_some[] = {
+		cmocka_unit_test(test_ext4_and_xfs_give_the_generation_that_is_on_the_disk),
+	};
 
-	return GROUND_RUN(ON_ALL, tests);
+	return GROUND_RUN(ON_ALL, tests) | GROUND_RUN(ON_EXT4 | ON_XFS, on_some);
 }

@@ -11,7 +11,9 @@
 #include <errno.h>
 #include <pthread.h>
 
+#include "linux/holder.h"
 #include "linux/host.h"
+#include "linux/inode.h"
 #include "linux/store/caller.h"
 #include "linux/store/claim.h"
 #include "linux/store/filesystem.h"
@@ -50,14 +52,6 @@ static inline int check_call(int64_t result, struct keel_error *err)
 
 #define FAIL_MOUNT(err) FAIL(err, KEEL_EXDEV, "is on another mount or subvolume than the root")
 
-/* The name under which /proc offers one of our descriptors, or an entry of it. */
-#define PROC_FD "/proc/thread-self/fd"
-struct proc_path {
-	char text[sizeof(PROC_FD) + 12 + KEEL_NAME_MAX + 1];
-};
-
-const char *proc_path(struct proc_path *path, int fd, const char *name);
-
 /* One inode, held so that no rename can put another in its place. */
 struct pin {
 	int fd;
@@ -73,9 +67,6 @@ static inline bool pin_can_open(const struct pin *pin)
 {
 	return pin->stat.kind == KEEL_FILE || pin->stat.kind == KEEL_DIRECTORY;
 }
-
-/* enum keel_kind for a DT_ constant; 0 for DT_UNKNOWN. */
-uint32_t kind_of_type(unsigned type);
 
 /* lookup.c. openat2() of a directory, confined to `dir` and its mount. -1 sets errno. */
 int open_beneath(int dir, const char *path, int flags);

@@ -1,5 +1,4 @@
 /* lookup.c - confinement: reaching a directory or an inode below the root, and describing it. */
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/openat2.h>
@@ -7,51 +6,16 @@
 #include <unistd.h>
 
 #include "base/entry.h"
-#include "base/text.h"
 #include "linux/store/internal.h"
-
-const char *proc_path(struct proc_path *path, int fd, const char *name)
-{
-	text_format(path->text, sizeof(path->text), PROC_FD "/%d%s%s", fd, name ? "/" : "",
-		    name ? name : "");
-	return path->text;
-}
-
-static struct keel_time time_of(struct statx_timestamp time)
-{
-	return (struct keel_time){ time.tv_sec, time.tv_nsec };
-}
 
 static int describe(const struct directory *ds, int dir, const char *name, struct keel_stat *out,
 		    struct keel_error *err)
 {
-	struct statx raw;
 	struct mount mount;
 
-	TRY(check_call(mount_stat(dir, name, ds->claim.use_mount_id, &raw, &mount), err));
-	*out = (struct keel_stat){
-		.kind = kind_of_type(IFTODT(raw.stx_mode)),
-		.mode = raw.stx_mode & MODE_ALL,
-		.uid = raw.stx_uid,
-		.gid = raw.stx_gid,
-		.links = raw.stx_nlink,
-		.dev_major = raw.stx_rdev_major,
-		.dev_minor = raw.stx_rdev_minor,
-		.inode = raw.stx_ino,
-		.size_bytes = raw.stx_size,
-		.allocated_bytes = raw.stx_blocks * 512,
-		.atime = time_of(raw.stx_atime),
-		.mtime = time_of(raw.stx_mtime),
-		.ctime = time_of(raw.stx_ctime),
-	};
-	if (out->kind == KEEL_FILE && out->allocated_bytes < out->size_bytes)
-		out->flags |= KEEL_STAT_SPARSE;
+	TRY(inode_stat(dir, name, ds->claim.use_mount_id, out, &mount, err));
 	if (!mount_equal(mount, ds->claim.mount))
 		out->flags |= KEEL_STAT_MOUNT;
-	if (raw.stx_attributes & STATX_ATTR_IMMUTABLE)
-		out->flags |= KEEL_STAT_IMMUTABLE;
-	if (raw.stx_attributes & STATX_ATTR_APPEND)
-		out->flags |= KEEL_STAT_APPEND_ONLY;
 	return KEEL_OK;
 }
 

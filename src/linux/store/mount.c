@@ -8,6 +8,9 @@
 #include "linux/host.h"
 #include "linux/store/lines.h"
 
+/* From the kernel's exportfs.h: an inode number, then a 32-bit generation. */
+enum { FILEID_INO32_GEN = 1, FILEID_INO64_GEN = 0x81 };
+
 union file_handle_storage {
 	struct file_handle handle;
 	uint8_t room[sizeof(struct file_handle) + MAX_HANDLE_SZ];
@@ -52,14 +55,25 @@ int mount_stat(int dir, const char *name, bool use_mount_id, struct statx *stat,
 	return 0;
 }
 
-/* Journals hold this value, so it never changes. A CRC tells any two 32-bit generations apart. */
+/*
+ * Journals hold this value, so it never changes. Where the handle's layout is known, it
+ * is the inode's own generation: an ext volume then has one identity whoever reads it,
+ * and an XFS one under any mount options. A CRC tells any two of the others apart.
+ */
 uint64_t mount_generation(int dir, const char *name)
 {
 	union file_handle_storage storage;
+	const struct file_handle *handle = &storage.handle;
+	uint32_t generation;
 	int mount_id;
 
 	if (!get_handle(dir, name, &storage, &mount_id))
 		return 0;
-	return (uint64_t)1 << 32 |
-	       crc32c(0, span_of(storage.handle.f_handle, storage.handle.handle_bytes));
+	if ((handle->handle_type == FILEID_INO32_GEN && handle->handle_bytes == 8) ||
+	    (handle->handle_type == FILEID_INO64_GEN && handle->handle_bytes == 12)) {
+		mem_copy(&generation, handle->f_handle + handle->handle_bytes - sizeof(generation),
+			 sizeof(generation));
+		return generation;
+	}
+	return (uint64_t)1 << 32 | crc32c(0, span_of(handle->f_handle, handle->handle_bytes));
 }

@@ -20,7 +20,7 @@ static inline bool mount_equal(struct mount a, struct mount b)
 /* statx() of `name` in `dir`, or of `dir` if that is NULL, following nothing. -1 sets errno. */
 int mount_stat(int dir, const char *name, bool use_mount_id, struct statx *stat, struct mount *out);
 
-/* A digest of the entry's NFS file handle, which holds its generation. 0 if it has none. */
+/* The entry's generation, from its NFS file handle. 0 if it has none. */
 uint64_t mount_generation(int dir, const char *name);
 
 #endif

@@ -1,8 +1,7 @@
 /*
  * xattrs.c - reading and replacing an entry's set of extended attributes.
  *
- * The xattr calls take no directory and no O_PATH descriptor, so an entry that is not
- * open is reached through /proc. Without that, it is taken to have none.
+ * Without /proc, an entry that cannot be opened is taken to have none.
  */
 #include "base/xattrs.h"
 
@@ -11,13 +10,6 @@
 
 #include "linux/store/internal.h"
 
-/* The way to one inode: a descriptor, or else a path. */
-struct holder {
-	int fd;
-	bool follow; /* the path ends in /proc's link to the inode, not in its name */
-	struct proc_path path;
-};
-
 static void holder_of_pin(struct holder *holder, const struct pin *pin)
 {
 	holder->fd = pin->blind ? -1 : pin->fd;
@@ -25,68 +17,14 @@ static void holder_of_pin(struct holder *holder, const struct pin *pin)
 	proc_path(&holder->path, pin->fd, NULL);
 }
 
-/* The list of names if `name` is NULL, and otherwise that one's value. */
-static ssize_t query(const struct holder *holder, const char *name, void *out, size_t room)
+static int pin_read_xattrs(const struct pin *pin, struct buf *out, struct keel_error *err)
 {
-	const char *path = holder->path.text;
+	struct holder holder;
+	int rc;
 
-	if (holder->fd >= 0)
-		return name ? fgetxattr(holder->fd, name, out, room)
-			    : flistxattr(holder->fd, out, room);
-	if (holder->follow)
-		return name ? getxattr(path, name, out, room) : listxattr(path, out, room);
-	return name ? lgetxattr(path, name, out, room) : llistxattr(path, out, room);
-}
-
-/* query() into a heap buffer. Returns 0 or an errno. */
-static int fetch(const struct holder *holder, const char *name, struct buf *out)
-{
-	ssize_t bytes;
-
-	do {
-		buf_reset(out);
-		bytes = query(holder, name, NULL, 0);
-		if (bytes > 0 && !buf_extend(out, (size_t)bytes))
-			return ENOMEM;
-		if (bytes > 0)
-			bytes = query(holder, name, out->ptr, out->len);
-	} while (bytes < 0 && errno == ERANGE);
-	out->len = bytes < 0 ? 0 : (size_t)bytes;
-	return bytes < 0 ? errno : 0;
-}
-
-static int fail_xattr(struct keel_error *err, int errnum, const char *verb, const char *name)
-{
-	int rc = fail_errno(err, errnum, NULL);
-
-	error_prefix(err, "cannot %s the xattr %s", verb, name);
-	return rc;
-}
-
-static int read_set(const struct holder *holder, struct buf *out, struct keel_error *err)
-{
-	CLEANUP(buf_free) struct buf names = buf_on(HOST_HEAP);
-	CLEANUP(buf_free) struct buf value = buf_on(HOST_HEAP);
-	int errnum = fetch(holder, NULL, &names);
-
-	if (errnum == ENOTSUP || (errnum == ENOENT && holder->follow))
-		return KEEL_OK;
-	if (errnum)
-		return fail_errno(err, errnum, "cannot list its xattrs");
-	for (size_t at = 0; at < names.len;) {
-		const char *name = (const char *)names.ptr + at;
-
-		at += strlen(name) + 1;
-		/* XFS shows root its ACLs a second time, in their form on the disk. */
-		if (span_starts_with(span_str(name), "trusted.SGI_ACL_"))
-			continue;
-		errnum = fetch(holder, name, &value);
-		if (errnum && errnum != ENODATA)
-			return fail_xattr(err, errnum, "read", name);
-		if (!errnum)
-			TRY(xattrs_add(out, span_str(name), buf_span(&value), err));
-	}
-	return xattrs_sort(out, err);
+	holder_of_pin(&holder, pin);
+	rc = holder_read(&holder, out, err);
+	return rc == KEEL_ENOENT ? KEEL_OK : rc;
 }
 
 int directory_get_xattrs(struct store *store, struct store_place place, struct buf *out,
@@ -94,15 +32,11 @@ int directory_get_xattrs(struct store *store, struct store_place place, struct b
 {
 	struct directory *ds = directory_of(store);
 	CLEANUP(pin_drop) struct pin pin = PIN_NONE;
-	struct holder holder = { .fd = -1 };
 
-	if (place.name && ds->has_proc) {
-		proc_path(&holder.path, handle_fd(place.dir), place.name);
-	} else {
-		TRY(pin_for_attrs(ds, place, &pin, err));
-		holder_of_pin(&holder, &pin);
-	}
-	return read_set(&holder, out, err);
+	if (place.name && ds->has_proc)
+		return inode_xattrs(handle_fd(place.dir), place.name, out, err);
+	TRY(pin_for_attrs(ds, place, &pin, err));
+	return pin_read_xattrs(&pin, out, err);
 }
 
 /* Set `name`, or remove it if `value` is NULL. */
@@ -139,7 +73,7 @@ int pin_set_xattrs(const struct pin *pin, struct span set, bool fresh, uint32_t 
 
 	holder_of_pin(&holder, pin);
 	if (!fresh)
-		TRY(read_set(&holder, &had, err));
+		TRY(pin_read_xattrs(pin, &had, err));
 	for (struct span rest = buf_span(&had); xattrs_next(&rest, &xattr);) {
 		uint32_t kept = 0; /* SELinux leaves no inode without a label */
 
@@ -174,7 +108,7 @@ bool handle_has_default_acl(store_handle dir)
 	struct holder holder;
 
 	holder_of_pin(&holder, &pin);
-	return query(&holder, XATTR_ACL_DEFAULT, NULL, 0) > 0;
+	return holder_query(&holder, XATTR_ACL_DEFAULT, NULL, 0) > 0;
 }
 
 /* The rules are those of xattr(7) and capabilities(7). */
