@@ -19,12 +19,22 @@
 
 #define MUST(call) REQUIRE((call) >= 0, "%s: %s", #call, strerror(errno))
 
-int source_setup(void **state)
+static int enter_new_folder(const char *pattern, void **state)
 {
-	char *folder = strdup("/tmp/keel-squashfs-XXXXXX");
+	char *folder = strdup(pattern);
 
 	*state = folder;
 	return folder && mkdtemp(folder) && chdir(folder) == 0 ? mkdir("tree", 0755) : -1;
+}
+
+int source_setup(void **state)
+{
+	return enter_new_folder("/tmp/keel-squashfs-XXXXXX", state);
+}
+
+int source_setup_in_memory(void **state)
+{
+	return enter_new_folder("/dev/shm/keel-squashfs-XXXXXX", state);
 }
 
 static int remove_entry(const char *path, const struct stat *st, int type, struct FTW *where)

@@ -6,6 +6,7 @@
 
 /* A cmocka set-up that enters a new folder with an empty "tree" in it, and its teardown. */
 int source_setup(void **state);
+int source_setup_in_memory(void **state); /* where reading a hole costs least */
 int source_teardown(void **state);
 
 #define SOURCE_TEST(test) cmocka_unit_test_setup_teardown(test, source_setup, source_teardown)

@@ -352,7 +352,8 @@ int main(void)
 		SOURCE_TEST(test_holes_are_found_exactly),
 		SOURCE_TEST(test_a_replica_finds_any_entry_through_the_index),
 		SOURCE_TEST(test_reading_in_order_unpacks_each_fragment_once),
-		SOURCE_TEST(test_a_large_file_is_read_without_rescanning),
+		cmocka_unit_test_setup_teardown(test_a_large_file_is_read_without_rescanning,
+						source_setup_in_memory, source_teardown),
 		SOURCE_TEST(test_mounting_is_cheap_and_kinds_are_checked),
 	};
 
