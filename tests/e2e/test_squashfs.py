@@ -122,7 +122,8 @@ def test_extended_inodes_of_every_kind(keel, work):
              "block": Special("block", 300, 5)}
     for name, node in nodes.items():
         node.xattrs = {"trusted.kind": name.encode(), "security.note": b"\0\xff" * 40}
-    links = {f"{name}-link": HardLink(name) for name in nodes if name != "dir"}
+    # mksquashfs makes a copy of a symlink that has two names.
+    links = {f"{name}-link": HardLink(name) for name in nodes.keys() - {"dir", "symlink"}}
     check_sync(keel, build(work / "source", nodes | links))
 
 

@@ -69,7 +69,7 @@ int sqfs_check_version(struct span superblock, struct keel_error *err)
 /* Some routers' images say gzip and hold LZMA. No zlib stream starts as those blocks do. */
 int sqfs_check_compressor(struct sqfs_volume *vol, struct keel_error *err)
 {
-	static const uint8_t lzma_start[] = { 0x5d, 0, 0 };
+	static const uint8_t lzma_start[] = { 0x5d, 0 }; /* properties, and a round dictionary */
 	struct span block;
 
 	if (vol->super.compressor != SQFS_GZIP)
