@@ -5,7 +5,7 @@ keel_sources(sources src/servers)
 add_library(keel_servers STATIC ${sources})
 target_compile_options(keel_servers PRIVATE -ffreestanding -fstack-protector-strong)
 target_compile_definitions(keel_servers PUBLIC KEEL_LZO=$<BOOL:${KEEL_LZO}>)
-target_link_libraries(keel_servers PUBLIC PkgConfig::codecs)
+target_link_libraries(keel_servers PUBLIC PkgConfig::codecs INTERFACE keel)
 
 if(KEEL_LZO)
   pkg_check_modules(lzo REQUIRED IMPORTED_TARGET lzo2)
