@@ -1,6 +1,7 @@
 /* command.c - keel_sync(): two locations, one transaction, and the core between them. */
 #include <fcntl.h>
 #include <libgen.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,6 +20,8 @@ struct command {
 	struct location_tx target;
 	struct sync_request request;
 	struct sync *sync;
+	pthread_t caller;
+	VEC(struct keel_error) held_warnings; /* from other threads, under the transaction's lock */
 
 	/* What the request points to. */
 	char root_name[PATH_MAX + 32], absolute_path[PATH_MAX + 1];
@@ -35,6 +38,7 @@ static void command_free(struct command **held)
 	keel_tx_free(command->target.tx);
 	if (command->request.source)
 		command->request.source->ops->close(command->request.source);
+	VEC_FREE(HOST_HEAP, &command->held_warnings);
 	heap_free(HOST_HEAP, command);
 }
 
@@ -104,9 +108,14 @@ static int open_source(struct command *command, struct keel_error *err)
 
 static void pass_warning(void *context, const struct keel_error *warning)
 {
-	const struct command *command = context;
+	struct command *command = context;
 	struct keel_error named = *warning;
 
+	if (!pthread_equal(pthread_self(), command->caller)) {
+		/* Without memory even for this, the sync is about to fail. */
+		IGNORE(VEC_PUSH(HOST_HEAP, &command->held_warnings, named));
+		return;
+	}
 	error_under(&named, span_str(command->root_name));
 	if (command->options.on_warning)
 		command->options.on_warning(command->options.context, &named);
@@ -141,6 +150,7 @@ static int begin(struct command *command, struct keel_error *err)
 	options.flags |=
 		command_has(command, KEEL_SYNC_ALLOW_UNTESTED_FS) ? KEEL_TX_ALLOW_UNTESTED_FS : 0;
 	options.lock_timeout_ms = command->options.lock_timeout_ms;
+	command->caller = pthread_self();
 	options.context = command;
 	options.on_warning = pass_warning;
 	options.on_wait = pass_wait;
@@ -256,6 +266,8 @@ static void warn_of_skipped(struct command *command, const struct keel_skipped *
 
 static int commit(struct command *command, struct keel_sync_result *result, struct keel_error *err)
 {
+	for (size_t i = 0; i < command->held_warnings.count; i++)
+		pass_warning(command, &command->held_warnings.at[i]);
 	TRY(sync_tick(command->sync, KEEL_PHASE_COMMIT, 0, 0, err));
 	TRY(blame_dest(command->sync, keel_tx_commit(command->target.tx, err), err));
 	if (!command->request.in_image && !command_has(command, KEEL_SYNC_DRY_RUN))

@@ -2,16 +2,13 @@
 #include "jobs/sync/crew.h"
 
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <time.h>
 
 #define DEFAULT_MAX_WORKERS 8
 #define MAX_WORKERS 64
 #define MIN_SEGMENT_BYTES (4 * CHUNK_BYTES)
 #define MAX_SEGMENTS 256 /* of one file, which a hole can make as large as it likes */
 #define LEVEL_COST_BYTES 256 /* what a level of depth may add to a path */
-#define TICK_NS 50000000L
 
 struct task {
 	struct item *item;
@@ -28,11 +25,9 @@ struct shift {
 	atomic_uint_least64_t done_bytes;
 	atomic_bool stopped;
 
-	pthread_mutex_t lock; /* guards the rest, and the workers' ranges */
-	pthread_cond_t worker_left;
-	size_t working;
-	int rc;
+	int rc; /* why it stopped */
 	struct keel_error err;
+	pthread_mutex_t lock; /* guards the workers' ranges */
 };
 
 static uint64_t contents_bytes(const struct item *item)
@@ -88,7 +83,6 @@ static void shift_free(struct shift *shift)
 	}
 	VEC_FREE(HOST_HEAP, &shift->tasks);
 	arena_free(&shift->arena);
-	pthread_cond_destroy(&shift->worker_left);
 	pthread_mutex_destroy(&shift->lock);
 }
 
@@ -227,13 +221,12 @@ static int do_run(struct worker *worker, const struct task *tasks, size_t count,
 	return worker->shift->ops->run(worker, &run, err);
 }
 
-/* With the lock held. The first failure is the cause: the rest may be its echoes. */
-static void shift_fail(struct shift *shift, int rc, const struct keel_error *err)
+/* The first failure is the cause: the rest may be its echoes. */
+static void shift_note(struct shift *shift, int rc, const struct keel_error *err)
 {
-	if (rc < 0 && !shift->stopped) {
+	if (rc < 0 && !atomic_exchange(&shift->stopped, true)) {
 		shift->rc = rc;
 		shift->err = *err;
-		shift->stopped = true;
 	}
 }
 
@@ -252,11 +245,7 @@ static void *worker_main(void *context)
 		rc = tasks->stream ? do_segment(worker, tasks, &arena, &err)
 				   : do_run(worker, tasks, count, &arena, &err);
 	}
-	pthread_mutex_lock(&shift->lock);
-	shift_fail(shift, rc, &err);
-	shift->working--;
-	pthread_cond_signal(&shift->worker_left);
-	pthread_mutex_unlock(&shift->lock);
+	shift_note(shift, rc, &err);
 	return NULL;
 }
 
@@ -275,12 +264,13 @@ static int hire(struct sync *sync, struct keel_error *err)
 	return KEEL_OK;
 }
 
-/* With the lock held. A small shift is not worth a second server. Returns pthread's status. */
-static int start_threads(struct sync *sync, struct shift *shift)
+/* A small shift is not worth a second server. Any one worker is enough to finish it. */
+static size_t start_workers(struct sync *sync, struct shift *shift)
 {
 	uint64_t worth = 1 + shift->total_bytes / CHUNK_BYTES + shift->tasks.count / RUN_ITEMS;
-	sigset_t all, old;
-	int status = 0;
+	struct keel_error err;
+	size_t started = 0;
+	int rc = KEEL_OK;
 
 	for (size_t i = 0; i < sync->worker_count; i++) {
 		struct worker *worker = &sync->workers[i];
@@ -290,61 +280,35 @@ static int start_threads(struct sync *sync, struct shift *shift)
 		worker->next = 0;
 		worker->end = i ? 0 : shift->tasks.count;
 	}
-	/* The caller's signal handlers are for the caller's threads. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &old);
-	while (status == 0 && shift->working < MIN(worth, sync->worker_count)) {
-		struct worker *worker = &sync->workers[shift->working];
-
-		status = pthread_create(&worker->thread, NULL, worker_main, worker);
-		shift->working += status == 0;
+	while (rc == KEEL_OK && started < MIN(worth, sync->worker_count)) {
+		rc = thread_start(&sync->workers[started].thread, worker_main,
+				  &sync->workers[started], &err);
+		started += rc == KEEL_OK;
 	}
-	pthread_sigmask(SIG_SETMASK, &old, NULL);
-	return status;
-}
-
-/* With the lock held, which is released meanwhile. */
-static void supervise(struct sync *sync, struct shift *shift)
-{
-	while (shift->working) {
-		struct keel_error err;
-		struct timespec until;
-		int rc;
-
-		pthread_mutex_unlock(&shift->lock);
-		rc = sync_tick(sync, shift->ops->phase, MIN(shift->done_bytes, shift->total_bytes),
-			       shift->total_bytes, &err);
-		clock_gettime(CLOCK_MONOTONIC, &until);
-		until.tv_sec += (until.tv_nsec + TICK_NS) / 1000000000;
-		until.tv_nsec = (until.tv_nsec + TICK_NS) % 1000000000;
-		pthread_mutex_lock(&shift->lock);
-
-		shift_fail(shift, rc, &err);
-		if (shift->working)
-			pthread_cond_clockwait(&shift->worker_left, &shift->lock, CLOCK_MONOTONIC,
-					       &until);
-	}
+	if (!started)
+		shift_note(shift, rc, &err);
+	return started;
 }
 
 static int run_shift(struct sync *sync, struct shift *shift, struct keel_error *err)
 {
-	size_t started;
-	int status;
+	enum keel_phase phase = shift->ops->phase;
+	uint64_t total = shift->total_bytes;
 
-	pthread_mutex_lock(&shift->lock);
-	status = start_threads(sync, shift);
-	started = shift->working;
-	supervise(sync, shift);
-	pthread_mutex_unlock(&shift->lock);
-	for (size_t i = 0; i < started; i++)
-		pthread_join(sync->workers[i].thread, NULL);
+	TRY(sync_tick(sync, phase, 0, total, err));
+	for (size_t working = start_workers(sync, shift); working; working--) {
+		while (!thread_join_briefly(sync->workers[working - 1].thread)) {
+			uint64_t done = shift->done_bytes;
+			struct keel_error fault;
 
-	if (!started)
-		return fail_errno(err, status, "cannot start a thread");
+			shift_note(shift, sync_tick(sync, phase, MIN(done, total), total, &fault),
+				   &fault);
+		}
+	}
 	if (shift->rc < 0 && err)
 		*err = shift->err;
 	TRY(shift->rc);
-	return sync_tick(sync, shift->ops->phase, shift->total_bytes, shift->total_bytes, err);
+	return sync_tick(sync, phase, total, total, err);
 }
 
 int crew_work(struct sync *sync, const struct shift_ops *ops, struct keel_error *err)
@@ -354,7 +318,6 @@ int crew_work(struct sync *sync, const struct shift_ops *ops, struct keel_error 
 		.ops = ops,
 		.arena = arena_on(HOST_HEAP),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.worker_left = PTHREAD_COND_INITIALIZER,
 	};
 
 	FOR_EACH_ITEM(item, sync)

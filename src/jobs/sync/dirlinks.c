@@ -56,16 +56,10 @@ static int find_place(struct sync *sync, struct item *parent, struct span name, 
 	*out = table_find(&sync->places, place_hash(sync, key), place_matches, &key);
 	if (*out)
 		return KEEL_OK;
-	*out = offer ? offer : item_new(sync, parent, name);
+	*out = offer ? offer : item_new(&sync->source_side, parent, name);
 	if (!*out || !table_add(&sync->places, HOST_HEAP, place_hash(sync, key), *out))
 		return FAIL_MEMORY(err);
 	return KEEL_OK;
-}
-
-static void adopt(struct item *item)
-{
-	item->sibling = item->parent->child;
-	item->parent->child = item;
 }
 
 static bool is_adopted(const struct item *item)
@@ -168,7 +162,7 @@ static int keep_way(struct sync *sync, const struct route *route, struct keel_er
 
 		TRY(check_way_stays(sync, place, place, err));
 		if (!is_adopted(place))
-			adopt(place);
+			item_adopt(place);
 		if (!place->kind || place->old_kind == KEEL_SYMLINK)
 			place->flags |= ITEM_PASSIVE;
 	}
@@ -228,7 +222,7 @@ int dirlinks_place(struct sync *sync, struct item *item, struct keel_error *err)
 
 	TRY(find_place(sync, item->parent, span_str(item->name), item, &place, err));
 	if (place == item || !is_adopted(place)) {
-		adopt(place);
+		item_adopt(place);
 		place->flags |= item->flags & ITEM_PASSIVE;
 	}
 	if (place != item)
@@ -254,7 +248,7 @@ int dirlinks_finish(struct sync *sync, struct keel_error *err)
 			children[count++] = dir->child;
 		qsort(children, count, sizeof(*children), by_name);
 		while (count)
-			adopt(children[--count]);
+			item_adopt(children[--count]);
 	}
 	heap_free(HOST_HEAP, children);
 	return KEEL_OK;

@@ -24,12 +24,13 @@ struct tail {
 static int add_part(struct sync *sync, struct pattern *pattern, struct span glob,
 		    struct keel_error *err)
 {
-	struct part *part = ARENA_NEW(&sync->arena, struct part);
+	struct part *part = ARENA_NEW(&sync->source_side.arena, struct part);
 	bool any = span_equal(glob, span_str("**"));
 
 	if (!part)
 		return FAIL_MEMORY(err);
-	*part = (struct part){ any ? NULL : arena_copy(&sync->arena, glob), pattern->last };
+	*part = (struct part){ any ? NULL : arena_copy(&sync->source_side.arena, glob),
+			       pattern->last };
 	pattern->last = part;
 	return any || part->glob ? KEEL_OK : FAIL_MEMORY(err);
 }
@@ -57,7 +58,7 @@ int exclude_compile(struct sync *sync, struct keel_error *err)
 {
 	size_t count = sync->options->exclude_count;
 
-	sync->patterns = arena_alloc(&sync->arena, count * sizeof(*sync->patterns));
+	sync->patterns = arena_alloc(&sync->source_side.arena, count * sizeof(*sync->patterns));
 	if (!sync->patterns)
 		return FAIL_MEMORY(err);
 	for (size_t i = 0; i < count; i++)

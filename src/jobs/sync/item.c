@@ -5,22 +5,26 @@
 #include "base/entry.h"
 #include "jobs/sync/job.h"
 
-struct item *item_new(struct sync *sync, struct item *parent, struct span name)
+struct item *item_new(struct side *side, struct item *parent, struct span name)
 {
-	struct item *item = ARENA_NEW(&sync->arena, struct item);
+	struct item *item = ARENA_NEW(&side->arena, struct item);
 
 	if (!item)
 		return NULL;
+	side->item_count += parent != NULL;
 	item->parent = parent;
 	item->depth = parent ? parent->depth + 1 : 0;
-	item->name = arena_copy(&sync->arena, name);
+	item->name = arena_copy(&side->arena, name);
 	return item->name ? item : NULL;
 }
 
 struct item *item_next(const struct item *item)
 {
-	if (item->child)
-		return item->child;
+	return item->child ? item->child : item_after(item);
+}
+
+struct item *item_after(const struct item *item)
+{
 	while (item && !item->sibling)
 		item = item->parent;
 	return item ? item->sibling : NULL;

@@ -59,6 +59,7 @@ struct item {
 	uint8_t action; /* enum keel_change_action */
 	uint8_t changed_attrs;
 	uint16_t flags;
+	bool handed_over; /* see survey.c */
 	atomic_bool may_stay; /* nothing has shown the old inode's contents to be different */
 
 	/* The source's entry. */
@@ -80,7 +81,15 @@ struct item {
 	struct shared_inode *group, *old_group;
 };
 
+/* What the scan, or the match, has made. The two run at once, and so share none of it. */
+struct side {
+	struct arena arena;
+	struct table groups; /* of struct shared_inode */
+	uint64_t item_count;
+};
+
 struct pattern;
+struct survey;
 struct worker;
 
 struct sync {
@@ -89,13 +98,12 @@ struct sync {
 	struct keel_tx *tx;
 	struct walk_limits limits;
 
-	struct arena arena;
 	uint64_t seed;
 	struct item *root;
-	struct table xattr_sets, groups, old_groups;
+	struct side source_side, dest_side;
+	struct table xattr_sets;
 	struct table places; /* items by parent and name, under KEEL_SYNC_KEEP_DIRLINKS */
 	struct pattern *patterns;
-	uint64_t entry_count, doomed_count;
 	bool source_is_empty;
 
 	struct worker *workers;
@@ -126,13 +134,22 @@ static inline bool item_is_written_leaf(const struct item *item)
 
 /* The item after this one, each directory coming before its entries; NULL at the end. */
 struct item *item_next(const struct item *item);
+/* The same, passing over what is below this one. */
+struct item *item_after(const struct item *item);
 
 #define FOR_EACH_ITEM(it, sync) for (struct item *it = (sync)->root; (it); (it) = item_next(it))
 
 /* item.c */
 
 /* An item that is not yet among its parent's children. NULL when out of memory. */
-struct item *item_new(struct sync *sync, struct item *parent, struct span name);
+struct item *item_new(struct side *side, struct item *parent, struct span name);
+
+/* Make it the first of them. */
+static inline void item_adopt(struct item *item)
+{
+	item->sibling = item->parent->child;
+	item->parent->child = item;
+}
 
 enum item_path {
 	PATH_IN_SOURCE,
@@ -194,14 +211,21 @@ MUST_CHECK int dirlinks_finish(struct sync *sync, struct keel_error *err);
 
 /* links.c */
 
-/* The record of an inode in `table`, made if there is none. NULL when out of memory. */
-struct shared_inode *links_find(struct sync *sync, struct table *table, uint64_t device,
+/* The record of an inode, made if there is none. NULL when out of memory. */
+struct shared_inode *links_find(const struct sync *sync, struct side *side, uint64_t device,
 				const struct keel_stat *stat);
 
-/* The steps. Their errors name paths in full. */
+/* survey.c */
 
-MUST_CHECK int sync_scan(struct sync *sync, struct keel_error *err);
-MUST_CHECK int sync_match(struct sync *sync, struct keel_error *err);
+void survey_hand_over(struct survey *survey, struct item *dir);
+/* Wait until `dir` is handed over, or the scan is complete. KEEL_ECANCELED if the sync is off. */
+MUST_CHECK int survey_await(struct survey *survey, const struct item *dir, struct keel_error *err);
+
+/* The steps. Their errors name paths in full. sync_survey() runs the first two. */
+
+MUST_CHECK int sync_survey(struct sync *sync, struct keel_error *err);
+MUST_CHECK int sync_scan(struct sync *sync, struct survey *survey, struct keel_error *err);
+MUST_CHECK int sync_match(struct sync *sync, struct survey *survey, struct keel_error *err);
 MUST_CHECK int sync_compare(struct sync *sync, struct keel_error *err);
 void sync_link(struct sync *sync);
 MUST_CHECK int sync_stage_items(struct sync *sync, struct keel_error *err);

@@ -16,18 +16,18 @@ static bool inode_matches(const void *item, const void *wanted)
 	return a->inode == b->inode && a->device == b->device && a->kind == b->kind;
 }
 
-struct shared_inode *links_find(struct sync *sync, struct table *table, uint64_t device,
+struct shared_inode *links_find(const struct sync *sync, struct side *side, uint64_t device,
 				const struct keel_stat *stat)
 {
 	const struct shared_inode key = { device, stat->inode, stat->kind,
 					  .unseen_links = stat->links };
 	uint64_t hash = hash_u64(hash_u64(sync->seed, device), stat->inode);
-	struct shared_inode *found = table_find(table, hash, inode_matches, &key);
+	struct shared_inode *found = table_find(&side->groups, hash, inode_matches, &key);
 
 	if (found)
 		return found;
-	found = ARENA_NEW(&sync->arena, struct shared_inode);
-	if (!found || !table_add(table, HOST_HEAP, hash, found))
+	found = ARENA_NEW(&side->arena, struct shared_inode);
+	if (!found || !table_add(&side->groups, HOST_HEAP, hash, found))
 		return NULL;
 	*found = key;
 	return found;

@@ -127,7 +127,7 @@ static int observe(struct sync *sync, struct item *item, const struct keel_stat 
 		return KEEL_OK;
 	TRY(check_not_source(sync, item, old, err));
 	if (old->kind != KEEL_DIRECTORY && old->links > 1) {
-		item->old_group = links_find(sync, &sync->old_groups, 0, old);
+		item->old_group = links_find(sync, &sync->dest_side, 0, old);
 		if (!item->old_group)
 			return FAIL_MEMORY(err);
 		item->old_group->unseen_links -= item->old_group->unseen_links != 0;
@@ -187,8 +187,9 @@ static int doom(struct merge *merge, const char *name, const struct keel_stat *o
 	if (exclude_matches(sync, merge->dir, name, old->kind))
 		return shelter(merge->dir, name, err);
 
-	TRY(walk_check_limits(sync->limits, ++sync->doomed_count, merge->dir->depth + 1, err));
-	item = item_new(sync, merge->dir, span_str(name));
+	TRY(walk_check_limits(sync->limits, sync->dest_side.item_count + 1, merge->dir->depth + 1,
+			      err));
+	item = item_new(&sync->dest_side, merge->dir, span_str(name));
 	if (!item)
 		return FAIL_MEMORY(err);
 	item->sibling = *merge->next;
@@ -254,16 +255,21 @@ static int check_not_excluded(const struct sync *sync, const struct item *dir,
 		       keel_kind_name(dir->kind));
 }
 
-int sync_match(struct sync *sync, struct keel_error *err)
+int sync_match(struct sync *sync, struct survey *survey, struct keel_error *err)
 {
-	TRY(blame_dest(sync, look_up(sync, sync->root, err), err));
-	FOR_EACH_ITEM(dir, sync) {
-		if (dir->old_kind != KEEL_DIRECTORY)
+	struct item *item = sync->root;
+
+	TRY(survey_await(survey, item, err));
+	TRY(blame_dest(sync, look_up(sync, item, err), err));
+	while (item) {
+		if (item->old_kind != KEEL_DIRECTORY) {
+			item = item_after(item);
 			continue;
-		TRY(sync_tick(sync, KEEL_PHASE_SCAN, sync->entry_count + sync->doomed_count, 0,
-			      err));
-		TRY(blame_dest(sync, check_not_excluded(sync, dir, err), err));
-		TRY(blame_dest(sync, match_entries(sync, dir, err), err));
+		}
+		TRY(survey_await(survey, item->kind == KEEL_DIRECTORY ? item : sync->root, err));
+		TRY(blame_dest(sync, check_not_excluded(sync, item, err), err));
+		TRY(blame_dest(sync, match_entries(sync, item, err), err));
+		item = item_next(item);
 	}
 	return KEEL_OK;
 }

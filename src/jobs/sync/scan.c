@@ -6,17 +6,17 @@
 #include "jobs/sync/job.h"
 #include "linux/store/directory.h"
 
-#define ENTRIES_PER_TICK 1024
+#define DIRS_PER_TICK 64
 
 struct scan {
 	struct sync *sync;
 	struct walk walk;
-	struct item *latest; /* the item of the last entry that got one */
-	uint32_t latest_depth; /* in the source */
+	VEC(struct item *) due; /* directories yet to be listed, the next one last */
 };
 
 static void scan_free(struct scan *scan)
 {
+	VEC_FREE(HOST_HEAP, &scan->due);
 	walk_free(&scan->walk);
 }
 
@@ -27,14 +27,14 @@ static bool xattr_set_matches(const void *item, const void *bytes)
 
 static struct xattr_set *xattr_set_new(struct sync *sync, struct span bytes)
 {
-	const char *copy = arena_copy(&sync->arena, bytes);
+	const char *copy = arena_copy(&sync->source_side.arena, bytes);
 	struct keel_xattr xattr;
 	struct xattr_set *set;
 	size_t count = 0;
 
 	for (struct span rest = bytes; xattrs_next(&rest, &xattr);)
 		count++;
-	set = arena_alloc(&sync->arena, sizeof(*set) + count * sizeof(xattr));
+	set = arena_alloc(&sync->source_side.arena, sizeof(*set) + count * sizeof(xattr));
 	if (!set || !copy)
 		return NULL;
 	set->bytes = span_of(copy, bytes.len);
@@ -75,7 +75,7 @@ static int take_contents(struct sync *sync, struct item *item, const struct tree
 		}
 	} else if (stat->kind == KEEL_SYMLINK) {
 		item->size_bytes = entry->target.len;
-		item->target = arena_copy(&sync->arena, entry->target);
+		item->target = arena_copy(&sync->source_side.arena, entry->target);
 		if (!item->target)
 			return FAIL_MEMORY(err);
 	} else if (stat->kind == KEEL_DIRECTORY) {
@@ -98,7 +98,7 @@ static int take_entry(struct sync *sync, struct item *item, const struct tree_en
 	item->node = entry->node;
 	item->order = entry->order;
 	if (item->kind != KEEL_DIRECTORY && entry->stat.links > 1) {
-		item->group = links_find(sync, &sync->groups, entry->device, &entry->stat);
+		item->group = links_find(sync, &sync->source_side, entry->device, &entry->stat);
 		if (!item->group)
 			return FAIL_MEMORY(err);
 	}
@@ -107,41 +107,48 @@ static int take_entry(struct sync *sync, struct item *item, const struct tree_en
 	return take_contents(sync, item, entry, err);
 }
 
-/* The walk is at a ".keel", which no transaction may create. */
-static int pass_over_private(const struct scan *scan, struct keel_error *err)
+/* If `rc` is a failure, it is about the entry `name` of the directory that the walk is at. */
+static int blame_entry(const struct scan *scan, const char *name, int rc, struct keel_error *err)
 {
-	const struct sync *sync = scan->sync;
-	const struct walk *walk = &scan->walk;
+	if (error_at(err, rc, name) < 0)
+		error_under(err, span_str(scan->walk.path));
+	return blame_source(scan->sync, rc, err);
+}
+
+/* No transaction may create a ".keel". */
+static int pass_over_private(const struct scan *scan, const char *name, struct keel_error *err)
+{
+	const struct keel_sync_options *options = scan->sync->options;
 	struct keel_error warning;
 
-	if (walk->depth == 1 && strcmp(walk->entry->name, PRIVATE_NAME) == 0)
+	if (scan->walk.depth == 0 && strcmp(name, PRIVATE_NAME) == 0)
 		return KEEL_OK;
-	if (sync_has(sync, KEEL_SYNC_STRICT))
+	if (sync_has(scan->sync, KEEL_SYNC_STRICT))
 		return FAIL(err, KEEL_EREFUSED,
 			    "the name " PRIVATE_NAME " is reserved for keel; --exclude it");
-	error_set(&warning, KEEL_EREFUSED,
-		  "skipped: the name " PRIVATE_NAME " is reserved for keel");
-	blame_source(sync, error_at(&warning, warning.code, walk->path), &warning);
-	if (sync->options->on_warning)
-		sync->options->on_warning(sync->options->context, &warning);
+	blame_entry(scan, name,
+		    FAIL(&warning, KEEL_EREFUSED,
+			 "skipped: the name " PRIVATE_NAME " is reserved for keel"),
+		    &warning);
+	if (options->on_warning)
+		options->on_warning(options->context, &warning);
 	return KEEL_OK;
 }
 
-/* The walk is at a ".keel". A tree in the middle of a transaction is neither old nor new. */
+/* The walk's directory has a ".keel". In the middle of a transaction it is neither old nor new. */
 static int check_settled(const struct scan *scan, struct keel_error *err)
 {
 	const struct location *source = scan->sync->request.source_location;
-	CLEANUP(buf_free) struct buf dir = buf_on(HOST_HEAP);
-	const char *path = scan->walk.path;
+	CLEANUP(buf_free) struct buf whole = buf_on(HOST_HEAP);
+	const char *path;
 
 	if (location_in_image(source))
 		return KEEL_OK;
-	buf_put(&dir, span_str(source->file));
-	if (scan->walk.depth > 1) {
-		buf_u8(&dir, '/');
-		buf_put(&dir, span_of(path, strlen(path) - strlen(scan->walk.entry->name) - 1));
-	}
-	path = buf_str(&dir);
+	buf_put(&whole, span_str(source->file));
+	if (scan->walk.depth)
+		buf_u8(&whole, '/');
+	buf_put(&whole, span_str(scan->walk.path));
+	path = buf_str(&whole);
 	return path ? error_at(err, directory_check_settled(path, err), path) : FAIL_MEMORY(err);
 }
 
@@ -156,23 +163,22 @@ static int check_not_dest(const struct sync *sync, const struct tree_entry *entr
 	return KEEL_OK;
 }
 
-/* Give the walk's entry an item, unless it is to be passed over. */
-static int admit(struct scan *scan, struct item *source_parent, struct item **out,
-		 struct keel_error *err)
+/* Give an entry of `dir` an item, unless it is to be passed over. */
+static int admit(struct scan *scan, struct item *dir, const struct tree_entry *entry,
+		 struct item **out, struct keel_error *err)
 {
-	const struct tree_entry *entry = scan->walk.entry;
 	struct sync *sync = scan->sync;
 
-	if (exclude_matches(sync, source_parent, entry->name, entry->stat.kind))
+	if (exclude_matches(sync, dir, entry->name, entry->stat.kind))
 		return KEEL_OK;
 	if (name_is_private(span_str(entry->name)))
-		return pass_over_private(scan, err);
+		return pass_over_private(scan, entry->name, err);
 	TRY(check_not_dest(sync, entry, err));
 
-	*out = item_new(sync, source_parent->home, span_str(entry->name));
-	if (!*out)
+	*out = item_new(&sync->source_side, dir->home, span_str(entry->name));
+	if (!*out || (entry->stat.kind == KEEL_DIRECTORY && !VEC_PUSH(HOST_HEAP, &scan->due, *out)))
 		return FAIL_MEMORY(err);
-	(*out)->source_parent = source_parent;
+	(*out)->source_parent = dir;
 	if (kind_is_device(entry->stat.kind) && sync_has(sync, KEEL_SYNC_UNPRIVILEGED)) {
 		(*out)->flags = ITEM_PASSIVE;
 		return KEEL_OK;
@@ -180,31 +186,50 @@ static int admit(struct scan *scan, struct item *source_parent, struct item **ou
 	return take_entry(sync, *out, entry, err);
 }
 
-static int scan_entry(struct scan *scan, struct keel_error *err)
+static int scan_entry(struct scan *scan, struct item *dir, const struct tree_entry *entry,
+		      struct keel_error *err)
 {
-	struct item *parent = scan->latest, *elder = NULL, *item = NULL;
 	struct sync *sync = scan->sync;
-	struct walk *walk = &scan->walk;
+	struct item *item = NULL;
 
-	for (uint32_t depth = scan->latest_depth; depth >= walk->depth; depth--) {
-		elder = parent;
-		parent = parent->source_parent;
-	}
-	if (name_is_private(span_str(walk->entry->name)))
+	if (name_is_private(span_str(entry->name)))
 		TRY(check_settled(scan, err));
 	else
 		sync->source_is_empty = false;
-	TRY(blame_source(sync, error_at(err, admit(scan, parent, &item, err), walk->path), err));
-	if (!item) {
-		walk_skip(walk);
+	TRY(blame_entry(scan, entry->name, admit(scan, dir, entry, &item, err), err));
+	if (!item)
 		return KEEL_OK;
-	}
-
-	scan->latest = item;
-	scan->latest_depth = walk->depth;
 	if (sync_has(sync, KEEL_SYNC_KEEP_DIRLINKS))
 		return blame_dest(sync, dirlinks_place(sync, item, err), err);
-	*(elder ? &elder->sibling : &parent->child) = item;
+	item_adopt(item);
+	return KEEL_OK;
+}
+
+/* Backwards, which leaves both the children and the directories that are due in order. */
+static int scan_directory(struct scan *scan, struct item *dir, struct keel_error *err)
+{
+	const struct tree_entry *entries;
+	size_t count;
+
+	TRY(blame_source(scan->sync, walk_peek(&scan->walk, &entries, &count, err), err));
+	while (count)
+		TRY(scan_entry(scan, dir, &entries[--count], err));
+	return KEEL_OK;
+}
+
+/* Bring the walk to `dir`, past the directories that got no item. */
+static int walk_to(struct walk *walk, const struct item *dir, struct keel_error *err)
+{
+	uint32_t depth = 0;
+
+	for (const struct item *above = dir->source_parent; above; above = above->source_parent)
+		depth++;
+	while (depth) {
+		TRY(walk_next(walk, err));
+		if (walk->depth == depth && strcmp(walk->entry->name, dir->name) == 0)
+			break;
+		walk_skip(walk);
+	}
 	return KEEL_OK;
 }
 
@@ -213,29 +238,31 @@ static int scan_root(struct scan *scan, struct keel_error *err)
 	struct sync *sync = scan->sync;
 
 	TRY(walk_next(&scan->walk, err));
-	if (sync->request.contents_only && scan->walk.entry->stat.kind != KEEL_DIRECTORY)
-		return FAIL_PLAIN(err, KEEL_ENOTDIR);
-	sync->root = scan->latest = item_new(sync, NULL, span_str(sync->request.path));
-	if (!sync->root)
-		return FAIL_MEMORY(err);
+	TRY(take_entry(sync, sync->root, scan->walk.entry, err));
 	sync->source_is_empty = true;
-	return take_entry(sync, sync->root, scan->walk.entry, err);
+	if (sync->root->kind == KEEL_DIRECTORY)
+		return VEC_PUSH(HOST_HEAP, &scan->due, sync->root) ? KEEL_OK : FAIL_MEMORY(err);
+	return sync->request.contents_only ? FAIL_PLAIN(err, KEEL_ENOTDIR) : KEEL_OK;
 }
 
-int sync_scan(struct sync *sync, struct keel_error *err)
+int sync_scan(struct sync *sync, struct survey *survey, struct keel_error *err)
 {
 	uint32_t flags = sync->request.kept_attrs & KEEL_ATTR_XATTRS ? TREE_WITH_XATTRS : 0;
+	bool grafts = sync_has(sync, KEEL_SYNC_KEEP_DIRLINKS);
 	CLEANUP(scan_free)
 	struct scan scan = { sync, .walk = walk_on(sync->request.source, flags, sync->limits) };
 
 	TRY(blame_source(sync, scan_root(&scan, err), err));
-	for (;; sync->entry_count++) {
-		if (sync->entry_count % ENTRIES_PER_TICK == 0)
-			TRY(sync_tick(sync, KEEL_PHASE_SCAN, sync->entry_count, 0, err));
-		TRY(blame_source(sync, walk_next(&scan.walk, err), err));
-		if (!scan.walk.entry)
-			break;
-		TRY(scan_entry(&scan, err));
+	for (size_t listed = 0; scan.due.count; listed++) {
+		struct item *dir = scan.due.at[--scan.due.count];
+
+		if (listed % DIRS_PER_TICK == 0)
+			TRY(sync_tick(sync, KEEL_PHASE_SCAN, sync->source_side.item_count, 0, err));
+		TRY(blame_source(sync, walk_to(&scan.walk, dir, err), err));
+		TRY(scan_directory(&scan, dir, err));
+		/* Through a symlink, any directory may gain entries until the very end. */
+		if (!grafts)
+			survey_hand_over(survey, dir);
 	}
-	return sync_has(sync, KEEL_SYNC_KEEP_DIRLINKS) ? dirlinks_finish(sync, err) : KEEL_OK;
+	return grafts ? dirlinks_finish(sync, err) : KEEL_OK;
 }

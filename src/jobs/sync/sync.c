@@ -43,7 +43,7 @@ static int check_slip(const struct sync *sync, struct keel_error *err)
 
 	if (!sync_has(sync, KEEL_SYNC_DELETE) || sync_has(sync, KEEL_SYNC_FORCE))
 		return KEEL_OK;
-	if (sync->source_is_empty && sync->doomed_count)
+	if (sync->source_is_empty && sync->dest_side.item_count)
 		return FAIL_AT(sync->root, err, KEEL_EREFUSED,
 			       "the source is empty, so --delete would empty this too; "
 			       "--force goes on");
@@ -87,8 +87,7 @@ static int check_space(const struct sync *sync, bool (*counts)(const struct item
 static int run_steps(struct sync *sync, struct keel_error *err)
 {
 	TRY(exclude_compile(sync, err));
-	TRY(sync_scan(sync, err));
-	TRY(sync_match(sync, err));
+	TRY(sync_survey(sync, err));
 	TRY(blame_dest(sync, check_slip(sync, err), err));
 	/* Once before comparing, which takes long, and again when all is known. */
 	TRY(blame_dest(sync, check_space(sync, is_surely_written, err), err));
@@ -110,7 +109,8 @@ int sync_stage(const struct sync_request *request, struct sync **out, struct kee
 		.options = request->options,
 		.tx = request->tx,
 		.limits = { request->options->max_entries, request->options->max_depth },
-		.arena = arena_on(HOST_HEAP),
+		.source_side.arena = arena_on(HOST_HEAP),
+		.dest_side.arena = arena_on(HOST_HEAP),
 		.seed = host_runtime.random(&host_runtime),
 	};
 	rc = run_steps(sync, err);
@@ -163,14 +163,19 @@ void sync_report(struct sync *sync, struct keel_sync_result *result)
 	}
 }
 
+static void side_free(struct side *side)
+{
+	table_free(&side->groups, HOST_HEAP);
+	arena_free(&side->arena);
+}
+
 void sync_free(struct sync *sync)
 {
 	if (!sync)
 		return;
 	table_free(&sync->xattr_sets, HOST_HEAP);
-	table_free(&sync->groups, HOST_HEAP);
-	table_free(&sync->old_groups, HOST_HEAP);
 	table_free(&sync->places, HOST_HEAP);
-	arena_free(&sync->arena);
+	side_free(&sync->source_side);
+	side_free(&sync->dest_side);
 	heap_free(HOST_HEAP, sync);
 }

@@ -1,0 +1,33 @@
+/* thread.c - starting and awaiting threads. */
+#include "jobs/sync/thread.h"
+
+#include <signal.h>
+#include <time.h>
+
+#include "linux/host.h"
+
+#define TICK_NS 50000000L
+#define SECOND_NS 1000000000L
+
+int thread_start(pthread_t *out, void *(*main_fn)(void *context), void *context,
+		 struct keel_error *err)
+{
+	sigset_t all, old;
+	int errnum;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &old);
+	errnum = pthread_create(out, NULL, main_fn, context);
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	return errnum ? fail_errno(err, errnum, "cannot start a thread") : KEEL_OK;
+}
+
+bool thread_join_briefly(pthread_t thread)
+{
+	struct timespec until;
+
+	clock_gettime(CLOCK_REALTIME, &until);
+	until.tv_sec += (until.tv_nsec + TICK_NS) / SECOND_NS;
+	until.tv_nsec = (until.tv_nsec + TICK_NS) % SECOND_NS;
+	return pthread_timedjoin_np(thread, NULL, &until) == 0;
+}

@@ -1,0 +1,16 @@
+/* thread.h - threads that the caller's own watches over, since only that may run callbacks. */
+#ifndef JOBS_SYNC_THREAD_H
+#define JOBS_SYNC_THREAD_H
+
+#include <pthread.h>
+
+#include "base/error.h"
+
+/* The thread receives no signals. */
+MUST_CHECK int thread_start(pthread_t *out, void *(*main_fn)(void *context), void *context,
+			    struct keel_error *err);
+
+/* Join it if it ends before progress is next due to be reported. */
+bool thread_join_briefly(pthread_t thread);
+
+#endif
