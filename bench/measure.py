@@ -69,5 +69,6 @@ def peak_memory(commands: Sequence[Command], output: int) -> int:
         pid = spawn(command, output)
         while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
             peak = max(peak, family_memory(str(pid)))
+            time.sleep(0.001)
         check_exit(command, os.waitstatus_to_exitcode(ended[1]))
     return peak

@@ -1,13 +1,17 @@
 /* bar.c - the progress bar. The lock on standard error guards its state. */
 #include "cli/bar.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { FIRST_DELAY_MS = 250, INTERVAL_MS = 100, BAR_COLUMNS = 24, DEFAULT_COLUMNS = 80 };
+#include "cli/text.h"
+
+enum { FIRST_DELAY_MS = 250, INTERVAL_MS = 100 };
+enum { BAR_COLUMNS = 24, DEFAULT_COLUMNS = 80, LINE_BYTES = 256 };
 
 #define ERASE_TO_END "\033[K"
 
@@ -45,23 +49,33 @@ static void show_line(const char *line)
 	fflush(stderr);
 }
 
-void bar_draw(struct cli *cli, const char *label, uint64_t done, uint64_t total, const char *detail)
+static void draw_if_due(struct cli *cli, const char *line)
 {
-	double share = done < total ? (double)done / (double)total : 1;
-	char line[160], filled[BAR_COLUMNS + 1] = { 0 };
-
 	flockfile(stderr);
 	if (is_due(cli)) {
-		memset(filled, '#', (size_t)(share * BAR_COLUMNS));
-		if (total)
-			snprintf(line, sizeof(line), "%-10s [%-*s] %3d%%  %s", label, BAR_COLUMNS,
-				 filled, (int)(share * 100), detail);
-		else
-			snprintf(line, sizeof(line), "%-10s %s", label, detail);
 		show_line(line);
 		cli->bar_shown = true;
 	}
 	funlockfile(stderr);
+}
+
+void bar_show_bytes(struct cli *cli, const char *label, uint64_t done, uint64_t total)
+{
+	double share = done < total ? (double)done / (double)total : 1;
+	char line[LINE_BYTES], filled[BAR_COLUMNS + 1] = { 0 };
+
+	memset(filled, '#', (size_t)(share * BAR_COLUMNS));
+	snprintf(line, sizeof(line), "%-10s [%-*s] %3d%%  %s of %s", label, BAR_COLUMNS, filled,
+		 (int)(share * 100), size_words(done).text, size_words(total).text);
+	draw_if_due(cli, line);
+}
+
+void bar_show_entries(struct cli *cli, const char *label, uint64_t count)
+{
+	char line[LINE_BYTES];
+
+	snprintf(line, sizeof(line), "%-10s %" PRIu64 " entries", label, count);
+	draw_if_due(cli, line);
 }
 
 void bar_announce(struct cli *cli, const char *label)

@@ -8,11 +8,11 @@
 bool bar_is_wanted(const struct cli *cli);
 
 /*
- * Show `done` out of `total`, or only the label and detail if `total` is 0. Call it as often
- * as is handy: it draws ten times a second, and not at all for work that ends at once.
+ * Show bytes done out of a total, or a count of entries. Call these as often as is handy:
+ * they draw ten times a second, and not at all for work that ends at once.
  */
-void bar_draw(struct cli *cli, const char *label, uint64_t done, uint64_t total,
-	      const char *detail);
+void bar_show_bytes(struct cli *cli, const char *label, uint64_t done, uint64_t total);
+void bar_show_entries(struct cli *cli, const char *label, uint64_t count);
 
 /* Put a word in place of a bar that is showing, for a phase that has no measure. */
 void bar_announce(struct cli *cli, const char *label);

@@ -2,7 +2,10 @@
 #include <limits.h>
 #include <nettle/base64.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include "cli/bar.h"
 #include "cli/flags.h"
 #include "cli/json.h"
 #include "cli/report.h"
@@ -12,6 +15,7 @@ enum { CHUNK_BYTES = 1 << 20 };
 
 struct copier {
 	struct cli *cli;
+	bool shows_bar;
 	struct base64_encode_ctx encoder;
 	uint8_t chunk[CHUNK_BYTES];
 	char encoded[BASE64_ENCODE_LENGTH(CHUNK_BYTES)];
@@ -44,8 +48,19 @@ static int copy(struct copier *copier, const char *location, struct keel_error *
 		TRY(keel_file_read(file, offset, copier->chunk, CHUNK_BYTES, &got, err));
 		write_chunk(copier, got);
 		TRY(output_check(copier->cli, err));
+		if (copier->shows_bar)
+			bar_show_bytes(copier->cli, "copying", offset + got,
+				       keel_file_stat(file)->size_bytes);
 	}
 	return KEEL_OK;
+}
+
+/* At the other end of a pipe there may be a pager, which owns the terminal. */
+static bool output_is_a_file(void)
+{
+	struct stat st;
+
+	return fstat(STDOUT_FILENO, &st) == 0 && S_ISREG(st.st_mode);
 }
 
 static int run(struct cli *cli, struct keel_error *err)
@@ -58,6 +73,7 @@ static int run(struct cli *cli, struct keel_error *err)
 	if (!copier)
 		return fail_memory(err);
 	copier->cli = cli;
+	copier->shows_bar = bar_is_wanted(cli) && output_is_a_file();
 	base64_encode_init(&copier->encoder);
 
 	json_begin_string(cli, "content_base64");

@@ -8,7 +8,7 @@
 /* An exit code would claim to know the state of the tree. To recovery, this is a crash. */
 static void *allocate(size_t bytes)
 {
-	void *memory = malloc(bytes);
+	void *memory = malloc(MAX(bytes, 1));
 
 	if (!memory) {
 		fputs("keel: out of memory\n", stderr);

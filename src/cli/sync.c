@@ -54,19 +54,14 @@ static const char *take_owner(void *target, const char *text)
 
 static void show_progress(void *context, const struct keel_progress *progress)
 {
-	char detail[2 * sizeof(struct words) + 8];
-
-	if (progress->phase == KEEL_PHASE_SCAN) {
-		snprintf(detail, sizeof(detail), "%" PRIu64 " entries", progress->done);
-		bar_draw(context, "scanning", 0, 0, detail);
-	} else if (progress->phase == KEEL_PHASE_COMMIT) {
+	if (progress->phase == KEEL_PHASE_SCAN)
+		bar_show_entries(context, "scanning", progress->done);
+	else if (progress->phase == KEEL_PHASE_COMMIT)
 		bar_announce(context, "committing");
-	} else {
-		snprintf(detail, sizeof(detail), "%s of %s", size_words(progress->done).text,
-			 size_words(progress->total).text);
-		bar_draw(context, progress->phase == KEEL_PHASE_COPY ? "copying" : "comparing",
-			 progress->done, progress->total, detail);
-	}
+	else
+		bar_show_bytes(context,
+			       progress->phase == KEEL_PHASE_COPY ? "copying" : "comparing",
+			       progress->done, progress->total);
 }
 
 static void emit_change(void *context, const struct keel_change *change)

@@ -151,8 +151,8 @@ def on_terminal(keel: Keel, *args: Argument, **options: Any) -> bytes:
     master, slave = os.openpty()
     fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", 24, 60, 0, 0))
     tty.setraw(slave)
-    process = keel.start(*args, stdout=slave, stderr=slave, env=os.environ | {"TERM": "xterm"},
-                         **options)
+    options = {"stdout": slave, "stderr": slave, "env": os.environ | {"TERM": "xterm"}, **options}
+    process = keel.start(*args, **options)
     os.close(slave)
     shown = b""
     with open(master, "rb", buffering=0) as screen, suppress(OSError):  # EIO is its end

@@ -84,6 +84,9 @@ def test_long_work_shows_a_bar_that_fits_and_goes(keel, work):
     assert all(len(frame.removesuffix("\x1b[K")) < 60 for frame in frames)
     assert summary.startswith("\x1b[K4 created")
     assert keel("sync", "-j1", "src", "other", under=slowly).err == ""
+    with open(work / "joined", "wb") as joined:
+        assert b"copying" in on_terminal(keel, "cat", "src/f0", "src/f1", "src/f2", under=slowly,
+                                         stdout=joined)
 
 
 @pytest.mark.root

@@ -1,0 +1,31 @@
+"""The benchmark runs, and does not accept a wrong result from a fast peer."""
+
+import os
+import subprocess
+import sys
+
+from harness import CHECKOUT
+from trees import File, build
+
+
+def bench(work, *rows):
+    tree = build(work / "tree", {"etc/file": "text"})
+    return subprocess.run(
+        [sys.executable, "-m", "bench", "--rounds=1", "--tree", tree, *rows], cwd=CHECKOUT,
+        env=os.environ | {"XDG_CACHE_HOME": str(work), "KEEL_PEERS": str(work / "peers")},
+        capture_output=True, text=True, check=False)
+
+
+def test_a_row_names_its_peer_and_leaves_nothing(work):
+    done = bench(work, "cat")
+    assert done.returncode == 0, done.stderr
+    assert "| cat-squashfs        | unsquashfs 4." in done.stdout
+    assert not os.listdir(work / "keel")
+
+
+def test_a_peer_that_does_nothing_is_caught(work, mounts):
+    mounts.tmpfs()  # skips where the benchmark could not mount its own
+    build(work / "peers", {"unsquashfs": File("#!/bin/sh\necho 9.9\n", mode=0o755)})
+    for row, complaint in [("cat", "printed something other"), ("unpack-gzip-tmpfs", "differs")]:
+        done = bench(work, row)
+        assert done.returncode == 1 and "unsquashfs 9.9" in done.stderr and complaint in done.stderr
