@@ -5,6 +5,7 @@
 #include <keel/error.h>
 #include <keel/image.h>
 #include <keel/read.h>
+#include <keel/root.h>
 #include <keel/sync.h>
 #include <keel/tx.h>
 #include <keel/types.h>

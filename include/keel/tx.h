@@ -100,6 +100,7 @@ enum keel_guarantee {
 	KEEL_GUARANTEE_VOLATILE = 3, /* kills; the filesystem is memory, and dies with the power */
 	KEEL_GUARANTEE_UNTESTED = 4, /* a network or FUSE mount */
 	KEEL_GUARANTEE_ERRORS = 5, /* errors and a full disk only: an image without a journal */
+	KEEL_GUARANTEE_READ_ONLY = 6, /* an image that keel cannot write to */
 };
 
 /* Entries that lost something under KEEL_TX_SKIP_FORBIDDEN. */

@@ -12,19 +12,22 @@ static const struct {
 	[KEEL_GUARANTEE_VOLATILE] = { "volatile", "survives kills; the filesystem is in memory" },
 	[KEEL_GUARANTEE_ERRORS] = { "errors", "survives errors, but not crashes: the volume has "
 					      "no journal" },
+	[KEEL_GUARANTEE_READ_ONLY] = { "read_only",
+				       "keel cannot write here; `keel info` says why" },
 	[KEEL_GUARANTEE_UNTESTED] = { "untested", "unknown: a network or FUSE mount, which needs "
 						  "--allow-untested-fs" },
 };
 
 static int run(struct cli *cli, struct keel_error *err)
 {
+	struct keel_browse_options where;
 	struct keel_root_info info;
 
 	TRY(flags_parse(cli, NULL, err));
+	where = flags_for_browsing(cli, 0);
 	cli->switches |= CLI_DRY_RUN;
 	json_begin_list(cli, "pending");
-	TRY(pending_blame(
-		cli, keel_inspect(pending_root(cli), &cli->tx, pending_report, &info, err), err));
+	TRY(keel_location_inspect(pending_root(cli), &where, &cli->tx, pending_report, &info, err));
 	ASSERT(info.guarantee < ARRAY_LEN(guarantees));
 
 	if (cli->switches & CLI_JSON) {
@@ -49,6 +52,6 @@ const struct command command_inspect = {
 	.operands = "[ROOT]",
 	.summary = "Say what is pending, and what a commit would survive",
 	.max_operands = 1,
-	.traits = TRAIT_OPENS_ROOTS,
+	.traits = TRAIT_OPENS_ROOTS | TRAIT_OPENS_IMAGES,
 	.run = run,
 };

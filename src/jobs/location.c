@@ -8,8 +8,12 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "jobs/resolve.h"
+#include "jobs/root_image.h"
 #include "jobs/tree_host.h"
 #include "jobs/tree_image.h"
+#include "linux/host.h"
+#include "tx/engine.h"
 
 static bool exists(const char *path)
 {
@@ -107,8 +111,16 @@ int location_blame(const struct location *location, int rc, struct keel_error *e
 	return rc;
 }
 
-static struct keel_image_options options_for(const struct location *location,
-					     const struct keel_image_options *given)
+int location_blame_root(const struct location *location, int rc, struct keel_error *err)
+{
+	if (rc >= 0 || !location_in_image(location) || !*location->inside)
+		return location_blame(location, rc, err);
+	error_under(err, span_of(location->text, (size_t)(location->inside - location->text)));
+	return rc;
+}
+
+struct keel_image_options location_image_options(const struct location *location,
+						 const struct keel_image_options *given)
 {
 	struct keel_image_options options = KEEL_IMAGE_OPTIONS_INIT;
 
@@ -134,7 +146,7 @@ static int explain_image_failure(const struct location *location, int rc, struct
 int location_open(const struct location *location, bool follow,
 		  const struct keel_image_options *image, struct tree **out, struct keel_error *err)
 {
-	struct keel_image_options options = options_for(location, image);
+	struct keel_image_options options = location_image_options(location, image);
 
 	follow |= location->text[strlen(location->text) - 1] == '/';
 	if (!location_in_image(location))
@@ -147,26 +159,30 @@ int location_open(const struct location *location, bool follow,
 int location_describe(const struct location *location, const struct keel_image_options *image,
 		      struct keel_image_info **out, struct keel_error *err)
 {
-	struct keel_image_options options = options_for(location, image);
+	struct keel_image_options options = location_image_options(location, image);
 	int rc = keel_image_describe(location->file, &options, out, err);
 
 	return location_in_image(location) ? explain_image_failure(location, rc, err) : rc;
 }
 
-static int refuse_image(const struct location *location, const struct keel_image_options *image,
-			struct keel_error *err)
+static int begin_in_image(const struct location *location, const struct keel_image_options *image,
+			  const struct keel_tx_options *options, struct location_tx *out,
+			  struct keel_error *err)
 {
-	struct keel_image_info *info;
-	int rc;
+	struct keel_image_options chosen = location_image_options(location, image);
+	struct store *store;
+	size_t len;
+	int rc = root_image_open(location->file, &chosen, options, &store, &out->image, err);
 
-	TRY(location_describe(location, image, &info, err));
-	rc = FAIL_PLAIN(err, KEEL_EROFS);
-	error_append(err, ": %s",
-		     info->filesystem && info->filesystem->read_only[0]
-			     ? info->filesystem->read_only
-			     : "a destination must be a directory on the host");
-	keel_image_info_free(info);
-	return error_at(err, rc, location->text);
+	TRY(explain_image_failure(location, rc, err));
+	rc = tx_begin(&host_runtime, store, options, &out->tx, err);
+	if (rc == KEEL_OK)
+		rc = resolve_in_tx(out->tx, location->inside, true, out->prefix, err);
+	TRY(location_blame_root(location, rc, err));
+	len = strlen(out->prefix);
+	if (len)
+		mem_copy(out->prefix + len, "/", sizeof("/"));
+	return KEEL_OK;
 }
 
 int location_begin(const struct location *location, const struct keel_image_options *image,
@@ -176,9 +192,10 @@ int location_begin(const struct location *location, const struct keel_image_opti
 	int rc;
 
 	out->tx = NULL;
+	out->image = NULL;
 	out->prefix[0] = 0;
 	if (location_in_image(location))
-		return refuse_image(location, image, err);
+		return begin_in_image(location, image, options, out, err);
 	rc = keel_tx_begin(location->file, options, &out->tx, err);
 	if (rc == KEEL_ENOTDIR && could_be_image(location->file))
 		error_append(err, "; if it is an image, its root is %s:/", location->file);

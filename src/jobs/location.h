@@ -48,6 +48,9 @@ static inline bool location_in_image(const struct location *location)
 /* If `rc` is a failure, turn a path from the location's root into a full one. Returns `rc`. */
 int location_blame(const struct location *location, int rc, struct keel_error *err);
 
+/* The same for a path from the root of its transactions: in an image, the image's. */
+int location_blame_root(const struct location *location, int rc, struct keel_error *err);
+
 /*
  * Open the entry at the location, which may be of any kind, as a tree's root. A
  * symlink in the last place is followed if `follow`. `image` may be NULL.
@@ -55,6 +58,10 @@ int location_blame(const struct location *location, int rc, struct keel_error *e
 MUST_CHECK int location_open(const struct location *location, bool follow,
 			     const struct keel_image_options *image, struct tree **out,
 			     struct keel_error *err);
+
+/* `given`, which may be NULL, with the location's choice of filesystem. */
+struct keel_image_options location_image_options(const struct location *location,
+						 const struct keel_image_options *given);
 
 /* Describe the image that the location is in. */
 MUST_CHECK int location_describe(const struct location *location,
@@ -64,12 +71,14 @@ MUST_CHECK int location_describe(const struct location *location,
 /* A transaction, and the directory in it that a location names. */
 struct location_tx {
 	struct keel_tx *tx;
-	char prefix[PATH_MAX]; /* empty for the transaction's root; otherwise it ends in a slash */
+	struct image *image; /* that it holds, if any */
+	char prefix[PATH_MAX + 1]; /* empty for the transaction's root; else it ends in a slash */
 };
 
 /*
  * Begin a transaction that can change the directory at the location. The caller
- * ends it with keel_tx_free(). KEEL_EROFS for an image that cannot be written.
+ * ends it with keel_tx_free(), whatever the result. KEEL_EROFS for an image that
+ * cannot be written. Symlinks on the way to a directory in an image are followed.
  */
 MUST_CHECK int location_begin(const struct location *location,
 			      const struct keel_image_options *image,

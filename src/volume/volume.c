@@ -142,15 +142,22 @@ static int greet(struct volume *volume, bool writing, struct keel_error *err)
 
 	calls[1].description = &volume->description;
 	TRY(volume_submit(store, calls, ARRAY_LEN(calls), FS_RUN_ALL, &done, err));
-	if (writing && description->read_only[0])
-		return FAIL(err, KEEL_EROFS, "%s: %s", keel_status_text(KEEL_EROFS),
-			    description->read_only);
 	store->root = (store_handle)calls[0].entry.node;
 	store->filesystem = description->format;
 	store->guarantee =
 		description->journaled ? KEEL_GUARANTEE_POWER_CUT : KEEL_GUARANTEE_ERRORS;
-	volume->writing = writing;
+	if (description->read_only[0])
+		store->guarantee = KEEL_GUARANTEE_READ_ONLY;
+	volume->writing = writing && !description->read_only[0];
 	return KEEL_OK;
+}
+
+int volume_check_writable(struct store *store, struct keel_error *err)
+{
+	const char *reason = volume_of(store)->description.read_only;
+
+	return *reason ? FAIL(err, KEEL_EROFS, "%s: %s", keel_status_text(KEEL_EROFS), reason)
+		       : KEEL_OK;
 }
 
 int volume_open(const struct runtime *rt, struct volume_link *link, bool writing,

@@ -24,12 +24,12 @@ struct volume_link {
 	size_t data_bytes; /* the most in one request */
 };
 
-/*
- * A store whose root is the volume's. Takes the link, whatever the result. KEEL_EROFS,
- * with the reason, if `writing` and the volume can only be read.
- */
+/* A store whose root is the volume's. Takes the link, whatever the result. */
 MUST_CHECK int volume_open(const struct runtime *rt, struct volume_link *link, bool writing,
 			   struct store **out, struct keel_error *err);
+
+/* KEEL_EROFS, with the reason, if the volume can only be read. */
+MUST_CHECK int volume_check_writable(struct store *store, struct keel_error *err);
 
 /*
  * Remove entries, whole or not at all, from a volume that has no room for a transaction.

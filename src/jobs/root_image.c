@@ -1,0 +1,155 @@
+/* root_image.c - transactions, recovery and inspection in an image. */
+#include "jobs/root_image.h"
+
+#include <keel/root.h>
+
+#include "base/text.h"
+#include "jobs/browse.h"
+#include "linux/host.h"
+#include "tx/engine.h"
+#include "volume/volume.h"
+
+struct image_link {
+	struct volume_link link;
+	struct image *image;
+	bool mounted;
+};
+
+static struct image_link *image_link_of(struct volume_link *link)
+{
+	return CONTAINER_OF(link, struct image_link, link);
+}
+
+static int submit(struct volume_link *link, struct fs_call *calls, size_t count, enum fs_run how,
+		  size_t *done, struct keel_error *err)
+{
+	struct image *image = image_link_of(link)->image;
+
+	return vfs_submit(image->user, image->root, calls, count, how, done, err);
+}
+
+static int conclude(struct volume_link *link, struct keel_error *err)
+{
+	struct image_link *self = image_link_of(link);
+	bool due = self->mounted && self->image->writable;
+
+	self->mounted = false;
+	return due ? image_unmount(self->image, err) : KEEL_OK;
+}
+
+static void release(struct volume_link *link)
+{
+	struct image_link *self = image_link_of(link);
+
+	/* Still mounted only after a failure, which has been reported. */
+	IGNORE(conclude(link, NULL));
+	image_close(self->image);
+	heap_free(HOST_HEAP, self);
+}
+
+static int open_volume(const char *path, const struct keel_image_options *options, bool writing,
+		       struct store **out, struct image **image, struct keel_error *err)
+{
+	struct image_link *self = HEAP_NEW(HOST_HEAP, struct image_link);
+	int rc;
+
+	if (!self)
+		return FAIL_MEMORY(err);
+	self->link = (struct volume_link){ .submit = submit, conclude, release };
+	rc = image_begin(path, writing, options, &self->image, err);
+	if (rc == KEEL_OK)
+		rc = image_mount(self->image, err);
+	if (rc < 0) {
+		release(&self->link);
+		return rc;
+	}
+	self->link.data_bytes = fs_client_data_bytes(&image_scout(self->image)->client);
+	self->mounted = true;
+	if (image)
+		*image = self->image;
+	return volume_open(&host_runtime, &self->link, writing, out, err);
+}
+
+int root_image_open(const char *path, const struct keel_image_options *image_options,
+		    const struct keel_tx_options *options, struct store **out, struct image **image,
+		    struct keel_error *err)
+{
+	bool dry = options && options->flags & KEEL_TX_DRY_RUN;
+	int rc;
+
+	TRY(open_volume(path, image_options, !dry, out, image, err));
+	rc = volume_check_writable(*out, err);
+	if (rc < 0)
+		(*out)->ops->release(*out, false);
+	return rc;
+}
+
+int keel_image_begin(const char *path, const struct keel_image_options *image,
+		     const struct keel_tx_options *options, struct keel_tx **out,
+		     struct keel_error *err)
+{
+	struct store *store;
+
+	*out = NULL;
+	TRY(root_image_open(path, image, options, &store, NULL, err));
+	return tx_begin(&host_runtime, store, options, out, err);
+}
+
+static int recover_at(const struct request *request, const struct keel_tx_options *options,
+		      keel_pending_fn *report, struct keel_error *err)
+{
+	const struct location *location = &request->location;
+	struct keel_image_options image = location_image_options(location, request->options.image);
+	struct store *store;
+	int rc;
+
+	if (!location_in_image(location))
+		return keel_recover(location->file, options, report, err);
+	TRY(root_image_open(location->file, &image, options, &store, NULL, err));
+	rc = tx_recover(&host_runtime, store, options, report, err);
+	store->ops->release(store, false);
+	return rc;
+}
+
+int keel_location_recover(const char *location, const struct keel_browse_options *where,
+			  const struct keel_tx_options *options, keel_pending_fn *report,
+			  struct keel_error *err)
+{
+	struct request request;
+
+	TRY(request_parse(location, location_parse_tree, where, &request, err));
+	return location_blame_root(&request.location, recover_at(&request, options, report, err),
+				   err);
+}
+
+static int inspect_at(const struct request *request, const struct keel_tx_options *options,
+		      keel_pending_fn *report, struct keel_root_info *out, struct keel_error *err)
+{
+	const struct location *location = &request->location;
+	struct keel_image_options image = location_image_options(location, request->options.image);
+	struct store *store;
+	int rc;
+
+	if (!location_in_image(location))
+		return keel_inspect(location->file, options, report, out, err);
+	image.lock_timeout_ms = -1;
+	TRY(open_volume(location->file, &image, false, &store, NULL, err));
+	if (out) {
+		*out = (struct keel_root_info){ .guarantee = store->guarantee };
+		text_format(out->filesystem, sizeof(out->filesystem), "%s", store->filesystem);
+	}
+	rc = tx_inspect(&host_runtime, store, options, report, err);
+	store->ops->release(store, false);
+	return rc;
+}
+
+int keel_location_inspect(const char *location, const struct keel_browse_options *where,
+			  const struct keel_tx_options *options, keel_pending_fn *report,
+			  struct keel_root_info *out, struct keel_error *err)
+{
+	struct request request;
+
+	TRY(request_parse(location, location_parse_tree, where, &request, err));
+	return location_blame_root(&request.location,
+				   inspect_at(&request, options, report, out, err), err);
+}
