@@ -47,6 +47,21 @@ static void release(struct volume_link *link)
 	heap_free(HOST_HEAP, self);
 }
 
+static int attach(struct image_link *self, const char *path,
+		  const struct keel_image_options *options, bool writing, struct keel_error *err)
+{
+	struct fs_call root = { .request.op = FS_STAT };
+
+	self->link = (struct volume_link){ .submit = submit, conclude, release };
+	TRY(image_begin(path, writing, options, &self->image, err));
+	TRY(image_mount(self->image, err));
+	self->mounted = true;
+	TRY(vfs_call_at(self->image->user, self->image->root, "/", NULL, 0, &root, err));
+	self->link.root = root.entry.node;
+	self->link.data_bytes = fs_client_data_bytes(&image_scout(self->image)->client);
+	return KEEL_OK;
+}
+
 static int open_volume(const char *path, const struct keel_image_options *options, bool writing,
 		       struct store **out, struct image **image, struct keel_error *err)
 {
@@ -55,16 +70,11 @@ static int open_volume(const char *path, const struct keel_image_options *option
 
 	if (!self)
 		return FAIL_MEMORY(err);
-	self->link = (struct volume_link){ .submit = submit, conclude, release };
-	rc = image_begin(path, writing, options, &self->image, err);
-	if (rc == KEEL_OK)
-		rc = image_mount(self->image, err);
+	rc = attach(self, path, options, writing, err);
 	if (rc < 0) {
 		release(&self->link);
 		return rc;
 	}
-	self->link.data_bytes = fs_client_data_bytes(&image_scout(self->image)->client);
-	self->mounted = true;
 	if (image)
 		*image = self->image;
 	return volume_open(&host_runtime, &self->link, writing, out, err);

@@ -135,14 +135,12 @@ static const struct store_ops volume_ops = {
 
 static int greet(struct volume *volume, bool writing, struct keel_error *err)
 {
-	struct fs_call calls[] = { call_on(FS_ROOT, 0), call_on(FS_DESCRIBE, 0) };
 	const struct fs_description *description = &volume->description;
 	struct store *store = &volume->store;
-	size_t done;
+	struct fs_call call = call_on(FS_DESCRIBE, store->root);
 
-	calls[1].description = &volume->description;
-	TRY(volume_submit(store, calls, ARRAY_LEN(calls), FS_RUN_ALL, &done, err));
-	store->root = (store_handle)calls[0].entry.node;
+	call.description = &volume->description;
+	TRY(volume_call(store, &call, err));
 	store->filesystem = description->format;
 	store->guarantee =
 		description->journaled ? KEEL_GUARANTEE_POWER_CUT : KEEL_GUARANTEE_ERRORS;
@@ -171,6 +169,7 @@ int volume_open(const struct runtime *rt, struct volume_link *link, bool writing
 		return FAIL_MEMORY(err);
 	}
 	volume->store = (struct store){ .ops = &volume_ops, .umask = 022, .privileged = true };
+	volume->store.root = (store_handle)link->root;
 	volume->rt = rt;
 	volume->link = link;
 	rc = greet(volume, writing, err);

@@ -21,6 +21,7 @@ struct volume_link {
 	int (*conclude)(struct volume_link *link, struct keel_error *err);
 	/* Optional. The store is gone. */
 	void (*release)(struct volume_link *link);
+	fs_node root;
 	size_t data_bytes; /* the most in one request */
 };
 
