@@ -1,0 +1,54 @@
+/* attrs.c - setting attributes. As on Linux, an access ACL and the mode never disagree. */
+#include "servers/ext/names.h"
+
+#include "base/acl.h"
+#include "base/entry.h"
+#include "base/xattrs.h"
+#include "servers/ext/xattr.h"
+
+static int set_xattrs(struct volume *vol, struct inode *inode, struct span set)
+{
+	struct keel_xattr acl;
+
+	if (!xattrs_are_valid(set))
+		return FAIL(vol->err, KEEL_EINVAL, "the set of xattrs is malformed");
+	if (inode->kind != KEEL_DIRECTORY && xattrs_find(set, XATTR_ACL_DEFAULT, NULL))
+		return FAIL(vol->err, KEEL_EINVAL, "only a directory can have a default ACL");
+	if (xattrs_find(set, XATTR_ACL_ACCESS, &acl))
+		inode->mode = (inode->mode & ~0777U) | acl_mode(xattr_value(&acl));
+	return ext_xattrs_set(vol, inode, set);
+}
+
+static int set_mode(struct volume *vol, struct inode *inode, uint32_t mode)
+{
+	CLEANUP(buf_free) struct buf set = buf_on(vol->heap);
+	bool same = ((inode->mode ^ mode) & 0777) == 0;
+
+	inode->mode = mode & MODE_ALL;
+	if (same)
+		return KEEL_OK;
+	TRY(ext_xattrs_get(vol, inode, &set));
+	if (!xattrs_find(buf_span(&set), XATTR_ACL_ACCESS, NULL))
+		return KEEL_OK;
+	acl_follow_mode(&set, mode);
+	return ext_xattrs_set(vol, inode, buf_span(&set));
+}
+
+int ext_attrs_apply(struct volume *vol, struct inode *inode, const struct attrs *attrs)
+{
+	if (attrs->mask & KEEL_ATTR_UID)
+		inode->uid = attrs->uid;
+	if (attrs->mask & KEEL_ATTR_GID)
+		inode->gid = attrs->gid;
+	if (attrs->mask & KEEL_ATTR_XATTRS)
+		TRY(set_xattrs(vol, inode, attrs->xattrs));
+	if (attrs->mask & KEEL_ATTR_MODE)
+		TRY(set_mode(vol, inode, attrs->mode));
+	if (attrs->mask & KEEL_ATTR_MTIME) {
+		if (!time_is_valid(attrs->mtime))
+			return FAIL(vol->err, KEEL_EINVAL, "the time has too many nanoseconds");
+		inode->mtime = attrs->mtime;
+	}
+	inode->ctime = vol->rt->now(vol->rt);
+	return KEEL_OK;
+}

@@ -1,0 +1,31 @@
+/* bitmap.h - one of a group's two bitmaps, together with the descriptor that counts it. */
+#ifndef SERVERS_EXT_BITMAP_H
+#define SERVERS_EXT_BITMAP_H
+
+#include "servers/ext/cache.h"
+#include "servers/ext/group.h"
+
+struct bitmap {
+	struct group group;
+	enum resource resource;
+	struct block *block;
+	uint32_t bits;
+};
+
+static inline void bitmap_put(struct bitmap *bitmap)
+{
+	block_put(&bitmap->block);
+}
+
+/* One that was never written is made up, and joins the running change. */
+int ext_bitmap_get(struct volume *vol, const struct group *group, enum resource resource,
+		   struct bitmap *out);
+
+/* The first bit in [from, to) that is or is not available (V3); `to` if there is none. */
+uint32_t ext_bitmap_seek(const struct bitmap *bitmap, uint32_t from, uint32_t to, bool available);
+
+/* Each adjusts the free counts and stores the descriptor. */
+int ext_bitmap_take(struct volume *vol, struct bitmap *bitmap, uint32_t first, uint32_t count);
+int ext_bitmap_release(struct volume *vol, struct bitmap *bitmap, uint32_t first, uint32_t count);
+
+#endif

@@ -1,0 +1,100 @@
+/*
+ * cache.h - metadata blocks in memory.
+ *
+ * The changed blocks are the running transaction, and stay until it commits. The
+ * clean ones are bounded, and the least recently used goes first. A block is verified
+ * when it is read and sealed when it commits, so its checksum is stale in between.
+ * It has one kind and one owner: an image that gives it two is damaged.
+ */
+#ifndef SERVERS_EXT_CACHE_H
+#define SERVERS_EXT_CACHE_H
+
+#include "servers/ext/volume.h"
+
+struct block;
+
+struct block_kind {
+	const char *name; /* with its owner's: "extent block of inode" */
+	bool fixed; /* its place is in a zone */
+	/* Either may be NULL. The cache adds the block's name to what verify() reports. */
+	int (*verify)(struct volume *vol, const struct block *block);
+	int (*seal)(struct volume *vol, struct block *block);
+};
+
+struct block_id {
+	const struct block_kind *kind;
+	uint64_t number;
+	uint32_t owner; /* an inode or a group; 0 if it has neither */
+	uint32_t seed; /* of its checksum */
+};
+
+struct ring {
+	struct ring *previous, *next;
+};
+
+enum block_state { BLOCK_ABSENT, BLOCK_CLEAN, BLOCK_DIRTY, BLOCK_FREED };
+
+struct block {
+	struct block_id id;
+	struct block *chain;
+	struct ring ring;
+	enum block_state state;
+	uint32_t pins;
+	uint8_t *freed_bits; /* of a changed block bitmap, for V3; the cache frees it */
+	uint8_t data[];
+};
+
+enum { CACHE_BUCKETS = 8192 };
+
+struct cache {
+	struct ring clean, changed;
+	size_t counts[BLOCK_FREED + 1]; /* by state */
+	struct buf undo;
+	uint64_t seed;
+	struct block *buckets[CACHE_BUCKETS];
+};
+
+/* The blocks that a commit writes, in ascending order. */
+struct block_list {
+	struct block **at;
+	size_t count;
+};
+
+int ext_cache_open(struct volume *vol);
+void ext_cache_close(struct volume *vol);
+
+/* Pin a block in `*out`, in place of any that was there. The second gives zeros to fill. */
+int ext_block_get(struct volume *vol, struct block_id id, struct block **out);
+int ext_block_new(struct volume *vol, struct block_id id, struct block **out);
+
+static inline void block_put(struct block **block)
+{
+	if (*block)
+		(*block)->pins--;
+	*block = NULL;
+}
+
+/* Call before changing these bytes of a block. */
+int ext_block_edit(struct volume *vol, struct block *block, size_t offset, size_t bytes);
+
+static inline int block_edit_all(struct volume *vol, struct block *block)
+{
+	return ext_block_edit(vol, block, 0, vol->block_bytes);
+}
+
+/* These blocks have been freed: never write what the cache has of them. */
+int ext_cache_forget(struct volume *vol, uint64_t first, uint64_t count);
+
+/* KEEL_ECORRUPT if any of these blocks is known to be metadata. */
+int ext_cache_check_absent(struct volume *vol, uint64_t first, uint64_t count);
+
+/* Take back every edit since the undo log was this long. */
+void ext_cache_undo(struct volume *vol, size_t undo_bytes);
+
+/* Seal and list the dirty blocks. The caller frees `out->at`, whatever the result. */
+int ext_cache_seal(struct volume *vol, struct block_list *out);
+
+/* The running transaction is on the disk. */
+void ext_cache_committed(struct volume *vol);
+
+#endif

@@ -1,0 +1,42 @@
+/* dir.h - a directory as a set of names, be it inline, linear or hashed. */
+#ifndef SERVERS_EXT_DIR_H
+#define SERVERS_EXT_DIR_H
+
+#include "servers/ext/dirent.h"
+
+/* Where a name is. Adding another to the directory may move it. */
+struct slot {
+	uint32_t inode;
+	uint64_t position;
+};
+
+/* KEEL_ENOTDIR for any other kind. The rest take only what this has passed. */
+int ext_dir_check(struct volume *vol, const struct inode *dir);
+
+/* With no such name, `out->inode` is 0. */
+int ext_dir_find(struct volume *vol, struct inode *dir, struct span name, struct slot *out);
+
+/* Visit the entries of the blocks from `first` up to `end`, dots included. */
+int ext_dir_visit(struct volume *vol, struct inode *dir, uint64_t first, uint64_t end,
+		  entry_visit_fn *visit, void *context);
+
+int ext_dir_check_empty(struct volume *vol, struct inode *dir);
+
+int ext_dir_list(struct volume *vol, struct inode *dir, uint64_t cursor, fs_emit_fn *emit,
+		 void *context);
+
+/* The caller stores the directory after these. */
+int ext_dir_init(struct volume *vol, struct inode *dir, const struct inode *parent);
+int ext_dir_add(struct volume *vol, struct inode *dir, struct span name, const struct inode *child);
+int ext_dir_remove(struct volume *vol, struct inode *dir, struct slot slot);
+int ext_dir_retarget(struct volume *vol, struct inode *dir, struct slot slot,
+		     const struct inode *child);
+
+/* The index of a casefolded directory is by folded names, so only its blocks are read. */
+static inline bool dir_is_hashed(const struct volume *vol, const struct inode *dir)
+{
+	return HAS_COMPAT(vol, DIR_INDEX) &&
+	       (dir->flags & (INODE_INDEXED | INODE_INLINE | INODE_CASEFOLD)) == INODE_INDEXED;
+}
+
+#endif

@@ -1,0 +1,186 @@
+/* disk.c - alignment, the write queue and patches, over the block seam. */
+#include "servers/ext/disk.h"
+
+#include "base/sort.h"
+#include "servers/ext/log.h"
+
+enum {
+	BOUNCE_BYTES = 32 << 10, /* up to here, a copy costs less than a second read */
+	DIRECT_BYTES = 128 << 10, /* from here, a copy costs more than a write of its own */
+	QUEUE_BYTES = 512 << 10,
+};
+
+int ext_disk_open(struct volume *vol, struct block_device *device)
+{
+	struct disk *disk = vol->disk = HEAP_NEW(vol->heap, struct disk);
+
+	if (!disk)
+		return FAIL_MEMORY(vol->err);
+	disk->device = device;
+	disk->bounce = heap_alloc(vol->heap, BOUNCE_BYTES + (device->read_only ? 0 : QUEUE_BYTES));
+	if (!disk->bounce)
+		return FAIL_MEMORY(vol->err);
+	disk->queue = disk->bounce + BOUNCE_BYTES;
+	return KEEL_OK;
+}
+
+void ext_disk_close(struct volume *vol)
+{
+	if (!vol->disk)
+		return;
+	VEC_FREE(vol->heap, &vol->disk->patches);
+	heap_free(vol->heap, vol->disk->bounce);
+	heap_free(vol->heap, vol->disk);
+}
+
+static int device_read(struct volume *vol, uint64_t offset, uint8_t *data, size_t bytes)
+{
+	struct block_device *device = vol->disk->device;
+	size_t unit = device->block_bytes;
+
+	while (bytes) {
+		size_t skip = (size_t)(offset % unit), step = bytes - bytes % unit;
+
+		if (!skip && (step == bytes || bytes > BOUNCE_BYTES)) {
+			TRY(device->ops->read(device, offset / unit, step / unit, data, vol->err));
+		} else {
+			step = MIN(bytes, BOUNCE_BYTES - skip);
+			TRY(device->ops->read(device, offset / unit,
+					      (size_t)divide_up(skip + step, unit),
+					      vol->disk->bounce, vol->err));
+			mem_copy(data, vol->disk->bounce + skip, step);
+		}
+		offset += step;
+		data += step;
+		bytes -= step;
+	}
+	return KEEL_OK;
+}
+
+static int device_write(struct volume *vol, uint64_t offset, struct span data)
+{
+	struct block_device *device = vol->disk->device;
+
+	return device->ops->write(device, offset / device->block_bytes,
+				  data.len / device->block_bytes, data.ptr, vol->err);
+}
+
+/* The queue starts on a block of the device. Complete its last one, and write it out. */
+static int drain(struct volume *vol)
+{
+	struct disk *disk = vol->disk;
+	size_t bytes = disk->queue_bytes, rest = -bytes % disk->device->block_bytes;
+
+	disk->queue_bytes = 0;
+	if (!bytes || vol->broken.code)
+		return KEEL_OK;
+	TRY(device_read(vol, disk->queue_at + bytes, disk->queue + bytes, rest));
+	return device_write(vol, disk->queue_at, span_of(disk->queue, bytes + rest));
+}
+
+/* NULL data stands for zeros. */
+static int enqueue(struct volume *vol, uint64_t offset, const uint8_t *data, size_t bytes)
+{
+	struct disk *disk = vol->disk;
+
+	for (size_t done = 0, step; done < bytes; done += step) {
+		uint64_t at = offset + done;
+
+		if (at != disk->queue_at + disk->queue_bytes || disk->queue_bytes == QUEUE_BYTES)
+			TRY(drain(vol));
+		if (!disk->queue_bytes) {
+			disk->queue_bytes = (size_t)(at % disk->device->block_bytes);
+			disk->queue_at = at - disk->queue_bytes;
+			TRY(device_read(vol, disk->queue_at, disk->queue, disk->queue_bytes));
+		}
+		step = MIN(bytes - done, QUEUE_BYTES - disk->queue_bytes);
+		if (data)
+			mem_copy(disk->queue + disk->queue_bytes, data + done, step);
+		else
+			mem_zero(disk->queue + disk->queue_bytes, step);
+		disk->queue_bytes += step;
+	}
+	return KEEL_OK;
+}
+
+static int write_directly(struct volume *vol, uint64_t offset, struct span data)
+{
+	size_t unit = vol->disk->device->block_bytes, head = (size_t)(-offset % unit);
+	size_t end = data.len - (data.len - head) % unit;
+
+	TRY(enqueue(vol, offset, data.ptr, head));
+	TRY(drain(vol));
+	TRY(device_write(vol, offset + head, span_of(data.ptr + head, end - head)));
+	return enqueue(vol, offset + end, data.ptr + end, data.len - end);
+}
+
+int ext_disk_write(struct volume *vol, uint64_t offset, struct span data)
+{
+	ASSERT(vol->writable && !vol->broken.code);
+	return break_on_failure(vol, data.len >= DIRECT_BYTES
+					     ? write_directly(vol, offset, data)
+					     : enqueue(vol, offset, data.ptr, data.len));
+}
+
+int ext_disk_zero(struct volume *vol, uint64_t offset, size_t bytes)
+{
+	ASSERT(vol->writable && !vol->broken.code);
+	return break_on_failure(vol, enqueue(vol, offset, NULL, bytes));
+}
+
+int ext_disk_flush(struct volume *vol)
+{
+	struct block_device *device = vol->disk->device;
+
+	TRY(break_on_failure(vol, drain(vol)));
+	return break_on_failure(vol, device->ops->flush(device, vol->err));
+}
+
+static int by_block(const void *a, const void *b)
+{
+	const struct patch *x = a, *y = b;
+
+	return COMPARE(x->block, y->block);
+}
+
+size_t ext_disk_seek_patch(const struct volume *vol, uint64_t block)
+{
+	struct patch key = { .block = block };
+
+	return sort_seek(vol->disk->patches.at, vol->disk->patches.count, sizeof(key), by_block,
+			 &key);
+}
+
+static int apply_patches(struct volume *vol, uint64_t offset, uint8_t *data, size_t bytes)
+{
+	const struct disk *disk = vol->disk;
+	uint8_t magic[4];
+
+	store_be32(magic, LOG_MAGIC);
+	for (size_t i = ext_disk_seek_patch(vol, offset / vol->block_bytes);
+	     i < disk->patches.count; i++) {
+		const struct patch *patch = &disk->patches.at[i];
+		uint64_t start = patch->block * vol->block_bytes, from = MAX(start, offset);
+		uint64_t to = MIN(start + vol->block_bytes, offset + bytes);
+
+		if (from >= to)
+			break;
+		TRY(device_read(vol, patch->source * vol->block_bytes + (from - start),
+				data + (from - offset), (size_t)(to - from)));
+		for (uint64_t at = from; patch->escaped && at < MIN(to, start + sizeof(magic));
+		     at++)
+			data[at - offset] = magic[at - start];
+	}
+	return KEEL_OK;
+}
+
+int ext_disk_read(struct volume *vol, uint64_t offset, void *data, size_t bytes)
+{
+	const struct disk *disk = vol->disk;
+
+	if (disk->queue_bytes && offset < disk->queue_at + disk->queue_bytes &&
+	    disk->queue_at < offset + bytes)
+		TRY(break_on_failure(vol, drain(vol)));
+	TRY(device_read(vol, offset, data, bytes));
+	return disk->patches.count ? apply_patches(vol, offset, data, bytes) : KEEL_OK;
+}

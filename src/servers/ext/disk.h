@@ -1,0 +1,39 @@
+/*
+ * disk.h - the device as bytes.
+ *
+ * Small adjacent writes are gathered into one. Reads see them, and see the patches.
+ * A write or flush that fails, perhaps on behalf of an earlier one, breaks the volume.
+ */
+#ifndef SERVERS_EXT_DISK_H
+#define SERVERS_EXT_DISK_H
+
+#include "servers/ext/volume.h"
+
+/* A block whose true contents are in the journal. */
+struct patch {
+	uint64_t block, source;
+	uint64_t order; /* of two for one block, the greater wins */
+	uint32_t sequence, sum;
+	bool escaped; /* it starts with the journal's magic number, which the source lacks */
+};
+
+struct disk {
+	struct block_device *device;
+	VEC(struct patch) patches; /* sorted by block */
+	uint8_t *bounce, *queue;
+	uint64_t queue_at;
+	size_t queue_bytes;
+};
+
+int ext_disk_open(struct volume *vol, struct block_device *device);
+void ext_disk_close(struct volume *vol);
+
+int ext_disk_read(struct volume *vol, uint64_t offset, void *data, size_t bytes);
+int ext_disk_write(struct volume *vol, uint64_t offset, struct span data);
+int ext_disk_zero(struct volume *vol, uint64_t offset, size_t bytes);
+int ext_disk_flush(struct volume *vol);
+
+/* The index of the first patch of `block` or a later one. */
+size_t ext_disk_seek_patch(const struct volume *vol, uint64_t block);
+
+#endif

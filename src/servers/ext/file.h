@@ -1,0 +1,31 @@
+/* file.h - the contents of files and symlinks. */
+#ifndef SERVERS_EXT_FILE_H
+#define SERVERS_EXT_FILE_H
+
+#include "servers/ext/inode.h"
+
+/* The range lies within the inode's size. */
+int ext_file_read(struct volume *vol, struct inode *inode, uint64_t offset, uint8_t *data,
+		  size_t bytes);
+int ext_file_next_data(struct volume *vol, struct inode *inode, uint64_t offset, uint64_t *start,
+		       uint64_t *end);
+int ext_file_readlink(struct volume *vol, struct inode *inode, struct buf *out);
+
+/* The rest work within a change. */
+
+/* Write at least one byte from the front of `*data`, and take what was written off it. */
+int ext_file_write_some(struct volume *vol, struct inode *inode, uint64_t offset,
+			struct span *data);
+int ext_file_set_target(struct volume *vol, struct inode *inode, struct span target);
+
+/* Stores the inode. End the change with ext_orphan_change_end(). */
+int ext_file_truncate(struct volume *vol, struct inode *inode, uint64_t size_bytes);
+
+/* KEEL_ELIMIT unless the file can reach `bytes` past `offset`. */
+int ext_file_check_reach(struct volume *vol, const struct inode *inode, uint64_t offset,
+			 uint64_t bytes);
+
+/* Give a new inode the kind of block map that the volume prefers. */
+void ext_file_init_map(const struct volume *vol, struct inode *inode);
+
+#endif

@@ -1,0 +1,15 @@
+/* hash.h - the hashes by which a directory's index orders names. */
+#ifndef SERVERS_EXT_HASH_H
+#define SERVERS_EXT_HASH_H
+
+#include "servers/ext/volume.h"
+
+enum hash_version { HASH_LEGACY, HASH_HALF_MD4, HASH_TEA, HASH_VERSIONS };
+
+/* Always even: in an index, the low bit of a key has another use. */
+uint32_t ext_hash_name(const struct volume *vol, enum hash_version version, struct span name);
+
+/* The one that a new index gets. */
+enum hash_version ext_hash_default(const struct volume *vol);
+
+#endif

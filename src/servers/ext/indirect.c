@@ -1,0 +1,207 @@
+/*
+ * indirect.c - the block map of ext2 and ext3.
+ *
+ * The inode has twelve block numbers, then the roots of trees one, two and three tables deep.
+ */
+#include "servers/ext/alloc.h"
+#include "servers/ext/map.h"
+
+enum { DIRECT = 12, DEPTH = 3 };
+
+static const struct block_kind table_kind = { .name = "indirect block of inode" };
+
+/* A place in the inode's own table, where `block` is NULL, or in one below it. */
+struct place {
+	struct block *block;
+	uint8_t *table;
+	size_t at, end; /* up to `end`, entries have the same span */
+	uint64_t span; /* blocks under one entry */
+	uint64_t base; /* the first of those under this one */
+};
+
+static void place_put(struct place *place)
+{
+	block_put(&place->block);
+}
+
+static uint32_t entry(const struct place *place, size_t at)
+{
+	return load_le32(place->table + 4 * at);
+}
+
+static size_t fanout(const struct volume *vol)
+{
+	return vol->block_bytes / 4;
+}
+
+/* With an `at` past the last root, `base` is the most that the map can hold. */
+static struct place in_inode(const struct volume *vol, uint8_t *table, size_t at)
+{
+	struct place place = { NULL, table, at, MAX(at + 1, DIRECT), 1, MIN(at, DIRECT) };
+
+	for (size_t root = DIRECT; root <= at; root++) {
+		place.base += root > DIRECT ? place.span : 0;
+		place.span *= fanout(vol);
+	}
+	return place;
+}
+
+static uint64_t max_blocks(const struct volume *vol)
+{
+	uint64_t blocks = in_inode(vol, NULL, DIRECT + DEPTH).base;
+
+	return MIN(blocks, FILE_MAX_BLOCKS - 1);
+}
+
+/* Move to the first entry of the table that the current entry names. */
+static int enter(struct volume *vol, const struct inode *inode, struct place *place)
+{
+	TRY(ext_block_get(vol, inode_block_id(inode, &table_kind, entry(place, place->at)),
+			  &place->block));
+	place->table = place->block->data;
+	place->at = 0;
+	place->end = fanout(vol);
+	place->span /= fanout(vol);
+	return KEEL_OK;
+}
+
+/* Point entries from the current one on at consecutive blocks, or at none. */
+static int set(struct volume *vol, struct place *place, uint64_t first, size_t count)
+{
+	if (first + count - 1 > UINT32_MAX && first)
+		return FAIL(vol->err, KEEL_ENOSPC,
+			    "a file without extents cannot use blocks past the 2^32nd");
+	if (place->block)
+		TRY(ext_block_edit(vol, place->block, 4 * place->at, 4 * count));
+	for (size_t i = 0; i < count; i++)
+		store_le32(place->table + 4 * (place->at + i), first ? (uint32_t)(first + i) : 0);
+	return KEEL_OK;
+}
+
+static int add_table(struct volume *vol, struct inode *inode, struct place *place)
+{
+	CLEANUP(block_put) struct block *block = NULL;
+
+	TRY(ext_alloc_metadata(vol, inode, &table_kind, false, &block));
+	return set(vol, place, block->id.number, 1);
+}
+
+/* Go down to the entry for `logical`. A missing table ends the descent, unless `create`. */
+static int descend(struct volume *vol, struct inode *inode, uint64_t logical, bool create,
+		   struct place *place)
+{
+	size_t at = (size_t)MIN(logical, DIRECT);
+
+	place_put(place);
+	do
+		*place = in_inode(vol, inode->map, at++);
+	while (logical >= place->base + place->span);
+
+	while (place->span > 1 && (create || entry(place, place->at))) {
+		if (!entry(place, place->at))
+			TRY(add_table(vol, inode, place));
+		TRY(enter(vol, inode, place));
+		place->at = (size_t)((logical - place->base) / place->span);
+		place->base += place->at * place->span;
+	}
+	return KEEL_OK;
+}
+
+static int find(struct volume *vol, struct inode *inode, uint64_t logical, uint64_t most,
+		struct run *out)
+{
+	CLEANUP(place_put) struct place place = { 0 };
+	uint64_t first, count;
+
+	*out = (struct run){ .logical = logical, .count = most };
+	if (logical >= max_blocks(vol))
+		return KEEL_OK;
+	TRY(descend(vol, inode, logical, false, &place));
+	first = entry(&place, place.at);
+	count = place.base + place.span - logical;
+	for (size_t at = place.at + 1; at < place.end && count < most; at++, count += place.span)
+		if (entry(&place, at) != (first ? first + count : 0))
+			break;
+	out->physical = first;
+	out->count = MIN(count, most);
+	if (first && !blocks_exist(vol, first, out->count))
+		return CORRUPT(vol, "inode %u has blocks outside the volume", inode->number);
+	return KEEL_OK;
+}
+
+static int add(struct volume *vol, struct inode *inode, struct run run)
+{
+	CLEANUP(place_put) struct place place = { 0 };
+
+	for (size_t done = 0, step; done < run.count; done += step) {
+		TRY(descend(vol, inode, run.logical + done, true, &place));
+		step = (size_t)MIN(run.count - done, place.end - place.at);
+		TRY(set(vol, &place, run.physical + done, step));
+	}
+	return KEEL_OK;
+}
+
+/* How many entries there are, up to the last that is set. */
+static size_t used(const uint8_t *table, size_t count)
+{
+	while (count && !load_le32(table + 4 * (count - 1)))
+		count--;
+	return count;
+}
+
+/* Go down the right edge, to the last block or to the entry of a table that is empty. */
+static int descend_last(struct volume *vol, const struct inode *inode, struct place *place)
+{
+	CLEANUP(block_put) struct block *below = NULL;
+
+	while (place->span > 1) {
+		size_t count;
+
+		TRY(ext_block_get(vol, inode_block_id(inode, &table_kind, entry(place, place->at)),
+				  &below));
+		count = used(below->data, fanout(vol));
+		if (!count)
+			break;
+		TRY(enter(vol, inode, place));
+		place->at = count - 1;
+		place->base += place->at * place->span;
+	}
+	return KEEL_OK;
+}
+
+static int trim(struct volume *vol, struct inode *inode, uint64_t keep, bool *done)
+{
+	CLEANUP(place_put) struct place place = { 0 };
+	size_t roots = used(inode->map, DIRECT + DEPTH), count = 1;
+	uint32_t first;
+
+	*done = !roots;
+	if (*done)
+		return KEEL_OK;
+	place = in_inode(vol, inode->map, roots - 1);
+	TRY(descend_last(vol, inode, &place));
+	*done = place.span == 1 && place.base < keep;
+	if (*done)
+		return KEEL_OK;
+
+	first = entry(&place, place.at);
+	for (; place.span == 1 && place.at && place.base > keep; place.at--, place.base--) {
+		if (first == 1 || entry(&place, place.at - 1) != first - 1)
+			break;
+		first--;
+		count++;
+	}
+	TRY(set(vol, &place, 0, count));
+	return ext_free_blocks(vol, inode, first, count);
+}
+
+static bool glance(const struct inode *inode, uint64_t blocks, uint64_t *start)
+{
+	*start = load_le32(inode->map);
+	for (size_t i = 0; i < blocks; i++)
+		if (i == DIRECT || !load_le32(inode->map + 4 * i))
+			return false;
+	return true;
+}
+
+const struct map_ops ext_indirect_map = { find, add, trim, glance, max_blocks };

@@ -1,0 +1,81 @@
+/* inode.h - inodes. One is loaded into a private copy, changed there, and stored. */
+#ifndef SERVERS_EXT_INODE_H
+#define SERVERS_EXT_INODE_H
+
+#include "servers/ext/cache.h"
+
+enum {
+	INODE_IMMUTABLE = 0x10,
+	INODE_APPEND_ONLY = 0x20,
+	INODE_ENCRYPTED = 0x800,
+	INODE_INDEXED = 0x1000,
+	INODE_HUGE = 0x40000,
+	INODE_EXTENTS = 0x80000,
+	INODE_XATTR_VALUE = 0x200000,
+	INODE_INLINE = 0x10000000,
+	INODE_CASEFOLD = 0x40000000,
+};
+
+enum { INODE_MAP_BYTES = 60 };
+
+#define FILE_MAX_BLOCKS ((uint64_t)1 << 32)
+
+struct inode {
+	uint32_t number, generation;
+	uint32_t seed; /* of its own checksum and of its blocks' */
+	uint32_t kind, mode, uid, gid, links, flags;
+	uint32_t deleted; /* when; or, on the orphan list, the next orphan */
+	uint64_t size_bytes, sectors, xattr_block;
+	struct keel_time atime, mtime, ctime;
+	uint32_t extra_bytes; /* of fields past the first 128; xattrs follow them */
+	bool holds_xattrs; /* there are some in the inode itself */
+	uint8_t map[INODE_MAP_BYTES]; /* the root of a block map, a short target, or a device */
+};
+
+/* Any inode of a valid kind, reserved or orphaned. */
+int ext_inode_load(struct volume *vol, uint32_t number, struct inode *out);
+
+/* One that a directory entry names, and one that the client names (KEEL_EBADF if stale). */
+int ext_inode_follow(struct volume *vol, uint32_t number, struct inode *out);
+int ext_inode_get(struct volume *vol, fs_node node, struct inode *out);
+
+/* A new, empty one, with one link and every time set to now. */
+int ext_inode_create(struct volume *vol, uint32_t kind, struct inode *out);
+int ext_inode_store(struct volume *vol, struct inode *inode);
+
+/* Pin the space for xattrs inside the inode. After editing it, store the inode. */
+int ext_inode_spare(struct volume *vol, const struct inode *inode, struct block **block,
+		    size_t *offset, size_t *bytes);
+
+int ext_inode_charge(struct volume *vol, struct inode *inode, int64_t blocks);
+
+/* KEEL_EPERM if it is immutable or, unless `appending`, append-only. */
+int ext_inode_check_mutable(struct volume *vol, const struct inode *inode, bool appending);
+
+/* KEEL_ENOTSUP if it is encrypted. */
+int ext_inode_check_plain(struct volume *vol, const struct inode *inode);
+
+int ext_inode_set_device(struct volume *vol, struct inode *inode, uint32_t major, uint32_t minor);
+void ext_inode_describe(struct volume *vol, struct inode *inode, struct fs_entry *out);
+
+static inline void inode_touch(const struct volume *vol, struct inode *inode)
+{
+	inode->mtime = inode->ctime = vol->rt->now(vol->rt);
+}
+
+/* Whether `map` is the root of a block map. */
+static inline bool inode_has_blocks(const struct inode *inode)
+{
+	if (inode->flags & INODE_INLINE)
+		return false;
+	return inode->kind == KEEL_FILE || inode->kind == KEEL_DIRECTORY ||
+	       (inode->kind == KEEL_SYMLINK && inode->size_bytes >= INODE_MAP_BYTES);
+}
+
+static inline struct block_id inode_block_id(const struct inode *inode,
+					     const struct block_kind *kind, uint64_t number)
+{
+	return (struct block_id){ kind, number, inode->number, inode->seed };
+}
+
+#endif

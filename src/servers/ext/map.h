@@ -1,0 +1,50 @@
+/* map.h - where a file's blocks are: in an extent tree, or in tables of block numbers. */
+#ifndef SERVERS_EXT_MAP_H
+#define SERVERS_EXT_MAP_H
+
+#include "servers/ext/inode.h"
+
+/* The most that one call adds. An extent can hold it, and its tables fit in any journal. */
+enum { MAP_ADD_BLOCKS = 2048 };
+
+/* Whoever calls a function that changes the map stores the inode afterwards. */
+struct map_ops {
+	/* The run or hole that starts at `logical`, of at least one block and at most `most`. */
+	int (*find)(struct volume *vol, struct inode *inode, uint64_t logical, uint64_t most,
+		    struct run *out);
+	/* Record written blocks in a hole, or in an unwritten run, that find() gave. */
+	int (*add)(struct volume *vol, struct inode *inode, struct run run);
+	/* Free a bounded piece from the end, or set `*done` if only `keep` blocks are left. */
+	int (*trim)(struct volume *vol, struct inode *inode, uint64_t keep, bool *done);
+	/* Reading no block: roughly where the file starts, and whether it surely has no hole. */
+	bool (*glance)(const struct inode *inode, uint64_t blocks, uint64_t *start);
+	uint64_t (*max_blocks)(const struct volume *vol);
+};
+
+extern const struct map_ops ext_extent_map, ext_indirect_map;
+
+/* Give a new inode an empty extent tree. */
+void ext_extent_init(struct inode *inode);
+
+static inline const struct map_ops *map_of(const struct inode *inode)
+{
+	return inode->flags & INODE_EXTENTS ? &ext_extent_map : &ext_indirect_map;
+}
+
+static inline int map_find(struct volume *vol, struct inode *inode, uint64_t logical, uint64_t most,
+			   struct run *out)
+{
+	return map_of(inode)->find(vol, inode, logical, most, out);
+}
+
+static inline bool run_has_data(const struct run *run)
+{
+	return run->physical && !run->unwritten;
+}
+
+static inline uint64_t inode_blocks(const struct volume *vol, const struct inode *inode)
+{
+	return divide_up(inode->size_bytes, vol->block_bytes);
+}
+
+#endif

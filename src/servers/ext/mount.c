@@ -1,0 +1,124 @@
+/*
+ * mount.c - the life of a volume.
+ *
+ * Mounting to read costs the superblock and the root's inode, unless the journal needs
+ * recovery. Mounting to write adds the descriptors and the journal's map, but no bitmap.
+ * Nothing is written until the volume, as the journal leaves it, has been found writable.
+ */
+#include "servers/ext/ext.h"
+
+#include "servers/ext/change.h"
+#include "servers/ext/disk.h"
+#include "servers/ext/group.h"
+#include "servers/ext/journal.h"
+#include "servers/ext/log.h"
+#include "servers/ext/ops.h"
+#include "servers/ext/orphan.h"
+#include "servers/ext/super.h"
+#include "servers/ext/zones.h"
+
+static void volume_free(struct volume *vol)
+{
+	ext_log_close(vol);
+	ext_cache_close(vol);
+	ext_disk_close(vol);
+	VEC_FREE(vol->heap, &vol->zones);
+	VEC_FREE(vol->heap, &vol->open);
+	heap_free(vol->heap, vol);
+}
+
+/* Whatever was read to find the journal may be out of date once it is laid over the disk. */
+static int replay_in_memory(struct volume *vol)
+{
+	uint32_t journal_inode = super_u32(vol, SUPER_JOURNAL_INODE);
+
+	if (!journal_inode)
+		return FAIL(vol->err, KEEL_EFORMAT,
+			    "the volume needs recovery from an external journal; run e2fsck");
+	TRY(ext_log_open(vol));
+	TRY(ext_replay_scan(vol));
+	ext_cache_close(vol);
+	TRY(ext_cache_open(vol));
+	TRY(ext_super_load(vol));
+	if (!HAS_COMPAT(vol, HAS_JOURNAL) || super_u32(vol, SUPER_JOURNAL_INODE) != journal_inode)
+		return CORRUPT(vol, "the journal has a superblock that disowns it");
+	return ext_groups_recount(vol);
+}
+
+static int prepare_to_write(struct volume *vol, bool replayed)
+{
+	if (HAS_COMPAT(vol, HAS_JOURNAL) && !replayed) {
+		TRY(ext_log_open(vol));
+		if (vol->journal->start)
+			ext_forbid_writing(vol,
+					   "the volume is marked clean, but its journal is not "
+					   "empty; run e2fsck");
+	}
+	if (vol->read_only[0])
+		return KEEL_OK;
+	TRY(ext_groups_recount(vol));
+	TRY(ext_zones_survey(vol));
+	vol->writable = true;
+	if (replayed)
+		TRY(ext_replay_apply(vol));
+	return ext_orphans_reap(vol);
+}
+
+static int load(struct volume *vol, struct block_device *device)
+{
+	struct inode root;
+	bool replay;
+
+	TRY(ext_disk_open(vol, device));
+	TRY(ext_cache_open(vol));
+	TRY(ext_super_load(vol));
+	replay = HAS_COMPAT(vol, HAS_JOURNAL) && HAS_INCOMPAT(vol, RECOVER);
+	if (replay)
+		TRY(replay_in_memory(vol));
+	TRY(ext_inode_follow(vol, ROOT_INODE, &root));
+	if (root.kind != KEEL_DIRECTORY)
+		return CORRUPT(vol, "the root is not a directory");
+	return device->read_only || vol->read_only[0] ? KEEL_OK : prepare_to_write(vol, replay);
+}
+
+int ext_mount(const struct runtime *rt, struct block_device *device, struct filesystem **out,
+	      struct keel_error *err)
+{
+	struct volume *vol = HEAP_NEW(&rt->heap, struct volume);
+	int rc;
+
+	if (!vol)
+		return FAIL_MEMORY(err);
+	vol->fs = (struct filesystem){ &ext_ops, ROOT_INODE };
+	vol->rt = rt;
+	vol->heap = &rt->heap;
+	vol->err = err;
+	rc = load(vol, device);
+	if (rc < 0) {
+		volume_free(vol);
+		return rc;
+	}
+	*out = &vol->fs;
+	return KEEL_OK;
+}
+
+static int leave_clean(struct volume *vol)
+{
+	int rc;
+
+	if (vol->grouped)
+		TRY(ext_group_end(vol, false));
+	/* What was changed is committed even if an orphan has to stay. */
+	rc = ext_orphans_reap(vol);
+	TRY(ext_sync(vol));
+	TRY(ext_journal_stop(vol));
+	return rc;
+}
+
+int ext_unmount(struct volume *vol)
+{
+	int rc = vol->writable ? leave_clean(vol) : KEEL_OK;
+
+	volume_free(vol);
+	return rc;
+}

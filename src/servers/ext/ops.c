@@ -1,0 +1,319 @@
+/* ops.c - the operations of servers/filesystem.h. Each that writes is one change, or a few. */
+#include "servers/ext/ops.h"
+
+#include "base/text.h"
+#include "servers/ext/change.h"
+#include "servers/ext/dir.h"
+#include "servers/ext/file.h"
+#include "servers/ext/names.h"
+#include "servers/ext/orphan.h"
+#include "servers/ext/super.h"
+#include "servers/ext/xattr.h"
+
+enum { COMMIT_MS = 5000 }; /* the longest that a change waits to become durable, as on Linux */
+
+static struct volume *enter(struct filesystem *fs, struct keel_error *err)
+{
+	struct volume *vol = CONTAINER_OF(fs, struct volume, fs);
+
+	vol->err = err;
+	return vol;
+}
+
+static int get_dir(struct volume *vol, fs_node node, struct inode *out)
+{
+	TRY(ext_inode_get(vol, node, out));
+	return ext_dir_check(vol, out);
+}
+
+static int get_file(struct volume *vol, fs_node node, struct inode *out)
+{
+	TRY(ext_inode_get(vol, node, out));
+	if (out->kind == KEEL_DIRECTORY)
+		return FAIL_PLAIN(vol->err, KEEL_EISDIR);
+	return out->kind == KEEL_FILE ? KEEL_OK
+				      : FAIL(vol->err, KEEL_EFILETYPE, "not a regular file");
+}
+
+static int op_stat(struct filesystem *fs, fs_node node, struct fs_entry *out,
+		   struct keel_error *err)
+{
+	struct volume *vol = enter(fs, err);
+	struct inode inode;
+
+	TRY(ext_inode_get(vol, node, &inode));
+	ext_inode_describe(vol, &inode, out);
+	return KEEL_OK;
+}
+
+static int op_lookup(struct filesystem *fs, fs_node dir, struct span name, struct fs_entry *out,
+		     struct keel_error *err)
+{
+	struct volume *vol = enter(fs, err);
+	struct inode inode;
+	struct slot slot = { 0 };
+
+	TRY(get_dir(vol, dir, &inode));
+	if (inode.links)
+		TRY(ext_dir_find(vol, &inode, name, &slot));
+	if (!slot.inode)
+		return FAIL_PLAIN(err, KEEL_ENOENT);
+	TRY(ext_inode_follow(vol, slot.inode, &inode));
+	ext_inode_describe(vol, &inode, out);
+	return KEEL_OK;
+}
+
+static int op_readdir(struct filesystem *fs, fs_node dir, uint64_t cursor, fs_emit_fn *emit,
+		      void *context, struct keel_error *err)
+{
+	struct volume *vol = enter(fs, err);
+	struct inode inode;
+
+	TRY(get_dir(vol, dir, &inode));
+	return ext_dir_list(vol, &inode, cursor, emit, context);
+}
+
+static int op_read(struct filesystem *fs, fs_node node, uint64_t offset, void *data, size_t bytes,
+		   size_t *got, struct keel_error *err)
+{
+	struct volume *vol = enter(fs, err);
+	struct inode inode;
+
+	TRY(get_file(vol, node, &inode));
+	*got = offset < inode.size_bytes ? (size_t)MIN(bytes, inode.size_bytes - offset) : 0;
+	return *got ? ext_file_read(vol, &inode, offset, data, *got) : KEEL_OK;
+}
+
+static int op_next_data(struct filesystem *fs, fs_node node, uint64_t offset, uint64_t *start,
+			uint64_t *end, struct keel_error *err)
+{
+	struct volume *vol = enter(fs, err);
+	struct inode inode;
+
+	TRY(get_file(vol, node, &inode));
+	return ext_file_next_data(vol, &inode, offset, start, end);
+}
+
+static int op_readlink(struct filesystem *fs, fs_node node, struct buf *out, struct keel_error *err)
+{
+	struct volume *vol = enter(fs, err);
+	struct inode inode;
+
+	TRY(ext_inode_get(vol, node, &inode));
+	if (inode.kind != KEEL_SYMLINK)
+		return FAIL(err, KEEL_EFILETYPE, "not a symlink");
+	return ext_file_readlink(vol, &inode, out);
+}
+
+static int op_get_xattrs(struct filesystem *fs, fs_node node, struct buf *out,
+			 struct keel_error *err)
+{
+	struct volume *vol = enter(fs, err);
+	struct inode inode;
+
+	TRY(ext_inode_get(vol, node, &inode));
+	return ext_xattrs_get(vol, &inode, out);
+}
+
+static void op_usage(struct filesystem *fs, struct fs_usage *out)
+{
+	const struct volume *vol = enter(fs, NULL);
+
+	*out = (struct fs_usage){
+		.block_bytes = vol->block_bytes,
+		.total_bytes = vol->block_count * vol->block_bytes,
+		.free_bytes = MIN(vol->tally.free_blocks, vol->block_count) * vol->block_bytes,
+		.total_inodes = vol->inode_count,
+		.free_inodes = MIN(vol->tally.free_inodes, vol->inode_count),
+	};
+}
+
+static void op_describe(struct filesystem *fs, struct fs_description *out)
+{
+	const struct volume *vol = enter(fs, NULL);
+
+	*out = (struct fs_description){
+		.journaled = HAS_COMPAT(vol, HAS_JOURNAL),
+		.created.sec = super_u32(vol, SUPER_CREATE_TIME) |
+			       (int64_t)vol->super[SUPER_CREATE_TIME_HIGH] << 32,
+	};
+	ext_features_describe(vol, out);
+	text_format(out->read_only, sizeof(out->read_only), "%s", vol->read_only);
+}
+
+static int op_unmount(struct filesystem *fs, struct keel_error *err)
+{
+	return ext_unmount(enter(fs, err));
+}
+
+static int op_open(struct filesystem *fs, fs_node node, struct keel_error *err)
+{
+	return ext_open(enter(fs, err), node);
+}
+
+static int op_close(struct filesystem *fs, fs_node node, struct keel_error *err)
+{
+	return ext_close(enter(fs, err), node);
+}
+
+static int op_create(struct filesystem *fs, fs_node dir, struct span name,
+		     const struct fs_new_node *node, struct fs_entry *out, struct keel_error *err)
+{
+	struct volume *vol = enter(fs, err);
+
+	TRY(ext_change_begin(vol, SPARE_BLOCKS));
+	return ext_change_end(vol, ext_create(vol, (struct name_in){ dir, name }, node, out));
+}
+
+static int write_some(struct volume *vol, fs_node node, uint64_t offset, struct span *data)
+{
+	struct inode inode;
+
+	TRY(get_file(vol, node, &inode));
+	TRY(ext_inode_check_mutable(vol, &inode, offset == inode.size_bytes));
+	TRY(ext_file_check_reach(vol, &inode, offset, data->len));
+	if (!data->len)
+		return KEEL_OK;
+	TRY(ext_file_write_some(vol, &inode, offset, data));
+	inode_touch(vol, &inode);
+	return ext_inode_store(vol, &inode);
+}
+
+static int op_write(struct filesystem *fs, fs_node node, uint64_t offset, struct span data,
+		    struct keel_error *err)
+{
+	struct volume *vol = enter(fs, err);
+	struct span rest = data;
+
+	do {
+		TRY(ext_change_begin(vol, rest.len / vol->block_bytes + SPARE_BLOCKS));
+		TRY(ext_change_end(vol,
+				   write_some(vol, node, offset + (data.len - rest.len), &rest)));
+	} while (rest.len);
+	return KEEL_OK;
+}
+
+static int resize(struct volume *vol, fs_node node, uint64_t size_bytes)
+{
+	struct inode inode;
+
+	TRY(get_file(vol, node, &inode));
+	TRY(ext_inode_check_mutable(vol, &inode, false));
+	return ext_file_truncate(vol, &inode, size_bytes);
+}
+
+static int op_truncate(struct filesystem *fs, fs_node node, uint64_t size_bytes,
+		       struct keel_error *err)
+{
+	struct volume *vol = enter(fs, err);
+
+	TRY(ext_change_begin(vol, 0));
+	return ext_orphan_change_end(vol, resize(vol, node, size_bytes));
+}
+
+static int set_attrs(struct volume *vol, fs_node node, const struct attrs *attrs)
+{
+	struct inode inode;
+
+	TRY(ext_inode_get(vol, node, &inode));
+	TRY(ext_inode_check_mutable(vol, &inode, false));
+	TRY(ext_attrs_apply(vol, &inode, attrs));
+	return ext_inode_store(vol, &inode);
+}
+
+static int op_set_attrs(struct filesystem *fs, fs_node node, const struct attrs *attrs,
+			struct keel_error *err)
+{
+	struct volume *vol = enter(fs, err);
+
+	TRY(ext_change_begin(vol, 1));
+	return ext_change_end(vol, set_attrs(vol, node, attrs));
+}
+
+static int op_link(struct filesystem *fs, fs_node node, fs_node dir, struct span name,
+		   struct keel_error *err)
+{
+	struct volume *vol = enter(fs, err);
+
+	TRY(ext_change_begin(vol, SPARE_BLOCKS));
+	return ext_change_end(vol, ext_link(vol, node, (struct name_in){ dir, name }));
+}
+
+static int remove_name(struct volume *vol, struct name_in at, bool directory)
+{
+	TRY(ext_change_begin(vol, 0));
+	return ext_orphan_change_end(vol, ext_remove(vol, at, directory));
+}
+
+static int op_unlink(struct filesystem *fs, fs_node dir, struct span name, struct keel_error *err)
+{
+	return remove_name(enter(fs, err), (struct name_in){ dir, name }, false);
+}
+
+static int op_rmdir(struct filesystem *fs, fs_node dir, struct span name, struct keel_error *err)
+{
+	return remove_name(enter(fs, err), (struct name_in){ dir, name }, true);
+}
+
+static int op_rename(struct filesystem *fs, fs_node from_dir, struct span from_name, fs_node to_dir,
+		     struct span to_name, enum fs_rename how, struct keel_error *err)
+{
+	struct volume *vol = enter(fs, err);
+	struct name_in from = { from_dir, from_name }, to = { to_dir, to_name };
+
+	TRY(ext_change_begin(vol, SPARE_BLOCKS));
+	return ext_orphan_change_end(vol, ext_rename(vol, from, to, how));
+}
+
+static int op_fsync(struct filesystem *fs, fs_node node, struct keel_error *err)
+{
+	return ext_sync(enter(fs, err));
+}
+
+static int op_group_begin(struct filesystem *fs, struct keel_error *err)
+{
+	return ext_group_begin(enter(fs, err));
+}
+
+static int op_group_end(struct filesystem *fs, bool keep, struct keel_error *err)
+{
+	return ext_group_end(enter(fs, err), keep);
+}
+
+static void op_tick(struct filesystem *fs)
+{
+	struct keel_error err;
+	struct volume *vol = enter(fs, &err);
+
+	if (++vol->ticks >= COMMIT_MS / FILESYSTEM_TICK_MS)
+		IGNORE(ext_sync(
+			vol)); /* A failure breaks the volume, which the next write reports. */
+	vol->err = NULL;
+}
+
+const struct filesystem_ops ext_ops = {
+	.stat = op_stat,
+	.lookup = op_lookup,
+	.readdir = op_readdir,
+	.read = op_read,
+	.next_data = op_next_data,
+	.readlink = op_readlink,
+	.get_xattrs = op_get_xattrs,
+	.usage = op_usage,
+	.describe = op_describe,
+	.unmount = op_unmount,
+	.open = op_open,
+	.close = op_close,
+	.create = op_create,
+	.write = op_write,
+	.truncate = op_truncate,
+	.set_attrs = op_set_attrs,
+	.link = op_link,
+	.unlink = op_unlink,
+	.rmdir = op_rmdir,
+	.rename = op_rename,
+	.fsync = op_fsync,
+	.group_begin = op_group_begin,
+	.group_end = op_group_end,
+	.tick = op_tick,
+};

@@ -1,0 +1,242 @@
+/* orphan.c - the list is chained through the field for the time of deletion. */
+#include "servers/ext/orphan.h"
+
+#include "base/sort.h"
+#include "servers/ext/alloc.h"
+#include "servers/ext/change.h"
+#include "servers/ext/map.h"
+#include "servers/ext/sum.h"
+#include "servers/ext/super.h"
+#include "servers/ext/xattr.h"
+
+/* A block of the orphan file is inode numbers, then this magic number and a checksum. */
+enum { FILE_MAGIC = 0x0b10ca04, FILE_TAIL_BYTES = 8 };
+
+static int by_number(const void *a, const void *b)
+{
+	const struct open_inode *x = a, *y = b;
+
+	return COMPARE(x->number, y->number);
+}
+
+/* Where it is in the array, or would be. */
+static bool find_open(const struct volume *vol, uint32_t number, size_t *at)
+{
+	struct open_inode key = { .number = number };
+
+	*at = sort_seek(vol->open.at, vol->open.count, sizeof(key), by_number, &key);
+	return *at < vol->open.count && vol->open.at[*at].number == number;
+}
+
+bool ext_is_open(const struct volume *vol, uint32_t number)
+{
+	size_t at;
+
+	return find_open(vol, number, &at);
+}
+
+int ext_open(struct volume *vol, fs_node node)
+{
+	struct inode inode;
+	size_t at;
+
+	TRY(ext_inode_get(vol, node, &inode));
+	if (!find_open(vol, inode.number, &at)) {
+		if (!VEC_RESERVE(vol->heap, &vol->open, 1))
+			return FAIL_MEMORY(vol->err);
+		mem_move(vol->open.at + at + 1, vol->open.at + at,
+			 (vol->open.count++ - at) * sizeof(*vol->open.at));
+		vol->open.at[at] = (struct open_inode){ .number = inode.number };
+	}
+	vol->open.at[at].count++;
+	return KEEL_OK;
+}
+
+static void enlist(struct volume *vol, struct inode *inode)
+{
+	inode->deleted = vol->tally.first_orphan;
+	vol->tally.first_orphan = inode->number;
+}
+
+static int unlist(struct volume *vol, struct inode *inode)
+{
+	struct inode before = { .deleted = vol->tally.first_orphan };
+
+	for (uint32_t steps = 0; before.deleted != inode->number; steps++) {
+		if (!before.deleted || steps == vol->inode_count)
+			return CORRUPT(vol, "inode %u is missing from the orphans", inode->number);
+		TRY(ext_inode_load(vol, before.deleted, &before));
+	}
+	before.deleted = inode->deleted;
+	inode->deleted = 0;
+	if (before.number)
+		return ext_inode_store(vol, &before);
+	vol->tally.first_orphan = before.deleted;
+	return KEEL_OK;
+}
+
+static int shed(struct volume *vol, struct inode *inode, uint64_t keep, bool *done)
+{
+	bool pause = false;
+
+	*done = !inode_has_blocks(inode);
+	while (!*done && !pause) {
+		TRY(map_of(inode)->trim(vol, inode, keep, done));
+		TRY(ext_change_should_pause(vol, &pause));
+	}
+	return KEEL_OK;
+}
+
+static int destroy(struct volume *vol, struct inode *inode)
+{
+	uint32_t now = (uint32_t)vol->rt->now(vol->rt).sec;
+
+	TRY(ext_xattrs_release(vol, inode));
+	inode->size_bytes = 0;
+	/* To e2fsck, a time that could be an inode number is a broken orphan list. */
+	inode->deleted = MAX(now, vol->inode_count);
+	return ext_free_inode(vol, inode);
+}
+
+int ext_orphan_settle(struct volume *vol, struct inode *inode, bool listed)
+{
+	bool doomed = !inode->links && !ext_is_open(vol, inode->number), done, orphan;
+
+	TRY(shed(vol, inode, doomed ? 0 : inode_blocks(vol, inode), &done));
+	vol->tally.unfinished = done ? 0 : inode->number;
+	orphan = !done || (!inode->links && !doomed);
+	if (orphan && !listed)
+		enlist(vol, inode);
+	if (!orphan && listed)
+		TRY(unlist(vol, inode));
+	if (!orphan && doomed)
+		TRY(destroy(vol, inode));
+	return ext_inode_store(vol, inode);
+}
+
+static int load_orphan(struct volume *vol, uint32_t number, struct inode *out)
+{
+	if (number < vol->first_inode)
+		return CORRUPT(vol, "the reserved inode %u is listed as an orphan", number);
+	return ext_inode_load(vol, number, out);
+}
+
+static int resume(struct volume *vol, uint32_t number)
+{
+	struct inode inode;
+
+	TRY(load_orphan(vol, number, &inode));
+	return ext_orphan_settle(vol, &inode, true);
+}
+
+static int finish(struct volume *vol, uint32_t number)
+{
+	do {
+		TRY(ext_change_begin(vol, 0));
+		TRY(ext_change_end(vol, resume(vol, number)));
+	} while (vol->tally.unfinished);
+	return KEEL_OK;
+}
+
+int ext_orphan_change_end(struct volume *vol, int rc)
+{
+	TRY(ext_change_end(vol, rc));
+	if (!vol->tally.unfinished)
+		return KEEL_OK;
+	/* There is no going back, and a file that kept old blocks past its end must not grow. */
+	return break_on_failure(vol, finish(vol, vol->tally.unfinished));
+}
+
+int ext_close(struct volume *vol, fs_node node)
+{
+	struct inode inode;
+	size_t at;
+
+	if (node > UINT32_MAX || !find_open(vol, (uint32_t)node, &at))
+		return FAIL(vol->err, KEEL_EBADF, "inode %ju is not open", (uintmax_t)node);
+	if (--vol->open.at[at].count)
+		return KEEL_OK;
+	mem_move(vol->open.at + at, vol->open.at + at + 1,
+		 (--vol->open.count - at) * sizeof(*vol->open.at));
+	if (!vol->writable || !vol->tally.first_orphan)
+		return KEEL_OK;
+	TRY(ext_inode_load(vol, (uint32_t)node, &inode));
+	return inode.links ? KEEL_OK : finish(vol, inode.number);
+}
+
+static uint32_t file_block_sum(const struct volume *vol, const struct block *block)
+{
+	return crc32c(crc32c_u64(block->id.seed, block->id.number),
+		      span_of(block->data, vol->block_bytes - FILE_TAIL_BYTES));
+}
+
+static int verify_file_block(struct volume *vol, const struct block *block)
+{
+	const uint8_t *tail = block->data + vol->block_bytes - FILE_TAIL_BYTES;
+
+	if (load_le32(tail) != FILE_MAGIC)
+		return CORRUPT(vol, "bad magic number");
+	if (vol->checksums && load_le32(tail + 4) != file_block_sum(vol, block))
+		return CORRUPT(vol, "bad checksum");
+	return KEEL_OK;
+}
+
+static int seal_file_block(struct volume *vol, struct block *block)
+{
+	store_le32(block->data + vol->block_bytes - 4, file_block_sum(vol, block));
+	return KEEL_OK;
+}
+
+static const struct block_kind file_kind = { "orphan file, inode", false, verify_file_block,
+					     seal_file_block };
+
+static int adopt(struct volume *vol, struct block *block, size_t at)
+{
+	struct inode inode;
+
+	TRY(load_orphan(vol, load_le32(block->data + at), &inode));
+	TRY(ext_block_edit(vol, block, at, 4));
+	store_le32(block->data + at, 0);
+	return ext_orphan_settle(vol, &inode, false);
+}
+
+static int reap_block(struct volume *vol, struct block_id id)
+{
+	CLEANUP(block_put) struct block *block = NULL;
+
+	TRY(ext_block_get(vol, id, &block));
+	for (size_t at = 0; at < vol->block_bytes - FILE_TAIL_BYTES; at += 4) {
+		if (!load_le32(block->data + at))
+			continue;
+		TRY(ext_change_begin(vol, 0));
+		TRY(ext_orphan_change_end(vol, adopt(vol, block, at)));
+	}
+	return KEEL_OK;
+}
+
+static int reap_file(struct volume *vol)
+{
+	struct inode file;
+	struct run run;
+
+	TRY(ext_inode_load(vol, super_u32(vol, SUPER_ORPHAN_FILE), &file));
+	if (inode_blocks(vol, &file) > vol->block_count)
+		return CORRUPT(vol, "the orphan file is larger than the volume");
+	for (uint64_t at = 0; at < inode_blocks(vol, &file); at++) {
+		TRY(map_find(vol, &file, at, 1, &run));
+		TRY(reap_block(vol, inode_block_id(&file, &file_kind, run.physical)));
+	}
+	return KEEL_OK;
+}
+
+int ext_orphans_reap(struct volume *vol)
+{
+	vol->open.count = 0;
+	/* A list that loops comes back to an inode that is free already, or that now ends it. */
+	while (vol->tally.first_orphan)
+		TRY(finish(vol, vol->tally.first_orphan));
+	if (HAS_RO_COMPAT(vol, ORPHAN_PRESENT) && HAS_COMPAT(vol, ORPHAN_FILE))
+		TRY(reap_file(vol));
+	vol->tally.ro_compat &= ~(uint32_t)RO_COMPAT_ORPHAN_PRESENT;
+	return KEEL_OK;
+}

@@ -1,0 +1,171 @@
+/*
+ * volume.h - a mounted ext volume. From the bottom up:
+ *
+ *   disk                    bytes on the device, with a replayed journal laid over them
+ *   cache                   metadata blocks: the running transaction, and its undo log
+ *   journal, replay         making that transaction durable, and finding others
+ *   change                  one operation, whole or not at all; when to commit
+ *   super, group, zones     where things are, and what must never be overwritten
+ *   bitmap, alloc, inode    who has what
+ *   map, extent, indirect   from a file's blocks to the volume's
+ *   file, xattr, orphan     contents, attributes, and giving them back
+ *   dirent, htree, dir      names
+ *   names, listing, ops     the operations of servers/filesystem.h
+ *
+ * V1  Metadata changes only in the cache, inside a change, and reaches its place on
+ *     the disk only by a commit. File data goes straight to the disk.
+ * V2  A change that fails leaves nothing behind.
+ * V3  A block that the running transaction freed is not reused before it commits.
+ * V4  Nothing that the image says can aim a write at the wrong kind of zone (zones.h).
+ * V5  After a failed write or flush, nothing more is written.
+ */
+#ifndef SERVERS_EXT_VOLUME_H
+#define SERVERS_EXT_VOLUME_H
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "base/vec.h"
+#include "servers/filesystem.h"
+
+enum { SUPER_AT = 1024, SUPER_BYTES = 1024, ROOT_INODE = 2 };
+
+enum {
+	COMPAT_HAS_JOURNAL = 0x4,
+	COMPAT_EXT_ATTR = 0x8,
+	COMPAT_DIR_INDEX = 0x20,
+	COMPAT_SPARSE_SUPER2 = 0x200,
+	COMPAT_ORPHAN_FILE = 0x1000,
+
+	INCOMPAT_FILETYPE = 0x2,
+	INCOMPAT_RECOVER = 0x4,
+	INCOMPAT_META_BG = 0x10,
+	INCOMPAT_EXTENTS = 0x40,
+	INCOMPAT_64BIT = 0x80,
+	INCOMPAT_FLEX_BG = 0x200,
+	INCOMPAT_CSUM_SEED = 0x2000,
+	INCOMPAT_LARGE_DIR = 0x4000,
+
+	RO_COMPAT_SPARSE_SUPER = 0x1,
+	RO_COMPAT_LARGE_FILE = 0x2,
+	RO_COMPAT_HUGE_FILE = 0x8,
+	RO_COMPAT_GDT_CSUM = 0x10,
+	RO_COMPAT_DIR_NLINK = 0x20,
+	RO_COMPAT_BIGALLOC = 0x200,
+	RO_COMPAT_METADATA_CSUM = 0x400,
+	RO_COMPAT_ORPHAN_PRESENT = 0x10000,
+};
+
+/* Consecutive blocks of a file. */
+struct run {
+	uint64_t logical, count;
+	uint64_t physical; /* 0 for a hole */
+	bool unwritten; /* allocated, but reads as zeros */
+};
+
+/* What a change can alter outside the cache. Undoing the change restores a copy. */
+struct tally {
+	uint32_t compat, incompat, ro_compat;
+	uint64_t free_blocks;
+	uint64_t freed_blocks; /* those of them that V3 holds back */
+	uint32_t free_inodes;
+	uint32_t first_orphan;
+	uint32_t unfinished; /* an orphan that has more blocks to give back, or 0 */
+};
+
+struct savepoint {
+	struct tally tally;
+	size_t undo_bytes;
+};
+
+/* Where to look first. A wrong hint costs only time or contiguity. */
+struct hints {
+	uint64_t data_block, metadata_block, lowest_freed_block;
+	uint64_t run_blocks; /* searching for a longer free run has failed; 0 if none has */
+	uint32_t inode_group;
+	uint32_t lookup_dir;
+	uint64_t lookup_block; /* where the last name was found in that directory */
+};
+
+struct zone {
+	uint64_t first, end;
+};
+
+struct open_inode {
+	uint32_t number;
+	uint64_t count;
+};
+
+struct volume {
+	struct filesystem fs;
+	const struct runtime *rt;
+	const struct heap *heap;
+	struct keel_error *err; /* of the request in hand */
+
+	struct disk *disk;
+	struct cache *cache;
+	struct journal *journal; /* NULL unless there is one to replay or to write */
+
+	uint8_t super[SUPER_BYTES]; /* as of the last commit */
+	uint32_t block_bytes, inode_bytes, descriptor_bytes;
+	uint32_t blocks_per_group, inodes_per_group;
+	uint32_t first_block, first_inode;
+	uint32_t group_count, inode_count;
+	uint64_t block_count;
+	bool checksums;
+	uint32_t seed; /* of those checksums */
+
+	char read_only[160]; /* why the volume cannot be written; empty if it can */
+	bool writable; /* it can, and so can the device */
+	bool in_use; /* the superblock on the disk says so */
+	bool grouped;
+	unsigned ticks; /* the age of the running transaction */
+	struct keel_error broken; /* V5: its code is 0 until then */
+
+	struct tally tally;
+	struct savepoint change, group;
+	struct hints hints;
+	VEC(struct zone) zones; /* sorted */
+	VEC(struct open_inode) open; /* sorted */
+};
+
+#define HAS_COMPAT(vol, name) (((vol)->tally.compat & COMPAT_##name) != 0)
+#define HAS_INCOMPAT(vol, name) (((vol)->tally.incompat & INCOMPAT_##name) != 0)
+#define HAS_RO_COMPAT(vol, name) (((vol)->tally.ro_compat & RO_COMPAT_##name) != 0)
+
+#define CORRUPT(vol, ...) FAIL((vol)->err, KEEL_ECORRUPT, __VA_ARGS__)
+
+static inline uint64_t divide_up(uint64_t value, uint64_t unit)
+{
+	return value / unit + (value % unit != 0);
+}
+
+/* V5. Returns `rc`. */
+static inline int break_on_failure(struct volume *vol, int rc)
+{
+	if (rc < 0 && !vol->broken.code) {
+		if (vol->err)
+			vol->broken = *vol->err;
+		vol->broken.code = rc;
+	}
+	return rc;
+}
+
+static inline size_t align4(size_t bytes)
+{
+	return (bytes + 3) & ~(size_t)3;
+}
+
+/* The block that holds the superblock. */
+static inline uint32_t super_block(const struct volume *vol)
+{
+	return SUPER_AT / vol->block_bytes;
+}
+
+/* Whether a pointer in the image may name these blocks. */
+static inline bool blocks_exist(const struct volume *vol, uint64_t first, uint64_t count)
+{
+	return first > super_block(vol) && first < vol->block_count &&
+	       count <= vol->block_count - first;
+}
+
+#endif

@@ -1,0 +1,23 @@
+/* xattr.h - extended attributes: in the inode's spare bytes, and in one block. */
+#ifndef SERVERS_EXT_XATTR_H
+#define SERVERS_EXT_XATTR_H
+
+#include "servers/ext/inode.h"
+
+#define XATTR_MAGIC 0xea020000U
+
+/* Fill an empty heap buffer with a valid set. ACLs are as Linux shows them to programs. */
+int ext_xattrs_get(struct volume *vol, struct inode *inode, struct buf *out);
+
+/* The same, with the contents of an inline_data inode: its map, then the xattr system.data. */
+int ext_inline_data(struct volume *vol, struct inode *inode, struct buf *out);
+
+/* Replace the whole set, and let go of the block. The caller stores the inode. */
+int ext_xattrs_set(struct volume *vol, struct inode *inode, struct span set);
+int ext_xattrs_release(struct volume *vol, struct inode *inode);
+
+/* Append an ACL in the other form. False if it is malformed. */
+bool ext_acl_from_disk(struct span acl, struct buf *out);
+bool ext_acl_to_disk(struct span acl, struct buf *out);
+
+#endif
