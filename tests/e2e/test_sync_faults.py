@@ -1,0 +1,264 @@
+"""Whatever goes wrong during `keel sync`, the destination is the old tree or the new one."""
+
+import os
+import random
+import re
+import signal
+import time
+from collections import Counter
+from contextlib import contextmanager
+
+import pytest
+
+from harness import LONG, finish, mksquashfs, open_folder
+from syncing import children_of, packed, pair, refused
+from trees import Dir, File, HardLink, Symlink, assert_same, build, differences, noise, snapshot
+
+MIB = 1 << 20
+BULK_BYTES = 96 * MIB
+
+
+@pytest.fixture
+def memory():
+    """A folder in which barriers cost nothing, and wait for no other test's writes."""
+    with open_folder("/dev/shm") as folder:
+        yield folder
+
+
+def version(number):
+    """Two versions differ in every way that a transaction has a step for."""
+    odd = number % 2
+    spec = {f"lib{index % 8}/file{index}": f"{index} of {number}" for index in range(80)}
+    for index in range(8):
+        folder = f"lib{index}"
+        spec |= {
+            folder: Dir(mode=[0o755, 0o550][odd], mtime=number),
+            f"{folder}/same": "same",
+            f"{folder}/mode": File("same", mode=[0o644, 0o600][odd]),
+            f"{folder}/current": Symlink(f"only{number}"),
+            f"{folder}/only{number}/deep/file": "x",
+            f"{folder}/linked": HardLink(f"{folder}/same") if odd else "same",
+            f"{folder}/kind" + "/inner" * (odd == index % 2): "x",
+        }
+    return spec
+
+
+def private_names(dest):
+    """The entries of .keel without their IDs, and "journal" once there is one."""
+    try:
+        names = os.listdir(dest / ".keel")
+    except FileNotFoundError:
+        return set()
+    prepared = any(os.path.exists(dest / ".keel" / name / "journal") for name in names)
+    return {name.partition("-")[0] for name in names} | ({"journal"} if prepared else set())
+
+
+def wait_until(process, condition):
+    """False if the process ended first."""
+    while not condition():
+        if process.poll() is not None:
+            return False
+        time.sleep(0.0001)
+    return True
+
+
+def start_meekly(keel, *args):
+    """Start a sync that gives way to the test, even where both share one core."""
+    return keel.start("sync", *args, under=["nice", "-n", "19"])
+
+
+def stage_of(pending):
+    for item in pending:
+        if item["action"] == "finish":
+            return "committed"
+        if item["action"] == "roll_back" and 0 < item["steps_applied"] < item["steps"]:
+            return "mid-apply"
+    return "staging" if pending else "outside"
+
+
+@pytest.mark.parametrize("who, form, place", [
+    ("user", "zstd", "memory"),
+    pytest.param("keel", "directory", "work", marks=pytest.mark.long),
+])
+def test_recovery_from_200_kills_leaves_the_old_tree_or_the_new(request, who, form, place):
+    keel, folder = request.getfixturevalue(who), request.getfixturevalue(place)
+    trees = [build(folder / f"v{number}", version(number)) for number in range(2)]
+    keel.own(folder)
+    wanted, sources = [snapshot(tree) for tree in trees], [packed(tree, form) for tree in trees]
+    rng, dest, stages, current = random.Random(1), folder / "dest", Counter(), 0
+    keel("sync", sources[0], dest)
+
+    # The commit is a small part of a run, so two thirds of the delays count from within it.
+    # Each range adapts until most kills land before the end, however fast the machine is.
+    spans = {None: 0.02, "journal": 0.002, "done": 0.001}
+    while stages.total() < (2000 if LONG and place == "memory" else 200):
+        anchor = rng.choice(list(spans))
+        process = start_meekly(keel, "--delete", sources[1 - current], dest)
+        if wait_until(process, lambda: not anchor or anchor in private_names(dest)):
+            time.sleep(rng.uniform(0, spans[anchor]))
+        process.kill()
+        result = finish(process, None)
+        assert result.code in (0, -signal.SIGKILL), result.err
+        spans[anchor] *= 1.05 if result.code else 0.7
+
+        mixed = snapshot(dest, skip=[".keel"])
+        stage = stage_of(keel.json("recover", dest)["pending"])
+        found = snapshot(dest)
+        if stage == "committed" or not result.code or (stage == "outside" and
+                                                       differences(found, wanted[current])):
+            current = 1 - current
+        assert_same(found, wanted[current])
+        if stage == "mid-apply":
+            assert mixed not in wanted
+        stages[stage] += result.code != 0
+
+    print(dict(stages))
+    assert min(stages[stage] for stage in ("staging", "mid-apply", "committed")) >= 5, stages
+
+
+def test_a_reader_never_finds_a_replaced_file_missing(keel, memory):
+    names = [f"d/file{index}" for index in range(20)]
+    texts = [b"old" * 5000, b"new" * 7000]
+    trees = [build(memory / f"v{number}", dict.fromkeys(names, text) | {
+        "d/link": Symlink(f"file{number}"), "d/alias": HardLink(f"d/file{number}"),
+        "d/either": Symlink("file0") if number else text,
+    }) for number, text in enumerate(texts)]
+    dest, seen = memory / "dest", set()
+    keel("sync", trees[0], dest)
+    for step in range(1, 31):
+        process = keel.start("sync", trees[step % 2], dest)
+        while process.poll() is None:
+            seen |= {(dest / "d" / name).read_bytes()
+                     for name in ("file0", "file19", "link", "alias", "either")}
+        finish(process)
+    assert seen == set(texts)
+
+
+@contextmanager
+def caught_copying(keel, source, dest, *flags):
+    """A sync that is stopped during the block, with some but not all of its data staged."""
+    def staged_bytes():
+        return sum(path.stat().st_blocks * 512 for path in dest.glob(".keel/tx-*/staged/*"))
+
+    process = start_meekly(keel, "--json", *flags, source, dest)
+    try:
+        assert wait_until(process, staged_bytes)
+        process.send_signal(signal.SIGSTOP)
+        os.waitpid(process.pid, os.WUNTRACED)
+        assert staged_bytes() < BULK_BYTES - 8 * MIB
+        yield process
+    finally:
+        process.send_signal(signal.SIGCONT)
+
+
+@pytest.fixture
+def bulk(work):
+    """A source that takes a while to copy, and a destination that has an older version."""
+    return pair(work, {"big": noise(1024) * (BULK_BYTES // 1024)}, {"big": "old", "other": "x"})
+
+
+def test_a_server_that_is_killed_fails_the_sync(keel, bulk):
+    tree, dest = bulk
+    before = snapshot(dest)
+    with caught_copying(keel, packed(tree, "lz4"), dest, "--delete", "-j1") as process:
+        [server] = children_of(process.pid)
+        os.kill(server, signal.SIGKILL)
+    assert "squashfs server" in finish(process, 1).json["error"]
+    assert_same(dest, before)
+
+
+@pytest.mark.parametrize("form", ["directory", "lz4"])
+def test_an_interrupt_rolls_back(keel, bulk, form):
+    tree, dest = bulk
+    before = snapshot(dest)
+    with caught_copying(keel, packed(tree, form), dest, "--delete") as process:
+        process.send_signal(signal.SIGINT)
+    result = finish(process, None)
+    assert result.code != 0 and result.json["kind"] == "canceled"
+    assert_same(dest, before)
+
+
+@pytest.mark.parametrize("change", ["overwrite", "append", "truncate"])
+def test_a_source_file_that_changes_while_it_is_read_fails_the_sync(keel, bulk, change):
+    source, dest = bulk
+    before = snapshot(dest)
+    with caught_copying(keel, source, dest) as process, open(source / "big", "r+b") as file:
+        times = os.stat(file.fileno())
+        if change == "truncate":
+            file.truncate(1)
+        else:
+            os.pwrite(file.fileno(), b"!", 0 if change == "overwrite" else BULK_BYTES)
+        os.utime(file.fileno(), ns=(times.st_atime_ns, times.st_mtime_ns))
+    report = finish(process, 1).json
+    assert (report["kind"], report["path"]) == ("conflict", f"{source}/big")
+    assert_same(dest, before)
+
+
+@pytest.mark.parametrize("source", ["tree/dest", "tree/dest/sub", "tree"])
+def test_a_source_with_a_pending_transaction_is_refused(keel, work, bulk, source):
+    root = build(work / "tree/dest", {"sub/a": "x"})
+    with caught_copying(keel, bulk[0], root) as process:
+        process.kill()
+    finish(process, -signal.SIGKILL)
+    assert "keel recover" in keel.json("sync", source, "copy", code=1)["error"]
+    assert not (work / "copy").exists()
+    keel("recover", root)
+    keel("sync", source, "copy")
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("form", ["directory", "zstd"])
+@pytest.mark.parametrize("kind", ["tmpfs", "ext4"])
+def test_a_full_disk_changes_nothing(keel, work, mounts, form, kind):
+    disk = mounts.tmpfs(options="size=8m") if kind == "tmpfs" else mounts.fresh("ext4", "8M")
+    dest = build(disk / "dest", {"a": "old", "gone": "old"})
+    spec = {"a": b"x" * 6 * MIB} | {f"d/{index}": b"y" * 60000 for index in range(100)}
+    source = packed(build(work / "src", spec), form)
+
+    error = refused(keel, dest, "--delete", source, dest)["error"]
+    need, room = map(int, re.findall(r"(\d+) bytes", error))
+    assert need == 6 * MIB + 100 * 60000 and 4 * MIB < room <= 8 * MIB
+    report = refused(keel, dest, "--delete", "--no-space-check", source, dest)
+    assert report["kind"] == "no_space" and "bytes" not in report["error"]
+    refused(keel, disk, "--no-space-check", source, disk / "new/dest")
+
+
+@pytest.mark.root
+def test_equal_files_and_holes_and_links_need_no_room(keel, work, mounts):
+    source = build(work / "src", {"a": noise(3 * MIB), "b": HardLink("a"),
+                                  "hole": File({50 * MIB: b"x"})})
+    dest = mounts.tmpfs(options="size=4m")
+    for origin in (packed(source, "zstd"), source):
+        keel("sync", origin, dest)
+        assert_same(dest, source)
+
+
+@pytest.mark.parametrize("damage, words", [
+    (lambda image: image[:len(image) // 2], "truncated"),
+    (lambda image: image[:300000] + bytes(2000) + image[302000:], "big"),
+])
+def test_a_damaged_image_is_bad_input(keel, work, damage, words):
+    text = noise(MIB).hex()
+    tree, dest = pair(work, {"a": "new", "big": text}, {"a": "old", "gone": "x"})
+    image = packed(tree, "gzip")
+    image.write_bytes(damage(image.read_bytes()))
+    report = refused(keel, dest, "--delete", image, dest, code=2)
+    assert words in report["path"] + report["error"]
+
+
+def directory_entry(image, name):
+    """Where an uncompressed image has the entry: offset, inode delta, type, length and name."""
+    assert image.count(name) == 1
+    return image.index(name) - 8
+
+
+@pytest.mark.parametrize("fault, words", [("name", "twice"), ("directory", "second name")])
+def test_a_repeated_name_or_directory_is_bad_input(keel, work, fault, words):
+    tree, dest = pair(work, {"first-one/a": "x", "other-one/b": "x"}, {"keep": "x"})
+    path = mksquashfs(tree, work / "image", "-noI", "-noX")
+    image = bytearray(path.read_bytes())
+    first, other = (directory_entry(image, name) for name in (b"first-one", b"other-one"))
+    start, end = (8, 17) if fault == "name" else (0, 4)
+    image[other + start:other + end] = image[first + start:first + end]
+    path.write_bytes(image)
+    assert re.search(f"{words}|order", refused(keel, dest, path, dest, code=2)["error"])
