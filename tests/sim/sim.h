@@ -68,7 +68,7 @@ struct sim_event {
 	enum {
 		SIM_CHANGE, /* one atomic change; a call may make several */
 		SIM_FLUSH, /* part of a barrier's set has become durable */
-		SIM_BARRIER, /* all of it has */
+		SIM_BARRIER, /* it is about to succeed */
 	} type;
 	enum barrier_kind barrier;
 	struct sim_link gone, come; /* of a change to entries; otherwise zeros */

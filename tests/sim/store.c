@@ -331,9 +331,7 @@ static int barrier(struct sim *sim, enum barrier_kind kind)
 
 	if (sim->config.defect == SIM_LACKS_DIR_FLUSH)
 		return KEEL_ENOTSUP;
-	if (sim->dropped_barriers >> kind & 1)
-		return KEEL_OK;
-	while (!(failing && !sim_below(&order, 3)) &&
+	while (!(sim->dropped_barriers >> kind & 1) && !(failing && !sim_below(&order, 3)) &&
 	       disk_flush_one(&sim->disk, sim_random(&order)))
 		sim_notify(sim, (struct sim_event){ .type = SIM_FLUSH, .barrier = kind });
 	disk_retire(&sim->disk);

@@ -1,0 +1,187 @@
+/*
+ * faults.c - failing the Nth call or allocation, for every N, and crashing what follows.
+ *
+ * The status must name the fault and tell the truth about the tree, both as it is and as
+ * any crash from then on leaves it.
+ */
+#include "base/entry.h"
+#include "crash/trial.h"
+#include "tx/engine.h"
+
+/* A `call` or `allocation` of 1 stands for N. */
+static const struct failure {
+	const char *name;
+	struct sim_fault fault;
+	bool may_strand; /* the rollback may fail too */
+} failures[] = {
+	{ "EIO once", { .call = 1, .status = KEEL_EIO }, true },
+	{ "EIO for good", { .call = 1, .status = KEEL_EIO, .for_good = true }, true },
+	{ "EIO after the work", { .call = 1, .status = KEEL_EIO, .late = true }, true },
+	{ "ENOSPC once", { .call = 1, .status = KEEL_ENOSPC }, false },
+	{ "ENOSPC for good", { .call = 1, .status = KEEL_ENOSPC, .for_good = true }, true },
+	{ "a full disk",
+	  { .call = 1, .status = KEEL_ENOSPC, .for_good = true, .only_growth = true },
+	  false },
+	{ "no memory once", { .allocation = 1, .status = KEEL_ENOMEM }, false },
+	{ "no memory for good",
+	  { .allocation = 1, .status = KEEL_ENOMEM, .for_good = true },
+	  true },
+};
+
+typedef void attempt_fn(struct life *life, struct sim *sim, const struct failure *failure);
+
+/* Each failure at each N, until a run ends before it gets that far. */
+static void fail_everywhere(struct life model, attempt_fn *attempt)
+{
+	struct trial *trial = model.trial;
+	struct sim *sim = trial->running[model.depth];
+	char cause[64];
+
+	model.after_fault = true;
+	model.cause = cause;
+	for (const struct failure *it = failures; it < failures + ARRAY_LEN(failures); it++) {
+		for (uint64_t n = 1; !trial->violation[0]; n++) {
+			struct life life = model;
+
+			snprintf(cause, sizeof(cause), "%s at number %ju", it->name, (uintmax_t)n);
+			life_start(&life, sim);
+			sim->fault = it->fault;
+			sim->fault.call *= n;
+			sim->fault.allocation *= n;
+			attempt(&life, sim, it);
+			if (!sim->faults)
+				break;
+			trial->tally->faults++;
+		}
+	}
+}
+
+static void check_error(const struct life *life, const struct sim *sim, int rc, bool fits,
+			const struct keel_error *err)
+{
+	if (rc < 0)
+		check(life, sim, fits && err->code == rc && err->message[0], "it gave %s: %s: %s",
+		      keel_status_name(rc), err->path, err->message);
+}
+
+static void end_commit(struct life *life, const struct sim *sim, int rc)
+{
+	enum verdict said = rc == KEEL_OK ? NEW_TREE : OLD_TREE;
+
+	/* After success, a post-commit step may have been left to recovery. */
+	if (rc != KEEL_EUNKNOWN && rc != KEEL_EROLLBACK &&
+	    !(rc == KEEL_OK && sim_lookup(sim, ".keel/done-*")))
+		check(life, sim, trial_judge(life->trial, sim) & said, "%s, with the wrong tree",
+		      keel_status_name(rc));
+	life_end(life, sim, rc == KEEL_EUNKNOWN ? EITHER_TREE : said);
+}
+
+static void attempt_commit(struct life *life, struct sim *sim, const struct failure *failure)
+{
+	struct trial *trial = life->trial;
+	struct keel_error err = { 0 };
+	int rc = script_commit(&trial->script, sim, NULL, &err);
+
+	/* Where the commit fails anyway, the fault may be in its rollback. */
+	check_error(life, sim, rc,
+		    rc == failure->fault.status || rc == trial->status ||
+			    (rc == KEEL_EROLLBACK && (failure->may_strand || trial->status)) ||
+			    (rc == KEEL_EUNKNOWN && !failure->fault.only_growth),
+		    &err);
+	if (failure->fault.only_growth)
+		check(life, sim, !sim_lookup(sim, PRIVATE_NAME),
+		      "a full disk stopped the clean-up");
+	end_commit(life, sim, rc);
+}
+
+static void attempt_recovery(struct life *life, struct sim *sim, const struct failure *failure)
+{
+	struct keel_error err = { 0 };
+	int rc = tx_recover(&sim->rt, &sim->store, NULL, NULL, &err);
+	enum verdict verdict = rc < 0 ? EITHER_TREE : trial_judge(life->trial, sim);
+
+	check_error(life, sim, rc,
+		    !failure->fault.only_growth &&
+			    (rc == failure->fault.status || rc == KEEL_EROLLBACK),
+		    &err);
+	if (check(life, sim, verdict, "recovery succeeded, with a mixed tree"))
+		life_end(life, sim, verdict);
+}
+
+struct killer {
+	struct life commit;
+	bool changed; /* since the last kill */
+};
+
+/* The commit is killed once inside each of its barriers, when most is not yet durable. */
+static void fail_recoveries(void *context, const struct sim *sim, const struct sim_event *event)
+{
+	struct killer *killer = context;
+	struct life life = killer->commit;
+	bool due = killer->changed && event->type == SIM_FLUSH;
+
+	killer->changed = event->type == SIM_CHANGE;
+	if (!due)
+		return;
+	sim_kill(life.trial->crashed[0], sim);
+	life.start = life.trial->crashed[0];
+	life.parent = &killer->commit;
+	life.depth = 1;
+	fail_everywhere(life, attempt_recovery);
+}
+
+struct canceler {
+	struct sim *sim;
+	unsigned polls_left;
+};
+
+static int count_down(void *context)
+{
+	struct canceler *canceler = context;
+
+	if (canceler->polls_left)
+		canceler->polls_left--;
+	else
+		canceler->sim->faults++;
+	return canceler->sim->faults != 0;
+}
+
+static void cancel_everywhere(struct life model)
+{
+	struct trial *trial = model.trial;
+	struct sim *sim = trial->running[0];
+
+	model.after_fault = true;
+	model.cause = "canceled";
+	for (unsigned polls = 0; !trial->violation[0]; polls++) {
+		struct canceler canceler = { sim, polls };
+		struct keel_tx_options options = { 1, .context = &canceler,
+						   .canceled = count_down };
+		struct life life = model;
+		int rc;
+
+		life_start(&life, sim);
+		rc = script_commit(&trial->script, sim, &options, NULL);
+		if (!sim->faults)
+			break;
+		check(&life, sim, rc == KEEL_ECANCELED, "canceling gave %s", keel_status_name(rc));
+		end_commit(&life, sim, rc);
+		trial->tally->faults++;
+	}
+}
+
+void explore_faults(struct trial *trial)
+{
+	struct killer killer = { .commit = life_of_commit(trial) };
+	struct sim *sim = trial->running[0];
+
+	trial->effort.depth = 1;
+	fail_everywhere(killer.commit, attempt_commit);
+	cancel_everywhere(killer.commit);
+
+	trial->effort.depth = 2;
+	sim_kill(sim, trial->base);
+	sim->watch = fail_recoveries;
+	sim->watch_context = &killer;
+	script_commit(&trial->script, sim, NULL, NULL);
+}
