@@ -33,7 +33,7 @@ static const struct suite {
 		"every",
 		explore_crashes,
 		SMALL,
-		.forms[SHORT] = { { 1, { ALL, ALL }, { 0 } }, PROFILES - 1, 5 },
+		.forms[SHORT] = { { 1, { ALL, ALL }, { 0 } }, PROFILES - 1, 2 },
 		.forms[LONG] = { { 1, { ALL, ALL }, { 0 } }, PROFILES, 3 },
 	},
 	{
@@ -62,7 +62,7 @@ static const struct suite {
 		explore_crashes,
 		RANDOM,
 		0,
-		.forms[SHORT] = { { 1, { 32, 1024 }, { 4 } }, 2000, 25 },
+		.forms[SHORT] = { { 1, { 32, 1024 }, { 4 } }, 2000, 28 },
 		.forms[LONG] = { { 1, { 32, 4096 }, { 4 } }, 50000, 37 },
 	},
 	{
