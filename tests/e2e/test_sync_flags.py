@@ -1,6 +1,7 @@
 """Each flag of `keel sync`, and each thing that it refuses."""
 
 import os
+import re
 
 import pytest
 
@@ -261,7 +262,7 @@ def test_strict_refuses_a_filesystem_without_a_journal(keel, work, mounts):
 def test_a_mount_in_the_destination_is_refused_unless_excluded(keel, work, mounts):
     source, dest = pair(work, {"a": "x", "mnt/b": "x"}, {})
     mounts.tmpfs("dest/mnt")
-    assert "mount" in refused(keel, dest, source, dest)["error"]
+    assert re.search("mount.*--exclude", refused(keel, dest, source, dest)["error"])
     keel("sync", "--delete", "--exclude=/mnt", source, dest)
     assert files(dest) == {"a"}
 

@@ -285,6 +285,7 @@ int keel_sync(const char *source, const char *dest, const struct keel_sync_optio
 	CLEANUP(command_free) struct command *command = HEAP_NEW(HOST_HEAP, struct command);
 	struct keel_sync_result unwanted;
 	bool literal;
+	int rc;
 
 	result = result ? result : &unwanted;
 	*result = (struct keel_sync_result){ 0 };
@@ -299,6 +300,9 @@ int keel_sync(const char *source, const char *dest, const struct keel_sync_optio
 	TRY(begin(command, err));
 	TRY(make_prefix(command, err));
 	complete_request(command);
-	TRY(sync_stage(&command->request, &command->sync, err));
+	rc = sync_stage(&command->request, &command->sync, err);
+	if (rc == KEEL_EXDEV)
+		error_append(err, "; --exclude passes over it");
+	TRY(rc);
 	return commit(command, result, err);
 }

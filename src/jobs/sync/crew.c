@@ -173,6 +173,7 @@ int worker_next_data(struct worker *worker, const struct segment *segment, uint6
 							    start, end, err);
 		TRY(blame_source(worker->sync, rc, err));
 	}
+	*start = MAX(*start, offset);
 	*start = *start < *end ? MIN(*start, segment->end) : segment->end;
 	*end = *start < segment->end ? MIN(*end, segment->end) : segment->end;
 	return KEEL_OK;
