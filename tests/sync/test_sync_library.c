@@ -53,7 +53,7 @@ static void test_options_from_the_future_are_refused(void **state)
 	assert_tree(ROOT, OLD);
 }
 
-/* Let the Nth call fail, for each N until the sync gets through. */
+/* Let the Nth call fail, for each N until the sync makes fewer. */
 static void fail_each(atomic_long *calls_left, uint32_t flags, int status)
 {
 	const struct keel_sync_options options = { 1, KEEL_SYNC_DELETE | flags,
@@ -61,13 +61,15 @@ static void fail_each(atomic_long *calls_left, uint32_t flags, int status)
 	size_t descriptors = count_descriptors();
 	struct keel_sync_result result;
 	struct keel_error err;
+	bool failed = true;
 	long nth = 0;
 	int rc;
 
 	plant_both();
-	do {
+	while (failed) {
 		*calls_left = ++nth;
 		rc = keel_sync("src", ROOT, &options, &result, &err);
+		failed = *calls_left <= 0;
 		*calls_left = 0;
 		assert_int_equal(count_descriptors(), descriptors);
 		if (rc == KEEL_EROLLBACK || rc == KEEL_OK)
@@ -76,7 +78,13 @@ static void fail_each(atomic_long *calls_left, uint32_t flags, int status)
 			REQUIRE(rc == status, "call %ld: %s: %s", nth, err.path, err.message);
 		assert_tree(ROOT, rc == KEEL_OK ? NEW : OLD);
 		assert_int_equal(result.deleted, rc == KEEL_OK ? 2 : 0);
-	} while (rc != KEEL_OK);
+		if (rc == KEEL_OK && failed) {
+			assert_true(RUN("rm", "-r", ROOT));
+			assert_sys(mkdir(ROOT, 0755));
+			plant(ROOT, OLD);
+		}
+	}
+	assert_ok(rc);
 	assert_true(nth > 10);
 }
 
@@ -144,11 +152,11 @@ static void test_progress_only_advances_and_on_the_callers_thread(void **state)
 static void copy(const char *from, bool follow, const char *to)
 {
 	static const struct keel_sync_options options = KEEL_SYNC_OPTIONS_INIT;
-	struct location source;
+	struct location source, dest;
 	struct sync_request request = {
 		.source_location = &source,
 		.tx = ground.tx,
-		.root_name = ROOT,
+		.dest_location = &dest,
 		.path = to,
 		.rewrites = true,
 		.fixed_attrs = { KEEL_ATTR_MODE, .mode = 0750 },
@@ -158,6 +166,7 @@ static void copy(const char *from, bool follow, const char *to)
 	int rc;
 
 	assert_ok(location_parse(from, false, &source, NULL));
+	assert_ok(location_parse(ROOT, false, &dest, NULL));
 	assert_ok(location_open(&source, follow, NULL, &request.source, NULL));
 	rc = sync_stage(&request, &sync, NULL);
 	sync_free(sync);

@@ -24,7 +24,7 @@ struct command {
 	VEC(struct keel_error) held_warnings; /* from other threads, under the transaction's lock */
 
 	/* What the request points to. */
-	char root_name[PATH_MAX + 32], absolute_path[PATH_MAX + 1];
+	char absolute_path[PATH_MAX + 2];
 	struct stat source_stat, dest_stat;
 };
 
@@ -93,13 +93,29 @@ static int check_dest_outside(const struct command *command, struct keel_error *
 			command->dest.text);
 }
 
+/* The writer's lock would wait for ever on the reader's, which is our own. */
+static int check_other_image(const struct command *command, struct keel_error *err)
+{
+	struct stat source, dest;
+
+	if (!location_in_image(&command->dest) || stat(command->source.file, &source) < 0 ||
+	    stat(command->dest.file, &dest) < 0 || source.st_dev != dest.st_dev ||
+	    source.st_ino != dest.st_ino)
+		return KEEL_OK;
+	return error_at(
+		err,
+		FAIL(err, KEEL_EREFUSED,
+		     "is in the same image as the source; sync to a directory first, and from there"),
+		command->dest.text);
+}
+
 static int open_source(struct command *command, struct keel_error *err)
 {
 	const struct location *source = &command->source;
 
 	TRY(location_open(source, true, &command->image, &command->request.source, err));
 	if (location_in_image(source))
-		return KEEL_OK;
+		return check_other_image(command, err);
 	TRY(check_dest_outside(command, err));
 	return error_at(err, directory_check_settled(source->file, err), source->text);
 }
@@ -116,7 +132,7 @@ static void pass_warning(void *context, const struct keel_error *warning)
 		IGNORE(VEC_PUSH(HOST_HEAP, &command->held_warnings, named));
 		return;
 	}
-	error_under(&named, span_str(command->root_name));
+	location_blame_root(&command->dest, named.code, &named);
 	if (command->options.on_warning)
 		command->options.on_warning(command->options.context, &named);
 }
@@ -138,11 +154,8 @@ static int pass_canceled(void *context)
 
 static int begin(struct command *command, struct keel_error *err)
 {
-	const struct location *dest = &command->dest;
 	struct keel_tx_options options = KEEL_TX_OPTIONS_INIT;
-	size_t len = strlen(dest->text) - (location_in_image(dest) ? strlen(dest->inside) : 0);
 
-	text_format(command->root_name, sizeof(command->root_name), "%.*s", (int)len, dest->text);
 	options.flags = KEEL_TX_CREATE_ROOT;
 	options.flags |= command_has(command, KEEL_SYNC_STRICT) ? KEEL_TX_REQUIRE_POWER_SAFE
 								: KEEL_TX_SKIP_FORBIDDEN;
@@ -155,7 +168,7 @@ static int begin(struct command *command, struct keel_error *err)
 	options.on_warning = pass_warning;
 	options.on_wait = pass_wait;
 	options.canceled = pass_canceled;
-	return location_begin(dest, &command->image, &options, &command->target, err);
+	return location_begin(&command->dest, &command->image, &options, &command->target, err);
 }
 
 /* Make each directory of the prefix that is missing, and take the last slash off. */
@@ -173,10 +186,7 @@ static int make_prefix(struct command *command, struct keel_error *err)
 			rc = keel_tx_mkdir(target->tx, target->prefix, NULL, err);
 		else if (rc == KEEL_OK && stat.kind != KEEL_DIRECTORY)
 			rc = error_at(err, FAIL_PLAIN(err, KEEL_ENOTDIR), target->prefix);
-		if (rc < 0) {
-			error_under(err, span_str(command->root_name));
-			return rc;
-		}
+		TRY(location_blame_root(&command->dest, rc, err));
 		*slash = slash[1] ? '/' : 0;
 	}
 	return KEEL_OK;
@@ -189,7 +199,7 @@ static void describe_host(struct command *command)
 	if (stat(command->dest.file, &command->dest_stat) < 0)
 		return;
 	request->dest_on_host = &command->dest_stat;
-	if (request->in_image) {
+	if (location_in_image(&command->dest)) {
 		text_format(command->absolute_path, sizeof(command->absolute_path), "/%s",
 			    request->path);
 		request->absolute_path = command->absolute_path;
@@ -207,9 +217,8 @@ static void complete_request(struct command *command)
 
 	request->source_location = &command->source;
 	request->tx = command->target.tx;
-	request->root_name = command->root_name;
+	request->dest_location = &command->dest;
 	request->path = command->target.prefix;
-	request->in_image = location_in_image(&command->dest);
 	request->contents_only = true;
 	request->kept_attrs = ATTR_ALL;
 	request->fixed_attrs = (struct keel_attrs){
@@ -270,7 +279,7 @@ static int commit(struct command *command, struct keel_sync_result *result, stru
 		pass_warning(command, &command->held_warnings.at[i]);
 	TRY(sync_tick(command->sync, KEEL_PHASE_COMMIT, 0, 0, err));
 	TRY(blame_dest(command->sync, keel_tx_commit(command->target.tx, err), err));
-	if (!command->request.in_image && !command_has(command, KEEL_SYNC_DRY_RUN))
+	if (!location_in_image(&command->dest) && !command_has(command, KEEL_SYNC_DRY_RUN))
 		set_root_time(command);
 
 	sync_report(command->sync, result);

@@ -178,7 +178,7 @@ static inline int blame_source(const struct sync *sync, int rc, struct keel_erro
 static inline int blame_dest(const struct sync *sync, int rc, struct keel_error *err)
 {
 	if (rc < 0)
-		error_under(err, span_str(sync->request.root_name));
+		location_blame_root(sync->request.dest_location, rc, err);
 	return rc;
 }
 

@@ -46,7 +46,7 @@ static bool can_hold(const struct item *item, unsigned changes)
 
 static void claim_old_inodes(struct sync *sync)
 {
-	bool may_own = sync->request.in_image || geteuid() == 0;
+	bool may_own = location_in_image(sync->request.dest_location) || geteuid() == 0;
 	unsigned changes = ITEM_OTHER_ATTRS | (may_own ? ITEM_OTHER_OWNER : 0);
 
 	FOR_EACH_ITEM(item, sync) {

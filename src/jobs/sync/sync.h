@@ -21,9 +21,8 @@ struct sync_request {
 	const struct location *source_location;
 
 	struct keel_tx *tx;
-	const char *root_name; /* of the transaction's root, for errors: "/srv" or "disk.img:/" */
+	const struct location *dest_location; /* that location_begin() took */
 	const char *path; /* in the transaction, of what the source's root becomes; may be "" */
-	bool in_image;
 
 	/* The directory at `path` exists, and only receives the entries of the source's root. */
 	bool contents_only;
