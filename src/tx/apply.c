@@ -1,4 +1,5 @@
 /* apply.c - a plan's waves, forwards. Grants come before the first, attributes with the last. */
+#include "base/acl.h"
 #include "base/entry.h"
 #include "tx/run.h"
 
@@ -13,16 +14,31 @@ static int grant_all(struct run *run, struct keel_error *err)
 	return KEEL_OK;
 }
 
+/* Its owner keeps full access for now, which an ACL must say too: setting one sets the mode. */
+static int set_open_attrs(struct run *run, const struct record *record, struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf xattrs = buf_on(run->site->heap);
+	struct attrs attrs = record->after;
+
+	attrs.mode |= MODE_OWNER_ALL;
+	buf_put(&xattrs, attrs.xattrs);
+	if (xattrs.failed)
+		return FAIL_MEMORY(err);
+	acl_follow_mode(&xattrs, attrs.mode);
+	attrs.xattrs = buf_span(&xattrs);
+	return run_set_attrs(run, record->entry, &attrs, err);
+}
+
 static int set_new_attrs(struct run *run, struct keel_error *err)
 {
 	for (size_t i = 0; i < run->plan->records.count; i++) {
 		const struct record *record = &run->plan->records.at[i];
-		struct attrs attrs = record->after;
 
-		if (record->flags & (RECORD_DEFER | RECORD_REMOVE))
-			attrs.mode |= MODE_OWNER_ALL;
 		TRY(site_check_canceled(run->site, err));
-		TRY(run_set_attrs(run, record->entry, &attrs, err));
+		if (record->flags & (RECORD_DEFER | RECORD_REMOVE))
+			TRY(set_open_attrs(run, record, err));
+		else
+			TRY(run_set_attrs(run, record->entry, &record->after, err));
 	}
 	return KEEL_OK;
 }

@@ -52,6 +52,8 @@ const struct scenario scenarios[] = {
 	{ "shut-out", "dir a; dir a/b; file a/b/f",
 	  "file a/b/f; set a/b mode=0; set a mode=300 time=4; dir n mode=0; dir n/m mode=100",
 	  .who = USER_ONLY },
+	{ "shut-out-by-acl", "dir a; file a/f", "file a/f; set a mode=0 xattrs=l",
+	  .who = USER_ONLY },
 	{ "one-after-another", "file a; file b", "file a; move c b", "move b c; file a time=1",
 	  .who = ANYONE },
 	{ "nothing", "file a", "move a t; file b; move t a; remove b", .small = true },

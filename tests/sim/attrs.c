@@ -150,20 +150,21 @@ static int set_xattr(struct sim *sim, struct write write, uint32_t *lost)
 			*lost |= STORE_LOST_XATTR;
 		return lost ? KEEL_OK : KEEL_EPERM;
 	}
-	if (is_user_xattr(name) && inode_access(sim, write.inode, MAY_READ | MAY_WRITE) < 0)
-		set_mode(sim, write.inode,
-			 disk_field(&sim->disk, write.inode, MODE) | OWNER_READ_WRITE);
 	inode_set(sim, write);
 	return KEEL_OK;
 }
 
+/* The owner is given access to them first. */
 static int set_xattrs(struct sim *sim, uint32_t inode, struct span set, uint32_t *lost)
 {
 	CLEANUP(buf_free) struct buf had = buf_on(&sim_heap);
+	uint32_t kind = sim_inode(sim, inode)->kind;
 	struct keel_xattr xattr;
 
 	if (!xattrs_are_valid(set))
 		sim_misuse(sim, "a set of xattrs was not valid");
+	if (kind == KEEL_FILE || kind == KEEL_DIRECTORY)
+		set_mode(sim, inode, disk_field(&sim->disk, inode, MODE) | OWNER_READ_WRITE);
 	sim_xattrs(sim, inode, &had);
 	for (struct span rest = buf_span(&had); xattrs_next(&rest, &xattr);)
 		if (!xattrs_find(set, xattr.name, NULL))
@@ -195,8 +196,10 @@ int inode_set_attrs(struct sim *sim, uint32_t inode, const struct attrs *attrs, 
 	mode = disk_field(&sim->disk, inode, MODE);
 	if (attrs->mask & KEEL_ATTR_XATTRS) {
 		TRY(set_xattrs(sim, inode, attrs->xattrs, lost));
-		if (xattrs_find(attrs->xattrs, XATTR_ACL_ACCESS, &acl))
+		if (xattrs_find(attrs->xattrs, XATTR_ACL_ACCESS, &acl)) {
 			mode = (mode & ~0777U) | acl_mode(xattr_value(&acl));
+			set_mode(sim, inode, mode);
+		}
 	}
 	if (attrs->mask & KEEL_ATTR_MODE || mode != disk_field(&sim->disk, inode, MODE))
 		set_mode(sim, inode, (attrs->mask & KEEL_ATTR_MODE ? attrs->mode : mode) & allowed);
