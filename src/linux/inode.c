@@ -42,7 +42,7 @@ int inode_stat(int dir, const char *name, bool use_mount_id, struct keel_stat *o
 	if (mount_stat(dir, name, use_mount_id, &raw, mount) < 0)
 		return fail_errno(err, errno, NULL);
 	*out = (struct keel_stat){
-		.kind = kind_of_dirent_type(IFTODT(raw.stx_mode)),
+		.kind = kind_of_dirent_type(IFTODT((unsigned)raw.stx_mode)),
 		.mode = raw.stx_mode & MODE_ALL,
 		.uid = raw.stx_uid,
 		.gid = raw.stx_gid,

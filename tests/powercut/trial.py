@@ -1,4 +1,4 @@
-"""Run a program on a recorded disk, then recover and judge each disk that a power cut could leave."""
+"""Run a program on a recorded disk; recover and judge each disk that a power cut could leave."""
 
 import os
 import random

@@ -1,5 +1,7 @@
 /* test_store_attrs.c - owners, modes, times and xattrs through the store seam. */
+#include <sched.h>
 #include <sys/sysmacros.h>
+#include <sys/wait.h>
 #include <sys/xattr.h>
 
 #include "base/xattrs.h"
@@ -65,7 +67,7 @@ static void need_blind_chmod(void)
 	const struct attrs attrs = { .mask = KEEL_ATTR_MODE, .mode = 0600 };
 
 	plant(ROOT, "trial|");
-	if (ground.flags & DIRECTORY_NO_PROC && set_attrs("trial", attrs, NULL) == KEEL_ENOTSUP) {
+	if (set_attrs("trial", attrs, NULL) == KEEL_ENOTSUP) {
 		print_message("needs /proc or fchmodat2()\n");
 		skip();
 	}
@@ -124,6 +126,22 @@ static void test_new_entries_owe_nothing_to_their_directory(void **state)
 	create_every_kind(0, true);
 	create_every_kind(0555, true);
 	create_every_kind(0777, true);
+}
+
+static void test_attributes_are_set_where_proc_is_not_mounted(void **state)
+{
+	struct attrs attrs = { .mask = KEEL_ATTR_XATTRS };
+
+	mount_here("tmpfs", "tmpfs", "/proc", "mode=555");
+	umask(0077);
+	assert_int_equal(open_store(ROOT)->umask, 0077);
+	need_blind_chmod();
+	create_every_kind(0664, false);
+
+	attrs.xattrs = set_of(XATTR_ACL_ACCESS, ACL, NULL, ACL);
+	assert_ok(set_attrs("file-664", attrs, NULL));
+	assert_xattrs("file-664", attrs.xattrs);
+	assert_status(set_attrs("fifo-664", attrs, NULL), KEEL_ENOTSUP);
 }
 
 static void test_a_read_only_file_gets_its_acl_and_user_xattrs(void **state)
@@ -238,6 +256,45 @@ static void test_only_a_new_owner_costs_the_set_id_bits(void **state)
 	assert_int_equal(identify("f").mode, 0755);
 }
 
+static bool write_text(const char *path, const char *text)
+{
+	CLEANUP(fd_drop) int fd = open(path, O_WRONLY);
+
+	return write(fd, text, strlen(text)) > 0;
+}
+
+/* An exit status, from a namespace that maps root and no other ID. */
+static int predict_in_user_namespace(void)
+{
+	if (unshare(CLONE_NEWUSER) < 0 || !write_text("/proc/self/setgroups", "deny") ||
+	    !write_text("/proc/self/uid_map", "0 0 1") ||
+	    !write_text("/proc/self/gid_map", "0 0 1"))
+		return 77;
+	if (directory_open(ROOT, NULL, ground.flags, &ground.store, NULL) < 0)
+		return 2;
+	return !ground.store->privileged || CALL(may, STORE_MAY_OWN, 12) ||
+	       CALL(may, STORE_MAY_GROUP, 34) || CALL(may, STORE_MAY_MKNOD, 0) ||
+	       CALL(may_set_xattr, KEEL_FILE, "trusted.a");
+}
+
+static void test_root_in_a_user_namespace_is_not_promised_too_much(void **state)
+{
+	int status;
+	pid_t child;
+
+	enter_root();
+	child = fork();
+	assert_sys(child);
+	if (!child)
+		_exit(predict_in_user_namespace());
+	assert_sys(waitpid(child, &status, 0));
+	if (WEXITSTATUS(status) == 77) {
+		print_message("needs user namespaces\n");
+		skip();
+	}
+	assert_int_equal(status, 0);
+}
+
 int main(void)
 {
 	static const struct CMUnitTest tests[] = {
@@ -249,6 +306,10 @@ int main(void)
 		cmocka_unit_test(test_what_takes_privilege_is_done_refused_or_counted),
 		cmocka_unit_test(test_only_a_new_owner_costs_the_set_id_bits),
 	};
+	static const struct CMUnitTest once[] = {
+		cmocka_unit_test(test_attributes_are_set_where_proc_is_not_mounted),
+		cmocka_unit_test(test_root_in_a_user_namespace_is_not_promised_too_much),
+	};
 
-	return GROUND_RUN(ON_ALL, tests);
+	return GROUND_RUN(ON_ALL, tests) | GROUND_RUN(ON_EXT4, once);
 }

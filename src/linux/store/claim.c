@@ -162,8 +162,11 @@ static int make_missing(struct attempt *attempt, struct keel_error *err)
 
 		text_format(text, sizeof(text), "%.*s", SPAN_ARG(name));
 		made = mkdirat(claim->fd, text, ACCESSPERMS) == 0;
-		if (!made && errno != EEXIST)
-			return fail_errno(err, errno, "cannot be created");
+		if (!made && errno != EEXIST) {
+			rc = fail_errno(err, errno, "cannot be created");
+			/* A writer that had made the parent may have failed, and removed it. */
+			return rc == KEEL_ENOENT && (parent || is_stale(attempt)) ? STALE : rc;
+		}
 		rc = hold(claim, claim->fd, text, is_root ? LOCK_EX : LOCK_SH, is_root, err);
 		/* If another writer was quicker to lock it, it is theirs now. */
 		if (rc == KEEL_EBUSY || rc == KEEL_ENOENT)

@@ -53,10 +53,9 @@ static int take_piece(const struct directory *ds, struct span *path, char piece[
 	size_t len = 0;
 
 	do {
-		struct span name, slash;
+		struct span name = span_of(path->ptr, span_find(*path, '/')), passed;
 
-		span_take(path, span_find(*path, '/'), &name);
-		span_take(path, 1, &slash);
+		span_take(path, MIN(name.len + 1, path->len), &passed);
 		if (!name_is_valid(name))
 			return FAIL(err, KEEL_EINVAL, "the path has a component that is no name");
 		mem_copy(piece + len, name.ptr, name.len);
