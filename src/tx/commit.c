@@ -48,19 +48,23 @@ static int write_journal(struct commit *commit, struct keel_error *err)
 	return dir_blame(&commit->ws->dir, name, rc, err);
 }
 
-/* J1, J2: makes durable all that is staged, the journal, and the way to both from the root. */
+/*
+ * J1, J2: makes durable the journal and all that it names. That includes the old entries and
+ * attributes, which whoever made them may have left in the cache.
+ */
 static int prepare_barrier(struct commit *commit, struct keel_error *err)
 {
-	struct site *site = commit->site;
-	struct workspace *ws = commit->ws;
-	struct dir *const dirs[] = { &ws->staged, &ws->backup, &ws->dir, &site->private,
-				     &site->root };
+	const struct plan *plan = &commit->planner.plan;
+	struct run *run = &commit->run;
 
 	TRY(planner_seal_dirs(&commit->planner, err));
 	TRY(write_journal(commit, err));
-	for (size_t i = 0; i < ARRAY_LEN(dirs); i++)
-		TRY(dir_flush(site, dirs[i], err));
-	return STORE(site, barrier, BARRIER_PREPARE, err);
+	TRY(run_init(run, commit->site, commit->ws, plan, true, err));
+	TRY(run_flush_layout(run, err));
+	for (size_t i = 0; i < plan->records.count; i++)
+		if (!(plan->records.at[i].flags & RECORD_NEW))
+			TRY(run_flush_attrs(run, plan->records.at[i].entry, err));
+	return run_barrier(run, BARRIER_PREPARE, err);
 }
 
 static int prepare(struct commit *commit, struct keel_error *err)
@@ -71,8 +75,7 @@ static int prepare(struct commit *commit, struct keel_error *err)
 	TRY(probe_verdict(site, prepare_barrier(commit, err), "a way to flush a directory", err));
 	/* After the barrier, which can be long, and so as late as can be. */
 	TRY(watch_check_all(&commit->tx->view, err));
-	TRY(site_check_canceled(site, err));
-	return run_init(&commit->run, site, commit->ws, &commit->planner.plan, true, err);
+	return site_check_canceled(site, err);
 }
 
 /* From here on, the workspace is not the transaction's to discard. */

@@ -316,6 +316,11 @@ void workspace_delete(struct workspace *ws, struct site *site)
 
 	/* This deletes the journal too, even if it cannot delete all, so leftovers are inert. */
 	workspace_close(ws, site);
-	if (sweep(site, &site->private, ws->name, &warning) < 0)
-		warn_left_behind(site, &warning);
+	if (sweep(site, &site->private, ws->name, &warning) == KEEL_OK)
+		return;
+	warn_left_behind(site, &warning);
+	/* Or the journal could come back after the next commit, and its last steps run again. */
+	if (ws->state == WORKSPACE_DONE)
+		IGNORE(dir_flush(site, &ws->dir, NULL));
+	dir_drop(site, &ws->dir);
 }

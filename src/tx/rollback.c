@@ -11,21 +11,10 @@
 #include "tx/intrusion.h"
 #include "tx/run.h"
 
-static bool holds_stops(const struct plan *plan, uint32_t dir)
-{
-	size_t first = plan_seek_claim(plan, dir, "");
-
-	return first < plan->claims.count && plan->claims.at[first].dir == dir;
-}
-
 /* U1: makes durable whatever a killed process had left in the cache. */
 static int stabilize(struct run *run, struct keel_error *err)
 {
-	for (uint32_t i = 0; i < run->plan->entries.count; i++)
-		if (run->entries[i].seen && (i < ENTRY_FIRST || holds_stops(run->plan, i)))
-			TRY(run_flush_dir(run, i, err));
-	TRY(dir_flush(run->site, &run->ws->dir, err));
-	TRY(dir_flush(run->site, &run->site->private, err));
+	TRY(run_flush_layout(run, err));
 	return run_barrier(run, BARRIER_STABILIZE, err);
 }
 

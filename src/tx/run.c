@@ -173,6 +173,23 @@ int run_flush_step(struct run *run, struct step step, struct keel_error *err)
 	return run_flush_dir(run, stops[step.from + 1].dir, err);
 }
 
+static bool holds_stops(const struct plan *plan, uint32_t dir)
+{
+	size_t first = plan_seek_claim(plan, dir, "");
+
+	return first < plan->claims.count && plan->claims.at[first].dir == dir;
+}
+
+int run_flush_layout(struct run *run, struct keel_error *err)
+{
+	for (uint32_t i = 0; i < run->plan->entries.count; i++)
+		if ((run->entries[i].seen || !run->surveyed) &&
+		    (i < ENTRY_FIRST || holds_stops(run->plan, i)))
+			TRY(run_flush_dir(run, i, err));
+	TRY(dir_flush(run->site, &run->ws->dir, err));
+	return dir_flush(run->site, &run->site->private, err);
+}
+
 int run_flush_attrs(struct run *run, uint32_t index, struct keel_error *err)
 {
 	struct store_place place;

@@ -35,6 +35,7 @@ struct run {
 
 	enum journal_name journal;
 	bool live; /* this process made the steps, rather than finding them after a crash */
+	bool surveyed; /* and so each entry's `seen` is set */
 	bool untouched; /* from the survey: the journal was never published, and nothing moved */
 	size_t steps_applied; /* from the survey */
 };
@@ -72,6 +73,8 @@ MUST_CHECK int run_grant(struct run *run, const struct record *record, struct ke
 MUST_CHECK int run_flush_dir(struct run *run, uint32_t index, struct keel_error *err);
 MUST_CHECK int run_flush_step(struct run *run, struct step step, struct keel_error *err);
 MUST_CHECK int run_flush_attrs(struct run *run, uint32_t index, struct keel_error *err);
+/* Every directory that a survey looks in, apart from those that one has not found. */
+MUST_CHECK int run_flush_layout(struct run *run, struct keel_error *err);
 /* End the round. */
 MUST_CHECK int run_barrier(struct run *run, enum barrier_kind kind, struct keel_error *err);
 

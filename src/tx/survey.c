@@ -268,6 +268,7 @@ int run_survey(struct run *run, struct progress progress, struct keel_error *err
 	/* Lost entries go back to their first stops, so that every chain of parents ends. */
 	for (uint32_t i = ENTRY_FIRST; i < run->plan->entries.count; i++)
 		run_put(run, i, 0);
+	run->surveyed = true;
 	TRY(find_all(&survey, err));
 	TRY(judge_untouched(run, progress, err));
 	if (!run->untouched)

@@ -225,11 +225,12 @@ static void watch(void *context, const struct sim *sim, const struct sim_event *
 	struct life *life = context;
 
 	if (event->type == SIM_BARRIER) {
+		life->after_barrier = false;
 		if (life->depth || life->bound != NO_BOUND || event->barrier == BARRIER_STABILIZE)
 			life->bound = trial_potential(life->trial, sim);
 		return;
 	}
-	if (life->trial->violation[0] || (life->after_fault && !sim->faults))
+	if (life->trial->violation[0] || life->after_barrier || (life->after_fault && !sim->faults))
 		return;
 	kill_process(life, sim);
 	if (event->type == SIM_CHANGE)
@@ -247,7 +248,7 @@ void life_start(struct life *life, struct sim *sim)
 void life_end(struct life *life, const struct sim *sim, enum verdict allowed)
 {
 	life->allowed = allowed;
-	if (!check_exit(life, sim) || life->trial->violation[0])
+	if (!check_exit(life, sim) || life->trial->violation[0] || life->after_barrier)
 		return;
 	kill_process(life, sim);
 	cut_power(life, sim);

@@ -121,7 +121,8 @@ static void fail_recoveries(void *context, const struct sim *sim, const struct s
 	bool due = killer->changed && event->type == SIM_FLUSH;
 
 	killer->changed = event->type == SIM_CHANGE;
-	if (!due)
+	killer->commit.after_barrier &= event->type != SIM_BARRIER;
+	if (!due || life.after_barrier)
 		return;
 	sim_kill(life.trial->crashed[0], sim);
 	life.start = life.trial->crashed[0];

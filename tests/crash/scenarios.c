@@ -56,6 +56,9 @@ const struct scenario scenarios[] = {
 	  .who = USER_ONLY },
 	{ "one-after-another", "file a; file b", "file a; move c b", "move b c; file a time=1",
 	  .who = ANYONE },
+	{ "unflushed-tree", "dir a; dir d; file d/x; file f",
+	  "move a/b/c/s t; file d/x; set f mode=640",
+	  .unflushed = "dir a/b; dir a/b/c; symlink a/b/c/s; remove d/x; set f mode=600" },
 	{ "nothing", "file a", "move a t; file b; move t a; remove b", .small = true },
 };
 

@@ -229,17 +229,23 @@ int script_commit(const struct script *script, struct sim *sim,
 	return rc;
 }
 
-struct sim *script_build(const char *tree, const struct sim_config *config)
+void script_in_place(const char *text, struct sim *sim)
 {
-	struct sim *sim = sim_new(config);
 	struct script script;
 
-	script_parse(&script, tree);
+	script_parse(&script, text);
 	for (size_t i = 0; i < script.count; i++) {
-		/* So that no later write of the same path has the same contents. */
+		/* So that a transaction's write of the same path has other contents. */
 		script.ops[i].contents[0] = script.ops[i].contents[0] ? '-' : 0;
 		SURELY(op_in_place(&script.ops[i], sim) == KEEL_OK);
 	}
+}
+
+struct sim *script_build(const char *tree, const struct sim_config *config)
+{
+	struct sim *sim = sim_new(config);
+
+	script_in_place(tree, sim);
 	sim_sync(sim);
 	return sim;
 }

@@ -48,6 +48,9 @@ int op_in_place(const struct op *op, struct sim *sim);
 int script_commit(const struct script *script, struct sim *sim,
 		  const struct keel_tx_options *options, struct keel_error *err);
 
+/* All of a script, which must be possible. */
+void script_in_place(const char *text, struct sim *sim);
+
 /* A new simulator with this tree, all durable. */
 struct sim *script_build(const char *tree, const struct sim_config *config);
 

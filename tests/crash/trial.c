@@ -203,6 +203,7 @@ void trial_open(struct trial *trial)
 			      scenario->random,
 		      "the earlier commit failed");
 	}
+	script_in_place(scenario->unflushed, trial->base);
 	for (size_t i = 0; i <= MAX_DEPTH; i++) {
 		trial->crashed[i] = sim_clone(trial->base);
 		trial->running[i] = sim_clone(trial->base);

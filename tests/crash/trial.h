@@ -30,6 +30,7 @@ struct scenario {
 	const char *name;
 	const char *tree, *change;
 	const char *earlier; /* committed just before, so that its clean-up is not yet durable */
+	const char *unflushed; /* done just before by someone else, to what the change touches */
 	enum { ANYONE, ROOT_ONLY, USER_ONLY } who;
 	bool small; /* enough so to go a crash deeper */
 	bool replaces_dir; /* by a non-directory, which a layered store must refuse */
@@ -92,13 +93,19 @@ struct life {
 	unsigned depth; /* crashes before it */
 	enum verdict allowed;
 	uint32_t bound; /* on the potential */
+	bool after_barrier; /* crash it only from its first barrier on */
 	bool after_fault; /* crash it only once a fault has been injected */
 };
 
+/* An old tree that is not durable cannot be promised until the commit has made it so. */
 static inline struct life life_of_commit(struct trial *trial)
 {
-	return (struct life){ trial, NULL,	  trial->base, "the commit",
-			      0,     EITHER_TREE, NO_BOUND,    false };
+	return (struct life){ trial,
+			      .start = trial->base,
+			      .cause = "the commit",
+			      .allowed = EITHER_TREE,
+			      .bound = NO_BOUND,
+			      .after_barrier = trial->scenario->unflushed };
 }
 
 /* trial.c. The caller fills in the fields above `violation`, and zeroes the rest. */

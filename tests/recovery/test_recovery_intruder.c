@@ -1,15 +1,6 @@
 /* test_recovery_intruder.c - someone else changes the tree, during a commit or after a crash. */
 #include "recovery/pending.h"
 
-static void run_in_place(struct sim *sim, const char *text)
-{
-	struct script script;
-
-	script_parse(&script, text);
-	for (size_t i = 0; i < script.count; i++)
-		assert_ok(op_in_place(&script.ops[i], sim));
-}
-
 /* Each change is applied in full, and not committed, when the intruder comes. */
 static void what_a_rollback_would_destroy_is_refused_until_it_is_mended(void **state)
 {
@@ -37,9 +28,9 @@ static void what_a_rollback_would_destroy_is_refused_until_it_is_mended(void **s
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
 		struct pending pending = pending_at("file a; dir d", cases[i].change, APPLIED);
 
-		run_in_place(pending.sim, cases[i].intrusion);
+		script_in_place(cases[i].intrusion, pending.sim);
 		assert_refused(pending.sim, cases[i].reason);
-		run_in_place(pending.sim, cases[i].mending);
+		script_in_place(cases[i].mending, pending.sim);
 		assert_recovers(pending.sim, KEEL_ACTION_ROLL_BACK, pending.old);
 		pending_free(&pending);
 	}
@@ -49,7 +40,7 @@ static void what_is_out_of_the_way_is_kept(void **state)
 {
 	struct pending pending = pending_at("file a; dir d", "file a; move d e", APPLIED);
 
-	run_in_place(pending.sim, "file x; file e/y");
+	script_in_place("file x; file e/y", pending.sim);
 	assert_recovers(pending.sim, KEEL_ACTION_ROLL_BACK, NULL);
 	assert_true(sim_lookup(pending.sim, "x") && sim_lookup(pending.sim, "d/y"));
 	pending_free(&pending);
@@ -73,7 +64,7 @@ static void waves_out_of_order_are_refused(void **state)
 	struct pending pending =
 		pending_at("file a; file b", "move a c; remove b", AFTER(BARRIER_PREPARE, 1));
 
-	run_in_place(pending.sim, "move a c");
+	script_in_place("move a c", pending.sim);
 	assert_refused_and_free(&pending, "wave 1 has begun although wave 0 is not complete");
 }
 
@@ -81,7 +72,7 @@ static void a_second_name_that_is_not_counted_is_not_unlinked(void **state)
 {
 	struct pending pending = pending_at("file a", "remove a", AFTER(BARRIER_WAVE, 0));
 
-	run_in_place(pending.sim, "link .keel/tx-*/backup/* a");
+	script_in_place("link .keel/tx-*/backup/* a", pending.sim);
 	disk_inode(&pending.sim->disk, sim_lookup(pending.sim, "a"))->links = 1;
 	assert_refused_and_free(&pending, "counted under one");
 }
@@ -109,7 +100,7 @@ static void a_stranger_with_a_lost_files_number_is_not_deleted(void **state)
 			AFTER(BARRIER_PREPARE, 0));
 		uint32_t inode = sim_lookup(pending.sim, WORKSPACE "staged/0");
 
-		run_in_place(pending.sim, "remove .keel/tx-*/staged/0");
+		script_in_place("remove .keel/tx-*/staged/0", pending.sim);
 		sim_sync(pending.sim);
 		put_with_number(pending.sim, "n", inode);
 		if (blind)

@@ -60,6 +60,31 @@ static void post_commit_steps_are_finished(void **state)
 	recovers(pending, KEEL_ACTION_FINISH);
 }
 
+/* Another user's directory keeps done-ID there, and with it the fate of its deleted journal. */
+static void post_commit_steps_never_undo_a_later_commit(void **state)
+{
+	static const char *const changes[] = { "remove x; set d mode=0", "set d mode=750" };
+	struct sim *sim =
+		script_build("dir d; dir x; dir x/y uid=7; file x/y/f", profile_named("user"));
+	struct sim *cut = sim_clone(sim);
+	struct sim_outcome outcome = { 0 };
+	struct keel_stat stat;
+	struct script script;
+
+	for (size_t i = 0; i < ARRAY_LEN(changes); i++) {
+		script_parse(&script, changes[i]);
+		assert_ok(script_commit(&script, sim, NULL, NULL));
+	}
+	do {
+		sim_power_cut(cut, sim, &outcome);
+		assert_ok(tx_recover(&cut->rt, &cut->store, NULL, NULL, NULL));
+		assert_ok(sim_stat(cut, "d", &stat));
+		assert_int_equal(stat.mode, 0750);
+	} while (sim_next_outcome(&outcome));
+	sim_free(cut);
+	sim_free(sim);
+}
+
 static void a_condemned_directory_is_deleted(void **state)
 {
 	struct sim *sim = script_build("dir .keel mode=1000; dir .keel/x; file .keel/x/y",
@@ -226,6 +251,7 @@ int main(void)
 		cmocka_unit_test(an_empty_private_directory_is_removed),
 		cmocka_unit_test(what_is_settled_is_deleted),
 		cmocka_unit_test(post_commit_steps_are_finished),
+		cmocka_unit_test(post_commit_steps_never_undo_a_later_commit),
 		cmocka_unit_test(a_condemned_directory_is_deleted),
 		cmocka_unit_test(what_was_never_prepared_is_discarded),
 		cmocka_unit_test(a_backup_or_progress_without_a_journal_is_refused),
