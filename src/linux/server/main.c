@@ -11,6 +11,7 @@
 #include "linux/server/detect.h"
 #include "linux/server/device.h"
 #include "proto/wire.h"
+#include "servers/ext/ext.h"
 #include "servers/serve.h"
 #include "servers/squashfs/squashfs.h"
 
@@ -21,6 +22,7 @@ static const struct {
 	filesystem_mount_fn *mount;
 } formats[] = {
 	{ "squashfs", squashfs_mount },
+	{ "ext", ext_mount },
 };
 
 struct helper {
