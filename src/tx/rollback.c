@@ -6,8 +6,11 @@
  * U2  The name journal.undo is durable before any step is undone, since from then
  *     on the progress log's "applied" records are no longer true.
  * U3  Nothing is created, so a full disk does not stop it.
+ * U4  Attributes that are as they were are not written. Writing passes through other
+ *     values, and until something has changed, the journal may not be durable.
  */
 #include "base/entry.h"
+#include "tx/draft.h"
 #include "tx/intrusion.h"
 #include "tx/run.h"
 
@@ -93,13 +96,36 @@ static int undo_wave(struct run *run, uint32_t wave, struct keel_error *err)
 	return KEEL_OK;
 }
 
+/* Whether nothing but its time differs from what it was. */
+static int is_as_before(struct run *run, const struct record *record, const struct keel_stat *stat,
+			bool *out, struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf xattrs = buf_on(run->site->heap);
+	uint32_t mask = record->before.mask & ~(uint32_t)KEEL_ATTR_MTIME;
+	struct attrs now = attrs_of(stat);
+	struct store_place place;
+	int rc;
+
+	*out = !(attrs_differences(&now, &record->before) & mask & ~(uint32_t)KEEL_ATTR_XATTRS);
+	if (!*out || !(mask & KEEL_ATTR_XATTRS))
+		return KEEL_OK;
+	TRY(run_place(run, record->entry, &place, err));
+	/* The old ones could be read under this mode, so any that cannot are new. */
+	rc = STORE(run->site, get_xattrs, place, &xattrs, err);
+	*out = rc == KEEL_OK && span_equal(buf_span(&xattrs), record->before.xattrs);
+	return rc == KEEL_EACCES ? KEEL_OK : rc;
+}
+
 static int restore(struct run *run, const struct record *record, struct keel_error *err)
 {
 	struct attrs attrs = record->before;
 	struct keel_stat stat;
-	int rc = run_check(run, record->entry, 0, &stat, err);
+	bool unchanged;
 
-	TRY(run_blame(run, record->entry, rc, err));
+	TRY(run_check(run, record->entry, 0, &stat, err));
+	TRY(is_as_before(run, record, &stat, &unchanged, err));
+	if (unchanged)
+		attrs.mask &= KEEL_ATTR_MTIME; /* U4 */
 	/* Only a write makes these two equal. The time of someone else's write stays. */
 	if (stat.kind == KEEL_FILE && time_equal(stat.mtime, stat.ctime) &&
 	    !time_equal(stat.mtime, record->after.mtime))
@@ -113,9 +139,11 @@ static int restore_attrs(struct run *run, struct keel_error *err)
 	size_t restored = 0;
 
 	for (size_t i = run->plan->records.count; i-- > 0;) {
-		if (!record_needs_restoring(run, &run->plan->records.at[i]))
+		const struct record *record = &run->plan->records.at[i];
+
+		if (!record_needs_restoring(run, record))
 			continue;
-		TRY(restore(run, &run->plan->records.at[i], err));
+		TRY(run_blame(run, record->entry, restore(run, record, err), err));
 		restored++;
 	}
 	/* Makes the old attributes durable. */

@@ -225,7 +225,7 @@ static void watch(void *context, const struct sim *sim, const struct sim_event *
 	struct life *life = context;
 
 	if (event->type == SIM_BARRIER) {
-		life->after_barrier = false;
+		life->after_barrier &= event->barrier != BARRIER_PREPARE;
 		if (life->depth || life->bound != NO_BOUND || event->barrier == BARRIER_STABILIZE)
 			life->bound = trial_potential(life->trial, sim);
 		return;

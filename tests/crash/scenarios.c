@@ -10,6 +10,7 @@ const struct scenario scenarios[] = {
 	{ "move", "file a; dir d", "move a d/b", .small = true },
 	{ "swap", "file a; file b", "move a t; move b a; move t b", .small = true },
 	{ "mode", "file a", "set a mode=600 time=5", .small = true },
+	{ "read-only-xattrs", "file a mode=444 xattrs=a", "set a xattrs=A", .small = true },
 	{ "replace-many", "file a; dir d; file d/b mode=600 xattrs=a; symlink s",
 	  "file a; stream d/b mode=600 time=5; remove s; symlink s; fifo d/p", .who = ANYONE },
 	{ "cycle", "file a; dir b; file b/x; symlink c", "move a t; move c a; move b c; move t b",

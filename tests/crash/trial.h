@@ -93,7 +93,7 @@ struct life {
 	unsigned depth; /* crashes before it */
 	enum verdict allowed;
 	uint32_t bound; /* on the potential */
-	bool after_barrier; /* crash it only from its first barrier on */
+	bool after_barrier; /* crash it only from its prepare barrier on */
 	bool after_fault; /* crash it only once a fault has been injected */
 };
 

@@ -133,6 +133,20 @@ static void an_unpublished_journal_with_no_step_is_discarded(void **state)
 	recovers(pending, KEEL_ACTION_DISCARD);
 }
 
+/* A power cut could keep a value that the writing passes through, and lose the journal. */
+static void attributes_that_never_changed_are_not_written(void **state)
+{
+	struct pending pending = pending_at("file a mode=444 xattrs=a", "set a xattrs=A",
+					    ONCE(WORKSPACE "journal.new", 1));
+	struct keel_stat before, after;
+
+	assert_ok(sim_stat(pending.sim, "a", &before));
+	assert_recovers(pending.sim, KEEL_ACTION_DISCARD, pending.old);
+	assert_ok(sim_stat(pending.sim, "a", &after));
+	assert_int_equal(after.ctime.sec, before.ctime.sec);
+	pending_free(&pending);
+}
+
 static void any_other_whole_journal_is_rolled_back(void **state)
 {
 	struct pending pending = pending_at(TREE, CHANGE, AFTER(BARRIER_PREPARE, 2));
@@ -256,6 +270,7 @@ int main(void)
 		cmocka_unit_test(what_was_never_prepared_is_discarded),
 		cmocka_unit_test(a_backup_or_progress_without_a_journal_is_refused),
 		cmocka_unit_test(an_unpublished_journal_with_no_step_is_discarded),
+		cmocka_unit_test(attributes_that_never_changed_are_not_written),
 		cmocka_unit_test(any_other_whole_journal_is_rolled_back),
 		cmocka_unit_test(a_damaged_published_journal_is_refused),
 		cmocka_unit_test(a_later_format_is_refused),
