@@ -26,11 +26,12 @@ open, execute and signal nothing. That needs neither root nor namespaces.
 # LOCATIONS
 
 _path_
-	A path on the host. To *ls*, *info* and the source of *sync*, a regular file
-	or block device is an image's root.
+	A path on the host. To *ls*, *info*, *recover*, *inspect* and the source of
+	*sync*, a regular file or block device is an image's root.
 
 _image_*:/*_path_
-	A path inside an image. Symlinks resolve inside that image.
+	A path inside an image. Symlinks resolve inside that image. SquashFS can be
+	read; ext2, ext3 and ext4 can also be written, without privilege.
 
 _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 	The same, in partition N or in the filesystem at byte _offset_. An image

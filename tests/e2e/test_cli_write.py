@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from harness import finish, mksquashfs, on_terminal, open_folder
+from harness import finish, mkfs, mksquashfs, on_terminal, open_folder, tool
 from trees import MTIME, Dir, File, assert_same, build, noise, snapshot
 
 FILES = 12
@@ -111,6 +111,16 @@ def test_a_squashfs_destination_is_read_only(keel, work, old):
     assert keel.json("sync", "src", "image:/", code=1)["kind"] == "read_only"
     assert "image:/" in keel("sync", "src", "image", code=1).err
     assert (work / "image").read_bytes() == before
+
+
+def test_an_ordinary_user_writes_into_an_ext_image(user, work, old):
+    user.own(mkfs(work / "image", "ext4", "8M"))
+    user("sync", "--owner", "7:8", "src", "image:/srv/app")
+    (entry,) = user.json("stat", "image:/srv/app/f0")["entries"]
+    assert (entry["uid"], entry["gid"]) == (7, 8)
+    assert tool("debugfs", "-R", "cat /srv/app/f0", work / "image") == "new"
+    tool("e2fsck", "-fn", work / "image")
+    assert user.json("inspect", "image")["guarantee"] == "power_cut"
 
 
 def test_inspect_foretells_what_recover_does(keel, work, old):
