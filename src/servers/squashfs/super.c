@@ -113,7 +113,7 @@ void sqfs_super_describe(const struct sqfs_super *super, struct fs_description *
 		text_format(level, sizeof(level), " level=%d", (int32_t)super->level);
 	*out = (struct fs_description){ .format = "squashfs 4.0",
 					.read_only = "SquashFS cannot be written",
-					.created = { super->created } };
+					.created.sec = super->created };
 	text_format(out->features, sizeof(out->features), "compression=%s%s%s%s%s",
 		    sqfs_compressor_name(super->compressor), level,
 		    super->fragments.count ? " fragments" : "",
