@@ -114,7 +114,17 @@ def test_each_fault_is_named(keel, pack, fault):
 def test_a_directory_that_holds_its_ancestor(keel, pack):
     image = pack(*PLAIN)
     image.put(image.entry(b"bbbb"), "HhH", image.u64(32), 0, 1)
-    assert "directory" in refusal(keel, image, "corrupt")
+    assert "cycle" in refusal(keel, image, "corrupt")
+
+
+@pytest.mark.parametrize("field", [-12, -8, 3], ids=["position", "block", "name"])
+def test_an_index_that_would_mislead_a_lookup(keel, work, field):
+    names = [f"{n:03}{'x' * 200}" for n in range(60)]
+    source = build(work / "source", {f"wide/{name}": b"" for name in names})
+    image = Image(mksquashfs(source, work / "image", *PLAIN).read_bytes())
+    indexed_name = image.index(b"xxxx", image.u64(64), image.u64(72)) - 3  # among the inodes
+    image[indexed_name + field] += 1
+    assert "index does not match" in refusal(keel, image, "corrupt")
 
 
 def test_two_inodes_with_one_number_stay_two_files(keel, work, pack):

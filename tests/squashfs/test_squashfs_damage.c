@@ -82,12 +82,14 @@ static void visit_directory(struct tour *tour, fs_node dir)
 {
 	size_t first = tour->queue.entries.count;
 	struct fs_entry found;
+	bool whole = ATTEMPT(tour, list_anew(tour, dir, first)) && tour->queue.room;
 
-	(void)ATTEMPT(tour, list_anew(tour, dir, first));
 	for (size_t i = first; i < tour->queue.entries.count; i += 9) {
 		struct span name = span_str(tour->queue.entries.at[i].name);
+		bool ok = ATTEMPT(tour, CALL(&tour->rig, lookup, dir, name, &found));
 
-		(void)ATTEMPT(tour, CALL(&tour->rig, lookup, dir, name, &found));
+		if (whole)
+			assert_true(ok && found.node == tour->queue.entries.at[i].entry.node);
 	}
 }
 

@@ -1,8 +1,8 @@
 /*
  * detect_blkid.c - partition tables, and the names of other filesystems, from libblkid.
  *
- * The library seeks and reads on the descriptor. About a block device it also asks
- * sysfs and some ioctls, and does without them when the jail says no.
+ * The library only seeks, reads and advises on the descriptor, because in the helper
+ * it takes every image for a regular file (fstat.c).
  */
 #include <blkid/blkid.h>
 #include <fcntl.h>

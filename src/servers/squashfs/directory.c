@@ -4,20 +4,24 @@
  * A listing is sorted by name, and cut into runs that each have a header. A large
  * directory's inode also has an index, with the position and first name of one run
  * in each block. A cursor is the number of bytes of the listing that have been read.
+ *
+ * Lookups trust the order and the index, so a listing checks both as it passes them.
+ * Otherwise an image could show one file to `cat` and install another.
  */
 #include "base/entry.h"
 #include "servers/squashfs/volume.h"
 
 enum { RUN_HEADER_BYTES = 12, MAX_RUN_ENTRIES = 256, ENTRY_BYTES = 8, SIGNPOST_BYTES = 12 };
 
-/* The format allows one byte more in a name than Linux does. */
-enum { MAX_STORED_NAME_BYTES = 256 };
+#define BAD_INDEX "a directory's index does not match its entries"
 
 /* An entry of a directory's index. */
 struct signpost {
-	uint32_t done_bytes, block;
+	uint32_t done_bytes;
+	struct sqfs_stream run; /* the listing, from there on */
+	struct sqfs_stream rest; /* the index, after this entry */
 	size_t name_bytes;
-	uint8_t name[MAX_STORED_NAME_BYTES];
+	uint8_t name[KEEL_NAME_MAX];
 };
 
 static struct span listing_name(const struct sqfs_listing *listing)
@@ -52,7 +56,6 @@ static int start_run(struct sqfs_volume *vol, struct sqfs_listing *listing, stru
 	return KEEL_OK;
 }
 
-/* Lookups rely on the order, so a listing without it could show what they cannot find. */
 static int take_name(struct sqfs_volume *vol, struct sqfs_listing *listing, uint32_t bytes,
 		     struct keel_error *err)
 {
@@ -75,18 +78,75 @@ static int take_name(struct sqfs_volume *vol, struct sqfs_listing *listing, uint
 	return KEEL_OK;
 }
 
-static int listing_next(struct sqfs_volume *vol, struct sqfs_listing *listing,
-			struct keel_error *err)
+static struct sqfs_stream stream_at(const struct sqfs_volume *vol, uint32_t block, uint32_t offset)
+{
+	return sqfs_stream_at("directory table", vol->super.directories_at, vol->super.used_bytes,
+			      (uint64_t)block << 16 | offset);
+}
+
+static int peek_signpost(struct sqfs_volume *vol, const struct sqfs_listing *listing,
+			 struct signpost *out, struct keel_error *err)
+{
+	uint8_t raw[SIGNPOST_BYTES];
+
+	out->rest = listing->index;
+	TRY(sqfs_stream_read(vol, &out->rest, raw, sizeof(raw), err));
+	out->done_bytes = load_le32(raw);
+	out->run = stream_at(vol, load_le32(raw + 4),
+			     (listing->first_offset + out->done_bytes) % SQFS_METADATA_BYTES);
+	if (out->done_bytes >= listing->total_bytes || load_le32(raw + 8) >= sizeof(out->name))
+		return SQFS_DAMAGED(err, BAD_INDEX);
+	out->name_bytes = load_le32(raw + 8) + 1;
+	return sqfs_stream_read(vol, &out->rest, out->name, out->name_bytes, err);
+}
+
+static void pass_signpost(struct sqfs_listing *listing, const struct signpost *post)
+{
+	listing->index = post->rest;
+	listing->signposts_left--;
+}
+
+static int take_entry(struct sqfs_volume *vol, struct sqfs_listing *listing, struct keel_error *err)
 {
 	uint8_t raw[ENTRY_BYTES];
 
-	if (!listing->run_left)
-		TRY(start_run(vol, listing, err));
 	listing->run_left--;
 	TRY(listing_take(vol, listing, raw, sizeof(raw), err));
 	listing->inode_offset = load_le16(raw);
 	listing->type = load_le16(raw + 4);
 	return take_name(vol, listing, load_le16(raw + 6) + 1U, err);
+}
+
+static int take_first_of_run(struct sqfs_volume *vol, struct sqfs_listing *listing,
+			     struct keel_error *err)
+{
+	struct sqfs_stream run = listing->stream;
+	uint32_t done_bytes = listing->done_bytes;
+	struct signpost post;
+
+	TRY(start_run(vol, listing, err));
+	TRY(take_entry(vol, listing, err));
+	if (!listing->signposts_left)
+		return KEEL_OK;
+	TRY(peek_signpost(vol, listing, &post, err));
+	if (post.done_bytes > done_bytes)
+		return KEEL_OK;
+	if (post.done_bytes != done_bytes || post.run.block_at != run.block_at ||
+	    post.run.offset != run.offset ||
+	    !span_equal(span_of(post.name, post.name_bytes), listing_name(listing)))
+		return SQFS_DAMAGED(err, BAD_INDEX);
+	pass_signpost(listing, &post);
+	return KEEL_OK;
+}
+
+static int listing_next(struct sqfs_volume *vol, struct sqfs_listing *listing,
+			struct keel_error *err)
+{
+	TRY(listing->run_left ? take_entry(vol, listing, err)
+			      : take_first_of_run(vol, listing, err));
+	if (listing_ended(listing) && listing->signposts_left)
+		return SQFS_DAMAGED(err, BAD_INDEX);
+	return KEEL_OK;
 }
 
 static int listing_stat(struct sqfs_volume *vol, const struct sqfs_listing *listing,
@@ -101,45 +161,31 @@ static int listing_stat(struct sqfs_volume *vol, const struct sqfs_listing *list
 	return KEEL_OK;
 }
 
-static int read_signpost(struct sqfs_volume *vol, struct sqfs_inode *inode, struct signpost *out,
-			 struct keel_error *err)
-{
-	uint8_t raw[SIGNPOST_BYTES];
-
-	TRY(sqfs_stream_read(vol, &inode->body, raw, sizeof(raw), err));
-	out->done_bytes = load_le32(raw);
-	out->block = load_le32(raw + 4);
-	if (out->done_bytes >= inode->dir.listing_bytes || load_le32(raw + 8) >= sizeof(out->name))
-		return SQFS_DAMAGED(err, "a directory's index has an impossible entry");
-	out->name_bytes = load_le32(raw + 8) + 1;
-	return sqfs_stream_read(vol, &inode->body, out->name, out->name_bytes, err);
-}
-
 /* Start as late as the index allows: before `cursor`, and unless it is empty, by `name`. */
 static int listing_open(struct sqfs_volume *vol, fs_node dir, uint64_t cursor, struct span name,
 			struct sqfs_listing *out, struct keel_error *err)
 {
 	struct sqfs_inode inode;
 	struct signpost post;
-	uint64_t ref;
 
 	TRY(sqfs_inode_load(vol, dir, &inode, err));
 	if (inode.stat.kind != KEEL_DIRECTORY)
 		return FAIL_PLAIN(err, KEEL_ENOTDIR);
-	*out = (struct sqfs_listing){ .dir = dir, .total_bytes = inode.dir.listing_bytes };
-	ref = (uint64_t)inode.dir.block << 16 | inode.dir.offset;
-
-	for (uint32_t i = 0; cursor && i < inode.dir.index_count; i++) {
-		TRY(read_signpost(vol, &inode, &post, err));
+	*out = (struct sqfs_listing){ .dir = dir,
+				      .stream = stream_at(vol, inode.dir.block, inode.dir.offset),
+				      .index = inode.body,
+				      .first_offset = inode.dir.offset,
+				      .total_bytes = inode.dir.listing_bytes,
+				      .signposts_left = inode.dir.index_count };
+	while (cursor && out->signposts_left) {
+		TRY(peek_signpost(vol, out, &post, err));
 		if (post.done_bytes >= cursor ||
 		    (name.len && span_compare(span_of(post.name, post.name_bytes), name) > 0))
 			break;
 		out->done_bytes = post.done_bytes;
-		ref = (uint64_t)post.block << 16 |
-		      (inode.dir.offset + post.done_bytes) % SQFS_METADATA_BYTES;
+		out->stream = post.run;
+		pass_signpost(out, &post);
 	}
-	out->stream = sqfs_stream_at("directory table", vol->super.directories_at,
-				     vol->super.used_bytes, ref);
 	return KEEL_OK;
 }
 

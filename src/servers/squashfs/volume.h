@@ -69,8 +69,9 @@ struct sqfs_inode {
 /* A directory being read. It holds the entry that was read last. */
 struct sqfs_listing {
 	fs_node dir;
-	struct sqfs_stream stream;
-	uint32_t done_bytes, total_bytes;
+	struct sqfs_stream stream, index;
+	uint32_t first_offset, done_bytes, total_bytes;
+	uint32_t signposts_left; /* in `index`, all of them still ahead */
 	uint32_t run_left, run_block; /* entries come in runs whose inodes share a block */
 	uint16_t inode_offset, type, name_bytes;
 	uint8_t name[KEEL_NAME_MAX];
