@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -12,6 +12,21 @@ from harness import HANG_SECONDS, tool
 from writelog import SECTOR, Disk, Epoch, count_entries, read_epochs
 
 LOG_BYTES = 4 << 30  # sparse
+
+
+def wait_until(condition: Callable[[], bool], complaint: str) -> None:
+    deadline = time.monotonic() + HANG_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline, complaint
+        time.sleep(0.01)
+
+
+def is_free(device: str) -> bool:
+    try:
+        os.close(os.open(device, os.O_RDONLY | os.O_EXCL))
+    except OSError:
+        return False
+    return True
 
 
 @contextmanager
@@ -25,12 +40,15 @@ def attached(image: Path) -> Iterator[str]:
 
 @contextmanager
 def mounted(kind: str, device: str, point: Path) -> Iterator[Path]:
-    point.mkdir(exist_ok=True)
+    point.mkdir()
     tool("mount", "-t", kind, "-o", "noatime", device, point)
     try:
         yield point
     finally:
         tool("umount", point)
+        # A mount namespace made meanwhile has a copy of the mount, until its point is removed.
+        point.rmdir()
+        wait_until(lambda: is_free(device), f"{device} is still mounted")
         if kind == "btrfs":
             # Linux may remember the device, and then refuses an earlier state on another.
             subprocess.run(["btrfs", "device", "scan", "--forget", device], capture_output=True,
@@ -55,10 +73,8 @@ def exported(image: Path, log: Path, export: Path) -> Iterator[Path]:
     with subprocess.Popen(["qemu-storage-daemon", "--blockdev", json.dumps(node), "--export",
                            json.dumps(fuse), "--pidfile", pidfile]) as daemon:
         try:
-            deadline = time.monotonic() + HANG_SECONDS
-            while not pidfile.exists():
-                assert daemon.poll() is None and time.monotonic() < deadline, "QEMU did not start"
-                time.sleep(0.01)
+            wait_until(lambda: pidfile.exists() or daemon.poll() is not None, "QEMU hangs")
+            assert daemon.poll() is None, "QEMU did not start"
             yield export
         finally:
             daemon.terminate()

@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <grp.h>
 #include <limits.h>
+#include <mntent.h>
 #include <sched.h>
 #include <spawn.h>
 #include <sys/mount.h>
@@ -280,6 +281,23 @@ static int run_kind(uint32_t kind, const struct CMUnitTest *tests, size_t count)
 	return failures;
 }
 
+/* A new namespace copies the mounts of other tests, which would then outlast their umount. */
+static bool enter_namespace(const char *tmp)
+{
+	FILE *table;
+
+	if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+		return false;
+	table = setmntent("/proc/self/mounts", "re");
+	REQUIRE(table, "cannot list the mounts");
+	for (const struct mntent *entry; (entry = getmntent(table));)
+		if (span_starts_with(span_str(entry->mnt_fsname), "/dev/loop") &&
+		    span_starts_with(span_str(entry->mnt_dir), tmp) && entry->mnt_dir[strlen(tmp)])
+			umount2(entry->mnt_dir, MNT_DETACH);
+	endmntent(table);
+	return true;
+}
+
 int ground_run(uint32_t kinds, const struct CMUnitTest *tests, size_t count)
 {
 	const char *tmp = getenv("TMPDIR");
@@ -288,9 +306,9 @@ int ground_run(uint32_t kinds, const struct CMUnitTest *tests, size_t count)
 
 	snprintf(path, sizeof(path), "%s:/usr/sbin:/sbin", getenv("PATH"));
 	assert_sys(setenv("PATH", path, 1));
-	ground.can_mount = is_really_root() && unshare(CLONE_NEWNS) == 0 &&
-			   mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0;
-	snprintf(path, sizeof(path), "%s/keel-store-XXXXXX", tmp ? tmp : "/tmp");
+	tmp = tmp ? tmp : "/tmp";
+	ground.can_mount = is_really_root() && enter_namespace(tmp);
+	snprintf(path, sizeof(path), "%s/keel-store-XXXXXX", tmp);
 	REQUIRE(mkdtemp(path) && realpath(path, top), "cannot make %s", path);
 
 	for (uint32_t kind = 1; kind & ON_ALL; kind <<= 1)

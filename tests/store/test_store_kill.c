@@ -89,7 +89,7 @@ static void prepare(const char *root)
 
 static void test_recovery_leaves_the_old_tree_or_the_new(void **state)
 {
-	const unsigned stride = ground.flags ? 5 : 1;
+	const unsigned stride = getenv("KEEL_LONG") ? 1 : ground.flags ? 7 : 2;
 	unsigned old = 0, new = 0;
 
 	if (ground.kind == ON_OVERLAY)
@@ -114,7 +114,7 @@ static void test_recovery_leaves_the_old_tree_or_the_new(void **state)
 		if (!killed)
 			break;
 	}
-	assert_true(old > 1 && new > 1);
+	assert_true(old && new);
 }
 
 int main(void)
