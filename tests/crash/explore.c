@@ -6,7 +6,6 @@
  * member of the set. A power cut there needs no run, as flushing only removes outcomes.
  *
  * Many crashes leave one state. It is recovered and counted once, and its verdict remembered.
- * The functions here call each other through the simulator's watcher, MAX_DEPTH deep.
  */
 #include "base/entry.h"
 #include "crash/trial.h"
@@ -125,6 +124,7 @@ static uint64_t key_of(const struct life *life, const struct sim *state)
 	return hash_u64(sim_fingerprint(state), promises) | (uint64_t)1 << 63;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): a recovery is crashed in turn, at most MAX_DEPTH deep. */
 static void examine(const struct life *parent, const struct sim *state, const char *cause)
 {
 	struct trial *trial = parent->trial;
@@ -253,6 +253,7 @@ void life_end(struct life *life, const struct sim *sim, enum verdict allowed)
 	kill_process(life, sim);
 	cut_power(life, sim);
 }
+/* NOLINTEND(misc-no-recursion) */
 
 void explore_crashes(struct trial *trial)
 {

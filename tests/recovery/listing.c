@@ -85,6 +85,7 @@ static void load_inode(struct sim *sim, const uint32_t *numbers, char *rest)
 	struct inode *inode = sim_inode(sim, number);
 
 	inode->kind = (uint8_t)numbers[KIND_AT];
+	inode->ctime = TICK;
 	inode->born = numbers[GENERATION_AT] | TICK;
 	inode->fields[NOW][MODE] = inode->fields[DURABLE][MODE] = attrs.mode;
 	inode->fields[NOW][MTIME] = inode->fields[DURABLE][MTIME] = TICK;

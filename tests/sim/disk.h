@@ -83,8 +83,8 @@ struct disk {
 /* For the results of VEC_PUSH() and the like on sim_heap, which never fails. */
 #define SURELY(done) ((done) ? (void)0 : __builtin_trap())
 
-#define FOR_SLOTS(slot, disk, first)                                                   \
-	for (struct slot *slot = &(disk)->slots.at[first]; (slot) != (disk)->slots.at; \
+#define FOR_SLOTS(slot, disk, first)                                                      \
+	for (struct slot * (slot) = &(disk)->slots.at[first]; (slot) != (disk)->slots.at; \
 	     (slot) = &(disk)->slots.at[(slot)->next])
 
 void disk_init(struct disk *disk);
