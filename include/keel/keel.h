@@ -2,6 +2,7 @@
 #ifndef KEEL_KEEL_H
 #define KEEL_KEEL_H
 
+#include <keel/boot.h>
 #include <keel/error.h>
 #include <keel/image.h>
 #include <keel/read.h>

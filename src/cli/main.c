@@ -10,7 +10,7 @@
 
 static const struct command *const commands[] = {
 	&command_sync, &command_recover, &command_inspect, &command_ls,
-	&command_cat,  &command_stat,	 &command_info,
+	&command_cat,  &command_stat,	 &command_info,	   &command_boot,
 };
 
 static void print_overview(void)

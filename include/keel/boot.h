@@ -1,0 +1,62 @@
+/* keel/boot.h - run the microkernel in QEMU, with its shell on three descriptors. */
+#ifndef KEEL_BOOT_H
+#define KEEL_BOOT_H
+
+#include <keel/image.h>
+
+#define KEEL_BOOT_MAX_DISKS 16
+#define KEEL_BOOT_MIN_MIB 64
+#define KEEL_BOOT_MAX_MIB 2048
+
+enum keel_boot_flags {
+	KEEL_BOOT_READ_ONLY = 1 << 0, /* attach every disk so; the root always is */
+	KEEL_BOOT_QUIET = 1 << 1, /* print no mount table at the start */
+	KEEL_BOOT_DRY_RUN = 1 << 2, /* let the guest write, but to a copy that QEMU throws away */
+};
+
+enum keel_accelerator {
+	KEEL_ACCEL_AUTO = 0, /* KVM if the kernel starts under it, and otherwise emulation */
+	KEEL_ACCEL_TCG = 1,
+	KEEL_ACCEL_KVM = 2,
+};
+
+struct keel_boot_options {
+	uint32_t version;
+	uint32_t flags; /* enum keel_boot_flags */
+	uint32_t accelerator; /* enum keel_accelerator */
+	uint32_t memory_mib; /* 0 for 512 */
+
+	const char *root, *data; /* images for "/" and "/data"; either may be NULL */
+	const char *const *disks; /* more images, which the kernel tells by their magic numbers */
+	size_t disk_count;
+	const char *kernel; /* NULL for keel-kernel, beside keel-server */
+
+	/* If `input_fd` is a terminal, the shell prompts, and a line that fails is soon forgotten.
+	 */
+	int input_fd, output_fd, error_fd;
+
+	/*
+	 * May be NULL. Its lock timeout and callbacks apply to the images, and its server timeout
+	 * to the guest's servers. Once `canceled` says so, the guest is asked to shut down.
+	 */
+	const struct keel_image_options *image;
+};
+
+#define KEEL_BOOT_OPTIONS_INIT                              \
+	{                                                   \
+		.version = 1, .output_fd = 1, .error_fd = 2 \
+	}
+
+/**
+ * Lock the images, boot, and return when the guest has powered off. QEMU ends with the calling
+ * thread, however that ends. SIGPIPE is to be ignored or blocked.
+ *
+ * @retval KEEL_OK         Every line succeeded, and "/data" was unmounted cleanly.
+ * @retval KEEL_EREFUSED   The guest reported a failure, on `error_fd`.
+ * @retval KEEL_ESERVER    QEMU could not be started, or ended before the guest had powered off.
+ * @retval KEEL_EPLATFORM  There is no kernel in this build.
+ */
+KEEL_API KEEL_MUST_CHECK int keel_boot(const struct keel_boot_options *options,
+				       struct keel_error *err);
+
+#endif

@@ -1,0 +1,17 @@
+/* audit.h - the last SYS_AUDIT_RECORDS filesystem requests, refusals and faults. */
+#ifndef KERNEL_AUDIT_H
+#define KERNEL_AUDIT_H
+
+#include <keel/image.h>
+
+#include "common/abi.h"
+
+void audit_record(uint64_t process, const char *operation, const char *subject, int status);
+
+/* For the VFS. */
+keel_audit_fn audit_request;
+
+/* The oldest record that is still kept and whose sequence is above `sequence`, or NULL. */
+const struct sys_audit *audit_after(uint64_t sequence);
+
+#endif

@@ -1,0 +1,17 @@
+/* disks.h - the kernel's two block devices. Their callers keep to the bounds and to read_only. */
+#ifndef KERNEL_DRIVERS_DISKS_H
+#define KERNEL_DRIVERS_DISKS_H
+
+#include "kernel/drivers/pci.h"
+#include "proto/block.h"
+
+#define SECTOR_BYTES 512
+
+bool virtio_disk_matches(const struct pci_function *function);
+MUST_CHECK int virtio_disk_open(const struct pci_function *function, struct block_device **out,
+				struct keel_error *err);
+
+/* It starts as zeros. */
+MUST_CHECK int ram_disk_open(size_t bytes, struct block_device **out, struct keel_error *err);
+
+#endif

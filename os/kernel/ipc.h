@@ -1,0 +1,56 @@
+/*
+ * ipc.h - synchronous messages of four words.
+ *
+ * I1  Nothing is buffered: a message stays on its sender's kernel stack until it is answered.
+ * I2  A call gets at most one reply. One that comes after the caller has left is dropped.
+ * I3  When a server ends, every call to it fails, and so do new ones until it has a successor.
+ *
+ * Each function takes an Endpoint capability, which a kernel task makes up for itself.
+ * A timeout is KEEL_EBUSY, and a failure of the server KEEL_ESERVER with the server's fate.
+ */
+#ifndef KERNEL_IPC_H
+#define KERNEL_IPC_H
+
+#include "kernel/process.h"
+
+struct endpoint {
+	size_t references;
+	struct exchange *queue;
+	struct process *server; /* whoever received last, or is to */
+	char fate[FATE_BYTES]; /* of the last server, while there is no new one */
+};
+
+enum ipc_flags {
+	IPC_REPLY = 1 << 0, /* wait for one: a call, not a send */
+	IPC_STEADFAST = 1 << 1, /* go on waiting when killed */
+};
+
+struct ipc_sender {
+	const struct process *process; /* until the receiver next waits */
+	uint32_t rights;
+};
+
+/* With one reference, which is the caller's. NULL when out of memory. */
+struct endpoint *endpoint_new(void);
+void endpoint_put(struct endpoint *endpoint);
+
+void endpoint_join(struct endpoint *endpoint, struct process *server);
+
+/* I3, if `process` is its server. */
+void endpoint_leave(struct endpoint *endpoint, const struct process *process);
+
+MUST_CHECK int ipc_send(const struct capability *to, struct ipc_message *message, uint32_t flags,
+			uint64_t timeout_ms, struct keel_error *err);
+
+/* A call that is still owed its reply fails. */
+MUST_CHECK int ipc_receive(const struct capability *from, uint64_t timeout_ms,
+			   struct ipc_message *out, struct ipc_sender *sender,
+			   struct keel_error *err);
+
+/* False if nobody is waiting for it. */
+bool ipc_reply(const struct ipc_message *message);
+
+/* Fail the call that the current process owes a reply, if any. */
+void ipc_desert(void);
+
+#endif

@@ -1,0 +1,120 @@
+/*
+ * loader.c - a flat program becomes a process.
+ *
+ * From the top of its stack down lie its arguments, and then the block that FS points at,
+ * where code built with a stack protector looks for its canary.
+ */
+#include "base/text.h"
+#include "kernel/programs.h"
+#include "kernel/runtime.h"
+#include "kernel/storage.h"
+#include "vfs/vfs.h"
+
+#define STACK_BYTES ((size_t)512 << 10)
+
+struct thread_block {
+	uint64_t self, unused[4], canary;
+};
+
+static int read_header(struct span image, struct flat_header *out, struct keel_error *err)
+{
+	uint64_t stored_bytes;
+
+	if (image.len < sizeof(*out) || !span_starts_with(image, FLAT_MAGIC))
+		return FAIL(err, KEEL_EFORMAT, "not a flat program");
+	mem_copy(out, image.ptr, sizeof(*out));
+	if (out->version != FLAT_VERSION)
+		return FAIL(err, KEEL_EFORMAT, "a flat program of version %u", out->version);
+	stored_bytes = (uint64_t)out->code_bytes + out->constant_bytes + out->data_bytes;
+	if (stored_bytes != image.len || (out->code_bytes | out->constant_bytes) % PAGE_BYTES ||
+	    out->entry_offset >= out->code_bytes)
+		return FAIL(err, KEEL_ECORRUPT, "the program does not match its header");
+	if (stored_bytes + out->zeroed_bytes > SYS_PROGRAM_BYTES)
+		return FAIL(err, KEEL_ELIMIT, "a program larger than %zu MiB",
+			    SYS_PROGRAM_BYTES >> 20);
+	return KEEL_OK;
+}
+
+static bool reserve(struct process *process, uint64_t *address, uint64_t bytes, enum protection how)
+{
+	uint64_t start = *address;
+
+	*address += bytes;
+	process->fixed_bytes += pages_for(bytes) * PAGE_BYTES;
+	return space_back(process->space, start, pages_for(bytes), how);
+}
+
+static bool reserve_all(struct process *process, const struct flat_header *header)
+{
+	uint64_t next = FLAT_BASE, stack = USER_STACK_TOP - STACK_BYTES;
+
+	return reserve(process, &next, header->code_bytes, PAGE_CODE) &&
+	       reserve(process, &next, header->constant_bytes, PAGE_CONSTANT) &&
+	       reserve(process, &next, header->data_bytes + header->zeroed_bytes, PAGE_DATA) &&
+	       reserve(process, &stack, STACK_BYTES, PAGE_DATA);
+}
+
+static void fill(const struct process *process, uint64_t address, struct span bytes)
+{
+	struct span part;
+
+	while (bytes.len &&
+	       span_take(&bytes, MIN(bytes.len, PAGE_BYTES - address % PAGE_BYTES), &part)) {
+		mem_copy(space_translate(process->space, address, false), part.ptr, part.len);
+		address += part.len;
+	}
+}
+
+static void prepare_start(struct process *process, uint64_t entry, struct span arguments)
+{
+	uint64_t text = USER_STACK_TOP - arguments.len;
+	struct thread_block block = { .self = (text - sizeof(block)) & ~(uint64_t)15,
+				      .canary = cpu_random() << 8 };
+	struct trap_frame *frame = process_frame(process);
+
+	fill(process, text, arguments);
+	fill(process, block.self, span_of(&block, sizeof(block)));
+	*frame = (struct trap_frame){ .arg = { text, arguments.len },
+				      .rip = entry,
+				      .rsp = block.self - 8 }; /* as after a call */
+	cpu_prepare_user(&process->user, block.self, frame);
+}
+
+static void begin(void *unused)
+{
+	process_checkpoint();
+}
+
+int process_load(struct span image, struct span arguments, uint64_t heap_bytes,
+		 struct process **out, struct keel_error *err)
+{
+	struct flat_header header;
+	struct process *process;
+
+	TRY(read_header(image, &header, err));
+	if (!arguments.len || arguments.ptr[arguments.len - 1])
+		return FAIL(err, KEEL_EINVAL, "the arguments do not end in a NUL");
+	TRY(process_new((const char *)arguments.ptr, begin, NULL, &process, err));
+	process->in_ring_3 = true;
+	process->heap_limit_bytes = MIN(heap_bytes, MEMORY_MAX_BYTES);
+	process->files = vfs_user_new(storage_vfs, process->id, SYS_HANDLES);
+	process->space = space_new();
+	if (!process->files || !process->space || !reserve_all(process, &header)) {
+		process_abandon(process);
+		return FAIL_MEMORY(err);
+	}
+	fill(process, FLAT_BASE, image);
+	prepare_start(process, FLAT_BASE + header.entry_offset, arguments);
+	*out = process;
+	return KEEL_OK;
+}
+
+int program_start(const struct program *program, const char *argument, struct process **out,
+		  struct keel_error *err)
+{
+	char text[SYS_ARGUMENT_BYTES];
+	size_t len = text_format(text, sizeof(text), "%s%c%s", program->name, 0, argument);
+
+	return process_load(program->image, span_of(text, len + 1), frames_left() * PAGE_BYTES / 2,
+			    out, err);
+}

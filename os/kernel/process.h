@@ -1,0 +1,96 @@
+/*
+ * process.h - programs in ring 3 and tasks in ring 0, from birth to burial.
+ *
+ * A process has one thread and its own kernel stack. One that is killed never runs another
+ * instruction in ring 3. It finishes any filesystem call that it is in, so it leaves no lock
+ * held, and then frees what it has.
+ */
+#ifndef KERNEL_PROCESS_H
+#define KERNEL_PROCESS_H
+
+#include "kernel/capability.h"
+#include "kernel/memory.h"
+#include "kernel/x86/cpu.h"
+
+#define FATE_BYTES 400
+
+struct process {
+	uint64_t id; /* never used again */
+	char name[SYS_NAME_BYTES];
+	struct process *parent; /* NULL if nobody will ask how it ended */
+
+	enum sys_state state;
+	const void *event; /* with the deadline, what it waits for */
+	uint64_t deadline_ms, run_ms;
+	void *stack;
+	uint64_t stack_top;
+
+	bool suspended;
+	char fate[FATE_BYTES]; /* once it is to end; completes the sentence "the process ..." */
+	enum { KILLED, FAILED, SUCCEEDED } outcome;
+
+	/* A kernel task has none of these. */
+	bool in_ring_3;
+	physical space; /* until it ends */
+	struct user_state user;
+	uint64_t fixed_bytes, heap_bytes, heap_limit_bytes;
+	struct vfs_user *files;
+	struct capability capabilities[SYS_HANDLES];
+	struct keel_error error; /* of its last system call that failed */
+	bool audited; /* this system call is in the log */
+
+	struct exchange *answering; /* the call that it owes a reply */
+	bool has_served; /* it has tried to receive */
+};
+
+extern struct process processes[SYS_PROCESSES], *current;
+
+/* Free slots too. */
+#define FOR_EACH_PROCESS(name) \
+	for (struct process * (name) = processes; (name) < processes + SYS_PROCESSES; (name)++)
+
+/* A child of the current process that runs `start` in ring 0. Nothing is mapped for it. */
+MUST_CHECK int process_new(const char *name, void (*start)(void *argument), void *argument,
+			   struct process **out, struct keel_error *err);
+
+/* The frame with which it will enter ring 3, if `start` returns. */
+static inline struct trap_frame *process_frame(const struct process *process)
+{
+	return (struct trap_frame *)process->stack_top - 1;
+}
+
+/* A child that runs a flat program, holds no capability, and starts when we next wait. */
+MUST_CHECK int process_load(struct span image, struct span arguments, uint64_t heap_bytes,
+			    struct process **out, struct keel_error *err);
+
+/* NULL if there is none. */
+struct process *process_find(uint64_t id);
+MUST_CHECK int process_get(uint64_t id, struct process **out, struct keel_error *err);
+
+/* The first fate that a process is given is the one that it keeps. */
+PRINTF(2, 3) void process_kill(struct process *process, const char *format, ...);
+
+/* Have it test again whatever it waits for. */
+void process_rouse(struct process *process);
+
+static inline bool process_is_doomed(const struct process *process)
+{
+	return process->fate[0];
+}
+
+/* Kill a child that is not wanted after all, and never ask about it. */
+void process_abandon(struct process *child);
+
+/* On the way to ring 3: wait while suspended, and end if killed. */
+void process_checkpoint(void);
+
+/*
+ * Wait for a child to end, and free its slot; what is in that lasts until we next wait.
+ * False at the deadline, or if we are killed.
+ */
+bool process_reap(struct process *child, uint64_t deadline_ms);
+
+/* Wait until a doomed process has ended and, if a kernel task tends it, has been replaced. */
+void process_outlive(uint64_t id);
+
+#endif

@@ -1,0 +1,148 @@
+/* service.c - starting, calling and restarting a filesystem server. */
+#include "kernel/service.h"
+
+#include "base/text.h"
+#include "kernel/drivers/console.h"
+#include "kernel/runtime.h"
+#include "kernel/scheduler.h"
+
+#define FALSE_STARTS 3
+
+void service_replace(const struct endpoint *endpoint, const char *fate)
+{
+	struct process *server = endpoint->server;
+
+	if (server && server->in_ring_3) {
+		process_kill(server, "%s", fate);
+		process_outlive(server->id);
+	}
+}
+
+static const struct capability *capability_of(struct ipc_endpoint *seam)
+{
+	return &CONTAINER_OF(seam, struct link, seam)->capability;
+}
+
+static int link_call(struct ipc_endpoint *seam, struct ipc_message *message, uint64_t timeout_ms,
+		     struct keel_error *err)
+{
+	const struct capability *to = capability_of(seam);
+	struct process *server = to->endpoint->server;
+	uint64_t id = server ? server->id : 0;
+
+	if (ipc_send(to, message, IPC_REPLY | IPC_STEADFAST, timeout_ms, err) == KEEL_OK)
+		return KEEL_OK;
+	server = process_find(id);
+	if (server)
+		process_kill(server, "%s", err->message);
+	process_outlive(id);
+	return error_recast(err, KEEL_ESERVER);
+}
+
+static void link_stop(struct ipc_endpoint *seam)
+{
+	service_replace(capability_of(seam)->endpoint, "broke the protocol");
+}
+
+static void mount(struct service *service, struct link *link)
+{
+	static const struct ipc_endpoint_ops ops = { link_call, link_stop };
+	char name[FS_NAME_BYTES];
+
+	fs_client_free(&link->client);
+	link->seam = (struct ipc_endpoint){ &ops, region_window(service->window) };
+	link->capability.endpoint = service->endpoint;
+	text_format(name, sizeof(name), "the %s server", service->program->name);
+	fs_client_init(&link->client, HEAP, &link->seam, name, service->timeout_ms);
+	service->mounted = vfs_mount_serve(service->mount, &link->client, NULL) == KEEL_OK;
+	if (!service->mounted && !link->client.fault.code)
+		service_replace(service->endpoint, "could not give its root directory");
+}
+
+static int equip(const struct service *service, struct process *server, struct keel_error *err)
+{
+	const struct service *lower = service->lower;
+
+	TRY(endpoint_grant(service->endpoint, server, RIGHT_SERVE, "port", err));
+	TRY(region_grant(service->window, server, "window", err));
+	if (!lower)
+		return block_server_grant(service->disk, server, service->rights, err);
+	TRY(endpoint_grant(lower->endpoint, server, RIGHT_READ | RIGHT_STOP, "lower", err));
+	return region_grant(lower->window, server, "lower-window", err);
+}
+
+static int spawn(const struct service *service, struct process **out, struct keel_error *err)
+{
+	char settings[64] = "";
+	int rc;
+
+	if (service->lower)
+		text_format(settings, sizeof(settings), "timeout=%lu budget=%zu",
+			    service->lower->timeout_ms, frames_left() * PAGE_BYTES / 4);
+	TRY(program_start(service->program, settings, out, err));
+	rc = equip(service, *out, err);
+	if (rc < 0)
+		process_abandon(*out);
+	else
+		endpoint_join(service->endpoint, *out);
+	return rc;
+}
+
+/* Returns whether it is to have a successor. */
+static bool run_once(struct service *service, struct link *link, unsigned *false_starts)
+{
+	const char *name = service->program->name;
+	struct process *server;
+	struct keel_error err;
+
+	if (spawn(service, &server, &err) < 0) {
+		text_format(service->endpoint->fate, FATE_BYTES, "cannot start: %s", err.message);
+		report("the %s server %s", name, service->endpoint->fate);
+		return false;
+	}
+	if (service->mount)
+		mount(service, link);
+	process_reap(server, IPC_FOREVER);
+
+	/* A walk that is under way holds nodes of this life, and must not reach the next. */
+	error_set(&link->client.fault, KEEL_ESERVER, "the %s server %s", name, server->fate);
+	*false_starts =
+		(service->mount ? service->mounted : server->has_served) ? 0 : *false_starts + 1;
+	service->mounted = false;
+	return !service->stopping && *false_starts < (server->outcome == KILLED ? FALSE_STARTS : 1);
+}
+
+static void tend(void *argument)
+{
+	struct service *service = argument;
+	unsigned false_starts = 0;
+
+	for (size_t life = 0; run_once(service, &service->links[life % 2], &false_starts); life++)
+		continue;
+	process_kill(current, "retired");
+	process_checkpoint();
+}
+
+int service_start(struct service *service, struct keel_error *err)
+{
+	char name[SYS_NAME_BYTES];
+	struct process *task;
+
+	service->endpoint = endpoint_new();
+	service->window = region_new(FS_WINDOW_BYTES(SYS_TRANSFER_BYTES));
+	if (!service->endpoint || !service->window)
+		return FAIL_MEMORY(err);
+	text_format(name, sizeof(name), "tend-%s", service->program->name);
+	TRY(process_new(name, tend, service, &task, err));
+	task->parent = NULL;
+	while (!service->endpoint->server && !service->endpoint->fate[0])
+		yield();
+	return KEEL_OK;
+}
+
+int service_stop(struct service *service, struct keel_error *err)
+{
+	service->stopping = true;
+	return service->endpoint && service->endpoint->server ? vfs_unmount(service->mount, err)
+							      : KEEL_OK;
+}

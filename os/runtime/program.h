@@ -1,0 +1,24 @@
+/* program.h - what every flat program has: a start, a heap, a way to print, and a panic. */
+#ifndef RUNTIME_PROGRAM_H
+#define RUNTIME_PROGRAM_H
+
+#include "base/runtime.h"
+#include "runtime/sys.h"
+
+/* The program defines this. `words[0]` is its name. A failure becomes its last words. */
+int program_main(size_t count, char **words, struct keel_error *err);
+
+extern const struct runtime program_runtime;
+
+#define HEAP (&program_runtime.heap)
+
+/* End this process, and no other. */
+PRINTF(1, 2) _Noreturn void panic(const char *format, ...);
+
+/* These need a capability called "console". Without one they print nothing. */
+void print_bytes(enum sys_stream stream, struct span bytes);
+
+/* One line, with whatever could steer a terminal escaped. */
+PRINTF(2, 3) void print_line(enum sys_stream stream, const char *format, ...);
+
+#endif

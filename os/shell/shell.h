@@ -1,0 +1,76 @@
+/*
+ * shell.h - the first program. It holds every capability, and hands on only what it is told to.
+ *
+ * A command returns a status and prints no failure. Paths are taken from "/".
+ */
+#ifndef SHELL_SHELL_H
+#define SHELL_SHELL_H
+
+#include <keel/tx.h>
+
+#include "base/vec.h"
+#include "runtime/files.h"
+
+enum { MOUNT_ROOT, MOUNT_DATA, SHELL_MOUNTS };
+
+#define SHELL_FLAG(letter) (1U << ((letter) - 'a'))
+
+struct mount {
+	const char *path;
+	sys_handle handle; /* 0 if there is no such mount */
+};
+
+/* A program that `run` started. We keep the capabilities that its own came from. */
+struct job {
+	uint64_t id; /* 0 in a free slot */
+	struct sys_grant grants[SYS_GRANTS];
+	size_t grant_count;
+};
+
+struct shell {
+	sys_handle console, system, root;
+	struct mount mounts[SHELL_MOUNTS]; /* each after the one that it is on */
+	struct job jobs[SYS_PROCESSES];
+	bool interactive, failed, leaving;
+
+	/* Between `begin` and its end. Once a change has failed, `tx` is NULL. */
+	bool in_transaction;
+	const struct mount *tx_mount;
+	struct keel_tx *tx;
+};
+
+struct arguments {
+	char **at;
+	size_t count;
+	uint32_t flags; /* SHELL_FLAG() of each that was given */
+};
+
+typedef int command_fn(struct shell *shell, struct arguments args, struct keel_error *err);
+
+/* browse.c */
+command_fn command_mount, command_ls, command_cat, command_stat, command_crc32;
+/* edit.c */
+command_fn command_write, command_mkdir, command_rm, command_mv, command_cp, command_sync;
+/* transaction.c */
+command_fn command_begin, command_commit, command_abort;
+/* system.c */
+command_fn command_ps, command_caps, command_audit, command_kill;
+/* run.c */
+command_fn command_run, command_wait, command_revoke;
+
+void mounts_print(const struct shell *shell, enum sys_stream stream);
+
+/* Settle whatever a crash left on a mount, and say what that was. */
+MUST_CHECK int mount_recover(const struct mount *mount, struct keel_error *err);
+
+/* Discard the changes so far, so that only `abort`, or a `commit` that fails, can follow. */
+void transaction_spoil(struct shell *shell);
+
+/* A number, or the name of exactly one process. */
+MUST_CHECK int process_named(const struct shell *shell, const char *word, uint64_t *out,
+			     struct keel_error *err);
+
+/* Rights are spelled with these, from the lowest bit up. */
+#define RIGHT_LETTERS "rwcsk"
+
+#endif

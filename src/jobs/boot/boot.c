@@ -1,0 +1,140 @@
+/* boot.c - from paths to locked descriptors, and the choice of accelerator. */
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "jobs/boot/machine.h"
+#include "linux/image/file.h"
+#include "linux/image/spawn.h"
+
+#define KERNEL_NAME "keel-kernel"
+#define KVM_GREETING_MS 5000
+
+static void machine_free(struct machine *machine)
+{
+	fd_drop(&machine->kernel_fd);
+	for (size_t i = 0; i < machine->disk_count; i++)
+		fd_drop(&machine->disks[i].fd);
+}
+
+static int open_kernel(struct machine *machine, struct keel_error *err)
+{
+	char beside[PATH_MAX + sizeof(KERNEL_NAME)];
+	const char *path = machine->options->kernel;
+
+	if (!path) {
+		TRY(spawn_find_helper(machine->image.helper, beside, err));
+		text_format(strrchr(beside, '/') + 1, sizeof(KERNEL_NAME), KERNEL_NAME);
+	}
+	machine->kernel_fd = open(path ? path : beside, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	if (machine->kernel_fd >= 0)
+		return KEEL_OK;
+	if (path || errno != ENOENT)
+		return error_at(err, fail_errno(err, errno, NULL), path ? path : beside);
+	return error_at(
+		err,
+		FAIL(err, KEEL_EPLATFORM,
+		     "this build has no microkernel; name one from an x86-64 build with --kernel"),
+		beside);
+}
+
+/* A second lock on one file would wait for the first for ever. */
+static bool is_attached(const struct machine *machine, const char *path)
+{
+	struct stat new, old;
+
+	for (size_t i = 0; i < machine->disk_count; i++)
+		if (stat(path, &new) == 0 && fstat(machine->disks[i].fd, &old) == 0 &&
+		    new.st_dev == old.st_dev &&new.st_ino == old.st_ino)
+			return true;
+	return false;
+}
+
+static int attach(struct machine *machine, const char *path, const char *role, bool writable,
+		  struct keel_error *err)
+{
+	bool changes = writable && !(machine->options->flags & KEEL_BOOT_DRY_RUN);
+	struct image_file file;
+
+	if (!path)
+		return KEEL_OK;
+	if (machine->disk_count == KEEL_BOOT_MAX_DISKS)
+		return FAIL(err, KEEL_ELIMIT, "more than %d disks", KEEL_BOOT_MAX_DISKS);
+	if (is_attached(machine, path))
+		return error_at(err, FAIL(err, KEEL_EINVAL, "is given twice"), path);
+	TRY(error_at(err, image_file_open(path, changes, &machine->image, &file, err), path));
+	machine->disks[machine->disk_count++] = (struct machine_disk){ file.fd, writable, role };
+	return KEEL_OK;
+}
+
+static int attach_all(struct machine *machine, struct keel_error *err)
+{
+	const struct keel_boot_options *options = machine->options;
+	bool writable = !(options->flags & KEEL_BOOT_READ_ONLY);
+
+	TRY(attach(machine, options->root, "root", false, err));
+	TRY(attach(machine, options->data, "data", writable, err));
+	for (size_t i = 0; i < options->disk_count; i++)
+		TRY(attach(machine, options->disks[i], NULL,
+			   writable && access(options->disks[i], W_OK) == 0, err));
+	return KEEL_OK;
+}
+
+static int run(struct machine *machine, bool kvm, uint64_t greeting_ms, struct keel_error *err)
+{
+	char said[KEEL_ERROR_TEXT_BYTES / 2];
+	int rc = machine_start(machine, kvm, err);
+
+	if (rc == KEEL_OK)
+		rc = machine_relay(machine, greeting_ms, err);
+	machine_stop(machine, said, sizeof(said));
+	if (rc == KEEL_ESERVER && said[0])
+		error_append(err, ": %s", said);
+	return rc;
+}
+
+static int check_options(const struct keel_boot_options *options, struct keel_error *err)
+{
+	uint32_t mib = options->memory_mib;
+
+	if (options->version != 1 || options->flags >= KEEL_BOOT_DRY_RUN << 1 ||
+	    options->accelerator > KEEL_ACCEL_KVM)
+		return FAIL(err, KEEL_EINVAL,
+			    "unknown version, flag or accelerator in the options");
+	if (mib && (mib < KEEL_BOOT_MIN_MIB || mib > KEEL_BOOT_MAX_MIB))
+		return FAIL(err, KEEL_EINVAL, "the guest's memory must be from %d to %d MiB",
+			    KEEL_BOOT_MIN_MIB, KEEL_BOOT_MAX_MIB);
+	return KEEL_OK;
+}
+
+int keel_boot(const struct keel_boot_options *options, struct keel_error *err)
+{
+	CLEANUP(machine_free)
+	struct machine machine = {
+		.options = options,
+		.image = KEEL_IMAGE_OPTIONS_INIT,
+		.kernel_fd = -1,
+		.to_guest = -1,
+		.from_guest = -1,
+	};
+	struct keel_error unheard;
+
+	err = err ? err : &unheard;
+	if (options->image)
+		machine.image = *options->image;
+	TRY(check_options(options, err));
+	TRY(open_kernel(&machine, err));
+	TRY(attach_all(&machine, err));
+
+	/* Until the kernel has greeted us, it has touched nothing, and we can start again. */
+	if (options->accelerator == KEEL_ACCEL_AUTO && access("/dev/kvm", R_OK | W_OK) == 0) {
+		int rc = run(&machine, true, KVM_GREETING_MS, err);
+
+		if (rc != KEEL_ESERVER || machine.greeted)
+			return rc;
+	}
+	return run(&machine, options->accelerator == KEEL_ACCEL_KVM, 0, err);
+}
