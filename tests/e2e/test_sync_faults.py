@@ -86,12 +86,16 @@ def test_recovery_from_200_kills_leaves_the_old_tree_or_the_new(request, who, fo
     keel.own(folder)
     wanted, sources = [snapshot(tree) for tree in trees], [packed(tree, form) for tree in trees]
     rng, dest, stages, current = random.Random(1), folder / "dest", Counter(), 0
+    kills = 2000 if LONG and place == "memory" else 200
     keel("sync", sources[0], dest)
 
-    # The commit is a small part of a run, so two thirds of the delays count from within it.
+    def rarest():
+        return min(stages[stage] for stage in ("staging", "mid-apply", "committed"))
+
+    # The commit is a small part of a run, so most delays count from a point on the way to it.
     # Each range adapts until most kills land before the end, however fast the machine is.
-    spans = {None: 0.02, "journal": 0.002, "done": 0.001}
-    while stages.total() < (2000 if LONG and place == "memory" else 200):
+    spans = {None: 0.02, "tx": 0.002, "journal": 0.002, "done": 0.001}
+    while stages.total() < kills or (rarest() < 10 and stages.total() < 5 * kills):
         anchor = rng.choice(list(spans))
         process = start_meekly(keel, "--delete", sources[1 - current], dest)
         if wait_until(process, lambda: not anchor or anchor in private_names(dest)):
@@ -99,10 +103,10 @@ def test_recovery_from_200_kills_leaves_the_old_tree_or_the_new(request, who, fo
         process.kill()
         result = finish(process, None)
         assert result.code in (0, -signal.SIGKILL), result.err
-        spans[anchor] *= 1.05 if result.code else 0.7
 
         mixed = snapshot(dest, skip=[".keel"])
         stage = stage_of(keel.json("recover", dest)["pending"])
+        spans[anchor] *= 0.7 if not result.code or (anchor and stage == "outside") else 1.05
         found = snapshot(dest)
         if stage == "committed" or not result.code or (stage == "outside" and
                                                        differences(found, wanted[current])):
@@ -113,7 +117,7 @@ def test_recovery_from_200_kills_leaves_the_old_tree_or_the_new(request, who, fo
         stages[stage] += result.code != 0
 
     print(dict(stages))
-    assert min(stages[stage] for stage in ("staging", "mid-apply", "committed")) >= 5, stages
+    assert rarest() >= 10, stages
 
 
 def test_a_reader_never_finds_a_replaced_file_missing(keel, memory):

@@ -137,6 +137,7 @@ struct item *item_next(const struct item *item);
 /* The same, passing over what is below this one. */
 struct item *item_after(const struct item *item);
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): `it` is being declared */
 #define FOR_EACH_ITEM(it, sync) for (struct item *it = (sync)->root; (it); (it) = item_next(it))
 
 /* item.c */
