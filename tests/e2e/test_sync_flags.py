@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness import on_terminal, tool
+from harness import mkfs, on_terminal, tool
 from syncing import CAP_NET_RAW, changes, inodes, packed, pair, refused
 from trees import Dir, File, HardLink, Special, Symlink, assert_same, build, sample, snapshot
 
@@ -156,6 +156,13 @@ def test_so_is_one_that_a_bind_mount_puts_there(keel, work, mounts):
     source, dest = pair(work, {"a": "x"}, {"b": "x"})
     mounts.mount("src/view", "--bind", dest)
     assert "inside the source" in refused(keel, dest, source, dest)["error"]
+
+
+@pytest.mark.parametrize("source, words", [(".", "inside the source"), ("disk:/", "same image")])
+def test_an_image_is_not_synced_into_itself(keel, work, source, words):
+    mkfs(work / "disk", size="8M")
+    assert words in keel.json("sync", source, "disk:/copy", code=1)["error"]
+    assert "copy" not in keel("ls", "disk:/").out
 
 
 @pytest.mark.parametrize("form", ["directory", "gzip"])

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from harness import IS_ROOT, LONG, tool
+from harness import IS_ROOT, LONG, mkfs, tool
 from syncing import changes, packed
 from trees import MTIME, Dir, File, HardLink, Special, Symlink, assert_same, build, snapshot
 
@@ -80,6 +80,18 @@ def test_each_tree_of_a_series_replaces_the_last(request, work, who, seed):
                            for key in ("mode", "owner", "mtime", "xattrs"))
                 assert listed.get(path) == (None if same else "attrs")
         before = after
+
+
+@pytest.mark.parametrize("seed", SEEDS[::3])
+def test_a_directory_in_an_ext_image_is_a_destination_like_any_other(keel, work, seed):
+    rng, image = random.Random(seed), mkfs(work / "disk.img", size="16M")
+    for step in range(6):
+        tree = build(work / f"v{step}", random_tree(rng, IS_ROOT))
+        keel("sync", "--delete", tree, f"{image}:/new/place")
+        tool("e2fsck", "-fn", image)
+        assert keel.json("sync", "-v", "--delete", tree, f"{image}:/new/place/")["changes"] == []
+        keel("sync", "--delete", f"{image}:/new/place", "back")
+        assert_same(work / "back", tree)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
