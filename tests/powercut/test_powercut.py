@@ -15,7 +15,7 @@ import pytest
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
 
-from harness import IS_ROOT, LONG, mounted, tool  # noqa: E402
+from harness import BUILD, IS_ROOT, LONG, mounted, tool  # noqa: E402
 from trial import DEST, KEEL, RENAMES, SIZES, Tally, Trial, run_traced  # noqa: E402
 from updates import UPDATES  # noqa: E402
 
@@ -57,8 +57,11 @@ def check(trial, recording, tally, activity, promise, allowed=("old", "new")):
     """Judge every disk of a recording, and return those that had to be rolled back."""
     rolled_back, verdicts = [], set()
     for outcome in trial.outcomes(recording, promise):
-        assert outcome.verdict in allowed, \
-            f"{trial.update.name}, {activity}, {outcome.cut.label}, KEEL_SEED={SEED}"
+        if outcome.verdict not in allowed:
+            # Threads make each recording different, so the seed alone would not bring it back.
+            kept = outcome.cut.disk.save(BUILD / f"powercut-{trial.kind}.img")
+            pytest.fail(f"{trial.update.name}, {activity}, {outcome.cut.label}, KEEL_SEED={SEED}: "
+                        f"{outcome.verdict}; the disk is {kept}")
         tally.add(outcome, activity)
         verdicts.add(outcome.verdict)
         if outcome.rolled_back:
@@ -139,7 +142,7 @@ def test_keel_is_caught_when_its_syncs_are_dropped(kind, work):
         with trial.record(trial.disk) as recording:
             run_traced(trial.sync_command(recording), "-e", "inject=fsync,syncfs:retval=0")
             trial.expect_new(recording)
-            return any(outcome.verdict not in ("old", "new")
+            return any(outcome.verdict.startswith(("not durable", "neither", "no recovery"))
                        for outcome in trial.outcomes(recording, "new"))
 
     # A sync(2) by anything else on the machine does keel's work for it.

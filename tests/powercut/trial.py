@@ -133,6 +133,13 @@ class Trial:
         self.new = look(recording.top)
 
     def recover(self, cut: Cut) -> Outcome:
+        try:
+            return self.mount_and_recover(cut)
+        except (AssertionError, OSError) as error:
+            log = subprocess.run(["dmesg"], capture_output=True, check=False).stdout.splitlines()
+            return Outcome(cut, {}, f"unusable: {error}; the kernel said {log[-8:]}")
+
+    def mount_and_recover(self, cut: Cut) -> Outcome:
         image = cut.disk.save(self.work / "image")
         with attached(image) as device, mounted(self.kind, device, self.work / "top") as top:
             report = {"ok": True, "pending": []}
