@@ -21,7 +21,9 @@ endif()
 add_compile_options(-Wall -Wextra -Wconversion -Werror -Wshadow -Wvla -Wformat=2
   -Wstrict-prototypes -Wmissing-prototypes -Wno-unused-parameter)
 if(KEEL_SANITIZE)
-  add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  # Instrumented arithmetic hides value ranges from GCC. The plain build checks conversions.
+  add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all
+    -Wno-conversion -Wno-sign-conversion)
   add_link_options(-fsanitize=address,undefined)
 endif()
 include_directories(include src)
@@ -59,9 +61,9 @@ if(KEEL_LINUX)
   target_sources(keel PRIVATE ${sources})
   target_link_libraries(keel PUBLIC keel_hosted Threads::Threads)
 
-  include(cmake/servers.cmake OPTIONAL)
-  include(cmake/helper.cmake OPTIONAL)
-  include(cmake/command.cmake OPTIONAL)
+  include(cmake/servers.cmake)
+  include(cmake/helper.cmake)
+  include(cmake/command.cmake)
   include(cmake/os.cmake)
 else()
   target_sources(keel PRIVATE src/nohost/root.c)

@@ -95,15 +95,6 @@ int keel_tx_list(struct keel_tx *tx, const char *path, keel_entry_fn *visit, voi
 	return KEEL_OK;
 }
 
-static int xattrs_of_path(struct keel_tx *tx, const char *path, struct buf *out,
-			  struct keel_error *err)
-{
-	struct subject subject;
-
-	TRY(subject_at(&subject, &tx->view, path, err));
-	return subject_xattrs(&subject, out, err);
-}
-
 int keel_tx_xattrs(struct keel_tx *tx, const char *path, keel_xattr_fn *visit, void *context,
 		   struct keel_error *err)
 {
@@ -111,7 +102,7 @@ int keel_tx_xattrs(struct keel_tx *tx, const char *path, keel_xattr_fn *visit, v
 	struct keel_xattr xattr;
 
 	TRY(tx_enter(tx, err));
-	TRY(tx_leave(tx, xattrs_of_path(tx, path, &set, err), path, err));
+	TRY(tx_leave(tx, subject_xattrs_at(&tx->view, path, &set, err), path, err));
 	for (struct span rest = buf_span(&set); xattrs_next(&rest, &xattr);)
 		TRY(check_visit(visit(context, &xattr), path, err));
 	return KEEL_OK;

@@ -57,22 +57,29 @@ int subject_of_node(struct subject *out, struct view *view, struct node *node,
 	return describe(out, err);
 }
 
-int subject_in(struct subject *out, struct view *view, struct node *parent, struct span name,
-	       struct keel_error *err)
+/* Whatever the store has under a name that the view has no place for. */
+static int place_on_store(struct subject *out, struct view *view, struct node *parent,
+			  struct span name, struct keel_error *err)
 {
-	struct place *place = view_known(view, parent, name);
-
-	if (place && place->now)
-		return subject_of_node(out, view, place->now, err);
-	if (place || parent->flags & NODE_STAGED)
+	if (parent->flags & NODE_STAGED)
 		return FAIL_PLAIN(err, KEEL_ENOENT);
-
 	out->view = view;
 	out->node = NULL;
 	out->stored = true;
 	mem_copy(out->name, name.ptr, name.len);
 	out->name[name.len] = 0;
-	TRY(dir_place(view->site, parent->folder->dir, out->name, &out->place, err));
+	return dir_place(view->site, parent->folder->dir, out->name, &out->place, err);
+}
+
+int subject_in(struct subject *out, struct view *view, struct node *parent, struct span name,
+	       struct keel_error *err)
+{
+	struct place *place = view_known(view, parent, name);
+
+	if (place)
+		return place->now ? subject_of_node(out, view, place->now, err)
+				  : FAIL_PLAIN(err, KEEL_ENOENT);
+	TRY(place_on_store(out, view, parent, name, err));
 	return describe(out, err);
 }
 
@@ -110,4 +117,20 @@ int subject_xattrs(const struct subject *subject, struct buf *out, struct keel_e
 		return FAIL_MEMORY(err);
 	acl_follow_mode(out, subject->stat.mode);
 	return KEEL_OK;
+}
+
+int subject_xattrs_at(struct view *view, const char *path, struct buf *out, struct keel_error *err)
+{
+	struct subject subject;
+	struct node *parent;
+	struct span name;
+
+	TRY(view_parent(view, path, &parent, &name, err));
+	/* While no inode has a change to come, the store's answer stands, and takes no stat. */
+	if (name.len && !view->changes.count && !view_known(view, parent, name)) {
+		TRY(place_on_store(&subject, view, parent, name, err));
+		return STORE(view->site, get_xattrs, subject.place, out, err);
+	}
+	TRY(subject_at(&subject, view, path, err));
+	return subject_xattrs(&subject, out, err);
 }

@@ -31,5 +31,7 @@ MUST_CHECK int subject_check_readable(const struct subject *subject, uint32_t ki
 /* Fill the empty buffer `out` with its set of xattrs. */
 MUST_CHECK int subject_xattrs(const struct subject *subject, struct buf *out,
 			      struct keel_error *err);
+MUST_CHECK int subject_xattrs_at(struct view *view, const char *path, struct buf *out,
+				 struct keel_error *err);
 
 #endif
