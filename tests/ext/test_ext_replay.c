@@ -1,0 +1,239 @@
+/* test_ext_replay.c - journals and orphans that Linux and debugfs left behind. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "ext/rig.h"
+#include "ext/sample.h"
+#include "linux/host.h"
+
+static void expect_recovery_to(struct image *image, struct snapshot *want)
+{
+	struct rig rig = { 0 };
+
+	expect_from_keel(image, want);
+	rig_mount(&rig, &image->device);
+	assert_string_equal(rig_describe(&rig).read_only, "");
+	rig_unmount(&rig);
+	expect_from_all(image, want);
+}
+
+static void commit(int fd)
+{
+	MUST(fchmod(fd, 0755));
+	MUST(fsync(fd));
+}
+
+/* Journal the blocks of directories, free them, and let files have them. */
+static void churn(int root_fd, unsigned rounds)
+{
+	char path[64];
+
+	for (unsigned round = 0; round < rounds; round++) {
+		for (unsigned i = 0; i < 60; i++) {
+			snprintf(path, sizeof(path), LINUX_MOUNT "/dir-%u", i);
+			MUST(round % 2 ? rmdir(path) : mkdir(path, 0755));
+		}
+		commit(root_fd);
+		sample_write(0, noise(round, 20000), LINUX_MOUNT "/file-%u", round % 8);
+	}
+}
+
+static void test_journals_that_linux_wrote(void **state)
+{
+	static const struct {
+		const char *mke2fs, *mount;
+		unsigned rounds;
+	} cases[] = {
+		{ "-t ext4 -b 1024 -J size=4", "", 4 },
+		{ "-t ext4 -b 1024 -J size=1", "", 40 }, /* wraps around */
+		{ "-t ext4 -b 4096 -O ^64bit,metadata_csum_seed,orphan_file", "", 4 },
+		{ "-t ext3 -b 1024 -J size=4", "", 4 },
+		{ "-t ext3 -b 2048", "journal_checksum", 4 },
+		{ "-t ext4 -b 1024 -J size=4", "data=writeback,journal_async_commit", 4 },
+		{ "-t ext4 -b 4096 -J size=16", "data=journal", 4 },
+		{ "-t ext4 -b 4096 -O fast_commit", "", 4 },
+	};
+
+	skip_unless_linux_can_mount();
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		CLEANUP(snapshot_free) struct snapshot want = { 0 };
+		struct image image;
+		int fd;
+
+		print_message("%s, mounted with \"%s\"\n", cases[i].mke2fs, cases[i].mount);
+		image_format(&image, 48 * MIB, cases[i].mke2fs);
+		linux_mount(&image, cases[i].mount);
+		MUST(fd = open(LINUX_MOUNT, O_RDONLY | O_CLOEXEC));
+		sample_build(LINUX_MOUNT "/tree", 100, 0);
+		churn(fd, cases[i].rounds);
+		sample_write(0, span_str("\xc0\x3b\x39\x98 is escaped"), LINUX_MOUNT "/magic");
+		/* Data that is journaled needs no sync, which would empty the journal. */
+		if (strcmp(cases[i].mount, "data=journal") != 0)
+			MUST(syncfs(fd));
+		snapshot_of_host(&want, LINUX_MOUNT);
+		linux_crash(fd);
+
+		image.device.read_only = true;
+		assert_non_null(strstr(image_debug(&image, "logdump"), "(revoke table)"));
+		image.device.read_only = false;
+		expect_recovery_to(&image, &want);
+		image_free(&image);
+	}
+}
+
+/* The crash is a copy of the disk, since unmounting would need the files to be closed. */
+static void test_orphans_that_linux_left(void **state)
+{
+	static const char *const options[] = { "-t ext3", "-t ext4", "-t ext4 -O orphan_file" };
+
+	skip_unless_linux_can_mount();
+	for (size_t i = 0; i < ARRAY_LEN(options); i++) {
+		CLEANUP(snapshot_free) struct snapshot nothing = { 0 };
+		struct image image, crashed;
+		struct fs_usage empty;
+		struct rig rig;
+		int fds[5];
+
+		rig_begin(&rig, &image, 16 * MIB, options[i]);
+		empty = rig_usage(&rig);
+		rig_unmount(&rig);
+		linux_mount(&image, "");
+		for (size_t j = 0; j < ARRAY_LEN(fds); j++) {
+			if (j)
+				sample_write(j * 100000, noise(j, 50000), LINUX_MOUNT "/x");
+			else
+				MUST(mkdir(LINUX_MOUNT "/x", 0755));
+			MUST(fds[j] = open(LINUX_MOUNT "/x", O_RDONLY | O_CLOEXEC));
+			MUST(remove(LINUX_MOUNT "/x"));
+		}
+		MUST(syncfs(fds[1]));
+		image_copy(&crashed, image.fd);
+		for (size_t j = 0; j < ARRAY_LEN(fds); j++)
+			MUST(close(fds[j]));
+		linux_unmount();
+		image_free(&image);
+
+		crashed.device.read_only = true;
+		rig_mount(&rig, &crashed.device);
+		assert_int_equal(rig_usage(&rig).free_inodes, empty.free_inodes - ARRAY_LEN(fds));
+		rig_unmount(&rig);
+		crashed.device.read_only = false;
+		rig_mount(&rig, &crashed.device);
+		assert_int_equal(rig_usage(&rig).free_inodes, empty.free_inodes);
+		assert_int_equal(rig_usage(&rig).free_bytes, empty.free_bytes);
+		rig_unmount(&rig);
+		expect_from_all(&crashed, &nothing);
+		assert_null(strstr(image_debug(&crashed, "features"), "orphan_present"));
+		image_free(&crashed);
+	}
+}
+
+static void test_fast_commits_are_refused(void **state)
+{
+	struct rig rig = { 0 };
+	struct image image, crashed;
+	int fd;
+
+	skip_unless_linux_can_mount();
+	image_format(&image, 48 * MIB, "-t ext4 -b 4096 -O fast_commit");
+	linux_mount(&image, "");
+	MUST(fd = open(LINUX_MOUNT "/f", O_WRONLY | O_CREAT | O_CLOEXEC, 0644));
+	MUST(syncfs(fd));
+	assert_int_equal(write(fd, "data", 4), 4);
+	MUST(fsync(fd));
+	image_copy(&crashed, image.fd);
+	MUST(close(fd));
+	linux_unmount();
+	assert_status(rig_try_mount(&rig, &crashed.device), KEEL_EFORMAT);
+	assert_non_null(strstr(rig.err.message, "fast commits"));
+	image_free(&crashed);
+	image_free(&image);
+}
+
+/* A file of four blocks, and the first of them. */
+static unsigned long make_target(struct image *image, const char *options)
+{
+	struct rig rig;
+
+	rig_begin(&rig, image, 8 * MIB, options);
+	DO(&rig, write, rig_create(&rig, rig.fs->root, KEEL_FILE, "f"), 0, noise(0, 4096));
+	rig_unmount(&rig);
+	sample_write(0, noise(1, 4096), "one");
+	sample_write(0, noise(2, 4096), "two");
+	sample_write(0, span_str("\xc0\x3b\x39\x98"), "two");
+	return strtoul(strstr(image_debug(image, "bmap f 0"), " 0\n") + 3, NULL, 10);
+}
+
+static void test_a_revoke_beats_earlier_copies_only(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "-t ext3 -b 1024", "" },	  { "-t ext3 -b 1024", "-c" },
+		{ "-t ext4 -b 1024", "-c -v 2" }, { "-t ext4 -b 1024 -O ^64bit", "-c -v 2" },
+		{ "-t ext4 -b 1024", "-c -v 3" },
+	};
+	CLEANUP(snapshot_free) struct snapshot want = { .contents_only = true };
+	struct facts facts = { .stat = { .kind = KEEL_FILE, .size_bytes = 4096 } };
+	uint8_t data[4096];
+
+	/* Revoked and journaled again; revoked; journaled; journaled but not committed. */
+	memcpy(data, noise(0, 4096).ptr, 4096);
+	memcpy(data, noise(2, 1024).ptr, 1024);
+	mem_copy(data, "\xc0\x3b\x39\x98", 4);
+	memcpy(data + 2048, noise(1, 4096).ptr + 2048, 1024);
+	facts.digest = digest_data(0, span_of(data, sizeof(data)));
+	snapshot_add(&want, "/f", &facts);
+
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		struct image image;
+		unsigned long at = make_target(&image, cases[i][0]);
+
+		print_message("%s, journal_open %s\n", cases[i][0], cases[i][1]);
+		image_debug(
+			&image,
+			"jo %s\njw -b %lu-%lu one\njw -r %lu,%lu\njw -b %lu two\njw -c -b %lu one\njc",
+			cases[i][1], at, at + 2, at, at + 1, at, at + 3);
+		expect_recovery_to(&image, &want);
+		image_free(&image);
+	}
+}
+
+static void test_a_damaged_journal_is_not_replayed(void **state)
+{
+	static const struct {
+		unsigned journal_block;
+		const char *fault;
+	} cases[] = {
+		{ 0, "the journal's superblock has a bad checksum" },
+		{ 1, "of the journal is damaged" },
+		{ 2, "has a bad checksum" },
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		struct rig rig = { 0 };
+		struct image image;
+
+		image_debug(&image, "jo -c\njw -b %lu one\njc",
+			    make_target(&image, "-t ext4 -b 1024"));
+		image_debug(&image, "zap_block -f <8> -o 600 -l 1 -p 7 %u", cases[i].journal_block);
+		image.writes = 0;
+		assert_status(rig_try_mount(&rig, &image.device), KEEL_ECORRUPT);
+		REQUIRE(strstr(rig.err.message, cases[i].fault), "%s", rig.err.message);
+		assert_int_equal(image.writes, 0);
+		image_free(&image);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_journals_that_linux_wrote),
+		cmocka_unit_test(test_orphans_that_linux_left),
+		cmocka_unit_test(test_fast_commits_are_refused),
+		cmocka_unit_test(test_a_revoke_beats_earlier_copies_only),
+		cmocka_unit_test(test_a_damaged_journal_is_not_replayed),
+	};
+
+	return cmocka_run_group_tests(tests, images_setup, images_teardown);
+}
