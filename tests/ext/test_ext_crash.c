@@ -21,6 +21,7 @@ struct history {
 	size_t begun_at;
 	size_t states, with_orphans, others_every;
 	bool crash_again;
+	bool contents_only;
 };
 
 static void history_free(struct history *history)
@@ -41,7 +42,7 @@ static void note(struct history *history, const struct snapshot *tree, bool dura
 
 static void note_served(struct history *history, struct rig *rig, bool durable)
 {
-	CLEANUP(snapshot_free) struct snapshot tree = { 0 };
+	CLEANUP(snapshot_free) struct snapshot tree = { .contents_only = history->contents_only };
 
 	if (durable)
 		DO(rig, fsync, rig->fs->root);
@@ -96,9 +97,9 @@ static void visit_again(void *tree, struct image *crashed, size_t flushes)
 
 static void visit(void *context, struct image *crashed, size_t flushes)
 {
-	CLEANUP(snapshot_free) struct snapshot tree = { 0 };
-	CLEANUP(recorder_free) struct recorder recovery;
 	struct history *history = context;
+	CLEANUP(snapshot_free) struct snapshot tree = { .contents_only = history->contents_only };
+	CLEANUP(recorder_free) struct recorder recovery = { .before.fd = -1 };
 	bool thorough = history->states++ % history->others_every == 0;
 	uint8_t first_orphan[4];
 
@@ -189,10 +190,13 @@ static void test_blocks_are_not_reused_before_their_freeing_commits(void **state
 	recorder_explore(&history.recorder, 3, 1, visit, &history);
 }
 
-/* It takes several transactions of the smallest journal to free 2,400 tables. */
+/*
+ * It takes several transactions of the smallest journal to free 2,400 tables. Times are not
+ * compared, since Linux touches a file when it finishes truncating it.
+ */
 static void test_a_large_truncate_and_delete_span_transactions(void **state)
 {
-	CLEANUP(history_free) struct history history = { .others_every = 5 };
+	CLEANUP(history_free) struct history history = { .others_every = 5, .contents_only = true };
 	struct image image;
 	struct rig rig;
 	fs_node file;

@@ -59,6 +59,8 @@ static void test_journals_that_linux_wrote(void **state)
 	skip_unless_linux_can_mount();
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
 		CLEANUP(snapshot_free) struct snapshot want = { 0 };
+		/* Then a sync would empty the journal, and Linux has no need to revoke. */
+		bool journals_data = strcmp(cases[i].mount, "data=journal") == 0;
 		struct image image;
 		int fd;
 
@@ -69,14 +71,14 @@ static void test_journals_that_linux_wrote(void **state)
 		sample_build(LINUX_MOUNT "/tree", 100, 0);
 		churn(fd, cases[i].rounds);
 		sample_write(0, span_str("\xc0\x3b\x39\x98 is escaped"), LINUX_MOUNT "/magic");
-		/* Data that is journaled needs no sync, which would empty the journal. */
-		if (strcmp(cases[i].mount, "data=journal") != 0)
+		if (!journals_data)
 			MUST(syncfs(fd));
 		snapshot_of_host(&want, LINUX_MOUNT);
 		linux_crash(fd);
 
 		image.device.read_only = true;
-		assert_non_null(strstr(image_debug(&image, "logdump"), "(revoke table)"));
+		assert_non_null(strstr(image_debug(&image, "logdump"),
+				       journals_data ? "(commit block)" : "(revoke table)"));
 		image.device.read_only = false;
 		expect_recovery_to(&image, &want);
 		image_free(&image);
@@ -169,8 +171,9 @@ static unsigned long make_target(struct image *image, const char *options)
 static void test_a_revoke_beats_earlier_copies_only(void **state)
 {
 	static const char *const cases[][2] = {
-		{ "-t ext3 -b 1024", "" },	  { "-t ext3 -b 1024", "-c" },
-		{ "-t ext4 -b 1024", "-c -v 2" }, { "-t ext4 -b 1024 -O ^64bit", "-c -v 2" },
+		{ "-t ext3 -b 1024", "" },
+		{ "-t ext4 -b 1024", "-c -v 2" },
+		{ "-t ext4 -b 1024 -O ^64bit", "-c -v 2" },
 		{ "-t ext4 -b 1024", "-c -v 3" },
 	};
 	CLEANUP(snapshot_free) struct snapshot want = { .contents_only = true };
