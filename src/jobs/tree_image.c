@@ -11,8 +11,8 @@
 #include "jobs/tree_image_list.h"
 #include "linux/host.h"
 
-_Static_assert(TREE_BATCH_BYTES <= SESSION_DATA_BYTES && TREE_BATCH_PIECES <= FS_BATCH_REQUESTS,
-	       "a read is one call");
+_Static_assert(TREE_BATCH_PIECES <= FS_BATCH_REQUESTS, "a read is one call");
+_Static_assert(SESSION_DATA_BYTES / TREE_BATCH_BYTES >= 1, "a read fits in the window");
 
 struct image_tree {
 	struct tree tree;
@@ -167,10 +167,12 @@ static int tree_root(struct tree *base, uint32_t flags, tree_visit_fn *visit, vo
 		.path = tree->audited_root,
 		.out = &found,
 	};
-	struct fs_item item;
+	struct fs_item item = { 0 };
+	struct span checked;
 
 	TRY(submit_one(tree->image, tree->image->root, &call, err));
-	ASSERT(fs_item_next(&(struct span){ found.ptr, found.len }, &item));
+	checked = buf_span(&found);
+	fs_item_next(&checked, &item);
 	return visit_item(&item, visit, context, err);
 }
 
@@ -214,8 +216,7 @@ static int find_root(struct image_tree *tree, const char *inside, bool follow,
 	tree->audited_root = image->options.on_audit ? path : NULL;
 	tree->tree.block_bytes = statfs.usage.block_bytes;
 	tree->tree.holds_acls = strcmp(image->volume.type, "squashfs") != 0;
-	tree->lister =
-		(struct lister){ .image = image, .seed = host_runtime.random(&host_runtime) };
+	tree->lister = lister_on(image);
 	return KEEL_OK;
 }
 

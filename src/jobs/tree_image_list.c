@@ -50,6 +50,13 @@ int visit_item(const struct fs_item *item, tree_visit_fn *visit, void *context,
 	return visit(context, &entry, err);
 }
 
+struct lister lister_on(struct image *image)
+{
+	return (struct lister){ .image = image,
+				.seed = host_runtime.random(&host_runtime),
+				.arena = arena_on(HOST_HEAP) };
+}
+
 void lister_free(struct lister *lister)
 {
 	for (size_t i = 0; i < lister->known.room; i++) {
@@ -61,7 +68,7 @@ void lister_free(struct lister *lister)
 	table_free(&lister->known, HOST_HEAP);
 	VEC_FREE(HOST_HEAP, &lister->wanted);
 	arena_free(&lister->arena);
-	*lister = (struct lister){ .image = lister->image, .seed = lister->seed };
+	lister->held_bytes = 0;
 }
 
 static bool has_node(const void *item, const void *key)
@@ -82,7 +89,6 @@ static void want(struct lister *lister, const char *parent, const struct fs_item
 
 	if (find(lister, node) || !VEC_RESERVE(HOST_HEAP, &lister->wanted, 1))
 		return;
-	lister->arena.heap = HOST_HEAP;
 	dir = ARENA_NEW(&lister->arena, struct known_dir);
 	if (!dir || !table_add(&lister->known, HOST_HEAP, hash_u64(lister->seed, node), dir))
 		return;

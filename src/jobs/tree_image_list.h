@@ -14,7 +14,6 @@
 #include "jobs/tree.h"
 #include "linux/image/image.h"
 
-/* All zeros, and then `image` and `seed`, is a new one. */
 struct lister {
 	struct image *image;
 	uint64_t seed;
@@ -25,6 +24,9 @@ struct lister {
 	struct arena arena;
 };
 
+struct lister lister_on(struct image *image);
+
+/* Forget all that is held. It can be used again. */
 void lister_free(struct lister *lister);
 
 /* `dir.path` is only for the audit log: it starts at the image's root, or is NULL. */

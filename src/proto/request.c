@@ -162,7 +162,7 @@ void fs_request_encode(const struct fs_request *request, struct buf *out)
 	if (fields & OFFSET)
 		buf_u64(out, request->offset);
 	if (fields & LIMIT)
-		buf_u32(out, request->limit);
+		buf_u64(out, request->limit);
 	if (fields & DATA) {
 		buf_u64(out, request->data_offset);
 		buf_u64(out, request->data_bytes);
@@ -197,7 +197,7 @@ bool fs_request_decode(struct cursor *in, uint64_t op, fs_node node, struct fs_r
 	if (info->fields & OFFSET)
 		out->offset = cursor_u64(in);
 	if (info->fields & LIMIT)
-		out->limit = cursor_u32(in);
+		out->limit = cursor_u64(in);
 	if (info->fields & DATA) {
 		out->data_offset = cursor_u64(in);
 		out->data_bytes = cursor_u64(in);

@@ -99,7 +99,7 @@ struct fs_request {
 	uint32_t how; /* FS_FIELD_MOVE: enum fs_rename */
 	uint32_t with; /* enum fs_with */
 	uint64_t offset; /* in a file; or a directory's cursor, or a new size */
-	uint32_t limit; /* the most entries to list; 0 for as many as fit */
+	uint64_t limit; /* the most entries to list; 0 for as many as fit */
 	uint64_t data_offset, data_bytes; /* in the window: to read, to write, or a new file's */
 	struct fs_new_node made; /* FS_FIELD_KIND, and FS_FIELD_ATTRS for its `attrs` */
 };

@@ -13,7 +13,8 @@
 /* The entries of one readdir, before their targets and xattrs are read. */
 struct page {
 	struct buf *items;
-	size_t room_bytes, room_items;
+	size_t room_bytes;
+	uint64_t room_items;
 	bool more;
 };
 
@@ -145,7 +146,7 @@ static int answer_listing(struct server *server, const struct fs_request *reques
 {
 	struct page page = { .items = &server->listed,
 			     .room_bytes = REPLY_FULL_BYTES - server->reply.len,
-			     .room_items = request->limit ? request->limit : SIZE_MAX };
+			     .room_items = request->limit ? request->limit : UINT64_MAX };
 	size_t start = open_span(&server->reply);
 	struct filesystem *fs = server->fs;
 	struct fs_item item;

@@ -68,7 +68,7 @@ int capability_get(struct vfs_user *user, vfs_handle handle, uint32_t kinds,
 	return rc;
 }
 
-/* A server that has been replaced or has failed holds nothing open. */
+/* A server that has been replaced holds nothing open. */
 static int unpin(const struct capability *capability, struct keel_error *err)
 {
 	struct fs_call call = { .request = { .op = FS_CLOSE, .node = capability->node } };

@@ -116,7 +116,8 @@ int call_at(vfs_handle root, const char *path, struct fs_call *call)
 
 int op_at(vfs_handle root, enum fs_op op, const char *path)
 {
-	return call_at(root, path, &(struct fs_call){ .request = { op, .made.kind = KEEL_FILE } });
+	return call_at(root, path,
+		       &(struct fs_call){ .request = { .op = op, .made.kind = KEEL_FILE } });
 }
 
 int move(enum fs_op op, const char *path, const char *other, enum fs_rename how)
@@ -161,7 +162,8 @@ void plant(const char *sketch)
 	snprintf(words, sizeof(words), "%s", sketch);
 	for (char *word; (word = strtok_r(rest, " ", &rest));) {
 		char *mark = word + strcspn(word, "=>");
-		struct fs_call call = { .request = { FS_CREATE, .made.kind = KEEL_DIRECTORY } };
+		struct fs_call call = { .request = { .op = FS_CREATE,
+						     .made.kind = KEEL_DIRECTORY } };
 
 		if (*mark == '=') {
 			call.request.made.kind = KEEL_FILE;
@@ -179,7 +181,7 @@ void plant(const char *sketch)
 const char *text_at(vfs_handle root, const char *path)
 {
 	static char text[256];
-	struct fs_call call = { .request = { FS_READ, .data_bytes = sizeof(text) - 1 },
+	struct fs_call call = { .request = { .op = FS_READ, .data_bytes = sizeof(text) - 1 },
 				.into = text };
 	int rc = call_at(root, path, &call);
 

@@ -92,7 +92,8 @@ static void test_every_part_of_an_entry_is_checked(void **state)
 		{ { TEXT("a"), LINK_STAT, .target = TEXT("b\0c") }, "target" },
 		{ { TEXT("a"), FILE_STAT, .xattrs = TEXT("\1\11\0\0\0a\0short") }, "xattrs" },
 	};
-	struct fs_request list = { FS_READDIR, .with = FS_WITH_TARGET | FS_WITH_XATTRS,
+	struct fs_request list = { .op = FS_READDIR,
+				   .with = FS_WITH_TARGET | FS_WITH_XATTRS,
 				   .limit = 1 };
 	const struct fs_item honest = { TEXT("a"), LINK_STAT, .target = TEXT("b") };
 
@@ -113,8 +114,8 @@ static void test_every_part_of_an_entry_is_checked(void **state)
 
 static void test_every_length_is_checked(void **state)
 {
-	const struct fs_request read = { FS_READ, .data_bytes = 10 };
-	const struct fs_request seek = { FS_NEXT_DATA, .offset = 10 };
+	const struct fs_request read = { .op = FS_READ, .data_bytes = 10 };
+	const struct fs_request seek = { .op = FS_NEXT_DATA, .offset = 10 };
 
 	buf_u64(begin_forgery(), 10);
 	assert_ok(ask(read));
@@ -173,7 +174,8 @@ static void test_a_bad_name_in_an_image_is_damage(void **state)
 {
 	plant("f=text");
 	stack.top->memfs->now.names[0].name = span_str("../f");
-	assert_status(ask((struct fs_request){ FS_READDIR, .node = MEMFS_ROOT }), KEEL_ECORRUPT);
+	assert_status(ask((struct fs_request){ .op = FS_READDIR, .node = MEMFS_ROOT }),
+		      KEEL_ECORRUPT);
 	assert_string_equal(stack.err.message, "../f: an entry has an invalid name");
 	assert_ok(op_at(stack.root, FS_STAT, "/"));
 }
@@ -211,9 +213,14 @@ static void test_no_mutated_reply_gets_a_bad_entry_through(void **state)
 	stack.top->meddle = mutate_reply;
 	for (uint64_t round = 0; round < rounds(); round++) {
 		struct fs_call calls[] = {
-			{ .request = { FS_READDIR, MEMFS_ROOT, .with = 3 }, .out = &items },
-			{ .request = { FS_READ, 2, .data_bytes = sizeof(text) }, .into = text },
-			{ .request = { FS_LOOKUP, MEMFS_ROOT, span_str("l"), .with = 3 } },
+			{ .request = { .op = FS_READDIR, .node = MEMFS_ROOT, .with = 3 },
+			  .out = &items },
+			{ .request = { .op = FS_READ, .node = 2, .data_bytes = sizeof(text) },
+			  .into = text },
+			{ .request = { .op = FS_LOOKUP,
+				       .node = MEMFS_ROOT,
+				       .name = span_str("l"),
+				       .with = 3 } },
 			{ .request.op = FS_DESCRIBE, .description = &description },
 		};
 		struct fs_item item;
@@ -250,9 +257,9 @@ static int send_raw(struct volume *volume, uint64_t code, uint64_t handle)
 	return -(int)message.code;
 }
 
-#define MAKE(...)                                               \
-	{                                                       \
-		FS_CREATE, MEMFS_ROOT, TEXT("new"), __VA_ARGS__ \
+#define MAKE(...)                                                                     \
+	{                                                                             \
+		.op = FS_CREATE, .node = MEMFS_ROOT, .name = TEXT("new"), __VA_ARGS__ \
 	}
 
 static const struct fs_request good_write = MAKE(.made.kind = KEEL_FILE);
@@ -262,22 +269,25 @@ static void test_one_bad_request_stops_its_whole_message(void **state)
 {
 	const uint64_t window_bytes = FS_WINDOW_BYTES(STACK_DATA_BYTES);
 	const struct fs_request bad[] = {
-		{ FS_LOOKUP, .name = TEXT("..") },
-		{ FS_UNLINK, .name = TEXT("a/b") },
-		{ FS_RENAME, .name = TEXT("a"), .other_name = TEXT("") },
-		{ FS_RENAME, .name = TEXT("a"), .other_name = TEXT("b"), .how = 3 },
-		{ FS_STAT, .with = 4 },
-		{ FS_READ, .data_offset = 0, .data_bytes = 1 },
-		{ FS_READ, .data_offset = window_bytes, .data_bytes = 1 },
-		{ FS_READ, .data_offset = UINT64_MAX, .data_bytes = 2 },
-		{ FS_WRITE, .offset = INT64_MAX, .data_offset = FS_CONTROL_BYTES, .data_bytes = 1 },
-		{ FS_TRUNCATE, .offset = 1ULL << 63 },
+		{ .op = FS_LOOKUP, .name = TEXT("..") },
+		{ .op = FS_UNLINK, .name = TEXT("a/b") },
+		{ .op = FS_RENAME, .name = TEXT("a"), .other_name = TEXT("") },
+		{ .op = FS_RENAME, .name = TEXT("a"), .other_name = TEXT("b"), .how = 3 },
+		{ .op = FS_STAT, .with = 4 },
+		{ .op = FS_READ, .data_offset = 0, .data_bytes = 1 },
+		{ .op = FS_READ, .data_offset = window_bytes, .data_bytes = 1 },
+		{ .op = FS_READ, .data_offset = UINT64_MAX, .data_bytes = 2 },
+		{ .op = FS_WRITE,
+		  .offset = INT64_MAX,
+		  .data_offset = FS_CONTROL_BYTES,
+		  .data_bytes = 1 },
+		{ .op = FS_TRUNCATE, .offset = 1ULL << 63 },
 		MAKE(.made.kind = 0),
 		MAKE(.made.kind = KEEL_SYMLINK),
 		MAKE(.data_offset = FS_CONTROL_BYTES, .data_bytes = 1, .made.kind = KEEL_FIFO),
-		{ FS_SET_ATTRS, .made.attrs = { KEEL_ATTR_MODE, .mode = 010000 } },
-		{ FS_SET_ATTRS, .made.attrs = { KEEL_ATTR_XATTRS, .xattrs = TEXT("x") } },
-		{ FS_SET_ATTRS, .made.attrs.mask = 1 << 9 },
+		{ .op = FS_SET_ATTRS, .made.attrs = { KEEL_ATTR_MODE, .mode = 010000 } },
+		{ .op = FS_SET_ATTRS, .made.attrs = { KEEL_ATTR_XATTRS, .xattrs = TEXT("x") } },
+		{ .op = FS_SET_ATTRS, .made.attrs.mask = 1 << 9 },
 	};
 
 	for (size_t i = 0; i < ARRAY_LEN(bad); i++) {
@@ -321,10 +331,14 @@ static void test_no_mutated_request_harms_the_server(void **state)
 {
 	const struct fs_request requests[] = {
 		MAKE(.made = { KEEL_SYMLINK, .target = TEXT("f") }),
-		{ FS_RENAME, MEMFS_ROOT, TEXT("new"), MEMFS_ROOT, .other_name = TEXT("g") },
-		{ FS_READDIR, MEMFS_ROOT, .with = 3, .limit = 9 },
-		{ FS_WRITE, 2, .data_offset = FS_CONTROL_BYTES, .data_bytes = 8 },
-		{ FS_READ, 2, .data_offset = FS_CONTROL_BYTES, .data_bytes = 8 },
+		{ .op = FS_RENAME,
+		  .node = MEMFS_ROOT,
+		  .name = TEXT("new"),
+		  .other = MEMFS_ROOT,
+		  .other_name = TEXT("g") },
+		{ .op = FS_READDIR, .node = MEMFS_ROOT, .with = 3, .limit = 9 },
+		{ .op = FS_WRITE, .node = 2, .data_offset = FS_CONTROL_BYTES, .data_bytes = 8 },
+		{ .op = FS_READ, .node = 2, .data_offset = FS_CONTROL_BYTES, .data_bytes = 8 },
 	};
 	unsigned refused = 0;
 

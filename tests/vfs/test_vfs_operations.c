@@ -6,8 +6,11 @@
 
 static struct fs_call new_file(const char *name, const char *text)
 {
-	return (struct fs_call){ .request = { FS_CREATE, MEMFS_ROOT, span_str(name),
-					      .data_bytes = strlen(text), .made.kind = KEEL_FILE },
+	return (struct fs_call){ .request = { .op = FS_CREATE,
+					      .node = MEMFS_ROOT,
+					      .name = span_str(name),
+					      .data_bytes = strlen(text),
+					      .made.kind = KEEL_FILE },
 				 .from = text };
 }
 
@@ -69,14 +72,16 @@ static void test_the_small_questions_are_answered(void **state)
 	CLEANUP(buf_free) struct buf target = buf_on(HOST_HEAP);
 	struct fs_description description;
 	struct fs_call calls[] = {
-		{ .request = { FS_READLINK, 3 }, .out = &target },
-		{ .request = { FS_SET_ATTRS, 2, .made.attrs = { KEEL_ATTR_GID, 0777, .gid = 9 } } },
-		{ .request = { FS_TRUNCATE, 2, .offset = 9 } },
-		{ .request = { FS_NEXT_DATA, 2, .offset = 3 } },
-		{ .request = { FS_LOOKUP, MEMFS_ROOT, span_str("f") } },
+		{ .request = { .op = FS_READLINK, .node = 3 }, .out = &target },
+		{ .request = { .op = FS_SET_ATTRS,
+			       .node = 2,
+			       .made.attrs = { KEEL_ATTR_GID, 0777, .gid = 9 } } },
+		{ .request = { .op = FS_TRUNCATE, .node = 2, .offset = 9 } },
+		{ .request = { .op = FS_NEXT_DATA, .node = 2, .offset = 3 } },
+		{ .request = { .op = FS_LOOKUP, .node = MEMFS_ROOT, .name = span_str("f") } },
 		{ .request.op = FS_STATFS },
 		{ .request.op = FS_DESCRIBE, .description = &description },
-		{ .request = { FS_FSYNC, 2 } },
+		{ .request = { .op = FS_FSYNC, .node = 2 } },
 	};
 	size_t done;
 
@@ -117,7 +122,8 @@ static void test_a_transfer_may_be_larger_than_the_window(void **state)
 	static uint8_t sent[3 * STACK_DATA_BYTES + 5], got[sizeof(sent) + 1];
 	vfs_handle writing = must_open("f", VFS_WRITE, VFS_CREATE);
 	vfs_handle reading = must_open("f", VFS_READ, 0);
-	struct fs_call one = { .request = { FS_READ, .data_bytes = sizeof(got) }, .into = got };
+	struct fs_call one = { .request = { .op = FS_READ, .data_bytes = sizeof(got) },
+			       .into = got };
 	size_t done;
 
 	for (size_t i = 0; i < sizeof(sent); i++)
@@ -133,8 +139,10 @@ static void test_a_transfer_may_be_larger_than_the_window(void **state)
 
 static void test_a_loan_outlasts_calls_that_borrow_nothing(void **state)
 {
-	struct fs_call reads[] = { { .request = { FS_READ, 2, .data_bytes = 4 } },
-				   { .request = { FS_READ, 3, .offset = 1, .data_bytes = 9 } } };
+	struct fs_call reads[] = {
+		{ .request = { .op = FS_READ, .node = 2, .data_bytes = 4 } },
+		{ .request = { .op = FS_READ, .node = 3, .offset = 1, .data_bytes = 9 } }
+	};
 	size_t done;
 
 	plant("a=left b=right");
@@ -165,8 +173,10 @@ static void plan_many(void)
 static unsigned count_pages(uint32_t limit, size_t entries, size_t xattr_bytes)
 {
 	CLEANUP(buf_free) struct buf items = buf_on(HOST_HEAP);
-	struct fs_call call = { .request = { FS_READDIR, .with = FS_WITH_XATTRS, .limit = limit },
-				.out = &items };
+	struct fs_call call = {
+		.request = { .op = FS_READDIR, .with = FS_WITH_XATTRS, .limit = limit },
+		.out = &items
+	};
 	size_t seen = 0;
 	unsigned pages = 0;
 	struct fs_item item;
@@ -252,7 +262,8 @@ static int fail_to_commit(struct filesystem *fs, bool keep, struct keel_error *e
 
 static void test_a_group_happens_whole_or_not_at_all(void **state)
 {
-	struct fs_call mixed[] = { new_file("f", ""), { .request = { FS_STAT, MEMFS_ROOT } } };
+	struct fs_call mixed[] = { new_file("f", ""),
+				   { .request = { .op = FS_STAT, .node = MEMFS_ROOT } } };
 	size_t done;
 
 	plan_many();
@@ -272,7 +283,8 @@ static void test_a_group_happens_whole_or_not_at_all(void **state)
 
 static int use_much(struct buf *items)
 {
-	struct fs_call list = { .request = { FS_READDIR, .with = FS_WITH_TARGET }, .out = items };
+	struct fs_call list = { .request = { .op = FS_READDIR, .with = FS_WITH_TARGET },
+				.out = items };
 	vfs_handle cell, file;
 	size_t done;
 

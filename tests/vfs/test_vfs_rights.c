@@ -66,7 +66,7 @@ static void test_a_read_only_mount_cannot_be_written(void **state)
 
 static void test_a_descriptor_has_the_rights_it_was_opened_with(void **state)
 {
-	struct fs_call lookup = { .request = { FS_LOOKUP, .name = span_str("f") } };
+	struct fs_call lookup = { .request = { .op = FS_LOOKUP, .name = span_str("f") } };
 	struct fs_call truncate = { .request.op = FS_TRUNCATE };
 	vfs_handle reading, writing;
 	char text[8];
@@ -148,7 +148,7 @@ static void test_handles_and_derivations_are_limited(void **state)
 
 static void test_only_a_whole_mount_may_name_nodes(void **state)
 {
-	struct fs_call call = { .request = { FS_STAT, MEMFS_ROOT } };
+	struct fs_call call = { .request = { .op = FS_STAT, .node = MEMFS_ROOT } };
 	vfs_handle cell, file;
 	size_t done;
 
@@ -205,9 +205,12 @@ static void test_the_log_has_what_was_allowed_and_refused(void **state)
 {
 	struct vfs_user *stranger = vfs_user_new(stack.vfs, 2, STACK_HANDLES);
 	struct fs_call calls[] = {
-		{ .request = { FS_UNLINK, MEMFS_ROOT, span_str("l") }, .path = "l" },
-		{ .request = { FS_UNLINK, MEMFS_ROOT, span_str("x") }, .path = "x" },
-		{ .request = { FS_UNLINK, MEMFS_ROOT, span_str("y") }, .path = "y" },
+		{ .request = { .op = FS_UNLINK, .node = MEMFS_ROOT, .name = span_str("l") },
+		  .path = "l" },
+		{ .request = { .op = FS_UNLINK, .node = MEMFS_ROOT, .name = span_str("x") },
+		  .path = "x" },
+		{ .request = { .op = FS_UNLINK, .node = MEMFS_ROOT, .name = span_str("y") },
+		  .path = "y" },
 	};
 	vfs_handle file;
 	size_t done;
@@ -239,7 +242,8 @@ static void *churn(void *own)
 	for (int round = 0; round < 500; round++) {
 		struct fs_call unlink = { .request.op = FS_UNLINK };
 		char text[32] = "";
-		struct fs_call read = { .request = { FS_READ, .data_bytes = 31 }, .into = text };
+		struct fs_call read = { .request = { .op = FS_READ, .data_bytes = 31 },
+					.into = text };
 		vfs_handle file;
 		size_t done;
 

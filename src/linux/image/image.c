@@ -153,7 +153,7 @@ static struct image_lane pick_lane(struct image *image)
 		}
 	}
 	do
-		replica = &image->replicas[image->turn++ % image->options.jobs];
+		replica = &image->replicas[image->turn++ % IMAGE_MAX_SERVERS];
 	while (!replica->root);
 	return (struct image_lane){ replica->root, NULL };
 }

@@ -23,13 +23,9 @@
 	{                                \
 		n, SCMP_CMP_EQ, value, 0 \
 	}
-#define HAS(n, bits)                              \
-	{                                         \
-		n, SCMP_CMP_MASKED_EQ, bits, bits \
-	}
-#define LACKS(n, bits)                         \
-	{                                      \
-		n, SCMP_CMP_MASKED_EQ, bits, 0 \
+#define MASKED(n, mask, value)                     \
+	{                                          \
+		n, SCMP_CMP_MASKED_EQ, mask, value \
 	}
 
 struct rule {
@@ -49,14 +45,16 @@ static const struct rule serving[] = {
 	{ SCMP_SYS(fadvise64), { IS(0, HELPER_IMAGE_FD) } },
 
 	{ .call = SCMP_SYS(brk) },
-	{ SCMP_SYS(mmap), { LACKS(2, PROT_EXEC), HAS(3, MAP_ANONYMOUS | MAP_PRIVATE) } },
-	{ SCMP_SYS(mprotect), { LACKS(2, PROT_EXEC) } },
+	{ SCMP_SYS(mmap),
+	  { MASKED(2, PROT_EXEC, 0), MASKED(3, MAP_ANONYMOUS | MAP_SHARED, MAP_ANONYMOUS) } },
+	{ SCMP_SYS(mprotect), { MASKED(2, PROT_EXEC, 0) } },
 	{ SCMP_SYS(madvise), { IS(2, MADV_DONTNEED) } },
 	{ .call = SCMP_SYS(mremap) },
 	{ .call = SCMP_SYS(munmap) },
 
 	{ .call = SCMP_SYS(clock_gettime) },
 	{ .call = SCMP_SYS(getrandom) },
+	{ .call = SCMP_SYS(rt_sigprocmask) }, /* a getrandom() that uses the vDSO blocks signals */
 	{ SCMP_SYS(futex), { IS(1, FUTEX_WAKE_PRIVATE) } }, /* ends every pthread_once() */
 	{ .call = SCMP_SYS(restart_syscall) },
 	{ .call = SCMP_SYS(exit_group) },

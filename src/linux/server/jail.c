@@ -31,7 +31,7 @@ int jail_tie_to_client(struct keel_error *err)
 	return poll(&lifeline, 1, 0) == 0 ? KEEL_OK : FAIL(err, KEEL_EIO, "the client has gone");
 }
 
-static int lower_limit(int resource, rlim_t most)
+static int lower_limit(unsigned resource, rlim_t most)
 {
 	struct rlimit limit;
 
@@ -44,7 +44,7 @@ static int lower_limit(int resource, rlim_t most)
 static int set_limits(const struct helper_grant *grant, struct keel_error *err)
 {
 	const struct {
-		int resource;
+		unsigned resource;
 		rlim_t most;
 	} limits[] = {
 		{ RLIMIT_AS, MEMORY_BYTES }, { RLIMIT_FSIZE, grant->write_end },
