@@ -55,6 +55,10 @@ static void test_a_mount_that_never_flushes_survives_only_kills(void **state)
 {
 	mount_fresh(ON_EXT4, "ext4", "nobarrier");
 	assert_guarantee("ext4", "ext4", KEEL_GUARANTEE_KILL);
+	assert_true(RUN("mkfs.ext4", "-q", "image", "8M") &&
+		    RUN("tune2fs", "-onobarrier", "image"));
+	mount_here("ext4", "image", "by-default", "rw");
+	assert_guarantee("by-default", "ext4", KEEL_GUARANTEE_KILL);
 	mount_fresh(ON_BTRFS, "btrfs", "nobarrier");
 	assert_guarantee("btrfs", "btrfs", KEEL_GUARANTEE_KILL);
 

@@ -47,22 +47,30 @@ static bool kernel_is_at_least(unsigned long major, unsigned long minor)
 	return found != major ? found > major : *rest && strtoul(rest + 1, NULL, 10) >= minor;
 }
 
-static bool ext_lacks_journal(struct mount mount)
+static bool has_line(const char *path, const char *want)
 {
-	CLEANUP(lines_close) struct lines task = { 0 };
-	char path[PATH_MAX], device[PATH_MAX] = "";
+	CLEANUP(lines_close) struct lines lines = lines_open(path);
 	const char *line;
+
+	while ((line = lines_next(&lines)) && strcmp(line, want) != 0)
+		continue;
+	return line != NULL;
+}
+
+/* Whether it lacks a journal or barriers. mountinfo omits what the superblock makes the default. */
+static bool ext_is_fragile(struct mount mount)
+{
+	char path[PATH_MAX], device[PATH_MAX] = "";
 
 	text_format(path, sizeof(path), "/sys/dev/block/%u:%u", mount.dev_major, mount.dev_minor);
 	if (readlink(path, device, sizeof(device) - 1) < 0 || access("/sys/fs/ext4", F_OK) < 0)
 		return false;
 	/* A device that is not listed there is under the ext2 driver. */
 	text_format(path, sizeof(path), "/sys/fs/ext4/%s/journal_task", basename(device));
-	task = lines_open(path);
-	if (!task.file)
-		return errno == ENOENT;
-	line = lines_next(&task);
-	return line && strcmp(line, "<none>") == 0;
+	if (access(path, F_OK) < 0 || has_line(path, "<none>"))
+		return true;
+	text_format(path, sizeof(path), "/proc/fs/ext4/%s/options", basename(device));
+	return has_line(path, "nobarrier");
 }
 
 /* The end of the mount's line in mountinfo: "TYPE SOURCE OPTIONS". See proc_pid_mountinfo(5). */
@@ -94,7 +102,7 @@ static void judge_upper(const char *path, const struct statfs *overlay, struct f
 		return;
 	if (usage.f_type == TMPFS_MAGIC)
 		fs->guarantee = KEEL_GUARANTEE_VOLATILE;
-	else if (usage.f_type == EXT4_SUPER_MAGIC && ext_lacks_journal(mount))
+	else if (usage.f_type == EXT4_SUPER_MAGIC && ext_is_fragile(mount))
 		fs->guarantee = KEEL_GUARANTEE_KILL;
 }
 
@@ -141,7 +149,7 @@ int filesystem_describe(int fd, struct mount mount, struct filesystem *out, stru
 
 	if (out->guarantee != KEEL_GUARANTEE_VOLATILE)
 		judge_mount(mount, &usage, out);
-	if (usage.f_type == EXT4_SUPER_MAGIC && ext_lacks_journal(mount))
+	if (usage.f_type == EXT4_SUPER_MAGIC && ext_is_fragile(mount))
 		out->guarantee = KEEL_GUARANTEE_KILL;
 	/* Until then, syncfs() dropped the errors of the filesystem's own part in it. */
 	if (out->flush == FLUSH_EACH_OR_ALL && !kernel_is_at_least(5, 17))

@@ -15,10 +15,22 @@ enum {
 	EARLY_WRITE_BYTES = 128 << 10, /* less goes out faster together with its neighbours */
 };
 
+/*
+ * Once a process has threads, each doubling of its descriptor table waits for an RCU grace
+ * period, which takes longer than a small commit. So grow it now, and once.
+ */
+static void reserve_descriptors(int fd)
+{
+	int high = fcntl(fd, F_DUPFD_CLOEXEC, 2 * FLUSH_SET_MAX - 1);
+
+	fd_drop(&high);
+}
+
 void flush_set_init(struct flush_set *set, int anchor)
 {
 	struct rlimit limit = { 0 };
 
+	reserve_descriptors(anchor);
 	getrlimit(RLIMIT_NOFILE, &limit);
 	*set = (struct flush_set){
 		.lock = PTHREAD_MUTEX_INITIALIZER,
