@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,7 +39,7 @@ def builds_of(name: str, flag: str = "--version") -> dict[str, Path]:
 def bootstrap(rootfs: Path) -> None:
     if not IS_ROOT:
         raise Failure("building the rootfs takes root; or name another tree with TREE=DIR")
-    print(f"Building {rootfs} with debootstrap, once.", flush=True)
+    print(f"Building {rootfs} with debootstrap, once.", file=sys.stderr)
     partial = rootfs.with_name(rootfs.name + ".partial")
     run("rm", "-rf", "--one-file-system", partial, *rootfs.parent.glob(f"{rootfs.name}.*.sqfs"))
     run("debootstrap", "--variant=minbase", "--include=python3,perl,git,gcc,libc6-dev", "bookworm",
