@@ -181,9 +181,14 @@ static bool cut_every_way(const struct life *life, const struct sim *sim, uint64
 
 static enum stage stage_of(const struct sim *sim)
 {
-	return sim_lookup(sim, ".keel/tx-*/journal") || sim_lookup(sim, ".keel/tx-*/journal.undo")
-		       ? AT_STAKE
-		       : STAGING_OR_CLEANING;
+	static const char *const journals[] = { ".keel/tx-*/journal", ".keel/tx-*/journal.undo",
+						".keel/done-*/journal",
+						".keel/undone-*/journal.undo" };
+
+	for (size_t i = 0; i < ARRAY_LEN(journals); i++)
+		if (sim_lookup(sim, journals[i]))
+			return AT_STAKE;
+	return STAGING_OR_CLEANING;
 }
 
 static void cut_power(const struct life *life, const struct sim *sim)

@@ -12,6 +12,7 @@
 #include "crash/trial.h"
 
 enum { SHORT, LONG, FORMS };
+enum { MAX_FAILURES = 10 };
 
 static const uint64_t total_recoveries[FORMS] = { 2000000, 50000000 };
 
@@ -41,21 +42,21 @@ static const struct suite {
 		explore_crashes,
 		NAMED,
 		.forms[SHORT] = { { 2, { 16, ALL }, { 16, 1 } }, PROFILES, 25 },
-		.forms[LONG] = { { 2, { 64, ALL }, { 128, 2 } }, PROFILES, 8 },
+		.forms[LONG] = { { 2, { 64, ALL }, { 128, 2 } }, PROFILES, 2 },
 	},
 	{
 		"deep",
 		explore_crashes,
 		SMALL,
 		.forms[SHORT] = { { 3, { 16, ALL }, { 2, 1, 1 } }, PROFILES, 10 },
-		.forms[LONG] = { { 4, { 64, ALL }, { 8, 1, 1, 1 } }, PROFILES, 2 },
+		.forms[LONG] = { { 4, { 64, ALL }, { 8, 1, 1, 1 } }, PROFILES, 1 },
 	},
 	{
 		"faults",
 		explore_faults,
 		NAMED,
 		.forms[SHORT] = { { 0, { 16, 256 }, { 1, 1 } }, PROFILES, 10 },
-		.forms[LONG] = { { 0, { 64, ALL }, { 8, 8 } }, PROFILES, 2 },
+		.forms[LONG] = { { 0, { 64, ALL }, { 8, 8 } }, PROFILES, 1 },
 	},
 	{
 		"random",
@@ -63,7 +64,7 @@ static const struct suite {
 		RANDOM,
 		0,
 		.forms[SHORT] = { { 1, { 32, 1024 }, { 4 } }, 2000, 28 },
-		.forms[LONG] = { { 1, { 32, 4096 }, { 4 } }, 50000, 37 },
+		.forms[LONG] = { { 1, { 32, 4096 }, { 4 } }, 50000, 42 },
 	},
 	{
 		"random-twice",
@@ -71,7 +72,7 @@ static const struct suite {
 		RANDOM,
 		1000000,
 		.forms[SHORT] = { { 2, { 4, 64 }, { 2, 1 } }, 200, 20 },
-		.forms[LONG] = { { 2, { 4, 128 }, { 2, 1 } }, 6000, 43 },
+		.forms[LONG] = { { 2, { 4, 128 }, { 2, 1 } }, 5000, 45 },
 	},
 	{
 		"random-faults",
@@ -79,7 +80,7 @@ static const struct suite {
 		RANDOM,
 		2000000,
 		.forms[SHORT] = { { 0, { 4, 64 }, { 1, 1 } }, 100, 5 },
-		.forms[LONG] = { { 0, { 4, 64 }, { 1, 1 } }, 1500, 5 },
+		.forms[LONG] = { { 0, { 4, 64 }, { 1, 1 } }, 1250, 6 },
 	},
 };
 
@@ -160,7 +161,7 @@ int main(int argc, char **argv)
 	const char *setting = getenv("KEEL_LONG");
 	unsigned form = setting && strcmp(setting, "1") == 0 ? LONG : SHORT;
 	const struct suite *suite = argc >= 2 && argc <= 4 ? find_suite(argv[1], form) : NULL;
-	uint64_t first = 0, count = 1, share = 0, failures = 0;
+	uint64_t first = 0, count = 1, spare = 0, share = 0, failures = 0;
 	struct tally tally = { 0 };
 
 	if (!suite || (argc > 2 && !parse_number(argv[2], &first)) ||
@@ -170,12 +171,17 @@ int main(int argc, char **argv)
 		first = suite->first_seed;
 		count = suite->forms[form].count *
 			(suite->scenarios == RANDOM ? 1 : scenario_count);
+		/* A random suite may take as many seeds again to reach its share. */
+		spare = suite->scenarios == RANDOM ? count : 0;
 		share = total_recoveries[form] / 100 * suite->forms[form].percent;
 	}
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
-	for (uint64_t i = 0; i < count && failures < 10; i++)
+	for (uint64_t i = 0; i < count + spare && failures < MAX_FAILURES; i++) {
+		if (i >= count && tally.recoveries >= share)
+			break;
 		failures += !run_trial(suite, form, first + i, &tally);
+	}
 	print_tally(suite->name, &tally);
 	if (tally.recoveries < share)
 		printf("short of this suite's share, %ju\n", (uintmax_t)share);

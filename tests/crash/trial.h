@@ -37,7 +37,7 @@ struct scenario {
 	bool random; /* operations may be refused, and so may the commit */
 };
 
-/* A crash point is at stake while there is a published journal of a pending transaction. */
+/* A crash point is at stake from the publishing of the journal to its deletion. */
 enum stage { STAGING_OR_CLEANING, AT_STAKE, STAGES };
 
 /* How far to go. */
