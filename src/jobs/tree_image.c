@@ -12,7 +12,7 @@
 #include "linux/host.h"
 
 _Static_assert(TREE_BATCH_PIECES <= FS_BATCH_REQUESTS, "a read is one call");
-_Static_assert(SESSION_DATA_BYTES / TREE_BATCH_BYTES >= 1, "a read fits in the window");
+_Static_assert(TREE_BATCH_BYTES < SESSION_DATA_BYTES + 1, "a read fits in the window");
 
 struct image_tree {
 	struct tree tree;
