@@ -4,6 +4,8 @@
  * Every crash state must be the tree as it was after some operation, no earlier than the last
  * fsync that returned. keel in memory, keel on the disk, e2fsck and Linux must agree on which.
  */
+#include <stdio.h>
+
 #include "base/bytes.h"
 #include "ext/recorder.h"
 #include "ext/workload.h"
@@ -240,6 +242,33 @@ static void test_a_group_is_one_transaction(void **state)
 	recorder_explore(&history.recorder, effort(3, 20), 1, visit, &history);
 }
 
+/* The second group's inode bitmap is made to start with the journal's magic number. */
+static void test_a_block_that_looks_like_the_journal(void **state)
+{
+	CLEANUP(history_free) struct history history = { .others_every = 1 };
+	const uint32_t bits = 0x98393bc0;
+	struct image image;
+	struct rig rig;
+	char name[16];
+
+	rig_begin(&rig, &image, 4 * MIB, "-t ext4 -b 1024 -g 2048 -N 64 -O ^resize_inode");
+	for (unsigned inode = 12; inode <= 64; inode++)
+		assert_int_equal(rig_create(&rig, rig.fs->root, KEEL_FIFO, "%u", inode), inode);
+	rig_unmount(&rig);
+
+	recorder_start(&history.recorder, &image);
+	rig_mount(&rig, &history.recorder.device);
+	note_served(&history, &rig, true);
+	for (unsigned bit = 0; bit < 32; bit++) {
+		snprintf(name, sizeof(name), "%u", 33 + bit);
+		if (!(bits >> bit & 1))
+			DO(&rig, unlink, rig.fs->root, span_str(name));
+	}
+	note_served(&history, &rig, true);
+	rig_end(&rig, &image);
+	recorder_explore(&history.recorder, 0, 1, visit, &history);
+}
+
 static void visit_unjournaled(void *context, struct image *crashed, size_t flushes)
 {
 	struct history *history = context;
@@ -283,6 +312,7 @@ int main(void)
 		cmocka_unit_test(test_blocks_are_not_reused_before_their_freeing_commits),
 		cmocka_unit_test(test_a_large_truncate_and_delete_span_transactions),
 		cmocka_unit_test(test_a_group_is_one_transaction),
+		cmocka_unit_test(test_a_block_that_looks_like_the_journal),
 		cmocka_unit_test(test_a_volume_with_no_journal_is_consistent_or_marked_unclean),
 	};
 

@@ -5,6 +5,7 @@
 #include "ext/rig.h"
 #include "ext/sample.h"
 #include "linux/host.h"
+#include "servers/ext/hash.h"
 
 #define NAME(text) span_str(text)
 
@@ -71,6 +72,40 @@ static void test_an_index_has_two_levels_or_three_with_large_dir(void **state)
 	assert_int_equal(add_long_names("-t ext4 -b 1024 -O large_dir", 40000), 40000);
 }
 
+static int by_value(const void *a, const void *b)
+{
+	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+/* Pairs of long names that collide, among the many tried, come to straddle leaves. */
+static void test_names_with_one_hash(void **state)
+{
+	enum { TRIED = 400000, WIDTH = 200 };
+	static uint64_t hashes[TRIED];
+	static struct volume volume;
+	CLEANUP(snapshot_free) struct snapshot by_hash = { 0 };
+	struct image image;
+	struct rig rig;
+
+	rig_begin(&rig, &image, 4 * MIB, "-t ext4 -b 1024");
+	image_read(&image, SUPER_AT, volume.super, SUPER_BYTES);
+	for (unsigned i = 0; i < TRIED; i++)
+		hashes[i] = (uint64_t)ext_hash_name(&volume, HASH_HALF_MD4, numbered(WIDTH, i))
+				    << 32 |
+			    i;
+	qsort(hashes, TRIED, sizeof(*hashes), by_value);
+	for (unsigned half = 0; half < 2; half++)
+		for (unsigned i = 0; i + 1 < TRIED; i++)
+			if (hashes[i] >> 32 == hashes[i + 1] >> 32)
+				rig_create(&rig, rig.fs->root, KEEL_FIFO, "%0*u", WIDTH,
+					   (unsigned)hashes[i + half]);
+	rig_snapshot(&rig, &by_hash);
+	rig_unmount(&rig);
+	assert_non_null(strstr(image_debug(&image, "htree /"), "(**)"));
+	expect_from_all(&image, &by_hash);
+	image_free(&image);
+}
+
 static void test_more_subdirectories_than_links_can_count(void **state)
 {
 	struct image image;
@@ -85,7 +120,7 @@ static void test_more_subdirectories_than_links_can_count(void **state)
 	image_free(&image);
 }
 
-struct tally {
+struct sightings {
 	uint8_t seen[40];
 	uint64_t cursor;
 	bool took;
@@ -93,14 +128,14 @@ struct tally {
 
 static bool take_one(void *context, struct span name, const struct fs_entry *entry, uint64_t next)
 {
-	struct tally *tally = context;
+	struct sightings *sightings = context;
 
-	if (tally->took)
+	if (sightings->took)
 		return false;
 	if (name.len == 2)
-		tally->seen[(name.ptr[0] - '0') * 10 + name.ptr[1] - '0']++;
-	tally->cursor = next;
-	return tally->took = true;
+		sightings->seen[(name.ptr[0] - '0') * 10 + name.ptr[1] - '0']++;
+	sightings->cursor = next;
+	return sightings->took = true;
 }
 
 static void test_a_listing_has_each_old_name_once_while_the_directory_grows(void **state)
@@ -108,23 +143,23 @@ static void test_a_listing_has_each_old_name_once_while_the_directory_grows(void
 	static const char *const options[] = { "-t ext4 -b 1024", "-t ext2 -b 1024 -O ^dir_index" };
 
 	for (size_t i = 0; i < ARRAY_LEN(options); i++) {
-		struct tally tally = { 0 };
+		struct sightings sightings = { 0 };
 		struct image image;
 		struct rig rig;
 		fs_node dir;
 
 		rig_begin(&rig, &image, 8 * MIB, options[i]);
 		dir = rig_create(&rig, rig.fs->root, KEEL_DIRECTORY, "d");
-		for (unsigned n = 0; n < ARRAY_LEN(tally.seen); n++)
+		for (unsigned n = 0; n < ARRAY_LEN(sightings.seen); n++)
 			rig_create(&rig, dir, KEEL_FILE, "%02u", n);
-		for (unsigned n = 0; n == 0 || tally.took; n++) {
-			tally.took = false;
-			DO(&rig, readdir, dir, tally.cursor, take_one, &tally);
+		for (unsigned n = 0; n == 0 || sightings.took; n++) {
+			sightings.took = false;
+			DO(&rig, readdir, dir, sightings.cursor, take_one, &sightings);
 			if (n < 300)
 				rig_create(&rig, dir, KEEL_FILE, "%0100u", n);
 		}
-		for (size_t n = 0; n < ARRAY_LEN(tally.seen); n++)
-			assert_int_equal(tally.seen[n], 1);
+		for (size_t n = 0; n < ARRAY_LEN(sightings.seen); n++)
+			assert_int_equal(sightings.seen[n], 1);
 		rig_end(&rig, &image);
 	}
 }
@@ -356,6 +391,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_100000_names_in_one_directory),
 		cmocka_unit_test(test_an_index_has_two_levels_or_three_with_large_dir),
+		cmocka_unit_test(test_names_with_one_hash),
 		cmocka_unit_test(test_more_subdirectories_than_links_can_count),
 		cmocka_unit_test(test_a_listing_has_each_old_name_once_while_the_directory_grows),
 		cmocka_unit_test(test_a_full_volume_can_be_rearranged_and_emptied),

@@ -68,10 +68,32 @@ static void test_random_operations_agree_with_the_model(void **state)
 			run(&settings[i], round * 100 + i, effort(3000, 12000));
 }
 
+/* mke2fs leaves most bitmaps, the inode tables and the journal as it finds them. */
+static void test_a_volume_that_was_made_over_old_data(void **state)
+{
+	struct workload work = { .seed = 1 };
+	struct image image;
+
+	image_create(&image, 12 * MIB);
+	for (uint64_t at = 0; at < 12 * MIB; at += MIB)
+		image_write(&image, at, noise(at, MIB));
+	assert_int_equal(run_tool("mke2fs -qF -t ext4 -b 1024 -g 512 -N 900 -O ^resize_inode -E "
+				  "nodiscard,lazy_itable_init=1,lazy_journal_init=1 %s",
+				  image.path),
+			 0);
+	workload_start(&work, &image.device);
+	while (work.steps < 2000)
+		workload_step(&work);
+	check(&work, &image);
+	model_free(&work.model);
+	image_free(&image);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_random_operations_agree_with_the_model),
+		cmocka_unit_test(test_a_volume_that_was_made_over_old_data),
 	};
 
 	return cmocka_run_group_tests(tests, images_setup, images_teardown);

@@ -211,14 +211,15 @@ static void test_a_damaged_journal_is_not_replayed(void **state)
 		{ 0, "the journal's superblock has a bad checksum" },
 		{ 1, "of the journal is damaged" },
 		{ 2, "has a bad checksum" },
+		{ 3, "of the journal is damaged" },
 	};
 
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
 		struct rig rig = { 0 };
 		struct image image;
+		unsigned long at = make_target(&image, "-t ext4 -b 1024");
 
-		image_debug(&image, "jo -c\njw -b %lu one\njc",
-			    make_target(&image, "-t ext4 -b 1024"));
+		image_debug(&image, "jo -c\njw -b %lu one\njw -b %lu two\njc", at, at + 1);
 		image_debug(&image, "zap_block -f <8> -o 600 -l 1 -p 7 %u", cases[i].journal_block);
 		image.writes = 0;
 		assert_status(rig_try_mount(&rig, &image.device), KEEL_ECORRUPT);

@@ -17,10 +17,7 @@ static int check_writable(struct volume *vol)
 		return FAIL(vol->err, KEEL_EROFS, "%s",
 			    vol->read_only[0] ? vol->read_only
 					      : "the image is open only for reading");
-	if (vol->broken.code)
-		return FAIL(vol->err, KEEL_EIO, "an earlier write to the volume failed: %s",
-			    vol->broken.message);
-	return KEEL_OK;
+	return check_unbroken(vol);
 }
 
 static size_t held_blocks(const struct volume *vol)

@@ -122,13 +122,11 @@ int ext_dirblock_append(struct volume *vol, struct inode *dir, struct block **ou
 	if (dir->size_bytes + vol->block_bytes > INT32_MAX)
 		return FAIL(vol->err, KEEL_ELIMIT, "the directory has reached 2 GiB");
 	TRY(map_find(vol, dir, inode_blocks(vol, dir), 1, &run));
-	if (!run.physical) {
-		TRY(ext_alloc_metadata(vol, dir, &block_kind, false, out));
-		run.physical = (*out)->id.number;
-		TRY(map_of(dir)->add(vol, dir, run));
-	} else {
+	if (run.physical)
 		return CORRUPT(vol, "directory inode %u has blocks past its end", dir->number);
-	}
+	TRY(ext_alloc_metadata(vol, dir, &block_kind, false, out));
+	run.physical = (*out)->id.number;
+	TRY(map_of(dir)->add(vol, dir, run));
 	dir->size_bytes += vol->block_bytes;
 	return ext_dirblock_fill(vol, *out, NULL, 0, false);
 }

@@ -71,9 +71,9 @@ static int drain(struct volume *vol)
 	struct disk *disk = vol->disk;
 	size_t bytes = disk->queue_bytes, rest = -bytes % disk->device->block_bytes;
 
-	disk->queue_bytes = 0;
-	if (!bytes || vol->broken.code)
+	if (!bytes)
 		return KEEL_OK;
+	disk->queue_bytes = 0;
 	TRY(device_read(vol, disk->queue_at + bytes, disk->queue + bytes, rest));
 	return device_write(vol, disk->queue_at, span_of(disk->queue, bytes + rest));
 }
@@ -116,7 +116,8 @@ static int write_directly(struct volume *vol, uint64_t offset, struct span data)
 
 int ext_disk_write(struct volume *vol, uint64_t offset, struct span data)
 {
-	ASSERT(vol->writable && !vol->broken.code);
+	ASSERT(vol->writable);
+	TRY(check_unbroken(vol));
 	return break_on_failure(vol, data.len >= DIRECT_BYTES
 					     ? write_directly(vol, offset, data)
 					     : enqueue(vol, offset, data.ptr, data.len));
@@ -124,7 +125,8 @@ int ext_disk_write(struct volume *vol, uint64_t offset, struct span data)
 
 int ext_disk_zero(struct volume *vol, uint64_t offset, size_t bytes)
 {
-	ASSERT(vol->writable && !vol->broken.code);
+	ASSERT(vol->writable);
+	TRY(check_unbroken(vol));
 	return break_on_failure(vol, enqueue(vol, offset, NULL, bytes));
 }
 
@@ -132,6 +134,7 @@ int ext_disk_flush(struct volume *vol)
 {
 	struct block_device *device = vol->disk->device;
 
+	TRY(check_unbroken(vol));
 	TRY(break_on_failure(vol, drain(vol)));
 	return break_on_failure(vol, device->ops->flush(device, vol->err));
 }
@@ -178,6 +181,7 @@ int ext_disk_read(struct volume *vol, uint64_t offset, void *data, size_t bytes)
 {
 	const struct disk *disk = vol->disk;
 
+	TRY(check_unbroken(vol));
 	if (disk->queue_bytes && offset < disk->queue_at + disk->queue_bytes &&
 	    disk->queue_at < offset + bytes)
 		TRY(break_on_failure(vol, drain(vol)));

@@ -11,7 +11,7 @@ static const struct feature {
 	uint8_t support;
 } features[FEATURE_SETS][32] = {
 	[COMPAT] = {
-		[0] = { "dir_prealloc", WRITE },
+		[0] = { "dir_prealloc", READ },
 		[1] = { "imagic_inodes", WRITE },
 		[2] = { "has_journal", WRITE },
 		[3] = { "ext_attr", WRITE },

@@ -284,7 +284,7 @@ int ext_inode_create(struct volume *vol, uint32_t kind, struct inode *out)
 	TRY(ext_block_edit(vol, block, offset, vol->inode_bytes));
 	mem_zero(block->data + offset, vol->inode_bytes);
 
-	identify(vol, number, (uint32_t)(vol->rt->random(vol->rt) % UINT32_MAX) + 1, out);
+	identify(vol, number, (uint32_t)(++vol->generation % UINT32_MAX) + 1, out);
 	out->kind = kind;
 	out->links = 1;
 	out->extra_bytes = new_extra_bytes(vol);

@@ -59,6 +59,8 @@ static int prepare_to_write(struct volume *vol, bool replayed)
 	TRY(ext_groups_recount(vol));
 	TRY(ext_zones_survey(vol));
 	vol->writable = true;
+	vol->generation = vol->rt->random(vol->rt);
+	vol->tally.incompat &= ~(uint32_t)INCOMPAT_RECOVER;
 	if (replayed)
 		TRY(ext_replay_apply(vol));
 	return ext_orphans_reap(vol);

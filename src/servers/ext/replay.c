@@ -127,6 +127,28 @@ static int scan_revokes(struct volume *vol, struct scan *scan, struct findings *
 	return KEEL_OK;
 }
 
+static bool is_part_of(const uint8_t *block, uint32_t sequence)
+{
+	return load_be32(block) == LOG_MAGIC && load_be32(block + LOG_SEQUENCE_AT) == sequence;
+}
+
+static int damaged(struct volume *vol)
+{
+	return CORRUPT(vol, "transaction %u of the journal is damaged", vol->journal->sequence);
+}
+
+/* A crash can tear the last commit, but not one that another transaction follows. */
+static int end_uncommitted(struct volume *vol, struct scan *scan)
+{
+	struct journal *journal = vol->journal;
+
+	scan->ended = true;
+	if (scan->torn)
+		return KEEL_OK;
+	TRY(read_block(vol, advance(vol, scan), journal->scratch));
+	return is_part_of(journal->scratch, journal->sequence + 1) ? damaged(vol) : KEEL_OK;
+}
+
 static int scan_commit(struct volume *vol, struct scan *scan, const struct findings *found)
 {
 	struct journal *journal = vol->journal;
@@ -137,12 +159,10 @@ static int scan_commit(struct volume *vol, struct scan *scan, const struct findi
 	/* A commit block that is older than the one before is left over from another volume. */
 	if (!sum_is_right(vol, block, COMMIT_SUM_AT) ||
 	    (scan->torn && seconds < journal->seconds) ||
-	    (has_old_sum && scan->old_sum != load_be32(block + COMMIT_SUM_AT))) {
-		scan->ended = true;
-		return KEEL_OK;
-	}
+	    (has_old_sum && scan->old_sum != load_be32(block + COMMIT_SUM_AT)))
+		return end_uncommitted(vol, scan);
 	if (scan->torn)
-		return CORRUPT(vol, "transaction %u of the journal is damaged", journal->sequence);
+		return damaged(vol);
 	journal->seconds = seconds;
 	journal->sequence++;
 	scan->transactions++;
@@ -159,8 +179,7 @@ static int scan_ring(struct volume *vol, struct findings *found)
 
 	while (!scan.ended) {
 		TRY(read_block(vol, advance(vol, &scan), journal->scratch));
-		if (scan.ended || load_be32(block) != LOG_MAGIC ||
-		    load_be32(block + LOG_SEQUENCE_AT) != journal->sequence)
+		if (scan.ended || !is_part_of(block, journal->sequence))
 			break;
 		switch (load_be32(block + LOG_TYPE_AT)) {
 		case LOG_DESCRIPTOR:

@@ -179,7 +179,7 @@ int ext_super_stage(struct volume *vol)
 
 int ext_super_mark(struct volume *vol, bool in_use)
 {
-	uint32_t incompat = vol->tally.incompat & ~(uint32_t)INCOMPAT_RECOVER;
+	uint32_t incompat = vol->tally.incompat;
 	uint16_t state = load_le16(vol->super + SUPER_STATE) | STATE_CLEAN;
 
 	if (!in_use)

@@ -17,7 +17,7 @@
  * V2  A change that fails leaves nothing behind.
  * V3  A block that the running transaction freed is not reused before it commits.
  * V4  Nothing that the image says can aim a write at the wrong kind of zone (zones.h).
- * V5  After a failed write or flush, nothing more is written.
+ * V5  After a failed write or flush, the disk is neither written nor read again.
  */
 #ifndef SERVERS_EXT_VOLUME_H
 #define SERVERS_EXT_VOLUME_H
@@ -124,6 +124,7 @@ struct volume {
 	struct tally tally;
 	struct savepoint change, group;
 	struct hints hints;
+	uint64_t generation; /* the last one given to an inode; it starts at random */
 	VEC(struct zone) zones; /* sorted */
 	VEC(struct open_inode) open; /* sorted */
 };
@@ -137,6 +138,14 @@ struct volume {
 static inline uint64_t divide_up(uint64_t value, uint64_t unit)
 {
 	return value / unit + (value % unit != 0);
+}
+
+static inline int check_unbroken(struct volume *vol)
+{
+	if (!vol->broken.code)
+		return KEEL_OK;
+	return FAIL(vol->err, KEEL_EIO, "an earlier write to the volume failed: %s",
+		    vol->broken.message);
 }
 
 /* V5. Returns `rc`. */

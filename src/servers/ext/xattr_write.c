@@ -30,11 +30,11 @@ static int split_name(struct volume *vol, const char *name, struct item *item)
 {
 	struct span whole = span_str(name);
 
-	for (unsigned prefix = 1; prefix < PREFIXES; prefix++) {
+	for (unsigned prefix = 1; prefix < PREFIX_SYSTEM; prefix++) {
 		const char *text = ext_xattr_prefixes[prefix];
 		size_t len = text ? str_len(text) : 0;
 
-		if (!len || prefix >= PREFIX_SYSTEM || !span_starts_with(whole, text) ||
+		if (!len || !span_starts_with(whole, text) ||
 		    prefix_is_acl(prefix) != (len == whole.len))
 			continue;
 		item->prefix = prefix;
