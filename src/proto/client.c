@@ -194,6 +194,21 @@ static const char *take_range(struct cursor *in, struct fs_call *call)
 	return "an invalid range";
 }
 
+static const char *take_place(struct cursor *in, struct fs_call *call)
+{
+	const struct fs_request *request = &call->request;
+	struct fs_place *place = &call->place;
+
+	place->layer = cursor_u32(in);
+	place->node = cursor_u64(in);
+	place->end = cursor_u64(in);
+	if (place->layer > FS_MAX_LAYERS || place->end < request->offset ||
+	    place->end > INT64_MAX ||
+	    (request->limit && place->end - request->offset > request->limit))
+		return "an invalid place";
+	return NULL;
+}
+
 static const char *take_result(struct fs_client *client, struct cursor *in, struct fs_call *call,
 			       struct span *payload)
 {
@@ -208,6 +223,8 @@ static const char *take_result(struct fs_client *client, struct cursor *in, stru
 		return take_data(client, in, call);
 	case FS_RESULT_RANGE:
 		return take_range(in, call);
+	case FS_RESULT_PLACE:
+		return take_place(in, call);
 	case FS_RESULT_TARGET:
 		*payload = wire_span(in);
 		return target_is_valid(*payload) ? NULL : "an invalid symlink target";

@@ -27,6 +27,21 @@ struct fs_new_node {
 
 enum fs_rename { FS_RENAME_REPLACE, FS_RENAME_NOREPLACE, FS_RENAME_EXCHANGE };
 
+#define FS_MAX_LAYERS 64 /* under one overlay */
+
+/* Where a file's data is, from some offset up to `end`. In a layer it is at the same offsets. */
+struct fs_place {
+	uint32_t layer; /* counting from 1, the lowest; 0 for the server that answered */
+	fs_node node; /* as that server names the file */
+	uint64_t end; /* equal to the offset only at or past the end of the file */
+};
+
+/* Among the flags of a stat, and only in a list of changes. */
+enum fs_change {
+	FS_CHANGE_REMOVED = 1 << 29, /* the name is gone, and the rest of the entry means nothing */
+	FS_CHANGE_OPAQUE = 1 << 30, /* a directory that hides what the layers hold under its name */
+};
+
 struct fs_usage {
 	uint32_t block_bytes; /* reads that are aligned to this waste no work */
 	uint64_t total_bytes, free_bytes;

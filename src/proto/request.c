@@ -44,6 +44,8 @@ static const struct fs_op_info operations[FS_OPS] = {
 	[FS_RENAME] = { "rename", WRITE, NAME | OTHER | MOVE, FS_RESULT_NONE },
 	[FS_FSYNC] = { "fsync", 0, 0, FS_RESULT_NONE },
 	[FS_UNMOUNT] = { "unmount", 0, 0, FS_RESULT_NONE },
+	[FS_LOCATE] = { "locate", READ, OFFSET | LIMIT, FS_RESULT_PLACE },
+	[FS_CHANGES] = { "changes", READ, WITH | OFFSET | LIMIT, FS_RESULT_LISTING },
 };
 
 const struct fs_op_info *fs_op_info(uint64_t op)
@@ -95,7 +97,8 @@ static bool attrs_are_valid(const struct attrs *attrs)
 
 static bool range_is_valid(const struct fs_request *request, uint32_t fields)
 {
-	uint64_t offset = fields & OFFSET && request->op != FS_READDIR ? request->offset : 0;
+	bool is_cursor = operations[request->op].result == FS_RESULT_LISTING;
+	uint64_t offset = fields & OFFSET && !is_cursor ? request->offset : 0;
 	uint64_t bytes = fields & DATA ? request->data_bytes : 0;
 
 	return offset <= INT64_MAX && bytes <= INT64_MAX - offset;

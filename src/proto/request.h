@@ -43,6 +43,8 @@ enum fs_op {
 	FS_RENAME,
 	FS_FSYNC,
 	FS_UNMOUNT,
+	FS_LOCATE,
+	FS_CHANGES,
 	FS_OPS,
 
 	/* These two carry other requests, and their handle is how many. */
@@ -77,6 +79,7 @@ enum fs_result {
 	FS_RESULT_XATTRS,
 	FS_RESULT_USAGE,
 	FS_RESULT_DESCRIPTION,
+	FS_RESULT_PLACE,
 };
 
 struct fs_op_info {
@@ -86,7 +89,7 @@ struct fs_op_info {
 	enum fs_result result;
 };
 
-/* NULL unless `op` is from FS_ROOT to FS_UNMOUNT. */
+/* NULL unless `op` is at least FS_ROOT and below FS_OPS. */
 const struct fs_op_info *fs_op_info(uint64_t op);
 
 /* Fields that the operation does not carry are ignored. */
@@ -99,7 +102,7 @@ struct fs_request {
 	uint32_t how; /* FS_FIELD_MOVE: enum fs_rename */
 	uint32_t with; /* enum fs_with */
 	uint64_t offset; /* in a file; or a directory's cursor, or a new size */
-	uint64_t limit; /* the most entries to list; 0 for as many as fit */
+	uint64_t limit; /* the most entries to list, or bytes to locate; 0 for no limit */
 	uint64_t data_offset, data_bytes; /* in the window: to read, to write, or a new file's */
 	struct fs_new_node made; /* FS_FIELD_KIND, and FS_FIELD_ATTRS for its `attrs` */
 };

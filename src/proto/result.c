@@ -81,11 +81,11 @@ bool fs_item_next(struct span *items, struct fs_item *out)
 	return true;
 }
 
-static const char *stat_fault(const struct keel_stat *stat)
+static const char *stat_fault(const struct keel_stat *stat, uint32_t marks)
 {
 	if (!kind_is_valid(stat->kind))
 		return "an unknown kind";
-	if (stat->mode > MODE_ALL || stat->flags & ~(uint32_t)SERVER_STAT_FLAGS)
+	if (stat->mode > MODE_ALL || stat->flags & ~(SERVER_STAT_FLAGS | marks))
 		return "an invalid mode";
 	if (stat->size_bytes > INT64_MAX || stat->allocated_bytes > INT64_MAX)
 		return "an impossible size";
@@ -97,11 +97,13 @@ static const char *stat_fault(const struct keel_stat *stat)
 
 const char *fs_item_fault(const struct fs_item *item, const struct fs_request *request)
 {
-	uint32_t with = fs_op_info(request->op)->fields & FS_FIELD_WITH ? request->with : 0;
+	const struct fs_op_info *info = fs_op_info(request->op);
+	uint32_t marks = request->op == FS_CHANGES ? FS_CHANGE_REMOVED | FS_CHANGE_OPAQUE : 0;
+	uint32_t with = info->fields & FS_FIELD_WITH ? request->with : 0;
 	uint32_t kind = item->entry.stat.kind;
 	bool has_target = kind == KEEL_SYMLINK && with & FS_WITH_TARGET;
 
-	if (request->op == FS_READDIR ? !name_is_valid(item->name) : item->name.len > 0)
+	if (info->result == FS_RESULT_LISTING ? !name_is_valid(item->name) : item->name.len > 0)
 		return "an invalid name";
 	if (has_target ? !target_is_valid(item->target) : item->target.len > 0)
 		return "an invalid symlink target";
@@ -110,7 +112,14 @@ const char *fs_item_fault(const struct fs_item *item, const struct fs_request *r
 	if ((request->op == FS_ROOT && kind != KEEL_DIRECTORY) ||
 	    (request->op == FS_CREATE && kind != request->made.kind))
 		return "the wrong kind";
-	return stat_fault(&item->entry.stat);
+	return stat_fault(&item->entry.stat, marks);
+}
+
+void fs_place_encode(const struct fs_place *place, struct buf *out)
+{
+	buf_u32(out, place->layer);
+	buf_u64(out, place->node);
+	buf_u64(out, place->end);
 }
 
 void fs_usage_encode(const struct fs_usage *usage, struct buf *out)

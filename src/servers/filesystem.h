@@ -84,6 +84,17 @@ struct filesystem_ops {
 	 * Nobody is waiting for it, so a failure is kept for the next write or fsync.
 	 */
 	void (*tick)(struct filesystem *fs);
+
+	/* Only an overlay has these. Where up to `bytes` from `offset` are, until the next write.
+	 */
+	int (*locate)(struct filesystem *fs, fs_node node, uint64_t offset, uint64_t bytes,
+		      struct fs_place *out, struct keel_error *err);
+	/*
+	 * As readdir(), for what a layer must hold to turn the lower tree into this one: removed
+	 * names, changed inodes under all their names, and the directories that lead to them.
+	 */
+	int (*changes)(struct filesystem *fs, fs_node dir, uint64_t cursor, fs_emit_fn *emit,
+		       void *context, struct keel_error *err);
 };
 
 /* An implementation embeds this. */

@@ -153,7 +153,8 @@ static int answer_listing(struct server *server, const struct fs_request *reques
 	struct span rest;
 
 	buf_reset(page.items);
-	TRY(fs->ops->readdir(fs, request->node, request->offset, collect, &page, err));
+	TRY((request->op == FS_CHANGES ? fs->ops->changes : fs->ops->readdir)(
+		fs, request->node, request->offset, collect, &page, err));
 	if (page.items->failed)
 		return FAIL_MEMORY(err);
 	for (rest = buf_span(page.items); fs_item_next(&rest, &item);) {
@@ -193,6 +194,22 @@ static int answer_range(struct server *server, const struct fs_request *request,
 	buf_u64(&server->reply, start);
 	buf_u64(&server->reply, end);
 	return KEEL_OK;
+}
+
+static int answer_place(struct server *server, const struct fs_request *request,
+			struct keel_error *err)
+{
+	struct fs_place place = { 0 };
+
+	TRY(server->fs->ops->locate(server->fs, request->node, request->offset,
+				    request->limit ? request->limit : UINT64_MAX, &place, err));
+	fs_place_encode(&place, &server->reply);
+	return KEEL_OK;
+}
+
+static int no_layers(struct keel_error *err)
+{
+	return FAIL(err, KEEL_ENOTSUP, "this filesystem is not an overlay");
 }
 
 static int answer_bytes(struct server *server, const struct fs_request *request,
@@ -270,6 +287,10 @@ int perform(struct server *server, const struct fs_request *request, struct keel
 				   (enum fs_rename)request->how, err);
 	case FS_FSYNC:
 		return server->rights & FS_RIGHT_WRITE ? ops->fsync(fs, node, err) : KEEL_OK;
+	case FS_LOCATE:
+		return ops->locate ? answer_place(server, request, err) : no_layers(err);
+	case FS_CHANGES:
+		return ops->changes ? answer_listing(server, request, err) : no_layers(err);
 	case FS_UNMOUNT:
 		server->fs = NULL;
 		return ops->unmount(fs, err);

@@ -1,0 +1,32 @@
+/*
+ * overlay.h - a writable layer in memory, over filesystems that other servers hold.
+ *
+ * O1  The layers are only read, and only through their clients. Whatever they answer, the
+ *     overlay stays a tree, and what it remembers of them stays within `index_bytes`.
+ * O2  Changes stay within `budget_bytes`. Removing and shrinking never need any of it.
+ * O3  An operation that fails has changed nothing.
+ * O4  An inode keeps its node and its number for as long as it has a name or is open. A node
+ *     is never used again, and the root's is 1.
+ *
+ * Behaviour and limits: docs/overlay.md.
+ */
+#ifndef SERVERS_OVERLAY_OVERLAY_H
+#define SERVERS_OVERLAY_OVERLAY_H
+
+#include "proto/client.h"
+#include "servers/filesystem.h"
+
+#define OVERLAY_BLOCK_BYTES 4096 /* the unit of copy-up */
+
+struct overlay_options {
+	struct fs_client *layers; /* the lowest first; borrowed until unmount(), left mounted */
+	size_t layer_count; /* 1 to FS_MAX_LAYERS */
+	uint64_t budget_bytes; /* past it, KEEL_ENOSPC */
+	uint64_t index_bytes; /* past it, KEEL_ELIMIT; an entry takes about 350 */
+};
+
+/* Borrows `rt` until unmount(). */
+MUST_CHECK int overlay_mount(const struct runtime *rt, const struct overlay_options *options,
+			     struct filesystem **out, struct keel_error *err);
+
+#endif
