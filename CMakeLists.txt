@@ -59,7 +59,7 @@ if(KEEL_LINUX)
   keel_sources(sources src/linux src/jobs)
   list(FILTER sources EXCLUDE REGEX /src/linux/server/)
   target_sources(keel PRIVATE ${sources})
-  target_link_libraries(keel PUBLIC keel_hosted Threads::Threads)
+  target_link_libraries(keel PUBLIC keel_hosted Threads::Threads ${CMAKE_DL_LIBS})
 
   include(cmake/servers.cmake)
   include(cmake/helper.cmake)

@@ -55,6 +55,9 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 *ls*, *cat*, *stat*
 	Read any location. They stop at the first that fails.
 
+*export* _src_ [*-o*, *--output* _file_]
+	Write a tree as a PAX tar archive, to standard output or to _file_.
+
 *info* _image_
 	Show the partitions, format, features and sizes, and the state of the jail.
 

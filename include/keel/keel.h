@@ -4,6 +4,7 @@
 
 #include <keel/boot.h>
 #include <keel/error.h>
+#include <keel/export.h>
 #include <keel/image.h>
 #include <keel/read.h>
 #include <keel/root.h>

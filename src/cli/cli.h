@@ -32,8 +32,8 @@ struct command {
 	int (*run)(struct cli *cli, struct keel_error *err);
 };
 
-extern const struct command command_boot, command_cat, command_info, command_inspect, command_ls,
-	command_recover, command_stat, command_sync;
+extern const struct command command_boot, command_cat, command_export, command_info,
+	command_inspect, command_ls, command_recover, command_stat, command_sync;
 
 enum cli_switch {
 	CLI_HELP = 1 << 0,

@@ -9,8 +9,8 @@
 #include "cli/report.h"
 
 static const struct command *const commands[] = {
-	&command_sync, &command_recover, &command_inspect, &command_ls,
-	&command_cat,  &command_stat,	 &command_info,	   &command_boot,
+	&command_sync, &command_recover, &command_inspect, &command_ls,	  &command_cat,
+	&command_stat, &command_info,	 &command_export,  &command_boot,
 };
 
 static void print_overview(void)

@@ -1,0 +1,148 @@
+/* export.c - keel_export(): a walk of one location, into a tar archive. */
+#include <errno.h>
+#include <keel/export.h>
+#include <libgen.h>
+#include <sys/stat.h>
+
+#include "base/entry.h"
+#include "base/text.h"
+#include "jobs/browse.h"
+#include "jobs/export/tar.h"
+#include "jobs/walk.h"
+#include "linux/host.h"
+#include "linux/store/directory.h"
+
+struct export
+{
+	struct keel_export_options options;
+	struct request request;
+	struct tree *tree;
+	struct tree_reader *reader;
+	struct tar *tar;
+	struct stat output;
+	struct keel_export_result result;
+};
+
+static void export_free(struct export *export)
+{
+	tar_free(export->tar);
+	if (export->reader)
+		export->reader->ops->close(export->reader);
+	if (export->tree)
+		export->tree->ops->close(export->tree);
+}
+
+static int advance(void *context, size_t bytes, struct keel_error *err)
+{
+	struct export *export = context;
+	const struct keel_export_options *options = &export->options;
+
+	export->result.data_bytes += bytes;
+	if (options->on_progress)
+		options->on_progress(options->context, &export->result);
+	if (options->canceled && options->canceled(options->context))
+		return FAIL_PLAIN(err, KEEL_ECANCELED);
+	return KEEL_OK;
+}
+
+/* Why an entry cannot go in the archive, or NULL. */
+static const char *obstacle(const struct export *export, const struct tree_entry *entry)
+{
+	if (entry->stat.kind == KEEL_SOCKET)
+		return "a tar archive cannot hold a socket";
+	if (!location_in_image(&export->request.location) && entry->stat.kind == KEEL_FILE &&
+	    entry->device == export->output.st_dev && entry->stat.inode == export->output.st_ino)
+		return "it is the archive itself";
+	return NULL;
+}
+
+static void warn_left_out(const struct export *export, const char *path, const char *reason)
+{
+	struct keel_error warning;
+
+	error_at(&warning, FAIL(&warning, KEEL_EFILETYPE, "left out: %s", reason), path);
+	location_blame(&export->request.location, warning.code, &warning);
+	if (export->options.on_warning)
+		export->options.on_warning(export->options.context, &warning);
+}
+
+static int add_entry(struct export *export, const struct walk *walk, struct keel_error *err)
+{
+	const struct location *location = &export->request.location;
+	const struct tree_ref ref = { walk->entry->node, walk->path };
+	const char *name = walk->depth ? walk->path : ".";
+	char own[PATH_MAX];
+
+	/* A root that is no directory goes under its own name. */
+	if (!walk->depth && walk->entry->stat.kind != KEEL_DIRECTORY) {
+		text_format(own, sizeof(own), "%s",
+			    location_in_image(location) ? location->inside : location->file);
+		name = basename(own);
+	}
+	TRY(tar_add(export->tar, name, walk->entry, export->reader, ref, err));
+	export->result.entries++;
+	return advance(export, 0, err);
+}
+
+static int add_tree(struct export *export, struct keel_error *err)
+{
+	const struct keel_browse_options *source = &export->request.options;
+	CLEANUP(walk_free)
+	struct walk walk = walk_on(export->tree, TREE_WITH_XATTRS,
+				   (struct walk_limits){ source->max_entries, source->max_depth });
+
+	TRY(export->tree->ops->open_reader(export->tree, &export->reader, err));
+	for (;;) {
+		const char *reason;
+		int rc;
+
+		TRY(walk_next(&walk, err));
+		if (!walk.entry)
+			return KEEL_OK;
+		reason = obstacle(export, walk.entry);
+		if (reason)
+			warn_left_out(export, walk.path, reason);
+		if (reason || name_is_private(span_str(walk.entry->name))) {
+			walk_skip(&walk);
+			continue;
+		}
+		rc = add_entry(export, &walk, err);
+		TRY(tar_output_failed(export->tar) ? rc : error_at(err, rc, walk.path));
+	}
+}
+
+static int open_source(struct export *export, const char *text, struct keel_error *err)
+{
+	const struct location *location = &export->request.location;
+
+	TRY(request_parse(text, location_parse_tree, export->options.source, &export->request,
+			  err));
+	TRY(location_open(location, true, export->request.options.image, &export->tree, err));
+	if (location_in_image(location))
+		return KEEL_OK;
+	return error_at(err, directory_check_settled(location->file, err), text);
+}
+
+int keel_export(const char *location, int fd, const struct keel_export_options *options,
+		struct keel_export_result *result, struct keel_error *err)
+{
+	CLEANUP(export_free) struct export export = { .options = KEEL_EXPORT_OPTIONS_INIT };
+	int rc;
+
+	if (options && options->version != 1)
+		return FAIL(err, KEEL_EINVAL, "version %u of the export options is unknown",
+			    options->version);
+	if (options)
+		export.options = *options;
+	if (fstat(fd, &export.output) < 0)
+		return fail_errno(err, errno, "cannot write the archive");
+	TRY(open_source(&export, location, err));
+	TRY(tar_open(fd, advance, &export, &export.tar, err));
+
+	rc = add_tree(&export, err);
+	TRY(tar_output_failed(export.tar) ? rc : location_blame(&export.request.location, rc, err));
+	TRY(tar_finish(export.tar, err));
+	if (result)
+		*result = export.result;
+	return KEEL_OK;
+}

@@ -1,0 +1,31 @@
+/* tar.h - entries of a tree, written one by one as a PAX archive. */
+#ifndef JOBS_EXPORT_TAR_H
+#define JOBS_EXPORT_TAR_H
+
+#include "jobs/tree.h"
+
+struct tar;
+
+/* Called with each amount of file data that has been written. A failure ends the entry. */
+typedef int tar_progress_fn(void *context, size_t bytes, struct keel_error *err);
+
+/* `progress` may be NULL. `*out` is for tar_free(), whatever the result. */
+MUST_CHECK int tar_open(int fd, tar_progress_fn *progress, void *context, struct tar **out,
+			struct keel_error *err);
+
+/*
+ * Add `entry`, which is no socket, as `name`. A file's data comes from `file` through `reader`,
+ * which an empty one does not use. A further name of an inode becomes a hard link.
+ */
+MUST_CHECK int tar_add(struct tar *tar, const char *name, const struct tree_entry *entry,
+		       struct tree_reader *reader, struct tree_ref file, struct keel_error *err);
+
+MUST_CHECK int tar_finish(struct tar *tar, struct keel_error *err);
+
+/* Whether the last failure was the output's, and so not about the entry. */
+bool tar_output_failed(const struct tar *tar);
+
+/* An archive that was not finished gets no end. Accepts NULL. */
+void tar_free(struct tar *tar);
+
+#endif
