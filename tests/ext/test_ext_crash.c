@@ -5,11 +5,13 @@
  * fsync that returned. keel in memory, keel on the disk, e2fsck and Linux must agree on which.
  */
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/bytes.h"
 #include "ext/recorder.h"
 #include "ext/workload.h"
 #include "linux/host.h"
+#include "servers/ext/volume.h"
 
 struct moment {
 	uint64_t digest; /* of the tree */
@@ -250,6 +252,8 @@ static void test_a_block_that_looks_like_the_journal(void **state)
 	struct image image;
 	struct rig rig;
 	char name[16];
+	uint8_t start[4];
+	size_t with_magic = 0;
 
 	rig_begin(&rig, &image, 4 * MIB, "-t ext4 -b 1024 -g 2048 -N 64 -O ^resize_inode");
 	for (unsigned inode = 12; inode <= 64; inode++)
@@ -265,7 +269,42 @@ static void test_a_block_that_looks_like_the_journal(void **state)
 			DO(&rig, unlink, rig.fs->root, span_str(name));
 	}
 	note_served(&history, &rig, true);
-	rig_end(&rig, &image);
+	rig_unmount(&rig);
+
+	/* The bitmap, the journal's superblock, a descriptor and two commits; not the copy. */
+	for (uint64_t at = 0; at < 4 * MIB; at += 1024) {
+		image_read(&image, at, start, sizeof(start));
+		with_magic += load_le32(start) == bits;
+	}
+	assert_int_equal(with_magic, 5);
+	image_free(&image);
+	recorder_explore(&history.recorder, 0, 1, visit, &history);
+}
+
+static void test_blocks_past_the_32_bit_range(void **state)
+{
+	CLEANUP(history_free) struct history history = { .others_every = 1 };
+	struct workload work = { .seed = 1 };
+	struct image image;
+
+	if (!effort(0, 1)) {
+		print_message("needs KEEL_LONG\n");
+		skip();
+	}
+	image_format(&image, 17 * MIB * MIB,
+		     "-t ext4 -b 4096 -T largefile4 -O sparse_super2 -J size=4");
+	recorder_start(&history.recorder, &image);
+	workload_start(&work, &history.recorder.device);
+	CONTAINER_OF(work.rig.fs, struct volume, fs)->hints.data_block = UINT32_MAX - 50;
+	note_served(&history, &work.rig, true);
+	while (work.steps < 400)
+		workload_step(&work);
+	note_served(&history, &work.rig, true);
+	workload_unmount(&work);
+	model_free(&work.model);
+	assert_true(lseek(image.fd, 16 * MIB * MIB + MIB, SEEK_DATA) <
+		    (off_t)(16 * MIB * MIB + 64 * MIB));
+	image_free(&image);
 	recorder_explore(&history.recorder, 0, 1, visit, &history);
 }
 
@@ -313,6 +352,7 @@ int main(void)
 		cmocka_unit_test(test_a_large_truncate_and_delete_span_transactions),
 		cmocka_unit_test(test_a_group_is_one_transaction),
 		cmocka_unit_test(test_a_block_that_looks_like_the_journal),
+		cmocka_unit_test(test_blocks_past_the_32_bit_range),
 		cmocka_unit_test(test_a_volume_with_no_journal_is_consistent_or_marked_unclean),
 	};
 

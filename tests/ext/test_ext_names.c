@@ -80,7 +80,7 @@ static int by_value(const void *a, const void *b)
 /* Pairs of long names that collide, among the many tried, come to straddle leaves. */
 static void test_names_with_one_hash(void **state)
 {
-	enum { TRIED = 400000, WIDTH = 200 };
+	enum { TRIED = 400000, WIDTH = 255 };
 	static uint64_t hashes[TRIED];
 	static struct volume volume;
 	CLEANUP(snapshot_free) struct snapshot by_hash = { 0 };
@@ -94,11 +94,10 @@ static void test_names_with_one_hash(void **state)
 				    << 32 |
 			    i;
 	qsort(hashes, TRIED, sizeof(*hashes), by_value);
-	for (unsigned half = 0; half < 2; half++)
-		for (unsigned i = 0; i + 1 < TRIED; i++)
-			if (hashes[i] >> 32 == hashes[i + 1] >> 32)
-				rig_create(&rig, rig.fs->root, KEEL_FIFO, "%0*u", WIDTH,
-					   (unsigned)hashes[i + half]);
+	for (unsigned i = 0; i + 1 < TRIED; i++)
+		for (unsigned j = i; j < i + 2 && hashes[i] >> 32 == hashes[i + 1] >> 32; j++)
+			rig_create(&rig, rig.fs->root, KEEL_FIFO, "%0*u", WIDTH,
+				   (unsigned)hashes[j]);
 	rig_snapshot(&rig, &by_hash);
 	rig_unmount(&rig);
 	assert_non_null(strstr(image_debug(&image, "htree /"), "(**)"));

@@ -168,7 +168,7 @@ static unsigned long make_target(struct image *image, const char *options)
 	return strtoul(strstr(image_debug(image, "bmap f 0"), " 0\n") + 3, NULL, 10);
 }
 
-static void test_a_revoke_beats_earlier_copies_only(void **state)
+static void test_a_revoke_beats_all_but_later_copies(void **state)
 {
 	static const char *const cases[][2] = {
 		{ "-t ext3 -b 1024", "" },
@@ -179,8 +179,9 @@ static void test_a_revoke_beats_earlier_copies_only(void **state)
 	CLEANUP(snapshot_free) struct snapshot want = { .contents_only = true };
 	struct facts facts = { .stat = { .kind = KEEL_FILE, .size_bytes = 4096 } };
 	uint8_t data[4096];
+	char last[100];
 
-	/* Revoked and journaled again; revoked; journaled; journaled but not committed. */
+	/* Revoked, then journaled; revoked; journaled; never committed. */
 	memcpy(data, noise(0, 4096).ptr, 4096);
 	memcpy(data, noise(2, 1024).ptr, 1024);
 	mem_copy(data, "\xc0\x3b\x39\x98", 4);
@@ -193,10 +194,14 @@ static void test_a_revoke_beats_earlier_copies_only(void **state)
 		unsigned long at = make_target(&image, cases[i][0]);
 
 		print_message("%s, journal_open %s\n", cases[i][0], cases[i][1]);
-		image_debug(
-			&image,
-			"jo %s\njw -b %lu-%lu one\njw -r %lu,%lu\njw -b %lu two\njw -c -b %lu one\njc",
-			cases[i][1], at, at + 2, at, at + 1, at, at + 3);
+		/* debugfs can write a transaction with both a copy and a revoke only as its last.
+		 */
+		if (i % 2)
+			snprintf(last, sizeof(last), "jw -b %lu -r %lu two", at + 1, at + 1);
+		else
+			snprintf(last, sizeof(last), "jw -r %lu\njw -c -b %lu one", at + 1, at + 3);
+		image_debug(&image, "jo %s\njw -b %lu-%lu one\njw -r %lu\njw -b %lu two\n%s\njc",
+			    cases[i][1], at, at + 2, at, at, last);
 		expect_recovery_to(&image, &want);
 		image_free(&image);
 	}
@@ -235,7 +240,7 @@ int main(void)
 		cmocka_unit_test(test_journals_that_linux_wrote),
 		cmocka_unit_test(test_orphans_that_linux_left),
 		cmocka_unit_test(test_fast_commits_are_refused),
-		cmocka_unit_test(test_a_revoke_beats_earlier_copies_only),
+		cmocka_unit_test(test_a_revoke_beats_all_but_later_copies),
 		cmocka_unit_test(test_a_damaged_journal_is_not_replayed),
 	};
 
