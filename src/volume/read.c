@@ -9,7 +9,7 @@
 static int look_up(struct store *store, fs_node dir, struct span name, struct fs_entry *out,
 		   struct keel_error *err)
 {
-	struct fs_call call = { .request = { name.len ? FS_LOOKUP : FS_STAT, dir, name } };
+	struct fs_call call = { .request = { name.len ? FS_LOOKUP : FS_STAT, dir, .name = name } };
 
 	TRY(volume_call(store, &call, err));
 	*out = call.entry;
