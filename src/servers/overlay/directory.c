@@ -1,0 +1,104 @@
+/*
+ * directory.c - the names in one directory.
+ *
+ * A name keeps the cursor that it was born with. So a listing is in the layers' own order, and
+ * shows once each name that was there throughout, whatever else came and went.
+ */
+#include "servers/overlay/state.h"
+
+static int by_text(struct treap *item, const void *key)
+{
+	return span_compare(name_text(CONTAINER_OF(item, struct name, by_text)),
+			    *(const struct span *)key);
+}
+
+static int by_cursor(struct treap *item, const void *key)
+{
+	return COMPARE(CONTAINER_OF(item, struct name, by_cursor)->cursor, *(const uint64_t *)key);
+}
+
+struct name *overlay_name_find(struct inode *dir, struct span text)
+{
+	struct treap *item = treap_seek(dir->dir.by_text, by_text, &text);
+
+	return item && by_text(item, &text) == 0 ? CONTAINER_OF(item, struct name, by_text) : NULL;
+}
+
+struct name *overlay_name_after(struct treap *names, uint64_t cursor)
+{
+	struct treap *item = ++cursor ? treap_seek(names, by_cursor, &cursor) : NULL;
+
+	return item ? CONTAINER_OF(item, struct name, by_cursor) : NULL;
+}
+
+static struct treap **list_of(struct inode *dir, const struct name *name)
+{
+	return name->inode ? &dir->dir.present : &dir->dir.removed;
+}
+
+static struct pool *pool_of(struct overlay *ov, uint32_t layer)
+{
+	return layer ? &ov->index : &ov->budget;
+}
+
+int overlay_name_add(struct overlay *ov, struct inode *dir, struct span text, uint32_t layer,
+		     struct name **out, struct keel_error *err)
+{
+	int rc;
+	struct name *name =
+		overlay_take(ov, pool_of(ov, layer), sizeof(*name) + text.len, &rc, err);
+
+	if (!name)
+		return rc;
+	name->by_text.priority = name->by_cursor.priority = overlay_priority(ov);
+	name->cursor = ++dir->dir.last_cursor;
+	name->layer = layer;
+	name->bytes = (uint8_t)text.len;
+	mem_copy(name->text, text.ptr, text.len);
+	treap_add(&dir->dir.by_text, by_text, &text, &name->by_text);
+	treap_add(&dir->dir.removed, by_cursor, &name->cursor, &name->by_cursor);
+	*out = name;
+	return KEEL_OK;
+}
+
+void overlay_name_point(struct inode *dir, struct name *name, struct inode *inode)
+{
+	treap_remove(list_of(dir, name), by_cursor, &name->cursor);
+	if (name->inode)
+		name->inode->names--;
+	name->inode = inode;
+	treap_add(list_of(dir, name), by_cursor, &name->cursor, &name->by_cursor);
+	if (!inode)
+		return;
+	inode->names++;
+	if (is_directory(inode)) {
+		inode->dir.parent = dir;
+		inode->dir.name = name;
+	}
+}
+
+static void name_free(struct overlay *ov, struct name *name)
+{
+	overlay_give(ov, pool_of(ov, name->layer), name, sizeof(*name) + name->bytes);
+}
+
+void overlay_name_tidy(struct overlay *ov, struct inode *dir, struct name *name)
+{
+	struct span text = name_text(name);
+
+	if (name->inode || name->covers)
+		return;
+	treap_remove(&dir->dir.by_text, by_text, &text);
+	treap_remove(&dir->dir.removed, by_cursor, &name->cursor);
+	name_free(ov, name);
+}
+
+void overlay_directory_free(struct overlay *ov, struct inode *dir)
+{
+	for (struct treap *item; (item = treap_drain(&dir->dir.by_text));)
+		name_free(ov, CONTAINER_OF(item, struct name, by_text));
+	for (struct source *source; (source = dir->dir.sources);) {
+		dir->dir.sources = source->below;
+		overlay_give(ov, &ov->index, source, sizeof(*source));
+	}
+}

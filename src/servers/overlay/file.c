@@ -1,0 +1,305 @@
+/*
+ * file.c - contents, copied up a block at a time.
+ *
+ * What a block holds past the end of its file is zero, and no block lies wholly past it.
+ */
+#include "servers/overlay/state.h"
+
+#define BLOCK_BYTES ((uint64_t)OVERLAY_BLOCK_BYTES)
+
+struct block {
+	struct treap by_offset;
+	uint64_t offset;
+	uint8_t data[OVERLAY_BLOCK_BYTES];
+};
+
+/* A stretch of a file whose bytes are all in one place: a block, the origin, or nowhere. */
+struct run {
+	struct block *block;
+	bool is_lower;
+	uint64_t end;
+};
+
+static struct block *block_of(struct treap *item)
+{
+	return item ? CONTAINER_OF(item, struct block, by_offset) : NULL;
+}
+
+static int by_offset(struct treap *item, const void *key)
+{
+	return COMPARE(block_of(item)->offset, *(const uint64_t *)key);
+}
+
+static uint64_t block_start(uint64_t offset)
+{
+	return offset - offset % BLOCK_BYTES;
+}
+
+/* The block that holds `offset`, or else the next one, or NULL. */
+static struct block *seek_block(const struct inode *file, uint64_t offset)
+{
+	uint64_t start = block_start(offset);
+
+	return block_of(treap_seek(file->file.blocks, by_offset, &start));
+}
+
+static struct run run_at(const struct inode *file, uint64_t offset, uint64_t limit)
+{
+	struct block *block = seek_block(file, offset);
+
+	if (block && block->offset <= offset)
+		return (struct run){ .block = block,
+				     .end = MIN(limit, block->offset + BLOCK_BYTES) };
+	if (block)
+		limit = MIN(limit, block->offset);
+	if (offset < file->file.lower_bytes)
+		return (struct run){ .is_lower = true, .end = MIN(limit, file->file.lower_bytes) };
+	return (struct run){ .end = limit };
+}
+
+/* Where `bytes` from `offset` end, within the file; `offset` itself if that is not in it. */
+static uint64_t clip(const struct inode *file, uint64_t offset, uint64_t bytes)
+{
+	uint64_t size_bytes = file->stat.size_bytes;
+
+	return offset < size_bytes ? offset + MIN(bytes, size_bytes - offset) : offset;
+}
+
+static int get_file(struct overlay *ov, fs_node node, struct inode **out, struct keel_error *err)
+{
+	TRY(overlay_inode_get(ov, node, out, err));
+	if (is_directory(*out))
+		return FAIL_PLAIN(err, KEEL_EISDIR);
+	if ((*out)->stat.kind != KEEL_FILE)
+		return FAIL(err, KEEL_EINVAL, "not a regular file");
+	return overlay_check_followed(*out, err);
+}
+
+static int read_lower(struct overlay *ov, struct origin origin, uint64_t offset, uint64_t end,
+		      uint8_t *data, struct keel_error *err)
+{
+	size_t most = fs_client_data_bytes(&ov->layers[origin.layer - 1]);
+
+	while (offset < end) {
+		struct fs_call call = { .request = { .op = FS_READ,
+						     .node = origin.node,
+						     .offset = offset,
+						     .data_bytes = MIN(end - offset, most) },
+					.into = data };
+
+		TRY(overlay_ask(ov, origin.layer, &call, err));
+		if (call.read.bytes < call.request.data_bytes)
+			return FAIL(err, KEEL_ECORRUPT,
+				    "a file of layer %u is shorter than its size", origin.layer);
+		offset += call.read.bytes;
+		data += call.read.bytes;
+	}
+	return KEEL_OK;
+}
+
+int overlay_read(struct filesystem *fs, fs_node node, uint64_t offset, void *data, size_t bytes,
+		 size_t *got, struct keel_error *err)
+{
+	struct overlay *ov = overlay_of(fs);
+	struct inode *file;
+	uint64_t end;
+
+	TRY(get_file(ov, node, &file, err));
+	end = clip(file, offset, bytes);
+	for (uint64_t at = offset; at < end;) {
+		struct run run = run_at(file, at, end);
+		uint8_t *into = (uint8_t *)data + (at - offset);
+
+		if (run.block)
+			mem_copy(into, run.block->data + at % BLOCK_BYTES, (size_t)(run.end - at));
+		else if (run.is_lower)
+			TRY(read_lower(ov, file->origin, at, run.end, into, err));
+		else
+			mem_zero(into, (size_t)(run.end - at));
+		at = run.end;
+	}
+	*got = (size_t)(end - offset);
+	return KEEL_OK;
+}
+
+int overlay_locate(struct filesystem *fs, fs_node node, uint64_t offset, uint64_t bytes,
+		   struct fs_place *out, struct keel_error *err)
+{
+	struct inode *file;
+	struct run run;
+	uint64_t limit;
+
+	TRY(get_file(overlay_of(fs), node, &file, err));
+	limit = clip(file, offset, bytes);
+	run = run_at(file, offset, limit);
+	if (run.is_lower) {
+		*out = (struct fs_place){ file->origin.layer, file->origin.node, run.end };
+		return KEEL_OK;
+	}
+	*out = (struct fs_place){ .node = node, .end = limit };
+	while (!run.is_lower && run.end < MIN(limit, file->file.lower_bytes)) {
+		offset = run.end;
+		run = run_at(file, offset, limit);
+	}
+	if (run.is_lower)
+		out->end = offset;
+	return KEEL_OK;
+}
+
+/* The origin's next range of data. If it has none, `*start` and `*end` are the file's size. */
+static int next_lower(struct overlay *ov, const struct inode *file, uint64_t offset,
+		      uint64_t *start, uint64_t *end, struct keel_error *err)
+{
+	uint64_t lower_bytes = file->file.lower_bytes;
+	struct fs_call call = {
+		.request = { .op = FS_NEXT_DATA, .node = file->origin.node, .offset = offset },
+		.range = { offset, lower_bytes },
+	};
+
+	if (offset < lower_bytes && file->stat.flags & KEEL_STAT_SPARSE)
+		TRY(overlay_ask(ov, file->origin.layer, &call, err));
+	*start = call.range.start;
+	*end = MIN(call.range.end, lower_bytes);
+	if (*start >= *end)
+		*start = *end = file->stat.size_bytes;
+	return KEEL_OK;
+}
+
+/* Move `*end` past the blocks that follow it, and past the origin's data that follows those. */
+static int extend_range(struct overlay *ov, const struct inode *file, uint64_t *end,
+			struct keel_error *err)
+{
+	uint64_t size_bytes = file->stat.size_bytes;
+
+	for (bool after_block = false; *end < size_bytes;) {
+		struct run run = run_at(file, *end, size_bytes);
+		uint64_t start = *end;
+
+		if (!run.block && !after_block)
+			break;
+		if (!run.block)
+			TRY(next_lower(ov, file, *end, &start, &run.end, err));
+		if (start > *end)
+			break;
+		after_block = run.block;
+		*end = run.end;
+	}
+	return KEEL_OK;
+}
+
+int overlay_next_data(struct filesystem *fs, fs_node node, uint64_t offset, uint64_t *start,
+		      uint64_t *end, struct keel_error *err)
+{
+	struct overlay *ov = overlay_of(fs);
+	struct inode *file;
+	struct block *block;
+
+	TRY(get_file(ov, node, &file, err));
+	TRY(next_lower(ov, file, offset, start, end, err));
+	block = seek_block(file, offset);
+	if (block && MAX(block->offset, offset) < *start)
+		*start = *end = MAX(block->offset, offset);
+	return extend_range(ov, file, end, err);
+}
+
+static uint64_t free_blocks(struct overlay *ov, struct treap *blocks)
+{
+	uint64_t count = 0;
+
+	for (struct block *block; (block = block_of(treap_drain(&blocks))); count++)
+		overlay_give(ov, &ov->budget, block, sizeof(*block));
+	return count;
+}
+
+void overlay_file_free(struct overlay *ov, struct inode *file)
+{
+	free_blocks(ov, file->file.blocks);
+}
+
+/* Put into `fresh` the blocks that the range lacks, with whatever a write there would leave. */
+static int copy_up(struct overlay *ov, const struct inode *file, uint64_t offset, uint64_t end,
+		   struct treap **fresh, struct keel_error *err)
+{
+	for (uint64_t at = block_start(offset); at < end; at += BLOCK_BYTES) {
+		struct run run = run_at(file, at, at + BLOCK_BYTES);
+		struct block *block;
+		int rc;
+
+		if (run.block)
+			continue;
+		block = overlay_take(ov, &ov->budget, sizeof(*block), &rc, err);
+		if (!block)
+			return rc;
+		block->offset = at;
+		block->by_offset.priority = overlay_priority(ov);
+		treap_add(fresh, by_offset, &at, &block->by_offset);
+		if (run.is_lower && (at < offset || run.end > end))
+			TRY(read_lower(ov, file->origin, at, run.end, block->data, err));
+	}
+	return KEEL_OK;
+}
+
+/* Which blocks replaced data and which filled a hole is not known, so this errs high. */
+static void resize(struct overlay *ov, struct inode *file, uint64_t size_bytes,
+		   uint64_t added_blocks)
+{
+	struct keel_stat *stat = &file->stat;
+	uint64_t whole_bytes = MIN(block_start(size_bytes + BLOCK_BYTES - 1), INT64_MAX);
+	uint64_t most_bytes = file->file.block_count * BLOCK_BYTES +
+			      block_start(file->file.lower_bytes + BLOCK_BYTES - 1);
+
+	stat->size_bytes = size_bytes;
+	stat->allocated_bytes += added_blocks * BLOCK_BYTES;
+	stat->allocated_bytes = MIN(stat->allocated_bytes, MIN(whole_bytes, most_bytes));
+	overlay_modify(ov, file);
+}
+
+int overlay_write(struct filesystem *fs, fs_node node, uint64_t offset, struct span data,
+		  struct keel_error *err)
+{
+	struct overlay *ov = overlay_of(fs);
+	uint64_t end = offset + data.len, added = 0;
+	struct treap *fresh = NULL;
+	struct inode *file;
+	int rc;
+
+	TRY(get_file(ov, node, &file, err));
+	if (!data.len)
+		return KEEL_OK;
+	rc = copy_up(ov, file, offset, end, &fresh, err);
+	if (rc < 0) {
+		free_blocks(ov, fresh); /* O3 */
+		return rc;
+	}
+	for (struct block *block; (block = block_of(treap_drain(&fresh))); added++)
+		treap_add(&file->file.blocks, by_offset, &block->offset, &block->by_offset);
+	file->file.block_count += added;
+	for (uint64_t at = offset; at < end; at = block_start(at) + BLOCK_BYTES)
+		mem_copy(seek_block(file, at)->data + at % BLOCK_BYTES, data.ptr + (at - offset),
+			 (size_t)(MIN(end, block_start(at) + BLOCK_BYTES) - at));
+	if (offset > file->stat.size_bytes)
+		file->stat.flags |= KEEL_STAT_SPARSE;
+	resize(ov, file, MAX(end, file->stat.size_bytes), added);
+	return KEEL_OK;
+}
+
+int overlay_truncate(struct filesystem *fs, fs_node node, uint64_t size_bytes,
+		     struct keel_error *err)
+{
+	struct overlay *ov = overlay_of(fs);
+	size_t kept_bytes = (size_t)(size_bytes % BLOCK_BYTES);
+	struct inode *file;
+	struct block *last;
+
+	TRY(get_file(ov, node, &file, err));
+	file->file.block_count -=
+		free_blocks(ov, treap_cut(&file->file.blocks, by_offset, &size_bytes));
+	last = seek_block(file, size_bytes);
+	if (last)
+		mem_zero(last->data + kept_bytes, sizeof(last->data) - kept_bytes);
+	file->file.lower_bytes = MIN(file->file.lower_bytes, size_bytes);
+	if (size_bytes > file->stat.size_bytes)
+		file->stat.flags |= KEEL_STAT_SPARSE;
+	resize(ov, file, size_bytes, 0);
+	return KEEL_OK;
+}

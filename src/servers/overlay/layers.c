@@ -1,0 +1,287 @@
+/*
+ * layers.c - reading directories from the layers, and merging them as overlayfs does.
+ *
+ * L1  Every entry that a layer lists either takes memory from the index, or meets a name from
+ *     a higher layer, once. So no listing is endless.
+ * L2  A directory is never shared between two names, whatever number its layer gives it.
+ * L3  An entry is taken whole or not at all, and its source remembers how far it has got.
+ */
+#include "base/xattrs.h"
+#include "servers/overlay/state.h"
+
+enum { MAX_DEPTH = 4096 };
+
+#define WITH_ALL (FS_WITH_TARGET | FS_WITH_XATTRS)
+
+/* What overlayfs has recorded about an entry. */
+struct marks {
+	bool whiteout, opaque, redirected;
+};
+
+/* A layer's ENOENT, say, is about a node that it gave out itself, and would mislead our caller. */
+int overlay_ask(struct overlay *ov, uint32_t layer, struct fs_call *call, struct keel_error *err)
+{
+	size_t done;
+	int rc = fs_client_run(&ov->layers[layer - 1], call, 1, FS_RUN_ALL, &done, err);
+
+	if (rc == KEEL_OK)
+		return KEEL_OK;
+	error_prefix(err, "layer %u", layer);
+	if (rc == KEEL_ENOMEM || rc == KEEL_ENOTSUP || rc <= KEEL_ECORRUPT)
+		return rc;
+	return error_recast(err, KEEL_EIO);
+}
+
+/* What follows the prefix of one of overlayfs's own xattrs; NULL for any other. */
+static const char *mark_name(const char *name)
+{
+	static const char prefixes[][20] = { "trusted.overlay.", "user.overlay." };
+
+	for (size_t i = 0; i < ARRAY_LEN(prefixes); i++)
+		if (span_starts_with(span_str(name), prefixes[i]))
+			return name + str_len(prefixes[i]);
+	return NULL;
+}
+
+static struct marks marks_of(const struct fs_item *item)
+{
+	const struct keel_stat *stat = &item->entry.stat;
+	struct marks marks = { 0 };
+	struct keel_xattr xattr;
+
+	marks.whiteout = stat->kind == KEEL_CHAR_DEVICE && !stat->dev_major && !stat->dev_minor;
+	for (struct span set = item->xattrs; xattrs_next(&set, &xattr);) {
+		const char *mark = mark_name(xattr.name);
+
+		if (!mark)
+			continue;
+		if (str_compare(mark, "opaque") == 0)
+			marks.opaque |= span_equal(xattr_value(&xattr), span_str("y"));
+		else if (str_compare(mark, "whiteout") == 0)
+			marks.whiteout |= stat->kind == KEEL_FILE && !stat->size_bytes;
+		else if (str_compare(mark, "redirect") == 0 || str_compare(mark, "metacopy") == 0)
+			marks.redirected = true;
+	}
+	return marks;
+}
+
+int overlay_check_followed(const struct inode *inode, struct keel_error *err)
+{
+	if (!inode->redirected)
+		return KEEL_OK;
+	return FAIL(err, KEEL_ENOTSUP,
+		    "a layer was made with overlayfs's redirect_dir or metacopy, which keel lacks");
+}
+
+static int adopt_xattrs(struct overlay *ov, struct inode *inode, struct span set,
+			struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf kept = buf_on(ov->heap);
+	struct keel_xattr xattr;
+
+	while (xattrs_next(&set, &xattr))
+		if (!mark_name(xattr.name))
+			TRY(xattrs_add(&kept, span_str(xattr.name), xattr_value(&xattr), err));
+	return overlay_xattrs_store(ov, inode, &ov->index, buf_span(&kept), err);
+}
+
+/* As in overlayfs, a directory from several layers does not count its links, and says 1. */
+static int add_source(struct overlay *ov, struct inode *dir, struct origin origin,
+		      struct keel_error *err)
+{
+	struct source **last = &dir->dir.sources;
+	int rc;
+
+	while (*last)
+		last = &(*last)->below;
+	*last = overlay_take(ov, &ov->index, sizeof(**last), &rc, err);
+	if (!*last)
+		return rc;
+	(*last)->origin = origin;
+	if (last != &dir->dir.sources)
+		dir->stat.links = 1;
+	return KEEL_OK;
+}
+
+static int adopt_new(struct overlay *ov, uint32_t layer, const struct fs_item *item,
+		     struct inode **out, struct keel_error *err)
+{
+	const struct keel_stat *stat = &item->entry.stat;
+	struct origin origin = { layer, item->entry.node };
+	struct inode *inode;
+	int rc;
+
+	TRY(overlay_inode_new(ov, stat, origin, item->target, &inode, err));
+	rc = adopt_xattrs(ov, inode, item->xattrs, err);
+	if (rc == KEEL_OK && is_directory(inode))
+		rc = add_source(ov, inode, origin, err);
+	if (rc < 0) {
+		overlay_release(ov, inode);
+		return rc;
+	}
+	inode->order = item->entry.order;
+	inode->stat.links = MAX(stat->links, 1);
+	if (stat->kind == KEEL_FILE)
+		inode->file.lower_bytes = stat->size_bytes;
+	*out = inode;
+	return KEEL_OK;
+}
+
+static int adopt(struct overlay *ov, uint32_t layer, const struct fs_item *item, struct inode **out,
+		 struct keel_error *err)
+{
+	const struct keel_stat *stat = &item->entry.stat;
+
+	if (stat->kind == KEEL_DIRECTORY || stat->links <= 1) /* L2 */
+		return adopt_new(ov, layer, item, out, err);
+	*out = overlay_shared_find(ov, layer, stat->inode);
+	if (*out)
+		return KEEL_OK;
+	TRY(adopt_new(ov, layer, item, out, err));
+	overlay_shared_add(ov, *out, stat->inode);
+	return KEEL_OK;
+}
+
+static int take_topmost(struct overlay *ov, struct inode *dir, uint32_t layer,
+			const struct fs_item *item, struct keel_error *err)
+{
+	struct marks marks = marks_of(item);
+	struct inode *inode;
+	struct name *name;
+	int rc;
+
+	TRY(overlay_name_add(ov, dir, item->name, layer, &name, err));
+	if (marks.whiteout)
+		return KEEL_OK;
+	rc = adopt(ov, layer, item, &inode, err);
+	if (rc < 0) {
+		overlay_name_tidy(ov, dir, name);
+		return rc;
+	}
+	overlay_name_point(dir, name, inode);
+	name->covers = true;
+	name->merging = is_directory(inode) && !marks.opaque;
+	/* A layer may have more names for an inode than it admits to. */
+	inode->stat.links = MAX(inode->stat.links, inode->names);
+	inode->redirected |= marks.redirected && !marks.opaque;
+	if (is_directory(inode))
+		inode->dir.depth = dir->dir.depth + 1;
+	return KEEL_OK;
+}
+
+static int take(struct overlay *ov, struct inode *dir, uint32_t layer, const struct fs_item *item,
+		struct keel_error *err)
+{
+	struct name *name = overlay_name_find(dir, item->name);
+	struct marks marks;
+
+	if (!name)
+		return take_topmost(ov, dir, layer, item, err);
+	if (name->layer <= layer) /* L1 */
+		return FAIL(err, KEEL_ECORRUPT, "layer %u lists %.*s twice", layer,
+			    SPAN_ARG(item->name));
+	marks = marks_of(item);
+	name->merging &= item->entry.stat.kind == KEEL_DIRECTORY;
+	if (name->merging) {
+		TRY(add_source(ov, name->inode, (struct origin){ layer, item->entry.node }, err));
+		name->inode->redirected |= marks.redirected && !marks.opaque;
+		name->merging = !marks.opaque;
+	}
+	name->layer = layer;
+	return KEEL_OK;
+}
+
+static int load_page(struct overlay *ov, struct inode *dir, struct source *source,
+		     struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf page = buf_on(ov->heap);
+	struct fs_call call = { .request = { .op = FS_READDIR,
+					     .node = source->origin.node,
+					     .with = WITH_ALL,
+					     .offset = source->cursor },
+				.out = &page };
+	struct fs_item item;
+
+	TRY(overlay_ask(ov, source->origin.layer, &call, err));
+	for (struct span rest = buf_span(&page); fs_item_next(&rest, &item);) {
+		TRY(take(ov, dir, source->origin.layer, &item, err));
+		source->cursor = item.next; /* L3 */
+	}
+	source->finished = !call.listing.more;
+	return KEEL_OK;
+}
+
+static int check_ancestry(const struct inode *dir, struct keel_error *err)
+{
+	uint32_t layer = dir->origin.layer;
+
+	if (dir->dir.depth > MAX_DEPTH)
+		return FAIL(err, KEEL_ELIMIT, "layer %u nests directories more than %d deep", layer,
+			    MAX_DEPTH);
+	for (const struct inode *above = dir->dir.parent; above; above = above->dir.parent)
+		if (above->origin.layer == layer && above->origin.node == dir->origin.node)
+			return FAIL(err, KEEL_ECORRUPT, "a directory of layer %u contains itself",
+				    layer);
+	return KEEL_OK;
+}
+
+/* The layers' own whiteouts have done their work once the lowest layer has been read. */
+static void drop_whiteouts(struct overlay *ov, struct inode *dir)
+{
+	uint64_t cursor = 0;
+
+	for (struct name *name; (name = overlay_name_after(dir->dir.removed, cursor));) {
+		cursor = name->cursor;
+		overlay_name_tidy(ov, dir, name);
+	}
+}
+
+int overlay_load(struct overlay *ov, struct inode *dir, struct keel_error *err)
+{
+	if (dir->dir.loaded)
+		return KEEL_OK;
+	/* Only a node that was guessed gets here early, while it may still gain sources. */
+	if (dir->dir.parent && !dir->dir.parent->dir.loaded)
+		return FAIL_PLAIN(err, KEEL_ENOENT);
+	TRY(overlay_check_followed(dir, err));
+	TRY(check_ancestry(dir, err));
+	for (struct source *source = dir->dir.sources; source; source = source->below)
+		while (!source->finished)
+			TRY(load_page(ov, dir, source, err));
+	drop_whiteouts(ov, dir);
+	dir->dir.loaded = true;
+	return KEEL_OK;
+}
+
+int overlay_enter(struct overlay *ov, fs_node node, struct inode **out, struct keel_error *err)
+{
+	TRY(overlay_inode_get(ov, node, out, err));
+	if (!is_directory(*out))
+		return FAIL_PLAIN(err, KEEL_ENOTDIR);
+	return overlay_load(ov, *out, err);
+}
+
+/* The top layer gives the root its attributes. As in overlayfs, no root is opaque. */
+static int add_root(struct overlay *ov, uint32_t layer, struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf xattrs = buf_on(ov->heap);
+	struct fs_call call = { .request.op = FS_ROOT };
+	struct fs_item item = { 0 };
+
+	TRY(overlay_ask(ov, layer, &call, err));
+	item.entry = call.entry;
+	if (ov->root)
+		return add_source(ov, ov->root, (struct origin){ layer, item.entry.node }, err);
+	call.request = (struct fs_request){ .op = FS_GET_XATTRS, .node = item.entry.node };
+	call.out = &xattrs;
+	TRY(overlay_ask(ov, layer, &call, err));
+	item.xattrs = buf_span(&xattrs);
+	return adopt_new(ov, layer, &item, &ov->root, err);
+}
+
+int overlay_load_root(struct overlay *ov, struct keel_error *err)
+{
+	for (uint32_t layer = ov->layer_count; layer > 0; layer--)
+		TRY(add_root(ov, layer, err));
+	return KEEL_OK;
+}

@@ -1,0 +1,237 @@
+/*
+ * state.h - the merged tree, as the overlay holds it in memory.
+ *
+ * There is one tree, not an upper and a lower. A directory is read from the layers once, when
+ * it is first needed, and from then on is changed in place. An inode holds all its attributes
+ * from the start, so copy-up is only ever of blocks, and moving a directory moves one name.
+ */
+#ifndef SERVERS_OVERLAY_STATE_H
+#define SERVERS_OVERLAY_STATE_H
+
+#include "base/entry.h"
+#include "base/error.h"
+#include "base/treap.h"
+#include "base/vec.h"
+#include "servers/overlay/overlay.h"
+
+/* Memory with a limit. */
+struct pool {
+	uint64_t used_bytes, limit_bytes;
+};
+
+/* An inode of a layer. */
+struct origin {
+	uint32_t layer; /* as in struct fs_place */
+	fs_node node;
+};
+
+/* One of the lower directories that make up a merged one. */
+struct source {
+	struct source *below;
+	struct origin origin;
+	uint64_t cursor; /* how far it has been read */
+	bool finished;
+};
+
+struct directory {
+	struct treap *by_text; /* all names */
+	struct treap *present, *removed; /* the same by cursor: with an inode, and without */
+	uint64_t last_cursor;
+	struct inode *parent; /* with `name`, NULL in the root and in a removed directory */
+	struct name *name;
+	struct source *sources; /* the top one first */
+	uint32_t depth; /* in its layers */
+	bool loaded;
+	bool detached; /* it or an ancestor was made or moved here, as of the last survey */
+};
+
+/* A byte is in a block, or else in the origin if below `lower_bytes`, or else zero. */
+struct contents {
+	struct treap *blocks;
+	uint64_t block_count;
+	uint64_t lower_bytes;
+};
+
+struct inode {
+	struct keel_stat stat;
+	uint64_t order;
+	struct origin origin; /* its layer is 0 if the inode was made here */
+	struct treap shared; /* in `overlay.shared`, if `is_shared` */
+	uint64_t lower_inode; /* its key there, with the layer */
+
+	uint32_t names; /* in directories that have been read; a file may have more `links` */
+	uint64_t opens;
+	bool is_shared;
+	bool changed; /* a saved layer holds it */
+	bool redirected; /* its contents are elsewhere, by an overlayfs mark that is not followed */
+
+	uint8_t *xattrs;
+	size_t xattrs_bytes;
+	struct pool *xattrs_pool;
+
+	union {
+		struct directory dir;
+		struct contents file;
+	};
+	size_t target_bytes;
+	uint8_t target[];
+};
+
+struct name {
+	struct treap by_text, by_cursor;
+	uint64_t cursor;
+	struct inode *inode; /* NULL in a whiteout */
+	uint32_t layer; /* the lowest in which it has been met; 0 if it was made here */
+	bool covers; /* the layers show something under it, so removing it leaves a whiteout */
+	bool placed; /* its inode is not the one that the layers show */
+	bool merging; /* a directory of this name in the next layer down would be part of it */
+	uint8_t bytes;
+	uint8_t text[];
+};
+
+/* A node is the number of a slot, counting from 1, and above that the slot's generation. */
+struct slot {
+	struct inode *inode;
+	uint32_t generation;
+	uint32_t next_free;
+};
+
+struct overlay {
+	struct filesystem fs;
+	const struct runtime *rt;
+	const struct heap *heap;
+	struct fs_client *layers;
+	uint32_t layer_count;
+	struct pool budget, index; /* O2, O1 */
+
+	VEC(struct slot) slots;
+	uint32_t first_free;
+	struct inode *root;
+	struct treap *shared; /* lower inodes with several names */
+	bool surveyed; /* nothing has changed since overlay_survey() */
+
+	uint64_t seed, draws;
+	struct keel_time created;
+};
+
+static inline struct overlay *overlay_of(struct filesystem *fs)
+{
+	return CONTAINER_OF(fs, struct overlay, fs);
+}
+
+static inline bool is_directory(const struct inode *inode)
+{
+	return inode->stat.kind == KEEL_DIRECTORY;
+}
+
+static inline struct span name_text(const struct name *name)
+{
+	return span_of(name->text, name->bytes);
+}
+
+/* memory.c */
+
+/* Zeroed memory, counted against `pool`; or NULL, with the cause in `*rc` and `err`. */
+void *overlay_take(struct overlay *ov, struct pool *pool, size_t bytes, int *rc,
+		   struct keel_error *err);
+void overlay_give(struct overlay *ov, struct pool *pool, void *ptr, size_t bytes);
+uint64_t overlay_priority(struct overlay *ov);
+
+/* inode.c */
+
+/* An inode with no name, from `like` but for its number. overlay_release() undoes this. */
+MUST_CHECK int overlay_inode_new(struct overlay *ov, const struct keel_stat *like,
+				 struct origin origin, struct span target, struct inode **out,
+				 struct keel_error *err);
+MUST_CHECK int overlay_inode_get(struct overlay *ov, fs_node node, struct inode **out,
+				 struct keel_error *err);
+void overlay_inode_describe(const struct inode *inode, struct fs_entry *out);
+
+/* Free `inode` unless it has a link or is open. */
+void overlay_release(struct overlay *ov, struct inode *inode);
+void overlay_release_all(struct overlay *ov);
+
+/* Note a change to the inode, or to its contents too. */
+void overlay_touch(struct overlay *ov, struct inode *inode);
+void overlay_modify(struct overlay *ov, struct inode *inode);
+
+struct inode *overlay_shared_find(struct overlay *ov, uint32_t layer, uint64_t lower_inode);
+void overlay_shared_add(struct overlay *ov, struct inode *inode, uint64_t lower_inode);
+
+MUST_CHECK int overlay_xattrs_store(struct overlay *ov, struct inode *inode, struct pool *pool,
+				    struct span set, struct keel_error *err);
+MUST_CHECK int overlay_attrs_apply(struct overlay *ov, struct inode *inode,
+				   const struct attrs *attrs, struct keel_error *err);
+
+/* directory.c: none of these reads a layer, or counts links. */
+
+/* Whiteouts too. */
+struct name *overlay_name_find(struct inode *dir, struct span text);
+
+/* The first in `present` or `removed` that comes after `cursor`, or NULL. */
+struct name *overlay_name_after(struct treap *names, uint64_t cursor);
+
+/* Add `text`, which `dir` lacks, with no inode yet. */
+MUST_CHECK int overlay_name_add(struct overlay *ov, struct inode *dir, struct span text,
+				uint32_t layer, struct name **out, struct keel_error *err);
+
+/* Make `name` stand for `inode`, or for nothing. */
+void overlay_name_point(struct inode *dir, struct name *name, struct inode *inode);
+
+/* Free `name` if it stands for nothing and hides nothing. */
+void overlay_name_tidy(struct overlay *ov, struct inode *dir, struct name *name);
+
+void overlay_directory_free(struct overlay *ov, struct inode *dir);
+
+/* layers.c */
+
+MUST_CHECK int overlay_ask(struct overlay *ov, uint32_t layer, struct fs_call *call,
+			   struct keel_error *err);
+MUST_CHECK int overlay_load_root(struct overlay *ov, struct keel_error *err);
+
+/* Read `dir` from the layers, unless that is done. After a failure it goes on where it was. */
+MUST_CHECK int overlay_load(struct overlay *ov, struct inode *dir, struct keel_error *err);
+
+/* The loaded directory that `node` names. */
+MUST_CHECK int overlay_enter(struct overlay *ov, fs_node node, struct inode **out,
+			     struct keel_error *err);
+
+/* KEEL_ENOTSUP if the inode is `redirected`. */
+MUST_CHECK int overlay_check_followed(const struct inode *inode, struct keel_error *err);
+
+/* survey.c */
+
+/* Read every directory, and so learn which links the layers hide. */
+MUST_CHECK int overlay_load_all(struct overlay *ov, struct keel_error *err);
+
+/* Set `changed` on all that a saved layer must hold. */
+MUST_CHECK int overlay_survey(struct overlay *ov, struct keel_error *err);
+
+/* file.c */
+
+void overlay_file_free(struct overlay *ov, struct inode *file);
+
+/* These and the rest are the operations of struct filesystem_ops. */
+int overlay_read(struct filesystem *fs, fs_node node, uint64_t offset, void *data, size_t bytes,
+		 size_t *got, struct keel_error *err);
+int overlay_locate(struct filesystem *fs, fs_node node, uint64_t offset, uint64_t bytes,
+		   struct fs_place *out, struct keel_error *err);
+int overlay_next_data(struct filesystem *fs, fs_node node, uint64_t offset, uint64_t *start,
+		      uint64_t *end, struct keel_error *err);
+int overlay_write(struct filesystem *fs, fs_node node, uint64_t offset, struct span data,
+		  struct keel_error *err);
+int overlay_truncate(struct filesystem *fs, fs_node node, uint64_t size_bytes,
+		     struct keel_error *err);
+
+/* names.c */
+
+int overlay_create(struct filesystem *fs, fs_node dir, struct span name,
+		   const struct fs_new_node *node, struct fs_entry *out, struct keel_error *err);
+int overlay_link(struct filesystem *fs, fs_node node, fs_node dir, struct span name,
+		 struct keel_error *err);
+int overlay_unlink(struct filesystem *fs, fs_node dir, struct span name, struct keel_error *err);
+int overlay_rmdir(struct filesystem *fs, fs_node dir, struct span name, struct keel_error *err);
+int overlay_rename(struct filesystem *fs, fs_node from_dir, struct span from_name, fs_node to_dir,
+		   struct span to_name, enum fs_rename how, struct keel_error *err);
+
+#endif
