@@ -29,7 +29,7 @@ test: configure
 	cmake --build build/sanitize
 	cd build && $(CTEST)
 	cd build/sanitize && $(CTEST) -L unit
-	$(PYTHON) -m pytest -q -n $(JOBS) tests/e2e tests/layers
+	$(PYTHON) -m pytest -q -n $(JOBS) tests/e2e tests/layers tests/os
 
 test-long:
 	KEEL_LONG=1 $(MAKE) test

@@ -6,7 +6,9 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from shlex import quote
 
+from .guests import LARGE_BYTES, large_file_image, machines
 from .measure import Command, Failure, run
 from .workshop import Workshop, builds_of
 
@@ -116,6 +118,33 @@ def unchanged(shop: Workshop) -> Iterator[Trial]:
         yield Trial(contenders, partial(check_copy, shop.tree, dest))
 
 
+@contextmanager
+def guest_boot(shop: Workshop) -> Iterator[Trial]:
+    path = small_file(shop.tree)
+
+    def check(contender: str, output: bytes) -> None:
+        if output != (shop.tree / path).read_bytes():
+            raise Failure(f"{contender} printed something other than {path}")
+
+    with machines(shop, shop.squashfs("gzip")) as (ours, theirs):
+        yield Trial({KEEL: [ours.running(f"cat {quote(f'/{path}')}")],
+                     theirs.label: [theirs.running(f"cat {quote(f'/{path}')}")]}, check)
+
+
+@contextmanager
+def guest_read(shop: Workshop) -> Iterator[Trial]:
+    """Both guests are up before the clock starts. The checksum comes after it has stopped."""
+    image, crc = large_file_image(shop)
+    with machines(shop, image) as (ours, theirs), ours.up(), theirs.up():
+        def check(contender: str, output: bytes) -> None:
+            guest = ours if contender == KEEL else theirs
+            if int(output) != LARGE_BYTES or not run(*guest.asking("crc32 /large")).startswith(crc):
+                raise Failure(f"{contender} read something other than the file")
+
+        yield Trial({KEEL: [ours.asking("run -g / /length.flat /large")],
+                     theirs.label: [theirs.asking("length /large")]}, check)
+
+
 ROWS = [
     Row("unpack-gzip-tmpfs", partial(unpack, "gzip", False), 1.5, memory_mib=96),
     Row("unpack-zstd-tmpfs", partial(unpack, "zstd", False), 1, memory_mib=96),
@@ -127,4 +156,6 @@ ROWS = [
     Row("replace-1000-syncfs", partial(replace, 1000, "syncfs"), 0.5),
     Row("rsync-new", copy, 2),
     Row("rsync-unchanged", unchanged, 2),
+    Row("guest-boot", guest_boot, 5),
+    Row("guest-read", guest_read, 1),
 ]

@@ -1,2 +1,5 @@
-keel_flat_program(hello hello.c)
-keel_flat_program(counter counter.c)
+# Programs for the microkernel. Each becomes build/examples/NAME.flat.
+foreach(name hello length counter)
+  keel_flat_program(${name} ${name}.c)
+  add_dependencies(command flat-${name})
+endforeach()

@@ -61,6 +61,10 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 *info* _image_
 	Show the partitions, format, features and sizes, and the state of the jail.
 
+*boot* *--root* _image_
+	Start the microkernel in QEMU, with its shell on standard input and output.
+	Piped lines all run, and the exit status is 1 if any failed.
+
 # FLAGS OF SYNC
 
 *--delete*
@@ -107,6 +111,29 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 
 *-L*, *--dereference*
 	Have *stat* follow a symlink.
+
+# FLAGS OF BOOT
+
+*--root* _image_
+	A SquashFS image, seen at / under an overlay in memory.
+
+*--data* _image_
+	An ext image, mounted at /data.
+
+*--disk* _image_
+	Another disk, which gets a free role by its magic number, or is ignored.
+
+*--read-only*
+	Attach every disk read-only.
+
+*--accel* _name_
+	*kvm*, *tcg* for emulation, or *auto*, the default.
+
+*--memory* _mib_
+	The guest's memory, from 64 to 2048 MiB. The default is 512.
+
+*--kernel* _file_
+	Another kernel than keel's own.
 
 # SHARED FLAGS
 

@@ -1,19 +1,49 @@
-/* overlay.c - the server at "/", which passes every request on to the one below. */
-#include "runtime/program.h"
+/* overlay.c - the overlay server, as a flat program over the capability "lower". */
+#include "servers/overlay/overlay.h"
+
+#include "common/words.h"
+#include "servers/server.h"
+
+static struct {
+	struct ipc_endpoint seam;
+	sys_handle endpoint;
+	struct fs_client client;
+} lower;
+
+static void lower_stop(struct ipc_endpoint *seam)
+{
+	SYS(SYS_STOP_SERVER, NULL, NULL, lower.endpoint);
+}
+
+static int lower_call(struct ipc_endpoint *seam, struct ipc_message *message, uint64_t timeout_ms,
+		      struct keel_error *err)
+{
+	int rc = sys_call(lower.endpoint, message, timeout_ms, err);
+
+	if (rc == KEEL_EBUSY)
+		lower_stop(seam);
+	return rc < 0 ? error_recast(err, KEEL_ESERVER) : KEEL_OK;
+}
+
+/* The kernel replaces a SquashFS server that has failed, and its nodes hold no state. */
+static void forgive_lower(void)
+{
+	lower.client.fault.code = KEEL_OK;
+}
 
 int program_main(size_t count, char **words, struct keel_error *err)
 {
-	sys_handle port = sys_find("port").handle, lower = sys_find("lower").handle;
-	struct ipc_window ours, theirs;
-	struct ipc_message message;
+	static const struct ipc_endpoint_ops ops = { lower_call, lower_stop };
+	struct span settings = span_str(words[count - 1]);
+	uint64_t budget_bytes = setting_find(settings, "budget", 0);
+	struct overlay_options options = { &lower.client, 1, budget_bytes, budget_bytes / 2 };
+	struct filesystem *fs;
 
-	TRY(sys_map(sys_find("window").handle, &ours, err));
-	TRY(sys_map(sys_find("lower-window").handle, &theirs, err));
-	for (;;) {
-		TRY(sys_receive(port, IPC_FOREVER, &message, NULL, err));
-		mem_copy(theirs.ptr, ours.ptr, ours.bytes);
-		TRY(sys_call(lower, &message, IPC_FOREVER, err));
-		mem_copy(ours.ptr, theirs.ptr, ours.bytes);
-		TRY(sys_reply(message, err));
-	}
+	lower.seam.ops = &ops;
+	lower.endpoint = sys_find("lower").handle;
+	TRY(sys_map(sys_find("lower-window").handle, &lower.seam.window, err));
+	fs_client_init(&lower.client, HEAP, &lower.seam, "the squashfs server",
+		       setting_find(settings, "timeout", FS_TIMEOUT_MS));
+	TRY(overlay_mount(&program_runtime, &options, &fs, err));
+	return server_run(fs, forgive_lower, err);
 }

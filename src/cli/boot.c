@@ -9,12 +9,6 @@ struct disk_list {
 	size_t count;
 };
 
-static const char *take_file(void *target, const char *text)
-{
-	*(const char **)target = text;
-	return *text ? NULL : "a file";
-}
-
 static const char *take_mib(void *target, const char *text)
 {
 	uint64_t mib;
@@ -25,23 +19,13 @@ static const char *take_mib(void *target, const char *text)
 	return NULL;
 }
 
-static const char *take_seconds(void *target, const char *text)
-{
-	uint64_t seconds;
-
-	if (!take_digits(&text, UINT32_MAX, &seconds) || *text)
-		return "a whole number of seconds";
-	*(int64_t *)target = seconds ? (int64_t)seconds * 1000 : -1;
-	return NULL;
-}
-
 static const char *take_disk(void *target, const char *text)
 {
 	struct disk_list *disks = target;
 
 	if (disks->count == ARRAY_LEN(disks->at))
 		return "fewer disks";
-	return take_file(&disks->at[disks->count++], text);
+	return take_path(&disks->at[disks->count++], text);
 }
 
 static const char *take_accelerator(void *target, const char *text)
@@ -63,8 +47,8 @@ static int run(struct cli *cli, struct keel_error *err)
 	struct disk_list disks = { 0 };
 	const struct flag flags[] = {
 		FLAG_VALUE(0, "root", "IMAGE", "a SquashFS image, for / under an overlay",
-			   &options.root, take_file),
-		FLAG_VALUE(0, "data", "IMAGE", "an ext image, for /data", &options.data, take_file),
+			   &options.root, take_path),
+		FLAG_VALUE(0, "data", "IMAGE", "an ext image, for /data", &options.data, take_path),
 		FLAG_VALUE(0, "disk", "IMAGE", "another disk, told by its magic number", &disks,
 			   take_disk),
 		FLAG_SWITCH(0, "read-only", "let the guest write to no disk", &options.flags,
@@ -74,9 +58,9 @@ static int run(struct cli *cli, struct keel_error *err)
 		FLAG_VALUE(0, "memory", "MIB", "the guest's memory (512)", &options.memory_mib,
 			   take_mib),
 		FLAG_VALUE(0, "kernel", "FILE", "another kernel than keel's own", &options.kernel,
-			   take_file),
+			   take_path),
 		FLAG_VALUE(0, "server-timeout", "SECONDS", "restart a stalled server (30; 0 never)",
-			   &cli->image.server_timeout_ms, take_seconds),
+			   &cli->image.server_timeout_ms, take_timeout),
 		FLAG_END,
 	};
 

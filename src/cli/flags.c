@@ -57,7 +57,7 @@ static const char *take_small_count(void *target, const char *text)
 }
 
 /* Seconds become milliseconds, and zero becomes the library's negative value. */
-static const char *take_timeout(void *target, const char *text)
+const char *take_timeout(void *target, const char *text)
 {
 	char *end;
 	double seconds = strtod(text, &end);
@@ -68,7 +68,7 @@ static const char *take_timeout(void *target, const char *text)
 	return NULL;
 }
 
-static const char *take_path(void *target, const char *text)
+const char *take_path(void *target, const char *text)
 {
 	*(const char **)target = text;
 	return *text ? NULL : "a path";

@@ -81,13 +81,11 @@ int call_readdir(struct call *call, struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf items = buf_on(HEAP);
 	struct sys_span into = call_span(call, 1);
-	struct fs_call list = {
-		.request = { .op = FS_READDIR,
-			     .with = FS_WITH_TARGET,
-			     .offset = call->arg[3],
-			     .limit = (uint32_t)(into.bytes / sizeof(struct fs_entry)) + 1 },
-		.out = &items
-	};
+	struct fs_call list = { .request = { .op = FS_READDIR,
+					     .with = FS_WITH_TARGET,
+					     .offset = call->arg[3],
+					     .limit = into.bytes / sizeof(struct fs_entry) + 1 },
+				.out = &items };
 
 	TRY(user_check(into, SYS_TRANSFER_BYTES, true, err));
 	TRY(vfs_call(current->files, call->capability->file, &list, err));

@@ -111,13 +111,19 @@ static int encode(struct batch *batch, const struct fs_call *call, const struct 
 		buf_u64(reply, call->range.start);
 		buf_u64(reply, call->range.end);
 		break;
+	case FS_RESULT_PLACE:
+		fs_place_encode(&call->place, reply);
+		break;
 	case FS_RESULT_USAGE:
 		fs_usage_encode(&call->usage, reply);
 		break;
 	case FS_RESULT_DESCRIPTION:
 		fs_description_encode(call->description, reply);
 		break;
-	default:
+	case FS_RESULT_ITEM:
+	case FS_RESULT_LISTING:
+	case FS_RESULT_TARGET:
+	case FS_RESULT_XATTRS:
 		wire_put_span(reply, buf_span(call->out));
 		if (result == FS_RESULT_LISTING)
 			buf_u8(reply, call->listing.more);

@@ -1,0 +1,166 @@
+"""The microkernel and its peer, Debian's cloud kernel with BusyBox, on the same machine and disks.
+
+The peer's packages are downloaded and unpacked into the cache, never installed.
+"""
+
+import itertools
+import lzma
+import os
+import re
+import shutil
+import subprocess
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from .measure import Command, Failure, run
+from .workshop import BUILD, CACHE, Workshop, folder_in
+
+ACCELERATOR = os.environ.get("KEEL_ACCEL", "tcg")
+LARGE_BYTES = 64 << 20
+MODULES = ["virtio_pci", "virtio_blk", "squashfs", "overlay", "crc32c_generic", "ext4"]
+
+# It mounts what the microkernel does, and then runs lines as that shell would, up to "poweroff".
+INIT = """#!/busybox sh
+/busybox mkdir /bin /dev /lower /memory /root
+/busybox --install -s /bin
+mount -t devtmpfs dev /dev
+for module in /modules/*; do insmod "$module"; done
+mount -t squashfs -o ro /dev/vda /lower
+mount -t tmpfs memory /memory
+mkdir /memory/upper /memory/upper/data /memory/work
+mount -t overlay -o lowerdir=/lower,upperdir=/memory/upper,workdir=/memory/work overlay /root
+mount -t ext4 /dev/vdb /root/data
+stty raw -echo
+cat() { /bin/cat "/root$1"; }
+crc32() { /bin/crc32 "/root$1"; }
+length() { dd if="/root$1" of=/dev/null bs=1M 2>/dev/null && stat -c %s "/root$1"; }
+poweroff() { umount /root/data; stty raw; /bin/poweroff -f; }
+eval "$first"
+while read -r line; do eval "$line"; done
+"""
+
+
+def add_module(name: str, files: dict[str, Path], folder: Path) -> None:
+    """Number it after those that it needs. One that has no file is built in."""
+    if name not in files or any(folder.glob(f"*-{name}.ko")):
+        return
+    code = files[name].read_bytes()
+    code = lzma.decompress(code) if files[name].suffix == ".xz" else code
+    for needed in re.findall(rb"depends=([\w,-]*)\0", code)[0].decode().split(","):
+        add_module(needed.replace("-", "_"), files, folder)
+    (folder / f"{len(os.listdir(folder)):02}-{name}.ko").write_bytes(code)
+
+
+def unpack_packages(folder: Path) -> None:
+    found = re.search(r"linux-image-\d\S+", run("apt-cache", "depends", "linux-image-cloud-amd64"))
+    if not found:
+        raise Failure("the guest rows need apt to know Debian's linux-image-cloud-amd64")
+    with folder_in(CACHE) as work:
+        run("env", "-C", work, "apt-get", "-qq", "download", found[0], "busybox-static")
+        for package in list(work.glob("*.deb")):
+            run("dpkg-deb", "-x", package, work / "files")
+        (work / "files").rename(folder)
+
+
+@cache
+def linux(scratch: Path) -> tuple[Path, Path]:
+    """The peer's kernel, and an initramfs for it."""
+    packages, root, archive = CACHE / "cloud-kernel", scratch / "initramfs", scratch / "initrd"
+    if not packages.exists():
+        unpack_packages(packages)
+    (root / "modules").mkdir(parents=True)
+    files = {path.name.split(".")[0].replace("-", "_"): path for path in packages.rglob("*.ko*")}
+    for name in MODULES:
+        add_module(name, files, root / "modules")
+    shutil.copy(next(packages.glob("**/bin/busybox")), root)
+    (root / "init").write_text(INIT)
+    (root / "init").chmod(0o755)
+    names = "".join(f"{path.relative_to(root)}\n" for path in sorted(root.rglob("*")))
+    archive.write_bytes(subprocess.run([root / "busybox", "cpio", "-o", "-H", "newc"], cwd=root,
+                                       input=names.encode(), capture_output=True, check=True).stdout)
+    return next(packages.glob("boot/vmlinuz-*")), archive
+
+
+@dataclass
+class Machine:
+    """A guest that reads lines from the FIFO `name`.in, and writes to `name`.out."""
+
+    label: str
+    command: Command
+    name: Path
+    is_linux: bool = False
+
+    def with_first_line(self, line: str) -> tuple[Command, str]:
+        """The command, and its input. Linux drops what arrives before it has opened its console."""
+        if not self.is_linux:
+            return self.command, line
+        return [*self.command, "-append", f'console=ttyS0 loglevel=0 panic=-1 first="{line}"'], ""
+
+    def running(self, line: str) -> Command:
+        """Boot, run the line, and power off."""
+        command, lines = self.with_first_line(f"{line}; poweroff" if self.is_linux else line)
+        self.name.write_text(lines)
+        return ["sh", "-c", 'exec "$@" <"$0"', self.name, *command]
+
+    def asking(self, line: str) -> Command:
+        """While it is up: send a line, and print the line that comes back."""
+        return ["sh", "-c", 'printf "%s\\n" "$1" >"$0.in"; read -r reply <"$0.out"; echo "$reply"',
+                self.name, line]
+
+    @contextmanager
+    def up(self) -> Iterator[None]:
+        fifos = [self.name.with_suffix(suffix) for suffix in (".in", ".out")]
+        for fifo in fifos:
+            os.mkfifo(fifo)
+        command, lines = self.with_first_line("cat /ready")
+        with open(fifos[0], "r+b", 0) as keys, open(fifos[1], "r+b", 0) as screen, \
+                subprocess.Popen(command, stdin=keys, stdout=screen) as guest:
+            try:
+                keys.write(f"{lines}\n".encode())
+                run("timeout", "300", "head", "-n1", fifos[1])
+                yield
+            finally:
+                guest.kill()
+
+
+@contextmanager
+def machines(shop: Workshop, root: Path) -> Iterator[tuple[Machine, Machine]]:
+    """Ours and the peer, each with a fresh ext4 of its own."""
+    kernel, initramfs = linux(shop.scratch)
+    with folder_in(shop.scratch) as folder:
+        for name in "keel.img", "linux.img":
+            run("mkfs.ext4", "-q", folder / name, "64M")
+        (folder / "root.img").symlink_to(root.resolve())
+        ours: Command = [shop.keel, "boot", "-q", "--accel", ACCELERATOR, "--root", root,
+                         "--data", folder / "keel.img"]
+        theirs: Command = [
+            "env", "-C", folder, "qemu-system-x86_64", "-nodefaults", "-no-user-config",
+            "-no-reboot", "-machine", "q35,sata=off,smbus=off,smm=off", "-accel", ACCELERATOR,
+            "-cpu", "max", "-m", "512M", "-display", "none", "-serial", "stdio",
+            "-kernel", kernel.resolve(), "-initrd", initramfs.resolve(),
+            "-drive", "file=root.img,format=raw,if=virtio,readonly=on",
+            "-drive", "file=linux.img,format=raw,if=virtio"]
+        yield (Machine("keel", ours, folder / "keel"),
+               Machine(f"Linux {kernel.name.split('-')[1]}", theirs, folder / "linux", True))
+
+
+@cache
+def large_file_image(shop: Workshop) -> tuple[Path, str]:
+    """A gzip image whose /large is the tree's files end to end, and the CRC of that."""
+    files = [path for path in sorted(shop.tree.rglob("*"))
+             if path.is_file() and not path.is_symlink() and os.access(path, os.R_OK)]
+    pieces, data = itertools.cycle(map(Path.read_bytes, files)), bytearray()
+    if not any(path.stat().st_size for path in files):
+        raise Failure(f"{shop.tree} holds no data")
+    while len(data) < LARGE_BYTES:
+        data += next(pieces)
+    with folder_in(shop.scratch) as folder:
+        (folder / "large").write_bytes(data[:LARGE_BYTES])
+        (folder / "ready").write_text("ready\n")
+        shutil.copy(BUILD / "examples/length.flat", folder)
+        run("mksquashfs", folder, shop.scratch / "large.sqfs", "-quiet", "-no-progress")
+    return shop.scratch / "large.sqfs", f"{zlib.crc32(data[:LARGE_BYTES]):08x}"

@@ -1,0 +1,123 @@
+"""Boot the microkernel as a user would, always under emulation, and look at its disks afterwards."""
+
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
+
+import harness  # noqa: E402
+import trees  # noqa: E402
+from harness import Argument, Result, tool  # noqa: E402
+
+__all__ = ["Guest", "crc", "harness", "trees"]
+
+os.environ["PATH"] += ":/usr/sbin:/sbin"
+
+VERSION = "the root image\n"
+SMALL_EXT2 = ("ext2", "-b", "1024", "-I", "256")
+
+
+def crc(data: bytes, path: str) -> str:
+    """The line that `crc32 PATH` prints."""
+    return f"{zlib.crc32(data):08x}  {path}"
+
+
+class Session:
+    """A guest that is up, and is given its lines one by one."""
+
+    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
+        assert process.stdin and process.stdout
+        self.process, self.input, self.output = process, process.stdin, process.stdout
+
+    def send(self, lines: str) -> None:
+        self.input.write(f"{lines}\n".encode())
+        self.input.flush()
+
+    def line(self) -> str:
+        line = self.output.readline()
+        assert line, harness.finish(self.process, None).err
+        return line.decode().rstrip("\n")
+
+    def ask(self, lines: str) -> str:
+        """Send lines, of which only the last prints anything, and return its first line."""
+        self.send(lines)
+        return self.line()
+
+    def qemu(self) -> int:
+        pid = self.process.pid
+        return int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
+
+    def finish(self, code: int | None = 0) -> Result:
+        return harness.finish(self.process, code)
+
+
+class Guest:
+    """A root image that holds `files`, /version and the flat programs; and a data image."""
+
+    def __init__(self, work: Path, files: trees.Spec | None = None,
+                 data: tuple[str, ...] = ("ext4",), squash: tuple[str, ...] = ()) -> None:
+        if not (harness.BUILD / "keel-kernel").exists():
+            pytest.skip("the microkernel is not built on this host")
+        self.work, self.keel = work, harness.Keel(harness.BUILD / "keel", work)
+        self.tree = trees.build(work / "tree", {"version": VERSION, **(files or {})})
+        for folder in "examples", "tests/os":
+            for program in (harness.BUILD / folder).glob("*.flat"):
+                shutil.copy(program, self.tree)
+        self.root = harness.mksquashfs(self.tree, work / "root.sqfs", *squash)
+        self.data = harness.mkfs(work / "data.img", data[0], "64M", *data[1:])
+
+    def fill_data(self, files: trees.Spec) -> None:
+        tool("mkfs.ext4", "-qF", "-d", trees.build(self.work / "seed", files), self.data)
+
+    def arguments(self, *flags: Argument) -> list[Argument]:
+        disks: list[Argument] = ["--root", self.root, "--data", self.data]
+        return ["boot", "--accel", "tcg", *([] if "--disk" in flags else disks), *flags]
+
+    def run(self, script: str | bytes, *flags: Argument, code: int | None = 0,
+            **options: Any) -> Result:
+        """Boot, run the script, and power off. With --disk, only the disks in `flags` are there."""
+        path = self.work / "script"
+        path.write_bytes(os.fsencode(script))
+        with path.open("rb") as lines:
+            result = self.keel(*self.arguments(*flags), stdin=lines, code=code, **options)
+        assert "kernel: panic" not in result.err, result.err
+        return result
+
+    @contextmanager
+    def session(self, *flags: Argument) -> Iterator[Session]:
+        with self.keel.start(*self.arguments(*flags), stdin=subprocess.PIPE, bufsize=0) as process:
+            watchdog = threading.Timer(harness.HANG_SECONDS, process.kill)
+            watchdog.start()
+            try:
+                yield Session(process)
+            finally:
+                watchdog.cancel()
+                process.kill()
+
+    def data_files(self) -> dict[str, bytes | None]:
+        """What debugfs finds on a data image that e2fsck calls clean. None is a directory."""
+        tool("e2fsck", "-fn", self.data)
+        header = tool("dumpe2fs", "-h", self.data).split()
+        assert "needs_recovery" not in header and header[header.index("state:") + 1] == "clean"
+        dump = self.work / "dump"
+        shutil.rmtree(dump, ignore_errors=True)
+        dump.mkdir()
+        tool("debugfs", "-R", "rdump / .", self.data, cwd=dump)
+        return {str(path.relative_to(dump)): contents(path) for path in dump.rglob("*")
+                if path.name != "lost+found"}
+
+
+def contents(path: Path) -> bytes | None:
+    if path.is_symlink():
+        return b"-> " + os.fsencode(path.readlink())
+    return None if path.is_dir() else path.read_bytes()

@@ -1,0 +1,136 @@
+"""`keel boot` itself: disks and their roles, paths, locks, signals and the terminal."""
+
+import fcntl
+import os
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from guest import VERSION, Guest, harness, trees
+
+
+@pytest.fixture
+def guest(tmp_path):
+    return Guest(tmp_path)
+
+
+def test_disks_are_told_by_magic_in_any_order(guest):
+    unknown, both = guest.work / "unknown", guest.work / "both"
+    unknown.write_bytes(trees.noise(1 << 16))
+    both.write_bytes(b"hsqs".ljust(1080, b"\0") + b"\x53\xef".ljust(4096, b"\0"))
+    disks = [unknown, guest.data, both, guest.root]
+    for order in disks, disks[::-1]:
+        flags = [word for disk in order for word in ("--disk", disk)]
+        result = guest.run("cat /version\nwrite -a /data/a b\n", *flags)
+        assert result.out == VERSION
+        assert "neither SquashFS nor ext" in result.err and "both SquashFS and ext" in result.err
+    assert guest.data_files() == {"a": b"b\nb\n"}
+    assert unknown.read_bytes() == trees.noise(1 << 16)
+
+
+def test_a_named_role_outranks_magic_and_either_disk_may_be_missing(guest):
+    other = Guest(guest.work / "other", {"version": "another\n"})
+    result = guest.run("cat /version\nls /data\n", "--disk", other.root, "--root", guest.root, code=1)
+    assert result.out == VERSION
+    assert "another is the root disk" in result.err and "/data: no such file" in result.err
+    assert guest.run("ls /data\n", "--disk", guest.data).out == "lost+found\n"
+
+
+def test_paths_stay_text(guest):
+    guest.root = guest.root.rename(guest.work / "json:{a},readonly=off,, $(x) 'b\"\n.sqfs")
+    guest.data = guest.data.rename(guest.work / "nbd:c,snapshot=on;%s`y`\udcff")
+    kernel = shutil.copy(harness.BUILD / "keel-kernel", guest.work / "-k,x y")
+    assert guest.run("cat /version\nwrite /data/a b\n", "--kernel", kernel).out == VERSION
+    guest.data = guest.data.rename(guest.work / "data.img")
+    assert guest.data_files() == {"a": b"b\n"}
+
+
+def is_locked(path, how):
+    with path.open("rb") as file:
+        try:
+            fcntl.flock(file, how | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+def test_images_are_locked_until_qemu_has_gone(guest):
+    with guest.session() as shell:
+        shell.ask("cat /version")
+        assert is_locked(guest.data, fcntl.LOCK_SH) and is_locked(guest.root, fcntl.LOCK_EX)
+        assert guest.keel("cat", f"{guest.root}:/version").out == VERSION
+        assert "another process is using" in guest.run("", "--lock-timeout", 0, code=1).err
+        shell.process.kill()
+    guest.run("write /data/a b\n", "--lock-timeout", 60)
+    assert guest.data_files() == {"a": b"b\n"}
+
+
+def test_a_signal_shuts_a_busy_guest_down_cleanly(guest):
+    with guest.session() as shell:
+        shell.ask("write /data/a b\ncat /version\nrun /faults.flat spin\nwrite /data/never c")
+        shell.process.send_signal(signal.SIGINT)
+        assert "interrupted" in shell.finish(1).err
+    assert guest.data_files() == {"a": b"b\n"}
+
+
+def test_a_closed_output_shuts_the_guest_down_cleanly(guest):
+    reader, writer = os.pipe()
+    os.close(reader)
+    result = guest.run("write /data/a b\ncat /version\nrun /faults.flat spin\n", stdout=writer, code=1)
+    os.close(writer)
+    assert "cannot write the output" in result.err
+    assert guest.data_files() == {"a": b"b\n"}
+
+
+def test_read_only_and_dry_runs_leave_the_image_alone(guest):
+    before = guest.data.read_bytes()
+    script = "write /data/a b\ncat /data/a\npoweroff\nfrobnicate\n"
+    assert "write: /data/a: read-only" in guest.run(script, "--read-only", code=1).err
+    assert guest.run(script, "--dry-run").out == "b\n"
+    assert guest.data.read_bytes() == before
+
+
+def test_a_terminal_gets_a_prompt_and_is_forgiven_its_mistakes(guest):
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, b"frobnicate\nbegin /data\nabort\ncat /version\n\x04")
+    result = guest.keel(*guest.arguments("-q"), stdin=terminal)
+    os.close(keyboard)
+    os.close(terminal)
+    assert result.out == VERSION
+    assert result.err == ("keel> frobnicate: unknown command; try 'help'\n"
+                          "keel> keel tx> keel> keel> \n")
+
+
+def test_the_kernel_runs_in_a_bare_qemu(guest):
+    command = ["qemu-system-x86_64", "-M", "q35", "-accel", "tcg", "-nodefaults", "-display", "none",
+               "-serial", "stdio", "-kernel", harness.BUILD / "keel-kernel",
+               "-drive", "file=root.sqfs,format=raw,if=virtio,readonly=on"]
+    with subprocess.Popen(command, cwd=guest.work, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as qemu:
+        assert b"overlay" in qemu.stdout.readline()
+        qemu.stdin.write(b"cat /verx\x7fsion\rpoweroff\r")
+        assert "cat /verx\b \bsion\n" + VERSION in harness.finish(qemu).out
+
+
+def test_what_cannot_boot_says_why(guest):
+    def refusal(*flags, code=1, **options):
+        return guest.keel("boot", "--accel", "tcg", *flags, code=code, **options).err
+
+    assert "needs --root" in refusal(code=2)
+    assert "missing: No such file" in refusal("--root", "missing")
+    assert "is given twice" in refusal("--root", guest.root, "--data", guest.root, code=2)
+    assert "from 64 to 2048" in refusal("--root", guest.root, "--memory", 8, code=2)
+    assert "qemu-system-x86" in refusal("--root", guest.root, env={"PATH": "/nowhere"})
+    assert "did not start the kernel: qemu" in refusal("--root", guest.root, "--kernel", "tree/version")
+
+
+def test_emulation_takes_over_where_kvm_does_not_work(guest):
+    if not os.access("/dev/kvm", os.R_OK | os.W_OK):
+        pytest.skip("needs a /dev/kvm, though it is never opened")
+    trees.build(guest.work / "bin", {"qemu-system-x86_64": trees.File(
+        '#!/bin/sh\ncase "$*" in *"-accel tcg"*) PATH=${PATH#*:} exec qemu-system-x86_64 "$@";; esac\n'
+        ": >tried-kvm; exit 1\n", mode=0o755)})
+    path = {"PATH": f"{guest.work / 'bin'}:{os.environ['PATH']}"}
+    assert guest.run("cat /version\n", "--accel", "auto", env=path).out == VERSION
+    assert (guest.work / "tried-kvm").exists()

@@ -1,0 +1,125 @@
+"""begin, commit and abort; and QEMU killed in between. KEEL_SEED chooses the moments."""
+
+import os
+import random
+import re
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from guest import VERSION, Guest, crc, harness, trees
+
+KILLS = 200 if harness.LONG else 20
+SEED = int(os.environ.get("KEEL_SEED", 1))
+PAYLOAD = trees.noise(200_000)
+
+OLD = {"app": None, "app/tool": b"old tool", "conf": None, "cache": None, "cache/deep": None,
+       "cache/deep/junk": b"junk", "swap": b"a file", **{f"conf/{n}": b"old" for n in range(8)}}
+NEW = {"app": None, "app/tool": PAYLOAD, "conf": None, "previous": None, "swap": None,
+       "previous/tool": b"old tool", "swap/inner": b"a directory\n",
+       **{f"conf/{n}": b"new\n" for n in range(8)}}
+UPDATE = """begin /data
+    mv /data/app /data/previous
+    mkdir /data/app
+    cp /payload /data/app/tool
+    rm -r /data/cache
+    rm /data/swap
+    mkdir /data/swap
+    write /data/swap/inner a directory
+    """ + "".join(f"write /data/conf/{n} new\n" for n in range(8))
+
+
+@pytest.fixture
+def guest(tmp_path):
+    made = Guest(tmp_path, {"payload": PAYLOAD})
+    made.fill_data({name: data for name, data in OLD.items() if data is not None})
+    return made
+
+
+def test_commit_applies_all_that_the_transaction_saw(guest):
+    result = guest.run(UPDATE + """
+        write -a /data/conf/0 more
+        mv /data/conf/0 /data/conf/1
+        cat /data/conf/1
+        ls /data
+        commit
+        """)
+    assert result.out.split() == ["new", "more", "app", "conf", "lost+found", "previous", "swap"]
+    assert guest.data_files() == {name: data for name, data in NEW.items() if name != "conf/0"} | {
+        "conf/1": b"new\nmore\n"}
+
+
+@pytest.mark.parametrize("script, code, message", [
+    (UPDATE + "abort", 0, ""),
+    (UPDATE, 1, "the transaction was not committed"),
+    (UPDATE + "mkdir /data/no/parent\nwrite /data/after it\ncommit", 1, "nothing changed"),
+    (UPDATE + "write /elsewhere text\ncommit", 1, "is outside the transaction on /data"),
+    (UPDATE.replace("/data", "/dta", 1) + "commit", 1, "begin: /dta: is not a mount"),
+], ids=["abort", "end", "failure", "outside", "no-begin"])
+def test_anything_short_of_a_commit_changes_nothing(guest, script, code, message):
+    assert message in guest.run(script, code=code).err
+    assert guest.data_files() == OLD
+
+
+def test_a_transaction_on_the_overlay(guest):
+    result = guest.run("""
+        begin /
+        write /version discarded
+        abort
+        cat /version
+        begin /
+        write /version kept
+        rm /payload
+        commit
+        cat /version
+        rm -f /payload
+        """)
+    assert result.out == VERSION + "kept\n"
+
+
+def test_a_server_killed_under_a_transaction_leaves_one_tree(guest):
+    result = guest.run(UPDATE + "kill ext\ncommit\n", code=None)
+    assert guest.data_files() == (OLD if result.code else NEW)
+
+
+def writes_of(pid):
+    return int(re.search(r"^syscw: (\d+)", Path(f"/proc/{pid}/io").read_text(), re.M)[1])
+
+
+def update(guest, writes=None):
+    """Kill QEMU once it has made so many writes, or has committed. Returns how many it made."""
+    with guest.session() as shell:
+        shell.ask("cat /version")
+        qemu = shell.qemu()
+        start = writes_of(qemu)
+        shell.send(UPDATE + "commit\nstat /data/swap")
+        os.set_blocking(shell.output.fileno(), False)
+        while not (committed := shell.output.read(1)):
+            if writes is not None and writes_of(qemu) - start >= writes:
+                break
+            time.sleep(0.0005)
+        made = writes_of(qemu) - start
+        os.kill(qemu, signal.SIGKILL)
+        assert "QEMU ended before the guest had powered off" in shell.finish(1).err
+    return made, bool(committed)
+
+
+def test_a_kill_at_any_point_boots_to_the_old_tree_or_the_new(guest):
+    pristine = guest.work / "pristine.img"
+    harness.tool("cp", "--sparse=always", guest.data, pristine)
+    total, _ = update(guest)
+    choose, outcomes = random.Random(SEED), []
+    for kill in range(KILLS):
+        harness.tool("cp", "--sparse=always", pristine, guest.data)
+        last = kill == KILLS - 1
+        _, committed = update(guest, None if last else total * (kill + choose.random()) / KILLS)
+        result = guest.run("crc32 /data/app/tool /data/conf/7\n")
+        tree = guest.data_files()
+        assert tree in ([NEW] if committed else [OLD, NEW]), f"seed {SEED}, kill {kill}"
+        assert result.out.splitlines() == [crc(tree[name], f"/data/{name}")
+                                           for name in ("app/tool", "conf/7")]
+        outcomes.append(("new" if tree == NEW else "old", "recovered /data" in result.err))
+    print({outcome: outcomes.count(outcome) for outcome in set(outcomes)})
+    assert ("old", True) in outcomes, "no kill came in the middle of the transaction"

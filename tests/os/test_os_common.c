@@ -1,0 +1,115 @@
+/* test_os_common.c - the heap and the text helpers of the microkernel, run on the host. */
+#include "support/unit.h"
+
+#include <string.h>
+
+#include "base/table.h"
+#include "common/pool.h"
+#include "common/words.h"
+
+static _Alignas(4096) uint8_t range[8 << 20];
+static size_t grown;
+
+static void *grow(size_t bytes)
+{
+	assert_int_equal(bytes % 4096, 0);
+	if (bytes > sizeof(range) - grown)
+		return NULL;
+	grown += bytes;
+	return range + grown - bytes;
+}
+
+static void assert_filled(const uint8_t *ptr, size_t bytes, size_t mark)
+{
+	for (size_t i = 0; i < bytes; i++)
+		REQUIRE(ptr[i] == (uint8_t)mark, "byte %zu of block %zu was overwritten", i, mark);
+}
+
+static void test_blocks_keep_their_bytes_and_merge_when_freed(void **state)
+{
+	struct pool pool = { .grow = grow };
+	struct {
+		uint8_t *ptr;
+		size_t bytes;
+	} blocks[200] = { 0 };
+	size_t used;
+
+	grown = 0;
+	for (uint64_t step = 0; step < 20000; step++) {
+		uint64_t noise = hash_u64(7, step);
+		size_t at = noise % ARRAY_LEN(blocks), old_bytes = blocks[at].bytes;
+		size_t bytes = (noise >> 16) % ((size_t)1 << (noise >> 56) % 16);
+
+		assert_filled(blocks[at].ptr, old_bytes, at);
+		blocks[at].ptr = pool_resize(&pool, blocks[at].ptr, bytes);
+		blocks[at].bytes = bytes;
+		REQUIRE(!blocks[at].ptr == !bytes && (uintptr_t)blocks[at].ptr % 16 == 0,
+			"bad block");
+		assert_filled(blocks[at].ptr, MIN(bytes, old_bytes), at);
+		if (bytes)
+			memset(blocks[at].ptr, (int)at, bytes);
+	}
+	for (size_t at = 0; at < ARRAY_LEN(blocks); at++)
+		pool_resize(&pool, blocks[at].ptr, 0);
+	used = grown;
+	assert_in_range(used, 1, 2 << 20);
+	assert_ptr_equal(pool_resize(&pool, NULL, used - 32), range + 16);
+	assert_int_equal(grown, used);
+}
+
+static void test_a_request_that_cannot_be_met_changes_nothing(void **state)
+{
+	struct pool pool = { .grow = grow };
+	uint8_t *block;
+
+	grown = 0;
+	block = memset(pool_resize(&pool, NULL, 100), 5, 100);
+	assert_null(pool_resize(&pool, block, sizeof(range)));
+	assert_null(pool_resize(&pool, block, SIZE_MAX));
+	assert_null(pool_resize(&pool, NULL, SIZE_MAX - 8));
+	assert_filled(block, 100, 5);
+	assert_non_null(pool_resize(&pool, block, sizeof(range) / 2));
+}
+
+static void test_controls_are_escaped_in_every_spelling(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "caf\xc3\xa9 \xe2\x82\xac \xf0\x9f\x90\x9f",
+		  "caf\xc3\xa9 \xe2\x82\xac \xf0\x9f\x90\x9f" },
+		{ "\033[2J\n\x7f", "\\x1b[2J\\x0a\\x7f" },
+		{ "\x9b \xc2\x9b", "\\x9b \\xc2\\x9b" },
+		{ "\xc0\x9b \xe0\x80\x9b", "\\xc0\\x9b \\xe0\\x80\\x9b" },
+		{ "\xe2\x82", "\\xe2\\x82" },
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+		char storage[64];
+		struct buf out = buf_fixed(storage, sizeof(storage));
+
+		escape_text(&out, span_str(cases[i][0]));
+		assert_string_equal(buf_str(&out), cases[i][1]);
+	}
+}
+
+static void test_a_setting_is_found_by_its_whole_name(void **state)
+{
+	struct span words = span_str("xroot=1 root=12  data= quiet=yes big=9999999999999999999999");
+
+	assert_int_equal(setting_find(words, "root", 7), 12);
+	assert_int_equal(setting_find(words, "roo", 7), 7);
+	assert_int_equal(setting_find(words, "data", 7), 7);
+	assert_int_equal(setting_find(words, "quiet", 7), 7);
+	assert_int_equal(setting_find(words, "big", 7), 7);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_blocks_keep_their_bytes_and_merge_when_freed),
+		cmocka_unit_test(test_a_request_that_cannot_be_met_changes_nothing),
+		cmocka_unit_test(test_controls_are_escaped_in_every_spelling),
+		cmocka_unit_test(test_a_setting_is_found_by_its_whole_name),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
