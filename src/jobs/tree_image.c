@@ -17,6 +17,7 @@ _Static_assert(TREE_BATCH_BYTES < SESSION_DATA_BYTES + 1, "a read fits in the wi
 struct image_tree {
 	struct tree tree;
 	struct image *image;
+	bool borrowed;
 	fs_node root;
 	const char *audited_root; /* its path in the image; NULL if there is no audit log */
 	struct arena arena;
@@ -194,7 +195,8 @@ static void tree_close(struct tree *base)
 
 	lister_free(&tree->lister);
 	arena_free(&tree->arena);
-	image_close(tree->image);
+	if (!tree->borrowed)
+		image_close(tree->image);
 	heap_free(HOST_HEAP, tree);
 }
 
@@ -220,23 +222,42 @@ static int find_root(struct image_tree *tree, const char *inside, bool follow,
 	return KEEL_OK;
 }
 
-int tree_image_open(const char *file, const char *inside, bool follow,
-		    const struct keel_image_options *options, struct tree **out,
-		    struct keel_error *err)
+/* Unless `image` is borrowed, it is closed with the tree, or at once on failure. */
+static int tree_on(struct image *image, bool borrowed, const char *inside, bool follow,
+		   struct tree **out, struct keel_error *err)
 {
 	struct image_tree *tree = HEAP_NEW(HOST_HEAP, struct image_tree);
 	int rc;
 
-	if (!tree)
+	if (!tree) {
+		image_close(borrowed ? NULL : image);
 		return FAIL_MEMORY(err);
+	}
 	tree->tree.ops = &tree_ops;
+	tree->image = image;
+	tree->borrowed = borrowed;
 	tree->arena = arena_on(HOST_HEAP);
-	rc = image_open(file, false, options, &tree->image, err);
-	if (rc == KEEL_OK)
-		rc = find_root(tree, inside, follow, err);
+	rc = find_root(tree, inside, follow, err);
 	if (rc < 0)
 		tree_close(&tree->tree);
 	else
 		*out = &tree->tree;
 	return rc;
+}
+
+int tree_image_open(const char *file, const char *inside, bool follow,
+		    const struct keel_image_options *options, struct tree **out,
+		    struct keel_error *err)
+{
+	struct image *image;
+
+	TRY(image_open(file, false, options, &image, err));
+	return tree_on(image, false, inside, follow, out, err);
+}
+
+int tree_image_changes(struct image *overlay, struct tree **out, struct keel_error *err)
+{
+	TRY(tree_on(overlay, true, "/", false, out, err));
+	tree_of(*out)->lister.op = FS_CHANGES;
+	return KEEL_OK;
 }

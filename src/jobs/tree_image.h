@@ -21,4 +21,9 @@ MUST_CHECK int tree_image_open(const char *file, const char *inside, bool follow
 			       const struct keel_image_options *options, struct tree **out,
 			       struct keel_error *err);
 
+struct image;
+
+/* What has changed in an overlay, which is borrowed. Entries may have enum fs_change flags. */
+MUST_CHECK int tree_image_changes(struct image *overlay, struct tree **out, struct keel_error *err);
+
 #endif

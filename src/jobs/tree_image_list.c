@@ -53,6 +53,7 @@ int visit_item(const struct fs_item *item, tree_visit_fn *visit, void *context,
 struct lister lister_on(struct image *image)
 {
 	return (struct lister){ .image = image,
+				.op = FS_READDIR,
 				.seed = host_runtime.random(&host_runtime),
 				.arena = arena_on(HOST_HEAP) };
 }
@@ -118,7 +119,7 @@ static void want_below(struct lister *lister, const struct fs_call *call)
 
 static struct fs_call call_for(const struct lister *lister, struct tree_ref dir, struct page *page)
 {
-	return (struct fs_call){ .request = { .op = FS_READDIR,
+	return (struct fs_call){ .request = { .op = lister->op,
 					      .node = dir.node,
 					      .with = lister->with,
 					      .offset = page->next },

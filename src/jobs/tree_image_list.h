@@ -16,6 +16,7 @@
 
 struct lister {
 	struct image *image;
+	enum fs_op op; /* FS_READDIR, unless it is changed before the first listing */
 	uint64_t seed;
 	uint32_t with; /* enum fs_with, of all that is held */
 	struct table known;

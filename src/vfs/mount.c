@@ -81,6 +81,16 @@ int vfs_mount_serve(struct vfs_mount *mount, struct fs_client *server, struct ke
 	return rc;
 }
 
+bool vfs_mount_has_failed(struct vfs_mount *mount)
+{
+	bool failed;
+
+	mount_lock(mount);
+	failed = mount->server && mount->server->fault.code == KEEL_ESERVER;
+	mount_unlock(mount);
+	return failed;
+}
+
 static void unbind(struct vfs_mount *mount)
 {
 	struct vfs *vfs = mount->vfs;

@@ -67,6 +67,9 @@ MUST_CHECK int vfs_mount_new(struct vfs *vfs, uint32_t rights, struct vfs_mount 
 MUST_CHECK int vfs_mount_serve(struct vfs_mount *mount, struct fs_client *server,
 			       struct keel_error *err);
 
+/* Whether its server has died, stalled or broken the protocol. */
+bool vfs_mount_has_failed(struct vfs_mount *mount);
+
 /* Have the server flush and end, and take the mount out of every path, whatever the result. */
 MUST_CHECK int vfs_unmount(struct vfs_mount *mount, struct keel_error *err);
 

@@ -4,6 +4,7 @@
  * The helper starts with four descriptors and nothing else. It answers HELPER_START, then
  * any questions about the image, then HELPER_MOUNT, and from then on it is a filesystem
  * server. These messages are framed and answered as the filesystem protocol's are.
+ * An overlay's helper has no image, and gets HELPER_OVERLAY instead.
  */
 #ifndef LINUX_IMAGE_HELPER_H
 #define LINUX_IMAGE_HELPER_H
@@ -12,11 +13,12 @@
 
 #include "base/buf.h"
 #include "base/bytes.h"
+#include "proto/client.h"
 
 #define HELPER_NAME "keel-server"
 
 /* Changes with any message of either protocol. */
-#define HELPER_VERSION 1
+#define HELPER_VERSION 2
 
 #define HELPER_MAX_VOLUMES 128
 
@@ -38,12 +40,26 @@ enum helper_op {
 	HELPER_CHOOSE_AT,
 	/* Takes a volume. */
 	HELPER_MOUNT,
+	/* Handle: how many layers. Takes a u64 budget and a u64 limit on the index. */
+	HELPER_OVERLAY,
 };
+
+/* In place of a reply, an overlay may call a layer, whose number is then this far up the code. */
+#define HELPER_LAYER_SHIFT 32
+#define HELPER_LAYER_WINDOW_BYTES FS_WINDOW_BYTES(1 << 20)
+
+/* Those calls use the end of the window, which this splits off. */
+static inline struct ipc_window helper_take_layer_window(struct ipc_window *window)
+{
+	window->bytes -= HELPER_LAYER_WINDOW_BYTES;
+	return (struct ipc_window){ window->ptr + window->bytes, HELPER_LAYER_WINDOW_BYTES };
+}
 
 /* What a helper is allowed. */
 struct helper_grant {
 	bool jailed;
 	uint64_t write_start, write_end; /* the bytes that it may write; equal for none */
+	uint64_t store_bytes; /* if not 0, it has no image, and this much more memory instead */
 };
 
 static inline bool grant_allows_writing(const struct helper_grant *grant)

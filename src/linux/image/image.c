@@ -49,8 +49,8 @@ static int start_scout(struct image *image, const char *path, struct keel_error 
 	return session_start(&file, NULL, &image->options, &image->replicas[0].session, err);
 }
 
-int image_begin(const char *path, bool writable, const struct keel_image_options *options,
-		struct image **out, struct keel_error *err)
+int image_new(bool writable, const struct keel_image_options *options, struct image **out,
+	      struct keel_error *err)
 {
 	struct image *image = HEAP_NEW(HOST_HEAP, struct image);
 
@@ -64,25 +64,36 @@ int image_begin(const char *path, bool writable, const struct keel_image_options
 	TRY(adopt_options(image, options, err));
 	image->vfs = vfs_new(&host_runtime, image->options.on_audit, image->options.context);
 	image->user = image->vfs ? vfs_user_new(image->vfs, (uint64_t)getpid(), UINT32_MAX) : NULL;
-	if (!image->user)
-		return FAIL_MEMORY(err);
-	TRY(image_file_open(path, writable, &image->options, &image->file, err));
-	return start_scout(image, path, err);
+	return image->user ? KEEL_OK : FAIL_MEMORY(err);
+}
+
+int image_begin(const char *path, bool writable, const struct keel_image_options *options,
+		struct image **out, struct keel_error *err)
+{
+	TRY(image_new(writable, options, out, err));
+	TRY(image_file_open(path, writable, &(*out)->options, &(*out)->file, err));
+	return start_scout(*out, path, err);
 }
 
 /* The capability allows writing in any case, so that a read-only mount answers KEEL_EROFS. */
-static int attach(struct image *image, struct replica *replica, vfs_handle *root,
-		  struct keel_error *err)
+int image_serve(struct image *image, struct replica *replica, vfs_handle *root,
+		struct keel_error *err)
 {
 	const uint32_t all = VFS_READ | VFS_WRITE;
 
+	TRY(vfs_mount_new(image->vfs, image->writable ? all : VFS_READ, &replica->mount, err));
+	TRY(vfs_mount_serve(replica->mount, &replica->session->client, err));
+	return vfs_grant(image->user, replica->mount, all, root, err);
+}
+
+static int attach(struct image *image, struct replica *replica, vfs_handle *root,
+		  struct keel_error *err)
+{
 	if (!replica->session)
 		TRY(session_start(&image->file, image->writable ? &image->volume : NULL,
 				  &image->options, &replica->session, err));
 	TRY(session_mount(replica->session, &image->volume, err));
-	TRY(vfs_mount_new(image->vfs, image->writable ? all : VFS_READ, &replica->mount, err));
-	TRY(vfs_mount_serve(replica->mount, &replica->session->client, err));
-	return vfs_grant(image->user, replica->mount, all, root, err);
+	return image_serve(image, replica, root, err);
 }
 
 static void discard_session(struct replica *replica)
@@ -158,6 +169,26 @@ static struct image_lane pick_lane(struct image *image)
 	return (struct image_lane){ replica->root, NULL };
 }
 
+/* The replica is claimed, so nothing is on loan from the old window. Its handle stays good. */
+static int revive(struct image *image, struct replica *replica, struct keel_error *err)
+{
+	struct session *session;
+	int rc;
+
+	if (image->writable || !vfs_mount_has_failed(replica->mount))
+		return KEEL_OK;
+	TRY(session_start(&image->file, NULL, &image->options, &session, err));
+	rc = session_mount(session, &image->volume, err);
+	if (rc < 0) {
+		session_free(session);
+		return rc;
+	}
+	rc = vfs_mount_serve(replica->mount, &session->client, err);
+	discard_session(replica);
+	replica->session = session;
+	return rc;
+}
+
 int image_take_lane(struct image *image, struct image_lane *out, struct keel_error *err)
 {
 	struct image_lane lane;
@@ -178,8 +209,12 @@ int image_take_lane(struct image *image, struct image_lane *out, struct keel_err
 		lane.claimed->root = lane.root;
 		pthread_mutex_unlock(&image->lock);
 	}
-	*out = lane;
-	return KEEL_OK;
+	rc = lane.claimed ? revive(image, lane.claimed, err) : KEEL_OK;
+	if (rc < 0)
+		image_leave_lane(image, &lane);
+	else
+		*out = lane;
+	return rc;
 }
 
 void image_leave_lane(struct image *image, struct image_lane *lane)

@@ -62,6 +62,12 @@ MUST_CHECK int image_begin(const char *path, bool writable,
 			   struct keel_error *err);
 MUST_CHECK int image_mount(struct image *image, struct keel_error *err);
 
+/* For stack.c: an image with no file or server, and serving a replica whose session is mounted. */
+MUST_CHECK int image_new(bool writable, const struct keel_image_options *options,
+			 struct image **out, struct keel_error *err);
+MUST_CHECK int image_serve(struct image *image, struct replica *replica, vfs_handle *root,
+			   struct keel_error *err);
+
 static inline struct session *image_scout(struct image *image)
 {
 	return image->replicas[0].session;
@@ -73,7 +79,10 @@ MUST_CHECK int image_unmount(struct image *image, struct keel_error *err);
 /* Kill the servers, and unlock. To a volume that is not unmounted, that is a crash. */
 void image_close(struct image *image);
 
-/* Safe from any thread. Starts a replica if none is free and the options allow another. */
+/*
+ * Safe from any thread. Starts a replica if none is free and the options allow another.
+ * A read-only server that has failed is replaced when its lane is next claimed.
+ */
 MUST_CHECK int image_take_lane(struct image *image, struct image_lane *out, struct keel_error *err);
 void image_leave_lane(struct image *image, struct image_lane *lane);
 

@@ -59,44 +59,61 @@ static uint64_t timeout_of(const struct keel_image_options *options)
 	return options->server_timeout_ms ? (uint64_t)options->server_timeout_ms : FS_TIMEOUT_MS;
 }
 
-static int launch(struct session *session, const struct image_file *file,
-		  const struct keel_volume *writable, const struct keel_image_options *options,
-		  struct keel_error *err)
+static int launch(struct session *session, int image_fd, struct helper_grant grant,
+		  const struct keel_image_options *options, struct keel_error *err)
 {
-	struct helper_grant grant = { .jailed = !(options->flags & KEEL_IMAGE_NO_SANDBOX) };
+	size_t window_bytes = FS_WINDOW_BYTES(SESSION_DATA_BYTES) +
+			      (grant.store_bytes ? HELPER_LAYER_WINDOW_BYTES : 0);
 	struct process *process = &session->process;
 
-	TRY(process_spawn(process, options->helper, file->fd, FS_WINDOW_BYTES(SESSION_DATA_BYTES),
-			  err));
+	TRY(process_spawn(process, options->helper, image_fd, window_bytes, err));
 	fs_client_init(&session->client, HOST_HEAP, &process->endpoint, HELPER_NAME,
 		       timeout_of(options));
-	session->image_bytes = file->size_bytes;
-	if (writable) {
-		grant.write_start = writable->offset_bytes;
-		grant.write_end = writable->offset_bytes + writable->size_bytes;
-	} else {
-		/* A writer is never interrupted: the caller needs it in order to roll back. */
+	/* A writer is never interrupted: the caller needs it in order to roll back, or to save. */
+	if (!grant_allows_writing(&grant) && !grant.store_bytes) {
 		process->canceled = options->canceled;
 		process->context = options->context;
 	}
+	grant.jailed = !(options->flags & KEEL_IMAGE_NO_SANDBOX);
 	return enter_jail(session, &grant, err);
 }
 
-int session_start(const struct image_file *file, const struct keel_volume *writable,
-		  const struct keel_image_options *options, struct session **out,
-		  struct keel_error *err)
+static int start(const struct image_file *file, struct helper_grant grant,
+		 const struct keel_image_options *options, struct session **out,
+		 struct keel_error *err)
 {
 	struct session *session = HEAP_NEW(HOST_HEAP, struct session);
 	int rc;
 
 	if (!session)
 		return FAIL_MEMORY(err);
-	rc = launch(session, file, writable, options, err);
+	session->image_bytes = file->size_bytes;
+	rc = launch(session, file->fd, grant, options, err);
 	if (rc < 0)
 		session_free(session);
 	else
 		*out = session;
 	return rc;
+}
+
+int session_start(const struct image_file *file, const struct keel_volume *writable,
+		  const struct keel_image_options *options, struct session **out,
+		  struct keel_error *err)
+{
+	struct helper_grant grant = { 0 };
+
+	if (writable) {
+		grant.write_start = writable->offset_bytes;
+		grant.write_end = writable->offset_bytes + writable->size_bytes;
+	}
+	return start(file, grant, options, out, err);
+}
+
+int session_start_diskless(uint64_t store_bytes, const struct keel_image_options *options,
+			   struct session **out, struct keel_error *err)
+{
+	return start(&(struct image_file){ .fd = -1 },
+		     (struct helper_grant){ .store_bytes = store_bytes }, options, out, err);
 }
 
 void session_free(struct session *session)
@@ -105,6 +122,7 @@ void session_free(struct session *session)
 		return;
 	process_free(&session->process);
 	fs_client_free(&session->client);
+	heap_free(HOST_HEAP, session->relay);
 	heap_free(HOST_HEAP, session);
 }
 
@@ -158,6 +176,21 @@ int session_mount(struct session *session, const struct keel_volume *volume, str
 	text_format(session->client.name, sizeof(session->client.name), "the %s server",
 		    volume->type);
 	helper_volume_encode(volume, &body);
+	TRY(ask(session, &message, buf_span(&body), &reply, err));
+	return check_reply(session, &reply, true, err);
+}
+
+int session_overlay(struct session *session, size_t layer_count, uint64_t budget_bytes,
+		    uint64_t index_bytes, struct keel_error *err)
+{
+	struct ipc_message message = { .code = HELPER_OVERLAY, .handle = layer_count };
+	uint8_t storage[BODY_BYTES];
+	struct buf body = buf_fixed(storage, sizeof(storage));
+	struct cursor reply;
+
+	text_format(session->client.name, sizeof(session->client.name), "the overlay server");
+	buf_u64(&body, budget_bytes);
+	buf_u64(&body, index_bytes);
 	TRY(ask(session, &message, buf_span(&body), &reply, err));
 	return check_reply(session, &reply, true, err);
 }

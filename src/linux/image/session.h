@@ -13,6 +13,7 @@
 struct session {
 	struct process process;
 	struct fs_client client;
+	struct ipc_endpoint *relay; /* owned; in an overlay, between those two */
 	uint64_t image_bytes;
 	uint32_t jail; /* enum keel_jail, as reported before the image was read */
 };
@@ -25,6 +26,11 @@ MUST_CHECK int session_start(const struct image_file *file, const struct keel_vo
 			     const struct keel_image_options *options, struct session **out,
 			     struct keel_error *err);
 
+/* The same for an overlay: a helper with no image, and `store_bytes` more memory. */
+MUST_CHECK int session_start_diskless(uint64_t store_bytes,
+				      const struct keel_image_options *options,
+				      struct session **out, struct keel_error *err);
+
 /* Kills the helper. Accepts NULL. */
 void session_free(struct session *session);
 
@@ -36,8 +42,10 @@ MUST_CHECK int session_list(struct session *session, struct keel_volume volumes[
 MUST_CHECK int session_choose(struct session *session, const struct keel_image_options *options,
 			      struct keel_volume *out, struct keel_error *err);
 
-/* After this, `client` speaks the filesystem protocol. */
+/* After either of these, `client` speaks the filesystem protocol. */
 MUST_CHECK int session_mount(struct session *session, const struct keel_volume *volume,
 			     struct keel_error *err);
+MUST_CHECK int session_overlay(struct session *session, size_t layer_count, uint64_t budget_bytes,
+			       uint64_t index_bytes, struct keel_error *err);
 
 #endif

@@ -51,6 +51,10 @@ static int arrange_fds(posix_spawn_file_actions_t *actions, const int fds[SPAWN_
 	int errnum = 0;
 
 	for (int i = 0; i < SPAWN_FDS && !errnum; i++) {
+		if (fds[i] < 0) {
+			errnum = posix_spawn_file_actions_addclose(actions, HELPER_CHANNEL_FD + i);
+			continue;
+		}
 		high[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, HELPER_FD_END);
 		errnum = high[i] < 0 ? errno
 				     : posix_spawn_file_actions_adddup2(actions, high[i],

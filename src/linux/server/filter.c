@@ -37,12 +37,6 @@ static const struct rule serving[] = {
 	{ SCMP_SYS(recvfrom), { IS(0, HELPER_CHANNEL_FD) } },
 	{ SCMP_SYS(sendto), { IS(0, HELPER_CHANNEL_FD), IS(4, 0) } },
 	{ .call = SCMP_SYS(ppoll) },
-	{ SCMP_SYS(pread64), { IS(0, HELPER_IMAGE_FD) } },
-
-	/* For libblkid. */
-	{ SCMP_SYS(read), { IS(0, HELPER_IMAGE_FD) } },
-	{ SCMP_SYS(lseek), { IS(0, HELPER_IMAGE_FD) } },
-	{ SCMP_SYS(fadvise64), { IS(0, HELPER_IMAGE_FD) } },
 
 	{ .call = SCMP_SYS(brk) },
 	{ SCMP_SYS(mmap),
@@ -62,6 +56,15 @@ static const struct rule serving[] = {
 	{ .call = SCMP_SYS(madvise) },
 	{ .call = SCMP_SYS(sigaltstack) },
 #endif
+};
+
+static const struct rule reading[] = {
+	{ SCMP_SYS(pread64), { IS(0, HELPER_IMAGE_FD) } },
+
+	/* For libblkid. */
+	{ SCMP_SYS(read), { IS(0, HELPER_IMAGE_FD) } },
+	{ SCMP_SYS(lseek), { IS(0, HELPER_IMAGE_FD) } },
+	{ SCMP_SYS(fadvise64), { IS(0, HELPER_IMAGE_FD) } },
 };
 
 static const struct rule writing[] = {
@@ -141,12 +144,14 @@ static int add_rules(scmp_filter_ctx filter, const struct rule *rules, size_t co
 	return 0;
 }
 
-static int load_rules(scmp_filter_ctx filter, bool writes)
+static int load_rules(scmp_filter_ctx filter, const struct helper_grant *grant)
 {
 	TRY(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS));
 	TRY(seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1));
 	TRY(add_rules(filter, serving, ARRAY_LEN(serving)));
-	if (writes)
+	if (!grant->store_bytes)
+		TRY(add_rules(filter, reading, ARRAY_LEN(reading)));
+	if (grant_allows_writing(grant))
 		TRY(add_rules(filter, writing, ARRAY_LEN(writing)));
 	return seccomp_load(filter);
 }
@@ -164,7 +169,7 @@ int filter_load(const struct helper_grant *grant, struct keel_error *err)
 	filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
 	if (!filter)
 		return FAIL(err, KEEL_ENOTSUP, "seccomp filters are not available");
-	rc = load_rules(filter, grant_allows_writing(grant));
+	rc = load_rules(filter, grant);
 	seccomp_release(filter);
 	return rc < 0 ? fail_errno(err, -rc, "loading a seccomp filter") : KEEL_OK;
 }

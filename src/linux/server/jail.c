@@ -15,7 +15,7 @@
 #include "linux/server/filter.h"
 
 /* ASan reserves terabytes of address space. */
-#define MEMORY_BYTES (KEEL_SANITIZE ? RLIM_INFINITY : (rlim_t)1 << 30)
+#define MEMORY_BYTES(more) (KEEL_SANITIZE ? RLIM_INFINITY : ((rlim_t)1 << 30) + (more))
 
 /*
  * When a pipe loses its last writer, an O_ASYNC reader gets the signal that it chose.
@@ -47,9 +47,11 @@ static int set_limits(const struct helper_grant *grant, struct keel_error *err)
 		unsigned resource;
 		rlim_t most;
 	} limits[] = {
-		{ RLIMIT_AS, MEMORY_BYTES }, { RLIMIT_FSIZE, grant->write_end },
+		{ RLIMIT_AS, MEMORY_BYTES(grant->store_bytes) },
+		{ RLIMIT_FSIZE, grant->write_end },
 		{ RLIMIT_NOFILE, 1 }, /* poll() takes no more descriptors than this */
-		{ RLIMIT_NPROC, 0 },	     { RLIMIT_CORE, 0 },
+		{ RLIMIT_NPROC, 0 },
+		{ RLIMIT_CORE, 0 },
 		{ RLIMIT_MEMLOCK, 0 },
 	};
 

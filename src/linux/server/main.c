@@ -10,6 +10,7 @@
 #include "linux/server/cell.h"
 #include "linux/server/detect.h"
 #include "linux/server/device.h"
+#include "linux/server/layers.h"
 #include "proto/wire.h"
 #include "servers/ext/ext.h"
 #include "servers/serve.h"
@@ -30,6 +31,7 @@ struct helper {
 	uint64_t image_bytes;
 	struct detect_layout layout;
 	struct device device;
+	struct layers layers;
 	struct filesystem *fs; /* once it is mounted */
 };
 
@@ -87,8 +89,12 @@ static int mount_volume(struct helper *helper, struct cursor *body, struct keel_
 static int answer(struct helper *helper, const struct ipc_message *message, struct cursor *body,
 		  uint64_t *count, struct keel_error *err)
 {
-	off_t size = lseek(HELPER_IMAGE_FD, 0, SEEK_END);
+	off_t size;
 
+	if (message->code == HELPER_OVERLAY)
+		return layers_mount(&helper->layers, &helper->cell, message->handle, body,
+				    &helper->fs, err);
+	size = lseek(HELPER_IMAGE_FD, 0, SEEK_END);
 	if (size < 0)
 		return fail_errno(err, errno, "measuring the image");
 	helper->image_bytes = (uint64_t)size;

@@ -1,0 +1,131 @@
+/* layer.c - an overlay's list of changes, as the tar archive of an OCI image layer. */
+#include "jobs/export/layer.h"
+
+#include "jobs/export/libarchive.h"
+#include "jobs/export/tar.h"
+#include "jobs/tree_image.h"
+#include "jobs/walk.h"
+#include "linux/host.h"
+
+#define WHITEOUT ".wh."
+#define OPAQUE WHITEOUT ".opq" /* as the name that a whiteout is for */
+
+struct layer {
+	struct tree *tree;
+	struct tree_reader *reader;
+	struct tar *tar;
+	struct walk walk;
+	struct buf name;
+	keel_warning_fn *warn;
+	void *context;
+};
+
+static void layer_free(struct layer *layer)
+{
+	tar_free(layer->tar);
+	walk_free(&layer->walk);
+	buf_free(&layer->name);
+	if (layer->reader)
+		layer->reader->ops->close(layer->reader);
+	if (layer->tree)
+		layer->tree->ops->close(layer->tree);
+}
+
+int layer_check(struct keel_error *err)
+{
+	struct libarchive library;
+
+	return libarchive_load(&library, err);
+}
+
+static bool is_reserved(const struct tree_entry *entry)
+{
+	return span_starts_with(span_str(entry->name), WHITEOUT);
+}
+
+/* A socket cannot be saved, but it still hides whatever had its name. */
+static bool needs_whiteout(const struct tree_entry *entry)
+{
+	return (entry->stat.flags & FS_CHANGE_REMOVED || entry->stat.kind == KEEL_SOCKET) &&
+	       !is_reserved(entry);
+}
+
+static int add_whiteout(struct layer *layer, const char *name, struct keel_error *err)
+{
+	const struct tree_entry empty = { .stat = { .kind = KEEL_FILE, .links = 1 } };
+	struct buf *path = &layer->name;
+
+	buf_reset(path);
+	buf_put(path, span_str(layer->walk.path));
+	buf_put(path, span_str(layer->walk.depth ? "/" WHITEOUT : WHITEOUT));
+	buf_put(path, span_str(name));
+	if (!buf_str(path))
+		return FAIL_MEMORY(err);
+	return tar_add(layer->tar, buf_str(path), &empty, NULL, (struct tree_ref){ 0 }, err);
+}
+
+/* OCI advises that they come before the directory's other entries. */
+static int add_whiteouts(struct layer *layer, struct keel_error *err)
+{
+	const struct tree_entry *entries;
+	size_t count;
+
+	if (layer->walk.entry->stat.flags & FS_CHANGE_OPAQUE)
+		return add_whiteout(layer, OPAQUE, err);
+	TRY(walk_peek(&layer->walk, &entries, &count, err));
+	for (size_t i = 0; i < count; i++)
+		if (needs_whiteout(&entries[i]))
+			TRY(add_whiteout(layer, entries[i].name, err));
+	return KEEL_OK;
+}
+
+static int leave_out(struct layer *layer, const char *reason)
+{
+	struct keel_error warning;
+
+	error_at(&warning, FAIL(&warning, KEEL_EFILETYPE, "left out of the layer: %s", reason),
+		 layer->walk.path);
+	if (layer->warn)
+		layer->warn(layer->context, &warning);
+	walk_skip(&layer->walk);
+	return KEEL_OK;
+}
+
+static int add_entry(struct layer *layer, struct keel_error *err)
+{
+	const struct walk *walk = &layer->walk;
+	struct tree_entry entry = *walk->entry;
+
+	if (is_reserved(&entry))
+		return leave_out(layer, "its name would be taken for a whiteout");
+	if (entry.stat.flags & FS_CHANGE_REMOVED)
+		return KEEL_OK;
+	if (entry.stat.kind == KEEL_SOCKET)
+		return leave_out(layer, "a tar archive cannot hold a socket");
+	/* OCI advises against sparse files, which its readers do not all take. */
+	entry.stat.flags &= ~(uint32_t)KEEL_STAT_SPARSE;
+	TRY(tar_add(layer->tar, walk->depth ? walk->path : ".", &entry, layer->reader,
+		    (struct tree_ref){ entry.node, walk->path }, err));
+	return entry.stat.kind == KEEL_DIRECTORY ? add_whiteouts(layer, err) : KEEL_OK;
+}
+
+int layer_save(struct image *overlay, int fd, keel_warning_fn *warn, void *context,
+	       struct keel_error *err)
+{
+	CLEANUP(layer_free) struct layer layer = { .warn = warn, .context = context };
+
+	layer.name = buf_on(HOST_HEAP);
+	TRY(tree_image_changes(overlay, &layer.tree, err));
+	TRY(layer.tree->ops->open_reader(layer.tree, &layer.reader, err));
+	TRY(tar_open(fd, NULL, NULL, &layer.tar, err));
+	layer.walk = walk_on(layer.tree, TREE_WITH_XATTRS, (struct walk_limits){ 0 });
+	for (;;) {
+		int rc;
+
+		TRY(walk_next(&layer.walk, err));
+		if (!layer.walk.entry)
+			return tar_finish(layer.tar, err);
+		rc = add_entry(&layer, err);
+		TRY(tar_output_failed(layer.tar) ? rc : error_at(err, rc, layer.walk.path));
+	}
+}

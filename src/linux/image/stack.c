@@ -1,0 +1,57 @@
+/* stack.c - starting an overlay's helper, and making an image of it. */
+#include "linux/image/stack.h"
+
+#include <unistd.h>
+
+#include "base/text.h"
+#include "linux/host.h"
+#include "linux/image/relay.h"
+
+/* About three million entries. */
+#define INDEX_BYTES ((uint64_t)1 << 30)
+
+/* More than any machine can address, and little enough to add to. */
+#define LARGEST_BUDGET_BYTES ((uint64_t)1 << 60)
+
+static uint64_t default_budget(void)
+{
+	return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / 4;
+}
+
+static int start(struct image *image, const struct stack_layers *layers, uint64_t budget_bytes,
+		 struct keel_error *err)
+{
+	struct replica *first = &image->replicas[0];
+	struct session *session;
+
+	/* Twice, since neither limit counts what malloc() adds, or cannot use again. */
+	TRY(session_start_diskless(2 * (budget_bytes + INDEX_BYTES), &image->options,
+				   &first->session, err));
+	session = first->session;
+	session->relay = relay_new(&session->process.endpoint, layers);
+	if (!session->relay)
+		return FAIL_MEMORY(err);
+	session->client.endpoint = session->relay;
+	text_format(image->volume.type, sizeof(image->volume.type), "overlay");
+	TRY(session_overlay(session, layers->count, budget_bytes, INDEX_BYTES, err));
+	TRY(image_serve(image, first, &image->root, err));
+	first->root = image->root;
+	return KEEL_OK;
+}
+
+int stack_open(const struct stack_layers *layers, uint64_t budget_bytes,
+	       const struct keel_image_options *options, struct image **out, struct keel_error *err)
+{
+	struct image *image = NULL;
+	int rc = image_new(true, options, &image, err);
+
+	ASSERT(layers->count <= FS_MAX_LAYERS);
+	budget_bytes = budget_bytes ? MIN(budget_bytes, LARGEST_BUDGET_BYTES) : default_budget();
+	if (rc == KEEL_OK)
+		rc = start(image, layers, budget_bytes, err);
+	if (rc < 0)
+		image_close(image);
+	else
+		*out = image;
+	return rc;
+}
