@@ -190,14 +190,16 @@ void model_rename(struct model *model, const struct model_name *from, const stru
 {
 	if (from->inode == to->inode)
 		return;
-	from->inode->opens++;
-	model_remove(model, from);
-	if (how == FS_RENAME_EXCHANGE)
-		model_link(model, from, to->inode);
+	from->dir->stat.mtime = to->dir->stat.mtime = model->now;
+	if (how == FS_RENAME_EXCHANGE) {
+		find(model, from)->inode = to->inode;
+		find(model, to)->inode = from->inode;
+		return;
+	}
 	if (to->inode)
 		model_remove(model, to);
 	model_link(model, to, from->inode);
-	from->inode->opens--;
+	model_remove(model, from);
 }
 
 static struct chunk *chunk_at(struct model_inode *inode, uint64_t offset)

@@ -272,7 +272,7 @@ static int do_job(struct rig *rig)
 	assert_ok(xattrs_add(&set, span_str("user.large"), noise(1, 500), NULL));
 	dir.attrs.xattrs = buf_span(&set);
 	TRY(CALL(rig, create, root, span_str("dir"), &dir, &made));
-	for (char letter = 'a'; letter < 'h'; letter++) {
+	for (int letter = 'a'; letter < 'h'; letter++) {
 		memset(name, letter, sizeof(name) - 1);
 		TRY(CALL(rig, create, made.node, span_str(name), &file, &child));
 	}

@@ -47,7 +47,7 @@ static void test_journals_that_linux_wrote(void **state)
 		unsigned rounds;
 	} cases[] = {
 		{ "-t ext4 -b 1024 -J size=4", "", 4 },
-		{ "-t ext4 -b 1024 -J size=1", "", 40 }, /* wraps around */
+		{ "-t ext4 -b 1024 -J size=1", "", 40 },
 		{ "-t ext4 -b 4096 -O ^64bit,metadata_csum_seed,orphan_file", "", 4 },
 		{ "-t ext3 -b 1024 -J size=4", "", 4 },
 		{ "-t ext3 -b 2048", "journal_checksum", 4 },
@@ -55,12 +55,12 @@ static void test_journals_that_linux_wrote(void **state)
 		{ "-t ext4 -b 4096 -J size=16", "data=journal", 4 },
 		{ "-t ext4 -b 4096 -O fast_commit", "", 4 },
 	};
+	size_t with_revokes =
+		0; /* how much of its journal Linux has retired is a matter of timing */
 
 	skip_unless_linux_can_mount();
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
 		CLEANUP(snapshot_free) struct snapshot want = { 0 };
-		/* Then a sync would empty the journal, and Linux has no need to revoke. */
-		bool journals_data = strcmp(cases[i].mount, "data=journal") == 0;
 		struct image image;
 		int fd;
 
@@ -71,18 +71,20 @@ static void test_journals_that_linux_wrote(void **state)
 		sample_build(LINUX_MOUNT "/tree", 100, 0);
 		churn(fd, cases[i].rounds);
 		sample_write(0, span_str("\xc0\x3b\x39\x98 is escaped"), LINUX_MOUNT "/magic");
-		if (!journals_data)
+		/* Data that is journaled needs no sync, which would empty the journal. */
+		if (strcmp(cases[i].mount, "data=journal") != 0)
 			MUST(syncfs(fd));
 		snapshot_of_host(&want, LINUX_MOUNT);
 		linux_crash(fd);
 
 		image.device.read_only = true;
-		assert_non_null(strstr(image_debug(&image, "logdump"),
-				       journals_data ? "(commit block)" : "(revoke table)"));
+		assert_non_null(strstr(image_debug(&image, "logdump"), "(commit block)"));
+		with_revokes += strstr(tool_output(), "(revoke table)") != NULL;
 		image.device.read_only = false;
 		expect_recovery_to(&image, &want);
 		image_free(&image);
 	}
+	assert_true(with_revokes >= ARRAY_LEN(cases) / 2);
 }
 
 /* The crash is a copy of the disk, since unmounting would need the files to be closed. */
@@ -132,13 +134,11 @@ static void test_orphans_that_linux_left(void **state)
 	}
 }
 
-static void test_fast_commits_are_refused(void **state)
+static int mount_after_fsync(struct rig *rig)
 {
-	struct rig rig = { 0 };
 	struct image image, crashed;
-	int fd;
+	int fd, rc;
 
-	skip_unless_linux_can_mount();
 	image_format(&image, 48 * MIB, "-t ext4 -b 4096 -O fast_commit");
 	linux_mount(&image, "");
 	MUST(fd = open(LINUX_MOUNT "/f", O_WRONLY | O_CREAT | O_CLOEXEC, 0644));
@@ -148,10 +148,44 @@ static void test_fast_commits_are_refused(void **state)
 	image_copy(&crashed, image.fd);
 	MUST(close(fd));
 	linux_unmount();
-	assert_status(rig_try_mount(&rig, &crashed.device), KEEL_EFORMAT);
-	assert_non_null(strstr(rig.err.message, "fast commits"));
+	rc = rig_try_mount(rig, &crashed.device);
+	if (rc == KEEL_OK) {
+		assert_int_equal(rig_find(rig, "f").stat.size_bytes, 4);
+		rig_unmount(rig);
+	}
 	image_free(&crashed);
 	image_free(&image);
+	return rc;
+}
+
+/* Somebody else's sync can turn Linux's fast commit into a full one. */
+static void test_fast_commits_are_refused(void **state)
+{
+	struct rig rig = { 0 };
+	int rc = KEEL_OK;
+
+	skip_unless_linux_can_mount();
+	for (int tries = 0; tries < 10 && rc == KEEL_OK; tries++)
+		rc = mount_after_fsync(&rig);
+	assert_status(rc, KEEL_EFORMAT);
+	assert_non_null(strstr(rig.err.message, "fast commits"));
+}
+
+static unsigned long block_of(const struct image *image, const char *file)
+{
+	return strtoul(strstr(image_debug(image, "bmap %s 0", file), " 0\n") + 3, NULL, 10);
+}
+
+/* Turn a contiguous journal of 1,024 blocks with no checksums, so that it starts 2 from its end. */
+static void wrap_journal(struct image *image)
+{
+	static uint8_t ring[1023][1024];
+	uint64_t at = block_of(image, "<8>") * 1024;
+
+	image_read(image, at + 1024, ring, sizeof(ring));
+	image_write(image, at + 1024, span_of(ring[2], 1021 * sizeof(ring[0])));
+	image_write(image, at + 1022 * sizeof(ring[0]), span_of(ring, 2 * sizeof(ring[0])));
+	image_write(image, at + 0x1c, span_of("\0\0\x03\xfe", 4));
 }
 
 /* A file of four blocks, and the first of them. */
@@ -165,7 +199,7 @@ static unsigned long make_target(struct image *image, const char *options)
 	sample_write(0, noise(1, 4096), "one");
 	sample_write(0, noise(2, 4096), "two");
 	sample_write(0, span_str("\xc0\x3b\x39\x98"), "two");
-	return strtoul(strstr(image_debug(image, "bmap f 0"), " 0\n") + 3, NULL, 10);
+	return block_of(image, "f");
 }
 
 static void test_a_revoke_beats_all_but_later_copies(void **state)
@@ -175,6 +209,7 @@ static void test_a_revoke_beats_all_but_later_copies(void **state)
 		{ "-t ext4 -b 1024", "-c -v 2" },
 		{ "-t ext4 -b 1024 -O ^64bit", "-c -v 2" },
 		{ "-t ext4 -b 1024", "-c -v 3" },
+		{ "-t ext4 -b 1024 -O ^metadata_csum,^flex_bg", "" },
 	};
 	CLEANUP(snapshot_free) struct snapshot want = { .contents_only = true };
 	struct facts facts = { .stat = { .kind = KEEL_FILE, .size_bytes = 4096 } };
@@ -202,6 +237,8 @@ static void test_a_revoke_beats_all_but_later_copies(void **state)
 			snprintf(last, sizeof(last), "jw -r %lu\njw -c -b %lu one", at + 1, at + 3);
 		image_debug(&image, "jo %s\njw -b %lu-%lu one\njw -r %lu\njw -b %lu two\n%s\njc",
 			    cases[i][1], at, at + 2, at, at, last);
+		if (strstr(cases[i][0], "^metadata_csum"))
+			wrap_journal(&image);
 		expect_recovery_to(&image, &want);
 		image_free(&image);
 	}

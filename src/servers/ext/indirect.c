@@ -58,6 +58,7 @@ static int enter(struct volume *vol, const struct inode *inode, struct place *pl
 {
 	TRY(ext_block_get(vol, inode_block_id(inode, &table_kind, entry(place, place->at)),
 			  &place->block));
+	ASSERT(place->block);
 	place->table = place->block->data;
 	place->at = 0;
 	place->end = fanout(vol);
