@@ -25,7 +25,7 @@ MODULES = ["virtio_pci", "virtio_blk", "squashfs", "overlay", "crc32c_generic", 
 
 # It mounts what the microkernel does, and then runs lines as that shell would, up to "poweroff".
 INIT = """#!/busybox sh
-/busybox mkdir /bin /dev /lower /memory /root
+/busybox mkdir -p /bin /dev /lower /memory /root
 /busybox --install -s /bin
 mount -t devtmpfs dev /dev
 for module in /modules/*; do insmod "$module"; done

@@ -10,7 +10,7 @@
 #include "kernel/storage.h"
 #include "vfs/vfs.h"
 
-#define STACK_BYTES ((size_t)512 << 10)
+#define STACK_BYTES ((size_t)1 << 20)
 
 struct thread_block {
 	uint64_t self, unused[4], canary;

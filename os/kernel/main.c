@@ -30,61 +30,73 @@ static char settings[256];
 static struct process *shell;
 static bool interrupted;
 
+/* The shell and what descends from it: all in ring 3 that no service tends. */
+static bool is_program(const struct process *process)
+{
+	return process->in_ring_3 && process->state != STATE_FREE &&
+	       (process == shell || !process->parent || process->parent->in_ring_3);
+}
+
+static void kill_programs(const char *fate)
+{
+	FOR_EACH_PROCESS(process)
+		if (is_program(process))
+			process_kill(process, "%s", fate);
+}
+
 void main_interrupt(void)
 {
 	interrupted = true;
-	if (shell)
-		process_kill(shell, "was interrupted");
+	kill_programs("was interrupted");
 }
 
-static int start_shell(struct keel_error *err)
+static int start_shell(const char *argument, struct keel_error *err)
 {
 	struct capability console = { .kind = KIND_CONSOLE, .rights = RIGHTS_DATA };
 	struct capability system = { .kind = KIND_SYSTEM, .rights = RIGHTS_DATA };
 	sys_handle handle;
 
-	TRY(program_start(&program_shell, settings, &shell, err));
+	TRY(program_start(&program_shell, argument, &shell, err));
 	TRY(capability_add(shell, console, "console", &handle, err));
 	TRY(capability_add(shell, system, "system", &handle, err));
-	if (interrupted)
-		main_interrupt();
 	return storage_grant(shell, err);
 }
 
-static bool run_shell(void)
+/* Returns the shell's outcome, once nothing that it started is left. */
+static enum outcome run_shell(const char *argument)
 {
-	struct process *ended = shell;
+	enum outcome outcome = FAILED;
+	struct keel_error err;
 
-	process_reap(ended, IPC_FOREVER);
+	if (start_shell(argument, &err) < 0) {
+		report("cannot start the shell: %s", err.message);
+	} else {
+		process_reap(shell, IPC_FOREVER);
+		outcome = shell->outcome;
+		if (!has_exited(outcome))
+			report("the shell %s", shell->fate);
+	}
 	shell = NULL;
-	if (ended->outcome != KILLED)
-		return ended->outcome == SUCCEEDED;
-	report("the shell %s", ended->fate);
-	return false;
-}
-
-/* Programs are those that the kernel did not start itself. */
-static void end_programs(void)
-{
+	kill_programs("was shut down");
 	FOR_EACH_PROCESS(process)
-		if (process->in_ring_3 && (!process->parent || process->parent->in_ring_3))
-			process_kill(process, "was shut down");
-	FOR_EACH_PROCESS(process)
-		if (process_is_doomed(process))
-			process_outlive(process->id);
+		if (is_program(process))
+			process_stop(process->id, "was shut down");
+	return outcome;
 }
 
 static void init(void *unused)
 {
+	enum outcome outcome = FAILED;
 	struct keel_error err;
-	bool success = false;
 
-	if (storage_start(span_str(settings), &err) < 0 || start_shell(&err) < 0)
+	if (storage_start(span_str(settings), &err) < 0)
 		report("cannot start: %s", err.message);
-	else
-		success = run_shell();
-	end_programs();
-	power_off(storage_stop() && success);
+	else if (!interrupted)
+		outcome = run_shell(settings);
+	/* A shell that was killed may have been committing. Another settles that, and leaves. */
+	if (!has_exited(outcome))
+		run_shell("settle=1");
+	power_off(storage_stop() && outcome == SUCCEEDED);
 }
 
 /* Only what lies above the kernel is used. The map is below it, and is gone afterwards. */

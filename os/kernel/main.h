@@ -7,7 +7,7 @@
 /* From boot.S. */
 void kernel_main(physical start_info);
 
-/* Kill the shell, now or as soon as there is one, and so shut down in good order. */
+/* Kill the shell and its programs, and so shut down in good order. */
 void main_interrupt(void);
 
 #endif

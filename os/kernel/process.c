@@ -143,10 +143,12 @@ static bool is_past(const struct process *process)
 	       (process->parent == current || process->parent->in_ring_3);
 }
 
-void process_outlive(uint64_t id)
+void process_stop(uint64_t id, const char *fate)
 {
-	struct process *process;
+	struct process *process = process_find(id);
 
+	if (process)
+		process_kill(process, "%s", fate);
 	while (!process_is_doomed(current) && (process = process_find(id)) && !is_past(process))
 		wait_for(process, IPC_FOREVER);
 }

@@ -14,6 +14,14 @@
 
 #define FATE_BYTES 400
 
+/* Who ended a process: the kernel, another through SYS_KILL, or it itself. */
+enum outcome { KILLED, SIGNALED, FAILED, SUCCEEDED };
+
+static inline bool has_exited(enum outcome outcome)
+{
+	return outcome == FAILED || outcome == SUCCEEDED;
+}
+
 struct process {
 	uint64_t id; /* never used again */
 	char name[SYS_NAME_BYTES];
@@ -27,7 +35,7 @@ struct process {
 
 	bool suspended;
 	char fate[FATE_BYTES]; /* once it is to end; completes the sentence "the process ..." */
-	enum { KILLED, FAILED, SUCCEEDED } outcome;
+	enum outcome outcome;
 
 	/* A kernel task has none of these. */
 	bool in_ring_3;
@@ -90,7 +98,7 @@ void process_checkpoint(void);
  */
 bool process_reap(struct process *child, uint64_t deadline_ms);
 
-/* Wait until a doomed process has ended and, if a kernel task tends it, has been replaced. */
-void process_outlive(uint64_t id);
+/* Kill it if it exists. Wait until it has ended and, if a kernel task tends it, is replaced. */
+void process_stop(uint64_t id, const char *fate);
 
 #endif

@@ -8,40 +8,25 @@
 
 #define FALSE_STARTS 3
 
-void service_replace(const struct endpoint *endpoint, const char *fate)
+static struct link *link_of(struct ipc_endpoint *seam)
 {
-	struct process *server = endpoint->server;
-
-	if (server && server->in_ring_3) {
-		process_kill(server, "%s", fate);
-		process_outlive(server->id);
-	}
-}
-
-static const struct capability *capability_of(struct ipc_endpoint *seam)
-{
-	return &CONTAINER_OF(seam, struct link, seam)->capability;
+	return CONTAINER_OF(seam, struct link, seam);
 }
 
 static int link_call(struct ipc_endpoint *seam, struct ipc_message *message, uint64_t timeout_ms,
 		     struct keel_error *err)
 {
-	const struct capability *to = capability_of(seam);
-	struct process *server = to->endpoint->server;
-	uint64_t id = server ? server->id : 0;
+	const struct link *link = link_of(seam);
 
-	if (ipc_send(to, message, IPC_REPLY | IPC_STEADFAST, timeout_ms, err) == KEEL_OK)
+	if (ipc_send(&link->capability, message, IPC_REPLY | IPC_STEADFAST, timeout_ms, err) == 0)
 		return KEEL_OK;
-	server = process_find(id);
-	if (server)
-		process_kill(server, "%s", err->message);
-	process_outlive(id);
+	process_stop(link->server, err->message);
 	return error_recast(err, KEEL_ESERVER);
 }
 
 static void link_stop(struct ipc_endpoint *seam)
 {
-	service_replace(capability_of(seam)->endpoint, "broke the protocol");
+	process_stop(link_of(seam)->server, "broke the protocol");
 }
 
 static void mount(struct service *service, struct link *link)
@@ -55,8 +40,8 @@ static void mount(struct service *service, struct link *link)
 	text_format(name, sizeof(name), "the %s server", service->program->name);
 	fs_client_init(&link->client, HEAP, &link->seam, name, service->timeout_ms);
 	service->mounted = vfs_mount_serve(service->mount, &link->client, NULL) == KEEL_OK;
-	if (!service->mounted && !link->client.fault.code)
-		service_replace(service->endpoint, "could not give its root directory");
+	if (!service->mounted)
+		process_stop(link->server, "could not give its root directory");
 }
 
 static int equip(const struct service *service, struct process *server, struct keel_error *err)
@@ -89,7 +74,7 @@ static int spawn(const struct service *service, struct process **out, struct kee
 }
 
 /* Returns whether it is to have a successor. */
-static bool run_once(struct service *service, struct link *link, unsigned *false_starts)
+static bool live(struct service *service, struct link *link, const struct link *last)
 {
 	const char *name = service->program->name;
 	struct process *server;
@@ -100,24 +85,30 @@ static bool run_once(struct service *service, struct link *link, unsigned *false
 		report("the %s server %s", name, service->endpoint->fate);
 		return false;
 	}
+	link->server = server->id;
 	if (service->mount)
 		mount(service, link);
+	/* Only now, since printing can wait (R2). */
+	if (last->server)
+		report("%s, and was restarted", last->client.fault.message);
 	process_reap(server, IPC_FOREVER);
 
 	/* A walk that is under way holds nodes of this life, and must not reach the next. */
 	error_set(&link->client.fault, KEEL_ESERVER, "the %s server %s", name, server->fate);
-	*false_starts =
-		(service->mount ? service->mounted : server->has_served) ? 0 : *false_starts + 1;
+	service->crashed |= service->mounted && !service->stopping && server->outcome != SIGNALED;
+	service->false_starts++;
+	if (service->mount ? service->mounted : server->has_served)
+		service->false_starts = 0;
 	service->mounted = false;
-	return !service->stopping && *false_starts < (server->outcome == KILLED ? FALSE_STARTS : 1);
+	return !service->stopping &&
+	       service->false_starts < (has_exited(server->outcome) ? 1 : FALSE_STARTS);
 }
 
 static void tend(void *argument)
 {
 	struct service *service = argument;
-	unsigned false_starts = 0;
 
-	for (size_t life = 0; run_once(service, &service->links[life % 2], &false_starts); life++)
+	for (size_t now = 0; live(service, &service->links[now], &service->links[!now]); now = !now)
 		continue;
 	process_kill(current, "retired");
 	process_checkpoint();
@@ -143,6 +134,7 @@ int service_start(struct service *service, struct keel_error *err)
 int service_stop(struct service *service, struct keel_error *err)
 {
 	service->stopping = true;
-	return service->endpoint && service->endpoint->server ? vfs_unmount(service->mount, err)
-							      : KEEL_OK;
+	if (service->endpoint && service->endpoint->server)
+		TRY(vfs_unmount(service->mount, err));
+	return service->crashed ? FAIL(err, KEEL_ESERVER, "its server failed earlier") : KEEL_OK;
 }

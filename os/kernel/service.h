@@ -17,6 +17,7 @@ struct link {
 	struct ipc_endpoint seam;
 	struct fs_client client;
 	struct capability capability;
+	uint64_t server; /* its process */
 };
 
 struct service {
@@ -31,16 +32,14 @@ struct service {
 	struct endpoint *endpoint;
 	struct region *window;
 	struct link links[2]; /* the VFS borrows one until it has been given the other */
-	bool mounted, stopping;
+	unsigned false_starts;
+	bool mounted, stopping, crashed;
 };
 
 /* `service` lasts for ever. Calls made from now on wait for the server to start. */
 MUST_CHECK int service_start(struct service *service, struct keel_error *err);
 
-/* Unmount, if it is mounted. */
+/* Unmount, if it is mounted. Fails too if a server has crashed, and so may have lost writes. */
 MUST_CHECK int service_stop(struct service *service, struct keel_error *err);
-
-/* Kill the server of an endpoint, if it has one in ring 3, and wait as R2 says. */
-void service_replace(const struct endpoint *endpoint, const char *fate);
 
 #endif

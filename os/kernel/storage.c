@@ -144,6 +144,6 @@ bool storage_stop(void)
 
 	if (service_stop(&ext, &err) == KEEL_OK)
 		return true;
-	report("cannot unmount /data: %s", err.message);
+	report("writes to /data may have been lost: %s", err.message);
 	return false;
 }

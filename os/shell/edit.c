@@ -2,7 +2,7 @@
 #include "base/entry.h"
 #include "shell/tree.h"
 
-#define MAX_DEPTH 48 /* which the stack has room for */
+#define MAX_DEPTH 64 /* which the stack has room for */
 
 /* A path and what is there. A `stat.kind` of 0 means nothing. */
 struct found {

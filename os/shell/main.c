@@ -149,7 +149,8 @@ static void start(struct shell *shell, struct span settings)
 	/* A mount that has failed says so itself, in the table and to every command. */
 	if (data->handle && mount_recover(data, &err) < 0 && err.code != KEEL_ESERVER)
 		complain(shell, "recover", &err);
-	if (!setting_find(settings, "quiet", 0))
+	shell->leaving = setting_find(settings, "settle", 0);
+	if (!shell->leaving && !setting_find(settings, "quiet", 0))
 		mounts_print(shell, STREAM_ERRORS);
 }
 

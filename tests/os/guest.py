@@ -7,7 +7,7 @@ import sys
 import threading
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ import harness  # noqa: E402
 import trees  # noqa: E402
 from harness import Argument, Result, tool  # noqa: E402
 
-__all__ = ["Guest", "crc", "harness", "trees"]
+__all__ = ["Guest", "crc", "harness", "trees", "watched"]
 
 os.environ["PATH"] += ":/usr/sbin:/sbin"
 
@@ -61,6 +61,19 @@ class Session:
         return harness.finish(self.process, code)
 
 
+@contextmanager
+def watched(process: "subprocess.Popen[bytes]") -> Iterator[Session]:
+    """It is killed at the end of the block, or if it hangs."""
+    watchdog = threading.Timer(harness.HANG_SECONDS, process.kill)
+    watchdog.start()
+    with process:
+        try:
+            yield Session(process)
+        finally:
+            watchdog.cancel()
+            process.kill()
+
+
 class Guest:
     """A root image that holds `files`, /version and the flat programs; and a data image."""
 
@@ -93,16 +106,8 @@ class Guest:
         assert "kernel: panic" not in result.err, result.err
         return result
 
-    @contextmanager
-    def session(self, *flags: Argument) -> Iterator[Session]:
-        with self.keel.start(*self.arguments(*flags), stdin=subprocess.PIPE, bufsize=0) as process:
-            watchdog = threading.Timer(harness.HANG_SECONDS, process.kill)
-            watchdog.start()
-            try:
-                yield Session(process)
-            finally:
-                watchdog.cancel()
-                process.kill()
+    def session(self, *flags: Argument) -> AbstractContextManager[Session]:
+        return watched(self.keel.start(*self.arguments(*flags), stdin=subprocess.PIPE, bufsize=0))
 
     def data_files(self) -> dict[str, bytes | None]:
         """What debugfs finds on a data image that e2fsck calls clean. None is a directory."""

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from guest import VERSION, Guest, harness, trees
+from guest import VERSION, Guest, harness, trees, watched
 
 
 @pytest.fixture
@@ -69,8 +69,9 @@ def test_images_are_locked_until_qemu_has_gone(guest):
 
 def test_a_signal_shuts_a_busy_guest_down_cleanly(guest):
     with guest.session() as shell:
-        shell.ask("write /data/a b\ncat /version\nrun /faults.flat spin\nwrite /data/never c")
-        shell.process.send_signal(signal.SIGINT)
+        shell.ask("write /data/a b\nbegin /data\nwrite /data/staged c\ncat /version\n"
+                  "run /faults.flat spin\ncommit")
+        shell.process.send_signal(signal.SIGTERM)
         assert "interrupted" in shell.finish(1).err
     assert guest.data_files() == {"a": b"b\n"}
 
@@ -107,10 +108,12 @@ def test_the_kernel_runs_in_a_bare_qemu(guest):
     command = ["qemu-system-x86_64", "-M", "q35", "-accel", "tcg", "-nodefaults", "-display", "none",
                "-serial", "stdio", "-kernel", harness.BUILD / "keel-kernel",
                "-drive", "file=root.sqfs,format=raw,if=virtio,readonly=on"]
-    with subprocess.Popen(command, cwd=guest.work, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as qemu:
-        assert b"overlay" in qemu.stdout.readline()
-        qemu.stdin.write(b"cat /verx\x7fsion\rpoweroff\r")
-        assert "cat /verx\b \bsion\n" + VERSION in harness.finish(qemu).out
+    process = subprocess.Popen(command, cwd=guest.work, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                               bufsize=0)
+    with watched(process) as shell:
+        assert "overlay" in shell.line()
+        shell.send("cat /verx\x7fsion\rpoweroff")
+        assert "cat /verx\b \bsion\n" + VERSION in shell.finish().out
 
 
 def test_what_cannot_boot_says_why(guest):
@@ -118,7 +121,7 @@ def test_what_cannot_boot_says_why(guest):
         return guest.keel("boot", "--accel", "tcg", *flags, code=code, **options).err
 
     assert "needs --root" in refusal(code=2)
-    assert "missing: No such file" in refusal("--root", "missing")
+    assert "missing: no such file" in refusal("--root", "missing")
     assert "is given twice" in refusal("--root", guest.root, "--data", guest.root, code=2)
     assert "from 64 to 2048" in refusal("--root", guest.root, "--memory", 8, code=2)
     assert "qemu-system-x86" in refusal("--root", guest.root, env={"PATH": "/nowhere"})
@@ -134,3 +137,11 @@ def test_emulation_takes_over_where_kvm_does_not_work(guest):
     path = {"PATH": f"{guest.work / 'bin'}:{os.environ['PATH']}"}
     assert guest.run("cat /version\n", "--accel", "auto", env=path).out == VERSION
     assert (guest.work / "tried-kvm").exists()
+
+
+def test_another_processor_builds_the_rest_and_says_why(tmp_path):
+    harness.tool("cmake", "-G", "Ninja", "-S", harness.CHECKOUT, "-B", tmp_path, "-DKEEL_TESTS=OFF",
+                 "-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64")
+    plan = harness.tool("ninja", "-C", tmp_path, "-t", "commands", "command")
+    assert "The microkernel is left out: it is x86-64 code" in plan
+    assert "src/cli/boot.c" in plan and "os/kernel" not in plan

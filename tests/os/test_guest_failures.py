@@ -1,5 +1,7 @@
 """Damaged images, and servers that are killed or stall: the rest of the machine carries on."""
 
+import re
+
 import pytest
 
 from guest import VERSION, Guest, crc, trees
@@ -68,6 +70,7 @@ def test_a_killed_server_is_replaced(tmp_path, server):
         {USE_DATA}
         cat /upper
         """, "-q", code=int(server == "overlay"))
+    assert f"kernel: the {server} server was killed, and was restarted" in result.err
     before, _, after = result.out.partition(VERSION * 2 + "durable\n")
     for name in "squashfs", "overlay", "ext":
         assert (pid_of(name, before) != pid_of(name, after)) == (name == server)
@@ -82,7 +85,9 @@ def test_a_stalled_server_fails_its_caller_and_is_replaced(tmp_path, server, pat
     guest.fill_data({"version": VERSION})
     result = guest.run(f"kill -s {server}\ncat {other}\ncat {path}\ncrc32 {path}\n",
                        "-q", "--server-timeout", 3, code=1)
-    assert result.err.startswith(f"cat: {path}: the {server} server made no progress for 3000 ms")
+    assert re.search(f"^cat: {path}: .*the {server} server made no progress for 3000 ms",
+                     result.err, re.M)
+    assert ("writes to /data may have been lost" in result.err) == (server == "ext")
     assert result.out == VERSION + crc(VERSION.encode(), path) + "\n"
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from guest import SMALL_EXT2, VERSION, Guest, crc, trees
+from guest import SMALL_EXT2, VERSION, Guest, crc, harness, trees
 
 MIXED = b"".join(trees.noise(3000, n) + b"keel %d " % n * 2000 for n in range(90))
 FILES = {
@@ -103,6 +103,16 @@ def test_trees_are_copied_and_moved_between_mounts(tmp_path):
         "copy/link": b"-> bin/tool"}
 
 
+def test_the_deepest_tree_fits_the_stack(tmp_path):
+    deep = "/".join("d" * 63)
+    guest = Guest(tmp_path, {f"top/{deep}/leaf": "leaf"})
+    result = guest.run(f"begin /data\ncp -r /top /data\ncommit\ncat /data/top/{deep}/leaf\n"
+                       f"rm -r /data/top\nmkdir /top/{deep}/d\nrm -r /top\n", "-q", code=1)
+    assert result.out == "leaf"
+    assert result.err.startswith(f"rm: /top/{deep}/d: is more than 64 levels down")
+    assert guest.data_files() == {}
+
+
 MISTAKES = {
     "frobnicate": "frobnicate: unknown command",
     "cat": "cat: usage: cat PATH...",
@@ -141,9 +151,10 @@ def test_each_mistake_is_named_and_harms_nothing(tmp_path):
 
 
 def test_a_full_disk_is_an_error_and_stays_clean(tmp_path):
-    guest = Guest(tmp_path, {"large": b"x" * (70 << 20)}, squash=("-comp", "lz4"))
+    guest = Guest(tmp_path, {"large": b"x" * (9 << 20)}, squash=("-comp", "lz4"))
+    harness.mkfs(guest.data, "ext4", "8M", "-F")
     result = guest.run("cp /large /data\nrm /data/large\nwrite /data/a room\n", code=1)
-    assert "cp: /data/large: no space left" in result.err
+    assert "cp: /data/large: the volume has no free block" in result.err
     assert guest.data_files() == {"a": b"room\n"}
 
 

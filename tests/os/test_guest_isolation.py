@@ -92,7 +92,7 @@ FATES = {
     "run-data": "faulted: page fault on 0x40",
     "run-stack": "faulted: page fault on 0x7eff",
     "run-heap": "faulted: page fault on 0x100000010 at 0x100000010",
-    "overflow": "faulted: page fault on 0x7efffff7fff8",
+    "overflow": "faulted: page fault on 0x7effffeffff8",
     "smash": "failed: its stack was overwritten",
     "panic": "failed: on purpose",
 }

@@ -13,7 +13,7 @@ from guest import VERSION, Guest, crc, harness, trees
 
 KILLS = 200 if harness.LONG else 20
 SEED = int(os.environ.get("KEEL_SEED", 1))
-PAYLOAD = trees.noise(200_000)
+PAYLOAD = trees.noise(20_000)
 
 OLD = {"app": None, "app/tool": b"old tool", "conf": None, "cache": None, "cache/deep": None,
        "cache/deep/junk": b"junk", "swap": b"a file", **{f"conf/{n}": b"old" for n in range(8)}}
@@ -84,23 +84,23 @@ def test_a_server_killed_under_a_transaction_leaves_one_tree(guest):
     assert guest.data_files() == (OLD if result.code else NEW)
 
 
-def writes_of(pid):
-    return int(re.search(r"^syscw: (\d+)", Path(f"/proc/{pid}/io").read_text(), re.M)[1])
+def written_by(pid):
+    return int(re.search(r"^wchar: (\d+)", Path(f"/proc/{pid}/io").read_text(), re.M)[1])
 
 
-def update(guest, writes=None):
-    """Kill QEMU once it has made so many writes, or has committed. Returns how many it made."""
+def update(guest, limit=None):
+    """Kill QEMU once it has written so many bytes, or has committed. Returns how many it wrote."""
     with guest.session() as shell:
         shell.ask("cat /version")
         qemu = shell.qemu()
-        start = writes_of(qemu)
+        start = written_by(qemu)
         shell.send(UPDATE + "commit\nstat /data/swap")
         os.set_blocking(shell.output.fileno(), False)
         while not (committed := shell.output.read(1)):
-            if writes is not None and writes_of(qemu) - start >= writes:
+            if limit is not None and written_by(qemu) - start >= limit:
                 break
             time.sleep(0.0005)
-        made = writes_of(qemu) - start
+        made = written_by(qemu) - start
         os.kill(qemu, signal.SIGKILL)
         assert "QEMU ended before the guest had powered off" in shell.finish(1).err
     return made, bool(committed)

@@ -1,7 +1,7 @@
 /* messages.c - IPC, whose four words travel in the last four argument registers; the console. */
 #include "kernel/calls/calls.h"
 #include "kernel/drivers/console.h"
-#include "kernel/service.h"
+#include "kernel/ipc.h"
 
 static struct ipc_message *words_of(const struct call *call)
 {
@@ -34,7 +34,10 @@ int call_reply(struct call *call, struct keel_error *err)
 
 int call_stop_server(struct call *call, struct keel_error *err)
 {
-	service_replace(call->capability->endpoint, "was stopped by a client");
+	const struct process *server = call->capability->endpoint->server;
+
+	if (server && server->in_ring_3)
+		process_stop(server->id, "was stopped by a client");
 	return KEEL_OK;
 }
 

@@ -120,8 +120,9 @@ int call_kill(struct call *call, struct keel_error *err)
 	if (!process->in_ring_3)
 		return FAIL(err, KEEL_EPERM, "is part of the kernel");
 	if (signal == SIGNAL_KILL) {
-		process_kill(process, "was killed");
-		process_outlive(id);
+		if (!process_is_doomed(process))
+			process->outcome = SIGNALED;
+		process_stop(id, "was killed");
 	} else {
 		process->suspended = signal == SIGNAL_SUSPEND;
 		process_rouse(process);

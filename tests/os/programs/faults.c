@@ -97,7 +97,7 @@ static void overflow_stack(void)
 
 static void smash_canary(void)
 {
-	char small[8], *volatile at = small;
+	volatile char small[8], *volatile at = small;
 
 	for (size_t i = 0; i < 2 * sizeof(small); i++)
 		at[i] = 'x';
