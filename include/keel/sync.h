@@ -129,7 +129,7 @@ struct keel_sync_result {
  * @retval KEEL_EREFUSED   The request looks like a mistake; the message has the way out.
  * @retval KEEL_ENOSPC     The data does not fit.
  * @retval KEEL_ELIMIT     A tree is past `max_entries` or `max_depth`.
- * @retval KEEL_ECONFLICT  A source file changed while it was read.
+ * @retval KEEL_ECONFLICT  A source file or image changed while it was read.
  * @retval KEEL_EPENDING   The source needs keel_recover() first.
  */
 KEEL_API KEEL_MUST_CHECK int keel_sync(const char *source, const char *dest,

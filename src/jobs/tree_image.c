@@ -51,8 +51,9 @@ static int submit_one(struct image *image, vfs_handle root, struct fs_call *call
 		      struct keel_error *err)
 {
 	size_t done;
+	int rc = vfs_submit(image->user, root, call, 1, FS_RUN_ALL, &done, err);
 
-	return vfs_submit(image->user, root, call, 1, FS_RUN_ALL, &done, err);
+	return image_file_check_unchanged(&image->file, rc, err);
 }
 
 static int join_lane(struct image_reader *reader, struct keel_error *err)
@@ -99,8 +100,9 @@ static int reader_read(struct tree_reader *base, struct tree_piece *pieces, size
 	TRY(plan_reads(reader, pieces, count, &paths, err));
 	rc = vfs_submit(reader->tree->image->user, reader->lane.root, reader->calls.at, count,
 			FS_RUN_ALL, &done, err);
+	rc = image_file_check_unchanged(&reader->tree->image->file, rc, err);
 	if (rc < 0)
-		return error_at(err, rc, pieces[done].file.path);
+		return error_at(err, rc, pieces[MIN(done, count - 1)].file.path);
 	for (size_t i = 0; i < count; i++) {
 		if (reader->calls.at[i].read.bytes != pieces[i].bytes)
 			return error_at(err,

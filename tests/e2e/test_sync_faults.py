@@ -198,6 +198,23 @@ def test_a_source_file_that_changes_while_it_is_read_fails_the_sync(keel, bulk, 
     assert_same(dest, before)
 
 
+@pytest.mark.parametrize("change", ["overwrite", "truncate", "rename"])
+def test_so_does_an_image_unless_it_is_only_renamed_over(keel, work, bulk, change):
+    tree, dest = bulk
+    image = mksquashfs(tree, work / "image", "-noD")  # which no checksum guards
+    before = snapshot(dest)
+    with caught_copying(keel, image, dest, "--delete") as process, open(image, "r+b") as file:
+        if change == "overwrite":
+            os.pwrite(file.fileno(), b"!" * MIB, BULK_BYTES - 2 * MIB)
+        elif change == "truncate":
+            file.truncate(0)
+        else:
+            build(work, {"next": "x"}).joinpath("next").rename(image)
+    report = finish(process, int(change != "rename")).json
+    assert report.get("kind") == (None if change == "rename" else "conflict")
+    assert_same(dest, tree if change == "rename" else before)
+
+
 @pytest.mark.parametrize("source", ["tree/dest", "tree/dest/sub", "tree"])
 def test_a_source_with_a_pending_transaction_is_refused(keel, work, bulk, source):
     root = build(work / "tree/dest", {"sub/a": "x"})

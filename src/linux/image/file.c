@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/entry.h"
 #include "base/text.h"
 #include "linux/host.h"
 #include "linux/store/lines.h"
@@ -24,6 +25,11 @@ enum { LOCK_PAUSE_MS = 10 };
 static bool same_file(const struct stat *a, const struct stat *b)
 {
 	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static struct keel_time mtime_of(const struct stat *status)
+{
+	return (struct keel_time){ status->st_mtim.tv_sec, (uint32_t)status->st_mtim.tv_nsec };
 }
 
 static int check_kind(const struct stat *status, struct keel_error *err)
@@ -106,10 +112,23 @@ int image_file_open(const char *path, bool writable, const struct keel_image_opt
 	if (writable)
 		TRY(check_not_looped(&status, err));
 	size = lseek(fd, 0, SEEK_END);
-	if (size < 0)
+	if (size < 0 || fstat(fd, &status) < 0)
 		return fail_errno(err, errno, NULL);
-	*out = (struct image_file){ fd_take(&fd), (uint64_t)size };
+	*out = (struct image_file){ fd_take(&fd), (uint64_t)size, mtime_of(&status) };
 	return KEEL_OK;
+}
+
+/* Not by ctime: renaming another image over this one changes that, and does no harm. */
+int image_file_check_unchanged(const struct image_file *file, int rc, struct keel_error *err)
+{
+	struct stat now;
+
+	if (fstat(file->fd, &now) < 0)
+		return fail_errno(err, errno, NULL);
+	if (!S_ISREG(now.st_mode) ||
+	    ((uint64_t)now.st_size == file->size_bytes && time_equal(mtime_of(&now), file->mtime)))
+		return rc;
+	return FAIL(err, KEEL_ECONFLICT, "the image changed while it was being read");
 }
 
 int image_file_reopen(const struct image_file *file, const char *path, int *out,

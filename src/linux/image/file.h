@@ -14,12 +14,20 @@
 struct image_file {
 	int fd;
 	uint64_t size_bytes;
+	struct keel_time mtime; /* when the lock was taken */
 };
 
 /* For writing, a device or file that the kernel may have mounted is KEEL_EBUSY. */
 MUST_CHECK int image_file_open(const char *path, bool writable,
 			       const struct keel_image_options *options, struct image_file *out,
 			       struct keel_error *err);
+
+/*
+ * The lock binds only keel. KEEL_ECONFLICT if a regular file has been written since it was
+ * taken, which explains a failure better than `rc` does; otherwise `rc`.
+ */
+MUST_CHECK int image_file_check_unchanged(const struct image_file *file, int rc,
+					  struct keel_error *err);
 
 /* Another descriptor for the same file, which can only read. */
 MUST_CHECK int image_file_reopen(const struct image_file *file, const char *path, int *out,
