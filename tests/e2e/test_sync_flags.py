@@ -139,6 +139,22 @@ def test_a_delete_that_looks_like_a_slip_needs_force(keel, work, new, old, words
     assert_same(dest, source)
 
 
+@pytest.mark.parametrize("inside, typed", [("", "."), ("sub", ".."), ("sub", "./../")])
+def test_a_source_that_is_named_by_dots_has_its_own_name_too(keel, work, inside, typed):
+    source, dest = pair(work, {"sub/a": "x"}, {"src/a": "x"})
+    report = refused(keel, dest, "--delete", typed, dest, cwd=source / inside)
+    assert (report["kind"], report["path"]) == ("refused", f"{dest}/src")
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("spec", [{"a": "x"}, {"shut/a": "x"}])
+def test_a_delete_spares_a_source_in_a_directory_that_cannot_be_listed(user, work, spec):
+    dest = build(work / "dest", {"shut": Dir(mode=0o311)})
+    source = build(dest / "shut/deep/src", spec)
+    user.own(dest)
+    assert "holds the source" in refused(user, dest, "--delete", source, dest)["error"]
+
+
 def test_a_directory_of_the_sources_name_is_no_slip_if_the_source_has_it(keel, work):
     source, dest = pair(work, {"src/a": "x"}, {"src/b": "x"})
     keel("sync", "--delete", source, dest)

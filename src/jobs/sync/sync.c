@@ -1,6 +1,8 @@
 /* sync.c - the steps in order, the refusals between them, and the report. */
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/entry.h"
 #include "jobs/sync/crew.h"
@@ -26,23 +28,33 @@ int sync_tick(const struct sync *sync, enum keel_phase phase, uint64_t done, uin
 	return sync_poll(sync, err);
 }
 
-/* The source's last component, as it was typed. Empty for an image's root. */
-static struct span source_name(const struct location *source)
+static struct span last_name(const char *path)
 {
-	struct span rest = span_str(location_in_image(source) ? source->inside : source->file);
-	struct span name = { 0 }, next;
+	struct span rest = span_str(path), name = { 0 }, next;
 
 	while (path_next(&rest, &next))
 		name = next;
 	return name;
 }
 
+/* As it was typed, unless that was "." or "..". Empty for an image's root. */
+static struct span source_name(const struct location *source, char whole[PATH_MAX])
+{
+	struct span name = last_name(location_in_image(source) ? source->inside : source->file);
+
+	if (name_is_valid(name) || location_in_image(source) || !realpath(source->file, whole))
+		return name;
+	return last_name(whole);
+}
+
 static int check_slip(const struct sync *sync, struct keel_error *err)
 {
-	struct span own_name = source_name(sync->request.source_location);
+	struct span own_name;
+	char whole[PATH_MAX];
 
 	if (!sync_has(sync, KEEL_SYNC_DELETE) || sync_has(sync, KEEL_SYNC_FORCE))
 		return KEEL_OK;
+	own_name = source_name(sync->request.source_location, whole);
 	if (sync->source_is_empty && sync->dest_side.item_count)
 		return FAIL_AT(sync->root, err, KEEL_EREFUSED,
 			       "the source is empty, so --delete would empty this too; "
