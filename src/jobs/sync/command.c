@@ -237,7 +237,7 @@ static void complete_request(struct command *command)
  */
 static void set_root_time(const struct command *command)
 {
-	struct keel_time mtime = command->sync->root->mtime;
+	struct keel_time mtime = command->sync->root_mtime;
 	const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, { mtime.sec, mtime.nsec } };
 	struct stat now;
 

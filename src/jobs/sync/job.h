@@ -99,7 +99,10 @@ struct sync {
 	struct walk_limits limits;
 
 	uint64_t seed;
-	struct item *root;
+	uint32_t uid; /* the caller's, or 0 in an image, where it may do anything */
+	struct item *root; /* NULL once the items are freed */
+	struct keel_time root_mtime;
+	struct keel_sync_result tally;
 	struct side source_side, dest_side;
 	struct table xattr_sets;
 	struct table places; /* items by parent and name, under KEEL_SYNC_KEEP_DIRLINKS */

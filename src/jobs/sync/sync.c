@@ -109,6 +109,45 @@ static int run_steps(struct sync *sync, struct keel_error *err)
 	return sync_stage_items(sync, err);
 }
 
+static bool is_reported(const struct sync *sync, const struct item *item)
+{
+	return (item->parent || !sync->request.contents_only) &&
+	       (item->action != ITEM_UNCHANGED || item->may_stay);
+}
+
+static void count_items(struct sync *sync)
+{
+	struct keel_sync_result *tally = &sync->tally;
+	uint64_t *const counts[] = {
+		[ITEM_UNCHANGED] = &tally->unchanged,
+		[KEEL_CHANGE_CREATE] = &tally->created,
+		[KEEL_CHANGE_REPLACE] = &tally->replaced,
+		[KEEL_CHANGE_ATTRS] = &tally->attrs_changed,
+		[KEEL_CHANGE_DELETE] = &tally->deleted,
+	};
+
+	FOR_EACH_ITEM(item, sync) {
+		*counts[item->action] += is_reported(sync, item);
+		if (item->kind == KEEL_FILE && item_is_written(item))
+			tally->copied_bytes += item->size_bytes;
+	}
+}
+
+static void side_free(struct side *side)
+{
+	table_free(&side->groups, HOST_HEAP);
+	arena_free(&side->arena);
+}
+
+static void free_items(struct sync *sync)
+{
+	table_free(&sync->xattr_sets, HOST_HEAP);
+	table_free(&sync->places, HOST_HEAP);
+	side_free(&sync->source_side);
+	side_free(&sync->dest_side);
+	sync->root = NULL;
+}
+
 int sync_stage(const struct sync_request *request, struct sync **out, struct keel_error *err)
 {
 	struct sync *sync = *out = HEAP_NEW(HOST_HEAP, struct sync);
@@ -124,10 +163,18 @@ int sync_stage(const struct sync_request *request, struct sync **out, struct kee
 		.source_side.arena = arena_on(HOST_HEAP),
 		.dest_side.arena = arena_on(HOST_HEAP),
 		.seed = host_runtime.random(&host_runtime),
+		.uid = location_in_image(request->dest_location) ? 0 : geteuid(),
 	};
 	rc = run_steps(sync, err);
 	crew_dismiss(sync);
-	return rc;
+	TRY(rc);
+
+	count_items(sync);
+	sync->root_mtime = sync->root->mtime;
+	/* The commit's plan and journal can have their memory, unless they are to be listed. */
+	if (!sync->options->on_change)
+		free_items(sync);
+	return KEEL_OK;
 }
 
 const char *keel_change_name(uint32_t action)
@@ -155,39 +202,21 @@ static void announce(const struct sync *sync, const struct item *item)
 
 void sync_report(struct sync *sync, struct keel_sync_result *result)
 {
-	uint64_t *const counts[] = {
-		[ITEM_UNCHANGED] = &result->unchanged,
-		[KEEL_CHANGE_CREATE] = &result->created,
-		[KEEL_CHANGE_REPLACE] = &result->replaced,
-		[KEEL_CHANGE_ATTRS] = &result->attrs_changed,
-		[KEEL_CHANGE_DELETE] = &result->deleted,
-	};
-
-	FOR_EACH_ITEM(item, sync) {
-		if ((!item->parent && sync->request.contents_only) ||
-		    (item->action == ITEM_UNCHANGED && !item->may_stay))
-			continue;
-		++*counts[item->action];
-		if (item->kind == KEEL_FILE && item_is_written(item))
-			result->copied_bytes += item->size_bytes;
-		if (item->action != ITEM_UNCHANGED && sync->options->on_change)
+	FOR_EACH_ITEM(item, sync)
+		if (is_reported(sync, item) && item->action != ITEM_UNCHANGED)
 			announce(sync, item);
-	}
-}
-
-static void side_free(struct side *side)
-{
-	table_free(&side->groups, HOST_HEAP);
-	arena_free(&side->arena);
+	result->unchanged += sync->tally.unchanged;
+	result->created += sync->tally.created;
+	result->replaced += sync->tally.replaced;
+	result->attrs_changed += sync->tally.attrs_changed;
+	result->deleted += sync->tally.deleted;
+	result->copied_bytes += sync->tally.copied_bytes;
 }
 
 void sync_free(struct sync *sync)
 {
 	if (!sync)
 		return;
-	table_free(&sync->xattr_sets, HOST_HEAP);
-	table_free(&sync->places, HOST_HEAP);
-	side_free(&sync->source_side);
-	side_free(&sync->dest_side);
+	free_items(sync);
 	heap_free(HOST_HEAP, sync);
 }
