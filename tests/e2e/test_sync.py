@@ -280,6 +280,48 @@ def test_what_takes_privilege_is_skipped_in_one_line_unless_strict(user, work, m
 
 
 @pytest.mark.root
+@pytest.mark.parametrize("flags", [[], ["--dry-run"]])
+def test_a_skipped_device_leaves_what_is_at_its_path(keel, user, work, flags):
+    null = Special("char", 1, 3)
+    source, dest = pair(work, {"dev/a": null, "dev/b": HardLink("dev/a"), "c": null, "d": null},
+                        {"dev/a": "file", "dev/b": Symlink("a"), "c/inner": "x",
+                         "d": Special("char", 1, 5)})
+    user.own(dest)
+    before = snapshot(dest)
+    report = user.json("sync", "-v", "--delete", *flags, source, dest)
+    assert (changes(report), report["deleted"], report["skipped"]["devices"]) == ({}, 0, 3)
+    assert_same(dest, before)
+    assert inodes(dest) == inodes(before)
+
+    keel("sync", "--delete", source, dest)
+    assert_same(dest, source)
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("mode", [0, 0o111, 0o444])
+def test_an_ordinary_user_can_update_a_directory_that_nobody_may_list(user, work, mode):
+    for text in ("one", "two"):
+        tree = build(work / text, {"void": Dir(mode=mode), "shut": Dir(mode=mode),
+                                   f"shut/{text}": text})
+        user.own(tree)
+        user("sync", "--delete", packed(tree, "zstd"), "dest")
+        assert_same(work / "dest", tree)
+
+
+@pytest.mark.root
+def test_another_users_equal_file_is_replaced_if_it_needs_a_mode_or_a_link(user, work):
+    same = {"same": "x", "pair": "x", "pair2": HardLink("pair")}
+    source, dest = pair(
+        work, same | {"secret": File("x", mode=0o600), "a": "x", "b": HardLink("a")},
+        same | {"secret": File("x", mode=0o666), "a": "x"})
+    user.own(source)
+    os.chown(dest, NOBODY, NOBODY)
+    assert changes(user.json("sync", "-v", source, dest)) == \
+        {"secret": "replace", "a": "replace", "b": "create"}
+    assert_same(dest, source, ignore=["owner"])
+
+
+@pytest.mark.root
 @pytest.mark.parametrize("kind", ["ext4", "xfs", "btrfs"])
 def test_other_filesystems_serve_as_source_and_destination(keel, work, mounts, kind):
     spec = sample(True) | {"acl": File("x", mode=0o755, xattrs={ACL_ACCESS: acl(9, 4)})}

@@ -47,6 +47,7 @@ enum item_flags {
 	ITEM_LINK = 1 << 5, /* to be made as a further name for its group's holder */
 	ITEM_STIRRED = 1 << 6, /* a directory whose entries change, and so its time */
 	ITEM_SKIPPED = 1 << 7, /* a device that could not be made */
+	ITEM_FOREIGN = 1 << 8, /* the old entry is another user's, and we are not root */
 };
 
 #define ITEM_UNCHANGED 0 /* as an action */
@@ -205,6 +206,15 @@ MUST_CHECK int sync_tick(const struct sync *sync, enum keel_phase phase, uint64_
 MUST_CHECK int exclude_compile(struct sync *sync, struct keel_error *err);
 bool exclude_matches(const struct sync *sync, const struct item *parent, const char *name,
 		     uint32_t kind);
+
+/* closed.c */
+
+/*
+ * The old directory of `dir` may not be listed, as `err` says. KEEL_OK if it can be removed
+ * unseen; a directory of the source is then made anew. Paths are from the transaction's root.
+ */
+MUST_CHECK int closed_pass_over(const struct sync *sync, struct item *dir, const char *path,
+				struct keel_error *err);
 
 /* dirlinks.c. Paths in errors are from the transaction's root. */
 

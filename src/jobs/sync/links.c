@@ -5,8 +5,6 @@
  * at most one. The first name that can keep its old inode does. The other names of its
  * group are left alone if they have that inode already, and are linked to it if not.
  */
-#include <unistd.h>
-
 #include "jobs/sync/job.h"
 
 static bool inode_matches(const void *item, const void *wanted)
@@ -46,8 +44,7 @@ static bool can_hold(const struct item *item, unsigned changes)
 
 static void claim_old_inodes(struct sync *sync)
 {
-	bool may_own = location_in_image(sync->request.dest_location) || geteuid() == 0;
-	unsigned changes = ITEM_OTHER_ATTRS | (may_own ? ITEM_OTHER_OWNER : 0);
+	unsigned changes = ITEM_OTHER_ATTRS | (sync->uid ? 0 : ITEM_OTHER_OWNER);
 
 	FOR_EACH_ITEM(item, sync) {
 		item->may_stay = can_hold(item, changes);
@@ -58,13 +55,34 @@ static void claim_old_inodes(struct sync *sync)
 	}
 }
 
+static bool has_holders_inode(const struct item *item)
+{
+	return item->old_group && item->old_group->holder == item->group->holder;
+}
+
+/* Linux refuses a link to another user's inode, so a group that needs one is made anew. */
+static void release_foreign_inodes(struct sync *sync)
+{
+	FOR_EACH_ITEM(item, sync) {
+		struct item *holder = item->group ? item->group->holder : NULL;
+
+		if (!holder || !(holder->flags & ITEM_FOREIGN) || item == holder ||
+		    item->flags & ITEM_PASSIVE || has_holders_inode(item))
+			continue;
+		holder->may_stay = false;
+		holder->group->holder = NULL;
+		if (holder->old_group)
+			holder->old_group->holder = NULL;
+	}
+}
+
 static void join_group(struct item *item)
 {
 	struct shared_inode *group = item->group;
 
 	if (!group->holder)
 		group->holder = item;
-	else if (item->old_group && item->old_group->holder == group->holder)
+	else if (has_holders_inode(item))
 		item->may_stay = true;
 	else if (item != group->holder)
 		item->flags |= ITEM_LINK;
@@ -82,6 +100,7 @@ static uint8_t action_of(const struct item *item)
 void sync_link(struct sync *sync)
 {
 	claim_old_inodes(sync);
+	release_foreign_inodes(sync);
 	FOR_EACH_ITEM(item, sync) {
 		if (item->group && !(item->flags & ITEM_PASSIVE))
 			join_group(item);

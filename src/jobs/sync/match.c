@@ -12,6 +12,7 @@
 struct merge {
 	struct sync *sync;
 	struct item *dir, **next;
+	bool began;
 	int rc;
 	struct keel_error err;
 };
@@ -93,12 +94,26 @@ static int compare_contents(const struct sync *sync, struct item *item, const ch
 	return KEEL_OK;
 }
 
+/* Only its owner can change an entry's mode, but whoever may write beside it can replace it. */
+static bool mode_is_stuck(const struct sync *sync, const struct item *item,
+			  const struct keel_stat *old)
+{
+	const struct keel_attrs want = item_attrs(sync, item);
+
+	return item->flags & ITEM_FOREIGN && item->kind != KEEL_DIRECTORY &&
+	       want.mask & KEEL_ATTR_MODE && want.mode != old->mode;
+}
+
 static int compare_entry(const struct sync *sync, struct item *item, const struct keel_stat *old,
 			 struct keel_error *err)
 {
 	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
 	const char *path;
 
+	if (sync->uid && old->uid != sync->uid)
+		item->flags |= ITEM_FOREIGN;
+	if (mode_is_stuck(sync, item, old))
+		return KEEL_OK;
 	TRY(item_path(item, PATH_IN_TX, &arena, &path, err));
 	TRY(compare_contents(sync, item, path, old, err));
 	if (item->may_stay)
@@ -202,6 +217,7 @@ static int merge_entry(void *context, const char *name, const struct keel_stat *
 {
 	struct merge *merge = context;
 
+	merge->began = true;
 	while (*merge->next && strcmp((*merge->next)->name, name) < 0)
 		merge->next = &(*merge->next)->sibling;
 	if (*merge->next && strcmp((*merge->next)->name, name) == 0)
@@ -222,11 +238,7 @@ static int merge_listing(struct sync *sync, struct item *dir, struct keel_error 
 	rc = keel_tx_list(sync->tx, path, merge_entry, &merge, err);
 	if (merge.rc < 0 && err)
 		*err = merge.err;
-	/* A directory can be removed unseen, unless something in it may have to stay. */
-	if (rc == KEEL_EACCES && dir->kind != KEEL_DIRECTORY && !dir->child &&
-	    !sync->options->exclude_count)
-		return KEEL_OK;
-	return rc;
+	return rc == KEEL_EACCES && !merge.began ? closed_pass_over(sync, dir, path, err) : rc;
 }
 
 /* The destination has a directory here. */

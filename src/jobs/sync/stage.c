@@ -1,8 +1,12 @@
 /* stage.c - the items' actions, as calls on the transaction. */
+#include <string.h>
+
 #include "base/entry.h"
+#include "base/text.h"
 #include "jobs/sync/job.h"
 
 #define ITEMS_PER_POLL 256
+#define ASIDE_NAME_BYTES sizeof("aside-0123456789abcdef")
 
 /* One pass over the items. `act` names paths from the transaction's root. */
 struct pass {
@@ -42,12 +46,61 @@ static bool is_to_remove(const struct item *item)
 	return item->kind != KEEL_FILE || item->old_kind != KEEL_FILE || item->flags & ITEM_LINK;
 }
 
+static int remove_path(const struct sync *sync, const char *path, struct keel_error *err)
+{
+	if (sync_has(sync, KEEL_SYNC_DELETE | KEEL_SYNC_FORCE))
+		return keel_tx_remove_all(sync->tx, path, err);
+	return keel_tx_remove(sync->tx, path, err);
+}
+
+/* A name beside `path` that is the item's alone, and is gone again before the commit. */
+static int path_aside(const struct sync *sync, const struct item *item, const char *path,
+		      struct arena *arena, const char **out, struct keel_error *err)
+{
+	const char *slash = strrchr(path, '/');
+	size_t dir_bytes = slash ? (size_t)(slash + 1 - path) : 0;
+	char *aside = arena_alloc(arena, dir_bytes + ASIDE_NAME_BYTES);
+
+	if (!aside)
+		return FAIL_MEMORY(err);
+	mem_copy(aside, path, dir_bytes);
+	text_format(aside + dir_bytes, ASIDE_NAME_BYTES, "aside-%016jx",
+		    (uintmax_t)hash_u64(sync->seed, (uintptr_t)item));
+	*out = aside;
+	return KEEL_OK;
+}
+
+/* Only trying shows whether a device can be made, so what it replaces steps aside until then. */
 static int remove_old(struct sync *sync, struct item *item, const struct keel_put *put,
 		      struct keel_error *err)
 {
-	if (sync_has(sync, KEEL_SYNC_DELETE | KEEL_SYNC_FORCE))
-		return keel_tx_remove_all(sync->tx, put->path, err);
-	return keel_tx_remove(sync->tx, put->path, err);
+	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
+	const char *aside;
+
+	if (!kind_is_device(item->kind))
+		return remove_path(sync, put->path, err);
+	TRY(path_aside(sync, item, put->path, &arena, &aside, err));
+	return keel_tx_rename(sync->tx, put->path, aside, err);
+}
+
+static bool has_old_aside(const struct item *item)
+{
+	return kind_is_device(item->kind) && is_to_remove(item);
+}
+
+static int settle_old(struct sync *sync, struct item *item, const struct keel_put *put,
+		      struct keel_error *err)
+{
+	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
+	const struct item *end = item_after(item);
+	const char *aside;
+
+	TRY(path_aside(sync, item, put->path, &arena, &aside, err));
+	if (!(item->flags & ITEM_SKIPPED))
+		return remove_path(sync, aside, err);
+	for (struct item *spared = item; spared != end; spared = item_next(spared))
+		spared->action = ITEM_UNCHANGED;
+	return keel_tx_rename(sync->tx, aside, put->path, err);
 }
 
 static bool is_new_directory(const struct item *item)
@@ -65,7 +118,8 @@ static int create(struct sync *sync, struct item *item, const struct keel_put *p
 static void mark_skipped(struct item *item)
 {
 	item->flags |= ITEM_SKIPPED;
-	item->action = item->old_kind ? KEEL_CHANGE_DELETE : ITEM_UNCHANGED;
+	if (!item->old_kind)
+		item->action = ITEM_UNCHANGED;
 }
 
 static bool is_new_device(const struct item *item)
@@ -137,5 +191,6 @@ int sync_stage_items(struct sync *sync, struct keel_error *err)
 	else
 		TRY(sync_copy(sync, err));
 	TRY(run_pass(sync, (struct pass){ is_new_device, notice_skipped }, err));
-	return run_pass(sync, (struct pass){ is_link, link_to_holder }, err);
+	TRY(run_pass(sync, (struct pass){ is_link, link_to_holder }, err));
+	return run_pass(sync, (struct pass){ has_old_aside, settle_old }, err);
 }
