@@ -281,6 +281,38 @@ static void test_a_block_that_looks_like_the_journal(void **state)
 	recorder_explore(&history.recorder, 0, 1, visit, &history);
 }
 
+/* Linux accepts a commit block whose end was not written, if it was to be zeros; e2fsck does not.
+ */
+static void test_all_agree_about_a_torn_commit_block(void **state)
+{
+	CLEANUP(history_free) struct history history = { .others_every = 1 };
+	const struct recorder *recorder = &history.recorder;
+	struct image image;
+	struct rig rig;
+
+	rig_begin(&rig, &image, 8 * MIB, "-t ext4 -b 4096");
+	for (unsigned i = 0; i < 20; i++)
+		rig_create(&rig, rig.fs->root, KEEL_DIRECTORY, "%u", i);
+	rig_unmount(&rig);
+
+	/* This commit block lands on an old copy of a directory block. */
+	recorder_start(&history.recorder, &image);
+	rig_mount(&rig, &history.recorder.device);
+	note_served(&history, &rig, true);
+	rig_create(&rig, rig.fs->root, KEEL_FILE, "f");
+	note_served(&history, &rig, true);
+	rig_end(&rig, &image);
+
+	/* The commit comes after the second flush. */
+	image_copy(&image, recorder->before.fd);
+	for (const struct recorded_write *write = recorder->writes.at; write->flushes <= 2; write++)
+		image_write(&image, write->offset,
+			    span_of(recorder->data.ptr + write->data_at,
+				    write->flushes == 2 ? 1024 : write->bytes));
+	visit(&history, &image, 3);
+	image_free(&image);
+}
+
 static void test_blocks_past_the_32_bit_range(void **state)
 {
 	CLEANUP(history_free) struct history history = { .others_every = 1 };
@@ -352,6 +384,7 @@ int main(void)
 		cmocka_unit_test(test_a_large_truncate_and_delete_span_transactions),
 		cmocka_unit_test(test_a_group_is_one_transaction),
 		cmocka_unit_test(test_a_block_that_looks_like_the_journal),
+		cmocka_unit_test(test_all_agree_about_a_torn_commit_block),
 		cmocka_unit_test(test_blocks_past_the_32_bit_range),
 		cmocka_unit_test(test_a_volume_with_no_journal_is_consistent_or_marked_unclean),
 	};

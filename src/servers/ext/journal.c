@@ -11,6 +11,8 @@
  * W4  Once a commit returns, only that transaction can be replayed, and it has no copy of
  *     a block that it freed. With V3, this is why no revoke record is ever needed.
  * W5  No sequence number is used twice, even by mounts that crashed before they committed.
+ * W6  A commit block is written over zeros, so only its first sector matters. Linux and
+ *     e2fsck would disagree about whether a torn one counts.
  */
 #include "servers/ext/journal.h"
 
@@ -179,6 +181,8 @@ static int log_transaction(struct volume *vol, struct block_list list)
 		step = MIN(list.count - i, tags_per_block(vol));
 		TRY(append_copies(vol, &at, list.at + i, step));
 	}
+	/* W6 */
+	TRY(ext_disk_zero(vol, ext_log_locate(vol, at) * vol->block_bytes, vol->block_bytes));
 	TRY(ext_disk_flush(vol)); /* W2, and W3 for the transaction before */
 
 	TRY(append_commit(vol, &at));
