@@ -7,7 +7,7 @@
 #include "linux/host.h"
 #include "linux/image/relay.h"
 
-/* About three million entries. */
+/* About 2.7 million entries. */
 #define INDEX_BYTES ((uint64_t)1 << 30)
 
 /* More than any machine can address, and little enough to add to. */

@@ -22,7 +22,7 @@ struct overlay_options {
 	struct fs_client *layers; /* the lowest first; borrowed until unmount(), left mounted */
 	size_t layer_count; /* 1 to FS_MAX_LAYERS */
 	uint64_t budget_bytes; /* past it, KEEL_ENOSPC */
-	uint64_t index_bytes; /* past it, KEEL_ELIMIT; an entry takes about 350 */
+	uint64_t index_bytes; /* past it, KEEL_ELIMIT; an entry takes about 400 */
 };
 
 /* Borrows `rt` until unmount(). */

@@ -34,7 +34,7 @@ int overlay_load_all(struct overlay *ov, struct keel_error *err)
 {
 	TRY(overlay_load(ov, ov->root, err));
 	for (struct position at = { .dir = ov->root }; advance(&at);)
-		if (is_directory(at.name->inode))
+		if (is_directory(at.name->inode) && !at.name->inode->redirected)
 			TRY(overlay_load(ov, at.name->inode, err));
 	for (size_t i = 0; i < ov->slots.count; i++) {
 		struct inode *inode = ov->slots.at[i].inode;
