@@ -2,11 +2,26 @@
 pkg_check_modules(cli_libraries REQUIRED IMPORTED_TARGET jansson nettle)
 
 keel_sources(sources src/cli)
-add_executable(command ${sources})
+list(FILTER sources EXCLUDE REGEX /delegate.c$)
+add_library(keel_cli OBJECT ${sources})
+target_link_libraries(keel_cli PUBLIC keel PkgConfig::cli_libraries)
+
+add_executable(command src/cli/delegate.c)
 set_target_properties(command PROPERTIES OUTPUT_NAME keel)
-target_link_libraries(command PRIVATE keel PkgConfig::cli_libraries)
+target_link_libraries(command PRIVATE keel_cli)
 add_dependencies(command keel-server)
 install(TARGETS command)
+
+# The same command with src/fuse, to which it hands `mount` and `umount`.
+option(KEEL_FUSE "Build keel-mount, which alone links libfuse3" ON)
+if(KEEL_FUSE)
+  pkg_check_modules(fuse REQUIRED IMPORTED_TARGET fuse3>=3.12)
+  keel_sources(sources src/fuse)
+  add_executable(keel-mount ${sources})
+  target_link_libraries(keel-mount PRIVATE keel_cli PkgConfig::fuse)
+  add_dependencies(command keel-mount)
+  install(TARGETS keel-mount DESTINATION ${helper_dir})
+endif()
 
 add_custom_command(OUTPUT keel.1
   COMMAND scdoc < ${PROJECT_SOURCE_DIR}/man/keel.1.scd > keel.1

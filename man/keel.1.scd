@@ -12,6 +12,8 @@ keel - change a tree of files whole or not at all, and read disk images in a jai
 *keel ls* [*-lR0*] [_location_...]++
 *keel cat* _location_...++
 *keel stat* [*-L*] _location_...++
+*keel mount* [_flag_...] _image_... _dir_++
+*keel umount* _dir_++
 *keel info* _image_
 
 # DESCRIPTION
@@ -64,6 +66,13 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 *boot* *--root* _image_
 	Start the microkernel in QEMU, with its shell on standard input and output.
 	Piped lines all run, and the exit status is 1 if any failed.
+
+*mount* _image_... _dir_
+	Mount the images through FUSE, the last on top, and return when the mount is
+	ready. It is read-only unless a flag says otherwise.
+
+*umount* _dir_
+	Unmount, and return when the images are flushed and unlocked.
 
 # FLAGS OF SYNC
 
@@ -134,6 +143,28 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 
 *--kernel* _file_
 	Another kernel than keel's own.
+
+# FLAGS OF MOUNT
+
+*--rw*
+	Write to an ext image.
+
+*--overlay*[=_size_]
+	Add a writable layer in RAM, of _size_ bytes, K, M, G or T. The default is a
+	quarter of RAM.
+
+*--data* _image_
+	Put an ext image, writable, at _dir_/data.
+
+*--save-layer* _file_
+	At unmount, write the overlay's changes as an OCI layer.
+
+*-f*, *--foreground*
+	Stay until the unmount. SIGTERM unmounts cleanly.
+
+*-o*, *--options* _list_
+	Any of uid=_n_, gid=_n_, allow_other, ro, rw, suid, dev and noexec, with
+	commas between. The default is nosuid,nodev.
 
 # SHARED FLAGS
 

@@ -119,4 +119,14 @@ KEEL_API KEEL_MUST_CHECK int keel_image_describe(const char *path,
 /** Accepts NULL. */
 KEEL_API void keel_image_info_free(struct keel_image_info *info);
 
+/**
+ * The absolute path of a helper program such as "keel-server": beside the executable, or else
+ * where it is installed. PATH is never searched.
+ *
+ * @retval KEEL_ESERVER       There is none.
+ * @retval KEEL_ENAMETOOLONG  The path does not fit in `room` bytes.
+ */
+KEEL_API KEEL_MUST_CHECK int keel_helper_find(const char *name, char *out, size_t room,
+					      struct keel_error *err);
+
 #endif

@@ -33,7 +33,8 @@ struct command {
 };
 
 extern const struct command command_boot, command_cat, command_export, command_info,
-	command_inspect, command_ls, command_recover, command_stat, command_sync;
+	command_inspect, command_ls, command_mount, command_umount, command_recover, command_stat,
+	command_sync;
 
 enum cli_switch {
 	CLI_HELP = 1 << 0,
@@ -49,6 +50,7 @@ struct cli {
 	const struct command *command;
 	char **args; /* args[0] is no argument; flags_parse() leaves only the operands after it */
 	int arg_count;
+	char **as_typed; /* all of main()'s, in their order */
 
 	/* What the shared flags said. The context of every callback is this struct. */
 	uint32_t switches;

@@ -1,69 +1,12 @@
 /* export.c - keel export SRC [-o FILE]. */
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/bar.h"
 #include "cli/flags.h"
 #include "cli/json.h"
+#include "cli/output.h"
 #include "cli/report.h"
-
-/* A regular file is written under a draft name, so that FILE is never half an archive. */
-struct output {
-	const char *name;
-	char path[PATH_MAX], draft[PATH_MAX + 16];
-	int fd;
-};
-
-static void output_drop(struct output *output)
-{
-	if (output->fd >= 0)
-		close(output->fd);
-	if (output->draft[0])
-		unlink(output->draft);
-}
-
-static int open_draft(struct output *output, mode_t mode)
-{
-	int fd;
-
-	if (!realpath(output->name, output->path))
-		snprintf(output->path, sizeof(output->path), "%s", output->name);
-	snprintf(output->draft, sizeof(output->draft), "%s.XXXXXX", output->path);
-	fd = mkostemp(output->draft, O_CLOEXEC);
-	if (fd < 0)
-		output->draft[0] = 0;
-	else
-		fchmod(fd, mode);
-	return fd;
-}
-
-static int output_open(struct output *output, struct keel_error *err)
-{
-	mode_t mask = umask(0);
-	struct stat old;
-
-	umask(mask);
-	if (stat(output->name, &old) < 0)
-		output->fd = errno == ENOENT ? open_draft(output, DEFFILEMODE & ~mask) : -1;
-	else if (S_ISREG(old.st_mode))
-		output->fd = open_draft(output, old.st_mode & ACCESSPERMS);
-	else
-		output->fd = open(output->name, O_WRONLY | O_CLOEXEC);
-	return output->fd < 0 ? fail_system(err, errno, output->name, "cannot create it") : KEEL_OK;
-}
-
-static int output_keep(struct output *output, struct keel_error *err)
-{
-	if (output->draft[0] && (fsync(output->fd) < 0 || rename(output->draft, output->path) < 0))
-		return fail_system(err, errno, output->name, "cannot write the archive");
-	output->draft[0] = 0;
-	return KEEL_OK;
-}
 
 static const char *take_output(void *target, const char *text)
 {

@@ -81,7 +81,9 @@ static void add_flag(struct flag_set *set, struct flag flag)
 	ASSERT(set->count < FLAGS_MAX);
 	set->longs[set->count] = (struct option){
 		.name = flag.name,
-		.has_arg = flag.take ? required_argument : no_argument,
+		.has_arg = flag.optional ? optional_argument
+			   : flag.take	 ? required_argument
+					 : no_argument,
 		.val = FIRST_LONG_CODE + (int)set->count,
 	};
 	set->at[set->count++] = flag;
@@ -143,7 +145,8 @@ static void print_help(const struct command *command, const struct flag_set *set
 	for (const struct flag *flag = set->at; flag < set->at + set->count; flag++) {
 		int width = flag->letter ? printf("  -%c, ", flag->letter) : printf("%6s", "");
 
-		width += printf("--%s %s", flag->name, flag->take ? flag->value : "");
+		width += printf(flag->optional ? "--%s[=%s]" : "--%s %s", flag->name,
+				flag->take ? flag->value : "");
 		printf("%*s  %s\n", MAX(HELP_COLUMN - width, 0), "", flag->help);
 	}
 }

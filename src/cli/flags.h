@@ -14,12 +14,15 @@ struct flag {
 	flag_take_fn *take; /* NULL for a switch, which has no value */
 	uint32_t bit; /* what a switch sets in the uint32_t at `target` */
 	char letter; /* or 0 */
+	bool optional; /* a value comes only after "="; without one, `take` is given NULL */
 };
 
 #define FLAG_SWITCH(letter, name, help, target, bit) \
-	((struct flag){ name, help, target, NULL, NULL, bit, letter })
+	((struct flag){ name, help, target, NULL, NULL, bit, letter, false })
 #define FLAG_VALUE(letter, name, value, help, target, take) \
-	((struct flag){ name, help, target, value, take, 0, letter })
+	((struct flag){ name, help, target, value, take, 0, letter, false })
+#define FLAG_OPTIONAL(name, value, help, target, take) \
+	((struct flag){ name, help, target, value, take, 0, 0, true })
 #define FLAG_END ((struct flag){ 0 })
 
 /*

@@ -9,8 +9,9 @@
 #include "cli/report.h"
 
 static const struct command *const commands[] = {
-	&command_sync, &command_recover, &command_inspect, &command_ls,	  &command_cat,
-	&command_stat, &command_info,	 &command_export,  &command_boot,
+	&command_sync,	&command_recover, &command_inspect, &command_ls,
+	&command_cat,	&command_stat,	  &command_info,    &command_export,
+	&command_mount, &command_umount,  &command_boot,
 };
 
 static void print_overview(void)
@@ -89,18 +90,21 @@ static bool hold_standard_streams(void)
 
 int main(int argc, char **argv)
 {
+	size_t list_bytes = ((size_t)argc + 1) * sizeof(*argv);
 	struct keel_error err = { 0 };
 	struct cli cli = {
-		.args = argv,
+		.args = malloc(list_bytes),
+		.as_typed = argv,
 		.arg_count = argc,
 		.tx = KEEL_TX_OPTIONS_INIT,
 		.image = KEEL_IMAGE_OPTIONS_INIT,
 	};
 
-	if (!hold_standard_streams())
-		return EXIT_FAILURE;
+	if (!hold_standard_streams() || !cli.args)
+		exit(EXIT_FAILURE);
+	memcpy(cli.args, argv, list_bytes);
 	setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
 	cli.on_terminal = isatty(STDOUT_FILENO);
 	json_start(&cli);
-	return report_outcome(&cli, dispatch(&cli, &err), &err);
+	exit(report_outcome(&cli, dispatch(&cli, &err), &err));
 }

@@ -92,25 +92,34 @@ const struct runtime host_runtime = {
 	.unlock = host_unlock,
 };
 
+/* The first errno of a status is its own. */
+static const struct {
+	int errnum, status;
+} statuses[] = {
+	{ ENOMEM, KEEL_ENOMEM },   { EINVAL, KEEL_EINVAL },
+	{ ENOENT, KEEL_ENOENT },   { EEXIST, KEEL_EEXIST },
+	{ ENOTDIR, KEEL_ENOTDIR }, { EISDIR, KEEL_EISDIR },
+	{ EACCES, KEEL_EACCES },   { ENOTEMPTY, KEEL_ENOTEMPTY },
+	{ EPERM, KEEL_EPERM },	   { EROFS, KEEL_EROFS },
+	{ ENOSPC, KEEL_ENOSPC },   { EDQUOT, KEEL_ENOSPC },
+	{ EXDEV, KEEL_EXDEV },	   { ELOOP, KEEL_ELOOP },
+	{ EBADF, KEEL_EBADF },	   { ENAMETOOLONG, KEEL_ENAMETOOLONG },
+	{ EBUSY, KEEL_EBUSY },	   { ENOTSUP, KEEL_ENOTSUP },
+	{ ENOSYS, KEEL_ENOTSUP },  { EFBIG, KEEL_ELIMIT },
+	{ EMLINK, KEEL_ELIMIT },   { EMFILE, KEEL_ELIMIT },
+	{ ENFILE, KEEL_ELIMIT },
+};
+
+int status_to_errno(int status)
+{
+	for (size_t i = 0; i < ARRAY_LEN(statuses); i++)
+		if (statuses[i].status == status)
+			return statuses[i].errnum;
+	return status < 0 ? EIO : 0;
+}
+
 int status_from_errno(int errnum)
 {
-	static const struct {
-		int errnum, status;
-	} statuses[] = {
-		{ ENOMEM, KEEL_ENOMEM },   { EINVAL, KEEL_EINVAL },
-		{ ENOENT, KEEL_ENOENT },   { EEXIST, KEEL_EEXIST },
-		{ ENOTDIR, KEEL_ENOTDIR }, { EISDIR, KEEL_EISDIR },
-		{ EACCES, KEEL_EACCES },   { ENOTEMPTY, KEEL_ENOTEMPTY },
-		{ EPERM, KEEL_EPERM },	   { EROFS, KEEL_EROFS },
-		{ ENOSPC, KEEL_ENOSPC },   { EDQUOT, KEEL_ENOSPC },
-		{ EXDEV, KEEL_EXDEV },	   { ELOOP, KEEL_ELOOP },
-		{ EBADF, KEEL_EBADF },	   { ENAMETOOLONG, KEEL_ENAMETOOLONG },
-		{ EBUSY, KEEL_EBUSY },	   { ENOTSUP, KEEL_ENOTSUP },
-		{ ENOSYS, KEEL_ENOTSUP },  { EFBIG, KEEL_ELIMIT },
-		{ EMLINK, KEEL_ELIMIT },   { EMFILE, KEEL_ELIMIT },
-		{ ENFILE, KEEL_ELIMIT },
-	};
-
 	for (size_t i = 0; i < ARRAY_LEN(statuses); i++)
 		if (statuses[i].errnum == errnum)
 			return statuses[i].status;

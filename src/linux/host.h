@@ -12,6 +12,9 @@ extern const struct runtime host_runtime;
 /* Always negative. */
 int status_from_errno(int errnum);
 
+/* 0 for KEEL_OK, and EIO for a status that has no namesake. */
+int status_to_errno(int status);
+
 /* Fill `err` with "what: the system's words", or only those if `what` is NULL. */
 void error_set_errno(struct keel_error *err, int errnum, const char *what);
 

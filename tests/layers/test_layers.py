@@ -23,6 +23,7 @@ BELOW = {
     "linux": set(PORTABLE),
     "jobs": {*PORTABLE, "linux"},
     "cli": set(),
+    "fuse": {*PORTABLE, "linux", "jobs", "cli"},
 }
 MACROS_ONLY = "base/compiler.h"
 FREESTANDING = {"stdalign.h", "stdarg.h", "stdatomic.h", "stdbool.h", "stddef.h", "stdint.h"}

@@ -170,7 +170,7 @@ static struct image_lane pick_lane(struct image *image)
 }
 
 /* The replica is claimed, so nothing is on loan from the old window. Its handle stays good. */
-static int revive(struct image *image, struct replica *replica, struct keel_error *err)
+int image_revive(struct image *image, struct replica *replica, struct keel_error *err)
 {
 	struct session *session;
 	int rc;
@@ -209,7 +209,7 @@ int image_take_lane(struct image *image, struct image_lane *out, struct keel_err
 		lane.claimed->root = lane.root;
 		pthread_mutex_unlock(&image->lock);
 	}
-	rc = lane.claimed ? revive(image, lane.claimed, err) : KEEL_OK;
+	rc = lane.claimed ? image_revive(image, lane.claimed, err) : KEEL_OK;
 	if (rc < 0)
 		image_leave_lane(image, &lane);
 	else

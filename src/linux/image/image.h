@@ -86,4 +86,7 @@ void image_close(struct image *image);
 MUST_CHECK int image_take_lane(struct image *image, struct image_lane *out, struct keel_error *err);
 void image_leave_lane(struct image *image, struct image_lane *lane);
 
+/* Replace the server of a replica that the caller has claimed, if it is read-only and failed. */
+MUST_CHECK int image_revive(struct image *image, struct replica *replica, struct keel_error *err);
+
 #endif

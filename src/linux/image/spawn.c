@@ -17,30 +17,52 @@
 
 #include "linux/host.h"
 
-/* `suffix` is added to the folder that holds this program. */
-static bool find_near(const char *suffix, char out[PATH_MAX])
+/* `folder` is empty or ends in a slash, and starts from the one that holds this program. */
+static bool find_near(const char *folder, const char *name, char out[PATH_MAX])
 {
 	char self[PATH_MAX];
 	ssize_t len = readlink("/proc/self/exe", self, sizeof(self));
 	const char *slash = len > 0 ? memrchr(self, '/', (size_t)len) : NULL;
 
 	return slash &&
-	       snprintf(out, PATH_MAX, "%.*s/%s", (int)(slash - self), self, suffix) < PATH_MAX &&
+	       snprintf(out, PATH_MAX, "%.*s/%s%s", (int)(slash - self), self, folder, name) <
+		       PATH_MAX &&
 	       access(out, X_OK) == 0;
+}
+
+static int find_installed(const char *name, char out[PATH_MAX], struct keel_error *err)
+{
+	char path[PATH_MAX];
+
+	if (find_near("", name, out) || find_near(KEEL_LIBEXEC_FROM_BIN "/", name, out))
+		return KEEL_OK;
+	snprintf(path, sizeof(path), KEEL_LIBEXEC "/%s", name);
+	if (realpath(path, out))
+		return KEEL_OK;
+	error_set_errno(err, errno, path);
+	error_prefix(err, "cannot find %s beside this program, nor installed", name);
+	return error_recast(err, KEEL_ESERVER);
+}
+
+int keel_helper_find(const char *name, char *out, size_t room, struct keel_error *err)
+{
+	char path[PATH_MAX];
+
+	TRY(find_installed(name, path, err));
+	if (strlen(path) >= room)
+		return FAIL_PLAIN(err, KEEL_ENAMETOOLONG);
+	mem_copy(out, path, strlen(path) + 1);
+	return KEEL_OK;
 }
 
 int spawn_find_helper(const char *given, char out[PATH_MAX], struct keel_error *err)
 {
-	const char *path = given ? given : KEEL_LIBEXEC "/" HELPER_NAME;
-
-	if (!given &&
-	    (find_near(HELPER_NAME, out) || find_near(KEEL_LIBEXEC_FROM_BIN "/" HELPER_NAME, out)))
+	if (!given)
+		return find_installed(HELPER_NAME, out, err);
+	if (realpath(given, out))
 		return KEEL_OK;
-	if (realpath(path, out))
-		return KEEL_OK;
-	error_set_errno(err, errno, path);
-	error_prefix(err, given ? "cannot find the helper"
-				: "cannot find " HELPER_NAME " beside this program, nor installed");
+	error_set_errno(err, errno, given);
+	error_prefix(err, "cannot find the helper");
 	return error_recast(err, KEEL_ESERVER);
 }
 

@@ -1,0 +1,56 @@
+/* output.c - the file that an archive is written to. */
+#include "cli/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/report.h"
+
+void output_drop(struct output *output)
+{
+	if (output->fd >= 0)
+		close(output->fd);
+	if (output->draft[0])
+		unlink(output->draft);
+}
+
+static int open_draft(struct output *output, mode_t mode)
+{
+	int fd;
+
+	if (!realpath(output->name, output->path))
+		snprintf(output->path, sizeof(output->path), "%s", output->name);
+	snprintf(output->draft, sizeof(output->draft), "%s.XXXXXX", output->path);
+	fd = mkostemp(output->draft, O_CLOEXEC);
+	if (fd < 0)
+		output->draft[0] = 0;
+	else
+		fchmod(fd, mode);
+	return fd;
+}
+
+int output_open(struct output *output, struct keel_error *err)
+{
+	mode_t mask = umask(0);
+	struct stat old;
+
+	umask(mask);
+	if (stat(output->name, &old) < 0)
+		output->fd = errno == ENOENT ? open_draft(output, DEFFILEMODE & ~mask) : -1;
+	else if (S_ISREG(old.st_mode))
+		output->fd = open_draft(output, old.st_mode & ACCESSPERMS);
+	else
+		output->fd = open(output->name, O_WRONLY | O_CLOEXEC);
+	return output->fd < 0 ? fail_system(err, errno, output->name, "cannot create it") : KEEL_OK;
+}
+
+int output_keep(struct output *output, struct keel_error *err)
+{
+	if (output->draft[0] && (fsync(output->fd) < 0 || rename(output->draft, output->path) < 0))
+		return fail_system(err, errno, output->name, "cannot write the archive");
+	output->draft[0] = 0;
+	return KEEL_OK;
+}

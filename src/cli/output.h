@@ -1,0 +1,25 @@
+/* output.h - the file that an archive is written to. */
+#ifndef CLI_OUTPUT_H
+#define CLI_OUTPUT_H
+
+#include <limits.h>
+
+#include "cli/cli.h"
+
+/* A regular file is written under a draft name, so that FILE is never half an archive. */
+struct output {
+	const char *name;
+	char path[PATH_MAX], draft[PATH_MAX + 16];
+	int fd;
+};
+
+/* The caller has set `name`, and `fd` to -1. */
+MUST_CHECK int output_open(struct output *output, struct keel_error *err);
+
+/* Give the draft its name. */
+MUST_CHECK int output_keep(struct output *output, struct keel_error *err);
+
+/* Close it, and remove a draft that was not kept. */
+void output_drop(struct output *output);
+
+#endif

@@ -1,0 +1,17 @@
+/* caller.h - what follows from who made a request. A server gives exactly what it is told. */
+#ifndef FUSE_CALLER_H
+#define FUSE_CALLER_H
+
+#include "fuse/fs.h"
+
+/* Whether the caller may leave an entry like `stat` setgid: it is root, or in the group. */
+bool caller_keeps_setgid(fuse_req_t req, const struct keel_stat *stat);
+
+/*
+ * Turn the mode in `made` into all the attributes that Linux gives a new entry of `dir`: by the
+ * caller, its umask, a setgid directory and a default ACL. They borrow from `xattrs`.
+ */
+MUST_CHECK int caller_endow(fuse_req_t req, struct inode *dir, struct fs_new_node *made,
+			    struct buf *xattrs);
+
+#endif

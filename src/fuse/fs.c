@@ -1,0 +1,195 @@
+/* fs.c - opening the images of a mount, and closing them. */
+#include "fuse/fs.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "jobs/export/layer.h"
+#include "jobs/location.h"
+
+static int locate(const struct cli *cli, const char *text, struct location *out,
+		  struct keel_error *err)
+{
+	return location_parse_tree(text, cli->switches & CLI_LITERAL, out, err);
+}
+
+static int check_writable(struct image *image, struct keel_error *err)
+{
+	struct fs_description said = { 0 };
+	struct fs_call call = { .request.op = FS_DESCRIBE, .description = &said };
+	size_t done;
+
+	if (strcmp(image->volume.type, "ext") != 0)
+		return FAIL(err, KEEL_EROFS,
+			    "only ext can be written; --overlay adds a layer that can");
+	TRY(vfs_submit(image->user, image->root, &call, 1, FS_RUN_ALL, &done, err));
+	return said.read_only[0] ? FAIL(err, KEEL_EROFS, "%s", said.read_only) : KEEL_OK;
+}
+
+static int find_root(struct fs *fs, struct volume *volume, const char *path, struct inode **out,
+		     struct keel_error *err)
+{
+	struct fs_call call = { .request.op = FS_STAT };
+
+	TRY(vfs_call_at(volume->image->user, volume->image->root, path && *path ? path : "/", NULL,
+			0, &call, err));
+	if (call.entry.stat.kind != KEEL_DIRECTORY)
+		return FAIL_PLAIN(err, KEEL_ENOTDIR);
+	*out = inode_remember(&fs->inodes, volume, NULL, &(struct fs_item){ .entry = call.entry });
+	return *out ? KEEL_OK : FAIL_MEMORY(err);
+}
+
+static int open_image(struct cli *cli, const struct location *location, bool writable,
+		      struct image **out, struct keel_error *err)
+{
+	struct keel_image_options options = location_image_options(location, &cli->image);
+
+	TRY(image_open(location->file, writable, &options, out, err));
+	return writable ? check_writable(*out, err) : KEEL_OK;
+}
+
+static int open_plain(struct fs *fs, struct cli *cli, struct volume *volume, struct inode **root,
+		      struct keel_error *err)
+{
+	struct location location;
+
+	TRY(locate(cli, volume->name, &location, err));
+	TRY(open_image(cli, &location, volume->writable, &volume->image, err));
+	return find_root(fs, volume, location.inside, root, err);
+}
+
+static int open_layer(struct cli *cli, const char *name, struct stack_layers *layers,
+		      struct keel_error *err)
+{
+	struct location location;
+
+	TRY(locate(cli, name, &location, err));
+	if (location.inside && *location.inside)
+		return FAIL(err, KEEL_EINVAL, "a layer is a whole filesystem, not a path in one");
+	return open_image(cli, &location, false, &layers->images[layers->count++], err);
+}
+
+static int open_stack(struct fs *fs, struct cli *cli, struct keel_error *err)
+{
+	const struct mount_request *request = fs->request;
+	struct volume *volume = &fs->main;
+
+	if (request->image_count > FS_MAX_LAYERS)
+		return FAIL(err, KEEL_ELIMIT, "at most %d images can be stacked", FS_MAX_LAYERS);
+	for (size_t i = 0; i < request->image_count; i++)
+		TRY(error_at(err, open_layer(cli, request->images[i], &volume->layers, err),
+			     request->images[i]));
+	TRY(stack_open(&volume->layers, request->overlay_bytes, &cli->image, &volume->image, err));
+	return find_root(fs, volume, NULL, &fs->root, err);
+}
+
+/* Now, while there is no work to lose; and by a path that does not need the working directory. */
+static int open_layer_file(struct fs *fs, struct keel_error *err)
+{
+	const char *name = fs->request->save_layer;
+	char here[PATH_MAX] = "";
+
+	TRY(layer_check(err));
+	if (name[0] != '/' && !getcwd(here, sizeof(here)))
+		return fail_errno(err, errno, "cannot find the working directory");
+	text_format(fs->layer_path, sizeof(fs->layer_path), "%s%s%s", here, *here ? "/" : "", name);
+	fs->layer.name = fs->layer_path;
+	return output_open(&fs->layer, err);
+}
+
+/* A second lock on one file would wait for the first for ever. */
+static int check_distinct(const struct cli *cli, const struct mount_request *request,
+			  struct keel_error *err)
+{
+	struct location location;
+	struct stat data, image;
+
+	TRY(locate(cli, request->data, &location, err));
+	if (stat(location.file, &data) < 0)
+		return KEEL_OK;
+	for (size_t i = 0; i < request->image_count; i++) {
+		TRY(locate(cli, request->images[i], &location, err));
+		if (stat(location.file, &image) == 0 && image.st_dev == data.st_dev &&
+		    image.st_ino == data.st_ino)
+			return FAIL(err, KEEL_EBUSY, "the data volume needs a file to itself");
+	}
+	return KEEL_OK;
+}
+
+static int open_data(struct fs *fs, struct cli *cli, struct keel_error *err)
+{
+	fs->data.writable = !(fs->request->switches & MOUNT_RO);
+	if (fs->data.writable)
+		TRY(check_distinct(cli, fs->request, err));
+	return open_plain(fs, cli, &fs->data, &fs->data_root, err);
+}
+
+static int open_main(struct fs *fs, struct cli *cli, struct keel_error *err)
+{
+	uint32_t on = fs->request->switches;
+
+	fs->main.writable = on & (MOUNT_RW | MOUNT_OVERLAY) && !(on & MOUNT_RO);
+	if (on & MOUNT_OVERLAY || fs->request->image_count > 1)
+		return open_stack(fs, cli, err);
+	return open_plain(fs, cli, &fs->main, &fs->root, err);
+}
+
+int fs_open(struct fs *fs, struct cli *cli, keel_warning_fn *warn, struct keel_error *err)
+{
+	const struct mount_request *request = fs->request;
+	const struct image *lowest;
+
+	fs->layer.fd = -1;
+	pthread_mutex_init(&fs->inodes.lock, NULL);
+	fs->main.name = request->images[request->image_count - 1];
+	fs->data.name = request->data;
+	fs->main.warn = fs->data.warn = warn;
+	fs->main.context = fs->data.context = cli;
+	TRY(error_at(err, open_main(fs, cli, err), fs->main.name));
+	if (request->data)
+		TRY(error_at(err, open_data(fs, cli, err), request->data));
+	if (request->save_layer)
+		TRY(error_at(err, open_layer_file(fs, err), request->save_layer));
+	lowest = fs->main.layers.count ? fs->main.layers.images[0] : fs->main.image;
+	fs->ahead = ahead_new(&fs->main, lowest->options.jobs);
+	return fs->ahead ? KEEL_OK : FAIL_MEMORY(err);
+}
+
+static int unmount(struct volume *volume, struct keel_error *err)
+{
+	if (!volume->image || !volume->image->writable || volume->layers.count)
+		return KEEL_OK;
+	return error_at(err, image_unmount(volume->image, err), volume->name);
+}
+
+static int save_layer(struct fs *fs, struct keel_error *err)
+{
+	struct volume *volume = &fs->main;
+	int rc = layer_save(volume->image, fs->layer.fd, volume->warn, volume->context, err);
+
+	if (rc == KEEL_OK)
+		return output_keep(&fs->layer, err);
+	error_prefix(err, "cannot save the layer");
+	return error_at(err, rc, fs->layer.name);
+}
+
+int fs_close(struct fs *fs, bool was_mounted, struct keel_error *err)
+{
+	int data_rc, rc;
+
+	ahead_free(fs->ahead);
+	inode_table_free(&fs->inodes);
+	data_rc = unmount(&fs->data, err);
+	if (data_rc < 0)
+		err = NULL;
+	rc = was_mounted && fs->layer.name ? save_layer(fs, err) : unmount(&fs->main, err);
+
+	output_drop(&fs->layer);
+	image_close(fs->data.image);
+	image_close(fs->main.image);
+	for (size_t i = 0; i < fs->main.layers.count; i++)
+		image_close(fs->main.layers.images[i]);
+	return data_rc < 0 ? data_rc : rc;
+}

@@ -1,0 +1,50 @@
+/*
+ * inode.h - the inodes that the kernel knows. It names each by its address here.
+ *
+ * N1  An inode lasts until the kernel has forgotten every reply that named it.
+ * N2  While the kernel knows an inode, its node means no other: it is pinned before its last
+ *     name goes. That is also what keeps an open file usable, so opens need no request.
+ */
+#ifndef FUSE_INODE_H
+#define FUSE_INODE_H
+
+#include "fuse/volume.h"
+
+struct inode {
+	/* These never change. */
+	struct volume *volume;
+	fs_node node;
+	uint32_t kind;
+	uint64_t number;
+	uint64_t size_bytes; /* true only on a volume that is fixed */
+	char *target; /* of a symlink, or NULL if it has to be asked for */
+
+	_Atomic uint64_t parent_number; /* of a directory */
+	_Atomic bool has_xattrs; /* if false, it has none; never cleared */
+	_Atomic vfs_handle pin; /* N2, or 0 */
+
+	/* The rest is under the table's lock. */
+	uint64_t lookups;
+	struct inode *before, *after; /* a ring: a directory, then its files as they were listed */
+	bool expected; /* the file before it has been read */
+	uint64_t read_end, foreseen_end; /* of its last read, and of what has been read ahead */
+};
+
+struct inode_table {
+	pthread_mutex_t lock;
+	void *tree; /* for tsearch() */
+};
+
+/* Count one reply that names the item, which is in `dir` if that is not NULL. NULL without memory.
+ */
+struct inode *inode_remember(struct inode_table *table, struct volume *volume, struct inode *dir,
+			     const struct fs_item *item);
+void inode_forget(struct inode_table *table, struct inode *inode, uint64_t lookups);
+
+/* The inode of this node, if the kernel knows it. The result counts as a reply, to be forgotten. */
+struct inode *inode_hold(struct inode_table *table, struct volume *volume, fs_node node);
+
+/* Free every inode, and let go of every pin. */
+void inode_table_free(struct inode_table *table);
+
+#endif

@@ -1,0 +1,138 @@
+/*
+ * start.c - keel mount: the life of the process that serves a mount.
+ *
+ * It is forked before any image is opened, since servers are its children. It leaves the
+ * terminal only once the mount is ready, so until then Ctrl-C ends it and its failure is heard.
+ */
+#include <errno.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <syslog.h>
+#include <unistd.h>
+
+#include "cli/report.h"
+#include "fuse/farewell.h"
+#include "fuse/kernel.h"
+
+struct life {
+	struct cli *cli;
+	struct fs fs;
+	char point[PATH_MAX];
+	int parent; /* a pipe for one struct keel_error; -1 in the foreground, and once it is sent
+		     */
+	int listener;
+};
+
+/* In the background, standard error leads nowhere. */
+static void warn_in_log(void *context, const struct keel_error *warning)
+{
+	syslog(LOG_DAEMON | LOG_WARNING, "%s: %s", warning->path, warning->message);
+}
+
+static void warn_aloud(void *context, const struct keel_error *warning)
+{
+	report_warning(context, warning);
+}
+
+static void tell_parent(struct life *life, const struct keel_error *outcome)
+{
+	/* If it has gone, nobody is left to tell. */
+	IGNORE(write(life->parent, outcome, sizeof(*outcome)));
+	fd_drop(&life->parent);
+}
+
+static int resolve_point(const char *given, char out[PATH_MAX], struct keel_error *err)
+{
+	struct stat status;
+
+	if (realpath(given, out) && stat(out, &status) == 0)
+		return S_ISDIR(status.st_mode) ? KEEL_OK : FAIL_PLAIN(err, KEEL_ENOTDIR);
+	if (errno == ENOTCONN)
+		return FAIL(err, KEEL_EBUSY, "a dead mount is in the way; keel umount removes it");
+	return fail_errno(err, errno, NULL);
+}
+
+static int serve(struct life *life, struct fuse_session *session, struct keel_error *err)
+{
+	dev_t device;
+
+	TRY(farewell_device(life->point, &device, err));
+	TRY(farewell_listen(device, &life->listener, err));
+	if (life->parent >= 0) {
+		CLEANUP(fd_drop) int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+		if (nowhere < 0 || setsid() < 0 || chdir("/") < 0)
+			return fail_errno(err, errno, "cannot go into the background");
+		for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+			dup2(nowhere, fd);
+		tell_parent(life, &(struct keel_error){ 0 });
+	}
+	return kernel_serve(session, err);
+}
+
+static int mount_and_serve(struct life *life, struct keel_error *err)
+{
+	struct fuse_session *session = NULL;
+	int rc;
+
+	TRY(kernel_mount(&life->fs, life->point, &session, err));
+	rc = serve(life, session, err);
+	kernel_leave(session);
+	return rc;
+}
+
+static int live(struct life *life, struct keel_error *err)
+{
+	const char *point = life->fs.request->point;
+	int rc, closed;
+
+	TRY(error_at(err, resolve_point(point, life->point, err), point));
+	rc = fs_open(&life->fs, life->cli, life->parent < 0 ? warn_aloud : warn_in_log, err);
+	if (rc == KEEL_OK)
+		rc = error_at(err, mount_and_serve(life, err), point);
+	closed = fs_close(&life->fs, life->listener >= 0, rc < 0 ? NULL : err);
+	err->code = rc < 0 ? rc : closed;
+	if (life->listener >= 0)
+		farewell_send(life->listener, err);
+	fd_drop(&life->listener);
+	return err->code;
+}
+
+static _Noreturn void live_in_background(struct life *life, struct keel_error *err)
+{
+	int rc = live(life, err);
+
+	if (life->parent >= 0)
+		tell_parent(life, err);
+	else if (rc < 0)
+		warn_in_log(NULL, err);
+	_exit(rc < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+}
+
+int mount_start(struct cli *cli, const struct mount_request *request, struct keel_error *err)
+{
+	struct life life = { cli, { .request = request }, .parent = -1, .listener = -1 };
+	CLEANUP(fd_drop) int news = -1;
+	int ends[2];
+	pid_t child;
+
+	/* Buffers of up to a piece come and go all the time, and fresh pages are dear. */
+	mallopt(M_MMAP_THRESHOLD, 2 * AHEAD_PIECE_BYTES);
+	mallopt(M_TRIM_THRESHOLD, 16 * AHEAD_PIECE_BYTES);
+	if (request->switches & MOUNT_FOREGROUND)
+		return live(&life, err);
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return fail_errno(err, errno, "cannot make a pipe");
+	news = ends[0];
+	life.parent = ends[1];
+	child = fork();
+	if (child == 0)
+		live_in_background(&life, err);
+	fd_drop(&life.parent);
+	if (child < 0)
+		return fail_errno(err, errno, "cannot start a process");
+	if (read(news, err, sizeof(*err)) != sizeof(*err))
+		return FAIL(err, KEEL_ESERVER, "keel-mount died before the mount was ready");
+	return err->code;
+}

@@ -1,0 +1,85 @@
+/* stop.c - keel umount: unmount, then wait for the word of the process that served the mount. */
+#include <errno.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/sysmacros.h>
+
+#include "base/text.h"
+#include "cli/report.h"
+#include "fuse/farewell.h"
+#include "fuse/kernel.h"
+#include "linux/store/lines.h"
+
+#define OWNER_OPTION ",user_id="
+#define STILL_HELD "the images are being flushed, or are still mounted in another place"
+
+enum { PATIENCE_MS = 2000 };
+
+struct mounted {
+	dev_t device;
+	uid_t owner;
+	bool writable;
+};
+
+/* A line is "ID PARENT MAJOR:MINOR ... - TYPE SOURCE OPTIONS", and no field holds a space. */
+static int identify(const char *point, struct mounted *out, struct keel_error *err)
+{
+	CLEANUP(lines_close) struct lines mounts = lines_open("/proc/self/mountinfo");
+	char device[32];
+
+	TRY(farewell_device(point, &out->device, err));
+	text_format(device, sizeof(device), " %u:%u /", major(out->device), minor(out->device));
+	for (const char *line; (line = lines_next(&mounts));) {
+		const char *options = strrchr(line, ' '), *owner;
+
+		if (!strstr(line, device) || !strstr(line, " - fuse." KERNEL_SUBTYPE " "))
+			continue;
+		owner = strstr(options, OWNER_OPTION);
+		out->owner = owner ? (uid_t)strtoul(owner + strlen(OWNER_OPTION), NULL, 10) : 0;
+		out->writable = span_starts_with(span_str(options), " rw");
+		return KEEL_OK;
+	}
+	return FAIL(err, KEEL_EREFUSED, "was not mounted by keel");
+}
+
+static bool is_readable(int fd, int64_t timeout_ms)
+{
+	return poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, (int)MIN(timeout_ms, INT_MAX)) > 0;
+}
+
+static int await(struct cli *cli, const char *point, int farewell, struct keel_error *err)
+{
+	int64_t timeout_ms = cli->tx.lock_timeout_ms;
+
+	if (timeout_ms && !is_readable(farewell, MAX(timeout_ms, 0)))
+		return FAIL(err, KEEL_EBUSY, "unmounted, but " STILL_HELD);
+	if (!is_readable(farewell, PATIENCE_MS) && !(cli->switches & CLI_QUIET))
+		report_line(cli, "", point, "waiting: " STILL_HELD);
+	is_readable(farewell, -1);
+	if (recv(farewell, err, sizeof(*err), 0) != sizeof(*err))
+		return FAIL(err, KEEL_ESERVER,
+			    "unmounted, but keel-mount died before it had flushed");
+	return err->code;
+}
+
+static int stop(struct cli *cli, const char *point, struct keel_error *err)
+{
+	CLEANUP(fd_drop) int farewell = -1;
+	struct mounted mounted;
+
+	TRY(identify(point, &mounted, err));
+	farewell = farewell_connect(mounted.device, mounted.owner);
+	TRY(kernel_unmount(point, err));
+	if (farewell >= 0)
+		return await(cli, point, farewell, err);
+	if (!mounted.writable)
+		return KEEL_OK;
+	return FAIL(err, KEEL_ESERVER,
+		    "unmounted, but keel-mount had died or is in another network namespace; "
+		    "recent writes may not be in the image");
+}
+
+int mount_stop(struct cli *cli, const char *point, struct keel_error *err)
+{
+	return error_at(err, stop(cli, point, err), point);
+}

@@ -1,0 +1,76 @@
+/* volume.c - calls to a volume's servers. The kernel takes only a number, so causes are logged. */
+#include "fuse/volume.h"
+
+#include <poll.h>
+#include <stdatomic.h>
+
+#include "base/error.h"
+
+static void warn(struct volume *volume, struct keel_error *err)
+{
+	error_at(err, err->code, volume->name);
+	volume->warn(volume->context, err);
+}
+
+static int complain(struct volume *volume, int rc, struct keel_error *err)
+{
+	bool grave = rc == KEEL_ESERVER || rc == KEEL_ECORRUPT || rc == KEEL_EIO;
+
+	if (grave && !atomic_exchange(&volume->complained, true))
+		warn(volume, err);
+	return rc;
+}
+
+/* Only whoever has a lane to itself may replace its server. */
+static int restart(struct image *image, struct image_lane *lane, struct keel_error *err)
+{
+	while (!lane->claimed) {
+		poll(NULL, 0, 1);
+		TRY(image_take_lane(image, lane, err));
+	}
+	return image_revive(image, lane->claimed, err);
+}
+
+static int run_in_lane(struct volume *volume, struct image *image, struct image_lane *lane,
+		       struct fs_call *calls, size_t count, struct keel_error *err)
+{
+	size_t done;
+	int rc = vfs_submit(image->user, lane->root, calls, count, FS_RUN_ALL, &done, err);
+
+	if (rc != KEEL_ESERVER || image->writable)
+		return rc;
+	error_append(err, "; starting another");
+	warn(volume, err);
+	TRY(restart(image, lane, err));
+	return vfs_submit(image->user, lane->root, calls + done, count - done, FS_RUN_ALL, &done,
+			  err);
+}
+
+int volume_run_on(struct volume *volume, struct image *image, struct fs_call *calls, size_t count)
+{
+	struct image_lane lane;
+	struct keel_error err;
+	int rc;
+
+	/* If no further server can be started, the first one does the work. */
+	if (image_take_lane(image, &lane, &err) < 0)
+		lane = (struct image_lane){ .root = image->root };
+	rc = run_in_lane(volume, image, &lane, calls, count, &err);
+	image_leave_lane(image, &lane);
+	return complain(volume, rc, &err);
+}
+
+int volume_pin(struct volume *volume, fs_node node, vfs_handle *out)
+{
+	const struct image *image = volume->image;
+	struct keel_error err;
+
+	return complain(volume, vfs_open_node(image->user, image->root, node, 0, out, &err), &err);
+}
+
+void volume_unpin(struct volume *volume, vfs_handle pin)
+{
+	struct keel_error err;
+
+	complain(volume, vfs_close(volume->image->user, pin, &err), &err);
+}

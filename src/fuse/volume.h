@@ -1,0 +1,47 @@
+/*
+ * volume.h - one filesystem of a mount, and the calls to its servers.
+ *
+ * A read-only server holds no state, so one that dies is replaced and the call is made once
+ * more. Any other stays dead, and fails its callers at once. All calls are safe from any thread.
+ */
+#ifndef FUSE_VOLUME_H
+#define FUSE_VOLUME_H
+
+#include "linux/image/stack.h"
+
+struct volume {
+	const char *name; /* as the user gave it */
+	struct image *image;
+	struct stack_layers layers; /* if there are any, `image` is their overlay */
+	bool writable;
+
+	keel_warning_fn *warn; /* hears of a server's death, and of the first damage */
+	void *context;
+	_Atomic bool complained;
+};
+
+/* Whether every file is simply one of an image that never changes. */
+static inline bool volume_is_fixed(const struct volume *volume)
+{
+	return !volume->writable && !volume->layers.count;
+}
+
+/* Make the calls in order until one fails, on the volume's image or one of its layers. */
+MUST_CHECK int volume_run_on(struct volume *volume, struct image *image, struct fs_call *calls,
+			     size_t count);
+
+static inline int volume_run(struct volume *volume, struct fs_call *calls, size_t count)
+{
+	return volume_run_on(volume, volume->image, calls, count);
+}
+
+static inline int volume_call(struct volume *volume, struct fs_call *call)
+{
+	return volume_run(volume, call, 1);
+}
+
+/* Keep an inode usable after its last name goes, until volume_unpin(). */
+MUST_CHECK int volume_pin(struct volume *volume, fs_node node, vfs_handle *out);
+void volume_unpin(struct volume *volume, vfs_handle pin);
+
+#endif
