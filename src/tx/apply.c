@@ -54,7 +54,7 @@ static int make_wave(struct run *run, uint32_t wave, struct keel_error *err)
 	return wave + 1 == plan->wave_count ? set_new_attrs(run, err) : KEEL_OK;
 }
 
-/* R2: makes durable the wave's renames, the journal's with the first, attributes with the last. */
+/* R2: the wave's renames, the journal's with the first wave, and attributes with the last. */
 static int flush_wave(struct run *run, uint32_t wave, struct keel_error *err)
 {
 	const struct plan *plan = run->plan;
@@ -65,7 +65,7 @@ static int flush_wave(struct run *run, uint32_t wave, struct keel_error *err)
 		TRY(run_flush_step(run, plan->steps.at[i], err));
 	for (size_t i = 0; wave + 1 == plan->wave_count && i < plan->records.count; i++)
 		TRY(run_flush_attrs(run, plan->records.at[i].entry, err));
-	return run_barrier(run, BARRIER_WAVE, err);
+	return KEEL_OK;
 }
 
 int run_apply(struct run *run, bool *doubtful, struct keel_error *err)
@@ -77,6 +77,10 @@ int run_apply(struct run *run, bool *doubtful, struct keel_error *err)
 		TRY(make_wave(run, wave, err));
 		rc = flush_wave(run, wave, err);
 		*doubtful = rc == KEEL_EIO;
+		TRY(rc);
+		/* Whatever its cause: a thin volume that is full drops writes with ENOSPC. */
+		rc = run_barrier(run, BARRIER_WAVE, err);
+		*doubtful = rc < 0;
 		TRY(rc);
 		TRY(progress_append(run->site, run->ws, PROGRESS_APPLIED, wave, err));
 	}

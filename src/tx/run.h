@@ -92,7 +92,7 @@ static inline int run_blame(const struct run *run, uint32_t index, int rc, struc
 	return rc;
 }
 
-/* apply.c: every wave, forwards. `*doubtful` is set if a barrier met an I/O error. */
+/* apply.c: every wave, forwards. `*doubtful` is set if writes may have been lost. */
 MUST_CHECK int run_apply(struct run *run, bool *doubtful, struct keel_error *err);
 
 /* survey.c: find every entry, and check that the state is one a crash can leave. Reads only. */

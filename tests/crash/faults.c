@@ -81,11 +81,17 @@ static void attempt_commit(struct life *life, struct sim *sim, const struct fail
 	struct trial *trial = life->trial;
 	struct keel_error err = { 0 };
 	int rc = script_commit(&trial->script, sim, NULL, &err);
+	bool doubtful = sim->failed_barriers & 1U << BARRIER_WAVE;
 
+	/* On Linux a later barrier could succeed and have lost the same writes. */
+	if (doubtful)
+		check(life, sim, rc == KEEL_EROLLBACK && sim_lookup(sim, ".keel/tx-*"),
+		      "a wave's barrier failed, and the backups were not kept");
 	/* Where the commit fails anyway, the fault may be in its rollback. */
 	check_error(life, sim, rc,
 		    rc == failure->fault.status || rc == trial->status ||
-			    (rc == KEEL_EROLLBACK && (failure->may_strand || trial->status)) ||
+			    (rc == KEEL_EROLLBACK &&
+			     (failure->may_strand || trial->status || doubtful)) ||
 			    (rc == KEEL_EUNKNOWN && !failure->fault.only_growth),
 		    &err);
 	if (failure->fault.only_growth)

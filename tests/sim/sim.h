@@ -91,6 +91,7 @@ struct sim {
 	/* For tests to read. So does a crash these. */
 	uint64_t calls, allocations, faults; /* fallible calls, and how many of both were failed */
 	uint64_t writes; /* calls that change or flush something, or try to */
+	uint32_t failed_barriers; /* a bit for each kind that has failed */
 	size_t live_blocks, open_handles; /* what has leaked, once the engine is done */
 	const char *misuse; /* the first breach of the caller's side of a seam, or NULL */
 	bool reused_name; /* a name went to another inode before its removal was durable */

@@ -352,8 +352,10 @@ static int op_barrier(struct store *store, enum barrier_kind kind, struct keel_e
 	struct sim *sim = sim_of(store);
 	int rc = CALL(sim, CALL_WRITES, err, barrier(sim, kind));
 
-	if (rc < 0)
+	if (rc < 0) {
+		sim->failed_barriers |= 1U << kind;
 		op_forget(store);
+	}
 	return rc;
 }
 
