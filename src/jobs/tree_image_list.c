@@ -169,7 +169,9 @@ static int fetch(struct lister *lister, struct tree_ref dir, struct page *page,
 	calls[0] = call_for(lister, dir, page);
 	count = page->next ? 1 : plan_ahead(lister, calls, ahead);
 	rc = vfs_submit(image->user, image->root, calls, count, FS_RUN_SOME, &done, err);
-	TRY(image_file_check_unchanged(&image->file, done ? KEEL_OK : rc, err));
+	TRY(image_file_check_unchanged(&image->file, KEEL_OK, err));
+	if (rc < 0 && !done)
+		return rc;
 	if (rc < 0)
 		ahead[done]->state = DIR_SETTLED;
 
