@@ -144,7 +144,10 @@ def caught_copying(keel, source, dest, *flags):
     def staged_bytes():
         return sum(path.stat().st_blocks * 512 for path in dest.glob(".keel/tx-*/staged/*"))
 
-    process = start_meekly(keel, "--json", *flags, source, dest)
+    # With a core of its own, the sync could finish while the test waits for another.
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {random.choice(list(cores))})
+    process = start_meekly(keel, "--json", "-j2", *flags, source, dest)
     try:
         assert wait_until(process, staged_bytes)
         process.send_signal(signal.SIGSTOP)
@@ -152,6 +155,7 @@ def caught_copying(keel, source, dest, *flags):
         assert staged_bytes() < BULK_BYTES - 8 * MIB
         yield process
     finally:
+        os.sched_setaffinity(0, cores)
         process.send_signal(signal.SIGCONT)
 
 
