@@ -17,7 +17,8 @@
  * the same way, and the tree stays as it was.
  *
  * Any number of threads may call into one transaction, except during commit
- * and free. No argument is kept after a call returns, apart from callbacks.
+ * and free. An entry that one is still creating or streaming is KEEL_EBUSY to
+ * the others. No argument is kept after a call returns, apart from callbacks.
  */
 #ifndef KEEL_TX_H
 #define KEEL_TX_H
@@ -73,7 +74,8 @@ enum keel_attr_mask {
  * Fields outside `mask` are left alone on an existing entry, and taken from the
  * old file when one is replaced (set-id bits and capabilities too, but not the
  * time). On a new entry they are what creating it in place would give: the
- * umask, or the directory's default ACL, group and label. NULL is an empty mask.
+ * umask, or the directory's default ACL, label and group (if the caller is in it
+ * or privileged). NULL is an empty mask.
  */
 struct keel_attrs {
 	uint32_t mask; /* enum keel_attr_mask */
