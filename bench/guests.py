@@ -80,8 +80,9 @@ def linux(scratch: Path) -> tuple[Path, Path]:
     (root / "init").write_text(INIT)
     (root / "init").chmod(0o755)
     names = "".join(f"{path.relative_to(root)}\n" for path in sorted(root.rglob("*")))
-    archive.write_bytes(subprocess.run([root / "busybox", "cpio", "-o", "-H", "newc"], cwd=root,
-                                       input=names.encode(), capture_output=True, check=True).stdout)
+    packed = subprocess.run([root / "busybox", "cpio", "-o", "-H", "newc"], cwd=root,
+                            input=names.encode(), capture_output=True, check=True)
+    archive.write_bytes(packed.stdout)
     return next(packages.glob("boot/vmlinuz-*")), archive
 
 

@@ -133,10 +133,14 @@ int capability_derive(struct capability *parent, uint64_t rights, struct process
 	return capability_add(holder, model, name, out, err);
 }
 
-/* Each slot has its own addresses, with a gap after them. */
+/*
+ * Each slot has its own addresses, with a gap after them. The gap is an odd number of pages, or
+ * a copy from one region to another would fight over a single entry of QEMU's TLB.
+ */
 static uint64_t address_of(const struct capability *capability)
 {
-	return USER_REGIONS + capability->handle % SYS_HANDLES * 2 * SYS_REGION_BYTES;
+	return USER_REGIONS +
+	       capability->handle % SYS_HANDLES * (SYS_REGION_BYTES + 37 * PAGE_BYTES);
 }
 
 int capability_map(struct capability *capability, uint64_t *address, struct keel_error *err)

@@ -26,29 +26,27 @@ struct process {
 	uint64_t id; /* never used again */
 	char name[SYS_NAME_BYTES];
 	struct process *parent; /* NULL if nobody will ask how it ended */
+	bool in_ring_3, suspended;
+	bool has_served; /* it has tried to receive */
+	bool audited; /* its present system call is in the log */
 
 	enum sys_state state;
 	const void *event; /* with the deadline, what it waits for */
 	uint64_t deadline_ms, run_ms;
 	void *stack;
 	uint64_t stack_top;
+	struct exchange *answering; /* the call that it owes a reply */
 
-	bool suspended;
 	char fate[FATE_BYTES]; /* once it is to end; completes the sentence "the process ..." */
 	enum outcome outcome;
 
 	/* A kernel task has none of these. */
-	bool in_ring_3;
-	physical space; /* until it ends */
 	struct user_state user;
+	physical space; /* until it ends */
 	uint64_t fixed_bytes, heap_bytes, heap_limit_bytes;
 	struct vfs_user *files;
 	struct capability capabilities[SYS_HANDLES];
 	struct keel_error error; /* of its last system call that failed */
-	bool audited; /* this system call is in the log */
-
-	struct exchange *answering; /* the call that it owes a reply */
-	bool has_served; /* it has tried to receive */
 };
 
 extern struct process processes[SYS_PROCESSES], *current;

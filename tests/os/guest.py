@@ -1,4 +1,4 @@
-"""Boot the microkernel as a user would, always under emulation, and look at its disks afterwards."""
+"""Boot the microkernel as a user would, always under emulation, and then look at its disks."""
 
 import os
 import shutil

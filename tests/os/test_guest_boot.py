@@ -32,7 +32,8 @@ def test_disks_are_told_by_magic_in_any_order(guest):
 
 def test_a_named_role_outranks_magic_and_either_disk_may_be_missing(guest):
     other = Guest(guest.work / "other", {"version": "another\n"})
-    result = guest.run("cat /version\nls /data\n", "--disk", other.root, "--root", guest.root, code=1)
+    result = guest.run("cat /version\nls /data\n", "--disk", other.root, "--root", guest.root,
+                       code=1)
     assert result.out == VERSION
     assert "another is the root disk" in result.err and "/data: no such file" in result.err
     assert guest.run("ls /data\n", "--disk", guest.data).out == "lost+found\n"
@@ -79,7 +80,8 @@ def test_a_signal_shuts_a_busy_guest_down_cleanly(guest):
 def test_a_closed_output_shuts_the_guest_down_cleanly(guest):
     reader, writer = os.pipe()
     os.close(reader)
-    result = guest.run("write /data/a b\ncat /version\nrun /faults.flat spin\n", stdout=writer, code=1)
+    result = guest.run("write /data/a b\ncat /version\nrun /faults.flat spin\n",
+                       stdout=writer, code=1)
     os.close(writer)
     assert "cannot write the output" in result.err
     assert guest.data_files() == {"a": b"b\n"}
@@ -105,11 +107,11 @@ def test_a_terminal_gets_a_prompt_and_is_forgiven_its_mistakes(guest):
 
 
 def test_the_kernel_runs_in_a_bare_qemu(guest):
-    command = ["qemu-system-x86_64", "-M", "q35", "-accel", "tcg", "-nodefaults", "-display", "none",
-               "-serial", "stdio", "-kernel", harness.BUILD / "keel-kernel",
+    command = ["qemu-system-x86_64", "-M", "q35", "-accel", "tcg", "-nodefaults",
+               "-display", "none", "-serial", "stdio", "-kernel", harness.BUILD / "keel-kernel",
                "-drive", "file=root.sqfs,format=raw,if=virtio,readonly=on"]
-    process = subprocess.Popen(command, cwd=guest.work, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                               bufsize=0)
+    process = subprocess.Popen(command, cwd=guest.work, bufsize=0, stdin=subprocess.PIPE,
+                               stdout=subprocess.PIPE)
     with watched(process) as shell:
         assert "overlay" in shell.line()
         shell.send("cat /verx\x7fsion\rpoweroff")
@@ -125,14 +127,15 @@ def test_what_cannot_boot_says_why(guest):
     assert "is given twice" in refusal("--root", guest.root, "--data", guest.root, code=2)
     assert "from 64 to 2048" in refusal("--root", guest.root, "--memory", 8, code=2)
     assert "qemu-system-x86" in refusal("--root", guest.root, env={"PATH": "/nowhere"})
-    assert "did not start the kernel: qemu" in refusal("--root", guest.root, "--kernel", "tree/version")
+    assert "start the kernel: qemu" in refusal("--root", guest.root, "--kernel", "tree/version")
 
 
 def test_emulation_takes_over_where_kvm_does_not_work(guest):
     if not os.access("/dev/kvm", os.R_OK | os.W_OK):
         pytest.skip("needs a /dev/kvm, though it is never opened")
     trees.build(guest.work / "bin", {"qemu-system-x86_64": trees.File(
-        '#!/bin/sh\ncase "$*" in *"-accel tcg"*) PATH=${PATH#*:} exec qemu-system-x86_64 "$@";; esac\n'
+        '#!/bin/sh\n'
+        'case "$*" in *"-accel tcg"*) PATH=${PATH#*:} exec qemu-system-x86_64 "$@";; esac\n'
         ": >tried-kvm; exit 1\n", mode=0o755)})
     path = {"PATH": f"{guest.work / 'bin'}:{os.environ['PATH']}"}
     assert guest.run("cat /version\n", "--accel", "auto", env=path).out == VERSION

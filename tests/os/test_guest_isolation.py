@@ -64,7 +64,7 @@ def test_blocks_need_both_the_endpoint_and_the_region(guest):
         ("", "refused"), ("-g blocks:rw", "refused"), ("-g disk:rw", "refused"),
         ("-g disk:rw -g system:rw", "other-region"), (both, "revoked-region"), (both, "read-write"),
         ("-g disk:r -g blocks:rw", "read-only"), ("-g disk:rw -g blocks:r", "constant-region")])
-    assert log["refused"][-12:] == [("call", "access_denied")] * 8 + [("block", "access_denied")] * 4
+    assert log["refused"] == [(name, "access_denied") for name in ["call"] * 8 + ["block"] * 4]
     assert log["read-only"] == [("block", "read_only")]
 
 
