@@ -7,6 +7,10 @@ keel - change a tree of files whole or not at all, and read disk images in a jai
 # SYNOPSIS
 
 *keel sync* [_flag_...] _src_ _dest_++
+*keel cp* [*-rpaT*] _src_... _dest_++
+*keel mv* [*-T*] _src_... _dest_++
+*keel rm* [*-rdf*] _location_...++
+*keel mkdir* [*-p*] [*-m* _mode_] _location_...++
 *keel recover* [_root_]++
 *keel inspect* [_root_]++
 *keel ls* [*-lR0*] [_location_...]++
@@ -47,8 +51,13 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 	kept, and owners and devices where the caller may. Contents are compared, and
 	an equal file keeps its inode. No symlink below either root is followed.
 
+*cp*, *mv*, *rm*, *mkdir*
+	As in coreutils, on any location, but each is one transaction, on one
+	filesystem: if one operand fails, none is changed. *-n* is a dry run. In an
+	image a new entry belongs to root, and *rm* needs no free block or inode.
+
 *recover* [_root_]
-	Settle whatever a crash interrupted. *sync* does this first.
+	Settle whatever a crash interrupted. Every command that writes does this first.
 
 *inspect* [_root_]
 	Say what is pending, what recovery would do, and what a commit on this
@@ -77,7 +86,7 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 # FLAGS OF SYNC
 
 *--delete*
-	Remove what _src_ lacks.
+	Remove what _src_ lacks, but never an image's /lost+found.
 
 *--exclude* _glob_
 	Neither copy nor delete what matches. A pattern matches the end of a path, or
@@ -103,6 +112,39 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 
 *--unprivileged*
 	Drop owners, set-id bits, devices and capabilities, even as root.
+
+# FLAGS OF CP, MV, RM AND MKDIR
+
+*-r*, *-R*, *--recursive*
+	Have *cp* or *rm* take directories with all that they hold.
+
+*-p*, *--preserve*; *-a*, *--archive*
+	Have *cp* keep modes, owners and times; recurse, and keep xattrs and hard
+	links too.
+
+*-P*, *--no-dereference*; *-H*, *--dereference-args*
+	Have *cp* copy a _src_ that is a symlink as such; follow it, even with *-r*.
+
+*--remove-destination*
+	Have *cp* replace a symlink, FIFO or device by a file.
+
+*-t*, *--target-directory* _dir_; *-T*, *--no-target-directory*
+	Put every operand into _dir_; take _dest_ as the new name, even if it is a
+	directory.
+
+*--no-clobber*
+	Have *cp* or *mv* leave what exists as it is.
+
+*-f*, *--force*; *-d*, *--dir*
+	Have *rm* pass over what does not exist; remove empty directories.
+
+*-p*, *--parents*
+	Have *mkdir* make missing parents, and accept a directory that exists.
+
+*--mode* _mode_, and *-m* for *mkdir*
+	The octal mode of each file that *cp* writes, or directory that *mkdir* is given.
+
+*cp* also takes *--owner*, *--keep-dirlinks* and *--strict*, and *mkdir* *--owner*.
 
 # FLAGS OF LS AND STAT
 
@@ -245,6 +287,10 @@ Update a tree from an image, keeping its logs:
 Read a file from the second partition of a disk image:
 
 	keel cat disk.img@p2:/etc/os-release
+
+Put a file into it, with no root and no mount:
+
+	keel cp --mode 600 --owner 0:0 key disk.img@p2:/etc/ssh/
 
 # SEE ALSO
 

@@ -3,6 +3,7 @@
 #define KEEL_KEEL_H
 
 #include <keel/boot.h>
+#include <keel/edit.h>
 #include <keel/error.h>
 #include <keel/export.h>
 #include <keel/image.h>

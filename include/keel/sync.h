@@ -43,6 +43,7 @@ enum keel_change_action {
 	KEEL_CHANGE_REPLACE = 2, /* another inode was, of any kind */
 	KEEL_CHANGE_ATTRS = 3, /* the inode stays, with other attributes */
 	KEEL_CHANGE_DELETE = 4,
+	KEEL_CHANGE_MOVE = 5, /* only in keel_move() */
 };
 
 /* Only keel allocates this and the next, so both may grow at the end. */
@@ -52,9 +53,10 @@ struct keel_change {
 	uint32_t kind; /* enum keel_kind: of the new entry, or of the deleted one */
 	uint32_t attrs; /* for KEEL_CHANGE_ATTRS, the enum keel_attr_mask of what differs */
 	uint64_t size_bytes; /* of a regular file */
+	const char *from; /* for KEEL_CHANGE_MOVE; otherwise NULL */
 };
 
-/** "create", "replace", "attrs", "delete" or "unknown". Static storage. */
+/** "create", "replace", "attrs", "delete", "move" or "unknown". Static storage. */
 KEEL_API const char *keel_change_name(uint32_t action);
 
 enum keel_phase {
@@ -111,7 +113,8 @@ struct keel_sync_result {
 	uint64_t created, replaced, attrs_changed, deleted, unchanged;
 	uint64_t copied_bytes; /* the sizes of the files that were written */
 	struct keel_skipped skipped; /* for lack of privilege; also summed up in one warning */
-	uint64_t reserved[8];
+	uint64_t moved;
+	uint64_t reserved[7];
 };
 
 /**

@@ -68,6 +68,8 @@ enum keel_attr_mask {
 	KEEL_ATTR_XATTRS = 1 << 4,
 	/* With KEEL_ATTR_XATTRS: an ACL that they do not name goes. */
 	KEEL_ATTR_ACL = 1 << 5,
+	/* A new entry starts from the 0777 bits of `mode`, as in open(2). No other changes. */
+	KEEL_ATTR_NEW_MODE = 1 << 6,
 };
 
 /*

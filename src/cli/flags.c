@@ -89,7 +89,7 @@ static void add_flag(struct flag_set *set, struct flag flag)
 	set->at[set->count++] = flag;
 	if (flag.letter) {
 		letters[0] = flag.letter;
-		letters[1] = flag.take ? ':' : 0;
+		letters[1] = flag.take ? ':' : flag.other_letter;
 	}
 }
 
@@ -160,7 +160,7 @@ static const struct flag *find_flag(const struct flag_set *set, int code, const 
 		return strcspn(word + 2, "=") == strlen(flag->name) ? flag : NULL;
 	}
 	for (size_t i = 0; code && i < set->count; i++)
-		if (set->at[i].letter == code)
+		if (set->at[i].letter == code || set->at[i].other_letter == code)
 			return &set->at[i];
 	return NULL;
 }

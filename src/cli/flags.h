@@ -15,14 +15,17 @@ struct flag {
 	uint32_t bit; /* what a switch sets in the uint32_t at `target` */
 	char letter; /* or 0 */
 	bool optional; /* a value comes only after "="; without one, `take` is given NULL */
+	char other_letter; /* for a switch that has two; or 0 */
 };
 
 #define FLAG_SWITCH(letter, name, help, target, bit) \
-	((struct flag){ name, help, target, NULL, NULL, bit, letter, false })
+	((struct flag){ name, help, target, NULL, NULL, bit, letter, false, 0 })
 #define FLAG_VALUE(letter, name, value, help, target, take) \
-	((struct flag){ name, help, target, value, take, 0, letter, false })
+	((struct flag){ name, help, target, value, take, 0, letter, false, 0 })
 #define FLAG_OPTIONAL(name, value, help, target, take) \
-	((struct flag){ name, help, target, value, take, 0, 0, true })
+	((struct flag){ name, help, target, value, take, 0, 0, true, 0 })
+#define FLAG_RECURSIVE(help, target, bit) \
+	((struct flag){ "recursive", help, target, NULL, NULL, bit, 'r', false, 'R' })
 #define FLAG_END ((struct flag){ 0 })
 
 /*

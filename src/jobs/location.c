@@ -136,7 +136,7 @@ struct keel_image_options location_image_options(const struct location *location
 	return options;
 }
 
-static int explain_image_failure(const struct location *location, int rc, struct keel_error *err)
+int location_blame_image(const struct location *location, int rc, struct keel_error *err)
 {
 	if (rc == KEEL_ENOENT && !exists(location->file))
 		error_append(err, "; ':/' makes this an image's name, unless --literal is passed");
@@ -151,7 +151,7 @@ int location_open(const struct location *location, bool follow,
 	follow |= location->text[strlen(location->text) - 1] == '/';
 	if (!location_in_image(location))
 		return tree_host_open(location->file, follow, out, err);
-	return explain_image_failure(
+	return location_blame_image(
 		location,
 		tree_image_open(location->file, location->inside, follow, &options, out, err), err);
 }
@@ -162,7 +162,7 @@ int location_describe(const struct location *location, const struct keel_image_o
 	struct keel_image_options options = location_image_options(location, image);
 	int rc = keel_image_describe(location->file, &options, out, err);
 
-	return location_in_image(location) ? explain_image_failure(location, rc, err) : rc;
+	return location_in_image(location) ? location_blame_image(location, rc, err) : rc;
 }
 
 static int begin_in_image(const struct location *location, const struct keel_image_options *image,
@@ -174,7 +174,7 @@ static int begin_in_image(const struct location *location, const struct keel_ima
 	size_t len;
 	int rc = root_image_open(location->file, &chosen, options, &store, &out->image, err);
 
-	TRY(explain_image_failure(location, rc, err));
+	TRY(location_blame_image(location, rc, err));
 	rc = tx_begin(&host_runtime, store, options, &out->tx, err);
 	if (rc == KEEL_OK)
 		rc = resolve_in_tx(out->tx, location->inside, true, out->prefix, err);

@@ -51,6 +51,9 @@ int location_blame(const struct location *location, int rc, struct keel_error *e
 /* The same for a path from the root of its transactions: in an image, the image's. */
 int location_blame_root(const struct location *location, int rc, struct keel_error *err);
 
+/* The same for a failure to open the location's image, or to reach the path in it. */
+int location_blame_image(const struct location *location, int rc, struct keel_error *err);
+
 /*
  * Open the entry at the location, which may be of any kind, as a tree's root. A
  * symlink in the last place is followed if `follow`. `image` may be NULL.

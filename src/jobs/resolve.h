@@ -1,4 +1,4 @@
-/* resolve.h - paths inside an image, as a user of that image would mean them. */
+/* resolve.h - paths as their users mean them: on the host, or with an image's root as "/". */
 #ifndef JOBS_RESOLVE_H
 #define JOBS_RESOLVE_H
 
@@ -6,13 +6,29 @@
 
 #include <keel/tx.h>
 
-#include "base/compiler.h"
+#include "linux/store/mount.h"
+
+struct resolved {
+	char path[PATH_MAX]; /* from "/", which is "", without symlinks or ".." */
+	size_t parent_bytes; /* of `path`: the deepest directory above it that exists */
+	struct keel_stat stat; /* all zeros if nothing is there */
+	struct mount mount; /* on the host, of what is there */
+	bool dangling; /* the first name that is missing is one in a symlink's target */
+};
 
 /*
- * Turn `path` into one without symlinks or "..", as Linux would with the transaction's root
- * as "/". What follows a missing name stays as it is. The last name is followed if `follow`.
+ * Follow `path` as Linux would with the transaction's root as "/", or on the host if `tx` is
+ * NULL. What comes after a missing name stays as it is. The last name is followed if `follow`.
+ * On the host, a failure names no path.
  */
+MUST_CHECK int resolve(struct keel_tx *tx, const char *path, bool follow, struct resolved *out,
+		       struct keel_error *err);
+
+/* The same, for the path alone. */
 MUST_CHECK int resolve_in_tx(struct keel_tx *tx, const char *path, bool follow, char out[PATH_MAX],
 			     struct keel_error *err);
+
+/* Whether one resolved path is the other, or is below it. */
+bool path_is_within(const char *path, const char *dir);
 
 #endif

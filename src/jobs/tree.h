@@ -68,6 +68,13 @@ struct tree {
 	bool holds_acls; /* so an entry without one really has none */
 };
 
+/* For CLEANUP(). `*tree` may be NULL. */
+static inline void tree_drop(struct tree **tree)
+{
+	if (*tree)
+		(*tree)->ops->close(*tree);
+}
+
 struct tree_reader_ops {
 	int (*read)(struct tree_reader *reader, struct tree_piece *pieces, size_t count,
 		    struct keel_error *err);

@@ -257,6 +257,12 @@ int tree_image_open(const char *file, const char *inside, bool follow,
 	return tree_on(image, false, inside, follow, out, err);
 }
 
+int tree_image_borrow(struct image *image, const char *inside, bool follow, struct tree **out,
+		      struct keel_error *err)
+{
+	return tree_on(image, true, inside, follow, out, err);
+}
+
 int tree_image_changes(struct image *overlay, struct tree **out, struct keel_error *err)
 {
 	TRY(tree_on(overlay, true, "/", false, out, err));

@@ -23,6 +23,10 @@ MUST_CHECK int tree_image_open(const char *file, const char *inside, bool follow
 
 struct image;
 
+/* The same in an image that is mounted already, perhaps for writing, and outlasts the tree. */
+MUST_CHECK int tree_image_borrow(struct image *image, const char *inside, bool follow,
+				 struct tree **out, struct keel_error *err);
+
 /* What has changed in an overlay, which is borrowed. Entries may have enum fs_change flags. */
 MUST_CHECK int tree_image_changes(struct image *overlay, struct tree **out, struct keel_error *err);
 

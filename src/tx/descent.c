@@ -48,11 +48,35 @@ static void descent_pop(struct descent *walk)
 	heap_free(walk->site->heap, level);
 }
 
+static bool is_same_number(const void *item, const void *key)
+{
+	return *(const uint64_t *)item == *(const uint64_t *)key;
+}
+
+static int see_once(struct descent *walk, uint64_t inode, struct keel_error *err)
+{
+	uint64_t hash = hash_u64((uintptr_t)walk->site, inode), *kept;
+
+	if (!inode)
+		return KEEL_OK;
+	if (table_find(&walk->seen, hash, is_same_number, &inode))
+		return FAIL(err, KEEL_ECORRUPT, "this directory has more than one name");
+	kept = ARENA_NEW(&walk->numbers, uint64_t);
+	if (!kept || !table_add(&walk->seen, walk->site->heap, hash, kept))
+		return FAIL_MEMORY(err);
+	*kept = inode;
+	return KEEL_OK;
+}
+
 int descent_enter(struct descent *walk, struct identity id, const void *tag, struct keel_error *err)
 {
-	struct descent_level *level = HEAP_NEW(walk->site->heap, struct descent_level);
+	struct descent_level *level;
 	int rc;
 
+	for (const struct dir *above = walk->dir; above && !walk->level; above = above->parent)
+		TRY(see_once(walk, above->id.inode, err));
+	TRY(see_once(walk, id.inode, err));
+	level = HEAP_NEW(walk->site->heap, struct descent_level);
 	if (!level)
 		return FAIL_MEMORY(err);
 	*level = (struct descent_level){
@@ -93,4 +117,6 @@ void descent_end(struct descent *walk)
 {
 	while (walk->level)
 		descent_pop(walk);
+	table_free(&walk->seen, walk->site->heap);
+	arena_free(&walk->numbers);
 }

@@ -2,6 +2,8 @@
 #ifndef TX_DESCENT_H
 #define TX_DESCENT_H
 
+#include "base/arena.h"
+#include "base/table.h"
 #include "tx/site.h"
 
 /* Append the directory's entries to `out`, for listing_next(). */
@@ -15,6 +17,8 @@ const char *listing_next(struct span *listing, uint32_t *kind);
 struct descent {
 	struct site *site;
 	struct descent_level *level;
+	struct table seen; /* the inode numbers of the directories entered, and of those above */
+	struct arena numbers;
 
 	/* The current entry. */
 	struct dir *dir;
@@ -27,10 +31,17 @@ struct descent {
 /* Make the directory `name` of `dir` the current entry, ready to be entered. */
 static inline struct descent descent_at(struct site *site, struct dir *dir, const char *name)
 {
-	return (struct descent){ .site = site, .dir = dir, .name = name, .kind = KEEL_DIRECTORY };
+	return (struct descent){ .site = site,
+				 .dir = dir,
+				 .name = name,
+				 .kind = KEEL_DIRECTORY,
+				 .numbers = arena_on(site->heap) };
 }
 
-/* Enter the current entry, which must be `id`. After a failure the walk can go on past it. */
+/*
+ * Enter the current entry, which must be `id`. After a failure the walk can go on past it.
+ * A directory that is met twice, as only a damaged volume allows, is KEEL_ECORRUPT.
+ */
 MUST_CHECK int descent_enter(struct descent *walk, struct identity id, const void *tag,
 			     struct keel_error *err);
 

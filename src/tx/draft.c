@@ -102,12 +102,13 @@ static int load_heritage(struct view *view, struct node *dir, struct keel_error 
 	return KEEL_OK;
 }
 
-int draft_inherit(struct draft *draft, struct view *view, struct node *parent, uint32_t kind,
-		  struct keel_error *err)
+int draft_inherit(struct draft *draft, struct view *view, struct node *parent,
+		  const struct keel_put *put, struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf set = buf_on(view->site->heap);
 	const struct store *store = view->site->store;
 	struct attrs *attrs = &draft->attrs;
+	const uint32_t kind = put->kind;
 	const struct heritage *heritage;
 	struct keel_xattr xattr;
 
@@ -117,7 +118,9 @@ int draft_inherit(struct draft *draft, struct view *view, struct node *parent, u
 
 	draft->kind = kind;
 	*attrs = (struct attrs){ .mode = 0777, .uid = store->uid, .gid = store->gid };
-	if (kind != KEEL_DIRECTORY && kind != KEEL_SYMLINK)
+	if (kind != KEEL_SYMLINK && put->attrs.mask & KEEL_ATTR_NEW_MODE)
+		attrs->mode &= put->attrs.mode;
+	else if (kind != KEEL_DIRECTORY && kind != KEEL_SYMLINK)
 		attrs->mode = 0666;
 	if (heritage->setgid && STORE(view->site, may, STORE_MAY_GROUP, heritage->gid)) {
 		attrs->gid = heritage->gid;
@@ -141,7 +144,7 @@ int draft_inherit(struct draft *draft, struct view *view, struct node *parent, u
 
 static int check_wish(const struct keel_attrs *wish, struct keel_error *err)
 {
-	if (wish->mask & ~(uint32_t)(ATTR_ALL | KEEL_ATTR_ACL))
+	if (wish->mask & ~(uint32_t)(ATTR_ALL | KEEL_ATTR_ACL | KEEL_ATTR_NEW_MODE))
 		return FAIL(err, KEEL_EINVAL, "the attribute mask has unknown bits");
 	if (wish->mask & KEEL_ATTR_MODE && wish->mode > MODE_ALL)
 		return FAIL(err, KEEL_EINVAL, "mode %o has bits beyond 7777", wish->mode);

@@ -29,7 +29,7 @@ static inline void draft_free(struct draft *draft)
 
 /* Start as a new entry in `parent` would. */
 MUST_CHECK int draft_inherit(struct draft *draft, struct view *view, struct node *parent,
-			     uint32_t kind, struct keel_error *err);
+			     const struct keel_put *put, struct keel_error *err);
 
 /* Start as a copy of an entry; of its xattrs only if `with_xattrs`. */
 MUST_CHECK int draft_copy(struct draft *draft, const struct subject *subject, bool with_xattrs,

@@ -174,10 +174,10 @@ def test_so_is_one_that_a_bind_mount_puts_there(keel, work, mounts):
     assert "inside the source" in refused(keel, dest, source, dest)["error"]
 
 
-@pytest.mark.parametrize("source, words", [(".", "inside the source"), ("disk:/", "same image")])
-def test_an_image_is_not_synced_into_itself(keel, work, source, words):
+@pytest.mark.parametrize("source", [".", "disk:/"])
+def test_an_image_is_not_synced_into_itself(keel, work, source):
     mkfs(work / "disk", size="8M")
-    assert words in keel.json("sync", source, "disk:/copy", code=1)["error"]
+    assert "inside the source" in keel.json("sync", source, "disk:/copy", code=1)["error"]
     assert "copy" not in keel("ls", "disk:/").out
 
 

@@ -14,16 +14,16 @@
 /* A directory that cannot be listed may still be passed through. */
 static bool holds_source(const struct sync *sync, uint64_t inode)
 {
-	const struct stat *source = sync->request.source_on_host;
+	const struct stat *dest = sync->request.dest_on_host;
 	char whole[PATH_MAX];
 	struct stat above;
 
-	if (!source)
+	if (!dest || !sync->request.source_inode)
 		return false;
 	if (!realpath(sync->request.source_location->file, whole))
 		return true;
 	for (char *path = dirname(whole); strcmp(path, "/") != 0; path = dirname(path))
-		if (stat(path, &above) == 0 && above.st_dev == source->st_dev &&
+		if (stat(path, &above) == 0 && above.st_dev == dest->st_dev &&
 		    above.st_ino == inode)
 			return true;
 	return false;

@@ -1,31 +1,25 @@
 /* command.c - keel_sync(): two locations, one transaction, and the core between them. */
 #include <fcntl.h>
 #include <libgen.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/attrs.h"
-#include "base/entry.h"
 #include "base/text.h"
+#include "jobs/resolve.h"
+#include "jobs/shelf.h"
 #include "jobs/sync/job.h"
-#include "linux/store/directory.h"
-
-#define KNOWN_FLAGS (((uint32_t)KEEL_SYNC_NO_SPACE_CHECK << 1) - 1)
 
 struct command {
-	struct keel_sync_options options;
-	struct keel_image_options image;
-	struct location source, dest;
-	struct location_tx target;
+	struct writing writing;
+	struct location source;
+	struct shelf shelf;
 	struct sync_request request;
 	struct sync *sync;
-	pthread_t caller;
-	VEC(struct keel_error) held_warnings; /* from other threads, under the transaction's lock */
 
 	/* What the request points to. */
 	char absolute_path[PATH_MAX + 2];
-	struct stat source_stat, dest_stat;
+	struct stat dest_stat;
 };
 
 static void command_free(struct command **held)
@@ -35,42 +29,10 @@ static void command_free(struct command **held)
 	if (!command)
 		return;
 	sync_free(command->sync);
-	keel_tx_free(command->target.tx);
-	if (command->request.source)
-		command->request.source->ops->close(command->request.source);
-	VEC_FREE(HOST_HEAP, &command->held_warnings);
+	tree_drop(&command->request.source);
+	shelf_free(&command->shelf);
+	writing_end(&command->writing);
 	heap_free(HOST_HEAP, command);
-}
-
-static bool command_has(const struct command *command, uint32_t flag)
-{
-	return command->options.flags & flag;
-}
-
-static int take_options(struct command *command, const struct keel_sync_options *given,
-			struct keel_error *err)
-{
-	struct keel_sync_options *options = &command->options;
-	struct keel_image_options *image = &command->image;
-
-	if (given && given->version != 1)
-		return FAIL(err, KEEL_EINVAL, "version %u of the sync options is unknown",
-			    given->version);
-	if (given)
-		*options = *given;
-	if (options->flags & ~KNOWN_FLAGS)
-		return FAIL(err, KEEL_EINVAL, "the sync flags have unknown bits");
-
-	*image = options->image ? *options->image
-				: (struct keel_image_options)KEEL_IMAGE_OPTIONS_INIT;
-	image->jobs = image->jobs ? image->jobs : options->jobs;
-	image->lock_timeout_ms =
-		image->lock_timeout_ms ? image->lock_timeout_ms : options->lock_timeout_ms;
-	if (!options->image) {
-		image->context = options->context;
-		image->on_wait = options->on_wait;
-	}
-	return KEEL_OK;
 }
 
 /* Before a missing destination is made there. The scan catches bind mounts and images. */
@@ -79,9 +41,9 @@ static int check_dest_outside(const struct command *command, struct keel_error *
 	char source[PATH_MAX], dest[PATH_MAX], above[PATH_MAX];
 	size_t len;
 
-	if (location_in_image(&command->dest) || !realpath(command->source.file, source))
+	if (location_in_image(&command->source) || !realpath(command->source.file, source))
 		return KEEL_OK;
-	mem_copy(above, command->dest.file, sizeof(above));
+	mem_copy(above, command->writing.dest.file, sizeof(above));
 	for (char *path = above; !realpath(path, dest); path = dirname(path))
 		if (strcmp(path, ".") == 0 || strcmp(path, "/") == 0)
 			return KEEL_OK;
@@ -90,91 +52,28 @@ static int check_dest_outside(const struct command *command, struct keel_error *
 	if (strncmp(dest, source, len) != 0 || (dest[len] && dest[len] != '/'))
 		return KEEL_OK;
 	return error_at(err, FAIL(err, KEEL_EREFUSED, "the destination is inside the source"),
-			command->dest.text);
+			command->writing.dest.text);
 }
 
-/* The writer's lock would wait for ever on the reader's, which is our own. */
-static int check_other_image(const struct command *command, struct keel_error *err)
+static int open_both(struct command *command, struct keel_error *err)
 {
-	struct stat source, dest;
+	struct writing *writing = &command->writing;
 
-	if (!location_in_image(&command->dest) || stat(command->source.file, &source) < 0 ||
-	    stat(command->dest.file, &dest) < 0 || source.st_dev != dest.st_dev ||
-	    source.st_ino != dest.st_ino)
+	TRY(shelf_add(&command->shelf, &command->source, err));
+	TRY(shelf_open(&command->shelf, writing, err));
+	TRY(shelf_open_tree(&command->shelf, &command->source, true, &command->request.source,
+			    err));
+	TRY(shelf_check_settled(&command->shelf, &command->source, err));
+	if (location_in_image(&writing->dest))
 		return KEEL_OK;
-	return error_at(
-		err,
-		FAIL(err, KEEL_EREFUSED,
-		     "is in the same image as the source; sync to a directory first, and from there"),
-		command->dest.text);
-}
-
-static int open_source(struct command *command, struct keel_error *err)
-{
-	const struct location *source = &command->source;
-
-	TRY(location_open(source, true, &command->image, &command->request.source, err));
-	if (location_in_image(source))
-		return check_other_image(command, err);
 	TRY(check_dest_outside(command, err));
-	return error_at(err, directory_check_settled(source->file, err), source->text);
-}
-
-/* The transaction's callbacks. Its warnings have paths from its root. */
-
-static void pass_warning(void *context, const struct keel_error *warning)
-{
-	struct command *command = context;
-	struct keel_error named = *warning;
-
-	if (!pthread_equal(pthread_self(), command->caller)) {
-		/* Without memory even for this, the sync is about to fail. */
-		IGNORE(VEC_PUSH(HOST_HEAP, &command->held_warnings, named));
-		return;
-	}
-	location_blame_root(&command->dest, named.code, &named);
-	if (command->options.on_warning)
-		command->options.on_warning(command->options.context, &named);
-}
-
-static void pass_wait(void *context, const char *path)
-{
-	const struct command *command = context;
-
-	if (command->options.on_wait)
-		command->options.on_wait(command->options.context, path);
-}
-
-static int pass_canceled(void *context)
-{
-	const struct command *command = context;
-
-	return command->options.canceled && command->options.canceled(command->options.context);
-}
-
-static int begin(struct command *command, struct keel_error *err)
-{
-	struct keel_tx_options options = KEEL_TX_OPTIONS_INIT;
-
-	options.flags = KEEL_TX_CREATE_ROOT;
-	options.flags |= command_has(command, KEEL_SYNC_STRICT) ? KEEL_TX_REQUIRE_POWER_SAFE
-								: KEEL_TX_SKIP_FORBIDDEN;
-	options.flags |= command_has(command, KEEL_SYNC_DRY_RUN) ? KEEL_TX_DRY_RUN : 0;
-	options.flags |=
-		command_has(command, KEEL_SYNC_ALLOW_UNTESTED_FS) ? KEEL_TX_ALLOW_UNTESTED_FS : 0;
-	options.lock_timeout_ms = command->options.lock_timeout_ms;
-	command->caller = pthread_self();
-	options.context = command;
-	options.on_warning = pass_warning;
-	options.on_wait = pass_wait;
-	options.canceled = pass_canceled;
-	return location_begin(&command->dest, &command->image, &options, &command->target, err);
+	return writing_begin(writing, KEEL_TX_CREATE_ROOT, err);
 }
 
 /* Make each directory of the prefix that is missing, and take the last slash off. */
-static int make_prefix(struct command *command, struct keel_error *err)
+static int make_prefix(struct writing *writing, struct keel_error *err)
 {
-	struct location_tx *target = &command->target;
+	struct location_tx *target = &writing->target;
 
 	for (char *slash = target->prefix; (slash = strchr(slash, '/')); slash++) {
 		struct keel_stat stat;
@@ -182,53 +81,69 @@ static int make_prefix(struct command *command, struct keel_error *err)
 
 		*slash = 0;
 		rc = keel_tx_stat(target->tx, target->prefix, &stat, err);
-		if (rc == KEEL_ENOENT)
+		if (rc == KEEL_ENOENT) {
+			writing_need(writing, 1);
 			rc = keel_tx_mkdir(target->tx, target->prefix, NULL, err);
-		else if (rc == KEEL_OK && stat.kind != KEEL_DIRECTORY)
+		} else if (rc == KEEL_OK && stat.kind != KEEL_DIRECTORY) {
 			rc = error_at(err, FAIL_PLAIN(err, KEEL_ENOTDIR), target->prefix);
-		TRY(location_blame_root(&command->dest, rc, err));
+		}
+		TRY(location_blame_root(&writing->dest, writing_explain(writing, rc, err), err));
 		*slash = slash[1] ? '/' : 0;
 	}
 	return KEEL_OK;
 }
 
+static int describe_shared_volume(struct command *command, struct keel_error *err)
+{
+	const struct writing *writing = &command->writing;
+	struct resolved source;
+
+	TRY(location_blame_root(
+		&command->source,
+		resolve(writing->target.tx, command->source.inside, true, &source, err), err));
+	command->request.source_inode = source.stat.inode;
+	if (!path_is_within(writing->target.prefix, source.path))
+		return KEEL_OK;
+	return error_at(err, FAIL(err, KEEL_EREFUSED, "the destination is inside the source"),
+			writing->dest.text);
+}
+
 static void describe_host(struct command *command)
 {
+	const struct location *dest = &command->writing.dest;
 	struct sync_request *request = &command->request;
+	struct stat source;
 
-	if (stat(command->dest.file, &command->dest_stat) < 0)
+	if (stat(dest->file, &command->dest_stat) < 0)
 		return;
 	request->dest_on_host = &command->dest_stat;
-	if (location_in_image(&command->dest)) {
+	if (location_in_image(dest)) {
 		text_format(command->absolute_path, sizeof(command->absolute_path), "/%s",
 			    request->path);
 		request->absolute_path = command->absolute_path;
 		return;
 	}
-	request->absolute_path = realpath(command->dest.file, command->absolute_path);
-	if (stat(command->source.file, &command->source_stat) == 0 &&
-	    command->source_stat.st_dev == command->dest_stat.st_dev)
-		request->source_on_host = &command->source_stat;
+	request->absolute_path = realpath(dest->file, command->absolute_path);
+	if (stat(command->source.file, &source) == 0 && source.st_dev == command->dest_stat.st_dev)
+		request->source_inode = source.st_ino;
 }
 
-static void complete_request(struct command *command)
+static int complete_request(struct command *command, struct keel_error *err)
 {
 	struct sync_request *request = &command->request;
+	struct writing *writing = &command->writing;
 
+	if (shelf_is_written(&command->shelf, &command->source))
+		TRY(describe_shared_volume(command, err));
+	TRY(make_prefix(writing, err));
 	request->source_location = &command->source;
-	request->tx = command->target.tx;
-	request->dest_location = &command->dest;
-	request->path = command->target.prefix;
+	request->writing = writing;
+	request->path = writing->target.prefix;
 	request->contents_only = true;
 	request->kept_attrs = ATTR_ALL;
-	request->fixed_attrs = (struct keel_attrs){
-		.mask = (command_has(command, KEEL_SYNC_SET_UID) ? KEEL_ATTR_UID : 0U) |
-			(command_has(command, KEEL_SYNC_SET_GID) ? KEEL_ATTR_GID : 0U),
-		.uid = command->options.uid,
-		.gid = command->options.gid,
-	};
-	request->options = &command->options;
+	request->fixed_attrs = writing_owner(writing);
 	describe_host(command);
+	return KEEL_OK;
 }
 
 /*
@@ -241,50 +156,24 @@ static void set_root_time(const struct command *command)
 	const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, { mtime.sec, mtime.nsec } };
 	struct stat now;
 
-	if (stat(command->dest.file, &now) == 0 &&
+	if (stat(command->writing.dest.file, &now) == 0 &&
 	    (now.st_mtim.tv_sec != mtime.sec || now.st_mtim.tv_nsec != mtime.nsec))
-		IGNORE(utimensat(AT_FDCWD, command->dest.file, times, 0));
+		IGNORE(utimensat(AT_FDCWD, command->writing.dest.file, times, 0));
 }
 
-static void warn_of_skipped(struct command *command, const struct keel_skipped *skipped)
+static int carry_out(struct command *command, struct keel_sync_result *result,
+		     struct keel_error *err)
 {
-	const struct {
-		uint64_t count;
-		const char *what;
-	} losses[] = {
-		{ skipped->owners, "owner" },
-		{ skipped->devices, "device" },
-		{ skipped->xattrs, "set" },
-	};
-	struct keel_error warning;
-	const char *joint = "";
+	struct writing *writing = &command->writing;
+	int rc = sync_stage(&command->request, &command->sync, err);
 
-	error_set(&warning, KEEL_EPERM, "skipped for lack of privilege or support:");
-	for (size_t i = 0; i < ARRAY_LEN(losses); i++) {
-		if (!losses[i].count)
-			continue;
-		error_append(&warning, "%s %ju %s%s", joint, (uintmax_t)losses[i].count,
-			     losses[i].what, losses[i].count == 1 ? "" : "s");
-		joint = ",";
-	}
-	if (skipped->xattrs)
-		error_append(&warning, " of xattrs");
-	if (*joint)
-		pass_warning(command, &warning);
-}
-
-static int commit(struct command *command, struct keel_sync_result *result, struct keel_error *err)
-{
-	for (size_t i = 0; i < command->held_warnings.count; i++)
-		pass_warning(command, &command->held_warnings.at[i]);
-	TRY(sync_tick(command->sync, KEEL_PHASE_COMMIT, 0, 0, err));
-	TRY(blame_dest(command->sync, keel_tx_commit(command->target.tx, err), err));
-	if (!location_in_image(&command->dest) && !command_has(command, KEEL_SYNC_DRY_RUN))
+	if (rc == KEEL_EXDEV)
+		error_append(err, "; --exclude passes over it");
+	TRY(rc);
+	TRY(writing_commit(writing, &result->skipped, err));
+	if (!location_in_image(&writing->dest) && !writing_has(writing, KEEL_SYNC_DRY_RUN))
 		set_root_time(command);
-
-	sync_report(command->sync, result);
-	keel_tx_skipped(command->target.tx, &result->skipped);
-	warn_of_skipped(command, &result->skipped);
+	sync_report(command->sync, writing->options.on_change, writing->options.context, result);
 	return KEEL_OK;
 }
 
@@ -294,24 +183,17 @@ int keel_sync(const char *source, const char *dest, const struct keel_sync_optio
 	CLEANUP(command_free) struct command *command = HEAP_NEW(HOST_HEAP, struct command);
 	struct keel_sync_result unwanted;
 	bool literal;
-	int rc;
 
 	result = result ? result : &unwanted;
 	*result = (struct keel_sync_result){ 0 };
 	if (!command)
 		return FAIL_MEMORY(err);
-	TRY(take_options(command, options, err));
-	literal = command_has(command, KEEL_SYNC_LITERAL);
+	TRY(writing_init(&command->writing, options, err));
+	literal = writing_has(&command->writing, KEEL_SYNC_LITERAL);
 	TRY(location_parse_tree(source, literal, &command->source, err));
-	TRY(location_parse(dest, literal, &command->dest, err));
+	TRY(location_parse(dest, literal, &command->writing.dest, err));
 
-	TRY(open_source(command, err));
-	TRY(begin(command, err));
-	TRY(make_prefix(command, err));
-	complete_request(command);
-	rc = sync_stage(&command->request, &command->sync, err);
-	if (rc == KEEL_EXDEV)
-		error_append(err, "; --exclude passes over it");
-	TRY(rc);
-	return commit(command, result, err);
+	TRY(open_both(command, err));
+	TRY(complete_request(command, err));
+	return carry_out(command, result, err);
 }

@@ -70,6 +70,11 @@ void item_name_in_error(const struct item *item, struct keel_error *err)
 		error_under(err, span_str(item->name));
 }
 
+static uint32_t fixed_attrs(const struct sync *sync, const struct item *item)
+{
+	return sync->request.fixed_attrs.mask & (item->kind == KEEL_FILE ? ATTR_ALL : ATTR_OWNER);
+}
+
 static uint32_t kept_attrs(const struct sync *sync, const struct item *item)
 {
 	uint32_t mask = sync->request.kept_attrs & ATTR_ALL;
@@ -78,7 +83,9 @@ static uint32_t kept_attrs(const struct sync *sync, const struct item *item)
 		mask &= ~(uint32_t)ATTR_OWNER;
 	if (mask & KEEL_ATTR_XATTRS && sync->request.source->holds_acls)
 		mask |= KEEL_ATTR_ACL;
-	mask |= sync->request.fixed_attrs.mask;
+	mask |= fixed_attrs(sync, item);
+	if (!(mask & KEEL_ATTR_MODE))
+		mask |= KEEL_ATTR_NEW_MODE;
 
 	/* Removing ".keel" will change the time of a transaction's root. */
 	if (!item->parent && sync->request.contents_only)
@@ -91,7 +98,7 @@ struct keel_attrs item_attrs(const struct sync *sync, const struct item *item)
 	const struct keel_attrs *fixed = &sync->request.fixed_attrs;
 	struct keel_attrs attrs = {
 		.mask = kept_attrs(sync, item),
-		.mode = fixed->mask & KEEL_ATTR_MODE ? fixed->mode : item->mode,
+		.mode = fixed_attrs(sync, item) & KEEL_ATTR_MODE ? fixed->mode : item->mode,
 		.uid = fixed->mask & KEEL_ATTR_UID ? fixed->uid : item->uid,
 		.gid = fixed->mask & KEEL_ATTR_GID ? fixed->gid : item->gid,
 		.mtime = item->mtime,

@@ -183,7 +183,7 @@ static inline int blame_source(const struct sync *sync, int rc, struct keel_erro
 static inline int blame_dest(const struct sync *sync, int rc, struct keel_error *err)
 {
 	if (rc < 0)
-		location_blame_root(sync->request.dest_location, rc, err);
+		location_blame_root(&sync->request.writing->dest, rc, err);
 	return rc;
 }
 

@@ -124,13 +124,30 @@ static int compare_entry(const struct sync *sync, struct item *item, const struc
 static int check_not_source(const struct sync *sync, const struct item *item,
 			    const struct keel_stat *old, struct keel_error *err)
 {
-	const struct stat *source = sync->request.source_on_host;
+	uint64_t source = sync->request.source_inode;
 
-	if (!source || old->inode != source->st_ino || old->flags & KEEL_STAT_MOUNT ||
+	if (!source || old->inode != source || old->flags & KEEL_STAT_MOUNT ||
 	    (item->kind == old->kind && !sync_has(sync, KEEL_SYNC_DELETE)))
 		return KEEL_OK;
 	return FAIL_AT(item, err, KEEL_EREFUSED,
 		       "is the source, which this would remove; move it, or --exclude it");
+}
+
+static int check_kinds(const struct sync_request *request, const struct item *item,
+		       struct keel_error *err)
+{
+	bool was_dir = item->old_kind == KEEL_DIRECTORY;
+
+	if (request->keeps_directories && was_dir != (item->kind == KEEL_DIRECTORY))
+		return FAIL_AT(item, err, was_dir ? KEEL_EISDIR : KEEL_ENOTDIR,
+			       "is a %s, which cannot be overwritten by a %s%s",
+			       keel_kind_name(item->old_kind), keel_kind_name(item->kind),
+			       item->old_kind == KEEL_SYMLINK ? "; see --keep-dirlinks" : "");
+	if (request->keeps_nodes && item->kind == KEEL_FILE && item->old_kind > KEEL_SYMLINK)
+		return FAIL_AT(item, err, KEEL_EFILETYPE,
+			       "is a %s, not a file; --remove-destination replaces it",
+			       keel_kind_name(item->old_kind));
+	return KEEL_OK;
 }
 
 /* Record that the destination has `old` at the item's path. */
@@ -138,8 +155,11 @@ static int observe(struct sync *sync, struct item *item, const struct keel_stat 
 		   struct keel_error *err)
 {
 	item->old_kind = (uint8_t)old->kind;
+	if (sync->request.keeps_existing && item->kind != KEEL_DIRECTORY)
+		item->flags |= ITEM_PASSIVE;
 	if (item->flags & ITEM_PASSIVE)
 		return KEEL_OK;
+	TRY(check_kinds(&sync->request, item, err));
 	TRY(check_not_source(sync, item, old, err));
 	if (old->kind != KEEL_DIRECTORY && old->links > 1) {
 		item->old_group = links_find(sync, &sync->dest_side, 0, old);
@@ -187,6 +207,15 @@ static int shelter(struct item *dir, const char *name, struct keel_error *err)
 		       keel_kind_name(dir->kind), name);
 }
 
+/* e2fsck needs an image's "/lost+found", and what it has put there is in no source. */
+static bool is_lost_and_found(const struct sync *sync, const struct item *dir, const char *name)
+{
+	if (!location_in_image(&sync->request.writing->dest) || sync->root->name[0] ||
+	    dir->depth > 1)
+		return false;
+	return strcmp(dir->depth ? dir->name : name, "lost+found") == 0;
+}
+
 /* The destination has an entry that the source lacks. */
 static int doom(struct merge *merge, const char *name, const struct keel_stat *old,
 		struct keel_error *err)
@@ -199,7 +228,8 @@ static int doom(struct merge *merge, const char *name, const struct keel_stat *o
 			       "is a directory with entries, where the source has a %s; "
 			       "--delete or --force replaces it",
 			       keel_kind_name(merge->dir->kind));
-	if (exclude_matches(sync, merge->dir, name, old->kind))
+	if (exclude_matches(sync, merge->dir, name, old->kind) ||
+	    is_lost_and_found(sync, merge->dir, name))
 		return shelter(merge->dir, name, err);
 
 	TRY(walk_check_limits(sync->limits, sync->dest_side.item_count + 1, merge->dir->depth + 1,

@@ -97,7 +97,7 @@ static int take_entry(struct sync *sync, struct item *item, const struct tree_en
 	item->mtime = entry->stat.mtime;
 	item->node = entry->node;
 	item->order = entry->order;
-	if (item->kind != KEEL_DIRECTORY && entry->stat.links > 1) {
+	if (item->kind != KEEL_DIRECTORY && entry->stat.links > 1 && !sync->request.splits_links) {
 		item->group = links_find(sync, &sync->source_side, entry->device, &entry->stat);
 		if (!item->group)
 			return FAIL_MEMORY(err);

@@ -11,11 +11,7 @@
 
 int sync_poll(const struct sync *sync, struct keel_error *err)
 {
-	const struct keel_sync_options *options = sync->options;
-
-	if (options->canceled && options->canceled(options->context))
-		return FAIL_PLAIN(err, KEEL_ECANCELED);
-	return KEEL_OK;
+	return writing_tick(sync->request.writing, NULL, err);
 }
 
 int sync_tick(const struct sync *sync, enum keel_phase phase, uint64_t done, uint64_t total,
@@ -23,9 +19,7 @@ int sync_tick(const struct sync *sync, enum keel_phase phase, uint64_t done, uin
 {
 	const struct keel_progress progress = { phase, done, total };
 
-	if (sync->options->on_progress)
-		sync->options->on_progress(sync->options->context, &progress);
-	return sync_poll(sync, err);
+	return writing_tick(sync->request.writing, &progress, err);
 }
 
 static struct span last_name(const char *path)
@@ -96,6 +90,15 @@ static int check_space(const struct sync *sync, bool (*counts)(const struct item
 		       (uintmax_t)(room / MIB));
 }
 
+static void count_need(const struct sync *sync)
+{
+	FOR_EACH_ITEM(item, sync)
+		if (item_is_written(item))
+			writing_need(sync->request.writing, item->kind == KEEL_FILE
+								    ? item->data_bytes
+								    : item->kind == KEEL_DIRECTORY);
+}
+
 static int run_steps(struct sync *sync, struct keel_error *err)
 {
 	TRY(exclude_compile(sync, err));
@@ -106,7 +109,8 @@ static int run_steps(struct sync *sync, struct keel_error *err)
 	TRY(sync_compare(sync, err));
 	sync_link(sync);
 	TRY(blame_dest(sync, check_space(sync, item_is_written, err), err));
-	return sync_stage_items(sync, err);
+	count_need(sync);
+	return writing_explain(sync->request.writing, sync_stage_items(sync, err), err);
 }
 
 static bool is_reported(const struct sync *sync, const struct item *item)
@@ -157,13 +161,14 @@ int sync_stage(const struct sync_request *request, struct sync **out, struct kee
 		return FAIL_MEMORY(err);
 	*sync = (struct sync){
 		.request = *request,
-		.options = request->options,
-		.tx = request->tx,
-		.limits = { request->options->max_entries, request->options->max_depth },
+		.options = &request->writing->options,
+		.tx = request->writing->target.tx,
+		.limits = { request->writing->options.max_entries,
+			    request->writing->options.max_depth },
 		.source_side.arena = arena_on(HOST_HEAP),
 		.dest_side.arena = arena_on(HOST_HEAP),
 		.seed = host_runtime.random(&host_runtime),
-		.uid = location_in_image(request->dest_location) ? 0 : geteuid(),
+		.uid = location_in_image(&request->writing->dest) ? 0 : geteuid(),
 	};
 	rc = run_steps(sync, err);
 	crew_dismiss(sync);
@@ -179,12 +184,13 @@ int sync_stage(const struct sync_request *request, struct sync **out, struct kee
 
 const char *keel_change_name(uint32_t action)
 {
-	static const char *const names[] = { "unknown", "create", "replace", "attrs", "delete" };
+	static const char *const names[] = { "unknown", "create", "replace",
+					     "attrs",	"delete", "move" };
 
 	return names[action < ARRAY_LEN(names) ? action : 0];
 }
 
-static void announce(const struct sync *sync, const struct item *item)
+static void announce(const struct item *item, sync_change_fn *on_change, void *context)
 {
 	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
 	bool deleted = item->action == KEEL_CHANGE_DELETE;
@@ -197,14 +203,15 @@ static void announce(const struct sync *sync, const struct item *item)
 	};
 
 	IGNORE(item_path(item, PATH_IN_DEST, &arena, &change.path, NULL));
-	sync->options->on_change(sync->options->context, &change);
+	on_change(context, &change);
 }
 
-void sync_report(struct sync *sync, struct keel_sync_result *result)
+void sync_report(struct sync *sync, sync_change_fn *on_change, void *context,
+		 struct keel_sync_result *result)
 {
 	FOR_EACH_ITEM(item, sync)
-		if (is_reported(sync, item) && item->action != ITEM_UNCHANGED)
-			announce(sync, item);
+		if (on_change && is_reported(sync, item) && item->action != ITEM_UNCHANGED)
+			announce(item, on_change, context);
 	result->unchanged += sync->tally.unchanged;
 	result->created += sync->tally.created;
 	result->replaced += sync->tally.replaced;

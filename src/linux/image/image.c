@@ -75,6 +75,16 @@ int image_begin(const char *path, bool writable, const struct keel_image_options
 	return start_scout(*out, path, err);
 }
 
+int image_begin_beside(const struct image *holder, const char *path,
+		       const struct keel_image_options *options, struct image **out,
+		       struct keel_error *err)
+{
+	TRY(image_new(false, options, out, err));
+	(*out)->file.size_bytes = holder->file.size_bytes;
+	TRY(image_file_reopen(&holder->file, path, &(*out)->file.fd, err));
+	return start_scout(*out, path, err);
+}
+
 /* The capability allows writing in any case, so that a read-only mount answers KEEL_EROFS. */
 int image_serve(struct image *image, struct replica *replica, vfs_handle *root,
 		struct keel_error *err)

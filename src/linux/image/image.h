@@ -68,6 +68,11 @@ MUST_CHECK int image_new(bool writable, const struct keel_image_options *options
 MUST_CHECK int image_serve(struct image *image, struct replica *replica, vfs_handle *root,
 			   struct keel_error *err);
 
+/* As image_begin(), for reading, under the lock that `holder` has on the same file. */
+MUST_CHECK int image_begin_beside(const struct image *holder, const char *path,
+				  const struct keel_image_options *options, struct image **out,
+				  struct keel_error *err);
+
 static inline struct session *image_scout(struct image *image)
 {
 	return image->replicas[0].session;

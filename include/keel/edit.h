@@ -1,0 +1,87 @@
+/*
+ * keel/edit.h - cp, mv, rm and mkdir, at any location, each as one transaction.
+ *
+ * A location is a path on the host, or IMAGE[@pN|@OFFSET]:/PATH. Symlinks on the way to an
+ * operand are followed, and in an image they resolve inside it; none is followed below one.
+ * On the host the transaction's root is the deepest directory that holds all the changes.
+ *
+ * `options` and `result` may be NULL. Failures are those of keel_sync(), and KEEL_EXDEV if
+ * the changes are not all on one filesystem. Under any but KEEL_EROLLBACK and KEEL_EUNKNOWN
+ * nothing has changed, for any operand.
+ */
+#ifndef KEEL_EDIT_H
+#define KEEL_EDIT_H
+
+#include <keel/sync.h>
+
+/* A function passes over the flags that do not name it. */
+enum keel_edit_flags {
+	/* Copy, remove: take directories with all that they hold. */
+	KEEL_EDIT_RECURSIVE = 1 << 0,
+	/* Copy, move: `dest` is the new name, even if it is a directory. */
+	KEEL_EDIT_ONTO = 1 << 1,
+	/* Copy, move: `dest` must be a directory. */
+	KEEL_EDIT_INTO = 1 << 2,
+	/* Copy, move: leave an entry that exists as it is. */
+	KEEL_EDIT_NO_CLOBBER = 1 << 3,
+	/* Copy: replace a symlink, FIFO, socket or device at the new name. */
+	KEEL_EDIT_REPLACE = 1 << 4,
+	/* Copy: a source that is a symlink stands for its target. */
+	KEEL_EDIT_FOLLOW = 1 << 5,
+	/* Copy: keep modes, owners and modification times. */
+	KEEL_EDIT_PRESERVE = 1 << 6,
+	/* Copy: keep xattrs, and the hard links within each source. */
+	KEEL_EDIT_PRESERVE_EXTRAS = 1 << 7,
+	/* Copy: files get the options' `mode`. Make directories: those that are named do. */
+	KEEL_EDIT_SET_MODE = 1 << 8,
+	/* Remove: a location that does not exist is no failure. */
+	KEEL_EDIT_MISSING_OK = 1 << 9,
+	/* Remove: take empty directories. */
+	KEEL_EDIT_EMPTY_DIRECTORIES = 1 << 10,
+	/* Make directories: make missing parents too, and accept a directory that exists. */
+	KEEL_EDIT_PARENTS = 1 << 11,
+};
+
+struct keel_edit_options {
+	uint32_t version;
+	uint32_t flags; /* enum keel_edit_flags */
+	uint32_t mode;
+	/*
+	 * May be NULL. The callbacks, limits, owner and flags mean what they do to keel_sync(),
+	 * but a change's path is a whole location. KEEL_SYNC_QUICK, KEEL_SYNC_DELETE,
+	 * KEEL_SYNC_FORCE and excludes are KEEL_EINVAL.
+	 */
+	const struct keel_sync_options *common;
+};
+
+#define KEEL_EDIT_OPTIONS_INIT \
+	{                      \
+		.version = 1   \
+	}
+
+/**
+ * Copy each source into the directory `dest`, or a single one to that name. A source that is
+ * a regular file is copied, not read as an image. Sources are read as they were before the
+ * call, and may be in the image that is written. Directories merge.
+ */
+KEEL_API KEEL_MUST_CHECK int keel_copy(const char *const *sources, size_t count, const char *dest,
+				       const struct keel_edit_options *options,
+				       struct keel_sync_result *result, struct keel_error *err);
+
+/** Move each source into the directory `dest`, or a single one to that name. Copies no data. */
+KEEL_API KEEL_MUST_CHECK int keel_move(const char *const *sources, size_t count, const char *dest,
+				       const struct keel_edit_options *options,
+				       struct keel_sync_result *result, struct keel_error *err);
+
+/** Remove entries. In an image this works without a free block or inode. */
+KEEL_API KEEL_MUST_CHECK int keel_remove(const char *const *locations, size_t count,
+					 const struct keel_edit_options *options,
+					 struct keel_sync_result *result, struct keel_error *err);
+
+/** Make directories, in order. */
+KEEL_API KEEL_MUST_CHECK int keel_make_directories(const char *const *locations, size_t count,
+						   const struct keel_edit_options *options,
+						   struct keel_sync_result *result,
+						   struct keel_error *err);
+
+#endif

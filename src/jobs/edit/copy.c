@@ -1,0 +1,199 @@
+/* copy.c - keel_copy(): each source is a small sync, all in one transaction. */
+#include <string.h>
+
+#include "base/attrs.h"
+#include "base/text.h"
+#include "jobs/edit/edit.h"
+#include "jobs/sync/sync.h"
+
+/* One source, and where it goes. */
+struct copy {
+	struct edit *edit;
+	struct location source;
+	struct tree *tree;
+	uint32_t kind;
+	struct spot target;
+	struct sync *sync;
+};
+
+static void copy_free(struct copy *copy)
+{
+	sync_free(copy->sync);
+	tree_drop(&copy->tree);
+}
+
+static int take_kind(void *context, const struct tree_entry *entry, struct keel_error *err)
+{
+	*(uint32_t *)context = entry->stat.kind;
+	return KEEL_OK;
+}
+
+static int open_source(struct copy *copy, const char *operand, struct keel_error *err)
+{
+	const struct edit *edit = copy->edit;
+
+	TRY(edit_parse(edit, operand, &copy->source, err));
+	TRY(shelf_open_tree(&edit->shelf, &copy->source, edit_has(edit, KEEL_EDIT_FOLLOW),
+			    &copy->tree, err));
+	TRY(location_blame(&copy->source,
+			   copy->tree->ops->root(copy->tree, 0, take_kind, &copy->kind, err), err));
+	if (copy->kind == KEEL_FILE || copy->kind == KEEL_SYMLINK ||
+	    edit_has(edit, KEEL_EDIT_RECURSIVE))
+		return KEEL_OK;
+	return error_at(err,
+			FAIL(err, copy->kind == KEEL_DIRECTORY ? KEEL_EISDIR : KEEL_EFILETYPE,
+			     "is a %s, which only -r copies", keel_kind_name(copy->kind)),
+			operand);
+}
+
+/* A file is written to what a symlink points to. */
+static int write_through(struct edit *edit, struct spot *target, struct keel_error *err)
+{
+	TRY(edit_follow(edit, target, err));
+	if (target->at.stat.kind)
+		return KEEL_OK;
+	return FAIL_SPOT(target, err, KEEL_EREFUSED,
+			 "is a dangling symlink; --remove-destination replaces it");
+}
+
+static int open_both(struct copy *copy, const char *operand, struct keel_error *err)
+{
+	struct edit *edit = copy->edit;
+	struct spot *target = &copy->target;
+
+	TRY(open_source(copy, operand, err));
+	TRY(edit_find_target(edit, &copy->source, copy->kind == KEEL_DIRECTORY, target, err));
+	if (target->at.stat.kind != KEEL_SYMLINK)
+		return KEEL_OK;
+	if (copy->kind == KEEL_DIRECTORY
+		    ? writing_has(&edit->writing, KEEL_SYNC_KEEP_DIRLINKS)
+		    : copy->kind == KEEL_FILE &&
+			      !edit_has(edit, KEEL_EDIT_REPLACE | KEEL_EDIT_NO_CLOBBER))
+		return write_through(edit, target, err);
+	return KEEL_OK;
+}
+
+/* A directory that is merged into holds its own changes, whatever is above it. */
+static int claim(struct edit *edit, const char *operand, struct keel_error *err)
+{
+	CLEANUP(copy_free) struct copy copy = { .edit = edit };
+	const struct resolved *at = &copy.target.at;
+
+	TRY(open_both(&copy, operand, err));
+	return edit_claim(edit, &copy.target,
+			  at->stat.kind == KEEL_DIRECTORY ? strlen(at->path) : at->parent_bytes,
+			  err);
+}
+
+static int check(struct edit *edit, const char *operand, struct keel_error *err)
+{
+	struct location source;
+
+	TRY(edit_parse(edit, operand, &source, err));
+	return shelf_check_settled(&edit->shelf, &source, err);
+}
+
+static int check_apart(const struct copy *copy, struct keel_error *err)
+{
+	const struct edit *edit = copy->edit;
+	const char *text = copy->source.text;
+	struct spot source;
+
+	if (location_in_image(&copy->source) ? !shelf_is_written(&edit->shelf, &copy->source)
+					     : location_in_image(&edit->writing.dest))
+		return KEEL_OK;
+	TRY(edit_find(edit, text, copy->kind != KEEL_SYMLINK, &source, err));
+	return spot_check_apart(&source, &copy->target, err);
+}
+
+/* The sync's scan refuses the destination inside a directory; this is for the file itself. */
+static int check_not_image(const struct copy *copy, const struct stat *image,
+			   struct keel_error *err)
+{
+	struct stat source;
+
+	if (location_in_image(&copy->source) || copy->kind != KEEL_FILE ||
+	    stat(copy->source.file, &source) < 0 || source.st_dev != image->st_dev ||
+	    source.st_ino != image->st_ino)
+		return KEEL_OK;
+	return FAIL_SPOT(&copy->target, err, KEEL_EREFUSED, "is inside its source, %s",
+			 copy->source.text);
+}
+
+static struct sync_request request_for(struct copy *copy)
+{
+	struct edit *edit = copy->edit;
+	struct sync_request request = {
+		.source = copy->tree,
+		.source_location = &copy->source,
+		.writing = &edit->writing,
+		.rewrites = true,
+		.splits_links = !edit_has(edit, KEEL_EDIT_PRESERVE_EXTRAS),
+		.keeps_directories = true,
+		.keeps_nodes = !edit_has(edit, KEEL_EDIT_REPLACE),
+		.keeps_existing = edit_has(edit, KEEL_EDIT_NO_CLOBBER),
+		.fixed_attrs = writing_owner(&edit->writing),
+	};
+
+	if (edit_has(edit, KEEL_EDIT_PRESERVE))
+		request.kept_attrs |= KEEL_ATTR_MODE | ATTR_OWNER | KEEL_ATTR_MTIME;
+	if (edit_has(edit, KEEL_EDIT_PRESERVE_EXTRAS))
+		request.kept_attrs |= KEEL_ATTR_XATTRS;
+	if (edit_has(edit, KEEL_EDIT_SET_MODE))
+		request.fixed_attrs.mask |= KEEL_ATTR_MODE;
+	request.fixed_attrs.mode = edit->options.mode;
+	return request;
+}
+
+static void record(void *context, const struct keel_change *change)
+{
+	struct copy *copy = context;
+
+	edit_record(copy->edit, span_str(copy->target.location.text), *change);
+}
+
+static int stage_one(struct edit *edit, const char *operand, struct keel_error *err)
+{
+	CLEANUP(copy_free) struct copy copy = { .edit = edit };
+	char absolute_path[PATH_MAX + 1];
+	struct sync_request request;
+	struct stat image;
+
+	TRY(open_both(&copy, operand, err));
+	TRY(check_apart(&copy, err));
+	if (copy.kind != KEEL_DIRECTORY && !edit_has(edit, KEEL_EDIT_NO_CLOBBER))
+		TRY(edit_mark_target(edit, &copy.target, err));
+
+	request = request_for(&copy);
+	TRY(edit_path(edit, copy.target.at.path, &request.path, err));
+	text_format(absolute_path, sizeof(absolute_path), "/%s", copy.target.at.path);
+	request.absolute_path = absolute_path;
+	if (edit->writing.target.image && stat(edit->writing.dest.file, &image) == 0) {
+		TRY(check_not_image(&copy, &image, err));
+		request.dest_on_host = &image;
+	}
+	TRY(sync_stage(&request, &copy.sync, err));
+	sync_report(copy.sync, edit->writing.options.on_change ? record : NULL, &copy,
+		    &edit->result);
+	return KEEL_OK;
+}
+
+static int stage(struct edit *edit, struct keel_error *err)
+{
+	return edit_each(edit, stage_one, err);
+}
+
+int keel_copy(const char *const *sources, size_t count, const char *dest,
+	      const struct keel_edit_options *options, struct keel_sync_result *result,
+	      struct keel_error *err)
+{
+	static const struct edit_ops ops = {
+		.reads_operands = true,
+		.across_filesystems = "copy to each by a command of its own",
+		.claim = claim,
+		.check = check,
+		.stage = stage,
+	};
+
+	return edit_run((struct edit_request){ &ops, sources, count, dest, options }, result, err);
+}

@@ -1,0 +1,164 @@
+/*
+ * edit.h - what cp, mv, rm and mkdir share: operands, a root for them, and the report.
+ *
+ * On the host the root depends on where the operands lead, and that on a recovery which
+ * only the root's lock allows. So a job says what it will change (`claim`), the root is
+ * locked and recovered, and the job says so again, until the root stays the same.
+ *
+ * Paths here are resolved ones: from the "/" of the host or of the volume.
+ */
+#ifndef JOBS_EDIT_EDIT_H
+#define JOBS_EDIT_EDIT_H
+
+#include <keel/edit.h>
+
+#include "base/arena.h"
+#include "base/table.h"
+#include "jobs/resolve.h"
+#include "jobs/shelf.h"
+#include "linux/host.h"
+
+struct edit;
+
+/* An operand, or a name inside one, and where it leads. */
+struct spot {
+	struct location location;
+	struct resolved at;
+};
+
+/* Each step is given one operand's text at a time, and names paths in full. */
+typedef int edit_step_fn(struct edit *edit, const char *operand, struct keel_error *err);
+
+struct edit_ops {
+	bool reads_operands; /* and changes only `dest` */
+	const char *across_filesystems; /* what to do instead */
+	edit_step_fn *claim; /* only on the host */
+	edit_step_fn *check; /* optional: with the lock, before anything is staged */
+	int (*stage)(struct edit *edit, struct keel_error *err);
+	/* Optional. Staging or the commit found an image full. */
+	int (*without_room)(struct edit *edit, struct keel_error *err);
+};
+
+struct edit {
+	const struct edit_ops *ops;
+	const char *const *operands;
+	size_t count;
+	const char *dest; /* NULL for rm and mkdir */
+	struct keel_edit_options options;
+
+	struct writing writing;
+	struct shelf shelf;
+	char root_text[PATH_MAX + 32]; /* the location of the root */
+	char root[PATH_MAX];
+	bool has_root;
+	struct mount mount; /* of all that is claimed */
+
+	bool into; /* `dest` is the directory that the operands go into */
+	struct resolved dest_at; /* with its last name followed */
+
+	struct arena arena;
+	uint64_t seed;
+	struct table marks;
+	VEC(const char *) marked; /* in order */
+	VEC(struct keel_change) changes; /* if there is a callback for them */
+	bool changes_failed;
+	struct keel_sync_result result;
+};
+
+struct edit_request {
+	const struct edit_ops *ops;
+	const char *const *operands;
+	size_t count;
+	const char *dest;
+	const struct keel_edit_options *options;
+};
+
+/* run.c */
+
+MUST_CHECK int edit_run(struct edit_request request, struct keel_sync_result *result,
+			struct keel_error *err);
+
+MUST_CHECK int edit_each(struct edit *edit, edit_step_fn *step, struct keel_error *err);
+
+/* The directory that is the first `bytes` of the spot's path is to change. */
+MUST_CHECK int edit_claim(struct edit *edit, const struct spot *spot, size_t bytes,
+			  struct keel_error *err);
+
+/* The spot seems to need no change, but that is no answer while a transaction is pending. */
+MUST_CHECK int edit_claim_if_pending(struct edit *edit, const struct spot *spot,
+				     struct keel_error *err);
+
+/* spot.c */
+
+/* Whether any of these enum keel_edit_flags is set. */
+static inline bool edit_has(const struct edit *edit, uint32_t flags)
+{
+	return edit->options.flags & flags;
+}
+
+static inline struct keel_tx *edit_tx(const struct edit *edit)
+{
+	return edit->writing.target.tx;
+}
+
+MUST_CHECK int edit_parse(const struct edit *edit, const char *text, struct location *out,
+			  struct keel_error *err);
+
+/* `text` is on the host, or in the volume that is written. */
+MUST_CHECK int edit_find(const struct edit *edit, const char *text, bool follow, struct spot *out,
+			 struct keel_error *err);
+
+/* Go on to what the symlink at the spot leads to. */
+MUST_CHECK int edit_follow(const struct edit *edit, struct spot *spot, struct keel_error *err);
+
+/* Look at `dest`, and decide whether the operands go into it. */
+MUST_CHECK int edit_find_dest(struct edit *edit, struct keel_error *err);
+
+/* Where `source` goes. The last name is not followed. */
+MUST_CHECK int edit_find_target(struct edit *edit, const struct location *source, bool is_directory,
+				struct spot *out, struct keel_error *err);
+
+/* The same path in the transaction. KEEL_ECONFLICT if it has left the root. */
+MUST_CHECK int edit_path(const struct edit *edit, const char *path, const char **out,
+			 struct keel_error *err);
+
+/* What is there in the transaction; all zeros if nothing is. */
+MUST_CHECK int edit_stat(const struct edit *edit, const struct spot *spot, struct keel_stat *out,
+			 struct keel_error *err);
+
+/* Refuse a root, a "." or "..", or a slash after what is no directory: nothing can `verb` it. */
+MUST_CHECK int spot_check_detachable(const struct spot *spot, const char *verb,
+				     struct keel_error *err);
+
+/* Refuse to put one inode in its own place, or a directory inside itself. */
+MUST_CHECK int spot_check_apart(const struct spot *source, const struct spot *target,
+				struct keel_error *err);
+
+#define FAIL_SPOT(spot, err, status, ...)                                                        \
+	(error_set(err, status, __VA_ARGS__), error_under(err, span_str((spot)->location.text)), \
+	 (status))
+
+/* If `rc` is a failure of the transaction, name its path in full. Returns `rc`. */
+static inline int edit_blame(const struct edit *edit, int rc, struct keel_error *err)
+{
+	return location_blame_root(&edit->writing.dest, writing_explain(&edit->writing, rc, err),
+				   err);
+}
+
+/* record.c */
+
+/* A set of paths, for the job's own use. */
+bool edit_is_marked(const struct edit *edit, struct span path);
+MUST_CHECK int edit_mark(struct edit *edit, const char *path, struct keel_error *err);
+
+/* Mark a target, and refuse one that an earlier operand has gone to. */
+MUST_CHECK int edit_mark_target(struct edit *edit, const struct spot *target,
+				struct keel_error *err);
+
+/* `dir`, and `rest` after a slash unless that is empty, in the edit's arena; or NULL. */
+const char *edit_join(struct edit *edit, struct span dir, struct span rest);
+
+/* Keep a change for the report. Its path is from `under`, which is a location. */
+void edit_record(struct edit *edit, struct span under, struct keel_change change);
+
+#endif

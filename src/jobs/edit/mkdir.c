@@ -1,0 +1,109 @@
+/* mkdir.c - keel_make_directories(). */
+#include <string.h>
+
+#include "jobs/edit/edit.h"
+
+static int find(struct edit *edit, const char *operand, struct spot *spot, struct keel_error *err)
+{
+	TRY(edit_find(edit, operand, edit_has(edit, KEEL_EDIT_PARENTS), spot, err));
+	if (spot->at.dangling)
+		return FAIL_SPOT(spot, err, KEEL_ENOENT, "a symlink on the way is dangling");
+	return KEEL_OK;
+}
+
+static int claim(struct edit *edit, const char *operand, struct keel_error *err)
+{
+	struct spot spot;
+
+	TRY(find(edit, operand, &spot, err));
+	return spot.at.stat.kind ? edit_claim_if_pending(edit, &spot, err)
+				 : edit_claim(edit, &spot, spot.at.parent_bytes, err);
+}
+
+/* `text` without its last `count` names. */
+static struct span text_above(const char *text, size_t count)
+{
+	size_t len = strlen(text);
+
+	for (; count; count--) {
+		while (len && text[len - 1] == '/')
+			len--;
+		while (len && text[len - 1] != '/')
+			len--;
+	}
+	while (len > 1 && text[len - 1] == '/' && text[len - 2] != ':')
+		len--;
+	return span_of(text, len);
+}
+
+/* `below` more directories of the operand are to come after this one. */
+static int make(struct edit *edit, const struct spot *spot, size_t below, struct keel_error *err)
+{
+	struct keel_attrs attrs = writing_owner(&edit->writing);
+	const char *path;
+	int rc;
+
+	if (!below && edit_has(edit, KEEL_EDIT_SET_MODE))
+		attrs.mask |= KEEL_ATTR_MODE;
+	attrs.mode = edit->options.mode;
+	TRY(edit_path(edit, spot->at.path, &path, err));
+	writing_need(&edit->writing, 1);
+	rc = keel_tx_mkdir(edit_tx(edit), path, &attrs, err);
+	/* An earlier operand made it. */
+	if (rc == KEEL_EEXIST && edit_has(edit, KEEL_EDIT_PARENTS))
+		return KEEL_OK;
+	TRY(edit_blame(edit, rc, err));
+	edit->result.created++;
+	edit_record(edit, text_above(spot->location.text, below),
+		    (struct keel_change){ .action = KEEL_CHANGE_CREATE, .kind = KEEL_DIRECTORY });
+	return KEEL_OK;
+}
+
+static int make_parents(struct edit *edit, struct spot *spot, struct keel_error *err)
+{
+	char *first = strchr(spot->at.path + spot->at.parent_bytes + 1, '/');
+	size_t below = 0;
+
+	for (const char *slash = first; slash; slash = strchr(slash + 1, '/'))
+		below++;
+	for (char *slash = first; slash; slash = strchr(slash + 1, '/')) {
+		*slash = 0;
+		TRY(make(edit, spot, below--, err));
+		*slash = '/';
+	}
+	return KEEL_OK;
+}
+
+static int stage_one(struct edit *edit, const char *operand, struct keel_error *err)
+{
+	bool parents = edit_has(edit, KEEL_EDIT_PARENTS);
+	struct spot spot;
+
+	TRY(find(edit, operand, &spot, err));
+	if (spot.at.stat.kind == KEEL_DIRECTORY && parents)
+		return KEEL_OK;
+	if (spot.at.stat.kind)
+		return FAIL_SPOT(&spot, err, KEEL_EEXIST, "%s", keel_status_text(KEEL_EEXIST));
+	if (parents)
+		TRY(make_parents(edit, &spot, err));
+	return make(edit, &spot, 0, err);
+}
+
+static int stage(struct edit *edit, struct keel_error *err)
+{
+	return edit_each(edit, stage_one, err);
+}
+
+int keel_make_directories(const char *const *locations, size_t count,
+			  const struct keel_edit_options *options, struct keel_sync_result *result,
+			  struct keel_error *err)
+{
+	static const struct edit_ops ops = {
+		.across_filesystems = "make it by a command of its own",
+		.claim = claim,
+		.stage = stage,
+	};
+
+	return edit_run((struct edit_request){ &ops, locations, count, NULL, options }, result,
+			err);
+}

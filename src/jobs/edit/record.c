@@ -1,0 +1,54 @@
+/* record.c - what an edit remembers: paths that it has dealt with, and changes to report. */
+#include <string.h>
+
+#include "jobs/edit/edit.h"
+
+static bool mark_matches(const void *item, const void *path)
+{
+	return span_equal(span_str(item), *(const struct span *)path);
+}
+
+bool edit_is_marked(const struct edit *edit, struct span path)
+{
+	return table_find(&edit->marks, hash_bytes(edit->seed, path), mark_matches, &path);
+}
+
+int edit_mark(struct edit *edit, const char *path, struct keel_error *err)
+{
+	char *copy = arena_copy(&edit->arena, span_str(path));
+
+	if (!copy || !VEC_PUSH(HOST_HEAP, &edit->marked, copy) ||
+	    !table_add(&edit->marks, HOST_HEAP, hash_bytes(edit->seed, span_str(path)), copy))
+		return FAIL_MEMORY(err);
+	return KEEL_OK;
+}
+
+int edit_mark_target(struct edit *edit, const struct spot *target, struct keel_error *err)
+{
+	if (edit_is_marked(edit, span_str(target->at.path)))
+		return FAIL_SPOT(target, err, KEEL_EREFUSED,
+				 "two sources have this name, so one would overwrite the other");
+	return edit_mark(edit, target->at.path, err);
+}
+
+const char *edit_join(struct edit *edit, struct span dir, struct span rest)
+{
+	size_t slash = dir.len && rest.len && dir.ptr[dir.len - 1] != '/';
+	char *path = arena_alloc(&edit->arena, dir.len + slash + rest.len + 1);
+
+	if (path) {
+		mem_copy(path, dir.ptr, dir.len);
+		mem_copy(path + dir.len, "/", slash);
+		mem_copy(path + dir.len + slash, rest.ptr, rest.len);
+	}
+	return path;
+}
+
+void edit_record(struct edit *edit, struct span under, struct keel_change change)
+{
+	if (!edit->writing.options.on_change)
+		return;
+	change.path = edit_join(edit, under, span_str(change.path ? change.path : ""));
+	if (!change.path || !VEC_PUSH(HOST_HEAP, &edit->changes, change))
+		edit->changes_failed = true;
+}

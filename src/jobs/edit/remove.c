@@ -1,0 +1,251 @@
+/*
+ * remove.c - keel_remove().
+ *
+ * Every refusal is made here, before anything is staged, and not left to the engine. So the
+ * same ones hold where a volume is too full for a transaction, and the entries are erased.
+ * The marks are the paths that are to go.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/entry.h"
+#include "base/text.h"
+#include "jobs/edit/edit.h"
+#include "jobs/walk.h"
+#include "tx/tx.h"
+#include "volume/volume.h"
+
+#define LOCKED (KEEL_STAT_IMMUTABLE | KEEL_STAT_APPEND_ONLY)
+#define ENTRIES_PER_TICK 1024
+
+struct removal {
+	struct edit *edit;
+	struct spot spot;
+	struct tree *tree;
+	struct walk walk;
+	struct buf path; /* the walk's, from "/" and starting with it */
+};
+
+static void removal_free(struct removal *removal)
+{
+	walk_free(&removal->walk);
+	tree_drop(&removal->tree);
+	buf_free(&removal->path);
+}
+
+static int find(const struct edit *edit, const char *operand, struct spot *spot,
+		struct keel_error *err)
+{
+	int rc = edit_find(edit, operand, false, spot, err);
+
+	if ((rc != KEEL_ENOTDIR && rc != KEEL_ENOENT) || !edit_has(edit, KEEL_EDIT_MISSING_OK))
+		return rc;
+	spot->at.stat.kind = 0;
+	return KEEL_OK;
+}
+
+static int claim(struct edit *edit, const char *operand, struct keel_error *err)
+{
+	struct spot spot;
+
+	TRY(find(edit, operand, &spot, err));
+	if (!spot.at.stat.kind)
+		return edit_claim_if_pending(edit, &spot, err);
+	TRY(spot_check_detachable(&spot, "remove", err));
+	return edit_claim(edit, &spot, spot.at.parent_bytes, err);
+}
+
+static bool is_below_mark(const struct edit *edit, const char *path)
+{
+	for (const char *slash = path; (slash = strchr(slash, '/')); slash++)
+		if (edit_is_marked(edit, span_of(path, (size_t)(slash - path))))
+			return true;
+	return false;
+}
+
+static int refuse_locked(struct keel_error *err)
+{
+	return FAIL(err, KEEL_EPERM, "is immutable or append-only; see chattr(1)");
+}
+
+/* On the host the engine always gets its turn, and checks this. */
+static int check_above(const struct edit *edit, const struct spot *spot, struct keel_error *err)
+{
+	struct image *image = edit->writing.target.image;
+	struct keel_stat parent;
+	char dir[PATH_MAX];
+
+	if (!image)
+		return KEEL_OK;
+	for (const char *slash = spot->at.path; (slash = strchr(slash, '/')); slash++) {
+		text_format(dir, sizeof(dir), "%.*s", (int)(slash - spot->at.path), spot->at.path);
+		TRY(error_at(err, image_check_settled(image, span_str(dir), err), dir));
+	}
+	text_format(dir, sizeof(dir), "%.*s", (int)spot->at.parent_bytes, spot->at.path);
+	TRY(keel_tx_stat(edit_tx(edit), dir, &parent, err));
+	return parent.flags & LOCKED ? error_at(err, refuse_locked(err), dir) : KEEL_OK;
+}
+
+/*
+ * The engine opens up a directory of our own. From another user's it would leave behind
+ * what it may not delete.
+ */
+static int check_deletable(struct removal *removal, const char *path, struct keel_error *err)
+{
+	bool on_host = !removal->edit->writing.target.image;
+	bool ours = removal->walk.entry->stat.uid == geteuid();
+	const struct tree_entry *entries;
+	size_t count;
+	int rc = walk_peek(&removal->walk, &entries, &count, err);
+
+	if (rc == KEEL_EACCES && on_host && ours) {
+		walk_skip(&removal->walk);
+		return KEEL_OK;
+	}
+	TRY(rc);
+	if (on_host && !ours && count && faccessat(AT_FDCWD, path, W_OK | X_OK, AT_EACCESS) < 0 &&
+	    errno == EACCES)
+		return fail_errno(err, errno, "its entries cannot be removed");
+	return KEEL_OK;
+}
+
+static int check_entry(struct removal *removal, const char *path, struct keel_error *err)
+{
+	const struct tree_entry *entry = removal->walk.entry;
+	struct image *image = removal->edit->writing.target.image;
+
+	if (entry->stat.flags & LOCKED)
+		return refuse_locked(err);
+	if (entry->stat.flags & KEEL_STAT_MOUNT)
+		return FAIL(err, KEEL_EXDEV,
+			    "is a mount point or subvolume, which keel never removes");
+	if (image && name_is_private(span_str(entry->name)))
+		TRY(image_check_settled(image, span_of(path, (size_t)(strrchr(path, '/') - path)),
+					err));
+	return entry->stat.kind == KEEL_DIRECTORY ? check_deletable(removal, path, err) : KEEL_OK;
+}
+
+static int doom_entry(struct removal *removal, struct keel_error *err)
+{
+	struct edit *edit = removal->edit;
+	struct walk *walk = &removal->walk;
+	const char *path;
+
+	buf_reset(&removal->path);
+	buf_u8(&removal->path, '/');
+	buf_put(&removal->path, span_str(removal->spot.at.path));
+	buf_put(&removal->path, span_of("/", walk->depth > 0));
+	buf_put(&removal->path, span_str(walk->path));
+	path = buf_str(&removal->path);
+	if (!path)
+		return FAIL_MEMORY(err);
+	if (edit_is_marked(edit, span_str(path + 1))) {
+		walk_skip(walk);
+		return KEEL_OK;
+	}
+	if (walk->depth && !edit_has(edit, KEEL_EDIT_RECURSIVE))
+		return FAIL_PLAIN(err, KEEL_ENOTEMPTY);
+	TRY(error_at(err, check_entry(removal, path, err), walk->path));
+
+	edit->result.deleted++;
+	edit_record(edit, span_str(removal->spot.location.text),
+		    (struct keel_change){ walk->path, KEEL_CHANGE_DELETE, walk->entry->stat.kind,
+					  .size_bytes = walk->entry->stat.size_bytes });
+	return KEEL_OK;
+}
+
+static int tick(const struct edit *edit, struct keel_error *err)
+{
+	const struct keel_progress progress = { KEEL_PHASE_SCAN, .done = edit->result.deleted };
+
+	return progress.done % ENTRIES_PER_TICK ? KEEL_OK
+						: writing_tick(&edit->writing, &progress, err);
+}
+
+static int doom_tree(struct removal *removal, struct keel_error *err)
+{
+	const struct keel_sync_options *options = &removal->edit->writing.options;
+
+	removal->walk = walk_on(removal->tree, 0,
+				(struct walk_limits){ options->max_entries, options->max_depth });
+	for (;;) {
+		TRY(walk_next(&removal->walk, err));
+		if (!removal->walk.entry)
+			return KEEL_OK;
+		TRY(doom_entry(removal, err));
+		TRY(tick(removal->edit, err));
+	}
+}
+
+static int check(struct edit *edit, const char *operand, struct keel_error *err)
+{
+	CLEANUP(removal_free) struct removal removal = { edit, .path = buf_on(HOST_HEAP) };
+	struct spot *spot = &removal.spot;
+	const char *path = spot->at.path;
+
+	TRY(find(edit, operand, spot, err));
+	if (!spot->at.stat.kind || edit_is_marked(edit, span_str(path)) ||
+	    is_below_mark(edit, path))
+		return edit_has(edit, KEEL_EDIT_MISSING_OK)
+			       ? KEEL_OK
+			       : FAIL_SPOT(spot, err, KEEL_ENOENT, "%s",
+					   keel_status_text(KEEL_ENOENT));
+	TRY(spot_check_detachable(spot, "remove", err));
+	if (spot->at.stat.kind == KEEL_DIRECTORY &&
+	    !edit_has(edit, KEEL_EDIT_RECURSIVE | KEEL_EDIT_EMPTY_DIRECTORIES))
+		return FAIL_SPOT(spot, err, KEEL_EISDIR,
+				 "is a directory, which only -r or -d removes");
+
+	TRY(edit_blame(edit, check_above(edit, spot, err), err));
+	TRY(shelf_open_tree(&edit->shelf, &spot->location, false, &removal.tree, err));
+	TRY(location_blame(&spot->location, doom_tree(&removal, err), err));
+	return edit_mark(edit, path, err);
+}
+
+static int stage(struct edit *edit, struct keel_error *err)
+{
+	for (size_t i = 0; i < edit->marked.count; i++) {
+		const char *path;
+
+		TRY(edit_path(edit, edit->marked.at[i], &path, err));
+		TRY(edit_blame(edit,
+			       edit_has(edit, KEEL_EDIT_RECURSIVE)
+				       ? keel_tx_remove_all(edit_tx(edit), path, err)
+				       : keel_tx_remove(edit_tx(edit), path, err),
+			       err));
+	}
+	return KEEL_OK;
+}
+
+/* The transaction has failed, and is kept only for its store and its lock. */
+static int erase(struct edit *edit, struct keel_error *err)
+{
+	const struct keel_tx_options options = writing_tx_options(&edit->writing);
+	struct keel_tx *tx = edit_tx(edit);
+	size_t count = 0;
+
+	tx_discard(tx);
+	for (size_t i = 0; i < edit->marked.count; i++)
+		if (!is_below_mark(edit, edit->marked.at[i]))
+			edit->marked.at[count++] = edit->marked.at[i];
+	return location_blame_root(
+		&edit->writing.dest,
+		volume_erase(tx->site.store, edit->marked.at, count, &options, err), err);
+}
+
+int keel_remove(const char *const *locations, size_t count, const struct keel_edit_options *options,
+		struct keel_sync_result *result, struct keel_error *err)
+{
+	static const struct edit_ops ops = {
+		.across_filesystems = "remove it by a command of its own",
+		.claim = claim,
+		.check = check,
+		.stage = stage,
+		.without_room = erase,
+	};
+
+	return edit_run((struct edit_request){ &ops, locations, count, NULL, options }, result,
+			err);
+}

@@ -1,0 +1,166 @@
+/* spot.c - where operands lead, by the rules of coreutils. */
+#include <string.h>
+
+#include "base/entry.h"
+#include "base/text.h"
+#include "jobs/edit/edit.h"
+
+static const char *path_of(const struct location *location)
+{
+	return location_in_image(location) ? location->inside : location->file;
+}
+
+/* The last component as it was typed, which may be "." or "..". Empty for a root. */
+static struct span last_name(const struct location *location)
+{
+	const char *path = path_of(location);
+	size_t end = strlen(path), start;
+
+	while (end && path[end - 1] == '/')
+		end--;
+	for (start = end; start && path[start - 1] != '/';)
+		start--;
+	return span_of(path + start, end - start);
+}
+
+static bool is_dots(struct span name)
+{
+	return !name.len || span_equal(name, span_str(".")) || span_equal(name, span_str(".."));
+}
+
+static bool ends_in_slash(const char *text)
+{
+	return text[strlen(text) - 1] == '/';
+}
+
+int edit_parse(const struct edit *edit, const char *text, struct location *out,
+	       struct keel_error *err)
+{
+	return location_parse(text, writing_has(&edit->writing, KEEL_SYNC_LITERAL), out, err);
+}
+
+/* A failure is about the operand as it was typed, wherever the way to it ended. */
+static int find(const struct edit *edit, const char *path, bool follow, struct spot *spot,
+		struct keel_error *err)
+{
+	struct keel_tx *tx = location_in_image(&spot->location) ? edit_tx(edit) : NULL;
+	int rc = resolve(tx, path, follow, &spot->at, err);
+
+	if (rc < 0 && err)
+		err->path[0] = 0;
+	return error_at(err, rc, spot->location.text);
+}
+
+int edit_find(const struct edit *edit, const char *text, bool follow, struct spot *out,
+	      struct keel_error *err)
+{
+	TRY(edit_parse(edit, text, &out->location, err));
+	follow |= is_dots(last_name(&out->location));
+	return find(edit, path_of(&out->location), follow, out, err);
+}
+
+int edit_follow(const struct edit *edit, struct spot *spot, struct keel_error *err)
+{
+	char link[PATH_MAX + 1];
+
+	text_format(link, sizeof(link), "/%s", spot->at.path);
+	return find(edit, link, true, spot, err);
+}
+
+int edit_find_dest(struct edit *edit, struct keel_error *err)
+{
+	struct spot dest;
+	int rc = edit_find(edit, edit->dest, true, &dest, err);
+
+	/* A symlink that leads nowhere can still be replaced. */
+	if (rc == KEEL_ELOOP || rc == KEEL_ENOTDIR)
+		rc = edit_find(edit, edit->dest, false, &dest, err);
+	TRY(rc);
+	edit->dest_at = dest.at;
+	edit->into = dest.at.stat.kind == KEEL_DIRECTORY && !edit_has(edit, KEEL_EDIT_ONTO);
+	if (edit->into || (edit->count == 1 && !edit_has(edit, KEEL_EDIT_INTO)))
+		return KEEL_OK;
+	if (!dest.at.stat.kind)
+		return FAIL_SPOT(&dest, err, KEEL_ENOENT, "no such directory");
+	return FAIL_SPOT(&dest, err, KEEL_ENOTDIR, "not a directory");
+}
+
+static int find_inside_dest(struct edit *edit, struct span name, struct spot *out,
+			    struct keel_error *err)
+{
+	const char *text = edit_join(edit, span_str(edit->dest), name);
+	const char *dir = edit_join(edit, span_str("/"), span_str(edit->dest_at.path));
+	const char *path = dir ? edit_join(edit, span_str(dir), name) : NULL;
+
+	if (!text || !path)
+		return FAIL_MEMORY(err);
+	/* Parsing `text` would split a directory whose name ends in a colon. */
+	TRY(edit_parse(edit, edit->dest, &out->location, err));
+	out->location.text = text;
+	return find(edit, path, false, out, err);
+}
+
+int edit_find_target(struct edit *edit, const struct location *source, bool is_directory,
+		     struct spot *out, struct keel_error *err)
+{
+	struct span name = last_name(source);
+
+	if (edit->into)
+		return find_inside_dest(edit, is_dots(name) ? span_str("") : name, out, err);
+	TRY(edit_find(edit, edit->dest, ends_in_slash(edit->dest), out, err));
+	if (ends_in_slash(edit->dest) && !is_directory && out->at.stat.kind != KEEL_DIRECTORY)
+		return FAIL_SPOT(out, err, KEEL_ENOTDIR, "not a directory");
+	return KEEL_OK;
+}
+
+int edit_path(const struct edit *edit, const char *path, const char **out, struct keel_error *err)
+{
+	if (!edit->has_root || !path_is_within(path, edit->root)) {
+		error_set(err, KEEL_ECONFLICT, "%s", keel_status_text(KEEL_ECONFLICT));
+		error_under(err, span_str(path));
+		error_under(err, span_str("/"));
+		return KEEL_ECONFLICT;
+	}
+	path += strlen(edit->root);
+	*out = path + (*path == '/');
+	return KEEL_OK;
+}
+
+int edit_stat(const struct edit *edit, const struct spot *spot, struct keel_stat *out,
+	      struct keel_error *err)
+{
+	const char *path;
+	int rc;
+
+	TRY(edit_path(edit, spot->at.path, &path, err));
+	rc = keel_tx_stat(edit_tx(edit), path, out, err);
+	if (rc != KEEL_ENOENT)
+		return edit_blame(edit, rc, err);
+	*out = (struct keel_stat){ 0 };
+	return KEEL_OK;
+}
+
+int spot_check_detachable(const struct spot *spot, const char *verb, struct keel_error *err)
+{
+	if (is_dots(last_name(&spot->location)))
+		return FAIL_SPOT(spot, err, KEEL_EREFUSED, "keel does not %s a root, '.' or '..'",
+				 verb);
+	if (spot->at.stat.kind != KEEL_DIRECTORY && ends_in_slash(spot->location.text))
+		return FAIL_SPOT(spot, err, KEEL_ENOTDIR, "not a directory");
+	return KEEL_OK;
+}
+
+int spot_check_apart(const struct spot *source, const struct spot *target, struct keel_error *err)
+{
+	const struct resolved *from = &source->at, *to = &target->at;
+
+	if (to->stat.kind && from->stat.inode == to->stat.inode &&
+	    from->mount.dev_major == to->mount.dev_major &&
+	    from->mount.dev_minor == to->mount.dev_minor)
+		return FAIL_SPOT(target, err, KEEL_EREFUSED, "is the same file as %s",
+				 source->location.text);
+	if (from->stat.kind == KEEL_DIRECTORY && path_is_within(to->path, from->path))
+		return FAIL_SPOT(target, err, KEEL_EREFUSED, "is inside its source, %s",
+				 source->location.text);
+	return KEEL_OK;
+}

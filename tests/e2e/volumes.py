@@ -1,0 +1,46 @@
+"""ext images as e2fsprogs sees them, for the tests of what keel writes there."""
+
+import re
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from harness import Argument, Keel, mkfs, tool
+
+
+def ext(image: Path, tree: Path | None = None, kind: str = "ext4", size: str = "8M",
+        *options: Argument) -> Path:
+    return mkfs(image, kind, size, *(["-d", tree] if tree else []), *options)
+
+
+def fsck(image: Path | str) -> None:
+    """e2fsck must name its passes, sum up, and say nothing else."""
+    said = tool("e2fsck", "-fn", image).splitlines()
+    assert [line for line in said[:-1] if not line.startswith("Pass ")] == []
+    assert header(image, "Filesystem state") == "clean"
+    assert "needs_recovery" not in header(image, "Filesystem features")
+
+
+def header(image: Path | str, field: str) -> str:
+    found = re.search(rf"^{field}: *(.*)", tool("dumpe2fs", "-h", image), re.MULTILINE)
+    assert found
+    return found[1]
+
+
+def debugfs(image: Path, *commands: str) -> None:
+    """Change an image behind keel's back. debugfs reports errors only in words."""
+    done = subprocess.run(["debugfs", "-w", "-f", "-", image], input="\n".join(commands),
+                          capture_output=True, text=True, check=True)
+    assert done.stderr.splitlines()[1:] == []
+
+
+def listing(keel: Keel, location: Argument) -> dict[str, Any]:
+    """Every entry, with all that a transaction answers for apart from the data."""
+    entries = keel.json("ls", "-R", location)["entries"]
+    for entry in entries:
+        loose = ["atime", "ctime"] + (["mtime"] if entry["type"] == "directory" else [])
+        for field in [*loose, *(f"{name}_nsec" for name in loose), "allocated"]:
+            del entry[field]
+        if entry["type"] == "directory":
+            del entry["size"]
+    return {entry["path"]: entry for entry in entries}
