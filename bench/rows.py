@@ -145,6 +145,29 @@ def guest_read(shop: Workshop) -> Iterator[Trial]:
                      theirs.label: [theirs.asking("length /large")]}, check)
 
 
+def check_archive(tree: Path, archive: Path, contender: str, _output: bytes) -> None:
+    options = ["--force-local", f"--file={archive}"]
+    run("tar", "--compare", *options, f"--directory={tree}")
+    entries = run("find", tree, "-path", tree / "lost+found", "-prune", "-o", "!", "-type", "s",
+                  "-printf", ".")
+    if run("tar", "--list", *options).count("\n") != len(entries):
+        raise Failure(f"{contender}'s mount has other entries than {tree}")
+
+
+@contextmanager
+def tar_of_mount(kind: str, shop: Workshop) -> Iterator[Trial]:
+    image = shop.ext4_of_tree if kind == "ext4" else shop.squashfs(kind)
+    peers = builds_of("fuse2fs", "-V") if kind == "ext4" else builds_of("squashfuse_ll", "--help")
+    with shop.tmpfs() as folder:
+        point, archive = folder / "mnt", folder / "archive"
+        point.mkdir()
+        script: Command = [Path(__file__).with_name("tar-of-mount.sh"), point, archive]
+        contenders: Contenders = {label: [[*script, program, image, point, "-f", "-o", "ro"]]
+                                  for label, program in peers.items()}
+        contenders[KEEL] = [[*script, shop.keel, "mount", "-f", image, point]]
+        yield Trial(contenders, partial(check_archive, shop.tree, archive))
+
+
 ROWS = [
     Row("unpack-gzip-tmpfs", partial(unpack, "gzip", False), 1.5, memory_mib=96),
     Row("unpack-zstd-tmpfs", partial(unpack, "zstd", False), 1, memory_mib=96),
@@ -156,6 +179,9 @@ ROWS = [
     Row("replace-1000-syncfs", partial(replace, 1000, "syncfs"), 0.5),
     Row("rsync-new", copy, 2),
     Row("rsync-unchanged", unchanged, 2),
+    Row("mount-gzip", partial(tar_of_mount, "gzip"), 2),
+    Row("mount-zstd", partial(tar_of_mount, "zstd"), 2),
+    Row("mount-ext4", partial(tar_of_mount, "ext4"), 3),
     Row("guest-boot", guest_boot, 5),
     Row("guest-read", guest_read, 1),
 ]

@@ -21,7 +21,9 @@ IS_ROOT = os.geteuid() == 0
 def version_of(program: Path, flag: str) -> str:
     """A label such as "rsync 3.2.7". unsquashfs exits with 1 here."""
     text = subprocess.run([program, flag], capture_output=True, text=True, check=False)
-    found = re.search(r"\d+(\.\d+)+", text.stdout + text.stderr)
+    lines = (text.stdout + text.stderr).splitlines()
+    own = [line for line in lines if line.startswith(program.name)]  # a library may speak first
+    found = re.search(r"\d+(\.\d+)+", "\n".join(own + lines))
     if not found:
         raise Failure(f"{program} {flag} printed no version")
     return f"{program.name} {found[0]}"
@@ -92,6 +94,13 @@ class Workshop:
             run("mksquashfs", self.tree, partial, "-comp", compressor, "-noappend", "-quiet",
                 "-no-progress")
             partial.rename(image)
+        return image
+
+    @cached_property
+    def ext4_of_tree(self) -> Path:
+        image = self.scratch / "tree.ext4"
+        run("truncate", "-s", str(self.room_bytes), image)
+        run("mkfs.ext4", "-q", "-d", self.tree, image)
         return image
 
     @cached_property

@@ -69,16 +69,16 @@ static void run_batch(struct ahead *ahead, uint64_t first)
 	struct image *image = slot_at(ahead, first)->piece.image;
 	struct fs_call calls[BATCH_PIECES];
 	size_t count = claim_batch(ahead, first, calls);
+	int rc;
 
 	pthread_mutex_unlock(&ahead->lock);
-	/* A read that failed has no bytes, and fails again for whoever wants it. */
-	IGNORE(volume_run_on(ahead->volume, image, calls, count));
+	rc = volume_run_on(ahead->volume, image, calls, count);
 	pthread_mutex_lock(&ahead->lock);
 	for (size_t i = 0; i < count; i++) {
 		struct slot *slot = slot_at(ahead, first + i);
 
 		slot->state = READY;
-		if (calls[i].read.bytes != slot->piece.bytes)
+		if (rc < 0 || calls[i].read.bytes != slot->piece.bytes)
 			empty(ahead, slot);
 	}
 	pthread_cond_broadcast(&ahead->fetched);

@@ -14,7 +14,7 @@ static void warn(struct volume *volume, struct keel_error *err)
 
 static int complain(struct volume *volume, int rc, struct keel_error *err)
 {
-	bool grave = rc == KEEL_ESERVER || rc == KEEL_ECORRUPT || rc == KEEL_EIO;
+	bool grave = rc == KEEL_ESERVER || rc == KEEL_ECORRUPT || rc == KEEL_EIO || rc == KEEL_ECONFLICT;
 
 	if (grave && !atomic_exchange(&volume->complained, true))
 		warn(volume, err);
@@ -57,6 +57,8 @@ int volume_run_on(struct volume *volume, struct image *image, struct fs_call *ca
 		lane = (struct image_lane){ .root = image->root };
 	rc = run_in_lane(volume, image, &lane, calls, count, &err);
 	image_leave_lane(image, &lane);
+	if (!image->writable)
+		rc = image_file_check_unchanged(&image->file, rc, &err);
 	return complain(volume, rc, &err);
 }
 

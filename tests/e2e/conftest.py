@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, IS_ROOT, LONG, NOBODY, Keel, mkfs, mounted, open_folder
+from mounting import Mounter, fuse_for_everyone, need_fuse
 
 os.environ["PATH"] += ":/usr/sbin:/sbin"
 os.umask(0o022)
@@ -79,3 +80,19 @@ class Mounts:
 def mounts(work: Path) -> Iterator[Mounts]:
     with ExitStack() as stack:
         yield Mounts(work, stack)
+
+
+@pytest.fixture
+def fuse(keel: Keel) -> Iterator[Mounter]:
+    """`with fuse(ARGUMENTS) as point` runs keel mount, and then keel umount."""
+    need_fuse()
+    with ExitStack() as stack:
+        yield Mounter(keel, stack)
+
+
+@pytest.fixture
+def user_fuse(user: Keel) -> Iterator[Mounter]:
+    """The same for an ordinary user, who goes through fusermount3."""
+    need_fuse()
+    with fuse_for_everyone(), ExitStack() as stack:
+        yield Mounter(user, stack)

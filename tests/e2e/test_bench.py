@@ -23,6 +23,14 @@ def test_a_row_names_its_peer_and_leaves_nothing(work):
     assert not os.listdir(work / "keel")
 
 
+def test_a_mount_row_names_its_peer_and_leaves_nothing(work, fuse, mounts):
+    mounts.tmpfs()
+    done = bench(work, "mount-ext4")
+    assert done.returncode == 0, done.stderr
+    assert "| fuse2fs 1." in done.stdout
+    assert not os.listdir(work / "keel")
+
+
 def test_a_peer_that_does_nothing_is_caught(work, mounts):
     mounts.tmpfs()  # skips where the benchmark could not mount its own
     build(work / "peers", {"unsquashfs": File("#!/bin/sh\necho 9.9\n", mode=0o755)})

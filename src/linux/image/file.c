@@ -123,6 +123,8 @@ int image_file_check_unchanged(const struct image_file *file, int rc, struct kee
 {
 	struct stat now;
 
+	if (file->fd < 0) /* an overlay has none */
+		return rc;
 	if (fstat(file->fd, &now) < 0)
 		return fail_errno(err, errno, NULL);
 	if (!S_ISREG(now.st_mode) ||
