@@ -162,6 +162,21 @@ static void any_other_whole_journal_is_rolled_back(void **state)
 	recovers(pending, KEEL_ACTION_ROLL_BACK);
 }
 
+/* Recovery is lenient with a journal.new, so that name must not outlast the first wave. */
+static void the_first_wave_makes_the_journals_name_durable(void **state)
+{
+	struct pending pending = pending_at(TREE, CHANGE, AFTER(BARRIER_WAVE, 0));
+	struct sim *cut = sim_clone(pending.sim);
+	struct sim_outcome outcome = { 0 };
+
+	do {
+		sim_power_cut(cut, pending.sim, &outcome);
+		assert_true(sim_lookup(cut, WORKSPACE "journal"));
+	} while (sim_next_outcome(&outcome));
+	sim_free(cut);
+	pending_free(&pending);
+}
+
 static void a_damaged_published_journal_is_refused(void **state)
 {
 	struct pending pending = pending_at(TREE, CHANGE, AFTER(BARRIER_PREPARE, 1));
@@ -272,6 +287,7 @@ int main(void)
 		cmocka_unit_test(an_unpublished_journal_with_no_step_is_discarded),
 		cmocka_unit_test(attributes_that_never_changed_are_not_written),
 		cmocka_unit_test(any_other_whole_journal_is_rolled_back),
+		cmocka_unit_test(the_first_wave_makes_the_journals_name_durable),
 		cmocka_unit_test(a_damaged_published_journal_is_refused),
 		cmocka_unit_test(a_later_format_is_refused),
 		cmocka_unit_test(a_journal_of_another_root_or_workspace_is_refused),
