@@ -1,7 +1,6 @@
 /* rig.c - mounting, and shorthands for what most tests do. */
 #include "ext/rig.h"
 
-#include <malloc.h>
 #include <stdio.h>
 
 #include "base/bytes.h"
@@ -16,15 +15,7 @@ static struct rig *rig_of(const struct runtime *rt)
 
 static void *resize(const struct heap *heap, void *ptr, size_t bytes)
 {
-	struct rig *rig = CONTAINER_OF(heap, struct rig, rt.heap);
-
-	if (bytes && ++rig->allocations == rig->fail_allocation)
-		return NULL;
-	rig->live_bytes -= malloc_usable_size(ptr);
-	ptr = HOST_HEAP->resize(HOST_HEAP, ptr, bytes);
-	rig->live_bytes += malloc_usable_size(ptr);
-	rig->peak_bytes = MAX(rig->peak_bytes, rig->live_bytes);
-	return ptr;
+	return meter_resize(&CONTAINER_OF(heap, struct rig, rt.heap)->meter, ptr, bytes);
 }
 
 static struct keel_time now(const struct runtime *rt)
@@ -46,7 +37,7 @@ int rig_try_mount(struct rig *rig, struct block_device *device)
 		rig->now.sec = 1700000000;
 	rc = ext_mount(&rig->rt, device, &rig->fs, &rig->err);
 	if (rc < 0)
-		assert_int_equal(rig->live_bytes, 0);
+		assert_int_equal(rig->meter.live_bytes, 0);
 	return rc;
 }
 
@@ -54,7 +45,7 @@ int rig_try_unmount(struct rig *rig)
 {
 	int rc = rig->fs->ops->unmount(rig->fs, &rig->err);
 
-	assert_int_equal(rig->live_bytes, 0);
+	assert_int_equal(rig->meter.live_bytes, 0);
 	return rc;
 }
 

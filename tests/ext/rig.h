@@ -4,6 +4,7 @@
 
 #include "ext/image.h"
 #include "ext/snapshot.h"
+#include "support/meter.h"
 
 struct rig {
 	struct filesystem *fs;
@@ -11,8 +12,7 @@ struct rig {
 	struct runtime rt;
 	struct keel_time now;
 	uint64_t seed;
-	size_t allocations, fail_allocation; /* counted from 1 */
-	size_t live_bytes, peak_bytes;
+	struct meter meter;
 };
 
 /* Call a filesystem operation; and the same, where it must succeed. */

@@ -216,7 +216,7 @@ static void mutate(struct image *image, uint64_t seed, size_t rounds)
 			rig_try_unmount(&rig);
 		}
 		alarm(0);
-		assert_in_range(rig.peak_bytes, 0, 48 * MIB);
+		assert_in_range(rig.meter.peak_bytes, 0, 48 * MIB);
 		image_free(&copy);
 	}
 	print_message("%zu mutants: %zu mounted, and %zu of those failed to read\n", rounds,
@@ -290,7 +290,7 @@ static int do_job(struct rig *rig)
 /* Returns whether the failure was reached. Whatever happens, the next mount finds all well. */
 static bool fail_once(const struct image *empty, size_t allocation, size_t call)
 {
-	struct rig rig = { .fail_allocation = allocation };
+	struct rig rig = { .meter.fail_allocation = allocation };
 	struct image image;
 	bool reached;
 	int rc;
@@ -305,7 +305,7 @@ static bool fail_once(const struct image *empty, size_t allocation, size_t call)
 		rc = job < 0 ? job : rc;
 	}
 	reached = call ? image.reads + image.writes + image.flushes >= call
-		       : rig.allocations >= allocation;
+		       : rig.meter.allocations >= allocation;
 	assert_status(rc, !reached ? KEEL_OK : call ? KEEL_EIO : KEEL_ENOMEM);
 
 	image.fail_call = 0;

@@ -30,7 +30,7 @@ static void test_100000_names_in_one_directory(void **state)
 	for (unsigned i = 0; i < NAMES; i++)
 		rig_create(&rig, dir, KEEL_FIFO, "%024u", i);
 	rig_unmount(&rig);
-	assert_in_range(rig.peak_bytes, 0, 40 * MIB);
+	assert_in_range(rig.meter.peak_bytes, 0, 40 * MIB);
 	expect_all_agree(&image);
 
 	/* Root, node and leaf, their extents, and two blocks of inodes. */

@@ -1,8 +1,6 @@
 /* rig.c - the SquashFS server in this process, on a heap and a device that count and fail. */
 #include "squashfs/rig.h"
 
-#include <malloc.h>
-
 #include "base/entry.h"
 #include "linux/host.h"
 #include "servers/squashfs/codec.h"
@@ -27,15 +25,7 @@ size_t rig_unpacked(void)
 
 static void *counted_resize(const struct heap *heap, void *ptr, size_t bytes)
 {
-	struct rig *rig = CONTAINER_OF(heap, struct rig, rt.heap);
-
-	if (bytes && ++rig->allocations == rig->fail_allocation)
-		return NULL;
-	rig->live_bytes -= malloc_usable_size(ptr);
-	ptr = HOST_HEAP->resize(HOST_HEAP, ptr, bytes);
-	rig->live_bytes += malloc_usable_size(ptr);
-	rig->peak_bytes = MAX(rig->peak_bytes, rig->live_bytes);
-	return ptr;
+	return meter_resize(&CONTAINER_OF(heap, struct rig, rt.heap)->meter, ptr, bytes);
 }
 
 /* A read that fails has already spoiled the buffer, as a real one may have. */
@@ -70,14 +60,14 @@ int rig_mount(struct rig *rig)
 	};
 	rc = squashfs_mount(&rig->rt, &rig->device, &rig->fs, &rig->err);
 	if (rc < 0)
-		assert_int_equal(rig->live_bytes, 0);
+		assert_int_equal(rig->meter.live_bytes, 0);
 	return rc;
 }
 
 void rig_unmount(struct rig *rig)
 {
 	assert_ok(rig->fs->ops->unmount(rig->fs, &rig->err));
-	assert_int_equal(rig->live_bytes, 0);
+	assert_int_equal(rig->meter.live_bytes, 0);
 }
 
 struct fs_entry rig_find(struct rig *rig, const char *path)

@@ -4,15 +4,17 @@
 
 #include "base/vec.h"
 #include "servers/filesystem.h"
+#include "support/meter.h"
 
 struct rig {
 	struct span image;
 	uint32_t sector_bytes; /* 512 if 0 */
-	size_t fail_allocation, fail_read; /* counted from 1 */
+	size_t fail_read; /* counted from 1 */
+	struct meter meter;
 
 	struct filesystem *fs;
 	struct keel_error err;
-	size_t allocations, reads, live_bytes, peak_bytes;
+	size_t reads;
 	struct runtime rt;
 	struct block_device device;
 };

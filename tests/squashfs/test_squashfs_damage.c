@@ -191,7 +191,7 @@ static void run_mutations(struct span good, uint64_t rounds, size_t peak_bytes)
 			mutate(&seed, &image, load_le64(good.ptr + INODES_AT));
 		tour.rig.image = buf_span(&image);
 		take_tour(&tour, 0);
-		assert_in_range(tour.rig.peak_bytes, 0, peak_bytes);
+		assert_in_range(tour.rig.meter.peak_bytes, 0, peak_bytes);
 		assert_true(tour.status == KEEL_OK || tour.status == KEEL_ECORRUPT ||
 			    tour.status == KEEL_EFORMAT || tour.status == KEEL_ELIMIT ||
 			    tour.status == KEEL_ENOENT);
@@ -230,7 +230,7 @@ static void test_every_address_is_safe_as_a_node(void **state)
 		struct tour tour = { .rig.image = buf_span(&image) };
 
 		take_tour(&tour, round_now < 4096 ? round_now : UINT64_MAX >> (round_now - 4096));
-		assert_in_range(tour.rig.peak_bytes, 0, 2 << 20);
+		assert_in_range(tour.rig.meter.peak_bytes, 0, 2 << 20);
 	}
 	round_now = 0;
 }
@@ -267,8 +267,8 @@ static void test_a_failed_allocation_or_read_spoils_nothing(void **state)
 
 		take_tour(&clean, 0);
 		assert_int_equal(clean.failures, 0);
-		for (size_t n = 1; n <= clean.rig.allocations; n++)
-			check_recovers(&(struct tour){ .rig.fail_allocation = n }, &clean,
+		for (size_t n = 1; n <= clean.rig.meter.allocations; n++)
+			check_recovers(&(struct tour){ .rig.meter.fail_allocation = n }, &clean,
 				       KEEL_ENOMEM);
 		for (size_t n = 1; n <= clean.rig.reads; n++)
 			check_recovers(&(struct tour){ .rig.fail_read = n }, &clean, KEEL_EIO);

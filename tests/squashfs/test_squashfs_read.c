@@ -318,7 +318,7 @@ static void test_a_large_file_is_read_without_rescanning(void **state)
 
 	assert_ok(CALL(&rig, next_data, node, TEXT, &start, &end));
 	assert_int_equal(start, end);
-	assert_in_range(rig.peak_bytes, 0, 2 << 20);
+	assert_in_range(rig.meter.peak_bytes, 0, 2 << 20);
 	rig_unmount(&rig);
 }
 
@@ -334,7 +334,7 @@ static void test_mounting_is_cheap_and_kinds_are_checked(void **state)
 	rig.image = buf_span(&image);
 	assert_ok(rig_mount(&rig));
 	assert_in_range(rig.reads, 1, 3);
-	assert_in_range(rig.peak_bytes, 0, 64 << 10);
+	assert_in_range(rig.meter.peak_bytes, 0, 64 << 10);
 
 	entry = rig_find(&rig, "fifo");
 	assert_status(CALL(&rig, read, rig.fs->root, 0, NULL, 0, &got), KEEL_EISDIR);
