@@ -26,7 +26,8 @@ static void compare_xattrs(fs_node node, const char *proc, const char *path)
 	struct keel_xattr xattr;
 	size_t ours = 0, theirs = 0;
 
-	assert_ok(call(&(struct fs_call){ .request = { FS_GET_XATTRS, node }, .out = &set }));
+	assert_ok(call(&(struct fs_call){ .request = { .op = FS_GET_XATTRS, .node = node },
+					  .out = &set }));
 	for (struct span rest = buf_span(&set); xattrs_next(&rest, &xattr);) {
 		ssize_t got = getxattr(proc, xattr.name, value, sizeof(value));
 
@@ -42,7 +43,7 @@ static void compare_xattrs(fs_node node, const char *proc, const char *path)
 /* Whatever is called a hole must be zeros. */
 static void compare_holes(fs_node node, struct span contents, const char *path)
 {
-	struct fs_call next = { .request = { FS_NEXT_DATA, node } };
+	struct fs_call next = { .request = { .op = FS_NEXT_DATA, .node = node } };
 
 	do {
 		size_t hole_end;
@@ -61,7 +62,8 @@ static void compare_contents(fs_node node, const char *proc, const char *path)
 {
 	static uint8_t theirs[FILE_BYTES];
 	CLEANUP(fd_drop) int fd = open(proc, O_RDONLY);
-	struct fs_call ours = { .request = { FS_READ, node, .data_bytes = FILE_BYTES } };
+	struct fs_call ours = { .request = {
+					.op = FS_READ, .node = node, .data_bytes = FILE_BYTES } };
 	size_t bytes;
 
 	assert_ok(inode_read(fd, 0, theirs, sizeof(theirs), &bytes, NULL));
@@ -77,7 +79,8 @@ static void compare_target(fs_node node, int fd, const char *path)
 	char theirs[KEEL_TARGET_MAX + 1];
 
 	assert_ok(inode_readlink(fd, "", theirs, NULL));
-	assert_ok(call(&(struct fs_call){ .request = { FS_READLINK, node }, .out = &ours }));
+	assert_ok(call(
+		&(struct fs_call){ .request = { .op = FS_READLINK, .node = node }, .out = &ours }));
 	REQUIRE(span_equal(buf_span(&ours), span_str(theirs)), "%s: the targets differ", path);
 }
 
@@ -99,8 +102,9 @@ static void compare_names(fs_node node, const char *proc, const char *path)
 {
 	CLEANUP(buf_free) struct buf items = buf_on(HOST_HEAP);
 	CLEANUP(fd_drop) int fd = open(proc, O_RDONLY);
-	struct fs_call list = { .request = { FS_READDIR, node, .limit = PAGE_ENTRIES },
-				.out = &items };
+	struct fs_call list = {
+		.request = { .op = FS_READDIR, .node = node, .limit = PAGE_ENTRIES }, .out = &items
+	};
 	struct tally theirs = { fd, 0 };
 	size_t ours = 0;
 	char name[KEEL_NAME_MAX + 1];
@@ -122,7 +126,7 @@ static void compare_names(fs_node node, const char *proc, const char *path)
 
 void compare_inode(fs_node node, int fd, const char *path)
 {
-	struct fs_call stat = { .request = { FS_STAT, node } };
+	struct fs_call stat = { .request = { .op = FS_STAT, .node = node } };
 	const struct keel_stat *ours = &stat.entry.stat;
 	struct keel_stat theirs;
 	struct mount mount;

@@ -84,7 +84,7 @@ static int set_xattr(const char *path, const char *name, struct span value)
 
 static int read_at(fs_node node, uint64_t offset, const char *want)
 {
-	struct fs_call read = { .request = { FS_READ, node, .offset = offset } };
+	struct fs_call read = { .request = { .op = FS_READ, .node = node, .offset = offset } };
 
 	read.request.data_bytes = strlen(want);
 	TRY(call(&read));
@@ -94,8 +94,9 @@ static int read_at(fs_node node, uint64_t offset, const char *want)
 
 static void assert_place(fs_node node, uint64_t offset, uint64_t limit, struct fs_place want)
 {
-	struct fs_call locate = { .request = { FS_LOCATE, node, .offset = offset,
-					       .limit = limit } };
+	struct fs_call locate = {
+		.request = { .op = FS_LOCATE, .node = node, .offset = offset, .limit = limit }
+	};
 
 	assert_ok(call(&locate));
 	assert_int_equal(locate.place.layer, want.layer);

@@ -97,7 +97,8 @@ static void hold_instead(struct twin *twin, const struct fs_entry *entry, int fd
 
 static struct fs_call named(enum fs_op op, const struct handle *dir, const char *name)
 {
-	return (struct fs_call){ .request = { op, dir->node, span_str(name) } };
+	return (struct fs_call){ .request = {
+					 .op = op, .node = dir->node, .name = span_str(name) } };
 }
 
 static void do_lookup(struct twin *twin, struct handle *dir, const char *name)
@@ -176,7 +177,7 @@ static void do_write(struct twin *twin, struct handle *file)
 {
 	CLEANUP(fd_drop) int fd = -1;
 	uint8_t data[MOST_WRITE];
-	struct fs_call ours = { .request = { FS_WRITE, file->node }, .from = data };
+	struct fs_call ours = { .request = { .op = FS_WRITE, .node = file->node }, .from = data };
 	uint64_t fill = pick(twin, UINT64_MAX);
 
 	if (file->kind != KEEL_FILE && file->kind != KEEL_DIRECTORY)
@@ -193,7 +194,7 @@ static void do_write(struct twin *twin, struct handle *file)
 
 static void do_truncate(struct twin *twin, struct handle *file)
 {
-	struct fs_call ours = { .request = { FS_TRUNCATE, file->node } };
+	struct fs_call ours = { .request = { .op = FS_TRUNCATE, .node = file->node } };
 	int result;
 
 	ours.request.offset = pick_size(twin, MOST_OFFSET);
@@ -205,7 +206,7 @@ static void do_truncate(struct twin *twin, struct handle *file)
 
 static void do_set_attrs(struct twin *twin, struct handle *any)
 {
-	struct fs_call ours = { .request = { FS_SET_ATTRS, any->node } };
+	struct fs_call ours = { .request = { .op = FS_SET_ATTRS, .node = any->node } };
 	struct attrs *attrs = &ours.request.made.attrs;
 	uint64_t choice = pick(twin, 4);
 
@@ -231,7 +232,7 @@ static void do_set_attrs(struct twin *twin, struct handle *any)
 static void do_set_xattrs(struct twin *twin, struct handle *any)
 {
 	CLEANUP(buf_free) struct buf set = buf_on(HOST_HEAP);
-	struct fs_call ours = { .request = { FS_SET_ATTRS, any->node } };
+	struct fs_call ours = { .request = { .op = FS_SET_ATTRS, .node = any->node } };
 
 	for (char name[] = "user.0"; name[5] < '2'; name[5]++) {
 		struct span value = span_of("some\0value", pick(twin, 10));

@@ -274,9 +274,14 @@ int overlay_write(struct filesystem *fs, fs_node node, uint64_t offset, struct s
 	for (struct block *block; (block = block_of(treap_drain(&fresh))); added++)
 		treap_add(&file->file.blocks, by_offset, &block->offset, &block->by_offset);
 	file->file.block_count += added;
-	for (uint64_t at = offset; at < end; at = block_start(at) + BLOCK_BYTES)
-		mem_copy(seek_block(file, at)->data + at % BLOCK_BYTES, data.ptr + (at - offset),
-			 (size_t)(MIN(end, block_start(at) + BLOCK_BYTES) - at));
+	for (uint64_t at = offset; at < end;) {
+		struct run run = run_at(file, at, end);
+
+		ASSERT(run.block);
+		mem_copy(run.block->data + at % BLOCK_BYTES, data.ptr + (at - offset),
+			 (size_t)(run.end - at));
+		at = run.end;
+	}
 	if (offset > file->stat.size_bytes)
 		file->stat.flags |= KEEL_STAT_SPARSE;
 	resize(ov, file, MAX(end, file->stat.size_bytes), added);
