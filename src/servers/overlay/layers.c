@@ -32,15 +32,15 @@ int overlay_ask(struct overlay *ov, uint32_t layer, struct fs_call *call, struct
 	return error_recast(err, KEEL_EIO);
 }
 
-/* What follows the prefix of one of overlayfs's own xattrs; NULL for any other. */
-static const char *mark_name(const char *name)
+/* The length of the prefix of one of overlayfs's own xattrs; 0 for any other. */
+static size_t mark_prefix(const char *name)
 {
 	static const char prefixes[][20] = { "trusted.overlay.", "user.overlay." };
 
 	for (size_t i = 0; i < ARRAY_LEN(prefixes); i++)
 		if (span_starts_with(span_str(name), prefixes[i]))
-			return name + str_len(prefixes[i]);
-	return NULL;
+			return str_len(prefixes[i]);
+	return 0;
 }
 
 static struct marks marks_of(const struct fs_item *item)
@@ -51,9 +51,9 @@ static struct marks marks_of(const struct fs_item *item)
 
 	marks.whiteout = stat->kind == KEEL_CHAR_DEVICE && !stat->dev_major && !stat->dev_minor;
 	for (struct span set = item->xattrs; xattrs_next(&set, &xattr);) {
-		const char *mark = mark_name(xattr.name);
+		const char *mark = xattr.name + mark_prefix(xattr.name);
 
-		if (!mark)
+		if (mark == xattr.name)
 			continue;
 		if (str_compare(mark, "opaque") == 0)
 			marks.opaque |= span_equal(xattr_value(&xattr), span_str("y"));
@@ -80,7 +80,7 @@ static int adopt_xattrs(struct overlay *ov, struct inode *inode, struct span set
 	struct keel_xattr xattr;
 
 	while (xattrs_next(&set, &xattr))
-		if (!mark_name(xattr.name))
+		if (!mark_prefix(xattr.name))
 			TRY(xattrs_add(&kept, span_str(xattr.name), xattr_value(&xattr), err));
 	return overlay_xattrs_store(ov, inode, &ov->index, buf_span(&kept), err);
 }
