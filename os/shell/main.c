@@ -71,7 +71,7 @@ static bool take_flags(struct arguments *args, struct span known)
 		if (str_compare(letters, "-") == 0)
 			break;
 		for (; *letters; letters++) {
-			if (span_find(known, (uint8_t)*letters) == known.len)
+			if (*letters < 'a' || span_find(known, (uint8_t)*letters) == known.len)
 				return false;
 			args->flags |= SHELL_FLAG(*letters);
 		}
@@ -154,18 +154,18 @@ static void start(struct shell *shell, struct span settings)
 		mounts_print(shell, STREAM_ERRORS);
 }
 
-int program_main(size_t count, char **arguments, struct keel_error *err)
+int program_main(size_t count, char **words, struct keel_error *err)
 {
 	static struct shell shell;
-	word_list words = { 0 };
+	word_list line = { 0 };
 
-	start(&shell, span_str(arguments[count - 1]));
+	start(&shell, span_str(words[count - 1]));
 	while (!shell.leaving) {
-		if (read_words(&shell, &words, err) < 0) {
+		if (read_words(&shell, &line, err) < 0) {
 			complain(&shell, "shell", err);
 			transaction_spoil(&shell);
-		} else if (words.count) {
-			run_words(&shell, words.at, words.count);
+		} else if (line.count) {
+			run_words(&shell, line.at, line.count);
 		}
 	}
 	if (shell.in_transaction) {

@@ -106,8 +106,9 @@ class Guest:
         assert "kernel: panic" not in result.err, result.err
         return result
 
-    def session(self, *flags: Argument) -> AbstractContextManager[Session]:
-        return watched(self.keel.start(*self.arguments(*flags), stdin=subprocess.PIPE, bufsize=0))
+    def session(self, *flags: Argument, **options: Any) -> AbstractContextManager[Session]:
+        return watched(self.keel.start(*self.arguments(*flags), stdin=subprocess.PIPE, bufsize=0,
+                                       **options))
 
     def data_files(self) -> dict[str, bytes | None]:
         """What debugfs finds on a data image that e2fsck calls clean. None is a directory."""

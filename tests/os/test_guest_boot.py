@@ -148,3 +148,16 @@ def test_another_processor_builds_the_rest_and_says_why(tmp_path):
     plan = harness.tool("ninja", "-C", tmp_path, "-t", "commands", "command")
     assert "The microkernel is left out: it is x86-64 code" in plan
     assert "src/cli/boot.c" in plan and "os/kernel" not in plan
+
+
+def test_an_ordinary_user_can_boot(guest):
+    with harness.open_folder() as folder:
+        for path in guest.root, guest.data, *harness.BUILD.glob("keel*"):
+            if path.is_file():
+                shutil.copy(path, folder)
+        guest.root, guest.data = folder / guest.root.name, folder / guest.data.name
+        guest.keel = harness.Keel(folder / "keel", folder,
+                                  harness.NOBODY if harness.IS_ROOT else None)
+        guest.keel.own(folder)
+        guest.run("cp /version /data\n")
+        assert guest.data_files() == {"version": VERSION.encode()}

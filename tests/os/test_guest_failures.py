@@ -50,6 +50,14 @@ def test_a_corrupt_data_image_leaves_the_root_and_is_not_written(tmp_path):
     assert guest.data.read_bytes() == before
 
 
+def test_a_write_that_the_host_refuses_is_an_error_in_the_guest(tmp_path):
+    guest = Guest(tmp_path)
+    result = guest.run("write /data/a b\nsync\ncat /version\naudit -f\n", "-q", code=1,
+                       under=["prlimit", "--fsize=65536"])
+    assert "input/output error" in result.err
+    assert result.out.startswith(VERSION) and re.search(r" block +io ", result.out)
+
+
 def pid_of(name, listing):
     return next(words[0] for words in map(str.split, listing.splitlines()) if words[-1] == name)
 

@@ -84,6 +84,17 @@ def test_a_server_killed_under_a_transaction_leaves_one_tree(guest):
     assert guest.data_files() == (OLD if result.code else NEW)
 
 
+def test_sync_and_commit_reach_the_hosts_disk(guest):
+    log = guest.work / "flushes"
+    with guest.session(under=["strace", "-fo", log, "--seccomp-bpf", "-efdatasync"]) as shell:
+        for lines in "write /data/a b\nsync", "begin /data\nwrite /data/a c\ncommit":
+            shell.ask("sync\ncat /version")
+            before = log.read_text().count("fdatasync")
+            shell.ask(f"{lines}\ncat /version")
+            assert log.read_text().count("fdatasync") > before
+        shell.finish()
+
+
 def written_by(pid):
     return int(re.search(r"^wchar: (\d+)", Path(f"/proc/{pid}/io").read_text(), re.M)[1])
 
