@@ -107,6 +107,19 @@ static void test_a_full_disk_fails_the_save(void **state)
 	assert_status(layer_save(overlay, fd, NULL, NULL, &stack.err), KEEL_ENOSPC);
 }
 
+static void test_nothing_is_copied_up_from_an_image_that_was_written_to(void **state)
+{
+	fs_node node;
+
+	source_file(1, 100, "tree/file");
+	add_layer("tree");
+	start(0);
+	node = must_find("file").node;
+	assert_ok(truncate("layer0", 1 << 20));
+	assert_status(write_at(node, 1, span_str("x")), KEEL_EIO);
+	assert_says(stack.err.message, "layer 1: the image changed");
+}
+
 /* Three levels of three names, each of which may be anything that a layer can hold. */
 static void plant_layer(const char *root, uint64_t *seed)
 {
@@ -307,6 +320,7 @@ int main(void)
 		JAILED_TEST(test_a_saved_layer_applied_equals_the_merged_view),
 		JAILED_TEST(test_what_no_layer_can_hold_is_reported),
 		JAILED_TEST(test_a_full_disk_fails_the_save),
+		JAILED_TEST(test_nothing_is_copied_up_from_an_image_that_was_written_to),
 		JAILED_TEST(test_the_overlay_is_jailed_and_holds_no_disk),
 		JAILED_TEST(test_the_budget_is_a_quarter_of_memory_unless_given),
 		JAILED_TEST(test_a_layer_that_dies_or_stalls_is_replaced_and_no_change_is_lost),

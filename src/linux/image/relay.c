@@ -38,7 +38,7 @@ static int submit(struct image *image, struct fs_call *call, struct keel_error *
 	else
 		rc = vfs_submit(image->user, lane.root, call, 1, FS_RUN_ALL, &done, err);
 	image_leave_lane(image, &lane);
-	return rc;
+	return image_file_check_unchanged(&image->file, rc, err);
 }
 
 static void encode(const struct fs_call *call, struct buf *reply)
@@ -84,8 +84,8 @@ static int forward(struct relay *relay, const struct ipc_message *message, struc
 		rc = submit(relay->layers.images[layer - 1], &call, err);
 	}
 	/* The protocol has no way to say these. */
-	if (rc == KEEL_ECANCELED || rc == KEEL_ESANDBOX)
-		return error_recast(err, KEEL_ESERVER);
+	if (rc == KEEL_ECANCELED || rc == KEEL_ESANDBOX || rc == KEEL_ECONFLICT)
+		return error_recast(err, KEEL_EIO);
 	if (rc == KEEL_OK)
 		encode(&call, reply);
 	return rc;
