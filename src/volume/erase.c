@@ -155,6 +155,9 @@ int volume_erase(struct store *store, const char *const *paths, size_t count,
 	rc = count > FS_BATCH_REQUESTS ? KEEL_ELIMIT : erase_outright(&erasure, err);
 	if (rc == KEEL_ELIMIT)
 		rc = condemn(&erasure, count, err);
+	if (rc == KEEL_ELIMIT)
+		return FAIL(err, KEEL_ENOSPC,
+			    "the volume is too full to remove so many at once; remove a few first");
 
 	/* The commit point is in the group, and this makes it durable. */
 	if (rc == KEEL_OK && store->ops->barrier(store, BARRIER_COMMIT, err) < 0)

@@ -226,6 +226,9 @@ static int erase(struct edit *edit, struct keel_error *err)
 	struct keel_tx *tx = edit_tx(edit);
 	size_t count = 0;
 
+	/* It found no room for its workspace, and so did not get as far as this. */
+	if (tx->spoiled.code == KEEL_ENOSPC)
+		site_warn_of_guarantee(&tx->site);
 	tx_discard(tx);
 	for (size_t i = 0; i < edit->marked.count; i++)
 		if (!is_below_mark(edit, edit->marked.at[i]))

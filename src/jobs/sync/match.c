@@ -216,6 +216,23 @@ static bool is_lost_and_found(const struct sync *sync, const struct item *dir, c
 	return strcmp(dir->depth ? dir->name : name, "lost+found") == 0;
 }
 
+/* In a damaged image, a few directories can make up more paths than any limit allows. */
+static int check_one_name(struct sync *sync, struct item *item, const struct keel_stat *old,
+			  struct keel_error *err)
+{
+	struct shared_inode *dir;
+
+	if (old->kind != KEEL_DIRECTORY || !location_in_image(&sync->request.writing->dest))
+		return KEEL_OK;
+	dir = links_find(sync, &sync->dest_side, 0, old);
+	if (!dir)
+		return FAIL_MEMORY(err);
+	if (dir->holder)
+		return FAIL_AT(item, err, KEEL_ECORRUPT, "this directory has more than one name");
+	dir->holder = item;
+	return KEEL_OK;
+}
+
 /* The destination has an entry that the source lacks. */
 static int doom(struct merge *merge, const char *name, const struct keel_stat *old,
 		struct keel_error *err)
@@ -240,6 +257,7 @@ static int doom(struct merge *merge, const char *name, const struct keel_stat *o
 	item->sibling = *merge->next;
 	*merge->next = item;
 	merge->next = &item->sibling;
+	TRY(check_one_name(sync, item, old, err));
 	return observe(sync, item, old, err);
 }
 

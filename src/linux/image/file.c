@@ -114,7 +114,7 @@ int image_file_open(const char *path, bool writable, const struct keel_image_opt
 	size = lseek(fd, 0, SEEK_END);
 	if (size < 0 || fstat(fd, &status) < 0)
 		return fail_errno(err, errno, NULL);
-	*out = (struct image_file){ fd_take(&fd), (uint64_t)size, mtime_of(&status) };
+	*out = (struct image_file){ fd_take(&fd), (uint64_t)size, mtime_of(&status), writable };
 	return KEEL_OK;
 }
 
@@ -123,7 +123,7 @@ int image_file_check_unchanged(const struct image_file *file, int rc, struct kee
 {
 	struct stat now;
 
-	if (file->fd < 0) /* an overlay has none */
+	if (file->written || file->fd < 0) /* an overlay has none */
 		return rc;
 	if (fstat(file->fd, &now) < 0)
 		return fail_errno(err, errno, NULL);

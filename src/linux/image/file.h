@@ -15,6 +15,7 @@ struct image_file {
 	int fd;
 	uint64_t size_bytes;
 	struct keel_time mtime; /* when the lock was taken */
+	bool written; /* by this process, so that a change is no surprise */
 };
 
 /* For writing, a device or file that the kernel may have mounted is KEEL_EBUSY. */

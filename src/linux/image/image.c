@@ -80,7 +80,8 @@ int image_begin_beside(const struct image *holder, const char *path,
 		       struct keel_error *err)
 {
 	TRY(image_new(false, options, out, err));
-	(*out)->file.size_bytes = holder->file.size_bytes;
+	(*out)->file = holder->file;
+	(*out)->file.fd = -1;
 	TRY(image_file_reopen(&holder->file, path, &(*out)->file.fd, err));
 	return start_scout(*out, path, err);
 }

@@ -1,0 +1,89 @@
+/* served.c - an endpoint that calls the serve loop directly, and a link that calls the client. */
+#include "volume/served.h"
+
+#include "linux/host.h"
+#include "tx/engine.h"
+
+enum { DATA_BYTES = 16 << 10 }; /* little, so that files are written in parts */
+
+static int answer(struct ipc_endpoint *endpoint, struct ipc_message *message, uint64_t timeout_ms,
+		  struct keel_error *err)
+{
+	server_answer(&CONTAINER_OF(endpoint, struct served, endpoint)->server, message);
+	return KEEL_OK;
+}
+
+static void stop(struct ipc_endpoint *endpoint)
+{
+	fail_msg("the client has rejected a reply");
+}
+
+static int submit(struct volume_link *link, struct fs_call *calls, size_t count, enum fs_run how,
+		  size_t *done, struct keel_error *err)
+{
+	return fs_client_run(&CONTAINER_OF(link, struct served, link)->client, calls, count, how,
+			     done, err);
+}
+
+static uint64_t next_random(const struct runtime *rt)
+{
+	return pick(&CONTAINER_OF(rt, struct served, rt)->seed, UINT64_MAX);
+}
+
+void served_mount(struct served *served, struct block_device *device, uint64_t seed)
+{
+	static const struct ipc_endpoint_ops ops = { answer, stop };
+	struct ipc_window window = { .bytes = FS_WINDOW_BYTES(DATA_BYTES) };
+
+	window.ptr = calloc(1, window.bytes);
+	REQUIRE(window.ptr, "out of memory");
+	*served = (struct served){ .endpoint = { &ops, window }, .rt = host_runtime, .seed = seed };
+	served->rt.random = next_random;
+	rig_mount(&served->rig, device);
+	server_init(&served->server, &host_runtime, served->rig.fs, window,
+		    FS_RIGHT_READ | FS_RIGHT_WRITE);
+	fs_client_init(&served->client, HOST_HEAP, &served->endpoint, "the ext server",
+		       FS_TIMEOUT_MS);
+	served->link = (struct volume_link){ .submit = submit,
+					     .root = served->rig.fs->root,
+					     .data_bytes = DATA_BYTES };
+}
+
+void served_unmount(struct served *served)
+{
+	rig_unmount(&served->rig);
+	served->server.fs = NULL;
+	server_free(&served->server);
+	fs_client_free(&served->client);
+	free(served->endpoint.window.ptr);
+}
+
+struct store *served_store(struct served *served)
+{
+	struct store *store = NULL;
+
+	assert_ok(volume_open(&served->rt, &served->link, true, &store, NULL));
+	return store;
+}
+
+struct keel_tx *served_begin(struct served *served)
+{
+	struct keel_tx *tx = NULL;
+
+	assert_ok(tx_begin(&served->rt, served_store(served), NULL, &tx, NULL));
+	return tx;
+}
+
+void served_recover(struct block_device *device)
+{
+	struct keel_error err;
+	struct served served;
+	struct store *store;
+
+	served_mount(&served, device, 0);
+	store = served_store(&served);
+	REQUIRE(tx_recover(&served.rt, store, NULL, NULL, &err) == KEEL_OK, "recovery: %s: %s",
+		err.path, err.message);
+	store->ops->release(store, false);
+	served_unmount(&served);
+}
