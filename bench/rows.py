@@ -10,10 +10,20 @@ from shlex import quote
 
 from .guests import LARGE_BYTES, large_file_image, machines
 from .measure import Command, Failure, run
-from .workshop import Workshop, builds_of
+from .workshop import IS_ROOT, Workshop, builds_of, mounted
 
 KEEL = "keel"
 Contenders = dict[str, list[Command]]  # KEEL, and each peer by its label
+
+# Given fuse2fs, an image, a mount point and a tree.
+THROUGH_FUSE2FS = """
+"$1" -f -o fakeroot "$2" "$3" >/dev/null & server=$!
+until mountpoint -q "$3"; do kill -0 $server; sleep 0.01; done
+cp -a "$4/." "$3" || failed=1
+fusermount -u "$3"
+wait $server
+exit ${failed:-0}
+"""
 
 
 @dataclass(frozen=True)
@@ -33,10 +43,10 @@ class Row:
     repeat: int = 1  # short work gets this many times the rounds
 
 
-def check_copy(source: Path, copy: Path, contender: str, _output: bytes) -> None:
+def check_copy(source: Path, copy: Path, contender: str, _output: bytes, *flags: str) -> None:
     """The top folder keeps its own attributes, and peers are not asked to keep xattrs."""
     report = run("rsync", "-aHX" if contender == KEEL else "-aH", "--dry-run", "--checksum",
-                 "--delete", "--itemize-changes", f"{source}/", copy)
+                 "--delete", "--itemize-changes", *flags, f"{source}/", copy)
     wrong = [line for line in report.splitlines() if line.partition(" ")[2] != "./"]
     if wrong:
         raise Failure(f"{contender}'s copy differs in {len(wrong)} entries, such as {wrong[0]!r}")
@@ -62,19 +72,19 @@ def small_file(tree: Path) -> Path:
     raise Failure(f"{tree} has no small file")
 
 
+def check_printed(tree: Path, path: Path, contender: str, output: bytes) -> None:
+    if output != (tree / path).read_bytes():
+        raise Failure(f"{contender} printed something other than {path}")
+
+
 @contextmanager
 def cat(shop: Workshop) -> Iterator[Trial]:
     image, path = shop.squashfs("gzip"), small_file(shop.tree)
-
-    def check(contender: str, output: bytes) -> None:
-        if output != (shop.tree / path).read_bytes():
-            raise Failure(f"{contender} printed something other than {path}")
-
     contenders: Contenders = {
         label: [[program, "-no-wildcards", "-cat", image, path]]
         for label, program in builds_of("unsquashfs", "-version").items()}
     contenders[KEEL] = [[shop.keel, "cat", f"{image}:/{path}"]]
-    yield Trial(contenders, check)
+    yield Trial(contenders, partial(check_printed, shop.tree, path))
 
 
 @contextmanager
@@ -119,16 +129,69 @@ def unchanged(shop: Workshop) -> Iterator[Trial]:
 
 
 @contextmanager
+def cat_ext(shop: Workshop) -> Iterator[Trial]:
+    path = small_file(shop.tree)
+    contenders: Contenders = {
+        label: [[program, "-R", f'cat "/{path}"', shop.ext4_of_tree]]
+        for label, program in builds_of("debugfs", "-V").items()}
+    contenders[KEEL] = [[shop.keel, "cat", f"{shop.ext4_of_tree}:/{path}"]]
+    yield Trial(contenders, partial(check_printed, shop.tree, path))
+
+
+def check_image(shop: Workshop, image: Path, contender: str, output: bytes) -> None:
+    """e2fsck must be content, and Linux must find the tree. Without root, debugfs must."""
+    # Through fuse2fs 1.47.0, `cp -a` loses modes.
+    lax = ["--no-p"] if contender.startswith("fuse2fs") else []
+    run("e2fsck", "-fn", image)
+    with shop.tmpfs() as folder:
+        if IS_ROOT:
+            with mounted(folder, "-o", "loop,ro", image):
+                check_copy(shop.tree, folder, contender, output, "--exclude=/lost+found", *lax)
+        else:
+            run("debugfs", "-R", f'rdump / "{folder}"', image)
+            check_dump(shop.tree, folder, "debugfs", output)
+
+
+@contextmanager
+def fill_ext(peer: str, shop: Workshop) -> Iterator[Trial]:
+    """Each contender makes the filesystem too, and flushes it. fuse2fs does so as it exits."""
+    with shop.disk() as folder:
+        image, point = folder / "image", folder / "point"
+        point.mkdir()
+        make: Command = ["mke2fs", "-qt", "ext4", image, f"{shop.room_bytes >> 10}k"]
+        image.touch()
+        contenders: Contenders = {
+            label: [[program, "-d", shop.tree, *make[1:]]] if peer == "mke2fs" else
+            [make, ["sh", "-ec", THROUGH_FUSE2FS, "sh", program, image, point, shop.tree]]
+            for label, program in builds_of(peer, "-V").items()}
+        contenders[KEEL] = [make, [shop.keel, "sync", "-q", shop.tree, f"{image}:/"]]
+        yield Trial(contenders, partial(check_image, shop, image))
+
+
+def check_dump(source: Path, copy: Path, contender: str, output: bytes) -> None:
+    """debugfs keeps no hard link, node, set-id bit or symlink's time, and is not asked to."""
+    lax = [] if contender == KEEL else ["--no-H", "--no-D", "--no-p", "--no-t", "--no-o", "--no-g",
+                                        "--info=nonreg0"]
+    check_copy(source, copy, contender, output, "--exclude=/lost+found", *lax)
+
+
+@contextmanager
+def dump_ext(shop: Workshop) -> Iterator[Trial]:
+    with shop.tmpfs() as folder:
+        contenders: Contenders = {
+            label: [[program, "-R", f'rdump / "{folder}"', shop.ext4_of_tree]]
+            for label, program in builds_of("debugfs", "-V").items()}
+        contenders[KEEL] = [[shop.keel, "sync", "-q", shop.ext4_of_tree, folder]]
+        yield Trial(contenders, partial(check_dump, shop.tree, folder))
+
+
+@contextmanager
 def guest_boot(shop: Workshop) -> Iterator[Trial]:
     path = small_file(shop.tree)
-
-    def check(contender: str, output: bytes) -> None:
-        if output != (shop.tree / path).read_bytes():
-            raise Failure(f"{contender} printed something other than {path}")
-
     with machines(shop, shop.squashfs("gzip")) as (ours, theirs):
         yield Trial({KEEL: [ours.running(f"cat {quote(f'/{path}')}")],
-                     theirs.label: [theirs.running(f"cat {quote(f'/{path}')}")]}, check)
+                     theirs.label: [theirs.running(f"cat {quote(f'/{path}')}")]},
+                    partial(check_printed, shop.tree, path))
 
 
 @contextmanager
@@ -182,6 +245,10 @@ ROWS = [
     Row("mount-gzip", partial(tar_of_mount, "gzip"), 2),
     Row("mount-zstd", partial(tar_of_mount, "zstd"), 2),
     Row("mount-ext4", partial(tar_of_mount, "ext4"), 3),
+    Row("cat-ext", cat_ext, 0.5, repeat=10),
+    Row("ext-fill-mke2fs", partial(fill_ext, "mke2fs"), 1),
+    Row("ext-fill-fuse2fs", partial(fill_ext, "fuse2fs"), 8),
+    Row("ext-dump", dump_ext, 1),
     Row("guest-boot", guest_boot, 5),
     Row("guest-read", guest_read, 1),
 ]

@@ -10,7 +10,8 @@ from harness import Argument, Keel, mkfs, tool
 
 def ext(image: Path, tree: Path | None = None, kind: str = "ext4", size: str = "8M",
         *options: Argument) -> Path:
-    return mkfs(image, kind, size, *(["-d", tree] if tree else []), *options)
+    filled: list[Argument] = ["-d", tree] if tree else []
+    return mkfs(image, kind, size, *filled, *options)
 
 
 def fsck(image: Path | str) -> None:
