@@ -117,9 +117,8 @@ static int run(struct cli *cli, struct keel_error *err)
 			   &request.save_layer, take_path),
 		FLAG_SWITCH('f', "foreground", "stay until it is unmounted", &request.switches,
 			    MOUNT_FOREGROUND),
-		FLAG_VALUE('o', "options", "LIST",
-			   "uid=N, gid=N, allow_other, ro, suid, dev", &request,
-			   take_options),
+		FLAG_VALUE('o', "options", "LIST", "uid=N, gid=N, allow_other, ro, suid, dev",
+			   &request, take_options),
 		FLAG_END,
 	};
 

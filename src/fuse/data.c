@@ -152,7 +152,7 @@ static void on_fsync(fuse_req_t req, fuse_ino_t ino, int data_only, struct fuse_
 }
 
 /* Where SEEK_DATA or SEEK_HOLE leads from `*at`; or -1. Ranges of data may touch. */
-static int seek(struct inode *file, int whence, off_t *at)
+static int seek(fuse_req_t req, struct inode *file, int whence, off_t *at)
 {
 	struct fs_call calls[] = { call_about(file, FS_NEXT_DATA), call_about(file, FS_STAT) };
 	const struct fs_call *next = &calls[0];
@@ -165,6 +165,8 @@ static int seek(struct inode *file, int whence, off_t *at)
 		if (whence == SEEK_DATA || next->range.start == next->range.end ||
 		    next->range.start > offset || offset >= size_bytes)
 			break;
+		if (fuse_req_interrupted(req))
+			return KEEL_ECANCELED;
 	}
 	if ((uint64_t)*at >= size_bytes)
 		*at = -1;
@@ -178,7 +180,7 @@ static int seek(struct inode *file, int whence, off_t *at)
 static void on_lseek(fuse_req_t req, fuse_ino_t ino, off_t at, int whence,
 		     struct fuse_file_info *info)
 {
-	int rc = at < 0 ? KEEL_OK : seek(inode_of(req, ino), whence, &at);
+	int rc = at < 0 ? KEEL_OK : seek(req, inode_of(req, ino), whence, &at);
 
 	if (rc < 0)
 		reply_status(req, rc);

@@ -61,12 +61,12 @@ int farewell_listen(dev_t device, int *out, struct keel_error *err)
 	return KEEL_OK;
 }
 
-void farewell_send(int listener, const struct keel_error *outcome)
+void farewell_send(int listener, const struct farewell *farewell)
 {
 	shutdown(listener, SHUT_RD);
 	for (int peer; (peer = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0; close(peer))
 		if (is_trusted(peer, geteuid()))
-			send(peer, outcome, sizeof(*outcome), MSG_NOSIGNAL | MSG_DONTWAIT);
+			send(peer, farewell, sizeof(*farewell), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 static int connect_to(const char *name, uid_t owner)

@@ -136,7 +136,8 @@ static int open_main(struct fs *fs, struct cli *cli, struct keel_error *err)
 	return open_plain(fs, cli, &fs->main, &fs->root, err);
 }
 
-int fs_open(struct fs *fs, struct cli *cli, keel_warning_fn *warn, struct keel_error *err)
+int fs_open(struct fs *fs, struct cli *cli, keel_warning_fn *warn, void *context,
+	    struct keel_error *err)
 {
 	const struct mount_request *request = fs->request;
 	const struct image *lowest;
@@ -146,7 +147,7 @@ int fs_open(struct fs *fs, struct cli *cli, keel_warning_fn *warn, struct keel_e
 	fs->main.name = request->images[request->image_count - 1];
 	fs->data.name = request->data;
 	fs->main.warn = fs->data.warn = warn;
-	fs->main.context = fs->data.context = cli;
+	fs->main.context = fs->data.context = context;
 	TRY(error_at(err, open_main(fs, cli, err), fs->main.name));
 	if (request->data)
 		TRY(error_at(err, open_data(fs, cli, err), request->data));

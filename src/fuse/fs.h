@@ -36,7 +36,7 @@ struct fs {
 };
 
 /* Open the images of `fs->request`. fs_close() follows, whatever the result. */
-MUST_CHECK int fs_open(struct fs *fs, struct cli *cli, keel_warning_fn *warn,
+MUST_CHECK int fs_open(struct fs *fs, struct cli *cli, keel_warning_fn *warn, void *context,
 		       struct keel_error *err);
 
 /* Make all that was written durable, save any layer, end the servers and unlock the images. */

@@ -22,17 +22,24 @@ struct life {
 	int parent; /* a pipe for one struct keel_error; -1 in the foreground, and once it is sent
 		     */
 	int listener;
+	struct farewell farewell;
 };
 
 /* In the background, standard error leads nowhere. */
-static void warn_in_log(void *context, const struct keel_error *warning)
+static void log_error(const struct keel_error *err)
 {
-	syslog(LOG_DAEMON | LOG_WARNING, "%s: %s", warning->path, warning->message);
+	syslog(LOG_DAEMON | LOG_WARNING, "%s: %s", err->path, err->message);
 }
 
-static void warn_aloud(void *context, const struct keel_error *warning)
+static void warn(void *context, const struct keel_error *warning)
 {
-	report_warning(context, warning);
+	struct life *life = context;
+
+	life->farewell.warnings[life->farewell.warning_count++ % FAREWELL_WARNINGS] = *warning;
+	if (life->fs.request->switches & MOUNT_FOREGROUND)
+		report_warning(life->cli, warning);
+	else
+		log_error(warning);
 }
 
 static void tell_parent(struct life *life, const struct keel_error *outcome)
@@ -88,13 +95,17 @@ static int live(struct life *life, struct keel_error *err)
 	int rc, closed;
 
 	TRY(error_at(err, resolve_point(point, life->point, err), point));
-	rc = fs_open(&life->fs, life->cli, life->parent < 0 ? warn_aloud : warn_in_log, err);
+	rc = fs_open(&life->fs, life->cli, warn, life, err);
 	if (rc == KEEL_OK)
 		rc = error_at(err, mount_and_serve(life, err), point);
 	closed = fs_close(&life->fs, life->listener >= 0, rc < 0 ? NULL : err);
 	err->code = rc < 0 ? rc : closed;
+	if (!err->code && life->cli->audit_errno)
+		fail_system(err, life->cli->audit_errno, life->cli->audit_path,
+			    "cannot write the audit log");
+	life->farewell.outcome = *err;
 	if (life->listener >= 0)
-		farewell_send(life->listener, err);
+		farewell_send(life->listener, &life->farewell);
 	fd_drop(&life->listener);
 	return err->code;
 }
@@ -106,7 +117,7 @@ static _Noreturn void live_in_background(struct life *life, struct keel_error *e
 	if (life->parent >= 0)
 		tell_parent(life, err);
 	else if (rc < 0)
-		warn_in_log(NULL, err);
+		log_error(err);
 	_exit(rc < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 

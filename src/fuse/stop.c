@@ -47,18 +47,31 @@ static bool is_readable(int fd, int64_t timeout_ms)
 	return poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, (int)MIN(timeout_ms, INT_MAX)) > 0;
 }
 
-static int await(struct cli *cli, const char *point, int farewell, struct keel_error *err)
+/* Root may be hearing from a user's process. */
+static const struct keel_error *terminated(struct keel_error *err)
+{
+	err->path[sizeof(err->path) - 1] = err->message[sizeof(err->message) - 1] = 0;
+	return err;
+}
+
+static int await(struct cli *cli, const char *point, int fd, struct keel_error *err)
 {
 	int64_t timeout_ms = cli->tx.lock_timeout_ms;
+	struct farewell farewell;
+	uint64_t count;
 
-	if (timeout_ms && !is_readable(farewell, MAX(timeout_ms, 0)))
+	if (timeout_ms && !is_readable(fd, MAX(timeout_ms, 0)))
 		return FAIL(err, KEEL_EBUSY, "unmounted, but " STILL_HELD);
-	if (!is_readable(farewell, PATIENCE_MS) && !(cli->switches & CLI_QUIET))
+	if (!is_readable(fd, PATIENCE_MS) && !(cli->switches & CLI_QUIET))
 		report_line(cli, "", point, "waiting: " STILL_HELD);
-	is_readable(farewell, -1);
-	if (recv(farewell, err, sizeof(*err), 0) != sizeof(*err))
+	is_readable(fd, -1);
+	if (recv(fd, &farewell, sizeof(farewell), 0) != sizeof(farewell))
 		return FAIL(err, KEEL_ESERVER,
 			    "unmounted, but keel-mount died before it had flushed");
+	count = farewell.warning_count;
+	for (uint64_t i = count - MIN(count, FAREWELL_WARNINGS); i < count; i++)
+		report_warning(cli, terminated(&farewell.warnings[i % FAREWELL_WARNINGS]));
+	*err = *terminated(&farewell.outcome);
 	return err->code;
 }
 
@@ -66,10 +79,12 @@ static int stop(struct cli *cli, const char *point, struct keel_error *err)
 {
 	CLEANUP(fd_drop) int farewell = -1;
 	struct mounted mounted;
+	char real[PATH_MAX];
 
 	TRY(identify(point, &mounted, err));
 	farewell = farewell_connect(mounted.device, mounted.owner);
-	TRY(kernel_unmount(point, err));
+	/* fusermount3 follows no symlink in the last place. */
+	TRY(kernel_unmount(realpath(point, real) ? real : point, err));
 	if (farewell >= 0)
 		return await(cli, point, farewell, err);
 	if (!mounted.writable)

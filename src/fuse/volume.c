@@ -14,7 +14,8 @@ static void warn(struct volume *volume, struct keel_error *err)
 
 static int complain(struct volume *volume, int rc, struct keel_error *err)
 {
-	bool grave = rc == KEEL_ESERVER || rc == KEEL_ECORRUPT || rc == KEEL_EIO || rc == KEEL_ECONFLICT;
+	bool grave =
+		rc == KEEL_ESERVER || rc == KEEL_ECORRUPT || rc == KEEL_EIO || rc == KEEL_ECONFLICT;
 
 	if (grave && !atomic_exchange(&volume->complained, true))
 		warn(volume, err);
@@ -52,6 +53,9 @@ int volume_run_on(struct volume *volume, struct image *image, struct fs_call *ca
 	struct keel_error err;
 	int rc;
 
+	/* An audit log that cannot be written stops the work. */
+	if (image->options.canceled(image->options.context))
+		return KEEL_ECANCELED;
 	/* If no further server can be started, the first one does the work. */
 	if (image_take_lane(image, &lane, &err) < 0)
 		lane = (struct image_lane){ .root = image->root };

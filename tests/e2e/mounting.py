@@ -87,7 +87,7 @@ class Mounter:
         point = self.keel.cwd / name
         point.mkdir(exist_ok=True)
         self.keel.own(point)
-        self.stack.callback(subprocess.run, ["fusermount3", "-uqz", point], check=False)
+        self.stack.callback(lambda: subprocess.run(["fusermount3", "-uqz", point], check=False))
         return point
 
     @contextmanager

@@ -107,6 +107,15 @@ def test_a_second_reading_asks_no_server(fuse, work):
         assert (work / "log").read_text() == log
 
 
+def test_an_audit_log_that_cannot_be_written_stops_the_work(fuse, keel, work):
+    point = fuse.point()
+    keel("mount", "--rw", ext_of(work, {}), point, "--audit", "/dev/full")
+    with fails_with(errno.EIO):
+        (point / "file").touch()
+    assert "cannot write the audit log" in keel("umount", point, code=1).err
+    assert "file" not in keel("ls", "ext.img").out
+
+
 def test_images_stack_and_a_layer_is_saved(fuse, work):
     low = image_of(work, {"both": "low", "low": "low", "gone": ""}, "low")
     high = image_of(work, {"both": "high"}, "high")
@@ -206,8 +215,8 @@ def test_a_dead_squashfs_server_is_replaced_unnoticed(fuse, keel, work, flags):
     for name, data in spec.items():
         kill_all([pid for pid in served.servers() if pid not in overlay])
         assert (served.point / name).read_bytes() == data
-    keel("umount", "mnt")
-    assert flags or "the squashfs server was killed by SIGKILL" in finish(served.process).err
+    for said in (keel("umount", "mnt").err, finish(served.process).err):
+        assert flags or "the squashfs server was killed by SIGKILL" in said
 
 
 @pytest.mark.parametrize("flags", [["--rw"], ["--overlay", "--save-layer=layer"]])
@@ -265,6 +274,21 @@ def test_permissions_are_enforced_on_the_user_who_mounted(user_fuse, user, work)
         assert cat("mnt/secret").out == "secret"
         assert Keel(Path("stat"), work, user.uid)("-c%g", "mnt/secret").out == "77\n"
     assert "fusermount3: " in user("mount", image, "/usr", code=1).err
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_a_users_mount_ends_cleanly_after_a_signal(user_fuse, user, work, how):
+    image = mkfs(work / "ext.img", "ext4", "8M")
+    user.own(image)
+    served = user_fuse.foreground("--rw", image, "-o", f"uid={user.uid or os.getuid()}")
+    Keel(Path("dd"), work, user.uid)("if=/dev/zero", "of=mnt/file", "count=1", "conv=fsync")
+    served.process.send_signal(how)
+    finish(served.process, 0 if how == signal.SIGTERM else -how)
+    if how == signal.SIGKILL:
+        (work / "link").symlink_to("mnt")
+        assert "had died" in user("umount", "link", code=1).err
+    assert served.point not in mount_table()
+    assert user("cat", "ext.img:/file").data == bytes(512)
 
 
 @pytest.mark.parametrize("arguments, code, words", [

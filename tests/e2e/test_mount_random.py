@@ -184,7 +184,12 @@ class Player:
         os.chmod(self.target(), self.mode())
 
     def do_chown(self):
-        os.chown(self.target(), self.say(self.pick(IDS)), self.say(self.pick(IDS)))
+        target, ids = self.target(), (self.say(self.pick(IDS)), self.say(self.pick(IDS)))
+        info = os.stat(target)
+        # FUSE sends this exactly as it does the prelude to a write: see docs/mount.md.
+        if ids == (-1, -1) and info.st_mode & 0o6010 == 0o2000 and info.st_uid != os.geteuid():
+            return
+        os.chown(target, *ids)
 
     def do_utime(self):
         when = MTIME * 10**9 + self.random.randrange(10**11)
