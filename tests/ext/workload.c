@@ -263,6 +263,9 @@ static void do_open_or_close(struct workload *work)
 {
 	struct model_inode *inode = any_inode(work, 0);
 
+	/* e2fsck leaks the xattr block of an orphan that has no block map. */
+	if (work->atomic && inode->stat.kind > KEEL_DIRECTORY)
+		return;
 	if (inode->opens && draw(work, 4)) {
 		DO(&work->rig, close, inode->node);
 		model_close(&work->model, inode);

@@ -8,7 +8,7 @@
 struct workload {
 	uint64_t seed;
 	bool coarse_times; /* the inodes have 128 bytes */
-	bool atomic; /* keep to what a crash cannot tear: no data is overwritten */
+	bool atomic; /* keep to what all recover alike from a crash: no data is overwritten */
 
 	struct rig rig;
 	struct model model;
