@@ -11,6 +11,7 @@ keel - change a tree of files whole or not at all, and read disk images in a jai
 *keel mv* [*-T*] _src_... _dest_++
 *keel rm* [*-rdf*] _location_...++
 *keel mkdir* [*-p*] [*-m* _mode_] _location_...++
+*keel apply* [*-C* _root_] _file_++
 *keel recover* [_root_]++
 *keel inspect* [_root_]++
 *keel ls* [*-lR0*] [_location_...]++
@@ -55,6 +56,11 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 	As in coreutils, on any location, but each is one transaction, on one
 	filesystem: if one operand fails, none is changed. *-n* is a dry run. In an
 	image a new entry belongs to root, and *rm* needs no free block or inode.
+
+*apply* _file_
+	Check the preconditions of a JSON change set and run its operations, in one
+	transaction. A _file_ of - is standard input. The format is in
+	docs/change-sets.md in the source.
 
 *recover* [_root_]
 	Settle whatever a crash interrupted. Every command that writes does this first.
@@ -145,6 +151,14 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 	The octal mode of each file that *cp* writes, or directory that *mkdir* is given.
 
 *cp* also takes *--owner*, *--keep-dirlinks* and *--strict*, and *mkdir* *--owner*.
+
+# FLAGS OF APPLY
+
+*-C*, *--directory* _root_
+	The directory to change, on the host or in an image.
+
+*--any-source*
+	Let a change set's from\_file be absolute, or leave its folder.
 
 # FLAGS OF LS AND STAT
 
@@ -250,6 +264,9 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 *--max-depth* _n_
 	Levels in a tree. The default is 2,048.
 
+*--max-input* _size_
+	Bytes in a change set, or with K, M or G. The default is 1G.
+
 *--no-space-check*
 	Start although the data outweighs the free space in _dest_.
 
@@ -266,7 +283,7 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 	point. The tree is unchanged.
 
 *2*
-	Bad usage, or a damaged or unknown image. The tree is unchanged.
+	Bad usage, malformed input, or a damaged or unknown image. The tree is unchanged.
 
 *3*
 	The outcome is unknown, rollback failed, or recovery cannot decide. See

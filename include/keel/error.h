@@ -56,6 +56,9 @@ enum keel_status {
 	KEEL_ERECOVER = -31, /* recovery cannot interpret what it found, and changed nothing */
 	KEEL_EUNKNOWN = -32, /* the commit may have happened; keel_recover() says which */
 	KEEL_EROLLBACK = -33, /* the commit failed, and so did undoing it; call keel_recover() */
+
+	KEEL_EMISMATCH = -34, /* the tree is not what a change set or a patch expects */
+	KEEL_EAPPLIED = -35, /* the tree already is what the patch would make it */
 };
 
 #define KEEL_ERROR_TEXT_BYTES 1024

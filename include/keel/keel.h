@@ -2,6 +2,7 @@
 #ifndef KEEL_KEEL_H
 #define KEEL_KEEL_H
 
+#include <keel/apply.h>
 #include <keel/boot.h>
 #include <keel/edit.h>
 #include <keel/error.h>

@@ -40,6 +40,8 @@ static const struct status_words {
 	[-KEEL_ERECOVER] = { "recovery_required", "recovery cannot decide" },
 	[-KEEL_EUNKNOWN] = { "outcome_unknown", "the commit's outcome is unknown" },
 	[-KEEL_EROLLBACK] = { "rollback_failed", "rollback failed" },
+	[-KEEL_EMISMATCH] = { "mismatch", "not as expected" },
+	[-KEEL_EAPPLIED] = { "already_applied", "already applied" },
 };
 
 _Static_assert(ARRAY_LEN(words) == 1 - STATUS_LAST, "every status has its words");

@@ -12,7 +12,7 @@
 
 #include "base/span.h"
 
-#define STATUS_LAST KEEL_EROLLBACK
+#define STATUS_LAST KEEL_EAPPLIED
 
 /* Start an error afresh: no path, no errno. */
 #define FAIL(err, status, ...) (error_set(err, status, __VA_ARGS__), (status))

@@ -1,0 +1,91 @@
+/* input.c - reading a change set or a patch, before any lock is taken. */
+#include "cli/input.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/report.h"
+#include "cli/text.h"
+
+enum { FIRST_ROOM_BYTES = 64 << 10, POLL_MS = 100 };
+
+const char *take_size(void *target, const char *text)
+{
+	static const char units[] = "KMG";
+	uint64_t *bytes = target;
+	bool valid = take_digits(&text, UINT64_MAX >> 31, bytes) && *bytes;
+	const char *unit = *text ? strchr(units, *text) : NULL;
+
+	if (unit) {
+		*bytes <<= 10 * (unit - units + 1);
+		text++;
+	}
+	return valid && !*text ? NULL : "a size, such as 4096, 500M or 2G";
+}
+
+static int fail_limit(struct keel_error *err, const char *name, uint64_t max_bytes)
+{
+	return fail(err, KEEL_ELIMIT, name, "the input is past the limit of %s; raise --max-input",
+		    size_words(max_bytes).text);
+}
+
+static int drain(struct cli *cli, int fd, const char *name, uint64_t max_bytes, struct input *out,
+		 struct keel_error *err)
+{
+	struct pollfd source = { .fd = fd, .events = POLLIN };
+	size_t room = 0;
+	struct stat st;
+
+	if (fstat(fd, &st) == 0 && S_ISREG(st.st_mode) && (uint64_t)st.st_size > max_bytes)
+		return fail_limit(err, name, max_bytes);
+	for (ssize_t got = -1; got != 0;) {
+		if (out->bytes == room) {
+			char *data;
+
+			room = (size_t)MIN(2 * room + FIRST_ROOM_BYTES, max_bytes + 1);
+			data = realloc(out->data, room);
+			if (!data)
+				return fail_memory(err);
+			out->data = data;
+		}
+		/* A signal only asks us to stop, so a read must not block for ever. */
+		if (cli->tx.canceled(cli))
+			return fail(err, KEEL_ECANCELED, "", "canceled");
+		if (poll(&source, 1, POLL_MS) <= 0)
+			continue;
+		got = read(fd, out->data + out->bytes, room - out->bytes);
+		if (got < 0 && errno != EINTR && errno != EAGAIN)
+			return fail_system(err, errno, name, "cannot read it");
+		out->bytes += (size_t)MAX(got, 0);
+		if (out->bytes > max_bytes)
+			return fail_limit(err, name, max_bytes);
+	}
+	return KEEL_OK;
+}
+
+int input_read(struct cli *cli, const char *name, uint64_t max_bytes, struct input *out,
+	       struct keel_error *err)
+{
+	int fd, rc;
+
+	if (strcmp(name, "-") == 0)
+		return drain(cli, STDIN_FILENO, "standard input", max_bytes, out, err);
+	fd = open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	if (fd < 0 && errno == ENOENT)
+		return fail(err, KEEL_ENOENT, name, "%s", keel_status_text(KEEL_ENOENT));
+	if (fd < 0)
+		return fail_system(err, errno, name, "cannot open it");
+	rc = drain(cli, fd, name, max_bytes, out, err);
+	close(fd);
+	return rc;
+}
+
+void input_free(struct input *input)
+{
+	free(input->data);
+}

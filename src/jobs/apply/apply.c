@@ -1,0 +1,294 @@
+/* apply.c - running a change set's operations, in order, in one transaction. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "jobs/apply/set.h"
+
+struct job {
+	const struct keel_apply_options *options;
+	struct change_set set;
+	struct scope scope;
+	struct keel_tx *tx;
+};
+
+static int open_source(const struct job *job, const char *name, int *fd, struct stat *st,
+		       struct keel_error *err)
+{
+	const char *folder = job->options->source_dir;
+	bool confined = !(job->options->flags & KEEL_APPLY_ANY_SOURCE);
+	struct open_how how = { .flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY,
+				.resolve = confined ? RESOLVE_BENEATH : 0 };
+	CLEANUP(fd_drop) int dir = -1;
+
+	if (!folder)
+		return FAIL(err, KEEL_EREFUSED, "the caller gave no folder to read from");
+	dir = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (dir < 0)
+		return fail_errno(err, errno, folder);
+	/* EAGAIN: a rename elsewhere kept the kernel from vouching for a "..". */
+	for (int tries = 0; *fd < 0 && (!tries || (errno == EAGAIN && tries < 100)); tries++)
+		*fd = (int)syscall(SYS_openat2, dir, name, &how, sizeof(how));
+	if (*fd < 0 && errno == EXDEV)
+		return FAIL(err, KEEL_EREFUSED,
+			    "it is absolute, or leaves the change set's folder; pass --any-source");
+	if (*fd < 0 || fstat(*fd, st) < 0)
+		return fail_errno(err, errno, NULL);
+	return S_ISREG(st->st_mode) ? KEEL_OK : FAIL(err, KEEL_EFILETYPE, "not a regular file");
+}
+
+static int copy_source(struct job *job, const struct op *op, const char *path,
+		       struct keel_error *err)
+{
+	CLEANUP(fd_drop) int fd = -1;
+	struct stat before = { 0 }, after;
+	uint64_t free_bytes;
+	int rc = open_source(job, op->from_file, &fd, &before, err);
+
+	if (rc < 0) {
+		error_prefix(err, "from_file '%s'", op->from_file);
+		return rc;
+	}
+	TRY(keel_tx_space(job->tx, &free_bytes, err));
+	if ((uint64_t)MIN(before.st_size, before.st_blocks * S_BLKSIZE) > free_bytes)
+		return FAIL(err, KEEL_ENOSPC, "'%s' is larger than the %" PRIu64 " bytes free",
+			    op->from_file, free_bytes);
+	TRY(keel_tx_write_fd(job->tx, path, fd, &op->attrs, err));
+	if (fstat(fd, &after) < 0)
+		return fail_errno(err, errno, op->from_file);
+	if (after.st_size != before.st_size ||
+	    mem_compare(&after.st_mtim, &before.st_mtim, sizeof(after.st_mtim)) != 0)
+		return FAIL(err, KEEL_ECONFLICT, "'%s' changed while it was read", op->from_file);
+	return KEEL_OK;
+}
+
+static int load_source(const struct job *job, const char *name, struct buf *out,
+		       struct keel_error *err)
+{
+	CLEANUP(fd_drop) int fd = -1;
+	uint8_t chunk[16 << 10];
+	struct stat st;
+	ssize_t got;
+
+	TRY(open_source(job, name, &fd, &st, err));
+	while ((got = read(fd, chunk, sizeof(chunk))) > 0)
+		buf_put(out, span_of(chunk, (size_t)got));
+	return got < 0 ? fail_errno(err, errno, name) : KEEL_OK;
+}
+
+/* Give the operation that last wrote what is at the path of `op`; NULL if none did. */
+static const struct op *find_author(const struct job *job, const struct op *op)
+{
+	char path[2 * PATH_MAX];
+
+	stpcpy(path, op->path);
+	while (op-- > job->set.ops.at) {
+		size_t len = op->verb == OP_RENAME ? strlen(op->other) : 0;
+
+		if (len && strncmp(path, op->other, len) == 0 && (!path[len] || path[len] == '/')) {
+			if (strlen(path) >= PATH_MAX)
+				return NULL;
+			mem_move(path + strlen(op->path), path + len, strlen(path + len) + 1);
+			mem_copy(path, op->path, strlen(op->path));
+		} else if (strcmp(path, op->path) != 0) {
+			continue;
+		} else if (op->verb == OP_LINK) {
+			stpcpy(path, op->other);
+		} else if (op->verb == OP_WRITE || op->verb == OP_REPLACE) {
+			return op;
+		}
+	}
+	return NULL;
+}
+
+/* A dry run stages nothing, so there a new file's contents come from the operation behind it. */
+static int load(struct job *job, const struct op *op, const char *path, struct buf *out,
+		struct keel_error *err)
+{
+	const struct op *author;
+	struct keel_stat stat;
+	int rc;
+
+	TRY(keel_tx_stat(job->tx, path, &stat, err));
+	rc = scope_read(&job->scope, path, stat.kind == KEEL_FILE ? stat.size_bytes : 0, out, err);
+	if (rc == KEEL_OK || stat.kind != KEEL_FILE || !scope_is_dry(&job->scope) ||
+	    !(author = find_author(job, op)))
+		return rc;
+	buf_reset(out);
+	if (author->from_file)
+		TRY(load_source(job, author->from_file, out, err));
+	else
+		buf_put(out, author->content);
+	return out->failed ? FAIL_MEMORY(err) : KEEL_OK;
+}
+
+/* Count the matches, which do not overlap. Unless `out` is NULL, write the new text there. */
+static uint64_t substitute(const struct op *op, struct span rest, struct buf *out)
+{
+	const uint8_t *match;
+	uint64_t count = 0;
+	struct span kept = { 0 };
+
+	while (rest.len && (match = memmem(rest.ptr, rest.len, op->find.ptr, op->find.len))) {
+		span_take(&rest, (size_t)(match - rest.ptr) + op->find.len, &kept);
+		count++;
+		if (out) {
+			buf_put(out, span_of(kept.ptr, (size_t)(match - kept.ptr)));
+			buf_put(out, op->content);
+		}
+	}
+	if (out)
+		buf_put(out, rest);
+	return count;
+}
+
+static int replace(struct job *job, struct op *op, const char *path, struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf old = buf_on(HOST_HEAP);
+	CLEANUP(buf_free) struct buf new = buf_on(HOST_HEAP);
+	uint64_t count;
+
+	TRY(load(job, op, path, &old, err));
+	count = substitute(op, buf_span(&old), NULL);
+	if (count != op->count) {
+		error_set(err, KEEL_EMISMATCH, "\"find\" has %" PRIu64 " matches, not %" PRIu64,
+			  count, op->count);
+		if (!count && old.len && span_find(op->find, '\n') < op->find.len &&
+		    memmem(old.ptr, old.len, "\r\n", 2))
+			error_append(err, "; the file's lines end in \\r\\n");
+		return KEEL_EMISMATCH;
+	}
+	substitute(op, buf_span(&old), &new);
+	if (scope_is_dry(&job->scope))
+		op->content = span_of(arena_copy(&job->set.arena, buf_span(&new)), new.len);
+	if (new.failed || !op->content.ptr)
+		return FAIL_MEMORY(err);
+	return keel_tx_write(job->tx, path, new.ptr, new.len, NULL, err);
+}
+
+static int ensure_directory(struct keel_tx *tx, const char *path, const struct keel_attrs *attrs,
+			    struct keel_error *err)
+{
+	struct keel_stat stat;
+	int rc = keel_tx_stat(tx, path, &stat, err);
+
+	if (rc == KEEL_ENOENT)
+		return keel_tx_mkdir(tx, path, attrs, err);
+	TRY(rc);
+	if (stat.kind != KEEL_DIRECTORY)
+		return error_at(err,
+				FAIL(err, KEEL_ENOTDIR, "a %s is in the way of the directory",
+				     keel_kind_name(stat.kind)),
+				path);
+	return attrs && attrs->mask ? keel_tx_set_attrs(tx, path, attrs, NULL, err) : KEEL_OK;
+}
+
+static int make_directories(struct job *job, const struct op *op, struct keel_error *err)
+{
+	struct scoped path;
+
+	for (const char *slash = op->path; (slash = strchr(slash, '/')); slash++) {
+		scope_path(&job->scope, span_of(op->path, (size_t)(slash - op->path)), &path);
+		TRY(ensure_directory(job->tx, path.text, NULL, err));
+	}
+	scope_path(&job->scope, span_str(op->path), &path);
+	return ensure_directory(job->tx, path.text, &op->attrs, err);
+}
+
+static int refuse_symlink(struct keel_tx *tx, const char *path, struct keel_error *err)
+{
+	char target[KEEL_TARGET_MAX + 1];
+	struct keel_stat stat;
+
+	/* Whatever keeps the path from being examined, the operation itself reports. */
+	if (keel_tx_stat(tx, path, &stat, NULL) < 0 || stat.kind != KEEL_SYMLINK)
+		return KEEL_OK;
+	TRY(keel_tx_readlink(tx, path, target, err));
+	return FAIL(err, KEEL_EFILETYPE, "it is a symlink to '%s'; name that, or remove the link",
+		    target);
+}
+
+static int run_op(struct job *job, struct op *op, const char *path, struct keel_error *err)
+{
+	struct keel_tx *tx = job->tx;
+	struct scoped other;
+	int rc;
+
+	if (op->verb == OP_WRITE || op->verb == OP_REPLACE || op->verb == OP_CHMOD)
+		TRY(refuse_symlink(tx, path, err));
+	switch (op->verb) {
+	case OP_WRITE:
+		if (op->from_file)
+			return copy_source(job, op, path, err);
+		return keel_tx_write(tx, path, op->content.ptr, op->content.len, &op->attrs, err);
+	case OP_REPLACE:
+		return replace(job, op, path, err);
+	case OP_MKDIR:
+		return make_directories(job, op, err);
+	case OP_RENAME:
+		return keel_tx_rename(tx, path,
+				      scope_path(&job->scope, span_str(op->other), &other), err);
+	case OP_SYMLINK:
+		return keel_tx_symlink(tx, path, op->other, &op->attrs, err);
+	case OP_LINK:
+		return keel_tx_link(tx, scope_path(&job->scope, span_str(op->other), &other), path,
+				    err);
+	case OP_REMOVE:
+		return keel_tx_remove(tx, path, err);
+	case OP_REMOVE_ALL:
+		rc = keel_tx_remove_all(tx, path, err);
+		return rc == KEEL_ENOENT ? KEEL_OK : rc;
+	default:
+		return keel_tx_set_attrs(tx, path, &op->attrs, NULL, err);
+	}
+}
+
+static int stage(struct job *job, struct keel_apply_result *result, struct keel_error *err)
+{
+	for (size_t i = 0; i < job->set.expectations.count; i++)
+		TRY(expectation_check(&job->scope, &job->set.expectations.at[i], err));
+	for (size_t i = 0; i < job->set.ops.count; i++) {
+		struct op *op = &job->set.ops.at[i];
+		struct keel_apply_op staged = { i, op->name, op->path, op->other };
+		struct scoped scoped;
+		const char *path = scope_path(&job->scope, span_str(op->path), &scoped);
+
+		TRY(scope_poll(&job->scope, err));
+		TRY(op_blame(op, i, error_at(err, run_op(job, op, path, err), path), result, err));
+		if (job->options->on_op)
+			job->options->on_op(job->options->context, &staged);
+	}
+	return KEEL_OK;
+}
+
+static void job_free(struct job *job)
+{
+	scope_end(&job->scope);
+	change_set_free(&job->set);
+}
+
+int keel_apply(const char *root, const void *json, size_t bytes,
+	       const struct keel_apply_options *options, struct keel_apply_result *result,
+	       struct keel_error *err)
+{
+	static const struct keel_apply_options defaults = KEEL_APPLY_OPTIONS_INIT;
+	CLEANUP(job_free) struct job job = { .set.arena = arena_on(HOST_HEAP) };
+	struct span text = span_of(json, bytes);
+	struct keel_apply_result unwanted;
+
+	job.options = options = options ? options : &defaults;
+	result = result ? result : &unwanted;
+	*result = (struct keel_apply_result){ .failed_op = -1 };
+	if (options->version != 1 || options->flags & ~(uint32_t)KEEL_APPLY_ANY_SOURCE)
+		return FAIL(err, KEEL_EINVAL, "the options have an unknown version or flag");
+	TRY(input_vet(&text, options->max_bytes ? options->max_bytes : KEEL_INPUT_MAX, err));
+	TRY(change_set_decode(&job.set, text, result, err));
+	TRY(scope_begin(&job.scope, root, options->where, options->tx, err));
+	job.tx = job.scope.in.tx;
+	return scope_finish(&job.scope, stage(&job, result, err), err);
+}

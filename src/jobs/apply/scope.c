@@ -1,0 +1,120 @@
+/* scope.c - vetting input and its paths, and a transaction seen from one of its directories. */
+#include "jobs/apply/scope.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/entry.h"
+
+bool text_take_mark(struct span *text)
+{
+	struct span mark;
+
+	return span_starts_with(*text, BYTE_ORDER_MARK) &&
+	       span_take(text, strlen(BYTE_ORDER_MARK), &mark);
+}
+
+int input_vet(struct span *text, uint64_t max_bytes, struct keel_error *err)
+{
+	if (text->len > max_bytes)
+		return FAIL(err, KEEL_ELIMIT,
+			    "the input is past the limit of %" PRIu64 " bytes; raise --max-input",
+			    max_bytes);
+	if (span_starts_with(*text, "\xff\xfe") || span_starts_with(*text, "\xfe\xff") ||
+	    (text->len >= 2 && !text->ptr[0] != !text->ptr[1]))
+		return FAIL(err, KEEL_EINVAL, "the input is UTF-16; save it as UTF-8");
+	text_take_mark(text);
+	return KEEL_OK;
+}
+
+int path_tidy(struct span path, char out[PATH_MAX], struct keel_error *err)
+{
+	struct span name;
+	size_t len = 0;
+
+	if (path.len >= PATH_MAX)
+		return FAIL(err, KEEL_EINVAL, "a path has at most %d bytes", PATH_MAX - 1);
+	if (span_find(path, 0) < path.len)
+		return FAIL(err, KEEL_EINVAL, "a path cannot hold a NUL");
+	if (span_starts_with(path, "/"))
+		return FAIL(err, KEEL_EINVAL, "the path is absolute; paths start at the root (-C)");
+	while (path_next(&path, &name)) {
+		if (span_equal(name, span_str("..")))
+			return FAIL(err, KEEL_EINVAL, "a path cannot contain '..'");
+		if (name_is_private(name))
+			return FAIL(err, KEEL_EINVAL, "'" PRIVATE_NAME "' is keel's own directory");
+		if (len)
+			out[len++] = '/';
+		mem_copy(out + len, name.ptr, name.len);
+		len += name.len;
+	}
+	out[len] = 0;
+	return KEEL_OK;
+}
+
+int scope_begin(struct scope *scope, const char *root, const struct keel_browse_options *where,
+		const struct keel_tx_options *options, struct keel_error *err)
+{
+	struct keel_stat stat;
+	int rc;
+
+	scope->options = options ? *options : (struct keel_tx_options)KEEL_TX_OPTIONS_INIT;
+	TRY(location_parse(root, where && where->flags & KEEL_BROWSE_LITERAL, &scope->location,
+			   err));
+	TRY(location_begin(&scope->location, where ? where->image : NULL, &scope->options,
+			   &scope->in, err));
+	rc = keel_tx_stat(scope->in.tx, scope->in.prefix, &stat, err);
+	if (rc == KEEL_OK && stat.kind != KEEL_DIRECTORY)
+		return error_at(err, FAIL_PLAIN(err, KEEL_ENOTDIR), root);
+	return location_blame_root(&scope->location, rc, err);
+}
+
+void scope_end(struct scope *scope)
+{
+	keel_tx_free(scope->in.tx);
+}
+
+const char *scope_path(const struct scope *scope, struct span path, struct scoped *out)
+{
+	char *end = stpcpy(out->text, scope->in.prefix);
+
+	ASSERT(path.len < PATH_MAX);
+	mem_copy(end, path.ptr, path.len);
+	end[path.len] = 0;
+	return out->text;
+}
+
+int scope_poll(const struct scope *scope, struct keel_error *err)
+{
+	if (scope->options.canceled && scope->options.canceled(scope->options.context))
+		return FAIL_PLAIN(err, KEEL_ECANCELED);
+	return KEEL_OK;
+}
+
+int scope_read(struct scope *scope, const char *path, uint64_t size_bytes, struct buf *out,
+	       struct keel_error *err)
+{
+	/* One byte more shows a file that grew between its stat and the start of the watch. */
+	uint8_t *room = size_bytes < SIZE_MAX ? buf_extend(out, (size_t)size_bytes + 1) : NULL;
+	size_t got;
+
+	if (!room)
+		return error_at(err, FAIL_MEMORY(err), path);
+	TRY(keel_tx_read(scope->in.tx, path, 0, room, (size_t)size_bytes + 1, &got, err));
+	out->len--;
+	if (got != size_bytes)
+		return error_at(err, FAIL(err, KEEL_ECONFLICT, "it changed while it was read"),
+				path);
+	return KEEL_OK;
+}
+
+int scope_finish(struct scope *scope, int rc, struct keel_error *err)
+{
+	size_t len = strlen(scope->in.prefix);
+
+	if (rc == KEEL_OK)
+		rc = keel_tx_commit(scope->in.tx, err);
+	if (rc < 0 && err && strncmp(err->path, scope->in.prefix, len) == 0)
+		mem_move(err->path, err->path + len, strlen(err->path + len) + 1);
+	return rc;
+}

@@ -1,0 +1,61 @@
+/* scope.h - what change sets and patches share: their input, and the directory that they edit. */
+#ifndef JOBS_APPLY_SCOPE_H
+#define JOBS_APPLY_SCOPE_H
+
+#include <keel/apply.h>
+
+#include "base/buf.h"
+#include "jobs/location.h"
+#include "linux/host.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+/* Take a UTF-8 byte-order mark off the front. False if there is none. */
+bool text_take_mark(struct span *text);
+
+/* Refuse UTF-16, and more than `max_bytes`. Take off a byte-order mark. */
+MUST_CHECK int input_vet(struct span *text, uint64_t max_bytes, struct keel_error *err);
+
+/*
+ * Write `path` without empty components and "."; the root is "". KEEL_EINVAL unless it stays
+ * below the root, and out of keel's own directory.
+ */
+MUST_CHECK int path_tidy(struct span path, char out[PATH_MAX], struct keel_error *err);
+
+/* All zeros is one that has not begun. */
+struct scope {
+	struct location location;
+	struct location_tx in;
+	struct keel_tx_options options;
+};
+
+/* A path as the transaction knows it, returned by value for use in an argument list. */
+struct scoped {
+	char text[2 * PATH_MAX + 1];
+};
+
+/* Both options may be NULL. End it with scope_end(), whatever the result. */
+MUST_CHECK int scope_begin(struct scope *scope, const char *root,
+			   const struct keel_browse_options *where,
+			   const struct keel_tx_options *options, struct keel_error *err);
+void scope_end(struct scope *scope);
+
+/* `path` is tidy. The result is in `out`. */
+const char *scope_path(const struct scope *scope, struct span path, struct scoped *out);
+
+static inline bool scope_is_dry(const struct scope *scope)
+{
+	return scope->options.flags & KEEL_TX_DRY_RUN;
+}
+
+/* KEEL_ECANCELED once the caller wants to stop. */
+MUST_CHECK int scope_poll(const struct scope *scope, struct keel_error *err);
+
+/* Append the file at the transaction's `path`, which is watched from now on. */
+MUST_CHECK int scope_read(struct scope *scope, const char *path, uint64_t size_bytes,
+			  struct buf *out, struct keel_error *err);
+
+/* Commit if `rc` is KEEL_OK. A failure's path becomes the one that the input uses. */
+MUST_CHECK int scope_finish(struct scope *scope, int rc, struct keel_error *err);
+
+#endif

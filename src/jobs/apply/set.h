@@ -1,0 +1,61 @@
+/* set.h - a change set, decoded and checked in full before the tree is looked at. */
+#ifndef JOBS_APPLY_SET_H
+#define JOBS_APPLY_SET_H
+
+#include <nettle/sha2.h>
+
+#include "base/arena.h"
+#include "base/vec.h"
+#include "jobs/apply/scope.h"
+
+enum verb {
+	OP_WRITE,
+	OP_REPLACE,
+	OP_MKDIR,
+	OP_RENAME,
+	OP_SYMLINK,
+	OP_LINK,
+	OP_REMOVE,
+	OP_REMOVE_ALL,
+	OP_CHMOD,
+	OP_CHOWN,
+};
+
+/* Paths are tidy, and every string lives in the set's arena. */
+struct op {
+	enum verb verb;
+	const char *name;
+	const char *path; /* or "from" */
+	const char *other; /* "to" or "target" */
+	const char *from_file;
+	struct span content; /* or "replace" */
+	struct span find;
+	uint64_t count;
+	struct keel_attrs attrs;
+};
+
+struct expectation {
+	const char *path;
+	bool exists, has_digest;
+	uint8_t digest[SHA256_DIGEST_SIZE];
+};
+
+struct change_set {
+	struct arena arena;
+	VEC(struct expectation) expectations;
+	VEC(struct op) ops;
+};
+
+/* Free the set whatever the result. `result` is told where a fault is. */
+MUST_CHECK int change_set_decode(struct change_set *set, struct span text,
+				 struct keel_apply_result *result, struct keel_error *err);
+void change_set_free(struct change_set *set);
+
+/* If `rc` is a failure, lay it at the operation with this index. Returns `rc`. */
+int op_blame(const struct op *op, size_t index, int rc, struct keel_apply_result *result,
+	     struct keel_error *err);
+
+MUST_CHECK int expectation_check(struct scope *scope, const struct expectation *expectation,
+				 struct keel_error *err);
+
+#endif
