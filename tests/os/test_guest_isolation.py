@@ -21,8 +21,8 @@ def refusals(guest, program, runs, *flags):
     """Run (grants, scenario) pairs, which must pass and leave /data as it was. Returns for each
     scenario the (operation, result) of the failures that the audit log shows for it."""
     script = "".join(f"run {grants} /{program}.flat {name}\naudit -f\n" for grants, name in runs)
-    found, seen = {}, 0
-    for line in guest.run(script, *flags).out.splitlines():
+    found, seen, failures = {}, 0, []  # the first list takes those of the boot
+    for line in guest.run("audit -f\n" + script, *flags).out.splitlines():
         words = line.split()
         if words[0] == "passed":
             failures = found.setdefault(words[1], [])
