@@ -46,7 +46,7 @@ def test_an_ordinary_user_exports_owners_and_devices(user, work):
 
 def test_names_stay_bytes_in_any_locale(keel, work):
     names = ["caf\u00e9", "cafe\u0301", os.fsdecode(b"latin\xe9"), "line\nbreak", "-C", "n" * 255,
-             "/".join(["deep" * 30] * 6), "12 path=x\n"]
+             "/".join(["deep" * 30] * 6), "12 path=x\n", os.fsdecode(b"java\xed\xa0\xbd\xed\xb8\x80")]
     spec = {name: File("x", xattrs={"user.a=b%": b"\0\n\xff"}) for name in names}
     spec |= {f"symlink{i}": Symlink(name) for i, name in enumerate(names)}
     spec |= {f"zlink{i}": HardLink(name) for i, name in enumerate(names)}
@@ -75,6 +75,23 @@ def test_holes_take_no_room(keel, work):
             file = archive.extractfile(name)
             file.seek(offset - 2)
             assert file.read(len(want) + 2) == b"\0\0" + want
+
+
+def test_a_sparse_file_keeps_a_long_name(keel, work):
+    short = ["n" * 99, "\u00e9" * 49, "d" * 155 + "/" + "n" * 99]
+    long = ["n" * 101, "n" * 255, "\u00e9" * 50, "e" * 156 + "/n", "f/" + "n" * 101,
+            "g" * 160 + "/\u00e9", "/".join(["deep" * 20] * 4)]
+    source = build(work / "source", dict.fromkeys(short + long, File({4096: b"x"}, size=1 << 16)))
+    keel("export", source, "-o", "out.tar")
+    assert_same(untar(work / "out.tar", work / "unpacked"), source)
+    found = members((work / "out.tar").read_bytes())
+    assert all(found[name].issparse() for name in short)
+
+
+def test_a_time_before_1970_is_rounded_down(keel, work):
+    source = build(work / "source", {"f": "f"})
+    os.utime(source / "f", ns=(0, -1_250_000_000))
+    assert members(keel("export", source).data)["f"].mtime == -2
 
 
 def test_a_file_in_an_image_goes_under_its_own_name(keel, work):

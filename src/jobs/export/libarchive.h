@@ -25,6 +25,7 @@
 	X(set_mtime, archive_entry_set_mtime) X(set_size, archive_entry_set_size)               \
 	X(set_major, archive_entry_set_rdevmajor) X(set_minor, archive_entry_set_rdevminor)     \
 	X(set_symlink, archive_entry_copy_symlink) X(set_hardlink, archive_entry_copy_hardlink) \
+	X(set_uname, archive_entry_copy_uname)                                                  \
 	X(add_xattr, archive_entry_xattr_add_entry) X(add_range, archive_entry_sparse_add_entry)
 /* clang-format on */
 

@@ -2,6 +2,7 @@
 #include "jobs/export/tar.h"
 
 #include <locale.h>
+#include <string.h>
 
 #include "base/arena.h"
 #include "base/table.h"
@@ -12,6 +13,7 @@
 #include "linux/host.h"
 
 enum { RECORD_BYTES = 512, OUTPUT_BYTES = 256 << 10 };
+enum { USTAR_NAME_BYTES = 100, USTAR_PREFIX_BYTES = 155 };
 
 struct range {
 	uint64_t start, end;
@@ -115,13 +117,29 @@ static int add_range(struct tar *tar, struct range range, struct keel_error *err
 	return VEC_PUSH(HOST_HEAP, &tar->ranges, range) ? KEEL_OK : FAIL_MEMORY(err);
 }
 
-static int find_ranges(struct tar *tar, const struct keel_stat *stat, struct tree_reader *reader,
-		       struct tree_ref file, struct keel_error *err)
+/* libarchive gives a sparse file only as much of its name as the ustar fields hold. */
+static bool can_name_sparse(const char *name)
 {
+	size_t len = strlen(name);
+	const char *slash;
+
+	if (len < USTAR_NAME_BYTES)
+		return true;
+	for (size_t i = 0; i < len; i++)
+		if (name[i] & 0x80)
+			return false;
+	slash = strchr(name + len - USTAR_NAME_BYTES, '/');
+	return slash && slash - name <= USTAR_PREFIX_BYTES;
+}
+
+static int find_ranges(struct tar *tar, const char *name, const struct keel_stat *stat,
+		       struct tree_reader *reader, struct tree_ref file, struct keel_error *err)
+{
+	bool sparse = stat->flags & KEEL_STAT_SPARSE && can_name_sparse(name);
 	struct range range = { 0, stat->size_bytes };
 
 	for (uint64_t at = 0; at < stat->size_bytes; at = range.end) {
-		if (stat->flags & KEEL_STAT_SPARSE)
+		if (sparse)
 			TRY(reader->ops->next_data(reader, file, at, &range.start, &range.end,
 						   err));
 		range.end = MIN(range.end, stat->size_bytes);
@@ -132,6 +150,17 @@ static int find_ranges(struct tar *tar, const struct keel_stat *stat, struct tre
 	/* libarchive writes the map of holes with the first data, so there has to be some. */
 	return stat->size_bytes && !tar->ranges.count ? add_range(tar, (struct range){ 0, 1 }, err)
 						      : KEEL_OK;
+}
+
+/*
+ * libarchive would rewrite a pair of surrogates, which is how Java stores an emoji. It leaves
+ * a header alone if any text in it is not UTF-8, and no reader finds a user of this name.
+ */
+static void keep_surrogates(struct tar *tar, const char *text)
+{
+	for (; (text = strchr(text, '\xed')); text++)
+		if ((uint8_t)text[1] >= 0xa0)
+			tar->la.set_uname(tar->header, "\xff");
 }
 
 static void describe(struct tar *tar, const char *name, const struct tree_entry *entry)
@@ -150,12 +179,15 @@ static void describe(struct tar *tar, const char *name, const struct tree_entry 
 	tar->la.set_mode(header, types[stat->kind] | stat->mode);
 	tar->la.set_uid(header, stat->uid);
 	tar->la.set_gid(header, stat->gid);
-	tar->la.set_mtime(header, stat->mtime.sec, stat->mtime.nsec);
+	/* Before 1970, libarchive would count the fraction backwards. */
+	tar->la.set_mtime(header, stat->mtime.sec, stat->mtime.sec < 0 ? 0 : stat->mtime.nsec);
 	tar->la.set_major(header, stat->dev_major);
 	tar->la.set_minor(header, stat->dev_minor);
 	tar->la.set_size(header, stat->kind == KEEL_FILE ? (int64_t)stat->size_bytes : 0);
 	if (text_format(target, sizeof(target), "%.*s", SPAN_ARG(entry->target)))
 		tar->la.set_symlink(header, target);
+	keep_surrogates(tar, name);
+	keep_surrogates(tar, target);
 	for (struct span rest = entry->xattrs; xattrs_next(&rest, &xattr);)
 		tar->la.add_xattr(header, xattr.name, xattr.value, xattr.value_bytes);
 }
@@ -210,9 +242,10 @@ int tar_add(struct tar *tar, const char *name, const struct tree_entry *entry,
 	TRY(find_first_name(tar, name, entry, &first_name, err));
 	if (first_name) {
 		tar->la.set_hardlink(tar->header, first_name);
+		keep_surrogates(tar, first_name);
 		tar->la.set_size(tar->header, 0);
 	} else if (entry->stat.kind == KEEL_FILE) {
-		TRY(find_ranges(tar, &entry->stat, reader, file, err));
+		TRY(find_ranges(tar, name, &entry->stat, reader, file, err));
 	}
 	TRY(write_header(tar, err));
 	return write_data(tar, reader, file, err);
