@@ -19,6 +19,7 @@ struct keel_export_result {
 struct keel_export_options {
 	uint32_t version;
 	const struct keel_browse_options *source; /* may be NULL */
+	const char *replaces; /* a file that the caller will rename the archive over, or NULL */
 
 	/* Each callback may be NULL. */
 	void *context;
@@ -41,6 +42,7 @@ struct keel_export_options {
  *
  * @retval KEEL_ENOTSUP   libarchive, which is loaded by this call, is not installed.
  * @retval KEEL_EPENDING  The tree needs keel_recover() first.
+ * @retval KEEL_EREFUSED  `fd`, or the file that it replaces, is the image being read.
  */
 KEEL_API KEEL_MUST_CHECK int keel_export(const char *location, int fd,
 					 const struct keel_export_options *options,

@@ -19,13 +19,14 @@ static void show_progress(void *context, const struct keel_export_result *so_far
 	bar_show_entries(context, "exporting", so_far->entries);
 }
 
-static int write_archive(struct cli *cli, int fd, struct keel_error *err)
+static int write_archive(struct cli *cli, int fd, const char *name, struct keel_error *err)
 {
 	struct keel_browse_options source = flags_for_browsing(cli, 0);
 	struct keel_export_options options = KEEL_EXPORT_OPTIONS_INIT;
 	struct keel_export_result result;
 
 	options.source = &source;
+	options.replaces = name;
 	options.context = cli;
 	options.on_warning = cli->tx.on_warning;
 	options.canceled = cli->tx.canceled;
@@ -54,10 +55,10 @@ static int run(struct cli *cli, struct keel_error *err)
 	if (!output.name && cli->on_terminal)
 		return fail_usage(cli, err, "an archive is not for a terminal: pass -o FILE");
 	if (!output.name)
-		return write_archive(cli, STDOUT_FILENO, err);
+		return write_archive(cli, STDOUT_FILENO, NULL, err);
 
 	TRY(output_open(&output, err));
-	TRY(write_archive(cli, output.fd, err));
+	TRY(write_archive(cli, output.fd, output.name, err));
 	return output_keep(&output, err);
 }
 

@@ -106,6 +106,17 @@ def test_the_archive_leaves_itself_out(keel, work):
     assert list(members((source / "out.tar").read_bytes())) == [".", "file"]
 
 
+def test_the_archive_does_not_overwrite_its_image(keel, work):
+    image = mksquashfs(build(work / "source", {"file": "x"}), work / "image")
+    before = image.read_bytes()
+    (work / "link").symlink_to("image")
+    for source, output in [("image", "image"), ("image:/file", "link")]:
+        assert keel.json("export", source, "-o", output, code=1)["kind"] == "refused"
+    with image.open("r+b") as file:
+        finish(keel.start("export", image, stdout=file), 1)
+    assert image.read_bytes() == before
+
+
 def test_a_failure_leaves_the_old_output(keel, work):
     image = mksquashfs(build(work / "source", {"text": "words " * 100_000}), work / "image")
     with image.open("r+b") as file:

@@ -111,12 +111,32 @@ static int add_tree(struct export *export, struct keel_error *err)
 	}
 }
 
+static bool is_same_file(const char *path, const struct stat *other)
+{
+	struct stat status;
+
+	return path && stat(path, &status) == 0 && status.st_dev == other->st_dev &&
+	       status.st_ino == other->st_ino;
+}
+
+static int check_apart(const struct export *export, struct keel_error *err)
+{
+	const char *file = export->request.location.file;
+	struct stat image;
+
+	if (is_same_file(file, &export->output) ||
+	    (stat(file, &image) == 0 && is_same_file(export->options.replaces, &image)))
+		return FAIL(err, KEEL_EREFUSED, "the archive would overwrite its own source");
+	return KEEL_OK;
+}
+
 static int open_source(struct export *export, const char *text, struct keel_error *err)
 {
 	const struct location *location = &export->request.location;
 
 	TRY(request_parse(text, location_parse_tree, export->options.source, &export->request,
 			  err));
+	TRY(error_at(err, check_apart(export, err), text));
 	TRY(location_open(location, true, export->request.options.image, &export->tree, err));
 	if (location_in_image(location))
 		return KEEL_OK;
