@@ -121,7 +121,7 @@ typedef int store_list_fn(void *context, const char *name, uint32_t kind);
 struct store_ops {
 	/*
 	 * Open the directory at `path`, one or more components of any total length,
-	 * and describe it as identify() does. KEEL_ELOOP or KEEL_ENOTDIR for a symlink
+	 * and give its kind and identity. KEEL_ELOOP or KEEL_ENOTDIR for a symlink
 	 * on the way, and KEEL_EXDEV for a mount or subvolume.
 	 */
 	int (*open_dir)(struct store *store, store_handle dir, const char *path, store_handle *out,

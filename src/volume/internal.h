@@ -5,12 +5,27 @@
 #include "base/error.h"
 #include "volume/volume.h"
 
+/* A directory that was looked up. */
+struct known_dir {
+	uint64_t epoch; /* the volume's at that time */
+	fs_node parent, node;
+	uint64_t inode, generation;
+	char name[64]; /* longer ones are not kept */
+};
+
+#define KNOWN_DIRS 4096
+
 struct volume {
 	struct store store;
 	const struct runtime *rt;
 	struct volume_link *link;
 	struct fs_description description;
 	bool writing;
+
+	/* The engine opens a directory by path many times, and each name would be a round trip. */
+	struct lock *lock; /* over these two, and held during the requests that concern them */
+	struct known_dir *known; /* KNOWN_DIRS of them, by hash; NULL until they are wanted */
+	uint64_t epoch; /* from 1; advances with each request that can take a directory's name */
 };
 
 static inline struct volume *volume_of(struct store *store)

@@ -1,5 +1,6 @@
 /* read.c - the store's operations that only look. */
 #include "base/entry.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "volume/internal.h"
 
@@ -22,19 +23,56 @@ int volume_find(struct store *store, struct store_place place, struct fs_entry *
 	return look_up(store, (fs_node)place.dir, span_str(place.name ? place.name : ""), out, err);
 }
 
+/* Make `*at` its own subdirectory `name`. */
+static int step_down(struct volume *volume, struct known_dir *at, struct span name,
+		     struct keel_error *err)
+{
+	struct known_dir *slot = &volume->known[hash_bytes(at->node, name) % KNOWN_DIRS];
+	struct fs_entry entry;
+
+	if (slot->epoch == volume->epoch && slot->parent == at->node &&
+	    span_equal(span_str(slot->name), name)) {
+		*at = *slot;
+		return KEEL_OK;
+	}
+	TRY(look_up(&volume->store, at->node, name, &entry, err));
+	if (entry.stat.kind != KEEL_DIRECTORY)
+		return FAIL_PLAIN(err, KEEL_ENOTDIR);
+	*at = (struct known_dir){ volume->epoch, at->node, entry.node, entry.stat.inode,
+				  .generation = entry.stat.generation };
+	if (name.len < sizeof(at->name)) {
+		mem_copy(at->name, name.ptr, name.len);
+		*slot = *at;
+	}
+	return KEEL_OK;
+}
+
+static int walk_down(struct volume *volume, struct known_dir *at, struct span path,
+		     struct keel_error *err)
+{
+	if (!volume->known)
+		volume->known = heap_array(&volume->rt->heap, KNOWN_DIRS, sizeof(*volume->known));
+	if (!volume->known)
+		return FAIL_MEMORY(err);
+	for (struct span name; path_next(&path, &name);)
+		TRY(step_down(volume, at, name, err));
+	return KEEL_OK;
+}
+
 int volume_open_dir(struct store *store, store_handle dir, const char *path, store_handle *out,
 		    struct keel_stat *stat, struct keel_error *err)
 {
-	struct fs_entry entry = { .node = (fs_node)dir };
-	struct span rest = span_str(path), name;
+	struct volume *volume = volume_of(store);
+	struct known_dir at = { .node = (fs_node)dir };
+	int rc;
 
-	while (path_next(&rest, &name)) {
-		TRY(look_up(store, entry.node, name, &entry, err));
-		if (entry.stat.kind != KEEL_DIRECTORY)
-			return FAIL_PLAIN(err, KEEL_ENOTDIR);
-	}
-	*out = (store_handle)entry.node;
-	*stat = entry.stat;
+	volume->rt->lock(volume->rt, volume->lock);
+	rc = walk_down(volume, &at, span_str(path), err);
+	volume->rt->unlock(volume->rt, volume->lock);
+	TRY(rc);
+	*out = (store_handle)at.node;
+	*stat = (struct keel_stat){ KEEL_DIRECTORY, .inode = at.inode,
+				    .generation = at.generation };
 	return KEEL_OK;
 }
 

@@ -16,10 +16,20 @@ int volume_submit(struct store *store, struct fs_call *calls, size_t count, enum
 		  size_t *done, struct keel_error *err)
 {
 	struct volume *volume = volume_of(store);
+	bool forgets = false;
+	int rc;
 
+	for (size_t i = 0; i < count; i++)
+		forgets |= calls[i].request.op == FS_RENAME || calls[i].request.op == FS_RMDIR;
+	if (forgets) {
+		volume->rt->lock(volume->rt, volume->lock);
+		volume->epoch++;
+	}
 	*done = 0;
-	return judge_failure(volume,
-			     volume->link->submit(volume->link, calls, count, how, done, err), err);
+	rc = volume->link->submit(volume->link, calls, count, how, done, err);
+	if (forgets)
+		volume->rt->unlock(volume->rt, volume->lock);
+	return judge_failure(volume, rc, err);
 }
 
 int volume_call(struct store *store, struct fs_call *call, struct keel_error *err)
@@ -100,6 +110,9 @@ static void release(struct store *store, bool committed)
 	struct volume *volume = volume_of(store);
 
 	link_release(volume->link);
+	if (volume->lock)
+		volume->rt->lock_free(volume->rt, volume->lock);
+	heap_free(&volume->rt->heap, volume->known);
 	heap_free(&volume->rt->heap, volume);
 }
 
@@ -172,7 +185,9 @@ int volume_open(const struct runtime *rt, struct volume_link *link, bool writing
 	volume->store.root = (store_handle)link->root;
 	volume->rt = rt;
 	volume->link = link;
-	rc = greet(volume, writing, err);
+	volume->epoch = 1;
+	volume->lock = rt->lock_new(rt);
+	rc = volume->lock ? greet(volume, writing, err) : FAIL_MEMORY(err);
 	if (rc < 0)
 		release(&volume->store, false);
 	else
