@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import Argument, Keel, mksquashfs
-from trees import Snapshot, Spec, assert_same, build, snapshot
+from trees import Dir, File, HardLink, Node, Snapshot, Spec, Symlink, assert_same, build, snapshot
 
 COMPRESSORS = ["gzip", "zstd", "xz", "lz4", "lzo", "lzma"]
 ACL_ACCESS, ACL_DEFAULT = "system.posix_acl_access", "system.posix_acl_default"
@@ -49,6 +49,34 @@ def refused(keel: Keel, dest: Path, *args: Argument, code: int = 1, **options: A
     assert_same(after, before)
     assert inodes(after) == inodes(before)
     return report
+
+
+def version(number: int) -> Spec:
+    """Two versions differ in every way that a transaction has a step for."""
+    odd = number % 2
+    spec: dict[str, Node | HardLink | str] = {
+        f"lib{index % 8}/file{index}": f"{index} of {number}" for index in range(80)}
+    for index in range(8):
+        folder = f"lib{index}"
+        spec |= {
+            folder: Dir(mode=[0o755, 0o550][odd], mtime=number),
+            f"{folder}/same": "same",
+            f"{folder}/mode": File("same", mode=[0o644, 0o600][odd]),
+            f"{folder}/current": Symlink(f"only{number}"),
+            f"{folder}/only{number}/deep/file": "x",
+            f"{folder}/linked": HardLink(f"{folder}/same") if odd else "same",
+            f"{folder}/kind" + "/inner" * (odd == index % 2): "x",
+        }
+    return spec
+
+
+def stage_of(pending: Any) -> str:
+    for item in pending:
+        if item["action"] == "finish":
+            return "committed"
+        if item["action"] == "roll_back" and 0 < item["steps_applied"] < item["steps"]:
+            return "mid-apply"
+    return "staging" if pending else "outside"
 
 
 def children_of(pid: int) -> Iterator[int]:

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 import pytest
 
 from harness import LONG, finish, mksquashfs, open_folder
-from syncing import children_of, packed, pair, refused
-from trees import Dir, File, HardLink, Symlink, assert_same, build, differences, noise, snapshot
+from syncing import children_of, packed, pair, refused, stage_of, version
+from trees import File, HardLink, Symlink, assert_same, build, differences, noise, snapshot
 
 MIB = 1 << 20
 BULK_BYTES = 96 * MIB
@@ -23,24 +23,6 @@ def memory():
     """A folder in which barriers cost nothing, and wait for no other test's writes."""
     with open_folder("/dev/shm") as folder:
         yield folder
-
-
-def version(number):
-    """Two versions differ in every way that a transaction has a step for."""
-    odd = number % 2
-    spec = {f"lib{index % 8}/file{index}": f"{index} of {number}" for index in range(80)}
-    for index in range(8):
-        folder = f"lib{index}"
-        spec |= {
-            folder: Dir(mode=[0o755, 0o550][odd], mtime=number),
-            f"{folder}/same": "same",
-            f"{folder}/mode": File("same", mode=[0o644, 0o600][odd]),
-            f"{folder}/current": Symlink(f"only{number}"),
-            f"{folder}/only{number}/deep/file": "x",
-            f"{folder}/linked": HardLink(f"{folder}/same") if odd else "same",
-            f"{folder}/kind" + "/inner" * (odd == index % 2): "x",
-        }
-    return spec
 
 
 def private_names(dest):
@@ -65,15 +47,6 @@ def wait_until(process, condition):
 def start_meekly(keel, *args):
     """Start a sync that gives way to the test, even where both share one core."""
     return keel.start("sync", *args, under=["nice", "-n", "19"])
-
-
-def stage_of(pending):
-    for item in pending:
-        if item["action"] == "finish":
-            return "committed"
-        if item["action"] == "roll_back" and 0 < item["steps_applied"] < item["steps"]:
-            return "mid-apply"
-    return "staging" if pending else "outside"
 
 
 @pytest.mark.parametrize("who, form, place", [
