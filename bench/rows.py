@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from difflib import unified_diff
 from functools import partial
 from pathlib import Path
 from shlex import quote
@@ -103,6 +104,34 @@ def replace(count: int, peer: str, shop: Workshop) -> Iterator[Trial]:
 
         yield Trial({KEEL: [[shop.replace, "keel", root, str(count)]],
                      f"rename + {peer}": [[shop.replace, peer, root, str(count)]]}, check)
+
+
+@contextmanager
+def patch(count: int, shop: Workshop) -> Iterator[Trial]:
+    """One line changes in the middle of each file of 200."""
+    with shop.disk(1 << 30) as folder:
+        root, diff = folder / "root", folder / "diff"
+        wanted, diffs = {}, []
+        for name in (f"{i // 10}/{i}.c" for i in range(count)):
+            old = [f"line {number} of {name}\n" for number in range(200)]
+            new = [*old[:100], "changed\n", *old[101:]]
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_text("".join(old))
+            wanted[root / name] = "".join(new)
+            diffs += [f"diff --git a/{name} b/{name}\n",
+                      *unified_diff(old, new, f"a/{name}", f"b/{name}")]
+        diff.write_text("".join(diffs))
+
+        def check(contender: str, _output: bytes) -> None:
+            if {path: path.read_text() for path in root.rglob("*") if path.is_file()} != wanted:
+                raise Failure(f"{contender} left other files than the patch makes")
+
+        # A repository that is nowhere keeps git from finding one above the folder.
+        contenders: Contenders = {
+            label: [[program, "-C", root, "--git-dir=none", "apply", diff], ["sync", "-f", root]]
+            for label, program in builds_of("git").items()}
+        contenders[KEEL] = [[shop.keel, "patch", "-q", "-C", root, diff]]
+        yield Trial(contenders, check)
 
 
 @contextmanager
@@ -240,6 +269,7 @@ ROWS = [
     Row("replace-10", partial(replace, 10, "fsync"), 2, repeat=3),
     Row("replace-1000", partial(replace, 1000, "fsync"), 8),
     Row("replace-1000-syncfs", partial(replace, 1000, "syncfs"), 0.5),
+    Row("patch-1000", partial(patch, 1000), 1),
     Row("rsync-new", copy, 2),
     Row("rsync-unchanged", unchanged, 2),
     Row("mount-gzip", partial(tar_of_mount, "gzip"), 2),

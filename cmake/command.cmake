@@ -1,5 +1,5 @@
 # The command, build/keel, and its manual. The target `command` is all that it needs to run.
-pkg_check_modules(cli_libraries REQUIRED IMPORTED_TARGET jansson nettle)
+pkg_check_modules(cli_libraries REQUIRED IMPORTED_TARGET jansson libdeflate nettle)
 
 keel_sources(sources src/cli)
 list(FILTER sources EXCLUDE REGEX /delegate.c$)

@@ -12,6 +12,7 @@ keel - change a tree of files whole or not at all, and read disk images in a jai
 *keel rm* [*-rdf*] _location_...++
 *keel mkdir* [*-p*] [*-m* _mode_] _location_...++
 *keel apply* [*-C* _root_] _file_++
+*keel patch* [*-C* _root_] [*-p* _n_] [*-R*] [_file_...]++
 *keel recover* [_root_]++
 *keel inspect* [_root_]++
 *keel ls* [*-lR0*] [_location_...]++
@@ -61,6 +62,10 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 	Check the preconditions of a JSON change set and run its operations, in one
 	transaction. A _file_ of - is standard input. The format is in
 	docs/change-sets.md in the source.
+
+*patch* [_file_...]
+	Apply unified or git diffs, from standard input by default, in one
+	transaction. The rules are in docs/patches.md in the source.
 
 *recover* [_root_]
 	Settle whatever a crash interrupted. Every command that writes does this first.
@@ -152,13 +157,28 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 
 *cp* also takes *--owner*, *--keep-dirlinks* and *--strict*, and *mkdir* *--owner*.
 
-# FLAGS OF APPLY
+# FLAGS OF APPLY AND PATCH
 
 *-C*, *--directory* _root_
 	The directory to change, on the host or in an image.
 
 *--any-source*
 	Let a change set's from\_file be absolute, or leave its folder.
+
+*-p*, *--strip* _n_
+	Take _n_ leading directories off each name in a patch. The default is 1.
+
+*-R*, *--reverse*
+	Undo the patches.
+
+*--check*
+	Only say whether the patches apply.
+
+*-F*, *--fuzz* _n_
+	Ignore up to _n_ lines of context at each end of a hunk that does not fit.
+
+*--recount*
+	Where a hunk's line counts are wrong, go by its lines.
 
 # FLAGS OF LS AND STAT
 
@@ -265,7 +285,7 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 	Levels in a tree. The default is 2,048.
 
 *--max-input* _size_
-	Bytes in a change set, or with K, M or G. The default is 1G.
+	Bytes in a change set or patch, or with K, M or G. The default is 1G.
 
 *--no-space-check*
 	Start although the data outweighs the free space in _dest_.

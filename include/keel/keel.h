@@ -8,6 +8,7 @@
 #include <keel/error.h>
 #include <keel/export.h>
 #include <keel/image.h>
+#include <keel/patch.h>
 #include <keel/read.h>
 #include <keel/root.h>
 #include <keel/sync.h>

@@ -34,8 +34,8 @@ struct command {
 
 extern const struct command command_cp, command_mkdir, command_mv, command_rm;
 extern const struct command command_apply, command_boot, command_cat, command_export, command_info,
-	command_inspect, command_ls, command_mount, command_umount, command_recover, command_stat,
-	command_sync;
+	command_inspect, command_ls, command_mount, command_umount, command_patch, command_recover,
+	command_stat, command_sync;
 
 enum cli_switch {
 	CLI_HELP = 1 << 0,

@@ -9,10 +9,10 @@
 #include "cli/report.h"
 
 static const struct command *const commands[] = {
-	&command_sync,	 &command_apply, &command_cp,	   &command_mv,
-	&command_rm,	 &command_mkdir, &command_recover, &command_inspect,
-	&command_ls,	 &command_cat,	 &command_stat,	   &command_info,
-	&command_export, &command_mount, &command_umount,  &command_boot,
+	&command_sync,	 &command_apply, &command_patch,   &command_cp,	     &command_mv,
+	&command_rm,	 &command_mkdir, &command_recover, &command_inspect, &command_ls,
+	&command_cat,	 &command_stat,	 &command_info,	   &command_export,  &command_mount,
+	&command_umount, &command_boot,
 };
 
 static void print_overview(void)

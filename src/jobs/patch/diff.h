@@ -1,0 +1,83 @@
+/*
+ * diff.h - parsed diffs. They borrow the input's bytes.
+ *
+ * Whatever has two sides is an array indexed by enum side, so that going backwards is
+ * only a matter of which side is read first.
+ */
+#ifndef JOBS_PATCH_DIFF_H
+#define JOBS_PATCH_DIFF_H
+
+#include <keel/patch.h>
+#include <stdio.h>
+
+#include "base/arena.h"
+#include "base/vec.h"
+#include "jobs/apply/scope.h"
+
+enum side { OLD, NEW };
+
+static inline enum side opposite(enum side side)
+{
+	return side == OLD ? NEW : OLD;
+}
+
+enum ending { END_NONE, END_LF, END_CRLF };
+
+struct line {
+	struct span text; /* without its ending */
+	enum ending ending;
+	bool on[2]; /* in a hunk: context is on both sides */
+};
+
+/* Take the next line. False at the end. */
+bool line_next(struct span *rest, struct line *out);
+
+struct hunk {
+	uint64_t start[2]; /* how many lines come before it */
+	size_t first_line, line_count; /* in series.lines */
+};
+
+/* One direction of a binary patch, inflated. */
+struct binary {
+	struct span data; /* NULL if it is absent */
+	bool is_delta;
+};
+
+enum git_mode { GIT_TYPE = 0170000, GIT_FILE = 0100000, GIT_SYMLINK = 0120000 };
+
+/* What happens to one file. */
+struct diff {
+	enum { IN_PLACE, RENAME, COPY } motion;
+	const char *path[2]; /* tidy; both are set. In place they may differ: f.orig and f */
+	bool absent[2];
+	bool is_binary;
+	uint32_t mode[2]; /* git's, or 0 */
+	struct span id[2]; /* git's name for the contents, in hexadecimal; may be empty */
+	struct binary makes[2];
+	size_t first_hunk, hunk_count; /* in series.hunks */
+	size_t patch; /* shared by diffs that have no other text between them */
+};
+
+struct series {
+	const struct keel_patch_options *options;
+	struct arena arena;
+	VEC(struct diff) diffs;
+	VEC(struct hunk) hunks;
+	VEC(struct line) lines;
+	size_t patches;
+	uint64_t binary_room; /* what is left of the limit on binary data */
+};
+
+/* Add an input's diffs. After a fault, `*line` says where it is, or is 0. */
+MUST_CHECK int series_parse(struct series *series, struct span text, uint64_t *line,
+			    struct keel_error *err);
+void series_free(struct series *series);
+
+/* Whether git would give `contents` this full id. */
+bool binary_has_id(struct span contents, struct span id);
+
+/* The caller checks the ids, and `out->failed`. What a delta makes is taken from `*room`. */
+MUST_CHECK int binary_apply(const struct binary *binary, struct span old, uint64_t *room,
+			    struct buf *out, struct keel_error *err);
+
+#endif

@@ -1,0 +1,179 @@
+/* names.c - file names as diffs spell them: quoted or not, with a prefix and perhaps a date. */
+#include <string.h>
+#include <strings.h>
+#include <time.h>
+
+#include "jobs/patch/parser.h"
+
+static uint32_t strip_count(const struct series *series)
+{
+	return series->options->flags & KEEL_PATCH_STRIP ? series->options->strip : 1;
+}
+
+/* Take a string in C's syntax off the front. */
+static bool unquote(struct span *text, struct buf *out)
+{
+	static const char letters[] = "abfnrtv\\\"", values[] = "\a\b\f\n\r\t\v\\\"";
+	struct span taken;
+	uint64_t code;
+
+	take_prefix(text, "\"");
+	while (!take_prefix(text, "\"")) {
+		bool escaped = take_prefix(text, "\\");
+		const char *letter;
+
+		if (!text->len)
+			return false;
+		letter = memchr(letters, text->ptr[0], sizeof(letters) - 1);
+		if (!escaped || letter) {
+			buf_u8(out, escaped ? (uint8_t)values[letter - letters] : text->ptr[0]);
+			span_take(text, 1, &taken);
+		} else if (span_take(text, 3, &taken) && take_number(&taken, 8, &code) &&
+			   !taken.len && code <= UINT8_MAX) {
+			buf_u8(out, (uint8_t)code);
+		} else {
+			return false;
+		}
+	}
+	return !out->failed;
+}
+
+static bool strip(struct span *name, uint32_t count)
+{
+	struct span gone;
+
+	for (; count; count--) {
+		if (!span_take(name, span_find(*name, '/') + 1, &gone))
+			return false;
+		while (take_prefix(name, "/"))
+			continue;
+	}
+	return true;
+}
+
+static bool enters_git(const char *path)
+{
+	for (const char *name = path; name; name = strchr(name, '/')) {
+		name += *name == '/';
+		if (strncasecmp(name, ".git", 4) == 0 && (!name[4] || name[4] == '/'))
+			return true;
+	}
+	return false;
+}
+
+static int vet(struct span name, uint32_t count, char path[PATH_MAX], struct keel_error *err)
+{
+	/* The default -p1 must not quietly turn /etc/passwd into a relative path. */
+	if (span_starts_with(name, "/") && count <= 1)
+		return MALFORMED(err, "the path is absolute; strip its directories with -p");
+	if (!strip(&name, count))
+		return MALFORMED(err, "it has too few directories to strip; pass a lower -p, "
+				      "such as -p0");
+	TRY(path_tidy(name, path, err));
+	if (!*path)
+		return MALFORMED(err, "it names no file");
+	return enters_git(path) ? MALFORMED(err, "a patch cannot touch '.git'") : KEEL_OK;
+}
+
+/* Take a quoted name off the front of `text`, or else its first `len` bytes. */
+static int take_name(struct series *series, struct span *text, size_t len, uint32_t count,
+		     const char **out, struct keel_error *err)
+{
+	char storage[PATH_MAX], path[PATH_MAX];
+	struct buf unquoted = buf_fixed(storage, sizeof(storage));
+	struct span name = { 0 };
+	int rc;
+
+	if (!span_starts_with(*text, "\""))
+		span_take(text, len, &name);
+	else if (unquote(text, &unquoted))
+		name = buf_span(&unquoted);
+	else
+		return MALFORMED(err, "a quoted name is malformed, or too long");
+	rc = vet(name, count, path, err);
+	if (rc < 0) {
+		error_prefix(err, "'%.*s'", (int)MIN(name.len, KEEL_NAME_MAX), name.ptr);
+		return rc;
+	}
+	*out = arena_copy(&series->arena, span_str(path));
+	return *out ? KEEL_OK : FAIL_MEMORY(err);
+}
+
+int name_of_motion(struct series *series, struct span text, const char **out,
+		   struct keel_error *err)
+{
+	return take_name(series, &text, text.len, MAX(strip_count(series), 1) - 1, out, err);
+}
+
+/* `diff -N` gives a missing file the time 0, written in the local zone. */
+static bool is_epoch(struct span date)
+{
+	struct tm tm = { 0 };
+	const char *rest;
+	char text[64];
+	long zone;
+
+	snprintf(text, sizeof(text), "%.*s", (int)MIN(date.len, sizeof(text) - 1), date.ptr);
+	rest = strptime(text, " %Y-%m-%d %H:%M:%S", &tm);
+	if (!rest || !strptime(rest + strspn(rest, ".0"), " %z", &tm))
+		return false;
+	zone = tm.tm_gmtoff;
+	/* Some zones were no whole number of minutes off in 1970. */
+	return timegm(&tm) - zone > -60 && timegm(&tm) - zone < 60;
+}
+
+/* A name ends at a tab or, where tabs have been turned into spaces, before a date. */
+static size_t name_length(struct span text)
+{
+	static const char date[] = " 0000-00-00 00:00:00";
+	size_t len = span_find(text, '\t');
+
+	if (len < text.len)
+		return len;
+	for (size_t at = 0; at + strlen(date) <= text.len && len == text.len; at++) {
+		size_t i = 0;
+
+		while (date[i] && (date[i] == '0' ? (unsigned)(text.ptr[at + i] - '0') < 10
+						  : text.ptr[at + i] == date[i]))
+			i++;
+		if (!date[i])
+			len = at;
+	}
+	while (len && text.ptr[len - 1] == ' ')
+		len--;
+	return len;
+}
+
+int name_of_side(struct series *series, struct span text, const char **out, bool *at_epoch,
+		 struct keel_error *err)
+{
+	size_t len = name_length(text);
+
+	*out = NULL;
+	*at_epoch = false;
+	if (span_equal(span_of(text.ptr, len), span_str("/dev/null")))
+		return KEEL_OK;
+	TRY(take_name(series, &text, len, strip_count(series), out, err));
+	*at_epoch = is_epoch(text);
+	return KEEL_OK;
+}
+
+/* Names may hold spaces, so the place to split is the one that leaves the same name twice. */
+int name_of_git_line(struct series *series, struct span text, const char **out,
+		     struct keel_error *err)
+{
+	uint32_t count = strip_count(series);
+
+	if (span_starts_with(text, "\""))
+		return take_name(series, &text, 0, count, out, err);
+	for (size_t at = 0; at < MIN(text.len, PATH_MAX); at++) {
+		struct span old = span_of(text.ptr, at);
+		struct span new = span_of(text.ptr + at + 1, text.len - at - 1);
+
+		if (text.ptr[at] == ' ' && strip(&old, count) && strip(&new, count) &&
+		    span_equal(old, new))
+			return take_name(series, &text, at, count, out, err);
+	}
+	return MALFORMED(err, "the names after 'diff --git' are not one file's; is -p%u right?",
+			 count);
+}

@@ -1,0 +1,64 @@
+/* parser.c - lines and numbers. */
+#include "jobs/patch/parser.h"
+
+#include <string.h>
+
+static void take_carriage_return(struct line *line)
+{
+	if (line->text.len && line->text.ptr[line->text.len - 1] == '\r') {
+		line->text.len--;
+		line->ending = END_CRLF;
+	}
+}
+
+bool line_next(struct span *rest, struct line *out)
+{
+	const uint8_t *end = rest->len ? memchr(rest->ptr, '\n', rest->len) : NULL;
+
+	*out = (struct line){ .ending = end ? END_LF : END_NONE };
+	span_take(rest, end ? (size_t)(end - rest->ptr) + 1 : rest->len, &out->text);
+	if (!end)
+		return out->text.len > 0;
+	out->text.len--;
+	take_carriage_return(out);
+	return true;
+}
+
+void parser_advance(struct parser *parser)
+{
+	parser->at_end = !line_next(&parser->rest, &parser->line);
+	parser->number += !parser->at_end;
+	/* An editor may have dropped the last newline. Only a "\" line says that a file has none.
+	 */
+	if (parser->line.ending == END_NONE) {
+		parser->line.ending = END_LF;
+		take_carriage_return(&parser->line);
+	}
+	if (parser->saved_with_crlf) {
+		parser->line.ending = END_LF;
+		take_carriage_return(&parser->line);
+	}
+}
+
+bool parser_sees_names(const struct parser *parser)
+{
+	return parser_sees(parser, "--- ") && span_starts_with(parser->rest, "+++ ");
+}
+
+bool take_prefix(struct span *text, const char *prefix)
+{
+	struct span taken;
+
+	return span_starts_with(*text, prefix) && span_take(text, strlen(prefix), &taken);
+}
+
+bool take_number(struct span *text, unsigned base, uint64_t *out)
+{
+	enum { MOST_DIGITS = 15 }; /* so that sums of line numbers cannot overflow */
+	struct span digits;
+	size_t len = 0;
+
+	for (*out = 0; len < text->len && (unsigned)(text->ptr[len] - '0') < base; len++)
+		*out = *out * base + (unsigned)(text->ptr[len] - '0');
+	return len > 0 && len <= MOST_DIGITS && span_take(text, len, &digits);
+}

@@ -1,0 +1,99 @@
+/* patch.c - parse everything, try it in memory, and only then stage it. */
+#include <inttypes.h>
+
+#include "jobs/patch/rounds.h"
+
+enum { KNOWN_FLAGS = KEEL_PATCH_REVERSE | KEEL_PATCH_RECOUNT | KEEL_PATCH_STRIP };
+
+/* For the verdict and the callbacks alone. */
+static int rehearse(struct attempt *attempt, struct scope *scope, struct keel_error *err)
+{
+	CLEANUP(shadow_free) struct shadow shadow = shadow_of(scope);
+
+	return rounds_play(attempt, &shadow, err);
+}
+
+/*
+ * The patch is in if undoing it fits better than doing it. A hunk that was applied may
+ * well fit again further on, where the same lines recur.
+ */
+static bool is_applied(const struct attempt *forward, struct scope *scope)
+{
+	struct attempt back = { forward->series, scope, .from = opposite(forward->from) };
+
+	if (!forward->failures && !forward->changes)
+		return true;
+	if (!forward->failures && !forward->displaced)
+		return false;
+	return rehearse(&back, scope, NULL) == KEEL_OK && !back.failures && !back.blind &&
+	       (forward->failures || !back.displaced);
+}
+
+static int stage(const struct series *series, struct scope *scope, struct keel_patch_result *result,
+		 struct keel_error *err)
+{
+	const struct keel_patch_options *options = series->options;
+	enum side from = options->flags & KEEL_PATCH_REVERSE ? NEW : OLD;
+	struct attempt attempt = { series, scope, .from = from };
+	struct attempt account = { series, scope, .from = from, .aloud = true };
+	CLEANUP(shadow_free) struct shadow shadow = shadow_of(scope);
+
+	TRY(rounds_play(&attempt, &shadow, err));
+	if (is_applied(&attempt, scope))
+		return FAIL(err, KEEL_EAPPLIED, "the patch is already %s; nothing was changed",
+			    from == OLD ? "applied" : "undone");
+	/* Misfits are told only now, as those of a patch that is already in would be noise. */
+	if (options->on_file || (options->on_hunk && (attempt.failures || attempt.displaced)))
+		TRY(rehearse(&account, scope, err));
+	result->failures = attempt.failures;
+	if (!attempt.failures)
+		return shadow_stage(&shadow, err);
+	if (err)
+		*err = attempt.first_failure;
+	if (attempt.failures > 1)
+		error_append(err, " (the first of %" PRIu64 " failures)", attempt.failures);
+	error_append(err, "; nothing was changed");
+	return KEEL_EMISMATCH;
+}
+
+static int parse(struct series *series, const struct keel_patch_input *inputs, size_t count,
+		 struct keel_patch_result *result, struct keel_error *err)
+{
+	uint64_t room = series->options->max_bytes ? series->options->max_bytes : KEEL_INPUT_MAX;
+
+	series->binary_room = room;
+	for (size_t i = 0; i < count; i++) {
+		struct span text = span_of(inputs[i].data, inputs[i].bytes);
+		int rc = input_vet(&text, room, err);
+
+		if (rc == KEEL_OK)
+			rc = series_parse(series, text, &result->line, err);
+		TRY(error_at(err, rc, inputs[i].name ? inputs[i].name : ""));
+		room -= inputs[i].bytes;
+	}
+	result->files = series->diffs.count;
+	return count ? KEEL_OK : FAIL(err, KEEL_EINVAL, "there is no input");
+}
+
+int keel_patch(const char *root, const struct keel_patch_input *inputs, size_t count,
+	       const struct keel_patch_options *options, struct keel_patch_result *result,
+	       struct keel_error *err)
+{
+	static const struct keel_patch_options defaults = KEEL_PATCH_OPTIONS_INIT;
+	CLEANUP(series_free) struct series series = { .arena = arena_on(HOST_HEAP) };
+	CLEANUP(scope_end) struct scope scope = { 0 };
+	struct keel_patch_result unwanted;
+	int rc;
+
+	series.options = options = options ? options : &defaults;
+	result = result ? result : &unwanted;
+	*result = (struct keel_patch_result){ 0 };
+	if (options->version != 1 || options->flags & ~(uint32_t)KNOWN_FLAGS)
+		return FAIL(err, KEEL_EINVAL, "the options have an unknown version or flag");
+	TRY(parse(&series, inputs, count, result, err));
+	TRY(scope_begin(&scope, root, options->where, options->tx, err));
+	rc = stage(&series, &scope, result, err);
+
+	/* A misfit's path is the patch's own already. */
+	return rc == KEEL_EMISMATCH ? rc : scope_finish(&scope, rc, err);
+}

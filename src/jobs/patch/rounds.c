@@ -1,0 +1,292 @@
+/*
+ * rounds.c - what each diff does to the tree.
+ *
+ * The diffs of one patch happen at once: each reads the tree as it was before any of them,
+ * which is how two files swap names. Such a set is a round. A round ends at text between
+ * diffs, and before a diff that makes sense only after it, as when patches were joined.
+ */
+#include "jobs/patch/rounds.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/entry.h"
+
+struct move {
+	const struct diff *diff;
+	const char *from, *to;
+	struct slot *source, *target; /* NULL for a creation, and for a deletion */
+	struct slot *original; /* when a copy is undone: what it must be equal to */
+	struct blob *blob; /* NULL if the move has failed as a whole */
+	struct buf data; /* the new contents, if `rewrites` */
+	bool rewrites, keeps_source;
+};
+
+struct round {
+	struct attempt *attempt;
+	struct shadow *shadow;
+	size_t number;
+	uint64_t delta_room;
+	VEC(struct move) moves;
+};
+
+static void round_clear(struct round *round)
+{
+	while (round->moves.count)
+		buf_free(&round->moves.at[--round->moves.count].data);
+	round->number++;
+}
+
+static void round_free(struct round *round)
+{
+	round_clear(round);
+	VEC_FREE(HOST_HEAP, &round->moves);
+}
+
+static int misfit(struct round *round, struct move *move, const char *path, const char *why)
+{
+	attempt_note(round->attempt, &(struct keel_patch_hunk){ .path = path, .failure = why });
+	move->blob = NULL;
+	return KEEL_OK;
+}
+
+/* A plain diff may create a file with no more sign of it than a hunk that starts from nothing. */
+static bool starts_from_nothing(const struct attempt *attempt, const struct diff *diff)
+{
+	const struct series *series = attempt->series;
+	const struct hunk *hunk;
+
+	if (diff->hunk_count != 1 || diff->motion != IN_PLACE || diff->id[OLD].len)
+		return false;
+	hunk = &series->hunks.at[diff->first_hunk];
+	for (size_t i = 0; i < hunk->line_count; i++)
+		if (series->lines.at[hunk->first_line + i].on[attempt->from])
+			return false;
+	return attempt->from == OLD && !hunk->start[OLD];
+}
+
+static int move_plan(struct round *round, const struct diff *diff, struct move *move,
+		     struct keel_error *err)
+{
+	enum side from = round->attempt->from, to = opposite(from);
+	struct slot *slots[2];
+
+	*move = (struct move){ .diff = diff, .data = buf_on(HOST_HEAP) };
+	for (enum side side = OLD; side <= NEW; side++)
+		TRY(shadow_slot(round->shadow, span_str(diff->path[side]), &slots[side], err));
+	if (diff->motion == IN_PLACE) {
+		/* Of "f.orig" and "f" the new name is meant, unless only the old one exists. */
+		enum side meant = !diff->absent[OLD] && (diff->absent[NEW] ||
+							 (slots[OLD]->now && !slots[NEW]->now))
+					  ? OLD
+					  : NEW;
+		bool creates = diff->absent[from] ||
+			       (!slots[meant]->now && starts_from_nothing(round->attempt, diff));
+
+		move->from = move->to = diff->path[meant];
+		move->source = creates ? NULL : slots[meant];
+		move->target = diff->absent[to] ? NULL : slots[meant];
+		return KEEL_OK;
+	}
+	move->from = diff->path[from];
+	move->to = diff->path[to];
+	move->source = slots[from];
+	move->keeps_source = diff->motion == COPY && from == OLD;
+	if (diff->motion == COPY && from == NEW)
+		move->original = slots[to];
+	else
+		move->target = slots[to];
+	return KEEL_OK;
+}
+
+static bool belongs(const struct round *round, const struct move *move)
+{
+	const struct slot *source = move->source;
+
+	if (round->moves.count && round->moves.at[0].diff->patch != move->diff->patch)
+		return false;
+	if (move->target && move->target->written_in == round->number)
+		return false;
+	return !source || ((move->keeps_source || source->read_in != round->number) &&
+			   (source->now || source->written_in != round->number));
+}
+
+static int edit_binary(struct round *round, struct move *move, struct span old,
+		       struct keel_error *err)
+{
+	enum side from = round->attempt->from, to = opposite(from);
+	const struct diff *diff = move->diff;
+
+	if (!diff->makes[to].data.ptr || (move->source && !binary_has_id(old, diff->id[from])))
+		return misfit(round, move, move->from, "the binary patch is for other contents");
+	TRY(binary_apply(&diff->makes[to], old, &round->delta_room, &move->data, err));
+	if (!move->data.failed && !diff->absent[to] &&
+	    !binary_has_id(buf_span(&move->data), diff->id[to]))
+		return FAIL(err, KEEL_EINVAL, "the binary patch does not give what it promises");
+	return KEEL_OK;
+}
+
+static int edit(struct round *round, struct move *move, struct keel_error *err)
+{
+	const struct diff *diff = move->diff;
+	struct span old;
+
+	move->rewrites = diff->is_binary || diff->hunk_count || move->keeps_source || !move->target;
+	if (!move->rewrites)
+		return KEEL_OK;
+	TRY(shadow_load(round->shadow, move->blob, err));
+	old = buf_span(&move->blob->data);
+	if (diff->is_binary)
+		TRY(edit_binary(round, move, old, err));
+	else if (diff->hunk_count)
+		TRY(fit_hunks(round->attempt, diff, move->from, old, &move->data, err));
+	else
+		buf_put(&move->data, old);
+	return move->data.failed ? FAIL_MEMORY(err) : KEEL_OK;
+}
+
+/* Work out the new contents. The shadow's paths stay as they are. */
+static int move_read(struct round *round, struct move *move, struct keel_error *err)
+{
+	const struct diff *diff = move->diff;
+	uint32_t type = (diff->mode[OLD] | diff->mode[NEW]) & GIT_TYPE;
+	uint32_t kind = type == GIT_SYMLINK ? KEEL_SYMLINK : KEEL_FILE;
+	uint64_t failures = round->attempt->failures;
+	char why[64];
+
+	move->blob = move->source ? move->source->now : shadow_blob(round->shadow, kind);
+	if (!move->blob && !move->source)
+		return FAIL_MEMORY(err);
+	if (!move->blob) {
+		TRY(shadow_check_way(round->shadow, move->source, err));
+		return misfit(round, move, move->from, "there is no such file");
+	}
+	/* Only a bare rename or copy leaves the kind open. */
+	if (move->blob->kind != kind &&
+	    (type || diff->hunk_count || move->blob->kind != KEEL_SYMLINK)) {
+		snprintf(why, sizeof(why), "it is a %s, and the patch is for a %s",
+			 keel_kind_name(move->blob->kind), keel_kind_name(kind));
+		return misfit(round, move, move->from, why);
+	}
+	TRY(edit(round, move, err));
+	if (round->attempt->failures > failures)
+		move->original = NULL;
+	else if (!move->target && !move->original && move->data.len &&
+		 !span_equal(buf_span(&move->data), span_str(BYTE_ORDER_MARK)))
+		return misfit(round, move, move->from, "it holds more than the patch deletes");
+	if (move->blob && move->keeps_source) {
+		struct blob *copy = shadow_blob(round->shadow, move->blob->kind);
+
+		if (!copy)
+			return FAIL_MEMORY(err);
+		copy->mode = move->blob->mode & ACCESSPERMS;
+		copy->executable = move->blob->executable;
+		move->blob = copy;
+	}
+	return KEEL_OK;
+}
+
+static void move_write(struct round *round, struct move *move)
+{
+	const struct diff *diff = move->diff;
+	uint32_t mode = diff->mode[opposite(round->attempt->from)];
+	struct blob *blob = move->blob;
+	bool changes = move->source != move->target;
+
+	if (move->target->now) {
+		misfit(round, move, move->to, "it already exists");
+		return;
+	}
+	move->target->now = blob;
+	if (move->rewrites && !span_equal(buf_span(&move->data), buf_span(&blob->data))) {
+		buf_free(&blob->data);
+		blob->data = move->data;
+		move->data = buf_on(HOST_HEAP);
+		changes = blob->edited = true;
+	}
+	if (mode && diff->mode[OLD] != diff->mode[NEW]) {
+		changes |= blob->executable != !!(mode & MODE_OWNER_SEARCH);
+		blob->executable = mode & MODE_OWNER_SEARCH;
+	}
+	round->attempt->changes += changes;
+}
+
+/* A copy is deleted only if that loses nothing. */
+static int check_copy(struct round *round, struct move *move, struct keel_error *err)
+{
+	struct blob *original = move->original->now;
+
+	if (original)
+		TRY(shadow_load(round->shadow, original, err));
+	if (!original || !span_equal(buf_span(&original->data), buf_span(&move->data)))
+		return misfit(round, move, move->from, "it is no longer a copy of its source");
+	return KEEL_OK;
+}
+
+static void announce(const struct attempt *attempt, const struct move *move)
+{
+	const struct keel_patch_options *options = attempt->series->options;
+	struct keel_patch_file file = { "modify", move->to, NULL };
+
+	if (!move->source)
+		file.action = "create";
+	else if (!move->target)
+		file = (struct keel_patch_file){ "delete", move->from, NULL };
+	else if (move->diff->motion != IN_PLACE)
+		file = (struct keel_patch_file){ move->keeps_source ? "copy" : "rename", move->to,
+						 move->from };
+	if (attempt->aloud && !attempt->failures && options->on_file)
+		options->on_file(options->context, &file);
+}
+
+static int round_play(struct round *round, struct keel_error *err)
+{
+	struct move *moves = round->moves.at;
+	size_t count = round->moves.count;
+
+	for (size_t i = 0; i < count; i++) {
+		TRY(scope_poll(round->shadow->scope, err));
+		TRY(error_at(err, move_read(round, &moves[i], err), moves[i].from));
+	}
+	for (size_t i = 0; i < count; i++) {
+		if (moves[i].blob && moves[i].source && !moves[i].keeps_source)
+			moves[i].source->now = NULL;
+		round->attempt->changes += !moves[i].target;
+	}
+	for (size_t i = 0; i < count; i++)
+		if (moves[i].blob && moves[i].target)
+			move_write(round, &moves[i]);
+	for (size_t i = 0; i < count; i++) {
+		if (moves[i].blob && moves[i].original)
+			TRY(check_copy(round, &moves[i], err));
+		announce(round->attempt, &moves[i]);
+	}
+	round_clear(round);
+	return KEEL_OK;
+}
+
+int rounds_play(struct attempt *attempt, struct shadow *shadow, struct keel_error *err)
+{
+	const struct series *series = attempt->series;
+	CLEANUP(round_free)
+	struct round round = { attempt, shadow, .number = 1, .delta_room = series->binary_room };
+
+	for (size_t i = 0; i < series->diffs.count; i++) {
+		const struct diff *diff =
+			&series->diffs.at[attempt->from == OLD ? i : series->diffs.count - 1 - i];
+		struct move move;
+
+		TRY(move_plan(&round, diff, &move, err));
+		if (!belongs(&round, &move)) {
+			TRY(round_play(&round, err));
+			TRY(move_plan(&round, diff, &move, err));
+		}
+		if (move.source && !move.keeps_source)
+			move.source->read_in = round.number;
+		if (move.target)
+			move.target->written_in = round.number;
+		if (!VEC_PUSH(HOST_HEAP, &round.moves, move))
+			return FAIL_MEMORY(err);
+	}
+	return round_play(&round, err);
+}

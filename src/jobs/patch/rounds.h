@@ -1,0 +1,11 @@
+/* rounds.h - playing a series of diffs on a shadow of the tree. */
+#ifndef JOBS_PATCH_ROUNDS_H
+#define JOBS_PATCH_ROUNDS_H
+
+#include "jobs/patch/fit.h"
+#include "jobs/patch/shadow.h"
+
+/* What does not fit is noted in `attempt`, and is no error. */
+MUST_CHECK int rounds_play(struct attempt *attempt, struct shadow *shadow, struct keel_error *err);
+
+#endif

@@ -1,0 +1,166 @@
+"""keel patch: what it takes, where hunks go, and what it refuses."""
+
+import os
+import re
+
+import pytest
+
+from editing import contents, kill_at_every_rename
+from harness import CHECKOUT, mkfs, tool
+from trees import File, Symlink, assert_same, build, snapshot
+
+ABC = "a\nb\nc\n"
+HUNK = "@@ -1,3 +1,3 @@\n a\n-b\n+B\n c\n"
+
+
+def diff(hunks=HUNK, name="f"):
+    return f"--- a/{name}\n+++ b/{name}\n{hunks}"
+
+
+def create(name):
+    return f"--- /dev/null\n+++ {name}\n@@ -0,0 +1 @@\n+x\n"
+
+
+def move(old, new, how="rename"):
+    return f"diff --git a/{old} b/{new}\n{how} from {old}\n{how} to {new}\n"
+
+
+def patch(keel, tree, text, *flags, code=0):
+    """Give the report and the files. A failure must change nothing."""
+    root = build(keel.cwd / "root", tree)
+    before = snapshot(root)
+    (keel.cwd / "diff").write_bytes(text if isinstance(text, bytes) else text.encode())
+    with open(keel.cwd / "diff", "rb") as stdin:
+        report = keel.json("patch", "-C", root, *flags, code=code, stdin=stdin)
+    if code or report["dry_run"]:
+        assert_same(root, before)
+    return report, contents(root)
+
+
+@pytest.mark.parametrize("old, text, flags, new", [
+    (ABC, f"Try:\n```diff\n{diff()}```\n- a remark\n", [], "a\nB\nc\n"),
+    (ABC, "\ufeff" + diff().replace("\n", "\r\n") + "\r\n\r\n", [], "a\nB\nc\n"),
+    (ABC, diff()[:-1], [], "a\nB\nc\n"),
+    (ABC, diff() + "-- \n2.39.5\n\n", [], "a\nB\nc\n"),
+    ("\ufeffa\r\nb\r\nc\r\nd\ne", diff(), [], "\ufeffa\r\nB\r\nc\r\nd\ne"),
+    ("a\r\nb\r\nc\r\n", diff().replace("\n", "\r\n"), [], "a\r\nB\r\nc\r\n"),
+    ("a\r\n", diff("@@ -1,0 +2 @@\n+b\n"), [], "a\r\nb\r\n"),
+    ("a\r\n", diff("@@ -1 +1 @@\n-a\r\n+a\n"), [], "a\n"),
+    ("\nb\n\n", diff("@@ -1,3 +1,2 @@\n\n-b\n\n"), [], "\n\n"),
+    (ABC, diff("@@ -1,1 +1,9 @@\n a\n-b\n+B\n c\n\n"), ["--recount"], "a\nB\nc\n"),
+    ("A\nb\nc\n", diff(), ["--fuzz=1"], "A\nB\nc\n"),
+    (ABC, f"--- f.orig\n+++ f\n{HUNK}", ["-p0"], "a\nB\nc\n"),
+    (ABC, diff() + diff("@@ -2 +2 @@\n-B\n+C\n"), [], "a\nC\nc\n"),
+    ("a\nB\nc\n", diff(), ["-R"], ABC),
+    (ABC, diff(), ["--check"], ABC),
+])
+def test_patches_as_people_save_them(keel, old, text, flags, new):
+    assert patch(keel, {"f": old}, text, *flags)[1] == {"f": new.encode()}
+
+
+def test_the_manuals_example(user, work):
+    [text] = re.findall(r"```diff\n(.*?)```", (CHECKOUT / "docs/patches.md").read_text(), re.S)
+    user.own(build(work / "root", {"app.conf": "port=80\ndebug=1\nlog=on\n"}))
+    assert patch(user, {}, text)[1] == {"app.conf": b"port=80\ndebug=0\nlog=on\n"}
+
+
+@pytest.mark.parametrize("zone", ["UTC", "EST5", "IST-5:30"])
+def test_what_gnu_diff_writes(keel, work, zone):
+    old = {"gone/file": "x\n", "two words": ABC, "é": "no newline", "emptied": "x\n"}
+    new = build(work / "b", {"made/file": "y", "two words": "b\n", "é": "\n", "emptied": ""})
+    build(work / "a", old)
+    text = tool("sh", "-c", "diff -ruN a b; test $? = 1", cwd=work, env=os.environ | {"TZ": zone})
+    assert patch(keel, old, text)[1] == contents(new) and not (work / "root/gone").exists()
+    assert patch(keel, {}, text, "-R")[1] == contents(work / "a")
+
+
+def test_a_swap_moves_the_files_themselves(keel, work):
+    before = snapshot(build(work / "root", {"f": File("1", mode=0o600), "g": "2"}))
+    assert patch(keel, {}, move("f", "g") + move("g", "f"))[1] == {"f": b"2", "g": b"1"}
+    assert (work / "root/g").stat().st_ino == before["f"].inode
+
+
+def test_joined_patches_see_one_another(keel):
+    text = move("f", "g") + move("g", "d/h") + diff(name="d/h") + create("b/f")
+    report, files = patch(keel, {"f": ABC}, text, "-v")
+    assert files == {"d/h": b"a\nB\nc\n", "f": b"x\n"}
+    assert report["changes"][1] == {"action": "rename", "path": "d/h", "from": "g"}
+    assert patch(keel, {}, text, "-R")[1] == {"f": ABC.encode()}
+
+
+def test_the_nearest_match_wins_and_is_reported(keel):
+    report, files = patch(keel, {"f": "0\n" + ABC + ABC}, diff())
+    assert files["f"] == b"0\na\nB\nc\na\nb\nc\n"
+    assert report["offsets"] == [{"path": "f", "hunk": 1, "line": 2, "offset": 1, "fuzz": 0}]
+
+
+def test_every_misfit_is_listed(keel):
+    text = diff(HUNK + "@@ -4 +4 @@\n-d\n+D\n") + diff(name="fits") + diff(name="missing")
+    report, _ = patch(keel, {"f": "a\nX\nc\n", "fits": ABC}, text, code=1)
+    assert (report["kind"], report["path"], report["hunk"]) == ("mismatch", "f", 1)
+    assert [tuple(map(failure.get, ("path", "line", "expected", "actual")))
+            for failure in report["failures"]] == [
+        ("f", 2, "b\n", "X\n"), ("f", 4, "d\n", ""), ("missing", None, None, None)]
+    assert "expected: b\\n\n  actual:   X\\n\n" in keel("patch", "-C", "root", "diff", code=1).err
+
+
+@pytest.mark.parametrize("old, text", [
+    (ABC, diff()), (ABC, create("b/new")), (ABC, move("f", "g")), (ABC + ABC, diff()),
+    (ABC, diff("@@ -3 +3,2 @@\n c\n+d\n")),
+    (ABC, "diff --git a/f b/f\nold mode 100644\nnew mode 100755\n"),
+])
+def test_already_applied_is_its_own_result(keel, old, text):
+    patch(keel, {"f": old}, text)
+    report, _ = patch(keel, {}, text, code=1)
+    assert report["kind"] == "already_applied" and not report["failures"]
+
+
+@pytest.mark.parametrize("text, flags, code, words", [
+    (diff("@@ -1,2 +1,2 @@\n a\n-b\n+B\n+C\n c\n"), [], 2, "--recount"),
+    (diff("@@ -1,4 +1,4 @@\n a\n-b\n+B\n c\n"), [], 2, "--recount"),
+    ("--- /dev/null\n+++ b/n\n@@ -0,0 +1 @@\n+1\n+2\n", [], 2, "line 3"),
+    (diff("@@ -1,3 +1,3 @@\n-a\nb\n+x\n"), ["--recount"], 2, "must start with"),
+    (diff() + "prose\n" + HUNK, [], 2, "follows neither"),
+    ("prose\n", [], 2, "no unified or git diff"), ("", [], 2, "no unified or git diff"),
+    ('{"ops": []}', [], 2, "keel apply"), (diff().encode("utf-16"), [], 2, "UTF-16"),
+    (diff() + "Binary files a/x and b/x differ\n", [], 2, "--binary"),
+    ("Binärdateien a/x und b/x sind verschieden.\ndiff -ruN a/f b/f\n" + diff(), [], 2, "lacks"),
+    ("Only in b: x\n" + diff(), [], 2, "-ruN"),
+    ("diff --git a/n b/n\nnew file mode 100644\nindex 0000000..587be6b\n", [], 2, "cut short"),
+    ("diff --git a/s b/s\nindex 1..2 160000\n", [], 2, "submodule"),
+    (create("/tmp/x"), [], 2, "absolute"), (create("b/../x"), [], 2, "'..'"),
+    (create("b/.keel/x"), [], 2, ".keel"), (create("b/d/.GIT/x"), [], 2, ".git"),
+    (create("x"), [], 2, "-p0"),
+    (create("b/link/x"), [], 1, "symlink"), (diff(name="link/f"), [], 1, "symlink"),
+    (diff(name="link"), [], 1, "symlink"), (create("b/f"), [], 1, "already exists"),
+    (create("b/d"), [], 1, "not empty"),
+    (diff("@@ -3,3 +3,3 @@\n a\n-b\n+B\n c\n", "twice"), [], 1, "equally near"),
+    (diff("@@ -1,3 +1,3 @@\n A\n-b\n+B\n c\n"), [], 1, "a line differs"),
+    ("--- a/f\n+++ /dev/null\n@@ -1 +0,0 @@\n-a\n", [], 1, "holds more"),
+    (move("f", "twice", "copy"), ["-R"], 1, "no longer a copy"),
+    (diff(), ["--max-input=20"], 1, "--max-input"),
+])
+def test_refusals(keel, text, flags, code, words):
+    tree = {"f": ABC, "d/f": ABC, "link": Symlink("d"), "twice": ABC + "\n" + ABC}
+    assert words in patch(keel, tree, text, *flags, code=code)[0]["error"]
+
+
+def test_a_failure_in_the_last_of_500_files_changes_nothing(keel):
+    tree = {f"f{number}": ABC for number in range(500)} | {"f499": "other\n"}
+    assert patch(keel, tree, "".join(diff(name=name) for name in tree), code=1)[0]["path"] == "f499"
+
+
+def test_kills_end_as_before_or_after(keel, work):
+    (work / "diff").write_text(diff() + move("g", "h") + move("h", "g") + create("b/d/new"))
+    root = build(work / "root", {"f": ABC, "g": "1", "h": "2"})
+    kill_at_every_rename(keel, root, "patch", "diff")
+
+
+def test_inside_an_image(keel, work):
+    image = mkfs(work / "disk.img", "ext4", "16M", "-d",
+                 build(work / "tree", {"etc/f": ABC, "etc/d/g": "1"}))
+    (work / "diff").write_text(diff() + move("d/g", "e/g") + create("b/new"))
+    keel("patch", "-C", f"{image}:/etc", "diff")
+    tool("e2fsck", "-fn", image)
+    tool("debugfs", "-R", "rdump /etc .", image, cwd=work)
+    assert contents(work / "etc") == {"f": b"a\nB\nc\n", "e/g": b"1", "new": b"x\n"}
