@@ -70,7 +70,8 @@ static int pin_if_last(struct fs *fs, struct inode *dir, const char *name)
 
 	if (rc < 0)
 		return rc == KEEL_ENOENT ? KEEL_OK : rc;
-	if (stat->links > 1 && stat->kind != KEEL_DIRECTORY)
+	/* In a stack, the count may include names that a higher layer hides. */
+	if (stat->links > 1 && stat->kind != KEEL_DIRECTORY && dir->volume->layers.count < 2)
 		return KEEL_OK;
 	inode = inode_hold(&fs->inodes, dir->volume, call.entry.node);
 	if (!inode)

@@ -17,7 +17,7 @@ import pytest
 
 from harness import IS_ROOT, Keel, finish, mkfs, mksquashfs, tool
 from mounting import assert_clean, kill_all, mount_table, wait_until
-from trees import File, assert_same, build, noise, sample, snapshot
+from trees import File, HardLink, assert_same, build, noise, sample, snapshot
 
 
 @contextmanager
@@ -131,6 +131,21 @@ def test_images_stack_and_a_layer_is_saved(fuse, work):
     with tarfile.open(work / "l.tar") as layer:
         assert layer.getnames() == [".", ".wh.gone", "new"]
         assert layer.extractfile("new").read() == b"new"
+
+
+@pytest.mark.parametrize("how", ["unlink", "rename"])
+def test_an_open_file_outlives_its_name_when_a_layer_hides_its_other_link(fuse, work, how):
+    low = image_of(work, {"a": "low", "hidden": HardLink("a")}, "low")
+    high = image_of(work, {"hidden": "high"}, "high")
+    with fuse(low, high, "--overlay") as point, (point / "a").open("rb+", buffering=0) as file:
+        file.write(b"n")
+        if how == "unlink":
+            (point / "a").unlink()
+        else:
+            (point / "hidden").rename(point / "a")
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        assert os.pread(file.fileno(), 9, 0) == b"now"
+        assert os.fstat(file.fileno()).st_nlink == 0
 
 
 @pytest.mark.parametrize("flags", [[], ["--overlay"]])
