@@ -213,6 +213,21 @@ def test_sigterm_unmounts_and_flushes_even_a_busy_mount(fuse, keel, work):
     assert keel("cat", "ext.img:/file").out == "written"
 
 
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+def test_a_signal_to_every_process_at_once_loses_nothing(fuse, keel, work, how):
+    data = ext_of(work, {})
+    served = fuse.foreground(image_of(work, {"file": "low"}), "--overlay", "--data", data,
+                             "--save-layer=layer")
+    (served.point / "file").chmod(0o600)
+    (served.point / "data/file").write_text("written")
+    for pid in (*served.servers(), served.process.pid):
+        os.kill(pid, how)
+    finish(served.process)
+    assert_clean(data)
+    assert keel("cat", "ext.img:/file").out == "written"
+    assert tool("tar", "-xOf", work / "layer", "file") == "low"
+
+
 @pytest.mark.root
 def test_umount_says_when_another_mount_keeps_the_image(fuse, keel, work):
     served = fuse.foreground("--rw", ext_of(work, {}))

@@ -76,6 +76,14 @@ void cell_reply(struct cell *cell, uint64_t count, int rc, struct keel_error *er
 	port_reply(&cell->port, &message);
 }
 
+/* A service manager signals every process at once, and the client still has to flush or save. */
+static void leave_stopping_to_client(void)
+{
+	signal(SIGHUP, SIG_IGN);
+	signal(SIGINT, SIG_IGN);
+	signal(SIGTERM, SIG_IGN);
+}
+
 static int start(struct cell *cell, const struct ipc_message *message, struct cursor *body,
 		 struct keel_error *err)
 {
@@ -88,6 +96,8 @@ static int start(struct cell *cell, const struct ipc_message *message, struct cu
 	TRY(jail_tie_to_client(err));
 	/* Past an inherited limit on file sizes, a write is to fail, and not to kill. */
 	signal(SIGXFSZ, SIG_IGN);
+	if (grant_allows_writing(&cell->grant) || cell->grant.store_bytes)
+		leave_stopping_to_client();
 	if (cell->grant.jailed)
 		TRY(jail_enter(&cell->grant, &in_force, err));
 	buf_u32(&cell->reply, in_force);
