@@ -85,12 +85,34 @@ static int open_stack(struct fs *fs, struct cli *cli, struct keel_error *err)
 	return find_root(fs, volume, NULL, &fs->root, err);
 }
 
+static bool is_file_of(const struct image *image, const struct stat *file)
+{
+	struct stat own;
+
+	return image && fstat(image->file.fd, &own) == 0 && own.st_dev == file->st_dev &&
+	       own.st_ino == file->st_ino;
+}
+
+static bool is_open_as_image(const struct fs *fs, const char *path)
+{
+	struct stat file;
+
+	if (stat(path, &file) < 0)
+		return false;
+	for (size_t i = 0; i < fs->main.layers.count; i++)
+		if (is_file_of(fs->main.layers.images[i], &file))
+			return true;
+	return is_file_of(fs->main.image, &file) || is_file_of(fs->data.image, &file);
+}
+
 /* Now, while there is no work to lose; and by a path that does not need the working directory. */
 static int open_layer_file(struct fs *fs, struct keel_error *err)
 {
 	const char *name = fs->request->save_layer;
 	char here[PATH_MAX] = "";
 
+	if (is_open_as_image(fs, name))
+		return FAIL(err, KEEL_EBUSY, "is one of the images, which the layer would replace");
 	TRY(layer_check(err));
 	if (name[0] != '/' && !getcwd(here, sizeof(here)))
 		return fail_errno(err, errno, "cannot find the working directory");
@@ -99,30 +121,15 @@ static int open_layer_file(struct fs *fs, struct keel_error *err)
 	return output_open(&fs->layer, err);
 }
 
-/* A second lock on one file would wait for the first for ever. */
-static int check_distinct(const struct cli *cli, const struct mount_request *request,
-			  struct keel_error *err)
-{
-	struct location location;
-	struct stat data, image;
-
-	TRY(locate(cli, request->data, &location, err));
-	if (stat(location.file, &data) < 0)
-		return KEEL_OK;
-	for (size_t i = 0; i < request->image_count; i++) {
-		TRY(locate(cli, request->images[i], &location, err));
-		if (stat(location.file, &image) == 0 && image.st_dev == data.st_dev &&
-		    image.st_ino == data.st_ino)
-			return FAIL(err, KEEL_EBUSY, "the data volume needs a file to itself");
-	}
-	return KEEL_OK;
-}
-
 static int open_data(struct fs *fs, struct cli *cli, struct keel_error *err)
 {
+	struct location location;
+
 	fs->data.writable = !(fs->request->switches & MOUNT_RO);
-	if (fs->data.writable)
-		TRY(check_distinct(cli, fs->request, err));
+	TRY(locate(cli, fs->data.name, &location, err));
+	/* A second lock on one file would wait for the first for ever. */
+	if (fs->data.writable && is_open_as_image(fs, location.file))
+		return FAIL(err, KEEL_EBUSY, "the data volume needs a file to itself");
 	return open_plain(fs, cli, &fs->data, &fs->data_root, err);
 }
 

@@ -331,6 +331,7 @@ def test_a_users_mount_ends_cleanly_after_a_signal(user_fuse, user, work, how):
     ("image mnt --data image", 1, "a file to itself"),
     ("image mnt --overlay --save-layer no/layer", 1, "no/layer: cannot create"),
     ("image mnt --overlay --save-layer text --data missing", 1, "missing: no such file"),
+    ("image mnt --overlay --save-layer ./image", 1, "./image: is one of the images"),
     ("image:/file mnt --overlay", 2, "a whole filesystem"),
     ("image mnt --save-layer layer", 2, "needs --overlay"),
     ("image mnt --rw --overlay", 2, "one ext image"),
@@ -346,6 +347,14 @@ def test_a_mount_that_fails_says_why(fuse, keel, work, arguments, code, words):
     point = fuse.point()
     assert words in keel("mount", *arguments.split(), code=code).err
     assert point not in mount_table() and (work / "text").read_text() == "text"
+
+
+def test_a_layer_is_not_saved_over_the_data_volume(fuse, keel, work):
+    (work / "link").symlink_to(ext_of(work, {}))
+    assert "link: is one of the images" in keel(
+        "mount", image_of(work, {}), fuse.point(), "--overlay", "--data=ext.img@0",
+        "--save-layer=link", code=1).err
+    assert_clean(work / "ext.img")
 
 
 def test_umount_leaves_other_mounts_alone(fuse, keel, mounts):
