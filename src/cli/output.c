@@ -3,11 +3,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/report.h"
+#include "linux/host.h"
 
 void output_drop(struct output *output)
 {
@@ -47,10 +49,19 @@ int output_open(struct output *output, struct keel_error *err)
 	return output->fd < 0 ? fail_system(err, errno, output->name, "cannot create it") : KEEL_OK;
 }
 
+/* A folder that may not be read cannot be opened, so there the whole filesystem is flushed. */
+static int flush_name(struct output *output)
+{
+	CLEANUP(fd_drop) int folder = open(dirname(output->draft), O_RDONLY | O_CLOEXEC);
+
+	output->draft[0] = 0;
+	return folder < 0 ? syncfs(output->fd) : fsync(folder);
+}
+
 int output_keep(struct output *output, struct keel_error *err)
 {
-	if (output->draft[0] && (fsync(output->fd) < 0 || rename(output->draft, output->path) < 0))
+	if (output->draft[0] && (fsync(output->fd) < 0 || rename(output->draft, output->path) < 0 ||
+				 flush_name(output) < 0))
 		return fail_system(err, errno, output->name, "cannot write the archive");
-	output->draft[0] = 0;
 	return KEEL_OK;
 }

@@ -16,7 +16,7 @@ struct output {
 /* The caller has set `name`, and `fd` to -1. */
 MUST_CHECK int output_open(struct output *output, struct keel_error *err);
 
-/* Give the draft its name. */
+/* Give the draft its name, durably. */
 MUST_CHECK int output_keep(struct output *output, struct keel_error *err);
 
 /* Close it, and remove a draft that was not kept. */

@@ -128,6 +128,16 @@ def test_a_failure_leaves_the_old_output(keel, work):
     assert_same(out, before)
 
 
+def test_the_archive_and_then_its_name_are_made_durable(keel, work):
+    source = build(work / "source", {"file": "text"})
+    keel("export", source, "-o", "out.tar",
+         under=["strace", "-y", "-o", "calls", "-e", "trace=fsync,/^rename"])
+    data, rename, name = [line for line in (work / "calls").read_text().splitlines()
+                          if line.startswith(("fsync", "rename"))]
+    assert data.startswith("fsync(") and "/out.tar." in data and rename.startswith("rename")
+    assert name.startswith("fsync(") and f"<{work}>" in name
+
+
 def test_an_output_that_fails_is_named_as_the_cause(keel, work):
     source = build(work / "source", {"big": noise(1 << 20)})
     assert "cannot write the archive" in keel("export", source, "-o", "/dev/full", code=1).err
