@@ -29,34 +29,39 @@ def container(user_fuse, user, work, program):
     return lambda script: shell("-ec", recipe, "recipe", "sh", "-ec", script, env=environment).out
 
 
-def assert_only_data_lasts(container, keel, work):
-    assert container("test ! -e /scratch; cat /data/note").endswith("kept")
-    assert keel.json("stat", "data.img:/note")["entries"][0]["uid"] == 0
-    assert_clean(work / "data.img")
+def host_toolchain(work):
+    """The files that this host's gcc, git and Python need for a small job."""
+    programs = [shutil.which(name, path="/usr/bin:/bin") or pytest.skip(f"needs {name}")
+                for name in ("sh", "cat", "id", "mkdir", "gcc", "as", "ld", "git", "python3")]
+    programs += [tool("/usr/bin/gcc", f"-print-prog-name={name}").strip()
+                 for name in ("cc1", "collect2")]
+    linked = tool("/usr/bin/gcc", "-xc", "-", "-Wl,--trace", "-o", work / "trial",
+                  input=b"int main(void) {}")
+    codecs = Path(tool("/usr/bin/python3", "-c", "import encodings as e; print(*e.__path__)")[:-1])
+    return [*programs, *re.findall(r"(/\S+) \(", tool("ldd", *programs)),
+            *filter(os.path.exists, linked.split()), *codecs.glob("*.py"), codecs.parent / "os.py"]
 
 
-def test_the_recipe_on_a_small_root(container, keel, work):
-    root = build(work / "root", {"dev": Dir(), "proc": Dir(), "bin": Dir()})
-    for name in ("sh", "cat", "id"):
-        program = shutil.copy(shutil.which(name), root / "bin")
-        for library in re.findall(r"(/\S+) \(", tool("ldd", program)):
-            tool("cp", "-L", "--parents", library, root)
-    mksquashfs(root, work / "rootfs.squashfs", "-all-root", "-noD")
-    assert container("echo >/scratch; printf kept >/data/note; id -u").endswith("0\n")
-    assert_only_data_lasts(container, keel, work)
+@pytest.fixture(params=["host", pytest.param("KEEL_ROOTFS", marks=pytest.mark.long)])
+def root(request, work):
+    if request.param != "host":
+        return Path(os.environ.get("KEEL_ROOTFS") or pytest.skip("KEEL_ROOTFS is not set"))
+    tree = build(work / "root", {name: Dir() for name in ("dev", "proc", "tmp", "usr/include")})
+    tool("cp", "-L", "--parents", *set(map(os.path.normpath, host_toolchain(work))), tree)
+    return tree
 
 
-@pytest.mark.long
-def test_gcc_git_and_python_on_a_real_root(container, keel, work):
-    root = os.environ.get("KEEL_ROOTFS") or pytest.skip("KEEL_ROOTFS is not set")
-    mksquashfs(Path(root), work / "rootfs.squashfs", "-comp", "lz4")
+def test_gcc_git_and_python_run_and_only_data_lasts(container, keel, work, root):
+    mksquashfs(root, work / "rootfs.squashfs", "-all-root", "-comp", "lz4")
     assert container(r"""
         mkdir /scratch; cd /scratch
-        printf '#include <stdio.h>\nint main(void) { puts("compiled"); }\n' >hello.c
-        gcc -O2 hello.c -o hello; ./hello
+        printf 'int puts(const char *);\nint main(void) { puts("compiled"); }\n' >hello.c
+        gcc -O2 -fno-use-linker-plugin hello.c -o hello; id -u; ./hello
         git init -q .; git add .
         git -c user.name=test -c user.email=test@example.org commit -qm committed
         git gc -q; git fsck --strict; git log --format=%s
         python3 -c 'open("/data/note", "w").write("kept")'
-    """).endswith("compiled\ncommitted\n")
-    assert_only_data_lasts(container, keel, work)
+    """).endswith("0\ncompiled\ncommitted\n")
+    assert container("test ! -e /scratch; cat /data/note").endswith("kept")
+    assert keel.json("stat", "data.img:/note")["entries"][0]["uid"] == 0
+    assert_clean(work / "data.img")
