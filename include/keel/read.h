@@ -67,6 +67,7 @@ KEEL_API KEEL_MUST_CHECK int keel_location_stat(const char *location,
 /**
  * Visit the entry at `location` and all below it: a directory before its entries, and those
  * in byte order of their names. A file or block device on the host is an image's root.
+ * A directory that is forbidden or encrypted is not entered, and is the failure at the end.
  *
  * @retval KEEL_ELIMIT    The tree is past `max_entries` or `max_depth`.
  * @retval KEEL_ECORRUPT  It repeats a name or a directory, or the image is damaged.

@@ -17,6 +17,10 @@ struct visitor {
 	/* The current entry's, in their public form. */
 	struct buf target;
 	VEC(struct keel_xattr) xattrs;
+
+	/* Why the first directory that is closed to us was. Its code is 0 until there is one. */
+	struct keel_error closed;
+	uint64_t more_closed;
 };
 
 int request_parse(const char *text, location_parse_fn *parse,
@@ -60,6 +64,37 @@ static int visit_entry(struct visitor *visitor, const struct walk *walk, struct 
 	return rc < 0 ? error_at(err, FAIL_PLAIN(err, rc), walk->path) : rc;
 }
 
+/* A directory that is forbidden or encrypted hides only what is in it. */
+static int open_or_skip(struct visitor *visitor, struct walk *walk, struct keel_error *err)
+{
+	const struct tree_entry *entries;
+	struct keel_error failure;
+	size_t count;
+	int rc = walk_peek(walk, &entries, &count, &failure);
+
+	if (rc != KEEL_EACCES && rc != KEEL_ENOTSUP) {
+		if (rc < 0 && err)
+			*err = failure;
+		return rc;
+	}
+	if (visitor->closed.code)
+		visitor->more_closed++;
+	else
+		visitor->closed = failure;
+	walk_skip(walk);
+	return KEEL_OK;
+}
+
+static int report_closed(struct visitor *visitor, struct keel_error *err)
+{
+	if (visitor->more_closed)
+		error_append(&visitor->closed, "; %ju more could not be listed",
+			     (uintmax_t)visitor->more_closed);
+	if (visitor->closed.code && err)
+		*err = visitor->closed;
+	return visitor->closed.code;
+}
+
 static int visit_tree(struct visitor *visitor, struct tree *tree,
 		      const struct keel_browse_options *options, struct keel_error *err)
 {
@@ -73,7 +108,7 @@ static int visit_tree(struct visitor *visitor, struct tree *tree,
 
 		TRY(walk_next(&walk, err));
 		if (!walk.entry)
-			return KEEL_OK;
+			return report_closed(visitor, err);
 		if (walk.depth >= visitor->first_depth)
 			rc = visit_entry(visitor, &walk, err);
 		else if (walk.entry->stat.kind != KEEL_DIRECTORY)
@@ -81,6 +116,8 @@ static int visit_tree(struct visitor *visitor, struct tree *tree,
 		TRY(rc);
 		if (rc == KEEL_WALK_SKIP || walk.depth == visitor->last_depth)
 			walk_skip(&walk);
+		else if (walk.entry->stat.kind == KEEL_DIRECTORY)
+			TRY(open_or_skip(visitor, &walk, err));
 	}
 }
 
