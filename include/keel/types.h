@@ -36,6 +36,7 @@ enum keel_stat_flags {
 	KEEL_STAT_MOUNT = 1 << 2, /* another mount or subvolume than the root's */
 	KEEL_STAT_IMMUTABLE = 1 << 3,
 	KEEL_STAT_APPEND_ONLY = 1 << 4,
+	KEEL_STAT_TIME32 = 1 << 5, /* can hold only whole seconds, from 1901 to 2038 */
 };
 
 struct keel_stat {

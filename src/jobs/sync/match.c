@@ -58,6 +58,14 @@ static bool xattrs_differ(const struct sync *sync, const char *path, const struc
 	return tally.differ || tally.next < want->xattr_count;
 }
 
+/* Whether setting this time would leave the entry with the one that it has. */
+static bool has_time(const struct keel_stat *old, struct keel_time want)
+{
+	if (old->flags & KEEL_STAT_TIME32)
+		want = (struct keel_time){ MAX(INT32_MIN, MIN(want.sec, INT32_MAX)), 0 };
+	return time_equal(want, old->mtime);
+}
+
 static void compare_attrs(const struct sync *sync, struct item *item, const char *path,
 			  const struct keel_stat *old)
 {
@@ -67,7 +75,7 @@ static void compare_attrs(const struct sync *sync, struct item *item, const char
 	    (want.mask & KEEL_ATTR_GID && want.gid != old->gid))
 		item->flags |= ITEM_OTHER_OWNER;
 	if ((want.mask & KEEL_ATTR_MODE && want.mode != old->mode) ||
-	    (want.mask & KEEL_ATTR_MTIME && !time_equal(want.mtime, old->mtime)) ||
+	    (want.mask & KEEL_ATTR_MTIME && !has_time(old, want.mtime)) ||
 	    (want.mask & KEEL_ATTR_XATTRS && xattrs_differ(sync, path, &want, old)))
 		item->flags |= ITEM_OTHER_ATTRS;
 }

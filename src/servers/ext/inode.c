@@ -382,6 +382,7 @@ void ext_inode_describe(struct volume *vol, struct inode *inode, struct fs_entry
 		dense = map_of(inode)->glance(inode, inode_blocks(vol, inode), &out->order);
 	stat->flags = (dense ? 0 : KEEL_STAT_SPARSE) |
 		      (inode->holds_xattrs || inode->xattr_block ? 0 : KEEL_STAT_NO_XATTRS) |
+		      (has_field(inode, MTIME_EXTRA_AT) ? 0 : KEEL_STAT_TIME32) |
 		      (inode->flags & INODE_IMMUTABLE ? KEEL_STAT_IMMUTABLE : 0) |
 		      (inode->flags & INODE_APPEND_ONLY ? KEEL_STAT_APPEND_ONLY : 0);
 }
