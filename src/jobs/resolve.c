@@ -70,7 +70,7 @@ static int read_target(const struct resolution *walk, char *target, struct keel_
 
 static int follow_symlink(struct resolution *walk, struct keel_error *err)
 {
-	char target[KEEL_TARGET_MAX + 1];
+	char target[KEEL_TARGET_MAX + 1] = "";
 
 	if (++walk->symlinks > MAX_SYMLINKS)
 		return FAIL_PLAIN(err, KEEL_ELOOP);

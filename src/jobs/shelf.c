@@ -100,7 +100,7 @@ static int open_image(struct shelved *entry, const struct writing *writing, bool
 
 int shelf_open(struct shelf *shelf, struct writing *writing, struct keel_error *err)
 {
-	struct shelved *images = shelf->images.at, dest;
+	struct shelved *images = shelf->images.at, dest = { 0 };
 	size_t count = shelf->images.count, next = 0;
 	bool in_image = location_in_image(&writing->dest);
 
