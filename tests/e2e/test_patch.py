@@ -125,6 +125,7 @@ def test_already_applied_is_its_own_result(keel, old, text):
     ('{"ops": []}', [], 2, "keel apply"), (diff().encode("utf-16"), [], 2, "UTF-16"),
     (diff() + "Binary files a/x and b/x differ\n", [], 2, "--binary"),
     ("Binärdateien a/x und b/x sind verschieden.\ndiff -ruN a/f b/f\n" + diff(), [], 2, "lacks"),
+    (diff().replace("\n", "\r"), [], 2, "CR alone"), ("\033[1m" + diff(), [], 2, "colour"),
     ("Only in b: x\n" + diff(), [], 2, "-ruN"),
     ("diff --git a/n b/n\nnew file mode 100644\nindex 0000000..587be6b\n", [], 2, "cut short"),
     ("diff --git a/s b/s\nindex 1..2 160000\n", [], 2, "submodule"),

@@ -24,10 +24,10 @@ static bool decode_line(struct span text, struct buf *out)
 {
 	static const char digits[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 				     "abcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
-	const char *letter = memchr(digits + 10, text.ptr[0], 52);
-	size_t left = letter ? (size_t)(letter - digits) - 9 : 0;
+	size_t letter = span_find(span_of(digits + 10, 52), text.ptr[0]);
+	size_t left = letter + 1;
 
-	if (!left || text.len != 1 + (left + 3) / 4 * 5)
+	if (letter == 52 || text.len != 1 + (left + 3) / 4 * 5)
 		return false;
 	for (const uint8_t *next = text.ptr + 1; left;) {
 		uint64_t group = 0;

@@ -215,8 +215,15 @@ static struct span line_bytes(const struct line *line)
 
 static void copy_until(struct text *text, size_t end)
 {
-	for (; text->done < end; text->done++)
-		buf_put(text->out, line_bytes(&text->lines.at[text->done]));
+	const uint8_t *start;
+	struct span last;
+
+	if (text->done >= end)
+		return;
+	start = text->lines.at[text->done].text.ptr;
+	last = line_bytes(&text->lines.at[end - 1]);
+	buf_put(text->out, span_of(start, (size_t)(last.ptr - start) + last.len));
+	text->done = end;
 }
 
 /* Whether the hunk was written with LF for lines that have CRLF (F3). */

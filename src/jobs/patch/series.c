@@ -286,9 +286,15 @@ static int explain_absence(struct span text, struct keel_error *err)
 	error_set(err, KEEL_EINVAL, "there is no unified or git diff in it");
 	if (span_starts_with(text, "{"))
 		error_append(err, "; this looks like a change set, which 'keel apply' takes");
-	else if (text.len && memmem(text.ptr, text.len, "\033[", 2))
-		error_append(err, "; it has colours, so make it again with --no-color");
 	return KEEL_EINVAL;
+}
+
+static void suggest_cause(struct span text, struct keel_error *err)
+{
+	if (memmem(text.ptr, text.len, "\033[", 2))
+		error_append(err, "; it has colour codes, which --no-color leaves out of a diff");
+	else if (span_find(text, '\n') == text.len && span_find(text, '\r') < text.len)
+		error_append(err, "; its lines end in CR alone, so save it with LF or CRLF");
 }
 
 /* `diff -r` repeats its command line before each file. */
@@ -313,9 +319,12 @@ int series_parse(struct series *series, struct span text, uint64_t *line, struct
 	if (rc < 0) {
 		*line = parser.number;
 		error_prefix(err, "line %" PRIu64, parser.number);
-		return rc;
+	} else if (series->diffs.count == before) {
+		rc = explain_absence(text, err);
 	}
-	return series->diffs.count > before ? KEEL_OK : explain_absence(text, err);
+	if (rc == KEEL_EINVAL && text.len)
+		suggest_cause(text, err);
+	return rc;
 }
 
 void series_free(struct series *series)

@@ -19,6 +19,7 @@ void shadow_free(struct shadow *shadow)
 	for (struct blob *blob = shadow->blobs; blob; blob = blob->next)
 		buf_free(&blob->data);
 	VEC_FREE(HOST_HEAP, &shadow->slots);
+	VEC_FREE(HOST_HEAP, &shadow->puts);
 	table_free(&shadow->table, HOST_HEAP);
 	arena_free(&shadow->arena);
 }
@@ -188,15 +189,19 @@ static int clear(struct shadow *shadow, size_t index, const char *path, struct k
 }
 
 /* git knows one bit of a mode. Those who may read a file may then execute it, or nobody. */
-static int set_executable(struct keel_tx *tx, const char *path, bool executable,
-			  struct keel_error *err)
+static int set_mode(struct shadow *shadow, size_t index, const char *path, struct keel_error *err)
 {
+	const struct blob *blob = shadow->slots.at[index]->now;
 	struct keel_attrs attrs = { .mask = KEEL_ATTR_MODE };
+	struct keel_tx *tx = shadow->scope->in.tx;
 	struct keel_stat stat;
 
+	if (!blob || blob->kind != KEEL_FILE ||
+	    blob->executable == !!(blob->mode & MODE_OWNER_SEARCH))
+		return KEEL_OK;
 	TRY(keel_tx_stat(tx, path, &stat, err));
-	attrs.mode = executable ? stat.mode | (stat.mode & READ_BITS) >> 2 | MODE_OWNER_SEARCH
-				: stat.mode & ~(uint32_t)EXECUTE_BITS;
+	attrs.mode = blob->executable ? stat.mode | (stat.mode & READ_BITS) >> 2 | MODE_OWNER_SEARCH
+				      : stat.mode & ~(uint32_t)EXECUTE_BITS;
 	return keel_tx_set_attrs(tx, path, &attrs, NULL, err);
 }
 
@@ -205,7 +210,7 @@ static int fill(struct shadow *shadow, size_t index, const char *path, struct ke
 	struct keel_tx *tx = shadow->scope->in.tx;
 	struct slot *slot = shadow->slots.at[index];
 	struct blob *blob = slot->now;
-	struct keel_put put = { .path = path };
+	struct keel_put put = { 0 };
 	struct scoped from;
 
 	if (slot->needed && slot->real_kind != KEEL_DIRECTORY)
@@ -214,16 +219,15 @@ static int fill(struct shadow *shadow, size_t index, const char *path, struct ke
 		return KEEL_OK;
 	if (has_moved(slot))
 		TRY(keel_tx_rename(tx, waiting_path(shadow, index, &from), path, err));
+	if (blob->origin && !blob->edited)
+		return KEEL_OK;
+	put.path = arena_copy(&shadow->arena, span_str(path));
 	put.kind = blob->kind;
 	put.data = blob->data.ptr;
 	put.data_bytes = blob->data.len;
 	if (!blob->origin && blob->mode && blob->kind == KEEL_FILE)
 		put.attrs = (struct keel_attrs){ .mask = KEEL_ATTR_MODE, .mode = blob->mode };
-	if (blob->edited || !blob->origin)
-		TRY(keel_tx_put(tx, &put, 1, err));
-	if (blob->kind == KEEL_FILE && blob->executable != !!(blob->mode & MODE_OWNER_SEARCH))
-		return set_executable(tx, path, blob->executable, err);
-	return KEEL_OK;
+	return put.path && VEC_PUSH(HOST_HEAP, &shadow->puts, put) ? KEEL_OK : FAIL_MEMORY(err);
 }
 
 static int each_slot(struct shadow *shadow, step_fn *step, bool backwards, struct keel_error *err)
@@ -244,5 +248,7 @@ int shadow_stage(struct shadow *shadow, struct keel_error *err)
 {
 	TRY(each_slot(shadow, set_aside, false, err));
 	TRY(each_slot(shadow, clear, true, err));
-	return each_slot(shadow, fill, false, err);
+	TRY(each_slot(shadow, fill, false, err));
+	TRY(keel_tx_put(shadow->scope->in.tx, shadow->puts.at, shadow->puts.count, err));
+	return each_slot(shadow, set_mode, false, err);
 }

@@ -38,6 +38,7 @@ struct shadow {
 	struct table table;
 	uint64_t seed;
 	VEC(struct slot *) slots; /* each after its parent */
+	VEC(struct keel_put) puts; /* new contents, staged as one batch */
 	struct blob *blobs;
 };
 
