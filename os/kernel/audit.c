@@ -14,7 +14,7 @@ void audit_record(uint64_t process, const char *operation, const char *subject, 
 	*record = (struct sys_audit){ .sequence = count, .process = process, .status = status };
 	text_format(record->operation, sizeof(record->operation), "%s", operation);
 	text_format(record->subject, sizeof(record->subject), "%s", subject);
-	current->audited = true;
+	current->audited |= status < 0;
 }
 
 void audit_request(void *context, const struct keel_audit_record *record)

@@ -28,7 +28,7 @@ struct process {
 	struct process *parent; /* NULL if nobody will ask how it ended */
 	bool in_ring_3, suspended;
 	bool has_served; /* it has tried to receive */
-	bool audited; /* its present system call is in the log */
+	bool audited; /* the log shows that its present system call failed */
 
 	enum sys_state state;
 	const void *event; /* with the deadline, what it waits for */

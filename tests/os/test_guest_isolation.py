@@ -43,6 +43,7 @@ def test_a_handle_must_be_held_live_and_strong_enough(guest):
         "write", "truncate", "open", "open", "open", "unlink", "truncate", "derive", "derive")]
     assert log["forged"].count(("open", "bad_handle")) > 100
     assert log["closed"] == [("read", "bad_handle"), ("close", "bad_handle")]
+    assert log["too-many"] == [("share", "limit"), ("open", "limit")]
     assert log["revoked"] == [(name, "access_denied") for name in ("read", "open", "derive")]
 
 
