@@ -1,8 +1,10 @@
 /* edit.c - write, mkdir, rm, mv, cp and sync. */
 #include "base/entry.h"
+#include "base/text.h"
 #include "shell/tree.h"
 
 #define MAX_DEPTH 64 /* which the stack has room for */
+#define SET_ID_BITS 06000U
 
 /* A path and what is there. A `stat.kind` of 0 means nothing. */
 struct found {
@@ -157,13 +159,35 @@ static int check_removable(const struct found *found, struct keel_error *err)
 	return tree_blame(place->ops->rename(*place, *place, err), place->path, err);
 }
 
+/* Returns whether there were any. */
+static bool drop_final_slashes(char *word)
+{
+	size_t whole = str_len(word), len = whole;
+
+	while (len > 1 && word[len - 1] == '/')
+		word[--len] = 0;
+	return len < whole;
+}
+
+/* What is to be removed or moved. A final slash demands a directory, and not a link to one. */
+static int find_victim(const struct shell *shell, char *word, uint32_t flags, struct found *out,
+		       struct keel_error *err)
+{
+	bool slash = drop_final_slashes(word);
+
+	TRY(find(shell, word, flags | WRITING, out, err));
+	if (slash && out->stat.kind && out->stat.kind != KEEL_DIRECTORY)
+		return refuse(out, KEEL_ENOTDIR, keel_status_text(KEEL_ENOTDIR), err);
+	return KEEL_OK;
+}
+
 int command_rm(struct shell *shell, struct arguments args, struct keel_error *err)
 {
 	for (size_t i = 0; i < args.count; i++) {
 		struct found found;
 
-		TRY(find(shell, args.at[i], WRITING | (args.flags & SHELL_FLAG('f') ? OPTIONAL : 0),
-			 &found, err));
+		TRY(find_victim(shell, args.at[i], args.flags & SHELL_FLAG('f') ? OPTIONAL : 0,
+				&found, err));
 		if (!found.stat.kind)
 			continue;
 		if (args.flags & SHELL_FLAG('r')) {
@@ -199,9 +223,10 @@ static int copy_chunk(void *context, struct span chunk, struct keel_error *err)
 	return rc;
 }
 
+/* The copy is root's, so it must not run as its owner. */
 static int copy_file(const struct found *from, const struct found *to, struct keel_error *err)
 {
-	uint32_t mode = to->stat.kind ? TREE_USUAL_MODE : from->stat.mode;
+	uint32_t mode = to->stat.kind ? TREE_USUAL_MODE : from->stat.mode & ~SET_ID_BITS;
 	const struct tree_ops *ops = to->place.ops;
 	struct copying copying = { 0 };
 	int rc;
@@ -250,8 +275,33 @@ static int check_replaceable(const struct found *from, const struct found *to,
 	return refuse(to, KEEL_ENOTDIR, keel_status_text(KEEL_ENOTDIR), err);
 }
 
+/* For a move between mounts, which is never part of a transaction. */
+static int copy_attrs(const struct found *from, const struct found *to, struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf xattrs = buf_on(HEAP);
+	struct fs_call get = { .request.op = FS_GET_XATTRS, .out = &xattrs };
+	struct fs_call set = { .request.op = FS_SET_ATTRS };
+	const struct keel_stat *stat = &from->stat;
+	sys_handle root = from->place.shell->root;
+
+	TRY(tree_blame(files_call_at(root, from->place.path, NULL, OPEN_NOFOLLOW, &get, err),
+		       from->place.path, err));
+	set.request.made.attrs = (struct attrs){
+		.mask = ATTR_OWNER | KEEL_ATTR_MTIME |
+			(stat->kind == KEEL_SYMLINK ? 0 : KEEL_ATTR_MODE) |
+			(xattrs.len ? KEEL_ATTR_XATTRS : 0),
+		.mode = stat->mode,
+		.uid = stat->uid,
+		.gid = stat->gid,
+		.mtime = stat->mtime,
+		.xattrs = buf_span(&xattrs),
+	};
+	return tree_blame(files_call_at(root, to->place.path, NULL, OPEN_NOFOLLOW, &set, err),
+			  to->place.path, err);
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): to MAX_DEPTH */
-static int copy_tree(const struct found *from, struct found *to, unsigned depth,
+static int copy_tree(const struct found *from, struct found *to, bool moving, unsigned depth,
 		     struct keel_error *err)
 {
 	CLEANUP(listing_free) struct listing listing = { 0 };
@@ -267,34 +317,57 @@ static int copy_tree(const struct found *from, struct found *to, unsigned depth,
 
 		TRY(find_child(from, name, 0, from_path, &from_child, err));
 		TRY(find_child(to, name, WRITING | OPTIONAL, to_path, &to_child, err));
-		TRY(copy_tree(&from_child, &to_child, depth + 1, err));
+		TRY(copy_tree(&from_child, &to_child, moving, depth + 1, err));
 	}
-	return KEEL_OK;
+	return moving ? copy_attrs(from, to, err) : KEEL_OK;
 }
 
-static bool is_within(const char *path, const char *dir)
+/*
+ * A transaction takes neither symlinks nor "..", so there the spelling tells. Elsewhere we climb
+ * until we meet `dir`, the root, or a mount that is down.
+ */
+static bool is_within(struct place place, const struct found *dir)
 {
-	struct span rest = span_str(path);
+	char path[SYS_PATH_BYTES + 1], target[KEEL_TARGET_MAX + 1];
+	size_t len = (size_t)((const char *)last_name(place.path).ptr - place.path);
+	struct span rest = span_str(place.path);
+	struct keel_stat below = { 0 }, here;
 
-	return path_take_prefix(&rest, dir);
+	if (place.ops != &tree_direct)
+		return path_take_prefix(&rest, dir->place.path);
+	len = text_format(path, sizeof(path), "%.*s.", (int)len, place.path);
+	for (place.path = path; len < SYS_PATH_BYTES; below = here) {
+		if (place.ops->stat(place, true, &here, target, NULL) < 0 || is_same(&here, &below))
+			return false;
+		if (is_same(&here, &dir->stat))
+			return true;
+		len += text_format(path + len, sizeof(path) - len, "/..");
+	}
+	return false;
 }
 
 /* `word` names the new entry, or a directory to put it in. `path` is storage. */
-static int find_destination(const struct found *from, const char *word, uint32_t flags,
+static int find_destination(const struct found *from, char *word, uint32_t flags,
 			    char path[SYS_PATH_BYTES + 1], struct found *out,
 			    struct keel_error *err)
 {
 	const struct shell *shell = from->place.shell;
+	struct span name = last_name(from->place.path);
 	struct found dir;
 
+	if (from->stat.kind == KEEL_DIRECTORY)
+		drop_final_slashes(word);
+	/* A copy of "a/.." goes into the directory, as one of "a/." does, and not above it. */
+	if (span_equal(name, span_str("..")))
+		name = span_str(".");
 	flags |= WRITING | OPTIONAL;
 	TRY(find(shell, word, flags | FOLLOW, &dir, err));
 	if (dir.stat.kind == KEEL_DIRECTORY)
-		TRY(find_child(&dir, last_name(from->place.path), flags, path, out, err));
+		TRY(find_child(&dir, name, flags, path, out, err));
 	else
 		TRY(find(shell, word, flags, out, err));
 	TRY(check_replaceable(from, out, err));
-	if (from->stat.kind == KEEL_DIRECTORY && is_within(out->place.path, from->place.path))
+	if (from->stat.kind == KEEL_DIRECTORY && is_within(out->place, from))
 		return refuse(out, KEEL_EINVAL, "is inside the source", err);
 	return KEEL_OK;
 }
@@ -309,7 +382,7 @@ int command_cp(struct shell *shell, struct arguments args, struct keel_error *er
 	if (follow && from.stat.kind != KEEL_FILE)
 		return refuse(&from, KEEL_EFILETYPE, "is not a regular file; use -r", err);
 	TRY(find_destination(&from, args.at[1], follow, path, &to, err));
-	return copy_tree(&from, &to, 0, err);
+	return copy_tree(&from, &to, false, 0, err);
 }
 
 int command_mv(struct shell *shell, struct arguments args, struct keel_error *err)
@@ -318,15 +391,20 @@ int command_mv(struct shell *shell, struct arguments args, struct keel_error *er
 	struct found from, to;
 	int rc;
 
-	TRY(find(shell, args.at[0], WRITING, &from, err));
+	TRY(find_victim(shell, args.at[0], 0, &from, err));
 	TRY(check_removable(&from, err));
 	TRY(find_destination(&from, args.at[1], 0, path, &to, err));
 	rc = from.place.ops->rename(from.place, to.place, err);
 	if (rc != KEEL_EXDEV)
 		return tree_blame(rc, to.place.path, err);
 
-	/* From one mount to another. The source goes only once its copy is durable. */
-	TRY(copy_tree(&from, &to, 0, err));
+	/* From one mount to another. As a rename does, it replaces, and never merges. */
+	if (to.stat.kind)
+		TRY(tree_blame(to.place.ops->remove(to.place, to.stat.kind, err), to.place.path,
+			       err));
+	to.stat.kind = 0;
+	TRY(copy_tree(&from, &to, true, 0, err));
+	/* The source goes only once its copy is durable. */
 	TRY(command_sync(shell, args, err));
 	return remove_tree(&from, 0, err);
 }

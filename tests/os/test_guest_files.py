@@ -2,7 +2,7 @@
 
 import pytest
 
-from guest import SMALL_EXT2, VERSION, Guest, crc, harness, trees
+from guest import SMALL_EXT2, VERSION, Guest, contents, crc, harness, trees
 
 MIXED = b"".join(trees.noise(3000, n) + b"keel %d " % n * 2000 for n in range(90))
 FILES = {
@@ -103,6 +103,43 @@ def test_trees_are_copied_and_moved_between_mounts(tmp_path):
         "copy/link": b"-> bin/tool"}
 
 
+def test_a_move_between_mounts_replaces_and_keeps_attributes(tmp_path):
+    guest = Guest(tmp_path, {"app": trees.Dir(mode=0o750, mtime=5),
+                             "app/link": trees.Symlink("nowhere", mtime=6),
+                             "tool": trees.File("new", mode=0o6755, mtime=7,
+                                                xattrs={"user.origin": b"root image"})},
+                  squash=("-force-uid", "12", "-force-gid", "34"))
+    guest.fill_data({"tool": "old", "twin": trees.HardLink("tool")})
+    result = guest.run("""
+        cp /tool /data/copy
+        mv /tool /data
+        mv /app /data
+        stat /data/copy /data/tool /data/app /data/app/link
+        """)
+    copy, *moved = (line.split() for line in result.out.splitlines())
+    assert copy[3:5] == ["mode=0755", "owner=0:0"]
+    assert [(words[3], words[4], words[7]) for words in moved] == [
+        (f"mode={mode}", "owner=12:34", f"mtime={mtime}")
+        for mode, mtime in [("6755", 7), ("0750", 5), ("0777", 6)]]
+    assert "root image" in harness.tool("debugfs", "-R", "ea_list /tool", guest.data)
+    assert guest.data_files() == {"copy": b"new", "tool": b"new", "twin": b"old", "app": None,
+                                  "app/link": b"-> nowhere"}
+
+
+def test_final_slashes_and_dots_mean_what_they_do_on_the_host(tmp_path):
+    guest = Guest(tmp_path)
+    guest.fill_data({"a/sub/file": "a", "a/kept": "from a", "kept": "mine", "gone/file": "",
+                     "into": trees.Dir()})
+    lines = ["cp -r /data/a/sub/.. /data/into", "cp -r /data/a /data/a/../b",
+             "mv /data/a/ /data/c//", "rm -r /data/gone/", "rm -f /data/gone/"]
+    guest.run("\n".join(lines))
+    host = tmp_path / "seed"
+    for line in lines:
+        harness.tool(*line.replace("/data", ".").split(), cwd=host)
+    assert guest.data_files() == {str(path.relative_to(host)): contents(path)
+                                  for path in host.rglob("*")}
+
+
 def test_the_deepest_tree_fits_the_stack(tmp_path):
     deep = "/".join("d" * 63)
     guest = Guest(tmp_path, {f"top/{deep}/leaf": "leaf"})
@@ -128,6 +165,10 @@ MISTAKES = {
     "cp /data/dir/kept /data/dir": "cp: /data/dir/kept: is the source itself",
     "cp /data/dir /data/other": "cp: /data/dir: is not a regular file",
     "cp -r /data/dir /data/dir/in": "cp: /data/dir/in: is inside the source",
+    "cp -r /data/dir /self/data/dir/in": "cp: /self/data/dir/in: is inside the source",
+    "cp -r /self/data /data/dir/in": "cp: /data/dir/in: is inside the source",
+    "rm -r /self/": "rm: /self: not a directory",
+    "mv /dir /data": "mv: /data/dir: directory not empty",
     "mv /data/dir /version": "mv: /version: not a directory",
     "write /data/x 'open": "shell: a quote is not closed",
     "write /data/x \0": "shell: a NUL in the line",
@@ -141,7 +182,7 @@ MISTAKES = {
 
 
 def test_each_mistake_is_named_and_harms_nothing(tmp_path):
-    guest = Guest(tmp_path, {"self": trees.Symlink("/")})
+    guest = Guest(tmp_path, {"self": trees.Symlink("/"), "dir/kept": "another"})
     guest.fill_data({"dir/kept": "kept"})
     result = guest.run("\n".join([*MISTAKES, "cat /version"]), "-q", code=1)
     for line, wanted in zip(result.err.splitlines()[:-1], MISTAKES.values(), strict=True):
