@@ -32,8 +32,8 @@ static bool decode_line(struct span text, struct buf *out)
 	for (const uint8_t *next = text.ptr + 1; left;) {
 		uint64_t group = 0;
 
-		for (int i = 0; i < 5; i++) {
-			const char *digit = memchr(digits, *next++, 85);
+		for (int i = 0; i < 5; i++, next++) {
+			const char *digit = *next ? strchr(digits, *next) : NULL;
 
 			if (!digit)
 				return false;

@@ -134,7 +134,7 @@ static size_t name_length(struct span text)
 		size_t i = 0;
 
 		while (date[i] && (date[i] == '0' ? (unsigned)(text.ptr[at + i] - '0') < 10
-						  : text.ptr[at + i] == date[i]))
+						  : text.ptr[at + i] == (uint8_t)date[i]))
 			i++;
 		if (!date[i])
 			len = at;

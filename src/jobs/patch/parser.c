@@ -13,13 +13,18 @@ static void take_carriage_return(struct line *line)
 
 bool line_next(struct span *rest, struct line *out)
 {
-	const uint8_t *end = rest->len ? memchr(rest->ptr, '\n', rest->len) : NULL;
+	const uint8_t *start = rest->ptr, *end;
 
-	*out = (struct line){ .ending = end ? END_LF : END_NONE };
-	span_take(rest, end ? (size_t)(end - rest->ptr) + 1 : rest->len, &out->text);
+	*out = (struct line){ 0 };
+	if (!start || !rest->len)
+		return false;
+	end = memchr(start, '\n', rest->len);
+	out->text = span_of(start, end ? (size_t)(end - start) : rest->len);
+	*rest = end ? span_of(end + 1, rest->len - out->text.len - 1)
+		    : span_of(start + rest->len, 0);
 	if (!end)
-		return out->text.len > 0;
-	out->text.len--;
+		return true;
+	out->ending = END_LF;
 	take_carriage_return(out);
 	return true;
 }
