@@ -46,7 +46,8 @@ def test_an_ordinary_user_exports_owners_and_devices(user, work):
 
 def test_names_stay_bytes_in_any_locale(keel, work):
     names = ["caf\u00e9", "cafe\u0301", os.fsdecode(b"latin\xe9"), "line\nbreak", "-C", "n" * 255,
-             "/".join(["deep" * 30] * 6), "12 path=x\n", os.fsdecode(b"java\xed\xa0\xbd\xed\xb8\x80")]
+             "/".join(["deep" * 30] * 6), "12 path=x\n",
+             os.fsdecode(b"java\xed\xa0\xbd\xed\xb8\x80")]
     spec = {name: File("x", xattrs={"user.a=b%": b"\0\n\xff"}) for name in names}
     spec |= {f"symlink{i}": Symlink(name) for i, name in enumerate(names)}
     spec |= {f"zlink{i}": HardLink(name) for i, name in enumerate(names)}

@@ -2,8 +2,11 @@
 
 import os
 
+import pytest
+
+from harness import tool
 from trees import build
-from volumes import debugfs, ext
+from volumes import debugfs, ext, fsck
 
 
 def test_times_that_small_inodes_cannot_hold_are_no_change(keel, work):
@@ -26,3 +29,19 @@ def test_an_encrypted_directory_hides_only_its_own_entries(keel, work):
     result = keel("ls", "-R", image, code=1)
     assert result.out.split() == ["a", "b", "c", "c/f", "lost+found"]
     assert ":/a: the directory is encrypted; 1 more" in result.err
+
+
+@pytest.mark.parametrize("kind", ["ext2", "ext4"])
+@pytest.mark.parametrize("blocks, indexed", [(2, True), (14, True), (32, True), (33, False)])
+def test_a_directory_from_mke2fs_gets_an_index_as_it_grows(keel, work, kind, blocks, indexed):
+    """Four of these names fill a block."""
+    names = [f"{number:03}".ljust(220, "n") for number in range(4 * blocks + 9)]
+    tree = build(work / "tree", {f"d/{name}": "" for name in names[:4 * blocks]})
+    image = ext(work / "disk.img", tree, kind, "4M", "-b", 1024)
+    assert keel.json("stat", "disk.img:/d")["entries"][0]["size"] == blocks * 1024
+    keel("mkdir", *(f"disk.img:/d/{name}" for name in names[4 * blocks:]))
+    fsck(image)
+    assert ("Root node dump" in tool("debugfs", "-R", "htree /d", image)) == indexed
+    assert keel("ls", "disk.img:/d").out.split() == names
+    keel("rm", "-r", *(f"disk.img:/d/{name}" for name in names))
+    fsck(image)

@@ -1,6 +1,7 @@
-/* dir.c - a directory gets an index when it outgrows its first block, as on Linux. */
+/* dir.c - a directory gets an index when it outgrows its blocks, unless it is large by then. */
 #include "servers/ext/dir.h"
 
+#include "servers/ext/change.h"
 #include "servers/ext/file.h"
 #include "servers/ext/htree.h"
 #include "servers/ext/map.h"
@@ -171,11 +172,35 @@ static int insert_linear(struct volume *vol, struct inode *dir, const struct ent
 	return KEEL_OK;
 }
 
+/* Cut the directory back to its first block, and put the other names in again by their hashes. */
+static int give_index(struct volume *vol, struct inode *dir)
+{
+	CLEANUP(ext_entry_list_free) struct entry_list rest = { arena_on(vol->heap), { 0 } };
+
+	TRY(ext_dir_visit(vol, dir, 1, UINT64_MAX, ext_entry_list_keep, &rest));
+	for (bool done = inode_blocks(vol, dir) == 1; !done;)
+		TRY(map_of(dir)->trim(vol, dir, 1, &done));
+	dir->size_bytes = vol->block_bytes;
+	TRY(ext_htree_create(vol, dir));
+	for (size_t i = 0; i < rest.entries.count; i++)
+		TRY(ext_htree_insert(vol, dir, &rest.entries.at[i]));
+	return KEEL_OK;
+}
+
+/* On a volume that is nearly full, the index waits for as long as it can. */
+static bool index_is_due(const struct volume *vol, const struct inode *dir)
+{
+	uint64_t blocks = inode_blocks(vol, dir);
+
+	return blocks == 1 || blocks == MAX_INDEXABLE_BLOCKS ||
+	       vol->tally.free_blocks - vol->tally.freed_blocks >= 3 * blocks + SPARE_BLOCKS;
+}
+
 int ext_dir_add(struct volume *vol, struct inode *dir, struct span name, const struct inode *child)
 {
 	CLEANUP(block_put) struct block *block = NULL;
 	struct entry entry = ext_entry_for(vol, name, child);
-	bool indexable = HAS_COMPAT(vol, DIR_INDEX) && inode_blocks(vol, dir) == 1, inserted;
+	bool indexable = dir_is_indexable(vol, dir), inserted;
 
 	if (dir_is_hashed(vol, dir))
 		return ext_htree_insert(vol, dir, &entry);
@@ -188,8 +213,8 @@ int ext_dir_add(struct volume *vol, struct inode *dir, struct span name, const s
 		TRY(insert_linear(vol, dir, &entry, true, &inserted));
 	if (inserted)
 		return KEEL_OK;
-	if (indexable) {
-		TRY(ext_htree_create(vol, dir));
+	if (indexable && index_is_due(vol, dir)) {
+		TRY(give_index(vol, dir));
 		return ext_htree_insert(vol, dir, &entry);
 	}
 	TRY(ext_dirblock_append(vol, dir, &block));

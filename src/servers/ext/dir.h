@@ -3,6 +3,10 @@
 #define SERVERS_EXT_DIR_H
 
 #include "servers/ext/dirent.h"
+#include "servers/ext/map.h"
+
+/* The largest directory that is given an index, which has to happen in one change. */
+enum { MAX_INDEXABLE_BLOCKS = 32 };
 
 /* Where a name is. Adding another to the directory may move it. */
 struct slot {
@@ -37,6 +41,12 @@ static inline bool dir_is_hashed(const struct volume *vol, const struct inode *d
 {
 	return HAS_COMPAT(vol, DIR_INDEX) &&
 	       (dir->flags & (INODE_INDEXED | INODE_INLINE | INODE_CASEFOLD)) == INODE_INDEXED;
+}
+
+/* Whether one that has no index will get one if it grows. */
+static inline bool dir_is_indexable(const struct volume *vol, const struct inode *dir)
+{
+	return HAS_COMPAT(vol, DIR_INDEX) && inode_blocks(vol, dir) <= MAX_INDEXABLE_BLOCKS;
 }
 
 #endif

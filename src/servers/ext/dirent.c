@@ -272,7 +272,7 @@ void ext_entry_list_free(struct entry_list *list)
 	arena_free(&list->names);
 }
 
-static int keep_copy(struct volume *vol, void *context, const struct entry *entry)
+int ext_entry_list_keep(struct volume *vol, void *context, const struct entry *entry)
 {
 	struct entry_list *list = context;
 	struct entry copy = *entry;
@@ -286,7 +286,7 @@ static int keep_copy(struct volume *vol, void *context, const struct entry *entr
 int ext_entry_list_add_block(struct volume *vol, struct entry_list *list, const struct block *block)
 {
 	return ext_entries_visit(vol, block->id.owner, ext_dirblock_entries(vol, block), 0,
-				 keep_copy, list);
+				 ext_entry_list_keep, list);
 }
 
 static int by_position(const void *a, const void *b)

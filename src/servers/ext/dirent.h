@@ -75,6 +75,7 @@ struct entry_list {
 };
 
 void ext_entry_list_free(struct entry_list *list);
+entry_visit_fn ext_entry_list_keep; /* its context is the list */
 int ext_entry_list_add_block(struct volume *vol, struct entry_list *list,
 			     const struct block *block);
 

@@ -72,13 +72,11 @@ static int emit_sorted(struct volume *vol, struct listing *listing, struct entry
 	return rc;
 }
 
-static int list_only_block(struct volume *vol, struct listing *listing)
+static int list_indexable(struct volume *vol, struct listing *listing)
 {
 	CLEANUP(ext_entry_list_free) struct entry_list list = { arena_on(vol->heap), { 0 } };
-	CLEANUP(block_put) struct block *block = NULL;
 
-	TRY(ext_dirblock_get(vol, listing->dir, 0, &block));
-	TRY(ext_entry_list_add_block(vol, &list, block));
+	TRY(ext_dir_visit(vol, listing->dir, 0, UINT64_MAX, ext_entry_list_keep, &list));
 	return emit_sorted(vol, listing, &list, ext_hash_default(vol), 0, HTREE_END);
 }
 
@@ -123,8 +121,8 @@ int ext_dir_list(struct volume *vol, struct inode *dir, uint64_t cursor, fs_emit
 
 	if (by_hash && dir_is_hashed(vol, dir))
 		TRY(list_hashed(vol, &listing));
-	else if (by_hash && inode_blocks(vol, dir) == 1)
-		TRY(list_only_block(vol, &listing));
+	else if (by_hash && dir_is_indexable(vol, dir))
+		TRY(list_indexable(vol, &listing));
 	else
 		TRY(ext_dir_visit(vol, dir, cursor / vol->block_bytes, UINT64_MAX, emit_in_place,
 				  &listing));
