@@ -58,8 +58,12 @@ static int submit_one(struct image *image, vfs_handle root, struct fs_call *call
 
 static int join_lane(struct image_reader *reader, struct keel_error *err)
 {
-	return reader->lane.root ? KEEL_OK
-				 : image_take_lane(reader->tree->image, &reader->lane, err);
+	struct image *image = reader->tree->image;
+
+	if (reader->lane.root)
+		return KEEL_OK;
+	return image_file_check_unchanged(&image->file, image_take_lane(image, &reader->lane, err),
+					  err);
 }
 
 static int plan_reads(struct image_reader *reader, const struct tree_piece *pieces, size_t count,

@@ -64,7 +64,7 @@ def test_sync_reports_each_change(keel, work):
     assert (planned.pop("dry_run"), done.pop("dry_run")) == (True, False) and planned == done
     assert {"action": "replace", "path": "edited", "type": "file", "size": 3} in done.pop("changes")
     assert done == {"ok": True, "warnings": [], "created": 1, "replaced": 1, "attrs_changed": 1,
-                    "deleted": 1, "unchanged": 1, "copied_bytes": 3,
+                    "deleted": 1, "moved": 0, "unchanged": 1, "copied_bytes": 3,
                     "skipped": {"owners": 0, "devices": 0, "xattrs": 0}}
 
 
