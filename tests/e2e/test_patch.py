@@ -146,6 +146,23 @@ def test_refusals(keel, text, flags, code, words):
     assert words in patch(keel, tree, text, *flags, code=code)[0]["error"]
 
 
+MAIL = f"From {'0' * 40} Mon Sep 17 00:00:00 2001\nSubject: [PATCH] x\n\n"
+
+
+def test_a_mail_without_a_diffstat_loses_no_file(keel):
+    """`git format-patch -p` writes no "---" line, but a hunk that removes "--" does."""
+    text = MAIL + diff() + diff("@@ -1,2 +1 @@\n---\n y\n", "g") + diff(name="h")
+    assert patch(keel, {"f": ABC, "g": "--\ny\n", "h": ABC}, text)[1] == {
+        "f": b"a\nB\nc\n", "g": b"y\n", "h": b"a\nB\nc\n"}
+
+
+@pytest.mark.parametrize("notes", ["", "\nNotes:\n    a note\n\n"])
+def test_a_diff_in_a_commit_message_is_not_applied(keel, notes):
+    text = (f"{MAIL}{create('b/quoted')}---\n{notes} f | 2 +-\n 1 file changed, 1 insertion(+)\n\n"
+            f"diff --git a/f b/f\n{diff()}")
+    assert patch(keel, {"f": ABC}, text)[1] == {"f": b"a\nB\nc\n"}
+
+
 def test_a_failure_in_the_last_of_500_files_changes_nothing(keel):
     tree = {f"f{number}": ABC for number in range(500)} | {"f499": "other\n"}
     assert patch(keel, tree, "".join(diff(name=name) for name in tree), code=1)[0]["path"] == "f499"

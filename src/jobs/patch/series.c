@@ -242,6 +242,24 @@ static bool starts_mail(const struct parser *parser)
 	       memmem(text.ptr, text.len, " Mon Sep 17 00:00:00 2001", 25);
 }
 
+/* Whether a diffstat and a diff follow this "---". In a hunk, it removes the line "--". */
+static bool precedes_diffstat(struct parser parser)
+{
+	bool has_total = false;
+
+	for (parser_advance(&parser); !parser.at_end; parser_advance(&parser)) {
+		struct span text = parser.line.text;
+		uint64_t count;
+
+		if (text.len && !take_prefix(&text, " ") && !parser_sees(&parser, "Notes"))
+			break;
+		has_total |= take_number(&text, 10, &count) &&
+			     (span_starts_with(text, " file changed") ||
+			      span_starts_with(text, " files changed"));
+	}
+	return has_total && parser_sees(&parser, "diff --git ");
+}
+
 /* A commit's message may quote anything, so in a mail the diffs start after "---". */
 static void skip_message(struct parser *parser)
 {
@@ -249,7 +267,7 @@ static void skip_message(struct parser *parser)
 
 	for (; !ahead.at_end && !starts_mail(&ahead); parser_advance(&ahead)) {
 		if (span_equal(ahead.line.text, span_str("---")) &&
-		    (first_diff.at_end || span_starts_with(ahead.rest, " "))) {
+		    (first_diff.at_end || precedes_diffstat(ahead))) {
 			*parser = ahead;
 			return;
 		}
