@@ -106,7 +106,7 @@ def test_every_misfit_is_listed(keel):
 
 @pytest.mark.parametrize("old, text", [
     (ABC, diff()), (ABC, create("b/new")), (ABC, move("f", "g")), (ABC + ABC, diff()),
-    (ABC, diff("@@ -3 +3,2 @@\n c\n+d\n")),
+    (ABC, diff("@@ -3 +3,2 @@\n c\n+d\n")), (ABC, diff("@@ -1,2 +1,2 @@\n-a\n+\ufeffa\n b\n")),
     (ABC, "diff --git a/f b/f\nold mode 100644\nnew mode 100755\n"),
 ])
 def test_already_applied_is_its_own_result(keel, old, text):
@@ -161,6 +161,11 @@ def test_a_diff_in_a_commit_message_is_not_applied(keel, notes):
     text = (f"{MAIL}{create('b/quoted')}---\n{notes} f | 2 +-\n 1 file changed, 1 insertion(+)\n\n"
             f"diff --git a/f b/f\n{diff()}")
     assert patch(keel, {"f": ABC}, text)[1] == {"f": b"a\nB\nc\n"}
+
+
+def test_a_patch_whose_mode_is_missing_is_not_already_applied(keel):
+    text = "diff --git a/f b/f\nold mode 100644\nnew mode 100755\n" + diff()
+    assert patch(keel, {"f": "a\nB\nc\n"}, text, code=1)[0]["kind"] == "mismatch"
 
 
 def test_a_failure_in_the_last_of_500_files_changes_nothing(keel):

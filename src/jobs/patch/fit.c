@@ -332,14 +332,21 @@ static int fit_hunk(struct attempt *attempt, struct text *text, const struct hun
 	return KEEL_OK;
 }
 
-/* Whether the diff treats a byte-order mark as part of the first line. */
+/* Whether the diff treats a byte-order mark as part of the first line, on either side. */
 static bool knows_mark(const struct attempt *attempt, const struct hunk *first)
 {
 	const struct line *lines = &attempt->series->lines.at[first->first_line];
+	bool seen[2] = { false, false };
 
-	for (size_t i = 0; i < first->line_count; i++)
-		if (lines[i].on[attempt->from])
-			return span_starts_with(lines[i].text, BYTE_ORDER_MARK);
+	for (size_t i = 0; i < first->line_count; i++) {
+		for (enum side side = OLD; side <= NEW; side++) {
+			if (!lines[i].on[side] || seen[side])
+				continue;
+			if (span_starts_with(lines[i].text, BYTE_ORDER_MARK))
+				return true;
+			seen[side] = true;
+		}
+	}
 	return false;
 }
 

@@ -13,7 +13,7 @@ struct attempt {
 	uint64_t failures;
 	uint64_t changes; /* diffs that made a difference */
 	uint64_t displaced; /* hunks that fit, but not just as they say */
-	bool blind; /* a hunk had nothing to match, so that it fits proves nothing */
+	bool blind; /* a hunk or a mode had nothing to match, so that it fits proves nothing */
 	struct keel_error first_failure;
 };
 

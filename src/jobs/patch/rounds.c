@@ -205,7 +205,11 @@ static void move_write(struct round *round, struct move *move)
 		changes = blob->edited = true;
 	}
 	if (mode && diff->mode[OLD] != diff->mode[NEW]) {
-		changes |= blob->executable != !!(mode & MODE_OWNER_SEARCH);
+		bool flips = blob->executable != !!(mode & MODE_OWNER_SEARCH);
+
+		changes |= flips;
+		round->attempt->blind |=
+			!flips && move->source && (diff->mode[OLD] ^ diff->mode[NEW]) & MODE_OWNER_SEARCH;
 		blob->executable = mode & MODE_OWNER_SEARCH;
 	}
 	round->attempt->changes += changes;
