@@ -65,6 +65,16 @@ static int take_line(struct parser *parser, struct line *line, struct keel_error
 	return VEC_PUSH(HOST_HEAP, &parser->series->lines, *line) ? KEEL_OK : FAIL_MEMORY(err);
 }
 
+static bool starts_next_file(const struct parser *parser)
+{
+	struct parser third;
+
+	if (!parser_sees_names(parser))
+		return false;
+	third = parser_next(parser_next(*parser));
+	return parser_sees(&third, "@@ -");
+}
+
 static int read_counted(struct parser *parser, uint64_t left[2], bool *agrees,
 			struct keel_error *err)
 {
@@ -74,6 +84,10 @@ static int read_counted(struct parser *parser, uint64_t left[2], bool *agrees,
 	*agrees = false;
 	while (left[OLD] || left[NEW]) {
 		if (parser->at_end || (parser->line.text.len && !has_sign(parser)))
+			return KEEL_OK;
+		/* Counts that are in doubt must not swallow a header or a signature. */
+		if (parser->series->options->flags & KEEL_PATCH_RECOUNT &&
+		    (starts_next_file(parser) || is_signature(parser)))
 			return KEEL_OK;
 		TRY(take_line(parser, &line, err));
 		if ((line.on[OLD] && !left[OLD]--) || (line.on[NEW] && !left[NEW]--))
