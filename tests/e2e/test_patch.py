@@ -40,6 +40,8 @@ def patch(keel, tree, text, *flags, code=0):
 @pytest.mark.parametrize("old, text, flags, new", [
     (ABC, f"Try:\n```diff\n{diff()}```\n- a remark\n", [], "a\nB\nc\n"),
     (ABC, "\ufeff" + diff().replace("\n", "\r\n") + "\r\n\r\n", [], "a\nB\nc\n"),
+    (ABC, f"Here is a patch: try it\ndiff -ru a/f b/f\n{diff()}", [], "a\nB\nc\n"),
+    (ABC, f"Plan b: this\ndiff -ruN a/f b/f\n{diff()}", [], "a\nB\nc\n"),
     (ABC, diff()[:-1], [], "a\nB\nc\n"),
     (ABC, diff() + "-- \n2.39.5\n\n", [], "a\nB\nc\n"),
     ("\ufeffa\r\nb\r\nc\r\nd\ne", diff(), [], "\ufeffa\r\nB\r\nc\r\nd\ne"),
@@ -127,6 +129,11 @@ def test_already_applied_is_its_own_result(keel, old, text):
     ("Binärdateien a/x und b/x sind verschieden.\ndiff -ruN a/f b/f\n" + diff(), [], 2, "lacks"),
     (diff().replace("\n", "\r"), [], 2, "CR alone"), ("\033[1m" + diff(), [], 2, "colour"),
     ("Only in b: x\n" + diff(), [], 2, "-ruN"),
+    *((f"diff -ru a/f b/f\n{diff()}{line}\n", [], 2, "-ruN")
+      for line in ("Nur in b: x.", "Seulement dans a/d: x", "b のみに存在: x", "只在 b 存在：x")),
+    *((f"{diff()}{line}\n", [], 2, "lacks") for line in (
+        "* Unmerged path x", "Binary file x has changed",
+        "Cannot display: file marked as a binary type.")),
     ("diff --git a/n b/n\nnew file mode 100644\nindex 0000000..587be6b\n", [], 2, "cut short"),
     ("diff --git a/s b/s\nindex 1..2 160000\n", [], 2, "submodule"),
     (create("/tmp/x"), [], 2, "absolute"), (create("b/../x"), [], 2, "'..'"),

@@ -18,6 +18,9 @@ static const struct omission {
 	{ "Symbolic links ", " differ", "the diff lacks the targets; use 'git diff --no-index'" },
 	{ "File ", " while file ", "the diff lacks this change; use 'git diff --no-index'" },
 	{ "Submodule ", "..", "a submodule cannot be patched" },
+	{ "* Unmerged path ", "", "the diff lacks this file; resolve the merge first" },
+	{ "Binary file ", " has changed", "the diff lacks the contents; use 'hg diff --git'" },
+	{ "Cannot display: ", "binary", "the diff lacks the contents of a binary file" },
 	{ "diff --cc ", "", "a merge's combined diff cannot be applied; diff against one parent" },
 	{ "diff --combined ", "", "a merge's combined diff cannot be applied" },
 	{ "@@ -", "", "this hunk follows neither a file's names nor another hunk" },
@@ -46,6 +49,25 @@ static bool names_a_file_twice(struct span text)
 	return false;
 }
 
+/* "Only in b/dir: name", as translated: the directory, then a colon or a word that is not ASCII. */
+static bool names_a_lone_file(struct span text, struct span top)
+{
+	struct span word, rest = text;
+
+	if (!top.len || span_starts_with(text, "diff "))
+		return false;
+	while (span_take(&rest, span_find(rest, ' '), &word) && take_prefix(&rest, " ")) {
+		bool colon = word.len && word.ptr[word.len - 1] == ':';
+
+		word.len -= colon;
+		if (word.len >= top.len && span_equal(span_of(word.ptr, top.len), top) &&
+		    (word.len == top.len || word.ptr[top.len] == '/') && rest.len &&
+		    (colon || rest.ptr[0] > INT8_MAX))
+			return true;
+	}
+	return false;
+}
+
 static int check_omission(const struct parser *parser, struct keel_error *err)
 {
 	struct span text = parser->line.text;
@@ -57,6 +79,9 @@ static int check_omission(const struct parser *parser, struct keel_error *err)
 					 text.ptr, it->advice);
 	if (parser->is_recursive && names_a_file_twice(text))
 		return MALFORMED(err, "'%.*s': the diff lacks this change; use 'git diff --binary'",
+				 (int)MIN(text.len, KEEL_NAME_MAX), text.ptr);
+	if (names_a_lone_file(text, parser->tops[OLD]) || names_a_lone_file(text, parser->tops[NEW]))
+		return MALFORMED(err, "'%.*s': the diff lacks this file; use 'diff -ruN'",
 				 (int)MIN(text.len, KEEL_NAME_MAX), text.ptr);
 	if (parser_sees(parser, "***************") && span_starts_with(parser->rest, "*** "))
 		return MALFORMED(err, "this is a context diff; use 'diff -u'");
@@ -316,23 +341,36 @@ static void suggest_cause(struct span text, struct keel_error *err)
 }
 
 /* `diff -r` repeats its command line before each file. */
-static bool is_recursive(struct span text)
+static void study_command(struct parser *parser)
 {
-	for (struct line line; line_next(&text, &line);)
-		if (span_starts_with(line.text, "diff -"))
-			return !span_starts_with(line.text, "diff --git ");
-	return false;
+	struct span text = parser->rest, word;
+	struct line line;
+
+	while (line_next(&text, &line) && !span_starts_with(line.text, "diff -"))
+		continue;
+	parser->is_recursive = line.text.len && !span_starts_with(line.text, "diff --git ");
+	while (parser->is_recursive && line.text.len) {
+		span_take(&line.text, span_find(line.text, ' '), &word);
+		take_prefix(&line.text, " ");
+		if (span_equal(word, span_str("--new-file")) ||
+		    (span_starts_with(word, "-") && span_find(word, 'N') < word.len)) {
+			parser->tops[OLD] = parser->tops[NEW] = span_str("");
+			return;
+		}
+		take_prefix(&word, "\"");
+		parser->tops[OLD] = parser->tops[NEW];
+		parser->tops[NEW] = span_of(word.ptr, span_find(word, '/'));
+	}
 }
 
 int series_parse(struct series *series, struct span text, uint64_t *line, struct keel_error *err)
 {
-	struct parser parser = { .series = series,
-				 .rest = text,
-				 .is_recursive = is_recursive(text) };
+	struct parser parser = { .series = series, .rest = text };
 	size_t before = series->diffs.count;
 	int rc;
 
 	series->patches++;
+	study_command(&parser);
 	rc = scan(&parser, err);
 	if (rc < 0) {
 		*line = parser.number;
