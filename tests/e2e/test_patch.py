@@ -182,6 +182,12 @@ def test_recount_stops_at_what_follows_the_hunk(keel, counts, after):
     assert patch(keel, {"f": ABC}, text, "--recount")[1] == {"f": b"a\nB\nc\n", "g": b"x\n"}
 
 
+def test_many_misfits_in_a_repetitive_file(keel):
+    """To try every place for each of these hunks would take billions of comparisons."""
+    text = diff("".join(f"@@ -{at},3 +{at},3 @@\n 0\n-1\n+2\n 0\n" for at in range(1, 400000, 40)))
+    assert len(patch(keel, {"f": "0\n" * 400000}, text, code=1)[0]["failures"]) == 10000
+
+
 def test_a_failure_in_the_last_of_500_files_changes_nothing(keel):
     tree = {f"f{number}": ABC for number in range(500)} | {"f499": "other\n"}
     assert patch(keel, tree, "".join(diff(name=name) for name in tree), code=1)[0]["path"] == "f499"

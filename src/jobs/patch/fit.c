@@ -115,7 +115,7 @@ static bool try_at(const struct text *text, const struct pattern *pattern, size_
 	       (at == 0 || text->lines.at[at - 1].ending != END_NONE);
 }
 
-static size_t rarest_line(const struct text *text, const struct pattern *pattern)
+static size_t rarest_line(const struct text *text, const struct pattern *pattern, bool *doomed)
 {
 	size_t rarest = 0, least = SIZE_MAX;
 
@@ -124,6 +124,7 @@ static size_t rarest_line(const struct text *text, const struct pattern *pattern
 		size_t count = text_seek(text, hash, SIZE_MAX) - text_seek(text, hash, text->done);
 
 		/* A line that is nowhere dooms the hunk, but the others show where it was meant. */
+		*doomed |= !count;
 		if (count && count < least) {
 			least = count;
 			rarest = i;
@@ -136,13 +137,15 @@ static size_t rarest_line(const struct text *text, const struct pattern *pattern
 static void search(const struct text *text, const struct pattern *pattern, size_t aim,
 		   struct match *match)
 {
-	size_t key = rarest_line(text, pattern);
+	enum { DOOMED_TRIES = 64 }; /* they only choose the place to report */
+	bool doomed = false;
+	size_t key = rarest_line(text, pattern, &doomed);
 	uint64_t hash = hash_bytes(text->seed, pattern->wanted[key]->text);
 	size_t first = text_seek(text, hash, text->done + key),
 	       end = text_seek(text, hash, SIZE_MAX);
 	size_t up = text_seek(text, hash, aim + key), down = up;
 
-	while (down > first || up < end) {
+	while ((down > first || up < end) && !(doomed && up - down > DOOMED_TRIES)) {
 		size_t behind = down > first ? aim + key - text->index[down - 1].line : SIZE_MAX;
 		size_t ahead = up < end ? text->index[up].line - key - aim : SIZE_MAX;
 		bool before = behind <= ahead && try_at(text, pattern, aim - behind, match);
