@@ -175,10 +175,8 @@ def test_a_patch_whose_mode_is_missing_is_not_already_applied(keel):
     assert patch(keel, {"f": "a\nB\nc\n"}, text, code=1)[0]["kind"] == "mismatch"
 
 
-@pytest.mark.parametrize("counts, after", [
-    ("-1,4 +1,4", create("b/g")), ("-1,4 +1,3", "-- \n2.39.5\n\n" + create("b/g"))])
-def test_recount_stops_at_what_follows_the_hunk(keel, counts, after):
-    text = diff(HUNK.replace("-1,3 +1,3", counts)) + after
+def test_recount_stops_at_the_next_file(keel):
+    text = diff(HUNK.replace("-1,3 +1,3", "-1,4 +1,4")) + create("b/g")
     assert patch(keel, {"f": ABC}, text, "--recount")[1] == {"f": b"a\nB\nc\n", "g": b"x\n"}
 
 

@@ -85,9 +85,8 @@ static int read_counted(struct parser *parser, uint64_t left[2], bool *agrees,
 	while (left[OLD] || left[NEW]) {
 		if (parser->at_end || (parser->line.text.len && !has_sign(parser)))
 			return KEEL_OK;
-		/* Counts that are in doubt must not swallow a header or a signature. */
-		if (parser->series->options->flags & KEEL_PATCH_RECOUNT &&
-		    (starts_next_file(parser) || is_signature(parser)))
+		/* Counts that are in doubt must not swallow the next header. */
+		if (parser->series->options->flags & KEEL_PATCH_RECOUNT && starts_next_file(parser))
 			return KEEL_OK;
 		TRY(take_line(parser, &line, err));
 		if ((line.on[OLD] && !left[OLD]--) || (line.on[NEW] && !left[NEW]--))

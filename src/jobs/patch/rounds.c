@@ -208,8 +208,8 @@ static void move_write(struct round *round, struct move *move)
 		bool flips = blob->executable != !!(mode & MODE_OWNER_SEARCH);
 
 		changes |= flips;
-		round->attempt->blind |=
-			!flips && move->source && (diff->mode[OLD] ^ diff->mode[NEW]) & MODE_OWNER_SEARCH;
+		round->attempt->blind |= !flips && move->source &&
+					 (diff->mode[OLD] ^ diff->mode[NEW]) & MODE_OWNER_SEARCH;
 		blob->executable = mode & MODE_OWNER_SEARCH;
 	}
 	round->attempt->changes += changes;

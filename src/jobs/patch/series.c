@@ -80,7 +80,8 @@ static int check_omission(const struct parser *parser, struct keel_error *err)
 	if (parser->is_recursive && names_a_file_twice(text))
 		return MALFORMED(err, "'%.*s': the diff lacks this change; use 'git diff --binary'",
 				 (int)MIN(text.len, KEEL_NAME_MAX), text.ptr);
-	if (names_a_lone_file(text, parser->tops[OLD]) || names_a_lone_file(text, parser->tops[NEW]))
+	if (names_a_lone_file(text, parser->tops[OLD]) ||
+	    names_a_lone_file(text, parser->tops[NEW]))
 		return MALFORMED(err, "'%.*s': the diff lacks this file; use 'diff -ruN'",
 				 (int)MIN(text.len, KEEL_NAME_MAX), text.ptr);
 	if (parser_sees(parser, "***************") && span_starts_with(parser->rest, "*** "))
