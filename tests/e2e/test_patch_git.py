@@ -101,7 +101,7 @@ def read_tree(root):
             for name, data in contents(root).items()}
 
 
-@pytest.mark.parametrize("batch", range(40 if LONG else 6))
+@pytest.mark.parametrize("batch", range(200 if LONG else 40))
 def test_random_changes_go_forwards_and_back(keel, work, batch):
     old, new = {}, {}
     for seed in range(batch * BATCH, (batch + 1) * BATCH):
