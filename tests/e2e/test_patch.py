@@ -42,6 +42,7 @@ def patch(keel, tree, text, *flags, code=0):
     (ABC, "\ufeff" + diff().replace("\n", "\r\n") + "\r\n\r\n", [], "a\nB\nc\n"),
     (ABC, f"Here is a patch: try it\ndiff -ru a/f b/f\n{diff()}", [], "a\nB\nc\n"),
     (ABC, f"Plan b: this\ndiff -ruN a/f b/f\n{diff()}", [], "a\nB\nc\n"),
+    (ABC, diff() + "\n--------------2.39.5--\n\n", [], "a\nB\nc\n"),
     (ABC, diff()[:-1], [], "a\nB\nc\n"),
     (ABC, diff() + "-- \n2.39.5\n\n", [], "a\nB\nc\n"),
     ("\ufeffa\r\nb\r\nc\r\nd\ne", diff(), [], "\ufeffa\r\nB\r\nc\r\nd\ne"),
@@ -128,6 +129,8 @@ def test_already_applied_is_its_own_result(keel, old, text):
     (diff() + "Binary files a/x and b/x differ\n", [], 2, "--binary"),
     ("Binärdateien a/x und b/x sind verschieden.\ndiff -ruN a/f b/f\n" + diff(), [], 2, "lacks"),
     (diff().replace("\n", "\r"), [], 2, "CR alone"), ("\033[1m" + diff(), [], 2, "colour"),
+    *((f"{diff()}diff -r a/g b/g\n{rest}", [], 2, "no unified diff follows")
+      for rest in ("", "--- a/g\n", "1c1\n< a\n---\n> b\n")),
     ("Only in b: x\n" + diff(), [], 2, "-ruN"),
     *((f"diff -ru a/f b/f\n{diff()}{line}\n", [], 2, "-ruN")
       for line in ("Nur in b: x.", "Seulement dans a/d: x", "b のみに存在: x", "只在 b 存在：x")),

@@ -41,9 +41,21 @@ static bool is_signature(const struct parser *parser)
 	       !parser_sees(&next, "```");
 }
 
+/* The end of a mail from `git format-patch --attach`: git's version between dashes. */
+static bool is_last_boundary(const struct parser *parser)
+{
+	struct span text = parser->line.text;
+	uint64_t major;
+
+	return take_prefix(&text, "--------------") && take_number(&text, 10, &major) &&
+	       take_prefix(&text, ".") && text.len > 2 &&
+	       span_equal(span_of(text.ptr + text.len - 2, 2), span_str("--"));
+}
+
 static bool is_body(const struct parser *parser)
 {
-	return has_sign(parser) && !parser_sees_names(parser) && !is_signature(parser);
+	return has_sign(parser) && !parser_sees_names(parser) && !is_signature(parser) &&
+	       !is_last_boundary(parser);
 }
 
 /* An empty line is context that has lost its space. */

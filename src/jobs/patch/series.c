@@ -52,7 +52,7 @@ static bool names_a_file_twice(struct span text)
 /* "Only in b/dir: name", as translated: the directory, then a colon or a word that is not ASCII. */
 static bool names_a_lone_file(struct span text, struct span top)
 {
-	struct span word, rest = text;
+	struct span word = { 0 }, rest = text;
 
 	if (!top.len || span_starts_with(text, "diff "))
 		return false;
@@ -66,6 +66,18 @@ static bool names_a_lone_file(struct span text, struct span top)
 			return true;
 	}
 	return false;
+}
+
+/* The line that `diff -r` writes before a file, followed by a normal diff or half a header. */
+static bool lacks_unified_diff(const struct parser *parser)
+{
+	struct span text = parser->line.text;
+	struct parser next = parser_next(*parser);
+	uint64_t line;
+
+	if (!take_prefix(&text, "diff -") || !names_a_file_twice(text) || parser_sees_names(&next))
+		return false;
+	return next.at_end || parser_sees(&next, "--- ") || take_number(&next.line.text, 10, &line);
 }
 
 static int check_omission(const struct parser *parser, struct keel_error *err)
@@ -84,6 +96,9 @@ static int check_omission(const struct parser *parser, struct keel_error *err)
 	    names_a_lone_file(text, parser->tops[NEW]))
 		return MALFORMED(err, "'%.*s': the diff lacks this file; use 'diff -ruN'",
 				 (int)MIN(text.len, KEEL_NAME_MAX), text.ptr);
+	if (lacks_unified_diff(parser))
+		return MALFORMED(err,
+				 "no unified diff follows; is it cut short, or made without -u?");
 	if (parser_sees(parser, "***************") && span_starts_with(parser->rest, "*** "))
 		return MALFORMED(err, "this is a context diff; use 'diff -u'");
 	return KEEL_OK;
@@ -344,7 +359,7 @@ static void suggest_cause(struct span text, struct keel_error *err)
 /* `diff -r` repeats its command line before each file. */
 static void study_command(struct parser *parser)
 {
-	struct span text = parser->rest, word;
+	struct span text = parser->rest, word = { 0 };
 	struct line line;
 
 	while (line_next(&text, &line) && !span_starts_with(line.text, "diff -"))
