@@ -89,7 +89,7 @@ static void add_flag(struct flag_set *set, struct flag flag)
 	set->at[set->count++] = flag;
 	if (flag.letter) {
 		letters[0] = flag.letter;
-		letters[1] = flag.take ? ':' : flag.other_letter;
+		letters[1] = (char)(flag.take ? ':' : flag.other_letter);
 	}
 }
 

@@ -66,6 +66,7 @@ static int place_on_store(struct subject *out, struct view *view, struct node *p
 	out->view = view;
 	out->node = NULL;
 	out->stored = true;
+	out->place = (struct store_place){ 0 };
 	mem_copy(out->name, name.ptr, name.len);
 	out->name[name.len] = 0;
 	return dir_place(view->site, parent->folder->dir, out->name, &out->place, err);
