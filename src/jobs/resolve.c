@@ -17,8 +17,8 @@
 struct resolution {
 	struct keel_tx *tx;
 	struct resolved *out;
-	char todo[PATH_MAX];
-	struct span rest; /* of `todo` */
+	char ahead[PATH_MAX];
+	struct span rest; /* of `ahead` */
 	size_t given_bytes; /* of the end of `rest`, which no symlink's target put there */
 	unsigned symlinks;
 	bool lost; /* the path so far does not exist */
@@ -79,8 +79,8 @@ static int follow_symlink(struct resolution *walk, struct keel_error *err)
 		walk->out->path[0] = 0;
 	go_up(walk->out->path);
 	walk->given_bytes = MIN(walk->given_bytes, walk->rest.len);
-	TRY(join(walk->todo, target, walk->rest, err));
-	walk->rest = span_str(walk->todo);
+	TRY(join(walk->ahead, target, walk->rest, err));
+	walk->rest = span_str(walk->ahead);
 	return KEEL_OK;
 }
 

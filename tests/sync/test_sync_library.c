@@ -1,8 +1,8 @@
-/* test_sync_library.c - what only a program sees of sync: callbacks, failures, and the core. */
+/* test_sync_library.c - what only a program sees of sync: callbacks, failures, and copying. */
+#include <keel/edit.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "jobs/sync/sync.h"
 #include "store/ground.h"
 
 #define OLD "d/ d/changes=old d/same=same gone/ gone/f=x kind=file"
@@ -151,44 +151,26 @@ static void test_progress_only_advances_and_on_the_callers_thread(void **state)
 
 static void copy(const char *from, bool follow, const char *to)
 {
-	static const struct keel_sync_options options = KEEL_SYNC_OPTIONS_INIT;
-	struct location source, dest;
-	struct sync_request request = {
-		.source_location = &source,
-		.tx = ground.tx,
-		.dest_location = &dest,
-		.path = to,
-		.rewrites = true,
-		.fixed_attrs = { KEEL_ATTR_MODE, .mode = 0750 },
-		.options = &options,
-	};
-	struct sync *sync;
-	int rc;
+	const uint32_t flags = KEEL_EDIT_RECURSIVE | KEEL_EDIT_ONTO | KEEL_EDIT_SET_MODE;
+	const struct keel_edit_options options = { 1, flags | (follow ? KEEL_EDIT_FOLLOW : 0),
+						   .mode = 0750 };
 
-	assert_ok(location_parse(from, false, &source, NULL));
-	assert_ok(location_parse(ROOT, false, &dest, NULL));
-	assert_ok(location_open(&source, follow, NULL, &request.source, NULL));
-	rc = sync_stage(&request, &sync, NULL);
-	sync_free(sync);
-	request.source->ops->close(request.source);
-	assert_ok(rc);
+	assert_ok(keel_copy(&from, 1, to, &options, NULL, NULL));
 }
 
-static void test_roots_of_any_kind_are_copied_to_named_paths_in_one_transaction(void **state)
+static void test_roots_of_any_kind_are_copied_to_named_paths(void **state)
 {
 	ino_t equal;
 
 	plant(".", "src/ src/d/ src/d/f=1 src/l>d/f src/p|");
 	plant(ROOT, "equal=1 to/ to/merged/ to/merged/own=2");
 	equal = stat_of(ROOT "/equal").st_ino;
-	begin(ROOT, 0);
-	copy("src/d", false, "to/dir");
-	copy("src/d", false, "to/merged");
-	copy("src/d/f", false, "equal");
-	copy("src/l", true, "to/followed");
-	copy("src/l", false, "to/link");
-	copy("src/p", false, "to/pipe");
-	commit(KEEL_OK);
+	copy("src/d", false, ROOT "/to/dir");
+	copy("src/d", false, ROOT "/to/merged");
+	copy("src/d/f", false, ROOT "/equal");
+	copy("src/l", true, ROOT "/to/followed");
+	copy("src/l", false, ROOT "/to/link");
+	copy("src/p", false, ROOT "/to/pipe");
 	assert_tree(ROOT, "equal=1 to/ to/dir/ to/dir/f=1 to/followed=1 to/link>d/f to/merged/ "
 			  "to/merged/f=1 to/merged/own=2 to/pipe|");
 	assert_int_not_equal(stat_of(ROOT "/equal").st_ino, equal);
@@ -203,8 +185,7 @@ int main(void)
 		cmocka_unit_test(test_canceling_at_any_poll_leaves_the_old_tree),
 		cmocka_unit_test(test_any_allocation_may_fail),
 		cmocka_unit_test(test_progress_only_advances_and_on_the_callers_thread),
-		cmocka_unit_test(
-			test_roots_of_any_kind_are_copied_to_named_paths_in_one_transaction),
+		cmocka_unit_test(test_roots_of_any_kind_are_copied_to_named_paths),
 	};
 
 	return GROUND_RUN(ON_HOST, tests);
