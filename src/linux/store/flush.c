@@ -170,6 +170,8 @@ int flush_set_barrier(struct flush_set *set, struct keel_error *err)
 		note(set, syncfs(set->anchor));
 		/* syncfs() writes the last metadata after it has flushed the device's cache. */
 		note(set, fsync(set->anchor));
+		if (set->method == FLUSH_EACH_OR_ALL)
+			set->room = MIN(set->room, SYNC_THREADS); /* F4 */
 	}
 
 	errnum = set->errnum;

@@ -7,6 +7,8 @@
  *     may lose an error, it is synced in parts instead.
  * F3  No sync is repeated, since a second succeeds although the data is gone. The
  *     first failure is kept for the barrier.
+ * F4  What makes a syncfs() dear is other people's data. Once one has flushed that,
+ *     another beats any set that takes more than one round of threads.
  */
 #ifndef LINUX_STORE_FLUSH_H
 #define LINUX_STORE_FLUSH_H
