@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "cli/report.h"
-#include "linux/host.h"
 
 void output_drop(struct output *output)
 {
@@ -52,10 +51,14 @@ int output_open(struct output *output, struct keel_error *err)
 /* A folder that may not be read cannot be opened, so there the whole filesystem is flushed. */
 static int flush_name(struct output *output)
 {
-	CLEANUP(fd_drop) int folder = open(dirname(output->draft), O_RDONLY | O_CLOEXEC);
+	int folder = open(dirname(output->draft), O_RDONLY | O_CLOEXEC);
 
 	output->draft[0] = 0;
-	return folder < 0 ? syncfs(output->fd) : fsync(folder);
+	if (folder < 0)
+		return syncfs(output->fd);
+	close(output->fd);
+	output->fd = folder; /* for output_drop() to close */
+	return fsync(folder);
 }
 
 int output_keep(struct output *output, struct keel_error *err)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -14,6 +15,13 @@ from mounting import Mounter, fuse_for_everyone, need_fuse
 
 os.environ["PATH"] += ":/usr/sbin:/sbin"
 os.umask(0o022)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    """Under nohup or in the background these start out ignored, and keel would leave them so."""
+    if not hasattr(config, "workerinput"):
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
