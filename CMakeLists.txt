@@ -47,8 +47,8 @@ target_compile_definitions(keel_hosted INTERFACE _GNU_SOURCE _FILE_OFFSET_BITS=6
   KEEL_VERSION="${PROJECT_VERSION}")
 target_compile_options(keel_hosted INTERFACE -fstack-protector-strong)
 
+# The library with its internals in reach, for keel's own programs and tests.
 add_library(keel STATIC $<TARGET_OBJECTS:keel_portable>)
-install(TARGETS keel)
 install(DIRECTORY include/keel TYPE INCLUDE)
 
 if(KEEL_LINUX)
@@ -61,12 +61,15 @@ if(KEEL_LINUX)
   target_sources(keel PRIVATE ${sources})
   target_link_libraries(keel PUBLIC keel_hosted Threads::Threads ${CMAKE_DL_LIBS})
 
+  include(cmake/library.cmake)
   include(cmake/servers.cmake)
   include(cmake/helper.cmake)
   include(cmake/command.cmake)
   include(cmake/os.cmake)
+  add_subdirectory(examples)
 else()
   target_sources(keel PRIVATE src/nohost/root.c)
+  install(TARGETS keel)
 endif()
 
 if(KEEL_TESTS)

@@ -5,11 +5,11 @@ JOBS ?= $(shell nproc)
 CTEST = ctest --output-on-failure --no-tests=error -j $(JOBS)
 
 # A user's paths reach the scripts through the environment, expanded by neither make nor a shell.
-$(foreach name,IMAGE DEST TREE ROWS PREFIX, \
+$(foreach name,IMAGE DEST TREE ROWS PREFIX DESTDIR, \
 	$(eval override $(name) := $$(value $(name)))$(eval export $(name)))
 MAKEOVERRIDES =
 
-.PHONY: all configure demo test test-long test-powercut lint bench install clean
+.PHONY: all configure demo test test-long test-powercut lint bench install package clean
 
 all: configure
 	cmake --build build --target command
@@ -49,8 +49,12 @@ bench: all
 
 install: configure
 	cmake -B build -DCMAKE_INSTALL_PREFIX="$$PREFIX"
-	cmake --build build --target command manual
+	cmake --build build --target command library manual
 	cmake --install build
+
+package: NEEDS = package
+package: configure
+	scripts/package.sh
 
 clean:
 	rm -rf build

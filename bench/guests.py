@@ -162,6 +162,6 @@ def large_file_image(shop: Workshop) -> tuple[Path, str]:
     with folder_in(shop.scratch) as folder:
         (folder / "large").write_bytes(data[:LARGE_BYTES])
         (folder / "ready").write_text("ready\n")
-        shutil.copy(BUILD / "examples/length.flat", folder)
+        shutil.copy(BUILD / "examples/microkernel/length.flat", folder)
         run("mksquashfs", folder, shop.scratch / "large.sqfs", "-quiet", "-no-progress")
     return shop.scratch / "large.sqfs", f"{zlib.crc32(data[:LARGE_BYTES]):08x}"

@@ -1,4 +1,4 @@
-# The command, build/keel, and its manual. The target `command` is all that it needs to run.
+# The command, build/keel, and the manual. The target `command` is all that it needs to run.
 pkg_check_modules(cli_libraries REQUIRED IMPORTED_TARGET jansson libdeflate nettle)
 
 keel_sources(sources src/cli)
@@ -23,11 +23,18 @@ if(KEEL_FUSE)
   install(TARGETS keel-mount DESTINATION ${helper_dir})
 endif()
 
-add_custom_command(OUTPUT keel.1
-  COMMAND scdoc < ${PROJECT_SOURCE_DIR}/man/keel.1.scd > keel.1
-  DEPENDS man/keel.1.scd)
-add_custom_target(manual DEPENDS keel.1)
-install(FILES ${PROJECT_BINARY_DIR}/keel.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 OPTIONAL)
+set(pages keel.1 libkeel.3)
+foreach(page ${pages})
+  string(REGEX MATCH [0-9]$ section ${page})
+  add_custom_command(OUTPUT ${page}
+    COMMAND scdoc < ${PROJECT_SOURCE_DIR}/man/${page}.scd > ${page}
+    DEPENDS man/${page}.scd)
+  install(FILES ${PROJECT_BINARY_DIR}/${page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
+endforeach()
+add_custom_target(manual ALL DEPENDS ${pages})
+
+install(FILES packaging/completion.bash RENAME keel
+  DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 
 add_executable(bench-replace EXCLUDE_FROM_ALL bench/replace.c)
 target_link_libraries(bench-replace PRIVATE keel)

@@ -2,8 +2,11 @@
 set(helper_dir ${CMAKE_INSTALL_LIBEXECDIR}/keel)
 file(RELATIVE_PATH helper_from_bin
   ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/keel)
+file(RELATIVE_PATH helper_from_lib
+  ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/keel)
 set_property(SOURCE src/linux/image/spawn.c APPEND PROPERTY COMPILE_DEFINITIONS
-  KEEL_LIBEXEC="${CMAKE_INSTALL_FULL_LIBEXECDIR}/keel" KEEL_LIBEXEC_FROM_BIN="${helper_from_bin}")
+  KEEL_LIBEXEC="${CMAKE_INSTALL_FULL_LIBEXECDIR}/keel"
+  KEEL_LIBEXEC_FROM_BIN="${helper_from_bin}" KEEL_LIBEXEC_FROM_LIB="${helper_from_lib}")
 
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 pkg_check_modules(blkid REQUIRED IMPORTED_TARGET blkid)

@@ -8,6 +8,6 @@ elseif(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 OR NOT CMAKE_SIZEOF_VOID_P EQU
   add_custom_target(kernel ALL ${CMAKE_COMMAND} -E echo "The microkernel is left out: ${reason}." VERBATIM)
 else()
   add_subdirectory(os)
-  add_subdirectory(examples)
+  add_subdirectory(examples/microkernel)
 endif()
 add_dependencies(command kernel)

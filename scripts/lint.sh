@@ -18,7 +18,7 @@ check() {
 }
 
 check '\.[ch]$' clang-format --dry-run --Werror
-check '\.sh$|^\.ci/run$' shellcheck
+check '\.(ba)?sh$|^\.ci/run$' shellcheck
 check '\.py$' flake8
 files=$(printf '%s\n' "$files" | grep -Ev '(^|/)test_[^/]*\.py$') || true
 check '\.py$' mypy

@@ -76,7 +76,7 @@ def test_flags_go_anywhere_until_two_dashes(keel, work):
 
 
 def test_an_installed_keel_finds_its_helper_and_has_its_manual(work):
-    tool("cmake", "--build", BUILD, "--target", "manual")
+    tool("cmake", "--build", BUILD, "--target", "library", "manual")
     tool("cmake", "--install", BUILD, "--prefix", work / "the prefix")
     (work / "link").symlink_to(work / "the prefix/bin/keel")
     image = mksquashfs(build(work / "src", sample()), work / "image")

@@ -101,7 +101,7 @@ def test_portable_objects_have_no_mutable_globals():
 
 
 def test_the_command_uses_only_the_public_api():
-    internal = symbols([BUILD / "libkeel.a"], "--defined-only")
+    internal = symbols([BUILD / "libkeel-internal.a"], "--defined-only")
     used = symbols(objects("cli"), "--undefined-only") & internal
     declared = "".join(path.read_text() for path in (CHECKOUT / "include/keel").iterdir())
     assert used and used <= set(re.findall(r"KEEL_API[^;(]*\b(keel_\w+)\(", declared))

@@ -83,7 +83,7 @@ class Guest:
             pytest.skip("the microkernel is not built on this host")
         self.work, self.keel = work, harness.Keel(harness.BUILD / "keel", work)
         self.tree = trees.build(work / "tree", {"version": VERSION, **(files or {})})
-        for folder in "examples", "tests/os":
+        for folder in "examples/microkernel", "tests/os":
             for program in (harness.BUILD / folder).glob("*.flat"):
                 shutil.copy(program, self.tree)
         self.root = harness.mksquashfs(self.tree, work / "root.sqfs", *squash)
