@@ -54,6 +54,25 @@ static int take_selection(struct location *location, struct keel_error *err)
 	return KEEL_OK;
 }
 
+/* "disk.img:etc", as scp would have it, must not become a new file of that name. */
+static int check_no_slash_is_missing(const char *text, struct keel_error *err)
+{
+	size_t len = strcspn(text, ":");
+	struct location image = { 0 };
+	char typed[PATH_MAX];
+
+	if (!text[len])
+		return KEEL_OK;
+	mem_copy(image.file, text, len);
+	text_format(typed, sizeof(typed), "%.*s", (int)(len + strcspn(text + len, "/")), text);
+	if (exists(typed) || take_selection(&image, NULL) < 0 || !could_be_image(image.file))
+		return KEEL_OK;
+	return FAIL(err, KEEL_EINVAL,
+		    "write %.*s:/%s for a path in that image, or pass --literal for a file of "
+		    "this name",
+		    (int)len, text, text + len + 1);
+}
+
 static int parse(const char *text, bool literal, struct location *out, struct keel_error *err)
 {
 	const char *split = literal ? NULL : strstr(text, ":/");
@@ -67,7 +86,7 @@ static int parse(const char *text, bool literal, struct location *out, struct ke
 		return FAIL_PLAIN(err, KEEL_ENAMETOOLONG);
 	mem_copy(out->file, text, len);
 	if (!split)
-		return KEEL_OK;
+		return literal ? KEEL_OK : check_no_slash_is_missing(text, err);
 	out->inside = split + 1 + strspn(split + 1, "/");
 	return take_selection(out, err);
 }

@@ -163,6 +163,18 @@ def test_a_colon_and_slash_split_unless_literal(keel, work):
     assert (work / "new:/file").read_text() == "text"
 
 
+@pytest.mark.parametrize("typed, meant", [
+    ("image:etc", "image:/etc"), ("image:", "image:/"), ("image@0:etc/new", "image@0:/etc/new")])
+def test_a_colon_without_its_slash_makes_no_file(keel, work, image, typed, meant):
+    before = sorted(os.listdir(work))
+    for command in ["ls"], ["mkdir", "-p"], ["sync", "src"], ["cp", "src/etc/motd"]:
+        assert f"write {meant} for" in keel(*command, typed, code=2).err
+    assert sorted(os.listdir(work)) == before
+    keel("mkdir", "-p", "--literal", typed)
+    keel("sync", "src", typed)
+    assert (work / typed / "etc/motd").exists()
+
+
 def test_an_offset_selects_unless_a_file_has_the_whole_name(keel, work, image):
     (work / "firmware").write_bytes(noise(1234) + image.read_bytes())
     assert keel("cat", "firmware@1234:/etc/motd").out == "hello\n"

@@ -178,6 +178,17 @@ def test_a_change_stays_on_one_filesystem(keel, work, mounts):
     keel("cp", "f", "d/other")
 
 
+@pytest.mark.parametrize("root", ["", "a.img:/"])
+@pytest.mark.parametrize("command", ["cp {}f", "mv {}f", "cp -r {}d", "mkdir"])
+def test_a_missing_parent_is_named_as_typed_with_its_remedy(keel, work, root, command):
+    tree = build(work / "tree", {"f": "f", "d/g": "g"})
+    ext(work / "a.img", tree)
+    build(work, {"f": "f", "d/g": "g"})
+    report = keel.json(*command.format(root).split(), f"{root}no/new", code=1)
+    assert (report["kind"], report["path"]) == ("not_found", f"{root}no/new")
+    assert "-p" in report["error"]
+
+
 def killed_at_rename(keel: Keel, count: int, *args: str) -> int:
     under = ["strace", "-o", "/dev/null", "-e", f"inject=renameat2:signal=KILL:when={count}"]
     return finish(keel.start(*args, under=under), None).code

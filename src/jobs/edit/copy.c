@@ -161,6 +161,7 @@ static int stage_one(struct edit *edit, const char *operand, struct keel_error *
 
 	TRY(open_both(&copy, operand, err));
 	TRY(check_apart(&copy, err));
+	TRY(spot_check_parent(&copy.target, err));
 	if (copy.kind != KEEL_DIRECTORY && !edit_has(edit, KEEL_EDIT_NO_CLOBBER))
 		TRY(edit_mark_target(edit, &copy.target, err));
 

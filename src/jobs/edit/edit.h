@@ -130,6 +130,9 @@ MUST_CHECK int edit_stat(const struct edit *edit, const struct spot *spot, struc
 MUST_CHECK int spot_check_detachable(const struct spot *spot, const char *verb,
 				     struct keel_error *err);
 
+/* Refuse a target whose directory is missing. */
+MUST_CHECK int spot_check_parent(const struct spot *target, struct keel_error *err);
+
 /* Refuse to put one inode in its own place, or a directory inside itself. */
 MUST_CHECK int spot_check_apart(const struct spot *source, const struct spot *target,
 				struct keel_error *err);

@@ -52,6 +52,8 @@ static int make(struct edit *edit, const struct spot *spot, size_t below, struct
 	/* An earlier operand made it. */
 	if (rc == KEEL_EEXIST && edit_has(edit, KEEL_EDIT_PARENTS))
 		return KEEL_OK;
+	if (rc == KEEL_ENOENT)
+		return FAIL_SPOT(spot, err, rc, "its directory does not exist; -p makes that too");
 	TRY(edit_blame(edit, rc, err));
 	edit->result.created++;
 	edit_record(edit, text_above(spot->location.text, below),

@@ -61,6 +61,7 @@ static int stage_one(struct edit *edit, const char *operand, struct keel_error *
 		return KEEL_OK;
 	TRY(edit_mark_target(edit, &target, err));
 	TRY(spot_check_apart(&source, &target, err));
+	TRY(spot_check_parent(&target, err));
 	TRY(check_not_own_target(edit, &source, &target, err));
 
 	TRY(edit_path(edit, source.at.path, &from, err));

@@ -150,6 +150,16 @@ int spot_check_detachable(const struct spot *spot, const char *verb, struct keel
 	return KEEL_OK;
 }
 
+int spot_check_parent(const struct spot *target, struct keel_error *err)
+{
+	const struct resolved *at = &target->at;
+
+	if (at->stat.kind || !strchr(at->path + at->parent_bytes + 1, '/'))
+		return KEEL_OK;
+	return FAIL_SPOT(target, err, KEEL_ENOENT,
+			 "its directory does not exist; `keel mkdir -p` makes one");
+}
+
 int spot_check_apart(const struct spot *source, const struct spot *target, struct keel_error *err)
 {
 	const struct resolved *from = &source->at, *to = &target->at;

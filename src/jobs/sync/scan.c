@@ -242,7 +242,9 @@ static int scan_root(struct scan *scan, struct keel_error *err)
 	sync->source_is_empty = true;
 	if (sync->root->kind == KEEL_DIRECTORY)
 		return VEC_PUSH(HOST_HEAP, &scan->due, sync->root) ? KEEL_OK : FAIL_MEMORY(err);
-	return sync->request.contents_only ? FAIL_PLAIN(err, KEEL_ENOTDIR) : KEEL_OK;
+	if (sync->request.contents_only)
+		return FAIL(err, KEEL_ENOTDIR, "not a directory; `keel cp` copies one file");
+	return KEEL_OK;
 }
 
 int sync_scan(struct sync *sync, struct survey *survey, struct keel_error *err)
