@@ -5,6 +5,7 @@
 
 #include "base/crc32c.h"
 #include "base/entry.h"
+#include "recovery/listing.h"
 
 struct stopper {
 	struct moment moment;
@@ -79,6 +80,31 @@ void pending_free(struct pending *pending)
 	sim_free(pending->sim);
 	sim_free(pending->old);
 	sim_free(pending->new);
+}
+
+struct fixture fixture_load(const char *path)
+{
+	FILE *in = fopen(path, "r");
+	char *line = NULL, profile[32];
+	struct fixture fixture;
+	size_t room = 0;
+
+	REQUIRE(in && fscanf(in, "profile %31s\n", profile) == 1, "%s has no profile", path);
+	fixture.sim = sim_new(profile_named(profile));
+	while (getline(&line, &room, in) > 0 && listing_load(fixture.sim, line))
+		;
+	REQUIRE(line && span_starts_with(span_str(line), "action "), "%s has no action", path);
+	fixture.action = (enum keel_action)strtoul(line + strlen("action "), NULL, 10);
+	assert_true(getdelim(&line, &room, 0, in) > 0);
+	fixture.recovered = line;
+	fclose(in);
+	return fixture;
+}
+
+void fixture_free(struct fixture *fixture)
+{
+	sim_free(fixture->sim);
+	free(fixture->recovered);
 }
 
 uint64_t workspace_id(const struct sim *sim)

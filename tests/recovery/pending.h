@@ -34,6 +34,16 @@ struct pending pending_at(const char *tree, const char *change, struct moment mo
 void pending_recover_until(struct pending *pending, struct moment moment);
 void pending_free(struct pending *pending);
 
+/* A pending transaction that an earlier keel left, and what must become of it. */
+struct fixture {
+	struct sim *sim;
+	enum keel_action action;
+	char *recovered; /* a listing */
+};
+
+struct fixture fixture_load(const char *path);
+void fixture_free(struct fixture *fixture);
+
 /* The ID in the name of the one thing in ".keel". */
 uint64_t workspace_id(const struct sim *sim);
 /* Set a byte of the pending journal, and make the checksum fit. */

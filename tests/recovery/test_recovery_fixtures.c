@@ -46,29 +46,17 @@ static void cover(const struct sim *sim, struct coverage *seen)
 
 static void recover_fixture(const char *path, struct coverage *seen)
 {
-	FILE *in = fopen(path, "r");
-	char *line = NULL, *got, profile[32];
-	enum keel_action action;
-	struct sim *sim;
-	size_t room = 0;
+	struct fixture fixture = fixture_load(path);
+	char *got;
 
-	REQUIRE(in && fscanf(in, "profile %31s\n", profile) == 1, "%s has no profile", path);
-	sim = sim_new(profile_named(profile));
-	while (getline(&line, &room, in) > 0 && listing_load(sim, line))
-		;
-	REQUIRE(line && span_starts_with(span_str(line), "action "), "%s has no action", path);
-	action = (enum keel_action)strtoul(line + strlen("action "), NULL, 10);
-	seen->actions |= 1U << action;
-	cover(sim, seen);
+	seen->actions |= 1U << fixture.action;
+	cover(fixture.sim, seen);
 
-	assert_recovers(sim, action, NULL);
-	got = listing_of(sim);
-	assert_true(getdelim(&line, &room, 0, in) > 0);
-	assert_string_equal(got, line);
+	assert_recovers(fixture.sim, fixture.action, NULL);
+	got = listing_of(fixture.sim);
+	assert_string_equal(got, fixture.recovered);
 	free(got);
-	free(line);
-	fclose(in);
-	sim_free(sim);
+	fixture_free(&fixture);
 }
 
 static void format_1_is_recovered(void **state)

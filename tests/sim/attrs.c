@@ -19,7 +19,7 @@ bool caller_owns(const struct sim *sim, uint32_t inode)
 	return sim_is_privileged(sim) || disk_field(&sim->disk, inode, UID) == sim->config.uid;
 }
 
-bool caller_may(const struct sim *sim, enum store_right right, uint32_t id)
+bool caller_has_right(const struct sim *sim, enum store_right right, uint32_t id)
 {
 	return sim_is_privileged(sim) || (right == STORE_MAY_OWN && id == sim->config.uid) ||
 	       (right == STORE_MAY_GROUP && in_group(sim, id));
@@ -76,7 +76,7 @@ static void set_field(struct sim *sim, uint32_t inode, enum cell field, uint32_t
 
 static void set_mode(struct sim *sim, uint32_t inode, uint32_t mode)
 {
-	if (!caller_may(sim, STORE_MAY_GROUP, disk_field(&sim->disk, inode, GID)))
+	if (!caller_has_right(sim, STORE_MAY_GROUP, disk_field(&sim->disk, inode, GID)))
 		mode &= ~(uint32_t)MODE_SETGID;
 	if (sim_inode(sim, inode)->kind != KEEL_SYMLINK)
 		set_field(sim, inode, MODE, mode);
@@ -126,8 +126,8 @@ static int set_owner(struct sim *sim, uint32_t inode, const struct attrs *attrs)
 
 	if (uid == fields[UID] && gid == fields[GID])
 		return KEEL_OK;
-	if (!caller_may(sim, STORE_MAY_OWN, uid) ||
-	    (gid != fields[GID] && !caller_may(sim, STORE_MAY_GROUP, gid)))
+	if (!caller_has_right(sim, STORE_MAY_OWN, uid) ||
+	    (gid != fields[GID] && !caller_has_right(sim, STORE_MAY_GROUP, gid)))
 		return KEEL_EPERM;
 	if (!sim_is_dir(sim, inode)) {
 		inode_set(sim, xattr_cell(sim, inode, XATTR_CAPABILITY));

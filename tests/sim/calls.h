@@ -69,7 +69,7 @@ void inode_describe(const struct sim *sim, uint32_t number, struct keel_stat *ou
 
 /* attrs.c */
 bool caller_owns(const struct sim *sim, uint32_t inode);
-bool caller_may(const struct sim *sim, enum store_right right, uint32_t id);
+bool caller_has_right(const struct sim *sim, enum store_right right, uint32_t id);
 bool caller_may_set_xattr(const struct sim *sim, uint32_t kind, const char *name);
 int inode_access(const struct sim *sim, uint32_t inode, uint32_t wanted);
 void inode_set(struct sim *sim, struct write write);

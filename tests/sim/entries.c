@@ -120,7 +120,7 @@ int entry_create(struct sim *sim, struct write at, struct store_item *item)
 
 	item->lost = 0;
 	TRY(check_vacant(sim, at));
-	if (kind_is_device(item->kind) && !caller_may(sim, STORE_MAY_MKNOD, 0)) {
+	if (kind_is_device(item->kind) && !caller_has_right(sim, STORE_MAY_MKNOD, 0)) {
 		item->lost = STORE_LOST_DEVICE;
 		return item->flags & STORE_ITEM_LENIENT ? KEEL_OK : KEEL_EPERM;
 	}

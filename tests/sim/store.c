@@ -361,7 +361,7 @@ static int op_barrier(struct store *store, enum barrier_kind kind, struct keel_e
 
 static bool op_may(struct store *store, enum store_right right, uint32_t id)
 {
-	return caller_may(sim_of(store), right, id);
+	return caller_has_right(sim_of(store), right, id);
 }
 
 static bool op_may_set_xattr(struct store *store, uint32_t kind, const char *name)

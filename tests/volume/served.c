@@ -30,16 +30,17 @@ static uint64_t next_random(const struct runtime *rt)
 	return pick(&CONTAINER_OF(rt, struct served, rt)->seed, UINT64_MAX);
 }
 
-void served_mount(struct served *served, struct block_device *device, uint64_t seed)
+int served_try_mount(struct served *served, struct block_device *device, uint64_t seed)
 {
 	static const struct ipc_endpoint_ops ops = { answer, stop };
 	struct ipc_window window = { .bytes = FS_WINDOW_BYTES(DATA_BYTES) };
 
+	*served = (struct served){ .rt = host_runtime, .seed = seed };
+	served->rt.random = next_random;
+	TRY(rig_try_mount(&served->rig, device));
 	window.ptr = calloc(1, window.bytes);
 	REQUIRE(window.ptr, "out of memory");
-	*served = (struct served){ .endpoint = { &ops, window }, .rt = host_runtime, .seed = seed };
-	served->rt.random = next_random;
-	rig_mount(&served->rig, device);
+	served->endpoint = (struct ipc_endpoint){ &ops, window };
 	server_init(&served->server, &host_runtime, served->rig.fs, window,
 		    FS_RIGHT_READ | FS_RIGHT_WRITE);
 	fs_client_init(&served->client, HOST_HEAP, &served->endpoint, "the ext server",
@@ -47,15 +48,27 @@ void served_mount(struct served *served, struct block_device *device, uint64_t s
 	served->link = (struct volume_link){ .submit = submit,
 					     .root = served->rig.fs->root,
 					     .data_bytes = DATA_BYTES };
+	return KEEL_OK;
 }
 
-void served_unmount(struct served *served)
+int served_try_unmount(struct served *served)
 {
-	rig_unmount(&served->rig);
 	served->server.fs = NULL;
 	server_free(&served->server);
 	fs_client_free(&served->client);
 	free(served->endpoint.window.ptr);
+	return rig_try_unmount(&served->rig);
+}
+
+void served_mount(struct served *served, struct block_device *device, uint64_t seed)
+{
+	REQUIRE(served_try_mount(served, device, seed) == KEEL_OK, "mount: %s",
+		served->rig.err.message);
+}
+
+void served_unmount(struct served *served)
+{
+	REQUIRE(served_try_unmount(served) == KEEL_OK, "unmount: %s", served->rig.err.message);
 }
 
 struct store *served_store(struct served *served)

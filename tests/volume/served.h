@@ -16,6 +16,9 @@ struct served {
 	uint64_t seed;
 };
 
+/* A failure is in `rig.err`. The second pair requires success. */
+int served_try_mount(struct served *served, struct block_device *device, uint64_t seed);
+int served_try_unmount(struct served *served);
 void served_mount(struct served *served, struct block_device *device, uint64_t seed);
 void served_unmount(struct served *served);
 
