@@ -1,0 +1,29 @@
+if(NOT KEEL_LINUX)
+  return()
+endif()
+
+# Only the build that the Makefile's fuzzing targets configure, with clang, can link these.
+# Any other just knows how to compile them, which the linter needs.
+add_custom_target(fuzzers)
+
+function(keel_fuzzer name)
+  cmake_parse_arguments(PARSE_ARGV 1 "" "" "" "WITH;LINK;WRAP")
+  add_executable(fuzz_${name} EXCLUDE_FROM_ALL fuzz_${name}.c fuzz.c ${_WITH})
+  target_link_libraries(fuzz_${name} ${_LINK} keel PkgConfig::cmocka)
+  list(TRANSFORM _WRAP PREPEND LINKER:--wrap=)
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer ${_WRAP})
+  add_dependencies(fuzzers fuzz_${name})
+endfunction()
+
+set(ext sparse.c sparse_image.c tour.c zero_sum.c)
+
+keel_fuzzer(squashfs WITH sparse.c tour.c LINK squashfs_fixture)
+keel_fuzzer(ext_read WITH ${ext} LINK ext_fixture)
+keel_fuzzer(ext_replay WITH ${ext} LINK ext_fixture)
+keel_fuzzer(ext_write WITH ${ext} LINK volume_fixture)
+keel_fuzzer(detect WITH sparse.c sparse_image.c LINK squashfs_fixture ext_images)
+keel_fuzzer(replies WITH tour.c LINK vfs_fixture)
+keel_fuzzer(journal WITH fixture.c LINK keel_pending)
+keel_fuzzer(progress WITH fixture.c LINK keel_pending)
+keel_fuzzer(patch LINK keel_sim PkgConfig::cli_libraries
+  WRAP location_begin binary_has_id libdeflate_zlib_decompress)

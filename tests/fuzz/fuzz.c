@@ -1,0 +1,43 @@
+/* fuzz.c - libFuzzer's way into a target. */
+#include "fuzz/fuzz.h"
+
+#include <string.h>
+
+int LLVMFuzzerInitialize(int *argc, char ***argv);
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
+
+static bool inputs_are_sound;
+
+int LLVMFuzzerInitialize(int *argc, char ***argv)
+{
+	inputs_are_sound = getenv("KEEL_SOUND_INPUTS");
+	return setenv("CMOCKA_TEST_ABORT", "1", 1); /* there is no test to leave */
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
+{
+	struct keel_error err = { 0 };
+	int rc = explained(fuzz(span_of(data, bytes), &err), &err);
+
+	REQUIRE(rc == KEEL_OK || !inputs_are_sound, "a sound input gave %s: %s: %s",
+		keel_status_name(rc), err.path, err.message);
+	return 0;
+}
+
+int explained(int rc, const struct keel_error *err)
+{
+	size_t len = rc < 0 ? strnlen(err->message, sizeof(err->message)) : 0;
+
+	REQUIRE(rc == KEEL_OK || (err->code == rc && len && len < sizeof(err->message)),
+		"%s came with the account of %s", keel_status_name(rc),
+		keel_status_name(err->code));
+	return rc;
+}
+
+void touch(struct span bytes)
+{
+	static void *(*volatile const search)(const void *, int, size_t) = memrchr;
+
+	if (bytes.len)
+		search(bytes.ptr, 0, bytes.len);
+}

@@ -1,0 +1,72 @@
+/* fuzz_detect.c - finding the volumes in a disk, an AppImage or a SIF file. */
+#include <libdeflate.h>
+
+#include "ext/image.h"
+#include "fuzz/sparse.h"
+#include "linux/server/detect.h"
+
+enum { GPT_SUM_AT = 16, GPT_TABLE_AT = 72, GPT_COUNT_AT = 80, GPT_ENTRY_BYTES_AT = 84 };
+enum { GPT_TABLE_SUM_AT = 88, GPT_HEADER_BYTES = 92 };
+
+/* Make the checksums of the first GPT header fit, if there is one. */
+static void seal_gpt(const struct image *image, uint64_t sector_bytes)
+{
+	uint64_t size_bytes = image->device.size_bytes, table_at, table_bytes;
+	uint8_t header[GPT_HEADER_BYTES], table[16 << 10];
+
+	if (size_bytes < 2 * sector_bytes)
+		return;
+	image_read(image, sector_bytes, header, sizeof(header));
+	table_at = load_le64(header + GPT_TABLE_AT) * sector_bytes;
+	table_bytes =
+		(uint64_t)load_le32(header + GPT_COUNT_AT) * load_le32(header + GPT_ENTRY_BYTES_AT);
+	if (!span_starts_with(span_of(header, sizeof(header)), "EFI PART") ||
+	    table_at > size_bytes || table_bytes > MIN(sizeof(table), size_bytes - table_at))
+		return;
+	image_read(image, table_at, table, table_bytes);
+	store_le32(header + GPT_TABLE_SUM_AT, libdeflate_crc32(0, table, table_bytes));
+	store_le32(header + GPT_SUM_AT, 0);
+	store_le32(header + GPT_SUM_AT, libdeflate_crc32(0, header, sizeof(header)));
+	image_write(image, sector_bytes, span_of(header, sizeof(header)));
+}
+
+static void check_inside(const struct detect_volume *volume, uint64_t size_bytes)
+{
+	assert_in_range(volume->offset_bytes, 0, size_bytes);
+	assert_in_range(volume->size_bytes, 0, size_bytes - volume->offset_bytes);
+	assert_in_range(strnlen(volume->type, sizeof(volume->type)), 1, sizeof(volume->type) - 1);
+}
+
+static void check_choice(int rc, const struct detect_volume *volume, uint64_t size_bytes,
+			 const struct keel_error *err)
+{
+	if (explained(rc, err) < 0)
+		return;
+	check_inside(volume, size_bytes);
+	assert_int_not_equal(volume->format, DETECT_OTHER);
+}
+
+int fuzz(struct span input, struct keel_error *err)
+{
+	CLEANUP(image_free) struct image image;
+	uint64_t bytes = sparse_bytes(input);
+	const struct detect_volume *last;
+	struct detect_layout layout;
+	struct detect_volume volume;
+	int rc;
+
+	sparse_image(input, &image);
+	seal_gpt(&image, 512);
+	seal_gpt(&image, 4096);
+	check_choice(detect_at(image.fd, bytes, 4096, &volume, err), &volume, bytes, err);
+
+	TRY(detect_layout(image.fd, bytes, &layout, err));
+	assert_in_range(layout.count, 1, DETECT_MAX_VOLUMES);
+	for (size_t i = 0; i < layout.count; i++)
+		check_inside(&layout.volumes[i], bytes);
+	check_choice(detect_choose(&layout, 0, &volume, err), &volume, bytes, err);
+	last = &layout.volumes[layout.count - 1];
+	rc = detect_choose(&layout, last->partition, &volume, err);
+	check_choice(rc, &volume, bytes, err);
+	return rc;
+}

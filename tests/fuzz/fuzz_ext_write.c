@@ -1,0 +1,219 @@
+/*
+ * fuzz_ext_write.c - writing to an ext volume: single operations, and then a transaction.
+ *
+ * The operations are a script in the boot block, which ext leaves alone.
+ */
+#include <stdio.h>
+
+#include "base/xattrs.h"
+#include "ext/sample.h"
+#include "fuzz/ext.h"
+#include "linux/host.h"
+#include "tx/engine.h"
+#include "volume/served.h"
+
+enum { SCRIPT_BYTES = 256, NODES = 16 };
+
+enum verb {
+	LOOKUP,
+	CREATE,
+	CROWD,
+	WRITE,
+	STRIPE,
+	TRUNCATE,
+	SET_ATTRS,
+	LINK,
+	UNLINK,
+	RMDIR,
+	RENAME,
+	OPEN,
+	CLOSE,
+	FSYNC,
+	GROUP,
+	VERBS
+};
+
+/* Four bytes of the script. What a lookup finds, or a creation makes, replaces `other`. */
+struct step {
+	enum verb verb;
+	fs_node node, *other;
+	uint8_t x, y;
+};
+
+struct writer {
+	struct rig rig;
+	fs_node nodes[NODES];
+	bool grouped;
+	char text[2][KEEL_NAME_MAX + 1];
+};
+
+/* The first few are in the starting images. The rest are long, and soon fill a block. */
+static struct span name_of(char text[KEEL_NAME_MAX + 1], unsigned number)
+{
+	static const char *const known[] = { "dir",  "wide", "file", "striped",
+					     "link", "sub",  "same", "lost+found" };
+
+	if (number < ARRAY_LEN(known))
+		return span_str(known[number]);
+	snprintf(text, KEEL_NAME_MAX + 1, "%0200u", number - (unsigned)ARRAY_LEN(known));
+	return span_str(text);
+}
+
+/* Around every power of two. */
+static uint64_t offset_of(const struct step *step)
+{
+	return ((uint64_t)(step->x >> 5) << (step->x & 31) << 8) + (step->y & 1);
+}
+
+static struct attrs attrs_of(uint8_t choice, struct buf *xattrs)
+{
+	struct sample_acl acl = sample_acl(5, 0750);
+	struct span value = span_of(&acl, sizeof(acl));
+
+	if (choice & 0x20)
+		assert_ok(xattrs_add(xattrs, span_str(XATTR_ACL_ACCESS), value, NULL));
+	if (choice & 0x40)
+		assert_ok(xattrs_add(xattrs, span_str(XATTR_ACL_DEFAULT), value, NULL));
+	assert_ok(xattrs_add(xattrs, span_str("user.a"), noise(0, choice & 0x80 ? 500 : 5), NULL));
+	return (struct attrs){ choice & ATTR_ALL, 02750, 70000, 5, { (int64_t)choice << 26, 1 },
+			       buf_span(xattrs) };
+}
+
+static int create(struct writer *writer, const struct step *step, struct span name)
+{
+	CLEANUP(buf_free) struct buf xattrs = buf_on(HOST_HEAP);
+	struct fs_new_node made = { .kind = KEEL_FILE + step->y % 7U,
+				    .attrs = attrs_of(step->y, &xattrs) };
+	struct fs_entry entry;
+
+	if (made.kind == KEEL_SYMLINK)
+		made.target = name_of(writer->text[1], step->y >> 4);
+	TRY(CALL(&writer->rig, create, step->node, name, &made, &entry));
+	*step->other = entry.node;
+	return KEEL_OK;
+}
+
+/* As the serve loop would: groups do not nest, and hold no fsync. */
+static int toggle_group(struct writer *writer, bool keep)
+{
+	struct rig *rig = &writer->rig;
+
+	writer->grouped = !writer->grouped;
+	if (!writer->grouped)
+		return CALL(rig, group_end, keep);
+	writer->grouped = rig->fs->ops->group_begin(rig->fs, &rig->err) == KEEL_OK;
+	return writer->grouped ? KEEL_OK : rig->err.code;
+}
+
+static int perform(struct writer *writer, const struct step *step)
+{
+	CLEANUP(buf_free) struct buf xattrs = buf_on(HOST_HEAP);
+	struct span name = name_of(writer->text[0], step->x);
+	struct rig *rig = &writer->rig;
+	struct fs_entry entry;
+	struct attrs attrs;
+
+	switch (step->verb) {
+	case LOOKUP:
+		TRY(CALL(rig, lookup, step->node, name, &entry));
+		*step->other = entry.node;
+		return KEEL_OK;
+	case CREATE:
+		return create(writer, step, name);
+	case CROWD:
+		for (unsigned i = 0; i < step->y % 16U; i++)
+			TRY(CALL(rig, link, *step->other, step->node,
+				 name_of(writer->text[0], 16U * step->x + i)));
+		return KEEL_OK;
+	case WRITE:
+		return CALL(rig, write, step->node, offset_of(step), noise(0, 64U * step->y));
+	case STRIPE:
+		for (uint64_t i = 0; i < step->y % 16U; i++)
+			TRY(CALL(rig, write, step->node, offset_of(step) + 2048 * i, noise(0, 1)));
+		return KEEL_OK;
+	case TRUNCATE:
+		return CALL(rig, truncate, step->node, offset_of(step));
+	case SET_ATTRS:
+		attrs = attrs_of(step->y, &xattrs);
+		return CALL(rig, set_attrs, step->node, &attrs);
+	case LINK:
+		return CALL(rig, link, *step->other, step->node, name);
+	case UNLINK:
+		return CALL(rig, unlink, step->node, name);
+	case RMDIR:
+		return CALL(rig, rmdir, step->node, name);
+	case RENAME:
+		return CALL(rig, rename, step->node, name, *step->other,
+			    name_of(writer->text[1], step->y / 3U), (enum fs_rename)(step->y % 3));
+	case OPEN:
+		return writer->grouped ? KEEL_OK : CALL(rig, open, step->node);
+	case CLOSE:
+		return writer->grouped ? KEEL_OK : CALL(rig, close, step->node);
+	case FSYNC:
+		return writer->grouped ? KEEL_OK : CALL(rig, fsync, step->node);
+	default:
+		return toggle_group(writer, step->y & 1);
+	}
+}
+
+/* It goes on after every failure, as a careless client would. */
+static void play(struct writer *writer, const uint8_t *script)
+{
+	for (size_t i = 0; i < NODES; i++)
+		writer->nodes[i] = writer->rig.fs->root;
+	for (const uint8_t *at = script; at < script + SCRIPT_BYTES; at += 4) {
+		const struct step step = { (enum verb)(at[0] % VERBS), writer->nodes[at[1] >> 4],
+					   &writer->nodes[at[1] % NODES], at[2], at[3] };
+
+		writer->rig.err.code = KEEL_OK;
+		explained(perform(writer, &step), &writer->rig.err);
+	}
+}
+
+static int run_script(struct image *image, struct keel_error *err)
+{
+	struct writer writer = { 0 };
+	uint8_t script[SCRIPT_BYTES];
+	int rc = rig_try_mount(&writer.rig, &image->device);
+
+	if (rc == KEEL_OK) {
+		image_read(image, 0, script, sizeof(script));
+		play(&writer, script);
+		rc = rig_try_unmount(&writer.rig);
+	}
+	assert_in_range(writer.rig.meter.peak_bytes, 0, FUZZ_PEAK_BYTES);
+	*err = writer.rig.err;
+	return rc;
+}
+
+static int transact(struct served *served, struct keel_error *err)
+{
+	struct keel_tx *tx = NULL;
+	struct store *store;
+	int rc;
+
+	TRY(volume_open(&served->rt, &served->link, true, &store, err));
+	TRY(tx_begin(&served->rt, store, NULL, &tx, err));
+	explained(keel_tx_rename(tx, "dir/sub", "moved", err), err);
+	explained(keel_tx_remove_all(tx, "dir", err), err);
+	explained(keel_tx_write(tx, "file", "new", 3, NULL, err), err);
+	rc = keel_tx_commit(tx, err);
+	keel_tx_free(tx);
+	return rc;
+}
+
+int fuzz(struct span input, struct keel_error *err)
+{
+	CLEANUP(image_free) struct image image;
+	struct served served;
+	int rc;
+
+	sparse_image(input, &image);
+	TRY(run_script(&image, err));
+	rc = served_try_mount(&served, &image.device, 0);
+	*err = served.rig.err;
+	TRY(rc);
+	rc = transact(&served, err);
+	explained(served_try_unmount(&served), &served.rig.err);
+	return rc;
+}

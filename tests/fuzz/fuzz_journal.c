@@ -1,0 +1,34 @@
+/* fuzz_journal.c - recovering by a forged journal. The input lacks its checksum, which is added. */
+#include "base/crc32c.h"
+#include "fuzz/fixture.h"
+#include "tx/journal.h"
+
+/* The decoder is given an exact copy, for ASan's sake. What it accepts, keel could have written. */
+static void decode(struct span journal, uint64_t id)
+{
+	CLEANUP(plan_free) struct plan plan = { .heap = &sim_heap };
+	CLEANUP(buf_free) struct buf again = buf_on(&sim_heap);
+	uint8_t *copy = heap_alloc(&sim_heap, journal.len);
+	struct span exact = span_of(copy, journal.len);
+
+	mem_copy(copy, journal.ptr, journal.len);
+	if (journal_is_whole(exact, id) && journal_decode(exact, &plan, NULL) == KEEL_OK) {
+		journal_encode(&plan, id, &again);
+		REQUIRE(span_equal(journal, buf_span(&again)), "the plan encodes differently");
+	}
+	heap_free(&sim_heap, copy);
+}
+
+int fuzz(struct span input, struct keel_error *err)
+{
+	CLEANUP(fixture_free) struct fixture fixture = fixture_take(&input);
+	CLEANUP(buf_free) struct buf journal = buf_on(&sim_heap);
+	uint64_t id = workspace_id(fixture.sim);
+
+	buf_put(&journal, input);
+	buf_u32(&journal, ~crc32c(crc32c_u64(UINT32_MAX, id), input));
+	decode(buf_span(&journal), id);
+	if (sim_lookup(fixture.sim, ".keel/*/journal*"))
+		assert_ok(sim_overwrite(fixture.sim, ".keel/*/journal*", buf_span(&journal)));
+	return fixture_recover(fixture.sim, err);
+}

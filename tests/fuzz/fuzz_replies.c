@@ -1,0 +1,230 @@
+/*
+ * fuzz_replies.c - the clients of a server, when its replies are tampered with.
+ *
+ * The input is a byte that chooses a client, and then lies to tell it. Between them the server
+ * is honest, so a lie can come at any depth of the client's work.
+ */
+#include "fuzz/fuzz.h"
+#include "fuzz/tour.h"
+#include "jobs/tree_image.h"
+#include "jobs/walk.h"
+#include "linux/image/image.h"
+#include "proto/wire.h"
+#include "servers/overlay/overlay.h"
+#include "tx/engine.h"
+#include "vfs/stack.h"
+#include "volume/volume.h"
+
+/* Twelve bytes of the input. */
+struct lie {
+	uint8_t wait; /* replies to let pass first */
+	uint8_t how;
+	uint16_t at;
+	struct span value;
+};
+
+enum how { SET_1, SET_2, SET_4, SET_8, STATUS, COUNT, OFFSET, LENGTH, REFUSAL, DEATH, HOWS };
+
+static struct {
+	struct cursor input;
+	struct lie next; /* with no value once there is none */
+} liar;
+
+static void next_lie(void)
+{
+	liar.next.wait = cursor_u8(&liar.input);
+	liar.next.how = cursor_u8(&liar.input) % HOWS;
+	liar.next.at = cursor_u16(&liar.input);
+	liar.next.value = cursor_span(&liar.input, 8);
+}
+
+static int tell(const struct lie *lie, struct ipc_window window, struct ipc_message *reply,
+		struct keel_error *err)
+{
+	uint64_t *const words[] = { &reply->code, &reply->handle, &reply->offset, &reply->bytes };
+	struct buf body = buf_fixed(window.ptr, FS_CONTROL_BYTES);
+
+	switch (lie->how) {
+	case DEATH:
+		return FAIL(err, KEEL_ESERVER, "died");
+	case REFUSAL: /* well formed, so that it is believed */
+		wire_put_span(&body, span_str("no"));
+		*reply = (struct ipc_message){ .code = lie->at % 40U, .bytes = body.len };
+		return KEEL_OK;
+	default:
+		if (lie->how >= STATUS)
+			*words[lie->how - STATUS] = load_le64(lie->value.ptr);
+		else
+			mem_copy(window.ptr + lie->at % MAX(reply->bytes, 1), lie->value.ptr,
+				 (size_t)1 << lie->how);
+		return KEEL_OK;
+	}
+}
+
+static int meddle(struct volume *volume, struct ipc_message *reply, struct keel_error *err)
+{
+	for (; liar.next.value.len && !liar.next.wait; next_lie())
+		TRY(tell(&liar.next, volume->endpoint.window, reply, err));
+	liar.next.wait--;
+	return KEEL_OK;
+}
+
+/* The clients. Each goes on after a failure, and the first is kept. */
+
+static struct keel_error first_err;
+
+static bool succeeded(int rc)
+{
+	if (explained(rc, &stack.err) < 0 && !first_err.code)
+		first_err = stack.err;
+	return rc == KEEL_OK;
+}
+
+static void use_paths(void)
+{
+	static const enum fs_op ops[] = { FS_STAT,	 FS_READDIR, FS_NEXT_DATA,
+					  FS_GET_XATTRS, FS_STATFS,  FS_DESCRIBE };
+	struct fs_description description;
+	uint8_t data[20];
+	vfs_handle file;
+	size_t done;
+
+	for (size_t i = 0; i < ARRAY_LEN(ops); i++)
+		succeeded(call_at(
+			stack.root, ops[i] == FS_NEXT_DATA ? "link/up/file" : "link/up",
+			&(struct fs_call){ .request.op = ops[i], .description = &description }));
+	succeeded(move(FS_RENAME, "dir/sub/f", "link/../g", FS_RENAME_REPLACE));
+	succeeded(move(FS_LINK, "same", "dir/g", FS_RENAME_REPLACE));
+	if (!succeeded(open_at(stack.root, "link/new", VFS_READ | VFS_WRITE,
+			       VFS_CREATE | VFS_TRUNCATE, &file)))
+		return;
+	succeeded(vfs_write(stack.user, file, "text", 4, &done, &stack.err));
+	succeeded(vfs_read(stack.user, file, data, sizeof(data), &done, &stack.err));
+	succeeded(vfs_close(stack.user, file, &stack.err));
+}
+
+static void use_walk(void)
+{
+	struct image image = { .file.fd = -1, .user = stack.user, .root = stack.root };
+	CLEANUP(tree_drop) struct tree *tree = NULL;
+	struct walk walk;
+
+	if (!succeeded(tree_image_borrow(&image, "/", true, &tree, &stack.err)))
+		return;
+	walk = walk_on(tree, TREE_WITH_XATTRS, (struct walk_limits){ .entries = 1000 });
+	while (succeeded(walk_next(&walk, &stack.err)) && walk.entry) {
+		touch(span_str(walk.path));
+		touch(walk.entry->target);
+		touch(walk.entry->xattrs);
+	}
+	walk_free(&walk);
+}
+
+#define CALL(fs, op, ...) succeeded((fs)->ops->op(fs, __VA_ARGS__, &stack.err))
+
+static void change_overlay(struct filesystem *fs)
+{
+	struct fs_entry dir, file;
+
+	if (!CALL(fs, lookup, fs->root, span_str("dir"), &dir) ||
+	    !CALL(fs, lookup, fs->root, span_str("file"), &file))
+		return;
+	CALL(fs, write, file.node, 2, span_str("copied up"));
+	CALL(fs, truncate, file.node, 5000);
+	CALL(fs, set_attrs, dir.node, &(struct attrs){ .mask = KEEL_ATTR_MODE, .mode = 0700 });
+	CALL(fs, link, file.node, dir.node, span_str("same"));
+	CALL(fs, rename, dir.node, span_str("sub"), fs->root, span_str("moved"), FS_RENAME_REPLACE);
+	CALL(fs, unlink, fs->root, span_str("link"));
+	CALL(fs, rmdir, fs->root, span_str("empty"));
+}
+
+static void use_overlay(void)
+{
+	struct fs_client *client = &stack.top->client;
+	const struct overlay_options options = { client, 1, 1 << 20, 1 << 20 };
+	struct filesystem *fs;
+	uint64_t digest;
+
+	if (!succeeded(overlay_mount(&stack.rt, &options, &fs, &stack.err)))
+		return;
+	change_overlay(fs);
+	succeeded(tour(fs, &digest, &stack.err));
+	succeeded(fs->ops->unmount(fs, &stack.err));
+}
+
+static int link_submit(struct volume_link *link, struct fs_call *calls, size_t count,
+		       enum fs_run how, size_t *done, struct keel_error *err)
+{
+	return vfs_submit(stack.user, stack.root, calls, count, how, done, err);
+}
+
+static void use_transaction(void)
+{
+	struct volume_link link = { link_submit, .root = MEMFS_ROOT,
+				    .data_bytes = STACK_DATA_BYTES };
+	struct keel_error *err = &stack.err;
+	struct store *store;
+	struct keel_tx *tx;
+
+	if (!succeeded(volume_open(&stack.rt, &link, true, &store, err)) ||
+	    !succeeded(tx_begin(&stack.rt, store, NULL, &tx, err)))
+		return;
+	succeeded(keel_tx_rename(tx, "dir/sub", "moved", err));
+	succeeded(keel_tx_remove_all(tx, "dir", err));
+	succeeded(keel_tx_write(tx, "file", "new", 3, NULL, err));
+	succeeded(keel_tx_commit(tx, err));
+	keel_tx_free(tx);
+}
+
+/* The answers of a helper that has found one partition. */
+static int answer_as_helper(struct volume *volume, struct ipc_message *reply,
+			    struct keel_error *err)
+{
+	struct buf body = buf_fixed(volume->endpoint.window.ptr, FS_CONTROL_BYTES);
+
+	if (volume->calls == 1)
+		wire_put_span(&body, span_str("gpt"));
+	helper_volume_encode(
+		&(struct keel_volume){ .partition = 1, .readable = 1, .size_bytes = 512 }, &body);
+	*reply = (struct ipc_message){ .handle = 1, .bytes = body.len };
+	return meddle(volume, reply, err);
+}
+
+static void use_helper(void)
+{
+	struct session session = { .image_bytes = 4096 };
+	struct keel_volume volumes[HELPER_MAX_VOLUMES];
+	struct keel_image_info info;
+
+	stack.top->calls = 0;
+	stack.top->meddle = answer_as_helper;
+	fs_client_init(&session.client, HOST_HEAP, &stack.top->endpoint, HELPER_NAME, 0);
+	succeeded(session_list(&session, volumes, &info, &stack.err));
+	if (succeeded(session_choose(&session, &(struct keel_image_options){ .partition = 1 },
+				     volumes, &stack.err))) {
+		assert_in_range(volumes->offset_bytes, 0, session.image_bytes);
+		assert_in_range(volumes->size_bytes, 0,
+				session.image_bytes - volumes->offset_bytes);
+	}
+	fs_client_free(&session.client);
+}
+
+int fuzz(struct span input, struct keel_error *err)
+{
+	static void (*const clients[])(void) = { use_paths, use_walk, use_overlay, use_transaction,
+						 use_helper };
+	size_t choice;
+
+	liar.input = (struct cursor){ .rest = input };
+	choice = cursor_u8(&liar.input) % ARRAY_LEN(clients);
+	next_lie();
+	first_err.code = KEEL_OK;
+
+	assert_ok(stack_setup(NULL));
+	plant("dir dir/sub dir/sub/f=one dir/sub/up>../.. empty file=contents link>dir/sub");
+	stack.top->meddle = meddle;
+	clients[choice]();
+	stack_teardown(NULL);
+	*err = first_err;
+	return err->code;
+}

@@ -1,0 +1,94 @@
+"""Run fuzz targets: briefly from a fixed seed, or for a time with a corpus that grows."""
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Callable, Iterator
+
+import images
+import texts
+
+# Each target's starting inputs, and how many inputs its brief run tries.
+TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], int]] = {
+    "squashfs": (images.squashfs, 4000),
+    "ext_read": (images.ext_read, 4000),
+    "ext_replay": (images.ext_replay, 1000),
+    "ext_write": (images.ext_write, 600),
+    "detect": (images.detect, 3000),
+    "replies": (texts.replies, 2000),
+    "journal": (texts.journal, 10000),
+    "progress": (texts.progress, 2000),
+    "patch": (texts.patch, 4000),
+}
+
+FINDS = Path(__file__).resolve().parent / "finds"
+LIMITS = ["-rss_limit_mb=1024", "-timeout=30"]
+SANITIZERS = {"ASAN_OPTIONS": "quarantine_size_mb=32", "UBSAN_OPTIONS": "print_stacktrace=1"}
+
+
+def make_starts(name: str, folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        for number, data in enumerate(TARGETS[name][0]()):
+            (folder / f"{number:02}").write_bytes(data)
+        os.chdir(folder)
+
+
+def run(program: Path, work: Path, options: list[str]) -> bool:
+    """Require that the starting inputs are accepted, and then fuzz."""
+    name = work.name
+    folders = [work / "corpus", work / "starts", *FINDS.glob(name)]
+    steps: list[tuple[list[str | Path], dict[str, str]]] = [
+        ([*sorted(work.glob("starts/*"))], {"KEEL_SOUND_INPUTS": "1"}),
+        ([*options, f"-artifact_prefix={work}/", *folders], {})]
+    for arguments, variables in steps:
+        with open(work / "log", "w") as log:
+            status = subprocess.call([program, *LIMITS, *arguments], stdout=log, stderr=log,
+                                     env={**SANITIZERS, **os.environ, **variables})
+        text = (work / "log").read_text(errors="replace")
+        if status:
+            print(f"{name}: FAILED", *text.splitlines()[-80:], f"See {work}/log", sep="\n")
+            return False
+    runs, edges = re.findall(r"#(\d+)\s+DONE\s+cov: (\d+)", text)[-1]
+    print(f"{name}: {runs} inputs, {edges} edges", flush=True)
+    return True
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("programs", type=Path, help="the folder that has the built targets")
+    parser.add_argument("targets", nargs="*", help=f"of {', '.join(TARGETS)}; all by default")
+    parser.add_argument("--seconds", type=int, help="for each target")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="targets at once")
+    parser.add_argument("--work", type=Path, help="where corpora, logs and finds go")
+    args = parser.parse_args()
+    names = args.targets or list(TARGETS)
+    if unknown := set(names) - set(TARGETS):
+        parser.error(f"no such target: {', '.join(sorted(unknown))}")
+    programs = args.programs.resolve()
+    work = (args.work or programs).resolve() / ("long" if args.seconds else "brief")
+
+    for name in names:
+        if not args.seconds:
+            shutil.rmtree(work / name, ignore_errors=True)
+        make_starts(name, work / name / "starts")
+        (work / name / "corpus").mkdir(exist_ok=True)
+
+    def run_one(name: str) -> bool:
+        options = [f"-max_total_time={args.seconds}"] if args.seconds else \
+            ["-seed=1", "-reload=0", f"-runs={TARGETS[name][1]}"]
+        return run(programs / f"fuzz_{name}", work / name, options)
+
+    with ThreadPoolExecutor(args.jobs) as pool:
+        return 0 if all(list(pool.map(run_one, names))) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

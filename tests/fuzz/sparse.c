@@ -1,0 +1,87 @@
+/* sparse.c - taking an input apart into pieces, and mutating one of them. */
+#include "fuzz/sparse.h"
+
+#include "base/table.h"
+
+enum { NUMBER_BYTES = 2, RECORD_BYTES = NUMBER_BYTES + PIECE_BYTES };
+
+size_t LLVMFuzzerMutate(uint8_t *data, size_t bytes, size_t room);
+size_t LLVMFuzzerCustomMutator(uint8_t *input, size_t bytes, size_t room, unsigned seed);
+
+bool sparse_next(struct span *input, struct piece *out)
+{
+	struct span number;
+
+	if (!span_take(input, NUMBER_BYTES, &number))
+		return false;
+	out->offset = (size_t)load_le16(number.ptr) * PIECE_BYTES;
+	return span_take(input, MIN(input->len, PIECE_BYTES), &out->data);
+}
+
+size_t sparse_bytes(struct span input)
+{
+	size_t bytes = 0;
+
+	for (struct piece piece; sparse_next(&input, &piece);)
+		bytes = MAX(bytes, piece.offset + piece.data.len);
+	return bytes;
+}
+
+static size_t below(uint64_t *seed, size_t bound)
+{
+	*seed = hash_u64(0, *seed);
+	return (size_t)(*seed % bound);
+}
+
+/* Superblocks and partition tables come first, and have the most fields to a byte. */
+static uint8_t *choose(uint8_t *input, size_t count, uint64_t *seed)
+{
+	return input + RECORD_BYTES * below(seed, below(seed, 4) ? count : MIN(count, 12));
+}
+
+/* Small numbers are plausible blocks, inodes, lengths and counts. */
+static void set_field(uint8_t *data, uint64_t *seed)
+{
+	size_t bytes = (size_t)1 << below(seed, 4), at = below(seed, PIECE_BYTES / bytes) * bytes;
+	uint64_t bit = (uint64_t)1 << below(seed, 8 * bytes), small = below(seed, 20);
+	const uint64_t values[] = { 0, small, ~small, below(seed, 2048), bit, bit - 1 };
+	uint8_t raw[8];
+
+	store_le64(raw, values[below(seed, ARRAY_LEN(values))]);
+	mem_copy(data + at, raw, bytes);
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *input, size_t bytes, size_t room, unsigned seed)
+{
+	size_t count = bytes / RECORD_BYTES, part = (size_t)8 << seed % 5;
+	uint64_t state = seed;
+	uint8_t *record, *data;
+
+	if (!count)
+		return LLVMFuzzerMutate(input, bytes, room);
+	record = choose(input, count, &state);
+	data = record + NUMBER_BYTES;
+
+	switch (below(&state, 32)) {
+	case 0: /* a copy of one piece goes after another, which may have had only zeros there */
+		if (room - bytes < RECORD_BYTES)
+			return bytes - below(&state, RECORD_BYTES);
+		mem_move(record + RECORD_BYTES, record, bytes - (size_t)(record - input));
+		record += RECORD_BYTES;
+		store_le16(record, (uint16_t)(load_le16(record) + 1));
+		mem_move(record + NUMBER_BYTES, choose(input, count, &state) + NUMBER_BYTES,
+			 PIECE_BYTES);
+		return bytes + RECORD_BYTES;
+	case 1:
+		return bytes - below(&state, RECORD_BYTES);
+	case 2:
+		mem_move(data, choose(input, count, &state) + NUMBER_BYTES, PIECE_BYTES);
+		return bytes;
+	default:
+		if (below(&state, 3))
+			LLVMFuzzerMutate(data + below(&state, PIECE_BYTES - part + 1), part, part);
+		else
+			set_field(data, &state);
+		return bytes;
+	}
+}

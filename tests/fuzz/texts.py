@@ -1,0 +1,91 @@
+"""Starting inputs for the targets that take no image. Each target's C file has its form."""
+import os
+import shutil
+import struct
+from pathlib import Path
+from typing import Iterator
+
+from images import tool
+
+FIXTURES = Path(__file__).resolve().parent.parent / "recovery/format1"
+
+
+def replies() -> Iterator[bytes]:
+    """Each client, with lies whose turn never comes."""
+    for client in range(5):
+        yield bytes([client]) + struct.pack("<BBHQ", 255, 0, 4, 1) * 3
+
+
+def fixture_files(name: str) -> Iterator[tuple[bytes, bytes]]:
+    """The byte that chooses a fixture, and the contents of its file of this name."""
+    for number, fixture in enumerate(sorted(FIXTURES.glob("*.txt"))):
+        for words in map(str.split, fixture.read_text().splitlines()):
+            if words[0].startswith("./.keel/") and Path(words[0]).stem == name and words[8] != "-":
+                yield bytes([number]), bytes.fromhex(words[8])
+
+
+def journal() -> Iterator[bytes]:
+    torn = sorted(path.name for path in FIXTURES.glob("*.txt")).index("journal-torn.txt")
+    return (choice + data[:-4] for choice, data in fixture_files("journal") if choice[0] != torn)
+
+
+def progress() -> Iterator[bytes]:
+    for choice, log in fixture_files("progress"):
+        yield choice + b"".join(log[at:at + 12] + bytes(4) for at in range(0, len(log), 16))
+
+
+def lines(*numbers: int, ending: bytes = b"\n") -> bytes:
+    return b"".join(b"line %d%s" % (number, ending) for number in numbers)
+
+
+# A tree maps paths to contents, or to a symlink's target. A name that ends in "x" is executable.
+Tree = dict[str, bytes | str]
+TEXT, NOISE = lines(*range(14)), bytes(range(0, 250, 2))
+CHANGES: list[tuple[Tree, Tree]] = [
+    ({"a": TEXT}, {"a": lines(0, 99, *range(2, 12), 98, 13)}),
+    ({"a": b"no end", "b": lines(1, 2, ending=b"\r\n")},
+     {"a": b"no end\nyet", "b": lines(1, 3, ending=b"\r\n")}),
+    ({"d/a": TEXT, "gone": b"1\n"}, {"e/b": TEXT + b"more\n", "d": b"2\n"}),
+    ({"a": TEXT}, {"a": TEXT, "ax": TEXT, "empty": b""}),
+    ({"link": "a", "f": b"1\n"}, {"link": "b", "f": "link", 'sp ace\t"é': b"2\n"}),
+    ({"bin": NOISE, "small": b"\0"}, {"bin": NOISE[:70] + b"!" + NOISE[70:], "small": b"\0\1"}),
+]
+
+
+def git(*words: str) -> bytes:
+    # Stored blocks let a mutant of base 85 still inflate.
+    return tool("git", "-C", "repository", "-c", "core.compression=0", *words)
+
+
+def git_tree(tree: Tree) -> str:
+    shutil.rmtree("files", ignore_errors=True)
+    Path("files").mkdir()
+    for name, contents in tree.items():
+        path = Path("files", name)
+        path.parent.mkdir(exist_ok=True)
+        if isinstance(contents, str):
+            os.symlink(contents, path)
+        else:
+            path.write_bytes(contents)
+            path.chmod(0o755 if name.endswith("x") else 0o644)
+    git("--work-tree=../files", "add", "--all")
+    return git("write-tree").decode().strip()
+
+
+def patch() -> Iterator[bytes]:
+    reverse, recount, fuzz = b"\1", b"\2", b"\x40"
+    tool("git", "init", "-q", "repository")
+    empty = git_tree({})
+
+    def diff(old: str, new: str) -> bytes:
+        return git("diff", "--binary", "--find-copies-harder", old, new)
+
+    for old, new in ((git_tree(old), git_tree(new)) for old, new in CHANGES):
+        yield b"\0" + diff(empty, old) + b"\f" + diff(old, new)
+        yield reverse + diff(empty, new) + b"\f" + diff(old, new)
+
+    plain = b"--- a/a.orig\t2001-02-03 04:05:06 +0000\n+++ b/a\t2001-02-03 04:05:07 +0000\n"
+    start = diff(empty, git_tree({"a": TEXT})) + b"\f"
+    yield fuzz + start + plain + b"@@ -2,3 +2,3 @@\n other\n-line 5\n+five\n line 6\n"
+    yield recount + start + b"Subject: a mail\n\n" + plain + \
+        b"@@ -1,9 +1,9 @@\n line 0\n-line 1\n line 2\n-- \n2.39\n"
