@@ -6,12 +6,14 @@ import platform
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from statistics import median
 from typing import TypeVar
 
+from . import scale
 from .measure import Command, Failure, Timing, peak_memory, time_commands
 from .rows import KEEL, ROWS, Row
 from .workshop import CACHE, IS_ROOT, Workshop, folder_in, version_of
@@ -82,9 +84,16 @@ def judge(row: Row, records: dict[str, Record]) -> tuple[list[str], bool]:
             f"{target}: {'met' if met else 'MISSED'}"], met
 
 
-def print_cells(cells: Sequence[str]) -> None:
-    padded = (cell.ljust(width) for cell, width in zip(cells, COLUMNS.values()))
-    print(f"| {' | '.join(padded)} |", flush=True)
+def print_table(columns: dict[str, int], lines: Iterable[tuple[list[str], bool]]) -> list[str]:
+    """Print each line as it comes. Returns the rows that missed their targets."""
+    missed = []
+    heading = [(list(columns), True), (["-" * width for width in columns.values()], True)]
+    print()
+    for cells, met in chain(heading, lines):
+        padded = (cell.ljust(width) for cell, width in zip(cells, columns.values()))
+        print(f"| {' | '.join(padded)} |", flush=True)
+        missed += [] if met else cells[:1]
+    return missed
 
 
 def print_heading(shop: Workshop, rounds: int) -> None:
@@ -92,40 +101,48 @@ def print_heading(shop: Workshop, rounds: int) -> None:
     print(f"{version_of(shop.keel, '--version')} on Linux {platform.release()}, "
           f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}.")
     print(f"Tree: {shop.own_tree or 'rootfs'}. Medians of at least {rounds} rounds. Disk: "
-          f"{'a fresh journaled ext4 on a loop device' if IS_ROOT else CACHE}.\n")
-    print_cells(list(COLUMNS))
-    print_cells(["-" * width for width in COLUMNS.values()])
+          f"{'a fresh journaled ext4 on a loop device' if IS_ROOT else CACHE}.")
 
 
 def parse_arguments() -> argparse.Namespace:
+    names = [row.name for row in ROWS] + [row.name for row in scale.SCALE_ROWS]
     parser = argparse.ArgumentParser(prog="python3 -m bench", description=__doc__)
     parser.add_argument("rows", nargs="*", default=os.environ.get("ROWS", "").split(),
-                        help="beginnings of: " + ", ".join(row.name for row in ROWS))
+                        help="beginnings of: " + ", ".join(names))
     parser.add_argument("--tree", type=Path, default=os.environ.get("TREE") or None,
                         help="a tree to use in place of the rootfs")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--entries", type=int, default=1_000_000,
+                        help="the larger size of the scale rows; the smaller is a tenth of it")
     arguments = parser.parse_args()
+    if arguments.entries < 1000 or arguments.entries % 1000:
+        parser.error("--entries must be a multiple of 1000")
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
     for word in arguments.rows:
-        if not any(row.name.startswith(word) for row in ROWS):
+        if not any(name.startswith(word) for name in names):
             parser.error(f"no row begins with {word!r}")
     return arguments
 
 
 def main() -> None:
     arguments = parse_arguments()
-    rows = [row for row in ROWS if row.name.startswith(tuple(arguments.rows) or "")]
+    wanted = tuple(arguments.rows) or ""
+    rows = [row for row in ROWS if row.name.startswith(wanted)]
+    scale_rows = [row for row in scale.SCALE_ROWS if row.name.startswith(wanted)]
+    sizes = (arguments.entries // 10, arguments.entries)
     missed = []
     os.environ["PATH"] += ":/usr/sbin:/sbin"
     CACHE.mkdir(parents=True, exist_ok=True)
     with folder_in(CACHE) as scratch:
         shop = Workshop(scratch, arguments.tree)
         print_heading(shop, arguments.rounds)
-        for row in rows:
-            cells, met = judge(row, contest(row, shop, arguments.rounds))
-            print_cells(cells)
-            missed += [] if met else [row.name]
+        if rows:
+            missed += print_table(
+                COLUMNS, (judge(row, contest(row, shop, arguments.rounds)) for row in rows))
+        if scale_rows:
+            print(f"\nOne run each at {sizes[0]:,} and {sizes[1]:,} entries.")
+            missed += print_table(scale.COLUMNS, scale.run_rows(scale_rows, shop, sizes))
     print(f"\nEvery result was checked. Targets missed: {', '.join(missed) or 'none'}.")
 
 

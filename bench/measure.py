@@ -2,6 +2,7 @@
 
 import os
 import re
+import select
 import subprocess
 import time
 from collections.abc import Sequence
@@ -60,15 +61,22 @@ def family_memory(pid: str) -> int:
     return total
 
 
-def peak_memory(commands: Sequence[Command], output: int) -> int:
-    """Sample while the commands run. That costs time, so this run is never timed."""
+def time_and_memory(command: Command, output: int, interval: float = 0.02) -> tuple[Timing, int]:
+    """Sample memory every `interval` seconds. Only work that is far longer can be timed so."""
     if not Path("/proc/thread-self/children").exists():
         raise Failure("this kernel does not list a process's children (CONFIG_PROC_CHILDREN)")
-    peak = 0
-    for command in commands:
-        pid = spawn(command, output)
-        while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
+    peak, start = 0, time.perf_counter()
+    pid = spawn(command, output)
+    with open(os.pidfd_open(pid), "rb") as ended:
+        while True:
             peak = max(peak, family_memory(str(pid)))
-            time.sleep(0.001)
-        check_exit(command, os.waitstatus_to_exitcode(ended[1]))
-    return peak
+            if select.select([ended], [], [], interval)[0]:
+                break
+    _, status, usage = os.wait4(pid, 0)
+    check_exit(command, os.waitstatus_to_exitcode(status))
+    return Timing(time.perf_counter() - start, usage.ru_utime + usage.ru_stime), peak
+
+
+def peak_memory(commands: Sequence[Command], output: int) -> int:
+    """Sample densely while the commands run. That costs time, so this run is never timed."""
+    return max(time_and_memory(command, output, 0.001)[1] for command in commands)

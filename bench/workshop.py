@@ -108,13 +108,15 @@ class Workshop:
         return 2 * int(run("du", "-s", "-B1", self.tree).split()[0]) + (1 << 30)
 
     @contextmanager
-    def tmpfs(self) -> Iterator[Path]:
+    def tmpfs(self, room_bytes: int | None = None, inodes: int | None = None) -> Iterator[Path]:
         if not IS_ROOT:
             with folder_in(Path("/dev/shm")) as folder:
                 yield folder
             return
+        options = f"size={room_bytes or self.room_bytes}"
+        options += f",nr_inodes={inodes}" if inodes else ""
         with folder_in(self.scratch) as point, \
-                mounted(point, "-t", "tmpfs", "-o", f"size={self.room_bytes}", "tmpfs"):
+                mounted(point, "-t", "tmpfs", "-o", options, "tmpfs"):
             yield point
 
     @contextmanager

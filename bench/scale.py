@@ -1,0 +1,231 @@
+"""The scale rows: one job at two sizes, with no peer. Its cost per entry must hold steady."""
+
+import json
+import os
+import signal
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from pathlib import Path
+
+from .measure import Failure, Timing, run, spawn, time_and_memory
+from .workshop import CACHE, Workshop
+
+FIXED_BYTES, BYTES_PER_ENTRY = 64 << 20, 300
+MOST_GROWTH = 1.5  # of the time per entry, at ten times the entries
+FILES_PER_FOLDER = 99
+MTIME = 1_000_000_000
+COLUMNS = {"Row": 27, "µs per entry": 12, "Growth": 6, "CPU growth": 10, "Peak MiB": 9,
+           "Bytes per entry": 15, "Target": 6}
+
+
+class State(Enum):
+    """What the destination is."""
+
+    ABSENT = auto()
+    EMPTY = auto()
+    CURRENT = auto()
+    STALE = auto()  # each file has a byte that the source's lacks; a hole, so it takes no page
+
+
+@dataclass(frozen=True)
+class Cost:
+    timing: Timing
+    memory: int
+
+
+class Ground:
+    """A source of `entries` entries, and a destination that the rows hand on to each other."""
+
+    def __init__(self, shop: Workshop, shape: str, entries: int, disk: Path, tmpfs: Path) -> None:
+        self.keel, self.shape, self.entries = shop.keel, shape, entries
+        self.disk, self.dest, self.state = disk, tmpfs / "dest", State.ABSENT
+        if shape == "flat":
+            self.folders, per_folder = ["."], entries
+        else:
+            per_folder = FILES_PER_FOLDER
+            self.folders = [f"folder-{i:05}" for i in range(entries // (per_folder + 1))]
+        self.names = [f"file-{i:07}.txt" for i in range(per_folder)]
+        self.file_count = len(self.folders) * per_folder
+
+    def each_folder(self, top: Path) -> Iterator[int]:
+        for folder in self.folders:
+            fd = os.open(top / folder, os.O_RDONLY)
+            try:
+                yield fd
+            finally:
+                os.close(fd)
+
+    @cached_property
+    def directory(self) -> Path:
+        top = self.disk / "source"
+        for folder in self.folders:
+            (top / folder).mkdir(parents=True)
+        for fd in self.each_folder(top):
+            for name in self.names:
+                os.mknod(name, 0o644, dir_fd=fd)
+                os.utime(name, (MTIME, MTIME), dir_fd=fd)
+            os.utime(fd, (MTIME, MTIME))
+        os.sync()
+        return top
+
+    @cached_property
+    def image(self) -> Path:
+        """It never changes, so it is kept."""
+        image = CACHE / f"scale-{self.shape}-{self.entries}.sqfs"
+        if not image.exists():
+            partial = image.with_suffix(".partial")
+            run("mksquashfs", self.directory, partial, "-noappend", "-no-duplicates", "-quiet",
+                "-no-progress")
+            partial.rename(image)
+        return image
+
+    def source(self, kind: str) -> Path:
+        return self.image if kind == "sqfs" else self.directory
+
+    def arrange(self, state: State) -> None:
+        if state is self.state:
+            return
+        if state in (State.ABSENT, State.EMPTY):
+            run("rm", "-rf", "--one-file-system", self.dest)
+        elif self.state is not State.CURRENT:
+            run(self.keel, "sync", "-q", self.image, self.dest)
+        if state is State.EMPTY:
+            self.dest.mkdir()
+        for fd in self.each_folder(self.dest) if state is State.STALE else ():
+            for name in self.names:
+                file = os.open(name, os.O_WRONLY, dir_fd=fd)
+                os.ftruncate(file, 1)
+                os.close(file)
+        self.state = state
+
+    def holds(self, state: State) -> bool:
+        if state is State.ABSENT:
+            return not os.listdir(self.dest.parent)
+        if state is State.EMPTY:
+            return not os.listdir(self.dest)
+        if self.shape != "flat" and sorted(os.listdir(self.dest)) != self.folders:
+            return False
+        size = int(state is State.STALE)
+        return all(sorted(os.listdir(fd)) == self.names
+                   and all(os.lstat(name, dir_fd=fd).st_size == size for name in self.names)
+                   for fd in self.each_folder(self.dest))
+
+    def measure(self, after: State, counts: dict[str, int], *arguments: str | Path) -> Cost:
+        """Run keel, which must report `counts` and leave the destination in the state `after`."""
+        with tempfile.TemporaryFile() as output:
+            cost = Cost(*time_and_memory([self.keel, *arguments, "--json"], output.fileno()))
+            output.seek(0)
+            report = json.load(output)
+        if any(report[key] != count for key, count in counts.items()) or not self.holds(after):
+            raise Failure(f"keel {arguments[0]} did not leave {self.dest} {after.name.lower()}, "
+                          f"or reported other than {counts}")
+        self.state = after
+        return cost
+
+
+def fill(before: State) -> Callable[[Ground, str], Cost]:
+    def job(ground: Ground, source: str) -> Cost:
+        ground.arrange(before)
+        return ground.measure(State.CURRENT, {"created": ground.entries},
+                              "sync", ground.source(source), ground.dest)
+    return job
+
+
+def unchanged(ground: Ground, source: str) -> Cost:
+    ground.arrange(State.CURRENT)
+    return ground.measure(State.CURRENT, {"unchanged": ground.entries},
+                          "sync", "--delete", ground.source(source), ground.dest)
+
+
+def replace(ground: Ground, source: str) -> Cost:
+    ground.arrange(State.STALE)
+    return ground.measure(State.CURRENT, {"replaced": ground.file_count},
+                          "sync", ground.source(source), ground.dest)
+
+
+def recover(ground: Ground, _source: str) -> Cost:
+    """The update is killed once it has replaced the file in the middle of its work."""
+    ground.arrange(State.STALE)
+    folders, names = ground.folders, ground.names
+    witness = ground.dest / folders[len(folders) // 2] / names[len(names) // 2]
+    pid = spawn([ground.keel, "sync", "-q", "--jobs=1", ground.image, ground.dest], 1)
+    while witness.stat().st_size and not os.waitid(os.P_PID, pid,
+                                                   os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        time.sleep(0.001)
+    os.kill(pid, signal.SIGKILL)
+    os.waitpid(pid, 0)
+    if witness.stat().st_size or not list(ground.dest.glob(".keel/tx-*")):
+        raise Failure("the update was not caught in the middle of its commit")
+    return ground.measure(State.STALE, {}, "recover", ground.dest)
+
+
+def delete(ground: Ground, _source: str) -> Cost:
+    ground.arrange(State.CURRENT)
+    with tempfile.TemporaryDirectory(dir=ground.disk) as nothing:
+        return ground.measure(State.EMPTY, {"deleted": ground.entries},
+                              "sync", "--delete", "--force", nothing, ground.dest)
+
+
+def remove(ground: Ground, _source: str) -> Cost:
+    ground.arrange(State.CURRENT)
+    return ground.measure(State.ABSENT, {"deleted": ground.entries + 1}, "rm", "-r", ground.dest)
+
+
+@dataclass(frozen=True)
+class ScaleRow:
+    shape: str
+    label: str
+    job: Callable[[Ground, str], Cost]
+    source: str = ""
+
+    @property
+    def name(self) -> str:
+        return "-".join(filter(None, ("scale", self.shape, self.label, self.source)))
+
+
+# In this order each row finds the state that it needs. The shapes take opposite sources.
+SCALE_ROWS = [row for shape, one, other in (("spread", "sqfs", "dir"), ("flat", "dir", "sqfs"))
+              for row in (ScaleRow(shape, "new", fill(State.ABSENT), one),
+                          ScaleRow(shape, "unchanged", unchanged, other),
+                          ScaleRow(shape, "recover", recover),
+                          ScaleRow(shape, "replace", replace, one),
+                          ScaleRow(shape, "delete", delete),
+                          ScaleRow(shape, "empty", fill(State.EMPTY), other),
+                          ScaleRow(shape, "rm", remove))]
+
+
+@contextmanager
+def ground_of(shop: Workshop, shape: str, entries: int) -> Iterator[Ground]:
+    # mke2fs makes an inode for every 16 KiB. An update holds each file twice.
+    with shop.disk(entries * (20 << 10) + (1 << 30)) as disk, \
+            shop.tmpfs(entries << 10, 3 * entries) as tmpfs:
+        yield Ground(shop, shape, entries, disk, tmpfs)
+
+
+def judge(row: ScaleRow, costs: dict[int, Cost]) -> tuple[list[str], bool]:
+    """The row's cells, and whether its targets are met, given its cost at each of two sizes."""
+    (few, small), (many, large) = sorted(costs.items())
+    growth = large.timing.wall / many / (small.timing.wall / few)
+    met = growth <= MOST_GROWTH and all(cost.memory <= FIXED_BYTES + BYTES_PER_ENTRY * entries
+                                        for entries, cost in costs.items())
+    return [row.name, f"{small.timing.wall / few * 1e6:.1f}, {large.timing.wall / many * 1e6:.1f}",
+            f"{growth:.2f}x", f"{large.timing.cpu / many / (small.timing.cpu / few):.2f}x",
+            f"{small.memory / 2**20:.0f}, {large.memory / 2**20:.0f}",
+            f"{(large.memory - small.memory) / (many - few):.0f}",
+            "met" if met else "MISSED"], met
+
+
+def run_rows(rows: Sequence[ScaleRow], shop: Workshop,
+             sizes: Sequence[int]) -> Iterator[tuple[list[str], bool]]:
+    for shape in dict.fromkeys(row.shape for row in rows):
+        costs: dict[ScaleRow, dict[int, Cost]] = {row: {} for row in rows if row.shape == shape}
+        for entries in sizes:
+            with ground_of(shop, shape, entries) as ground:
+                for row, by_size in costs.items():
+                    by_size[entries] = row.job(ground, row.source)
+        yield from (judge(row, by_size) for row, by_size in costs.items())
