@@ -1,5 +1,6 @@
 /* main.c - the table of commands, and the process that they run in. */
 #include <fcntl.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -89,6 +90,18 @@ static bool hold_standard_streams(void)
 	return true;
 }
 
+/*
+ * Left alone, glibc soon takes large blocks from its heaps, and keeps them when they are freed.
+ * Then what one step of a large job has let go of is no use to the next, on another thread.
+ */
+static void return_large_blocks(void)
+{
+#ifdef M_MMAP_THRESHOLD
+	mallopt(M_MMAP_THRESHOLD, 1 << 20);
+	mallopt(M_TRIM_THRESHOLD, 2 << 20);
+#endif
+}
+
 int main(int argc, char **argv)
 {
 	size_t list_bytes = ((size_t)argc + 1) * sizeof(*argv);
@@ -104,6 +117,7 @@ int main(int argc, char **argv)
 	if (!hold_standard_streams() || !cli.args)
 		exit(EXIT_FAILURE);
 	memcpy(cli.args, argv, list_bytes);
+	return_large_blocks();
 	setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
 	cli.on_terminal = isatty(STDOUT_FILENO);
 	json_start(&cli);

@@ -132,6 +132,40 @@ static void test_sort_agrees_with_qsort(void **state)
 	}
 }
 
+/* An opponent that decides each item's value as late as it can, so that every pivot is low. */
+enum { RIGGED_ITEMS = 4096, UNDECIDED = RIGGED_ITEMS };
+
+static struct {
+	size_t values[RIGGED_ITEMS], decided, suspect, questions;
+} rigged;
+
+static int by_rigged_value(const void *a, const void *b)
+{
+	size_t x = *(const size_t *)a, y = *(const size_t *)b, *values = rigged.values;
+
+	rigged.questions++;
+	if (values[x] == UNDECIDED && values[y] == UNDECIDED)
+		values[x == rigged.suspect ? x : y] = rigged.decided++;
+	if (values[x] == UNDECIDED || values[y] == UNDECIDED)
+		rigged.suspect = values[x] == UNDECIDED ? x : y;
+	return COMPARE(values[x], values[y]);
+}
+
+static void test_sort_cannot_be_made_quadratic(void **state)
+{
+	static size_t items[RIGGED_ITEMS];
+
+	for (size_t i = 0; i < RIGGED_ITEMS; i++) {
+		items[i] = i;
+		rigged.values[i] = UNDECIDED;
+	}
+	rigged.values[1] = rigged.decided++; /* or they would turn out to be in order */
+	sort(items, RIGGED_ITEMS, sizeof(*items), by_rigged_value);
+	for (size_t i = 1; i < RIGGED_ITEMS; i++)
+		assert_true(rigged.values[items[i - 1]] <= rigged.values[items[i]]);
+	assert_in_range(rigged.questions, 2 * 12 * RIGGED_ITEMS, 5 * 12 * RIGGED_ITEMS);
+}
+
 static void test_seek_finds_the_first_item_not_below_the_key(void **state)
 {
 	static const char items[][RECORD_BYTES] = { "b", "d", "d", "f" };
@@ -153,6 +187,7 @@ int main(void)
 		cmocka_unit_test(test_table_keeps_colliding_items_at_every_failure),
 		cmocka_unit_test(test_hash_depends_on_seed_length_and_every_byte),
 		cmocka_unit_test(test_sort_agrees_with_qsort),
+		cmocka_unit_test(test_sort_cannot_be_made_quadratic),
 		cmocka_unit_test(test_seek_finds_the_first_item_not_below_the_key),
 	};
 
