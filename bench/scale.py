@@ -87,8 +87,8 @@ class Ground:
     def source(self, kind: str) -> Path:
         return self.image if kind == "sqfs" else self.directory
 
-    def arrange(self, state: State) -> None:
-        if state is self.state:
+    def arrange(self, state: State, *as_good: State) -> None:
+        if self.state in (state, *as_good):
             return
         if state in (State.ABSENT, State.EMPTY):
             run("rm", "-rf", "--one-file-system", self.dest)
@@ -165,14 +165,14 @@ def recover(ground: Ground, _source: str) -> Cost:
 
 
 def delete(ground: Ground, _source: str) -> Cost:
-    ground.arrange(State.CURRENT)
+    ground.arrange(State.CURRENT, State.STALE)
     with tempfile.TemporaryDirectory(dir=ground.disk) as nothing:
         return ground.measure(State.EMPTY, {"deleted": ground.entries},
                               "sync", "--delete", "--force", nothing, ground.dest)
 
 
 def remove(ground: Ground, _source: str) -> Cost:
-    ground.arrange(State.CURRENT)
+    ground.arrange(State.CURRENT, State.STALE)
     return ground.measure(State.ABSENT, {"deleted": ground.entries + 1}, "rm", "-r", ground.dest)
 
 
@@ -188,15 +188,20 @@ class ScaleRow:
         return "-".join(filter(None, ("scale", self.shape, self.label, self.source)))
 
 
-# In this order each row finds the state that it needs. The shapes take opposite sources.
-SCALE_ROWS = [row for shape, one, other in (("spread", "sqfs", "dir"), ("flat", "dir", "sqfs"))
-              for row in (ScaleRow(shape, "new", fill(State.ABSENT), one),
-                          ScaleRow(shape, "unchanged", unchanged, other),
-                          ScaleRow(shape, "recover", recover),
-                          ScaleRow(shape, "replace", replace, one),
-                          ScaleRow(shape, "delete", delete),
-                          ScaleRow(shape, "empty", fill(State.EMPTY), other),
-                          ScaleRow(shape, "rm", remove))]
+def rows_of(shape: str) -> Iterator[ScaleRow]:
+    """In this order, most rows find the state that they need."""
+    for label, job in (("new", fill(State.ABSENT)), ("empty", fill(State.EMPTY)),
+                       ("unchanged", unchanged), ("replace", replace)):
+        yield from (ScaleRow(shape, label, job, source) for source in ("sqfs", "dir"))
+    for label, job in (("recover", recover), ("delete", delete), ("rm", remove)):
+        yield ScaleRow(shape, label, job)
+
+
+# Between them these have every job, and each shape with each source.
+USUAL = {"spread-new-sqfs", "spread-unchanged-dir", "spread-recover", "spread-rm",
+         "flat-empty-dir", "flat-unchanged-sqfs", "flat-replace-sqfs", "flat-delete"}
+SCALE_ROWS = [row for shape in ("spread", "flat") for row in rows_of(shape)
+              if row.name.removeprefix("scale-") in USUAL or os.environ.get("KEEL_LONG") == "1"]
 
 
 @contextmanager

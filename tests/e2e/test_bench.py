@@ -4,15 +4,15 @@ import os
 import subprocess
 import sys
 
-from harness import CHECKOUT
+from harness import BUILD, CHECKOUT
 from trees import File, build
 
 
-def bench(work, *rows):
+def bench(work, *rows, **env):
     tree = build(work / "tree", {"etc/file": "text"})
     return subprocess.run(
         [sys.executable, "-m", "bench", "--rounds=1", "--tree", tree, *rows], cwd=CHECKOUT,
-        env=os.environ | {"XDG_CACHE_HOME": str(work), "KEEL_PEERS": str(work / "peers")},
+        env=os.environ | env | {"XDG_CACHE_HOME": str(work), "KEEL_PEERS": str(work / "peers")},
         capture_output=True, text=True, check=False)
 
 
@@ -37,3 +37,18 @@ def test_a_peer_that_does_nothing_is_caught(work, mounts):
     for row, complaint in [("cat", "printed something other"), ("unpack-gzip-tmpfs", "differs")]:
         done = bench(work, row)
         assert done.returncode == 1 and "unsquashfs 9.9" in done.stderr and complaint in done.stderr
+
+
+def test_scale_rows_check_their_results(work, mounts):
+    mounts.tmpfs()
+    rows = ("--entries=1000", "scale-flat-replace-sqfs", "scale-flat-delete")
+    done = bench(work, *rows)
+    assert done.returncode == 0, done.stderr
+    assert "at 100 and 1,000 entries" in done.stdout and "| scale-flat-delete " in done.stdout
+
+    claims = """#!/bin/sh
+case $* in *--delete*) echo '{"deleted": 100}' ;; *) exec "%s" "$@" ;; esac
+"""
+    build(work / "idle", {"keel": File(claims % (BUILD / "keel"), mode=0o755)})
+    done = bench(work, *rows, KEEL_BUILD=str(work / "idle"))
+    assert done.returncode == 1 and "dest empty" in done.stderr
