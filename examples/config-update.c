@@ -38,6 +38,6 @@ int main(int argc, char **argv)
 	keel_tx_free(tx);
 
 	if (rc < 0)
-		fprintf(stderr, "config-update: %s: %s\n", err.path, err.message);
+		fprintf(stderr, "config-update: %s/%s: %s\n", argv[1], err.path, err.message);
 	return rc < 0;
 }

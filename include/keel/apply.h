@@ -1,8 +1,7 @@
 /*
  * keel/apply.h - apply a JSON change set as one transaction.
  *
- * docs/change-sets.md has the format. A program that calls this also links with
- * -ljansson -lnettle.
+ * docs/change-sets.md has the format.
  */
 #ifndef KEEL_APPLY_H
 #define KEEL_APPLY_H
@@ -51,7 +50,8 @@ struct keel_apply_result {
 
 /**
  * Check a change set's preconditions and run its operations, in the directory at the
- * location `root`. It can fail as keel_tx_begin() and keel_tx_commit() do.
+ * location `root`. It can fail as keel_tx_begin() and keel_tx_commit() do. Under any
+ * failure but KEEL_EROLLBACK and KEEL_EUNKNOWN, no operation has taken effect.
  *
  * @param options  may be NULL
  * @param result   may be NULL; filled in on failure too

@@ -49,7 +49,8 @@ struct keel_boot_options {
 
 /**
  * Lock the images, boot, and return when the guest has powered off. QEMU ends with the calling
- * thread, however that ends. SIGPIPE is to be ignored or blocked.
+ * thread, however that ends. SIGPIPE is to be ignored or blocked. The descriptors stay the
+ * caller's. After a failure QEMU is gone, the images are unlocked, and what the guest wrote stays.
  *
  * @retval KEEL_OK         Every line succeeded, and "/data" was unmounted cleanly.
  * @retval KEEL_EREFUSED   The guest reported a failure, on `error_fd`.

@@ -7,7 +7,7 @@
  *
  * `options` and `result` may be NULL. Failures are those of keel_sync(), and KEEL_EXDEV if
  * the changes are not all on one filesystem. Under any but KEEL_EROLLBACK and KEEL_EUNKNOWN
- * nothing has changed, for any operand.
+ * nothing has changed, for any operand. After any, `result` is all zeros.
  */
 #ifndef KEEL_EDIT_H
 #define KEEL_EDIT_H
@@ -63,22 +63,41 @@ struct keel_edit_options {
  * Copy each source into the directory `dest`, or a single one to that name. A source that is
  * a regular file is copied, not read as an image. Sources are read as they were before the
  * call, and may be in the image that is written. Directories merge.
+ *
+ * @retval KEEL_ENOENT  A source is missing, or the directory that is to hold the copy.
+ * @retval KEEL_EISDIR  A source is a directory, without KEEL_EDIT_RECURSIVE.
  */
 KEEL_API KEEL_MUST_CHECK int keel_copy(const char *const *sources, size_t count, const char *dest,
 				       const struct keel_edit_options *options,
 				       struct keel_sync_result *result, struct keel_error *err);
 
-/** Move each source into the directory `dest`, or a single one to that name. Copies no data. */
+/**
+ * Move each source into the directory `dest`, or a single one to that name. Copies no data.
+ *
+ * @retval KEEL_ENOENT     A source is missing, or the directory that is to hold it.
+ * @retval KEEL_ENOTEMPTY  A directory would replace one that has entries.
+ */
 KEEL_API KEEL_MUST_CHECK int keel_move(const char *const *sources, size_t count, const char *dest,
 				       const struct keel_edit_options *options,
 				       struct keel_sync_result *result, struct keel_error *err);
 
-/** Remove entries. In an image this works without a free block or inode. */
+/**
+ * Remove entries. In an image this works without a free block or inode.
+ *
+ * @retval KEEL_ENOENT     One is missing, without KEEL_EDIT_MISSING_OK.
+ * @retval KEEL_EISDIR     One is a directory, and no flag takes those.
+ * @retval KEEL_ENOTEMPTY  One has entries, under KEEL_EDIT_EMPTY_DIRECTORIES.
+ */
 KEEL_API KEEL_MUST_CHECK int keel_remove(const char *const *locations, size_t count,
 					 const struct keel_edit_options *options,
 					 struct keel_sync_result *result, struct keel_error *err);
 
-/** Make directories, in order. */
+/**
+ * Make directories, in order.
+ *
+ * @retval KEEL_EEXIST  A name is taken.
+ * @retval KEEL_ENOENT  A parent is missing, without KEEL_EDIT_PARENTS.
+ */
 KEEL_API KEEL_MUST_CHECK int keel_make_directories(const char *const *locations, size_t count,
 						   const struct keel_edit_options *options,
 						   struct keel_sync_result *result,

@@ -35,10 +35,11 @@ struct keel_export_options {
 
 /**
  * Write the tree at `location` to `fd`, which stays the caller's. A file on the host is an
- * image's root. After a failure, what was written lacks the end of an archive.
+ * image's root. After a failure, what was written lacks the end of an archive. As for
+ * any write, a pipe without a reader raises SIGPIPE unless the caller ignores or blocks it.
  *
  * @param options  may be NULL
- * @param result   may be NULL
+ * @param result   may be NULL; untouched after a failure
  *
  * @retval KEEL_ENOTSUP   libarchive, which is loaded by this call, is not installed.
  * @retval KEEL_EPENDING  The tree needs keel_recover() first.

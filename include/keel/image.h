@@ -42,7 +42,7 @@ struct keel_image_options {
 	uint64_t offset_bytes;
 	int64_t server_timeout_ms; /* without progress; 0 for 30 s; negative waits for ever */
 	int64_t lock_timeout_ms; /* 0 waits for ever; negative does not wait */
-	/* The path of keel-server. NULL looks beside the executable, then where it is installed. */
+	/* The path of keel-server; NULL for what keel_helper_find() gives. */
 	const char *helper;
 
 	void *context; /* for the callbacks, each of which may be NULL */
@@ -104,7 +104,7 @@ struct keel_image_info {
 /**
  * Describe an image file or block device, changing nothing.
  *
- * @param out  receives the description, for keel_image_info_free()
+ * @param out  receives the description, for keel_image_info_free(); NULL after a failure
  *
  * @retval KEEL_EFORMAT   It holds nothing that keel knows; the message names what it is.
  * @retval KEEL_ECORRUPT  It is truncated or damaged.
@@ -116,12 +116,13 @@ KEEL_API KEEL_MUST_CHECK int keel_image_describe(const char *path,
 						 struct keel_image_info **out,
 						 struct keel_error *err);
 
-/** Accepts NULL. */
+/** Free a description, with its volumes and its filesystem. NULL is fine. */
 KEEL_API void keel_image_info_free(struct keel_image_info *info);
 
 /**
- * The absolute path of a helper program such as "keel-server": beside the executable, or else
- * where it is installed. PATH is never searched.
+ * Copy to `out` the absolute path of a helper program such as "keel-server": near libkeel.so,
+ * or near the executable if keel is linked statically, or else where it was to be installed.
+ * PATH is never searched. A failure leaves `out` as it was.
  *
  * @retval KEEL_ESERVER       There is none.
  * @retval KEEL_ENAMETOOLONG  The path does not fit in `room` bytes.

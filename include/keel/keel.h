@@ -1,4 +1,18 @@
-/* keel/keel.h - the whole public API. */
+/*
+ * keel/keel.h - the whole public API, and what holds for all of it.
+ *
+ * Ownership  Arguments stay the caller's, and are not kept after the call unless it says so.
+ *            What a function allocates comes through `out`, which is NULL after a failure.
+ * Errors     A function lists the statuses that are particular to it. Any that can fail may
+ *            also give KEEL_ENOMEM, KEEL_EINVAL, or the status for a system call's errno.
+ * Failure    A change that fails leaves the old tree, except under KEEL_EROLLBACK and
+ *            KEEL_EUNKNOWN. Other outputs then mean nothing, unless the function says so.
+ * Threads    Any function may be called from any thread. Each handle says who may share it.
+ *            Locks keep threads apart as they do processes. pthread_cancel() is not supported.
+ * Process    keel never prints, exits or installs a signal handler. Its descriptors close on
+ *            exec. A child of fork() holds its parent's locks until then, and must not use
+ *            its handles.
+ */
 #ifndef KEEL_KEEL_H
 #define KEEL_KEEL_H
 

@@ -1,8 +1,7 @@
 /*
  * keel/patch.h - apply unified and git diffs as one transaction.
  *
- * docs/patches.md has the rules. A program that calls this also links with
- * -lnettle -ldeflate.
+ * docs/patches.md has the rules.
  */
 #ifndef KEEL_PATCH_H
 #define KEEL_PATCH_H
@@ -71,7 +70,8 @@ struct keel_patch_result {
 
 /**
  * Apply every diff in the inputs, in order, to the directory at the location `root`.
- * It can fail as keel_tx_begin() and keel_tx_commit() do.
+ * It can fail as keel_tx_begin() and keel_tx_commit() do. Under any failure but
+ * KEEL_EROLLBACK and KEEL_EUNKNOWN, no file has changed.
  *
  * @param options  may be NULL
  * @param result   may be NULL; filled in on failure too

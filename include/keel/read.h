@@ -58,7 +58,11 @@ struct keel_entry {
 /* Returns KEEL_OK, KEEL_WALK_SKIP, or a negative status, which ends the call and is its result. */
 typedef int keel_visit_fn(void *context, const struct keel_entry *entry);
 
-/** Visit the entry at `location`. A file on the host is itself, and not an image's root. */
+/**
+ * Visit the entry at `location`. A file on the host is itself, and not an image's root.
+ *
+ * @retval KEEL_ENOENT  There is none, and the visitor was not called.
+ */
 KEEL_API KEEL_MUST_CHECK int keel_location_stat(const char *location,
 						const struct keel_browse_options *options,
 						keel_visit_fn *visit, void *context,
@@ -68,6 +72,7 @@ KEEL_API KEEL_MUST_CHECK int keel_location_stat(const char *location,
  * Visit the entry at `location` and all below it: a directory before its entries, and those
  * in byte order of their names. A file or block device on the host is an image's root.
  * A directory that is forbidden or encrypted is not entered, and is the failure at the end.
+ * Any other failure ends the walk where it is, with part of the tree visited.
  *
  * @retval KEEL_ELIMIT    The tree is past `max_entries` or `max_depth`.
  * @retval KEEL_ECORRUPT  It repeats a name or a directory, or the image is damaged.
@@ -83,7 +88,10 @@ KEEL_API KEEL_MUST_CHECK int keel_location_list(const char *location,
 						keel_visit_fn *visit, void *context,
 						struct keel_error *err);
 
-/** keel_image_describe() for IMAGE, IMAGE@pN or IMAGE@OFFSET, or a location inside one. */
+/**
+ * keel_image_describe() for IMAGE, IMAGE@pN or IMAGE@OFFSET, or a location inside one. It fails
+ * as that does, and `*out` is for keel_image_info_free().
+ */
 KEEL_API KEEL_MUST_CHECK int keel_location_describe(const char *location,
 						    const struct keel_browse_options *options,
 						    struct keel_image_info **out,
@@ -91,7 +99,8 @@ KEEL_API KEEL_MUST_CHECK int keel_location_describe(const char *location,
 
 /**
  * Open a regular file, following symlinks. One thread at a time uses `*out`, and ends it
- * with keel_file_close(). Until then, the image options' callbacks may be called.
+ * with keel_file_close(). Until then its image is locked against writers, and the image options'
+ * callbacks may be called. After a failure `*out` is NULL.
  *
  * @retval KEEL_EISDIR     It is a directory.
  * @retval KEEL_EFILETYPE  It is a FIFO, socket or device.
@@ -104,14 +113,15 @@ KEEL_API KEEL_MUST_CHECK int keel_file_open(const char *location,
 KEEL_API const struct keel_stat *keel_file_stat(const struct keel_file *file);
 
 /**
- * Read at `offset`. `*got` is short only at the end of the file.
+ * Read at `offset`. `*got` is short only at the end of the file. After a failure the file is
+ * still open.
  *
  * @retval KEEL_ECONFLICT  The file has changed since it was opened.
  */
 KEEL_API KEEL_MUST_CHECK int keel_file_read(struct keel_file *file, uint64_t offset, void *data,
 					    size_t bytes, size_t *got, struct keel_error *err);
 
-/** NULL is fine. */
+/** Free the file, and end the servers of its image. NULL is fine. */
 KEEL_API void keel_file_close(struct keel_file *file);
 
 #endif

@@ -10,7 +10,7 @@
 #define JOBS_SYNC_CREW_H
 
 #include "jobs/sync/job.h"
-#include "jobs/sync/thread.h"
+#include "linux/thread.h"
 
 /* The most that a worker reads at once: a multiple of any block, and kind to a core's cache. */
 #define CHUNK_BYTES ((size_t)1 << 20)

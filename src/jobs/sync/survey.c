@@ -6,7 +6,7 @@
  *     touches those items' lists or flags. The match looks into no directory before that.
  */
 #include "jobs/sync/job.h"
-#include "jobs/sync/thread.h"
+#include "linux/thread.h"
 
 struct survey {
 	struct sync *sync;

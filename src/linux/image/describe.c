@@ -84,8 +84,7 @@ int keel_image_describe(const char *path, const struct keel_image_options *optio
 	image_close(image);
 	if (rc < 0)
 		heap_free(HOST_HEAP, description);
-	else
-		*out = &description->info;
+	*out = rc < 0 ? NULL : &description->info;
 	return error_at(err, rc, path);
 }
 

@@ -2,6 +2,7 @@
 #include "linux/store/caller.h"
 
 #include <linux/capability.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -9,6 +10,7 @@
 
 #include "linux/host.h"
 #include "linux/store/lines.h"
+#include "linux/thread.h"
 
 static const struct id_range every_id = { 0, UINT32_MAX };
 
@@ -55,15 +57,34 @@ static bool add_groups(struct id_set *set)
 	return ok;
 }
 
-/* umask() reads only by writing, which other threads would see, so it is the last resort. */
+/* umask() reads only by writing. */
+static mode_t swap_umask_and_back(void)
+{
+	mode_t mask = umask(077);
+
+	umask(mask);
+	return mask;
+}
+
+static void *read_umask_apart(void *out)
+{
+	/* If this is forbidden, nothing better is left than to be quick. */
+	IGNORE(unshare(CLONE_FS));
+	*(uint64_t *)out = swap_umask_and_back();
+	return NULL;
+}
+
+/* Without /proc, ask in a thread that has a umask of its own, lest the others see it change. */
 static uint32_t read_umask(void)
 {
+	pthread_t thread;
 	uint64_t mask;
 
-	if (!lines_find_number("/proc/thread-self/status", "Umask:", 8, &mask)) {
-		mask = umask(077);
-		umask((mode_t)mask);
-	}
+	if (lines_find_number("/proc/thread-self/status", "Umask:", 8, &mask))
+		return (uint32_t)mask;
+	if (thread_start(&thread, read_umask_apart, &mask, NULL) < 0)
+		return swap_umask_and_back();
+	pthread_join(thread, NULL);
 	return (uint32_t)mask;
 }
 

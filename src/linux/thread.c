@@ -1,5 +1,5 @@
 /* thread.c - starting and awaiting threads. */
-#include "jobs/sync/thread.h"
+#include "linux/thread.h"
 
 #include <signal.h>
 #include <time.h>

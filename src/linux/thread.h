@@ -1,6 +1,6 @@
 /* thread.h - threads that the caller's own watches over, since only that may run callbacks. */
-#ifndef JOBS_SYNC_THREAD_H
-#define JOBS_SYNC_THREAD_H
+#ifndef LINUX_THREAD_H
+#define LINUX_THREAD_H
 
 #include <pthread.h>
 
