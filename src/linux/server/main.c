@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -118,7 +119,10 @@ int main(void)
 	struct ipc_message message;
 	struct cursor body;
 
-	/* keel gives it no standard streams. */
+	/* keel gives it no standard streams, but libc does if the real and effective ids differ. */
+	if (getauxval(AT_SECURE))
+		for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+			close(fd);
 	if (fcntl(STDERR_FILENO, F_GETFD) >= 0) {
 		fputs(HELPER_NAME ": keel starts this program to read an image\n", stderr);
 		return 2;
