@@ -7,10 +7,9 @@
 
 /* A directory that was looked up. */
 struct known_dir {
-	uint64_t epoch; /* the volume's at that time */
 	fs_node parent, node;
 	uint64_t inode, generation;
-	char name[64]; /* longer ones are not kept */
+	char name[64]; /* empty in a free slot; longer ones are not kept */
 };
 
 #define KNOWN_DIRS 4096
@@ -23,9 +22,8 @@ struct volume {
 	bool writing;
 
 	/* The engine opens a directory by path many times, and each name would be a round trip. */
-	struct lock *lock; /* over these two, and held during the requests that concern them */
+	struct lock *lock; /* over `known`, and held during the requests that concern it */
 	struct known_dir *known; /* KNOWN_DIRS of them, by hash; NULL until they are wanted */
-	uint64_t epoch; /* from 1; advances with each request that can take a directory's name */
 };
 
 static inline struct volume *volume_of(struct store *store)
@@ -68,6 +66,9 @@ MUST_CHECK int volume_call(struct store *store, struct fs_call *call, struct kee
 /* What is at `place`, whose name may be NULL. */
 MUST_CHECK int volume_find(struct store *store, struct store_place place, struct fs_entry *out,
 			   struct keel_error *err);
+
+/* The name may stop being that of the directory it was. The caller holds the lock. */
+void volume_forget_dir(struct volume *volume, fs_node parent, struct span name);
 
 /* read.c and write.c: the operations of tx/store.h. */
 int volume_open_dir(struct store *store, store_handle dir, const char *path, store_handle *out,

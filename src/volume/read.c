@@ -23,22 +23,32 @@ int volume_find(struct store *store, struct store_place place, struct fs_entry *
 	return look_up(store, (fs_node)place.dir, span_str(place.name ? place.name : ""), out, err);
 }
 
+static struct known_dir *slot_of(struct volume *volume, fs_node parent, struct span name)
+{
+	return &volume->known[hash_bytes(parent, name) % KNOWN_DIRS];
+}
+
+void volume_forget_dir(struct volume *volume, fs_node parent, struct span name)
+{
+	if (volume->known)
+		slot_of(volume, parent, name)->name[0] = 0;
+}
+
 /* Make `*at` its own subdirectory `name`. */
 static int step_down(struct volume *volume, struct known_dir *at, struct span name,
 		     struct keel_error *err)
 {
-	struct known_dir *slot = &volume->known[hash_bytes(at->node, name) % KNOWN_DIRS];
+	struct known_dir *slot = slot_of(volume, at->node, name);
 	struct fs_entry entry;
 
-	if (slot->epoch == volume->epoch && slot->parent == at->node &&
-	    span_equal(span_str(slot->name), name)) {
+	if (slot->parent == at->node && span_equal(span_str(slot->name), name)) {
 		*at = *slot;
 		return KEEL_OK;
 	}
 	TRY(look_up(&volume->store, at->node, name, &entry, err));
 	if (entry.stat.kind != KEEL_DIRECTORY)
 		return FAIL_PLAIN(err, KEEL_ENOTDIR);
-	*at = (struct known_dir){ volume->epoch, at->node, entry.node, entry.stat.inode,
+	*at = (struct known_dir){ at->node, entry.node, entry.stat.inode,
 				  .generation = entry.stat.generation };
 	if (name.len < sizeof(at->name)) {
 		mem_copy(at->name, name.ptr, name.len);

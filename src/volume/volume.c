@@ -19,11 +19,17 @@ int volume_submit(struct store *store, struct fs_call *calls, size_t count, enum
 	bool forgets = false;
 	int rc;
 
-	for (size_t i = 0; i < count; i++)
-		forgets |= calls[i].request.op == FS_RENAME || calls[i].request.op == FS_RMDIR;
-	if (forgets) {
-		volume->rt->lock(volume->rt, volume->lock);
-		volume->epoch++;
+	for (size_t i = 0; i < count; i++) {
+		const struct fs_request *request = &calls[i].request;
+
+		if (request->op != FS_RENAME && request->op != FS_RMDIR)
+			continue;
+		if (!forgets)
+			volume->rt->lock(volume->rt, volume->lock);
+		forgets = true;
+		volume_forget_dir(volume, request->node, request->name);
+		if (request->op == FS_RENAME)
+			volume_forget_dir(volume, request->other, request->other_name);
 	}
 	*done = 0;
 	rc = volume->link->submit(volume->link, calls, count, how, done, err);
@@ -185,7 +191,6 @@ int volume_open(const struct runtime *rt, struct volume_link *link, bool writing
 	volume->store.root = (store_handle)link->root;
 	volume->rt = rt;
 	volume->link = link;
-	volume->epoch = 1;
 	volume->lock = rt->lock_new(rt);
 	rc = volume->lock ? greet(volume, writing, err) : FAIL_MEMORY(err);
 	if (rc < 0)
