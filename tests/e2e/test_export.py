@@ -79,14 +79,16 @@ def test_holes_take_no_room(keel, work):
 
 
 def test_a_sparse_file_keeps_a_long_name(keel, work):
-    short = ["n" * 99, "\u00e9" * 49, "d" * 155 + "/" + "n" * 99]
-    long = ["n" * 101, "n" * 255, "\u00e9" * 50, "e" * 156 + "/n", "f/" + "n" * 101,
-            "g" * 160 + "/\u00e9", "/".join(["deep" * 20] * 4)]
-    source = build(work / "source", dict.fromkeys(short + long, File({4096: b"x"}, size=1 << 16)))
+    names = ["n" * 99, "n" * 100, "n" * 101, "n" * 255, "\u00e9" * 49, "\u00e9" * 50,
+             "d" * 155 + "/" + "n" * 99, "e" * 156 + "/n", "g" * 160 + "/\u00e9",
+             os.fsdecode(b"\xff\n" * 60)]
+    # The length of these records passes from three digits to four.
+    names += ["/".join(["deep" * 60] * 4) + "/" + "n" * length for length in range(10, 18)]
+    source = build(work / "source", dict.fromkeys(names, File({4096: b"x"}, size=1 << 16)))
     keel("export", source, "-o", "out.tar")
     assert_same(untar(work / "out.tar", work / "unpacked"), source)
     found = members((work / "out.tar").read_bytes())
-    assert all(found[name].issparse() for name in short)
+    assert all(found[name].issparse() for name in names)
 
 
 def test_a_time_before_1970_is_rounded_down(keel, work):

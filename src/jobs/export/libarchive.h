@@ -14,8 +14,8 @@
 	X(set_format_pax, archive_write_set_format_pax)                                         \
 	X(set_options, archive_write_set_options)                                               \
 	X(set_block, archive_write_set_bytes_per_block)                                         \
-	X(set_last_block, archive_write_set_bytes_in_last_block)                                \
-	X(open_fd, archive_write_open_fd) X(close, archive_write_close)                         \
+	X(finish_entry, archive_write_finish_entry)                                             \
+	X(open, archive_write_open) X(close, archive_write_close)                               \
 	X(fail, archive_write_fail)                                                             \
 	X(write_header, archive_write_header) X(write_data, archive_write_data)                 \
 	X(entry_new, archive_entry_new) X(entry_free, archive_entry_free)                       \

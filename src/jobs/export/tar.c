@@ -1,7 +1,11 @@
 /* tar.c - headers, hard links and holes, in libarchive's terms. */
 #include "jobs/export/tar.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <locale.h>
+#include <stdio.h>
+#include <stdio_ext.h>
 #include <string.h>
 
 #include "base/arena.h"
@@ -10,10 +14,10 @@
 #include "base/vec.h"
 #include "base/xattrs.h"
 #include "jobs/export/libarchive.h"
+#include "jobs/export/pax.h"
 #include "linux/host.h"
 
-enum { RECORD_BYTES = 512, OUTPUT_BYTES = 256 << 10 };
-enum { USTAR_NAME_BYTES = 100, USTAR_PREFIX_BYTES = 155 };
+enum { USTAR_NAME_BYTES = 100, OUTPUT_BYTES = 256 << 10 };
 
 struct range {
 	uint64_t start, end;
@@ -30,7 +34,11 @@ struct tar {
 	struct archive *archive;
 	struct archive_entry *header;
 	locale_t utf8;
-	bool output_failed;
+
+	FILE *output;
+	int output_errno;
+	struct buf *diverted; /* unless NULL, what libarchive writes goes here */
+	char output_buffer[OUTPUT_BYTES];
 
 	tar_progress_fn *progress;
 	void *context;
@@ -42,17 +50,45 @@ struct tar {
 	uint8_t zeros[1 << 20];
 };
 
+static int fail_output(struct tar *tar, int errnum, struct keel_error *err)
+{
+	tar->output_errno = errnum;
+	return fail_errno(err, errnum, "cannot write the archive");
+}
+
+static la_ssize_t take_output(struct archive *archive, void *context, const void *data,
+			      size_t bytes)
+{
+	struct tar *tar = context;
+
+	if (tar->diverted)
+		buf_put(tar->diverted, span_of(data, bytes));
+	else if (fwrite(data, 1, bytes, tar->output) < bytes)
+		tar->output_errno = errno;
+	return tar->output_errno ? -1 : (la_ssize_t)bytes;
+}
+
+static int open_output(struct tar *tar, int fd, struct keel_error *err)
+{
+	CLEANUP(fd_drop) int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+	tar->output = copy < 0 ? NULL : fdopen(copy, "w");
+	if (!tar->output)
+		return fail_output(tar, errno, err);
+	fd_take(&copy);
+	setvbuf(tar->output, tar->output_buffer, _IOFBF, sizeof(tar->output_buffer));
+	return KEEL_OK;
+}
+
 /* A warning means only that a name is not UTF-8, and was marked as binary. */
 static int check(struct tar *tar, la_ssize_t result, struct keel_error *err)
 {
-	int errnum;
-
+	if (tar->output_errno)
+		return fail_output(tar, tar->output_errno, err);
 	if (result >= ARCHIVE_WARN)
 		return KEEL_OK;
-	errnum = tar->la.errno_of(tar->archive);
-	tar->output_failed = result == ARCHIVE_FATAL && errnum > 0;
-	if (tar->output_failed)
-		return fail_errno(err, errnum, "cannot write the archive");
+	if (tar->la.errno_of(tar->archive) == ENOMEM)
+		return FAIL_MEMORY(err);
 	return FAIL(err, KEEL_ELIMIT, "cannot go in a tar archive: %s",
 		    tar->la.error_string(tar->archive));
 }
@@ -78,9 +114,10 @@ int tar_open(int fd, tar_progress_fn *progress, void *context, struct tar **out,
 	TRY(check(tar, tar->la.set_format_pax(tar->archive), err));
 	/* The form of xattrs that GNU tar and container runtimes read. */
 	TRY(check(tar, tar->la.set_options(tar->archive, "xattrheader=SCHILY"), err));
-	TRY(check(tar, tar->la.set_block(tar->archive, OUTPUT_BYTES), err));
-	TRY(check(tar, tar->la.set_last_block(tar->archive, RECORD_BYTES), err));
-	return check(tar, tar->la.open_fd(tar->archive, fd), err);
+	/* No buffer of its own, so that a header can be told from what came before it. */
+	TRY(check(tar, tar->la.set_block(tar->archive, 0), err));
+	TRY(open_output(tar, fd, err));
+	return check(tar, tar->la.open(tar->archive, tar, NULL, take_output, NULL), err);
 }
 
 static bool is_same_inode(const void *item, const void *key)
@@ -117,25 +154,10 @@ static int add_range(struct tar *tar, struct range range, struct keel_error *err
 	return VEC_PUSH(HOST_HEAP, &tar->ranges, range) ? KEEL_OK : FAIL_MEMORY(err);
 }
 
-/* libarchive gives a sparse file only as much of its name as the ustar fields hold. */
-static bool can_name_sparse(const char *name)
+static int find_ranges(struct tar *tar, const struct keel_stat *stat, struct tree_reader *reader,
+		       struct tree_ref file, struct keel_error *err)
 {
-	size_t len = strlen(name);
-	const char *slash;
-
-	if (len < USTAR_NAME_BYTES)
-		return true;
-	for (size_t i = 0; i < len; i++)
-		if (name[i] & 0x80)
-			return false;
-	slash = strchr(name + len - USTAR_NAME_BYTES, '/');
-	return slash && slash - name <= USTAR_PREFIX_BYTES;
-}
-
-static int find_ranges(struct tar *tar, const char *name, const struct keel_stat *stat,
-		       struct tree_reader *reader, struct tree_ref file, struct keel_error *err)
-{
-	bool sparse = stat->flags & KEEL_STAT_SPARSE && can_name_sparse(name);
+	bool sparse = stat->flags & KEEL_STAT_SPARSE;
 	struct range range = { 0, stat->size_bytes };
 
 	for (uint64_t at = 0; at < stat->size_bytes; at = range.end) {
@@ -202,6 +224,32 @@ static int write_header(struct tar *tar, struct keel_error *err)
 	return check(tar, result, err);
 }
 
+/* libarchive gives a sparse file only as much of its name as the ustar fields hold. */
+static int write_long_sparse_header(struct tar *tar, const char *name, struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf headers = buf_on(HOST_HEAP);
+	CLEANUP(buf_free) struct buf amended = buf_on(HOST_HEAP);
+	int rc;
+
+	TRY(check(tar, tar->la.finish_entry(tar->archive), err));
+	tar->diverted = &headers;
+	rc = write_header(tar, err);
+	tar->diverted = NULL;
+	TRY(rc);
+	if (!headers.failed)
+		pax_add_record(buf_span(&headers), "GNU.sparse.name", name, &amended);
+	if (headers.failed || amended.failed)
+		return FAIL_MEMORY(err);
+	return check(tar, take_output(tar->archive, tar, amended.ptr, amended.len), err);
+}
+
+static bool has_holes(const struct tar *tar, uint64_t size_bytes)
+{
+	const struct range *first = tar->ranges.at;
+
+	return tar->ranges.count && first->end - first->start < size_bytes;
+}
+
 static int write_bytes(struct tar *tar, const void *data, size_t bytes, size_t counted,
 		       struct keel_error *err)
 {
@@ -245,20 +293,24 @@ int tar_add(struct tar *tar, const char *name, const struct tree_entry *entry,
 		keep_surrogates(tar, first_name);
 		tar->la.set_size(tar->header, 0);
 	} else if (entry->stat.kind == KEEL_FILE) {
-		TRY(find_ranges(tar, name, &entry->stat, reader, file, err));
+		TRY(find_ranges(tar, &entry->stat, reader, file, err));
 	}
-	TRY(write_header(tar, err));
+	if (has_holes(tar, entry->stat.size_bytes) && strlen(name) >= USTAR_NAME_BYTES)
+		TRY(write_long_sparse_header(tar, name, err));
+	else
+		TRY(write_header(tar, err));
 	return write_data(tar, reader, file, err);
 }
 
 int tar_finish(struct tar *tar, struct keel_error *err)
 {
-	return check(tar, tar->la.close(tar->archive), err);
+	TRY(check(tar, tar->la.close(tar->archive), err));
+	return fflush(tar->output) == EOF ? fail_output(tar, errno, err) : KEEL_OK;
 }
 
 bool tar_output_failed(const struct tar *tar)
 {
-	return tar->output_failed;
+	return tar->output_errno;
 }
 
 void tar_free(struct tar *tar)
@@ -268,6 +320,10 @@ void tar_free(struct tar *tar)
 	if (tar->archive) {
 		tar->la.fail(tar->archive);
 		tar->la.write_free(tar->archive);
+	}
+	if (tar->output) {
+		__fpurge(tar->output); /* after a failure, nobody waits for a stalled pipe */
+		fclose(tar->output);
 	}
 	if (tar->header)
 		tar->la.entry_free(tar->header);
