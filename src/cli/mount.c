@@ -101,6 +101,10 @@ static int check_request(struct cli *cli, const struct mount_request *request,
 		return fail_usage(cli, err, "--rw writes to one ext image, with no layer over it");
 	if (request->save_layer && !(on & MOUNT_OVERLAY))
 		return fail_usage(cli, err, "--save-layer needs --overlay");
+	if (request->save_layer && strcmp(request->save_layer, "-") == 0)
+		return fail_usage(cli, err,
+				  "--save-layer writes at unmount, and only to a file; "
+				  "./- names one called '-'");
 	return KEEL_OK;
 }
 

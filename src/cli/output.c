@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,13 +19,21 @@ void output_drop(struct output *output)
 		unlink(output->draft);
 }
 
+#define DRAFT_SUFFIX ".XXXXXX"
+
 static int open_draft(struct output *output, mode_t mode)
 {
+	const char *slash, *name;
+	size_t kept_bytes;
 	int fd;
 
 	if (!realpath(output->name, output->path))
 		snprintf(output->path, sizeof(output->path), "%s", output->name);
-	snprintf(output->draft, sizeof(output->draft), "%s.XXXXXX", output->path);
+	slash = strrchr(output->path, '/');
+	name = slash ? slash + 1 : output->path;
+	kept_bytes = strnlen(name, NAME_MAX - strlen(DRAFT_SUFFIX));
+	snprintf(output->draft, sizeof(output->draft), "%.*s" DRAFT_SUFFIX,
+		 (int)(name + kept_bytes - output->path), output->path);
 	fd = mkostemp(output->draft, O_CLOEXEC);
 	if (fd < 0)
 		output->draft[0] = 0;

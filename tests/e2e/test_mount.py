@@ -334,6 +334,7 @@ def test_a_users_mount_ends_cleanly_after_a_signal(user_fuse, user, work, how):
     ("image mnt --overlay --save-layer ./image", 1, "./image: is one of the images"),
     ("image:/file mnt --overlay", 2, "a whole filesystem"),
     ("image mnt --save-layer layer", 2, "needs --overlay"),
+    ("image mnt --overlay --save-layer -", 2, "only to a file"),
     ("image mnt --rw --overlay", 2, "one ext image"),
     ("image mnt --overlay=1X", 2, "a size such as"),
     ("image mnt --overlay=99999999999T", 2, "a size such as"),
