@@ -167,7 +167,10 @@ KEEL_API KEEL_MUST_CHECK int keel_tx_write(struct keel_tx *tx, const char *path,
 					   size_t bytes, const struct keel_attrs *attrs,
 					   struct keel_error *err);
 
-/** Write what is left to read from `fd`, which stays the caller's. A read error spoils `tx`. */
+/**
+ * Write what is left to read from `fd`, which stays the caller's. Holes are kept. A read error
+ * spoils `tx`.
+ */
 KEEL_API KEEL_MUST_CHECK int keel_tx_write_fd(struct keel_tx *tx, const char *path, int fd,
 					      const struct keel_attrs *attrs,
 					      struct keel_error *err);

@@ -1,10 +1,12 @@
 /* root.c - the calls of <keel/tx.h> that take a path or a descriptor of the host. */
 #include <errno.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "linux/host.h"
+#include "linux/inode.h"
 #include "linux/store/directory.h"
 #include "tx/engine.h"
 #include "tx/tx.h"
@@ -72,17 +74,18 @@ int keel_inspect(const char *root, const struct keel_tx_options *options, keel_p
 }
 
 /* Fill `chunk` as far as the input goes. A silent pipe does not keep a cancellation waiting. */
-static int read_chunk(struct keel_tx *tx, int fd, struct buf *chunk, struct keel_error *err)
+static int read_chunk(struct keel_tx *tx, int fd, size_t bytes, struct buf *chunk,
+		      struct keel_error *err)
 {
 	struct pollfd input = { .fd = fd, .events = POLLIN };
 
-	for (chunk->len = 0; chunk->len < COPY_BYTES;) {
+	for (chunk->len = 0; chunk->len < bytes;) {
 		ssize_t got;
 
 		TRY(site_check_canceled(&tx->site, err));
 		if (fd >= 0 && tx->site.options.canceled && poll(&input, 1, CANCEL_POLL_MS) <= 0)
 			continue;
-		got = read(fd, chunk->ptr + chunk->len, COPY_BYTES - chunk->len);
+		got = read(fd, chunk->ptr + chunk->len, bytes - chunk->len);
 		if (got == 0)
 			break;
 		if (got > 0)
@@ -95,15 +98,42 @@ static int read_chunk(struct keel_tx *tx, int fd, struct buf *chunk, struct keel
 	return KEEL_OK;
 }
 
+/*
+ * Seek past a hole, and add its length to `*size_bytes`. Returns how much to read next,
+ * which is up to the following hole.
+ */
+static size_t skip_hole(int fd, uint64_t *size_bytes)
+{
+	off_t here = lseek(fd, 0, SEEK_CUR);
+	uint64_t start, end;
+
+	if (here < 0 || inode_next_data(fd, (uint64_t)here, &start, &end, NULL) < 0)
+		return COPY_BYTES;
+	start = (uint64_t)(start < end ? lseek(fd, (off_t)start, SEEK_SET)
+				       : lseek(fd, 0, SEEK_END));
+	*size_bytes += start - MIN(start, (uint64_t)here);
+	return start < end ? MIN(end - start, COPY_BYTES) : COPY_BYTES;
+}
+
+static bool has_holes(int fd)
+{
+	struct stat st;
+
+	return fstat(fd, &st) == 0 && S_ISREG(st.st_mode) && st.st_blocks * S_BLKSIZE < st.st_size;
+}
+
 static int copy_all(struct keel_tx *tx, int fd, struct keel_writer *writer, uint64_t *size_bytes,
 		    struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf chunk = buf_on(HOST_HEAP);
+	const bool sparse = has_holes(fd);
 
 	if (!buf_extend(&chunk, COPY_BYTES))
 		return FAIL_MEMORY(err);
-	while (chunk.len == COPY_BYTES) {
-		TRY(read_chunk(tx, fd, &chunk, err));
+	for (size_t wanted = COPY_BYTES; chunk.len == wanted;) {
+		if (sparse)
+			wanted = skip_hole(fd, size_bytes);
+		TRY(read_chunk(tx, fd, wanted, &chunk, err));
 		TRY(keel_writer_write(writer, *size_bytes, chunk.ptr, chunk.len, err));
 		*size_bytes += chunk.len;
 	}

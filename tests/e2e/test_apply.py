@@ -184,6 +184,8 @@ def test_as_windows_saves_it_from_standard_input(keel, work, root):
     (b"--- a/f\n+++ b/f\n@@ -1 +1 @@\n-a\n+b\n", "keel patch"),
     (b'{"ops": [{"op": "write", "path": "f", "content_base64": "e"}]}', "base64"),
     (b'{"ops": [{"op": "remove_all", "path": "./"}]}', "the root itself"),
+    (b'{"ops": [{"op": "write", "path": "n/", "content": ""}]}', "ends in a slash"),
+    (b'{"ops": [{"op": "symlink", "path": "n/", "target": "t"}]}', "ends in a slash"),
 ])
 def test_malformed_input_says_why(keel, work, data, words):
     (work / "input").write_bytes(data)

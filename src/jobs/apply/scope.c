@@ -94,10 +94,20 @@ int scope_poll(const struct scope *scope, struct keel_error *err)
 int scope_read(struct scope *scope, const char *path, uint64_t size_bytes, struct buf *out,
 	       struct keel_error *err)
 {
-	/* One byte more shows a file that grew between its stat and the start of the watch. */
-	uint8_t *room = size_bytes < SIZE_MAX ? buf_extend(out, (size_t)size_bytes + 1) : NULL;
+	const uint64_t max_bytes = MAX(scope->max_input_bytes, KEEL_INPUT_MAX);
+	uint8_t *room;
 	size_t got;
 
+	if (size_bytes > max_bytes)
+		return error_at(
+			err,
+			FAIL(err, KEEL_ELIMIT,
+			     "is past the limit of %" PRIu64
+			     " bytes for a file that is edited in memory; raise --max-input",
+			     max_bytes),
+			path);
+	/* One byte more shows a file that grew between its stat and the start of the watch. */
+	room = size_bytes < SIZE_MAX ? buf_extend(out, (size_t)size_bytes + 1) : NULL;
 	if (!room)
 		return error_at(err, FAIL_MEMORY(err), path);
 	TRY(keel_tx_read(scope->in.tx, path, 0, room, (size_t)size_bytes + 1, &got, err));

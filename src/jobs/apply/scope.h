@@ -27,6 +27,8 @@ struct scope {
 	struct location location;
 	struct location_tx in;
 	struct keel_tx_options options;
+	uint64_t max_input_bytes; /* the caller's to set. Above the default, it is a file's limit
+				     too */
 };
 
 /* A path as the transaction knows it, returned by value for use in an argument list. */

@@ -220,6 +220,24 @@ static int take_operands(struct arena *arena, const json_t *object, struct op *o
 	}
 }
 
+static bool ends_in_slash(const json_t *object, const char *key)
+{
+	struct span text = string_of(json_object_get(object, key));
+
+	return text.len && text.ptr[text.len - 1] == '/';
+}
+
+/* Tidying drops a last slash, which says that the path is a directory's. */
+static int check_slash(const json_t *object, const struct op *op, struct keel_error *err)
+{
+	bool never_directory = op->verb == OP_WRITE || op->verb == OP_REPLACE ||
+			       op->verb == OP_SYMLINK || op->verb == OP_LINK;
+
+	if (never_directory && ends_in_slash(object, "path"))
+		return MALFORMED(err, "\"path\" ends in a slash, as only a directory's can");
+	return KEEL_OK;
+}
+
 static int decode_op(struct arena *arena, json_t *object, struct op *op, struct keel_error *err)
 {
 	const struct grammar *grammar;
@@ -233,6 +251,7 @@ static int decode_op(struct arena *arena, json_t *object, struct op *op, struct 
 	TRY(tidy(arena, &op->path, err));
 	if (!*op->path && op->verb != OP_MKDIR && op->verb != OP_CHMOD && op->verb != OP_CHOWN)
 		return MALFORMED(err, "\"%s\" names the root itself", grammar->path);
+	TRY(check_slash(object, op, err));
 	TRY(take_attrs(object, &op->attrs, err));
 	return take_operands(arena, object, op, err);
 }

@@ -91,6 +91,7 @@ int keel_patch(const char *root, const struct keel_patch_input *inputs, size_t c
 	if (options->version != 1 || options->flags & ~(uint32_t)KNOWN_FLAGS)
 		return FAIL(err, KEEL_EINVAL, "the options have an unknown version or flag");
 	TRY(parse(&series, inputs, count, result, err));
+	scope.max_input_bytes = options->max_bytes;
 	TRY(scope_begin(&scope, root, options->where, options->tx, err));
 	rc = stage(&series, &scope, result, err);
 
