@@ -31,8 +31,8 @@ KEEL_API KEEL_MUST_CHECK int keel_image_begin(const char *path,
 /*
  * As keel_recover() and keel_inspect(), at a location of <keel/read.h>. A file on the
  * host, or any path inside an image, stands for that image's root. Inspecting an image
- * that is being written is KEEL_EBUSY, as nothing in it can be read meanwhile. `err`
- * names its path in full; a reason or a warning names its own from the root.
+ * that is still being written after a second is KEEL_EBUSY, as nothing in it can be read
+ * meanwhile. `err` names its path in full; a reason or a warning names its own from the root.
  */
 
 KEEL_API KEEL_MUST_CHECK int keel_location_recover(const char *location,

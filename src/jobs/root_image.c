@@ -9,6 +9,9 @@
 #include "tx/engine.h"
 #include "volume/volume.h"
 
+/* The server of a writer that was killed holds the image's lock until it has noticed. */
+enum { DYING_SERVER_MS = 1000 };
+
 struct image_link {
 	struct volume_link link;
 	struct image *image;
@@ -142,7 +145,8 @@ static int inspect_at(const struct request *request, const struct keel_tx_option
 
 	if (!location_in_image(location))
 		return keel_inspect(location->file, options, report, out, err);
-	image.lock_timeout_ms = -1;
+	image.lock_timeout_ms = DYING_SERVER_MS;
+	image.on_wait = NULL;
 	TRY(open_volume(location->file, &image, false, &store, NULL, err));
 	if (out) {
 		*out = (struct keel_root_info){ .guarantee = store->guarantee };
