@@ -118,7 +118,8 @@ static int start_on_host(const char *path, struct resolved *out, struct keel_err
 	if (path[0] == '/')
 		return KEEL_OK;
 	if (!getcwd(out->path, sizeof(out->path)))
-		return fail_errno(err, errno, "cannot find the working directory");
+		return fail_errno(err, errno == ERANGE ? ENAMETOOLONG : errno,
+				  "cannot find the working directory");
 	mem_move(out->path, out->path + 1, strlen(out->path));
 	return KEEL_OK;
 }

@@ -3,9 +3,11 @@
 
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #define DEFAULT_MAX_WORKERS 8
 #define MAX_WORKERS 64
+#define DESCRIPTORS_PER_WORKER 32 /* its own dozen, and its share of the transaction's */
 #define MIN_SEGMENT_BYTES (4 * CHUNK_BYTES)
 #define MAX_SEGMENTS 256 /* of one file, which a hole can make as large as it likes */
 #define LEVEL_COST_BYTES 256 /* what a level of depth may add to a path */
@@ -253,11 +255,14 @@ static void *worker_main(void *context)
 static int hire(struct sync *sync, struct keel_error *err)
 {
 	size_t count = MIN(sync->options->jobs, MAX_WORKERS);
+	struct rlimit descriptors;
 	cpu_set_t cpus;
 
 	if (!count && sched_getaffinity(0, sizeof(cpus), &cpus) == 0)
 		count = MIN((size_t)CPU_COUNT(&cpus), DEFAULT_MAX_WORKERS);
 	count = count ? count : DEFAULT_MAX_WORKERS;
+	if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0)
+		count = MIN(count, MAX(descriptors.rlim_cur / DESCRIPTORS_PER_WORKER, 1));
 	sync->workers = heap_array(HOST_HEAP, count, sizeof(*sync->workers));
 	if (!sync->workers)
 		return FAIL_MEMORY(err);
