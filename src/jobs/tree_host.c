@@ -165,7 +165,9 @@ static int visit_entry(const struct visit *visit, const char *name, const char *
 	char target[KEEL_TARGET_MAX + 1];
 	struct mount mount;
 
-	TRY(inode_stat(visit->dir, name, true, &entry.stat, &mount, err));
+	/* Looking up "." would take the permission to search the root. */
+	TRY(inode_stat(visit->dir, strcmp(name, ".") ? name : NULL, true, &entry.stat, &mount,
+		       err));
 	entry.device = makedev(mount.dev_major, mount.dev_minor);
 	entry.node = digest(mount, &entry.stat);
 	if (*shown_name && !mount_equal(mount, visit->mount))

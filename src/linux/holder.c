@@ -1,14 +1,28 @@
-/* holder.c - reading an inode's xattrs into a set. */
+/* holder.c - reaching an inode's xattrs, and reading them into a set. */
 #include "linux/holder.h"
 
 #include <errno.h>
 #include <linux/limits.h>
+#include <linux/magic.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/xattr.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "base/xattrs.h"
 #include "linux/host.h"
+#include "linux/inside.h"
+
+struct request {
+	enum { LIST, GET, SET, REMOVE } verb;
+	const char *name;
+	void *out;
+	const void *value;
+	size_t bytes;
+	const char *path;
+};
 
 const char *proc_path(struct proc_path *path, int fd, const char *name)
 {
@@ -17,16 +31,75 @@ const char *proc_path(struct proc_path *path, int fd, const char *name)
 	return path->text;
 }
 
-ssize_t holder_query(const struct holder *holder, const char *name, void *out, size_t room)
+bool proc_works(void)
 {
-	const char *path = holder->path.text;
+	struct statfs usage;
+
+	return statfs(PROC_FD, &usage) == 0 && usage.f_type == PROC_SUPER_MAGIC;
+}
+
+bool holder_name_is_safe(const struct holder *holder)
+{
+	struct stat dir;
+
+	/* Under an ACL the group's bits are its mask, which bounds every named user too. */
+	return !holder->name ||
+	       (fstat(holder->dir, &dir) == 0 && !(dir.st_mode & (S_IWGRP | S_IWOTH)) &&
+		(dir.st_uid == geteuid() || dir.st_uid == 0));
+}
+
+/* The four calls, in the family that has this prefix. */
+#define PERFORM(prefix, subject, r)                                                           \
+	((r)->verb == LIST  ? prefix##listxattr(subject, (r)->out, (r)->bytes)                \
+	 : (r)->verb == GET ? prefix##getxattr(subject, (r)->name, (r)->out, (r)->bytes)      \
+	 : (r)->verb == SET ? prefix##setxattr(subject, (r)->name, (r)->value, (r)->bytes, 0) \
+			    : prefix##removexattr(subject, (r)->name))
+
+static ssize_t perform_by_name(const void *context)
+{
+	const struct request *request = context;
+
+	return PERFORM(l, request->path, request);
+}
+
+static ssize_t perform_through_proc(const struct holder *holder, struct request request)
+{
+	struct proc_path path;
 
 	if (holder->fd >= 0)
-		return name ? fgetxattr(holder->fd, name, out, room)
-			    : flistxattr(holder->fd, out, room);
-	if (holder->follow)
-		return name ? getxattr(path, name, out, room) : listxattr(path, out, room);
-	return name ? lgetxattr(path, name, out, room) : llistxattr(path, out, room);
+		return PERFORM(, proc_path(&path, holder->fd, NULL), &request);
+	request.path = proc_path(&path, holder->dir, holder->name);
+	return perform_by_name(&request);
+}
+
+static ssize_t perform(const struct holder *holder, struct request request)
+{
+	ssize_t result;
+
+	if (holder->fd >= 0 && !holder->blind)
+		return PERFORM(f, holder->fd, &request);
+	result = perform_through_proc(holder, request);
+	if (result >= 0 || errno != ENOENT)
+		return result;
+	if (proc_works() || (request.verb >= SET && !holder_name_is_safe(holder))) {
+		errno = ENOENT;
+		return -1;
+	}
+	request.path = holder->name ? holder->name : ".";
+	return call_inside(holder->dir, perform_by_name, &request);
+}
+
+ssize_t holder_query(const struct holder *holder, const char *name, void *out, size_t room)
+{
+	return perform(holder, (struct request){ name ? GET : LIST, name, out, .bytes = room });
+}
+
+ssize_t holder_change(const struct holder *holder, const char *name, const struct span *value)
+{
+	if (!value)
+		return perform(holder, (struct request){ REMOVE, .name = name });
+	return perform(holder,
+		       (struct request){ SET, name, .value = value->ptr, .bytes = value->len });
 }
 
 /* holder_query() into a heap buffer. Returns 0 or an errno. */
@@ -62,9 +135,7 @@ int holder_read(const struct holder *holder, struct buf *out, struct keel_error 
 	if (errnum == ENOTSUP)
 		return KEEL_OK;
 	if (errnum)
-		return fail_errno(err, errnum,
-				  holder->fd < 0 ? "cannot list its xattrs through /proc"
-						 : "cannot list its xattrs");
+		return fail_errno(err, errnum, "cannot list its xattrs");
 	for (size_t at = 0; at < names.len;) {
 		const char *name = (const char *)names.ptr + at;
 

@@ -2,7 +2,7 @@
  * holder.h - the xattrs of one inode on the host.
  *
  * The xattr calls take no directory and no O_PATH descriptor, so an inode that is not
- * open is reached through /proc.
+ * open is reached through /proc or, where there is none, by its name from inside its directory.
  */
 #ifndef LINUX_HOLDER_H
 #define LINUX_HOLDER_H
@@ -22,14 +22,23 @@ struct proc_path {
 /* The name under which /proc offers one of our descriptors or, given `name`, an entry of it. */
 const char *proc_path(struct proc_path *path, int fd, const char *name);
 
+bool proc_works(void);
+
 struct holder {
-	int fd; /* or -1, to go by the path */
-	bool follow; /* the path ends in /proc's link to the inode, not in its name */
-	struct proc_path path;
+	int fd; /* or -1, to go by the name alone */
+	bool blind; /* `fd` is O_PATH */
+	int dir;
+	const char *name; /* in `dir`; NULL for that itself */
 };
+
+/* Whether its name is sure to stay its own, as no other user can change its directory. */
+bool holder_name_is_safe(const struct holder *holder);
 
 /* As listxattr() if `name` is NULL, and otherwise as getxattr(). */
 ssize_t holder_query(const struct holder *holder, const char *name, void *out, size_t room);
+
+/* As setxattr(), or as removexattr() if `value` is NULL. ENOENT if that would take /proc. */
+ssize_t holder_change(const struct holder *holder, const char *name, const struct span *value);
 
 /* Fill the empty heap buffer `out` with a valid set. */
 MUST_CHECK int holder_read(const struct holder *holder, struct buf *out, struct keel_error *err);

@@ -2,10 +2,12 @@
 #include "linux/host.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -138,6 +140,19 @@ void error_set_errno(struct keel_error *err, int errnum, const char *what)
 	err->os_error = errnum;
 	if (what)
 		error_prefix(err, "%s", what);
+}
+
+bool errno_may_be_filtered(int errnum)
+{
+	return errnum == ENOSYS || errnum == EPERM;
+}
+
+bool may_write_in(int dir, const char *name)
+{
+	if (faccessat(dir, name, W_OK | X_OK, AT_EACCESS | AT_SYMLINK_NOFOLLOW) == 0)
+		return true;
+	/* That was faccessat2(), which glibc goes around only after ENOSYS. */
+	return errno == EPERM && syscall(SYS_faccessat, dir, name, W_OK | X_OK) == 0;
 }
 
 void fd_drop(int *fd)

@@ -28,6 +28,12 @@ static inline int fail_errno(struct keel_error *err, int errnum, const char *wha
 	return status;
 }
 
+/* Whether this is how an old kernel, or a container's seccomp filter, turns down a newer call. */
+bool errno_may_be_filtered(int errnum);
+
+/* Whether we may add and remove entries in the directory `name` of `dir`. If not, sets errno. */
+bool may_write_in(int dir, const char *name);
+
 /* For CLEANUP(). Closes `*fd` unless it is negative, keeps errno, and leaves -1. */
 void fd_drop(int *fd);
 

@@ -102,12 +102,11 @@ int inode_readlink(int dir, const char *name, char target[KEEL_TARGET_MAX + 1],
 
 int inode_xattrs(int dir, const char *name, struct buf *out, struct keel_error *err)
 {
-	struct holder holder = { .fd = -1 };
+	const struct holder holder = { -1, .dir = dir, .name = name };
 
 	/* Most entries have none, and this says so for much less than a path in /proc costs. */
 	if (syscall(SYS_LISTXATTRAT, dir, name, AT_SYMLINK_NOFOLLOW, NULL, (size_t)0) == 0)
 		return KEEL_OK;
-	proc_path(&holder.path, dir, name);
 	return holder_read(&holder, out, err);
 }
 

@@ -25,7 +25,7 @@ MUST_CHECK int inode_list(int dir, inode_list_fn *visit, void *context, struct k
 MUST_CHECK int inode_readlink(int dir, const char *name, char target[KEEL_TARGET_MAX + 1],
 			      struct keel_error *err);
 
-/* Fill the empty heap buffer `out` with a valid set. This needs /proc. */
+/* Fill the empty heap buffer `out` with a valid set. */
 MUST_CHECK int inode_xattrs(int dir, const char *name, struct buf *out, struct keel_error *err);
 
 /* `*got` is short only at the end of the file. */

@@ -37,6 +37,17 @@ static int open_dir(struct batch *batch, const struct node *dir, store_handle *o
 	return KEEL_OK;
 }
 
+/* Any chmod() would cost it the setgid bit, so it starts with its last mode if it can. */
+static struct attrs borrower_attrs(const struct site *site, const struct attrs *due)
+{
+	bool at_once = (due->mode & MODE_OWNER_ALL) == MODE_OWNER_ALL &&
+		       !(due->mode & (site->store->umask | MODE_SETUID));
+
+	return (struct attrs){ KEEL_ATTR_MODE | KEEL_ATTR_GID,
+			       (at_once ? due->mode : MODE_OWNER_ALL) | MODE_SETGID,
+			       .gid = due->gid };
+}
+
 /* A directory stays ours and open until the commit, as its contents are yet to come. */
 static int queue(struct batch *batch, struct node *node, const struct keel_put *put,
 		 const struct attrs *attrs, uint32_t flags, struct keel_error *err)
@@ -57,6 +68,8 @@ static int queue(struct batch *batch, struct node *node, const struct keel_put *
 	if (!node->folder) {
 		item->attrs.mask = 0;
 		TRY(attrs_merge(&item->attrs, attrs, attrs->mask, &batch->xattrs, err));
+	} else if (site_lends(&batch->tx->site, attrs->gid)) {
+		item->attrs = borrower_attrs(&batch->tx->site, attrs);
 	}
 	TRY(open_dir(batch, node->home->parent, &item->place.dir, err));
 	node->flags |= NODE_BUSY;
@@ -96,7 +109,7 @@ int batch_add(struct batch *batch, struct place *place, const struct keel_put *p
 		tx_count_losses(tx, STORE_LOST_DEVICE);
 		return KEEL_OK;
 	}
-	TRY(draft_admit(draft, tx, &ours, err));
+	TRY(draft_admit_new(draft, tx, place->parent, err));
 	attrs->mask = (attrs_differences(attrs, &ours) & (ATTR_OWNER | KEEL_ATTR_XATTRS)) |
 		      (put->attrs.mask & KEEL_ATTR_MTIME) |
 		      (put->kind == KEEL_SYMLINK ? 0U : KEEL_ATTR_MODE);

@@ -198,7 +198,9 @@ static int commit_tx(struct keel_tx *tx, struct keel_error *err)
 		return FAIL(err, KEEL_EBUSY, "a file is still being written");
 	if (tx->has_workspace)
 		TRY(make_plan(&commit.planner, err));
-	if (!plan->steps.count && !plan->records.count)
+	else if (tx->touched)
+		TRY(planner_rehearse(&commit.planner, err));
+	if (!tx->has_workspace || (!plan->steps.count && !plan->records.count))
 		return commit_nothing(tx, err);
 	return carry_out(&commit, err);
 }

@@ -84,10 +84,13 @@ int draft_copy(struct draft *draft, const struct subject *subject, bool with_xat
 static int load_heritage(struct view *view, struct node *dir, struct keel_error *err)
 {
 	CLEANUP(draft_free) struct draft seen = draft_on(view->site->heap);
-	struct heritage *heritage = ARENA_NEW(&view->arena, struct heritage);
 	struct attrs attrs = { 0 };
+	struct heritage *heritage;
 	struct subject subject;
 
+	if (dir->folder->heritage)
+		return KEEL_OK;
+	heritage = ARENA_NEW(&view->arena, struct heritage);
 	if (!heritage)
 		return FAIL_MEMORY(err);
 	if (dir->flags & NODE_STAGED) {
@@ -112,8 +115,7 @@ int draft_inherit(struct draft *draft, struct view *view, struct node *parent,
 	const struct heritage *heritage;
 	struct keel_xattr xattr;
 
-	if (!parent->folder->heritage)
-		TRY(load_heritage(view, parent, err));
+	TRY(load_heritage(view, parent, err));
 	heritage = parent->folder->heritage;
 
 	draft->kind = kind;
@@ -122,7 +124,7 @@ int draft_inherit(struct draft *draft, struct view *view, struct node *parent,
 		attrs->mode &= put->attrs.mode;
 	else if (kind != KEEL_DIRECTORY && kind != KEEL_SYMLINK)
 		attrs->mode = 0666;
-	if (heritage->setgid && STORE(view->site, may, STORE_MAY_GROUP, heritage->gid)) {
+	if (heritage->setgid) {
 		attrs->gid = heritage->gid;
 		attrs->mode |= kind == KEEL_DIRECTORY ? MODE_SETGID : 0;
 	}
@@ -267,4 +269,32 @@ int draft_admit(struct draft *draft, struct keel_tx *tx, const struct attrs *fro
 	if (span_equal(draft->attrs.xattrs, from->xattrs))
 		return KEEL_OK;
 	return admit_xattrs(draft, tx, from->xattrs, err);
+}
+
+static bool new_entry_may_have(struct site *site, uint32_t gid)
+{
+	return site_lends(site, gid) || STORE(site, may, STORE_MAY_GROUP, gid);
+}
+
+int draft_admit_new(struct draft *draft, struct keel_tx *tx, struct node *parent,
+		    struct keel_error *err)
+{
+	struct attrs from = { .uid = tx->site.store->uid, .gid = draft->attrs.gid };
+	const struct heritage *heritage;
+
+	if (new_entry_may_have(&tx->site, from.gid))
+		return draft_admit(draft, tx, &from, err);
+
+	TRY(load_heritage(&tx->view, parent, err));
+	heritage = parent->folder->heritage;
+	if (heritage->setgid && heritage->gid == from.gid &&
+	    !tx_has_flag(tx, KEEL_TX_SKIP_FORBIDDEN))
+		return FAIL(err, KEEL_EPERM,
+			    "cannot get the group %u of its setgid directory, as we are not in it "
+			    "and the root does not pass it on",
+			    from.gid);
+	from.gid = heritage->setgid && new_entry_may_have(&tx->site, heritage->gid)
+			   ? heritage->gid
+			   : tx->site.store->gid;
+	return draft_admit(draft, tx, &from, err);
 }

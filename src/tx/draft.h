@@ -45,6 +45,10 @@ MUST_CHECK int draft_apply(struct draft *draft, const struct keel_attrs *wish,
 MUST_CHECK int draft_admit(struct draft *draft, struct keel_tx *tx, const struct attrs *from,
 			   struct keel_error *err);
 
+/* The same for a new entry, whose group falls back to the one that `parent` passes on. */
+MUST_CHECK int draft_admit_new(struct draft *draft, struct keel_tx *tx, struct node *parent,
+			       struct keel_error *err);
+
 struct attrs attrs_of(const struct keel_stat *stat);
 
 /* The mask of the fields that differ. */

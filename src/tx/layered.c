@@ -48,6 +48,11 @@ int layered_copy_up(struct view *view, struct node *node, struct keel_error *err
 	if (stat.links < 2)
 		return KEEL_OK;
 
+	if (!site->store->privileged && stat.uid != site->store->uid)
+		return FAIL(err, KEEL_EPERM,
+			    "has several hard links, so on overlayfs only its owner can have keel "
+			    "move, replace or remove it");
+
 	attrs.mtime = stat.mtime;
 	TRY(node_place(site, node, &place, err));
 	TRY(STORE(site, set_attrs, place, node->id, &attrs, NULL, err));

@@ -266,3 +266,30 @@ int planner_build(struct planner *planner, struct keel_error *err)
 	schedule_attaching(planner);
 	return KEEL_OK;
 }
+
+static int rehearse_node(struct planner *planner, struct node *node, struct keel_error *err)
+{
+	struct keel_stat stat;
+
+	TRY(site_check_canceled(planner->site, err));
+	TRY(node_identify(planner->site, node, &stat, err));
+	TRY(planner_check_node(planner, node, &stat, err));
+	return planner_add_record(planner, node, &stat, err);
+}
+
+int planner_rehearse(struct planner *planner, struct keel_error *err)
+{
+	const struct view *view = planner->view;
+
+	TRY(planner_reduce(planner, err));
+	assign_roles(planner);
+	choose_nodes(planner);
+	TRY(rehearse_node(planner, view->root, err));
+	for (size_t i = 0; i < view->nodes.count; i++) {
+		struct node *node = view->nodes.at[i];
+
+		if (node->flags & NODE_PLANNED && !(node->flags & NODE_STAGED))
+			TRY(node_blame(node, rehearse_node(planner, node, err), err));
+	}
+	return planner_check_all(planner, err);
+}

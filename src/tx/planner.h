@@ -23,6 +23,9 @@ MUST_CHECK int planner_reduce(struct planner *planner, struct keel_error *err);
 /* planner.c: entries, stops and waves. Calls the next two for each node that it plans. */
 MUST_CHECK int planner_build(struct planner *planner, struct keel_error *err);
 
+/* planner.c: in a dry run, all the refusals that need nothing staged. Leaves no usable plan. */
+MUST_CHECK int planner_rehearse(struct planner *planner, struct keel_error *err);
+
 /* preflight.c: refuse now a step that would fail, or could not be undone. */
 MUST_CHECK int planner_check_node(struct planner *planner, struct node *node,
 				  const struct keel_stat *stat, struct keel_error *err);

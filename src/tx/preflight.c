@@ -28,7 +28,7 @@ int planner_check_node(struct planner *planner, struct node *node, const struct 
 	if (!moves && !(node->flags & NODE_PARENT))
 		return KEEL_OK;
 	if (stat->flags & (KEEL_STAT_IMMUTABLE | KEEL_STAT_APPEND_ONLY))
-		return FAIL(err, KEEL_EPERM, "is immutable or append-only; see chattr(1)");
+		return FAIL_LOCKED(err);
 
 	/* Moving a directory rewrites its "..". One of our own can be granted what it lacks. */
 	if (!node->folder || !(node->flags & NODE_FOREIGN) ||

@@ -99,14 +99,34 @@ static int private_toggle(struct site *site, bool create, struct keel_error *err
 	return KEEL_OK;
 }
 
+static int fail_to_create(struct site *site, int rc, struct keel_error *err)
+{
+	error_prefix(err, "cannot create keel's working directory");
+	return dir_blame(&site->private, NULL, rc, err);
+}
+
+int private_check_possible(struct site *site, struct keel_error *err)
+{
+	const struct store_place root = { site->store->root, NULL };
+	struct keel_stat stat;
+	int rc;
+
+	TRY(STORE(site, stat, root, &stat, err));
+	/* In an append-only root it could be made, but never removed. */
+	if (stat.flags & (KEEL_STAT_IMMUTABLE | KEEL_STAT_APPEND_ONLY))
+		rc = FAIL(err, KEEL_EPERM, "the root is immutable or append-only; see chattr(1)");
+	else
+		rc = STORE(site, check_writable, root, err);
+	return rc < 0 ? fail_to_create(site, rc, err) : KEEL_OK;
+}
+
 int private_create(struct site *site, struct keel_error *err)
 {
 	int rc = private_toggle(site, true, err);
 
 	if (rc == KEEL_OK || rc == KEEL_EEXIST)
 		return private_open(site, err);
-	error_prefix(err, "cannot create keel's working directory");
-	return dir_blame(&site->private, NULL, rc, err);
+	return fail_to_create(site, rc, err);
 }
 
 static void warn_left_behind(struct site *site, struct keel_error *warning)
@@ -164,6 +184,12 @@ static int create_item(struct site *site, struct dir *parent, const char *name,
 	size_t done;
 
 	item->attrs = private_attrs(item->kind);
+	if (item->kind == KEEL_DIRECTORY && site->lends_group) {
+		item->attrs.mask |= KEEL_ATTR_GID;
+		item->attrs.mode |= MODE_SETGID;
+		item->attrs.gid = site->lent_gid;
+		item->flags |= STORE_ITEM_LENIENT; /* only an entry that needs it may fail for it */
+	}
 	TRY(dir_place(site, parent, name, &item->place, err));
 	return STORE(site, create, item, 1, &done, err);
 }
@@ -278,7 +304,8 @@ static int disinherit(struct site *site, struct dir *dir, struct keel_error *err
 
 int workspace_furnish(struct workspace *ws, struct site *site, struct keel_error *err)
 {
-	TRY(disinherit(site, &ws->dir, err));
+	if (!site->lends_group)
+		TRY(disinherit(site, &ws->dir, err));
 	TRY(private_mkdir(site, &ws->staged, err));
 	TRY(private_mkdir(site, &ws->backup, err));
 	/* Made now, because a rollback may have no room to create anything. */

@@ -34,6 +34,8 @@ struct workspace {
 /* Check W1. KEEL_ENOENT if there is no private directory; KEEL_ERECOVER if it is not ours. */
 MUST_CHECK int private_open(struct site *site, struct keel_error *err);
 MUST_CHECK int private_create(struct site *site, struct keel_error *err);
+/* Whether the root allows it to be made and removed again. Writes nothing. */
+MUST_CHECK int private_check_possible(struct site *site, struct keel_error *err);
 /*
  * An entry of ours is made under the umask, and a crash can keep it from getting its mode.
  * Give it that now, if it exists. A dry run cannot, and fails if it could not read the entry.

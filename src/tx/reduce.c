@@ -82,6 +82,8 @@ int planner_reduce(struct planner *planner, struct keel_error *err)
 	struct view *view = planner->view;
 
 	TRY(mark_alive(planner, err));
+	if (tx_has_flag(planner->tx, KEEL_TX_DRY_RUN))
+		return KEEL_OK;
 	if (planner->site->store->layered) {
 		TRY(layered_pin_dirs(planner->tx, err));
 		TRY(mark_alive(planner, err));

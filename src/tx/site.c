@@ -21,6 +21,9 @@ int site_init(struct site *site, const struct runtime *rt, struct store *store,
 
 	TRY(dir_identify(site, &site->root, NULL, &root, err));
 	site->root.id = identity_of(&root);
+	site->lent_gid = root.gid;
+	site->lends_group = root.mode & MODE_SETGID && !(store->umask & MODE_OWNER_ALL) &&
+			    !STORE(site, may, STORE_MAY_GROUP, root.gid);
 	return KEEL_OK;
 }
 

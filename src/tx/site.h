@@ -32,6 +32,13 @@ struct site {
 	struct store *store;
 	struct keel_tx_options options;
 
+	/*
+	 * The group of a setgid root that the caller is not in. No chown() would give it to a new
+	 * entry, so the workspace stays setgid, and what is staged there inherits it.
+	 */
+	bool lends_group;
+	uint32_t lent_gid;
+
 	struct dir root, private;
 	struct open_dir {
 		struct dir *dir;
@@ -43,6 +50,11 @@ struct site {
 
 MUST_CHECK int site_init(struct site *site, const struct runtime *rt, struct store *store,
 			 const struct keel_tx_options *options, struct keel_error *err);
+
+static inline bool site_lends(const struct site *site, uint32_t gid)
+{
+	return site->lends_group && gid == site->lent_gid;
+}
 
 /* Close every directory. Their structs must still exist. */
 void site_close_dirs(struct site *site);
@@ -106,6 +118,7 @@ static inline bool status_is_absence(int rc)
 	       rc == KEEL_ECONFLICT;
 }
 
+#define FAIL_LOCKED(err) FAIL(err, KEEL_EPERM, "is immutable or append-only; see chattr(1)")
 #define FAIL_CONFLICT(err) FAIL(err, KEEL_ECONFLICT, "someone else changed it meanwhile")
 
 #endif

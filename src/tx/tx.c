@@ -81,6 +81,9 @@ static int open_workspace(struct keel_tx *tx, struct keel_error *err)
 {
 	struct site *site = &tx->site;
 
+	TRY(private_check_possible(site, err));
+	if (tx_has_flag(tx, KEEL_TX_DRY_RUN))
+		return KEEL_OK;
 	tx->has_private = true;
 	TRY(private_create(site, err));
 	TRY(probe(site, &tx->abilities, err));
@@ -94,8 +97,9 @@ static int open_workspace(struct keel_tx *tx, struct keel_error *err)
 
 int tx_touch(struct keel_tx *tx, struct keel_error *err)
 {
-	if (tx->has_workspace || tx_has_flag(tx, KEEL_TX_DRY_RUN))
+	if (tx->touched)
 		return KEEL_OK;
+	tx->touched = true;
 	return tx_spoil(tx, open_workspace(tx, err), tx->site.private.name, err);
 }
 

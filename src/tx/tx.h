@@ -17,6 +17,7 @@ struct keel_tx {
 
 	struct workspace ws;
 	struct abilities abilities; /* known once there is a workspace */
+	bool touched; /* a call has made a change, if only in a dry run */
 	bool has_private, has_workspace; /* and is bound to remove them */
 	bool keeps_root; /* it committed, or left something for recovery */
 

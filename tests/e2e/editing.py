@@ -1,8 +1,10 @@
-"""What the tests of `apply` and `patch` share."""
+"""What the tests of the commands that edit a tree share."""
 
+import itertools
 import os
 import signal
 from collections import Counter
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from harness import Argument, Keel, finish, tool
@@ -16,27 +18,41 @@ def contents(root: Path) -> dict[str, bytes | str]:
             if path.is_symlink() or path.is_file()}
 
 
-def kill_at_every_rename(keel: Keel, template: Path, *command: Argument) -> None:
-    """Kill the command at each of its renames in turn: recovery gives the old tree or the new."""
-    root = template.with_name("victim")
+def kill_at_calls(keel: Keel, fresh: Callable[[], Path], command: Sequence[Argument],
+                  calls: Sequence[str], stride: int = 1) -> Counter[str]:
+    """Kill the command, on a fresh tree, at every `stride`th use of each system call.
 
+    Recovery must give the old tree or the new. Returns how often it gave which.
+    """
     def run(*under: Argument) -> tuple[int, Snapshot]:
-        tool("rm", "-rf", root)
-        tool("cp", "-a", template, root)
-        code = finish(keel.start(*command, "-C", root, under=under), None).code
+        root = fresh()
+        code = finish(keel.start(*command, under=under), None).code
         keel("recover", root)
         return code, snapshot(root)
 
-    trees = {"old": snapshot(template), "new": run()[1]}
+    trees = {"old": snapshot(fresh()), "new": run()[1]}
+    assert differences(trees["old"], trees["new"], ["mtime"])
     seen: Counter[str] = Counter()
-    for calls in ("renameat2", "unlinkat"):
-        for nth in range(1, 100):
-            code, found = run("strace", "-f", "-o", "/dev/null", "-e", f"trace={calls}", "-e",
-                              f"inject={calls}:signal=KILL:when={nth}")
+    for call in calls:
+        for nth in itertools.count(1, stride):
+            code, found = run("strace", "-f", "-o", "/dev/null", "-e", f"trace={call}", "-e",
+                              f"inject={call}:signal=KILL:when={nth}")
             if code == 0:
                 break
             assert code == -signal.SIGKILL
-            [name] = [name for name, tree in trees.items()
-                      if not differences(found, tree, ["mtime"])]
-            seen[name] += 1
+            faults = {name: differences(found, tree, ["mtime"]) for name, tree in trees.items()}
+            assert not all(faults.values()), (call, nth, faults)
+            seen["new" if faults["old"] else "old"] += 1
+    return seen
+
+
+def kill_at_every_rename(keel: Keel, template: Path, *command: Argument) -> None:
+    root = template.with_name("victim")
+
+    def fresh() -> Path:
+        tool("rm", "-rf", root)
+        tool("cp", "-a", template, root)
+        return root
+
+    seen = kill_at_calls(keel, fresh, [*command, "-C", root], ["renameat2", "unlinkat"])
     assert seen["old"] > 2 and seen["new"], seen

@@ -61,18 +61,6 @@ static void need_user_xattrs(void)
 	}
 }
 
-/* Without /proc, what cannot be opened is beyond chmod before Linux 6.6. */
-static void need_blind_chmod(void)
-{
-	const struct attrs attrs = { .mask = KEEL_ATTR_MODE, .mode = 0600 };
-
-	plant(ROOT, "trial|");
-	if (set_attrs("trial", attrs, NULL) == KEEL_ENOTSUP) {
-		print_message("needs /proc or fchmodat2()\n");
-		skip();
-	}
-}
-
 static void create_every_kind(uint32_t mode, bool with_acls)
 {
 	for (uint32_t kind = KEEL_FILE; kind <= KEEL_SOCKET; kind++) {
@@ -85,10 +73,6 @@ static void create_every_kind(uint32_t mode, bool with_acls)
 		item = item_of(name, kind, mode);
 		item.attrs.mask |= KEEL_ATTR_MTIME;
 		item.attrs.mtime = past;
-		/* Only /proc leads to the xattrs of what cannot be opened. */
-		if (with_acls && ground.flags & DIRECTORY_NO_PROC && kind != KEEL_FILE &&
-		    (kind != KEEL_DIRECTORY || !(mode & 0400)))
-			continue;
 		assert_ok(create(&item));
 
 		stat = stat_of(path);
@@ -107,9 +91,6 @@ static void test_new_entries_owe_nothing_to_the_umask(void **state)
 {
 	umask(0777);
 	assert_int_equal(open_store(ROOT)->umask, 0777);
-	umask(022);
-	need_blind_chmod();
-	umask(0777);
 	create_every_kind(0, false);
 	create_every_kind(0666, false);
 	create_every_kind(07751, false);
@@ -118,7 +99,6 @@ static void test_new_entries_owe_nothing_to_the_umask(void **state)
 static void test_new_entries_owe_nothing_to_their_directory(void **state)
 {
 	open_store(ROOT);
-	need_blind_chmod();
 	if (getuid() == 0)
 		assert_sys(chown(ROOT, (uid_t)-1, NOBODYS_CLUB));
 	assert_sys(chmod(ROOT, 02755));
@@ -135,13 +115,16 @@ static void test_attributes_are_set_where_proc_is_not_mounted(void **state)
 	mount_here("tmpfs", "tmpfs", "/proc", "mode=555");
 	umask(0077);
 	assert_int_equal(open_store(ROOT)->umask, 0077);
-	need_blind_chmod();
 	create_every_kind(0664, false);
 
 	attrs.xattrs = set_of(XATTR_ACL_ACCESS, ACL, NULL, ACL);
 	assert_ok(set_attrs("file-664", attrs, NULL));
 	assert_xattrs("file-664", attrs.xattrs);
+	assert_sys(chmod(ROOT, 0777));
 	assert_status(set_attrs("fifo-664", attrs, NULL), KEEL_ENOTSUP);
+	assert_sys(chmod(ROOT, 0755));
+	assert_ok(set_attrs("fifo-664", attrs, NULL));
+	assert_xattrs("fifo-664", attrs.xattrs);
 }
 
 static void test_a_read_only_file_gets_its_acl_and_user_xattrs(void **state)

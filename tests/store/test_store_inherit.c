@@ -104,22 +104,14 @@ static void assert_alike(struct twins twins)
 	assert_same_acl(twins, XATTR_ACL_DEFAULT);
 }
 
-/* Without /proc, a FIFO cannot be given an ACL. */
-static bool is_possible(mode_t type)
-{
-	return type != S_IFIFO || !(ground.flags & DIRECTORY_NO_PROC);
-}
-
 static void fill_and_compare(const char *dir)
 {
 	for (size_t i = 0; i < ARRAY_LEN(births); i++)
-		if (is_possible(births[i].type))
-			create_both(twins_of(dir, births[i].name), births[i].type);
+		create_both(twins_of(dir, births[i].name), births[i].type);
 	commit(KEEL_OK);
 	assert_alike(twins_of(dir, "."));
 	for (size_t i = 0; i < ARRAY_LEN(births); i++)
-		if (is_possible(births[i].type))
-			assert_alike(twins_of(dir, births[i].name));
+		assert_alike(twins_of(dir, births[i].name));
 }
 
 static void plant_twins(const char *sketch)
@@ -177,16 +169,38 @@ static void test_a_directory_passes_on_what_the_transaction_gave_it(void **state
 	assert_alike(twins_of("d", "early"));
 }
 
-/* Here Linux gives the directory's group to anyone, but chown() does not. */
-static void test_a_group_that_the_caller_is_not_in_is_not_inherited(void **state)
+/* Linux gives the directory's group to anyone, but chown() does not. */
+static void endow_for_strangers(const char *dir)
 {
-	plant(ROOT, "d/");
+	const struct twins twins = twins_of(dir, ".");
+
 	enter_root();
-	endow_one(ROOT "/d", STRANGERS, 02755, NO_ACL);
+	endow_one(twins.ours, STRANGERS, 02755, NO_ACL);
+	endow_one(twins.theirs, STRANGERS, 02755, NO_ACL);
 	leave_root();
-	assert_ok(keel_tx_write(begin(ROOT, 0), "d/f", "", 0, NULL, NULL));
+}
+
+static void test_a_group_that_the_caller_is_not_in_comes_through_the_root(void **state)
+{
+	static const char *const dirs[] = { ".", "same", "bare" };
+
+	plant_twins("same/ bare/");
+	endow_for_strangers(".");
+	endow_for_strangers("same");
+	for (size_t i = 0; i < ARRAY_LEN(dirs); i++) {
+		begin(ROOT, 0);
+		fill_and_compare(dirs[i]);
+	}
+}
+
+static void test_and_is_otherwise_refused(void **state)
+{
+	plant_twins("d/");
+	endow_for_strangers("d");
+	assert_int_equal(keel_tx_write(begin(ROOT, 0), "d/f", "", 0, NULL, NULL),
+			 ground.is_root ? KEEL_OK : KEEL_EPERM);
 	commit(KEEL_OK);
-	assert_int_equal(stat_of(ROOT "/d/f").st_gid, ground.is_root ? STRANGERS : getegid());
+	assert_tree(ROOT, ground.is_root ? "d/ d/f=" : "d/");
 }
 
 int main(void)
@@ -195,7 +209,8 @@ int main(void)
 		cmocka_unit_test(test_new_entries_inherit_from_their_directory),
 		cmocka_unit_test(test_the_root_passes_on_to_its_own_entries_alone),
 		cmocka_unit_test(test_a_directory_passes_on_what_the_transaction_gave_it),
-		cmocka_unit_test(test_a_group_that_the_caller_is_not_in_is_not_inherited),
+		cmocka_unit_test(test_a_group_that_the_caller_is_not_in_comes_through_the_root),
+		cmocka_unit_test(test_and_is_otherwise_refused),
 	};
 
 	return GROUND_RUN(ON_ALL, tests);

@@ -2,13 +2,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/openat2.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "jobs/apply/set.h"
+#include "linux/beneath.h"
 
 struct job {
 	const struct keel_apply_options *options;
@@ -22,8 +21,7 @@ static int open_source(const struct job *job, const char *name, int *fd, struct 
 {
 	const char *folder = job->options->source_dir;
 	bool confined = !(job->options->flags & KEEL_APPLY_ANY_SOURCE);
-	struct open_how how = { .flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY,
-				.resolve = confined ? RESOLVE_BENEATH : 0 };
+	const int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
 	CLEANUP(fd_drop) int dir = -1;
 
 	if (!folder)
@@ -31,9 +29,7 @@ static int open_source(const struct job *job, const char *name, int *fd, struct 
 	dir = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (dir < 0)
 		return fail_errno(err, errno, folder);
-	/* EAGAIN: a rename elsewhere kept the kernel from vouching for a "..". */
-	for (int tries = 0; *fd < 0 && (!tries || (errno == EAGAIN && tries < 100)); tries++)
-		*fd = (int)syscall(SYS_openat2, dir, name, &how, sizeof(how));
+	*fd = confined ? open_confined(dir, name, flags) : openat(dir, name, flags);
 	if (*fd < 0 && errno == EXDEV)
 		return FAIL(err, KEEL_EREFUSED,
 			    "it is absolute, or leaves the change set's folder; pass --any-source");

@@ -105,9 +105,18 @@ static int check_deletable(struct removal *removal, const char *path, struct kee
 		return KEEL_OK;
 	}
 	TRY(rc);
-	if (on_host && !ours && count && faccessat(AT_FDCWD, path, W_OK | X_OK, AT_EACCESS) < 0 &&
-	    errno == EACCES)
+	if (!on_host || ours)
+		return KEEL_OK;
+	if (count && !may_write_in(AT_FDCWD, path) && errno == EACCES)
 		return fail_errno(err, errno, "its entries cannot be removed");
+	if (!(removal->walk.entry->stat.mode & MODE_STICKY) ||
+	    edit_tx(removal->edit)->site.store->privileged)
+		return KEEL_OK;
+	for (size_t i = 0; i < count; i++)
+		if (entries[i].stat.uid != geteuid())
+			return FAIL(err, KEEL_EPERM,
+				    "is sticky, and %s in it belongs to another user",
+				    entries[i].name);
 	return KEEL_OK;
 }
 

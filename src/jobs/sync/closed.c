@@ -39,13 +39,23 @@ static bool can_go_unseen(const struct sync *sync, const struct item *dir)
 	       !sync_has(sync, KEEL_SYNC_KEEP_DIRLINKS);
 }
 
+int closed_refuse(const struct item *dir, struct keel_error *err)
+{
+	if (!dir->parent || dir->kind != KEEL_DIRECTORY || dir->flags & ITEM_FOREIGN)
+		return KEEL_EACCES;
+	return FAIL_AT(
+		dir, err, KEEL_EACCES,
+		"its mode shuts out even its owner, so keel cannot see what is to stay in it; "
+		"chmod u+rx it, or let --delete alone replace it whole");
+}
+
 int closed_pass_over(const struct sync *sync, struct item *dir, const char *path,
 		     struct keel_error *err)
 {
 	struct keel_stat old;
 
 	if (!can_go_unseen(sync, dir))
-		return KEEL_EACCES;
+		return closed_refuse(dir, err);
 	TRY(keel_tx_stat(sync->tx, path, &old, err));
 	if (holds_source(sync, old.inode))
 		return FAIL_AT(dir, err, KEEL_EREFUSED,

@@ -216,6 +216,9 @@ bool exclude_matches(const struct sync *sync, const struct item *parent, const c
 MUST_CHECK int closed_pass_over(const struct sync *sync, struct item *dir, const char *path,
 				struct keel_error *err);
 
+/* KEEL_EACCES. If the directory is the caller's own, `err` is made to say what would help. */
+MUST_CHECK int closed_refuse(const struct item *dir, struct keel_error *err);
+
 /* dirlinks.c. Paths in errors are from the transaction's root. */
 
 /* Enter a scanned item under its parent, or merge it with one that is there. */

@@ -200,6 +200,8 @@ static int look_up(struct sync *sync, struct item *item, struct keel_error *err)
 	rc = keel_tx_stat(sync->tx, path, &old, err);
 	if (rc == KEEL_OK)
 		return observe(sync, item, &old, err);
+	if (rc == KEEL_EACCES && item->parent)
+		return closed_refuse(item->parent, err);
 	return rc == KEEL_ENOENT ? KEEL_OK : rc;
 }
 

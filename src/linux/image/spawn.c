@@ -13,15 +13,38 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "linux/host.h"
+
+/* The name that this program was run by, from "/". Written only before main(). */
+static char started_as[PATH_MAX];
+
+/* Later, a relative name could lead to a stranger's program. A set-id one trusts no name. */
+__attribute__((constructor)) static void note_start(void)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+	const char *name = (const char *)getauxval(AT_EXECFN);
+	char here[PATH_MAX] = "";
+
+	if (!name || getauxval(AT_SECURE) || (*name != '/' && !getcwd(here, sizeof(here))) ||
+	    snprintf(started_as, sizeof(started_as), "%s/%s", here, name) >= PATH_MAX)
+		started_as[0] = 0;
+}
+
+static ssize_t find_self(char out[PATH_MAX])
+{
+	ssize_t len = readlink("/proc/self/exe", out, PATH_MAX);
+
+	return len < 0 && realpath(started_as, out) ? (ssize_t)strlen(out) : len;
+}
 
 /* `folder` is empty or ends in a slash, and starts from the one that holds this program. */
 static bool find_near(const char *folder, const char *name, char out[PATH_MAX])
 {
 	char self[PATH_MAX];
-	ssize_t len = readlink("/proc/self/exe", self, sizeof(self));
+	ssize_t len = find_self(self);
 	const char *slash = len > 0 ? memrchr(self, '/', (size_t)len) : NULL;
 
 	return slash &&

@@ -19,17 +19,31 @@
 #define MODE_OWNER_READ_WRITE ((uint32_t)(MODE_OWNER_READ | MODE_OWNER_WRITE))
 #define MODE_UNKNOWN UINT32_MAX
 
+/* Without /proc, and before Linux 6.6, only a call that would follow a symlink is left. */
+static int set_mode_blindly(const struct pin *pin, uint32_t mode, struct keel_error *err)
+{
+	const struct holder holder = pin_holder(pin);
+	struct proc_path path;
+	long result = chmod(proc_path(&path, pin->fd, NULL), mode);
+
+	if (result < 0 && errno == ENOENT) {
+		result = syscall(SYS_FCHMODAT2, pin->fd, "", mode, AT_EMPTY_PATH);
+		if (result < 0 && errno_may_be_filtered(errno)) {
+			if (!holder_name_is_safe(&holder))
+				return FAIL_WITHOUT_PROC(err, "its mode", "");
+			result = fchmodat(holder.dir, holder.name ? holder.name : ".", mode, 0);
+		}
+	}
+	return result < 0 ? fail_errno(err, errno, "cannot set its mode") : KEEL_OK;
+}
+
 static int set_mode(struct pin *pin, uint32_t mode, struct keel_error *err)
 {
-	struct proc_path path;
-	long result;
-
 	if (pin->stat.mode == mode)
 		return KEEL_OK;
-	result = pin->blind ? chmod(proc_path(&path, pin->fd, NULL), mode) : fchmod(pin->fd, mode);
-	if (result < 0 && errno == ENOENT)
-		result = syscall(SYS_FCHMODAT2, pin->fd, "", mode, AT_EMPTY_PATH);
-	if (result < 0)
+	if (pin->blind)
+		TRY(set_mode_blindly(pin, mode, err));
+	else if (fchmod(pin->fd, mode) < 0)
 		return fail_errno(err, errno, "cannot set its mode");
 	pin->stat.mode = mode;
 	return KEEL_OK;
@@ -70,6 +84,23 @@ static int set_owner(struct pin *pin, const struct attrs *attrs, uint32_t *lost,
 	return KEEL_OK;
 }
 
+/* Outside the entry's group, chmod() drops the bit and says nothing. */
+static int check_setgid_kept(const struct pin *pin, uint32_t *lost, struct keel_error *err)
+{
+	struct stat now;
+
+	TRY(check_call(fstat(pin->fd, &now), err));
+	if (now.st_mode & S_ISGID)
+		return KEEL_OK;
+	if (!lost)
+		return FAIL(
+			err, KEEL_EPERM,
+			"cannot have both this mode or ACL and the setgid bit, as we are not in "
+			"its group");
+	*lost |= STORE_LOST_OWNER;
+	return KEEL_OK;
+}
+
 int pin_set_attrs(struct pin *pin, const struct attrs *attrs, bool fresh, uint32_t *lost,
 		  struct keel_error *err)
 {
@@ -95,6 +126,8 @@ int pin_set_attrs(struct pin *pin, const struct attrs *attrs, bool fresh, uint32
 	}
 	if (has_mode && sets_mode)
 		TRY(set_mode(pin, mode, err));
+	if (has_mode && sets_mode && mode & MODE_SETGID)
+		TRY(check_setgid_kept(pin, lost, err));
 	return attrs->mask & KEEL_ATTR_MTIME ? set_time(pin, attrs->mtime, err) : KEEL_OK;
 }
 

@@ -147,6 +147,15 @@ static int check_missing(struct span missing, struct keel_error *err)
 	return KEEL_OK;
 }
 
+/* As under mkdir -p, no umask shuts us out of a directory that we have yet to fill. */
+static void undo_umask(int dir, const char *name)
+{
+	struct stat made;
+
+	if (fstatat(dir, name, &made, AT_SYMLINK_NOFOLLOW) == 0 && ~made.st_mode & S_IRWXU)
+		fchmodat(dir, name, (made.st_mode & ALLPERMS) | S_IRWXU, AT_SYMLINK_NOFOLLOW);
+}
+
 /* L3. */
 static int make_missing(struct attempt *attempt, struct keel_error *err)
 {
@@ -167,6 +176,8 @@ static int make_missing(struct attempt *attempt, struct keel_error *err)
 			/* A writer that had made the parent may have failed, and removed it. */
 			return rc == KEEL_ENOENT && (parent || is_stale(attempt)) ? STALE : rc;
 		}
+		if (made)
+			undo_umask(claim->fd, text);
 		rc = hold(claim, claim->fd, text, is_root ? LOCK_EX : LOCK_SH, is_root, err);
 		/* If another writer was quicker to lock it, it is theirs now. */
 		if (rc == KEEL_EBUSY || rc == KEEL_ENOENT)
@@ -186,7 +197,7 @@ static int reach_missing(struct attempt *attempt, struct keel_error *err)
 	if (!(attempt->options->flags & KEEL_TX_DRY_RUN))
 		return make_missing(attempt, err);
 	attempt->claim->missing = true;
-	if (faccessat(attempt->claim->fd, ".", W_OK | X_OK, AT_EACCESS) < 0)
+	if (!may_write_in(attempt->claim->fd, "."))
 		return fail_errno(err, errno, "cannot be created");
 	return KEEL_OK;
 }

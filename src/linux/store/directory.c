@@ -2,7 +2,6 @@
 #include "linux/store/directory.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <stdio.h>
 #include <sys/statfs.h>
 #include <unistd.h>
@@ -27,6 +26,9 @@ static int directory_rename(struct store *store, struct store_place from, struct
 	if (renameat2(handle_fd(from.dir), from.name, handle_fd(to.dir), to.name,
 		      how == STORE_EXCHANGE ? RENAME_EXCHANGE : RENAME_NOREPLACE) == 0)
 		return KEEL_OK;
+	/* A mounted file, where nothing had told us of its mount. */
+	if (errno == EBUSY)
+		return fail_errno(err, errno, "a mount point is in the way");
 	/* That is how a filesystem turns down a flag. */
 	return fail_errno(err, errno == EINVAL ? ENOTSUP : errno, NULL);
 }
@@ -80,9 +82,9 @@ static bool directory_may(struct store *store, enum store_right right, uint32_t 
 static int directory_check_writable(struct store *store, struct store_place place,
 				    struct keel_error *err)
 {
-	return check_call(faccessat(handle_fd(place.dir), place.name ? place.name : ".",
-				    W_OK | X_OK, AT_EACCESS | AT_SYMLINK_NOFOLLOW),
-			  err);
+	if (may_write_in(handle_fd(place.dir), place.name ? place.name : "."))
+		return KEEL_OK;
+	return fail_errno(err, errno, NULL);
 }
 
 static int directory_space(struct store *store, uint64_t *free_bytes, struct keel_error *err)
@@ -143,13 +145,6 @@ static bool openat2_works(int dir)
 	CLEANUP(fd_drop) int fd = open_beneath(dir, ".", O_PATH);
 
 	return fd >= 0;
-}
-
-static bool proc_works(void)
-{
-	struct statfs usage;
-
-	return statfs(PROC_FD, &usage) == 0 && usage.f_type == PROC_SUPER_MAGIC;
 }
 
 /* The first barrier makes durable the directories that were made to reach the root. */

@@ -52,15 +52,25 @@ static inline int check_call(int64_t result, struct keel_error *err)
 
 #define FAIL_MOUNT(err) FAIL(err, KEEL_EXDEV, "is on another mount or subvolume than the root")
 
+#define FAIL_WITHOUT_PROC(err, what, name)                                                        \
+	FAIL(err, KEEL_ENOTSUP, "without /proc, %s%s cannot be changed safely in this directory", \
+	     what, name)
+
 /* One inode, held so that no rename can put another in its place. */
 struct pin {
 	int fd;
 	bool blind; /* the descriptor is O_PATH */
 	bool owned;
+	struct store_place place; /* where pin_take() found it */
 	struct keel_stat stat;
 };
 
 #define PIN_NONE ((struct pin){ .fd = -1 })
+
+static inline struct holder pin_holder(const struct pin *pin)
+{
+	return (struct holder){ pin->fd, pin->blind, handle_fd(pin->place.dir), pin->place.name };
+}
 
 /* D3. */
 static inline bool pin_can_open(const struct pin *pin)

@@ -14,7 +14,14 @@ static int describe(const struct directory *ds, int dir, const char *name, struc
 	struct mount mount;
 
 	TRY(inode_stat(dir, name, ds->claim.use_mount_id, out, &mount, err));
-	if (!mount_equal(mount, ds->claim.mount))
+	/* An overlay has no subvolumes: this is the device of the file's layer. */
+	if (ds->fs.layered && mount.id && mount.id == ds->claim.mount.id &&
+	    !mount_equal(mount, ds->claim.mount))
+		return FAIL(err, KEEL_EFILESYSTEM,
+			    "this overlay's layers are on several filesystems, whose inode numbers "
+			    "may clash; mount it with xino=on");
+	if (!mount_equal(mount, ds->claim.mount) ||
+	    (!mount.id && out->kind == KEEL_DIRECTORY && mount_differs(dir, name, ds->claim.fd)))
 		out->flags |= KEEL_STAT_MOUNT;
 	return KEEL_OK;
 }
@@ -116,6 +123,7 @@ int directory_open_dir(struct store *store, store_handle dir, const char *path, 
 int pin_take(struct directory *ds, struct store_place place, struct pin *pin,
 	     struct keel_error *err)
 {
+	pin->place = place;
 	pin->fd = handle_fd(place.dir);
 	pin->blind = place.name || place.dir & HANDLE_BLIND;
 	pin->owned = place.name != NULL;

@@ -17,8 +17,14 @@ static inline bool mount_equal(struct mount a, struct mount b)
 	return a.dev_major == b.dev_major && a.dev_minor == b.dev_minor && a.id == b.id;
 }
 
-/* statx() of `name` in `dir`, or of `dir` if that is NULL, following nothing. -1 sets errno. */
+/*
+ * statx() of `name` in `dir`, or of `dir` if that is NULL, following nothing. Where that call
+ * is blocked, only a directory has its attributes. -1 sets errno.
+ */
 int mount_stat(int dir, const char *name, bool use_mount_id, struct statx *stat, struct mount *out);
+
+/* For where no ID is known: whether a directory is seen to be on another mount than `other`. */
+bool mount_differs(int dir, const char *name, int other);
 
 /* The entry's generation, from its NFS file handle. 0 if it has none. */
 uint64_t mount_generation(int dir, const char *name);

@@ -1,8 +1,4 @@
-/*
- * xattrs.c - reading and replacing an entry's set of extended attributes.
- *
- * Without /proc, an entry that cannot be opened is taken to have none.
- */
+/* xattrs.c - reading and replacing an entry's set of extended attributes. */
 #include "base/xattrs.h"
 
 #include <string.h>
@@ -10,21 +6,11 @@
 
 #include "linux/store/internal.h"
 
-static void holder_of_pin(struct holder *holder, const struct pin *pin)
-{
-	holder->fd = pin->blind ? -1 : pin->fd;
-	holder->follow = true;
-	proc_path(&holder->path, pin->fd, NULL);
-}
-
 static int pin_read_xattrs(const struct pin *pin, struct buf *out, struct keel_error *err)
 {
-	struct holder holder;
-	int rc;
+	const struct holder holder = pin_holder(pin);
 
-	holder_of_pin(&holder, pin);
-	rc = holder_read(&holder, out, err);
-	return rc == KEEL_ENOENT ? KEEL_OK : rc;
+	return holder_read(&holder, out, err);
 }
 
 int directory_get_xattrs(struct store *store, struct store_place place, struct buf *out,
@@ -43,20 +29,14 @@ int directory_get_xattrs(struct store *store, struct store_place place, struct b
 static int change(const struct holder *holder, const char *name, const struct keel_xattr *value,
 		  uint32_t *lost, struct keel_error *err)
 {
-	const char *path = holder->path.text;
-	int result;
+	const struct span bytes = value ? xattr_value(value) : span_of(NULL, 0);
+	ssize_t result = holder_change(holder, name, value ? &bytes : NULL);
 
-	if (!value)
-		result = holder->fd >= 0 ? fremovexattr(holder->fd, name) : removexattr(path, name);
-	else if (holder->fd >= 0)
-		result = fsetxattr(holder->fd, name, value->value, value->value_bytes, 0);
-	else
-		result = setxattr(path, name, value->value, value->value_bytes, 0);
 	if (result == 0 || (!value && errno == ENODATA))
 		return KEEL_OK;
 
 	if (errno == ENOENT)
-		return FAIL(err, KEEL_ENOTSUP, "cannot change the xattr %s without /proc", name);
+		return FAIL_WITHOUT_PROC(err, "the xattr ", name);
 	/* EINVAL is an ACL, capability or label that means nothing on this system. */
 	if (!lost || (errno != EPERM && errno != EACCES && errno != ENOTSUP && errno != EINVAL))
 		return fail_xattr(err, errno, value ? "set" : "remove", name);
@@ -68,10 +48,9 @@ int pin_set_xattrs(const struct pin *pin, struct span set, bool fresh, uint32_t 
 		   struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf had = buf_on(HOST_HEAP);
+	const struct holder holder = pin_holder(pin);
 	struct keel_xattr xattr;
-	struct holder holder;
 
-	holder_of_pin(&holder, pin);
 	if (!fresh)
 		TRY(pin_read_xattrs(pin, &had, err));
 	for (struct span rest = buf_span(&had); xattrs_next(&rest, &xattr);) {
@@ -94,9 +73,8 @@ int pin_set_xattrs(const struct pin *pin, struct span set, bool fresh, uint32_t 
 
 int pin_remove_acls(const struct pin *pin, struct keel_error *err)
 {
-	struct holder holder;
+	const struct holder holder = pin_holder(pin);
 
-	holder_of_pin(&holder, pin);
 	if (pin->stat.kind == KEEL_DIRECTORY)
 		TRY(change(&holder, XATTR_ACL_DEFAULT, NULL, NULL, err));
 	return change(&holder, XATTR_ACL_ACCESS, NULL, NULL, err);
@@ -104,10 +82,8 @@ int pin_remove_acls(const struct pin *pin, struct keel_error *err)
 
 bool handle_has_default_acl(store_handle dir)
 {
-	const struct pin pin = { .fd = handle_fd(dir), .blind = dir & HANDLE_BLIND };
-	struct holder holder;
+	const struct holder holder = { handle_fd(dir), dir & HANDLE_BLIND, .dir = handle_fd(dir) };
 
-	holder_of_pin(&holder, &pin);
 	return holder_query(&holder, XATTR_ACL_DEFAULT, NULL, 0) > 0;
 }
 
