@@ -15,11 +15,12 @@ import pytest
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
 
+import confinement  # noqa: E402
 import harness  # noqa: E402
 import trees  # noqa: E402
 from harness import Argument, Result, tool  # noqa: E402
 
-__all__ = ["Guest", "crc", "harness", "trees", "watched"]
+__all__ = ["Guest", "confinement", "crc", "harness", "trees", "watched"]
 
 os.environ["PATH"] += ":/usr/sbin:/sbin"
 

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from guest import VERSION, Guest, harness, trees, watched
+from guest import VERSION, Guest, confinement, harness, trees, watched
 
 
 @pytest.fixture
@@ -161,3 +161,10 @@ def test_an_ordinary_user_can_boot(guest):
         guest.keel.own(folder)
         guest.run("cp /version /data\n")
         assert guest.data_files() == {"version": VERSION.encode()}
+
+
+@pytest.mark.skipif(not harness.IS_ROOT, reason="needs root, to hide /proc")
+def test_a_container_without_proc_can_boot(guest):
+    guest.keel = confinement.confined(guest.keel)
+    guest.run("cp /version /data\n")
+    assert guest.data_files() == {"version": VERSION.encode()}

@@ -20,6 +20,19 @@ static void machine_free(struct machine *machine)
 		fd_drop(&machine->disks[i].fd);
 }
 
+/* The guest gets this name as the first word of its settings. */
+static int name_kernel(struct machine *machine, const char *path, struct keel_error *err)
+{
+	text_format(machine->kernel_path, PATH_MAX, "/dev/fd/%d", machine->kernel_fd);
+	if (access(machine->kernel_path, F_OK) == 0)
+		return KEEL_OK;
+	if (strpbrk(path, " ="))
+		return FAIL(err, KEEL_EINVAL,
+			    "without /dev/fd, its path may hold no space or \"=\"");
+	text_format(machine->kernel_path, PATH_MAX, "%s", path);
+	return KEEL_OK;
+}
+
 static int open_kernel(struct machine *machine, struct keel_error *err)
 {
 	char beside[PATH_MAX + sizeof(KERNEL_NAME)];
@@ -31,7 +44,8 @@ static int open_kernel(struct machine *machine, struct keel_error *err)
 	}
 	machine->kernel_fd = open(path ? path : beside, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	if (machine->kernel_fd >= 0)
-		return KEEL_OK;
+		return error_at(err, name_kernel(machine, path ? path : beside, err),
+				path ? path : beside);
 	if (path || errno != ENOENT)
 		return error_at(err, fail_errno(err, errno, NULL), path ? path : beside);
 	return error_at(

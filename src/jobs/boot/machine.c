@@ -18,7 +18,7 @@
 #define FOREVER_MS 100000000000000 /* the kernel doubles it */
 
 struct command_line {
-	char *words[32 + 4 * KEEL_BOOT_MAX_DISKS];
+	char *words[32 + 6 * KEEL_BOOT_MAX_DISKS];
 	size_t count;
 	char text[1024 + 256 * KEEL_BOOT_MAX_DISKS];
 	size_t used;
@@ -69,18 +69,19 @@ static void compose(struct command_line *line, const struct machine *machine, bo
 	add(line, "-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny");
 	add(line, "-display", "none");
 	add(line, "-serial", "stdio");
-	add(line, "-kernel", "/dev/fd/%d", machine->kernel_fd);
+	line->words[line->count++] = "-kernel";
+	line->words[line->count++] = (char *)machine->kernel_path;
 	add_settings(line, machine);
 	for (size_t i = 0; i < machine->disk_count; i++) {
 		bool writable = machine->disks[i].writable;
 
+		add(line, "-add-fd", "fd=%d,set=%zu", machine->disks[i].fd, i);
 		/* Errors go to the guest. Left to itself, QEMU pauses when the host's disk is full.
 		 */
 		add(line, "-drive",
-		    "if=none,id=d%zu,format=raw,file=/dev/fd/%d,readonly=%s,auto-read-only=off,"
+		    "if=none,id=d%zu,format=raw,file=/dev/fdset/%zu,readonly=%s,auto-read-only=off,"
 		    "werror=report,snapshot=%s",
-		    i, machine->disks[i].fd, writable ? "off" : "on",
-		    writable && dry ? "on" : "off");
+		    i, i, writable ? "off" : "on", writable && dry ? "on" : "off");
 		add(line, "-device", "virtio-blk-pci,drive=d%zu,addr=%zx,disable-legacy=on", i,
 		    FIRST_SLOT + i);
 	}

@@ -1,7 +1,8 @@
 /*
  * machine.h - one run of QEMU.
  *
- * Q1  No path reaches QEMU's command line. It inherits descriptors, and opens /dev/fd/N.
+ * Q1  No image's path reaches QEMU's command line: it inherits descriptors. It takes the
+ *     kernel only by a path, which is /dev/fd/N unless there is no /proc.
  * Q2  So it shares each image's lock, which lasts as long as it does.
  * Q3  It is killed when we end, and is in its own process group: Ctrl-C reaches only us.
  */
@@ -9,6 +10,7 @@
 #define JOBS_BOOT_MACHINE_H
 
 #include <keel/boot.h>
+#include <limits.h>
 #include <sys/types.h>
 
 #include "linux/host.h"
@@ -23,6 +25,7 @@ struct machine {
 	const struct keel_boot_options *options;
 	struct keel_image_options image;
 	int kernel_fd;
+	char kernel_path[PATH_MAX];
 	struct machine_disk disks[KEEL_BOOT_MAX_DISKS];
 	size_t disk_count;
 
