@@ -38,7 +38,7 @@ enum keel_tx_flags {
 	KEEL_TX_SKIP_FORBIDDEN = 1 << 2,
 	/* Refuse a filesystem that cannot keep the guarantee through a power cut. */
 	KEEL_TX_REQUIRE_POWER_SAFE = 1 << 3,
-	/* Check the calls, but write nothing, not even to recover. New files cannot be read. */
+	/* Check calls and commit, but write nothing, even to recover. New files cannot be read. */
 	KEEL_TX_DRY_RUN = 1 << 4,
 };
 
@@ -76,8 +76,8 @@ enum keel_attr_mask {
  * Fields outside `mask` are left alone on an existing entry, and taken from the
  * old file when one is replaced (set-id bits and capabilities too, but not the
  * time). On a new entry they are what creating it in place would give: the
- * umask, or the directory's default ACL, label and group (if the caller is in it
- * or privileged). NULL is an empty mask.
+ * umask, or the directory's default ACL, label and group. A group that the caller
+ * is not in is forbidden, unless the root is setgid with it. NULL is an empty mask.
  */
 struct keel_attrs {
 	uint32_t mask; /* enum keel_attr_mask */

@@ -4,15 +4,16 @@ import errno
 import json
 import os
 import shutil
+import subprocess
 from contextlib import ExitStack
 
 import pytest
 
 from confinement import NEWER_CALLS, confined
-from harness import LONG, Keel, mkfs, mounted, tool
+from harness import LONG, Keel, mkfs, mksquashfs, mounted, tool
 from syncing import ACL_ACCESS, acl, inodes, pair, refused
 from trees import Dir, File, HardLink, Special, Symlink, assert_same, build, sample, snapshot
-from writers import WRITERS, crash, outcome, plant, prepare
+from writers import WRITERS, crash, outcome, plant, prepare, release
 
 ANSWERS = [errno.ENOSYS, errno.EPERM]
 BOTH_USERS = ["user", pytest.param("keel", marks=pytest.mark.long)]
@@ -45,6 +46,22 @@ def test_every_writer_gives_the_same_tree_without_proc_and_the_newer_calls(reque
 def test_and_is_recovered_there(user, writer):
     prepare(user)
     crash(confined(user), lambda: plant(user), writer)
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("jail", [["setpriv", "--bounding-set=-all"], ["unshare", "-r"]])
+def test_a_root_without_power_unpacks_and_updates_like_a_user(keel, work, jail):
+    if subprocess.run([*jail, "true"], check=False).returncode:
+        pytest.skip(f"{jail[0]} does not work here")
+    for name in ("old", "new", "new"):
+        tree = build(work / name, release(name) | {"shadow": File(name, mode=0, owner=(12, 34))})
+        image = mksquashfs(tree, work / "image", "-p", "null c 666 0 0 1 3")
+        report = keel.json("sync", "--delete", image, "dest", under=jail)
+        assert report["skipped"] == {"owners": 1, "devices": 1, "xattrs": 0}
+        assert_same(work / "dest", tree, ["owner"])
+        tool("rm", "-r", tree)
+    keel("rm", "-r", "dest", under=jail)
+    assert not (work / "dest").exists()
 
 
 @pytest.mark.root
@@ -126,7 +143,7 @@ def test_from_file_is_confined_as_openat2_would(keel, work, answer):
 def test_an_append_only_directory_is_refused(keel, work, mounts, hidden, where):
     disk = mounts.tmpfs()
     source, dest = pair(disk, {"log/new": "x", "other": "x"}, {"log": Dir()})
-    if os.system(f"chattr +a {disk / where}"):
+    if subprocess.run(["chattr", "+a", disk / where], check=False).returncode:
         pytest.skip("this tmpfs has no inode flags")
     report = refused(confined(keel) if hidden else keel, dest, source, dest)
     assert "append-only" in report["error"]

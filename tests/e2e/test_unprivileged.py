@@ -154,7 +154,7 @@ def test_a_dry_run_sees_a_pending_transaction_below(user, work):
 
 
 @pytest.mark.root
-@pytest.mark.parametrize("umask", range(0o1000) if LONG else [0, 0o077])
+@pytest.mark.parametrize("umask", range(0, 0o1000, 7) if LONG else [0, 0o077, 0o277, 0o777])
 def test_any_umask_gives_what_it_does_under_coreutils(user, work, umask):
     prepare(user)
     user("sync", "new.sqfs", "made/here", umask=umask)

@@ -1,6 +1,7 @@
 /* mkdir.c - keel_make_directories(). */
 #include <string.h>
 
+#include "base/entry.h"
 #include "jobs/edit/edit.h"
 
 static int find(struct edit *edit, const char *operand, struct spot *spot, struct keel_error *err)
@@ -36,6 +37,17 @@ static struct span text_above(const char *text, size_t count)
 	return span_of(text, len);
 }
 
+/* As POSIX has it, no umask keeps the owner from making entries in a parent. */
+static int open_to_owner(struct keel_tx *tx, const char *path, struct keel_error *err)
+{
+	struct keel_attrs attrs = { .mask = KEEL_ATTR_MODE };
+	struct keel_stat stat;
+
+	TRY(keel_tx_stat(tx, path, &stat, err));
+	attrs.mode = stat.mode | MODE_OWNER_WRITE | MODE_OWNER_SEARCH;
+	return attrs.mode == stat.mode ? KEEL_OK : keel_tx_set_attrs(tx, path, &attrs, NULL, err);
+}
+
 /* `below` more directories of the operand are to come after this one. */
 static int make(struct edit *edit, const struct spot *spot, size_t below, struct keel_error *err)
 {
@@ -54,6 +66,8 @@ static int make(struct edit *edit, const struct spot *spot, size_t below, struct
 		return KEEL_OK;
 	if (rc == KEEL_ENOENT)
 		return FAIL_SPOT(spot, err, rc, "its directory does not exist; -p makes that too");
+	if (rc == KEEL_OK && below)
+		rc = open_to_owner(edit_tx(edit), path, err);
 	TRY(edit_blame(edit, rc, err));
 	edit->result.created++;
 	edit_record(edit, text_above(spot->location.text, below),
