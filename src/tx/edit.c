@@ -1,8 +1,7 @@
 /* edit.c - the calls that move, remove and link entries. Only a link touches the store. */
 #include "base/entry.h"
+#include "tx/alias.h"
 #include "tx/descent.h"
-#include "tx/layered.h"
-#include "tx/tx.h"
 
 /* A node other than the root that can be moved, removed or linked. */
 static int find_movable(struct view *view, const char *path, struct node **out,
@@ -87,42 +86,6 @@ int keel_tx_remove_all(struct keel_tx *tx, const char *path, struct keel_error *
 	return tx_leave(tx, remove_node(tx, path, true, err), path, err);
 }
 
-static int store_link(struct view *view, struct node *origin, struct node *alias,
-		      struct keel_error *err)
-{
-	struct store_place from, to;
-	struct keel_stat stat;
-
-	if (!(origin->flags & NODE_STAGED)) {
-		struct change *change;
-
-		TRY(layered_copy_up(view, origin, err));
-		change = view_open_change(view, origin);
-		if (!change)
-			return FAIL_MEMORY(err);
-		change->ctime_is_ours = true;
-	}
-	alias->id = origin->id;
-	TRY(node_place(view->site, origin, &from, err));
-	TRY(node_place(view->site, alias, &to, err));
-	TRY(STORE(view->site, link, from, to, err));
-	/* The link was made by name, and someone may have swapped what the name held. */
-	return origin->flags & NODE_STAGED ? KEEL_OK : node_identify(view->site, alias, &stat, err);
-}
-
-static int stage_link(struct keel_tx *tx, struct node *origin, struct place *place,
-		      struct keel_error *err)
-{
-	struct node *alias;
-
-	TRY(view_stage(&tx->view, place, origin->kind, &alias, err));
-	alias->flags |= NODE_ALIAS;
-	alias->origin = origin;
-	view_put(alias, place);
-	return tx_has_flag(tx, KEEL_TX_DRY_RUN) ? KEEL_OK
-						: store_link(&tx->view, origin, alias, err);
-}
-
 static int link_node(struct keel_tx *tx, const char *existing, const char *path,
 		     struct keel_error *err)
 {
@@ -134,7 +97,7 @@ static int link_node(struct keel_tx *tx, const char *existing, const char *path,
 		return error_at(err, FAIL_PLAIN(err, KEEL_EISDIR), existing);
 	TRY(find_vacant(&tx->view, path, &place, err));
 	TRY(tx_touch(tx, err));
-	return tx_spoil(tx, stage_link(tx, node_origin(node), place, err), path, err);
+	return tx_spoil(tx, alias_stage(tx, node_origin(node), place, err), path, err);
 }
 
 int keel_tx_link(struct keel_tx *tx, const char *existing, const char *path, struct keel_error *err)

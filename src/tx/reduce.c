@@ -1,4 +1,5 @@
 /* reduce.c - what a transaction's calls come to in the end. */
+#include "tx/alias.h"
 #include "tx/layered.h"
 #include "tx/planner.h"
 
@@ -90,6 +91,8 @@ int planner_reduce(struct planner *planner, struct keel_error *err)
 	}
 	for (size_t i = 0; i < view->nodes.count; i++)
 		keep_links_home(view->nodes.at[i]->home);
+	/* Before any eviction, which frees a name that must not be used again (V3). */
+	TRY(alias_stand_in_for_moves(planner->tx, err));
 	for (size_t i = 0; i < view->nodes.count; i++) {
 		struct node *node = view->nodes.at[i];
 

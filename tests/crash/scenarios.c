@@ -32,6 +32,9 @@ const struct scenario scenarios[] = {
 	  "dir n; file n/f; file n/g; move n/f f; remove n/g; file n/g; dir o; file o/h; "
 	  "move o/h n/h; remove o",
 	  .who = ANYONE },
+	{ "move-over", "file a; file b", "remove b; move a b", .small = true },
+	{ "rotate", "file a; symlink b; file c",
+	  "remove c; move b c; move a b; file a; set b mode=600", .who = ANYONE },
 	{ "link-onto-link", "file a; link a b", "remove b; move a b", .small = true },
 	{ "links-move", "file a; link a b; dir d", "move a d/a; move b c", .who = ANYONE },
 	{ "links-chain", "file a; link a b; file c", "move b d; move a b; move c a",

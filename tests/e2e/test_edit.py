@@ -194,6 +194,29 @@ def killed_at_rename(keel: Keel, count: int, *args: str) -> int:
     return finish(keel.start(*args, under=under), None).code
 
 
+@pytest.mark.parametrize("old, new", [("old", "new"), (Symlink("v1"), Symlink("v2"))])
+def test_a_name_that_a_move_replaces_is_never_missing(keel, work: Path, old, new):
+    for count in range(1, 40):
+        tool("rm", "-rf", work / "t")
+        root = build(work / "t", {"current": old, "next": new})
+        inodes = [(root / name).lstat().st_ino for name in ("current", "next")]
+        code = killed_at_rename(keel, count, "mv", "-T", "t/next", "t/current")
+        assert (root / "current").lstat().st_ino in inodes
+        if code == 0:
+            break
+    assert 3 < count < 39 and os.listdir(root) == ["current"]
+    found = (root / "current").lstat()
+    assert (found.st_ino, found.st_nlink) == (inodes[1], 1)
+
+
+def test_a_file_that_cannot_be_linked_is_moved_all_the_same(keel, work: Path):
+    root = build(work / "t", {"current": "old", "next": "new"})
+    under = ["strace", "-o", "trace", "-e", "trace=linkat", "-e", "inject=linkat:error=EPERM"]
+    assert finish(keel.start("mv", "t/next", "t/current", under=under), None).code == 0
+    assert "INJECTED" in (work / "trace").read_text()
+    assert os.listdir(root) == ["current"] and (root / "current").read_text() == "new"
+
+
 def test_an_interrupted_move_is_recovered_before_operands_are_judged(keel, work: Path):
     for count in range(1, 40):
         tool("rm", "-rf", work / "t")

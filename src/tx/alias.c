@@ -1,0 +1,89 @@
+/* alias.c - staged hard links: those that were asked for, and those that stand in for a move. */
+#include "tx/alias.h"
+
+#include "tx/layered.h"
+
+static int store_link(struct view *view, struct node *origin, struct node *alias,
+		      struct keel_error *err)
+{
+	struct store_place from, to;
+	struct keel_stat stat;
+
+	if (!(origin->flags & NODE_STAGED)) {
+		struct change *change;
+
+		TRY(layered_copy_up(view, origin, err));
+		change = view_open_change(view, origin);
+		if (!change)
+			return FAIL_MEMORY(err);
+		change->ctime_is_ours = true;
+	}
+	alias->id = origin->id;
+	TRY(node_place(view->site, origin, &from, err));
+	TRY(node_place(view->site, alias, &to, err));
+	TRY(STORE(view->site, link, from, to, err));
+	/* The link was made by name, and someone may have swapped what the name held. */
+	return origin->flags & NODE_STAGED ? KEEL_OK : node_identify(view->site, alias, &stat, err);
+}
+
+int alias_stage(struct keel_tx *tx, struct node *origin, struct place *place,
+		struct keel_error *err)
+{
+	struct node *alias;
+
+	TRY(view_stage(&tx->view, place, origin->kind, &alias, err));
+	alias->flags |= NODE_ALIAS;
+	alias->origin = origin;
+	view_put(alias, place);
+	return tx_has_flag(tx, KEEL_TX_DRY_RUN) ? KEEL_OK
+						: store_link(&tx->view, origin, alias, err);
+}
+
+/* Whether the name holds one non-directory before the commit, and another after it. */
+static bool changes_hands(const struct place *place)
+{
+	return place->parent->flags & NODE_ALIVE && place->was && place->now &&
+	       !(place->was->flags & NODE_STAGED) && !place->was->folder && !place->now->folder;
+}
+
+static bool link_was_denied(int rc)
+{
+	return rc == KEEL_EPERM || rc == KEEL_EACCES || rc == KEEL_ELIMIT || rc == KEEL_ENOTSUP ||
+	       rc == KEEL_EXDEV;
+}
+
+static int stand_in(struct keel_tx *tx, struct node *node, struct keel_error *err)
+{
+	struct place *place = node->at;
+	struct keel_error fault;
+	int rc = alias_stage(tx, node, place, &fault);
+
+	if (rc == KEEL_OK) {
+		place->now->flags |= NODE_ALIVE;
+		node->flags &= (uint16_t)~NODE_ALIVE;
+		return KEEL_OK;
+	}
+	if (!link_was_denied(rc)) {
+		if (err)
+			*err = fault;
+		return rc;
+	}
+	place->now->home->was = NULL;
+	view_put(node, place);
+	return KEEL_OK;
+}
+
+int alias_stand_in_for_moves(struct keel_tx *tx, struct keel_error *err)
+{
+	const struct view *view = &tx->view;
+
+	for (size_t i = 0; tx->abilities.exchanges && i < view->nodes.count; i++) {
+		struct node *node = view->nodes.at[i];
+
+		if ((node->flags & (NODE_ALIVE | NODE_STAGED)) == NODE_ALIVE &&
+		    node->at != node->home &&
+		    (changes_hands(node->home) || changes_hands(node->at)))
+			TRY(node_blame(node, stand_in(tx, node, err), err));
+	}
+	return KEEL_OK;
+}
