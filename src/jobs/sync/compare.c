@@ -97,9 +97,9 @@ static int compare_segment(struct worker *worker, const struct segment *segment,
 static const struct item *stand_in(const struct item *item)
 {
 	const struct item *first =
-		item->group && item->old_group ? item->old_group->compared : NULL;
+		item->rare->group && item->rare->old_group ? item->rare->old_group->compared : NULL;
 
-	return first && first != item && first->group == item->group ? first : NULL;
+	return first && first != item && first->rare->group == item->rare->group ? first : NULL;
 }
 
 static bool is_to_compare(const struct item *item)
@@ -113,8 +113,9 @@ int sync_compare(struct sync *sync, struct keel_error *err)
 					      compare_segment };
 
 	FOR_EACH_ITEM(item, sync)
-		if (item->flags & ITEM_TO_COMPARE && item->old_group && !item->old_group->compared)
-			item->old_group->compared = item;
+		if (item->flags & ITEM_TO_COMPARE && item->rare->old_group &&
+		    !item->rare->old_group->compared)
+			item->rare->old_group->compared = item;
 	TRY(crew_work(sync, &ops, err));
 	FOR_EACH_ITEM(item, sync)
 		if (item->flags & ITEM_TO_COMPARE && stand_in(item))

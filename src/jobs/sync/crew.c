@@ -14,9 +14,8 @@
 
 struct task {
 	struct item *item;
-	struct stream *stream; /* NULL for a whole small entry */
-	uint64_t start;
-	size_t serial; /* makes the sort stable */
+	uint32_t serial; /* makes the sort stable */
+	uint16_t segment; /* counted from 1; 0 for a whole small entry */
 };
 
 struct shift {
@@ -43,25 +42,30 @@ static uint64_t segment_bytes(const struct item *item)
 		   (item->size_bytes / MAX_SEGMENTS / CHUNK_BYTES + 1) * CHUNK_BYTES);
 }
 
-static int add_tasks(struct shift *shift, struct item *item, struct keel_error *err)
+static int add_task(struct shift *shift, struct item *item, uint16_t segment,
+		    struct keel_error *err)
 {
-	struct task task = { .item = item };
+	const struct task task = { item, (uint32_t)shift->tasks.count, segment };
 
-	if (contents_bytes(item) > CHUNK_BYTES || item->flags & ITEM_SPARSE) {
-		task.stream = ARENA_NEW(&shift->arena, struct stream);
-		if (!task.stream)
-			return FAIL_MEMORY(err);
-		pthread_mutex_init(&task.stream->lock, NULL);
-	}
-	shift->total_bytes += item->kind == KEEL_FILE ? item->data_bytes : 0;
-	do {
-		task.serial = shift->tasks.count;
-		if (!VEC_PUSH(HOST_HEAP, &shift->tasks, task))
-			return FAIL_MEMORY(err);
-		if (task.stream)
-			task.stream->segments_left++;
-		task.start += segment_bytes(item);
-	} while (task.start < contents_bytes(item));
+	return VEC_PUSH(HOST_HEAP, &shift->tasks, task) ? KEEL_OK : FAIL_MEMORY(err);
+}
+
+static int add_tasks(struct sync *sync, struct shift *shift, struct item *item,
+		     struct keel_error *err)
+{
+	struct stream *stream;
+
+	shift->total_bytes += item->kind == KEEL_FILE ? item_data_bytes(item) : 0;
+	if (contents_bytes(item) <= CHUNK_BYTES && !(item->flags & ITEM_SPARSE))
+		return add_task(shift, item, 0, err);
+
+	TRY(item_own_rarities(&sync->source_side, item, err));
+	stream = item->rare->stream = ARENA_NEW(&shift->arena, struct stream);
+	if (!stream)
+		return FAIL_MEMORY(err);
+	pthread_mutex_init(&stream->lock, NULL);
+	for (uint64_t start = 0; start < item->size_bytes; start += segment_bytes(item))
+		TRY(add_task(shift, item, (uint16_t)++stream->segments_left, err));
 	return KEEL_OK;
 }
 
@@ -78,9 +82,9 @@ static void shift_free(struct shift *shift)
 	for (size_t i = 0; i < shift->tasks.count; i++) {
 		const struct task *task = &shift->tasks.at[i];
 
-		if (task->stream && !task->start) {
-			keel_writer_abandon(task->stream->writer);
-			pthread_mutex_destroy(&task->stream->lock);
+		if (task->segment == 1) {
+			keel_writer_abandon(task->item->rare->stream->writer);
+			pthread_mutex_destroy(&task->item->rare->stream->lock);
 		}
 	}
 	VEC_FREE(HOST_HEAP, &shift->tasks);
@@ -108,7 +112,7 @@ static size_t run_length(const struct worker *worker)
 	size_t most = MIN(worker->end - worker->next, RUN_ITEMS), count = 0;
 	uint64_t data_bytes = 0, path_bytes = 0;
 
-	for (; count < most && !tasks[count].stream; count++) {
+	for (; count < most && !tasks[count].segment; count++) {
 		data_bytes += contents_bytes(tasks[count].item);
 		path_bytes += (uint64_t)tasks[count].item->depth * LEVEL_COST_BYTES;
 		if (MAX(data_bytes, path_bytes) > CHUNK_BYTES)
@@ -185,12 +189,13 @@ static int do_segment(struct worker *worker, const struct task *task, struct are
 		      struct keel_error *err)
 {
 	struct item *item = task->item;
+	uint64_t start = (task->segment - 1U) * segment_bytes(item);
 	struct segment segment = {
 		.item = item,
 		.file.node = item->node,
-		.start = task->start,
-		.end = MIN(task->start + segment_bytes(item), item->size_bytes),
-		.stream = task->stream,
+		.start = start,
+		.end = MIN(start + segment_bytes(item), item->size_bytes),
+		.stream = item->rare->stream,
 	};
 
 	TRY(item_path(item, PATH_IN_SOURCE, arena, &segment.file.path, err));
@@ -245,8 +250,8 @@ static void *worker_main(void *context)
 	while (rc == KEEL_OK && (count = take_tasks(worker, &tasks))) {
 		CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
 
-		rc = tasks->stream ? do_segment(worker, tasks, &arena, &err)
-				   : do_run(worker, tasks, count, &arena, &err);
+		rc = tasks->segment ? do_segment(worker, tasks, &arena, &err)
+				    : do_run(worker, tasks, count, &arena, &err);
 	}
 	shift_note(shift, rc, &err);
 	return NULL;
@@ -328,7 +333,7 @@ int crew_work(struct sync *sync, const struct shift_ops *ops, struct keel_error 
 
 	FOR_EACH_ITEM(item, sync)
 		if (ops->wants(item))
-			TRY(add_tasks(&shift, item, err));
+			TRY(add_tasks(sync, &shift, item, err));
 	if (!shift.tasks.count)
 		return KEEL_OK;
 	qsort(shift.tasks.at, shift.tasks.count, sizeof(*shift.tasks.at), by_order);

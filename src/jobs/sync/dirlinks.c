@@ -148,7 +148,7 @@ static int check_way_stays(struct sync *sync, struct item *place, const struct i
 	if (!entry->kind || entry->kind == KEEL_DIRECTORY)
 		return KEEL_OK;
 	TRY(look(sync, place, target, err));
-	if (entry->kind == KEEL_SYMLINK && strcmp(entry->target, target) == 0)
+	if (entry->kind == KEEL_SYMLINK && strcmp(entry->rare->target, target) == 0)
 		return KEEL_OK;
 	return FAIL_AT(place, err, KEEL_EREFUSED,
 		       "--keep-dirlinks writes through this, but the source has another %s here",
@@ -178,7 +178,6 @@ static void take_over(struct item *place, const struct item *entry)
 	place->parent = was.parent;
 	place->child = was.child;
 	place->sibling = was.sibling;
-	place->name = was.name;
 	place->depth = was.depth;
 	place->old_kind = was.old_kind;
 }
@@ -193,12 +192,12 @@ static int find_home(struct sync *sync, struct item *place, struct item *dir,
 	TRY(step(sync, &route, span_str(place->name), err));
 	while (route.at && path_next(&route.rest, &name))
 		TRY(step(sync, &route, name, err));
-	dir->home = route.at ? route.at : place;
-	if (dir->home == place)
+	dir->rare->home = route.at ? route.at : place;
+	if (dir->rare->home == place)
 		return KEEL_OK;
 	TRY(keep_way(sync, &route, err));
-	if (!dir->home->kind)
-		take_over(dir->home, dir);
+	if (!dir->rare->home->kind)
+		take_over(dir->rare->home, dir);
 	return KEEL_OK;
 }
 

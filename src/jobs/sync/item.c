@@ -5,17 +5,35 @@
 #include "base/entry.h"
 #include "jobs/sync/job.h"
 
+static const struct traits no_traits;
+static const struct rarities no_rarities;
+
 struct item *item_new(struct side *side, struct item *parent, struct span name)
 {
-	struct item *item = ARENA_NEW(&side->arena, struct item);
+	struct item *item = arena_alloc(&side->arena, sizeof(*item) + name.len + 1);
 
 	if (!item)
 		return NULL;
 	side->item_count += parent != NULL;
 	item->parent = parent;
 	item->depth = parent ? parent->depth + 1 : 0;
-	item->name = arena_copy(&side->arena, name);
-	return item->name ? item : NULL;
+	item->traits = &no_traits;
+	item->rare = (struct rarities *)&no_rarities;
+	mem_copy(item->name, name.ptr, name.len);
+	return item;
+}
+
+int item_own_rarities(struct side *side, struct item *item, struct keel_error *err)
+{
+	struct rarities *own;
+
+	if (item->rare != &no_rarities)
+		return KEEL_OK;
+	own = ARENA_NEW(&side->arena, struct rarities);
+	if (!own)
+		return FAIL_MEMORY(err);
+	item->rare = own;
+	return KEEL_OK;
 }
 
 struct item *item_next(const struct item *item)
@@ -38,7 +56,7 @@ static bool is_named(const struct item *item, enum item_path which)
 
 static const struct item *above(const struct item *item, enum item_path which)
 {
-	return which == PATH_IN_SOURCE ? item->source_parent : item->parent;
+	return which == PATH_IN_SOURCE ? item_source_parent(item) : item->parent;
 }
 
 int item_path(const struct item *item, enum item_path which, struct arena *arena, const char **out,
@@ -98,12 +116,12 @@ struct keel_attrs item_attrs(const struct sync *sync, const struct item *item)
 	const struct keel_attrs *fixed = &sync->request.fixed_attrs;
 	struct keel_attrs attrs = {
 		.mask = kept_attrs(sync, item),
-		.mode = fixed_attrs(sync, item) & KEEL_ATTR_MODE ? fixed->mode : item->mode,
-		.uid = fixed->mask & KEEL_ATTR_UID ? fixed->uid : item->uid,
-		.gid = fixed->mask & KEEL_ATTR_GID ? fixed->gid : item->gid,
-		.mtime = item->mtime,
-		.xattrs = item->xattrs ? item->xattrs->list : NULL,
-		.xattr_count = item->xattrs ? item->xattrs->count : 0,
+		.mode = fixed_attrs(sync, item) & KEEL_ATTR_MODE ? fixed->mode : item->traits->mode,
+		.uid = fixed->mask & KEEL_ATTR_UID ? fixed->uid : item->traits->uid,
+		.gid = fixed->mask & KEEL_ATTR_GID ? fixed->gid : item->traits->gid,
+		.mtime = item_mtime(item),
+		.xattrs = item->traits->xattrs,
+		.xattr_count = item->traits->xattr_count,
 	};
 
 	if (sync_has(sync, KEEL_SYNC_UNPRIVILEGED))
@@ -116,11 +134,11 @@ int item_put(const struct sync *sync, const struct item *item, struct arena *are
 {
 	*out = (struct keel_put){ .kind = item->kind, .attrs = item_attrs(sync, item) };
 	if (item->kind == KEEL_SYMLINK) {
-		out->data = item->target;
+		out->data = item->rare->target;
 		out->data_bytes = item->size_bytes;
 	} else if (kind_is_device(item->kind)) {
-		out->dev_major = item->device.major;
-		out->dev_minor = item->device.minor;
+		out->dev_major = item->rare->device.major;
+		out->dev_minor = item->rare->device.minor;
 	}
 	return item_path(item, PATH_IN_TX, arena, &out->path, err);
 }

@@ -22,11 +22,12 @@
 #include "jobs/walk.h"
 #include "linux/host.h"
 
-/* One copy is kept of each distinct set. */
-struct xattr_set {
-	struct span bytes;
-	size_t count;
-	struct keel_xattr list[];
+/* What most entries of a source have in common. One copy is kept of each distinct set. */
+struct traits {
+	uint32_t mode, uid, gid;
+	struct span xattr_bytes;
+	size_t xattr_count;
+	const struct keel_xattr *xattrs;
 };
 
 /* An inode with several names, in the source or in the destination. */
@@ -52,34 +53,40 @@ enum item_flags {
 
 #define ITEM_UNCHANGED 0 /* as an action */
 
-struct item {
-	struct item *parent, *child, *sibling; /* children are in byte order of their names */
-	const char *name;
-	uint32_t depth;
-	uint8_t kind, old_kind; /* in the source and in the destination; 0 where there is none */
-	uint8_t action; /* enum keel_change_action */
-	uint8_t changed_attrs;
-	uint16_t flags;
-	bool handed_over; /* see survey.c */
-	atomic_bool may_stay; /* nothing has shown the old inode's contents to be different */
-
-	/* The source's entry. */
-	uint32_t mode, uid, gid;
-	struct keel_time mtime;
-	const struct xattr_set *xattrs; /* NULL for none */
-	struct item *source_parent; /* `parent`, unless a symlink to a directory was followed */
-	uint64_t node, order;
-	uint64_t size_bytes; /* of a file or of a symlink's target */
+/* What a plain file with one name has no use for. All such items share one set of zeros. */
+struct rarities {
+	struct item *source_parent; /* if a symlink was followed, so that it is not `parent` */
+	struct shared_inode *group, *old_group;
+	struct stream *stream; /* while a crew works on the file in segments */
 	union {
-		uint64_t data_bytes; /* of a file, without its holes */
+		uint64_t data_bytes; /* of a sparse file, without its holes */
 		const char *target;
 		struct {
 			uint32_t major, minor;
 		} device;
 		struct item *home; /* of a directory: the item that takes its entries */
 	};
+};
 
-	struct shared_inode *group, *old_group;
+struct item {
+	struct item *parent, *child, *sibling; /* children are in byte order of their names */
+	uint8_t kind, old_kind; /* in the source and in the destination; 0 where there is none */
+	uint8_t action; /* enum keel_change_action */
+	uint8_t changed_attrs;
+	uint16_t flags;
+	bool handed_over; /* see survey.c */
+	atomic_bool may_stay; /* nothing has shown the old inode's contents to be different */
+	uint32_t depth;
+
+	/* The source's entry. Its time is in two parts, as that needs no padding. */
+	uint32_t mtime_nsec;
+	int64_t mtime_sec;
+	const struct traits *traits;
+	uint64_t node, order;
+	uint64_t size_bytes; /* of a file or of a symlink's target */
+
+	struct rarities *rare; /* to write to them, first call item_own_rarities() */
+	char name[];
 };
 
 /* What the scan, or the match, has made. The two run at once, and so share none of it. */
@@ -105,7 +112,8 @@ struct sync {
 	struct keel_time root_mtime;
 	struct keel_sync_result tally;
 	struct side source_side, dest_side;
-	struct table xattr_sets;
+	struct table traits;
+	struct buf changes, change_path; /* see report.c */
 	struct table places; /* items by parent and name, under KEEL_SYNC_KEEP_DIRLINKS */
 	struct pattern *patterns;
 	bool source_is_empty;
@@ -118,6 +126,22 @@ struct sync {
 static inline bool sync_has(const struct sync *sync, uint32_t flags)
 {
 	return sync->options->flags & flags;
+}
+
+static inline struct keel_time item_mtime(const struct item *item)
+{
+	return (struct keel_time){ item->mtime_sec, item->mtime_nsec };
+}
+
+/* Of a file, without its holes. */
+static inline uint64_t item_data_bytes(const struct item *item)
+{
+	return item->flags & ITEM_SPARSE ? item->rare->data_bytes : item->size_bytes;
+}
+
+static inline struct item *item_source_parent(const struct item *item)
+{
+	return item->rare->source_parent ? item->rare->source_parent : item->parent;
 }
 
 static inline bool item_is_made(const struct item *item)
@@ -149,6 +173,9 @@ struct item *item_after(const struct item *item);
 /* An item that is not yet among its parent's children. NULL when out of memory. */
 struct item *item_new(struct side *side, struct item *parent, struct span name);
 
+/* Y4: the scan calls this for every directory, so the match moves none that it reads. */
+MUST_CHECK int item_own_rarities(struct side *side, struct item *item, struct keel_error *err);
+
 /* Make it the first of them. */
 static inline void item_adopt(struct item *item)
 {
@@ -159,7 +186,6 @@ static inline void item_adopt(struct item *item)
 enum item_path {
 	PATH_IN_SOURCE,
 	PATH_IN_TX,
-	PATH_IN_DEST, /* from what the source's root becomes */
 };
 
 MUST_CHECK int item_path(const struct item *item, enum item_path which, struct arena *arena,
@@ -200,6 +226,11 @@ MUST_CHECK int sync_poll(const struct sync *sync, struct keel_error *err);
 /* The same, after reporting progress. */
 MUST_CHECK int sync_tick(const struct sync *sync, enum keel_phase phase, uint64_t done,
 			 uint64_t total, struct keel_error *err);
+
+/* report.c */
+
+/* Count the changes, and note them if they are to be listed, so that the items can go. */
+MUST_CHECK int report_prepare(struct sync *sync, struct keel_error *err);
 
 /* exclude.c */
 

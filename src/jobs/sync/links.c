@@ -34,9 +34,9 @@ struct shared_inode *links_find(const struct sync *sync, struct side *side, uint
 /* `changes` are the flags under which keeping the inode would alter it. */
 static bool can_hold(const struct item *item, unsigned changes)
 {
-	const struct shared_inode *old = item->old_group;
+	const struct shared_inode *old = item->rare->old_group;
 
-	if (!item->may_stay || (item->group && item->group->holder))
+	if (!item->may_stay || (item->rare->group && item->rare->group->holder))
 		return false;
 	/* Y3: the other names may be those of a snapshot, or of the source itself. */
 	return !old || (!old->holder && !(old->unseen_links && item->flags & changes));
@@ -48,37 +48,37 @@ static void claim_old_inodes(struct sync *sync)
 
 	FOR_EACH_ITEM(item, sync) {
 		item->may_stay = can_hold(item, changes);
-		if (item->may_stay && item->group)
-			item->group->holder = item;
-		if (item->may_stay && item->old_group)
-			item->old_group->holder = item;
+		if (item->may_stay && item->rare->group)
+			item->rare->group->holder = item;
+		if (item->may_stay && item->rare->old_group)
+			item->rare->old_group->holder = item;
 	}
 }
 
 static bool has_holders_inode(const struct item *item)
 {
-	return item->old_group && item->old_group->holder == item->group->holder;
+	return item->rare->old_group && item->rare->old_group->holder == item->rare->group->holder;
 }
 
 /* Linux refuses a link to another user's inode, so a group that needs one is made anew. */
 static void release_foreign_inodes(struct sync *sync)
 {
 	FOR_EACH_ITEM(item, sync) {
-		struct item *holder = item->group ? item->group->holder : NULL;
+		struct item *holder = item->rare->group ? item->rare->group->holder : NULL;
 
 		if (!holder || !(holder->flags & ITEM_FOREIGN) || item == holder ||
 		    item->flags & ITEM_PASSIVE || has_holders_inode(item))
 			continue;
 		holder->may_stay = false;
-		holder->group->holder = NULL;
-		if (holder->old_group)
-			holder->old_group->holder = NULL;
+		holder->rare->group->holder = NULL;
+		if (holder->rare->old_group)
+			holder->rare->old_group->holder = NULL;
 	}
 }
 
 static void join_group(struct item *item)
 {
-	struct shared_inode *group = item->group;
+	struct shared_inode *group = item->rare->group;
 
 	if (!group->holder)
 		group->holder = item;
@@ -102,7 +102,7 @@ void sync_link(struct sync *sync)
 	claim_old_inodes(sync);
 	release_foreign_inodes(sync);
 	FOR_EACH_ITEM(item, sync) {
-		if (item->group && !(item->flags & ITEM_PASSIVE))
+		if (item->rare->group && !(item->flags & ITEM_PASSIVE))
 			join_group(item);
 		item->action = action_of(item);
 		if (item->action != ITEM_UNCHANGED && item->parent)

@@ -90,13 +90,14 @@ static int compare_contents(const struct sync *sync, struct item *item, const ch
 	if (item->kind == KEEL_FILE) {
 		same = !sync->request.rewrites && item->size_bytes == old->size_bytes;
 		if (same && item->size_bytes &&
-		    !(sync_has(sync, KEEL_SYNC_QUICK) && time_equal(item->mtime, old->mtime)))
+		    !(sync_has(sync, KEEL_SYNC_QUICK) && time_equal(item_mtime(item), old->mtime)))
 			item->flags |= ITEM_TO_COMPARE;
 	} else if (item->kind == KEEL_SYMLINK) {
 		TRY(keel_tx_readlink(sync->tx, path, target, err));
-		same = strcmp(item->target, target) == 0;
+		same = strcmp(item->rare->target, target) == 0;
 	} else if (kind_is_device(item->kind)) {
-		same = item->device.major == old->dev_major && item->device.minor == old->dev_minor;
+		same = item->rare->device.major == old->dev_major &&
+		       item->rare->device.minor == old->dev_minor;
 	}
 	item->may_stay = same;
 	return KEEL_OK;
@@ -170,10 +171,11 @@ static int observe(struct sync *sync, struct item *item, const struct keel_stat 
 	TRY(check_kinds(&sync->request, item, err));
 	TRY(check_not_source(sync, item, old, err));
 	if (old->kind != KEEL_DIRECTORY && old->links > 1) {
-		item->old_group = links_find(sync, &sync->dest_side, 0, old);
-		if (!item->old_group)
+		TRY(item_own_rarities(&sync->dest_side, item, err));
+		item->rare->old_group = links_find(sync, &sync->dest_side, 0, old);
+		if (!item->rare->old_group)
 			return FAIL_MEMORY(err);
-		item->old_group->unseen_links -= item->old_group->unseen_links != 0;
+		item->rare->old_group->unseen_links -= item->rare->old_group->unseen_links != 0;
 	}
 
 	if (item->kind == old->kind)

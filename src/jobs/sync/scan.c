@@ -11,6 +11,7 @@
 struct scan {
 	struct sync *sync;
 	struct walk walk;
+	struct item *dir; /* where the walk is */
 	VEC(struct item *) due; /* directories yet to be listed, the next one last */
 };
 
@@ -20,43 +21,53 @@ static void scan_free(struct scan *scan)
 	walk_free(&scan->walk);
 }
 
-static bool xattr_set_matches(const void *item, const void *bytes)
+static bool traits_match(const void *item, const void *wanted)
 {
-	return span_equal(((const struct xattr_set *)item)->bytes, *(const struct span *)bytes);
+	const struct traits *a = item, *b = wanted;
+
+	return a->mode == b->mode && a->uid == b->uid && a->gid == b->gid &&
+	       span_equal(a->xattr_bytes, b->xattr_bytes);
 }
 
-static struct xattr_set *xattr_set_new(struct sync *sync, struct span bytes)
+static struct traits *traits_new(struct sync *sync, const struct traits *key)
 {
-	const char *copy = arena_copy(&sync->source_side.arena, bytes);
-	struct keel_xattr xattr;
-	struct xattr_set *set;
+	struct arena *arena = &sync->source_side.arena;
+	struct traits *traits = ARENA_NEW(arena, struct traits);
+	const char *copy = arena_copy(arena, key->xattr_bytes);
+	struct keel_xattr xattr, *list;
 	size_t count = 0;
 
-	for (struct span rest = bytes; xattrs_next(&rest, &xattr);)
+	for (struct span rest = key->xattr_bytes; xattrs_next(&rest, &xattr);)
 		count++;
-	set = arena_alloc(&sync->source_side.arena, sizeof(*set) + count * sizeof(xattr));
-	if (!set || !copy)
+	list = arena_alloc(arena, count * sizeof(xattr));
+	if (!traits || !copy || !list)
 		return NULL;
-	set->bytes = span_of(copy, bytes.len);
-	for (struct span rest = set->bytes; xattrs_next(&rest, &xattr);)
+	*traits = *key;
+	traits->xattr_bytes = span_of(copy, key->xattr_bytes.len);
+	traits->xattrs = list;
+	for (struct span rest = traits->xattr_bytes; xattrs_next(&rest, &xattr);)
 		if (!sync_has(sync, KEEL_SYNC_UNPRIVILEGED) ||
 		    strcmp(xattr.name, XATTR_CAPABILITY) != 0)
-			set->list[set->count++] = xattr;
-	return set;
+			list[traits->xattr_count++] = xattr;
+	return traits;
 }
 
-static int take_xattrs(struct sync *sync, struct item *item, struct span bytes,
+static int take_traits(struct sync *sync, struct item *item, const struct tree_entry *entry,
 		       struct keel_error *err)
 {
-	uint64_t hash = hash_bytes(sync->seed, bytes);
-	struct xattr_set *set = table_find(&sync->xattr_sets, hash, xattr_set_matches, &bytes);
+	const struct traits key = { entry->stat.mode, entry->stat.uid, entry->stat.gid,
+				    .xattr_bytes = entry->xattrs };
+	uint64_t hash = hash_u64(hash_u64(sync->seed, key.mode), (uint64_t)key.uid << 32 | key.gid);
+	struct traits *traits;
 
-	if (!set) {
-		set = xattr_set_new(sync, bytes);
-		if (!set || !table_add(&sync->xattr_sets, HOST_HEAP, hash, set))
+	hash = hash_bytes(hash, key.xattr_bytes);
+	traits = table_find(&sync->traits, hash, traits_match, &key);
+	if (!traits) {
+		traits = traits_new(sync, &key);
+		if (!traits || !table_add(&sync->traits, HOST_HEAP, hash, traits))
 			return FAIL_MEMORY(err);
 	}
-	item->xattrs = set;
+	item->traits = traits;
 	return KEEL_OK;
 }
 
@@ -66,23 +77,24 @@ static int take_contents(struct sync *sync, struct item *item, const struct tree
 	const struct keel_stat *stat = &entry->stat;
 
 	if (stat->kind == KEEL_FILE) {
-		item->size_bytes = item->data_bytes = stat->size_bytes;
+		item->size_bytes = stat->size_bytes;
 		if (stat->size_bytes > INT64_MAX)
 			return FAIL(err, KEEL_ECORRUPT, "is larger than any file can be");
 		if (stat->size_bytes && stat->flags & KEEL_STAT_SPARSE) {
 			item->flags |= ITEM_SPARSE;
-			item->data_bytes = MIN(stat->size_bytes, stat->allocated_bytes);
+			TRY(item_own_rarities(&sync->source_side, item, err));
+			item->rare->data_bytes = MIN(stat->size_bytes, stat->allocated_bytes);
 		}
 	} else if (stat->kind == KEEL_SYMLINK) {
 		item->size_bytes = entry->target.len;
-		item->target = arena_copy(&sync->source_side.arena, entry->target);
-		if (!item->target)
+		item->rare->target = arena_copy(&sync->source_side.arena, entry->target);
+		if (!item->rare->target)
 			return FAIL_MEMORY(err);
 	} else if (stat->kind == KEEL_DIRECTORY) {
-		item->home = item;
+		item->rare->home = item;
 	} else if (kind_is_device(stat->kind)) {
-		item->device.major = stat->dev_major;
-		item->device.minor = stat->dev_minor;
+		item->rare->device.major = stat->dev_major;
+		item->rare->device.minor = stat->dev_minor;
 	}
 	return KEEL_OK;
 }
@@ -91,19 +103,19 @@ static int take_entry(struct sync *sync, struct item *item, const struct tree_en
 		      struct keel_error *err)
 {
 	item->kind = (uint8_t)entry->stat.kind;
-	item->mode = entry->stat.mode;
-	item->uid = entry->stat.uid;
-	item->gid = entry->stat.gid;
-	item->mtime = entry->stat.mtime;
+	item->mtime_sec = entry->stat.mtime.sec;
+	item->mtime_nsec = entry->stat.mtime.nsec;
 	item->node = entry->node;
 	item->order = entry->order;
+	if (item->kind != KEEL_FILE || entry->stat.links > 1)
+		TRY(item_own_rarities(&sync->source_side, item, err));
 	if (item->kind != KEEL_DIRECTORY && entry->stat.links > 1 && !sync->request.splits_links) {
-		item->group = links_find(sync, &sync->source_side, entry->device, &entry->stat);
-		if (!item->group)
+		item->rare->group =
+			links_find(sync, &sync->source_side, entry->device, &entry->stat);
+		if (!item->rare->group)
 			return FAIL_MEMORY(err);
 	}
-	if (entry->xattrs.len)
-		TRY(take_xattrs(sync, item, entry->xattrs, err));
+	TRY(take_traits(sync, item, entry, err));
 	return take_contents(sync, item, entry, err);
 }
 
@@ -175,10 +187,14 @@ static int admit(struct scan *scan, struct item *dir, const struct tree_entry *e
 		return pass_over_private(scan, entry->name, err);
 	TRY(check_not_dest(sync, entry, err));
 
-	*out = item_new(&sync->source_side, dir->home, span_str(entry->name));
+	*out = item_new(&sync->source_side, dir->rare->home, span_str(entry->name));
 	if (!*out || (entry->stat.kind == KEEL_DIRECTORY && !VEC_PUSH(HOST_HEAP, &scan->due, *out)))
 		return FAIL_MEMORY(err);
-	(*out)->source_parent = dir;
+	/* A directory may yet hand its entry to an item elsewhere, which has another parent. */
+	if (dir != dir->rare->home || entry->stat.kind == KEEL_DIRECTORY) {
+		TRY(item_own_rarities(&sync->source_side, *out, err));
+		(*out)->rare->source_parent = dir;
+	}
 	if (kind_is_device(entry->stat.kind) && sync_has(sync, KEEL_SYNC_UNPRIVILEGED)) {
 		(*out)->flags = ITEM_PASSIVE;
 		return KEEL_OK;
@@ -186,9 +202,9 @@ static int admit(struct scan *scan, struct item *dir, const struct tree_entry *e
 	return take_entry(sync, *out, entry, err);
 }
 
-static int scan_entry(struct scan *scan, struct item *dir, const struct tree_entry *entry,
-		      struct keel_error *err)
+static int scan_entry(void *context, const struct tree_entry *entry, struct keel_error *err)
 {
+	struct scan *scan = context;
 	struct sync *sync = scan->sync;
 	struct item *item = NULL;
 
@@ -196,7 +212,7 @@ static int scan_entry(struct scan *scan, struct item *dir, const struct tree_ent
 		TRY(check_settled(scan, err));
 	else
 		sync->source_is_empty = false;
-	TRY(blame_entry(scan, entry->name, admit(scan, dir, entry, &item, err), err));
+	TRY(blame_entry(scan, entry->name, admit(scan, scan->dir, entry, &item, err), err));
 	if (!item)
 		return KEEL_OK;
 	if (sync_has(sync, KEEL_SYNC_KEEP_DIRLINKS))
@@ -211,9 +227,10 @@ static int scan_directory(struct scan *scan, struct item *dir, struct keel_error
 	const struct tree_entry *entries;
 	size_t count;
 
+	scan->dir = dir;
 	TRY(blame_source(scan->sync, walk_peek(&scan->walk, &entries, &count, err), err));
 	while (count)
-		TRY(scan_entry(scan, dir, &entries[--count], err));
+		TRY(scan_entry(scan, &entries[--count], err));
 	return KEEL_OK;
 }
 
@@ -222,7 +239,8 @@ static int walk_to(struct walk *walk, const struct item *dir, struct keel_error 
 {
 	uint32_t depth = 0;
 
-	for (const struct item *above = dir->source_parent; above; above = above->source_parent)
+	for (const struct item *above = item_source_parent(dir); above;
+	     above = item_source_parent(above))
 		depth++;
 	while (depth) {
 		TRY(walk_next(walk, err));

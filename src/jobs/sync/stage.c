@@ -150,11 +150,11 @@ static int link_to_holder(struct sync *sync, struct item *item, const struct kee
 	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
 	const char *existing;
 
-	if (item->group->holder->flags & ITEM_SKIPPED) {
+	if (item->rare->group->holder->flags & ITEM_SKIPPED) {
 		mark_skipped(item);
 		return KEEL_OK;
 	}
-	TRY(item_path(item->group->holder, PATH_IN_TX, &arena, &existing, err));
+	TRY(item_path(item->rare->group->holder, PATH_IN_TX, &arena, &existing, err));
 	return keel_tx_link(sync->tx, existing, put->path, err);
 }
 
@@ -167,7 +167,7 @@ static bool is_to_amend(const struct item *item)
 static int amend(struct sync *sync, struct item *item, const struct keel_put *put,
 		 struct keel_error *err)
 {
-	struct item *holder = item->group ? item->group->holder : item;
+	struct item *holder = item->rare->group ? item->rare->group->holder : item;
 	uint32_t changed = 0;
 
 	if (put->attrs.mask && !holder->changed_attrs) {

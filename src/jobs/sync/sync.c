@@ -66,7 +66,7 @@ static int check_slip(const struct sync *sync, struct keel_error *err)
 
 static bool is_surely_written(const struct item *item)
 {
-	return !item->may_stay && !item->group;
+	return !item->may_stay && !item->rare->group;
 }
 
 /* Old files stay until the commit, so what is replaced or deleted frees nothing in time. */
@@ -77,7 +77,7 @@ static int check_space(const struct sync *sync, bool (*counts)(const struct item
 
 	FOR_EACH_ITEM(item, sync)
 		if (item->kind == KEEL_FILE && counts(item))
-			need += MIN(item->data_bytes, UINT64_MAX - MIB - need);
+			need += MIN(item_data_bytes(item), UINT64_MAX - MIB - need);
 	if (!need || sync_has(sync, KEEL_SYNC_NO_SPACE_CHECK))
 		return KEEL_OK;
 	TRY(keel_tx_space(sync->tx, &room, err));
@@ -95,7 +95,7 @@ static void count_need(const struct sync *sync)
 	FOR_EACH_ITEM(item, sync)
 		if (item_is_written(item))
 			writing_need(sync->request.writing, item->kind == KEEL_FILE
-								    ? item->data_bytes
+								    ? item_data_bytes(item)
 								    : item->kind == KEEL_DIRECTORY);
 }
 
@@ -113,30 +113,6 @@ static int run_steps(struct sync *sync, struct keel_error *err)
 	return writing_explain(sync->request.writing, sync_stage_items(sync, err), err);
 }
 
-static bool is_reported(const struct sync *sync, const struct item *item)
-{
-	return (item->parent || !sync->request.contents_only) &&
-	       (item->action != ITEM_UNCHANGED || item->may_stay);
-}
-
-static void count_items(struct sync *sync)
-{
-	struct keel_sync_result *tally = &sync->tally;
-	uint64_t *const counts[] = {
-		[ITEM_UNCHANGED] = &tally->unchanged,
-		[KEEL_CHANGE_CREATE] = &tally->created,
-		[KEEL_CHANGE_REPLACE] = &tally->replaced,
-		[KEEL_CHANGE_ATTRS] = &tally->attrs_changed,
-		[KEEL_CHANGE_DELETE] = &tally->deleted,
-	};
-
-	FOR_EACH_ITEM(item, sync) {
-		*counts[item->action] += is_reported(sync, item);
-		if (item->kind == KEEL_FILE && item_is_written(item))
-			tally->copied_bytes += item->size_bytes;
-	}
-}
-
 static void side_free(struct side *side)
 {
 	table_free(&side->groups, HOST_HEAP);
@@ -145,7 +121,7 @@ static void side_free(struct side *side)
 
 static void free_items(struct sync *sync)
 {
-	table_free(&sync->xattr_sets, HOST_HEAP);
+	table_free(&sync->traits, HOST_HEAP);
 	table_free(&sync->places, HOST_HEAP);
 	side_free(&sync->source_side);
 	side_free(&sync->dest_side);
@@ -174,50 +150,10 @@ int sync_stage(const struct sync_request *request, struct sync **out, struct kee
 	crew_dismiss(sync);
 	TRY(rc);
 
-	count_items(sync);
-	sync->root_mtime = sync->root->mtime;
-	/* The commit's plan and journal can have their memory, unless they are to be listed. */
-	if (!sync->options->on_change)
-		free_items(sync);
+	TRY(report_prepare(sync, err));
+	sync->root_mtime = item_mtime(sync->root);
+	free_items(sync); /* the commit's plan can have their memory */
 	return KEEL_OK;
-}
-
-const char *keel_change_name(uint32_t action)
-{
-	static const char *const names[] = { "unknown", "create", "replace",
-					     "attrs",	"delete", "move" };
-
-	return names[action < ARRAY_LEN(names) ? action : 0];
-}
-
-static void announce(const struct item *item, sync_change_fn *on_change, void *context)
-{
-	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
-	bool deleted = item->action == KEEL_CHANGE_DELETE;
-	struct keel_change change = {
-		.path = item->name, /* must do when out of memory, as the commit is past */
-		.action = item->action,
-		.kind = deleted ? item->old_kind : item->kind,
-		.attrs = item->changed_attrs,
-		.size_bytes = item->kind == KEEL_FILE ? item->size_bytes : 0,
-	};
-
-	IGNORE(item_path(item, PATH_IN_DEST, &arena, &change.path, NULL));
-	on_change(context, &change);
-}
-
-void sync_report(struct sync *sync, sync_change_fn *on_change, void *context,
-		 struct keel_sync_result *result)
-{
-	FOR_EACH_ITEM(item, sync)
-		if (on_change && is_reported(sync, item) && item->action != ITEM_UNCHANGED)
-			announce(item, on_change, context);
-	result->unchanged += sync->tally.unchanged;
-	result->created += sync->tally.created;
-	result->replaced += sync->tally.replaced;
-	result->attrs_changed += sync->tally.attrs_changed;
-	result->deleted += sync->tally.deleted;
-	result->copied_bytes += sync->tally.copied_bytes;
 }
 
 void sync_free(struct sync *sync)
@@ -225,5 +161,7 @@ void sync_free(struct sync *sync)
 	if (!sync)
 		return;
 	free_items(sync);
+	buf_free(&sync->changes);
+	buf_free(&sync->change_path);
 	heap_free(HOST_HEAP, sync);
 }
