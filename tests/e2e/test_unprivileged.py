@@ -64,6 +64,16 @@ def test_an_image_of_what_only_root_could_make_is_unpacked_and_updated(user, wor
 
 
 @pytest.mark.root
+@pytest.mark.parametrize("text, flags", [("", []), ("x", ["--quick"])])
+def test_a_file_whose_xattrs_cannot_be_read_is_replaced(user, work, text, flags):
+    for value in (b"one", b"two"):
+        tree = build(work / "src", {"lock": File(text, mode=0, xattrs={"user.a": value})})
+        user.own(tree)
+        user("sync", *flags, mksquashfs(tree, work / "image"), "dest")
+        assert_same(work / "dest", tree)
+
+
+@pytest.mark.root
 @pytest.mark.parametrize("mode", [0, 0o444])
 def test_what_is_to_stay_in_a_closed_directory_cannot_be_seen(user, work, mode):
     tree = build(work / "src", {"shut": Dir(mode=mode), "shut/file": "x"})

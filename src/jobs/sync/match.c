@@ -113,6 +113,17 @@ static bool mode_is_stuck(const struct sync *sync, const struct item *item,
 	       want.mask & KEEL_ATTR_MODE && want.mode != old->mode;
 }
 
+/* A change to xattrs that cannot be read could not be undone. */
+static bool xattrs_are_hidden(const struct sync *sync, const struct item *item, const char *path,
+			      const struct keel_stat *old)
+{
+	const struct keel_attrs none = { 0 };
+	struct xattr_tally tally = { .want = &none };
+
+	return item->kind == KEEL_FILE && !(old->mode & MODE_OWNER_READ) &&
+	       keel_tx_xattrs(sync->tx, path, tally_xattr, &tally, NULL) == KEEL_EACCES;
+}
+
 static int compare_entry(const struct sync *sync, struct item *item, const struct keel_stat *old,
 			 struct keel_error *err)
 {
@@ -124,7 +135,8 @@ static int compare_entry(const struct sync *sync, struct item *item, const struc
 	if (mode_is_stuck(sync, item, old))
 		return KEEL_OK;
 	TRY(item_path(item, PATH_IN_TX, &arena, &path, err));
-	TRY(compare_contents(sync, item, path, old, err));
+	if (!xattrs_are_hidden(sync, item, path, old))
+		TRY(compare_contents(sync, item, path, old, err));
 	if (item->may_stay)
 		compare_attrs(sync, item, path, old);
 	return KEEL_OK;
