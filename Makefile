@@ -2,14 +2,17 @@
 PREFIX ?= /usr/local
 PYTHON ?= /usr/bin/python3
 JOBS ?= $(shell nproc)
+DURATION ?= 600
 CTEST = ctest --output-on-failure --no-tests=error -j $(JOBS)
+FUZZ = $(PYTHON) tests/fuzz/run.py build/fuzz/tests/fuzz $$TARGETS --jobs $(JOBS)
 
 # A user's paths reach the scripts through the environment, expanded by neither make nor a shell.
-$(foreach name,IMAGE DEST TREE ROWS PREFIX DESTDIR, \
+$(foreach name,IMAGE DEST TREE ROWS TARGETS DURATION PREFIX DESTDIR, \
 	$(eval override $(name) := $$(value $(name)))$(eval export $(name)))
 MAKEOVERRIDES =
 
-.PHONY: all configure demo test test-long test-powercut lint bench install package clean
+.PHONY: all configure demo test test-long test-powercut test-fuzz fuzz fuzzers lint bench \
+	install package clean
 
 all: configure
 	cmake --build build --target command
@@ -37,6 +40,18 @@ test-long:
 test-powercut: NEEDS = test powercut
 test-powercut: all
 	$(PYTHON) -m pytest -q tests/powercut
+
+fuzzers:
+	@scripts/setup.sh build fuzz
+	cmake -G Ninja -B build/fuzz -DCMAKE_C_COMPILER=clang -DKEEL_SANITIZE=ON \
+		-DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG='-g1 -fsanitize=fuzzer-no-link'
+	cmake --build build/fuzz --target fuzzers
+
+test-fuzz: fuzzers
+	$(FUZZ)
+
+fuzz: fuzzers
+	$(FUZZ) --seconds "$$DURATION"
 
 lint: NEEDS = lint
 lint: configure

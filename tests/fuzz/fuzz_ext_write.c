@@ -126,7 +126,8 @@ static int perform(struct writer *writer, const struct step *step)
 				 name_of(writer->text[0], 16U * step->x + i)));
 		return KEEL_OK;
 	case WRITE:
-		return CALL(rig, write, step->node, offset_of(step), noise(0, 64U * step->y));
+		return CALL(rig, write, step->node, offset_of(step),
+			    noise(0, 3U * step->y * step->y));
 	case STRIPE:
 		for (uint64_t i = 0; i < step->y % 16U; i++)
 			TRY(CALL(rig, write, step->node, offset_of(step) + 2048 * i, noise(0, 1)));

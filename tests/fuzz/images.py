@@ -15,7 +15,7 @@ JOURNAL_MAGIC = b"\xc0\x3b\x39\x98"
 # The same tools make the same bytes every time.
 ENVIRONMENT = {"PATH": os.environ["PATH"] + ":/usr/sbin:/sbin", "LC_ALL": "C",
                "E2FSPROGS_FAKE_TIME": str(EPOCH), "E2FSCK_TIME": str(EPOCH),
-               "GIT_CONFIG_NOSYSTEM": "1"}
+               "E2FSCK_CONFIG": "e2fsck.conf", "GIT_CONFIG_NOSYSTEM": "1"}
 
 
 def tool(*command: object, script: str = "", good: tuple[int, ...] = (0,)) -> bytes:
@@ -26,7 +26,7 @@ def tool(*command: object, script: str = "", good: tuple[int, ...] = (0,)) -> by
     return done.stdout
 
 
-def sparse(image: bytes) -> bytes:
+def sparse(image: bytes | bytearray) -> bytes:
     pieces = [image[at:at + PIECE] for at in range(0, len(image), PIECE)]
     return b"".join(struct.pack("<H", number) + piece for number, piece in enumerate(pieces)
                     if piece != bytes(PIECE) or number == len(pieces) - 1)
@@ -98,6 +98,16 @@ def make_ext(options: str, blocks: int = 512) -> None:
     tool("e2fsck", "-fyD", "image", good=(0, 1))
 
 
+def deepen() -> None:
+    """Give "image" an index and an extent tree of two levels each, in few bytes."""
+    debugfs("\n".join(["ssv def_hash_version tea", "expand_dir wide", "expand_dir wide",
+                       *(f"ln null wide/{number}" for number in range(130)),
+                       *(f"fallocate striped {at} {at}" for at in range(400, 1060, 2))]))
+    Path("e2fsck.conf").write_text("[options]\nindexed_dir_slack_percentage = 99\n")
+    tool("e2fsck", "-fyD", "image", good=(0, 1))
+    Path("e2fsck.conf").unlink()
+
+
 def unseal_journal_block(block: memoryview, features: int) -> None:
     kind = block[7]
     if kind == 4:
@@ -150,21 +160,30 @@ def unsealed() -> bytearray:
             clear(at + 0x10, 4)
         elif (block[-12:-4] == b"\0\0\0\0\x0c\0\0\xde"  # names
               or block[16:22] == b"\xf4\x03\x02\x02.."  # the root of their index
+              or block.startswith(b"\0\0\0\0\0\x04\0\0")  # its other nodes
               or block[-8:-4] == b"\x04\xca\x10\x0b"):  # orphans
             clear(at + BLOCK - 4, 4)
     return image
 
 
 EXT4 = "-t ext4 -O ^has_journal,^resize_inode"
-WRITABLE = ["-t ext2 -I 128 -O ^resize_inode", "-t ext2 -g 256 -O ^filetype", EXT4,
-            f"{EXT4},meta_bg,^64bit,^flex_bg,metadata_csum_seed -g 256",
-            f"{EXT4},^metadata_csum,uninit_bg,sparse_super2 -g 256"]
+
+
+def writable() -> Iterator[bytearray]:
+    for options in ["-t ext2 -I 128 -O ^resize_inode", "-t ext2 -g 256 -O ^filetype", EXT4,
+                    f"{EXT4},meta_bg,^64bit,^flex_bg,metadata_csum_seed -g 256",
+                    f"{EXT4},^metadata_csum,uninit_bg,sparse_super2 -g 256"]:
+        make_ext(options)
+        yield unsealed()
+    make_ext(EXT4, blocks=2048)
+    deepen()
+    yield unsealed()
 
 
 def ext_read() -> Iterator[bytes]:
-    for options in [*WRITABLE, f"{EXT4},inline_data,ea_inode", f"{EXT4},bigalloc -C 4096",
-                    f"{EXT4},casefold,large_dir"]:
-        make_ext(options)
+    yield from map(sparse, writable())
+    for features in "inline_data,ea_inode", "bigalloc -C 4096", "casefold,large_dir":
+        make_ext(f"{EXT4},{features}")
         yield sparse(unsealed())
 
 
@@ -208,15 +227,17 @@ def ext_write() -> Iterator[bytes]:
     script = bytes(byte for step in [
         *((lookup, name + 1, name, 0) for name in range(4)),
         (create, 0x15, 20, 0xfc), (create, 0x16, 21, 0x7f), (create, 0x17, 22, 0xf0),
-        (write, 0x50, 0x22, 99), (stripe, 0x50, 0x29, 9), (write, 0x30, 0, 200),
-        (stripe, 0x40, 0x23, 6), (crowd, 0x25, 3, 9), (crowd, 0x65, 4, 6), (fsync, 0, 0, 0),
+        (write, 0x50, 0x22, 40), (stripe, 0x50, 0x29, 9), (write, 0x30, 0, 70),
+        (stripe, 0x40, 0x23, 6), (stripe, 0x40, 0x2b, 9), (crowd, 0x25, 3, 9),
+        (crowd, 0x65, 4, 6), (fsync, 0, 0, 0),
         (set_attrs, 0x10, 0, 0xff), (truncate, 0x40, 0x27, 1), (link, 0x03, 30, 0),
         (group, 0, 0, 0), (rename, 0x10, 21, 3 * 31), (unlink, 0x20, 9, 0), (group, 0, 0, 0),
         (rename, 0x02, 4, 3 * 10 + 2), (open_, 0x40, 0, 0), (unlink, 0, 3, 0),
         (close, 0x40, 0, 0), (rmdir, 0, 7, 0)] for byte in step)
-    for options, blocks in [*((options, 512) for options in WRITABLE), ("-t ext3", 2048),
-                            ("-t ext4 -O orphan_file,^resize_inode", 2048)]:
-        make_ext(options, blocks)
+    for image in writable():
+        yield sparse(script + image[len(script):])
+    for options in "-t ext3", "-t ext4 -O orphan_file,^resize_inode":
+        make_ext(options, blocks=2048)
         yield sparse(script + unsealed()[len(script):])
 
 

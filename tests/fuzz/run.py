@@ -26,7 +26,6 @@ TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], int]] = {
     "patch": (texts.patch, 4000),
 }
 
-FINDS = Path(__file__).resolve().parent / "finds"
 LIMITS = ["-rss_limit_mb=1024", "-timeout=30"]
 SANITIZERS = {"ASAN_OPTIONS": "quarantine_size_mb=32", "UBSAN_OPTIONS": "print_stacktrace=1"}
 
@@ -44,7 +43,7 @@ def make_starts(name: str, folder: Path) -> None:
 def run(program: Path, work: Path, options: list[str]) -> bool:
     """Require that the starting inputs are accepted, and then fuzz."""
     name = work.name
-    folders = [work / "corpus", work / "starts", *FINDS.glob(name)]
+    folders = [work / "corpus", work / "starts"]
     steps: list[tuple[list[str | Path], dict[str, str]]] = [
         ([*sorted(work.glob("starts/*"))], {"KEEL_SOUND_INPUTS": "1"}),
         ([*options, f"-artifact_prefix={work}/", *folders], {})]
