@@ -6,8 +6,10 @@
  */
 #include "linux/image/spawn.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <link.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -18,29 +20,38 @@
 
 #include "linux/host.h"
 
-/* The name that this program was run by, from "/". Written only before main(). */
-static char started_as[PATH_MAX];
+/* The file that holds this code: libkeel.so, or the program. Written only before main(). */
+static struct {
+	char loaded_as[PATH_MAX]; /* from "/" */
+	bool is_library;
+} own_file;
 
-/* Later, a relative name could lead to a stranger's program. A set-id one trusts no name. */
-__attribute__((constructor)) static void note_start(void)
+/* Later, a relative name could lead to a stranger's file. A set-id program trusts no name. */
+__attribute__((constructor)) static void note_own_file(void)
 {
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
 	const char *name = (const char *)getauxval(AT_EXECFN);
 	char here[PATH_MAX] = "";
+	struct link_map *map;
+	Dl_info info;
 
+	own_file.is_library =
+		dladdr1(&own_file, &info, (void **)&map, RTLD_DL_LINKMAP) && map->l_name[0];
+	if (own_file.is_library)
+		name = map->l_name;
 	if (!name || getauxval(AT_SECURE) || (*name != '/' && !getcwd(here, sizeof(here))) ||
-	    snprintf(started_as, sizeof(started_as), "%s/%s", here, name) >= PATH_MAX)
-		started_as[0] = 0;
+	    snprintf(own_file.loaded_as, PATH_MAX, "%s/%s", here, name) >= PATH_MAX)
+		own_file.loaded_as[0] = 0;
 }
 
 static ssize_t find_self(char out[PATH_MAX])
 {
-	ssize_t len = readlink("/proc/self/exe", out, PATH_MAX);
+	ssize_t len = own_file.is_library ? -1 : readlink("/proc/self/exe", out, PATH_MAX);
 
-	return len < 0 && realpath(started_as, out) ? (ssize_t)strlen(out) : len;
+	return len < 0 && realpath(own_file.loaded_as, out) ? (ssize_t)strlen(out) : len;
 }
 
-/* `folder` is empty or ends in a slash, and starts from the one that holds this program. */
+/* `folder` is empty or ends in a slash, and starts from the one that holds our own file. */
 static bool find_near(const char *folder, const char *name, char out[PATH_MAX])
 {
 	char self[PATH_MAX];
@@ -55,15 +66,19 @@ static bool find_near(const char *folder, const char *name, char out[PATH_MAX])
 
 static int find_installed(const char *name, char out[PATH_MAX], struct keel_error *err)
 {
+	static const char *const libexec[] = {
+		[false] = KEEL_LIBEXEC_FROM_BIN "/", [true] = KEEL_LIBEXEC_FROM_LIB "/"
+	};
 	char path[PATH_MAX];
 
-	if (find_near("", name, out) || find_near(KEEL_LIBEXEC_FROM_BIN "/", name, out))
+	if (find_near("", name, out) || find_near(libexec[own_file.is_library], name, out))
 		return KEEL_OK;
 	snprintf(path, sizeof(path), KEEL_LIBEXEC "/%s", name);
 	if (realpath(path, out))
 		return KEEL_OK;
 	error_set_errno(err, errno, path);
-	error_prefix(err, "cannot find %s beside this program, nor installed", name);
+	error_prefix(err, "cannot find %s beside %s, nor installed", name,
+		     own_file.is_library ? "libkeel" : "this program");
 	return error_recast(err, KEEL_ESERVER);
 }
 

@@ -1,16 +1,16 @@
 /* caller.c - credentials, capabilities and the user namespace, read once. */
 #include "linux/store/caller.h"
 
+#include <fcntl.h>
 #include <linux/capability.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "linux/host.h"
+#include "linux/inside.h"
 #include "linux/store/lines.h"
-#include "linux/thread.h"
 
 static const struct id_range every_id = { 0, UINT32_MAX };
 
@@ -58,34 +58,26 @@ static bool add_groups(struct id_set *set)
 }
 
 /* umask() reads only by writing. */
-static mode_t swap_umask_and_back(void)
+static ssize_t swap_umask_and_back(const void *context)
 {
 	mode_t mask = umask(077);
 
 	umask(mask);
-	return mask;
+	return (ssize_t)mask;
 }
 
-static void *read_umask_apart(void *out)
-{
-	/* If this is forbidden, nothing better is left than to be quick. */
-	IGNORE(unshare(CLONE_FS));
-	*(uint64_t *)out = swap_umask_and_back();
-	return NULL;
-}
-
-/* Without /proc, ask in a thread that has a umask of its own, lest the others see it change. */
+/* Without /proc, ask in a child, lest other threads see the change. */
 static uint32_t read_umask(void)
 {
-	pthread_t thread;
-	uint64_t mask;
+	CLEANUP(fd_drop) int anywhere = -1;
+	uint64_t listed;
+	ssize_t mask;
 
-	if (lines_find_number("/proc/thread-self/status", "Umask:", 8, &mask))
-		return (uint32_t)mask;
-	if (thread_start(&thread, read_umask_apart, &mask, NULL) < 0)
-		return swap_umask_and_back();
-	pthread_join(thread, NULL);
-	return (uint32_t)mask;
+	if (lines_find_number("/proc/thread-self/status", "Umask:", 8, &listed))
+		return (uint32_t)listed;
+	anywhere = open("/", O_PATH | O_CLOEXEC);
+	mask = call_inside(anywhere, swap_umask_and_back, NULL);
+	return (uint32_t)(mask < 0 ? swap_umask_and_back(NULL) : mask);
 }
 
 /* The first 32, which are all that concern files. */
