@@ -15,7 +15,8 @@
 
 /**
  * As keel_tx_begin(), for the filesystem in an image file or block device. The image
- * is locked, by the timeout in `image`, until keel_tx_free().
+ * is locked, by the timeout in `image`, until keel_tx_free(). After a failure `*out`
+ * is NULL, and nothing is locked.
  *
  * On a volume without a journal, any call may give KEEL_EUNKNOWN: the server died,
  * and the volume needs e2fsck.
@@ -35,11 +36,13 @@ KEEL_API KEEL_MUST_CHECK int keel_image_begin(const char *path,
  * meanwhile. `err` names its path in full; a reason or a warning names its own from the root.
  */
 
+/** Settle what a crash interrupted. Fails as keel_recover() does, and may then be repeated. */
 KEEL_API KEEL_MUST_CHECK int keel_location_recover(const char *location,
 						   const struct keel_browse_options *where,
 						   const struct keel_tx_options *options,
 						   keel_pending_fn *report, struct keel_error *err);
 
+/** Report what keel_location_recover() would do. Changes nothing, whatever the result. */
 KEEL_API KEEL_MUST_CHECK int
 keel_location_inspect(const char *location, const struct keel_browse_options *where,
 		      const struct keel_tx_options *options, keel_pending_fn *report,

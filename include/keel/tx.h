@@ -9,7 +9,9 @@
  * Paths are relative to the root. Empty components and "." are ignored, so ""
  * names the root. An absolute path, "..", or a component called ".keel" is
  * KEEL_EINVAL. No symlink is followed (KEEL_ELOOP), and no mount is crossed
- * (KEEL_EXDEV). Every call sees the effect of the calls before it.
+ * (KEEL_EXDEV). A missing entry or parent is KEEL_ENOENT, and a parent of another
+ * kind KEEL_ENOTDIR. Every call sees the effect of the calls before it. The path
+ * in an error is relative too.
  *
  * A call that is refused for its arguments or for what is at the path changes
  * nothing, and the transaction goes on. If staging itself fails (a full disk,
@@ -114,7 +116,8 @@ struct keel_skipped {
 };
 
 /**
- * Lock `root`, recover it, and start a transaction. The caller frees `*out`.
+ * Lock `root`, recover it, and start a transaction. The caller ends `*out` with
+ * keel_tx_free(). After a failure it is NULL, and the root is not locked.
  *
  * @retval KEEL_EBUSY        The lock was not free within the timeout.
  * @retval KEEL_EPENDING     A directory above the root needs keel_recover() first.
@@ -147,7 +150,7 @@ KEEL_API void keel_tx_free(struct keel_tx *tx);
 /** What has been skipped so far. The count is final after the commit. */
 KEEL_API void keel_tx_skipped(struct keel_tx *tx, struct keel_skipped *out);
 
-/** The room left on the root's filesystem; UINT64_MAX if it has no fixed size. */
+/** The room left on the root's filesystem; UINT64_MAX if it has no fixed size. Never spoils. */
 KEEL_API KEEL_MUST_CHECK int keel_tx_space(struct keel_tx *tx, uint64_t *free_bytes,
 					   struct keel_error *err);
 
@@ -159,10 +162,15 @@ KEEL_API KEEL_MUST_CHECK int keel_tx_space(struct keel_tx *tx, uint64_t *free_by
  * the filesystem can exchange two names.
  */
 
-/** Create entries in order, as one batch. Those before a refused one remain. */
+/**
+ * Create entries in order, as one batch. Those before a refused one remain.
+ *
+ * @retval KEEL_EINVAL  An entry's kind is unknown, or cannot have its data.
+ */
 KEEL_API KEEL_MUST_CHECK int keel_tx_put(struct keel_tx *tx, const struct keel_put *entries,
 					 size_t count, struct keel_error *err);
 
+/** Create or replace a file with a copy of `data`. Fails as keel_tx_put() does. */
 KEEL_API KEEL_MUST_CHECK int keel_tx_write(struct keel_tx *tx, const char *path, const void *data,
 					   size_t bytes, const struct keel_attrs *attrs,
 					   struct keel_error *err);
@@ -175,33 +183,55 @@ KEEL_API KEEL_MUST_CHECK int keel_tx_write_fd(struct keel_tx *tx, const char *pa
 					      const struct keel_attrs *attrs,
 					      struct keel_error *err);
 
+/** Create an empty directory. Fails as keel_tx_put() does. */
 KEEL_API KEEL_MUST_CHECK int keel_tx_mkdir(struct keel_tx *tx, const char *path,
 					   const struct keel_attrs *attrs, struct keel_error *err);
 
+/**
+ * Create a symlink. Its target is stored as it is, and need not exist.
+ *
+ * @retval KEEL_EINVAL        The target is empty.
+ * @retval KEEL_ENAMETOOLONG  It is longer than KEEL_TARGET_MAX.
+ */
 KEEL_API KEEL_MUST_CHECK int keel_tx_symlink(struct keel_tx *tx, const char *path,
 					     const char *target, const struct keel_attrs *attrs,
 					     struct keel_error *err);
 
-/** Create a FIFO, socket or device. A skipped device is KEEL_OK, and leaves the path empty. */
+/**
+ * Create a FIFO, socket or device. A skipped device is KEEL_OK, and leaves the path empty.
+ *
+ * @retval KEEL_EINVAL  `kind` is none of those.
+ */
 KEEL_API KEEL_MUST_CHECK int keel_tx_mknod(struct keel_tx *tx, const char *path, uint32_t kind,
 					   uint32_t dev_major, uint32_t dev_minor,
 					   const struct keel_attrs *attrs, struct keel_error *err);
 
-/** Give the non-directory at `existing` the further name `path`, which must be free. */
+/**
+ * Give the entry at `existing` the further name `path`.
+ *
+ * @retval KEEL_EISDIR  It is a directory.
+ * @retval KEEL_EEXIST  `path` is taken.
+ */
 KEEL_API KEEL_MUST_CHECK int keel_tx_link(struct keel_tx *tx, const char *existing,
 					  const char *path, struct keel_error *err);
 
-/** Start a streamed file. End `*out` with keel_writer_finish() or keel_writer_abandon(). */
+/**
+ * Start a streamed file. End `*out` with keel_writer_finish() or keel_writer_abandon().
+ * It fails as keel_tx_write() does, and `*out` is then NULL.
+ */
 KEEL_API KEEL_MUST_CHECK int keel_tx_open_writer(struct keel_tx *tx, const char *path,
 						 const struct keel_attrs *attrs,
 						 struct keel_writer **out, struct keel_error *err);
 
-/** Write at `offset`, from any thread. Ranges that nobody writes become holes. */
+/**
+ * Write at `offset`, from any thread. Ranges that nobody writes become holes. A failure, such
+ * as KEEL_ENOSPC, spoils the transaction; the writer must still be ended.
+ */
 KEEL_API KEEL_MUST_CHECK int keel_writer_write(struct keel_writer *writer, uint64_t offset,
 					       const void *data, size_t bytes,
 					       struct keel_error *err);
 
-/** End the file at `size_bytes`, and free the writer whatever the result. */
+/** End the file at `size_bytes`, and free the writer whatever the result. A failure spoils. */
 KEEL_API KEEL_MUST_CHECK int keel_writer_finish(struct keel_writer *writer, uint64_t size_bytes,
 						struct keel_error *err);
 
@@ -210,7 +240,12 @@ KEEL_API void keel_writer_abandon(struct keel_writer *writer);
 
 /* Moving, removing and changing. */
 
-/** Move an entry, in constant time. Never overwrites (KEEL_EEXIST). */
+/**
+ * Move an entry, in constant time.
+ *
+ * @retval KEEL_EEXIST  `to` is taken: nothing is overwritten.
+ * @retval KEEL_EINVAL  A directory would move into itself.
+ */
 KEEL_API KEEL_MUST_CHECK int keel_tx_rename(struct keel_tx *tx, const char *from, const char *to,
 					    struct keel_error *err);
 
@@ -218,7 +253,7 @@ KEEL_API KEEL_MUST_CHECK int keel_tx_rename(struct keel_tx *tx, const char *from
 KEEL_API KEEL_MUST_CHECK int keel_tx_remove(struct keel_tx *tx, const char *path,
 					    struct keel_error *err);
 
-/** Remove an entry, which must exist, and all below it. */
+/** Remove an entry, which must exist (KEEL_ENOENT), and all below it. */
 KEEL_API KEEL_MUST_CHECK int keel_tx_remove_all(struct keel_tx *tx, const char *path,
 						struct keel_error *err);
 
@@ -233,23 +268,28 @@ KEEL_API KEEL_MUST_CHECK int keel_tx_set_attrs(struct keel_tx *tx, const char *p
 					       const struct keel_attrs *attrs, uint32_t *changed,
 					       struct keel_error *err);
 
-/* Reading. Callbacks may call into the transaction. */
+/* Reading. No failure here spoils the transaction, and callbacks may call into it. */
 
 /** Describe an entry. `links` is the count on disk, where staged names are in and removals not. */
 KEEL_API KEEL_MUST_CHECK int keel_tx_stat(struct keel_tx *tx, const char *path,
 					  struct keel_stat *out, struct keel_error *err);
 
-/** Visit a directory's entries in byte order of their names, ".keel" left out. */
+/**
+ * Visit a directory's entries in byte order of their names, ".keel" left out. A failure ends
+ * the listing where it is.
+ *
+ * @retval KEEL_ENOTDIR  The entry is of another kind.
+ */
 KEEL_API KEEL_MUST_CHECK int keel_tx_list(struct keel_tx *tx, const char *path,
 					  keel_entry_fn *visit, void *context,
 					  struct keel_error *err);
 
-/** Visit an entry's xattrs in byte order of their names. */
+/** Visit an entry's xattrs in byte order of their names, until the visitor fails. */
 KEEL_API KEEL_MUST_CHECK int keel_tx_xattrs(struct keel_tx *tx, const char *path,
 					    keel_xattr_fn *visit, void *context,
 					    struct keel_error *err);
 
-/** Copy a symlink's target, with a NUL, to `target`. */
+/** Copy a symlink's target, with a NUL, to `target`. Another kind of entry is KEEL_EFILETYPE. */
 KEEL_API KEEL_MUST_CHECK int keel_tx_readlink(struct keel_tx *tx, const char *path,
 					      char target[KEEL_TARGET_MAX + 1],
 					      struct keel_error *err);
@@ -259,25 +299,37 @@ enum keel_read_flags {
 	KEEL_READ_UNWATCHED = 1 << 0,
 };
 
-/** Open a regular file. The caller ends `*out` with keel_reader_close(). */
+/**
+ * Open a regular file. The caller ends `*out` with keel_reader_close().
+ * After a failure it is NULL.
+ *
+ * @retval KEEL_EISDIR     It is a directory.
+ * @retval KEEL_EFILETYPE  It is of another kind.
+ */
 KEEL_API KEEL_MUST_CHECK int keel_tx_open_reader(struct keel_tx *tx, const char *path,
 						 uint32_t flags, struct keel_reader **out,
 						 struct keel_error *err);
 
-/** Read at `offset`, from any thread. `*got` is short only at the end of the file. */
+/**
+ * Read at `offset`, from any thread. `*got` is short only at the end of the file. After a
+ * failure, such as KEEL_EIO, the reader is still open.
+ */
 KEEL_API KEEL_MUST_CHECK int keel_reader_read(struct keel_reader *reader, uint64_t offset,
 					      void *data, size_t bytes, size_t *got,
 					      struct keel_error *err);
 
-/** Find the next range at or after `offset` that is no hole. `*start == *end` if there is none. */
+/**
+ * Find the next range at or after `offset` that is no hole. `*start == *end` if there is none.
+ * Fails as keel_reader_read() does.
+ */
 KEEL_API KEEL_MUST_CHECK int keel_reader_next_data(struct keel_reader *reader, uint64_t offset,
 						   uint64_t *start, uint64_t *end,
 						   struct keel_error *err);
 
-/** NULL is fine. */
+/** Free the reader. A watched file stays watched. NULL is fine. */
 KEEL_API void keel_reader_close(struct keel_reader *reader);
 
-/** Open, read and close in one call. The file is watched. */
+/** Open, read and close in one call, which fails as those do. The file is watched. */
 KEEL_API KEEL_MUST_CHECK int keel_tx_read(struct keel_tx *tx, const char *path, uint64_t offset,
 					  void *data, size_t bytes, size_t *got,
 					  struct keel_error *err);
@@ -323,6 +375,7 @@ KEEL_API KEEL_MUST_CHECK int keel_recover(const char *root, const struct keel_tx
 /**
  * Report what keel_recover() would do. Changes nothing, and waits for no lock.
  * A state that recovery would refuse is KEEL_OK with a KEEL_ACTION_STOP.
+ * `report` and `out` may be NULL. A missing root is KEEL_ENOENT.
  */
 KEEL_API KEEL_MUST_CHECK int keel_inspect(const char *root, const struct keel_tx_options *options,
 					  keel_pending_fn *report, struct keel_root_info *out,
