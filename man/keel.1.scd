@@ -331,5 +331,5 @@ Put a file into it, with no root and no mount:
 
 # SEE ALSO
 
-*mksquashfs*(1), *rsync*(1), and docs/cli.md in the source, which has every JSON
-field.
+*libkeel*(3), *mksquashfs*(1), *rsync*(1), and docs/cli.md in the source, which
+has every JSON field.

@@ -1,4 +1,4 @@
-"""Flags, help, the manual, installation and the demonstration."""
+"""Flags, help, the manual and the demonstration."""
 
 import os
 import re
@@ -7,13 +7,9 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, CHECKOUT, Keel, mksquashfs, tool
+from harness import BUILD, CHECKOUT, mksquashfs, tool
+from surface import commands
 from trees import assert_same, build, sample
-
-
-def commands(keel):
-    listed = keel("--help").out.split("Commands:\n")[1].split("\n\n")[0]
-    return [line.split()[0] for line in listed.splitlines()]
 
 
 def test_every_command_and_flag_is_in_the_help_and_both_manuals(keel):
@@ -73,17 +69,6 @@ def test_flags_go_anywhere_until_two_dashes(keel, work):
     build(work / "-n", {"file": "x"})
     assert keel("--json", "sync", "./-n", "-v", "--", "--json").json["created"] == 1
     assert_same(work / "--json", work / "-n")
-
-
-def test_an_installed_keel_finds_its_helper_and_has_its_manual(work):
-    tool("cmake", "--build", BUILD, "--target", "library", "manual")
-    tool("cmake", "--install", BUILD, "--prefix", work / "the prefix")
-    (work / "link").symlink_to(work / "the prefix/bin/keel")
-    image = mksquashfs(build(work / "src", sample()), work / "image")
-    Keel(work / "link", work)("sync", image, "dest")
-    assert_same(work / "dest", work / "src")
-    assert '.TH "KEEL"' in (work / "the prefix/share/man/man1/keel.1").read_text()
-    assert (work / "the prefix/include/keel/keel.h").exists()
 
 
 def test_the_demo_recovers_a_killed_update():
