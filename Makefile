@@ -15,7 +15,7 @@ MAKEOVERRIDES =
 	install package clean
 
 all: configure
-	cmake --build build --target command
+	cmake --build build --target command library manual
 
 configure:
 	@scripts/setup.sh build $(NEEDS)

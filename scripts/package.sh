@@ -14,7 +14,7 @@ mkdir -p build/package/$root/DEBIAN
 cd build/package
 touch debian/control
 
-DESTDIR=$PWD/$root cmake --install .. --strip >/dev/null
+DESTDIR=$PWD/$root cmake --install .. --component Unspecified --strip >/dev/null
 strip --strip-debug $root/usr/lib/*/libkeel.a
 gzip -9n $root/usr/share/man/man*/*
 mkdir -p $root/usr/share/doc/keel

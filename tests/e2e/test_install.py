@@ -16,7 +16,9 @@ from trees import assert_same
 @pytest.fixture
 def staged(work):
     """This build, installed under a DESTDIR: so it is not where it was configured to be."""
-    tool("cmake", "--install", BUILD, env=os.environ | {"DESTDIR": str(work / "stage")})
+    # Naming the only component spares install_manifest.txt, which lists a real installation.
+    tool("cmake", "--install", BUILD, "--component", "Unspecified",
+         env=os.environ | {"DESTDIR": str(work / "stage")})
     prepare(work)
     return next(work.glob("stage/**/bin/keel")).parents[1]
 
