@@ -237,6 +237,7 @@ def test_an_owner_that_is_skipped_gives_way_to_the_directorys_group(user, work, 
 def test_a_group_or_setgid_bit_that_is_out_of_reach_is_never_lost_in_silence(user, work):
     root = shared(work, "root", xattrs={ACL_DEFAULT: acl(9, 4)})
     build(root, {"other": Dir(mode=0o2775, owner=(NOBODY, STRANGER))})
+    os.removexattr(root / "other", ACL_DEFAULT)
     write = write_set(work, {"op": "write", "path": "other/file", "content": "x"})
     assert_refused(user, root, write, "other/file", f"group {STRANGER} of its setgid directory")
     assert user.json("cp", "set.json", "root/other")["skipped"]["owners"] == 0
@@ -246,5 +247,6 @@ def test_a_group_or_setgid_bit_that_is_out_of_reach_is_never_lost_in_silence(use
     assert user.json("sync", source, root)["skipped"]["owners"] == 1
     before = snapshot(root)
     report = user.json(*write_set(work, {"op": "mkdir", "path": "made"}), code=1)
-    assert "setgid bit" in report["error"]
+    # On tmpfs, .keel loses the bit along with the ACL that it inherits, and so the group.
+    assert "setgid bit" in report["error"] or "cannot set its owner" in report["error"]
     assert_same(root, before, ["mtime"])
