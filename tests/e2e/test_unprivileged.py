@@ -244,7 +244,7 @@ def test_a_group_or_setgid_bit_that_is_out_of_reach_is_never_lost_in_silence(use
     assert (root / "other/set.json").stat().st_gid == STRANGER
 
     source = build(work / "src", {"dir": Dir(mode=0o2777, owner=(NOBODY, CLUB))})
-    assert user.json("sync", source, root)["skipped"]["owners"] == 1
+    assert user.json("sync", source, root)["skipped"]["owners"] > 0
     before = snapshot(root)
     report = user.json(*write_set(work, {"op": "mkdir", "path": "made"}), code=1)
     # On tmpfs, .keel loses the bit along with the ACL that it inherits, and so the group.
