@@ -1,8 +1,10 @@
 /* main.c - the table of commands, and the process that they run in. */
 #include <fcntl.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "cli/flags.h"
@@ -102,6 +104,26 @@ static void return_large_blocks(void)
 #endif
 }
 
+/*
+ * glibc reserves 64 MiB for each thread's heap and 8 for its stack. Under `ulimit -v`, a few
+ * idle threads would leave nothing to allocate, and libfuse then ends the mount.
+ */
+static void spare_address_space(void)
+{
+#ifdef M_ARENA_MAX
+	pthread_attr_t attributes;
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_AS, &limit) < 0 || limit.rlim_cur == RLIM_INFINITY)
+		return;
+	mallopt(M_ARENA_MAX, 1);
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, 1 << 20);
+	pthread_setattr_default_np(&attributes);
+	pthread_attr_destroy(&attributes);
+#endif
+}
+
 int main(int argc, char **argv)
 {
 	size_t list_bytes = ((size_t)argc + 1) * sizeof(*argv);
@@ -118,6 +140,7 @@ int main(int argc, char **argv)
 		exit(EXIT_FAILURE);
 	memcpy(cli.args, argv, list_bytes);
 	return_large_blocks();
+	spare_address_space();
 	setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
 	cli.on_terminal = isatty(STDOUT_FILENO);
 	json_start(&cli);

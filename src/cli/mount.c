@@ -140,6 +140,6 @@ const struct command command_mount = {
 	.summary = "Mount images through FUSE, the last on top",
 	.min_operands = 2,
 	.max_operands = INT_MAX,
-	.traits = TRAIT_OPENS_IMAGES,
+	.traits = TRAIT_OPENS_IMAGES | TRAIT_WALKS,
 	.run = run,
 };

@@ -8,6 +8,9 @@
 
 enum { STEP_BYTES = 4096 };
 
+/* After this many ranges that touch, the rest of a file is taken for data, as lseek() allows. */
+enum { MAX_SEEK_RANGES = 1024 };
+
 /* The kernel has to ask only where part of a writable mount is not writable. */
 static void on_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
 {
@@ -158,15 +161,18 @@ static int seek(fuse_req_t req, struct inode *file, int whence, off_t *at)
 	const struct fs_call *next = &calls[0];
 	uint64_t offset = (uint64_t)*at, size_bytes;
 
-	for (;; offset = next->range.end) {
+	for (unsigned ranges = 1;; ranges++) {
 		calls[0].request.offset = offset;
 		TRY(volume_run(file->volume, calls, ARRAY_LEN(calls)));
 		size_bytes = calls[1].entry.stat.size_bytes;
 		if (whence == SEEK_DATA || next->range.start == next->range.end ||
-		    next->range.start > offset || offset >= size_bytes)
+		    next->range.start > offset)
 			break;
 		if (fuse_req_interrupted(req))
 			return KEEL_ECANCELED;
+		offset = ranges < MAX_SEEK_RANGES ? next->range.end : size_bytes;
+		if (offset >= size_bytes)
+			break;
 	}
 	if ((uint64_t)*at >= size_bytes)
 		*at = -1;

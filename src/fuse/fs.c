@@ -150,6 +150,8 @@ int fs_open(struct fs *fs, struct cli *cli, keel_warning_fn *warn, void *context
 	const struct image *lowest;
 
 	fs->layer.fd = -1;
+	fs->limits = (struct walk_limits){ cli->max_entries, cli->max_depth };
+	fs->seed = host_runtime.random(&host_runtime);
 	pthread_mutex_init(&fs->inodes.lock, NULL);
 	fs->main.name = request->images[request->image_count - 1];
 	fs->data.name = request->data;

@@ -17,6 +17,7 @@
 #include "cli/output.h"
 #include "fuse/ahead.h"
 #include "fuse/inode.h"
+#include "jobs/walk.h"
 #include "linux/host.h"
 
 #define DATA_NAME "data"
@@ -27,6 +28,8 @@ struct fs {
 	struct volume main, data;
 	struct inode *root, *data_root; /* the second is NULL without a data volume */
 	struct inode_table inodes;
+	struct walk_limits limits; /* of one directory's entries, and of depth */
+	uint64_t seed;
 	struct ahead *ahead;
 	unsigned trust; /* that files are being read in order; under the table's lock */
 	bool opens_are_free, opendirs_are_free; /* the kernel can do without those requests */

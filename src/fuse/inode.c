@@ -5,6 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Longer ones are rare, and an image can have millions at no cost to itself. */
+enum { KEPT_TARGET_BYTES = 255 };
+
 static int compare(const void *one, const void *other)
 {
 	const struct inode *a = one, *b = other;
@@ -44,7 +47,7 @@ static struct inode *add(struct inode_table *table, struct volume *volume,
 				 .size_bytes = item->entry.stat.size_bytes,
 				 .before = inode,
 				 .after = inode };
-	if (item->target.len)
+	if (item->target.len && item->target.len <= KEPT_TARGET_BYTES)
 		inode->target = strndup((const char *)item->target.ptr, item->target.len);
 	if (tsearch(inode, &table->tree, compare))
 		return inode;
@@ -77,8 +80,9 @@ static void note(struct inode *inode, struct inode *dir, const struct fs_item *i
 	if (!dir)
 		return;
 	inode->parent_number = dir->number;
-	if (listed && inode->kind == KEEL_FILE && inode->size_bytes &&
-	    volume_is_fixed(inode->volume))
+	/* A server may have called one node a file at first, and a directory later. */
+	if (listed && dir->kind == KEEL_DIRECTORY && inode->kind == KEEL_FILE &&
+	    inode->size_bytes && volume_is_fixed(inode->volume))
 		join_ring(dir, inode);
 }
 

@@ -23,6 +23,11 @@ struct inode {
 	_Atomic bool has_xattrs; /* if false, it has none; never cleared */
 	_Atomic vfs_handle pin; /* N2, or 0 */
 
+	/* Of a directory, for shape.c. */
+	_Atomic uint64_t place; /* a hash of its parent and its name, or 0 */
+	_Atomic uint64_t listed_count, listed_end; /* entries since a rewind, and the last cursor */
+	_Atomic uint32_t depth;
+
 	/* The rest is under the table's lock. */
 	uint64_t lookups;
 	struct inode *before, *after; /* a ring: a directory, then its files as they were listed */

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "fuse/handlers.h"
+#include "fuse/shape.h"
 
 enum { AT_SELF, AT_PARENT, AT_DATA, AT_CURSORS };
 #define AT_END INT64_MAX /* so the kernel's last request needs no server */
@@ -60,9 +61,16 @@ static int put_item(struct listing *listing, const struct fs_item *item, off_t n
 	text_format(name, sizeof(name), "%.*s", SPAN_ARG(item->name));
 	if (is_data_point(listing->fs, listing->dir, item->name) || !has_room(listing, name))
 		return KEEL_OK;
+	TRY(shape_count_entry(listing->fs, listing->dir, item->next));
 	inode = inode_remember(&listing->fs->inodes, listing->dir->volume, listing->dir, item);
 	if (!inode)
 		return KEEL_ENOMEM;
+	/* Its name is listed, so that the rest can be. Looking it up fails. */
+	if (shape_check_place(listing->fs, listing->dir, item->name, inode) < 0) {
+		put_name(listing, name, inode->volume, inode->number, next);
+		inode_forget(&listing->fs->inodes, inode, 1);
+		return KEEL_OK;
+	}
 	entry = entry_shown(listing->fs, inode, &item->entry.stat);
 	put(listing, name, &entry, next);
 	return KEEL_OK;
@@ -79,6 +87,8 @@ static int put_items(struct listing *listing, uint64_t cursor)
 	/* One may be hidden by the data volume, and an empty reply would mean the end. */
 	call.request.limit = (listing->room - listing->len) / LEAST_ENTRY_BYTES + 2;
 	call.out = &items;
+	if (!cursor)
+		shape_rewind(listing->dir);
 	TRY(volume_call(listing->dir->volume, &call));
 	for (struct span rest = buf_span(&items); !listing->full && fs_item_next(&rest, &item);) {
 		bool last = !rest.len && !call.listing.more;

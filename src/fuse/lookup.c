@@ -21,7 +21,7 @@ static void on_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 	else if (rc < 0)
 		reply_status(req, rc);
 	else
-		reply_entry(req, volume, dir, &call.entry);
+		reply_entry(req, volume, dir, &call);
 }
 
 static void on_forget(fuse_req_t req, fuse_ino_t ino, uint64_t lookups)

@@ -23,7 +23,7 @@ static void make(fuse_req_t req, fuse_ino_t parent, const char *name, struct fs_
 			      : made.kind == KEEL_SYMLINK ? ENAMETOOLONG
 							  : ENOSPC);
 	else
-		reply_entry(req, dir->volume, dir, &call.entry);
+		reply_entry(req, dir->volume, dir, &call);
 }
 
 static void on_mknod(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode, dev_t device)
@@ -56,7 +56,7 @@ static void on_link(fuse_req_t req, fuse_ino_t ino, fuse_ino_t parent, const cha
 	if (rc < 0)
 		reply_limited(req, rc, EMLINK);
 	else
-		reply_entry(req, dir->volume, dir, &calls[1].entry);
+		reply_entry(req, dir->volume, dir, &calls[1]);
 }
 
 /* N2: whatever has this name is about to lose it. */
@@ -137,6 +137,7 @@ static int move(struct fs *fs, struct inode *from, const char *name, struct inod
 		return KEEL_EBUSY;
 	if (!flags)
 		TRY(pin_if_last(fs, to, new_name));
+	from->volume->reshaped = true;
 	TRY(volume_call(from->volume, &call));
 	if (from != to)
 		note_arrival(fs, to, new_name);

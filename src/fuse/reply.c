@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <sys/sysmacros.h>
 
+#include "fuse/shape.h"
+
 enum { SECTOR_BYTES = 512, BEST_IO_BYTES = 128 << 10 };
 
 static const mode_t kind_modes[] = {
@@ -75,19 +77,24 @@ void reply_status(fuse_req_t req, int rc)
 }
 
 void reply_entry(fuse_req_t req, struct volume *volume, struct inode *dir,
-		 const struct fs_entry *entry)
+		 const struct fs_call *call)
 {
+	const struct fs_entry *entry = &call->entry;
 	struct fs *fs = fs_of(req);
 	struct inode *inode =
 		inode_remember(&fs->inodes, volume, dir, &(struct fs_item){ .entry = *entry });
 	struct fuse_entry_param shown;
+	int rc;
 
 	if (!inode) {
 		reply_status(req, KEEL_ENOMEM);
 		return;
 	}
 	shown = entry_shown(fs, inode, &entry->stat);
-	if (fuse_reply_entry(req, &shown) < 0)
+	rc = shape_check_place(fs, dir, call->request.name, inode);
+	if (rc < 0)
+		reply_status(req, rc);
+	if (rc < 0 || fuse_reply_entry(req, &shown) < 0)
 		inode_forget(&fs->inodes, inode, 1);
 }
 

@@ -20,9 +20,9 @@ struct fuse_entry_param entry_shown(const struct fs *fs, const struct inode *ino
 void reply_limited(fuse_req_t req, int rc, int limit_errno);
 void reply_status(fuse_req_t req, int rc);
 
-/* Name an entry of `volume` that was found or made in `dir`. */
+/* Name the entry of `volume` that `call` found or made in `dir`. */
 void reply_entry(fuse_req_t req, struct volume *volume, struct inode *dir,
-		 const struct fs_entry *entry);
+		 const struct fs_call *call);
 
 /* Make the calls, of which the last is an FS_STAT of `inode`, and reply with its result. */
 void reply_attrs_after(fuse_req_t req, struct inode *inode, struct fs_call *calls, size_t count);

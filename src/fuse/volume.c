@@ -12,13 +12,17 @@ static void warn(struct volume *volume, struct keel_error *err)
 	volume->warn(volume->context, err);
 }
 
+int volume_refuse(struct volume *volume, struct keel_error *err)
+{
+	if (!atomic_exchange(&volume->complained, true))
+		warn(volume, err);
+	return KEEL_EIO;
+}
+
 static int complain(struct volume *volume, int rc, struct keel_error *err)
 {
-	bool grave =
-		rc == KEEL_ESERVER || rc == KEEL_ECORRUPT || rc == KEEL_EIO || rc == KEEL_ECONFLICT;
-
-	if (grave && !atomic_exchange(&volume->complained, true))
-		warn(volume, err);
+	if (rc == KEEL_ESERVER || rc == KEEL_ECORRUPT || rc == KEEL_EIO || rc == KEEL_ECONFLICT)
+		volume_refuse(volume, err);
 	return rc;
 }
 

@@ -14,6 +14,7 @@ struct volume {
 	struct image *image;
 	struct stack_layers layers; /* if there are any, `image` is their overlay */
 	bool writable;
+	_Atomic bool reshaped; /* something has been renamed, so a directory may have moved */
 
 	keel_warning_fn *warn; /* hears of a server's death, and of the first damage */
 	void *context;
@@ -39,6 +40,9 @@ static inline int volume_call(struct volume *volume, struct fs_call *call)
 {
 	return volume_run(volume, call, 1);
 }
+
+/* Report what is wrong with the volume, if nothing has been yet. Returns KEEL_EIO. */
+int volume_refuse(struct volume *volume, struct keel_error *err);
 
 /* Keep an inode usable after its last name goes, until volume_unpin(). */
 MUST_CHECK int volume_pin(struct volume *volume, fs_node node, vfs_handle *out);

@@ -159,6 +159,8 @@ static const char *take_listing(struct cursor *in, struct fs_call *call, struct 
 
 		if (fault)
 			return fault;
+		if (item.next < call->listing.next)
+			return "a listing that goes back";
 		call->listing.next = item.next;
 	}
 	if (rest.len || (call->request.limit && count > call->request.limit))

@@ -15,11 +15,15 @@
 /* The most leaves in a row that may each end with the hash that the next begins with. */
 enum { MAX_CHAIN_LEAVES = 256 };
 
+/* "." and ".." lead the first block. */
+enum { DOT_ENTRIES = 2 };
+
 struct listing {
 	struct inode *dir;
 	uint64_t cursor;
 	fs_emit_fn *emit;
 	void *context;
+	uint64_t passed; /* entries that have been read */
 };
 
 static int emit_entry(struct volume *vol, struct listing *listing, const struct entry *entry,
@@ -40,8 +44,18 @@ static int emit_entry(struct volume *vol, struct listing *listing, const struct 
 									      : VISIT_STOP;
 }
 
+/* Entries come here in the order that they have on disk. */
+static int check_dots(struct volume *vol, struct listing *listing, struct span name)
+{
+	if (listing->passed++ < DOT_ENTRIES || !name_is_dots(name))
+		return KEEL_OK;
+	return CORRUPT(vol, "directory inode %u has a second \"%.*s\"", listing->dir->number,
+		       SPAN_ARG(name));
+}
+
 static int emit_in_place(struct volume *vol, void *context, const struct entry *entry)
 {
+	TRY(check_dots(vol, context, entry->name));
 	return emit_entry(vol, context, entry, entry->position + 1);
 }
 
@@ -55,6 +69,7 @@ static int emit_sorted(struct volume *vol, struct listing *listing, struct entry
 	for (size_t i = 0; i < list->entries.count; i++) {
 		uint64_t hash = ext_hash_name(vol, version, entries[i].name);
 
+		TRY(check_dots(vol, listing, entries[i].name));
 		if (hash < least || hash >= end)
 			return CORRUPT(vol,
 				       "directory inode %u has a name where its index does not",
@@ -116,7 +131,7 @@ static int list_hashed(struct volume *vol, struct listing *listing)
 int ext_dir_list(struct volume *vol, struct inode *dir, uint64_t cursor, fs_emit_fn *emit,
 		 void *context)
 {
-	struct listing listing = { dir, cursor, emit, context };
+	struct listing listing = { dir, cursor, emit, context, 0 };
 	bool by_hash = vol->writable && HAS_COMPAT(vol, DIR_INDEX) && !(dir->flags & INODE_INLINE);
 
 	if (by_hash && dir_is_hashed(vol, dir))

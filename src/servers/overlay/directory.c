@@ -97,8 +97,5 @@ void overlay_directory_free(struct overlay *ov, struct inode *dir)
 {
 	for (struct treap *item; (item = treap_drain(&dir->dir.by_text));)
 		name_free(ov, CONTAINER_OF(item, struct name, by_text));
-	for (struct source *source; (source = dir->dir.sources);) {
-		dir->dir.sources = source->below;
-		overlay_give(ov, &ov->index, source, sizeof(*source));
-	}
+	overlay_sources_free(ov, dir);
 }

@@ -5,11 +5,15 @@
  *     a higher layer, once. So no listing is endless.
  * L2  A directory is never shared between two names, whatever number its layer gives it.
  * L3  An entry is taken whole or not at all, and its source remembers how far it has got.
+ * L4  A layer's directory is read under one name only, so neither a cycle nor a ladder of
+ *     shared directories unfolds.
+ * L5  A few entries cannot fill the index with one large target or set of xattrs.
  */
 #include "base/xattrs.h"
 #include "servers/overlay/state.h"
 
 enum { MAX_DEPTH = 4096 };
+enum { METADATA_BASE_BYTES = 64 << 20, METADATA_BYTES_PER_ENTRY = 1024 };
 
 #define WITH_ALL (FS_WITH_TARGET | FS_WITH_XATTRS)
 
@@ -103,6 +107,20 @@ static int add_source(struct overlay *ov, struct inode *dir, struct origin origi
 	return KEEL_OK;
 }
 
+/* L5 */
+static int count_metadata(struct overlay *ov, uint32_t layer, const struct fs_item *item,
+			  struct keel_error *err)
+{
+	uint64_t bytes = ov->metadata_bytes + item->target.len + item->xattrs.len;
+
+	if (bytes > METADATA_BASE_BYTES + (ov->entries_taken + 1) * METADATA_BYTES_PER_ENTRY)
+		return FAIL(err, KEEL_ELIMIT,
+			    "layer %u has too many bytes of xattrs and symlink targets", layer);
+	ov->metadata_bytes = bytes;
+	ov->entries_taken++;
+	return KEEL_OK;
+}
+
 static int adopt_new(struct overlay *ov, uint32_t layer, const struct fs_item *item,
 		     struct inode **out, struct keel_error *err)
 {
@@ -111,6 +129,7 @@ static int adopt_new(struct overlay *ov, uint32_t layer, const struct fs_item *i
 	struct inode *inode;
 	int rc;
 
+	TRY(count_metadata(ov, layer, item, err));
 	TRY(overlay_inode_new(ov, stat, origin, item->target, &inode, err));
 	rc = adopt_xattrs(ov, inode, item->xattrs, err);
 	if (rc == KEEL_OK && is_directory(inode))
@@ -211,18 +230,40 @@ static int load_page(struct overlay *ov, struct inode *dir, struct source *sourc
 	return KEEL_OK;
 }
 
-static int check_ancestry(const struct inode *dir, struct keel_error *err)
+static int by_origin(struct treap *item, const void *key)
 {
-	uint32_t layer = dir->origin.layer;
+	const struct origin *a = &CONTAINER_OF(item, struct source, by_origin)->origin, *b = key;
 
-	if (dir->dir.depth > MAX_DEPTH)
-		return FAIL(err, KEEL_ELIMIT, "layer %u nests directories more than %d deep", layer,
-			    MAX_DEPTH);
-	for (const struct inode *above = dir->dir.parent; above; above = above->dir.parent)
-		if (above->origin.layer == layer && above->origin.node == dir->origin.node)
-			return FAIL(err, KEEL_ECORRUPT, "a directory of layer %u contains itself",
-				    layer);
+	return a->layer == b->layer ? COMPARE(a->node, b->node) : COMPARE(a->layer, b->layer);
+}
+
+/* L4 */
+static int enter_source(struct overlay *ov, struct source *source, struct keel_error *err)
+{
+	struct treap *found;
+
+	if (source->entered)
+		return KEEL_OK;
+	found = treap_seek(ov->entered, by_origin, &source->origin);
+	if (found && by_origin(found, &source->origin) == 0)
+		return FAIL(err, KEEL_ECORRUPT,
+			    "a directory of layer %u has a second name: it holds a cycle, "
+			    "or a hard link to a directory",
+			    source->origin.layer);
+	source->entered = true;
+	source->by_origin.priority = overlay_priority(ov);
+	treap_add(&ov->entered, by_origin, &source->origin, &source->by_origin);
 	return KEEL_OK;
+}
+
+void overlay_sources_free(struct overlay *ov, struct inode *dir)
+{
+	for (struct source *source; (source = dir->dir.sources);) {
+		dir->dir.sources = source->below;
+		if (source->entered)
+			treap_remove(&ov->entered, by_origin, &source->origin);
+		overlay_give(ov, &ov->index, source, sizeof(*source));
+	}
 }
 
 /* The layers' own whiteouts have done their work once the lowest layer has been read. */
@@ -244,10 +285,14 @@ int overlay_load(struct overlay *ov, struct inode *dir, struct keel_error *err)
 	if (dir->dir.parent && !dir->dir.parent->dir.loaded)
 		return FAIL_PLAIN(err, KEEL_ENOENT);
 	TRY(overlay_check_followed(dir, err));
-	TRY(check_ancestry(dir, err));
-	for (struct source *source = dir->dir.sources; source; source = source->below)
+	if (dir->dir.depth > MAX_DEPTH)
+		return FAIL(err, KEEL_ELIMIT, "layer %u nests directories more than %d deep",
+			    dir->origin.layer, MAX_DEPTH);
+	for (struct source *source = dir->dir.sources; source; source = source->below) {
+		TRY(enter_source(ov, source, err));
 		while (!source->finished)
 			TRY(load_page(ov, dir, source, err));
+	}
 	drop_whiteouts(ov, dir);
 	dir->dir.loaded = true;
 	return KEEL_OK;

@@ -30,7 +30,8 @@ struct source {
 	struct source *below;
 	struct origin origin;
 	uint64_t cursor; /* how far it has been read */
-	bool finished;
+	struct treap by_origin; /* in `overlay.entered`, once it is `entered` */
+	bool entered, finished;
 };
 
 struct directory {
@@ -108,6 +109,8 @@ struct overlay {
 	uint32_t first_free;
 	struct inode *root;
 	struct treap *shared; /* lower inodes with several names */
+	struct treap *entered; /* the sources that have been read from */
+	uint64_t entries_taken, metadata_bytes; /* from the layers: L5 of layers.c */
 	bool surveyed; /* nothing has changed since overlay_survey() */
 
 	uint64_t seed, draws;
@@ -188,6 +191,7 @@ void overlay_directory_free(struct overlay *ov, struct inode *dir);
 MUST_CHECK int overlay_ask(struct overlay *ov, uint32_t layer, struct fs_call *call,
 			   struct keel_error *err);
 MUST_CHECK int overlay_load_root(struct overlay *ov, struct keel_error *err);
+void overlay_sources_free(struct overlay *ov, struct inode *dir);
 
 /* Read `dir` from the layers, unless that is done. After a failure it goes on where it was. */
 MUST_CHECK int overlay_load(struct overlay *ov, struct inode *dir, struct keel_error *err);
