@@ -61,6 +61,7 @@ static int attach(struct image_link *self, const char *path,
 	self->mounted = true;
 	TRY(vfs_call_at(self->image->user, self->image->root, "/", NULL, 0, &root, err));
 	self->link.root = root.entry.node;
+	self->link.volume_bytes = self->image->volume.size_bytes;
 	self->link.data_bytes = fs_client_data_bytes(&image_scout(self->image)->client);
 	return KEEL_OK;
 }

@@ -117,11 +117,13 @@ static int reader_read(struct tree_reader *base, struct tree_piece *pieces, size
 	return KEEL_OK;
 }
 
+/* A range is widened to whole blocks, so that no server can deal out a file byte by byte. */
 static int reader_next_data(struct tree_reader *base, struct tree_ref file, uint64_t offset,
 			    uint64_t *start, uint64_t *end, struct keel_error *err)
 {
 	CLEANUP(arena_free) struct arena paths = arena_on(HOST_HEAP);
 	struct image_reader *reader = reader_of(base);
+	uint64_t block_bytes = reader->tree->tree.block_bytes;
 	struct fs_call call = {
 		.request = { .op = FS_NEXT_DATA, .node = file.node, .offset = offset },
 		.path = audited(reader->tree, &paths, file.path),
@@ -132,6 +134,10 @@ static int reader_next_data(struct tree_reader *base, struct tree_ref file, uint
 		     file.path));
 	*start = call.range.start;
 	*end = call.range.end;
+	if (*start < *end) {
+		*start = MAX(offset, *start - *start % block_bytes);
+		*end += -*end % block_bytes;
+	}
 	return KEEL_OK;
 }
 

@@ -11,7 +11,9 @@
 #define DEFAULT_DEPTH 2048
 
 /* An image can give one large target or set of xattrs to any number of entries. */
-#define METADATA_BYTES_PER_ENTRY 256
+#define METADATA_BASE_BYTES ((uint64_t)64 << 20)
+#define METADATA_BYTES_PER_ENTRY_MET 1024
+#define METADATA_BYTES_PER_ENTRY_ALLOWED 256
 
 struct walk_level {
 	struct walk *walk;
@@ -94,17 +96,26 @@ static int push(struct walk *walk, struct keel_error *err)
 	return KEEL_OK;
 }
 
+/* A limit that was given is granted at once. Otherwise it grows with the entries that are met. */
+static uint64_t metadata_allowance(const struct walk *walk)
+{
+	uint64_t entries = walk->limits.entries ? walk->limits.entries : DEFAULT_ENTRIES;
+	uint64_t bytes = MIN(entries, (uint64_t)1 << 48) * METADATA_BYTES_PER_ENTRY_ALLOWED;
+
+	if (!walk->limits.entries)
+		bytes = MIN(bytes, walk->entry_count * METADATA_BYTES_PER_ENTRY_MET);
+	return METADATA_BASE_BYTES + bytes;
+}
+
 static int count_entry(struct walk *walk, const struct tree_entry *entry, struct keel_error *err)
 {
-	uint64_t allowance = MAX(walk->limits.entries, DEFAULT_ENTRIES);
-
 	walk->entry_count += walk->level->depth != 0;
 	walk->metadata_bytes += entry->target.len + entry->xattrs.len;
-	if (walk->metadata_bytes / METADATA_BYTES_PER_ENTRY > allowance)
+	if (walk->metadata_bytes > metadata_allowance(walk))
 		return FAIL(err, KEEL_ELIMIT,
 			    "the tree has more than %ju bytes of xattrs and symlink targets; "
 			    "--max-entries raises the limit",
-			    (uintmax_t)allowance * METADATA_BYTES_PER_ENTRY);
+			    (uintmax_t)metadata_allowance(walk));
 	return walk_check_limits(walk->limits, walk->entry_count, walk->level->depth, err);
 }
 

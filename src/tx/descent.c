@@ -9,22 +9,40 @@ struct descent_level {
 	const void *tag;
 };
 
+struct gathering {
+	struct buf *listing;
+	uint64_t count, most;
+	struct keel_error *err;
+};
+
 static int listing_add(void *context, const char *name, uint32_t kind)
 {
-	struct buf *listing = context;
+	struct gathering *names = context;
 
-	buf_u8(listing, (uint8_t)kind);
-	buf_put(listing, span_of(name, str_len(name) + 1));
-	return KEEL_OK;
+	if (++names->count > names->most && names->most)
+		return FAIL(names->err, KEEL_ECORRUPT, "has more entries than the volume can hold");
+	buf_u8(names->listing, (uint8_t)kind);
+	buf_put(names->listing, span_of(name, str_len(name) + 1));
+	return names->listing->failed ? FAIL_MEMORY(names->err) : KEEL_OK;
+}
+
+/* `*count` runs on from one listing to the next. */
+static int gather(struct site *site, struct dir *dir, struct buf *out, uint64_t *count,
+		  struct keel_error *err)
+{
+	struct gathering names = { out, *count, site->store->most_names, err };
+	store_handle handle;
+	int rc;
+
+	TRY(dir_get(site, dir, &handle, err));
+	rc = STORE(site, list, handle, listing_add, &names, err);
+	*count = names.count;
+	return rc;
 }
 
 int listing_read(struct site *site, struct dir *dir, struct buf *out, struct keel_error *err)
 {
-	store_handle handle;
-
-	TRY(dir_get(site, dir, &handle, err));
-	TRY(STORE(site, list, handle, listing_add, out, err));
-	return out->failed ? FAIL_MEMORY(err) : KEEL_OK;
+	return gather(site, dir, out, &(uint64_t){ 0 }, err);
 }
 
 const char *listing_next(struct span *listing, uint32_t *kind)
@@ -87,7 +105,7 @@ int descent_enter(struct descent *walk, struct identity id, const void *tag, str
 	};
 	walk->level = level;
 
-	rc = listing_read(walk->site, &level->dir, &level->listing, err);
+	rc = gather(walk->site, &level->dir, &level->listing, &walk->name_count, err);
 	level->rest = buf_span(&level->listing);
 	if (rc < 0)
 		descent_pop(walk);

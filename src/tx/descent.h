@@ -19,6 +19,7 @@ struct descent {
 	struct descent_level *level;
 	struct table seen; /* the inode numbers of the directories entered, and of those above */
 	struct arena numbers;
+	uint64_t name_count; /* in all the listings so far */
 
 	/* The current entry. */
 	struct dir *dir;

@@ -214,6 +214,8 @@ struct store {
 	const char *filesystem; /* such as "ext4" */
 	enum keel_guarantee guarantee;
 	uint32_t uid, gid, umask; /* of the caller */
+	uint64_t
+		most_names; /* that it has room for, so that more are made up; 0 if it is trusted */
 	bool privileged; /* neither permission bits nor ownership bind the caller */
 	bool layered; /* overlayfs: an existing directory may refuse to be renamed */
 };

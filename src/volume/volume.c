@@ -177,6 +177,9 @@ int volume_check_writable(struct store *store, struct keel_error *err)
 		       : KEEL_OK;
 }
 
+/* What an entry takes in a directory of ext. */
+enum { LEAST_NAME_BYTES = 12 };
+
 int volume_open(const struct runtime *rt, struct volume_link *link, bool writing,
 		struct store **out, struct keel_error *err)
 {
@@ -189,6 +192,7 @@ int volume_open(const struct runtime *rt, struct volume_link *link, bool writing
 	}
 	volume->store = (struct store){ .ops = &volume_ops, .umask = 022, .privileged = true };
 	volume->store.root = (store_handle)link->root;
+	volume->store.most_names = link->volume_bytes / LEAST_NAME_BYTES;
 	volume->rt = rt;
 	volume->link = link;
 	volume->lock = rt->lock_new(rt);

@@ -23,6 +23,7 @@ struct volume_link {
 	void (*release)(struct volume_link *link);
 	fs_node root;
 	size_t data_bytes; /* the most in one request */
+	uint64_t volume_bytes; /* as the host knows it, whatever the server says; or 0 */
 };
 
 /* A store whose root is the volume's. Takes the link, whatever the result. */

@@ -7,6 +7,7 @@
 #include "base/entry.h"
 #include "base/text.h"
 #include "jobs/browse.h"
+#include "jobs/export/gauge.h"
 #include "jobs/export/tar.h"
 #include "jobs/walk.h"
 #include "linux/host.h"
@@ -84,7 +85,7 @@ static int add_entry(struct export *export, const struct walk *walk, struct keel
 	return advance(export, 0, err);
 }
 
-static int add_tree(struct export *export, struct keel_error *err)
+static int add_tree(struct export *export, int fd, struct keel_error *err)
 {
 	const struct keel_browse_options *source = &export->request.options;
 	CLEANUP(walk_free)
@@ -92,6 +93,9 @@ static int add_tree(struct export *export, struct keel_error *err)
 				   (struct walk_limits){ source->max_entries, source->max_depth });
 
 	TRY(export->tree->ops->open_reader(export->tree, &export->reader, err));
+	if (location_in_image(&export->request.location))
+		TRY(gauge_check(export->tree, export->reader, walk.limits, fd, advance, export,
+				err));
 	for (;;) {
 		const char *reason;
 		int rc;
@@ -159,7 +163,7 @@ int keel_export(const char *location, int fd, const struct keel_export_options *
 	TRY(open_source(&export, location, err));
 	TRY(tar_open(fd, advance, &export, &export.tar, err));
 
-	rc = add_tree(&export, err);
+	rc = add_tree(&export, fd, err);
 	TRY(tar_output_failed(export.tar) ? rc : location_blame(&export.request.location, rc, err));
 	TRY(tar_finish(export.tar, err));
 	if (result)

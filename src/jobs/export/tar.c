@@ -6,6 +6,7 @@
 #include <locale.h>
 #include <stdio.h>
 #include <stdio_ext.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/arena.h"
@@ -15,9 +16,13 @@
 #include "base/xattrs.h"
 #include "jobs/export/libarchive.h"
 #include "jobs/export/pax.h"
+#include "jobs/export/ranges.h"
 #include "linux/host.h"
 
 enum { USTAR_NAME_BYTES = 100, OUTPUT_BYTES = 256 << 10 };
+
+/* Never touched, so it takes no memory, and it makes a vast hole a matter of few calls. */
+#define ZERO_BYTES ((size_t)32 << 20)
 
 struct range {
 	uint64_t start, end;
@@ -26,6 +31,7 @@ struct range {
 /* The first name of an inode that has several. */
 struct first_name {
 	uint64_t device, inode;
+	uint32_t kind; /* or a server could have a directory unpacked as a link to a symlink */
 	const char *name;
 };
 
@@ -47,7 +53,7 @@ struct tar {
 	struct table first_names;
 	uint64_t seed;
 	VEC(struct range) ranges; /* of the current file's data */
-	uint8_t zeros[1 << 20];
+	uint8_t *zeros; /* ZERO_BYTES, from the first hole on */
 };
 
 static int fail_output(struct tar *tar, int errnum, struct keel_error *err)
@@ -125,7 +131,8 @@ static bool is_same_inode(const void *item, const void *key)
 	const struct first_name *first = item;
 	const struct tree_entry *entry = key;
 
-	return first->device == entry->device && first->inode == entry->stat.inode;
+	return first->device == entry->device && first->inode == entry->stat.inode &&
+	       first->kind == entry->stat.kind;
 }
 
 /* `*out` is NULL if this is the inode's first name. */
@@ -141,7 +148,7 @@ static int find_first_name(struct tar *tar, const char *name, const struct tree_
 	first = ARENA_NEW(&tar->arena, struct first_name);
 	if (!first)
 		return FAIL_MEMORY(err);
-	*first = (struct first_name){ entry->device, entry->stat.inode,
+	*first = (struct first_name){ entry->device, entry->stat.inode, entry->stat.kind,
 				      arena_copy(&tar->arena, span_str(name)) };
 	return first->name && table_add(&tar->first_names, HOST_HEAP, hash, first)
 		       ? KEEL_OK
@@ -154,20 +161,18 @@ static int add_range(struct tar *tar, struct range range, struct keel_error *err
 	return VEC_PUSH(HOST_HEAP, &tar->ranges, range) ? KEEL_OK : FAIL_MEMORY(err);
 }
 
-static int find_ranges(struct tar *tar, const struct keel_stat *stat, struct tree_reader *reader,
+static int find_ranges(struct tar *tar, const struct tree_entry *entry, struct tree_reader *reader,
 		       struct tree_ref file, struct keel_error *err)
 {
-	bool sparse = stat->flags & KEEL_STAT_SPARSE;
-	struct range range = { 0, stat->size_bytes };
+	struct ranges ranges = ranges_of(entry, file.path, reader);
+	const struct keel_stat *stat = &entry->stat;
 
-	for (uint64_t at = 0; at < stat->size_bytes; at = range.end) {
-		if (sparse)
-			TRY(reader->ops->next_data(reader, file, at, &range.start, &range.end,
-						   err));
-		range.end = MIN(range.end, stat->size_bytes);
-		if (range.start >= range.end)
+	for (;;) {
+		TRY(ranges_next(&ranges, err));
+		if (ranges.start == ranges.end)
 			break;
-		TRY(add_range(tar, range, err));
+		TRY(add_range(tar, (struct range){ ranges.start, ranges.end }, err));
+		TRY(tar->progress ? tar->progress(tar->context, 0, err) : KEEL_OK);
 	}
 	/* libarchive writes the map of holes with the first data, so there has to be some. */
 	return stat->size_bytes && !tar->ranges.count ? add_range(tar, (struct range){ 0, 1 }, err)
@@ -266,8 +271,12 @@ static int write_data(struct tar *tar, struct tree_reader *reader, struct tree_r
 	for (size_t i = 0; i < tar->ranges.count; i++) {
 		const struct range *range = &tar->ranges.at[i];
 
+		if (piece.offset < range->start && !tar->zeros)
+			tar->zeros = calloc(1, ZERO_BYTES);
+		if (piece.offset < range->start && !tar->zeros)
+			return FAIL_MEMORY(err);
 		for (; piece.offset < range->start; piece.offset += piece.bytes) {
-			piece.bytes = MIN(range->start - piece.offset, sizeof(tar->zeros));
+			piece.bytes = MIN(range->start - piece.offset, ZERO_BYTES);
 			TRY(write_bytes(tar, tar->zeros, piece.bytes, 0, err));
 		}
 		for (; piece.offset < range->end; piece.offset += piece.bytes) {
@@ -293,7 +302,7 @@ int tar_add(struct tar *tar, const char *name, const struct tree_entry *entry,
 		keep_surrogates(tar, first_name);
 		tar->la.set_size(tar->header, 0);
 	} else if (entry->stat.kind == KEEL_FILE) {
-		TRY(find_ranges(tar, &entry->stat, reader, file, err));
+		TRY(find_ranges(tar, entry, reader, file, err));
 	}
 	if (has_holes(tar, entry->stat.size_bytes) && strlen(name) >= USTAR_NAME_BYTES)
 		TRY(write_long_sparse_header(tar, name, err));
@@ -329,6 +338,7 @@ void tar_free(struct tar *tar)
 		tar->la.entry_free(tar->header);
 	if (tar->utf8)
 		freelocale(tar->utf8);
+	free(tar->zeros);
 	VEC_FREE(HOST_HEAP, &tar->ranges);
 	table_free(&tar->first_names, HOST_HEAP);
 	arena_free(&tar->arena);

@@ -1,6 +1,8 @@
 /* copy.c - new inodes, their data going from the reader's memory straight to the store. */
 #include "jobs/sync/crew.h"
 
+#define TOLERATED_EXCESS_BYTES ((uint64_t)4 << 20)
+
 static int copy_run(struct worker *worker, const struct run_of_items *run, struct keel_error *err)
 {
 	return blame_dest(worker->sync, keel_tx_put(worker->sync->tx, run->puts, run->count, err),
@@ -36,6 +38,24 @@ static int leave_stream(struct sync *sync, const struct segment *segment, struct
 	return blame_dest(sync, rc, err);
 }
 
+/* The check for space took an image's word for how much of each file is holes. */
+static int check_as_declared(struct worker *worker, const struct segment *segment, size_t bytes,
+			     struct keel_error *err)
+{
+	const struct sync *sync = worker->sync;
+	uint64_t copied_bytes = atomic_fetch_add(&segment->stream->copied_bytes, bytes) + bytes;
+
+	if (copied_bytes > segment->item->data_bytes)
+		worker->excess_bytes += MIN(bytes, copied_bytes - segment->item->data_bytes);
+	if (worker->excess_bytes <= TOLERATED_EXCESS_BYTES ||
+	    !location_in_image(sync->request.source_location) ||
+	    sync_has(sync, KEEL_SYNC_NO_SPACE_CHECK))
+		return KEEL_OK;
+	error_set(err, KEEL_ECORRUPT,
+		  "holds more data than its inode says; --no-space-check copies it anyway");
+	return blame_source(sync, error_at(err, KEEL_ECORRUPT, segment->file.path), err);
+}
+
 static int copy_segment(struct worker *worker, const struct segment *segment,
 			struct keel_error *err)
 {
@@ -50,6 +70,7 @@ static int copy_segment(struct worker *worker, const struct segment *segment,
 			continue;
 		}
 		TRY(worker_read(worker, segment, at, end, &data, err));
+		TRY(check_as_declared(worker, segment, data.len, err));
 		TRY(blame_dest(
 			worker->sync,
 			keel_writer_write(segment->stream->writer, at, data.ptr, data.len, err),

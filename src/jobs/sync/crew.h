@@ -21,6 +21,7 @@ struct stream {
 	pthread_mutex_t lock;
 	struct keel_writer *writer; /* abandoned by the crew if a failure leaves it open */
 	size_t segments_left;
+	atomic_uint_least64_t copied_bytes;
 };
 
 struct segment {
@@ -42,6 +43,7 @@ struct worker {
 	struct sync *sync;
 	struct tree_reader *reader; /* opened at its first use, and kept between shifts */
 	uint8_t *scratch; /* CHUNK_BYTES, for a shift to allocate if it wants */
+	uint64_t excess_bytes; /* copied beyond what the files said that they hold */
 
 	struct shift *shift;
 	pthread_t thread;
