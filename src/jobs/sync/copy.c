@@ -45,8 +45,8 @@ static int check_as_declared(struct worker *worker, const struct segment *segmen
 	const struct sync *sync = worker->sync;
 	uint64_t copied_bytes = atomic_fetch_add(&segment->stream->copied_bytes, bytes) + bytes;
 
-	if (copied_bytes > segment->item->data_bytes)
-		worker->excess_bytes += MIN(bytes, copied_bytes - segment->item->data_bytes);
+	if (copied_bytes > item_data_bytes(segment->item))
+		worker->excess_bytes += MIN(bytes, copied_bytes - item_data_bytes(segment->item));
 	if (worker->excess_bytes <= TOLERATED_EXCESS_BYTES ||
 	    !location_in_image(sync->request.source_location) ||
 	    sync_has(sync, KEEL_SYNC_NO_SPACE_CHECK))
