@@ -4,6 +4,7 @@
  * The input is a byte that chooses a client, and then lies to tell it. Between them the server
  * is honest, so a lie can come at any depth of the client's work.
  */
+#include "base/xattrs.h"
 #include "fuzz/fuzz.h"
 #include "fuzz/tour.h"
 #include "jobs/tree_image.h"
@@ -23,7 +24,7 @@ struct lie {
 	struct span value;
 };
 
-enum how { SET_1, SET_2, SET_4, SET_8, STATUS, COUNT, OFFSET, LENGTH, REFUSAL, DEATH, HOWS };
+enum how { SET_1, SET_2, SET_4, SET_8, COPY, STATUS, COUNT, OFFSET, LENGTH, REFUSAL, DEATH, HOWS };
 
 static struct {
 	struct cursor input;
@@ -43,6 +44,8 @@ static int tell(const struct lie *lie, struct ipc_window window, struct ipc_mess
 {
 	uint64_t *const words[] = { &reply->code, &reply->handle, &reply->offset, &reply->bytes };
 	struct buf body = buf_fixed(window.ptr, FS_CONTROL_BYTES);
+	size_t bytes = (size_t)MAX(reply->bytes, 1);
+	uint8_t *at = window.ptr + lie->at % bytes;
 
 	switch (lie->how) {
 	case DEATH:
@@ -51,12 +54,14 @@ static int tell(const struct lie *lie, struct ipc_window window, struct ipc_mess
 		wire_put_span(&body, span_str("no"));
 		*reply = (struct ipc_message){ .code = lie->at % 40U, .bytes = body.len };
 		return KEEL_OK;
+	case COPY: /* which repeats names, nodes and cursors */
+		mem_move(at, window.ptr + load_le16(lie->value.ptr) % bytes, lie->value.ptr[2]);
+		return KEEL_OK;
 	default:
 		if (lie->how >= STATUS)
 			*words[lie->how - STATUS] = load_le64(lie->value.ptr);
 		else
-			mem_copy(window.ptr + lie->at % MAX(reply->bytes, 1), lie->value.ptr,
-				 (size_t)1 << lie->how);
+			mem_copy(at, lie->value.ptr, (size_t)1 << lie->how);
 		return KEEL_OK;
 	}
 }
@@ -95,7 +100,10 @@ static void use_paths(void)
 			&(struct fs_call){ .request.op = ops[i], .description = &description }));
 	succeeded(move(FS_RENAME, "dir/sub/f", "link/../g", FS_RENAME_REPLACE));
 	succeeded(move(FS_LINK, "same", "dir/g", FS_RENAME_REPLACE));
-	if (!succeeded(open_at(stack.root, "link/new", VFS_READ | VFS_WRITE,
+	succeeded(call_at(stack.root, "file", &(struct fs_call){ .request.op = FS_LOCATE }));
+	succeeded(vfs_call_at(stack.user, stack.root, "link", NULL, VFS_NOFOLLOW,
+			      &(struct fs_call){ .request.op = FS_READLINK }, &stack.err));
+	if (!succeeded(open_at(stack.root, "link/up/file", VFS_READ | VFS_WRITE,
 			       VFS_CREATE | VFS_TRUNCATE, &file)))
 		return;
 	succeeded(vfs_write(stack.user, file, "text", 4, &done, &stack.err));
@@ -138,18 +146,37 @@ static void change_overlay(struct filesystem *fs)
 	CALL(fs, rmdir, fs->root, span_str("empty"));
 }
 
+/* One layer's client may stop the server without the other's knowing. */
+static int call_shared(struct ipc_endpoint *endpoint, struct ipc_message *message,
+		       uint64_t timeout_ms, struct keel_error *err)
+{
+	server_answer(&stack.top->server, message);
+	return meddle(stack.top, message, err);
+}
+
+static void stop_shared(struct ipc_endpoint *endpoint)
+{
+}
+
 static void use_overlay(void)
 {
-	struct fs_client *client = &stack.top->client;
-	const struct overlay_options options = { client, 1, 1 << 20, 1 << 20 };
+	static const struct ipc_endpoint_ops ops = { call_shared, stop_shared };
+	struct ipc_endpoint shared = { &ops, stack.top->endpoint.window };
+	struct fs_client layers[2];
+	const struct overlay_options options = { layers, ARRAY_LEN(layers), 1 << 20, 1 << 20 };
 	struct filesystem *fs;
 	uint64_t digest;
 
-	if (!succeeded(overlay_mount(&stack.rt, &options, &fs, &stack.err)))
-		return;
-	change_overlay(fs);
-	succeeded(tour(fs, &digest, &stack.err));
-	succeeded(fs->ops->unmount(fs, &stack.err));
+	/* The one server is both layers, so that every directory is merged. */
+	for (size_t i = 0; i < ARRAY_LEN(layers); i++)
+		fs_client_init(&layers[i], HOST_HEAP, &shared, "a layer", FS_TIMEOUT_MS);
+	if (succeeded(overlay_mount(&stack.rt, &options, &fs, &stack.err))) {
+		change_overlay(fs);
+		succeeded(tour(fs, &digest, &stack.err));
+		succeeded(fs->ops->unmount(fs, &stack.err));
+	}
+	for (size_t i = 0; i < ARRAY_LEN(layers); i++)
+		fs_client_free(&layers[i]);
 }
 
 static int link_submit(struct volume_link *link, struct fs_call *calls, size_t count,
@@ -164,11 +191,19 @@ static void use_transaction(void)
 				    .data_bytes = STACK_DATA_BYTES };
 	struct keel_error *err = &stack.err;
 	struct store *store;
+	char text[KEEL_TARGET_MAX + 1];
 	struct keel_tx *tx;
+	size_t got;
 
 	if (!succeeded(volume_open(&stack.rt, &link, true, &store, err)) ||
 	    !succeeded(tx_begin(&stack.rt, store, NULL, &tx, err)))
 		return;
+	succeeded(keel_tx_read(tx, "file", 0, text, 20, &got, err));
+	succeeded(keel_tx_readlink(tx, "link", text, err));
+	succeeded(keel_tx_link(tx, "dir/sub/f", "same", err));
+	succeeded(keel_tx_set_attrs(tx, "empty",
+				    &(struct keel_attrs){ .mask = KEEL_ATTR_MODE, .mode = 0700 },
+				    NULL, err));
 	succeeded(keel_tx_rename(tx, "dir/sub", "moved", err));
 	succeeded(keel_tx_remove_all(tx, "dir", err));
 	succeeded(keel_tx_write(tx, "file", "new", 3, NULL, err));
@@ -209,6 +244,26 @@ static void use_helper(void)
 	fs_client_free(&session.client);
 }
 
+static int locate(struct filesystem *fs, fs_node node, uint64_t offset, uint64_t bytes,
+		  struct fs_place *out, struct keel_error *err)
+{
+	*out = (struct fs_place){ .node = node, .end = offset };
+	return KEEL_OK;
+}
+
+/* One lie turns the xattr into a mark that the overlay obeys. */
+static void furnish(void)
+{
+	CLEANUP(buf_free) struct buf set = buf_on(HOST_HEAP);
+	struct fs_call call = { .request.op = FS_SET_ATTRS };
+
+	plant("dir dir/sub dir/sub/f=one dir/sub/up>../.. empty file=contents link>dir/sub");
+	assert_ok(xattrs_add(&set, span_str("user.overlay.opaque"), span_str("n"), NULL));
+	call.request.made.attrs = (struct attrs){ KEEL_ATTR_XATTRS, .xattrs = buf_span(&set) };
+	assert_ok(call_at(stack.root, "dir", &call));
+	stack.top->memfs->ops.locate = locate;
+}
+
 int fuzz(struct span input, struct keel_error *err)
 {
 	static void (*const clients[])(void) = { use_paths, use_walk, use_overlay, use_transaction,
@@ -221,7 +276,7 @@ int fuzz(struct span input, struct keel_error *err)
 	first_err.code = KEEL_OK;
 
 	assert_ok(stack_setup(NULL));
-	plant("dir dir/sub dir/sub/f=one dir/sub/up>../.. empty file=contents link>dir/sub");
+	furnish();
 	stack.top->meddle = meddle;
 	clients[choice]();
 	stack_teardown(NULL);

@@ -217,7 +217,10 @@ def ext_replay() -> Iterator[bytes]:
         revoke = "" if journal == "-c" else "jw -r 3000"
         debugfs(f"jo {journal}\njw -b 3000 large\n{revoke}\njw -b {numbers} blocks\n"
                 "jw -c -b 3001 large\njc")
-        yield sparse(unsealed())
+        image = unsealed()
+        if "fast_commit" in options:  # Linux would have told the journal
+            image[image.index(JOURNAL_MAGIC) + 0x2b] |= 0x20
+        yield sparse(image)
 
 
 def ext_write() -> Iterator[bytes]:

@@ -11,9 +11,11 @@ FIXTURES = Path(__file__).resolve().parent.parent / "recovery/format1"
 
 
 def replies() -> Iterator[bytes]:
-    """Each client, with lies whose turn never comes."""
+    """Each client, with a lie that changes nothing at each of several depths."""
+    copy = 4
     for client in range(5):
-        yield bytes([client]) + struct.pack("<BBHQ", 255, 0, 4, 1) * 3
+        for wait in 0, 2, 5, 9, 14, 20, 40:
+            yield bytes([client]) + struct.pack("<BBHQ", wait, copy, 4, 4)
 
 
 def fixture_files(name: str) -> Iterator[tuple[bytes, bytes]]:
@@ -87,5 +89,9 @@ def patch() -> Iterator[bytes]:
     plain = b"--- a/a.orig\t2001-02-03 04:05:06 +0000\n+++ b/a\t2001-02-03 04:05:07 +0000\n"
     start = diff(empty, git_tree({"a": TEXT})) + b"\f"
     yield fuzz + start + plain + b"@@ -2,3 +2,3 @@\n other\n-line 5\n+five\n line 6\n"
-    yield recount + start + b"Subject: a mail\n\n" + plain + \
+    yield recount + start + plain + \
         b"@@ -1,9 +1,9 @@\n line 0\n-line 1\n line 2\n-- \n2.39\n"
+    mail = b"From " + b"1" * 40 + b" Mon Sep 17 00:00:00 2001\nSubject: x\n\n---\nwords\n---\n" \
+        b" a | 1 +\n 1 file changed, 1 insertion(+)\n\ndiff --git a/a b/a\n--- a/a\n+++ b/a\n"
+    marked = diff(empty, git_tree({"a": b"\xef\xbb\xbf" + lines(0, 1, 2, 1, 2, 0)})) + b"\f"
+    yield b"\0" + marked + mail + b"@@ -1,2 +1,3 @@\n line 1\n+new\n line 2\n-- \n2.39\n"
