@@ -279,7 +279,7 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 # LIMITS
 
 *--max-entries* _n_
-	Entries in a tree. The default is 10,000,000.
+	Entries in a tree, or in one directory of a mount. The default is 10,000,000.
 
 *--max-depth* _n_
 	Levels in a tree. The default is 2,048.

@@ -42,6 +42,7 @@ struct keel_export_options {
  * @param result   may be NULL; untouched after a failure
  *
  * @retval KEEL_ENOTSUP   libarchive, which is loaded by this call, is not installed.
+ * @retval KEEL_ENOSPC    `fd` is a file, and its filesystem has no room for an image's data.
  * @retval KEEL_EPENDING  The tree needs keel_recover() first.
  * @retval KEEL_EREFUSED  `fd`, or the file that it replaces, is the image being read.
  */

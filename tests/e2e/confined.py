@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 import subprocess
+import tarfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -35,6 +36,19 @@ def assert_orderly(result: Result) -> None:
         assert word not in result.err, result.err
 
 
+def assert_safe_to_unpack(archive: Path) -> None:
+    """Each name is new, plain, and directly inside a directory of the archive."""
+    directories, names = {""}, set()
+    with tarfile.open(archive) as members:
+        for member in members:
+            parent, _, name = member.name.rpartition("/")
+            assert parent in directories and name not in ("", ".."), member.name
+            assert member.name not in names and (not member.islnk() or member.linkname in names)
+            names.add(member.name)
+            if member.isdir():
+                directories.add(member.name)
+
+
 class Yard:
     """A small filesystem that holds DEST, and around it what must never change."""
 
@@ -59,6 +73,8 @@ class Yard:
             assert_same(self.dest, self.old)
         else:
             assert not list(self.dest.rglob(".keel"))
+            for archive in self.dest.glob("*.tar"):
+                assert_safe_to_unpack(archive)
             for entry in os.scandir(self.dest):
                 if entry.is_dir(follow_symlinks=False):
                     shutil.rmtree(entry)

@@ -264,6 +264,7 @@ def test_holes_and_further_names_are_not_held_against_an_archive(work, yard):
 @pytest.mark.parametrize("misdeed", [
     "kill -SEGV $$", "kill -XCPU $$", "exit 1", "echo out of memory >&2", r"printf '\033' >&2",
     "echo x > yard/outside/file", "mkdir yard/in/new", "chmod 0 yard/outside",
+    "tar -cPf yard/in/dest/out.tar yard/in/../in/file",
     "mkdir yard/in/dest/a/.keel", "rm -v yard/in/dest/extra; exit 1"])
 def test_the_checks_can_fail(work, mounts, misdeed):
     yard = Yard(Keel(Path("/bin/sh"), work), mounts.tmpfs("yard"))
