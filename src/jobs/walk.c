@@ -9,6 +9,7 @@
 
 #define DEFAULT_ENTRIES 10000000
 #define DEFAULT_DEPTH 2048
+#define ENTRIES_PER_TRIM 4096
 
 /* An image can give one large target or set of xattrs to any number of entries. */
 #define METADATA_BASE_BYTES ((uint64_t)64 << 20)
@@ -204,6 +205,41 @@ int walk_peek(struct walk *walk, const struct tree_entry **entries, size_t *coun
 	TRY(error_at(err, enter(walk, err), walk->path));
 	*entries = walk->level->entries.at;
 	*count = walk->level->entries.count;
+	return KEEL_OK;
+}
+
+/* Of the entries from `first` on, keep the directories, and give back the room of the others. */
+static void trim(struct walk_level *level, size_t first)
+{
+	struct tree_entry *entries = level->entries.at;
+	size_t count = first;
+
+	for (size_t i = first; i < level->entries.count; i++)
+		if (entries[i].stat.kind == KEEL_DIRECTORY)
+			entries[count++] = entries[i];
+	level->entries.count = count;
+	if (level->entries.room - count < ENTRIES_PER_TRIM)
+		return;
+	entries = HOST_HEAP->resize(HOST_HEAP, entries, (count + 1) * sizeof(*entries));
+	if (entries) {
+		level->entries.at = entries;
+		level->entries.room = count + 1;
+	}
+}
+
+int walk_drain(struct walk *walk, tree_visit_fn *visit, void *context, struct keel_error *err)
+{
+	struct walk_level *level = walk->level;
+
+	ASSERT(level->depth > walk->depth);
+	/* A trim moves what it keeps, so trims get rarer as that grows. */
+	for (size_t next = level->entries.count, kept = 0; next-- > 0;) {
+		TRY(visit(context, &level->entries.at[next], err));
+		if (next && level->entries.count - next < 2 * kept + ENTRIES_PER_TRIM)
+			continue;
+		trim(level, next);
+		kept = level->entries.count - next;
+	}
 	return KEEL_OK;
 }
 

@@ -64,6 +64,13 @@ static inline void walk_skip(struct walk *walk)
 MUST_CHECK int walk_peek(struct walk *walk, const struct tree_entry **entries, size_t *count,
 			 struct keel_error *err);
 
+/*
+ * After walk_peek(): visit those entries from last to first, and give back their memory on the
+ * way. The walk then passes over all of them but the directories.
+ */
+MUST_CHECK int walk_drain(struct walk *walk, tree_visit_fn *visit, void *context,
+			  struct keel_error *err);
+
 /* KEEL_ELIMIT, naming the limit and its flag, if a tree has this many entries or levels. */
 MUST_CHECK int walk_check_limits(struct walk_limits limits, uint64_t entries, uint64_t depth,
 				 struct keel_error *err);

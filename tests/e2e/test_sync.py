@@ -378,6 +378,14 @@ def test_a_directory_inside_an_image_is_a_source(keel, work):
     assert_same(work / "dest", tree / "usr/lib")
 
 
+def test_a_wide_directory_keeps_its_subdirectories_while_its_listing_shrinks(keel, work):
+    paths = [f"{i}/inner" if i % 50 == 0 else f"{i}" for i in range(5000)]
+    build(work / "source", dict.fromkeys(paths, ""))
+    listed = keel.json("sync", "--dry-run", "source", "dest")["changes"]
+    assert [change["path"] for change in listed] == sorted(
+        {*paths, *(path.split("/")[0] for path in paths)}, key=lambda path: path.split("/"))
+
+
 @pytest.fixture(scope="module")
 def rootfs():
     sys.path.insert(0, str(CHECKOUT))

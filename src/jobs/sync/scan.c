@@ -229,9 +229,7 @@ static int scan_directory(struct scan *scan, struct item *dir, struct keel_error
 
 	scan->dir = dir;
 	TRY(blame_source(scan->sync, walk_peek(&scan->walk, &entries, &count, err), err));
-	while (count)
-		TRY(scan_entry(scan, &entries[--count], err));
-	return KEEL_OK;
+	return walk_drain(&scan->walk, scan_entry, scan, err);
 }
 
 /* Bring the walk to `dir`, past the directories that got no item. */
