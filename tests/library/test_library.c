@@ -262,6 +262,17 @@ static void test_every_job_can_be_canceled_even_with_sigchld_ignored(void **stat
 	assert_marks(&worker, "volume:/tally", 2);
 }
 
+/* Under LeakSanitizer this also shows that libarchive is given no cause to leak. */
+static void test_an_export_to_a_full_disk_fails_cleanly(void **state)
+{
+	CLEANUP(fd_drop) int fd = open("/dev/full", O_WRONLY | O_CLOEXEC);
+
+	assert_sys(fd);
+	for (int i = 0; i < 300; i++) /* more headers than the output's buffer holds */
+		assert_sys(symlink("target", path_of(ROOT "/\xc3\xa9%d", i).text));
+	assert_status(keel_export(ROOT, fd, NULL, NULL, NULL), KEEL_ENOSPC);
+}
+
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
 mode_t __real_umask(mode_t mask);
 mode_t __wrap_umask(mode_t mask);
@@ -329,6 +340,7 @@ int main(void)
 	static const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_threads_share_images_and_roots_and_leave_nothing_behind),
 		cmocka_unit_test(test_every_job_can_be_canceled_even_with_sigchld_ignored),
+		cmocka_unit_test(test_an_export_to_a_full_disk_fails_cleanly),
 		cmocka_unit_test(test_no_other_thread_sees_the_umask_being_read),
 	};
 

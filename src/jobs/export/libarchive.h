@@ -16,7 +16,6 @@
 	X(set_block, archive_write_set_bytes_per_block)                                         \
 	X(finish_entry, archive_write_finish_entry)                                             \
 	X(open, archive_write_open) X(close, archive_write_close)                               \
-	X(fail, archive_write_fail)                                                             \
 	X(write_header, archive_write_header) X(write_data, archive_write_data)                 \
 	X(entry_new, archive_entry_new) X(entry_free, archive_entry_free)                       \
 	X(entry_clear, archive_entry_clear)                                                     \

@@ -43,6 +43,7 @@ struct tar {
 
 	FILE *output;
 	int output_errno;
+	bool abandoned; /* so that freeing the archive cannot write its end */
 	struct buf *diverted; /* unless NULL, what libarchive writes goes here */
 	char output_buffer[OUTPUT_BYTES];
 
@@ -62,16 +63,19 @@ static int fail_output(struct tar *tar, int errnum, struct keel_error *err)
 	return fail_errno(err, errnum, "cannot write the archive");
 }
 
+/* A failure is left for check() to find, since libarchive leaks once it has heard of one. */
 static la_ssize_t take_output(struct archive *archive, void *context, const void *data,
 			      size_t bytes)
 {
 	struct tar *tar = context;
 
+	if (tar->abandoned)
+		return -1;
 	if (tar->diverted)
 		buf_put(tar->diverted, span_of(data, bytes));
-	else if (fwrite(data, 1, bytes, tar->output) < bytes)
+	else if (!tar->output_errno && fwrite(data, 1, bytes, tar->output) < bytes)
 		tar->output_errno = errno;
-	return tar->output_errno ? -1 : (la_ssize_t)bytes;
+	return (la_ssize_t)bytes;
 }
 
 static int open_output(struct tar *tar, int fd, struct keel_error *err)
@@ -326,10 +330,9 @@ void tar_free(struct tar *tar)
 {
 	if (!tar)
 		return;
-	if (tar->archive) {
-		tar->la.fail(tar->archive);
+	tar->abandoned = true;
+	if (tar->archive)
 		tar->la.write_free(tar->archive);
-	}
 	if (tar->output) {
 		__fpurge(tar->output); /* after a failure, nobody waits for a stalled pipe */
 		fclose(tar->output);
