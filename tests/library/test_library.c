@@ -180,6 +180,8 @@ static void *work(void *context)
 
 static void lay_out(void)
 {
+	if (ground.flags && !getenv("KEEL_LONG"))
+		skip(); /* the ways of older kernels are for the long run */
 	plant(".", "release/");
 	plant("release", RELEASE);
 	plant(ROOT, "tally=|");
