@@ -19,6 +19,7 @@
 #include "base/table.h"
 #include "linux/host.h"
 #include "linux/inode.h"
+#include "linux/lull.h"
 
 #define TRAIL_DIRS 6
 
@@ -244,7 +245,10 @@ static int select_file(struct host_reader *reader, struct tree_ref file, struct 
 	reader->node = file.node;
 	reader->fd = openat(trail_top(&reader->trail), *name ? name : reader->tree->name,
 			    O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-	return reader->fd < 0 ? fail_open(err) : KEEL_OK;
+	if (reader->fd < 0)
+		return fail_open(err);
+	lull_await(reader->fd);
+	return KEEL_OK;
 }
 
 /* A change explains a failure better than `rc` does. */

@@ -4,6 +4,8 @@ import os
 import random
 import re
 import signal
+import subprocess
+import sys
 import time
 from collections import Counter
 from contextlib import contextmanager
@@ -173,6 +175,26 @@ def test_a_source_file_that_changes_while_it_is_read_fails_the_sync(keel, bulk, 
     report = finish(process, 1).json
     assert (report["kind"], report["path"]) == ("conflict", f"{source}/big")
     assert_same(dest, before)
+
+
+@pytest.mark.parametrize("command", ["sync src dest", "apply -C dest set.json"])
+def test_a_write_that_began_before_the_file_was_looked_at_does_not_tear_it(keel, work, command):
+    """It has set the file's times already. On one core, a meek writer is still copying."""
+    size = 32 * MIB
+    source, dest = pair(work, {"f": b"o" * size}, {})
+    build(work, {"set.json": '{"ops": [{"op": "write", "path": "f", "from_file": "src/f"}]}'})
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {random.choice(list(cores))})
+    try:
+        with open(source / "f", "rb", buffering=0) as file, subprocess.Popen([
+                "nice", "-n", "19", sys.executable, "-Sc",
+                f"import os; os.write(os.open('src/f', os.O_WRONLY), b'n' * {size})"],
+                cwd=work) as writer:
+            wait_until(writer, lambda: os.pread(file.fileno(), 1, 0) == b"n")
+            keel(*command.split())
+    finally:
+        os.sched_setaffinity(0, cores)
+    assert (dest / "f").read_bytes().count(b"n") == size
 
 
 @pytest.mark.parametrize("change", ["overwrite", "truncate", "rename"])

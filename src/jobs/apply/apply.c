@@ -8,6 +8,7 @@
 
 #include "jobs/apply/set.h"
 #include "linux/beneath.h"
+#include "linux/lull.h"
 
 struct job {
 	const struct keel_apply_options *options;
@@ -54,11 +55,12 @@ static int copy_source(struct job *job, const struct op *op, const char *path,
 	if ((uint64_t)MIN(before.st_size, before.st_blocks * S_BLKSIZE) > free_bytes)
 		return FAIL(err, KEEL_ENOSPC, "'%s' is larger than the %" PRIu64 " bytes free",
 			    op->from_file, free_bytes);
+	lull_await(fd);
 	TRY(keel_tx_write_fd(job->tx, path, fd, &op->attrs, err));
 	if (fstat(fd, &after) < 0)
 		return fail_errno(err, errno, op->from_file);
 	if (after.st_size != before.st_size ||
-	    mem_compare(&after.st_mtim, &before.st_mtim, sizeof(after.st_mtim)) != 0)
+	    mem_compare(&after.st_ctim, &before.st_ctim, sizeof(after.st_ctim)) != 0)
 		return FAIL(err, KEEL_ECONFLICT, "'%s' changed while it was read", op->from_file);
 	return KEEL_OK;
 }
@@ -284,6 +286,7 @@ int keel_apply(const char *root, const void *json, size_t bytes,
 		return FAIL(err, KEEL_EINVAL, "the options have an unknown version or flag");
 	TRY(input_vet(&text, options->max_bytes ? options->max_bytes : KEEL_INPUT_MAX, err));
 	TRY(change_set_decode(&job.set, text, result, err));
+	job.scope.max_input_bytes = options->max_bytes;
 	TRY(scope_begin(&job.scope, root, options->where, options->tx, err));
 	job.tx = job.scope.in.tx;
 	return scope_finish(&job.scope, stage(&job, result, err), err);

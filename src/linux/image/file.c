@@ -14,6 +14,7 @@
 #include "base/entry.h"
 #include "base/text.h"
 #include "linux/host.h"
+#include "linux/lull.h"
 #include "linux/store/lines.h"
 
 #define SYS_BLOCK "/sys/block/"
@@ -114,6 +115,8 @@ int image_file_open(const char *path, bool writable, const struct keel_image_opt
 	size = lseek(fd, 0, SEEK_END);
 	if (size < 0 || fstat(fd, &status) < 0)
 		return fail_errno(err, errno, NULL);
+	if (!writable)
+		lull_await(fd);
 	*out = (struct image_file){ fd_take(&fd), (uint64_t)size, mtime_of(&status), writable };
 	return KEEL_OK;
 }
