@@ -9,6 +9,7 @@
 #include "tx/journal.h"
 #include "tx/planner.h"
 #include "tx/run.h"
+#include "tx/spare.h"
 #include "tx/watch.h"
 
 struct commit {
@@ -60,6 +61,7 @@ static int prepare_barrier(struct commit *commit, struct keel_error *err)
 	TRY(planner_seal_dirs(&commit->planner, err));
 	TRY(write_journal(commit, err));
 	TRY(run_init(run, commit->site, commit->ws, plan, true, err));
+	TRY(spare_set_aside(run, err));
 	TRY(run_flush_layout(run, err));
 	for (size_t i = 0; i < plan->records.count; i++)
 		if (!(plan->records.at[i].flags & RECORD_NEW))

@@ -4,7 +4,7 @@
  * W1  The private directory is used only if it is ours alone, on the root's mount.
  * W2  A workspace's name is its state, and changes by one rename.
  * W3  Once its journal may be published, nothing in a workspace is deleted until
- *     done-ID or undone-ID is durable.
+ *     done-ID or undone-ID is durable, but for its spare room.
  * W4  An ID is never used twice, so deleting a workspace needs no barrier.
  *
  * Layout: docs/formats.md, "The private directory".

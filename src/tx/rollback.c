@@ -5,7 +5,8 @@
  *     token backwards, so no crash can leave the disk further from the old tree.
  * U2  The name journal.undo is durable before any step is undone, since from then
  *     on the progress log's "applied" records are no longer true.
- * U3  Nothing is created, so a full disk does not stop it.
+ * U3  Nothing is created, and what has to grow gets the spare room: a full disk
+ *     does not stop it.
  * U4  Attributes that are as they were are not written. Writing passes through other
  *     values, and until something has changed, the journal may not be durable.
  */
@@ -13,6 +14,7 @@
 #include "tx/draft.h"
 #include "tx/intrusion.h"
 #include "tx/run.h"
+#include "tx/spare.h"
 
 /* U1: makes durable whatever a killed process had left in the cache. */
 static int stabilize(struct run *run, struct keel_error *err)
@@ -65,10 +67,16 @@ static int unlink_second_name(struct run *run, struct step step, struct keel_err
 static int undo_step(struct run *run, struct step step, struct keel_error *err)
 {
 	bool swap = role_is_swap(run->plan->entries.at[step.entry].role);
+	uint32_t mover = swap ? step.entry - 1 : step.entry;
+	int rc;
 
 	if (run->entries[step.entry].at == step.from)
 		return run_blame(run, step.entry, unlink_second_name(run, step, err), err);
-	return run_move(run, swap ? step.entry - 1 : step.entry, step.from, err);
+	rc = run_move(run, mover, step.from, err);
+	if (rc != KEEL_ENOSPC)
+		return rc;
+	TRY(spare_give_up(run, err));
+	return run_move(run, mover, step.from, err);
 }
 
 static int undo_wave(struct run *run, uint32_t wave, struct keel_error *err)
@@ -121,6 +129,7 @@ static int restore(struct run *run, const struct record *record, struct keel_err
 	struct attrs attrs = record->before;
 	struct keel_stat stat;
 	bool unchanged;
+	int rc;
 
 	TRY(run_check(run, record->entry, 0, &stat, err));
 	TRY(is_as_before(run, record, &stat, &unchanged, err));
@@ -130,7 +139,12 @@ static int restore(struct run *run, const struct record *record, struct keel_err
 	if (stat.kind == KEEL_FILE && time_equal(stat.mtime, stat.ctime) &&
 	    !time_equal(stat.mtime, record->after.mtime))
 		attrs.mask &= ~(uint32_t)KEEL_ATTR_MTIME;
-	TRY(run_set_attrs(run, record->entry, &attrs, err));
+	rc = run_set_attrs(run, record->entry, &attrs, err);
+	if (rc == KEEL_ENOSPC) {
+		TRY(spare_give_up(run, err));
+		rc = run_set_attrs(run, record->entry, &attrs, err);
+	}
+	TRY(rc);
 	return run_flush_attrs(run, record->entry, err);
 }
 
