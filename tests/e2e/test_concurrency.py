@@ -46,7 +46,9 @@ def test_twenty_commands_wait_say_what_for_and_all_take_effect(keel, work, where
         os.close(lock)
     for process in processes:
         finish(process)
-    assert lines == {f"keel: {held}: waiting for another process to release its lock\n"}
+    # On its way to the top, each holds its own root for a moment, and another may meet that.
+    assert lines <= {f"keel: {held}{below}: waiting for another process to release its lock\n"
+                     for below in ("", "/a", "/a/b", "/a/b/c")}
 
     *numbers, last = keel("cat", f"{base}/a/b/c/log").out.split()
     assert (sorted(map(int, numbers)), last) == (list(range(COUNT)), "end")

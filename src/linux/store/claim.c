@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/entry.h"
@@ -14,6 +15,9 @@
 #include "linux/store/directory.h"
 
 enum { LONGEST_PAUSE_MS = 32 };
+
+/* For the engine's open directories, and the few files that a rollback has open beside them. */
+enum { DESCRIPTORS_TO_WORK = 32 };
 
 /* Not a failure: what the path names changed while it was being locked. */
 #define STALE 1
@@ -38,6 +42,20 @@ void claim_release(struct claim *claim, bool keep)
 	VEC_FREE(HOST_HEAP, &claim->holds);
 }
 
+/* Each new descriptor is the lowest that is free, so all below the newest are taken. */
+static int check_descriptors_left(int newest, struct keel_error *err)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
+	    (rlim_t)newest + DESCRIPTORS_TO_WORK < limit.rlim_cur)
+		return KEEL_OK;
+	return FAIL(err, status_from_errno(EMFILE),
+		    "too many open files: a transaction needs %d, and one for each directory "
+		    "above its root; raise `ulimit -n`",
+		    DESCRIPTORS_TO_WORK);
+}
+
 /* Open the directory `name` in `dir` and take the lock `how`, which may be 0 for none. */
 static int hold(struct claim *claim, int dir, const char *name, int how, bool is_root,
 		struct keel_error *err)
@@ -54,6 +72,7 @@ static int hold(struct claim *claim, int dir, const char *name, int how, bool is
 	if (held.fd < 0)
 		return fail_errno(err, errno, NULL);
 	claim->holds.at[claim->holds.count++] = held;
+	TRY(check_descriptors_left(held.fd, err));
 
 	if (!how || held.blind || flock(held.fd, how | LOCK_NB) == 0)
 		return KEEL_OK;
