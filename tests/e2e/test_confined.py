@@ -89,6 +89,19 @@ def test_without_proc_every_kind_keeps_its_xattrs(keel, work):
 
 
 @pytest.mark.root
+def test_without_proc_closed_entries_are_made_and_removed_under_any_umask(user, work):
+    tree = build(work / "src", {"shut": Dir(mode=0), "shut/in": Dir(mode=0o111),
+                                "shut/in/file": File("x", mode=0, xattrs={"user.a": b"x"})})
+    user.own(tree)
+    image = mksquashfs(tree, work / "image")
+    for _ in range(2):
+        confined(user)("sync", "--delete", image, "new/dest", umask=0o777)
+        assert_same(work / "new/dest", tree)
+    confined(user)("rm", "-r", "new")
+    assert not (work / "new").exists()
+
+
+@pytest.mark.root
 def test_without_proc_no_mode_is_set_by_a_name_that_others_could_swap(keel, work):
     source, dest = pair(work, *({"tmp": Dir(mode=0o777), "tmp/pipe": Special("fifo", mode=mode)}
                                 for mode in (0o666, 0o600)))

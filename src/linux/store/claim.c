@@ -10,6 +10,7 @@
 
 #include "base/entry.h"
 #include "base/text.h"
+#include "linux/holder.h"
 #include "linux/host.h"
 #include "linux/store/ascent.h"
 #include "linux/store/directory.h"
@@ -169,10 +170,13 @@ static int check_missing(struct span missing, struct keel_error *err)
 /* As under mkdir -p, no umask shuts us out of a directory that we have yet to fill. */
 static void undo_umask(int dir, const char *name)
 {
+	const struct holder holder = { -1, .dir = dir, .name = name };
 	struct stat made;
 
+	/* For AT_SYMLINK_NOFOLLOW, glibc's fchmodat() may need /proc. */
 	if (fstatat(dir, name, &made, AT_SYMLINK_NOFOLLOW) == 0 && ~made.st_mode & S_IRWXU)
-		fchmodat(dir, name, (made.st_mode & ALLPERMS) | S_IRWXU, AT_SYMLINK_NOFOLLOW);
+		fchmodat(dir, name, (made.st_mode & ALLPERMS) | S_IRWXU,
+			 holder_name_is_safe(&holder) ? 0 : AT_SYMLINK_NOFOLLOW);
 }
 
 /* L3. */
