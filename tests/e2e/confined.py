@@ -102,6 +102,7 @@ class Yard:
         finally:
             subprocess.run(["umount", "--lazy", "--no-canonicalize", visit.point], check=False,
                            stderr=subprocess.DEVNULL)
+            process.terminate()  # since another test's namespace may hold a copy of the mount
             watchdog.cancel()
             visit.result = self.check(finish(process, None))
         assert errno.ENOTCONN not in visit.errors, visit.result.err
