@@ -18,7 +18,7 @@ static int store_link(struct view *view, struct node *origin, struct node *alias
 			return FAIL_MEMORY(err);
 		change->ctime_is_ours = true;
 	}
-	alias->id = origin->id;
+	alias->inode = origin->inode;
 	TRY(node_place(view->site, origin, &from, err));
 	TRY(node_place(view->site, alias, &to, err));
 	TRY(STORE(view->site, link, from, to, err));
@@ -77,8 +77,8 @@ int alias_stand_in_for_moves(struct keel_tx *tx, struct keel_error *err)
 {
 	const struct view *view = &tx->view;
 
-	for (size_t i = 0; tx->abilities.exchanges && i < view->nodes.count; i++) {
-		struct node *node = view->nodes.at[i];
+	for (size_t i = 0; tx->abilities.exchanges && i < view->node_count; i++) {
+		struct node *node = view_nth(view, i);
 
 		if ((node->flags & (NODE_ALIVE | NODE_STAGED)) == NODE_ALIVE &&
 		    node->at != node->home &&

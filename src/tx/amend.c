@@ -35,7 +35,7 @@ static int amend_staged_file(struct keel_tx *tx, struct node *node, struct attrs
 
 	attrs.mask = attrs_reach(node->kind, mask);
 	TRY(node_place(&tx->site, node, &place, err));
-	TRY(STORE(&tx->site, set_attrs, place, node->id, &attrs, lenient ? &lost : NULL, err));
+	TRY(STORE(&tx->site, set_attrs, place, node_id(node), &attrs, lenient ? &lost : NULL, err));
 	tx_count_losses(tx, lost);
 	/* J1: the prepare barrier makes this durable. */
 	return STORE(&tx->site, flush_entry, place, err);

@@ -131,9 +131,9 @@ static void created(struct keel_tx *tx, struct node *node, const struct store_it
 	if (!(item->flags & STORE_ITEM_STREAM))
 		tx_count_losses(tx, item->lost);
 
-	node->id.inode = item->inode;
+	node->inode = item->inode;
 	if (node->folder)
-		node->folder->dir->id = node->id;
+		node->folder->dir->id = node_id(node);
 }
 
 int batch_create(struct batch *batch, struct keel_error *err)

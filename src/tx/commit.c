@@ -30,22 +30,22 @@ static void commit_free(struct commit *commit)
 static int make_plan(struct planner *planner, struct keel_error *err)
 {
 	TRY(planner_reduce(planner, err));
+	TRY(view_narrow(planner->view, err));
 	TRY(planner_build(planner, err));
-	TRY(planner_check_all(planner, err));
-	/* A plan that recovery would refuse must never be started. */
-	return plan_validate(&planner->plan, err);
+	return planner_check_all(planner, err);
 }
 
 static int write_journal(struct commit *commit, struct keel_error *err)
 {
-	CLEANUP(buf_free) struct buf bytes = buf_on(commit->site->heap);
 	const char *name = journal_names[JOURNAL_NEW];
-	int rc;
+	struct private_stream file;
+	int rc = private_stream_open(&file, commit->site, &commit->ws->dir, name, err);
 
-	journal_encode(&commit->planner.plan, commit->ws->id, &bytes);
-	if (bytes.failed)
-		return FAIL_MEMORY(err);
-	rc = private_write(commit->site, &commit->ws->dir, name, buf_span(&bytes), 0, err);
+	if (rc == KEEL_OK) {
+		rc = journal_encode(&commit->planner.plan, commit->ws->id, private_stream_append,
+				    &file, err);
+		rc = private_stream_close(&file, rc, err);
+	}
 	return dir_blame(&commit->ws->dir, name, rc, err);
 }
 
@@ -55,10 +55,13 @@ static int write_journal(struct commit *commit, struct keel_error *err)
  */
 static int prepare_barrier(struct commit *commit, struct keel_error *err)
 {
-	const struct plan *plan = &commit->planner.plan;
+	struct plan *plan = &commit->planner.plan;
 	struct run *run = &commit->run;
 
 	TRY(planner_seal_dirs(&commit->planner, err));
+	view_shed(&commit->tx->view);
+	/* A plan that recovery would refuse must never be started. */
+	TRY(plan_validate(plan, err));
 	TRY(write_journal(commit, err));
 	TRY(run_init(run, commit->site, commit->ws, plan, true, err));
 	TRY(spare_set_aside(run, err));
@@ -194,7 +197,6 @@ static int commit_tx(struct keel_tx *tx, struct keel_error *err)
 		.ws = &tx->ws,
 		.planner = { tx, &tx->view, &tx->site, .plan.heap = tx->site.heap },
 	};
-	const struct plan *plan = &commit.planner.plan;
 
 	if (tx->writer_count)
 		return FAIL(err, KEEL_EBUSY, "a file is still being written");
@@ -202,7 +204,7 @@ static int commit_tx(struct keel_tx *tx, struct keel_error *err)
 		TRY(make_plan(&commit.planner, err));
 	else if (tx->touched)
 		TRY(planner_rehearse(&commit.planner, err));
-	if (!tx->has_workspace || (!plan->steps.count && !plan->records.count))
+	if (!tx->has_workspace || plan_is_idle(&commit.planner.plan))
 		return commit_nothing(tx, err);
 	return carry_out(&commit, err);
 }

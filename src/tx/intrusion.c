@@ -15,11 +15,11 @@ static const struct entry *claimant(const struct plan *plan, const struct entry 
 	if (!dir)
 		return NULL;
 	index = (uint32_t)(dir - plan->entries.at);
-	at = plan_seek_claim(plan, index, name);
-	if (at == plan->claims.count || plan->claims.at[at].dir != index ||
-	    str_compare(plan->claims.at[at].name, name) != 0)
+	at = plan_seek_stop(plan, index, name);
+	if (at == plan->stops.count || plan->stops.at[at]->dir != index ||
+	    str_compare(plan->stops.at[at]->name, name) != 0)
 		return NULL;
-	return &plan->entries.at[plan->claims.at[at].entry];
+	return &plan->entries.at[plan_claim(plan, at).entry];
 }
 
 static int check_member(struct run *run, struct descent *walk, struct keel_error *err)

@@ -8,10 +8,12 @@
 #define MAGIC "KEELJRNL"
 
 enum { VERSION = 1, MAGIC_BYTES = 8, VERSION_BYTES = 4, CHECKSUM_BYTES = 4 };
+enum { PIECE_BYTES = 256 << 10 };
 
-static uint32_t checksum(uint64_t salt, struct span bytes)
+/* Where the checksum starts from. */
+static uint32_t salted(uint64_t salt)
 {
-	return ~crc32c(crc32c_u64(UINT32_MAX, salt), bytes);
+	return crc32c_u64(UINT32_MAX, salt);
 }
 
 static void put_identity(struct buf *out, struct identity id)
@@ -61,27 +63,66 @@ static void put_record(struct buf *out, const struct record *record)
 	put_attrs(out, &record->after);
 }
 
-void journal_encode(const struct plan *plan, uint64_t salt, struct buf *out)
+struct encoder {
+	struct buf out;
+	uint32_t crc; /* of what the sink has had */
+	journal_sink_fn *sink;
+	void *context;
+};
+
+static void encoder_free(struct encoder *encoder)
+{
+	buf_free(&encoder->out);
+}
+
+/* Pass on what has gathered, if that is at least `least_bytes`. */
+static int drain(struct encoder *encoder, size_t least_bytes, struct keel_error *err)
+{
+	if (encoder->out.failed)
+		return FAIL_MEMORY(err);
+	if (encoder->out.len < least_bytes)
+		return KEEL_OK;
+	encoder->crc = crc32c(encoder->crc, buf_span(&encoder->out));
+	TRY(encoder->sink(encoder->context, buf_span(&encoder->out), err));
+	buf_reset(&encoder->out);
+	return KEEL_OK;
+}
+
+static void put_header(struct buf *out, const struct plan *plan)
 {
 	buf_put(out, span_str(MAGIC));
 	buf_u32(out, VERSION);
-
 	put_identity(out, plan->workspace);
 	for (size_t i = 0; i < ENTRY_FIRST; i++)
 		put_identity(out, plan->entries.at[i].id);
 	buf_u32(out, plan->wave_count);
+}
 
+int journal_encode(const struct plan *plan, uint64_t salt, journal_sink_fn *sink, void *context,
+		   struct keel_error *err)
+{
+	CLEANUP(encoder_free)
+	struct encoder encoder = { buf_on(plan->heap), salted(salt), sink, context };
+	struct buf *out = &encoder.out;
+
+	put_header(out, plan);
 	buf_u32(out, (uint32_t)(plan->entries.count - ENTRY_FIRST));
-	for (size_t i = ENTRY_FIRST; i < plan->entries.count; i++)
+	for (size_t i = ENTRY_FIRST; i < plan->entries.count; i++) {
 		put_entry(out, &plan->entries.at[i]);
+		TRY(drain(&encoder, PIECE_BYTES, err));
+	}
 	buf_u32(out, (uint32_t)plan->records.count);
-	for (size_t i = 0; i < plan->records.count; i++)
+	for (size_t i = 0; i < plan->records.count; i++) {
 		put_record(out, &plan->records.at[i]);
+		TRY(drain(&encoder, PIECE_BYTES, err));
+	}
 	buf_u32(out, (uint32_t)plan->manifest.count);
-	for (size_t i = 0; i < plan->manifest.count; i++)
+	for (size_t i = 0; i < plan->manifest.count; i++) {
 		buf_u64(out, plan->manifest.at[i]);
-
-	buf_u32(out, checksum(salt, buf_span(out)));
+		TRY(drain(&encoder, PIECE_BYTES, err));
+	}
+	buf_u32(out, ~crc32c(encoder.crc, buf_span(out)));
+	return drain(&encoder, 0, err);
 }
 
 bool journal_is_whole(struct span bytes, uint64_t salt)
@@ -91,7 +132,7 @@ bool journal_is_whole(struct span bytes, uint64_t salt)
 	return bytes.len >= MAGIC_BYTES + VERSION_BYTES + CHECKSUM_BYTES &&
 	       span_starts_with(bytes, MAGIC) &&
 	       span_take(&bytes, bytes.len - CHECKSUM_BYTES, &covered) &&
-	       load_le32(bytes.ptr) == checksum(salt, covered);
+	       load_le32(bytes.ptr) == ~crc32c(salted(salt), covered);
 }
 
 static struct identity take_identity(struct cursor *in)
@@ -176,9 +217,43 @@ static bool take_plan(struct cursor *in, struct plan *plan)
 	return ok;
 }
 
-int journal_decode(struct span bytes, struct plan *plan, struct keel_error *err)
+static bool keep_xattrs(struct plan *plan, struct span *xattrs)
 {
-	struct cursor in = { .rest = bytes };
+	xattrs->ptr = xattrs->len ? (const uint8_t *)arena_copy(&plan->texts, *xattrs) : NULL;
+	return xattrs->ptr || !xattrs->len;
+}
+
+/* The second half of an exchange has the stops of the first, in reverse. */
+static bool keep_name(struct plan *plan, struct entry *entry, uint32_t stop)
+{
+	const char *name = entry->stops[stop].name;
+	const char *twin = entry->role == ROLE_SWAP_OUT ? entry[-1].stops[!stop].name : NULL;
+
+	if (twin && str_compare(twin, name) == 0)
+		entry->stops[stop].name = twin;
+	else
+		entry->stops[stop].name = arena_copy(&plan->texts, span_str(name));
+	return entry->stops[stop].name != NULL;
+}
+
+/* Copy the little that the plan needs of the journal's bytes. */
+static bool keep_texts(struct plan *plan)
+{
+	bool ok = true;
+
+	plan->texts = arena_on(plan->heap);
+	for (size_t i = ENTRY_FIRST; ok && i < plan->entries.count; i++)
+		for (uint32_t s = 0; ok && s < role_stops(plan->entries.at[i].role); s++)
+			ok = keep_name(plan, &plan->entries.at[i], s);
+	for (size_t i = 0; ok && i < plan->records.count; i++)
+		ok = keep_xattrs(plan, &plan->records.at[i].before.xattrs) &&
+		     keep_xattrs(plan, &plan->records.at[i].after.xattrs);
+	return ok;
+}
+
+int journal_decode(struct buf *bytes, struct plan *plan, struct keel_error *err)
+{
+	struct cursor in = { .rest = buf_span(bytes) };
 	uint32_t version;
 
 	cursor_span(&in, MAGIC_BYTES);
@@ -193,5 +268,8 @@ int journal_decode(struct span bytes, struct plan *plan, struct keel_error *err)
 		return FAIL_MEMORY(err);
 	if (in.overrun || in.rest.len != CHECKSUM_BYTES)
 		return FAIL(err, KEEL_ERECOVER, "the plan is not valid: it has the wrong length");
+	if (!keep_texts(plan))
+		return FAIL_MEMORY(err);
+	buf_free(bytes);
 	return plan_validate(plan, err);
 }

@@ -13,13 +13,19 @@
 
 #include "tx/plan.h"
 
-/* `salt` is the transaction's ID, so that no other transaction's bytes can pass for these. */
-void journal_encode(const struct plan *plan, uint64_t salt, struct buf *out);
+typedef int journal_sink_fn(void *context, struct span bytes, struct keel_error *err);
+
+/*
+ * Hand the journal to `sink` in pieces. `salt` is the transaction's ID, so that no other
+ * transaction's bytes can pass for these.
+ */
+MUST_CHECK int journal_encode(const struct plan *plan, uint64_t salt, journal_sink_fn *sink,
+			      void *context, struct keel_error *err);
 
 /* Whether the magic number and checksum hold. Every format version shares this test. */
 bool journal_is_whole(struct span bytes, uint64_t salt);
 
-/* Decode a whole journal into an empty plan, which borrows `bytes`, and validate it. */
-MUST_CHECK int journal_decode(struct span bytes, struct plan *plan, struct keel_error *err);
+/* Decode a whole journal into an empty plan, and validate it. Frees `bytes` in between. */
+MUST_CHECK int journal_decode(struct buf *bytes, struct plan *plan, struct keel_error *err);
 
 #endif

@@ -19,12 +19,12 @@
 static int rekey_change(struct view *view, struct node *node, const struct keel_stat *stat,
 			struct keel_error *err)
 {
-	struct change *old = view_change(view, node->id.inode), *change;
+	struct change *old = view_change(view, node->inode), *change;
 	struct attrs attrs = old ? old->attrs : (struct attrs){ 0 };
 
 	if (old && old->node == node)
 		old->attrs.mask = 0;
-	node->id = identity_of(stat);
+	node_set_id(node, identity_of(stat));
 	change = view_open_change(view, node);
 	if (!change)
 		return FAIL_MEMORY(err);
@@ -55,12 +55,12 @@ int layered_copy_up(struct view *view, struct node *node, struct keel_error *err
 
 	attrs.mtime = stat.mtime;
 	TRY(node_place(site, node, &place, err));
-	TRY(STORE(site, set_attrs, place, node->id, &attrs, NULL, err));
+	TRY(STORE(site, set_attrs, place, node_id(node), &attrs, NULL, err));
 	TRY(STORE(site, identify, place, &stat, err));
 	/* J1: the prepare barrier makes the copy durable. */
 	TRY(STORE(site, flush_entry, place, err));
 	TRY(STORE(site, flush_dir, place.dir, err));
-	if (stat.inode != node->id.inode) {
+	if (stat.inode != node->inode) {
 		error_set(&warning, KEEL_EFILESYSTEM,
 			  "overlayfs has parted it from its other hard links, for good");
 		node_name_in_error(node, &warning);
@@ -181,15 +181,15 @@ int layered_pin_dirs(struct keel_tx *tx, struct keel_error *err)
 
 	if (!tx->site.store->layered)
 		return KEEL_OK;
-	for (size_t i = 0; i < view->nodes.count; i++) {
-		struct node *node = view->nodes.at[i];
+	for (size_t i = 0; i < view->node_count; i++) {
+		struct node *node = view_nth(view, i);
 
 		if (node->folder && !(node->flags & NODE_STAGED) &&
 		    (node->at != node->home || !(node->flags & NODE_ALIVE)))
 			TRY(node_blame(node, dissolve(tx, node, err), err));
 	}
-	for (size_t i = 0; i < view->nodes.count; i++) {
-		struct node *node = view->nodes.at[i];
+	for (size_t i = 0; i < view->node_count; i++) {
+		struct node *node = view_nth(view, i);
 
 		if (node->flags & NODE_DISSOLVED)
 			TRY(node_blame(node, dispose(view, node, err), err));

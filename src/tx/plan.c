@@ -5,12 +5,21 @@
 #include "base/error.h"
 #include "base/sort.h"
 
+bool plan_is_idle(const struct plan *plan)
+{
+	for (size_t i = 0; i < plan->entries.count; i++)
+		if (plan->entries.at[i].role != ROLE_FIXED)
+			return false;
+	return !plan->records.count;
+}
+
 void plan_free(struct plan *plan)
 {
+	arena_free(&plan->texts);
 	VEC_FREE(plan->heap, &plan->entries);
 	VEC_FREE(plan->heap, &plan->records);
 	VEC_FREE(plan->heap, &plan->manifest);
-	VEC_FREE(plan->heap, &plan->claims);
+	VEC_FREE(plan->heap, &plan->stops);
 	VEC_FREE(plan->heap, &plan->steps);
 	heap_free(plan->heap, plan->wave_ends);
 	plan->wave_ends = NULL;
@@ -18,25 +27,21 @@ void plan_free(struct plan *plan)
 
 static int by_place(const void *a, const void *b)
 {
-	const struct claim *x = a, *y = b;
+	const struct stop *x = *(const struct stop *const *)a, *y = *(const struct stop *const *)b;
 
 	return x->dir != y->dir ? COMPARE(x->dir, y->dir) : str_compare(x->name, y->name);
 }
 
-static bool index_claims(struct plan *plan)
+static bool index_stops(struct plan *plan)
 {
 	for (uint32_t i = ENTRY_FIRST; i < plan->entries.count; i++) {
 		const struct entry *entry = &plan->entries.at[i];
 
-		for (uint32_t s = 0; s < role_stops(entry->role); s++) {
-			struct claim claim = { entry->stops[s].name, entry->stops[s].dir,
-					       i & (PLAN_MAX_ENTRIES - 1), s & 3 };
-
-			if (!VEC_PUSH(plan->heap, &plan->claims, claim))
+		for (uint32_t s = 0; s < role_stops(entry->role); s++)
+			if (!VEC_PUSH(plan->heap, &plan->stops, &entry->stops[s]))
 				return false;
-		}
 	}
-	sort(plan->claims.at, plan->claims.count, sizeof(struct claim), by_place);
+	sort(plan->stops.at, plan->stops.count, sizeof(const struct stop *), by_place);
 	return true;
 }
 
@@ -74,22 +79,23 @@ static bool index_steps(struct plan *plan)
 
 int plan_index(struct plan *plan, struct keel_error *err)
 {
-	return index_claims(plan) && index_steps(plan) ? KEEL_OK : FAIL_MEMORY(err);
+	return index_stops(plan) && index_steps(plan) ? KEEL_OK : FAIL_MEMORY(err);
 }
 
-size_t plan_seek_claim(const struct plan *plan, uint32_t dir, const char *name)
+size_t plan_seek_stop(const struct plan *plan, uint32_t dir, const char *name)
 {
-	const struct claim key = { .name = name, .dir = dir };
+	const struct stop wanted = { dir, name }, *key = &wanted;
 
-	return sort_seek(plan->claims.at, plan->claims.count, sizeof(key), by_place, &key);
+	return sort_seek(plan->stops.at, plan->stops.count, sizeof(const struct stop *), by_place,
+			 &key);
 }
 
-size_t plan_claims_end(const struct plan *plan, size_t first)
+size_t plan_stops_end(const struct plan *plan, size_t first)
 {
-	const struct claim *claims = plan->claims.at;
+	const struct stop *const *stops = plan->stops.at;
 	size_t end = first + 1;
 
-	while (end < plan->claims.count && by_place(&claims[first], &claims[end]) == 0)
+	while (end < plan->stops.count && by_place(&stops[first], &stops[end]) == 0)
 		end++;
 	return end;
 }

@@ -42,10 +42,11 @@ enum role {
 	ROLES
 };
 
+/* Packed, since padding would be a sixth of a plan. */
 struct stop {
 	uint32_t dir; /* an entry */
 	const char *name;
-};
+} __attribute__((packed, aligned(4)));
 
 struct entry {
 	struct identity id;
@@ -79,16 +80,14 @@ struct step {
 	uint32_t entry, from;
 };
 
-/* That `entry` has its stop number `stop` at this name. */
+/* Whose a stop is: number `stop` of `entry`. */
 struct claim {
-	const char *name;
-	uint32_t dir;
-	uint32_t entry : 30, stop : 2;
+	uint32_t entry, stop;
 };
 
-/* Names and xattrs are borrowed: from the view, or from the journal's bytes. */
 struct plan {
 	const struct heap *heap;
+	struct arena texts; /* names and xattrs, unless they are borrowed from the view */
 	struct identity workspace;
 	uint32_t wave_count;
 	VEC(struct entry) entries;
@@ -96,7 +95,7 @@ struct plan {
 	VEC(uint64_t) manifest; /* plan_mark() of all inside new directories, ascending */
 
 	/* Derived by plan_validate(). */
-	VEC(struct claim) claims; /* by directory, then name */
+	VEC(const struct stop *) stops; /* of all entries, by directory and then name */
 	VEC(struct step) steps; /* by wave */
 	size_t *wave_ends; /* indexes into `steps` */
 };
@@ -121,6 +120,19 @@ static inline size_t wave_start(const struct plan *plan, uint32_t wave)
 	return wave ? plan->wave_ends[wave - 1] : 0;
 }
 
+/* The claim on `plan->stops.at[index]`. */
+static inline struct claim plan_claim(const struct plan *plan, size_t index)
+{
+	const struct stop *stop = plan->stops.at[index];
+	size_t entry = (size_t)((const char *)stop - (const char *)plan->entries.at) /
+		       sizeof(struct entry);
+
+	return (struct claim){ (uint32_t)entry, (uint32_t)(stop - plan->entries.at[entry].stops) };
+}
+
+/* Whether it neither moves nor changes anything. */
+bool plan_is_idle(const struct plan *plan);
+
 void plan_free(struct plan *plan);
 
 /* Check P1-P5 and build the derived tables. KEEL_ERECOVER for a plan that fails. */
@@ -129,11 +141,11 @@ MUST_CHECK int plan_validate(struct plan *plan, struct keel_error *err);
 /* For plan_validate(), once each entry is known to be well formed by itself. */
 MUST_CHECK int plan_index(struct plan *plan, struct keel_error *err);
 
-/* The index of the first claim at or after `name` in `dir`; "" finds the directory's first. */
-size_t plan_seek_claim(const struct plan *plan, uint32_t dir, const char *name);
+/* The index of the first stop at or after `name` in `dir`; "" finds the directory's first. */
+size_t plan_seek_stop(const struct plan *plan, uint32_t dir, const char *name);
 
-/* The index after the last claim on the same name as claim `first`. */
-size_t plan_claims_end(const struct plan *plan, size_t first);
+/* The index after the last stop with the same directory and name as stop `first`. */
+size_t plan_stops_end(const struct plan *plan, size_t first);
 
 /* A digest of size and time, never 0, for when a crash lets an inode number be used again. */
 uint32_t plan_witness(const struct keel_stat *stat);

@@ -32,10 +32,10 @@ static void assign_roles(struct planner *planner)
 {
 	const struct view *view = planner->view;
 
-	for (size_t i = 0; i < view->nodes.count; i++)
-		view->nodes.at[i]->role = (uint8_t)role_of(view, view->nodes.at[i]);
-	for (size_t i = 0; planner->tx->abilities.exchanges && i < view->nodes.count; i++) {
-		struct node *node = view->nodes.at[i];
+	for (size_t i = 0; i < view->node_count; i++)
+		view_nth(view, i)->role = (uint8_t)role_of(view, view_nth(view, i));
+	for (size_t i = 0; planner->tx->abilities.exchanges && i < view->node_count; i++) {
+		struct node *node = view_nth(view, i);
 		struct node *old = node->role == ROLE_ATTACH ? node->at->was : NULL;
 
 		if (old && old->role == ROLE_DETACH && !old->folder && !node->folder) {
@@ -68,8 +68,8 @@ static void choose_nodes(struct planner *planner)
 {
 	const struct view *view = planner->view;
 
-	for (size_t i = 0; i < view->nodes.count; i++) {
-		struct node *node = view->nodes.at[i];
+	for (size_t i = 0; i < view->node_count; i++) {
+		struct node *node = view_nth(view, i);
 		bool moves = node->role != ROLE_FIXED || node->flags & NODE_HUSK;
 
 		if (moves || has_attrs_to_come(planner, node))
@@ -79,9 +79,9 @@ static void choose_nodes(struct planner *planner)
 		if (is_attached(node))
 			node->at->parent->flags |= NODE_PARENT | NODE_PLANNED;
 	}
-	for (size_t i = view->nodes.count; i-- > 0;)
-		if (view->nodes.at[i]->flags & NODE_PLANNED)
-			view->nodes.at[i]->home->parent->flags |= NODE_PLANNED;
+	for (size_t i = view->node_count; i-- > 0;)
+		if (view_nth(view, i)->flags & NODE_PLANNED)
+			view_nth(view, i)->home->parent->flags |= NODE_PLANNED;
 }
 
 static int push_entry(struct planner *planner, struct entry entry, struct keel_error *err)
@@ -130,8 +130,8 @@ static int enter_own_dirs(struct planner *planner, struct keel_error *err)
 /* Directories go first, so that an exchange's halves can be adjacent and after their homes. */
 static int enter_nodes(struct planner *planner, bool dirs, struct keel_error *err)
 {
-	for (size_t i = 0; i < planner->view->nodes.count; i++) {
-		struct node *node = planner->view->nodes.at[i];
+	for (size_t i = 0; i < planner->view->node_count; i++) {
+		struct node *node = view_nth(planner->view, i);
 
 		if (!(node->flags & NODE_PLANNED) || !node->folder == dirs ||
 		    node->role == ROLE_SWAP_OUT)
@@ -186,8 +186,8 @@ static uint32_t set_wave(struct planner *planner, const struct node *node, uint3
 /* From the bottom up. A folder's `wave` is the first in which it may be detached. */
 static void schedule_detaching(struct planner *planner)
 {
-	for (size_t i = planner->view->nodes.count; i-- > 0;) {
-		const struct node *node = planner->view->nodes.at[i];
+	for (size_t i = planner->view->node_count; i-- > 0;) {
+		const struct node *node = view_nth(planner->view, i);
 		struct folder *parent = node->home->parent->folder;
 		uint32_t wave = node->folder ? node->folder->wave : 0;
 
@@ -235,7 +235,7 @@ static void schedule_attaching(struct planner *planner)
 
 static int add_to_manifest(struct planner *planner, const struct node *node, struct keel_error *err)
 {
-	uint64_t mark = plan_mark(node->home->parent->id.inode, node->home->name, node->id.inode);
+	uint64_t mark = plan_mark(node->home->parent->inode, node->home->name, node->inode);
 
 	return VEC_PUSH(planner->site->heap, &planner->plan.manifest, mark) ? KEEL_OK
 									    : FAIL_MEMORY(err);
@@ -249,8 +249,8 @@ int planner_build(struct planner *planner, struct keel_error *err)
 	TRY(enter_nodes(planner, true, err));
 	TRY(enter_nodes(planner, false, err));
 
-	for (size_t i = 0; i < planner->view->nodes.count; i++) {
-		const struct node *node = planner->view->nodes.at[i];
+	for (size_t i = 0; i < planner->view->node_count; i++) {
+		const struct node *node = view_nth(planner->view, i);
 
 		if (node->flags & NODE_PLANNED)
 			TRY(set_stops(planner, node, err));
@@ -285,8 +285,8 @@ int planner_rehearse(struct planner *planner, struct keel_error *err)
 	assign_roles(planner);
 	choose_nodes(planner);
 	TRY(rehearse_node(planner, view->root, err));
-	for (size_t i = 0; i < view->nodes.count; i++) {
-		struct node *node = view->nodes.at[i];
+	for (size_t i = 0; i < view->node_count; i++) {
+		struct node *node = view_nth(view, i);
 
 		if (node->flags & NODE_PLANNED && !(node->flags & NODE_STAGED))
 			TRY(node_blame(node, rehearse_node(planner, node, err), err));

@@ -79,7 +79,7 @@ static int check_doomed_tree(struct planner *planner, struct node *top, struct k
 {
 	CLEANUP(descent_end)
 	struct descent walk = descent_at(planner->site, top->folder->dir->parent, top->home->name);
-	int rc = descent_enter(&walk, top->id, top, err);
+	int rc = descent_enter(&walk, node_id(top), top, err);
 
 	while (rc == KEEL_OK && descent_next(&walk))
 		rc = check_doomed_entry(planner, &walk, err);
@@ -104,8 +104,8 @@ int planner_check_all(struct planner *planner, struct keel_error *err)
 	struct view *view = planner->view;
 
 	TRY(check_planned(planner, view->root, err));
-	for (size_t i = 0; i < view->nodes.count; i++) {
-		struct node *node = view->nodes.at[i];
+	for (size_t i = 0; i < view->node_count; i++) {
+		struct node *node = view_nth(view, i);
 
 		if (node->flags & NODE_PLANNED)
 			TRY(node_blame(node, check_planned(planner, node, err), err));

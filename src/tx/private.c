@@ -211,6 +211,33 @@ int private_write(struct site *site, struct dir *dir, const char *name, struct s
 	return create_item(site, dir, name, &item, err);
 }
 
+int private_stream_open(struct private_stream *stream, struct site *site, struct dir *dir,
+			const char *name, struct keel_error *err)
+{
+	*stream = (struct private_stream){
+		.site = site,
+		.item = { .kind = KEEL_FILE, .flags = STORE_ITEM_STREAM },
+	};
+	return create_item(site, dir, name, &stream->item, err);
+}
+
+int private_stream_append(void *context, struct span data, struct keel_error *err)
+{
+	struct private_stream *stream = context;
+
+	TRY(STORE(stream->site, write, stream->item.file, stream->size_bytes, data, err));
+	stream->size_bytes += data.len;
+	return KEEL_OK;
+}
+
+int private_stream_close(struct private_stream *stream, int rc, struct keel_error *err)
+{
+	if (rc == KEEL_OK)
+		return STORE(stream->site, finish, &stream->item, stream->size_bytes, err);
+	STORE(stream->site, close, stream->item.file);
+	return rc;
+}
+
 int private_read(struct site *site, struct dir *dir, const char *name, struct buf *out,
 		 struct keel_error *err)
 {

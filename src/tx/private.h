@@ -55,6 +55,20 @@ MUST_CHECK int private_write(struct site *site, struct dir *dir, const char *nam
 MUST_CHECK int private_read(struct site *site, struct dir *dir, const char *name, struct buf *out,
 			    struct keel_error *err);
 
+/* A new file that is written in pieces. */
+struct private_stream {
+	struct site *site;
+	struct store_item item;
+	uint64_t size_bytes;
+};
+
+MUST_CHECK int private_stream_open(struct private_stream *stream, struct site *site,
+				   struct dir *dir, const char *name, struct keel_error *err);
+/* `context` is the stream. */
+MUST_CHECK int private_stream_append(void *context, struct span data, struct keel_error *err);
+/* If writing it went well, as `rc` says, the file joins the flush set. Otherwise returns `rc`. */
+MUST_CHECK int private_stream_close(struct private_stream *stream, int rc, struct keel_error *err);
+
 void workspace_init(struct workspace *ws, struct site *site, enum workspace_state state,
 		    uint64_t id);
 /* Initialize it from a name in the private directory. False if that is no workspace's name. */

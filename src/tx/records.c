@@ -5,7 +5,7 @@
 
 const struct attrs *planner_attrs_due(const struct planner *planner, const struct node *node)
 {
-	const struct change *change = view_change(planner->view, node->id.inode);
+	const struct change *change = view_change(planner->view, node->inode);
 
 	if (!change || change->node != node || !change->attrs.mask)
 		return NULL;
@@ -146,8 +146,8 @@ static int seal_dir(struct planner *planner, struct node *dir, struct keel_error
 	TRY(dir_place(planner->site, dir->folder->dir, NULL, &self, err));
 	attrs.mode = sealed_mode(planner, dir);
 	if (dir->flags & NODE_ALIVE)
-		TRY(STORE(planner->site, set_attrs, self, dir->id, &attrs, lenient ? &lost : NULL,
-			  err));
+		TRY(STORE(planner->site, set_attrs, self, node_id(dir), &attrs,
+			  lenient ? &lost : NULL, err));
 	tx_count_losses(planner->tx, lost);
 	/* J1. A discarded directory counts too, since an entry may have been moved out of it. */
 	return STORE(planner->site, flush_dir, self.dir, err);
@@ -155,8 +155,8 @@ static int seal_dir(struct planner *planner, struct node *dir, struct keel_error
 
 int planner_seal_dirs(struct planner *planner, struct keel_error *err)
 {
-	for (size_t i = planner->view->nodes.count; i-- > 0;) {
-		struct node *node = planner->view->nodes.at[i];
+	for (size_t i = planner->view->node_count; i-- > 0;) {
+		struct node *node = view_nth(planner->view, i);
 
 		if (node->folder && node->flags & NODE_STAGED)
 			TRY(node_blame(node, seal_dir(planner, node, err), err));

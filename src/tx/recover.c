@@ -18,7 +18,6 @@ struct finding {
 	struct finding *next;
 	struct keel_pending pending;
 	struct workspace ws;
-	struct buf journal;
 	struct plan plan;
 	struct run run; /* has entries if there is a whole journal */
 };
@@ -39,19 +38,17 @@ static void recovery_free(struct recovery *recovery)
 		recovery->findings = finding->next;
 		run_free(&finding->run);
 		plan_free(&finding->plan);
-		buf_free(&finding->journal);
 		heap_free(recovery->site->heap, finding);
 	}
 	buf_free(&recovery->names);
 }
 
 static int decode_journal(struct site *site, struct finding *finding, enum journal_name name,
-			  struct keel_error *err)
+			  struct buf *bytes, struct keel_error *err)
 {
-	struct span bytes = buf_span(&finding->journal);
 	struct plan *plan = &finding->plan;
 
-	if (!journal_is_whole(bytes, finding->ws.id))
+	if (!journal_is_whole(buf_span(bytes), finding->ws.id))
 		return name == JOURNAL_NEW ? KEEL_OK : FAIL(err, KEEL_ERECOVER, "is damaged");
 	TRY(journal_decode(bytes, plan, err));
 	if (!identity_equal(plan->entries.at[ENTRY_ROOT].id, site->root.id) ||
@@ -67,15 +64,16 @@ static int decode_journal(struct site *site, struct finding *finding, enum journ
 /* With no journal, or a torn journal.new, the finding is left without a run. */
 static int load_journal(struct site *site, struct finding *finding, struct keel_error *err)
 {
+	CLEANUP(buf_free) struct buf bytes = buf_on(site->heap);
 	struct dir *dir = &finding->ws.dir;
 
 	for (unsigned name = JOURNAL_NAMES; name-- > 0;) {
-		int rc = private_read(site, dir, journal_names[name], &finding->journal, err);
+		int rc = private_read(site, dir, journal_names[name], &bytes, err);
 
 		if (rc == KEEL_ENOENT)
 			continue;
 		if (rc == KEEL_OK)
-			rc = decode_journal(site, finding, name, err);
+			rc = decode_journal(site, finding, name, &bytes, err);
 		return dir_blame(dir, journal_names[name], rc, err);
 	}
 	return KEEL_OK;
@@ -193,7 +191,6 @@ static int assess_all(struct recovery *recovery, struct keel_pending *blocker,
 			return FAIL_MEMORY(err);
 		finding->next = recovery->findings;
 		finding->pending.name = blocker->name = name;
-		finding->journal = buf_on(site->heap);
 		finding->plan.heap = site->heap;
 		recovery->findings = finding;
 		TRY(dir_blame(&site->private, name, assess(recovery, finding, err), err));

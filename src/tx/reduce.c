@@ -33,7 +33,7 @@ static bool same_inode(struct node *a, struct node *b)
 	a = node_origin(a);
 	b = node_origin(b);
 	return !a->folder && a->kind == b->kind && !((a->flags ^ b->flags) & NODE_STAGED) &&
-	       identity_equal(a->id, b->id);
+	       identity_equal(node_id(a), node_id(b));
 }
 
 /*
@@ -89,12 +89,12 @@ int planner_reduce(struct planner *planner, struct keel_error *err)
 		TRY(layered_pin_dirs(planner->tx, err));
 		TRY(mark_alive(planner, err));
 	}
-	for (size_t i = 0; i < view->nodes.count; i++)
-		keep_links_home(view->nodes.at[i]->home);
+	for (size_t i = 0; i < view->node_count; i++)
+		keep_links_home(view_nth(view, i)->home);
 	/* Before any eviction, which frees a name that must not be used again (V3). */
 	TRY(alias_stand_in_for_moves(planner->tx, err));
-	for (size_t i = 0; i < view->nodes.count; i++) {
-		struct node *node = view->nodes.at[i];
+	for (size_t i = 0; i < view->node_count; i++) {
+		struct node *node = view_nth(view, i);
 
 		if (is_misplaced(view, node))
 			TRY(node_blame(node, evict(view, node, err), err));

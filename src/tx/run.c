@@ -175,9 +175,9 @@ int run_flush_step(struct run *run, struct step step, struct keel_error *err)
 
 static bool holds_stops(const struct plan *plan, uint32_t dir)
 {
-	size_t first = plan_seek_claim(plan, dir, "");
+	size_t first = plan_seek_stop(plan, dir, "");
 
-	return first < plan->claims.count && plan->claims.at[first].dir == dir;
+	return first < plan->stops.count && plan->stops.at[first]->dir == dir;
 }
 
 int run_flush_layout(struct run *run, struct keel_error *err)

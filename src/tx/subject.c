@@ -51,7 +51,7 @@ int subject_of_node(struct subject *out, struct view *view, struct node *node,
 {
 	out->view = view;
 	out->node = node_origin(node);
-	out->stored = out->node->id.inode != 0;
+	out->stored = out->node->inode != 0;
 	if (out->stored)
 		TRY(node_place(view->site, out->node, &out->place, err));
 	return describe(out, err);

@@ -11,7 +11,7 @@
 struct survey {
 	struct run *run;
 	VEC(uint32_t) dirs; /* found, in the order in which they are searched */
-	const struct claim *foreign; /* the first stop that holds a stranger */
+	const struct stop *foreign; /* the first that holds a stranger */
 };
 
 static void survey_free(struct survey *survey)
@@ -42,31 +42,31 @@ static bool may_be_unfinished(const struct run *run, const struct dir *dir)
 	return dir && run->journal == JOURNAL_NEW;
 }
 
-/* Look at one name, on which the claims up to `end` are. */
-static int search_stop(struct survey *survey, const struct claim *claim, const struct claim *end,
-		       struct keel_error *err)
+/* Look at one name, which the plan's stops from `first` up to `end` share. */
+static int search_stop(struct survey *survey, size_t first, size_t end, struct keel_error *err)
 {
 	struct run *run = survey->run;
-	struct dir *dir = run->entries[claim->dir].dir;
-	const struct claim *hindered = NULL;
+	const struct stop *stop = run->plan->stops.at[first], *hindered = NULL;
+	struct dir *dir = run_dir(run, *stop);
 	struct keel_stat stat;
-	int rc = dir_identify(run->site, dir, claim->name, &stat, err);
+	int rc = dir_identify(run->site, dir, stop->name, &stat, err);
 
 	if (status_is_absence(rc) || (rc == KEEL_EACCES && may_be_unfinished(run, dir)))
 		return KEEL_OK;
-	TRY(dir_blame(dir, claim->name, rc, err));
+	TRY(dir_blame(dir, stop->name, rc, err));
 
-	for (; claim < end; claim++) {
-		const struct entry *entry = &run->plan->entries.at[claim->entry];
-		uint32_t reach = run->entries[claim->entry].reach;
+	for (size_t i = first; i < end; i++) {
+		const struct claim claim = plan_claim(run->plan, i);
+		const struct entry *entry = &run->plan->entries.at[claim.entry];
+		uint32_t reach = run->entries[claim.entry].reach;
 
-		if (claim->stop > reach)
+		if (claim.stop > reach)
 			continue;
 		if (stat.kind == entry->kind && !(stat.flags & KEEL_STAT_MOUNT) &&
 		    identity_equal(identity_of(&stat), entry->id))
-			return found(survey, claim->entry, claim->stop, err);
+			return found(survey, claim.entry, claim.stop, err);
 		if (reach)
-			hindered = claim;
+			hindered = stop;
 	}
 	if (!survey->foreign)
 		survey->foreign = hindered;
@@ -96,17 +96,16 @@ static int find_own_dirs(struct survey *survey, struct keel_error *err)
 static int find_all(struct survey *survey, struct keel_error *err)
 {
 	const struct plan *plan = survey->run->plan;
-	const struct claim *claims = plan->claims.at;
 
 	site_close_dirs(survey->run->site);
 	TRY(find_own_dirs(survey, err));
 	for (size_t next = 0; next < survey->dirs.count; next++) {
 		uint32_t dir = survey->dirs.at[next];
-		size_t i = plan_seek_claim(plan, dir, ""), end;
+		size_t i = plan_seek_stop(plan, dir, ""), end;
 
-		for (; i < plan->claims.count && claims[i].dir == dir; i = end) {
-			end = plan_claims_end(plan, i);
-			TRY(search_stop(survey, &claims[i], &claims[end], err));
+		for (; i < plan->stops.count && plan->stops.at[i]->dir == dir; i = end) {
+			end = plan_stops_end(plan, i);
+			TRY(search_stop(survey, i, end, err));
 		}
 	}
 	return KEEL_OK;
@@ -246,7 +245,7 @@ static int judge_waves(struct run *run, struct progress progress, struct keel_er
 static int judge_tokens(struct survey *survey, struct progress progress, struct keel_error *err)
 {
 	struct run *run = survey->run;
-	const struct claim *foreign = survey->foreign;
+	const struct stop *foreign = survey->foreign;
 
 	if (foreign)
 		return dir_blame(run->entries[foreign->dir].dir, foreign->name,

@@ -13,11 +13,10 @@
 /* Stamps are a wave's number plus one. */
 struct piece {
 	uint32_t cells[MAX_STOPS];
-	uint32_t at;
-	uint32_t moving_stamp, rooted_stamp;
+	uint32_t rooted_stamp;
 };
 
-/* One name in one directory, numbered by its first claim. */
+/* One name in one directory. */
 struct cell {
 	uint32_t occupant;
 	uint32_t used_stamp;
@@ -26,7 +25,7 @@ struct cell {
 struct board {
 	const struct plan *plan;
 	struct piece *pieces;
-	struct cell *cells;
+	struct cell *cells; /* room for one to each stop, though only those in use are touched */
 };
 
 static bool stop_is_sound(const struct plan *plan, struct stop stop)
@@ -148,19 +147,22 @@ static const char *setup_fault(struct board *board)
 {
 	const struct plan *plan = board->plan;
 
-	for (size_t first = 0, end; first < plan->claims.count; first = end) {
-		const struct claim *claims = &plan->claims.at[first];
-		struct cell *cell = &board->cells[first];
+	for (size_t first = 0, number = 0, end; first < plan->stops.count; first = end, number++) {
+		struct cell *cell = &board->cells[number];
+		struct claim claims[2];
 
-		end = plan_claims_end(plan, first);
+		end = plan_stops_end(plan, first);
 		if (end - first > 2)
 			return "three entries share a stop";
+		claims[0] = plan_claim(plan, first);
+		claims[1] = plan_claim(plan, end - 1);
 		if (end - first == 2 && identity_equal(plan->entries.at[claims[0].entry].id,
 						       plan->entries.at[claims[1].entry].id))
 			return "two links to one inode share a stop"; /* P5 */
 
+		*cell = (struct cell){ .occupant = NOBODY };
 		for (size_t i = 0; i < end - first; i++) {
-			board->pieces[claims[i].entry].cells[claims[i].stop] = (uint32_t)first;
+			board->pieces[claims[i].entry].cells[claims[i].stop] = (uint32_t)number;
 			if (claims[i].stop != 0)
 				continue;
 			if (cell->occupant != NOBODY)
@@ -175,15 +177,18 @@ static const char *setup_fault(struct board *board)
 static bool is_rooted(struct board *board, uint32_t dir, uint32_t stamp)
 {
 	while (dir >= ENTRY_FIRST) {
+		const struct entry *entry = &board->plan->entries.at[dir];
 		struct piece *piece = &board->pieces[dir];
+		uint32_t at = 0;
 
 		if (piece->rooted_stamp == stamp)
 			return true;
-		if (piece->moving_stamp == stamp)
-			return false;
+		for (; at + 1 < role_stops(entry->role) && entry->waves[at] < stamp; at++)
+			if (entry->waves[at] + 1 == stamp)
+				return false;
 		/* Stamped early, as a failure ends the validation. */
 		piece->rooted_stamp = stamp;
-		dir = board->plan->entries.at[dir].stops[piece->at].dir;
+		dir = entry->stops[at].dir;
 	}
 	return dir == ENTRY_ROOT;
 }
@@ -208,7 +213,6 @@ static const char *step_fault(struct board *board, struct step step, uint32_t st
 
 	board->cells[cells[step.from]].occupant = displaced;
 	board->cells[cells[step.from + 1]].occupant = step.entry;
-	board->pieces[step.entry].at++;
 	return NULL;
 }
 
@@ -217,8 +221,6 @@ static const char *wave_fault(struct board *board, uint32_t wave)
 	const struct plan *plan = board->plan;
 	const char *fault = NULL;
 
-	for (size_t i = wave_start(plan, wave); i < plan->wave_ends[wave]; i++)
-		board->pieces[plan->steps.at[i].entry].moving_stamp = wave + 1;
 	for (size_t i = wave_start(plan, wave); !fault && i < plan->wave_ends[wave]; i++)
 		fault = step_fault(board, plan->steps.at[i], wave + 1);
 	return fault;
@@ -238,7 +240,7 @@ int plan_validate(struct plan *plan, struct keel_error *err)
 	if (!fault) {
 		TRY(plan_index(plan, err));
 		board.pieces = heap_array(plan->heap, plan->entries.count, sizeof(struct piece));
-		board.cells = heap_array(plan->heap, plan->claims.count, sizeof(struct cell));
+		board.cells = heap_alloc(plan->heap, plan->stops.count * sizeof(struct cell));
 		if (!board.pieces || !board.cells)
 			return FAIL_MEMORY(err);
 		fault = setup_fault(&board);

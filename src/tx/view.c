@@ -33,14 +33,19 @@ static struct place *place_new(struct view *view, struct node *parent, struct sp
 	return place;
 }
 
-/* A directory gets `dir`, or a new one if that is NULL. Leaves room to add it to `nodes`. */
-static struct node *node_new(struct view *view, uint32_t kind, struct dir *dir)
+static bool place_index(struct view *view, struct place *place)
 {
-	struct node *node = ARENA_NEW(&view->arena, struct node);
+	const struct place_key key = { place->parent, span_str(place->name) };
 
-	if (!node || !VEC_RESERVE(view->site->heap, &view->nodes, 1))
+	return table_add(&view->places, view->site->heap, place_hash(view, key), place);
+}
+
+/* A directory gets `dir`, or a new one if that is NULL. `node` may be NULL, as for a failure. */
+static struct node *node_init(struct view *view, struct node *node, uint32_t kind, struct dir *dir)
+{
+	if (!node)
 		return NULL;
-	node->kind = (uint8_t)kind;
+	*node = (struct node){ .kind = (uint8_t)kind };
 	if (kind != KEEL_DIRECTORY)
 		return node;
 	node->folder = ARENA_NEW(&view->arena, struct folder);
@@ -48,6 +53,19 @@ static struct node *node_new(struct view *view, uint32_t kind, struct dir *dir)
 		return NULL;
 	node->folder->dir = dir ? dir : ARENA_NEW(&view->arena, struct dir);
 	return node->folder->dir ? node : NULL;
+}
+
+/* The node with the next number, which is not taken until view_adopt(). */
+static struct node *node_new(struct view *view, uint32_t kind)
+{
+	if (view->node_count == view->node_blocks.count * NODES_PER_BLOCK) {
+		struct node *block =
+			arena_alloc(&view->node_arena, NODES_PER_BLOCK * sizeof(*block));
+
+		if (!block || !VEC_PUSH(view->site->heap, &view->node_blocks, block))
+			return NULL;
+	}
+	return node_init(view, view_nth(view, view->node_count), kind, NULL);
 }
 
 void node_set_home(struct node *node, struct place *home)
@@ -65,7 +83,7 @@ void node_set_home(struct node *node, struct place *home)
 static void view_adopt(struct view *view, struct node *node, struct place *home)
 {
 	node_set_home(node, home);
-	view->nodes.at[view->nodes.count++] = node;
+	view->node_count++;
 }
 
 int view_init(struct view *view, struct site *site, struct dir *staged, struct keel_error *err)
@@ -73,14 +91,41 @@ int view_init(struct view *view, struct site *site, struct dir *staged, struct k
 	*view = (struct view){
 		.site = site,
 		.arena = arena_on(site->heap),
+		.node_arena = arena_on(site->heap),
 		.seed = site->rt->random(site->rt),
 	};
-	view->root = node_new(view, KEEL_DIRECTORY, &site->root);
-	view->staging = node_new(view, KEEL_DIRECTORY, staged);
+	view->root =
+		node_init(view, ARENA_NEW(&view->arena, struct node), KEEL_DIRECTORY, &site->root);
+	view->staging =
+		node_init(view, ARENA_NEW(&view->arena, struct node), KEEL_DIRECTORY, staged);
 	if (!view->root || !view->staging)
 		return FAIL_MEMORY(err);
-	view->root->id = site->root.id;
+	node_set_id(view->root, site->root.id);
 	return KEEL_OK;
+}
+
+int view_narrow(struct view *view, struct keel_error *err)
+{
+	table_free(&view->places, view->site->heap);
+	for (size_t i = 0; i < view->node_count; i++) {
+		struct place *home = view_nth(view, i)->home;
+
+		if (!(home->parent->flags & NODE_ALIVE) && home->parent != view->staging &&
+		    !place_index(view, home))
+			return FAIL_MEMORY(err);
+	}
+	return KEEL_OK;
+}
+
+void view_shed(struct view *view)
+{
+	table_free(&view->places, view->site->heap);
+	VEC_FREE(view->site->heap, &view->node_blocks);
+	view->node_count = 0;
+	if (view->watches.count)
+		return;
+	table_free(&view->changes, view->site->heap);
+	arena_free(&view->node_arena);
 }
 
 void view_free(struct view *view)
@@ -88,9 +133,8 @@ void view_free(struct view *view)
 	if (!view->site)
 		return;
 	site_close_dirs(view->site);
-	table_free(&view->places, view->site->heap);
-	table_free(&view->changes, view->site->heap);
-	VEC_FREE(view->site->heap, &view->nodes);
+	VEC_FREE(view->site->heap, &view->watches);
+	view_shed(view);
 	arena_free(&view->arena);
 }
 
@@ -110,20 +154,19 @@ static int load_node(struct view *view, const struct place *place, struct node *
 
 	if (rc < 0)
 		return rc == KEEL_ENOENT ? KEEL_OK : rc;
-	*out = node_new(view, stat.kind, NULL);
+	*out = node_new(view, stat.kind);
 	if (!*out)
 		return FAIL_MEMORY(err);
-	(*out)->id = identity_of(&stat);
+	node_set_id(*out, identity_of(&stat));
 	(*out)->flags = stat.flags & KEEL_STAT_MOUNT ? NODE_MOUNT : 0;
 	if ((*out)->folder)
-		(*out)->folder->dir->id = (*out)->id;
+		(*out)->folder->dir->id = identity_of(&stat);
 	return KEEL_OK;
 }
 
 int view_place(struct view *view, struct node *parent, struct span name, struct place **out,
 	       struct keel_error *err)
 {
-	const struct place_key key = { parent, name };
 	struct node *node = NULL;
 	struct place *place;
 
@@ -135,7 +178,7 @@ int view_place(struct view *view, struct node *parent, struct span name, struct 
 		return FAIL_MEMORY(err);
 	if (!(parent->flags & NODE_STAGED))
 		TRY(load_node(view, place, &node, err));
-	if (!table_add(&view->places, view->site->heap, place_hash(view, key), place))
+	if (!place_index(view, place))
 		return FAIL_MEMORY(err);
 
 	place->sibling = parent->folder->places;
@@ -258,7 +301,7 @@ int view_stage(struct view *view, struct place *to, uint32_t kind, struct node *
 {
 	bool in_place = to->parent->flags & NODE_STAGED && !to->was; /* V3 */
 	struct place *home = in_place ? to : view_new_slot(view);
-	struct node *node = node_new(view, kind, NULL);
+	struct node *node = node_new(view, kind);
 
 	if (!home || !node)
 		return FAIL_MEMORY(err);
@@ -280,7 +323,7 @@ struct change *view_change(const struct view *view, uint64_t inode)
 
 struct change *view_open_change(struct view *view, struct node *node)
 {
-	uint64_t inode = node->id.inode;
+	uint64_t inode = node->inode;
 	struct change *change = view_change(view, inode);
 
 	if (change)
@@ -312,7 +355,7 @@ int node_identify(struct site *site, const struct node *node, struct keel_stat *
 		rc = STORE(site, identify, place, out, err);
 	if (rc < 0 && !status_is_absence(rc))
 		return rc;
-	if (rc < 0 || out->kind != node->kind || !identity_equal(identity_of(out), node->id))
+	if (rc < 0 || out->kind != node->kind || !identity_equal(identity_of(out), node_id(node)))
 		return FAIL_CONFLICT(err);
 	return KEEL_OK;
 }

@@ -11,7 +11,9 @@
  *     takes constant time, and a name that has no place is whatever the store has.
  * V3  A new entry in a staged directory is made right there, so a new subtree is one
  *     token. But no name there is used twice: anything later gets a slot in staged/.
- * V4  `nodes` lists every node after the directory that is its home.
+ * V4  Nodes are numbered, each after the directory that is its home.
+ *
+ * Replacing a file takes two nodes and two places, so each word of those counts.
  */
 #ifndef TX_VIEW_H
 #define TX_VIEW_H
@@ -34,7 +36,7 @@ enum node_flags {
 	NODE_ALIAS = 1 << 1, /* staged as a link to `origin` */
 	NODE_BUSY = 1 << 2, /* a thread is creating or writing it */
 	NODE_MOUNT = 1 << 3,
-	NODE_WATCHED = 1 << 4, /* read, and `stamp` must still hold at the commit */
+	NODE_WATCHED = 1 << 4, /* read, and so among the view's `watches` */
 	NODE_EMPTIED = 1 << 5, /* removed on the condition that it was empty */
 
 	/* From planning. */
@@ -62,16 +64,12 @@ struct folder {
 	uint32_t wave; /* scratch for the planner */
 };
 
-struct stamp {
-	uint32_t contents, ctime;
-};
-
 struct node {
 	struct place *home, *at; /* NULL for the root; `at` also once it is removed */
 	struct folder *folder; /* of a directory */
-	struct identity id;
+	uint64_t inode;
 	union {
-		struct stamp stamp; /* base */
+		uint64_t generation; /* base */
 		struct node *origin; /* alias */
 		struct attrs *due; /* otherwise staged: attributes that the store lacks, or NULL */
 	};
@@ -88,13 +86,23 @@ struct change {
 	bool ctime_is_ours; /* staging has linked it or copied it up */
 };
 
+/* How a base file looked when it was read, as it still must at the commit. */
+struct watch {
+	const struct node *node;
+	uint32_t contents, ctime;
+};
+
+#define NODES_PER_BLOCK 32
+
 struct view {
 	struct site *site;
-	struct arena arena;
+	struct arena arena, node_arena;
 	uint64_t seed;
 	struct table places, changes;
-	VEC(struct node *) nodes;
-	struct node *root, *staging;
+	VEC(struct node *) node_blocks;
+	size_t node_count;
+	struct node *root, *staging; /* which have no numbers */
+	VEC(struct watch) watches;
 	uint64_t slot_count;
 };
 
@@ -103,9 +111,38 @@ static inline struct node *node_origin(struct node *node)
 	return node->flags & NODE_ALIAS ? node->origin : node;
 }
 
+/* A staged inode is known by its number alone, as nobody else can free that. */
+static inline struct identity node_id(const struct node *node)
+{
+	const struct node *origin = node->flags & NODE_ALIAS ? node->origin : node;
+
+	return (struct identity){ node->inode,
+				  origin->flags & NODE_STAGED ? 0 : origin->generation };
+}
+
+/* Of a base node. */
+static inline void node_set_id(struct node *node, struct identity id)
+{
+	node->inode = id.inode;
+	node->generation = id.generation;
+}
+
+static inline struct node *view_nth(const struct view *view, size_t number)
+{
+	return &view->node_blocks.at[number / NODES_PER_BLOCK][number % NODES_PER_BLOCK];
+}
+
 MUST_CHECK int view_init(struct view *view, struct site *site, struct dir *staged,
 			 struct keel_error *err);
 void view_free(struct view *view);
+
+/*
+ * A commit gives memory back in two steps, to make room for its plan. After the first,
+ * view_known() finds only the homes of nodes in directories that are not alive. After the
+ * second, only the names and xattrs that the plan borrows are left, and the watches.
+ */
+MUST_CHECK int view_narrow(struct view *view, struct keel_error *err);
+void view_shed(struct view *view);
 
 /* The directory that holds the last component of `path`, and that name; empty for the root. */
 MUST_CHECK int view_parent(struct view *view, const char *path, struct node **parent,

@@ -3,20 +3,27 @@
 #include "fuzz/fixture.h"
 #include "tx/journal.h"
 
+static int gather(void *bytes, struct span piece, struct keel_error *err)
+{
+	buf_put(bytes, piece);
+	return KEEL_OK;
+}
+
 /* The decoder is given an exact copy, for ASan's sake. What it accepts, keel could have written. */
 static void decode(struct span journal, uint64_t id)
 {
 	CLEANUP(plan_free) struct plan plan = { .heap = &sim_heap };
 	CLEANUP(buf_free) struct buf again = buf_on(&sim_heap);
-	uint8_t *copy = heap_alloc(&sim_heap, journal.len);
-	struct span exact = span_of(copy, journal.len);
+	CLEANUP(buf_free) struct buf exact = buf_on(&sim_heap);
 
-	mem_copy(copy, journal.ptr, journal.len);
-	if (journal_is_whole(exact, id) && journal_decode(exact, &plan, NULL) == KEEL_OK) {
-		journal_encode(&plan, id, &again);
+	exact.ptr = heap_alloc(&sim_heap, journal.len);
+	exact.room = journal.len;
+	buf_put(&exact, journal);
+	if (journal_is_whole(buf_span(&exact), id) &&
+	    journal_decode(&exact, &plan, NULL) == KEEL_OK) {
+		assert_ok(journal_encode(&plan, id, gather, &again, NULL));
 		REQUIRE(span_equal(journal, buf_span(&again)), "the plan encodes differently");
 	}
-	heap_free(&sim_heap, copy);
 }
 
 int fuzz(struct span input, struct keel_error *err)

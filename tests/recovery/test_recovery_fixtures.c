@@ -32,6 +32,7 @@ static void cover_plan(const struct plan *plan, struct coverage *seen)
 static void cover(const struct sim *sim, struct coverage *seen)
 {
 	CLEANUP(plan_free) struct plan plan = { .heap = &sim_heap };
+	CLEANUP(buf_free) struct buf bytes = buf_on(&sim_heap);
 	struct span journal = sim_contents(sim, ".keel/*/journal*");
 	uint64_t id = workspace_id(sim);
 	struct progress progress = progress_parse(sim_contents(sim, ".keel/*/progress"), id);
@@ -40,7 +41,8 @@ static void cover(const struct sim *sim, struct coverage *seen)
 	seen->undone |= progress.undone_from != UINT64_MAX;
 	if (!journal_is_whole(journal, id))
 		return;
-	assert_ok(journal_decode(journal, &plan, NULL));
+	buf_put(&bytes, journal);
+	assert_ok(journal_decode(&bytes, &plan, NULL));
 	cover_plan(&plan, seen);
 }
 

@@ -147,6 +147,12 @@ static const char *break_tables(struct plan *plan, unsigned how)
 	}
 }
 
+static int gather(void *bytes, struct span piece, struct keel_error *err)
+{
+	buf_put(bytes, piece);
+	return KEEL_OK;
+}
+
 static bool is_refused_when_broken(const char *(*breaker)(struct plan *, unsigned), unsigned how)
 {
 	CLEANUP(plan_free) struct plan plan = { .heap = &sim_heap };
@@ -154,15 +160,43 @@ static bool is_refused_when_broken(const char *(*breaker)(struct plan *, unsigne
 	CLEANUP(pending_free) struct pending pending = sample();
 	const char *reason;
 
-	assert_ok(journal_decode(sim_contents(pending.sim, JOURNAL), &plan, NULL));
+	buf_put(&bytes, sim_contents(pending.sim, JOURNAL));
+	assert_ok(journal_decode(&bytes, &plan, NULL));
 	assert_int_equal(plan.entries.count, ENTRY_COUNT);
 	reason = breaker(&plan, how);
 	if (!reason)
 		return false;
-	journal_encode(&plan, workspace_id(pending.sim), &bytes);
+	assert_ok(journal_encode(&plan, workspace_id(pending.sim), gather, &bytes, NULL));
 	assert_ok(sim_overwrite(pending.sim, JOURNAL, buf_span(&bytes)));
 	assert_refused(pending.sim, reason);
 	return true;
+}
+
+static int gather_small(void *bytes, struct span piece, struct keel_error *err)
+{
+	assert_in_range(piece.len, 1, 300 << 10);
+	return gather(bytes, piece, err);
+}
+
+static void a_large_journal_is_written_in_pieces_and_read_whole(void **state)
+{
+	enum { MARKS = 100000 };
+	CLEANUP(plan_free) struct plan plan = { .heap = &sim_heap };
+	CLEANUP(plan_free) struct plan again = { .heap = &sim_heap };
+	CLEANUP(buf_free) struct buf bytes = buf_on(&sim_heap);
+	CLEANUP(pending_free) struct pending pending = sample();
+
+	buf_put(&bytes, sim_contents(pending.sim, JOURNAL));
+	assert_ok(journal_decode(&bytes, &plan, NULL));
+	plan.manifest.count = 0;
+	for (uint64_t mark = 0; mark < MARKS; mark++)
+		assert_true(VEC_PUSH(&sim_heap, &plan.manifest, mark));
+
+	assert_ok(journal_encode(&plan, 7, gather_small, &bytes, NULL));
+	assert_true(journal_is_whole(buf_span(&bytes), 7));
+	assert_ok(journal_decode(&bytes, &again, NULL));
+	assert_int_equal(again.manifest.count, MARKS);
+	assert_memory_equal(again.manifest.at, plan.manifest.at, MARKS * sizeof(uint64_t));
 }
 
 static void every_rule_of_a_plan_is_enforced(void **state)
@@ -223,6 +257,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(any_cut_or_flipped_bit_is_damage),
 		cmocka_unit_test(a_forged_byte_is_refused_or_loses_nothing),
+		cmocka_unit_test(a_large_journal_is_written_in_pieces_and_read_whole),
 		cmocka_unit_test(every_rule_of_a_plan_is_enforced),
 		cmocka_unit_test(records_after_a_torn_one_are_read),
 		cmocka_unit_test(a_wave_logged_as_applied_must_be),
