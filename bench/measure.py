@@ -67,12 +67,14 @@ def time_and_memory(command: Command, output: int, interval: float = 0.02) -> tu
         raise Failure("this kernel does not list a process's children (CONFIG_PROC_CHILDREN)")
     peak, start = 0, time.perf_counter()
     pid = spawn(command, output)
-    with open(os.pidfd_open(pid), "rb") as ended:
-        while True:
-            peak = max(peak, family_memory(str(pid)))
-            if select.select([ended], [], [], interval)[0]:
-                break
-    _, status, usage = os.wait4(pid, 0)
+    try:
+        with open(os.pidfd_open(pid), "rb") as ended:
+            while True:
+                peak = max(peak, family_memory(str(pid)))
+                if select.select([ended], [], [], interval)[0]:
+                    break
+    finally:  # after Ctrl-C too, or its filesystem could not be unmounted
+        _, status, usage = os.wait4(pid, 0)
     check_exit(command, os.waitstatus_to_exitcode(status))
     return Timing(time.perf_counter() - start, usage.ru_utime + usage.ru_stime), peak
 
