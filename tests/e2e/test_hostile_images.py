@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from confined import MIB, Yard
-from harness import Keel, mksquashfs
+from harness import LONG, Keel, mksquashfs
 from mounting import need_fuse
 from trees import Symlink, build
 from volumes import debugfs, ext
@@ -225,6 +225,8 @@ SHOWN = {("ext", "symlink then directory", "plain"), ("ext", "symlink then direc
 @pytest.mark.parametrize("kind, name, how", [(*case, how) for case in CASES for how in MOUNTS
                                              if how != "writable" or case[0] == "ext"])
 def test_a_mount_refuses_the_part_concerned(work, yard, kind, name, how):
+    if name == "shared xattrs" and not LONG:
+        pytest.skip("runs under `make test-long`")
     need_fuse()
     image, words = forge(work, yard, kind, name)
     with yard.mounted(*MOUNTS[how], image) as seen:

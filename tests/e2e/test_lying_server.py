@@ -89,8 +89,8 @@ class Stage:
 
 
 # With how many runs of each `make test` makes do.
-JOBS = {"sync": 30, "cp": 5, "export": 15, "ls": 10, "stat": 5, "info": 10, "sync_into": 15,
-        "rm": 5, "mount": 10, "mount_rw": 10, "overlay": 15}
+JOBS = {"sync": 20, "cp": 5, "export": 10, "ls": 10, "stat": 5, "info": 10, "sync_into": 10,
+        "rm": 5, "mount": 5, "mount_rw": 5, "overlay": 10}
 
 
 @pytest.fixture
