@@ -11,7 +11,7 @@ function(keel_fuzzer name)
   add_executable(fuzz_${name} EXCLUDE_FROM_ALL fuzz_${name}.c fuzz.c ${_WITH})
   target_link_libraries(fuzz_${name} ${_LINK} keel PkgConfig::cmocka)
   list(TRANSFORM _WRAP PREPEND LINKER:--wrap=)
-  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer ${_WRAP})
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer LINKER:--wrap=getrandom ${_WRAP})
   add_dependencies(fuzzers fuzz_${name})
 endfunction()
 

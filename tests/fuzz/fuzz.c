@@ -2,11 +2,24 @@
 #include "fuzz/fuzz.h"
 
 #include <string.h>
+#include <sys/random.h>
+
+#include "base/table.h"
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
+__typeof__(getrandom) repeatable_random __asm__("__wrap_getrandom");
 
 static bool inputs_are_sound;
+static uint64_t draws;
+
+/* So that an input always takes the same path. */
+ssize_t repeatable_random(void *to, size_t bytes, unsigned flags)
+{
+	for (size_t i = 0; i < bytes; i++)
+		((uint8_t *)to)[i] = (uint8_t)hash_u64(0, ++draws);
+	return (ssize_t)bytes;
+}
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
@@ -17,8 +30,10 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
 	struct keel_error err = { 0 };
-	int rc = explained(fuzz(span_of(data, bytes), &err), &err);
+	int rc;
 
+	draws = 0;
+	rc = explained(fuzz(span_of(data, bytes), &err), &err);
 	REQUIRE(rc == KEEL_OK || !inputs_are_sound, "a sound input gave %s: %s: %s",
 		keel_status_name(rc), err.path, err.message);
 	return 0;

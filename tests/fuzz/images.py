@@ -1,5 +1,6 @@
 """Starting inputs for the targets that take an image, in the form that sparse.h describes."""
 import os
+import re
 import struct
 import subprocess
 from contextlib import suppress
@@ -218,6 +219,8 @@ def ext_replay() -> Iterator[bytes]:
         debugfs(f"jo {journal}\njw -b 3000 large\n{revoke}\njw -b {numbers} blocks\n"
                 "jw -c -b 3001 large\njc")
         image = unsealed()
+        for commit in re.finditer(JOURNAL_MAGIC + b"\0\0\0\2", bytes(image)):
+            struct.pack_into(">QI", image, commit.start() + 48, EPOCH, 0)  # from the real clock
         if "fast_commit" in options:  # Linux would have told the journal
             image[image.index(JOURNAL_MAGIC) + 0x2b] |= 0x20
         yield sparse(image)

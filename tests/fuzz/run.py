@@ -81,9 +81,10 @@ def main() -> int:
         (work / name / "corpus").mkdir(exist_ok=True)
 
     def run_one(name: str) -> bool:
-        options = [f"-max_total_time={args.seconds}"] if args.seconds else \
-            ["-seed=1", "-reload=0", f"-runs={TARGETS[name][1]}"]
-        return run(programs / f"fuzz_{name}", work / name, options)
+        long = [f"-max_total_time={args.seconds}", "-entropic_scale_per_exec_time=1"]
+        # Some of the values that a program compares are addresses, which differ from run to run.
+        brief = ["-seed=1", "-reload=0", "-use_cmp=0", f"-runs={TARGETS[name][1]}"]
+        return run(programs / f"fuzz_{name}", work / name, long if args.seconds else brief)
 
     with ThreadPoolExecutor(args.jobs) as pool:
         return 0 if all(list(pool.map(run_one, names))) else 1

@@ -4,6 +4,7 @@
 #include "base/table.h"
 
 enum { NUMBER_BYTES = 2, RECORD_BYTES = NUMBER_BYTES + PIECE_BYTES };
+enum { HEADER_BYTES = 16 }; /* where a block says how much it holds */
 
 size_t LLVMFuzzerMutate(uint8_t *data, size_t bytes, size_t room);
 size_t LLVMFuzzerCustomMutator(uint8_t *input, size_t bytes, size_t room, unsigned seed);
@@ -33,16 +34,29 @@ static size_t below(uint64_t *seed, size_t bound)
 	return (size_t)(*seed % bound);
 }
 
+/* One byte over and over: padding, or the middle of a long name. */
+static bool is_dull(const uint8_t *data)
+{
+	return mem_compare(data, data + 1, PIECE_BYTES - 1) == 0;
+}
+
 /* Superblocks and partition tables come first, and have the most fields to a byte. */
 static uint8_t *choose(uint8_t *input, size_t count, uint64_t *seed)
 {
-	return input + RECORD_BYTES * below(seed, below(seed, 4) ? count : MIN(count, 12));
+	size_t among = below(seed, 6) ? count : MIN(count, 12);
+	uint8_t *record;
+
+	do
+		record = input + RECORD_BYTES * below(seed, among);
+	while (is_dull(record + NUMBER_BYTES) && below(seed, 8));
+	return record;
 }
 
 /* Small numbers are plausible blocks, inodes, lengths and counts. */
 static void set_field(uint8_t *data, uint64_t *seed)
 {
-	size_t bytes = (size_t)1 << below(seed, 4), at = below(seed, PIECE_BYTES / bytes) * bytes;
+	size_t bytes = (size_t)1 << below(seed, 4);
+	size_t at = below(seed, (below(seed, 3) ? PIECE_BYTES : HEADER_BYTES) / bytes) * bytes;
 	uint64_t bit = (uint64_t)1 << below(seed, 8 * bytes), small = below(seed, 20);
 	const uint64_t values[] = { 0, small, ~small, below(seed, 2048), bit, bit - 1 };
 	uint8_t raw[8];
