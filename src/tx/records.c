@@ -27,6 +27,12 @@ static bool hinders_moves(const struct planner *planner, uint32_t mode)
 	return !planner->site->store->privileged && (mode & MODE_OWNER_ALL) != MODE_OWNER_ALL;
 }
 
+/* Outside an entry's group, any chmod() drops this bit, and none can bring it back. */
+static bool setgid_is_fragile(struct planner *planner, uint32_t mode, uint32_t gid)
+{
+	return mode & MODE_SETGID && !STORE(planner->site, may, STORE_MAY_GROUP, gid);
+}
+
 static int push_record(struct planner *planner, struct record record, uint32_t mask,
 		       struct keel_error *err)
 {
@@ -34,6 +40,12 @@ static int push_record(struct planner *planner, struct record record, uint32_t m
 		mask |= KEEL_ATTR_MODE;
 	if (!mask && !(record.flags & RECORD_REMOVE))
 		return KEEL_OK;
+	if (mask & KEEL_ATTR_MODE &&
+	    setgid_is_fragile(planner, record.before.mode | record.after.mode, record.before.gid))
+		return FAIL(err, KEEL_EPERM,
+			    "%s would drop its setgid bit for good, as we are not in its group",
+			    record.flags & RECORD_GRANT ? "is read-only, and opening it up"
+							: "setting its mode");
 	record.before.mask = record.after.mask = mask;
 	return VEC_PUSH(planner->site->heap, &planner->plan.records, record) ? KEEL_OK
 									     : FAIL_MEMORY(err);
@@ -50,8 +62,15 @@ static uint32_t sealed_mode(const struct planner *planner, const struct node *di
 
 static int record_new_dir(struct planner *planner, const struct node *dir, struct keel_error *err)
 {
-	struct record record = { dir->entry, RECORD_NEW, .after = *dir->due };
+	struct record record = { dir->entry, .flags = RECORD_NEW };
+	struct attrs *due = dir->due;
 
+	if (tx_has_flag(planner->tx, KEEL_TX_SKIP_FORBIDDEN) && hinders_moves(planner, due->mode) &&
+	    setgid_is_fragile(planner, due->mode, due->gid)) {
+		due->mode &= ~(uint32_t)MODE_SETGID;
+		tx_count_losses(planner->tx, STORE_LOST_OWNER);
+	}
+	record.after = *due;
 	record.after.xattrs = span_of(NULL, 0);
 	record.before = record.after;
 	record.before.mode = sealed_mode(planner, dir);
@@ -60,7 +79,7 @@ static int record_new_dir(struct planner *planner, const struct node *dir, struc
 	if (planner_shuts_out(planner, record.after.mode))
 		record.flags |= RECORD_DEFER;
 	return push_record(planner, record,
-			   dir->flags & NODE_PARENT ? dir->due->mask & KEEL_ATTR_MTIME : 0, err);
+			   dir->flags & NODE_PARENT ? due->mask & KEEL_ATTR_MTIME : 0, err);
 }
 
 /* The old values are read now, and not when the change was asked for, so that they are true. */
@@ -120,11 +139,6 @@ static int record_base(struct planner *planner, struct node *node, const struct 
 	}
 	if (node->folder)
 		record.flags = dir_flags(planner, node, &record, mask);
-	if (record.flags & RECORD_GRANT && stat->mode & MODE_SETGID &&
-	    !STORE(planner->site, may, STORE_MAY_GROUP, stat->gid))
-		return FAIL(err, KEEL_EPERM,
-			    "is read-only, and opening it up would drop its setgid bit for good, "
-			    "as we are not in its group");
 	return push_record(planner, record, mask, err);
 }
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import pytest
 
 from confinement import NEWER_CALLS, confined
-from harness import LONG, Keel, mkfs, mksquashfs, mounted, tool
+from harness import LONG, NOBODY, Keel, mkfs, mksquashfs, mounted, tool
 from syncing import ACL_ACCESS, acl, inodes, pair, refused
 from trees import Dir, File, HardLink, Special, Symlink, assert_same, build, sample, snapshot
 from writers import WRITERS, crash, outcome, plant, prepare, release
@@ -215,6 +215,18 @@ def test_a_user_updates_roots_lower_files_unless_they_are_linked(user, work, ove
     user("sync", "--delete", "--exclude", "[cd]", source, root)
     assert_same(snapshot(root, skip=["c", "d"]), source)
     assert (lower / "a").read_text() == "old"
+
+
+@pytest.mark.root
+def test_a_lower_directory_that_is_made_anew_keeps_a_setgid_bit_out_of_reach(user, work, overlay):
+    """It stays where it is, and would take the new one's mode by a chmod that drops the bit."""
+    build(work / "lower", {"d": Dir(mode=0o2775, owner=(NOBODY, 4242))})
+    ops = [{"op": "remove_all", "path": "d"}, {"op": "mkdir", "path": "d"}]
+    build(work, {"set.json": json.dumps({"ops": ops})})
+    root = overlay(user)
+    before = snapshot(root)
+    assert "setgid bit" in user.json("apply", "-C", root, "set.json", code=1)["error"]
+    assert_same(root, before, ["mtime"])
 
 
 @pytest.mark.root

@@ -250,3 +250,21 @@ def test_a_group_or_setgid_bit_that_is_out_of_reach_is_never_lost_in_silence(use
     # On tmpfs, .keel loses the bit along with the ACL that it inherits, and so the group.
     assert "setgid bit" in report["error"] or "cannot set its owner" in report["error"]
     assert_same(root, before, ["mtime"])
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("mode", [0o555, 0])
+def test_a_new_read_only_directory_does_without_a_setgid_bit_that_it_cannot_keep(user, work, mode):
+    """Its mode is set by the commit, where a failure could not be undone."""
+    root = shared(work, "root")
+    owner = (NOBODY, CLUB)
+    tree = build(work / "src", {"ro": Dir(mode=0o2000 | mode, owner=owner),
+                                "ro/file": File("x", owner=owner)})
+    image = mksquashfs(tree, work / "image")
+    before = snapshot(root)
+    write = write_set(work, {"op": "mkdir", "path": "ro", "mode": f"2{mode:03o}"})
+    assert "setgid bit" in user.json(*write, code=1)["error"]
+    assert_same(root, before, ["mtime"])
+    assert user.json("sync", "--delete", image, root)["skipped"]["owners"] == 1
+    (tree / "ro").chmod(mode)
+    assert_same(root, tree)
