@@ -18,7 +18,7 @@ static const char *obstacle(struct keel_tx *tx, const struct subject *subject,
 		return "belongs to another user";
 	if (attrs_reach(stat->kind, mask) & KEEL_ATTR_MODE &&
 	    (stat->mode | to->mode) & MODE_SETGID &&
-	    !STORE(&tx->site, may, STORE_MAY_GROUP, stat->gid))
+	    !STORE(&tx->site, may, STORE_MAY_SETGID, stat->gid))
 		return "would lose its setgid bit for good, as we are not in its group";
 	if (!store->privileged && subject->node == tx->view.root &&
 	    (to->mode & MODE_OWNER_ALL) != MODE_OWNER_ALL && mask & KEEL_ATTR_MODE)

@@ -30,7 +30,7 @@ static bool hinders_moves(const struct planner *planner, uint32_t mode)
 /* Outside an entry's group, any chmod() drops this bit, and none can bring it back. */
 static bool setgid_is_fragile(struct planner *planner, uint32_t mode, uint32_t gid)
 {
-	return mode & MODE_SETGID && !STORE(planner->site, may, STORE_MAY_GROUP, gid);
+	return mode & MODE_SETGID && !STORE(planner->site, may, STORE_MAY_SETGID, gid);
 }
 
 static int push_record(struct planner *planner, struct record record, uint32_t mask,

@@ -111,7 +111,8 @@ enum barrier_kind {
 
 enum store_right {
 	STORE_MAY_OWN, /* give a file of ours the uid `id` */
-	STORE_MAY_GROUP, /* give a file of ours the gid `id`, or keep its setgid bit */
+	STORE_MAY_GROUP, /* give a file of ours the gid `id` */
+	STORE_MAY_SETGID, /* change the mode of a file with the gid `id`, and keep its setgid bit */
 	STORE_MAY_MKNOD, /* create a device */
 };
 

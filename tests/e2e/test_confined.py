@@ -65,6 +65,17 @@ def test_a_root_without_power_unpacks_and_updates_like_a_user(keel, work, jail):
 
 
 @pytest.mark.root
+def test_a_root_without_cap_fsetid_leaves_a_setgid_bit_alone(keel, work):
+    jail = ["setpriv", "--bounding-set=-fsetid", "--inh-caps=-fsetid"]
+    if subprocess.run([*jail, "true"], check=False).returncode:
+        pytest.skip("setpriv does not work here")
+    source, dest = pair(work, *({"d": Dir(mode=mode, owner=(0, 4242))}
+                                for mode in (0o2775, 0o2755)))
+    assert keel.json("sync", source, dest, under=jail)["skipped"]["owners"] == 1
+    assert snapshot(dest)["d"].mode == 0o2755
+
+
+@pytest.mark.root
 def test_a_crash_is_recovered_under_another_filter_than_its_own(user):
     prepare(user)
     kill = ["strace", "-o", "/dev/null", "-e", "inject=renameat2:signal=KILL:when=7"]

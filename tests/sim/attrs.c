@@ -22,7 +22,7 @@ bool caller_owns(const struct sim *sim, uint32_t inode)
 bool caller_has_right(const struct sim *sim, enum store_right right, uint32_t id)
 {
 	return sim_is_privileged(sim) || (right == STORE_MAY_OWN && id == sim->config.uid) ||
-	       (right == STORE_MAY_GROUP && in_group(sim, id));
+	       ((right == STORE_MAY_GROUP || right == STORE_MAY_SETGID) && in_group(sim, id));
 }
 
 static bool is_user_xattr(const char *name)

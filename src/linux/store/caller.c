@@ -108,6 +108,7 @@ int caller_init(struct caller *caller, struct keel_error *err)
 	caller->makes_devices = HAS(CAP_MKNOD) && outermost;
 	caller->administers = HAS(CAP_SYS_ADMIN) && outermost;
 	caller->sets_capabilities = HAS(CAP_SETFCAP);
+	caller->keeps_setgid = HAS(CAP_FSETID);
 
 	/* A file that is given away still has to get its mode and time. */
 	if (HAS(CAP_CHOWN) && caller->privileged)
@@ -129,5 +130,8 @@ bool caller_may(const struct caller *caller, enum store_right right, uint32_t id
 		return id == caller->uid || id_set_holds(&caller->uids, id);
 	if (right == STORE_MAY_GROUP)
 		return id == caller->gid || id_set_holds(&caller->gids, id);
+	if (right == STORE_MAY_SETGID)
+		return id == caller->gid || (id_set_holds(&caller->gids, id) &&
+					     (caller->keeps_setgid || group_member(id)));
 	return caller->makes_devices;
 }

@@ -18,7 +18,7 @@ struct caller {
 	uint32_t uid, gid, umask;
 	struct id_set uids, gids; /* those that it may give to a file of its own */
 	bool privileged; /* as in struct store */
-	bool makes_devices, sets_capabilities, administers;
+	bool makes_devices, sets_capabilities, keeps_setgid, administers;
 };
 
 /* `caller` starts as all zeros, and is to be freed whatever the result. */
