@@ -33,10 +33,26 @@ static int rekey_change(struct view *view, struct node *node, const struct keel_
 	return KEEL_OK;
 }
 
+/* Setting a file's time copies it up, but is for its owner alone. Linking it has done the same. */
+static int force_copy_up(struct view *view, struct node *node, const struct keel_stat *stat,
+			 struct store_place place, struct keel_error *err)
+{
+	const struct attrs attrs = { .mask = KEEL_ATTR_MTIME, .mtime = stat->mtime };
+	const struct change *change = view_change(view, node->inode);
+	struct site *site = view->site;
+
+	if (site->store->privileged || stat->uid == site->store->uid)
+		return STORE(site, set_attrs, place, node_id(node), &attrs, NULL, err);
+	if (change && change->ctime_is_ours)
+		return KEEL_OK;
+	return FAIL(err, KEEL_EPERM,
+		    "has several hard links, so on overlayfs only its owner can have keel "
+		    "move, replace or remove it");
+}
+
 /* Copying up keeps the inode number, except that of a lower file with several links. */
 int layered_copy_up(struct view *view, struct node *node, struct keel_error *err)
 {
-	struct attrs attrs = { .mask = KEEL_ATTR_MTIME };
 	struct site *site = view->site;
 	struct store_place place;
 	struct keel_error warning;
@@ -48,14 +64,8 @@ int layered_copy_up(struct view *view, struct node *node, struct keel_error *err
 	if (stat.links < 2)
 		return KEEL_OK;
 
-	if (!site->store->privileged && stat.uid != site->store->uid)
-		return FAIL(err, KEEL_EPERM,
-			    "has several hard links, so on overlayfs only its owner can have keel "
-			    "move, replace or remove it");
-
-	attrs.mtime = stat.mtime;
 	TRY(node_place(site, node, &place, err));
-	TRY(STORE(site, set_attrs, place, node_id(node), &attrs, NULL, err));
+	TRY(force_copy_up(view, node, &stat, place, err));
 	TRY(STORE(site, identify, place, &stat, err));
 	/* J1: the prepare barrier makes the copy durable. */
 	TRY(STORE(site, flush_entry, place, err));

@@ -229,6 +229,16 @@ def test_a_user_updates_roots_lower_files_unless_they_are_linked(user, work, ove
 
 
 @pytest.mark.root
+@pytest.mark.parametrize("mode", [0o644, 0o666])
+def test_a_user_moves_roots_lower_file_over_another(user, work, overlay, mode):
+    """One that the user may write is linked on the way, which must not count against it."""
+    build(work / "lower", {"a": File("moved", mode=mode), "b": "old"})
+    root = overlay(user)
+    user("mv", root / "a", root / "b")
+    assert (os.listdir(root), (root / "b").read_text()) == (["b"], "moved")
+
+
+@pytest.mark.root
 def test_a_lower_directory_that_is_made_anew_keeps_a_setgid_bit_out_of_reach(user, work, overlay):
     """It stays where it is, and would take the new one's mode by a chmod that drops the bit."""
     build(work / "lower", {"d": Dir(mode=0o2775, owner=(NOBODY, 4242))})
