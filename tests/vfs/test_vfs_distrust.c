@@ -180,6 +180,35 @@ static void test_a_bad_name_in_an_image_is_damage(void **state)
 	assert_ok(op_at(stack.root, FS_STAT, "/"));
 }
 
+static void *scribbling_resize(const struct heap *heap, void *ptr, size_t bytes)
+{
+	memset(stack.top->endpoint.window.ptr, '/', FS_CONTROL_BYTES);
+	return host_runtime.heap.resize(HOST_HEAP, ptr, bytes);
+}
+
+/* The first result's buffer grows after that is checked, and before it or the second is used. */
+static void test_a_window_that_is_rewritten_during_a_reply_changes_nothing(void **state)
+{
+	const struct heap scribbling = { scribbling_resize };
+	CLEANUP(buf_free) struct buf listing = buf_on(&scribbling);
+	CLEANUP(buf_free) struct buf target = buf_on(&scribbling);
+	struct fs_call calls[] = {
+		{ .request = { .op = FS_READDIR, .node = MEMFS_ROOT }, .out = &listing },
+		{ .request.op = FS_READLINK, .out = &target },
+	};
+	struct fs_item item;
+	struct span rest;
+	size_t done;
+
+	plant("link>target");
+	calls[1].request.node = MEMFS_ROOT + 1;
+	assert_ok(fs_client_run(&stack.top->client, calls, 2, FS_RUN_ALL, &done, NULL));
+	assert_int_equal(stack.top->endpoint.window.ptr[0], '/');
+	rest = buf_span(&listing);
+	assert_true(fs_item_next(&rest, &item) && span_equal(item.name, span_str("link")));
+	assert_true(span_equal(buf_span(&target), span_str("target")));
+}
+
 static void mutate(struct ipc_window window, struct ipc_message *message)
 {
 	for (uint64_t left = 1 + draw(&seed, 3); left-- && message->bytes;)
@@ -403,6 +432,7 @@ int main(void)
 		STACK_TEST(test_every_length_is_checked),
 		STACK_TEST(test_every_word_is_checked),
 		STACK_TEST(test_a_bad_name_in_an_image_is_damage),
+		STACK_TEST(test_a_window_that_is_rewritten_during_a_reply_changes_nothing),
 		STACK_TEST(test_no_mutated_reply_gets_a_bad_entry_through),
 		STACK_TEST(test_one_bad_request_stops_its_whole_message),
 		STACK_TEST(test_a_server_holds_its_own_rights),
