@@ -112,6 +112,11 @@ int descent_enter(struct descent *walk, struct identity id, const void *tag, str
 	return rc;
 }
 
+bool descent_has_more(const struct descent *walk)
+{
+	return walk->level->rest.len;
+}
+
 bool descent_next(struct descent *walk)
 {
 	struct descent_level *level = walk->level;

@@ -46,6 +46,9 @@ static inline struct descent descent_at(struct site *site, struct dir *dir, cons
 MUST_CHECK int descent_enter(struct descent *walk, struct identity id, const void *tag,
 			     struct keel_error *err);
 
+/* Whether the directory that was entered last has entries yet to come. */
+bool descent_has_more(const struct descent *walk);
+
 /* Move on. The last entry is the first one again, `leaving`; after that, false. */
 bool descent_next(struct descent *walk);
 

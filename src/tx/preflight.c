@@ -3,19 +3,28 @@
  *
  * A step that fails is rolled back, but one whose undoing fails is a wreck, and a
  * removed tree that holds a mount or a pending transaction must never be deleted.
+ * One that could not be deleted would stay in the workspace for good.
  */
 #include "base/entry.h"
 #include "tx/descent.h"
 #include "tx/planner.h"
 
+#define LOCKED (KEEL_STAT_IMMUTABLE | KEEL_STAT_APPEND_ONLY)
+#define FAIL_STICKY(err) \
+	FAIL(err, KEEL_EPERM, "belongs to another user, and its directory is sticky")
+
+static bool is_foreign(const struct site *site, const struct keel_stat *stat)
+{
+	return !site->store->privileged && stat->uid != site->store->uid;
+}
+
 int planner_check_node(struct planner *planner, struct node *node, const struct keel_stat *stat,
 		       struct keel_error *err)
 {
-	const struct store *store = planner->site->store;
 	bool moves = node->role != ROLE_FIXED || node->flags & NODE_HUSK;
 	struct store_place place;
 
-	if (!store->privileged && stat->uid != store->uid)
+	if (is_foreign(planner->site, stat))
 		node->flags |= NODE_FOREIGN;
 	if (stat->mode & MODE_STICKY)
 		node->flags |= NODE_STICKY;
@@ -27,7 +36,7 @@ int planner_check_node(struct planner *planner, struct node *node, const struct 
 		TRY(private_check_nested(planner->site, node->folder->dir, err));
 	if (!moves && !(node->flags & NODE_PARENT))
 		return KEEL_OK;
-	if (stat->flags & (KEEL_STAT_IMMUTABLE | KEEL_STAT_APPEND_ONLY))
+	if (stat->flags & LOCKED)
 		return FAIL_LOCKED(err);
 
 	/* Moving a directory rewrites its "..". One of our own can be granted what it lacks. */
@@ -43,9 +52,44 @@ static int check_sticky(const struct node *node, const struct place *place, stru
 	const unsigned guarded = NODE_STICKY | NODE_FOREIGN;
 
 	if (node->flags & NODE_FOREIGN && (place->parent->flags & guarded) == guarded)
-		return FAIL(err, KEEL_EPERM,
-			    "belongs to another user, and its directory is sticky");
+		return FAIL_STICKY(err);
 	return KEEL_OK;
+}
+
+static int check_unlinkable(struct descent *walk, const struct keel_stat *stat,
+			    struct keel_error *err)
+{
+	struct keel_stat parent;
+
+	if (stat->flags & KEEL_STAT_MOUNT)
+		return FAIL(err, KEEL_EXDEV,
+			    "is a mount point or subvolume in a directory that is to be removed");
+	if (stat->flags & LOCKED)
+		return FAIL_LOCKED(err);
+	if (!is_foreign(walk->site, stat))
+		return KEEL_OK;
+	TRY(dir_stat(walk->site, walk->dir, NULL, &parent, err));
+	return parent.mode & MODE_STICKY && is_foreign(walk->site, &parent) ? FAIL_STICKY(err)
+									    : KEEL_OK;
+}
+
+/* The clean-up opens up a directory of our own. It will report what we cannot see in that now. */
+static int enter_doomed(struct descent *walk, struct identity id, const struct node *node,
+			bool foreign, struct keel_error *err)
+{
+	struct store_place place;
+	int rc = descent_enter(walk, id, node, err);
+
+	if (rc == KEEL_OK && foreign && descent_has_more(walk)) {
+		TRY(dir_place(walk->site, walk->dir, walk->name, &place, err));
+		rc = STORE(walk->site, check_writable, place, err);
+	}
+	if (rc != KEEL_EACCES)
+		return rc;
+	return foreign ? FAIL(err, rc,
+			      "belongs to another user, and its entries cannot be removed: "
+			      "permission denied")
+		       : KEEL_OK;
 }
 
 /* Levels are tagged with their nodes, where they have them. */
@@ -66,24 +110,24 @@ static int check_doomed_entry(struct planner *planner, struct descent *walk, str
 		TRY(private_check_nested(planner->site, walk->dir, err));
 
 	rc = dir_stat(planner->site, walk->dir, walk->name, &stat, err);
-	if (rc == KEEL_OK && stat.flags & KEEL_STAT_MOUNT)
-		return FAIL(err, KEEL_EXDEV,
-			    "is a mount point or subvolume in a directory that is to be removed");
-	if (rc == KEEL_OK && stat.kind == KEEL_DIRECTORY)
-		rc = descent_enter(walk, identity_of(&stat), node, err);
-	/* What we cannot see is for the clean-up to report, and that crosses no mount either. */
-	return rc == KEEL_EACCES || rc == KEEL_ENOENT ? KEEL_OK : rc;
+	if (rc < 0)
+		return rc == KEEL_EACCES || rc == KEEL_ENOENT ? KEEL_OK : rc;
+	TRY(check_unlinkable(walk, &stat, err));
+	if (stat.kind == KEEL_DIRECTORY)
+		rc = enter_doomed(walk, identity_of(&stat), node, is_foreign(walk->site, &stat),
+				  err);
+	return rc == KEEL_ENOENT ? KEEL_OK : rc;
 }
 
 static int check_doomed_tree(struct planner *planner, struct node *top, struct keel_error *err)
 {
 	CLEANUP(descent_end)
 	struct descent walk = descent_at(planner->site, top->folder->dir->parent, top->home->name);
-	int rc = descent_enter(&walk, node_id(top), top, err);
+	int rc = enter_doomed(&walk, node_id(top), top, top->flags & NODE_FOREIGN, err);
 
 	while (rc == KEEL_OK && descent_next(&walk))
 		rc = check_doomed_entry(planner, &walk, err);
-	return rc == KEEL_EACCES ? KEEL_OK : dir_blame(walk.dir, walk.name, rc, err);
+	return dir_blame(walk.dir, walk.name, rc, err);
 }
 
 static int check_planned(struct planner *planner, struct node *node, struct keel_error *err)

@@ -55,7 +55,7 @@ static const char *any_mode(struct generator *gen, uint32_t kind)
 	return one_in(gen, gen->building ? 8 : 3) ? PICK(gen, shut) : PICK(gen, open);
 }
 
-/* An ordinary user cannot delete another's directory, which then stays in ".keel". */
+/* An ordinary user cannot delete another's directory. */
 static const char *any_owner(struct generator *gen, uint32_t kind)
 {
 	static const char *const owners[] = { " uid=7", " gid=8", " uid=8 gid=7" };

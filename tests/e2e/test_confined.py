@@ -173,6 +173,15 @@ def test_an_append_only_directory_is_refused(keel, work, mounts, hidden, where):
     assert "append-only" in report["error"]
 
 
+@pytest.mark.root
+def test_so_is_removing_a_tree_that_holds_an_immutable_file(keel, mounts):
+    source, dest = pair(mounts.tmpfs(), {"new": "x"}, {"old/deep/file": "x"})
+    if subprocess.run(["chattr", "+i", dest / "old/deep/file"], check=False).returncode:
+        pytest.skip("this tmpfs has no inode flags")
+    report = refused(keel, dest, "--delete", source, dest)
+    assert report["path"].endswith("old/deep/file") and "immutable" in report["error"]
+
+
 @pytest.fixture
 def overlay(work):
     """overlay(keel) gives "root" anew: the old tree as a lower layer, under an empty upper one."""

@@ -154,6 +154,25 @@ def test_anothers_directory_inside_the_root_is_refused(user, work):
         assert_refused(user, root, WRITERS[writer], "ro", "permission denied")
 
 
+@pytest.mark.root
+@pytest.mark.parametrize("mode, path, words", [
+    (0o755, "theirs", "entries cannot be removed"), (0o700, "theirs", "permission denied"),
+    (0o1777, "theirs/file", "sticky"), (0o777, None, None)])
+def test_a_tree_is_removed_only_if_all_of_it_can_be_deleted(user, work, mode, path, words):
+    owner = (STRANGER, STRANGER)
+    user.own(build(work / "root", {"old/deep": Dir()}), build(work / "src", {"new": "x"}))
+    root = build(work / "root", {"old/deep/empty": Dir(owner=owner),
+                                 "old/deep/theirs": Dir(mode=mode, owner=owner),
+                                 "old/deep/theirs/file": File("x", owner=owner)})
+    sync = ["sync", "--delete", "src", "root"]
+    if path:
+        for command in (sync, write_set(work, {"op": "remove_all", "path": "old"})):
+            assert_refused(user, root, command, f"old/deep/{path}", words)
+    else:
+        user(*sync)
+        assert os.listdir(root) == ["new"]
+
+
 def test_a_dry_run_sees_a_pending_transaction_below(user, work):
     prepare(user)
     root = plant(user)

@@ -64,8 +64,8 @@ static void post_commit_steps_are_finished(void **state)
 static void post_commit_steps_never_undo_a_later_commit(void **state)
 {
 	static const char *const changes[] = { "remove x; set d mode=0", "set d mode=750" };
-	struct sim *sim =
-		script_build("dir d; dir x; dir x/y uid=7; file x/y/f", profile_named("user"));
+	struct sim *sim = script_build("dir d; dir x mode=0; dir x/y uid=7; file x/y/f",
+				       profile_named("user"));
 	struct sim *cut = sim_clone(sim);
 	struct sim_outcome outcome = { 0 };
 	struct keel_stat stat;
@@ -75,6 +75,7 @@ static void post_commit_steps_never_undo_a_later_commit(void **state)
 		script_parse(&script, changes[i]);
 		assert_ok(script_commit(&script, sim, NULL, NULL));
 	}
+	assert_true(sim_lookup(sim, ".keel/done-*/backup/*/y/f"));
 	do {
 		sim_power_cut(cut, sim, &outcome);
 		assert_ok(tx_recover(&cut->rt, &cut->store, NULL, NULL, NULL));
