@@ -7,7 +7,10 @@ import stat
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
+
+import pytest
 
 from harness import Argument, Keel
 
@@ -35,6 +38,11 @@ def block(calls: Sequence[str], answer: int) -> None:
     assert SECCOMP.seccomp_load(rules) == 0
     for call in calls:
         assert LIBC.syscall(number_of(call), -1, 0, 0, 0, 0) < 0 and ctypes.get_errno() == answer
+
+
+@cache
+def can_hide_the_kernel() -> bool:
+    return not subprocess.run(["unshare", "--mount", "true"], check=False).returncode
 
 
 def hide_the_kernel() -> None:
@@ -72,4 +80,6 @@ class Confined(Keel):
 
 
 def confined(keel: Keel, **how: Any) -> Confined:
+    if how.get("bare", True) and not can_hide_the_kernel():
+        pytest.skip("needs a mount namespace")
     return Confined(keel.program, keel.cwd, keel.uid, **how)

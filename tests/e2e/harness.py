@@ -129,7 +129,8 @@ def mounted(point: Path, *arguments: Argument) -> Iterator[Path]:
     """Run `mount ARGUMENTS POINT` for the length of the block, or skip the test."""
     if not IS_ROOT:
         pytest.skip("needs root, to mount")
-    point.mkdir(parents=True, exist_ok=True)
+    if not point.is_file():
+        point.mkdir(parents=True, exist_ok=True)
     done = subprocess.run(["mount", *map(str, arguments), point], capture_output=True, text=True,
                           check=False)
     if done.returncode:

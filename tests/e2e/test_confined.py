@@ -89,13 +89,14 @@ def test_a_crash_is_recovered_under_another_filter_than_its_own(user):
 
 @pytest.mark.root
 def test_without_proc_every_kind_keeps_its_xattrs(keel, work):
+    inside = confined(keel)
     marked = {"trusted.mark": b"x"}
     source = build(work / "src", sample(True) | {
         "link": Symlink("node", xattrs=marked),
         "node": Special("char", 1, 3, mode=0o755, xattrs=marked | {ACL_ACCESS: acl(9, 4)})})
     dest = build(work / "dest", {"link": Symlink("node", xattrs={"trusted.stale": b"y"})})
     for replaced in (1, 0):
-        assert confined(keel).json("sync", source, dest)["attrs_changed"] == replaced
+        assert inside.json("sync", source, dest)["attrs_changed"] == replaced
         assert_same(dest, source)
 
 
@@ -300,8 +301,7 @@ def test_a_mount_in_the_way_is_named_and_its_data_stays(keel, work, mounts, obst
         mounts.mount(point, "--bind", work / "data")
     else:
         point.touch()
-        tool("mount", "--bind", work / "data/kept", point)
-        mounts.stack.callback(tool, "umount", point)
+        mounts.mount(point, "--bind", work / "data/kept")
     commands = list(IN_THE_WAY)
     if obstacle == "file":
         build(keel.cwd, {"over/d/point": File("new")})
@@ -321,7 +321,8 @@ def test_a_mount_in_the_way_is_named_and_its_data_stays(keel, work, mounts, obst
 
 
 @pytest.mark.root
-def test_a_mounted_file_that_nothing_reveals_is_neither_replaced_nor_deleted(keel, work):
+def test_a_mounted_file_that_nothing_reveals_is_neither_replaced_nor_deleted(keel, mounts):
+    work = mounts.tmpfs()
     source, dest = pair(work, {"d/point": "new"}, {"d/point": ""})
     data = build(work, {"data": "precious"}) / "data"
     tool("mount", "--bind", data, dest / "d/point")
