@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 from harness import BUILD, CHECKOUT
 from trees import File, build
@@ -52,3 +53,19 @@ case $* in *--delete*) echo '{"deleted": 100}' ;; *) exec "%s" "$@" ;; esac
     build(work / "idle", {"keel": File(claims % (BUILD / "keel"), mode=0o755)})
     done = bench(work, *rows, KEEL_BUILD=str(work / "idle"))
     assert done.returncode == 1 and "dest empty" in done.stderr
+
+
+def chart(output):
+    return subprocess.run([sys.executable, "-m", "bench.chart"], cwd=CHECKOUT, input=output,
+                          capture_output=True, text=True, check=False)
+
+
+def test_the_chart_is_drawn_from_the_output(work):
+    output = bench(work, "cat").stdout
+    labels = [text.strip() for text in ElementTree.fromstring(chart(output).stdout).itertext()]
+    for cells in (line.split("|") for line in output.splitlines() if line.startswith("| cat-")):
+        assert cells[5].split()[0].replace("x", "×") in labels
+    assert {"cat-squashfs", "cat-ext"} <= set(labels)
+
+    refused = chart("no table")
+    assert refused.returncode == 1 and "no row" in refused.stderr
