@@ -20,6 +20,7 @@ typedef uint64_t physical;
 
 static inline void *direct(physical address)
 {
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): host tests include this header too */
 	return (void *)(DIRECT_MAP + address);
 }
 
