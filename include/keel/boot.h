@@ -15,7 +15,7 @@ enum keel_boot_flags {
 };
 
 enum keel_accelerator {
-	KEEL_ACCEL_AUTO = 0, /* KVM if the kernel starts under it, and otherwise emulation */
+	KEEL_ACCEL_AUTO = 0, /* hardware KVM if the kernel starts under it, or else emulation */
 	KEEL_ACCEL_TCG = 1,
 	KEEL_ACCEL_KVM = 2,
 };

@@ -130,16 +130,24 @@ def test_what_cannot_boot_says_why(guest):
     assert "start the kernel: qemu" in refusal("--root", guest.root, "--kernel", "tree/version")
 
 
-def test_emulation_takes_over_where_kvm_does_not_work(guest):
-    if not os.access("/dev/kvm", os.R_OK | os.W_OK):
-        pytest.skip("needs a /dev/kvm, though it is never opened")
+@pytest.mark.parametrize("driver, worth_trying",
+                         [("kvm_intel", True), ("kvm_amd", True), ("kvm_pvm", False)])
+def test_emulation_takes_over_where_kvm_does_not_work(guest, driver, worth_trying):
+    def pretend():
+        confinement.hide_the_kernel()
+        os.mknod("/dev/kvm")
+        os.makedirs(f"/sys/module/{driver}")
+
+    if not confinement.can_hide_the_kernel():
+        pytest.skip("needs a mount namespace")
     trees.build(guest.work / "bin", {"qemu-system-x86_64": trees.File(
         '#!/bin/sh\n'
         'case "$*" in *"-accel tcg"*) PATH=${PATH#*:} exec qemu-system-x86_64 "$@";; esac\n'
         ": >tried-kvm; exit 1\n", mode=0o755)})
     path = {"PATH": f"{guest.work / 'bin'}:{os.environ['PATH']}"}
-    assert guest.run("cat /version\n", "--accel", "auto", env=path).out == VERSION
-    assert (guest.work / "tried-kvm").exists()
+    done = guest.run("cat /version\n", "--accel", "auto", env=path, preexec_fn=pretend)
+    assert done.out == VERSION
+    assert (guest.work / "tried-kvm").exists() == worth_trying
 
 
 def test_another_processor_builds_the_rest_and_says_why(tmp_path):

@@ -124,6 +124,14 @@ static int check_options(const struct keel_boot_options *options, struct keel_er
 	return KEEL_OK;
 }
 
+/* A KVM in software, such as PVM, starts the kernel and then faults on every system call. */
+static bool has_hardware_kvm(void)
+{
+	return access("/dev/kvm", R_OK | W_OK) == 0 &&
+	       (access("/sys/module/kvm_intel", F_OK) == 0 ||
+		access("/sys/module/kvm_amd", F_OK) == 0);
+}
+
 int keel_boot(const struct keel_boot_options *options, struct keel_error *err)
 {
 	CLEANUP(machine_free)
@@ -144,7 +152,7 @@ int keel_boot(const struct keel_boot_options *options, struct keel_error *err)
 	TRY(attach_all(&machine, err));
 
 	/* Until the kernel has greeted us, it has touched nothing, and we can start again. */
-	if (options->accelerator == KEEL_ACCEL_AUTO && access("/dev/kvm", R_OK | W_OK) == 0) {
+	if (options->accelerator == KEEL_ACCEL_AUTO && has_hardware_kvm()) {
 		int rc = run(&machine, true, KVM_GREETING_MS, err);
 
 		if (rc != KEEL_ESERVER || machine.greeted)
