@@ -217,6 +217,19 @@ static bool take_plan(struct cursor *in, struct plan *plan)
 	return ok;
 }
 
+/* A plan in memory may have some, but put_attrs() leaves them out. */
+static bool has_idle_xattrs(const struct plan *plan)
+{
+	for (size_t i = 0; i < plan->records.count; i++) {
+		const struct record *record = &plan->records.at[i];
+
+		if (!(record->after.mask & KEEL_ATTR_XATTRS) &&
+		    (record->before.xattrs.len || record->after.xattrs.len))
+			return true;
+	}
+	return false;
+}
+
 static bool keep_xattrs(struct plan *plan, struct span *xattrs)
 {
 	xattrs->ptr = xattrs->len ? (const uint8_t *)arena_copy(&plan->texts, *xattrs) : NULL;
@@ -268,6 +281,9 @@ int journal_decode(struct buf *bytes, struct plan *plan, struct keel_error *err)
 		return FAIL_MEMORY(err);
 	if (in.overrun || in.rest.len != CHECKSUM_BYTES)
 		return FAIL(err, KEEL_ERECOVER, "the plan is not valid: it has the wrong length");
+	if (has_idle_xattrs(plan))
+		return FAIL(err, KEEL_ERECOVER,
+			    "the plan is not valid: it has xattrs that do not change");
 	if (!keep_texts(plan))
 		return FAIL_MEMORY(err);
 	buf_free(bytes);

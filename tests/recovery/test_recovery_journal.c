@@ -207,6 +207,27 @@ static void every_rule_of_a_plan_is_enforced(void **state)
 		;
 }
 
+static void xattrs_that_do_not_change_are_refused(void **state)
+{
+	enum { ATTRS_BYTES = 28, COUNT_BYTES = 4, CHECKSUM_BYTES = 4 };
+	CLEANUP(plan_free) struct plan plan = { .heap = &sim_heap };
+	CLEANUP(buf_free) struct buf bytes = buf_on(&sim_heap);
+	struct pending pending = sample();
+	const struct record *last;
+	size_t mask_at;
+
+	buf_put(&bytes, sim_contents(pending.sim, JOURNAL));
+	mask_at = bytes.len - CHECKSUM_BYTES;
+	assert_ok(journal_decode(&bytes, &plan, NULL));
+	last = &plan.records.at[plan.records.count - 1];
+	assert_true(last->after.xattrs.len);
+	mask_at -= COUNT_BYTES + plan.manifest.count * sizeof(uint64_t);
+	mask_at -= 2 * ATTRS_BYTES + last->before.xattrs.len + last->after.xattrs.len + 1;
+
+	forge_journal_byte(pending.sim, mask_at, KEEL_ATTR_MODE);
+	assert_refused_and_free(&pending, "xattrs that do not change");
+}
+
 static void records_after_a_torn_one_are_read(void **state)
 {
 	for (size_t kept = 0; kept < RECORD_BYTES; kept++) {
@@ -259,6 +280,7 @@ int main(void)
 		cmocka_unit_test(a_forged_byte_is_refused_or_loses_nothing),
 		cmocka_unit_test(a_large_journal_is_written_in_pieces_and_read_whole),
 		cmocka_unit_test(every_rule_of_a_plan_is_enforced),
+		cmocka_unit_test(xattrs_that_do_not_change_are_refused),
 		cmocka_unit_test(records_after_a_torn_one_are_read),
 		cmocka_unit_test(a_wave_logged_as_applied_must_be),
 		cmocka_unit_test(zeros_and_other_transactions_records_are_none),
