@@ -22,6 +22,7 @@
 #include "linux/image/session.h"
 #include "linux/store/lines.h"
 #include "squashfs/source.h"
+#include "support/child.h"
 #include "support/unit.h"
 
 #define NOBODY 65534
@@ -269,7 +270,7 @@ static void test_a_failed_server_is_named_and_reaped(void **state)
 	assert_ends(DO_MUMBLE, 0, 0,
 		    "keel-server sent a message of the wrong size, and was stopped");
 	assert_ok(start(true, NULL));
-	kill(t.session->process.pid, SIGTERM);
+	child_signal(t.session->process.pid, SIGTERM);
 	assert_ends(TRY_READ, 0, 0, "keel-server was killed by SIGTERM");
 
 	assert_ok(start(true, NULL));

@@ -12,6 +12,7 @@
 
 #include "jobs/export/layer.h"
 #include "linux/image/relay.h"
+#include "support/child.h"
 #include "twin.h"
 
 static struct keel_image_options options = { .version = 1, .helper = HELPER_PATH };
@@ -219,9 +220,9 @@ static void test_a_layer_that_dies_or_stalls_is_replaced_and_no_change_is_lost(v
 	add_layer("tree");
 	start(0);
 	twin_run("tree", 1, 20, true);
-	kill(server_of(layers.images[0]), SIGKILL);
+	child_signal(server_of(layers.images[0]), SIGKILL);
 	compare_tree("tree");
-	kill(server_of(layers.images[0]), SIGSTOP);
+	child_signal(server_of(layers.images[0]), SIGSTOP);
 	image_scout(layers.images[0])->client.timeout_ms = 20;
 	compare_tree("tree");
 }
@@ -232,7 +233,7 @@ static void test_an_overlay_that_dies_fails_its_callers(void **state)
 
 	add_layer("tree");
 	start(0);
-	kill(server_of(overlay), SIGKILL);
+	child_signal(server_of(overlay), SIGKILL);
 	for (int again = 0; again < 2; again++) {
 		assert_status(ask((struct fs_request){ .op = FS_ROOT }), KEEL_ESERVER);
 		assert_string_equal(stack.err.message, "the overlay server was killed by SIGKILL");

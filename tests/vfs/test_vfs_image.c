@@ -12,6 +12,7 @@
 #include "linux/image/image.h"
 #include "squashfs/source.h"
 #include "stack.h"
+#include "support/child.h"
 
 enum { FILES = 6, FILE_BYTES = 300000 };
 
@@ -225,10 +226,10 @@ static void test_replicas_start_when_needed_and_fail_alone(void **state)
 	assert_ok(image_take_lane(image, &lanes[3], &err));
 	assert_true(!lanes[3].claimed && !image->replicas[3].session);
 
-	kill(image->replicas[1].session->process.pid, SIGKILL);
+	child_signal(image->replicas[1].session->process.pid, SIGKILL);
 	assert_status(stat_through(image, lanes[1].root), KEEL_ESERVER);
 	assert_string_equal(err.message, "the squashfs server was killed by SIGKILL");
-	kill(image->replicas[2].session->process.pid, SIGSTOP);
+	child_signal(image->replicas[2].session->process.pid, SIGSTOP);
 	image->replicas[2].session->client.timeout_ms = 20;
 	assert_status(stat_through(image, lanes[2].root), KEEL_ESERVER);
 	assert_says(err.message, "the squashfs server made no progress");
