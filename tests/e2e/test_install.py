@@ -101,7 +101,8 @@ def test_the_package_works_with_only_what_it_depends_on(work):
     check_find_package(shell)
     assert shell("/usr/libexec/keel/keel-mount", "--version") == shell("keel", "--version")
     if (work / "root/usr/libexec/keel/keel-kernel").exists():
-        assert shell("sh", "-c", "echo cat /version | keel boot -q --root image") == "2\n"
+        boot = "keel boot -q --accel tcg --root image"
+        assert shell("sh", "-c", f"echo cat /version | {boot}") == "2\n"
 
     shell("dpkg", "--purge", "keel")
     assert shell("find", "/usr", "-name", "keel*", "-o", "-name", "libkeel*") == ""

@@ -118,5 +118,6 @@ def test_boot_the_microkernel(run, work):
         pytest.skip("the microkernel is not built on this host")
     mksquashfs(build(work / "tree", {"etc/os-release": "ID=tiny\n"}), work / "rootfs.squashfs")
     recipe = block("The microkernel", page="docs/microkernel.md")
-    assert run(recipe.removeprefix("make\n")).out.endswith("ID=tiny\n")
+    emulated = recipe.removeprefix("make\n").replace("keel boot", "keel boot --accel tcg")
+    assert run(emulated).out.endswith("ID=tiny\n")
     fsck(work / "data.img")
