@@ -15,6 +15,8 @@
 #include "support/child.h"
 #include "twin.h"
 
+enum { GENERATIONS = 16 };
+
 static struct keel_image_options options = { .version = 1, .helper = HELPER_PATH };
 static struct stack_layers layers;
 static struct image *overlay;
@@ -69,10 +71,10 @@ static void save_onto(const char *dir)
 }
 
 /* "applied" is only ever changed by layers. Short runs leave most of the image unread. */
-static void test_a_saved_layer_applied_equals_the_merged_view(void **state)
+static void save_generations(unsigned first_seed)
 {
 	RUN("cp", "-a", "tree", "applied");
-	for (unsigned seed = 0; seed < rig_rounds(16); seed++) {
+	for (unsigned seed = first_seed; seed < first_seed + GENERATIONS; seed++) {
 		add_layer("applied");
 		start(0);
 		twin_run("tree", seed, seed % 8 ? 30 * (seed % 8) : 3000, false);
@@ -81,6 +83,16 @@ static void test_a_saved_layer_applied_equals_the_merged_view(void **state)
 		compare_tree("tree");
 		assert_ok(image_unmount(overlay, &stack.err));
 		stop();
+	}
+}
+
+/* A tree keeps growing, and every generation compares all of it. So each round starts anew. */
+static void test_a_saved_layer_applied_equals_the_merged_view(void **state)
+{
+	for (unsigned round = 0; round < rig_rounds(1); round++) {
+		save_generations(round * GENERATIONS);
+		assert_ok(rig_teardown(state));
+		assert_ok(rig_setup(state));
 	}
 }
 
