@@ -6,6 +6,7 @@
  * F2  Bytes that no hunk removes are copied from the file, never from the patch.
  * F3  A hunk's LF matches the file's CRLF, and then its new lines get CRLF too.
  *
+ * A file is split into lines only as far as its hunks reach, unless one has to be searched for.
  * A search tries only the places of the hunk's rarest line, from an index made on first need.
  */
 #include "jobs/patch/fit.h"
@@ -22,6 +23,7 @@ struct posting {
 
 struct text {
 	VEC(struct line) lines;
+	struct span rest; /* after them */
 	struct posting *index; /* by hash, then line */
 	uint64_t seed;
 	size_t done; /* lines that have been copied or replaced */
@@ -55,6 +57,14 @@ static void text_free(struct text *text)
 	heap_free(HOST_HEAP, text->index);
 }
 
+static int text_split(struct text *text, size_t line_count, struct keel_error *err)
+{
+	for (struct line line; text->lines.count < line_count && line_next(&text->rest, &line);)
+		if (!VEC_PUSH(HOST_HEAP, &text->lines, line))
+			return FAIL_MEMORY(err);
+	return KEEL_OK;
+}
+
 static int posting_compare(const void *a, const void *b)
 {
 	const struct posting *left = a, *right = b;
@@ -67,6 +77,7 @@ static int text_index(struct text *text, struct keel_error *err)
 {
 	if (text->index)
 		return KEEL_OK;
+	TRY(text_split(text, SIZE_MAX, err));
 	text->index = heap_array(HOST_HEAP, text->lines.count, sizeof(*text->index));
 	if (!text->index)
 		return FAIL_MEMORY(err);
@@ -173,6 +184,8 @@ static int locate(struct text *text, const struct pattern *pattern, struct match
 	size_t aim = aim_of(text, pattern);
 
 	*match = (struct match){ .at = aim };
+	/* One line more shows whether the file ends there. */
+	TRY(text_split(text, aim + pattern->count + 1, err));
 	if (try_at(text, pattern, aim, match)) {
 		match->outcome = FOUND;
 	} else if (pattern->count) {
@@ -328,10 +341,10 @@ static int fit_hunk(struct attempt *attempt, struct text *text, const struct hun
 	for (size_t i = 0; i < hunk->line_count; i++)
 		if (lines[i].on[attempt->from])
 			text->wanted.at[text->wanted.count++] = &lines[i];
-	attempt->blind |= !text->wanted.count && text->lines.count;
 
 	pattern_make(attempt, text, hunk, 0, &exact);
 	TRY(locate(text, &exact, &nearest, err));
+	attempt->blind |= !text->wanted.count && text->lines.count;
 	pattern = exact;
 	match = nearest;
 	while (match.outcome == NOWHERE && note.fuzz < attempt->series->options->fuzz &&
@@ -372,13 +385,10 @@ int fit_hunks(struct attempt *attempt, const struct diff *diff, const char *path
 	      struct buf *out, struct keel_error *err)
 {
 	const struct hunk *hunks = &attempt->series->hunks.at[diff->first_hunk];
-	CLEANUP(text_free) struct text text = { .out = out };
+	CLEANUP(text_free) struct text text = { .rest = old, .out = out };
 
-	if (!knows_mark(attempt, hunks) && text_take_mark(&old))
+	if (!knows_mark(attempt, hunks) && text_take_mark(&text.rest))
 		buf_put(out, span_str(BYTE_ORDER_MARK));
-	for (struct line line; line_next(&old, &line);)
-		if (!VEC_PUSH(HOST_HEAP, &text.lines, line))
-			return FAIL_MEMORY(err);
 	for (size_t i = 0; i < diff->hunk_count; i++) {
 		struct keel_patch_hunk note = { .path = path, .number = i + 1 };
 
@@ -386,6 +396,7 @@ int fit_hunks(struct attempt *attempt, const struct diff *diff, const char *path
 		TRY(fit_hunk(attempt, &text, &hunks[i], note, err));
 	}
 	copy_until(&text, text.lines.count);
+	buf_put(out, text.rest);
 	return KEEL_OK;
 }
 
