@@ -25,7 +25,10 @@ struct chore {
 	size_t index;
 	struct dir_spot spots[CHORE_SPOTS];
 	struct store_place places[CHORE_SPOTS]; /* the same, for the store */
-	struct keel_stat stats[CHORE_SPOTS]; /* for act() to tell finish() */
+
+	/* For act() to tell finish(). */
+	struct keel_stat stats[CHORE_SPOTS];
+	size_t bytes;
 };
 
 struct gang_ops {

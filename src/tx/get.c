@@ -35,21 +35,19 @@ static void locate_file(void *context, struct chore *chore)
 		chore->spots[0] = (struct dir_spot){ parent->folder->dir, (const char *)name.ptr };
 }
 
-/* The first stat is the one to watch, and the second has the count of bytes read. */
 static int read_file(void *context, struct chore *chore, struct keel_error *err)
 {
 	const struct fetch *fetch = context;
 	const struct keel_get *get = &fetch->files[chore->index];
 	struct site *site = fetch->view->site;
 	store_handle file;
-	size_t got;
 	int rc;
 
-	TRY(STORE(site, identify, chore->places[0], &chore->stats[0], err));
 	TRY(STORE(site, open_file, chore->places[0], false, &file, err));
-	rc = STORE(site, read, file, 0, get->data, get->bytes, &got, err);
+	rc = STORE(site, identify, (struct store_place){ file, NULL }, &chore->stats[0], err);
+	if (rc == KEEL_OK)
+		rc = STORE(site, read, file, 0, get->data, get->bytes, &chore->bytes, err);
 	STORE(site, close, file);
-	chore->stats[1].size_bytes = rc == KEEL_OK ? got : 0;
 	return rc;
 }
 
@@ -60,11 +58,11 @@ static int keep_file(void *context, const struct chore *chore, struct keel_error
 	struct span name;
 	struct node *parent = parent_of_stranger(fetch, chore->index, &name), *node;
 
-	if (!parent || chore->stats[0].kind != KEEL_FILE)
+	if (!parent)
 		return KEEL_OK;
 	TRY(view_meet(fetch->view, parent, name, &chore->stats[0], &node, err));
 	TRY(watch_add(fetch->view, node, &chore->stats[0], err));
-	fetch->files[chore->index].got = (size_t)chore->stats[1].size_bytes;
+	fetch->files[chore->index].got = chore->bytes;
 	return KEEL_OK;
 }
 

@@ -133,7 +133,7 @@ struct store_ops {
 			 store_handle *out, struct keel_error *err);
 	void (*close)(struct store *store, store_handle handle);
 
-	/* Both take a NULL name. Only identify() need fill in the generation. */
+	/* Both take a NULL name, also with an open file. Only identify() need give a generation. */
 	int (*stat)(struct store *store, struct store_place place, struct keel_stat *out,
 		    struct keel_error *err);
 	int (*identify)(struct store *store, struct store_place place, struct keel_stat *out,

@@ -69,7 +69,7 @@ static int describe(struct sim *sim, struct store_place place, struct keel_stat 
 {
 	uint32_t inode;
 
-	TRY(place_inode(sim, place, &inode));
+	TRY(place.name ? place_inode(sim, place, &inode) : handle_get(sim, place.dir, 0, &inode));
 	inode_describe(sim, inode, out);
 	return KEEL_OK;
 }

@@ -130,6 +130,16 @@ static void test_a_mounted_file_is_not_replaced(void **state)
 	assert_tree(ROOT, "hosts=outer other=old");
 }
 
+static void test_a_mounted_file_is_not_opened(void **state)
+{
+	store_handle file;
+
+	plant(".", "hosts=outer root/hosts=inner");
+	mount_here("none", "hosts", ROOT "/hosts", "bind");
+	open_store(ROOT);
+	assert_status(CALL(open_file, at("hosts"), false, &file, NULL), KEEL_EXDEV);
+}
+
 static void test_a_subvolume_is_not_entered(void **state)
 {
 	struct btrfs_ioctl_vol_args subvolume = { .name = "m" };
@@ -264,6 +274,7 @@ int main(void)
 		cmocka_unit_test(test_each_filesystem_states_its_guarantee),
 		cmocka_unit_test(test_a_bind_mount_of_the_same_device_is_not_entered),
 		cmocka_unit_test(test_a_mounted_file_is_not_replaced),
+		cmocka_unit_test(test_a_mounted_file_is_not_opened),
 	};
 	static const struct CMUnitTest on_btrfs[] = {
 		cmocka_unit_test(test_a_subvolume_is_not_entered),

@@ -143,6 +143,23 @@ static void test_only_a_regular_file_is_opened(void **state)
 	assert_tree(ROOT, "d/ f=tenth l>f p|");
 }
 
+static void test_an_open_file_keeps_its_identity_when_its_name_is_taken(void **state)
+{
+	struct keel_stat named, opened;
+	store_handle file;
+
+	plant(ROOT, "f=text g=other");
+	open_store(ROOT);
+	assert_ok(CALL(identify, at("f"), &named, NULL));
+	assert_ok(CALL(open_file, at("f"), false, &file, NULL));
+	MUST(rename(ROOT "/g", ROOT "/f"));
+	assert_ok(CALL(identify, (struct store_place){ file, NULL }, &opened, NULL));
+	CALL(close, file);
+	assert_int_equal(opened.inode, named.inode);
+	assert_int_equal(opened.generation, named.generation);
+	assert_int_equal(opened.size_bytes, 4);
+}
+
 static void test_a_streamed_file_keeps_its_holes_and_needs_no_directory(void **state)
 {
 	const uint64_t island = (uint64_t)5 << 30, size = island + (1 << 22);
@@ -244,6 +261,7 @@ int main(void)
 		cmocka_unit_test(test_nothing_is_overwritten_or_made_through_a_symlink),
 		cmocka_unit_test(test_a_batch_stops_at_its_first_failure),
 		cmocka_unit_test(test_only_a_regular_file_is_opened),
+		cmocka_unit_test(test_an_open_file_keeps_its_identity_when_its_name_is_taken),
 		cmocka_unit_test(test_a_streamed_file_keeps_its_holes_and_needs_no_directory),
 		cmocka_unit_test(test_a_listing_is_whole_and_current_every_time),
 		cmocka_unit_test(test_an_unreadable_directory_can_be_used_and_flushed),

@@ -161,14 +161,6 @@ static const struct store_ops directory_ops = {
 	.release = directory_release,
 };
 
-/* A seccomp filter may answer with any errno, so only success counts. */
-static bool openat2_works(int dir)
-{
-	CLEANUP(fd_drop) int fd = open_beneath(dir, ".", O_PATH);
-
-	return fd >= 0;
-}
-
 /* The first barrier makes durable the directories that were made to reach the root. */
 static int flush_made(struct directory *ds, struct keel_error *err)
 {
@@ -203,6 +195,7 @@ static int assemble(struct directory *ds, uint32_t flags, struct keel_error *err
 		ds->fs.flush = FLUSH_EACH;
 	ds->set.method = ds->fs.flush;
 	ds->has_openat2 = !(flags & DIRECTORY_NO_OPENAT2) && openat2_works(ds->claim.fd);
+	ds->has_regular_open = ds->has_openat2 && openat2_tells_files(ds->claim.fd);
 	ds->has_proc = !(flags & DIRECTORY_NO_PROC) && proc_works();
 	ds->ops = directory_ops;
 	ds->store = (struct store){

@@ -30,7 +30,7 @@ struct directory {
 	pthread_mutex_t listing; /* a descriptor has one offset, whichever thread reads it */
 	pthread_t opener;
 	size_t threads; /* the most for spread() */
-	bool has_openat2, has_proc;
+	bool has_openat2, has_regular_open, has_proc;
 };
 
 static inline struct directory *directory_of(struct store *store)
@@ -80,8 +80,12 @@ static inline bool pin_can_open(const struct pin *pin)
 	return pin->stat.kind == KEEL_FILE || pin->stat.kind == KEEL_DIRECTORY;
 }
 
-/* lookup.c. openat2() of a directory, confined to `dir` and its mount. -1 sets errno. */
-int open_beneath(int dir, const char *path, int flags);
+/* lookup.c */
+bool openat2_works(int dir);
+bool openat2_tells_files(int dir);
+/* D1 to D3 in one call, for a regular file of ours. After -1, a pin can still open it or say why.
+ */
+int open_regular(const struct directory *ds, struct store_place place, int access);
 MUST_CHECK int pin_take(struct directory *ds, struct store_place place, struct pin *pin,
 			struct keel_error *err);
 /* Open the file or directory that pin_take() found at `place`, with `access` such as O_RDWR. */

@@ -8,6 +8,14 @@
 #include "base/entry.h"
 #include "linux/store/internal.h"
 
+/* Linux 7.2. Where the errno has another number, the flag goes unused. */
+#ifndef OPENAT2_REGULAR
+#define OPENAT2_REGULAR ((uint64_t)1 << 32)
+#endif
+#ifndef EFTYPE
+#define EFTYPE 134
+#endif
+
 static int describe(const struct directory *ds, int dir, const char *name, struct keel_stat *out,
 		    struct keel_error *err)
 {
@@ -73,20 +81,44 @@ static int take_piece(const struct directory *ds, struct span *path, char piece[
 	return KEEL_OK;
 }
 
-int open_beneath(int dir, const char *path, int flags)
+static int open_beneath(int dir, const char *path, uint64_t flags)
 {
 	struct open_how how = {
-		.flags = (unsigned)flags | O_DIRECTORY | O_CLOEXEC,
+		.flags = flags | O_CLOEXEC,
 		.resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV,
 	};
 
 	return (int)syscall(SYS_openat2, dir, path, &how, sizeof(how));
 }
 
+/* A seccomp filter may answer with any errno, so only success counts. */
+bool openat2_works(int dir)
+{
+	CLEANUP(fd_drop) int fd = open_beneath(dir, ".", O_PATH | O_DIRECTORY);
+
+	return fd >= 0;
+}
+
+/* Before Linux 5.14, openat2() drops a flag in the upper half, and opens whatever is there. */
+bool openat2_tells_files(int dir)
+{
+	CLEANUP(fd_drop) int fd = open_beneath(dir, ".", O_RDONLY | OPENAT2_REGULAR);
+
+	return fd < 0 && errno == EFTYPE;
+}
+
+int open_regular(const struct directory *ds, struct store_place place, int access)
+{
+	if (!ds->has_regular_open)
+		return -1;
+	return open_beneath(handle_fd(place.dir), place.name,
+			    (unsigned)access | O_NOATIME | OPENAT2_REGULAR);
+}
+
 static int open_piece(const struct directory *ds, int dir, const char *piece, int access)
 {
 	if (ds->has_openat2)
-		return open_beneath(dir, piece, access);
+		return open_beneath(dir, piece, (unsigned)access | O_DIRECTORY);
 	return openat(dir, piece, access | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 

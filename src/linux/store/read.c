@@ -33,12 +33,16 @@ int directory_open_file(struct store *store, struct store_place place, bool writ
 {
 	struct directory *ds = directory_of(store);
 	CLEANUP(pin_drop) struct pin pin = PIN_NONE;
+	int access = writable ? O_RDWR : O_RDONLY;
 
+	*out = open_regular(ds, place, access);
+	if (*out >= 0)
+		return KEEL_OK;
 	TRY(pin_take(ds, place, &pin, err));
 	if (pin.stat.kind != KEEL_FILE)
 		return FAIL(err, KEEL_EFILETYPE, "is a %s, not a file",
 			    keel_kind_name(pin.stat.kind));
-	TRY(pin_open(ds, place, writable ? O_RDWR : O_RDONLY, &pin, err));
+	TRY(pin_open(ds, place, access, &pin, err));
 	*out = fd_take(&pin.fd);
 	return KEEL_OK;
 }
