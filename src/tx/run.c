@@ -102,15 +102,18 @@ static int rename_entry(struct run *run, const struct entry *entry, struct store
 
 /* R1. After KEEL_ECONFLICT everything is where it was; after other failures it may not be. */
 static int move_checked(struct run *run, const struct entry *entry, struct store_place from,
-			struct store_place to, uint32_t as_read, struct keel_error *err)
+			struct store_place to, struct as_read as_read, struct keel_error *err)
 {
 	struct keel_stat stat;
 	int rc;
 
 	TRY(check_at(run, entry, from, &stat, err));
+	/* Moving one of several links changes the ctime of all. */
+	if (as_read.ctime && stat.links == 1 && as_read.ctime != run_ctime_digest(&stat))
+		return FAIL_STALE(err);
 	TRY(rename_entry(run, entry, from, to, err));
 	rc = check_at(run, entry, to, &stat, err);
-	if (rc == KEEL_OK && as_read && as_read != plan_witness(&stat))
+	if (rc == KEEL_OK && as_read.contents && as_read.contents != plan_witness(&stat))
 		rc = FAIL_STALE(err);
 	if (rc == KEEL_ECONFLICT && rename_entry(run, entry, to, from, NULL) < 0)
 		return FAIL(err, KEEL_EIO,
@@ -150,7 +153,8 @@ static int make_move(void *context, struct chore *chore, struct keel_error *err)
 	uint32_t index = moves->steps[chore->index].entry, to = destination(moves, chore->index);
 	const struct entry *entry = &run->plan->entries.at[index];
 	uint32_t partner = index + (entry->role == ROLE_SWAP_IN) - (entry->role == ROLE_SWAP_OUT);
-	uint32_t as_read = run->as_read && !moves->back ? run->as_read[index] : 0;
+	struct as_read as_read =
+		run->as_read && !moves->back ? run->as_read[index] : (struct as_read){ 0 };
 	int rc =
 		stop_is_private(entry->stops[to])
 			? move_checked(run, entry, chore->places[0], chore->places[1], as_read, err)

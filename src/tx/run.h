@@ -3,7 +3,8 @@
  *
  * R1  Nothing leaves the tree unchecked. It is identified before the rename, and
  *     again in the private directory, where nobody else can swap it. A file that
- *     the transaction has read must still have its size and time there.
+ *     the transaction has read must still have its size and time there, and its
+ *     ctime before the rename, unless the commit itself may have changed that.
  * R2  A wave starts only when the one before it is durable, in either direction.
  *     So after any crash the waves below some w are applied, w is applied in any
  *     part, and those above it not at all.
@@ -13,6 +14,7 @@
 #ifndef TX_RUN_H
 #define TX_RUN_H
 
+#include "base/table.h"
 #include "tx/plan.h"
 #include "tx/private.h"
 #include "tx/progress.h"
@@ -26,12 +28,23 @@ struct run_entry {
 	bool touched; /* its attributes may have been changed */
 };
 
+/* How R1 wants to find a file that was read. A field of 0 wants nothing. */
+struct as_read {
+	uint32_t contents; /* plan_witness() */
+	uint32_t ctime; /* run_ctime_digest() */
+};
+
+static inline uint32_t run_ctime_digest(const struct keel_stat *stat)
+{
+	return (uint32_t)hash_u64(hash_u64((uint64_t)stat->ctime.sec, 0), stat->ctime.nsec) | 1;
+}
+
 struct run {
 	struct site *site;
 	struct workspace *ws;
 	const struct plan *plan;
 	struct run_entry *entries;
-	uint32_t *as_read; /* for each entry, the plan_witness() that R1 wants, or 0; may be NULL */
+	struct as_read *as_read; /* for each entry; may be NULL */
 	struct arena dirs;
 	uint32_t round;
 

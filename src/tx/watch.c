@@ -1,20 +1,12 @@
 /* watch.c - a file's identity, size and times stand in for its contents. */
 #include "tx/watch.h"
 
-static struct watch watch_of(const struct node *node, const struct keel_stat *stat)
-{
-	return (struct watch){
-		.node = node,
-		.contents = plan_witness(stat),
-		.ctime = (uint32_t)hash_u64(hash_u64((uint64_t)stat->ctime.sec, 0),
-					    stat->ctime.nsec),
-	};
-}
-
 int watch_add(struct view *view, struct node *node, const struct keel_stat *stat,
 	      struct keel_error *err)
 {
-	if (!VEC_PUSH(view->site->heap, &view->watches, watch_of(node, stat)))
+	const struct watch watch = { node, plan_witness(stat), run_ctime_digest(stat) };
+
+	if (!VEC_PUSH(view->site->heap, &view->watches, watch))
 		return FAIL_MEMORY(err);
 	node->flags |= NODE_WATCHED;
 	return KEEL_OK;
@@ -30,6 +22,14 @@ int watch_start(struct view *view, struct node *node, struct keel_error *err)
 	return watch_add(view, node, &stat, err);
 }
 
+static struct as_read as_read_of(const struct view *view, const struct watch *watch)
+{
+	const struct change *change = view_change(view, watch->node->inode);
+
+	return (struct as_read){ watch->contents,
+				 change && change->ctime_is_ours ? 0 : watch->ctime };
+}
+
 static void locate_watch(void *context, struct chore *chore)
 {
 	const struct view *view = context;
@@ -37,18 +37,26 @@ static void locate_watch(void *context, struct chore *chore)
 	chore->spots[0] = node_spot(view->watches.at[chore->index].node);
 }
 
+/* One that moves is identified as it does (R1), so its generation can wait. */
+static int look_again(struct site *site, const struct node *node, struct store_place place,
+		      struct keel_stat *out, struct keel_error *err)
+{
+	if (node->role == ROLE_FIXED)
+		return site_expect(site, place, KEEL_FILE, node_id(node), out, err);
+	TRY(absence_is_conflict(STORE(site, stat, place, out, err), err));
+	return out->inode == node->inode ? KEEL_OK : FAIL_CONFLICT(err);
+}
+
 static int check_watch(void *context, struct chore *chore, struct keel_error *err)
 {
 	const struct view *view = context;
-	const struct watch *then = &view->watches.at[chore->index];
-	const struct change *change = view_change(view, then->node->inode);
+	const struct watch *watch = &view->watches.at[chore->index];
+	const struct as_read then = as_read_of(view, watch);
 	struct keel_stat stat;
-	struct watch now;
 
-	TRY(site_expect(view->site, chore->places[0], KEEL_FILE, node_id(then->node), &stat, err));
-	now = watch_of(then->node, &stat);
-	if (now.contents != then->contents ||
-	    (now.ctime != then->ctime && !(change && change->ctime_is_ours)))
+	TRY(look_again(view->site, watch->node, chore->places[0], &stat, err));
+	if (then.contents != plan_witness(&stat) ||
+	    (then.ctime && then.ctime != run_ctime_digest(&stat)))
 		return FAIL_STALE(err);
 	return KEEL_OK;
 }
@@ -78,6 +86,6 @@ int watch_hand_to_run(const struct view *view, struct run *run, struct keel_erro
 	for (size_t i = 0; i < view->watches.count; i++)
 		if (view->watches.at[i].node->flags & NODE_PLANNED)
 			run->as_read[view->watches.at[i].node->entry] =
-				view->watches.at[i].contents;
+				as_read_of(view, &view->watches.at[i]);
 	return KEEL_OK;
 }

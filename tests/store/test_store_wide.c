@@ -1,4 +1,5 @@
 /* test_store_wide.c - transactions large enough for the engine to use threads of its own. */
+#include <limits.h>
 #include <stdatomic.h>
 
 #include "base/text.h"
@@ -103,14 +104,23 @@ static void test_one_write_among_many_files_that_were_read_is_a_conflict(void **
 	assert_conflict_at_victim();
 }
 
-static enum { IDLE, WRITES, REPLACES } intruder;
+/* Before Linux 6.13, a file's times move only with the kernel's tick, of at most 10 ms. */
+static void await_next_tick(void)
+{
+	MUST(usleep(11000));
+}
+
+static enum { IDLE, WRITES, REPLACES, CHMODS } intruder;
 
 /* Once the first file has moved, every check before the steps is over. */
 static int intrude(void *context)
 {
 	if (intruder == IDLE || (size_t)stat_of(path_of(0)).st_size == strlen(path_of(0)))
 		return 0;
-	put_file(intruder == WRITES ? path_of(VICTIM) : ROOT "/draft", "theirs");
+	if (intruder == CHMODS)
+		MUST(chmod(path_of(VICTIM), 0600));
+	else
+		put_file(intruder == WRITES ? path_of(VICTIM) : ROOT "/draft", "theirs");
 	if (intruder == REPLACES)
 		MUST(rename(ROOT "/draft", path_of(VICTIM)));
 	intruder = IDLE;
@@ -137,6 +147,54 @@ static void test_a_write_half_way_through_a_wave_is_not_lost(void **state)
 	edit_all(start_with_intruder);
 	intruder = WRITES;
 	assert_conflict_at_victim();
+}
+
+static void test_a_chmod_half_way_through_a_wave_is_not_lost(void **state)
+{
+	edit_all(start_with_intruder);
+	await_next_tick();
+	intruder = CHMODS;
+	commit(KEEL_ECONFLICT);
+	assert_int_equal(stat_of(path_of(VICTIM)).st_mode & ACCESSPERMS, 0600);
+	for (size_t i = 0; i < FILES; i++)
+		assert_file(path_of(i), path_of(i));
+}
+
+static int polls_left;
+
+/* A look-alike, which on ext4 gets the same inode number too. Only the old file is replaced. */
+static int forge_at_last_poll(void *context)
+{
+	struct stat old = stat_of(ROOT "/f");
+
+	if (old.st_size != 3 || --polls_left != 0)
+		return 0;
+	MUST(unlink(ROOT "/f"));
+	put_file(ROOT "/f", "odd");
+	MUST(utimensat(AT_FDCWD, ROOT "/f", (struct timespec[]){ old.st_atim, old.st_mtim }, 0));
+	return 0;
+}
+
+static void test_a_look_alike_of_a_file_that_was_read_is_never_replaced(void **state)
+{
+	const struct keel_tx_options options = { 1, .canceled = forge_at_last_poll };
+	struct keel_get get = { "f", contents[0], .bytes = sizeof(contents[0]) };
+	int polls = 0, rc;
+
+	do {
+		put_file(ROOT "/f", "old");
+		polls_left = 0;
+		assert_ok(keel_tx_begin(ROOT, &options, &ground.tx, NULL));
+		assert_ok(keel_tx_get(ground.tx, &get, 1, NULL));
+		assert_ok(keel_tx_write(ground.tx, "f", "ours", 4, NULL, NULL));
+		await_next_tick();
+		polls_left = ++polls;
+		rc = keel_tx_commit(ground.tx, NULL);
+		end();
+		assert_status(rc, polls_left > 0 ? KEEL_OK : KEEL_ECONFLICT);
+		assert_tree(ROOT, polls_left > 0 ? "f=ours" : "f=odd");
+	} while (rc != KEEL_OK);
+	assert_in_range(polls, 4, INT_MAX);
 }
 
 static int fail_from_victim(void *context, size_t index, struct keel_error *err)
@@ -170,6 +228,8 @@ int main(void)
 		cmocka_unit_test(test_one_write_among_many_files_that_were_read_is_a_conflict),
 		cmocka_unit_test(test_a_stranger_half_way_through_a_wave_undoes_all_of_it),
 		cmocka_unit_test(test_a_write_half_way_through_a_wave_is_not_lost),
+		cmocka_unit_test(test_a_chmod_half_way_through_a_wave_is_not_lost),
+		cmocka_unit_test(test_a_look_alike_of_a_file_that_was_read_is_never_replaced),
 		cmocka_unit_test(test_a_spread_loop_reports_its_lowest_failure),
 	};
 
