@@ -269,7 +269,7 @@ ROWS = [
     Row("replace-10", partial(replace, 10, "fsync"), 2, repeat=3),
     Row("replace-1000", partial(replace, 1000, "fsync"), 8),
     Row("replace-1000-syncfs", partial(replace, 1000, "syncfs"), 0.5),
-    Row("patch-1000", partial(patch, 1000), 1),
+    Row("patch-1000", partial(patch, 1000), 1, repeat=3),
     Row("rsync-new", copy, 2),
     Row("rsync-unchanged", unchanged, 2),
     Row("mount-gzip", partial(tar_of_mount, "gzip"), 2),

@@ -9,7 +9,7 @@
 
 #include "tx/draft.h"
 
-#define BATCH_ITEMS 64
+#define BATCH_ITEMS 256
 #define BATCH_DIRS 4
 
 struct batch {

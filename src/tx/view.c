@@ -300,16 +300,17 @@ void view_put(struct node *node, struct place *to)
 
 /*
  * ext4 searches a directory's block from its start, so long names, of which it holds few, are
- * much the quicker. That does not matter among few names, and among very many memory matters more.
+ * much the quicker, and more so if their lengths differ. That does not matter among few names, and
+ * among very many memory matters more.
  */
 struct place *view_new_slot(struct view *view)
 {
-	enum { FEW = 32, VERY_MANY = 1 << 16 };
+	enum { FEW = 32, VERY_MANY = 1 << 16, LENGTHS = 16 };
+	static const char zeros[] = "000000000000000000000000000000000000";
 	uintmax_t slot = view->slot_count++;
-	char name[32];
-	size_t len = slot < FEW || slot >= VERY_MANY
-			     ? text_format(name, sizeof(name), "%ju", slot)
-			     : text_format(name, sizeof(name), "%031ju", slot);
+	const char *padding = slot < FEW || slot >= VERY_MANY ? "" : zeros + slot % LENGTHS;
+	char name[sizeof(zeros) + 8];
+	size_t len = text_format(name, sizeof(name), "%s%ju", padding, slot);
 
 	return place_new(view, view->staging, span_of(name, len));
 }

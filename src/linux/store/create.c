@@ -3,7 +3,8 @@
  *
  * An entry is created with the mode that it is to have, and then compared with what
  * the umask and its directory made of that. So a file usually takes five calls:
- * openat, statx, pwrite, futimens and close.
+ * openat, pwrite, statx, futimens and close. The statx comes after the write, since
+ * Linux gives a file whose times have been seen new ones, and so journals its inode again.
  */
 #include <fcntl.h>
 #include <stdio.h>
@@ -79,21 +80,22 @@ static int seal_file(struct directory *ds, struct store_item *item, struct pin *
 static int create_file(struct directory *ds, struct store_item *item, bool inherits,
 		       struct keel_error *err)
 {
-	CLEANUP(pin_drop) struct pin pin = { .owned = true };
+	CLEANUP(pin_drop) struct pin pin = { .owned = true, .stat.kind = KEEL_FILE };
+	bool streamed = item->flags & STORE_ITEM_STREAM;
 
 	pin.fd = openat(handle_fd(item->place.dir), item->place.name,
 			O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, first_mode(item));
 	TRY(check_call(pin.fd, err));
-	TRY(directory_stat(&ds->store, (struct store_place){ pin.fd, NULL }, &pin.stat, err));
-	item->inode = pin.stat.inode;
 	if (inherits)
 		TRY(pin_remove_acls(&pin, err));
-	if (item->flags & STORE_ITEM_STREAM) {
-		item->file = fd_take(&pin.fd);
-		return KEEL_OK;
-	}
-	TRY(directory_write(&ds->store, pin.fd, 0, item->data, err));
-	return seal_file(ds, item, &pin, err);
+	if (!streamed)
+		TRY(directory_write(&ds->store, pin.fd, 0, item->data, err));
+	TRY(directory_stat(&ds->store, (struct store_place){ pin.fd, NULL }, &pin.stat, err));
+	item->inode = pin.stat.inode;
+	if (!streamed)
+		return seal_file(ds, item, &pin, err);
+	item->file = fd_take(&pin.fd);
+	return KEEL_OK;
 }
 
 int directory_finish(struct store *store, struct store_item *item, uint64_t size_bytes,
