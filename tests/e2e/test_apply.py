@@ -88,6 +88,15 @@ def test_operations_see_one_another(keel, root, flags):
         assert [(root / name).stat().st_mode & 0o777 for name in ("c/b", "g")] == [0o700, 0o604]
 
 
+def test_other_spellings_of_a_directory_a_number_and_base64(keel, root):
+    apply(keel, [op("mkdir", "new/"), rename("new/.", "moved/"), op("chmod", ".", mode="750"),
+                 op("write", "moved/f", content_base64="eHl6\r\neA==\n"),
+                 op("replace", "moved/f", find="x", replace="", count=2.0),
+                 op("remove_all", "var/"), op("remove_all", "absent/")])
+    assert (root / "moved/f").read_text() == "yz" and not (root / "var").exists()
+    assert root.stat().st_mode & 0o777 == 0o750
+
+
 @pytest.mark.root
 def test_a_replaced_file_keeps_its_attributes(keel, root):
     os.setxattr(root / "bin/app", "user.note", b"kept")
@@ -110,6 +119,23 @@ def test_a_replaced_file_keeps_its_attributes(keel, root):
     (rename("bin/app", "app.pid"), 1, "already exists"),
     (op("remove", "var"), 1, "not empty"),
     (op("mkdir", "app.pid/x"), 1, "in the way"),
+    (rename("app.pid", "new/"), 1, "a file, and a last slash"),
+    (op("remove", "app.pid/"), 1, "a file, and a last slash"),
+    (op("chmod", "app.pid/.", mode="600"), 1, "a file, and a last slash"),
+    (op("remove_all", "current/"), 1, "a symlink, and a last slash"),
+    (op("write", "n/", content=""), 2, "ends in a slash"),
+    (op("write", "n/.", content=""), 2, "ends in a slash"),
+    (op("replace", "app.pid/", find="7", replace=""), 2, "ends in a slash"),
+    (op("symlink", "n/", target="t"), 2, "ends in a slash"),
+    (op("link", "n", target="app.pid/"), 2, '"target" ends in a slash'),
+    (op("remove_all", "./"), 2, "the root itself"),
+    (rename("bin", "."), 2, '"to" names the root itself'),
+    (op("write", "f", content_base64="-_-_"), 2, "base64"),
+    (op("mkdir", ".KEEL"), 2, "keel's own"),
+    (op("mkdir", "a/" * 2048), 2, "at most 4095"),
+    (op("mkdir", "a\0b"), 2, "NUL"),
+    (op("symlink", "n", target="a\0b"), 2, "NUL"),
+    (op("replace", "app.pid", find="7", replace="", count=1.5), 2, "whole number"),
     (op("write", "f"), 2, "exactly one"),
     (op("write", "f", content="", from_file="x"), 2, "exactly one"),
     (op("write", "f", content="", mode=644), 2, "octal"),
@@ -184,9 +210,6 @@ def test_as_windows_saves_it_from_standard_input(keel, work, root):
     ('{"ops": []}'.encode("utf-16"), "UTF-16"), ('{"ops": []}'.encode("utf-16-be"), "UTF-16"),
     (b"--- a/f\n+++ b/f\n@@ -1 +1 @@\n-a\n+b\n", "keel patch"),
     (b'{"ops": [{"op": "write", "path": "f", "content_base64": "e"}]}', "base64"),
-    (b'{"ops": [{"op": "remove_all", "path": "./"}]}', "the root itself"),
-    (b'{"ops": [{"op": "write", "path": "n/", "content": ""}]}', "ends in a slash"),
-    (b'{"ops": [{"op": "symlink", "path": "n/", "target": "t"}]}', "ends in a slash"),
 ])
 def test_malformed_input_says_why(keel, work, data, words):
     (work / "input").write_bytes(data)

@@ -199,13 +199,20 @@ static int make_directories(struct job *job, const struct op *op, struct keel_er
 	return ensure_directory(job->tx, path.text, &op->attrs, err);
 }
 
-static int refuse_symlink(struct keel_tx *tx, const char *path, struct keel_error *err)
+static int check_kind(struct keel_tx *tx, const struct op *op, const char *path,
+		      struct keel_error *err)
 {
+	bool shuns_symlink = op->verb == OP_WRITE || op->verb == OP_REPLACE || op->verb == OP_CHMOD;
 	char target[KEEL_TARGET_MAX + 1];
 	struct keel_stat stat;
 
 	/* Whatever keeps the path from being examined, the operation itself reports. */
-	if (keel_tx_stat(tx, path, &stat, NULL) < 0 || stat.kind != KEEL_SYMLINK)
+	if ((!shuns_symlink && !op->wants_directory) || keel_tx_stat(tx, path, &stat, NULL) < 0)
+		return KEEL_OK;
+	if (op->wants_directory && stat.kind != KEEL_DIRECTORY)
+		return FAIL(err, KEEL_ENOTDIR, "it is a %s, and a last slash is for a directory",
+			    keel_kind_name(stat.kind));
+	if (stat.kind != KEEL_SYMLINK)
 		return KEEL_OK;
 	TRY(keel_tx_readlink(tx, path, target, err));
 	return FAIL(err, KEEL_EFILETYPE, "it is a symlink to '%s'; name that, or remove the link",
@@ -218,8 +225,7 @@ static int run_op(struct job *job, struct op *op, const char *path, struct keel_
 	struct scoped other;
 	int rc;
 
-	if (op->verb == OP_WRITE || op->verb == OP_REPLACE || op->verb == OP_CHMOD)
-		TRY(refuse_symlink(tx, path, err));
+	TRY(check_kind(tx, op, path, err));
 	switch (op->verb) {
 	case OP_WRITE:
 		if (op->from_file)

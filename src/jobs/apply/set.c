@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "jobs/path.h"
-
 #define MALFORMED(err, ...) FAIL(err, KEEL_EINVAL, __VA_ARGS__)
 
 /* `path` is the field that holds the path. The other two are lists of fields. */
@@ -100,17 +98,37 @@ static int tidy(struct arena *arena, const char **path, struct keel_error *err)
 	return *path ? KEEL_OK : FAIL_MEMORY(err);
 }
 
-static int take_number(const json_t *object, const char *key, json_int_t least, uint64_t *out,
+/* Tidying drops a last slash, which says that the operation is about a directory. */
+static int tidy_operand(struct arena *arena, struct op *op, const char *key, const char **path,
+			struct keel_error *err)
+{
+	bool takes_root = op->verb == OP_MKDIR || op->verb == OP_CHMOD || op->verb == OP_CHOWN;
+	bool never_directory = op->verb == OP_WRITE || op->verb == OP_REPLACE ||
+			       op->verb == OP_SYMLINK || op->verb == OP_LINK;
+	const char *slash = strrchr(*path, '/');
+
+	op->wants_directory |= slash && (!slash[1] || strcmp(slash, "/.") == 0);
+	TRY(tidy(arena, path, err));
+	if (!**path && !takes_root)
+		return MALFORMED(err, "\"%s\" names the root itself", key);
+	if (op->wants_directory && never_directory)
+		return MALFORMED(err, "\"%s\" ends in a slash, as only a directory's can", key);
+	return KEEL_OK;
+}
+
+/* As in JSON Schema, 1.0 is a whole number. */
+static int take_number(const json_t *object, const char *key, int least, uint64_t *out,
 		       struct keel_error *err)
 {
 	const json_t *value = json_object_get(object, key);
-	json_int_t number = json_integer_value(value);
+	double number = json_number_value(value);
 
 	if (!value)
 		return KEEL_OK;
-	if (!json_is_integer(value) || number < least || number >= UINT32_MAX)
-		return MALFORMED(err, "\"%s\" must be a whole number from %d to %u", key,
-				 (int)least, UINT32_MAX - 1);
+	if (!json_is_number(value) || number < least || number >= UINT32_MAX ||
+	    number > (uint32_t)number)
+		return MALFORMED(err, "\"%s\" must be a whole number from %d to %u", key, least,
+				 UINT32_MAX - 1);
 	*out = (uint64_t)number;
 	return KEEL_OK;
 }
@@ -203,6 +221,8 @@ static int check_fields(json_t *object, const struct grammar *grammar, struct ke
 static int take_operands(struct arena *arena, const json_t *object, struct op *op,
 			 struct keel_error *err)
 {
+	const char *other = op->verb == OP_RENAME ? "to" : "target";
+
 	switch (op->verb) {
 	case OP_WRITE:
 		return take_content(arena, object, op, err);
@@ -214,28 +234,15 @@ static int take_operands(struct arena *arena, const json_t *object, struct op *o
 		return op->find.len ? KEEL_OK : MALFORMED(err, "\"find\" cannot be empty");
 	case OP_RENAME:
 	case OP_LINK:
-		TRY(take_text(arena, object, op->verb == OP_LINK ? "target" : "to", &op->other,
-			      err));
-		return tidy(arena, &op->other, err);
+		TRY(take_text(arena, object, other, &op->other, err));
+		return tidy_operand(arena, op, other, &op->other, err);
 	case OP_SYMLINK:
-		return take_text(arena, object, "target", &op->other, err);
+		return take_text(arena, object, other, &op->other, err);
 	case OP_CHOWN:
 		return op->attrs.mask ? KEEL_OK : MALFORMED(err, "give \"uid\", \"gid\" or both");
 	default:
 		return KEEL_OK;
 	}
-}
-
-/* Tidying drops a last slash, which says that the path is a directory's. */
-static int check_slash(const json_t *object, const struct op *op, struct keel_error *err)
-{
-	bool never_directory = op->verb == OP_WRITE || op->verb == OP_REPLACE ||
-			       op->verb == OP_SYMLINK || op->verb == OP_LINK;
-
-	if (never_directory &&
-	    path_ends_in_slash(json_string_value(json_object_get(object, "path"))))
-		return MALFORMED(err, "\"path\" ends in a slash, as only a directory's can");
-	return KEEL_OK;
 }
 
 static int decode_op(struct arena *arena, json_t *object, struct op *op, struct keel_error *err)
@@ -248,10 +255,7 @@ static int decode_op(struct arena *arena, json_t *object, struct op *op, struct 
 	TRY(check_fields(object, grammar, err));
 	if (!op->path)
 		return MALFORMED(err, "\"%s\" is missing", grammar->path);
-	TRY(tidy(arena, &op->path, err));
-	if (!*op->path && op->verb != OP_MKDIR && op->verb != OP_CHMOD && op->verb != OP_CHOWN)
-		return MALFORMED(err, "\"%s\" names the root itself", grammar->path);
-	TRY(check_slash(object, op, err));
+	TRY(tidy_operand(arena, op, grammar->path, &op->path, err));
 	TRY(take_attrs(object, &op->attrs, err));
 	return take_operands(arena, object, op, err);
 }

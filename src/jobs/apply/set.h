@@ -27,6 +27,7 @@ struct op {
 	const char *name;
 	const char *path; /* or "from" */
 	const char *other; /* "to" or "target" */
+	bool wants_directory; /* one of those ended in a slash */
 	const char *from_file;
 	struct span content; /* or "replace" */
 	struct span find;
