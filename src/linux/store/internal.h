@@ -83,8 +83,7 @@ static inline bool pin_can_open(const struct pin *pin)
 /* lookup.c */
 bool openat2_works(int dir);
 bool openat2_tells_files(int dir);
-/* D1 to D3 in one call, for a regular file of ours. After -1, a pin can still open it or say why.
- */
+/* D1 to D3 in one call, for a regular file of ours. After -1, a pin can open it or say why. */
 int open_regular(const struct directory *ds, struct store_place place, int access);
 MUST_CHECK int pin_take(struct directory *ds, struct store_place place, struct pin *pin,
 			struct keel_error *err);
