@@ -15,7 +15,7 @@
 #include "tx/store.h"
 
 #define SITE_LEAST_OPEN 24
-#define SITE_MOST_OPEN 128
+#define SITE_MOST_OPEN 256
 
 /* STORE(site, rename, ...) calls the store's rename(). */
 #define STORE(site, op, ...) ((site)->store->ops->op((site)->store, __VA_ARGS__))

@@ -5,9 +5,10 @@
 #include "base/text.h"
 #include "linux/spread.h"
 #include "store/ground.h"
+#include "tx/site.h"
 
 /* Several rounds of chores, in more directories than stay open. */
-enum { DIRS = 150, FILES = 4 * DIRS, VICTIM = FILES / 2 };
+enum { DIRS = SITE_MOST_OPEN + 22, FILES = 4 * DIRS, VICTIM = FILES / 2 };
 
 static char paths[FILES][32], contents[FILES][32];
 

@@ -187,7 +187,7 @@ static size_t count_free_descriptors(const struct directory *ds)
 			   INT_MAX);
 }
 
-static int assemble(struct directory *ds, uint32_t flags, struct keel_error *err)
+static int assemble(struct directory *ds, uint32_t flags, size_t share, struct keel_error *err)
 {
 	TRY(caller_init(&ds->caller, err));
 	TRY(filesystem_describe(ds->claim.fd, ds->claim.mount, &ds->fs, err));
@@ -206,7 +206,7 @@ static int assemble(struct directory *ds, uint32_t flags, struct keel_error *err
 		.uid = ds->caller.uid,
 		.gid = ds->caller.gid,
 		.umask = ds->caller.umask,
-		.spare_handles = (uint32_t)ds->set.room,
+		.spare_handles = (uint32_t)share,
 		.privileged = ds->caller.privileged,
 		.layered = ds->fs.layered,
 	};
@@ -220,7 +220,7 @@ int directory_open(const char *path, const struct keel_tx_options *options, uint
 {
 	const struct keel_tx_options defaults = KEEL_TX_OPTIONS_INIT;
 	struct directory *ds = HEAP_NEW(HOST_HEAP, struct directory);
-	size_t descriptors;
+	size_t descriptors, share;
 	int rc;
 
 	*out = NULL;
@@ -234,14 +234,15 @@ int directory_open(const char *path, const struct keel_tx_options *options, uint
 	}
 	pthread_mutex_init(&ds->listing, NULL);
 	descriptors = count_free_descriptors(ds);
-	flush_set_init(&ds->set, ds->claim.fd, descriptors / SHARE_OF_DESCRIPTORS + 1);
+	share = descriptors / SHARE_OF_DESCRIPTORS + 1;
+	flush_set_init(&ds->set, ds->claim.fd, share);
 	ds->opener = pthread_self();
 	ds->threads = MIN(thread_count_cores(MOST_THREADS), descriptors / DESCRIPTORS_PER_THREAD);
 	if (options->jobs)
 		ds->threads = MIN(ds->threads, options->jobs);
 	ds->set.may_run_ahead = options->jobs != 1;
 
-	rc = assemble(ds, flags, err);
+	rc = assemble(ds, flags, share, err);
 	if (rc < 0)
 		directory_release(&ds->store, false);
 	else
