@@ -22,10 +22,11 @@ def work(memory):
     return memory
 
 
-def sync_until(keel, number, records, victim):
+def sync_until(keel, number, records, victim, operation=None):
     """Sync to a version, and kill after that many requests. Returns the result and the requests.
 
     The audit log goes to a small pipe, so keel is never far past the last record that was read.
+    Threads make the count vary a little, so an exact point is found by counting one `operation`.
     """
     reader, writer = os.pipe()
     fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)
@@ -33,11 +34,13 @@ def sync_until(keel, number, records, victim):
     process = keel.start("sync", "--delete", f"--audit=/dev/fd/{writer}", f"v{number}",
                          "disk.img:/app", pass_fds=[writer])
     os.close(writer)
-    seen = []
+    seen, count = [], 0
     with open(reader, "rb", buffering=512) as log:
         for line in log:
             seen.append(line)
-            if len(seen) == records:
+            counts = not operation or json.loads(line)["operation"] == operation
+            count += counts
+            if counts and count == records:
                 for pid in [process.pid] if victim == "command" else children_of(process.pid):
                     with suppress(ProcessLookupError):
                         os.kill(pid, signal.SIGKILL)
@@ -90,8 +93,8 @@ def test_recovery_from_kills_leaves_the_old_tree_or_the_new(request, work, who, 
 
 
 def test_what_is_pending_is_seen_refused_as_a_source_and_recovered_by_linux(keel, work, mounts):
-    flushes = prepare(keel, work, "ext4")[0]
-    sync_until(keel, 1, flushes[1] + 1, "command")
+    prepare(keel, work, "ext4")
+    sync_until(keel, 1, 2, "command", "fsync")
     assert [item["action"] for item in keel.json("inspect", "disk.img:/app")["pending"]] == [
         "roll_back"]
     assert keel.json("cp", "-r", "disk.img:/app", "out", code=1)["kind"] == "pending"
