@@ -27,6 +27,25 @@ struct fs_new_node {
 
 enum fs_rename { FS_RENAME_REPLACE, FS_RENAME_NOREPLACE, FS_RENAME_EXCHANGE };
 
+/* What fallocate does to a range. Unless it says otherwise, the file grows to the range's end. */
+enum fs_fallocate {
+	FS_FALLOCATE_RESERVE, /* give its holes space, and leave its data alone */
+	FS_FALLOCATE_RESERVE_KEEP_SIZE,
+	FS_FALLOCATE_ZERO, /* make it read as zeros, and give it space */
+	FS_FALLOCATE_ZERO_KEEP_SIZE,
+	FS_FALLOCATE_PUNCH, /* make it read as zeros, and free its space; the size stays */
+};
+
+static inline bool fs_fallocate_grows(enum fs_fallocate how)
+{
+	return how == FS_FALLOCATE_RESERVE || how == FS_FALLOCATE_ZERO;
+}
+
+static inline bool fs_fallocate_zeroes(enum fs_fallocate how)
+{
+	return how != FS_FALLOCATE_RESERVE && how != FS_FALLOCATE_RESERVE_KEEP_SIZE;
+}
+
 #define FS_MAX_LAYERS 64 /* under one overlay */
 
 /* Where a file's data is, from some offset up to `end`. In a layer it is at the same offsets. */

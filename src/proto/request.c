@@ -19,6 +19,8 @@ enum {
 	DATA = FS_FIELD_DATA,
 	KIND = FS_FIELD_KIND,
 	ATTRS = FS_FIELD_ATTRS,
+	SPACE = FS_FIELD_SPACE,
+	TIME = FS_FIELD_TIME,
 };
 
 static const struct fs_op_info operations[FS_OPS] = {
@@ -46,6 +48,8 @@ static const struct fs_op_info operations[FS_OPS] = {
 	[FS_UNMOUNT] = { "unmount", 0, 0, FS_RESULT_NONE },
 	[FS_LOCATE] = { "locate", READ, OFFSET | LIMIT, FS_RESULT_PLACE },
 	[FS_CHANGES] = { "changes", READ, WITH | OFFSET | LIMIT, FS_RESULT_LISTING },
+	[FS_FALLOCATE] = { "fallocate", WRITE, OFFSET | SPACE, FS_RESULT_NONE },
+	[FS_SET_ATIME] = { "set_atime", WRITE, TIME, FS_RESULT_NONE },
 };
 
 const struct fs_op_info *fs_op_info(uint64_t op)
@@ -101,6 +105,8 @@ static bool range_is_valid(const struct fs_request *request, uint32_t fields)
 	uint64_t offset = fields & OFFSET && !is_cursor ? request->offset : 0;
 	uint64_t bytes = fields & DATA ? request->data_bytes : 0;
 
+	if (fields & SPACE)
+		bytes = request->space_bytes;
 	return offset <= INT64_MAX && bytes <= INT64_MAX - offset;
 }
 
@@ -117,10 +123,15 @@ int fs_request_check(const struct fs_request *request, struct keel_error *err)
 	if (info->fields & KIND)
 		TRY(check_kind(request, err));
 	if ((info->fields & MOVE && request->how > FS_RENAME_EXCHANGE) ||
+	    (info->fields & SPACE && request->how > FS_FALLOCATE_PUNCH) ||
 	    (info->fields & WITH && request->with > (FS_WITH_TARGET | FS_WITH_XATTRS)))
 		return FAIL(err, KEEL_EINVAL, "unknown flags");
 	if (info->fields & ATTRS && !attrs_are_valid(&request->made.attrs))
 		return FAIL(err, KEEL_EINVAL, "invalid attributes");
+	if (info->fields & TIME && !time_is_valid(request->time))
+		return FAIL(err, KEEL_EINVAL, "the time has too many nanoseconds");
+	if (info->fields & SPACE && !request->space_bytes)
+		return FAIL(err, KEEL_EINVAL, "the range is empty");
 	if (!range_is_valid(request, info->fields))
 		return FAIL(err, KEEL_EINVAL, "past the largest file offset");
 	return KEEL_OK;
@@ -178,6 +189,12 @@ void fs_request_encode(const struct fs_request *request, struct buf *out)
 	}
 	if (fields & ATTRS)
 		encode_attrs(&request->made.attrs, out);
+	if (fields & SPACE) {
+		buf_u64(out, request->space_bytes);
+		buf_u32(out, request->how);
+	}
+	if (fields & TIME)
+		wire_put_time(out, request->time);
 }
 
 bool fs_request_decode(struct cursor *in, uint64_t op, fs_node node, struct fs_request *out)
@@ -213,5 +230,11 @@ bool fs_request_decode(struct cursor *in, uint64_t op, fs_node node, struct fs_r
 	}
 	if (info->fields & ATTRS)
 		decode_attrs(in, &out->made.attrs);
+	if (info->fields & SPACE) {
+		out->space_bytes = cursor_u64(in);
+		out->how = cursor_u32(in);
+	}
+	if (info->fields & TIME)
+		out->time = wire_time(in);
 	return !in->overrun;
 }

@@ -45,6 +45,8 @@ enum fs_op {
 	FS_UNMOUNT,
 	FS_LOCATE,
 	FS_CHANGES,
+	FS_FALLOCATE,
+	FS_SET_ATIME,
 	FS_OPS,
 
 	/* These two carry other requests, and their handle is how many. */
@@ -67,6 +69,8 @@ enum fs_field {
 	FS_FIELD_DATA = 1 << 6,
 	FS_FIELD_KIND = 1 << 7,
 	FS_FIELD_ATTRS = 1 << 8,
+	FS_FIELD_SPACE = 1 << 9,
+	FS_FIELD_TIME = 1 << 10,
 };
 
 enum fs_result {
@@ -99,12 +103,14 @@ struct fs_request {
 	struct span name;
 	fs_node other; /* the inode to link, or the directory to rename into */
 	struct span other_name; /* FS_FIELD_MOVE */
-	uint32_t how; /* FS_FIELD_MOVE: enum fs_rename */
+	uint32_t how; /* FS_FIELD_MOVE: enum fs_rename. FS_FIELD_SPACE: enum fs_fallocate */
 	uint32_t with; /* enum fs_with */
 	uint64_t offset; /* in a file; or a directory's cursor, or a new size */
 	uint64_t limit; /* the most entries to list, or bytes to locate; 0 for no limit */
 	uint64_t data_offset, data_bytes; /* in the window: to read, to write, or a new file's */
 	struct fs_new_node made; /* FS_FIELD_KIND, and FS_FIELD_ATTRS for its `attrs` */
+	uint64_t space_bytes; /* FS_FIELD_SPACE: the length of the range at `offset`; not 0 */
+	struct keel_time time;
 };
 
 /* Everything that can be judged without a filesystem, but for the place of the data. */

@@ -74,6 +74,16 @@ struct filesystem_ops {
 		      struct keel_error *err);
 	int (*fsync)(struct filesystem *fs, fs_node node, struct keel_error *err);
 
+	/* Optional. Nothing else changes an access time: reading never does. */
+	int (*set_atime)(struct filesystem *fs, fs_node node, struct keel_time time,
+			 struct keel_error *err);
+	/*
+	 * Optional. `bytes` is not 0, and the range ends below 2^63. As on Linux, a failure or a
+	 * crash may leave part of the range done.
+	 */
+	int (*fallocate)(struct filesystem *fs, fs_node node, enum fs_fallocate how,
+			 uint64_t offset, uint64_t bytes, struct keel_error *err);
+
 	/*
 	 * Optional. The writes between these two survive a crash together or not at all.
 	 * Groups do not nest, and hold no fsync. Unless `keep`, group_end() undoes them.

@@ -274,6 +274,15 @@ int perform(struct server *server, const struct fs_request *request, struct keel
 		return ops->write(fs, node, request->offset, data_of(server, request), err);
 	case FS_TRUNCATE:
 		return ops->truncate(fs, node, request->offset, err);
+	case FS_FALLOCATE:
+		if (!ops->fallocate)
+			return FAIL(err, KEEL_ENOTSUP, "this filesystem has no fallocate");
+		return ops->fallocate(fs, node, (enum fs_fallocate)request->how, request->offset,
+				      request->space_bytes, err);
+	case FS_SET_ATIME:
+		if (!ops->set_atime)
+			return FAIL(err, KEEL_ENOTSUP, "this filesystem keeps no access times");
+		return ops->set_atime(fs, node, request->time, err);
 	case FS_SET_ATTRS:
 		return ops->set_attrs(fs, node, &request->made.attrs, err);
 	case FS_LINK:

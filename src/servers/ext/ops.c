@@ -226,6 +226,26 @@ static int op_set_attrs(struct filesystem *fs, fs_node node, const struct attrs 
 	return ext_change_end(vol, set_attrs(vol, node, attrs));
 }
 
+static int set_atime(struct volume *vol, fs_node node, struct keel_time time)
+{
+	struct inode inode;
+
+	TRY(ext_inode_get(vol, node, &inode));
+	TRY(ext_inode_check_mutable(vol, &inode, false));
+	inode.atime = time;
+	inode.ctime = vol->rt->now(vol->rt);
+	return ext_inode_store(vol, &inode);
+}
+
+static int op_set_atime(struct filesystem *fs, fs_node node, struct keel_time time,
+			struct keel_error *err)
+{
+	struct volume *vol = enter(fs, err);
+
+	TRY(ext_change_begin(vol, 0));
+	return ext_change_end(vol, set_atime(vol, node, time));
+}
+
 static int op_link(struct filesystem *fs, fs_node node, fs_node dir, struct span name,
 		   struct keel_error *err)
 {
@@ -309,6 +329,7 @@ const struct filesystem_ops ext_ops = {
 	.rmdir = op_rmdir,
 	.rename = op_rename,
 	.fsync = op_fsync,
+	.set_atime = op_set_atime,
 	.group_begin = op_group_begin,
 	.group_end = op_group_end,
 	.tick = op_tick,
