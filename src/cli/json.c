@@ -26,7 +26,7 @@ void json_start(struct cli *cli)
 
 static json_t *string_with_replacements(const uint8_t *bytes, size_t len)
 {
-	static const char replacement[3] = "\ufffd";
+	static const uint8_t replacement[] = { 0xef, 0xbf, 0xbd }; /* U+FFFD */
 	char *text = allocate(len * sizeof(replacement)), *end = text;
 	json_t *string;
 
