@@ -255,7 +255,10 @@ KEEL_API KEEL_MUST_CHECK int keel_writer_finish(struct keel_writer *writer, uint
 /** Free the writer and spoil its transaction, as the file is incomplete. NULL is fine. */
 KEEL_API void keel_writer_abandon(struct keel_writer *writer);
 
-/* Moving, removing and changing. */
+/*
+ * Moving, removing and changing. If someone else deletes an entry that is to be removed, the
+ * commit goes on, unless the transaction has read that file.
+ */
 
 /**
  * Move an entry, in constant time.
@@ -273,6 +276,14 @@ KEEL_API KEEL_MUST_CHECK int keel_tx_remove(struct keel_tx *tx, const char *path
 /** Remove an entry, which must exist (KEEL_ENOENT), and all below it. */
 KEEL_API KEEL_MUST_CHECK int keel_tx_remove_all(struct keel_tx *tx, const char *path,
 						struct keel_error *err);
+
+/**
+ * keel_tx_remove_all() for a directory in which other programs make and delete files. A missing
+ * entry or parent is KEEL_OK. If someone puts another entry at `path` before the commit, theirs
+ * stays and the commit goes on; after the other two calls, that is KEEL_ECONFLICT.
+ */
+KEEL_API KEEL_MUST_CHECK int keel_tx_prune(struct keel_tx *tx, const char *path,
+					   struct keel_error *err);
 
 /**
  * Change an entry's attributes, under all of its names. A new owner without a

@@ -60,16 +60,16 @@ static int check_empty(struct view *view, struct node *dir, struct keel_error *e
 	return KEEL_OK;
 }
 
-static int remove_node(struct keel_tx *tx, const char *path, bool recursive, struct keel_error *err)
+/* `flags` are 0, NODE_EMPTIED or NODE_PRUNED. */
+static int remove_node(struct keel_tx *tx, const char *path, uint16_t flags, struct keel_error *err)
 {
 	struct node *node;
 
 	TRY(find_movable(&tx->view, path, &node, err));
-	if (node->folder && !recursive)
+	if (node->folder && flags & NODE_EMPTIED)
 		TRY(check_empty(&tx->view, node, err));
 	TRY(tx_touch(tx, err));
-	if (node->folder && !recursive)
-		node->flags |= NODE_EMPTIED;
+	node->flags |= flags | NODE_REMOVED;
 	view_put(node, NULL);
 	return KEEL_OK;
 }
@@ -77,13 +77,22 @@ static int remove_node(struct keel_tx *tx, const char *path, bool recursive, str
 int keel_tx_remove(struct keel_tx *tx, const char *path, struct keel_error *err)
 {
 	TRY(tx_enter(tx, err));
-	return tx_leave(tx, remove_node(tx, path, false, err), path, err);
+	return tx_leave(tx, remove_node(tx, path, NODE_EMPTIED, err), path, err);
 }
 
 int keel_tx_remove_all(struct keel_tx *tx, const char *path, struct keel_error *err)
 {
 	TRY(tx_enter(tx, err));
-	return tx_leave(tx, remove_node(tx, path, true, err), path, err);
+	return tx_leave(tx, remove_node(tx, path, 0, err), path, err);
+}
+
+int keel_tx_prune(struct keel_tx *tx, const char *path, struct keel_error *err)
+{
+	int rc;
+
+	TRY(tx_enter(tx, err));
+	rc = remove_node(tx, path, NODE_PRUNED, err);
+	return tx_leave(tx, rc == KEEL_ENOENT && !tx->spoiled.code ? KEEL_OK : rc, path, err);
 }
 
 static int link_node(struct keel_tx *tx, const char *existing, const char *path,

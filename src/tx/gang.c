@@ -29,9 +29,8 @@ static int open_spots(struct gang *gang, struct chore *chore, struct keel_error 
 {
 	for (size_t i = 0; i < CHORE_SPOTS && chore->spots[i].dir; i++) {
 		struct dir_spot spot = chore->spots[i];
-		int rc = dir_place(gang->site, spot.dir, spot.name, &chore->places[i], err);
 
-		TRY(absence_is_conflict(rc, err));
+		TRY(dir_place(gang->site, spot.dir, spot.name, &chore->places[i], err));
 		if (!gang->count || spot.dir != chore[-1].spots[i].dir)
 			gang->slots += SLOTS_PER_DIR;
 	}
@@ -49,6 +48,7 @@ static int round_fill(struct gang *gang, struct keel_error *err)
 {
 	for (gang->count = gang->slots = 0; gang->next < gang->end && !round_is_full(gang);) {
 		struct chore *chore = &gang->chores[gang->count];
+		int rc;
 
 		*chore = (struct chore){ .index = gang->next++ };
 		gang->ops->locate(gang->context, chore);
@@ -56,7 +56,13 @@ static int round_fill(struct gang *gang, struct keel_error *err)
 			continue;
 		if (gang->ops->cancelable)
 			TRY(site_check_canceled(gang->site, err));
-		TRY(blame(gang, chore, open_spots(gang, chore, err), err));
+		rc = open_spots(gang, chore, err);
+		if (rc < 0 && gang->ops->excuse &&
+		    gang->ops->excuse(gang->context, chore->index, rc)) {
+			gang->slots += (size_t)CHORE_SPOTS * SLOTS_PER_DIR;
+			continue;
+		}
+		TRY(blame(gang, chore, absence_is_conflict(rc, err), err));
 		gang->count++;
 	}
 	return KEEL_OK;

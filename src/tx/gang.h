@@ -39,6 +39,8 @@ struct gang_ops {
 	/* These two may be NULL. The second names the path of a chore that has failed. */
 	int (*finish)(void *context, const struct chore *chore, struct keel_error *err);
 	void (*blame)(void *context, size_t index, struct keel_error *err);
+	/* May be NULL. A chore's directory could not be opened, with `rc`. True skips the chore. */
+	bool (*excuse)(void *context, size_t index, int rc);
 };
 
 /*

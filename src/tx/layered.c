@@ -142,9 +142,15 @@ static int stage_stand_in(struct keel_tx *tx, struct node *dir, struct node **ou
 static int dissolve(struct keel_tx *tx, struct node *dir, struct keel_error *err)
 {
 	struct node *stand_in = NULL;
+	int rc;
 
 	TRY(node_check_usable(dir, err));
-	TRY(load_entries(&tx->view, dir, err));
+	rc = load_entries(&tx->view, dir, err);
+	if (!status_is_tolerated(rc, node_tolerance(dir)))
+		TRY(rc);
+	for (struct place *place = dir->folder->places; place; place = place->sibling)
+		if (place->now)
+			place->now->flags |= dir->flags & (NODE_REMOVED | NODE_PRUNED);
 	if (dir->flags & NODE_ALIVE) {
 		for (struct place *place = dir->folder->places; place; place = place->sibling)
 			if (place->now)

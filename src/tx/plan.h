@@ -23,7 +23,7 @@
 
 #include "base/arena.h"
 #include "base/vec.h"
-#include "tx/store.h"
+#include "tx/site.h"
 
 /* Every plan starts with these, which have no stops. */
 enum { ENTRY_ROOT, ENTRY_STAGED, ENTRY_BACKUP, ENTRY_FIRST };
@@ -55,6 +55,7 @@ struct entry {
 	uint32_t links; /* its link count before the first step */
 	uint32_t witness; /* plan_witness() of a new file, or 0 */
 	uint8_t kind, role;
+	uint8_t tolerance; /* enum tolerance; not in the journal, so recovery tolerates nothing */
 };
 
 enum record_flags {

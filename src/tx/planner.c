@@ -84,6 +84,22 @@ static void choose_nodes(struct planner *planner)
 			view_nth(view, i)->home->parent->flags |= NODE_PLANNED;
 }
 
+enum tolerance planner_tolerance(const struct planner *planner, const struct node *node)
+{
+	const unsigned needed = NODE_ALIVE | NODE_STAGED | NODE_WATCHED;
+
+	if (node->flags & needed || node->role == ROLE_SWAP_OUT || planner_attrs_due(planner, node))
+		return TOLERATE_NOTHING;
+	return node_tolerance(node);
+}
+
+/* Leave a node out of the plan, because someone else has already removed it. */
+static void drop_node(struct node *node)
+{
+	node->role = ROLE_FIXED;
+	node->flags &= (uint16_t)~NODE_PLANNED;
+}
+
 static int push_entry(struct planner *planner, struct entry entry, struct keel_error *err)
 {
 	if (planner->plan.entries.count == PLAN_MAX_ENTRIES)
@@ -97,13 +113,13 @@ static int enter_node(struct planner *planner, struct node *node, const struct k
 		      struct keel_error *err)
 {
 	struct entry entry = { identity_of(stat), .links = stat->links, .kind = node->kind,
-			       .role = node->role };
+			       .role = node->role, .tolerance = planner_tolerance(planner, node) };
 
 	if (!node->folder && node_origin(node)->flags & NODE_STAGED)
 		entry.witness = plan_witness(stat);
 	node->entry = (uint32_t)planner->plan.entries.count;
 	TRY(push_entry(planner, entry, err));
-	TRY(planner_check_node(planner, node, stat, err));
+	TRY(planner_overlook(planner, node, planner_check_node(planner, node, stat, err)));
 	return planner_add_record(planner, node, stat, err);
 }
 
@@ -149,15 +165,55 @@ static void locate_halves(void *context, struct chore *chore)
 		chore->spots[i] = node_spot(node);
 }
 
+/* As site_expect(), but a node whose loss is tolerated is KEEL_OK, with a kind of 0. */
+static int identify(const struct planner *planner, const struct node *node,
+		    struct store_place place, struct keel_stat *out, struct keel_error *err)
+{
+	int rc = site_expect(planner->site, place, node->kind, node_id(node), out, err);
+
+	if (rc != KEEL_ECONFLICT || !site_has_lost(planner->site, place, node->kind, node_id(node),
+						   planner_tolerance(planner, node)))
+		return rc;
+	out->kind = 0;
+	return KEEL_OK;
+}
+
 static int identify_halves(void *context, struct chore *chore, struct keel_error *err)
 {
 	const struct pass *pass = context;
 	const struct node *node;
 
 	for (size_t i = 0; (node = half_of(pass, chore->index, i)); i++)
-		TRY(site_expect(pass->planner->site, chore->places[i], node->kind, node_id(node),
-				&chore->stats[i], err));
+		TRY(identify(pass->planner, node, chore->places[i], &chore->stats[i], err));
 	return KEEL_OK;
+}
+
+static bool excuse_halves(void *context, size_t index, int rc)
+{
+	const struct pass *pass = context;
+	struct node *node = half_of(pass, index, 0);
+
+	if (!status_is_tolerated(rc, planner_tolerance(pass->planner, node)))
+		return false;
+	drop_node(node);
+	return true;
+}
+
+static int enter_or_drop(struct planner *planner, struct node *node, const struct keel_stat *stat,
+			 struct keel_error *err)
+{
+	const struct node *parent = node->home->parent;
+	int rc;
+
+	/* Otherwise its directory was dropped: that has left the tree, but is still open. */
+	if (stat->kind && parent->flags & NODE_PLANNED)
+		return enter_node(planner, node, stat, err);
+	if (!planner_tolerance(planner, node))
+		return FAIL_CONFLICT(err);
+	drop_node(node);
+	/* The commit promises that the entry is gone, so the other's removal must be durable. */
+	rc = dir_flush(planner->site, parent->folder->dir, err);
+	return status_is_gone(rc) ? KEEL_OK : rc;
 }
 
 static int enter_halves(void *context, const struct chore *chore, struct keel_error *err)
@@ -166,7 +222,7 @@ static int enter_halves(void *context, const struct chore *chore, struct keel_er
 	struct node *node;
 
 	for (size_t i = 0; (node = half_of(pass, chore->index, i)); i++)
-		TRY(enter_node(pass->planner, node, &chore->stats[i], err));
+		TRY(enter_or_drop(pass->planner, node, &chore->stats[i], err));
 	return KEEL_OK;
 }
 
@@ -178,18 +234,19 @@ static void blame_halves(void *context, size_t index, struct keel_error *err)
 /* Directories go first, so that an exchange's halves can be adjacent and after their homes. */
 static int enter_nodes(struct planner *planner, struct keel_error *err)
 {
-	static const struct gang_ops ops = { true, locate_halves, identify_halves, enter_halves,
-					     blame_halves };
+	static const struct gang_ops ops = { true,	   locate_halves, identify_halves,
+					     enter_halves, blame_halves,  excuse_halves };
 	struct view *view = planner->view;
 
 	TRY(gang_work(planner->site, &ops, &(struct pass){ planner, true }, 0, view->node_count,
 		      err));
 	for (size_t i = 0; planner->site->store->layered && i < view->node_count; i++) {
 		struct node *node = view_nth(view, i);
+		int rc;
 
 		TRY(site_check_canceled(planner->site, err));
-		if (node->flags & NODE_PLANNED)
-			TRY(node_blame(node, layered_copy_up(view, node, err), err));
+		rc = node->flags & NODE_PLANNED ? layered_copy_up(view, node, err) : KEEL_OK;
+		TRY(node_blame(node, planner_overlook(planner, node, rc), err));
 	}
 	return gang_work(planner->site, &ops, &(struct pass){ planner, false }, 0, view->node_count,
 			 err);
@@ -320,11 +377,15 @@ int planner_build(struct planner *planner, struct keel_error *err)
 static int rehearse_node(struct planner *planner, struct node *node, struct keel_error *err)
 {
 	struct keel_stat stat;
+	int rc;
 
 	TRY(site_check_canceled(planner->site, err));
-	TRY(node_identify(planner->site, node, &stat, err));
-	TRY(planner_check_node(planner, node, &stat, err));
-	return planner_add_record(planner, node, &stat, err);
+	rc = node_identify(planner->site, node, &stat, err);
+	if (rc == KEEL_OK)
+		rc = planner_check_node(planner, node, &stat, err);
+	if (rc == KEEL_OK)
+		rc = planner_add_record(planner, node, &stat, err);
+	return planner_overlook(planner, node, rc);
 }
 
 int planner_rehearse(struct planner *planner, struct keel_error *err)

@@ -48,6 +48,18 @@ MUST_CHECK int planner_check_case(struct planner *planner, struct node *dir,
  */
 const struct attrs *planner_attrs_due(const struct planner *planner, const struct node *node);
 
+/* What someone else may do to this node before the commit removes it. */
+enum tolerance planner_tolerance(const struct planner *planner, const struct node *node);
+
+/*
+ * `rc`, unless it says that a node with some tolerance is not where it was. Whether that is a
+ * conflict is decided when the node is identified, and again at its step.
+ */
+static inline int planner_overlook(const struct planner *planner, const struct node *node, int rc)
+{
+	return status_is_gone(rc) && planner_tolerance(planner, node) ? KEEL_OK : rc;
+}
+
 /* Whether this mode keeps us from opening a directory of ours, and so from recovering. */
 bool planner_shuts_out(const struct planner *planner, uint32_t mode);
 

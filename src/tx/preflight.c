@@ -111,12 +111,12 @@ static int check_doomed_entry(struct planner *planner, struct descent *walk, str
 
 	rc = dir_stat(planner->site, walk->dir, walk->name, &stat, err);
 	if (rc < 0)
-		return rc == KEEL_EACCES || rc == KEEL_ENOENT ? KEEL_OK : rc;
+		return rc == KEEL_EACCES || status_is_gone(rc) ? KEEL_OK : rc;
 	TRY(check_unlinkable(walk, &stat, err));
 	if (stat.kind == KEEL_DIRECTORY)
 		rc = enter_doomed(walk, identity_of(&stat), node, is_foreign(walk->site, &stat),
 				  err);
-	return rc == KEEL_ENOENT ? KEEL_OK : rc;
+	return status_is_gone(rc) ? KEEL_OK : rc;
 }
 
 static int check_doomed_tree(struct planner *planner, struct node *top, struct keel_error *err)
@@ -125,6 +125,7 @@ static int check_doomed_tree(struct planner *planner, struct node *top, struct k
 	struct descent walk = descent_at(planner->site, top->folder->dir->parent, top->home->name);
 	int rc = enter_doomed(&walk, node_id(top), top, top->flags & NODE_FOREIGN, err);
 
+	rc = planner_overlook(planner, top, rc);
 	while (rc == KEEL_OK && descent_next(&walk))
 		rc = check_doomed_entry(planner, &walk, err);
 	return dir_blame(walk.dir, walk.name, rc, err);

@@ -115,10 +115,13 @@ static int move_checked(struct run *run, const struct entry *entry, struct store
 	rc = check_at(run, entry, to, &stat, err);
 	if (rc == KEEL_OK && as_read.contents && as_read.contents != plan_witness(&stat))
 		rc = FAIL_STALE(err);
-	if (rc == KEEL_ECONFLICT && rename_entry(run, entry, to, from, NULL) < 0)
-		return FAIL(err, KEEL_EIO,
-			    "someone else changed it, and theirs could not be put back");
-	return rc;
+	if (rc != KEEL_ECONFLICT)
+		return rc;
+	rc = rename_entry(run, entry, to, from, NULL);
+	/* They have used the name yet again. What they had there is pruned like its forerunner. */
+	if (rc == KEEL_OK || (rc == KEEL_ECONFLICT && entry->tolerance == TOLERATE_REPLACEMENT))
+		return KEEL_ECONFLICT;
+	return FAIL(err, KEEL_EIO, "someone else changed it, and theirs could not be put back");
 }
 
 /* Steps that are made together. */
@@ -160,6 +163,11 @@ static int make_move(void *context, struct chore *chore, struct keel_error *err)
 			? move_checked(run, entry, chore->places[0], chore->places[1], as_read, err)
 			: rename_entry(run, entry, chore->places[0], chore->places[1], err);
 
+	if (rc == KEEL_ECONFLICT && !moves->back &&
+	    site_has_lost(run->site, chore->places[0], entry->kind, entry->id, entry->tolerance)) {
+		run->entries[index].skipped = true;
+		return KEEL_OK;
+	}
 	if (rc != KEEL_ECONFLICT && to > run->entries[index].reach)
 		run->entries[index].reach = run->entries[partner].reach = (uint8_t)to;
 	TRY(rc);
@@ -176,9 +184,20 @@ static void blame_move(void *context, size_t index, struct keel_error *err)
 	run_name_in_error(moves->run, entry, moves->run->entries[entry].at, err);
 }
 
+static bool excuse_move(void *context, size_t index, int rc)
+{
+	const struct moves *moves = context;
+	uint32_t entry = moves->steps[index].entry;
+	bool tolerated = status_is_tolerated(rc, moves->run->plan->entries.at[entry].tolerance);
+
+	moves->run->entries[entry].skipped = tolerated;
+	return tolerated;
+}
+
 int run_take_steps(struct run *run, const struct step *steps, size_t count, struct keel_error *err)
 {
-	static const struct gang_ops ops = { true, locate_move, make_move, .blame = blame_move };
+	static const struct gang_ops ops = { true, locate_move, make_move, .blame = blame_move,
+					     .excuse = excuse_move };
 
 	return gang_work(run->site, &ops, &(struct moves){ run, steps, false }, 0, count, err);
 }
@@ -188,6 +207,12 @@ int run_take_back(struct run *run, struct step step, struct keel_error *err)
 	static const struct gang_ops ops = { false, locate_move, make_move, .blame = blame_move };
 
 	return gang_work(run->site, &ops, &(struct moves){ run, &step, true }, 0, 1, err);
+}
+
+/* A directory that was to be removed, and is gone already, needs no attributes and no flush. */
+static int overlook(const struct run *run, uint32_t index, int rc)
+{
+	return status_is_gone(rc) && run->plan->entries.at[index].tolerance ? KEEL_OK : rc;
 }
 
 int run_set_attrs(struct run *run, uint32_t index, const struct attrs *attrs,
@@ -200,7 +225,7 @@ int run_set_attrs(struct run *run, uint32_t index, const struct attrs *attrs,
 	run->entries[index].touched = true;
 	if (rc == KEEL_OK && attrs->mask)
 		rc = STORE(run->site, set_attrs, place, id, attrs, NULL, err);
-	return run_blame(run, index, absence_is_conflict(rc, err), err);
+	return run_blame(run, index, absence_is_conflict(overlook(run, index, rc), err), err);
 }
 
 int run_grant(struct run *run, const struct record *record, struct keel_error *err)
@@ -219,7 +244,8 @@ int run_flush_dir(struct run *run, uint32_t index, struct keel_error *err)
 	if (state->flushed == run->round)
 		return KEEL_OK;
 	state->flushed = run->round;
-	return dir_blame(state->dir, NULL, dir_flush(run->site, state->dir, err), err);
+	return dir_blame(state->dir, NULL,
+			 overlook(run, index, dir_flush(run->site, state->dir, err)), err);
 }
 
 int run_flush_step(struct run *run, struct step step, struct keel_error *err)
@@ -257,7 +283,7 @@ int run_flush_attrs(struct run *run, uint32_t index, struct keel_error *err)
 	rc = run_place(run, index, &place, err);
 	if (rc == KEEL_OK)
 		rc = STORE(run->site, flush_entry, place, err);
-	return run_blame(run, index, rc, err);
+	return run_blame(run, index, overlook(run, index, rc), err);
 }
 
 int run_barrier(struct run *run, enum barrier_kind kind, struct keel_error *err)

@@ -5,6 +5,7 @@
  *     again in the private directory, where nobody else can swap it. A file that
  *     the transaction has read must still have its size and time there, and its
  *     ctime before the rename, unless the commit itself may have changed that.
+ *     If someone else has removed an entry that tolerates it, its step is skipped.
  * R2  A wave starts only when the one before it is durable, in either direction.
  *     So after any crash the waves below some w are applied, w is applied in any
  *     part, and those above it not at all.
@@ -25,7 +26,8 @@ struct run_entry {
 	uint8_t at; /* the stop where it is */
 	uint8_t reach; /* the furthest stop where it may be */
 	uint8_t seen; /* from the survey: a bit for each stop where it was found */
-	bool touched; /* its attributes may have been changed */
+	bool touched : 1; /* its attributes may have been changed */
+	bool skipped : 1; /* someone else removed it before its step, which it tolerates */
 };
 
 /* How R1 wants to find a file that was read. A field of 0 wants nothing. */

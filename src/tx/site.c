@@ -108,6 +108,17 @@ int site_expect(struct site *site, struct store_place place, uint32_t kind, stru
 	return KEEL_OK;
 }
 
+bool site_has_lost(struct site *site, struct store_place place, uint32_t kind, struct identity id,
+		   enum tolerance tolerance)
+{
+	struct keel_stat stat;
+	int rc = tolerance ? STORE(site, identify, place, &stat, NULL) : KEEL_EINVAL;
+
+	if (rc == KEEL_OK && (stat.kind != kind || !identity_equal(identity_of(&stat), id)))
+		rc = stat.flags & KEEL_STAT_MOUNT ? KEEL_EXDEV : KEEL_ECONFLICT;
+	return status_is_tolerated(rc, tolerance);
+}
+
 /* The handle of the root, or of a directory that is open. */
 static store_handle dir_use(struct site *site, const struct dir *dir)
 {

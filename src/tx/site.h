@@ -83,6 +83,17 @@ static inline void site_forget(struct site *site)
 MUST_CHECK int site_expect(struct site *site, struct store_place place, uint32_t kind,
 			   struct identity id, struct keel_stat *out, struct keel_error *err);
 
+/* What someone else may do to an entry before the commit removes it, without a conflict. */
+enum tolerance {
+	TOLERATE_NOTHING,
+	TOLERATE_DELETION,
+	TOLERATE_REPLACEMENT, /* and deletion */
+};
+
+/* Whether the entry of this kind and identity has left `place` in a way that is tolerated. */
+bool site_has_lost(struct site *site, struct store_place place, uint32_t kind, struct identity id,
+		   enum tolerance tolerance);
+
 /* These fail with KEEL_ECONFLICT if another directory has taken this one's place. */
 MUST_CHECK int dir_get(struct site *site, struct dir *dir, store_handle *out,
 		       struct keel_error *err);
@@ -123,6 +134,19 @@ static inline bool status_is_absence(int rc)
 {
 	return rc == KEEL_ENOENT || rc == KEEL_ENOTDIR || rc == KEEL_ELOOP || rc == KEEL_EXDEV ||
 	       rc == KEEL_ECONFLICT;
+}
+
+/* The same, but not for a mount that hides it. */
+static inline bool status_is_gone(int rc)
+{
+	return status_is_absence(rc) && rc != KEEL_EXDEV;
+}
+
+/* Whether looking for an entry, or for its directory, has failed in a way that is tolerated. */
+static inline bool status_is_tolerated(int rc, enum tolerance tolerance)
+{
+	return tolerance == TOLERATE_REPLACEMENT ? status_is_gone(rc)
+						 : tolerance && rc == KEEL_ENOENT;
 }
 
 #define FAIL_LOCKED(err) FAIL(err, KEEL_EPERM, "is immutable or append-only; see chattr(1)")

@@ -224,6 +224,8 @@ static int judge_waves(struct run *run, struct progress progress, struct keel_er
 		const struct run_entry *state = &run->entries[step.entry];
 		uint64_t wave = plan->entries.at[step.entry].waves[step.from];
 
+		if (state->skipped)
+			continue;
 		if (state->seen >> (step.from + 1))
 			begun = MAX(begun, wave + 1);
 		if (state->seen && state->at > step.from)

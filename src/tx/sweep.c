@@ -92,6 +92,9 @@ static int sweep_or_pile(struct descent *walk, struct pile *pile, struct keel_er
 	}
 	piled = pile_remove(pile, err);
 	rc = sweep_entry(walk, piled < 0 ? NULL : err);
+	/* A program that still has a removed directory open may delete things in it too. */
+	if (rc == KEEL_ENOENT)
+		rc = KEEL_OK;
 	return piled < 0 ? piled : dir_blame(walk->dir, walk->name, rc, err);
 }
 

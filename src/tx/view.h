@@ -48,6 +48,10 @@ enum node_flags {
 	NODE_PLANNED = 1 << 11, /* gets an entry in the plan */
 	NODE_FOREIGN = 1 << 12, /* not ours, and we are not privileged */
 	NODE_STICKY = 1 << 13,
+
+	/* Why it left the view, which decides what others may do to it meanwhile. */
+	NODE_REMOVED = 1 << 14, /* by any call that removes */
+	NODE_PRUNED = 1 << 15, /* by keel_tx_prune() */
 };
 
 /* What a directory passes on to entries that are created in it. */
@@ -118,6 +122,14 @@ static inline struct identity node_id(const struct node *node)
 
 	return (struct identity){ node->inode,
 				  origin->flags & NODE_STAGED ? 0 : origin->generation };
+}
+
+/* As far as the call that removed it decides. */
+static inline enum tolerance node_tolerance(const struct node *node)
+{
+	if (node->flags & NODE_PRUNED)
+		return TOLERATE_REPLACEMENT;
+	return node->flags & NODE_REMOVED ? TOLERATE_DELETION : TOLERATE_NOTHING;
 }
 
 /* Of a base node. */

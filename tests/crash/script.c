@@ -20,6 +20,7 @@ static const struct {
 	[OP_MOVE] = { "move", 0 },
 	[OP_LINK] = { "link", 0 },
 	[OP_REMOVE] = { "remove", 0 },
+	[OP_PRUNE] = { "prune", 0 },
 	[OP_SET] = { "set", 0 },
 };
 
@@ -163,6 +164,8 @@ int op_in_tx(const struct op *op, struct keel_tx *tx, struct keel_error *err)
 		return keel_tx_link(tx, op->path, op->other, err);
 	case OP_REMOVE:
 		return keel_tx_remove_all(tx, op->path, err);
+	case OP_PRUNE:
+		return keel_tx_prune(tx, op->path, err);
 	case OP_SET:
 		return keel_tx_set_attrs(tx, op->path, &put.attrs, NULL, err);
 	default:
@@ -207,6 +210,7 @@ int op_in_place(const struct op *op, struct sim *sim)
 	case OP_LINK:
 		return sim_hard_link(sim, op->path, op->other);
 	case OP_REMOVE:
+	case OP_PRUNE:
 		return sim_remove_all(sim, op->path);
 	case OP_SET:
 		return sim_set_attrs(sim, op->path, &attrs);

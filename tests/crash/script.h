@@ -5,7 +5,7 @@
  *
  *	file P, stream P	write a file with contents of its own, at once or in pieces
  *	dir P, symlink P, fifo P
- *	move P Q, link P Q, remove P
+ *	move P Q, link P Q, remove P, prune P
  *	set P
  *
  * Those with one path take attributes: mode=OCTAL, uid=N, gid=N, time=N, and xattrs=LETTERS
@@ -20,7 +20,18 @@
 #define SCRIPT_OPS 64
 #define SCRIPT_PATH_BYTES 48
 
-enum verb { OP_FILE, OP_STREAM, OP_DIR, OP_SYMLINK, OP_FIFO, OP_MOVE, OP_LINK, OP_REMOVE, OP_SET };
+enum verb {
+	OP_FILE,
+	OP_STREAM,
+	OP_DIR,
+	OP_SYMLINK,
+	OP_FIFO,
+	OP_MOVE,
+	OP_LINK,
+	OP_REMOVE,
+	OP_PRUNE,
+	OP_SET
+};
 
 struct op {
 	enum verb verb;

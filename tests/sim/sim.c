@@ -109,7 +109,8 @@ bool call_is_failing(const struct sim *sim, enum call_class class)
 /* A call that only reads cannot fail late: it might leave its caller a handle or a buffer. */
 bool call_begin(struct sim *sim, enum call_class class)
 {
-	sim->calls++;
+	if (++sim->calls == sim->intruder.call)
+		sim->intruder.act(sim->intruder.context, sim);
 	sim->writes += class != CALL_READS;
 	if (!call_is_failing(sim, class))
 		return true;

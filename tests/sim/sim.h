@@ -77,6 +77,13 @@ struct sim_event {
 struct sim;
 typedef void sim_watch_fn(void *context, const struct sim *sim, const struct sim_event *event);
 
+/* Someone else, who gets to work just before the store's call of this number; 0 is never. */
+struct sim_intruder {
+	uint64_t call;
+	void (*act)(void *context, struct sim *sim);
+	void *context;
+};
+
 struct sim {
 	struct store store;
 	struct runtime rt;
@@ -84,6 +91,7 @@ struct sim {
 
 	/* For tests to set. A crash clears them in the copy. */
 	struct sim_fault fault;
+	struct sim_intruder intruder;
 	uint32_t dropped_barriers; /* a bit for each kind that succeeds without doing anything */
 	sim_watch_fn *watch;
 	void *watch_context;

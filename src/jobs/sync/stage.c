@@ -77,6 +77,8 @@ static int remove_old(struct sync *sync, struct item *item, const struct keel_pu
 	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
 	const char *aside;
 
+	if (item->action == KEEL_CHANGE_DELETE)
+		return keel_tx_prune(sync->tx, put->path, err);
 	if (!kind_is_device(item->kind))
 		return remove_path(sync, put->path, err);
 	TRY(path_aside(sync, item, put->path, &arena, &aside, err));
