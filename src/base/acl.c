@@ -4,7 +4,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
-enum { HEAD_BYTES = 4, ENTRY_BYTES = 8, PERMISSIONS_AT = 2 };
+enum { HEAD_BYTES = 4, ENTRY_BYTES = 8, PERMISSIONS_AT = 2, ID_AT = 4, VERSION = 2 };
 
 bool xattr_is_acl(const char *name)
 {
@@ -72,5 +72,99 @@ void acl_follow_mode(struct buf *xattrs, uint32_t mode)
 
 		if (at)
 			xattrs->ptr[start + at] = mode >> 3 * digit & 7;
+	}
+}
+
+/* What the entry at `at` really grants. The mask bounds all but the owner's and the others'. */
+static uint32_t granted(struct span acl, size_t at, uint32_t mask)
+{
+	uint16_t tag = load_le16(acl.ptr + at);
+	uint32_t permissions = acl.ptr[at + PERMISSIONS_AT] & 7U;
+
+	return tag == ACL_TAG_OWNER || tag == ACL_TAG_OTHER ? permissions : permissions & mask;
+}
+
+static uint32_t mask_of(struct span acl)
+{
+	return acl_is_extended(acl) ? acl_mode(acl) >> 3 & 7 : 7;
+}
+
+uint32_t acl_owning_group(struct span acl)
+{
+	size_t at = find_tag(acl, ACL_TAG_OWNING_GROUP);
+
+	return at ? granted(acl, at - PERMISSIONS_AT, mask_of(acl)) : 0;
+}
+
+struct span acl_of_mode(uint32_t mode, uint8_t storage[ACL_MINIMAL_BYTES])
+{
+	static const uint16_t tags[] = { ACL_TAG_OWNER, ACL_TAG_OWNING_GROUP, ACL_TAG_OTHER };
+	struct buf acl = buf_fixed(storage, ACL_MINIMAL_BYTES);
+
+	buf_u32(&acl, VERSION);
+	for (unsigned i = 0; i < ARRAY_LEN(tags); i++) {
+		buf_u16(&acl, tags[i]);
+		buf_u16(&acl, mode >> 3 * (2 - i) & 7);
+		buf_u32(&acl, UINT32_MAX);
+	}
+	return buf_span(&acl);
+}
+
+/* One of two ACLs that are read side by side. */
+struct reading {
+	struct span acl;
+	size_t at;
+	uint32_t mask;
+	uint32_t least, most; /* that someone gets who is not named, depending on their groups */
+};
+
+static struct reading reading_of(struct span acl)
+{
+	struct reading reading = { acl, HEAD_BYTES, mask_of(acl), .least = 7 };
+
+	for (size_t at = HEAD_BYTES; at + ENTRY_BYTES <= acl.len; at += ENTRY_BYTES) {
+		if (!(load_le16(acl.ptr + at) & (ACL_TAG_OWNING_GROUP | ACL_TAG_GROUP | ACL_TAG_OTHER)))
+			continue;
+		reading.least &= granted(acl, at, reading.mask);
+		reading.most |= granted(acl, at, reading.mask);
+	}
+	return reading;
+}
+
+/* Whom the next entry is for, as a number that ascends through an ACL. UINT64_MAX at its end. */
+static uint64_t next_grantee(struct reading *reading)
+{
+	for (; reading->at + ENTRY_BYTES <= reading->acl.len; reading->at += ENTRY_BYTES) {
+		const uint8_t *entry = reading->acl.ptr + reading->at;
+		uint64_t tag = load_le16(entry);
+
+		if (tag == ACL_TAG_USER || tag == ACL_TAG_GROUP)
+			return tag << 32 | load_le32(entry + ID_AT);
+		if (tag != ACL_TAG_MASK)
+			return tag << 32;
+	}
+	return UINT64_MAX;
+}
+
+static uint32_t take_grant(struct reading *reading)
+{
+	reading->at += ENTRY_BYTES;
+	return granted(reading->acl, reading->at - ENTRY_BYTES, reading->mask);
+}
+
+bool acl_widens(struct span from, struct span to)
+{
+	struct reading old = reading_of(from), new = reading_of(to);
+
+	for (;;) {
+		uint64_t old_grantee = next_grantee(&old), new_grantee = next_grantee(&new);
+		uint32_t had, gets;
+
+		if (old_grantee == UINT64_MAX && new_grantee == UINT64_MAX)
+			return false;
+		had = old_grantee <= new_grantee ? take_grant(&old) : old.least;
+		gets = new_grantee <= old_grantee ? take_grant(&new) : new.most;
+		if (gets & ~had)
+			return true;
 	}
 }

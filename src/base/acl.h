@@ -28,4 +28,15 @@ MUST_CHECK int acl_lead_mode(struct span xattrs, uint32_t kind, uint32_t *mode,
 /* Change the set's access ACL, if it has one, as chmod(2) would. */
 void acl_follow_mode(struct buf *xattrs, uint32_t mode);
 
+/* The three permission bits that the owning group has, once the mask is applied. */
+uint32_t acl_owning_group(struct span acl);
+
+#define ACL_MINIMAL_BYTES 28
+
+/* The ACL that says just what the mode says. The result is in `storage`. */
+struct span acl_of_mode(uint32_t mode, uint8_t storage[ACL_MINIMAL_BYTES]);
+
+/* Whether anyone could have a permission under `to` that they lack under `from`. */
+bool acl_widens(struct span from, struct span to);
+
 #endif
