@@ -40,6 +40,7 @@ enum keel_stat_flags {
 	KEEL_STAT_IMMUTABLE = 1 << 3,
 	KEEL_STAT_APPEND_ONLY = 1 << 4,
 	KEEL_STAT_TIME32 = 1 << 5, /* can hold only whole seconds, from 1901 to 2038 */
+	KEEL_STAT_FOREIGN = 1 << 6, /* under fakeroot only: the real owner is another user */
 };
 
 struct keel_stat {

@@ -1,17 +1,47 @@
 /* delegate.c - handing a mount or an unmount to keel-mount, which reads the same arguments. */
 #include <errno.h>
 #include <limits.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "cli/mount.h"
 #include "cli/report.h"
+
+#define FAKEROOT_LIBRARY "libfakeroot"
+
+/*
+ * A mount outlives a fakeroot session, whose library ends any process that calls it after that.
+ * A mount also deals with the kernel and fusermount3, which know only the real user.
+ */
+static int leave_fakeroot(void)
+{
+	const char *preload = getenv("LD_PRELOAD");
+	char *list = preload ? strdup(preload) : NULL;
+	int result;
+
+	if (!list)
+		return preload ? -1 : 0;
+	/* Spaces and colons both separate its entries. */
+	for (char *entry = list; *entry; entry += strspn(entry, " :")) {
+		size_t len = strcspn(entry, " :");
+
+		if (memmem(entry, len, FAKEROOT_LIBRARY, strlen(FAKEROOT_LIBRARY)))
+			memset(entry, ' ', len);
+		entry += len;
+	}
+	result = setenv("LD_PRELOAD", list, 1);
+	free(list);
+	return result;
+}
 
 static int delegate(struct cli *cli, struct keel_error *err)
 {
 	char program[PATH_MAX];
 
 	TRY(keel_helper_find("keel-mount", program, sizeof(program), err));
-	execv(program, cli->as_typed);
+	if (leave_fakeroot() == 0)
+		execv(program, cli->as_typed);
 	return fail_system(err, errno, program, "cannot run it");
 }
 

@@ -2,6 +2,7 @@
 #include "linux/holder.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/limits.h>
 #include <linux/magic.h>
 #include <string.h>
@@ -12,6 +13,7 @@
 
 #include "base/text.h"
 #include "base/xattrs.h"
+#include "linux/fakeroot.h"
 #include "linux/host.h"
 #include "linux/inside.h"
 
@@ -43,9 +45,9 @@ bool holder_name_is_safe(const struct holder *holder)
 	struct stat dir;
 
 	/* Under an ACL the group's bits are its mask, which bounds every named user too. */
-	return !holder->name ||
-	       (fstat(holder->dir, &dir) == 0 && !(dir.st_mode & (S_IWGRP | S_IWOTH)) &&
-		(dir.st_uid == geteuid() || dir.st_uid == 0));
+	return !holder->name || (real_fstatat(holder->dir, "", &dir, AT_EMPTY_PATH) == 0 &&
+				 !(dir.st_mode & (S_IWGRP | S_IWOTH)) &&
+				 (dir.st_uid == real_euid() || dir.st_uid == 0));
 }
 
 /* The four calls, in the family that has this prefix. */

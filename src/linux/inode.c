@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/entry.h"
+#include "linux/fakeroot.h"
 #include "linux/holder.h"
 #include "linux/host.h"
 
@@ -29,17 +30,43 @@ static uint32_t kind_of_dirent_type(unsigned type)
 	return type < ARRAY_LEN(kinds) ? kinds[type] : 0;
 }
 
+/* What is listed as a regular file may be one of fakeroot's devices. */
+static uint32_t kind_of_listed(const struct dirent64 *entry)
+{
+	if (entry->d_type == DT_REG && fakeroot_is_loaded())
+		return 0;
+	return kind_of_dirent_type(entry->d_type);
+}
+
 static struct keel_time time_of(struct statx_timestamp time)
 {
 	return (struct keel_time){ time.tv_sec, time.tv_nsec };
+}
+
+/* R1 and R2 of fakeroot.h. The entry is opened, so that both answers are about one inode. */
+static int stat_under_fakeroot(int dir, const char *name, bool use_mount_id, struct statx *raw,
+			       struct mount *mount, bool *foreign)
+{
+	CLEANUP(fd_drop) int fd = name ? openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC) : -1;
+	int entry = name ? fd : dir;
+
+	if (entry < 0 || mount_stat(entry, NULL, use_mount_id, raw, mount) < 0)
+		return -1;
+	*foreign = raw->stx_uid != real_euid();
+	/* A stranger's .keel must not pass for root's. */
+	return name && name_is_private(span_str(name)) ? 0 : fakeroot_overlay_stat(entry, raw);
 }
 
 int inode_stat(int dir, const char *name, bool use_mount_id, struct keel_stat *out,
 	       struct mount *mount, struct keel_error *err)
 {
 	struct statx raw;
+	bool foreign = false;
+	int result = fakeroot_is_loaded()
+			     ? stat_under_fakeroot(dir, name, use_mount_id, &raw, mount, &foreign)
+			     : mount_stat(dir, name, use_mount_id, &raw, mount);
 
-	if (mount_stat(dir, name, use_mount_id, &raw, mount) < 0)
+	if (result < 0)
 		return fail_errno(err, errno, NULL);
 	*out = (struct keel_stat){
 		.kind = kind_of_dirent_type(IFTODT((unsigned)raw.stx_mode)),
@@ -49,6 +76,7 @@ int inode_stat(int dir, const char *name, bool use_mount_id, struct keel_stat *o
 		.links = raw.stx_nlink,
 		.dev_major = raw.stx_rdev_major,
 		.dev_minor = raw.stx_rdev_minor,
+		.flags = foreign ? KEEL_STAT_FOREIGN : 0,
 		.inode = raw.stx_ino,
 		.size_bytes = raw.stx_size,
 		.allocated_bytes = raw.stx_blocks * 512,
@@ -77,8 +105,7 @@ int inode_list(int dir, inode_list_fn *visit, void *context, struct keel_error *
 			const struct dirent64 *entry = (const void *)(records + at);
 
 			if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-				TRY(visit(context, entry->d_name,
-					  kind_of_dirent_type(entry->d_type)));
+				TRY(visit(context, entry->d_name, kind_of_listed(entry)));
 			at += entry->d_reclen;
 		}
 	}
@@ -105,7 +132,8 @@ int inode_xattrs(int dir, const char *name, struct buf *out, struct keel_error *
 	const struct holder holder = { -1, .dir = dir, .name = name };
 
 	/* Most entries have none, and this says so for much less than a path in /proc costs. */
-	if (syscall(SYS_LISTXATTRAT, dir, name, AT_SYMLINK_NOFOLLOW, NULL, (size_t)0) == 0)
+	if (!fakeroot_is_loaded() &&
+	    syscall(SYS_LISTXATTRAT, dir, name, AT_SYMLINK_NOFOLLOW, NULL, (size_t)0) == 0)
 		return KEEL_OK;
 	return holder_read(&holder, out, err);
 }

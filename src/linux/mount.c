@@ -12,6 +12,7 @@
 
 #include "base/crc32c.h"
 #include "base/text.h"
+#include "linux/fakeroot.h"
 #include "linux/host.h"
 #include "linux/lines.h"
 
@@ -72,7 +73,7 @@ static int stat_without_statx(int dir, const char *name, int flags, struct statx
 {
 	struct stat stat;
 
-	if (fstatat(dir, name ? name : "", &stat, flags) < 0)
+	if (real_fstatat(dir, name ? name : "", &stat, flags) < 0)
 		return -1;
 	*out = (struct statx){
 		.stx_mask = STATX_BASIC_STATS,

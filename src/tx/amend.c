@@ -14,7 +14,7 @@ static const char *obstacle(struct keel_tx *tx, const struct subject *subject,
 	const struct store *store = tx->site.store;
 	const struct keel_stat *stat = &subject->stat;
 
-	if (!store->privileged && stat->uid != store->uid)
+	if (!store->privileged && !store_owns(store, stat))
 		return "belongs to another user";
 	if (attrs_reach(stat->kind, mask) & KEEL_ATTR_MODE &&
 	    (stat->mode | to->mode) & MODE_SETGID &&
@@ -105,7 +105,7 @@ static int amend(struct keel_tx *tx, const char *path, const struct keel_attrs *
 
 	/* A directory's time is held even if it is right: moving its entries would change it. */
 	mask = *changed;
-	if (to.kind == KEEL_DIRECTORY && (store->privileged || subject.stat.uid == store->uid ||
+	if (to.kind == KEEL_DIRECTORY && (store->privileged || store_owns(store, &subject.stat) ||
 					  (subject.node && subject.node->flags & NODE_STAGED)))
 		mask |= wish->mask & KEEL_ATTR_MTIME;
 	if (!mask)

@@ -41,7 +41,7 @@ static int force_copy_up(struct view *view, struct node *node, const struct keel
 	const struct change *change = view_change(view, node->inode);
 	struct site *site = view->site;
 
-	if (site->store->privileged || stat->uid == site->store->uid)
+	if (site->store->privileged || store_owns(site->store, stat))
 		return STORE(site, set_attrs, place, node_id(node), &attrs, NULL, err);
 	if (change && change->ctime_is_ours)
 		return KEEL_OK;

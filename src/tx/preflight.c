@@ -15,7 +15,7 @@
 
 static bool is_foreign(const struct site *site, const struct keel_stat *stat)
 {
-	return !site->store->privileged && stat->uid != site->store->uid;
+	return !site->store->privileged && !store_owns(site->store, stat);
 }
 
 int planner_check_node(struct planner *planner, struct node *node, const struct keel_stat *stat,

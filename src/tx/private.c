@@ -29,7 +29,7 @@ static int check_ours(const struct store *store, const struct keel_stat *stat,
 	if (stat->kind != KEEL_DIRECTORY || stat->flags & KEEL_STAT_MOUNT)
 		return FAIL(err, KEEL_ERECOVER,
 			    "keel needs this name, and did not make what is there; move it away");
-	if (stat->uid != store->uid)
+	if (!store_owns(store, stat))
 		return FAIL(err, KEEL_ERECOVER,
 			    "belongs to user %u, and may hold a pending transaction; "
 			    "run `keel recover` as that user",
@@ -76,7 +76,7 @@ int private_reclaim(struct site *site, struct dir *dir, const char *name, struct
 		return rc == KEEL_ENOENT ? KEEL_OK : dir_blame(dir, name, rc, err);
 
 	attrs = private_attrs(stat.kind);
-	lacking = stat.uid == site->store->uid ? attrs.mode & ~stat.mode : 0;
+	lacking = store_owns(site->store, &stat) ? attrs.mode & ~stat.mode : 0;
 	if (lacking && !(site->options.flags & KEEL_TX_DRY_RUN))
 		rc = STORE(site, set_attrs, place, identity_of(&stat), &attrs, NULL, err);
 	else if (lacking & ~(uint32_t)MODE_OWNER_WRITE)
@@ -165,7 +165,7 @@ int private_check_nested(struct site *site, struct dir *dir, struct keel_error *
 		return KEEL_OK;
 	TRY(rc);
 	/* Another user's is not believed, or anyone could block us by planting one. */
-	if (stat.kind != KEEL_DIRECTORY || (stat.uid != site->store->uid && stat.uid != 0))
+	if (stat.kind != KEEL_DIRECTORY || (!store_owns(site->store, &stat) && stat.uid != 0))
 		return KEEL_OK;
 
 	rc = listing_read(site, &nested, &listing, err);

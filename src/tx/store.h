@@ -228,6 +228,13 @@ struct store {
 	uint64_t most_names; /* that fit in it, so that more are made up; 0 if it is trusted */
 	bool privileged; /* neither permission bits nor ownership bind the caller */
 	bool layered; /* overlayfs: an existing directory may refuse to be renamed */
+	bool fakeroot; /* owners are made up, and KEEL_STAT_FOREIGN tells whose an entry is */
 };
+
+/* Whether the caller has an owner's rights over the entry, privilege aside. */
+static inline bool store_owns(const struct store *store, const struct keel_stat *stat)
+{
+	return store->fakeroot ? !(stat->flags & KEEL_STAT_FOREIGN) : stat->uid == store->uid;
+}
 
 #endif

@@ -57,7 +57,7 @@ static int open_up(struct descent *walk, const struct keel_stat *stat, struct ke
 	struct site *site = walk->site;
 	struct store_place place;
 
-	if (site->store->privileged || stat->uid != site->store->uid ||
+	if (site->store->privileged || !store_owns(site->store, stat) ||
 	    (stat->mode & MODE_OWNER_ALL) == MODE_OWNER_ALL)
 		return KEEL_OK;
 	TRY(dir_place(site, walk->dir, walk->name, &place, err));

@@ -95,7 +95,8 @@ static int check_above(const struct edit *edit, const struct spot *spot, struct 
 static int check_deletable(struct removal *removal, const char *path, struct keel_error *err)
 {
 	bool on_host = !removal->edit->writing.target.image;
-	bool ours = removal->walk.entry->stat.uid == geteuid();
+	const struct store *store = edit_tx(removal->edit)->site.store;
+	bool ours = store_owns(store, &removal->walk.entry->stat);
 	const struct tree_entry *entries;
 	size_t count;
 	int rc = walk_peek(&removal->walk, &entries, &count, err);
@@ -109,11 +110,10 @@ static int check_deletable(struct removal *removal, const char *path, struct kee
 		return KEEL_OK;
 	if (count && !may_write_in(AT_FDCWD, path) && errno == EACCES)
 		return fail_errno(err, errno, "its entries cannot be removed");
-	if (!(removal->walk.entry->stat.mode & MODE_STICKY) ||
-	    edit_tx(removal->edit)->site.store->privileged)
+	if (!(removal->walk.entry->stat.mode & MODE_STICKY) || store->privileged)
 		return KEEL_OK;
 	for (size_t i = 0; i < count; i++)
-		if (entries[i].stat.uid != geteuid())
+		if (!store_owns(store, &entries[i].stat))
 			return FAIL(err, KEEL_EPERM,
 				    "is sticky, and %s in it belongs to another user",
 				    entries[i].name);

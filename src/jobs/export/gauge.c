@@ -10,6 +10,7 @@
 
 #include "base/entry.h"
 #include "jobs/export/ranges.h"
+#include "linux/fakeroot.h"
 #include "linux/host.h"
 
 struct gauge {
@@ -35,7 +36,7 @@ static bool find_room(int fd, uint64_t *out)
 
 	if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || fstatvfs(fd, &usage) < 0)
 		return false;
-	*out = (uint64_t)(geteuid() ? usage.f_bavail : usage.f_bfree) * usage.f_frsize;
+	*out = (uint64_t)(real_euid() ? usage.f_bavail : usage.f_bfree) * usage.f_frsize;
 	return usage.f_blocks != 0;
 }
 

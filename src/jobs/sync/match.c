@@ -130,7 +130,7 @@ static int compare_entry(const struct sync *sync, struct item *item, const struc
 	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
 	const char *path;
 
-	if (sync->uid && old->uid != sync->uid)
+	if ((sync->uid && old->uid != sync->uid) || old->flags & KEEL_STAT_FOREIGN)
 		item->flags |= ITEM_FOREIGN;
 	if (mode_is_stuck(sync, item, old))
 		return KEEL_OK;

@@ -10,6 +10,7 @@
 
 #include "base/entry.h"
 #include "base/text.h"
+#include "linux/fakeroot.h"
 #include "linux/host.h"
 #include "linux/store/directory.h"
 #include "tx/engine.h"
@@ -84,10 +85,10 @@ int ascent_check_settled(const struct ascent *walk, struct keel_error *err)
 	struct stat stat;
 	int pending;
 
-	if (fstatat(walk->fd, PRIVATE_NAME, &stat, AT_SYMLINK_NOFOLLOW) < 0)
+	if (real_fstatat(walk->fd, PRIVATE_NAME, &stat, AT_SYMLINK_NOFOLLOW) < 0)
 		return errno == ENOENT || errno == EACCES ? KEEL_OK : fail_errno(err, errno, NULL);
 	/* Another user's is not believed, or anyone could block us by planting one in /tmp. */
-	if (!S_ISDIR(stat.st_mode) || (stat.st_uid != geteuid() && stat.st_uid != 0))
+	if (!S_ISDIR(stat.st_mode) || (stat.st_uid != real_euid() && stat.st_uid != 0))
 		return KEEL_OK;
 
 	pending = holds_pending(walk->fd);
@@ -95,7 +96,7 @@ int ascent_check_settled(const struct ascent *walk, struct keel_error *err)
 		return pending ? fail_errno(err, errno, NULL) : KEEL_OK;
 	return FAIL(err, KEEL_EPENDING,
 		    "a transaction is pending in %s; run `keel recover` there first%s",
-		    ascent_path(walk, path), stat.st_uid == geteuid() ? "" : ", as root");
+		    ascent_path(walk, path), stat.st_uid == real_euid() ? "" : ", as root");
 }
 
 int directory_check_settled(const char *path, struct keel_error *err)

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/entry.h"
+#include "linux/fakeroot.h"
 #include "linux/store/internal.h"
 
 /* Linux 6.6, and so newer than most headers. Calls since 424 have one order on all machines. */
@@ -61,6 +62,34 @@ static int set_time(const struct pin *pin, struct keel_time mtime, struct keel_e
 	return result < 0 ? fail_errno(err, errno, "cannot set its time") : KEEL_OK;
 }
 
+/* fakeroot's fchownat() drops AT_EMPTY_PATH, and so finds no such file. */
+static int change_owner(const struct pin *pin, uid_t uid, gid_t gid)
+{
+	const struct holder holder = pin_holder(pin);
+	struct proc_path path;
+
+	if (!fakeroot_is_loaded())
+		return fchownat(pin->fd, "", uid, gid, AT_EMPTY_PATH);
+	if (!pin->blind)
+		return fchown(pin->fd, uid, gid);
+	if (proc_works())
+		return fchownat(AT_FDCWD, proc_path(&path, pin->fd, NULL), uid, gid, 0);
+	if (holder_name_is_safe(&holder))
+		return fchownat(holder.dir, holder.name ? holder.name : ".", uid, gid,
+				AT_SYMLINK_NOFOLLOW);
+	errno = ENOTSUP;
+	return -1;
+}
+
+/*
+ * chown()'s argument for an id: -1 to leave it. Under `fakeroot -u`, a file's real ids turn to 0
+ * at its first change, unless they are stated.
+ */
+static uint32_t id_argument(uint32_t wanted, uint32_t present)
+{
+	return wanted == present && !(present && fakeroot_is_loaded()) ? UINT32_MAX : wanted;
+}
+
 static int set_owner(struct pin *pin, const struct attrs *attrs, uint32_t *lost,
 		     struct keel_error *err)
 {
@@ -68,10 +97,11 @@ static int set_owner(struct pin *pin, const struct attrs *attrs, uint32_t *lost,
 	uint32_t gid = attrs->mask & KEEL_ATTR_GID ? attrs->gid : pin->stat.gid;
 	struct stat now;
 
-	if (uid == pin->stat.uid && gid == pin->stat.gid)
+	uid = id_argument(uid, pin->stat.uid);
+	gid = id_argument(gid, pin->stat.gid);
+	if (uid == UINT32_MAX && gid == UINT32_MAX)
 		return KEEL_OK;
-	if (fchownat(pin->fd, "", uid == pin->stat.uid ? (uid_t)-1 : uid,
-		     gid == pin->stat.gid ? (gid_t)-1 : gid, AT_EMPTY_PATH) < 0) {
+	if (change_owner(pin, uid, gid) < 0) {
 		/* EINVAL is an ID that this user namespace does not map. */
 		if (!lost || (errno != EPERM && errno != EINVAL && errno != ENOTSUP))
 			return fail_errno(err, errno, "cannot set its owner");

@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "linux/fakeroot.h"
 #include "linux/host.h"
 #include "linux/inside.h"
 #include "linux/lines.h"
@@ -90,6 +91,14 @@ static uint32_t read_capabilities(void)
 	return data[0].effective;
 }
 
+/* fakeroot records any owner, device or xattr, but permission bits bind as before. */
+static bool grant_fake_rights(struct caller *caller)
+{
+	caller->makes_devices = caller->sets_capabilities = true;
+	caller->keeps_setgid = caller->administers = true;
+	return id_set_add(&caller->uids, every_id) && id_set_add(&caller->gids, every_id);
+}
+
 int caller_init(struct caller *caller, struct keel_error *err)
 {
 	uint32_t capabilities = read_capabilities();
@@ -100,6 +109,8 @@ int caller_init(struct caller *caller, struct keel_error *err)
 	caller->gid = getegid();
 	caller->umask = read_umask();
 	caller->privileged = HAS(CAP_DAC_OVERRIDE) && HAS(CAP_FOWNER);
+	if (fakeroot_is_loaded())
+		return grant_fake_rights(caller) ? KEEL_OK : FAIL_MEMORY(err);
 
 	if (capabilities && !add_mapped(&caller->uids, "/proc/self/uid_map"))
 		return FAIL_MEMORY(err);

@@ -14,12 +14,16 @@
 
 #include "base/entry.h"
 #include "base/text.h"
+#include "linux/fakeroot.h"
 #include "linux/store/internal.h"
 
 /* Set-id bits wait for the owner and the contents, either of which would clear them. */
 static mode_t first_mode(const struct store_item *item)
 {
-	return item->attrs.mode & (ACCESSPERMS | MODE_STICKY);
+	mode_t mode = item->attrs.mode & (ACCESSPERMS | MODE_STICKY);
+
+	/* Under fakeroot, a mode that shuts the owner out has to come from a (fake) chmod(). */
+	return fakeroot_is_loaded() ? mode | S_IRUSR | S_IWUSR : mode;
 }
 
 /* Which attributes a new entry that looks like `stat` has yet to be given. */
@@ -28,6 +32,12 @@ static struct attrs attrs_due(const struct directory *ds, const struct store_ite
 {
 	struct attrs attrs = item->attrs;
 
+	/* `fakeroot -u` shows a new entry with its real owner. */
+	if (ds->store.fakeroot) {
+		attrs.uid = attrs.mask & KEEL_ATTR_UID ? attrs.uid : ds->store.uid;
+		attrs.gid = attrs.mask & KEEL_ATTR_GID ? attrs.gid : ds->store.gid;
+		attrs.mask |= KEEL_ATTR_UID | KEEL_ATTR_GID;
+	}
 	/* It may have its directory's group. If it has not our uid, the mount dictates owners. */
 	if (!(attrs.mask & KEEL_ATTR_GID) && stat->gid != ds->store.gid &&
 	    stat->uid == ds->store.uid && ds->store.guarantee != KEEL_GUARANTEE_UNTESTED) {
@@ -127,19 +137,20 @@ static int make_symlink(int dir, const char *name, struct span target)
 static int make_entry(const struct store_item *item, const char *name)
 {
 	static const mode_t types[] = {
-		[KEEL_FIFO] = S_IFIFO,
-		[KEEL_SOCKET] = S_IFSOCK,
-		[KEEL_CHAR_DEVICE] = S_IFCHR,
+		[KEEL_DIRECTORY] = S_IFDIR,    [KEEL_FIFO] = S_IFIFO,
+		[KEEL_SOCKET] = S_IFSOCK,      [KEEL_CHAR_DEVICE] = S_IFCHR,
 		[KEEL_BLOCK_DEVICE] = S_IFBLK,
 	};
 	int dir = handle_fd(item->place.dir);
+	dev_t device = kind_is_device(item->kind) ? makedev(item->dev_major, item->dev_minor) : 0;
 
-	if (item->kind == KEEL_DIRECTORY)
-		return mkdirat(dir, name, first_mode(item));
 	if (item->kind == KEEL_SYMLINK)
 		return make_symlink(dir, name, item->data);
-	return mknodat(dir, name, types[item->kind] | first_mode(item),
-		       kind_is_device(item->kind) ? makedev(item->dev_major, item->dev_minor) : 0);
+	if (fakeroot_is_loaded())
+		return fakeroot_make_entry(dir, name, types[item->kind] | first_mode(item), device);
+	if (item->kind == KEEL_DIRECTORY)
+		return mkdirat(dir, name, first_mode(item));
+	return mknodat(dir, name, types[item->kind] | first_mode(item), device);
 }
 
 /* Anything but a regular file, under `name`. */

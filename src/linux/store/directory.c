@@ -8,6 +8,7 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
+#include "linux/fakeroot.h"
 #include "linux/spread.h"
 #include "linux/store/internal.h"
 #include "linux/thread.h"
@@ -104,7 +105,7 @@ static int directory_space(struct store *store, uint64_t *free_bytes, struct kee
 
 	TRY(check_call(fstatfs(directory_of(store)->claim.fd, &usage), err));
 	/* The reserved blocks are root's to use. */
-	*free_bytes = (store->uid ? usage.f_bavail : usage.f_bfree) * (uint64_t)usage.f_frsize;
+	*free_bytes = (real_euid() ? usage.f_bavail : usage.f_bfree) * (uint64_t)usage.f_frsize;
 	if (!usage.f_blocks)
 		*free_bytes = UINT64_MAX;
 	return KEEL_OK;
@@ -195,7 +196,8 @@ static int assemble(struct directory *ds, uint32_t flags, size_t share, struct k
 		ds->fs.flush = FLUSH_EACH;
 	ds->set.method = ds->fs.flush;
 	ds->has_openat2 = !(flags & DIRECTORY_NO_OPENAT2) && openat2_works(ds->claim.fd);
-	ds->has_regular_open = ds->has_openat2 && openat2_tells_files(ds->claim.fd);
+	ds->has_regular_open =
+		ds->has_openat2 && !fakeroot_is_loaded() && openat2_tells_files(ds->claim.fd);
 	ds->has_proc = !(flags & DIRECTORY_NO_PROC) && proc_works();
 	ds->ops = directory_ops;
 	ds->store = (struct store){
@@ -209,6 +211,7 @@ static int assemble(struct directory *ds, uint32_t flags, size_t share, struct k
 		.spare_handles = (uint32_t)share,
 		.privileged = ds->caller.privileged,
 		.layered = ds->fs.layered,
+		.fakeroot = fakeroot_is_loaded(),
 	};
 	if (ds->claim.missing)
 		directory_pretend(ds);
