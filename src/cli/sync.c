@@ -1,25 +1,11 @@
 /* sync.c - keel sync SRC DEST. */
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "cli/bar.h"
 #include "cli/changes.h"
+#include "cli/patterns.h"
 #include "cli/report.h"
 #include "cli/text.h"
-
-/* Has room for as many patterns as there are arguments. */
-struct patterns {
-	const char **at;
-	size_t count;
-};
-
-static const char *take_pattern(void *target, const char *text)
-{
-	struct patterns *patterns = target;
-
-	patterns->at[patterns->count++] = text;
-	return *text ? NULL : "a pattern";
-}
 
 static void print_result(struct cli *cli, const struct keel_sync_result *result)
 {
@@ -38,7 +24,13 @@ static int parse(struct cli *cli, struct patterns *excludes, struct keel_sync_op
 	const struct flag flags[] = {
 		FLAG_SWITCH(0, "delete", "remove what SRC lacks", on, KEEL_SYNC_DELETE),
 		FLAG_VALUE(0, "exclude", "GLOB", "neither copy nor delete what matches", excludes,
-			   take_pattern),
+			   take_exclude),
+		FLAG_VALUE(0, "include", "GLOB", "exempt what matches from later excludes",
+			   excludes, take_include),
+		FLAG_VALUE(0, "exclude-from", "FILE", "an --exclude for each line", excludes,
+			   take_exclude_file),
+		FLAG_VALUE(0, "include-from", "FILE", "an --include for each line", excludes,
+			   take_include_file),
 		FLAG_SWITCH(0, "quick", "trust equal sizes and times", on, KEEL_SYNC_QUICK),
 		FLAG_SWITCH(0, "force", "go on with what looks like a slip", on, KEEL_SYNC_FORCE),
 		FLAG_SWITCH(0, "keep-dirlinks", "write through symlinks that stay in DEST", on,
@@ -55,26 +47,20 @@ static int parse(struct cli *cli, struct patterns *excludes, struct keel_sync_op
 	};
 
 	TRY(flags_parse(cli, flags, err));
-	options->excludes = excludes->at;
+	TRY(patterns_load(cli, excludes, err));
+	options->excludes = (const char *const *)excludes->rules;
 	options->exclude_count = excludes->count;
 	changes_connect(cli, options);
 	return KEEL_OK;
 }
 
-static void patterns_free(struct patterns *patterns)
-{
-	free(patterns->at);
-}
-
 static int run(struct cli *cli, struct keel_error *err)
 {
-	CLEANUP(patterns_free)
-	struct patterns excludes = { .at = calloc((size_t)cli->arg_count, sizeof(char *)) };
+	CLEANUP(patterns_free) struct patterns excludes = { 0 };
 	struct keel_sync_options options = KEEL_SYNC_OPTIONS_INIT;
 	struct keel_sync_result result;
 
-	if (!excludes.at)
-		return fail_memory(err);
+	TRY(patterns_init(cli, &excludes, err));
 	TRY(parse(cli, &excludes, &options, err));
 	TRY(keel_sync(cli->args[1], cli->args[2], &options, &result, err));
 	changes_conclude(cli, &result);

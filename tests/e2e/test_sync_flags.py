@@ -68,7 +68,8 @@ NAMES = {"a.o", "b.c", "cache/x", "lib/a.o", "lib/cache", "lib/deep/cache/y", "l
     (["cache/"], {"cache/x", "lib/deep/cache/y"}),
     (["deep/b.c"], {"lib/deep/b.c"}),
     (["lib/*.c"], set()),
-    (["/lib/**/?.[co]"], {"lib/a.o", "lib/deep/b.c"}),
+    (["/lib/**/?.[co]"], {"lib/deep/b.c"}),
+    (["/lib/**?.[co]"], {"lib/a.o", "lib/deep/b.c"}),
     (["cache/**"], {"cache/x", "lib/deep/cache/y"}),
     (["x", "y"], {"cache/x", "lib/deep/cache/y"}),
 ])

@@ -197,7 +197,7 @@ static int find_home(struct sync *sync, struct item *place, struct item *dir,
 	TRY(keep_way(sync, &route, err));
 	if (!dir->rare->home->kind)
 		take_over(dir->rare->home, dir);
-	return KEEL_OK;
+	return exclude_add_alias(sync, dir, err);
 }
 
 static int merge(struct sync *sync, struct item *place, const struct item *item,

@@ -1,111 +1,225 @@
-/* exclude.c - patterns, matched from their last component up an item's parents. */
-#include <fnmatch.h>
+/*
+ * exclude.c - which entries a sync leaves alone, by the rules of rsync's --exclude.
+ *
+ * The first rule that matches a path decides. No path is built: a pattern is matched from the
+ * entry's name up through its parents, and most fail within a byte or two.
+ */
 #include <string.h>
 
-#include "base/entry.h"
+#include "jobs/path.h"
+#include "jobs/sync/glob.h"
 #include "jobs/sync/job.h"
 
-struct part {
-	const char *glob; /* NULL for any number of components */
-	const struct part *before;
-};
+#define QUOTED_BYTES 100
 
-struct pattern {
-	const struct part *last;
+struct rule {
+	struct glob glob;
+	bool includes;
+	bool anchored; /* it must match from the root, and not from any name on the way */
 	bool only_directories;
+	bool adds_first_slash; /* to the path, as the pattern starts with two stars */
+	bool adds_last_slash; /* to a directory's path, as the pattern ends with three */
 };
 
-/* A path, as its last name and the directory that holds it. `name` is NULL once it is used up. */
-struct tail {
+/* A directory of the source whose entries go through a symlink, into its `home`. */
+struct alias {
+	const struct item *dir;
+	struct alias *next; /* with the same home */
+};
+
+/* An entry of `dir`. Its path is the destination's up to `fork`, and then that of `source`. */
+struct candidate {
+	const struct item *dir;
 	const char *name;
-	const struct item *parent;
+	uint32_t kind;
+	const struct item *fork, *source; /* or NULL */
 };
 
-static int add_part(struct sync *sync, struct pattern *pattern, struct span glob,
-		    struct keel_error *err)
+static size_t count_slashes(const char *text)
 {
-	struct part *part = ARENA_NEW(&sync->source_side.arena, struct part);
-	bool any = span_equal(glob, span_str("**"));
+	size_t count = 0;
 
-	if (!part)
-		return FAIL_MEMORY(err);
-	*part = (struct part){ any ? NULL : arena_copy(&sync->source_side.arena, glob),
-			       pattern->last };
-	pattern->last = part;
-	return any || part->glob ? KEEL_OK : FAIL_MEMORY(err);
+	for (; *text; text++)
+		count += *text == '/';
+	return count;
 }
 
-static int compile(struct sync *sync, const char *text, struct pattern *pattern,
+static bool has_impossible_name(const char *text)
+{
+	for (;; text++) {
+		size_t len = strcspn(text, "/");
+
+		if (len <= 2 && strspn(text, ".") == len)
+			return true;
+		text += len;
+		if (!*text)
+			return false;
+	}
+}
+
+/* Find the flaws that are not in the wildcards. `text` has lost its first and last slash. */
+static void check_components(struct rule *rule, const char *text)
+{
+	if (has_impossible_name(text))
+		rule->glob.flaw = "no path has \"//\", \".\" or \"..\" in it";
+	/* rsync holds such a pattern against one more component than it can match. */
+	if (!rule->anchored && !strstr(text, "**") && count_slashes(text) != rule->glob.slashes)
+		rule->glob.flaw = "it has a slash inside [ ]";
+}
+
+/* As much of it as leaves room for the rest of a message. */
+static struct span quoted(const char *pattern)
+{
+	return span_of(pattern, strnlen(pattern, QUOTED_BYTES));
+}
+
+/* rsync says nothing of such a pattern, and deletes what it was meant to protect. */
+static int complain_of_flaw(const struct sync *sync, const char *pattern, const char *flaw,
+			    struct keel_error *err)
+{
+	struct keel_error complaint;
+
+	error_set(&complaint, KEEL_EINVAL, "the pattern \"%.*s\" can match nothing: %s",
+		  SPAN_ARG(quoted(pattern)), flaw);
+	if (sync_has(sync, KEEL_SYNC_DELETE) && !sync_has(sync, KEEL_SYNC_FORCE))
+		return FAIL(err, KEEL_EREFUSED, "%s; correct it, or --force goes on",
+			    complaint.message);
+	if (sync->options->on_warning)
+		sync->options->on_warning(sync->options->context, &complaint);
+	return KEEL_OK;
+}
+
+static int compile(struct sync *sync, const char *pattern, struct rule *rule,
 		   struct keel_error *err)
 {
-	struct span rest = span_str(text), glob;
-	const struct part *start;
+	bool has_sign = (pattern[0] == '+' || pattern[0] == '-') && pattern[1] == ' ';
+	const char *start = pattern + (has_sign ? 2 : 0);
+	char text[GLOB_MAX_BYTES + 1];
+	size_t len;
 
-	pattern->only_directories = rest.len && text[rest.len - 1] == '/';
-	if (text[0] != '/' && !span_starts_with(rest, "./"))
-		TRY(add_part(sync, pattern, span_str("**"), err));
-	start = pattern->last;
-	while (path_next(&rest, &glob))
-		TRY(add_part(sync, pattern, glob, err));
-	if (pattern->last == start)
-		return FAIL(err, KEEL_EINVAL, "the pattern \"%s\" names nothing to exclude", text);
+	if (strlen(start) > GLOB_MAX_BYTES)
+		return FAIL(err, KEEL_EINVAL, "the pattern \"%.*s...\" is over %d bytes",
+			    SPAN_ARG(quoted(pattern)), GLOB_MAX_BYTES);
+	*rule = (struct rule){
+		.includes = has_sign && pattern[0] == '+',
+		.only_directories = path_ends_in_slash(start),
+		.adds_first_slash = span_starts_with(span_str(start), "**"),
+	};
+	/* To rsync, "./a" matches nothing. Whoever writes it means "/a". */
+	start += span_starts_with(span_str(start), "./");
+	rule->anchored = *start == '/';
+	start += rule->anchored;
+	if (!*start)
+		return FAIL(err, KEEL_EINVAL, "the pattern \"%s\" names nothing", pattern);
+	len = strlen(start) - rule->only_directories;
+	mem_copy(text, start, len);
+	text[len] = 0;
+	rule->adds_last_slash = len >= 3 && strcmp(text + len - 3, "***") == 0;
 
-	/* At the end, "**" is what a directory holds, and not the directory. */
-	return pattern->last->glob ? KEEL_OK : add_part(sync, pattern, span_str("*"), err);
+	if (!glob_compile(&sync->source_side.arena, text, &rule->glob))
+		return FAIL_MEMORY(err);
+	check_components(rule, text);
+	return rule->glob.flaw ? complain_of_flaw(sync, pattern, rule->glob.flaw, err) : KEEL_OK;
 }
 
 int exclude_compile(struct sync *sync, struct keel_error *err)
 {
-	size_t count = sync->options->exclude_count;
+	const char *const *patterns = sync->options->excludes;
+	size_t count = sync->options->exclude_count, first = count;
 
-	sync->patterns = arena_alloc(&sync->source_side.arena, count * sizeof(*sync->patterns));
-	if (!sync->patterns)
+	/* "!" cancels all that came before it. */
+	while (first && strcmp(patterns[first - 1], "!") != 0)
+		first--;
+	sync->rules = arena_alloc(&sync->source_side.arena, (count - first) * sizeof(struct rule));
+	if (!sync->rules)
 		return FAIL_MEMORY(err);
-	for (size_t i = 0; i < count; i++)
-		TRY(compile(sync, sync->options->excludes[i], &sync->patterns[i], err));
+	for (size_t i = first; i < count; i++)
+		TRY(compile(sync, patterns[i], &sync->rules[sync->rule_count++], err));
 	return KEEL_OK;
 }
 
-static struct tail tail_up(struct tail tail)
+static bool rule_matches(const struct rule *rule, const struct candidate *entry)
 {
-	return (struct tail){ tail.parent->parent ? tail.parent->name : NULL, tail.parent->parent };
-}
+	const struct span slash = span_of("/", 1);
+	const struct item *dir = entry->dir;
+	const char *name = entry->name;
+	struct glob_match match;
+	bool in_source = false;
 
-/* On a mismatch, the latest "**" takes one more component. Earlier ones need never be retried. */
-static bool parts_match(const struct part *part, struct tail tail)
-{
-	const struct part *any = NULL;
-	struct tail after_any = tail;
-
-	while (part || tail.name) {
-		if (part && !part->glob) {
-			if (!part->before)
-				return true;
-			any = part;
-			after_any = tail;
-			part = part->before;
-		} else if (part && tail.name && fnmatch(part->glob, tail.name, 0) == 0) {
-			part = part->before;
-			tail = tail_up(tail);
-		} else if (any && after_any.name) {
-			part = any->before;
-			tail = after_any = tail_up(after_any);
-		} else {
-			return false;
+	if (rule->only_directories && entry->kind != KEEL_DIRECTORY)
+		return false;
+	glob_begin(&match, &rule->glob);
+	if (rule->adds_last_slash && entry->kind == KEEL_DIRECTORY)
+		glob_prepend(&match, slash);
+	while (glob_prepend(&match, span_str(name))) {
+		if (dir == entry->fork && !in_source) {
+			dir = entry->source;
+			in_source = true;
 		}
+		if (glob_matches(&match) && (!rule->anchored || !dir->parent))
+			return true;
+		glob_prepend(&match, slash);
+		if (!dir->parent)
+			return rule->adds_first_slash && glob_matches(&match);
+		name = dir->name;
+		dir = in_source ? item_source_parent(dir) : dir->parent;
 	}
-	return true;
+	return false;
 }
 
-bool exclude_matches(const struct sync *sync, const struct item *parent, const char *name,
+static bool is_excluded(const struct sync *sync, struct candidate entry)
+{
+	for (size_t i = 0; i < sync->rule_count; i++)
+		if (rule_matches(&sync->rules[i], &entry))
+			return !sync->rules[i].includes;
+	return false;
+}
+
+bool exclude_in_source(const struct sync *sync, const struct item *dir, const char *name,
+		       uint32_t kind)
+{
+	return is_excluded(sync, (struct candidate){ dir, name, kind, dir, dir });
+}
+
+static uint64_t home_hash(const struct sync *sync, const struct item *home)
+{
+	return hash_u64(sync->seed, (uintptr_t)home);
+}
+
+static bool has_home(const void *alias, const void *home)
+{
+	return ((const struct alias *)alias)->dir->rare->home == home;
+}
+
+static struct alias *first_alias(const struct sync *sync, const struct item *home)
+{
+	return table_find(&sync->aliases, home_hash(sync, home), has_home, home);
+}
+
+int exclude_add_alias(struct sync *sync, const struct item *dir, struct keel_error *err)
+{
+	struct alias *alias = ARENA_NEW(&sync->source_side.arena, struct alias);
+	struct alias *first = first_alias(sync, dir->rare->home);
+
+	if (!alias)
+		return FAIL_MEMORY(err);
+	*alias = (struct alias){ dir, first ? first->next : NULL };
+	if (first)
+		first->next = alias;
+	else if (!table_add(&sync->aliases, HOST_HEAP, home_hash(sync, dir->rare->home), alias))
+		return FAIL_MEMORY(err);
+	return KEEL_OK;
+}
+
+bool exclude_matches(const struct sync *sync, const struct item *dir, const char *name,
 		     uint32_t kind)
 {
-	for (size_t i = 0; i < sync->options->exclude_count; i++) {
-		const struct pattern *pattern = &sync->patterns[i];
-
-		if ((kind == KEEL_DIRECTORY || !pattern->only_directories) &&
-		    parts_match(pattern->last, (struct tail){ name, parent }))
-			return true;
-	}
+	if (is_excluded(sync, (struct candidate){ dir, name, .kind = kind }))
+		return true;
+	for (const struct item *up = dir; up && sync->aliases.count; up = up->parent)
+		for (const struct alias *alias = first_alias(sync, up); alias; alias = alias->next)
+			if (is_excluded(sync,
+					(struct candidate){ dir, name, kind, up, alias->dir }))
+				return true;
 	return false;
 }

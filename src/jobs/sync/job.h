@@ -96,7 +96,7 @@ struct side {
 	uint64_t item_count;
 };
 
-struct pattern;
+struct rule;
 struct survey;
 struct worker;
 
@@ -115,7 +115,9 @@ struct sync {
 	struct table traits;
 	struct buf changes, change_path; /* see report.c */
 	struct table places; /* items by parent and name, under KEEL_SYNC_KEEP_DIRLINKS */
-	struct pattern *patterns;
+	struct rule *rules; /* see exclude.c, for these three */
+	size_t rule_count;
+	struct table aliases;
 	bool source_is_empty;
 
 	struct worker *workers;
@@ -238,8 +240,14 @@ MUST_CHECK int report_prepare(struct sync *sync, struct keel_error *err);
 /* exclude.c */
 
 MUST_CHECK int exclude_compile(struct sync *sync, struct keel_error *err);
-bool exclude_matches(const struct sync *sync, const struct item *parent, const char *name,
+/* Whether the entry `name` of the source's directory `dir` is excluded. */
+bool exclude_in_source(const struct sync *sync, const struct item *dir, const char *name,
+		       uint32_t kind);
+/* The same in the destination, where it may have further paths through kept symlinks. */
+bool exclude_matches(const struct sync *sync, const struct item *dir, const char *name,
 		     uint32_t kind);
+/* The source's `dir` is such a symlink in the destination, and its `home` is known. */
+MUST_CHECK int exclude_add_alias(struct sync *sync, const struct item *dir, struct keel_error *err);
 
 /* closed.c */
 

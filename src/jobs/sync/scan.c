@@ -182,7 +182,7 @@ static int admit(struct scan *scan, struct item *dir, const struct tree_entry *e
 {
 	struct sync *sync = scan->sync;
 
-	if (exclude_matches(sync, dir, entry->name, entry->stat.kind))
+	if (exclude_in_source(sync, dir, entry->name, entry->stat.kind))
 		return KEEL_OK;
 	if (name_is_private(span_str(entry->name)))
 		return pass_over_private(scan, entry->name, err);

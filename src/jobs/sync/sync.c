@@ -123,6 +123,7 @@ static void free_items(struct sync *sync)
 {
 	table_free(&sync->traits, HOST_HEAP);
 	table_free(&sync->places, HOST_HEAP);
+	table_free(&sync->aliases, HOST_HEAP);
 	side_free(&sync->source_side);
 	side_free(&sync->dest_side);
 	sync->root = NULL;

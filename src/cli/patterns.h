@@ -1,0 +1,30 @@
+/* patterns.h - the include and exclude flags of `keel sync`, gathered in the order given. */
+#ifndef CLI_PATTERNS_H
+#define CLI_PATTERNS_H
+
+#include "cli/flags.h"
+
+struct pattern_flag;
+
+struct patterns {
+	struct pattern_flag *flags;
+	size_t flag_count;
+
+	/* After patterns_load(): for the `excludes` of struct keel_sync_options. */
+	char **rules;
+	size_t count, room;
+};
+
+/* For flags whose target is a struct patterns. */
+flag_take_fn take_exclude, take_include, take_exclude_file, take_include_file;
+
+/* Before the flags are parsed. `patterns` is all zeros, and is for patterns_free() afterwards. */
+MUST_CHECK int patterns_init(const struct cli *cli, struct patterns *patterns,
+			     struct keel_error *err);
+
+/* After they are: read the files that they name, and make the rules. */
+MUST_CHECK int patterns_load(struct cli *cli, struct patterns *patterns, struct keel_error *err);
+
+void patterns_free(struct patterns *patterns);
+
+#endif
