@@ -102,9 +102,15 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 	Remove what _src_ lacks, but never an image's /lost+found.
 
 *--exclude* _glob_
-	Neither copy nor delete what matches. A pattern matches the end of a path, or
-	all of it after a leading slash. A trailing slash matches only directories,
-	and \*\* any number of components.
+	Neither copy nor delete what matches, by the rules of *rsync*(1). A pattern
+	matches the end of a path, or all of it from _src_ after a leading slash. A
+	trailing slash matches only directories. \* stops at a slash, and \*\* does not.
+
+*--include* _glob_
+	Exempt what matches from the excludes that follow.
+
+*--exclude-from* _file_, *--include-from* _file_
+	The same, for each line that is not empty and does not start with # or ;.
 
 *--quick*
 	Take files of equal size and time to be equal.

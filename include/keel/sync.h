@@ -82,9 +82,10 @@ struct keel_sync_options {
 
 	/*
 	 * What matches one of these is neither copied nor deleted, nor is anything below it.
-	 * A pattern matches the last components of a path, each as in fnmatch(3), or all of
-	 * them if it starts with a slash. The component "**" matches any number, and a slash
-	 * at the end matches only directories.
+	 * Each is an argument of rsync's --exclude, for a source with a last slash: the first
+	 * that matches decides, "+ " in front makes one an exception to those that follow, and
+	 * "!" cancels those before it. One that can match nothing is a warning, or KEEL_EREFUSED
+	 * under KEEL_SYNC_DELETE without KEEL_SYNC_FORCE.
 	 */
 	const char *const *excludes;
 	size_t exclude_count;
