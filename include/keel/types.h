@@ -40,6 +40,10 @@ enum keel_stat_flags {
 	KEEL_STAT_IMMUTABLE = 1 << 3,
 	KEEL_STAT_APPEND_ONLY = 1 << 4,
 	KEEL_STAT_TIME32 = 1 << 5, /* can hold only whole seconds, from 1901 to 2038 */
+	/* In an ext image: it uses a feature that keel cannot write, and so is IMMUTABLE too. */
+	KEEL_STAT_EXT_VERITY = 1 << 8,
+	KEEL_STAT_EXT_ENCRYPT = 1 << 9,
+	KEEL_STAT_EXT_CASEFOLD = 1 << 10,
 	KEEL_STAT_FOREIGN = 1 << 6, /* under fakeroot only: the real owner is another user */
 };
 

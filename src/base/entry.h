@@ -46,6 +46,20 @@ static inline bool kind_is_device(uint32_t kind)
 	return kind == KEEL_CHAR_DEVICE || kind == KEEL_BLOCK_DEVICE;
 }
 
+/* Why an entry with these stat flags cannot be changed, as the rest of a sentence about it. */
+static inline const char *locked_reason(uint32_t flags)
+{
+	if (flags & KEEL_STAT_EXT_ENCRYPT)
+		return "is encrypted, so keel cannot change, move or remove it";
+	if (flags & KEEL_STAT_EXT_VERITY)
+		return "is protected by fs-verity, so keel cannot change, move or remove it";
+	if (flags & KEEL_STAT_EXT_CASEFOLD)
+		return "is casefolded, so keel cannot change its entries, move it or remove it";
+	return "is immutable or append-only; see chattr(1)";
+}
+
+#define FAIL_LOCKED(err, flags) FAIL(err, KEEL_EPERM, "%s", locked_reason(flags))
+
 static inline bool time_is_valid(struct keel_time time)
 {
 	return time.nsec < 1000000000;

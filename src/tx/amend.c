@@ -76,7 +76,7 @@ static int decide(struct keel_tx *tx, const struct subject *subject, const struc
 		return KEEL_OK;
 
 	if (subject->stat.flags & (KEEL_STAT_IMMUTABLE | KEEL_STAT_APPEND_ONLY))
-		return FAIL_LOCKED(err);
+		return FAIL_LOCKED(err, subject->stat.flags);
 	reason = obstacle(tx, subject, &to->attrs, *mask);
 	if (reason && !tx_has_flag(tx, KEEL_TX_SKIP_FORBIDDEN))
 		return FAIL(err, KEEL_EPERM, "its attributes cannot be changed: it %s", reason);

@@ -37,7 +37,7 @@ int planner_check_node(struct planner *planner, struct node *node, const struct 
 	if (!moves && !(node->flags & NODE_PARENT))
 		return KEEL_OK;
 	if (stat->flags & LOCKED)
-		return FAIL_LOCKED(err);
+		return FAIL_LOCKED(err, stat->flags);
 
 	/* Moving a directory rewrites its "..". One of our own can be granted what it lacks. */
 	if (!node->folder || !(node->flags & NODE_FOREIGN) ||
@@ -65,7 +65,7 @@ static int check_unlinkable(struct descent *walk, const struct keel_stat *stat,
 		return FAIL(err, KEEL_EXDEV,
 			    "is a mount point or subvolume in a directory that is to be removed");
 	if (stat->flags & LOCKED)
-		return FAIL_LOCKED(err);
+		return FAIL_LOCKED(err, stat->flags);
 	if (!is_foreign(walk->site, stat))
 		return KEEL_OK;
 	TRY(dir_stat(walk->site, walk->dir, NULL, &parent, err));

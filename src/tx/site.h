@@ -149,7 +149,6 @@ static inline bool status_is_tolerated(int rc, enum tolerance tolerance)
 						 : tolerance && rc == KEEL_ENOENT;
 }
 
-#define FAIL_LOCKED(err) FAIL(err, KEEL_EPERM, "is immutable or append-only; see chattr(1)")
 #define FAIL_STALE(err) FAIL(err, KEEL_ECONFLICT, "someone else changed it after it was read")
 #define FAIL_CONFLICT(err) FAIL(err, KEEL_ECONFLICT, "someone else changed it meanwhile")
 

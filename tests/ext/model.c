@@ -258,6 +258,22 @@ void model_truncate(struct model *model, struct model_inode *inode, uint64_t siz
 	inode->stat.mtime = model->now;
 }
 
+void model_fallocate(struct model *model, struct model_inode *inode, enum fs_fallocate how,
+		     uint64_t offset, uint64_t end)
+{
+	for (size_t i = 0; how >= FS_FALLOCATE_ZERO && i < inode->chunks.count; i++) {
+		struct chunk *chunk = inode->chunks.at[i];
+		uint64_t from = MAX(offset, chunk->offset);
+		uint64_t to = MIN(end, chunk->offset + CHUNK_BYTES);
+
+		if (from < to)
+			memset(chunk->bytes + (from - chunk->offset), 0, to - from);
+	}
+	if (how == FS_FALLOCATE_RESERVE || how == FS_FALLOCATE_ZERO)
+		inode->stat.size_bytes = MAX(inode->stat.size_bytes, end);
+	inode->stat.mtime = model->now;
+}
+
 static char *path_of(const struct model *model, const struct model_name *name)
 {
 	char *path = NULL, *below;

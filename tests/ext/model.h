@@ -52,6 +52,8 @@ void model_rename(struct model *model, const struct model_name *from, const stru
 void model_set_attrs(struct model_inode *inode, const struct attrs *attrs);
 void model_write(struct model *model, struct model_inode *inode, uint64_t offset, struct span data);
 void model_truncate(struct model *model, struct model_inode *inode, uint64_t size_bytes);
+void model_fallocate(struct model *model, struct model_inode *inode, enum fs_fallocate how,
+		     uint64_t offset, uint64_t end);
 void model_close(struct model *model, struct model_inode *inode);
 
 /* `data` is zeros to begin with. */

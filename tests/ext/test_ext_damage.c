@@ -135,6 +135,9 @@ static void change_everything(struct rig *rig)
 			CALL(rig, create, entry.node, span_str(name), &node, &made);
 		}
 		CALL(rig, write, entry.node, 9000, noise(1, 40000));
+		for (enum fs_fallocate how = 0; how <= FS_FALLOCATE_PUNCH; how++)
+			CALL(rig, fallocate, entry.node, how, 3000 + 90000 * how, 200000);
+		CALL(rig, fallocate, entry.node, FS_FALLOCATE_PUNCH, 30000, INT64_MAX - 30000);
 		CALL(rig, truncate, entry.node, 20001);
 		CALL(rig, set_attrs, entry.node, &(struct attrs){ .mask = ATTR_ALL, .mode = 0700 });
 		CALL(rig, rename, root, span_str("lost+found"), entry.node, span_str("x"),

@@ -359,8 +359,8 @@ static void test_immutable_and_append_only_inodes(void **state)
 static void test_a_feature_that_cannot_be_written_is_named(void **state)
 {
 	static const char *const features[] = {
-		"bigalloc", "quota",   "casefold", "inline_data",   "ea_inode",	   "encrypt",
-		"verity",   "project", "mmp",	   "shared_blocks", "FEATURE_R29",
+		"bigalloc", "quota", "inline_data",   "ea_inode",
+		"project",  "mmp",   "shared_blocks", "FEATURE_R29",
 	};
 
 	for (size_t i = 0; i < ARRAY_LEN(features); i++) {

@@ -259,6 +259,33 @@ static void do_truncate(struct workload *work)
 	model_truncate(&work->model, file, size_bytes);
 }
 
+/* To be atomic, it reserves or punches one whole block. */
+static void do_fallocate(struct workload *work)
+{
+	struct model_inode *file = any_inode(work, KEEL_FILE);
+	enum fs_fallocate how = (enum fs_fallocate)pick(work, FS_FALLOCATE_PUNCH + 3);
+	uint64_t offset, bytes = any_length(work), unit = rig_usage(&work->rig).block_bytes;
+	struct attrs time = { .mask = KEEL_ATTR_MTIME, .mtime = work->model.now };
+	bool has_extents = strstr(rig_describe(&work->rig).features, " extent");
+
+	if (!file)
+		return;
+	how = MIN(how, FS_FALLOCATE_PUNCH);
+	offset = any_offset(work, file);
+	if (work->atomic) {
+		how = how == FS_FALLOCATE_PUNCH ? how : FS_FALLOCATE_RESERVE_KEEP_SIZE;
+		offset -= offset % unit;
+		bytes = unit;
+	}
+	if (agree(work, CALL(&work->rig, fallocate, file->node, how, offset, bytes),
+		  has_extents || how == FS_FALLOCATE_PUNCH ? KEEL_OK : KEEL_ENOTSUP)) {
+		model_fallocate(&work->model, file, how, offset, offset + bytes);
+	} else if (!work->atomic) { /* It may have reserved a part, and so moved the time. */
+		DO(&work->rig, set_attrs, file->node, &time);
+		model_set_attrs(file, &time);
+	}
+}
+
 static void do_open_or_close(struct workload *work)
 {
 	struct model_inode *inode = any_inode(work, 0);
@@ -284,10 +311,11 @@ void workload_start(struct workload *work, struct block_device *device)
 void workload_step(struct workload *work)
 {
 	static void (*const steps[])(struct workload *) = {
-		do_create, do_create,	 do_create, do_create,	 do_link,
-		do_remove, do_remove,	 do_remove, do_rename,	 do_rename,
-		do_rename, do_set_attrs, do_write,  do_write,	 do_write,
-		do_write,  do_write,	 do_read,   do_truncate, do_open_or_close,
+		do_create,    do_create,    do_create,	  do_create,   do_link,
+		do_remove,    do_remove,    do_remove,	  do_rename,   do_rename,
+		do_rename,    do_set_attrs, do_write,	  do_write,    do_write,
+		do_write,     do_write,	    do_read,	  do_truncate, do_open_or_close,
+		do_fallocate, do_fallocate, do_fallocate,
 	};
 
 	work->steps++;

@@ -65,11 +65,6 @@ static bool is_below_mark(const struct edit *edit, const char *path)
 	return false;
 }
 
-static int refuse_locked(struct keel_error *err)
-{
-	return FAIL(err, KEEL_EPERM, "is immutable or append-only; see chattr(1)");
-}
-
 /* On the host the engine always gets its turn, and checks this. */
 static int check_above(const struct edit *edit, const struct spot *spot, struct keel_error *err)
 {
@@ -85,7 +80,7 @@ static int check_above(const struct edit *edit, const struct spot *spot, struct 
 	}
 	text_format(dir, sizeof(dir), "%.*s", (int)spot->at.parent_bytes, spot->at.path);
 	TRY(keel_tx_stat(edit_tx(edit), dir, &parent, err));
-	return parent.flags & LOCKED ? error_at(err, refuse_locked(err), dir) : KEEL_OK;
+	return parent.flags & LOCKED ? error_at(err, FAIL_LOCKED(err, parent.flags), dir) : KEEL_OK;
 }
 
 /*
@@ -126,7 +121,7 @@ static int check_entry(struct removal *removal, const char *path, struct keel_er
 	struct image *image = removal->edit->writing.target.image;
 
 	if (entry->stat.flags & LOCKED)
-		return refuse_locked(err);
+		return FAIL_LOCKED(err, entry->stat.flags);
 	if (entry->stat.flags & KEEL_STAT_MOUNT)
 		return FAIL(err, KEEL_EXDEV,
 			    "is a mount point or subvolume, which keel never removes");

@@ -5,7 +5,7 @@
  *     by one at each step. So no descent loops, and no two ranges share a subtree.
  * X2  The trees made here stay packed and as shallow as they can be, so that e2fsck has
  *     nothing to optimize, until one has more than CARRY_LEAVES leaves to the right of
- *     an insertion.
+ *     an insertion or a removal.
  */
 #include "base/crc32c.h"
 #include "servers/ext/alloc.h"
@@ -13,7 +13,8 @@
 
 /* The header and both kinds of entry have the same size. Every entry starts with its key. */
 enum { ENTRY_BYTES = 12, COUNT_AT = 2, ROOM_AT = 4, DEPTH_AT = 6, MAGIC = 0xf30a };
-enum { ROOT_ROOM = 4, MAX_DEPTH = 5, MAX_WRITTEN = 32768, CARRY_LEAVES = 16 };
+enum { ROOT_ROOM = 4, MAX_DEPTH = 5, CARRY_LEAVES = 16 };
+enum { MAX_WRITTEN = 32768, MAX_UNWRITTEN = 32767 }; /* blocks in one extent */
 
 struct level {
 	struct block *block; /* NULL for the root */
@@ -250,6 +251,29 @@ static uint8_t *open_gap(uint8_t *node, size_t index)
 	return node + entry_at(index);
 }
 
+static void close_gap(uint8_t *node, size_t index, size_t entries)
+{
+	set_count(node, count_of(node) - entries);
+	mem_move(node + entry_at(index), node + entry_at(index + entries),
+		 (count_of(node) - index) * ENTRY_BYTES);
+}
+
+/* Linux and e2fsck require a node's key in its parent to equal the node's first key. */
+static int update_keys(struct volume *vol, struct path *path, struct level *level)
+{
+	uint32_t key = key_of(level->node, 0);
+
+	for (size_t index = 0; index == 0 && level > path->levels;) {
+		level--;
+		index = level->after - 1;
+		if (key_of(level->node, index) == key)
+			break;
+		TRY(edit(vol, level));
+		store_le32(level->node + entry_at(index), key);
+	}
+	return KEEL_OK;
+}
+
 /* Write an entry of the leaf, over the one at `index` or before it, and tell the parents. */
 static int put_run(struct volume *vol, struct path *path, size_t index, struct run run, bool over)
 {
@@ -257,25 +281,53 @@ static int put_run(struct volume *vol, struct path *path, size_t index, struct r
 
 	TRY(edit(vol, level));
 	store_run(over ? level->node + entry_at(index) : open_gap(level->node, index), run);
-	while (index == 0 && level > path->levels) {
-		level--;
-		index = level->after - 1;
-		if (key_of(level->node, index) == run.logical)
-			break;
-		TRY(edit(vol, level));
-		store_le32(level->node + entry_at(index), (uint32_t)run.logical);
-	}
-	return KEEL_OK;
+	return index ? KEEL_OK : update_keys(vol, path, level);
 }
 
-static int deepen(struct volume *vol, struct inode *inode)
+/* Remove entries of the leaf, and free every node that this leaves empty. */
+static int drop(struct volume *vol, struct inode *inode, struct path *path, size_t index,
+		size_t entries)
+{
+	struct level *level = path->leaf;
+
+	while (count_of(level->node) <= entries) {
+		if (!level->block) {
+			ext_extent_init(inode);
+			return KEEL_OK;
+		}
+		TRY(ext_free_blocks(vol, inode, level->block->id.number, 1));
+		level--;
+		index = level->after - 1;
+		entries = 1;
+	}
+	TRY(edit(vol, level));
+	close_gap(level->node, index, entries);
+	return index ? KEEL_OK : update_keys(vol, path, level);
+}
+
+/*
+ * `spare`, if not NULL, is data that the inode is giving up. On a full volume the node takes one
+ * of those blocks. That is safe before the commit, unlike V3's case, because of V1.
+ */
+static int new_node(struct volume *vol, struct inode *inode, struct run *spare, struct block **out)
+{
+	int rc = ext_alloc_metadata(vol, inode, &node_kind, false, out);
+
+	if (rc != KEEL_ENOSPC || !spare || !spare->count)
+		return rc;
+	spare->count--;
+	return ext_block_new(vol, inode_block_id(inode, &node_kind, spare->physical + spare->count),
+			     out);
+}
+
+static int deepen(struct volume *vol, struct inode *inode, struct run *spare)
 {
 	CLEANUP(block_put) struct block *block = NULL;
 	uint8_t *root = inode->map;
 
 	if (depth_of(root) == MAX_DEPTH)
 		return FAIL(vol->err, KEEL_ELIMIT, "the file has too many extents");
-	TRY(ext_alloc_metadata(vol, inode, &node_kind, false, &block));
+	TRY(new_node(vol, inode, spare, &block));
 	fill(block->data, vol->block_bytes, root, 0, count_of(root));
 	store_child(root + entry_at(0), key_of(root, 0), block);
 	set_count(root, 1);
@@ -288,7 +340,7 @@ static int deepen(struct volume *vol, struct inode *inode)
  * `logical` is being appended, the new node takes as little as it can.
  */
 static int split(struct volume *vol, struct inode *inode, struct path *path, uint64_t logical,
-		 bool appending)
+		 bool appending, struct run *spare)
 {
 	CLEANUP(block_put) struct block *block = NULL;
 	struct level *level = path->leaf;
@@ -297,11 +349,11 @@ static int split(struct volume *vol, struct inode *inode, struct path *path, uin
 	while (level > path->levels && count_of(level[-1].node) == room_of(level[-1].node))
 		level--;
 	if (level == path->levels)
-		return deepen(vol, inode);
+		return deepen(vol, inode, spare);
 	count = count_of(level->node);
 	moved = appending ? level != path->leaf : count / 2;
 
-	TRY(ext_alloc_metadata(vol, inode, &node_kind, false, &block));
+	TRY(new_node(vol, inode, spare, &block));
 	TRY(edit(vol, level));
 	TRY(edit(vol, level - 1));
 	fill(block->data, vol->block_bytes, level->node, count - moved, moved);
@@ -313,10 +365,10 @@ static int split(struct volume *vol, struct inode *inode, struct path *path, uin
 
 static bool can_extend(struct run first, struct run second)
 {
-	return !first.unwritten && !second.unwritten &&
+	return first.unwritten == second.unwritten &&
 	       first.logical + first.count == second.logical &&
 	       first.physical + first.count == second.physical &&
-	       first.count + second.count <= MAX_WRITTEN;
+	       first.count + second.count <= (first.unwritten ? MAX_UNWRITTEN : MAX_WRITTEN);
 }
 
 /* Put `*run` in a full leaf, in exchange for the leaf's last. */
@@ -333,7 +385,7 @@ static int displace(struct volume *vol, struct path *path, size_t index, struct 
 }
 
 /* X2: a full leaf passes its last extent on to the next leaf, rather than split. */
-static int insert(struct volume *vol, struct inode *inode, struct run run)
+static int insert(struct volume *vol, struct inode *inode, struct run run, struct run *spare)
 {
 	CLEANUP(path_put) struct path path = { 0 };
 	uint64_t aim = run.logical; /* a key in the leaf that is to take it */
@@ -358,7 +410,7 @@ static int insert(struct volume *vol, struct inode *inode, struct run run)
 		rightmost = path.end == FILE_MAX_BLOCKS;
 		last = index == count_of(node);
 		if ((rightmost && last) || carries == CARRY_LEAVES) {
-			TRY(split(vol, inode, &path, run.logical, rightmost && last));
+			TRY(split(vol, inode, &path, run.logical, rightmost && last, spare));
 			continue;
 		}
 		if (!last)
@@ -374,45 +426,6 @@ static struct run slice(struct run run, uint64_t from, uint64_t to)
 	return (struct run){ from, to - from, run.physical + (from - run.logical), run.unwritten };
 }
 
-static int add(struct volume *vol, struct inode *inode, struct run run)
-{
-	CLEANUP(path_put) struct path path = { 0 };
-	struct run old, head, tail;
-	size_t after;
-
-	TRY(descend(vol, inode, run.logical, &path));
-	after = path.leaf->after;
-	if (!after || end_of(path.leaf->node, after - 1) <= run.logical)
-		return insert(vol, inode, run);
-
-	/* It is cut out of an unwritten extent. */
-	old = run_of(path.leaf->node, after - 1);
-	head = slice(old, old.logical, run.logical);
-	tail = slice(old, run.logical + run.count, old.logical + old.count);
-	if (!head.count && !tail.count)
-		return put_run(vol, &path, after - 1, run, true);
-	TRY(put_run(vol, &path, after - 1, head.count ? head : tail, true));
-	TRY(insert(vol, inode, run));
-	return head.count && tail.count ? insert(vol, inode, tail) : KEEL_OK;
-}
-
-/* Drop the last entry of a node on the right edge, and every node that this leaves empty. */
-static int prune(struct volume *vol, struct inode *inode, struct level *level)
-{
-	for (;; level--) {
-		if (count_of(level->node) > 1) {
-			TRY(edit(vol, level));
-			set_count(level->node, count_of(level->node) - 1);
-			return KEEL_OK;
-		}
-		if (!level->block) {
-			ext_extent_init(inode);
-			return KEEL_OK;
-		}
-		TRY(ext_free_blocks(vol, inode, level->block->id.number, 1));
-	}
-}
-
 /* X2: the root takes the place of an only child that fits in it. */
 static int flatten(struct volume *vol, struct inode *inode, const struct path *path)
 {
@@ -423,6 +436,127 @@ static int flatten(struct volume *vol, struct inode *inode, const struct path *p
 		TRY(ext_free_blocks(vol, inode, child->block->id.number, 1));
 	}
 	return KEEL_OK;
+}
+
+/* Move as many extents as fit from the next leaf, `from`, to the end of `to`. */
+static int pull(struct volume *vol, struct inode *inode, struct path *to, struct path *from)
+{
+	uint8_t *node = to->leaf->node;
+	size_t count = count_of(node);
+	size_t moved = MIN(room_of(node) - count, count_of(from->leaf->node));
+
+	TRY(edit(vol, to->leaf));
+	mem_copy(node + entry_at(count), from->leaf->node + entry_at(0), moved * ENTRY_BYTES);
+	set_count(node, count + moved);
+	return drop(vol, inode, from, 0, moved);
+}
+
+/* X2 */
+int ext_extent_repack(struct volume *vol, struct inode *inode, uint64_t logical)
+{
+	CLEANUP(path_put) struct path path = { 0 };
+	CLEANUP(path_put) struct path next = { 0 };
+
+	for (unsigned steps = 0;; steps++) {
+		size_t count;
+
+		TRY(descend(vol, inode, logical, &path));
+		count = count_of(path.leaf->node);
+		if (path.end == FILE_MAX_BLOCKS || steps == 2 * CARRY_LEAVES)
+			return flatten(vol, inode, &path);
+		if (!count || count == room_of(path.leaf->node)) {
+			logical = path.end;
+			continue;
+		}
+		TRY(descend(vol, inode, path.end, &next));
+		if (next.leaf->block == path.leaf->block)
+			return CORRUPT(vol, "inode %u has an extent block in two places",
+				       inode->number);
+		TRY(pull(vol, inode, &path, &next));
+	}
+}
+
+/* The extent at the end of a descent to `logical`, or an empty run if that is in a hole. */
+static struct run extent_of(const struct path *path, uint64_t logical)
+{
+	const struct level *leaf = path->leaf;
+
+	if (!leaf->after || end_of(leaf->node, leaf->after - 1) <= logical)
+		return (struct run){ 0 };
+	return run_of(leaf->node, leaf->after - 1);
+}
+
+int ext_extent_at(struct volume *vol, struct inode *inode, uint64_t logical, struct run *out)
+{
+	CLEANUP(path_put) struct path path = { 0 };
+
+	TRY(descend(vol, inode, logical, &path));
+	*out = extent_of(&path, logical);
+	return KEEL_OK;
+}
+
+/* Join the extent that holds `logical` to the next in its leaf, if that one continues it. */
+static int join(struct volume *vol, struct inode *inode, uint64_t logical)
+{
+	CLEANUP(path_put) struct path path = { 0 };
+	struct run run, next;
+	size_t after;
+
+	TRY(descend(vol, inode, logical, &path));
+	after = path.leaf->after;
+	if (!after || after == count_of(path.leaf->node))
+		return KEEL_OK;
+	run = run_of(path.leaf->node, after - 1);
+	next = run_of(path.leaf->node, after);
+	if (!can_extend(run, next))
+		return KEEL_OK;
+	run.count += next.count;
+	TRY(put_run(vol, &path, after - 1, run, true));
+	TRY(drop(vol, inode, &path, after, 1));
+	return ext_extent_repack(vol, inode, logical);
+}
+
+/* Take `run`, which is not all of it, out of the extent at the end of `path`. */
+static int cut_out(struct volume *vol, struct inode *inode, struct path *path, struct run run,
+		   struct run *spare)
+{
+	struct run old = extent_of(path, run.logical), head = slice(old, old.logical, run.logical);
+	struct run tail = slice(old, run.logical + run.count, old.logical + old.count);
+
+	TRY(put_run(vol, path, path->leaf->after - 1, head.count ? head : tail, true));
+	return head.count && tail.count ? insert(vol, inode, tail, spare) : KEEL_OK;
+}
+
+static int add(struct volume *vol, struct inode *inode, struct run run)
+{
+	CLEANUP(path_put) struct path path = { 0 };
+	struct run old;
+
+	TRY(descend(vol, inode, run.logical, &path));
+	old = extent_of(&path, run.logical);
+	if (!old.count)
+		return insert(vol, inode, run, NULL);
+	if (old.count == run.count) {
+		TRY(put_run(vol, &path, path.leaf->after - 1, run, true));
+	} else {
+		TRY(cut_out(vol, inode, &path, run, NULL));
+		TRY(insert(vol, inode, run, NULL));
+	}
+	TRY(join(vol, inode, run.logical));
+	return run.logical ? join(vol, inode, run.logical - 1) : KEEL_OK;
+}
+
+static int punch(struct volume *vol, struct inode *inode, struct run run)
+{
+	CLEANUP(path_put) struct path path = { 0 };
+	struct run freed = run;
+
+	TRY(descend(vol, inode, run.logical, &path));
+	if (extent_of(&path, run.logical).count == run.count)
+		TRY(drop(vol, inode, &path, path.leaf->after - 1, 1));
+	else
+		TRY(cut_out(vol, inode, &path, run, &freed));
+	return freed.count ? ext_free_blocks(vol, inode, freed.physical, freed.count) : KEEL_OK;
 }
 
 static int trim(struct volume *vol, struct inode *inode, uint64_t keep, bool *done)
@@ -438,13 +572,15 @@ static int trim(struct volume *vol, struct inode *inode, uint64_t keep, bool *do
 	if (*done)
 		return flatten(vol, inode, &path);
 	if (!count)
-		return prune(vol, inode, path.leaf);
+		return drop(vol, inode, &path, 0, 0);
 
 	run = run_of(path.leaf->node, count - 1);
 	cut = MIN(run.logical + run.count - MAX(keep, run.logical), vol->blocks_per_group);
 	run.count -= cut;
 	TRY(ext_free_blocks(vol, inode, run.physical + run.count, cut));
-	return run.count ? put_run(vol, &path, count - 1, run, true) : prune(vol, inode, path.leaf);
+	if (!run.count)
+		return drop(vol, inode, &path, count - 1, 1);
+	return put_run(vol, &path, count - 1, run, true);
 }
 
 static bool glance(const struct inode *inode, uint64_t blocks, uint64_t *start)
@@ -464,4 +600,4 @@ static uint64_t max_blocks(const struct volume *vol)
 	return FILE_MAX_BLOCKS - 1;
 }
 
-const struct map_ops ext_extent_map = { find, add, trim, glance, max_blocks };
+const struct map_ops ext_extent_map = { find, add, punch, trim, glance, max_blocks };

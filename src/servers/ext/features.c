@@ -39,8 +39,8 @@ static const struct feature {
 		[13] = { "metadata_csum_seed", WRITE },
 		[14] = { "large_dir", WRITE },
 		[15] = { "inline_data", READ },
-		[16] = { "encrypt", READ },
-		[17] = { "casefold", READ },
+		[16] = { "encrypt", WRITE },
+		[17] = { "casefold", WRITE },
 	},
 	[RO_COMPAT] = {
 		[0] = { "sparse_super", WRITE },
@@ -56,7 +56,7 @@ static const struct feature {
 		[12] = { "read-only", READ },
 		[13] = { "project", READ },
 		[14] = { "shared_blocks", READ },
-		[15] = { "verity", READ },
+		[15] = { "verity", WRITE },
 		[16] = { "orphan_present", WRITE },
 	},
 };

@@ -141,30 +141,40 @@ static int set_size(struct volume *vol, struct inode *inode, uint64_t size_bytes
 	return KEEL_OK;
 }
 
-/* V4 for blocks that the image says are a file's. */
-static int check_overwritable(struct volume *vol, const struct run *run)
+int ext_file_check_overwritable(struct volume *vol, const struct run *run)
 {
 	TRY(ext_zones_check(vol, run->physical, run->count));
 	return ext_cache_check_absent(vol, run->physical, run->count);
 }
 
+int ext_file_zero(struct volume *vol, struct inode *inode, uint64_t offset, uint64_t end)
+{
+	uint64_t unit = vol->block_bytes;
+	struct run run;
+
+	for (uint64_t step; offset < end; offset += step) {
+		uint64_t skip = offset % unit;
+
+		TRY(map_find(vol, inode, offset / unit, divide_up(end, unit) - offset / unit,
+			     &run));
+		step = MIN(end - offset, run.count * unit - skip);
+		if (!run_has_data(&run))
+			continue;
+		TRY(ext_file_check_overwritable(vol, &run));
+		TRY(ext_journal_start(vol));
+		TRY(ext_disk_zero(vol, run.physical * unit + skip, (size_t)step));
+	}
+	return KEEL_OK;
+}
+
 /* F2 */
 static int zero_tail(struct volume *vol, struct inode *inode)
 {
-	size_t used = (size_t)(inode->size_bytes % vol->block_bytes);
-	struct run run;
-
-	if (!used)
-		return KEEL_OK;
-	TRY(map_find(vol, inode, inode->size_bytes / vol->block_bytes, 1, &run));
-	if (!run_has_data(&run))
-		return KEEL_OK;
-	TRY(check_overwritable(vol, &run));
-	TRY(ext_journal_start(vol));
-	return ext_disk_zero(vol, run.physical * vol->block_bytes + used, vol->block_bytes - used);
+	return ext_file_zero(vol, inode, inode->size_bytes,
+			     inode_blocks(vol, inode) * vol->block_bytes);
 }
 
-static int fill_hole(struct volume *vol, struct inode *inode, struct run *run)
+int ext_file_fill_hole(struct volume *vol, struct inode *inode, struct run *run)
 {
 	struct run before = { 0 };
 
@@ -184,7 +194,8 @@ int ext_file_write_some(struct volume *vol, struct inode *inode, uint64_t offset
 	TRY(map_find(vol, inode, offset / unit,
 		     MIN(divide_up(skip + data->len, unit), MAP_ADD_BLOCKS), &run));
 	fresh = !run_has_data(&run);
-	TRY(run.physical ? check_overwritable(vol, &run) : fill_hole(vol, inode, &run));
+	TRY(run.physical ? ext_file_check_overwritable(vol, &run)
+			 : ext_file_fill_hole(vol, inode, &run));
 	run.unwritten = false;
 	if (fresh)
 		TRY(map_of(inode)->add(vol, inode, run));
@@ -228,8 +239,10 @@ int ext_file_truncate(struct volume *vol, struct inode *inode, uint64_t size_byt
 		TRY(zero_tail(vol, inode));
 	TRY(set_size(vol, inode, size_bytes));
 	inode_touch(vol, inode);
-	if (size_bytes >= old_bytes)
+	if (size_bytes > old_bytes)
 		return ext_inode_store(vol, inode);
+	/* As on Linux, this frees what was reserved past the end even if the size is the same. */
 	TRY(ext_orphan_settle(vol, inode, !inode->links));
-	return zero_tail(vol, inode); /* Last, since it cannot be undone. */
+	/* Last, since it cannot be undone. */
+	return size_bytes < old_bytes ? zero_tail(vol, inode) : KEEL_OK;
 }

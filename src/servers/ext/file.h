@@ -18,6 +18,15 @@ int ext_file_write_some(struct volume *vol, struct inode *inode, uint64_t offset
 			struct span *data);
 int ext_file_set_target(struct volume *vol, struct inode *inode, struct span target);
 
+/* Write zeros in place, over whatever data there is from `offset` up to `end`. */
+int ext_file_zero(struct volume *vol, struct inode *inode, uint64_t offset, uint64_t end);
+
+/* Find blocks for the hole `*run`, whose count may shrink. The caller adds them to the map. */
+int ext_file_fill_hole(struct volume *vol, struct inode *inode, struct run *run);
+
+/* V4, for blocks that the image says are a file's. */
+int ext_file_check_overwritable(struct volume *vol, const struct run *run);
+
 /* Stores the inode. End the change with ext_orphan_change_end(). */
 int ext_file_truncate(struct volume *vol, struct inode *inode, uint64_t size_bytes);
 

@@ -3,7 +3,7 @@
 
 #include "servers/ext/super.h"
 
-enum { FLAG_UNSIGNED = 0x2 };
+enum { FLAG_SIGNED = 0x1, FLAG_UNSIGNED = 0x2 };
 
 static uint32_t widen(const struct volume *vol, uint8_t byte)
 {
@@ -114,4 +114,12 @@ enum hash_version ext_hash_default(const struct volume *vol)
 	uint8_t version = vol->super[SUPER_HASH_VERSION];
 
 	return version < HASH_VERSIONS ? version : HASH_HALF_MD4;
+}
+
+void ext_hash_record_signedness(struct volume *vol)
+{
+	uint32_t flags = super_u32(vol, SUPER_FLAGS);
+
+	if (HAS_COMPAT(vol, DIR_INDEX) && !(flags & FLAG_UNSIGNED))
+		store_le32(vol->super + SUPER_FLAGS, flags | FLAG_SIGNED);
 }

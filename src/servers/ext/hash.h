@@ -12,4 +12,10 @@ uint32_t ext_hash_name(const struct volume *vol, enum hash_version version, stru
 /* The one that a new index gets. */
 enum hash_version ext_hash_default(const struct volume *vol);
 
+/*
+ * If the superblock does not say whether names are hashed as signed bytes, keel takes them to be,
+ * while Linux goes by its compiler. Make the next write of the superblock say so.
+ */
+void ext_hash_record_signedness(struct volume *vol);
+
 #endif

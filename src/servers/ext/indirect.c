@@ -87,9 +87,12 @@ static int add_table(struct volume *vol, struct inode *inode, struct place *plac
 	return set(vol, place, block->id.number, 1);
 }
 
-/* Go down to the entry for `logical`. A missing table ends the descent, unless `create`. */
-static int descend(struct volume *vol, struct inode *inode, uint64_t logical, bool create,
-		   struct place *place)
+/*
+ * Go down to the entry that covers `span` blocks and holds `logical`. A missing table ends the
+ * descent, unless `create`.
+ */
+static int descend(struct volume *vol, struct inode *inode, uint64_t logical, uint64_t span,
+		   bool create, struct place *place)
 {
 	size_t at = (size_t)MIN(logical, DIRECT);
 
@@ -98,7 +101,7 @@ static int descend(struct volume *vol, struct inode *inode, uint64_t logical, bo
 		*place = in_inode(vol, inode->map, at++);
 	while (logical >= place->base + place->span);
 
-	while (place->span > 1 && (create || entry(place, place->at))) {
+	while (place->span > span && (create || entry(place, place->at))) {
 		if (!entry(place, place->at))
 			TRY(add_table(vol, inode, place));
 		TRY(enter(vol, inode, place));
@@ -117,7 +120,7 @@ static int find(struct volume *vol, struct inode *inode, uint64_t logical, uint6
 	*out = (struct run){ .logical = logical, .count = most };
 	if (logical >= max_blocks(vol))
 		return KEEL_OK;
-	TRY(descend(vol, inode, logical, false, &place));
+	TRY(descend(vol, inode, logical, 1, false, &place));
 	first = entry(&place, place.at);
 	count = place.base + place.span - logical;
 	for (size_t at = place.at + 1; at < place.end && count < most; at++, count += place.span)
@@ -135,7 +138,7 @@ static int add(struct volume *vol, struct inode *inode, struct run run)
 	CLEANUP(place_put) struct place place = { 0 };
 
 	for (size_t done = 0, step; done < run.count; done += step) {
-		TRY(descend(vol, inode, run.logical + done, true, &place));
+		TRY(descend(vol, inode, run.logical + done, 1, true, &place));
 		step = (size_t)MIN(run.count - done, place.end - place.at);
 		TRY(set(vol, &place, run.physical + done, step));
 	}
@@ -148,6 +151,22 @@ static size_t used(const uint8_t *table, size_t count)
 	while (count && !load_le32(table + 4 * (count - 1)))
 		count--;
 	return count;
+}
+
+/* A table that this leaves empty is freed too, and so on upwards. */
+static int punch(struct volume *vol, struct inode *inode, struct run run)
+{
+	CLEANUP(place_put) struct place place = { 0 };
+
+	for (uint64_t span = 1;; span *= fanout(vol)) {
+		TRY(descend(vol, inode, run.logical, span, false, &place));
+		run.physical = entry(&place, place.at);
+		TRY(set(vol, &place, 0, (size_t)run.count));
+		TRY(ext_free_blocks(vol, inode, run.physical, run.count));
+		if (!place.block || used(place.table, fanout(vol)))
+			return KEEL_OK;
+		run.count = 1;
+	}
 }
 
 /* Go down the right edge, to the last block or to the entry of a table that is empty. */
@@ -205,4 +224,4 @@ static bool glance(const struct inode *inode, uint64_t blocks, uint64_t *start)
 	return true;
 }
 
-const struct map_ops ext_indirect_map = { find, add, trim, glance, max_blocks };
+const struct map_ops ext_indirect_map = { find, add, punch, trim, glance, max_blocks };

@@ -320,12 +320,30 @@ int ext_inode_charge(struct volume *vol, struct inode *inode, int64_t blocks)
 	return KEEL_OK;
 }
 
+/* The stat flags for those of the volume's features that the inode uses and keel cannot write. */
+static uint32_t unwritable_features(const struct volume *vol, const struct inode *inode)
+{
+	return (inode->flags & INODE_VERITY && HAS_RO_COMPAT(vol, VERITY) ? KEEL_STAT_EXT_VERITY
+									  : 0U) |
+	       (inode->flags & INODE_ENCRYPTED && HAS_INCOMPAT(vol, ENCRYPT) ? KEEL_STAT_EXT_ENCRYPT
+									     : 0U) |
+	       (inode->flags & INODE_CASEFOLD && HAS_INCOMPAT(vol, CASEFOLD)
+			? KEEL_STAT_EXT_CASEFOLD
+			: 0U);
+}
+
 int ext_inode_check_mutable(struct volume *vol, const struct inode *inode, bool appending)
 {
+	const uint32_t unwritable =
+		INODE_VERITY | INODE_ENCRYPTED | INODE_CASEFOLD | INODE_INLINE | INODE_XATTR_VALUE;
+
+	if (unwritable_features(vol, inode))
+		return FAIL(vol->err, KEEL_EPERM, "the %s %s", keel_kind_name(inode->kind),
+			    locked_reason(unwritable_features(vol, inode)));
 	if (inode->flags & INODE_IMMUTABLE || (inode->flags & INODE_APPEND_ONLY && !appending))
 		return FAIL(vol->err, KEEL_EPERM, "the %s is %s", keel_kind_name(inode->kind),
 			    inode->flags & INODE_IMMUTABLE ? "immutable" : "append-only");
-	if (inode->flags & (INODE_ENCRYPTED | INODE_INLINE | INODE_CASEFOLD | INODE_XATTR_VALUE))
+	if (inode->flags & unwritable)
 		return CORRUPT(vol, "inode %u uses a feature that the volume lacks", inode->number);
 	return KEEL_OK;
 }
@@ -385,4 +403,6 @@ void ext_inode_describe(struct volume *vol, struct inode *inode, struct fs_entry
 		      (has_field(inode, MTIME_EXTRA_AT) ? 0 : KEEL_STAT_TIME32) |
 		      (inode->flags & INODE_IMMUTABLE ? KEEL_STAT_IMMUTABLE : 0) |
 		      (inode->flags & INODE_APPEND_ONLY ? KEEL_STAT_APPEND_ONLY : 0);
+	if (unwritable_features(vol, inode))
+		stat->flags |= KEEL_STAT_IMMUTABLE | unwritable_features(vol, inode);
 }

@@ -11,6 +11,7 @@ enum {
 	INODE_INDEXED = 0x1000,
 	INODE_HUGE = 0x40000,
 	INODE_EXTENTS = 0x80000,
+	INODE_VERITY = 0x100000,
 	INODE_XATTR_VALUE = 0x200000,
 	INODE_INLINE = 0x10000000,
 	INODE_CASEFOLD = 0x40000000,
@@ -49,7 +50,10 @@ int ext_inode_spare(struct volume *vol, const struct inode *inode, struct block 
 
 int ext_inode_charge(struct volume *vol, struct inode *inode, int64_t blocks);
 
-/* KEEL_EPERM if it is immutable or, unless `appending`, append-only. */
+/*
+ * KEEL_EPERM if it is immutable, uses verity, encryption or casefolding, or, unless `appending`,
+ * is append-only.
+ */
 int ext_inode_check_mutable(struct volume *vol, const struct inode *inode, bool appending);
 
 /* KEEL_ENOTSUP if it is encrypted. */

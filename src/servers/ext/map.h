@@ -12,8 +12,13 @@ struct map_ops {
 	/* The run or hole that starts at `logical`, of at least one block and at most `most`. */
 	int (*find)(struct volume *vol, struct inode *inode, uint64_t logical, uint64_t most,
 		    struct run *out);
-	/* Record written blocks in a hole, or in an unwritten run, that find() gave. */
+	/*
+	 * Record blocks in a hole that find() gave, or change whether a run that it gave is
+	 * unwritten. Only an extent can be unwritten.
+	 */
 	int (*add)(struct volume *vol, struct inode *inode, struct run run);
+	/* Free a run that find() gave, and leave a hole. */
+	int (*punch)(struct volume *vol, struct inode *inode, struct run run);
 	/* Free a bounded piece from the end, or set `*done` if only `keep` blocks are left. */
 	int (*trim)(struct volume *vol, struct inode *inode, uint64_t keep, bool *done);
 	/* Reading no block: roughly where the file starts, and whether it surely has no hole. */
@@ -25,6 +30,12 @@ extern const struct map_ops ext_extent_map, ext_indirect_map;
 
 /* Give a new inode an empty extent tree. */
 void ext_extent_init(struct inode *inode);
+
+/* The whole extent that holds `logical`. Its count is 0 if there is none. */
+int ext_extent_at(struct volume *vol, struct inode *inode, uint64_t logical, struct run *out);
+
+/* After extents at or after `logical` were removed, close the gaps that they left in the tree. */
+int ext_extent_repack(struct volume *vol, struct inode *inode, uint64_t logical);
 
 static inline const struct map_ops *map_of(const struct inode *inode)
 {

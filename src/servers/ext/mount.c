@@ -10,6 +10,7 @@
 #include "servers/ext/change.h"
 #include "servers/ext/disk.h"
 #include "servers/ext/group.h"
+#include "servers/ext/hash.h"
 #include "servers/ext/journal.h"
 #include "servers/ext/log.h"
 #include "servers/ext/ops.h"
@@ -63,6 +64,7 @@ static int prepare_to_write(struct volume *vol, bool replayed)
 	vol->tally.incompat &= ~(uint32_t)INCOMPAT_RECOVER;
 	if (replayed)
 		TRY(ext_replay_apply(vol));
+	ext_hash_record_signedness(vol);
 	return ext_orphans_reap(vol);
 }
 

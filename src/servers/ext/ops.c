@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "servers/ext/change.h"
 #include "servers/ext/dir.h"
+#include "servers/ext/fallocate.h"
 #include "servers/ext/file.h"
 #include "servers/ext/names.h"
 #include "servers/ext/orphan.h"
@@ -175,6 +176,12 @@ static int write_some(struct volume *vol, fs_node node, uint64_t offset, struct 
 	return ext_inode_store(vol, &inode);
 }
 
+static int write_change(struct volume *vol, fs_node node, uint64_t offset, struct span *data)
+{
+	TRY(ext_change_begin(vol, data->len / vol->block_bytes + SPARE_BLOCKS));
+	return ext_change_end(vol, write_some(vol, node, offset, data));
+}
+
 static int op_write(struct filesystem *fs, fs_node node, uint64_t offset, struct span data,
 		    struct keel_error *err)
 {
@@ -182,9 +189,12 @@ static int op_write(struct filesystem *fs, fs_node node, uint64_t offset, struct
 	struct span rest = data;
 
 	do {
-		TRY(ext_change_begin(vol, rest.len / vol->block_bytes + SPARE_BLOCKS));
-		TRY(ext_change_end(vol,
-				   write_some(vol, node, offset + (data.len - rest.len), &rest)));
+		uint64_t at = offset + (data.len - rest.len);
+		int rc = write_change(vol, node, at, &rest);
+
+		if (rc == KEEL_ENOSPC && !vol->broken.code)
+			rc = ext_initialize_extent(vol, node, at);
+		TRY(rc);
 	} while (rest.len);
 	return KEEL_OK;
 }
@@ -244,6 +254,12 @@ static int op_set_atime(struct filesystem *fs, fs_node node, struct keel_time ti
 
 	TRY(ext_change_begin(vol, 0));
 	return ext_change_end(vol, set_atime(vol, node, time));
+}
+
+static int op_fallocate(struct filesystem *fs, fs_node node, enum fs_fallocate how, uint64_t offset,
+			uint64_t bytes, struct keel_error *err)
+{
+	return ext_fallocate(enter(fs, err), node, how, offset, offset + bytes);
 }
 
 static int op_link(struct filesystem *fs, fs_node node, fs_node dir, struct span name,
@@ -330,6 +346,7 @@ const struct filesystem_ops ext_ops = {
 	.rename = op_rename,
 	.fsync = op_fsync,
 	.set_atime = op_set_atime,
+	.fallocate = op_fallocate,
 	.group_begin = op_group_begin,
 	.group_end = op_group_end,
 	.tick = op_tick,

@@ -95,9 +95,11 @@ static int destroy(struct volume *vol, struct inode *inode)
 
 int ext_orphan_settle(struct volume *vol, struct inode *inode, bool listed)
 {
-	bool doomed = !inode->links && !ext_is_open(vol, inode->number), done, orphan;
+	bool doomed = !inode->links && !ext_is_open(vol, inode->number), done = true, orphan;
 
-	TRY(shed(vol, inode, doomed ? 0 : inode_blocks(vol, inode), &done));
+	/* An open file that has just lost its last name keeps what it reserved past its end. */
+	if (inode->links || doomed || listed)
+		TRY(shed(vol, inode, doomed ? 0 : inode_blocks(vol, inode), &done));
 	vol->tally.unfinished = done ? 0 : inode->number;
 	orphan = !done || (!inode->links && !doomed);
 	if (orphan && !listed)

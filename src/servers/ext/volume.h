@@ -10,7 +10,8 @@
  *   map, extent, indirect   from a file's blocks to the volume's
  *   file, xattr, orphan     contents, attributes, and giving them back
  *   dirent, htree, dir      names
- *   names, attrs, listing   what a request does
+ *   names, attrs, listing,  what a request does
+ *   fallocate
  *   ops, mount              the operations of servers/filesystem.h
  *
  * V1  Metadata changes only in the cache, inside a change, and reaches its place on
@@ -44,6 +45,8 @@ enum {
 	INCOMPAT_64BIT = 0x80,
 	INCOMPAT_CSUM_SEED = 0x2000,
 	INCOMPAT_LARGE_DIR = 0x4000,
+	INCOMPAT_ENCRYPT = 0x10000,
+	INCOMPAT_CASEFOLD = 0x20000,
 
 	RO_COMPAT_SPARSE_SUPER = 0x1,
 	RO_COMPAT_LARGE_FILE = 0x2,
@@ -52,6 +55,7 @@ enum {
 	RO_COMPAT_DIR_NLINK = 0x20,
 	RO_COMPAT_BIGALLOC = 0x200,
 	RO_COMPAT_METADATA_CSUM = 0x400,
+	RO_COMPAT_VERITY = 0x8000,
 	RO_COMPAT_ORPHAN_PRESENT = 0x10000,
 };
 

@@ -123,13 +123,34 @@ static int by_key(const void *a, const void *b)
 					  : span_compare(x->name, y->name);
 }
 
-/* Returns how many bytes go into the block. */
-static size_t assign(struct layout *layout, size_t spare_bytes)
+static bool is_ascii(struct span name)
+{
+	for (size_t i = 0; i < name.len; i++)
+		if (name.ptr[i] >= 0x80)
+			return false;
+	return true;
+}
+
+/*
+ * Versions of e2fsck disagree about the hash of a name beyond ASCII, and clear what they think
+ * is wrong. In the inode such a name needs no hash.
+ */
+static int non_ascii_first(const void *a, const void *b)
+{
+	const struct item *x = a, *y = b;
+	int order = COMPARE(is_ascii(x->name), is_ascii(y->name));
+
+	return order ? order : by_falling_size(a, b);
+}
+
+/* Offer the inode's space to the items in `order`. Returns how many bytes go into the block. */
+static size_t assign(struct layout *layout, size_t spare_bytes,
+		     int (*order)(const void *, const void *))
 {
 	struct item *items = layout->items.at;
 	size_t in_block = 0, in_inode = 8; /* its magic number, and the end of its entries */
 
-	sort(items, layout->items.count, sizeof(*items), by_falling_size);
+	sort(items, layout->items.count, sizeof(*items), order);
 	for (size_t i = 0; i < layout->items.count; i++) {
 		items[i].in_block = in_inode + item_bytes(&items[i]) > spare_bytes;
 		*(items[i].in_block ? &in_block : &in_inode) += item_bytes(&items[i]);
@@ -143,7 +164,10 @@ static uint32_t mix(uint32_t hash, unsigned shift, uint32_t value)
 	return hash << shift ^ hash >> (32 - shift) ^ value;
 }
 
-/* Fill a zeroed area, with entries from `at`. Returns the hash of their hashes. */
+/*
+ * Fill a zeroed area, with entries from `at`. Returns the hash of their hashes. As in Linux 6.2
+ * and later, a name's bytes are unsigned. An entry in the inode stores 0 for its hash.
+ */
 static uint32_t pack(const struct layout *layout, bool in_block, uint8_t *area, size_t at,
 		     size_t end)
 {
@@ -169,7 +193,7 @@ static uint32_t pack(const struct layout *layout, bool in_block, uint8_t *area, 
 		entry[XATTR_PREFIX_AT] = (uint8_t)item->prefix;
 		store_le16(entry + XATTR_VALUE_AT, (uint16_t)(item->value.len ? end : 0));
 		store_le32(entry + XATTR_VALUE_BYTES_AT, (uint32_t)item->value.len);
-		store_le32(entry + XATTR_HASH_AT, hash);
+		store_le32(entry + XATTR_HASH_AT, in_block ? hash : 0);
 		area_hash = mix(area_hash, 16, hash);
 	}
 	return area_hash;
@@ -220,6 +244,20 @@ static int write_block(struct volume *vol, struct inode *inode, const struct lay
 	return KEEL_OK;
 }
 
+static int fail_too_large(struct volume *vol, struct layout *layout)
+{
+	const struct item *largest = layout->items.at;
+	const char *prefix;
+
+	sort(layout->items.at, layout->items.count, sizeof(*largest), by_falling_size);
+	prefix = largest->prefix < PREFIXES ? ext_xattr_prefixes[largest->prefix] : NULL;
+	return FAIL(vol->err, KEEL_ELIMIT,
+		    "the xattrs are too large: they do not fit in an inode and one block of %u "
+		    "bytes; the largest is %s%.*s, of %zu bytes",
+		    vol->block_bytes, prefix ? prefix : "", SPAN_ARG(largest->name),
+		    largest->value.len);
+}
+
 int ext_xattrs_set(struct volume *vol, struct inode *inode, struct span set)
 {
 	CLEANUP(layout_free)
@@ -227,6 +265,7 @@ int ext_xattrs_set(struct volume *vol, struct inode *inode, struct span set)
 				 .hidden = buf_on(vol->heap) };
 	CLEANUP(block_put) struct block *table = NULL;
 	size_t offset, bytes, block_bytes;
+	size_t block_room = vol->block_bytes - XATTR_BLOCK_HEADER_BYTES - 4;
 
 	TRY(gather_hidden(vol, inode, &layout));
 	if (!set.len && !layout.items.count && !inode->holds_xattrs)
@@ -235,11 +274,11 @@ int ext_xattrs_set(struct volume *vol, struct inode *inode, struct span set)
 		TRY(ext_super_enable(vol, &vol->tally.compat, COMPAT_EXT_ATTR, "xattrs"));
 	TRY(gather(vol, inode, set, &layout));
 	TRY(ext_inode_spare(vol, inode, &table, &offset, &bytes));
-	block_bytes = assign(&layout, bytes);
-	if (XATTR_BLOCK_HEADER_BYTES + block_bytes + 4 > vol->block_bytes)
-		return FAIL(vol->err, KEEL_ELIMIT,
-			    "the xattrs do not fit in an inode and one block of %u bytes",
-			    vol->block_bytes);
+	block_bytes = assign(&layout, bytes, non_ascii_first);
+	if (block_bytes > block_room)
+		block_bytes = assign(&layout, bytes, by_falling_size);
+	if (block_bytes > block_room)
+		return fail_too_large(vol, &layout);
 
 	TRY(ext_block_edit(vol, table, offset, bytes));
 	mem_zero(table->data + offset, bytes);
