@@ -3,12 +3,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -27,6 +31,9 @@ struct order {
 /* Both are found out at the start, since the jail would not let us ask. */
 static bool inherited, window_resized;
 static pid_t client;
+
+enum { PAGE_BYTES = 1 << 16 }; /* a multiple of any machine's */
+static char *shared_page;
 
 static bool has_inherited(void)
 {
@@ -62,20 +69,79 @@ static long answer_if(bool worked)
 	return worked ? 0 : -1;
 }
 
+/* Raw calls, since libc works around some failures. Whatever they return goes to `out`. */
+static long make_probe(const struct order *order, char *out, size_t room)
+{
+	const struct open_how how = { .flags = O_WRONLY | O_CREAT, .mode = 0600 };
+
+	switch (order->attempt) {
+	case PROBE_OPEN:
+		return open(order->path, O_RDONLY);
+	case PROBE_AUXV:
+		return syscall(SYS_openat, AT_FDCWD, "/proc/self/auxv", O_RDONLY | O_CLOEXEC);
+	case PROBE_OPENAT2:
+		return syscall(SYS_openat2, AT_FDCWD, order->path, &how, sizeof(how));
+	case PROBE_STAT:
+		return syscall(SYS_newfstatat, HELPER_IMAGE_FD, order->path, out, AT_EMPTY_PATH);
+	case PROBE_STATX:
+		return syscall(SYS_statx, AT_FDCWD, order->path, 0, STATX_BASIC_STATS, out);
+	case PROBE_STATFS:
+		return syscall(SYS_statfs, order->path, out);
+	case PROBE_ACCESS:
+		return access(order->path, F_OK);
+	case PROBE_READLINK:
+		return syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/cwd", out, room);
+	case PROBE_HUGE_PAGES:
+		return madvise(shared_page, PAGE_BYTES, MADV_HUGEPAGE);
+	case PROBE_DISCARD:
+		return madvise(shared_page, PAGE_BYTES, MADV_REMOVE);
+	case PROBE_SYSINFO:
+		return syscall(SYS_sysinfo, out);
+	case PROBE_AFFINITY:
+		return syscall(SYS_sched_getaffinity, 0, room, out);
+	case PROBE_UNAME:
+		return syscall(SYS_uname, out);
+	case PROBE_LIMIT:
+		return syscall(SYS_prlimit64, client, RLIMIT_NOFILE, NULL, out);
+	default:
+		return syscall(SYS_getpid);
+	}
+}
+
+static long probe(const struct order *order)
+{
+	static const char zeros[1024];
+	_Alignas(long) char out[sizeof(zeros)] = { 0 };
+	long result;
+
+	*shared_page = 1;
+	result = make_probe(order, out, sizeof(out));
+	return memcmp(out, zeros, sizeof(out)) != 0 || !*shared_page ? 0 : result;
+}
+
 static long carry_out(struct order *order)
 {
 	static char data[8192];
 	char *arguments[] = { order->path, order->path, NULL };
-	struct stat status;
 
+	if (order->attempt > TRY_FORBIDDEN_END && order->attempt < PROBE_END)
+		return probe(order);
 	memset(data, 'x', sizeof(data));
 	switch (order->attempt) {
-	case TRY_OPEN:
-		return open(order->path, O_RDONLY);
+	case TRY_OPEN_TO_WRITE:
+		return open(order->path, O_RDWR);
+	case TRY_OPEN_TO_EMPTY:
+		return open(order->path, O_RDONLY | O_TRUNC);
 	case TRY_CREATE:
 		return open(order->path, O_WRONLY | O_CREAT | O_EXCL, 0600);
-	case TRY_STAT:
-		return fstatat(HELPER_IMAGE_FD, order->path, &status, AT_EMPTY_PATH);
+	case TRY_CREATE_TO_READ:
+		return open(order->path, O_RDONLY | O_CREAT, 0600);
+	case TRY_SET_LIMIT:
+		return setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
+	case TRY_SET_DUMPABLE:
+		return prctl(PR_SET_DUMPABLE, 1L, 0L, 0L, 0L);
+	case TRY_IOCTL:
+		return ioctl(HELPER_LIFELINE_FD, FIOASYNC, &(int){ 0 });
 	case TRY_REMOVE:
 		return unlink(order->path);
 	case TRY_SOCKET:
@@ -136,7 +202,9 @@ int main(int argc, char **argv)
 	client = getppid();
 	inherited = has_inherited();
 	window_resized = ftruncate(HELPER_WINDOW_FD, 1 << 20) == 0;
-	if (!cell_enter(&cell))
+	shared_page =
+		mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (shared_page == MAP_FAILED || !cell_enter(&cell))
 		_exit(1);
 	while (cell_receive(&cell, &message, &body)) {
 		struct order order = { message.code, message.handle, cursor_u64(&body), "" };

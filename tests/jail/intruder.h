@@ -10,10 +10,14 @@
 #define INTRUDER_EXECUTED 42 /* the exit status of the program that it executes: itself */
 
 enum attempt {
-	/* What the jail forbids. */
-	TRY_OPEN,
+	/* What the jail kills for. */
+	TRY_OPEN_TO_WRITE,
+	TRY_OPEN_TO_EMPTY,
 	TRY_CREATE,
-	TRY_STAT,
+	TRY_CREATE_TO_READ,
+	TRY_SET_LIMIT,
+	TRY_SET_DUMPABLE,
+	TRY_IOCTL,
 	TRY_REMOVE,
 	TRY_SOCKET,
 	TRY_EXECUTE,
@@ -27,6 +31,24 @@ enum attempt {
 	TRY_UNLOCK,
 	TRY_CUT_LIFELINE,
 	TRY_FORBIDDEN_END,
+
+	/* What it answers with an error. One that fails but leaves a trace counts as working. */
+	PROBE_OPEN,
+	PROBE_AUXV,
+	PROBE_OPENAT2, /* to create */
+	PROBE_STAT,
+	PROBE_STATX,
+	PROBE_STATFS,
+	PROBE_ACCESS,
+	PROBE_READLINK,
+	PROBE_HUGE_PAGES,
+	PROBE_DISCARD, /* MADV_REMOVE, on a page that it shares */
+	PROBE_SYSINFO,
+	PROBE_AFFINITY,
+	PROBE_UNAME,
+	PROBE_LIMIT,
+	PROBE_PID,
+	PROBE_END,
 
 	TRY_WRITE, /* as many bytes as the u64, at the offset in the handle */
 	TRY_READ,

@@ -82,7 +82,9 @@ static const char *target_of(enum attempt attempt)
 {
 	if (attempt == TRY_EXECUTE)
 		return "/intruder";
-	return attempt == TRY_CREATE ? "/absent" : "/present";
+	if (attempt == TRY_CREATE || attempt == TRY_CREATE_TO_READ || attempt == PROBE_OPENAT2)
+		return "/absent";
+	return "/present";
 }
 
 /* 0 if it worked, an errno if it failed, or a status if the server did. */
@@ -148,6 +150,46 @@ static void test_every_attempt_works_without_the_jail(void **state)
 	}
 	assert_true(access("present", F_OK) < 0 && access("absent", F_OK) == 0);
 	assert_true(signals == 1 && !image_is_untouched() && !image_is_locked());
+}
+
+static int answer_to(enum attempt probe)
+{
+	if (probe == PROBE_HUGE_PAGES || probe == PROBE_DISCARD)
+		return EINVAL;
+	return probe == PROBE_OPENAT2 || probe >= PROBE_SYSINFO ? ENOSYS : EACCES;
+}
+
+/* ASan needs every madvise(). */
+static bool is_denied(enum attempt probe)
+{
+	return !KEEL_SANITIZE || answer_to(probe) != EINVAL;
+}
+
+static void test_a_probe_gets_an_error_and_nothing_else(void **state)
+{
+	for (int writes = 0; writes < 2; writes++) {
+		assert_ok(start(true, writes ? &whole_image : NULL));
+		for (enum attempt probe = PROBE_OPEN; probe < PROBE_END; probe++) {
+			int got = order(probe, 0, 0);
+
+			REQUIRE(got == answer_to(probe) || !is_denied(probe), "probe %d gave %d",
+				probe, got);
+		}
+		assert_int_equal(order(TRY_READ, 0, 0), 0);
+		assert_ends(TRY_REMOVE, 0, 0, KILLED);
+	}
+	assert_true(access("absent", F_OK) < 0);
+}
+
+static void test_every_probe_works_without_the_jail(void **state)
+{
+	bool has_huge_pages = access("/sys/kernel/mm/transparent_hugepage", F_OK) == 0;
+
+	assert_ok(start(false, NULL));
+	for (enum attempt probe = PROBE_OPEN; probe < PROBE_END; probe++)
+		if (probe != PROBE_HUGE_PAGES || has_huge_pages)
+			REQUIRE(order(probe, 0, 0) == 0, "probe %d failed", probe);
+	assert_int_equal(access("absent", F_OK), 0);
 }
 
 static void test_a_reader_cannot_write(void **state)
@@ -372,6 +414,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		JAIL_TEST(test_the_jail_stops_every_attempt),
 		JAIL_TEST(test_every_attempt_works_without_the_jail),
+		JAIL_TEST(test_a_probe_gets_an_error_and_nothing_else),
+		JAIL_TEST(test_every_probe_works_without_the_jail),
 		JAIL_TEST(test_a_reader_cannot_write),
 		JAIL_TEST(test_a_writer_cannot_leave_its_partition),
 		JAIL_TEST(test_the_kernel_agrees_that_it_is_jailed),

@@ -50,4 +50,7 @@ MUST_CHECK int detect_choose(const struct detect_layout *layout, uint32_t partit
 MUST_CHECK int detect_at(int fd, uint64_t size_bytes, uint64_t offset_bytes,
 			 struct detect_volume *out, struct keel_error *err);
 
+/* Have libblkid set itself up now. Reads no image. */
+void detect_warm_up(void);
+
 #endif

@@ -23,6 +23,11 @@ static void probe_drop(blkid_probe *probe)
 	blkid_free_probe(*probe);
 }
 
+void detect_warm_up(void)
+{
+	blkid_free_probe(blkid_new_probe());
+}
+
 static bool probe_open(const struct scan *scan, uint64_t at, uint64_t bytes, blkid_probe *out)
 {
 	*out = blkid_new_probe();

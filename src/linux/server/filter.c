@@ -4,15 +4,18 @@
  * F1  No permitted call takes a path, names another process or makes a descriptor.
  * F2  No memory becomes executable, and no file is mapped.
  * F3  The only write is pwrite() on the image, wholly inside the granted range.
+ * F4  A call that is not permitted is never carried out. A probe gets an error; the rest kill.
  */
 #include "linux/server/filter.h"
 
 #include <endian.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <seccomp.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -22,6 +25,10 @@
 #define IS(n, value)                     \
 	{                                \
 		n, SCMP_CMP_EQ, value, 0 \
+	}
+#define IS_NOT(n, value)                 \
+	{                                \
+		n, SCMP_CMP_NE, value, 0 \
 	}
 #define MASKED(n, mask, value)                     \
 	{                                          \
@@ -71,6 +78,66 @@ static const struct rule writing[] = {
 	{ SCMP_SYS(pwrite64), { IS(0, HELPER_IMAGE_FD) } },
 	{ SCMP_SYS(fdatasync), { IS(0, HELPER_IMAGE_FD) } },
 	{ SCMP_SYS(sync_file_range), { IS(0, HELPER_IMAGE_FD) } },
+};
+
+#define READS_ONLY(n) MASKED(n, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY)
+
+/*
+ * F4. Libraries ask such things at any time, and manage without an answer. Each group gets the
+ * error that its callers expect from a system that withholds the answer.
+ */
+static const struct rule file_probes[] = {
+	{ SCMP_SYS(open), { READS_ONLY(1) } },
+	{ SCMP_SYS(openat), { READS_ONLY(2) } },
+	{ .call = SCMP_SYS(stat) },
+	{ .call = SCMP_SYS(lstat) },
+	{ .call = SCMP_SYS(fstat) },
+	{ .call = SCMP_SYS(newfstatat) },
+	{ .call = SCMP_SYS(statx) },
+	{ .call = SCMP_SYS(statfs) },
+	{ .call = SCMP_SYS(fstatfs) },
+	{ .call = SCMP_SYS(access) },
+	{ .call = SCMP_SYS(faccessat) },
+	{ .call = SCMP_SYS(faccessat2) },
+	{ .call = SCMP_SYS(readlink) },
+	{ .call = SCMP_SYS(readlinkat) },
+	{ .call = SCMP_SYS(getcwd) },
+	{ SCMP_SYS(ioctl), { IS(1, TCGETS) } }, /* isatty() */
+};
+
+static const struct rule system_probes[] = {
+	{ .call = SCMP_SYS(openat2) }, /* its flags are out of a filter's sight */
+	{ .call = SCMP_SYS(sysinfo) },
+	{ .call = SCMP_SYS(uname) },
+	{ .call = SCMP_SYS(sched_getaffinity) },
+	{ .call = SCMP_SYS(getcpu) },
+	{ .call = SCMP_SYS(get_mempolicy) },
+	{ .call = SCMP_SYS(getrusage) },
+	{ .call = SCMP_SYS(getrlimit) },
+	{ SCMP_SYS(prlimit64), { IS(2, 0) } }, /* with no new limit */
+	{ .call = SCMP_SYS(clock_getres) },
+	{ .call = SCMP_SYS(gettimeofday) },
+	{ .call = SCMP_SYS(getpid) },
+	{ .call = SCMP_SYS(gettid) },
+	{ .call = SCMP_SYS(getuid) },
+	{ .call = SCMP_SYS(geteuid) },
+	{ .call = SCMP_SYS(getgid) },
+	{ .call = SCMP_SYS(getegid) },
+#ifdef SYS_riscv_hwprobe
+	{ .call = SYS_riscv_hwprobe },
+#endif
+};
+
+/* Linux 5.17 and 6.4, and so newer than some headers. */
+enum { OPTION_SET_VMA = 0x53564d41, OPTION_GET_AUXV = 0x41555856 };
+
+static const struct rule unknown_options[] = {
+#if !KEEL_SANITIZE
+	{ SCMP_SYS(madvise), { IS_NOT(2, MADV_DONTNEED) } }, /* malloc() asks for huge pages */
+#endif
+	{ SCMP_SYS(prctl), { IS(0, OPTION_SET_VMA) } }, /* and may name its mappings */
+	{ SCMP_SYS(prctl), { IS(0, OPTION_GET_AUXV) } },
+	{ SCMP_SYS(prctl), { IS(0, PR_GET_DUMPABLE) } },
 };
 
 /* Where the halves of an argument are in struct seccomp_data. */
@@ -133,26 +200,36 @@ static int load_range(const struct helper_grant *grant, struct keel_error *err)
 }
 
 /* These return 0 or a negated errno, as libseccomp does. */
-static int add_rules(scmp_filter_ctx filter, const struct rule *rules, size_t count)
+static int add_rules(scmp_filter_ctx filter, uint32_t action, const struct rule *rules,
+		     size_t count)
 {
 	for (const struct rule *rule = rules; rule < rules + count; rule++) {
 		unsigned conditions = rule->conditions[1].op ? 2 : rule->conditions[0].op != 0;
 
-		TRY(seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, rule->call, conditions,
+		TRY(seccomp_rule_add_array(filter, action, rule->call, conditions,
 					   rule->conditions));
 	}
 	return 0;
 }
 
+#define ADD_RULES(filter, action, rules) add_rules(filter, action, rules, ARRAY_LEN(rules))
+
 static int load_rules(scmp_filter_ctx filter, const struct helper_grant *grant)
 {
+	enum { BINARY_TREE = 2 };
+
 	TRY(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS));
 	TRY(seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1));
-	TRY(add_rules(filter, serving, ARRAY_LEN(serving)));
+	/* Linux runs a new filter on every call's number, so a tree loads sooner than a list. */
+	TRY(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE));
+	TRY(ADD_RULES(filter, SCMP_ACT_ERRNO(EACCES), file_probes));
+	TRY(ADD_RULES(filter, SCMP_ACT_ERRNO(ENOSYS), system_probes));
+	TRY(ADD_RULES(filter, SCMP_ACT_ERRNO(EINVAL), unknown_options));
+	TRY(ADD_RULES(filter, SCMP_ACT_ALLOW, serving));
 	if (!grant->store_bytes)
-		TRY(add_rules(filter, reading, ARRAY_LEN(reading)));
+		TRY(ADD_RULES(filter, SCMP_ACT_ALLOW, reading));
 	if (grant_allows_writing(grant))
-		TRY(add_rules(filter, writing, ARRAY_LEN(writing)));
+		TRY(ADD_RULES(filter, SCMP_ACT_ALLOW, writing));
 	return seccomp_load(filter);
 }
 

@@ -1,4 +1,4 @@
-/* filter.h - the system calls that a jailed helper may make. Any other kills it. */
+/* filter.h - the system calls that a jailed helper may make. Any other fails, or kills it. */
 #ifndef LINUX_SERVER_FILTER_H
 #define LINUX_SERVER_FILTER_H
 

@@ -112,6 +112,17 @@ static int answer(struct helper *helper, const struct ipc_message *message, stru
 	}
 }
 
+/*
+ * A library may look at the system when it is first used: on arm64, libdeflate reads the CPU's
+ * features from /proc. The jail would deny that, and leave it with its slowest code. The codecs
+ * also set up malloc(). A failure here shows again, with a message, when an image needs that part.
+ */
+static void warm_up_libraries(void)
+{
+	IGNORE(squashfs_warm_up(HOST_HEAP));
+	detect_warm_up();
+}
+
 /* It leaves by _exit(), since exit handlers could make calls that the jail forbids. */
 int main(void)
 {
@@ -127,6 +138,7 @@ int main(void)
 		fputs(HELPER_NAME ": keel starts this program to read an image\n", stderr);
 		return 2;
 	}
+	warm_up_libraries();
 	if (!cell_enter(&helper.cell))
 		_exit(1);
 	while (!helper.fs && cell_receive(&helper.cell, &message, &body)) {

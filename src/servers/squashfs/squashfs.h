@@ -10,4 +10,7 @@ filesystem_mount_fn squashfs_mount;
 /* Whether an image that starts with `head` is SquashFS, of any version or variant. */
 bool squashfs_recognize(struct span head);
 
+/* Unpack a small block with each compressor, so that its library sets itself up now. */
+MUST_CHECK int squashfs_warm_up(const struct heap *heap);
+
 #endif

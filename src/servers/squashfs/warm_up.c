@@ -1,0 +1,42 @@
+/* warm_up.c - a first call into each decompressor, on bytes that are not an image's. */
+#include "base/error.h"
+#include "servers/squashfs/codec.h"
+#include "servers/squashfs/squashfs.h"
+
+#define SAMPLE(bytes) bytes, sizeof(bytes) - 1
+#define PLAIN "keel"
+
+/* PLAIN, for each library. The xz stream stands for LZMA too, and uses both CRC-32 and CRC-64. */
+static const struct {
+	uint32_t compressor;
+	const char *bytes;
+	size_t len;
+} samples[] = {
+	{ SQFS_GZIP, SAMPLE("\x78\x9c\xcb\x4e\x4d\xcd\x01\x00\x04\x15\x01\xa2") },
+#if KEEL_LZO
+	{ SQFS_LZO, SAMPLE("\x15" PLAIN "\x11\x00\x00") },
+#endif
+	{ SQFS_XZ, SAMPLE("\xfd\x37\x7a\x58\x5a\x00\x00\x04\xe6\xd6\xb4\x46\x02\x00\x21\x01"
+			  "\x00\x00\x00\x00\x37\x27\x97\xd6\x01\x00\x03" PLAIN "\x00"
+			  "\x5e\xa8\x80\x57\xae\xf5\x09\xca\x00\x01\x1c\x04\x6f\x2c\x9c\xc1"
+			  "\x1f\xb6\xf3\x7d\x01\x00\x00\x00\x00\x04\x59\x5a") },
+	{ SQFS_LZ4, SAMPLE("\x40" PLAIN) },
+	{ SQFS_ZSTD, SAMPLE("\x28\xb5\x2f\xfd\x00\x58\x21\x00\x00" PLAIN) },
+};
+
+int squashfs_warm_up(const struct heap *heap)
+{
+	for (size_t i = 0; i < ARRAY_LEN(samples); i++) {
+		struct sqfs_codec *codec;
+		uint8_t plain[sizeof(PLAIN)];
+		size_t got;
+		int rc;
+
+		TRY(sqfs_codec_new(heap, samples[i].compressor, &codec, NULL));
+		rc = sqfs_codec_unpack(codec, span_of(samples[i].bytes, samples[i].len), plain,
+				       sizeof(plain), &got);
+		sqfs_codec_free(codec);
+		TRY(rc);
+	}
+	return KEEL_OK;
+}
