@@ -207,6 +207,33 @@ static void do_truncate(struct twin *twin, struct handle *file)
 		assert_return_code(utimensat(AT_FDCWD, file->proc, NULL, 0), errno);
 }
 
+/* Not every filesystem zeroes a range, so Linux punches it out and reserves it again. */
+static void do_fallocate(struct twin *twin, struct handle *file)
+{
+	CLEANUP(fd_drop) int fd = -1;
+	struct fs_call ours = { .request = { .op = FS_FALLOCATE, .node = file->node } };
+	uint32_t how =
+		pick(twin, 2) ? FS_FALLOCATE_PUNCH : (uint32_t)pick(twin, FS_FALLOCATE_PUNCH);
+	off_t offset = (off_t)pick_size(twin, MOST_OFFSET);
+	off_t bytes = (off_t)pick_size(twin, MOST_WRITE - 1);
+	int result = 0;
+
+	if (file->kind != KEEL_FILE || !bytes)
+		return;
+	ours.request.how = how;
+	ours.request.offset = (uint64_t)offset;
+	ours.request.space_bytes = (uint64_t)bytes;
+	fd = open(file->proc, O_WRONLY);
+	if (fs_fallocate_zeroes(how))
+		result = fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, bytes);
+	if (result == 0 && how != FS_FALLOCATE_PUNCH)
+		result = fallocate(fd, fs_fallocate_grows(how) ? 0 : FALLOC_FL_KEEP_SIZE, offset,
+				   bytes);
+	/* Filesystems differ on which of these is a modification. */
+	if (agree(twin, result, &ours))
+		assert_return_code(futimens(fd, NULL), errno);
+}
+
 static void do_set_attrs(struct twin *twin, struct handle *any)
 {
 	struct fs_call ours = { .request = { .op = FS_SET_ATTRS, .node = any->node } };
@@ -257,7 +284,7 @@ static void step(struct twin *twin)
 		do_create, do_link,   do_remove, do_remove, do_rename, do_rename, do_rename,
 	};
 	static void (*const by_node[])(struct twin *, struct handle *) = {
-		do_write, do_write, do_truncate, do_set_attrs, do_set_xattrs,
+		do_write, do_write, do_truncate, do_fallocate, do_set_attrs, do_set_xattrs,
 	};
 	size_t choice = pick(twin, ARRAY_LEN(by_name) + ARRAY_LEN(by_node));
 	struct handle *handle;
@@ -266,7 +293,7 @@ static void step(struct twin *twin)
 		handle = pick_handle(twin, KEEL_DIRECTORY);
 		by_name[choice - ARRAY_LEN(by_node)](twin, handle, pick_name(twin));
 	} else {
-		handle = pick_handle(twin, choice < 3 ? KEEL_FILE : 0);
+		handle = pick_handle(twin, choice < 4 ? KEEL_FILE : 0);
 		by_node[choice](twin, handle);
 	}
 }

@@ -1,10 +1,13 @@
 /*
  * directory.c - the names in one directory.
  *
- * A name keeps the cursor that it was born with. So a listing is in the layers' own order, and
- * shows once each name that was there throughout, whatever else came and went.
+ * A name keeps its first cursor, so a listing shows once each name that was there throughout.
+ * Names from the layers count up from FIRST_CURSOR, in the layers' own order. Names made here
+ * count down from it, so a listing that has begun never meets them, and always ends.
  */
 #include "servers/overlay/state.h"
+
+#define FIRST_CURSOR ((uint64_t)1 << 62)
 
 static int by_text(struct treap *item, const void *key)
 {
@@ -51,7 +54,7 @@ int overlay_name_add(struct overlay *ov, struct inode *dir, struct span text, ui
 	if (!name)
 		return rc;
 	name->by_text.priority = name->by_cursor.priority = overlay_priority(ov);
-	name->cursor = ++dir->dir.last_cursor;
+	name->cursor = layer ? FIRST_CURSOR + ov->names_added++ : FIRST_CURSOR - ++ov->names_added;
 	name->layer = layer;
 	name->bytes = (uint8_t)text.len;
 	mem_copy(name->text, text.ptr, text.len);

@@ -110,6 +110,19 @@ static int overlay_set_attrs(struct filesystem *fs, fs_node node, const struct a
 	return overlay_attrs_apply(overlay_of(fs), inode, attrs, err);
 }
 
+/* A saved layer holds no access times, so this is no reason to put the inode in one. */
+static int overlay_set_atime(struct filesystem *fs, fs_node node, struct keel_time time,
+			     struct keel_error *err)
+{
+	struct overlay *ov = overlay_of(fs);
+	struct inode *inode;
+
+	TRY(overlay_inode_get(ov, node, &inode, err));
+	inode->stat.atime = time;
+	inode->stat.ctime = ov->rt->now(ov->rt);
+	return KEEL_OK;
+}
+
 static int overlay_open(struct filesystem *fs, fs_node node, struct keel_error *err)
 {
 	struct inode *inode;
@@ -185,6 +198,8 @@ static const struct filesystem_ops overlay_ops = {
 	.write = overlay_write,
 	.truncate = overlay_truncate,
 	.set_attrs = overlay_set_attrs,
+	.set_atime = overlay_set_atime,
+	.fallocate = overlay_fallocate,
 	.link = overlay_link,
 	.unlink = overlay_unlink,
 	.rmdir = overlay_rmdir,

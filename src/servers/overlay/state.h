@@ -37,7 +37,6 @@ struct source {
 struct directory {
 	struct treap *by_text; /* all names */
 	struct treap *present, *removed; /* the same by cursor: with an inode, and without */
-	uint64_t last_cursor;
 	struct inode *parent; /* with `name`, NULL in the root and in a removed directory */
 	struct name *name;
 	struct source *sources; /* the top one first */
@@ -46,9 +45,15 @@ struct directory {
 	bool detached; /* it or an ancestor was made or moved here, as of the last survey */
 };
 
-/* A byte is in a block, or else in the origin if below `lower_bytes`, or else zero. */
+/* A range of the origin that reads as zeros. */
+struct hole {
+	struct treap by_offset;
+	uint64_t start, end;
+};
+
+/* A byte is in a block; or else in the origin, if below `lower_bytes` and in no hole; or else 0. */
 struct contents {
-	struct treap *blocks;
+	struct treap *blocks, *holes;
 	uint64_t block_count;
 	uint64_t lower_bytes;
 };
@@ -111,6 +116,7 @@ struct overlay {
 	struct treap *shared; /* lower inodes with several names */
 	struct treap *entered; /* the sources that have been read from */
 	uint64_t entries_taken, metadata_bytes; /* from the layers: L5 of layers.c */
+	uint64_t names_added; /* for their cursors */
 	bool surveyed; /* nothing has changed since overlay_survey() */
 
 	uint64_t seed, draws;
@@ -211,6 +217,17 @@ MUST_CHECK int overlay_load_all(struct overlay *ov, struct keel_error *err);
 /* Set `changed` on all that a saved layer must hold. */
 MUST_CHECK int overlay_survey(struct overlay *ov, struct keel_error *err);
 
+/* holes.c */
+
+/* The hole that holds `offset`, or else the next one, or NULL. */
+struct hole *overlay_hole_seek(const struct inode *file, uint64_t offset);
+
+MUST_CHECK int overlay_hole_add(struct overlay *ov, struct inode *file, uint64_t start,
+				uint64_t end, struct keel_error *err);
+
+/* Free those that start at or after `offset`. */
+void overlay_holes_cut(struct overlay *ov, struct inode *file, uint64_t offset);
+
 /* file.c */
 
 void overlay_file_free(struct overlay *ov, struct inode *file);
@@ -226,6 +243,8 @@ int overlay_write(struct filesystem *fs, fs_node node, uint64_t offset, struct s
 		  struct keel_error *err);
 int overlay_truncate(struct filesystem *fs, fs_node node, uint64_t size_bytes,
 		     struct keel_error *err);
+int overlay_fallocate(struct filesystem *fs, fs_node node, enum fs_fallocate how, uint64_t offset,
+		      uint64_t bytes, struct keel_error *err);
 
 /* names.c */
 
