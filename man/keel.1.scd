@@ -91,10 +91,12 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 
 *mount* _image_... _dir_
 	Mount the images through FUSE, the last on top, and return when the mount is
-	ready. It is read-only unless a flag says otherwise.
+	ready. It is read-only unless a flag says otherwise. _dir_ may be /dev/fd/_n_,
+	a descriptor of /dev/fuse that the caller has mounted.
 
 *umount* _dir_
-	Unmount, and return when the images are flushed and unlocked.
+	Unmount, and return when the images are flushed and unlocked. If a layer cannot
+	be saved, fail and leave the mount.
 
 # FLAGS OF SYNC
 
@@ -241,7 +243,9 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 	Put an ext image, writable, at _dir_/data.
 
 *--save-layer* _file_
-	At unmount, write the overlay's changes as an OCI layer.
+	At unmount, write the overlay's changes as an OCI layer. _file_ must be absent
+	or empty. If it cannot be written after a plain *umount*(8) or a signal, the
+	changes go to a file that the log names.
 
 *-f*, *--foreground*
 	Stay until the unmount. SIGTERM unmounts cleanly.

@@ -6,6 +6,7 @@
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -42,6 +43,12 @@ static int open_draft(struct output *output, mode_t mode)
 	return fd;
 }
 
+static int fail_exists(const struct output *output, struct keel_error *err)
+{
+	return fail(err, KEEL_EEXIST, output->name,
+		    "already exists, and what it holds would be lost unless it is moved away");
+}
+
 int output_open(struct output *output, struct keel_error *err)
 {
 	mode_t mask = umask(0);
@@ -50,6 +57,8 @@ int output_open(struct output *output, struct keel_error *err)
 	umask(mask);
 	if (stat(output->name, &old) < 0)
 		output->fd = errno == ENOENT ? open_draft(output, DEFFILEMODE & ~mask) : -1;
+	else if (S_ISREG(old.st_mode) && old.st_size && output->never_replaces)
+		return fail_exists(output, err);
 	else if (S_ISREG(old.st_mode))
 		output->fd = open_draft(output, old.st_mode & ACCESSPERMS);
 	else
@@ -70,10 +79,42 @@ static int flush_name(struct output *output)
 	return fsync(folder);
 }
 
+/* An empty file or a dangling symlink. The lock keeps two of us from both finding it so. */
+static int replace_placeholder(const struct output *output)
+{
+	int old = open(output->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), result = -1,
+	    errnum = EEXIST;
+	struct stat now;
+
+	if ((old < 0 || flock(old, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) &&
+	    (stat(output->path, &now) < 0 ? errno == ENOENT
+					  : S_ISREG(now.st_mode) && !now.st_size)) {
+		result = rename(output->draft, output->path);
+		errnum = errno;
+	}
+	if (old >= 0)
+		close(old);
+	errno = errnum;
+	return result;
+}
+
+/* NFS has no RENAME_NOREPLACE, and some filesystems have no links either. */
+static int take_name(const struct output *output)
+{
+	if (!output->never_replaces)
+		return rename(output->draft, output->path);
+	if (renameat2(AT_FDCWD, output->draft, AT_FDCWD, output->path, RENAME_NOREPLACE) == 0)
+		return 0;
+	if (errno != EEXIST && link(output->draft, output->path) == 0)
+		return unlink(output->draft);
+	return replace_placeholder(output);
+}
+
 int output_keep(struct output *output, struct keel_error *err)
 {
-	if (output->draft[0] && (fsync(output->fd) < 0 || rename(output->draft, output->path) < 0 ||
-				 flush_name(output) < 0))
-		return fail_system(err, errno, output->name, "cannot write the archive");
-	return KEEL_OK;
+	if (!output->draft[0] ||
+	    (fsync(output->fd) == 0 && take_name(output) == 0 && flush_name(output) == 0))
+		return KEEL_OK;
+	return errno == EEXIST ? fail_exists(output, err)
+			       : fail_system(err, errno, output->name, "cannot write the archive");
 }

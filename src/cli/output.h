@@ -11,6 +11,7 @@ struct output {
 	const char *name;
 	char path[PATH_MAX], draft[PATH_MAX + 16];
 	int fd;
+	bool never_replaces; /* KEEL_EEXIST, from either call, if a file there is not empty */
 };
 
 /* The caller has set `name`, and `fd` to -1. */

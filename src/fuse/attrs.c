@@ -1,4 +1,4 @@
-/* attrs.c - modes, owners, sizes and times. Access times are not kept. */
+/* attrs.c - modes, owners, sizes and times. */
 #include "base/entry.h"
 #include "fuse/caller.h"
 #include "fuse/handlers.h"
@@ -56,29 +56,47 @@ static int take_attrs(fuse_req_t req, struct inode *inode, const struct stat *st
 		TRY(take_id(stat->st_uid, request->uid, KEEL_ATTR_UID, out));
 	if (changes & FUSE_SET_ATTR_GID)
 		TRY(take_id(stat->st_gid, request->gid, KEEL_ATTR_GID, out));
-	if (changes & FUSE_SET_ATTR_MTIME) {
-		out->mask |= KEEL_ATTR_MTIME;
-		out->mtime = (struct keel_time){ stat->st_mtime, (uint32_t)stat->st_mtim.tv_nsec };
-	}
-	if (changes & FUSE_SET_ATTR_MTIME_NOW)
-		out->mtime = host_runtime.now(&host_runtime);
 	return drop_setgid(req, inode, changes, out);
+}
+
+static struct keel_time time_taken(struct timespec time)
+{
+	return (struct keel_time){ time.tv_sec, (uint32_t)time.tv_nsec };
 }
 
 static void on_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *stat, int changes,
 		       struct fuse_file_info *info)
 {
 	struct inode *inode = inode_of(req, ino);
-	struct fs_call calls[] = { call_about(inode, FS_TRUNCATE), call_about(inode, FS_SET_ATTRS),
-				   call_about(inode, FS_STAT) };
-	size_t first = changes & FUSE_SET_ATTR_SIZE ? 0 : 1;
-	int rc = take_attrs(req, inode, stat, changes, &calls[1].request.made.attrs);
+	struct keel_time now = host_runtime.now(&host_runtime);
+	struct fs_call calls[4];
+	struct attrs attrs;
+	size_t count = 0;
+	int rc = take_attrs(req, inode, stat, changes, &attrs);
 
-	calls[0].request.offset = (uint64_t)stat->st_size;
-	if (rc < 0)
+	if (rc < 0) {
 		reply_status(req, rc);
-	else
-		reply_attrs_after(req, inode, calls + first, ARRAY_LEN(calls) - first);
+		return;
+	}
+	if (changes & FUSE_SET_ATTR_SIZE) {
+		calls[count] = call_about(inode, FS_TRUNCATE);
+		calls[count++].request.offset = (uint64_t)stat->st_size;
+	}
+	if (changes & FUSE_SET_ATTR_ATIME) {
+		calls[count] = call_about(inode, FS_SET_ATIME);
+		calls[count++].request.time =
+			changes & FUSE_SET_ATTR_ATIME_NOW ? now : time_taken(stat->st_atim);
+	}
+	if (changes & FUSE_SET_ATTR_MTIME) {
+		attrs.mask |= KEEL_ATTR_MTIME;
+		attrs.mtime = changes & FUSE_SET_ATTR_MTIME_NOW ? now : time_taken(stat->st_mtim);
+	}
+	if (attrs.mask || !count) {
+		calls[count] = call_about(inode, FS_SET_ATTRS);
+		calls[count++].request.made.attrs = attrs;
+	}
+	calls[count++] = call_about(inode, FS_STAT);
+	reply_attrs_after(req, inode, calls, count);
 }
 
 void handle_attrs(struct fuse_lowlevel_ops *ops)

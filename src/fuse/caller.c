@@ -1,4 +1,5 @@
-/* caller.c - the rules of inode_init_owner() and posix_acl_create() in Linux. */
+/* caller.c - the rules of inode_init_owner() and posix_acl_create() in Linux, and SELinux's
+ * default. */
 #include "fuse/caller.h"
 
 #include <stdlib.h>
@@ -58,8 +59,18 @@ static int inherit_acl(struct span acl, struct fs_new_node *made, struct buf *xa
 	if (made->kind == KEEL_DIRECTORY)
 		TRY(xattrs_add(xattrs, span_str(XATTR_ACL_DEFAULT), acl, NULL));
 	acl_follow_mode(xattrs, attrs->mode);
-	attrs->xattrs = buf_span(xattrs);
-	attrs->mask |= KEEL_ATTR_XATTRS;
+	return KEEL_OK;
+}
+
+static int inherit_mode(fuse_req_t req, struct span dir_xattrs, struct fs_new_node *made,
+			struct buf *xattrs)
+{
+	struct keel_xattr acl;
+
+	made->attrs.mask |= KEEL_ATTR_MODE;
+	if (xattrs_find(dir_xattrs, XATTR_ACL_DEFAULT, &acl))
+		return inherit_acl(xattr_value(&acl), made, xattrs);
+	made->attrs.mode &= ~fuse_req_ctx(req)->umask;
 	return KEEL_OK;
 }
 
@@ -70,7 +81,7 @@ int caller_endow(fuse_req_t req, struct inode *dir, struct fs_new_node *made, st
 	const struct mount_request *request = fs_of(req)->request;
 	const struct fuse_ctx *caller = fuse_req_ctx(req);
 	struct attrs *attrs = &made->attrs;
-	struct keel_xattr acl;
+	struct keel_xattr label;
 
 	calls[1].out = &inherited;
 	TRY(volume_run(dir->volume, calls, dir->has_xattrs ? 2 : 1));
@@ -79,11 +90,12 @@ int caller_endow(fuse_req_t req, struct inode *dir, struct fs_new_node *made, st
 	attrs->gid = id_stored(caller->gid, request->gid);
 	if (calls[0].entry.stat.mode & MODE_SETGID)
 		inherit_group(req, &calls[0].entry.stat, made);
-	if (made->kind == KEEL_SYMLINK)
-		return KEEL_OK;
-	attrs->mask |= KEEL_ATTR_MODE;
-	if (xattrs_find(buf_span(&inherited), XATTR_ACL_DEFAULT, &acl))
-		return inherit_acl(xattr_value(&acl), made, xattrs);
-	attrs->mode &= ~caller->umask;
+	/* The label goes first, since its name sorts before those of the ACLs. */
+	if (xattrs_find(buf_span(&inherited), XATTR_LABEL, &label))
+		TRY(xattrs_add(xattrs, span_str(XATTR_LABEL), xattr_value(&label), NULL));
+	if (made->kind != KEEL_SYMLINK)
+		TRY(inherit_mode(req, buf_span(&inherited), made, xattrs));
+	attrs->xattrs = buf_span(xattrs);
+	attrs->mask |= xattrs->len ? KEEL_ATTR_XATTRS : 0;
 	return KEEL_OK;
 }

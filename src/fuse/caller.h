@@ -9,7 +9,8 @@ bool caller_keeps_setgid(fuse_req_t req, const struct keel_stat *stat);
 
 /*
  * Turn the mode in `made` into all the attributes that Linux gives a new entry of `dir`: by the
- * caller, its umask, a setgid directory and a default ACL. They borrow from `xattrs`.
+ * caller, its umask, and the directory's setgid bit, default ACL and SELinux label. They borrow
+ * from `xattrs`.
  */
 MUST_CHECK int caller_endow(fuse_req_t req, struct inode *dir, struct fs_new_node *made,
 			    struct buf *xattrs);

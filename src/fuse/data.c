@@ -11,13 +11,13 @@ enum { STEP_BYTES = 4096 };
 /* After this many ranges that touch, the rest of a file is taken for data, as lseek() allows. */
 enum { MAX_SEEK_RANGES = 1024 };
 
-/* The kernel has to ask only where part of a writable mount is not writable. */
+/* The kernel has to ask only where it may take the mount for writable, and part of it is not. */
 static void on_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
 {
 	const struct fs *fs = fs_of(req);
 
 	file->keep_cache = true;
-	if (fs->opens_are_free && fs->main.writable == fs_is_writable(fs))
+	if (fs->opens_are_free && (fs->main.writable || !(fs_is_writable(fs) || fs->is_premounted)))
 		fuse_reply_err(req, ENOSYS);
 	else if ((file->flags & O_ACCMODE) != O_RDONLY && !inode_of(req, ino)->volume->writable)
 		fuse_reply_err(req, EROFS);
@@ -139,7 +139,8 @@ static void on_write(fuse_req_t req, fuse_ino_t ino, const char *bytes, size_t l
 	/* As on Linux, as much is written as there is room for. */
 	if (rc == KEEL_ENOSPC && len > STEP_BYTES)
 		rc = write_steps(file, data, (uint64_t)offset, STEP_BYTES, &done);
-	if (rc < 0 && !done)
+	/* The kernel ignores a short count for mapped pages, which would then be lost unnoticed. */
+	if (rc < 0 && (!done || info->writepage))
 		reply_limited(req, rc, EFBIG);
 	else
 		fuse_reply_write(req, done);

@@ -12,8 +12,10 @@
 #include "base/text.h"
 #include "linux/host.h"
 #include "linux/lines.h"
+#include "linux/thread.h"
 
 #define PREFIX "keel-mount/" KEEL_VERSION "/%ju/"
+#define SAVES_LAYER "/layer"
 
 enum { SOCKET_TYPE = SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, NAME_BYTES = 96 };
 
@@ -45,28 +47,111 @@ static bool is_trusted(int peer, uid_t owner)
 	       (who.uid == 0 || who.uid == owner);
 }
 
-int farewell_listen(dev_t device, int *out, struct keel_error *err)
+static void tell(int peer, const void *message, size_t bytes)
+{
+	send(peer, message, bytes, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+/* The next in the queue who may be told anything, or -1. */
+static int accept_trusted(const struct farewell_server *server)
+{
+	int peer;
+
+	while ((peer = accept4(server->sockets.at[0].fd, NULL, NULL, SOCK_CLOEXEC)) >= 0 &&
+	       !is_trusted(peer, geteuid()))
+		close(peer);
+	return peer;
+}
+
+static void prepare_for(struct farewell_server *server, int peer)
+{
+	struct keel_error verdict = { 0 };
+
+	verdict.code = VEC_PUSH(HOST_HEAP, &server->sockets, (struct pollfd){ .fd = peer })
+			       ? save_prepare(server->save, &verdict)
+			       : FAIL_MEMORY(&verdict);
+	tell(peer, &verdict, sizeof(verdict));
+	if (server->sockets.at[server->sockets.count - 1].fd != peer)
+		close(peer);
+}
+
+/* A peer that leaves has found the mount busy. The draft is only kept while one waits. */
+static void forget_departed(struct farewell_server *server)
+{
+	struct pollfd *sockets = server->sockets.at;
+
+	for (size_t i = server->sockets.count; --i > 0;) {
+		if (!sockets[i].revents)
+			continue;
+		close(sockets[i].fd);
+		sockets[i] = sockets[--server->sockets.count];
+		if (server->sockets.count == 1)
+			save_cancel(server->save);
+	}
+}
+
+static void *prepare_on_request(void *context)
+{
+	struct farewell_server *server = context;
+
+	for (;;) {
+		int peer;
+
+		if (poll(server->sockets.at, server->sockets.count, -1) < 0)
+			continue;
+		if (server->sockets.at[0].revents & POLLRDHUP) /* farewell_stop() */
+			return NULL;
+		forget_departed(server);
+		peer = accept_trusted(server);
+		if (peer >= 0)
+			prepare_for(server, peer);
+	}
+}
+
+int farewell_listen(struct farewell_server *server, dev_t device, struct save *save,
+		    struct keel_error *err)
 {
 	CLEANUP(fd_drop) int fd = socket(AF_UNIX, SOCKET_TYPE, 0);
 	struct sockaddr_un address;
 	char name[NAME_BYTES];
 	socklen_t len;
 
-	text_format(name, sizeof(name), PREFIX "%ju", (uintmax_t)device,
-		    (uintmax_t)host_runtime.random(&host_runtime));
+	text_format(name, sizeof(name), PREFIX "%ju%s", (uintmax_t)device,
+		    (uintmax_t)host_runtime.random(&host_runtime), save ? SAVES_LAYER : "");
 	len = address_of(name, &address);
 	if (fd < 0 || bind(fd, (struct sockaddr *)&address, len) < 0 || listen(fd, SOMAXCONN) < 0)
 		return fail_errno(err, errno, "cannot make a socket for keel umount");
-	*out = fd_take(&fd);
+	if (!VEC_PUSH(HOST_HEAP, &server->sockets,
+		      (struct pollfd){ fd_take(&fd), .events = POLLIN | POLLRDHUP }))
+		return FAIL_MEMORY(err);
+	server->save = save;
+	if (save)
+		TRY(thread_start(&server->thread, prepare_on_request, server, err));
+	server->has_thread = save;
 	return KEEL_OK;
 }
 
-void farewell_send(int listener, const struct farewell *farewell)
+void farewell_stop(struct farewell_server *server)
 {
-	shutdown(listener, SHUT_RD);
-	for (int peer; (peer = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0; close(peer))
-		if (is_trusted(peer, geteuid()))
-			send(peer, farewell, sizeof(*farewell), MSG_NOSIGNAL | MSG_DONTWAIT);
+	if (!server->has_thread)
+		return;
+	shutdown(server->sockets.at[0].fd, SHUT_RD);
+	pthread_join(server->thread, NULL);
+	server->has_thread = false;
+}
+
+void farewell_send(struct farewell_server *server, const struct farewell *farewell)
+{
+	if (!server->sockets.count)
+		return;
+	shutdown(server->sockets.at[0].fd, SHUT_RD);
+	for (int peer; (peer = accept_trusted(server)) >= 0; close(peer))
+		tell(peer, farewell, sizeof(*farewell));
+	for (size_t i = 1; i < server->sockets.count; i++)
+		tell(server->sockets.at[i].fd, farewell, sizeof(*farewell));
+	for (size_t i = 0; i < server->sockets.count; i++)
+		close(server->sockets.at[i].fd);
+	VEC_FREE(HOST_HEAP, &server->sockets);
 }
 
 static int connect_to(const char *name, uid_t owner)
@@ -80,18 +165,20 @@ static int connect_to(const char *name, uid_t owner)
 	return fd_take(&fd);
 }
 
-int farewell_connect(dev_t device, uid_t owner)
+int farewell_connect(dev_t device, uid_t owner, bool *saves_layer)
 {
 	CLEANUP(lines_close) struct lines sockets = lines_open("/proc/net/unix");
 	char prefix[NAME_BYTES];
 	int fd = -1;
 
+	*saves_layer = false;
 	text_format(prefix, sizeof(prefix), "@" PREFIX, (uintmax_t)device);
 	for (const char *line; fd < 0 && (line = lines_next(&sockets));) {
 		const char *name = strstr(line, prefix);
 
 		if (name)
 			fd = connect_to(name + 1, owner);
+		*saves_layer = fd >= 0 && strstr(name, SAVES_LAYER);
 	}
 	return fd;
 }

@@ -1,12 +1,8 @@
 /* fs.c - opening the images of a mount, and closing them. */
 #include "fuse/fs.h"
 
-#include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "base/text.h"
-#include "jobs/export/layer.h"
 #include "jobs/location.h"
 #include "linux/inode.h"
 
@@ -105,20 +101,13 @@ static bool is_open_as_image(const struct fs *fs, const char *path)
 	return is_file_of(fs->main.image, &file) || is_file_of(fs->data.image, &file);
 }
 
-/* Now, while there is no work to lose; and by a path that does not need the working directory. */
-static int open_layer_file(struct fs *fs, struct keel_error *err)
+static int open_layer_file(struct fs *fs, const char *point, struct keel_error *err)
 {
 	const char *name = fs->request->save_layer;
-	char here[PATH_MAX] = "";
 
 	if (is_open_as_image(fs, name))
 		return FAIL(err, KEEL_EBUSY, "is one of the images, which the layer would replace");
-	TRY(layer_check(err));
-	if (name[0] != '/' && !getcwd(here, sizeof(here)))
-		return fail_errno(err, errno, "cannot find the working directory");
-	text_format(fs->layer_path, sizeof(fs->layer_path), "%s%s%s", here, *here ? "/" : "", name);
-	fs->layer.name = fs->layer_path;
-	return output_open(&fs->layer, err);
+	return save_open(&fs->save, &fs->main, name, point, err);
 }
 
 static int open_data(struct fs *fs, struct cli *cli, struct keel_error *err)
@@ -143,16 +132,20 @@ static int open_main(struct fs *fs, struct cli *cli, struct keel_error *err)
 	return open_plain(fs, cli, &fs->main, &fs->root, err);
 }
 
-int fs_open(struct fs *fs, struct cli *cli, keel_warning_fn *warn, void *context,
+int fs_open(struct fs *fs, struct cli *cli, const char *point, keel_warning_fn *warn, void *context,
 	    struct keel_error *err)
 {
 	const struct mount_request *request = fs->request;
 	const struct image *lowest;
 
-	fs->layer.fd = -1;
+	/* A call that is canceled ends its server, and an overlay's changes would end with it. */
+	cli->image.canceled = NULL;
+	fs->main.audit_errno = fs->data.audit_errno = &cli->audit_errno;
 	fs->limits = (struct walk_limits){ cli->max_entries, cli->max_depth };
 	fs->seed = host_runtime.random(&host_runtime);
 	pthread_mutex_init(&fs->inodes.lock, NULL);
+	fs->main.write_gate = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+	fs->data.write_gate = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
 	fs->main.name = request->images[request->image_count - 1];
 	fs->data.name = request->data;
 	fs->main.warn = fs->data.warn = warn;
@@ -161,7 +154,7 @@ int fs_open(struct fs *fs, struct cli *cli, keel_warning_fn *warn, void *context
 	if (request->data)
 		TRY(error_at(err, open_data(fs, cli, err), request->data));
 	if (request->save_layer)
-		TRY(error_at(err, open_layer_file(fs, err), request->save_layer));
+		TRY(error_at(err, open_layer_file(fs, point, err), request->save_layer));
 	lowest = fs->main.layers.count ? fs->main.layers.images[0] : fs->main.image;
 	fs->ahead = ahead_new(&fs->main, lowest->options.jobs);
 	return fs->ahead ? KEEL_OK : FAIL_MEMORY(err);
@@ -174,29 +167,22 @@ static int unmount(struct volume *volume, struct keel_error *err)
 	return error_at(err, image_unmount(volume->image, err), volume->name);
 }
 
-static int save_layer(struct fs *fs, struct keel_error *err)
-{
-	struct volume *volume = &fs->main;
-	int rc = layer_save(volume->image, fs->layer.fd, volume->warn, volume->context, err);
-
-	if (rc == KEEL_OK)
-		return output_keep(&fs->layer, err);
-	error_prefix(err, "cannot save the layer");
-	return error_at(err, rc, fs->layer.name);
-}
-
 int fs_close(struct fs *fs, bool was_mounted, struct keel_error *err)
 {
+	struct keel_error data_err;
 	int data_rc, rc;
 
 	ahead_free(fs->ahead);
 	inode_table_free(&fs->inodes);
-	data_rc = unmount(&fs->data, err);
+	data_rc = unmount(&fs->data, &data_err);
+	rc = was_mounted && fs->save.overlay ? save_finish(&fs->save, err)
+					     : unmount(&fs->main, err);
+	if (data_rc < 0 && rc < 0)
+		fs->main.warn(fs->main.context, err);
 	if (data_rc < 0)
-		err = NULL;
-	rc = was_mounted && fs->layer.name ? save_layer(fs, err) : unmount(&fs->main, err);
+		*err = data_err;
 
-	output_drop(&fs->layer);
+	save_close(&fs->save);
 	image_close(fs->data.image);
 	image_close(fs->main.image);
 	for (size_t i = 0; i < fs->main.layers.count; i++)

@@ -14,9 +14,9 @@
 #include <fuse_lowlevel.h>
 
 #include "cli/mount.h"
-#include "cli/output.h"
 #include "fuse/ahead.h"
 #include "fuse/inode.h"
+#include "fuse/save.h"
 #include "jobs/walk.h"
 #include "linux/host.h"
 
@@ -25,6 +25,7 @@
 
 struct fs {
 	const struct mount_request *request;
+	struct fuse_session *session;
 	struct volume main, data;
 	struct inode *root, *data_root; /* the second is NULL without a data volume */
 	struct inode_table inodes;
@@ -32,15 +33,14 @@ struct fs {
 	uint64_t seed;
 	struct ahead *ahead;
 	unsigned trust; /* that files are being read in order; under the table's lock */
+	bool is_premounted; /* another program made the mount, with options of its own */
 	bool opens_are_free, opendirs_are_free; /* the kernel can do without those requests */
-
-	struct output layer; /* for --save-layer */
-	char layer_path[2 * PATH_MAX];
+	struct save save;
 };
 
-/* Open the images of `fs->request`. fs_close() follows, whatever the result. */
-MUST_CHECK int fs_open(struct fs *fs, struct cli *cli, keel_warning_fn *warn, void *context,
-		       struct keel_error *err);
+/* Open the images of `fs->request`, for `point`. fs_close() follows, whatever the result. */
+MUST_CHECK int fs_open(struct fs *fs, struct cli *cli, const char *point, keel_warning_fn *warn,
+		       void *context, struct keel_error *err);
 
 /* Make all that was written durable, save any layer, end the servers and unlock the images. */
 MUST_CHECK int fs_close(struct fs *fs, bool was_mounted, struct keel_error *err);

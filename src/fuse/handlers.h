@@ -7,6 +7,7 @@
 void handle_lookups(struct fuse_lowlevel_ops *ops);
 void handle_listings(struct fuse_lowlevel_ops *ops);
 void handle_data(struct fuse_lowlevel_ops *ops);
+void handle_fallocate(struct fuse_lowlevel_ops *ops);
 void handle_names(struct fuse_lowlevel_ops *ops);
 void handle_attrs(struct fuse_lowlevel_ops *ops);
 void handle_xattrs(struct fuse_lowlevel_ops *ops);

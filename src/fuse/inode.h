@@ -10,6 +10,12 @@
 
 #include "fuse/volume.h"
 
+/* The last entry of a directory that was renamed to a backup, for replace.c. */
+struct backup {
+	uint64_t key; /* a hash of its old name and of the thread that renamed it, or 0 */
+	uint32_t uid, gid;
+};
+
 struct inode {
 	/* These never change. */
 	struct volume *volume;
@@ -21,7 +27,9 @@ struct inode {
 
 	_Atomic uint64_t parent_number; /* of a directory */
 	_Atomic bool has_xattrs; /* if false, it has none; never cleared */
+	_Atomic bool has_default_label; /* it was given its directory's, and none has been set */
 	_Atomic vfs_handle pin; /* N2, or 0 */
+	struct backup backup; /* under the kernel's lock on the directory */
 
 	/* Of a directory, for shape.c. */
 	_Atomic uint64_t place; /* a hash of its parent and its name, or 0 */

@@ -51,9 +51,11 @@ static void on_init(void *context, struct fuse_conn_info *kernel)
 	struct fs *fs = context;
 
 	kernel->want = kernel->capable &
-		       (FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_PARALLEL_DIROPS |
-			FUSE_CAP_READDIRPLUS | FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_POSIX_ACL |
-			FUSE_CAP_DONT_MASK);
+		       (FUSE_CAP_ASYNC_READ | FUSE_CAP_PARALLEL_DIROPS | FUSE_CAP_READDIRPLUS |
+			FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK);
+	/* With this, the kernel turns a direct write that only partly fits into EIO. */
+	if (!fs_is_writable(fs))
+		kernel->want |= kernel->capable & FUSE_CAP_ASYNC_DIO;
 	kernel->max_write = MAX_WRITE_BYTES;
 	kernel->max_background = MAX_BACKGROUND;
 	fs->opens_are_free = kernel->capable & FUSE_CAP_NO_OPEN_SUPPORT;
@@ -92,10 +94,12 @@ static struct fuse_session *new_session(struct fs *fs)
 	handle_lookups(&ops);
 	handle_listings(&ops);
 	handle_data(&ops);
+	handle_fallocate(&ops);
 	handle_names(&ops);
 	handle_attrs(&ops);
 	handle_xattrs(&ops);
 	session = words[1] ? fuse_session_new(&args, &ops, sizeof(ops), fs) : NULL;
+	fs->session = session;
 	fuse_opt_free_args(&args);
 	free(words[1]);
 	return session;
@@ -120,12 +124,14 @@ int kernel_mount(struct fs *fs, const char *point, struct fuse_session **out,
 	struct fuse_session *session = new_session(fs);
 	bool ok = session && fuse_set_signal_handlers(session) == 0 &&
 		  fuse_session_mount(session, point) == 0;
+	int rc;
 
 	if (ok)
 		*out = session;
 	else if (session)
 		kernel_leave(session);
-	return explain_device(capture_end(&capture, ok, "cannot mount", err), err);
+	rc = capture_end(&capture, ok, "cannot mount", err);
+	return fs->is_premounted ? rc : explain_device(rc, err);
 }
 
 int kernel_serve(struct fuse_session *session, struct keel_error *err)

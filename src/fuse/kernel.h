@@ -6,7 +6,8 @@
 
 #define KERNEL_SUBTYPE "keel"
 
-/* `point` is absolute. From here on, SIGTERM, SIGINT and SIGHUP end kernel_serve(). */
+/* `point` is absolute, or /dev/fd/N. From here on, SIGTERM, SIGINT and SIGHUP end kernel_serve().
+ */
 MUST_CHECK int kernel_mount(struct fs *fs, const char *point, struct fuse_session **out,
 			    struct keel_error *err);
 

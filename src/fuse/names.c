@@ -5,6 +5,7 @@
 #include "base/entry.h"
 #include "fuse/caller.h"
 #include "fuse/handlers.h"
+#include "fuse/replace.h"
 
 static void make(fuse_req_t req, fuse_ino_t parent, const char *name, struct fs_new_node made)
 {
@@ -13,6 +14,7 @@ static void make(fuse_req_t req, fuse_ino_t parent, const char *name, struct fs_
 	struct fs_call call = call_in(dir, FS_CREATE, name);
 	int rc = caller_endow(req, dir, &made, &xattrs);
 
+	replace_by_creation(req, dir, call.request.name, &made.attrs);
 	call.request.made = made;
 	if (rc == KEEL_OK)
 		rc = volume_call(dir->volume, &call);
@@ -117,11 +119,12 @@ static void note_arrival(struct fs *fs, struct inode *dir, const char *name)
 	}
 }
 
-static int move(struct fs *fs, struct inode *from, const char *name, struct inode *to,
+static int move(fuse_req_t req, struct inode *from, const char *name, struct inode *to,
 		const char *new_name, unsigned flags)
 {
 	struct fs_call call = call_in(from, FS_RENAME, name);
 	struct fs_request *request = &call.request;
+	struct fs *fs = fs_of(req);
 
 	request->other = to->node;
 	request->other_name = span_str(new_name);
@@ -137,7 +140,8 @@ static int move(struct fs *fs, struct inode *from, const char *name, struct inod
 	if (!flags)
 		TRY(pin_if_last(fs, to, new_name));
 	from->volume->reshaped = true;
-	TRY(volume_call(from->volume, &call));
+	TRY(flags == RENAME_EXCHANGE ? volume_call(from->volume, &call)
+				     : replace_by_rename(req, from, to, &call));
 	if (from != to)
 		note_arrival(fs, to, new_name);
 	if (from != to && flags == RENAME_EXCHANGE)
@@ -148,7 +152,7 @@ static int move(struct fs *fs, struct inode *from, const char *name, struct inod
 static void on_rename(fuse_req_t req, fuse_ino_t from, const char *name, fuse_ino_t to,
 		      const char *new_name, unsigned flags)
 {
-	int rc = move(fs_of(req), inode_of(req, from), name, inode_of(req, to), new_name, flags);
+	int rc = move(req, inode_of(req, from), name, inode_of(req, to), new_name, flags);
 
 	reply_limited(req, rc, EMLINK);
 }

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <sys/sysmacros.h>
 
+#include "base/xattrs.h"
 #include "fuse/shape.h"
 
 enum { SECTOR_BYTES = 512, BEST_IO_BYTES = 128 << 10 };
@@ -90,6 +91,9 @@ void reply_entry(fuse_req_t req, struct volume *volume, struct inode *dir,
 		reply_status(req, KEEL_ENOMEM);
 		return;
 	}
+	if (call->request.op == FS_CREATE)
+		inode->has_default_label =
+			xattrs_find(call->request.made.attrs.xattrs, XATTR_LABEL, NULL);
 	shown = entry_shown(fs, inode, &entry->stat);
 	rc = shape_check_place(fs, dir, call->request.name, inode);
 	if (rc < 0)

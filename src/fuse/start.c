@@ -14,13 +14,16 @@
 #include "cli/report.h"
 #include "fuse/farewell.h"
 #include "fuse/kernel.h"
+#include "fuse/premounted.h"
 
 struct life {
 	struct cli *cli;
 	struct fs fs;
 	char point[PATH_MAX];
 	int parent; /* a pipe for one struct keel_error; -1 if there is none to send */
-	int listener;
+	int descriptor; /* of /dev/fuse, if another program has mounted it; or -1 */
+	bool has_served;
+	struct farewell_server server;
 	struct farewell farewell;
 };
 
@@ -59,12 +62,31 @@ static int resolve_point(const char *given, char out[PATH_MAX], struct keel_erro
 	return fail_errno(err, errno, NULL);
 }
 
-static int serve(struct life *life, struct fuse_session *session, struct keel_error *err)
+static int find_point(struct life *life, struct keel_error *err)
 {
+	const char *given = life->fs.request->point;
+
+	life->descriptor = premounted_descriptor(given);
+	life->fs.is_premounted = life->descriptor >= 0;
+	return life->fs.is_premounted ? premounted_take(&life->descriptor, life->point, err)
+				      : resolve_point(given, life->point, err);
+}
+
+static int listen_for_umount(struct life *life, struct keel_error *err)
+{
+	struct save *save = life->fs.request->save_layer ? &life->fs.save : NULL;
 	dev_t device;
 
-	TRY(farewell_device(life->point, &device, err));
-	TRY(farewell_listen(device, &life->listener, err));
+	if (!life->fs.is_premounted)
+		TRY(farewell_device(life->point, &device, err));
+	else if (!premounted_device(life->descriptor, &device))
+		return KEEL_OK;
+	return farewell_listen(&life->server, device, save, err);
+}
+
+static int serve(struct life *life, struct fuse_session *session, struct keel_error *err)
+{
+	TRY(listen_for_umount(life, err));
 	if (life->parent >= 0) {
 		CLEANUP(fd_drop) int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
 
@@ -74,6 +96,7 @@ static int serve(struct life *life, struct fuse_session *session, struct keel_er
 			dup2(nowhere, fd);
 		tell_parent(life, &(struct keel_error){ 0 });
 	}
+	life->has_served = true;
 	return kernel_serve(session, err);
 }
 
@@ -85,27 +108,31 @@ static int mount_and_serve(struct life *life, struct keel_error *err)
 	TRY(kernel_mount(&life->fs, life->point, &session, err));
 	rc = serve(life, session, err);
 	kernel_leave(session);
+	farewell_stop(&life->server);
 	return rc;
 }
 
 static int live(struct life *life, struct keel_error *err)
 {
 	const char *point = life->fs.request->point;
-	int rc, closed;
+	struct keel_error closing;
+	int rc;
 
-	TRY(error_at(err, resolve_point(point, life->point, err), point));
-	rc = fs_open(&life->fs, life->cli, warn, life, err);
+	TRY(error_at(err, find_point(life, err), point));
+	rc = fs_open(&life->fs, life->cli, life->point, warn, life, err);
 	if (rc == KEEL_OK)
 		rc = error_at(err, mount_and_serve(life, err), point);
-	closed = fs_close(&life->fs, life->listener >= 0, rc < 0 ? NULL : err);
-	err->code = rc < 0 ? rc : closed;
+	/* What became of the user's data matters more than why the mount ended. */
+	if (fs_close(&life->fs, life->has_served, &closing) < 0 &&
+	    (rc == KEEL_OK || life->has_served))
+		*err = closing;
+	else
+		err->code = rc;
 	if (!err->code && life->cli->audit_errno)
 		fail_system(err, life->cli->audit_errno, life->cli->audit_path,
 			    "cannot write the audit log");
 	life->farewell.outcome = *err;
-	if (life->listener >= 0)
-		farewell_send(life->listener, &life->farewell);
-	fd_drop(&life->listener);
+	farewell_send(&life->server, &life->farewell);
 	return err->code;
 }
 
@@ -122,7 +149,7 @@ static _Noreturn void live_in_background(struct life *life, struct keel_error *e
 
 int mount_start(struct cli *cli, const struct mount_request *request, struct keel_error *err)
 {
-	struct life life = { cli, { .request = request }, .parent = -1, .listener = -1 };
+	struct life life = { cli, { .request = request }, .parent = -1 };
 	CLEANUP(fd_drop) int news = -1;
 	int ends[2];
 	pid_t child;

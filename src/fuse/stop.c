@@ -11,6 +11,7 @@
 #include "linux/lines.h"
 
 #define OWNER_OPTION ",user_id="
+#define NOT_OURS "was not mounted by keel"
 #define STILL_HELD "the images are being flushed, or are still mounted in another place"
 
 enum { PATIENCE_MS = 2000 };
@@ -19,6 +20,7 @@ struct mounted {
 	dev_t device;
 	uid_t owner;
 	bool writable;
+	bool has_subtype; /* if not, keel may still serve it through a descriptor */
 };
 
 /* A line is "ID PARENT MAJOR:MINOR ... - TYPE SOURCE OPTIONS", and no field holds a space. */
@@ -32,14 +34,15 @@ static int identify(const char *point, struct mounted *out, struct keel_error *e
 	for (const char *line; (line = lines_next(&mounts));) {
 		const char *options = strrchr(line, ' '), *owner;
 
-		if (!strstr(line, device) || !strstr(line, " - fuse." KERNEL_SUBTYPE " "))
+		if (!strstr(line, device) || !strstr(line, " - fuse"))
 			continue;
+		out->has_subtype = strstr(line, " - fuse." KERNEL_SUBTYPE " ");
 		owner = strstr(options, OWNER_OPTION);
 		out->owner = owner ? (uid_t)strtoul(owner + strlen(OWNER_OPTION), NULL, 10) : 0;
 		out->writable = span_starts_with(span_str(options), " rw");
 		return KEEL_OK;
 	}
-	return FAIL(err, KEEL_EREFUSED, "was not mounted by keel");
+	return FAIL(err, KEEL_EREFUSED, NOT_OURS);
 }
 
 static bool is_readable(int fd, int64_t timeout_ms)
@@ -75,14 +78,32 @@ static int await(struct cli *cli, const char *point, int fd, struct keel_error *
 	return err->code;
 }
 
+/* If the mount has ended meanwhile, the last message comes at once, and is left for await(). */
+static int await_layer(int fd, struct keel_error *err)
+{
+	struct keel_error verdict;
+
+	is_readable(fd, -1);
+	if (recv(fd, NULL, 0, MSG_PEEK | MSG_TRUNC) != sizeof(verdict) ||
+	    recv(fd, &verdict, sizeof(verdict), 0) != sizeof(verdict) || verdict.code == KEEL_OK)
+		return KEEL_OK;
+	*err = *terminated(&verdict);
+	return err->code;
+}
+
 static int stop(struct cli *cli, const char *point, struct keel_error *err)
 {
 	CLEANUP(fd_drop) int farewell = -1;
 	struct mounted mounted;
 	char real[PATH_MAX];
+	bool saves_layer;
 
 	TRY(identify(point, &mounted, err));
-	farewell = farewell_connect(mounted.device, mounted.owner);
+	farewell = farewell_connect(mounted.device, mounted.owner, &saves_layer);
+	if (farewell < 0 && !mounted.has_subtype)
+		return FAIL(err, KEEL_EREFUSED, NOT_OURS);
+	if (saves_layer)
+		TRY(await_layer(farewell, err));
 	/* fusermount3 follows no symlink in the last place. */
 	TRY(kernel_unmount(realpath(point, real) ? real : point, err));
 	if (farewell >= 0)

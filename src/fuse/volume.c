@@ -58,7 +58,7 @@ int volume_run_on(struct volume *volume, struct image *image, struct fs_call *ca
 	int rc;
 
 	/* An audit log that cannot be written stops the work. */
-	if (image->options.canceled(image->options.context))
+	if (*volume->audit_errno)
 		return KEEL_ECANCELED;
 	/* If no further server can be started, the first one does the work. */
 	if (image_take_lane(image, &lane, &err) < 0)
@@ -68,6 +68,25 @@ int volume_run_on(struct volume *volume, struct image *image, struct fs_call *ca
 	if (!image->writable)
 		rc = image_file_check_unchanged(&image->file, rc, &err);
 	return complain(volume, rc, &err);
+}
+
+int volume_run(struct volume *volume, struct fs_call *calls, size_t count)
+{
+	bool writes = false;
+	int rc;
+
+	for (size_t i = 0; i < count; i++)
+		writes |= fs_request_is_write(&calls[i].request);
+	if (!writes)
+		return volume_run_on(volume, volume->image, calls, count);
+	/* The overlay that merges a read-only stack would take the write. */
+	if (!volume->writable)
+		return KEEL_EROFS;
+	pthread_rwlock_rdlock(&volume->write_gate);
+	volume->write_count++;
+	rc = volume_run_on(volume, volume->image, calls, count);
+	pthread_rwlock_unlock(&volume->write_gate);
+	return rc;
 }
 
 int volume_pin(struct volume *volume, fs_node node, vfs_handle *out)

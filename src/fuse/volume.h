@@ -14,11 +14,14 @@ struct volume {
 	struct image *image;
 	struct stack_layers layers; /* if there are any, `image` is their overlay */
 	bool writable;
+	pthread_rwlock_t write_gate; /* writes share it, so whoever holds it alone holds them off */
+	_Atomic uint64_t write_count;
 	_Atomic bool reshaped; /* something has been renamed, so a directory may have moved */
 
 	keel_warning_fn *warn; /* hears of a server's death, and of the first damage */
 	void *context;
 	_Atomic bool complained;
+	const _Atomic int *audit_errno;
 };
 
 /* Whether every file is simply one of an image that never changes. */
@@ -31,10 +34,8 @@ static inline bool volume_is_fixed(const struct volume *volume)
 MUST_CHECK int volume_run_on(struct volume *volume, struct image *image, struct fs_call *calls,
 			     size_t count);
 
-static inline int volume_run(struct volume *volume, struct fs_call *calls, size_t count)
-{
-	return volume_run_on(volume, volume->image, calls, count);
-}
+/* The same on its own image, which is how all writes are made. */
+MUST_CHECK int volume_run(struct volume *volume, struct fs_call *calls, size_t count);
 
 static inline int volume_call(struct volume *volume, struct fs_call *call)
 {

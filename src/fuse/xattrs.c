@@ -104,6 +104,8 @@ static int store(fuse_req_t req, struct inode *inode, struct span old, const cha
 	attrs->mask |= KEEL_ATTR_XATTRS;
 	attrs->xattrs = buf_span(&set);
 	inode->has_xattrs = true;
+	if (strcmp(name, XATTR_LABEL) == 0)
+		inode->has_default_label = false;
 	return volume_call(inode->volume, &call);
 }
 

@@ -13,15 +13,38 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, IS_ROOT, Argument, Keel, open_folder, tool, wait_until
+from harness import BUILD, IS_ROOT, Argument, Keel, mkfs, mksquashfs, open_folder, tool, wait_until
+from trees import Spec, build
 
 LIBC = ctypes.CDLL(None, use_errno=True)
 CLONE_NEWNS = 0x20000
+KEEP_SIZE, PUNCH_HOLE, ZERO_RANGE = 0x01, 0x03, 0x10
 
 
 def check(result: int) -> None:
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+@contextmanager
+def fails_with(number: int) -> Iterator[None]:
+    with pytest.raises(OSError) as caught:
+        yield
+    assert caught.value.errno == number
+
+
+def fallocate(file: int, mode: int, offset: int, length: int) -> None:
+    check(LIBC.fallocate64(file, mode, ctypes.c_int64(offset), ctypes.c_int64(length)))
+
+
+def image_of(work: Path, spec: Spec, name: str = "image") -> Path:
+    return mksquashfs(build(work / f"{name}.src", spec), work / name)
+
+
+def ext_of(work: Path, spec: Spec, name: str = "ext.img", kind: str = "ext4",
+           size: str = "32M") -> Path:
+    return mkfs(work / name, kind, size, "-E", f"root_owner={os.getuid()}:{os.getgid()}", "-d",
+                build(work / f"{name}.src", spec))
 
 
 def need_fuse() -> None:

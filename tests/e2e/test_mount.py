@@ -10,31 +10,14 @@ import shutil
 import signal
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from harness import IS_ROOT, Keel, finish, mkfs, mksquashfs, tool
-from mounting import kill_all, mount_table, wait_until
+from mounting import ext_of, fails_with, image_of, kill_all, mount_table, wait_until
 from trees import File, HardLink, assert_same, build, noise, sample, snapshot
 from volumes import fsck
-
-
-@contextmanager
-def fails_with(number):
-    with pytest.raises(OSError) as caught:
-        yield
-    assert caught.value.errno == number
-
-
-def image_of(work, spec, name="image"):
-    return mksquashfs(build(work / f"{name}.src", spec), work / name)
-
-
-def ext_of(work, spec, name="ext.img", kind="ext4", size="32M"):
-    return mkfs(work / name, kind, size, "-E", f"root_owner={os.getuid()}:{os.getgid()}", "-d",
-                build(work / f"{name}.src", spec))
 
 
 def assert_unlocked(image):

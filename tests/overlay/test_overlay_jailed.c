@@ -64,9 +64,10 @@ static void note_warning(void *context, const struct keel_error *warning)
 static void save_onto(const char *dir)
 {
 	CLEANUP(fd_drop) int fd = creat("layer.tar", 0600);
+	const struct layer_options saving = { .warn = note_warning };
 
 	assert_ok(layer_check(&stack.err));
-	REQUIRE(layer_save(overlay, fd, note_warning, NULL, &stack.err) == KEEL_OK, "%s: %s",
+	REQUIRE(layer_save(overlay, fd, &saving, NULL, &stack.err) == KEEL_OK, "%s: %s",
 		stack.err.path, stack.err.message);
 	MUST_RUN("/usr/bin/python3", "-I", "-S", APPLY_LAYER, "layer.tar", dir);
 }
@@ -115,10 +116,13 @@ static void test_what_no_layer_can_hold_is_reported(void **state)
 static void test_a_full_disk_fails_the_save(void **state)
 {
 	CLEANUP(fd_drop) int fd = open("/dev/full", O_WRONLY);
+	const struct layer_options saving = { 0 };
+	bool output_failed = false;
 
 	add_layer("tree");
 	start(0);
-	assert_status(layer_save(overlay, fd, NULL, NULL, &stack.err), KEEL_ENOSPC);
+	assert_status(layer_save(overlay, fd, &saving, &output_failed, &stack.err), KEEL_ENOSPC);
+	assert_true(output_failed);
 }
 
 static void test_nothing_is_copied_up_from_an_image_that_was_written_to(void **state)

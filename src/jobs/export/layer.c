@@ -2,6 +2,7 @@
 #include "jobs/export/layer.h"
 
 #include "jobs/export/libarchive.h"
+#include "jobs/export/ranges.h"
 #include "jobs/export/tar.h"
 #include "jobs/tree_image.h"
 #include "jobs/walk.h"
@@ -16,8 +17,7 @@ struct layer {
 	struct tar *tar;
 	struct walk walk;
 	struct buf name;
-	keel_warning_fn *warn;
-	void *context;
+	const struct layer_options *options;
 };
 
 static void layer_free(struct layer *layer)
@@ -85,9 +85,32 @@ static int leave_out(struct layer *layer, const char *reason)
 
 	error_at(&warning, FAIL(&warning, KEEL_EFILETYPE, "left out of the layer: %s", reason),
 		 layer->walk.path);
-	if (layer->warn)
-		layer->warn(layer->context, &warning);
+	if (layer->options->warn)
+		layer->options->warn(layer->options->context, &warning);
 	walk_skip(&layer->walk);
+	return KEEL_OK;
+}
+
+/* Once an entry's header is in the archive, it is too late to leave the entry out. */
+static int check_readable(struct layer *layer, struct keel_error *err)
+{
+	const struct tree_entry *entry = layer->walk.entry, *entries;
+	struct ranges ranges = ranges_of(entry, layer->walk.path, layer->reader);
+	struct tree_piece piece = { .file = { entry->node, layer->walk.path } };
+	size_t count;
+
+	if (entry->stat.kind == KEEL_DIRECTORY)
+		return walk_peek(&layer->walk, &entries, &count, err);
+	while (entry->stat.kind == KEEL_FILE) {
+		TRY(ranges_next(&ranges, err));
+		if (ranges.start == ranges.end)
+			break;
+		for (piece.offset = ranges.start; piece.offset < ranges.end;
+		     piece.offset += piece.bytes) {
+			piece.bytes = MIN(ranges.end - piece.offset, TREE_BATCH_BYTES);
+			TRY(layer->reader->ops->read(layer->reader, &piece, 1, err));
+		}
+	}
 	return KEEL_OK;
 }
 
@@ -95,6 +118,7 @@ static int add_entry(struct layer *layer, struct keel_error *err)
 {
 	const struct walk *walk = &layer->walk;
 	struct tree_entry entry = *walk->entry;
+	struct keel_error cause;
 
 	if (is_reserved(&entry))
 		return leave_out(layer, "its name would be taken for a whiteout");
@@ -102,30 +126,42 @@ static int add_entry(struct layer *layer, struct keel_error *err)
 		return KEEL_OK;
 	if (entry.stat.kind == KEEL_SOCKET)
 		return leave_out(layer, "a tar archive cannot hold a socket");
+	if (layer->options->salvages && walk->depth && check_readable(layer, &cause) < 0)
+		return leave_out(layer, cause.message);
 	/* OCI advises against sparse files, which its readers do not all take. */
-	entry.stat.flags &= ~(uint32_t)KEEL_STAT_SPARSE;
+	if (!layer->options->salvages)
+		entry.stat.flags &= ~(uint32_t)KEEL_STAT_SPARSE;
 	TRY(tar_add(layer->tar, walk->depth ? walk->path : ".", &entry, layer->reader,
 		    (struct tree_ref){ entry.node, walk->path }, err));
 	return entry.stat.kind == KEEL_DIRECTORY ? add_whiteouts(layer, err) : KEEL_OK;
 }
 
-int layer_save(struct image *overlay, int fd, keel_warning_fn *warn, void *context,
-	       struct keel_error *err)
+static int add_all(struct layer *layer, struct keel_error *err)
 {
-	CLEANUP(layer_free) struct layer layer = { .warn = warn, .context = context };
+	for (;;) {
+		int rc;
+
+		TRY(walk_next(&layer->walk, err));
+		if (!layer->walk.entry)
+			return tar_finish(layer->tar, err);
+		rc = add_entry(layer, err);
+		TRY(tar_output_failed(layer->tar) ? rc : error_at(err, rc, layer->walk.path));
+	}
+}
+
+int layer_save(struct image *overlay, int fd, const struct layer_options *options,
+	       bool *output_failed, struct keel_error *err)
+{
+	CLEANUP(layer_free) struct layer layer = { .options = options };
+	int rc;
 
 	layer.name = buf_on(HOST_HEAP);
 	TRY(tree_image_changes(overlay, &layer.tree, err));
 	TRY(layer.tree->ops->open_reader(layer.tree, &layer.reader, err));
 	TRY(tar_open(fd, NULL, NULL, &layer.tar, err));
 	layer.walk = walk_on(layer.tree, TREE_WITH_XATTRS, (struct walk_limits){ 0 });
-	for (;;) {
-		int rc;
-
-		TRY(walk_next(&layer.walk, err));
-		if (!layer.walk.entry)
-			return tar_finish(layer.tar, err);
-		rc = add_entry(&layer, err);
-		TRY(tar_output_failed(layer.tar) ? rc : error_at(err, rc, layer.walk.path));
-	}
+	rc = add_all(&layer, err);
+	if (output_failed)
+		*output_failed = tar_output_failed(layer.tar);
+	return rc;
 }

@@ -7,11 +7,17 @@
 /* Whether layer_save() will find the library that it needs. Ask before there is work to lose. */
 MUST_CHECK int layer_check(struct keel_error *err);
 
+struct layer_options {
+	keel_warning_fn *warn; /* hears of each entry that is left out; may be NULL */
+	void *context;
+	bool salvages; /* as a last resort: leave out what cannot be read, and keep holes */
+};
+
 /*
  * Write an uncompressed tar to `fd`. `overlay` is from stack_open(); it is still mounted, and
- * nothing is writing to it. `warn`, which may be NULL, hears of each entry that no layer can hold.
+ * nothing is writing to it. `output_failed`, which may be NULL, says whether `fd` is to blame.
  */
-MUST_CHECK int layer_save(struct image *overlay, int fd, keel_warning_fn *warn, void *context,
-			  struct keel_error *err);
+MUST_CHECK int layer_save(struct image *overlay, int fd, const struct layer_options *options,
+			  bool *output_failed, struct keel_error *err);
 
 #endif

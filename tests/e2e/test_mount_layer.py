@@ -1,0 +1,213 @@
+"""--save-layer loses no change: neither this mount's, nor those of an earlier layer."""
+
+import os
+import re
+import resource
+import signal
+import stat
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from harness import Keel, finish, tool, wait_until
+from mounting import image_of, mount_table
+from trees import build, noise
+
+WORK = noise(300_000)
+
+
+@pytest.fixture(params=["fuse", "user_fuse"])
+def anyone(request):
+    return request.getfixturevalue(request.param)
+
+
+def shell(fuse, script):
+    return Keel(Path("sh"), fuse.keel.cwd, fuse.keel.uid)("-ec", script).out
+
+
+def overlay(fuse, layer):
+    return ["--overlay", "--save-layer", layer, "-o", f"uid={fuse.keel.uid or os.getuid()}",
+            image_of(fuse.keel.cwd, {"low": "low"})]
+
+
+def contents(layer):
+    with tarfile.open(layer) as archive:
+        return {entry.name: archive.extractfile(entry).read()
+                for entry in archive if entry.isfile()}
+
+
+def rescued(said):
+    return Path(re.search(r"the changes are in (\S+\.tar)", said)[1])
+
+
+@pytest.fixture
+def spare(work, monkeypatch):
+    """Where changes go that do not fit beside their layer."""
+    folder = work / "spare"
+    folder.mkdir()
+    folder.chmod(0o777)
+    monkeypatch.setenv("TMPDIR", str(folder))
+    return folder
+
+
+@pytest.mark.root
+def test_a_full_disk_keeps_the_mount_usable(anyone, mounts, work):
+    keel, point, out = anyone.keel, anyone.point(), mounts.tmpfs("out", "size=64k")
+    keel("mount", *overlay(anyone, "out/layer"), point)
+    (work / "work").write_bytes(WORK)
+    shell(anyone, "cp work mnt/")
+    for _ in range(2):
+        report = keel.json("umount", point, code=1)
+        assert "the mount stays" in report["error"] and "no space" in report["error"]
+        assert report["path"] == str(out / "layer") and not os.listdir(out)
+    shell(anyone, "cmp work mnt/work; echo later >mnt/later")
+    tool("mount", "-o", "remount,size=1m", out)
+    keel("umount", point)
+    assert contents(out / "layer") == {"work": WORK, "later": b"later\n"}
+    assert os.listdir(out) == ["layer"]
+
+
+def test_a_folder_that_was_removed_can_be_made_again(fuse, keel, work):
+    (work / "out").mkdir()
+    with fuse(*overlay(fuse, "out/layer")) as point:
+        (point / "work").write_bytes(WORK)
+        (work / "out").rmdir()
+        assert "the mount stays" in keel("umount", point, code=1).err
+        (work / "out").mkdir()
+    assert contents(work / "out/layer") == {"work": WORK}
+
+
+def test_a_busy_mount_saves_nothing_until_it_goes(fuse, keel, work):
+    with fuse(*overlay(fuse, "layer")) as point, (point / "file").open("wb", buffering=0) as file:
+        file.write(b"early")
+        assert "busy" in keel("umount", point, code=1).err
+        wait_until(lambda: not list(work.glob("layer*")))
+        file.write(b", late")
+    assert contents(work / "layer") == {"file": b"early, late"}
+
+
+@pytest.mark.root
+def test_what_changes_through_a_bind_mount_while_umount_waits_is_saved(fuse, keel, work):
+    point, bound = fuse.point(), fuse.point("bound")
+    keel("mount", *overlay(fuse, "layer"), point)
+    tool("mount", "--bind", point, bound)
+    waiting = keel.start("umount", point)
+    wait_until(lambda: point not in mount_table())
+    (bound / "late").write_text("late")
+    tool("umount", bound)
+    finish(waiting)
+    assert contents(work / "layer") == {"late": b"late"}
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("how", ["umount", "signal"])
+def test_changes_go_elsewhere_when_the_mount_cannot_stay(anyone, mounts, work, spare, how):
+    out = mounts.tmpfs("out", "size=64k")
+    served = anyone.foreground(*overlay(anyone, "out/layer"))
+    (work / "work").write_bytes(WORK)
+    shell(anyone, "cp work mnt/")
+    if how == "umount":
+        shell(anyone, "fusermount3 -u mnt")
+    else:
+        served.process.send_signal(signal.SIGTERM)
+    kept = rescued(finish(served.process, 1).err)
+    assert list(spare.iterdir()) == [kept] and not os.listdir(out)
+    assert contents(kept) == {"work": WORK} and stat.S_IMODE(kept.stat().st_mode) == 0o600
+
+
+def test_changes_wait_in_memory_until_some_place_takes_them(fuse, work):
+    served = fuse.foreground(*overlay(fuse, "layer"))
+    (served.point / "work").write_bytes(WORK)
+    soft, hard = resource.prlimit(served.process.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(served.process.pid, resource.RLIMIT_NOFILE, (3, hard))
+    tool("fusermount3", "-u", served.point)
+    assert b"holds the changes" in served.process.stderr.readline()
+    resource.prlimit(served.process.pid, resource.RLIMIT_NOFILE, (soft, hard))
+    assert contents(rescued(finish(served.process, 1).err)) == {"work": WORK}
+
+
+def test_a_file_that_cannot_be_read_costs_no_other_change(fuse, keel, work):
+    image = image_of(work, {"damaged": "compressible " * 50_000})
+    with image.open("r+b") as file:
+        file.seek(100)
+        file.write(bytes(40))
+    served = fuse.foreground(image, "--overlay", "--save-layer=layer")
+    (served.point / "damaged").chmod(0o600)
+    (served.point / "work").write_bytes(WORK)
+    assert "the mount stays: damaged: " in keel("umount", "mnt", code=2).err
+    served.process.terminate()
+    said = finish(served.process, 2).err
+    assert "damaged: left out of the layer" in said and not (work / "layer").exists()
+    assert contents(rescued(said)) == {"work": WORK}
+
+
+def test_an_earlier_layer_is_refused_at_the_start(fuse, keel, work):
+    with fuse(*overlay(fuse, "layer")) as point:
+        (point / "first").write_text("1")
+    (work / "link").symlink_to("layer")
+    for name in ("layer", "link"):
+        assert "already exists" in keel("mount", *overlay(fuse, name), point, code=1).err
+    assert point not in mount_table() and contents(work / "layer") == {"first": b"1"}
+
+
+def test_an_empty_file_is_filled_and_keeps_its_mode(fuse, work):
+    (work / "layer").touch(0o600)
+    with fuse(*overlay(fuse, "layer")) as point:
+        (point / "work").write_bytes(WORK)
+    assert contents(work / "layer") == {"work": WORK}
+    assert stat.S_IMODE((work / "layer").stat().st_mode) == 0o600
+
+
+def test_of_two_mounts_with_one_layer_the_second_stays(fuse, keel, work):
+    arguments = overlay(fuse, "layer")
+    with fuse(*arguments, name="two") as two:
+        (two / "second").write_text("2")
+        with fuse(*arguments, name="one") as one:
+            (one / "first").write_text("1")
+        assert "already exists" in keel("umount", two, code=1).err
+        (work / "layer").rename(work / "earlier")
+    assert contents(work / "earlier") == {"first": b"1"}
+    assert contents(work / "layer") == {"second": b"2"}
+
+
+@pytest.mark.root
+def test_a_file_that_appears_at_the_last_moment_is_kept(fuse, keel, work):
+    point, bound = fuse.point(), fuse.point("bound")
+    keel("mount", *overlay(fuse, "layer"), point)
+    (point / "work").write_bytes(WORK)
+    tool("mount", "--bind", point, bound)
+    waiting = keel.start("umount", point)
+    wait_until(lambda: point not in mount_table())
+    (work / "layer").write_text("another's")
+    tool("umount", bound)
+    kept = rescued(finish(waiting, 1).err)
+    assert kept.parent == work and contents(kept) == {"work": WORK}
+    assert [path.read_text() for path in work.glob("layer*")] == ["another's"]
+
+
+def test_a_layer_is_saved_below_the_mount_point(fuse, work):
+    build(fuse.point(), {"out/other": ""})
+    with fuse(*overlay(fuse, "mnt/out/layer")) as point:
+        (point / "work").write_bytes(WORK)
+    assert contents(point / "out/layer") == {"work": WORK}
+
+
+@pytest.mark.parametrize("has_reader", [True, False])
+def test_a_layer_goes_into_a_pipe_once(fuse, keel, work, spare, has_reader):
+    os.mkfifo(work / "pipe")
+    reader = os.open(work / "pipe", os.O_RDONLY | os.O_NONBLOCK)
+    served = fuse.foreground(*overlay(fuse, "pipe"))
+    with (served.point / "file").open("wb") as file:
+        assert "busy" in keel("umount", "mnt", code=1).err
+        file.write(b"late")
+    if has_reader:
+        keel("umount", "mnt")
+        (work / "layer").write_bytes(os.read(reader, 1 << 16))
+        os.close(reader)
+        assert contents(work / "layer") == {"file": b"late"}
+    else:
+        os.close(reader)
+        assert "the pipe has no reader" in keel("umount", "mnt", code=1).err
+        served.process.terminate()
+        assert contents(rescued(finish(served.process, 1).err)) == {"file": b"late"}
