@@ -1,8 +1,11 @@
 /* writing.c - a job's transaction, from its options to its commit. */
 #include "jobs/writing.h"
 
+#include <string.h>
+
 #include "linux/host.h"
 #include "linux/image/image.h"
+#include "proto/block.h"
 
 #define KNOWN_FLAGS (((uint32_t)KEEL_SYNC_NO_SPACE_CHECK << 1) - 1)
 
@@ -151,7 +154,8 @@ int writing_explain(const struct writing *writing, int rc, struct keel_error *er
 	const struct fs_usage *usage = &writing->usage;
 	uint64_t own_bytes = (uint64_t)WORKSPACE_INODES * usage->block_bytes;
 
-	if (rc != KEEL_ENOSPC || !writing->target.image)
+	if (rc != KEEL_ENOSPC || !writing->target.image || !err ||
+	    strstr(err->message, BLOCK_FULL_MESSAGE))
 		return rc;
 	error_append(err,
 		     "; the change needs at least %ju bytes and %ju inodes, and more as "

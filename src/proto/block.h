@@ -12,6 +12,9 @@
 
 #include "base/compiler.h"
 
+/* The message of KEEL_ENOSPC from a device. The volume on it may have plenty of room. */
+#define BLOCK_FULL_MESSAGE "no space left on the host disk that holds the image"
+
 struct block_device;
 
 /* A range outside the device is KEEL_EINVAL, and a write to a read-only one KEEL_EROFS. */

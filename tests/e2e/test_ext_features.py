@@ -70,7 +70,8 @@ def test_the_signedness_of_hashes_is_recorded(keel, work, kind, flags, recorded)
 
 def volume_using(work, feature):
     """/top/used uses the feature: a file for verity, and otherwise a directory."""
-    build(work / "tree", {"top/plain": "plain"} | ({"top/used": "x"} if feature == "verity" else {}))
+    used = {"top/used": "data"} if feature == "verity" else {}
+    build(work / "tree", {"top/plain": "plain"} | used)
     image = ext(work / "disk.img", work / "tree", "ext4", "16M", "-b", 4096, "-O", feature)
     if feature == "encrypt":
         with mounted(work / "point", "-o", "loop,test_dummy_encryption", image) as point:

@@ -56,9 +56,18 @@ static int device_read(struct block_device *block, uint64_t first, size_t count,
 	return KEEL_OK;
 }
 
+/* An image that is sparse, or on a copy-on-write or thin volume, takes space as it is written. */
+static int fail_to_store(struct keel_error *err, int errnum, const char *what)
+{
+	if (errnum != ENOSPC && errnum != EDQUOT)
+		return fail_errno(err, errnum, what);
+	return FAIL(err, KEEL_ENOSPC, BLOCK_FULL_MESSAGE "%s",
+		    errnum == EDQUOT ? ": the quota there is used up" : "");
+}
+
 static int check_flushed(const struct device *device, struct keel_error *err)
 {
-	return device->flush_errno ? fail_errno(err, device->flush_errno, "flushing the image")
+	return device->flush_errno ? fail_to_store(err, device->flush_errno, "flushing the image")
 				   : KEEL_OK;
 }
 
@@ -88,7 +97,7 @@ static int device_write(struct block_device *block, uint64_t first, size_t count
 				     at + (off_t)done);
 
 		if (put <= 0)
-			return fail_errno(err, put ? errno : EIO, "writing the image");
+			return fail_to_store(err, put ? errno : EIO, "writing the image");
 		done += (size_t)put;
 	}
 	device->unstarted_bytes += bytes;

@@ -148,6 +148,8 @@ static inline int check_unbroken(struct volume *vol)
 {
 	if (!vol->broken.code)
 		return KEEL_OK;
+	if (vol->broken.code == KEEL_ENOSPC)
+		return FAIL(vol->err, KEEL_ENOSPC, "%s", vol->broken.message);
 	return FAIL(vol->err, KEEL_EIO, "an earlier write to the volume failed: %s",
 		    vol->broken.message);
 }
