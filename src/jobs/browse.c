@@ -1,6 +1,9 @@
 /* browse.c - look at any location. To stat or list one is to walk it, over a range of depths. */
 #include "jobs/browse.h"
 
+#include <string.h>
+#include <sys/stat.h>
+
 #include "base/error.h"
 #include "base/vec.h"
 #include "base/xattrs.h"
@@ -121,6 +124,23 @@ static int visit_tree(struct visitor *visitor, struct tree *tree,
 	}
 }
 
+/* A symlink to a file stands for an image's root. If that is no image, it stands for itself. */
+static int open_tree(struct request *request, struct tree **out, struct keel_error *err)
+{
+	struct location *location = &request->location;
+	bool follow = request->options.flags & KEEL_BROWSE_FOLLOW;
+	int rc = location_open(location, follow, request->options.image, out, err);
+	struct stat link;
+
+	if ((rc != KEEL_EFORMAT && rc != KEEL_EACCES) || follow ||
+	    strcmp(location->text, location->file) != 0 || lstat(location->file, &link) < 0 ||
+	    !S_ISLNK(link.st_mode))
+		return location_advise_on_file(location, rc,
+					       "`keel stat` describes the file itself", err);
+	location->inside = NULL;
+	return location_open(location, false, NULL, out, err);
+}
+
 static int browse(const char *text, location_parse_fn *parse,
 		  const struct keel_browse_options *options, struct visitor visitor,
 		  struct keel_error *err)
@@ -130,10 +150,7 @@ static int browse(const char *text, location_parse_fn *parse,
 	int rc;
 
 	TRY(request_parse(text, parse, options, &request, err));
-	rc = location_open(&request.location, request.options.flags & KEEL_BROWSE_FOLLOW,
-			   request.options.image, &tree, err);
-	TRY(location_advise_on_file(&request.location, rc, "`keel stat` describes the file itself",
-				    err));
+	TRY(open_tree(&request, &tree, err));
 	visitor.target = buf_on(HOST_HEAP);
 	rc = visit_tree(&visitor, tree, &request.options, err);
 	buf_free(&visitor.target);

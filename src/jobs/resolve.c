@@ -73,6 +73,7 @@ static int follow_symlink(struct resolution *walk, struct keel_error *err)
 	if (++walk->symlinks > MAX_SYMLINKS)
 		return FAIL_PLAIN(err, KEEL_ELOOP);
 	TRY(read_target(walk, target, err));
+	walk->out->through_symlink = true;
 	if (target[0] == '/')
 		walk->out->path[0] = 0;
 	go_up(walk->out->path);

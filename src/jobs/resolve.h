@@ -14,6 +14,7 @@ struct resolved {
 	size_t parent_bytes; /* of `path`: the deepest directory above it that exists */
 	struct keel_stat stat; /* all zeros if nothing is there */
 	struct mount mount; /* on the host, of what is there */
+	bool through_symlink; /* one was followed */
 	bool dangling; /* the first name that is missing is one in a symlink's target */
 };
 

@@ -27,8 +27,10 @@ struct walk_level {
 	bool under_mount;
 };
 
+/* In a tree that is in use, a new directory can take the inode number of one just removed. */
 struct dir_id {
 	uint64_t device, inode;
+	int64_t ctime_sec, ctime_nsec;
 };
 
 int walk_check_limits(struct walk_limits limits, uint64_t entries, uint64_t depth,
@@ -149,8 +151,10 @@ static bool dir_id_matches(const void *item, const void *key)
 /* A directory has one name, so this stops cycles and repeated subtrees alike. */
 static int check_first_visit(struct walk *walk, struct keel_error *err)
 {
-	const struct dir_id id = { walk->entry->device, walk->entry->stat.inode };
-	uint64_t hash = hash_u64(hash_u64(walk->seed, id.device), id.inode);
+	const struct keel_stat *stat = &walk->entry->stat;
+	const struct dir_id id = { walk->entry->device, stat->inode, stat->ctime.sec,
+				   stat->ctime.nsec };
+	uint64_t hash = hash_bytes(walk->seed, span_of(&id, sizeof(id)));
 	struct dir_id *kept;
 
 	/* A bind mount may show any directory again, but only finitely often. */

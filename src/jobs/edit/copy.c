@@ -1,4 +1,5 @@
 /* copy.c - keel_copy(): each source is a small sync, all in one transaction. */
+#include <libgen.h>
 #include <string.h>
 
 #include "base/attrs.h"
@@ -6,6 +7,7 @@
 #include "jobs/edit/edit.h"
 #include "jobs/sync/sync.h"
 #include "linux/inode.h"
+#include "linux/store/directory.h"
 
 /* One source, and where it goes. */
 struct copy {
@@ -14,6 +16,7 @@ struct copy {
 	struct tree *tree;
 	uint32_t kind;
 	struct spot target;
+	const char *target_name; /* in the report */
 	struct sync *sync;
 };
 
@@ -89,9 +92,17 @@ static int claim(struct edit *edit, const char *operand, struct keel_error *err)
 static int check(struct edit *edit, const char *operand, struct keel_error *err)
 {
 	struct location source;
+	struct stat link;
+	char dir[PATH_MAX];
 
 	TRY(edit_parse(edit, operand, &source, err));
-	return shelf_check_settled(&edit->shelf, &source, err);
+	if (location_in_image(&source) || edit_has(edit, KEEL_EDIT_FOLLOW) ||
+	    lstat(source.file, &link) < 0 || !S_ISLNK(link.st_mode))
+		return shelf_check_settled(&edit->shelf, &source, err);
+
+	/* A symlink that is copied as such belongs to its own directory, wherever it leads. */
+	mem_copy(dir, source.file, sizeof(dir));
+	return error_at(err, directory_check_settled(dirname(dir), err), operand);
 }
 
 static int check_apart(const struct copy *copy, struct keel_error *err)
@@ -148,7 +159,7 @@ static void record(void *context, const struct keel_change *change)
 {
 	struct copy *copy = context;
 
-	edit_record(copy->edit, span_str(copy->target.location.text), *change);
+	edit_record(copy->edit, span_str(copy->target_name), *change);
 }
 
 static int stage_one(struct edit *edit, const char *operand, struct keel_error *err)
@@ -173,6 +184,7 @@ static int stage_one(struct edit *edit, const char *operand, struct keel_error *
 		request.dest_on_host = &image;
 	}
 	TRY(sync_stage(&request, &copy.sync, err));
+	copy.target_name = edit_report_name(edit, &copy.target);
 	sync_report(copy.sync, edit->writing.options.on_change ? record : NULL, &copy,
 		    &edit->result);
 	return KEEL_OK;

@@ -163,6 +163,12 @@ MUST_CHECK int edit_mark(struct edit *edit, const char *path, struct keel_error 
 MUST_CHECK int edit_mark_target(struct edit *edit, const struct spot *target,
 				struct keel_error *err);
 
+/*
+ * What the report calls the spot: its text or, if that goes through a symlink, the location that
+ * it leads to. Lasts as long as the edit.
+ */
+const char *edit_report_name(struct edit *edit, const struct spot *spot);
+
 /* Keep a change for the report. Its path is from `under`, which is a location. */
 void edit_record(struct edit *edit, struct span under, struct keel_change change);
 

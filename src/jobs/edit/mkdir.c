@@ -21,20 +21,20 @@ static int claim(struct edit *edit, const char *operand, struct keel_error *err)
 				 : edit_claim(edit, &spot, spot.at.parent_bytes, err);
 }
 
-/* `text` without its last `count` names. */
+/* `text` without its last `count` names. A "." is no name. */
 static struct span text_above(const char *text, size_t count)
 {
 	size_t len = strlen(text);
 
-	for (; count; count--) {
-		while (len && text[len - 1] == '/')
+	for (;; count--) {
+		while (len > 1 &&
+		       (text[len - 1] == '/' || (text[len - 1] == '.' && text[len - 2] == '/')))
 			len--;
+		if (!count)
+			return span_of(text, len);
 		while (len && text[len - 1] != '/')
 			len--;
 	}
-	while (len > 1 && text[len - 1] == '/' && text[len - 2] != ':')
-		len--;
-	return span_of(text, len);
 }
 
 /* As POSIX has it, no umask keeps the owner from making entries in a parent. */
@@ -70,7 +70,9 @@ static int make(struct edit *edit, const struct spot *spot, size_t below, struct
 		rc = open_to_owner(edit_tx(edit), path, err);
 	TRY(edit_blame(edit, rc, err));
 	edit->result.created++;
-	edit_record(edit, text_above(spot->location.text, below),
+	/* A name that comes from the resolved path ends at this directory already. */
+	edit_record(edit,
+		    text_above(edit_report_name(edit, spot), spot->at.through_symlink ? 0 : below),
 		    (struct keel_change){ .action = KEEL_CHANGE_CREATE, .kind = KEEL_DIRECTORY });
 	return KEEL_OK;
 }

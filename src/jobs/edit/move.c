@@ -70,11 +70,11 @@ static int stage_one(struct edit *edit, const char *operand, struct keel_error *
 		TRY(make_way(edit, &source, &target, to, err));
 	TRY(edit_blame(edit, keel_tx_rename(edit_tx(edit), from, to, err), err));
 	edit->result.moved++;
-	edit_record(edit, span_str(target.location.text),
+	edit_record(edit, span_str(edit_report_name(edit, &target)),
 		    (struct keel_change){ .action = KEEL_CHANGE_MOVE,
 					  .kind = source.at.stat.kind,
 					  .size_bytes = source.at.stat.size_bytes,
-					  .from = operand });
+					  .from = edit_report_name(edit, &source) });
 	return KEEL_OK;
 }
 

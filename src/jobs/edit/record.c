@@ -1,4 +1,7 @@
 /* record.c - what an edit remembers: paths that it has dealt with, and changes to report. */
+#include <string.h>
+#include <unistd.h>
+
 #include "jobs/edit/edit.h"
 
 static bool mark_matches(const void *item, const void *path)
@@ -28,6 +31,33 @@ int edit_mark_target(struct edit *edit, const struct spot *target, struct keel_e
 				 "two sources have this name, so one would overwrite the other; "
 				 "give each a place of its own");
 	return edit_mark(edit, target->at.path, err);
+}
+
+/* `path`, which is from "/", as seen from the working directory. NULL if it is not below that. */
+static const char *below_working_directory(const char *path)
+{
+	char cwd[PATH_MAX];
+
+	if (!getcwd(cwd, sizeof(cwd)) || !path_is_within(path, cwd + 1))
+		return NULL;
+	path += strlen(cwd + 1);
+	return *path ? path + (*path == '/') : ".";
+}
+
+const char *edit_report_name(struct edit *edit, const struct spot *spot)
+{
+	const char *root = "/", *path = spot->at.path, *relative = NULL, *name;
+
+	if (!spot->at.through_symlink || !edit->writing.options.on_change)
+		return spot->location.text;
+	if (location_in_image(&spot->location))
+		root = edit->root_text;
+	else if (spot->location.file[0] != '/')
+		relative = below_working_directory(path);
+	name = relative ? arena_copy(&edit->arena, span_str(relative))
+			: path_join(&edit->arena, span_str(root), span_str(path));
+	edit->changes_failed |= !name;
+	return name ? name : "";
 }
 
 void edit_record(struct edit *edit, struct span under, struct keel_change change)

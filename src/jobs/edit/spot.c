@@ -78,8 +78,9 @@ int edit_find_dest(struct edit *edit, struct keel_error *err)
 	struct spot dest;
 	int rc = edit_find(edit, edit->dest, true, &dest, err);
 
-	/* A symlink that leads nowhere can still be replaced. */
-	if (rc == KEEL_ELOOP || rc == KEEL_ENOTDIR)
+	/* A symlink that cannot be followed can still be replaced. */
+	if (rc == KEEL_ELOOP || rc == KEEL_ENOTDIR || rc == KEEL_ENOENT ||
+	    rc == KEEL_ENAMETOOLONG || (rc == KEEL_EACCES && edit_has(edit, KEEL_EDIT_ONTO)))
 		rc = edit_find(edit, edit->dest, false, &dest, err);
 	TRY(rc);
 	edit->dest_at = dest.at;
@@ -101,7 +102,9 @@ static int find_inside_dest(struct edit *edit, struct span name, struct spot *ou
 	/* Parsing `text` would split a directory whose name ends in a colon. */
 	TRY(edit_parse(edit, edit->dest, &out->location, err));
 	out->location.text = text;
-	return find(edit, path, false, out, err);
+	TRY(find(edit, path, false, out, err));
+	out->at.through_symlink = edit->dest_at.through_symlink;
+	return KEEL_OK;
 }
 
 int edit_find_target(struct edit *edit, const struct location *source, bool is_directory,
