@@ -187,6 +187,30 @@ int command_cp(struct shell *shell, struct arguments args, struct keel_error *er
 	return copy_tree(&from, &to, false, 0, err);
 }
 
+/* Copy to a new name beside `to`, and rename that over it: a copy that fails costs `to` nothing. */
+static int replace_by_copy(const struct found *from, const struct found *to, struct keel_error *err)
+{
+	int dir_bytes = (int)((const char *)path_last_name(to->place.path).ptr - to->place.path);
+	const struct shell *shell = to->place.shell;
+	char path[SYS_PATH_BYTES + 1];
+	struct keel_error second;
+	struct found copy;
+	int rc;
+
+	if (text_format(path, sizeof(path), "%.*s.mv-%016jx", dir_bytes, to->place.path,
+			(uintmax_t)program_runtime.random(&program_runtime)) >= SYS_PATH_BYTES)
+		return found_refuse(to, KEEL_ENAMETOOLONG, keel_status_text(KEEL_ENAMETOOLONG),
+				    err);
+	TRY(found_at(shell, path, FIND_WRITING | FIND_OPTIONAL, &copy, err));
+	rc = copy_tree(from, &copy, true, 0, err);
+	if (rc == KEEL_OK)
+		rc = tree_blame(copy.place.ops->rename(copy.place, to->place, err), to->place.path,
+				err);
+	if (rc < 0 && found_at(shell, path, FIND_WRITING, &copy, &second) == KEEL_OK)
+		IGNORE(remove_tree(&copy, 0, &second));
+	return rc;
+}
+
 int command_mv(struct shell *shell, struct arguments args, struct keel_error *err)
 {
 	char path[SYS_PATH_BYTES + 1];
@@ -201,11 +225,7 @@ int command_mv(struct shell *shell, struct arguments args, struct keel_error *er
 		return tree_blame(rc, to.place.path, err);
 
 	/* From one mount to another. As a rename does, it replaces, and never merges. */
-	if (to.stat.kind)
-		TRY(tree_blame(to.place.ops->remove(to.place, to.stat.kind, err), to.place.path,
-			       err));
-	to.stat.kind = 0;
-	TRY(copy_tree(&from, &to, true, 0, err));
+	TRY(to.stat.kind ? replace_by_copy(&from, &to, err) : copy_tree(&from, &to, true, 0, err));
 	/* The source goes only once its copy is durable. */
 	TRY(command_sync(shell, args, err));
 	return remove_tree(&from, 0, err);

@@ -126,6 +126,17 @@ def test_a_move_between_mounts_replaces_and_keeps_attributes(tmp_path):
                                   "app/link": b"-> nowhere"}
 
 
+def test_a_move_that_does_not_fit_keeps_what_it_would_replace(tmp_path):
+    large = trees.noise(1 << 16) * 128
+    guest = Guest(tmp_path, {"large": large})
+    guest.data.unlink()
+    harness.mkfs(guest.data, "ext4", "4M")
+    result = guest.run("write /data/large old\nmv /large /data\ncrc32 /large\n", code=1)
+    assert "no free block" in result.err
+    assert result.out.splitlines() == [crc(large, "/large")]
+    assert guest.data_files() == {"large": b"old\n"}
+
+
 def test_final_slashes_and_dots_mean_what_they_do_on_the_host(tmp_path):
     guest = Guest(tmp_path)
     guest.fill_data({"a/sub/file": "a", "a/kept": "from a", "kept": "mine", "gone/file": "",
