@@ -45,6 +45,7 @@ enum keel_stat_flags {
 	KEEL_STAT_EXT_ENCRYPT = 1 << 9,
 	KEEL_STAT_EXT_CASEFOLD = 1 << 10,
 	KEEL_STAT_FOREIGN = 1 << 6, /* under fakeroot only: the real owner is another user */
+	KEEL_STAT_XATTRS_UNREAD = 1 << 7, /* in a keel_entry: has xattrs that could not be read */
 };
 
 struct keel_stat {

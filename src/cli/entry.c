@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "cli/json.h"
+#include "cli/report.h"
 
 /* A special bit shows in place of an 'x', and in upper case if there was none. */
 static void mark_special(char *letter, bool set, const char *marks)
@@ -36,6 +37,16 @@ static void record_xattrs(json_t *array, const struct keel_entry *entry)
 	}
 }
 
+void entry_warn(struct cli *cli, const char *path, const struct keel_entry *entry)
+{
+	struct keel_error warning;
+
+	if (!(entry->stat.flags & KEEL_STAT_XATTRS_UNREAD))
+		return;
+	fail(&warning, KEEL_EPERM, path, "left out: xattrs that cannot be read");
+	report_warning(cli, &warning);
+}
+
 void entry_emit(struct cli *cli, const char *path, const struct keel_entry *entry)
 {
 	const struct keel_stat *stat = &entry->stat;
@@ -61,4 +72,5 @@ void entry_emit(struct cli *cli, const char *path, const struct keel_entry *entr
 	}
 	record_xattrs(json_put_array(item, "xattrs"), entry);
 	json_emit(cli, item);
+	entry_warn(cli, path, entry);
 }

@@ -15,4 +15,7 @@ struct words mode_words(const struct keel_stat *stat);
 /* Emit the entry as an item of the JSON list. */
 void entry_emit(struct cli *cli, const char *path, const struct keel_entry *entry);
 
+/* Warn if the entry has xattrs that could not be read. entry_emit() does this itself. */
+void entry_warn(struct cli *cli, const char *path, const struct keel_entry *entry);
+
 #endif

@@ -23,7 +23,7 @@ static void print_xattr(const struct keel_xattr *xattr)
 	putchar('\n');
 }
 
-static void print_entry(const struct cli *cli, const char *location, const struct keel_entry *entry)
+static void print_entry(struct cli *cli, const char *location, const struct keel_entry *entry)
 {
 	const struct keel_stat *stat = &entry->stat;
 
@@ -45,6 +45,7 @@ static void print_entry(const struct cli *cli, const char *location, const struc
 	print_field(cli, "changed", "%s", time_words(stat->ctime, true).text);
 	for (size_t i = 0; i < entry->xattr_count; i++)
 		print_xattr(&entry->xattrs[i]);
+	entry_warn(cli, location, entry);
 }
 
 static int visit(void *context, const struct keel_entry *entry)

@@ -56,6 +56,8 @@ static int visit_entry(struct visitor *visitor, const struct walk *walk, struct 
 		if (!entry.target)
 			return FAIL_MEMORY(err);
 	}
+	if (walk->entry->xattr_errno)
+		entry.stat.flags |= KEEL_STAT_XATTRS_UNREAD;
 	visitor->xattrs.count = 0;
 	while (xattrs_next(&xattrs, &xattr))
 		if (!VEC_PUSH(HOST_HEAP, &visitor->xattrs, xattr))

@@ -28,6 +28,7 @@ struct tree_entry {
 	uint64_t order; /* reading files by ascending order is cheapest */
 	struct span target; /* of a symlink */
 	struct span xattrs; /* a valid set, under TREE_WITH_XATTRS */
+	int xattr_errno; /* why some could not be read, and are not in the set; else 0 */
 	bool is_unsized; /* a file that Linux makes up as it is read, and gives the size 0 */
 };
 

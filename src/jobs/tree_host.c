@@ -202,7 +202,7 @@ static int visit_entry(const struct visit *visit, const char *name, const char *
 	}
 	if (visit->flags & TREE_WITH_XATTRS) {
 		buf_reset(xattrs);
-		TRY(inode_xattrs(visit->dir, name, xattrs, err));
+		TRY(inode_xattrs(visit->dir, name, xattrs, &entry.xattr_errno, err));
 		entry.xattrs = buf_span(xattrs);
 	}
 	return visit->visit(visit->context, &entry, err);

@@ -204,6 +204,7 @@ int writing_commit(struct writing *writing, struct keel_skipped *skipped, struct
 	rc = writing_explain(writing, keel_tx_commit(writing->target.tx, err), err);
 	TRY(location_blame_root(&writing->dest, rc, err));
 	keel_tx_skipped(writing->target.tx, skipped);
+	skipped->xattrs += writing->unread_xattrs;
 	warn_of_skipped(writing, skipped);
 	return KEEL_OK;
 }

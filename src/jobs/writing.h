@@ -26,6 +26,7 @@ struct writing {
 
 	struct fs_usage usage; /* of an image, when the transaction began */
 	struct need need; /* of all that the job has set out to stage */
+	uint64_t unread_xattrs; /* entries of the sources that have such; they count as skipped */
 
 	pthread_t caller;
 	VEC(struct keel_error) held_warnings; /* from other threads, under the transaction's lock */

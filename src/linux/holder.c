@@ -128,14 +128,40 @@ int fail_xattr(struct keel_error *err, int errnum, const char *verb, const char 
 	return rc;
 }
 
-int holder_read(const struct holder *holder, struct buf *out, struct keel_error *err)
+static bool is_unsupported(int errnum)
+{
+	return errnum == ENOTSUP || errnum == ENOSYS;
+}
+
+/*
+ * Whether the failure is no fault of the disk, and will come again. E2BIG and ERANGE are more than
+ * the system call carries; EOVERFLOW and EINVAL, a capability of another user namespace.
+ */
+static bool is_withheld(int errnum)
+{
+	return errnum == EACCES || errnum == EPERM || errnum == E2BIG || errnum == ERANGE ||
+	       errnum == EOVERFLOW || errnum == EINVAL;
+}
+
+/* Without its ACL, a file's group would get all that the ACL's mask allows to anyone. */
+static bool may_leave_out(const char *name, int errnum, const int *unread)
+{
+	return is_unsupported(errnum) ||
+	       (unread && is_withheld(errnum) && strcmp(name, XATTR_ACL_ACCESS) != 0);
+}
+
+int holder_read(const struct holder *holder, struct buf *out, int *unread, struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf names = buf_on(HOST_HEAP);
 	CLEANUP(buf_free) struct buf value = buf_on(HOST_HEAP);
 	int errnum = fetch(holder, NULL, &names);
 
-	if (errnum == ENOTSUP)
+	if (is_unsupported(errnum))
 		return KEEL_OK;
+	if (unread && is_withheld(errnum)) {
+		*unread = errnum;
+		return KEEL_OK;
+	}
 	if (errnum)
 		return fail_errno(err, errnum, "cannot list its xattrs");
 	for (size_t at = 0; at < names.len;) {
@@ -146,10 +172,14 @@ int holder_read(const struct holder *holder, struct buf *out, struct keel_error 
 		if (span_starts_with(span_str(name), "trusted.SGI_ACL_"))
 			continue;
 		errnum = fetch(holder, name, &value);
-		if (errnum && errnum != ENODATA)
-			return fail_xattr(err, errnum, "read", name);
+		if (errnum == ENODATA)
+			continue;
 		if (!errnum)
 			TRY(xattrs_add(out, span_str(name), buf_span(&value), err));
+		else if (!may_leave_out(name, errnum, unread))
+			return fail_xattr(err, errnum, "read", name);
+		else if (unread)
+			*unread = errnum;
 	}
 	return xattrs_sort(out, err);
 }

@@ -40,8 +40,13 @@ ssize_t holder_query(const struct holder *holder, const char *name, void *out, s
 /* As setxattr(), or as removexattr() if `value` is NULL. ENOENT if that would take /proc. */
 ssize_t holder_change(const struct holder *holder, const char *name, const struct span *value);
 
-/* Fill the empty heap buffer `out` with a valid set. */
-MUST_CHECK int holder_read(const struct holder *holder, struct buf *out, struct keel_error *err);
+/*
+ * Fill the empty heap buffer `out` with a valid set. An xattr that the filesystem lists but does
+ * not support is left out. Unless `unread` is NULL, so is one that we may not read, and either sets
+ * `*unread` to its errno.
+ */
+MUST_CHECK int holder_read(const struct holder *holder, struct buf *out, int *unread,
+			   struct keel_error *err);
 
 /* As fail_errno(), with "cannot VERB the xattr NAME". */
 int fail_xattr(struct keel_error *err, int errnum, const char *verb, const char *name);

@@ -127,7 +127,7 @@ int inode_readlink(int dir, const char *name, char target[KEEL_TARGET_MAX + 1],
 	return KEEL_OK;
 }
 
-int inode_xattrs(int dir, const char *name, struct buf *out, struct keel_error *err)
+int inode_xattrs(int dir, const char *name, struct buf *out, int *unread, struct keel_error *err)
 {
 	const struct holder holder = { -1, .dir = dir, .name = name };
 
@@ -135,7 +135,7 @@ int inode_xattrs(int dir, const char *name, struct buf *out, struct keel_error *
 	if (!fakeroot_is_loaded() &&
 	    syscall(SYS_LISTXATTRAT, dir, name, AT_SYMLINK_NOFOLLOW, NULL, (size_t)0) == 0)
 		return KEEL_OK;
-	return holder_read(&holder, out, err);
+	return holder_read(&holder, out, unread, err);
 }
 
 int inode_read(int fd, uint64_t offset, void *data, size_t bytes, size_t *got,

@@ -39,8 +39,9 @@ MUST_CHECK int inode_list(int dir, inode_list_fn *visit, void *context, struct k
 MUST_CHECK int inode_readlink(int dir, const char *name, char target[KEEL_TARGET_MAX + 1],
 			      struct keel_error *err);
 
-/* Fill the empty heap buffer `out` with a valid set. */
-MUST_CHECK int inode_xattrs(int dir, const char *name, struct buf *out, struct keel_error *err);
+/* As holder_read(). */
+MUST_CHECK int inode_xattrs(int dir, const char *name, struct buf *out, int *unread,
+			    struct keel_error *err);
 
 /* `*got` is short only at the end of the file. */
 MUST_CHECK int inode_read(int fd, uint64_t offset, void *data, size_t bytes, size_t *got,

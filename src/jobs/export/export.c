@@ -110,6 +110,8 @@ static int add_tree(struct export_job *export, int fd, struct keel_error *err)
 			walk_skip(&walk);
 			continue;
 		}
+		if (walk.entry->xattr_errno)
+			warn_left_out(export, walk.path, "xattrs that cannot be read");
 		rc = add_entry(export, &walk, err);
 		TRY(tar_output_failed(export->tar) ? rc : error_at(err, rc, walk.path));
 	}

@@ -71,6 +71,14 @@ static int take_traits(struct sync *sync, struct item *item, const struct tree_e
 	return KEEL_OK;
 }
 
+static int skip_unread_xattrs(struct sync *sync, int errnum, struct keel_error *err)
+{
+	if (sync_has(sync, KEEL_SYNC_STRICT))
+		return fail_errno(err, errnum, "cannot read all of its xattrs");
+	sync->request.writing->unread_xattrs++;
+	return KEEL_OK;
+}
+
 static int take_contents(struct sync *sync, struct item *item, const struct tree_entry *entry,
 			 struct keel_error *err)
 {
@@ -116,6 +124,8 @@ static int take_entry(struct sync *sync, struct item *item, const struct tree_en
 		if (!item->rare->group)
 			return FAIL_MEMORY(err);
 	}
+	if (entry->xattr_errno)
+		TRY(skip_unread_xattrs(sync, entry->xattr_errno, err));
 	TRY(take_traits(sync, item, entry, err));
 	return take_contents(sync, item, entry, err);
 }

@@ -10,7 +10,7 @@ static int pin_read_xattrs(const struct pin *pin, struct buf *out, struct keel_e
 {
 	const struct holder holder = pin_holder(pin);
 
-	return holder_read(&holder, out, err);
+	return holder_read(&holder, out, NULL, err);
 }
 
 int directory_get_xattrs(struct store *store, struct store_place place, struct buf *out,
@@ -20,7 +20,7 @@ int directory_get_xattrs(struct store *store, struct store_place place, struct b
 	CLEANUP(pin_drop) struct pin pin = PIN_NONE;
 
 	if (place.name && ds->has_proc)
-		return inode_xattrs(handle_fd(place.dir), place.name, out, err);
+		return inode_xattrs(handle_fd(place.dir), place.name, out, NULL, err);
 	TRY(pin_for_attrs(ds, place, &pin, err));
 	return pin_read_xattrs(&pin, out, err);
 }
