@@ -48,6 +48,8 @@ static int run(struct cli *cli, struct keel_error *err)
 	};
 
 	TRY(flags_parse(cli, flags, err));
+	if (output.name)
+		TRY(output_check_name(cli, output.name, err));
 	if (cli->switches & CLI_DRY_RUN)
 		output.name = "/dev/null";
 	if (!output.name && cli->switches & CLI_JSON)

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cli/flags.h"
+#include "cli/output.h"
 #include "cli/report.h"
 
 static const char *take_overlay(void *target, const char *text)
@@ -90,7 +91,7 @@ static int check_request(struct cli *cli, const struct mount_request *request,
 		return fail_usage(cli, err,
 				  "--save-layer writes at unmount, and only to a file; "
 				  "./- names one called '-'");
-	return KEEL_OK;
+	return request->save_layer ? output_check_name(cli, request->save_layer, err) : KEEL_OK;
 }
 
 /* An optional value needs its "=", so in `--overlay 1G` the size is an image's name. */

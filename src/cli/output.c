@@ -20,6 +20,17 @@ void output_drop(struct output *output)
 		unlink(output->draft);
 }
 
+int output_check_name(const struct cli *cli, const char *name, struct keel_error *err)
+{
+	if (cli->switches & CLI_LITERAL || !strchr(name, ':') || strchr(name, '/') ||
+	    access(name, F_OK) == 0)
+		return KEEL_OK;
+	return fail(err, KEEL_EINVAL, name,
+		    "an archive cannot go into an image or to another machine; "
+		    "write ./%s for a file of this name",
+		    name);
+}
+
 #define DRAFT_SUFFIX ".XXXXXX"
 
 static int open_draft(struct output *output, mode_t mode)

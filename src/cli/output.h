@@ -14,6 +14,9 @@ struct output {
 	bool never_replaces; /* KEEL_EEXIST, from either call, if a file there is not empty */
 };
 
+/* Refuse a new file called like "web1:out.tar", which other tools would send elsewhere. */
+MUST_CHECK int output_check_name(const struct cli *cli, const char *name, struct keel_error *err);
+
 /* The caller has set `name`, and `fd` to -1. */
 MUST_CHECK int output_open(struct output *output, struct keel_error *err);
 

@@ -162,3 +162,11 @@ def test_an_output_that_fails_is_named_as_the_cause(keel, work):
 
 def test_json_and_the_archive_do_not_share_standard_output(keel, work):
     assert "-o FILE" in keel.json("export", work, code=2)["error"]
+
+
+def test_a_reserved_name_is_not_left_out_in_silence(keel, work):
+    build(work / "src", {".keel/x": "", "a/.KEEL": "data"})
+    (warning,) = keel.json("export", "src", "-o", "out.tar")["warnings"]
+    assert warning["path"] == "src/a/.KEEL" and "reserved" in warning["error"]
+    (work / "src/b/.keel/tx-0123456789abcdef").mkdir(parents=True)
+    assert keel.json("export", "src", "-o", "mixed.tar", code=1)["kind"] == "pending"

@@ -86,3 +86,14 @@ def test_a_report_names_what_is_really_changed(keel, work, root, command, report
 def test_a_report_names_a_file_outside_the_working_directory_in_full(keel, work):
     build(work, {"here/link": Symlink("../there"), "here/new": "1", "there": "0"})
     assert keel("cp", "-v", "new", "link", cwd=work / "here").out == f"replace {work}/there\n"
+
+
+@pytest.mark.parametrize("command", ["export src -o", "export -n src -o",
+                                     "mount --overlay disk.img src --save-layer"])
+@pytest.mark.parametrize("typed", ["web1:out.tar", "disk.img:out.tar"])
+def test_an_archive_gets_no_colon_by_accident(keel, work, command, typed):
+    ext(work / "disk.img", build(work / "src", {}))
+    assert f"write ./{typed} for" in keel(*command.split(), typed, code=2).err
+    assert sorted(os.listdir(work)) == ["disk.img", "src"]
+    keel("export", "src", "-o", f"./{typed}")
+    keel("export", "src", "-o", typed)

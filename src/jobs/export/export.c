@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <keel/export.h>
 #include <libgen.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "base/entry.h"
@@ -9,6 +10,7 @@
 #include "jobs/browse.h"
 #include "jobs/export/gauge.h"
 #include "jobs/export/tar.h"
+#include "jobs/path.h"
 #include "jobs/walk.h"
 #include "linux/host.h"
 #include "linux/inode.h"
@@ -67,6 +69,25 @@ static void warn_left_out(const struct export_job *export, const char *path, con
 		export->options.on_warning(export->options.context, &warning);
 }
 
+/* The walk is at a ".keel". With a transaction pending there, the tree is neither old nor new. */
+static int pass_over_private(const struct export_job *export, const struct walk *walk,
+			     struct keel_error *err)
+{
+	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
+	const struct location *location = &export->request.location;
+	struct span above = span_of(walk->path, strlen(walk->path) - strlen(PRIVATE_NAME));
+	const char *dir = path_join(&arena, span_str(location->file), above);
+
+	if (!dir)
+		return FAIL_MEMORY(err);
+	if (strcmp(walk->path, PRIVATE_NAME) == 0)
+		return KEEL_OK;
+	if (!location_in_image(location))
+		TRY(error_at(err, directory_check_settled(dir, err), walk->path));
+	warn_left_out(export, walk->path, "the name " PRIVATE_NAME " is reserved for keel");
+	return KEEL_OK;
+}
+
 static int add_entry(struct export_job *export, const struct walk *walk, struct keel_error *err)
 {
 	const struct location *location = &export->request.location;
@@ -98,15 +119,19 @@ static int add_tree(struct export_job *export, int fd, struct keel_error *err)
 				err));
 	for (;;) {
 		const char *reason;
+		bool is_private;
 		int rc;
 
 		TRY(walk_next(&walk, err));
 		if (!walk.entry)
 			return KEEL_OK;
+		is_private = name_is_private(span_str(walk.entry->name));
 		reason = obstacle(export, walk.entry);
 		if (reason)
 			warn_left_out(export, walk.path, reason);
-		if (reason || name_is_private(span_str(walk.entry->name))) {
+		else if (is_private)
+			TRY(pass_over_private(export, &walk, err));
+		if (reason || is_private) {
 			walk_skip(&walk);
 			continue;
 		}
