@@ -206,7 +206,7 @@ def data_ranges(file):
             yield start, end
 
 
-@pytest.mark.parametrize("flag", ["--overlay=16M"])
+@BOTH
 @pytest.mark.parametrize("seed", range(8 if LONG else 1))
 def test_random_fallocate_agrees_with_a_model(fuse, work, flag, seed):
     model, chance = bytearray(noise(2 << 20)), random.Random(seed)
@@ -240,7 +240,7 @@ def test_random_fallocate_agrees_with_a_model(fuse, work, flag, seed):
     assert stored == model
 
 
-@pytest.mark.parametrize("flag", ["--overlay=6M"])
+@pytest.mark.parametrize("flag", ["--rw", "--overlay=6M"])
 def test_reserved_space_is_kept_and_punched_space_comes_back(fuse, work, flag):
     image, size = ext_of(work, {"lower": noise(1 << 20)}, size="8M"), 1 << 20
     with fuse(image, flag) as point, (point / "file").open("wb+", buffering=0) as file:

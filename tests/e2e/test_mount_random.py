@@ -15,7 +15,7 @@ from dataclasses import replace
 import pytest
 
 from harness import LONG, mkfs, mksquashfs, tool
-from mounting import LIBC, check, kill_all, wait_until
+from mounting import KEEP_SIZE, LIBC, PUNCH_HOLE, ZERO_RANGE, check, fallocate, kill_all, wait_until
 from trees import MTIME, Dir, File, HardLink, Symlink, assert_same, build, noise, snapshot
 from volumes import fsck
 
@@ -30,6 +30,7 @@ ACCESS, DEFAULT = "system.posix_acl_access", "system.posix_acl_default"
 XATTRS = ["user.a", "user.b", "trusted.a", "security.a", "other.a", ACCESS, DEFAULT]
 BYTES = noise(400_000)
 AT_FDCWD = -100
+FALLOCATE_MODES = (0, KEEP_SIZE, ZERO_RANGE, ZERO_RANGE | KEEP_SIZE, PUNCH_HOLE)
 START = {
     "top": Dir(mode=0o777), "top/a": Dir(mode=0o2777, owner=(1000, 1000)),
     "top/a/a": File(BYTES, mode=0o6777), "top/a/b/c": File("c", xattrs={"user.a": b"low"}),
@@ -73,7 +74,8 @@ def state(root):
 class Player:
     """Two players with one seed make the same calls. No symlink leads out of the tree."""
 
-    def __init__(self, root, seed):
+    def __init__(self, root, seed, modes=FALLOCATE_MODES):
+        self.modes = modes
         self.top, self.random, self.files = f"{root}/top", random.Random(seed), []
         self.moves = [name for name in dir(self) if name.startswith("do_")]
         self.moves += ["do_open", "do_open", "do_write", "do_mkdir", "do_rename", "do_unlink"]
@@ -158,6 +160,13 @@ class Player:
     def do_truncate(self):
         os.truncate(self.target(), self.size())
 
+    def do_fallocate(self):
+        mode = self.say(self.pick(self.modes))
+        file, offset = self.file(), self.size()
+        # Whether a hole past the end is a modification depends on the kernel's version.
+        if mode != PUNCH_HOLE or offset < os.fstat(file).st_size:
+            fallocate(file, mode, offset, self.size())
+
     def do_mkdir(self):
         os.mkdir(self.path(), self.mode())
 
@@ -230,9 +239,10 @@ def touched(player):
     return found
 
 
-def play(point, linux, seed, steps=STEPS):
+def play(point, linux, seed, steps=STEPS, modes=FALLOCATE_MODES):
     outcomes = Counter()
-    with closing(Player(point, seed)) as ours, closing(Player(linux, seed)) as theirs:
+    with closing(Player(point, seed, modes)) as ours, \
+            closing(Player(linux, seed, modes)) as theirs:
         for step in range(steps):
             move, result = theirs.step()
             where = f"seed {seed}, step {step}: {theirs.said}"
@@ -264,8 +274,9 @@ def assert_linux_reads(mounts, image, wanted):
 @pytest.mark.parametrize("kind", ["ext4", pytest.param("ext2", marks=pytest.mark.long)])
 def test_a_writable_ext_mount_agrees_with_linux(fuse, mounts, work, linux, kind, seed):
     image = mkfs(work / "ours.img", kind, "256M", "-b4096")
+    modes = FALLOCATE_MODES if kind == "ext4" else [PUNCH_HOLE]  # the rest need extents
     with fuse("--rw", "-o", "allow_other", image) as point:
-        assert_varied(play(build(point, START), linux, seed))
+        assert_varied(play(build(point, START), linux, seed, modes=modes))
     fsck(image)
     assert_linux_reads(mounts, image, state(linux))
 
