@@ -142,6 +142,19 @@ def test_a_file_that_cannot_be_read_costs_no_other_change(fuse, keel, work):
     assert contents(rescued(said)) == {"work": WORK}
 
 
+def test_an_image_that_was_rebuilt_costs_only_what_came_from_it(fuse, keel, work):
+    image = image_of(work, {"dir/unread/file": "low"})
+    served = fuse.foreground(image, "--overlay", "--save-layer=layer")
+    (served.point / "dir/work").write_bytes(WORK)
+    (served.point / "dir").rename(served.point / "moved")
+    image.write_bytes(image_of(work, {}, "rebuilt").read_bytes())
+    assert "the mount stays" in keel("umount", "mnt", code=1).err
+    served.process.terminate()
+    said = finish(served.process, 1).err
+    assert "moved/unread: left out of the layer" in said
+    assert contents(rescued(said)) == {".wh.dir": b"", "moved/work": WORK}
+
+
 def test_an_earlier_layer_is_refused_at_the_start(fuse, keel, work):
     with fuse(*overlay(fuse, "layer")) as point:
         (point / "first").write_text("1")

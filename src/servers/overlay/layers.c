@@ -298,6 +298,8 @@ int overlay_load(struct overlay *ov, struct inode *dir, struct keel_error *err)
 	}
 	drop_whiteouts(ov, dir);
 	dir->dir.loaded = true;
+	if (dir->dir.detached)
+		ov->surveyed = false; /* the last survey could not read it */
 	return KEEL_OK;
 }
 

@@ -64,8 +64,8 @@ static int overlay_changes(struct filesystem *fs, fs_node node, uint64_t cursor,
 	struct fs_entry entry;
 	struct inode *dir;
 
-	TRY(overlay_survey(overlay_of(fs), err));
 	TRY(overlay_enter(overlay_of(fs), node, &dir, err));
+	TRY(overlay_survey(overlay_of(fs), err));
 	for (;;) {
 		uint64_t part = cursor & present;
 		struct name *name = overlay_name_after(part ? dir->dir.present : dir->dir.removed,

@@ -47,18 +47,22 @@ int overlay_load_all(struct overlay *ov, struct keel_error *err)
 	return KEEL_OK;
 }
 
+/* A directory whose image gives KEEL_EIO fails only its own list of changes, which tries again. */
 static int mark_detached(struct overlay *ov, struct keel_error *err)
 {
 	for (struct position at = { .dir = ov->root }; advance(&at);) {
 		struct inode *inode = at.name->inode;
+		int rc = KEEL_OK;
 
 		if (!at.name->placed && !at.dir->dir.detached)
 			continue;
 		inode->changed = true;
 		if (is_directory(inode)) {
 			inode->dir.detached = true;
-			TRY(overlay_load(ov, inode, err));
+			rc = overlay_load(ov, inode, err);
 		}
+		if (rc < 0 && rc != KEEL_EIO)
+			return rc;
 	}
 	return KEEL_OK;
 }
