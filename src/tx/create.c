@@ -72,7 +72,7 @@ static int add_put(struct batch *batch, const struct keel_put *put, uint32_t fla
 	if (place->now)
 		TRY(draft_replacement(&draft, view, place->now, put, err));
 	else
-		TRY(draft_inherit(&draft, view, place->parent, put, err));
+		TRY(draft_inherit(&draft, view, place, put, err));
 	TRY(draft_apply(&draft, &put->attrs, err));
 	return batch_add(batch, place, put, &draft, flags, err);
 }

@@ -103,7 +103,43 @@ static int load_heritage(struct view *view, struct node *dir, struct keel_error 
 	return KEEL_OK;
 }
 
-int draft_inherit(struct draft *draft, struct view *view, struct node *parent,
+/* Append the SELinux label of the entry that was at `place` before the transaction, if any. */
+static int add_old_label(struct buf *set, struct view *view, const struct place *place,
+			 struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf old = buf_on(view->site->heap);
+	struct keel_xattr label;
+	struct subject subject;
+	int rc;
+
+	if (!place->was || place->was->flags & NODE_STAGED)
+		return KEEL_OK;
+	rc = subject_of_node(&subject, view, place->was, err);
+	if (rc == KEEL_OK)
+		rc = subject_xattrs(&subject, &old, err);
+	if (rc < 0)
+		return rc == KEEL_EACCES || status_is_gone(rc) ? KEEL_OK : rc;
+	return xattrs_find(buf_span(&old), XATTR_LABEL, &label) ? add(set, XATTR_LABEL, &label, err)
+								: KEEL_OK;
+}
+
+/* A policy gives labels by path, so that of a removed entry goes before its directory's. */
+static int add_label(struct buf *set, struct view *view, const struct place *place, uint32_t kind,
+		     struct keel_error *err)
+{
+	const size_t start = set->len;
+	struct keel_xattr label;
+
+	TRY(add_old_label(set, view, place, err));
+	if (set->len == start &&
+	    xattrs_find(place->parent->folder->heritage->xattrs, XATTR_LABEL, &label))
+		TRY(add(set, XATTR_LABEL, &label, err));
+	if (set->len > start && !STORE(view->site, may_set_xattr, kind, XATTR_LABEL))
+		set->len = start;
+	return KEEL_OK;
+}
+
+int draft_inherit(struct draft *draft, struct view *view, const struct place *place,
 		  const struct keel_put *put, struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf set = buf_on(view->site->heap);
@@ -113,8 +149,8 @@ int draft_inherit(struct draft *draft, struct view *view, struct node *parent,
 	const struct heritage *heritage;
 	struct keel_xattr xattr;
 
-	TRY(load_heritage(view, parent, err));
-	heritage = parent->folder->heritage;
+	TRY(load_heritage(view, place->parent, err));
+	heritage = place->parent->folder->heritage;
 
 	draft->kind = kind;
 	*attrs = (struct attrs){ .mode = 0777, .uid = store->uid, .gid = store->gid };
@@ -136,9 +172,7 @@ int draft_inherit(struct draft *draft, struct view *view, struct node *parent,
 	} else if (kind != KEEL_SYMLINK) {
 		attrs->mode &= ~store->umask;
 	}
-	if (xattrs_find(heritage->xattrs, XATTR_LABEL, &xattr) &&
-	    STORE(view->site, may_set_xattr, kind, XATTR_LABEL))
-		TRY(add(&set, XATTR_LABEL, &xattr, err));
+	TRY(add_label(&set, view, place, kind, err));
 	return draft_swap_xattrs(draft, &set, err);
 }
 
