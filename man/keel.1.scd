@@ -53,7 +53,8 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 	Make the directory _dest_ hold the contents of _src_, in one transaction.
 	Kinds, modes, modification times, symlinks, hard links, holes and xattrs are
 	kept, and owners and devices where the caller may. Contents are compared, and
-	an equal file keeps its inode. No symlink below either root is followed.
+	an equal file keeps its inode. No symlink below either root is followed. A
+	missing _dest_ takes the owner and xattrs of _src_, and its mode less the umask.
 
 *cp*, *mv*, *rm*, *mkdir*
 	As in coreutils, on any location, but each is one transaction, on one
@@ -101,7 +102,8 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 # FLAGS OF SYNC
 
 *--delete*
-	Remove what _src_ lacks, but never an image's /lost+found.
+	Remove what _src_ lacks, but never an image's /lost+found. Without this, an
+	equal entry also keeps the ACLs, capabilities and xattrs that _src_ lacks.
 
 *--exclude* _glob_
 	Neither copy nor delete what matches, by the rules of *rsync*(1). A pattern
@@ -118,8 +120,18 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 	Take files of equal size and time to be equal.
 
 *--force*
-	Go on with a *--delete* that looks like a slip. Like *--delete*, let a
-	directory replace a symlink, and a file a directory that has entries.
+	Go on with a *--delete* that looks like a slip: _src_ is empty once its excludes
+	apply, _dest_ holds a directory of its name, or only _dest_ ends in a slash.
+	Like *--delete*, let a directory replace a symlink, and a file a directory that
+	has entries; and let an existing directory gain permissions, lose its sticky or
+	setgid bit, or change its owner.
+
+*--keep-dirs*
+	Leave the attributes of existing directories as they are.
+
+*--copy-labels*
+	Copy a host's SELinux labels even where _dest_ has labels. Otherwise a replaced
+	entry keeps its own there, and a new one takes its directory's.
 
 *--keep-dirlinks*
 	Write through a symlink that leads to a directory inside _dest_.
@@ -165,7 +177,8 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 *--mode* _mode_, and *-m* for *mkdir*
 	The octal mode of each file that *cp* writes, or directory that *mkdir* is given.
 
-*cp* also takes *--owner*, *--keep-dirlinks* and *--strict*, and *mkdir* *--owner*.
+*cp* also takes *--owner*, *--keep-dirs*, *--keep-dirlinks*, *--copy-labels* and
+*--strict*, and *mkdir* *--owner*. *cp -f* lets it open up an existing directory.
 
 # FLAGS OF APPLY AND PATCH
 

@@ -48,8 +48,8 @@ struct keel_edit_options {
 	uint32_t mode;
 	/*
 	 * May be NULL. The callbacks, limits, owner and flags mean what they do to keel_sync(),
-	 * but a change's path is a whole location. KEEL_SYNC_QUICK, KEEL_SYNC_DELETE,
-	 * KEEL_SYNC_FORCE and excludes are KEEL_EINVAL.
+	 * but a change's path is a whole location. KEEL_SYNC_QUICK, KEEL_SYNC_DELETE and
+	 * excludes are KEEL_EINVAL. KEEL_SYNC_FORCE only lets a copy open up a directory.
 	 */
 	const struct keel_sync_options *common;
 };
@@ -62,7 +62,8 @@ struct keel_edit_options {
 /**
  * Copy each source into the directory `dest`, or a single one to that name. A source that is
  * a regular file is copied, not read as an image. Sources are read as they were before the
- * call, and may be in the image that is written. Directories merge.
+ * call, and may be in the image that is written. Directories merge, under the rules of
+ * keel_sync() without KEEL_SYNC_DELETE.
  *
  * @retval KEEL_ENOENT  A source is missing, or the directory that is to hold the copy.
  * @retval KEEL_EISDIR  A source is a directory, without KEEL_EDIT_RECURSIVE.

@@ -15,9 +15,9 @@
 enum keel_sync_flags {
 	/* Take files of equal size and modification time to be equal, without reading them. */
 	KEEL_SYNC_QUICK = 1 << 0,
-	/* Remove what the source lacks. */
+	/* Remove what the source lacks: entries, and the xattrs of entries that stay. */
 	KEEL_SYNC_DELETE = 1 << 1,
-	/* Go on with a deletion that looks like a slip, and replace entries of any kind. */
+	/* Go on with what looks like a slip (see keel_sync()), and replace entries of any kind. */
 	KEEL_SYNC_FORCE = 1 << 2,
 	/* Write through a destination symlink that leads to a directory inside the destination. */
 	KEEL_SYNC_KEEP_DIRLINKS = 1 << 3,
@@ -36,6 +36,10 @@ enum keel_sync_flags {
 	KEEL_SYNC_ALLOW_UNTESTED_FS = 1 << 10,
 	/* Start although the data outweighs the free space, as it may where files compress. */
 	KEEL_SYNC_NO_SPACE_CHECK = 1 << 11,
+	/* Leave the attributes of the directories that exist as they are. */
+	KEEL_SYNC_KEEP_DIRS = 1 << 12,
+	/* Copy a host's SELinux labels even where the destination has labels of its own. */
+	KEEL_SYNC_COPY_LABELS = 1 << 13,
 };
 
 enum keel_change_action {
@@ -54,6 +58,7 @@ struct keel_change {
 	uint32_t attrs; /* for KEEL_CHANGE_ATTRS, the enum keel_attr_mask of what differs */
 	uint64_t size_bytes; /* of a regular file */
 	const char *from; /* for KEEL_CHANGE_MOVE; otherwise NULL */
+	uint32_t parts_link; /* it leaves an inode whose other names do not change with it */
 };
 
 /** "create", "replace", "attrs", "delete", "move" or "unknown". Static storage. */
@@ -115,12 +120,19 @@ struct keel_sync_result {
 	uint64_t copied_bytes; /* the sizes of the files that were written */
 	struct keel_skipped skipped; /* for lack of privilege; also summed up in one warning */
 	uint64_t moved;
-	uint64_t reserved[7];
+	uint64_t parted_links; /* changes with `parts_link`; the first few also get warnings */
+	uint64_t reserved[6];
 };
 
 /**
- * Make `dest` hold the contents of `source`, in one transaction. A missing `dest` is
- * created, and one that exists keeps its own owner, mode and xattrs.
+ * Make `dest` hold the contents of `source`, in one transaction. A `dest` that exists keeps
+ * its own owner, mode and xattrs. A missing one takes those of `source`, less the umask.
+ *
+ * Without KEEL_SYNC_DELETE, an entry whose contents are equal keeps the xattrs that only
+ * `dest` has. It is then a slip to widen an existing directory's permissions, to drop its
+ * sticky or setgid bit, or to change its owner. With it, these are slips: a source that is
+ * empty once its excludes apply; deleting a directory of the source's name; and a source
+ * "a" with a host `dest` "b/", which to rsync means "b/a".
  *
  * @param source   a directory, an image, or IMAGE[@pN|@OFFSET]:/PATH
  * @param dest     a directory, or IMAGE[@pN|@OFFSET]:/PATH

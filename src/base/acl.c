@@ -123,7 +123,8 @@ static struct reading reading_of(struct span acl)
 	struct reading reading = { acl, HEAD_BYTES, mask_of(acl), .least = 7 };
 
 	for (size_t at = HEAD_BYTES; at + ENTRY_BYTES <= acl.len; at += ENTRY_BYTES) {
-		if (!(load_le16(acl.ptr + at) & (ACL_TAG_OWNING_GROUP | ACL_TAG_GROUP | ACL_TAG_OTHER)))
+		if (!(load_le16(acl.ptr + at) &
+		      (ACL_TAG_OWNING_GROUP | ACL_TAG_GROUP | ACL_TAG_OTHER)))
 			continue;
 		reading.least &= granted(acl, at, reading.mask);
 		reading.most |= granted(acl, at, reading.mask);

@@ -62,6 +62,8 @@ static void emit_change(void *context, const struct keel_change *change)
 		json_put_count(item, "size", change->size_bytes);
 	if (change->action == KEEL_CHANGE_ATTRS)
 		json_put_bits(item, "attrs", attr_names, change->attrs);
+	if (change->parts_link)
+		json_put_bool(item, "parts_link", true);
 	json_emit(context, item);
 }
 
@@ -82,7 +84,7 @@ static void print_change(void *context, const struct keel_change *change)
 		print_bits(attr_names, change->attrs);
 		putchar(')');
 	}
-	putchar('\n');
+	puts(change->parts_link ? " (parts a hard link)" : "");
 }
 
 static void record_result(struct cli *cli, const struct keel_sync_result *result)
@@ -97,6 +99,7 @@ static void record_result(struct cli *cli, const struct keel_sync_result *result
 	json_put_count(cli->result, "moved", result->moved);
 	json_put_count(cli->result, "unchanged", result->unchanged);
 	json_put_count(cli->result, "copied_bytes", result->copied_bytes);
+	json_put_count(cli->result, "parted_links", result->parted_links);
 	skipped = json_put_object(cli->result, "skipped");
 	json_put_count(skipped, "owners", result->skipped.owners);
 	json_put_count(skipped, "devices", result->skipped.devices);

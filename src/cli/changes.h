@@ -4,6 +4,14 @@
 
 #include "cli/flags.h"
 
+/* The flags of both sync and cp that say whose attributes win. `on` points to the options' flags.
+ */
+#define MERGE_FLAGS(on)                                                                         \
+	FLAG_SWITCH(0, "keep-dirs", "existing directories keep their attributes", on,           \
+		    KEEL_SYNC_KEEP_DIRS),                                                       \
+		FLAG_SWITCH(0, "copy-labels", "let a host's SELinux labels replace DEST's", on, \
+			    KEEL_SYNC_COPY_LABELS)
+
 /* For --owner. `target` is the options. */
 const char *take_owner(void *target, const char *text);
 

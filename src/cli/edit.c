@@ -32,8 +32,7 @@ struct editing {
 			    "DEST is the new name, even if a directory", &(job).options.flags,   \
 			    KEEL_EDIT_ONTO),                                                     \
 		FLAG_SWITCH(0, "no-clobber", "leave what exists as it is", &(job).options.flags, \
-			    KEEL_EDIT_NO_CLOBBER),                                               \
-		FLAG_SWITCH('f', "force", "no effect: keel never asks", &(job).ignored, 1)
+			    KEEL_EDIT_NO_CLOBBER)
 
 static const char *take_mode(void *target, const char *text)
 {
@@ -97,6 +96,9 @@ static int run_cp(struct cli *cli, struct keel_error *err)
 		FLAG_VALUE(0, "owner", "UID:GID", "give every entry this owner", &job.common,
 			   take_owner),
 		TARGET_FLAGS(job),
+		FLAG_SWITCH('f', "force", "let -p or --owner open up an existing directory", common,
+			    KEEL_SYNC_FORCE),
+		MERGE_FLAGS(common),
 		FLAG_SWITCH(0, "remove-destination", "replace a symlink or node by a file", on,
 			    KEEL_EDIT_REPLACE),
 		FLAG_SWITCH(0, "keep-dirlinks", "write through symlinks to directories", common,
@@ -120,7 +122,11 @@ static int run_cp(struct cli *cli, struct keel_error *err)
 static int run_mv(struct cli *cli, struct keel_error *err)
 {
 	struct editing job = EDITING_INIT;
-	const struct flag flags[] = { TARGET_FLAGS(job), FLAG_END };
+	const struct flag flags[] = {
+		TARGET_FLAGS(job),
+		FLAG_SWITCH('f', "force", "no effect: keel never asks", &job.ignored, 1),
+		FLAG_END,
+	};
 
 	TRY(parse(cli, flags, &job, err));
 	TRY(take_dest(cli, &job, err));

@@ -33,6 +33,7 @@ static int parse(struct cli *cli, struct patterns *excludes, struct keel_sync_op
 			   take_include_file),
 		FLAG_SWITCH(0, "quick", "trust equal sizes and times", on, KEEL_SYNC_QUICK),
 		FLAG_SWITCH(0, "force", "go on with what looks like a slip", on, KEEL_SYNC_FORCE),
+		MERGE_FLAGS(on),
 		FLAG_SWITCH(0, "keep-dirlinks", "write through symlinks that stay in DEST", on,
 			    KEEL_SYNC_KEEP_DIRLINKS),
 		FLAG_VALUE(0, "owner", "UID:GID", "give every entry this owner", options,

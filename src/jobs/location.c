@@ -13,6 +13,7 @@
 #include "jobs/tree_host.h"
 #include "jobs/tree_image.h"
 #include "linux/host.h"
+#include "linux/store/directory.h"
 #include "tx/engine.h"
 
 static bool exists(const char *path)
@@ -253,6 +254,16 @@ static int explain_dangling(const char *path, int rc, struct keel_error *err)
 	return rc;
 }
 
+static int begin_on_host(const struct location *location, const struct keel_tx_options *options,
+			 struct keel_tx **out, struct keel_error *err)
+{
+	struct store *store;
+
+	TRY(directory_open_masked(location->file, options, 0, location->new_root_umask, &store,
+				  err));
+	return tx_begin(&host_runtime, store, options, out, err);
+}
+
 int location_begin(const struct location *location, const struct keel_image_options *image,
 		   const struct keel_tx_options *options, struct location_tx *out,
 		   struct keel_error *err)
@@ -264,7 +275,6 @@ int location_begin(const struct location *location, const struct keel_image_opti
 	out->prefix[0] = 0;
 	if (location_in_image(location))
 		return begin_in_image(location, image, options, out, err);
-	rc = explain_dangling(location->file, keel_tx_begin(location->file, options, &out->tx, err),
-			      err);
+	rc = explain_dangling(location->file, begin_on_host(location, options, &out->tx, err), err);
 	return location_blame(location, location_suggest_image(location, rc, err), err);
 }

@@ -28,6 +28,8 @@ struct location {
 	const char *inside; /* the path in the image, without leading slashes; NULL on the host */
 	enum location_select select;
 	uint64_t selected; /* the partition's number, or the offset in bytes */
+	uint32_t
+		new_root_umask; /* on the host: permissions to withhold if this has to be created */
 };
 
 MUST_CHECK int location_parse(const char *text, bool literal, struct location *out,

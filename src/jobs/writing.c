@@ -7,7 +7,7 @@
 #include "linux/image/image.h"
 #include "proto/block.h"
 
-#define KNOWN_FLAGS (((uint32_t)KEEL_SYNC_NO_SPACE_CHECK << 1) - 1)
+#define KNOWN_FLAGS (((uint32_t)KEEL_SYNC_COPY_LABELS << 1) - 1)
 
 /* ".keel", the workspace, its two directories, the progress log and the journal. */
 #define WORKSPACE_INODES 6
@@ -206,5 +206,7 @@ int writing_commit(struct writing *writing, struct keel_skipped *skipped, struct
 	keel_tx_skipped(writing->target.tx, skipped);
 	skipped->xattrs += writing->unread_xattrs;
 	warn_of_skipped(writing, skipped);
+	parted_links_warn(&writing->parted, &writing->dest, writing->options.on_warning,
+			  writing->options.context);
 	return KEEL_OK;
 }

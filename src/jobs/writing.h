@@ -11,6 +11,7 @@
 
 #include "base/vec.h"
 #include "jobs/location.h"
+#include "jobs/parted_links.h"
 #include "proto/fs.h"
 
 /* The least that new entries take. */
@@ -27,6 +28,7 @@ struct writing {
 	struct fs_usage usage; /* of an image, when the transaction began */
 	struct need need; /* of all that the job has set out to stage */
 	uint64_t unread_xattrs; /* entries of the sources that have such; they count as skipped */
+	struct parted_links parted; /* the job's to add to */
 
 	pthread_t caller;
 	VEC(struct keel_error) held_warnings; /* from other threads, under the transaction's lock */
@@ -61,7 +63,7 @@ void writing_need(struct writing *writing, uint64_t data_bytes);
 /* If `rc` says that an image filled up, add how much was needed and free. Returns `rc`. */
 int writing_explain(const struct writing *writing, int rc, struct keel_error *err);
 
-/* Commit, and sum up what was skipped. Errors name their paths in full. */
+/* Commit, and warn of what was skipped or parted. Errors name their paths in full. */
 MUST_CHECK int writing_commit(struct writing *writing, struct keel_skipped *skipped,
 			      struct keel_error *err);
 

@@ -4,8 +4,9 @@
  * A staged file is changed at once, a staged directory before the journal, and a
  * base inode only by the commit, which must be able to undo it.
  */
+#include "tx/amend.h"
+
 #include "base/entry.h"
-#include "tx/draft.h"
 
 /* Why a change to a base inode could not be made and undone, or NULL. */
 static const char *obstacle(struct keel_tx *tx, const struct subject *subject,
@@ -58,21 +59,24 @@ static int amend_node(struct keel_tx *tx, struct node *node, const struct attrs 
 		      : FAIL_MEMORY(err);
 }
 
-/* Work out in `to` what the entry will have, and in `*mask` how that differs. */
-static int decide(struct keel_tx *tx, const struct subject *subject, const struct keel_attrs *wish,
-		  struct draft *to, uint32_t *mask, struct keel_error *err)
+static bool is_staged(const struct subject *subject)
 {
-	CLEANUP(draft_free) struct draft from = draft_on(tx->site.heap);
-	bool base = !(subject->node && subject->node->flags & NODE_STAGED);
+	return subject->node && subject->node->flags & NODE_STAGED;
+}
+
+/* Work out in `from` and `to` what the entry has and will have, and in `*mask` how they differ. */
+static int decide(struct keel_tx *tx, const struct subject *subject, const struct keel_attrs *wish,
+		  struct draft *from, struct draft *to, uint32_t *mask, struct keel_error *err)
+{
 	const char *reason;
 
-	TRY(draft_copy(&from, subject, wish->mask & (KEEL_ATTR_XATTRS | ATTR_OWNER), err));
-	to->kind = from.kind;
-	to->attrs = from.attrs;
+	TRY(draft_copy(from, subject, wish->mask & (KEEL_ATTR_XATTRS | ATTR_OWNER), err));
+	to->kind = from->kind;
+	to->attrs = from->attrs;
 	TRY(draft_apply(to, wish, err));
-	TRY(draft_admit(to, tx, &from.attrs, err));
-	*mask = attrs_differences(&from.attrs, &to->attrs);
-	if (!*mask || !base)
+	TRY(draft_admit(to, tx, &from->attrs, err));
+	*mask = attrs_differences(&from->attrs, &to->attrs);
+	if (!*mask || is_staged(subject))
 		return KEEL_OK;
 
 	if (subject->stat.flags & (KEEL_STAT_IMMUTABLE | KEEL_STAT_APPEND_ONLY))
@@ -82,31 +86,40 @@ static int decide(struct keel_tx *tx, const struct subject *subject, const struc
 		return FAIL(err, KEEL_EPERM, "its attributes cannot be changed: it %s", reason);
 	if (reason) {
 		tx_count_losses(tx, STORE_LOST_OWNER);
+		to->attrs = from->attrs;
 		*mask = 0;
 	}
 	return KEEL_OK;
 }
 
+static int find(struct keel_tx *tx, const char *path, struct subject *out, struct keel_error *err)
+{
+	struct node *node;
+
+	TRY(subject_at(out, &tx->view, path, err));
+	if (!(out->stat.flags & KEEL_STAT_MOUNT) && !out->node)
+		return KEEL_OK;
+	TRY(view_node(&tx->view, path, &node, err));
+	return node_check_usable(node, err);
+}
+
 static int amend(struct keel_tx *tx, const char *path, const struct keel_attrs *wish,
 		 uint32_t *changed, struct keel_error *err)
 {
+	CLEANUP(draft_free) struct draft from = draft_on(tx->site.heap);
 	CLEANUP(draft_free) struct draft to = draft_on(tx->site.heap);
 	const struct store *store = tx->site.store;
 	struct subject subject;
 	struct node *node;
 	uint32_t mask;
 
-	TRY(subject_at(&subject, &tx->view, path, err));
-	if (subject.stat.flags & KEEL_STAT_MOUNT || subject.node) {
-		TRY(view_node(&tx->view, path, &node, err));
-		TRY(node_check_usable(node, err));
-	}
-	TRY(decide(tx, &subject, wish, &to, changed, err));
+	TRY(find(tx, path, &subject, err));
+	TRY(decide(tx, &subject, wish, &from, &to, changed, err));
 
 	/* A directory's time is held even if it is right: moving its entries would change it. */
 	mask = *changed;
-	if (to.kind == KEEL_DIRECTORY && (store->privileged || store_owns(store, &subject.stat) ||
-					  (subject.node && subject.node->flags & NODE_STAGED)))
+	if (to.kind == KEEL_DIRECTORY &&
+	    (store->privileged || store_owns(store, &subject.stat) || is_staged(&subject)))
 		mask |= wish->mask & KEEL_ATTR_MTIME;
 	if (!mask)
 		return KEEL_OK;
@@ -128,5 +141,24 @@ int keel_tx_set_attrs(struct keel_tx *tx, const char *path, const struct keel_at
 	rc = amend(tx, path, attrs ? attrs : &nothing, &mask, err);
 	if (changed)
 		*changed = rc < 0 ? 0 : mask;
+	return tx_leave(tx, rc, path, err);
+}
+
+int tx_preview_attrs(struct keel_tx *tx, const char *path, const struct keel_attrs *wish,
+		     struct draft *from, struct draft *to, bool *is_new, struct keel_error *err)
+{
+	struct keel_skipped skipped;
+	struct subject subject;
+	uint32_t mask;
+	int rc;
+
+	TRY(tx_enter(tx, err));
+	skipped = tx->skipped;
+	rc = find(tx, path, &subject, err);
+	if (rc == KEEL_OK) {
+		*is_new = is_staged(&subject);
+		rc = decide(tx, &subject, wish, from, to, &mask, err);
+	}
+	tx->skipped = skipped;
 	return tx_leave(tx, rc, path, err);
 }

@@ -227,6 +227,7 @@ struct store {
 	uint32_t spare_handles; /* that may stay open only to save time */
 	uint64_t most_names; /* that fit in it, so that more are made up; 0 if it is trusted */
 	bool privileged; /* neither permission bits nor ownership bind the caller */
+	bool root_is_new; /* opening the store made it, or would have but for a dry run */
 	bool layered; /* overlayfs: an existing directory may refuse to be renamed */
 	bool fakeroot; /* owners are made up, and KEEL_STAT_FOREIGN tells whose an entry is */
 };

@@ -64,7 +64,8 @@ def test_sync_reports_each_change(keel, work):
     done = keel.json("sync", "-v", "--delete", "src", "dest")
     assert (planned.pop("dry_run"), done.pop("dry_run")) == (True, False) and planned == done
     assert {"action": "replace", "path": "edited", "type": "file", "size": 3} in done.pop("changes")
-    assert done == {"ok": True, "warnings": [], "created": 1, "replaced": 1, "attrs_changed": 1,
+    assert done == {"ok": True, "warnings": [], "parted_links": 0,
+                    "created": 1, "replaced": 1, "attrs_changed": 1,
                     "deleted": 1, "moved": 0, "unchanged": 1, "copied_bytes": 3,
                     "skipped": {"owners": 0, "devices": 0, "xattrs": 0}}
 
@@ -96,7 +97,7 @@ def test_a_warning_is_on_standard_error_and_in_json(user, work):
     result = user("sync", "-q", "--json", "src", "dest")
     (warning,) = result.json["warnings"]
     assert result.err.startswith("keel: warning: ") and warning["error"] in result.err
-    assert result.json["skipped"]["owners"] == 1
+    assert result.json["skipped"]["owners"] == 2
 
 
 @pytest.mark.root

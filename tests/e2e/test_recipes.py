@@ -11,7 +11,7 @@ import pytest
 from editing import contents
 from harness import BUILD, Keel, code_block, killed_at, mksquashfs, mounted, tool
 from roots import boot, bootable
-from trees import File, Symlink, assert_same, build, noise
+from trees import Dir, File, Symlink, assert_same, build, noise
 from volumes import ext, fsck
 
 MIB = 1 << 20
@@ -138,11 +138,14 @@ def test_look_inside_firmware_and_an_appimage(run, work):
 
 
 def test_edit_a_partitioned_image(run, work):
-    volume = ext(work / "volume", build(work / "tree", {"var/cache/apt/x": "x", "home/pi/y": "y"}))
+    volume = ext(work / "volume", build(work / "tree", {
+        "var/cache/apt/x": "x", "home/pi/y": "y", "tmp": Dir(mode=0o1777),
+        "root": Dir(mode=0o700)}))
     disk = work / "disk.img"
     disk.write_bytes(bytes(MIB) + noise(MIB) + volume.read_bytes() + noise(MIB))
     tool("sfdisk", "-q", disk, input=b"1M,1M\n2M,8M\n")
-    build(work, {"overlay/etc/hostname": "ci\n", "id.pub": "a key\n"})
+    build(work, {"overlay/etc/hostname": "ci\n", "overlay/tmp/a": "", "overlay/root/b": "",
+                 "id.pub": "a key\n"})
     before = disk.read_bytes()
     run(block("Edit a partitioned"))
 
@@ -152,6 +155,8 @@ def test_edit_a_partitioned_image(run, work):
     fsck(volume)
     assert tool("debugfs", "-R", "cat /etc/hostname", volume) == "ci\n"
     assert "/100644/0/0/hostname/" in tool("debugfs", "-R", "ls -p /etc", volume)
+    assert "/041777/" in tool("debugfs", "-R", "ls -p /tmp", volume)
+    assert "/040700/" in tool("debugfs", "-R", "ls -p /root", volume)
     keys = tool("debugfs", "-R", "ls -p /home/pi/.ssh", volume)
     assert "/040700/1000/1000/./" in keys and "/100600/1000/1000/authorized_keys/6/" in keys
     assert "apt" not in tool("debugfs", "-R", "ls -p /var/cache", volume)

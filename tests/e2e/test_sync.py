@@ -159,7 +159,7 @@ def test_attributes_change_in_place(keel, work):
         wanted["owner"] = ["uid", "gid"]
     source, dest = pair(work, new, old)
     before = inodes(dest)
-    report = keel.json("sync", "-v", source, dest)
+    report = keel.json("sync", "-v", "--delete", source, dest)
     assert {change["path"]: change["attrs"] for change in report["changes"]} == wanted
     assert_same(dest, source)
     assert inodes(dest) == before
@@ -171,7 +171,7 @@ def test_acls_are_copied_and_removed_and_not_inherited(keel, work):
     source, dest = pair(work, {"d": shared, "d/plain": "x", "d/sub/deep": "x", "gains": had,
                                "loses": File("x", mode=0o755), "rewritten": "new"},
                         {"d": shared, "gains": "x", "loses": had, "rewritten": had})
-    keel("sync", source, dest)
+    keel("sync", "--delete", source, dest)
     assert_same(dest, source)
 
 

@@ -1,6 +1,7 @@
 """Random trees are synced over one another, and must end up as the source, or as under rsync."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -104,10 +105,17 @@ def test_excludes_and_extras_come_out_as_under_rsync(keel, work, seed):
         ours, theirs = build(work / f"ours{step}", old), build(work / f"theirs{step}", old)
         patterns = rng.sample(["c", "/d", "a/b/", "b/*/e", "/a/[a-c]", "/b/a/**"], 2)
         flags = [f"--exclude={pattern}" for pattern in patterns] + ["--delete"] * (step % 2)
-        keel("sync", *flags, source, ours)
+        before = snapshot(ours)
+        keel("sync", "--force", *flags, source, ours)
         tool("rsync", "-aXc", *flags, f"{source}/", theirs)
         # A directory that is left only for what it shelters has no time to go back to.
         kept, wanted = snapshot(ours), snapshot(theirs)
+        # rsync removes the xattrs that the source lacks even without --delete.
+        for path, was in before.items():
+            now = wanted.get(path)
+            if not step % 2 and (now.kind, now.contents) == (was.kind, was.contents):
+                merged = dict(was.xattrs) | dict(now.xattrs)
+                wanted[path] = replace(now, xattrs=tuple(sorted(merged.items())))
         assert_same(kept, wanted, ignore=["mtime"])
         for path in wanted.keys() & snapshot(source).keys():
             assert kept[path].mtime == wanted[path].mtime, path

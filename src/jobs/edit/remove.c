@@ -96,7 +96,9 @@ static int check_deletable(struct removal *removal, const char *path, struct kee
 	size_t count;
 	int rc = walk_peek(&removal->walk, &entries, &count, err);
 
-	if (rc == KEEL_EACCES && on_host && ours) {
+	/* Someone else may remove it first, and may then reuse its inode, which looks like a cycle.
+	 */
+	if (on_host && ((rc == KEEL_EACCES && ours) || status_is_gone(rc) || rc == KEEL_ECORRUPT)) {
 		walk_skip(&removal->walk);
 		return KEEL_OK;
 	}
@@ -209,17 +211,22 @@ static int check(struct edit *edit, const char *operand, struct keel_error *err)
 	return edit_mark(edit, path, err);
 }
 
+/* An entry that has vanished since it was checked needs no removal. */
+static int remove_path(const struct edit *edit, const char *path, struct keel_error *err)
+{
+	int rc = edit_has(edit, KEEL_EDIT_RECURSIVE) ? keel_tx_remove_all(edit_tx(edit), path, err)
+						     : keel_tx_remove(edit_tx(edit), path, err);
+
+	return rc == KEEL_ENOENT ? KEEL_OK : rc;
+}
+
 static int stage(struct edit *edit, struct keel_error *err)
 {
 	for (size_t i = 0; i < edit->marked.count; i++) {
 		const char *path;
 
 		TRY(edit_path(edit, edit->marked.at[i], &path, err));
-		TRY(edit_blame(edit,
-			       edit_has(edit, KEEL_EDIT_RECURSIVE)
-				       ? keel_tx_remove_all(edit_tx(edit), path, err)
-				       : keel_tx_remove(edit_tx(edit), path, err),
-			       err));
+		TRY(edit_blame(edit, remove_path(edit, path, err), err));
 	}
 	return KEEL_OK;
 }

@@ -34,9 +34,9 @@ static int take_options(struct edit *edit, const struct keel_edit_options *given
 	if (given)
 		edit->options = *given;
 	TRY(writing_init(&edit->writing, edit->options.common, err));
-	if (writing_has(&edit->writing, KEEL_SYNC_QUICK | KEEL_SYNC_DELETE | KEEL_SYNC_FORCE) ||
+	if (writing_has(&edit->writing, KEEL_SYNC_QUICK | KEEL_SYNC_DELETE) ||
 	    edit->writing.options.exclude_count)
-		return FAIL(err, KEEL_EINVAL, "only a sync can be quick, delete, force or exclude");
+		return FAIL(err, KEEL_EINVAL, "only a sync can be quick, delete or exclude");
 	if (edit->dest && edit_has(edit, KEEL_EDIT_ONTO) &&
 	    (edit->count > 1 || edit_has(edit, KEEL_EDIT_INTO)))
 		return FAIL(err, KEEL_EINVAL, "a new name is for one source, and is no directory");

@@ -36,7 +36,7 @@ static bool can_go_unseen(const struct sync *sync, const struct item *dir)
 	if (dir->kind != KEEL_DIRECTORY)
 		return !dir->child;
 	return dir->parent && !(dir->flags & ITEM_FOREIGN) &&
-	       !sync_has(sync, KEEL_SYNC_KEEP_DIRLINKS);
+	       !sync_has(sync, KEEL_SYNC_KEEP_DIRLINKS | KEEL_SYNC_KEEP_DIRS);
 }
 
 int closed_refuse(const struct item *dir, struct keel_error *err)

@@ -5,10 +5,12 @@
 #include <string.h>
 
 #include "base/attrs.h"
+#include "base/entry.h"
 #include "base/text.h"
 #include "jobs/resolve.h"
 #include "jobs/shelf.h"
 #include "jobs/sync/job.h"
+#include "tx/tx.h"
 
 struct command {
 	struct writing writing;
@@ -52,6 +54,25 @@ static int check_dest_outside(const struct command *command, struct keel_error *
 	return error_at(err, FAIL_DEST_INSIDE(err), command->writing.dest.text);
 }
 
+static int take_mode(void *mode, const struct tree_entry *entry, struct keel_error *err)
+{
+	*(uint32_t *)mode = entry->stat.mode;
+	return KEEL_OK;
+}
+
+/* A crash can leave a new destination behind, so it is as private as the source from the start. */
+static int begin_on_host(struct command *command, struct keel_error *err)
+{
+	struct tree *source = command->request.source;
+	uint32_t mode = 0;
+
+	TRY(check_dest_outside(command, err));
+	TRY(location_blame(&command->source, source->ops->root(source, 0, take_mode, &mode, err),
+			   err));
+	command->writing.dest.new_root_umask = ~mode & (S_IRWXG | S_IRWXO);
+	return writing_begin(&command->writing, KEEL_TX_CREATE_ROOT, err);
+}
+
 static int open_both(struct command *command, struct keel_error *err)
 {
 	struct writing *writing = &command->writing;
@@ -61,14 +82,11 @@ static int open_both(struct command *command, struct keel_error *err)
 	TRY(shelf_open_tree(&command->shelf, &command->source, true, &command->request.source,
 			    err));
 	TRY(shelf_check_settled(&command->shelf, &command->source, err));
-	if (location_in_image(&writing->dest))
-		return KEEL_OK;
-	TRY(check_dest_outside(command, err));
-	return writing_begin(writing, KEEL_TX_CREATE_ROOT, err);
+	return location_in_image(&writing->dest) ? KEEL_OK : begin_on_host(command, err);
 }
 
 /* Make each directory of the prefix that is missing, and take the last slash off. */
-static int make_prefix(struct writing *writing, struct keel_error *err)
+static int make_prefix(struct writing *writing, bool *made_any, struct keel_error *err)
 {
 	struct location_tx *target = &writing->target;
 
@@ -79,6 +97,7 @@ static int make_prefix(struct writing *writing, struct keel_error *err)
 		*slash = 0;
 		rc = keel_tx_stat(target->tx, target->prefix, &stat, err);
 		if (rc == KEEL_ENOENT) {
+			*made_any = true;
 			writing_need(writing, 1);
 			rc = keel_tx_mkdir(target->tx, target->prefix, NULL, err);
 		} else if (rc == KEEL_OK && stat.kind != KEEL_DIRECTORY) {
@@ -124,14 +143,36 @@ static void describe_host(struct command *command)
 		request->source_inode = source.st_ino;
 }
 
+/*
+ * An ordinary user needs full access to a root for the next transaction there, and could not
+ * always give back a setgid bit that it has inherited.
+ */
+static int describe_new_root(struct command *command, struct keel_error *err)
+{
+	struct keel_tx *tx = command->writing.target.tx;
+	const struct store *store = tx->site.store;
+	struct keel_stat root;
+
+	command->request.new_root.is_made = true;
+	command->request.new_root.cleared_mode = store->umask & (S_IRWXG | S_IRWXO);
+	if (store->privileged)
+		return KEEL_OK;
+	TRY(location_blame_root(&command->writing.dest, keel_tx_stat(tx, "", &root, err), err));
+	command->request.new_root.added_mode = MODE_OWNER_ALL | (root.mode & MODE_SETGID);
+	return KEEL_OK;
+}
+
 static int complete_request(struct command *command, struct keel_error *err)
 {
 	struct sync_request *request = &command->request;
 	struct writing *writing = &command->writing;
+	bool is_new = writing->target.tx->site.store->root_is_new;
 
 	if (shelf_is_written(&command->shelf, &command->source))
 		TRY(describe_shared_volume(command, err));
-	TRY(make_prefix(writing, err));
+	TRY(make_prefix(writing, &is_new, err));
+	if (is_new)
+		TRY(describe_new_root(command, err));
 	request->source_location = &command->source;
 	request->writing = writing;
 	request->path = writing->target.prefix;
@@ -167,7 +208,8 @@ static int carry_out(struct command *command, struct keel_sync_result *result,
 		error_append(err, "; --exclude passes over it");
 	TRY(rc);
 	TRY(writing_commit(writing, &result->skipped, err));
-	if (!location_in_image(&writing->dest) && !writing_has(writing, KEEL_SYNC_DRY_RUN))
+	if (!location_in_image(&writing->dest) && !writing_has(writing, KEEL_SYNC_DRY_RUN) &&
+	    (command->request.new_root.is_made || !writing_has(writing, KEEL_SYNC_KEEP_DIRS)))
 		set_root_time(command);
 	sync_report(command->sync, writing->options.on_change, writing->options.context, result);
 	return KEEL_OK;

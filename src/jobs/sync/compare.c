@@ -8,7 +8,8 @@ static void reader_drop(struct keel_reader **reader)
 	keel_reader_close(*reader);
 }
 
-/* A file that we may not read cannot be shown to be equal: `*out` is left NULL. */
+/* A file that we may not read, or that has vanished, cannot be shown to be equal: `*out` is left
+ * NULL. */
 static int open_old(struct worker *worker, struct item *item, const char *path,
 		    struct keel_reader **out, struct keel_error *err)
 {
@@ -19,7 +20,7 @@ static int open_old(struct worker *worker, struct item *item, const char *path,
 	if (!worker->scratch)
 		return FAIL_MEMORY(err);
 	rc = keel_tx_open_reader(worker->sync->tx, path, KEEL_READ_UNWATCHED, out, err);
-	if (rc != KEEL_EACCES)
+	if (rc != KEEL_EACCES && rc != KEEL_ENOENT)
 		return blame_dest(worker->sync, rc, err);
 	item->may_stay = false;
 	return KEEL_OK;

@@ -93,6 +93,14 @@ static uint32_t fixed_attrs(const struct sync *sync, const struct item *item)
 	return sync->request.fixed_attrs.mask & (item->kind == KEEL_FILE ? ATTR_ALL : ATTR_OWNER);
 }
 
+static bool keeps_own_attrs(const struct sync *sync, const struct item *item)
+{
+	if (!item->parent && sync->request.contents_only)
+		return true;
+	return sync_has(sync, KEEL_SYNC_KEEP_DIRS) && item->kind == KEEL_DIRECTORY &&
+	       item->old_kind == KEEL_DIRECTORY;
+}
+
 static uint32_t kept_attrs(const struct sync *sync, const struct item *item)
 {
 	uint32_t mask = sync->request.kept_attrs & ATTR_ALL;
@@ -105,9 +113,11 @@ static uint32_t kept_attrs(const struct sync *sync, const struct item *item)
 	if (!(mask & KEEL_ATTR_MODE))
 		mask |= KEEL_ATTR_NEW_MODE;
 
+	if (!item_is_new_root(sync, item) && keeps_own_attrs(sync, item))
+		mask &= sync_has(sync, KEEL_SYNC_KEEP_DIRS) ? 0U : KEEL_ATTR_MTIME;
 	/* Removing ".keel" will change the time of a transaction's root. */
-	if (!item->parent && sync->request.contents_only)
-		mask &= item->name[0] ? KEEL_ATTR_MTIME : 0U;
+	if (!item->parent && sync->request.contents_only && !item->name[0])
+		mask &= ~(uint32_t)KEEL_ATTR_MTIME;
 	return item->kind == KEEL_SYMLINK ? mask & ~(uint32_t)KEEL_ATTR_MODE : mask;
 }
 
@@ -126,6 +136,12 @@ struct keel_attrs item_attrs(const struct sync *sync, const struct item *item)
 
 	if (sync_has(sync, KEEL_SYNC_UNPRIVILEGED))
 		attrs.mode &= ~(uint32_t)MODE_SET_ID;
+	if (item_is_new_root(sync, item))
+		attrs.mode = (attrs.mode & ~sync->request.new_root.cleared_mode) |
+			     sync->request.new_root.added_mode;
+	/* Y6. Given no label, the engine keeps the old entry's or passes on the directory's. */
+	if (item->flags & ITEM_LABELLED && item->traits->has_label)
+		attrs.xattr_count--;
 	return attrs;
 }
 

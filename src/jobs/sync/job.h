@@ -27,7 +27,9 @@ struct traits {
 	uint32_t mode, uid, gid;
 	struct span xattr_bytes;
 	size_t xattr_count;
-	const struct keel_xattr *xattrs;
+	const struct keel_xattr *xattrs; /* by name, but an SELinux label comes last */
+	bool has_label;
+	const struct traits *unmerged; /* if these include the old entry's: the source's own */
 };
 
 /* An inode with several names, in the source or in the destination. */
@@ -37,6 +39,8 @@ struct shared_inode {
 	uint32_t unseen_links; /* in the destination: names that no item stands for */
 	struct item *holder; /* the item whose inode this is, or stays */
 	struct item *compared; /* in the destination: the first item to be compared with it */
+	const struct item *first_kept; /* in the destination: the first of its names that stays */
+	bool is_parted; /* in the destination: the names that stay will not all share an inode */
 };
 
 enum item_flags {
@@ -49,6 +53,8 @@ enum item_flags {
 	ITEM_STIRRED = 1 << 6, /* a directory whose entries change, and so its time */
 	ITEM_SKIPPED = 1 << 7, /* a device that could not be made */
 	ITEM_FOREIGN = 1 << 8, /* the old entry is another user's, and we are not root */
+	ITEM_LABELLED = 1 << 9, /* the destination has an SELinux label here or above: see Y6 */
+	ITEM_RENEWED = 1 << 10, /* gets a new inode even if it is equal */
 };
 
 #define ITEM_UNCHANGED 0 /* as an action */
@@ -93,6 +99,7 @@ struct item {
 struct side {
 	struct arena arena;
 	struct table groups; /* of struct shared_inode */
+	struct table traits;
 	uint64_t item_count;
 };
 
@@ -112,7 +119,6 @@ struct sync {
 	struct keel_time root_mtime;
 	struct keel_sync_result tally;
 	struct side source_side, dest_side;
-	struct table traits;
 	struct buf changes, change_path; /* see report.c */
 	struct table places; /* items by parent and name, under KEEL_SYNC_KEEP_DIRLINKS */
 	struct rule *rules; /* see exclude.c, for these three */
@@ -160,6 +166,18 @@ static inline bool item_is_written(const struct item *item)
 static inline bool item_is_written_leaf(const struct item *item)
 {
 	return item_is_written(item) && item->kind != KEEL_DIRECTORY;
+}
+
+static inline bool item_parts_link(const struct item *item)
+{
+	return item->action == KEEL_CHANGE_REPLACE && item->rare->old_group &&
+	       item->rare->old_group->is_parted;
+}
+
+/* Whether it is the destination itself, which the sync has made. */
+static inline bool item_is_new_root(const struct sync *sync, const struct item *item)
+{
+	return !item->parent && sync->request.new_root.is_made;
 }
 
 /* The item after this one, each directory coming before its entries; NULL at the end. */
@@ -231,6 +249,31 @@ MUST_CHECK int sync_poll(const struct sync *sync, struct keel_error *err);
 /* The same, after reporting progress. */
 MUST_CHECK int sync_tick(const struct sync *sync, enum keel_phase phase, uint64_t done,
 			 uint64_t total, struct keel_error *err);
+
+/* traits.c */
+
+/* Point the item at the side's copy of `key`, of which the xattrs are given as bytes. */
+MUST_CHECK int traits_give(const struct sync *sync, struct side *side, const struct traits *key,
+			   struct item *item, struct keel_error *err);
+
+/* attrs.c. The old entry is at `path`, and paths in errors are from the transaction's root. */
+
+/* For an entry that may stay: set the flags that say how it differs, and merge its xattrs. */
+MUST_CHECK int attrs_compare(struct sync *sync, struct item *item, const char *path,
+			     const struct keel_stat *old, struct keel_error *err);
+/* For one that is replaced, and for the directories above the root: set ITEM_LABELLED. */
+MUST_CHECK int attrs_find_label(const struct sync *sync, struct item *item, const char *path,
+				struct keel_error *err);
+MUST_CHECK int attrs_find_label_above(const struct sync *sync, struct keel_error *err);
+/* Whether it is a file whose xattrs we may not read, so that a change could not be undone. */
+bool attrs_are_hidden(const struct sync *sync, const struct item *item, const char *path,
+		      const struct keel_stat *old);
+
+/* guard.c and slips.c: KEEL_EREFUSED for what looks like a mistake. */
+
+MUST_CHECK int guard_directory(const struct sync *sync, const struct item *dir, const char *path,
+			       const struct keel_attrs *want, struct keel_error *err);
+MUST_CHECK int slips_refuse(const struct sync *sync, struct keel_error *err);
 
 /* report.c */
 

@@ -36,7 +36,8 @@ static bool can_hold(const struct item *item, unsigned changes)
 {
 	const struct shared_inode *old = item->rare->old_group;
 
-	if (!item->may_stay || (item->rare->group && item->rare->group->holder))
+	if (!item->may_stay || item->flags & ITEM_RENEWED ||
+	    (item->rare->group && item->rare->group->holder))
 		return false;
 	/* Y3: the other names may be those of a snapshot, or of the source itself. */
 	return !old || (!old->holder && !(old->unseen_links && item->flags & changes));
@@ -97,13 +98,38 @@ static uint8_t action_of(const struct item *item)
 	return item->old_kind ? KEEL_CHANGE_REPLACE : KEEL_CHANGE_CREATE;
 }
 
+/* Y2: two names share an inode afterwards exactly if they have one group. */
+static void note_parting(const struct item *item)
+{
+	struct shared_inode *old = item->rare->old_group;
+
+	if (!old->first_kept)
+		old->first_kept = item;
+	else if (!item->rare->group || item->rare->group != old->first_kept->rare->group)
+		old->is_parted = true;
+	old->is_parted |= old->unseen_links != 0;
+}
+
+/* Y5 and Y6, now that contents have been compared and the whole destination has been seen. */
+static void settle_attrs(struct sync *sync)
+{
+	FOR_EACH_ITEM(item, sync) {
+		if (!item->may_stay && item->traits->unmerged)
+			item->traits = item->traits->unmerged;
+		item->flags |= item->parent ? item->parent->flags & ITEM_LABELLED : 0;
+	}
+}
+
 void sync_link(struct sync *sync)
 {
+	settle_attrs(sync);
 	claim_old_inodes(sync);
 	release_foreign_inodes(sync);
 	FOR_EACH_ITEM(item, sync) {
 		if (item->rare->group && !(item->flags & ITEM_PASSIVE))
 			join_group(item);
+		if (item->rare->old_group && item->kind)
+			note_parting(item);
 		item->action = action_of(item);
 		if (item->action != ITEM_UNCHANGED && item->parent)
 			item->parent->flags |= ITEM_STIRRED;

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/entry.h"
-#include "base/xattrs.h"
 #include "jobs/sync/job.h"
+#include "tx/site.h"
 
 /* A directory's listing, being merged with its items. */
 struct merge {
@@ -17,69 +17,6 @@ struct merge {
 	struct keel_error err;
 };
 
-struct xattr_tally {
-	const struct keel_attrs *want;
-	size_t next;
-	bool differ;
-};
-
-/* As KEEL_ATTR_XATTRS has it, some that the source does not name are no difference. */
-static bool xattr_stays(const char *name, uint32_t mask)
-{
-	bool is_acl = strcmp(name, XATTR_ACL_ACCESS) == 0 || strcmp(name, XATTR_ACL_DEFAULT) == 0;
-
-	return is_acl ? !(mask & KEEL_ATTR_ACL) : strcmp(name, XATTR_LABEL) == 0;
-}
-
-/* Both lists ascend by name. */
-static int tally_xattr(void *context, const struct keel_xattr *old)
-{
-	struct xattr_tally *tally = context;
-	const struct keel_attrs *want = tally->want;
-
-	if (tally->next < want->xattr_count &&
-	    strcmp(want->xattrs[tally->next].name, old->name) == 0)
-		tally->differ |=
-			!span_equal(xattr_value(&want->xattrs[tally->next++]), xattr_value(old));
-	else
-		tally->differ |= !xattr_stays(old->name, want->mask);
-	return KEEL_OK;
-}
-
-/* Xattrs that cannot be read count as different. */
-static bool xattrs_differ(const struct sync *sync, const char *path, const struct keel_attrs *want,
-			  const struct keel_stat *old)
-{
-	struct xattr_tally tally = { .want = want };
-
-	if (!(old->flags & KEEL_STAT_NO_XATTRS) &&
-	    keel_tx_xattrs(sync->tx, path, tally_xattr, &tally, NULL) < 0)
-		return true;
-	return tally.differ || tally.next < want->xattr_count;
-}
-
-/* Whether setting this time would leave the entry with the one that it has. */
-static bool has_time(const struct keel_stat *old, struct keel_time want)
-{
-	if (old->flags & KEEL_STAT_TIME32)
-		want = (struct keel_time){ MAX(INT32_MIN, MIN(want.sec, INT32_MAX)), 0 };
-	return time_equal(want, old->mtime);
-}
-
-static void compare_attrs(const struct sync *sync, struct item *item, const char *path,
-			  const struct keel_stat *old)
-{
-	const struct keel_attrs want = item_attrs(sync, item);
-
-	if ((want.mask & KEEL_ATTR_UID && want.uid != old->uid) ||
-	    (want.mask & KEEL_ATTR_GID && want.gid != old->gid))
-		item->flags |= ITEM_OTHER_OWNER;
-	if ((want.mask & KEEL_ATTR_MODE && want.mode != old->mode) ||
-	    (want.mask & KEEL_ATTR_MTIME && !has_time(old, want.mtime)) ||
-	    (want.mask & KEEL_ATTR_XATTRS && xattrs_differ(sync, path, &want, old)))
-		item->flags |= ITEM_OTHER_ATTRS;
-}
-
 /* Decide `may_stay` as far as that can be done without reading a file. */
 static int compare_contents(const struct sync *sync, struct item *item, const char *path,
 			    const struct keel_stat *old, struct keel_error *err)
@@ -88,7 +25,7 @@ static int compare_contents(const struct sync *sync, struct item *item, const ch
 	bool same = true;
 
 	if (item->kind == KEEL_FILE) {
-		same = !sync->request.rewrites && item->size_bytes == old->size_bytes;
+		same = item->size_bytes == old->size_bytes;
 		if (same && item->size_bytes &&
 		    !(sync_has(sync, KEEL_SYNC_QUICK) && time_equal(item_mtime(item), old->mtime)))
 			item->flags |= ITEM_TO_COMPARE;
@@ -113,32 +50,45 @@ static bool mode_is_stuck(const struct sync *sync, const struct item *item,
 	       want.mask & KEEL_ATTR_MODE && want.mode != old->mode;
 }
 
-/* A change to xattrs that cannot be read could not be undone. */
-static bool xattrs_are_hidden(const struct sync *sync, const struct item *item, const char *path,
-			      const struct keel_stat *old)
+/* A file that gets a new inode anyway is compared only to learn whether it keeps its xattrs. */
+static void renew(struct item *item)
 {
-	const struct keel_attrs none = { 0 };
-	struct xattr_tally tally = { .want = &none };
-
-	return item->kind == KEEL_FILE && !(old->mode & MODE_OWNER_READ) &&
-	       keel_tx_xattrs(sync->tx, path, tally_xattr, &tally, NULL) == KEEL_EACCES;
+	item->flags |= ITEM_RENEWED;
+	if (item->traits->unmerged)
+		return;
+	item->may_stay = false;
+	item->flags &= (uint16_t)~ITEM_TO_COMPARE;
 }
 
-static int compare_entry(const struct sync *sync, struct item *item, const struct keel_stat *old,
-			 struct keel_error *err)
+static int compare_entry(struct sync *sync, struct item *item, const char *path,
+			 const struct keel_stat *old, struct keel_error *err)
+{
+	if ((sync->uid && old->uid != sync->uid) || old->flags & KEEL_STAT_FOREIGN)
+		item->flags |= ITEM_FOREIGN;
+	if (item->kind == old->kind && !attrs_are_hidden(sync, item, path, old))
+		TRY(compare_contents(sync, item, path, old, err));
+	if (!item->may_stay)
+		return attrs_find_label(sync, item, path, err);
+	TRY(attrs_compare(sync, item, path, old, err));
+	if (mode_is_stuck(sync, item, old) || (item->kind == KEEL_FILE && sync->request.rewrites))
+		renew(item);
+	return KEEL_OK;
+}
+
+/* The source has an entry here too. A leaf that vanishes meanwhile is simply made again. */
+static int compare_with_old(struct sync *sync, struct item *item, const struct keel_stat *old,
+			    struct keel_error *err)
 {
 	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
 	const char *path;
+	int rc;
 
-	if ((sync->uid && old->uid != sync->uid) || old->flags & KEEL_STAT_FOREIGN)
-		item->flags |= ITEM_FOREIGN;
-	if (mode_is_stuck(sync, item, old))
-		return KEEL_OK;
 	TRY(item_path(item, PATH_IN_TX, &arena, &path, err));
-	if (!xattrs_are_hidden(sync, item, path, old))
-		TRY(compare_contents(sync, item, path, old, err));
-	if (item->may_stay)
-		compare_attrs(sync, item, path, old);
+	rc = compare_entry(sync, item, path, old, err);
+	if (rc != KEEL_ENOENT || old->kind == KEEL_DIRECTORY)
+		return rc;
+	item->may_stay = false;
+	item->flags &= (uint16_t)~ITEM_TO_COMPARE;
 	return KEEL_OK;
 }
 
@@ -176,6 +126,7 @@ static int observe(struct sync *sync, struct item *item, const struct keel_stat 
 		   struct keel_error *err)
 {
 	item->old_kind = (uint8_t)old->kind;
+	item->flags |= item->parent ? item->parent->flags & ITEM_LABELLED : 0;
 	if (sync->request.keeps_existing && item->kind != KEEL_DIRECTORY)
 		item->flags |= ITEM_PASSIVE;
 	if (item->flags & ITEM_PASSIVE)
@@ -190,8 +141,6 @@ static int observe(struct sync *sync, struct item *item, const struct keel_stat 
 		item->rare->old_group->unseen_links -= item->rare->old_group->unseen_links != 0;
 	}
 
-	if (item->kind == old->kind)
-		return compare_entry(sync, item, old, err);
 	if (item->kind == KEEL_DIRECTORY && old->kind == KEEL_SYMLINK &&
 	    !sync_has(sync, KEEL_SYNC_DELETE | KEEL_SYNC_FORCE))
 		return FAIL_AT(item, err, KEEL_EREFUSED,
@@ -200,7 +149,7 @@ static int observe(struct sync *sync, struct item *item, const struct keel_stat 
 			       sync_has(sync, KEEL_SYNC_KEEP_DIRLINKS)
 				       ? "it leads to no directory inside the destination"
 				       : "--keep-dirlinks writes through it");
-	return KEEL_OK;
+	return item->kind ? compare_with_old(sync, item, old, err) : KEEL_OK;
 }
 
 static int look_up(struct sync *sync, struct item *item, struct keel_error *err)
@@ -308,9 +257,15 @@ static int merge_listing(struct sync *sync, struct item *dir, struct keel_error 
 
 	TRY(item_path(dir, PATH_IN_TX, &arena, &path, err));
 	rc = keel_tx_list(sync->tx, path, merge_entry, &merge, err);
-	if (merge.rc < 0 && err)
-		*err = merge.err;
-	return rc == KEEL_EACCES && !merge.began ? closed_pass_over(sync, dir, path, err) : rc;
+	if (merge.rc < 0) {
+		if (err)
+			*err = merge.err;
+		return merge.rc;
+	}
+	if (rc == KEEL_EACCES && !merge.began)
+		rc = closed_pass_over(sync, dir, path, err);
+	/* A directory that is to go has nothing more to list once someone else has removed it. */
+	return dir->kind != KEEL_DIRECTORY && status_is_gone(rc) ? KEEL_OK : rc;
 }
 
 /* The destination has a directory here. */
@@ -344,6 +299,7 @@ int sync_match(struct sync *sync, struct survey *survey, struct keel_error *err)
 	struct item *item = sync->root;
 
 	TRY(survey_await(survey, item, err));
+	TRY(blame_dest(sync, attrs_find_label_above(sync, err), err));
 	TRY(blame_dest(sync, look_up(sync, item, err), err));
 	while (item) {
 		if (item->old_kind != KEEL_DIRECTORY) {

@@ -61,6 +61,7 @@ static void note(struct sync *sync, const struct item *item, uint8_t action)
 	buf_u8(notes, action);
 	buf_u8(notes, action == KEEL_CHANGE_DELETE ? item->old_kind : item->kind);
 	buf_u8(notes, item->changed_attrs);
+	buf_u8(notes, item_parts_link(item));
 	buf_u64(notes, item->kind == KEEL_FILE ? item->size_bytes : 0);
 
 	if (dir_bytes + name.len >= sync->change_path.len)
@@ -96,6 +97,7 @@ static struct keel_change take_note(struct cursor *notes, char *path)
 	change.action = cursor_u8(notes);
 	change.kind = cursor_u8(notes);
 	change.attrs = cursor_u8(notes);
+	change.parts_link = cursor_u8(notes);
 	change.size_bytes = cursor_u64(notes);
 	return change;
 }
@@ -115,4 +117,5 @@ void sync_report(struct sync *sync, sync_change_fn *on_change, void *context,
 	result->attrs_changed += sync->tally.attrs_changed;
 	result->deleted += sync->tally.deleted;
 	result->copied_bytes += sync->tally.copied_bytes;
+	result->parted_links += sync->tally.parted_links;
 }

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "base/entry.h"
-#include "base/xattrs.h"
 #include "jobs/sync/job.h"
 #include "linux/store/directory.h"
 
@@ -21,54 +20,13 @@ static void scan_free(struct scan *scan)
 	walk_free(&scan->walk);
 }
 
-static bool traits_match(const void *item, const void *wanted)
-{
-	const struct traits *a = item, *b = wanted;
-
-	return a->mode == b->mode && a->uid == b->uid && a->gid == b->gid &&
-	       span_equal(a->xattr_bytes, b->xattr_bytes);
-}
-
-static struct traits *traits_new(struct sync *sync, const struct traits *key)
-{
-	struct arena *arena = &sync->source_side.arena;
-	struct traits *traits = ARENA_NEW(arena, struct traits);
-	const char *copy = arena_copy(arena, key->xattr_bytes);
-	struct keel_xattr xattr, *list;
-	size_t count = 0;
-
-	for (struct span rest = key->xattr_bytes; xattrs_next(&rest, &xattr);)
-		count++;
-	list = arena_alloc(arena, count * sizeof(xattr));
-	if (!traits || !copy || !list)
-		return NULL;
-	*traits = *key;
-	traits->xattr_bytes = span_of(copy, key->xattr_bytes.len);
-	traits->xattrs = list;
-	for (struct span rest = traits->xattr_bytes; xattrs_next(&rest, &xattr);)
-		if (!sync_has(sync, KEEL_SYNC_UNPRIVILEGED) ||
-		    strcmp(xattr.name, XATTR_CAPABILITY) != 0)
-			list[traits->xattr_count++] = xattr;
-	return traits;
-}
-
 static int take_traits(struct sync *sync, struct item *item, const struct tree_entry *entry,
 		       struct keel_error *err)
 {
 	const struct traits key = { entry->stat.mode, entry->stat.uid, entry->stat.gid,
 				    .xattr_bytes = entry->xattrs };
-	uint64_t hash = hash_u64(hash_u64(sync->seed, key.mode), (uint64_t)key.uid << 32 | key.gid);
-	struct traits *traits;
 
-	hash = hash_bytes(hash, key.xattr_bytes);
-	traits = table_find(&sync->traits, hash, traits_match, &key);
-	if (!traits) {
-		traits = traits_new(sync, &key);
-		if (!traits || !table_add(&sync->traits, HOST_HEAP, hash, traits))
-			return FAIL_MEMORY(err);
-	}
-	item->traits = traits;
-	return KEEL_OK;
+	return traits_give(sync, &sync->source_side, &key, item, err);
 }
 
 static int skip_unread_xattrs(struct sync *sync, int errnum, struct keel_error *err)

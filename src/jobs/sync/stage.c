@@ -46,11 +46,14 @@ static bool is_to_remove(const struct item *item)
 	return item->kind != KEEL_FILE || item->old_kind != KEEL_FILE || item->flags & ITEM_LINK;
 }
 
+/* An entry that has vanished needs no removal. */
 static int remove_path(const struct sync *sync, const char *path, struct keel_error *err)
 {
-	if (sync_has(sync, KEEL_SYNC_DELETE | KEEL_SYNC_FORCE))
-		return keel_tx_remove_all(sync->tx, path, err);
-	return keel_tx_remove(sync->tx, path, err);
+	int rc = sync_has(sync, KEEL_SYNC_DELETE | KEEL_SYNC_FORCE)
+			 ? keel_tx_remove_all(sync->tx, path, err)
+			 : keel_tx_remove(sync->tx, path, err);
+
+	return rc == KEEL_ENOENT ? KEEL_OK : rc;
 }
 
 /* A name beside `path` that is the item's alone, and is gone again before the commit. */
@@ -76,13 +79,19 @@ static int remove_old(struct sync *sync, struct item *item, const struct keel_pu
 {
 	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
 	const char *aside;
+	int rc;
 
 	if (item->action == KEEL_CHANGE_DELETE)
 		return keel_tx_prune(sync->tx, put->path, err);
 	if (!kind_is_device(item->kind))
 		return remove_path(sync, put->path, err);
 	TRY(path_aside(sync, item, put->path, &arena, &aside, err));
-	return keel_tx_rename(sync->tx, put->path, aside, err);
+	rc = keel_tx_rename(sync->tx, put->path, aside, err);
+	if (rc != KEEL_ENOENT)
+		return rc;
+	item->old_kind = 0;
+	item->action = KEEL_CHANGE_CREATE;
+	return KEEL_OK;
 }
 
 static bool has_old_aside(const struct item *item)
@@ -182,6 +191,14 @@ static int amend(struct sync *sync, struct item *item, const struct keel_put *pu
 	return KEEL_OK;
 }
 
+static int note_parted(struct sync *sync, struct item *item, const struct keel_put *put,
+		       struct keel_error *err)
+{
+	parted_links_add(&sync->request.writing->parted, put->path);
+	sync->tally.parted_links++;
+	return KEEL_OK;
+}
+
 int sync_stage_items(struct sync *sync, struct keel_error *err)
 {
 	TRY(run_pass(sync, (struct pass){ is_to_remove, remove_old }, err));
@@ -194,5 +211,6 @@ int sync_stage_items(struct sync *sync, struct keel_error *err)
 		TRY(sync_copy(sync, err));
 	TRY(run_pass(sync, (struct pass){ is_new_device, notice_skipped }, err));
 	TRY(run_pass(sync, (struct pass){ is_link, link_to_holder }, err));
-	return run_pass(sync, (struct pass){ has_old_aside, settle_old }, err);
+	TRY(run_pass(sync, (struct pass){ has_old_aside, settle_old }, err));
+	return run_pass(sync, (struct pass){ item_parts_link, note_parted }, err);
 }

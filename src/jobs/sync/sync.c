@@ -1,10 +1,6 @@
 /* sync.c - the steps in order, and the refusals between them. */
-#include <limits.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
-#include "base/entry.h"
 #include "jobs/sync/crew.h"
 
 #define MIB ((uint64_t)1 << 20)
@@ -20,48 +16,6 @@ int sync_tick(const struct sync *sync, enum keel_phase phase, uint64_t done, uin
 	const struct keel_progress progress = { phase, done, total };
 
 	return writing_tick(sync->request.writing, &progress, err);
-}
-
-static struct span last_name(const char *path)
-{
-	struct span rest = span_str(path), name = { 0 }, next;
-
-	while (path_next(&rest, &next))
-		name = next;
-	return name;
-}
-
-/* As it was typed, unless that was "." or "..". Empty for an image's root. */
-static struct span source_name(const struct location *source, char whole[PATH_MAX])
-{
-	struct span name = last_name(location_in_image(source) ? source->inside : source->file);
-
-	if (name_is_valid(name) || location_in_image(source) || !realpath(source->file, whole))
-		return name;
-	return last_name(whole);
-}
-
-static int check_slip(const struct sync *sync, struct keel_error *err)
-{
-	struct span own_name;
-	char whole[PATH_MAX];
-
-	if (!sync_has(sync, KEEL_SYNC_DELETE) || sync_has(sync, KEEL_SYNC_FORCE))
-		return KEEL_OK;
-	own_name = source_name(sync->request.source_location, whole);
-	if (sync->source_is_empty && sync->dest_side.item_count)
-		return FAIL_AT(sync->root, err, KEEL_EREFUSED,
-			       "the source is empty, so --delete would empty this too; "
-			       "--force goes on");
-	for (const struct item *item = sync->root->child; item; item = item->sibling)
-		if (!item->kind && item->old_kind == KEEL_DIRECTORY &&
-		    (item->child || !(item->flags & ITEM_PASSIVE)) &&
-		    span_equal(span_str(item->name), own_name))
-			return FAIL_AT(item, err, KEEL_EREFUSED,
-				       "--delete would remove this, since keel copies the source's "
-				       "contents and not the source; name it as the destination, "
-				       "or --force goes on");
-	return KEEL_OK;
 }
 
 static bool is_surely_written(const struct item *item)
@@ -103,7 +57,7 @@ static int run_steps(struct sync *sync, struct keel_error *err)
 {
 	TRY(exclude_compile(sync, err));
 	TRY(sync_survey(sync, err));
-	TRY(blame_dest(sync, check_slip(sync, err), err));
+	TRY(blame_dest(sync, slips_refuse(sync, err), err));
 	/* Once before comparing, which takes long, and again when all is known. */
 	TRY(blame_dest(sync, check_space(sync, is_surely_written, err), err));
 	TRY(sync_compare(sync, err));
@@ -116,12 +70,12 @@ static int run_steps(struct sync *sync, struct keel_error *err)
 static void side_free(struct side *side)
 {
 	table_free(&side->groups, HOST_HEAP);
+	table_free(&side->traits, HOST_HEAP);
 	arena_free(&side->arena);
 }
 
 static void free_items(struct sync *sync)
 {
-	table_free(&sync->traits, HOST_HEAP);
 	table_free(&sync->places, HOST_HEAP);
 	table_free(&sync->aliases, HOST_HEAP);
 	side_free(&sync->source_side);

@@ -23,7 +23,12 @@ struct sync_request {
 
 	/* The directory at `path` exists, and only receives the entries of the source's root. */
 	bool contents_only;
-	/* Write every file, without looking whether it is equal already. */
+	/* The job made that directory, so it takes the root's attributes, with this mode. */
+	struct {
+		bool is_made;
+		uint32_t cleared_mode, added_mode;
+	} new_root;
+	/* Write every file, even one that is equal already. */
 	bool rewrites;
 	/* Give each name of an inode a copy of its own. */
 	bool splits_links;

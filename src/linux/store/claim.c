@@ -26,7 +26,7 @@ struct attempt {
 	struct claim *claim;
 	const char *path;
 	const struct keel_tx_options *options;
-	uint32_t flags;
+	uint32_t flags, root_umask;
 	char existing[PATH_MAX]; /* the part of the path that exists */
 	struct span missing; /* the rest */
 	char busy[PATH_MAX]; /* after KEEL_EBUSY, the directory that is locked */
@@ -191,7 +191,8 @@ static int make_missing(struct attempt *attempt, struct keel_error *err)
 		int rc;
 
 		text_format(text, sizeof(text), "%.*s", SPAN_ARG(name));
-		made = mkdirat(claim->fd, text, ACCESSPERMS) == 0;
+		made = mkdirat(claim->fd, text,
+			       ACCESSPERMS & ~(is_root ? attempt->root_umask : 0)) == 0;
 		if (!made && errno != EEXIST) {
 			rc = fail_errno(err, errno, "cannot be created");
 			/* A writer that had made the parent may have failed, and removed it. */
@@ -206,6 +207,7 @@ static int make_missing(struct attempt *attempt, struct keel_error *err)
 		if (made)
 			mem_copy(claim->holds.at[parent].made, text, sizeof(text));
 		TRY(rc);
+		claim->made_root = made;
 		parent = claim->holds.count - 1;
 		claim->fd = claim->holds.at[parent].fd;
 	}
@@ -250,10 +252,14 @@ static int try_once(struct attempt *attempt, struct keel_error *err)
 
 /* L2. */
 int claim_take(struct claim *claim, const char *path, const struct keel_tx_options *options,
-	       uint32_t flags, struct keel_error *err)
+	       uint32_t flags, uint32_t root_umask, struct keel_error *err)
 {
 	struct attempt attempt = {
-		.claim = claim, .path = path, .options = options, .flags = flags
+		.claim = claim,
+		.path = path,
+		.options = options,
+		.flags = flags,
+		.root_umask = root_umask,
 	};
 	struct patience patience = PATIENCE_OF(options);
 	int rc;

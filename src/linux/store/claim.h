@@ -26,15 +26,17 @@ struct hold {
 struct claim {
 	int fd; /* the root; if that is missing, the nearest directory that is not */
 	bool missing; /* only in a dry run */
+	bool made_root;
 	bool use_mount_id;
 	struct mount mount;
 	VEC(struct hold) holds; /* where `made` is set, a parent comes before its child */
 };
 
-/* `flags` are enum directory_flags. After a failure there is nothing to release. */
+/* The arguments are those of directory_open_masked(). After a failure, nothing is to be released.
+ */
 MUST_CHECK int claim_take(struct claim *claim, const char *path,
 			  const struct keel_tx_options *options, uint32_t flags,
-			  struct keel_error *err);
+			  uint32_t root_umask, struct keel_error *err);
 
 /* Unlock. Unless `keep`, first remove the directories that were made, if they are empty. */
 void claim_release(struct claim *claim, bool keep);

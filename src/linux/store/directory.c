@@ -210,6 +210,7 @@ static int assemble(struct directory *ds, uint32_t flags, size_t share, struct k
 		.umask = ds->caller.umask,
 		.spare_handles = (uint32_t)share,
 		.privileged = ds->caller.privileged,
+		.root_is_new = ds->claim.made_root || ds->claim.missing,
 		.layered = ds->fs.layered,
 		.fakeroot = fakeroot_is_loaded(),
 	};
@@ -218,8 +219,8 @@ static int assemble(struct directory *ds, uint32_t flags, size_t share, struct k
 	return flush_made(ds, err);
 }
 
-int directory_open(const char *path, const struct keel_tx_options *options, uint32_t flags,
-		   struct store **out, struct keel_error *err)
+int directory_open_masked(const char *path, const struct keel_tx_options *options, uint32_t flags,
+			  uint32_t root_umask, struct store **out, struct keel_error *err)
 {
 	const struct keel_tx_options defaults = KEEL_TX_OPTIONS_INIT;
 	struct directory *ds = HEAP_NEW(HOST_HEAP, struct directory);
@@ -230,7 +231,7 @@ int directory_open(const char *path, const struct keel_tx_options *options, uint
 	options = options ? options : &defaults;
 	if (!ds)
 		return FAIL_MEMORY(err);
-	rc = claim_take(&ds->claim, path, options, flags, err);
+	rc = claim_take(&ds->claim, path, options, flags, root_umask, err);
 	if (rc < 0) {
 		heap_free(HOST_HEAP, ds);
 		return rc;

@@ -1,0 +1,110 @@
+/* slips.c - refusing a --delete that looks like a mistake. Each message says what to type. */
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/entry.h"
+#include "jobs/path.h"
+#include "jobs/sync/job.h"
+
+static struct span last_name(const char *path)
+{
+	struct span rest = span_str(path), name = { 0 }, next;
+
+	while (path_next(&rest, &next))
+		name = next;
+	return name;
+}
+
+/* As it was typed, unless that was "." or "..". Empty for an image's root. */
+static struct span own_name(const struct location *location, char whole[PATH_MAX])
+{
+	bool in_image = location_in_image(location);
+	struct span name = last_name(in_image ? location->inside : location->file);
+
+	if (name_is_valid(name) || in_image || !realpath(location->file, whole))
+		return name;
+	return last_name(whole);
+}
+
+static bool is_deleted(const struct item *item)
+{
+	return !item->kind && !(item->flags & ITEM_PASSIVE);
+}
+
+/* The first that is deleted of `top` and the items below it, or NULL. */
+static const struct item *first_deleted(const struct item *top)
+{
+	const struct item *end = item_after(top);
+
+	for (const struct item *item = top; item != end; item = item_next(item))
+		if (is_deleted(item))
+			return item;
+	return NULL;
+}
+
+static int check_source_has_entries(const struct sync *sync, struct keel_error *err)
+{
+	if (sync->source_side.item_count)
+		return KEEL_OK;
+	if (sync->source_is_empty)
+		return FAIL_AT(sync->root, err, KEEL_EREFUSED,
+			       "the source is empty, so --delete would empty this too; "
+			       "--force goes on");
+	return FAIL_AT(sync->root, err, KEEL_EREFUSED,
+		       "the source is empty once its excludes apply, so --delete would empty this "
+		       "too; name another source, exclude less, or go on with --force");
+}
+
+static int check_namesake_stays(const struct sync *sync, struct span name, struct keel_error *err)
+{
+	for (const struct item *item = sync->root->child; item; item = item->sibling)
+		if (!item->kind && item->old_kind == KEEL_DIRECTORY &&
+		    span_equal(span_str(item->name), name) && first_deleted(item))
+			return FAIL_AT(item, err, KEEL_EREFUSED,
+				       "--delete would remove this, since keel copies the source's "
+				       "contents and not the source; name it as the destination, "
+				       "or --force goes on");
+	return KEEL_OK;
+}
+
+/* rsync copies the contents of a source that ends in a slash or in dots, and otherwise itself. */
+static bool rsync_would_nest(const struct location *source)
+{
+	const char *path = location_in_image(source) ? source->inside : source->file;
+	const char *slash = strrchr(path, '/');
+
+	return name_is_valid(span_str(slash ? slash + 1 : path));
+}
+
+/* To whoever knows rsync, `site www/` means "make www/site, and leave its siblings alone". */
+static int check_slashes(const struct sync *sync, struct span name, struct keel_error *err)
+{
+	const struct location *source = sync->request.source_location;
+	const struct location *dest = &sync->request.writing->dest;
+	char whole[PATH_MAX];
+
+	if (location_in_image(dest) || !path_ends_in_slash(dest->file) ||
+	    !rsync_would_nest(source) || span_equal(own_name(dest, whole), name))
+		return KEEL_OK;
+	return FAIL(err, KEEL_EREFUSED,
+		    "--delete would remove what %s lacks from this whole directory, where rsync "
+		    "would only fill %s%.*s; for that, name %s%.*s as the destination, and to "
+		    "replace these contents, write the source as %s/ or pass --force",
+		    source->text, dest->text, SPAN_ARG(name), dest->text, SPAN_ARG(name),
+		    source->text);
+}
+
+int slips_refuse(const struct sync *sync, struct keel_error *err)
+{
+	char whole[PATH_MAX];
+	struct span name;
+
+	if (!sync_has(sync, KEEL_SYNC_DELETE) || sync_has(sync, KEEL_SYNC_FORCE) ||
+	    !first_deleted(sync->root))
+		return KEEL_OK;
+	name = own_name(sync->request.source_location, whole);
+	TRY(check_source_has_entries(sync, err));
+	TRY(check_namesake_stays(sync, name, err));
+	return check_slashes(sync, name, err);
+}

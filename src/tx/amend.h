@@ -1,0 +1,16 @@
+/* amend.h - asking what keel_tx_set_attrs() would do. */
+#ifndef TX_AMEND_H
+#define TX_AMEND_H
+
+#include "tx/draft.h"
+
+/*
+ * Fill two empty drafts with the entry's attributes before and after that call, less whatever
+ * it would skip. `*is_new` says that the transaction made the entry. This fails as the call
+ * would, and changes and counts nothing.
+ */
+MUST_CHECK int tx_preview_attrs(struct keel_tx *tx, const char *path, const struct keel_attrs *wish,
+				struct draft *from, struct draft *to, bool *is_new,
+				struct keel_error *err);
+
+#endif
