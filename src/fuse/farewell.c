@@ -133,10 +133,10 @@ int farewell_listen(struct farewell_server *server, dev_t device, struct save *s
 
 void farewell_stop(struct farewell_server *server)
 {
-	if (!server->has_thread)
-		return;
-	shutdown(server->sockets.at[0].fd, SHUT_RD);
-	pthread_join(server->thread, NULL);
+	if (server->sockets.count)
+		shutdown(server->sockets.at[0].fd, SHUT_RD);
+	if (server->has_thread)
+		pthread_join(server->thread, NULL);
 	server->has_thread = false;
 }
 
@@ -144,7 +144,6 @@ void farewell_send(struct farewell_server *server, const struct farewell *farewe
 {
 	if (!server->sockets.count)
 		return;
-	shutdown(server->sockets.at[0].fd, SHUT_RD);
 	for (int peer; (peer = accept_trusted(server)) >= 0; close(peer))
 		tell(peer, farewell, sizeof(*farewell));
 	for (size_t i = 1; i < server->sockets.count; i++)

@@ -40,10 +40,10 @@ MUST_CHECK int farewell_device(const char *point, dev_t *out, struct keel_error 
 MUST_CHECK int farewell_listen(struct farewell_server *server, dev_t device, struct save *save,
 			       struct keel_error *err);
 
-/* Prepare no more layers. */
+/* The mount is gone. Refuse newcomers at once, since the next mount may get its device number. */
 void farewell_stop(struct farewell_server *server);
 
-/* Tell all who wait, and close every socket. */
+/* After that: tell all who wait, and close every socket. */
 void farewell_send(struct farewell_server *server, const struct farewell *farewell);
 
 /* A socket that will receive the messages, or -1 if nobody listens. */

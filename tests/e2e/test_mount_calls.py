@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import LONG, NOBODY, Keel, mkfs, tool
+from harness import LONG, NOBODY, Keel, mkfs, tool, wait_until
 from mounting import (KEEP_SIZE, LIBC, PUNCH_HOLE, ZERO_RANGE, check, ext_of, fails_with, fallocate,
                       image_of, mount_table)
 from trees import Dir, File, Symlink, build, noise
@@ -313,6 +313,9 @@ def test_umount_saves_the_layer_of_a_descriptor(fuse, keel, work):
     with mounted_descriptor(fuse) as (point, device):
         if "fuse_connection" not in Path(f"/proc/self/fdinfo/{device}").read_text():
             pytest.skip("this kernel does not say which mount a descriptor has")
+        number = tool("stat", "--cached=always", "-c%d", point).strip()
+        wait_until(lambda: f"/{number}/" not in Path("/proc/net/unix").read_text(errors="replace"),
+                   "an earlier mount with this device number is still ending")
         assert "not mounted by keel" in keel("umount", point, code=1).err
         keel("mount", image_of(work, {}), f"/dev/fd/{device}", "--overlay", "--save-layer=layer",
              pass_fds=[device])

@@ -3,6 +3,7 @@
 import os
 import re
 import resource
+import select
 import signal
 import stat
 import tarfile
@@ -125,6 +126,22 @@ def test_changes_wait_in_memory_until_some_place_takes_them(fuse, work):
     assert b"holds the changes" in served.process.stderr.readline()
     resource.prlimit(served.process.pid, resource.RLIMIT_NOFILE, (soft, hard))
     assert contents(rescued(finish(served.process, 1).err)) == {"work": WORK}
+
+
+def test_a_mount_that_is_still_ending_does_not_answer_for_the_next(fuse, keel, work):
+    """Linux gives the new mount the device number of the old, whose pipe is full."""
+    os.mkfifo(work / "pipe")
+    with open(os.open(work / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        ending = fuse.foreground(image_of(work, {}), "--overlay", "--save-layer=pipe")
+        (ending.point / "work").write_bytes(WORK)
+        tool("fusermount3", "-u", ending.point)
+        select.select([reader], [], [])
+        for _ in range(4):
+            with fuse("image"):
+                pass
+        os.set_blocking(reader.fileno(), True)
+        assert WORK in reader.read()
+    finish(ending.process)
 
 
 def test_a_file_that_cannot_be_read_costs_no_other_change(fuse, keel, work):
