@@ -58,7 +58,7 @@ static int setup(void **state)
 	return image_file_open("image", true, &t.options, &t.file, NULL);
 }
 
-static void stop(void)
+static void stop_server(void)
 {
 	session_free(t.session);
 	t.session = NULL;
@@ -66,14 +66,14 @@ static void stop(void)
 
 static int teardown(void **state)
 {
-	stop();
+	stop_server();
 	fd_drop(&t.file.fd);
 	return source_teardown(state);
 }
 
 static int start(bool jailed, const struct keel_volume *writable)
 {
-	stop();
+	stop_server();
 	t.options.flags = jailed ? 0 : KEEL_IMAGE_NO_SANDBOX;
 	return session_start(&t.file, writable, &t.options, &t.session, &t.err);
 }
@@ -367,7 +367,7 @@ static void test_the_lock_lasts_as_long_as_a_server(void **state)
 	assert_ok(start(true, NULL));
 	fd_drop(&t.file.fd);
 	assert_true(image_is_locked());
-	stop();
+	stop_server();
 	assert_false(image_is_locked());
 }
 
@@ -395,7 +395,7 @@ static void test_without_a_jail_nothing_starts(void **state)
 			     start(true, &whole_image) == KEEL_ESANDBOX &&
 			     start(false, NULL) == KEEL_OK && t.session->jail == 0;
 
-		stop();
+		stop_server();
 		_exit(!right);
 	}
 	assert_int_equal(waitpid(child, &status, 0), child);
