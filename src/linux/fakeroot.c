@@ -1,6 +1,7 @@
 /* fakeroot.c - reaching the kernel past fakeroot, and making up for what its calls leave out. */
 #include "linux/fakeroot.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/syscall.h>
@@ -63,13 +64,13 @@ int fakeroot_overlay_stat(int fd, struct statx *stat)
 /* fakeroot hides real ACLs, so an inherited one would spread unseen to all that is staged. */
 static int make_directory(int dir, const char *name, mode_t mode)
 {
-	struct proc_path path;
+	CLEANUP(fd_drop) int fd = -1;
 
 	if (mkdirat(dir, name, mode) < 0)
 		return -1;
-	proc_path(&path, dir, name);
-	syscall(SYS_lremovexattr, path.text, XATTR_ACL_DEFAULT);
-	syscall(SYS_lremovexattr, path.text, XATTR_ACL_ACCESS);
+	fd = openat(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	syscall(SYS_fremovexattr, fd, XATTR_ACL_DEFAULT);
+	syscall(SYS_fremovexattr, fd, XATTR_ACL_ACCESS);
 	return 0;
 }
 
@@ -98,4 +99,35 @@ int fakeroot_make_entry(int dir, const char *name, mode_t mode, dev_t device)
 			       : make_device(dir, name, mode, device);
 	pthread_mutex_unlock(&umask_lock);
 	return result;
+}
+
+/*
+ * fakeroot's fchownat() drops AT_EMPTY_PATH. Its fchown() records the owner, and then tries the
+ * real call, which fails on an O_PATH descriptor or an id that the user namespace lacks.
+ */
+int fakeroot_chown(int fd, uid_t uid, gid_t gid)
+{
+	struct stat shown;
+
+	if (fchown(fd, uid, gid) == 0)
+		return 0;
+	syscall(SYS_fchownat, fd, "", uid, gid, AT_EMPTY_PATH); /* for a real root */
+	if (fstat(fd, &shown) < 0)
+		return -1;
+	if ((uid == (uid_t)-1 || uid == shown.st_uid) && (gid == (gid_t)-1 || gid == shown.st_gid))
+		return 0;
+	errno = EPERM;
+	return -1;
+}
+
+/* What is shown as setuid root would otherwise run as the user who unpacked it. */
+int fakeroot_clear_real_set_id(int fd, mode_t mode)
+{
+	const mode_t real = (mode & ACCESSPERMS) | S_IRUSR | S_IWUSR;
+	struct proc_path path;
+
+	if (!(mode & (S_ISUID | S_ISGID)) || real_euid() == 0 || syscall(SYS_fchmod, fd, real) == 0)
+		return 0;
+	/* That call takes no O_PATH descriptor. */
+	return (int)syscall(SYS_fchmodat, AT_FDCWD, proc_path(&path, fd, NULL), real);
 }

@@ -29,4 +29,10 @@ int fakeroot_overlay_stat(int fd, struct statx *stat);
 /* mkdirat() or mknodat(), by the type in `mode`. Fails if the name exists. -1 sets errno. */
 int fakeroot_make_entry(int dir, const char *name, mode_t mode, dev_t device);
 
+/* fchown(), for an O_PATH descriptor too. -1 sets errno. */
+int fakeroot_chown(int fd, uid_t uid, gid_t gid);
+
+/* After a chmod() to `mode`, clear the set-id bits that fakeroot has really set. -1 sets errno. */
+int fakeroot_clear_real_set_id(int fd, mode_t mode);
+
 #endif

@@ -10,7 +10,8 @@ from dataclasses import replace
 
 import pytest
 
-from harness import NOBODY, Keel, killed_at, mkfs, tool
+from confinement import confined
+from harness import LONG, NOBODY, Keel, killed_at, mkfs, mksquashfs, tool
 from mounting import mount_table
 from syncing import ACL_ACCESS, ACL_DEFAULT, acl
 from trees import Dir, File, build
@@ -21,15 +22,16 @@ FLAVOURS = ["fakeroot-sysv", "fakeroot-tcp", "fakeroot-sysv -u"]
 
 # What only root could make, with the names that WRITERS use. $1 is its folder, $2 its release.
 RELEASE = """
-mkdir -p $1/ro/sub $1/ro/$2 $1/shared; cd $1
+mkdir -p $1/ro/sub $1/ro/$2 $1/shared $1/closed; cd $1
 echo $2 >ro/text; echo $2 >ro/$2/file; echo same >ro/sub/same; echo $2 >shadow; echo $2 >su
+echo $2 >closed/file
 ln -s text ro/link; ln su twin; mkfifo shared/pipe; mknod ro/sub/null c 1 3
 [ $2 = old ] && id=7 || id=9
 mknod disk b 8 $id; mknod -m 600 ro/$2/tty c 5 0; ln -s nowhere dangling
 chown -hR 0:0 .
 chown -h $id:8 ro/text ro/sub ro/sub/same ro/sub/null ro/link dangling su shared/pipe
 chown 0:$id shared disk
-chmod 4755 su; chmod 0 shadow; chmod 2775 shared; chmod 555 ro ro/$2; chmod 500 ro/sub
+chmod 4755 su; chmod 0 shadow closed; chmod 2775 shared; chmod 555 ro ro/$2; chmod 500 ro/sub
 setfattr -n user.release -v $2 ro/text; setfattr -n trusted.$2 -v 1 ro/sub disk
 setcap cap_net_raw=p su
 find . -exec touch -hd @${id}000 {} +
@@ -37,17 +39,17 @@ find . -exec touch -hd @${id}000 {} +
 
 
 class Session:
-    """Runs commands in one fakeroot session, or with no `flavour` as they are."""
+    """Runs commands in the fakeroot session that `variables` name, if any."""
 
     def __init__(self, keel, variables):
-        self.keel, self.env = keel, os.environ | variables
+        self.keel, self.shell = keel, replace(keel, program="sh")
+        self.env = os.environ | variables
 
     def __call__(self, *args, **options):
         return self.keel(*args, env=self.env, **options)
 
     def sh(self, script, *args):
-        shell = replace(self.keel, program="sh")
-        return shell("-ec", script, "sh", *args, env=self.env).out
+        return self.shell("-ec", script, "sh", *args, env=self.env).out
 
     def seen_by_tar(self, folder):
         self.sh("tar --xattrs --xattrs-include='*' --numeric-owner --sort=name -cf seen.tar "
@@ -85,7 +87,7 @@ def write_with(session, writer):
     build(session.keel.cwd, {"set.json": json.dumps({"ops": OPS}), "diff": DIFF})
     session.sh(RELEASE, "root", "old")
     session.sh(RELEASE, "new", "new")
-    session.sh("mksquashfs new new.sqfs -quiet -no-progress -processors 1")
+    session.sh("mksquashfs new new.sqfs -quiet -no-progress -processors 1 -mem 64M")
     planned, done = (session(*WRITERS[writer], "--json", *flags).json for flags in (["-n"], []))
     assert planned["warnings"] == done["warnings"]
     return session.seen_by_tar("root")
@@ -93,7 +95,7 @@ def write_with(session, writer):
 
 @pytest.mark.root
 @pytest.mark.parametrize("writer", WRITERS)
-def test_each_command_leaves_what_it_would_for_root(program, memory, writer):
+def test_each_command_leaves_what_it_would_for_root(program, memory, user, writer):
     def place(name, uid):
         (memory / name).mkdir()
         keel = Keel(program, memory / name, uid)
@@ -104,6 +106,10 @@ def test_each_command_leaves_what_it_would_for_root(program, memory, writer):
     for flavour, uid in [*((flavour, NOBODY) for flavour in FLAVOURS), (FLAVOURS[0], None)]:
         with fakeroot(place(f"{flavour} {uid}", uid), flavour) as session:
             assert write_with(session, writer) == wanted, (flavour, uid)
+    if LONG or writer == "unpack":
+        with fakeroot(user) as session:
+            session.keel = confined(session.keel)
+            assert write_with(session, writer) == wanted
 
 
 @pytest.mark.parametrize("flavour", FLAVOURS)
@@ -117,7 +123,7 @@ def test_a_tree_goes_through_an_image_and_an_archive_whole(user, work, flavour):
         wanted = session.seen_by_tar("src")
         assert wanted["disk"][:6] == (tarfile.BLKTYPE, 0o644, 0, 9, 8, 9)
         assert session.seen_by_tar("back") == wanted
-        assert "16 unchanged" in session("sync", "-nv", "--delete", "src/", "back").out
+        assert "18 unchanged" in session("sync", "-nv", "--delete", "src/", "back").out
         assert session("cat", "back/shadow").out == "new\n"
     user("export", "disk:/tree", "-o", "image.tar")
     wanted.pop(".")
@@ -125,6 +131,17 @@ def test_a_tree_goes_through_an_image_and_an_archive_whole(user, work, flavour):
         assert {name: entry for name, entry in members(work / archive).items()
                 if name != "."} == wanted
     assert (work / "back/shared/pipe").is_fifo()
+    assert (work / "back/su").stat().st_mode == 0o100755, "it would run as the real user"
+
+
+def test_owners_that_a_user_namespace_lacks_are_recorded_too(user, fake):
+    if replace(user, program="unshare")("-r", "true", code=None).code:
+        pytest.skip("needs user namespaces")
+    fake.sh(RELEASE, "src", "new")
+    fake.sh("mksquashfs src image -quiet -no-progress")
+    fake("sync", "image:/", "dest", under=["env", "-u", "LD_PRELOAD", "unshare", "-r",
+                                           "env", f"LD_PRELOAD={fake.env['LD_PRELOAD']}"])
+    assert fake.seen_by_tar("dest") == fake.seen_by_tar("src")
 
 
 def test_ls_and_stat_show_what_fakeroot_shows(fake):
@@ -134,6 +151,13 @@ def test_ls_and_stat_show_what_fakeroot_shows(fake):
         assert (entry["uid"], entry["gid"], entry["mode"]) == (7, 8, "640")
     assert fake("ls", "-l", "d").out.startswith("crw-r-----")
     fake("cat", "d/null", code=1)
+
+
+def test_an_xattr_that_fakeroot_cannot_hold_fails_the_job(fake, work):
+    source = build(work / "src", {"file": File("x", xattrs={"user.large": b"x" * 3000})})
+    mksquashfs(source, work / "image")
+    assert "fakeroot cannot hold" in fake("sync", "image:/", "dest", code=1).err
+    assert not (work / "dest").exists()
 
 
 def test_directories_that_are_really_read_only_are_updated_and_removed(user, fake, work):

@@ -32,6 +32,9 @@ static int set_mode_blindly(const struct pin *pin, uint32_t mode, struct keel_er
 			if (!holder_name_is_safe(&holder))
 				return FAIL_WITHOUT_PROC(err, "its mode", "");
 			result = fchmodat(holder.dir, holder.name ? holder.name : ".", mode, 0);
+		} else if (result == 0 && fakeroot_is_loaded()) {
+			/* For fakeroot to record it. Linux then turns the descriptor down. */
+			fchmod(pin->fd, mode);
 		}
 	}
 	return result < 0 ? fail_errno(err, errno, "cannot set its mode") : KEEL_OK;
@@ -44,6 +47,9 @@ static int set_mode(struct pin *pin, uint32_t mode, struct keel_error *err)
 	if (pin->blind)
 		TRY(set_mode_blindly(pin, mode, err));
 	else if (fchmod(pin->fd, mode) < 0)
+		return fail_errno(err, errno, "cannot set its mode");
+	if (fakeroot_is_loaded() && pin->stat.kind == KEEL_FILE &&
+	    fakeroot_clear_real_set_id(pin->fd, mode) < 0)
 		return fail_errno(err, errno, "cannot set its mode");
 	pin->stat.mode = mode;
 	return KEEL_OK;
@@ -62,23 +68,10 @@ static int set_time(const struct pin *pin, struct keel_time mtime, struct keel_e
 	return result < 0 ? fail_errno(err, errno, "cannot set its time") : KEEL_OK;
 }
 
-/* fakeroot's fchownat() drops AT_EMPTY_PATH, and so finds no such file. */
 static int change_owner(const struct pin *pin, uid_t uid, gid_t gid)
 {
-	const struct holder holder = pin_holder(pin);
-	struct proc_path path;
-
-	if (!fakeroot_is_loaded())
-		return fchownat(pin->fd, "", uid, gid, AT_EMPTY_PATH);
-	if (!pin->blind)
-		return fchown(pin->fd, uid, gid);
-	if (proc_works())
-		return fchownat(AT_FDCWD, proc_path(&path, pin->fd, NULL), uid, gid, 0);
-	if (holder_name_is_safe(&holder))
-		return fchownat(holder.dir, holder.name ? holder.name : ".", uid, gid,
-				AT_SYMLINK_NOFOLLOW);
-	errno = ENOTSUP;
-	return -1;
+	return fakeroot_is_loaded() ? fakeroot_chown(pin->fd, uid, gid)
+				    : fchownat(pin->fd, "", uid, gid, AT_EMPTY_PATH);
 }
 
 /*
@@ -151,7 +144,8 @@ int pin_set_attrs(struct pin *pin, const struct attrs *attrs, bool fresh, uint32
 			sets_mode = true;
 		}
 		TRY(pin_set_xattrs(pin, attrs->xattrs, fresh, lost, err));
-		pin->stat.mode = MODE_UNKNOWN; /* an ACL brings its own */
+		if (attrs->xattrs.len)
+			pin->stat.mode = MODE_UNKNOWN; /* an ACL brings its own */
 	}
 	if (has_mode && sets_mode)
 		TRY(set_mode(pin, mode, err));
