@@ -203,6 +203,12 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 *--recount*
 	Where a hunk's line counts are wrong, go by its lines.
 
+# FLAGS OF RECOVER
+
+*--force*
+	Where other people's changes would stop it, restore what is left of the old
+	tree, set aside what is in the way or has no place, and list what differs.
+
 # FLAGS OF LS AND STAT
 
 *-l*, *--long*
@@ -339,6 +345,9 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 _root_/.keel
 	A transaction's journal and staged files. It exists only while one is open or
 	pending. Do not delete it: run *keel recover*.
+
+_root_/.keel-saved-_id_
+	What *recover --force* has set aside. Take what you need, and delete it.
 
 # EXAMPLES
 

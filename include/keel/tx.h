@@ -42,6 +42,8 @@ enum keel_tx_flags {
 	KEEL_TX_REQUIRE_POWER_SAFE = 1 << 3,
 	/* Check calls and commit, but write nothing, even to recover. New files cannot be read. */
 	KEEL_TX_DRY_RUN = 1 << 4,
+	/* For keel_recover() alone: go on where it would stop with KEEL_ERECOVER. */
+	KEEL_TX_FORCE_RECOVERY = 1 << 5,
 };
 
 struct keel_tx_options {
@@ -378,6 +380,28 @@ enum keel_action {
 	KEEL_ACTION_ROLL_BACK = 3, /* put the old tree back */
 	KEEL_ACTION_FINISH = 4, /* it had committed: the new tree stays */
 	KEEL_ACTION_STOP = 5, /* recovery cannot decide, and will change nothing */
+
+	/* Under KEEL_TX_FORCE_RECOVERY, in place of a stop. */
+	KEEL_ACTION_SALVAGE = 6, /* put back what is left of the old tree */
+	KEEL_ACTION_SET_ASIDE = 7, /* it cannot be interpreted: move it away, and leave the tree */
+};
+
+enum keel_difference_kind {
+	KEEL_DIFFERENCE_MISSING = 1, /* an old entry that someone else has deleted or moved */
+	KEEL_DIFFERENCE_FOREIGN = 2, /* an entry that someone else has made or written to */
+	KEEL_DIFFERENCE_ATTRS = 3, /* it keeps an owner, mode or xattrs that someone else set */
+	KEEL_DIFFERENCE_ORPHAN = 4, /* an old entry whose directory is missing */
+	KEEL_DIFFERENCE_DUPLICATE = 5, /* a second name of an entry that the transaction moved */
+	KEEL_DIFFERENCE_EARLIER = 6, /* set aside by a forced recovery that was interrupted */
+	KEEL_DIFFERENCE_UNREADABLE = 7, /* what KEEL_ACTION_SET_ASIDE is about */
+};
+
+/* One way in which a forced recovery's result is not the old tree. Paths are below the root. */
+struct keel_difference {
+	const char *path;
+	const char *saved_as; /* where it was set aside, or NULL */
+	uint32_t kind; /* enum keel_difference_kind */
+	uint64_t reserved[2];
 };
 
 /* One thing in a root's ".keel", and what recovery does about it. */
@@ -385,7 +409,9 @@ struct keel_pending {
 	const char *name;
 	uint32_t action; /* enum keel_action */
 	uint64_t steps, steps_applied; /* renames planned and found done, before a commit */
-	const struct keel_error *reason; /* for KEEL_ACTION_STOP; otherwise NULL */
+	const struct keel_error *reason; /* for KEEL_ACTION_STOP and _SET_ASIDE; otherwise NULL */
+	const struct keel_difference *differences; /* for KEEL_ACTION_SALVAGE and _SET_ASIDE */
+	size_t difference_count;
 };
 
 typedef void keel_pending_fn(void *context, const struct keel_pending *pending);
@@ -402,7 +428,12 @@ struct keel_root_info {
  * called with options->context for each thing settled. Safe to interrupt and repeat.
  * Under KEEL_TX_DRY_RUN it reports and fails in the same way, and changes nothing.
  *
- * @retval KEEL_OK         The tree is exactly the old or the new one.
+ * KEEL_TX_FORCE_RECOVERY gets past other people's changes. It restores all of the old tree that
+ * still exists, and deletes only what the transaction wrote. What is in the way or has no place
+ * goes to a new directory ".keel-saved-ID" in the root, which is then the caller's to delete.
+ * It still stops at a ".keel" that is a mount point or another user's directory.
+ *
+ * @retval KEEL_OK         The tree is exactly the old or the new one, or as `report` was told.
  * @retval KEEL_EBUSY      The lock was not free within the timeout. Nothing was changed.
  * @retval KEEL_ERECOVER   What is there cannot be interpreted. Nothing was changed.
  * @retval KEEL_EROLLBACK  Settling it failed part-way. Remove the cause and call again.

@@ -65,6 +65,11 @@ static inline bool time_is_valid(struct keel_time time)
 	return time.nsec < 1000000000;
 }
 
+static inline bool time_is_before(struct keel_time a, struct keel_time b)
+{
+	return a.sec != b.sec ? a.sec < b.sec : a.nsec < b.nsec;
+}
+
 static inline bool time_equal(struct keel_time a, struct keel_time b)
 {
 	return a.sec == b.sec && a.nsec == b.nsec;

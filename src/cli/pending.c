@@ -20,11 +20,42 @@ static const struct action_words {
 	[KEEL_ACTION_FINISH] = { "finish", "committed; recovery would keep the new tree",
 				 "committed; kept the new tree" },
 	[KEEL_ACTION_STOP] = { "stop", "recovery cannot decide", "recovery cannot decide" },
+	[KEEL_ACTION_SALVAGE] = { "salvage",
+				  "not committed; recovery would restore what is left of the old tree",
+				  "not committed; restored what is left of the old tree" },
+	[KEEL_ACTION_SET_ASIDE] = { "set_aside",
+				    "cannot be interpreted; recovery would leave the tree as it is",
+				    "cannot be interpreted; left the tree as it is, which may be a mix" },
+};
+
+static const struct {
+	const char *name, *text;
+} differences[] = {
+	[KEEL_DIFFERENCE_MISSING] = { "missing", "missing: someone else deleted or moved it" },
+	[KEEL_DIFFERENCE_FOREIGN] = { "foreign", "made or written by someone else" },
+	[KEEL_DIFFERENCE_ATTRS] = { "attrs", "has an owner, mode or xattrs that someone else set" },
+	[KEEL_DIFFERENCE_ORPHAN] = { "orphan", "an old entry whose directory is missing" },
+	[KEEL_DIFFERENCE_DUPLICATE] = { "duplicate", "a second name of an entry that was moved" },
+	[KEEL_DIFFERENCE_EARLIER] = { "earlier", "set aside by an interrupted recovery" },
+	[KEEL_DIFFERENCE_UNREADABLE] = { "unreadable", "may hold old entries" },
 };
 
 const char *pending_root(const struct cli *cli)
 {
 	return cli->arg_count > 1 ? cli->args[1] : ".";
+}
+
+static void record_differences(json_t *list, const struct keel_pending *pending)
+{
+	for (size_t i = 0; i < pending->difference_count; i++) {
+		const struct keel_difference *difference = &pending->differences[i];
+		json_t *item = json_append_object(list);
+
+		json_put_text(item, "kind", differences[difference->kind].name);
+		json_put_text(item, "path", difference->path);
+		if (difference->saved_as)
+			json_put_text(item, "saved_as", difference->saved_as);
+	}
 }
 
 static void record(json_t *item, const struct keel_pending *pending)
@@ -36,6 +67,22 @@ static void record(json_t *item, const struct keel_pending *pending)
 	if (pending->reason)
 		report_error_fields(json_put_object(item, "reason"),
 				    keel_status_name(pending->reason->code), pending->reason);
+	if (pending->action == KEEL_ACTION_SALVAGE || pending->action == KEEL_ACTION_SET_ASIDE)
+		record_differences(json_put_array(item, "differences"), pending);
+}
+
+static void print_difference(const struct cli *cli, const struct keel_difference *difference)
+{
+	fputs("  ", stdout);
+	print_name(cli, difference->path);
+	printf(": %s", differences[difference->kind].text);
+	if (difference->saved_as && difference->kind != KEEL_DIFFERENCE_EARLIER) {
+		printf("; %sset aside as ", cli->switches & CLI_DRY_RUN ? "would be " : "");
+		print_name(cli, difference->saved_as);
+	} else if (difference->kind == KEEL_DIFFERENCE_FOREIGN) {
+		fputs("; stays where it is", stdout);
+	}
+	putchar('\n');
 }
 
 static void print(const struct cli *cli, const struct keel_pending *pending)
@@ -47,6 +94,8 @@ static void print(const struct cli *cli, const struct keel_pending *pending)
 	if (pending->action == KEEL_ACTION_ROLL_BACK)
 		printf(" (%" PRIu64 " of %" PRIu64 " steps had been applied)",
 		       pending->steps_applied, pending->steps);
+	if (pending->action == KEEL_ACTION_SALVAGE && !pending->difference_count)
+		fputs(", which is all of it", stdout);
 	if (pending->reason) {
 		fputs(": ", stdout);
 		print_name(cli, pending->reason->path);
@@ -54,6 +103,8 @@ static void print(const struct cli *cli, const struct keel_pending *pending)
 		print_name(cli, pending->reason->message);
 	}
 	putchar('\n');
+	for (size_t i = 0; i < pending->difference_count; i++)
+		print_difference(cli, &pending->differences[i]);
 }
 
 void pending_report(void *context, const struct keel_pending *pending)

@@ -17,10 +17,17 @@ static void make_dry(struct cli *cli)
 
 static int run(struct cli *cli, struct keel_error *err)
 {
+	uint32_t force = 0;
+	const struct flag flags[] = {
+		FLAG_SWITCH(0, "force", "go on past other people's changes, setting them aside",
+			    &force, KEEL_TX_FORCE_RECOVERY),
+		FLAG_END,
+	};
 	struct keel_browse_options where;
 	bool dry_run;
 
-	TRY(flags_parse(cli, NULL, err));
+	TRY(flags_parse(cli, flags, err));
+	cli->tx.flags |= force;
 	where = flags_for_browsing(cli, 0);
 	dry_run = cli->switches & CLI_DRY_RUN;
 	json_begin_list(cli, "pending");

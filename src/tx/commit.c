@@ -125,8 +125,10 @@ static int roll_back(struct commit *commit, int cause, bool doubtful, struct kee
 		error_append(err, "; the old tree is back, but may not be on the disk: "
 				  "mount it again, then run `keel recover`");
 	else
-		error_append(err, "; rolling back failed too (%s%s%s): see `keel inspect`",
-			     fault.path, fault.path[0] ? ": " : "", fault.message);
+		error_append(err, "; rolling back failed too (%s%s%s)%s", fault.path,
+			     fault.path[0] ? ": " : "", fault.message,
+			     rc == KEEL_ERECOVER || rc == KEEL_ECONFLICT ? FORCE_ADVICE
+									 : ": see `keel inspect`");
 	commit->tx->keeps_root = true;
 	return error_recast(err, KEEL_EROLLBACK);
 }

@@ -1,65 +1,165 @@
-/* intrusion.c - the part of a survey that looks inside new directories, and at attributes. */
+/* intrusion.c - the part of a survey that looks at what a rollback deletes, and at attributes. */
 #include "tx/intrusion.h"
 
 #include "base/acl.h"
 #include "base/entry.h"
 #include "tx/descent.h"
 
-/* The plan's entry that has a stop at this name in `dir`, or NULL. `dir` may be NULL too. */
-static const struct entry *claimant(const struct plan *plan, const struct entry *dir,
-				    const char *name)
-{
-	uint32_t index;
-	size_t at;
+struct search {
+	struct run *run;
+	intrusion_fn *visit;
+	void *context;
+	struct keel_time journal_time; /* all that was staged was written before this */
+};
 
-	if (!dir)
-		return NULL;
-	index = (uint32_t)(dir - plan->entries.at);
-	at = plan_seek_stop(plan, index, name);
-	if (at == plan->stops.count || plan->stops.at[at]->dir != index ||
-	    str_compare(plan->stops.at[at]->name, name) != 0)
-		return NULL;
-	return &plan->entries.at[plan_claim(plan, at).entry];
+static bool has_stop(const struct plan *plan, size_t at, uint32_t dir, const char *name)
+{
+	return at < plan->stops.count && plan->stops.at[at]->dir == dir &&
+	       str_compare(plan->stops.at[at]->name, name) == 0;
 }
 
-static int check_member(struct run *run, struct descent *walk, struct keel_error *err)
+/* The entry that the survey found at this name in the entry `dir`, or NULL. */
+static const struct entry *occupant(const struct run *run, uint32_t dir, const char *name)
 {
-	const struct entry *entry = claimant(run->plan, walk->tag, walk->name);
+	const struct plan *plan = run->plan;
+
+	for (size_t at = plan_seek_stop(plan, dir, name); has_stop(plan, at, dir, name); at++) {
+		const struct claim claim = plan_claim(plan, at);
+
+		if (run->entries[claim.entry].seen & 1U << claim.stop)
+			return &plan->entries.at[claim.entry];
+	}
+	return NULL;
+}
+
+/* A time that is later than the ctime was given, as by a source whose clock is ahead. */
+static bool was_written_since(const struct keel_stat *stat, struct keel_time then)
+{
+	return stat->kind == KEEL_FILE && time_is_before(then, stat->mtime) &&
+	       !time_is_before(stat->ctime, stat->mtime);
+}
+
+/* An interrupted salvage may have moved an entry out of this directory, and not flushed that. */
+static int enter_new_dir(struct search *search, struct descent *walk, struct identity id,
+			 const struct entry *entry, struct keel_error *err)
+{
+	struct site *site = walk->site;
+
+	if (search->run->salvaging && !site_is_dry(site)) {
+		struct dir dir = { walk->dir, walk->name, .id = id };
+		int rc = dir_flush(site, &dir, err);
+
+		dir_drop(site, &dir);
+		TRY(rc);
+	}
+	return descent_enter(walk, id, entry, err);
+}
+
+/* A level is tagged with its directory's entry, if the plan has one. */
+static int search_member(struct search *search, struct descent *walk, struct keel_error *err)
+{
+	const struct plan *plan = search->run->plan;
+	const struct entry *dir = walk->tag, *entry = NULL;
 	struct keel_stat stat;
 
+	if (dir)
+		entry = occupant(search->run, (uint32_t)(dir - plan->entries.at), walk->name);
 	if (walk->leaving || (entry && entry->role != ROLE_FIXED))
 		return KEEL_OK;
-	TRY(dir_stat(run->site, walk->dir, walk->name, &stat, err));
-	if (!plan_has_mark(run->plan, plan_mark(walk->dir->id.inode, walk->name, stat.inode)))
-		return FAIL(err, KEEL_ERECOVER,
-			    "someone else put this in a new directory, which rolling back would "
-			    "delete; move it away, then run `keel recover`");
+	TRY(dir_stat(walk->site, walk->dir, walk->name, &stat, err));
+	if (!plan_has_mark(plan, plan_mark(walk->dir->id.inode, walk->name, stat.inode)))
+		return search->visit(search->context, walk->dir, walk->name,
+				     "someone else put this in a new directory", err);
+	if (was_written_since(&stat, search->journal_time))
+		return search->visit(search->context, walk->dir, walk->name,
+				     "someone else has written to this new file", err);
 	if (stat.kind != KEEL_DIRECTORY)
 		return KEEL_OK;
-	return descent_enter(walk, identity_of(&stat), entry, err);
+	return enter_new_dir(search, walk, identity_of(&stat), entry, err);
 }
 
-static int check_subtree(struct run *run, const struct entry *top, struct keel_error *err)
+static int search_subtree(struct search *search, uint32_t index, struct keel_error *err)
 {
-	CLEANUP(descent_end)
-	struct descent walk =
-		descent_at(run->site, run_dir(run, top->stops[1]), top->stops[1].name);
-	int rc = descent_enter(&walk, top->id, top, err);
+	struct run *run = search->run;
+	const struct entry *top = &run->plan->entries.at[index];
+	struct stop at = top->stops[run->entries[index].at];
+	CLEANUP(descent_end) struct descent walk = descent_at(run->site, run_dir(run, at), at.name);
+	struct keel_stat journal;
+	int rc;
 
+	TRY(dir_stat(run->site, &run->ws->dir, journal_names[run->journal], &journal, err));
+	search->journal_time = journal.mtime;
+	rc = enter_new_dir(search, &walk, top->id, top, err);
 	while (rc == KEEL_OK && descent_next(&walk))
-		rc = check_member(run, &walk, err);
+		rc = search_member(search, &walk, err);
 	return dir_blame(walk.dir, walk.name, rc, err);
 }
 
-int intrusion_check_subtrees(struct run *run, struct keel_error *err)
+/* staged/ also holds what the transaction discarded, which only has a number for a name. */
+static bool is_staged_name(const struct run *run, const char *name)
 {
-	for (size_t i = ENTRY_FIRST; i < run->plan->entries.count; i++) {
-		const struct entry *entry = &run->plan->entries.at[i];
+	if (has_stop(run->plan, plan_seek_stop(run->plan, ENTRY_STAGED, name), ENTRY_STAGED, name))
+		return occupant(run, ENTRY_STAGED, name);
+	while (*name >= '0' && *name <= '9')
+		name++;
+	return !*name;
+}
 
-		if (entry->role == ROLE_ATTACH && run->entries[i].dir && run->entries[i].at)
-			TRY(check_subtree(run, entry, err));
-	}
+static bool is_backup_name(const struct run *run, const char *name)
+{
+	return occupant(run, ENTRY_BACKUP, name);
+}
+
+static bool is_workspace_name(const struct run *run, const char *name)
+{
+	const char *const files[] = { journal_names[JOURNAL_NEW], journal_names[JOURNAL_PREPARED],
+				      journal_names[JOURNAL_UNDO], PROGRESS_NAME, SPARE_NAME };
+
+	for (uint32_t i = ENTRY_STAGED; i <= ENTRY_BACKUP; i++)
+		if (str_compare(name, run->entries[i].dir->name) == 0)
+			return run->entries[i].seen;
+	for (size_t i = 0; i < ARRAY_LEN(files); i++)
+		if (str_compare(name, files[i]) == 0)
+			return true;
+	return false;
+}
+
+static int search_own_dir(struct search *search, struct dir *dir,
+			  bool (*is_ours)(const struct run *run, const char *name),
+			  struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf listing = buf_on(search->run->site->heap);
+	const char *name, *cause = "someone else put this in keel's own directory";
+
+	TRY(dir_blame(dir, NULL, listing_read(search->run->site, dir, &listing, err), err));
+	for (struct span rest = buf_span(&listing); (name = listing_next(&rest, NULL));)
+		if (!is_ours(search->run, name))
+			TRY(dir_blame(dir, name,
+				      search->visit(search->context, dir, name, cause, err), err));
 	return KEEL_OK;
+}
+
+int intrusion_find_entries(struct run *run, intrusion_fn *visit, void *context,
+			   struct keel_error *err)
+{
+	struct search search = { run, visit, .context = context };
+	/* Whoever forces a recovery may first have tried to mend the workspace by hand. */
+	bool thorough = !run->live && run->site->options.flags & KEEL_TX_FORCE_RECOVERY;
+
+	for (uint32_t i = ENTRY_FIRST; i < run->plan->entries.count; i++) {
+		const struct run_entry *state = &run->entries[i];
+
+		if (run->plan->entries.at[i].role == ROLE_ATTACH && state->dir && state->seen &&
+		    (state->at || thorough))
+			TRY(search_subtree(&search, i, err));
+	}
+	if (!thorough)
+		return KEEL_OK;
+	if (run->entries[ENTRY_STAGED].seen)
+		TRY(search_own_dir(&search, &run->ws->staged, is_staged_name, err));
+	if (run->entries[ENTRY_BACKUP].seen)
+		TRY(search_own_dir(&search, &run->ws->backup, is_backup_name, err));
+	return search_own_dir(&search, &run->ws->dir, is_workspace_name, err);
 }
 
 /* Half-way through a change, the owner may have more access, and set-id bits may be gone. */
@@ -94,34 +194,63 @@ static bool xattrs_are_ours(const struct record *record, struct span now)
 	return true;
 }
 
+static bool has_acl(const struct record *record)
+{
+	return xattrs_find(record->before.xattrs, XATTR_ACL_ACCESS, NULL) ||
+	       xattrs_find(record->after.xattrs, XATTR_ACL_ACCESS, NULL);
+}
+
 /* Times are not judged: a filesystem may round them, and any write changes them. */
-static int check_record(struct run *run, const struct record *record, struct keel_error *err)
+static int find_foreign_attrs(struct run *run, const struct record *record, uint32_t *out,
+			      struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf xattrs = buf_on(run->site->heap);
 	const struct attrs *before = &record->before, *after = &record->after;
 	struct store_place place;
 	struct keel_stat stat;
+	uint32_t mask = 0;
 	int rc;
 
 	TRY(run_place(run, record->entry, &place, err));
 	TRY(STORE(run->site, stat, place, &stat, err));
-	if ((after->mask & KEEL_ATTR_UID && stat.uid != before->uid && stat.uid != after->uid) ||
-	    (after->mask & KEEL_ATTR_GID && stat.gid != before->gid && stat.gid != after->gid) ||
-	    (after->mask & KEEL_ATTR_MODE && !mode_is_ours(record, &stat)))
-		return FAIL(err, KEEL_ERECOVER,
-			    "someone else changed its owner or mode during the transaction; "
-			    "set them back to %u:%u and %03o, then run `keel recover`",
-			    before->uid, before->gid, before->mode);
+	if (stat.uid != before->uid && stat.uid != after->uid)
+		mask |= KEEL_ATTR_UID;
+	if (stat.gid != before->gid && stat.gid != after->gid)
+		mask |= KEEL_ATTR_GID;
+	/* Putting an ACL back would set the mode too. */
+	if (after->mask & KEEL_ATTR_MODE && !mode_is_ours(record, &stat))
+		mask |= KEEL_ATTR_MODE | (has_acl(record) ? KEEL_ATTR_XATTRS : 0);
+	*out = mask & after->mask;
+	/* It has been given away, so none of its attributes is ours to set. */
+	if (mask & KEEL_ATTR_UID && !run->site->store->privileged &&
+	    stat.uid != run->site->store->uid)
+		*out = after->mask;
 	if (!(after->mask & KEEL_ATTR_XATTRS))
 		return KEEL_OK;
 
 	/* The new mode may be one that hides them from us. */
 	rc = STORE(run->site, get_xattrs, place, &xattrs, err);
 	if (rc == KEEL_OK && !xattrs_are_ours(record, buf_span(&xattrs)))
-		return FAIL(err, KEEL_ERECOVER,
-			    "someone else changed its xattrs during the transaction; "
-			    "undo that, then run `keel recover`");
+		*out |= KEEL_ATTR_XATTRS;
 	return rc == KEEL_EACCES ? KEEL_OK : rc;
+}
+
+static int check_record(struct run *run, const struct record *record, struct keel_error *err)
+{
+	const struct attrs *before = &record->before;
+	uint32_t foreign;
+
+	TRY(find_foreign_attrs(run, record, &foreign, err));
+	run->entries[record->entry].foreign_attrs = (uint8_t)foreign;
+	if (!foreign || run->salvaging)
+		return KEEL_OK;
+	if (foreign == KEEL_ATTR_XATTRS)
+		return FAIL(err, KEEL_ERECOVER,
+			    "someone else changed its xattrs during the transaction");
+	return FAIL(err, KEEL_ERECOVER,
+		    "someone else changed its owner or mode during the transaction, "
+		    "from %u:%u and %03o",
+		    before->uid, before->gid, before->mode);
 }
 
 int intrusion_check_attrs(struct run *run, struct keel_error *err)

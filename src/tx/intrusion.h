@@ -1,13 +1,24 @@
-/* intrusion.h - other people's changes that a rollback would destroy. Each is KEEL_ERECOVER. */
+/* intrusion.h - other people's changes that a rollback would destroy. */
 #ifndef TX_INTRUSION_H
 #define TX_INTRUSION_H
 
 #include "tx/run.h"
 
-/* Entries that were added to a new directory after it was attached. */
-MUST_CHECK int intrusion_check_subtrees(struct run *run, struct keel_error *err);
+/* `cause` says in words why the entry is not the transaction's. It may be moved away. */
+typedef int intrusion_fn(void *context, struct dir *dir, const char *name, const char *cause,
+			 struct keel_error *err);
 
-/* Attributes with a value that the transaction could not have produced. */
+/*
+ * Visit what others have added or written in the new directories; and under
+ * KEEL_TX_FORCE_RECOVERY, in the workspace. All of that is deleted after a rollback.
+ */
+MUST_CHECK int intrusion_find_entries(struct run *run, intrusion_fn *visit, void *context,
+				      struct keel_error *err);
+
+/*
+ * Set each entry's `foreign_attrs` to those with a value that the transaction could not have
+ * produced. Unless the run is salvaging, the first is KEEL_ERECOVER.
+ */
 MUST_CHECK int intrusion_check_attrs(struct run *run, struct keel_error *err);
 
 /* Whether a rollback puts this record's old attributes back. */

@@ -29,30 +29,40 @@ static int check_ours(const struct store *store, const struct keel_stat *stat,
 	if (stat->kind != KEEL_DIRECTORY || stat->flags & KEEL_STAT_MOUNT)
 		return FAIL(err, KEEL_ERECOVER,
 			    "keel needs this name, and did not make what is there; move it away");
-	if (!store_owns(store, stat))
+	if (stat->uid != store->uid)
 		return FAIL(err, KEEL_ERECOVER,
 			    "belongs to user %u, and may hold a pending transaction; "
 			    "run `keel recover` as that user",
 			    stat->uid);
-	if (stat->mode & 077)
-		return FAIL(err, KEEL_ERECOVER,
-			    "has mode %03o, not 700, so keel does not trust what is in it",
-			    stat->mode);
 	return KEEL_OK;
+}
+
+int private_open_any_mode(struct site *site, struct keel_stat *out, struct keel_error *err)
+{
+	int rc = dir_identify(site, &site->root, PRIVATE_NAME, out, err);
+
+	dir_drop(site, &site->private);
+	if (rc == KEEL_OK)
+		rc = check_ours(site->store, out, err);
+	/* S1 ties every later use to the directory that was checked. */
+	if (rc == KEEL_OK)
+		site->private.id = identity_of(out);
+	return dir_blame(&site->private, NULL, rc, err);
 }
 
 int private_open(struct site *site, struct keel_error *err)
 {
 	struct keel_stat stat;
-	int rc = dir_identify(site, &site->root, PRIVATE_NAME, &stat, err);
 
-	dir_drop(site, &site->private);
-	if (rc == KEEL_OK)
-		rc = check_ours(site->store, &stat, err);
-	/* S1 ties every later use to the directory that was checked. */
-	if (rc == KEEL_OK)
-		site->private.id = identity_of(&stat);
-	return dir_blame(&site->private, NULL, rc, err);
+	TRY(private_open_any_mode(site, &stat, err));
+	if (!(stat.mode & 077))
+		return KEEL_OK;
+	return dir_blame(
+		&site->private, NULL,
+		FAIL(err, KEEL_ERECOVER,
+		     "has mode %03o, not 700, so keel does not trust what is in it" FORCE_ADVICE,
+		     stat.mode),
+		err);
 }
 
 static struct attrs private_attrs(uint32_t kind)
@@ -77,7 +87,7 @@ int private_reclaim(struct site *site, struct dir *dir, const char *name, struct
 
 	attrs = private_attrs(stat.kind);
 	lacking = store_owns(site->store, &stat) ? attrs.mode & ~stat.mode : 0;
-	if (lacking && !(site->options.flags & KEEL_TX_DRY_RUN))
+	if (lacking && !site_is_dry(site))
 		rc = STORE(site, set_attrs, place, identity_of(&stat), &attrs, NULL, err);
 	else if (lacking & ~(uint32_t)MODE_OWNER_WRITE)
 		rc = FAIL(err, KEEL_EACCES, "cannot be read until `keel recover` has set its mode");

@@ -21,6 +21,7 @@ enum journal_name { JOURNAL_NEW, JOURNAL_PREPARED, JOURNAL_UNDO, JOURNAL_NAMES }
 extern const char journal_names[JOURNAL_NAMES][16];
 
 #define PROGRESS_NAME "progress"
+#define SPARE_NAME "spare"
 #define WORKSPACE_NAME_BYTES 24
 
 /* Holds pointers into itself, so it is never copied. */
@@ -31,8 +32,14 @@ struct workspace {
 	struct dir dir, staged, backup;
 };
 
+/* Ends the message of each KEEL_ERECOVER that KEEL_TX_FORCE_RECOVERY gets past. */
+#define FORCE_ADVICE "; `keel recover --force` restores what it can, and sets the rest aside"
+
 /* Check W1. KEEL_ENOENT if there is no private directory; KEEL_ERECOVER if it is not ours. */
 MUST_CHECK int private_open(struct site *site, struct keel_error *err);
+/* The same, but whatever its mode. What is there is described in `out`, even if it is refused. */
+MUST_CHECK int private_open_any_mode(struct site *site, struct keel_stat *out,
+				     struct keel_error *err);
 MUST_CHECK int private_create(struct site *site, struct keel_error *err);
 /* Whether the root allows it to be made and removed again. Writes nothing. */
 MUST_CHECK int private_check_possible(struct site *site, struct keel_error *err);

@@ -8,4 +8,8 @@
 MUST_CHECK int site_recover(struct site *site, keel_pending_fn *report, void *context,
 			    struct keel_error *err);
 
+/* force.c: where that has stopped with KEEL_ERECOVER, go on as KEEL_TX_FORCE_RECOVERY says. */
+MUST_CHECK int site_force_recovery(struct site *site, keel_pending_fn *report, void *context,
+				   struct keel_error *err);
+
 #endif

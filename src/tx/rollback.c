@@ -40,10 +40,27 @@ static int grant_again(struct run *run, struct keel_error *err)
 		const struct record *record = &run->plan->records.at[i];
 		const struct run_entry *state = &run->entries[record->entry];
 
-		if (state->seen && state->touched)
+		if (state->seen && state->touched && !(state->foreign_attrs & KEEL_ATTR_MODE))
 			TRY(run_grant(run, record, err));
 	}
 	return KEEL_OK;
+}
+
+int run_begin_undoing(struct run *run, struct keel_error *err)
+{
+	TRY(stabilize(run, err));
+	TRY(mark(run, err));
+	return grant_again(run, err);
+}
+
+int run_undo_move(struct run *run, struct step step, struct keel_error *err)
+{
+	int rc = run_take_back(run, step, err);
+
+	if (rc != KEEL_ENOSPC)
+		return rc;
+	TRY(spare_give_up(run, err));
+	return run_take_back(run, step, err);
 }
 
 /* Whether the survey found the token beyond this step's source. */
@@ -67,16 +84,11 @@ static int unlink_second_name(struct run *run, struct step step, struct keel_err
 static int undo_step(struct run *run, struct step step, struct keel_error *err)
 {
 	bool swap = role_is_swap(run->plan->entries.at[step.entry].role);
-	struct step back = { swap ? step.entry - 1 : step.entry, step.from };
-	int rc;
 
 	if (run->entries[step.entry].at == step.from)
 		return run_blame(run, step.entry, unlink_second_name(run, step, err), err);
-	rc = run_take_back(run, back, err);
-	if (rc != KEEL_ENOSPC)
-		return rc;
-	TRY(spare_give_up(run, err));
-	return run_take_back(run, back, err);
+	return run_undo_move(run, (struct step){ swap ? step.entry - 1 : step.entry, step.from },
+			     err);
 }
 
 static int undo_wave(struct run *run, uint32_t wave, struct keel_error *err)
@@ -126,12 +138,16 @@ static int is_as_before(struct run *run, const struct record *record, const stru
 
 static int restore(struct run *run, const struct record *record, struct keel_error *err)
 {
+	const struct run_entry *state = &run->entries[record->entry];
 	struct attrs attrs = record->before;
 	struct keel_stat stat;
 	bool unchanged;
 	int rc;
 
-	TRY(run_check(run, record->entry, 0, &stat, err));
+	TRY(run_check(run, record->entry, state->at, &stat, err));
+	attrs.mask &= ~(uint32_t)state->foreign_attrs;
+	if (state->foreign_attrs & ATTR_OWNER && stat.kind != KEEL_DIRECTORY)
+		attrs.mode &= ~(uint32_t)MODE_SET_ID;
 	TRY(is_as_before(run, record, &stat, &unchanged, err));
 	if (unchanged)
 		attrs.mask &= KEEL_ATTR_MTIME; /* U4 */
@@ -148,7 +164,7 @@ static int restore(struct run *run, const struct record *record, struct keel_err
 	return run_flush_attrs(run, record->entry, err);
 }
 
-static int restore_attrs(struct run *run, struct keel_error *err)
+int run_restore_attrs(struct run *run, struct keel_error *err)
 {
 	size_t restored = 0;
 
@@ -171,11 +187,9 @@ int run_roll_back(struct run *run, struct keel_error *err)
 
 	/* No step precedes the journal's first rename, so `untouched` is true of the disk too. */
 	if (!run->untouched) {
-		TRY(stabilize(run, err));
-		TRY(mark(run, err));
-		TRY(grant_again(run, err));
+		TRY(run_begin_undoing(run, err));
 		for (uint32_t wave = run->plan->wave_count; wave-- > 0;)
 			TRY(undo_wave(run, wave, err));
 	}
-	return restore_attrs(run, err);
+	return run_restore_attrs(run, err);
 }

@@ -45,6 +45,7 @@ void run_free(struct run *run)
 		return;
 	site_close_dirs(run->site);
 	arena_free(&run->dirs);
+	VEC_FREE(run->site->heap, &run->intrusions);
 	heap_free(run->site->heap, run->as_read);
 	heap_free(run->site->heap, run->entries);
 	run->entries = NULL;
@@ -87,11 +88,20 @@ int run_check(struct run *run, uint32_t index, uint32_t stop, struct keel_stat *
 	return check_at(run, entry, place, out, err);
 }
 
+/* The entry that trades places with this one; or this one, if it moves by itself. */
+static uint32_t partner_of(const struct run *run, uint32_t index)
+{
+	uint32_t role = run->entries[index].alone ? ROLE_FIXED : run->plan->entries.at[index].role;
+
+	return index + (role == ROLE_SWAP_IN) - (role == ROLE_SWAP_OUT);
+}
+
 static int rename_entry(struct run *run, const struct entry *entry, struct store_place from,
 			struct store_place to, struct keel_error *err)
 {
+	uint32_t index = (uint32_t)(entry - run->plan->entries.at);
 	int rc = STORE(run->site, rename, from, to,
-		       role_is_swap(entry->role) ? STORE_EXCHANGE : STORE_NOREPLACE, err);
+		       partner_of(run, index) != index ? STORE_EXCHANGE : STORE_NOREPLACE, err);
 
 	if (rc == KEEL_EXDEV) {
 		error_prefix(err, "cannot be renamed, as it is in a lower layer or another quota");
@@ -155,7 +165,7 @@ static int make_move(void *context, struct chore *chore, struct keel_error *err)
 	struct run *run = moves->run;
 	uint32_t index = moves->steps[chore->index].entry, to = destination(moves, chore->index);
 	const struct entry *entry = &run->plan->entries.at[index];
-	uint32_t partner = index + (entry->role == ROLE_SWAP_IN) - (entry->role == ROLE_SWAP_OUT);
+	uint32_t partner = partner_of(run, index);
 	struct as_read as_read =
 		run->as_read && !moves->back ? run->as_read[index] : (struct as_read){ 0 };
 	int rc =

@@ -26,8 +26,11 @@ struct run_entry {
 	uint8_t at; /* the stop where it is */
 	uint8_t reach; /* the furthest stop where it may be */
 	uint8_t seen; /* from the survey: a bit for each stop where it was found */
+	uint8_t foreign_attrs; /* enum keel_attr_mask: someone else's, which a salvage leaves */
 	bool touched : 1; /* its attributes may have been changed */
 	bool skipped : 1; /* someone else removed it before its step, which it tolerates */
+	bool edited : 1; /* from the survey: a new file that someone has written to in the tree */
+	bool alone : 1; /* the other half of its exchange is gone, so it moves by a plain rename */
 };
 
 /* How R1 wants to find a file that was read. A field of 0 wants nothing. */
@@ -54,7 +57,10 @@ struct run {
 	bool live; /* this process made the steps, rather than finding them after a crash */
 	bool surveyed; /* and so each entry's `seen` is set */
 	bool untouched; /* from the survey: the journal was never published, and nothing moved */
+	bool salvaging; /* what a survey would refuse is to be dealt with; see salvage.c */
 	size_t steps_applied; /* from the survey */
+	/* From the survey: for each name that holds a stranger, its first index in plan->stops. */
+	VEC(size_t) intrusions;
 };
 
 /* Every entry starts at its first stop. Unless `live`, it may be at any. */
@@ -115,11 +121,17 @@ static inline int run_blame(const struct run *run, uint32_t index, int rc, struc
 /* apply.c: every wave, forwards. `*doubtful` is set if writes may have been lost. */
 MUST_CHECK int run_apply(struct run *run, bool *doubtful, struct keel_error *err);
 
-/* survey.c: find every entry, and check that the state is one a crash can leave. Reads only. */
+/* survey.c: find every entry that can be found. Reads only. */
+MUST_CHECK int run_locate(struct run *run, struct keel_error *err);
+/* The same, and check that the state is one a crash can leave. Reads only. */
 MUST_CHECK int run_survey(struct run *run, struct progress progress, struct keel_error *err);
 
 /* rollback.c: after a survey, make the old tree durable. Does not settle the workspace. */
 MUST_CHECK int run_roll_back(struct run *run, struct keel_error *err);
+/* Its parts: what precedes the first move; one move, with the spare room if need be; the end. */
+MUST_CHECK int run_begin_undoing(struct run *run, struct keel_error *err);
+MUST_CHECK int run_undo_move(struct run *run, struct step step, struct keel_error *err);
+MUST_CHECK int run_restore_attrs(struct run *run, struct keel_error *err);
 
 /* finish.c: the post-commit steps, of which there are usually none. Can be repeated. */
 MUST_CHECK int run_finish(struct run *run, struct keel_error *err);

@@ -5,7 +5,7 @@
 
 #define KNOWN_FLAGS                                                                 \
 	(KEEL_TX_ALLOW_UNTESTED_FS | KEEL_TX_CREATE_ROOT | KEEL_TX_SKIP_FORBIDDEN | \
-	 KEEL_TX_REQUIRE_POWER_SAFE | KEEL_TX_DRY_RUN)
+	 KEEL_TX_REQUIRE_POWER_SAFE | KEEL_TX_DRY_RUN | KEEL_TX_FORCE_RECOVERY)
 
 int site_init(struct site *site, const struct runtime *rt, struct store *store,
 	      const struct keel_tx_options *options, struct keel_error *err)
@@ -128,19 +128,21 @@ static store_handle dir_use(struct site *site, const struct dir *dir)
 	return site->open[dir->slot - 1].handle;
 }
 
-/* The path to `dir` from its nearest open ancestor, which goes in `*from`. */
-static const char *dir_path(const struct dir *dir, const struct dir **from, struct buf *path)
+static const struct dir *nearest_open_ancestor(const struct dir *dir)
 {
-	const struct dir *top = dir;
+	do
+		dir = dir->parent;
+	while (dir->parent && !dir->slot);
+	return dir;
+}
+
+const char *dir_path(const struct dir *dir, const struct dir *top, struct buf *path)
+{
 	size_t bytes = 0;
 	uint8_t *end;
 
-	do {
-		bytes += str_len(top->name) + 1;
-		top = top->parent;
-	} while (top->parent && !top->slot);
-	*from = top;
-
+	for (const struct dir *at = dir; at != top; at = at->parent)
+		bytes += str_len(at->name) + 1;
 	end = buf_extend(path, bytes);
 	if (!end)
 		return NULL;
@@ -158,8 +160,8 @@ static const char *dir_path(const struct dir *dir, const struct dir **from, stru
 int dir_open(struct site *site, struct dir *dir, store_handle *out, struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf storage = buf_on(site->heap);
-	const struct dir *from;
-	const char *path = dir_path(dir, &from, &storage);
+	const struct dir *from = nearest_open_ancestor(dir);
+	const char *path = dir_path(dir, from, &storage);
 	struct keel_stat stat;
 
 	if (!path)
@@ -251,6 +253,19 @@ int dir_flush(struct site *site, struct dir *dir, struct keel_error *err)
 
 	TRY(dir_get(site, dir, &handle, err));
 	return STORE(site, flush_dir, handle, err);
+}
+
+int dir_open_up(struct site *site, struct dir *dir, const char *name, const struct keel_stat *stat,
+		struct keel_error *err)
+{
+	const struct attrs attrs = { KEEL_ATTR_MODE, .mode = stat->mode | MODE_OWNER_ALL };
+	struct store_place place;
+
+	if (stat->kind != KEEL_DIRECTORY || site->store->privileged ||
+	    stat->uid != site->store->uid || stat->mode == attrs.mode)
+		return KEEL_OK;
+	TRY(dir_place(site, dir, name, &place, err));
+	return STORE(site, set_attrs, place, identity_of(stat), &attrs, NULL, err);
 }
 
 void dir_name_in_error(const struct dir *dir, const char *name, struct keel_error *err)

@@ -59,6 +59,11 @@ static inline bool site_lends(const struct site *site, uint32_t gid)
 	return site->lends_group && gid == site->lent_gid;
 }
 
+static inline bool site_is_dry(const struct site *site)
+{
+	return site->options.flags & KEEL_TX_DRY_RUN;
+}
+
 /* Close every directory. Their structs must still exist. */
 void site_close_dirs(struct site *site);
 
@@ -114,6 +119,13 @@ MUST_CHECK int dir_rename(struct site *site, struct dir *from_dir, const char *f
 			  struct dir *to_dir, const char *to, enum store_rename how,
 			  struct keel_error *err);
 MUST_CHECK int dir_flush(struct site *site, struct dir *dir, struct keel_error *err);
+
+/* If `stat` says that `name` is a directory of ours that denies us, give its owner full access. */
+MUST_CHECK int dir_open_up(struct site *site, struct dir *dir, const char *name,
+			   const struct keel_stat *stat, struct keel_error *err);
+
+/* The path to `dir` from its ancestor `top`, appended to `path`. NULL when out of memory. */
+const char *dir_path(const struct dir *dir, const struct dir *top, struct buf *path);
 
 /* Close it if it is open, as is due before its struct goes away. */
 void dir_drop(struct site *site, struct dir *dir);

@@ -1,8 +1,6 @@
 /* spare.c - a file of zeros in the workspace. */
 #include "tx/spare.h"
 
-#define SPARE_NAME "spare"
-
 /* An estimate: only a directory block that is nearly full can overflow, and few are. */
 enum {
 	BASE_BYTES = 16 << 10,

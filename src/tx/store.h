@@ -106,6 +106,7 @@ enum barrier_kind {
 	BARRIER_UNDO, /* one wave, undone */
 	BARRIER_RESTORE, /* the old attributes */
 	BARRIER_SETTLE, /* the rename to undone-ID */
+	BARRIER_SALVAGE, /* one phase of a forced recovery */
 	BARRIER_KINDS
 };
 

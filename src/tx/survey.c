@@ -11,7 +11,6 @@
 struct survey {
 	struct run *run;
 	VEC(uint32_t) dirs; /* found, in the order in which they are searched */
-	const struct stop *foreign; /* the first that holds a stranger */
 };
 
 static void survey_free(struct survey *survey)
@@ -42,35 +41,46 @@ static bool may_be_unfinished(const struct run *run, const struct dir *dir)
 	return dir && run->journal == JOURNAL_NEW;
 }
 
+/*
+ * The time of a FIFO or device changes with its use. But for as long as the journal is journal.new,
+ * a staged entry may have been lost in the crash, and a stranger's may have got its identity.
+ */
+static bool is_edited(const struct run *run, const struct entry *entry,
+		      const struct keel_stat *stat)
+{
+	return entry->witness && entry->witness != plan_witness(stat) &&
+	       (entry->kind == KEEL_FILE || entry->kind == KEEL_SYMLINK ||
+		run->journal == JOURNAL_NEW);
+}
+
 /* Look at one name, which the plan's stops from `first` up to `end` share. */
 static int search_stop(struct survey *survey, size_t first, size_t end, struct keel_error *err)
 {
 	struct run *run = survey->run;
-	const struct stop *stop = run->plan->stops.at[first], *hindered = NULL;
+	const struct stop *stop = run->plan->stops.at[first];
 	struct dir *dir = run_dir(run, *stop);
 	struct keel_stat stat;
 	int rc = dir_identify(run->site, dir, stop->name, &stat, err);
 
 	if (status_is_absence(rc) || (rc == KEEL_EACCES && may_be_unfinished(run, dir)))
 		return KEEL_OK;
+	if (rc == KEEL_OK && run->salvaging && stat.flags & KEEL_STAT_MOUNT)
+		rc = FAIL(err, KEEL_EXDEV, "a mount point or subvolume is in the way");
 	TRY(dir_blame(dir, stop->name, rc, err));
 
 	for (size_t i = first; i < end; i++) {
 		const struct claim claim = plan_claim(run->plan, i);
 		const struct entry *entry = &run->plan->entries.at[claim.entry];
-		uint32_t reach = run->entries[claim.entry].reach;
+		struct run_entry *state = &run->entries[claim.entry];
 
-		if (claim.stop > reach)
+		if (claim.stop > state->reach || stat.kind != entry->kind ||
+		    stat.flags & KEEL_STAT_MOUNT || !identity_equal(identity_of(&stat), entry->id))
 			continue;
-		if (stat.kind == entry->kind && !(stat.flags & KEEL_STAT_MOUNT) &&
-		    identity_equal(identity_of(&stat), entry->id))
-			return found(survey, claim.entry, claim.stop, err);
-		if (reach)
-			hindered = stop;
+		if (claim.stop && is_edited(run, entry, &stat))
+			state->edited = true;
+		return found(survey, claim.entry, claim.stop, err);
 	}
-	if (!survey->foreign)
-		survey->foreign = hindered;
-	return KEEL_OK;
+	return VEC_PUSH(run->site->heap, &run->intrusions, first) ? KEEL_OK : FAIL_MEMORY(err);
 }
 
 static int find_own_dirs(struct survey *survey, struct keel_error *err)
@@ -82,7 +92,10 @@ static int find_own_dirs(struct survey *survey, struct keel_error *err)
 		store_handle handle;
 		int rc;
 
-		dir->id = run->plan->entries.at[i].id;
+		/* A salvage makes staged/ and backup/ anew if they are gone, and may be repeated.
+		 */
+		dir->id = run->salvaging && i != ENTRY_ROOT ? (struct identity){ 0 }
+							    : run->plan->entries.at[i].id;
 		rc = dir_get(run->site, dir, &handle, err);
 		if (status_is_absence(rc))
 			continue;
@@ -93,19 +106,29 @@ static int find_own_dirs(struct survey *survey, struct keel_error *err)
 }
 
 /* From the top down, since where a stop is depends on where its directory is. */
-static int find_all(struct survey *survey, struct keel_error *err)
+int run_locate(struct run *run, struct keel_error *err)
 {
-	const struct plan *plan = survey->run->plan;
+	CLEANUP(survey_free) struct survey survey = { .run = run };
+	const struct plan *plan = run->plan;
 
-	site_close_dirs(survey->run->site);
-	TRY(find_own_dirs(survey, err));
-	for (size_t next = 0; next < survey->dirs.count; next++) {
-		uint32_t dir = survey->dirs.at[next];
+	site_close_dirs(run->site);
+	run->surveyed = true;
+	run->intrusions.count = 0;
+	for (uint32_t i = 0; i < plan->entries.count; i++) {
+		run->entries[i].seen = 0;
+		/* Lost entries go back to their first stops, so that every chain of parents ends.
+		 */
+		if (i >= ENTRY_FIRST)
+			run_put(run, i, 0);
+	}
+	TRY(find_own_dirs(&survey, err));
+	for (size_t next = 0; next < survey.dirs.count; next++) {
+		uint32_t dir = survey.dirs.at[next];
 		size_t i = plan_seek_stop(plan, dir, ""), end;
 
 		for (; i < plan->stops.count && plan->stops.at[i]->dir == dir; i = end) {
 			end = plan_stops_end(plan, i);
-			TRY(search_stop(survey, i, end, err));
+			TRY(search_stop(&survey, i, end, err));
 		}
 	}
 	return KEEL_OK;
@@ -139,29 +162,23 @@ static int judge_entry(struct run *run, uint32_t index, struct keel_error *err)
 {
 	const struct entry *entry = &run->plan->entries.at[index];
 	const struct run_entry *state = &run->entries[index];
-	struct keel_stat stat;
 
 	if (run->live && !state->reach)
 		return KEEL_OK;
 	if (!state->seen)
 		return FAIL(err, KEEL_ERECOVER,
-			    "the %s that the transaction knows by this name (inode %ju) is gone; "
-			    "put it back, then run `keel recover`",
+			    "the %s that the transaction knows by this name (inode %ju) is gone: "
+			    "someone else has deleted or moved it",
 			    keel_kind_name(entry->kind), (uintmax_t)entry->id.inode);
 	if (state->seen != 1U << state->at &&
 	    (!has_both_names(state) || state->dir || role_is_swap(entry->role)))
 		return FAIL(err, KEEL_ERECOVER, "is in two places that no crash can explain");
 	if (entry->role == ROLE_SWAP_OUT && state->at != state[-1].at)
 		return FAIL(err, KEEL_ERECOVER, "only half of its exchange is to be seen");
-
-	/* If the staged file was lost in the crash, a stranger's may have got its identity. */
-	if (run->journal != JOURNAL_NEW || !entry->witness || !state->at)
-		return KEEL_OK;
-	TRY(run_check(run, index, state->at, &stat, err));
-	if (plan_witness(&stat) != entry->witness)
+	if (state->edited)
 		return FAIL(err, KEEL_ERECOVER,
-			    "has the inode of a file that the transaction wrote, "
-			    "but not its size and time");
+			    "has the inode of a file that the transaction wrote, but not its size "
+			    "and time: rolling back would lose what someone else wrote");
 	return KEEL_OK;
 }
 
@@ -185,7 +202,7 @@ static int judge_link_count(struct run *run, uint32_t index, size_t extra, struc
 	if (stat.links < run->plan->entries.at[index].links + extra)
 		return FAIL(err, KEEL_ERECOVER,
 			    "has two names but is counted under one, so removing either would "
-			    "destroy it; check the filesystem, then run `keel recover`");
+			    "destroy it; check the filesystem");
 	return KEEL_OK;
 }
 
@@ -244,35 +261,52 @@ static int judge_waves(struct run *run, struct progress progress, struct keel_er
 	return KEEL_OK;
 }
 
-static int judge_tokens(struct survey *survey, struct progress progress, struct keel_error *err)
+/* A stranger matters only at a stop that a token has left, or may have reached. */
+static int judge_intrusion(struct run *run, size_t first, struct keel_error *err)
 {
-	struct run *run = survey->run;
-	const struct stop *foreign = survey->foreign;
+	const struct stop *stop = run->plan->stops.at[first];
 
-	if (foreign)
-		return dir_blame(run->entries[foreign->dir].dir, foreign->name,
-				 FAIL(err, KEEL_ERECOVER,
-				      "someone else put this here during the transaction; "
-				      "move it away, then run `keel recover`"),
-				 err);
+	for (size_t i = first, end = plan_stops_end(run->plan, first); i < end; i++) {
+		const struct claim claim = plan_claim(run->plan, i);
+		uint32_t reach = run->entries[claim.entry].reach;
+
+		if (reach && claim.stop <= reach)
+			return dir_blame(run_dir(run, *stop), stop->name,
+					 FAIL(err, KEEL_ERECOVER,
+					      "someone else put this here during the transaction"),
+					 err);
+	}
+	return KEEL_OK;
+}
+
+static int refuse_intruder(void *context, struct dir *dir, const char *name, const char *cause,
+			   struct keel_error *err)
+{
+	return FAIL(err, KEEL_ERECOVER, "%s, and rolling back would delete it", cause);
+}
+
+static int judge_tokens(struct run *run, struct progress progress, struct keel_error *err)
+{
+	for (size_t i = 0; i < run->intrusions.count; i++)
+		TRY(judge_intrusion(run, run->intrusions.at[i], err));
 	for (uint32_t i = ENTRY_FIRST; i < run->plan->entries.count; i++)
 		TRY(run_blame(run, i, judge_entry(run, i, err), err));
+	for (uint32_t i = ENTRY_STAGED; i <= ENTRY_BACKUP; i++)
+		if (!run->entries[i].seen)
+			return dir_blame(run->entries[i].dir, NULL,
+					 FAIL(err, KEEL_ERECOVER,
+					      "is gone: someone else has deleted or moved it"),
+					 err);
 	TRY(judge_double_names(run, err));
 	TRY(dir_blame(&run->ws->dir, NULL, judge_waves(run, progress, err), err));
-	return intrusion_check_subtrees(run, err);
+	return intrusion_find_entries(run, refuse_intruder, NULL, err);
 }
 
 int run_survey(struct run *run, struct progress progress, struct keel_error *err)
 {
-	CLEANUP(survey_free) struct survey survey = { .run = run };
-
-	/* Lost entries go back to their first stops, so that every chain of parents ends. */
-	for (uint32_t i = ENTRY_FIRST; i < run->plan->entries.count; i++)
-		run_put(run, i, 0);
-	run->surveyed = true;
-	TRY(find_all(&survey, err));
+	TRY(run_locate(run, err));
 	TRY(judge_untouched(run, progress, err));
 	if (!run->untouched)
-		TRY(judge_tokens(&survey, progress, err));
+		TRY(judge_tokens(run, progress, err));
 	return intrusion_check_attrs(run, err);
 }

@@ -1,7 +1,6 @@
 /* sweep.c - deletion that follows no symlink, and never enters a mount or subvolume. */
 #include "tx/sweep.h"
 
-#include "base/entry.h"
 #include "tx/descent.h"
 #include "tx/gang.h"
 
@@ -50,20 +49,6 @@ static int pile_remove(struct pile *pile, struct keel_error *err)
 	return first;
 }
 
-/* A directory of ours that denies us is about to go, so its mode no longer matters. */
-static int open_up(struct descent *walk, const struct keel_stat *stat, struct keel_error *err)
-{
-	const struct attrs attrs = { .mask = KEEL_ATTR_MODE, .mode = MODE_OWNER_ALL };
-	struct site *site = walk->site;
-	struct store_place place;
-
-	if (site->store->privileged || !store_owns(site->store, stat) ||
-	    (stat->mode & MODE_OWNER_ALL) == MODE_OWNER_ALL)
-		return KEEL_OK;
-	TRY(dir_place(site, walk->dir, walk->name, &place, err));
-	return STORE(site, set_attrs, place, identity_of(stat), &attrs, NULL, err);
-}
-
 static int sweep_entry(struct descent *walk, struct keel_error *err)
 {
 	struct keel_stat stat = { .kind = walk->kind };
@@ -75,7 +60,7 @@ static int sweep_entry(struct descent *walk, struct keel_error *err)
 	if (walk->leaving || stat.kind != KEEL_DIRECTORY)
 		return dir_remove(walk->site, walk->dir, walk->name, stat.kind, err);
 
-	TRY(open_up(walk, &stat, err));
+	TRY(dir_open_up(walk->site, walk->dir, walk->name, &stat, err));
 	return descent_enter(walk, identity_of(&stat), NULL, err);
 }
 

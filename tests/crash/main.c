@@ -83,6 +83,14 @@ static const struct suite {
 		.forms[SHORT] = { { 0, { 4, 64 }, { 1, 1 } }, 100, 5 },
 		.forms[LONG] = { { 0, { 4, 64 }, { 1, 1 } }, 1250, 6 },
 	},
+	{
+		"intruders",
+		explore_intrusions,
+		RANDOM,
+		3000000,
+		.forms[SHORT] = { { 2, { 0 }, { 1, 1 } }, 150, 0 },
+		.forms[LONG] = { { 2, { 0 }, { 2, 1 } }, 5000, 0 },
+	},
 };
 
 static bool run_trial(const struct suite *suite, unsigned form, uint64_t seed, struct tally *tally)
@@ -120,7 +128,10 @@ static void print_tally(const char *suite, const struct tally *tally)
 	printf("%s: %ju recoveries in %ju trials, of which %ju were refused; %ju faults\n", suite,
 	       (uintmax_t)tally->recoveries, (uintmax_t)tally->trials, (uintmax_t)tally->refused,
 	       (uintmax_t)tally->faults);
-	for (size_t i = 0; i < STAGES; i++)
+	if (tally->salvages)
+		printf("  %ju states in which recovery had to be forced\n",
+		       (uintmax_t)tally->salvages);
+	for (size_t i = 0; i < STAGES && !tally->salvages; i++)
 		printf("  power cuts %s: %ju points with every outcome, %ju sampled\n",
 		       i == AT_STAKE ? "under a published journal" : "in staging and clean-up",
 		       (uintmax_t)tally->exhausted[i], (uintmax_t)tally->sampled[i]);

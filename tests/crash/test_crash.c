@@ -45,6 +45,7 @@ static void every_barrier_is_needed(void **state)
 		[BARRIER_UNDO] = { "replace", "strict", "contradicts", 2 },
 		[BARRIER_RESTORE] = { "mode", "strict", "mixed tree", 2 },
 		[BARRIER_SETTLE] = { "replace", "strict", "is gone", 2 },
+		[BARRIER_SALVAGE] = { "replace", "strict", "was lost", 2 },
 	};
 
 	for (unsigned kind = 0; kind < BARRIER_KINDS; kind++) {
@@ -56,7 +57,7 @@ static void every_barrier_is_needed(void **state)
 		trial.effort.samples[0] = trial.effort.depth == 1 ? 64 : 1;
 		trial.dropped_barriers = 1U << kind;
 		trial.only_damage = true;
-		run(&trial, explore_crashes);
+		run(&trial, kind == BARRIER_SALVAGE ? explore_intrusions : explore_crashes);
 		assert_violation(&trial, cases[kind].violation);
 	}
 }
@@ -128,6 +129,16 @@ static void random_scenarios_are_recovered(void **state)
 	}
 }
 
+static void intrusions_are_survived(void **state)
+{
+	struct trial trial = trial_of("attributes-and-moves", "user", 1);
+
+	trial.report = stdout;
+	run(&trial, explore_intrusions);
+	assert_string_equal(trial.violation, "");
+	assert_true(tally.salvages > 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -136,6 +147,7 @@ int main(void)
 		cmocka_unit_test(a_name_reused_too_soon_is_noticed),
 		cmocka_unit_test(crashes_in_a_row_are_recovered),
 		cmocka_unit_test(faults_are_survived),
+		cmocka_unit_test(intrusions_are_survived),
 		cmocka_unit_test(random_scenarios_are_recovered),
 	};
 

@@ -48,7 +48,7 @@ struct effort {
 };
 
 struct tally {
-	uint64_t trials, refused, recoveries, faults;
+	uint64_t trials, refused, recoveries, faults, salvages;
 	uint64_t exhausted[STAGES], sampled[STAGES]; /* points where the power was cut */
 };
 
@@ -129,6 +129,9 @@ void explore_crashes(struct trial *trial);
 
 /* faults.c: fail each call and each allocation, of the commit and of recoveries. */
 void explore_faults(struct trial *trial);
+
+/* force.c: let someone else change the tree, force the recovery, and crash that. */
+void explore_intrusions(struct trial *trial);
 
 /* scenarios.c */
 struct profile {

@@ -45,6 +45,7 @@ rm -vR volume:/folder
 recover dest
 recover stuck
 inspect stuck
+recover --force stuck
 ls image
 stat image:/link
 cat image:/file

@@ -20,6 +20,19 @@ static void note_refusal(void *refuses, const struct keel_pending *pending)
 	*(bool *)refuses |= pending->action == KEEL_ACTION_STOP;
 }
 
+/* It may fail on a forged plan, but only with an error. */
+static void force_a_copy(const struct sim *refused)
+{
+	const struct keel_tx_options options = { 1, .flags = KEEL_TX_FORCE_RECOVERY };
+	struct sim *sim = sim_clone(refused);
+
+	if (tx_recover(&sim->rt, &sim->store, &options, NULL, NULL) == KEEL_OK)
+		assert_int_equal(sim_lookup(sim, ".keel/tx-*"), 0);
+	REQUIRE(!sim->misuse, "%s", sim->misuse);
+	assert_int_equal(sim->live_blocks + sim->open_handles, 0);
+	sim_free(sim);
+}
+
 int fixture_recover(struct sim *sim, struct keel_error *err)
 {
 	bool refuses = false;
@@ -34,5 +47,7 @@ int fixture_recover(struct sim *sim, struct keel_error *err)
 	REQUIRE(!refuses || !sim->writes, "a refusal wrote: %s", err->message);
 	REQUIRE(!sim->misuse, "%s", sim->misuse);
 	assert_int_equal(sim->live_blocks + sim->open_handles, 0);
+	if (refuses)
+		force_a_copy(sim);
 	return rc;
 }

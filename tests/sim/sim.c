@@ -75,12 +75,17 @@ void sim_collect(struct sim *sim)
 	heap_free(&sim_heap, kept);
 }
 
-void sim_sync(struct sim *sim)
+void sim_sync_changes(struct sim *sim)
 {
 	for (size_t i = 0; i < sim->disk.log.count; i++)
 		sim->disk.log.at[i].unflushed = 0;
 	disk_retire(&sim->disk);
 	sim_collect(sim);
+}
+
+void sim_sync(struct sim *sim)
+{
+	sim_sync_changes(sim);
 	for (uint32_t i = ROOT_INODE; i < sim->disk.inodes.count; i++)
 		sim_inode(sim, i)->lower = sim->config.layered && sim_is_dir(sim, i);
 }

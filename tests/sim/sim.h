@@ -121,6 +121,8 @@ struct sim *sim_clone(const struct sim *sim);
 void sim_free(struct sim *sim);
 
 /* Make everything durable. */
+void sim_sync_changes(struct sim *sim);
+/* The same; and on a layered store, all directories go to the lower layer. */
 void sim_sync(struct sim *sim);
 
 /* Crashes. `to` is not `from`. */

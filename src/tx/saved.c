@@ -1,0 +1,173 @@
+/* saved.c - moves entries into .keel-saved-ID, under names that say what they were. */
+#include "tx/saved.h"
+
+#include "base/entry.h"
+#include "base/text.h"
+#include "tx/descent.h"
+#include "tx/private.h"
+
+/* Of a saved entry's name, this much is the end of its path. */
+enum { PATH_END_BYTES = 200 };
+
+void saved_format_name(char name[SAVED_NAME_BYTES], uint64_t id)
+{
+	text_format(name, SAVED_NAME_BYTES, PRIVATE_NAME "-saved-%016jx", (uintmax_t)id);
+}
+
+void saved_init(struct saved *saved, struct site *site, uint64_t id)
+{
+	*saved = (struct saved){ site, .dir = { .parent = &site->root, .name = saved->name },
+				 .paths = arena_on(site->heap) };
+	saved_format_name(saved->name, id);
+}
+
+void saved_free(struct saved *saved)
+{
+	dir_drop(saved->site, &saved->dir);
+	arena_free(&saved->paths);
+	VEC_FREE(saved->site->heap, &saved->differences);
+}
+
+/* A path from the root that lasts as long as the list, or NULL when out of memory. */
+static const char *keep_path(struct saved *saved, struct dir *dir, const char *name)
+{
+	CLEANUP(buf_free) struct buf storage = buf_on(saved->site->heap);
+	const struct dir entry = { dir, .name = name };
+	const char *path;
+
+	if (!name && !dir->parent)
+		return ".";
+	path = dir_path(name ? &entry : dir, &saved->site->root, &storage);
+	return path ? arena_copy(&saved->paths, span_str(path)) : NULL;
+}
+
+static struct keel_difference *last_difference(struct saved *saved)
+{
+	return &saved->differences.at[saved->differences.count - 1];
+}
+
+int saved_note(struct saved *saved, enum keel_difference_kind kind, struct dir *dir,
+	       const char *name, struct keel_error *err)
+{
+	struct keel_difference difference = { keep_path(saved, dir, name), .kind = kind };
+
+	if (!difference.path || !VEC_PUSH(saved->site->heap, &saved->differences, difference))
+		return FAIL_MEMORY(err);
+	return KEEL_OK;
+}
+
+static int resume(struct saved *saved, struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf listing = buf_on(saved->site->heap);
+	struct site *site = saved->site;
+	struct keel_stat stat;
+	const char *name;
+	int rc = dir_identify(site, &site->root, saved->name, &stat, err);
+
+	if (rc < 0)
+		return rc == KEEL_ENOENT ? KEEL_OK : rc;
+	if (stat.kind != KEEL_DIRECTORY || stat.uid != site->store->uid)
+		return FAIL(err, KEEL_EEXIST, "keel needs this name; move what is there away");
+	saved->exists = true;
+	saved->dir.id = identity_of(&stat);
+	TRY(private_reclaim(site, &site->root, saved->name, err));
+	TRY(listing_read(site, &saved->dir, &listing, err));
+	for (struct span rest = buf_span(&listing); (name = listing_next(&rest, NULL));) {
+		TRY(saved_note(saved, KEEL_DIFFERENCE_EARLIER, &saved->dir, name, err));
+		last_difference(saved)->saved_as = last_difference(saved)->path;
+		saved->count++;
+	}
+	return site_is_dry(site) ? KEEL_OK : dir_flush(site, &saved->dir, err);
+}
+
+int saved_resume(struct saved *saved, struct keel_error *err)
+{
+	return dir_blame(&saved->dir, NULL, resume(saved, err), err);
+}
+
+static int make_dir(struct saved *saved, struct keel_error *err)
+{
+	struct site *site = saved->site;
+
+	TRY(private_mkdir(site, &saved->dir, err));
+	saved->exists = true;
+	TRY(dir_flush(site, &saved->dir, err));
+	TRY(dir_flush(site, &site->root, err));
+	/* Makes the directory durable, or a crash could lose it with what is moved into it. */
+	return STORE(site, barrier, BARRIER_SALVAGE, err);
+}
+
+/* As in "2-foreign-etc%app.conf". */
+static void format_entry_name(char name[KEEL_NAME_MAX + 1], size_t number,
+			      const struct keel_difference *difference)
+{
+	const char *word = difference->kind == KEEL_DIFFERENCE_ORPHAN	 ? "old"
+			   : difference->kind == KEEL_DIFFERENCE_FOREIGN ? "foreign"
+									 : "duplicate";
+	size_t len = str_len(difference->path);
+	const char *end = difference->path + len - MIN(len, PATH_END_BYTES);
+
+	/* Not from the middle of a UTF-8 character, which some filesystems refuse. */
+	while (end != difference->path && ((uint8_t)*end & 0xc0) == 0x80)
+		end++;
+	text_format(name, KEEL_NAME_MAX + 1, "%zu-%s-%s", number, word, end);
+	for (; *name; name++)
+		if (*name == '/')
+			*name = '%';
+}
+
+static int move_in(struct saved *saved, struct dir *dir, const char *name, const char *new_name,
+		   struct keel_error *err)
+{
+	struct site *site = saved->site;
+	struct keel_stat stat;
+
+	if (!saved->exists)
+		TRY(dir_blame(&saved->dir, NULL, make_dir(saved, err), err));
+	/* Moving a directory rewrites its "..", which takes write permission. */
+	TRY(dir_stat(site, dir, name, &stat, err));
+	TRY(dir_open_up(site, dir, name, &stat, err));
+	TRY(dir_rename(site, dir, name, &saved->dir, new_name, STORE_NOREPLACE, err));
+	TRY(dir_flush(site, dir, err));
+	return dir_flush(site, &saved->dir, err);
+}
+
+int saved_take(struct saved *saved, struct dir *dir, const char *name, struct keel_error *err)
+{
+	struct keel_difference *difference = last_difference(saved);
+	char new_name[KEEL_NAME_MAX + 1];
+	size_t number = saved->count;
+	int rc;
+
+	/* A crash can leave a gap in the numbers, so the next one may be taken. */
+	do {
+		format_entry_name(new_name, ++number, difference);
+		rc = site_is_dry(saved->site) ? KEEL_OK : move_in(saved, dir, name, new_name, err);
+	} while (rc == KEEL_EEXIST && saved->exists && number <= 2 * saved->count);
+	if (rc < 0) {
+		error_prefix(err, "cannot be set aside");
+		return dir_blame(dir, name, rc, err);
+	}
+	saved->count++;
+	difference->saved_as = keep_path(saved, &saved->dir, new_name);
+	return difference->saved_as ? KEEL_OK : FAIL_MEMORY(err);
+}
+
+void saved_finish(struct saved *saved)
+{
+	struct site *site = saved->site;
+	struct keel_error warning;
+
+	if (site_is_dry(site))
+		return;
+	dir_drop(site, &saved->dir);
+	if (saved->count) {
+		error_set(&warning, KEEL_ECONFLICT,
+			  "holds what was set aside; move what you need out of it before "
+			  "`keel sync --delete` removes it");
+		dir_name_in_error(&saved->dir, NULL, &warning);
+		site_warn(site, &warning);
+	} else if (saved->exists) {
+		IGNORE(dir_remove(site, &site->root, saved->name, KEEL_DIRECTORY, NULL));
+	}
+}
