@@ -55,23 +55,46 @@ static int take_selection(struct location *location, struct keel_error *err)
 	return KEEL_OK;
 }
 
+/* Whether a file that does not exist is likely a mistyped image, by its name. */
+static bool is_named_like_image(const struct location *image)
+{
+	static const char *const suffixes[] = {
+		".img",	     ".raw",  ".wic",  ".ext2", ".ext3",     ".ext4",
+		".squashfs", ".sqfs", ".sqsh", ".sif",	".AppImage",
+	};
+	const char *suffix = strrchr(image->file, '.');
+
+	for (size_t i = 0; suffix && i < ARRAY_LEN(suffixes); i++)
+		if (strcasecmp(suffix, suffixes[i]) == 0)
+			return true;
+	return image->select == SELECT_PARTITION;
+}
+
+/* Whether the host has the path `text` as far as the name that `colon` is in. */
+static bool name_exists(const char *text, const char *colon)
+{
+	char typed[PATH_MAX];
+
+	text_format(typed, sizeof(typed), "%.*s", (int)(strchrnul(colon, '/') - text), text);
+	return exists(typed);
+}
+
 /* "disk.img:etc", as scp would have it, must not become a new file of that name. */
 static int check_no_slash_is_missing(const char *text, struct keel_error *err)
 {
-	size_t len = strcspn(text, ":");
-	struct location image = { 0 };
-	char typed[PATH_MAX];
+	for (const char *colon = text; (colon = strchr(colon, ':')); colon++) {
+		struct location image = { 0 };
 
-	if (!text[len])
-		return KEEL_OK;
-	mem_copy(image.file, text, len);
-	text_format(typed, sizeof(typed), "%.*s", (int)(len + strcspn(text + len, "/")), text);
-	if (exists(typed) || take_selection(&image, NULL) < 0 || !could_be_image(image.file))
-		return KEEL_OK;
-	return FAIL(err, KEEL_EINVAL,
-		    "write %.*s:/%s for a path in that image, or pass --literal for a file of "
-		    "this name",
-		    (int)len, text, text + len + 1);
+		mem_copy(image.file, text, (size_t)(colon - text));
+		if (name_exists(text, colon) || take_selection(&image, NULL) < 0 ||
+		    !(could_be_image(image.file) || is_named_like_image(&image)))
+			continue;
+		return FAIL(err, KEEL_EINVAL,
+			    "write %.*s:/%s for a path in that image, or pass --literal for a file "
+			    "of this name",
+			    (int)(colon - text), text, colon + 1);
+	}
+	return KEEL_OK;
 }
 
 static int parse(const char *text, bool literal, struct location *out, struct keel_error *err)
@@ -95,6 +118,23 @@ static int parse(const char *text, bool literal, struct location *out, struct ke
 int location_parse(const char *text, bool literal, struct location *out, struct keel_error *err)
 {
 	return error_at(err, parse(text, literal, out, err), text);
+}
+
+int location_parse_dest(const char *text, bool literal, struct location *out,
+			struct keel_error *err)
+{
+	const char *colon = text + strcspn(text, ":/");
+
+	TRY(location_parse(text, literal, out, err));
+	if (literal || location_in_image(out) || *colon != ':' || name_exists(text, colon))
+		return KEEL_OK;
+	return error_at(
+		err,
+		FAIL(err, KEEL_EINVAL,
+		     "keel reaches no other machine, and a path in an image is IMAGE:/PATH; "
+		     "write ./%s for a new name with a colon",
+		     text),
+		text);
 }
 
 int location_parse_tree(const char *text, bool literal, struct location *out,

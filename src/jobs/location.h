@@ -35,6 +35,10 @@ struct location {
 MUST_CHECK int location_parse(const char *text, bool literal, struct location *out,
 			      struct keel_error *err);
 
+/* The same, where the path may be created. That is refused for one like "web1:app". */
+MUST_CHECK int location_parse_dest(const char *text, bool literal, struct location *out,
+				   struct keel_error *err);
+
 /*
  * The same, where a tree is to be read: a host path that holds a regular file or a
  * block device becomes that image's root.

@@ -70,6 +70,7 @@ LINKED = {"zone/UTC": "0", "localtime": Symlink("zone/UTC"), "usr/lib/old": "1",
     ("cp -r --keep-dirlinks @tree/lib @.", "create @usr/lib/so"),
     ("mv @lib/old @lib/older", "move @usr/lib/old -> @usr/lib/older"),
     ("mv @new @localtime", "move @new -> @localtime"),
+    ("rm @lib/old @lib", "delete @usr/lib/old delete @lib"),
     ("mkdir -p @lib/a/b", "create @usr/lib/a/ create @usr/lib/a/b/"),
     ("mkdir -p @a/./b/.", "create @a/ create @a/./b/"),
 ])
@@ -97,3 +98,28 @@ def test_an_archive_gets_no_colon_by_accident(keel, work, command, typed):
     assert sorted(os.listdir(work)) == ["disk.img", "src"]
     keel("export", "src", "-o", f"./{typed}")
     keel("export", "src", "-o", typed)
+
+
+CREATING = ["sync src", "sync -n src", "cp f", "cp -r src", "cp -rT src", "cp f -t", "mv f", "mkdir",
+            "mkdir -p other"]
+
+
+@pytest.mark.parametrize("typed", ["web1:app", "deploy@web1:app/v2", "web1:", ":app", "[::1]:app",
+                                   "dsik.img:etc", "./dsik.img:etc", "./card@p2:boot",
+                                   "old:dir/disk:etc"])
+def test_a_colon_makes_nothing_on_the_host(keel, work, typed):
+    before = snapshot(build(work, {"src/a": "", "f": "", "old:dir/disk": ""}))
+    for command in CREATING:
+        report = keel.json(*command.split(), typed, code=2)
+        assert report["path"] == typed and ":/" in report["error"]
+    assert not differences(snapshot(work), before)
+    keel("mkdir", "-p", "--literal", typed)
+    keel("sync", "src", typed)
+    assert (work / typed / "a").exists()
+
+
+@pytest.mark.parametrize("typed", ["./a:b", "backups/2031-01-01T10:00:00", "{work}/host:8080"])
+def test_a_colon_after_a_slash_is_part_of_a_name(keel, work, typed):
+    build(work, {"src/a": ""})
+    keel("sync", "src", typed.format(work=work))
+    assert os.listdir(work / typed.format(work=work)) == ["a"]

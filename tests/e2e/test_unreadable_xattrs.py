@@ -71,3 +71,11 @@ def test_a_private_file_can_be_excluded_whatever_xattrs_it_has(user, work, sourc
     (source / "tagged").chmod(0o600)
     assert user.json("sync", "--exclude=tagged", source, "dest")["skipped"]["xattrs"] == 0
     assert os.listdir(work / "dest") == ["plain"]
+
+
+def test_delete_does_not_take_an_unread_xattr_from_the_copy(keel, work, source):
+    ext(work / "disk.img")
+    keel("sync", source, "disk.img:/")
+    keel("sync", "--delete", source, "disk.img:/", under=failing(GET, "EACCES"))
+    assert keel.json("stat", "disk.img:/tagged")["entries"][0]["xattrs"] == [
+        {"name": "user.a", "value": "b"}]

@@ -145,8 +145,9 @@ static struct sync_request request_for(struct copy *copy)
 		.fixed_attrs = writing_owner(&edit->writing),
 	};
 
+	/* Without its ACL, a mode would give the group all that the ACL gives to anyone. */
 	if (edit_has(edit, KEEL_EDIT_PRESERVE))
-		request.kept_attrs |= KEEL_ATTR_MODE | ATTR_OWNER | KEEL_ATTR_MTIME;
+		request.kept_attrs |= KEEL_ATTR_MODE | KEEL_ATTR_ACL | ATTR_OWNER | KEEL_ATTR_MTIME;
 	if (edit_has(edit, KEEL_EDIT_PRESERVE_EXTRAS))
 		request.kept_attrs |= KEEL_ATTR_XATTRS;
 	if (edit_has(edit, KEEL_EDIT_SET_MODE))

@@ -3,7 +3,7 @@
  *
  * On the host the root depends on where the operands lead, and that on a recovery which
  * only the root's lock allows. So a job says what it will change (`claim`), the root is
- * locked and recovered, and the job says so again, until the root stays the same.
+ * locked and recovered, and the job says so again, until that root holds all of it.
  *
  * Paths here are resolved ones: from the "/" of the host or of the volume.
  */
@@ -103,6 +103,9 @@ static inline struct keel_tx *edit_tx(const struct edit *edit)
 
 MUST_CHECK int edit_parse(const struct edit *edit, const char *text, struct location *out,
 			  struct keel_error *err);
+
+/* Refuse an operand that may be created, if location_parse_dest() does. */
+edit_step_fn edit_check_new_name;
 
 /* `text` is on the host, or in the volume that is written. */
 MUST_CHECK int edit_find(const struct edit *edit, const char *text, bool follow, struct spot *out,

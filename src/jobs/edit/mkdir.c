@@ -16,6 +16,7 @@ static int claim(struct edit *edit, const char *operand, struct keel_error *err)
 {
 	struct spot spot;
 
+	TRY(edit_check_new_name(edit, operand, err));
 	TRY(find(edit, operand, &spot, err));
 	return spot.at.stat.kind ? edit_claim_if_pending(edit, &spot, err)
 				 : edit_claim(edit, &spot, spot.at.parent_bytes, err);

@@ -19,10 +19,12 @@
 
 #define LOCKED (KEEL_STAT_IMMUTABLE | KEEL_STAT_APPEND_ONLY)
 #define ENTRIES_PER_TICK 1024
+#define MAX_ATTEMPTS 8
 
 struct removal {
 	struct edit *edit;
 	struct spot spot;
+	const char *name; /* of `spot`, in the report */
 	struct tree *tree;
 	struct walk walk;
 	struct buf path; /* the walk's, from "/" and starting with it */
@@ -49,12 +51,14 @@ static int find(const struct edit *edit, const char *operand, struct spot *spot,
 static int claim(struct edit *edit, const char *operand, struct keel_error *err)
 {
 	struct spot spot;
+	int rc;
 
 	TRY(find(edit, operand, &spot, err));
 	if (!spot.at.stat.kind)
 		return edit_claim_if_pending(edit, &spot, err);
 	TRY(spot_check_detachable(&spot, "remove", err));
-	return edit_claim(edit, &spot, spot.at.parent_bytes, err);
+	rc = edit_claim(edit, &spot, spot.at.parent_bytes, err);
+	return rc == KEEL_ENOENT ? KEEL_OK : rc; /* its directory has vanished just now */
 }
 
 static bool is_below_mark(const struct edit *edit, const char *path)
@@ -83,6 +87,12 @@ static int check_above(const struct edit *edit, const struct spot *spot, struct 
 	return parent.flags & LOCKED ? error_at(err, FAIL_LOCKED(err, parent.flags), dir) : KEEL_OK;
 }
 
+/* Someone else has removed, replaced or moved a directory of the host while we walked to it. */
+static bool was_disturbed(int rc)
+{
+	return status_is_gone(rc) || rc == KEEL_ECONFLICT || rc == KEEL_ECORRUPT;
+}
+
 /*
  * The engine opens up a directory of our own. From another user's it would leave behind
  * what it may not delete.
@@ -96,9 +106,7 @@ static int check_deletable(struct removal *removal, const char *path, struct kee
 	size_t count;
 	int rc = walk_peek(&removal->walk, &entries, &count, err);
 
-	/* Someone else may remove it first, and may then reuse its inode, which looks like a cycle.
-	 */
-	if (on_host && ((rc == KEEL_EACCES && ours) || status_is_gone(rc) || rc == KEEL_ECORRUPT)) {
+	if (on_host && ((rc == KEEL_EACCES && ours) || was_disturbed(rc))) {
 		walk_skip(&removal->walk);
 		return KEEL_OK;
 	}
@@ -157,7 +165,7 @@ static int doom_entry(struct removal *removal, struct keel_error *err)
 	TRY(error_at(err, check_entry(removal, path, err), walk->path));
 
 	edit->result.deleted++;
-	edit_record(edit, span_str(removal->spot.location.text),
+	edit_record(edit, span_str(removal->name),
 		    (struct keel_change){ walk->path, KEEL_CHANGE_DELETE, walk->entry->stat.kind,
 					  .size_bytes = walk->entry->stat.size_bytes });
 	return KEEL_OK;
@@ -175,6 +183,7 @@ static int doom_tree(struct removal *removal, struct keel_error *err)
 {
 	const struct keel_sync_options *options = &removal->edit->writing.options;
 
+	removal->name = edit_report_name(removal->edit, &removal->spot);
 	removal->walk = walk_on(removal->tree, 0,
 				(struct walk_limits){ options->max_entries, options->max_depth });
 	for (;;) {
@@ -186,15 +195,22 @@ static int doom_tree(struct removal *removal, struct keel_error *err)
 	}
 }
 
+/* It was missing when the root was chosen, so the root does not hold it. */
+static bool is_newcomer(const struct edit *edit, const struct spot *spot)
+{
+	return !edit->has_root || !path_is_within(spot->at.path, edit->root);
+}
+
 static int check(struct edit *edit, const char *operand, struct keel_error *err)
 {
 	CLEANUP(removal_free) struct removal removal = { edit, .path = buf_on(HOST_HEAP) };
 	struct spot *spot = &removal.spot;
 	const char *path = spot->at.path;
+	int rc;
 
 	TRY(find(edit, operand, spot, err));
-	if (!spot->at.stat.kind || edit_is_marked(edit, span_str(path)) ||
-	    is_below_mark(edit, path))
+	if (!spot->at.stat.kind || is_newcomer(edit, spot) ||
+	    edit_is_marked(edit, span_str(path)) || is_below_mark(edit, path))
 		return edit_has(edit, KEEL_EDIT_MISSING_OK)
 			       ? KEEL_OK
 			       : FAIL_SPOT(spot, err, KEEL_ENOENT, "%s",
@@ -206,15 +222,19 @@ static int check(struct edit *edit, const char *operand, struct keel_error *err)
 				 "is a directory, which only -r or -d removes");
 
 	TRY(edit_blame(edit, check_above(edit, spot, err), err));
-	TRY(shelf_open_tree(&edit->shelf, &spot->location, false, &removal.tree, err));
-	TRY(location_blame(&spot->location, doom_tree(&removal, err), err));
+	rc = shelf_open_tree(&edit->shelf, &spot->location, false, &removal.tree, err);
+	if (rc == KEEL_OK)
+		rc = location_blame(&spot->location, doom_tree(&removal, err), err);
+	if (rc == KEEL_ENOENT && !removal.walk.entry)
+		return KEEL_OK; /* it has vanished just now */
+	TRY(rc);
 	return edit_mark(edit, path, err);
 }
 
 /* An entry that has vanished since it was checked needs no removal. */
 static int remove_path(const struct edit *edit, const char *path, struct keel_error *err)
 {
-	int rc = edit_has(edit, KEEL_EDIT_RECURSIVE) ? keel_tx_remove_all(edit_tx(edit), path, err)
+	int rc = edit_has(edit, KEEL_EDIT_RECURSIVE) ? keel_tx_prune(edit_tx(edit), path, err)
 						     : keel_tx_remove(edit_tx(edit), path, err);
 
 	return rc == KEEL_ENOENT ? KEEL_OK : rc;
@@ -260,7 +280,12 @@ int keel_remove(const char *const *locations, size_t count, const struct keel_ed
 		.stage = stage,
 		.without_room = erase,
 	};
+	const struct edit_request request = { &ops, locations, count, NULL, options };
+	int attempts = options && options->flags & KEEL_EDIT_MISSING_OK ? MAX_ATTEMPTS : 1, rc;
 
-	return edit_run((struct edit_request){ &ops, locations, count, NULL, options }, result,
-			err);
+	/* A directory on the way may have vanished, which makes the entries in it missing. */
+	do
+		rc = edit_run(request, result, err);
+	while (rc == KEEL_ECONFLICT && --attempts);
+	return rc;
 }

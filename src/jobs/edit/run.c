@@ -113,15 +113,26 @@ static int begin_on_host(struct edit *edit, struct keel_error *err)
 	struct writing *writing = &edit->writing;
 
 	for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+		struct mount locked = edit->mount;
+		int rc;
+
 		TRY(claim_all(edit, err));
-		if (edit_tx(edit) && edit->has_root && strcmp(edit->root_text + 1, edit->root) == 0)
+		/* The root that is locked will do for fewer changes, as when operands come and go.
+		 */
+		if (edit_tx(edit) && edit->has_root && mount_equal(locked, edit->mount) &&
+		    path_is_within(edit->root, edit->root_text + 1)) {
+			widen_root(edit, edit->root_text + 1);
 			return KEEL_OK;
+		}
 		writing_end(writing);
 		if (!edit->has_root)
 			return KEEL_OK;
 		text_format(edit->root_text, sizeof(edit->root_text), "/%s", edit->root);
 		TRY(location_parse(edit->root_text, true, &writing->dest, err));
-		TRY(writing_begin(writing, 0, err));
+		rc = writing_begin(writing, 0, err);
+		/* If the root has vanished, the operands lead elsewhere now. */
+		if (rc != KEEL_ENOENT)
+			TRY(rc);
 	}
 	return error_at(err, FAIL_PLAIN(err, KEEL_ECONFLICT), edit->root_text);
 }
@@ -150,6 +161,8 @@ static int begin(struct edit *edit, struct keel_error *err)
 {
 	struct location *dest = &edit->writing.dest;
 
+	if (edit->dest)
+		TRY(edit_check_new_name(edit, edit->dest, err));
 	TRY(edit_parse(edit, edit->dest ? edit->dest : edit->operands[0], dest, err));
 	if (location_in_image(dest)) {
 		text_format(edit->root_text, sizeof(edit->root_text), "%.*s",

@@ -34,6 +34,14 @@ int edit_parse(const struct edit *edit, const char *text, struct location *out,
 	return location_parse(text, writing_has(&edit->writing, KEEL_SYNC_LITERAL), out, err);
 }
 
+int edit_check_new_name(struct edit *edit, const char *operand, struct keel_error *err)
+{
+	struct location location;
+
+	return location_parse_dest(operand, writing_has(&edit->writing, KEEL_SYNC_LITERAL),
+				   &location, err);
+}
+
 /* A failure is about the operand as it was typed, wherever the way to it ended. */
 static int find(const struct edit *edit, const char *path, bool follow, struct spot *spot,
 		struct keel_error *err)

@@ -120,10 +120,11 @@ static int merge(struct sync *sync, struct item *item, struct span old_xattrs, u
 	const struct traits *source = item->traits;
 	struct traits key = { merged_mode(item, old_xattrs, old_mode), source->uid, source->gid,
 			      .unmerged = source };
+	bool sets_xattrs = sync->request.kept_attrs & KEEL_ATTR_XATTRS || source->xattr_count;
 	struct keel_xattr xattr;
 
 	for (struct span rest = old_xattrs; xattrs_next(&rest, &xattr);)
-		if (sync->request.kept_attrs & KEEL_ATTR_XATTRS && is_merged(item, xattr.name))
+		if (sets_xattrs && is_merged(item, xattr.name))
 			TRY(xattrs_add(&set, span_str(xattr.name), xattr_value(&xattr), err));
 	if (!set.len && key.mode == source->mode)
 		return KEEL_OK;
@@ -184,7 +185,8 @@ int attrs_compare(struct sync *sync, struct item *item, const char *path,
 	if (rc < 0 && rc != KEEL_EACCES)
 		return rc;
 	note_label(sync, item, buf_span(&xattrs));
-	if (!sync_has(sync, KEEL_SYNC_DELETE) && !item_is_new_root(sync, item))
+	if ((!sync_has(sync, KEEL_SYNC_DELETE) || item->traits->has_unread_xattrs) &&
+	    !item_is_new_root(sync, item))
 		TRY(merge(sync, item, buf_span(&xattrs), old->mode, err));
 
 	want = item_attrs(sync, item);

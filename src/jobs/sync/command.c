@@ -230,7 +230,7 @@ int keel_sync(const char *source, const char *dest, const struct keel_sync_optio
 	TRY(writing_init(&command->writing, options, err));
 	literal = writing_has(&command->writing, KEEL_SYNC_LITERAL);
 	TRY(location_parse_tree(source, literal, &command->source, err));
-	TRY(location_parse(dest, literal, &command->writing.dest, err));
+	TRY(location_parse_dest(dest, literal, &command->writing.dest, err));
 
 	rc = open_both(command, err);
 	/* The fault may be in the destination's image. */

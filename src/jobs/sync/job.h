@@ -29,6 +29,8 @@ struct traits {
 	size_t xattr_count;
 	const struct keel_xattr *xattrs; /* by name, but an SELinux label comes last */
 	bool has_label;
+	bool has_unread_xattrs; /* so one that only the old entry seems to have may be the source's
+				 */
 	const struct traits *unmerged; /* if these include the old entry's: the source's own */
 };
 

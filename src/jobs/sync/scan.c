@@ -1,7 +1,9 @@
 /* scan.c - an item for each entry of the source. */
 #include <string.h>
 
+#include "base/acl.h"
 #include "base/entry.h"
+#include "base/xattrs.h"
 #include "jobs/sync/job.h"
 #include "linux/store/directory.h"
 
@@ -20,12 +22,28 @@ static void scan_free(struct scan *scan)
 	walk_free(&scan->walk);
 }
 
+static int select_acls(struct span xattrs, struct buf *out, struct keel_error *err)
+{
+	struct keel_xattr xattr;
+
+	while (xattrs_next(&xattrs, &xattr))
+		if (xattr_is_acl(xattr.name))
+			TRY(xattrs_add(out, span_str(xattr.name), xattr_value(&xattr), err));
+	return KEEL_OK;
+}
+
 static int take_traits(struct sync *sync, struct item *item, const struct tree_entry *entry,
 		       struct keel_error *err)
 {
-	const struct traits key = { entry->stat.mode, entry->stat.uid, entry->stat.gid,
-				    .xattr_bytes = entry->xattrs };
+	CLEANUP(buf_free) struct buf acls = buf_on(HOST_HEAP);
+	struct traits key = { entry->stat.mode, entry->stat.uid, entry->stat.gid,
+			      .xattr_bytes = entry->xattrs,
+			      .has_unread_xattrs = entry->xattr_errno };
 
+	if (!(sync->request.kept_attrs & KEEL_ATTR_XATTRS)) {
+		TRY(select_acls(entry->xattrs, &acls, err));
+		key.xattr_bytes = buf_span(&acls);
+	}
 	return traits_give(sync, &sync->source_side, &key, item, err);
 }
 
@@ -82,7 +100,7 @@ static int take_entry(struct sync *sync, struct item *item, const struct tree_en
 		if (!item->rare->group)
 			return FAIL_MEMORY(err);
 	}
-	if (entry->xattr_errno)
+	if (entry->xattr_errno && sync->request.kept_attrs & KEEL_ATTR_XATTRS)
 		TRY(skip_unread_xattrs(sync, entry->xattr_errno, err));
 	TRY(take_traits(sync, item, entry, err));
 	return take_contents(sync, item, entry, err);
@@ -234,7 +252,9 @@ static int scan_root(struct scan *scan, struct keel_error *err)
 
 int sync_scan(struct sync *sync, struct survey *survey, struct keel_error *err)
 {
-	uint32_t flags = sync->request.kept_attrs & KEEL_ATTR_XATTRS ? TREE_WITH_XATTRS : 0;
+	uint32_t flags = sync->request.kept_attrs & (KEEL_ATTR_XATTRS | KEEL_ATTR_ACL)
+				 ? TREE_WITH_XATTRS
+				 : 0;
 	bool grafts = sync_has(sync, KEEL_SYNC_KEEP_DIRLINKS);
 	CLEANUP(scan_free)
 	struct scan scan = { sync, .walk = walk_on(sync->request.source, flags, sync->limits) };

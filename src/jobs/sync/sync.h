@@ -37,7 +37,7 @@ struct sync_request {
 	/* Leave alone what exists, apart from adding to directories. */
 	bool keeps_existing;
 	/* The enum keel_attr_mask taken from the source, and attributes that override it. */
-	uint32_t kept_attrs;
+	uint32_t kept_attrs; /* KEEL_ATTR_ACL alone takes the ACLs, and no other xattr */
 	struct keel_attrs fixed_attrs; /* uid, gid, and the mode of regular files */
 
 	/* These may each be NULL, or 0. */

@@ -9,7 +9,8 @@ static bool traits_match(const void *item, const void *wanted)
 	const struct traits *a = item, *b = wanted;
 
 	return a->mode == b->mode && a->uid == b->uid && a->gid == b->gid &&
-	       a->unmerged == b->unmerged && span_equal(a->xattr_bytes, b->xattr_bytes);
+	       a->has_unread_xattrs == b->has_unread_xattrs && a->unmerged == b->unmerged &&
+	       span_equal(a->xattr_bytes, b->xattr_bytes);
 }
 
 /* Merged traits were made from a list that has been through this. */
