@@ -96,7 +96,7 @@ def test_without_proc_every_kind_keeps_its_xattrs(keel, work):
         "node": Special("char", 1, 3, mode=0o755, xattrs=marked | {ACL_ACCESS: acl(9, 4)})})
     dest = build(work / "dest", {"link": Symlink("node", xattrs={"trusted.stale": b"y"})})
     for replaced in (1, 0):
-        assert inside.json("sync", source, dest)["attrs_changed"] == replaced
+        assert inside.json("sync", "--delete", source, dest)["attrs_changed"] == replaced
         assert_same(dest, source)
 
 

@@ -6,7 +6,7 @@ import struct
 
 import pytest
 
-from harness import killed_at, tool
+from harness import IS_ROOT, killed_at, tool
 from syncing import ACL_ACCESS, ACL_DEFAULT, CAP_NET_RAW, changes, packed, pair, refused
 from trees import MTIME, Dir, File, HardLink, Special, Symlink, build, describe, snapshot
 from volumes import ext, fsck
@@ -312,10 +312,10 @@ def test_a_new_destination_inherits_no_acl_that_the_source_lacks(keel, work):
 
 @pytest.mark.parametrize("call, nth", [("mkdirat", 2), ("renameat2", 1), ("fsync", 1)])
 def test_a_new_destination_that_a_kill_leaves_behind_is_private_too(keel, work, call, nth):
-    source = source_root(work, 0o700)
+    source = source_root(work, 0o700, owner=(12, 34) if IS_ROOT else None)
     keel("sync", source, "new", under=killed_at(call, nth), code=-9)
     keel("sync", source, "new")
-    assert tool("stat", "-c", "%a", work / "new") == "700\n"
+    assert access(describe(str(work / "new"))) == access(describe(str(source)))
 
 
 def parted(report):

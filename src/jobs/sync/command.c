@@ -54,23 +54,48 @@ static int check_dest_outside(const struct command *command, struct keel_error *
 	return error_at(err, FAIL_DEST_INSIDE(err), command->writing.dest.text);
 }
 
-static int take_mode(void *mode, const struct tree_entry *entry, struct keel_error *err)
+static int take_stat(void *stat, const struct tree_entry *entry, struct keel_error *err)
 {
-	*(uint32_t *)mode = entry->stat.mode;
+	*(struct keel_stat *)stat = entry->stat;
 	return KEEL_OK;
 }
 
-/* A crash can leave a new destination behind, so it is as private as the source from the start. */
+/* An owner that cannot be given is left for the transaction to count or to refuse. */
+static int give_root_away(const struct writing *writing, const struct keel_stat *source,
+			  struct keel_error *err)
+{
+	struct site *site = &writing->target.tx->site;
+	const struct store_place root = { site->store->root, NULL };
+	const struct keel_attrs fixed = writing_owner(writing);
+	const struct attrs owner = {
+		.mask = writing_has(writing, KEEL_SYNC_UNPRIVILEGED) ? fixed.mask : ATTR_OWNER,
+		.uid = fixed.mask & KEEL_ATTR_UID ? fixed.uid : source->uid,
+		.gid = fixed.mask & KEEL_ATTR_GID ? fixed.gid : source->gid,
+	};
+	uint32_t lost = 0;
+
+	if (!site->store->root_is_new || !site->store->privileged ||
+	    writing_has(writing, KEEL_SYNC_DRY_RUN))
+		return KEEL_OK;
+	return STORE(site, set_attrs, root, site->root.id, &owner, &lost, err);
+}
+
+/*
+ * A crash can leave a new destination behind, and the next sync would keep its attributes. So it
+ * is as private as the source from the start, and gets its owner before anything is staged.
+ */
 static int begin_on_host(struct command *command, struct keel_error *err)
 {
+	struct writing *writing = &command->writing;
 	struct tree *source = command->request.source;
-	uint32_t mode = 0;
+	struct keel_stat root = { 0 };
 
 	TRY(check_dest_outside(command, err));
-	TRY(location_blame(&command->source, source->ops->root(source, 0, take_mode, &mode, err),
+	TRY(location_blame(&command->source, source->ops->root(source, 0, take_stat, &root, err),
 			   err));
-	command->writing.dest.new_root_umask = ~mode & (S_IRWXG | S_IRWXO);
-	return writing_begin(&command->writing, KEEL_TX_CREATE_ROOT, err);
+	writing->dest.new_root_umask = ~root.mode & (S_IRWXG | S_IRWXO);
+	TRY(writing_begin(writing, KEEL_TX_CREATE_ROOT, err));
+	return location_blame(&writing->dest, give_root_away(writing, &root, err), err);
 }
 
 static int open_both(struct command *command, struct keel_error *err)
