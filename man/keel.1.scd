@@ -37,7 +37,8 @@ open, execute and signal nothing. That needs neither root nor namespaces.
 
 _path_
 	A path on the host. To *ls*, *info*, *export*, *recover*, *inspect* and the
-	source of *sync*, a regular file or block device is an image's root.
+	source of *sync*, a regular file or block device is an image's root. A new path
+	with a colon before any slash is refused: write ./_a_:_b_.
 
 _image_*:/*_path_
 	A path inside an image. Symlinks resolve inside that image. SquashFS can be
@@ -152,7 +153,7 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 	Have *cp* or *rm* take directories with all that they hold.
 
 *-p*, *--preserve*; *-a*, *--archive*
-	Have *cp* keep modes, owners and times; recurse, and keep xattrs and hard
+	Have *cp* keep modes, ACLs, owners and times; recurse, and keep xattrs and hard
 	links too.
 
 *-P*, *--no-dereference*; *-H*, *--dereference-args*

@@ -3,6 +3,8 @@
  *
  * A location is a path on the host, or IMAGE[@pN|@OFFSET]:/PATH. Symlinks on the way to an
  * operand are followed, and in an image they resolve inside it; none is followed below one.
+ * A change's path starts with its operand or, if a symlink was followed, with where that led.
+ * A host path to be created is KEEL_EINVAL if it has a colon before any slash.
  * On the host the transaction's root is the deepest directory that holds all the changes.
  *
  * `options` and `result` may be NULL. Failures are those of keel_sync(), and KEEL_EXDEV if
@@ -28,7 +30,7 @@ enum keel_edit_flags {
 	KEEL_EDIT_REPLACE = 1 << 4,
 	/* Copy: a source that is a symlink stands for its target. */
 	KEEL_EDIT_FOLLOW = 1 << 5,
-	/* Copy: keep modes, owners and modification times. */
+	/* Copy: keep modes, ACLs, owners and modification times. */
 	KEEL_EDIT_PRESERVE = 1 << 6,
 	/* Copy: keep xattrs, and the hard links within each source. */
 	KEEL_EDIT_PRESERVE_EXTRAS = 1 << 7,
