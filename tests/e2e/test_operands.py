@@ -100,8 +100,8 @@ def test_an_archive_gets_no_colon_by_accident(keel, work, command, typed):
     keel("export", "src", "-o", typed)
 
 
-CREATING = ["sync src", "sync -n src", "cp f", "cp -r src", "cp -rT src", "cp f -t", "mv f", "mkdir",
-            "mkdir -p other"]
+CREATING = ["sync src", "sync -n src", "cp f", "cp -r src", "cp -rT src", "cp f -t", "mv f",
+            "mkdir", "mkdir -p other"]
 
 
 @pytest.mark.parametrize("typed", ["web1:app", "deploy@web1:app/v2", "web1:", ":app", "[::1]:app",

@@ -58,7 +58,8 @@ def test_random_patterns_select_what_rsync_selects(keel, memory, seed):
         assert paths(ours) == paths(theirs), flags
 
 
-TREE = {"a.log", "logs/b.log", "logs/old/c.log", "logs/old/d.txt", "x/logs/e.log", "x/[a]", "x/a\\b"}
+TREE = {"a.log", "logs/b.log", "logs/old/c.log", "logs/old/d.txt", "x/logs/e.log", "x/[a]",
+        "x/a\\b"}
 
 
 @pytest.mark.parametrize("flags, excluded", [

@@ -152,7 +152,7 @@ static bool rule_matches(const struct rule *rule, const struct candidate *entry)
 	if (rule->adds_last_slash && entry->kind == KEEL_DIRECTORY)
 		glob_prepend(&match, slash);
 	while (glob_prepend(&match, span_str(name))) {
-		if (dir == entry->fork && !in_source) {
+		if (entry->source && dir == entry->fork && !in_source) {
 			dir = entry->source;
 			in_source = true;
 		}
