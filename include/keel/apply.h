@@ -56,7 +56,7 @@ struct keel_apply_result {
  * @param options  may be NULL
  * @param result   may be NULL; filled in on failure too
  *
- * @retval KEEL_EINVAL     The change set is malformed.
+ * @retval KEEL_EINVAL     The change set is malformed, or names a forbidden path.
  * @retval KEEL_ELIMIT     It is past `max_bytes`, or a file to edit is past that and the default.
  * @retval KEEL_EMISMATCH  A precondition is false, or a "replace" found another count.
  * @retval KEEL_ECONFLICT  A file that was read changed before the commit.

@@ -1,5 +1,6 @@
 """keel apply: change sets, their schema and their manual."""
 
+import gzip
 import hashlib
 import json
 import os
@@ -10,7 +11,7 @@ import subprocess
 import jsonschema
 import pytest
 
-from editing import contents, kill_at_every_rename
+from editing import change_set, contents, kill_at_every_rename
 from harness import CHECKOUT, finish, mkfs, tool
 from trees import File, Symlink, assert_same, build, snapshot
 from volumes import fsck
@@ -40,10 +41,10 @@ def root(work):
 
 def apply(keel, ops, *flags, code=0, **top):
     """Run a change set. The schema must agree on whether it is well formed."""
-    change_set, before = {"ops": ops, **top}, snapshot(keel.cwd / "root")
-    (keel.cwd / "sets/set.json").write_text(json.dumps(change_set))
+    whole, before = {"ops": ops, **top}, snapshot(keel.cwd / "root")
+    (keel.cwd / "sets/set.json").write_text(json.dumps(whole))
     report = keel.json("apply", "-C", "root", "sets/set.json", *flags, code=code)
-    assert SCHEMA.is_valid(change_set) == (code != 2)
+    assert SCHEMA.is_valid(whole) == (code != 2)
     if code or "-n" in flags:
         assert_same(keel.cwd / "root", before)
     return report
@@ -147,6 +148,12 @@ def test_a_replaced_file_keeps_its_attributes(keel, root):
     (op("remove", "/etc"), 2, "absolute"),
     (op("remove", "a/../b"), 2, "'..'"),
     (rename("app.pid", ".keel"), 2, "keel's own"),
+    *((bad, 2, "git's own") for bad in (
+        op("write", ".git/hooks/x", content=""), op("mkdir", "a/.GIT"), op("remove_all", "./.git/"),
+        op("replace", ".git//config", find="a", replace=""), op("symlink", ".git", target="bin"),
+        op("link", "n", target=".git/config"), op("link", ".git/n", target="app.pid"),
+        rename("bin", ".git"), rename(".git", "n"), op("chmod", ".git. ", mode="777"),
+        op("chown", "GIT~1/config", uid=1), op("remove", ".git/index"))),
     ("remove", 2, "expected an object"),
 ])
 def test_a_bad_operation_is_named_and_changes_nothing(keel, root, bad, code, words):
@@ -159,11 +166,36 @@ def test_a_bad_operation_is_named_and_changes_nothing(keel, root, bad, code, wor
     ("bin/app/x", {"exists": False}, 0), ("current", {"exists": True}, 0),
     ("bin/app", {"sha256": "0" * 64}, 1), ("bin", {"sha256": "0" * 64}, 1),
     ("new", {"exists": True}, 1), ("bin", {"exists": False}, 1),
-    ("bin/app", {"sha256": "00"}, 2), ("bin", {}, 2),
+    ("bin/app", {"sha256": "00"}, 2), ("bin", {}, 2), (".git/index.lock", {"exists": False}, 0),
+    ("bin/", {"exists": True}, 0), ("no/", {"exists": False}, 0), ("app.pid/", {"exists": True}, 1),
+    ("current/.", {"exists": True}, 1), ("app.pid/", {"exists": False}, 1),
+    ("bin/app/", {"sha256": hashlib.sha256(b"v1").hexdigest()}, 2),
 ])
 def test_preconditions_are_about_the_tree_as_it_was(keel, root, path, wanted, code):
     report = apply(keel, [op("write", "new", content="")], expect={path: wanted}, code=code)
-    assert not code or report["path"] == path
+    assert not code or report["path"].rstrip("/") == path.rstrip("/.")
+
+
+def test_git_is_written_only_as_the_root(keel, work, root):
+    (root / ".git").mkdir()
+    hidden = change_set(work, op("mkdir", ".g\u200cit\ufeff/hooks"))
+    assert "git's own" in keel("apply", "-C", root, hidden, code=2).err
+    apply(keel, [op("write", name, content="") for name in (".gitignore", "a.git", "git")])
+    keel("apply", "-C", root / ".git", change_set(work, op("write", "config", content="x")))
+    assert contents(root / ".git") == {"config": b"x"}
+
+
+@pytest.mark.parametrize("edit, parts", [
+    (op("write", "bin/app", content="v2"), True), (op("chmod", "bin/app", mode="700"), False),
+    (op("replace", "bin/app", find="1", replace="2"), True), (rename("bin/app", "moved"), False),
+])
+def test_parting_a_hard_link_is_reported(keel, root, edit, parts):
+    os.link(root / "bin/app", root / "twin")
+    for flags in (["-n"], []):
+        warnings = apply(keel, [edit], *flags)["warnings"]
+        assert [item["path"] for item in warnings if "hard links" in item["error"]] == \
+            ["root/bin/app"] * parts
+    assert (root / "twin").stat().st_nlink == 2 - parts
 
 
 def test_from_file_leaves_its_folder_only_when_allowed(keel, work, root):
@@ -210,6 +242,17 @@ def test_as_windows_saves_it_from_standard_input(keel, work, root):
     ('{"ops": []}'.encode("utf-16"), "UTF-16"), ('{"ops": []}'.encode("utf-16-be"), "UTF-16"),
     (b"--- a/f\n+++ b/f\n@@ -1 +1 @@\n-a\n+b\n", "keel patch"),
     (b'{"ops": [{"op": "write", "path": "f", "content_base64": "e"}]}', "base64"),
+    (b'{"ops": [],}', "trailing comma"), (b'{"ops": [{},\r\n ]}', "trailing comma"),
+    (b'{"ops": [{},,{}]}', "nothing before it"), (b'{"ops": [{} {}]}', "a colon is missing"),
+    (b'{"a": "say "hi""}', "lacks its backslash"), (b'{"ops": [{}}', "does not match"),
+    (b'{"ops": [] // none\n}', "comments"), (b'/* x */ {"ops": []}', "comments"),
+    (b"{'ops': []}", "not single"), ("{\u201cops\u201d: []}".encode(), "curly"),
+    (b"{ops: []}", "need double quotes"), (b'{"a": True}', "spells it true"),
+    (b'{"mode": 0644}', 'like "644"'), (b'{"a": "1\n2"}', "line break"),
+    (b'{"a": "C:\\dir"}', "doubled"), (b'{"ops": [', "cut short"), (b'{"a": "\xe9"}', "UTF-8"),
+    ('{"ops":\u00a0[]}'.encode(), "no-break"), (b'```json\n{"ops": []}\n```', "fence"),
+    (b'{"ops": []}\n{"ops": []}', "nothing after"), (b'Here:\n{"ops": []}', "nothing before"),
+    (b'{"a": "1\t2"}', "a tab"), (gzip.compress(b'{"ops": []}', mtime=0), "gzip"),
 ])
 def test_malformed_input_says_why(keel, work, data, words):
     (work / "input").write_bytes(data)

@@ -199,10 +199,12 @@ static int make_directories(struct job *job, const struct op *op, struct keel_er
 	return ensure_directory(job->tx, path.text, &op->attrs, err);
 }
 
-static int check_kind(struct keel_tx *tx, const struct op *op, const char *path,
-		      struct keel_error *err)
+/* Refuse an entry of the wrong kind, and note one that is about to leave its hard links. */
+static int examine(struct job *job, const struct op *op, const char *path, struct keel_error *err)
 {
-	bool shuns_symlink = op->verb == OP_WRITE || op->verb == OP_REPLACE || op->verb == OP_CHMOD;
+	bool rewrites = op->verb == OP_WRITE || op->verb == OP_REPLACE;
+	bool shuns_symlink = rewrites || op->verb == OP_CHMOD;
+	struct keel_tx *tx = job->tx;
 	char target[KEEL_TARGET_MAX + 1];
 	struct keel_stat stat;
 
@@ -212,6 +214,8 @@ static int check_kind(struct keel_tx *tx, const struct op *op, const char *path,
 	if (op->wants_directory && stat.kind != KEEL_DIRECTORY)
 		return FAIL(err, KEEL_ENOTDIR, "it is a %s, and a last slash is for a directory",
 			    keel_kind_name(stat.kind));
+	if (rewrites && stat.links > 1)
+		parted_links_add(&job->scope.parted, path);
 	if (stat.kind != KEEL_SYMLINK)
 		return KEEL_OK;
 	TRY(keel_tx_readlink(tx, path, target, err));
@@ -225,7 +229,7 @@ static int run_op(struct job *job, struct op *op, const char *path, struct keel_
 	struct scoped other;
 	int rc;
 
-	TRY(check_kind(tx, op, path, err));
+	TRY(examine(job, op, path, err));
 	switch (op->verb) {
 	case OP_WRITE:
 		if (op->from_file)

@@ -41,6 +41,9 @@ static int check(struct scope *scope, const char *path, const struct expectation
 	TRY(rc);
 	if (!expectation->exists)
 		return FAIL(err, KEEL_EMISMATCH, "it exists");
+	if (expectation->wants_directory && stat.kind != KEEL_DIRECTORY)
+		return FAIL(err, KEEL_EMISMATCH, "it is a %s, and a last slash is for a directory",
+			    keel_kind_name(stat.kind));
 	if (!expectation->has_digest)
 		return KEEL_OK;
 	if (stat.kind != KEEL_FILE)

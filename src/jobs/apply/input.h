@@ -13,7 +13,7 @@
 /* Take a UTF-8 byte-order mark off the front. False if there is none. */
 bool text_take_mark(struct span *text);
 
-/* Refuse UTF-16, and more than `max_bytes`. Take off a byte-order mark. */
+/* Refuse compressed data, UTF-16, and more than `max_bytes`. Take off a byte-order mark. */
 MUST_CHECK int input_vet(struct span *text, uint64_t max_bytes, struct keel_error *err);
 
 /*
@@ -21,5 +21,11 @@ MUST_CHECK int input_vet(struct span *text, uint64_t max_bytes, struct keel_erro
  * below the root, and out of keel's own directory.
  */
 MUST_CHECK int path_tidy(struct span path, char out[PATH_MAX], struct keel_error *err);
+
+/* Whether `path` ends in "/" or "/.", which tidying drops. */
+bool path_wants_directory(struct span path);
+
+/* KEEL_EINVAL if some filesystem would take a component of `path` for ".git". */
+MUST_CHECK int path_check_outside_git(const char *path, struct keel_error *err);
 
 #endif

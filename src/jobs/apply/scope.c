@@ -95,6 +95,9 @@ int scope_finish(struct scope *scope, int rc, struct keel_error *err)
 
 	if (rc == KEEL_OK)
 		rc = keel_tx_commit(scope->in.tx, err);
+	if (rc == KEEL_OK)
+		parted_links_warn(&scope->parted, &scope->location, scope->options.on_warning,
+				  scope->options.context);
 	if (rc < 0 && err && strncmp(err->path, scope->in.prefix, len) == 0)
 		mem_move(err->path, err->path + len, strlen(err->path + len) + 1);
 	return rc;

@@ -7,6 +7,7 @@
 #include "base/buf.h"
 #include "jobs/apply/input.h"
 #include "jobs/location.h"
+#include "jobs/parted_links.h"
 #include "linux/host.h"
 
 /* All zeros is one that has not begun. */
@@ -14,6 +15,7 @@ struct scope {
 	struct location location;
 	struct location_tx in;
 	struct keel_tx_options options;
+	struct parted_links parted; /* the caller's to add to */
 	/* The caller's to set. Above the default, it is a file's limit too. */
 	uint64_t max_input_bytes;
 };
@@ -50,7 +52,7 @@ MUST_CHECK int scope_prepare_read(const struct scope *scope, const char *path, u
 MUST_CHECK int scope_read_all(struct scope *scope, struct keel_get *files, size_t count,
 			      struct keel_error *err);
 
-/* Commit if `rc` is KEEL_OK. A failure's path becomes the one that the input uses. */
+/* If `rc` is KEEL_OK, commit and warn of parted links. A failure's path becomes the input's. */
 MUST_CHECK int scope_finish(struct scope *scope, int rc, struct keel_error *err);
 
 #endif

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "jobs/apply/syntax.h"
+
 #define MALFORMED(err, ...) FAIL(err, KEEL_EINVAL, __VA_ARGS__)
 
 /* `path` is the field that holds the path. The other two are lists of fields. */
@@ -105,10 +107,10 @@ static int tidy_operand(struct arena *arena, struct op *op, const char *key, con
 	bool takes_root = op->verb == OP_MKDIR || op->verb == OP_CHMOD || op->verb == OP_CHOWN;
 	bool never_directory = op->verb == OP_WRITE || op->verb == OP_REPLACE ||
 			       op->verb == OP_SYMLINK || op->verb == OP_LINK;
-	const char *slash = strrchr(*path, '/');
 
-	op->wants_directory |= slash && (!slash[1] || strcmp(slash, "/.") == 0);
+	op->wants_directory |= path_wants_directory(span_str(*path));
 	TRY(tidy(arena, path, err));
+	TRY(error_at(err, path_check_outside_git(*path, err), *path));
 	if (!**path && !takes_root)
 		return MALFORMED(err, "\"%s\" names the root itself", key);
 	if (op->wants_directory && never_directory)
@@ -278,6 +280,9 @@ static int decode_expectation(json_t *object, struct expectation *out, struct ke
 		return KEEL_OK;
 	if (!out->exists)
 		return MALFORMED(err, "what does not exist has no \"sha256\"");
+	if (out->wants_directory)
+		return MALFORMED(err,
+				 "the path ends in a slash, and a directory has no \"sha256\"");
 	base16_decode_init(&decoder);
 	if (json_string_length(digest) != 2 * sizeof(out->digest) ||
 	    !base16_decode_update(&decoder, &len, out->digest, 2 * sizeof(out->digest),
@@ -296,7 +301,8 @@ static int decode_expectations(struct change_set *set, json_t *all, struct keel_
 		return MALFORMED(err, "\"expect\" must be an object whose keys are paths");
 	json_object_foreach(all, key, value)
 	{
-		struct expectation expectation = { .path = key };
+		struct expectation expectation = { key, .wants_directory = path_wants_directory(
+								span_str(key)) };
 		int rc = tidy(&set->arena, &expectation.path, err);
 
 		if (rc == KEEL_OK)
@@ -324,23 +330,6 @@ int op_blame(const struct op *op, size_t index, int rc, struct keel_apply_result
 	return op->path ? error_at(err, rc, op->path) : rc;
 }
 
-static int explain_syntax(struct span text, const json_error_t *syntax,
-			  struct keel_apply_result *result, struct keel_error *err)
-{
-	if (json_error_code(syntax) == json_error_out_of_memory)
-		return FAIL_MEMORY(err);
-	result->line = (uint64_t)MAX(syntax->line, 1);
-	result->column = (uint64_t)MAX(syntax->column, 1);
-	error_set(err, KEEL_EINVAL, "line %d, column %d of the change set: %s", (int)result->line,
-		  (int)result->column, syntax->text);
-	if (text.len &&
-	    (memmem(text.ptr, text.len, "\n@@ -", strlen("\n@@ -")) ||
-	     memmem(text.ptr, text.len, "diff --git ", strlen("diff --git "))) &&
-	    text.ptr[0] != '{')
-		error_append(err, "; this looks like a diff, which 'keel patch' applies");
-	return KEEL_EINVAL;
-}
-
 int change_set_decode(struct change_set *set, struct span text, struct keel_apply_result *result,
 		      struct keel_error *err)
 {
@@ -350,7 +339,7 @@ int change_set_decode(struct change_set *set, struct span text, struct keel_appl
 	const json_t *ops = json_object_get(top, "ops");
 
 	if (!top)
-		return explain_syntax(text, &syntax, result, err);
+		return syntax_explain(text, &syntax, result, err);
 	TRY(check_known(top, "ops expect $schema", err));
 	if (!json_is_array(ops))
 		return MALFORMED(err, "a change set needs \"ops\", an array of operations");

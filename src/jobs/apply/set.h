@@ -37,6 +37,7 @@ struct op {
 
 struct expectation {
 	const char *path;
+	bool wants_directory; /* it ended in a slash */
 	bool exists, has_digest;
 	uint8_t digest[SHA256_DIGEST_SIZE];
 };
