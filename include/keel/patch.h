@@ -11,7 +11,9 @@
 enum keel_patch_flags {
 	KEEL_PATCH_REVERSE = 1 << 0, /* undo the patches, the last one first */
 	KEEL_PATCH_RECOUNT = 1 << 1, /* where a hunk's line counts are wrong, go by its lines */
-	KEEL_PATCH_STRIP = 1 << 2, /* take `strip` components off each name, and not one */
+	/* Take `strip` components off each name. Else one goes, unless git or svn wrote no prefix.
+	 */
+	KEEL_PATCH_STRIP = 1 << 2,
 };
 
 struct keel_patch_input {
@@ -39,6 +41,8 @@ struct keel_patch_hunk {
 	/* The lines that differ, with their endings. `actual` is empty past the end of the file. */
 	const char *expected, *actual; /* NULL if the failure is of another kind */
 	size_t expected_bytes, actual_bytes;
+	/* With `failure`: KEEL_ENOENT, KEEL_EEXIST, KEEL_EFILETYPE or KEEL_EMISMATCH. Else 0. */
+	int code;
 };
 
 struct keel_patch_options {

@@ -8,7 +8,7 @@
 #include "cli/json.h"
 #include "cli/report.h"
 
-enum { SHOWN_LINE_BYTES = 500 };
+enum { SHOWN_LINE_BYTES = 500, STRIP_NOT_GIVEN = UINT16_MAX + 1 };
 
 struct inputs {
 	struct keel_patch_input *at;
@@ -117,7 +117,7 @@ static void show_hunk(void *context, const struct keel_patch_hunk *hunk)
 		record_hunk(cli, hunk);
 	if (!hunk->failure && cli->switches & (CLI_JSON | CLI_QUIET))
 		return;
-	if (hunk->failure && strcmp(hunk->failure, "there is no such file") == 0)
+	if (hunk->code == KEEL_ENOENT)
 		cli->advice =
 			"Try -C DIR for another tree, or -p N to take N directories off each name.";
 	cli->has_misfit |= hunk->failure != NULL;
@@ -148,7 +148,7 @@ static int parse(struct cli *cli, const char **root, struct keel_patch_options *
 	uint32_t *on = &options->flags;
 	const struct flag flags[] = {
 		FLAG_ROOT(root),
-		FLAG_VALUE('p', "strip", "N", "take N directories off each name (1)",
+		FLAG_VALUE('p', "strip", "N", "take N directories off each name (its prefix, or 1)",
 			   &options->strip, take_small),
 		FLAG_SWITCH('R', "reverse", "undo the patches", on, KEEL_PATCH_REVERSE),
 		FLAG_SWITCH(0, "check", "only say whether they apply", &cli->tx.flags,
@@ -161,10 +161,11 @@ static int parse(struct cli *cli, const char **root, struct keel_patch_options *
 		FLAG_END,
 	};
 
-	options->flags = KEEL_PATCH_STRIP;
-	options->strip = 1;
+	options->strip = STRIP_NOT_GIVEN;
 	options->max_bytes = KEEL_INPUT_MAX;
 	TRY(flags_parse(cli, flags, err));
+	if (options->strip != STRIP_NOT_GIVEN)
+		options->flags |= KEEL_PATCH_STRIP;
 	if (cli->switches & CLI_DRY_RUN)
 		cli->tx.flags |= KEEL_TX_DRY_RUN;
 	options->tx = &cli->tx;

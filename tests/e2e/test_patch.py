@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 
 import pytest
 
@@ -57,6 +58,29 @@ def patch(keel, tree, text, *flags, code=0):
     (ABC, diff() + diff("@@ -2 +2 @@\n-B\n+C\n"), [], "a\nC\nc\n"),
     ("a\nB\nc\n", diff(), ["-R"], ABC),
     (ABC, diff(), ["--check"], ABC),
+    *((ABC, f"{above}{diff()}{below}", [], "a\nB\nc\n") for above, below in (
+        ("Changes:\n- one\n  more\n-   two\n-Wall is quiet\n\n+1\n---\n f | 2 +-\n\n", ""),
+        ("", "\nThat does:\n- one\n- two\n\n+---+\n| a |\n+---+\n--check tries it\n"),
+        ("~~~patch\n", "~~~\n- a remark\n```yaml\n- name: x\n```\n"),
+        ("Subject: x\n\n-old\n+new\n", "-- \nMe\n+44 20\n"),
+        (f"Index: p/f\n{'=' * 67}\n", ""))),
+    ("a\nb\n\n\nz\n", diff("@@ -1,4 +1,4 @@\n a\n-b\n+B\n"), [], "a\nB\n\n\nz\n"),
+    ("a\nb\n\nz\n", diff("@@ -1,3 +1,3 @@\n a\n-b\n+B\n-- \n2.39\n"), ["--recount"],
+     "a\nB\n\nz\n"),
+    ("a\n\nz\n", diff("@@ -1,2 +1,2 @@\n-a\n+A\n@@ -3 +3 @@\n-z\n+Z\n"), [], "A\n\nZ\n"),
+    ("a\nb\n\n", diff("@@ -1,3 +1,3 @@\n a\n-b\n+B\n") + diff("@@ -1 +1 @@\n-a\n+A\n"), [],
+     "A\nB\n\n"),
+    ("\ta\nb\n\tc\n", diff("@@ -1,3 +1,3 @@\n\ta\n-b\n+B\n\tc\n"), [], "\ta\nB\n\tc\n"),
+    ("\ta\nb\n\tc\n", diff("@@ -1 +1 @@\n\ta\n-b\n+B\n\tc\n"), ["--recount"], "\ta\nB\n\tc\n"),
+    (ABC + "d\ne\n", diff(HUNK + "@@ -3,3 +3,3 @@\n c\n-d\n+D\n e\n"), [], "a\nB\nc\nD\ne\n"),
+    ("x\n" + ABC, diff(HUNK + "@@ -9 +9 @@\n-x\n+X\n"), [], "X\na\nB\nc\n"),
+    ("a\n", diff("@@ -0,0 +1 @@\n+x\n"), ["-F1"], "x\na\n"),
+    ("a\n", "diff -U0 a/f b/f\n" + diff("@@ -0,0 +1 @@\n+x\n"), [], "x\na\n"),
+    ("k\nb\nc\n" + ABC + "z\n", diff("@@ -1,2 +1,2 @@\n a\n-b\n+B\n"), ["-F2"],
+     "k\nb\nc\na\nB\nc\nz\n"),
+    (ABC + "x\nk\nb\nc\n", diff("@@ -4 +4 @@\n-x\n+X\n" + HUNK.replace("1,3", "5,3")), ["-F1"],
+     "a\nB\nc\nX\nk\nb\nc\n"),
+    (ABC, "diff --git x/f x/f\n--- x/f\n+++ x/f\n" + HUNK, ["-p1"], "a\nB\nc\n"),
 ])
 def test_patches_as_people_save_them(keel, old, text, flags, new):
     assert patch(keel, {"f": old}, text, *flags)[1] == {"f": new.encode()}
@@ -205,6 +229,27 @@ def test_already_applied_is_its_own_result(keel, old, text):
     ("--- a/f\n+++ /dev/null\n@@ -1 +0,0 @@\n-a\n", [], 1, "holds more"),
     (move("f", "twice", "copy"), ["-R"], 1, "no longer a copy"),
     (diff(), ["--max-input=20"], 1, "--max-input"),
+    *((diff() + stray, [], 2, "looks like an edit") for stray in (
+        "...\n x\n-y\n+Y\n", "\n[\u2026]\n\n- y\n", "c\n+ y\n", "\nAlso:\n+y\n", "\tx\n-y\n",
+        "```\nAnd:\n```diff\n- y\n```\n", "```\n```\n-y\n```\n", "\nThen\n  - y\n  + Y\n",
+        "-- \n2.39\n\n-y\n+Y\n", "Then\n@@ def f():\n", "Then\nrename from f\nrename to g\n",
+        "\n2c2\n< y\n---\n> Y\n", "\n*** Delete File: g\n", "\nAnd\n--- a/g\n")),
+    ("-y\n+Y\n" + diff(), [], 2, "looks like an edit"),
+    (" x\n+y\n" + diff(), [], 2, "looks like an edit"),
+    (move("f", "g") + "-y\n", [], 2, "looks like an edit"),
+    (diff("@@ -1,5 +1,5 @@\n a\n-b\n+B\n...\n-c\n+C\n"), [], 2, "must start with"),
+    (diff("@@ -1,3 +1,3 @@\n a\n-b\n+B\n"), ["-F3"], 2, "--recount"),
+    (diff(HUNK + HUNK), [], 1, "another hunk changes"),
+    (diff("@@ -0,0 +1 @@\n+x\n"), [], 1, "not empty"),
+    ("diff --git a/f b/f\nindex 587be6b..473a0f4\n" + diff("@@ -1 +0,0 @@\n-x\n"), ["-R", "-F1"], 1,
+     "not empty"),
+    ("diff --git a/g b/g\n" + diff(), [], 2, "not the one in the header"),
+    ("diff --git a/g b/h\n" + diff(), [], 2, "not the one in the header"),
+    ("diff --git a/g b/g\nnew file mode 100644\n" + create("b/h"), [], 2, "not the one"),
+    ("diff --git a/f b/g\nrename from f\nrename to h\n", [], 2, "not the one"),
+    (create("b/n/"), [], 2, "ends in a slash"), (diff(name="f/."), [], 2, "ends in a slash"),
+    (create("b/git~1/x"), [], 2, ".git"),
+    ("Content-Transfer-Encoding: quoted-printable\n\n" + diff(), [], 2, "encoded"),
 ])
 def test_refusals(keel, text, flags, code, words):
     tree = {"f": ABC, "d/f": ABC, "link": Symlink("d"), "twice": ABC + "\n" + ABC}
@@ -236,6 +281,36 @@ def test_a_patch_whose_mode_is_missing_is_not_already_applied(keel):
 def test_recount_stops_at_the_next_file(keel):
     text = diff(HUNK.replace("-1,3 +1,3", "-1,4 +1,4")) + create("b/g")
     assert patch(keel, {"f": ABC}, text, "--recount")[1] == {"f": b"a\nB\nc\n", "g": b"x\n"}
+
+
+@pytest.mark.parametrize("packer", ["gzip", "bzip2", "xz", "lzma", "zstd", "lz4"])
+def test_a_compressed_patch_is_named(keel, work, packer):
+    (work / "plain").write_text(diff())
+    program = shutil.which(packer) or pytest.skip(f"needs {packer}")
+    tool("sh", "-c", '"$0" -c <plain >packed', program, cwd=work)
+    assert f"compressed; unpack it with '{packer} " in keel("patch", "packed", code=2).err
+
+
+def test_an_empty_file_with_names_and_no_hunk(keel):
+    text = "diff --git a/e b/e\nnew file mode 100644\n--- /dev/null\n+++ b/e\n" + diff()
+    assert patch(keel, {"f": ABC}, text)[1] == {"e": b"", "f": b"a\nB\nc\n"}
+    assert patch(keel, {}, text, "-R")[1] == {"f": ABC.encode()}
+
+
+def test_parting_a_hard_link_is_reported(keel, work):
+    root = build(work / "root", {"f": ABC, "g": ""})
+    for name in "fg":
+        os.link(root / name, work / name)
+    warnings = patch(keel, {}, diff() + move("g", "h"))[0]["warnings"]
+    assert [item["path"] for item in warnings if "hard links" in item["error"]] == [f"{root}/f"]
+    assert (work / "f").read_text() == ABC
+
+
+def test_a_missing_file_brings_advice(keel, work):
+    (work / "diff").write_text(diff())
+    assert "Try -C" in keel("patch", "diff", code=1).err
+    (work / "f").write_text("other\n")
+    assert "Try -C" not in keel("patch", "diff", code=1).err
 
 
 def test_many_misfits_in_a_repetitive_file(keel):

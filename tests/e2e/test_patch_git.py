@@ -8,6 +8,7 @@ import pytest
 
 from editing import contents
 from harness import CHECKOUT, LONG, open_folder, tool
+from trees import build
 
 GIT = {"env": os.environ | {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1"}}
 NAMES = [b"a", b"b", b"c", b"d.txt", b"two words", b"x b", b'q"\\', b"t\tn\n", b"caf\xc3\xa9",
@@ -111,7 +112,8 @@ def test_random_changes_go_forwards_and_back(keel, work, batch):
          work / "git", **GIT)
     tool("git", "fast-import", input=commit(b"old", old) + commit(b"new", new), cwd=work / "git",
          **GIT)
-    tool("git", "diff", "--binary", "-M", "-C", f"--output={work}/diff", "old", "new",
+    prefixes = [[], ["--no-prefix"], ["--src-prefix=before/", "--dst-prefix=w/"]][batch % 3]
+    tool("git", "diff", "--binary", "-M", "-C", *prefixes, f"--output={work}/diff", "old", "new",
          cwd=work / "git", **GIT)
     with open_folder("/dev/shm") as root:
         write_tree(root, old)
@@ -119,6 +121,82 @@ def test_random_changes_go_forwards_and_back(keel, work, batch):
         assert read_tree(root) == new
         assert keel.json("patch", "-R", "-C", root, "diff")["offsets"] == []
         assert read_tree(root) == old
+
+
+@pytest.fixture
+def repository(work):
+    """Runs git in work/git, whose one commit has the same files as work/root."""
+    def git(*args):
+        return tool("git", "-c", "user.name=k", "-c", "user.email=k@k", *args, cwd=work / "git",
+                    **GIT)
+
+    for name in ("git", "root"):
+        build(work / name, {"src/f": "".join(f"{number}\n" for number in range(20))})
+    git("init", "--template=")
+    git("add", ".")
+    git("commit", "-m", "first")
+    return git
+
+
+def tracked(work):
+    return {name: data for name, data in contents(work / "git").items()
+            if not name.startswith(".git/")}
+
+
+MESSAGE = "Subject\n\n- a list\n-old\n+new\n...\n -p1\n---\n-more\n+still more\n"
+
+
+@pytest.mark.parametrize("command", [
+    "format-patch --stdout -2", "format-patch --stdout -2 --no-prefix --base=HEAD~2",
+    "format-patch --stdout -2 --attach", "format-patch --stdout -2 --no-signature",
+    "log -2 --reverse -p --stat --summary --numstat", "log -2 --reverse -p --format=fuller",
+    "log -2 --reverse -p --oneline", "log -2 --reverse -p --format=email", "diff -U0 HEAD~2",
+    "-c diff.mnemonicPrefix diff HEAD~2", "-c diff.noprefix diff HEAD~2",
+    "-c diff.suppressBlankEmpty diff HEAD~2",
+])
+def test_what_git_writes_around_its_diffs(keel, work, repository, command):
+    for name in ("-minus", "+plus"):
+        build(work / "git", {f"src/{name}": f"{name}\n\n"})
+        (work / "git/src/f").write_text(f"{name}\n" + (work / "git/src/f").read_text())
+        repository("add", ".")
+        repository("commit", "-m", MESSAGE)
+    (work / "diff").write_text(repository(*command.split()))
+    keel("patch", "-C", "root", "diff")
+    assert contents(work / "root") == tracked(work)
+
+
+def test_two_directories_as_prefixes(keel, work):
+    old = {"d/f": "1\n", "gone": "x\n", "here": "moves\n"}
+    build(work / "old", old)
+    new = build(work / "new", {"d/f": "2\n", "d/made": "y\n", "there": "moves\n"})
+    tool("sh", "-c", "git diff --no-index --no-prefix old new >diff; test $? = 1", cwd=work, **GIT)
+    keel("patch", "-C", build(work / "root", old), "diff")
+    assert contents(work / "root") == contents(new)
+
+
+@pytest.mark.parametrize("copy", ["src/a", "src/z"])
+def test_a_copy_in_joined_diffs_is_of_no_certain_version(keel, work, repository, copy):
+    (work / "git/src/f").write_text((work / "git/src/f").read_text() + "more\n")
+    repository("commit", "-am", "edit")
+    build(work / "git", {copy: (work / "git/src/f").read_text()})
+    repository("add", ".")
+    parts = [repository("diff", "HEAD~", "HEAD"), repository("diff", "--cached", "-C", "-C")]
+    build(work, {"1": parts[0], "2": parts[1], "joined": "".join(parts)})
+    report = keel.json("patch", "-C", "root", "joined", code=2)
+    assert "which version" in report["error"] and report["line"] == parts[0].count("\n") + 1
+    keel("patch", "-C", "root", "1", "2")
+    assert contents(work / "root") == tracked(work)
+
+
+def test_a_copy_in_one_commit_is_of_the_old_version(keel, work, repository):
+    build(work / "git", {"src/z": (work / "git/src/f").read_text()})
+    (work / "git/src/f").write_text((work / "git/src/f").read_text() + "more\n")
+    repository("add", ".")
+    repository("commit", "-m", "both")
+    (work / "diff").write_text(repository("show", "-C"))
+    assert "copy from" in (work / "diff").read_text()
+    keel("patch", "-C", "root", "diff")
+    assert contents(work / "root") == tracked(work)
 
 
 def test_the_projects_history_replays(keel, work):

@@ -83,6 +83,9 @@ static int parse_block(struct parser *parser, struct binary *out, struct keel_er
 	if (packed.failed)
 		return FAIL_MEMORY(err);
 	TRY(inflate(parser->series, buf_span(&packed), bytes, &out->data, err));
+	/* If the data fills its last line, svn adds one that holds a NUL. */
+	if (span_equal(parser->line.text, span_of("", 1)))
+		parser_advance(parser);
 	if (!parser->line.text.len)
 		parser_advance(parser);
 	return KEEL_OK;
@@ -93,14 +96,19 @@ int parse_binary(struct parser *parser, struct diff *diff, struct keel_error *er
 	bool reverse = parser->series->options->flags & KEEL_PATCH_REVERSE;
 
 	diff->is_binary = true;
-	if (diff->id[OLD].len < (size_t)2 * SHA1_DIGEST_SIZE ||
-	    diff->id[NEW].len != diff->id[OLD].len)
+	if ((diff->id[OLD].len || diff->dialect != SVN_GIT) &&
+	    (diff->id[OLD].len < (size_t)2 * SHA1_DIGEST_SIZE ||
+	     diff->id[NEW].len != diff->id[OLD].len))
 		return MALFORMED(err, "a binary patch needs an 'index' line with full ids");
 	parser_advance(parser);
 	TRY(parse_block(parser, &diff->makes[NEW], err));
 	TRY(parse_block(parser, &diff->makes[OLD], err));
 	if (!diff->makes[reverse ? OLD : NEW].data.ptr)
 		return MALFORMED(err, "the binary patch has no data for this direction");
+	/* svn gives no ids, but both versions in full. */
+	for (enum side side = OLD; side <= NEW && !diff->id[OLD].len; side++)
+		if (!diff->makes[side].data.ptr || diff->makes[side].is_delta)
+			return MALFORMED(err, "a binary patch without ids needs two literals");
 	return KEEL_OK;
 }
 

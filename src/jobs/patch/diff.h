@@ -32,10 +32,20 @@ struct line {
 /* Take the next line. False at the end. */
 bool line_next(struct span *rest, struct line *out);
 
+static inline bool line_is_context(const struct line *line)
+{
+	return line->on[OLD] && line->on[NEW];
+}
+
 struct hunk {
 	uint64_t start[2]; /* how many lines come before it */
 	size_t first_line, line_count; /* in series.lines */
+	size_t missing; /* lines that its header counts on both sides, and its end lacks */
+	uint64_t header_line; /* in the input */
 };
+
+#define MISCOUNTED \
+	"the hunk's line counts do not match the lines below it; if none of those is missing, pass --recount"
 
 /* One direction of a binary patch, inflated. */
 struct binary {
@@ -47,16 +57,28 @@ enum git_mode { GIT_TYPE = 0170000, GIT_FILE = 0100000, GIT_SYMLINK = 0120000 };
 
 /* What happens to one file. */
 struct diff {
+	/* In plain SVN, a symlink's contents are "link TARGET". NO_CHANGE is gone after parsing. */
+	enum { PLAIN, GIT, SVN, SVN_GIT, NO_CHANGE } dialect;
 	enum { IN_PLACE, RENAME, COPY } motion;
 	const char *path[2]; /* tidy; both are set. In place they may differ: f.orig and f */
 	bool absent[2];
 	bool is_binary;
 	uint32_t mode[2]; /* git's, or 0 */
 	struct span id[2]; /* git's name for the contents, in hexadecimal; may be empty */
+	uint64_t revision[2]; /* svn's: of a copy's source, and of the result; or 0 */
 	struct binary makes[2];
 	size_t first_hunk, hunk_count; /* in series.hunks */
 	size_t patch; /* shared by diffs that have no other text between them */
+	bool follows_message; /* of a commit */
+	bool is_in_one_patch; /* the diffs that share `patch` were evidently written together */
+	const char *input; /* the name of its input, and its first line there */
+	uint64_t line;
 };
+
+static inline bool diff_changes_kind(const struct diff *diff)
+{
+	return diff->mode[OLD] && diff->mode[NEW] && (diff->mode[OLD] ^ diff->mode[NEW]) & GIT_TYPE;
+}
 
 struct series {
 	const struct keel_patch_options *options;
@@ -65,13 +87,21 @@ struct series {
 	VEC(struct hunk) hunks;
 	VEC(struct line) lines;
 	size_t patches;
+	bool lacks_context; /* some hunk was made with -U0 */
 	uint64_t binary_room; /* what is left of the limit on binary data */
 };
 
 /* Add an input's diffs. After a fault, `*line` says where it is, or is 0. */
-MUST_CHECK int series_parse(struct series *series, struct span text, uint64_t *line,
-			    struct keel_error *err);
+MUST_CHECK int series_parse(struct series *series, const char *name, struct span text,
+			    uint64_t *line, struct keel_error *err);
 void series_free(struct series *series);
+
+/* Whether the diff's hunks have no line on this side. */
+bool diff_side_is_empty(const struct series *series, const struct diff *diff, enum side side);
+
+/* Whether two of git's ids, either of which may be shortened, are there and are the same. */
+bool ids_agree(struct span a, struct span b);
+bool id_is_of_empty_file(struct span id);
 
 /* Whether git would give `contents` this full id. */
 bool binary_has_id(struct span contents, struct span id);

@@ -1,259 +1,187 @@
 /*
- * fit.c - placing hunks.
+ * fit.c - placing a diff's hunks in the old text, and then writing the new one.
  *
- * F1  A hunk goes to the match nearest to where it says, allowing for the offset of the hunk
- *     before, and after that hunk. Two matches that are equally near are a failure.
+ * F1  Context is ignored only if the whole hunk matches nowhere, and then as little as will do.
  * F2  Bytes that no hunk removes are copied from the file, never from the patch.
  * F3  A hunk's LF matches the file's CRLF, and then its new lines get CRLF too.
- *
- * A file is split into lines only as far as its hunks reach, unless one has to be searched for.
- * A search tries only the places of the hunk's rarest line, from an index made on first need.
  */
 #include "jobs/patch/fit.h"
 
 #include <inttypes.h>
 
 #include "base/sort.h"
-#include "base/table.h"
+#include "jobs/patch/locate.h"
 
-struct posting {
-	uint64_t hash;
-	size_t line;
+/* A hunk, and what becomes of it. */
+struct edit {
+	const struct hunk *hunk;
+	const struct line *first, *end; /* its lines from the first change to the last */
+	size_t leading, trailing; /* the context around those */
+	uint64_t key; /* to sort by: its stated line, and once it fits, its place */
+	size_t at; /* the file's line for `first` */
+	bool fits, gets_crlf;
 };
 
-struct text {
-	VEC(struct line) lines;
-	struct span rest; /* after them */
-	struct posting *index; /* by hash, then line */
-	uint64_t seed;
-	size_t done; /* lines that have been copied or replaced */
-	int64_t offset; /* of the last hunk that fit */
+struct fitting {
+	struct attempt *attempt;
+	const struct diff *diff;
+	const char *path;
+	struct text text;
+	VEC(struct edit) edits;
 	VEC(const struct line *) wanted; /* the old side of the hunk at hand */
-	struct buf *out;
 };
 
-/* A hunk, less the context that fuzz ignores. */
-struct pattern {
-	const struct line *lines, *end;
-	const struct line *const *wanted;
-	size_t count; /* of `wanted` */
-	int64_t stated; /* where its header puts the first of them */
-	bool at_start, at_end; /* it can go nowhere else */
-};
-
-struct match {
-	enum { NOWHERE, FOUND, TIED } outcome;
-	size_t at; /* if NOWHERE, the best try */
-	size_t agreed; /* lines there, before one that differs */
-	size_t rival;
+/* One search for a hunk. */
+struct trial {
+	struct pattern pattern;
+	struct match match;
+	uint32_t fuzz; /* the least --fuzz that allows it */
 };
 
 static const char *const endings[] = { [END_NONE] = "", [END_LF] = "\n", [END_CRLF] = "\r\n" };
 
-static void text_free(struct text *text)
+static void fitting_free(struct fitting *fitting)
 {
-	VEC_FREE(HOST_HEAP, &text->lines);
-	VEC_FREE(HOST_HEAP, &text->wanted);
-	heap_free(HOST_HEAP, text->index);
+	text_free(&fitting->text);
+	VEC_FREE(HOST_HEAP, &fitting->edits);
+	VEC_FREE(HOST_HEAP, &fitting->wanted);
 }
 
-static int text_split(struct text *text, size_t line_count, struct keel_error *err)
-{
-	for (struct line line; text->lines.count < line_count && line_next(&text->rest, &line);)
-		if (!VEC_PUSH(HOST_HEAP, &text->lines, line))
-			return FAIL_MEMORY(err);
-	return KEEL_OK;
-}
-
-static int posting_compare(const void *a, const void *b)
-{
-	const struct posting *left = a, *right = b;
-
-	return left->hash != right->hash ? COMPARE(left->hash, right->hash)
-					 : COMPARE(left->line, right->line);
-}
-
-static int text_index(struct text *text, struct keel_error *err)
-{
-	if (text->index)
-		return KEEL_OK;
-	TRY(text_split(text, SIZE_MAX, err));
-	text->index = heap_array(HOST_HEAP, text->lines.count, sizeof(*text->index));
-	if (!text->index)
-		return FAIL_MEMORY(err);
-	text->seed = host_runtime.random(&host_runtime);
-	for (size_t i = 0; i < text->lines.count; i++)
-		text->index[i] =
-			(struct posting){ hash_bytes(text->seed, text->lines.at[i].text), i };
-	sort(text->index, text->lines.count, sizeof(*text->index), posting_compare);
-	return KEEL_OK;
-}
-
-static size_t text_seek(const struct text *text, uint64_t hash, size_t line)
-{
-	return sort_seek(text->index, text->lines.count, sizeof(*text->index), posting_compare,
-			 &(struct posting){ hash, line });
-}
-
-static bool line_matches(const struct line *wanted, const struct line *actual)
-{
-	return span_equal(wanted->text, actual->text) &&
-	       (wanted->ending == actual->ending ||
-		(wanted->ending == END_LF && actual->ending == END_CRLF));
-}
-
-static size_t agreement(const struct text *text, const struct pattern *pattern, size_t at)
-{
-	size_t count = 0;
-
-	while (count < pattern->count && at + count < text->lines.count &&
-	       line_matches(pattern->wanted[count], &text->lines.at[at + count]))
-		count++;
-	return count;
-}
-
-/* Whether the pattern fits at `at`. `match` keeps the best try. */
-static bool try_at(const struct text *text, const struct pattern *pattern, size_t at,
-		   struct match *match)
-{
-	size_t agreed = agreement(text, pattern, at);
-
-	if (agreed > match->agreed)
-		*match = (struct match){ .at = at, .agreed = agreed };
-	return agreed == pattern->count && at >= text->done && at <= text->lines.count &&
-	       (!pattern->at_start || at == 0) &&
-	       (!pattern->at_end || at + agreed == text->lines.count) &&
-	       (at == 0 || text->lines.at[at - 1].ending != END_NONE);
-}
-
-static size_t rarest_line(const struct text *text, const struct pattern *pattern, bool *doomed)
-{
-	size_t rarest = 0, least = SIZE_MAX;
-
-	for (size_t i = 0; i < pattern->count; i++) {
-		uint64_t hash = hash_bytes(text->seed, pattern->wanted[i]->text);
-		size_t count = text_seek(text, hash, SIZE_MAX) - text_seek(text, hash, text->done);
-
-		/* A line that is nowhere dooms the hunk, but the others show where it was meant. */
-		*doomed |= !count;
-		if (count && count < least) {
-			least = count;
-			rarest = i;
-		}
-	}
-	return rarest;
-}
-
-/* Walk outwards from `aim` (F1). */
-static void search(const struct text *text, const struct pattern *pattern, size_t aim,
-		   struct match *match)
-{
-	enum { DOOMED_TRIES = 64 }; /* they only choose the place to report */
-	bool doomed = false;
-	size_t key = rarest_line(text, pattern, &doomed);
-	uint64_t hash = hash_bytes(text->seed, pattern->wanted[key]->text);
-	size_t first = text_seek(text, hash, text->done + key),
-	       end = text_seek(text, hash, SIZE_MAX);
-	size_t up = text_seek(text, hash, aim + key), down = up;
-
-	while ((down > first || up < end) && !(doomed && up - down > DOOMED_TRIES)) {
-		size_t behind = down > first ? aim + key - text->index[down - 1].line : SIZE_MAX;
-		size_t ahead = up < end ? text->index[up].line - key - aim : SIZE_MAX;
-		bool before = behind <= ahead && try_at(text, pattern, aim - behind, match);
-		bool after = ahead <= behind && try_at(text, pattern, aim + ahead, match);
-
-		if (before || after) {
-			match->outcome = before && after ? TIED : FOUND;
-			match->at = before ? aim - behind : aim + ahead;
-			match->rival = aim + ahead;
-			return;
-		}
-		down -= behind <= ahead;
-		up += ahead <= behind;
-	}
-}
-
-static size_t aim_of(const struct text *text, const struct pattern *pattern)
-{
-	return (size_t)MAX(pattern->stated + text->offset, (int64_t)text->done);
-}
-
-static int locate(struct text *text, const struct pattern *pattern, struct match *match,
-		  struct keel_error *err)
-{
-	size_t aim = aim_of(text, pattern);
-
-	*match = (struct match){ .at = aim };
-	/* One line more shows whether the file ends there. */
-	TRY(text_split(text, aim + pattern->count + 1, err));
-	if (try_at(text, pattern, aim, match)) {
-		match->outcome = FOUND;
-	} else if (pattern->count) {
-		TRY(text_index(text, err));
-		search(text, pattern, aim, match);
-	}
-	return KEEL_OK;
-}
-
-static bool is_context(const struct line *line)
-{
-	return line->on[OLD] && line->on[NEW];
-}
-
-static bool passes_over_its_context(const struct text *text, const struct pattern *pattern,
-				    size_t at)
-{
-	size_t aim = aim_of(text, pattern), leading = 0;
-
-	while (pattern->lines + leading < pattern->end && is_context(&pattern->lines[leading]))
-		leading++;
-	return at != aim && leading && agreement(text, pattern, aim) >= leading;
-}
-
-/* False if so much fuzz ignores nothing more than less did, or leaves nothing to match. */
-static bool pattern_make(const struct attempt *attempt, const struct text *text,
-			 const struct hunk *hunk, uint32_t fuzz, struct pattern *out)
+static struct edit edit_of(const struct attempt *attempt, const struct hunk *hunk)
 {
 	const struct line *lines = &attempt->series->lines.at[hunk->first_line];
-	size_t count = hunk->line_count, leading = 0, trailing = 0, head, tail;
+	struct edit edit = { hunk, lines, lines + hunk->line_count,
+			     .key = hunk->start[attempt->from] };
 
-	while (leading < count && is_context(&lines[leading]))
-		leading++;
-	while (leading + trailing < count && is_context(&lines[count - trailing - 1]))
-		trailing++;
-	head = MIN(fuzz, leading);
-	tail = MIN(fuzz, trailing);
-	*out = (struct pattern){
-		.lines = lines + head,
-		.end = lines + count - tail,
-		.wanted = text->wanted.at + head,
-		.count = text->wanted.count - head - tail,
-		.stated = (int64_t)(hunk->start[attempt->from] + head),
-		/* diff leaves out the context on one side only where the file has none. */
-		.at_start = !fuzz && !leading && trailing && !hunk->start[attempt->from],
-		.at_end = !fuzz && leading && !trailing,
+	for (; edit.first < edit.end && line_is_context(edit.first); edit.first++)
+		edit.leading++;
+	for (; edit.first < edit.end && line_is_context(edit.end - 1); edit.end--)
+		edit.trailing++;
+	return edit;
+}
+
+static int edit_compare(const void *a, const void *b)
+{
+	const struct edit *left = a, *right = b;
+
+	return left->key != right->key ? COMPARE(left->key, right->key)
+				       : COMPARE(left->hunk, right->hunk);
+}
+
+/*
+ * Search with up to `ignored` lines of context left off each end. Unless `fuzz`, a hunk with
+ * context on one side only is held to the file's edge, as diff leaves it out nowhere else.
+ * If `trimmed`, the hunk's true end is the blank lines that it has lost.
+ */
+static int try_with(struct fitting *fitting, const struct edit *edit, size_t ignored, bool fuzz,
+		    bool trimmed, struct trial *out, struct keel_error *err)
+{
+	size_t head = MIN(ignored, edit->leading),
+	       tail = trimmed ? 0 : MIN(ignored, edit->trailing);
+	uint64_t start = edit->hunk->start[fitting->attempt->from];
+
+	out->fuzz = fuzz ? (uint32_t)MAX(ignored, 1) : 0;
+	out->pattern = (struct pattern){
+		.wanted = fitting->wanted.at + head,
+		.count = fitting->wanted.count - head - tail,
+		.leading = edit->leading - head,
+		.trailing = edit->trailing - tail,
+		.stated = (int64_t)(start + head),
+		.at_start = !fuzz && !edit->leading && (edit->trailing || trimmed) && !start,
+		.at_end = !fuzz && edit->leading && !edit->trailing && !trimmed,
+		.is_fuzzy = ignored > 0,
 	};
-	for (const struct line *line = out->lines; line < out->end; line++)
-		out->at_end |= line->ending == END_NONE;
-	return !fuzz || (out->count && fuzz <= MAX(leading, trailing));
+	for (const struct line *line = edit->first; line < edit->end + out->pattern.trailing;
+	     line++)
+		out->pattern.at_end |= line->ending == END_NONE;
+	return text_locate(&fitting->text, &out->pattern, &out->match, err);
+}
+
+/* The most lines to ignore at each end. Some line must be left to match. */
+static size_t most_ignored(const struct fitting *fitting, const struct edit *edit, bool trimmed)
+{
+	size_t trailing = trimmed ? 0 : edit->trailing, most = MAX(edit->leading, trailing);
+
+	if (most && fitting->wanted.count == edit->leading + trailing)
+		most--;
+	return MIN(most, fitting->attempt->series->options->fuzz);
+}
+
+/* F1. Where nothing fits, `best` is the search without fuzz. */
+static int find(struct fitting *fitting, const struct edit *edit, bool trimmed, struct trial *best,
+		struct keel_error *err)
+{
+	size_t low = 1, high = most_ignored(fitting, edit, trimmed);
+	struct trial trial;
+
+	TRY(try_with(fitting, edit, 0, false, trimmed, best, err));
+	if (best->match.outcome != NOWHERE || !fitting->attempt->series->options->fuzz)
+		return KEEL_OK;
+	if (best->pattern.at_start || best->pattern.at_end) {
+		TRY(try_with(fitting, edit, 0, true, trimmed, &trial, err));
+		if (trial.match.outcome != NOWHERE) {
+			*best = trial;
+			return KEEL_OK;
+		}
+	}
+	/* What matches with some lines ignored matches with more, so bisection finds the fewest. */
+	while (low <= high) {
+		size_t ignored = low + (high - low) / 2;
+
+		TRY(try_with(fitting, edit, ignored, true, trimmed, &trial, err));
+		if (trial.match.outcome == NOWHERE) {
+			low = ignored + 1;
+		} else {
+			*best = trial;
+			high = ignored - 1;
+		}
+	}
+	return KEEL_OK;
+}
+
+static bool has_blank_lines(const struct text *text, size_t at, size_t count)
+{
+	while (count && at < text->lines.count && !text->lines.at[at++].text.len)
+		count--;
+	return !count;
+}
+
+/* A hunk that is short of lines has lost blank context if the file bears that out. */
+static int find_trimmed(struct fitting *fitting, const struct edit *edit, struct trial *best,
+			struct keel_error *err)
+{
+	struct attempt *attempt = fitting->attempt;
+	size_t end, missing = edit->hunk->missing;
+
+	TRY(find(fitting, edit, true, best, err));
+	if (best->match.outcome == FOUND) {
+		end = best->match.at + best->pattern.count;
+		TRY(text_split(&fitting->text, end + missing, err));
+		if (has_blank_lines(&fitting->text, end, missing))
+			return KEEL_OK;
+	}
+	if (attempt->series->options->flags & KEEL_PATCH_RECOUNT)
+		return find(fitting, edit, false, best, err);
+	if (best->match.outcome != FOUND)
+		return KEEL_OK;
+	best->match.outcome = NOWHERE;
+	attempt_refuse(attempt, fitting->diff, edit->hunk->header_line, MISCOUNTED);
+	return KEEL_OK;
+}
+
+static bool passes_over_its_context(const struct fitting *fitting, const struct edit *edit)
+{
+	struct pattern context = { fitting->wanted.at, edit->leading, .leading = edit->leading,
+				   .stated = (int64_t)edit->hunk->start[fitting->attempt->from] };
+	size_t aim = text_aim(&fitting->text, &context);
+
+	return edit->leading && edit->at != aim + edit->leading &&
+	       text_agreement(&fitting->text, &context, aim) == edit->leading;
 }
 
 static struct span line_bytes(const struct line *line)
 {
 	return span_of(line->text.ptr, line->text.len + str_len(endings[line->ending]));
-}
-
-static void copy_until(struct text *text, size_t end)
-{
-	const uint8_t *start;
-	struct span last;
-
-	if (text->done >= end)
-		return;
-	start = text->lines.at[text->done].text.ptr;
-	last = line_bytes(&text->lines.at[end - 1]);
-	buf_put(text->out, span_of(start, (size_t)(last.ptr - start) + last.len));
-	text->done = end;
 }
 
 /* Whether the hunk was written with LF for lines that have CRLF (F3). */
@@ -270,39 +198,24 @@ static bool wants_crlf(const struct text *text, const struct pattern *pattern, s
 	return 2 * differing > ended;
 }
 
-static void splice(struct text *text, const struct pattern *pattern, enum side from, size_t at)
-{
-	bool crlf = wants_crlf(text, pattern, at);
-
-	copy_until(text, at);
-	for (const struct line *line = pattern->lines; line < pattern->end; line++) {
-		enum ending ending = crlf && line->ending == END_LF ? END_CRLF : line->ending;
-
-		if (is_context(line)) {
-			copy_until(text, text->done + 1);
-		} else if (line->on[from]) {
-			text->done++;
-		} else {
-			buf_put(text->out, line->text);
-			buf_put(text->out, span_str(endings[ending]));
-		}
-	}
-	text->offset = (int64_t)at - pattern->stated;
-}
-
-static int note_misfit(struct attempt *attempt, const struct text *text,
-		       const struct pattern *pattern, const struct match *match,
+static int note_misfit(struct fitting *fitting, const struct trial *trial,
 		       struct keel_patch_hunk note, struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf expected = buf_on(HOST_HEAP);
+	const struct pattern *pattern = &trial->pattern;
+	const struct match *match = &trial->match;
+	const struct text *text = &fitting->text;
 	size_t at = match->at + match->agreed;
 	char tie[96];
 
+	note.code = KEEL_EMISMATCH;
 	note.line = match->at + 1;
 	if (match->outcome == TIED) {
 		snprintf(tie, sizeof(tie), "it fits at lines %zu and %zu, which are equally near",
 			 match->at + 1, match->rival + 1);
 		note.failure = tie;
+	} else if (match->overlaps) {
+		note.failure = "it changes lines that another hunk changes";
 	} else if (match->agreed < pattern->count) {
 		struct span actual =
 			at < text->lines.count ? line_bytes(&text->lines.at[at]) : span_str("");
@@ -324,43 +237,94 @@ static int note_misfit(struct attempt *attempt, const struct text *text,
 	} else {
 		note.failure = "the file has no such place";
 	}
-	attempt_note(attempt, &note);
+	attempt_note(fitting->attempt, &note);
 	return KEEL_OK;
 }
 
-static int fit_hunk(struct attempt *attempt, struct text *text, const struct hunk *hunk,
-		    struct keel_patch_hunk note, struct keel_error *err)
+static int fit_hunk(struct fitting *fitting, struct edit *edit, struct keel_error *err)
 {
-	const struct line *lines = &attempt->series->lines.at[hunk->first_line];
-	struct pattern exact, pattern;
-	struct match nearest, match;
+	struct attempt *attempt = fitting->attempt;
+	const struct hunk *hunk = edit->hunk;
+	struct keel_patch_hunk note = {
+		.path = fitting->path,
+		.number =
+			(size_t)(hunk - attempt->series->hunks.at) - fitting->diff->first_hunk + 1,
+	};
+	struct trial best;
 
-	text->wanted.count = 0;
-	if (!VEC_RESERVE(HOST_HEAP, &text->wanted, hunk->line_count))
+	fitting->wanted.count = 0;
+	if (!VEC_RESERVE(HOST_HEAP, &fitting->wanted, hunk->line_count))
 		return FAIL_MEMORY(err);
-	for (size_t i = 0; i < hunk->line_count; i++)
-		if (lines[i].on[attempt->from])
-			text->wanted.at[text->wanted.count++] = &lines[i];
+	for (const struct line *line = edit->first - edit->leading;
+	     line < edit->end + edit->trailing; line++)
+		if (line->on[attempt->from])
+			fitting->wanted.at[fitting->wanted.count++] = line;
 
-	pattern_make(attempt, text, hunk, 0, &exact);
-	TRY(locate(text, &exact, &nearest, err));
-	attempt->blind |= !text->wanted.count && text->lines.count;
-	pattern = exact;
-	match = nearest;
-	while (match.outcome == NOWHERE && note.fuzz < attempt->series->options->fuzz &&
-	       pattern_make(attempt, text, hunk, ++note.fuzz, &pattern))
-		TRY(locate(text, &pattern, &match, err));
-	if (match.outcome != FOUND)
-		return note_misfit(attempt, text, &exact, match.outcome == TIED ? &match : &nearest,
-				   note, err);
+	TRY(hunk->missing ? find_trimmed(fitting, edit, &best, err)
+			  : find(fitting, edit, false, &best, err));
+	attempt->blind |= !fitting->wanted.count && fitting->text.lines.count;
+	if (best.match.outcome != FOUND)
+		return note_misfit(fitting, &best, note, err);
 
-	attempt->strayed |= passes_over_its_context(text, &exact, match.at);
-	splice(text, &pattern, attempt->from, match.at);
-	note.offset = text->offset;
-	note.line = (uint64_t)MAX((int64_t)hunk->start[attempt->from] + text->offset, 0) + 1;
+	edit->fits = true;
+	edit->at = best.match.at + best.pattern.leading;
+	edit->gets_crlf = wants_crlf(&fitting->text, &best.pattern, best.match.at);
+	attempt->strayed |= passes_over_its_context(fitting, edit);
+	edit->key = text_claim(&fitting->text, &best.pattern, best.match.at);
+	note.fuzz = best.fuzz;
+	note.offset = (int64_t)best.match.at - best.pattern.stated;
+	note.line = (uint64_t)MAX((int64_t)hunk->start[attempt->from] + note.offset, 0) + 1;
 	if (note.offset || note.fuzz)
 		attempt_note(attempt, &note);
 	return KEEL_OK;
+}
+
+static void copy_lines(const struct text *text, size_t first, size_t end, struct buf *out)
+{
+	const uint8_t *start;
+	struct span last;
+
+	if (first >= end)
+		return;
+	start = text->lines.at[first].text.ptr;
+	last = line_bytes(&text->lines.at[end - 1]);
+	buf_put(out, span_of(start, (size_t)(last.ptr - start) + last.len));
+}
+
+/* Write the edit's new lines (F2). Gives the file's line that comes after it. */
+static size_t write_edit(const struct fitting *fitting, const struct edit *edit, struct buf *out)
+{
+	size_t at = edit->at;
+
+	for (const struct line *line = edit->first; line < edit->end; line++) {
+		bool crlf = edit->gets_crlf && line->ending == END_LF;
+
+		if (line_is_context(line))
+			copy_lines(&fitting->text, at, at + 1, out);
+		if (line->on[fitting->attempt->from]) {
+			at++;
+			continue;
+		}
+		buf_put(out, line->text);
+		buf_put(out, span_str(endings[crlf ? END_CRLF : line->ending]));
+	}
+	return at;
+}
+
+static void write_text(struct fitting *fitting, struct buf *out)
+{
+	struct edit *edits = fitting->edits.at;
+	size_t done = 0;
+
+	sort(edits, fitting->edits.count, sizeof(*edits), edit_compare);
+	for (size_t i = 0; i < fitting->edits.count; i++) {
+		if (!edits[i].fits)
+			continue;
+		copy_lines(&fitting->text, done, edits[i].at, out);
+		done = write_edit(fitting, &edits[i], out);
+	}
+	copy_lines(&fitting->text, done, fitting->text.lines.count, out);
+	buf_put(out, fitting->text.rest);
 }
 
 /* Whether the diff treats a byte-order mark as part of the first line, on either side. */
@@ -385,35 +349,19 @@ int fit_hunks(struct attempt *attempt, const struct diff *diff, const char *path
 	      struct buf *out, struct keel_error *err)
 {
 	const struct hunk *hunks = &attempt->series->hunks.at[diff->first_hunk];
-	CLEANUP(text_free) struct text text = { .rest = old, .out = out };
+	CLEANUP(fitting_free) struct fitting fitting = { attempt, diff, path, .text.rest = old };
 
-	if (!knows_mark(attempt, hunks) && text_take_mark(&text.rest))
+	ASSERT(diff->hunk_count);
+	for (size_t i = 0; i < diff->hunk_count; i++)
+		if (!VEC_PUSH(HOST_HEAP, &fitting.edits, edit_of(attempt, &hunks[i])))
+			return FAIL_MEMORY(err);
+	sort(fitting.edits.at, diff->hunk_count, sizeof(*fitting.edits.at), edit_compare);
+	if (!knows_mark(attempt, fitting.edits.at[0].hunk) && text_take_mark(&fitting.text.rest))
 		buf_put(out, span_str(BYTE_ORDER_MARK));
 	for (size_t i = 0; i < diff->hunk_count; i++) {
-		struct keel_patch_hunk note = { .path = path, .number = i + 1 };
-
 		TRY(scope_poll(attempt->scope, err));
-		TRY(fit_hunk(attempt, &text, &hunks[i], note, err));
+		TRY(fit_hunk(&fitting, &fitting.edits.at[i], err));
 	}
-	copy_until(&text, text.lines.count);
-	buf_put(out, text.rest);
+	write_text(&fitting, out);
 	return KEEL_OK;
-}
-
-void attempt_note(struct attempt *attempt, const struct keel_patch_hunk *hunk)
-{
-	const struct keel_patch_options *options = attempt->series->options;
-
-	if (!hunk->failure) {
-		attempt->displaced++;
-		attempt->distance += (uint64_t)MAX(hunk->offset, -hunk->offset);
-		attempt->fuzzy |= hunk->fuzz > 0;
-	} else if (!attempt->failures++) {
-		error_set(&attempt->first_failure, KEEL_EMISMATCH, "%s", hunk->failure);
-		if (hunk->number)
-			error_prefix(&attempt->first_failure, "hunk %" PRIu64, hunk->number);
-		error_under(&attempt->first_failure, span_str(hunk->path));
-	}
-	if (attempt->aloud && options->on_hunk)
-		options->on_hunk(options->context, hunk);
 }

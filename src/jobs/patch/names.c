@@ -1,14 +1,8 @@
 /* names.c - file names as diffs spell them: quoted or not, with a prefix and perhaps a date. */
 #include <string.h>
-#include <strings.h>
 #include <time.h>
 
 #include "jobs/patch/parser.h"
-
-static uint32_t strip_count(const struct series *series)
-{
-	return series->options->flags & KEEL_PATCH_STRIP ? series->options->strip : 1;
-}
 
 /* Take a string in C's syntax off the front. */
 static bool unquote(struct span *text, struct buf *out)
@@ -51,32 +45,30 @@ static bool strip(struct span *name, uint32_t count)
 	return true;
 }
 
-static bool enters_git(const char *path)
+static int vet(struct span name, uint32_t count, struct span root, char path[PATH_MAX],
+	       struct keel_error *err)
 {
-	for (const char *name = path; name; name = strchr(name, '/')) {
-		name += *name == '/';
-		if (strncasecmp(name, ".git", 4) == 0 && (!name[4] || name[4] == '/'))
-			return true;
-	}
-	return false;
-}
+	struct span rest, top;
 
-static int vet(struct span name, uint32_t count, char path[PATH_MAX], struct keel_error *err)
-{
 	/* The default -p1 must not quietly turn /etc/passwd into a relative path. */
 	if (span_starts_with(name, "/") && count <= 1)
 		return MALFORMED(err, "the path is absolute; strip its directories with -p");
 	if (!strip(&name, count))
 		return MALFORMED(err, "it has too few directories to strip; pass a lower -p, "
 				      "such as -p0");
+	rest = name;
+	if (span_take(&rest, root.len, &top) && span_equal(top, root))
+		name = rest;
 	TRY(path_tidy(name, path, err));
 	if (!*path)
 		return MALFORMED(err, "it names no file");
-	return enters_git(path) ? MALFORMED(err, "a patch cannot touch '.git'") : KEEL_OK;
+	if (path_wants_directory(name))
+		return MALFORMED(err, "it ends in a slash, and a patch is for files");
+	return path_check_outside_git(path, err);
 }
 
 /* Take a quoted name off the front of `text`, or else its first `len` bytes. */
-static int take_name(struct series *series, struct span *text, size_t len, uint32_t count,
+static int take_name(const struct parser *parser, struct span *text, size_t len, uint32_t count,
 		     const char **out, struct keel_error *err)
 {
 	char storage[PATH_MAX], path[PATH_MAX];
@@ -90,19 +82,19 @@ static int take_name(struct series *series, struct span *text, size_t len, uint3
 		name = buf_span(&unquoted);
 	else
 		return MALFORMED(err, "a quoted name is malformed, or too long");
-	rc = vet(name, count, path, err);
+	rc = vet(name, count, parser->naming.root, path, err);
 	if (rc < 0) {
 		error_prefix(err, "'%.*s'", (int)MIN(name.len, KEEL_NAME_MAX), name.ptr);
 		return rc;
 	}
-	*out = arena_copy(&series->arena, span_str(path));
+	*out = arena_copy(&parser->series->arena, span_str(path));
 	return *out ? KEEL_OK : FAIL_MEMORY(err);
 }
 
-int name_of_motion(struct series *series, struct span text, const char **out,
+int name_of_motion(const struct parser *parser, struct span text, const char **out,
 		   struct keel_error *err)
 {
-	return take_name(series, &text, text.len, MAX(strip_count(series), 1) - 1, out, err);
+	return take_name(parser, &text, text.len, parser->naming.motion_strip, out, err);
 }
 
 /* `diff -N` gives a missing file the time 0, written in the local zone. */
@@ -144,7 +136,12 @@ static size_t name_length(struct span text)
 	return len;
 }
 
-int name_of_side(struct series *series, struct span text, const char **out, bool *at_epoch,
+struct span name_as_written(struct span text)
+{
+	return span_of(text.ptr, name_length(text));
+}
+
+int name_of_side(const struct parser *parser, struct span text, const char **out, bool *at_epoch,
 		 struct keel_error *err)
 {
 	size_t len = name_length(text);
@@ -153,26 +150,26 @@ int name_of_side(struct series *series, struct span text, const char **out, bool
 	*at_epoch = false;
 	if (span_equal(span_of(text.ptr, len), span_str("/dev/null")))
 		return KEEL_OK;
-	TRY(take_name(series, &text, len, strip_count(series), out, err));
+	TRY(take_name(parser, &text, len, parser->naming.strip, out, err));
 	*at_epoch = is_epoch(text);
 	return KEEL_OK;
 }
 
 /* Names may hold spaces, so the place to split is the one that leaves the same name twice. */
-int name_of_git_line(struct series *series, struct span text, const char **out,
+int name_of_git_line(const struct parser *parser, struct span text, const char **out,
 		     struct keel_error *err)
 {
-	uint32_t count = strip_count(series);
+	uint32_t count = parser->naming.strip;
 
 	if (span_starts_with(text, "\""))
-		return take_name(series, &text, 0, count, out, err);
+		return take_name(parser, &text, 0, count, out, err);
 	for (size_t at = 0; at < MIN(text.len, PATH_MAX); at++) {
 		struct span old = span_of(text.ptr, at);
 		struct span new = span_of(text.ptr + at + 1, text.len - at - 1);
 
 		if (text.ptr[at] == ' ' && strip(&old, count) && strip(&new, count) &&
 		    span_equal(old, new))
-			return take_name(series, &text, at, count, out, err);
+			return take_name(parser, &text, at, count, out, err);
 	}
 	return MALFORMED(err, "the names after 'diff --git' are not one file's; is -p%u right?",
 			 count);

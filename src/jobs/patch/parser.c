@@ -67,3 +67,18 @@ bool take_number(struct span *text, unsigned base, uint64_t *out)
 		*out = *out * base + (unsigned)(text->ptr[len] - '0');
 	return len > 0 && len <= MOST_DIGITS && span_take(text, len, &digits);
 }
+
+size_t take_margin(struct span *text)
+{
+	size_t len = text->len;
+
+	while (take_prefix(text, " ") || take_prefix(text, "\t"))
+		continue;
+	return len - text->len;
+}
+
+bool ends_with(struct span text, struct span end)
+{
+	return text.len >= end.len &&
+	       span_equal(span_of(text.ptr + text.len - end.len, end.len), end);
+}

@@ -4,20 +4,44 @@
 
 #include "jobs/patch/diff.h"
 
+/* How the names in the diff at hand become paths. */
+struct naming {
+	uint32_t strip; /* directories to take off */
+	uint32_t motion_strip; /* the same for "rename from" and the like, which have no prefix */
+	struct span root; /* taken off next, where a name starts with it */
+};
+
+/* What the text above says of a line that is in no diff. */
+struct surroundings {
+	enum zone {
+		IN_HEADING, /* before the first diff, or after a signature */
+		IN_MESSAGE, /* of a mail or a commit, which may quote anything */
+		IN_LOG, /* from `git log`, where only the indented lines are the message */
+		BY_HUNK, /* in a diff's own paragraph or fence, or after an ellipsis */
+		BETWEEN_DIFFS,
+	} zone;
+	enum { NO_FENCE, DIFF_FENCE, OTHER_FENCE } fence; /* Markdown's */
+	enum { ABOVE_TEXT, ABOVE_ITEM, ABOVE_CONTEXT } above; /* what the line before looks like */
+	bool is_elided; /* an ellipsis has come since the last diff */
+};
+
 /* A value: to look ahead, advance a copy. */
 struct parser {
 	struct series *series;
 	struct line line; /* the current one; empty at the end */
 	struct span rest; /* what follows it */
 	uint64_t number;
+	struct surroundings around;
+	struct naming naming;
+	struct span tops[2]; /* the directories that `diff -r` compared, if it had no -N */
+	struct span git_tops[2]; /* the first directories of the names on a "diff --git" line */
 	bool at_end;
-	bool has_messages; /* of commits, which git indents, and which may quote a diff */
 	bool is_recursive; /* the text is from `diff -r` */
-	struct span tops[2]; /* if that had no -N, the directories that it compared */
 	bool saved_with_crlf; /* so one CR on each line is no part of this diff */
 };
 
 #define MALFORMED(err, ...) FAIL(err, KEEL_EINVAL, __VA_ARGS__)
+#define OTHER_NAME "this name is not the one in the header above"
 
 void parser_advance(struct parser *parser);
 
@@ -35,9 +59,23 @@ static inline bool parser_sees(const struct parser *parser, const char *prefix)
 /* Whether this is a "---" line with a "+++" line after it. */
 bool parser_sees_names(const struct parser *parser);
 
+/* Whether this line, which starts with '-', ends a mail or an entry of `svn log`. */
+bool parser_sees_trailer(const struct parser *parser);
+
+static inline bool strip_is_given(const struct series *series)
+{
+	return series->options->flags & KEEL_PATCH_STRIP;
+}
+
+bool ends_with(struct span text, struct span end);
+
 /* Each takes something off the front of `text`, or returns false. */
 bool take_prefix(struct span *text, const char *prefix);
 bool take_number(struct span *text, unsigned base, uint64_t *out);
+/* Take spaces and tabs, and give how many. */
+size_t take_margin(struct span *text);
+/* Read "@@ -1,2 +3,4 @@", or the same between other marks. */
+bool take_hunk_header(struct span text, const char *mark, uint64_t start[2], uint64_t count[2]);
 
 /* Before the first line: learn what kind of text to expect around the diffs. */
 void prose_study(struct parser *parser);
@@ -46,20 +84,44 @@ MUST_CHECK int prose_check(const struct parser *parser, struct keel_error *err);
 /* Move past it, or past the whole message of the mail that it starts. */
 void prose_pass(struct parser *parser);
 
+/* Whether this line, which is in no diff, looks like an edit. */
+bool stray_is_here(const struct parser *parser);
+/* Take note of the line, for the sake of those below it. */
+void stray_pass(struct parser *parser);
+
 /* Each starts at the first line of its subject, and ends after the last. */
-MUST_CHECK int parse_hunks(struct parser *parser, struct diff *diff, struct keel_error *err);
+MUST_CHECK int parse_svn(struct parser *parser, struct diff *diff, struct keel_error *err);
+MUST_CHECK int parse_git(struct parser *parser, struct diff *diff, struct keel_error *err);
+MUST_CHECK int parse_unified(struct parser *parser, struct diff *diff, struct keel_error *err);
 MUST_CHECK int parse_binary(struct parser *parser, struct diff *diff, struct keel_error *err);
 
+/* Before the first line: fill in `git_tops`. */
+void git_study(struct parser *parser);
+/* Whether git's header says it all: the contents stay, or are those of an empty file. */
+bool git_needs_no_hunk(const struct diff *diff);
+
+bool svn_starts_section(const struct parser *parser);
+bool svn_sees_properties(const struct parser *parser);
+/* Each gives a revision, or 0: the one in brackets after a name, and the "@12" that it takes off.
+ */
+uint64_t svn_revision_of(struct span name_line);
+uint64_t svn_take_peg(struct span *name);
+/* svn writes a move as a rename and a deletion. Drop those deletions, from the diff `first` on. */
+MUST_CHECK int svn_merge_moves(struct series *series, size_t first, struct keel_error *err);
+
 /* The name on a "rename from" line or the like, which has no prefix such as "a/". */
-MUST_CHECK int name_of_motion(struct series *series, struct span text, const char **out,
+MUST_CHECK int name_of_motion(const struct parser *parser, struct span text, const char **out,
 			      struct keel_error *err);
 
 /* The name after "---" or "+++"; NULL for /dev/null. `*at_epoch` if it is dated 1970. */
-MUST_CHECK int name_of_side(struct series *series, struct span text, const char **out,
+MUST_CHECK int name_of_side(const struct parser *parser, struct span text, const char **out,
 			    bool *at_epoch, struct keel_error *err);
 
+/* The same name as it is written, without its date. */
+struct span name_as_written(struct span text);
+
 /* The name that follows "diff --git" twice. */
-MUST_CHECK int name_of_git_line(struct series *series, struct span text, const char **out,
+MUST_CHECK int name_of_git_line(const struct parser *parser, struct span text, const char **out,
 				struct keel_error *err);
 
 #endif

@@ -23,7 +23,7 @@ static bool is_applied(const struct attempt *forward, struct scope *scope)
 	struct attempt back = { forward->series, scope, .from = opposite(forward->from) };
 
 	if (!forward->failures && !forward->changes)
-		return true;
+		return forward->series->diffs.count > 0; /* svn's may hold only properties */
 	if (!forward->failures && !forward->displaced)
 		return false;
 	if (rehearse(&back, scope, NULL) < 0 || back.failures || back.blind)
@@ -49,6 +49,7 @@ static int stage(const struct series *series, struct scope *scope, struct keel_p
 	if (attempt.obstacle.code) {
 		if (err)
 			*err = attempt.obstacle;
+		result->line = attempt.malformed_line;
 		return attempt.obstacle.code;
 	}
 	/* Misfits are told only now, as those of a patch that is already in would be noise. */
@@ -73,11 +74,12 @@ static int parse(struct series *series, const struct keel_patch_input *inputs, s
 	series->binary_room = room;
 	for (size_t i = 0; i < count; i++) {
 		struct span text = span_of(inputs[i].data, inputs[i].bytes);
+		const char *name = inputs[i].name ? inputs[i].name : "";
 		int rc = input_vet(&text, room, err);
 
 		if (rc == KEEL_OK)
-			rc = series_parse(series, text, &result->line, err);
-		TRY(error_at(err, rc, inputs[i].name ? inputs[i].name : ""));
+			rc = series_parse(series, name, text, &result->line, err);
+		TRY(error_at(err, rc, name));
 		room -= inputs[i].bytes;
 	}
 	result->files = series->diffs.count;
@@ -104,6 +106,6 @@ int keel_patch(const char *root, const struct keel_patch_input *inputs, size_t c
 	TRY(scope_begin(&scope, root, options->where, options->tx, err));
 	rc = stage(&series, &scope, result, err);
 
-	/* A misfit's path is the patch's own already. */
-	return rc == KEEL_EMISMATCH ? rc : scope_finish(&scope, rc, err);
+	/* A misfit's path is the patch's own already, and a malformed line's is its input's. */
+	return rc == KEEL_EMISMATCH || result->line ? rc : scope_finish(&scope, rc, err);
 }

@@ -1,6 +1,7 @@
 /* prose.c - text around the diffs is passed over, unless it stands for a change that is lacking. */
 #include <ctype.h>
 #include <string.h>
+#include <strings.h>
 
 #include "jobs/patch/parser.h"
 
@@ -80,21 +81,33 @@ static bool sees_indented(const struct parser *parser, const char *prefix)
 {
 	struct span text = parser->line.text;
 
-	while (take_prefix(&text, " ") || take_prefix(&text, "\t"))
-		continue;
-	return text.len < parser->line.text.len && span_starts_with(text, prefix);
+	return take_margin(&text) && span_starts_with(text, prefix);
 }
 
 static bool starts_indented_diff(const struct parser *parser)
 {
 	struct parser next;
 
-	if (parser->has_messages)
+	if (parser->around.zone == IN_MESSAGE || parser->around.zone == IN_LOG)
 		return false;
 	if (!sees_indented(parser, "--- "))
 		return sees_indented(parser, "diff --git ");
 	next = parser_next(*parser);
 	return sees_indented(&next, "+++ ");
+}
+
+/* A mail in these encodings would apply with "=3D" for "=", or seem to hold no diff. */
+static bool sees_mail_encoding(const struct parser *parser)
+{
+	static const char header[] = "Content-Transfer-Encoding:";
+	struct span text = parser->line.text, name;
+
+	if (!span_take(&text, strlen(header), &name) ||
+	    strncasecmp((const char *)name.ptr, header, name.len) != 0)
+		return false;
+	take_margin(&text);
+	return text.len && (tolower(text.ptr[0]) == 'q' || span_starts_with(text, "base64") ||
+			    span_starts_with(text, "BASE64"));
 }
 
 int prose_check(const struct parser *parser, struct keel_error *err)
@@ -120,6 +133,13 @@ int prose_check(const struct parser *parser, struct keel_error *err)
 				 "no unified diff follows; is it cut short, or made without -u?");
 	if (parser_sees(parser, "***************") && span_starts_with(parser->rest, "*** "))
 		return MALFORMED(err, "this is a context diff; use 'diff -u'");
+	if (sees_mail_encoding(parser))
+		return MALFORMED(err, "this mail is encoded; decode it, as 'git mailinfo' does");
+	if (stray_is_here(parser))
+		return MALFORMED(err,
+				 "'%.*s' looks like an edit, but is in no unified diff's hunk; "
+				 "give it its headers, or remove it",
+				 (int)MIN(text.len, KEEL_NAME_MAX), text.ptr);
 	return KEEL_OK;
 }
 
@@ -154,14 +174,22 @@ static void skip_message(struct parser *parser)
 {
 	struct parser ahead = parser_next(*parser), first_diff = { .at_end = true };
 
+	/* Stop at a header that prose_check() refuses. */
+	for (struct parser header = ahead; header.line.text.len && !starts_mail(&header);
+	     parser_advance(&header)) {
+		if (sees_mail_encoding(&header)) {
+			*parser = header;
+			return;
+		}
+	}
 	for (; !ahead.at_end && !starts_mail(&ahead); parser_advance(&ahead)) {
 		if (span_equal(ahead.line.text, span_str("---")) &&
 		    (first_diff.at_end || precedes_diffstat(ahead))) {
 			*parser = ahead;
 			return;
 		}
-		if (first_diff.at_end &&
-		    (parser_sees(&ahead, "diff --git ") || parser_sees_names(&ahead)))
+		if (first_diff.at_end && (parser_sees(&ahead, "diff --git ") ||
+					  parser_sees_names(&ahead) || svn_starts_section(&ahead)))
 			first_diff = ahead;
 	}
 	*parser = first_diff.at_end ? ahead : first_diff;
@@ -180,9 +208,34 @@ static bool starts_commit(const struct parser *parser)
 	return digits >= SHORTEST_ID;
 }
 
+/* The start of free text that is not indented: in a mail, `hg export` or `svn log`. */
+static bool starts_message(const struct parser *parser)
+{
+	struct span text = parser->line.text;
+	uint64_t revision;
+
+	return starts_mail(parser) || parser_sees(parser, "Subject: ") ||
+	       parser_sees(parser, "Interdiff") || parser_sees(parser, "Range-diff") ||
+	       parser_sees(parser, "# HG changeset patch") ||
+	       (take_prefix(&text, "r") && take_number(&text, 10, &revision) &&
+		span_starts_with(text, " | "));
+}
+
+static bool asks_for_no_context(struct span text)
+{
+	return span_starts_with(text, "diff -") &&
+	       (memmem(text.ptr, text.len, "U0 ", 3) || memmem(text.ptr, text.len, "U 0 ", 4) ||
+		memmem(text.ptr, text.len, "--unified=0", 11));
+}
+
 void prose_pass(struct parser *parser)
 {
-	parser->has_messages |= starts_mail(parser) || starts_commit(parser);
+	stray_pass(parser);
+	if (starts_message(parser))
+		parser->around.zone = IN_MESSAGE;
+	else if (starts_commit(parser) && parser->around.zone != IN_MESSAGE)
+		parser->around.zone = IN_LOG;
+	parser->series->lacks_context |= asks_for_no_context(parser->line.text);
 	if (starts_mail(parser))
 		skip_message(parser);
 	else

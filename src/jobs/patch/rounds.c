@@ -12,6 +12,8 @@
 
 #include "base/entry.h"
 
+#define SVN_LINK "link "
+
 struct move {
 	const struct diff *diff;
 	const char *from, *to;
@@ -43,26 +45,45 @@ static void round_free(struct round *round)
 	VEC_FREE(HOST_HEAP, &round->moves);
 }
 
-static int misfit(struct round *round, struct move *move, const char *path, const char *why)
+static int misfit(struct round *round, struct move *move, const char *path, int code,
+		  const char *why)
 {
-	attempt_note(round->attempt, &(struct keel_patch_hunk){ .path = path, .failure = why });
+	attempt_note(round->attempt,
+		     &(struct keel_patch_hunk){ .path = path, .failure = why, .code = code });
 	move->blob = NULL;
 	return KEEL_OK;
 }
 
-/* A plain diff may create a file with no more sign of it than a hunk that starts from nothing. */
+/* Whether all that the diff does is to put lines at the top of a file, with no context. */
 static bool starts_from_nothing(const struct attempt *attempt, const struct diff *diff)
 {
 	const struct series *series = attempt->series;
-	const struct hunk *hunk;
 
-	if (diff->hunk_count != 1 || diff->motion != IN_PLACE || diff->id[OLD].len)
-		return false;
-	hunk = &series->hunks.at[diff->first_hunk];
-	for (size_t i = 0; i < hunk->line_count; i++)
-		if (series->lines.at[hunk->first_line + i].on[attempt->from])
-			return false;
-	return attempt->from == OLD && !hunk->start[OLD];
+	return diff->hunk_count == 1 && !series->hunks.at[diff->first_hunk].start[attempt->from] &&
+	       diff_side_is_empty(series, diff, attempt->from);
+}
+
+/* A plain diff may create a file with no more sign of it than that. */
+static bool may_create(const struct attempt *attempt, const struct diff *diff)
+{
+	return attempt->from == OLD && !diff->id[OLD].len && starts_from_nothing(attempt, diff);
+}
+
+/* Such a diff is of an empty file, unless it was made with -U0. git's id tells for certain. */
+static bool needs_empty_file(const struct attempt *attempt, const struct diff *diff)
+{
+	const struct series *series = attempt->series;
+	struct span id = diff->id[attempt->from];
+
+	return starts_from_nothing(attempt, diff) &&
+	       (id.len ? id_is_of_empty_file(id)
+		       : !series->lacks_context && !series->options->fuzz);
+}
+
+static bool is_empty(struct span text)
+{
+	text_take_mark(&text);
+	return !text.len;
 }
 
 static int move_plan(struct round *round, const struct diff *diff, struct move *move,
@@ -81,7 +102,7 @@ static int move_plan(struct round *round, const struct diff *diff, struct move *
 					  ? OLD
 					  : NEW;
 		bool creates = diff->absent[from] ||
-			       (!slots[meant]->now && starts_from_nothing(round->attempt, diff));
+			       (!slots[meant]->now && may_create(round->attempt, diff));
 
 		move->from = move->to = diff->path[meant];
 		move->source = creates ? NULL : slots[meant];
@@ -99,18 +120,28 @@ static int move_plan(struct round *round, const struct diff *diff, struct move *
 	return KEEL_OK;
 }
 
-static bool ids_agree(struct span a, struct span b)
-{
-	size_t len = MIN(a.len, b.len);
-
-	return len && span_equal(span_of(a.ptr, len), span_of(b.ptr, len));
-}
-
-/* In one patch a copy is of its source's old contents. Only git's ids can tell of another. */
+/* In one patch a copy is of its source's old contents. An id or a revision may tell of another. */
 static bool copies_result(const struct diff *copy, const struct diff *edit)
 {
-	return copy && edit && ids_agree(copy->id[OLD], edit->id[NEW]) &&
-	       !ids_agree(copy->id[OLD], edit->id[OLD]);
+	if (!copy || !edit)
+		return false;
+	if (copy->revision[OLD] && edit->revision[NEW])
+		return copy->revision[OLD] >= edit->revision[NEW];
+	return ids_agree(copy->id[OLD], edit->id[NEW]) && !ids_agree(copy->id[OLD], edit->id[OLD]);
+}
+
+/* Whether a copy could be of its source either before or after an earlier diff of this round. */
+static bool has_two_sources(const struct round *round, const struct move *move)
+{
+	const struct diff *copy = move->diff, *edit;
+
+	if (!move->keeps_source || move->source->written_in != round->number ||
+	    copy->is_in_one_patch || copy->revision[OLD])
+		return false;
+	edit = move->source->edit;
+	if (edit->motion == IN_PLACE && !edit->hunk_count && !edit->is_binary)
+		return !copy->mode[OLD];
+	return !ids_agree(copy->id[OLD], edit->id[OLD]);
 }
 
 static bool belongs(const struct round *round, const struct move *move)
@@ -147,17 +178,24 @@ static void mark_slots(const struct move *move, size_t round)
 	}
 }
 
+static bool is_binary_side(const struct diff *diff, enum side side, struct span contents)
+{
+	return diff->id[side].len ? binary_has_id(contents, diff->id[side])
+				  : span_equal(contents, diff->makes[side].data);
+}
+
 static int edit_binary(struct round *round, struct move *move, struct span old,
 		       struct keel_error *err)
 {
 	enum side from = round->attempt->from, to = opposite(from);
 	const struct diff *diff = move->diff;
 
-	if (!diff->makes[to].data.ptr || (move->source && !binary_has_id(old, diff->id[from])))
-		return misfit(round, move, move->from, "the binary patch is for other contents");
+	if (!diff->makes[to].data.ptr || (move->source && !is_binary_side(diff, from, old)))
+		return misfit(round, move, move->from, KEEL_EMISMATCH,
+			      "the binary patch is for other contents");
 	TRY(binary_apply(&diff->makes[to], old, &round->delta_room, &move->data, err));
 	if (!move->data.failed && !diff->absent[to] &&
-	    !binary_has_id(buf_span(&move->data), diff->id[to]))
+	    !is_binary_side(diff, to, buf_span(&move->data)))
 		return FAIL(err, KEEL_EINVAL, "the binary patch does not give what it promises");
 	return KEEL_OK;
 }
@@ -165,14 +203,15 @@ static int edit_binary(struct round *round, struct move *move, struct span old,
 static bool needs_contents(const struct move *move)
 {
 	return move->diff->is_binary || move->diff->hunk_count || move->keeps_source ||
-	       !move->target;
+	       !move->target || diff_changes_kind(move->diff);
 }
 
-/* The kind of entry that a diff is for. Only a bare rename or copy leaves it open. */
-static uint32_t kind_wanted(const struct diff *diff, const struct blob *found)
+/* The kind of entry on one side of a diff. A bare rename or copy leaves it open, as svn does. */
+static uint32_t kind_on(const struct diff *diff, enum side side, const struct blob *found)
 {
-	uint32_t type = (diff->mode[OLD] | diff->mode[NEW]) & GIT_TYPE;
-	bool open = !type && !diff->hunk_count;
+	uint32_t type =
+		(diff->mode[side] ? diff->mode[side] : diff->mode[opposite(side)]) & GIT_TYPE;
+	bool open = !type && (diff->dialect == SVN || (!diff->hunk_count && !diff->is_binary));
 
 	return type == GIT_SYMLINK || (open && found && found->kind == KEEL_SYMLINK) ? KEEL_SYMLINK
 										     : KEEL_FILE;
@@ -184,10 +223,47 @@ static int load_sources(struct round *round, struct keel_error *err)
 		const struct move *move = &round->moves.at[i];
 		struct blob *blob = move->source ? move->source->now : NULL;
 
-		if (blob && blob->kind == kind_wanted(move->diff, blob) && needs_contents(move))
+		if (blob && blob->kind == kind_on(move->diff, round->attempt->from, blob) &&
+		    needs_contents(move))
 			TRY(error_at(err, shadow_want(round->shadow, blob, err), move->from));
 	}
 	return shadow_load(round->shadow, err);
+}
+
+/* svn edits a symlink as the text "link TARGET", and may turn it into a file, or a file into one.
+ */
+static int edit_svn(struct round *round, struct move *move, struct span old, struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf link = buf_on(HOST_HEAP);
+	uint32_t kind = kind_on(move->diff, opposite(round->attempt->from), move->blob);
+	uint64_t failures = round->attempt->failures;
+	struct buf *data = &move->data;
+
+	if (move->source && move->blob->kind == KEEL_SYMLINK) {
+		buf_put(&link, span_str(SVN_LINK));
+		buf_put(&link, old);
+		old = buf_span(&link);
+	}
+	if (move->diff->hunk_count)
+		TRY(fit_hunks(round->attempt, move->diff, move->from, old, data, err));
+	else
+		buf_put(data, old);
+	if (link.failed || data->failed)
+		return FAIL_MEMORY(err);
+	if (!move->target || round->attempt->failures > failures)
+		return KEEL_OK;
+	if (kind == KEEL_SYMLINK) {
+		if (!span_starts_with(buf_span(data), SVN_LINK))
+			return misfit(round, move, move->from, KEEL_EFILETYPE,
+				      "the patch gives the symlink no target");
+		data->len -= str_len(SVN_LINK);
+		mem_move(data->ptr, data->ptr + str_len(SVN_LINK), data->len);
+	}
+	if (kind != move->blob->kind) {
+		move->blob = shadow_blob(round->shadow, kind);
+		move->has_edited = true;
+	}
+	return move->blob ? KEEL_OK : FAIL_MEMORY(err);
 }
 
 static int edit(struct round *round, struct move *move, struct keel_error *err)
@@ -199,7 +275,15 @@ static int edit(struct round *round, struct move *move, struct keel_error *err)
 	if (!move->rewrites)
 		return KEEL_OK;
 	old = buf_span(&move->blob->data);
-	if (diff->is_binary)
+	if (!is_empty(old) && needs_empty_file(round->attempt, diff))
+		return misfit(round, move, move->from, KEEL_EMISMATCH,
+			      diff->id[round->attempt->from].len
+				      ? "it is not empty, and the diff is of an empty file"
+				      : "it is not empty, and the diff is of an empty file; "
+					"for one made with -U0, pass --fuzz 1");
+	if (diff->dialect == SVN)
+		TRY(edit_svn(round, move, old, err));
+	else if (diff->is_binary)
 		TRY(edit_binary(round, move, old, err));
 	else if (diff->hunk_count)
 		TRY(fit_hunks(round->attempt, diff, move->from, old, &move->data, err));
@@ -224,7 +308,8 @@ static void take_new_contents(struct move *move)
 /* Work out the new contents. The shadow's paths stay as they are. */
 static int move_read(struct round *round, struct move *move, struct keel_error *err)
 {
-	uint32_t kind = kind_wanted(move->diff, move->source ? move->source->now : NULL);
+	uint32_t kind =
+		kind_on(move->diff, round->attempt->from, move->source ? move->source->now : NULL);
 	uint64_t failures = round->attempt->failures;
 	char why[64];
 
@@ -236,19 +321,19 @@ static int move_read(struct round *round, struct move *move, struct keel_error *
 		if (!round->attempt->obstacle.code)
 			IGNORE(shadow_check_way(round->shadow, move->source,
 						&round->attempt->obstacle));
-		return misfit(round, move, move->from, "there is no such file");
+		return misfit(round, move, move->from, KEEL_ENOENT, "there is no such file");
 	}
 	if (move->blob->kind != kind) {
 		snprintf(why, sizeof(why), "it is a %s, and the patch is for a %s",
 			 keel_kind_name(move->blob->kind), keel_kind_name(kind));
-		return misfit(round, move, move->from, why);
+		return misfit(round, move, move->from, KEEL_EFILETYPE, why);
 	}
 	TRY(edit(round, move, err));
 	if (round->attempt->failures > failures)
 		move->original = NULL;
-	else if (!move->target && !move->original && move->data.len &&
-		 !span_equal(buf_span(&move->data), span_str(BYTE_ORDER_MARK)))
-		return misfit(round, move, move->from, "it holds more than the patch deletes");
+	else if (!move->target && !move->original && !is_empty(buf_span(&move->data)))
+		return misfit(round, move, move->from, KEEL_EMISMATCH,
+			      "it holds more than the patch deletes");
 	if (move->blob && move->keeps_source) {
 		struct blob *copy = shadow_blob(round->shadow, move->blob->kind);
 
@@ -272,7 +357,7 @@ static void move_write(struct round *round, struct move *move)
 	bool changes;
 
 	if (move->target->now) {
-		misfit(round, move, move->to, "it already exists");
+		misfit(round, move, move->to, KEEL_EEXIST, "it already exists");
 		return;
 	}
 	move->target->now = blob;
@@ -298,7 +383,8 @@ static int check_copy(struct round *round, struct move *move, struct keel_error 
 		TRY(shadow_want(round->shadow, original, err));
 	TRY(shadow_load(round->shadow, err));
 	if (!original || !span_equal(buf_span(&original->data), buf_span(&move->data)))
-		return misfit(round, move, move->from, "it is no longer a copy of its source");
+		return misfit(round, move, move->from, KEEL_EMISMATCH,
+			      "it is no longer a copy of its source");
 	return KEEL_OK;
 }
 
@@ -361,6 +447,12 @@ int rounds_play(struct attempt *attempt, struct shadow *shadow, struct keel_erro
 			TRY(round_play(&round, err));
 			TRY(move_plan(&round, diff, &move, err));
 		}
+		if (has_two_sources(&round, &move))
+			attempt_refuse(
+				attempt, diff, diff->line,
+				"this copy's source is changed above, and it does not say which "
+				"version it copies; pass joined patches as separate files, or "
+				"make a single one with 'git diff --no-renames'");
 		mark_slots(&move, round.number);
 		if (!VEC_PUSH(HOST_HEAP, &round.moves, move))
 			return FAIL_MEMORY(err);

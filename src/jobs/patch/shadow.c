@@ -61,6 +61,7 @@ static int examine(struct shadow *shadow, struct slot *slot, struct keel_error *
 	slot->real->executable = stat.mode & MODE_OWNER_SEARCH;
 	slot->real->origin = slot;
 	slot->real->size_bytes = stat.size_bytes;
+	slot->real->links = stat.links;
 	slot->real->loaded = false;
 	return KEEL_OK;
 }
@@ -237,6 +238,8 @@ static int fill(struct shadow *shadow, size_t index, const char *path, struct ke
 		TRY(keel_tx_rename(tx, waiting_path(shadow, index, &from), path, err));
 	if (blob->origin && !blob->edited)
 		return KEEL_OK;
+	if (blob->links > 1)
+		parted_links_add(&shadow->scope->parted, path);
 	put.path = arena_copy(&shadow->arena, span_str(path));
 	put.kind = blob->kind;
 	put.data = blob->data.ptr;

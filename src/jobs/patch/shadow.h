@@ -17,6 +17,7 @@ struct blob {
 	bool executable;
 	struct slot *origin; /* where the real tree has it; NULL for a new one */
 	uint64_t size_bytes; /* there */
+	uint32_t links; /* there */
 	struct buf data;
 	bool loaded, edited;
 	struct blob *next;

@@ -1,0 +1,157 @@
+/*
+ * stray.c - telling prose from edits that have lost their hunk, and would be dropped unseen.
+ *
+ * A list, a rule and an option such as -p1 start with a sign too. So how much it takes to call a
+ * line an edit depends on where it is: see enum zone.
+ */
+#include <ctype.h>
+#include <string.h>
+
+#include "jobs/patch/parser.h"
+
+/* Pieces of headers, and edits in other notations: a line's start, and the next line's. */
+static const struct fragment {
+	const char *start, *next;
+} fragments[] = {
+	{ "@@", "" },
+	{ "--- a/", "" },
+	{ "--- /dev/null", "" },
+	{ "+++ b/", "" },
+	{ "+++ /dev/null", "" },
+	{ "rename from ", "rename to " },
+	{ "copy from ", "copy to " },
+	{ "old mode ", "new mode " },
+	{ "new file mode 1", "" },
+	{ "deleted file mode 1", "" },
+	{ "*** Add File: ", "" },
+	{ "*** Update File: ", "" },
+	{ "*** Delete File: ", "" },
+	{ "<<<<<<< SEARCH", "" },
+};
+
+static bool is_made_of(struct span text, const char *bytes)
+{
+	for (size_t i = 0; i < text.len; i++)
+		if (!text.ptr[i] || !strchr(bytes, text.ptr[i]))
+			return false;
+	return true;
+}
+
+static bool is_signed(struct span text)
+{
+	return span_starts_with(text, "-") || span_starts_with(text, "+");
+}
+
+/* A horizontal rule, or the border of a table. */
+static bool is_rule(struct span text)
+{
+	return text.len >= 3 && is_made_of(text, "-+=|: ");
+}
+
+static bool is_list_item(struct span text)
+{
+	return text.len > 2 && text.ptr[1] == ' ' && !isspace(text.ptr[2]);
+}
+
+/* As in "...", "[...]" or "// ... the rest is unchanged". */
+static bool is_ellipsis(struct span text)
+{
+	size_t len = 0;
+
+	while (len < text.len && !isalnum(text.ptr[len]))
+		len++;
+	return memmem(text.ptr, len, "...", 3) || memmem(text.ptr, len, "\xe2\x80\xa6", 3);
+}
+
+/* A removal and an addition, one above the other. */
+static bool starts_pair(const struct parser *parser)
+{
+	struct span text = parser->line.text, next = parser_next(*parser).line.text;
+
+	return take_margin(&text) == take_margin(&next) && is_signed(text) && is_signed(next) &&
+	       text.ptr[0] != next.ptr[0] && !is_rule(text) && !is_rule(next) &&
+	       !span_starts_with(text, "--");
+}
+
+static bool starts_fragment(const struct parser *parser)
+{
+	for (const struct fragment *it = fragments; it < fragments + ARRAY_LEN(fragments); it++)
+		if (parser_sees(parser, it->start) && span_starts_with(parser->rest, it->next))
+			return true;
+	return false;
+}
+
+/* What diff writes without -u, such as "2,3c2" above "< old". */
+static bool starts_normal_diff(const struct parser *parser)
+{
+	struct span text = parser->line.text;
+
+	return text.len >= 3 && isdigit(text.ptr[0]) && is_made_of(text, "0123456789,acd") &&
+	       (span_starts_with(parser->rest, "<") || span_starts_with(parser->rest, ">"));
+}
+
+bool stray_is_here(const struct parser *parser)
+{
+	const struct surroundings *around = &parser->around;
+	struct span text = parser->line.text;
+
+	if (around->zone == IN_MESSAGE || parser_sees_trailer(parser))
+		return false;
+	if (take_margin(&text))
+		return around->zone != IN_LOG &&
+		       (starts_pair(parser) || span_starts_with(text, "@@ -"));
+	if (starts_pair(parser) || starts_fragment(parser) || starts_normal_diff(parser))
+		return true;
+	if (!is_signed(text))
+		return false;
+	if (is_rule(text))
+		return around->zone == BY_HUNK && around->above == ABOVE_CONTEXT;
+	if (around->zone == BY_HUNK || around->fence == DIFF_FENCE)
+		return true;
+	if (is_list_item(text) || span_starts_with(text, "--") || span_starts_with(text, "->"))
+		return false;
+	return around->zone == BETWEEN_DIFFS || around->above == ABOVE_CONTEXT;
+}
+
+/* Whether a Markdown fence opens or closes here. One that names a language always opens. */
+static bool pass_fence(struct surroundings *around, struct span text)
+{
+	if (!span_starts_with(text, "```") && !span_starts_with(text, "~~~"))
+		return false;
+	while (take_prefix(&text, "`") || take_prefix(&text, "~") || take_margin(&text))
+		continue;
+	if (span_starts_with(text, "diff") || span_starts_with(text, "udiff") ||
+	    span_starts_with(text, "patch"))
+		around->fence = DIFF_FENCE;
+	else
+		around->fence = text.len || around->fence == NO_FENCE ? OTHER_FENCE : NO_FENCE;
+	return true;
+}
+
+void stray_pass(struct parser *parser)
+{
+	struct surroundings *around = &parser->around;
+	struct span text = parser->line.text;
+	bool indented = take_margin(&text) > 0;
+
+	if (around->zone == IN_MESSAGE || (around->zone == IN_LOG && indented))
+		return;
+	if (parser_sees_trailer(parser)) {
+		around->zone = IN_HEADING;
+	} else if (pass_fence(around, text)) {
+		around->zone = around->zone == IN_HEADING ? IN_HEADING : BETWEEN_DIFFS;
+		around->is_elided = false;
+	} else if (around->zone != IN_HEADING && is_ellipsis(text)) {
+		around->zone = BY_HUNK;
+		around->is_elided = true;
+	} else if (around->zone == BY_HUNK && !text.len && !around->is_elided &&
+		   around->fence == NO_FENCE) {
+		around->zone = BETWEEN_DIFFS;
+	}
+
+	if (!indented || !text.len)
+		around->above =
+			is_signed(text) || span_starts_with(text, "* ") ? ABOVE_ITEM : ABOVE_TEXT;
+	else if (around->above != ABOVE_ITEM)
+		around->above = ABOVE_CONTEXT;
+}
