@@ -190,7 +190,8 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 	Let a change set's from\_file be absolute, or leave its folder.
 
 *-p*, *--strip* _n_
-	Take _n_ leading directories off each name in a patch. The default is 1.
+	Take _n_ leading directories off each name in a patch. The default is 1,
+	or 0 for the diffs of *git diff --no-prefix* and *svn diff*.
 
 *-R*, *--reverse*
 	Undo the patches.

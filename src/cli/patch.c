@@ -148,7 +148,7 @@ static int parse(struct cli *cli, const char **root, struct keel_patch_options *
 	uint32_t *on = &options->flags;
 	const struct flag flags[] = {
 		FLAG_ROOT(root),
-		FLAG_VALUE('p', "strip", "N", "take N directories off each name (its prefix, or 1)",
+		FLAG_VALUE('p', "strip", "N", "take N directories off each name (1 or none)",
 			   &options->strip, take_small),
 		FLAG_SWITCH('R', "reverse", "undo the patches", on, KEEL_PATCH_REVERSE),
 		FLAG_SWITCH(0, "check", "only say whether they apply", &cli->tx.flags,

@@ -234,6 +234,10 @@ def test_already_applied_is_its_own_result(keel, old, text):
         "```\nAnd:\n```diff\n- y\n```\n", "```\n```\n-y\n```\n", "\nThen\n  - y\n  + Y\n",
         "-- \n2.39\n\n-y\n+Y\n", "Then\n@@ def f():\n", "Then\nrename from f\nrename to g\n",
         "\n2c2\n< y\n---\n> Y\n", "\n*** Delete File: g\n", "\nAnd\n--- a/g\n")),
+    (diff() + "\033[1m--- a/g\033[m\n", [], 2, "colour"),
+    (diff(HUNK.replace("-b", "-b ")), [], 1, "white space at its end"),
+    (diff(HUNK.replace("-b", "-b\r")), [], 1, "in its ending"),
+    (diff(HUNK.replace(" a", "\u00a0a")), [], 2, "no-break"),
     ("-y\n+Y\n" + diff(), [], 2, "looks like an edit"),
     (" x\n+y\n" + diff(), [], 2, "looks like an edit"),
     (move("f", "g") + "-y\n", [], 2, "looks like an edit"),
@@ -289,6 +293,12 @@ def test_a_compressed_patch_is_named(keel, work, packer):
     program = shutil.which(packer) or pytest.skip(f"needs {packer}")
     tool("sh", "-c", '"$0" -c <plain >packed', program, cwd=work)
     assert f"compressed; unpack it with '{packer} " in keel("patch", "packed", code=2).err
+
+
+@pytest.mark.parametrize("end", ["\n", "  \n", "\r\n"])
+def test_a_name_without_a_prefix_is_taken_whole(keel, end):
+    text = ("diff --git d/n d/n\nnew file mode 100644\n" + create("d/n")).replace("\n", end)
+    assert list(patch(keel, {}, text)[1]) == ["d/n"]
 
 
 def test_an_empty_file_with_names_and_no_hunk(keel):

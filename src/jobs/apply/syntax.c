@@ -91,6 +91,8 @@ static const char *slip_at(struct stop stop)
 		{ "```", "remove the Markdown fence around the JSON" },
 		{ "True", "JSON spells it true" },
 		{ "False", "JSON spells it false" },
+		{ "NaN", "JSON has no such number" },
+		{ "Infinity", "JSON has no such number" },
 		{ "=", "a colon goes between a field's name and its value" },
 	};
 	uint8_t first = stop.rest.ptr[0];

@@ -32,6 +32,9 @@ struct line {
 /* Take the next line. False at the end. */
 bool line_next(struct span *rest, struct line *out);
 
+/* The text less the spaces and tabs at its end. */
+struct span without_end_spaces(struct span text);
+
 static inline bool line_is_context(const struct line *line)
 {
 	return line->on[OLD] && line->on[NEW];

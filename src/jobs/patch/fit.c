@@ -198,6 +198,16 @@ static bool wants_crlf(const struct text *text, const struct pattern *pattern, s
 	return 2 * differing > ended;
 }
 
+/* Name the differences that are hard to see. */
+static const char *difference(const struct line *wanted, const struct line *actual)
+{
+	if (span_equal(wanted->text, actual->text))
+		return "a line differs in its ending";
+	if (span_equal(without_end_spaces(wanted->text), without_end_spaces(actual->text)))
+		return "a line differs in the white space at its end";
+	return "a line differs";
+}
+
 static int note_misfit(struct fitting *fitting, const struct trial *trial,
 		       struct keel_patch_hunk note, struct keel_error *err)
 {
@@ -229,7 +239,9 @@ static int note_misfit(struct fitting *fitting, const struct trial *trial,
 		note.actual = (const char *)actual.ptr;
 		note.actual_bytes = actual.len;
 		note.line = at + 1;
-		note.failure = actual.len ? "a line differs" : "the file ends too soon";
+		note.failure =
+			actual.len ? difference(pattern->wanted[match->agreed], &text->lines.at[at])
+				   : "the file ends too soon";
 	} else if (pattern->at_start) {
 		note.failure = "with no context before it, it must start the file; see --fuzz";
 	} else if (pattern->at_end) {

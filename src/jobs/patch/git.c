@@ -34,8 +34,8 @@ static int take_index(struct span text, struct diff *diff, struct keel_error *er
 static bool has_name(struct span names, struct span name, enum side side)
 {
 	take_prefix(&name, "\"");
-	while (ends_with(names, span_str(" ")) && !ends_with(name, span_str(" ")))
-		names.len--;
+	if (!ends_with(name, span_str(" ")))
+		names = without_end_spaces(names);
 	return side == NEW ? ends_with(names, name)
 			   : memmem(names.ptr, names.len, name.ptr, name.len) != NULL;
 }
@@ -181,10 +181,11 @@ void git_study(struct parser *parser)
 }
 
 /*
- * Without -p, names that have no prefix are taken whole. But `git diff --no-index --no-prefix a b`
- * uses the two directories as prefixes, and names a new or deleted file by one of them twice.
+ * False if the names have prefixes. Without -p, names that have no prefix are taken whole. But `git
+ * diff --no-index --no-prefix a b` uses the two directories as prefixes, and names a new or deleted
+ * file by one of them twice.
  */
-static void choose_strip(struct parser *parser, struct span names)
+static bool choose_strip(struct parser *parser, struct span names)
 {
 	struct bare_names bare = read_bare_names(*parser, names);
 	bool is_below_tops = parser->git_tops[OLD].len > 0;
@@ -192,11 +193,12 @@ static void choose_strip(struct parser *parser, struct span names)
 
 	if (!span_take(&names, bare.name[OLD].len, &old) || !span_equal(old, bare.name[OLD]) ||
 	    !take_prefix(&names, " ") || !span_equal(names, bare.name[NEW]))
-		return;
+		return false;
 	for (enum side side = OLD; side <= NEW; side++)
 		is_below_tops &= bare.absent[side] ||
 				 span_equal(top_of(bare.name[side]), parser->git_tops[side]);
 	parser->naming.strip = parser->naming.motion_strip = is_below_tops;
+	return true;
 }
 
 /* Whether the "---" and "+++" here start a plain diff, after a git diff that is complete. */
@@ -267,8 +269,9 @@ int parse_git(struct parser *parser, struct diff *diff, struct keel_error *err)
 	bool known = true;
 
 	take_prefix(&names, GIT_LINE);
-	if (diff->dialect == GIT && !strip_is_given(parser->series))
-		choose_strip(parser, names);
+	/* A name may end in a space, but so may a line that was pasted. */
+	if (diff->dialect == GIT && !strip_is_given(parser->series) && !choose_strip(parser, names))
+		choose_strip(parser, without_end_spaces(names));
 	while (known) {
 		parser_advance(parser);
 		TRY(parse_extension(parser, names, diff, &known, err));

@@ -131,9 +131,7 @@ static size_t name_length(struct span text)
 		if (!date[i])
 			len = at;
 	}
-	while (len && text.ptr[len - 1] == ' ')
-		len--;
-	return len;
+	return without_end_spaces(span_of(text.ptr, len)).len;
 }
 
 struct span name_as_written(struct span text)

@@ -82,3 +82,10 @@ bool ends_with(struct span text, struct span end)
 	return text.len >= end.len &&
 	       span_equal(span_of(text.ptr + text.len - end.len, end.len), end);
 }
+
+struct span without_end_spaces(struct span text)
+{
+	while (text.len && (text.ptr[text.len - 1] == ' ' || text.ptr[text.len - 1] == '\t'))
+		text.len--;
+	return text;
+}

@@ -104,6 +104,8 @@ static void suggest_cause(struct span text, struct keel_error *err)
 		error_append(err, "; it has colour codes, which --no-color leaves out of a diff");
 	else if (span_find(text, '\n') == text.len && span_find(text, '\r') < text.len)
 		error_append(err, "; its lines end in CR alone, so save it with LF or CRLF");
+	else if (memmem(text.ptr, text.len, "\xc2\xa0", 2))
+		error_append(err, "; it has no-break spaces, which may have been plain ones");
 }
 
 int series_parse(struct series *series, const char *name, struct span text, uint64_t *line,

@@ -90,6 +90,16 @@ static bool starts_normal_diff(const struct parser *parser)
 	       (span_starts_with(parser->rest, "<") || span_starts_with(parser->rest, ">"));
 }
 
+/* A line of a diff behind the escape sequence that colours it. */
+static bool is_coloured_diff(struct span text)
+{
+	struct span code;
+
+	return span_starts_with(text, "\033[") &&
+	       span_take(&text, span_find(text, 'm') + 1, &code) &&
+	       (is_signed(text) || span_starts_with(text, "diff --git "));
+}
+
 bool stray_is_here(const struct parser *parser)
 {
 	const struct surroundings *around = &parser->around;
@@ -100,7 +110,8 @@ bool stray_is_here(const struct parser *parser)
 	if (take_margin(&text))
 		return around->zone != IN_LOG &&
 		       (starts_pair(parser) || span_starts_with(text, "@@ -"));
-	if (starts_pair(parser) || starts_fragment(parser) || starts_normal_diff(parser))
+	if (starts_pair(parser) || starts_fragment(parser) || starts_normal_diff(parser) ||
+	    is_coloured_diff(text))
 		return true;
 	if (!is_signed(text))
 		return false;

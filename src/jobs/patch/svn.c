@@ -20,7 +20,7 @@ static struct span index_name(const struct parser *parser)
 	struct span name = parser->line.text;
 
 	take_prefix(&name, "Index: ");
-	return name;
+	return without_end_spaces(name);
 }
 
 /* quilt and CVS write "Index:" too, but no remark in brackets after the very same name. */
@@ -102,7 +102,7 @@ static struct properties read_properties(struct parser *parser, const struct spa
 		parser_advance(parser);
 	*parser = parser_next(parser_next(*parser));
 	for (;;) {
-		struct span name = parser->line.text;
+		struct span name = without_end_spaces(parser->line.text);
 		bool added = take_prefix(&name, "Added: ");
 		bool deleted = !added && take_prefix(&name, "Deleted: ");
 		bool *on = span_equal(name, span_str("svn:executable")) ? found.executable
