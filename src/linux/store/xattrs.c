@@ -1,9 +1,13 @@
 /* xattrs.c - reading and replacing an entry's set of extended attributes. */
 #include "base/xattrs.h"
 
+#include <linux/magic.h>
 #include <string.h>
+#include <sys/statfs.h>
 #include <sys/xattr.h>
 
+#include "base/acl.h"
+#include "base/entry.h"
 #include "linux/store/internal.h"
 
 static int pin_read_xattrs(const struct pin *pin, struct buf *out, struct keel_error *err)
@@ -25,23 +29,66 @@ int directory_get_xattrs(struct store *store, struct store_place place, struct b
 	return pin_read_xattrs(&pin, out, err);
 }
 
+/*
+ * ext4 and btrfs answer ENOSPC, as for a full disk, when one inode's room for xattrs is used up.
+ * tmpfs and XFS have no such limit.
+ */
+static bool disk_has_room(const struct holder *holder)
+{
+	enum { AMPLE_BYTES = 1 << 20 };
+	struct statfs usage;
+
+	return fstatfs(holder->fd, &usage) == 0 &&
+	       usage.f_bavail * (uint64_t)usage.f_frsize >= AMPLE_BYTES &&
+	       usage.f_type != TMPFS_MAGIC && usage.f_type != XFS_SUPER_MAGIC;
+}
+
+static bool means_too_large(const struct holder *holder, int errnum)
+{
+	return errnum == E2BIG || errnum == ERANGE || (errnum == ENOSPC && disk_has_room(holder));
+}
+
 /* Set `name`, or remove it if `value` is NULL. */
 static int change(const struct holder *holder, const char *name, const struct keel_xattr *value,
 		  uint32_t *lost, struct keel_error *err)
 {
 	const struct span bytes = value ? xattr_value(value) : span_of(NULL, 0);
 	ssize_t result = holder_change(holder, name, value ? &bytes : NULL);
+	const int errnum = errno;
 
-	if (result == 0 || (!value && errno == ENODATA))
+	if (result == 0 || (!value && errnum == ENODATA))
 		return KEEL_OK;
 
-	if (errno == ENOENT)
+	if (errnum == ENOENT)
 		return FAIL_WITHOUT_PROC(err, "the xattr ", name);
+	if (value && means_too_large(holder, errnum))
+		return FAIL(err, KEEL_ELIMIT,
+			    "the xattr %s, of %zu bytes, is too large: it does not fit in the room "
+			    "that this filesystem has for one entry's xattrs",
+			    name, bytes.len);
 	/* EINVAL is an ACL, capability or label that means nothing on this system. */
-	if (!lost || (errno != EPERM && errno != EACCES && errno != ENOTSUP && errno != EINVAL))
-		return fail_xattr(err, errno, value ? "set" : "remove", name);
+	if (!lost || (errnum != EPERM && errnum != EACCES && errnum != ENOTSUP && errnum != EINVAL))
+		return fail_xattr(err, errnum, value ? "set" : "remove", name);
 	*lost |= STORE_LOST_XATTR;
 	return KEEL_OK;
+}
+
+/*
+ * Values that shrink go before those that grow, or a rollback could lack the room that its commit
+ * had. An access ACL goes last if it takes away the permission to write the others.
+ */
+enum turn { TURN_SHRINKING, TURN_GROWING, TURN_LAST, TURNS };
+
+static enum turn turn_of(const struct keel_xattr *xattr, struct span had)
+{
+	const struct span value = xattr_value(xattr);
+	struct keel_xattr old;
+	bool shrinks = xattrs_find(had, xattr->name, &old) && value.len < xattr_value(&old).len;
+
+	if (strcmp(xattr->name, XATTR_ACL_ACCESS) == 0 &&
+	    !(shrinks && acl_mode(value) & MODE_OWNER_WRITE))
+		return TURN_LAST;
+	return shrinks ? TURN_SHRINKING : TURN_GROWING;
 }
 
 int pin_set_xattrs(const struct pin *pin, struct span set, bool fresh, uint32_t *lost,
@@ -61,13 +108,11 @@ int pin_set_xattrs(const struct pin *pin, struct span set, bool fresh, uint32_t 
 				   strcmp(xattr.name, XATTR_LABEL) == 0 ? &kept : lost, err));
 	}
 
-	/* The access ACL goes last, as it may take away the permission to write the others. */
-	for (struct span rest = set; xattrs_next(&rest, &xattr);)
-		if (strcmp(xattr.name, XATTR_ACL_ACCESS) != 0 &&
-		    !xattrs_hold(buf_span(&had), &xattr))
-			TRY(change(&holder, xattr.name, &xattr, lost, err));
-	if (xattrs_find(set, XATTR_ACL_ACCESS, &xattr) && !xattrs_hold(buf_span(&had), &xattr))
-		TRY(change(&holder, xattr.name, &xattr, lost, err));
+	for (enum turn turn = 0; turn < TURNS; turn++)
+		for (struct span rest = set; xattrs_next(&rest, &xattr);)
+			if (turn_of(&xattr, buf_span(&had)) == turn &&
+			    !xattrs_hold(buf_span(&had), &xattr))
+				TRY(change(&holder, xattr.name, &xattr, lost, err));
 	return KEEL_OK;
 }
 
