@@ -40,7 +40,10 @@ enum keel_tx_flags {
 	KEEL_TX_SKIP_FORBIDDEN = 1 << 2,
 	/* Refuse a filesystem that cannot keep the guarantee through a power cut. */
 	KEEL_TX_REQUIRE_POWER_SAFE = 1 << 3,
-	/* Check calls and commit, but write nothing, even to recover. New files cannot be read. */
+	/*
+	 * Check calls and commit, but write nothing, even to recover. New files cannot be read.
+	 * A caller who may not write to the root gets that refusal from the commit alone.
+	 */
 	KEEL_TX_DRY_RUN = 1 << 4,
 	/* For keel_recover() alone: go on where it would stop with KEEL_ERECOVER. */
 	KEEL_TX_FORCE_RECOVERY = 1 << 5,
@@ -120,6 +123,13 @@ enum keel_guarantee {
 	KEEL_GUARANTEE_UNTESTED = 4, /* a network or FUSE mount */
 	KEEL_GUARANTEE_ERRORS = 5, /* errors and a full disk only: an image without a journal */
 	KEEL_GUARANTEE_READ_ONLY = 6, /* an image that keel cannot write to */
+};
+
+/* What KEEL_GUARANTEE_POWER_CUT rests on, where keel could not see it, as in a container. */
+enum keel_assumption {
+	KEEL_ASSUMED_JOURNAL = 1 << 0, /* the ext filesystem has a journal */
+	KEEL_ASSUMED_FLUSHES = 1 << 1, /* no mount option, such as nobarrier, skips flushes */
+	KEEL_ASSUMED_UPPER_LAYER = 1 << 2, /* the overlay's upper layer survives power cuts */
 };
 
 /* Entries that lost something under KEEL_TX_SKIP_FORBIDDEN. */
@@ -227,6 +237,7 @@ KEEL_API KEEL_MUST_CHECK int keel_tx_mknod(struct keel_tx *tx, const char *path,
  *
  * @retval KEEL_EISDIR  It is a directory.
  * @retval KEEL_EEXIST  `path` is taken.
+ * @retval KEEL_EXDEV   Its directory has another project ID or encryption policy.
  */
 KEEL_API KEEL_MUST_CHECK int keel_tx_link(struct keel_tx *tx, const char *existing,
 					  const char *path, struct keel_error *err);
@@ -267,6 +278,7 @@ KEEL_API void keel_writer_abandon(struct keel_writer *writer);
  *
  * @retval KEEL_EEXIST  `to` is taken: nothing is overwritten.
  * @retval KEEL_EINVAL  A directory would move into itself.
+ * @retval KEEL_EXDEV   The new directory has another project ID or encryption policy.
  */
 KEEL_API KEEL_MUST_CHECK int keel_tx_rename(struct keel_tx *tx, const char *from, const char *to,
 					    struct keel_error *err);
@@ -420,7 +432,8 @@ struct keel_root_info {
 	char filesystem[32]; /* such as "ext4" */
 	uint32_t guarantee; /* enum keel_guarantee */
 	uint32_t busy; /* a writer holds the lock, so nothing pending was examined */
-	uint64_t reserved[4];
+	uint64_t assumed; /* enum keel_assumption; 0 if all that the guarantee needs was seen */
+	uint64_t reserved[3];
 };
 
 /**

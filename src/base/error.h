@@ -40,6 +40,33 @@ static inline int error_at(struct keel_error *err, int rc, const char *path)
 	return rc;
 }
 
+/* Whether it says that the caller lacks a permission, or that nobody may write there. */
+static inline bool status_is_denial(int rc)
+{
+	return rc == KEEL_EACCES || rc == KEEL_EPERM || rc == KEEL_EROFS;
+}
+
+/* Keep a fault in `first`, which starts as all zeros, unless that holds one already. */
+static inline void error_keep_first(struct keel_error *first, int status,
+				    const struct keel_error *err)
+{
+	if (first->code)
+		return;
+	if (err)
+		*first = *err;
+	else
+		error_set(first, status, "%s", keel_status_text(status));
+	first->code = status;
+}
+
+/* Report a fault that was kept for later. KEEL_OK if `kept` holds none. */
+static inline int error_repeat(const struct keel_error *kept, struct keel_error *err)
+{
+	if (kept->code && err)
+		*err = *kept;
+	return kept->code;
+}
+
 /* Report the same fault under another status, and return that. */
 static inline int error_recast(struct keel_error *err, int status)
 {

@@ -1,4 +1,5 @@
 /* root_host.c - transactions, recovery and inspection in a directory of the host. */
+#include "base/entry.h"
 #include "base/text.h"
 #include "linux/host.h"
 #include "linux/store/directory.h"
@@ -25,6 +26,16 @@ static struct keel_tx_options for_existing_root(const struct keel_tx_options *op
 	return copy;
 }
 
+/* After a dry run has said what recovery would do: whether it could. */
+static int check_recoverable(struct store *store, struct keel_error *err)
+{
+	const struct store_place private = { store->root, PRIVATE_NAME };
+
+	if (store->ops->check_writable(store, private, err) != KEEL_EROFS)
+		return KEEL_OK;
+	return error_at(err, error_recast(err, KEEL_EROLLBACK), PRIVATE_NAME);
+}
+
 int keel_recover(const char *root, const struct keel_tx_options *options, keel_pending_fn *report,
 		 struct keel_error *err)
 {
@@ -34,6 +45,8 @@ int keel_recover(const char *root, const struct keel_tx_options *options, keel_p
 
 	TRY(directory_open(root, &existing, 0, &store, err));
 	rc = tx_recover(&host_runtime, store, &existing, report, err);
+	if (rc == KEEL_OK && existing.flags & KEEL_TX_DRY_RUN)
+		rc = check_recoverable(store, err);
 	store->ops->release(store, false);
 	return rc;
 }
@@ -56,6 +69,7 @@ int keel_inspect(const char *root, const struct keel_tx_options *options, keel_p
 
 	text_format(info.filesystem, sizeof(info.filesystem), "%s", store->filesystem);
 	info.guarantee = store->guarantee;
+	info.assumed = store->assumed;
 	if (out)
 		*out = info;
 	if (!info.busy)

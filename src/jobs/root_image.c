@@ -1,6 +1,10 @@
 /* root_image.c - transactions, recovery and inspection in an image. */
 #include "jobs/root_image.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <keel/root.h>
 
 #include "base/text.h"
@@ -84,6 +88,12 @@ static int open_volume(const char *path, const struct keel_image_options *option
 	return volume_open(&host_runtime, &self->link, writing, out, err);
 }
 
+/* Not EPERM, which may be a seccomp filter's answer to faccessat2(). */
+static bool is_denial(int errnum)
+{
+	return errnum == EACCES || errnum == EROFS;
+}
+
 int root_image_open(const char *path, const struct keel_image_options *image_options,
 		    const struct keel_tx_options *options, struct store **out, struct image **image,
 		    struct keel_error *err)
@@ -92,6 +102,8 @@ int root_image_open(const char *path, const struct keel_image_options *image_opt
 	int rc;
 
 	TRY(open_volume(path, image_options, !dry, out, image, err));
+	if (dry && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) < 0 && is_denial(errno))
+		error_set_errno(&(*out)->refusal, errno, NULL);
 	rc = volume_check_writable(*out, err);
 	if (rc < 0)
 		(*out)->ops->release(*out, false);
@@ -122,6 +134,8 @@ static int recover_at(const struct request *request, const struct keel_tx_option
 			location, keel_recover(location->file, options, report, err), err);
 	TRY(root_image_open(location->file, &image, options, &store, NULL, err));
 	rc = tx_recover(&host_runtime, store, options, report, err);
+	if (rc == KEEL_OK)
+		rc = error_repeat(&store->refusal, err);
 	store->ops->release(store, false);
 	return rc;
 }

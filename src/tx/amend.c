@@ -65,8 +65,9 @@ static bool is_staged(const struct subject *subject)
 }
 
 /* Work out in `from` and `to` what the entry has and will have, and in `*mask` how they differ. */
-static int decide(struct keel_tx *tx, const struct subject *subject, const struct keel_attrs *wish,
-		  struct draft *from, struct draft *to, uint32_t *mask, struct keel_error *err)
+static int decide(struct keel_tx *tx, const char *path, const struct subject *subject,
+		  const struct keel_attrs *wish, struct draft *from, struct draft *to,
+		  uint32_t *mask, struct keel_error *err)
 {
 	const char *reason;
 
@@ -74,7 +75,7 @@ static int decide(struct keel_tx *tx, const struct subject *subject, const struc
 	to->kind = from->kind;
 	to->attrs = from->attrs;
 	TRY(draft_apply(to, wish, err));
-	TRY(draft_admit(to, tx, &from->attrs, err));
+	TRY(tx_excuse(tx, draft_admit(to, tx, &from->attrs, err), path, err));
 	*mask = attrs_differences(&from->attrs, &to->attrs);
 	if (!*mask || is_staged(subject))
 		return KEEL_OK;
@@ -83,7 +84,10 @@ static int decide(struct keel_tx *tx, const struct subject *subject, const struc
 		return FAIL_LOCKED(err, subject->stat.flags);
 	reason = obstacle(tx, subject, &to->attrs, *mask);
 	if (reason && !tx_has_flag(tx, KEEL_TX_SKIP_FORBIDDEN))
-		return FAIL(err, KEEL_EPERM, "its attributes cannot be changed: it %s", reason);
+		return tx_excuse(
+			tx,
+			FAIL(err, KEEL_EPERM, "its attributes cannot be changed: it %s", reason),
+			path, err);
 	if (reason) {
 		tx_count_losses(tx, STORE_LOST_OWNER);
 		to->attrs = from->attrs;
@@ -114,7 +118,7 @@ static int amend(struct keel_tx *tx, const char *path, const struct keel_attrs *
 	uint32_t mask;
 
 	TRY(find(tx, path, &subject, err));
-	TRY(decide(tx, &subject, wish, &from, &to, changed, err));
+	TRY(decide(tx, path, &subject, wish, &from, &to, changed, err));
 
 	/* A directory's time is held even if it is right: moving its entries would change it. */
 	mask = *changed;
@@ -157,7 +161,7 @@ int tx_preview_attrs(struct keel_tx *tx, const char *path, const struct keel_att
 	rc = find(tx, path, &subject, err);
 	if (rc == KEEL_OK) {
 		*is_new = is_staged(&subject);
-		rc = decide(tx, &subject, wish, from, to, &mask, err);
+		rc = decide(tx, path, &subject, wish, from, to, &mask, err);
 	}
 	tx->skipped = skipped;
 	return tx_leave(tx, rc, path, err);

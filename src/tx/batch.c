@@ -2,6 +2,7 @@
 #include "tx/batch.h"
 
 #include "base/entry.h"
+#include "tx/domain.h"
 
 void batch_init(struct batch *batch, struct keel_tx *tx)
 {
@@ -50,7 +51,8 @@ static struct attrs borrower_attrs(const struct site *site, const struct attrs *
 
 /* A directory stays ours and open until the commit, as its contents are yet to come. */
 static int queue(struct batch *batch, struct node *node, const struct keel_put *put,
-		 const struct attrs *attrs, uint32_t flags, struct keel_error *err)
+		 const struct attrs *attrs, const struct store_domain *domain, uint32_t flags,
+		 struct keel_error *err)
 {
 	struct store_item *item = &batch->items[batch->count];
 
@@ -63,6 +65,8 @@ static int queue(struct batch *batch, struct node *node, const struct keel_put *
 		.data = span_of(put->data, put->data_bytes),
 		.attrs = { .mask = KEEL_ATTR_MODE, .mode = MODE_OWNER_ALL },
 	};
+	if (domain_must_be_given(node->home->parent, domain))
+		item->domain = domain;
 	if (tx_has_flag(batch->tx, KEEL_TX_SKIP_FORBIDDEN))
 		item->flags |= STORE_ITEM_LENIENT;
 	if (!node->folder) {
@@ -78,7 +82,8 @@ static int queue(struct batch *batch, struct node *node, const struct keel_put *
 }
 
 static int stage(struct batch *batch, struct place *place, const struct keel_put *put,
-		 const struct attrs *attrs, uint32_t flags, struct keel_error *err)
+		 const struct attrs *attrs, const struct store_domain *domain, uint32_t flags,
+		 struct keel_error *err)
 {
 	struct view *view = &batch->tx->view;
 	bool dry = tx_has_flag(batch->tx, KEEL_TX_DRY_RUN);
@@ -86,6 +91,8 @@ static int stage(struct batch *batch, struct place *place, const struct keel_put
 
 	TRY(view_stage(view, place, put->kind, &node, err));
 	view_put(node, place);
+	if (node->folder)
+		node->folder->domain = domain;
 	if (node->folder || dry) {
 		node->due = ARENA_NEW(&view->arena, struct attrs);
 		if (!node->due)
@@ -93,7 +100,7 @@ static int stage(struct batch *batch, struct place *place, const struct keel_put
 		TRY(attrs_merge(node->due, attrs, ATTR_ALL, &view->arena, err));
 		node->due->mask = attrs->mask;
 	}
-	return dry ? KEEL_OK : queue(batch, node, put, attrs, flags, err);
+	return dry ? KEEL_OK : queue(batch, node, put, attrs, domain, flags, err);
 }
 
 int batch_add(struct batch *batch, struct place *place, const struct keel_put *put,
@@ -102,20 +109,24 @@ int batch_add(struct batch *batch, struct place *place, const struct keel_put *p
 	struct keel_tx *tx = batch->tx;
 	const struct attrs ours = { .uid = tx->site.store->uid, .gid = tx->site.store->gid };
 	struct attrs *attrs = &draft->attrs;
+	const struct store_domain *domain;
 
 	if (kind_is_device(put->kind) && !STORE(&tx->site, may, STORE_MAY_MKNOD, 0)) {
 		if (!tx_has_flag(tx, KEEL_TX_SKIP_FORBIDDEN))
-			return FAIL(err, KEEL_EPERM, "it takes privilege to create a device");
+			return tx_excuse(
+				tx, FAIL(err, KEEL_EPERM, "it takes privilege to create a device"),
+				put->path, err);
 		tx_count_losses(tx, STORE_LOST_DEVICE);
 		return KEEL_OK;
 	}
-	TRY(draft_admit_new(draft, tx, place->parent, err));
+	TRY(tx_excuse(tx, draft_admit_new(draft, tx, place->parent, err), put->path, err));
 	attrs->mask = (attrs_differences(attrs, &ours) & (ATTR_OWNER | KEEL_ATTR_XATTRS)) |
 		      (put->attrs.mask & KEEL_ATTR_MTIME) |
 		      (put->kind == KEEL_SYMLINK ? 0U : KEEL_ATTR_MODE);
 
 	TRY(tx_touch(tx, err));
-	return tx_spoil(tx, stage(batch, place, put, attrs, flags, err), put->path, err);
+	TRY(domain_for_new_entry(&tx->view, place->parent, &domain, err));
+	return tx_spoil(tx, stage(batch, place, put, attrs, domain, flags, err), put->path, err);
 }
 
 static void created(struct keel_tx *tx, struct node *node, const struct store_item *item)

@@ -203,6 +203,7 @@ static int commit_tx(struct keel_tx *tx, struct keel_error *err)
 
 	if (tx->writer_count)
 		return FAIL(err, KEEL_EBUSY, "a file is still being written");
+	TRY(error_repeat(&tx->refusal, err));
 	if (tx->has_workspace)
 		TRY(make_plan(&commit.planner, err));
 	else if (tx->touched)

@@ -2,6 +2,7 @@
 #include "base/entry.h"
 #include "tx/alias.h"
 #include "tx/descent.h"
+#include "tx/domain.h"
 
 /* A node other than the root that can be moved, removed or linked. */
 static int find_movable(struct view *view, const char *path, struct node **out,
@@ -32,6 +33,7 @@ static int move(struct keel_tx *tx, const char *from, const char *to, struct kee
 		if (above->parent == node)
 			return FAIL(err, KEEL_EINVAL, "a directory cannot be moved into itself");
 	TRY(tx_touch(tx, err));
+	TRY(domain_check_arrival(&tx->view, node, place->parent, false, err));
 	view_put(node, place);
 	return KEEL_OK;
 }
@@ -106,6 +108,7 @@ static int link_node(struct keel_tx *tx, const char *existing, const char *path,
 		return error_at(err, FAIL_PLAIN(err, KEEL_EISDIR), existing);
 	TRY(find_vacant(&tx->view, path, &place, err));
 	TRY(tx_touch(tx, err));
+	TRY(domain_check_arrival(&tx->view, node, place->parent, true, err));
 	return tx_spoil(tx, alias_stage(tx, node_origin(node), place, err), path, err);
 }
 

@@ -7,6 +7,7 @@
  */
 #include "base/entry.h"
 #include "tx/descent.h"
+#include "tx/domain.h"
 #include "tx/planner.h"
 
 #define LOCKED (KEEL_STAT_IMMUTABLE | KEEL_STAT_APPEND_ONLY)
@@ -15,7 +16,19 @@
 
 static bool is_foreign(const struct site *site, const struct keel_stat *stat)
 {
-	return !site->store->privileged && !store_owns(site->store, stat);
+	enum { OVERFLOW_ID = 65534 }; /* how Linux shows an ID that a user namespace does not map */
+	const struct store *store = site->store;
+
+	if (store_owns(store, stat))
+		return false;
+	return !store->privileged ||
+	       (store->namespaced && (stat->uid == OVERFLOW_ID || stat->gid == OVERFLOW_ID));
+}
+
+/* Whether it lets a foreign entry in, and not out. */
+static bool guards_entries(const struct site *site, const struct keel_stat *dir)
+{
+	return dir->mode & MODE_STICKY && !store_owns(site->store, dir);
 }
 
 int planner_check_node(struct planner *planner, struct node *node, const struct keel_stat *stat,
@@ -26,7 +39,7 @@ int planner_check_node(struct planner *planner, struct node *node, const struct 
 
 	if (is_foreign(planner->site, stat))
 		node->flags |= NODE_FOREIGN;
-	if (stat->mode & MODE_STICKY)
+	if (guards_entries(planner->site, stat))
 		node->flags |= NODE_STICKY;
 	if (stat->flags & KEEL_STAT_MOUNT)
 		node->flags |= NODE_MOUNT;
@@ -34,6 +47,7 @@ int planner_check_node(struct planner *planner, struct node *node, const struct 
 
 	if (node->folder && node->home && !(node->flags & NODE_STAGED))
 		TRY(private_check_nested(planner->site, node->folder->dir, err));
+	TRY(domain_check_planned(planner->tx, node, stat, err));
 	if (!moves && !(node->flags & NODE_PARENT))
 		return KEEL_OK;
 	if (stat->flags & LOCKED)
@@ -49,9 +63,7 @@ int planner_check_node(struct planner *planner, struct node *node, const struct 
 
 static int check_sticky(const struct node *node, const struct place *place, struct keel_error *err)
 {
-	const unsigned guarded = NODE_STICKY | NODE_FOREIGN;
-
-	if (node->flags & NODE_FOREIGN && (place->parent->flags & guarded) == guarded)
+	if (node->flags & NODE_FOREIGN && place->parent->flags & NODE_STICKY)
 		return FAIL_STICKY(err);
 	return KEEL_OK;
 }
@@ -69,8 +81,7 @@ static int check_unlinkable(struct descent *walk, const struct keel_stat *stat,
 	if (!is_foreign(walk->site, stat))
 		return KEEL_OK;
 	TRY(dir_stat(walk->site, walk->dir, NULL, &parent, err));
-	return parent.mode & MODE_STICKY && is_foreign(walk->site, &parent) ? FAIL_STICKY(err)
-									    : KEEL_OK;
+	return guards_entries(walk->site, &parent) ? FAIL_STICKY(err) : KEEL_OK;
 }
 
 /* The clean-up opens up a directory of our own. It will report what we cannot see in that now. */
@@ -131,12 +142,36 @@ static int check_doomed_tree(struct planner *planner, struct node *top, struct k
 	return dir_blame(walk.dir, walk.name, rc, err);
 }
 
+static bool loses_entries(const struct node *dir)
+{
+	for (const struct place *place = dir->folder->places; place; place = place->sibling)
+		if (place->was && place->was->role != ROLE_FIXED)
+			return true;
+	return false;
+}
+
+/* The private directory stands for its contents: a sandbox's rules are older than both. */
+static int check_sandbox(struct planner *planner, struct node *dir, struct keel_error *err)
+{
+	struct site *site = planner->site;
+	store_handle handle;
+
+	if (!site->store->ops->check_sandbox || !planner->tx->has_workspace ||
+	    dir->flags & NODE_STAGED || !loses_entries(dir))
+		return KEEL_OK;
+	TRY(dir_get(site, dir->folder->dir, &handle, err));
+	return STORE(site, check_sandbox, (struct store_place){ site->store->root, PRIVATE_NAME },
+		     handle, err);
+}
+
 static int check_planned(struct planner *planner, struct node *node, struct keel_error *err)
 {
 	if (node->role != ROLE_FIXED || node->flags & NODE_HUSK)
 		TRY(check_sticky(node, node->home, err));
 	if (node->role != ROLE_FIXED && node->flags & NODE_ALIVE)
 		TRY(check_sticky(node, node->at, err));
+	if (node->flags & NODE_PARENT && node->home)
+		TRY(planner_overlook(planner, node, check_sandbox(planner, node, err)));
 	if (node->folder && node->role == ROLE_DETACH)
 		TRY(check_doomed_tree(planner, node, err));
 	if (node->folder && planner->tx->abilities.folds_case)

@@ -229,7 +229,9 @@ int private_stream_open(struct private_stream *stream, struct site *site, struct
 {
 	*stream = (struct private_stream){
 		.site = site,
-		.item = { .kind = KEEL_FILE, .flags = STORE_ITEM_STREAM },
+		.item = { .kind = KEEL_FILE,
+			  .flags = STORE_ITEM_STREAM,
+			  .domain = site->journal_domain },
 	};
 	return create_item(site, dir, name, &stream->item, err);
 }

@@ -41,6 +41,8 @@ struct site {
 	bool lends_group;
 	uint32_t lent_gid;
 
+	const struct store_domain *journal_domain; /* M4 of domain.h; or NULL */
+
 	struct dir root, private;
 	struct open_dir {
 		struct dir *dir;

@@ -72,6 +72,25 @@ enum store_loss {
 	STORE_LOST_DEVICE = 1 << 2, /* nothing was created */
 };
 
+#define STORE_POLICY_BYTES 24
+
+/*
+ * What a directory gives to the entries that are created in it, and demands of those that are
+ * renamed or linked into it: a project ID, an encryption policy, both or (all zeros) neither.
+ */
+struct store_domain {
+	bool has_project, encrypted;
+	bool can_encrypt; /* we may give the policy to a directory that does not inherit it */
+	uint32_t project;
+	uint8_t policy[STORE_POLICY_BYTES];
+};
+
+/* The project of one entry. */
+struct store_project {
+	uint32_t id;
+	bool can_borrow; /* rename() can get it into a directory of any project, and keep its own */
+};
+
 /*
  * An entry to create. It gets exactly `attrs`, whatever the umask. Their mask
  * holds the mode unless it is a symlink; an owner outside it is the store's own.
@@ -82,6 +101,7 @@ struct store_item {
 	uint32_t dev_major, dev_minor;
 	struct span data; /* a file's contents, or a symlink's target */
 	struct attrs attrs;
+	const struct store_domain *domain; /* to have, beyond what it inherits; or NULL */
 
 	/* Results. */
 	uint64_t inode;
@@ -203,6 +223,22 @@ struct store_ops {
 	int (*space)(struct store *store, uint64_t *free_bytes, struct keel_error *err);
 
 	/*
+	 * Optional; the first needs the others. get_domain() is KEEL_EACCES for a locked directory.
+	 * get_project() is false if it cannot tell; `stat` describes the entry.
+	 * drop_project() makes a directory of ours stop giving and demanding a project.
+	 */
+	int (*get_domain)(struct store *store, store_handle dir, struct store_domain *out,
+			  struct keel_error *err);
+	bool (*get_project)(struct store *store, struct store_place place,
+			    const struct keel_stat *stat, struct store_project *out);
+	int (*drop_project)(struct store *store, store_handle dir, struct keel_error *err);
+	/*
+	 * Optional. KEEL_EXDEV if the caller's sandbox would not let an entry move into the
+	 * directory at `to` from the one that holds the directory `sample`. Writes nothing.
+	 */
+	int (*check_sandbox)(struct store *store, struct store_place sample, store_handle to,
+			     struct keel_error *err);
+	/*
 	 * Optional, for a store whose calls gain from running side by side. Call `turn` for each
 	 * index below `count`, in any order and on any thread. The result is that of the lowest
 	 * that failed, which goes in `*done`. Those above it may have been tried.
@@ -224,12 +260,17 @@ struct store {
 	store_handle root;
 	const char *filesystem; /* such as "ext4" */
 	enum keel_guarantee guarantee;
+	uint32_t assumed; /* enum keel_assumption */
+	struct keel_error refusal; /* if `code` is set: why only a dry run could open the store */
 	uint32_t uid, gid, umask; /* of the caller */
 	uint32_t spare_handles; /* that may stay open only to save time */
 	uint64_t most_names; /* that fit in it, so that more are made up; 0 if it is trusted */
 	bool privileged; /* neither permission bits nor ownership bind the caller */
 	bool root_is_new; /* opening the store made it, or would have but for a dry run */
+	bool namespaced; /* but not over entries whose owner or group it cannot name */
 	bool layered; /* overlayfs: an existing directory may refuse to be renamed */
+	bool sets_projects; /* the caller may change the project of its own entries */
+	bool exchanges_freely; /* XFS: an exchange checks only the project of `to`'s directory */
 	bool fakeroot; /* owners are made up, and KEEL_STAT_FOREIGN tells whose an entry is */
 };
 

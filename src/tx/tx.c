@@ -1,6 +1,7 @@
 /* tx.c - a transaction's beginning and end. It writes nothing until its first change. */
 #include "tx/tx.h"
 
+#include "tx/domain.h"
 #include "tx/engine.h"
 #include "tx/recover.h"
 
@@ -27,6 +28,9 @@ static int start(struct keel_tx *tx, struct keel_error *err)
 	if (!tx->lock)
 		return FAIL_MEMORY(err);
 	TRY(site_recover(&tx->site, report_recovery, tx, err));
+	tx->refusal = tx->site.store->refusal;
+	if (tx_has_flag(tx, KEEL_TX_DRY_RUN))
+		tx->cannot_write = status_is_denial(private_check_possible(&tx->site, NULL));
 	workspace_init(&tx->ws, &tx->site, WORKSPACE_OPEN, rt->random(rt));
 	return view_init(&tx->view, &tx->site, &tx->ws.staged, err);
 }
@@ -68,28 +72,31 @@ int tx_enter(struct keel_tx *tx, struct keel_error *err)
 
 void tx_set_spoiled(struct keel_tx *tx, int status, const struct keel_error *err)
 {
-	if (tx->spoiled.code)
-		return;
-	if (err)
-		tx->spoiled = *err;
-	else
-		error_set(&tx->spoiled, status, "%s", keel_status_text(status));
-	tx->spoiled.code = status;
+	error_keep_first(&tx->spoiled, status, err);
+}
+
+int tx_defer_refusal(struct keel_tx *tx, int rc, const char *path, struct keel_error *err)
+{
+	if (!tx_has_flag(tx, KEEL_TX_DRY_RUN) || !status_is_denial(rc))
+		return rc;
+	error_keep_first(&tx->refusal, error_at(err, rc, path), err);
+	return KEEL_OK;
 }
 
 static int open_workspace(struct keel_tx *tx, struct keel_error *err)
 {
 	struct site *site = &tx->site;
 
-	TRY(private_check_possible(site, err));
+	TRY(tx_defer_refusal(tx, private_check_possible(site, err), site->private.name, err));
 	if (tx_has_flag(tx, KEEL_TX_DRY_RUN))
-		return KEEL_OK;
+		return domain_prepare_workspace(tx, err);
 	tx->has_private = true;
 	TRY(private_create(site, err));
 	TRY(probe(site, &tx->abilities, err));
 	TRY(private_mkdir(site, &tx->ws.dir, err));
 	tx->has_workspace = true;
 	TRY(workspace_furnish(&tx->ws, site, err));
+	TRY(domain_prepare_workspace(tx, err));
 
 	site_warn_of_guarantee(site);
 	return KEEL_OK;

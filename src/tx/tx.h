@@ -23,6 +23,8 @@ struct keel_tx {
 
 	size_t writer_count;
 	struct keel_skipped skipped;
+	bool cannot_write; /* a dry run, whose caller could not have made the workspace */
+	struct keel_error refusal; /* if `code` is set, a dry run's commit fails with this */
 	struct keel_error spoiled; /* if `code` is set, every call fails with this */
 };
 
@@ -60,6 +62,19 @@ static inline int tx_spoil(struct keel_tx *tx, int rc, const char *path, struct 
 	if (error_at(err, rc, path) < 0)
 		tx_set_spoiled(tx, rc, err);
 	return rc;
+}
+
+/*
+ * With the lock held. A dry run goes on past a lack of permission, which is about `path`, so that
+ * it can list all of its changes; its commit then fails with the first. Otherwise returns `rc`.
+ */
+MUST_CHECK int tx_defer_refusal(struct keel_tx *tx, int rc, const char *path,
+				struct keel_error *err);
+
+/* The same, but only if the dry run is bound to fail anyway. */
+static inline int tx_excuse(struct keel_tx *tx, int rc, const char *path, struct keel_error *err)
+{
+	return tx->cannot_write ? tx_defer_refusal(tx, rc, path, err) : rc;
 }
 
 /* Called before each change. The first makes the workspace; a failure spoils `tx`. */

@@ -47,7 +47,7 @@ enum node_flags {
 	NODE_PARENT = 1 << 10, /* the commit adds or removes entries here */
 	NODE_PLANNED = 1 << 11, /* gets an entry in the plan */
 	NODE_FOREIGN = 1 << 12, /* not ours, and we are not privileged */
-	NODE_STICKY = 1 << 13,
+	NODE_STICKY = 1 << 13, /* and not ours */
 
 	/* Why it left the view, which decides what others may do to it meanwhile. */
 	NODE_REMOVED = 1 << 14, /* by any call that removes */
@@ -65,6 +65,7 @@ struct folder {
 	struct dir *dir; /* follows the node's home */
 	struct place *places;
 	const struct heritage *heritage; /* NULL until it is needed */
+	const struct store_domain *domain; /* the same; see domain.h */
 	uint32_t wave; /* scratch for the planner */
 };
 
@@ -108,6 +109,7 @@ struct view {
 	struct node *root, *staging; /* which have no numbers */
 	VEC(struct watch) watches;
 	uint64_t slot_count;
+	const struct store_domain *last_domain; /* that was copied to the arena */
 };
 
 static inline struct node *node_origin(struct node *node)

@@ -21,7 +21,7 @@ CLONE_NEWNS, MS_REC_PRIVATE = 0x20000, 0x44000
 ACT_ALLOW, ACT_ERRNO = 0x7FFF0000, 0x50000
 
 # Too new for libseccomp to know by name. Such calls have one order on all machines.
-AFTER_OPENAT2 = {"fchmodat2": 15, "listxattrat": 28}
+AFTER_OPENAT2 = {"fchmodat2": 15, "listxattrat": 28, "file_getattr": 31, "file_setattr": 32}
 NEWER_CALLS = ("openat2", "statx", "name_to_handle_at", "faccessat2", "unshare", *AFTER_OPENAT2)
 
 

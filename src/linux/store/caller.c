@@ -116,6 +116,7 @@ int caller_init(struct caller *caller, struct keel_error *err)
 		return FAIL_MEMORY(err);
 	/* Inside a user namespace, capabilities reach neither devices nor trusted xattrs. */
 	outermost = caller->uids.ranges.count && caller->uids.ranges.at[0].count == every_id.count;
+	caller->namespaced = caller->privileged && !outermost;
 	caller->makes_devices = HAS(CAP_MKNOD) && outermost;
 	caller->administers = HAS(CAP_SYS_ADMIN) && outermost;
 	caller->sets_capabilities = HAS(CAP_SETFCAP);

@@ -17,7 +17,7 @@ struct id_set {
 struct caller {
 	uint32_t uid, gid, umask;
 	struct id_set uids, gids; /* those that it may give to a file of its own */
-	bool privileged; /* as in struct store */
+	bool privileged, namespaced; /* as in struct store */
 	bool makes_devices, sets_capabilities, keeps_setgid, administers;
 };
 

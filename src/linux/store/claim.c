@@ -221,7 +221,7 @@ static int reach_missing(struct attempt *attempt, struct keel_error *err)
 		return make_missing(attempt, err);
 	attempt->claim->missing = true;
 	if (!may_write_in(attempt->claim->fd, "."))
-		return fail_errno(err, errno, "cannot be created");
+		error_set_errno(&attempt->claim->refusal, errno, "cannot be created");
 	return KEEL_OK;
 }
 

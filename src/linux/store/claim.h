@@ -27,6 +27,7 @@ struct claim {
 	int fd; /* the root; if that is missing, the nearest directory that is not */
 	bool missing; /* only in a dry run */
 	bool made_root;
+	struct keel_error refusal; /* if `code` is set: why a missing root could not be made */
 	bool use_mount_id;
 	struct mount mount;
 	VEC(struct hold) holds; /* where `made` is set, a parent comes before its child */

@@ -211,32 +211,73 @@ static int create_item(struct directory *ds, struct store_item *item, bool inher
 	return create_then_name(ds, item, inherits, err);
 }
 
+/* Items that go in one directory, and have one domain. */
 struct creation {
 	struct directory *ds;
 	struct store_item *items;
+	struct domain_dir via; /* where they are created, if they have a domain */
 	bool inherits;
 };
+
+static int create_and_move(const struct creation *creation, struct store_item *item,
+			   struct keel_error *err)
+{
+	const store_handle home = item->place.dir;
+	const char *name = item->place.name;
+	int rc;
+
+	item->place.dir = creation->via.fd;
+	rc = create_item(creation->ds, item, creation->inherits, err);
+	item->place.dir = home;
+	if (rc < 0 || item->lost & STORE_LOST_DEVICE)
+		return rc;
+	rc = check_call(renameat2(creation->via.fd, name, handle_fd(home), name, RENAME_NOREPLACE),
+			err);
+	if (rc < 0 && item->flags & STORE_ITEM_STREAM)
+		close(handle_fd(item->file));
+	return rc;
+}
 
 static int create_nth(void *context, size_t index, struct keel_error *err)
 {
 	const struct creation *creation = context;
+	struct store_item *item = &creation->items[index];
 
-	return create_item(creation->ds, &creation->items[index], creation->inherits, err);
+	if (item->domain)
+		return create_and_move(creation, item, err);
+	return create_item(creation->ds, item, creation->inherits, err);
+}
+
+static int create_neighbours(struct directory *ds, struct store_item *items, size_t count,
+			     size_t *done, struct keel_error *err)
+{
+	struct creation creation = { ds, items, DOMAIN_DIR_NONE,
+				     handle_has_default_acl(items->place.dir) };
+	int rc = KEEL_OK;
+
+	*done = 0;
+	if (items->domain)
+		rc = domain_dir_make(ds, handle_fd(items->place.dir), items->domain, &creation.via,
+				     err);
+	if (rc == KEEL_OK)
+		rc = directory_spread(&ds->store, count, create_nth, &creation, done, err);
+	domain_dir_remove(&creation.via);
+	return rc;
 }
 
 int directory_create(struct store *store, struct store_item *items, size_t count, size_t *done,
 		     struct keel_error *err)
 {
 	for (*done = 0; *done < count;) {
-		store_handle dir = items[*done].place.dir;
-		struct creation creation = { directory_of(store), &items[*done],
-					     handle_has_default_acl(dir) };
+		struct store_item *first = &items[*done];
 		size_t neighbours = 1, made;
 		int rc;
 
-		while (*done + neighbours < count && creation.items[neighbours].place.dir == dir)
+		while (*done + neighbours < count &&
+		       first[neighbours].place.dir == first->place.dir &&
+		       first[neighbours].domain == first->domain)
 			neighbours++;
-		rc = directory_spread(store, neighbours, create_nth, &creation, &made, err);
+		rc = create_neighbours(directory_of(store), first, neighbours, &made, err);
 		*done += made;
 		TRY(rc);
 	}

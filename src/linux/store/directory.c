@@ -8,6 +8,7 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
+#include "base/entry.h"
 #include "linux/fakeroot.h"
 #include "linux/spread.h"
 #include "linux/store/internal.h"
@@ -35,8 +36,13 @@ static int directory_link(struct store *store, struct store_place from, struct s
 static int directory_rename(struct store *store, struct store_place from, struct store_place to,
 			    enum store_rename how, struct keel_error *err)
 {
-	if (renameat2(handle_fd(from.dir), from.name, handle_fd(to.dir), to.name,
-		      how == STORE_EXCHANGE ? RENAME_EXCHANGE : RENAME_NOREPLACE) == 0)
+	unsigned flags = how == STORE_EXCHANGE ? RENAME_EXCHANGE : RENAME_NOREPLACE;
+
+	if (renameat2(handle_fd(from.dir), from.name, handle_fd(to.dir), to.name, flags) == 0)
+		return KEEL_OK;
+	if (errno == EXDEV)
+		errno = rename_across_projects(directory_of(store), from, to, flags);
+	if (!errno)
 		return KEEL_OK;
 	/* A mounted file, where nothing had told us of its mount. */
 	if (errno == EBUSY)
@@ -99,6 +105,21 @@ static int directory_check_writable(struct store *store, struct store_place plac
 	return fail_errno(err, errno, NULL);
 }
 
+/*
+ * Landlock lets no entry move to where it would gain a right. It judges a link before Linux
+ * finds that the link is to a directory, and refuses it for that.
+ */
+static int directory_check_sandbox(struct store *store, struct store_place sample, store_handle to,
+				   struct keel_error *err)
+{
+	if (linkat(handle_fd(sample.dir), sample.name, handle_fd(to), PRIVATE_NAME, 0) == 0 ||
+	    errno != EXDEV)
+		return KEEL_OK;
+	return FAIL(err, KEEL_EXDEV,
+		    "this process's Landlock sandbox would not let a rollback move entries back "
+		    "into it; allow moves (\"refer\"), and the same rights here as in the root");
+}
+
 static int directory_space(struct store *store, uint64_t *free_bytes, struct keel_error *err)
 {
 	struct statfs usage;
@@ -158,6 +179,10 @@ static const struct store_ops directory_ops = {
 	.may_set_xattr = directory_may_set_xattr,
 	.check_writable = directory_check_writable,
 	.space = directory_space,
+	.get_domain = directory_get_domain,
+	.get_project = directory_get_project,
+	.drop_project = directory_drop_project,
+	.check_sandbox = directory_check_sandbox,
 	.spread = directory_spread,
 	.release = directory_release,
 };
@@ -188,7 +213,8 @@ static size_t count_free_descriptors(const struct directory *ds)
 			   INT_MAX);
 }
 
-static int assemble(struct directory *ds, uint32_t flags, size_t share, struct keel_error *err)
+static int assemble(struct directory *ds, const struct keel_tx_options *options, uint32_t flags,
+		    size_t share, struct keel_error *err)
 {
 	TRY(caller_init(&ds->caller, err));
 	TRY(filesystem_describe(ds->claim.fd, ds->claim.mount, &ds->fs, err));
@@ -205,15 +231,23 @@ static int assemble(struct directory *ds, uint32_t flags, size_t share, struct k
 		.root = ds->claim.fd,
 		.filesystem = ds->fs.name,
 		.guarantee = ds->fs.guarantee,
+		.assumed = ds->fs.assumed,
 		.uid = ds->caller.uid,
 		.gid = ds->caller.gid,
 		.umask = ds->caller.umask,
 		.spare_handles = (uint32_t)share,
 		.privileged = ds->caller.privileged,
 		.root_is_new = ds->claim.made_root || ds->claim.missing,
+		.namespaced = ds->caller.namespaced,
 		.layered = ds->fs.layered,
+		.sets_projects = projects_can_be_set(),
+		.exchanges_freely = ds->fs.exchanges_freely,
 		.fakeroot = fakeroot_is_loaded(),
 	};
+	/* The project of a lower directory is known once it is copied up, which is a write. */
+	if (ds->fs.layered && options->flags & KEEL_TX_DRY_RUN)
+		ds->ops.get_domain = NULL;
+	ds->store.refusal = ds->claim.refusal;
 	if (ds->claim.missing)
 		directory_pretend(ds);
 	return flush_made(ds, err);
@@ -246,7 +280,7 @@ int directory_open_masked(const char *path, const struct keel_tx_options *option
 		ds->threads = MIN(ds->threads, options->jobs);
 	ds->set.may_run_ahead = options->jobs != 1;
 
-	rc = assemble(ds, flags, share, err);
+	rc = assemble(ds, options, flags, share, err);
 	if (rc < 0)
 		directory_release(&ds->store, false);
 	else

@@ -14,6 +14,8 @@ struct filesystem {
 	enum flush_method flush;
 	bool has_generations; /* its file handles outlast renames and reboots */
 	bool layered;
+	bool exchanges_freely; /* as in struct store */
+	uint32_t assumed; /* enum keel_assumption */
 };
 
 /* Describe the filesystem of the directory `fd`, which is on `mount`. */

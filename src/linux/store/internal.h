@@ -107,6 +107,35 @@ MUST_CHECK int pin_set_xattrs(const struct pin *pin, struct span set, bool fresh
 MUST_CHECK int pin_remove_acls(const struct pin *pin, struct keel_error *err);
 bool handle_has_default_acl(store_handle dir);
 
+/* project.c */
+bool projects_can_be_set(void);
+/* Whether the directory gives a project to its entries, and which. */
+bool dir_get_project(store_handle dir, uint32_t *project);
+/* Make a directory of ours give `*project`, or none if that is NULL. */
+MUST_CHECK int dir_set_project(int dir, const uint32_t *project, struct keel_error *err);
+/* Repeat a renameat2() that gave EXDEV, with borrowed project IDs. Returns 0 or an errno. */
+int rename_across_projects(struct directory *ds, struct store_place from, struct store_place to,
+			   unsigned flags);
+
+/* encryption.c: the fields of a domain that are not about projects. */
+MUST_CHECK int dir_get_policy(const struct directory *ds, store_handle dir,
+			      struct store_domain *domain, struct keel_error *err);
+MUST_CHECK int dir_set_policy(int dir, const struct store_domain *domain, struct keel_error *err);
+
+/* domain.c: a temporary directory whose new entries inherit a domain. */
+struct domain_dir {
+	int parent, fd;
+	char name[32];
+};
+
+#define DOMAIN_DIR_NONE ((struct domain_dir){ .parent = -1, .fd = -1 })
+
+/* `*out` starts as DOMAIN_DIR_NONE, and is to be removed whatever the result. */
+MUST_CHECK int domain_dir_make(const struct directory *ds, int parent,
+			       const struct store_domain *domain, struct domain_dir *out,
+			       struct keel_error *err);
+void domain_dir_remove(struct domain_dir *dir);
+
 /* missing.c: make `ds` an empty root that nothing can be written to. */
 void directory_pretend(struct directory *ds);
 
@@ -146,5 +175,11 @@ int directory_set_attrs(struct store *store, struct store_place place, struct id
 int directory_get_xattrs(struct store *store, struct store_place place, struct buf *out,
 			 struct keel_error *err);
 bool directory_may_set_xattr(struct store *store, uint32_t kind, const char *name);
+
+int directory_get_domain(struct store *store, store_handle dir, struct store_domain *out,
+			 struct keel_error *err);
+bool directory_get_project(struct store *store, struct store_place place,
+			   const struct keel_stat *stat, struct store_project *out);
+int directory_drop_project(struct store *store, store_handle dir, struct keel_error *err);
 
 #endif

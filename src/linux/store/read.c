@@ -33,7 +33,7 @@ int directory_open_file(struct store *store, struct store_place place, bool writ
 {
 	struct directory *ds = directory_of(store);
 	CLEANUP(pin_drop) struct pin pin = PIN_NONE;
-	int access = writable ? O_RDWR : O_RDONLY;
+	int access = writable ? O_RDWR : O_RDONLY, rc;
 
 	*out = open_regular(ds, place, access);
 	if (*out >= 0)
@@ -42,7 +42,12 @@ int directory_open_file(struct store *store, struct store_place place, bool writ
 	if (pin.stat.kind != KEEL_FILE)
 		return FAIL(err, KEEL_EFILETYPE, "is a %s, not a file",
 			    keel_kind_name(pin.stat.kind));
-	TRY(pin_open(ds, place, access, &pin, err));
+	rc = pin_open(ds, place, access, &pin, err);
+	if (rc < 0 && errno == ENOKEY)
+		return FAIL(err, KEEL_EACCES,
+			    "is encrypted, and its key is not loaded; unlock the encrypted "
+			    "directories first");
+	TRY(rc);
 	*out = fd_take(&pin.fd);
 	return KEEL_OK;
 }
