@@ -41,6 +41,7 @@ static int write_archive(struct cli *cli, int fd, const char *name, struct keel_
 static int run(struct cli *cli, struct keel_error *err)
 {
 	CLEANUP(output_drop) struct output output = { .fd = -1 };
+	const char *foregone = NULL; /* the file that a dry run does not write */
 	const struct flag flags[] = {
 		FLAG_VALUE('o', "output", "FILE", "write to FILE, not to standard output",
 			   &output.name, take_output),
@@ -50,8 +51,10 @@ static int run(struct cli *cli, struct keel_error *err)
 	TRY(flags_parse(cli, flags, err));
 	if (output.name)
 		TRY(output_check_name(cli, output.name, err));
-	if (cli->switches & CLI_DRY_RUN)
+	if (cli->switches & CLI_DRY_RUN) {
+		foregone = output.name;
 		output.name = "/dev/null";
+	}
 	if (!output.name && cli->switches & CLI_JSON)
 		return fail_usage(cli, err, "--json needs standard output: pass -o FILE");
 	if (!output.name && cli->on_terminal)
@@ -66,7 +69,7 @@ static int run(struct cli *cli, struct keel_error *err)
 		return fail(err, KEEL_ECANCELED, "", "%s", keel_status_text(KEEL_ECANCELED));
 	TRY(output_keep(&output, err));
 	cli->committed = !(cli->switches & CLI_DRY_RUN);
-	return KEEL_OK;
+	return foregone ? output_check_writable(foregone, err) : KEEL_OK;
 }
 
 const struct command command_export = {

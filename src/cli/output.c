@@ -60,6 +60,19 @@ static int fail_exists(const struct output *output, struct keel_error *err)
 		    "already exists, and what it holds would be lost unless it is moved away");
 }
 
+int output_check_writable(const char *name, struct keel_error *err)
+{
+	char path[PATH_MAX];
+	struct stat old;
+	bool in_place = stat(name, &old) == 0 && !S_ISREG(old.st_mode);
+
+	if (!realpath(name, path))
+		snprintf(path, sizeof(path), "%s", name);
+	if (eaccess(in_place ? name : dirname(path), in_place ? W_OK : W_OK | X_OK) < 0)
+		return fail_system(err, errno, name, "cannot create it");
+	return KEEL_OK;
+}
+
 int output_open(struct output *output, struct keel_error *err)
 {
 	mode_t mask = umask(0);

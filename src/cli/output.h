@@ -17,6 +17,9 @@ struct output {
 /* Refuse a new file called like "web1:out.tar", which other tools would send elsewhere. */
 MUST_CHECK int output_check_name(const struct cli *cli, const char *name, struct keel_error *err);
 
+/* For a dry run: fail as output_open() would for lack of permission, and write nothing. */
+MUST_CHECK int output_check_writable(const char *name, struct keel_error *err);
+
 /* The caller has set `name`, and `fd` to -1. */
 MUST_CHECK int output_open(struct output *output, struct keel_error *err);
 

@@ -202,11 +202,13 @@ int writing_commit(struct writing *writing, struct keel_skipped *skipped, struct
 		pass_warning(writing, &writing->held_warnings.at[i]);
 	TRY(writing_tick(writing, &progress, err));
 	rc = writing_explain(writing, keel_tx_commit(writing->target.tx, err), err);
-	TRY(location_blame_root(&writing->dest, rc, err));
+	rc = location_blame_root(&writing->dest, rc, err);
+	if (!writing_is_dry_denial(writing, rc))
+		TRY(rc);
 	keel_tx_skipped(writing->target.tx, skipped);
 	skipped->xattrs += writing->unread_xattrs;
 	warn_of_skipped(writing, skipped);
 	parted_links_warn(&writing->parted, &writing->dest, writing->options.on_warning,
 			  writing->options.context);
-	return KEEL_OK;
+	return rc;
 }

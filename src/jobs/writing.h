@@ -70,4 +70,10 @@ MUST_CHECK int writing_commit(struct writing *writing, struct keel_skipped *skip
 /* What writing_begin() gives a transaction. Warnings come to name their paths in full. */
 struct keel_tx_options writing_tx_options(struct writing *writing);
 
+/* Whether `rc` only says that a real run would be denied. A dry run still lists its changes. */
+static inline bool writing_is_dry_denial(const struct writing *writing, int rc)
+{
+	return writing_has(writing, KEEL_SYNC_DRY_RUN) && status_is_denial(rc);
+}
+
 #endif

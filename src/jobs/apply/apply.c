@@ -10,6 +10,7 @@
 #include "jobs/path.h"
 #include "linux/beneath.h"
 #include "linux/lull.h"
+#include "tx/tx.h"
 
 struct job {
 	const struct keel_apply_options *options;
@@ -266,9 +267,13 @@ static int stage(struct job *job, struct keel_apply_result *result, struct keel_
 		struct keel_apply_op staged = { i, op->name, op->path, op->other };
 		struct scoped scoped;
 		const char *path = scope_path(&job->scope, span_str(op->path), &scoped);
+		struct keel_error *deferred = job->tx->refusal.code ? NULL : &job->tx->refusal;
 
 		TRY(scope_poll(&job->scope, err));
 		TRY(op_blame(op, i, error_at(err, run_op(job, op, path, err), path), result, err));
+		/* A dry run goes on, and its commit fails as this operation would have. */
+		if (deferred)
+			IGNORE(op_blame(op, i, deferred->code, result, deferred));
 		if (job->options->on_op)
 			job->options->on_op(job->options->context, &staged);
 	}

@@ -5,10 +5,12 @@
 #include <string.h>
 
 #include "jobs/browse.h"
+#include "tx/tx.h"
 
 int scope_begin(struct scope *scope, const char *root, const struct keel_browse_options *where,
 		const struct keel_tx_options *options, struct keel_error *err)
 {
+	struct keel_error *refusal;
 	struct request request;
 	struct keel_stat stat;
 	int rc;
@@ -18,6 +20,9 @@ int scope_begin(struct scope *scope, const char *root, const struct keel_browse_
 	scope->location = request.location;
 	TRY(location_begin(&scope->location, request.options.image, &scope->options, &scope->in,
 			   err));
+	/* A dry run has begun where a real one would not have. Its commit says so, of the root. */
+	refusal = &scope->in.tx->refusal;
+	IGNORE(location_blame_root(&scope->location, refusal->code, refusal));
 	rc = keel_tx_stat(scope->in.tx, scope->in.prefix, &stat, err);
 	if (rc == KEEL_OK && stat.kind != KEEL_DIRECTORY)
 		return error_at(err, FAIL_PLAIN(err, KEEL_ENOTDIR), root);

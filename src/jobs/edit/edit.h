@@ -63,6 +63,7 @@ struct edit {
 	VEC(struct keel_change) changes; /* if there is a callback for them */
 	bool changes_failed;
 	struct keel_sync_result result;
+	struct keel_error denial; /* if `code` is set, a dry run lists its changes and then fails */
 };
 
 struct edit_request {
@@ -171,6 +172,9 @@ MUST_CHECK int edit_mark_target(struct edit *edit, const struct spot *target,
  * it leads to. Lasts as long as the edit.
  */
 const char *edit_report_name(struct edit *edit, const struct spot *spot);
+
+/* In a dry run, keep a denial in `denial` and return KEEL_OK. Otherwise returns `rc`. */
+MUST_CHECK int edit_defer_denial(struct edit *edit, int rc, const struct keel_error *err);
 
 /* Keep a change for the report. Its path is from `under`, which is a location. */
 void edit_record(struct edit *edit, struct span under, struct keel_change change);

@@ -146,6 +146,7 @@ static int doom_entry(struct removal *removal, struct keel_error *err)
 	struct edit *edit = removal->edit;
 	struct walk *walk = &removal->walk;
 	const char *path;
+	int rc;
 
 	buf_reset(&removal->path);
 	buf_u8(&removal->path, '/');
@@ -162,7 +163,10 @@ static int doom_entry(struct removal *removal, struct keel_error *err)
 	if (walk->depth && !edit_has(edit, KEEL_EDIT_RECURSIVE))
 		return FAIL(err, KEEL_ENOTEMPTY,
 			    "directory not empty; -r removes it with all that it holds");
-	TRY(error_at(err, check_entry(removal, path, err), walk->path));
+	rc = error_at(err, check_entry(removal, path, err), walk->path);
+	if (!writing_is_dry_denial(&edit->writing, rc))
+		TRY(rc);
+	TRY(edit_defer_denial(edit, location_blame(&removal->spot.location, rc, err), err));
 
 	edit->result.deleted++;
 	edit_record(edit, span_str(removal->name),

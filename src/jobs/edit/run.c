@@ -181,6 +181,14 @@ static int begin(struct edit *edit, struct keel_error *err)
 	return edit->dest ? edit_find_dest(edit, err) : KEEL_OK;
 }
 
+int edit_defer_denial(struct edit *edit, int rc, const struct keel_error *err)
+{
+	if (!writing_is_dry_denial(&edit->writing, rc))
+		return rc;
+	error_keep_first(&edit->denial, rc, err);
+	return KEEL_OK;
+}
+
 static int carry_out(struct edit *edit, struct keel_error *err)
 {
 	int rc;
@@ -188,8 +196,9 @@ static int carry_out(struct edit *edit, struct keel_error *err)
 	TRY(begin(edit, err));
 	TRY(edit_each(edit, edit->ops->check, err));
 	rc = edit->ops->stage(edit, err);
-	if (rc == KEEL_OK && edit_tx(edit))
-		rc = writing_commit(&edit->writing, &edit->result.skipped, err);
+	if (rc == KEEL_OK && edit_tx(edit) && !edit->denial.code)
+		rc = edit_defer_denial(
+			edit, writing_commit(&edit->writing, &edit->result.skipped, err), err);
 	if (rc == KEEL_ENOSPC && edit->writing.target.image && edit->ops->without_room)
 		rc = edit->ops->without_room(edit, err);
 	return rc;
@@ -212,14 +221,15 @@ int edit_run(struct edit_request request, struct keel_sync_result *result, struc
 	edit->seed = host_runtime.random(&host_runtime);
 	TRY(take_options(edit, request.options, err));
 	rc = edit->count ? carry_out(edit, err) : KEEL_OK;
+	for (size_t i = 0; rc == KEEL_OK && i < edit->changes.count; i++)
+		edit->writing.options.on_change(edit->writing.options.context,
+						&edit->changes.at[i]);
+	if (edit->denial.code)
+		rc = error_repeat(&edit->denial, err);
 	if (rc < 0) {
 		edit_respell(edit, err);
 		return rc;
 	}
-
-	for (size_t i = 0; i < edit->changes.count; i++)
-		edit->writing.options.on_change(edit->writing.options.context,
-						&edit->changes.at[i]);
 	if (result)
 		*result = edit->result;
 	return KEEL_OK;

@@ -232,12 +232,14 @@ static int carry_out(struct command *command, struct keel_sync_result *result,
 	if (rc == KEEL_EXDEV)
 		error_append(err, "; --exclude passes over it");
 	TRY(rc);
-	TRY(writing_commit(writing, &result->skipped, err));
+	rc = writing_commit(writing, &result->skipped, err);
+	if (!writing_is_dry_denial(writing, rc))
+		TRY(rc);
 	if (!location_in_image(&writing->dest) && !writing_has(writing, KEEL_SYNC_DRY_RUN) &&
 	    (command->request.new_root.is_made || !writing_has(writing, KEEL_SYNC_KEEP_DIRS)))
 		set_root_time(command);
 	sync_report(command->sync, writing->options.on_change, writing->options.context, result);
-	return KEEL_OK;
+	return rc;
 }
 
 int keel_sync(const char *source, const char *dest, const struct keel_sync_options *options,
