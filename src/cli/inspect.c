@@ -18,6 +18,30 @@ static const struct {
 						  "--allow-untested-fs" },
 };
 
+static const struct bit_name assumption_names[] = {
+	{ KEEL_ASSUMED_JOURNAL, "journal" },
+	{ KEEL_ASSUMED_FLUSHES, "flushes" },
+	{ KEEL_ASSUMED_UPPER_LAYER, "upper_layer" },
+	{ 0 },
+};
+
+static const struct bit_name assumption_texts[] = {
+	{ KEEL_ASSUMED_JOURNAL, "the filesystem has a journal; /sys does not say" },
+	{ KEEL_ASSUMED_FLUSHES, "the mount skips no flush; /proc or /sys hides its options" },
+	{ KEEL_ASSUMED_UPPER_LAYER,
+	  "the overlay's upper layer survives power cuts; it cannot be seen from here" },
+	{ 0 },
+};
+
+static void print_guarantee(struct cli *cli, const struct keel_root_info *info)
+{
+	print_field(cli, "guarantee", "%s%s", guarantees[info->guarantee].text,
+		    info->assumed ? " (assumed, not seen)" : "");
+	for (const struct bit_name *text = assumption_texts; text->bit; text++)
+		if (info->assumed & text->bit)
+			print_field(cli, "assumed", "%s", text->name);
+}
+
 static int run(struct cli *cli, struct keel_error *err)
 {
 	struct keel_browse_options where;
@@ -33,6 +57,7 @@ static int run(struct cli *cli, struct keel_error *err)
 	if (cli->switches & CLI_JSON) {
 		json_put_text(cli->result, "filesystem", info.filesystem);
 		json_put_text(cli->result, "guarantee", guarantees[info.guarantee].name);
+		json_put_bits(cli->result, "assumed", assumption_names, (uint32_t)info.assumed);
 		json_put_bool(cli->result, "busy", info.busy);
 		return KEEL_OK;
 	}
@@ -43,7 +68,7 @@ static int run(struct cli *cli, struct keel_error *err)
 	else
 		print_field(cli, "pending", "nothing");
 	print_field(cli, "filesystem", "%s", info.filesystem);
-	print_field(cli, "guarantee", "%s", guarantees[info.guarantee].text);
+	print_guarantee(cli, &info);
 	return KEEL_OK;
 }
 
