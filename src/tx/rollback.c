@@ -91,16 +91,26 @@ static int undo_step(struct run *run, struct step step, struct keel_error *err)
 			     err);
 }
 
+static bool left_the_tree(const struct plan *plan, struct step step)
+{
+	return !stop_is_private(plan->entries.at[step.entry].stops[step.from]);
+}
+
 static int undo_wave(struct run *run, uint32_t wave, struct keel_error *err)
 {
 	const struct plan *plan = run->plan;
 	size_t start = wave_start(plan, wave), end = plan->wave_ends[wave], undone = 0;
 
-	for (size_t i = end; i-- > start;) {
-		if (!step_began(run, plan->steps.at[i]))
-			continue;
-		TRY(undo_step(run, plan->steps.at[i], err));
-		undone++;
+	/* Entries leave the tree before others return, as a directory may be at its link limit. */
+	for (int returning = 0; returning < 2; returning++) {
+		for (size_t i = end; i-- > start;) {
+			struct step step = plan->steps.at[i];
+
+			if (!step_began(run, step) || left_the_tree(plan, step) != returning)
+				continue;
+			TRY(undo_step(run, step, err));
+			undone++;
+		}
 	}
 	if (!undone)
 		return KEEL_OK;

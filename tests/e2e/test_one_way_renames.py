@@ -16,6 +16,7 @@ from harness import LONG, NOBODY, finish, killed_at, tool
 from syncing import inodes
 from trees import (Dir, File, HardLink, Special, Symlink, assert_same, build, differences, noise,
                    snapshot)
+from volumes import debugfs, ext
 
 pytestmark = pytest.mark.root
 
@@ -135,6 +136,22 @@ def test_a_nested_project_is_removed_or_comes_back(keel, xfs):
     seen = kill_at_calls(keel, fresh, ["rm", "-r", xfs / "app/data", xfs / "app/top"],
                          ["renameat2"])
     assert seen["old"] > 2
+
+
+def test_a_forced_recovery_brings_them_back_too(keel, xfs):
+    root = plant(xfs, 7, 42)
+    before = snapshot(root)
+    for nth in itertools.count(1, 4):
+        keel(*SYNC, "-j1", root, under=killed_at("renameat2", nth), code=-9)
+        if not (root / "data/old-link").is_symlink():
+            break
+        keel("recover", root)
+    (root / "data/old-link").write_text("a stranger's")
+    keel("recover", root, code=3)
+    keel("recover", "--force", root, code=None)
+    after = snapshot(root)
+    assert_same({path: after[path] for path in before}, before, ["mtime"])
+    keel(*SYNC, root)
 
 
 def test_every_command_gives_new_entries_the_project(keel, work, xfs):
@@ -342,3 +359,69 @@ def test_a_key_that_another_user_loaded_serves_only_inside_its_directory(user, w
     assert_refused(user, root, [*SYNC, root], "", "only another user")
     user("sync", "--delete", "new/data/", root / "data")
     assert_same(root / "data", work / "new/data")
+
+
+def test_a_rollback_stays_within_a_directorys_limit_of_links(keel, work, mounts):
+    """Threads can take a directory out before they put another in, against the plan's order."""
+    image = ext(work / "disk.img", build(work / "tree", {"full/old": Dir()}), "ext3")
+    debugfs(image, "set_inode_field /full links_count 65000")
+    root = mounts.image(image, options="rw")
+    before = snapshot(root)
+    command = ["apply", "-C", root, change_set(work, {"op": "mkdir", "path": "full/new"},
+                                               {"op": "remove", "path": "full/old"})]
+    assert "too many links" in keel(*command, code=1).err
+    assert_same(root, before, ["mtime"])
+
+    for nth in itertools.count(1):
+        keel(*command, under=killed_at("renameat2", nth), code=-9)
+        if journals := list(root.glob(".keel/tx-*/journal")):
+            break
+        keel("recover", root)
+    workspace = journals[0].parent
+    (root / "full/old").rename(workspace / "backup/5")
+    (workspace / "staged/0").rename(root / "full/new")
+    keel("recover", root)
+    assert_same(root, before, ["mtime"])
+
+
+def test_root_of_a_user_namespace_moves_no_unmapped_entry_into_a_sticky_directory(keel, work):
+    root = build(work / "root", {"theirs": File("x", owner=(4343, 4343)), "ours": "x",
+                                 "tmp": Dir(mode=0o1777, owner=(4242, 4242))})
+    inside = {"under": ["unshare", "--map-root-user"]}
+    assert_refused(keel, root, ["mv", "root/theirs", "root/tmp"], "theirs", "sticky", **inside)
+    keel("mv", "root/ours", "root/tmp", **inside)
+
+
+def sandbox(*executable):
+    """What confines a process with Landlock: it may move entries anywhere, and run only these."""
+    execute, refer = 1, 1 << 13
+    create, add, restrict = (number_of("openat2") + offset for offset in (7, 8, 9))
+    if LIBC.syscall(create, None, ctypes.c_size_t(0), 1) < 2:
+        pytest.skip("needs Landlock, of Linux 5.19")
+
+    def enter():
+        rules = LIBC.syscall(create, struct.pack("Q", execute | refer), ctypes.c_size_t(8), 0)
+        for path, rights in [("/", refer), *((path, execute) for path in executable)]:
+            rule = struct.pack("=Qi", rights, os.open(path, os.O_PATH))
+            assert LIBC.syscall(add, rules, 1, rule, 0) == 0
+        assert LIBC.syscall(restrict, rules, 0) == 0
+
+    return enter
+
+
+def test_a_sandbox_that_would_stop_the_rollback_stops_the_commit(keel, work):
+    root = build(work / "root", {"bin/old": "x", "lib/old": "x", "top": "x"})
+    confine = sandbox("/usr", keel.program.parent, root / "bin")
+    assert_refused(keel, root, ["rm", "root/bin/old", "root/top"], "bin", "Landlock", [[]],
+                   preexec_fn=confine)
+    keel("rm", "root/lib/old", "root/top", preexec_fn=confine)
+    keel("rm", "root/bin/old", preexec_fn=confine)
+    assert snapshot(root).keys() == {"bin", "lib"}
+
+
+def test_ext4_without_projects_has_only_the_flag(keel, work, mounts):
+    root = build(mounts.fresh() / "app", release("old"))
+    tool("chattr", "+P", root / "data")
+    keel(*SYNC[:2], f"{build(work / 'new', release('new'))}/", root)
+    assert_same(root, work / "new")
+    assert "P" in tool("lsattr", "-d", root / "data/new-dir/deep").split()[0]
