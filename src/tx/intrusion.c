@@ -200,9 +200,22 @@ static bool has_acl(const struct record *record)
 	       xattrs_find(record->after.xattrs, XATTR_ACL_ACCESS, NULL);
 }
 
+/*
+ * Whether the record's owners and xattrs were fakeroot's, which are lost with its session. Without
+ * fakeroot, an ordinary user's entry cannot have been another's both before and after.
+ */
+static bool was_faked(const struct store *store, const struct record *record,
+		      const struct keel_stat *stat)
+{
+	if (store->fakeroot)
+		return store->privileged || store_owns(store, stat);
+	return store->uid && !store->privileged && store_owns(store, stat) &&
+	       record->before.uid != store->uid && record->after.uid != store->uid;
+}
+
 /* Times are not judged: a filesystem may round them, and any write changes them. */
 static int find_foreign_attrs(struct run *run, const struct record *record, uint32_t *out,
-			      struct keel_error *err)
+			      bool *faked, struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf xattrs = buf_on(run->site->heap);
 	const struct attrs *before = &record->before, *after = &record->after;
@@ -213,6 +226,12 @@ static int find_foreign_attrs(struct run *run, const struct record *record, uint
 
 	TRY(run_place(run, record->entry, &place, err));
 	TRY(STORE(run->site, stat, place, &stat, err));
+	*faked = was_faked(run->site->store, record, &stat);
+	if (*faked) {
+		/* Only fakeroot can put them back. */
+		*out = run->site->store->fakeroot ? 0 : ATTR_OWNER | KEEL_ATTR_XATTRS;
+		return KEEL_OK;
+	}
 	if (stat.uid != before->uid && stat.uid != after->uid)
 		mask |= KEEL_ATTR_UID;
 	if (stat.gid != before->gid && stat.gid != after->gid)
@@ -223,7 +242,7 @@ static int find_foreign_attrs(struct run *run, const struct record *record, uint
 	*out = mask & after->mask;
 	/* It has been given away, so none of its attributes is ours to set. */
 	if (mask & KEEL_ATTR_UID && !run->site->store->privileged &&
-	    stat.uid != run->site->store->uid)
+	    !store_owns(run->site->store, &stat))
 		*out = after->mask;
 	if (!(after->mask & KEEL_ATTR_XATTRS))
 		return KEEL_OK;
@@ -239,10 +258,11 @@ static int check_record(struct run *run, const struct record *record, struct kee
 {
 	const struct attrs *before = &record->before;
 	uint32_t foreign;
+	bool faked;
 
-	TRY(find_foreign_attrs(run, record, &foreign, err));
+	TRY(find_foreign_attrs(run, record, &foreign, &faked, err));
 	run->entries[record->entry].foreign_attrs = (uint8_t)foreign;
-	if (!foreign || run->salvaging)
+	if (!foreign || faked || run->salvaging)
 		return KEEL_OK;
 	if (foreign == KEEL_ATTR_XATTRS)
 		return FAIL(err, KEEL_ERECOVER,

@@ -29,7 +29,7 @@ static int check_ours(const struct store *store, const struct keel_stat *stat,
 	if (stat->kind != KEEL_DIRECTORY || stat->flags & KEEL_STAT_MOUNT)
 		return FAIL(err, KEEL_ERECOVER,
 			    "keel needs this name, and did not make what is there; move it away");
-	if (stat->uid != store->uid)
+	if (!store_owns(store, stat))
 		return FAIL(err, KEEL_ERECOVER,
 			    "belongs to user %u, and may hold a pending transaction; "
 			    "run `keel recover` as that user",

@@ -66,7 +66,7 @@ static int resume(struct saved *saved, struct keel_error *err)
 
 	if (rc < 0)
 		return rc == KEEL_ENOENT ? KEEL_OK : rc;
-	if (stat.kind != KEEL_DIRECTORY || stat.uid != site->store->uid)
+	if (stat.kind != KEEL_DIRECTORY || !store_owns(site->store, &stat))
 		return FAIL(err, KEEL_EEXIST, "keel needs this name; move what is there away");
 	saved->exists = true;
 	saved->dir.id = identity_of(&stat);

@@ -99,11 +99,19 @@ int site_conclude(struct site *site, struct keel_error *err)
 	return KEEL_OK;
 }
 
+bool stat_is_inode(const struct keel_stat *stat, uint32_t kind, struct identity id)
+{
+	bool was_faked = stat->kind == KEEL_FILE && !stat->size_bytes && kind != KEEL_DIRECTORY &&
+			 kind != KEEL_SYMLINK && id.generation && stat->generation;
+
+	return (stat->kind == kind || was_faked) && identity_equal(identity_of(stat), id);
+}
+
 int site_expect(struct site *site, struct store_place place, uint32_t kind, struct identity id,
 		struct keel_stat *out, struct keel_error *err)
 {
 	TRY(absence_is_conflict(STORE(site, identify, place, out, err), err));
-	if (out->kind != kind || !identity_equal(identity_of(out), id))
+	if (!stat_is_inode(out, kind, id))
 		return FAIL_CONFLICT(err);
 	return KEEL_OK;
 }
@@ -114,7 +122,7 @@ bool site_has_lost(struct site *site, struct store_place place, uint32_t kind, s
 	struct keel_stat stat;
 	int rc = tolerance ? STORE(site, identify, place, &stat, NULL) : KEEL_EINVAL;
 
-	if (rc == KEEL_OK && (stat.kind != kind || !identity_equal(identity_of(&stat), id)))
+	if (rc == KEEL_OK && !stat_is_inode(&stat, kind, id))
 		rc = stat.flags & KEEL_STAT_MOUNT ? KEEL_EXDEV : KEEL_ECONFLICT;
 	return status_is_tolerated(rc, tolerance);
 }
@@ -262,7 +270,7 @@ int dir_open_up(struct site *site, struct dir *dir, const char *name, const stru
 	struct store_place place;
 
 	if (stat->kind != KEEL_DIRECTORY || site->store->privileged ||
-	    stat->uid != site->store->uid || stat->mode == attrs.mode)
+	    !store_owns(site->store, stat) || stat->mode == attrs.mode)
 		return KEEL_OK;
 	TRY(dir_place(site, dir, name, &place, err));
 	return STORE(site, set_attrs, place, identity_of(stat), &attrs, NULL, err);

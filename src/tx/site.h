@@ -86,6 +86,12 @@ static inline void site_forget(struct site *site)
 	site->store->ops->forget(site->store);
 }
 
+/*
+ * Whether `stat` is of the inode with this kind and identity. A node that fakeroot made is an
+ * empty file once its session has ended; the generation proves that it is still the same inode.
+ */
+bool stat_is_inode(const struct keel_stat *stat, uint32_t kind, struct identity id);
+
 /* Identify what is at `place`. KEEL_ECONFLICT unless it has this kind and identity. */
 MUST_CHECK int site_expect(struct site *site, struct store_place place, uint32_t kind,
 			   struct identity id, struct keel_stat *out, struct keel_error *err);

@@ -73,8 +73,8 @@ static int search_stop(struct survey *survey, size_t first, size_t end, struct k
 		const struct entry *entry = &run->plan->entries.at[claim.entry];
 		struct run_entry *state = &run->entries[claim.entry];
 
-		if (claim.stop > state->reach || stat.kind != entry->kind ||
-		    stat.flags & KEEL_STAT_MOUNT || !identity_equal(identity_of(&stat), entry->id))
+		if (claim.stop > state->reach || stat.flags & KEEL_STAT_MOUNT ||
+		    !stat_is_inode(&stat, entry->kind, entry->id))
 			continue;
 		if (claim.stop && is_edited(run, entry, &stat))
 			state->edited = true;

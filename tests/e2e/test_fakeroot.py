@@ -5,12 +5,13 @@ import os
 import shutil
 import subprocess
 import tarfile
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 import pytest
 
 from confinement import confined
+from editing import contents
 from harness import LONG, NOBODY, Keel, killed_at, mkfs, mksquashfs, tool
 from mounting import mount_table
 from syncing import ACL_ACCESS, ACL_DEFAULT, acl
@@ -203,6 +204,21 @@ def test_a_killed_update_is_recovered_in_its_session(fake):
         fake("recover", "root")
         outcomes.add(trees.index(fake.seen_by_tar("root")))
     assert outcomes == {0, 1}
+
+
+@pytest.mark.parametrize("later", [FLAVOURS[0], FLAVOURS[2], None])
+def test_and_after_that_session_has_ended(user, work, later):
+    """What fakeroot showed is gone by then, and must not pass for a stranger's change."""
+    for call, nth in ("renameat2", 6), ("fchown", 3), ("fchownat", 2), ("unlinkat", 12):
+        tool("rm", "-rf", work / "root", work / "new")
+        with fakeroot(user) as session:
+            session.sh(RELEASE, "root", "old")
+            session.sh(RELEASE, "new", "new")
+            trees = [contents(work / name) for name in ("root", "new")]
+            session(*WRITERS["sync"], under=killed_at(call, nth), code=-9)
+        with fakeroot(user, later) if later else nullcontext(user) as recoverer:
+            recoverer("recover", "root")
+        assert contents(work / "root") in trees
 
 
 @pytest.mark.parametrize("flavour", FLAVOURS[:2])
