@@ -125,8 +125,6 @@ int fail_xattr(struct keel_error *err, int errnum, const char *verb, const char 
 	int rc = fail_errno(err, errnum, NULL);
 
 	error_prefix(err, "cannot %s the xattr %s", verb, name);
-	if (errnum == ERANGE && fakeroot_is_loaded())
-		error_append(err, "; fakeroot cannot hold an xattr this large");
 	return rc;
 }
 

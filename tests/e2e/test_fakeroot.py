@@ -157,7 +157,7 @@ def test_ls_and_stat_show_what_fakeroot_shows(fake):
 def test_an_xattr_that_fakeroot_cannot_hold_fails_the_job(fake, work):
     source = build(work / "src", {"file": File("x", xattrs={"user.large": b"x" * 3000})})
     mksquashfs(source, work / "image")
-    assert "fakeroot cannot hold" in fake("sync", "image:/", "dest", code=1).err
+    assert "the room that fakeroot has" in fake("sync", "image:/", "dest", code=1).err
     assert not (work / "dest").exists()
 
 

@@ -8,6 +8,7 @@
 
 #include "base/acl.h"
 #include "base/entry.h"
+#include "linux/fakeroot.h"
 #include "linux/store/internal.h"
 
 static int pin_read_xattrs(const struct pin *pin, struct buf *out, struct keel_error *err)
@@ -64,8 +65,8 @@ static int change(const struct holder *holder, const char *name, const struct ke
 	if (value && means_too_large(holder, errnum))
 		return FAIL(err, KEEL_ELIMIT,
 			    "the xattr %s, of %zu bytes, is too large: it does not fit in the room "
-			    "that this filesystem has for one entry's xattrs",
-			    name, bytes.len);
+			    "that %s has for one entry's xattrs",
+			    name, bytes.len, fakeroot_is_loaded() ? "fakeroot" : "this filesystem");
 	/* EINVAL is an ACL, capability or label that means nothing on this system. */
 	if (!lost || (errnum != EPERM && errnum != EACCES && errnum != ENOTSUP && errnum != EINVAL))
 		return fail_xattr(err, errnum, value ? "set" : "remove", name);
