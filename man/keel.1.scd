@@ -141,8 +141,9 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 	Give every entry this owner, in numbers. Either half may be given alone.
 
 *--strict*
-	Refuse to skip anything for lack of privilege, and refuse a filesystem that
-	cannot survive a power cut.
+	Refuse to skip anything, such as an owner that takes privilege or a time that
+	the filesystem cannot hold, and refuse a filesystem that cannot survive a power
+	cut.
 
 *--unprivileged*
 	Drop owners, set-id bits, devices and capabilities, even as root.

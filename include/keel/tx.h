@@ -36,7 +36,7 @@ enum keel_tx_flags {
 	KEEL_TX_ALLOW_UNTESTED_FS = 1 << 0,
 	/* Create a missing root, and remove it again unless the commit succeeds. */
 	KEEL_TX_CREATE_ROOT = 1 << 1,
-	/* Skip and count owners, devices and xattrs that are out of reach; do not fail. */
+	/* Skip and count owners, devices, xattrs and times that are out of reach; do not fail. */
 	KEEL_TX_SKIP_FORBIDDEN = 1 << 2,
 	/* Refuse a filesystem that cannot keep the guarantee through a power cut. */
 	KEEL_TX_REQUIRE_POWER_SAFE = 1 << 3,
@@ -135,7 +135,8 @@ enum keel_assumption {
 /* Entries that lost something under KEEL_TX_SKIP_FORBIDDEN. */
 struct keel_skipped {
 	uint64_t owners, devices, xattrs;
-	uint64_t reserved[3];
+	uint64_t times; /* outside the filesystem's range, and so stored as the nearest in it */
+	uint64_t reserved[2];
 };
 
 /**

@@ -104,6 +104,7 @@ static void record_result(struct cli *cli, const struct keel_sync_result *result
 	json_put_count(skipped, "owners", result->skipped.owners);
 	json_put_count(skipped, "devices", result->skipped.devices);
 	json_put_count(skipped, "xattrs", result->skipped.xattrs);
+	json_put_count(skipped, "times", result->skipped.times);
 }
 
 void changes_connect(struct cli *cli, struct keel_sync_options *options)

@@ -73,6 +73,7 @@ struct fs_description {
 	char features[512]; /* words, separated by single spaces: "compression=xz xattrs" */
 	char read_only[160]; /* why this volume cannot be written, if its format can; or empty */
 	bool journaled;
+	bool time32; /* new inodes get KEEL_STAT_TIME32 */
 	struct keel_time created;
 };
 

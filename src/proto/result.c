@@ -151,6 +151,7 @@ void fs_description_encode(const struct fs_description *description, struct buf 
 	wire_put_text(out, description->features, sizeof(description->features));
 	wire_put_text(out, description->read_only, sizeof(description->read_only));
 	buf_u8(out, description->journaled);
+	buf_u8(out, description->time32);
 	wire_put_time(out, description->created);
 }
 
@@ -160,6 +161,7 @@ bool fs_description_decode(struct cursor *in, struct fs_description *out)
 	wire_text(in, out->features, sizeof(out->features));
 	wire_text(in, out->read_only, sizeof(out->read_only));
 	out->journaled = cursor_u8(in);
+	out->time32 = cursor_u8(in);
 	out->created = wire_time(in);
 	return !in->overrun && time_is_valid(out->created);
 }

@@ -7,6 +7,7 @@
 #include "tx/amend.h"
 
 #include "base/entry.h"
+#include "tx/times.h"
 
 /* Why a change to a base inode could not be made and undone, or NULL. */
 static const char *obstacle(struct keel_tx *tx, const struct subject *subject,
@@ -76,6 +77,7 @@ static int decide(struct keel_tx *tx, const char *path, const struct subject *su
 	to->attrs = from->attrs;
 	TRY(draft_apply(to, wish, err));
 	TRY(tx_excuse(tx, draft_admit(to, tx, &from->attrs, err), path, err));
+	TRY(tx_admit_time(tx, &subject->stat, &to->attrs.mtime, err));
 	*mask = attrs_differences(&from->attrs, &to->attrs);
 	if (!*mask || is_staged(subject))
 		return KEEL_OK;

@@ -3,6 +3,7 @@
 
 #include "base/entry.h"
 #include "tx/domain.h"
+#include "tx/times.h"
 
 void batch_init(struct batch *batch, struct keel_tx *tx)
 {
@@ -120,6 +121,8 @@ int batch_add(struct batch *batch, struct place *place, const struct keel_put *p
 		return KEEL_OK;
 	}
 	TRY(tx_excuse(tx, draft_admit_new(draft, tx, place->parent, err), put->path, err));
+	if (put->attrs.mask & KEEL_ATTR_MTIME)
+		TRY(tx_admit_time(tx, NULL, &attrs->mtime, err));
 	attrs->mask = (attrs_differences(attrs, &ours) & (ATTR_OWNER | KEEL_ATTR_XATTRS)) |
 		      (put->attrs.mask & KEEL_ATTR_MTIME) |
 		      (put->kind == KEEL_SYMLINK ? 0U : KEEL_ATTR_MODE);

@@ -115,6 +115,7 @@ void tx_count_losses(struct keel_tx *tx, uint32_t lost)
 	tx->skipped.owners += !!(lost & STORE_LOST_OWNER);
 	tx->skipped.xattrs += !!(lost & STORE_LOST_XATTR);
 	tx->skipped.devices += !!(lost & STORE_LOST_DEVICE);
+	tx->skipped.times += !!(lost & STORE_LOST_TIME);
 }
 
 void tx_discard(struct keel_tx *tx)

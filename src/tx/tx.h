@@ -10,6 +10,14 @@
 #include "tx/probe.h"
 #include "tx/view.h"
 
+/* What trying has shown of a store that does not know its limits: see times.c. */
+struct learned_times {
+	struct store_times held;
+	bool has_lost;
+	int64_t lost_sec; /* the latest that was tried and not held */
+	struct keel_time instead;
+};
+
 struct keel_tx {
 	struct site site;
 	struct view view;
@@ -17,6 +25,7 @@ struct keel_tx {
 
 	struct workspace ws;
 	struct abilities abilities; /* known once there is a workspace */
+	struct learned_times times;
 	bool touched; /* a call has made a change, if only in a dry run */
 	bool has_private, has_workspace; /* and is bound to remove them */
 	bool keeps_root; /* it committed, or left something for recovery */

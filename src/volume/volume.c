@@ -163,6 +163,7 @@ static int greet(struct volume *volume, bool writing, struct keel_error *err)
 	call.description = &volume->description;
 	TRY(volume_call(store, &call, err));
 	store->filesystem = description->format;
+	store->times = description->time32 ? STORE_TIMES_32 : STORE_TIMES_EXT4;
 	store->guarantee =
 		description->journaled ? KEEL_GUARANTEE_POWER_CUT : KEEL_GUARANTEE_ERRORS;
 	if (description->read_only[0])

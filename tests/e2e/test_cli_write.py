@@ -67,7 +67,7 @@ def test_sync_reports_each_change(keel, work):
     assert done == {"ok": True, "warnings": [], "parted_links": 0,
                     "created": 1, "replaced": 1, "attrs_changed": 1,
                     "deleted": 1, "moved": 0, "unchanged": 1, "copied_bytes": 3,
-                    "skipped": {"owners": 0, "devices": 0, "xattrs": 0}}
+                    "skipped": {"owners": 0, "devices": 0, "xattrs": 0, "times": 0}}
 
 
 def test_sync_is_silent_in_a_script_and_sums_up_on_a_terminal(keel, old):

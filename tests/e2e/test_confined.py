@@ -58,7 +58,7 @@ def test_a_root_without_power_unpacks_and_updates_like_a_user(keel, work, jail):
         tree = build(work / name, release(name) | {"shadow": File(name, mode=0, owner=(12, 34))})
         image = mksquashfs(tree, work / "image", "-p", "null c 666 0 0 1 3")
         report = keel.json("sync", "--delete", image, "dest", under=jail)
-        assert report["skipped"] == {"owners": 1, "devices": 1, "xattrs": 0}
+        assert report["skipped"] == {"owners": 1, "devices": 1, "xattrs": 0, "times": 0}
         assert_same(work / "dest", tree, ["owner"])
         tool("rm", "-r", tree)
     keel("rm", "-r", "dest", under=jail)

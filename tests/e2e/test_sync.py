@@ -269,7 +269,7 @@ def test_what_takes_privilege_is_skipped_in_one_line_unless_strict(user, work, m
     for actions in ({"ping": "create", "su": "create"}, {}):
         report = user.json("sync", "-v", source, dest)
         assert changes(report) == actions
-        assert report["skipped"] == {"owners": 2, "devices": 1, "xattrs": 1}
+        assert report["skipped"] == {"owners": 2, "devices": 1, "xattrs": 1, "times": 0}
         assert len(report["warnings"]) == 1
         assert "2 owners, 1 device, 1 set of xattrs" in report["warnings"][0]["error"]
     found = snapshot(dest)

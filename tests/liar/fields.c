@@ -195,6 +195,7 @@ static void result(struct retelling *tale, const struct fs_request *request)
 		text(tale, "features");
 		text(tale, "read_only");
 		number(tale, "journaled", 1);
+		number(tale, "time32", 1);
 		instant(tale, "created");
 		break;
 	case FS_RESULT_PLACE:

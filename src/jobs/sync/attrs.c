@@ -11,6 +11,7 @@
 #include "base/entry.h"
 #include "jobs/sync/job.h"
 #include "tx/site.h"
+#include "tx/times.h"
 
 enum { GROUP_BITS = 070, GROUP_SHIFT = 3 };
 
@@ -158,12 +159,20 @@ static bool xattrs_differ(const struct keel_attrs *want, struct span old)
 	return next < count;
 }
 
-/* Whether setting this time would leave the entry with the one that it has. */
-static bool has_time(const struct keel_stat *old, struct keel_time want)
+/* A time that the destination would round or clamp to the one that it has is no difference. */
+static int compare_time(const struct sync *sync, struct item *item, const struct keel_stat *old,
+			struct keel_time want, struct keel_error *err)
 {
-	if (old->flags & KEEL_STAT_TIME32)
-		want = (struct keel_time){ MAX(INT32_MIN, MIN(want.sec, INT32_MAX)), 0 };
-	return time_equal(want, old->mtime);
+	struct held_time held;
+
+	if (time_equal(want, old->mtime))
+		return KEEL_OK;
+	TRY(tx_held_time(sync->tx, old, want, &held, err));
+	if (!time_equal(held.time, old->mtime))
+		item->flags |= ITEM_OTHER_ATTRS;
+	else if (held.is_lost)
+		item->flags |= ITEM_TIME_LOST;
+	return KEEL_OK;
 }
 
 int attrs_compare(struct sync *sync, struct item *item, const char *path,
@@ -193,8 +202,10 @@ int attrs_compare(struct sync *sync, struct item *item, const char *path,
 	other_access = (want.mask & KEEL_ATTR_MODE && want.mode != old->mode) ||
 		       (want.mask & KEEL_ATTR_XATTRS &&
 			(rc < 0 || xattrs_differ(&want, buf_span(&xattrs))));
-	if (other_access || (want.mask & KEEL_ATTR_MTIME && !has_time(old, want.mtime)))
+	if (other_access)
 		item->flags |= ITEM_OTHER_ATTRS;
+	if (want.mask & KEEL_ATTR_MTIME)
+		TRY(compare_time(sync, item, old, want.mtime, err));
 	if (item->kind == KEEL_DIRECTORY && (other_access || item->flags & ITEM_OTHER_OWNER))
 		return guard_directory(sync, item, path, &want, err);
 	return KEEL_OK;

@@ -10,6 +10,7 @@
 #include "jobs/resolve.h"
 #include "jobs/shelf.h"
 #include "jobs/sync/job.h"
+#include "tx/times.h"
 #include "tx/tx.h"
 
 struct command {
@@ -223,6 +224,13 @@ static void set_root_time(const struct command *command)
 		IGNORE(utimensat(AT_FDCWD, command->writing.dest.file, times, 0));
 }
 
+static bool sets_root_time(const struct command *command)
+{
+	return !location_in_image(&command->writing.dest) &&
+	       (command->request.new_root.is_made ||
+		!writing_has(&command->writing, KEEL_SYNC_KEEP_DIRS));
+}
+
 static int carry_out(struct command *command, struct keel_sync_result *result,
 		     struct keel_error *err)
 {
@@ -232,11 +240,13 @@ static int carry_out(struct command *command, struct keel_sync_result *result,
 	if (rc == KEEL_EXDEV)
 		error_append(err, "; --exclude passes over it");
 	TRY(rc);
+	if (sets_root_time(command))
+		rc = tx_admit_root_time(writing->target.tx, command->sync->root_mtime, err);
+	TRY(location_blame_root(&writing->dest, rc, err));
 	rc = writing_commit(writing, &result->skipped, err);
 	if (!writing_is_dry_denial(writing, rc))
 		TRY(rc);
-	if (!location_in_image(&writing->dest) && !writing_has(writing, KEEL_SYNC_DRY_RUN) &&
-	    (command->request.new_root.is_made || !writing_has(writing, KEEL_SYNC_KEEP_DIRS)))
+	if (sets_root_time(command) && !writing_has(writing, KEEL_SYNC_DRY_RUN))
 		set_root_time(command);
 	sync_report(command->sync, writing->options.on_change, writing->options.context, result);
 	return rc;

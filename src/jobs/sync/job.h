@@ -57,6 +57,7 @@ enum item_flags {
 	ITEM_FOREIGN = 1 << 8, /* the old entry is another user's, and we are not root */
 	ITEM_LABELLED = 1 << 9, /* the destination has an SELinux label here or above: see Y6 */
 	ITEM_RENEWED = 1 << 10, /* gets a new inode even if it is equal */
+	ITEM_TIME_LOST = 1 << 11, /* the old entry has the nearest time that it can: still a skip */
 };
 
 #define ITEM_UNCHANGED 0 /* as an action */

@@ -171,7 +171,8 @@ static int link_to_holder(struct sync *sync, struct item *item, const struct kee
 
 static bool is_to_amend(const struct item *item)
 {
-	return item->may_stay && item->flags & (ITEM_OTHER_OWNER | ITEM_OTHER_ATTRS | ITEM_STIRRED);
+	return item->may_stay &&
+	       item->flags & (ITEM_OTHER_OWNER | ITEM_OTHER_ATTRS | ITEM_STIRRED | ITEM_TIME_LOST);
 }
 
 /* Of the names that keep one inode, the first changes it for all. */

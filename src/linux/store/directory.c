@@ -12,6 +12,7 @@
 #include "linux/fakeroot.h"
 #include "linux/spread.h"
 #include "linux/store/internal.h"
+#include "linux/store/times.h"
 #include "linux/thread.h"
 
 enum {
@@ -232,6 +233,7 @@ static int assemble(struct directory *ds, const struct keel_tx_options *options,
 		.filesystem = ds->fs.name,
 		.guarantee = ds->fs.guarantee,
 		.assumed = ds->fs.assumed,
+		.times = filesystem_times(ds->claim.fd),
 		.uid = ds->caller.uid,
 		.gid = ds->caller.gid,
 		.umask = ds->caller.umask,

@@ -131,6 +131,7 @@ static void op_describe(struct filesystem *fs, struct fs_description *out)
 
 	*out = (struct fs_description){
 		.journaled = HAS_COMPAT(vol, HAS_JOURNAL),
+		.time32 = vol->inode_bytes == 128,
 		.created.sec = super_u32(vol, SUPER_CREATE_TIME) |
 			       (int64_t)vol->super[SUPER_CREATE_TIME_HIGH] << 32,
 	};
