@@ -47,12 +47,13 @@ def test_a_tree_is_removed_while_its_entries_vanish(keel, memory):
 
 
 @pytest.mark.parametrize("flags, names", [("-f", ["a/tmp", "b/tmp"]),
-                                          ("-rf", ["a/work", "b/work/sub", "b/tmp"])])
+                                          ("-rf", ["a/work", "b/tmp"])])
 def test_operands_that_come_and_go_stop_nothing(keel, memory, flags, names):
     build(memory, {"a/keep": "", "b/keep": ""})
     with churning(memory / "a", memory / "b"):
         for count in ROUNDS:
             (memory / "a/old").touch()
-            keel("rm", flags, *names, *["a/old"] * (count % 2), cwd=memory)
+            more = ["a/old", "b/work/sub/part"] * (count % 2)
+            keel("rm", flags, *names, *more, cwd=memory)
             assert (memory / "a/old").exists() != bool(count % 2)
     assert (memory / "a/keep").exists() and (memory / "b/keep").exists()

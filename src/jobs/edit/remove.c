@@ -290,6 +290,6 @@ int keel_remove(const char *const *locations, size_t count, const struct keel_ed
 	/* A directory on the way may have vanished, which makes the entries in it missing. */
 	do
 		rc = edit_run(request, result, err);
-	while (rc == KEEL_ECONFLICT && --attempts);
+	while ((rc == KEEL_ECONFLICT || rc == KEEL_ENOENT) && --attempts);
 	return rc;
 }
