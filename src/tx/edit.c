@@ -62,7 +62,7 @@ static int check_empty(struct view *view, struct node *dir, struct keel_error *e
 	return KEEL_OK;
 }
 
-/* `flags` are 0, NODE_EMPTIED or NODE_PRUNED. */
+/* `flags` may have NODE_EMPTIED and NODE_PRUNED. */
 static int remove_node(struct keel_tx *tx, const char *path, uint16_t flags, struct keel_error *err)
 {
 	struct node *node;
@@ -88,13 +88,23 @@ int keel_tx_remove_all(struct keel_tx *tx, const char *path, struct keel_error *
 	return tx_leave(tx, remove_node(tx, path, 0, err), path, err);
 }
 
-int keel_tx_prune(struct keel_tx *tx, const char *path, struct keel_error *err)
+static int prune(struct keel_tx *tx, const char *path, uint16_t flags, struct keel_error *err)
 {
 	int rc;
 
 	TRY(tx_enter(tx, err));
-	rc = remove_node(tx, path, NODE_PRUNED, err);
+	rc = remove_node(tx, path, flags | NODE_PRUNED, err);
 	return tx_leave(tx, rc == KEEL_ENOENT && !tx->spoiled.code ? KEEL_OK : rc, path, err);
+}
+
+int keel_tx_prune(struct keel_tx *tx, const char *path, struct keel_error *err)
+{
+	return prune(tx, path, 0, err);
+}
+
+int tx_prune_one(struct keel_tx *tx, const char *path, struct keel_error *err)
+{
+	return prune(tx, path, NODE_EMPTIED, err);
 }
 
 static int link_node(struct keel_tx *tx, const char *existing, const char *path,

@@ -95,4 +95,7 @@ void tx_count_losses(struct keel_tx *tx, uint32_t lost);
 /* Remove what the transaction has put on the store. Its journal was never published. */
 void tx_discard(struct keel_tx *tx);
 
+/* keel_tx_prune(), but as in keel_tx_remove(), a directory must be empty. */
+MUST_CHECK int tx_prune_one(struct keel_tx *tx, const char *path, struct keel_error *err);
+
 #endif

@@ -235,13 +235,11 @@ static int check(struct edit *edit, const char *operand, struct keel_error *err)
 	return edit_mark(edit, path, err);
 }
 
-/* An entry that has vanished since it was checked needs no removal. */
+/* An entry that vanishes needs no removal, and one that takes its name afterwards stays. */
 static int remove_path(const struct edit *edit, const char *path, struct keel_error *err)
 {
-	int rc = edit_has(edit, KEEL_EDIT_RECURSIVE) ? keel_tx_prune(edit_tx(edit), path, err)
-						     : keel_tx_remove(edit_tx(edit), path, err);
-
-	return rc == KEEL_ENOENT ? KEEL_OK : rc;
+	return edit_has(edit, KEEL_EDIT_RECURSIVE) ? keel_tx_prune(edit_tx(edit), path, err)
+						   : tx_prune_one(edit_tx(edit), path, err);
 }
 
 static int stage(struct edit *edit, struct keel_error *err)
