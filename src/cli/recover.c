@@ -19,8 +19,8 @@ static int run(struct cli *cli, struct keel_error *err)
 {
 	uint32_t force = 0;
 	const struct flag flags[] = {
-		FLAG_SWITCH(0, "force", "go on past other people's changes, setting them aside",
-			    &force, KEEL_TX_FORCE_RECOVERY),
+		FLAG_SWITCH(0, "force", "set others' changes aside, and go on", &force,
+			    KEEL_TX_FORCE_RECOVERY),
 		FLAG_END,
 	};
 	struct keel_browse_options where;
