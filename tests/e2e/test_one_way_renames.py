@@ -5,8 +5,10 @@ import errno
 import fcntl
 import itertools
 import os
+import random
 import stat
 import struct
+from collections import Counter
 
 import pytest
 
@@ -425,3 +427,43 @@ def test_ext4_without_projects_has_only_the_flag(keel, work, mounts):
     keel(*SYNC[:2], f"{build(work / 'new', release('new'))}/", root)
     assert_same(root, work / "new")
     assert "P" in tool("lsattr", "-d", root / "data/new-dir/deep").split()[0]
+
+
+def random_ops(rng, root):
+    """A few operations on paths that exist, or that earlier ones have made."""
+    found = snapshot(root)
+    paths = sorted(found)
+    folders = ["."] + [path for path in paths if found[path].kind == "directory"]
+    for serial in range(rng.randint(1, 4)):
+        old, new = rng.choice(paths), f"{rng.choice(folders)}/made{serial}"
+        op = rng.choice([
+            {"op": "write", "path": new, "content": "x"}, {"op": "mkdir", "path": new},
+            {"op": "symlink", "path": new, "target": "x"}, {"op": "remove_all", "path": old},
+            {"op": "rename", "from": old, "to": new},
+            {"op": "rename", "from": old, "to": f"{old}{serial}"},
+            {"op": "link", "path": new, "target": old}])
+        paths += [new] * (new in op.values())
+        folders += [new] * (op["op"] == "mkdir")
+        yield op
+
+
+@pytest.mark.parametrize("kind", ["xfs", "vault"])
+def test_random_changes_are_foreseen_by_a_dry_run_and_can_be_rolled_back(request, keel, work, kind):
+    ground = request.getfixturevalue(kind)
+    outcomes = Counter()
+    for seed in range(600 if LONG else 12):
+        rng = random.Random(seed)
+        root = ground.plant() if kind == "vault" else plant(ground, rng.choice([None, 7]))
+        before = snapshot(root)
+        command = ["apply", "-j1", "-C", root, change_set(work, *random_ops(rng, root))]
+        foreseen = keel(*command, "-n", code=None)
+        # The first rename in .keel itself is the commit point: by then every step is taken.
+        failed = keel(*command, code=None, under=[
+            "strace", "-o", os.devnull, "-P", root / ".keel", "-e",
+            "inject=renameat2:error=ENOSPC:when=1"])
+        assert failed.code != 3, (seed, failed.err)
+        assert_same(root, before, ["mtime"])
+        real = keel(*command, code=None)
+        assert (real.code, real.err) == (foreseen.code, foreseen.err), seed
+        outcomes["rolled back" if "no space" in failed.err else "refused"] += 1
+    assert outcomes["rolled back"] > 3 and outcomes["refused"], outcomes
