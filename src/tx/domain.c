@@ -21,7 +21,8 @@ static bool same_policy(const struct store_domain *a, const struct store_domain 
 
 static bool same_domain(const struct store_domain *a, const struct store_domain *b)
 {
-	return a == b || (same_project(a, b) && same_policy(a, b));
+	return a == b ||
+	       (same_project(a, b) && same_policy(a, b) && a->inode_flags == b->inode_flags);
 }
 
 /* Keep `domain` for as long as the view. Equal domains share a copy where one is at hand. */

@@ -83,6 +83,7 @@ struct store_domain {
 	bool has_project, encrypted;
 	bool can_encrypt; /* we may give the policy to a directory that does not inherit it */
 	uint32_t project;
+	uint32_t inode_flags; /* such as chattr's +C, which are given but not demanded */
 	uint8_t policy[STORE_POLICY_BYTES];
 };
 
