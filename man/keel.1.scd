@@ -76,7 +76,8 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 
 *inspect* [_root_]
 	Say what is pending, what recovery would do, and what a commit on this
-	filesystem survives. Changes nothing.
+	filesystem survives, and whether that is assumed and not seen, as in a
+	container. Changes nothing.
 
 *ls*, *cat*, *stat*
 	Read any location. They stop at the first that fails.
@@ -284,7 +285,8 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 	field, whose name ends in *\_base64*.
 
 *-n*, *--dry-run*
-	Say what would change, and write nothing to the tree.
+	Say what would change, and write nothing to the tree. Without write access,
+	list the changes and then fail as the real run would.
 
 *-q*, *--quiet*; *-v*, *--verbose*
 	Show no progress or summary; list each change.

@@ -103,7 +103,10 @@ struct keel_sync_options {
 	keel_warning_fn *on_warning;
 	void (*on_wait)(void *context, const char *path);
 	void (*on_progress)(void *context, const struct keel_progress *progress);
-	/* Called once the commit or the dry run has succeeded, a directory before its entries. */
+	/*
+	 * Called once the commit or the dry run has succeeded, a directory before its entries.
+	 * Also before a dry run fails because the caller may not make these changes.
+	 */
 	void (*on_change)(void *context, const struct keel_change *change);
 	/* Polled up to the commit point. Nonzero gives KEEL_ECANCELED. */
 	int (*canceled)(void *context);
