@@ -22,7 +22,8 @@ static const char *obstacle(struct keel_tx *tx, const struct subject *subject,
 	    (stat->mode | to->mode) & MODE_SETGID &&
 	    !STORE(&tx->site, may, STORE_MAY_SETGID, stat->gid))
 		return "would lose its setgid bit for good, as we are not in its group";
-	if (!store->privileged && subject->node == tx->view.root &&
+	/* fakeroot's chmod() leaves us real access. */
+	if (!store->privileged && !store->fakeroot && subject->node == tx->view.root &&
 	    (to->mode & MODE_OWNER_ALL) != MODE_OWNER_ALL && mask & KEEL_ATTR_MODE)
 		return "is the root, where keel needs full access";
 	return NULL;

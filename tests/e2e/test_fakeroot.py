@@ -32,7 +32,7 @@ mknod disk b 8 $id; mknod -m 600 ro/$2/tty c 5 0; ln -s nowhere dangling
 chown -hR 0:0 .
 chown -h $id:8 ro/text ro/sub ro/sub/same ro/sub/null ro/link dangling su shared/pipe
 chown 0:$id shared disk
-chmod 4755 su; chmod 0 shadow closed; chmod 2775 shared; chmod 555 ro ro/$2; chmod 500 ro/sub
+chmod 4755 su; chmod 0 shadow closed; chmod 2775 shared; chmod 555 . ro ro/$2; chmod 500 ro/sub
 setfattr -n user.release -v $2 ro/text; setfattr -n trusted.$2 -v 1 ro/sub disk
 setcap cap_net_raw=p su
 find . -exec touch -hd @${id}000 {} +
@@ -210,8 +210,8 @@ def test_a_killed_update_is_recovered_in_its_session(fake):
 def test_and_after_that_session_has_ended(user, work, later):
     """What fakeroot showed is gone by then, and must not pass for a stranger's change."""
     for call, nth in ("renameat2", 6), ("fchown", 3), ("fchownat", 2), ("unlinkat", 12):
-        tool("rm", "-rf", work / "root", work / "new")
         with fakeroot(user) as session:
+            session.sh("chmod -R u+rwX .; rm -rf root new")
             session.sh(RELEASE, "root", "old")
             session.sh(RELEASE, "new", "new")
             trees = [contents(work / name) for name in ("root", "new")]
@@ -219,6 +219,7 @@ def test_and_after_that_session_has_ended(user, work, later):
         with fakeroot(user, later) if later else nullcontext(user) as recoverer:
             recoverer("recover", "root")
         assert contents(work / "root") in trees
+        assert not (work / "root/.keel").exists()
 
 
 @pytest.mark.parametrize("flavour", FLAVOURS[:2])

@@ -75,7 +75,7 @@ static int give_root_away(const struct writing *writing, const struct keel_stat 
 	};
 	uint32_t lost = 0;
 
-	if (!site->store->root_is_new || !site->store->privileged ||
+	if (!site->store->root_is_new || !(site->store->privileged || site->store->fakeroot) ||
 	    writing_has(writing, KEEL_SYNC_DRY_RUN))
 		return KEEL_OK;
 	return STORE(site, set_attrs, root, site->root.id, &owner, &lost, err);
@@ -181,7 +181,7 @@ static int describe_new_root(struct command *command, struct keel_error *err)
 
 	command->request.new_root.is_made = true;
 	command->request.new_root.cleared_mode = store->umask & (S_IRWXG | S_IRWXO);
-	if (store->privileged)
+	if (store->privileged || store->fakeroot)
 		return KEEL_OK;
 	TRY(location_blame_root(&command->writing.dest, keel_tx_stat(tx, "", &root, err), err));
 	command->request.new_root.added_mode = MODE_OWNER_ALL | (root.mode & MODE_SETGID);
