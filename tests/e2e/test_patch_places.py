@@ -28,7 +28,8 @@ def write(work, files, hunks):
 def nearest(lines, wanted, aim):
     """By trying every place: all that match and are nearest."""
     places = [at for at in range(len(lines)) if lines[at:at + len(wanted)] == wanted]
-    return [at for at in places if abs(at - aim) == min(abs(other - aim) for other in places)]
+    least = min((abs(at - aim) for at in places), default=0)
+    return [at for at in places if abs(at - aim) == least]
 
 
 @pytest.mark.parametrize("seed", range(30 if LONG else 1))
@@ -37,7 +38,9 @@ def test_a_hunk_goes_to_the_nearest_match_with_the_least_fuzz(keel, work, seed):
     for name in map(str, range(400)):
         period = rng.choices("ab", k=rng.randint(1, 40))
         lines = files[name] = (period * 150)[:rng.randint(1, 150)]
-        wanted, aim = rng.choices("ab", k=7), rng.randrange(160)
+        gap = rng.randrange(len(lines))
+        lines[gap:gap] = "c" * rng.choice([0, 300])
+        wanted, aim = rng.choices("ab", k=7), rng.randrange(len(lines) + 10)
         hunks[name] = [hunk(aim, wanted[:3], wanted[3:4], ["new"], wanted[4:])]
         for fuzz in range(3):
             if places := nearest(lines, wanted[fuzz:7 - fuzz], aim + fuzz):

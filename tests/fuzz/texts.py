@@ -95,3 +95,15 @@ def patch() -> Iterator[bytes]:
         b" a | 1 +\n 1 file changed, 1 insertion(+)\n\ndiff --git a/a b/a\n--- a/a\n+++ b/a\n"
     marked = diff(empty, git_tree({"a": b"\xef\xbb\xbf" + lines(0, 1, 2, 1, 2, 0)})) + b"\f"
     yield b"\0" + marked + mail + b"@@ -1,2 +1,3 @@\n line 1\n+new\n line 2\n-- \n2.39\n"
+    yield fuzz + start + plain + b"@@ -5,3 +5,3 @@\n line 4\n-line 5\n+five\n" \
+        b"@@ -9 +9 @@\n-line 1\n+one\n\n```diff\n...\n```\n- item\n"
+
+    index = b"Index: a\n" + b"=" * 67 + b"\n"
+    labels = b"--- a\t(revision 1)\n+++ a\t(working copy)\n"
+    special = b"\nProperty changes on: a\n" + b"_" * 67 + b"\nAdded: svn:special\n" \
+        b"## -0,0 +1 ##\n+*\nModified: other\n## -1 +1 ##\n-x\n+y\n"
+    short = diff(empty, git_tree({"a": b"x\n"})) + b"\f"
+    yield b"\0" + short + index + labels + b"@@ -1 +1 @@\n-x\n+link b\n\\ No newline\n" + special
+    yield b"\0" + short + index + b"diff --git a/a b/a\ndeleted file mode 100644\n" + b"".join(
+        index + b"diff --git a/a b/%s\n%s from a%s\n%s to %s\n" % (to, how, peg, how, to)
+        for how, peg, to in ((b"rename", b"", b"b"), (b"copy", b"@1", b"c")))

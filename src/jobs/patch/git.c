@@ -112,29 +112,16 @@ static struct span top_of(struct span name)
 	return span_of(name.ptr, span_find(name, '/') < name.len ? span_find(name, '/') + 1 : 0);
 }
 
-/* What follows the first slash. */
-static struct span below_top(struct span name)
-{
-	struct span top;
-
-	return span_take(&name, span_find(name, '/') + 1, &top) ? name : span_str("");
-}
-
 /* Whether these are one name twice, under two prefixes such as "a/" and "b/". */
 static bool find_tops(struct span names, struct span tops[2])
 {
-	struct span rest = below_top(names);
+	size_t at;
 
-	for (size_t at = 1; at < MIN(rest.len, PATH_MAX); at++) {
-		struct span new = span_of(rest.ptr + at + 1, rest.len - at - 1);
-
-		if (rest.ptr[at] == ' ' && span_equal(span_of(rest.ptr, at), below_top(new))) {
-			tops[OLD] = top_of(names);
-			tops[NEW] = top_of(new);
-			return !span_equal(tops[OLD], tops[NEW]);
-		}
-	}
-	return false;
+	if (!names_split(names, 1, &at))
+		return false;
+	tops[OLD] = top_of(names);
+	tops[NEW] = top_of(span_of(names.ptr + at + 1, names.len - at - 1));
+	return !span_equal(tops[OLD], tops[NEW]);
 }
 
 /* The names of a header, as they would be written without prefixes if it has none. */

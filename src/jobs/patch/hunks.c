@@ -204,7 +204,7 @@ static bool lacks_context(const struct series *series, const struct hunk *hunk)
 	for (size_t i = hunk->first_line; i < series->lines.count; i++)
 		if (line_is_context(&series->lines.at[i]))
 			return false;
-	return hunk->start[OLD] || hunk->start[NEW];
+	return !hunk->missing && (hunk->start[OLD] || hunk->start[NEW]);
 }
 
 /* A header numbers a side's first line or, if it has none, the line before. */
@@ -223,7 +223,7 @@ static int finish_hunk(struct series *series, struct hunk *hunk, struct keel_err
 				return MALFORMED(err, "the hunk goes on after the end of the file");
 			last = &series->lines.at[i];
 		}
-		hunk->start[side] -= last && hunk->start[side];
+		hunk->start[side] -= (last || hunk->missing) && hunk->start[side];
 	}
 	series->lacks_context |= lacks_context(series, hunk);
 	return VEC_PUSH(HOST_HEAP, &series->hunks, *hunk) ? KEEL_OK : FAIL_MEMORY(err);

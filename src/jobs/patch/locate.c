@@ -10,7 +10,7 @@
  */
 #include "jobs/patch/locate.h"
 
-enum { CREDIT_PER_LINE = 4 };
+enum { CREDIT_PER_LINE = 4, NEARBY_LINES = 100 };
 
 /* The places where a pattern's first lines occur, in the file's order. */
 struct places {
@@ -135,6 +135,34 @@ static size_t nth_place(struct places places, size_t nth)
 	return wavelet_nth(places.all, places.slice, nth);
 }
 
+/* Try the places that are so far behind and ahead of `aim`; SIZE_MAX leaves one out. */
+static bool try_around(const struct text *text, const struct pattern *pattern, size_t aim,
+		       size_t behind, size_t ahead, struct match *match)
+{
+	bool before = behind <= ahead && try_at(text, pattern, aim - behind, match);
+	bool after = ahead <= behind && try_at(text, pattern, aim + ahead, match);
+
+	if (before || after) {
+		match->outcome = before && after ? TIED : FOUND;
+		match->at = before ? aim - behind : aim + ahead;
+		match->rival = aim + ahead;
+	}
+	return before || after;
+}
+
+/* Most hunks have moved by a few lines, and are found without an index. */
+static bool try_nearby(const struct text *text, const struct pattern *pattern, size_t aim,
+		       struct match *match)
+{
+	size_t reach_behind = aim - floor_of(text, pattern);
+
+	for (size_t far = 1; far <= NEARBY_LINES; far++)
+		if (try_around(text, pattern, aim, far <= reach_behind ? far : SIZE_MAX, far,
+			       match))
+			return true;
+	return false;
+}
+
 /* Try the places among these `lines`, outwards from `aim`, and no more than `rounds` times. */
 static void walk(struct text *text, const struct pattern *pattern, struct places places,
 		 struct slice lines, size_t aim, size_t rounds, struct match *match)
@@ -145,16 +173,8 @@ static void walk(struct text *text, const struct pattern *pattern, struct places
 	while (down > first || up < end) {
 		size_t behind = down > first ? aim - nth_place(places, down - 1) : SIZE_MAX;
 		size_t ahead = up < end ? nth_place(places, up) - aim : SIZE_MAX;
-		bool before = behind <= ahead && try_at(text, pattern, aim - behind, match);
-		bool after = ahead <= behind && try_at(text, pattern, aim + ahead, match);
 
-		if (before || after) {
-			match->outcome = before && after ? TIED : FOUND;
-			match->at = before ? aim - behind : aim + ahead;
-			match->rival = aim + ahead;
-			return;
-		}
-		if (!--rounds)
+		if (try_around(text, pattern, aim, behind, ahead, match) || !--rounds)
 			return;
 		if (text->credit < pattern->count) {
 			match->outcome = CROWDED;
@@ -206,21 +226,21 @@ static int search(struct text *text, const struct pattern *pattern, size_t aim, 
 int text_locate(struct text *text, const struct pattern *pattern, struct match *match,
 		struct keel_error *err)
 {
-	size_t aim = text_aim(text, pattern), at = aim;
+	bool is_anchored = pattern->at_start || pattern->at_end;
+	bool has_index = text->indexes[0].hashes || text->indexes[1].hashes;
+	size_t aim = text_aim(text, pattern), edge;
 
 	*match = (struct match){ .at = aim };
 	/* One line more shows whether the file ends there. */
 	TRY(text_split(text, aim + pattern->count + 1, err));
-	if (!try_at(text, pattern, aim, match)) {
-		if (!pattern->count)
-			return KEEL_OK;
-		TRY(text_split(text, SIZE_MAX, err));
-		at = pattern->at_end ? text->lines.count - MIN(text->lines.count, pattern->count)
-				     : 0;
-		if (!(pattern->at_start || pattern->at_end) || !try_at(text, pattern, at, match))
-			return search(text, pattern, aim, match, err);
-	}
-	match->outcome = FOUND;
-	match->at = at;
-	return KEEL_OK;
+	if (try_around(text, pattern, aim, SIZE_MAX, 0, match) || !pattern->count)
+		return KEEL_OK;
+	TRY(text_split(text, aim + pattern->count + NEARBY_LINES, err));
+	if (!is_anchored && !has_index && try_nearby(text, pattern, aim, match))
+		return KEEL_OK;
+	TRY(text_split(text, SIZE_MAX, err));
+	edge = pattern->at_end ? text->lines.count - MIN(text->lines.count, pattern->count) : 0;
+	if (is_anchored && try_around(text, pattern, edge, SIZE_MAX, 0, match))
+		return KEEL_OK;
+	return search(text, pattern, aim, match, err);
 }

@@ -153,22 +153,41 @@ int name_of_side(const struct parser *parser, struct span text, const char **out
 	return KEEL_OK;
 }
 
-/* Names may hold spaces, so the place to split is the one that leaves the same name twice. */
+/*
+ * Names may hold spaces, so the place to split is the one that leaves the same name twice. Further
+ * right the first name is longer and the second is not, so bisection finds where they are as long.
+ */
+bool names_split(struct span text, uint32_t count, size_t *at)
+{
+	size_t low = 0, high = text.len;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		struct span old = span_of(text.ptr, middle);
+		struct span new = span_of(text.ptr + middle + 1, text.len - middle - 1);
+		int order = !strip(&old, count)	  ? -1
+			    : !strip(&new, count) ? 1
+						  : COMPARE(old.len, new.len);
+
+		*at = middle;
+		if (!order)
+			return text.ptr[middle] == ' ' && span_equal(old, new);
+		if (order < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return false;
+}
+
 int name_of_git_line(const struct parser *parser, struct span text, const char **out,
 		     struct keel_error *err)
 {
 	uint32_t count = parser->naming.strip;
+	size_t at = 0;
 
-	if (span_starts_with(text, "\""))
-		return take_name(parser, &text, 0, count, out, err);
-	for (size_t at = 0; at < MIN(text.len, PATH_MAX); at++) {
-		struct span old = span_of(text.ptr, at);
-		struct span new = span_of(text.ptr + at + 1, text.len - at - 1);
-
-		if (text.ptr[at] == ' ' && strip(&old, count) && strip(&new, count) &&
-		    span_equal(old, new))
-			return take_name(parser, &text, at, count, out, err);
-	}
+	if (span_starts_with(text, "\"") || names_split(text, count, &at))
+		return take_name(parser, &text, at, count, out, err);
 	return MALFORMED(err, "the names after 'diff --git' are not one file's; is -p%u right?",
 			 count);
 }

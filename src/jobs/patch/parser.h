@@ -14,7 +14,8 @@ struct naming {
 /* What the text above says of a line that is in no diff. */
 struct surroundings {
 	enum zone {
-		IN_HEADING, /* before the first diff, or after a signature */
+		IN_HEADING, /* before the first diff */
+		IN_SIGNATURE, /* up to a blank line */
 		IN_MESSAGE, /* of a mail or a commit, which may quote anything */
 		IN_LOG, /* from `git log`, where only the indented lines are the message */
 		BY_HUNK, /* in a diff's own paragraph or fence, or after an ellipsis */
@@ -119,6 +120,9 @@ MUST_CHECK int name_of_side(const struct parser *parser, struct span text, const
 
 /* The same name as it is written, without its date. */
 struct span name_as_written(struct span text);
+
+/* Find the space between two names that are the same once `count` directories are off each. */
+bool names_split(struct span text, uint32_t count, size_t *at);
 
 /* The name that follows "diff --git" twice. */
 MUST_CHECK int name_of_git_line(const struct parser *parser, struct span text, const char **out,

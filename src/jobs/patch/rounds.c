@@ -58,8 +58,10 @@ static int misfit(struct round *round, struct move *move, const char *path, int 
 static bool starts_from_nothing(const struct attempt *attempt, const struct diff *diff)
 {
 	const struct series *series = attempt->series;
+	const struct hunk *hunk =
+		diff->hunk_count == 1 ? &series->hunks.at[diff->first_hunk] : NULL;
 
-	return diff->hunk_count == 1 && !series->hunks.at[diff->first_hunk].start[attempt->from] &&
+	return hunk && !hunk->start[attempt->from] && !hunk->missing &&
 	       diff_side_is_empty(series, diff, attempt->from);
 }
 

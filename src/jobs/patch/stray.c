@@ -119,9 +119,21 @@ bool stray_is_here(const struct parser *parser)
 		return around->zone == BY_HUNK && around->above == ABOVE_CONTEXT;
 	if (around->zone == BY_HUNK || around->fence == DIFF_FENCE)
 		return true;
+	if (around->zone == BETWEEN_DIFFS && around->above == ABOVE_CONTEXT &&
+	    !span_starts_with(text, "--"))
+		return true;
 	if (is_list_item(text) || span_starts_with(text, "--") || span_starts_with(text, "->"))
 		return false;
 	return around->zone == BETWEEN_DIFFS || around->above == ABOVE_CONTEXT;
+}
+
+/* Whether indented lines below this one may continue an item of a list. */
+static bool starts_item(struct span text)
+{
+	uint64_t number;
+
+	return is_signed(text) || span_starts_with(text, "* ") ||
+	       (take_number(&text, 10, &number) && span_starts_with(text, ". "));
 }
 
 /* Whether a Markdown fence opens or closes here. One that names a language always opens. */
@@ -148,7 +160,9 @@ void stray_pass(struct parser *parser)
 	if (around->zone == IN_MESSAGE || (around->zone == IN_LOG && indented))
 		return;
 	if (parser_sees_trailer(parser)) {
-		around->zone = IN_HEADING;
+		around->zone = around->zone == IN_HEADING ? IN_HEADING : IN_SIGNATURE;
+	} else if (around->zone == IN_SIGNATURE && !text.len) {
+		around->zone = BETWEEN_DIFFS;
 	} else if (pass_fence(around, text)) {
 		around->zone = around->zone == IN_HEADING ? IN_HEADING : BETWEEN_DIFFS;
 		around->is_elided = false;
@@ -161,8 +175,7 @@ void stray_pass(struct parser *parser)
 	}
 
 	if (!indented || !text.len)
-		around->above =
-			is_signed(text) || span_starts_with(text, "* ") ? ABOVE_ITEM : ABOVE_TEXT;
+		around->above = starts_item(text) ? ABOVE_ITEM : ABOVE_TEXT;
 	else if (around->above != ABOVE_ITEM)
 		around->above = ABOVE_CONTEXT;
 }

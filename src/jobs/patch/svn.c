@@ -184,7 +184,7 @@ static struct span path_in_repository(struct span git_line, struct span name)
 {
 	struct span before = span_of(git_line.ptr, git_line.len - MIN(name.len, git_line.len));
 
-	for (size_t len = before.len; ends_with(git_line, name) && len; len--)
+	for (size_t len = ends_with(git_line, name) ? before.len : 0; len; len--)
 		if (ends_with(span_of(before.ptr, len), span_str(" b/")))
 			return span_of(before.ptr + len, before.len - len);
 	return span_str("");
