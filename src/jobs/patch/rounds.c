@@ -11,18 +11,7 @@
 #include <sys/stat.h>
 
 #include "base/entry.h"
-
-#define SVN_LINK "link "
-
-struct move {
-	const struct diff *diff;
-	const char *from, *to;
-	struct slot *source, *target; /* NULL for a creation, and for a deletion */
-	struct slot *original; /* when a copy is undone: what it must be equal to */
-	struct blob *blob; /* NULL if the move has failed as a whole */
-	struct buf data; /* the new contents, if `rewrites` */
-	bool rewrites, keeps_source, has_edited;
-};
+#include "jobs/patch/move.h"
 
 struct round {
 	struct attempt *attempt;
@@ -45,49 +34,6 @@ static void round_free(struct round *round)
 	VEC_FREE(HOST_HEAP, &round->moves);
 }
 
-static int misfit(struct round *round, struct move *move, const char *path, int code,
-		  const char *why)
-{
-	attempt_note(round->attempt,
-		     &(struct keel_patch_hunk){ .path = path, .failure = why, .code = code });
-	move->blob = NULL;
-	return KEEL_OK;
-}
-
-/* Whether all that the diff does is to put lines at the top of a file, with no context. */
-static bool starts_from_nothing(const struct attempt *attempt, const struct diff *diff)
-{
-	const struct series *series = attempt->series;
-	const struct hunk *hunk =
-		diff->hunk_count == 1 ? &series->hunks.at[diff->first_hunk] : NULL;
-
-	return hunk && !hunk->start[attempt->from] && !hunk->missing &&
-	       diff_side_is_empty(series, diff, attempt->from);
-}
-
-/* A plain diff may create a file with no more sign of it than that. */
-static bool may_create(const struct attempt *attempt, const struct diff *diff)
-{
-	return attempt->from == OLD && !diff->id[OLD].len && starts_from_nothing(attempt, diff);
-}
-
-/* Such a diff is of an empty file, unless it was made with -U0. git's id tells for certain. */
-static bool needs_empty_file(const struct attempt *attempt, const struct diff *diff)
-{
-	const struct series *series = attempt->series;
-	struct span id = diff->id[attempt->from];
-
-	return starts_from_nothing(attempt, diff) &&
-	       (id.len ? id_is_of_empty_file(id)
-		       : !series->lacks_context && !series->options->fuzz);
-}
-
-static bool is_empty(struct span text)
-{
-	text_take_mark(&text);
-	return !text.len;
-}
-
 static int move_plan(struct round *round, const struct diff *diff, struct move *move,
 		     struct keel_error *err)
 {
@@ -104,7 +50,7 @@ static int move_plan(struct round *round, const struct diff *diff, struct move *
 					  ? OLD
 					  : NEW;
 		bool creates = diff->absent[from] ||
-			       (!slots[meant]->now && may_create(round->attempt, diff));
+			       (!slots[meant]->now && diff_may_create(round->attempt, diff));
 
 		move->from = move->to = diff->path[meant];
 		move->source = creates ? NULL : slots[meant];
@@ -180,118 +126,17 @@ static void mark_slots(const struct move *move, size_t round)
 	}
 }
 
-static bool is_binary_side(const struct diff *diff, enum side side, struct span contents)
-{
-	return diff->id[side].len ? binary_has_id(contents, diff->id[side])
-				  : span_equal(contents, diff->makes[side].data);
-}
-
-static int edit_binary(struct round *round, struct move *move, struct span old,
-		       struct keel_error *err)
-{
-	enum side from = round->attempt->from, to = opposite(from);
-	const struct diff *diff = move->diff;
-
-	if (!diff->makes[to].data.ptr || (move->source && !is_binary_side(diff, from, old)))
-		return misfit(round, move, move->from, KEEL_EMISMATCH,
-			      "the binary patch is for other contents");
-	TRY(binary_apply(&diff->makes[to], old, &round->delta_room, &move->data, err));
-	if (!move->data.failed && !diff->absent[to] &&
-	    !is_binary_side(diff, to, buf_span(&move->data)))
-		return FAIL(err, KEEL_EINVAL, "the binary patch does not give what it promises");
-	return KEEL_OK;
-}
-
-static bool needs_contents(const struct move *move)
-{
-	return move->diff->is_binary || move->diff->hunk_count || move->keeps_source ||
-	       !move->target || diff_changes_kind(move->diff);
-}
-
-/* The kind of entry on one side of a diff. A bare rename or copy leaves it open, as svn does. */
-static uint32_t kind_on(const struct diff *diff, enum side side, const struct blob *found)
-{
-	uint32_t type =
-		(diff->mode[side] ? diff->mode[side] : diff->mode[opposite(side)]) & GIT_TYPE;
-	bool open = !type && (diff->dialect == SVN || (!diff->hunk_count && !diff->is_binary));
-
-	return type == GIT_SYMLINK || (open && found && found->kind == KEEL_SYMLINK) ? KEEL_SYMLINK
-										     : KEEL_FILE;
-}
-
 static int load_sources(struct round *round, struct keel_error *err)
 {
 	for (size_t i = 0; i < round->moves.count; i++) {
 		const struct move *move = &round->moves.at[i];
 		struct blob *blob = move->source ? move->source->now : NULL;
 
-		if (blob && blob->kind == kind_on(move->diff, round->attempt->from, blob) &&
-		    needs_contents(move))
+		if (blob && blob->kind == diff_kind_on(move->diff, round->attempt->from, blob) &&
+		    move_needs_contents(move))
 			TRY(error_at(err, shadow_want(round->shadow, blob, err), move->from));
 	}
 	return shadow_load(round->shadow, err);
-}
-
-/* svn edits a symlink as the text "link TARGET", and may turn it into a file, or a file into one.
- */
-static int edit_svn(struct round *round, struct move *move, struct span old, struct keel_error *err)
-{
-	CLEANUP(buf_free) struct buf link = buf_on(HOST_HEAP);
-	uint32_t kind = kind_on(move->diff, opposite(round->attempt->from), move->blob);
-	uint64_t failures = round->attempt->failures;
-	struct buf *data = &move->data;
-
-	if (move->source && move->blob->kind == KEEL_SYMLINK) {
-		buf_put(&link, span_str(SVN_LINK));
-		buf_put(&link, old);
-		old = buf_span(&link);
-	}
-	if (move->diff->hunk_count)
-		TRY(fit_hunks(round->attempt, move->diff, move->from, old, data, err));
-	else
-		buf_put(data, old);
-	if (link.failed || data->failed)
-		return FAIL_MEMORY(err);
-	if (!move->target || round->attempt->failures > failures)
-		return KEEL_OK;
-	if (kind == KEEL_SYMLINK) {
-		if (!span_starts_with(buf_span(data), SVN_LINK))
-			return misfit(round, move, move->from, KEEL_EFILETYPE,
-				      "the patch gives the symlink no target");
-		data->len -= str_len(SVN_LINK);
-		mem_move(data->ptr, data->ptr + str_len(SVN_LINK), data->len);
-	}
-	if (kind != move->blob->kind) {
-		move->blob = shadow_blob(round->shadow, kind);
-		move->has_edited = true;
-	}
-	return move->blob ? KEEL_OK : FAIL_MEMORY(err);
-}
-
-static int edit(struct round *round, struct move *move, struct keel_error *err)
-{
-	const struct diff *diff = move->diff;
-	struct span old;
-
-	move->rewrites = needs_contents(move);
-	if (!move->rewrites)
-		return KEEL_OK;
-	old = buf_span(&move->blob->data);
-	if (!is_empty(old) && needs_empty_file(round->attempt, diff))
-		return misfit(round, move, move->from, KEEL_EMISMATCH,
-			      diff->id[round->attempt->from].len
-				      ? "it is not empty, and the diff is of an empty file"
-				      : "it is not empty, and the diff is of an empty file; "
-					"for one made with -U0, pass --fuzz 1");
-	if (diff->dialect == SVN)
-		TRY(edit_svn(round, move, old, err));
-	else if (diff->is_binary)
-		TRY(edit_binary(round, move, old, err));
-	else if (diff->hunk_count)
-		TRY(fit_hunks(round->attempt, diff, move->from, old, &move->data, err));
-	else
-		buf_put(&move->data, old);
-	return move->data.failed ? FAIL_MEMORY(err) : KEEL_OK;
 }
 
 static void take_new_contents(struct move *move)
@@ -310,8 +155,8 @@ static void take_new_contents(struct move *move)
 /* Work out the new contents. The shadow's paths stay as they are. */
 static int move_read(struct round *round, struct move *move, struct keel_error *err)
 {
-	uint32_t kind =
-		kind_on(move->diff, round->attempt->from, move->source ? move->source->now : NULL);
+	uint32_t kind = diff_kind_on(move->diff, round->attempt->from,
+				     move->source ? move->source->now : NULL);
 	uint64_t failures = round->attempt->failures;
 	char why[64];
 
@@ -323,19 +168,20 @@ static int move_read(struct round *round, struct move *move, struct keel_error *
 		if (!round->attempt->obstacle.code)
 			IGNORE(shadow_check_way(round->shadow, move->source,
 						&round->attempt->obstacle));
-		return misfit(round, move, move->from, KEEL_ENOENT, "there is no such file");
+		return move_misfit(round->attempt, move, move->from, KEEL_ENOENT,
+				   "there is no such file");
 	}
 	if (move->blob->kind != kind) {
 		snprintf(why, sizeof(why), "it is a %s, and the patch is for a %s",
 			 keel_kind_name(move->blob->kind), keel_kind_name(kind));
-		return misfit(round, move, move->from, KEEL_EFILETYPE, why);
+		return move_misfit(round->attempt, move, move->from, KEEL_EFILETYPE, why);
 	}
-	TRY(edit(round, move, err));
+	TRY(move_edit(round->attempt, round->shadow, move, &round->delta_room, err));
 	if (round->attempt->failures > failures)
 		move->original = NULL;
-	else if (!move->target && !move->original && !is_empty(buf_span(&move->data)))
-		return misfit(round, move, move->from, KEEL_EMISMATCH,
-			      "it holds more than the patch deletes");
+	else if (!move->target && !move->original && !text_is_empty(buf_span(&move->data)))
+		return move_misfit(round->attempt, move, move->from, KEEL_EMISMATCH,
+				   "it holds more than the patch deletes");
 	if (move->blob && move->keeps_source) {
 		struct blob *copy = shadow_blob(round->shadow, move->blob->kind);
 
@@ -359,7 +205,7 @@ static void move_write(struct round *round, struct move *move)
 	bool changes;
 
 	if (move->target->now) {
-		misfit(round, move, move->to, KEEL_EEXIST, "it already exists");
+		move_misfit(round->attempt, move, move->to, KEEL_EEXIST, "it already exists");
 		return;
 	}
 	move->target->now = blob;
@@ -385,8 +231,8 @@ static int check_copy(struct round *round, struct move *move, struct keel_error 
 		TRY(shadow_want(round->shadow, original, err));
 	TRY(shadow_load(round->shadow, err));
 	if (!original || !span_equal(buf_span(&original->data), buf_span(&move->data)))
-		return misfit(round, move, move->from, KEEL_EMISMATCH,
-			      "it is no longer a copy of its source");
+		return move_misfit(round->attempt, move, move->from, KEEL_EMISMATCH,
+				   "it is no longer a copy of its source");
 	return KEEL_OK;
 }
 

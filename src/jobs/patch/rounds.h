@@ -2,7 +2,7 @@
 #ifndef JOBS_PATCH_ROUNDS_H
 #define JOBS_PATCH_ROUNDS_H
 
-#include "jobs/patch/fit.h"
+#include "jobs/patch/attempt.h"
 #include "jobs/patch/shadow.h"
 
 /* What does not fit is noted in `attempt`, and is no error. */

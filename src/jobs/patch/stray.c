@@ -151,6 +151,12 @@ static bool pass_fence(struct surroundings *around, struct span text)
 	return true;
 }
 
+static bool ends_at_blank_line(const struct surroundings *around)
+{
+	return around->zone == IN_SIGNATURE ||
+	       (around->zone == BY_HUNK && !around->is_elided && around->fence == NO_FENCE);
+}
+
 void stray_pass(struct parser *parser)
 {
 	struct surroundings *around = &parser->around;
@@ -161,16 +167,13 @@ void stray_pass(struct parser *parser)
 		return;
 	if (parser_sees_trailer(parser)) {
 		around->zone = around->zone == IN_HEADING ? IN_HEADING : IN_SIGNATURE;
-	} else if (around->zone == IN_SIGNATURE && !text.len) {
-		around->zone = BETWEEN_DIFFS;
 	} else if (pass_fence(around, text)) {
 		around->zone = around->zone == IN_HEADING ? IN_HEADING : BETWEEN_DIFFS;
 		around->is_elided = false;
 	} else if (around->zone != IN_HEADING && is_ellipsis(text)) {
 		around->zone = BY_HUNK;
 		around->is_elided = true;
-	} else if (around->zone == BY_HUNK && !text.len && !around->is_elided &&
-		   around->fence == NO_FENCE) {
+	} else if (!text.len && ends_at_blank_line(around)) {
 		around->zone = BETWEEN_DIFFS;
 	}
 
