@@ -103,7 +103,7 @@ enum tolerance {
 	TOLERATE_REPLACEMENT, /* and deletion */
 };
 
-/* Whether the entry of this kind and identity has left `place` in a way that is tolerated. */
+/* The entry was just missed at `place`. Whether it has left in a way that is tolerated. */
 bool site_has_lost(struct site *site, struct store_place place, uint32_t kind, struct identity id,
 		   enum tolerance tolerance);
 

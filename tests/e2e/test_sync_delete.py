@@ -45,7 +45,16 @@ def application(dest):
     assert process.exitcode == 0
 
 
-@pytest.mark.parametrize("place", ["memory", pytest.param("work", marks=pytest.mark.long)])
+@pytest.fixture
+def overlay(work, mounts):
+    """An overlayfs, which reuses inode numbers at once and shows no generations."""
+    build(work, {name: Dir() for name in ("lower", "upper", "spare")})
+    return mounts.mount("merged", "-t", "overlay", "overlay", "-o",
+                        f"lowerdir={work}/lower,upperdir={work}/upper,workdir={work}/spare")
+
+
+@pytest.mark.parametrize("place", ["memory", pytest.param("work", marks=pytest.mark.long),
+                                   pytest.param("overlay", marks=pytest.mark.long)])
 def test_200_updates_succeed_beside_an_application_with_temporary_files(request, keel, place):
     folder = request.getfixturevalue(place)
     releases = [build(folder / f"v{n}", {"app": f"{n}", "lib/same": "x", f"lib/only{n}/f": "x"})
