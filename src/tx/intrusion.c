@@ -213,14 +213,6 @@ static bool was_faked(const struct store *store, const struct record *record,
 	       record->before.uid != store->uid && record->after.uid != store->uid;
 }
 
-/* The attributes of such a record that only fakeroot can put back. A root has to stay writable. */
-static uint32_t needs_fakeroot(const struct record *record)
-{
-	bool shuts_out = record->entry == ENTRY_ROOT && ~record->before.mode & MODE_OWNER_ALL;
-
-	return ATTR_OWNER | KEEL_ATTR_XATTRS | (shuts_out ? KEEL_ATTR_MODE : 0U);
-}
-
 /* Times are not judged: a filesystem may round them, and any write changes them. */
 static int find_foreign_attrs(struct run *run, const struct record *record, uint32_t *out,
 			      bool *faked, struct keel_error *err)
@@ -236,7 +228,8 @@ static int find_foreign_attrs(struct run *run, const struct record *record, uint
 	TRY(STORE(run->site, stat, place, &stat, err));
 	*faked = was_faked(run->site->store, record, &stat);
 	if (*faked) {
-		*out = run->site->store->fakeroot ? 0 : needs_fakeroot(record);
+		/* Only fakeroot can put them back. */
+		*out = run->site->store->fakeroot ? 0 : ATTR_OWNER | KEEL_ATTR_XATTRS;
 		return KEEL_OK;
 	}
 	if (stat.uid != before->uid && stat.uid != after->uid)
@@ -269,6 +262,7 @@ static int check_record(struct run *run, const struct record *record, struct kee
 
 	TRY(find_foreign_attrs(run, record, &foreign, &faked, err));
 	run->entries[record->entry].foreign_attrs = (uint8_t)foreign;
+	run->entries[record->entry].left_fakeroot = faked && foreign;
 	if (!foreign || faked || run->salvaging)
 		return KEEL_OK;
 	if (foreign == KEEL_ATTR_XATTRS)

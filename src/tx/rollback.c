@@ -158,6 +158,10 @@ static int restore(struct run *run, const struct record *record, struct keel_err
 	attrs.mask &= ~(uint32_t)state->foreign_attrs;
 	if (state->foreign_attrs & ATTR_OWNER && stat.kind != KEEL_DIRECTORY)
 		attrs.mode &= ~(uint32_t)MODE_SET_ID;
+	/* Whatever mode fakeroot showed, the real one let the owner in. */
+	if (state->left_fakeroot)
+		attrs.mode |= stat.kind == KEEL_DIRECTORY ? MODE_OWNER_ALL
+							  : MODE_OWNER_READ | MODE_OWNER_WRITE;
 	TRY(is_as_before(run, record, &stat, &unchanged, err));
 	if (unchanged)
 		attrs.mask &= KEEL_ATTR_MTIME; /* U4 */

@@ -27,6 +27,7 @@ struct run_entry {
 	uint8_t reach; /* the furthest stop where it may be */
 	uint8_t seen; /* from the survey: a bit for each stop where it was found */
 	uint8_t foreign_attrs; /* enum keel_attr_mask: someone else's, which a salvage leaves */
+	bool left_fakeroot : 1; /* its record is from fakeroot, and we are not under it */
 	bool touched : 1; /* its attributes may have been changed */
 	bool skipped : 1; /* someone else removed it before its step, which it tolerates */
 	bool edited : 1; /* from the survey: a new file that someone has written to in the tree */

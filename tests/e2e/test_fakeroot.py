@@ -211,7 +211,7 @@ def test_and_after_that_session_has_ended(user, work, later):
     """What fakeroot showed is gone by then, and must not pass for a stranger's change."""
     for call, nth in ("renameat2", 6), ("fchown", 3), ("fchownat", 2), ("unlinkat", 12):
         with fakeroot(user) as session:
-            session.sh("chmod -R u+rwX .; rm -rf root new")
+            session.sh("rm -rf root new")
             session.sh(RELEASE, "root", "old")
             session.sh(RELEASE, "new", "new")
             trees = [contents(work / name) for name in ("root", "new")]
