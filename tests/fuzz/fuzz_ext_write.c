@@ -30,6 +30,7 @@ enum verb {
 	CLOSE,
 	FSYNC,
 	GROUP,
+	FALLOCATE,
 	VERBS
 };
 
@@ -134,6 +135,10 @@ static int perform(struct writer *writer, const struct step *step)
 		return KEEL_OK;
 	case TRUNCATE:
 		return CALL(rig, truncate, step->node, offset_of(step));
+	case FALLOCATE:
+		return CALL(rig, fallocate, step->node,
+			    (enum fs_fallocate)(step->y % (FS_FALLOCATE_PUNCH + 1)),
+			    offset_of(step), 1 + 40U * step->y * step->y);
 	case SET_ATTRS:
 		attrs = attrs_of(step->y, &xattrs);
 		return CALL(rig, set_attrs, step->node, &attrs);
