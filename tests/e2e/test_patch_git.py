@@ -113,8 +113,8 @@ def test_random_changes_go_forwards_and_back(keel, work, batch):
     tool("git", "fast-import", input=commit(b"old", old) + commit(b"new", new), cwd=work / "git",
          **GIT)
     prefixes = [[], ["--no-prefix"], ["--src-prefix=before/", "--dst-prefix=w/"]][batch % 3]
-    tool("git", "diff", "--binary", "-M", "-C", *prefixes, f"--output={work}/diff", "old", "new",
-         cwd=work / "git", **GIT)
+    tool("git", "diff", "--stat", "--binary", "-M", "-C", *prefixes, f"--output={work}/diff", "old",
+         "new", cwd=work / "git", **GIT)
     with open_folder("/dev/shm") as root:
         write_tree(root, old)
         assert keel.json("patch", "-C", root, "diff")["offsets"] == []
@@ -174,13 +174,16 @@ def test_two_directories_as_prefixes(keel, work):
     assert contents(work / "root") == contents(new)
 
 
+@pytest.mark.parametrize("first", ["diff HEAD~ HEAD", "show --stat -p"])
 @pytest.mark.parametrize("copy", ["src/a", "src/z"])
-def test_a_copy_in_joined_diffs_is_of_no_certain_version(keel, work, repository, copy):
+def test_a_copy_in_joined_diffs_is_of_no_certain_version(keel, work, repository, copy, first):
     (work / "git/src/f").write_text((work / "git/src/f").read_text() + "more\n")
+    build(work / "git", {f"doc/{number}": f"page {number}\n" for number in range(40)})
+    repository("add", ".")
     repository("commit", "-am", "edit")
     build(work / "git", {copy: (work / "git/src/f").read_text()})
     repository("add", ".")
-    parts = [repository("diff", "HEAD~", "HEAD"), repository("diff", "--cached", "-C", "-C")]
+    parts = [repository(*first.split()), repository("diff", "--cached", "-C", "-C")]
     build(work, {"1": parts[0], "2": parts[1], "joined": "".join(parts)})
     report = keel.json("patch", "-C", "root", "joined", code=2)
     assert "which version" in report["error"] and report["line"] == parts[0].count("\n") + 1
@@ -188,12 +191,35 @@ def test_a_copy_in_joined_diffs_is_of_no_certain_version(keel, work, repository,
     assert contents(work / "root") == tracked(work)
 
 
-def test_a_copy_in_one_commit_is_of_the_old_version(keel, work, repository):
+@pytest.mark.parametrize("extra", ["", "its own line\n"])
+def test_a_joined_patch_that_edits_and_copies_stays_whole(keel, work, repository, extra):
+    """Only src/m, which both patches change, shows that there are two."""
+    old = (work / "git/src/f").read_text()
+    parts = []
+    for files in ({"src/m": "1\n"}, {"src/f": "top\n" + old, "src/m": "2\n", "src/z": old + extra}):
+        for name, data in files.items():
+            (work / "git" / name).write_text(data)
+        repository("add", ".")
+        parts.append(repository("diff", "--cached", "-C"))
+        repository("commit", "-m", "next")
+    (work / "diff").write_text("".join(parts))
+    before = contents(work / "root")
+    if extra:
+        keel("patch", "-C", "root", "diff")
+        assert contents(work / "root") == tracked(work)
+        keel("patch", "-R", "-C", "root", "diff")
+    else:
+        assert "which version" in keel("patch", "-C", "root", "diff", code=2).err
+    assert contents(work / "root") == before
+
+
+@pytest.mark.parametrize("command", ["show", "format-patch --stdout -1", "diff --stat -p HEAD~"])
+def test_a_copy_in_one_commit_is_of_the_old_version(keel, work, repository, command):
     build(work / "git", {"src/z": (work / "git/src/f").read_text()})
     (work / "git/src/f").write_text((work / "git/src/f").read_text() + "more\n")
     repository("add", ".")
     repository("commit", "-m", "both")
-    (work / "diff").write_text(repository("show", "-C"))
+    (work / "diff").write_text(repository(*command.split(), "-C"))
     assert "copy from" in (work / "diff").read_text()
     keel("patch", "-C", "root", "diff")
     assert contents(work / "root") == tracked(work)

@@ -72,7 +72,9 @@ struct diff {
 	struct binary makes[2];
 	size_t first_hunk, hunk_count; /* in series.hunks */
 	size_t patch; /* shared by diffs that have no other text between them */
+	bool breaks_order; /* git would not write it after the diff before, in one patch */
 	bool follows_message; /* of a commit */
+	uint64_t stated_files; /* the total of a diffstat in the text just above it; or 0 */
 	bool is_in_one_patch; /* the diffs that share `patch` were evidently written together */
 	const char *input; /* the name of its input, and its first line there */
 	uint64_t line;

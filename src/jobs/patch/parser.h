@@ -24,6 +24,7 @@ struct surroundings {
 	enum { NO_FENCE, DIFF_FENCE, OTHER_FENCE } fence; /* Markdown's */
 	enum { ABOVE_TEXT, ABOVE_ITEM, ABOVE_CONTEXT } above; /* what the line before looks like */
 	bool is_elided; /* an ellipsis has come since the last diff */
+	uint64_t stated_files; /* the total of a diffstat since the last diff; or 0 */
 };
 
 /* A value: to look ahead, advance a copy. */

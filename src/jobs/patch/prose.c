@@ -151,6 +151,16 @@ static bool starts_mail(const struct parser *parser)
 	       memmem(text.ptr, text.len, " Mon Sep 17 00:00:00 2001", 25);
 }
 
+/* The number in a diffstat's last line, as in " 3 files changed, 9 insertions(+)"; or 0. */
+static uint64_t diffstat_total(struct span text)
+{
+	uint64_t count;
+
+	if (!take_prefix(&text, " ") || !take_number(&text, 10, &count))
+		return 0;
+	return take_prefix(&text, " file changed") || take_prefix(&text, " files changed") ? count : 0;
+}
+
 /* Whether a diffstat and a diff follow this "---". In a hunk, it removes the line "--". */
 static bool precedes_diffstat(struct parser parser)
 {
@@ -158,13 +168,10 @@ static bool precedes_diffstat(struct parser parser)
 
 	for (parser_advance(&parser); !parser.at_end; parser_advance(&parser)) {
 		struct span text = parser.line.text;
-		uint64_t count;
 
-		if (text.len && !take_prefix(&text, " ") && !parser_sees(&parser, "Notes"))
+		if (text.len && !parser_sees(&parser, " ") && !parser_sees(&parser, "Notes"))
 			break;
-		has_total |= take_number(&text, 10, &count) &&
-			     (span_starts_with(text, " file changed") ||
-			      span_starts_with(text, " files changed"));
+		has_total |= diffstat_total(text) > 0;
 	}
 	return has_total && parser_sees(&parser, "diff --git ");
 }
@@ -230,6 +237,10 @@ static bool asks_for_no_context(struct span text)
 
 void prose_pass(struct parser *parser)
 {
+	uint64_t total = diffstat_total(parser->line.text);
+
+	if (total || starts_mail(parser) || starts_commit(parser))
+		parser->around.stated_files = total;
 	stray_pass(parser);
 	if (starts_message(parser))
 		parser->around.zone = IN_MESSAGE;

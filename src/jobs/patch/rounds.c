@@ -279,6 +279,40 @@ static int round_play(struct round *round, struct keel_error *err)
 	return KEEL_OK;
 }
 
+/* The diff that is played `nth`, from 0. */
+static const struct diff *nth_diff(const struct attempt *attempt, size_t nth)
+{
+	const struct series *series = attempt->series;
+
+	return &series->diffs.at[attempt->from == OLD ? nth : series->diffs.count - 1 - nth];
+}
+
+/* Whether git's order of paths starts afresh between that diff and the one played before it. */
+static bool restarts_order(const struct attempt *attempt, size_t nth)
+{
+	return nth && nth_diff(attempt, attempt->from == OLD ? nth : nth - 1)->breaks_order;
+}
+
+/*
+ * Where git's order starts afresh, patches were either joined or put in order by hand. If one of
+ * the sorted diffs from there on needs this round's result they were joined, so end the round now.
+ * To end it at that diff would cut the second patch in two.
+ */
+static int end_round_if_joined(struct round *round, size_t nth, struct keel_error *err)
+{
+	const struct attempt *attempt = round->attempt;
+	size_t patch = nth_diff(attempt, nth)->patch;
+	struct move move;
+
+	do {
+		TRY(move_plan(round, nth_diff(attempt, nth), &move, err));
+		if (!belongs(round, &move))
+			return round_play(round, err);
+	} while (++nth < attempt->series->diffs.count && nth_diff(attempt, nth)->patch == patch &&
+		 !restarts_order(attempt, nth));
+	return KEEL_OK;
+}
+
 int rounds_play(struct attempt *attempt, struct shadow *shadow, struct keel_error *err)
 {
 	const struct series *series = attempt->series;
@@ -286,10 +320,11 @@ int rounds_play(struct attempt *attempt, struct shadow *shadow, struct keel_erro
 	struct round round = { attempt, shadow, .number = 1, .delta_room = series->binary_room };
 
 	for (size_t i = 0; i < series->diffs.count; i++) {
-		const struct diff *diff =
-			&series->diffs.at[attempt->from == OLD ? i : series->diffs.count - 1 - i];
+		const struct diff *diff = nth_diff(attempt, i);
 		struct move move;
 
+		if (restarts_order(attempt, i))
+			TRY(end_round_if_joined(&round, i, err));
 		TRY(move_plan(&round, diff, &move, err));
 		if (!belongs(&round, &move)) {
 			TRY(round_play(&round, err));
@@ -300,7 +335,7 @@ int rounds_play(struct attempt *attempt, struct shadow *shadow, struct keel_erro
 				attempt, diff, diff->line,
 				"this copy's source is changed above, and it does not say which "
 				"version it copies; pass joined patches as separate files, or "
-				"make a single one with 'git diff --no-renames'");
+				"make a single one with 'git diff --stat -p'");
 		mark_slots(&move, round.number);
 		if (!VEC_PUSH(HOST_HEAP, &round.moves, move))
 			return FAIL_MEMORY(err);

@@ -4,9 +4,6 @@
 
 #include "jobs/patch/parser.h"
 
-/* So many diffs are not in git's order by chance. */
-enum { CONVINCING_RUN = 16 };
-
 static bool contradicts_itself(const struct diff *diff)
 {
 	return (diff->absent[OLD] && diff->absent[NEW]) ||
@@ -32,6 +29,7 @@ static int parse_diff(struct parser *parser, const char *input, struct keel_erro
 		.patch = series->patches,
 		.follows_message =
 			parser->around.zone == IN_MESSAGE || parser->around.zone == IN_LOG,
+		.stated_files = parser->around.stated_files,
 		.input = input,
 		.line = parser->number,
 	};
@@ -67,24 +65,30 @@ static int scan(struct parser *parser, const char *input, struct keel_error *err
 
 /*
  * Patches that were joined with nothing between them look like one. git sorts a patch by its new
- * paths, so it is one if it is in that order, and either follows a commit's message or is long.
+ * paths, so diffs are one patch if they are in that order and the text above vouches for them: a
+ * diffstat that counts as many files or, failing that, a commit's message.
  */
 static void find_whole_patches(struct diff *diffs, size_t count)
 {
 	for (size_t first = 0, end; first < count; first = end) {
-		bool sorted = diffs[first].dialect == GIT;
+		bool is_whole = diffs[first].dialect == GIT;
+		uint64_t files = 1;
 
 		for (end = first + 1; end < count && diffs[end].patch == diffs[first].patch;
 		     end++) {
-			int order = strcmp(diffs[end - 1].path[NEW], diffs[end].path[NEW]);
+			struct diff *before = &diffs[end - 1], *diff = &diffs[end];
+			int order = strcmp(before->path[NEW], diff->path[NEW]);
 
 			/* A file that becomes a symlink is deleted, and then created. */
-			sorted &= diffs[end].dialect == GIT &&
-				  (order < 0 || (order == 0 && diffs[end - 1].absent[NEW]));
+			diff->breaks_order = diff->dialect == GIT &&
+					     (order > 0 || (order == 0 && !before->absent[NEW]));
+			is_whole &= diff->dialect == GIT && !diff->breaks_order;
+			files += order != 0;
 		}
-		sorted &= diffs[first].follows_message || end - first >= CONVINCING_RUN;
+		is_whole &= diffs[first].stated_files ? files == diffs[first].stated_files
+						      : diffs[first].follows_message;
 		for (size_t i = first; i < end; i++)
-			diffs[i].is_in_one_patch = sorted;
+			diffs[i].is_in_one_patch = is_whole;
 	}
 }
 
