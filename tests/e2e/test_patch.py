@@ -60,6 +60,8 @@ def patch(keel, tree, text, *flags, code=0):
     (ABC, diff(), ["--check"], ABC),
     *((ABC, f"{above}{diff()}{below}", [], "a\nB\nc\n") for above, below in (
         ("Changes:\n- one\n  more\n-   two\n-Wall is quiet\n\n+1\n---\n f | 2 +-\n\n", ""),
+        ("", "\n1) one\n   more\n- two\n"),
+        ("Good:\n+ short\n+ clear\n\n", "\n\u2022 one\n  more\n- two\n"),
         ("", "\nThat does:\n- one\n- two\n\n+---+\n| a |\n+---+\n--check tries it\n"),
         ("", "\nSo:\n1. one\n   more\n- two\n  more\n- three\n"),
         ("~~~patch\n", "~~~\n- a remark\n```yaml\n- name: x\n```\n"),
@@ -242,7 +244,12 @@ def test_already_applied_is_its_own_result(keel, old, text):
     (diff(HUNK.replace("-b", "-b\r")), [], 1, "in its ending"),
     (diff(HUNK.replace(" a", "\u00a0a")), [], 2, "no-break"),
     ("-y\n+Y\n" + diff(), [], 2, "looks like an edit"),
-    (" x\n+y\n" + diff(), [], 2, "looks like an edit"),
+    *((stray + diff(), [], 2, "looks like an edit") for stray in (
+        " x\n+y\n", "+y\n\n", "-y\n\n+Y\n\n", "```\n-y\n```\n", "```py\n+ y\n```\n")),
+    *((diff() + stray, [], 2, "looks like an edit") for stray in (
+        "\nLater\n\n+ y\n", "\nLater\n\n x\n--i;\n", "\nLater\n\n x\n--- remark\n",
+        "...\n  x\n +y\n", "\n1. Then\n   ```diff\n    x\n   +y\n   ```\n")),
+    ("=== renamed file 'g' => 'h'\n" + diff(), [], 2, "lacks this rename"),
     (move("f", "g") + "-y\n", [], 2, "looks like an edit"),
     (diff("@@ -1,5 +1,5 @@\n a\n-b\n+B\n...\n-c\n+C\n"), [], 2, "must start with"),
     (diff("@@ -1,3 +1,3 @@\n a\n-b\n+B\n"), ["-F3"], 2, "--recount"),

@@ -73,6 +73,23 @@ def test_shuffled_hunks_with_their_blank_ends_trimmed(keel, work, seed):
 COUNT = 40000 if LONG else 10000
 
 
+@pytest.mark.parametrize("stated, more", [(2, []), (1, [hunk(3, ["b {"], ["y"], ["Y"], ["}"])])])
+def test_a_hunk_that_only_lacks_context_does_not_go_to_the_end(keel, work, stated, more):
+    lines = ["a {", "x", "}", "b {", "y", "}", "c {", "z", "}"]
+    root = write(work, {"f": lines}, {"f": [hunk(stated, ["}"], [], ["new"], []), *more]})
+    assert "at the file's end" in keel("patch", "-C", root, "diff", code=1).err
+    keel("patch", "-F1", "-C", root, "diff")
+    lines[3:5] = ["new", "b {", "Y" if more else "y"]
+    assert (root / "f").read_text().splitlines() == lines
+
+
+def test_a_hunk_with_full_context_follows_the_end(keel, work):
+    ending = ["x", "y", "}"]
+    root = write(work, {"f": ending * 2}, {"f": [hunk(0, ending, [], ["new"], [])]})
+    keel("patch", "-C", root, "diff")
+    assert (root / "f").read_text().splitlines() == ending * 2 + ["new"]
+
+
 def common_lines_in_a_new_order():
     return [*"abcodefghi"] * COUNT, [hunk(10 * at, "abc", "o", "n", "edg") for at in range(COUNT)]
 

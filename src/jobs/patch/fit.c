@@ -38,6 +38,8 @@ struct trial {
 	uint32_t fuzz; /* the least --fuzz that allows it */
 };
 
+enum { USUAL_CONTEXT_LINES = 3 };
+
 static const char *const endings[] = { [END_NONE] = "", [END_LF] = "\n", [END_CRLF] = "\r\n" };
 
 static void fitting_free(struct fitting *fitting)
@@ -107,6 +109,31 @@ static size_t most_ignored(const struct fitting *fitting, const struct edit *edi
 	return MIN(most, fitting->attempt->series->options->fuzz);
 }
 
+/*
+ * A hunk with no context after it has moved to the file's end. But one that was written by hand may
+ * just lack that context, and start with a line as common as "}". So a nearer match is a rival if
+ * another hunk follows, or if it is at the stated line and the context is short. --fuzz chooses it.
+ */
+static int find_rival_of_end(struct fitting *fitting, const struct edit *edit, struct trial *best,
+			     struct keel_error *err)
+{
+	size_t aim = text_aim(&fitting->text, &best->pattern), at_end = best->match.at;
+	bool is_last = edit == &fitting->edits.at[fitting->edits.count - 1];
+	struct trial nearest;
+
+	if (at_end == aim || (is_last && edit->leading >= USUAL_CONTEXT_LINES))
+		return KEEL_OK;
+	TRY(try_with(fitting, edit, 0, true, false, &nearest, err));
+	if (nearest.match.at == at_end || (is_last && nearest.match.at != aim) ||
+	    (nearest.match.outcome != FOUND && nearest.match.outcome != TIED))
+		return KEEL_OK;
+	if (fitting->attempt->series->options->fuzz)
+		*best = nearest;
+	else
+		best->match = (struct match){ TIED, nearest.match.at, .rival = at_end };
+	return KEEL_OK;
+}
+
 /* F1. Where nothing fits, `best` is the search without fuzz. */
 static int find(struct fitting *fitting, const struct edit *edit, bool trimmed, struct trial *best,
 		struct keel_error *err)
@@ -115,6 +142,8 @@ static int find(struct fitting *fitting, const struct edit *edit, bool trimmed, 
 	struct trial trial;
 
 	TRY(try_with(fitting, edit, 0, false, trimmed, best, err));
+	if (best->match.outcome == FOUND && best->pattern.at_end)
+		return find_rival_of_end(fitting, edit, best, err);
 	if (best->match.outcome != NOWHERE || !fitting->attempt->series->options->fuzz)
 		return KEEL_OK;
 	if (best->pattern.at_start || best->pattern.at_end) {
@@ -220,7 +249,10 @@ static int note_misfit(struct fitting *fitting, const struct trial *trial,
 
 	note.code = KEEL_EMISMATCH;
 	note.line = match->at + 1;
-	if (match->outcome == TIED) {
+	if (match->outcome == TIED && pattern->at_end) {
+		note.failure =
+			"it fits there and at the file's end; add context after it, or see --fuzz";
+	} else if (match->outcome == TIED) {
 		snprintf(tie, sizeof(tie), "it fits at lines %zu and %zu, which are equally near",
 			 match->at + 1, match->rival + 1);
 		note.failure = tie;

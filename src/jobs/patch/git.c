@@ -85,14 +85,12 @@ bool ids_agree(struct span a, struct span b)
 	return len && span_equal(span_of(a.ptr, len), span_of(b.ptr, len));
 }
 
-/* By SHA-1, or by SHA-256. */
 bool id_is_of_empty_file(struct span id)
 {
-	return ids_agree(id, span_str("e69de29bb2d1d6434b8b29ae775ad8c2e48c5391")) ||
-	       ids_agree(
-		       id,
-		       span_str(
-			       "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813"));
+	const char *sha1 = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391";
+	const char *sha256 = "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813";
+
+	return ids_agree(id, span_str(sha1)) || ids_agree(id, span_str(sha256));
 }
 
 bool git_needs_no_hunk(const struct diff *diff)
@@ -168,9 +166,9 @@ void git_study(struct parser *parser)
 }
 
 /*
- * False if the names have prefixes. Without -p, names that have no prefix are taken whole. But `git
- * diff --no-index --no-prefix a b` uses the two directories as prefixes, and names a new or deleted
- * file by one of them twice.
+ * Without -p, take names that have no prefix whole. Returns false, and changes nothing, if they
+ * have one. `git diff --no-index --no-prefix a b` is the exception: its two directories act as
+ * prefixes, although it names a new or deleted file by one of them twice.
  */
 static bool choose_strip(struct parser *parser, struct span names)
 {

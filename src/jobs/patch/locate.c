@@ -95,8 +95,7 @@ size_t text_claim(struct text *text, const struct pattern *pattern, size_t at)
 
 	for (size_t i = changes.first; i < changes.end; i++)
 		text->claimed.at[i] = true;
-	/* If the hunks are out of order, the one that moved less is the better guide to the next.
-	 */
+	/* Of two hunks out of order, the one that moved less is the better guide to the next. */
 	if (at >= floor_of(text, pattern) ||
 	    MAX(offset, -offset) <= MAX(text->offset, -text->offset)) {
 		text->done = changes.end / 2;

@@ -8,8 +8,8 @@
 struct text {
 	VEC(struct line) lines;
 	struct span rest; /* after them */
-	VEC(bool) claimed; /* by a hunk's changes: 2n is the gap before line n, and 2n + 1 that line
-			    */
+	/* What hunks have changed: 2n is the gap before line n, and 2n + 1 that line. */
+	VEC(bool) claimed;
 	struct line_index indexes[2]; /* built on first need; the second tells CRLF from LF */
 	size_t done; /* where the changes of the hunk before end */
 	int64_t offset; /* of that hunk */
@@ -20,8 +20,7 @@ struct text {
 struct pattern {
 	const struct line *const *wanted;
 	size_t count;
-	size_t leading,
-		trailing; /* of those, the context before the first change and after the last */
+	size_t leading, trailing; /* of those, the context before and after the changes */
 	int64_t stated; /* where its header puts the first of them */
 	bool at_start, at_end; /* it can go nowhere else */
 	bool is_fuzzy; /* so it must follow the hunk before */

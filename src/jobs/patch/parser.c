@@ -33,8 +33,7 @@ void parser_advance(struct parser *parser)
 {
 	parser->at_end = !line_next(&parser->rest, &parser->line);
 	parser->number += !parser->at_end;
-	/* An editor may have dropped the last newline. Only a "\" line says that a file has none.
-	 */
+	/* An editor may drop the last newline. Only a "\" line says that a file has none. */
 	if (parser->line.ending == END_NONE) {
 		parser->line.ending = END_LF;
 		take_carriage_return(&parser->line);

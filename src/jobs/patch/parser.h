@@ -104,9 +104,9 @@ bool git_needs_no_hunk(const struct diff *diff);
 
 bool svn_starts_section(const struct parser *parser);
 bool svn_sees_properties(const struct parser *parser);
-/* Each gives a revision, or 0: the one in brackets after a name, and the "@12" that it takes off.
- */
+/* The revision in brackets after a name, or 0. */
 uint64_t svn_revision_of(struct span name_line);
+/* Take a revision such as "@12" off the end of a name, and give its number, or 0. */
 uint64_t svn_take_peg(struct span *name);
 /* svn writes a move as a rename and a deletion. Drop those deletions, from the diff `first` on. */
 MUST_CHECK int svn_merge_moves(struct series *series, size_t first, struct keel_error *err);

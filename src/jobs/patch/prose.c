@@ -17,6 +17,7 @@ static const struct omission {
 	{ "Submodule ", "..", "a submodule cannot be patched" },
 	{ "* Unmerged path ", "", "the diff lacks this file; resolve the merge first" },
 	{ "Binary file ", " has changed", "the diff lacks the contents; use 'hg diff --git'" },
+	{ "=== renamed ", " => ", "the diff lacks this rename; use git's format" },
 	{ "Cannot display: ", "binary", "the diff lacks the contents of a binary file" },
 	{ "diff --cc ", "", "a merge's combined diff cannot be applied; diff against one parent" },
 	{ "diff --combined ", "", "a merge's combined diff cannot be applied" },
@@ -158,7 +159,8 @@ static uint64_t diffstat_total(struct span text)
 
 	if (!take_prefix(&text, " ") || !take_number(&text, 10, &count))
 		return 0;
-	return take_prefix(&text, " file changed") || take_prefix(&text, " files changed") ? count : 0;
+	return take_prefix(&text, " file changed") || take_prefix(&text, " files changed") ? count
+											   : 0;
 }
 
 /* Whether a diffstat and a diff follow this "---". In a hunk, it removes the line "--". */

@@ -53,6 +53,20 @@ static bool is_list_item(struct span text)
 	return text.len > 2 && text.ptr[1] == ' ' && !isspace(text.ptr[2]);
 }
 
+/* Whether this line, which has a sign, may be a list's item, an option, an arrow or a "+1". */
+static bool may_be_prose(const struct surroundings *around, struct span text)
+{
+	uint64_t number;
+
+	if (!span_starts_with(text, "+"))
+		return is_list_item(text) || span_starts_with(text, "--") ||
+		       span_starts_with(text, "->");
+	/* Prose seldom starts with '+', so that passes only where no edit is expected. */
+	return around->zone != BETWEEN_DIFFS && around->fence == NO_FENCE &&
+	       (is_list_item(text) || (around->above != ABOVE_CONTEXT && take_prefix(&text, "+") &&
+				       take_number(&text, 10, &number)));
+}
+
 /* As in "...", "[...]" or "// ... the rest is unchanged". */
 static bool is_ellipsis(struct span text)
 {
@@ -103,13 +117,15 @@ static bool is_coloured_diff(struct span text)
 bool stray_is_here(const struct parser *parser)
 {
 	const struct surroundings *around = &parser->around;
+	bool is_among_hunks = around->zone == BY_HUNK || around->fence == DIFF_FENCE;
 	struct span text = parser->line.text;
 
 	if (around->zone == IN_MESSAGE || parser_sees_trailer(parser))
 		return false;
 	if (take_margin(&text))
 		return around->zone != IN_LOG &&
-		       (starts_pair(parser) || span_starts_with(text, "@@ -"));
+		       (starts_pair(parser) || span_starts_with(text, "@@ -") ||
+			(is_among_hunks && is_signed(text) && !is_rule(text)));
 	if (starts_pair(parser) || starts_fragment(parser) || starts_normal_diff(parser) ||
 	    is_coloured_diff(text))
 		return true;
@@ -117,14 +133,13 @@ bool stray_is_here(const struct parser *parser)
 		return false;
 	if (is_rule(text))
 		return around->zone == BY_HUNK && around->above == ABOVE_CONTEXT;
-	if (around->zone == BY_HUNK || around->fence == DIFF_FENCE)
+	if (is_among_hunks || (around->zone == BETWEEN_DIFFS && around->above == ABOVE_CONTEXT))
 		return true;
-	if (around->zone == BETWEEN_DIFFS && around->above == ABOVE_CONTEXT &&
-	    !span_starts_with(text, "--"))
-		return true;
-	if (is_list_item(text) || span_starts_with(text, "--") || span_starts_with(text, "->"))
+	if (may_be_prose(around, text))
 		return false;
-	return around->zone == BETWEEN_DIFFS || around->above == ABOVE_CONTEXT;
+	return around->zone == BETWEEN_DIFFS || around->above == ABOVE_CONTEXT ||
+	       (around->zone == IN_HEADING &&
+		(span_starts_with(text, "+") || around->fence != NO_FENCE));
 }
 
 /* Whether indented lines below this one may continue an item of a list. */
@@ -133,7 +148,9 @@ static bool starts_item(struct span text)
 	uint64_t number;
 
 	return is_signed(text) || span_starts_with(text, "* ") ||
-	       (take_number(&text, 10, &number) && span_starts_with(text, ". "));
+	       span_starts_with(text, "\xe2\x80\xa2 ") ||
+	       (take_number(&text, 10, &number) &&
+		(span_starts_with(text, ". ") || span_starts_with(text, ") ")));
 }
 
 /* Whether a Markdown fence opens or closes here. One that names a language always opens. */

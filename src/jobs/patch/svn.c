@@ -178,8 +178,7 @@ static int parse_plain(struct parser *parser, struct diff *diff, struct keel_err
 	return KEEL_OK;
 }
 
-/* Under --git, names start at the repository's root, and the "Index:" line at the working copy's.
- */
+/* The working copy's path in the repository: names under --git have it, and "Index:" does not. */
 static struct span path_in_repository(struct span git_line, struct span name)
 {
 	struct span before = span_of(git_line.ptr, git_line.len - MIN(name.len, git_line.len));
@@ -214,7 +213,7 @@ int parse_svn(struct parser *parser, struct diff *diff, struct keel_error *err)
 	if (has_no_diff(&body))
 		return MALFORMED(err,
 				 "'%.*s' has no diff, so it may be empty, copied or moved; "
-				 "use 'svn diff --git'",
+				 "use 'svn diff --git', or --show-copies-as-adds",
 				 (int)MIN(name.len, KEEL_NAME_MAX), name.ptr);
 	*parser = body;
 	diff->dialect = parser_sees(parser, "diff --git ") ? SVN_GIT : SVN;
