@@ -11,6 +11,7 @@
 #include <signal.h>
 
 #include "cli/json.h"
+#include "cli/output.h"
 #include "cli/report.h"
 
 static _Atomic bool interrupted;
@@ -81,6 +82,7 @@ int hooks_connect(struct cli *cli, struct keel_error *err)
 	cli->tx.canceled = cli->image.canceled = is_canceled;
 	cli->tx.on_warning = on_warning;
 	if (cli->audit_path) {
+		TRY(output_check_name(cli, cli->audit_path, err));
 		cli->audit = fopen(cli->audit_path, "ae");
 		if (!cli->audit)
 			return fail_system(err, errno, cli->audit_path,

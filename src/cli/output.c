@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "cli/report.h"
+#include "jobs/location.h"
 
 void output_drop(struct output *output)
 {
@@ -22,13 +23,15 @@ void output_drop(struct output *output)
 
 int output_check_name(const struct cli *cli, const char *name, struct keel_error *err)
 {
-	if (cli->switches & CLI_LITERAL || !strchr(name, ':') || strchr(name, '/') ||
-	    access(name, F_OK) == 0)
+	struct location location;
+
+	if (cli->switches & CLI_LITERAL || !strchr(name, ':') ||
+	    (location_parse_dest(name, false, &location, NULL) == KEEL_OK &&
+	     !location_in_image(&location)))
 		return KEEL_OK;
 	return fail(err, KEEL_EINVAL, name,
-		    "an archive cannot go into an image or to another machine; "
-		    "write ./%s for a file of this name",
-		    name);
+		    "this file cannot go into an image or to another machine; "
+		    "pass --literal for a host file of this name");
 }
 
 #define DRAFT_SUFFIX ".XXXXXX"

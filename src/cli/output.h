@@ -14,7 +14,7 @@ struct output {
 	bool never_replaces; /* KEEL_EEXIST, from either call, if a file there is not empty */
 };
 
-/* Refuse a new file called like "web1:out.tar", which other tools would send elsewhere. */
+/* Refuse a host file whose name reads as another place: "web1:out.tar", "dir/a.img:x". */
 MUST_CHECK int output_check_name(const struct cli *cli, const char *name, struct keel_error *err);
 
 /* For a dry run: fail as output_open() would for lack of permission, and write nothing. */

@@ -89,15 +89,18 @@ def test_a_report_names_a_file_outside_the_working_directory_in_full(keel, work)
     assert keel("cp", "-v", "new", "link", cwd=work / "here").out == f"replace {work}/there\n"
 
 
-@pytest.mark.parametrize("command", ["export src -o", "export -n src -o",
+@pytest.mark.parametrize("command", ["export src -o", "export -n src -o", "ls disk.img --audit",
                                      "mount --overlay disk.img src --save-layer"])
-@pytest.mark.parametrize("typed", ["web1:out.tar", "disk.img:out.tar"])
-def test_an_archive_gets_no_colon_by_accident(keel, work, command, typed):
+@pytest.mark.parametrize("typed", ["web1:out.tar", "disk.img:out.tar", "src/dsik.img:out.tar",
+                                   "./disk.img:out.tar"])
+def test_an_archive_or_log_gets_no_colon_by_accident(keel, work, command, typed):
     ext(work / "disk.img", build(work / "src", {}))
-    assert f"write ./{typed} for" in keel(*command.split(), typed, code=2).err
-    assert sorted(os.listdir(work)) == ["disk.img", "src"]
-    keel("export", "src", "-o", f"./{typed}")
-    keel("export", "src", "-o", typed)
+    assert "cannot go into an image" in keel(*command.split(), typed, code=2).err
+    assert "cannot go into an image" in keel(*command.split(), "disk.img:/out", code=2).err
+    assert sorted(os.listdir(work)) == ["disk.img", "src"] and not os.listdir(work / "src")
+    keel("export", "--literal", "disk.img", "-o", typed)
+    keel("export", "disk.img", "-o", typed)
+    keel("export", "disk.img", "-o", "./10:00.tar", "--audit", "src/10:00.log")
 
 
 CREATING = ["sync src", "sync -n src", "cp f", "cp -r src", "cp -rT src", "cp f -t", "mv f",
