@@ -129,7 +129,8 @@ struct keel_sync_result {
 
 /**
  * Make `dest` hold the contents of `source`, in one transaction. A `dest` that exists keeps
- * its own owner, mode and xattrs. A missing one takes those of `source`, less the umask.
+ * its own owner, mode and xattrs. A missing one takes those of `source`, less the umask, and
+ * so does one that an interrupted sync has left empty, with the mode 1700.
  *
  * Without KEEL_SYNC_DELETE, an entry whose contents are equal keeps the xattrs that only
  * `dest` has. It is then a slip to widen an existing directory's permissions, to drop its

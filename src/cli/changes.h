@@ -4,8 +4,7 @@
 
 #include "cli/flags.h"
 
-/* The flags of both sync and cp that say whose attributes win. `on` points to the options' flags.
- */
+/* The flags of sync and cp that say whose attributes win. `on` points to the options' flags. */
 #define MERGE_FLAGS(on)                                                                         \
 	FLAG_SWITCH(0, "keep-dirs", "existing directories keep their attributes", on,           \
 		    KEEL_SYNC_KEEP_DIRS),                                                       \

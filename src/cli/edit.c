@@ -96,8 +96,9 @@ static int run_cp(struct cli *cli, struct keel_error *err)
 		FLAG_VALUE(0, "owner", "UID:GID", "give every entry this owner", &job.common,
 			   take_owner),
 		TARGET_FLAGS(job),
-		FLAG_SWITCH('f', "force", "let -p or --owner open up an existing directory", common,
-			    KEEL_SYNC_FORCE),
+		/* People type -f by habit, so it must not switch a safety check off. */
+		FLAG_SPELLED_OUT('f', "force", "open up existing directories; -f has no effect",
+				 common, KEEL_SYNC_FORCE),
 		MERGE_FLAGS(common),
 		FLAG_SWITCH(0, "remove-destination", "replace a symlink or node by a file", on,
 			    KEEL_EDIT_REPLACE),

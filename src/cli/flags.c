@@ -201,7 +201,8 @@ static int take_flag(struct cli *cli, const struct flag_set *set, int code, cons
 		return fail_usage(cli, err, "--%s takes %s value", flag->name,
 				  flag->take ? "a" : "no");
 	if (!flag->take) {
-		*(uint32_t *)flag->target |= flag->bit;
+		if (code >= FIRST_LONG_CODE || !flag->ignores_letter)
+			*(uint32_t *)flag->target |= flag->bit;
 		return KEEL_OK;
 	}
 	expected = flag->take(flag->target, optarg);

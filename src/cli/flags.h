@@ -16,16 +16,19 @@ struct flag {
 	char letter; /* or 0 */
 	bool optional; /* a value comes only after "="; without one, `take` is given NULL */
 	char other_letter; /* for a switch that has two; or 0 */
+	bool ignores_letter; /* only the long name sets the switch */
 };
 
 #define FLAG_SWITCH(letter, name, help, target, bit) \
-	((struct flag){ name, help, target, NULL, NULL, bit, letter, false, 0 })
+	((struct flag){ name, help, target, NULL, NULL, bit, letter, false, 0, false })
 #define FLAG_VALUE(letter, name, value, help, target, take) \
-	((struct flag){ name, help, target, value, take, 0, letter, false, 0 })
+	((struct flag){ name, help, target, value, take, 0, letter, false, 0, false })
 #define FLAG_OPTIONAL(name, value, help, target, take) \
-	((struct flag){ name, help, target, value, take, 0, 0, true, 0 })
+	((struct flag){ name, help, target, value, take, 0, 0, true, 0, false })
 #define FLAG_RECURSIVE(help, target, bit) \
-	((struct flag){ "recursive", help, target, NULL, NULL, bit, 'r', false, 'R' })
+	((struct flag){ "recursive", help, target, NULL, NULL, bit, 'r', false, 'R', false })
+#define FLAG_SPELLED_OUT(letter, name, help, target, bit) \
+	((struct flag){ name, help, target, NULL, NULL, bit, letter, false, 0, true })
 #define FLAG_END ((struct flag){ 0 })
 
 /*

@@ -299,8 +299,8 @@ static int begin_on_host(const struct location *location, const struct keel_tx_o
 {
 	struct store *store;
 
-	TRY(directory_open_masked(location->file, options, 0, location->new_root_umask, &store,
-				  err));
+	TRY(directory_open_with_mode(location->file, options, 0, location->new_root_mode, &store,
+				     err));
 	return tx_begin(&host_runtime, store, options, out, err);
 }
 

@@ -28,8 +28,7 @@ struct location {
 	const char *inside; /* the path in the image, without leading slashes; NULL on the host */
 	enum location_select select;
 	uint64_t selected; /* the partition's number, or the offset in bytes */
-	uint32_t
-		new_root_umask; /* on the host: permissions to withhold if this has to be created */
+	uint32_t new_root_mode; /* on the host, if this has to be created; 0 for the default */
 };
 
 MUST_CHECK int location_parse(const char *text, bool literal, struct location *out,

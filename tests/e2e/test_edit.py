@@ -28,7 +28,7 @@ cp -P @to-f @new; cp @d @new; cp -r @d @new; cp -R @d @e; cp -a @d @new; cp -p @
 cp -r @d @full; cp -rT @d @e; cp -r @d/. @e; cp -r @d @d/sub; cp -r @d @f; cp @f @full
 cp -r @e @full; cp -r @to-d @new; cp -rH @to-d @new; cp -r @to-d/ @new; cp @f @to-d; cp @f @d/f @e
 cp -t @e @f @g; cp -t @f @g; cp @f @g @new; cp @f @missing @e; cp @f @no/such; cp -r @pipe @new
-cp --no-clobber @g @f; cp -T @f @e; cp -f @to-d/../g @to-d/sub/; cp @f @loop; cp -af @d/. @e
+cp --no-clobber @g @f; cp -T @f @e; cp -f @to-d/../g @to-d/sub/; cp @f @loop; cp -a --force @d/. @e
 mv @f @new; mv @f @g; mv @f @g @d @e; mv @d @new/; mv @f @new/; mv @d @d/sub; mv @d @full
 mv -T @d @e; mv -T @d @full; mv @f @full; mv @e @full; mv @f @f; mv @g @twin; mv @to-f @f
 mv @f @to-f; mv @to-d @new; mv @f @d/f @e; mv @f @missing @e; mv --no-clobber @f @g; mv @f @loop

@@ -127,7 +127,8 @@ def test_a_merge_may_close_a_directory(keel, work, dest_of):
 def test_cp_is_refused_whichever_flag_would_change_the_directory(keel, work, flags):
     build(work, {"src/home/a": "x", "dest/home": Dir(mode=0o700, owner=(1000, 1000))})
     assert "--keep-dirs" in keel("cp", "-r", *flags, "src/home", "dest", code=1).err
-    keel("cp", "-r", "src/home", "dest")
+    assert "--force" in keel("cp", "-rf", *flags, "src/home", "dest", code=1).err
+    keel("cp", "-rf", "src/home", "dest")
     assert access(snapshot(work / "dest")["home"]) == (0o700, (1000, 1000), ())
 
 
@@ -233,9 +234,7 @@ def test_so_do_those_of_one_file_and_of_a_new_root(keel, work, dest_of):
     keel("cp", "-a", "src/top", f"{dest.location}/etc/one")
     keel("sync", "src/etc/new", f"{dest.location}/etc/two")
     found = labels(dest.root())
-    assert found["etc/one"] == "etc_t"
-    # On a host without SELinux, mkdir(2) passes on no label.
-    assert not dest.image or (found["etc/two"], found["etc/two/file"]) == ("etc_t", "etc_t")
+    assert {found[path] for path in ("etc/one", "etc/two", "etc/two/file")} == {"etc_t"}
 
 
 @pytest.mark.root
@@ -310,12 +309,33 @@ def test_a_new_destination_inherits_no_acl_that_the_source_lacks(keel, work):
     assert access(describe(str(work / "shared/new"))) == access(describe(str(source)))
 
 
-@pytest.mark.parametrize("call, nth", [("mkdirat", 2), ("renameat2", 1), ("fsync", 1)])
-def test_a_new_destination_that_a_kill_leaves_behind_is_private_too(keel, work, call, nth):
-    source = source_root(work, 0o700, owner=(12, 34) if IS_ROOT else None)
+@pytest.mark.parametrize("call, nth", [("mkdirat", 2), ("renameat2", 1), ("fsync", 1),
+                                       ("fsetxattr,lsetxattr,setxattr", 1)])
+@pytest.mark.parametrize("recovers", [False, True])
+def test_a_new_destination_that_a_kill_leaves_behind_is_finished_later(keel, work, call, nth,
+                                                                       recovers):
+    source = source_root(work, 0o750, owner=(12, 34) if IS_ROOT else None, xattrs={"user.a": b"1"})
     keel("sync", source, "new", under=killed_at(call, nth), code=-9)
+    assert not (work / "new").stat().st_mode & 0o027
+    if recovers:
+        keel("recover", "new")
     keel("sync", source, "new")
     assert access(describe(str(work / "new"))) == access(describe(str(source)))
+
+
+@pytest.mark.parametrize("mode, entries", [(0o700, {}), (0o1700, {"dest/mine": "x"})])
+def test_any_other_destination_keeps_its_mode(keel, work, mode, entries):
+    build(work, {"dest": Dir(mode=mode)} | entries)
+    keel("sync", source_root(work, 0o755), "dest")
+    assert stat.S_IMODE((work / "dest").stat().st_mode) == mode
+
+
+@pytest.mark.root
+def test_a_new_destination_keeps_an_inherited_group_that_its_maker_is_not_in(user, work):
+    user.own(source_root(work, 0o750))
+    build(work, {"drop": Dir(mode=0o2777, owner=(0, 77))})
+    user("sync", "src", "drop/new")
+    assert stat.S_IMODE((work / "drop/new").stat().st_mode) == 0o2750
 
 
 def parted(report):

@@ -3,6 +3,7 @@
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/attrs.h"
 #include "base/entry.h"
@@ -12,6 +13,13 @@
 #include "jobs/sync/job.h"
 #include "tx/times.h"
 #include "tx/tx.h"
+
+/*
+ * A missing destination on the host is created before the transaction that gives it the source's
+ * attributes. Until then it has this mode, which nobody has a use for. So if a crash leaves it
+ * behind, it is private, and the next sync can tell that it is still to be set up.
+ */
+#define UNFINISHED_MODE (S_ISVTX | S_IRWXU)
 
 struct command {
 	struct writing writing;
@@ -38,18 +46,26 @@ static void command_free(struct command **held)
 	heap_free(HOST_HEAP, command);
 }
 
+/* The real path of the destination or, if that is missing, of the nearest directory above it. */
+static bool find_existing(const struct location *dest, char out[PATH_MAX])
+{
+	char above[PATH_MAX];
+
+	mem_copy(above, dest->file, sizeof(above));
+	for (char *path = above; !realpath(path, out); path = dirname(path))
+		if (strcmp(path, ".") == 0 || strcmp(path, "/") == 0)
+			return false;
+	return true;
+}
+
 /* Before a missing destination is made there. The scan catches bind mounts and images. */
 static int check_dest_outside(const struct command *command, struct keel_error *err)
 {
-	char source[PATH_MAX], dest[PATH_MAX], above[PATH_MAX];
+	char source[PATH_MAX], dest[PATH_MAX];
 
-	if (location_in_image(&command->source) || !realpath(command->source.file, source))
+	if (location_in_image(&command->source) || !realpath(command->source.file, source) ||
+	    !find_existing(&command->writing.dest, dest))
 		return KEEL_OK;
-	mem_copy(above, command->writing.dest.file, sizeof(above));
-	for (char *path = above; !realpath(path, dest); path = dirname(path))
-		if (strcmp(path, ".") == 0 || strcmp(path, "/") == 0)
-			return KEEL_OK;
-
 	if (!path_is_within(dest + 1, source + 1))
 		return KEEL_OK;
 	return error_at(err, FAIL_DEST_INSIDE(err), command->writing.dest.text);
@@ -61,30 +77,16 @@ static int take_stat(void *stat, const struct tree_entry *entry, struct keel_err
 	return KEEL_OK;
 }
 
-/* An owner that cannot be given is left for the transaction to count or to refuse. */
-static int give_root_away(const struct writing *writing, const struct keel_stat *source,
-			  struct keel_error *err)
+/* If so, chmod(2) on the new destination would drop its setgid bit, and the engine refuses it. */
+static bool inherits_foreign_group(const struct location *dest)
 {
-	struct site *site = &writing->target.tx->site;
-	const struct store_place root = { site->store->root, NULL };
-	const struct keel_attrs fixed = writing_owner(writing);
-	const struct attrs owner = {
-		.mask = writing_has(writing, KEEL_SYNC_UNPRIVILEGED) ? fixed.mask : ATTR_OWNER,
-		.uid = fixed.mask & KEEL_ATTR_UID ? fixed.uid : source->uid,
-		.gid = fixed.mask & KEEL_ATTR_GID ? fixed.gid : source->gid,
-	};
-	uint32_t lost = 0;
+	char above[PATH_MAX];
+	struct stat dir;
 
-	if (!site->store->root_is_new || !(site->store->privileged || site->store->fakeroot) ||
-	    writing_has(writing, KEEL_SYNC_DRY_RUN))
-		return KEEL_OK;
-	return STORE(site, set_attrs, root, site->root.id, &owner, &lost, err);
+	return geteuid() != 0 && find_existing(dest, above) && stat(above, &dir) == 0 &&
+	       dir.st_mode & S_ISGID && dir.st_gid != getegid() && !group_member(dir.st_gid);
 }
 
-/*
- * A crash can leave a new destination behind, and the next sync would keep its attributes. So it
- * is as private as the source from the start, and gets its owner before anything is staged.
- */
 static int begin_on_host(struct command *command, struct keel_error *err)
 {
 	struct writing *writing = &command->writing;
@@ -94,9 +96,10 @@ static int begin_on_host(struct command *command, struct keel_error *err)
 	TRY(check_dest_outside(command, err));
 	TRY(location_blame(&command->source, source->ops->root(source, 0, take_stat, &root, err),
 			   err));
-	writing->dest.new_root_umask = ~root.mode & (S_IRWXG | S_IRWXO);
-	TRY(writing_begin(writing, KEEL_TX_CREATE_ROOT, err));
-	return location_blame(&writing->dest, give_root_away(writing, &root, err), err);
+	writing->dest.new_root_mode = inherits_foreign_group(&writing->dest)
+					      ? (root.mode & ACCESSPERMS) | S_IRWXU
+					      : UNFINISHED_MODE;
+	return writing_begin(writing, KEEL_TX_CREATE_ROOT, err);
 }
 
 static int open_both(struct command *command, struct keel_error *err)
@@ -188,11 +191,28 @@ static int describe_new_root(struct command *command, struct keel_error *err)
 	return KEEL_OK;
 }
 
+static int stop_at_entry(void *context, const char *name, const struct keel_stat *stat)
+{
+	return KEEL_ENOTEMPTY;
+}
+
+/* Whether this sync has created the destination, or an earlier one that did not finish. */
+static bool host_root_is_new(struct keel_tx *tx)
+{
+	const struct store *store = tx->site.store;
+	struct keel_stat root;
+
+	return store->root_is_new ||
+	       (keel_tx_stat(tx, "", &root, NULL) == KEEL_OK && root.uid == store->uid &&
+		(root.mode & ~(uint32_t)S_ISGID) == UNFINISHED_MODE &&
+		keel_tx_list(tx, "", stop_at_entry, NULL, NULL) == KEEL_OK);
+}
+
 static int complete_request(struct command *command, struct keel_error *err)
 {
 	struct sync_request *request = &command->request;
 	struct writing *writing = &command->writing;
-	bool is_new = writing->target.tx->site.store->root_is_new;
+	bool is_new = !location_in_image(&writing->dest) && host_root_is_new(writing->target.tx);
 
 	if (shelf_is_written(&command->shelf, &command->source))
 		TRY(describe_shared_volume(command, err));

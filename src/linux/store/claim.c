@@ -5,10 +5,12 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/resource.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/entry.h"
 #include "base/text.h"
+#include "base/xattrs.h"
 #include "linux/holder.h"
 #include "linux/host.h"
 #include "linux/inode.h"
@@ -26,7 +28,7 @@ struct attempt {
 	struct claim *claim;
 	const char *path;
 	const struct keel_tx_options *options;
-	uint32_t flags, root_umask;
+	uint32_t flags, root_mode;
 	char existing[PATH_MAX]; /* the part of the path that exists */
 	struct span missing; /* the rest */
 	char busy[PATH_MAX]; /* after KEEL_EBUSY, the directory that is locked */
@@ -177,6 +179,16 @@ static void undo_umask(int dir, const char *name)
 			 holder_name_is_safe(&holder) ? 0 : AT_SYMLINK_NOFOLLOW);
 }
 
+/* Where SELinux is not running, mkdir(2) passes no label on. Only root can make up for that. */
+static void inherit_label(int parent, int dir)
+{
+	char label[PATH_MAX];
+	ssize_t bytes = fgetxattr(parent, XATTR_LABEL, label, sizeof(label));
+
+	if (bytes > 0 && fgetxattr(dir, XATTR_LABEL, NULL, 0) < 0)
+		fsetxattr(dir, XATTR_LABEL, label, (size_t)bytes, 0);
+}
+
 /* L3. */
 static int make_missing(struct attempt *attempt, struct keel_error *err)
 {
@@ -192,7 +204,8 @@ static int make_missing(struct attempt *attempt, struct keel_error *err)
 
 		text_format(text, sizeof(text), "%.*s", SPAN_ARG(name));
 		made = mkdirat(claim->fd, text,
-			       ACCESSPERMS & ~(is_root ? attempt->root_umask : 0)) == 0;
+			       is_root && attempt->root_mode ? attempt->root_mode : ACCESSPERMS) ==
+		       0;
 		if (!made && errno != EEXIST) {
 			rc = fail_errno(err, errno, "cannot be created");
 			/* A writer that had made the parent may have failed, and removed it. */
@@ -209,6 +222,8 @@ static int make_missing(struct attempt *attempt, struct keel_error *err)
 		TRY(rc);
 		claim->made_root = made;
 		parent = claim->holds.count - 1;
+		if (made)
+			inherit_label(claim->fd, claim->holds.at[parent].fd);
 		claim->fd = claim->holds.at[parent].fd;
 	}
 	return KEEL_OK;
@@ -252,14 +267,14 @@ static int try_once(struct attempt *attempt, struct keel_error *err)
 
 /* L2. */
 int claim_take(struct claim *claim, const char *path, const struct keel_tx_options *options,
-	       uint32_t flags, uint32_t root_umask, struct keel_error *err)
+	       uint32_t flags, uint32_t root_mode, struct keel_error *err)
 {
 	struct attempt attempt = {
 		.claim = claim,
 		.path = path,
 		.options = options,
 		.flags = flags,
-		.root_umask = root_umask,
+		.root_mode = root_mode,
 	};
 	struct patience patience = PATIENCE_OF(options);
 	int rc;

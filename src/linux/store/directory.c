@@ -255,8 +255,9 @@ static int assemble(struct directory *ds, const struct keel_tx_options *options,
 	return flush_made(ds, err);
 }
 
-int directory_open_masked(const char *path, const struct keel_tx_options *options, uint32_t flags,
-			  uint32_t root_umask, struct store **out, struct keel_error *err)
+int directory_open_with_mode(const char *path, const struct keel_tx_options *options,
+			     uint32_t flags, uint32_t root_mode, struct store **out,
+			     struct keel_error *err)
 {
 	const struct keel_tx_options defaults = KEEL_TX_OPTIONS_INIT;
 	struct directory *ds = HEAP_NEW(HOST_HEAP, struct directory);
@@ -267,7 +268,7 @@ int directory_open_masked(const char *path, const struct keel_tx_options *option
 	options = options ? options : &defaults;
 	if (!ds)
 		return FAIL_MEMORY(err);
-	rc = claim_take(&ds->claim, path, options, flags, root_umask, err);
+	rc = claim_take(&ds->claim, path, options, flags, root_mode, err);
 	if (rc < 0) {
 		heap_free(HOST_HEAP, ds);
 		return rc;

@@ -25,17 +25,17 @@ enum directory_flags {
 /*
  * Open and lock the directory at `path`, as keel_tx_begin() does. `options` may be
  * NULL; `flags` are enum directory_flags. The store's release() frees `*out`.
- * A root that this creates lacks the permissions in `root_umask`, beside those in the umask.
+ * A root that this creates gets `root_mode`, or 0777 if that is 0, less the umask.
  */
-MUST_CHECK int directory_open_masked(const char *path, const struct keel_tx_options *options,
-				     uint32_t flags, uint32_t root_umask, struct store **out,
-				     struct keel_error *err);
+MUST_CHECK int directory_open_with_mode(const char *path, const struct keel_tx_options *options,
+					uint32_t flags, uint32_t root_mode, struct store **out,
+					struct keel_error *err);
 
 MUST_CHECK static inline int directory_open(const char *path, const struct keel_tx_options *options,
 					    uint32_t flags, struct store **out,
 					    struct keel_error *err)
 {
-	return directory_open_masked(path, options, flags, 0, out, err);
+	return directory_open_with_mode(path, options, flags, 0, out, err);
 }
 
 /*
