@@ -80,6 +80,8 @@ enum keel_attr_mask {
 	KEEL_ATTR_ACL = 1 << 5,
 	/* A new entry starts from the 0777 bits of `mode`, as in open(2). An old one ignores it. */
 	KEEL_ATTR_NEW_MODE = 1 << 6,
+	/* With KEEL_ATTR_XATTRS: an xattr that they do not name stays, but see KEEL_ATTR_ACL. */
+	KEEL_ATTR_KEEP_XATTRS = 1 << 7,
 };
 
 /*

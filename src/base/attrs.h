@@ -16,4 +16,10 @@ struct attrs {
 	struct span xattrs; /* a valid set (base/xattrs.h): all that the entry is to have */
 };
 
+/* Whether the xattrs that `wish` does not name are to go, ACLs and labels apart. */
+static inline bool attrs_replace_xattrs(const struct keel_attrs *wish)
+{
+	return (wish->mask & (KEEL_ATTR_XATTRS | KEEL_ATTR_KEEP_XATTRS)) == KEEL_ATTR_XATTRS;
+}
+
 #endif

@@ -55,7 +55,7 @@ static int draft_replacement(struct draft *draft, struct view *view, struct node
 
 	/* Xattrs that we cannot read are no loss if the caller gives the new ones. */
 	rc = draft_copy(draft, &old, true, err);
-	if (rc == KEEL_EACCES && put->attrs.mask & KEEL_ATTR_XATTRS)
+	if (rc == KEEL_EACCES && attrs_replace_xattrs(&put->attrs))
 		return draft_copy(draft, &old, false, err);
 	return rc;
 }

@@ -178,7 +178,8 @@ int draft_inherit(struct draft *draft, struct view *view, const struct place *pl
 
 static int check_wish(const struct keel_attrs *wish, struct keel_error *err)
 {
-	if (wish->mask & ~(uint32_t)(ATTR_ALL | KEEL_ATTR_ACL | KEEL_ATTR_NEW_MODE))
+	if (wish->mask &
+	    ~(uint32_t)(ATTR_ALL | KEEL_ATTR_ACL | KEEL_ATTR_NEW_MODE | KEEL_ATTR_KEEP_XATTRS))
 		return FAIL(err, KEEL_EINVAL, "the attribute mask has unknown bits");
 	if (wish->mask & KEEL_ATTR_MODE && wish->mode > MODE_ALL)
 		return FAIL(err, KEEL_EINVAL, "mode %o has bits beyond 7777", wish->mode);
@@ -193,10 +194,11 @@ static int check_wish(const struct keel_attrs *wish, struct keel_error *err)
 /* Whether an xattr stays although the wish does not name it. */
 static bool xattr_stays(const char *name, const struct keel_attrs *wish, bool disowned)
 {
-	if (!(wish->mask & KEEL_ATTR_XATTRS))
-		return !disowned || str_compare(name, XATTR_CAPABILITY) != 0;
-	return str_compare(name, XATTR_LABEL) == 0 ||
-	       (xattr_is_acl(name) && !(wish->mask & KEEL_ATTR_ACL));
+	if (xattr_is_acl(name))
+		return !(wish->mask & KEEL_ATTR_XATTRS && wish->mask & KEEL_ATTR_ACL);
+	if (attrs_replace_xattrs(wish))
+		return str_compare(name, XATTR_LABEL) == 0;
+	return !disowned || str_compare(name, XATTR_CAPABILITY) != 0;
 }
 
 static int apply_xattrs(struct draft *draft, const struct keel_attrs *wish, bool disowned,

@@ -34,3 +34,19 @@ def test_they_pass_through_an_image(keel, work):
     keel("cp", "-p", "disk.img:/shared", "back")
     assert os.listxattr(work / "back") == [ACL_ACCESS]
     assert os.getxattr(work / "back", ACL_ACCESS) == acl(7, 4)
+
+
+@pytest.mark.parametrize("place", ["ours", "disk.img:/"])
+def test_a_replaced_file_gets_the_sources_acl_and_keeps_its_other_xattrs(keel, work, place):
+    source = build(work / "src", SOURCE | {"d/new": File("3", mode=0o640)})
+    theirs = File("0", mode=0o755, xattrs={ACL_ACCESS: acl(9, 7), "user.b": b"old"})
+    old = {"shared": theirs, "plain": theirs}
+    build(work / "theirs", old)
+    ext(work / "disk.img", build(work / "ours", old))
+    keel("cp", "-rpT", source, place)
+    tool("cp", "-rpT", source, "theirs", cwd=work)
+    keel("sync", "--exclude=lost+found", place, "result")
+    assert_same(work / "result", work / "theirs")
+    assert os.listxattr(work / "result/plain") == ["user.b"]
+    assert os.getxattr(work / "result/shared", "user.b") == b"old"
+    assert os.listxattr(work / "result/d/new") == []

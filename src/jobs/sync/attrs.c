@@ -121,7 +121,7 @@ static int merge(struct sync *sync, struct item *item, struct span old_xattrs, u
 	const struct traits *source = item->traits;
 	struct traits key = { merged_mode(item, old_xattrs, old_mode), source->uid, source->gid,
 			      .unmerged = source };
-	bool sets_xattrs = sync->request.kept_attrs & KEEL_ATTR_XATTRS || source->xattr_count;
+	bool sets_xattrs = sync->request.kept_attrs & (KEEL_ATTR_XATTRS | KEEL_ATTR_ACL);
 	struct keel_xattr xattr;
 
 	for (struct span rest = old_xattrs; xattrs_next(&rest, &xattr);)

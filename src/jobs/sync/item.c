@@ -107,8 +107,8 @@ static uint32_t kept_attrs(const struct sync *sync, const struct item *item)
 
 	if (sync_has(sync, KEEL_SYNC_UNPRIVILEGED))
 		mask &= ~(uint32_t)ATTR_OWNER;
-	if (sync->request.kept_attrs & KEEL_ATTR_ACL && item->traits->xattr_count)
-		mask |= KEEL_ATTR_XATTRS;
+	if (sync->request.kept_attrs & KEEL_ATTR_ACL && !(mask & KEEL_ATTR_XATTRS))
+		mask |= KEEL_ATTR_XATTRS | KEEL_ATTR_KEEP_XATTRS;
 	if (mask & KEEL_ATTR_XATTRS && sync->request.source->holds_acls)
 		mask |= KEEL_ATTR_ACL;
 	mask |= fixed_attrs(sync, item);
