@@ -171,6 +171,9 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 *--no-clobber*
 	Have *cp* or *mv* leave what exists as it is.
 
+*--force*
+	Let *cp* open up an existing directory, as for *sync*. Its *-f* has no effect.
+
 *-f*, *--force*; *-d*, *--dir*
 	Have *rm* pass over what does not exist; remove empty directories.
 

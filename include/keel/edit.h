@@ -32,7 +32,7 @@ enum keel_edit_flags {
 	KEEL_EDIT_FOLLOW = 1 << 5,
 	/* Copy: keep modes, ACLs, owners and modification times. */
 	KEEL_EDIT_PRESERVE = 1 << 6,
-	/* Copy: keep xattrs, and the hard links within each source. */
+	/* Copy: keep xattrs and hard links, those between the sources too. */
 	KEEL_EDIT_PRESERVE_EXTRAS = 1 << 7,
 	/* Copy: files get the options' `mode`. Make directories: those that are named do. */
 	KEEL_EDIT_SET_MODE = 1 << 8,

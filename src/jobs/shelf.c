@@ -120,6 +120,13 @@ int shelf_open(struct shelf *shelf, struct writing *writing, struct keel_error *
 	return KEEL_OK;
 }
 
+const struct image *shelf_image(const struct shelf *shelf, const struct location *location)
+{
+	const struct shelved *entry = find(shelf, location);
+
+	return entry ? entry->image : NULL;
+}
+
 bool shelf_is_written(const struct shelf *shelf, const struct location *location)
 {
 	const struct shelved *entry = find(shelf, location);

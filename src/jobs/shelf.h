@@ -30,6 +30,9 @@ MUST_CHECK int shelf_open(struct shelf *shelf, struct writing *writing, struct k
 
 /* The rest take locations that were added. */
 
+/* The image that it is in, or NULL on the host. */
+const struct image *shelf_image(const struct shelf *shelf, const struct location *location);
+
 /* Whether it is in the very volume that is being written. */
 bool shelf_is_written(const struct shelf *shelf, const struct location *location);
 

@@ -116,6 +116,15 @@ def test_an_empty_source_is_no_slip_if_nothing_would_go(keel, work):
     assert keel.json("sync", "--delete", "--exclude=*.log", source, dest)["deleted"] == 0
 
 
+def test_a_fresh_volume_is_empty_too(keel, work):
+    dest = build(work / "dest", {"data": "x"})
+    ext(work / "disk")
+    assert "the source is empty, so" in refused(keel, dest, "--delete", "disk", dest)["error"]
+    keel("cp", "dest/data", "disk:/lost+found")
+    assert "excludes" in refused(keel, dest, "--delete", "--exclude=*/data", "disk", dest)["error"]
+    assert keel.json("sync", "--delete", "disk", dest)["deleted"] == 1
+
+
 def site(work):
     build(work, {"in/site/index": "new", "www/other/page": "x", "out/site/other/page": "x"})
     return packed(work / "in", "gzip").rename(work / "image")
@@ -130,6 +139,15 @@ def test_rsyncs_way_to_name_a_parent_is_refused(keel, work, source, dest, inside
     assert f" {dest}site " in error and f" {source}/ " in error
     keel("sync", "--delete", "--force", source, dest, cwd=work / inside)
     assert os.listdir(work / "www") == ["index"]
+
+
+@pytest.mark.parametrize("old", ["old", "longer"])
+def test_so_it_is_where_it_would_only_overwrite(keel, work, old):
+    site(work)
+    dest = build(work / "top", {"index": old})
+    assert " top/site " in refused(keel, dest, "--delete", "in/site", "top/", cwd=work)["error"]
+    (dest / "index").write_text("new")
+    keel("sync", "--delete", "in/site", "top/")
 
 
 @pytest.mark.parametrize("source, dest", [

@@ -143,8 +143,11 @@ static struct sync_request request_for(struct copy *copy)
 		.keeps_nodes = !edit_has(edit, KEEL_EDIT_REPLACE),
 		.keeps_existing = edit_has(edit, KEEL_EDIT_NO_CLOBBER),
 		.fixed_attrs = writing_owner(&edit->writing),
+		.source_image = shelf_image(&edit->shelf, &copy->source),
 	};
 
+	if (!request.splits_links && edit->count > 1)
+		request.copies = &edit->copies;
 	/* Without its ACL, a mode would give the group all that the ACL gives to anyone. */
 	if (edit_has(edit, KEEL_EDIT_PRESERVE))
 		request.kept_attrs |= KEEL_ATTR_MODE | KEEL_ATTR_ACL | ATTR_OWNER | KEEL_ATTR_MTIME;

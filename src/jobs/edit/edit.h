@@ -16,6 +16,7 @@
 #include "base/table.h"
 #include "jobs/resolve.h"
 #include "jobs/shelf.h"
+#include "jobs/sync/copies.h"
 #include "linux/host.h"
 
 struct edit;
@@ -60,6 +61,7 @@ struct edit {
 	uint64_t seed;
 	struct table marks;
 	VEC(const char *) marked; /* in order */
+	struct copies copies; /* for cp -a */
 	VEC(struct keel_change) changes; /* if there is a callback for them */
 	bool changes_failed;
 	struct keel_sync_result result;

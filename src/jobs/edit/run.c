@@ -22,6 +22,7 @@ static void edit_free(struct edit **held)
 	table_free(&edit->marks, HOST_HEAP);
 	VEC_FREE(HOST_HEAP, &edit->marked);
 	VEC_FREE(HOST_HEAP, &edit->changes);
+	copies_free(&edit->copies);
 	arena_free(&edit->arena);
 	heap_free(HOST_HEAP, edit);
 }
@@ -117,8 +118,7 @@ static int begin_on_host(struct edit *edit, struct keel_error *err)
 		int rc;
 
 		TRY(claim_all(edit, err));
-		/* The root that is locked will do for fewer changes, as when operands come and go.
-		 */
+		/* Keep the locked root if it still holds every change. */
 		if (edit_tx(edit) && edit->has_root && mount_equal(locked, edit->mount) &&
 		    path_is_within(edit->root, edit->root_text + 1)) {
 			widen_root(edit, edit->root_text + 1);
@@ -218,6 +218,7 @@ int edit_run(struct edit_request request, struct keel_sync_result *result, struc
 	edit->count = request.count;
 	edit->dest = request.dest;
 	edit->arena = arena_on(HOST_HEAP);
+	edit->copies = copies_new();
 	edit->seed = host_runtime.random(&host_runtime);
 	TRY(take_options(edit, request.options, err));
 	rc = edit->count ? carry_out(edit, err) : KEEL_OK;

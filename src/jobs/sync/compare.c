@@ -8,8 +8,7 @@ static void reader_drop(struct keel_reader **reader)
 	keel_reader_close(*reader);
 }
 
-/* A file that we may not read, or that has vanished, cannot be shown to be equal: `*out` is left
- * NULL. */
+/* A file that we may not read, or that has vanished, counts as different: `*out` stays NULL. */
 static int open_old(struct worker *worker, struct item *item, const char *path,
 		    struct keel_reader **out, struct keel_error *err)
 {

@@ -86,7 +86,7 @@ static void take_class(struct parser *parser, struct byte_set *set)
 
 	do {
 		if (!*parser->at) {
-			parser->flaw = "a [ is never closed; \\[ matches one";
+			parser->flaw = "a [ is never closed, or lacks a backslash";
 			return;
 		}
 		if (!take_named_class(parser, set))

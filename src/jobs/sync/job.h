@@ -22,6 +22,8 @@
 #include "jobs/walk.h"
 #include "linux/host.h"
 
+#define LOST_AND_FOUND "lost+found"
+
 /* What most entries of a source have in common. One copy is kept of each distinct set. */
 struct traits {
 	uint32_t mode, uid, gid;
@@ -29,8 +31,7 @@ struct traits {
 	size_t xattr_count;
 	const struct keel_xattr *xattrs; /* by name, but an SELinux label comes last */
 	bool has_label;
-	bool has_unread_xattrs; /* so one that only the old entry seems to have may be the source's
-				 */
+	bool has_unread_xattrs; /* some could not be read, so the old entry's are not removed */
 	const struct traits *unmerged; /* if these include the old entry's: the source's own */
 };
 
@@ -40,6 +41,7 @@ struct shared_inode {
 	uint32_t kind;
 	uint32_t unseen_links; /* in the destination: names that no item stands for */
 	struct item *holder; /* the item whose inode this is, or stays */
+	const char *earlier_copy; /* in the source: a path to link to, in place of a holder */
 	struct item *compared; /* in the destination: the first item to be compared with it */
 	const struct item *first_kept; /* in the destination: the first of its names that stays */
 	bool is_parted; /* in the destination: the names that stay will not all share an inode */
@@ -320,6 +322,9 @@ MUST_CHECK int dirlinks_finish(struct sync *sync, struct keel_error *err);
 struct shared_inode *links_find(const struct sync *sync, struct side *side, uint64_t device,
 				const struct keel_stat *stat);
 
+/* For the sources that follow, add to the request's `copies`. */
+MUST_CHECK int links_note_copies(const struct sync *sync, struct keel_error *err);
+
 /* survey.c */
 
 void survey_hand_over(struct survey *survey, struct item *dir);
@@ -332,7 +337,7 @@ MUST_CHECK int sync_survey(struct sync *sync, struct keel_error *err);
 MUST_CHECK int sync_scan(struct sync *sync, struct survey *survey, struct keel_error *err);
 MUST_CHECK int sync_match(struct sync *sync, struct survey *survey, struct keel_error *err);
 MUST_CHECK int sync_compare(struct sync *sync, struct keel_error *err);
-void sync_link(struct sync *sync);
+MUST_CHECK int sync_link(struct sync *sync, struct keel_error *err);
 MUST_CHECK int sync_stage_items(struct sync *sync, struct keel_error *err);
 
 /* For sync_stage_items(): make every new inode but the directories. */

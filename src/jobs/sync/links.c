@@ -4,6 +4,7 @@
  * Y2: an old inode is held by at most one of the source's inodes, and each of those holds
  * at most one. The first name that can keep its old inode does. The other names of its
  * group are left alone if they have that inode already, and are linked to it if not.
+ * If an earlier source of the transaction has copied the inode, all are linked to that copy.
  */
 #include "jobs/sync/job.h"
 
@@ -31,13 +32,55 @@ struct shared_inode *links_find(const struct sync *sync, struct side *side, uint
 	return found;
 }
 
+static struct source_inode source_inode_of(const struct sync *sync, const struct item *item)
+{
+	const struct shared_inode *group = item->rare->group;
+
+	return (struct source_inode){ sync->request.source_image, group->device, group->inode };
+}
+
+/* A copy that this source may overwrite is no use to link to. */
+static int find_earlier_copies(struct sync *sync, struct keel_error *err)
+{
+	FOR_EACH_ITEM(item, sync) {
+		CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
+		const char *path;
+
+		if (!item->old_kind || item->flags & ITEM_PASSIVE)
+			continue;
+		TRY(item_path(item, PATH_IN_TX, &arena, &path, err));
+		copies_forget(sync->request.copies, path);
+	}
+	FOR_EACH_ITEM(item, sync)
+		if (item->rare->group)
+			item->rare->group->earlier_copy =
+				copies_find(sync->request.copies, source_inode_of(sync, item));
+	return KEEL_OK;
+}
+
+/* Linux refuses a link to another user's inode, so one of those that has stayed is left out. */
+int links_note_copies(const struct sync *sync, struct keel_error *err)
+{
+	FOR_EACH_ITEM(item, sync) {
+		CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
+		const char *path;
+
+		if (!item->rare->group || item->rare->group->holder != item ||
+		    item->flags & ITEM_SKIPPED || (item->may_stay && item->flags & ITEM_FOREIGN))
+			continue;
+		TRY(item_path(item, PATH_IN_TX, &arena, &path, err));
+		TRY(copies_add(sync->request.copies, source_inode_of(sync, item), path, err));
+	}
+	return KEEL_OK;
+}
+
 /* `changes` are the flags under which keeping the inode would alter it. */
 static bool can_hold(const struct item *item, unsigned changes)
 {
 	const struct shared_inode *old = item->rare->old_group;
 
 	if (!item->may_stay || item->flags & ITEM_RENEWED ||
-	    (item->rare->group && item->rare->group->holder))
+	    (item->rare->group && (item->rare->group->holder || item->rare->group->earlier_copy)))
 		return false;
 	/* Y3: the other names may be those of a snapshot, or of the source itself. */
 	return !old || (!old->holder && !(old->unseen_links && item->flags & changes));
@@ -81,9 +124,9 @@ static void join_group(struct item *item)
 {
 	struct shared_inode *group = item->rare->group;
 
-	if (!group->holder)
+	if (!group->holder && !group->earlier_copy)
 		group->holder = item;
-	else if (has_holders_inode(item))
+	else if (group->holder && has_holders_inode(item))
 		item->may_stay = true;
 	else if (item != group->holder)
 		item->flags |= ITEM_LINK;
@@ -120,8 +163,10 @@ static void settle_attrs(struct sync *sync)
 	}
 }
 
-void sync_link(struct sync *sync)
+int sync_link(struct sync *sync, struct keel_error *err)
 {
+	if (sync->request.copies)
+		TRY(find_earlier_copies(sync, err));
 	settle_attrs(sync);
 	claim_old_inodes(sync);
 	release_foreign_inodes(sync);
@@ -134,4 +179,5 @@ void sync_link(struct sync *sync)
 		if (item->action != ITEM_UNCHANGED && item->parent)
 			item->parent->flags |= ITEM_STIRRED;
 	}
+	return KEEL_OK;
 }

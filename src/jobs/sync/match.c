@@ -186,7 +186,7 @@ static bool is_lost_and_found(const struct sync *sync, const struct item *dir, c
 	if (!location_in_image(&sync->request.writing->dest) || sync->root->name[0] ||
 	    dir->depth > 1)
 		return false;
-	return strcmp(dir->depth ? dir->name : name, "lost+found") == 0;
+	return strcmp(dir->depth ? dir->name : name, LOST_AND_FOUND) == 0;
 }
 
 /* In a damaged image, a few directories can make up more paths than any limit allows. */

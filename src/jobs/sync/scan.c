@@ -197,7 +197,7 @@ static int scan_entry(void *context, const struct tree_entry *entry, struct keel
 
 	if (name_is_private(span_str(entry->name)))
 		TRY(check_settled(scan, err));
-	else
+	else if (scan->walk.depth || strcmp(entry->name, LOST_AND_FOUND) != 0)
 		sync->source_is_empty = false;
 	TRY(blame_entry(scan, entry->name, admit(scan, scan->dir, entry, &item, err), err));
 	if (!item)

@@ -43,9 +43,28 @@ static const struct item *first_deleted(const struct item *top)
 	return NULL;
 }
 
+/* Before the contents are compared, this sees only a change of kind or size. */
+static bool any_is_overwritten(const struct sync *sync)
+{
+	FOR_EACH_ITEM(item, sync)
+		if (item->kind && item->old_kind && !item->may_stay &&
+		    !(item->flags & ITEM_PASSIVE))
+			return true;
+	return false;
+}
+
+/* A freshly made ext filesystem has an empty "lost+found", and is empty all the same. */
+static bool source_has_entries(const struct sync *sync)
+{
+	for (const struct item *item = sync->root->child; item; item = item->sibling)
+		if (item->kind == KEEL_DIRECTORY && strcmp(item->name, LOST_AND_FOUND) == 0)
+			return sync->source_side.item_count > 1;
+	return sync->source_side.item_count > 0;
+}
+
 static int check_source_has_entries(const struct sync *sync, struct keel_error *err)
 {
-	if (sync->source_side.item_count)
+	if (source_has_entries(sync))
 		return KEEL_OK;
 	if (sync->source_is_empty)
 		return FAIL_AT(sync->root, err, KEEL_EREFUSED,
@@ -100,10 +119,11 @@ int slips_refuse(const struct sync *sync, struct keel_error *err)
 	char whole[PATH_MAX];
 	struct span name;
 
-	if (!sync_has(sync, KEEL_SYNC_DELETE) || sync_has(sync, KEEL_SYNC_FORCE) ||
-	    !first_deleted(sync->root))
+	if (!sync_has(sync, KEEL_SYNC_DELETE) || sync_has(sync, KEEL_SYNC_FORCE))
 		return KEEL_OK;
 	name = own_name(sync->request.source_location, whole);
+	if (!first_deleted(sync->root))
+		return any_is_overwritten(sync) ? check_slashes(sync, name, err) : KEEL_OK;
 	TRY(check_source_has_entries(sync, err));
 	TRY(check_namesake_stays(sync, name, err));
 	return check_slashes(sync, name, err);

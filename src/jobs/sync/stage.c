@@ -161,6 +161,8 @@ static int link_to_holder(struct sync *sync, struct item *item, const struct kee
 	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
 	const char *existing;
 
+	if (item->rare->group->earlier_copy)
+		return keel_tx_link(sync->tx, item->rare->group->earlier_copy, put->path, err);
 	if (item->rare->group->holder->flags & ITEM_SKIPPED) {
 		mark_skipped(item);
 		return KEEL_OK;

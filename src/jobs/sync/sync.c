@@ -57,14 +57,16 @@ static int run_steps(struct sync *sync, struct keel_error *err)
 {
 	TRY(exclude_compile(sync, err));
 	TRY(sync_survey(sync, err));
+	/* Each check runs before comparing, which takes long, and again when all is known. */
 	TRY(blame_dest(sync, slips_refuse(sync, err), err));
-	/* Once before comparing, which takes long, and again when all is known. */
 	TRY(blame_dest(sync, check_space(sync, is_surely_written, err), err));
 	TRY(sync_compare(sync, err));
-	sync_link(sync);
+	TRY(blame_dest(sync, slips_refuse(sync, err), err));
+	TRY(sync_link(sync, err));
 	TRY(blame_dest(sync, check_space(sync, item_is_written, err), err));
 	count_need(sync);
-	return writing_explain(sync->request.writing, sync_stage_items(sync, err), err);
+	TRY(writing_explain(sync->request.writing, sync_stage_items(sync, err), err));
+	return sync->request.copies ? links_note_copies(sync, err) : KEEL_OK;
 }
 
 static void side_free(struct side *side)
