@@ -409,6 +409,7 @@ enum keel_difference_kind {
 	KEEL_DIFFERENCE_DUPLICATE = 5, /* a second name of an entry that the transaction moved */
 	KEEL_DIFFERENCE_EARLIER = 6, /* set aside by a forced recovery that was interrupted */
 	KEEL_DIFFERENCE_UNREADABLE = 7, /* what KEEL_ACTION_SET_ASIDE is about */
+	KEEL_DIFFERENCE_LAST_LINK = 8, /* a new name of an old file whose others were deleted */
 };
 
 /* One way in which a forced recovery's result is not the old tree. Paths are below the root. */

@@ -38,6 +38,7 @@ static const struct {
 	[KEEL_DIFFERENCE_DUPLICATE] = { "duplicate", "a second name of an entry that was moved" },
 	[KEEL_DIFFERENCE_EARLIER] = { "earlier", "set aside by an interrupted recovery" },
 	[KEEL_DIFFERENCE_UNREADABLE] = { "unreadable", "may hold old entries" },
+	[KEEL_DIFFERENCE_LAST_LINK] = { "last_link", "the only name left of an old file" },
 };
 
 const char *pending_root(const struct cli *cli)

@@ -157,6 +157,9 @@ int finding_fail_to_settle(const struct finding *finding, int rc, struct keel_er
 	if (dir_blame(&finding->ws.dir, NULL, rc, err) == KEEL_OK)
 		return KEEL_OK;
 	error_prefix(err, "recovery could not finish");
+	if (rc == KEEL_EACCES)
+		error_append(err, "; if a directory's owner or mode has changed since the "
+				  "transaction, give this user access to it again, and repeat");
 	return error_recast(err, KEEL_EROLLBACK);
 }
 

@@ -68,8 +68,12 @@ static int salvage(struct force *force, struct finding *finding, struct keel_err
 
 	saved_init(&saved, force->site, finding->ws.id);
 	TRY(finding_fail_to_settle(finding, run_salvage(&finding->run, &saved, err), err));
-	saved_finish(&saved);
+	/* Even if empty, the directory stops an ordinary recovery, which would not name these. */
+	if (!saved.renamed.count)
+		saved_finish(&saved);
 	TRY(finding_settle(force->site, finding, err));
+	if (saved.renamed.count)
+		saved_finish(&saved);
 	finding->pending.action = KEEL_ACTION_SALVAGE;
 	finding->pending.differences = saved.differences.at;
 	finding->pending.difference_count = saved.differences.count;

@@ -3,6 +3,7 @@
 
 #include "base/acl.h"
 #include "base/entry.h"
+#include "base/sort.h"
 #include "tx/descent.h"
 
 struct search {
@@ -10,7 +11,50 @@ struct search {
 	intrusion_fn *visit;
 	void *context;
 	struct keel_time journal_time; /* all that was staged was written before this */
+	uint32_t token; /* as in struct intrusion */
+	VEC(uint64_t) linked; /* the inodes of the plan's entries that have several names; sorted */
 };
+
+static void search_free(struct search *search)
+{
+	VEC_FREE(search->run->site->heap, &search->linked);
+}
+
+static int by_number(const void *a, const void *b)
+{
+	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+static int list_linked(struct search *search, struct keel_error *err)
+{
+	const struct run *run = search->run;
+
+	for (uint32_t i = ENTRY_FIRST; i < run->plan->entries.count; i++) {
+		const struct entry *entry = &run->plan->entries.at[i];
+
+		if (entry->kind == KEEL_FILE && entry->links > 1 && run->entries[i].seen &&
+		    !VEC_PUSH(run->site->heap, &search->linked, entry->id.inode))
+			return FAIL_MEMORY(err);
+	}
+	sort(search->linked.at, search->linked.count, sizeof(uint64_t), by_number);
+	return KEEL_OK;
+}
+
+/* Such a file is judged under its name in the plan. Here its ctime may be the commit's doing. */
+static bool is_linked_to_plan(const struct search *search, uint64_t inode)
+{
+	size_t at = sort_seek(search->linked.at, search->linked.count, sizeof(inode), by_number,
+			      &inode);
+
+	return at < search->linked.count && search->linked.at[at] == inode;
+}
+
+static int report(struct search *search, struct dir *dir, const char *name, const char *cause,
+		  struct keel_error *err)
+{
+	return search->visit(search->context, (struct intrusion){ dir, name, cause, search->token },
+			     err);
+}
 
 static bool has_stop(const struct plan *plan, size_t at, uint32_t dir, const char *name)
 {
@@ -68,11 +112,12 @@ static int search_member(struct search *search, struct descent *walk, struct kee
 		return KEEL_OK;
 	TRY(dir_stat(walk->site, walk->dir, walk->name, &stat, err));
 	if (!plan_has_mark(plan, plan_mark(walk->dir->id.inode, walk->name, stat.inode)))
-		return search->visit(search->context, walk->dir, walk->name,
-				     "someone else put this in a new directory", err);
-	if (was_written_since(&stat, search->journal_time))
-		return search->visit(search->context, walk->dir, walk->name,
-				     "someone else has written to this new file", err);
+		return report(search, walk->dir, walk->name,
+			      "someone else put this in a new directory", err);
+	if (was_written_since(&stat, search->journal_time) &&
+	    !is_linked_to_plan(search, stat.inode))
+		return report(search, walk->dir, walk->name,
+			      "someone else has written to this new file", err);
 	if (stat.kind != KEEL_DIRECTORY)
 		return KEEL_OK;
 	return enter_new_dir(search, walk, identity_of(&stat), entry, err);
@@ -89,6 +134,7 @@ static int search_subtree(struct search *search, uint32_t index, struct keel_err
 
 	TRY(dir_stat(run->site, &run->ws->dir, journal_names[run->journal], &journal, err));
 	search->journal_time = journal.mtime;
+	search->token = index;
 	rc = enter_new_dir(search, &walk, top->id, top, err);
 	while (rc == KEEL_OK && descent_next(&walk))
 		rc = search_member(search, &walk, err);
@@ -134,18 +180,18 @@ static int search_own_dir(struct search *search, struct dir *dir,
 	TRY(dir_blame(dir, NULL, listing_read(search->run->site, dir, &listing, err), err));
 	for (struct span rest = buf_span(&listing); (name = listing_next(&rest, NULL));)
 		if (!is_ours(search->run, name))
-			TRY(dir_blame(dir, name,
-				      search->visit(search->context, dir, name, cause, err), err));
+			TRY(dir_blame(dir, name, report(search, dir, name, cause, err), err));
 	return KEEL_OK;
 }
 
 int intrusion_find_entries(struct run *run, intrusion_fn *visit, void *context,
 			   struct keel_error *err)
 {
-	struct search search = { run, visit, .context = context };
+	CLEANUP(search_free) struct search search = { run, visit, .context = context };
 	/* Whoever forces a recovery may first have tried to mend the workspace by hand. */
 	bool thorough = !run->live && run->site->options.flags & KEEL_TX_FORCE_RECOVERY;
 
+	TRY(list_linked(&search, err));
 	for (uint32_t i = ENTRY_FIRST; i < run->plan->entries.count; i++) {
 		const struct run_entry *state = &run->entries[i];
 
@@ -155,11 +201,74 @@ int intrusion_find_entries(struct run *run, intrusion_fn *visit, void *context,
 	}
 	if (!thorough)
 		return KEEL_OK;
+	search.token = ENTRY_ROOT;
 	if (run->entries[ENTRY_STAGED].seen)
 		TRY(search_own_dir(&search, &run->ws->staged, is_staged_name, err));
 	if (run->entries[ENTRY_BACKUP].seen)
 		TRY(search_own_dir(&search, &run->ws->backup, is_backup_name, err));
 	return search_own_dir(&search, &run->ws->dir, is_workspace_name, err);
+}
+
+/* A token that is a hard link to an old file, which has lost names since the plan was made. */
+struct link {
+	uint64_t inode;
+	uint32_t entry, names; /* that the file has now */
+};
+
+struct links {
+	const struct heap *heap;
+	VEC(struct link) all;
+};
+
+static void links_free(struct links *links)
+{
+	VEC_FREE(links->heap, &links->all);
+}
+
+static int by_inode(const void *a, const void *b)
+{
+	const struct link *x = a, *y = b;
+
+	return x->inode != y->inode ? COMPARE(x->inode, y->inode) : COMPARE(x->entry, y->entry);
+}
+
+static int list_links(struct run *run, struct links *links, struct keel_error *err)
+{
+	for (uint32_t i = ENTRY_FIRST; i < run->plan->entries.count; i++) {
+		const struct entry *entry = &run->plan->entries.at[i];
+		const struct run_entry *state = &run->entries[i];
+		struct keel_stat stat;
+
+		/* What the transaction wrote has a witness. */
+		if ((entry->role != ROLE_ATTACH && entry->role != ROLE_SWAP_IN) || state->dir ||
+		    entry->witness || !state->seen)
+			continue;
+		TRY(run_blame(run, i, run_check(run, i, state->at, &stat, err), err));
+		if (stat.links < entry->links &&
+		    !VEC_PUSH(links->heap, &links->all,
+			      ((struct link){ stat.inode, i, stat.links })))
+			return FAIL_MEMORY(err);
+	}
+	return KEEL_OK;
+}
+
+int intrusion_find_last_links(struct run *run, struct keel_error *err)
+{
+	CLEANUP(links_free) struct links links = { .heap = run->site->heap };
+
+	TRY(list_links(run, &links, err));
+	sort(links.all.at, links.all.count, sizeof(struct link), by_inode);
+	for (size_t first = 0, end = 0; first < links.all.count; first = end) {
+		const struct link *link = links.all.at;
+		struct run_entry *in_tree = NULL;
+
+		for (; end < links.all.count && link[end].inode == link[first].inode; end++)
+			if (run->entries[link[end].entry].at)
+				in_tree = &run->entries[link[end].entry];
+		if (in_tree && link[first].names <= end - first)
+			in_tree->last_link = true;
+	}
+	return KEEL_OK;
 }
 
 /* Half-way through a change, the owner may have more access, and set-id bits may be gone. */

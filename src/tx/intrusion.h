@@ -4,9 +4,16 @@
 
 #include "tx/run.h"
 
-/* `cause` says in words why the entry is not the transaction's. It may be moved away. */
-typedef int intrusion_fn(void *context, struct dir *dir, const char *name, const char *cause,
-			 struct keel_error *err);
+/* An entry that is not the transaction's. */
+struct intrusion {
+	struct dir *dir;
+	const char *name;
+	const char *cause; /* why it is not, in words */
+	uint32_t token; /* the new directory that it is in or below; or ENTRY_ROOT */
+};
+
+/* May move the entry away. */
+typedef int intrusion_fn(void *context, struct intrusion intrusion, struct keel_error *err);
 
 /*
  * Visit what others have added or written in the new directories; and under
@@ -14,6 +21,12 @@ typedef int intrusion_fn(void *context, struct dir *dir, const char *name, const
  */
 MUST_CHECK int intrusion_find_entries(struct run *run, intrusion_fn *visit, void *context,
 				      struct keel_error *err);
+
+/*
+ * Set `last_link` on one of the hard links that the transaction has put in the tree, for each old
+ * file whose other names someone has deleted since. They may have relied on the new name.
+ */
+MUST_CHECK int intrusion_find_last_links(struct run *run, struct keel_error *err);
 
 /*
  * Set each entry's `foreign_attrs` to those with a value that the transaction could not have

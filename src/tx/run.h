@@ -31,6 +31,8 @@ struct run_entry {
 	bool touched : 1; /* its attributes may have been changed */
 	bool skipped : 1; /* someone else removed it before its step, which it tolerates */
 	bool edited : 1; /* from the survey: a new file that someone has written to in the tree */
+	bool last_link : 1; /* from the survey: a new name of an old file that has no other left */
+	bool holds_foreign : 1; /* a new directory with an entry that a salvage cannot take out */
 	bool alone : 1; /* the other half of its exchange is gone, so it moves by a plain rename */
 };
 

@@ -7,7 +7,8 @@
  *	clear		set aside other people's entries that are in the way, or would be deleted
  *	withdraw	move every token that has reached its new place back into the workspace
  *	restore		move old entries to their old places, and then restore attributes
- *	rescue		set aside the old entries whose directories are gone
+ *	rescue		set aside the old entries whose directories are gone, and the new
+ *			directories that still hold other people's entries
  *
  * X1  Nothing is unlinked, and no rename overwrites.
  * X2  Any subset of a phase's renames is a well-formed tree. They lead into a directory of
@@ -41,14 +42,15 @@ static int end_phase(struct salvage *salvage, struct keel_error *err)
 	return run_barrier(salvage->run, BARRIER_SALVAGE, err);
 }
 
-static int take(struct salvage *salvage, struct dir *dir, const char *name, struct keel_error *err)
+static int take(struct salvage *salvage, struct dir *dir, const char *name, bool in_place,
+		struct keel_error *err)
 {
-	int rc = saved_take(salvage->saved, dir, name, err);
+	int rc = saved_take(salvage->saved, dir, name, in_place, err);
 
 	if (rc != KEEL_ENOSPC)
 		return rc;
 	TRY(spare_give_up(salvage->run, err));
-	return saved_take(salvage->saved, dir, name, err);
+	return saved_take(salvage->saved, dir, name, in_place, err);
 }
 
 static int note(struct salvage *salvage, enum keel_difference_kind kind, struct stop stop,
@@ -57,32 +59,45 @@ static int note(struct salvage *salvage, enum keel_difference_kind kind, struct 
 	return saved_note(salvage->saved, kind, run_dir(salvage->run, stop), stop.name, err);
 }
 
+static bool is_in_old_dir(const struct salvage *salvage, struct stop stop)
+{
+	return !stop_is_private(stop) && !salvage->is_new[stop.dir];
+}
+
 static int set_aside(struct salvage *salvage, enum keel_difference_kind kind, struct stop stop,
 		     struct keel_error *err)
 {
+	struct dir *dir = run_dir(salvage->run, stop);
+	bool in_place =
+		is_in_old_dir(salvage, stop) && saved_cannot_hold(salvage->saved, dir, stop.name);
+
 	TRY(note(salvage, kind, stop, err));
-	return take(salvage, run_dir(salvage->run, stop), stop.name, err);
+	return take(salvage, dir, stop.name, in_place, err);
 }
 
-/* An intrusion_fn. `dir` is about to be deleted, so its mode no longer matters. */
-static int set_intruder_aside(void *context, struct dir *dir, const char *name, const char *cause,
-			      struct keel_error *err)
+/*
+ * An intrusion_fn. The directory that holds the entry is about to be deleted, so its mode no
+ * longer matters. An entry that cannot leave it is set aside later, with its whole new subtree.
+ */
+static int set_intruder_aside(void *context, struct intrusion intrusion, struct keel_error *err)
 {
 	struct salvage *salvage = context;
 	struct site *site = salvage->run->site;
+	struct dir *dir = intrusion.dir;
 	struct keel_stat stat;
 
+	if (intrusion.token != ENTRY_ROOT &&
+	    saved_cannot_hold(salvage->saved, dir, intrusion.name)) {
+		salvage->run->entries[intrusion.token].holds_foreign = true;
+		/* After a crash, an ordinary recovery would not look for it in the workspace. */
+		return saved_make_dir(salvage->saved, err);
+	}
 	if (!salvage->dry) {
 		TRY(dir_stat(site, dir, NULL, &stat, err));
 		TRY(dir_open_up(site, dir, NULL, &stat, err));
 	}
-	TRY(saved_note(salvage->saved, KEEL_DIFFERENCE_FOREIGN, dir, name, err));
-	return take(salvage, dir, name, err);
-}
-
-static bool is_in_old_dir(const struct salvage *salvage, struct stop stop)
-{
-	return !stop_is_private(stop) && !salvage->is_new[stop.dir];
+	TRY(saved_note(salvage->saved, KEEL_DIFFERENCE_FOREIGN, dir, intrusion.name, err));
+	return take(salvage, dir, intrusion.name, false, err);
 }
 
 /* Whether an old entry that was found elsewhere needs the name of the plan's stop `first`. */
@@ -97,18 +112,20 @@ static bool name_is_needed(const struct run *run, size_t first)
 	return false;
 }
 
-/* Leave a token one name; or none, if it holds what someone else wrote. */
+/* Leave a token one name; or none, if deleting it would lose data. */
 static int clear_token(struct salvage *salvage, uint32_t index, struct keel_error *err)
 {
 	const struct entry *entry = &salvage->run->plan->entries.at[index];
 	struct run_entry *state = &salvage->run->entries[index];
+	enum keel_difference_kind kind = KEEL_DIFFERENCE_DUPLICATE;
 
+	if (state->edited || state->last_link)
+		kind = state->edited ? KEEL_DIFFERENCE_FOREIGN : KEEL_DIFFERENCE_LAST_LINK;
 	for (uint32_t stop = 0; stop < role_stops(entry->role); stop++) {
-		if (!(state->seen & 1U << stop) || (stop == state->at && !state->edited))
+		if (!(state->seen & 1U << stop) ||
+		    (stop == state->at && kind == KEEL_DIFFERENCE_DUPLICATE))
 			continue;
-		TRY(set_aside(salvage,
-			      state->edited ? KEEL_DIFFERENCE_FOREIGN : KEEL_DIFFERENCE_DUPLICATE,
-			      entry->stops[stop], err));
+		TRY(set_aside(salvage, kind, entry->stops[stop], err));
 		state->seen &= (uint8_t) ~(1U << stop);
 	}
 	return KEEL_OK;
@@ -118,6 +135,7 @@ static int clear(struct salvage *salvage, struct keel_error *err)
 {
 	struct run *run = salvage->run;
 
+	TRY(intrusion_find_last_links(run, err));
 	TRY(intrusion_find_entries(run, set_intruder_aside, salvage, err));
 	for (size_t i = 0; i < run->intrusions.count; i++) {
 		struct stop stop = *run->plan->stops.at[run->intrusions.at[i]];
@@ -194,6 +212,10 @@ static int rescue(struct salvage *salvage, struct keel_error *err)
 	for (uint32_t i = ENTRY_FIRST; i < run->plan->entries.count; i++) {
 		const struct stop *stops = run->plan->entries.at[i].stops;
 
+		if (run->entries[i].holds_foreign) {
+			TRY(note(salvage, KEEL_DIFFERENCE_FOREIGN, stops[1], err));
+			TRY(take(salvage, run_dir(run, stops[0]), stops[0].name, false, err));
+		}
 		if (salvage->is_new[i])
 			continue;
 		if (!run->entries[i].seen && parent_was_found(run, i))
@@ -201,7 +223,7 @@ static int rescue(struct salvage *salvage, struct keel_error *err)
 		if (!is_displaced(run, i))
 			continue;
 		TRY(note(salvage, KEEL_DIFFERENCE_ORPHAN, stops[0], err));
-		TRY(take(salvage, run_dir(run, stops[1]), stops[1].name, err));
+		TRY(take(salvage, run_dir(run, stops[1]), stops[1].name, false, err));
 		run_put(run, i, 0);
 	}
 	if (salvage->dry || salvage->saved->count == before)
@@ -224,6 +246,24 @@ static int note_what_others_keep(struct salvage *salvage, struct keel_error *err
 		if (run->entries[i].foreign_attrs)
 			TRY(note(salvage, KEEL_DIFFERENCE_ATTRS, run->plan->entries.at[i].stops[0],
 				 err));
+	return KEEL_OK;
+}
+
+static int list_earlier(struct salvage *salvage, struct keel_error *err)
+{
+	struct run *run = salvage->run;
+
+	TRY(saved_resume(salvage->saved, err));
+	for (uint32_t i = 0; i < run->plan->entries.count && salvage->saved->exists; i++) {
+		const struct run_entry *state = &run->entries[i];
+		int rc;
+
+		if (!state->dir || !state->seen || salvage->is_new[i] || i == ENTRY_BACKUP)
+			continue;
+		rc = saved_resume_in(salvage->saved, state->dir, err);
+		if (rc != KEEL_EACCES)
+			TRY(rc);
+	}
 	return KEEL_OK;
 }
 
@@ -253,11 +293,12 @@ int run_salvage(struct run *run, struct saved *saved, struct keel_error *err)
 	run->salvaging = true;
 	TRY(run_locate(run, err));
 	TRY(intrusion_check_attrs(run, err));
-	TRY(saved_resume(saved, err));
+	TRY(list_earlier(&salvage, err));
 	if (!run->untouched)
 		TRY(move_all(&salvage, err));
 	if (!salvage.dry)
 		TRY(run_restore_attrs(run, err));
 	TRY(rescue(&salvage, err));
+	TRY(saved_locate_renamed(saved, err));
 	return note_what_others_keep(&salvage, err);
 }

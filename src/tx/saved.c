@@ -26,6 +26,7 @@ void saved_free(struct saved *saved)
 	dir_drop(saved->site, &saved->dir);
 	arena_free(&saved->paths);
 	VEC_FREE(saved->site->heap, &saved->differences);
+	VEC_FREE(saved->site->heap, &saved->renamed);
 }
 
 /* A path from the root that lasts as long as the list, or NULL when out of memory. */
@@ -85,6 +86,49 @@ int saved_resume(struct saved *saved, struct keel_error *err)
 	return dir_blame(&saved->dir, NULL, resume(saved, err), err);
 }
 
+/* For the difference that was listed last. */
+static int add_renamed(struct saved *saved, struct dir *dir, const char *name,
+		       struct keel_error *err)
+{
+	struct renamed renamed = { saved->differences.count - 1, dir,
+				   arena_copy(&saved->paths, span_str(name)) };
+
+	if (!renamed.name || !VEC_PUSH(saved->site->heap, &saved->renamed, renamed))
+		return FAIL_MEMORY(err);
+	return KEEL_OK;
+}
+
+int saved_resume_in(struct saved *saved, struct dir *dir, struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf listing = buf_on(saved->site->heap);
+	const char *name;
+
+	TRY(dir_blame(dir, NULL, listing_read(saved->site, dir, &listing, err), err));
+	for (struct span rest = buf_span(&listing); (name = listing_next(&rest, NULL));) {
+		if (!span_starts_with(span_str(name), saved->name) ||
+		    name[str_len(saved->name)] != '-')
+			continue;
+		TRY(saved_note(saved, KEEL_DIFFERENCE_EARLIER, dir, name, err));
+		TRY(add_renamed(saved, dir, name, err));
+	}
+	return KEEL_OK;
+}
+
+int saved_locate_renamed(struct saved *saved, struct keel_error *err)
+{
+	for (size_t i = 0; i < saved->renamed.count; i++) {
+		const struct renamed *renamed = &saved->renamed.at[i];
+		struct keel_difference *difference = &saved->differences.at[renamed->difference];
+
+		difference->saved_as = keep_path(saved, renamed->dir, renamed->name);
+		if (!difference->saved_as)
+			return FAIL_MEMORY(err);
+		if (difference->kind == KEEL_DIFFERENCE_EARLIER)
+			difference->path = difference->saved_as;
+	}
+	return KEEL_OK;
+}
+
 static int make_dir(struct saved *saved, struct keel_error *err)
 {
 	struct site *site = saved->site;
@@ -97,59 +141,84 @@ static int make_dir(struct saved *saved, struct keel_error *err)
 	return STORE(site, barrier, BARRIER_SALVAGE, err);
 }
 
-/* As in "2-foreign-etc%app.conf". */
-static void format_entry_name(char name[KEEL_NAME_MAX + 1], size_t number,
+int saved_make_dir(struct saved *saved, struct keel_error *err)
+{
+	if (saved->exists || site_is_dry(saved->site))
+		return KEEL_OK;
+	return dir_blame(&saved->dir, NULL, make_dir(saved, err), err);
+}
+
+/* As in "2-foreign-etc%app.conf"; after `prefix` and a dash, unless that is empty. */
+static void format_entry_name(char name[KEEL_NAME_MAX + 1], const char *prefix, size_t number,
 			      const struct keel_difference *difference)
 {
-	const char *word = difference->kind == KEEL_DIFFERENCE_ORPHAN	 ? "old"
+	const char *word = difference->kind == KEEL_DIFFERENCE_DUPLICATE ? "duplicate"
 			   : difference->kind == KEEL_DIFFERENCE_FOREIGN ? "foreign"
-									 : "duplicate";
+									 : "old";
 	size_t len = str_len(difference->path);
 	const char *end = difference->path + len - MIN(len, PATH_END_BYTES);
 
 	/* Not from the middle of a UTF-8 character, which some filesystems refuse. */
 	while (end != difference->path && ((uint8_t)*end & 0xc0) == 0x80)
 		end++;
-	text_format(name, KEEL_NAME_MAX + 1, "%zu-%s-%s", number, word, end);
+	text_format(name, KEEL_NAME_MAX + 1, "%s%s%zu-%s-%s", prefix, *prefix ? "-" : "", number,
+		    word, end);
 	for (; *name; name++)
 		if (*name == '/')
 			*name = '%';
 }
 
-static int move_in(struct saved *saved, struct dir *dir, const char *name, const char *new_name,
-		   struct keel_error *err)
+bool saved_cannot_hold(struct saved *saved, struct dir *dir, const char *name)
+{
+	struct site *site = saved->site;
+	struct store_place place;
+	struct keel_stat stat;
+
+	return dir_stat(site, dir, name, &stat, NULL) == KEEL_OK && stat.kind == KEEL_DIRECTORY &&
+	       !store_owns(site->store, &stat) &&
+	       dir_place(site, dir, name, &place, NULL) == KEEL_OK &&
+	       STORE(site, check_writable, place, NULL) == KEEL_EACCES;
+}
+
+static int move_aside(struct saved *saved, struct dir *dir, const char *name, struct dir *to,
+		      const char *new_name, struct keel_error *err)
 {
 	struct site *site = saved->site;
 	struct keel_stat stat;
 
-	if (!saved->exists)
-		TRY(dir_blame(&saved->dir, NULL, make_dir(saved, err), err));
+	if (site_is_dry(site))
+		return KEEL_OK;
+	TRY(saved_make_dir(saved, err));
 	/* Moving a directory rewrites its "..", which takes write permission. */
 	TRY(dir_stat(site, dir, name, &stat, err));
 	TRY(dir_open_up(site, dir, name, &stat, err));
-	TRY(dir_rename(site, dir, name, &saved->dir, new_name, STORE_NOREPLACE, err));
+	TRY(dir_rename(site, dir, name, to, new_name, STORE_NOREPLACE, err));
 	TRY(dir_flush(site, dir, err));
-	return dir_flush(site, &saved->dir, err);
+	return dir_flush(site, to, err);
 }
 
-int saved_take(struct saved *saved, struct dir *dir, const char *name, struct keel_error *err)
+int saved_take(struct saved *saved, struct dir *dir, const char *name, bool in_place,
+	       struct keel_error *err)
 {
 	struct keel_difference *difference = last_difference(saved);
+	struct dir *to = in_place ? dir : &saved->dir;
 	char new_name[KEEL_NAME_MAX + 1];
-	size_t number = saved->count;
+	size_t number = saved->count + saved->renamed.count, most = 2 * number;
 	int rc;
 
 	/* A crash can leave a gap in the numbers, so the next one may be taken. */
 	do {
-		format_entry_name(new_name, ++number, difference);
-		rc = site_is_dry(saved->site) ? KEEL_OK : move_in(saved, dir, name, new_name, err);
-	} while (rc == KEEL_EEXIST && saved->exists && number <= 2 * saved->count);
+		format_entry_name(new_name, in_place ? saved->name : "", ++number, difference);
+		rc = move_aside(saved, dir, name, to, new_name, err);
+	} while (rc == KEEL_EEXIST && saved->exists && number <= most);
 	if (rc < 0) {
 		error_prefix(err, "cannot be set aside");
 		return dir_blame(dir, name, rc, err);
 	}
+	if (in_place)
+		return add_renamed(saved, dir, new_name, err);
 	saved->count++;
-	difference->saved_as = keep_path(saved, &saved->dir, new_name);
+	difference->saved_as = keep_path(saved, to, new_name);
 	return difference->saved_as ? KEEL_OK : FAIL_MEMORY(err);
 }
 

@@ -92,8 +92,7 @@ static int find_own_dirs(struct survey *survey, struct keel_error *err)
 		store_handle handle;
 		int rc;
 
-		/* A salvage makes staged/ and backup/ anew if they are gone, and may be repeated.
-		 */
+		/* An interrupted salvage may have made staged/ and backup/ anew. */
 		dir->id = run->salvaging && i != ENTRY_ROOT ? (struct identity){ 0 }
 							    : run->plan->entries.at[i].id;
 		rc = dir_get(run->site, dir, &handle, err);
@@ -116,8 +115,7 @@ int run_locate(struct run *run, struct keel_error *err)
 	run->intrusions.count = 0;
 	for (uint32_t i = 0; i < plan->entries.count; i++) {
 		run->entries[i].seen = 0;
-		/* Lost entries go back to their first stops, so that every chain of parents ends.
-		 */
+		/* Lost entries count as at their first stops, so no chain of parents loops. */
 		if (i >= ENTRY_FIRST)
 			run_put(run, i, 0);
 	}
@@ -179,6 +177,10 @@ static int judge_entry(struct run *run, uint32_t index, struct keel_error *err)
 		return FAIL(err, KEEL_ERECOVER,
 			    "has the inode of a file that the transaction wrote, but not its size "
 			    "and time: rolling back would lose what someone else wrote");
+	if (state->last_link)
+		return FAIL(err, KEEL_ERECOVER,
+			    "someone else has deleted this file's old name, and rolling back would "
+			    "delete the only one left");
 	return KEEL_OK;
 }
 
@@ -279,16 +281,18 @@ static int judge_intrusion(struct run *run, size_t first, struct keel_error *err
 	return KEEL_OK;
 }
 
-static int refuse_intruder(void *context, struct dir *dir, const char *name, const char *cause,
-			   struct keel_error *err)
+static int refuse_intruder(void *context, struct intrusion intrusion, struct keel_error *err)
 {
-	return FAIL(err, KEEL_ERECOVER, "%s, and rolling back would delete it", cause);
+	return FAIL(err, KEEL_ERECOVER, "%s, and rolling back would delete it", intrusion.cause);
 }
 
 static int judge_tokens(struct run *run, struct progress progress, struct keel_error *err)
 {
 	for (size_t i = 0; i < run->intrusions.count; i++)
 		TRY(judge_intrusion(run, run->intrusions.at[i], err));
+	/* While a commit runs, its new names are too young for anyone to rely on. */
+	if (!run->live)
+		TRY(intrusion_find_last_links(run, err));
 	for (uint32_t i = ENTRY_FIRST; i < run->plan->entries.count; i++)
 		TRY(run_blame(run, i, judge_entry(run, i, err), err));
 	for (uint32_t i = ENTRY_STAGED; i <= ENTRY_BACKUP; i++)

@@ -1,5 +1,6 @@
 """Other people's changes to a tree with a pending transaction, and `keel recover --force`."""
 
+import json
 import os
 import signal
 import stat
@@ -192,3 +193,99 @@ def test_it_stops_at_a_mount_that_hides_the_old_tree(keel, work):
         assert "mount point" in keel("recover", "--force", root, code=3).err
     keel("recover", root)
     assert texts(root) == OLD_TEXTS
+
+
+@pytest.mark.parametrize("place, named, rest", [("a/f", "a/f", "x"), ("gone", "gone", "x"),
+                                                ("n/m/cache", "n", "m/cache/x")])
+def test_another_users_directory_is_set_aside(user, place, named, rest):
+    if os.geteuid() != 0:
+        pytest.skip("needs two users")
+    for nth in count(1):
+        root = interrupt(user, user.cwd / f"root{nth}")
+        (root / place).unlink(missing_ok=True)
+        (root / place).mkdir(mode=0o755)
+        (root / place / "x").write_text("theirs")
+        (foreseen,) = user.json("recover", "--force", "-n", root)["pending"]
+        (difference,) = foreseen["differences"]
+        assert (difference["kind"], difference["path"]) == ("foreign", named)
+
+        first = user("recover", "--force", "--json", root, under=killed_at("renameat2", nth),
+                     code=None)
+        if first.code == 0:
+            assert json.loads(first.out)["pending"] == [foreseen]
+        else:
+            assert "--force" in user("recover", root, code=3).err
+            assert difference["saved_as"] in user("recover", "--force", root).out
+        assert (root / difference["saved_as"] / rest).read_text() == "theirs"
+        assert {path: text for path, text in texts(root).items() if text != "theirs"} == OLD_TEXTS
+        assert not (root / ".keel").exists()
+        if first.code == 0:
+            break
+    assert nth > 5
+
+
+def interrupt_ops(keel, ops):
+    """Apply `ops` to the files a and b, until a has a second name in the tree."""
+    (keel.cwd / "ops.json").write_text(json.dumps({"ops": ops}))
+    for nth in count(1):
+        root = build(keel.cwd / f"root{nth}", {"a": "old a", "b": "old b"})
+        keel.own(keel.cwd)
+        keel("apply", "-j1", "-C", root, "ops.json", under=killed_at("renameat2", nth),
+             code=-signal.SIGKILL)
+        if any(path.read_text() == "old a" for path in root.glob("[b-z]")):
+            return root
+
+
+LINK = {"op": "link", "path": "c", "target": "a"}
+
+
+@pytest.mark.parametrize("ops", [
+    [LINK], [LINK, LINK | {"path": "d"}],
+    [{"op": "remove", "path": "b"}, {"op": "rename", "from": "a", "to": "b"}]])
+def test_the_last_name_of_an_old_file_is_not_deleted(user, ops):
+    root = interrupt_ops(user, ops)
+    (old_name,) = [*root.glob("a"), *root.glob(".keel/tx-*/backup/*")]
+    old_name.unlink()
+    assert "--force" in user("recover", root, code=3).err
+    listed = differences(root, user.json("recover", "--force", root))
+    assert [(kind, text) for kind, _, text in listed if text] == [("last_link", "old a")]
+    assert texts(root) == {"b": "old b"}
+
+
+def test_a_new_link_is_rolled_back_while_the_file_has_another_name(user):
+    root = interrupt_ops(user, [LINK])
+    (root / "a").rename(root / "moved")
+    user("recover", root)
+    assert texts(root) == {"moved": "old a", "b": "old b"}
+
+
+def test_a_directory_that_was_made_read_only_says_what_to_do(user):
+    root = interrupt(user, user.cwd / "root")
+    (root / "n").chmod(0o555)
+    assert "give this user access" in user("recover", "--force", root, code=3).err
+    (root / "n").chmod(0o755)
+    user("recover", root)
+    assert texts(root) == OLD_TEXTS
+
+
+@pytest.mark.parametrize("written", [False, True])
+def test_a_time_just_ahead_of_the_journals_is_not_taken_for_a_write(user, written):
+    """As from a source whose clock is ahead. Renaming `top` gives `n/f` a later ctime."""
+    new = build(user.cwd / "new", {"n/f": "new"})
+    os.link(new / "n/f", new / "top")
+    for nth in count(1):
+        root = build(user.cwd / f"root{nth}", {"top": "old"})
+        user.own(user.cwd)
+        user("sync", "-j1", "new", root, under=killed_at("renameat2", nth), code=-signal.SIGKILL)
+        if (root / "n").exists() and (root / "top").read_text() == "new":
+            break
+    (journal,) = root.glob(".keel/tx-*/journal")
+    os.utime(journal, ns=(0, (new / "top").stat().st_mtime_ns - 1))
+    if written:
+        shell(user, root, "printf + >>n/f")
+        user("recover", root, code=3)
+        assert differences(root, user.json("recover", "--force", root)) == {
+            ("foreign", "top", "new+")}
+    else:
+        user("recover", root)
+    assert texts(root) == {"top": "old"}
