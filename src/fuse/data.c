@@ -6,7 +6,8 @@
 #include "fuse/forecast.h"
 #include "fuse/handlers.h"
 
-enum { STEP_BYTES = 4096 };
+/* No volume has smaller blocks, so a write that crosses no multiple of this is all or nothing. */
+enum { SMALLEST_BLOCK_BYTES = 1024 };
 
 /* After this many ranges that touch, the rest of a file is taken for data, as lseek() allows. */
 enum { MAX_SEEK_RANGES = 1024 };
@@ -111,13 +112,13 @@ static void on_read(fuse_req_t req, fuse_ino_t ino, size_t bytes, off_t offset,
 	free(data);
 }
 
-/* Write in steps of `step_bytes` until one fails. */
-static int write_steps(struct inode *file, struct span data, uint64_t offset, size_t step_bytes,
+/* Write in steps that end at multiples of `unit` in the file, until one fails. */
+static int write_steps(struct inode *file, struct span data, uint64_t offset, uint64_t unit,
 		       size_t *done)
 {
 	while (*done < data.len) {
 		struct fs_call call = call_about(file, FS_WRITE);
-		size_t bytes = MIN(step_bytes, data.len - *done);
+		size_t bytes = (size_t)MIN(unit - (offset + *done) % unit, data.len - *done);
 
 		call.request.offset = offset + *done;
 		call.request.data_bytes = bytes;
@@ -134,11 +135,11 @@ static void on_write(fuse_req_t req, fuse_ino_t ino, const char *bytes, size_t l
 	struct inode *file = inode_of(req, ino);
 	struct span data = span_of(bytes, len);
 	size_t done = 0;
-	int rc = write_steps(file, data, (uint64_t)offset, len, &done);
+	int rc = write_steps(file, data, (uint64_t)offset, UINT64_MAX, &done);
 
-	/* As on Linux, as much is written as there is room for. */
-	if (rc == KEEL_ENOSPC && len > STEP_BYTES)
-		rc = write_steps(file, data, (uint64_t)offset, STEP_BYTES, &done);
+	/* A write that failed may be partly done. Go over it again, to count exactly what fits. */
+	if (rc == KEEL_ENOSPC)
+		rc = write_steps(file, data, (uint64_t)offset, SMALLEST_BLOCK_BYTES, &done);
 	/* The kernel ignores a short count for mapped pages, which would then be lost unnoticed. */
 	if (rc < 0 && (!done || info->writepage))
 		reply_limited(req, rc, EFBIG);

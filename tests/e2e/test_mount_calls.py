@@ -147,6 +147,21 @@ def test_a_full_volume_refuses_direct_and_mapped_writes(fuse, work, flag):
     fsck(image)
 
 
+@pytest.mark.parametrize("kind", ["ext3", "ext4"])
+def test_a_write_to_a_full_volume_counts_every_byte_that_it_changed(fuse, work, kind):
+    image = mkfs(work / "disk.img", kind, "4M", "-b", 1024, "-E", f"root_owner={os.getuid()}:0")
+    with fuse(image, "--rw") as point, (point / "f").open("wb+", buffering=0) as file:
+        file.write(b"a" * 5120)
+        file.truncate(16384)
+        with (point / "filler").open("wb", buffering=0) as filler, fails_with(errno.ENOSPC):
+            for _ in range(4096):
+                filler.write(b"x" * 1024)
+        assert os.pwrite(file.fileno(), b"b" * 2000, 4500) == 620
+    with fuse(image) as point:
+        assert (point / "f").read_bytes() == b"a" * 4500 + b"b" * 620 + bytes(16384 - 5120)
+    fsck(image)
+
+
 @contextmanager
 def acting_as(uid):
     own = os.geteuid()
