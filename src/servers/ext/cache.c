@@ -6,7 +6,7 @@
 #include "servers/ext/disk.h"
 #include "servers/ext/zones.h"
 
-enum { CLEAN_BYTES = 16 << 20 };
+enum { CLEAN_BYTES = 16 << 20, REGION_BLOCKS = 256 };
 
 /* In the undo log, each of these follows the bytes that it saved. */
 struct undo {
@@ -43,6 +43,24 @@ static struct block **find(struct cache *cache, uint64_t number)
 	return link;
 }
 
+static uint32_t *region_count(struct cache *cache, uint64_t number)
+{
+	return &cache->regions[hash_u64(cache->seed, number / REGION_BLOCKS) % CACHE_BUCKETS];
+}
+
+/* The first cached block from `at` up to `end`, or NULL. It skips the regions that have none. */
+static struct block *find_in_range(struct cache *cache, uint64_t at, uint64_t end)
+{
+	while (at < end) {
+		uint64_t next = MIN(end, at - at % REGION_BLOCKS + REGION_BLOCKS);
+
+		for (at = *region_count(cache, at) ? at : next; at < next; at++)
+			if (*find(cache, at))
+				return *find(cache, at);
+	}
+	return NULL;
+}
+
 /* Every block enters, moves and leaves here. A clean one becomes the most recently used. */
 static void set_state(struct volume *vol, struct block *block, enum block_state state)
 {
@@ -50,6 +68,7 @@ static void set_state(struct volume *vol, struct block *block, enum block_state 
 
 	if (block->state == BLOCK_ABSENT) {
 		*find(cache, block->id.number) = block;
+		++*region_count(cache, block->id.number);
 	} else {
 		cache->counts[block->state]--;
 		ring_remove(&block->ring);
@@ -61,6 +80,7 @@ static void set_state(struct volume *vol, struct block *block, enum block_state 
 	if (state == BLOCK_ABSENT) {
 		ASSERT(!block->pins);
 		*find(cache, block->id.number) = block->chain;
+		--*region_count(cache, block->id.number);
 		heap_free(vol->heap, block);
 		return;
 	}
@@ -213,24 +233,19 @@ int ext_block_new(struct volume *vol, struct block_id id, struct block **out)
 
 int ext_cache_forget(struct volume *vol, uint64_t first, uint64_t count)
 {
-	for (uint64_t i = 0; i < count; i++) {
-		struct block *block = *find(vol->cache, first + i);
+	struct block *block;
 
-		if (block)
-			TRY(record(vol, block, 0, 0, BLOCK_FREED));
-	}
+	for (uint64_t at = first; (block = find_in_range(vol->cache, at, first + count));
+	     at = block->id.number + 1)
+		TRY(record(vol, block, 0, 0, BLOCK_FREED));
 	return KEEL_OK;
 }
 
 int ext_cache_check_absent(struct volume *vol, uint64_t first, uint64_t count)
 {
-	for (uint64_t i = 0; i < count; i++) {
-		const struct block *block = *find(vol->cache, first + i);
+	const struct block *block = find_in_range(vol->cache, first, first + count);
 
-		if (block)
-			return blame(vol, block->id, CORRUPT(vol, "is also free, or in a file"));
-	}
-	return KEEL_OK;
+	return block ? blame(vol, block->id, CORRUPT(vol, "is also free, or in a file")) : KEEL_OK;
 }
 
 void ext_cache_undo(struct volume *vol, size_t undo_bytes)

@@ -52,6 +52,7 @@ struct cache {
 	struct buf undo;
 	uint64_t seed;
 	struct block *buckets[CACHE_BUCKETS];
+	uint32_t regions[CACHE_BUCKETS]; /* blocks held, by the hash of their part of the volume */
 };
 
 /* The blocks that a commit writes, in ascending order. */
