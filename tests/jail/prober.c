@@ -4,11 +4,14 @@
  * The first call into each must be able to read /proc/self/auxv, as libdeflate does on arm64.
  * Every call also probes the system, and goes on whatever the answer, as malloc() does.
  */
+#include <asm/ioctls.h>
+#include <asm/termbits.h>
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <stdbool.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
@@ -27,6 +30,10 @@ static void probe(bool first)
 	madvise(NULL, 0, MADV_HUGEPAGE);
 	sysinfo(&system);
 	sched_getaffinity(0, sizeof(cores), &cores);
+	syscall(SYS_ioctl, STDERR_FILENO, TCGETS, NULL); /* isatty() */
+#ifdef TCGETS2
+	syscall(SYS_ioctl, STDERR_FILENO, TCGETS2, NULL); /* the same, from glibc 2.42 */
+#endif
 }
 
 /* Each of them takes at most six integers or pointers, and returns one. */

@@ -8,6 +8,8 @@
  */
 #include "linux/server/filter.h"
 
+#include <asm/ioctls.h>
+#include <asm/termbits.h>
 #include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -15,7 +17,6 @@
 #include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <seccomp.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -103,6 +104,9 @@ static const struct rule file_probes[] = {
 	{ .call = SCMP_SYS(readlinkat) },
 	{ .call = SCMP_SYS(getcwd) },
 	{ SCMP_SYS(ioctl), { IS(1, TCGETS) } }, /* isatty() */
+#ifdef TCGETS2
+	{ SCMP_SYS(ioctl), { IS(1, TCGETS2) } }, /* the same, from glibc 2.42 */
+#endif
 };
 
 static const struct rule system_probes[] = {
