@@ -174,7 +174,7 @@ static void warn_of_skipped(struct writing *writing, const struct keel_skipped *
 	} losses[] = {
 		{ skipped->owners, "owner" },
 		{ skipped->devices, "device" },
-		{ skipped->times, "time" },
+		{ skipped->times, "timestamp" },
 		{ skipped->xattrs, "set" },
 	};
 	struct keel_error warning;

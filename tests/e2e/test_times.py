@@ -56,7 +56,7 @@ def test_a_time_out_of_range_is_skipped_and_not_copied_again(keel, work, mounts,
         assert keel.json("sync", "--dry-run", f"{source}/", dest)["skipped"]["times"] == 3
         keel("sync", "--dry-run", "--strict", f"{source}/", dest, code=1)
 
-    assert "3 times" in keel("sync", f"{source}/", dest).err
+    assert "3 timestamps" in keel("sync", f"{source}/", dest).err
     stored = {entry["path"]: entry["mtime"] for entry in keel.json("ls", dest)["entries"]}
     assert stored == {"late": last, "early": Y1901, "sub": last, "last": last, "first": Y1901,
                       "epoch": 0, "fine": 10 ** 9}
