@@ -46,6 +46,9 @@ static inline bool kind_is_device(uint32_t kind)
 	return kind == KEEL_CHAR_DEVICE || kind == KEEL_BLOCK_DEVICE;
 }
 
+/* The stat flags that keep an entry from being replaced, linked, moved or removed. */
+#define STAT_LOCKED (KEEL_STAT_IMMUTABLE | KEEL_STAT_APPEND_ONLY)
+
 /* Why an entry with these stat flags cannot be changed, as the rest of a sentence about it. */
 static inline const char *locked_reason(uint32_t flags)
 {

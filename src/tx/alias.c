@@ -1,6 +1,7 @@
 /* alias.c - staged hard links: those that were asked for, and those that stand in for a move. */
 #include "tx/alias.h"
 
+#include "base/entry.h"
 #include "tx/layered.h"
 
 static int store_link(struct view *view, struct node *origin, struct node *alias,
@@ -26,6 +27,19 @@ static int store_link(struct view *view, struct node *origin, struct node *alias
 	return origin->flags & NODE_STAGED ? KEEL_OK : node_identify(view->site, alias, &stat, err);
 }
 
+/* For a dry run: the refusal that store_link() would get. */
+static int check_linkable(struct site *site, const struct node *origin, struct keel_error *err)
+{
+	struct keel_stat stat;
+
+	if (origin->flags & NODE_STAGED)
+		return KEEL_OK;
+	TRY(node_identify(site, origin, &stat, err));
+	if (stat.flags & STAT_LOCKED)
+		return FAIL(err, KEEL_EPERM, "the file to link %s", locked_reason(stat.flags));
+	return KEEL_OK;
+}
+
 int alias_stage(struct keel_tx *tx, struct node *origin, struct place *place,
 		struct keel_error *err)
 {
@@ -35,7 +49,7 @@ int alias_stage(struct keel_tx *tx, struct node *origin, struct place *place,
 	alias->flags |= NODE_ALIAS;
 	alias->origin = origin;
 	view_put(alias, place);
-	return tx_has_flag(tx, KEEL_TX_DRY_RUN) ? KEEL_OK
+	return tx_has_flag(tx, KEEL_TX_DRY_RUN) ? check_linkable(&tx->site, origin, err)
 						: store_link(&tx->view, origin, alias, err);
 }
 

@@ -83,7 +83,7 @@ static int decide(struct keel_tx *tx, const char *path, const struct subject *su
 	if (!*mask || is_staged(subject))
 		return KEEL_OK;
 
-	if (subject->stat.flags & (KEEL_STAT_IMMUTABLE | KEEL_STAT_APPEND_ONLY))
+	if (subject->stat.flags & STAT_LOCKED)
 		return FAIL_LOCKED(err, subject->stat.flags);
 	reason = obstacle(tx, subject, &to->attrs, *mask);
 	if (reason && !tx_has_flag(tx, KEEL_TX_SKIP_FORBIDDEN))

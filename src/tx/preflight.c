@@ -10,7 +10,6 @@
 #include "tx/domain.h"
 #include "tx/planner.h"
 
-#define LOCKED (KEEL_STAT_IMMUTABLE | KEEL_STAT_APPEND_ONLY)
 #define FAIL_STICKY(err) \
 	FAIL(err, KEEL_EPERM, "belongs to another user, and its directory is sticky")
 
@@ -50,7 +49,7 @@ int planner_check_node(struct planner *planner, struct node *node, const struct 
 	TRY(domain_check_planned(planner->tx, node, stat, err));
 	if (!moves && !(node->flags & NODE_PARENT))
 		return KEEL_OK;
-	if (stat->flags & LOCKED)
+	if (stat->flags & STAT_LOCKED)
 		return FAIL_LOCKED(err, stat->flags);
 
 	/* Moving a directory rewrites its "..". One of our own can be granted what it lacks. */
@@ -76,7 +75,7 @@ static int check_unlinkable(struct descent *walk, const struct keel_stat *stat,
 	if (stat->flags & KEEL_STAT_MOUNT)
 		return FAIL(err, KEEL_EXDEV,
 			    "is a mount point or subvolume in a directory that is to be removed");
-	if (stat->flags & LOCKED)
+	if (stat->flags & STAT_LOCKED)
 		return FAIL_LOCKED(err, stat->flags);
 	if (!is_foreign(walk->site, stat))
 		return KEEL_OK;

@@ -126,7 +126,7 @@ int private_check_possible(struct site *site, struct keel_error *err)
 
 	TRY(STORE(site, stat, root, &stat, err));
 	/* In an append-only root it could be made, but never removed. */
-	if (stat.flags & (KEEL_STAT_IMMUTABLE | KEEL_STAT_APPEND_ONLY))
+	if (stat.flags & STAT_LOCKED)
 		rc = FAIL(err, KEEL_EPERM, "the root %s", locked_reason(stat.flags));
 	else
 		rc = STORE(site, check_writable, root, err);

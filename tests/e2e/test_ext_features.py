@@ -1,5 +1,6 @@
 """What other programs expect of an ext volume that keel wrote, and features used by few inodes."""
 
+import os
 import re
 
 import pytest
@@ -105,4 +106,18 @@ def test_only_the_inodes_that_use_a_feature_are_read_only(keel, work, feature):
     keel("sync", "new/", "disk.img:/top")
     keel("mv", "disk.img:/top", "disk.img:/renamed")
     assert keel("cat", "disk.img:/renamed/plain").out == "new"
+    fsck(image)
+
+
+def test_a_verity_file_may_be_synced_unchanged_but_gets_no_new_name(keel, work):
+    image = volume_using(work, "verity")
+    keel("sync", "disk.img:/top", "copy")
+    (work / "copy/plain").write_text("new")
+    keel("sync", "--delete", "copy/", "disk.img:/top")
+    assert keel("cat", "disk.img:/top/plain").out == "new"
+
+    os.link(work / "copy/used", work / "copy/used-too")
+    for dry in ([], ["--dry-run"]):
+        said = keel("sync", *dry, "copy/", "disk.img:/top", code=1).err
+        assert "verity" in said and "/top/used-too" in said
     fsck(image)

@@ -17,7 +17,6 @@
 #include "tx/tx.h"
 #include "volume/volume.h"
 
-#define LOCKED (KEEL_STAT_IMMUTABLE | KEEL_STAT_APPEND_ONLY)
 #define ENTRIES_PER_TICK 1024
 #define MAX_ATTEMPTS 8
 
@@ -84,7 +83,8 @@ static int check_above(const struct edit *edit, const struct spot *spot, struct 
 	}
 	text_format(dir, sizeof(dir), "%.*s", (int)spot->at.parent_bytes, spot->at.path);
 	TRY(keel_tx_stat(edit_tx(edit), dir, &parent, err));
-	return parent.flags & LOCKED ? error_at(err, FAIL_LOCKED(err, parent.flags), dir) : KEEL_OK;
+	return parent.flags & STAT_LOCKED ? error_at(err, FAIL_LOCKED(err, parent.flags), dir)
+					  : KEEL_OK;
 }
 
 /* Someone else has removed, replaced or moved a directory of the host while we walked to it. */
@@ -130,7 +130,7 @@ static int check_entry(struct removal *removal, const char *path, struct keel_er
 	const struct tree_entry *entry = removal->walk.entry;
 	struct image *image = removal->edit->writing.target.image;
 
-	if (entry->stat.flags & LOCKED)
+	if (entry->stat.flags & STAT_LOCKED)
 		return FAIL_LOCKED(err, entry->stat.flags);
 	if (entry->stat.flags & KEEL_STAT_MOUNT)
 		return FAIL(err, KEEL_EXDEV,
