@@ -12,6 +12,7 @@
 
 #include "cli/report.h"
 #include "jobs/location.h"
+#include "linux/inode.h"
 
 void output_drop(struct output *output)
 {
@@ -106,16 +107,25 @@ static int flush_name(struct output *output)
 	return fsync(folder);
 }
 
-/* An empty file or a dangling symlink. The lock keeps two of us from both finding it so. */
+/* An empty file or a dangling symlink. Unless `locked` is -1, it must still be that file. */
+static bool is_placeholder(const char *path, int locked)
+{
+	struct stat now, opened;
+
+	if (stat(path, &now) < 0)
+		return errno == ENOENT;
+	return S_ISREG(now.st_mode) && !now.st_size &&
+	       (fstat(locked, &opened) < 0 || inode_is_same(&now, &opened));
+}
+
+/* The lock keeps two processes from both finding it empty. */
 static int replace_placeholder(const struct output *output)
 {
 	int old = open(output->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), result = -1,
 	    errnum = EEXIST;
-	struct stat now;
 
 	if ((old < 0 || flock(old, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) &&
-	    (stat(output->path, &now) < 0 ? errno == ENOENT
-					  : S_ISREG(now.st_mode) && !now.st_size)) {
+	    is_placeholder(output->path, old)) {
 		result = rename(output->draft, output->path);
 		errnum = errno;
 	}

@@ -1,5 +1,4 @@
-/* caller.c - the rules of inode_init_owner() and posix_acl_create() in Linux, and SELinux's
- * default. */
+/* caller.c - a new entry's owner, mode, ACL and SELinux label, chosen as Linux chooses them. */
 #include "fuse/caller.h"
 
 #include <stdlib.h>

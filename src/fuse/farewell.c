@@ -1,4 +1,4 @@
-/* farewell.c - the socket of farewell.h. */
+/* farewell.c - the socket on which keel-mount tells keel umount how the save and the flush went. */
 #include "fuse/farewell.h"
 
 #include <errno.h>
@@ -68,7 +68,7 @@ static void prepare_for(struct farewell_server *server, int peer)
 	struct keel_error verdict = { 0 };
 
 	verdict.code = VEC_PUSH(HOST_HEAP, &server->sockets, (struct pollfd){ .fd = peer })
-			       ? save_prepare(server->save, &verdict)
+			       ? save_prepare(server->save, server->device, &verdict)
 			       : FAIL_MEMORY(&verdict);
 	tell(peer, &verdict, sizeof(verdict));
 	if (server->sockets.at[server->sockets.count - 1].fd != peer)
@@ -124,6 +124,7 @@ int farewell_listen(struct farewell_server *server, dev_t device, struct save *s
 	if (!VEC_PUSH(HOST_HEAP, &server->sockets,
 		      (struct pollfd){ fd_take(&fd), .events = POLLIN | POLLRDHUP }))
 		return FAIL_MEMORY(err);
+	server->device = device;
 	server->save = save;
 	if (save)
 		TRY(thread_start(&server->thread, prepare_on_request, server, err));

@@ -28,6 +28,7 @@ struct farewell {
 /* All zeros until it listens. */
 struct farewell_server {
 	VEC(struct pollfd) sockets; /* the listener, and then those who have been answered once */
+	dev_t device;
 	struct save *save;
 	pthread_t thread; /* which prepares `save` */
 	bool has_thread;

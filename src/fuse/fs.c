@@ -71,6 +71,7 @@ static int open_layer(struct cli *cli, const char *name, struct stack_layers *la
 static int open_stack(struct fs *fs, struct cli *cli, struct keel_error *err)
 {
 	const struct mount_request *request = fs->request;
+	struct keel_image_options options = cli->image;
 	struct volume *volume = &fs->main;
 
 	if (request->image_count > FS_MAX_LAYERS)
@@ -78,7 +79,11 @@ static int open_stack(struct fs *fs, struct cli *cli, struct keel_error *err)
 	for (size_t i = 0; i < request->image_count; i++)
 		TRY(error_at(err, open_layer(cli, request->images[i], &volume->layers, err),
 			     request->images[i]));
-	TRY(stack_open(&volume->layers, request->overlay_bytes, &cli->image, &volume->image, err));
+	/* An overlay that is slow, as in swap, is awaited: stopping it would lose the changes. */
+	if (request->save_layer && !options.server_timeout_ms)
+		options.server_timeout_ms = -1;
+	TRY(stack_open(&volume->layers, request->overlay_bytes, &options, &volume->image, err));
+	volume->most_entries = stack_most_entries(request->overlay_bytes);
 	return find_root(fs, volume, NULL, &fs->root, err);
 }
 
@@ -138,7 +143,7 @@ int fs_open(struct fs *fs, struct cli *cli, const char *point, keel_warning_fn *
 	const struct mount_request *request = fs->request;
 	const struct image *lowest;
 
-	/* A call that is canceled ends its server, and an overlay's changes would end with it. */
+	/* The layers must stay readable after the audit log fails, or the save would fail too. */
 	cli->image.canceled = NULL;
 	fs->main.audit_errno = fs->data.audit_errno = &cli->audit_errno;
 	fs->limits = (struct walk_limits){ cli->max_entries, cli->max_depth };

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "fuse/handlers.h"
+#include "linux/signals.h"
 
 #define DEVICE "/dev/fuse"
 
@@ -117,13 +118,33 @@ static int explain_device(int rc, struct keel_error *err)
 	return rc;
 }
 
+static void send_sigterm(int number)
+{
+	kill(getpid(), SIGTERM);
+}
+
+/* libfuse ends the session on a few signals. Each of the others is turned into one of those. */
+static bool catch_signals(struct fuse_session *session)
+{
+	static const int stops[] = { STOP_SIGNALS };
+	/* No SA_RESTART, since libfuse notices the end only when its wait is interrupted. */
+	const struct sigaction forward = { .sa_handler = send_sigterm };
+	struct sigaction old;
+
+	if (fuse_set_signal_handlers(session) != 0)
+		return false;
+	for (size_t i = 0; i < ARRAY_LEN(stops); i++)
+		if (sigaction(stops[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
+			sigaction(stops[i], &forward, NULL);
+	return true;
+}
+
 int kernel_mount(struct fs *fs, const char *point, struct fuse_session **out,
 		 struct keel_error *err)
 {
 	struct capture capture = capture_begin();
 	struct fuse_session *session = new_session(fs);
-	bool ok = session && fuse_set_signal_handlers(session) == 0 &&
-		  fuse_session_mount(session, point) == 0;
+	bool ok = session && catch_signals(session) && fuse_session_mount(session, point) == 0;
 	int rc;
 
 	if (ok)

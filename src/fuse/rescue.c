@@ -45,7 +45,8 @@ static bool flush(int fd, const char *folder)
 static enum outcome try_folder(struct rescue *rescue, const char *folder)
 {
 	struct volume *overlay = rescue->overlay;
-	const struct layer_options options = { overlay->warn, overlay->context, .salvages = true };
+	const struct layer_options options = { overlay->warn, overlay->context,
+					       overlay->most_entries, .salvages = true };
 	CLEANUP(fd_drop) int fd = -1;
 	bool output_failed = false;
 	struct keel_error err;

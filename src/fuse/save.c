@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -48,6 +49,25 @@ static int resolve_path(struct save *save, const char *point, struct keel_error 
 	return KEEL_OK;
 }
 
+/*
+ * An empty file may refuse to be replaced: it can be a mount point, immutable, or another's in a
+ * sticky directory. Putting an empty draft in its place finds that out before the unmount.
+ */
+static int check_replaceable(struct save *save, struct keel_error *err)
+{
+	int rc;
+
+	close_output(save);
+	if (access(save->path, F_OK) < 0)
+		return KEEL_OK;
+	TRY(open_output(save, err));
+	rc = output_keep(&save->output, err);
+	close_output(save);
+	if (rc < 0)
+		error_prefix(err, "cannot replace this empty file");
+	return rc;
+}
+
 int save_open(struct save *save, struct volume *overlay, const char *name, const char *point,
 	      struct keel_error *err)
 {
@@ -59,14 +79,14 @@ int save_open(struct save *save, struct volume *overlay, const char *name, const
 	if (save->is_special)
 		return KEEL_OK;
 	TRY(resolve_path(save, point, err));
-	close_output(save);
-	return KEEL_OK;
+	return check_replaceable(save, err);
 }
 
 static int write_layer(struct save *save, struct keel_error *err)
 {
 	struct volume *overlay = save->overlay;
-	struct layer_options options = { .warn = overlay->warn, .context = overlay->context };
+	const struct layer_options options = { overlay->warn, overlay->context,
+					       overlay->most_entries, .salvages = false };
 
 	save->is_written = false;
 	if (save->is_special) {
@@ -76,8 +96,8 @@ static int write_layer(struct save *save, struct keel_error *err)
 		TRY(open_output(save, err));
 	}
 	TRY(layer_save(overlay->image, save->output.fd, &options, NULL, err));
-	/* Some filesystems find out only now that they are full. */
-	if (!save->is_special && fsync(save->output.fd) < 0)
+	/* Some filesystems find out only now that they are full. A pipe has nothing to flush. */
+	if (fsync(save->output.fd) < 0 && !(save->is_special && errno == EINVAL))
 		return fail_errno(err, errno, "cannot write the archive");
 	save->is_written = true;
 	save->write_count = overlay->write_count;
@@ -98,8 +118,18 @@ static bool overlay_is_dead(const struct save *save)
 	return vfs_call_at(image->user, image->root, "/", NULL, 0, &call, &err) == KEEL_ESERVER;
 }
 
+/* As after a bind mount over its directory. Writing there would deadlock on the write gate. */
+static bool leads_into_mount(const struct save *save, dev_t device)
+{
+	char copy[sizeof(save->path)];
+	struct stat folder;
+
+	text_format(copy, sizeof(copy), "%s", save->path);
+	return stat(dirname(copy), &folder) == 0 && folder.st_dev == device;
+}
+
 /* What has gone into a pipe cannot be taken back if the mount then turns out to be busy. */
-static int write_early(struct save *save, struct keel_error *err)
+static int write_early(struct save *save, dev_t device, struct keel_error *err)
 {
 	struct pollfd pipe = { .fd = save->output.fd };
 	int rc;
@@ -107,8 +137,10 @@ static int write_early(struct save *save, struct keel_error *err)
 	if (save->is_special && lseek(pipe.fd, 0, SEEK_CUR) < 0)
 		return poll(&pipe, 1, 0) > 0 ? FAIL(err, KEEL_EIO, "the pipe has no reader")
 					     : KEEL_OK;
-	if (save->is_hidden)
+	if (save->is_hidden || leads_into_mount(save, device))
 		return KEEL_OK;
+	if (!save->is_special)
+		TRY(check_replaceable(save, err));
 	pthread_rwlock_wrlock(&save->overlay->write_gate);
 	rc = write_layer(save, err);
 	pthread_rwlock_unlock(&save->overlay->write_gate);
@@ -124,9 +156,9 @@ static void blame_layer(const struct save *save, struct keel_error *err)
 	error_at(err, err->code, save->path);
 }
 
-int save_prepare(struct save *save, struct keel_error *err)
+int save_prepare(struct save *save, dev_t device, struct keel_error *err)
 {
-	if (write_early(save, err) == KEEL_OK)
+	if (write_early(save, device, err) == KEEL_OK)
 		return KEEL_OK;
 	save_cancel(save);
 	if (overlay_is_dead(save))

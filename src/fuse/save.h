@@ -26,8 +26,8 @@ struct save {
 MUST_CHECK int save_open(struct save *save, struct volume *overlay, const char *name,
 			 const char *point, struct keel_error *err);
 
-/* S1. Fails only if there are changes that staying mounted would keep. */
-MUST_CHECK int save_prepare(struct save *save, struct keel_error *err);
+/* S1, for the mount with this device number. Fails only if staying mounted keeps any changes. */
+MUST_CHECK int save_prepare(struct save *save, dev_t device, struct keel_error *err);
 
 /* Give back the space of the draft, since no unmount has followed. */
 void save_cancel(struct save *save);

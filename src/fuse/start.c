@@ -6,6 +6,7 @@
  */
 #include <errno.h>
 #include <malloc.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <syslog.h>
@@ -157,6 +158,8 @@ int mount_start(struct cli *cli, const struct mount_request *request, struct kee
 	/* Buffers of up to a piece come and go all the time, and fresh pages are dear. */
 	mallopt(M_MMAP_THRESHOLD, 2 * AHEAD_PIECE_BYTES);
 	mallopt(M_TRIM_THRESHOLD, 16 * AHEAD_PIECE_BYTES);
+	/* An audit log that outgrows `ulimit -f` is to fail, and not to kill. */
+	signal(SIGXFSZ, SIG_IGN);
 	if (request->switches & MOUNT_FOREGROUND)
 		return live(&life, err);
 	if (pipe2(ends, O_CLOEXEC) < 0)

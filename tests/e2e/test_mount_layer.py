@@ -6,14 +6,16 @@ import resource
 import select
 import signal
 import stat
+import subprocess
 import tarfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from harness import Keel, finish, tool, wait_until
-from mounting import image_of, mount_table
-from trees import build, noise
+from harness import Keel, finish, mksquashfs, tool, wait_until
+from mounting import ext_of, image_of, mount_table
+from trees import Dir, build, noise
 
 WORK = noise(300_000)
 
@@ -172,6 +174,137 @@ def test_an_image_that_was_rebuilt_costs_only_what_came_from_it(fuse, keel, work
     assert contents(rescued(said)) == {".wh.dir": b"", "moved/work": WORK}
 
 
+def test_a_link_in_a_directory_that_cannot_be_read_costs_no_other_change(fuse, keel, work):
+    source = build(work / "source", {"one/name": "low", "unread/other": ""})
+    os.link(source / "one/name", source / "unread/name")
+    served = fuse.foreground(mksquashfs(source, work / "image"), "--overlay", "--save-layer=layer")
+    (served.point / "one/name").write_bytes(WORK)
+    os.utime(work / "image", (1, 1))
+    assert "the mount stays: unread: " in keel("umount", "mnt", code=1).err
+    served.process.terminate()
+    said = finish(served.process, 1).err
+    assert "unread: left out of the layer" in said and contents(rescued(said)) == {"one/name": WORK}
+
+
+def test_a_directory_that_could_not_be_read_is_saved_once_it_can_be(fuse, keel, work):
+    source = build(work / "source", {"one/name": "low", "unread/deep/other": ""})
+    os.link(source / "one/name", source / "unread/deep/name")
+    image = mksquashfs(source, work / "image")
+    mtime = image.stat().st_mtime_ns
+    with fuse(image, "--overlay", "--save-layer=layer") as point:
+        (point / "one/name").write_bytes(WORK)
+        os.utime(image, (1, 1))
+        assert "the mount stays" in keel("umount", "mnt", code=1).err
+        os.utime(image, ns=(mtime, mtime))
+    with tarfile.open(work / "layer") as archive:
+        assert archive.getmember("unread/deep/name").linkname == "one/name"
+
+
+def test_a_moved_directory_that_keel_cannot_follow_costs_no_other_change(fuse, keel, work):
+    image = image_of(work, {"dir/odd": Dir(xattrs={"user.overlay.redirect": b"/elsewhere"})})
+    served = fuse.foreground(image, "--overlay", "--save-layer=layer")
+    (served.point / "dir").rename(served.point / "moved")
+    (served.point / "moved/work").write_bytes(WORK)
+    served.process.terminate()
+    said = finish(served.process, 1).err
+    assert "moved/odd: left out of the layer" in said
+    assert contents(rescued(said)) == {".wh.dir": b"", "moved/work": WORK}
+
+
+def test_what_was_written_to_a_file_outlasts_its_image(fuse, work):
+    old, far = noise(5 * 4096 + 100, 1), 1 << 30
+    served = fuse.foreground(ext_of(work, {"log": old}), "--overlay", "--save-layer=layer")
+    with (served.point / "log").open("rb+") as file:
+        for at, data in (4096, b"edit"), (len(old), WORK), (far, b"end"):
+            os.pwrite(file.fileno(), data, at)
+    os.utime(work / "ext.img", (1, 1))
+    served.process.terminate()
+    said = finish(served.process, 1).err
+    assert "log: only its changed blocks are kept" in said
+    assert rescued(said).stat().st_size < 2 << 20
+    with tarfile.open(rescued(said)) as archive:
+        assert archive.getnames() == [".", "log.partial"]
+        kept = archive.extractfile("log.partial")
+        assert kept.read(len(old) + len(WORK)) == \
+            bytes(4096) + b"edit" + old[4100:8192] + bytes(3 * 4096) + old[5 * 4096:] + WORK
+        kept.seek(far - 1)
+        assert kept.read() == b"\0end"
+
+
+def test_a_tree_that_is_deeper_than_an_image_may_be_is_saved(fuse, work):
+    depth = 2100
+    with fuse(*overlay(fuse, "layer")) as point:
+        folder = os.open(point, os.O_RDONLY)
+        for _ in range(depth):
+            os.mkdir("d", dir_fd=folder)
+            above, folder = folder, os.open("d", os.O_RDONLY, dir_fd=folder)
+            os.close(above)
+        os.mknod("file", dir_fd=folder)
+        os.close(folder)
+    assert contents(work / "layer") == {"d/" * depth + "file": b""}
+
+
+def test_more_xattrs_than_an_image_may_have_are_saved(fuse, work):
+    count, value = 1200, "v" * 60_000
+    with fuse(*overlay(fuse, "layer")) as point:
+        for i in range(count):
+            os.mknod(point / str(i))
+            os.setxattr(point / str(i), "user.large", value.encode())
+    with tarfile.open(work / "layer") as archive:
+        assert sum(entry.pax_headers.get("SCHILY.xattr.user.large") == value
+                   for entry in archive) == count
+
+
+@pytest.mark.parametrize("name", ["SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGPWR"])
+def test_other_signals_to_every_process_save_the_layer_too(fuse, work, name):
+    served = fuse.foreground(*overlay(fuse, "layer"))
+    (served.point / "work").write_bytes(WORK)
+    for pid in *served.servers(), served.process.pid:
+        os.kill(pid, signal.Signals[name])
+    finish(served.process)
+    assert served.point not in mount_table() and contents(work / "layer") == {"work": WORK}
+
+
+def test_an_audit_log_past_the_limit_on_file_sizes_costs_no_change(fuse, keel, work):
+    served, limit = fuse.foreground(*overlay(fuse, "layer"), "--audit=log"), 1 << 20
+    (served.point / "work").write_bytes(WORK)
+    os.truncate(work / "log", limit)
+    resource.prlimit(served.process.pid, resource.RLIMIT_FSIZE, (limit, limit))
+    with suppress(OSError):
+        (served.point / "dir").mkdir()
+    assert "cannot write the audit log" in keel("umount", "mnt", code=1).err
+    assert contents(work / "layer") == {"work": WORK}
+
+
+@pytest.mark.long
+def test_an_overlay_that_stalls_is_awaited(fuse, keel, work):
+    served = fuse.foreground(*overlay(fuse, "layer"))
+    (served.point / "work").write_bytes(WORK)
+    server = served.servers()[-1]
+    os.kill(server, signal.SIGSTOP)
+    waiting = keel.start("umount", "mnt")
+    with pytest.raises(subprocess.TimeoutExpired):
+        waiting.wait(35)  # past the usual timeout of a server
+    os.kill(server, signal.SIGCONT)
+    finish(waiting)
+    assert contents(work / "layer") == {"work": WORK}
+
+
+@pytest.mark.root
+def test_an_empty_file_that_cannot_be_replaced_is_found_while_it_costs_nothing(fuse, keel, work):
+    arguments, layer = overlay(fuse, "layer"), work / "layer"
+    layer.touch()
+    with fuse(*arguments) as point:
+        (point / "work").write_bytes(WORK)
+        tool("mount", "--bind", layer, layer)
+        try:
+            assert "cannot replace" in keel("mount", *arguments, fuse.point("two"), code=1).err
+            assert "the mount stays" in keel("umount", point, code=1).err
+        finally:
+            tool("umount", layer)
+    assert contents(layer) == {"work": WORK} and list(work.glob("*layer*")) == [layer]
+
+
 def test_an_earlier_layer_is_refused_at_the_start(fuse, keel, work):
     with fuse(*overlay(fuse, "layer")) as point:
         (point / "first").write_text("1")
@@ -221,6 +354,19 @@ def test_a_layer_is_saved_below_the_mount_point(fuse, work):
     with fuse(*overlay(fuse, "mnt/out/layer")) as point:
         (point / "work").write_bytes(WORK)
     assert contents(point / "out/layer") == {"work": WORK}
+
+
+@pytest.mark.root
+def test_a_layer_is_saved_below_a_bind_mount_of_the_mount(fuse, keel, work):
+    point, bound = fuse.point(), fuse.point("out")
+    keel("mount", *overlay(fuse, "out/layer"), point)
+    (point / "work").write_bytes(WORK)
+    tool("mount", "--bind", point, bound)
+    waiting = keel.start("umount", point)
+    wait_until(lambda: point not in mount_table())
+    tool("umount", bound)
+    finish(waiting)
+    assert contents(bound / "layer") == {"work": WORK}
 
 
 @pytest.mark.parametrize("has_reader", [True, False])

@@ -349,10 +349,22 @@ static void test_an_endless_descent_ends(void **state)
 {
 	start_claiming(KEEL_DIRECTORY, 0);
 	for (int deepens = 0; deepens < 2; deepens++) {
+		struct fs_call step = { .request = { .op = FS_LOOKUP, .name = span_str("0") } };
+		struct fs_request changes = { .op = FS_CHANGES };
+		int depth = 1, rc;
+
 		claim.deepens = deepens;
 		mount_top(PLENTY, PLENTY);
 		assert_ok(rename_path("0", "moved"));
-		assert_status(on_path(FS_CHANGES, ""), deepens ? KEEL_ELIMIT : KEEL_ECORRUPT);
+		assert_ok(on_path(FS_CHANGES, ""));
+		changes.node = must_find("moved").node;
+		for (; (rc = ask(changes)) == KEEL_OK; depth++) {
+			step.request.node = changes.node;
+			assert_ok(call(&step));
+			changes.node = step.entry.node;
+		}
+		assert_status(rc, deepens ? KEEL_ELIMIT : KEEL_ECORRUPT);
+		assert_in_range(depth, 1, deepens ? 4097 : 2);
 	}
 }
 

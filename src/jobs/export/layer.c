@@ -4,16 +4,19 @@
 #include "jobs/export/libarchive.h"
 #include "jobs/export/ranges.h"
 #include "jobs/export/tar.h"
+#include "jobs/export/upper.h"
 #include "jobs/tree_image.h"
 #include "jobs/walk.h"
 #include "linux/host.h"
 
 #define WHITEOUT ".wh."
 #define OPAQUE WHITEOUT ".opq" /* as the name that a whiteout is for */
+#define PARTIAL ".partial"
 
 struct layer {
 	struct tree *tree;
 	struct tree_reader *reader;
+	struct upper_reader upper;
 	struct tar *tar;
 	struct walk walk;
 	struct buf name;
@@ -79,39 +82,77 @@ static int add_whiteouts(struct layer *layer, struct keel_error *err)
 	return KEEL_OK;
 }
 
-static int leave_out(struct layer *layer, const char *reason)
+static void warn(const struct layer *layer, const char *outcome, const char *reason)
 {
 	struct keel_error warning;
 
-	error_at(&warning, FAIL(&warning, KEEL_EFILETYPE, "left out of the layer: %s", reason),
+	error_at(&warning, FAIL(&warning, KEEL_EFILETYPE, "%s: %s", outcome, reason),
 		 layer->walk.path);
 	if (layer->options->warn)
 		layer->options->warn(layer->options->context, &warning);
+}
+
+static int leave_out(struct layer *layer, const char *reason)
+{
+	warn(layer, "left out of the layer", reason);
 	walk_skip(&layer->walk);
 	return KEEL_OK;
+}
+
+/* Read all of a file's data, and say whether there is any. */
+static int read_through(const struct tree_entry *file, const char *path, struct tree_reader *reader,
+			bool *has_data, struct keel_error *err)
+{
+	struct ranges ranges = ranges_of(file, path, reader);
+	struct tree_piece piece = { .file = { file->node, path } };
+
+	for (*has_data = false;; *has_data = true) {
+		TRY(ranges_next(&ranges, err));
+		if (ranges.start == ranges.end)
+			return KEEL_OK;
+		for (piece.offset = ranges.start; piece.offset < ranges.end;
+		     piece.offset += piece.bytes) {
+			piece.bytes = MIN(ranges.end - piece.offset, TREE_BATCH_BYTES);
+			TRY(reader->ops->read(reader, &piece, 1, err));
+		}
+	}
 }
 
 /* Once an entry's header is in the archive, it is too late to leave the entry out. */
 static int check_readable(struct layer *layer, struct keel_error *err)
 {
 	const struct tree_entry *entry = layer->walk.entry, *entries;
-	struct ranges ranges = ranges_of(entry, layer->walk.path, layer->reader);
-	struct tree_piece piece = { .file = { entry->node, layer->walk.path } };
+	bool has_data;
 	size_t count;
 
 	if (entry->stat.kind == KEEL_DIRECTORY)
 		return walk_peek(&layer->walk, &entries, &count, err);
-	while (entry->stat.kind == KEEL_FILE) {
-		TRY(ranges_next(&ranges, err));
-		if (ranges.start == ranges.end)
-			break;
-		for (piece.offset = ranges.start; piece.offset < ranges.end;
-		     piece.offset += piece.bytes) {
-			piece.bytes = MIN(ranges.end - piece.offset, TREE_BATCH_BYTES);
-			TRY(layer->reader->ops->read(layer->reader, &piece, 1, err));
-		}
-	}
+	if (entry->stat.kind == KEEL_FILE)
+		return read_through(entry, layer->walk.path, layer->reader, &has_data, err);
 	return KEEL_OK;
+}
+
+/* What was written to a file is kept, under another name so that it is not taken for the whole. */
+static int add_unreadable(struct layer *layer, const char *reason, struct keel_error *err)
+{
+	struct tree_reader *reader = &layer->upper.reader;
+	struct tree_entry entry = *layer->walk.entry;
+	const char *path = layer->walk.path;
+	struct buf *name = &layer->name;
+	bool has_data;
+
+	entry.stat.flags |= KEEL_STAT_SPARSE;
+	if (entry.stat.kind != KEEL_FILE ||
+	    read_through(&entry, path, reader, &has_data, err) < 0 || !has_data)
+		return leave_out(layer, reason);
+	buf_reset(name);
+	buf_put(name, span_str(path));
+	buf_put(name, span_str(PARTIAL));
+	if (!buf_str(name))
+		return FAIL_MEMORY(err);
+	warn(layer, "only its changed blocks are kept, with " PARTIAL " added to its name", reason);
+	return tar_add(layer->tar, buf_str(name), &entry, reader,
+		       (struct tree_ref){ entry.node, path }, err);
 }
 
 static int add_entry(struct layer *layer, struct keel_error *err)
@@ -127,7 +168,7 @@ static int add_entry(struct layer *layer, struct keel_error *err)
 	if (entry.stat.kind == KEEL_SOCKET)
 		return leave_out(layer, "a tar archive cannot hold a socket");
 	if (layer->options->salvages && walk->depth && check_readable(layer, &cause) < 0)
-		return leave_out(layer, cause.message);
+		return add_unreadable(layer, cause.message, err);
 	/* OCI advises against sparse files, which its readers do not all take. */
 	if (!layer->options->salvages)
 		entry.stat.flags &= ~(uint32_t)KEEL_STAT_SPARSE;
@@ -159,7 +200,10 @@ int layer_save(struct image *overlay, int fd, const struct layer_options *option
 	TRY(tree_image_changes(overlay, &layer.tree, err));
 	TRY(layer.tree->ops->open_reader(layer.tree, &layer.reader, err));
 	TRY(tar_open(fd, NULL, NULL, &layer.tar, err));
-	layer.walk = walk_on(layer.tree, TREE_WITH_XATTRS, (struct walk_limits){ 0 });
+	layer.upper = upper_reader_on(overlay, layer.reader);
+	/* Whatever the overlay has accepted must be saved, so only its own size is a limit. */
+	layer.walk = walk_on(layer.tree, TREE_WITH_XATTRS,
+			     (struct walk_limits){ options->most_entries, UINT32_MAX });
 	rc = add_all(&layer, err);
 	if (output_failed)
 		*output_failed = tar_output_failed(layer.tar);

@@ -8,9 +8,10 @@
 MUST_CHECK int layer_check(struct keel_error *err);
 
 struct layer_options {
-	keel_warning_fn *warn; /* hears of each entry that is left out; may be NULL */
+	keel_warning_fn *warn; /* hears of each entry that is not saved whole; may be NULL */
 	void *context;
-	bool salvages; /* as a last resort: leave out what cannot be read, and keep holes */
+	uint64_t most_entries; /* from stack_most_entries(), or 0 for a walk's usual limit */
+	bool salvages; /* as a last resort: do without what cannot be read, and keep holes */
 };
 
 /*

@@ -71,8 +71,9 @@ static int forward(struct relay *relay, const struct ipc_message *message, struc
 		buf_reset(&result);
 		rc = submit(relay->layers.images[layer - 1], &call, err);
 	}
-	/* The protocol has no way to say these. */
-	if (rc == KEEL_ECANCELED || rc == KEEL_ESANDBOX || rc == KEEL_ECONFLICT)
+	/* The protocol has no way to say these. The last would tell the overlay that time is up. */
+	if (rc == KEEL_ECANCELED || rc == KEEL_ESANDBOX || rc == KEEL_ECONFLICT ||
+	    rc == KEEL_ESERVER)
 		return error_recast(err, KEEL_EIO);
 	if (rc == KEEL_OK)
 		answer_encode(&call, reply);

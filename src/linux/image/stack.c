@@ -13,9 +13,19 @@
 /* More than any machine can address, and little enough to add to. */
 #define LARGEST_BUDGET_BYTES ((uint64_t)1 << 60)
 
-static uint64_t default_budget(void)
+/* No name takes less of the budget or the index. */
+enum { LEAST_NAME_BYTES = 64 };
+
+static uint64_t budget_of(uint64_t given_bytes)
 {
+	if (given_bytes)
+		return MIN(given_bytes, LARGEST_BUDGET_BYTES);
 	return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / 4;
+}
+
+uint64_t stack_most_entries(uint64_t budget_bytes)
+{
+	return (budget_of(budget_bytes) + INDEX_BYTES) / LEAST_NAME_BYTES;
 }
 
 static int start(struct image *image, const struct stack_layers *layers, uint64_t budget_bytes,
@@ -46,9 +56,8 @@ int stack_open(const struct stack_layers *layers, uint64_t budget_bytes,
 	int rc = image_new(true, options, &image, err);
 
 	ASSERT(layers->count <= FS_MAX_LAYERS);
-	budget_bytes = budget_bytes ? MIN(budget_bytes, LARGEST_BUDGET_BYTES) : default_budget();
 	if (rc == KEEL_OK)
-		rc = start(image, layers, budget_bytes, err);
+		rc = start(image, layers, budget_of(budget_bytes), err);
 	if (rc < 0)
 		image_close(image);
 	else

@@ -24,4 +24,7 @@ MUST_CHECK int stack_open(const struct stack_layers *layers, uint64_t budget_byt
 			  const struct keel_image_options *options, struct image **out,
 			  struct keel_error *err);
 
+/* An overlay that was opened with this budget cannot hold more names than this. */
+uint64_t stack_most_entries(uint64_t budget_bytes);
+
 #endif

@@ -9,6 +9,7 @@
 
 #include "linux/host.h"
 #include "linux/server/jail.h"
+#include "linux/signals.h"
 #include "proto/result.h"
 #include "proto/wire.h"
 
@@ -79,9 +80,10 @@ void cell_reply(struct cell *cell, uint64_t count, int rc, struct keel_error *er
 /* A service manager signals every process at once, and the client still has to flush or save. */
 static void leave_stopping_to_client(void)
 {
-	signal(SIGHUP, SIG_IGN);
-	signal(SIGINT, SIG_IGN);
-	signal(SIGTERM, SIG_IGN);
+	static const int stops[] = { STOP_SIGNALS };
+
+	for (size_t i = 0; i < ARRAY_LEN(stops); i++)
+		signal(stops[i], SIG_IGN);
 }
 
 static int start(struct cell *cell, const struct ipc_message *message, struct cursor *body,

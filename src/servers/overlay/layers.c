@@ -298,8 +298,8 @@ int overlay_load(struct overlay *ov, struct inode *dir, struct keel_error *err)
 	}
 	drop_whiteouts(ov, dir);
 	dir->dir.loaded = true;
-	if (dir->dir.detached)
-		ov->surveyed = false; /* the last survey could not read it */
+	if (dir->changed)
+		ov->surveyed = false; /* the last survey may have failed to read it */
 	return KEEL_OK;
 }
 

@@ -30,13 +30,38 @@ static bool advance(struct position *at)
 	return true;
 }
 
-int overlay_load_all(struct overlay *ov, struct keel_error *err)
+/*
+ * A directory that cannot be read must not cost the changes in all the others. So it counts as
+ * changed, and the failure comes again when its own changes are listed. After KEEL_ESERVER, which
+ * says that time is up, no layer may be called again.
+ */
+static int load_or_mark(struct overlay *ov, struct inode *dir, struct keel_error *err)
 {
+	int rc = overlay_load(ov, dir, err);
+
+	if (rc == KEEL_OK || rc == KEEL_ESERVER || rc == KEEL_ENOMEM)
+		return rc;
+	dir->changed = true;
+	return KEEL_OK;
+}
+
+typedef int load_fn(struct overlay *ov, struct inode *dir, struct keel_error *err);
+
+/* Link counts are corrected only if every name has been seen. */
+static int load_all_with(struct overlay *ov, load_fn *load, struct keel_error *err)
+{
+	bool complete = true;
+
 	TRY(overlay_load(ov, ov->root, err));
-	for (struct position at = { .dir = ov->root }; advance(&at);)
-		if (is_directory(at.name->inode) && !at.name->inode->redirected)
-			TRY(overlay_load(ov, at.name->inode, err));
-	for (size_t i = 0; i < ov->slots.count; i++) {
+	for (struct position at = { .dir = ov->root }; advance(&at);) {
+		struct inode *inode = at.name->inode;
+
+		if (is_directory(inode) && !inode->redirected) {
+			TRY(load(ov, inode, err));
+			complete &= inode->dir.loaded;
+		}
+	}
+	for (size_t i = 0; complete && i < ov->slots.count; i++) {
 		struct inode *inode = ov->slots.at[i].inode;
 
 		if (inode && inode->is_shared) {
@@ -47,22 +72,23 @@ int overlay_load_all(struct overlay *ov, struct keel_error *err)
 	return KEEL_OK;
 }
 
-/* A directory whose image gives KEEL_EIO fails only its own list of changes, which tries again. */
+int overlay_load_all(struct overlay *ov, struct keel_error *err)
+{
+	return load_all_with(ov, overlay_load, err);
+}
+
 static int mark_detached(struct overlay *ov, struct keel_error *err)
 {
 	for (struct position at = { .dir = ov->root }; advance(&at);) {
 		struct inode *inode = at.name->inode;
-		int rc = KEEL_OK;
 
 		if (!at.name->placed && !at.dir->dir.detached)
 			continue;
 		inode->changed = true;
 		if (is_directory(inode)) {
 			inode->dir.detached = true;
-			rc = overlay_load(ov, inode, err);
+			TRY(load_or_mark(ov, inode, err));
 		}
-		if (rc < 0 && rc != KEEL_EIO)
-			return rc;
 	}
 	return KEEL_OK;
 }
@@ -95,7 +121,7 @@ int overlay_survey(struct overlay *ov, struct keel_error *err)
 	TRY(overlay_load(ov, ov->root, err));
 	TRY(mark_detached(ov, err));
 	if (lacks_names(ov))
-		TRY(overlay_load_all(ov, err));
+		TRY(load_all_with(ov, load_or_mark, err));
 	mark_ancestors(ov);
 	ov->surveyed = true;
 	return KEEL_OK;
