@@ -32,7 +32,7 @@ static int list_linked(struct search *search, struct keel_error *err)
 	for (uint32_t i = ENTRY_FIRST; i < run->plan->entries.count; i++) {
 		const struct entry *entry = &run->plan->entries.at[i];
 
-		if (entry->kind == KEEL_FILE && entry->links > 1 && run->entries[i].seen &&
+		if (entry->kind != KEEL_DIRECTORY && entry->links > 1 && run->entries[i].seen &&
 		    !VEC_PUSH(run->site->heap, &search->linked, entry->id.inode))
 			return FAIL_MEMORY(err);
 	}
@@ -83,6 +83,25 @@ static bool was_written_since(const struct keel_stat *stat, struct keel_time the
 	       !time_is_before(stat->ctime, stat->mtime);
 }
 
+/*
+ * A mark has only the inode's number, which ext4 and XFS reuse at once, and tar or `cp -p` gives
+ * the successor an old mtime.
+ */
+static bool was_made_since(const struct search *search, struct descent *walk,
+			   const struct keel_stat *stat)
+{
+	struct site *site = walk->site;
+	struct store_place place;
+	struct keel_time birth;
+
+	if (!time_is_before(search->journal_time, stat->ctime) ||
+	    is_linked_to_plan(search, stat->inode))
+		return false;
+	return site->store->ops->get_birth &&
+	       dir_place(site, walk->dir, walk->name, &place, NULL) == KEEL_OK &&
+	       STORE(site, get_birth, place, &birth) && time_is_before(search->journal_time, birth);
+}
+
 /* An interrupted salvage may have moved an entry out of this directory, and not flushed that. */
 static int enter_new_dir(struct search *search, struct descent *walk, struct identity id,
 			 const struct entry *entry, struct keel_error *err)
@@ -118,6 +137,9 @@ static int search_member(struct search *search, struct descent *walk, struct kee
 	    !is_linked_to_plan(search, stat.inode))
 		return report(search, walk->dir, walk->name,
 			      "someone else has written to this new file", err);
+	if (!entry && was_made_since(search, walk, &stat))
+		return report(search, walk->dir, walk->name,
+			      "someone else has replaced or changed this new entry", err);
 	if (stat.kind != KEEL_DIRECTORY)
 		return KEEL_OK;
 	return enter_new_dir(search, walk, identity_of(&stat), entry, err);

@@ -161,6 +161,8 @@ struct store_ops {
 		    struct keel_error *err);
 	int (*identify)(struct store *store, struct store_place place, struct keel_stat *out,
 			struct keel_error *err);
+	/* Optional. When the inode was created, or a time after that; false if it cannot tell. */
+	bool (*get_birth)(struct store *store, struct store_place place, struct keel_time *out);
 	/* Visit every name but "." and "..", in any order. `visit` does not call the store. */
 	int (*list)(struct store *store, store_handle dir, store_list_fn *visit, void *context,
 		    struct keel_error *err);

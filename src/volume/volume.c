@@ -124,12 +124,24 @@ static void release(struct store *store, bool committed)
 	heap_free(&volume->rt->heap, volume);
 }
 
+/* The protocol has no birth time. A ctime stands in, but a commit changes those of directories. */
+static bool get_birth(struct store *store, struct store_place place, struct keel_time *out)
+{
+	struct keel_stat stat;
+
+	if (volume_stat(store, place, &stat, NULL) < 0 || stat.kind == KEEL_DIRECTORY)
+		return false;
+	*out = stat.ctime;
+	return true;
+}
+
 static const struct store_ops volume_ops = {
 	.open_dir = volume_open_dir,
 	.open_file = volume_open_file,
 	.close = close_nothing,
 	.stat = volume_stat,
 	.identify = volume_stat,
+	.get_birth = get_birth,
 	.list = volume_list,
 	.readlink = volume_readlink,
 	.get_xattrs = volume_get_xattrs,

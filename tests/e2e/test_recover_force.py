@@ -289,3 +289,32 @@ def test_a_time_just_ahead_of_the_journals_is_not_taken_for_a_write(user, writte
     else:
         user("recover", root)
     assert texts(root) == {"top": "old"}
+
+
+@pytest.mark.parametrize("where", ["host", "image"])
+@pytest.mark.parametrize("make", ["printf mine >$f; touch -d 2001-01-01 $f", "ln -s mine $f"])
+def test_a_replacement_that_reuses_an_inode_number_is_kept(keel, work, where, make):
+    image = mkfs(work / "disk.img", "ext4", "16M")
+    with mounted(work / "point", "-o", "loop", image) as point:
+        file = interrupt(keel, point) / "n/m/f"
+        number = file.lstat().st_ino
+        # Take the free numbers that are lower, so that the file's is the next.
+        shell(keel, point, f"f=n/m/f; sleep .02; touch $(seq 64); rm $f; {make}; rm $(seq 64)")
+        assert file.lstat().st_ino == number
+        if where == "host":
+            keel("recover", point, code=3)
+            report = keel.json("recover", "--force", point)
+    if where == "image":
+        keel("recover", image, code=3)
+        report = keel.json("recover", "--force", image)
+    (difference,) = report["pending"][0]["differences"]
+    assert (difference["kind"], difference["path"]) == ("foreign", "n/m/f")
+    with mounted(work / "again", "-o", "loop", image) as point:
+        assert (point / difference["saved_as"]).lstat().st_ino == number
+
+
+def test_a_chmod_inside_a_new_directory_stops_nothing(keel, mounts):
+    root = interrupt(keel, mounts.fresh("ext4", "16M") / "root")
+    shell(keel, root, "sleep .02; chmod -R go-rx n")
+    keel("recover", root)
+    assert texts(root) == OLD_TEXTS

@@ -160,6 +160,7 @@ static const struct store_ops directory_ops = {
 	.close = directory_close,
 	.stat = directory_stat,
 	.identify = directory_identify,
+	.get_birth = directory_get_birth,
 	.list = directory_list,
 	.readlink = directory_readlink,
 	.get_xattrs = directory_get_xattrs,

@@ -144,6 +144,7 @@ void directory_pretend(struct directory *ds);
 int directory_spread(struct store *store, size_t count, store_turn_fn *turn, void *context,
 		     size_t *done, struct keel_error *err);
 
+bool directory_get_birth(struct store *store, struct store_place place, struct keel_time *out);
 int directory_open_dir(struct store *store, store_handle dir, const char *path, store_handle *out,
 		       struct keel_stat *stat, struct keel_error *err);
 int directory_stat(struct store *store, struct store_place place, struct keel_stat *out,

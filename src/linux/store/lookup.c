@@ -61,6 +61,17 @@ int directory_identify(struct store *store, struct store_place place, struct kee
 	return KEEL_OK;
 }
 
+bool directory_get_birth(struct store *store, struct store_place place, struct keel_time *out)
+{
+	struct statx stat;
+
+	if (statx(handle_fd(place.dir), place.name, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &stat) < 0 ||
+	    !(stat.stx_mask & STATX_BTIME))
+		return false;
+	*out = (struct keel_time){ stat.stx_btime.tv_sec, stat.stx_btime.tv_nsec };
+	return true;
+}
+
 /* Move as much of `*path` to `piece` as one system call can safely resolve. */
 static int take_piece(const struct directory *ds, struct span *path, char piece[PATH_MAX],
 		      struct keel_error *err)
