@@ -122,8 +122,7 @@ bool site_has_lost(struct site *site, struct store_place place, uint32_t kind, s
 	struct keel_stat stat;
 	int rc = tolerance ? STORE(site, identify, place, &stat, NULL) : KEEL_EINVAL;
 
-	/* Without a generation, as on overlayfs, a successor that reuses the number looks the same.
-	 */
+	/* With no generation, as on overlayfs, it may be a successor with the same number. */
 	if (rc == KEEL_OK && (!stat_is_inode(&stat, kind, id) || !stat.generation))
 		rc = stat.flags & KEEL_STAT_MOUNT ? KEEL_EXDEV : KEEL_ECONFLICT;
 	return status_is_tolerated(rc, tolerance);
