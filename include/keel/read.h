@@ -59,6 +59,12 @@ struct keel_entry {
 typedef int keel_visit_fn(void *context, const struct keel_entry *entry);
 
 /**
+ * Nonzero if a job that writes would take `location` for a path on the host. It would not for one
+ * in an image, and refuses a new name like "web1:app".
+ */
+KEEL_API int keel_location_is_host_path(const char *location);
+
+/**
  * Visit the entry at `location`. A file on the host is itself, and not an image's root.
  *
  * @retval KEEL_ENOENT  There is none, and the visitor was not called.

@@ -11,8 +11,6 @@
 #include <unistd.h>
 
 #include "cli/report.h"
-#include "jobs/location.h"
-#include "linux/inode.h"
 
 void output_drop(struct output *output)
 {
@@ -24,11 +22,7 @@ void output_drop(struct output *output)
 
 int output_check_name(const struct cli *cli, const char *name, struct keel_error *err)
 {
-	struct location location;
-
-	if (cli->switches & CLI_LITERAL || !strchr(name, ':') ||
-	    (location_parse_dest(name, false, &location, NULL) == KEEL_OK &&
-	     !location_in_image(&location)))
+	if (cli->switches & CLI_LITERAL || keel_location_is_host_path(name))
 		return KEEL_OK;
 	return fail(err, KEEL_EINVAL, name,
 		    "this file cannot go into an image or to another machine; "
@@ -115,7 +109,8 @@ static bool is_placeholder(const char *path, int locked)
 	if (stat(path, &now) < 0)
 		return errno == ENOENT;
 	return S_ISREG(now.st_mode) && !now.st_size &&
-	       (fstat(locked, &opened) < 0 || inode_is_same(&now, &opened));
+	       (fstat(locked, &opened) < 0 ||
+		(now.st_dev == opened.st_dev && now.st_ino == opened.st_ino));
 }
 
 /* The lock keeps two processes from both finding it empty. */

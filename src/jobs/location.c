@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include <keel/read.h>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "jobs/resolve.h"
@@ -135,6 +137,15 @@ int location_parse_dest(const char *text, bool literal, struct location *out,
 		     "write ./%s for a new name with a colon",
 		     text),
 		text);
+}
+
+int keel_location_is_host_path(const char *location)
+{
+	struct location parsed;
+
+	return !strchr(location, ':') ||
+	       (location_parse_dest(location, false, &parsed, NULL) == KEEL_OK &&
+		!location_in_image(&parsed));
 }
 
 int location_parse_tree(const char *text, bool literal, struct location *out,
