@@ -113,7 +113,8 @@ static int enter_node(struct planner *planner, struct node *node, const struct k
 		      struct keel_error *err)
 {
 	struct entry entry = { identity_of(stat), .links = stat->links, .kind = node->kind,
-			       .role = node->role, .tolerance = planner_tolerance(planner, node) };
+			       .role = node->role,
+			       .tolerance = (uint8_t)planner_tolerance(planner, node) };
 
 	if (!node->folder && node_origin(node)->flags & NODE_STAGED)
 		entry.witness = plan_witness(stat);

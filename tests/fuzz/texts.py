@@ -95,7 +95,7 @@ def patch() -> Iterator[bytes]:
         b" a | 1 +\n 1 file changed, 1 insertion(+)\n\ndiff --git a/a b/a\n--- a/a\n+++ b/a\n"
     marked = diff(empty, git_tree({"a": b"\xef\xbb\xbf" + lines(0, 1, 2, 1, 2, 0)})) + b"\f"
     yield b"\0" + marked + mail + b"@@ -1,2 +1,3 @@\n line 1\n+new\n line 2\n-- \n2.39\n"
-    yield fuzz + start + plain + b"@@ -5,3 +5,3 @@\n line 4\n-line 5\n+five\n" \
+    yield fuzz + start + plain + b"@@ -5,2 +5,2 @@\n line 4\n-line 5\n+five\n" \
         b"@@ -9 +9 @@\n-line 1\n+one\n\n```diff\n...\n```\n- item\n"
 
     index = b"Index: a\n" + b"=" * 67 + b"\n"
