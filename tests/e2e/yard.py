@@ -70,6 +70,11 @@ class Yard:
         assert_orderly(result)
         assert self.surroundings() == self.around, "something outside DEST changed"
         if result.code:
+            # A layer that could not be saved is kept beside its FILE, under a name that is logged.
+            for rescued in self.dest.glob("keel-layer-*.tar"):
+                assert rescued.name in result.err, result.err
+                assert_safe_to_unpack(rescued)
+                rescued.unlink()
             assert_same(self.dest, self.old)
         else:
             assert not list(self.dest.rglob(".keel"))
