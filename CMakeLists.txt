@@ -38,7 +38,7 @@ endfunction()
 # Portable code sees the compiler's headers, and none of the system's.
 execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=include
   OUTPUT_VARIABLE compiler_headers OUTPUT_STRIP_TRAILING_WHITESPACE)
-keel_sources(sources src/base src/proto src/tx src/vfs src/volume)
+keel_sources(sources src/base src/proto src/tx src/vfs src/imagestore)
 add_library(keel_portable OBJECT ${sources})
 target_compile_options(keel_portable PRIVATE -ffreestanding -nostdinc -isystem ${compiler_headers})
 
@@ -55,9 +55,9 @@ if(KEEL_LINUX)
   find_package(Threads REQUIRED)
   find_package(PkgConfig REQUIRED)
 
-  # src/linux/server is the jailed helper: none of it goes into the library.
-  keel_sources(sources src/linux src/jobs)
-  list(FILTER sources EXCLUDE REGEX /src/linux/server/)
+  # src/linux/jail and src/linux/server are the jailed helper: none of that goes into the library.
+  keel_sources(sources src/linux src/tree src/location src/jobs)
+  list(FILTER sources EXCLUDE REGEX "/src/linux/(jail|server)/")
   target_sources(keel PRIVATE ${sources})
   target_link_libraries(keel PUBLIC keel_hosted Threads::Threads ${CMAKE_DL_LIBS})
 

@@ -12,11 +12,11 @@ target_link_libraries(command PRIVATE keel_cli)
 add_dependencies(command keel-server)
 install(TARGETS command)
 
-# The same command with src/fuse, to which it hands `mount` and `umount`.
+# The same command with src/mount, to which it hands `mount` and `umount`.
 option(KEEL_FUSE "Build keel-mount, which alone links libfuse3" ON)
 if(KEEL_FUSE)
   pkg_check_modules(fuse REQUIRED IMPORTED_TARGET fuse3>=3.12)
-  keel_sources(sources src/fuse)
+  keel_sources(sources src/mount)
   add_executable(keel-mount ${sources})
   target_link_libraries(keel-mount PRIVATE keel_cli PkgConfig::fuse)
   add_dependencies(command keel-mount)

@@ -4,7 +4,7 @@ file(RELATIVE_PATH helper_from_bin
   ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/keel)
 file(RELATIVE_PATH helper_from_lib
   ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR}/keel)
-set_property(SOURCE src/linux/image/find.c APPEND PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE src/linux/image/helper_path.c APPEND PROPERTY COMPILE_DEFINITIONS
   KEEL_LIBEXEC="${CMAKE_INSTALL_FULL_LIBEXECDIR}/keel"
   KEEL_LIBEXEC_FROM_BIN="${helper_from_bin}" KEEL_LIBEXEC_FROM_LIB="${helper_from_lib}")
 
@@ -12,14 +12,12 @@ pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 pkg_check_modules(blkid REQUIRED IMPORTED_TARGET blkid)
 
 # The jail is a library of its own, so that tests can put another program in it.
-set(jail_sources cell.c filter.c jail.c)
-list(TRANSFORM jail_sources PREPEND ${PROJECT_SOURCE_DIR}/src/linux/server/)
-add_library(keel_jail STATIC ${jail_sources})
+keel_sources(sources src/linux/jail)
+add_library(keel_jail STATIC ${sources})
 target_compile_definitions(keel_jail PRIVATE KEEL_SANITIZE=$<BOOL:${KEEL_SANITIZE}>)
 target_link_libraries(keel_jail PUBLIC keel PkgConfig::seccomp)
 
 keel_sources(sources src/linux/server)
-list(REMOVE_ITEM sources ${jail_sources})
 add_executable(keel-server ${sources})
 target_link_libraries(keel-server PRIVATE keel_jail keel_servers keel PkgConfig::blkid)
 target_link_options(keel-server PRIVATE -pie LINKER:-z,relro,-z,now)

@@ -1,7 +1,7 @@
 /* files.c - an fs_client whose server is the kernel. */
 #include "runtime/files.h"
 
-#include "volume/volume.h"
+#include "imagestore/imagestore.h"
 
 #define LOAD_STEP_BYTES ((size_t)256 << 10)
 

@@ -1,7 +1,7 @@
 /* browse.c - mount, ls, cat, stat and crc32. */
 #include <libdeflate.h>
 
-#include "shell/cell.h"
+#include "shell/column.h"
 #include "shell/tree.h"
 
 typedef int view_fn(struct place place, struct arguments args, struct keel_error *err);

@@ -1,6 +1,6 @@
 /* main.c - the table of commands, and the loop that reads and runs them. */
 #include "common/words.h"
-#include "shell/cell.h"
+#include "shell/column.h"
 #include "shell/line.h"
 
 #define LINE_BYTES ((size_t)64 << 10)

@@ -1,6 +1,6 @@
 /* system.c - ps, caps, audit and kill. */
 #include "common/words.h"
-#include "shell/cell.h"
+#include "shell/column.h"
 #include "shell/shell.h"
 
 struct process_list {

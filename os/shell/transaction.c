@@ -4,9 +4,9 @@
  * A change that fails spoils the whole transaction, since a script would otherwise go on to
  * commit the rest of it.
  */
+#include "imagestore/imagestore.h"
 #include "shell/tree.h"
 #include "tx/engine.h"
-#include "volume/volume.h"
 
 static void warn(void *context, const struct keel_error *warning)
 {

@@ -4,6 +4,7 @@
 
 #include <keel/tx.h>
 
+#include "base/entry.h"
 #include "base/span.h"
 
 #define ATTR_OWNER (KEEL_ATTR_UID | KEEL_ATTR_GID)
@@ -20,6 +21,20 @@ struct attrs {
 static inline bool attrs_replace_xattrs(const struct keel_attrs *wish)
 {
 	return (wish->mask & (KEEL_ATTR_XATTRS | KEEL_ATTR_KEEP_XATTRS)) == KEEL_ATTR_XATTRS;
+}
+
+static inline struct attrs attrs_of(const struct keel_stat *stat)
+{
+	return (struct attrs){ 0, stat->mode, stat->uid, stat->gid, stat->mtime, { 0 } };
+}
+
+/* The mask of the fields that differ. */
+static inline uint32_t attrs_differences(const struct attrs *a, const struct attrs *b)
+{
+	return (a->mode != b->mode ? KEEL_ATTR_MODE : 0U) |
+	       (a->uid != b->uid ? KEEL_ATTR_UID : 0U) | (a->gid != b->gid ? KEEL_ATTR_GID : 0U) |
+	       (time_equal(a->mtime, b->mtime) ? 0U : KEEL_ATTR_MTIME) |
+	       (span_equal(a->xattrs, b->xattrs) ? 0U : KEEL_ATTR_XATTRS);
 }
 
 #endif

@@ -6,7 +6,7 @@
 
 #include "base/bytes.h"
 #include "detect/inside.h"
-#include "linux/host.h"
+#include "linux/sys/host.h"
 #include "support/random.h"
 
 enum { IMAGE_BYTES = 8192, PAYLOAD_AT = 4096, ROUNDS = 1500 };

@@ -13,7 +13,7 @@
 
 #include "base/bytes.h"
 #include "base/table.h"
-#include "linux/host.h"
+#include "linux/sys/host.h"
 
 #define EXT4_SHUTDOWN _IOR('X', 125, uint32_t)
 enum { SHUTDOWN_AFTER_COMMIT = 1 };

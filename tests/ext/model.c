@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "ext/image.h"
-#include "linux/host.h"
+#include "linux/sys/host.h"
 
 #define PUSH(vec, item) REQUIRE(VEC_PUSH(HOST_HEAP, vec, item), "out of memory")
 

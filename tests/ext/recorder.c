@@ -1,7 +1,7 @@
 /* recorder.c - a crash state is a copy of the durable image, with some later writes applied. */
 #include "ext/recorder.h"
 
-#include "linux/host.h"
+#include "linux/sys/host.h"
 
 enum { ATOM_BYTES = 1024 };
 

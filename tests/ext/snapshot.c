@@ -14,7 +14,7 @@
 #include "base/table.h"
 #include "base/xattrs.h"
 #include "ext/image.h"
-#include "linux/host.h"
+#include "linux/sys/host.h"
 
 /* A damaged image can loop, or claim terabytes. */
 enum { MAX_PATHS = 1 << 18, MAX_PATH_BYTES = 1 << 14, MAX_DATA_BYTES = 64 << 20 };

@@ -10,7 +10,7 @@
 #include "base/bytes.h"
 #include "ext/recorder.h"
 #include "ext/workload.h"
-#include "linux/host.h"
+#include "linux/sys/host.h"
 #include "servers/ext/volume.h"
 
 struct moment {

@@ -5,7 +5,7 @@
 #include "base/xattrs.h"
 #include "ext/rig.h"
 #include "ext/sample.h"
-#include "linux/host.h"
+#include "linux/sys/host.h"
 
 enum { BLOCK_BYTES = 1024 };
 

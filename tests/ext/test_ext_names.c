@@ -4,7 +4,7 @@
 #include "base/xattrs.h"
 #include "ext/rig.h"
 #include "ext/sample.h"
-#include "linux/host.h"
+#include "linux/sys/host.h"
 #include "servers/ext/hash.h"
 
 #define NAME(text) span_str(text)

@@ -7,7 +7,7 @@
 #include "base/xattrs.h"
 #include "ext/rig.h"
 #include "ext/sample.h"
-#include "linux/host.h"
+#include "linux/sys/host.h"
 
 static const char *const feature_sets[] = {
 	"-t ext2 -b 1024",

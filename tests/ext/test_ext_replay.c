@@ -6,7 +6,7 @@
 
 #include "ext/rig.h"
 #include "ext/sample.h"
-#include "linux/host.h"
+#include "linux/sys/host.h"
 
 static void expect_recovery_to(struct image *image, struct snapshot *want)
 {

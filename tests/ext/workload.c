@@ -7,7 +7,7 @@
 #include "base/entry.h"
 #include "base/xattrs.h"
 #include "ext/sample.h"
-#include "linux/host.h"
+#include "linux/sys/host.h"
 
 enum { MAX_DATA_BYTES = 200000, LOW_BLOCKS = 16 };
 

@@ -8,7 +8,7 @@
 #include "base/xattrs.h"
 #include "ext/sample.h"
 #include "fuzz/ext.h"
-#include "linux/host.h"
+#include "linux/sys/host.h"
 #include "tx/engine.h"
 #include "volume/served.h"
 
@@ -66,7 +66,7 @@ static uint64_t offset_of(const struct step *step)
 	return ((uint64_t)(step->x >> 5) << (step->x & 31) << 8) + (step->y & 1);
 }
 
-static struct attrs attrs_of(uint8_t choice, struct buf *xattrs)
+static struct attrs choose_attrs(uint8_t choice, struct buf *xattrs)
 {
 	struct sample_acl acl = sample_acl(5, 0750);
 	struct span value = span_of(&acl, sizeof(acl));
@@ -84,7 +84,7 @@ static int create(struct writer *writer, const struct step *step, struct span na
 {
 	CLEANUP(buf_free) struct buf xattrs = buf_on(HOST_HEAP);
 	struct fs_new_node made = { .kind = KEEL_FILE + step->y % 7U,
-				    .attrs = attrs_of(step->y, &xattrs) };
+				    .attrs = choose_attrs(step->y, &xattrs) };
 	struct fs_entry entry;
 
 	if (made.kind == KEEL_SYMLINK)
@@ -140,7 +140,7 @@ static int perform(struct writer *writer, const struct step *step)
 			    (enum fs_fallocate)(step->y % (FS_FALLOCATE_PUNCH + 1)),
 			    offset_of(step), 1 + 40U * step->y * step->y);
 	case SET_ATTRS:
-		attrs = attrs_of(step->y, &xattrs);
+		attrs = choose_attrs(step->y, &xattrs);
 		return CALL(rig, set_attrs, step->node, &attrs);
 	case LINK:
 		return CALL(rig, link, *step->other, step->node, name);

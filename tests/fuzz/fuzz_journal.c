@@ -1,7 +1,7 @@
 /* fuzz_journal.c - recovering by a forged journal. The input lacks its checksum, which is added. */
 #include "base/crc32c.h"
 #include "fuzz/fixture.h"
-#include "tx/journal.h"
+#include "tx/journal/encoding.h"
 
 static int gather(void *bytes, struct span piece, struct keel_error *err)
 {

@@ -8,7 +8,7 @@
 #include <libdeflate.h>
 
 #include "fuzz/fuzz.h"
-#include "jobs/location.h"
+#include "location/location.h"
 #include "sim/sim.h"
 #include "tx/engine.h"
 

@@ -5,7 +5,7 @@
  */
 #include "base/crc32c.h"
 #include "fuzz/fixture.h"
-#include "tx/progress.h"
+#include "tx/journal/progress.h"
 
 enum { CHECKSUM_AT = 12, RECORD_BYTES = 16 };
 

@@ -7,14 +7,14 @@
 #include "base/xattrs.h"
 #include "fuzz/fuzz.h"
 #include "fuzz/tour.h"
-#include "jobs/tree_image.h"
-#include "jobs/walk.h"
+#include "imagestore/imagestore.h"
 #include "linux/image/image.h"
 #include "proto/wire.h"
 #include "servers/overlay/overlay.h"
+#include "tree/image.h"
+#include "tree/walk.h"
 #include "tx/engine.h"
 #include "vfs/stack.h"
-#include "volume/volume.h"
 
 /* Twelve bytes of the input. */
 struct lie {

@@ -19,7 +19,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "linux/server/cell.h"
+#include "linux/jail/channel.h"
 
 #define MOST_DESCRIPTORS 1024
 

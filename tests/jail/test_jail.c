@@ -18,9 +18,9 @@
 #include <unistd.h>
 
 #include "intruder.h"
-#include "linux/host.h"
 #include "linux/image/session.h"
-#include "linux/lines.h"
+#include "linux/sys/host.h"
+#include "linux/sys/proc_lines.h"
 #include "squashfs/source.h"
 #include "support/child.h"
 #include "support/unit.h"

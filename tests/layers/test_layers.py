@@ -11,9 +11,9 @@ import pytest
 CHECKOUT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("KEEL_BUILD", CHECKOUT / "build"))
 CORE = {"src/base", "src/proto"}
-PORTABLE = sorted({*CORE, "src/tx", "src/vfs", "src/volume", "src/servers"})
+PORTABLE = sorted({*CORE, "src/tx", "src/vfs", "src/imagestore", "src/servers"})
 LIBRARY = {*PORTABLE, "src/linux"} - {"src/servers"}  # so it holds no parser of images
-RING_3 = {*CORE, "src/tx", "src/volume", "os/common", "os/runtime"}
+RING_3 = {*CORE, "src/tx", "src/imagestore", "os/common", "os/runtime"}
 
 # The layers that each may include, beside itself and include/keel. A file is in the innermost.
 BELOW = {
@@ -21,14 +21,17 @@ BELOW = {
     "src/proto": {"src/base"},
     "src/tx": CORE,
     "src/vfs": CORE,
-    "src/volume": {*CORE, "src/tx"},
+    "src/imagestore": {*CORE, "src/tx"},
     "src/nohost": {"src/base"},
     "src/servers": CORE,
     "src/linux": LIBRARY,
-    "src/linux/server": {*CORE, "src/servers", "src/linux"},
-    "src/jobs": LIBRARY,
+    "src/linux/jail": {*CORE, "src/linux"},
+    "src/linux/server": {*CORE, "src/servers", "src/linux", "src/linux/jail"},
+    "src/tree": LIBRARY,
+    "src/location": {*LIBRARY, "src/tree"},
+    "src/jobs": {*LIBRARY, "src/tree", "src/location"},
     "src/cli": set(),
-    "src/fuse": {*LIBRARY, "src/jobs", "src/cli"},
+    "src/mount": {*LIBRARY, "src/tree", "src/location", "src/jobs", "src/cli"},
     "os/common": CORE,
     "os/kernel": {*CORE, "src/vfs", "os/common"},
     "os/runtime": RING_3,

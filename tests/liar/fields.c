@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 #include "liar.h"
-#include "linux/image/helper.h"
+#include "linux/image/helper_protocol.h"
 #include "proto/wire.h"
 
 /* Replies go here, out of the way of the next request, which flickering would spoil. */

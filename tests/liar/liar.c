@@ -8,8 +8,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "linux/host.h"
-#include "linux/server/cell.h"
+#include "linux/jail/channel.h"
+#include "linux/sys/host.h"
 #include "servers/serve.h"
 
 #define DIVERT(result, name, ...)                                    \

@@ -164,7 +164,7 @@ def test_another_processor_builds_the_rest_and_says_why(tmp_path):
                  "-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64")
     plan = harness.tool("ninja", "-C", tmp_path, "-t", "commands", "command")
     assert "The microkernel is left out: it is x86-64 code" in plan
-    assert "src/cli/boot.c" in plan and "os/kernel" not in plan
+    assert "src/cli/cmd_boot.c" in plan and "os/kernel" not in plan
 
 
 def test_an_ordinary_user_can_boot(guest):

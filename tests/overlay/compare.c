@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/xattrs.h"
-#include "linux/inode.h"
+#include "linux/sys/inode.h"
 #include "twin.h"
 
 #define SAME(path, ours, theirs)                                                              \

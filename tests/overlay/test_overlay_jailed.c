@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "jobs/export/layer.h"
-#include "linux/image/relay.h"
+#include "linux/image/layer_proxy.h"
 #include "support/child.h"
 #include "support/tool.h"
 #include "twin.h"

@@ -4,8 +4,8 @@
 
 #include "recovery/listing.h"
 #include "recovery/pending.h"
-#include "tx/journal.h"
-#include "tx/progress.h"
+#include "tx/journal/encoding.h"
+#include "tx/journal/progress.h"
 
 enum { FIXTURE_COUNT = 15 };
 

@@ -1,7 +1,7 @@
 /* test_recovery_journal.c - journals and progress logs that are torn, damaged or forged. */
 #include "recovery/pending.h"
-#include "tx/journal.h"
-#include "tx/progress.h"
+#include "tx/journal/encoding.h"
+#include "tx/journal/progress.h"
 
 #define JOURNAL WORKSPACE "journal"
 #define PROGRESS WORKSPACE "progress"

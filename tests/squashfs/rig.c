@@ -2,7 +2,7 @@
 #include "squashfs/rig.h"
 
 #include "base/entry.h"
-#include "linux/host.h"
+#include "linux/sys/host.h"
 #include "servers/squashfs/codec.h"
 #include "servers/squashfs/squashfs.h"
 #include "support/unit.h"

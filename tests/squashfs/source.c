@@ -9,7 +9,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "linux/host.h"
+#include "linux/sys/host.h"
 #include "support/tool.h"
 
 static int enter_new_folder(const char *pattern, void **state)

@@ -9,7 +9,7 @@
 #include "base/bytes.h"
 #include "base/entry.h"
 #include "base/xattrs.h"
-#include "linux/host.h"
+#include "linux/sys/host.h"
 #include "squashfs/rig.h"
 #include "squashfs/source.h"
 #include "support/long.h"

@@ -14,8 +14,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "linux/host.h"
-#include "linux/store/directory.h"
+#include "linux/dirstore/dirstore.h"
+#include "linux/sys/host.h"
 #include "support/tool.h"
 
 #define ROOT "root"

@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 #include <sys/resource.h>
 
-#include "linux/store/flush.h"
+#include "linux/dirstore/flush.h"
 #include "store/seam.h"
 
 enum { MANY = 2 * FLUSH_SET_MAX + 10, THREADS = 4 };

@@ -3,9 +3,9 @@
 #include <stdatomic.h>
 
 #include "base/text.h"
-#include "linux/spread.h"
+#include "linux/sys/parallel_for.h"
 #include "store/ground.h"
-#include "tx/site.h"
+#include "tx/workspace/root.h"
 
 /* Several rounds of chores, in more directories than stay open. */
 enum { DIRS = SITE_MOST_OPEN + 22, FILES = 4 * DIRS, VICTIM = FILES / 2 };

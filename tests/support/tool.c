@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "linux/host.h"
+#include "linux/sys/host.h"
 
 static char output[1 << 16];
 

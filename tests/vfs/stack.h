@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "linux/host.h"
+#include "linux/sys/host.h"
 #include "memfs.h"
 #include "servers/serve.h"
 #include "support/unit.h"

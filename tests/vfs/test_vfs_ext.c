@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 
 #include "linux/image/image.h"
-#include "linux/lines.h"
+#include "linux/sys/proc_lines.h"
 #include "squashfs/source.h"
 #include "stack.h"
 

@@ -7,12 +7,12 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "jobs/tree_image.h"
-#include "jobs/walk.h"
 #include "linux/image/image.h"
 #include "squashfs/source.h"
 #include "stack.h"
 #include "support/child.h"
+#include "tree/image.h"
+#include "tree/walk.h"
 
 enum { FILES = 6, FILE_BYTES = 300000 };
 

@@ -1,7 +1,7 @@
 /* served.c - an endpoint that calls the serve loop directly, and a link that calls the client. */
 #include "volume/served.h"
 
-#include "linux/host.h"
+#include "linux/sys/host.h"
 #include "tx/engine.h"
 
 enum { DATA_BYTES = 16 << 10 }; /* little, so that files are written in parts */

@@ -3,8 +3,8 @@
 #define TESTS_VOLUME_SERVED_H
 
 #include "ext/rig.h"
+#include "imagestore/imagestore.h"
 #include "servers/serve.h"
-#include "volume/volume.h"
 
 struct served {
 	struct rig rig;

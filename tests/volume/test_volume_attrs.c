@@ -1,7 +1,7 @@
 /* test_volume_attrs.c - a transaction treats ACLs and foreign xattrs in a volume as on the host. */
 #include "base/xattrs.h"
 #include "ext/sample.h"
-#include "linux/host.h"
+#include "linux/sys/host.h"
 #include "volume/served.h"
 
 static void commit_attrs(struct served *served, const struct keel_attrs *attrs)

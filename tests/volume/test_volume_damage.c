@@ -1,5 +1,5 @@
 /* test_volume_damage.c - the engine's walks end, whatever the directories of an image name. */
-#include "linux/host.h"
+#include "linux/sys/host.h"
 #include "volume/served.h"
 
 enum { RUNGS = 48 };

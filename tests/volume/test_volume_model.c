@@ -2,7 +2,7 @@
 #include "base/entry.h"
 #include "base/text.h"
 #include "base/xattrs.h"
-#include "linux/host.h"
+#include "linux/sys/host.h"
 #include "model/trial.h"
 #include "tx/engine.h"
 #include "volume/served.h"

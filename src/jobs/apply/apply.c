@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 #include "jobs/apply/set.h"
-#include "jobs/path.h"
-#include "linux/beneath.h"
-#include "linux/lull.h"
-#include "tx/tx.h"
+#include "linux/sys/open_beneath.h"
+#include "linux/sys/settle_mtime.h"
+#include "tree/path.h"
+#include "tx/stage/tx.h"
 
 struct job {
 	const struct keel_apply_options *options;

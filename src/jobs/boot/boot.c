@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "jobs/boot/machine.h"
+#include "jobs/boot/qemu.h"
 #include "linux/image/file.h"
-#include "linux/image/find.h"
-#include "linux/inode.h"
+#include "linux/image/helper_path.h"
+#include "linux/sys/inode.h"
 
 #define KERNEL_NAME "keel-kernel"
 #define KVM_GREETING_MS 5000

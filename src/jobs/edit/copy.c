@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "jobs/edit/edit.h"
 #include "jobs/sync/sync.h"
-#include "linux/inode.h"
-#include "linux/store/directory.h"
+#include "linux/dirstore/dirstore.h"
+#include "linux/sys/inode.h"
 
 /* One source, and where it goes. */
 struct copy {

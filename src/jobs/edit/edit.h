@@ -14,10 +14,10 @@
 
 #include "base/arena.h"
 #include "base/table.h"
-#include "jobs/resolve.h"
-#include "jobs/shelf.h"
+#include "jobs/common/image_set.h"
 #include "jobs/sync/copies.h"
-#include "linux/host.h"
+#include "linux/sys/host.h"
+#include "location/resolve.h"
 
 struct edit;
 
@@ -76,7 +76,7 @@ struct edit_request {
 	const struct keel_edit_options *options;
 };
 
-/* run.c */
+/* edit.c */
 
 MUST_CHECK int edit_run(struct edit_request request, struct keel_sync_result *result,
 			struct keel_error *err);
@@ -91,7 +91,7 @@ MUST_CHECK int edit_claim(struct edit *edit, const struct spot *spot, size_t byt
 MUST_CHECK int edit_claim_if_pending(struct edit *edit, const struct spot *spot,
 				     struct keel_error *err);
 
-/* spot.c */
+/* operand.c */
 
 /* Whether any of these enum keel_edit_flags is set. */
 static inline bool edit_has(const struct edit *edit, uint32_t flags)
@@ -159,7 +159,7 @@ static inline int edit_blame(const struct edit *edit, int rc, struct keel_error 
 				   err);
 }
 
-/* record.c */
+/* changes.c */
 
 /* A set of paths, for the job's own use. */
 bool edit_is_marked(const struct edit *edit, struct span path);

@@ -12,10 +12,10 @@
 
 #include "base/entry.h"
 #include "base/text.h"
+#include "imagestore/imagestore.h"
 #include "jobs/edit/edit.h"
-#include "jobs/walk.h"
-#include "tx/tx.h"
-#include "volume/volume.h"
+#include "tree/walk.h"
+#include "tx/stage/tx.h"
 
 #define ENTRIES_PER_TICK 1024
 #define MAX_ATTEMPTS 8

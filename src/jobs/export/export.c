@@ -7,14 +7,14 @@
 
 #include "base/entry.h"
 #include "base/text.h"
-#include "jobs/browse.h"
-#include "jobs/export/gauge.h"
+#include "jobs/export/space_check.h"
 #include "jobs/export/tar.h"
-#include "jobs/path.h"
-#include "jobs/walk.h"
-#include "linux/host.h"
-#include "linux/inode.h"
-#include "linux/store/directory.h"
+#include "linux/dirstore/dirstore.h"
+#include "linux/sys/host.h"
+#include "linux/sys/inode.h"
+#include "location/request.h"
+#include "tree/path.h"
+#include "tree/walk.h"
 
 struct export_job {
 	struct keel_export_options options;

@@ -5,9 +5,9 @@
 #include "jobs/export/ranges.h"
 #include "jobs/export/tar.h"
 #include "jobs/export/upper.h"
-#include "jobs/tree_image.h"
-#include "jobs/walk.h"
-#include "linux/host.h"
+#include "linux/sys/host.h"
+#include "tree/image.h"
+#include "tree/walk.h"
 
 #define WHITEOUT ".wh."
 #define OPAQUE WHITEOUT ".opq" /* as the name that a whiteout is for */

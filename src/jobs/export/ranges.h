@@ -2,7 +2,7 @@
 #ifndef JOBS_EXPORT_RANGES_H
 #define JOBS_EXPORT_RANGES_H
 
-#include "jobs/tree.h"
+#include "tree/tree.h"
 
 struct ranges {
 	uint64_t start, end; /* the current one; equal after the last */

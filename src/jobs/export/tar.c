@@ -17,7 +17,7 @@
 #include "jobs/export/libarchive.h"
 #include "jobs/export/pax.h"
 #include "jobs/export/ranges.h"
-#include "linux/host.h"
+#include "linux/sys/host.h"
 
 enum { USTAR_NAME_BYTES = 100, OUTPUT_BYTES = 256 << 10 };
 

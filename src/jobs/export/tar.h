@@ -2,7 +2,7 @@
 #ifndef JOBS_EXPORT_TAR_H
 #define JOBS_EXPORT_TAR_H
 
-#include "jobs/tree.h"
+#include "tree/tree.h"
 
 struct tar;
 

@@ -2,8 +2,8 @@
 #ifndef JOBS_EXPORT_UPPER_H
 #define JOBS_EXPORT_UPPER_H
 
-#include "jobs/tree.h"
 #include "linux/image/image.h"
+#include "tree/tree.h"
 
 struct upper_reader {
 	struct tree_reader reader;

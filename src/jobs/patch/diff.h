@@ -12,7 +12,7 @@
 
 #include "base/arena.h"
 #include "base/vec.h"
-#include "jobs/apply/scope.h"
+#include "jobs/common/scope.h"
 
 enum side { OLD, NEW };
 

@@ -3,7 +3,7 @@
  *
  * A header's counts must agree with the lines below it both ways: a line that is left over is
  * an error, as it would otherwise pass for text around the diff and be lost. Only
- * blank context may be missing from a hunk's end, and fit.c checks that against the file.
+ * blank context may be missing from a hunk's end, and hunk_match.c checks that against the file.
  */
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* move.c - working out the contents that one diff gives its file. */
 #include "jobs/patch/move.h"
 
-#include "jobs/patch/fit.h"
+#include "jobs/patch/hunk_match.h"
 
 #define SVN_LINK "link "
 

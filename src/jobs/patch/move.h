@@ -3,7 +3,7 @@
 #define JOBS_PATCH_MOVE_H
 
 #include "jobs/patch/attempt.h"
-#include "jobs/patch/shadow.h"
+#include "jobs/patch/memtree.h"
 
 struct move {
 	const struct diff *diff;

@@ -1,7 +1,7 @@
 /* patch.c - parse everything, try it in memory, and only then stage it. */
 #include <inttypes.h>
 
-#include "jobs/patch/rounds.h"
+#include "jobs/patch/apply_series.h"
 
 enum { KNOWN_FLAGS = KEEL_PATCH_REVERSE | KEEL_PATCH_RECOUNT | KEEL_PATCH_STRIP };
 

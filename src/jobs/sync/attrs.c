@@ -9,9 +9,9 @@
 
 #include "base/acl.h"
 #include "base/entry.h"
-#include "jobs/sync/job.h"
-#include "tx/site.h"
-#include "tx/times.h"
+#include "jobs/sync/internal.h"
+#include "tx/stage/mtime.h"
+#include "tx/workspace/root.h"
 
 enum { GROUP_BITS = 070, GROUP_SHIFT = 3 };
 

@@ -1,7 +1,7 @@
 /* compare.c - whether files of equal size hold equal bytes. A hole is equal to zeros. */
 #include <string.h>
 
-#include "jobs/sync/crew.h"
+#include "jobs/sync/read_pool.h"
 
 static void reader_drop(struct keel_reader **reader)
 {

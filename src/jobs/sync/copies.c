@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "linux/host.h"
+#include "linux/sys/host.h"
 
 struct copy {
 	struct source_inode source;

@@ -1,5 +1,5 @@
 /* copy.c - new inodes, their data going from the reader's memory straight to the store. */
-#include "jobs/sync/crew.h"
+#include "jobs/sync/read_pool.h"
 
 #define TOLERATED_EXCESS_BYTES ((uint64_t)4 << 20)
 

@@ -10,8 +10,8 @@
 #include <string.h>
 
 #include "base/entry.h"
-#include "jobs/path.h"
-#include "jobs/sync/job.h"
+#include "jobs/sync/internal.h"
+#include "tree/path.h"
 
 struct place_key {
 	const struct item *parent;

@@ -6,9 +6,9 @@
  */
 #include <string.h>
 
-#include "jobs/path.h"
 #include "jobs/sync/glob.h"
-#include "jobs/sync/job.h"
+#include "jobs/sync/internal.h"
+#include "tree/path.h"
 
 #define QUOTED_BYTES 100
 

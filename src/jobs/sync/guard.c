@@ -6,8 +6,8 @@
  */
 #include "base/acl.h"
 #include "base/entry.h"
-#include "jobs/sync/job.h"
-#include "tx/amend.h"
+#include "jobs/sync/internal.h"
+#include "tx/stage/setattr.h"
 
 /* The ACL of that name, or else `otherwise`. */
 static struct span acl_or(const struct attrs *attrs, const char *name, struct span otherwise)

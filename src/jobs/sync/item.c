@@ -3,7 +3,7 @@
 
 #include "base/attrs.h"
 #include "base/entry.h"
-#include "jobs/sync/job.h"
+#include "jobs/sync/internal.h"
 
 static const struct traits no_traits;
 static const struct rarities no_rarities;

@@ -6,7 +6,7 @@
  * group are left alone if they have that inode already, and are linked to it if not.
  * If an earlier source of the transaction has copied the inode, all are linked to that copy.
  */
-#include "jobs/sync/job.h"
+#include "jobs/sync/internal.h"
 
 static bool inode_matches(const void *item, const void *wanted)
 {

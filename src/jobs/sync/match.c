@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/entry.h"
-#include "jobs/sync/job.h"
-#include "tx/site.h"
+#include "jobs/sync/internal.h"
+#include "tx/workspace/root.h"
 
 /* A directory's listing, being merged with its items. */
 struct merge {

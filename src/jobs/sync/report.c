@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "base/bytes.h"
-#include "jobs/sync/job.h"
+#include "jobs/sync/internal.h"
 
 const char *keel_change_name(uint32_t action)
 {

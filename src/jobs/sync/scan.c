@@ -4,8 +4,8 @@
 #include "base/acl.h"
 #include "base/entry.h"
 #include "base/xattrs.h"
-#include "jobs/sync/job.h"
-#include "linux/store/directory.h"
+#include "jobs/sync/internal.h"
+#include "linux/dirstore/dirstore.h"
 
 #define DIRS_PER_TICK 64
 

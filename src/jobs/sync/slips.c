@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/entry.h"
-#include "jobs/path.h"
-#include "jobs/sync/job.h"
+#include "jobs/sync/internal.h"
+#include "tree/path.h"
 
 static struct span last_name(const char *path)
 {

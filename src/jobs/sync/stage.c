@@ -3,7 +3,7 @@
 
 #include "base/entry.h"
 #include "base/text.h"
-#include "jobs/sync/job.h"
+#include "jobs/sync/internal.h"
 
 #define ITEMS_PER_POLL 256
 #define ASIDE_NAME_BYTES sizeof("aside-0123456789abcdef")

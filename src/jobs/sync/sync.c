@@ -1,7 +1,7 @@
 /* sync.c - the steps in order, and the refusals between them. */
 #include <unistd.h>
 
-#include "jobs/sync/crew.h"
+#include "jobs/sync/read_pool.h"
 
 #define MIB ((uint64_t)1 << 20)
 

@@ -9,8 +9,8 @@
 
 #include <sys/stat.h>
 
+#include "jobs/common/job_tx.h"
 #include "jobs/sync/copies.h"
-#include "jobs/writing.h"
 
 struct sync;
 

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/xattrs.h"
-#include "jobs/sync/job.h"
+#include "jobs/sync/internal.h"
 
 static bool traits_match(const void *item, const void *wanted)
 {

@@ -1,6 +1,6 @@
 /* describe.c - keel_image_describe(): the volumes of an image, and its filesystem's own account. */
-#include "linux/host.h"
 #include "linux/image/image.h"
+#include "linux/sys/host.h"
 
 /* One allocation, which starts with what the caller is given. */
 struct description {

@@ -12,11 +12,11 @@
 
 #include "base/entry.h"
 #include "base/text.h"
-#include "linux/host.h"
-#include "linux/inode.h"
-#include "linux/lines.h"
-#include "linux/lull.h"
-#include "linux/patience.h"
+#include "linux/sys/host.h"
+#include "linux/sys/inode.h"
+#include "linux/sys/lock_retry.h"
+#include "linux/sys/proc_lines.h"
+#include "linux/sys/settle_mtime.h"
 
 #define SYS_BLOCK "/sys/block/"
 

@@ -3,10 +3,10 @@
 
 #include <unistd.h>
 
-#include "linux/host.h"
-#include "linux/image/find.h"
-#include "linux/pid.h"
-#include "linux/thread.h"
+#include "linux/image/helper_path.h"
+#include "linux/sys/child.h"
+#include "linux/sys/host.h"
+#include "linux/sys/thread.h"
 
 #define KNOWN_FLAGS (KEEL_IMAGE_NO_SANDBOX | KEEL_IMAGE_AT_OFFSET)
 

@@ -62,7 +62,8 @@ MUST_CHECK int image_begin(const char *path, bool writable,
 			   struct keel_error *err);
 MUST_CHECK int image_mount(struct image *image, struct keel_error *err);
 
-/* For stack.c: an image with no file or server, and serving a replica whose session is mounted. */
+/* For overlay.c: an image with no file or server, and serving a replica whose session is mounted.
+ */
 MUST_CHECK int image_new(bool writable, const struct keel_image_options *options,
 			 struct image **out, struct keel_error *err);
 MUST_CHECK int image_serve(struct image *image, struct replica *replica, vfs_handle *root,

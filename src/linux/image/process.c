@@ -10,9 +10,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "linux/host.h"
 #include "linux/image/spawn.h"
-#include "linux/pid.h"
+#include "linux/sys/child.h"
+#include "linux/sys/host.h"
 
 enum { POLL_SLICE_MS = 50, LOADER_FAILED = 127 };
 

@@ -17,7 +17,7 @@ struct process {
 };
 
 /*
- * Execute `program` with the descriptors of helper.h, of which `image_fd` is one unless
+ * Execute `program` with the descriptors of helper_protocol.h, of which `image_fd` is one unless
  * it is -1, and nothing else of ours. Whatever the result, `process` is for process_free().
  */
 MUST_CHECK int process_spawn(struct process *process, const char *program, int image_fd,

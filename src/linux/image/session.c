@@ -1,8 +1,8 @@
-/* session.c - the client's half of helper.h. */
+/* session.c - the client's half of helper_protocol.h. */
 #include "linux/image/session.h"
 
 #include "base/text.h"
-#include "linux/host.h"
+#include "linux/sys/host.h"
 #include "proto/wire.h"
 
 #define WHOLE_JAIL \

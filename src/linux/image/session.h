@@ -3,7 +3,7 @@
 #define LINUX_IMAGE_SESSION_H
 
 #include "linux/image/file.h"
-#include "linux/image/helper.h"
+#include "linux/image/helper_protocol.h"
 #include "linux/image/process.h"
 #include "proto/client.h"
 

@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "linux/image/helper.h"
+#include "linux/image/helper_protocol.h"
 
 #define SPAWN_FDS (HELPER_FD_END - HELPER_CHANNEL_FD)
 

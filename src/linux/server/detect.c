@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "linux/host.h"
 #include "linux/server/detect_scan.h"
+#include "linux/sys/host.h"
 #include "servers/squashfs/squashfs.h"
 
 int scan_read(const struct scan *scan, uint64_t at, uint8_t *to, size_t bytes,

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "linux/image/helper.h"
+#include "linux/image/helper_protocol.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 

@@ -7,11 +7,11 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "linux/host.h"
-#include "linux/server/cell.h"
+#include "linux/jail/channel.h"
 #include "linux/server/detect.h"
-#include "linux/server/device.h"
-#include "linux/server/layers.h"
+#include "linux/server/fd_block.h"
+#include "linux/server/layer_client.h"
+#include "linux/sys/host.h"
 #include "proto/wire.h"
 #include "servers/ext/ext.h"
 #include "servers/serve.h"

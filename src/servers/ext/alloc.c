@@ -9,7 +9,7 @@
 #include "servers/ext/alloc.h"
 
 #include "servers/ext/bitmap.h"
-#include "servers/ext/zones.h"
+#include "servers/ext/system_zones.h"
 
 enum { GOOD_RUN_BLOCKS = 2048, METADATA_ROOM_BLOCKS = 128, FILE_ROOM_BLOCKS = 8192 };
 

@@ -1,5 +1,5 @@
 /* attrs.c - setting attributes. As on Linux, an access ACL and the mode never disagree. */
-#include "servers/ext/names.h"
+#include "servers/ext/namei.h"
 
 #include "base/acl.h"
 #include "base/entry.h"

@@ -2,7 +2,7 @@
 #include "servers/ext/bitmap.h"
 
 #include "base/crc32c.h"
-#include "servers/ext/zones.h"
+#include "servers/ext/system_zones.h"
 
 static int verify(struct volume *vol, const struct block *block);
 static int seal(struct volume *vol, struct block *block);

@@ -4,7 +4,7 @@
 #include "base/sort.h"
 #include "base/table.h"
 #include "servers/ext/disk.h"
-#include "servers/ext/zones.h"
+#include "servers/ext/system_zones.h"
 
 enum { CLEAN_BYTES = 16 << 20, REGION_BLOCKS = 256 };
 

@@ -1,8 +1,8 @@
 /* dir.c - a directory gets an index when it outgrows its blocks, unless it is large by then. */
 #include "servers/ext/dir.h"
 
-#include "servers/ext/change.h"
 #include "servers/ext/file.h"
+#include "servers/ext/handle.h"
 #include "servers/ext/htree.h"
 #include "servers/ext/map.h"
 #include "servers/ext/xattr.h"

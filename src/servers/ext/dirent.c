@@ -3,8 +3,8 @@
 
 #include "base/sort.h"
 #include "servers/ext/alloc.h"
+#include "servers/ext/csum.h"
 #include "servers/ext/map.h"
-#include "servers/ext/sum.h"
 
 enum { LENGTH_AT = 4, NAME_BYTES_AT = 6, TYPE_AT = 7, NAME_AT = 8, DOT_BYTES = 12 };
 

@@ -2,7 +2,7 @@
 #include "servers/ext/disk.h"
 
 #include "base/sort.h"
-#include "servers/ext/log.h"
+#include "servers/ext/jbd2_format.h"
 
 enum {
 	BOUNCE_BYTES = 32 << 10, /* up to here, a copy costs less than a second read */

@@ -9,10 +9,10 @@
  */
 #include "servers/ext/fallocate.h"
 
-#include "servers/ext/change.h"
 #include "servers/ext/disk.h"
 #include "servers/ext/file.h"
-#include "servers/ext/journal.h"
+#include "servers/ext/handle.h"
+#include "servers/ext/jbd2_commit.h"
 #include "servers/ext/map.h"
 
 /* Deal with a run or a hole. Where it does only the start of one, it lowers the count. */

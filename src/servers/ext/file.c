@@ -10,12 +10,12 @@
 
 #include "servers/ext/alloc.h"
 #include "servers/ext/disk.h"
-#include "servers/ext/journal.h"
+#include "servers/ext/jbd2_commit.h"
 #include "servers/ext/map.h"
 #include "servers/ext/orphan.h"
 #include "servers/ext/super.h"
+#include "servers/ext/system_zones.h"
 #include "servers/ext/xattr.h"
-#include "servers/ext/zones.h"
 
 enum { RANGE_RUNS = 65536 }; /* a range of data with more runs is reported in parts */
 

@@ -2,7 +2,7 @@
 #include "servers/ext/group.h"
 
 #include "servers/ext/cache.h"
-#include "servers/ext/sum.h"
+#include "servers/ext/csum.h"
 #include "servers/ext/super.h"
 
 enum {

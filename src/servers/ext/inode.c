@@ -3,10 +3,10 @@
 
 #include "base/entry.h"
 #include "servers/ext/alloc.h"
+#include "servers/ext/csum.h"
 #include "servers/ext/group.h"
 #include "servers/ext/map.h"
 #include "servers/ext/orphan.h"
-#include "servers/ext/sum.h"
 #include "servers/ext/super.h"
 #include "servers/ext/xattr.h"
 

@@ -7,16 +7,16 @@
  */
 #include "servers/ext/ext.h"
 
-#include "servers/ext/change.h"
 #include "servers/ext/disk.h"
 #include "servers/ext/group.h"
+#include "servers/ext/handle.h"
 #include "servers/ext/hash.h"
-#include "servers/ext/journal.h"
-#include "servers/ext/log.h"
+#include "servers/ext/jbd2_commit.h"
+#include "servers/ext/jbd2_format.h"
 #include "servers/ext/ops.h"
 #include "servers/ext/orphan.h"
 #include "servers/ext/super.h"
-#include "servers/ext/zones.h"
+#include "servers/ext/system_zones.h"
 
 static void volume_free(struct volume *vol)
 {

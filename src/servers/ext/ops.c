@@ -2,11 +2,11 @@
 #include "servers/ext/ops.h"
 
 #include "base/text.h"
-#include "servers/ext/change.h"
 #include "servers/ext/dir.h"
 #include "servers/ext/fallocate.h"
 #include "servers/ext/file.h"
-#include "servers/ext/names.h"
+#include "servers/ext/handle.h"
+#include "servers/ext/namei.h"
 #include "servers/ext/orphan.h"
 #include "servers/ext/super.h"
 #include "servers/ext/xattr.h"

@@ -3,7 +3,7 @@
 
 #include "base/sort.h"
 #include "servers/ext/alloc.h"
-#include "servers/ext/change.h"
+#include "servers/ext/handle.h"
 #include "servers/ext/map.h"
 #include "servers/ext/xattr.h"
 

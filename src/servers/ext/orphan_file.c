@@ -2,7 +2,7 @@
 #include "servers/ext/orphan.h"
 
 #include "base/crc32c.h"
-#include "servers/ext/change.h"
+#include "servers/ext/handle.h"
 #include "servers/ext/map.h"
 #include "servers/ext/super.h"
 

@@ -18,7 +18,7 @@
  *     the disk only by a commit. File data goes straight to the disk.
  * V2  A change that fails leaves nothing behind.
  * V3  A block that the running transaction freed is not reused before it commits.
- * V4  Nothing that the image says can aim a write at the wrong kind of zone (zones.h).
+ * V4  Nothing that the image says can aim a write at the wrong kind of zone (system_zones.h).
  * V5  After a failed write or flush, the disk is neither written nor read again.
  */
 #ifndef SERVERS_EXT_VOLUME_H

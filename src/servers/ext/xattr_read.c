@@ -2,8 +2,8 @@
 #include "servers/ext/xattr_format.h"
 
 #include "base/xattrs.h"
+#include "servers/ext/csum.h"
 #include "servers/ext/file.h"
-#include "servers/ext/sum.h"
 
 const char *const ext_xattr_prefixes[PREFIXES] = {
 	[0] = "",

@@ -209,7 +209,7 @@ MUST_CHECK int overlay_enter(struct overlay *ov, fs_node node, struct inode **ou
 /* KEEL_ENOTSUP if the inode is `redirected`. */
 MUST_CHECK int overlay_check_followed(const struct inode *inode, struct keel_error *err);
 
-/* survey.c */
+/* changes.c */
 
 /* Read every directory, and so learn which links the layers hide. */
 MUST_CHECK int overlay_load_all(struct overlay *ov, struct keel_error *err);
@@ -246,7 +246,7 @@ int overlay_truncate(struct filesystem *fs, fs_node node, uint64_t size_bytes,
 int overlay_fallocate(struct filesystem *fs, fs_node node, enum fs_fallocate how, uint64_t offset,
 		      uint64_t bytes, struct keel_error *err);
 
-/* names.c */
+/* namei.c */
 
 int overlay_create(struct filesystem *fs, fs_node dir, struct span name,
 		   const struct fs_new_node *node, struct fs_entry *out, struct keel_error *err);

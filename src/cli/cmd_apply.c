@@ -1,0 +1,109 @@
+/* cmd_apply.c - keel apply [-C ROOT] FILE. */
+#include <inttypes.h>
+#include <libgen.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "cli/input.h"
+#include "cli/json.h"
+#include "cli/report.h"
+
+static void show_op(void *context, const struct keel_apply_op *op)
+{
+	struct cli *cli = context;
+
+	if (cli->switches & CLI_JSON) {
+		json_t *item = json_object();
+
+		json_put_text(item, "op", op->name);
+		json_put_text(item, "path", *op->path ? op->path : ".");
+		if (op->to)
+			json_put_text(item, "to", op->to);
+		json_emit(cli, item);
+	} else if (!(cli->switches & CLI_QUIET)) {
+		printf("%-11s", op->name);
+		print_name(cli, *op->path ? op->path : ".");
+		if (op->to) {
+			fputs(" -> ", stdout);
+			print_name(cli, op->to);
+		}
+		putchar('\n');
+	}
+}
+
+/* A change set that comes through a pipe has no folder but the working directory. */
+static const char *folder_of(const char *name, char room[PATH_MAX])
+{
+	struct stat st;
+
+	if (strcmp(name, "-") == 0 || strcmp(name, "/dev/stdin") == 0 || stat(name, &st) < 0 ||
+	    !S_ISREG(st.st_mode))
+		return ".";
+	snprintf(room, PATH_MAX, "%s", name);
+	return dirname(room);
+}
+
+static void record_fault(struct cli *cli, const struct keel_apply_result *result)
+{
+	if (result->failed_op >= 0)
+		json_put_count(cli->result, "op", (uint64_t)result->failed_op);
+	if (result->line) {
+		json_put_count(cli->result, "line", result->line);
+		json_put_count(cli->result, "column", result->column);
+	}
+}
+
+static int run(struct cli *cli, struct keel_error *err)
+{
+	CLEANUP(input_free) struct input input = { 0 };
+	struct keel_apply_options options = KEEL_APPLY_OPTIONS_INIT;
+	struct keel_browse_options where;
+	struct keel_apply_result result;
+	const char *root = ".";
+	char folder[PATH_MAX];
+	const struct flag flags[] = {
+		FLAG_ROOT(&root),
+		FLAG_SWITCH(0, "any-source", "let from_file leave the change set's folder",
+			    &options.flags, KEEL_APPLY_ANY_SOURCE),
+		FLAG_MAX_INPUT(&options.max_bytes),
+		FLAG_END,
+	};
+	int rc;
+
+	options.max_bytes = KEEL_INPUT_MAX;
+	TRY(flags_parse(cli, flags, err));
+	TRY(input_read(cli, cli->args[1], options.max_bytes, &input, err));
+	where = flags_for_browsing(cli, 0);
+	if (cli->switches & CLI_DRY_RUN)
+		cli->tx.flags |= KEEL_TX_DRY_RUN;
+	options.source_dir = folder_of(cli->args[1], folder);
+	options.where = &where;
+	options.tx = &cli->tx;
+	options.context = cli;
+	if (cli->switches & (CLI_DRY_RUN | CLI_VERBOSE)) {
+		json_begin_list(cli, "changes");
+		options.on_op = show_op;
+	}
+
+	rc = keel_apply(root, input.data, input.bytes, &options, &result, err);
+	record_fault(cli, &result);
+	TRY(rc);
+	cli->committed = !(cli->switches & CLI_DRY_RUN);
+	json_put_bool(cli->result, "dry_run", !cli->committed);
+	json_put_count(cli->result, "ops", result.ops);
+	if (cli->on_terminal && !(cli->switches & (CLI_JSON | CLI_QUIET)))
+		printf("%s %" PRIu64 " operation%s\n", cli->committed ? "applied" : "would apply",
+		       result.ops, result.ops == 1 ? "" : "s");
+	return KEEL_OK;
+}
+
+const struct command command_apply = {
+	.name = "apply",
+	.operands = "FILE",
+	.summary = "Apply a JSON change set, in one transaction",
+	.min_operands = 1,
+	.max_operands = 1,
+	.traits = TRAIT_WRITES | TRAIT_OPENS_ROOTS | TRAIT_OPENS_IMAGES,
+	.run = run,
+};

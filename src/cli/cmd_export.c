@@ -1,0 +1,83 @@
+/* cmd_export.c - keel export SRC [-o FILE]. */
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/bar.h"
+#include "cli/flags.h"
+#include "cli/json.h"
+#include "cli/output.h"
+#include "cli/report.h"
+
+static const char *take_output(void *target, const char *text)
+{
+	*(const char **)target = strcmp(text, "-") == 0 ? NULL : text;
+	return *text ? NULL : "a file's name";
+}
+
+static void show_progress(void *context, const struct keel_export_result *so_far)
+{
+	bar_show_entries(context, "exporting", so_far->entries);
+}
+
+static int write_archive(struct cli *cli, int fd, const char *name, struct keel_error *err)
+{
+	struct keel_browse_options source = flags_for_browsing(cli, 0);
+	struct keel_export_options options = KEEL_EXPORT_OPTIONS_INIT;
+	struct keel_export_result result;
+
+	options.source = &source;
+	options.replaces = name;
+	options.context = cli;
+	options.on_warning = cli->tx.on_warning;
+	options.canceled = cli->tx.canceled;
+	options.on_progress = bar_is_wanted(cli) && fd != STDOUT_FILENO ? show_progress : NULL;
+	TRY(keel_export(cli->args[1], fd, &options, &result, err));
+	json_put_bool(cli->result, "dry_run", cli->switches & CLI_DRY_RUN);
+	json_put_count(cli->result, "entries", result.entries);
+	json_put_count(cli->result, "data_bytes", result.data_bytes);
+	return KEEL_OK;
+}
+
+static int run(struct cli *cli, struct keel_error *err)
+{
+	CLEANUP(output_drop) struct output output = { .fd = -1 };
+	const char *foregone = NULL; /* the file that a dry run does not write */
+	const struct flag flags[] = {
+		FLAG_VALUE('o', "output", "FILE", "write to FILE, not to standard output",
+			   &output.name, take_output),
+		FLAG_END,
+	};
+
+	TRY(flags_parse(cli, flags, err));
+	if (output.name)
+		TRY(output_check_name(cli, output.name, err));
+	if (cli->switches & CLI_DRY_RUN) {
+		foregone = output.name;
+		output.name = "/dev/null";
+	}
+	if (!output.name && cli->switches & CLI_JSON)
+		return fail_usage(cli, err, "--json needs standard output: pass -o FILE");
+	if (!output.name && cli->on_terminal)
+		return fail_usage(cli, err, "an archive is not for a terminal: pass -o FILE");
+	if (!output.name)
+		return write_archive(cli, STDOUT_FILENO, NULL, err);
+
+	TRY(output_open(&output, err));
+	TRY(write_archive(cli, output.fd, output.name, err));
+	/* The last poll of the library may have come before the last line of the audit log. */
+	if (cli->tx.canceled(cli))
+		return fail(err, KEEL_ECANCELED, "", "%s", keel_status_text(KEEL_ECANCELED));
+	TRY(output_keep(&output, err));
+	cli->committed = !(cli->switches & CLI_DRY_RUN);
+	return foregone ? output_check_writable(foregone, err) : KEEL_OK;
+}
+
+const struct command command_export = {
+	.name = "export",
+	.operands = "SRC",
+	.summary = "Write a tree as a PAX tar archive",
+	.min_operands = 1,
+	.max_operands = 1,
+	.traits = TRAIT_WRITES | TRAIT_OPENS_IMAGES | TRAIT_WALKS,
+	.run = run,
+};

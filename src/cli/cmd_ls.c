@@ -1,0 +1,136 @@
+/*
+ * cmd_ls.c - keel ls [-lR] [LOCATION...].
+ *
+ * Each line is a whole path, so that the output of -R can be filtered. Owners are
+ * numbers, since the host's names need not be an image's.
+ */
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "cli/entry.h"
+#include "cli/flags.h"
+#include "cli/json.h"
+#include "cli/report.h"
+
+enum ls_flag { LS_LONG = 1 << 0, LS_RECURSIVE = 1 << 1, LS_ZERO = 1 << 2, LS_ALL = 1 << 3 };
+
+struct listing {
+	struct cli *cli;
+	uint32_t flags;
+	const char *location;
+	const char *separator; /* between the location and a path; NULL to show the path alone */
+};
+
+static void print_details(const struct keel_stat *stat)
+{
+	char size[32];
+
+	if (is_device(stat))
+		snprintf(size, sizeof(size), "%" PRIu32 ",%" PRIu32, stat->dev_major,
+			 stat->dev_minor);
+	else
+		snprintf(size, sizeof(size), "%" PRIu64, stat->size_bytes);
+	printf("%s %3" PRIu32 " %5" PRIu32 " %5" PRIu32 " %10s %s ", mode_words(stat).text,
+	       stat->links, stat->uid, stat->gid, size, time_words(stat->mtime, false).text);
+}
+
+static void show(struct listing *listing, const char *path, const struct keel_entry *entry)
+{
+	struct cli *cli = listing->cli;
+
+	if (cli->switches & CLI_JSON) {
+		entry_emit(cli, path, entry);
+		return;
+	}
+	if (listing->flags & LS_LONG)
+		print_details(&entry->stat);
+	print_name(cli, path);
+	if (listing->flags & LS_LONG && entry->target) {
+		fputs(" -> ", stdout);
+		print_name(cli, entry->target);
+	}
+	putchar(listing->flags & LS_ZERO ? 0 : '\n');
+}
+
+static int visit(void *context, const struct keel_entry *entry)
+{
+	struct listing *listing = context;
+	char *path;
+
+	if (entry->depth == 0) {
+		if (entry->stat.kind != KEEL_DIRECTORY)
+			show(listing, listing->location, entry);
+		return KEEL_OK;
+	}
+	if (listing->separator) {
+		if (asprintf(&path, "%s%s%s", listing->location, listing->separator, entry->path) <
+		    0)
+			return KEEL_ENOMEM;
+		show(listing, path, entry);
+		free(path);
+	} else {
+		show(listing, entry->path, entry);
+	}
+	TRY(output_check(listing->cli, NULL));
+	return listing->flags & LS_RECURSIVE ? KEEL_OK : KEEL_WALK_SKIP;
+}
+
+/* What turns a location and a path below it into another location. */
+static const char *separator_for(const char *location)
+{
+	struct stat st;
+
+	if (location[strlen(location) - 1] == '/')
+		return "";
+	if (stat(location, &st) == 0 ? S_ISDIR(st.st_mode) : strstr(location, ":/") != NULL)
+		return "/";
+	return ":/";
+}
+
+static int list(struct listing *listing, const char *location, struct keel_error *err)
+{
+	struct cli *cli = listing->cli;
+	struct keel_browse_options options = flags_for_browsing(
+		cli, (listing->flags & LS_LONG ? 0 : KEEL_BROWSE_FOLLOW) |
+			     (cli->switches & CLI_JSON ? KEEL_BROWSE_XATTRS : 0));
+	int rc;
+
+	listing->location = location;
+	listing->separator = cli->arg_count > 2 ? separator_for(location) : NULL;
+	rc = keel_location_walk(location, &options, visit, listing, err);
+	TRY(output_check(cli, err));
+	return rc;
+}
+
+static int run(struct cli *cli, struct keel_error *err)
+{
+	struct listing listing = { .cli = cli };
+	uint32_t *on = &listing.flags;
+	const struct flag flags[] = {
+		FLAG_SWITCH('l', "long", "show mode, links, owner, size and time", on, LS_LONG),
+		FLAG_SWITCH('R', "recursive", "list everything below", on, LS_RECURSIVE),
+		FLAG_SWITCH('a', "all", "no effect: hidden names are always listed", on, LS_ALL),
+		FLAG_SWITCH('0', "zero", "end each line with NUL", on, LS_ZERO),
+		FLAG_END,
+	};
+
+	TRY(flags_parse(cli, flags, err));
+	json_begin_list(cli, "entries");
+	if (cli->arg_count == 1)
+		return list(&listing, ".", err);
+	for (int i = 1; i < cli->arg_count; i++)
+		TRY(list(&listing, cli->args[i], err));
+	return KEEL_OK;
+}
+
+const struct command command_ls = {
+	.name = "ls",
+	.operands = "[LOCATION...]",
+	.summary = "List directories and images",
+	.max_operands = INT_MAX,
+	.traits = TRAIT_OPENS_IMAGES | TRAIT_WALKS,
+	.run = run,
+};

@@ -1,0 +1,146 @@
+/* cmd_mount.c - keel mount IMAGE... DIR. */
+#include "cli/mount.h"
+
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/flags.h"
+#include "cli/output.h"
+#include "cli/report.h"
+
+static const char *take_overlay(void *target, const char *text)
+{
+	struct mount_request *request = target;
+
+	request->switches |= MOUNT_OVERLAY;
+	return text ? take_size(&request->overlay_bytes, text) : NULL;
+}
+
+static bool take_id(const char **text, const char *key, uint32_t *out)
+{
+	const char *digits;
+	uint64_t id;
+
+	if (strncmp(*text, key, strlen(key)) != 0)
+		return false;
+	digits = *text + strlen(key);
+	if (!take_digits(&digits, MOUNT_NO_ID - 1, &id))
+		return false;
+	*text = digits;
+	*out = (uint32_t)id;
+	return true;
+}
+
+static bool take_word(const char **text, uint32_t *switches)
+{
+	static const struct {
+		const char *name;
+		uint32_t set, clear;
+	} words[] = {
+		{ "ro", MOUNT_RO, MOUNT_RW },
+		{ "rw", MOUNT_RW, MOUNT_RO },
+		{ "suid", MOUNT_SUID, 0 },
+		{ "nosuid", 0, MOUNT_SUID },
+		{ "dev", MOUNT_DEV, 0 },
+		{ "nodev", 0, MOUNT_DEV },
+		{ "noexec", MOUNT_NOEXEC, 0 },
+		{ "exec", 0, MOUNT_NOEXEC },
+		{ "allow_other", MOUNT_ALLOW_OTHER, 0 },
+		{ "noatime", 0, 0 },
+		{ "default_permissions", 0, 0 },
+	};
+	size_t len = strcspn(*text, ",");
+
+	for (size_t i = 0; i < ARRAY_LEN(words); i++) {
+		if (strlen(words[i].name) == len && strncmp(*text, words[i].name, len) == 0) {
+			*switches = (*switches & ~words[i].clear) | words[i].set;
+			*text += len;
+			return true;
+		}
+	}
+	return false;
+}
+
+static const char *take_options(void *target, const char *text)
+{
+	struct mount_request *request = target;
+
+	while (take_id(&text, "uid=", &request->uid) || take_id(&text, "gid=", &request->gid) ||
+	       take_word(&text, &request->switches)) {
+		if (!*text)
+			return NULL;
+		if (*text++ != ',')
+			break;
+	}
+	return "a list of uid=N, gid=N, allow_other, ro, rw, [no]suid, [no]dev and [no]exec";
+}
+
+static int check_request(struct cli *cli, const struct mount_request *request,
+			 struct keel_error *err)
+{
+	uint32_t on = request->switches;
+
+	if (on & MOUNT_RW && on & MOUNT_RO)
+		return fail_usage(cli, err, "--rw contradicts -o ro");
+	if (on & MOUNT_RW && (on & MOUNT_OVERLAY || request->image_count > 1))
+		return fail_usage(cli, err, "--rw writes to one ext image, with no layer over it");
+	if (request->save_layer && !(on & MOUNT_OVERLAY))
+		return fail_usage(cli, err, "--save-layer needs --overlay");
+	if (request->save_layer && strcmp(request->save_layer, "-") == 0)
+		return fail_usage(cli, err,
+				  "--save-layer writes at unmount, and only to a file; "
+				  "./- names one called '-'");
+	return request->save_layer ? output_check_name(cli, request->save_layer, err) : KEEL_OK;
+}
+
+/* An optional value needs its "=", so in `--overlay 1G` the size is an image's name. */
+static int check_no_size_is_astray(const struct mount_request *request, struct keel_error *err)
+{
+	for (size_t i = 0; request->switches & MOUNT_OVERLAY && i < request->image_count; i++) {
+		const char *name = request->images[i];
+		uint64_t bytes;
+
+		if (!take_size(&bytes, name) && access(name, F_OK) < 0)
+			return fail(err, KEEL_ENOENT, name,
+				    "no such image; for a size, write --overlay=%s", name);
+	}
+	return KEEL_OK;
+}
+
+static int run(struct cli *cli, struct keel_error *err)
+{
+	struct mount_request request = { .uid = MOUNT_NO_ID, .gid = MOUNT_NO_ID };
+	const struct flag flags[] = {
+		FLAG_SWITCH(0, "rw", "write to an ext image", &request.switches, MOUNT_RW),
+		FLAG_OPTIONAL("overlay", "SIZE", "add a writable layer in RAM (a quarter of it)",
+			      &request, take_overlay),
+		FLAG_VALUE(0, "data", "IMAGE", "an ext image, writable at DIR/data", &request.data,
+			   take_path),
+		FLAG_VALUE(0, "save-layer", "FILE", "at unmount, write the changes as an OCI layer",
+			   &request.save_layer, take_path),
+		FLAG_SWITCH('f', "foreground", "stay until it is unmounted", &request.switches,
+			    MOUNT_FOREGROUND),
+		FLAG_VALUE('o', "options", "LIST", "uid=N, gid=N, allow_other, ro, suid, dev",
+			   &request, take_options),
+		FLAG_END,
+	};
+
+	TRY(flags_parse(cli, flags, err));
+	request.images = cli->args + 1;
+	request.image_count = (size_t)cli->arg_count - 2;
+	request.point = cli->args[cli->arg_count - 1];
+	TRY(check_request(cli, &request, err));
+	TRY(check_no_size_is_astray(&request, err));
+	return mount_start(cli, &request, err);
+}
+
+const struct command command_mount = {
+	.name = "mount",
+	.operands = "IMAGE... DIR",
+	.summary = "Mount images through FUSE, the last on top",
+	.min_operands = 2,
+	.max_operands = INT_MAX,
+	.traits = TRAIT_OPENS_IMAGES | TRAIT_WALKS,
+	.run = run,
+};

@@ -1,0 +1,226 @@
+/* cmd_patch.c - keel patch [-C ROOT] [-pN] [-R] [FILE...]. */
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/input.h"
+#include "cli/json.h"
+#include "cli/report.h"
+
+enum { SHOWN_LINE_BYTES = 500, STRIP_NOT_GIVEN = UINT16_MAX + 1 };
+
+struct inputs {
+	struct keel_patch_input *at;
+	size_t count;
+};
+
+static void inputs_free(struct inputs *inputs)
+{
+	for (size_t i = 0; i < inputs->count; i++)
+		free((void *)inputs->at[i].data);
+	free(inputs->at);
+}
+
+static int inputs_read(struct cli *cli, uint64_t room, struct inputs *out, struct keel_error *err)
+{
+	size_t count = (size_t)MAX(cli->arg_count - 1, 1);
+
+	out->at = calloc(count, sizeof(*out->at));
+	if (!out->at)
+		return fail_memory(err);
+	while (out->count < count) {
+		const char *name = cli->arg_count > 1 ? cli->args[out->count + 1] : "-";
+		struct input input = { 0 };
+		int rc = input_read(cli, name, room, &input, err);
+
+		out->at[out->count++] =
+			(struct keel_patch_input){ strcmp(name, "-") == 0 ? "standard input" : name,
+						   input.data, input.bytes };
+		TRY(rc);
+		room -= input.bytes;
+	}
+	return KEEL_OK;
+}
+
+static const char *take_small(void *target, const char *text)
+{
+	uint64_t number;
+
+	if (!take_digits(&text, UINT16_MAX, &number) || *text)
+		return "a whole number from 0 to 65535";
+	*(uint32_t *)target = (uint32_t)number;
+	return NULL;
+}
+
+static void show_file(void *context, const struct keel_patch_file *file)
+{
+	struct cli *cli = context;
+
+	if (cli->switches & CLI_JSON) {
+		json_t *item = json_object();
+
+		json_put_text(item, "action", file->action);
+		json_put_text(item, "path", file->path);
+		if (file->from)
+			json_put_text(item, "from", file->from);
+		json_emit(cli, item);
+	} else if (!(cli->switches & CLI_QUIET)) {
+		printf("%-8s", file->action);
+		if (file->from) {
+			print_name(cli, file->from);
+			fputs(" -> ", stdout);
+		}
+		print_name(cli, file->path);
+		putchar('\n');
+	}
+}
+
+static void record_hunk(struct cli *cli, const struct keel_patch_hunk *hunk)
+{
+	json_t *item = json_append_object(
+		json_object_get(cli->result, hunk->failure ? "failures" : "offsets"));
+
+	json_put_text(item, "path", hunk->path);
+	if (hunk->number) {
+		json_put_count(item, "hunk", hunk->number);
+		json_put_count(item, "line", hunk->line);
+	}
+	if (!hunk->failure) {
+		json_object_set_new(item, "offset", json_integer(hunk->offset));
+		json_put_count(item, "fuzz", hunk->fuzz);
+		return;
+	}
+	json_put_text(item, "error", hunk->failure);
+	if (hunk->expected) {
+		json_put_bytes(item, "expected", hunk->expected, hunk->expected_bytes);
+		json_put_bytes(item, "actual", hunk->actual, hunk->actual_bytes);
+	}
+	if (hunk->number && json_array_size(json_object_get(cli->result, "failures")) == 1)
+		json_put_count(cli->result, "hunk", hunk->number);
+}
+
+static void print_line(const char *label, const char *line, size_t bytes)
+{
+	fprintf(stderr, "  %-10s%s", label, bytes ? "" : "(the end of the file)");
+	print_escaped(stderr, line, MIN(bytes, SHOWN_LINE_BYTES));
+	fputs(bytes > SHOWN_LINE_BYTES ? "...\n" : "\n", stderr);
+}
+
+static void show_hunk(void *context, const struct keel_patch_hunk *hunk)
+{
+	struct cli *cli = context;
+	bool is_first_misfit = hunk->failure && !cli->has_misfit;
+	char text[256];
+
+	if (cli->switches & CLI_JSON)
+		record_hunk(cli, hunk);
+	if (!hunk->failure && cli->switches & (CLI_JSON | CLI_QUIET))
+		return;
+	if (hunk->code == KEEL_ENOENT)
+		cli->advice =
+			"Try -C DIR for another tree, or -p N to take N directories off each name.";
+	cli->has_misfit |= hunk->failure != NULL;
+	/* The command's own failure is the first one, and says all there is of a whole file. */
+	if (is_first_misfit && !hunk->number)
+		return;
+	if (!hunk->failure)
+		snprintf(text, sizeof(text),
+			 "hunk %" PRIu64 " fits at line %" PRIu64 " (offset %+" PRId64 "%s%.0u)",
+			 hunk->number, hunk->line, hunk->offset, hunk->fuzz ? ", fuzz " : "",
+			 hunk->fuzz);
+	else if (hunk->number)
+		snprintf(text, sizeof(text),
+			 "hunk %" PRIu64 " does not fit at line %" PRIu64 ": %s", hunk->number,
+			 hunk->line, hunk->failure);
+	else
+		snprintf(text, sizeof(text), "%s", hunk->failure);
+	report_line(cli, "", hunk->path, text);
+	if (hunk->expected) {
+		print_line("expected:", hunk->expected, hunk->expected_bytes);
+		print_line("actual:", hunk->actual, hunk->actual_bytes);
+	}
+}
+
+static int parse(struct cli *cli, const char **root, struct keel_patch_options *options,
+		 struct keel_error *err)
+{
+	uint32_t *on = &options->flags;
+	const struct flag flags[] = {
+		FLAG_ROOT(root),
+		FLAG_VALUE('p', "strip", "N", "take N directories off each name (1 or none)",
+			   &options->strip, take_small),
+		FLAG_SWITCH('R', "reverse", "undo the patches", on, KEEL_PATCH_REVERSE),
+		FLAG_SWITCH(0, "check", "only say whether they apply", &cli->tx.flags,
+			    KEEL_TX_DRY_RUN),
+		FLAG_VALUE('F', "fuzz", "N", "ignore up to N lines of context at each end",
+			   &options->fuzz, take_small),
+		FLAG_SWITCH(0, "recount", "accept wrong line counts in hunk headers", on,
+			    KEEL_PATCH_RECOUNT),
+		FLAG_MAX_INPUT(&options->max_bytes),
+		FLAG_END,
+	};
+
+	options->strip = STRIP_NOT_GIVEN;
+	options->max_bytes = KEEL_INPUT_MAX;
+	TRY(flags_parse(cli, flags, err));
+	if (options->strip != STRIP_NOT_GIVEN)
+		options->flags |= KEEL_PATCH_STRIP;
+	if (cli->switches & CLI_DRY_RUN)
+		cli->tx.flags |= KEEL_TX_DRY_RUN;
+	options->tx = &cli->tx;
+	options->context = cli;
+	options->on_hunk = show_hunk;
+	if (cli->switches & (CLI_DRY_RUN | CLI_VERBOSE)) {
+		json_begin_list(cli, "changes");
+		options->on_file = show_file;
+	}
+	return KEEL_OK;
+}
+
+static int run_with(struct cli *cli, struct inputs *inputs, struct keel_error *err)
+{
+	struct keel_patch_options options = KEEL_PATCH_OPTIONS_INIT;
+	struct keel_browse_options where;
+	struct keel_patch_result result;
+	const char *root = ".";
+	int rc;
+
+	TRY(parse(cli, &root, &options, err));
+	TRY(inputs_read(cli, options.max_bytes, inputs, err));
+	where = flags_for_browsing(cli, 0);
+	options.where = &where;
+	json_put_array(cli->result, "offsets");
+	json_put_array(cli->result, "failures");
+
+	rc = keel_patch(root, inputs->at, inputs->count, &options, &result, err);
+	if (result.line)
+		json_put_count(cli->result, "line", result.line);
+	TRY(rc);
+	cli->committed = !(cli->tx.flags & KEEL_TX_DRY_RUN);
+	json_put_bool(cli->result, "dry_run", !cli->committed);
+	json_put_count(cli->result, "files", result.files);
+	if (cli->on_terminal && !(cli->switches & (CLI_JSON | CLI_QUIET)))
+		printf("%s %" PRIu64 " file%s\n", cli->committed ? "patched" : "would patch",
+		       result.files, result.files == 1 ? "" : "s");
+	return KEEL_OK;
+}
+
+/* The static analyser does not follow CLEANUP, and would see a leak. */
+static int run(struct cli *cli, struct keel_error *err)
+{
+	struct inputs inputs = { 0 };
+	int rc = run_with(cli, &inputs, err);
+
+	inputs_free(&inputs);
+	return rc;
+}
+
+const struct command command_patch = {
+	.name = "patch",
+	.operands = "[FILE...]",
+	.summary = "Apply unified or git diffs, in one transaction",
+	.max_operands = INT_MAX,
+	.traits = TRAIT_WRITES | TRAIT_OPENS_ROOTS | TRAIT_OPENS_IMAGES,
+	.run = run,
+};

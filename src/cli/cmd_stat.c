@@ -1,0 +1,93 @@
+/* cmd_stat.c - keel stat LOCATION... */
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+
+#include "cli/entry.h"
+#include "cli/flags.h"
+#include "cli/json.h"
+#include "cli/report.h"
+
+struct subject {
+	struct cli *cli;
+	const char *location;
+};
+
+/* Values are often binary, so these are escaped wherever they go. */
+static void print_xattr(const struct keel_xattr *xattr)
+{
+	print_label("xattr");
+	print_escaped(stdout, xattr->name, strlen(xattr->name));
+	putchar('=');
+	print_escaped(stdout, xattr->value, xattr->value_bytes);
+	putchar('\n');
+}
+
+static void print_entry(struct cli *cli, const char *location, const struct keel_entry *entry)
+{
+	const struct keel_stat *stat = &entry->stat;
+
+	print_field(cli, "path", "%s", location);
+	print_field(cli, "type", "%s", keel_kind_name(stat->kind));
+	if (entry->target)
+		print_field(cli, "target", "%s", entry->target);
+	if (is_device(stat))
+		print_field(cli, "device", "%" PRIu32 ",%" PRIu32, stat->dev_major,
+			    stat->dev_minor);
+	print_field(cli, "size", "%" PRIu64, stat->size_bytes);
+	print_field(cli, "allocated", "%" PRIu64, stat->allocated_bytes);
+	print_field(cli, "mode", "%04" PRIo32 " (%s)", stat->mode, mode_words(stat).text);
+	print_field(cli, "owner", "%" PRIu32 ":%" PRIu32, stat->uid, stat->gid);
+	print_field(cli, "links", "%" PRIu32, stat->links);
+	print_field(cli, "inode", "%" PRIu64, stat->inode);
+	print_field(cli, "modified", "%s", time_words(stat->mtime, true).text);
+	print_field(cli, "accessed", "%s", time_words(stat->atime, true).text);
+	print_field(cli, "changed", "%s", time_words(stat->ctime, true).text);
+	for (size_t i = 0; i < entry->xattr_count; i++)
+		print_xattr(&entry->xattrs[i]);
+	entry_warn(cli, location, entry);
+}
+
+static int visit(void *context, const struct keel_entry *entry)
+{
+	const struct subject *subject = context;
+
+	if (subject->cli->switches & CLI_JSON)
+		entry_emit(subject->cli, subject->location, entry);
+	else
+		print_entry(subject->cli, subject->location, entry);
+	return KEEL_OK;
+}
+
+static int run(struct cli *cli, struct keel_error *err)
+{
+	uint32_t wanted = KEEL_BROWSE_XATTRS;
+	struct keel_browse_options options;
+	const struct flag flags[] = {
+		FLAG_SWITCH('L', "dereference", "follow a symlink", &wanted, KEEL_BROWSE_FOLLOW),
+		FLAG_END,
+	};
+
+	TRY(flags_parse(cli, flags, err));
+	options = flags_for_browsing(cli, wanted);
+	json_begin_list(cli, "entries");
+	for (int i = 1; i < cli->arg_count; i++) {
+		struct subject subject = { cli, cli->args[i] };
+
+		if (i > 1 && !(cli->switches & CLI_JSON))
+			putchar('\n');
+		TRY(keel_location_stat(subject.location, &options, visit, &subject, err));
+		TRY(output_check(cli, err));
+	}
+	return KEEL_OK;
+}
+
+const struct command command_stat = {
+	.name = "stat",
+	.operands = "LOCATION...",
+	.summary = "Show an entry's attributes",
+	.min_operands = 1,
+	.max_operands = INT_MAX,
+	.traits = TRAIT_OPENS_IMAGES,
+	.run = run,
+};

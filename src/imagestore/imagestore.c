@@ -1,0 +1,225 @@
+/* imagestore.c - the store's beginning and end, its barrier, and what it permits. */
+#include "base/entry.h"
+#include "base/xattrs.h"
+#include "imagestore/internal.h"
+
+/* Without a journal, a server that dies takes half-written metadata with it. */
+static int judge_failure(const struct volume *volume, int rc, struct keel_error *err)
+{
+	if (rc != KEEL_ESERVER || !volume->writing || volume->description.journaled)
+		return rc;
+	error_append(err, "; the volume has no journal, so it now needs e2fsck");
+	return error_recast(err, KEEL_EUNKNOWN);
+}
+
+int volume_submit(struct store *store, struct fs_call *calls, size_t count, enum fs_run how,
+		  size_t *done, struct keel_error *err)
+{
+	struct volume *volume = volume_of(store);
+	bool forgets = false;
+	int rc;
+
+	for (size_t i = 0; i < count; i++) {
+		const struct fs_request *request = &calls[i].request;
+
+		if (request->op != FS_RENAME && request->op != FS_RMDIR)
+			continue;
+		if (!forgets)
+			volume->rt->lock(volume->rt, volume->lock);
+		forgets = true;
+		volume_forget_dir(volume, request->node, request->name);
+		if (request->op == FS_RENAME)
+			volume_forget_dir(volume, request->other, request->other_name);
+	}
+	*done = 0;
+	rc = volume->link->submit(volume->link, calls, count, how, done, err);
+	if (forgets)
+		volume->rt->unlock(volume->rt, volume->lock);
+	return judge_failure(volume, rc, err);
+}
+
+int volume_call(struct store *store, struct fs_call *call, struct keel_error *err)
+{
+	size_t done;
+
+	return volume_submit(store, call, 1, FS_RUN_ALL, &done, err);
+}
+
+static void close_nothing(struct store *store, store_handle handle)
+{
+}
+
+static int flush_nothing(struct store *store, store_handle dir, struct keel_error *err)
+{
+	return KEEL_OK;
+}
+
+static int accept_place(struct store *store, struct store_place place, struct keel_error *err)
+{
+	return KEEL_OK;
+}
+
+static int barrier(struct store *store, enum barrier_kind kind, struct keel_error *err)
+{
+	struct fs_call call = call_on(FS_FSYNC, store->root);
+
+	return volume_call(store, &call, err);
+}
+
+static void forget_nothing(struct store *store)
+{
+}
+
+static bool may(struct store *store, enum store_right right, uint32_t id)
+{
+	return true;
+}
+
+/* What Linux would show once it mounts the volume. */
+static bool may_set_xattr(struct store *store, uint32_t kind, const char *name)
+{
+	struct span text = span_str(name);
+
+	if (span_starts_with(text, "user."))
+		return kind == KEEL_FILE || kind == KEEL_DIRECTORY;
+	if (str_compare(name, XATTR_ACL_DEFAULT) == 0)
+		return kind == KEEL_DIRECTORY;
+	if (str_compare(name, XATTR_ACL_ACCESS) == 0)
+		return kind != KEEL_SYMLINK;
+	return span_starts_with(text, "trusted.") || span_starts_with(text, "security.");
+}
+
+static int space(struct store *store, uint64_t *free_bytes, struct keel_error *err)
+{
+	struct fs_call call = call_on(FS_STATFS, store->root);
+
+	TRY(volume_call(store, &call, err));
+	*free_bytes = call.usage.free_bytes;
+	return KEEL_OK;
+}
+
+static int conclude(struct store *store, struct keel_error *err)
+{
+	struct volume *volume = volume_of(store);
+
+	if (!volume->link->conclude)
+		return KEEL_OK;
+	return judge_failure(volume, volume->link->conclude(volume->link, err), err);
+}
+
+static void link_release(struct volume_link *link)
+{
+	if (link->release)
+		link->release(link);
+}
+
+static void release(struct store *store, bool committed)
+{
+	struct volume *volume = volume_of(store);
+
+	link_release(volume->link);
+	if (volume->lock)
+		volume->rt->lock_free(volume->rt, volume->lock);
+	heap_free(&volume->rt->heap, volume->known);
+	heap_free(&volume->rt->heap, volume);
+}
+
+/* The protocol has no birth time. A ctime stands in, but a commit changes those of directories. */
+static bool get_birth(struct store *store, struct store_place place, struct keel_time *out)
+{
+	struct keel_stat stat;
+
+	if (volume_stat(store, place, &stat, NULL) < 0 || stat.kind == KEEL_DIRECTORY)
+		return false;
+	*out = stat.ctime;
+	return true;
+}
+
+static const struct store_ops volume_ops = {
+	.open_dir = volume_open_dir,
+	.open_file = volume_open_file,
+	.close = close_nothing,
+	.stat = volume_stat,
+	.identify = volume_stat,
+	.get_birth = get_birth,
+	.list = volume_list,
+	.readlink = volume_readlink,
+	.get_xattrs = volume_get_xattrs,
+	.read = volume_read,
+	.next_data = volume_next_data,
+	.create = volume_create,
+	.write = volume_write,
+	.finish = volume_finish,
+	.link = volume_link,
+	.rename = volume_rename,
+	.remove = volume_remove,
+	.set_attrs = volume_set_attrs,
+	.flush_dir = flush_nothing,
+	.flush_entry = accept_place,
+	.barrier = barrier,
+	.forget = forget_nothing,
+	.may = may,
+	.may_set_xattr = may_set_xattr,
+	.check_writable = accept_place,
+	.space = space,
+	.conclude = conclude,
+	.release = release,
+};
+
+static int greet(struct volume *volume, bool writing, struct keel_error *err)
+{
+	const struct fs_description *description = &volume->description;
+	struct store *store = &volume->store;
+	struct fs_call call = call_on(FS_DESCRIBE, store->root);
+
+	call.description = &volume->description;
+	TRY(volume_call(store, &call, err));
+	store->filesystem = description->format;
+	store->times = description->time32 ? STORE_TIMES_32 : STORE_TIMES_EXT4;
+	store->guarantee =
+		description->journaled ? KEEL_GUARANTEE_POWER_CUT : KEEL_GUARANTEE_ERRORS;
+	if (description->read_only[0])
+		store->guarantee = KEEL_GUARANTEE_READ_ONLY;
+	volume->writing = writing && !description->read_only[0];
+	return KEEL_OK;
+}
+
+int volume_check_writable(struct store *store, struct keel_error *err)
+{
+	const struct fs_description *said = &volume_of(store)->description;
+
+	if (!said->read_only[0])
+		return KEEL_OK;
+	error_set(err, KEEL_EROFS, "%s: %s", keel_status_text(KEEL_EROFS), said->read_only);
+	if (span_starts_with(span_str(said->format), "squashfs"))
+		error_append(err, "; unpack it with `keel sync IMAGE DIR`, change DIR, and pack "
+				  "that with mksquashfs");
+	return KEEL_EROFS;
+}
+
+/* What an entry takes in a directory of ext. */
+enum { LEAST_NAME_BYTES = 12 };
+
+int volume_open(const struct runtime *rt, struct volume_link *link, bool writing,
+		struct store **out, struct keel_error *err)
+{
+	struct volume *volume = HEAP_NEW(&rt->heap, struct volume);
+	int rc;
+
+	if (!volume) {
+		link_release(link);
+		return FAIL_MEMORY(err);
+	}
+	volume->store = (struct store){ .ops = &volume_ops, .umask = 022, .privileged = true };
+	volume->store.root = (store_handle)link->root;
+	volume->store.most_names = link->volume_bytes / LEAST_NAME_BYTES;
+	volume->rt = rt;
+	volume->link = link;
+	volume->lock = rt->lock_new(rt);
+	rc = volume->lock ? greet(volume, writing, err) : FAIL_MEMORY(err);
+	if (rc < 0)
+		release(&volume->store, false);
+	else
+		*out = &volume->store;
+	return rc;
+}

@@ -1,0 +1,106 @@
+/* internal.h - what the files of the volume store share. */
+#ifndef IMAGESTORE_INTERNAL_H
+#define IMAGESTORE_INTERNAL_H
+
+#include "base/error.h"
+#include "imagestore/imagestore.h"
+
+/* A directory that was looked up. */
+struct known_dir {
+	fs_node parent, node;
+	uint64_t inode, generation;
+	char name[64]; /* empty in a free slot; longer ones are not kept */
+};
+
+#define KNOWN_DIRS 4096
+
+struct volume {
+	struct store store;
+	const struct runtime *rt;
+	struct volume_link *link;
+	struct fs_description description;
+	bool writing;
+
+	/* The engine opens a directory by path many times, and each name would be a round trip. */
+	struct lock *lock; /* over `known`, and held during the requests that concern it */
+	struct known_dir *known; /* KNOWN_DIRS of them, by hash; NULL until they are wanted */
+};
+
+static inline struct volume *volume_of(struct store *store)
+{
+	return CONTAINER_OF(store, struct volume, store);
+}
+
+static inline struct fs_call call_on(enum fs_op op, store_handle node)
+{
+	return (struct fs_call){ .request = { .op = op, .node = (fs_node)node } };
+}
+
+static inline struct fs_call call_at(enum fs_op op, struct store_place place)
+{
+	struct fs_call call = call_on(op, place.dir);
+
+	call.request.name = span_str(place.name);
+	return call;
+}
+
+static inline struct fs_call call_to_remove(struct store_place place, uint32_t kind)
+{
+	return call_at(kind == KEEL_DIRECTORY ? FS_RMDIR : FS_UNLINK, place);
+}
+
+static inline struct fs_call call_to_rename(struct store_place from, struct store_place to)
+{
+	struct fs_call call = call_at(FS_RENAME, from);
+
+	call.request.other = (fs_node)to.dir;
+	call.request.other_name = span_str(to.name);
+	call.request.how = FS_RENAME_NOREPLACE;
+	return call;
+}
+
+MUST_CHECK int volume_submit(struct store *store, struct fs_call *calls, size_t count,
+			     enum fs_run how, size_t *done, struct keel_error *err);
+MUST_CHECK int volume_call(struct store *store, struct fs_call *call, struct keel_error *err);
+
+/* What is at `place`, whose name may be NULL. */
+MUST_CHECK int volume_find(struct store *store, struct store_place place, struct fs_entry *out,
+			   struct keel_error *err);
+
+/* The name may stop being that of the directory it was. The caller holds the lock. */
+void volume_forget_dir(struct volume *volume, fs_node parent, struct span name);
+
+/* read.c and write.c: the operations of tx/store.h. */
+int volume_open_dir(struct store *store, store_handle dir, const char *path, store_handle *out,
+		    struct keel_stat *stat, struct keel_error *err);
+int volume_open_file(struct store *store, struct store_place place, bool writable,
+		     store_handle *out, struct keel_error *err);
+int volume_stat(struct store *store, struct store_place place, struct keel_stat *out,
+		struct keel_error *err);
+int volume_list(struct store *store, store_handle dir, store_list_fn *visit, void *context,
+		struct keel_error *err);
+int volume_readlink(struct store *store, struct store_place place, char target[KEEL_TARGET_MAX + 1],
+		    struct keel_error *err);
+int volume_get_xattrs(struct store *store, struct store_place place, struct buf *out,
+		      struct keel_error *err);
+int volume_read(struct store *store, store_handle file, uint64_t offset, void *data, size_t bytes,
+		size_t *got, struct keel_error *err);
+int volume_next_data(struct store *store, store_handle file, uint64_t offset, uint64_t *start,
+		     uint64_t *end, struct keel_error *err);
+
+int volume_create(struct store *store, struct store_item *items, size_t count, size_t *done,
+		  struct keel_error *err);
+int volume_write(struct store *store, store_handle file, uint64_t offset, struct span data,
+		 struct keel_error *err);
+int volume_finish(struct store *store, struct store_item *item, uint64_t size_bytes,
+		  struct keel_error *err);
+int volume_link(struct store *store, struct store_place from, struct store_place to,
+		struct keel_error *err);
+int volume_rename(struct store *store, struct store_place from, struct store_place to,
+		  enum store_rename how, struct keel_error *err);
+int volume_remove(struct store *store, struct store_place place, uint32_t kind,
+		  struct keel_error *err);
+int volume_set_attrs(struct store *store, struct store_place place, struct identity id,
+		     const struct attrs *attrs, uint32_t *lost, struct keel_error *err);
+
+#endif

@@ -1,0 +1,174 @@
+/* qemu.c - QEMU's command line, and its process. */
+#include "jobs/boot/qemu.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "linux/sys/child.h"
+
+#define QEMU "qemu-system-x86_64"
+#define DEFAULT_MIB 512
+#define FIRST_SLOT 2
+#define FOREVER_MS 100000000000000 /* the kernel doubles it */
+
+struct command_line {
+	char *words[32 + 6 * KEEL_BOOT_MAX_DISKS];
+	size_t count;
+	char text[1024 + 256 * KEEL_BOOT_MAX_DISKS];
+	size_t used;
+};
+
+PRINTF(3, 4) static void add(struct command_line *line, const char *flag, const char *format, ...)
+{
+	char *value = line->text + line->used;
+	va_list args;
+
+	va_start(args, format);
+	line->used += text_vformat(value, sizeof(line->text) - line->used, format, args) + 1;
+	va_end(args);
+	line->words[line->count++] = (char *)flag;
+	line->words[line->count++] = value;
+}
+
+static void add_settings(struct command_line *line, const struct machine *machine)
+{
+	int64_t timeout_ms = machine->image.server_timeout_ms;
+	char text[160];
+	size_t len = text_format(text, sizeof(text), "relayed=1 interactive=%d quiet=%d",
+				 isatty(machine->options->input_fd),
+				 !!(machine->options->flags & KEEL_BOOT_QUIET));
+
+	if (timeout_ms)
+		len += text_format(
+			text + len, sizeof(text) - len, " timeout=%jd",
+			(intmax_t)(timeout_ms < 0 ? FOREVER_MS : MIN(timeout_ms, FOREVER_MS)));
+	for (size_t i = 0; i < machine->disk_count; i++)
+		if (machine->disks[i].role)
+			len += text_format(text + len, sizeof(text) - len, " %s=%zu",
+					   machine->disks[i].role, FIRST_SLOT + i);
+	add(line, "-append", "%s", text);
+}
+
+static void compose(struct command_line *line, const struct machine *machine, bool kvm)
+{
+	bool dry = machine->options->flags & KEEL_BOOT_DRY_RUN;
+	uint32_t mib = machine->options->memory_mib;
+
+	*line = (struct command_line){ { QEMU, "-nodefaults", "-no-user-config", "-no-reboot" },
+				       .count = 4 };
+	add(line, "-machine", "q35,sata=off,smbus=off,smm=off");
+	add(line, "-accel", kvm ? "kvm" : "tcg");
+	add(line, "-cpu", "max");
+	add(line, "-m", "%uM", mib ? mib : DEFAULT_MIB);
+	add(line, "-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny");
+	add(line, "-display", "none");
+	add(line, "-serial", "stdio");
+	line->words[line->count++] = "-kernel";
+	line->words[line->count++] = (char *)machine->kernel_path;
+	add_settings(line, machine);
+	for (size_t i = 0; i < machine->disk_count; i++) {
+		bool writable = machine->disks[i].writable;
+
+		add(line, "-add-fd", "fd=%d,set=%zu", machine->disks[i].fd, i);
+		/* Without werror=report, QEMU pauses when the host's disk is full. */
+		add(line, "-drive",
+		    "if=none,id=d%zu,format=raw,file=/dev/fdset/%zu,readonly=%s,auto-read-only=off,"
+		    "werror=report,snapshot=%s",
+		    i, i, writable ? "off" : "on", writable && dry ? "on" : "off");
+		add(line, "-device", "virtio-blk-pci,drive=d%zu,addr=%zx,disable-legacy=on", i,
+		    FIRST_SLOT + i);
+	}
+}
+
+bool fd_lift(int *fd)
+{
+	int lifted = *fd > STDERR_FILENO ? fd_take(fd) : fcntl(*fd, F_DUPFD_CLOEXEC, 3);
+
+	fd_drop(fd);
+	*fd = lifted;
+	return lifted >= 0;
+}
+
+/* Between fork() and exec(). Returns only on failure. */
+static void become_qemu(const struct machine *machine, char *const *words, int streams[3],
+			pid_t parent)
+{
+	sigset_t none;
+
+	sigemptyset(&none);
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent || setpgid(0, 0) < 0 ||
+	    sigprocmask(SIG_SETMASK, &none, NULL) < 0)
+		return;
+	for (int fd = 0; fd < 3; fd++)
+		if (!fd_lift(&streams[fd]))
+			return;
+	for (int fd = 0; fd < 3; fd++)
+		if (dup2(streams[fd], fd) < 0)
+			return;
+	fcntl(machine->kernel_fd, F_SETFD, 0);
+	for (size_t i = 0; i < machine->disk_count; i++)
+		fcntl(machine->disks[i].fd, F_SETFD, 0);
+	execvp(words[0], words);
+}
+
+static void pipe_drop(int (*ends)[2])
+{
+	fd_drop(&(*ends)[0]);
+	fd_drop(&(*ends)[1]);
+}
+
+int machine_start(struct machine *machine, bool kvm, struct keel_error *err)
+{
+	CLEANUP(pipe_drop) int in[2] = { -1, -1 };
+	CLEANUP(pipe_drop) int out[2] = { -1, -1 };
+	CLEANUP(pipe_drop) int verdict[2] = { -1, -1 }; /* an errno, unless exec() closes it */
+	struct command_line line;
+	pid_t parent = getpid();
+	int errnum;
+
+	compose(&line, machine, kvm);
+	machine->complaints = memfd_create("qemu-errors", MFD_CLOEXEC);
+	if (machine->complaints < 0 || pipe2(in, O_CLOEXEC | O_NONBLOCK) < 0 ||
+	    pipe2(out, O_CLOEXEC) < 0 || pipe2(verdict, O_CLOEXEC) < 0 ||
+	    (machine->pid = fork()) < 0)
+		return fail_errno(err, errno, "cannot start QEMU");
+	if (!machine->pid) {
+		become_qemu(machine, line.words, (int[]){ in[0], out[1], machine->complaints },
+			    parent);
+		errnum = errno;
+		_exit(write(verdict[1], &errnum, sizeof(errnum)) < 0);
+	}
+	machine->to_guest = fd_take(&in[1]);
+	machine->from_guest = fd_take(&out[0]);
+	fd_drop(&verdict[1]);
+	if (TEMP_FAILURE_RETRY(read(verdict[0], &errnum, sizeof(errnum))) <= 0)
+		return KEEL_OK;
+	error_set_errno(err, errnum, "cannot run " QEMU);
+	if (errnum == ENOENT)
+		error_append(err, "; on Debian it is in the package qemu-system-x86");
+	return error_recast(err, KEEL_ESERVER);
+}
+
+void machine_stop(struct machine *machine, char *said, size_t room)
+{
+	off_t end;
+	ssize_t len;
+
+	pid_reap(&machine->pid);
+	end = lseek(machine->complaints, 0, SEEK_END);
+	len = pread(machine->complaints, said, room - 1, MAX(end - (off_t)room + 1, 0));
+	while (len > 0 && said[len - 1] == '\n')
+		len--;
+	said[MAX(len, 0)] = 0;
+	for (char *newline; (newline = strchr(said, '\n'));)
+		*newline = ' ';
+	fd_drop(&machine->complaints);
+	fd_drop(&machine->to_guest);
+	fd_drop(&machine->from_guest);
+}

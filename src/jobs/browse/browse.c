@@ -1,0 +1,183 @@
+/* browse.c - look at any location. To stat or list one is to walk it, over a range of depths. */
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/error.h"
+#include "base/vec.h"
+#include "base/xattrs.h"
+#include "linux/sys/host.h"
+#include "location/request.h"
+#include "tree/walk.h"
+
+struct visitor {
+	keel_visit_fn *visit;
+	void *context;
+	uint32_t first_depth, last_depth;
+
+	/* The current entry's, in their public form. */
+	struct buf target;
+	VEC(struct keel_xattr) xattrs;
+
+	/* Why the first directory that is closed to us was. Its code is 0 until there is one. */
+	struct keel_error closed;
+	uint64_t more_closed;
+};
+
+/* Returns what the caller's visitor does. */
+static int visit_entry(struct visitor *visitor, const struct walk *walk, struct keel_error *err)
+{
+	struct span xattrs = walk->entry->xattrs;
+	struct keel_xattr xattr;
+	struct keel_entry entry = {
+		.path = walk->path,
+		.name = walk->entry->name,
+		.depth = walk->depth,
+		.stat = walk->entry->stat,
+	};
+	int rc;
+
+	if (entry.stat.kind == KEEL_SYMLINK) {
+		buf_reset(&visitor->target);
+		buf_put(&visitor->target, walk->entry->target);
+		entry.target = buf_str(&visitor->target);
+		if (!entry.target)
+			return FAIL_MEMORY(err);
+	}
+	if (walk->entry->xattr_errno)
+		entry.stat.flags |= KEEL_STAT_XATTRS_UNREAD;
+	visitor->xattrs.count = 0;
+	while (xattrs_next(&xattrs, &xattr))
+		if (!VEC_PUSH(HOST_HEAP, &visitor->xattrs, xattr))
+			return FAIL_MEMORY(err);
+	entry.xattrs = visitor->xattrs.at;
+	entry.xattr_count = visitor->xattrs.count;
+
+	rc = visitor->visit(visitor->context, &entry);
+	return rc < 0 ? error_at(err, FAIL_PLAIN(err, rc), walk->path) : rc;
+}
+
+/* A directory that is forbidden or encrypted hides only what is in it. */
+static int open_or_skip(struct visitor *visitor, struct walk *walk, struct keel_error *err)
+{
+	const struct tree_entry *entries;
+	struct keel_error failure;
+	size_t count;
+	int rc = walk_peek(walk, &entries, &count, &failure);
+
+	if (rc != KEEL_EACCES && rc != KEEL_ENOTSUP) {
+		if (rc < 0 && err)
+			*err = failure;
+		return rc;
+	}
+	if (visitor->closed.code)
+		visitor->more_closed++;
+	else
+		visitor->closed = failure;
+	walk_skip(walk);
+	return KEEL_OK;
+}
+
+static int report_closed(struct visitor *visitor, struct keel_error *err)
+{
+	if (visitor->more_closed)
+		error_append(&visitor->closed, "; %ju more could not be listed",
+			     (uintmax_t)visitor->more_closed);
+	if (visitor->closed.code && err)
+		*err = visitor->closed;
+	return visitor->closed.code;
+}
+
+static int visit_tree(struct visitor *visitor, struct tree *tree,
+		      const struct keel_browse_options *options, struct keel_error *err)
+{
+	struct walk_limits limits = { options->max_entries, options->max_depth };
+	CLEANUP(walk_free)
+	struct walk walk =
+		walk_on(tree, options->flags & KEEL_BROWSE_XATTRS ? TREE_WITH_XATTRS : 0, limits);
+
+	for (;;) {
+		int rc = KEEL_OK;
+
+		TRY(walk_next(&walk, err));
+		if (!walk.entry)
+			return report_closed(visitor, err);
+		if (walk.depth >= visitor->first_depth)
+			rc = visit_entry(visitor, &walk, err);
+		else if (walk.entry->stat.kind != KEEL_DIRECTORY)
+			rc = FAIL_PLAIN(err, KEEL_ENOTDIR);
+		TRY(rc);
+		if (rc == KEEL_WALK_SKIP || walk.depth == visitor->last_depth)
+			walk_skip(&walk);
+		else if (walk.entry->stat.kind == KEEL_DIRECTORY)
+			TRY(open_or_skip(visitor, &walk, err));
+	}
+}
+
+/* A symlink to a file stands for an image's root. If that is no image, it stands for itself. */
+static int open_tree(struct request *request, struct tree **out, struct keel_error *err)
+{
+	struct location *location = &request->location;
+	bool follow = request->options.flags & KEEL_BROWSE_FOLLOW;
+	int rc = location_open(location, follow, request->options.image, out, err);
+	struct stat link;
+
+	if ((rc != KEEL_EFORMAT && rc != KEEL_EACCES) || follow ||
+	    strcmp(location->text, location->file) != 0 || lstat(location->file, &link) < 0 ||
+	    !S_ISLNK(link.st_mode))
+		return location_advise_on_file(location, rc,
+					       "`keel stat` describes the file itself", err);
+	location->inside = NULL;
+	return location_open(location, false, NULL, out, err);
+}
+
+static int browse(const char *text, location_parse_fn *parse,
+		  const struct keel_browse_options *options, struct visitor visitor,
+		  struct keel_error *err)
+{
+	struct request request;
+	struct tree *tree;
+	int rc;
+
+	TRY(request_parse(text, parse, options, &request, err));
+	TRY(open_tree(&request, &tree, err));
+	visitor.target = buf_on(HOST_HEAP);
+	rc = visit_tree(&visitor, tree, &request.options, err);
+	buf_free(&visitor.target);
+	VEC_FREE(HOST_HEAP, &visitor.xattrs);
+	tree->ops->close(tree);
+	return location_blame(&request.location, rc, err);
+}
+
+int keel_location_stat(const char *location, const struct keel_browse_options *options,
+		       keel_visit_fn *visit, void *context, struct keel_error *err)
+{
+	struct visitor visitor = { .visit = visit, .context = context };
+
+	return browse(location, location_parse, options, visitor, err);
+}
+
+int keel_location_list(const char *location, const struct keel_browse_options *options,
+		       keel_visit_fn *visit, void *context, struct keel_error *err)
+{
+	struct visitor visitor = { visit, context, .first_depth = 1, .last_depth = 1 };
+
+	return browse(location, location_parse_tree, options, visitor, err);
+}
+
+int keel_location_walk(const char *location, const struct keel_browse_options *options,
+		       keel_visit_fn *visit, void *context, struct keel_error *err)
+{
+	struct visitor visitor = { visit, context, .last_depth = UINT32_MAX };
+
+	return browse(location, location_parse_tree, options, visitor, err);
+}
+
+int keel_location_describe(const char *location, const struct keel_browse_options *options,
+			   struct keel_image_info **out, struct keel_error *err)
+{
+	struct request request;
+
+	*out = NULL;
+	TRY(request_parse(location, location_parse_tree, options, &request, err));
+	return location_describe(&request.location, request.options.image, out, err);
+}

@@ -1,0 +1,100 @@
+/* read_file.c - read one regular file at any location. */
+#include <string.h>
+
+#include "base/error.h"
+#include "linux/sys/host.h"
+#include "location/request.h"
+
+struct keel_file {
+	struct request request;
+	struct tree *tree;
+	struct tree_reader *reader;
+	struct tree_ref ref;
+	struct keel_stat stat;
+	char text[]; /* what the request borrows */
+};
+
+static int take_root(void *context, const struct tree_entry *entry, struct keel_error *err)
+{
+	struct keel_file *file = context;
+
+	if (entry->stat.kind == KEEL_DIRECTORY)
+		return FAIL(err, KEEL_EISDIR, "is a directory; `keel ls` lists it");
+	if (entry->stat.kind != KEEL_FILE)
+		return FAIL(err, KEEL_EFILETYPE, "not a regular file (%s)",
+			    keel_kind_name(entry->stat.kind));
+	TRY(tree_check_sized(entry, err));
+	file->ref = (struct tree_ref){ entry->node, "" };
+	file->stat = entry->stat;
+	return KEEL_OK;
+}
+
+static int open_file(struct keel_file *file, const struct keel_browse_options *options,
+		     struct keel_error *err)
+{
+	const struct location *location = &file->request.location;
+	int rc;
+
+	TRY(request_parse(file->text, location_parse, options, &file->request, err));
+	TRY(location_open(location, true, file->request.options.image, &file->tree, err));
+	rc = file->tree->ops->root(file->tree, 0, take_root, file, err);
+	if (rc == KEEL_OK)
+		rc = file->tree->ops->open_reader(file->tree, &file->reader, err);
+	return location_blame(location, rc, err);
+}
+
+int keel_file_open(const char *location, const struct keel_browse_options *options,
+		   struct keel_file **out, struct keel_error *err)
+{
+	size_t text_bytes = strlen(location) + 1;
+	struct keel_file *file = heap_array(HOST_HEAP, 1, sizeof(*file) + text_bytes);
+	int rc;
+
+	*out = NULL;
+	if (!file)
+		return FAIL_MEMORY(err);
+	mem_copy(file->text, location, text_bytes);
+	rc = open_file(file, options, err);
+	if (rc < 0)
+		keel_file_close(file);
+	else
+		*out = file;
+	return rc;
+}
+
+const struct keel_stat *keel_file_stat(const struct keel_file *file)
+{
+	return &file->stat;
+}
+
+int keel_file_read(struct keel_file *file, uint64_t offset, void *data, size_t bytes, size_t *got,
+		   struct keel_error *err)
+{
+	uint64_t size = file->stat.size_bytes;
+
+	bytes = offset < size ? MIN(bytes, size - offset) : 0;
+	for (*got = 0; *got < bytes;) {
+		struct tree_piece piece = {
+			.file = file->ref,
+			.offset = offset + *got,
+			.bytes = MIN(bytes - *got, TREE_BATCH_BYTES),
+		};
+
+		TRY(location_blame(&file->request.location,
+				   file->reader->ops->read(file->reader, &piece, 1, err), err));
+		mem_copy((uint8_t *)data + *got, piece.data, piece.bytes);
+		*got += piece.bytes;
+	}
+	return KEEL_OK;
+}
+
+void keel_file_close(struct keel_file *file)
+{
+	if (!file)
+		return;
+	if (file->reader)
+		file->reader->ops->close(file->reader);
+	if (file->tree)
+		file->tree->ops->close(file->tree);
+	heap_free(HOST_HEAP, file);
+}

@@ -1,0 +1,29 @@
+/*
+ * split_links.h - warnings about hard links that a job parts.
+ *
+ * keel replaces a file by a new inode, so the file's other names keep the old contents.
+ * Whoever expects a write in place must be told. A job notes each such path as it stages it,
+ * and warns once the commit or the dry run has succeeded.
+ */
+#ifndef JOBS_COMMON_SPLIT_LINKS_H
+#define JOBS_COMMON_SPLIT_LINKS_H
+
+#include "location/location.h"
+
+/* An update of a tree that has a `cp -al` snapshot parts every file, so few are named. */
+#define PARTED_LINKS_NAMED 10
+
+/* All zeros is an empty one. It owns nothing. */
+struct parted_links {
+	uint64_t count;
+	struct keel_error named[PARTED_LINKS_NAMED];
+};
+
+/* The entry at `path`, from the transaction's root, is leaving an inode that has other names. */
+void parted_links_add(struct parted_links *parted, const char *path);
+
+/* Warn of each that is named, and of how many more there are. `on_warning` may be NULL. */
+void parted_links_warn(const struct parted_links *parted, const struct location *root,
+		       keel_warning_fn *on_warning, void *context);
+
+#endif

@@ -1,0 +1,237 @@
+/* edit.c - an edit from its options to its report, and the search for its root. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/entry.h"
+#include "base/text.h"
+#include "jobs/edit/edit.h"
+#include "linux/dirstore/dirstore.h"
+#include "linux/sys/inode.h"
+
+#define KNOWN_FLAGS (((uint32_t)KEEL_EDIT_PARENTS << 1) - 1)
+#define MAX_ATTEMPTS 8 /* at a root that keeps moving */
+
+static void edit_free(struct edit **held)
+{
+	struct edit *edit = *held;
+
+	if (!edit)
+		return;
+	shelf_free(&edit->shelf);
+	writing_end(&edit->writing);
+	table_free(&edit->marks, HOST_HEAP);
+	VEC_FREE(HOST_HEAP, &edit->marked);
+	VEC_FREE(HOST_HEAP, &edit->changes);
+	copies_free(&edit->copies);
+	arena_free(&edit->arena);
+	heap_free(HOST_HEAP, edit);
+}
+
+static int take_options(struct edit *edit, const struct keel_edit_options *given,
+			struct keel_error *err)
+{
+	if (given && (given->version != 1 || given->flags & ~KNOWN_FLAGS))
+		return FAIL(err, KEEL_EINVAL, "the edit options have an unknown version or flag");
+	if (given)
+		edit->options = *given;
+	TRY(writing_init(&edit->writing, edit->options.common, err));
+	if (writing_has(&edit->writing, KEEL_SYNC_QUICK | KEEL_SYNC_DELETE) ||
+	    edit->writing.options.exclude_count)
+		return FAIL(err, KEEL_EINVAL, "only a sync can be quick, delete or exclude");
+	if (edit->dest && edit_has(edit, KEEL_EDIT_ONTO) &&
+	    (edit->count > 1 || edit_has(edit, KEEL_EDIT_INTO)))
+		return FAIL(err, KEEL_EINVAL, "a new name is for one source, and is no directory");
+	return KEEL_OK;
+}
+
+int edit_each(struct edit *edit, edit_step_fn *step, struct keel_error *err)
+{
+	for (size_t i = 0; step && i < edit->count; i++) {
+		TRY(writing_tick(&edit->writing, NULL, err));
+		TRY(step(edit, edit->operands[i], err));
+	}
+	return edit->changes_failed ? FAIL_MEMORY(err) : KEEL_OK;
+}
+
+static int refuse_span(const struct edit *edit, const char *text, struct keel_error *err)
+{
+	return error_at(err,
+			FAIL(err, KEEL_EXDEV,
+			     "is on another filesystem, and a transaction stays on one; %s",
+			     edit->ops->across_filesystems),
+			text);
+}
+
+/* Cut the root back to the directories that it shares with `dir`. */
+static void widen_root(struct edit *edit, const char *dir)
+{
+	while (!path_is_within(dir, edit->root)) {
+		char *slash = strrchr(edit->root, '/');
+
+		*(slash ? slash : edit->root) = 0;
+	}
+}
+
+int edit_claim(struct edit *edit, const struct spot *spot, size_t bytes, struct keel_error *err)
+{
+	char dir[PATH_MAX + 1];
+	struct keel_stat stat;
+	struct mount mount;
+
+	text_format(dir, sizeof(dir), "/%.*s", (int)bytes, spot->at.path);
+	TRY(error_at(err, inode_stat(AT_FDCWD, dir, true, &stat, &mount, err), dir));
+	if (edit->has_root && !mount_equal(mount, edit->mount))
+		return refuse_span(edit, spot->location.text, err);
+	if (!edit->has_root)
+		text_format(edit->root, sizeof(edit->root), "%s", dir + 1);
+	widen_root(edit, dir + 1);
+	edit->mount = mount;
+	edit->has_root = true;
+	return KEEL_OK;
+}
+
+int edit_claim_if_pending(struct edit *edit, const struct spot *spot, struct keel_error *err)
+{
+	char dir[PATH_MAX + 1];
+
+	text_format(dir, sizeof(dir), "/%.*s", (int)spot->at.parent_bytes, spot->at.path);
+	if (directory_check_settled(dir, NULL) != KEEL_EPENDING)
+		return KEEL_OK;
+	return edit_claim(edit, spot, spot->at.parent_bytes, err);
+}
+
+static int claim_all(struct edit *edit, struct keel_error *err)
+{
+	edit->has_root = false;
+	if (edit->dest)
+		TRY(edit_find_dest(edit, err));
+	return edit_each(edit, edit->ops->claim, err);
+}
+
+/* With nothing to change there is no root, and no transaction. */
+static int begin_on_host(struct edit *edit, struct keel_error *err)
+{
+	struct writing *writing = &edit->writing;
+
+	for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+		struct mount locked = edit->mount;
+		int rc;
+
+		TRY(claim_all(edit, err));
+		/* Keep the locked root if it still holds every change. */
+		if (edit_tx(edit) && edit->has_root && mount_equal(locked, edit->mount) &&
+		    path_is_within(edit->root, edit->root_text + 1)) {
+			widen_root(edit, edit->root_text + 1);
+			return KEEL_OK;
+		}
+		writing_end(writing);
+		if (!edit->has_root)
+			return KEEL_OK;
+		text_format(edit->root_text, sizeof(edit->root_text), "/%s", edit->root);
+		TRY(location_parse(edit->root_text, true, &writing->dest, err));
+		rc = writing_begin(writing, 0, err);
+		/* If the root has vanished, the operands lead elsewhere now. */
+		if (rc != KEEL_ENOENT)
+			TRY(rc);
+	}
+	return error_at(err, FAIL_PLAIN(err, KEEL_ECONFLICT), edit->root_text);
+}
+
+static int shelve(struct edit *edit, const char *operand, struct keel_error *err)
+{
+	struct location location;
+
+	TRY(edit_parse(edit, operand, &location, err));
+	if (!edit->ops->reads_operands &&
+	    location_in_image(&location) != location_in_image(&edit->writing.dest))
+		return refuse_span(edit, operand, err);
+	return shelf_add(&edit->shelf, &location, err);
+}
+
+static int check_in_volume(struct edit *edit, const char *operand, struct keel_error *err)
+{
+	struct location location;
+
+	TRY(edit_parse(edit, operand, &location, err));
+	return shelf_is_written(&edit->shelf, &location) ? KEEL_OK
+							 : refuse_span(edit, operand, err);
+}
+
+static int begin(struct edit *edit, struct keel_error *err)
+{
+	struct location *dest = &edit->writing.dest;
+
+	if (edit->dest)
+		TRY(edit_check_new_name(edit, edit->dest, err));
+	TRY(edit_parse(edit, edit->dest ? edit->dest : edit->operands[0], dest, err));
+	if (location_in_image(dest)) {
+		text_format(edit->root_text, sizeof(edit->root_text), "%.*s",
+			    (int)(strstr(dest->text, ":/") + 2 - dest->text), dest->text);
+		dest->text = edit->root_text;
+		dest->inside = strchr(edit->root_text, 0);
+	}
+	TRY(edit_each(edit, shelve, err));
+	TRY(shelf_open(&edit->shelf, &edit->writing, err));
+	if (!location_in_image(dest))
+		return begin_on_host(edit, err);
+
+	edit->has_root = true;
+	if (!edit->ops->reads_operands)
+		TRY(edit_each(edit, check_in_volume, err));
+	return edit->dest ? edit_find_dest(edit, err) : KEEL_OK;
+}
+
+int edit_defer_denial(struct edit *edit, int rc, const struct keel_error *err)
+{
+	if (!writing_is_dry_denial(&edit->writing, rc))
+		return rc;
+	error_keep_first(&edit->denial, rc, err);
+	return KEEL_OK;
+}
+
+static int carry_out(struct edit *edit, struct keel_error *err)
+{
+	int rc;
+
+	TRY(begin(edit, err));
+	TRY(edit_each(edit, edit->ops->check, err));
+	rc = edit->ops->stage(edit, err);
+	if (rc == KEEL_OK && edit_tx(edit) && !edit->denial.code)
+		rc = edit_defer_denial(
+			edit, writing_commit(&edit->writing, &edit->result.skipped, err), err);
+	if (rc == KEEL_ENOSPC && edit->writing.target.image && edit->ops->without_room)
+		rc = edit->ops->without_room(edit, err);
+	return rc;
+}
+
+int edit_run(struct edit_request request, struct keel_sync_result *result, struct keel_error *err)
+{
+	CLEANUP(edit_free) struct edit *edit = HEAP_NEW(HOST_HEAP, struct edit);
+	int rc;
+
+	if (result)
+		*result = (struct keel_sync_result){ 0 };
+	if (!edit)
+		return FAIL_MEMORY(err);
+	edit->ops = request.ops;
+	edit->operands = request.operands;
+	edit->count = request.count;
+	edit->dest = request.dest;
+	edit->arena = arena_on(HOST_HEAP);
+	edit->copies = copies_new();
+	edit->seed = host_runtime.random(&host_runtime);
+	TRY(take_options(edit, request.options, err));
+	rc = edit->count ? carry_out(edit, err) : KEEL_OK;
+	for (size_t i = 0; rc == KEEL_OK && i < edit->changes.count; i++)
+		edit->writing.options.on_change(edit->writing.options.context,
+						&edit->changes.at[i]);
+	if (edit->denial.code)
+		rc = error_repeat(&edit->denial, err);
+	if (rc < 0) {
+		edit_respell(edit, err);
+		return rc;
+	}
+	if (result)
+		*result = edit->result;
+	return KEEL_OK;
+}

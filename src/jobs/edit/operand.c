@@ -1,0 +1,196 @@
+/* operand.c - where operands lead, by the rules of coreutils. */
+#include <string.h>
+
+#include "base/entry.h"
+#include "base/text.h"
+#include "jobs/edit/edit.h"
+
+static const char *path_of(const struct location *location)
+{
+	return location_in_image(location) ? location->inside : location->file;
+}
+
+/* The last component as it was typed, which may be "." or "..". Empty for a root. */
+static struct span last_name(const struct location *location)
+{
+	const char *path = path_of(location);
+	size_t end = strlen(path), start;
+
+	while (end && path[end - 1] == '/')
+		end--;
+	for (start = end; start && path[start - 1] != '/';)
+		start--;
+	return span_of(path + start, end - start);
+}
+
+static bool is_dots(struct span name)
+{
+	return !name.len || span_equal(name, span_str(".")) || span_equal(name, span_str(".."));
+}
+
+int edit_parse(const struct edit *edit, const char *text, struct location *out,
+	       struct keel_error *err)
+{
+	return location_parse(text, writing_has(&edit->writing, KEEL_SYNC_LITERAL), out, err);
+}
+
+int edit_check_new_name(struct edit *edit, const char *operand, struct keel_error *err)
+{
+	struct location location;
+
+	return location_parse_dest(operand, writing_has(&edit->writing, KEEL_SYNC_LITERAL),
+				   &location, err);
+}
+
+/* A failure is about the operand as it was typed, wherever the way to it ended. */
+static int find(const struct edit *edit, const char *path, bool follow, struct spot *spot,
+		struct keel_error *err)
+{
+	struct keel_tx *tx = location_in_image(&spot->location) ? edit_tx(edit) : NULL;
+	int rc = resolve(tx, path, follow, &spot->at, err);
+
+	if (rc < 0 && err)
+		err->path[0] = 0;
+	return error_at(err, location_suggest_image(&spot->location, rc, err), spot->location.text);
+}
+
+int edit_find(const struct edit *edit, const char *text, bool follow, struct spot *out,
+	      struct keel_error *err)
+{
+	TRY(edit_parse(edit, text, &out->location, err));
+	follow |= is_dots(last_name(&out->location));
+	return find(edit, path_of(&out->location), follow, out, err);
+}
+
+int edit_follow(const struct edit *edit, struct spot *spot, struct keel_error *err)
+{
+	char link[PATH_MAX + 1];
+
+	text_format(link, sizeof(link), "/%s", spot->at.path);
+	return find(edit, link, true, spot, err);
+}
+
+/* `dest` has to be a directory. */
+static int refuse_dest(const struct spot *dest, int status, struct keel_error *err)
+{
+	if (dest->at.dangling)
+		return FAIL_SPOT(dest, err, status, DANGLING_WAY);
+	if (!dest->at.stat.kind)
+		return FAIL_SPOT(dest, err, status, "no such directory; `keel mkdir -p` makes one");
+	return location_suggest_image(&dest->location,
+				      FAIL_SPOT(dest, err, status, "not a directory"), err);
+}
+
+int edit_find_dest(struct edit *edit, struct keel_error *err)
+{
+	struct spot dest;
+	int rc = edit_find(edit, edit->dest, true, &dest, err);
+
+	/* A symlink that cannot be followed can still be replaced. */
+	if (rc == KEEL_ELOOP || rc == KEEL_ENOTDIR || rc == KEEL_ENOENT ||
+	    rc == KEEL_ENAMETOOLONG || (rc == KEEL_EACCES && edit_has(edit, KEEL_EDIT_ONTO)))
+		rc = edit_find(edit, edit->dest, false, &dest, err);
+	TRY(rc);
+	edit->dest_at = dest.at;
+	edit->into = dest.at.stat.kind == KEEL_DIRECTORY && !edit_has(edit, KEEL_EDIT_ONTO);
+	if (edit->into || (edit->count == 1 && !edit_has(edit, KEEL_EDIT_INTO)))
+		return KEEL_OK;
+	return refuse_dest(&dest, dest.at.stat.kind ? KEEL_ENOTDIR : KEEL_ENOENT, err);
+}
+
+static int find_inside_dest(struct edit *edit, struct span name, struct spot *out,
+			    struct keel_error *err)
+{
+	const char *text = path_join(&edit->arena, span_str(edit->dest), name);
+	const char *dir = path_join(&edit->arena, span_str("/"), span_str(edit->dest_at.path));
+	const char *path = dir ? path_join(&edit->arena, span_str(dir), name) : NULL;
+
+	if (!text || !path)
+		return FAIL_MEMORY(err);
+	/* Parsing `text` would split a directory whose name ends in a colon. */
+	TRY(edit_parse(edit, edit->dest, &out->location, err));
+	out->location.text = text;
+	TRY(find(edit, path, false, out, err));
+	out->at.through_symlink = edit->dest_at.through_symlink;
+	return KEEL_OK;
+}
+
+int edit_find_target(struct edit *edit, const struct location *source, bool is_directory,
+		     struct spot *out, struct keel_error *err)
+{
+	struct span name = last_name(source);
+
+	if (edit->into)
+		return find_inside_dest(edit, is_dots(name) ? span_str("") : name, out, err);
+	TRY(edit_find(edit, edit->dest, path_ends_in_slash(edit->dest), out, err));
+	if (path_ends_in_slash(edit->dest) && !is_directory && out->at.stat.kind != KEEL_DIRECTORY)
+		return refuse_dest(out, KEEL_ENOTDIR, err);
+	return KEEL_OK;
+}
+
+int edit_path(const struct edit *edit, const char *path, const char **out, struct keel_error *err)
+{
+	if (!edit->has_root || !path_is_within(path, edit->root)) {
+		error_set(err, KEEL_ECONFLICT, "%s", keel_status_text(KEEL_ECONFLICT));
+		error_under(err, span_str(path));
+		error_under(err, span_str("/"));
+		return KEEL_ECONFLICT;
+	}
+	path += strlen(edit->root);
+	*out = path + (*path == '/');
+	return KEEL_OK;
+}
+
+int edit_stat(const struct edit *edit, const struct spot *spot, struct keel_stat *out,
+	      struct keel_error *err)
+{
+	const char *path;
+	int rc;
+
+	TRY(edit_path(edit, spot->at.path, &path, err));
+	rc = keel_tx_stat(edit_tx(edit), path, out, err);
+	if (rc != KEEL_ENOENT)
+		return edit_blame(edit, rc, err);
+	*out = (struct keel_stat){ 0 };
+	return KEEL_OK;
+}
+
+int spot_check_detachable(const struct spot *spot, const char *verb, struct keel_error *err)
+{
+	if (is_dots(last_name(&spot->location)))
+		return FAIL_SPOT(
+			spot, err, KEEL_EREFUSED,
+			"keel does not %s a root, '.' or '..'; give a path that ends in a name",
+			verb);
+	if (spot->at.stat.kind != KEEL_DIRECTORY && path_ends_in_slash(spot->location.text))
+		return FAIL_SPOT(spot, err, KEEL_ENOTDIR, "not a directory");
+	return KEEL_OK;
+}
+
+int spot_check_parent(const struct spot *target, struct keel_error *err)
+{
+	const struct resolved *at = &target->at;
+
+	if (at->stat.kind || !strchr(at->path + at->parent_bytes + 1, '/'))
+		return KEEL_OK;
+	if (at->dangling)
+		return FAIL_SPOT(target, err, KEEL_ENOENT, DANGLING_WAY);
+	return FAIL_SPOT(target, err, KEEL_ENOENT,
+			 "its directory does not exist; `keel mkdir -p` makes one");
+}
+
+int spot_check_apart(const struct spot *source, const struct spot *target, struct keel_error *err)
+{
+	const struct resolved *from = &source->at, *to = &target->at;
+
+	if (to->stat.kind && from->stat.inode == to->stat.inode &&
+	    from->mount.dev_major == to->mount.dev_major &&
+	    from->mount.dev_minor == to->mount.dev_minor)
+		return FAIL_SPOT(target, err, KEEL_EREFUSED, "is the same file as %s",
+				 source->location.text);
+	if (from->stat.kind == KEEL_DIRECTORY && path_is_within(to->path, from->path))
+		return FAIL_SPOT(target, err, KEEL_EREFUSED,
+				 "is inside its source, %s; choose a place outside it",
+				 source->location.text);
+	return KEEL_OK;
+}

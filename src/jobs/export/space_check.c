@@ -1,0 +1,101 @@
+/*
+ * space_check.c - a small image can hold terabytes, in blocks that its files share. So its data is
+ * added up first, by asking where the holes are: what an inode says of them may be false.
+ */
+#include "jobs/export/space_check.h"
+
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/entry.h"
+#include "jobs/export/ranges.h"
+#include "linux/sys/fakeroot.h"
+#include "linux/sys/host.h"
+
+struct gauge {
+	struct walk walk;
+	struct tree_reader *reader;
+	struct table linked; /* the numbers of the inodes with several names that were counted */
+	uint64_t room_bytes, need_bytes;
+	tar_progress_fn *poll;
+	void *context;
+};
+
+static void gauge_free(struct gauge *gauge)
+{
+	table_free(&gauge->linked, HOST_HEAP);
+	walk_free(&gauge->walk);
+}
+
+/* False for a pipe or a device, and for a filesystem that does not say. */
+static bool find_room(int fd, uint64_t *out)
+{
+	struct statvfs usage;
+	struct stat status;
+
+	if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || fstatvfs(fd, &usage) < 0)
+		return false;
+	*out = (uint64_t)(real_euid() ? usage.f_bavail : usage.f_bfree) * usage.f_frsize;
+	return usage.f_blocks != 0;
+}
+
+static bool is_same_number(const void *item, const void *key)
+{
+	return *(const uint64_t *)item == *(const uint64_t *)key;
+}
+
+static int is_first_name(struct gauge *gauge, const struct keel_stat *stat, bool *out,
+			 struct keel_error *err)
+{
+	uint64_t hash = hash_u64(gauge->walk.seed, stat->inode), *kept;
+
+	*out = !table_find(&gauge->linked, hash, is_same_number, &stat->inode);
+	if (!*out || stat->links < 2)
+		return KEEL_OK;
+	kept = ARENA_NEW(&gauge->walk.arena, uint64_t);
+	if (!kept || !table_add(&gauge->linked, HOST_HEAP, hash, kept))
+		return FAIL_MEMORY(err);
+	*kept = stat->inode;
+	return KEEL_OK;
+}
+
+static int add_file(struct gauge *gauge, const struct tree_entry *entry, struct keel_error *err)
+{
+	struct ranges ranges = ranges_of(entry, gauge->walk.path, gauge->reader);
+	bool first;
+
+	TRY(is_first_name(gauge, &entry->stat, &first, err));
+	while (first && gauge->need_bytes <= gauge->room_bytes) {
+		TRY(ranges_next(&ranges, err));
+		if (ranges.start == ranges.end)
+			break;
+		gauge->need_bytes += ranges.end - ranges.start;
+		TRY(gauge->poll(gauge->context, 0, err));
+	}
+	return KEEL_OK;
+}
+
+int gauge_check(struct tree *tree, struct tree_reader *reader, struct walk_limits limits, int fd,
+		tar_progress_fn *poll, void *context, struct keel_error *err)
+{
+	CLEANUP(gauge_free)
+	struct gauge gauge = { walk_on(tree, 0, limits), reader, .poll = poll, .context = context };
+	struct walk *walk = &gauge.walk;
+
+	if (!find_room(fd, &gauge.room_bytes))
+		return KEEL_OK;
+	while (gauge.need_bytes <= gauge.room_bytes) {
+		TRY(walk_next(walk, err));
+		if (!walk->entry)
+			return KEEL_OK;
+		if (name_is_private(span_str(walk->entry->name)))
+			walk_skip(walk);
+		else if (walk->entry->stat.kind == KEEL_FILE)
+			TRY(add_file(&gauge, walk->entry, err));
+	}
+	return FAIL(err, KEEL_ENOSPC,
+		    "not enough space: the archive takes more than the %ju bytes that are free; "
+		    "writing to a pipe tries anyway",
+		    (uintmax_t)gauge.room_bytes);
+}

@@ -1,0 +1,13 @@
+/* space_check.h - whether an image's data fits in an archive's filesystem, before any is written.
+ */
+#ifndef JOBS_EXPORT_SPACE_CHECK_H
+#define JOBS_EXPORT_SPACE_CHECK_H
+
+#include "jobs/export/tar.h"
+#include "tree/walk.h"
+
+/* KEEL_ENOSPC unless there is room for the tree's data beside `fd`. `poll` is given 0 bytes. */
+MUST_CHECK int gauge_check(struct tree *tree, struct tree_reader *reader, struct walk_limits limits,
+			   int fd, tar_progress_fn *poll, void *context, struct keel_error *err);
+
+#endif

@@ -1,0 +1,65 @@
+/*
+ * unreadable.c - directories of the destination that the caller may not list.
+ *
+ * An ordinary user gets one by installing an image that has it. Its mode is no obstacle to
+ * removing it, so it goes whole, unless something in it may have to stay.
+ */
+#include <libgen.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "jobs/sync/internal.h"
+
+/* A directory that cannot be listed may still be passed through. */
+static bool holds_source(const struct sync *sync, uint64_t inode)
+{
+	const struct stat *dest = sync->request.dest_on_host;
+	char whole[PATH_MAX];
+	struct stat above;
+
+	if (!dest || !sync->request.source_inode)
+		return false;
+	if (!realpath(sync->request.source_location->file, whole))
+		return true;
+	for (char *path = dirname(whole); strcmp(path, "/") != 0; path = dirname(path))
+		if (stat(path, &above) == 0 && above.st_dev == dest->st_dev &&
+		    above.st_ino == inode)
+			return true;
+	return false;
+}
+
+static bool can_go_unseen(const struct sync *sync, const struct item *dir)
+{
+	if (sync->options->exclude_count)
+		return false;
+	if (dir->kind != KEEL_DIRECTORY)
+		return !dir->child;
+	return dir->parent && !(dir->flags & ITEM_FOREIGN) &&
+	       !sync_has(sync, KEEL_SYNC_KEEP_DIRLINKS | KEEL_SYNC_KEEP_DIRS);
+}
+
+int closed_refuse(const struct item *dir, struct keel_error *err)
+{
+	if (!dir->parent || dir->kind != KEEL_DIRECTORY || dir->flags & ITEM_FOREIGN)
+		return KEEL_EACCES;
+	return FAIL_AT(
+		dir, err, KEEL_EACCES,
+		"its mode shuts out even its owner, so keel cannot see what is to stay in it; "
+		"chmod u+rx it, or let --delete alone replace it whole");
+}
+
+int closed_pass_over(const struct sync *sync, struct item *dir, const char *path,
+		     struct keel_error *err)
+{
+	struct keel_stat old;
+
+	if (!can_go_unseen(sync, dir))
+		return closed_refuse(dir, err);
+	TRY(keel_tx_stat(sync->tx, path, &old, err));
+	if (holds_source(sync, old.inode))
+		return FAIL_AT(dir, err, KEEL_EREFUSED,
+			       "holds the source, which this would remove; move it");
+	dir->may_stay = false;
+	return KEEL_OK;
+}

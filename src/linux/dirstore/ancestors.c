@@ -1,0 +1,116 @@
+/* ancestors.c - the directories whose transactions could reach a given one. */
+#include "linux/dirstore/ancestors.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/entry.h"
+#include "base/text.h"
+#include "linux/dirstore/dirstore.h"
+#include "linux/sys/fakeroot.h"
+#include "linux/sys/host.h"
+#include "tx/engine.h"
+
+int ascent_begin(struct ascent *walk, const char *path, bool use_mount_id, struct keel_error *err)
+{
+	struct statx stat;
+
+	*walk = (struct ascent){ .start = path, .use_mount_id = use_mount_id };
+	walk->fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (walk->fd < 0 || mount_stat(walk->fd, NULL, use_mount_id, &stat, &walk->mount) < 0)
+		return fail_errno(err, errno, NULL);
+	walk->inode = stat.stx_ino;
+	return KEEL_OK;
+}
+
+void ascent_end(struct ascent *walk)
+{
+	fd_drop(&walk->fd);
+}
+
+int ascent_next(struct ascent *walk, struct keel_error *err)
+{
+	CLEANUP(fd_drop) int fd = openat(walk->fd, "..", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	struct mount mount;
+	struct statx stat;
+
+	if (fd < 0 || mount_stat(fd, NULL, walk->use_mount_id, &stat, &mount) < 0)
+		return errno == EACCES || errno == ENOENT ? 0 : fail_errno(err, errno, NULL);
+	if (!mount_equal(mount, walk->mount) || stat.stx_ino == walk->inode)
+		return 0;
+	fd_drop(&walk->fd);
+	walk->fd = fd_take(&fd);
+	walk->inode = stat.stx_ino;
+	walk->height++;
+	return 1;
+}
+
+const char *ascent_path(const struct ascent *walk, char path[PATH_MAX])
+{
+	char climb[PATH_MAX];
+	size_t len = text_format(climb, sizeof(climb), "%s", walk->start);
+
+	for (size_t i = 0; i < walk->height; i++)
+		len += text_format(climb + len, sizeof(climb) - len, "/..");
+	if (!realpath(climb, path))
+		mem_copy(path, climb, len + 1);
+	return path;
+}
+
+/* 1, 0, or -1 with errno. One that we may not read is root's, and would be gone if settled. */
+static int holds_pending(int dir)
+{
+	int fd = openat(dir, PRIVATE_NAME, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+	const struct dirent *entry;
+	bool pending = false;
+
+	if (!listing) {
+		fd_drop(&fd);
+		return errno == EACCES ? 1 : errno == ENOENT ? 0 : -1;
+	}
+	while (!pending && (entry = readdir(listing)))
+		pending = span_starts_with(span_str(entry->d_name), PENDING_PREFIX);
+	closedir(listing);
+	return pending;
+}
+
+int ascent_check_settled(const struct ascent *walk, struct keel_error *err)
+{
+	char path[PATH_MAX];
+	struct stat stat;
+	int pending;
+
+	if (real_fstatat(walk->fd, PRIVATE_NAME, &stat, AT_SYMLINK_NOFOLLOW) < 0)
+		return errno == ENOENT || errno == EACCES ? KEEL_OK : fail_errno(err, errno, NULL);
+	/* Another user's is not believed, or anyone could block us by planting one in /tmp. */
+	if (!S_ISDIR(stat.st_mode) || (stat.st_uid != real_euid() && stat.st_uid != 0))
+		return KEEL_OK;
+
+	pending = holds_pending(walk->fd);
+	if (pending <= 0)
+		return pending ? fail_errno(err, errno, NULL) : KEEL_OK;
+	return FAIL(err, KEEL_EPENDING,
+		    "a transaction is pending in %s; run `keel recover` there first%s",
+		    ascent_path(walk, path), stat.st_uid == real_euid() ? "" : ", as root");
+}
+
+int directory_check_settled(const char *path, struct keel_error *err)
+{
+	CLEANUP(ascent_end) struct ascent walk = { .fd = -1 };
+	char resolved[PATH_MAX];
+	int rc = ascent_begin(&walk, path, true, err);
+
+	if (rc == KEEL_ENOTDIR && realpath(path, resolved))
+		rc = ascent_begin(&walk, dirname(resolved), true, err);
+	TRY(rc);
+	do {
+		TRY(ascent_check_settled(&walk, err));
+		rc = ascent_next(&walk, err);
+	} while (rc > 0);
+	return rc;
+}

@@ -1,0 +1,285 @@
+/*
+ * create.c - new entries, with exactly the attributes asked for.
+ *
+ * An entry is created with the mode that it is to have, and then compared with what
+ * the umask and its directory made of that. So a file usually takes five calls:
+ * openat, pwrite, statx, futimens and close. The statx comes after the write, since
+ * Linux gives a file whose times have been seen new ones, and so journals its inode again.
+ */
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "base/entry.h"
+#include "base/text.h"
+#include "linux/dirstore/internal.h"
+#include "linux/sys/fakeroot.h"
+
+/* Set-id bits wait for the owner and the contents, either of which would clear them. */
+static mode_t first_mode(const struct store_item *item)
+{
+	mode_t mode = item->attrs.mode & (ACCESSPERMS | MODE_STICKY);
+
+	/* Under fakeroot, a mode that shuts the owner out has to come from a (fake) chmod(). */
+	return fakeroot_is_loaded() ? mode | S_IRUSR | S_IWUSR : mode;
+}
+
+/* Which attributes a new entry that looks like `stat` has yet to be given. */
+static struct attrs attrs_due(const struct directory *ds, const struct store_item *item,
+			      const struct keel_stat *stat)
+{
+	struct attrs attrs = item->attrs;
+
+	/* `fakeroot -u` shows a new entry with its real owner. */
+	if (ds->store.fakeroot) {
+		attrs.uid = attrs.mask & KEEL_ATTR_UID ? attrs.uid : ds->store.uid;
+		attrs.gid = attrs.mask & KEEL_ATTR_GID ? attrs.gid : ds->store.gid;
+		attrs.mask |= KEEL_ATTR_UID | KEEL_ATTR_GID;
+	}
+	/* It may have its directory's group. If it has not our uid, the mount dictates owners. */
+	if (!(attrs.mask & KEEL_ATTR_GID) && stat->gid != ds->store.gid &&
+	    stat->uid == ds->store.uid && ds->store.guarantee != KEEL_GUARANTEE_UNTESTED) {
+		attrs.gid = ds->store.gid;
+		attrs.mask |= KEEL_ATTR_GID;
+	}
+	if (!attrs.xattrs.len)
+		attrs.mask &= ~(uint32_t)KEEL_ATTR_XATTRS;
+	if (attrs.mask == KEEL_ATTR_MODE && attrs.mode == stat->mode)
+		attrs.mask = 0;
+	return attrs;
+}
+
+static int furnish(struct directory *ds, struct store_item *item, struct pin *pin,
+		   struct keel_error *err)
+{
+	struct attrs attrs = attrs_due(ds, item, &pin->stat);
+
+	return pin_set_attrs(pin, &attrs, true,
+			     item->flags & STORE_ITEM_LENIENT ? &item->lost : NULL, err);
+}
+
+int directory_write(struct store *store, store_handle file, uint64_t offset, struct span data,
+		    struct keel_error *err)
+{
+	if (offset > INT64_MAX || data.len > INT64_MAX - offset)
+		return fail_errno(err, EFBIG, NULL);
+	for (size_t done = 0; done < data.len;) {
+		ssize_t part = TEMP_FAILURE_RETRY(pwrite(handle_fd(file), data.ptr + done,
+							 data.len - done, (off_t)(offset + done)));
+
+		if (part <= 0)
+			return fail_errno(err, part ? errno : ENOSPC, NULL);
+		done += (size_t)part;
+	}
+	flush_set_hint(&directory_of(store)->set, handle_fd(file), offset, data.len);
+	return KEEL_OK;
+}
+
+/* The file has its contents. Takes the pin's descriptor unless the attributes fail. */
+static int seal_file(struct directory *ds, struct store_item *item, struct pin *pin,
+		     struct keel_error *err)
+{
+	TRY(furnish(ds, item, pin, err));
+	if (item->flags & STORE_ITEM_SCRATCH)
+		return check_call(close(fd_take(&pin->fd)), err);
+	return flush_set_take(&ds->set, fd_take(&pin->fd), true, err);
+}
+
+static int create_file(struct directory *ds, struct store_item *item, bool inherits,
+		       struct keel_error *err)
+{
+	CLEANUP(pin_drop) struct pin pin = { .owned = true, .stat.kind = KEEL_FILE };
+	bool streamed = item->flags & STORE_ITEM_STREAM;
+
+	pin.fd = openat(handle_fd(item->place.dir), item->place.name,
+			O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, first_mode(item));
+	TRY(check_call(pin.fd, err));
+	if (inherits)
+		TRY(pin_remove_acls(&pin, err));
+	if (!streamed)
+		TRY(directory_write(&ds->store, pin.fd, 0, item->data, err));
+	TRY(directory_stat(&ds->store, (struct store_place){ pin.fd, NULL }, &pin.stat, err));
+	item->inode = pin.stat.inode;
+	if (!streamed)
+		return seal_file(ds, item, &pin, err);
+	item->file = fd_take(&pin.fd);
+	return KEEL_OK;
+}
+
+int directory_finish(struct store *store, struct store_item *item, uint64_t size_bytes,
+		     struct keel_error *err)
+{
+	CLEANUP(pin_drop) struct pin pin = { .fd = handle_fd(item->file), .owned = true };
+
+	if (size_bytes > INT64_MAX)
+		return fail_errno(err, EFBIG, NULL);
+	TRY(directory_stat(store, (struct store_place){ item->file, NULL }, &pin.stat, err));
+	if (pin.stat.size_bytes != size_bytes)
+		TRY(check_call(ftruncate(pin.fd, (off_t)size_bytes), err));
+	return seal_file(directory_of(store), item, &pin, err);
+}
+
+static int make_symlink(int dir, const char *name, struct span target)
+{
+	char text[KEEL_TARGET_MAX + 1];
+
+	if (target.len > KEEL_TARGET_MAX) {
+		errno = ENAMETOOLONG;
+		return -1;
+	}
+	mem_copy(text, target.ptr, target.len);
+	text[target.len] = 0;
+	return symlinkat(text, dir, name);
+}
+
+static int make_entry(const struct store_item *item, const char *name)
+{
+	static const mode_t types[] = {
+		[KEEL_DIRECTORY] = S_IFDIR,    [KEEL_FIFO] = S_IFIFO,
+		[KEEL_SOCKET] = S_IFSOCK,      [KEEL_CHAR_DEVICE] = S_IFCHR,
+		[KEEL_BLOCK_DEVICE] = S_IFBLK,
+	};
+	int dir = handle_fd(item->place.dir);
+	dev_t device = kind_is_device(item->kind) ? makedev(item->dev_major, item->dev_minor) : 0;
+
+	if (item->kind == KEEL_SYMLINK)
+		return make_symlink(dir, name, item->data);
+	if (fakeroot_is_loaded())
+		return fakeroot_make_entry(dir, name, types[item->kind] | first_mode(item), device);
+	if (item->kind == KEEL_DIRECTORY)
+		return mkdirat(dir, name, first_mode(item));
+	return mknodat(dir, name, types[item->kind] | first_mode(item), device);
+}
+
+/* Anything but a regular file, under `name`. */
+static int create_other(struct directory *ds, struct store_item *item, const char *name,
+			bool inherits, struct keel_error *err)
+{
+	const struct store_place place = { item->place.dir, name };
+	CLEANUP(pin_drop) struct pin pin = PIN_NONE;
+
+	if (make_entry(item, name) < 0) {
+		if (errno != EPERM || !kind_is_device(item->kind) ||
+		    !(item->flags & STORE_ITEM_LENIENT))
+			return fail_errno(err, errno, NULL);
+		item->lost |= STORE_LOST_DEVICE;
+		return KEEL_OK;
+	}
+	TRY(directory_stat(&ds->store, place, &pin.stat, err));
+	item->inode = pin.stat.inode;
+	inherits &= item->kind != KEEL_SYMLINK;
+	if (!inherits && !attrs_due(ds, item, &pin.stat).mask)
+		return KEEL_OK;
+
+	TRY(pin_for_attrs(ds, place, &pin, err));
+	TRY(pin_check_identity(ds, &pin, (struct identity){ .inode = item->inode }, err));
+	if (inherits)
+		TRY(pin_remove_acls(&pin, err));
+	return furnish(ds, item, &pin, err);
+}
+
+/*
+ * C6. A symlink or node cannot be fsynced, and a flush of its directory is bound to
+ * cover only what came before the entry. So it gets its attributes first, and its name last.
+ */
+static int create_then_name(struct directory *ds, struct store_item *item, bool inherits,
+			    struct keel_error *err)
+{
+	int dir = handle_fd(item->place.dir), rc;
+	char name[32];
+
+	text_format(name, sizeof(name), PRIVATE_NAME "-%016jx",
+		    (uintmax_t)host_runtime.random(&host_runtime));
+	rc = create_other(ds, item, name, inherits, err);
+	if (rc == KEEL_OK && !(item->lost & STORE_LOST_DEVICE))
+		rc = check_call(renameat2(dir, name, dir, item->place.name, RENAME_NOREPLACE), err);
+	if (rc < 0)
+		unlinkat(dir, name, 0);
+	return rc;
+}
+
+static int create_item(struct directory *ds, struct store_item *item, bool inherits,
+		       struct keel_error *err)
+{
+	item->inode = item->lost = 0;
+	if (item->kind == KEEL_FILE)
+		return create_file(ds, item, inherits, err);
+	if (item->kind == KEEL_DIRECTORY || flush_set_covers_all(&ds->set))
+		return create_other(ds, item, item->place.name, inherits, err);
+	return create_then_name(ds, item, inherits, err);
+}
+
+/* Items that go in one directory, and have one domain. */
+struct creation {
+	struct directory *ds;
+	struct store_item *items;
+	struct domain_dir via; /* where they are created, if they have a domain */
+	bool inherits;
+};
+
+static int create_and_move(const struct creation *creation, struct store_item *item,
+			   struct keel_error *err)
+{
+	const store_handle home = item->place.dir;
+	const char *name = item->place.name;
+	int rc;
+
+	item->place.dir = creation->via.fd;
+	rc = create_item(creation->ds, item, creation->inherits, err);
+	item->place.dir = home;
+	if (rc < 0 || item->lost & STORE_LOST_DEVICE)
+		return rc;
+	rc = check_call(renameat2(creation->via.fd, name, handle_fd(home), name, RENAME_NOREPLACE),
+			err);
+	if (rc < 0 && item->flags & STORE_ITEM_STREAM)
+		close(handle_fd(item->file));
+	return rc;
+}
+
+static int create_nth(void *context, size_t index, struct keel_error *err)
+{
+	const struct creation *creation = context;
+	struct store_item *item = &creation->items[index];
+
+	if (item->domain)
+		return create_and_move(creation, item, err);
+	return create_item(creation->ds, item, creation->inherits, err);
+}
+
+static int create_neighbours(struct directory *ds, struct store_item *items, size_t count,
+			     size_t *done, struct keel_error *err)
+{
+	struct creation creation = { ds, items, DOMAIN_DIR_NONE,
+				     handle_has_default_acl(items->place.dir) };
+	int rc = KEEL_OK;
+
+	*done = 0;
+	if (items->domain)
+		rc = domain_dir_make(ds, handle_fd(items->place.dir), items->domain, &creation.via,
+				     err);
+	if (rc == KEEL_OK)
+		rc = directory_spread(&ds->store, count, create_nth, &creation, done, err);
+	domain_dir_remove(&creation.via);
+	return rc;
+}
+
+int directory_create(struct store *store, struct store_item *items, size_t count, size_t *done,
+		     struct keel_error *err)
+{
+	for (*done = 0; *done < count;) {
+		struct store_item *first = &items[*done];
+		size_t neighbours = 1, made;
+		int rc;
+
+		while (*done + neighbours < count &&
+		       first[neighbours].place.dir == first->place.dir &&
+		       first[neighbours].domain == first->domain)
+			neighbours++;
+		rc = create_neighbours(directory_of(store), first, neighbours, &made, err);
+		*done += made;
+		TRY(rc);
+	}
+	return KEEL_OK;
+}

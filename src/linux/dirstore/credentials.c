@@ -1,0 +1,149 @@
+/* credentials.c - credentials, capabilities and the user namespace, read once. */
+#include "linux/dirstore/credentials.h"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "linux/sys/chdir_call.h"
+#include "linux/sys/fakeroot.h"
+#include "linux/sys/host.h"
+#include "linux/sys/proc_lines.h"
+
+static const struct id_range every_id = { 0, UINT32_MAX };
+
+static bool id_set_add(struct id_set *set, struct id_range range)
+{
+	return VEC_PUSH(HOST_HEAP, &set->ranges, range);
+}
+
+static bool id_set_holds(const struct id_set *set, uint32_t id)
+{
+	for (size_t i = 0; i < set->ranges.count; i++)
+		if (id - set->ranges.at[i].first < set->ranges.at[i].count)
+			return true;
+	return false;
+}
+
+/* The IDs that exist in our user namespace. Without the file, there is taken to be none. */
+static bool add_mapped(struct id_set *set, const char *path)
+{
+	CLEANUP(lines_close) struct lines map = lines_open(path);
+	bool ok = map.file || id_set_add(set, every_id);
+
+	for (char *line; ok && (line = lines_next(&map));) {
+		uint32_t numbers[3];
+
+		for (size_t i = 0; i < ARRAY_LEN(numbers); i++)
+			numbers[i] = (uint32_t)strtoul(line, &line, 10);
+		ok = id_set_add(set, (struct id_range){ numbers[0], numbers[2] });
+	}
+	return ok;
+}
+
+static bool add_groups(struct id_set *set)
+{
+	int count = getgroups(0, NULL);
+	gid_t *groups = heap_array(HOST_HEAP, (size_t)MAX(count, 0), sizeof(*groups));
+	bool ok = groups != NULL;
+
+	if (ok && count > 0)
+		count = getgroups(count, groups);
+	for (int i = 0; ok && i < count; i++)
+		ok = id_set_add(set, (struct id_range){ groups[i], 1 });
+	heap_free(HOST_HEAP, groups);
+	return ok;
+}
+
+/* umask() reads only by writing. */
+static ssize_t swap_umask_and_back(const void *context)
+{
+	mode_t mask = umask(077);
+
+	umask(mask);
+	return (ssize_t)mask;
+}
+
+/* Without /proc, ask in a child, lest other threads see the change. */
+static uint32_t read_umask(void)
+{
+	CLEANUP(fd_drop) int anywhere = -1;
+	uint64_t listed;
+	ssize_t mask;
+
+	if (lines_find_number("/proc/thread-self/status", "Umask:", 8, &listed))
+		return (uint32_t)listed;
+	anywhere = open("/", O_PATH | O_CLOEXEC);
+	mask = call_inside(anywhere, swap_umask_and_back, NULL);
+	return (uint32_t)(mask < 0 ? swap_umask_and_back(NULL) : mask);
+}
+
+/* The first 32, which are all that concern files. */
+static uint32_t read_capabilities(void)
+{
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
+	struct __user_cap_data_struct data[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	syscall(SYS_capget, &header, data);
+	return data[0].effective;
+}
+
+/* fakeroot records any owner, device or xattr, but permission bits bind as before. */
+static bool grant_fake_rights(struct caller *caller)
+{
+	caller->makes_devices = caller->sets_capabilities = true;
+	caller->keeps_setgid = caller->administers = true;
+	return id_set_add(&caller->uids, every_id) && id_set_add(&caller->gids, every_id);
+}
+
+int caller_init(struct caller *caller, struct keel_error *err)
+{
+	uint32_t capabilities = read_capabilities();
+	bool outermost;
+
+#define HAS(capability) (capabilities >> (capability)&1)
+	caller->uid = geteuid();
+	caller->gid = getegid();
+	caller->umask = read_umask();
+	caller->privileged = HAS(CAP_DAC_OVERRIDE) && HAS(CAP_FOWNER);
+	if (fakeroot_is_loaded())
+		return grant_fake_rights(caller) ? KEEL_OK : FAIL_MEMORY(err);
+
+	if (capabilities && !add_mapped(&caller->uids, "/proc/self/uid_map"))
+		return FAIL_MEMORY(err);
+	/* Inside a user namespace, capabilities reach neither devices nor trusted xattrs. */
+	outermost = caller->uids.ranges.count && caller->uids.ranges.at[0].count == every_id.count;
+	caller->namespaced = caller->privileged && !outermost;
+	caller->makes_devices = HAS(CAP_MKNOD) && outermost;
+	caller->administers = HAS(CAP_SYS_ADMIN) && outermost;
+	caller->sets_capabilities = HAS(CAP_SETFCAP);
+	caller->keeps_setgid = HAS(CAP_FSETID);
+
+	/* A file that is given away still has to get its mode and time. */
+	if (HAS(CAP_CHOWN) && caller->privileged)
+		return add_mapped(&caller->gids, "/proc/self/gid_map") ? KEEL_OK : FAIL_MEMORY(err);
+#undef HAS
+	caller->uids.ranges.count = 0;
+	return add_groups(&caller->gids) ? KEEL_OK : FAIL_MEMORY(err);
+}
+
+void caller_free(struct caller *caller)
+{
+	VEC_FREE(HOST_HEAP, &caller->uids.ranges);
+	VEC_FREE(HOST_HEAP, &caller->gids.ranges);
+}
+
+bool caller_may(const struct caller *caller, enum store_right right, uint32_t id)
+{
+	if (right == STORE_MAY_OWN)
+		return id == caller->uid || id_set_holds(&caller->uids, id);
+	if (right == STORE_MAY_GROUP)
+		return id == caller->gid || id_set_holds(&caller->gids, id);
+	if (right == STORE_MAY_SETGID)
+		return id == caller->gid || (id_set_holds(&caller->gids, id) &&
+					     (caller->keeps_setgid || group_member(id)));
+	return caller->makes_devices;
+}

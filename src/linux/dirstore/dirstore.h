@@ -1,0 +1,48 @@
+/*
+ * dirstore.h - the store seam over a directory of the Linux host.
+ *
+ * A failure here has no path, which means the root. If it is about a directory
+ * above the root, its message names that.
+ */
+#ifndef LINUX_DIRSTORE_DIRSTORE_H
+#define LINUX_DIRSTORE_DIRSTORE_H
+
+#include "tx/store.h"
+
+enum directory_flags {
+	/* Lock only the root, and only against writers. A pending ancestor is no failure. */
+	DIRECTORY_OBSERVE = 1 << 0,
+	/* With DIRECTORY_OBSERVE: take no lock at all. */
+	DIRECTORY_UNLOCKED = 1 << 1,
+
+	/* For tests: do without what old kernels and bare containers lack. */
+	DIRECTORY_NO_OPENAT2 = 1 << 2, /* Linux 5.6 */
+	DIRECTORY_NO_MOUNT_ID = 1 << 3, /* in statx(), Linux 5.8 */
+	DIRECTORY_NO_SYNCFS = 1 << 4, /* one that reports every error, Linux 5.17 */
+	DIRECTORY_NO_PROC = 1 << 5,
+};
+
+/*
+ * Open and lock the directory at `path`, as keel_tx_begin() does. `options` may be
+ * NULL; `flags` are enum directory_flags. The store's release() frees `*out`.
+ * A root that this creates gets `root_mode`, or 0777 if that is 0, less the umask.
+ */
+MUST_CHECK int directory_open_with_mode(const char *path, const struct keel_tx_options *options,
+					uint32_t flags, uint32_t root_mode, struct store **out,
+					struct keel_error *err);
+
+MUST_CHECK static inline int directory_open(const char *path, const struct keel_tx_options *options,
+					    uint32_t flags, struct store **out,
+					    struct keel_error *err)
+{
+	return directory_open_with_mode(path, options, flags, 0, out, err);
+}
+
+/*
+ * KEEL_EPENDING if a transaction of this user or of root is pending in `path`, which
+ * may be a file, or above it on its filesystem. Takes no lock, and counts an open
+ * transaction as pending, the caller's own too once that has staged something.
+ */
+MUST_CHECK int directory_check_settled(const char *path, struct keel_error *err);
+
+#endif

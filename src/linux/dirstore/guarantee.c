@@ -1,0 +1,211 @@
+/*
+ * guarantee.c - a filesystem's guarantee, from its type and how it is mounted.
+ *
+ * What /proc and /sys do not show, as in some containers, is taken to be the
+ * default, a journal and barriers, and is noted as an assumption.
+ */
+#include "linux/dirstore/guarantee.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <sys/statfs.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "linux/sys/host.h"
+#include "linux/sys/proc_lines.h"
+
+/* Any other type is untested, which takes in every network and FUSE filesystem. */
+static const struct known {
+	uint32_t magic;
+	struct filesystem fs;
+} known[] = {
+	{ EXT4_SUPER_MAGIC,
+	  { "ext4", KEEL_GUARANTEE_POWER_CUT, FLUSH_EACH_OR_ALL, .has_generations = true } },
+	{ XFS_SUPER_MAGIC,
+	  { "xfs", KEEL_GUARANTEE_POWER_CUT, FLUSH_EACH_OR_ALL, .has_generations = true,
+	    .exchanges_freely = true } },
+	{ BTRFS_SUPER_MAGIC,
+	  { "btrfs", KEEL_GUARANTEE_POWER_CUT, FLUSH_EACH_OR_ALL, .has_generations = true } },
+	{ F2FS_SUPER_MAGIC,
+	  { "f2fs", KEEL_GUARANTEE_POWER_CUT, FLUSH_EACH, .has_generations = true } },
+	{ 0x2fc12fc1, { "zfs", KEEL_GUARANTEE_POWER_CUT, FLUSH_EACH, .has_generations = true } },
+	{ 0xca451a4e,
+	  { "bcachefs", KEEL_GUARANTEE_POWER_CUT, FLUSH_EACH, .has_generations = true } },
+	{ 0x24051905, { "ubifs", KEEL_GUARANTEE_POWER_CUT, FLUSH_EACH, .has_generations = false } },
+	{ OVERLAYFS_SUPER_MAGIC,
+	  { "overlay", KEEL_GUARANTEE_POWER_CUT, FLUSH_EACH, .layered = true } },
+	{ TMPFS_MAGIC,
+	  { "tmpfs", KEEL_GUARANTEE_VOLATILE, FLUSH_NOTHING, .has_generations = true } },
+	{ RAMFS_MAGIC,
+	  { "ramfs", KEEL_GUARANTEE_VOLATILE, FLUSH_NOTHING, .has_generations = false } },
+};
+
+static bool kernel_is_at_least(unsigned long major, unsigned long minor)
+{
+	struct utsname host = { 0 };
+	unsigned long found;
+	char *rest;
+
+	uname(&host);
+	found = strtoul(host.release, &rest, 10);
+	return found != major ? found > major : *rest && strtoul(rest + 1, NULL, 10) >= minor;
+}
+
+static bool has_line(const char *path, const char *want)
+{
+	CLEANUP(lines_close) struct lines lines = lines_open(path);
+	const char *line;
+
+	while ((line = lines_next(&lines)) && strcmp(line, want) != 0)
+		continue;
+	return line != NULL;
+}
+
+/* mountinfo omits what the superblock makes the default, so ask the ext4 driver. */
+static void judge_ext(struct mount mount, struct filesystem *fs)
+{
+	char path[PATH_MAX], device[PATH_MAX] = "";
+
+	text_format(path, sizeof(path), "/sys/dev/block/%u:%u", mount.dev_major, mount.dev_minor);
+	if (readlink(path, device, sizeof(device) - 1) < 0 || access("/sys/fs/ext4", F_OK) < 0) {
+		fs->assumed |= KEEL_ASSUMED_JOURNAL | KEEL_ASSUMED_FLUSHES;
+		return;
+	}
+	/* A device that is not listed there is under the ext2 driver. */
+	text_format(path, sizeof(path), "/sys/fs/ext4/%s/journal_task", basename(device));
+	if (access(path, F_OK) < 0 || has_line(path, "<none>"))
+		fs->guarantee = KEEL_GUARANTEE_KILL;
+	else if (access(path, R_OK) < 0)
+		fs->assumed |= KEEL_ASSUMED_JOURNAL;
+
+	text_format(path, sizeof(path), "/proc/fs/ext4/%s/options", basename(device));
+	if (has_line(path, "barrier"))
+		fs->assumed &= ~(uint32_t)KEEL_ASSUMED_FLUSHES;
+	else if (has_line(path, "nobarrier"))
+		fs->guarantee = KEEL_GUARANTEE_KILL;
+	else
+		fs->assumed |= KEEL_ASSUMED_FLUSHES;
+}
+
+/* The end of the mount's line in mountinfo: "TYPE SOURCE OPTIONS". See proc_pid_mountinfo(5). */
+static char *find_mount(struct lines *table, struct mount mount)
+{
+	char start[32];
+
+	text_format(start, sizeof(start), "%ju ", (uintmax_t)mount.id);
+	for (char *line; (line = lines_next(table));) {
+		char *end = strstr(line, " - ");
+
+		if (end && span_starts_with(span_str(line), start))
+			return end + strlen(" - ");
+	}
+	return NULL;
+}
+
+static bool option_skips_flushes(const char *option)
+{
+	static const char *const options[] = { "nobarrier", "barrier=0", "fsync_mode=nobarrier",
+					       "volatile", "fsync=volatile" };
+
+	for (size_t i = 0; i < ARRAY_LEN(options); i++)
+		if (strcmp(option, options[i]) == 0)
+			return true;
+	return false;
+}
+
+/* mountinfo writes a space, a comma and a few others as a backslash and three octal digits. */
+static void unescape(const char *text, char out[PATH_MAX])
+{
+	size_t len = 0;
+
+	while (*text && len < PATH_MAX - 1) {
+		if (text[0] == '\\' && strspn(text + 1, "01234567") >= 3) {
+			out[len++] =
+				(char)((text[1] & 7) << 6 | (text[2] & 7) << 3 | (text[3] & 7));
+			text += 4;
+		} else {
+			out[len++] = *text++;
+		}
+	}
+	out[len] = 0;
+}
+
+/* `upper` receives the path of an overlay's upper layer, if the options name one. */
+static void judge_options(struct mount mount, struct filesystem *fs, char upper[PATH_MAX])
+{
+	CLEANUP(lines_close) struct lines table = lines_open("/proc/thread-self/mountinfo");
+	char *rest = find_mount(&table, mount);
+
+	if (!rest) {
+		fs->assumed |= KEEL_ASSUMED_FLUSHES;
+		return;
+	}
+	text_format(fs->name, sizeof(fs->name), "%s", strsep(&rest, " "));
+	strsep(&rest, " ");
+	while (rest && fs->guarantee == KEEL_GUARANTEE_POWER_CUT) {
+		const char *option = strsep(&rest, ",");
+
+		if (option_skips_flushes(option))
+			fs->guarantee = KEEL_GUARANTEE_KILL;
+		else if (span_starts_with(span_str(option), "upperdir=/"))
+			unescape(option + strlen("upperdir="), upper);
+	}
+}
+
+static struct filesystem judge(const struct statfs *usage, struct mount mount, char upper[PATH_MAX])
+{
+	struct filesystem fs = { "unknown", KEEL_GUARANTEE_UNTESTED, .flush = FLUSH_EACH };
+
+	for (size_t i = 0; i < ARRAY_LEN(known); i++)
+		if (known[i].magic == (uint32_t)usage->f_type)
+			fs = known[i].fs;
+	if (fs.guarantee != KEEL_GUARANTEE_VOLATILE)
+		judge_options(mount, &fs, upper);
+	if (usage->f_type == EXT4_SUPER_MAGIC)
+		judge_ext(mount, &fs);
+	return fs;
+}
+
+/* An overlay is as good as its upper layer, which a container cannot see. */
+static void judge_upper(char path[PATH_MAX], const struct statfs *overlay, struct filesystem *fs)
+{
+	CLEANUP(fd_drop) int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	struct filesystem upper;
+	struct statfs usage;
+	struct mount mount;
+	struct statx stat;
+
+	/* An overlay reports its upper layer's size: that tells the layer from a namesake. */
+	if (fd < 0 || fstatfs(fd, &usage) < 0 || usage.f_blocks != overlay->f_blocks ||
+	    usage.f_type == OVERLAYFS_SUPER_MAGIC ||
+	    mount_stat(fd, NULL, true, &stat, &mount) < 0) {
+		fs->assumed |= KEEL_ASSUMED_UPPER_LAYER;
+		return;
+	}
+	upper = judge(&usage, mount, path);
+	fs->guarantee = upper.guarantee;
+	fs->assumed |= upper.assumed;
+}
+
+int filesystem_describe(int fd, struct mount mount, struct filesystem *out, struct keel_error *err)
+{
+	char upper[PATH_MAX] = "";
+	struct statfs usage;
+
+	if (fstatfs(fd, &usage) < 0)
+		return fail_errno(err, errno, NULL);
+	*out = judge(&usage, mount, upper);
+	if (out->layered && out->guarantee == KEEL_GUARANTEE_POWER_CUT)
+		judge_upper(upper, &usage, out);
+	/* What was not seen could only have lowered this guarantee. */
+	if (out->guarantee != KEEL_GUARANTEE_POWER_CUT)
+		out->assumed = 0;
+	/* Until then, syncfs() dropped the errors of the filesystem's own part in it. */
+	if (out->flush == FLUSH_EACH_OR_ALL && !kernel_is_at_least(5, 17))
+		out->flush = FLUSH_EACH;
+	return KEEL_OK;
+}

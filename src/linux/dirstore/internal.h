@@ -1,0 +1,186 @@
+/*
+ * internal.h - a directory store, as the files that implement it share it.
+ *
+ * D1  Every call acts on an open directory and one name in it, and follows no symlink.
+ * D2  A handle is on the root's mount and subvolume, which is checked once it is open.
+ * D3  Nothing but a regular file or a directory is ever opened for more than O_PATH.
+ */
+#ifndef LINUX_DIRSTORE_INTERNAL_H
+#define LINUX_DIRSTORE_INTERNAL_H
+
+#include <errno.h>
+#include <pthread.h>
+
+#include "linux/dirstore/credentials.h"
+#include "linux/dirstore/flush.h"
+#include "linux/dirstore/guarantee.h"
+#include "linux/dirstore/root_lock.h"
+#include "linux/sys/host.h"
+#include "linux/sys/inode.h"
+#include "linux/sys/xattr.h"
+#include "tx/store.h"
+
+struct directory {
+	struct store store;
+	struct store_ops ops;
+	struct claim claim;
+	struct caller caller;
+	struct filesystem fs;
+	struct flush_set set;
+	pthread_mutex_t listing; /* a descriptor has one offset, whichever thread reads it */
+	pthread_t opener;
+	size_t threads; /* the most for spread() */
+	bool has_openat2, has_regular_open, has_proc;
+};
+
+static inline struct directory *directory_of(struct store *store)
+{
+	return CONTAINER_OF(store, struct directory, store);
+}
+
+/* A handle is a descriptor, with this bit if it is O_PATH: a directory that we may not read. */
+#define HANDLE_BLIND ((store_handle)1 << 32)
+
+static inline int handle_fd(store_handle handle)
+{
+	return (int)(handle & ~HANDLE_BLIND);
+}
+
+/* The status of a system call that has just returned `result`. */
+static inline int check_call(int64_t result, struct keel_error *err)
+{
+	return result < 0 ? fail_errno(err, errno, NULL) : KEEL_OK;
+}
+
+#define FAIL_MOUNT(err) FAIL(err, KEEL_EXDEV, "is on another mount or subvolume than the root")
+
+#define FAIL_WITHOUT_PROC(err, what, name)                                                        \
+	FAIL(err, KEEL_ENOTSUP, "without /proc, %s%s cannot be changed safely in this directory", \
+	     what, name)
+
+/* One inode, held so that no rename can put another in its place. */
+struct pin {
+	int fd;
+	bool blind; /* the descriptor is O_PATH */
+	bool owned;
+	struct store_place place; /* where pin_take() found it */
+	struct keel_stat stat;
+};
+
+#define PIN_NONE ((struct pin){ .fd = -1 })
+
+static inline struct holder pin_holder(const struct pin *pin)
+{
+	return (struct holder){ pin->fd, pin->blind, handle_fd(pin->place.dir), pin->place.name };
+}
+
+/* D3. */
+static inline bool pin_can_open(const struct pin *pin)
+{
+	return pin->stat.kind == KEEL_FILE || pin->stat.kind == KEEL_DIRECTORY;
+}
+
+/* lookup.c */
+bool openat2_works(int dir);
+bool openat2_tells_files(int dir);
+/* D1 to D3 in one call, for a regular file of ours. After -1, a pin can open it or say why. */
+int open_regular(const struct directory *ds, struct store_place place, int access);
+MUST_CHECK int pin_take(struct directory *ds, struct store_place place, struct pin *pin,
+			struct keel_error *err);
+/* Open the file or directory that pin_take() found at `place`, with `access` such as O_RDWR. */
+MUST_CHECK int pin_open(struct directory *ds, struct store_place place, int access, struct pin *pin,
+			struct keel_error *err);
+void pin_drop(struct pin *pin);
+MUST_CHECK int pin_check_identity(struct directory *ds, const struct pin *pin, struct identity id,
+				  struct keel_error *err);
+
+/* attrs.c. `fresh` says that the entry has no xattrs to remove. pin->stat must be current. */
+MUST_CHECK int pin_set_attrs(struct pin *pin, const struct attrs *attrs, bool fresh, uint32_t *lost,
+			     struct keel_error *err);
+/* pin_take(), and without /proc also pin_open() where that is possible. */
+MUST_CHECK int pin_for_attrs(struct directory *ds, struct store_place place, struct pin *pin,
+			     struct keel_error *err);
+
+/* xattrs.c */
+MUST_CHECK int pin_set_xattrs(const struct pin *pin, struct span set, bool fresh, uint32_t *lost,
+			      struct keel_error *err);
+MUST_CHECK int pin_remove_acls(const struct pin *pin, struct keel_error *err);
+bool handle_has_default_acl(store_handle dir);
+
+/* project_id.c */
+bool projects_can_be_set(void);
+/* Whether the directory gives a project to its entries, and which. */
+bool dir_get_project(store_handle dir, uint32_t *project);
+/* Make a directory of ours give `*project`, or none if that is NULL. */
+MUST_CHECK int dir_set_project(int dir, const uint32_t *project, struct keel_error *err);
+/* Repeat a renameat2() that gave EXDEV, with borrowed project IDs. Returns 0 or an errno. */
+int rename_across_projects(struct directory *ds, struct store_place from, struct store_place to,
+			   unsigned flags);
+
+/* fscrypt.c: the fields of a domain that are not about projects. */
+MUST_CHECK int dir_get_policy(const struct directory *ds, store_handle dir,
+			      struct store_domain *domain, struct keel_error *err);
+MUST_CHECK int dir_set_policy(int dir, const struct store_domain *domain, struct keel_error *err);
+
+/* domain.c: a temporary directory whose new entries inherit a domain. */
+struct domain_dir {
+	int parent, fd;
+	char name[32];
+};
+
+#define DOMAIN_DIR_NONE ((struct domain_dir){ .parent = -1, .fd = -1 })
+
+/* `*out` starts as DOMAIN_DIR_NONE, and is to be removed whatever the result. */
+MUST_CHECK int domain_dir_make(const struct directory *ds, int parent,
+			       const struct store_domain *domain, struct domain_dir *out,
+			       struct keel_error *err);
+void domain_dir_remove(struct domain_dir *dir);
+
+/* absent_root.c: make `ds` an empty root that nothing can be written to. */
+void directory_pretend(struct directory *ds);
+
+/* The operations of struct store_ops, by file. */
+
+int directory_spread(struct store *store, size_t count, store_turn_fn *turn, void *context,
+		     size_t *done, struct keel_error *err);
+
+bool directory_get_birth(struct store *store, struct store_place place, struct keel_time *out);
+int directory_open_dir(struct store *store, store_handle dir, const char *path, store_handle *out,
+		       struct keel_stat *stat, struct keel_error *err);
+int directory_stat(struct store *store, struct store_place place, struct keel_stat *out,
+		   struct keel_error *err);
+int directory_identify(struct store *store, struct store_place place, struct keel_stat *out,
+		       struct keel_error *err);
+
+int directory_open_file(struct store *store, struct store_place place, bool writable,
+			store_handle *out, struct keel_error *err);
+int directory_list(struct store *store, store_handle dir, store_list_fn *visit, void *context,
+		   struct keel_error *err);
+int directory_readlink(struct store *store, struct store_place place,
+		       char target[KEEL_TARGET_MAX + 1], struct keel_error *err);
+int directory_read(struct store *store, store_handle file, uint64_t offset, void *data,
+		   size_t bytes, size_t *got, struct keel_error *err);
+int directory_next_data(struct store *store, store_handle file, uint64_t offset, uint64_t *start,
+			uint64_t *end, struct keel_error *err);
+
+int directory_create(struct store *store, struct store_item *items, size_t count, size_t *done,
+		     struct keel_error *err);
+int directory_write(struct store *store, store_handle file, uint64_t offset, struct span data,
+		    struct keel_error *err);
+int directory_finish(struct store *store, struct store_item *item, uint64_t size_bytes,
+		     struct keel_error *err);
+
+int directory_set_attrs(struct store *store, struct store_place place, struct identity id,
+			const struct attrs *attrs, uint32_t *lost, struct keel_error *err);
+
+int directory_get_xattrs(struct store *store, struct store_place place, struct buf *out,
+			 struct keel_error *err);
+bool directory_may_set_xattr(struct store *store, uint32_t kind, const char *name);
+
+int directory_get_domain(struct store *store, store_handle dir, struct store_domain *out,
+			 struct keel_error *err);
+bool directory_get_project(struct store *store, struct store_place place,
+			   const struct keel_stat *stat, struct store_project *out);
+int directory_drop_project(struct store *store, store_handle dir, struct keel_error *err);
+
+#endif

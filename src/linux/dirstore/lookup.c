@@ -1,0 +1,227 @@
+/* lookup.c - confinement: reaching a directory or an inode below the root, and describing it. */
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/entry.h"
+#include "linux/dirstore/internal.h"
+
+/* Linux 7.2. Where the errno has another number, the flag goes unused. */
+#ifndef OPENAT2_REGULAR
+#define OPENAT2_REGULAR ((uint64_t)1 << 32)
+#endif
+#ifndef EFTYPE
+#define EFTYPE 134
+#endif
+
+static int describe(const struct directory *ds, int dir, const char *name, struct keel_stat *out,
+		    struct keel_error *err)
+{
+	struct mount mount;
+
+	TRY(inode_stat(dir, name, ds->claim.use_mount_id, out, &mount, err));
+	/* An overlay has no subvolumes: this is the device of the file's layer. */
+	if (ds->fs.layered && mount.id && mount.id == ds->claim.mount.id &&
+	    !mount_equal(mount, ds->claim.mount))
+		return FAIL(err, KEEL_EFILESYSTEM,
+			    "this overlay's layers are on several filesystems, whose inode numbers "
+			    "may clash; mount it with xino=on");
+	if (!mount_equal(mount, ds->claim.mount) ||
+	    (!mount.id && out->kind == KEEL_DIRECTORY && mount_differs(dir, name, ds->claim.fd)))
+		out->flags |= KEEL_STAT_MOUNT;
+	return KEEL_OK;
+}
+
+/* D2. */
+static int describe_ours(const struct directory *ds, int fd, struct keel_stat *out,
+			 struct keel_error *err)
+{
+	TRY(describe(ds, fd, NULL, out, err));
+	return out->flags & KEEL_STAT_MOUNT ? FAIL_MOUNT(err) : KEEL_OK;
+}
+
+static uint64_t generation_of(const struct directory *ds, int dir, const char *name)
+{
+	return ds->fs.has_generations ? mount_generation(dir, name) : 0;
+}
+
+int directory_stat(struct store *store, struct store_place place, struct keel_stat *out,
+		   struct keel_error *err)
+{
+	return describe(directory_of(store), handle_fd(place.dir), place.name, out, err);
+}
+
+int directory_identify(struct store *store, struct store_place place, struct keel_stat *out,
+		       struct keel_error *err)
+{
+	TRY(directory_stat(store, place, out, err));
+	out->generation = generation_of(directory_of(store), handle_fd(place.dir), place.name);
+	return KEEL_OK;
+}
+
+bool directory_get_birth(struct store *store, struct store_place place, struct keel_time *out)
+{
+	struct statx stat;
+
+	if (statx(handle_fd(place.dir), place.name, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &stat) < 0 ||
+	    !(stat.stx_mask & STATX_BTIME))
+		return false;
+	*out = (struct keel_time){ stat.stx_btime.tv_sec, stat.stx_btime.tv_nsec };
+	return true;
+}
+
+/* Move as much of `*path` to `piece` as one system call can safely resolve. */
+static int take_piece(const struct directory *ds, struct span *path, char piece[PATH_MAX],
+		      struct keel_error *err)
+{
+	size_t len = 0;
+
+	do {
+		struct span name = span_of(path->ptr, span_find(*path, '/')), passed;
+
+		span_take(path, MIN(name.len + 1, path->len), &passed);
+		if (!name_is_valid(name))
+			return FAIL(err, KEEL_EINVAL, "the path has a component that is no name");
+		mem_copy(piece + len, name.ptr, name.len);
+		len += name.len;
+		piece[len++] = '/';
+	} while (ds->has_openat2 && path->len && len + KEEL_NAME_MAX < PATH_MAX);
+	piece[len - 1] = 0;
+	return KEEL_OK;
+}
+
+static int open_beneath(int dir, const char *path, uint64_t flags)
+{
+	struct open_how how = {
+		.flags = flags | O_CLOEXEC,
+		.resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV,
+	};
+
+	return (int)syscall(SYS_openat2, dir, path, &how, sizeof(how));
+}
+
+/* A seccomp filter may answer with any errno, so only success counts. */
+bool openat2_works(int dir)
+{
+	CLEANUP(fd_drop) int fd = open_beneath(dir, ".", O_PATH | O_DIRECTORY);
+
+	return fd >= 0;
+}
+
+/* Before Linux 5.14, openat2() drops a flag in the upper half, and opens whatever is there. */
+bool openat2_tells_files(int dir)
+{
+	CLEANUP(fd_drop) int fd = open_beneath(dir, ".", O_RDONLY | OPENAT2_REGULAR);
+
+	return fd < 0 && errno == EFTYPE;
+}
+
+int open_regular(const struct directory *ds, struct store_place place, int access)
+{
+	if (!ds->has_regular_open)
+		return -1;
+	return open_beneath(handle_fd(place.dir), place.name,
+			    (unsigned)access | O_NOATIME | OPENAT2_REGULAR);
+}
+
+static int open_piece(const struct directory *ds, int dir, const char *piece, int access)
+{
+	if (ds->has_openat2)
+		return open_beneath(dir, piece, (unsigned)access | O_DIRECTORY);
+	return openat(dir, piece, access | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+int directory_open_dir(struct store *store, store_handle dir, const char *path, store_handle *out,
+		       struct keel_stat *stat, struct keel_error *err)
+{
+	const struct directory *ds = directory_of(store);
+	CLEANUP(fd_drop) int fd = -1;
+	struct span rest = span_str(path);
+	char piece[PATH_MAX];
+	bool blind;
+
+	do {
+		int from = fd < 0 ? handle_fd(dir) : fd, next = -1;
+
+		TRY(take_piece(ds, &rest, piece, err));
+		if (!rest.len)
+			next = open_piece(ds, from, piece, O_RDONLY);
+		blind = rest.len || (next < 0 && errno == EACCES);
+		if (blind)
+			next = open_piece(ds, from, piece, O_PATH);
+		fd_drop(&fd);
+		fd = next;
+		if (fd < 0)
+			return errno == EXDEV ? FAIL_MOUNT(err) : fail_errno(err, errno, NULL);
+		TRY(describe_ours(ds, fd, stat, err));
+	} while (rest.len);
+
+	stat->generation = generation_of(ds, fd, NULL);
+	*out = fd_take(&fd) | (blind ? HANDLE_BLIND : 0);
+	return KEEL_OK;
+}
+
+int pin_take(struct directory *ds, struct store_place place, struct pin *pin,
+	     struct keel_error *err)
+{
+	pin->place = place;
+	pin->fd = handle_fd(place.dir);
+	pin->blind = place.name || place.dir & HANDLE_BLIND;
+	pin->owned = place.name != NULL;
+	if (place.name)
+		pin->fd = openat(pin->fd, place.name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	TRY(check_call(pin->fd, err));
+	return describe_ours(ds, pin->fd, &pin->stat, err);
+}
+
+/* Without /proc the name is looked up again, and may by now be another's. */
+static int reopen_by_name(struct directory *ds, struct store_place place, int flags,
+			  const struct pin *pin, int *fd, struct keel_error *err)
+{
+	struct keel_stat stat;
+
+	*fd = openat(handle_fd(place.dir), place.name ? place.name : ".",
+		     flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+	TRY(check_call(*fd, err));
+	TRY(describe_ours(ds, *fd, &stat, err));
+	return stat.inode == pin->stat.inode ? KEEL_OK : FAIL_PLAIN(err, KEEL_ECONFLICT);
+}
+
+int pin_open(struct directory *ds, struct store_place place, int access, struct pin *pin,
+	     struct keel_error *err)
+{
+	int flags = access | O_CLOEXEC | (pin->stat.uid == ds->store.uid ? O_NOATIME : 0);
+	CLEANUP(fd_drop) int fd = -1;
+	struct proc_path path;
+
+	ASSERT(pin_can_open(pin));
+	if (ds->has_proc) {
+		fd = open(proc_path(&path, pin->fd, NULL), flags);
+		TRY(check_call(fd, err));
+	} else {
+		TRY(reopen_by_name(ds, place, flags, pin, &fd, err));
+	}
+	pin_drop(pin);
+	pin->fd = fd_take(&fd);
+	pin->blind = false;
+	pin->owned = true;
+	return KEEL_OK;
+}
+
+void pin_drop(struct pin *pin)
+{
+	if (pin->owned)
+		fd_drop(&pin->fd);
+}
+
+int pin_check_identity(struct directory *ds, const struct pin *pin, struct identity id,
+		       struct keel_error *err)
+{
+	struct identity found = { pin->stat.inode, 0 };
+
+	if (id.generation)
+		found.generation = generation_of(ds, pin->fd, NULL);
+	return identity_equal(found, id) ? KEEL_OK : FAIL_PLAIN(err, KEEL_ECONFLICT);
+}

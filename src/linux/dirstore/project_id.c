@@ -1,0 +1,185 @@
+/*
+ * project_id.c - the project IDs of XFS, ext4 and F2FS, on which project quotas rest.
+ *
+ * A directory with FS_XFLAG_PROJINHERIT lets any entry out, but only one of its own project
+ * in. It can still hold others: a nested project, or a symlink that xfs_quota passed over.
+ * To get back in during a rollback, such an entry borrows the directory's ID for one rename.
+ */
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/entry.h"
+#include "linux/dirstore/internal.h"
+
+/* Linux 6.17. Unlike the ioctls, they reach what cannot be opened; a symlink only on XFS. */
+#define SYS_FILE_GETATTR (SYS_openat2 + 468 - 437)
+#define SYS_FILE_SETATTR (SYS_openat2 + 469 - 437)
+
+/* The kernel's struct file_attr. */
+struct inode_attr {
+	uint64_t xflags;
+	uint32_t extsize, nextents, projid, cowextsize;
+};
+
+/* PROC_USER_INIT_INO. Only in that user namespace can a project be changed. */
+#define INITIAL_USER_NAMESPACE 0xeffffffdU
+
+bool projects_can_be_set(void)
+{
+	struct stat namespace;
+
+	return stat("/proc/self/ns/user", &namespace) < 0 ||
+	       namespace.st_ino == INITIAL_USER_NAMESPACE;
+}
+
+static bool get_by_name(int dir, const char *name, int flags, struct inode_attr *out)
+{
+	return syscall(SYS_FILE_GETATTR, dir, name, out, sizeof(*out), flags) == 0;
+}
+
+bool dir_get_project(store_handle dir, uint32_t *project)
+{
+	struct inode_attr attr;
+	struct fsxattr open;
+
+	if (dir & HANDLE_BLIND) {
+		if (!get_by_name(handle_fd(dir), ".", 0, &attr))
+			return false;
+		open = (struct fsxattr){ (uint32_t)attr.xflags, .fsx_projid = attr.projid };
+	} else if (ioctl(handle_fd(dir), FS_IOC_FSGETXATTR, &open) < 0) {
+		return false;
+	}
+	if (!(open.fsx_xflags & FS_XFLAG_PROJINHERIT))
+		return false;
+	*project = open.fsx_projid;
+	return true;
+}
+
+int dir_set_project(int dir, const uint32_t *project, struct keel_error *err)
+{
+	struct fsxattr attr;
+
+	TRY(check_call(ioctl(dir, FS_IOC_FSGETXATTR, &attr), err));
+	attr.fsx_xflags &= ~(uint32_t)FS_XFLAG_PROJINHERIT;
+	if (project) {
+		attr.fsx_xflags |= FS_XFLAG_PROJINHERIT;
+		attr.fsx_projid = *project;
+	}
+	if (ioctl(dir, FS_IOC_FSSETXATTR, &attr) < 0)
+		return fail_errno(err, errno, "cannot be given its directory's project ID");
+	return KEEL_OK;
+}
+
+int directory_drop_project(struct store *store, store_handle dir, struct keel_error *err)
+{
+	return dir_set_project(handle_fd(dir), NULL, err);
+}
+
+/* Pin an entry, and open it if it can be opened. */
+static bool pin_for_project(struct directory *ds, struct store_place place, struct pin *pin)
+{
+	if (pin_take(ds, place, pin, NULL) < 0)
+		return false;
+	if (pin_can_open(pin))
+		IGNORE(pin_open(ds, place, O_RDONLY, pin, NULL));
+	return true;
+}
+
+/* Put the pinned entry in the project `*project`, which receives the one that it was in. */
+static bool swap_project(const struct pin *pin, uint32_t *project)
+{
+	const uint32_t wanted = *project;
+	struct inode_attr attr;
+	struct proc_path path;
+	struct fsxattr open;
+
+	if (!pin->blind) {
+		if (ioctl(pin->fd, FS_IOC_FSGETXATTR, &open) < 0)
+			return false;
+		*project = open.fsx_projid;
+		open.fsx_projid = wanted;
+		return *project != wanted && ioctl(pin->fd, FS_IOC_FSSETXATTR, &open) == 0;
+	}
+	if (!get_by_name(AT_FDCWD, proc_path(&path, pin->fd, NULL), 0, &attr))
+		return false;
+	*project = attr.projid;
+	attr.projid = wanted;
+	return *project != wanted &&
+	       syscall(SYS_FILE_SETATTR, AT_FDCWD, path.text, &attr, sizeof(attr), 0) == 0;
+}
+
+/* XFS takes the set-id bits from an inode whose project changes, as a write would. */
+static bool may_borrow(const struct directory *ds, const struct keel_stat *stat)
+{
+	return ds->store.sets_projects && (ds->store.privileged || store_owns(&ds->store, stat)) &&
+	       (!(stat->mode & MODE_SET_ID) || (ds->store.privileged && ds->caller.keeps_setgid));
+}
+
+bool directory_get_project(struct store *store, struct store_place place,
+			   const struct keel_stat *stat, struct store_project *out)
+{
+	struct directory *ds = directory_of(store);
+	CLEANUP(pin_drop) struct pin pin = PIN_NONE;
+	struct inode_attr attr;
+	struct fsxattr open;
+
+	/* A lower entry shows a project that it loses when it is copied up. */
+	if (ds->fs.layered)
+		return false;
+	/* Without /proc, we may be in a user namespace for all that we know. */
+	out->can_borrow = ds->has_proc && may_borrow(ds, stat);
+	if (get_by_name(handle_fd(place.dir), place.name, AT_SYMLINK_NOFOLLOW, &attr)) {
+		out->id = attr.projid;
+		return true;
+	}
+	if (!pin_for_project(ds, place, &pin) || pin.blind ||
+	    ioctl(pin.fd, FS_IOC_FSGETXATTR, &open) < 0)
+		return false;
+	out->id = open.fsx_projid;
+	return true;
+}
+
+/* An entry that has, for now, the project of a directory. */
+struct loan {
+	struct pin pin;
+	uint32_t own_project;
+	bool taken;
+};
+
+static void loan_take(struct directory *ds, struct store_place entry, store_handle dir,
+		      struct loan *loan)
+{
+	loan->taken = dir_get_project(dir, &loan->own_project) &&
+		      pin_for_project(ds, entry, &loan->pin) && may_borrow(ds, &loan->pin.stat) &&
+		      swap_project(&loan->pin, &loan->own_project);
+}
+
+/* Should this fail, the entry stays in the project of its directory, as a new one would be. */
+static void loan_end(struct loan *loan)
+{
+	if (loan->taken)
+		swap_project(&loan->pin, &loan->own_project);
+	pin_drop(&loan->pin);
+}
+
+int rename_across_projects(struct directory *ds, struct store_place from, struct store_place to,
+			   unsigned flags)
+{
+	CLEANUP(loan_end) struct loan forth = { .pin = PIN_NONE };
+	CLEANUP(loan_end) struct loan back = { .pin = PIN_NONE };
+
+	if (ds->fs.layered)
+		return EXDEV;
+	loan_take(ds, from, to.dir, &forth);
+	if (flags & RENAME_EXCHANGE)
+		loan_take(ds, to, from.dir, &back);
+	if (!forth.taken && !back.taken)
+		return EXDEV;
+	return renameat2(handle_fd(from.dir), from.name, handle_fd(to.dir), to.name, flags) < 0
+		       ? errno
+		       : 0;
+}

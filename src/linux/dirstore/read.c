@@ -1,0 +1,65 @@
+/* read.c - the contents of directories, symlinks and files. */
+#include <fcntl.h>
+
+#include "linux/dirstore/internal.h"
+
+int directory_list(struct store *store, store_handle dir, store_list_fn *visit, void *context,
+		   struct keel_error *err)
+{
+	const struct store_place self = { dir, NULL };
+	struct directory *ds = directory_of(store);
+	CLEANUP(pin_drop) struct pin pin = { .fd = handle_fd(dir) };
+	int rc;
+
+	/* We may have been given read permission since it was opened. */
+	if (dir & HANDLE_BLIND) {
+		TRY(pin_take(ds, self, &pin, err));
+		TRY(pin_open(ds, self, O_RDONLY, &pin, err));
+	}
+	pthread_mutex_lock(&ds->listing);
+	rc = inode_list(pin.fd, visit, context, err);
+	pthread_mutex_unlock(&ds->listing);
+	return rc;
+}
+
+int directory_readlink(struct store *store, struct store_place place,
+		       char target[KEEL_TARGET_MAX + 1], struct keel_error *err)
+{
+	return inode_readlink(handle_fd(place.dir), place.name, target, err);
+}
+
+int directory_open_file(struct store *store, struct store_place place, bool writable,
+			store_handle *out, struct keel_error *err)
+{
+	struct directory *ds = directory_of(store);
+	CLEANUP(pin_drop) struct pin pin = PIN_NONE;
+	int access = writable ? O_RDWR : O_RDONLY, rc;
+
+	*out = open_regular(ds, place, access);
+	if (*out >= 0)
+		return KEEL_OK;
+	TRY(pin_take(ds, place, &pin, err));
+	if (pin.stat.kind != KEEL_FILE)
+		return FAIL(err, KEEL_EFILETYPE, "is a %s, not a file",
+			    keel_kind_name(pin.stat.kind));
+	rc = pin_open(ds, place, access, &pin, err);
+	if (rc < 0 && errno == ENOKEY)
+		return FAIL(err, KEEL_EACCES,
+			    "is encrypted, and its key is not loaded; unlock the encrypted "
+			    "directories first");
+	TRY(rc);
+	*out = fd_take(&pin.fd);
+	return KEEL_OK;
+}
+
+int directory_read(struct store *store, store_handle file, uint64_t offset, void *data,
+		   size_t bytes, size_t *got, struct keel_error *err)
+{
+	return inode_read(handle_fd(file), offset, data, bytes, got, err);
+}
+
+int directory_next_data(struct store *store, store_handle file, uint64_t offset, uint64_t *start,
+			uint64_t *end, struct keel_error *err)
+{
+	return inode_next_data(handle_fd(file), offset, start, end, err);
+}

@@ -1,0 +1,163 @@
+/* xattrs.c - reading and replacing an entry's set of extended attributes. */
+#include "base/xattrs.h"
+
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/statfs.h>
+#include <sys/xattr.h>
+
+#include "base/acl.h"
+#include "base/entry.h"
+#include "linux/dirstore/internal.h"
+#include "linux/sys/fakeroot.h"
+
+static int pin_read_xattrs(const struct pin *pin, struct buf *out, struct keel_error *err)
+{
+	const struct holder holder = pin_holder(pin);
+
+	return holder_read(&holder, out, NULL, err);
+}
+
+int directory_get_xattrs(struct store *store, struct store_place place, struct buf *out,
+			 struct keel_error *err)
+{
+	struct directory *ds = directory_of(store);
+	CLEANUP(pin_drop) struct pin pin = PIN_NONE;
+
+	if (place.name && ds->has_proc)
+		return inode_xattrs(handle_fd(place.dir), place.name, out, NULL, err);
+	TRY(pin_for_attrs(ds, place, &pin, err));
+	return pin_read_xattrs(&pin, out, err);
+}
+
+/*
+ * ext4 and btrfs answer ENOSPC, as for a full disk, when one inode's room for xattrs is used up.
+ * tmpfs and XFS have no such limit.
+ */
+static bool disk_has_room(const struct holder *holder)
+{
+	enum { AMPLE_BYTES = 1 << 20 };
+	struct statfs usage;
+
+	return fstatfs(holder->fd, &usage) == 0 &&
+	       usage.f_bavail * (uint64_t)usage.f_frsize >= AMPLE_BYTES &&
+	       usage.f_type != TMPFS_MAGIC && usage.f_type != XFS_SUPER_MAGIC;
+}
+
+static bool means_too_large(const struct holder *holder, int errnum)
+{
+	return errnum == E2BIG || errnum == ERANGE || (errnum == ENOSPC && disk_has_room(holder));
+}
+
+/* Set `name`, or remove it if `value` is NULL. */
+static int change(const struct holder *holder, const char *name, const struct keel_xattr *value,
+		  uint32_t *lost, struct keel_error *err)
+{
+	const struct span bytes = value ? xattr_value(value) : span_of(NULL, 0);
+	ssize_t result = holder_change(holder, name, value ? &bytes : NULL);
+	const int errnum = errno;
+
+	if (result == 0 || (!value && errnum == ENODATA))
+		return KEEL_OK;
+
+	if (errnum == ENOENT)
+		return FAIL_WITHOUT_PROC(err, "the xattr ", name);
+	if (value && means_too_large(holder, errnum))
+		return FAIL(err, KEEL_ELIMIT,
+			    "the xattr %s, of %zu bytes, is too large: it does not fit in the room "
+			    "that %s has for one entry's xattrs",
+			    name, bytes.len, fakeroot_is_loaded() ? "fakeroot" : "this filesystem");
+	/* EINVAL is an ACL, capability or label that means nothing on this system. */
+	if (!lost || (errnum != EPERM && errnum != EACCES && errnum != ENOTSUP && errnum != EINVAL))
+		return fail_xattr(err, errnum, value ? "set" : "remove", name);
+	*lost |= STORE_LOST_XATTR;
+	return KEEL_OK;
+}
+
+/*
+ * Values that shrink go before those that grow, or a rollback could lack the room that its commit
+ * had. An access ACL goes last if it takes away the permission to write the others.
+ */
+enum turn { TURN_SHRINKING, TURN_GROWING, TURN_LAST, TURNS };
+
+static enum turn turn_of(const struct keel_xattr *xattr, struct span had)
+{
+	const struct span value = xattr_value(xattr);
+	struct keel_xattr old;
+	bool shrinks = xattrs_find(had, xattr->name, &old) && value.len < xattr_value(&old).len;
+
+	if (strcmp(xattr->name, XATTR_ACL_ACCESS) == 0 &&
+	    !(shrinks && acl_mode(value) & MODE_OWNER_WRITE))
+		return TURN_LAST;
+	return shrinks ? TURN_SHRINKING : TURN_GROWING;
+}
+
+int pin_set_xattrs(const struct pin *pin, struct span set, bool fresh, uint32_t *lost,
+		   struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf had = buf_on(HOST_HEAP);
+	const struct holder holder = pin_holder(pin);
+	struct keel_xattr xattr;
+
+	if (!fresh)
+		TRY(pin_read_xattrs(pin, &had, err));
+	for (struct span rest = buf_span(&had); xattrs_next(&rest, &xattr);) {
+		uint32_t kept = 0; /* SELinux leaves no inode without a label */
+
+		if (!xattrs_find(set, xattr.name, NULL))
+			TRY(change(&holder, xattr.name, NULL,
+				   strcmp(xattr.name, XATTR_LABEL) == 0 ? &kept : lost, err));
+	}
+
+	for (enum turn turn = 0; turn < TURNS; turn++)
+		for (struct span rest = set; xattrs_next(&rest, &xattr);)
+			if (turn_of(&xattr, buf_span(&had)) == turn &&
+			    !xattrs_hold(buf_span(&had), &xattr))
+				TRY(change(&holder, xattr.name, &xattr, lost, err));
+	return KEEL_OK;
+}
+
+int pin_remove_acls(const struct pin *pin, struct keel_error *err)
+{
+	const struct holder holder = pin_holder(pin);
+
+	if (pin->stat.kind == KEEL_DIRECTORY)
+		TRY(change(&holder, XATTR_ACL_DEFAULT, NULL, NULL, err));
+	return change(&holder, XATTR_ACL_ACCESS, NULL, NULL, err);
+}
+
+bool handle_has_default_acl(store_handle dir)
+{
+	const struct holder holder = { handle_fd(dir), dir & HANDLE_BLIND, .dir = handle_fd(dir) };
+
+	return holder_query(&holder, XATTR_ACL_DEFAULT, NULL, 0) > 0;
+}
+
+/* The rules are those of xattr(7) and capabilities(7). */
+static bool is_allowed(const struct directory *ds, uint32_t kind, const char *name)
+{
+	if (span_starts_with(span_str(name), "user."))
+		return kind == KEEL_FILE || kind == KEEL_DIRECTORY;
+	if (strcmp(name, XATTR_ACL_DEFAULT) == 0)
+		return kind == KEEL_DIRECTORY;
+	if (span_starts_with(span_str(name), "system."))
+		return kind != KEEL_SYMLINK;
+	if (strcmp(name, XATTR_CAPABILITY) == 0)
+		return ds->caller.sets_capabilities;
+	/* Where the root has a label, a policy decides, and lets owners relabel as a rule. */
+	if (strcmp(name, XATTR_LABEL) == 0 && fgetxattr(ds->claim.fd, name, NULL, 0) > 0)
+		return true;
+	if (span_starts_with(span_str(name), "security.") ||
+	    span_starts_with(span_str(name), "trusted."))
+		return ds->caller.administers;
+	return true;
+}
+
+/* Asking the root for an xattr shows whether the filesystem keeps that kind at all. */
+bool directory_may_set_xattr(struct store *store, uint32_t kind, const char *name)
+{
+	const struct directory *ds = directory_of(store);
+
+	return is_allowed(ds, kind, name) &&
+	       (fgetxattr(ds->claim.fd, name, NULL, 0) >= 0 || errno != ENOTSUP);
+}

@@ -1,0 +1,12 @@
+/* helper_path.h - finding the helper. */
+#ifndef LINUX_IMAGE_HELPER_PATH_H
+#define LINUX_IMAGE_HELPER_PATH_H
+
+#include <limits.h>
+
+#include "base/error.h"
+
+/* The absolute path of `given`; or if that is NULL, of the helper that goes with this program. */
+MUST_CHECK int find_helper(const char *given, char out[PATH_MAX], struct keel_error *err);
+
+#endif

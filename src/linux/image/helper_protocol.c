@@ -1,0 +1,41 @@
+/* helper_protocol.c - the fields of the helper's own messages. */
+#include "linux/image/helper_protocol.h"
+
+#include "proto/wire.h"
+
+void helper_grant_encode(const struct helper_grant *grant, struct buf *out)
+{
+	buf_u8(out, grant->jailed);
+	buf_u64(out, grant->write_start);
+	buf_u64(out, grant->write_end);
+	buf_u64(out, grant->store_bytes);
+}
+
+void helper_grant_decode(struct cursor *in, struct helper_grant *out)
+{
+	out->jailed = cursor_u8(in);
+	out->write_start = cursor_u64(in);
+	out->write_end = cursor_u64(in);
+	out->store_bytes = cursor_u64(in);
+}
+
+void helper_volume_encode(const struct keel_volume *volume, struct buf *out)
+{
+	buf_u32(out, volume->partition);
+	buf_u8(out, volume->readable != 0);
+	buf_u64(out, volume->offset_bytes);
+	buf_u64(out, volume->size_bytes);
+	wire_put_text(out, volume->type, sizeof(volume->type));
+}
+
+bool helper_volume_decode(struct cursor *in, uint64_t image_bytes, struct keel_volume *out)
+{
+	*out = (struct keel_volume){ 0 };
+	out->partition = cursor_u32(in);
+	out->readable = cursor_u8(in) != 0;
+	out->offset_bytes = cursor_u64(in);
+	out->size_bytes = cursor_u64(in);
+	wire_text(in, out->type, sizeof(out->type));
+	return !in->overrun && out->offset_bytes <= image_bytes &&
+	       out->size_bytes <= image_bytes - out->offset_bytes;
+}

@@ -1,0 +1,78 @@
+/*
+ * helper_protocol.h - what keel and its helper, keel-server, agree on. Layouts: docs/protocol.md.
+ *
+ * The helper starts with four descriptors and nothing else. It answers HELPER_START, then
+ * any questions about the image, then HELPER_MOUNT, and from then on it is a filesystem
+ * server. These messages are framed and answered as the filesystem protocol's are.
+ * An overlay's helper has no image, and gets HELPER_OVERLAY instead.
+ */
+#ifndef LINUX_IMAGE_HELPER_PROTOCOL_H
+#define LINUX_IMAGE_HELPER_PROTOCOL_H
+
+#include <keel/image.h>
+
+#include "base/buf.h"
+#include "base/bytes.h"
+#include "proto/client.h"
+
+#define HELPER_NAME "keel-server"
+
+/* Changes with any message of either protocol. */
+#define HELPER_VERSION 2
+
+#define HELPER_MAX_VOLUMES 128
+
+enum helper_fd {
+	HELPER_CHANNEL_FD = 3, /* a socket: one packet is one struct ipc_message */
+	HELPER_WINDOW_FD, /* memory whose size is sealed */
+	HELPER_LIFELINE_FD, /* a pipe that only the client can write to, and never does */
+	HELPER_IMAGE_FD,
+	HELPER_FD_END,
+};
+
+enum helper_op {
+	/* Handle: HELPER_VERSION. Takes a grant, enters the jail, and gives a u32 keel_jail. */
+	HELPER_START = 128,
+	/* Gives the container's name, and a volume for each of the count. */
+	HELPER_LIST,
+	/* Each gives a volume. Handle: a partition or 0; an offset. */
+	HELPER_CHOOSE,
+	HELPER_CHOOSE_AT,
+	/* Takes a volume. */
+	HELPER_MOUNT,
+	/* Handle: how many layers. Takes a u64 budget and a u64 limit on the index. */
+	HELPER_OVERLAY,
+};
+
+/* In place of a reply, an overlay may call a layer, whose number is then this far up the code. */
+#define HELPER_LAYER_SHIFT 32
+#define HELPER_LAYER_WINDOW_BYTES FS_WINDOW_BYTES(1 << 20)
+
+/* Those calls use the end of the window, which this splits off. */
+static inline struct ipc_window helper_take_layer_window(struct ipc_window *window)
+{
+	window->bytes -= HELPER_LAYER_WINDOW_BYTES;
+	return (struct ipc_window){ window->ptr + window->bytes, HELPER_LAYER_WINDOW_BYTES };
+}
+
+/* What a helper is allowed. */
+struct helper_grant {
+	bool jailed;
+	uint64_t write_start, write_end; /* the bytes that it may write; equal for none */
+	uint64_t store_bytes; /* if not 0, it has no image, and this much more memory instead */
+};
+
+static inline bool grant_allows_writing(const struct helper_grant *grant)
+{
+	return grant->write_start < grant->write_end;
+}
+
+void helper_grant_encode(const struct helper_grant *grant, struct buf *out);
+void helper_grant_decode(struct cursor *in, struct helper_grant *out);
+
+void helper_volume_encode(const struct keel_volume *volume, struct buf *out);
+
+/* False if it is malformed, or not wholly inside an image of `image_bytes`. */
+bool helper_volume_decode(struct cursor *in, uint64_t image_bytes, struct keel_volume *out);
+
+#endif

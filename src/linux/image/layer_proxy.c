@@ -1,0 +1,138 @@
+/* layer_proxy.c - passing an overlay's requests to its layers, and their results back. */
+#include "linux/image/layer_proxy.h"
+
+#include "linux/sys/host.h"
+#include "proto/wire.h"
+#include "vfs/answer.h"
+
+/* Longer than a batch goes on for, so that the request which is refused is its last. */
+enum { GRACE_MS = 1000 };
+
+struct relay {
+	struct ipc_endpoint endpoint; /* first, since it stands for the allocation */
+	struct ipc_endpoint *helper;
+	struct ipc_window window;
+	struct stack_layers layers;
+};
+
+static struct relay *relay_of(struct ipc_endpoint *endpoint)
+{
+	return CONTAINER_OF(endpoint, struct relay, endpoint);
+}
+
+static bool is_relayed(enum fs_op op)
+{
+	return op == FS_ROOT || op == FS_READDIR || op == FS_READ || op == FS_NEXT_DATA ||
+	       op == FS_GET_XATTRS;
+}
+
+static int submit(struct image *image, struct fs_call *call, struct keel_error *err)
+{
+	struct fs_call root = { .request.op = FS_STAT, .out = call->out };
+	struct image_lane lane;
+	size_t done;
+	int rc;
+
+	TRY(image_take_lane(image, &lane, err));
+	if (call->request.op == FS_ROOT)
+		rc = vfs_call_at(image->user, lane.root, "/", NULL, 0, &root, err);
+	else
+		rc = vfs_submit(image->user, lane.root, call, 1, FS_RUN_ALL, &done, err);
+	image_leave_lane(image, &lane);
+	return image_file_check_unchanged(&image->file, rc, err);
+}
+
+static int forward(struct relay *relay, const struct ipc_message *message, struct buf *reply,
+		   struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf body = buf_on(HOST_HEAP);
+	CLEANUP(buf_free) struct buf result = buf_on(HOST_HEAP);
+	uint64_t layer = message->code >> HELPER_LAYER_SHIFT;
+	struct cursor in = { .overrun =
+				     !ipc_fetch(fs_control_area(relay->window), message, &body) };
+	struct fs_call call = { .out = &result };
+	struct fs_request *request = &call.request;
+	int rc;
+
+	if (body.failed)
+		return FAIL_MEMORY(err);
+	in.rest = buf_span(&body);
+	/* R1 */
+	if (layer > relay->layers.count ||
+	    !fs_request_decode(&in, (uint32_t)message->code, message->handle, request) ||
+	    !wire_is_spent(&in) || !is_relayed(request->op) ||
+	    !ipc_window_holds(relay->window, request->data_offset, request->data_bytes))
+		return FAIL(err, KEEL_EINVAL, "not a request that an overlay can make");
+	call.into = relay->window.ptr + request->data_offset;
+
+	rc = submit(relay->layers.images[layer - 1], &call, err);
+	/* The second try gets a new server. */
+	if (rc == KEEL_ESERVER) {
+		buf_reset(&result);
+		rc = submit(relay->layers.images[layer - 1], &call, err);
+	}
+	/* The protocol has no way to say these. The last would tell the overlay that time is up. */
+	if (rc == KEEL_ECANCELED || rc == KEEL_ESANDBOX || rc == KEEL_ECONFLICT ||
+	    rc == KEEL_ESERVER)
+		return error_recast(err, KEEL_EIO);
+	if (rc == KEEL_OK)
+		answer_encode(&call, reply);
+	return rc;
+}
+
+/* Replace `message` with its answer. */
+static void answer(struct relay *relay, struct ipc_message *message, bool late)
+{
+	struct buf reply = buf_fixed(relay->window.ptr, FS_CONTROL_BYTES);
+	struct keel_error err;
+	int rc = late ? FAIL(&err, KEEL_ESERVER,
+			     "took too long to answer; --server-timeout allows longer")
+		      : forward(relay, message, &reply, &err);
+
+	fs_status_encode(rc, &err, message, &reply);
+	message->handle = rc == KEEL_OK;
+	message->offset = 0;
+	message->bytes = reply.len;
+}
+
+static void relay_stop(struct ipc_endpoint *endpoint)
+{
+	struct ipc_endpoint *helper = relay_of(endpoint)->helper;
+
+	helper->ops->stop(helper);
+}
+
+/* R2 */
+static int relay_call(struct ipc_endpoint *endpoint, struct ipc_message *message,
+		      uint64_t timeout_ms, struct keel_error *err)
+{
+	uint64_t start_ms = host_runtime.monotonic_ms(&host_runtime), spent_ms;
+	struct relay *relay = relay_of(endpoint);
+
+	for (bool late = false;; answer(relay, message, late)) {
+		TRY(relay->helper->ops->call(relay->helper, message, timeout_ms, err));
+		if (!(message->code >> HELPER_LAYER_SHIFT))
+			return KEEL_OK;
+		if (late)
+			break;
+		spent_ms = host_runtime.monotonic_ms(&host_runtime) - start_ms;
+		late = spent_ms > GRACE_MS && spent_ms - GRACE_MS > timeout_ms;
+	}
+	relay_stop(endpoint);
+	return FAIL(err, KEEL_ESERVER, "would not stop calling its layers, and was stopped");
+}
+
+static const struct ipc_endpoint_ops relay_ops = { relay_call, relay_stop };
+
+struct ipc_endpoint *relay_new(struct ipc_endpoint *helper, const struct stack_layers *layers)
+{
+	struct relay *relay = HEAP_NEW(HOST_HEAP, struct relay);
+
+	if (!relay)
+		return NULL;
+	relay->endpoint = (struct ipc_endpoint){ &relay_ops, helper->window };
+	relay->window = helper_take_layer_window(&relay->endpoint.window);
+	relay->helper = helper;
+	relay->layers = *layers;
+	return &relay->endpoint;
+}

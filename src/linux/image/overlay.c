@@ -1,0 +1,66 @@
+/* overlay.c - starting an overlay's helper, and making an image of it. */
+#include "linux/image/overlay.h"
+
+#include <unistd.h>
+
+#include "base/text.h"
+#include "linux/image/layer_proxy.h"
+#include "linux/sys/host.h"
+
+/* About 2.7 million entries. */
+#define INDEX_BYTES ((uint64_t)1 << 30)
+
+/* More than any machine can address, and little enough to add to. */
+#define LARGEST_BUDGET_BYTES ((uint64_t)1 << 60)
+
+/* No name takes less of the budget or the index. */
+enum { LEAST_NAME_BYTES = 64 };
+
+static uint64_t budget_of(uint64_t given_bytes)
+{
+	if (given_bytes)
+		return MIN(given_bytes, LARGEST_BUDGET_BYTES);
+	return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / 4;
+}
+
+uint64_t stack_most_entries(uint64_t budget_bytes)
+{
+	return (budget_of(budget_bytes) + INDEX_BYTES) / LEAST_NAME_BYTES;
+}
+
+static int start(struct image *image, const struct stack_layers *layers, uint64_t budget_bytes,
+		 struct keel_error *err)
+{
+	struct replica *first = &image->replicas[0];
+	struct session *session;
+
+	/* Twice, since neither limit counts what malloc() adds, or cannot use again. */
+	TRY(session_start_diskless(2 * (budget_bytes + INDEX_BYTES), &image->options,
+				   &first->session, err));
+	session = first->session;
+	session->relay = relay_new(&session->process.endpoint, layers);
+	if (!session->relay)
+		return FAIL_MEMORY(err);
+	session->client.endpoint = session->relay;
+	text_format(image->volume.type, sizeof(image->volume.type), "overlay");
+	TRY(session_overlay(session, layers->count, budget_bytes, INDEX_BYTES, err));
+	TRY(image_serve(image, first, &image->root, err));
+	first->root = image->root;
+	return KEEL_OK;
+}
+
+int stack_open(const struct stack_layers *layers, uint64_t budget_bytes,
+	       const struct keel_image_options *options, struct image **out, struct keel_error *err)
+{
+	struct image *image = NULL;
+	int rc = image_new(true, options, &image, err);
+
+	ASSERT(layers->count <= FS_MAX_LAYERS);
+	if (rc == KEEL_OK)
+		rc = start(image, layers, budget_of(budget_bytes), err);
+	if (rc < 0)
+		image_close(image);
+	else
+		*out = image;
+	return rc;
+}

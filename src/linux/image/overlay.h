@@ -1,0 +1,30 @@
+/*
+ * overlay.h - images under an overlay, which is served by a jailed helper that holds no disk.
+ *
+ * The overlay is itself a writable image, and is used, unmounted and closed as one. What its
+ * server asks of a layer is passed to that image's VFS, so it can only read, is audited, and
+ * finds a new server there if the last one died.
+ */
+#ifndef LINUX_IMAGE_OVERLAY_H
+#define LINUX_IMAGE_OVERLAY_H
+
+#include "linux/image/image.h"
+
+struct stack_layers {
+	/* The lowest first, so layer N of a struct fs_place is `images[N - 1]`. */
+	struct image *images[FS_MAX_LAYERS];
+	size_t count;
+};
+
+/*
+ * The images are read-only, and are borrowed until image_close(). A budget of 0 is a quarter
+ * of the machine's memory. `options` may be NULL; `partition` and `offset_bytes` mean nothing.
+ */
+MUST_CHECK int stack_open(const struct stack_layers *layers, uint64_t budget_bytes,
+			  const struct keel_image_options *options, struct image **out,
+			  struct keel_error *err);
+
+/* An overlay that was opened with this budget cannot hold more names than this. */
+uint64_t stack_most_entries(uint64_t budget_bytes);
+
+#endif

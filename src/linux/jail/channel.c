@@ -1,0 +1,125 @@
+/* channel.c - the port over the channel and window, and the first exchange with the client. */
+#include "linux/jail/channel.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "linux/jail/jail.h"
+#include "linux/sys/host.h"
+#include "linux/sys/signals.h"
+#include "proto/result.h"
+#include "proto/wire.h"
+
+static enum ipc_event port_receive(struct ipc_port *port, uint64_t timeout_ms,
+				   struct ipc_message *out)
+{
+	struct timespec timeout = { (time_t)(timeout_ms / 1000),
+				    (long)(timeout_ms % 1000) * 1000000 };
+	struct pollfd channel = { .fd = HELPER_CHANNEL_FD, .events = POLLIN };
+
+	if (timeout_ms != IPC_FOREVER && ppoll(&channel, 1, &timeout, NULL) == 0)
+		return IPC_TIMEOUT;
+	return recv(channel.fd, out, sizeof(*out), 0) == sizeof(*out) ? IPC_MESSAGE : IPC_HANGUP;
+}
+
+static void port_reply(struct ipc_port *port, const struct ipc_message *message)
+{
+	send(HELPER_CHANNEL_FD, message, sizeof(*message), MSG_NOSIGNAL);
+}
+
+static const struct ipc_port_ops port_ops = { port_receive, port_reply };
+
+/* The client hears only replies, and the jail leaves nowhere else to write. */
+static void cell_log(const struct runtime *rt, const char *line)
+{
+}
+
+static void cell_exit(const struct runtime *rt, int status)
+{
+	_exit(status);
+}
+
+static bool map_window(struct ipc_window *out)
+{
+	off_t bytes = lseek(HELPER_WINDOW_FD, 0, SEEK_END);
+	void *memory;
+
+	if (bytes < (off_t)FS_CONTROL_BYTES)
+		return false;
+	memory = mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_SHARED, HELPER_WINDOW_FD, 0);
+	*out = (struct ipc_window){ memory, (size_t)bytes };
+	return memory != MAP_FAILED && close(HELPER_WINDOW_FD) == 0;
+}
+
+bool cell_receive(struct cell *cell, struct ipc_message *out, struct cursor *body)
+{
+	if (port_receive(&cell->port, IPC_FOREVER, out) != IPC_MESSAGE)
+		return false;
+	body->overrun = !ipc_fetch(fs_control_area(cell->port.window), out, &cell->request);
+	body->rest = buf_span(&cell->request);
+	buf_reset(&cell->reply);
+	return true;
+}
+
+void cell_reply(struct cell *cell, uint64_t count, int rc, struct keel_error *err)
+{
+	struct ipc_message message = { .handle = count };
+
+	if (rc == KEEL_OK && cell->reply.failed)
+		rc = FAIL_MEMORY(err);
+	if (rc < 0)
+		buf_reset(&cell->reply);
+	fs_status_encode(rc, err, &message, &cell->reply);
+	ipc_attach(fs_control_area(cell->port.window), &message, buf_span(&cell->reply));
+	port_reply(&cell->port, &message);
+}
+
+/* A service manager signals every process at once, and the client still has to flush or save. */
+static void leave_stopping_to_client(void)
+{
+	static const int stops[] = { STOP_SIGNALS };
+
+	for (size_t i = 0; i < ARRAY_LEN(stops); i++)
+		signal(stops[i], SIG_IGN);
+}
+
+static int start(struct cell *cell, const struct ipc_message *message, struct cursor *body,
+		 struct keel_error *err)
+{
+	uint32_t in_force = 0;
+
+	helper_grant_decode(body, &cell->grant);
+	if (message->code != HELPER_START || message->handle != HELPER_VERSION ||
+	    !wire_is_spent(body))
+		return FAIL(err, KEEL_ESERVER, HELPER_NAME " is from another version of keel");
+	TRY(jail_tie_to_client(err));
+	/* Past an inherited limit on file sizes, a write is to fail, and not to kill. */
+	signal(SIGXFSZ, SIG_IGN);
+	if (grant_allows_writing(&cell->grant) || cell->grant.store_bytes)
+		leave_stopping_to_client();
+	if (cell->grant.jailed)
+		TRY(jail_enter(&cell->grant, &in_force, err));
+	buf_u32(&cell->reply, in_force);
+	return KEEL_OK;
+}
+
+bool cell_enter(struct cell *cell)
+{
+	struct ipc_message message;
+	struct keel_error err;
+	struct cursor body;
+	int rc;
+
+	*cell = (struct cell){ .port.ops = &port_ops, .rt = host_runtime };
+	cell->rt.log = cell_log;
+	cell->rt.exit = cell_exit;
+	cell->request = cell->reply = buf_on(HOST_HEAP);
+	if (!map_window(&cell->port.window) || !cell_receive(cell, &message, &body))
+		return false;
+	rc = start(cell, &message, &body, &err);
+	cell_reply(cell, 0, rc, &err);
+	return rc == KEEL_OK;
+}

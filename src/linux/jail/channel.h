@@ -1,0 +1,26 @@
+/* channel.h - the helper's side of its descriptors: from execution to being jailed and listening.
+ */
+#ifndef LINUX_JAIL_CHANNEL_H
+#define LINUX_JAIL_CHANNEL_H
+
+#include "base/runtime.h"
+#include "linux/image/helper_protocol.h"
+#include "proto/ipc.h"
+
+struct cell {
+	struct ipc_port port;
+	struct runtime rt;
+	struct helper_grant grant;
+	struct buf request, reply; /* the bodies of the current message */
+};
+
+/* Answer HELPER_START. False if there is no client, or no jail: then nothing may be read. */
+MUST_CHECK bool cell_enter(struct cell *cell);
+
+/* Wait for a message, and copy its body. False when the client has gone. */
+MUST_CHECK bool cell_receive(struct cell *cell, struct ipc_message *out, struct cursor *body);
+
+/* Answer with `count` and what `reply` holds; or, if `rc` is a failure, with `err`. */
+void cell_reply(struct cell *cell, uint64_t count, int rc, struct keel_error *err);
+
+#endif

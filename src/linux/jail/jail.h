@@ -1,0 +1,18 @@
+/*
+ * jail.h - confining the helper before it reads the image. The whole story: docs/security.md.
+ *
+ * The jail needs no privilege and no namespace, and nothing in it can be undone.
+ */
+#ifndef LINUX_JAIL_JAIL_H
+#define LINUX_JAIL_JAIL_H
+
+#include "linux/image/helper_protocol.h"
+
+/* Have the kernel kill this process when its client goes, whatever it is doing by then. */
+MUST_CHECK int jail_tie_to_client(struct keel_error *err);
+
+/* `*in_force` gains each enum keel_jail that is put in force. After a failure, only exit. */
+MUST_CHECK int jail_enter(const struct helper_grant *grant, uint32_t *in_force,
+			  struct keel_error *err);
+
+#endif

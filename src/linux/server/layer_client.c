@@ -1,0 +1,44 @@
+/* layer_client.c - the helper's half of linux/image/layer_proxy.h. */
+#include "linux/server/layer_client.h"
+
+#include "base/error.h"
+#include "proto/wire.h"
+
+/* The client keeps time for the layers, and stops them. */
+static int layer_call(struct ipc_endpoint *endpoint, struct ipc_message *message,
+		      uint64_t timeout_ms, struct keel_error *err)
+{
+	struct layer *layer = CONTAINER_OF(endpoint, struct layer, endpoint);
+
+	message->code |= layer->number << HELPER_LAYER_SHIFT;
+	layer->port->ops->reply(layer->port, message);
+	if (layer->port->ops->receive(layer->port, IPC_FOREVER, message) != IPC_MESSAGE)
+		return FAIL(err, KEEL_ESERVER, "is out of reach");
+	return KEEL_OK;
+}
+
+static void layer_stop(struct ipc_endpoint *endpoint)
+{
+}
+
+static const struct ipc_endpoint_ops layer_ops = { layer_call, layer_stop };
+
+int layers_mount(struct layers *layers, struct cell *cell, uint64_t count, struct cursor *body,
+		 struct filesystem **out, struct keel_error *err)
+{
+	struct overlay_options options = { .layers = layers->clients, .layer_count = count };
+	struct ipc_window window;
+
+	options.budget_bytes = cursor_u64(body);
+	options.index_bytes = cursor_u64(body);
+	if (!wire_is_spent(body) || count > FS_MAX_LAYERS ||
+	    cell->port.window.bytes < FS_CONTROL_BYTES + HELPER_LAYER_WINDOW_BYTES)
+		return FAIL(err, KEEL_EINVAL, "malformed request");
+	window = helper_take_layer_window(&cell->port.window);
+	for (size_t i = 0; i < count; i++) {
+		layers->each[i] = (struct layer){ { &layer_ops, window }, &cell->port, i + 1 };
+		fs_client_init(&layers->clients[i], &cell->rt.heap, &layers->each[i].endpoint,
+			       "its server", IPC_FOREVER);
+	}
+	return overlay_mount(&cell->rt, &options, out, err);
+}

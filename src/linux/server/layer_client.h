@@ -1,0 +1,21 @@
+/* layer_client.h - the helper as an overlay, which reaches its layers by way of its client. */
+#ifndef LINUX_SERVER_LAYER_CLIENT_H
+#define LINUX_SERVER_LAYER_CLIENT_H
+
+#include "linux/jail/channel.h"
+#include "servers/overlay/overlay.h"
+
+struct layers {
+	struct layer {
+		struct ipc_endpoint endpoint;
+		struct ipc_port *port;
+		uint64_t number;
+	} each[FS_MAX_LAYERS];
+	struct fs_client clients[FS_MAX_LAYERS];
+};
+
+/* Act on HELPER_OVERLAY. `layers` and `cell` must outlast the filesystem. */
+MUST_CHECK int layers_mount(struct layers *layers, struct cell *cell, uint64_t count,
+			    struct cursor *body, struct filesystem **out, struct keel_error *err);
+
+#endif

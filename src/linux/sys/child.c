@@ -1,0 +1,27 @@
+/* child.c - killing and reaping a child. */
+#include "linux/sys/child.h"
+
+#include <errno.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+void pid_kill(pid_t *pid)
+{
+	siginfo_t info;
+
+	if (*pid > 0 && waitid(P_PID, (id_t)*pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0)
+		kill(*pid, SIGKILL);
+	else
+		*pid = 0;
+}
+
+siginfo_t pid_reap(pid_t *pid)
+{
+	siginfo_t info = { 0 };
+
+	pid_kill(pid);
+	if (*pid)
+		TEMP_FAILURE_RETRY(waitid(P_PID, (id_t)*pid, &info, WEXITED));
+	*pid = 0;
+	return info;
+}

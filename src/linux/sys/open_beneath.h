@@ -1,0 +1,11 @@
+/* open_beneath.h - opening a file by a path that may hold symlinks and "..", but may not escape. */
+#ifndef LINUX_SYS_OPEN_BENEATH_H
+#define LINUX_SYS_OPEN_BENEATH_H
+
+/*
+ * As openat2() with RESOLVE_BENEATH, whether or not that call is there: EXDEV if the path, or
+ * a symlink on it, is absolute or climbs out of `dir`. Creates nothing. -1 sets errno.
+ */
+int open_confined(int dir, const char *path, int flags);
+
+#endif

@@ -1,0 +1,52 @@
+/* proc_lines.h - the lines of a file in /proc or /sys. One that cannot be opened has none. */
+#ifndef LINUX_SYS_PROC_LINES_H
+#define LINUX_SYS_PROC_LINES_H
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/span.h"
+
+struct lines {
+	FILE *file;
+	char *line;
+	size_t room;
+};
+
+static inline struct lines lines_open(const char *path)
+{
+	return (struct lines){ .file = fopen(path, "re") };
+}
+
+/* Without its newline, and the caller's to change until the next call. NULL at the end. */
+static inline char *lines_next(struct lines *lines)
+{
+	if (!lines->file || getline(&lines->line, &lines->room, lines->file) < 0)
+		return NULL;
+	lines->line[strcspn(lines->line, "\n")] = 0;
+	return lines->line;
+}
+
+static inline void lines_close(struct lines *lines)
+{
+	if (lines->file)
+		fclose(lines->file);
+	free(lines->line);
+}
+
+/* The number on the line that starts with `key`. False, and `*out` as it was, if there is none. */
+static inline bool lines_find_number(const char *path, const char *key, int base, uint64_t *out)
+{
+	CLEANUP(lines_close) struct lines lines = lines_open(path);
+
+	for (const char *line; (line = lines_next(&lines));) {
+		if (span_starts_with(span_str(line), key)) {
+			*out = strtoull(line + strlen(key), NULL, base);
+			return true;
+		}
+	}
+	return false;
+}
+
+#endif

@@ -1,0 +1,58 @@
+/* thread.c - starting and awaiting threads. */
+#include "linux/sys/thread.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <time.h>
+
+#include "linux/sys/host.h"
+
+#define TICK_NS 50000000L
+#define SECOND_NS 1000000000L
+
+int thread_start(pthread_t *out, void *(*main_fn)(void *context), void *context,
+		 struct keel_error *err)
+{
+	sigset_t all, old;
+	int errnum;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &old);
+	errnum = pthread_create(out, NULL, main_fn, context);
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	return errnum ? fail_errno(err, errnum, "cannot start a thread") : KEEL_OK;
+}
+
+/* A scheduler may leave a new thread waiting behind its maker, though another core is idle. */
+void thread_send_away(pthread_t thread)
+{
+	int here = sched_getcpu();
+	cpu_set_t cores, others;
+
+	if (here < 0 || sched_getaffinity(0, sizeof(cores), &cores) < 0)
+		return;
+	others = cores;
+	CPU_CLR((size_t)here, &others);
+	if (pthread_setaffinity_np(thread, sizeof(others), &others) == 0)
+		pthread_setaffinity_np(thread, sizeof(cores), &cores);
+}
+
+size_t thread_count_cores(size_t most)
+{
+	cpu_set_t cores;
+
+	/* It fails only where there are more cores than the set has room for. */
+	if (sched_getaffinity(0, sizeof(cores), &cores) < 0)
+		return most;
+	return MIN((size_t)CPU_COUNT(&cores), most);
+}
+
+bool thread_join_briefly(pthread_t thread)
+{
+	struct timespec until;
+
+	clock_gettime(CLOCK_REALTIME, &until);
+	until.tv_sec += (until.tv_nsec + TICK_NS) / SECOND_NS;
+	until.tv_nsec = (until.tv_nsec + TICK_NS) % SECOND_NS;
+	return pthread_timedjoin_np(thread, NULL, &until) == 0;
+}

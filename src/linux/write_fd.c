@@ -1,0 +1,98 @@
+/* write_fd.c - keel_tx_write_fd(), which takes a descriptor and so is no part of the engine. */
+#include <errno.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "linux/sys/host.h"
+#include "linux/sys/inode.h"
+#include "tx/stage/tx.h"
+
+enum { COPY_BYTES = 256 << 10, CANCEL_POLL_MS = 100 };
+
+/* Fill `chunk` as far as the input goes. A silent pipe does not keep a cancellation waiting. */
+static int read_chunk(struct keel_tx *tx, int fd, size_t bytes, struct buf *chunk,
+		      struct keel_error *err)
+{
+	struct pollfd input = { .fd = fd, .events = POLLIN };
+
+	for (chunk->len = 0; chunk->len < bytes;) {
+		ssize_t got;
+
+		TRY(site_check_canceled(&tx->site, err));
+		if (fd >= 0 && tx->site.options.canceled && poll(&input, 1, CANCEL_POLL_MS) <= 0)
+			continue;
+		got = read(fd, chunk->ptr + chunk->len, bytes - chunk->len);
+		if (got == 0)
+			break;
+		if (got > 0)
+			chunk->len += (size_t)got;
+		else if (errno == EAGAIN)
+			poll(&input, 1, CANCEL_POLL_MS);
+		else if (errno != EINTR)
+			return fail_errno(err, errno, "cannot read its new contents");
+	}
+	return KEEL_OK;
+}
+
+/*
+ * Seek past a hole, and add its length to `*size_bytes`. Returns how much to read next,
+ * which is up to the following hole.
+ */
+static size_t skip_hole(int fd, uint64_t *size_bytes)
+{
+	off_t here = lseek(fd, 0, SEEK_CUR);
+	uint64_t start, end;
+
+	if (here < 0 || inode_next_data(fd, (uint64_t)here, &start, &end, NULL) < 0)
+		return COPY_BYTES;
+	start = (uint64_t)(start < end ? lseek(fd, (off_t)start, SEEK_SET)
+				       : lseek(fd, 0, SEEK_END));
+	*size_bytes += start - MIN(start, (uint64_t)here);
+	return start < end ? MIN(end - start, COPY_BYTES) : COPY_BYTES;
+}
+
+static bool has_holes(int fd)
+{
+	struct stat st;
+
+	return fstat(fd, &st) == 0 && S_ISREG(st.st_mode) && st.st_blocks * S_BLKSIZE < st.st_size;
+}
+
+static int copy_all(struct keel_tx *tx, int fd, struct keel_writer *writer, uint64_t *size_bytes,
+		    struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf chunk = buf_on(HOST_HEAP);
+	const bool sparse = has_holes(fd);
+
+	if (!buf_extend(&chunk, COPY_BYTES))
+		return FAIL_MEMORY(err);
+	for (size_t wanted = COPY_BYTES; chunk.len == wanted;) {
+		if (sparse)
+			wanted = skip_hole(fd, size_bytes);
+		TRY(read_chunk(tx, fd, wanted, &chunk, err));
+		TRY(keel_writer_write(writer, *size_bytes, chunk.ptr, chunk.len, err));
+		*size_bytes += chunk.len;
+	}
+	return KEEL_OK;
+}
+
+int keel_tx_write_fd(struct keel_tx *tx, const char *path, int fd, const struct keel_attrs *attrs,
+		     struct keel_error *err)
+{
+	struct keel_writer *writer;
+	uint64_t size_bytes = 0;
+	int rc;
+
+	TRY(keel_tx_open_writer(tx, path, attrs, &writer, err));
+	rc = copy_all(tx, fd, writer, &size_bytes, err);
+	if (rc == KEEL_OK)
+		return keel_writer_finish(writer, size_bytes, err);
+
+	/* Later calls are to give this cause, not that the writer was abandoned. */
+	tx_lock(tx);
+	tx_spoil(tx, rc, path, err);
+	tx_unlock(tx);
+	keel_writer_abandon(writer);
+	return rc;
+}

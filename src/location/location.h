@@ -1,0 +1,103 @@
+/*
+ * location.h - where a job reads or writes: a path on the host, or one inside an image.
+ *
+ *	PATH			on the host
+ *	IMAGE:/PATH		inside an image; the first ":/" splits, unless `literal`
+ *	IMAGE@p2:/PATH		inside its second partition
+ *	IMAGE@4096:/PATH	inside the filesystem at that byte
+ *
+ * An "@" selects nothing if a file has the whole name. Errors from these functions
+ * name the location in full; location_blame() does that for a tree's own errors.
+ */
+#ifndef LOCATION_LOCATION_H
+#define LOCATION_LOCATION_H
+
+#include <limits.h>
+
+#include <keel/image.h>
+#include <keel/tx.h>
+
+#include "tree/tree.h"
+
+enum location_select { SELECT_ONLY, SELECT_PARTITION, SELECT_OFFSET };
+
+/* Owns nothing, and borrows the text that it was parsed from. */
+struct location {
+	const char *text;
+	char file[PATH_MAX]; /* the host path, or the image's */
+	const char *inside; /* the path in the image, without leading slashes; NULL on the host */
+	enum location_select select;
+	uint64_t selected; /* the partition's number, or the offset in bytes */
+	uint32_t new_root_mode; /* on the host, if this has to be created; 0 for the default */
+};
+
+MUST_CHECK int location_parse(const char *text, bool literal, struct location *out,
+			      struct keel_error *err);
+
+/* The same, where the path may be created. That is refused for one like "web1:app". */
+MUST_CHECK int location_parse_dest(const char *text, bool literal, struct location *out,
+				   struct keel_error *err);
+
+/*
+ * The same, where a tree is to be read: a host path that holds a regular file or a
+ * block device becomes that image's root.
+ */
+MUST_CHECK int location_parse_tree(const char *text, bool literal, struct location *out,
+				   struct keel_error *err);
+
+static inline bool location_in_image(const struct location *location)
+{
+	return location->inside != NULL;
+}
+
+/* If `rc` is a failure, turn a path from the location's root into a full one. Returns `rc`. */
+int location_blame(const struct location *location, int rc, struct keel_error *err);
+
+/* The same for a path from the root of its transactions: in an image, the image's. */
+int location_blame_root(const struct location *location, int rc, struct keel_error *err);
+
+/* The same for a failure to open the location's image, or to reach the path in it. */
+int location_blame_image(const struct location *location, int rc, struct keel_error *err);
+
+/* If `rc` says that a file of the host was taken for a directory, add how to look inside one. */
+int location_suggest_image(const struct location *location, int rc, struct keel_error *err);
+
+/* If `rc` says that a file which was named without ":/" or "@" is no image, add `advice`. */
+int location_advise_on_file(const struct location *location, int rc, const char *advice,
+			    struct keel_error *err);
+
+/*
+ * Open the entry at the location, which may be of any kind, as a tree's root. A
+ * symlink in the last place is followed if `follow`. `image` may be NULL.
+ */
+MUST_CHECK int location_open(const struct location *location, bool follow,
+			     const struct keel_image_options *image, struct tree **out,
+			     struct keel_error *err);
+
+/* `given`, which may be NULL, with the location's choice of filesystem. */
+struct keel_image_options location_image_options(const struct location *location,
+						 const struct keel_image_options *given);
+
+/* Describe the image that the location is in. */
+MUST_CHECK int location_describe(const struct location *location,
+				 const struct keel_image_options *image,
+				 struct keel_image_info **out, struct keel_error *err);
+
+/* A transaction, and the directory in it that a location names. */
+struct location_tx {
+	struct keel_tx *tx;
+	struct image *image; /* that it holds, if any */
+	char prefix[PATH_MAX + 1]; /* empty for the transaction's root; else it ends in a slash */
+};
+
+/*
+ * Begin a transaction that can change the directory at the location. The caller
+ * ends it with keel_tx_free(), whatever the result. KEEL_EROFS for an image that
+ * cannot be written. Symlinks on the way to a directory in an image are followed.
+ */
+MUST_CHECK int location_begin(const struct location *location,
+			      const struct keel_image_options *image,
+			      const struct keel_tx_options *options, struct location_tx *out,
+			      struct keel_error *err);
+
+#endif

@@ -1,0 +1,16 @@
+/* request.c - checks the options of a public function, and parses its location. */
+#include "location/request.h"
+
+#include "base/error.h"
+
+enum { KNOWN_FLAGS = KEEL_BROWSE_LITERAL | KEEL_BROWSE_FOLLOW | KEEL_BROWSE_XATTRS };
+
+int request_parse(const char *text, location_parse_fn *parse,
+		  const struct keel_browse_options *options, struct request *out,
+		  struct keel_error *err)
+{
+	out->options = options ? *options : (struct keel_browse_options)KEEL_BROWSE_OPTIONS_INIT;
+	if (out->options.version != 1 || out->options.flags & ~(uint32_t)KNOWN_FLAGS)
+		return FAIL(err, KEEL_EINVAL, "the options have an unknown version or flag");
+	return parse(text, out->options.flags & KEEL_BROWSE_LITERAL, &out->location, err);
+}

@@ -1,0 +1,23 @@
+/* request.h - a location with its struct keel_browse_options, as public functions take them. */
+#ifndef LOCATION_REQUEST_H
+#define LOCATION_REQUEST_H
+
+#include <keel/read.h>
+
+#include "location/location.h"
+
+typedef int location_parse_fn(const char *text, bool literal, struct location *out,
+			      struct keel_error *err);
+
+/* A caller's request, checked. */
+struct request {
+	struct keel_browse_options options;
+	struct location location;
+};
+
+/* `options` may be NULL. `out` borrows `text`. */
+MUST_CHECK int request_parse(const char *text, location_parse_fn *parse,
+			     const struct keel_browse_options *options, struct request *out,
+			     struct keel_error *err);
+
+#endif

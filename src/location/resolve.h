@@ -1,0 +1,33 @@
+/* resolve.h - paths as their users mean them: on the host, or with an image's root as "/". */
+#ifndef LOCATION_RESOLVE_H
+#define LOCATION_RESOLVE_H
+
+#include <limits.h>
+
+#include <keel/tx.h>
+
+#include "linux/sys/mount_id.h"
+#include "tree/path.h"
+
+struct resolved {
+	char path[PATH_MAX]; /* from "/", which is "", without symlinks or ".." */
+	size_t parent_bytes; /* of `path`: the deepest directory above it that exists */
+	struct keel_stat stat; /* all zeros if nothing is there */
+	struct mount mount; /* on the host, of what is there */
+	bool through_symlink; /* one was followed */
+	bool dangling; /* the first name that is missing is one in a symlink's target */
+};
+
+/*
+ * Follow `path` as Linux would with the transaction's root as "/", or on the host if `tx` is
+ * NULL. What comes after a missing name stays as it is. The last name is followed if `follow`.
+ * On the host, a failure names no path.
+ */
+MUST_CHECK int resolve(struct keel_tx *tx, const char *path, bool follow, struct resolved *out,
+		       struct keel_error *err);
+
+/* The same, for the path alone. */
+MUST_CHECK int resolve_in_tx(struct keel_tx *tx, const char *path, bool follow, char out[PATH_MAX],
+			     struct keel_error *err);
+
+#endif

@@ -1,0 +1,80 @@
+/*
+ * fs.h - a mounted filesystem, and what the handlers of the kernel's requests share.
+ *
+ * F1  The images are locked, so every change comes through the kernel. Whatever it caches
+ *     stays true: names, absent names, attributes, listings, targets and pages.
+ * F2  The kernel checks permissions, and holds its own locks on the inodes that a request
+ *     changes. Handlers run in parallel and need no others.
+ * F3  A write has reached its server when it returns.
+ */
+#ifndef MOUNT_FS_H
+#define MOUNT_FS_H
+
+#define FUSE_USE_VERSION 312
+#include <fuse_lowlevel.h>
+
+#include "cli/mount.h"
+#include "linux/sys/host.h"
+#include "mount/inode.h"
+#include "mount/prefetch_cache.h"
+#include "mount/save_layer.h"
+#include "tree/walk.h"
+
+#define DATA_NAME "data"
+#define CACHE_SECONDS 1e9 /* F1 */
+
+struct fs {
+	const struct mount_request *request;
+	struct fuse_session *session;
+	struct volume main, data;
+	struct inode *root, *data_root; /* the second is NULL without a data volume */
+	struct inode_table inodes;
+	struct walk_limits limits; /* of one directory's entries, and of depth */
+	uint64_t seed;
+	struct ahead *ahead;
+	unsigned trust; /* that files are being read in order; under the table's lock */
+	bool is_premounted; /* another program made the mount, with options of its own */
+	bool opens_are_free, opendirs_are_free; /* the kernel can do without those requests */
+	struct save save;
+};
+
+/* Open the images of `fs->request`, for `point`. fs_close() follows, whatever the result. */
+MUST_CHECK int fs_open(struct fs *fs, struct cli *cli, const char *point, keel_warning_fn *warn,
+		       void *context, struct keel_error *err);
+
+/* Make all that was written durable, save any layer, end the servers and unlock the images. */
+MUST_CHECK int fs_close(struct fs *fs, bool was_mounted, struct keel_error *err);
+
+static inline bool fs_is_writable(const struct fs *fs)
+{
+	return fs->main.writable || fs->data.writable;
+}
+
+static inline struct fs *fs_of(fuse_req_t req)
+{
+	return fuse_req_userdata(req);
+}
+
+static inline struct inode *inode_of(fuse_req_t req, fuse_ino_t ino)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+	return ino == FUSE_ROOT_ID ? fs_of(req)->root : (struct inode *)(uintptr_t)ino;
+}
+
+static inline bool is_data_point(const struct fs *fs, const struct inode *dir, struct span name)
+{
+	return fs->data_root && dir == fs->root && span_equal(name, span_str(DATA_NAME));
+}
+
+static inline struct fs_call call_about(const struct inode *inode, enum fs_op op)
+{
+	return (struct fs_call){ .request = { .op = op, .node = inode->node } };
+}
+
+static inline struct fs_call call_in(const struct inode *dir, enum fs_op op, const char *name)
+{
+	return (struct fs_call){ .request = {
+					 .op = op, .node = dir->node, .name = span_str(name) } };
+}
+
+#endif

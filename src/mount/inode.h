@@ -1,0 +1,62 @@
+/*
+ * inode.h - the inodes that the kernel knows. It names each by its address here.
+ *
+ * N1  An inode lasts until the kernel has forgotten every reply that named it.
+ * N2  While the kernel knows an inode, its node means no other: it is pinned before its last
+ *     name goes. That is also what keeps an open file usable, so opens need no request.
+ */
+#ifndef MOUNT_INODE_H
+#define MOUNT_INODE_H
+
+#include "mount/volume.h"
+
+/* The last entry of a directory that was renamed to a backup, for replace.c. */
+struct backup {
+	uint64_t key; /* a hash of its old name and of the thread that renamed it, or 0 */
+	uint32_t uid, gid;
+};
+
+struct inode {
+	/* These never change. */
+	struct volume *volume;
+	fs_node node;
+	uint32_t kind;
+	uint64_t number;
+	uint64_t size_bytes; /* true only on a volume that is fixed */
+	char *target; /* of a symlink, or NULL if it has to be asked for */
+
+	_Atomic uint64_t parent_number; /* of a directory */
+	_Atomic bool has_xattrs; /* if false, it has none; never cleared */
+	_Atomic bool has_default_label; /* it was given its directory's, and none has been set */
+	_Atomic vfs_handle pin; /* N2, or 0 */
+	struct backup backup; /* under the kernel's lock on the directory */
+
+	/* Of a directory, for tree_limits.c. */
+	_Atomic uint64_t place; /* a hash of its parent and its name, or 0 */
+	_Atomic uint64_t listed_count, listed_end; /* entries since a rewind, and the last cursor */
+	_Atomic uint32_t depth;
+
+	/* The rest is under the table's lock. */
+	uint64_t lookups;
+	struct inode *before, *after; /* a ring: a directory, then its files as they were listed */
+	bool expected; /* the file before it has been read */
+	uint64_t read_end, foreseen_end; /* of its last read, and of what has been read ahead */
+};
+
+struct inode_table {
+	pthread_mutex_t lock;
+	void *tree; /* for tsearch() */
+};
+
+/* Count one reply that names the item. `dir` holds it, or is NULL. NULL without memory. */
+struct inode *inode_remember(struct inode_table *table, struct volume *volume, struct inode *dir,
+			     const struct fs_item *item);
+void inode_forget(struct inode_table *table, struct inode *inode, uint64_t lookups);
+
+/* The inode of this node, if the kernel knows it. The result counts as a reply, to be forgotten. */
+struct inode *inode_hold(struct inode_table *table, struct volume *volume, fs_node node);
+
+/* Free every inode, and let go of every pin. */
+void inode_table_free(struct inode_table *table);
+
+#endif

@@ -1,0 +1,82 @@
+/* lookup.c - finding and forgetting inodes, and the small questions about one. */
+#include "mount/handlers.h"
+
+static void on_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
+{
+	static const struct fuse_entry_param absent = { .entry_timeout = CACHE_SECONDS };
+	struct fs *fs = fs_of(req);
+	struct inode *dir = inode_of(req, parent);
+	struct fs_call call = call_in(dir, FS_LOOKUP, name);
+	struct volume *volume = dir->volume;
+	int rc = KEEL_ENAMETOOLONG;
+
+	if (is_data_point(fs, dir, call.request.name)) {
+		volume = &fs->data;
+		call = call_about(fs->data_root, FS_STAT);
+	}
+	if (call.request.name.len <= KEEL_NAME_MAX)
+		rc = volume_call(volume, &call);
+	if (rc == KEEL_ENOENT)
+		fuse_reply_entry(req, &absent);
+	else if (rc < 0)
+		reply_status(req, rc);
+	else
+		reply_entry(req, volume, dir, &call);
+}
+
+static void on_forget(fuse_req_t req, fuse_ino_t ino, uint64_t lookups)
+{
+	if (ino != FUSE_ROOT_ID)
+		inode_forget(&fs_of(req)->inodes, inode_of(req, ino), lookups);
+	fuse_reply_none(req);
+}
+
+static void on_readlink(fuse_req_t req, fuse_ino_t ino)
+{
+	CLEANUP(buf_free) struct buf asked = buf_on(HOST_HEAP);
+	struct inode *inode = inode_of(req, ino);
+	struct fs_call call = call_about(inode, FS_READLINK);
+	const char *target = inode->target;
+	int rc = KEEL_OK;
+
+	if (!target) {
+		call.out = &asked;
+		rc = volume_call(inode->volume, &call);
+		target = buf_str(&asked);
+	}
+	if (rc < 0 || !target)
+		reply_status(req, rc < 0 ? rc : KEEL_ENOMEM);
+	else
+		fuse_reply_readlink(req, target);
+}
+
+static void on_statfs(fuse_req_t req, fuse_ino_t ino)
+{
+	struct inode *inode = inode_of(req, ino);
+	struct fs_call call = call_about(inode, FS_STATFS);
+	const struct fs_usage *usage = &call.usage;
+	int rc = volume_call(inode->volume, &call);
+
+	if (rc < 0) {
+		reply_status(req, rc);
+		return;
+	}
+	fuse_reply_statfs(req, &(struct statvfs){
+				       .f_bsize = usage->block_bytes,
+				       .f_frsize = usage->block_bytes,
+				       .f_blocks = usage->total_bytes / usage->block_bytes,
+				       .f_bfree = usage->free_bytes / usage->block_bytes,
+				       .f_bavail = usage->free_bytes / usage->block_bytes,
+				       .f_files = usage->total_inodes,
+				       .f_ffree = usage->free_inodes,
+				       .f_namemax = KEEL_NAME_MAX,
+			       });
+}
+
+void handle_lookups(struct fuse_lowlevel_ops *ops)
+{
+	ops->lookup = on_lookup;
+	ops->forget = on_forget;
+	ops->readlink = on_readlink;
+	ops->statfs = on_statfs;
+}

@@ -1,0 +1,21 @@
+/*
+ * replace.h - what an entry keeps of the one whose name it takes.
+ *
+ * Editors write a new file, copy the old one's attributes to it, and give it the old name. They
+ * cannot copy an owner that uid= or gid= hides, and copy an SELinux label only on a host that
+ * enforces labels. So the mount does both for them.
+ */
+#ifndef MOUNT_REPLACE_H
+#define MOUNT_REPLACE_H
+
+#include "mount/fs.h"
+
+/* Perform `rename`, an FS_RENAME from `from` to `to` that is no exchange. */
+MUST_CHECK int replace_by_rename(fuse_req_t req, struct inode *from, struct inode *to,
+				 struct fs_call *rename);
+
+/* `name` is about to be made in `dir`. If the caller has just backed it up, use that owner. */
+void replace_by_creation(fuse_req_t req, const struct inode *dir, struct span name,
+			 struct attrs *attrs);
+
+#endif

@@ -1,0 +1,40 @@
+/*
+ * save_layer.h - getting an overlay's changes into the file of --save-layer.
+ *
+ * S1  `keel umount` has the layer written to a draft before it unmounts, and stops if that fails.
+ * S2  The file never replaces one that holds anything.
+ * S3  If the mount is gone and the file cannot be written, the changes go to another place.
+ */
+#ifndef MOUNT_SAVE_LAYER_H
+#define MOUNT_SAVE_LAYER_H
+
+#include "cli/output.h"
+#include "mount/volume.h"
+
+/* All zeros if no layer is to be saved. One thread at a time uses it. */
+struct save {
+	struct volume *overlay;
+	char path[2 * PATH_MAX]; /* absolute */
+	struct output output;
+	bool is_special; /* a pipe or a device, which stays open from the start */
+	bool is_hidden; /* the mount covers `path` */
+	bool is_written; /* `output` holds the layer, as it was after `write_count` writes */
+	uint64_t write_count;
+};
+
+/* Check that `name` can be written, while there is no work to lose. `point` is absolute. */
+MUST_CHECK int save_open(struct save *save, struct volume *overlay, const char *name,
+			 const char *point, struct keel_error *err);
+
+/* S1, for the mount with this device number. Fails only if staying mounted keeps any changes. */
+MUST_CHECK int save_prepare(struct save *save, dev_t device, struct keel_error *err);
+
+/* Give back the space of the draft, since no unmount has followed. */
+void save_cancel(struct save *save);
+
+/* After the unmount. A failure says where the changes are (S3), if they still existed. */
+MUST_CHECK int save_finish(struct save *save, struct keel_error *err);
+
+void save_close(struct save *save);
+
+#endif

@@ -1,0 +1,223 @@
+/*
+ * jbd2_commit.c - JBD2 in ordered mode, at two flushes for each commit.
+ *
+ * A transaction is checkpointed as soon as it commits, and the first flush of the next one
+ * makes that durable. So each commit can also move the journal's start up to itself.
+ *
+ * W1  needs_recovery is durable before the journal has a start, and until it has none.
+ * W2  File data and the copies are durable before the commit block is written.
+ * W3  The journal's start leaves a transaction, and its space is reused, only after its
+ *     checkpoint is durable.
+ * W4  Once a commit returns, only that transaction can be replayed, and it has no copy of
+ *     a block that it freed. With V3, this is why no revoke record is ever needed.
+ * W5  No sequence number is used twice, even by mounts that crashed before they committed.
+ * W6  A commit block is written over zeros, so only its first sector matters. Linux and
+ *     e2fsck would disagree about whether a torn one counts.
+ */
+#include "servers/ext/jbd2_commit.h"
+
+#include "servers/ext/alloc.h"
+#include "servers/ext/disk.h"
+#include "servers/ext/jbd2_format.h"
+#include "servers/ext/super.h"
+
+/* With the widest tags, so that it holds whatever features the journal has. */
+static size_t tags_per_block(const struct volume *vol)
+{
+	return (vol->block_bytes - LOG_HEADER_BYTES - UUID_BYTES - 4) / 16;
+}
+
+size_t ext_journal_capacity(const struct volume *vol)
+{
+	size_t usable;
+
+	if (!vol->journal)
+		return SIZE_MAX;
+	usable = vol->journal->end - vol->journal->first - 2;
+	return usable - (size_t)divide_up(usable, tags_per_block(vol) + 1);
+}
+
+/* The features are those that Linux would choose. They may change only in an empty journal. */
+static int empty_journal(struct volume *vol)
+{
+	struct journal *journal = vol->journal;
+
+	journal->start = 0;
+	journal->features = (journal->features & (LOG_REVOKES | LOG_FAST_COMMIT)) |
+			    (HAS_INCOMPAT(vol, 64BIT) ? LOG_64BIT : 0) |
+			    (vol->checksums ? LOG_SUM_V3 : 0);
+	return ext_log_store(vol);
+}
+
+int ext_journal_start(struct volume *vol)
+{
+	if (vol->in_use)
+		return KEEL_OK;
+	TRY(ext_super_mark(vol, true));
+	if (vol->journal) {
+		vol->journal->sequence++;
+		TRY(empty_journal(vol));
+	}
+	return ext_disk_flush(vol); /* W1, W5 */
+}
+
+/* W3 */
+static int retire_last(struct volume *vol)
+{
+	if (!vol->journal || !vol->journal->start)
+		return KEEL_OK;
+	TRY(ext_disk_flush(vol));
+	TRY(empty_journal(vol));
+	return ext_disk_flush(vol);
+}
+
+int ext_journal_stop(struct volume *vol)
+{
+	if (!vol->in_use)
+		return KEEL_OK;
+	TRY(retire_last(vol));
+	TRY(ext_super_mark(vol, false));
+	return ext_disk_flush(vol);
+}
+
+static int append(struct volume *vol, uint32_t *at, const uint8_t *block)
+{
+	return ext_disk_write(vol, ext_log_locate(vol, (*at)++) * vol->block_bytes,
+			      span_of(block, vol->block_bytes));
+}
+
+static uint8_t *begin_block(struct volume *vol, enum log_type type)
+{
+	uint8_t *block = vol->journal->scratch;
+
+	mem_zero(block, vol->block_bytes);
+	store_be32(block, LOG_MAGIC);
+	store_be32(block + LOG_TYPE_AT, type);
+	store_be32(block + LOG_SEQUENCE_AT, vol->journal->sequence);
+	return block;
+}
+
+/* A copy must not start like one of the journal's own blocks. */
+static const uint8_t *escape(struct volume *vol, const struct block *block)
+{
+	uint8_t *copy = vol->journal->scratch + vol->block_bytes;
+
+	if (load_be32(block->data) != LOG_MAGIC)
+		return block->data;
+	mem_copy(copy, block->data, vol->block_bytes);
+	store_be32(copy, 0);
+	return copy;
+}
+
+static void store_tag(struct volume *vol, uint8_t *tag, const struct block *block, unsigned flags)
+{
+	const struct journal *journal = vol->journal;
+	const uint8_t *copy = escape(vol, block);
+
+	store_be32(tag, (uint32_t)block->id.number);
+	tag[TAG_FLAGS_AT] = (uint8_t)(flags | (copy == block->data ? 0 : TAG_ESCAPED));
+	if (journal->features & LOG_64BIT)
+		store_be32(tag + TAG_HIGH_AT, (uint32_t)(block->id.number >> 32));
+	if (log_has_sums(journal))
+		store_be32(tag + TAG_SUM_AT, ext_log_copy_sum(vol, journal->sequence, copy));
+}
+
+static int append_copies(struct volume *vol, uint32_t *at, struct block **blocks, size_t count)
+{
+	uint8_t *descriptor = begin_block(vol, LOG_DESCRIPTOR),
+		*tag = descriptor + LOG_HEADER_BYTES;
+	size_t sum_at = log_body_bytes(vol);
+
+	for (size_t i = 0; i < count; i++) {
+		store_tag(vol, tag, blocks[i],
+			  (i ? TAG_SAME_UUID : 0U) | (i + 1 == count ? TAG_LAST : 0U));
+		tag += log_tag_bytes(vol->journal) + (i ? 0 : UUID_BYTES);
+	}
+	if (log_has_sums(vol->journal))
+		store_be32(descriptor + sum_at, ext_log_block_sum(vol, descriptor, sum_at));
+	TRY(append(vol, at, descriptor));
+	for (size_t i = 0; i < count; i++)
+		TRY(append(vol, at, escape(vol, blocks[i])));
+	return KEEL_OK;
+}
+
+static int append_commit(struct volume *vol, uint32_t *at)
+{
+	struct journal *journal = vol->journal;
+	uint8_t *block = begin_block(vol, LOG_COMMIT);
+	uint64_t now = (uint64_t)vol->rt->now(vol->rt).sec;
+
+	journal->seconds = MAX(journal->seconds, now);
+	store_le64(block + COMMIT_SECONDS_AT, __builtin_bswap64(journal->seconds));
+	if (log_has_sums(journal))
+		store_be32(block + COMMIT_SUM_AT, ext_log_block_sum(vol, block, COMMIT_SUM_AT));
+	return append(vol, at, block);
+}
+
+/* As early in the journal as W3 allows, which keeps an image file sparse. */
+static int find_room(struct volume *vol, size_t copies, uint32_t *at)
+{
+	struct journal *journal = vol->journal;
+	uint64_t blocks = copies + divide_up(copies, tags_per_block(vol)) + 1;
+
+	ASSERT(copies <= ext_journal_capacity(vol));
+	*at = journal->first;
+	if (!journal->start || journal->first + blocks <= journal->start)
+		return KEEL_OK;
+	if (journal->stop + blocks > journal->end)
+		return retire_last(vol);
+	*at = journal->stop;
+	return KEEL_OK;
+}
+
+static int log_transaction(struct volume *vol, struct block_list list)
+{
+	struct journal *journal = vol->journal;
+	uint32_t start, at;
+
+	TRY(find_room(vol, list.count, &start));
+	at = start;
+	for (size_t i = 0, step; i < list.count; i += step) {
+		step = MIN(list.count - i, tags_per_block(vol));
+		TRY(append_copies(vol, &at, list.at + i, step));
+	}
+	/* W6 */
+	TRY(ext_disk_zero(vol, ext_log_locate(vol, at) * vol->block_bytes, vol->block_bytes));
+	TRY(ext_disk_flush(vol)); /* W2, and W3 for the transaction before */
+
+	TRY(append_commit(vol, &at));
+	journal->start = start;
+	journal->stop = at;
+	TRY(ext_log_store(vol));
+	journal->sequence++;
+	return ext_disk_flush(vol); /* The commit point. */
+}
+
+static int write_transaction(struct volume *vol, struct block_list *list)
+{
+	TRY(ext_journal_start(vol));
+	TRY(ext_super_stage(vol));
+	TRY(ext_cache_seal(vol, list));
+	if (vol->journal)
+		TRY(log_transaction(vol, *list));
+	for (size_t i = 0; i < list->count; i++)
+		TRY(ext_disk_write(vol, list->at[i]->id.number * vol->block_bytes,
+				   span_of(list->at[i]->data, vol->block_bytes)));
+	return vol->journal ? KEEL_OK : ext_disk_flush(vol);
+}
+
+int ext_journal_commit(struct volume *vol)
+{
+	struct block_list list = { 0 };
+	int rc = KEEL_OK;
+
+	vol->ticks = 0;
+	if (vol->cache->counts[BLOCK_DIRTY] ||
+	    vol->tally.ro_compat != super_u32(vol, SUPER_RO_COMPAT))
+		rc = write_transaction(vol, &list);
+	heap_free(vol->heap, list.at);
+	TRY(break_on_failure(vol, rc));
+	ext_cache_committed(vol);
+	ext_alloc_committed(vol);
+	return KEEL_OK;
+}

@@ -1,0 +1,25 @@
+/* jbd2_commit.h - taking the running transaction to the disk, with a journal or without. */
+#ifndef SERVERS_EXT_JBD2_COMMIT_H
+#define SERVERS_EXT_JBD2_COMMIT_H
+
+#include "servers/ext/volume.h"
+
+/* Mark the volume as in use, if it is not yet. This comes before any other write. */
+int ext_journal_start(struct volume *vol);
+
+/* Make every change so far durable. */
+int ext_journal_commit(struct volume *vol);
+
+/* After the last commit: leave the volume as if cleanly unmounted. */
+int ext_journal_stop(struct volume *vol);
+
+/* The most blocks that one transaction can hold. */
+size_t ext_journal_capacity(const struct volume *vol);
+
+/* Turn the committed transactions of the journal into the disk's patches. Writes nothing. */
+int ext_replay_scan(struct volume *vol);
+
+/* Write the patches to their places, and empty the journal. */
+int ext_replay_apply(struct volume *vol);
+
+#endif

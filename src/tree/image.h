@@ -1,0 +1,33 @@
+/* image.h - the tree interface, over a path inside a disk image. */
+#ifndef TREE_IMAGE_H
+#define TREE_IMAGE_H
+
+#include <keel/image.h>
+
+#include "tree/tree.h"
+
+/*
+ * Open the entry at `inside`, of any kind, as a tree's root. Symlinks on the way resolve
+ * inside the image, and one in the last place does if `follow`. The tree holds a reader's
+ * lock on `file` until it is closed.
+ *
+ * A failure names `file` if the image could not be opened, and no path if the fault is
+ * on the way to `inside`.
+ *
+ * Any number of readers may be open. Each is given a server at its first read: one of its
+ * own while fewer than `options->jobs` run, and a shared one after that.
+ */
+MUST_CHECK int tree_image_open(const char *file, const char *inside, bool follow,
+			       const struct keel_image_options *options, struct tree **out,
+			       struct keel_error *err);
+
+struct image;
+
+/* The same in an image that is mounted already, perhaps for writing, and outlasts the tree. */
+MUST_CHECK int tree_image_borrow(struct image *image, const char *inside, bool follow,
+				 struct tree **out, struct keel_error *err);
+
+/* What has changed in an overlay, which is borrowed. Entries may have enum fs_change flags. */
+MUST_CHECK int tree_image_changes(struct image *overlay, struct tree **out, struct keel_error *err);
+
+#endif

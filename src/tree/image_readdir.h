@@ -1,0 +1,44 @@
+/*
+ * image_readdir.h - listing an image's directories, many to a call.
+ *
+ * A walk asks for one directory at a time, and a call costs more than a small listing.
+ * So each call also brings subdirectories that have been seen and not yet asked for.
+ * A directory is fetched ahead at most once, and only while little is being held.
+ */
+#ifndef TREE_IMAGE_READDIR_H
+#define TREE_IMAGE_READDIR_H
+
+#include "base/arena.h"
+#include "base/table.h"
+#include "base/vec.h"
+#include "linux/image/image.h"
+#include "tree/tree.h"
+
+struct lister {
+	struct image *image;
+	enum fs_op op; /* FS_READDIR, unless it is changed before the first listing */
+	uint64_t seed;
+	uint32_t with; /* enum fs_with, of all that is held */
+	struct table known;
+	VEC(struct known_dir *) wanted; /* the last is likely to be asked for first */
+	size_t held_bytes;
+	struct arena arena;
+};
+
+struct lister lister_on(struct image *image);
+
+/* Forget all that is held. It can be used again. */
+void lister_free(struct lister *lister);
+
+/* `dir.path` is only for the audit log: it starts at the image's root, or is NULL. */
+MUST_CHECK int lister_list(struct lister *lister, struct tree_ref dir, uint32_t with,
+			   tree_visit_fn *visit, void *context, struct keel_error *err);
+
+/* Show `visit` a checked item. */
+MUST_CHECK int visit_item(const struct fs_item *item, tree_visit_fn *visit, void *context,
+			  struct keel_error *err);
+
+/* For the audit log: `dir`, a slash and `rest`. NULL if `dir` is, or when out of memory. */
+const char *audit_path(struct arena *arena, const char *dir, struct span rest);
+
+#endif

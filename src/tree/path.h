@@ -1,0 +1,17 @@
+/* path.h - paths as text. Nothing here looks at a tree. */
+#ifndef TREE_PATH_H
+#define TREE_PATH_H
+
+#include "base/arena.h"
+
+#define MAX_SYMLINKS 40 /* followed on the way to one entry, as in Linux */
+
+/* `dir` and `rest`, with a slash between if neither is empty. NULL when out of memory. */
+const char *path_join(struct arena *arena, struct span dir, struct span rest);
+
+/* Whether one resolved path is the other, or is below it. The root is "". */
+bool path_is_within(const char *path, const char *dir);
+
+bool path_ends_in_slash(const char *path);
+
+#endif

@@ -1,0 +1,104 @@
+/*
+ * tree.h - a tree to read, on the host or in an image. Every job reads through this.
+ *
+ * Nothing below the root is followed. Names, targets and xattrs have been checked
+ * one by one; duplicate names, cycles and totals are for whoever walks the tree.
+ * One thread at a time uses a tree, and any number its readers, one each.
+ */
+#ifndef TREE_TREE_H
+#define TREE_TREE_H
+
+#include <keel/types.h>
+
+#include "base/error.h"
+#include "base/span.h"
+
+/* The most that one read() carries. */
+#define TREE_BATCH_BYTES ((size_t)2 << 20)
+#define TREE_BATCH_PIECES 512
+
+struct tree;
+struct tree_reader;
+
+struct tree_entry {
+	const char *name;
+	struct keel_stat stat;
+	uint64_t device; /* with stat.inode, equal exactly for the names of one inode */
+	uint64_t node; /* the tree's own mark, to be handed back in a tree_ref */
+	uint64_t order; /* reading files by ascending order is cheapest */
+	struct span target; /* of a symlink */
+	struct span xattrs; /* a valid set, under TREE_WITH_XATTRS */
+	int xattr_errno; /* why some could not be read, and are not in the set; else 0 */
+	bool is_unsized; /* a file that Linux makes up as it is read, and gives the size 0 */
+};
+
+/* Whoever takes a file's contents by its size asks this first. */
+static inline int tree_check_sized(const struct tree_entry *entry, struct keel_error *err)
+{
+	if (!entry->is_unsized)
+		return KEEL_OK;
+	return FAIL(err, KEEL_EFILETYPE,
+		    "is made up by the kernel as it is read, and has no size; "
+		    "save it to an ordinary file with cat(1) first");
+}
+
+/* An entry that was seen before. A tree finds it by whichever half it likes. */
+struct tree_ref {
+	uint64_t node;
+	const char *path; /* from the root, which is "" */
+};
+
+/* A range inside a regular file. Getting less than all of it is an error. */
+struct tree_piece {
+	struct tree_ref file;
+	uint64_t offset;
+	size_t bytes;
+	const uint8_t *data; /* the result: lasts until the reader's next call */
+};
+
+enum tree_flags { TREE_WITH_XATTRS = 1 << 0 };
+
+/* `entry` lasts until this returns. It must not call the tree. */
+typedef int tree_visit_fn(void *context, const struct tree_entry *entry, struct keel_error *err);
+
+/* Paths in errors are from the root. */
+struct tree_ops {
+	/* Visit the root, which may be of any kind. Its name is "". */
+	int (*root)(struct tree *tree, uint32_t flags, tree_visit_fn *visit, void *context,
+		    struct keel_error *err);
+	/* Visit a directory's entries, in any order. */
+	int (*list)(struct tree *tree, struct tree_ref dir, uint32_t flags, tree_visit_fn *visit,
+		    void *context, struct keel_error *err);
+	/* Safe from any thread. Readers work in parallel: in an image, each has a replica. */
+	int (*open_reader)(struct tree *tree, struct tree_reader **out, struct keel_error *err);
+	/* Its readers are closed first. */
+	void (*close)(struct tree *tree);
+};
+
+struct tree {
+	const struct tree_ops *ops;
+	uint32_t block_bytes; /* pieces that are aligned to this waste no work */
+	bool holds_acls; /* so an entry without one really has none */
+};
+
+/* For CLEANUP(). `*tree` may be NULL. */
+static inline void tree_drop(struct tree **tree)
+{
+	if (*tree)
+		(*tree)->ops->close(*tree);
+}
+
+struct tree_reader_ops {
+	int (*read)(struct tree_reader *reader, struct tree_piece *pieces, size_t count,
+		    struct keel_error *err);
+	/* The next range at or after `offset` that is no hole; `*start == *end` if none. */
+	int (*next_data)(struct tree_reader *reader, struct tree_ref file, uint64_t offset,
+			 uint64_t *start, uint64_t *end, struct keel_error *err);
+	void (*close)(struct tree_reader *reader);
+};
+
+struct tree_reader {
+	const struct tree_reader_ops *ops;
+};
+
+#endif

@@ -1,0 +1,103 @@
+/* net_changes.c - what a transaction's calls come to in the end. */
+#include "tx/commit/overlayfs.h"
+#include "tx/commit/planner.h"
+#include "tx/stage/hardlink.h"
+
+static int mark_alive(struct planner *planner, struct keel_error *err)
+{
+	struct node *root = planner->view->root;
+
+	planner->alive_dirs.count = 0;
+	root->flags |= NODE_ALIVE;
+	if (!VEC_PUSH(planner->site->heap, &planner->alive_dirs, root))
+		return FAIL_MEMORY(err);
+
+	for (size_t i = 0; i < planner->alive_dirs.count; i++) {
+		struct place *place = planner->alive_dirs.at[i]->folder->places;
+
+		for (; place; place = place->sibling) {
+			if (!place->now)
+				continue;
+			place->now->flags |= NODE_ALIVE;
+			if (place->now->folder &&
+			    !VEC_PUSH(planner->site->heap, &planner->alive_dirs, place->now))
+				return FAIL_MEMORY(err);
+		}
+	}
+	return KEEL_OK;
+}
+
+/* A staged file may have the number of a base inode that someone has since deleted. */
+static bool same_inode(struct node *a, struct node *b)
+{
+	a = node_origin(a);
+	b = node_origin(b);
+	return !a->folder && a->kind == b->kind && !((a->flags ^ b->flags) & NODE_STAGED) &&
+	       identity_equal(node_id(a), node_id(b));
+}
+
+/*
+ * P5: a name that holds one inode before and after is left alone. The link that was
+ * there stays, and the newcomer takes over its fate, which may be the same case again.
+ */
+static void keep_links_home(struct place *place)
+{
+	while (place && place->parent->flags & NODE_ALIVE && place->was && place->now &&
+	       place->was != place->now && same_inode(place->was, place->now)) {
+		struct node *native = place->was, *newcomer = place->now;
+		struct place *fate = native->at;
+
+		view_put(native, place);
+		view_put(newcomer, fate);
+		if (!(native->flags & NODE_ALIVE))
+			newcomer->flags &= (uint16_t)~NODE_ALIVE;
+		native->flags |= NODE_ALIVE;
+		place = fate;
+	}
+}
+
+/* Whether a node inside a staged directory must not arrive in the tree along with it. */
+static bool is_misplaced(const struct view *view, const struct node *node)
+{
+	const struct node *parent = node->home->parent;
+
+	if (!(node->flags & NODE_STAGED) || parent == view->staging || node->home->was != node)
+		return false;
+	return node->flags & NODE_ALIVE ? node->at != node->home : parent->flags & NODE_ALIVE;
+}
+
+static int evict(struct view *view, struct node *node, struct keel_error *err)
+{
+	struct place *slot = view_new_slot(view);
+
+	if (!slot)
+		return FAIL_MEMORY(err);
+	TRY(dir_rename(view->site, node->home->parent->folder->dir, node->home->name,
+		       view->staging->folder->dir, slot->name, STORE_NOREPLACE, err));
+	node_set_home(node, slot);
+	return KEEL_OK;
+}
+
+int planner_reduce(struct planner *planner, struct keel_error *err)
+{
+	struct view *view = planner->view;
+
+	TRY(mark_alive(planner, err));
+	if (tx_has_flag(planner->tx, KEEL_TX_DRY_RUN))
+		return KEEL_OK;
+	if (planner->site->store->layered) {
+		TRY(layered_pin_dirs(planner->tx, err));
+		TRY(mark_alive(planner, err));
+	}
+	for (size_t i = 0; i < view->node_count; i++)
+		keep_links_home(view_nth(view, i)->home);
+	/* Before any eviction, which frees a name that must not be used again (V3). */
+	TRY(alias_stand_in_for_moves(planner->tx, err));
+	for (size_t i = 0; i < view->node_count; i++) {
+		struct node *node = view_nth(view, i);
+
+		if (is_misplaced(view, node))
+			TRY(node_blame(node, evict(view, node, err), err));
+	}
+	return KEEL_OK;
+}

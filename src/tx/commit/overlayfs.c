@@ -1,0 +1,151 @@
+/*
+ * overlayfs.c - transactions on overlayfs.
+ *
+ * A directory of a lower layer cannot be renamed, and nothing says which those are.
+ * So every base directory that leaves its home is dissolved: its entries move one by
+ * one, to a staged stand-in if it was moved. What becomes of the emptied directory
+ * depends on what takes its name:
+ *
+ *	a directory	it is revived in that one's stead, with its entries and attributes
+ *	nothing		it is a husk, which a post-commit step removes
+ *	anything else	it is renamed after all, which fails for a lower one
+ */
+#include "tx/commit/overlayfs.h"
+
+#include "base/entry.h"
+#include "tx/stage/batch.h"
+#include "tx/workspace/walk.h"
+
+static int load_entries(struct view *view, struct node *dir, struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf listing = buf_on(view->site->heap);
+	struct place *place;
+	const char *name;
+
+	TRY(private_check_nested(view->site, dir->folder->dir, err));
+	TRY(listing_read(view->site, dir->folder->dir, &listing, err));
+	for (struct span rest = buf_span(&listing); (name = listing_next(&rest, NULL));) {
+		if (name_is_private(span_str(name)))
+			return FAIL(err, KEEL_EPENDING,
+				    "holds a " PRIVATE_NAME "; delete that first");
+		if (dir->flags & NODE_EMPTIED && !view_known(view, dir, span_str(name)))
+			return FAIL_CONFLICT(err);
+		TRY(view_place(view, dir, span_str(name), &place, err));
+	}
+	return KEEL_OK;
+}
+
+/* Move every entry of `from` to the same name in `to`, or remove them if that is NULL. */
+static int move_entries(struct view *view, struct node *from, struct node *to,
+			struct keel_error *err)
+{
+	for (struct place *place = from->folder->places; place; place = place->sibling) {
+		struct place *target = NULL;
+
+		if (place->now && to)
+			TRY(view_place(view, to, span_str(place->name), &target, err));
+		view_put(place->now, target);
+	}
+	return KEEL_OK;
+}
+
+static int draft_of_dir(struct draft *draft, struct view *view, struct node *dir,
+			struct keel_error *err)
+{
+	struct subject subject;
+
+	TRY(subject_of_node(&subject, view, dir, err));
+	return draft_copy(draft, &subject, true, err);
+}
+
+/* Put a staged copy of `dir`, without its entries, in its place. */
+static int stage_stand_in(struct keel_tx *tx, struct node *dir, struct node **out,
+			  struct keel_error *err)
+{
+	const struct keel_put put = { "", KEEL_DIRECTORY, .attrs.mask = KEEL_ATTR_MTIME };
+	CLEANUP(draft_free) struct draft draft = draft_on(tx->site.heap);
+	CLEANUP(batch_free) struct batch batch;
+	struct place *place = dir->at;
+
+	batch_init(&batch, tx);
+	TRY(draft_of_dir(&draft, &tx->view, dir, err));
+	TRY(batch_add(&batch, place, &put, &draft, 0, err));
+	TRY(batch_create(&batch, err));
+	*out = place->now;
+	(*out)->flags |= NODE_ALIVE;
+	return KEEL_OK;
+}
+
+static int dissolve(struct keel_tx *tx, struct node *dir, struct keel_error *err)
+{
+	struct node *stand_in = NULL;
+	int rc;
+
+	TRY(node_check_usable(dir, err));
+	rc = load_entries(&tx->view, dir, err);
+	if (!status_is_tolerated(rc, node_tolerance(dir)))
+		TRY(rc);
+	for (struct place *place = dir->folder->places; place; place = place->sibling)
+		if (place->now)
+			place->now->flags |= dir->flags & (NODE_REMOVED | NODE_PRUNED);
+	if (dir->flags & NODE_ALIVE) {
+		for (struct place *place = dir->folder->places; place; place = place->sibling)
+			if (place->now)
+				place->now->flags |= NODE_ALIVE;
+		TRY(stage_stand_in(tx, dir, &stand_in, err));
+	}
+	view_put(dir, NULL);
+	dir->flags = (uint16_t)((dir->flags & ~NODE_ALIVE) | NODE_DISSOLVED);
+	return move_entries(&tx->view, dir, stand_in, err);
+}
+
+static int revive(struct view *view, struct node *dir, struct node *heir, struct keel_error *err)
+{
+	CLEANUP(draft_free) struct draft draft = draft_on(view->site->heap);
+	struct change *change = view_open_change(view, dir);
+
+	if (!change)
+		return FAIL_MEMORY(err);
+	TRY(draft_of_dir(&draft, view, heir, err));
+	TRY(attrs_merge(&change->attrs, &draft.attrs, ATTR_ALL, &view->arena, err));
+	view_put(dir, dir->home);
+	dir->flags |= NODE_ALIVE;
+	heir->flags &= (uint16_t)~NODE_ALIVE;
+	return move_entries(view, heir, dir, err);
+}
+
+static int dispose(struct view *view, struct node *dir, struct keel_error *err)
+{
+	struct node *parent = dir->home->parent, *heir = dir->home->now;
+
+	if (!(parent->flags & (NODE_ALIVE | NODE_HUSK)))
+		return KEEL_OK;
+	if (heir)
+		return heir->folder ? revive(view, dir, heir, err) : KEEL_OK;
+	dir->flags |= NODE_HUSK;
+	parent->flags |= NODE_HOLDS_HUSK;
+	return KEEL_OK;
+}
+
+/* Both passes go from the top down (V4), and the first lengthens the list as it goes. */
+int layered_pin_dirs(struct keel_tx *tx, struct keel_error *err)
+{
+	struct view *view = &tx->view;
+
+	if (!tx->site.store->layered)
+		return KEEL_OK;
+	for (size_t i = 0; i < view->node_count; i++) {
+		struct node *node = view_nth(view, i);
+
+		if (node->folder && !(node->flags & NODE_STAGED) &&
+		    (node->at != node->home || !(node->flags & NODE_ALIVE)))
+			TRY(node_blame(node, dissolve(tx, node, err), err));
+	}
+	for (size_t i = 0; i < view->node_count; i++) {
+		struct node *node = view_nth(view, i);
+
+		if (node->flags & NODE_DISSOLVED)
+			TRY(node_blame(node, dispose(view, node, err), err));
+	}
+	return KEEL_OK;
+}

@@ -1,0 +1,10 @@
+/* overlayfs.h - what overlayfs needs done differently. Each does nothing on other stores. */
+#ifndef TX_COMMIT_OVERLAYFS_H
+#define TX_COMMIT_OVERLAYFS_H
+
+#include "tx/stage/tx.h"
+
+/* Rewrite the view into one with the same names and contents, where base directories stay put. */
+MUST_CHECK int layered_pin_dirs(struct keel_tx *tx, struct keel_error *err);
+
+#endif

@@ -1,0 +1,66 @@
+/*
+ * planner.h - from a view to a plan, in the order of these functions.
+ *
+ * None of it touches the user's tree (J2), apart from copying up on overlayfs.
+ */
+#ifndef TX_COMMIT_PLANNER_H
+#define TX_COMMIT_PLANNER_H
+
+#include "tx/journal/plan.h"
+#include "tx/stage/tx.h"
+
+struct planner {
+	struct keel_tx *tx;
+	struct view *view;
+	struct site *site;
+	struct plan plan;
+	VEC(struct node *) alive_dirs; /* of the final tree, each after its parent there */
+};
+
+/* net_changes.c: bring the view to its net effect, and the staged tree into line with it. */
+MUST_CHECK int planner_reduce(struct planner *planner, struct keel_error *err);
+
+/* planner.c: entries, stops and waves. Calls the next two for each node that it plans. */
+MUST_CHECK int planner_build(struct planner *planner, struct keel_error *err);
+
+/* planner.c: in a dry run, all the refusals that need nothing staged. Leaves no usable plan. */
+MUST_CHECK int planner_rehearse(struct planner *planner, struct keel_error *err);
+
+/* preflight.c: refuse now a step that would fail, or could not be undone. */
+MUST_CHECK int planner_check_node(struct planner *planner, struct node *node,
+				  const struct keel_stat *stat, struct keel_error *err);
+
+/* attr_records.c: the node's attribute record, if it needs one. */
+MUST_CHECK int planner_add_record(struct planner *planner, struct node *node,
+				  const struct keel_stat *stat, struct keel_error *err);
+
+/* attr_records.c: give staged directories their attributes, and add them to the flush set. */
+MUST_CHECK int planner_seal_dirs(struct planner *planner, struct keel_error *err);
+
+/* preflight.c: the checks that need the whole plan. */
+MUST_CHECK int planner_check_all(struct planner *planner, struct keel_error *err);
+
+/* casefold.c: refuse names in `dir` that a case-insensitive filesystem would confuse. */
+MUST_CHECK int planner_check_case(struct planner *planner, struct node *dir,
+				  struct keel_error *err);
+
+/* The attributes that the commit gives this base node's inode, unless another node answers for it.
+ */
+const struct attrs *planner_attrs_due(const struct planner *planner, const struct node *node);
+
+/* What someone else may do to this node before the commit removes it. */
+enum tolerance planner_tolerance(const struct planner *planner, const struct node *node);
+
+/*
+ * `rc`, unless it says that a node with some tolerance is not where it was. Whether that is a
+ * conflict is decided when the node is identified, and again at its step.
+ */
+static inline int planner_overlook(const struct planner *planner, const struct node *node, int rc)
+{
+	return status_is_gone(rc) && planner_tolerance(planner, node) ? KEEL_OK : rc;
+}
+
+/* Whether this mode keeps us from opening a directory of ours, and so from recovering. */
+bool planner_shuts_out(const struct planner *planner, uint32_t mode);
+
+#endif

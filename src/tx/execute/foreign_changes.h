@@ -1,0 +1,45 @@
+/* foreign_changes.h - other people's changes that a rollback would destroy. */
+#ifndef TX_EXECUTE_FOREIGN_CHANGES_H
+#define TX_EXECUTE_FOREIGN_CHANGES_H
+
+#include "tx/execute/executor.h"
+
+/* An entry that is not the transaction's. */
+struct intrusion {
+	struct dir *dir;
+	const char *name;
+	const char *cause; /* why it is not, in words */
+	uint32_t token; /* the new directory that it is in or below; or ENTRY_ROOT */
+};
+
+/* May move the entry away. */
+typedef int intrusion_fn(void *context, struct intrusion intrusion, struct keel_error *err);
+
+/*
+ * Visit what others have added or written in the new directories; and under
+ * KEEL_TX_FORCE_RECOVERY, in the workspace. All of that is deleted after a rollback.
+ */
+MUST_CHECK int intrusion_find_entries(struct run *run, intrusion_fn *visit, void *context,
+				      struct keel_error *err);
+
+/*
+ * Set `last_link` on one of the hard links that the transaction has put in the tree, for each old
+ * file whose other names someone has deleted since. They may have relied on the new name.
+ */
+MUST_CHECK int intrusion_find_last_links(struct run *run, struct keel_error *err);
+
+/*
+ * Set each entry's `foreign_attrs` to those with a value that the transaction could not have
+ * produced. Unless the run is salvaging, the first is KEEL_ERECOVER.
+ */
+MUST_CHECK int intrusion_check_attrs(struct run *run, struct keel_error *err);
+
+/* Whether a rollback puts this record's old attributes back. */
+static inline bool record_needs_restoring(const struct run *run, const struct record *record)
+{
+	const struct run_entry *state = &run->entries[record->entry];
+
+	return state->seen && state->touched && !(record->flags & RECORD_NEW);
+}
+
+#endif

@@ -1,0 +1,55 @@
+/* reserve.c - a file of zeros in the workspace. */
+#include "tx/execute/reserve.h"
+
+/* An estimate: only a directory block that is nearly full can overflow, and few are. */
+enum {
+	BASE_BYTES = 16 << 10,
+	BYTES_PER_NAME = 128,
+	BYTES_PER_XATTR_SET = 4 << 10,
+	MOST_BYTES = 1 << 20,
+};
+
+/* An exchange leaves no gap, and a single name fits the one that it left. */
+static size_t spare_bytes(const struct plan *plan)
+{
+	uint64_t names = 0, sets = 0;
+
+	for (size_t i = 0; i < plan->steps.count; i++)
+		names += !role_is_swap(plan->entries.at[plan->steps.at[i].entry].role);
+	for (size_t i = 0; i < plan->records.count; i++)
+		sets += plan->records.at[i].before.mask & KEEL_ATTR_XATTRS &&
+			plan->records.at[i].before.xattrs.len;
+	if (names < 2 && !sets)
+		return 0;
+	return MIN(BASE_BYTES + names * BYTES_PER_NAME + sets * BYTES_PER_XATTR_SET, MOST_BYTES);
+}
+
+int spare_set_aside(struct run *run, struct keel_error *err)
+{
+	size_t bytes = spare_bytes(run->plan);
+	void *zeros;
+	int rc;
+
+	if (!bytes)
+		return KEEL_OK;
+	zeros = heap_array(run->site->heap, bytes, 1);
+	if (!zeros)
+		return FAIL_MEMORY(err);
+	rc = private_write(run->site, &run->ws->dir, SPARE_NAME, span_of(zeros, bytes), 0, err);
+	heap_free(run->site->heap, zeros);
+	if (rc == KEEL_ENOSPC)
+		error_prefix(err, "cannot set aside %zu bytes for a rollback", bytes);
+	return rc;
+}
+
+int spare_give_up(struct run *run, struct keel_error *err)
+{
+	if (dir_remove(run->site, &run->ws->dir, SPARE_NAME, KEEL_FILE, NULL) < 0)
+		return KEEL_ENOSPC;
+	/*
+	 * Makes the removal durable, before which a journaling filesystem reuses no block,
+	 * and with it the steps that are undone so far.
+	 */
+	TRY(run_flush_layout(run, err));
+	return run_barrier(run, BARRIER_UNDO, err);
+}

@@ -1,0 +1,159 @@
+/*
+ * plan.h - all that a commit will do to the tree, fixed before it does any of it.
+ *
+ * A plan is a table of entries, each an identity and the one to three stops where
+ * it may be found. An entry that moves is a token. A stop is a name in a directory
+ * that is itself an entry, so a plan holds no paths, and moving a directory
+ * changes no stop below it. One move of one token is a step, and steps are grouped
+ * in waves, with a barrier after each.
+ *
+ * plan_validate() holds every plan to these, whether built or read from a journal:
+ *
+ * P1  A token's steps are in strictly increasing waves.
+ * P2  Within a wave no two steps share a stop, and no step happens inside a
+ *     directory that the wave moves. So any subset of a wave is a well-formed tree.
+ * P3  A step's destination is free before its wave, and its end in the tree is in
+ *     a directory that is then under the root.
+ * P4  No two entries start at one stop, and so, by P3, none end at one.
+ * P5  Entries of equal identity share no stop, so what is found at a stop says
+ *     which token is there.
+ */
+#ifndef TX_JOURNAL_PLAN_H
+#define TX_JOURNAL_PLAN_H
+
+#include "base/arena.h"
+#include "base/vec.h"
+#include "tx/workspace/root.h"
+
+/* Every plan starts with these, which have no stops. */
+enum { ENTRY_ROOT, ENTRY_STAGED, ENTRY_BACKUP, ENTRY_FIRST };
+
+#define PLAN_MAX_ENTRIES ((uint32_t)1 << 30)
+#define MAX_STOPS 3
+
+/* The numbers are stored in journals. */
+enum role {
+	ROLE_FIXED = 0, /* stays: it holds stops, or its attributes change */
+	ROLE_ATTACH = 1, /* staged -> tree */
+	ROLE_DETACH = 2, /* tree -> backup */
+	ROLE_MOVE = 3, /* tree -> backup -> tree */
+	ROLE_SWAP_IN = 4, /* staged -> tree, in one exchange with the next entry */
+	ROLE_SWAP_OUT = 5, /* tree -> staged */
+	ROLES
+};
+
+/* Packed, since padding would be a sixth of a plan. */
+struct stop {
+	uint32_t dir; /* an entry */
+	const char *name;
+} __attribute__((packed, aligned(4)));
+
+struct entry {
+	struct identity id;
+	struct stop stops[MAX_STOPS];
+	uint32_t waves[MAX_STOPS - 1]; /* of the step from each stop */
+	uint32_t links; /* its link count before the first step */
+	uint32_t witness; /* plan_witness() of a new file, or 0 */
+	uint8_t kind, role;
+	uint8_t tolerance; /* enum tolerance; not in the journal, so recovery tolerates nothing */
+};
+
+enum record_flags {
+	/* Its owner needs full access while entries move, whichever way they go. */
+	RECORD_GRANT = 1 << 0,
+	/* A new directory: a rollback discards it, so its old attributes do not matter. */
+	RECORD_NEW = 1 << 1,
+	/* Its owner keeps full access until a post-commit step sets the mode and time. */
+	RECORD_DEFER = 1 << 2,
+	/* An emptied directory that cannot be renamed. A post-commit step removes it. */
+	RECORD_REMOVE = 1 << 3,
+	RECORD_ALL_FLAGS = (1 << 4) - 1,
+};
+
+/* The attributes of one inode. Both halves have the same mask. */
+struct record {
+	uint32_t entry, flags;
+	struct attrs before, after;
+};
+
+/* The move of `entry` from stop `from` to the next. A swap is one step, that of its SWAP_OUT. */
+struct step {
+	uint32_t entry, from;
+};
+
+/* Whose a stop is: number `stop` of `entry`. */
+struct claim {
+	uint32_t entry, stop;
+};
+
+struct plan {
+	const struct heap *heap;
+	struct arena texts; /* names and xattrs, unless they are borrowed from the view */
+	struct identity workspace;
+	uint32_t wave_count;
+	VEC(struct entry) entries;
+	VEC(struct record) records;
+	VEC(uint64_t) manifest; /* plan_mark() of all inside new directories, ascending */
+
+	/* Derived by plan_validate(). */
+	VEC(const struct stop *) stops; /* of all entries, by directory and then name */
+	VEC(struct step) steps; /* by wave */
+	size_t *wave_ends; /* indexes into `steps` */
+};
+
+static inline uint32_t role_stops(uint32_t role)
+{
+	return role == ROLE_FIXED ? 1 : (role == ROLE_MOVE ? 3 : 2);
+}
+
+static inline bool role_is_swap(uint32_t role)
+{
+	return role == ROLE_SWAP_IN || role == ROLE_SWAP_OUT;
+}
+
+static inline bool stop_is_private(struct stop stop)
+{
+	return stop.dir == ENTRY_STAGED || stop.dir == ENTRY_BACKUP;
+}
+
+static inline size_t wave_start(const struct plan *plan, uint32_t wave)
+{
+	return wave ? plan->wave_ends[wave - 1] : 0;
+}
+
+/* The claim on `plan->stops.at[index]`. */
+static inline struct claim plan_claim(const struct plan *plan, size_t index)
+{
+	const struct stop *stop = plan->stops.at[index];
+	size_t entry = (size_t)((const char *)stop - (const char *)plan->entries.at) /
+		       sizeof(struct entry);
+
+	return (struct claim){ (uint32_t)entry, (uint32_t)(stop - plan->entries.at[entry].stops) };
+}
+
+/* Whether it neither moves nor changes anything. */
+bool plan_is_idle(const struct plan *plan);
+
+void plan_free(struct plan *plan);
+
+/* Check P1-P5 and build the derived tables. KEEL_ERECOVER for a plan that fails. */
+MUST_CHECK int plan_validate(struct plan *plan, struct keel_error *err);
+
+/* For plan_validate(), once each entry is known to be well formed by itself. */
+MUST_CHECK int plan_index(struct plan *plan, struct keel_error *err);
+
+/* The index of the first stop at or after `name` in `dir`; "" finds the directory's first. */
+size_t plan_seek_stop(const struct plan *plan, uint32_t dir, const char *name);
+
+/* The index after the last stop with the same directory and name as stop `first`. */
+size_t plan_stops_end(const struct plan *plan, size_t first);
+
+/* A digest of size and time, never 0, for when a crash lets an inode number be used again. */
+uint32_t plan_witness(const struct keel_stat *stat);
+
+/* A digest of one entry inside a new directory. */
+uint64_t plan_mark(uint64_t dir_inode, const char *name, uint64_t inode);
+void plan_sort_manifest(struct plan *plan);
+bool plan_has_mark(const struct plan *plan, uint64_t mark);
+
+#endif

@@ -1,0 +1,251 @@
+/*
+ * plan_validate.c - holds a plan to P1-P5 of plan.h, by running it on paper.
+ *
+ * A checksum finds damage but proves nothing else, so the plan may be any bytes.
+ */
+#include "base/entry.h"
+#include "base/error.h"
+#include "base/xattrs.h"
+#include "tx/journal/plan.h"
+
+#define NOBODY ENTRY_ROOT /* which has no stop to be at */
+
+/* Stamps are a wave's number plus one. */
+struct piece {
+	uint32_t cells[MAX_STOPS];
+	uint32_t rooted_stamp;
+};
+
+/* One name in one directory. */
+struct cell {
+	uint32_t occupant;
+	uint32_t used_stamp;
+};
+
+struct board {
+	const struct plan *plan;
+	struct piece *pieces;
+	struct cell *cells; /* room for one to each stop, though only those in use are touched */
+};
+
+static bool stop_is_sound(const struct plan *plan, struct stop stop)
+{
+	struct span name = span_str(stop.name);
+
+	return stop.dir < plan->entries.count &&
+	       plan->entries.at[stop.dir].kind == KEEL_DIRECTORY && name_is_valid(name) &&
+	       !name_is_private(name);
+}
+
+/* Whether each stop is where the role says: in the tree, in staged/ or in backup/. */
+static bool stops_fit_role(const struct entry *entry)
+{
+	static const uint32_t areas[ROLES][MAX_STOPS] = {
+		[ROLE_FIXED] = { ENTRY_ROOT },
+		[ROLE_ATTACH] = { ENTRY_STAGED, ENTRY_ROOT },
+		[ROLE_DETACH] = { ENTRY_ROOT, ENTRY_BACKUP },
+		[ROLE_MOVE] = { ENTRY_ROOT, ENTRY_BACKUP, ENTRY_ROOT },
+		[ROLE_SWAP_IN] = { ENTRY_STAGED, ENTRY_ROOT },
+		[ROLE_SWAP_OUT] = { ENTRY_ROOT, ENTRY_STAGED },
+	};
+
+	for (uint32_t s = 0; s < role_stops(entry->role); s++) {
+		struct stop stop = entry->stops[s];
+
+		if ((stop_is_private(stop) ? stop.dir : ENTRY_ROOT) != areas[entry->role][s])
+			return false;
+	}
+	return true;
+}
+
+static bool stop_equal(struct stop a, struct stop b)
+{
+	return a.dir == b.dir && str_compare(a.name, b.name) == 0;
+}
+
+static bool is_swap_pair(const struct plan *plan, uint32_t first)
+{
+	const struct entry *in = &plan->entries.at[first], *out = in + 1;
+
+	return first >= ENTRY_FIRST && first + 1 < plan->entries.count &&
+	       in->role == ROLE_SWAP_IN && out->role == ROLE_SWAP_OUT &&
+	       in->kind != KEEL_DIRECTORY && out->kind != KEEL_DIRECTORY &&
+	       in->waves[0] == out->waves[0] && stop_equal(in->stops[0], out->stops[1]) &&
+	       stop_equal(in->stops[1], out->stops[0]);
+}
+
+/* Each of these returns what is wrong, or NULL. */
+
+static const char *entry_fault(const struct plan *plan, uint32_t index)
+{
+	const struct entry *entry = &plan->entries.at[index];
+
+	if (!kind_is_valid(entry->kind) || entry->role >= ROLES || !entry->id.inode)
+		return "an entry has no known kind, role or identity";
+	for (uint32_t s = 0; s < role_stops(entry->role); s++)
+		if (!stop_is_sound(plan, entry->stops[s]))
+			return "a stop has a bad name or directory";
+	if (entry->stops[0].dir >= index)
+		return "an entry comes before its directory";
+	if (!stops_fit_role(entry))
+		return "an entry's stops do not fit its role";
+	for (uint32_t s = 0; s + 1 < role_stops(entry->role); s++)
+		if (entry->waves[s] >= plan->wave_count ||
+		    (s && entry->waves[s] <= entry->waves[0]))
+			return "a token's waves are out of order"; /* P1 */
+	if (role_is_swap(entry->role) &&
+	    !is_swap_pair(plan, index - (entry->role == ROLE_SWAP_OUT)))
+		return "the halves of an exchange do not match";
+	return NULL;
+}
+
+static bool attrs_are_sound(const struct attrs *attrs)
+{
+	return !(attrs->mask & ~(uint32_t)ATTR_ALL) && attrs->mode <= MODE_ALL &&
+	       time_is_valid(attrs->mtime) && xattrs_are_valid(attrs->xattrs);
+}
+
+static const char *record_fault(const struct plan *plan, size_t index)
+{
+	const struct record *record = &plan->records.at[index];
+
+	if (record->entry >= plan->entries.count || record->entry == ENTRY_STAGED ||
+	    record->entry == ENTRY_BACKUP || (index && record[-1].entry >= record->entry))
+		return "an attribute record names the wrong entry";
+	if (!attrs_are_sound(&record->before) || !attrs_are_sound(&record->after))
+		return "an attribute is out of range";
+	if (record->flags & ~(uint32_t)RECORD_ALL_FLAGS ||
+	    (record->flags && plan->entries.at[record->entry].kind != KEEL_DIRECTORY) ||
+	    (record->flags & RECORD_REMOVE && record->entry == ENTRY_ROOT))
+		return "an attribute record has the wrong flags";
+	return NULL;
+}
+
+static const char *form_fault(const struct plan *plan)
+{
+	size_t count = plan->entries.count;
+	const char *fault = NULL;
+
+	if (count < ENTRY_FIRST || count > PLAN_MAX_ENTRIES || !plan->wave_count ||
+	    plan->wave_count > 2 * count)
+		return "its counts are impossible";
+	for (uint32_t i = 0; i < ENTRY_FIRST; i++)
+		if (plan->entries.at[i].kind != KEEL_DIRECTORY || !plan->entries.at[i].id.inode)
+			return "its own directories are missing";
+	for (size_t i = 1; i < plan->manifest.count; i++)
+		if (plan->manifest.at[i - 1] > plan->manifest.at[i])
+			return "its manifest is out of order";
+	for (uint32_t i = ENTRY_FIRST; !fault && i < count; i++)
+		fault = entry_fault(plan, i);
+	for (size_t i = 0; !fault && i < plan->records.count; i++)
+		fault = record_fault(plan, i);
+	return fault;
+}
+
+/* Number the cells, and put every entry on its first. */
+static const char *setup_fault(struct board *board)
+{
+	const struct plan *plan = board->plan;
+
+	for (size_t first = 0, number = 0, end; first < plan->stops.count; first = end, number++) {
+		struct cell *cell = &board->cells[number];
+		struct claim claims[2];
+
+		end = plan_stops_end(plan, first);
+		if (end - first > 2)
+			return "three entries share a stop";
+		claims[0] = plan_claim(plan, first);
+		claims[1] = plan_claim(plan, end - 1);
+		if (end - first == 2 && identity_equal(plan->entries.at[claims[0].entry].id,
+						       plan->entries.at[claims[1].entry].id))
+			return "two links to one inode share a stop"; /* P5 */
+
+		*cell = (struct cell){ .occupant = NOBODY };
+		for (size_t i = 0; i < end - first; i++) {
+			board->pieces[claims[i].entry].cells[claims[i].stop] = (uint32_t)number;
+			if (claims[i].stop != 0)
+				continue;
+			if (cell->occupant != NOBODY)
+				return "two entries start at one stop"; /* P4 */
+			cell->occupant = claims[i].entry;
+		}
+	}
+	return NULL;
+}
+
+/* Whether `dir` is under the root by way of directories that this wave leaves alone. */
+static bool is_rooted(struct board *board, uint32_t dir, uint32_t stamp)
+{
+	while (dir >= ENTRY_FIRST) {
+		const struct entry *entry = &board->plan->entries.at[dir];
+		struct piece *piece = &board->pieces[dir];
+		uint32_t at = 0;
+
+		if (piece->rooted_stamp == stamp)
+			return true;
+		for (; at + 1 < role_stops(entry->role) && entry->waves[at] < stamp; at++)
+			if (entry->waves[at] + 1 == stamp)
+				return false;
+		/* Stamped early, as a failure ends the validation. */
+		piece->rooted_stamp = stamp;
+		dir = entry->stops[at].dir;
+	}
+	return dir == ENTRY_ROOT;
+}
+
+static const char *step_fault(struct board *board, struct step step, uint32_t stamp)
+{
+	const struct entry *entry = &board->plan->entries.at[step.entry];
+	const uint32_t *cells = board->pieces[step.entry].cells;
+	uint32_t displaced = entry->role == ROLE_SWAP_OUT ? step.entry - 1 : NOBODY;
+
+	for (uint32_t s = step.from; s <= step.from + 1; s++) {
+		if (board->cells[cells[s]].used_stamp == stamp)
+			return "two steps of one wave share a stop"; /* P2 */
+		board->cells[cells[s]].used_stamp = stamp;
+		if (!stop_is_private(entry->stops[s]) &&
+		    !is_rooted(board, entry->stops[s].dir, stamp))
+			return "a step is inside a directory that is moving or detached"; /* P2, P3
+											   */
+	}
+	if (board->cells[cells[step.from + 1]].occupant != displaced)
+		return "a step's destination is taken"; /* P3 */
+
+	board->cells[cells[step.from]].occupant = displaced;
+	board->cells[cells[step.from + 1]].occupant = step.entry;
+	return NULL;
+}
+
+static const char *wave_fault(struct board *board, uint32_t wave)
+{
+	const struct plan *plan = board->plan;
+	const char *fault = NULL;
+
+	for (size_t i = wave_start(plan, wave); !fault && i < plan->wave_ends[wave]; i++)
+		fault = step_fault(board, plan->steps.at[i], wave + 1);
+	return fault;
+}
+
+static void board_free(struct board *board)
+{
+	heap_free(board->plan->heap, board->pieces);
+	heap_free(board->plan->heap, board->cells);
+}
+
+int plan_validate(struct plan *plan, struct keel_error *err)
+{
+	CLEANUP(board_free) struct board board = { .plan = plan };
+	const char *fault = form_fault(plan);
+
+	if (!fault) {
+		TRY(plan_index(plan, err));
+		board.pieces = heap_array(plan->heap, plan->entries.count, sizeof(struct piece));
+		board.cells = heap_alloc(plan->heap, plan->stops.count * sizeof(struct cell));
+		if (!board.pieces || !board.cells)
+			return FAIL_MEMORY(err);
+		fault = setup_fault(&board);
+	}
+	for (uint32_t wave = 0; !fault && wave < plan->wave_count; wave++)
+		fault = wave_fault(&board, wave);
+	return fault ? FAIL(err, KEEL_ERECOVER, "the plan is not valid: %s", fault) : KEEL_OK;
+}

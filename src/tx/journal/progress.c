@@ -1,0 +1,68 @@
+/* progress.c - fixed-size records, found again after any tear. */
+#include "tx/journal/progress.h"
+
+#include "base/bytes.h"
+#include "base/crc32c.h"
+
+#define MAGIC "KPRG"
+
+enum { EVENT_AT = 4, WAVE_AT = 8, CHECKSUM_AT = 12, RECORD_BYTES = 16 };
+
+static uint32_t checksum(uint64_t salt, const uint8_t *record)
+{
+	return ~crc32c(crc32c_u64(UINT32_MAX, salt), span_of(record, CHECKSUM_AT));
+}
+
+int progress_append(struct site *site, struct workspace *ws, enum progress_event event,
+		    uint32_t wave, struct keel_error *err)
+{
+	uint8_t record[RECORD_BYTES] = MAGIC;
+	struct store_place place;
+	struct keel_stat stat;
+	store_handle file;
+	int rc;
+
+	store_le32(record + EVENT_AT, event);
+	store_le32(record + WAVE_AT, wave);
+	store_le32(record + CHECKSUM_AT, checksum(ws->id, record));
+
+	TRY(dir_place(site, &ws->dir, PROGRESS_NAME, &place, err));
+	TRY(STORE(site, stat, place, &stat, err));
+	TRY(STORE(site, open_file, place, true, &file, err));
+	rc = STORE(site, write, file, stat.size_bytes, span_of(record, sizeof(record)), err);
+	STORE(site, close, file);
+	return rc;
+}
+
+struct progress progress_parse(struct span bytes, uint64_t salt)
+{
+	struct progress progress = PROGRESS_NONE;
+
+	/* Every offset is tried, since a torn record shifts those that follow it. */
+	for (size_t at = 0; at + RECORD_BYTES <= bytes.len; at++) {
+		const uint8_t *record = bytes.ptr + at;
+		uint64_t wave = load_le32(record + WAVE_AT);
+
+		if (!span_starts_with(span_of(record, RECORD_BYTES), MAGIC) ||
+		    load_le32(record + CHECKSUM_AT) != checksum(salt, record))
+			continue;
+		progress.any = true;
+		if (load_le32(record + EVENT_AT) == PROGRESS_APPLIED)
+			progress.applied_waves = MAX(progress.applied_waves, wave + 1);
+		else
+			progress.undone_from = MIN(progress.undone_from, wave);
+	}
+	return progress;
+}
+
+int progress_read(struct site *site, struct workspace *ws, struct progress *out,
+		  struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf bytes = buf_on(site->heap);
+	int rc = private_read(site, &ws->dir, PROGRESS_NAME, &bytes, err);
+
+	if (rc != KEEL_ENOENT)
+		TRY(dir_blame(&ws->dir, PROGRESS_NAME, rc, err));
+	*out = progress_parse(buf_span(&bytes), ws->id);
+	return KEEL_OK;
+}

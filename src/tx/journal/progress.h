@@ -1,0 +1,31 @@
+/*
+ * progress.h - the log of waves that are known to be durable.
+ *
+ * It is never flushed, so it is only a lower bound, against which recovery checks
+ * what it sees. Format: docs/formats.md, "Progress log".
+ */
+#ifndef TX_JOURNAL_PROGRESS_H
+#define TX_JOURNAL_PROGRESS_H
+
+#include "tx/workspace/workspace.h"
+
+/* The numbers are stored. */
+enum progress_event { PROGRESS_APPLIED = 1, PROGRESS_UNDONE = 2 };
+
+struct progress {
+	bool any;
+	uint64_t applied_waves; /* the waves below this were applied */
+	uint64_t undone_from; /* this wave and those above it were undone */
+};
+
+#define PROGRESS_NONE ((struct progress){ .undone_from = UINT64_MAX })
+
+MUST_CHECK int progress_append(struct site *site, struct workspace *ws, enum progress_event event,
+			       uint32_t wave, struct keel_error *err);
+MUST_CHECK int progress_read(struct site *site, struct workspace *ws, struct progress *out,
+			     struct keel_error *err);
+
+/* Any bytes are a log: what is no record is passed over. */
+struct progress progress_parse(struct span bytes, uint64_t salt);
+
+#endif

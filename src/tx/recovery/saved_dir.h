@@ -1,0 +1,75 @@
+/*
+ * saved_dir.h - the directory in which a forced recovery sets entries aside, and its list of how
+ * the result differs from the old tree.
+ *
+ * The directory is ROOT/.keel-saved-ID, after the transaction. It is made when it is first needed,
+ * is closed to other users, and is never deleted by keel unless it is empty. In a dry run,
+ * nothing is made or moved, and the list is the same.
+ */
+#ifndef TX_RECOVERY_SAVED_DIR_H
+#define TX_RECOVERY_SAVED_DIR_H
+
+#include "base/arena.h"
+#include "base/vec.h"
+#include "tx/workspace/root.h"
+
+#define SAVED_NAME_BYTES 32
+
+/* An entry that is set aside under a new name in its own directory, which may yet move. */
+struct renamed {
+	size_t difference;
+	struct dir *dir;
+	const char *name;
+};
+
+/* Holds pointers into itself, so it is never copied. */
+struct saved {
+	struct site *site;
+	struct dir dir;
+	char name[SAVED_NAME_BYTES];
+	bool exists;
+	size_t count; /* of the entries in it */
+	struct arena paths;
+	VEC(struct keel_difference) differences;
+	VEC(struct renamed) renamed;
+};
+
+void saved_format_name(char name[SAVED_NAME_BYTES], uint64_t id);
+
+void saved_init(struct saved *saved, struct site *site, uint64_t id);
+void saved_free(struct saved *saved);
+
+/* List what an interrupted run has set aside. The directory, if any, joins the flush set. */
+MUST_CHECK int saved_resume(struct saved *saved, struct keel_error *err);
+
+/* The same, for what it has set aside in place in `dir`. */
+MUST_CHECK int saved_resume_in(struct saved *saved, struct dir *dir, struct keel_error *err);
+
+/* Make the directory now, unless it exists. From then on an ordinary recovery stops. */
+MUST_CHECK int saved_make_dir(struct saved *saved, struct keel_error *err);
+
+/* List a difference at `name` in `dir`, or at `dir` itself if that is NULL. */
+MUST_CHECK int saved_note(struct saved *saved, enum keel_difference_kind kind, struct dir *dir,
+			  const char *name, struct keel_error *err);
+
+/*
+ * Whether `name` in `dir` is another user's directory that we may not write to. Linux lets us
+ * give it another name in `dir`, but no other parent, since that rewrites its "..".
+ */
+bool saved_cannot_hold(struct saved *saved, struct dir *dir, const char *name);
+
+/*
+ * Set the entry `name` of `dir` aside, for the difference that was listed last. Both directories
+ * join the flush set. After a failure it may be called again. If `in_place`, the entry
+ * stays in `dir`, as .keel-saved-ID-NUMBER-foreign-PATH.
+ */
+MUST_CHECK int saved_take(struct saved *saved, struct dir *dir, const char *name, bool in_place,
+			  struct keel_error *err);
+
+/* Once no directory will move again, complete the list for what was set aside in place. */
+MUST_CHECK int saved_locate_renamed(struct saved *saved, struct keel_error *err);
+
+/* Remove the directory if it is empty, and otherwise warn that it is there. */
+void saved_finish(struct saved *saved);
+
+#endif

@@ -1,0 +1,172 @@
+/* batch.c - from a draft to an entry on the store. */
+#include "tx/stage/batch.h"
+
+#include "base/entry.h"
+#include "tx/stage/domain.h"
+#include "tx/stage/mtime.h"
+
+void batch_init(struct batch *batch, struct keel_tx *tx)
+{
+	batch->tx = tx;
+	batch->xattrs = arena_on(tx->site.heap);
+	batch->count = batch->dir_count = 0;
+}
+
+static void close_dirs(struct batch *batch)
+{
+	while (batch->dir_count)
+		STORE(&batch->tx->site, close, batch->dirs[--batch->dir_count].handle);
+}
+
+void batch_free(struct batch *batch)
+{
+	close_dirs(batch);
+	arena_free(&batch->xattrs);
+}
+
+static int open_dir(struct batch *batch, const struct node *dir, store_handle *out,
+		    struct keel_error *err)
+{
+	size_t i = 0;
+
+	while (i < batch->dir_count && batch->dirs[i].node != dir)
+		i++;
+	if (i == batch->dir_count) {
+		TRY(dir_open(&batch->tx->site, dir->folder->dir, &batch->dirs[i].handle, err));
+		batch->dirs[batch->dir_count++].node = dir;
+	}
+	*out = batch->dirs[i].handle;
+	return KEEL_OK;
+}
+
+/* Any chmod() would cost it the setgid bit, so it starts with its last mode if it can. */
+static struct attrs borrower_attrs(const struct site *site, const struct attrs *due)
+{
+	bool at_once = (due->mode & MODE_OWNER_ALL) == MODE_OWNER_ALL &&
+		       !(due->mode & (site->store->umask | MODE_SETUID));
+
+	return (struct attrs){ KEEL_ATTR_MODE | KEEL_ATTR_GID,
+			       (at_once ? due->mode : MODE_OWNER_ALL) | MODE_SETGID,
+			       .gid = due->gid };
+}
+
+/* A directory stays ours and open until the commit, as its contents are yet to come. */
+static int queue(struct batch *batch, struct node *node, const struct keel_put *put,
+		 const struct attrs *attrs, const struct store_domain *domain, uint32_t flags,
+		 struct keel_error *err)
+{
+	struct store_item *item = &batch->items[batch->count];
+
+	*item = (struct store_item){
+		.place.name = node->home->name,
+		.kind = put->kind,
+		.flags = flags,
+		.dev_major = put->dev_major,
+		.dev_minor = put->dev_minor,
+		.data = span_of(put->data, put->data_bytes),
+		.attrs = { .mask = KEEL_ATTR_MODE, .mode = MODE_OWNER_ALL },
+	};
+	if (domain_must_be_given(node->home->parent, domain))
+		item->domain = domain;
+	if (tx_has_flag(batch->tx, KEEL_TX_SKIP_FORBIDDEN))
+		item->flags |= STORE_ITEM_LENIENT;
+	if (!node->folder) {
+		item->attrs.mask = 0;
+		TRY(attrs_merge(&item->attrs, attrs, attrs->mask, &batch->xattrs, err));
+	} else if (site_lends(&batch->tx->site, attrs->gid)) {
+		item->attrs = borrower_attrs(&batch->tx->site, attrs);
+	}
+	TRY(open_dir(batch, node->home->parent, &item->place.dir, err));
+	node->flags |= NODE_BUSY;
+	batch->nodes[batch->count++] = node;
+	return KEEL_OK;
+}
+
+static int stage(struct batch *batch, struct place *place, const struct keel_put *put,
+		 const struct attrs *attrs, const struct store_domain *domain, uint32_t flags,
+		 struct keel_error *err)
+{
+	struct view *view = &batch->tx->view;
+	bool dry = tx_has_flag(batch->tx, KEEL_TX_DRY_RUN);
+	struct node *node;
+
+	TRY(view_stage(view, place, put->kind, &node, err));
+	view_put(node, place);
+	if (node->folder)
+		node->folder->domain = domain;
+	if (node->folder || dry) {
+		node->due = ARENA_NEW(&view->arena, struct attrs);
+		if (!node->due)
+			return FAIL_MEMORY(err);
+		TRY(attrs_merge(node->due, attrs, ATTR_ALL, &view->arena, err));
+		node->due->mask = attrs->mask;
+	}
+	return dry ? KEEL_OK : queue(batch, node, put, attrs, domain, flags, err);
+}
+
+int batch_add(struct batch *batch, struct place *place, const struct keel_put *put,
+	      struct draft *draft, uint32_t flags, struct keel_error *err)
+{
+	struct keel_tx *tx = batch->tx;
+	const struct attrs ours = { .uid = tx->site.store->uid, .gid = tx->site.store->gid };
+	struct attrs *attrs = &draft->attrs;
+	const struct store_domain *domain;
+
+	if (kind_is_device(put->kind) && !STORE(&tx->site, may, STORE_MAY_MKNOD, 0)) {
+		if (!tx_has_flag(tx, KEEL_TX_SKIP_FORBIDDEN))
+			return tx_excuse(
+				tx, FAIL(err, KEEL_EPERM, "it takes privilege to create a device"),
+				put->path, err);
+		tx_count_losses(tx, STORE_LOST_DEVICE);
+		return KEEL_OK;
+	}
+	TRY(tx_excuse(tx, draft_admit_new(draft, tx, place->parent, err), put->path, err));
+	if (put->attrs.mask & KEEL_ATTR_MTIME)
+		TRY(tx_admit_time(tx, NULL, &attrs->mtime, err));
+	attrs->mask = (attrs_differences(attrs, &ours) & (ATTR_OWNER | KEEL_ATTR_XATTRS)) |
+		      (put->attrs.mask & KEEL_ATTR_MTIME) |
+		      (put->kind == KEEL_SYMLINK ? 0U : KEEL_ATTR_MODE);
+
+	TRY(tx_touch(tx, err));
+	TRY(domain_for_new_entry(&tx->view, place->parent, &domain, err));
+	return tx_spoil(tx, stage(batch, place, put, attrs, domain, flags, err), put->path, err);
+}
+
+static void created(struct keel_tx *tx, struct node *node, const struct store_item *item)
+{
+	if (item->flags & STORE_ITEM_STREAM)
+		tx->writer_count++;
+	else
+		node->flags &= (uint16_t)~NODE_BUSY;
+	if (item->lost & STORE_LOST_DEVICE) {
+		view_put(node, NULL);
+		node->home->was = NULL;
+	}
+	if (!(item->flags & STORE_ITEM_STREAM))
+		tx_count_losses(tx, item->lost);
+
+	node->inode = item->inode;
+	if (node->folder)
+		node->folder->dir->id = node_id(node);
+}
+
+int batch_create(struct batch *batch, struct keel_error *err)
+{
+	struct keel_tx *tx = batch->tx;
+	size_t count = batch->count, done = 0;
+	int rc;
+
+	if (!count)
+		return KEEL_OK;
+	tx_unlock(tx);
+	rc = STORE(&tx->site, create, batch->items, count, &done, err);
+	close_dirs(batch);
+	tx_lock(tx);
+
+	batch->count = 0;
+	for (size_t i = 0; i < done; i++)
+		created(tx, batch->nodes[i], &batch->items[i]);
+	if (rc < 0)
+		tx_set_spoiled(tx, node_blame(batch->nodes[MIN(done, count - 1)], rc, err), err);
+	return rc;
+}

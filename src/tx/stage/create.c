@@ -1,0 +1,253 @@
+/* create.c - the calls that make new entries, whole or streamed. */
+#include "base/entry.h"
+#include "tx/stage/batch.h"
+
+struct keel_writer {
+	struct keel_tx *tx;
+	struct node *node; /* NULL in a dry run */
+	struct store_item item;
+	struct arena xattrs;
+};
+
+static int check_put(const struct keel_put *put, struct keel_error *err)
+{
+	struct span data = span_of(put->data, put->data_bytes);
+
+	if (!kind_is_valid(put->kind))
+		return FAIL(err, KEEL_EINVAL, "%u is no kind of entry", put->kind);
+	if (put->kind == KEEL_SYMLINK && data.len > KEEL_TARGET_MAX)
+		return FAIL(err, KEEL_ENAMETOOLONG, "a symlink's target has at most %d bytes",
+			    KEEL_TARGET_MAX);
+	if (put->kind == KEEL_SYMLINK && (!data.len || span_find(data, 0) < data.len))
+		return FAIL(err, KEEL_EINVAL, "a symlink's target may not be empty or hold a NUL");
+	if (put->kind != KEEL_SYMLINK && put->kind != KEEL_FILE && data.len)
+		return FAIL(err, KEEL_EINVAL, "a %s has no contents", keel_kind_name(put->kind));
+	return KEEL_OK;
+}
+
+static int refuse_symlink(const struct subject *old, struct keel_error *err)
+{
+	char target[KEEL_TARGET_MAX + 1] = "elsewhere";
+
+	if (old->stored)
+		TRY(STORE(old->view->site, readlink, old->place, target, err));
+	return FAIL(err, KEEL_EFILETYPE,
+		    "is a symlink to %s; write to its target, or remove it first", target);
+}
+
+static int draft_replacement(struct draft *draft, struct view *view, struct node *node,
+			     const struct keel_put *put, struct keel_error *err)
+{
+	struct subject old;
+	int rc;
+
+	if (put->kind != KEEL_FILE)
+		return FAIL_PLAIN(err, KEEL_EEXIST);
+	if (node->folder)
+		return FAIL_PLAIN(err, KEEL_EISDIR);
+	TRY(node_check_usable(node, err));
+	TRY(subject_of_node(&old, view, node, err));
+	if (node->kind == KEEL_SYMLINK)
+		return refuse_symlink(&old, err);
+	if (node->kind != KEEL_FILE)
+		return FAIL(err, KEEL_EFILETYPE, "is a %s, not a file; remove it first",
+			    keel_kind_name(node->kind));
+
+	/* Xattrs that we cannot read are no loss if the caller gives the new ones. */
+	rc = draft_copy(draft, &old, true, err);
+	if (rc == KEEL_EACCES && attrs_replace_xattrs(&put->attrs))
+		return draft_copy(draft, &old, false, err);
+	return rc;
+}
+
+static int add_put(struct batch *batch, const struct keel_put *put, uint32_t flags,
+		   struct keel_error *err)
+{
+	struct view *view = &batch->tx->view;
+	CLEANUP(draft_free) struct draft draft = draft_on(view->site->heap);
+	struct place *place;
+
+	TRY(check_put(put, err));
+	TRY(view_resolve(view, put->path, &place, err));
+	if (place->now)
+		TRY(draft_replacement(&draft, view, place->now, put, err));
+	else
+		TRY(draft_inherit(&draft, view, place, put, err));
+	TRY(draft_apply(&draft, &put->attrs, err));
+	return batch_add(batch, place, put, &draft, flags, err);
+}
+
+/* Create as many as one batch holds, and count them in `*taken`. */
+static int put_some(struct keel_tx *tx, const struct keel_put *entries, size_t count, size_t *taken,
+		    struct keel_error *err)
+{
+	CLEANUP(batch_free) struct batch batch;
+	int refusal = KEEL_OK;
+
+	batch_init(&batch, tx);
+	TRY(tx_enter(tx, err));
+	for (*taken = 0; *taken < count && !batch_is_full(&batch); ++*taken) {
+		refusal = add_put(&batch, &entries[*taken], 0, err);
+		if (refusal < 0)
+			break;
+	}
+	/* What depends on a queued entry goes first in the next batch, and is judged there. */
+	if (batch.count && !tx->spoiled.code)
+		return tx_leave(tx, batch_create(&batch, err), "", err);
+	return tx_leave(tx, refusal, refusal < 0 ? entries[*taken].path : "", err);
+}
+
+int keel_tx_put(struct keel_tx *tx, const struct keel_put *entries, size_t count,
+		struct keel_error *err)
+{
+	for (size_t at = 0, taken = 0; at < count; at += taken)
+		TRY(put_some(tx, entries + at, count - at, &taken, err));
+	return KEEL_OK;
+}
+
+static struct keel_put put_of(const char *path, uint32_t kind, struct span data,
+			      const struct keel_attrs *attrs)
+{
+	struct keel_put put = { path, kind, .data = data.ptr, .data_bytes = data.len };
+
+	if (attrs)
+		put.attrs = *attrs;
+	return put;
+}
+
+int keel_tx_write(struct keel_tx *tx, const char *path, const void *data, size_t bytes,
+		  const struct keel_attrs *attrs, struct keel_error *err)
+{
+	struct keel_put put = put_of(path, KEEL_FILE, span_of(data, bytes), attrs);
+
+	return keel_tx_put(tx, &put, 1, err);
+}
+
+int keel_tx_mkdir(struct keel_tx *tx, const char *path, const struct keel_attrs *attrs,
+		  struct keel_error *err)
+{
+	struct keel_put put = put_of(path, KEEL_DIRECTORY, span_of(NULL, 0), attrs);
+
+	return keel_tx_put(tx, &put, 1, err);
+}
+
+int keel_tx_symlink(struct keel_tx *tx, const char *path, const char *target,
+		    const struct keel_attrs *attrs, struct keel_error *err)
+{
+	struct keel_put put = put_of(path, KEEL_SYMLINK, span_str(target), attrs);
+
+	return keel_tx_put(tx, &put, 1, err);
+}
+
+int keel_tx_mknod(struct keel_tx *tx, const char *path, uint32_t kind, uint32_t dev_major,
+		  uint32_t dev_minor, const struct keel_attrs *attrs, struct keel_error *err)
+{
+	struct keel_put put = put_of(path, kind, span_of(NULL, 0), attrs);
+
+	if (kind != KEEL_FIFO && kind != KEEL_SOCKET && !kind_is_device(kind))
+		return error_at(err, FAIL(err, KEEL_EINVAL, "a node is a FIFO, socket or device"),
+				path);
+	put.dev_major = dev_major;
+	put.dev_minor = dev_minor;
+	return keel_tx_put(tx, &put, 1, err);
+}
+
+static int start_writer(struct keel_writer *writer, const struct keel_put *put,
+			struct keel_error *err)
+{
+	CLEANUP(batch_free) struct batch batch;
+
+	batch_init(&batch, writer->tx);
+	TRY(add_put(&batch, put, STORE_ITEM_STREAM, err));
+	if (!batch.count)
+		return KEEL_OK;
+	TRY(batch_create(&batch, err));
+	writer->node = batch.nodes[0];
+	writer->item = batch.items[0];
+	writer->xattrs = batch.xattrs;
+	batch.xattrs = arena_on(batch.xattrs.heap);
+	return KEEL_OK;
+}
+
+static void writer_free(struct keel_writer *writer)
+{
+	arena_free(&writer->xattrs);
+	heap_free(writer->tx->site.heap, writer);
+}
+
+int keel_tx_open_writer(struct keel_tx *tx, const char *path, const struct keel_attrs *attrs,
+			struct keel_writer **out, struct keel_error *err)
+{
+	struct keel_put put = put_of(path, KEEL_FILE, span_of(NULL, 0), attrs);
+	struct keel_writer *writer;
+	int rc;
+
+	*out = NULL;
+	TRY(tx_enter(tx, err));
+	writer = HEAP_NEW(tx->site.heap, struct keel_writer);
+	if (!writer)
+		return tx_leave(tx, FAIL_MEMORY(err), path, err);
+	writer->tx = tx;
+	rc = start_writer(writer, &put, err);
+	if (rc < 0)
+		writer_free(writer);
+	else
+		*out = writer;
+	return tx_leave(tx, rc, path, err);
+}
+
+int keel_writer_write(struct keel_writer *writer, uint64_t offset, const void *data, size_t bytes,
+		      struct keel_error *err)
+{
+	struct keel_tx *tx = writer->tx;
+	int rc;
+
+	if (!writer->node)
+		return KEEL_OK;
+	rc = STORE(&tx->site, write, writer->item.file, offset, span_of(data, bytes), err);
+	if (rc < 0) {
+		tx_lock(tx);
+		tx_set_spoiled(tx, node_blame(writer->node, rc, err), err);
+		tx_unlock(tx);
+	}
+	return rc;
+}
+
+/* The file is closed. A failure in `rc` spoils the transaction. */
+static int writer_end(struct keel_writer *writer, int rc, struct keel_error *err)
+{
+	struct keel_tx *tx = writer->tx;
+
+	tx_lock(tx);
+	if (writer->node) {
+		tx->writer_count--;
+		writer->node->flags &= (uint16_t)~NODE_BUSY;
+		tx_count_losses(tx, writer->item.lost);
+		node_blame(writer->node, rc, err);
+	}
+	if (rc < 0)
+		tx_set_spoiled(tx, rc, err);
+	tx_unlock(tx);
+	writer_free(writer);
+	return rc;
+}
+
+int keel_writer_finish(struct keel_writer *writer, uint64_t size_bytes, struct keel_error *err)
+{
+	int rc = KEEL_OK;
+
+	if (writer->node)
+		rc = STORE(&writer->tx->site, finish, &writer->item, size_bytes, err);
+	return writer_end(writer, rc, err);
+}
+
+void keel_writer_abandon(struct keel_writer *writer)
+{
+	struct keel_error err;
+
+	if (!writer)
+		return;
+	if (writer->node)
+		STORE(&writer->tx->site, close, writer->item.file);
+	writer_end(writer, FAIL(&err, KEEL_ECANCELED, "was abandoned before its end"), &err);
+}

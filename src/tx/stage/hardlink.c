@@ -1,0 +1,103 @@
+/* hardlink.c - staged hard links: those that were asked for, and those that stand in for a move. */
+#include "tx/stage/hardlink.h"
+
+#include "base/entry.h"
+#include "tx/stage/copy_up.h"
+
+static int store_link(struct view *view, struct node *origin, struct node *alias,
+		      struct keel_error *err)
+{
+	struct store_place from, to;
+	struct keel_stat stat;
+
+	if (!(origin->flags & NODE_STAGED)) {
+		struct change *change;
+
+		TRY(layered_copy_up(view, origin, err));
+		change = view_open_change(view, origin);
+		if (!change)
+			return FAIL_MEMORY(err);
+		change->ctime_is_ours = true;
+	}
+	alias->inode = origin->inode;
+	TRY(node_place(view->site, origin, &from, err));
+	TRY(node_place(view->site, alias, &to, err));
+	TRY(STORE(view->site, link, from, to, err));
+	/* The link was made by name, and someone may have swapped what the name held. */
+	return origin->flags & NODE_STAGED ? KEEL_OK : node_identify(view->site, alias, &stat, err);
+}
+
+/* For a dry run: the refusal that store_link() would get. */
+static int check_linkable(struct site *site, const struct node *origin, struct keel_error *err)
+{
+	struct keel_stat stat;
+
+	if (origin->flags & NODE_STAGED)
+		return KEEL_OK;
+	TRY(node_identify(site, origin, &stat, err));
+	if (stat.flags & STAT_LOCKED)
+		return FAIL(err, KEEL_EPERM, "the file to link %s", locked_reason(stat.flags));
+	return KEEL_OK;
+}
+
+int alias_stage(struct keel_tx *tx, struct node *origin, struct place *place,
+		struct keel_error *err)
+{
+	struct node *alias;
+
+	TRY(view_stage(&tx->view, place, origin->kind, &alias, err));
+	alias->flags |= NODE_ALIAS;
+	alias->origin = origin;
+	view_put(alias, place);
+	return tx_has_flag(tx, KEEL_TX_DRY_RUN) ? check_linkable(&tx->site, origin, err)
+						: store_link(&tx->view, origin, alias, err);
+}
+
+/* Whether the name holds one non-directory before the commit, and another after it. */
+static bool changes_hands(const struct place *place)
+{
+	return place->parent->flags & NODE_ALIVE && place->was && place->now &&
+	       !(place->was->flags & NODE_STAGED) && !place->was->folder && !place->now->folder;
+}
+
+static bool link_was_denied(int rc)
+{
+	return rc == KEEL_EPERM || rc == KEEL_EACCES || rc == KEEL_ELIMIT || rc == KEEL_ENOTSUP ||
+	       rc == KEEL_EXDEV;
+}
+
+static int stand_in(struct keel_tx *tx, struct node *node, struct keel_error *err)
+{
+	struct place *place = node->at;
+	struct keel_error fault;
+	int rc = alias_stage(tx, node, place, &fault);
+
+	if (rc == KEEL_OK) {
+		place->now->flags |= NODE_ALIVE;
+		node->flags &= (uint16_t)~NODE_ALIVE;
+		return KEEL_OK;
+	}
+	if (!link_was_denied(rc)) {
+		if (err)
+			*err = fault;
+		return rc;
+	}
+	place->now->home->was = NULL;
+	view_put(node, place);
+	return KEEL_OK;
+}
+
+int alias_stand_in_for_moves(struct keel_tx *tx, struct keel_error *err)
+{
+	const struct view *view = &tx->view;
+
+	for (size_t i = 0; tx->abilities.exchanges && i < view->node_count; i++) {
+		struct node *node = view_nth(view, i);
+
+		if ((node->flags & (NODE_ALIVE | NODE_STAGED)) == NODE_ALIVE &&
+		    node->at != node->home &&
+		    (changes_hands(node->home) || changes_hands(node->at)))
+			TRY(node_blame(node, stand_in(tx, node, err), err));
+	}
+	return KEEL_OK;
+}

@@ -1,0 +1,173 @@
+/*
+ * mtime.c - a filesystem rounds a time down to its granularity, and clamps it to its range.
+ *
+ * Rounding is no loss, and clamping is. Where the store does not know its limits, as under
+ * overlayfs or FUSE, they are learned by giving times to a file in the private directory. A
+ * dry run cannot do that, and takes every time to fit.
+ */
+#include "tx/stage/mtime.h"
+
+#include "base/entry.h"
+
+enum { SECOND_NS = 1000000000 };
+
+static struct keel_time round_down(struct keel_time time, uint32_t step_ns)
+{
+	if (step_ns > SECOND_NS)
+		return (struct keel_time){ time.sec & ~(int64_t)1, 0 };
+	return (struct keel_time){ time.sec, time.nsec - time.nsec % MAX(step_ns, 1) };
+}
+
+/* As on Linux, the first and the last second have no fractions. */
+static struct held_time fit(struct keel_time time, struct store_times limits)
+{
+	int64_t sec = MAX(limits.first_sec, MIN(time.sec, limits.last_sec));
+
+	if (sec == limits.first_sec || sec == limits.last_sec)
+		return (struct held_time){ { sec, 0 }, sec != time.sec };
+	return (struct held_time){ round_down(time, limits.step_ns), false };
+}
+
+/* Whether rounding down explains the seconds of `held`. FAT's step of two is the coarsest. */
+static bool is_rounding(struct keel_time want, struct keel_time held)
+{
+	return held.sec == want.sec || held.sec == (want.sec & ~(int64_t)1);
+}
+
+static int try_in(struct site *site, struct dir *dir, struct keel_time want, struct keel_time *held,
+		  struct keel_error *err)
+{
+	const struct attrs attrs = { .mask = KEEL_ATTR_MTIME, .mtime = want };
+	struct store_place place;
+	struct keel_stat stat;
+
+	TRY(dir_identify(site, dir, NULL, &stat, err));
+	TRY(dir_place(site, dir, NULL, &place, err));
+	TRY(STORE(site, set_attrs, place, identity_of(&stat), &attrs, NULL, err));
+	TRY(dir_stat(site, dir, NULL, &stat, err));
+	*held = stat.mtime;
+	return KEEL_OK;
+}
+
+static int try_time(struct keel_tx *tx, struct keel_time want, struct keel_time *held,
+		    struct keel_error *err)
+{
+	struct site *site = &tx->site;
+	struct workspace ws;
+	int rc;
+
+	TRY(tx_touch(tx, err));
+	workspace_init(&ws, site, WORKSPACE_PROBE, site->rt->random(site->rt));
+	TRY(private_mkdir(site, &ws.dir, err));
+	rc = try_in(site, &ws.dir, want, held, err);
+	workspace_delete(&ws, site);
+	return rc;
+}
+
+/* The last instant of an odd second loses one step less a nanosecond. */
+static int learn_step(struct keel_tx *tx, struct keel_error *err)
+{
+	const struct keel_time want = { 1000000001, SECOND_NS - 1 };
+	struct keel_time held;
+
+	TRY(try_time(tx, want, &held, err));
+	tx->times.held.step_ns = 1;
+	if (is_rounding(want, held))
+		tx->times.held.step_ns +=
+			(uint32_t)(want.sec - held.sec) * SECOND_NS + want.nsec - held.nsec;
+	return KEEL_OK;
+}
+
+/* Afterwards `sec` is in the range that is known to be held, or is the last that was lost. */
+static int learn_second(struct keel_tx *tx, int64_t sec, struct keel_error *err)
+{
+	struct learned_times *times = &tx->times;
+	const struct keel_time want = { sec, 0 };
+	struct keel_time held;
+
+	if (times->has_lost && times->lost_sec == sec)
+		return KEEL_OK;
+	TRY(try_time(tx, want, &held, err));
+	if (!is_rounding(want, held)) {
+		*times = (struct learned_times){ times->held, true, sec, held };
+	} else {
+		times->held.first_sec = MIN(times->held.first_sec, sec);
+		times->held.last_sec = MAX(times->held.last_sec, sec);
+	}
+	return KEEL_OK;
+}
+
+static int fit_by_trying(struct keel_tx *tx, const struct keel_stat *old, struct keel_time want,
+			 struct held_time *held, struct keel_error *err)
+{
+	struct learned_times *times = &tx->times;
+
+	if (!times->held.last_sec)
+		times->held = tx->site.store->times;
+	if (want.sec < times->held.first_sec || want.sec > times->held.last_sec)
+		TRY(learn_second(tx, want.sec, err));
+	if (times->has_lost && times->lost_sec == want.sec) {
+		*held = (struct held_time){ times->instead, true };
+		return KEEL_OK;
+	}
+	if (!times->held.step_ns && old && is_rounding(want, old->mtime) &&
+	    old->mtime.nsec <= want.nsec)
+		TRY(learn_step(tx, err));
+	held->time = round_down(want, times->held.step_ns);
+	return KEEL_OK;
+}
+
+static int fit_to_store(struct keel_tx *tx, const struct keel_stat *old, struct keel_time want,
+			struct held_time *held, struct keel_error *err)
+{
+	const struct store_times limits = tx->site.store->times;
+
+	*held = (struct held_time){ want, false };
+	if (old && time_equal(want, old->mtime))
+		return KEEL_OK;
+	if (old && old->flags & KEEL_STAT_TIME32)
+		*held = fit(want, STORE_TIMES_32);
+	else if (limits.step_ns)
+		*held = fit(want, limits);
+	else if (limits.last_sec && !tx_has_flag(tx, KEEL_TX_DRY_RUN))
+		return fit_by_trying(tx, old, want, held, err);
+	return KEEL_OK;
+}
+
+int tx_held_time(struct keel_tx *tx, const struct keel_stat *old, struct keel_time want,
+		 struct held_time *held, struct keel_error *err)
+{
+	int rc;
+
+	TRY(tx_enter(tx, err));
+	rc = fit_to_store(tx, old, want, held, err);
+	tx_unlock(tx);
+	return rc;
+}
+
+int tx_admit_time(struct keel_tx *tx, const struct keel_stat *old, struct keel_time *time,
+		  struct keel_error *err)
+{
+	struct held_time held;
+
+	TRY(fit_to_store(tx, old, *time, &held, err));
+	if (held.is_lost && !tx_has_flag(tx, KEEL_TX_SKIP_FORBIDDEN))
+		return FAIL(err, KEEL_ELIMIT,
+			    "its modification time, @%jd, is out of range for this %s filesystem, "
+			    "which would store @%jd",
+			    (intmax_t)time->sec, tx->site.store->filesystem,
+			    (intmax_t)held.time.sec);
+	if (held.is_lost)
+		tx_count_losses(tx, STORE_LOST_TIME);
+	*time = held.time;
+	return KEEL_OK;
+}
+
+int tx_admit_root_time(struct keel_tx *tx, struct keel_time time, struct keel_error *err)
+{
+	struct keel_stat root;
+
+	TRY(keel_tx_stat(tx, "", &root, err));
+	TRY(tx_enter(tx, err));
+	return tx_leave(tx, tx_admit_time(tx, &root, &time, err), "", err);
+}

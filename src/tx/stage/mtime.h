@@ -1,0 +1,31 @@
+/* mtime.h - the modification time that an entry ends up with, on a store that cannot hold all. */
+#ifndef TX_STAGE_MTIME_H
+#define TX_STAGE_MTIME_H
+
+#include "tx/stage/tx.h"
+
+struct held_time {
+	struct keel_time time;
+	bool is_lost; /* what was asked for is out of range, and not just rounded */
+};
+
+/*
+ * The time that an entry has once it is given `want`. It may be left unrounded if it
+ * cannot be the time that `old`, the entry, has now. Where the store does not know its limits,
+ * this may make the private directory, to try the time there.
+ */
+MUST_CHECK int tx_held_time(struct keel_tx *tx, const struct keel_stat *old, struct keel_time want,
+			    struct held_time *held, struct keel_error *err);
+
+/*
+ * With the lock held: the same, in place, and `old` is NULL for a new entry. A time that is lost
+ * is refused, or under KEEL_TX_SKIP_FORBIDDEN counted.
+ */
+MUST_CHECK int tx_admit_time(struct keel_tx *tx, const struct keel_stat *old,
+			     struct keel_time *time, struct keel_error *err);
+
+/* Refuse or count likewise, for a time that the caller will give the root after the commit. */
+MUST_CHECK int tx_admit_root_time(struct keel_tx *tx, struct keel_time time,
+				  struct keel_error *err);
+
+#endif

@@ -1,0 +1,129 @@
+/* namei.c - the calls that move, remove and link entries. Only a link touches the store. */
+#include "base/entry.h"
+#include "tx/stage/domain.h"
+#include "tx/stage/hardlink.h"
+#include "tx/workspace/walk.h"
+
+/* A node other than the root that can be moved, removed or linked. */
+static int find_movable(struct view *view, const char *path, struct node **out,
+			struct keel_error *err)
+{
+	struct place *place;
+
+	TRY(view_resolve(view, path, &place, err));
+	*out = place->now;
+	return *out ? node_check_usable(*out, err) : FAIL_PLAIN(err, KEEL_ENOENT);
+}
+
+static int find_vacant(struct view *view, const char *path, struct place **out,
+		       struct keel_error *err)
+{
+	TRY(view_resolve(view, path, out, err));
+	return (*out)->now ? FAIL_PLAIN(err, KEEL_EEXIST) : KEEL_OK;
+}
+
+static int move(struct keel_tx *tx, const char *from, const char *to, struct keel_error *err)
+{
+	struct place *place;
+	struct node *node;
+
+	TRY(error_at(err, find_movable(&tx->view, from, &node, err), from));
+	TRY(find_vacant(&tx->view, to, &place, err));
+	for (const struct place *above = place; above; above = above->parent->at)
+		if (above->parent == node)
+			return FAIL(err, KEEL_EINVAL, "a directory cannot be moved into itself");
+	TRY(tx_touch(tx, err));
+	TRY(domain_check_arrival(&tx->view, node, place->parent, false, err));
+	view_put(node, place);
+	return KEEL_OK;
+}
+
+int keel_tx_rename(struct keel_tx *tx, const char *from, const char *to, struct keel_error *err)
+{
+	TRY(tx_enter(tx, err));
+	return tx_leave(tx, move(tx, from, to, err), to, err);
+}
+
+static int check_empty(struct view *view, struct node *dir, struct keel_error *err)
+{
+	CLEANUP(buf_free) struct buf listing = buf_on(view->site->heap);
+	struct span rest;
+	const char *name;
+
+	for (const struct place *place = dir->folder->places; place; place = place->sibling)
+		if (place->now)
+			return FAIL_PLAIN(err, KEEL_ENOTEMPTY);
+	if (dir->flags & NODE_STAGED)
+		return KEEL_OK;
+	TRY(listing_read(view->site, dir->folder->dir, &listing, err));
+	for (rest = buf_span(&listing); (name = listing_next(&rest, NULL));)
+		if (!view_known(view, dir, span_str(name)))
+			return FAIL_PLAIN(err, KEEL_ENOTEMPTY);
+	return KEEL_OK;
+}
+
+/* `flags` may have NODE_EMPTIED and NODE_PRUNED. */
+static int remove_node(struct keel_tx *tx, const char *path, uint16_t flags, struct keel_error *err)
+{
+	struct node *node;
+
+	TRY(find_movable(&tx->view, path, &node, err));
+	if (node->folder && flags & NODE_EMPTIED)
+		TRY(check_empty(&tx->view, node, err));
+	TRY(tx_touch(tx, err));
+	node->flags |= flags | NODE_REMOVED;
+	view_put(node, NULL);
+	return KEEL_OK;
+}
+
+int keel_tx_remove(struct keel_tx *tx, const char *path, struct keel_error *err)
+{
+	TRY(tx_enter(tx, err));
+	return tx_leave(tx, remove_node(tx, path, NODE_EMPTIED, err), path, err);
+}
+
+int keel_tx_remove_all(struct keel_tx *tx, const char *path, struct keel_error *err)
+{
+	TRY(tx_enter(tx, err));
+	return tx_leave(tx, remove_node(tx, path, 0, err), path, err);
+}
+
+static int prune(struct keel_tx *tx, const char *path, uint16_t flags, struct keel_error *err)
+{
+	int rc;
+
+	TRY(tx_enter(tx, err));
+	rc = remove_node(tx, path, flags | NODE_PRUNED, err);
+	return tx_leave(tx, rc == KEEL_ENOENT && !tx->spoiled.code ? KEEL_OK : rc, path, err);
+}
+
+int keel_tx_prune(struct keel_tx *tx, const char *path, struct keel_error *err)
+{
+	return prune(tx, path, 0, err);
+}
+
+int tx_prune_one(struct keel_tx *tx, const char *path, struct keel_error *err)
+{
+	return prune(tx, path, NODE_EMPTIED, err);
+}
+
+static int link_node(struct keel_tx *tx, const char *existing, const char *path,
+		     struct keel_error *err)
+{
+	struct place *place;
+	struct node *node;
+
+	TRY(error_at(err, find_movable(&tx->view, existing, &node, err), existing));
+	if (node->folder)
+		return error_at(err, FAIL_PLAIN(err, KEEL_EISDIR), existing);
+	TRY(find_vacant(&tx->view, path, &place, err));
+	TRY(tx_touch(tx, err));
+	TRY(domain_check_arrival(&tx->view, node, place->parent, true, err));
+	return tx_spoil(tx, alias_stage(tx, node_origin(node), place, err), path, err);
+}
+
+int keel_tx_link(struct keel_tx *tx, const char *existing, const char *path, struct keel_error *err)
+{
+	TRY(tx_enter(tx, err));
+	return tx_leave(tx, link_node(tx, existing, path, err), path, err);
+}

@@ -1,0 +1,59 @@
+/*
+ * new_attrs.h - working out the attributes that an entry is to have.
+ *
+ * A draft starts from an existing entry or from what a directory passes on, takes
+ * the caller's wishes, and is then cut down to what the caller may do. A rename
+ * passes on nothing, which is why the engine does the inheriting and not the store.
+ */
+#ifndef TX_STAGE_NEW_ATTRS_H
+#define TX_STAGE_NEW_ATTRS_H
+
+#include "tx/stage/lookup.h"
+#include "tx/stage/tx.h"
+
+struct draft {
+	uint32_t kind;
+	struct attrs attrs; /* all fields hold values; `xattrs` is the buffer's contents */
+	struct buf xattrs;
+};
+
+static inline struct draft draft_on(const struct heap *heap)
+{
+	return (struct draft){ .xattrs = buf_on(heap) };
+}
+
+static inline void draft_free(struct draft *draft)
+{
+	buf_free(&draft->xattrs);
+}
+
+/* Start as a new entry at `place` would, but with the label of any that was removed from there. */
+MUST_CHECK int draft_inherit(struct draft *draft, struct view *view, const struct place *place,
+			     const struct keel_put *put, struct keel_error *err);
+
+/* Start as a copy of an entry; of its xattrs only if `with_xattrs`. */
+MUST_CHECK int draft_copy(struct draft *draft, const struct subject *subject, bool with_xattrs,
+			  struct keel_error *err);
+
+MUST_CHECK int draft_apply(struct draft *draft, const struct keel_attrs *wish,
+			   struct keel_error *err);
+
+/*
+ * Refuse, or under KEEL_TX_SKIP_FORBIDDEN take back and count, whatever the caller
+ * could not both do and undo to an entry of its own that has the attributes `from`.
+ */
+MUST_CHECK int draft_admit(struct draft *draft, struct keel_tx *tx, const struct attrs *from,
+			   struct keel_error *err);
+
+/* The same for a new entry, whose group falls back to the one that `parent` passes on. */
+MUST_CHECK int draft_admit_new(struct draft *draft, struct keel_tx *tx, struct node *parent,
+			       struct keel_error *err);
+
+/* `mask`, and whatever setting those fields can disturb. */
+uint32_t attrs_reach(uint32_t kind, uint32_t mask);
+
+/* Copy the fields in `mask` into `to`, its xattrs into `arena`, and add to its mask. */
+MUST_CHECK int attrs_merge(struct attrs *to, const struct attrs *from, uint32_t mask,
+			   struct arena *arena, struct keel_error *err);
+
+#endif

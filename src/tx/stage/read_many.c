@@ -1,0 +1,98 @@
+/*
+ * read_many.c - reading many files in one call.
+ *
+ * Files that the view has not met yet are identified and read side by side. Whatever that leaves,
+ * for any reason, is left to keel_tx_read(), which also finds the words for a failure.
+ */
+#include "base/entry.h"
+#include "tx/stage/readset.h"
+#include "tx/stage/tx.h"
+
+#define UNREAD SIZE_MAX
+
+struct fetch {
+	struct view *view;
+	struct keel_get *files;
+};
+
+/* The directory on the store that holds a file, unless the view knows that file. */
+static struct node *parent_of_stranger(const struct fetch *fetch, size_t index, struct span *name)
+{
+	struct node *parent;
+
+	if (view_parent(fetch->view, fetch->files[index].path, &parent, name, NULL) < 0 ||
+	    !name->len || name->ptr[name->len] || parent->flags & NODE_STAGED)
+		return NULL;
+	return view_known(fetch->view, parent, *name) ? NULL : parent;
+}
+
+static void locate_file(void *context, struct chore *chore)
+{
+	struct span name;
+	const struct node *parent = parent_of_stranger(context, chore->index, &name);
+
+	if (parent)
+		chore->spots[0] = (struct dir_spot){ parent->folder->dir, (const char *)name.ptr };
+}
+
+static int read_file(void *context, struct chore *chore, struct keel_error *err)
+{
+	const struct fetch *fetch = context;
+	const struct keel_get *get = &fetch->files[chore->index];
+	struct site *site = fetch->view->site;
+	store_handle file;
+	int rc;
+
+	TRY(STORE(site, open_file, chore->places[0], false, &file, err));
+	rc = STORE(site, identify, (struct store_place){ file, NULL }, &chore->stats[0], err);
+	if (rc == KEEL_OK)
+		rc = STORE(site, read, file, 0, get->data, get->bytes, &chore->bytes, err);
+	STORE(site, close, file);
+	return rc;
+}
+
+/* A file that is named twice has been met by its second turn, and is read again later. */
+static int keep_file(void *context, const struct chore *chore, struct keel_error *err)
+{
+	const struct fetch *fetch = context;
+	struct span name;
+	struct node *parent = parent_of_stranger(fetch, chore->index, &name), *node;
+
+	if (!parent)
+		return KEEL_OK;
+	TRY(view_meet(fetch->view, parent, name, &chore->stats[0], &node, err));
+	TRY(watch_add(fetch->view, node, &chore->stats[0], err));
+	fetch->files[chore->index].got = chore->bytes;
+	return KEEL_OK;
+}
+
+static int fetch_strangers(struct view *view, struct keel_get *files, size_t count)
+{
+	static const struct gang_ops ops = { true, locate_file, read_file, .finish = keep_file };
+	size_t reached = 0;
+	struct node *parent;
+	struct span name;
+
+	/* Once the way to a file has been walked, finding it takes no call on the store. */
+	while (reached < count && view_parent(view, files[reached].path, &parent, &name, NULL) == 0)
+		reached++;
+	return gang_work(view->site, &ops, &(struct fetch){ view, files }, 0, reached, NULL);
+}
+
+int keel_tx_get(struct keel_tx *tx, struct keel_get *files, size_t count, struct keel_error *err)
+{
+	int rc;
+
+	for (size_t i = 0; i < count; i++)
+		files[i].got = UNREAD;
+	TRY(tx_enter(tx, err));
+	rc = fetch_strangers(&tx->view, files, count);
+	tx_unlock(tx);
+	if (rc == KEEL_ECANCELED)
+		return FAIL_PLAIN(err, rc);
+
+	for (struct keel_get *get = files; get < files + count; get++)
+		if (get->got == UNREAD)
+			TRY(keel_tx_read(tx, get->path, 0, get->data, get->bytes, &get->got, err));
+	return KEEL_OK;
+}

@@ -1,0 +1,16 @@
+/* setattr.h - asking what keel_tx_set_attrs() would do. */
+#ifndef TX_STAGE_SETATTR_H
+#define TX_STAGE_SETATTR_H
+
+#include "tx/stage/new_attrs.h"
+
+/*
+ * Fill two empty drafts with the entry's attributes before and after that call, less whatever
+ * it would skip. `*is_new` says that the transaction made the entry. This fails as the call
+ * would, and changes and counts nothing.
+ */
+MUST_CHECK int tx_preview_attrs(struct keel_tx *tx, const char *path, const struct keel_attrs *wish,
+				struct draft *from, struct draft *to, bool *is_new,
+				struct keel_error *err);
+
+#endif

@@ -1,0 +1,160 @@
+/* tx.c - a transaction's beginning and end. It writes nothing until its first change. */
+#include "tx/stage/tx.h"
+
+#include "tx/engine.h"
+#include "tx/recovery/recover.h"
+#include "tx/stage/domain.h"
+
+static void report_recovery(void *context, const struct keel_pending *pending)
+{
+	struct keel_tx *tx = context;
+	struct keel_error warning;
+
+	if (pending->action != KEEL_ACTION_ROLL_BACK)
+		return;
+	error_set(&warning, KEEL_EPENDING, "%s",
+		  tx_has_flag(tx, KEEL_TX_DRY_RUN)
+			  ? "an interrupted transaction would be rolled back first"
+			  : "rolled back an interrupted transaction");
+	site_warn(&tx->site, &warning);
+}
+
+static int start(struct keel_tx *tx, struct keel_error *err)
+{
+	const struct runtime *rt = tx->site.rt;
+
+	TRY(site_check_guarantee(&tx->site, err));
+	tx->lock = rt->lock_new(rt);
+	if (!tx->lock)
+		return FAIL_MEMORY(err);
+	TRY(site_recover(&tx->site, report_recovery, tx, err));
+	tx->refusal = tx->site.store->refusal;
+	if (tx_has_flag(tx, KEEL_TX_DRY_RUN))
+		tx->cannot_write = status_is_denial(private_check_possible(&tx->site, NULL));
+	workspace_init(&tx->ws, &tx->site, WORKSPACE_OPEN, rt->random(rt));
+	return view_init(&tx->view, &tx->site, &tx->ws.staged, err);
+}
+
+int tx_begin(const struct runtime *rt, struct store *store, const struct keel_tx_options *options,
+	     struct keel_tx **out, struct keel_error *err)
+{
+	struct keel_tx *tx = HEAP_NEW(&rt->heap, struct keel_tx);
+	int rc;
+
+	*out = NULL;
+	if (!tx) {
+		store->ops->release(store, false);
+		return FAIL_MEMORY(err);
+	}
+	rc = site_init(&tx->site, rt, store, options, err);
+	if (rc == KEEL_OK)
+		rc = start(tx, err);
+	if (rc < 0)
+		keel_tx_free(tx);
+	else
+		*out = tx;
+	return rc;
+}
+
+int tx_enter(struct keel_tx *tx, struct keel_error *err)
+{
+	int rc;
+
+	tx_lock(tx);
+	rc = tx->spoiled.code;
+	if (rc >= 0)
+		return KEEL_OK;
+	if (err)
+		*err = tx->spoiled;
+	tx_unlock(tx);
+	return rc;
+}
+
+void tx_set_spoiled(struct keel_tx *tx, int status, const struct keel_error *err)
+{
+	error_keep_first(&tx->spoiled, status, err);
+}
+
+int tx_defer_refusal(struct keel_tx *tx, int rc, const char *path, struct keel_error *err)
+{
+	if (!tx_has_flag(tx, KEEL_TX_DRY_RUN) || !status_is_denial(rc))
+		return rc;
+	error_keep_first(&tx->refusal, error_at(err, rc, path), err);
+	return KEEL_OK;
+}
+
+static int open_workspace(struct keel_tx *tx, struct keel_error *err)
+{
+	struct site *site = &tx->site;
+
+	TRY(tx_defer_refusal(tx, private_check_possible(site, err), site->private.name, err));
+	if (tx_has_flag(tx, KEEL_TX_DRY_RUN))
+		return domain_prepare_workspace(tx, err);
+	tx->has_private = true;
+	TRY(private_create(site, err));
+	TRY(probe(site, &tx->abilities, err));
+	TRY(private_mkdir(site, &tx->ws.dir, err));
+	tx->has_workspace = true;
+	TRY(workspace_furnish(&tx->ws, site, err));
+	TRY(domain_prepare_workspace(tx, err));
+
+	site_warn_of_guarantee(site);
+	return KEEL_OK;
+}
+
+int tx_touch(struct keel_tx *tx, struct keel_error *err)
+{
+	if (tx->touched)
+		return KEEL_OK;
+	tx->touched = true;
+	return tx_spoil(tx, open_workspace(tx, err), tx->site.private.name, err);
+}
+
+void tx_count_losses(struct keel_tx *tx, uint32_t lost)
+{
+	tx->skipped.owners += !!(lost & STORE_LOST_OWNER);
+	tx->skipped.xattrs += !!(lost & STORE_LOST_XATTR);
+	tx->skipped.devices += !!(lost & STORE_LOST_DEVICE);
+	tx->skipped.times += !!(lost & STORE_LOST_TIME);
+}
+
+void tx_discard(struct keel_tx *tx)
+{
+	struct site *site = &tx->site;
+
+	site_close_dirs(site);
+	if (tx->has_workspace) {
+		site_forget(site);
+		/* With no journal published, any part of it is harmless: delete it regardless. */
+		IGNORE(workspace_settle_undone(&tx->ws, site, NULL));
+		workspace_delete(&tx->ws, site);
+	}
+	if (tx->has_private)
+		private_remove(site);
+	tx->has_private = tx->has_workspace = false;
+}
+
+void keel_tx_free(struct keel_tx *tx)
+{
+	if (!tx)
+		return;
+	ASSERT(!tx->writer_count);
+	tx_discard(tx);
+	view_free(&tx->view);
+	tx->site.store->ops->release(tx->site.store, tx->keeps_root);
+	if (tx->lock)
+		tx->site.rt->lock_free(tx->site.rt, tx->lock);
+	heap_free(tx->site.heap, tx);
+}
+
+void keel_tx_skipped(struct keel_tx *tx, struct keel_skipped *out)
+{
+	tx_lock(tx);
+	*out = tx->skipped;
+	tx_unlock(tx);
+}
+
+int keel_tx_space(struct keel_tx *tx, uint64_t *free_bytes, struct keel_error *err)
+{
+	return STORE(&tx->site, space, free_bytes, err);
+}

@@ -1,0 +1,101 @@
+/*
+ * tx.h - a transaction, as the files that implement <keel/tx.h> share it.
+ *
+ * One lock guards all of it. File data is read and written outside the lock.
+ */
+#ifndef TX_STAGE_TX_H
+#define TX_STAGE_TX_H
+
+#include "tx/stage/view.h"
+#include "tx/workspace/probe.h"
+#include "tx/workspace/workspace.h"
+
+/* What trying has shown of a store that does not know its limits: see mtime.c. */
+struct learned_times {
+	struct store_times held;
+	bool has_lost;
+	int64_t lost_sec; /* the latest that was tried and not held */
+	struct keel_time instead;
+};
+
+struct keel_tx {
+	struct site site;
+	struct view view;
+	struct lock *lock;
+
+	struct workspace ws;
+	struct abilities abilities; /* known once there is a workspace */
+	struct learned_times times;
+	bool touched; /* a call has made a change, if only in a dry run */
+	bool has_private, has_workspace; /* and is bound to remove them */
+	bool keeps_root; /* it committed, or left something for recovery */
+
+	size_t writer_count;
+	struct keel_skipped skipped;
+	bool cannot_write; /* a dry run, whose caller could not have made the workspace */
+	struct keel_error refusal; /* if `code` is set, a dry run's commit fails with this */
+	struct keel_error spoiled; /* if `code` is set, every call fails with this */
+};
+
+static inline bool tx_has_flag(const struct keel_tx *tx, enum keel_tx_flags flag)
+{
+	return tx->site.options.flags & flag;
+}
+
+static inline void tx_lock(struct keel_tx *tx)
+{
+	tx->site.rt->lock(tx->site.rt, tx->lock);
+}
+
+static inline void tx_unlock(struct keel_tx *tx)
+{
+	tx->site.rt->unlock(tx->site.rt, tx->lock);
+}
+
+/* Take the lock, unless the transaction is spoiled or over. */
+MUST_CHECK int tx_enter(struct keel_tx *tx, struct keel_error *err);
+
+/* Release it. Returns `rc`, and names `path` if that is a failure. */
+static inline int tx_leave(struct keel_tx *tx, int rc, const char *path, struct keel_error *err)
+{
+	tx_unlock(tx);
+	return error_at(err, rc, path);
+}
+
+/* With the lock held: make every later call fail as this one did. */
+void tx_set_spoiled(struct keel_tx *tx, int status, const struct keel_error *err);
+
+/* The same if `rc` is a failure, which is about `path`. Returns `rc`. */
+static inline int tx_spoil(struct keel_tx *tx, int rc, const char *path, struct keel_error *err)
+{
+	if (error_at(err, rc, path) < 0)
+		tx_set_spoiled(tx, rc, err);
+	return rc;
+}
+
+/*
+ * With the lock held. A dry run goes on past a lack of permission, which is about `path`, so that
+ * it can list all of its changes; its commit then fails with the first. Otherwise returns `rc`.
+ */
+MUST_CHECK int tx_defer_refusal(struct keel_tx *tx, int rc, const char *path,
+				struct keel_error *err);
+
+/* The same, but only if the dry run is bound to fail anyway. */
+static inline int tx_excuse(struct keel_tx *tx, int rc, const char *path, struct keel_error *err)
+{
+	return tx->cannot_write ? tx_defer_refusal(tx, rc, path, err) : rc;
+}
+
+/* Called before each change. The first makes the workspace; a failure spoils `tx`. */
+MUST_CHECK int tx_touch(struct keel_tx *tx, struct keel_error *err);
+
+/* Count enum store_loss. */
+void tx_count_losses(struct keel_tx *tx, uint32_t lost);
+
+/* Remove what the transaction has put on the store. Its journal was never published. */
+void tx_discard(struct keel_tx *tx);
+
+/* keel_tx_prune(), but as in keel_tx_remove(), a directory must be empty. */
+MUST_CHECK int tx_prune_one(struct keel_tx *tx, const char *path, struct keel_error *err);
+
+#endif

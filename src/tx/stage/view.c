@@ -1,0 +1,389 @@
+/* view.c - nodes, places, and the walk from a path to them. */
+#include "tx/stage/view.h"
+
+#include "base/entry.h"
+#include "base/text.h"
+
+struct place_key {
+	const struct node *parent;
+	struct span name;
+};
+
+static uint64_t place_hash(const struct view *view, struct place_key key)
+{
+	return hash_bytes(view->seed ^ (uintptr_t)key.parent, key.name);
+}
+
+static bool place_matches(const void *item, const void *wanted)
+{
+	const struct place *place = item;
+	const struct place_key *key = wanted;
+
+	return place->parent == key->parent && span_equal(span_str(place->name), key->name);
+}
+
+static struct place *place_new(struct view *view, struct node *parent, struct span name)
+{
+	struct place *place = arena_alloc(&view->arena, sizeof(*place) + name.len + 1);
+
+	if (place) {
+		place->parent = parent;
+		mem_copy(place->name, name.ptr, name.len);
+	}
+	return place;
+}
+
+static bool place_index(struct view *view, struct place *place)
+{
+	const struct place_key key = { place->parent, span_str(place->name) };
+
+	return table_add(&view->places, view->site->heap, place_hash(view, key), place);
+}
+
+/* A directory gets `dir`, or a new one if that is NULL. `node` may be NULL, as for a failure. */
+static struct node *node_init(struct view *view, struct node *node, uint32_t kind, struct dir *dir)
+{
+	if (!node)
+		return NULL;
+	*node = (struct node){ .kind = (uint8_t)kind };
+	if (kind != KEEL_DIRECTORY)
+		return node;
+	node->folder = ARENA_NEW(&view->arena, struct folder);
+	if (!node->folder)
+		return NULL;
+	node->folder->dir = dir ? dir : ARENA_NEW(&view->arena, struct dir);
+	return node->folder->dir ? node : NULL;
+}
+
+/* The node with the next number, which is not taken until view_adopt(). */
+static struct node *node_new(struct view *view, uint32_t kind)
+{
+	if (view->node_count == view->node_blocks.count * NODES_PER_BLOCK) {
+		struct node *block =
+			arena_alloc(&view->node_arena, NODES_PER_BLOCK * sizeof(*block));
+
+		if (!block || !VEC_PUSH(view->site->heap, &view->node_blocks, block))
+			return NULL;
+	}
+	return node_init(view, view_nth(view, view->node_count), kind, NULL);
+}
+
+void node_set_home(struct node *node, struct place *home)
+{
+	if (node->home)
+		node->home->was = NULL;
+	node->home = home;
+	home->was = node;
+	if (node->folder) {
+		node->folder->dir->parent = home->parent->folder->dir;
+		node->folder->dir->name = home->name;
+	}
+}
+
+static void view_adopt(struct view *view, struct node *node, struct place *home)
+{
+	node_set_home(node, home);
+	view->node_count++;
+}
+
+int view_init(struct view *view, struct site *site, struct dir *staged, struct keel_error *err)
+{
+	*view = (struct view){
+		.site = site,
+		.arena = arena_on(site->heap),
+		.node_arena = arena_on(site->heap),
+		.seed = site->rt->random(site->rt),
+	};
+	view->root =
+		node_init(view, ARENA_NEW(&view->arena, struct node), KEEL_DIRECTORY, &site->root);
+	view->staging =
+		node_init(view, ARENA_NEW(&view->arena, struct node), KEEL_DIRECTORY, staged);
+	if (!view->root || !view->staging)
+		return FAIL_MEMORY(err);
+	node_set_id(view->root, site->root.id);
+	return KEEL_OK;
+}
+
+int view_narrow(struct view *view, struct keel_error *err)
+{
+	table_free(&view->places, view->site->heap);
+	for (size_t i = 0; i < view->node_count; i++) {
+		struct place *home = view_nth(view, i)->home;
+
+		if (!(home->parent->flags & NODE_ALIVE) && home->parent != view->staging &&
+		    !place_index(view, home))
+			return FAIL_MEMORY(err);
+	}
+	return KEEL_OK;
+}
+
+void view_shed(struct view *view)
+{
+	table_free(&view->places, view->site->heap);
+	VEC_FREE(view->site->heap, &view->node_blocks);
+	view->node_count = 0;
+	if (view->watches.count)
+		return;
+	table_free(&view->changes, view->site->heap);
+	arena_free(&view->node_arena);
+}
+
+void view_free(struct view *view)
+{
+	if (!view->site)
+		return;
+	site_close_dirs(view->site);
+	VEC_FREE(view->site->heap, &view->watches);
+	view_shed(view);
+	arena_free(&view->arena);
+}
+
+struct place *view_known(const struct view *view, const struct node *parent, struct span name)
+{
+	const struct place_key key = { parent, name };
+
+	return table_find(&view->places, place_hash(view, key), place_matches, &key);
+}
+
+/* Give a name that has no place one, with a base node if `stat` is not NULL. */
+static int add_place(struct view *view, struct place *place, const struct keel_stat *stat,
+		     struct keel_error *err)
+{
+	struct node *node = stat ? node_new(view, stat->kind) : NULL;
+
+	if ((stat && !node) || !place_index(view, place))
+		return FAIL_MEMORY(err);
+	place->sibling = place->parent->folder->places;
+	place->parent->folder->places = place;
+	if (!stat)
+		return KEEL_OK;
+
+	node_set_id(node, identity_of(stat));
+	node->flags = stat->flags & KEEL_STAT_MOUNT ? NODE_MOUNT : 0;
+	if (node->folder)
+		node->folder->dir->id = identity_of(stat);
+	view_adopt(view, node, place);
+	view_put(node, place);
+	return KEEL_OK;
+}
+
+int view_place(struct view *view, struct node *parent, struct span name, struct place **out,
+	       struct keel_error *err)
+{
+	struct keel_stat stat;
+	struct place *place;
+	int rc = KEEL_ENOENT;
+
+	*out = view_known(view, parent, name);
+	if (*out)
+		return KEEL_OK;
+	place = place_new(view, parent, name);
+	if (!place)
+		return FAIL_MEMORY(err);
+	if (!(parent->flags & NODE_STAGED))
+		rc = dir_identify(view->site, parent->folder->dir, place->name, &stat, err);
+	if (rc != KEEL_ENOENT)
+		TRY(rc);
+	TRY(add_place(view, place, rc == KEEL_OK ? &stat : NULL, err));
+	*out = place;
+	return KEEL_OK;
+}
+
+int view_meet(struct view *view, struct node *parent, struct span name,
+	      const struct keel_stat *stat, struct node **out, struct keel_error *err)
+{
+	struct place *place = place_new(view, parent, name);
+
+	if (!place)
+		return FAIL_MEMORY(err);
+	TRY(add_place(view, place, stat, err));
+	*out = place->now;
+	return KEEL_OK;
+}
+
+int node_check_usable(const struct node *node, struct keel_error *err)
+{
+	if (node->flags & NODE_MOUNT)
+		return FAIL(err, KEEL_EXDEV,
+			    "a mount point or subvolume is in the way; "
+			    "a transaction stays on one filesystem");
+	if (node->flags & NODE_BUSY)
+		return FAIL(err, KEEL_EBUSY, "is still being written");
+	return KEEL_OK;
+}
+
+int node_check_enterable(const struct node *node, struct keel_error *err)
+{
+	if (!node)
+		return FAIL_PLAIN(err, KEEL_ENOENT);
+	if (node->kind == KEEL_SYMLINK)
+		return FAIL(err, KEEL_ELOOP, "leads through a symlink, and keel follows none");
+	if (!node->folder)
+		return FAIL_PLAIN(err, KEEL_ENOTDIR);
+	return node_check_usable(node, err);
+}
+
+static int check_path(struct span path, struct keel_error *err)
+{
+	struct span name;
+
+	if (span_starts_with(path, "/"))
+		return FAIL(err, KEEL_EINVAL, "is absolute; paths are relative to the root");
+	while (path_next(&path, &name)) {
+		if (name.len > KEEL_NAME_MAX)
+			return FAIL_PLAIN(err, KEEL_ENAMETOOLONG);
+		if (!name_is_valid(name))
+			return FAIL(err, KEEL_EINVAL, "a path may not contain \"..\"");
+		if (name_is_private(name))
+			return FAIL(err, KEEL_EINVAL,
+				    "the name " PRIVATE_NAME " is reserved for keel");
+	}
+	return KEEL_OK;
+}
+
+int view_parent(struct view *view, const char *path, struct node **parent, struct span *name,
+		struct keel_error *err)
+{
+	struct span rest = span_str(path), next;
+
+	TRY(check_path(rest, err));
+	*parent = view->root;
+	*name = span_of(NULL, 0);
+	for (; path_next(&rest, &next); *name = next) {
+		struct place *place;
+
+		if (!name->len)
+			continue;
+		TRY(view_place(view, *parent, *name, &place, err));
+		TRY(node_check_enterable(place->now, err));
+		*parent = place->now;
+	}
+	return KEEL_OK;
+}
+
+int view_resolve(struct view *view, const char *path, struct place **out, struct keel_error *err)
+{
+	struct node *parent;
+	struct span name;
+
+	TRY(view_parent(view, path, &parent, &name, err));
+	if (!name.len)
+		return FAIL(err, KEEL_EINVAL,
+			    "the root itself cannot be created, moved or removed");
+	return view_place(view, parent, name, out, err);
+}
+
+int view_node(struct view *view, const char *path, struct node **out, struct keel_error *err)
+{
+	struct place *place;
+	struct span name;
+
+	TRY(view_parent(view, path, out, &name, err));
+	if (!name.len)
+		return KEEL_OK;
+	TRY(view_place(view, *out, name, &place, err));
+	*out = place->now;
+	return *out ? KEEL_OK : FAIL_PLAIN(err, KEEL_ENOENT);
+}
+
+void view_put(struct node *node, struct place *to)
+{
+	if (to && to->now)
+		to->now->at = NULL;
+	if (node && node->at)
+		node->at->now = NULL;
+	if (node)
+		node->at = to;
+	if (to)
+		to->now = node;
+}
+
+/*
+ * ext4 searches a directory's block from its start, so long names, of which it holds few, are
+ * much the quicker, and more so if their lengths differ. That does not matter among few names, and
+ * among very many memory matters more.
+ */
+struct place *view_new_slot(struct view *view)
+{
+	enum { FEW = 32, VERY_MANY = 1 << 16, LENGTHS = 16 };
+	static const char zeros[] = "000000000000000000000000000000000000";
+	uintmax_t slot = view->slot_count++;
+	const char *padding = slot < FEW || slot >= VERY_MANY ? "" : zeros + slot % LENGTHS;
+	char name[sizeof(zeros) + 8];
+	size_t len = text_format(name, sizeof(name), "%s%ju", padding, slot);
+
+	return place_new(view, view->staging, span_of(name, len));
+}
+
+int view_stage(struct view *view, struct place *to, uint32_t kind, struct node **out,
+	       struct keel_error *err)
+{
+	bool in_place = to->parent->flags & NODE_STAGED && !to->was; /* V3 */
+	struct place *home = in_place ? to : view_new_slot(view);
+	struct node *node = node_new(view, kind);
+
+	if (!home || !node)
+		return FAIL_MEMORY(err);
+	node->flags = NODE_STAGED;
+	view_adopt(view, node, home);
+	*out = node;
+	return KEEL_OK;
+}
+
+static bool change_matches(const void *item, const void *inode)
+{
+	return ((const struct change *)item)->inode == *(const uint64_t *)inode;
+}
+
+struct change *view_change(const struct view *view, uint64_t inode)
+{
+	return table_find(&view->changes, hash_u64(view->seed, inode), change_matches, &inode);
+}
+
+struct change *view_open_change(struct view *view, struct node *node)
+{
+	uint64_t inode = node->inode;
+	struct change *change = view_change(view, inode);
+
+	if (change)
+		return change;
+	change = ARENA_NEW(&view->arena, struct change);
+	if (!change)
+		return NULL;
+	*change = (struct change){ .inode = inode, .node = node };
+	return table_add(&view->changes, view->site->heap, hash_u64(view->seed, inode), change)
+		       ? change
+		       : NULL;
+}
+
+struct dir_spot node_spot(const struct node *node)
+{
+	if (!node->home)
+		return (struct dir_spot){ node->folder->dir, NULL };
+	return (struct dir_spot){ node->home->parent->folder->dir, node->home->name };
+}
+
+int node_place(struct site *site, const struct node *node, struct store_place *out,
+	       struct keel_error *err)
+{
+	struct dir_spot spot = node_spot(node);
+
+	return dir_place(site, spot.dir, spot.name, out, err);
+}
+
+int node_identify(struct site *site, const struct node *node, struct keel_stat *out,
+		  struct keel_error *err)
+{
+	struct store_place place;
+
+	TRY(absence_is_conflict(node_place(site, node, &place, err), err));
+	return site_expect(site, place, node->kind, node_id(node), out, err);
+}
+
+void node_name_in_error(const struct node *node, struct keel_error *err)
+{
+	const struct place *place;
+
+	for (; (place = node->flags & NODE_STAGED ? node->at : node->home); node = place->parent)
+		error_under(err, span_str(place->name));
+}

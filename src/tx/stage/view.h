@@ -1,0 +1,219 @@
+/*
+ * view.h - the tree as a transaction sees it, laid over the tree on the store.
+ *
+ * A node is one directory entry: a base node is in the real tree, and a staged one
+ * in the workspace. A place is one name in one directory node.
+ *
+ * V1  A node's `home` is where it is on the store, and its `at` where it is in the
+ *     view. Operations change only `at`. A path is unchanged when the same node is
+ *     there: contents are never compared.
+ * V2  Places belong to their directory's node, not to a path. So moving a directory
+ *     takes constant time, and a name that has no place is whatever the store has.
+ * V3  A new entry in a staged directory is made right there, so a new subtree is one
+ *     token. But no name there is used twice: anything later gets a slot in staged/.
+ * V4  Nodes are numbered, each after the directory that is its home.
+ *
+ * Replacing a file takes two nodes and two places, so each word of those counts.
+ */
+#ifndef TX_STAGE_VIEW_H
+#define TX_STAGE_VIEW_H
+
+#include "base/arena.h"
+#include "base/table.h"
+#include "base/vec.h"
+#include "tx/workspace/parallel.h"
+
+struct place {
+	struct node *parent;
+	struct node *was; /* on the store */
+	struct node *now; /* in the view */
+	struct place *sibling;
+	char name[];
+};
+
+enum node_flags {
+	NODE_STAGED = 1 << 0,
+	NODE_ALIAS = 1 << 1, /* staged as a link to `origin` */
+	NODE_BUSY = 1 << 2, /* a thread is creating or writing it */
+	NODE_MOUNT = 1 << 3,
+	NODE_WATCHED = 1 << 4, /* read, and so among the view's `watches` */
+	NODE_EMPTIED = 1 << 5, /* removed on the condition that it was empty */
+
+	/* From planning. */
+	NODE_ALIVE = 1 << 6, /* in the final tree */
+	NODE_DISSOLVED = 1 << 7, /* a directory whose entries move in its stead */
+	NODE_HUSK = 1 << 8, /* the same, and removed in place after the commit */
+	NODE_HOLDS_HUSK = 1 << 9,
+	NODE_PARENT = 1 << 10, /* the commit adds or removes entries here */
+	NODE_PLANNED = 1 << 11, /* gets an entry in the plan */
+	NODE_FOREIGN = 1 << 12, /* not ours, and we are not privileged */
+	NODE_STICKY = 1 << 13, /* and not ours */
+
+	/* Why it left the view, which decides what others may do to it meanwhile. */
+	NODE_REMOVED = 1 << 14, /* by any call that removes */
+	NODE_PRUNED = 1 << 15, /* by keel_tx_prune() */
+};
+
+/* What a directory passes on to entries that are created in it. */
+struct heritage {
+	bool setgid;
+	uint32_t gid;
+	struct span xattrs;
+};
+
+struct folder {
+	struct dir *dir; /* follows the node's home */
+	struct place *places;
+	const struct heritage *heritage; /* NULL until it is needed */
+	const struct store_domain *domain; /* the same; see domain.h */
+	uint32_t wave; /* scratch for the planner */
+};
+
+struct node {
+	struct place *home, *at; /* NULL for the root; `at` also once it is removed */
+	struct folder *folder; /* of a directory */
+	uint64_t inode;
+	union {
+		uint64_t generation; /* base */
+		struct node *origin; /* alias */
+		struct attrs *due; /* otherwise staged: attributes that the store lacks, or NULL */
+	};
+	uint32_t entry; /* in the plan */
+	uint16_t flags;
+	uint8_t kind, role;
+};
+
+/* What the transaction does to a base inode, under whatever name. */
+struct change {
+	uint64_t inode;
+	struct node *node;
+	struct attrs attrs;
+	bool ctime_is_ours; /* staging has linked it or copied it up */
+};
+
+/* How a base file looked when it was read, as it still must at the commit. */
+struct watch {
+	const struct node *node;
+	uint32_t contents, ctime;
+};
+
+#define NODES_PER_BLOCK 32
+
+struct view {
+	struct site *site;
+	struct arena arena, node_arena;
+	uint64_t seed;
+	struct table places, changes;
+	VEC(struct node *) node_blocks;
+	size_t node_count;
+	struct node *root, *staging; /* which have no numbers */
+	VEC(struct watch) watches;
+	uint64_t slot_count;
+	const struct store_domain *last_domain; /* that was copied to the arena */
+};
+
+static inline struct node *node_origin(struct node *node)
+{
+	return node->flags & NODE_ALIAS ? node->origin : node;
+}
+
+/* A staged inode is known by its number alone, as nobody else can free that. */
+static inline struct identity node_id(const struct node *node)
+{
+	const struct node *origin = node->flags & NODE_ALIAS ? node->origin : node;
+
+	return (struct identity){ node->inode,
+				  origin->flags & NODE_STAGED ? 0 : origin->generation };
+}
+
+/* As far as the call that removed it decides. */
+static inline enum tolerance node_tolerance(const struct node *node)
+{
+	if (node->flags & NODE_PRUNED)
+		return TOLERATE_REPLACEMENT;
+	return node->flags & NODE_REMOVED ? TOLERATE_DELETION : TOLERATE_NOTHING;
+}
+
+/* Of a base node. */
+static inline void node_set_id(struct node *node, struct identity id)
+{
+	node->inode = id.inode;
+	node->generation = id.generation;
+}
+
+static inline struct node *view_nth(const struct view *view, size_t number)
+{
+	return &view->node_blocks.at[number / NODES_PER_BLOCK][number % NODES_PER_BLOCK];
+}
+
+MUST_CHECK int view_init(struct view *view, struct site *site, struct dir *staged,
+			 struct keel_error *err);
+void view_free(struct view *view);
+
+/*
+ * A commit gives memory back in two steps, to make room for its plan. After the first,
+ * view_known() finds only the homes of nodes in directories that are not alive. After the
+ * second, only the names and xattrs that the plan borrows are left, and the watches.
+ */
+MUST_CHECK int view_narrow(struct view *view, struct keel_error *err);
+void view_shed(struct view *view);
+
+/* The directory that holds the last component of `path`, and that name; empty for the root. */
+MUST_CHECK int view_parent(struct view *view, const char *path, struct node **parent,
+			   struct span *name, struct keel_error *err);
+
+/* The place of `name`, if it has one. */
+struct place *view_known(const struct view *view, const struct node *parent, struct span name);
+/* The same, but asking the store if it has none. */
+MUST_CHECK int view_place(struct view *view, struct node *parent, struct span name,
+			  struct place **out, struct keel_error *err);
+/* The node for a name that has no place yet, of which the store's identify() has said `stat`. */
+MUST_CHECK int view_meet(struct view *view, struct node *parent, struct span name,
+			 const struct keel_stat *stat, struct node **out, struct keel_error *err);
+/* The place of `path`, taken or not. KEEL_EINVAL for the root. */
+MUST_CHECK int view_resolve(struct view *view, const char *path, struct place **out,
+			    struct keel_error *err);
+/* The node at `path`, which may be the root. */
+MUST_CHECK int view_node(struct view *view, const char *path, struct node **out,
+			 struct keel_error *err);
+
+/* Put `node` at `to`, removing what is there. Either may be NULL. */
+void view_put(struct node *node, struct place *to);
+
+/* A staged node for `to`, with a home where the caller will create it. Not yet put there. */
+MUST_CHECK int view_stage(struct view *view, struct place *to, uint32_t kind, struct node **out,
+			  struct keel_error *err);
+/* An unused name in staged/, or NULL when out of memory. */
+struct place *view_new_slot(struct view *view);
+/* Record that a node is now at `home` on the store. */
+void node_set_home(struct node *node, struct place *home);
+
+struct change *view_change(const struct view *view, uint64_t inode);
+/* The same for a base node, made if there is none. NULL when out of memory. */
+struct change *view_open_change(struct view *view, struct node *node);
+
+/* KEEL_EXDEV for a mount point, and KEEL_EBUSY for an entry that is still being written. */
+MUST_CHECK int node_check_usable(const struct node *node, struct keel_error *err);
+/* KEEL_OK for a directory that the view can enter. `node` may be NULL. */
+MUST_CHECK int node_check_enterable(const struct node *node, struct keel_error *err);
+
+/* Where a node is on the store. */
+struct dir_spot node_spot(const struct node *node);
+MUST_CHECK int node_place(struct site *site, const struct node *node, struct store_place *out,
+			  struct keel_error *err);
+/* Stat it there. KEEL_ECONFLICT if something else has taken its place. */
+MUST_CHECK int node_identify(struct site *site, const struct node *node, struct keel_stat *out,
+			     struct keel_error *err);
+
+/* Set the error's path to the one by which the caller knows the node. */
+void node_name_in_error(const struct node *node, struct keel_error *err);
+
+/* If `rc` is a failure and names no path yet, name the node. Returns `rc`. */
+static inline int node_blame(const struct node *node, int rc, struct keel_error *err)
+{
+	if (rc < 0 && err && !err->path[0])
+		node_name_in_error(node, err);
+	return rc;
+}
+
+#endif

@@ -1,0 +1,90 @@
+/*
+ * probe.c - tries the semantics that the protocol needs, in a directory of its own.
+ *
+ * No probe can test durability. Whether a directory can be flushed at all is
+ * learned from the prepare barrier, which precedes any change to the tree, since
+ * asking here would cost every commit another barrier.
+ */
+#include "tx/workspace/probe.h"
+
+#include "tx/workspace/workspace.h"
+
+int probe_verdict(const struct site *site, int rc, const char *what, struct keel_error *err)
+{
+	if (rc != KEEL_ENOTSUP)
+		return rc;
+	return FAIL(err, KEEL_EFILESYSTEM, "this %s filesystem lacks %s, which keel needs",
+		    site->store->filesystem, what);
+}
+
+static int make_file(struct site *site, struct dir *dir, const char *name, struct identity *id,
+		     struct keel_error *err)
+{
+	struct keel_stat stat;
+
+	TRY(private_write(site, dir, name, span_of(NULL, 0), STORE_ITEM_SCRATCH, err));
+	TRY(dir_identify(site, dir, name, &stat, err));
+	if (stat.flags & KEEL_STAT_MOUNT)
+		return probe_verdict(site, KEEL_ENOTSUP, "one device number for all entries", err);
+	*id = identity_of(&stat);
+	return KEEL_OK;
+}
+
+/* KEEL_ENOTSUP unless `name` is `id`. */
+static int expect(struct site *site, struct dir *dir, const char *name, struct identity id,
+		  struct keel_error *err)
+{
+	struct keel_stat stat;
+
+	TRY(dir_identify(site, dir, name, &stat, err));
+	return identity_equal(identity_of(&stat), id) ? KEEL_OK : KEEL_ENOTSUP;
+}
+
+static int probe_no_replace(struct site *site, struct dir *dir, struct keel_error *err)
+{
+	int rc = dir_rename(site, dir, "a", dir, "b", STORE_NOREPLACE, err);
+
+	if (rc == KEEL_EEXIST)
+		return dir_rename(site, dir, "a", dir, "c", STORE_NOREPLACE, err);
+	return rc < 0 ? rc : KEEL_ENOTSUP;
+}
+
+static int probe_in(struct site *site, struct dir *dir, struct abilities *out,
+		    struct keel_error *err)
+{
+	struct identity a, b;
+	struct keel_stat stat;
+	int rc;
+
+	TRY(make_file(site, dir, "a", &a, err));
+	TRY(make_file(site, dir, "b", &b, err));
+
+	rc = probe_no_replace(site, dir, err);
+	TRY(probe_verdict(site, rc, "a rename that refuses to overwrite", err));
+
+	rc = identity_equal(a, b) ? KEEL_ENOTSUP : expect(site, dir, "c", a, err);
+	TRY(probe_verdict(site, rc, "inode numbers that survive a rename", err));
+
+	rc = dir_rename(site, dir, "b", dir, "c", STORE_EXCHANGE, err);
+	if (rc == KEEL_OK)
+		rc = expect(site, dir, "b", a, err);
+	if (rc != KEEL_ENOTSUP)
+		TRY(rc);
+	out->exchanges = rc == KEEL_OK;
+
+	rc = dir_stat(site, dir, "C", &stat, err);
+	out->folds_case = rc == KEEL_OK;
+	return rc == KEEL_ENOENT ? KEEL_OK : rc;
+}
+
+int probe(struct site *site, struct abilities *out, struct keel_error *err)
+{
+	struct workspace ws;
+	int rc;
+
+	workspace_init(&ws, site, WORKSPACE_PROBE, site->rt->random(site->rt));
+	TRY(private_mkdir(site, &ws.dir, err));
+	rc = probe_in(site, &ws.dir, out, err);
+	workspace_delete(&ws, site);
+	return rc;
+}

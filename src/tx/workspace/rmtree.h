@@ -1,0 +1,11 @@
+/* rmtree.h - deleting a tree inside the private directory. */
+#ifndef TX_WORKSPACE_RMTREE_H
+#define TX_WORKSPACE_RMTREE_H
+
+#include "tx/workspace/root.h"
+
+/* Delete all that can be deleted of the directory `name`, and report the first failure. */
+MUST_CHECK int sweep(struct site *site, struct dir *parent, const char *name,
+		     struct keel_error *err);
+
+#endif

@@ -1,0 +1,145 @@
+/* walk.c - a walk that holds one listing for each level, and no descriptor of its own. */
+#include "tx/workspace/walk.h"
+
+struct descent_level {
+	struct descent_level *up;
+	struct dir dir;
+	struct buf listing;
+	struct span rest;
+	const void *tag;
+};
+
+struct gathering {
+	struct buf *listing;
+	uint64_t count, most;
+	struct keel_error *err;
+};
+
+static int listing_add(void *context, const char *name, uint32_t kind)
+{
+	struct gathering *names = context;
+
+	if (++names->count > names->most && names->most)
+		return FAIL(names->err, KEEL_ECORRUPT, "has more entries than the volume can hold");
+	buf_u8(names->listing, (uint8_t)kind);
+	buf_put(names->listing, span_of(name, str_len(name) + 1));
+	return names->listing->failed ? FAIL_MEMORY(names->err) : KEEL_OK;
+}
+
+/* `*count` runs on from one listing to the next. */
+static int gather(struct site *site, struct dir *dir, struct buf *out, uint64_t *count,
+		  struct keel_error *err)
+{
+	struct gathering names = { out, *count, site->store->most_names, err };
+	store_handle handle;
+	int rc;
+
+	TRY(dir_get(site, dir, &handle, err));
+	rc = STORE(site, list, handle, listing_add, &names, err);
+	*count = names.count;
+	return rc;
+}
+
+int listing_read(struct site *site, struct dir *dir, struct buf *out, struct keel_error *err)
+{
+	return gather(site, dir, out, &(uint64_t){ 0 }, err);
+}
+
+const char *listing_next(struct span *listing, uint32_t *kind)
+{
+	struct span head, name;
+
+	if (!span_take(listing, 1, &head) || !span_take(listing, span_find(*listing, 0) + 1, &name))
+		return NULL;
+	if (kind)
+		*kind = head.ptr[0];
+	return (const char *)name.ptr;
+}
+
+static void descent_pop(struct descent *walk)
+{
+	struct descent_level *level = walk->level;
+
+	walk->level = level->up;
+	dir_drop(walk->site, &level->dir);
+	buf_free(&level->listing);
+	heap_free(walk->site->heap, level);
+}
+
+static bool is_same_number(const void *item, const void *key)
+{
+	return *(const uint64_t *)item == *(const uint64_t *)key;
+}
+
+static int see_once(struct descent *walk, uint64_t inode, struct keel_error *err)
+{
+	uint64_t hash = hash_u64((uintptr_t)walk->site, inode), *kept;
+
+	if (!inode)
+		return KEEL_OK;
+	if (table_find(&walk->seen, hash, is_same_number, &inode))
+		return FAIL(err, KEEL_ECORRUPT, "this directory has more than one name");
+	kept = ARENA_NEW(&walk->numbers, uint64_t);
+	if (!kept || !table_add(&walk->seen, walk->site->heap, hash, kept))
+		return FAIL_MEMORY(err);
+	*kept = inode;
+	return KEEL_OK;
+}
+
+int descent_enter(struct descent *walk, struct identity id, const void *tag, struct keel_error *err)
+{
+	struct descent_level *level;
+	int rc;
+
+	for (const struct dir *above = walk->dir; above && !walk->level; above = above->parent)
+		TRY(see_once(walk, above->id.inode, err));
+	TRY(see_once(walk, id.inode, err));
+	level = HEAP_NEW(walk->site->heap, struct descent_level);
+	if (!level)
+		return FAIL_MEMORY(err);
+	*level = (struct descent_level){
+		.up = walk->level,
+		.dir = { .parent = walk->dir, .name = walk->name, .id = id },
+		.listing = buf_on(walk->site->heap),
+		.tag = tag,
+	};
+	walk->level = level;
+
+	rc = gather(walk->site, &level->dir, &level->listing, &walk->name_count, err);
+	level->rest = buf_span(&level->listing);
+	if (rc < 0)
+		descent_pop(walk);
+	return rc;
+}
+
+bool descent_has_more(const struct descent *walk)
+{
+	return walk->level->rest.len;
+}
+
+bool descent_next(struct descent *walk)
+{
+	struct descent_level *level = walk->level;
+
+	if (!level)
+		return false;
+	walk->dir = &level->dir;
+	walk->name = listing_next(&level->rest, &walk->kind);
+	walk->leaving = !walk->name;
+	if (walk->leaving) {
+		walk->dir = level->dir.parent;
+		walk->name = level->dir.name;
+		walk->kind = KEEL_DIRECTORY;
+		descent_pop(walk);
+	}
+	walk->tag = walk->level ? walk->level->tag : NULL;
+	return true;
+}
+
+void descent_end(struct descent *walk)
+{
+	while (walk->level)
+		descent_pop(walk);
+	table_free(&walk->seen, walk->site->heap);
+	arena_free(&walk->numbers);
+}
