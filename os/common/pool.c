@@ -1,9 +1,9 @@
 /*
  * pool.c - boundary tags and segregated free lists, so that every call takes constant time.
  *
- * P1  Chunks tile the range, and the last is a bare header that is always in use.
- * P2  No two free chunks are neighbours.
- * P3  Each free chunk is in the bin for its size. A power of two has four bins.
+ * POOL-1  Chunks tile the range, and the last is a bare header that is always in use.
+ * POOL-2  No two free chunks are neighbours.
+ * POOL-3  Each free chunk is in the bin for its size. A power of two has four bins.
  */
 #include "common/pool.h"
 

@@ -1,9 +1,9 @@
 /*
  * block_server.h - a kernel task that puts one disk on an endpoint.
  *
- * B1  A request is served only if its sender holds both the endpoint and the region.
- * B2  It stays inside the disk and the region, and writes to neither without the right.
- * B3  Requests finish in order. So a successor finds a dead client's last one finished.
+ * BLOCKSERVER-1  A request is served only if its sender holds both the endpoint and the region.
+ * BLOCKSERVER-2  It stays inside the disk and the region, and writes to neither without the right.
+ * BLOCKSERVER-3  Requests finish in order. So a successor finds a dead client's last one finished.
  */
 #ifndef KERNEL_BLOCK_SERVER_H
 #define KERNEL_BLOCK_SERVER_H

@@ -1,10 +1,10 @@
 /*
  * capability.h - the one table through which a process reaches anything outside itself.
  *
- * C1  A handle means something only in the table that it was made for, and only until closed.
- * C2  A capability has no right that the one it came from lacks.
- * C3  Revoking one revokes all that came from it, in every process, and unmaps their memory.
- * C4  Only its holder closes a capability. So its object outlasts any call that uses it.
+ * CAP-1  A handle means something only in the table that it was made for, and only until closed.
+ * CAP-2  A capability has no right that the one it came from lacks.
+ * CAP-3  Revoking one revokes all that came from it, in every process, and unmaps their memory.
+ * CAP-4  Only its holder closes a capability. So its object outlasts any call that uses it.
  *
  * A Filesystem or FileDescriptor capability stands for one in the VFS, which checks its rights.
  */

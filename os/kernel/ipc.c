@@ -7,7 +7,7 @@
 
 #define PENDING 1
 
-/* I1 */
+/* IPC-1 */
 struct exchange {
 	struct exchange *next;
 	struct process *sender, *receiver;
@@ -43,7 +43,7 @@ static struct exchange **link_to(struct endpoint *endpoint, const struct exchang
 	return link;
 }
 
-/* I2: after this, nothing points at it. */
+/* IPC-2: after this, nothing points at it. */
 static void finish(struct exchange *exchange, int status)
 {
 	if (exchange->receiver)

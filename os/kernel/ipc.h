@@ -1,9 +1,9 @@
 /*
  * ipc.h - synchronous messages of four words.
  *
- * I1  Nothing is buffered: a message stays on its sender's kernel stack until it is answered.
- * I2  A call gets at most one reply. One that comes after the caller has left is dropped.
- * I3  When a server ends, every call to it fails, and so do new ones until it has a successor.
+ * IPC-1  Nothing is buffered: a message stays on its sender's kernel stack until it is answered.
+ * IPC-2  A call gets at most one reply. One that comes after the caller has left is dropped.
+ * IPC-3  When a server ends, every call to it fails, and so do new ones until it has a successor.
  *
  * Each function takes an Endpoint capability, which a kernel task makes up for itself.
  * A timeout is KEEL_EBUSY, and a failure of the server KEEL_ESERVER with the server's fate.
@@ -36,7 +36,7 @@ void endpoint_put(struct endpoint *endpoint);
 
 void endpoint_join(struct endpoint *endpoint, struct process *server);
 
-/* I3, if `process` is its server. */
+/* IPC-3, if `process` is its server. */
 void endpoint_leave(struct endpoint *endpoint, const struct process *process);
 
 MUST_CHECK int ipc_send(const struct capability *to, struct ipc_message *message, uint32_t flags,

@@ -1,10 +1,10 @@
 /*
  * memory.h - frames and address spaces.
  *
- * M1  No page is both writable and executable, in either ring.
- * M2  Every frame is zeroed before it is handed out.
- * M3  The kernel reaches a user's memory only through the direct map, by space_translate().
- * M4  Ring 3 never gets the last FRAMES_RESERVED frames, so it cannot starve the kernel.
+ * MEMORY-1  No page is both writable and executable, in either ring.
+ * MEMORY-2  Every frame is zeroed before it is handed out.
+ * MEMORY-3  The kernel reaches a user's memory only through the direct map, by space_translate().
+ * MEMORY-4  Ring 3 never gets the last FRAMES_RESERVED frames, so it cannot starve the kernel.
  */
 #ifndef KERNEL_MEMORY_H
 #define KERNEL_MEMORY_H
@@ -34,13 +34,13 @@ physical frames_alloc(size_t count);
 void frames_free(physical first, size_t count);
 size_t frames_left(void);
 
-/* M4 */
+/* MEMORY-4 */
 static inline bool frames_spare(size_t count)
 {
 	return count + FRAMES_RESERVED <= frames_left();
 }
 
-/* M1: there is no other way to map a page. */
+/* MEMORY-1: there is no other way to map a page. */
 enum protection { PAGE_CONSTANT, PAGE_DATA, PAGE_CODE, PAGE_DEVICE };
 
 /* An address space is the frame of its top table. Its lower half belongs to ring 3. */

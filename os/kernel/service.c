@@ -88,7 +88,7 @@ static bool live(struct service *service, struct link *link, const struct link *
 	link->server = server->id;
 	if (service->mount)
 		mount(service, link);
-	/* Only now, since printing can wait (R2). */
+	/* Only now, since printing can wait (SERVICE-2). */
 	if (last->server)
 		report("%s, and was restarted", last->client.fault.message);
 	process_reap(server, IPC_FOREVER);

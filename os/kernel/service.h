@@ -1,9 +1,9 @@
 /*
  * service.h - a filesystem server, and the kernel task that keeps it running.
  *
- * R1  A server that ends, or makes no progress within its timeout, fails its callers.
- * R2  It is replaced before any of them hears of that, so trying again reaches the new one.
- * R3  One that cannot start is not replaced for ever: its callers get its last words.
+ * SERVICE-1  A server that ends, or makes no progress within its timeout, fails its callers.
+ * SERVICE-2  It is replaced before any of them hears of that, so trying again reaches the new one.
+ * SERVICE-3  One that cannot start is not replaced for ever: its callers get its last words.
  */
 #ifndef KERNEL_SERVICE_H
 #define KERNEL_SERVICE_H

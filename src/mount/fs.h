@@ -1,11 +1,11 @@
 /*
  * fs.h - a mounted filesystem, and what the handlers of the kernel's requests share.
  *
- * F1  The images are locked, so every change comes through the kernel. Whatever it caches
- *     stays true: names, absent names, attributes, listings, targets and pages.
- * F2  The kernel checks permissions, and holds its own locks on the inodes that a request
- *     changes. Handlers run in parallel and need no others.
- * F3  A write has reached its server when it returns.
+ * MOUNT-1  The images are locked, so every change comes through the kernel. Whatever it caches
+ *          stays true: names, absent names, attributes, listings, targets and pages.
+ * MOUNT-2  The kernel checks permissions, and holds its own locks on the inodes that a request
+ *          changes. Handlers run in parallel and need no others.
+ * MOUNT-3  A write has reached its server when it returns.
  */
 #ifndef MOUNT_FS_H
 #define MOUNT_FS_H
@@ -21,7 +21,7 @@
 #include "tree/walk.h"
 
 #define DATA_NAME "data"
-#define CACHE_SECONDS 1e9 /* F1 */
+#define CACHE_SECONDS 1e9 /* MOUNT-1 */
 
 struct fs {
 	const struct mount_request *request;

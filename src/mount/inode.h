@@ -1,9 +1,9 @@
 /*
  * inode.h - the inodes that the kernel knows. It names each by its address here.
  *
- * N1  An inode lasts until the kernel has forgotten every reply that named it.
- * N2  While the kernel knows an inode, its node means no other: it is pinned before its last
- *     name goes. That is also what keeps an open file usable, so opens need no request.
+ * INODE-1  An inode lasts until the kernel has forgotten every reply that named it.
+ * INODE-2  While the kernel knows an inode, its node means no other: it is pinned before its last
+ *          name goes. That is also what keeps an open file usable, so opens need no request.
  */
 #ifndef MOUNT_INODE_H
 #define MOUNT_INODE_H
@@ -28,7 +28,7 @@ struct inode {
 	_Atomic uint64_t parent_number; /* of a directory */
 	_Atomic bool has_xattrs; /* if false, it has none; never cleared */
 	_Atomic bool has_default_label; /* it was given its directory's, and none has been set */
-	_Atomic vfs_handle pin; /* N2, or 0 */
+	_Atomic vfs_handle pin; /* INODE-2, or 0 */
 	struct backup backup; /* under the kernel's lock on the directory */
 
 	/* Of a directory, for tree_limits.c. */

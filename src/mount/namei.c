@@ -60,7 +60,7 @@ static void on_link(fuse_req_t req, fuse_ino_t ino, fuse_ino_t parent, const cha
 		reply_entry(req, dir->volume, dir, &calls[1]);
 }
 
-/* N2: whatever has this name is about to lose it. */
+/* INODE-2: whatever has this name is about to lose it. */
 static int pin_if_last(struct fs *fs, struct inode *dir, const char *name)
 {
 	struct fs_call call = call_in(dir, FS_LOOKUP, name);

@@ -1,9 +1,10 @@
 /*
  * save_layer.h - getting an overlay's changes into the file of --save-layer.
  *
- * S1  `keel umount` has the layer written to a draft before it unmounts, and stops if that fails.
- * S2  The file never replaces one that holds anything.
- * S3  If the mount is gone and the file cannot be written, the changes go to another place.
+ * SAVE-1  `keel umount` has the layer written to a draft before it unmounts, and stops if that
+ *         fails.
+ * SAVE-2  The file never replaces one that holds anything.
+ * SAVE-3  If the mount is gone and the file cannot be written, the changes go to another place.
  */
 #ifndef MOUNT_SAVE_LAYER_H
 #define MOUNT_SAVE_LAYER_H
@@ -26,13 +27,14 @@ struct save {
 MUST_CHECK int save_open(struct save *save, struct volume *overlay, const char *name,
 			 const char *point, struct keel_error *err);
 
-/* S1, for the mount with this device number. Fails only if staying mounted keeps any changes. */
+/* SAVE-1, for the mount with this device number. Fails only if staying mounted keeps any changes.
+ */
 MUST_CHECK int save_prepare(struct save *save, dev_t device, struct keel_error *err);
 
 /* Give back the space of the draft, since no unmount has followed. */
 void save_cancel(struct save *save);
 
-/* After the unmount. A failure says where the changes are (S3), if they still existed. */
+/* After the unmount. A failure says where the changes are (SAVE-3), if they still existed. */
 MUST_CHECK int save_finish(struct save *save, struct keel_error *err);
 
 void save_close(struct save *save);

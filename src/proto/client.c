@@ -254,7 +254,7 @@ static int deliver(struct fs_client *client, struct cursor *in, struct fs_call *
 	return call->out && call->out->failed ? FAIL_MEMORY(err) : KEEL_OK;
 }
 
-/* K2: success finishes some requests, and all of a group; a failure leaves one unfinished. */
+/* CLIENT-2: success finishes some requests, and all of a group; a failure leaves one unfinished. */
 static bool count_is_valid(const struct ipc_message *reply, size_t sent, enum fs_run how)
 {
 	if (reply->code)

@@ -1,11 +1,11 @@
 /*
  * client.h - calling a filesystem server that may be hostile.
  *
- * K1  A reply is copied out of the window once, and no part of it reaches the caller
- *     unchecked. File data, which steers nothing, may be lent in place.
- * K2  Every call that succeeds finishes at least one request, within the timeout.
- * K3  A server that dies, stalls or breaks the protocol is stopped, and every call from
- *     then on fails with the same error, which names it.
+ * CLIENT-1  A reply is copied out of the window once, and no part of it reaches the caller
+ *           unchecked. File data, which steers nothing, may be lent in place.
+ * CLIENT-2  Every call that succeeds finishes at least one request, within the timeout.
+ * CLIENT-3  A server that dies, stalls or breaks the protocol is stopped, and every call from then
+ *           on fails with the same error, which names it.
  *
  * One thread at a time uses a client.
  */
@@ -59,7 +59,7 @@ struct fs_client {
 	struct ipc_endpoint *endpoint;
 	uint64_t timeout_ms;
 	char name[FS_NAME_BYTES]; /* such as "the squashfs server" */
-	struct keel_error fault; /* K3; its code is KEEL_OK while the server lives */
+	struct keel_error fault; /* CLIENT-3; its code is KEEL_OK while the server lives */
 	struct buf scratch;
 	size_t lent_bytes; /* in this run */
 };
@@ -83,7 +83,7 @@ MUST_CHECK int fs_client_run(struct fs_client *client, struct fs_call *calls, si
 MUST_CHECK int fs_client_exchange(struct fs_client *client, struct ipc_message *message,
 				  struct span body, struct cursor *reply, struct keel_error *err);
 
-/* K3, for a server that sent `what`. Returns KEEL_ESERVER. */
+/* CLIENT-3, for a server that sent `what`. Returns KEEL_ESERVER. */
 int fs_client_reject(struct fs_client *client, const char *what, struct keel_error *err);
 
 #endif

@@ -69,7 +69,7 @@ static int admit(struct server *server, struct cursor *in, uint64_t op, fs_node 
 	return VEC_PUSH(&server->rt->heap, &server->requests, request) ? KEEL_OK : FAIL_MEMORY(err);
 }
 
-/* S1 */
+/* SERVE-1 */
 static int decode(struct server *server, const struct ipc_message *message, struct keel_error *err)
 {
 	struct cursor in = { 0 };
@@ -94,7 +94,7 @@ static int decode(struct server *server, const struct ipc_message *message, stru
 	return wire_is_spent(&in) ? KEEL_OK : malformed(err);
 }
 
-/* S2 */
+/* SERVE-2 */
 static int check_rights(const struct server *server, uint32_t needed, struct keel_error *err)
 {
 	if (!server->fs)
@@ -124,7 +124,7 @@ static int run_next(struct server *server, size_t *done, struct keel_error *err)
 	return rc;
 }
 
-/* S3 */
+/* SERVE-3 */
 static int run_batch(struct server *server, size_t *done, struct keel_error *err)
 {
 	const struct runtime *rt = server->rt;

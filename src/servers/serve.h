@@ -1,12 +1,12 @@
 /*
  * serve.h - the serve loop, which makes a filesystem into a server.
  *
- * S1  A message is copied out of the window once. Every request in it is decoded and
- *     checked before the first is performed.
- * S2  A request without the right that its operation needs never reaches the filesystem.
- * S3  A batch is answered, as far as it got, once it has run for SERVE_SLICE_MS or its
- *     reply is nearly full or cannot grow. So a client that hears nothing knows that one
- *     request is stuck.
+ * SERVE-1  A message is copied out of the window once. Every request in it is decoded and checked
+ *          before the first is performed.
+ * SERVE-2  A request without the right that its operation needs never reaches the filesystem.
+ * SERVE-3  A batch is answered, as far as it got, once it has run for SERVE_SLICE_MS or its reply
+ *          is nearly full or cannot grow. So a client that hears nothing knows that one request is
+ *          stuck.
  */
 #ifndef SERVERS_SERVE_H
 #define SERVERS_SERVE_H

@@ -3,16 +3,16 @@
  *
  * The crash contract. The engine is correct on any store that keeps it.
  *
- * C1  A rename is atomic through a crash, and so is an exchange. In the Weak
- *     profile a renamed non-directory may keep both names, but never neither.
- * C2  A change to a directory's entries is durable once every directory that it
- *     touches has been flushed after it. Until then, any subset survives.
- * C3  A flush makes an inode's data, size and attributes durable. Until then its
- *     data is arbitrary, and each attribute is one of the values it was given.
- * C4  Creating an entry is exclusive and atomic.
- * C5  A barrier that fails says so. One that succeeds has lost nothing of its set.
- * C6  A new symlink or node is durable, with the attributes it was created with,
- *     once its entry is.
+ * STORE-1  A rename is atomic through a crash, and so is an exchange. In the Weak profile a renamed
+ *          non-directory may keep both names, but never neither.
+ * STORE-2  A change to a directory's entries is durable once every directory that it touches has
+ *          been flushed after it. Until then, any subset survives.
+ * STORE-3  A flush makes an inode's data, size and attributes durable. Until then its data is
+ *          arbitrary, and each attribute is one of the values it was given.
+ * STORE-4  Creating an entry is exclusive and atomic.
+ * STORE-5  A barrier that fails says so. One that succeeds has lost nothing of its set.
+ * STORE-6  A new symlink or node is durable, with the attributes it was created with, once its
+ *          entry is.
  *
  * A flush has two halves. flush_dir(), flush_entry() and creating a file add to
  * the store's set; barrier() makes the set durable and empties it. A store may

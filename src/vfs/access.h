@@ -26,7 +26,7 @@ void access_hold(struct access *access, struct vfs_mount *mount);
 /* Hold the capability's own mount, and give the node that it stands for. */
 MUST_CHECK int access_enter(struct access *access, fs_node *out, struct keel_error *err);
 
-/* V5. `path` may be NULL. */
+/* VFS-5. `path` may be NULL. */
 void access_log(const struct access *access, const char *operation, const char *path,
 		uint64_t offset, uint64_t bytes, int status);
 

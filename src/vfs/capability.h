@@ -1,4 +1,4 @@
-/* capability.h - what users hold (V1). */
+/* capability.h - what users hold (VFS-1). */
 #ifndef VFS_CAPABILITY_H
 #define VFS_CAPABILITY_H
 
@@ -51,7 +51,7 @@ int capability_put(struct capability *capability, struct keel_error *err);
 MUST_CHECK int capability_check_rights(const struct capability *capability, uint32_t rights,
 				       struct keel_error *err);
 
-/* V4. The mount's lock is held. */
+/* VFS-4. The mount's lock is held. */
 MUST_CHECK int capability_check_fresh(const struct capability *capability, struct keel_error *err);
 
 /* Give `user` a copy of `model`. A failure unpins its node. No mount's lock may be held. */

@@ -1,4 +1,4 @@
-/* path.h - resolving a path under a capability (V2). */
+/* path.h - resolving a path under a capability (VFS-2). */
 #ifndef VFS_PATH_H
 #define VFS_PATH_H
 

@@ -1,14 +1,14 @@
 /*
  * vfs.h - mounts, capabilities and paths, between users and filesystem servers.
  *
- * V1  A user reaches a server only through a capability in its own table. Rights can be
- *     narrowed and never widened, and revoking a capability revokes all that came from it.
- * V2  No path leaves the root of the capability that it is resolved under: ".." stops
- *     there, and an absolute symlink starts there.
- * V3  A node can be made up, so only a capability for a whole mount may name nodes.
- * V4  A server that has failed fails its callers, by name. Once it is replaced, handles
- *     into it are stale, except those for the whole mount. No other mount notices.
- * V5  Every request of a user, allowed or refused, is one record in the audit log.
+ * VFS-1  A user reaches a server only through a capability in its own table. Rights can be narrowed
+ *        and never widened, and revoking a capability revokes all that came from it.
+ * VFS-2  No path leaves the root of the capability that it is resolved under: ".." stops there, and
+ *        an absolute symlink starts there.
+ * VFS-3  A node can be made up, so only a capability for a whole mount may name nodes.
+ * VFS-4  A server that has failed fails its callers, by name. Once it is replaced, handles into it
+ *        are stale, except those for the whole mount. No other mount notices.
+ * VFS-5  Every request of a user, allowed or refused, is one record in the audit log.
  *
  * Every function is safe from several threads, except that nothing is used while it is
  * being freed. A failure names no path. The model is in docs/security.md.
@@ -61,7 +61,7 @@ MUST_CHECK int vfs_mount_new(struct vfs *vfs, uint32_t rights, struct vfs_mount 
 			     struct keel_error *err);
 
 /*
- * Give a mount its server, or a new one (V4). Whatever the result, `server` is borrowed
+ * Give a mount its server, or a new one (VFS-4). Whatever the result, `server` is borrowed
  * until the next vfs_mount_serve(), vfs_unmount() or vfs_free().
  */
 MUST_CHECK int vfs_mount_serve(struct vfs_mount *mount, struct fs_client *server,
@@ -113,7 +113,7 @@ struct vfs_opening {
 MUST_CHECK int vfs_open(struct vfs_user *user, vfs_handle root, const char *path,
 			const struct vfs_opening *opening, vfs_handle *out, struct keel_error *err);
 
-/* The same, by node (V3). */
+/* The same, by node (VFS-3). */
 MUST_CHECK int vfs_open_node(struct vfs_user *user, vfs_handle root, fs_node node, uint32_t rights,
 			     vfs_handle *out, struct keel_error *err);
 
@@ -136,7 +136,7 @@ MUST_CHECK int vfs_call_at(struct vfs_user *user, vfs_handle root, const char *p
 			   struct keel_error *err);
 
 /*
- * Make requests by node (V3), as fs_client_run() does. They stay in the one mount. If any
+ * Make requests by node (VFS-3), as fs_client_run() does. They stay in the one mount. If any
  * is not permitted, none is made. FS_ROOT, FS_OPEN, FS_CLOSE and FS_UNMOUNT never are.
  */
 MUST_CHECK int vfs_submit(struct vfs_user *user, vfs_handle root, struct fs_call *calls,

@@ -74,7 +74,7 @@ static void note_forecast(void *context, const struct keel_pending *pending)
 		      pending->reason->path, pending->reason->message);
 }
 
-/* T6 */
+/* TRIAL-6 */
 static void inspect(struct life *life, struct sim *sim)
 {
 	const struct keel_tx_options options = { .version = 1, .context = life };
@@ -97,7 +97,7 @@ static void run_recovery(struct life *life, struct sim *sim)
 		check(life, sim, false, "recovery failed: %s: %s", err.path, err.message);
 }
 
-/* T1, T2 */
+/* TRIAL-1, TRIAL-2 */
 static enum verdict recover(struct life *life, struct sim *sim)
 {
 	struct trial *trial = life->trial;

@@ -3,9 +3,9 @@
  *
  * Besides the checks of intruder.h:
  *
- * O1  An ordinary recovery succeeds, or stops, changes no name, and mentions --force.
- * O2  A forced recovery succeeds, however often it is crashed, and leaves no ".keel".
- * O3  It names all that it has set aside, and a dry run foresees the same list.
+ * FORCETEST-1  An ordinary recovery succeeds, or stops, changes no name, and mentions --force.
+ * FORCETEST-2  A forced recovery succeeds, however often it is crashed, and leaves no ".keel".
+ * FORCETEST-3  It names all that it has set aside, and a dry run foresees the same list.
  */
 #include <string.h>
 
@@ -80,7 +80,7 @@ static void check_recovered(const struct aftermath *aftermath, const struct life
 	aftermath->trial->tally->recoveries++;
 }
 
-/* O1. Returns whether it stopped. */
+/* FORCETEST-1. Returns whether it stopped. */
 static bool recover_plainly(struct aftermath *aftermath, const struct life *life)
 {
 	const struct sim_blur blur = { 0 };
@@ -127,7 +127,7 @@ static void crash(void *context, const struct sim *sim, const struct sim_event *
 	}
 }
 
-/* O2, O3 */
+/* FORCETEST-2, FORCETEST-3 */
 static void force(struct aftermath *aftermath, struct life life, bool crashing)
 {
 	struct sim *sim = life.trial->running[life.depth];

@@ -28,7 +28,7 @@ static void mark_below(const struct sim *sim, uint32_t inode, bool with_private,
 		mark_below(sim, slot->values[NOW], with_private, marks);
 }
 
-/* I2 */
+/* INTRUDER-2 */
 static void check_names(const struct intruder *intruder, const struct life *life,
 			const struct sim *sim, uint32_t dir)
 {

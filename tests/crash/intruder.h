@@ -26,9 +26,9 @@ void intruder_finish(struct intruder *intruder, const struct sim *sim);
 /*
  * Hold a recovered tree to these. `before` is what the recovery found.
  *
- * I1  Every inode of the intruder's or of the old tree is still there, with its contents.
- * I2  Every old name is back, unless its inode or a directory above it was disturbed.
- * I3  Nothing that the transaction made is left in the tree, unless it was disturbed.
+ * INTRUDER-1  Every inode of the intruder's or of the old tree is still there, with its contents.
+ * INTRUDER-2  Every old name is back, unless its inode or a directory above it was disturbed.
+ * INTRUDER-3  Nothing that the transaction made is left in the tree, unless it was disturbed.
  */
 void intruder_check(const struct intruder *intruder, const struct life *life,
 		    const struct sim *before, const struct sim *sim);

@@ -4,12 +4,12 @@
  * A trial first commits undisturbed, which must give the tree that the same script gives
  * without the engine. Then whatever a crash leaves is recovered, and held to these:
  *
- * T1  Recovery succeeds, warns of nothing, leaks nothing and leaves no ".keel".
- * T2  The tree is exactly the old one or exactly the new one.
- * T3  Once a commit or a recovery has said which, it stays that one.
- * T4  From a recovery's first barrier on, no crash raises the potential.
- * T5  No name is reused before its removal is durable.
- * T6  An inspection writes nothing, and foresees no refusal.
+ * TRIAL-1  Recovery succeeds, warns of nothing, leaks nothing and leaves no ".keel".
+ * TRIAL-2  The tree is exactly the old one or exactly the new one.
+ * TRIAL-3  Once a commit or a recovery has said which, it stays that one.
+ * TRIAL-4  From a recovery's first barrier on, no crash raises the potential.
+ * TRIAL-5  No name is reused before its removal is durable.
+ * TRIAL-6  An inspection writes nothing, and foresees no refusal.
  */
 #ifndef TESTS_CRASH_TRIAL_H
 #define TESTS_CRASH_TRIAL_H
@@ -61,7 +61,7 @@ struct trial {
 	struct effort effort;
 	struct tally *tally;
 	uint32_t dropped_barriers; /* as in struct sim */
-	bool only_damage; /* leave out T4 and T5, which only warn of it */
+	bool only_damage; /* leave out TRIAL-4 and TRIAL-5, which only warn of it */
 	FILE *report; /* for the story of a violation; may be NULL */
 
 	char violation[2 * KEEL_ERROR_TEXT_BYTES]; /* the first, or empty */

@@ -309,7 +309,7 @@ static int relayed(uint64_t layer, struct fs_request request, uint64_t asks)
 	return rc < 0 ? rc : mock.status;
 }
 
-/* R1, R2 */
+/* PROXY-1, PROXY-2 */
 static void test_an_overlay_can_only_read_its_layers_and_not_for_ever(void **state)
 {
 	const struct fs_request root = { .op = FS_ROOT };

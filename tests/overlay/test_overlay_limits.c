@@ -158,7 +158,7 @@ static void test_the_largest_file_can_be_written_at_its_end(void **state)
 	assert_true(next.range.start == INT64_MAX - (BLOCK - 1) && next.range.end == INT64_MAX);
 }
 
-/* O2 */
+/* OVERLAY-2 */
 static void test_a_spent_budget_refuses_growth_and_nothing_else(void **state)
 {
 	char name[16] = "n0";
@@ -191,7 +191,7 @@ static void test_a_spent_budget_refuses_growth_and_nothing_else(void **state)
 	assert_ok(make("more", folder));
 }
 
-/* O4 */
+/* OVERLAY-4 */
 static void test_a_removed_file_is_freed_when_closed_and_its_node_never_returns(void **state)
 {
 	fs_node node;
@@ -325,7 +325,7 @@ static void test_mounting_survives_every_failure(void **state)
 	assert_status(mount_overlay(layers, 0, PLENTY, PLENTY, NULL), KEEL_ELIMIT);
 }
 
-/* O1, L1 */
+/* OVERLAY-1, LAYER-1 */
 static void test_an_endless_listing_ends(void **state)
 {
 	struct volume *layers[] = { stack.top, next_layer() };

@@ -40,7 +40,7 @@ static void test_random_operations_agree_with_linux(void **state)
 		run_generations(state, seed, seed % 2 ? 500 : 5000, false);
 }
 
-/* O3: had a failed request changed anything, repeating it would not agree with Linux. */
+/* OVERLAY-3: had a failed request changed anything, repeating it would not agree with Linux. */
 static void test_every_allocation_and_lower_call_can_fail(void **state)
 {
 	for (unsigned seed = 0; seed < rig_rounds(2); seed++) {

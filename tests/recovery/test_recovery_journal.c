@@ -73,25 +73,25 @@ static const char *break_entries(struct plan *plan, unsigned how)
 	switch (how) {
 	case 0:
 		entries[MOVED].waves[1] = entries[MOVED].waves[0];
-		return "waves are out of order"; /* P1 */
+		return "waves are out of order"; /* PLAN-1 */
 	case 1:
 		entries[DIR].waves[0] = entries[MOVED].waves[0];
-		return "inside a directory that is moving"; /* P2 */
+		return "inside a directory that is moving"; /* PLAN-2 */
 	case 2:
 		entries[REMOVED].stops[1] = entries[MOVED].stops[1];
-		return "two steps of one wave share a stop"; /* P2 */
+		return "two steps of one wave share a stop"; /* PLAN-2 */
 	case 3:
 		entries[NEW_DIR].stops[1] = entries[DIR].stops[0];
-		return "destination is taken"; /* P3 */
+		return "destination is taken"; /* PLAN-3 */
 	case 4:
 		entries[DIR].stops[2].dir = DIR;
-		return "moving or detached"; /* P3 */
+		return "moving or detached"; /* PLAN-3 */
 	case 5:
 		entries[REMOVED].stops[0] = entries[DIR].stops[0];
-		return "two entries start at one stop"; /* P4 */
+		return "two entries start at one stop"; /* PLAN-4 */
 	case 6:
 		entries[SWAP_IN].id = entries[SWAP_OUT].id;
-		return "two links to one inode"; /* P5 */
+		return "two links to one inode"; /* PLAN-5 */
 	case 7:
 		entries[REMOVED].stops[0] = entries[SWAP_OUT].stops[0];
 		return "three entries share a stop";

@@ -55,7 +55,7 @@ int inode_access(const struct sim *sim, uint32_t inode, uint32_t wanted)
 	return (fields[MODE] >> shift & wanted) == wanted ? KEEL_OK : KEEL_EACCES;
 }
 
-/* An inode without a name is being made, so C6 covers its attributes. */
+/* An inode without a name is being made, so STORE-6 covers its attributes. */
 void inode_set(struct sim *sim, struct write write)
 {
 	if (write.cell != DATA && disk_get(&sim->disk, write) == write.value)

@@ -210,7 +210,7 @@ void disk_forget(struct disk *disk)
 		disk->log.at[i].queued = 0;
 }
 
-/* D1: a durable change stays in the log while an earlier one to the same inode does. */
+/* SIM-1: a durable change stays in the log while an earlier one to the same inode does. */
 static bool must_wait(const struct disk *disk, size_t earlier, const struct change *change)
 {
 	for (size_t i = 0; i < earlier; i++)

@@ -1,11 +1,11 @@
 /*
  * disk.h - the simulator's state: inodes, and the changes to them that are not yet durable.
  *
- * D1  Every value is kept twice: as it is NOW, and as it is DURABLE. Applying the log in
- *     order to the second gives the first.
- * D2  Bytes are interned and values are numbers, so a state is three flat arrays.
- * D3  An inode's number is its index. It is used again, lowest first, as soon as no crash
- *     could bring the old inode back.
+ * SIM-1  Every value is kept twice: as it is NOW, and as it is DURABLE. Applying the log in order
+ *        to the second gives the first.
+ * SIM-2  Bytes are interned and values are numbers, so a state is three flat arrays.
+ * SIM-3  An inode's number is its index. It is used again, lowest first, as soon as no crash could
+ *        bring the old inode back.
  */
 #ifndef TESTS_SIM_DISK_H
 #define TESTS_SIM_DISK_H

@@ -130,7 +130,7 @@ int entry_create(struct sim *sim, struct write at, struct store_item *item)
 		sim_inode(sim, inode)->dev_minor = item->dev_minor;
 	}
 
-	/* C6 */
+	/* STORE-6 */
 	if (item->kind != KEEL_FILE && item->kind != KEEL_DIRECTORY) {
 		set_data(sim, inode, item->data);
 		TRY(give_attrs(sim, inode, item));

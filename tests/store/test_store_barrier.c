@@ -147,7 +147,7 @@ static void test_a_failed_sync_is_reported_and_never_repeated(void **state)
 	assert_ok(CALL(barrier, BARRIER_SETTLE, NULL));
 }
 
-/* F5. */
+/* FLUSH-5. */
 static void test_a_sync_that_runs_ahead_replaces_none_and_hides_no_failure(void **state)
 {
 	if (syncs_each())

@@ -1,4 +1,5 @@
-/* test_vfs_distrust.c - K1 to K3, S1 and S2: servers that lie, and clients that send nonsense. */
+/* test_vfs_distrust.c - CLIENT-1 to CLIENT-3, SERVE-1 and SERVE-2: servers that lie, and clients
+ * that send nonsense. */
 #include "base/entry.h"
 #include "base/xattrs.h"
 #include "proto/wire.h"
@@ -48,7 +49,7 @@ static int ask(struct fs_request request)
 	return submit(&call, 1, FS_RUN_ALL, &done);
 }
 
-/* K3 */
+/* CLIENT-3 */
 static void assert_caught(struct fs_request request, const char *fault)
 {
 	for (int again = 0; again < 2; again++) {
@@ -294,7 +295,7 @@ static int send_raw(struct volume *volume, uint64_t code, uint64_t handle)
 
 static const struct fs_request good_write = MAKE(.made.kind = KEEL_FILE);
 
-/* S1 */
+/* SERVE-1 */
 static void test_one_bad_request_stops_its_whole_message(void **state)
 {
 	const uint64_t window_bytes = FS_WINDOW_BYTES(STACK_DATA_BYTES);
@@ -335,7 +336,7 @@ static void test_one_bad_request_stops_its_whole_message(void **state)
 	assert_ok(send_raw(stack.top, FS_BATCH, 1));
 }
 
-/* S2 */
+/* SERVE-2 */
 static void test_a_server_holds_its_own_rights(void **state)
 {
 	struct volume *reading, *inert;

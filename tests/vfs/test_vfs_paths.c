@@ -1,4 +1,4 @@
-/* test_vfs_paths.c - V2: symlinks, ".." and mounts, with Linux's own walk as the oracle. */
+/* test_vfs_paths.c - VFS-2: symlinks, ".." and mounts, with Linux's own walk as the oracle. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>

@@ -1,4 +1,5 @@
-/* test_vfs_rights.c - V1, V3, V4 and V5: capabilities, servers that fail, and the audit log. */
+/* test_vfs_rights.c - VFS-1, VFS-3, VFS-4 and VFS-5: capabilities, servers that fail, and the audit
+ * log. */
 #include <pthread.h>
 
 #include "stack.h"

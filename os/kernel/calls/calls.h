@@ -1,10 +1,10 @@
 /*
  * calls.h - what the system calls share.
  *
- * U1  A call's capability is checked before anything else is looked at.
- * U2  What a user points at is copied once, page by page, and only the copy is used.
- * U3  Nothing of a kernel stack reaches a user: what is copied out has no padding.
- * U4  Every filesystem call, and every call that is refused, is in the audit log.
+ * SYSCALL-1  A call's capability is checked before anything else is looked at.
+ * SYSCALL-2  What a user points at is copied once, page by page, and only the copy is used.
+ * SYSCALL-3  Nothing of a kernel stack reaches a user: what is copied out has no padding.
+ * SYSCALL-4  Every filesystem call, and every call that is refused, is in the audit log.
  */
 #ifndef KERNEL_CALLS_CALLS_H
 #define KERNEL_CALLS_CALLS_H

@@ -69,7 +69,7 @@ void system_call(struct trap_frame *frame)
 	call.subject[0] = 0;
 	current->audited = false;
 	rc = run(entry, &call, err);
-	/* U4. To time out, or to be killed, is not to be refused. */
+	/* SYSCALL-4. To time out, or to be killed, is not to be refused. */
 	if (rc < 0 && rc != KEEL_EBUSY && rc != KEEL_ECANCELED && !current->audited)
 		audit_record(current->id, entry ? entry->name : "unknown",
 			     call.subject[0] ? call.subject : err->message, rc);

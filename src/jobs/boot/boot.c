@@ -26,7 +26,7 @@ static int open_kernel(struct machine *machine, const char *path, struct keel_er
 	machine->kernel_fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	if (machine->kernel_fd < 0 || !fd_lift(&machine->kernel_fd))
 		return fail_errno(err, errno, NULL);
-	/* Q1 */
+	/* QEMU-1 */
 	text_format(machine->kernel_path, PATH_MAX, "/dev/fd/%d", machine->kernel_fd);
 	if (access(machine->kernel_path, F_OK) < 0)
 		text_format(machine->kernel_path, PATH_MAX, "%s", path);

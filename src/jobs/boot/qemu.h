@@ -1,10 +1,10 @@
 /*
  * qemu.h - one run of QEMU.
  *
- * Q1  No image's path reaches QEMU's command line: it inherits descriptors. It takes the
- *     kernel only by a path, which is /dev/fd/N unless there is no /proc.
- * Q2  So it shares each image's lock, which lasts as long as it does.
- * Q3  It is killed when we end, and is in its own process group: Ctrl-C reaches only us.
+ * QEMU-1  No image's path reaches QEMU's command line: it inherits descriptors. It takes the kernel
+ *         only by a path, which is /dev/fd/N unless there is no /proc.
+ * QEMU-2  So it shares each image's lock, which lasts as long as it does.
+ * QEMU-3  It is killed when we end, and is in its own process group: Ctrl-C reaches only us.
  */
 #ifndef JOBS_BOOT_QEMU_H
 #define JOBS_BOOT_QEMU_H

@@ -69,7 +69,7 @@ static int by_file(const void *a, const void *b)
 	return x->device != y->device ? COMPARE(x->device, y->device) : COMPARE(x->inode, y->inode);
 }
 
-/* H2. Only a helper can tell which volume a location means, unless both say it alike. */
+/* IMAGESET-2. Only a helper can tell which volume a location means, unless both say it alike. */
 static int open_beside(struct shelved *entry, const struct writing *writing,
 		       const struct keel_image_options *options, struct keel_error *err)
 {

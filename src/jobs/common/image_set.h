@@ -1,10 +1,10 @@
 /*
  * image_set.h - the images that a writing job reads, each opened once.
  *
- * H1  A job locks image files in the order of their device and inode numbers, the one that it
- *     writes included, and a directory last. So no two jobs wait for each other.
- * H2  The file that is written is locked once. Its volume is read through the server that
- *     writes it, and any other volume in it under the same lock.
+ * IMAGESET-1  A job locks image files in the order of their device and inode numbers, the one that
+ *             it writes included, and a directory last. So no two jobs wait for each other.
+ * IMAGESET-2  The file that is written is locked once. Its volume is read through the server that
+ *             writes it, and any other volume in it under the same lock.
  *
  * Errors name their locations in full. All zeros is an empty shelf.
  */

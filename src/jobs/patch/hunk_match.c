@@ -1,9 +1,10 @@
 /*
  * hunk_match.c - placing a diff's hunks in the old text, and then writing the new one.
  *
- * F1  Context is ignored only if the whole hunk matches nowhere, and then as little as will do.
- * F2  Bytes that no hunk removes are copied from the file, never from the patch.
- * F3  A hunk's LF matches the file's CRLF, and then its new lines get CRLF too.
+ * MATCH-1  Context is ignored only if the whole hunk matches nowhere, and then as little as will
+ *          do.
+ * MATCH-2  Bytes that no hunk removes are copied from the file, never from the patch.
+ * MATCH-3  A hunk's LF matches the file's CRLF, and then its new lines get CRLF too.
  */
 #include "jobs/patch/hunk_match.h"
 
@@ -134,7 +135,7 @@ static int find_rival_of_end(struct fitting *fitting, const struct edit *edit, s
 	return KEEL_OK;
 }
 
-/* F1. Where nothing fits, `best` is the search without fuzz. */
+/* MATCH-1. Where nothing fits, `best` is the search without fuzz. */
 static int find(struct fitting *fitting, const struct edit *edit, bool trimmed, struct trial *best,
 		struct keel_error *err)
 {
@@ -213,7 +214,7 @@ static struct span line_bytes(const struct line *line)
 	return span_of(line->text.ptr, line->text.len + str_len(endings[line->ending]));
 }
 
-/* Whether the hunk was written with LF for lines that have CRLF (F3). */
+/* Whether the hunk was written with LF for lines that have CRLF (MATCH-3). */
 static bool wants_crlf(const struct text *text, const struct pattern *pattern, size_t at)
 {
 	size_t differing = 0, ended = 0;
@@ -335,7 +336,7 @@ static void copy_lines(const struct text *text, size_t first, size_t end, struct
 	buf_put(out, span_of(start, (size_t)(last.ptr - start) + last.len));
 }
 
-/* Write the edit's new lines (F2). Gives the file's line that comes after it. */
+/* Write the edit's new lines (MATCH-2). Gives the file's line that comes after it. */
 static size_t write_edit(const struct fitting *fitting, const struct edit *edit, struct buf *out)
 {
 	size_t at = edit->at;

@@ -1,12 +1,13 @@
 /*
  * hunk_search.c - searching a file for a hunk.
  *
- * L1  A hunk goes to the match nearest to where it says, allowing for the offset of the hunk
- *     before, and after that hunk. Only if there is none, and no context is ignored, does it go
- *     to the nearest match before that hunk. Two matches that are equally near are a failure.
- * L2  Hunks may share context, but never the lines that they change.
- * L3  A search costs O(m log n) for m lines in a file of n. Visits to matches that L2 rules out
- *     are paid from a credit, which grows only with the file and the hunks.
+ * SEARCH-1  A hunk goes to the match nearest to where it says, allowing for the offset of the hunk
+ *           before, and after that hunk. Only if there is none, and no context is ignored, does it
+ *           go to the nearest match before that hunk. Two matches that are equally near are a
+ *           failure.
+ * SEARCH-2  Hunks may share context, but never the lines that they change.
+ * SEARCH-3  A search costs O(m log n) for m lines in a file of n. Visits to matches that SEARCH-2
+ *           rules out are paid from a credit, which grows only with the file and the hunks.
  */
 #include "jobs/patch/hunk_search.h"
 

@@ -1,9 +1,9 @@
 /*
  * attrs.c - an old entry's attributes against the source's: which differ, and which stay.
  *
- * Y5  Without KEEL_SYNC_DELETE, an entry whose contents are equal keeps the xattrs that only
- *     the destination has, ACLs and capabilities among them, even if it gets a new inode.
- * Y6  A host's SELinux label reaches no entry that has a label, or is below one that has.
+ * SYNC-5  Without KEEL_SYNC_DELETE, an entry whose contents are equal keeps the xattrs that only
+ *         the destination has, ACLs and capabilities among them, even if it gets a new inode.
+ * SYNC-6  A host's SELinux label reaches no entry that has a label, or is below one that has.
  */
 #include <string.h>
 
@@ -90,7 +90,8 @@ int attrs_find_label_above(const struct sync *sync, struct keel_error *err)
 	return KEEL_OK;
 }
 
-/* Y5. The engine keeps a label by itself, and a capability goes with the owner, as in chown(2). */
+/* SYNC-5. The engine keeps a label by itself, and a capability goes with the owner, as in chown(2).
+ */
 static bool is_merged(const struct item *item, const char *name)
 {
 	if (strcmp(name, XATTR_LABEL) == 0 || xattrs_find(item->traits->xattr_bytes, name, NULL))
@@ -113,7 +114,7 @@ static uint32_t merged_mode(const struct item *item, struct span old_xattrs, uin
 	return (mode & ~(uint32_t)GROUP_BITS) | (old_mode & GROUP_BITS);
 }
 
-/* Y5. If the contents turn out to differ, sync_link() takes this back. */
+/* SYNC-5. If the contents turn out to differ, sync_link() takes this back. */
 static int merge(struct sync *sync, struct item *item, struct span old_xattrs, uint32_t old_mode,
 		 struct keel_error *err)
 {

@@ -8,9 +8,9 @@
  *	link		which old inodes stay, and which names share an inode
  *	stage		removals, attributes, directories, contents and links, in that order
  *
- * Y1  Only the last step changes the transaction, so a refusal has written nothing.
- * Y2  Two names of the source share an inode afterwards exactly if they do in the source.
- * Y3  An inode's attributes never change under a name that the sync does not govern.
+ * SYNC-1  Only the last step changes the transaction, so a refusal has written nothing.
+ * SYNC-2  Two names of the source share an inode afterwards exactly if they do in the source.
+ * SYNC-3  An inode's attributes never change under a name that the sync does not govern.
  */
 #ifndef JOBS_SYNC_INTERNAL_H
 #define JOBS_SYNC_INTERNAL_H
@@ -57,7 +57,7 @@ enum item_flags {
 	ITEM_STIRRED = 1 << 6, /* a directory whose entries change, and so its time */
 	ITEM_SKIPPED = 1 << 7, /* a device that could not be made */
 	ITEM_FOREIGN = 1 << 8, /* the old entry is another user's, and we are not root */
-	ITEM_LABELLED = 1 << 9, /* the destination has an SELinux label here or above: see Y6 */
+	ITEM_LABELLED = 1 << 9, /* the destination has an SELinux label here or above: see SYNC-6 */
 	ITEM_RENEWED = 1 << 10, /* gets a new inode even if it is equal */
 	ITEM_TIME_LOST = 1 << 11, /* the old entry has the nearest time that it can: still a skip */
 };
@@ -198,7 +198,7 @@ struct item *item_after(const struct item *item);
 /* An item that is not yet among its parent's children. NULL when out of memory. */
 struct item *item_new(struct side *side, struct item *parent, struct span name);
 
-/* Y4: the scan calls this for every directory, so the match moves none that it reads. */
+/* SYNC-4: the scan calls this for every directory, so the match moves none that it reads. */
 MUST_CHECK int item_own_rarities(struct side *side, struct item *item, struct keel_error *err);
 
 /* Make it the first of them. */

@@ -141,7 +141,7 @@ struct keel_attrs item_attrs(const struct sync *sync, const struct item *item)
 	if (item_is_new_root(sync, item))
 		attrs.mode = (attrs.mode & ~sync->request.new_root.cleared_mode) |
 			     sync->request.new_root.added_mode;
-	/* Y6. Given no label, the engine keeps the old entry's or passes on the directory's. */
+	/* SYNC-6. Given no label, the engine keeps the old entry's or passes on the directory's. */
 	if (item->flags & ITEM_LABELLED && item->traits->has_label)
 		attrs.xattr_count--;
 	return attrs;

@@ -1,7 +1,7 @@
 /*
  * links.c - which old inodes stay, which names share one, and so each item's action.
  *
- * Y2: an old inode is held by at most one of the source's inodes, and each of those holds
+ * SYNC-2: an old inode is held by at most one of the source's inodes, and each of those holds
  * at most one. The first name that can keep its old inode does. The other names of its
  * group are left alone if they have that inode already, and are linked to it if not.
  * If an earlier source of the transaction has copied the inode, all are linked to that copy.
@@ -82,7 +82,7 @@ static bool can_hold(const struct item *item, unsigned changes)
 	if (!item->may_stay || item->flags & ITEM_RENEWED ||
 	    (item->rare->group && (item->rare->group->holder || item->rare->group->earlier_copy)))
 		return false;
-	/* Y3: the other names may be those of a snapshot, or of the source itself. */
+	/* SYNC-3: the other names may be those of a snapshot, or of the source itself. */
 	return !old || (!old->holder && !(old->unseen_links && item->flags & changes));
 }
 
@@ -141,7 +141,7 @@ static uint8_t action_of(const struct item *item)
 	return item->old_kind ? KEEL_CHANGE_REPLACE : KEEL_CHANGE_CREATE;
 }
 
-/* Y2: two names share an inode afterwards exactly if they have one group. */
+/* SYNC-2: two names share an inode afterwards exactly if they have one group. */
 static void note_parting(const struct item *item)
 {
 	struct shared_inode *old = item->rare->old_group;
@@ -153,7 +153,8 @@ static void note_parting(const struct item *item)
 	old->is_parted |= old->unseen_links != 0;
 }
 
-/* Y5 and Y6, now that contents have been compared and the whole destination has been seen. */
+/* SYNC-5 and SYNC-6, now that contents have been compared and the whole destination has been seen.
+ */
 static void settle_attrs(struct sync *sync)
 {
 	FOR_EACH_ITEM(item, sync) {

@@ -2,8 +2,8 @@
  * pipeline.c - the scan and the match, side by side: each costs two or three system calls
  * an entry, and a sync that changes little is little else.
  *
- * Y4  The scan hands a directory over once all its entries have items, and never again
- *     touches those items' lists or flags. The match looks into no directory before that.
+ * SYNC-4  The scan hands a directory over once all its entries have items, and never again touches
+ *         those items' lists or flags. The match looks into no directory before that.
  */
 #include "jobs/sync/internal.h"
 #include "linux/sys/thread.h"

@@ -181,7 +181,7 @@ static int create_other(struct directory *ds, struct store_item *item, const cha
 }
 
 /*
- * C6. A symlink or node cannot be fsynced, and a flush of its directory is bound to
+ * STORE-6. A symlink or node cannot be fsynced, and a flush of its directory is bound to
  * cover only what came before the entry. So it gets its attributes first, and its name last.
  */
 static int create_then_name(struct directory *ds, struct store_item *item, bool inherits,

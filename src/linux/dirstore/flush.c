@@ -42,7 +42,7 @@ void flush_set_free(struct flush_set *set)
 	pthread_mutex_destroy(&set->lock);
 }
 
-/* F3. `result` is that of a system call that has just returned. */
+/* FLUSH-3. `result` is that of a system call that has just returned. */
 static void note(struct flush_set *set, int result)
 {
 	int none = 0;
@@ -65,7 +65,7 @@ static int sync_member(void *context, size_t index, struct keel_error *err)
 	return KEEL_OK;
 }
 
-/* F1. */
+/* FLUSH-1. */
 static void sync_members(struct flush_set *set)
 {
 	size_t done;
@@ -83,7 +83,7 @@ bool flush_set_covers_all(const struct flush_set *set)
 	return set->method == FLUSH_NOTHING || (set->method == FLUSH_EACH_OR_ALL && set->all);
 }
 
-/* F2. False if the set has no use for the descriptor. */
+/* FLUSH-2. False if the set has no use for the descriptor. */
 static bool admit(struct flush_set *set, struct flush_member member)
 {
 	bool wanted;
@@ -110,7 +110,8 @@ static void *run_ahead(void *context)
 	return NULL;
 }
 
-/* F5. The runs grow further apart, since each makes the filesystem write its metadata again. */
+/* FLUSH-5. The runs grow further apart, since each makes the filesystem write its metadata again.
+ */
 static void count_file(struct flush_set *set)
 {
 	pthread_mutex_lock(&set->lock);
@@ -177,7 +178,7 @@ int flush_set_barrier(struct flush_set *set, struct keel_error *err)
 		/* syncfs() writes the last metadata after it has flushed the device's cache. */
 		note(set, fsync(set->anchor));
 		if (set->method == FLUSH_EACH_OR_ALL)
-			set->room = MIN(set->room, SYNC_THREADS); /* F4 */
+			set->room = MIN(set->room, SYNC_THREADS); /* FLUSH-4 */
 	}
 
 	await_runner(set);

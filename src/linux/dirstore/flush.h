@@ -1,17 +1,17 @@
 /*
  * flush.h - the set that the next barrier makes durable.
  *
- * F1  A small set is its members' descriptors, so a file is synced through the one
- *     that wrote it. They are synced side by side, and share the device's flushes.
- * F2  A set that outgrows FLUSH_SET_MAX becomes the whole filesystem. Where syncfs()
- *     may lose an error, it is synced in parts instead.
- * F3  No sync is repeated, since a second succeeds although the data is gone. The
- *     first failure is kept for the barrier.
- * F4  What makes a syncfs() dear is other people's data. Once one has flushed that,
- *     another beats any set that takes more than one round of threads.
- * F5  While such a set grows, a thread starts on that syncfs() now and then, so that
- *     the disk works beside the caller. The barrier hears of its errors (F3), and
- *     relies on it for nothing else.
+ * FLUSH-1  A small set is its members' descriptors, so a file is synced through the one that wrote
+ *          it. They are synced side by side, and share the device's flushes.
+ * FLUSH-2  A set that outgrows FLUSH_SET_MAX becomes the whole filesystem. Where syncfs() may lose
+ *          an error, it is synced in parts instead.
+ * FLUSH-3  No sync is repeated, since a second succeeds although the data is gone. The first
+ *          failure is kept for the barrier.
+ * FLUSH-4  What makes a syncfs() dear is other people's data. Once one has flushed that, another
+ *          beats any set that takes more than one round of threads.
+ * FLUSH-5  While such a set grows, a thread starts on that syncfs() now and then, so that the disk
+ *          works beside the caller. The barrier hears of its errors (FLUSH-3), and relies on it for
+ *          nothing else.
  */
 #ifndef LINUX_DIRSTORE_FLUSH_H
 #define LINUX_DIRSTORE_FLUSH_H
@@ -22,7 +22,7 @@
 #include "base/error.h"
 
 #define FLUSH_SET_MAX 128
-#define FLUSH_RUN_FILES 192 /* F5: the least between two runs */
+#define FLUSH_RUN_FILES 192 /* FLUSH-5: the least between two runs */
 
 enum flush_method {
 	FLUSH_NOTHING, /* the filesystem is memory */
@@ -40,10 +40,10 @@ struct flush_set {
 	enum flush_method method;
 	int anchor; /* on the filesystem, and open since before the first write */
 	atomic_bool all; /* a syncfs() is due */
-	atomic_int errnum; /* F3 */
+	atomic_int errnum; /* FLUSH-3 */
 	size_t count, room;
 
-	/* F5, under the lock. */
+	/* FLUSH-5, under the lock. */
 	bool may_run_ahead, has_runner;
 	pthread_t runner;
 	size_t file_count, next_run;

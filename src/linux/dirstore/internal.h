@@ -1,9 +1,9 @@
 /*
  * internal.h - a directory store, as the files that implement it share it.
  *
- * D1  Every call acts on an open directory and one name in it, and follows no symlink.
- * D2  A handle is on the root's mount and subvolume, which is checked once it is open.
- * D3  Nothing but a regular file or a directory is ever opened for more than O_PATH.
+ * DIRSTORE-1  Every call acts on an open directory and one name in it, and follows no symlink.
+ * DIRSTORE-2  A handle is on the root's mount and subvolume, which is checked once it is open.
+ * DIRSTORE-3  Nothing but a regular file or a directory is ever opened for more than O_PATH.
  */
 #ifndef LINUX_DIRSTORE_INTERNAL_H
 #define LINUX_DIRSTORE_INTERNAL_H
@@ -74,7 +74,7 @@ static inline struct holder pin_holder(const struct pin *pin)
 	return (struct holder){ pin->fd, pin->blind, handle_fd(pin->place.dir), pin->place.name };
 }
 
-/* D3. */
+/* DIRSTORE-3. */
 static inline bool pin_can_open(const struct pin *pin)
 {
 	return pin->stat.kind == KEEL_FILE || pin->stat.kind == KEEL_DIRECTORY;
@@ -83,7 +83,8 @@ static inline bool pin_can_open(const struct pin *pin)
 /* lookup.c */
 bool openat2_works(int dir);
 bool openat2_tells_files(int dir);
-/* D1 to D3 in one call, for a regular file of ours. After -1, a pin can open it or say why. */
+/* DIRSTORE-1 to DIRSTORE-3 in one call, for a regular file of ours. After -1, a pin can open it or
+ * say why. */
 int open_regular(const struct directory *ds, struct store_place place, int access);
 MUST_CHECK int pin_take(struct directory *ds, struct store_place place, struct pin *pin,
 			struct keel_error *err);

@@ -34,7 +34,7 @@ static int describe(const struct directory *ds, int dir, const char *name, struc
 	return KEEL_OK;
 }
 
-/* D2. */
+/* DIRSTORE-2. */
 static int describe_ours(const struct directory *ds, int fd, struct keel_stat *out,
 			 struct keel_error *err)
 {

@@ -124,7 +124,7 @@ static int find_existing(struct attempt *attempt, struct ascent *walk, struct ke
 	}
 }
 
-/* L1. With its lock held, an open transaction in an ancestor is one that was interrupted. */
+/* LOCK-1. With its lock held, an open transaction in an ancestor is one that was interrupted. */
 static int hold_ancestors(struct attempt *attempt, struct ascent *walk, struct keel_error *err)
 {
 	int rc;
@@ -189,7 +189,7 @@ static void inherit_label(int parent, int dir)
 		fsetxattr(dir, XATTR_LABEL, label, (size_t)bytes, 0);
 }
 
-/* L3. */
+/* LOCK-3. */
 static int make_missing(struct attempt *attempt, struct keel_error *err)
 {
 	struct claim *claim = attempt->claim;
@@ -265,7 +265,7 @@ static int try_once(struct attempt *attempt, struct keel_error *err)
 	return exists ? KEEL_OK : reach_missing(attempt, err);
 }
 
-/* L2. */
+/* LOCK-2. */
 int claim_take(struct claim *claim, const char *path, const struct keel_tx_options *options,
 	       uint32_t flags, uint32_t root_mode, struct keel_error *err)
 {

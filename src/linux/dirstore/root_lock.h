@@ -1,11 +1,11 @@
 /*
  * root_lock.h - a root, locked against every transaction that could reach into it.
  *
- * L1  A writer holds flock() on its root exclusively, and on each directory above it
- *     on the same mount shared. So of two nested roots, one is in use at a time.
- * L2  Locks are taken all or none, and never waited for while one is held. No order
- *     of arrival can deadlock.
- * L3  Directories are made and removed to reach a root only under those locks.
+ * LOCK-1  A writer holds flock() on its root exclusively, and on each directory above it on the
+ *         same mount shared. So of two nested roots, one is in use at a time.
+ * LOCK-2  Locks are taken all or none, and never waited for while one is held. No order of arrival
+ *         can deadlock.
+ * LOCK-3  Directories are made and removed to reach a root only under those locks.
  */
 #ifndef LINUX_DIRSTORE_ROOT_LOCK_H
 #define LINUX_DIRSTORE_ROOT_LOCK_H

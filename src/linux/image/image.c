@@ -31,7 +31,7 @@ static int adopt_options(struct image *image, const struct keel_image_options *g
 	return KEEL_OK;
 }
 
-/* I2 */
+/* IMAGE-2 */
 static int start_scout(struct image *image, const char *path, struct keel_error *err)
 {
 	struct image_file file = image->file;

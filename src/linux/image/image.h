@@ -1,10 +1,10 @@
 /*
  * image.h - a filesystem in a disk image, served by jailed helpers behind a VFS.
  *
- * I1  This process reads no byte of the image.
- * I2  A helper that may write has parsed nothing outside its own volume: another one,
- *     which could only read, found that volume.
- * I3  A writable image has one server. A read-only one has replicas, which agree on nodes.
+ * IMAGE-1  This process reads no byte of the image.
+ * IMAGE-2  A helper that may write has parsed nothing outside its own volume: another one, which
+ *          could only read, found that volume.
+ * IMAGE-3  A writable image has one server. A read-only one has replicas, which agree on nodes.
  */
 #ifndef LINUX_IMAGE_IMAGE_H
 #define LINUX_IMAGE_IMAGE_H

@@ -57,7 +57,7 @@ static int forward(struct relay *relay, const struct ipc_message *message, struc
 	if (body.failed)
 		return FAIL_MEMORY(err);
 	in.rest = buf_span(&body);
-	/* R1 */
+	/* PROXY-1 */
 	if (layer > relay->layers.count ||
 	    !fs_request_decode(&in, (uint32_t)message->code, message->handle, request) ||
 	    !wire_is_spent(&in) || !is_relayed(request->op) ||
@@ -102,7 +102,7 @@ static void relay_stop(struct ipc_endpoint *endpoint)
 	helper->ops->stop(helper);
 }
 
-/* R2 */
+/* PROXY-2 */
 static int relay_call(struct ipc_endpoint *endpoint, struct ipc_message *message,
 		      uint64_t timeout_ms, struct keel_error *err)
 {

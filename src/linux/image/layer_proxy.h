@@ -4,9 +4,9 @@
  * The overlay needs a layer only while it is itself being called. So it asks in place of a
  * reply, over the one channel that it has, and the answer is the next message that it gets.
  *
- * R1  Whatever it asks, a layer sees only a checked request that reads.
- * R2  Asking cannot prolong a call for ever. Yet a slow layer fails only that call, and does
- *     not cost the overlay its life, and with that its changes.
+ * PROXY-1  Whatever it asks, a layer sees only a checked request that reads.
+ * PROXY-2  Asking cannot prolong a call for ever. Yet a slow layer fails only that call, and does
+ *          not cost the overlay its life, and with that its changes.
  */
 #ifndef LINUX_IMAGE_LAYER_PROXY_H
 #define LINUX_IMAGE_LAYER_PROXY_H

@@ -1,10 +1,11 @@
 /*
  * seccomp.c - the seccomp filters.
  *
- * F1  No permitted call takes a path, names another process or makes a descriptor.
- * F2  No memory becomes executable, and no file is mapped.
- * F3  The only write is pwrite() on the image, wholly inside the granted range.
- * F4  A call that is not permitted is never carried out. A probe gets an error; the rest kill.
+ * SECCOMP-1  No permitted call takes a path, names another process or makes a descriptor.
+ * SECCOMP-2  No memory becomes executable, and no file is mapped.
+ * SECCOMP-3  The only write is pwrite() on the image, wholly inside the granted range.
+ * SECCOMP-4  A call that is not permitted is never carried out. A probe gets an error; the rest
+ *            kill.
  */
 #include "linux/jail/seccomp.h"
 
@@ -84,8 +85,8 @@ static const struct rule writing[] = {
 #define READS_ONLY(n) MASKED(n, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY)
 
 /*
- * F4. Libraries ask such things at any time, and manage without an answer. Each group gets the
- * error that its callers expect from a system that withholds the answer.
+ * SECCOMP-4. Libraries ask such things at any time, and manage without an answer. Each group gets
+ * the error that its callers expect from a system that withholds the answer.
  */
 static const struct rule file_probes[] = {
 	{ SCMP_SYS(open), { READS_ONLY(1) } },
@@ -155,7 +156,7 @@ static const struct rule unknown_options[] = {
 	[at] = BPF_JUMP(BPF_JMP | (test), value, (yes) - (at)-1, (no) - (at)-1)
 
 /*
- * F3: start <= offset, and offset + count <= end. libseccomp cannot add two arguments,
+ * SECCOMP-3: start <= offset, and offset + count <= end. libseccomp cannot add two arguments,
  * so this is a filter of its own, in words of 32 bits. The other checks the architecture.
  */
 static int load_range(const struct helper_grant *grant, struct keel_error *err)

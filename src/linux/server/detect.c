@@ -1,9 +1,9 @@
 /*
  * detect.c - finding the filesystems in an image, and choosing one.
  *
- * D1  A bare filesystem that keel reads is recognized without libblkid.
- * D2  Nothing is guessed. An image that reads in two ways lists both, and a volume
- *     with two signatures is refused.
+ * DETECT-1  A bare filesystem that keel reads is recognized without libblkid.
+ * DETECT-2  Nothing is guessed. An image that reads in two ways lists both, and a volume with two
+ *           signatures is refused.
  */
 #include <errno.h>
 #include <string.h>
@@ -178,7 +178,8 @@ static int choose_partition(const struct detect_layout *layout, uint32_t partiti
 		layout, FAIL(err, KEEL_ENOENT, "the image has no partition %u", partition), err);
 }
 
-/* A partition that was cut off may be the one that was meant, so it counts as a choice (D2). */
+/* A partition that was cut off may be the one that was meant, so it counts as a choice (DETECT-2).
+ */
 int detect_choose(const struct detect_layout *layout, uint32_t partition, struct detect_volume *out,
 		  struct keel_error *err)
 {

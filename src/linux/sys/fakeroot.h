@@ -4,8 +4,9 @@
  * It keeps made-up owners, modes, devices and xattrs in a daemon, and calls every other file
  * root's. The kernel still sees the real user. So keel uses both views:
  *
- * R1  Attributes that keel reads or sets go through libc, and are those that fakeroot shows.
- * R2  What keel may do to an entry, and whether it trusts one, follows the real owner.
+ * FAKEROOT-1  Attributes that keel reads or sets go through libc, and are those that fakeroot
+ *             shows.
+ * FAKEROOT-2  What keel may do to an entry, and whether it trusts one, follows the real owner.
  */
 #ifndef LINUX_SYS_FAKEROOT_H
 #define LINUX_SYS_FAKEROOT_H
@@ -17,13 +18,14 @@
 /* Makes no system call. */
 bool fakeroot_is_loaded(void);
 
-/* R2: geteuid(), as the kernel answers it. */
+/* FAKEROOT-2: geteuid(), as the kernel answers it. */
 uid_t real_euid(void);
 
-/* R2: fstatat(), as the kernel answers it. */
+/* FAKEROOT-2: fstatat(), as the kernel answers it. */
 int real_fstatat(int dir, const char *name, struct stat *out, int flags);
 
-/* R1: put what fakeroot shows for `fd` into `stat`, the kernel's answer for it. -1 sets errno. */
+/* FAKEROOT-1: put what fakeroot shows for `fd` into `stat`, the kernel's answer for it. -1 sets
+ * errno. */
 int fakeroot_overlay_stat(int fd, struct statx *stat);
 
 /* mkdirat() or mknodat(), by the type in `mode`. Fails if the name exists. -1 sets errno. */

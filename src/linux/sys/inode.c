@@ -43,7 +43,8 @@ static struct keel_time time_of(struct statx_timestamp time)
 	return (struct keel_time){ time.tv_sec, time.tv_nsec };
 }
 
-/* R1 and R2 of fakeroot.h. The entry is opened, so that both answers are about one inode. */
+/* FAKEROOT-1 and FAKEROOT-2 of fakeroot.h. The entry is opened, so that both answers are about one
+ * inode. */
 static int stat_under_fakeroot(int dir, const char *name, bool use_mount_id, struct statx *raw,
 			       struct mount *mount, bool *foreign)
 {

@@ -17,7 +17,7 @@ int ext_free_blocks(struct volume *vol, struct inode *inode, uint64_t first, uin
 int ext_alloc_inode(struct volume *vol, bool directory, uint32_t *number, bool *virgin);
 int ext_free_inode(struct volume *vol, const struct inode *inode);
 
-/* The blocks that V3 held back are available now. */
+/* The blocks that EXT-3 held back are available now. */
 void ext_alloc_committed(struct volume *vol);
 
 #endif

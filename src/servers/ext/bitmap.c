@@ -149,7 +149,7 @@ int ext_bitmap_take(struct volume *vol, struct bitmap *bitmap, uint32_t first, u
 	return change(vol, bitmap, first, count, -(int64_t)count);
 }
 
-/* V3. The undo log does not cover these bits: a block that is in use again is no worse off. */
+/* EXT-3. The undo log does not cover these bits: a block that is in use again is no worse off. */
 static int hold_back(struct volume *vol, struct block *block, uint32_t first, uint32_t end)
 {
 	if (!block->freed_bits)

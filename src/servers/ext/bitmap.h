@@ -21,7 +21,7 @@ static inline void bitmap_put(struct bitmap *bitmap)
 int ext_bitmap_get(struct volume *vol, const struct group *group, enum resource resource,
 		   struct bitmap *out);
 
-/* The first bit in [from, to) that is or is not available (V3); `to` if there is none. */
+/* The first bit in [from, to) that is or is not available (EXT-3); `to` if there is none. */
 uint32_t ext_bitmap_seek(const struct bitmap *bitmap, uint32_t from, uint32_t to, bool available);
 
 /* Each adjusts the free counts and stores the descriptor. */

@@ -40,7 +40,7 @@ struct block {
 	struct ring ring;
 	enum block_state state;
 	uint32_t pins;
-	uint8_t *freed_bits; /* of a changed block bitmap, for V3; the cache frees it */
+	uint8_t *freed_bits; /* of a changed block bitmap, for EXT-3; the cache frees it */
 	uint8_t data[];
 };
 

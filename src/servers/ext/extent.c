@@ -1,11 +1,11 @@
 /*
  * extent.c - the block map of ext4: a B-tree whose root is in the inode.
  *
- * X1  A node's entries ascend, and lie in the range that its parent gives it. Depth falls
- *     by one at each step. So no descent loops, and no two ranges share a subtree.
- * X2  The trees made here stay packed and as shallow as they can be, so that e2fsck has
- *     nothing to optimize, until one has more than CARRY_LEAVES leaves to the right of
- *     an insertion or a removal.
+ * EXTENT-1  A node's entries ascend, and lie in the range that its parent gives it. Depth falls by
+ *           one at each step. So no descent loops, and no two ranges share a subtree.
+ * EXTENT-2  The trees made here stay packed and as shallow as they can be, so that e2fsck has
+ *           nothing to optimize, until one has more than CARRY_LEAVES leaves to the right of an
+ *           insertion or a removal.
  */
 #include "base/crc32c.h"
 #include "servers/ext/alloc.h"
@@ -307,7 +307,7 @@ static int drop(struct volume *vol, struct inode *inode, struct path *path, size
 
 /*
  * `spare`, if not NULL, is data that the inode is giving up. On a full volume the node takes one
- * of those blocks. That is safe before the commit, unlike V3's case, because of V1.
+ * of those blocks. That is safe before the commit, unlike EXT-3's case, because of EXT-1.
  */
 static int new_node(struct volume *vol, struct inode *inode, struct run *spare, struct block **out)
 {
@@ -384,7 +384,7 @@ static int displace(struct volume *vol, struct path *path, size_t index, struct 
 	return KEEL_OK;
 }
 
-/* X2: a full leaf passes its last extent on to the next leaf, rather than split. */
+/* EXTENT-2: a full leaf passes its last extent on to the next leaf, rather than split. */
 static int insert(struct volume *vol, struct inode *inode, struct run run, struct run *spare)
 {
 	CLEANUP(path_put) struct path path = { 0 };
@@ -426,7 +426,7 @@ static struct run slice(struct run run, uint64_t from, uint64_t to)
 	return (struct run){ from, to - from, run.physical + (from - run.logical), run.unwritten };
 }
 
-/* X2: the root takes the place of an only child that fits in it. */
+/* EXTENT-2: the root takes the place of an only child that fits in it. */
 static int flatten(struct volume *vol, struct inode *inode, const struct path *path)
 {
 	for (const struct level *child = path->levels + 1; child <= path->leaf; child++) {
@@ -451,7 +451,7 @@ static int pull(struct volume *vol, struct inode *inode, struct path *to, struct
 	return drop(vol, inode, from, 0, moved);
 }
 
-/* X2 */
+/* EXTENT-2 */
 int ext_extent_repack(struct volume *vol, struct inode *inode, uint64_t logical)
 {
 	CLEANUP(path_put) struct path path = { 0 };

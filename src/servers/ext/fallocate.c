@@ -1,9 +1,9 @@
 /*
  * fallocate.c - a range is worked through a run at a time, each run in a change of its own.
  *
- * A1  A reserved block is in an unwritten extent, so it never shows what the disk held.
- * A2  Space is reserved before any data is zeroed, so a lack of space loses no data.
- * A3  The size changes last.
+ * FALLOCATE-1  A reserved block is in an unwritten extent, so it never shows what the disk held.
+ * FALLOCATE-2  Space is reserved before any data is zeroed, so a lack of space loses no data.
+ * FALLOCATE-3  The size changes last.
  *
  * As on Linux, a file without extents can only have holes punched in it.
  */
@@ -23,7 +23,7 @@ static int reserve_run(struct volume *vol, struct inode *inode, struct run *run)
 	if (run->physical)
 		return KEEL_OK;
 	run->count = MIN(run->count, MAP_ADD_BLOCKS);
-	run->unwritten = true; /* A1 */
+	run->unwritten = true; /* FALLOCATE-1 */
 	TRY(ext_file_fill_hole(vol, inode, run));
 	return map_of(inode)->add(vol, inode, *run);
 }
@@ -140,7 +140,7 @@ static int finish(struct volume *vol, fs_node node, enum fs_fallocate how, uint6
 		TRY(ext_extent_repack(vol, &inode, MIN(offset / vol->block_bytes, UINT32_MAX)));
 	if (fs_fallocate_zeroes(how))
 		TRY(zero_edges(vol, &inode, offset, end));
-	if (fs_fallocate_grows(how) && end > inode.size_bytes) /* A3 */
+	if (fs_fallocate_grows(how) && end > inode.size_bytes) /* FALLOCATE-3 */
 		return ext_file_truncate(vol, &inode, end);
 	inode_touch(vol, &inode);
 	return ext_inode_store(vol, &inode);
@@ -163,7 +163,7 @@ int ext_fallocate(struct volume *vol, fs_node node, enum fs_fallocate how, uint6
 	TRY(ext_change_begin(vol, 0));
 	TRY(ext_change_end(vol, load_file(vol, node, how, &inode)));
 	whole = whole_blocks(vol, &inode, offset, end);
-	if (!punches) /* A2 */
+	if (!punches) /* FALLOCATE-2 */
 		TRY(reserve(vol, &inode, offset, end));
 	if (fs_fallocate_zeroes(how))
 		TRY(each_run(vol, node, punches ? punch_run : zero_run, whole.logical,

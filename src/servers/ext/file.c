@@ -1,10 +1,10 @@
 /*
  * file.c - data moves between the caller's buffer and the disk, a run at a time.
  *
- * F1  Every byte of a new block is written before the commit that maps it.
- * F2  The bytes between a file's end and the end of its block are zeroed when it shrinks,
- *     as Linux expects, and again when it grows over them, since a crash or a failed
- *     change can leave an append there.
+ * EXTFILE-1  Every byte of a new block is written before the commit that maps it.
+ * EXTFILE-2  The bytes between a file's end and the end of its block are zeroed when it shrinks, as
+ *            Linux expects, and again when it grows over them, since a crash or a failed change can
+ *            leave an append there.
  */
 #include "servers/ext/file.h"
 
@@ -167,7 +167,7 @@ int ext_file_zero(struct volume *vol, struct inode *inode, uint64_t offset, uint
 	return KEEL_OK;
 }
 
-/* F2 */
+/* EXTFILE-2 */
 static int zero_tail(struct volume *vol, struct inode *inode)
 {
 	return ext_file_zero(vol, inode, inode->size_bytes,
@@ -206,7 +206,7 @@ int ext_file_write_some(struct volume *vol, struct inode *inode, uint64_t offset
 
 	at = run.physical * unit + skip;
 	TRY(ext_journal_start(vol));
-	if (fresh) /* F1 */
+	if (fresh) /* EXTFILE-1 */
 		TRY(ext_disk_zero(vol, at - skip, skip));
 	TRY(ext_disk_write(vol, at, piece));
 	return fresh ? ext_disk_zero(vol, at + piece.len, -(skip + piece.len) % unit) : KEEL_OK;

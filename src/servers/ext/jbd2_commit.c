@@ -4,15 +4,15 @@
  * A transaction is checkpointed as soon as it commits, and the first flush of the next one
  * makes that durable. So each commit can also move the journal's start up to itself.
  *
- * W1  needs_recovery is durable before the journal has a start, and until it has none.
- * W2  File data and the copies are durable before the commit block is written.
- * W3  The journal's start leaves a transaction, and its space is reused, only after its
- *     checkpoint is durable.
- * W4  Once a commit returns, only that transaction can be replayed, and it has no copy of
- *     a block that it freed. With V3, this is why no revoke record is ever needed.
- * W5  No sequence number is used twice, even by mounts that crashed before they committed.
- * W6  A commit block is written over zeros, so only its first sector matters. Linux and
- *     e2fsck would disagree about whether a torn one counts.
+ * JBD-1  needs_recovery is durable before the journal has a start, and until it has none.
+ * JBD-2  File data and the copies are durable before the commit block is written.
+ * JBD-3  The journal's start leaves a transaction, and its space is reused, only after its
+ *        checkpoint is durable.
+ * JBD-4  Once a commit returns, only that transaction can be replayed, and it has no copy of a
+ *        block that it freed. With EXT-3, this is why no revoke record is ever needed.
+ * JBD-5  No sequence number is used twice, even by mounts that crashed before they committed.
+ * JBD-6  A commit block is written over zeros, so only its first sector matters. Linux and e2fsck
+ *        would disagree about whether a torn one counts.
  */
 #include "servers/ext/jbd2_commit.h"
 
@@ -58,10 +58,10 @@ int ext_journal_start(struct volume *vol)
 		vol->journal->sequence++;
 		TRY(empty_journal(vol));
 	}
-	return ext_disk_flush(vol); /* W1, W5 */
+	return ext_disk_flush(vol); /* JBD-1, JBD-5 */
 }
 
-/* W3 */
+/* JBD-3 */
 static int retire_last(struct volume *vol)
 {
 	if (!vol->journal || !vol->journal->start)
@@ -154,7 +154,7 @@ static int append_commit(struct volume *vol, uint32_t *at)
 	return append(vol, at, block);
 }
 
-/* As early in the journal as W3 allows, which keeps an image file sparse. */
+/* As early in the journal as JBD-3 allows, which keeps an image file sparse. */
 static int find_room(struct volume *vol, size_t copies, uint32_t *at)
 {
 	struct journal *journal = vol->journal;
@@ -181,9 +181,9 @@ static int log_transaction(struct volume *vol, struct block_list list)
 		step = MIN(list.count - i, tags_per_block(vol));
 		TRY(append_copies(vol, &at, list.at + i, step));
 	}
-	/* W6 */
+	/* JBD-6 */
 	TRY(ext_disk_zero(vol, ext_log_locate(vol, at) * vol->block_bytes, vol->block_bytes));
-	TRY(ext_disk_flush(vol)); /* W2, and W3 for the transaction before */
+	TRY(ext_disk_flush(vol)); /* JBD-2, and JBD-3 for the transaction before */
 
 	TRY(append_commit(vol, &at));
 	journal->start = start;

@@ -3,7 +3,7 @@
  * descriptors, bitmaps, inode tables and the journal.
  *
  * No two of them overlap, and no other block that is written, allocated or freed lies
- * among them, whatever a bitmap or a block map says (V4). Only a writable volume has zones.
+ * among them, whatever a bitmap or a block map says (EXT-4). Only a writable volume has zones.
  */
 #ifndef SERVERS_EXT_SYSTEM_ZONES_H
 #define SERVERS_EXT_SYSTEM_ZONES_H

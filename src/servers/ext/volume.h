@@ -14,12 +14,12 @@
  *   fallocate
  *   ops, mount              the operations of servers/filesystem.h
  *
- * V1  Metadata changes only in the cache, inside a change, and reaches its place on
- *     the disk only by a commit. File data goes straight to the disk.
- * V2  A change that fails leaves nothing behind.
- * V3  A block that the running transaction freed is not reused before it commits.
- * V4  Nothing that the image says can aim a write at the wrong kind of zone (system_zones.h).
- * V5  After a failed write or flush, the disk is neither written nor read again.
+ * EXT-1  Metadata changes only in the cache, inside a change, and reaches its place on the disk
+ *        only by a commit. File data goes straight to the disk.
+ * EXT-2  A change that fails leaves nothing behind.
+ * EXT-3  A block that the running transaction freed is not reused before it commits.
+ * EXT-4  Nothing that the image says can aim a write at the wrong kind of zone (system_zones.h).
+ * EXT-5  After a failed write or flush, the disk is neither written nor read again.
  */
 #ifndef SERVERS_EXT_VOLUME_H
 #define SERVERS_EXT_VOLUME_H
@@ -70,7 +70,7 @@ struct run {
 struct tally {
 	uint32_t compat, incompat, ro_compat;
 	uint64_t free_blocks;
-	uint64_t freed_blocks; /* those of them that V3 holds back */
+	uint64_t freed_blocks; /* those of them that EXT-3 holds back */
 	uint32_t free_inodes;
 	uint32_t first_orphan;
 	uint32_t unfinished; /* an orphan that has more blocks to give back, or 0 */
@@ -123,7 +123,7 @@ struct volume {
 	bool in_use; /* the superblock on the disk says so */
 	bool grouped;
 	unsigned ticks; /* the age of the running transaction */
-	struct keel_error broken; /* V5: its code is 0 until then */
+	struct keel_error broken; /* EXT-5: its code is 0 until then */
 
 	struct tally tally;
 	struct savepoint change, group;
@@ -154,7 +154,7 @@ static inline int check_unbroken(struct volume *vol)
 		    vol->broken.message);
 }
 
-/* V5. Returns `rc`. */
+/* EXT-5. Returns `rc`. */
 static inline int break_on_failure(struct volume *vol, int rc)
 {
 	if (rc < 0 && !vol->broken.code) {

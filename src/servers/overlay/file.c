@@ -274,7 +274,7 @@ static int make_blocks(struct overlay *ov, const struct inode *file, uint64_t of
 	return KEEL_OK;
 }
 
-/* Give all of the range blocks, or else change nothing (O3). */
+/* Give all of the range blocks, or else change nothing (OVERLAY-3). */
 static int copy_up(struct overlay *ov, struct inode *file, uint64_t offset, uint64_t end,
 		   bool overwritten, struct keel_error *err)
 {

@@ -107,7 +107,7 @@ static void destroy(struct overlay *ov, struct inode *inode)
 	struct slot *slot = &ov->slots.at[inode->stat.inode - 1];
 
 	slot->inode = NULL;
-	/* O4: a slot whose generations are spent stays empty. */
+	/* OVERLAY-4: a slot whose generations are spent stays empty. */
 	if (++slot->generation) {
 		slot->next_free = ov->first_free;
 		ov->first_free = (uint32_t)inode->stat.inode;
@@ -149,7 +149,8 @@ void overlay_modify(struct overlay *ov, struct inode *inode)
 	inode->stat.mtime = inode->stat.ctime;
 }
 
-/* O2: a set that does not grow stays in the pool of the old one, where it has that one's room. */
+/* OVERLAY-2: a set that does not grow stays in the pool of the old one, where it has that one's
+ * room. */
 int overlay_xattrs_store(struct overlay *ov, struct inode *inode, struct pool *pool,
 			 struct span set, struct keel_error *err)
 {

@@ -1,13 +1,13 @@
 /*
  * layers.c - reading directories from the layers, and merging them as overlayfs does.
  *
- * L1  Every entry that a layer lists either takes memory from the index, or meets a name from
- *     a higher layer, once. So no listing is endless.
- * L2  A directory is never shared between two names, whatever number its layer gives it.
- * L3  An entry is taken whole or not at all, and its source remembers how far it has got.
- * L4  A layer's directory is read under one name only, so neither a cycle nor a ladder of
- *     shared directories unfolds.
- * L5  A few entries cannot fill the index with one large target or set of xattrs.
+ * LAYER-1  Every entry that a layer lists either takes memory from the index, or meets a name from
+ *          a higher layer, once. So no listing is endless.
+ * LAYER-2  A directory is never shared between two names, whatever number its layer gives it.
+ * LAYER-3  An entry is taken whole or not at all, and its source remembers how far it has got.
+ * LAYER-4  A layer's directory is read under one name only, so neither a cycle nor a ladder of
+ *          shared directories unfolds.
+ * LAYER-5  A few entries cannot fill the index with one large target or set of xattrs.
  */
 #include "base/xattrs.h"
 #include "servers/overlay/state.h"
@@ -110,7 +110,7 @@ static int add_source(struct overlay *ov, struct inode *dir, struct origin origi
 	return KEEL_OK;
 }
 
-/* L5 */
+/* LAYER-5 */
 static int count_metadata(struct overlay *ov, uint32_t layer, const struct fs_item *item,
 			  struct keel_error *err)
 {
@@ -154,7 +154,7 @@ static int adopt(struct overlay *ov, uint32_t layer, const struct fs_item *item,
 {
 	const struct keel_stat *stat = &item->entry.stat;
 
-	if (stat->kind == KEEL_DIRECTORY || stat->links <= 1) /* L2 */
+	if (stat->kind == KEEL_DIRECTORY || stat->links <= 1) /* LAYER-2 */
 		return adopt_new(ov, layer, item, out, err);
 	*out = overlay_shared_find(ov, layer, stat->inode);
 	if (*out)
@@ -199,7 +199,7 @@ static int take(struct overlay *ov, struct inode *dir, uint32_t layer, const str
 
 	if (!name)
 		return take_topmost(ov, dir, layer, item, err);
-	if (name->layer <= layer) /* L1 */
+	if (name->layer <= layer) /* LAYER-1 */
 		return FAIL(err, KEEL_ECORRUPT, "layer %u lists %.*s twice", layer,
 			    SPAN_ARG(item->name));
 	marks = marks_of(item);
@@ -227,7 +227,7 @@ static int load_page(struct overlay *ov, struct inode *dir, struct source *sourc
 	TRY(overlay_ask(ov, source->origin.layer, &call, err));
 	for (struct span rest = buf_span(&page); fs_item_next(&rest, &item);) {
 		TRY(take(ov, dir, source->origin.layer, &item, err));
-		source->cursor = item.next; /* L3 */
+		source->cursor = item.next; /* LAYER-3 */
 	}
 	source->finished = !call.listing.more;
 	return KEEL_OK;
@@ -240,7 +240,7 @@ static int by_origin(struct treap *item, const void *key)
 	return a->layer == b->layer ? COMPARE(a->node, b->node) : COMPARE(a->layer, b->layer);
 }
 
-/* L4 */
+/* LAYER-4 */
 static int enter_source(struct overlay *ov, struct source *source, struct keel_error *err)
 {
 	struct treap *found;

@@ -1,4 +1,4 @@
-/* memory.c - counting what the overlay holds against its two limits (O1, O2). */
+/* memory.c - counting what the overlay holds against its two limits (OVERLAY-1, OVERLAY-2). */
 #include "base/table.h"
 #include "servers/overlay/state.h"
 

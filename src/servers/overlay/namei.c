@@ -2,7 +2,7 @@
  * namei.c - creating, linking, removing and renaming.
  *
  * Each operation checks in Linux's order, so that it fails with Linux's error. Then it takes
- * what memory it needs, and from there on nothing can fail (O3).
+ * what memory it needs, and from there on nothing can fail (OVERLAY-3).
  */
 #include "servers/overlay/state.h"
 

@@ -1,12 +1,12 @@
 /*
  * overlay.h - a writable layer in memory, over filesystems that other servers hold.
  *
- * O1  The layers are only read, and only through their clients. Whatever they answer, the
- *     overlay stays a tree, and what it remembers of them stays within `index_bytes`.
- * O2  Changes stay within `budget_bytes`. Removing and shrinking never need any of it.
- * O3  An operation that fails has changed nothing.
- * O4  An inode keeps its node and its number for as long as it has a name or is open. A node
- *     is never used again, and the root's is 1.
+ * OVERLAY-1  The layers are only read, and only through their clients. Whatever they answer, the
+ *            overlay stays a tree, and what it remembers of them stays within `index_bytes`.
+ * OVERLAY-2  Changes stay within `budget_bytes`. Removing and shrinking never need any of it.
+ * OVERLAY-3  An operation that fails has changed nothing.
+ * OVERLAY-4  An inode keeps its node and its number for as long as it has a name or is open. A node
+ *            is never used again, and the root's is 1.
  *
  * Behaviour and limits: docs/overlay.md.
  */

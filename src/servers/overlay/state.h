@@ -108,14 +108,14 @@ struct overlay {
 	const struct heap *heap;
 	struct fs_client *layers;
 	uint32_t layer_count;
-	struct pool budget, index; /* O2, O1 */
+	struct pool budget, index; /* OVERLAY-2, OVERLAY-1 */
 
 	VEC(struct slot) slots;
 	uint32_t first_free;
 	struct inode *root;
 	struct treap *shared; /* lower inodes with several names */
 	struct treap *entered; /* the sources that have been read from */
-	uint64_t entries_taken, metadata_bytes; /* from the layers: L5 of layers.c */
+	uint64_t entries_taken, metadata_bytes; /* from the layers: LAYER-5 of layers.c */
 	uint64_t names_added; /* for their cursors */
 	bool surveyed; /* nothing has changed since overlay_survey() */
 

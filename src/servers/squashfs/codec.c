@@ -4,7 +4,7 @@
  * Deflate, zstd, LZ4 and LZO read their output only to copy it and to sum it, and
  * liblzma's LZMA decoder never reads it: a client that scribbles there spoils its
  * own answer and nothing else. The branch filters of xz parse the output in place,
- * so xz is never given shared memory (S5).
+ * so xz is never given shared memory (SQUASHFS-5).
  *
  * Memory comes from the heap, except for libdeflate's one fixed-size state: its
  * allocator hook is global, and carries no context.

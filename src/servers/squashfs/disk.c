@@ -1,4 +1,5 @@
-/* disk.c - bytes at any address of the image, over a device that reads whole blocks (S1). */
+/* disk.c - bytes at any address of the image, over a device that reads whole blocks (SQUASHFS-1).
+ */
 #include "servers/squashfs/volume.h"
 
 /* Enough that a table's block comes with its header, and small data blocks come together. */

@@ -4,7 +4,7 @@
  * An inode is a common header, fields that depend on its type, and for some types a
  * body. Each kind has a basic type and an extended one, which adds xattrs and widens
  * some fields. The number in the header is ignored: an image could give one number
- * to two inodes, and cannot do that with an address (S4).
+ * to two inodes, and cannot do that with an address (SQUASHFS-4).
  */
 #include "base/entry.h"
 #include "servers/squashfs/volume.h"

@@ -2,7 +2,7 @@
  * metadata.c - reading the tables: as streams of bytes, and as arrays of records.
  *
  * An array's index is plain 64-bit addresses. It shares the blocks' cache a page at
- * a time, so that mounting reads none of it (S2).
+ * a time, so that mounting reads none of it (SQUASHFS-2).
  */
 #include "servers/squashfs/volume.h"
 

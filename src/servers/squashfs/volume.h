@@ -1,14 +1,14 @@
 /*
  * volume.h - a mounted SquashFS image, shared by the files of this folder.
  *
- * S1  Every byte of the image is hostile. All of them come through sqfs_disk_view(),
- *     which stays inside the size that the superblock declares.
- * S2  No allocation is sized by the image, except by its block size (at most 1 MiB),
- *     and by targets, xattrs and xz dictionaries, which have limits of their own.
- * S3  Every loop over the image consumes a stream, and a stream only moves forward.
- * S4  A node is an inode's address. Caches change how long an answer takes, never
- *     the answer, so replicas agree.
- * S5  What is written to a client's buffer never steers the server.
+ * SQUASHFS-1  Every byte of the image is hostile. All of them come through sqfs_disk_view(), which
+ *             stays inside the size that the superblock declares.
+ * SQUASHFS-2  No allocation is sized by the image, except by its block size (at most 1 MiB), and by
+ *             targets, xattrs and xz dictionaries, which have limits of their own.
+ * SQUASHFS-3  Every loop over the image consumes a stream, and a stream only moves forward.
+ * SQUASHFS-4  A node is an inode's address. Caches change how long an answer takes, never the
+ *             answer, so replicas agree.
+ * SQUASHFS-5  What is written to a client's buffer never steers the server.
  */
 #ifndef SERVERS_SQUASHFS_VOLUME_H
 #define SERVERS_SQUASHFS_VOLUME_H

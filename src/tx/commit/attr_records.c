@@ -164,7 +164,8 @@ static int seal_dir(struct planner *planner, struct node *dir, struct keel_error
 		TRY(STORE(planner->site, set_attrs, self, node_id(dir), &attrs,
 			  lenient ? &lost : NULL, err));
 	tx_count_losses(planner->tx, lost);
-	/* J1. A discarded directory counts too, since an entry may have been moved out of it. */
+	/* JOURNAL-1. A discarded directory counts too, since an entry may have been moved out of
+	 * it. */
 	return STORE(planner->site, flush_dir, self.dir, err);
 }
 

@@ -50,8 +50,8 @@ static int write_journal(struct commit *commit, struct keel_error *err)
 }
 
 /*
- * J1, J2: makes durable the journal and all that it names. That includes the old entries and
- * attributes, which whoever made them may have left in the cache.
+ * JOURNAL-1, JOURNAL-2: makes durable the journal and all that it names. That includes the old
+ * entries and attributes, which whoever made them may have left in the cache.
  */
 static int prepare_barrier(struct commit *commit, struct keel_error *err)
 {

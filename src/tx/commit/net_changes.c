@@ -37,7 +37,7 @@ static bool same_inode(struct node *a, struct node *b)
 }
 
 /*
- * P5: a name that holds one inode before and after is left alone. The link that was
+ * PLAN-5: a name that holds one inode before and after is left alone. The link that was
  * there stays, and the newcomer takes over its fate, which may be the same case again.
  */
 static void keep_links_home(struct place *place)
@@ -91,7 +91,7 @@ int planner_reduce(struct planner *planner, struct keel_error *err)
 	}
 	for (size_t i = 0; i < view->node_count; i++)
 		keep_links_home(view_nth(view, i)->home);
-	/* Before any eviction, which frees a name that must not be used again (V3). */
+	/* Before any eviction, which frees a name that must not be used again (VIEW-3). */
 	TRY(alias_stand_in_for_moves(planner->tx, err));
 	for (size_t i = 0; i < view->node_count; i++) {
 		struct node *node = view_nth(view, i);

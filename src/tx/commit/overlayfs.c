@@ -127,7 +127,7 @@ static int dispose(struct view *view, struct node *dir, struct keel_error *err)
 	return KEEL_OK;
 }
 
-/* Both passes go from the top down (V4), and the first lengthens the list as it goes. */
+/* Both passes go from the top down (VIEW-4), and the first lengthens the list as it goes. */
 int layered_pin_dirs(struct keel_tx *tx, struct keel_error *err)
 {
 	struct view *view = &tx->view;

@@ -1,7 +1,7 @@
 /*
  * planner.h - from a view to a plan, in the order of these functions.
  *
- * None of it touches the user's tree (J2), apart from copying up on overlayfs.
+ * None of it touches the user's tree (JOURNAL-2), apart from copying up on overlayfs.
  */
 #ifndef TX_COMMIT_PLANNER_H
 #define TX_COMMIT_PLANNER_H

@@ -110,7 +110,7 @@ static int rename_entry(struct run *run, const struct entry *entry, struct store
 	return rc == KEEL_EEXIST ? FAIL_CONFLICT(err) : absence_is_conflict(rc, err);
 }
 
-/* R1. After KEEL_ECONFLICT everything is where it was; after other failures it may not be. */
+/* EXEC-1. After KEEL_ECONFLICT everything is where it was; after other failures it may not be. */
 static int move_checked(struct run *run, const struct entry *entry, struct store_place from,
 			struct store_place to, struct as_read as_read, struct keel_error *err)
 {

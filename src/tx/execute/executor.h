@@ -1,14 +1,14 @@
 /*
  * executor.h - a plan laid over the real tree: where each entry is, and how to move it.
  *
- * R1  Nothing leaves the tree unchecked. It is identified before the rename, and
- *     again in the private directory, where nobody else can swap it. A file that
- *     the transaction has read must still have its size and time there, and its
- *     ctime before the rename, unless the commit itself may have changed that.
- *     If someone else has removed an entry that tolerates it, its step is skipped.
- * R2  A wave starts only when the one before it is durable, in either direction.
- *     So after any crash the waves below some w are applied, w is applied in any
- *     part, and those above it not at all.
+ * EXEC-1  Nothing leaves the tree unchecked. It is identified before the rename, and again in the
+ *         private directory, where nobody else can swap it. A file that the transaction has read
+ *         must still have its size and time there, and its ctime before the rename, unless the
+ *         commit itself may have changed that. If someone else has removed an entry that tolerates
+ *         it, its step is skipped.
+ * EXEC-2  A wave starts only when the one before it is durable, in either direction. So after any
+ *         crash the waves below some w are applied, w is applied in any part, and those above it
+ *         not at all.
  *
  * The commit (forward.c) and its reverse (locate.c, rollback.c) both work on a run.
  */
@@ -36,7 +36,7 @@ struct run_entry {
 	bool alone : 1; /* the other half of its exchange is gone, so it moves by a plain rename */
 };
 
-/* How R1 wants to find a file that was read. A field of 0 wants nothing. */
+/* How EXEC-1 wants to find a file that was read. A field of 0 wants nothing. */
 struct as_read {
 	uint32_t contents; /* plan_witness() */
 	uint32_t ctime; /* run_ctime_digest() */
@@ -88,7 +88,8 @@ MUST_CHECK int run_place(struct run *run, uint32_t index, struct store_place *ou
 MUST_CHECK int run_check(struct run *run, uint32_t index, uint32_t stop, struct keel_stat *out,
 			 struct keel_error *err);
 
-/* Take steps of one wave, in any order (P2). After a failure, any of them may have been taken. */
+/* Take steps of one wave, in any order (PLAN-2). After a failure, any of them may have been taken.
+ */
 MUST_CHECK int run_take_steps(struct run *run, const struct step *steps, size_t count,
 			      struct keel_error *err);
 /* Undo one. In a swap, name the half that now leaves the tree. */

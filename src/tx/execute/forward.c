@@ -53,7 +53,7 @@ static int make_wave(struct run *run, uint32_t wave, struct keel_error *err)
 	return wave + 1 == plan->wave_count ? set_new_attrs(run, err) : KEEL_OK;
 }
 
-/* R2: the wave's renames, the journal's with the first wave, and attributes with the last. */
+/* EXEC-2: the wave's renames, the journal's with the first wave, and attributes with the last. */
 static int flush_wave(struct run *run, uint32_t wave, struct keel_error *err)
 {
 	const struct plan *plan = run->plan;

@@ -232,7 +232,7 @@ static int judge_double_names(struct run *run, struct keel_error *err)
 	return rc;
 }
 
-/* R2, and the progress log's lower bound. */
+/* EXEC-2, and the progress log's lower bound. */
 static int judge_waves(struct run *run, struct progress progress, struct keel_error *err)
 {
 	const struct plan *plan = run->plan;

@@ -2,8 +2,8 @@
  * post_commit.c - what cannot be undone, and so waits until after the commit point:
  * removing a directory in place, and giving one a mode that shuts its owner out.
  *
- * F1  The deepest go first, with a barrier after each depth. So a step that can no
- *     longer be reached is already durable, and repeating the whole list is safe.
+ * POSTCOMMIT-1  The deepest go first, with a barrier after each depth. So a step that can no longer
+ *               be reached is already durable, and repeating the whole list is safe.
  */
 #include "base/sort.h"
 #include "tx/execute/executor.h"
@@ -51,7 +51,7 @@ static int take_step(struct run *run, const struct record *record, struct keel_e
 					       : close_up(run, record, &fault);
 
 	if (rc == KEEL_OK || rc == KEEL_EACCES || status_is_absence(rc))
-		return KEEL_OK; /* F1 */
+		return KEEL_OK; /* POSTCOMMIT-1 */
 	run_blame(run, record->entry, rc, &fault);
 	if (rc == KEEL_ENOTEMPTY || rc == KEEL_EPERM || rc == KEEL_EBUSY) {
 		error_prefix(&fault, "was left as it is");
@@ -69,7 +69,7 @@ static int take_steps(struct run *run, struct post_step *steps, size_t count,
 	sort(steps, count, sizeof(*steps), deepest_first);
 	for (size_t i = 0; i < count; i++) {
 		TRY(take_step(run, steps[i].record, err));
-		/* F1: makes the steps of this depth durable. */
+		/* POSTCOMMIT-1: makes the steps of this depth durable. */
 		if (i + 1 == count || steps[i + 1].depth != steps[i].depth)
 			TRY(run_barrier(run, BARRIER_POST, err));
 	}

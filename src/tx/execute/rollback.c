@@ -1,28 +1,28 @@
 /*
  * rollback.c - from any surveyed state back to the old tree.
  *
- * U1  What the survey saw is made durable first. After that every change takes a
- *     token backwards, so no crash can leave the disk further from the old tree.
- * U2  The name journal.undo is durable before any step is undone, since from then
- *     on the progress log's "applied" records are no longer true.
- * U3  Nothing is created, and what has to grow gets the spare room: a full disk
- *     does not stop it.
- * U4  Attributes that are as they were are not written. Writing passes through other
- *     values, and until something has changed, the journal may not be durable.
+ * ROLLBACK-1  What the survey saw is made durable first. After that every change takes a token
+ *             backwards, so no crash can leave the disk further from the old tree.
+ * ROLLBACK-2  The name journal.undo is durable before any step is undone, since from then on the
+ *             progress log's "applied" records are no longer true.
+ * ROLLBACK-3  Nothing is created, and what has to grow gets the spare room: a full disk does not
+ *             stop it.
+ * ROLLBACK-4  Attributes that are as they were are not written. Writing passes through other
+ *             values, and until something has changed, the journal may not be durable.
  */
 #include "base/entry.h"
 #include "tx/execute/executor.h"
 #include "tx/execute/foreign_changes.h"
 #include "tx/execute/reserve.h"
 
-/* U1: makes durable whatever a killed process had left in the cache. */
+/* ROLLBACK-1: makes durable whatever a killed process had left in the cache. */
 static int stabilize(struct run *run, struct keel_error *err)
 {
 	TRY(run_flush_layout(run, err));
 	return run_barrier(run, BARRIER_STABILIZE, err);
 }
 
-/* U2: makes the name journal.undo durable. */
+/* ROLLBACK-2: makes the name journal.undo durable. */
 static int mark(struct run *run, struct keel_error *err)
 {
 	if (run->journal == JOURNAL_UNDO)
@@ -114,13 +114,13 @@ static int undo_wave(struct run *run, uint32_t wave, struct keel_error *err)
 	if (!undone)
 		return KEEL_OK;
 
-	/* R2: makes this wave's undoing durable. */
+	/* EXEC-2: makes this wave's undoing durable. */
 	for (size_t i = start; i < end; i++)
 		if (step_began(run, plan->steps.at[i]))
 			TRY(run_flush_step(run, plan->steps.at[i], err));
 	TRY(run_barrier(run, BARRIER_UNDO, err));
 
-	/* U3: the record may need a block, and is only a cross-check. */
+	/* ROLLBACK-3: the record may need a block, and is only a cross-check. */
 	IGNORE(progress_append(run->site, run->ws, PROGRESS_UNDONE, wave, NULL));
 	return KEEL_OK;
 }
@@ -163,7 +163,7 @@ static int restore(struct run *run, const struct record *record, struct keel_err
 							  : MODE_OWNER_READ | MODE_OWNER_WRITE;
 	TRY(is_as_before(run, record, &stat, &unchanged, err));
 	if (unchanged)
-		attrs.mask &= KEEL_ATTR_MTIME; /* U4 */
+		attrs.mask &= KEEL_ATTR_MTIME; /* ROLLBACK-4 */
 	/* Only a write makes these two equal. The time of someone else's write stays. */
 	if (stat.kind == KEEL_FILE && time_equal(stat.mtime, stat.ctime) &&
 	    !time_equal(stat.mtime, record->after.mtime))

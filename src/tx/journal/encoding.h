@@ -1,10 +1,10 @@
 /*
  * encoding.h - the durable record of what a transaction intends to do.
  *
- * J1  Whatever a journal names is durable before the journal is published.
- * J2  The user's tree is untouched until the journal is durable.
- * J3  A journal's bytes never change. Only its name does.
- * J4  If a journal fails validation, recovery stops and alters nothing.
+ * JOURNAL-1  Whatever a journal names is durable before the journal is published.
+ * JOURNAL-2  The user's tree is untouched until the journal is durable.
+ * JOURNAL-3  A journal's bytes never change. Only its name does.
+ * JOURNAL-4  If a journal fails validation, recovery stops and alters nothing.
  *
  * Format: docs/formats.md, "Journal".
  */

@@ -9,14 +9,14 @@
  *
  * plan_validate() holds every plan to these, whether built or read from a journal:
  *
- * P1  A token's steps are in strictly increasing waves.
- * P2  Within a wave no two steps share a stop, and no step happens inside a
- *     directory that the wave moves. So any subset of a wave is a well-formed tree.
- * P3  A step's destination is free before its wave, and its end in the tree is in
- *     a directory that is then under the root.
- * P4  No two entries start at one stop, and so, by P3, none end at one.
- * P5  Entries of equal identity share no stop, so what is found at a stop says
- *     which token is there.
+ * PLAN-1  A token's steps are in strictly increasing waves.
+ * PLAN-2  Within a wave no two steps share a stop, and no step happens inside a directory that the
+ *         wave moves. So any subset of a wave is a well-formed tree.
+ * PLAN-3  A step's destination is free before its wave, and its end in the tree is in a directory
+ *         that is then under the root.
+ * PLAN-4  No two entries start at one stop, and so, by PLAN-3, none end at one.
+ * PLAN-5  Entries of equal identity share no stop, so what is found at a stop says which token is
+ *         there.
  */
 #ifndef TX_JOURNAL_PLAN_H
 #define TX_JOURNAL_PLAN_H
@@ -136,7 +136,7 @@ bool plan_is_idle(const struct plan *plan);
 
 void plan_free(struct plan *plan);
 
-/* Check P1-P5 and build the derived tables. KEEL_ERECOVER for a plan that fails. */
+/* Check PLAN-1 to PLAN-5 and build the derived tables. KEEL_ERECOVER for a plan that fails. */
 MUST_CHECK int plan_validate(struct plan *plan, struct keel_error *err);
 
 /* For plan_validate(), once each entry is known to be well formed by itself. */

@@ -1,5 +1,5 @@
 /*
- * plan_validate.c - holds a plan to P1-P5 of plan.h, by running it on paper.
+ * plan_validate.c - holds a plan to PLAN-1 to PLAN-5 of plan.h, by running it on paper.
  *
  * A checksum finds damage but proves nothing else, so the plan may be any bytes.
  */
@@ -92,7 +92,7 @@ static const char *entry_fault(const struct plan *plan, uint32_t index)
 	for (uint32_t s = 0; s + 1 < role_stops(entry->role); s++)
 		if (entry->waves[s] >= plan->wave_count ||
 		    (s && entry->waves[s] <= entry->waves[0]))
-			return "a token's waves are out of order"; /* P1 */
+			return "a token's waves are out of order"; /* PLAN-1 */
 	if (role_is_swap(entry->role) &&
 	    !is_swap_pair(plan, index - (entry->role == ROLE_SWAP_OUT)))
 		return "the halves of an exchange do not match";
@@ -158,7 +158,7 @@ static const char *setup_fault(struct board *board)
 		claims[1] = plan_claim(plan, end - 1);
 		if (end - first == 2 && identity_equal(plan->entries.at[claims[0].entry].id,
 						       plan->entries.at[claims[1].entry].id))
-			return "two links to one inode share a stop"; /* P5 */
+			return "two links to one inode share a stop"; /* PLAN-5 */
 
 		*cell = (struct cell){ .occupant = NOBODY };
 		for (size_t i = 0; i < end - first; i++) {
@@ -166,7 +166,7 @@ static const char *setup_fault(struct board *board)
 			if (claims[i].stop != 0)
 				continue;
 			if (cell->occupant != NOBODY)
-				return "two entries start at one stop"; /* P4 */
+				return "two entries start at one stop"; /* PLAN-4 */
 			cell->occupant = claims[i].entry;
 		}
 	}
@@ -201,15 +201,16 @@ static const char *step_fault(struct board *board, struct step step, uint32_t st
 
 	for (uint32_t s = step.from; s <= step.from + 1; s++) {
 		if (board->cells[cells[s]].used_stamp == stamp)
-			return "two steps of one wave share a stop"; /* P2 */
+			return "two steps of one wave share a stop"; /* PLAN-2 */
 		board->cells[cells[s]].used_stamp = stamp;
 		if (!stop_is_private(entry->stops[s]) &&
 		    !is_rooted(board, entry->stops[s].dir, stamp))
-			return "a step is inside a directory that is moving or detached"; /* P2, P3
+			return "a step is inside a directory that is moving or detached"; /* PLAN-2,
+											   * PLAN-3
 											   */
 	}
 	if (board->cells[cells[step.from + 1]].occupant != displaced)
-		return "a step's destination is taken"; /* P3 */
+		return "a step's destination is taken"; /* PLAN-3 */
 
 	board->cells[cells[step.from]].occupant = displaced;
 	board->cells[cells[step.from + 1]].occupant = step.entry;

@@ -10,11 +10,11 @@
  *	rescue		set aside the old entries whose directories are gone, and the new
  *			directories that still hold other people's entries
  *
- * X1  Nothing is unlinked, and no rename overwrites.
- * X2  Any subset of a phase's renames is a well-formed tree. They lead into a directory of
- *     keel's own, or into the entry's old parent, so no directory ends up inside itself.
- * X3  Each decision rests on where the entries are found, and none on the progress log or on
- *     an earlier run. So after a crash it simply starts again.
+ * FORCE-1  Nothing is unlinked, and no rename overwrites.
+ * FORCE-2  Any subset of a phase's renames is a well-formed tree. They lead into a directory of
+ *          keel's own, or into the entry's old parent, so no directory ends up inside itself.
+ * FORCE-3  Each decision rests on where the entries are found, and none on the progress log or on
+ *          an earlier run. So after a crash it simply starts again.
  */
 #include "tx/recovery/force_rollback.h"
 

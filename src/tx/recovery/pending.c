@@ -142,7 +142,8 @@ static int settle(struct site *site, struct finding *finding, struct keel_error 
 			TRY(run_roll_back(run, err));
 		TRY(workspace_settle_undone(&finding->ws, site, err));
 	} else {
-		/* W3: makes its name durable, in case the process that renamed it did not. */
+		/* WORKSPACE-3: makes its name durable, in case the process that renamed it did not.
+		 */
 		TRY(workspace_barrier(site, BARRIER_RESUME, err));
 		if (run->entries)
 			TRY(run_finish(run, err));

@@ -2,7 +2,7 @@
  * recover.c - settles all that is in the private directory, or nothing.
  *
  * Everything there is assessed before anything is settled, so KEEL_ERECOVER always
- * means that nothing was changed (J4), but for the mode of an entry of our own that
+ * means that nothing was changed (JOURNAL-4), but for the mode of an entry of our own that
  * could not be read without.
  */
 #include "tx/recovery/recover.h"
@@ -94,7 +94,7 @@ static int delete_condemned(struct site *site, keel_pending_fn *report, void *co
 	struct keel_error warning;
 
 	if (!site_is_dry(site)) {
-		/* W3: makes the removal durable. */
+		/* WORKSPACE-3: makes the removal durable. */
 		TRY(dir_flush(site, &site->root, err));
 		TRY(workspace_barrier(site, BARRIER_RESUME, err));
 		dir_drop(site, &site->private);

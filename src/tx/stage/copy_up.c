@@ -59,7 +59,7 @@ int layered_copy_up(struct view *view, struct node *node, struct keel_error *err
 	TRY(node_place(site, node, &place, err));
 	TRY(force_copy_up(view, node, &stat, place, err));
 	TRY(STORE(site, identify, place, &stat, err));
-	/* J1: the prepare barrier makes the copy durable. */
+	/* JOURNAL-1: the prepare barrier makes the copy durable. */
 	TRY(STORE(site, flush_entry, place, err));
 	TRY(STORE(site, flush_dir, place.dir, err));
 	if (stat.inode != node->inode) {

@@ -47,7 +47,8 @@ static int keep(struct view *view, const struct store_domain *domain,
 	return KEEL_OK;
 }
 
-/* The store is asked once for each base directory. A staged one has had its domain from M1. */
+/* The store is asked once for each base directory. A staged one has had its domain from DOMAIN-1.
+ */
 static int domain_of(struct view *view, struct node *dir, const struct store_domain **out,
 		     struct keel_error *err)
 {
@@ -294,7 +295,7 @@ static bool is_exchanged(const struct keel_tx *tx, const struct node *node)
 	return !node->folder && successor && !successor->folder;
 }
 
-/* M3. */
+/* DOMAIN-3. */
 static int check_departure(struct keel_tx *tx, struct node *node, const struct keel_stat *stat,
 			   const struct store_domain *home, struct keel_error *err)
 {
@@ -327,7 +328,7 @@ static int check_departure(struct keel_tx *tx, struct node *node, const struct k
 	return tx_has_flag(tx, KEEL_TX_DRY_RUN) ? KEEL_OK : try_return(tx, node, home, err);
 }
 
-/* M4. The journal stays in the root's project, so that a full one can still be emptied. */
+/* DOMAIN-4. The journal stays in the root's project, so that a full one can still be emptied. */
 static int protect_journal(struct keel_tx *tx, const struct store_domain *domain,
 			   struct keel_error *err)
 {

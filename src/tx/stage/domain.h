@@ -4,10 +4,10 @@
  * Linux lets an entry out of such a directory, and refuses to let a different one in. A commit
  * moves entries both ways, and a rollback must be able to reverse every move. So:
  *
- * M1  A new entry is staged with the domain of the directory that it is created for.
- * M2  An entry is renamed or linked only into a directory that takes it.
- * M3  An entry leaves a directory only if it can enter the workspace, and come back.
- * M4  A journal that holds names from an encrypted directory is encrypted.
+ * DOMAIN-1  A new entry is staged with the domain of the directory that it is created for.
+ * DOMAIN-2  An entry is renamed or linked only into a directory that takes it.
+ * DOMAIN-3  An entry leaves a directory only if it can enter the workspace, and come back.
+ * DOMAIN-4  A journal that holds names from an encrypted directory is encrypted.
  *
  * Each function is called with the lock held, after tx_touch(). A refusal spoils nothing.
  */
@@ -19,18 +19,18 @@
 /* Have the new workspace take entries of any project, if it can. A dry run only predicts that. */
 MUST_CHECK int domain_prepare_workspace(struct keel_tx *tx, struct keel_error *err);
 
-/* M1: the domain that a new entry in `dir` has, and whether we can stage such an entry. */
+/* DOMAIN-1: the domain that a new entry in `dir` has, and whether we can stage such an entry. */
 MUST_CHECK int domain_for_new_entry(struct view *view, struct node *dir,
 				    const struct store_domain **out, struct keel_error *err);
 
 /* Whether an entry that is created in `home`, which is in the workspace, would lack `domain`. */
 bool domain_must_be_given(const struct node *home, const struct store_domain *domain);
 
-/* M2. `node` is in the view, and is to get a name in `dir`: a further one if `linked`. */
+/* DOMAIN-2. `node` is in the view, and is to get a name in `dir`: a further one if `linked`. */
 MUST_CHECK int domain_check_arrival(struct view *view, struct node *node, struct node *dir,
 				    bool linked, struct keel_error *err);
 
-/* M3 and M4, for a node in the plan. */
+/* DOMAIN-3 and DOMAIN-4, for a node in the plan. */
 MUST_CHECK int domain_check_planned(struct keel_tx *tx, struct node *node,
 				    const struct keel_stat *stat, struct keel_error *err);
 

@@ -37,7 +37,7 @@ static void locate_watch(void *context, struct chore *chore)
 	chore->spots[0] = node_spot(view->watches.at[chore->index].node);
 }
 
-/* One that moves is identified as it does (R1), so its generation can wait. */
+/* One that moves is identified as it does (EXEC-1), so its generation can wait. */
 static int look_again(struct site *site, const struct node *node, struct store_place place,
 		      struct keel_stat *out, struct keel_error *err)
 {

@@ -14,7 +14,7 @@ MUST_CHECK int watch_add(struct view *view, struct node *node, const struct keel
 /* KEEL_ECONFLICT if any has changed. */
 MUST_CHECK int watch_check_all(struct view *view, struct keel_error *err);
 
-/* Have the run check them again as they leave the tree (R1), or a late write would be lost. */
+/* Have the run check them again as they leave the tree (EXEC-1), or a late write would be lost. */
 MUST_CHECK int watch_hand_to_run(const struct view *view, struct run *run, struct keel_error *err);
 
 #endif

@@ -40,7 +40,7 @@ static int amend_staged_file(struct keel_tx *tx, struct node *node, struct attrs
 	TRY(node_place(&tx->site, node, &place, err));
 	TRY(STORE(&tx->site, set_attrs, place, node_id(node), &attrs, lenient ? &lost : NULL, err));
 	tx_count_losses(tx, lost);
-	/* J1: the prepare barrier makes this durable. */
+	/* JOURNAL-1: the prepare barrier makes this durable. */
 	return STORE(&tx->site, flush_entry, place, err);
 }
 

@@ -318,7 +318,7 @@ struct place *view_new_slot(struct view *view)
 int view_stage(struct view *view, struct place *to, uint32_t kind, struct node **out,
 	       struct keel_error *err)
 {
-	bool in_place = to->parent->flags & NODE_STAGED && !to->was; /* V3 */
+	bool in_place = to->parent->flags & NODE_STAGED && !to->was; /* VIEW-3 */
 	struct place *home = in_place ? to : view_new_slot(view);
 	struct node *node = node_new(view, kind);
 

@@ -4,14 +4,14 @@
  * A node is one directory entry: a base node is in the real tree, and a staged one
  * in the workspace. A place is one name in one directory node.
  *
- * V1  A node's `home` is where it is on the store, and its `at` where it is in the
- *     view. Operations change only `at`. A path is unchanged when the same node is
- *     there: contents are never compared.
- * V2  Places belong to their directory's node, not to a path. So moving a directory
- *     takes constant time, and a name that has no place is whatever the store has.
- * V3  A new entry in a staged directory is made right there, so a new subtree is one
- *     token. But no name there is used twice: anything later gets a slot in staged/.
- * V4  Nodes are numbered, each after the directory that is its home.
+ * VIEW-1  A node's `home` is where it is on the store, and its `at` where it is in the view.
+ *         Operations change only `at`. A path is unchanged when the same node is there: contents
+ *         are never compared.
+ * VIEW-2  Places belong to their directory's node, not to a path. So moving a directory takes
+ *         constant time, and a name that has no place is whatever the store has.
+ * VIEW-3  A new entry in a staged directory is made right there, so a new subtree is one token. But
+ *         no name there is used twice: anything later gets a slot in staged/.
+ * VIEW-4  Nodes are numbered, each after the directory that is its home.
  *
  * Replacing a file takes two nodes and two places, so each word of those counts.
  */

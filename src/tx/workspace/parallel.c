@@ -37,7 +37,7 @@ static int open_spots(struct gang *gang, struct chore *chore, struct keel_error 
 	return KEEL_OK;
 }
 
-/* G2. */
+/* PARALLEL-2. */
 static bool round_is_full(const struct gang *gang)
 {
 	return gang->count == gang->room ||

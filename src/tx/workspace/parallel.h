@@ -4,9 +4,9 @@
  * Chores go in rounds. The caller's thread opens the directories of a round, the store spreads
  * its chores over threads, and the caller's thread takes in the results, in order.
  *
- * G1  act() calls the store, and changes only what belongs to its own chore.
- * G2  A round uses so few directories that none is closed before it ends (S2).
- * G3  After a failure, later chores of the same round may have been acted on.
+ * PARALLEL-1  act() calls the store, and changes only what belongs to its own chore.
+ * PARALLEL-2  A round uses so few directories that none is closed before it ends (ROOT-2).
+ * PARALLEL-3  After a failure, later chores of the same round may have been acted on.
  */
 #ifndef TX_WORKSPACE_PARALLEL_H
 #define TX_WORKSPACE_PARALLEL_H

@@ -21,7 +21,7 @@ static void locate_name(void *context, struct chore *chore)
 	chore->spots[0] = (struct dir_spot){ pile->dir, pile->names[chore->index] };
 }
 
-/* After a failure, a name may have its turn twice (G3). */
+/* After a failure, a name may have its turn twice (PARALLEL-3). */
 static int remove_name(void *context, struct chore *chore, struct keel_error *err)
 {
 	const struct pile *pile = context;

@@ -1,11 +1,11 @@
 /*
  * root.h - a locked root, and the way to the directories below it.
  *
- * S1  A directory is reached from an open ancestor and checked against its
- *     identity, so nothing is ever done inside a look-alike.
- * S2  At most `open_room` are open, however wide or deep the tree, and the least
- *     recently used is closed first. So a handle from dir_get() lasts through the
- *     next few calls. It is not the caller's.
+ * ROOT-1  A directory is reached from an open ancestor and checked against its identity, so nothing
+ *         is ever done inside a look-alike.
+ * ROOT-2  At most `open_room` are open, however wide or deep the tree, and the least recently used
+ *         is closed first. So a handle from dir_get() lasts through the next few calls. It is not
+ *         the caller's.
  */
 #ifndef TX_WORKSPACE_ROOT_H
 #define TX_WORKSPACE_ROOT_H
@@ -41,7 +41,7 @@ struct site {
 	bool lends_group;
 	uint32_t lent_gid;
 
-	const struct store_domain *journal_domain; /* M4 of tx/stage/domain.h; or NULL */
+	const struct store_domain *journal_domain; /* DOMAIN-4 of tx/stage/domain.h; or NULL */
 
 	struct dir root, private;
 	struct open_dir {

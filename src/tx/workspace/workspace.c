@@ -44,7 +44,7 @@ int private_open_any_mode(struct site *site, struct keel_stat *out, struct keel_
 	dir_drop(site, &site->private);
 	if (rc == KEEL_OK)
 		rc = check_ours(site->store, out, err);
-	/* S1 ties every later use to the directory that was checked. */
+	/* ROOT-1 ties every later use to the directory that was checked. */
 	if (rc == KEEL_OK)
 		site->private.id = identity_of(out);
 	return dir_blame(&site->private, NULL, rc, err);
@@ -375,7 +375,7 @@ int workspace_barrier(struct site *site, enum barrier_kind kind, struct keel_err
 int workspace_settle_undone(struct workspace *ws, struct site *site, struct keel_error *err)
 {
 	TRY(workspace_rename(ws, site, WORKSPACE_UNDONE, err));
-	/* W3: makes the name undone-ID durable. */
+	/* WORKSPACE-3: makes the name undone-ID durable. */
 	return workspace_barrier(site, BARRIER_SETTLE, err);
 }
 

@@ -1,11 +1,11 @@
 /*
  * workspace.h - the private directory, and the workspaces in it.
  *
- * W1  The private directory is used only if it is ours alone, on the root's mount.
- * W2  A workspace's name is its state, and changes by one rename.
- * W3  Once its journal may be published, nothing in a workspace is deleted until
- *     done-ID or undone-ID is durable, but for its spare room.
- * W4  An ID is never used twice, so deleting a workspace needs no barrier.
+ * WORKSPACE-1  The private directory is used only if it is ours alone, on the root's mount.
+ * WORKSPACE-2  A workspace's name is its state, and changes by one rename.
+ * WORKSPACE-3  Once its journal may be published, nothing in a workspace is deleted until done-ID
+ *              or undone-ID is durable, but for its spare room.
+ * WORKSPACE-4  An ID is never used twice, so deleting a workspace needs no barrier.
  *
  * Layout: docs/formats.md, "The private directory".
  */
@@ -35,7 +35,8 @@ struct workspace {
 /* Ends the message of each KEEL_ERECOVER that KEEL_TX_FORCE_RECOVERY gets past. */
 #define FORCE_ADVICE "; `keel recover --force` restores what it can, and sets the rest aside"
 
-/* Check W1. KEEL_ENOENT if there is no private directory; KEEL_ERECOVER if it is not ours. */
+/* Check WORKSPACE-1. KEEL_ENOENT if there is no private directory; KEEL_ERECOVER if it is not ours.
+ */
 MUST_CHECK int private_open(struct site *site, struct keel_error *err);
 /* The same, but whatever its mode. What is there is described in `out`, even if it is refused. */
 MUST_CHECK int private_open_any_mode(struct site *site, struct keel_stat *out,
@@ -85,7 +86,7 @@ void workspace_close(struct workspace *ws, struct site *site);
 /* Fill the new, empty ws->dir with what an open transaction needs. */
 MUST_CHECK int workspace_furnish(struct workspace *ws, struct site *site, struct keel_error *err);
 
-/* W2. The rename is not yet durable. */
+/* WORKSPACE-2. The rename is not yet durable. */
 MUST_CHECK int workspace_rename(struct workspace *ws, struct site *site, enum workspace_state state,
 				struct keel_error *err);
 /* Make the workspace's present name durable. */
