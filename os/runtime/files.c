@@ -13,7 +13,7 @@ static struct {
 } route;
 
 struct mount_link {
-	struct volume_link link;
+	struct imagestore_link link;
 	sys_handle mount;
 };
 
@@ -76,14 +76,14 @@ int files_submit(sys_handle mount, struct fs_call *calls, size_t count, enum fs_
 	return run(SYS_REQUEST_NODES, mount, calls, count, how, done, err);
 }
 
-static int link_submit(struct volume_link *link, struct fs_call *calls, size_t count,
+static int link_submit(struct imagestore_link *link, struct fs_call *calls, size_t count,
 		       enum fs_run how, size_t *done, struct keel_error *err)
 {
 	return files_submit(CONTAINER_OF(link, struct mount_link, link)->mount, calls, count, how,
 			    done, err);
 }
 
-static void link_release(struct volume_link *link)
+static void link_release(struct imagestore_link *link)
 {
 	heap_free(HEAP, CONTAINER_OF(link, struct mount_link, link));
 }
@@ -98,11 +98,11 @@ int files_open_store(sys_handle mount, bool writing, struct store **out, struct 
 	if (!way)
 		return FAIL_MEMORY(err);
 	way->mount = mount;
-	way->link = (struct volume_link){ .submit = link_submit,
-					  .release = link_release,
-					  .root = root.entry.node,
-					  .data_bytes = FILES_DATA_BYTES };
-	return volume_open(&program_runtime, &way->link, writing, out, err);
+	way->link = (struct imagestore_link){ .submit = link_submit,
+					      .release = link_release,
+					      .root = root.entry.node,
+					      .data_bytes = FILES_DATA_BYTES };
+	return imagestore_open(&program_runtime, &way->link, writing, out, err);
 }
 
 int files_load(sys_handle root, const char *path, size_t max_bytes, struct buf *out,

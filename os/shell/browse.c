@@ -13,7 +13,7 @@ static int view_each(struct shell *shell, struct arguments args, view_fn *view,
 		struct place place;
 
 		TRY(tree_place(shell, args.at[i], false, &place, err));
-		TRY(tree_blame(view(place, args, err), place.path, err));
+		TRY(tree_error_path(view(place, args, err), place.path, err));
 	}
 	return KEEL_OK;
 }

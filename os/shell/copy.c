@@ -33,11 +33,11 @@ static int copy_file(const struct found *from, const struct found *to, struct ke
 	struct copying copying = { 0 };
 	int rc;
 
-	TRY(tree_blame(ops->start(to->place, mode, false, &copying.output, err), to->place.path,
-		       err));
+	TRY(tree_error_path(ops->start(to->place, mode, false, &copying.output, err),
+			    to->place.path, err));
 	rc = from->place.ops->read(from->place, copy_chunk, &copying, err);
-	return tree_blame(ops->finish(&copying.output, rc, err),
-			  (rc < 0 && !copying.write_failed ? from : to)->place.path, err);
+	return tree_error_path(ops->finish(&copying.output, rc, err),
+			       (rc < 0 && !copying.write_failed ? from : to)->place.path, err);
 }
 
 /* What is there stays if both are directories or both are files, and is otherwise removed. */
@@ -49,8 +49,8 @@ static int copy_entry(const struct found *from, struct found *to, struct keel_er
 
 	if (to->stat.kind &&
 	    (kind != to->stat.kind || (kind != KEEL_FILE && kind != KEEL_DIRECTORY))) {
-		TRY(tree_blame(to->place.ops->remove(to->place, to->stat.kind, err), to->place.path,
-			       err));
+		TRY(tree_error_path(to->place.ops->remove(to->place, to->stat.kind, err),
+				    to->place.path, err));
 		to->stat.kind = 0;
 	}
 	if (kind == KEEL_FILE)
@@ -58,10 +58,10 @@ static int copy_entry(const struct found *from, struct found *to, struct keel_er
 	if (to->stat.kind)
 		return KEEL_OK;
 	if (kind == KEEL_SYMLINK)
-		TRY(tree_blame(from->place.ops->stat(from->place, false, &stat, target, err),
-			       from->place.path, err));
-	return tree_blame(to->place.ops->make(to->place, &from->stat, target, err), to->place.path,
-			  err);
+		TRY(tree_error_path(from->place.ops->stat(from->place, false, &stat, target, err),
+				    from->place.path, err));
+	return tree_error_path(to->place.ops->make(to->place, &from->stat, target, err),
+			       to->place.path, err);
 }
 
 static int check_replaceable(const struct found *from, const struct found *to,
@@ -86,8 +86,8 @@ static int copy_attrs(const struct found *from, const struct found *to, struct k
 	const struct keel_stat *stat = &from->stat;
 	sys_handle root = from->place.shell->root;
 
-	TRY(tree_blame(files_call_at(root, from->place.path, NULL, OPEN_NOFOLLOW, &get, err),
-		       from->place.path, err));
+	TRY(tree_error_path(files_call_at(root, from->place.path, NULL, OPEN_NOFOLLOW, &get, err),
+			    from->place.path, err));
 	set.request.made.attrs = (struct attrs){
 		.mask = ATTR_OWNER | KEEL_ATTR_MTIME |
 			(stat->kind == KEEL_SYMLINK ? 0 : KEEL_ATTR_MODE) |
@@ -98,8 +98,8 @@ static int copy_attrs(const struct found *from, const struct found *to, struct k
 		.mtime = stat->mtime,
 		.xattrs = buf_span(&xattrs),
 	};
-	return tree_blame(files_call_at(root, to->place.path, NULL, OPEN_NOFOLLOW, &set, err),
-			  to->place.path, err);
+	return tree_error_path(files_call_at(root, to->place.path, NULL, OPEN_NOFOLLOW, &set, err),
+			       to->place.path, err);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): to FOUND_MAX_DEPTH */
@@ -204,8 +204,8 @@ static int replace_by_copy(const struct found *from, const struct found *to, str
 	TRY(found_at(shell, path, FIND_WRITING | FIND_OPTIONAL, &copy, err));
 	rc = copy_tree(from, &copy, true, 0, err);
 	if (rc == KEEL_OK)
-		rc = tree_blame(copy.place.ops->rename(copy.place, to->place, err), to->place.path,
-				err);
+		rc = tree_error_path(copy.place.ops->rename(copy.place, to->place, err),
+				     to->place.path, err);
 	if (rc < 0 && found_at(shell, path, FIND_WRITING, &copy, &second) == KEEL_OK)
 		IGNORE(remove_tree(&copy, 0, &second));
 	return rc;
@@ -222,7 +222,7 @@ int command_mv(struct shell *shell, struct arguments args, struct keel_error *er
 	TRY(find_destination(&from, args.at[1], 0, path, &to, err));
 	rc = from.place.ops->rename(from.place, to.place, err);
 	if (rc != KEEL_EXDEV)
-		return tree_blame(rc, to.place.path, err);
+		return tree_error_path(rc, to.place.path, err);
 
 	/* From one mount to another. As a rename does, it replaces, and never merges. */
 	TRY(to.stat.kind ? replace_by_copy(&from, &to, err) : copy_tree(&from, &to, true, 0, err));

@@ -19,7 +19,7 @@ int command_write(struct shell *shell, struct arguments args, struct keel_error 
 	rc = place.ops->start(place, TREE_USUAL_MODE, args.flags & SHELL_FLAG('a'), &output, err);
 	if (rc == KEEL_OK)
 		rc = place.ops->finish(&output, place.ops->put(&output, buf_span(&text), err), err);
-	return tree_blame(rc, place.path, err);
+	return tree_error_path(rc, place.path, err);
 }
 
 static int make_directory(struct shell *shell, const char *path, bool may_exist,
@@ -34,7 +34,7 @@ static int make_directory(struct shell *shell, const char *path, bool may_exist,
 			return KEEL_OK;
 	}
 	TRY(tree_place(shell, path, true, &found.place, err));
-	return tree_blame(found.place.ops->make(found.place, &model, "", err), path, err);
+	return tree_error_path(found.place.ops->make(found.place, &model, "", err), path, err);
 }
 
 /* Those above the path's mount exist, and another server may be down. */
@@ -71,5 +71,6 @@ int command_sync(struct shell *shell, struct arguments args, struct keel_error *
 
 	if (!data->handle)
 		return KEEL_OK;
-	return tree_blame(files_call_at(data->handle, "/", NULL, 0, &fsync, err), data->path, err);
+	return tree_error_path(files_call_at(data->handle, "/", NULL, 0, &fsync, err), data->path,
+			       err);
 }

@@ -13,21 +13,21 @@ int found_at(const struct shell *shell, const char *path, uint32_t flags, struct
 		out->stat = (struct keel_stat){ 0 };
 		return KEEL_OK;
 	}
-	return tree_blame(rc, path, err);
+	return tree_error_path(rc, path, err);
 }
 
 int found_refuse(const struct found *found, int status, const char *cause, struct keel_error *err)
 {
-	return tree_blame(FAIL(err, status, "%s", cause), found->place.path, err);
+	return tree_error_path(FAIL(err, status, "%s", cause), found->place.path, err);
 }
 
 int found_list(const struct found *dir, unsigned depth, struct listing *out, struct keel_error *err)
 {
 	if (depth >= FOUND_MAX_DEPTH)
-		return tree_blame(
+		return tree_error_path(
 			FAIL(err, KEEL_ELIMIT, "is more than %d levels down", FOUND_MAX_DEPTH),
 			dir->place.path, err);
-	return tree_blame(tree_list(dir->place, out, err), dir->place.path, err);
+	return tree_error_path(tree_list(dir->place, out, err), dir->place.path, err);
 }
 
 int found_child(const struct found *dir, struct span name, uint32_t flags,

@@ -17,8 +17,8 @@ int remove_tree(const struct found *found, unsigned depth, struct keel_error *er
 				&child, err));
 		TRY(remove_tree(&child, depth + 1, err));
 	}
-	return tree_blame(found->place.ops->remove(found->place, found->stat.kind, err),
-			  found->place.path, err);
+	return tree_error_path(found->place.ops->remove(found->place, found->stat.kind, err),
+			       found->place.path, err);
 }
 
 /* The kernel knows a mount point under any spelling, and refuses even to rename one onto itself. */
@@ -31,7 +31,7 @@ int remove_check(const struct found *found, struct keel_error *err)
 				    "is a mount point, or does not end in a name", err);
 	if (place->ops != &tree_direct || found->stat.kind != KEEL_DIRECTORY)
 		return KEEL_OK;
-	return tree_blame(place->ops->rename(*place, *place, err), place->path, err);
+	return tree_error_path(place->ops->rename(*place, *place, err), place->path, err);
 }
 
 int remove_find(const struct shell *shell, char *word, uint32_t flags, struct found *out,
@@ -58,8 +58,9 @@ int command_rm(struct shell *shell, struct arguments args, struct keel_error *er
 			TRY(remove_check(&found, err));
 			TRY(remove_tree(&found, 0, err));
 		} else {
-			TRY(tree_blame(found.place.ops->remove(found.place, found.stat.kind, err),
-				       args.at[i], err));
+			TRY(tree_error_path(
+				found.place.ops->remove(found.place, found.stat.kind, err),
+				args.at[i], err));
 		}
 	}
 	return KEEL_OK;

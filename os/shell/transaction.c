@@ -42,7 +42,7 @@ static struct keel_tx_options options_for(const struct mount *mount)
 }
 
 /* The engine's paths are relative to the mount. */
-static int blame(int rc, const struct mount *mount, struct keel_error *err)
+static int set_error_path(int rc, const struct mount *mount, struct keel_error *err)
 {
 	if (rc < 0)
 		error_under(err, span_str(mount->path));
@@ -55,13 +55,13 @@ int mount_recover(const struct mount *mount, struct keel_error *err)
 	struct store *store;
 	int rc;
 
-	TRY(blame(files_open_store(mount->handle, true, &store, err), mount, err));
-	if (volume_check_writable(store, NULL) == KEEL_OK)
+	TRY(set_error_path(files_open_store(mount->handle, true, &store, err), mount, err));
+	if (imagestore_check_writable(store, NULL) == KEEL_OK)
 		rc = tx_recover(&program_runtime, store, &options, report_settled, err);
 	else
 		rc = tx_inspect(&program_runtime, store, &options, report_pending, err);
 	store->ops->release(store, false);
-	return blame(rc, mount, err);
+	return set_error_path(rc, mount, err);
 }
 
 static int begin(struct shell *shell, const struct mount *mount, struct keel_error *err)
@@ -71,7 +71,7 @@ static int begin(struct shell *shell, const struct mount *mount, struct keel_err
 	int rc;
 
 	TRY(files_open_store(mount->handle, true, &store, err));
-	rc = volume_check_writable(store, err);
+	rc = imagestore_check_writable(store, err);
 	if (rc < 0) {
 		store->ops->release(store, false);
 		return rc;
@@ -93,8 +93,8 @@ int command_begin(struct shell *shell, struct arguments args, struct keel_error 
 		return FAIL(err, KEEL_EBUSY, "a transaction is already open");
 	TRY(tree_place(shell, args.at[0], false, &place, err));
 	if (*place.inside)
-		return tree_blame(FAIL(err, KEEL_EINVAL, "is not a mount"), place.path, err);
-	return blame(begin(shell, place.mount, err), place.mount, err);
+		return tree_error_path(FAIL(err, KEEL_EINVAL, "is not a mount"), place.path, err);
+	return set_error_path(begin(shell, place.mount, err), place.mount, err);
 }
 
 void transaction_spoil(struct shell *shell)
@@ -121,7 +121,7 @@ int command_commit(struct shell *shell, struct arguments args, struct keel_error
 		TRY(command_abort(shell, args, err));
 		return FAIL(err, KEEL_ECANCELED, "the transaction had failed; nothing changed");
 	}
-	rc = blame(keel_tx_commit(shell->tx, err), shell->tx_mount, err);
+	rc = set_error_path(keel_tx_commit(shell->tx, err), shell->tx_mount, err);
 	TRY(command_abort(shell, args, err));
 
 	/* If its server died under it, there is a new one by now. */

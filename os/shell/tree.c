@@ -67,12 +67,12 @@ int tree_place(const struct shell *shell, const char *path, bool writing, struct
 		return KEEL_OK;
 	if (!shell->tx)
 		return FAIL(err, KEEL_ECANCELED, "the transaction has failed; end it with 'abort'");
-	return tree_blame(
+	return tree_error_path(
 		FAIL(err, KEEL_EXDEV, "is outside the transaction on %s", shell->tx_mount->path),
 		path, err);
 }
 
-int tree_blame(int rc, const char *path, struct keel_error *err)
+int tree_error_path(int rc, const char *path, struct keel_error *err)
 {
 	if (rc < 0)
 		err->path[0] = 0;
@@ -143,7 +143,7 @@ int tree_join(const char *dir, struct span name, char out[SYS_PATH_BYTES + 1],
 	size_t len = str_len(dir);
 
 	if (len + 1 + name.len > SYS_PATH_BYTES)
-		return tree_blame(FAIL_PLAIN(err, KEEL_ENAMETOOLONG), dir, err);
+		return tree_error_path(FAIL_PLAIN(err, KEEL_ENAMETOOLONG), dir, err);
 	text_format(out, SYS_PATH_BYTES + 1, "%s%s%.*s", dir, len && dir[len - 1] != '/' ? "/" : "",
 		    SPAN_ARG(name));
 	return KEEL_OK;

@@ -1,7 +1,7 @@
 /*
  * tree.h - what the commands do to files: straight to the mounts, or into the transaction.
  *
- * A failure names no path, or one inside the transaction's mount; tree_blame() names ours.
+ * A failure names no path, or one inside the transaction's mount; tree_error_path() names ours.
  */
 #ifndef SHELL_TREE_H
 #define SHELL_TREE_H
@@ -59,7 +59,7 @@ MUST_CHECK int tree_place(const struct shell *shell, const char *path, bool writ
 			  struct place *out, struct keel_error *err);
 
 /* If `rc` is a failure, make it name `path`. Returns `rc`. */
-int tree_blame(int rc, const char *path, struct keel_error *err);
+int tree_error_path(int rc, const char *path, struct keel_error *err);
 
 struct entry {
 	char *name;

@@ -54,7 +54,7 @@ static int flush_nothing(struct store *store, store_handle dir, struct keel_erro
 	return KEEL_OK;
 }
 
-static int accept_place(struct store *store, struct store_place place, struct keel_error *err)
+static int accept_place(struct store *store, struct store_dentry dentry, struct keel_error *err)
 {
 	return KEEL_OK;
 }
@@ -107,7 +107,7 @@ static int conclude(struct store *store, struct keel_error *err)
 	return judge_failure(volume, volume->link->conclude(volume->link, err), err);
 }
 
-static void link_release(struct volume_link *link)
+static void link_release(struct imagestore_link *link)
 {
 	if (link->release)
 		link->release(link);
@@ -125,11 +125,11 @@ static void release(struct store *store, bool committed)
 }
 
 /* The protocol has no birth time. A ctime stands in, but a commit changes those of directories. */
-static bool get_birth(struct store *store, struct store_place place, struct keel_time *out)
+static bool get_birth(struct store *store, struct store_dentry dentry, struct keel_time *out)
 {
 	struct keel_stat stat;
 
-	if (volume_stat(store, place, &stat, NULL) < 0 || stat.kind == KEEL_DIRECTORY)
+	if (volume_stat(store, dentry, &stat, NULL) < 0 || stat.kind == KEEL_DIRECTORY)
 		return false;
 	*out = stat.ctime;
 	return true;
@@ -184,7 +184,7 @@ static int greet(struct volume *volume, bool writing, struct keel_error *err)
 	return KEEL_OK;
 }
 
-int volume_check_writable(struct store *store, struct keel_error *err)
+int imagestore_check_writable(struct store *store, struct keel_error *err)
 {
 	const struct fs_description *said = &volume_of(store)->description;
 
@@ -200,8 +200,8 @@ int volume_check_writable(struct store *store, struct keel_error *err)
 /* What an entry takes in a directory of ext. */
 enum { LEAST_NAME_BYTES = 12 };
 
-int volume_open(const struct runtime *rt, struct volume_link *link, bool writing,
-		struct store **out, struct keel_error *err)
+int imagestore_open(const struct runtime *rt, struct imagestore_link *link, bool writing,
+		    struct store **out, struct keel_error *err)
 {
 	struct volume *volume = HEAP_NEW(&rt->heap, struct volume);
 	int rc;

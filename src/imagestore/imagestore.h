@@ -13,25 +13,25 @@
 #include "tx/store.h"
 
 /* The way to one mount's server: through the VFS, or a system call. A host embeds this. */
-struct volume_link {
+struct imagestore_link {
 	/* As vfs_submit(). Safe from several threads. */
-	int (*submit)(struct volume_link *link, struct fs_call *calls, size_t count,
+	int (*submit)(struct imagestore_link *link, struct fs_call *calls, size_t count,
 		      enum fs_run how, size_t *done, struct keel_error *err);
 	/* Optional. No request follows: leave the volume clean. */
-	int (*conclude)(struct volume_link *link, struct keel_error *err);
+	int (*conclude)(struct imagestore_link *link, struct keel_error *err);
 	/* Optional. The store is gone. */
-	void (*release)(struct volume_link *link);
+	void (*release)(struct imagestore_link *link);
 	fs_node root;
 	size_t data_bytes; /* the most in one request */
 	uint64_t volume_bytes; /* as the host knows it, whatever the server says; or 0 */
 };
 
 /* A store whose root is the volume's. Takes the link, whatever the result. */
-MUST_CHECK int volume_open(const struct runtime *rt, struct volume_link *link, bool writing,
-			   struct store **out, struct keel_error *err);
+MUST_CHECK int imagestore_open(const struct runtime *rt, struct imagestore_link *link, bool writing,
+			       struct store **out, struct keel_error *err);
 
 /* KEEL_EROFS, with the reason, if the volume can only be read. */
-MUST_CHECK int volume_check_writable(struct store *store, struct keel_error *err);
+MUST_CHECK int imagestore_check_writable(struct store *store, struct keel_error *err);
 
 /*
  * Remove entries, whole or not at all, from a volume that has no room for a transaction.
@@ -39,7 +39,7 @@ MUST_CHECK int volume_check_writable(struct store *store, struct keel_error *err
  * A directory goes with all that it holds. KEEL_ENOSPC if even this needs a block.
  * Afterwards the only call left on the store is release().
  */
-MUST_CHECK int volume_erase(struct store *store, const char *const *paths, size_t count,
-			    const struct keel_tx_options *options, struct keel_error *err);
+MUST_CHECK int imagestore_erase(struct store *store, const char *const *paths, size_t count,
+				const struct keel_tx_options *options, struct keel_error *err);
 
 #endif

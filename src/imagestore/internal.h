@@ -17,7 +17,7 @@ struct known_dir {
 struct volume {
 	struct store store;
 	const struct runtime *rt;
-	struct volume_link *link;
+	struct imagestore_link *link;
 	struct fs_description description;
 	bool writing;
 
@@ -36,20 +36,20 @@ static inline struct fs_call call_on(enum fs_op op, store_handle node)
 	return (struct fs_call){ .request = { .op = op, .node = (fs_node)node } };
 }
 
-static inline struct fs_call call_at(enum fs_op op, struct store_place place)
+static inline struct fs_call call_at(enum fs_op op, struct store_dentry dentry)
 {
-	struct fs_call call = call_on(op, place.dir);
+	struct fs_call call = call_on(op, dentry.dir);
 
-	call.request.name = span_str(place.name);
+	call.request.name = span_str(dentry.name);
 	return call;
 }
 
-static inline struct fs_call call_to_remove(struct store_place place, uint32_t kind)
+static inline struct fs_call call_to_remove(struct store_dentry dentry, uint32_t kind)
 {
-	return call_at(kind == KEEL_DIRECTORY ? FS_RMDIR : FS_UNLINK, place);
+	return call_at(kind == KEEL_DIRECTORY ? FS_RMDIR : FS_UNLINK, dentry);
 }
 
-static inline struct fs_call call_to_rename(struct store_place from, struct store_place to)
+static inline struct fs_call call_to_rename(struct store_dentry from, struct store_dentry to)
 {
 	struct fs_call call = call_at(FS_RENAME, from);
 
@@ -64,7 +64,7 @@ MUST_CHECK int volume_submit(struct store *store, struct fs_call *calls, size_t 
 MUST_CHECK int volume_call(struct store *store, struct fs_call *call, struct keel_error *err);
 
 /* What is at `place`, whose name may be NULL. */
-MUST_CHECK int volume_find(struct store *store, struct store_place place, struct fs_entry *out,
+MUST_CHECK int volume_find(struct store *store, struct store_dentry dentry, struct fs_entry *out,
 			   struct keel_error *err);
 
 /* The name may stop being that of the directory it was. The caller holds the lock. */
@@ -73,15 +73,15 @@ void volume_forget_dir(struct volume *volume, fs_node parent, struct span name);
 /* read.c and write.c: the operations of tx/store.h. */
 int volume_open_dir(struct store *store, store_handle dir, const char *path, store_handle *out,
 		    struct keel_stat *stat, struct keel_error *err);
-int volume_open_file(struct store *store, struct store_place place, bool writable,
+int volume_open_file(struct store *store, struct store_dentry dentry, bool writable,
 		     store_handle *out, struct keel_error *err);
-int volume_stat(struct store *store, struct store_place place, struct keel_stat *out,
+int volume_stat(struct store *store, struct store_dentry dentry, struct keel_stat *out,
 		struct keel_error *err);
 int volume_list(struct store *store, store_handle dir, store_list_fn *visit, void *context,
 		struct keel_error *err);
-int volume_readlink(struct store *store, struct store_place place, char target[KEEL_TARGET_MAX + 1],
-		    struct keel_error *err);
-int volume_get_xattrs(struct store *store, struct store_place place, struct buf *out,
+int volume_readlink(struct store *store, struct store_dentry dentry,
+		    char target[KEEL_TARGET_MAX + 1], struct keel_error *err);
+int volume_get_xattrs(struct store *store, struct store_dentry dentry, struct buf *out,
 		      struct keel_error *err);
 int volume_read(struct store *store, store_handle file, uint64_t offset, void *data, size_t bytes,
 		size_t *got, struct keel_error *err);
@@ -94,13 +94,13 @@ int volume_write(struct store *store, store_handle file, uint64_t offset, struct
 		 struct keel_error *err);
 int volume_finish(struct store *store, struct store_item *item, uint64_t size_bytes,
 		  struct keel_error *err);
-int volume_link(struct store *store, struct store_place from, struct store_place to,
+int volume_link(struct store *store, struct store_dentry from, struct store_dentry to,
 		struct keel_error *err);
-int volume_rename(struct store *store, struct store_place from, struct store_place to,
+int volume_rename(struct store *store, struct store_dentry from, struct store_dentry to,
 		  enum store_rename how, struct keel_error *err);
-int volume_remove(struct store *store, struct store_place place, uint32_t kind,
+int volume_remove(struct store *store, struct store_dentry dentry, uint32_t kind,
 		  struct keel_error *err);
-int volume_set_attrs(struct store *store, struct store_place place, struct identity id,
+int volume_set_attrs(struct store *store, struct store_dentry dentry, struct identity id,
 		     const struct attrs *attrs, uint32_t *lost, struct keel_error *err);
 
 #endif

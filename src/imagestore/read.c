@@ -17,10 +17,11 @@ static int look_up(struct store *store, fs_node dir, struct span name, struct fs
 	return KEEL_OK;
 }
 
-int volume_find(struct store *store, struct store_place place, struct fs_entry *out,
+int volume_find(struct store *store, struct store_dentry dentry, struct fs_entry *out,
 		struct keel_error *err)
 {
-	return look_up(store, (fs_node)place.dir, span_str(place.name ? place.name : ""), out, err);
+	return look_up(store, (fs_node)dentry.dir, span_str(dentry.name ? dentry.name : ""), out,
+		       err);
 }
 
 static struct known_dir *slot_of(struct volume *volume, fs_node parent, struct span name)
@@ -86,22 +87,22 @@ int volume_open_dir(struct store *store, store_handle dir, const char *path, sto
 	return KEEL_OK;
 }
 
-int volume_open_file(struct store *store, struct store_place place, bool writable,
+int volume_open_file(struct store *store, struct store_dentry dentry, bool writable,
 		     store_handle *out, struct keel_error *err)
 {
 	struct fs_entry entry;
 
-	TRY(volume_find(store, place, &entry, err));
+	TRY(volume_find(store, dentry, &entry, err));
 	*out = (store_handle)entry.node;
 	return entry.stat.kind == KEEL_FILE ? KEEL_OK : FAIL_PLAIN(err, KEEL_EFILETYPE);
 }
 
-int volume_stat(struct store *store, struct store_place place, struct keel_stat *out,
+int volume_stat(struct store *store, struct store_dentry dentry, struct keel_stat *out,
 		struct keel_error *err)
 {
 	struct fs_entry entry;
 
-	TRY(volume_find(store, place, &entry, err));
+	TRY(volume_find(store, dentry, &entry, err));
 	*out = entry.stat;
 	return KEEL_OK;
 }
@@ -131,33 +132,33 @@ int volume_list(struct store *store, store_handle dir, store_list_fn *visit, voi
 	return KEEL_OK;
 }
 
-static int fetch(struct store *store, enum fs_op op, struct store_place place, struct buf *out,
+static int fetch(struct store *store, enum fs_op op, struct store_dentry dentry, struct buf *out,
 		 struct keel_error *err)
 {
 	struct fs_call call = { .request.op = op, .out = out };
 	struct fs_entry entry;
 
-	TRY(volume_find(store, place, &entry, err));
+	TRY(volume_find(store, dentry, &entry, err));
 	if (op == FS_GET_XATTRS && entry.stat.flags & KEEL_STAT_NO_XATTRS)
 		return KEEL_OK;
 	call.request.node = entry.node;
 	return volume_call(store, &call, err);
 }
 
-int volume_readlink(struct store *store, struct store_place place, char target[KEEL_TARGET_MAX + 1],
-		    struct keel_error *err)
+int volume_readlink(struct store *store, struct store_dentry dentry,
+		    char target[KEEL_TARGET_MAX + 1], struct keel_error *err)
 {
 	struct buf out = buf_fixed(target, KEEL_TARGET_MAX);
 
-	TRY(fetch(store, FS_READLINK, place, &out, err));
+	TRY(fetch(store, FS_READLINK, dentry, &out, err));
 	target[out.len] = 0;
 	return KEEL_OK;
 }
 
-int volume_get_xattrs(struct store *store, struct store_place place, struct buf *out,
+int volume_get_xattrs(struct store *store, struct store_dentry dentry, struct buf *out,
 		      struct keel_error *err)
 {
-	return fetch(store, FS_GET_XATTRS, place, out, err);
+	return fetch(store, FS_GET_XATTRS, dentry, out, err);
 }
 
 int volume_read(struct store *store, store_handle file, uint64_t offset, void *data, size_t bytes,

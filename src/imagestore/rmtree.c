@@ -13,7 +13,7 @@
 #include "tx/engine.h"
 
 struct victim {
-	struct store_place place;
+	struct store_dentry dentry;
 	uint32_t kind;
 	store_handle node; /* of a directory */
 };
@@ -42,7 +42,7 @@ static int add_victim(void *context, const char *name, uint32_t kind)
 
 	if (erasure->victims.count == FS_BATCH_REQUESTS)
 		return KEEL_ELIMIT;
-	return victim.place.name && VEC_PUSH(erasure->heap, &erasure->victims, victim)
+	return victim.dentry.name && VEC_PUSH(erasure->heap, &erasure->victims, victim)
 		       ? KEEL_OK
 		       : KEEL_ENOMEM;
 }
@@ -56,13 +56,13 @@ static int add_path(struct erasure *erasure, const char *path, struct keel_error
 	while (path_next(&rest, &name)) {
 		if (entry.stat.kind != KEEL_DIRECTORY)
 			return FAIL_PLAIN(err, KEEL_ENOTDIR);
-		victim.place.dir = (store_handle)entry.node;
-		victim.place.name = arena_copy(&erasure->names, name);
-		if (!victim.place.name)
+		victim.dentry.dir = (store_handle)entry.node;
+		victim.dentry.name = arena_copy(&erasure->names, name);
+		if (!victim.dentry.name)
 			return FAIL_MEMORY(err);
-		TRY(volume_find(erasure->store, victim.place, &entry, err));
+		TRY(volume_find(erasure->store, victim.dentry, &entry, err));
 	}
-	if (!victim.place.name)
+	if (!victim.dentry.name)
 		return FAIL(err, KEEL_EINVAL, "the root itself cannot be removed");
 	victim.kind = entry.stat.kind;
 	victim.node = (store_handle)entry.node;
@@ -91,7 +91,7 @@ static int erase_outright(struct erasure *erasure, struct keel_error *err)
 
 		if (erasure->victims.at[i].kind != KEEL_DIRECTORY)
 			continue;
-		TRY(volume_find(erasure->store, erasure->victims.at[i].place, &entry, err));
+		TRY(volume_find(erasure->store, erasure->victims.at[i].dentry, &entry, err));
 		erasure->listed = (store_handle)entry.node;
 		rc = volume_list(erasure->store, erasure->listed, add_victim, erasure, err);
 		TRY(rc == KEEL_ENOMEM ? FAIL_MEMORY(err) : rc);
@@ -99,19 +99,19 @@ static int erase_outright(struct erasure *erasure, struct keel_error *err)
 	for (size_t i = erasure->victims.count; i-- > 0;) {
 		const struct victim *victim = &erasure->victims.at[i];
 
-		TRY(add_call(erasure, call_to_remove(victim->place, victim->kind), err));
+		TRY(add_call(erasure, call_to_remove(victim->dentry, victim->kind), err));
 	}
 	return run_group(erasure, err);
 }
 
 static int condemn_first(struct erasure *erasure, const struct victim *dir, struct keel_error *err)
 {
-	const struct store_place private = { erasure->store->root, PRIVATE_NAME };
+	const struct store_dentry private = { erasure->store->root, PRIVATE_NAME };
 	struct fs_call mark = call_on(FS_SET_ATTRS, dir->node);
 
 	mark.request.made.attrs =
 		(struct attrs){ KEEL_ATTR_MODE | KEEL_ATTR_UID, .mode = CONDEMNED_MODE };
-	TRY(add_call(erasure, call_to_rename(dir->place, private), err));
+	TRY(add_call(erasure, call_to_rename(dir->dentry, private), err));
 	return add_call(erasure, mark, err);
 }
 
@@ -120,10 +120,10 @@ static int condemn_further(struct erasure *erasure, const struct victim *dir, st
 {
 	char text[24];
 	size_t len = text_format(text, sizeof(text), PRIVATE_NAME "%zu", erasure->calls.count);
-	const struct store_place inside = { first,
-					    arena_copy(&erasure->names, span_of(text, len)) };
+	const struct store_dentry inside = { first,
+					     arena_copy(&erasure->names, span_of(text, len)) };
 
-	return inside.name ? add_call(erasure, call_to_rename(dir->place, inside), err)
+	return inside.name ? add_call(erasure, call_to_rename(dir->dentry, inside), err)
 			   : FAIL_MEMORY(err);
 }
 
@@ -133,7 +133,7 @@ static int condemn(struct erasure *erasure, size_t count, struct keel_error *err
 
 	for (const struct victim *it = erasure->victims.at; count--; it++) {
 		if (it->kind != KEEL_DIRECTORY)
-			TRY(add_call(erasure, call_to_remove(it->place, it->kind), err));
+			TRY(add_call(erasure, call_to_remove(it->dentry, it->kind), err));
 		else if (first)
 			TRY(condemn_further(erasure, it, first->node, err));
 		else
@@ -142,8 +142,8 @@ static int condemn(struct erasure *erasure, size_t count, struct keel_error *err
 	return run_group(erasure, err);
 }
 
-int volume_erase(struct store *store, const char *const *paths, size_t count,
-		 const struct keel_tx_options *options, struct keel_error *err)
+int imagestore_erase(struct store *store, const char *const *paths, size_t count,
+		     const struct keel_tx_options *options, struct keel_error *err)
 {
 	const struct runtime *rt = volume_of(store)->rt;
 	CLEANUP(erasure_free)

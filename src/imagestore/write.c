@@ -10,7 +10,7 @@ static bool is_in_parts(const struct volume *volume, const struct store_item *it
 
 static struct fs_call creation(const struct volume *volume, const struct store_item *item)
 {
-	struct fs_call call = call_at(FS_CREATE, item->place);
+	struct fs_call call = call_at(FS_CREATE, item->dentry);
 	struct fs_new_node *made = &call.request.made;
 
 	*made = (struct fs_new_node){ item->kind, item->dev_major, item->dev_minor,
@@ -95,7 +95,7 @@ int volume_finish(struct store *store, struct store_item *item, uint64_t size_by
 	return volume_submit(store, calls, ARRAY_LEN(calls), FS_RUN_ALL, &done, err);
 }
 
-int volume_link(struct store *store, struct store_place from, struct store_place to,
+int volume_link(struct store *store, struct store_dentry from, struct store_dentry to,
 		struct keel_error *err)
 {
 	struct fs_call call = call_at(FS_LINK, to);
@@ -106,7 +106,7 @@ int volume_link(struct store *store, struct store_place from, struct store_place
 	return volume_call(store, &call, err);
 }
 
-int volume_rename(struct store *store, struct store_place from, struct store_place to,
+int volume_rename(struct store *store, struct store_dentry from, struct store_dentry to,
 		  enum store_rename how, struct keel_error *err)
 {
 	struct fs_call call = call_to_rename(from, to);
@@ -116,21 +116,21 @@ int volume_rename(struct store *store, struct store_place from, struct store_pla
 	return volume_call(store, &call, err);
 }
 
-int volume_remove(struct store *store, struct store_place place, uint32_t kind,
+int volume_remove(struct store *store, struct store_dentry dentry, uint32_t kind,
 		  struct keel_error *err)
 {
-	struct fs_call call = call_to_remove(place, kind);
+	struct fs_call call = call_to_remove(dentry, kind);
 
 	return volume_call(store, &call, err);
 }
 
-int volume_set_attrs(struct store *store, struct store_place place, struct identity id,
+int volume_set_attrs(struct store *store, struct store_dentry dentry, struct identity id,
 		     const struct attrs *attrs, uint32_t *lost, struct keel_error *err)
 {
 	struct fs_call call = { .request = { FS_SET_ATTRS, .made.attrs = *attrs } };
 	struct fs_entry entry;
 
-	TRY(volume_find(store, place, &entry, err));
+	TRY(volume_find(store, dentry, &entry, err));
 	if (!identity_equal(identity_of(&entry.stat), id))
 		return FAIL_PLAIN(err, KEEL_ECONFLICT);
 

@@ -19,7 +19,7 @@ static int read_chunk(struct keel_tx *tx, int fd, size_t bytes, struct buf *chun
 	for (chunk->len = 0; chunk->len < bytes;) {
 		ssize_t got;
 
-		TRY(site_check_canceled(&tx->site, err));
+		TRY(tx_root_check_canceled(&tx->site, err));
 		if (fd >= 0 && tx->site.options.canceled && poll(&input, 1, CANCEL_POLL_MS) <= 0)
 			continue;
 		got = read(fd, chunk->ptr + chunk->len, bytes - chunk->len);

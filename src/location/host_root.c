@@ -11,7 +11,7 @@ int keel_tx_begin(const char *root, const struct keel_tx_options *options, struc
 	struct store *store;
 
 	*out = NULL;
-	TRY(directory_open(root, options, 0, &store, err));
+	TRY(dirstore_open(root, options, 0, &store, err));
 	return tx_begin(&host_runtime, store, options, out, err);
 }
 
@@ -29,7 +29,7 @@ static struct keel_tx_options for_existing_root(const struct keel_tx_options *op
 /* After a dry run has said what recovery would do: whether it could. */
 static int check_recoverable(struct store *store, struct keel_error *err)
 {
-	const struct store_place private = { store->root, PRIVATE_NAME };
+	const struct store_dentry private = { store->root, PRIVATE_NAME };
 
 	if (store->ops->check_writable(store, private, err) != KEEL_EROFS)
 		return KEEL_OK;
@@ -43,7 +43,7 @@ int keel_recover(const char *root, const struct keel_tx_options *options, keel_p
 	struct store *store;
 	int rc;
 
-	TRY(directory_open(root, &existing, 0, &store, err));
+	TRY(dirstore_open(root, &existing, 0, &store, err));
 	rc = tx_recover(&host_runtime, store, &existing, report, err);
 	if (rc == KEEL_OK && existing.flags & KEEL_TX_DRY_RUN)
 		rc = check_recoverable(store, err);
@@ -60,11 +60,11 @@ int keel_inspect(const char *root, const struct keel_tx_options *options, keel_p
 	int rc;
 
 	existing.lock_timeout_ms = -1;
-	rc = directory_open(root, &existing, DIRECTORY_OBSERVE, &store, err);
+	rc = dirstore_open(root, &existing, DIRECTORY_OBSERVE, &store, err);
 	info.busy = rc == KEEL_EBUSY;
 	if (info.busy)
-		rc = directory_open(root, &existing, DIRECTORY_OBSERVE | DIRECTORY_UNLOCKED, &store,
-				    err);
+		rc = dirstore_open(root, &existing, DIRECTORY_OBSERVE | DIRECTORY_UNLOCKED, &store,
+				   err);
 	TRY(rc);
 
 	text_format(info.filesystem, sizeof(info.filesystem), "%s", store->filesystem);

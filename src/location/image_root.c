@@ -17,25 +17,25 @@
 enum { DYING_SERVER_MS = 1000 };
 
 struct image_link {
-	struct volume_link link;
+	struct imagestore_link link;
 	struct image *image;
 	bool mounted;
 };
 
-static struct image_link *image_link_of(struct volume_link *link)
+static struct image_link *image_link_of(struct imagestore_link *link)
 {
 	return CONTAINER_OF(link, struct image_link, link);
 }
 
-static int submit(struct volume_link *link, struct fs_call *calls, size_t count, enum fs_run how,
-		  size_t *done, struct keel_error *err)
+static int submit(struct imagestore_link *link, struct fs_call *calls, size_t count,
+		  enum fs_run how, size_t *done, struct keel_error *err)
 {
 	struct image *image = image_link_of(link)->image;
 
 	return vfs_submit(image->user, image->root, calls, count, how, done, err);
 }
 
-static int conclude(struct volume_link *link, struct keel_error *err)
+static int conclude(struct imagestore_link *link, struct keel_error *err)
 {
 	struct image_link *self = image_link_of(link);
 	bool due = self->mounted && self->image->writable;
@@ -44,7 +44,7 @@ static int conclude(struct volume_link *link, struct keel_error *err)
 	return due ? image_unmount(self->image, err) : KEEL_OK;
 }
 
-static void release(struct volume_link *link)
+static void release(struct imagestore_link *link)
 {
 	struct image_link *self = image_link_of(link);
 
@@ -59,14 +59,14 @@ static int attach(struct image_link *self, const char *path,
 {
 	struct fs_call root = { .request.op = FS_STAT };
 
-	self->link = (struct volume_link){ .submit = submit, conclude, release };
+	self->link = (struct imagestore_link){ .submit = submit, conclude, release };
 	TRY(image_begin(path, writing, options, &self->image, err));
 	TRY(image_mount(self->image, err));
 	self->mounted = true;
 	TRY(vfs_call_at(self->image->user, self->image->root, "/", NULL, 0, &root, err));
 	self->link.root = root.entry.node;
 	self->link.volume_bytes = self->image->volume.size_bytes;
-	self->link.data_bytes = fs_client_data_bytes(&image_scout(self->image)->client);
+	self->link.data_bytes = fs_client_data_bytes(&image_prober(self->image)->client);
 	return KEEL_OK;
 }
 
@@ -85,7 +85,7 @@ static int open_volume(const char *path, const struct keel_image_options *option
 	}
 	if (image)
 		*image = self->image;
-	return volume_open(&host_runtime, &self->link, writing, out, err);
+	return imagestore_open(&host_runtime, &self->link, writing, out, err);
 }
 
 /* Not EPERM, which may be a seccomp filter's answer to faccessat2(). */
@@ -104,7 +104,7 @@ int root_image_open(const char *path, const struct keel_image_options *image_opt
 	TRY(open_volume(path, image_options, !dry, out, image, err));
 	if (dry && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) < 0 && is_denial(errno))
 		error_set_errno(&(*out)->refusal, errno, NULL);
-	rc = volume_check_writable(*out, err);
+	rc = imagestore_check_writable(*out, err);
 	if (rc < 0)
 		(*out)->ops->release(*out, false);
 	return rc;
@@ -147,8 +147,8 @@ int keel_location_recover(const char *location, const struct keel_browse_options
 	struct request request;
 
 	TRY(request_parse(location, location_parse_tree, where, &request, err));
-	return location_blame_root(&request.location, recover_at(&request, options, report, err),
-				   err);
+	return location_root_error_path(&request.location,
+					recover_at(&request, options, report, err), err);
 }
 
 static int inspect_at(const struct request *request, const struct keel_tx_options *options,
@@ -181,6 +181,6 @@ int keel_location_inspect(const char *location, const struct keel_browse_options
 	struct request request;
 
 	TRY(request_parse(location, location_parse_tree, where, &request, err));
-	return location_blame_root(&request.location,
-				   inspect_at(&request, options, report, out, err), err);
+	return location_root_error_path(&request.location,
+					inspect_at(&request, options, report, out, err), err);
 }

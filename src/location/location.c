@@ -165,7 +165,7 @@ int location_parse_tree(const char *text, bool literal, struct location *out,
 	return KEEL_OK;
 }
 
-int location_blame(const struct location *location, int rc, struct keel_error *err)
+int location_error_path(const struct location *location, int rc, struct keel_error *err)
 {
 	size_t len = strlen(location->text);
 	char root[PATH_MAX + 2];
@@ -182,10 +182,10 @@ int location_blame(const struct location *location, int rc, struct keel_error *e
 	return rc;
 }
 
-int location_blame_root(const struct location *location, int rc, struct keel_error *err)
+int location_root_error_path(const struct location *location, int rc, struct keel_error *err)
 {
 	if (rc >= 0 || !location_in_image(location) || !*location->inside)
-		return location_blame(location, rc, err);
+		return location_error_path(location, rc, err);
 	error_under(err, span_of(location->text, (size_t)(location->inside - location->text)));
 	return rc;
 }
@@ -207,7 +207,7 @@ struct keel_image_options location_image_options(const struct location *location
 	return options;
 }
 
-int location_blame_image(const struct location *location, int rc, struct keel_error *err)
+int location_image_error_path(const struct location *location, int rc, struct keel_error *err)
 {
 	if ((rc == KEEL_ENOENT || rc == KEEL_EISDIR) && !could_be_image(location->file))
 		error_append(err, "; ':/' makes this an image's name, unless --literal is passed");
@@ -248,7 +248,7 @@ int location_open(const struct location *location, bool follow,
 	if (!location_in_image(location))
 		return location_suggest_image(
 			location, tree_host_open(location->file, follow, out, err), err);
-	return location_blame_image(
+	return location_image_error_path(
 		location,
 		tree_image_open(location->file, location->inside, follow, &options, out, err), err);
 }
@@ -259,7 +259,7 @@ int location_describe(const struct location *location, const struct keel_image_o
 	struct keel_image_options options = location_image_options(location, image);
 	int rc = keel_image_describe(location->file, &options, out, err);
 
-	return location_in_image(location) ? location_blame_image(location, rc, err) : rc;
+	return location_in_image(location) ? location_image_error_path(location, rc, err) : rc;
 }
 
 static int begin_in_image(const struct location *location, const struct keel_image_options *image,
@@ -271,11 +271,11 @@ static int begin_in_image(const struct location *location, const struct keel_ima
 	size_t len;
 	int rc = root_image_open(location->file, &chosen, options, &store, &out->image, err);
 
-	TRY(location_blame_image(location, rc, err));
+	TRY(location_image_error_path(location, rc, err));
 	rc = tx_begin(&host_runtime, store, options, &out->tx, err);
 	if (rc == KEEL_OK)
 		rc = resolve_in_tx(out->tx, location->inside, true, out->prefix, err);
-	TRY(location_blame_root(location, rc, err));
+	TRY(location_root_error_path(location, rc, err));
 	len = strlen(out->prefix);
 	if (len)
 		mem_copy(out->prefix + len, "/", sizeof("/"));
@@ -310,8 +310,8 @@ static int begin_on_host(const struct location *location, const struct keel_tx_o
 {
 	struct store *store;
 
-	TRY(directory_open_with_mode(location->file, options, 0, location->new_root_mode, &store,
-				     err));
+	TRY(dirstore_open_with_mode(location->file, options, 0, location->new_root_mode, &store,
+				    err));
 	return tx_begin(&host_runtime, store, options, out, err);
 }
 
@@ -327,5 +327,5 @@ int location_begin(const struct location *location, const struct keel_image_opti
 	if (location_in_image(location))
 		return begin_in_image(location, image, options, out, err);
 	rc = explain_dangling(location->file, begin_on_host(location, options, &out->tx, err), err);
-	return location_blame(location, location_suggest_image(location, rc, err), err);
+	return location_error_path(location, location_suggest_image(location, rc, err), err);
 }

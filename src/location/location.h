@@ -7,7 +7,7 @@
  *	IMAGE@4096:/PATH	inside the filesystem at that byte
  *
  * An "@" selects nothing if a file has the whole name. Errors from these functions
- * name the location in full; location_blame() does that for a tree's own errors.
+ * name the location in full; location_error_path() does that for a tree's own errors.
  */
 #ifndef LOCATION_LOCATION_H
 #define LOCATION_LOCATION_H
@@ -51,13 +51,13 @@ static inline bool location_in_image(const struct location *location)
 }
 
 /* If `rc` is a failure, turn a path from the location's root into a full one. Returns `rc`. */
-int location_blame(const struct location *location, int rc, struct keel_error *err);
+int location_error_path(const struct location *location, int rc, struct keel_error *err);
 
 /* The same for a path from the root of its transactions: in an image, the image's. */
-int location_blame_root(const struct location *location, int rc, struct keel_error *err);
+int location_root_error_path(const struct location *location, int rc, struct keel_error *err);
 
 /* The same for a failure to open the location's image, or to reach the path in it. */
-int location_blame_image(const struct location *location, int rc, struct keel_error *err);
+int location_image_error_path(const struct location *location, int rc, struct keel_error *err);
 
 /* If `rc` says that a file of the host was taken for a directory, add how to look inside one. */
 int location_suggest_image(const struct location *location, int rc, struct keel_error *err);

@@ -63,9 +63,9 @@ static int read_fixed(struct fs *fs, struct inode *file, struct piece piece, uin
 static int read_placed(struct fs *fs, struct inode *file, struct piece piece, uint8_t *into,
 		       size_t *got)
 {
-	const struct stack_layers *layers = &file->volume->layers;
+	const struct overlay_layers *layers = &file->volume->layers;
 	struct fs_call call = call_about(file, FS_LOCATE);
-	const struct fs_place *place = &call.place;
+	const struct fs_mapping *place = &call.place;
 
 	call.request.offset = piece.offset;
 	call.request.limit = FORECAST_BYTES - piece.offset % AHEAD_PIECE_BYTES;

@@ -57,7 +57,7 @@ static int open_plain(struct fs *fs, struct cli *cli, struct volume *volume, str
 	return find_root(fs, volume, location.inside, root, err);
 }
 
-static int open_layer(struct cli *cli, const char *name, struct stack_layers *layers,
+static int open_layer(struct cli *cli, const char *name, struct overlay_layers *layers,
 		      struct keel_error *err)
 {
 	struct location location;
@@ -82,8 +82,9 @@ static int open_stack(struct fs *fs, struct cli *cli, struct keel_error *err)
 	/* An overlay that is slow, as in swap, is awaited: stopping it would lose the changes. */
 	if (request->save_layer && !options.server_timeout_ms)
 		options.server_timeout_ms = -1;
-	TRY(stack_open(&volume->layers, request->overlay_bytes, &options, &volume->image, err));
-	volume->most_entries = stack_most_entries(request->overlay_bytes);
+	TRY(overlay_image_open(&volume->layers, request->overlay_bytes, &options, &volume->image,
+			       err));
+	volume->most_entries = overlay_most_entries(request->overlay_bytes);
 	return find_root(fs, volume, NULL, &fs->root, err);
 }
 

@@ -55,7 +55,7 @@ bool premounted_device(int fd, dev_t *out)
 	uint64_t number;
 
 	text_format(path, sizeof(path), "/proc/self/fdinfo/%d", fd);
-	if (!lines_find_number(path, "fuse_connection:", 10, &number))
+	if (!proc_lines_find_number(path, "fuse_connection:", 10, &number))
 		return false;
 	*out = makedev((unsigned)(number >> KERNEL_MINOR_BITS),
 		       (unsigned)(number & ((1U << KERNEL_MINOR_BITS) - 1)));

@@ -148,7 +148,7 @@ static int write_early(struct save *save, dev_t device, struct keel_error *err)
 }
 
 /* A fault may name an entry of the overlay, which belongs in the message. */
-static void blame_layer(const struct save *save, struct keel_error *err)
+static void layer_error_path(const struct save *save, struct keel_error *err)
 {
 	if (err->path[0] && strcmp(err->path, save->path) != 0)
 		error_prefix(err, "%s", err->path);
@@ -163,7 +163,7 @@ int save_prepare(struct save *save, dev_t device, struct keel_error *err)
 	save_cancel(save);
 	if (overlay_is_dead(save))
 		return KEEL_OK;
-	blame_layer(save, err);
+	layer_error_path(save, err);
 	error_prefix(err, "cannot save the layer, so the mount stays");
 	error_append(
 		err,
@@ -187,7 +187,7 @@ int save_finish(struct save *save, struct keel_error *err)
 	    output_keep(&save->output, err) == KEEL_OK)
 		return KEEL_OK;
 	save_cancel(save);
-	blame_layer(save, err);
+	layer_error_path(save, err);
 	if (rescue_layer(save->overlay, save->is_special ? NULL : save->path, kept))
 		error_prefix(err, "cannot save the layer, so the changes are in %s", kept);
 	else

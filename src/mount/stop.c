@@ -26,12 +26,13 @@ struct mounted {
 /* A line is "ID PARENT MAJOR:MINOR ... - TYPE SOURCE OPTIONS", and no field holds a space. */
 static int identify(const char *point, struct mounted *out, struct keel_error *err)
 {
-	CLEANUP(lines_close) struct lines mounts = lines_open("/proc/self/mountinfo");
+	CLEANUP(proc_lines_close)
+	struct proc_lines mounts = proc_lines_open("/proc/self/mountinfo");
 	char device[32];
 
 	TRY(farewell_device(point, &out->device, err));
 	text_format(device, sizeof(device), " %u:%u /", major(out->device), minor(out->device));
-	for (const char *line; (line = lines_next(&mounts));) {
+	for (const char *line; (line = proc_lines_next(&mounts));) {
 		const char *options = strrchr(line, ' '), *owner;
 
 		if (!strstr(line, device) || !strstr(line, " - fuse"))

@@ -168,13 +168,13 @@ static int connect_to(const char *name, uid_t owner)
 
 int farewell_connect(dev_t device, uid_t owner, bool *saves_layer)
 {
-	CLEANUP(lines_close) struct lines sockets = lines_open("/proc/net/unix");
+	CLEANUP(proc_lines_close) struct proc_lines sockets = proc_lines_open("/proc/net/unix");
 	char prefix[NAME_BYTES];
 	int fd = -1;
 
 	*saves_layer = false;
 	text_format(prefix, sizeof(prefix), "@" PREFIX, (uintmax_t)device);
-	for (const char *line; fd < 0 && (line = lines_next(&sockets));) {
+	for (const char *line; fd < 0 && (line = proc_lines_next(&sockets));) {
 		const char *name = strstr(line, prefix);
 
 		if (name)

@@ -27,33 +27,33 @@ static int complain(struct volume *volume, int rc, struct keel_error *err)
 }
 
 /* Only whoever has a lane to itself may replace its server. */
-static int restart(struct image *image, struct image_lane *lane, struct keel_error *err)
+static int restart(struct image *image, struct image_lease *lease, struct keel_error *err)
 {
-	while (!lane->claimed) {
+	while (!lease->claimed) {
 		poll(NULL, 0, 1);
-		TRY(image_take_lane(image, lane, err));
+		TRY(image_lease_take(image, lease, err));
 	}
-	return image_revive(image, lane->claimed, err);
+	return image_revive(image, lease->claimed, err);
 }
 
-static int run_in_lane(struct volume *volume, struct image *image, struct image_lane *lane,
-		       struct fs_call *calls, size_t count, struct keel_error *err)
+static int run_in_lease(struct volume *volume, struct image *image, struct image_lease *lease,
+			struct fs_call *calls, size_t count, struct keel_error *err)
 {
 	size_t done;
-	int rc = vfs_submit(image->user, lane->root, calls, count, FS_RUN_ALL, &done, err);
+	int rc = vfs_submit(image->user, lease->root, calls, count, FS_RUN_ALL, &done, err);
 
 	if (rc != KEEL_ESERVER || image->writable)
 		return rc;
 	error_append(err, "; starting another");
 	warn(volume, err);
-	TRY(restart(image, lane, err));
-	return vfs_submit(image->user, lane->root, calls + done, count - done, FS_RUN_ALL, &done,
+	TRY(restart(image, lease, err));
+	return vfs_submit(image->user, lease->root, calls + done, count - done, FS_RUN_ALL, &done,
 			  err);
 }
 
 int volume_run_on(struct volume *volume, struct image *image, struct fs_call *calls, size_t count)
 {
-	struct image_lane lane;
+	struct image_lease lease;
 	struct keel_error err;
 	int rc;
 
@@ -61,10 +61,10 @@ int volume_run_on(struct volume *volume, struct image *image, struct fs_call *ca
 	if (*volume->audit_errno)
 		return KEEL_ECANCELED;
 	/* If no further server can be started, the first one does the work. */
-	if (image_take_lane(image, &lane, &err) < 0)
-		lane = (struct image_lane){ .root = image->root };
-	rc = run_in_lane(volume, image, &lane, calls, count, &err);
-	image_leave_lane(image, &lane);
+	if (image_lease_take(image, &lease, &err) < 0)
+		lease = (struct image_lease){ .root = image->root };
+	rc = run_in_lease(volume, image, &lease, calls, count, &err);
+	image_lease_return(image, &lease);
 	if (!image->writable)
 		rc = image_file_check_unchanged(&image->file, rc, &err);
 	return complain(volume, rc, &err);

@@ -12,7 +12,7 @@
 struct volume {
 	const char *name; /* as the user gave it */
 	struct image *image;
-	struct stack_layers layers; /* if there are any, `image` is their overlay */
+	struct overlay_layers layers; /* if there are any, `image` is their overlay */
 	uint64_t most_entries; /* that this overlay can hold */
 	bool writable;
 	pthread_rwlock_t write_gate; /* writes share it, so whoever holds it alone holds them off */

@@ -199,7 +199,7 @@ static const char *take_range(struct cursor *in, struct fs_call *call)
 static const char *take_place(struct cursor *in, struct fs_call *call)
 {
 	const struct fs_request *request = &call->request;
-	struct fs_place *place = &call->place;
+	struct fs_mapping *place = &call->place;
 
 	place->layer = cursor_u32(in);
 	place->node = cursor_u64(in);

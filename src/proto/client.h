@@ -45,7 +45,7 @@ struct fs_call {
 			uint64_t start, end;
 		} range;
 		struct fs_usage usage;
-		struct fs_place place; /* the caller checks that it has such a layer */
+		struct fs_mapping place; /* the caller checks that it has such a layer */
 	};
 };
 

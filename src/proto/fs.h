@@ -49,7 +49,7 @@ static inline bool fs_fallocate_zeroes(enum fs_fallocate how)
 #define FS_MAX_LAYERS 64 /* under one overlay */
 
 /* Where a file's data is, from some offset up to `end`. In a layer it is at the same offsets. */
-struct fs_place {
+struct fs_mapping {
 	uint32_t layer; /* counting from 1, the lowest; 0 for the server that answered */
 	fs_node node; /* as that server names the file */
 	uint64_t end; /* equal to the offset only at or past the end of the file */

@@ -116,7 +116,7 @@ const char *fs_item_fault(const struct fs_item *item, const struct fs_request *r
 	return stat_fault(&item->entry.stat, marks);
 }
 
-void fs_place_encode(const struct fs_place *place, struct buf *out)
+void fs_place_encode(const struct fs_mapping *place, struct buf *out)
 {
 	buf_u32(out, place->layer);
 	buf_u64(out, place->node);

@@ -101,7 +101,7 @@ struct filesystem_ops {
 
 	/* Where up to `bytes` from `offset` are, until the next write. */
 	int (*locate)(struct filesystem *fs, fs_node node, uint64_t offset, uint64_t bytes,
-		      struct fs_place *out, struct keel_error *err);
+		      struct fs_mapping *out, struct keel_error *err);
 	/*
 	 * As readdir(), for what a layer must hold to turn the lower tree into this one: removed
 	 * names, changed inodes under all their names, and the directories that lead to them.

@@ -199,7 +199,7 @@ static int answer_range(struct server *server, const struct fs_request *request,
 static int answer_place(struct server *server, const struct fs_request *request,
 			struct keel_error *err)
 {
-	struct fs_place place = { 0 };
+	struct fs_mapping place = { 0 };
 
 	TRY(server->fs->ops->locate(server->fs, request->node, request->offset,
 				    request->limit ? request->limit : UINT64_MAX, &place, err));

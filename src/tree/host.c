@@ -270,7 +270,7 @@ static int select_file(struct host_reader *reader, struct tree_ref file, struct 
 			    O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	if (reader->fd < 0)
 		return fail_open(err);
-	lull_await(reader->fd);
+	settle_mtime(reader->fd);
 	return KEEL_OK;
 }
 

@@ -27,7 +27,7 @@ struct image_tree {
 struct image_reader {
 	struct tree_reader reader;
 	struct image_tree *tree;
-	struct image_lane lane; /* taken at the first read */
+	struct image_lease lease; /* taken at the first read */
 	uint8_t *copy; /* TREE_BATCH_BYTES, if the lane is shared */
 	VEC(struct fs_call) calls;
 };
@@ -56,14 +56,14 @@ static int submit_one(struct image *image, vfs_handle root, struct fs_call *call
 	return image_file_check_unchanged(&image->file, rc, err);
 }
 
-static int join_lane(struct image_reader *reader, struct keel_error *err)
+static int join_lease(struct image_reader *reader, struct keel_error *err)
 {
 	struct image *image = reader->tree->image;
 
-	if (reader->lane.root)
+	if (reader->lease.root)
 		return KEEL_OK;
-	return image_file_check_unchanged(&image->file, image_take_lane(image, &reader->lane, err),
-					  err);
+	return image_file_check_unchanged(&image->file,
+					  image_lease_take(image, &reader->lease, err), err);
 }
 
 static int plan_reads(struct image_reader *reader, const struct tree_piece *pieces, size_t count,
@@ -71,9 +71,9 @@ static int plan_reads(struct image_reader *reader, const struct tree_piece *piec
 {
 	size_t total_bytes = 0;
 
-	if (!reader->lane.claimed && !reader->copy)
+	if (!reader->lease.claimed && !reader->copy)
 		reader->copy = heap_alloc(HOST_HEAP, TREE_BATCH_BYTES);
-	if (!(reader->lane.claimed || reader->copy) ||
+	if (!(reader->lease.claimed || reader->copy) ||
 	    !VEC_RESERVE(HOST_HEAP, &reader->calls, count))
 		return FAIL_MEMORY(err);
 	for (size_t i = 0; i < count; total_bytes += pieces[i++].bytes) {
@@ -100,9 +100,9 @@ static int reader_read(struct tree_reader *base, struct tree_piece *pieces, size
 
 	if (!count)
 		return KEEL_OK;
-	TRY(join_lane(reader, err));
+	TRY(join_lease(reader, err));
 	TRY(plan_reads(reader, pieces, count, &paths, err));
-	rc = vfs_submit(reader->tree->image->user, reader->lane.root, reader->calls.at, count,
+	rc = vfs_submit(reader->tree->image->user, reader->lease.root, reader->calls.at, count,
 			FS_RUN_ALL, &done, err);
 	rc = image_file_check_unchanged(&reader->tree->image->file, rc, err);
 	if (rc < 0)
@@ -129,8 +129,8 @@ static int reader_next_data(struct tree_reader *base, struct tree_ref file, uint
 		.path = audited(reader->tree, &paths, file.path),
 	};
 
-	TRY(join_lane(reader, err));
-	TRY(error_at(err, submit_one(reader->tree->image, reader->lane.root, &call, err),
+	TRY(join_lease(reader, err));
+	TRY(error_at(err, submit_one(reader->tree->image, reader->lease.root, &call, err),
 		     file.path));
 	*start = call.range.start;
 	*end = call.range.end;
@@ -145,7 +145,7 @@ static void reader_close(struct tree_reader *base)
 {
 	struct image_reader *reader = reader_of(base);
 
-	image_leave_lane(reader->tree->image, &reader->lane);
+	image_lease_return(reader->tree->image, &reader->lease);
 	VEC_FREE(HOST_HEAP, &reader->calls);
 	heap_free(HOST_HEAP, reader->copy);
 	heap_free(HOST_HEAP, reader);

@@ -52,7 +52,7 @@ static inline bool identity_equal(struct identity a, struct identity b)
 }
 
 /* A name in an open directory. Where a call says so, a NULL name is the directory itself. */
-struct store_place {
+struct store_dentry {
 	store_handle dir;
 	const char *name;
 };
@@ -98,7 +98,7 @@ struct store_project {
  * holds the mode unless it is a symlink; an owner outside it is the store's own.
  */
 struct store_item {
-	struct store_place place;
+	struct store_dentry dentry;
 	uint32_t kind, flags;
 	uint32_t dev_major, dev_minor;
 	struct span data; /* a file's contents, or a symlink's target */
@@ -141,7 +141,7 @@ enum store_right {
 
 /* `kind` is 0 where the store would need a stat to know. */
 typedef int store_list_fn(void *context, const char *name, uint32_t kind);
-typedef int store_turn_fn(void *context, size_t index, struct keel_error *err);
+typedef int store_parallel_fn(void *context, size_t index, struct keel_error *err);
 
 struct store_ops {
 	/*
@@ -152,24 +152,24 @@ struct store_ops {
 	int (*open_dir)(struct store *store, store_handle dir, const char *path, store_handle *out,
 			struct keel_stat *stat, struct keel_error *err);
 	/* Open a regular file; anything else is KEEL_EFILETYPE, and is not opened. */
-	int (*open_file)(struct store *store, struct store_place place, bool writable,
+	int (*open_file)(struct store *store, struct store_dentry dentry, bool writable,
 			 store_handle *out, struct keel_error *err);
 	void (*close)(struct store *store, store_handle handle);
 
 	/* Both take a NULL name, also with an open file. Only identify() need give a generation. */
-	int (*stat)(struct store *store, struct store_place place, struct keel_stat *out,
+	int (*stat)(struct store *store, struct store_dentry dentry, struct keel_stat *out,
 		    struct keel_error *err);
-	int (*identify)(struct store *store, struct store_place place, struct keel_stat *out,
+	int (*identify)(struct store *store, struct store_dentry dentry, struct keel_stat *out,
 			struct keel_error *err);
 	/* Optional. When the inode was created, or a time after that; false if it cannot tell. */
-	bool (*get_birth)(struct store *store, struct store_place place, struct keel_time *out);
+	bool (*get_birth)(struct store *store, struct store_dentry dentry, struct keel_time *out);
 	/* Visit every name but "." and "..", in any order. `visit` does not call the store. */
 	int (*list)(struct store *store, store_handle dir, store_list_fn *visit, void *context,
 		    struct keel_error *err);
-	int (*readlink)(struct store *store, struct store_place place,
+	int (*readlink)(struct store *store, struct store_dentry dentry,
 			char target[KEEL_TARGET_MAX + 1], struct keel_error *err);
 	/* Fill the empty heap buffer `out` with a valid set. Takes a NULL name. */
-	int (*get_xattrs)(struct store *store, struct store_place place, struct buf *out,
+	int (*get_xattrs)(struct store *store, struct store_dentry dentry, struct buf *out,
 			  struct keel_error *err);
 	/* `*got` is short only at the end of the file. */
 	int (*read)(struct store *store, store_handle file, uint64_t offset, void *data,
@@ -190,13 +190,13 @@ struct store_ops {
 	/* Give a streamed item its size and attributes, add it to the set, and always close it. */
 	int (*finish)(struct store *store, struct store_item *item, uint64_t size_bytes,
 		      struct keel_error *err);
-	int (*link)(struct store *store, struct store_place from, struct store_place to,
+	int (*link)(struct store *store, struct store_dentry from, struct store_dentry to,
 		    struct keel_error *err);
 	/* KEEL_ENOTSUP if the filesystem lacks that kind of rename. */
-	int (*rename)(struct store *store, struct store_place from, struct store_place to,
+	int (*rename)(struct store *store, struct store_dentry from, struct store_dentry to,
 		      enum store_rename how, struct keel_error *err);
 	/* `kind` chooses between removing an empty directory and anything else. */
-	int (*remove)(struct store *store, struct store_place place, uint32_t kind,
+	int (*remove)(struct store *store, struct store_dentry dentry, uint32_t kind,
 		      struct keel_error *err);
 	/*
 	 * Set owner, xattrs, mode and time, in that order and not atomically, if the entry
@@ -205,13 +205,13 @@ struct store_ops {
 	 * gain read and write permission. Takes a NULL name. If `lost` is not NULL, it is
 	 * used as under STORE_ITEM_LENIENT.
 	 */
-	int (*set_attrs)(struct store *store, struct store_place place, struct identity id,
+	int (*set_attrs)(struct store *store, struct store_dentry dentry, struct identity id,
 			 const struct attrs *attrs, uint32_t *lost, struct keel_error *err);
 
 	/* Add a directory's entries and attributes to the set. `dir` may be closed afterwards. */
 	int (*flush_dir)(struct store *store, store_handle dir, struct keel_error *err);
 	/* Add the attributes of an entry of any kind and mode. Takes a NULL name. */
-	int (*flush_entry)(struct store *store, struct store_place place, struct keel_error *err);
+	int (*flush_entry)(struct store *store, struct store_dentry dentry, struct keel_error *err);
 	/* Never retries. KEEL_ENOTSUP if directories cannot be flushed at all. */
 	int (*barrier)(struct store *store, enum barrier_kind kind, struct keel_error *err);
 	/* Empty the set without making it durable, and drop any error that it holds. */
@@ -221,7 +221,7 @@ struct store_ops {
 	bool (*may)(struct store *store, enum store_right right, uint32_t id);
 	bool (*may_set_xattr)(struct store *store, uint32_t kind, const char *name);
 	/* KEEL_OK if we may add and remove entries in this directory. Takes a NULL name. */
-	int (*check_writable)(struct store *store, struct store_place place,
+	int (*check_writable)(struct store *store, struct store_dentry dentry,
 			      struct keel_error *err);
 	/* As keel_tx_space(). */
 	int (*space)(struct store *store, uint64_t *free_bytes, struct keel_error *err);
@@ -233,22 +233,22 @@ struct store_ops {
 	 */
 	int (*get_domain)(struct store *store, store_handle dir, struct store_domain *out,
 			  struct keel_error *err);
-	bool (*get_project)(struct store *store, struct store_place place,
+	bool (*get_project)(struct store *store, struct store_dentry dentry,
 			    const struct keel_stat *stat, struct store_project *out);
 	int (*drop_project)(struct store *store, store_handle dir, struct keel_error *err);
 	/*
 	 * Optional. KEEL_EXDEV if the caller's sandbox would not let an entry move into the
 	 * directory at `to` from the one that holds the directory `sample`. Writes nothing.
 	 */
-	int (*check_sandbox)(struct store *store, struct store_place sample, store_handle to,
+	int (*check_sandbox)(struct store *store, struct store_dentry sample, store_handle to,
 			     struct keel_error *err);
 	/*
 	 * Optional, for a store whose calls gain from running side by side. Call `turn` for each
 	 * index below `count`, in any order and on any thread. The result is that of the lowest
 	 * that failed, which goes in `*done`. Those above it may have been tried.
 	 */
-	int (*spread)(struct store *store, size_t count, store_turn_fn *turn, void *context,
-		      size_t *done, struct keel_error *err);
+	int (*parallel_for)(struct store *store, size_t count, store_parallel_fn *turn,
+			    void *context, size_t *done, struct keel_error *err);
 	/*
 	 * Optional. Only close() and release() follow, so a store that holds a whole volume can
 	 * leave it clean. KEEL_EUNKNOWN if the failure has put even what was durable in doubt.

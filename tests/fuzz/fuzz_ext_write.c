@@ -198,7 +198,7 @@ static int transact(struct served *served, struct keel_error *err)
 	struct store *store;
 	int rc;
 
-	TRY(volume_open(&served->rt, &served->link, true, &store, err));
+	TRY(imagestore_open(&served->rt, &served->link, true, &store, err));
 	TRY(tx_begin(&served->rt, store, NULL, &tx, err));
 	explained(keel_tx_rename(tx, "dir/sub", "moved", err), err);
 	explained(keel_tx_remove_all(tx, "dir", err), err);

@@ -179,7 +179,7 @@ static void use_overlay(void)
 		fs_client_free(&layers[i]);
 }
 
-static int link_submit(struct volume_link *link, struct fs_call *calls, size_t count,
+static int link_submit(struct imagestore_link *link, struct fs_call *calls, size_t count,
 		       enum fs_run how, size_t *done, struct keel_error *err)
 {
 	return vfs_submit(stack.user, stack.root, calls, count, how, done, err);
@@ -187,15 +187,15 @@ static int link_submit(struct volume_link *link, struct fs_call *calls, size_t c
 
 static void use_transaction(void)
 {
-	struct volume_link link = { link_submit, .root = MEMFS_ROOT,
-				    .data_bytes = STACK_DATA_BYTES };
+	struct imagestore_link link = { link_submit, .root = MEMFS_ROOT,
+					.data_bytes = STACK_DATA_BYTES };
 	struct keel_error *err = &stack.err;
 	struct store *store;
 	char text[KEEL_TARGET_MAX + 1];
 	struct keel_tx *tx;
 	size_t got;
 
-	if (!succeeded(volume_open(&stack.rt, &link, true, &store, err)) ||
+	if (!succeeded(imagestore_open(&stack.rt, &link, true, &store, err)) ||
 	    !succeeded(tx_begin(&stack.rt, store, NULL, &tx, err)))
 		return;
 	succeeded(keel_tx_read(tx, "file", 0, text, 20, &got, err));
@@ -245,9 +245,9 @@ static void use_helper(void)
 }
 
 static int locate(struct filesystem *fs, fs_node node, uint64_t offset, uint64_t bytes,
-		  struct fs_place *out, struct keel_error *err)
+		  struct fs_mapping *out, struct keel_error *err)
 {
-	*out = (struct fs_place){ .node = node, .end = offset };
+	*out = (struct fs_mapping){ .node = node, .end = offset };
 	return KEEL_OK;
 }
 

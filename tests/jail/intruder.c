@@ -204,14 +204,14 @@ int main(int argc, char **argv)
 	window_resized = ftruncate(HELPER_WINDOW_FD, 1 << 20) == 0;
 	shared_page =
 		mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	if (shared_page == MAP_FAILED || !cell_enter(&cell))
+	if (shared_page == MAP_FAILED || !channel_enter(&cell))
 		_exit(1);
-	while (cell_receive(&cell, &message, &body)) {
+	while (channel_receive(&cell, &message, &body)) {
 		struct order order = { message.code, message.handle, cursor_u64(&body), "" };
 
 		mem_copy(order.path, body.rest.ptr, MIN(body.rest.len, sizeof(order.path) - 1));
 		spin_if(order.attempt == DO_STALL);
-		cell_reply(&cell, carry_out(&order) < 0 ? (uint64_t)errno : 0, KEEL_OK, NULL);
+		channel_reply(&cell, carry_out(&order) < 0 ? (uint64_t)errno : 0, KEEL_OK, NULL);
 		spin_if(order.attempt == DO_SPIN);
 	}
 	_exit(0);

@@ -253,12 +253,12 @@ static void test_a_writer_cannot_leave_its_partition(void **state)
 /* Whether a line of the server's /proc/PID/FILE starts with `key`, and then has `value`. */
 static bool server_has(const char *file, const char *key, const char *value)
 {
-	CLEANUP(lines_close) struct lines lines = { 0 };
+	CLEANUP(proc_lines_close) struct proc_lines lines = { 0 };
 	char path[64];
 
 	snprintf(path, sizeof(path), "/proc/%d/%s", t.session->process.pid, file);
-	lines = lines_open(path);
-	for (const char *line; (line = lines_next(&lines));)
+	lines = proc_lines_open(path);
+	for (const char *line; (line = proc_lines_next(&lines));)
 		if (strncmp(line, key, strlen(key)) == 0)
 			return strstr(line, value) != NULL;
 	return false;

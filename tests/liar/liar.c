@@ -40,11 +40,11 @@ static bool map_script(void)
 	return script != MAP_FAILED && lseek(fd, 0, SEEK_END) == sizeof(*script);
 }
 
-DIVERT(bool, cell_enter, struct cell *given)
+DIVERT(bool, channel_enter, struct cell *given)
 {
 	cell = given;
 	request = reply = buf_on(HOST_HEAP);
-	return map_script() && real_cell_enter(given);
+	return map_script() && real_channel_enter(given);
 }
 
 DIVERT(void, serve, const struct runtime *rt, struct filesystem *fs, struct ipc_port *port,

@@ -19,7 +19,7 @@
 enum { GENERATIONS = 16 };
 
 static struct keel_image_options options = { .version = 1, .helper = HELPER_PATH };
-static struct stack_layers layers;
+static struct overlay_layers layers;
 static struct image *overlay;
 
 static void add_layer(const char *dir)
@@ -34,9 +34,10 @@ static void add_layer(const char *dir)
 
 static void start(uint64_t budget_bytes)
 {
-	REQUIRE(stack_open(&layers, budget_bytes, &options, &overlay, &stack.err) == KEEL_OK, "%s",
-		stack.err.message);
-	rig.server = &image_scout(overlay)->client;
+	REQUIRE(overlay_image_open(&layers, budget_bytes, &options, &overlay, &stack.err) ==
+			KEEL_OK,
+		"%s", stack.err.message);
+	rig.server = &image_prober(overlay)->client;
 }
 
 static void stop(void)
@@ -190,7 +191,7 @@ static void test_stacked_images_merge_as_in_overlayfs(void **state)
 
 static pid_t server_of(struct image *image)
 {
-	return image_scout(image)->process.pid;
+	return image_prober(image)->process.pid;
 }
 
 static void test_the_overlay_is_jailed_and_holds_no_disk(void **state)
@@ -201,7 +202,7 @@ static void test_the_overlay_is_jailed_and_holds_no_disk(void **state)
 
 	add_layer("tree");
 	start(0);
-	assert_true(image_scout(overlay)->jail & KEEL_JAIL_SECCOMP);
+	assert_true(image_prober(overlay)->jail & KEEL_JAIL_SECCOMP);
 	snprintf(path, sizeof(path), "/proc/%d/fd", server_of(overlay));
 	count = scandir(path, &fds, NULL, alphasort);
 	if (count < 0) {
@@ -240,13 +241,13 @@ static void test_a_layer_that_dies_or_stalls_is_replaced_and_no_change_is_lost(v
 	child_signal(server_of(layers.images[0]), SIGKILL);
 	compare_tree("tree");
 	child_signal(server_of(layers.images[0]), SIGSTOP);
-	image_scout(layers.images[0])->client.timeout_ms = 20;
+	image_prober(layers.images[0])->client.timeout_ms = 20;
 	compare_tree("tree");
 }
 
 static void test_an_overlay_that_dies_fails_its_callers(void **state)
 {
-	struct image_lane lane;
+	struct image_lease lease;
 
 	add_layer("tree");
 	start(0);
@@ -254,8 +255,8 @@ static void test_an_overlay_that_dies_fails_its_callers(void **state)
 	for (int again = 0; again < 2; again++) {
 		assert_status(ask((struct fs_request){ .op = FS_ROOT }), KEEL_ESERVER);
 		assert_string_equal(stack.err.message, "the overlay server was killed by SIGKILL");
-		assert_ok(image_take_lane(overlay, &lane, NULL));
-		image_leave_lane(overlay, &lane);
+		assert_ok(image_lease_take(overlay, &lease, NULL));
+		image_lease_return(overlay, &lease);
 	}
 }
 

@@ -92,7 +92,7 @@ static int read_at(fs_node node, uint64_t offset, const char *want)
 	return KEEL_OK;
 }
 
-static void assert_place(fs_node node, uint64_t offset, uint64_t limit, struct fs_place want)
+static void assert_place(fs_node node, uint64_t offset, uint64_t limit, struct fs_mapping want)
 {
 	struct fs_call locate = {
 		.request = { .op = FS_LOCATE, .node = node, .offset = offset, .limit = limit }
@@ -130,13 +130,13 @@ static void test_unchanged_data_is_located_in_its_layer(void **state)
 	assert_ok(write_at(node, 2 * BLOCK, span_of(zeros, 2 * BLOCK)));
 	assert_ok(ask((struct fs_request){ FS_TRUNCATE, node, .offset = 9 * BLOCK + 1 }));
 	assert_ok(ask((struct fs_request){ FS_TRUNCATE, node, .offset = GIB }));
-	assert_place(node, 1, 0, (struct fs_place){ 2, 77, 2 * BLOCK });
-	assert_place(node, 1, 10, (struct fs_place){ 2, 77, 11 });
-	assert_place(node, 2 * BLOCK, 0, (struct fs_place){ 0, node, 4 * BLOCK });
-	assert_place(node, 2 * BLOCK, BLOCK + 1, (struct fs_place){ 0, node, 3 * BLOCK + 1 });
-	assert_place(node, 4 * BLOCK, 0, (struct fs_place){ 2, 77, 9 * BLOCK + 1 });
-	assert_place(node, 9 * BLOCK + 1, 0, (struct fs_place){ 0, node, GIB });
-	assert_place(node, GIB + 1, 0, (struct fs_place){ 0, node, GIB + 1 });
+	assert_place(node, 1, 0, (struct fs_mapping){ 2, 77, 2 * BLOCK });
+	assert_place(node, 1, 10, (struct fs_mapping){ 2, 77, 11 });
+	assert_place(node, 2 * BLOCK, 0, (struct fs_mapping){ 0, node, 4 * BLOCK });
+	assert_place(node, 2 * BLOCK, BLOCK + 1, (struct fs_mapping){ 0, node, 3 * BLOCK + 1 });
+	assert_place(node, 4 * BLOCK, 0, (struct fs_mapping){ 2, 77, 9 * BLOCK + 1 });
+	assert_place(node, 9 * BLOCK + 1, 0, (struct fs_mapping){ 0, node, GIB });
+	assert_place(node, GIB + 1, 0, (struct fs_mapping){ 0, node, GIB + 1 });
 	assert_int_equal(claim.bytes_read, 0);
 
 	rig.server = &stack.top->client;

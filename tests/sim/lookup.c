@@ -41,12 +41,12 @@ struct write entry_find(const struct sim *sim, uint32_t dir, struct span name)
 	return at;
 }
 
-int place_find(struct sim *sim, struct store_place place, struct write *out)
+int place_find(struct sim *sim, struct store_dentry dentry, struct write *out)
 {
-	struct span name = span_str(place.name ? place.name : "");
+	struct span name = span_str(dentry.name ? dentry.name : "");
 	uint32_t dir;
 
-	TRY(handle_get(sim, place.dir, KEEL_DIRECTORY, &dir));
+	TRY(handle_get(sim, dentry.dir, KEEL_DIRECTORY, &dir));
 	if (!name_is_valid(name)) {
 		sim_misuse(sim, "a name was not one valid component");
 		return KEEL_EINVAL;
@@ -56,13 +56,13 @@ int place_find(struct sim *sim, struct store_place place, struct write *out)
 	return KEEL_OK;
 }
 
-int place_inode(struct sim *sim, struct store_place place, uint32_t *out)
+int place_inode(struct sim *sim, struct store_dentry dentry, uint32_t *out)
 {
 	struct write at;
 
-	if (!place.name)
-		return handle_get(sim, place.dir, KEEL_DIRECTORY, out);
-	TRY(place_find(sim, place, &at));
+	if (!dentry.name)
+		return handle_get(sim, dentry.dir, KEEL_DIRECTORY, out);
+	TRY(place_find(sim, dentry, &at));
 	*out = at.value;
 	return *out ? KEEL_OK : KEEL_ENOENT;
 }

@@ -33,23 +33,23 @@ static int op_open_dir(struct store *store, store_handle dir, const char *path, 
 	return CALL(sim, CALL_READS, err, open_dir(sim, dir, span_str(path), out, stat));
 }
 
-static int open_file(struct sim *sim, struct store_place place, bool writable, store_handle *out)
+static int open_file(struct sim *sim, struct store_dentry dentry, bool writable, store_handle *out)
 {
 	uint32_t inode;
 
-	TRY(place_inode(sim, place, &inode));
+	TRY(place_inode(sim, dentry, &inode));
 	if (sim_inode(sim, inode)->kind != KEEL_FILE)
 		return KEEL_EFILETYPE;
 	TRY(inode_access(sim, inode, writable ? MAY_READ | MAY_WRITE : MAY_READ));
 	return handle_open(sim, inode, writable, out);
 }
 
-static int op_open_file(struct store *store, struct store_place place, bool writable,
+static int op_open_file(struct store *store, struct store_dentry dentry, bool writable,
 			store_handle *out, struct keel_error *err)
 {
 	struct sim *sim = sim_of(store);
 
-	return CALL(sim, CALL_READS, err, open_file(sim, place, writable, out));
+	return CALL(sim, CALL_READS, err, open_file(sim, dentry, writable, out));
 }
 
 static void op_close(struct store *store, store_handle handle)
@@ -65,27 +65,28 @@ static void op_close(struct store *store, store_handle handle)
 	}
 }
 
-static int describe(struct sim *sim, struct store_place place, struct keel_stat *out)
+static int describe(struct sim *sim, struct store_dentry dentry, struct keel_stat *out)
 {
 	uint32_t inode;
 
-	TRY(place.name ? place_inode(sim, place, &inode) : handle_get(sim, place.dir, 0, &inode));
+	TRY(dentry.name ? place_inode(sim, dentry, &inode)
+			: handle_get(sim, dentry.dir, 0, &inode));
 	inode_describe(sim, inode, out);
 	return KEEL_OK;
 }
 
-static int op_identify(struct store *store, struct store_place place, struct keel_stat *out,
+static int op_identify(struct store *store, struct store_dentry dentry, struct keel_stat *out,
 		       struct keel_error *err)
 {
 	struct sim *sim = sim_of(store);
 
-	return CALL(sim, CALL_READS, err, describe(sim, place, out));
+	return CALL(sim, CALL_READS, err, describe(sim, dentry, out));
 }
 
-static int op_stat(struct store *store, struct store_place place, struct keel_stat *out,
+static int op_stat(struct store *store, struct store_dentry dentry, struct keel_stat *out,
 		   struct keel_error *err)
 {
-	TRY(op_identify(store, place, out, err));
+	TRY(op_identify(store, dentry, out, err));
 	out->generation = 0;
 	return KEEL_OK;
 }
@@ -113,30 +114,30 @@ static struct span contents(const struct sim *sim, uint32_t inode)
 	return disk_bytes(&sim->disk, disk_field(&sim->disk, inode, DATA));
 }
 
-static int read_link(struct sim *sim, struct store_place place, char *target)
+static int read_link(struct sim *sim, struct store_dentry dentry, char *target)
 {
 	uint32_t inode;
 
-	TRY(place_inode(sim, place, &inode));
+	TRY(place_inode(sim, dentry, &inode));
 	if (sim_inode(sim, inode)->kind != KEEL_SYMLINK)
 		return KEEL_EINVAL;
 	mem_copy(target, contents(sim, inode).ptr, contents(sim, inode).len + 1);
 	return KEEL_OK;
 }
 
-static int op_readlink(struct store *store, struct store_place place,
+static int op_readlink(struct store *store, struct store_dentry dentry,
 		       char target[KEEL_TARGET_MAX + 1], struct keel_error *err)
 {
 	struct sim *sim = sim_of(store);
 
-	return CALL(sim, CALL_READS, err, read_link(sim, place, target));
+	return CALL(sim, CALL_READS, err, read_link(sim, dentry, target));
 }
 
-static int get_xattrs(struct sim *sim, struct store_place place, struct buf *out)
+static int get_xattrs(struct sim *sim, struct store_dentry dentry, struct buf *out)
 {
 	uint32_t inode;
 
-	TRY(place_inode(sim, place, &inode));
+	TRY(place_inode(sim, dentry, &inode));
 	FOR_SLOTS(slot, &sim->disk, sim_inode(sim, inode)->xattrs)
 		if (slot->values[NOW] &&
 		    span_starts_with(disk_bytes(&sim->disk, slot->name), "user."))
@@ -145,12 +146,12 @@ static int get_xattrs(struct sim *sim, struct store_place place, struct buf *out
 	return out->failed ? KEEL_ENOMEM : KEEL_OK;
 }
 
-static int op_get_xattrs(struct store *store, struct store_place place, struct buf *out,
+static int op_get_xattrs(struct store *store, struct store_dentry dentry, struct buf *out,
 			 struct keel_error *err)
 {
 	struct sim *sim = sim_of(store);
 
-	return CALL(sim, CALL_READS, err, get_xattrs(sim, place, out));
+	return CALL(sim, CALL_READS, err, get_xattrs(sim, dentry, out));
 }
 
 static int op_next_data(struct store *store, store_handle file, uint64_t offset, uint64_t *start,
@@ -181,7 +182,7 @@ static int create(struct sim *sim, struct store_item *item)
 {
 	struct write at;
 
-	TRY(place_find(sim, item->place, &at));
+	TRY(place_find(sim, item->dentry, &at));
 	return entry_create(sim, at, item);
 }
 
@@ -230,7 +231,7 @@ static int op_finish(struct store *store, struct store_item *item, uint64_t size
 	return rc;
 }
 
-static int link_places(struct sim *sim, struct store_place from, struct store_place to)
+static int link_places(struct sim *sim, struct store_dentry from, struct store_dentry to)
 {
 	struct write source, target;
 
@@ -239,7 +240,7 @@ static int link_places(struct sim *sim, struct store_place from, struct store_pl
 	return entry_link(sim, source, target);
 }
 
-static int op_link(struct store *store, struct store_place from, struct store_place to,
+static int op_link(struct store *store, struct store_dentry from, struct store_dentry to,
 		   struct keel_error *err)
 {
 	struct sim *sim = sim_of(store);
@@ -247,7 +248,7 @@ static int op_link(struct store *store, struct store_place from, struct store_pl
 	return CALL(sim, CALL_GROWS, err, link_places(sim, from, to));
 }
 
-static int rename_places(struct sim *sim, struct store_place from, struct store_place to,
+static int rename_places(struct sim *sim, struct store_dentry from, struct store_dentry to,
 			 enum store_rename how)
 {
 	struct write source, target;
@@ -257,7 +258,7 @@ static int rename_places(struct sim *sim, struct store_place from, struct store_
 	return entry_rename(sim, source, target, how);
 }
 
-static int op_rename(struct store *store, struct store_place from, struct store_place to,
+static int op_rename(struct store *store, struct store_dentry from, struct store_dentry to,
 		     enum store_rename how, struct keel_error *err)
 {
 	struct sim *sim = sim_of(store);
@@ -265,46 +266,46 @@ static int op_rename(struct store *store, struct store_place from, struct store_
 	return CALL(sim, CALL_WRITES, err, rename_places(sim, from, to, how));
 }
 
-static int remove_place(struct sim *sim, struct store_place place, uint32_t kind)
+static int remove_place(struct sim *sim, struct store_dentry dentry, uint32_t kind)
 {
 	struct write at;
 
-	TRY(place_find(sim, place, &at));
+	TRY(place_find(sim, dentry, &at));
 	return entry_remove(sim, at, kind);
 }
 
-static int op_remove(struct store *store, struct store_place place, uint32_t kind,
+static int op_remove(struct store *store, struct store_dentry dentry, uint32_t kind,
 		     struct keel_error *err)
 {
 	struct sim *sim = sim_of(store);
 
-	return CALL(sim, CALL_WRITES, err, remove_place(sim, place, kind));
+	return CALL(sim, CALL_WRITES, err, remove_place(sim, dentry, kind));
 }
 
-static int set_attrs(struct sim *sim, struct store_place place, struct identity id,
+static int set_attrs(struct sim *sim, struct store_dentry dentry, struct identity id,
 		     const struct attrs *attrs, uint32_t *lost)
 {
 	struct keel_stat stat;
 
-	TRY(describe(sim, place, &stat));
+	TRY(describe(sim, dentry, &stat));
 	if (!identity_equal(identity_of(&stat), id))
 		return KEEL_ECONFLICT;
 	return inode_set_attrs(sim, (uint32_t)stat.inode, attrs, lost);
 }
 
-static int op_set_attrs(struct store *store, struct store_place place, struct identity id,
+static int op_set_attrs(struct store *store, struct store_dentry dentry, struct identity id,
 			const struct attrs *attrs, uint32_t *lost, struct keel_error *err)
 {
 	struct sim *sim = sim_of(store);
 
-	return CALL(sim, CALL_WRITES, err, set_attrs(sim, place, id, attrs, lost));
+	return CALL(sim, CALL_WRITES, err, set_attrs(sim, dentry, id, attrs, lost));
 }
 
-static int queue(struct sim *sim, struct store_place place, bool entries)
+static int queue(struct sim *sim, struct store_dentry dentry, bool entries)
 {
 	uint32_t inode;
 
-	TRY(place_inode(sim, place, &inode));
+	TRY(place_inode(sim, dentry, &inode));
 	disk_queue(&sim->disk, inode, entries);
 	return KEEL_OK;
 }
@@ -313,14 +314,14 @@ static int op_flush_dir(struct store *store, store_handle dir, struct keel_error
 {
 	struct sim *sim = sim_of(store);
 
-	return CALL(sim, CALL_WRITES, err, queue(sim, (struct store_place){ dir, NULL }, true));
+	return CALL(sim, CALL_WRITES, err, queue(sim, (struct store_dentry){ dir, NULL }, true));
 }
 
-static int op_flush_entry(struct store *store, struct store_place place, struct keel_error *err)
+static int op_flush_entry(struct store *store, struct store_dentry dentry, struct keel_error *err)
 {
 	struct sim *sim = sim_of(store);
 
-	return CALL(sim, CALL_WRITES, err, queue(sim, place, false));
+	return CALL(sim, CALL_WRITES, err, queue(sim, dentry, false));
 }
 
 /* The members go one by one, in an order of the seed's. A barrier that fails late stops midway. */
@@ -369,19 +370,20 @@ static bool op_may_set_xattr(struct store *store, uint32_t kind, const char *nam
 	return caller_may_set_xattr(sim_of(store), kind, name);
 }
 
-static int check_writable(struct sim *sim, struct store_place place)
+static int check_writable(struct sim *sim, struct store_dentry dentry)
 {
 	uint32_t inode;
 
-	TRY(place_inode(sim, place, &inode));
+	TRY(place_inode(sim, dentry, &inode));
 	return inode_access(sim, inode, MAY_WRITE | MAY_SEARCH);
 }
 
-static int op_check_writable(struct store *store, struct store_place place, struct keel_error *err)
+static int op_check_writable(struct store *store, struct store_dentry dentry,
+			     struct keel_error *err)
 {
 	struct sim *sim = sim_of(store);
 
-	return CALL(sim, CALL_READS, err, check_writable(sim, place));
+	return CALL(sim, CALL_READS, err, check_writable(sim, dentry));
 }
 
 static int op_space(struct store *store, uint64_t *free_bytes, struct keel_error *err)
@@ -391,8 +393,8 @@ static int op_space(struct store *store, uint64_t *free_bytes, struct keel_error
 }
 
 /* As badly as threads could: from the last turn to the first, and on past every failure. */
-static int op_spread(struct store *store, size_t count, store_turn_fn *turn, void *context,
-		     size_t *done, struct keel_error *err)
+static int op_parallel_for(struct store *store, size_t count, store_parallel_fn *turn,
+			   void *context, size_t *done, struct keel_error *err)
 {
 	int lowest = KEEL_OK;
 
@@ -442,6 +444,6 @@ const struct store_ops sim_ops = {
 	.may_set_xattr = op_may_set_xattr,
 	.check_writable = op_check_writable,
 	.space = op_space,
-	.spread = op_spread,
+	.parallel_for = op_parallel_for,
 	.release = op_release,
 };

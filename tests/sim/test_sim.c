@@ -5,9 +5,9 @@
 
 #define CALL(sim, op, ...) assert_ok((sim)->store.ops->op(&(sim)->store, __VA_ARGS__, NULL))
 
-static struct store_place in_root(const struct sim *sim, const char *name)
+static struct store_dentry in_root(const struct sim *sim, const char *name)
 {
-	return (struct store_place){ sim->store.root, name };
+	return (struct store_dentry){ sim->store.root, name };
 }
 
 /* The files a and b, and the directory d, all durable. */
@@ -75,7 +75,7 @@ static void weak_keeps_both_names_until_both_directories_are_flushed(void **stat
 	struct sim *sim = start((struct sim_config){ .weak = true });
 	store_handle dir = open_d(sim);
 
-	CALL(sim, rename, in_root(sim, "a"), (struct store_place){ dir, "a" }, STORE_NOREPLACE);
+	CALL(sim, rename, in_root(sim, "a"), (struct store_dentry){ dir, "a" }, STORE_NOREPLACE);
 	flush(sim, dir);
 	assert_outcomes(sim, "-B-A AB-- AB-A");
 	flush(sim, sim->store.root);
@@ -187,7 +187,7 @@ static void permissions_bind_an_ordinary_user(void **state)
 	const struct attrs read_only = { KEEL_ATTR_MODE, .mode = 0555 };
 	struct sim *sim = start((struct sim_config){ .uid = 5, .gid = 5 });
 	const struct store_ops *ops = sim->store.ops;
-	struct store_place inside = { open_d(sim), "a" };
+	struct store_dentry inside = { open_d(sim), "a" };
 
 	assert_ok(sim_put(sim, "e", KEEL_DIRECTORY, NULL, &read_only));
 	assert_status(ops->rename(&sim->store, in_root(sim, "e"), inside, STORE_NOREPLACE, NULL),

@@ -156,7 +156,7 @@ void mount_fresh(uint32_t kind, const char *point, const char *options)
 
 struct store *open_store(const char *path)
 {
-	assert_ok(directory_open(path, NULL, ground.flags, &ground.store, NULL));
+	assert_ok(dirstore_open(path, NULL, ground.flags, &ground.store, NULL));
 	return ground.store;
 }
 
@@ -169,7 +169,7 @@ struct keel_tx *begin(const char *path, uint32_t flags)
 		assert_ok(keel_tx_begin(path, &options, &ground.tx, NULL));
 		return ground.tx;
 	}
-	assert_ok(directory_open(path, &options, ground.flags, &store, NULL));
+	assert_ok(dirstore_open(path, &options, ground.flags, &store, NULL));
 	assert_ok(tx_begin(&host_runtime, store, &options, &ground.tx, NULL));
 	return ground.tx;
 }

@@ -7,15 +7,15 @@
 #define CALL(op, ...) (ground.store->ops->op(ground.store, __VA_ARGS__))
 
 /* A name in the root, or the root for NULL. */
-static inline struct store_place at(const char *name)
+static inline struct store_dentry at(const char *name)
 {
-	return (struct store_place){ ground.store->root, name };
+	return (struct store_dentry){ ground.store->root, name };
 }
 
 static inline struct store_item item_of(const char *name, uint32_t kind, uint32_t mode)
 {
 	return (struct store_item){
-		.place = at(name),
+		.dentry = at(name),
 		.kind = kind,
 		.data = span_str(kind == KEEL_FILE || kind == KEEL_SYMLINK ? "data" : ""),
 		.attrs = { .mask = kind == KEEL_SYMLINK ? 0 : KEEL_ATTR_MODE, .mode = mode },

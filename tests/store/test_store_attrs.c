@@ -253,7 +253,7 @@ static int predict_in_user_namespace(void)
 	    !write_text("/proc/self/uid_map", "0 0 1") ||
 	    !write_text("/proc/self/gid_map", "0 0 1"))
 		return 77;
-	if (directory_open(ROOT, NULL, ground.flags, &ground.store, NULL) < 0)
+	if (dirstore_open(ROOT, NULL, ground.flags, &ground.store, NULL) < 0)
 		return 2;
 	return !ground.store->privileged || CALL(may, STORE_MAY_OWN, 12) ||
 	       CALL(may, STORE_MAY_GROUP, 34) || CALL(may, STORE_MAY_MKNOD, 0) ||

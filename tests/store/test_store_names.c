@@ -153,7 +153,7 @@ static void test_an_open_file_keeps_its_identity_when_its_name_is_taken(void **s
 	assert_ok(CALL(identify, at("f"), &named, NULL));
 	assert_ok(CALL(open_file, at("f"), false, &file, NULL));
 	MUST(rename(ROOT "/g", ROOT "/f"));
-	assert_ok(CALL(identify, (struct store_place){ file, NULL }, &opened, NULL));
+	assert_ok(CALL(identify, (struct store_dentry){ file, NULL }, &opened, NULL));
 	CALL(close, file);
 	assert_int_equal(opened.inode, named.inode);
 	assert_int_equal(opened.generation, named.generation);
@@ -174,9 +174,9 @@ static void test_a_streamed_file_keeps_its_holes_and_needs_no_directory(void **s
 	open_store(ROOT);
 	item = item_of("f", KEEL_FILE, 04400);
 	item.flags = STORE_ITEM_STREAM;
-	assert_ok(CALL(open_dir, ground.store->root, "d", &item.place.dir, &stat, NULL));
+	assert_ok(CALL(open_dir, ground.store->root, "d", &item.dentry.dir, &stat, NULL));
 	assert_ok(create(&item));
-	CALL(close, item.place.dir);
+	CALL(close, item.dentry.dir);
 	assert_ok(CALL(write, item.file, island, span_str("island"), NULL));
 	assert_status(CALL(write, item.file, UINT64_MAX - 1, span_str("far"), NULL), KEEL_ELIMIT);
 	assert_ok(CALL(finish, &item, size, NULL));
@@ -237,17 +237,17 @@ static void test_an_unreadable_directory_can_be_used_and_flushed(void **state)
 	open_store(ROOT);
 	assert_ok(reach("d/e"));
 	item = item_of("f", KEEL_FILE, 0644);
-	assert_ok(CALL(open_dir, ground.store->root, "d", &item.place.dir, &stat, NULL));
+	assert_ok(CALL(open_dir, ground.store->root, "d", &item.dentry.dir, &stat, NULL));
 	assert_ok(create(&item));
-	assert_ok(CALL(flush_dir, item.place.dir, NULL));
+	assert_ok(CALL(flush_dir, item.dentry.dir, NULL));
 	assert_ok(CALL(barrier, BARRIER_WAVE, NULL));
-	assert_status(CALL(list, item.place.dir, tally, counts, NULL),
+	assert_status(CALL(list, item.dentry.dir, tally, counts, NULL),
 		      ground.is_root ? KEEL_OK : KEEL_EACCES);
 
 	MUST(chmod(ROOT "/d", 0500));
-	assert_ok(CALL(list, item.place.dir, tally, counts, NULL));
+	assert_ok(CALL(list, item.dentry.dir, tally, counts, NULL));
 	assert_int_equal(counts[KEEL_FILE], 1 + ground.is_root);
-	CALL(close, item.place.dir);
+	CALL(close, item.dentry.dir);
 	assert_status(CALL(check_writable, at("d"), NULL), ground.is_root ? KEEL_OK : KEEL_EACCES);
 	assert_ok(CALL(check_writable, at(NULL), NULL));
 }

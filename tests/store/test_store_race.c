@@ -67,10 +67,10 @@ static int use_the_seam(void)
 	struct keel_stat stat;
 
 	IGNORE(set_attrs("d", attrs, NULL)); /* either entry may get it, or neither */
-	TRY(CALL(open_dir, ground.store->root, "d/sub", &item.place.dir, &stat, NULL));
+	TRY(CALL(open_dir, ground.store->root, "d/sub", &item.dentry.dir, &stat, NULL));
 	assert_ok(create(&item));
-	assert_ok(CALL(remove, item.place, KEEL_FILE, NULL));
-	CALL(close, item.place.dir);
+	assert_ok(CALL(remove, item.dentry, KEEL_FILE, NULL));
+	CALL(close, item.dentry.dir);
 	return KEEL_OK;
 }
 

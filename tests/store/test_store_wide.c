@@ -8,7 +8,7 @@
 #include "tx/workspace/root.h"
 
 /* Several rounds of chores, in more directories than stay open. */
-enum { DIRS = SITE_MOST_OPEN + 22, FILES = 4 * DIRS, VICTIM = FILES / 2 };
+enum { DIRS = TX_ROOT_MOST_OPEN + 22, FILES = 4 * DIRS, VICTIM = FILES / 2 };
 
 static char paths[FILES][32], contents[FILES][32];
 
@@ -208,12 +208,12 @@ static int fail_from_victim(void *context, size_t index, struct keel_error *err)
 
 static void test_a_spread_loop_reports_its_lowest_failure(void **state)
 {
-	for (size_t threads = 0; threads <= SPREAD_MAX_THREADS + 1; threads++) {
+	for (size_t threads = 0; threads <= PARALLEL_MAX_THREADS + 1; threads++) {
 		atomic_int turns[FILES] = { 0 };
 		struct keel_error err;
 		size_t done;
 
-		assert_status(spread(FILES, threads, fail_from_victim, turns, &done, &err),
+		assert_status(parallel_for(FILES, threads, fail_from_victim, turns, &done, &err),
 			      KEEL_EIO);
 		assert_int_equal(done, VICTIM);
 		assert_int_equal(strtoul(err.message, NULL, 10), VICTIM);

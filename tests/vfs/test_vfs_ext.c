@@ -169,7 +169,7 @@ static int try_open(const char *path, bool writable)
 /* The mount is in a namespace of this process, so it and its loop device end with the test. */
 static void test_what_is_mounted_is_not_written(void **state)
 {
-	CLEANUP(lines_close) struct lines said = { 0 };
+	CLEANUP(proc_lines_close) struct proc_lines said = { 0 };
 	int results[4];
 	const char *device;
 
@@ -179,8 +179,8 @@ static void test_what_is_mounted_is_not_written(void **state)
 		skip();
 	}
 	RUN("findmnt", "-no", "SOURCE", "tree");
-	said = lines_open("said");
-	device = lines_next(&said);
+	said = proc_lines_open("said");
+	device = proc_lines_next(&said);
 	results[0] = try_open("disk", true);
 	results[1] = try_open("disk", false);
 	options.partition = 0;

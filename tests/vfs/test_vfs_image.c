@@ -213,27 +213,27 @@ static int stat_through(struct image *image, vfs_handle root)
 
 static void test_replicas_start_when_needed_and_fail_alone(void **state)
 {
-	struct image_lane lanes[4];
+	struct image_lease leases[4];
 	struct image *image;
 
 	options.jobs = 3;
 	assert_ok(image_open("image", false, &options, &image, &err));
 	for (size_t i = 0; i < 3; i++) {
 		assert_true((image->replicas[i].session != NULL) == (i == 0));
-		assert_ok(image_take_lane(image, &lanes[i], &err));
-		assert_ptr_equal(lanes[i].claimed, &image->replicas[i]);
+		assert_ok(image_lease_take(image, &leases[i], &err));
+		assert_ptr_equal(leases[i].claimed, &image->replicas[i]);
 	}
-	assert_ok(image_take_lane(image, &lanes[3], &err));
-	assert_true(!lanes[3].claimed && !image->replicas[3].session);
+	assert_ok(image_lease_take(image, &leases[3], &err));
+	assert_true(!leases[3].claimed && !image->replicas[3].session);
 
 	child_signal(image->replicas[1].session->process.pid, SIGKILL);
-	assert_status(stat_through(image, lanes[1].root), KEEL_ESERVER);
+	assert_status(stat_through(image, leases[1].root), KEEL_ESERVER);
 	assert_string_equal(err.message, "the squashfs server was killed by SIGKILL");
 	child_signal(image->replicas[2].session->process.pid, SIGSTOP);
 	image->replicas[2].session->client.timeout_ms = 20;
-	assert_status(stat_through(image, lanes[2].root), KEEL_ESERVER);
+	assert_status(stat_through(image, leases[2].root), KEEL_ESERVER);
 	assert_says(err.message, "the squashfs server made no progress");
-	assert_ok(stat_through(image, lanes[0].root));
+	assert_ok(stat_through(image, leases[0].root));
 	image_close(image);
 }
 

@@ -18,8 +18,8 @@ static void stop(struct ipc_endpoint *endpoint)
 	fail_msg("the client has rejected a reply");
 }
 
-static int submit(struct volume_link *link, struct fs_call *calls, size_t count, enum fs_run how,
-		  size_t *done, struct keel_error *err)
+static int submit(struct imagestore_link *link, struct fs_call *calls, size_t count,
+		  enum fs_run how, size_t *done, struct keel_error *err)
 {
 	return fs_client_run(&CONTAINER_OF(link, struct served, link)->client, calls, count, how,
 			     done, err);
@@ -45,9 +45,9 @@ int served_try_mount(struct served *served, struct block_device *device, uint64_
 		    FS_RIGHT_READ | FS_RIGHT_WRITE);
 	fs_client_init(&served->client, HOST_HEAP, &served->endpoint, "the ext server",
 		       FS_TIMEOUT_MS);
-	served->link = (struct volume_link){ .submit = submit,
-					     .root = served->rig.fs->root,
-					     .data_bytes = DATA_BYTES };
+	served->link = (struct imagestore_link){ .submit = submit,
+						 .root = served->rig.fs->root,
+						 .data_bytes = DATA_BYTES };
 	return KEEL_OK;
 }
 
@@ -75,7 +75,7 @@ struct store *served_store(struct served *served)
 {
 	struct store *store = NULL;
 
-	assert_ok(volume_open(&served->rt, &served->link, true, &store, NULL));
+	assert_ok(imagestore_open(&served->rt, &served->link, true, &store, NULL));
 	return store;
 }
 

@@ -11,7 +11,7 @@ struct served {
 	struct ipc_endpoint endpoint;
 	struct server server;
 	struct fs_client client;
-	struct volume_link link;
+	struct imagestore_link link;
 	struct runtime rt; /* for the engine: its random numbers follow from the seed */
 	uint64_t seed;
 };

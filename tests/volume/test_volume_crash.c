@@ -253,7 +253,7 @@ static void crash_erasure(size_t files)
 
 	start_recording(&trial);
 	store = served_store(&trial.served);
-	assert_ok(volume_erase(store, paths, ARRAY_LEN(paths), NULL, NULL));
+	assert_ok(imagestore_erase(store, paths, ARRAY_LEN(paths), NULL, NULL));
 	trial.committed_at = trial.recorder.flushes;
 	store->ops->release(store, true);
 	assert_int_equal(rig_usage(rig).free_inodes, files + 4);

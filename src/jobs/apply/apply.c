@@ -32,7 +32,7 @@ static int open_source(const struct job *job, const char *name, int *fd, struct 
 	dir = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (dir < 0)
 		return fail_errno(err, errno, folder);
-	*fd = confined ? open_confined(dir, name, flags) : openat(dir, name, flags);
+	*fd = confined ? open_beneath(dir, name, flags) : openat(dir, name, flags);
 	if (*fd < 0 && errno == EXDEV)
 		return FAIL(err, KEEL_EREFUSED,
 			    "it is absolute, or leaves the change set's folder; pass --any-source");
@@ -57,7 +57,7 @@ static int copy_source(struct job *job, const struct op *op, const char *path,
 	if ((uint64_t)MIN(before.st_size, before.st_blocks * S_BLKSIZE) > free_bytes)
 		return FAIL(err, KEEL_ENOSPC, "'%s' is larger than the %" PRIu64 " bytes free",
 			    op->from_file, free_bytes);
-	lull_await(fd);
+	settle_mtime(fd);
 	TRY(keel_tx_write_fd(job->tx, path, fd, &op->attrs, err));
 	if (fstat(fd, &after) < 0)
 		return fail_errno(err, errno, op->from_file);
@@ -270,10 +270,11 @@ static int stage(struct job *job, struct keel_apply_result *result, struct keel_
 		struct keel_error *deferred = job->tx->refusal.code ? NULL : &job->tx->refusal;
 
 		TRY(scope_poll(&job->scope, err));
-		TRY(op_blame(op, i, error_at(err, run_op(job, op, path, err), path), result, err));
+		TRY(op_error_path(op, i, error_at(err, run_op(job, op, path, err), path), result,
+				  err));
 		/* A dry run goes on, and its commit fails as this operation would have. */
 		if (deferred)
-			IGNORE(op_blame(op, i, deferred->code, result, deferred));
+			IGNORE(op_error_path(op, i, deferred->code, result, deferred));
 		if (job->options->on_op)
 			job->options->on_op(job->options->context, &staged);
 	}

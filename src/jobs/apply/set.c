@@ -317,8 +317,8 @@ static int decode_expectations(struct change_set *set, json_t *all, struct keel_
 	return KEEL_OK;
 }
 
-int op_blame(const struct op *op, size_t index, int rc, struct keel_apply_result *result,
-	     struct keel_error *err)
+int op_error_path(const struct op *op, size_t index, int rc, struct keel_apply_result *result,
+		  struct keel_error *err)
 {
 	if (rc >= 0)
 		return rc;
@@ -349,7 +349,7 @@ int change_set_decode(struct change_set *set, struct span text, struct keel_appl
 		struct op op = { 0 };
 		int rc = decode_op(&set->arena, json_array_get(ops, i), &op, err);
 
-		TRY(op_blame(&op, i, rc, result, err));
+		TRY(op_error_path(&op, i, rc, result, err));
 		if (!VEC_PUSH(HOST_HEAP, &set->ops, op))
 			return FAIL_MEMORY(err);
 	}

@@ -54,8 +54,8 @@ MUST_CHECK int change_set_decode(struct change_set *set, struct span text,
 void change_set_free(struct change_set *set);
 
 /* If `rc` is a failure, lay it at the operation with this index. Returns `rc`. */
-int op_blame(const struct op *op, size_t index, int rc, struct keel_apply_result *result,
-	     struct keel_error *err);
+int op_error_path(const struct op *op, size_t index, int rc, struct keel_apply_result *result,
+		  struct keel_error *err);
 
 MUST_CHECK int expectation_check(struct scope *scope, const struct expectation *expectation,
 				 struct keel_error *err);

@@ -160,7 +160,7 @@ void machine_stop(struct machine *machine, char *said, size_t room)
 	off_t end;
 	ssize_t len;
 
-	pid_reap(&machine->pid);
+	child_reap(&machine->pid);
 	end = lseek(machine->complaints, 0, SEEK_END);
 	len = pread(machine->complaints, said, room - 1, MAX(end - (off_t)room + 1, 0));
 	while (len > 0 && said[len - 1] == '\n')

@@ -145,7 +145,7 @@ static int browse(const char *text, location_parse_fn *parse,
 	buf_free(&visitor.target);
 	VEC_FREE(HOST_HEAP, &visitor.xattrs);
 	tree->ops->close(tree);
-	return location_blame(&request.location, rc, err);
+	return location_error_path(&request.location, rc, err);
 }
 
 int keel_location_stat(const char *location, const struct keel_browse_options *options,

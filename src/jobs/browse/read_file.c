@@ -40,7 +40,7 @@ static int open_file(struct keel_file *file, const struct keel_browse_options *o
 	rc = file->tree->ops->root(file->tree, 0, take_root, file, err);
 	if (rc == KEEL_OK)
 		rc = file->tree->ops->open_reader(file->tree, &file->reader, err);
-	return location_blame(location, rc, err);
+	return location_error_path(location, rc, err);
 }
 
 int keel_file_open(const char *location, const struct keel_browse_options *options,
@@ -80,8 +80,9 @@ int keel_file_read(struct keel_file *file, uint64_t offset, void *data, size_t b
 			.bytes = MIN(bytes - *got, TREE_BATCH_BYTES),
 		};
 
-		TRY(location_blame(&file->request.location,
-				   file->reader->ops->read(file->reader, &piece, 1, err), err));
+		TRY(location_error_path(&file->request.location,
+					file->reader->ops->read(file->reader, &piece, 1, err),
+					err));
 		mem_copy((uint8_t *)data + *got, piece.data, piece.bytes);
 		*got += piece.bytes;
 	}

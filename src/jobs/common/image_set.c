@@ -15,71 +15,74 @@
 #include "tree/path.h"
 #include "tx/engine.h"
 
-struct shelved {
+struct image_set_entry {
 	struct location location; /* the first that named it */
 	dev_t device;
 	ino_t inode;
 	struct image *image; /* the writing's, or our own */
 };
 
-void shelf_free(struct shelf *shelf)
+void image_set_free(struct image_set *image_set)
 {
-	for (size_t i = 0; shelf->writing && i < shelf->images.count; i++)
-		if (shelf->images.at[i].image != shelf->writing->target.image)
-			image_close(shelf->images.at[i].image);
-	VEC_FREE(HOST_HEAP, &shelf->images);
+	for (size_t i = 0; image_set->job_tx && i < image_set->images.count; i++)
+		if (image_set->images.at[i].image != image_set->job_tx->target.image)
+			image_close(image_set->images.at[i].image);
+	VEC_FREE(HOST_HEAP, &image_set->images);
 }
 
-static struct shelved *find(const struct shelf *shelf, const struct location *location)
+static struct image_set_entry *find(const struct image_set *image_set,
+				    const struct location *location)
 {
-	for (size_t i = 0; location_in_image(location) && i < shelf->images.count; i++) {
-		const struct location *known = &shelf->images.at[i].location;
+	for (size_t i = 0; location_in_image(location) && i < image_set->images.count; i++) {
+		const struct location *known = &image_set->images.at[i].location;
 
 		if (known->select == location->select && known->selected == location->selected &&
 		    strcmp(known->file, location->file) == 0)
-			return &shelf->images.at[i];
+			return &image_set->images.at[i];
 	}
 	return NULL;
 }
 
-static int identify(const struct location *location, struct shelved *out, struct keel_error *err)
+static int identify(const struct location *location, struct image_set_entry *out,
+		    struct keel_error *err)
 {
 	struct stat file;
 
 	if (stat(location->file, &file) < 0)
-		return location_blame_image(location, fail_errno(err, errno, NULL), err);
-	*out = (struct shelved){ *location, file.st_dev, file.st_ino, NULL };
+		return location_image_error_path(location, fail_errno(err, errno, NULL), err);
+	*out = (struct image_set_entry){ *location, file.st_dev, file.st_ino, NULL };
 	return KEEL_OK;
 }
 
-int shelf_add(struct shelf *shelf, const struct location *location, struct keel_error *err)
+int image_set_add(struct image_set *image_set, const struct location *location,
+		  struct keel_error *err)
 {
-	struct shelved entry;
+	struct image_set_entry entry;
 
-	if (!location_in_image(location) || find(shelf, location))
+	if (!location_in_image(location) || find(image_set, location))
 		return KEEL_OK;
 	TRY(identify(location, &entry, err));
-	return VEC_PUSH(HOST_HEAP, &shelf->images, entry) ? KEEL_OK : FAIL_MEMORY(err);
+	return VEC_PUSH(HOST_HEAP, &image_set->images, entry) ? KEEL_OK : FAIL_MEMORY(err);
 }
 
 static int by_file(const void *a, const void *b)
 {
-	const struct shelved *x = a, *y = b;
+	const struct image_set_entry *x = a, *y = b;
 
 	return x->device != y->device ? COMPARE(x->device, y->device) : COMPARE(x->inode, y->inode);
 }
 
 /* IMAGESET-2. Only a helper can tell which volume a location means, unless both say it alike. */
-static int open_beside(struct shelved *entry, const struct writing *writing,
+static int open_beside(struct image_set_entry *entry, const struct job_tx *job_tx,
 		       const struct keel_image_options *options, struct keel_error *err)
 {
-	const struct location *location = &entry->location, *dest = &writing->dest;
-	struct image *written = writing->target.image;
+	const struct location *location = &entry->location, *dest = &job_tx->dest;
+	struct image *written = job_tx->target.image;
 	struct keel_volume volume;
 
 	if (location->select != dest->select || location->selected != dest->selected) {
 		TRY(image_begin_beside(written, location->file, options, &entry->image, err));
-		TRY(session_choose(image_scout(entry->image), options, &volume, err));
+		TRY(session_choose(image_prober(entry->image), options, &volume, err));
 		if (volume.offset_bytes != written->volume.offset_bytes)
 			return image_mount(entry->image, err);
 		image_close(entry->image);
@@ -88,56 +91,57 @@ static int open_beside(struct shelved *entry, const struct writing *writing,
 	return KEEL_OK;
 }
 
-static int open_image(struct shelved *entry, const struct writing *writing, bool beside,
+static int open_image(struct image_set_entry *entry, const struct job_tx *job_tx, bool beside,
 		      struct keel_error *err)
 {
 	const struct location *location = &entry->location;
-	struct keel_image_options options = location_image_options(location, &writing->image);
-	int rc = beside ? open_beside(entry, writing, &options, err)
+	struct keel_image_options options = location_image_options(location, &job_tx->image);
+	int rc = beside ? open_beside(entry, job_tx, &options, err)
 			: image_open(location->file, false, &options, &entry->image, err);
 
-	return location_blame_image(location, rc, err);
+	return location_image_error_path(location, rc, err);
 }
 
-int shelf_open(struct shelf *shelf, struct writing *writing, struct keel_error *err)
+int image_set_open(struct image_set *image_set, struct job_tx *job_tx, struct keel_error *err)
 {
-	struct shelved *images = shelf->images.at, dest = { 0 };
-	size_t count = shelf->images.count, next = 0;
-	bool in_image = location_in_image(&writing->dest);
+	struct image_set_entry *images = image_set->images.at, dest = { 0 };
+	size_t count = image_set->images.count, next = 0;
+	bool in_image = location_in_image(&job_tx->dest);
 
-	shelf->writing = writing;
+	image_set->job_tx = job_tx;
 	if (count)
 		qsort(images, count, sizeof(*images), by_file);
 	if (in_image) {
-		TRY(identify(&writing->dest, &dest, err));
+		TRY(identify(&job_tx->dest, &dest, err));
 		for (; next < count && by_file(&images[next], &dest) < 0; next++)
-			TRY(open_image(&images[next], writing, false, err));
-		TRY(writing_begin(writing, 0, err));
+			TRY(open_image(&images[next], job_tx, false, err));
+		TRY(job_tx_begin(job_tx, 0, err));
 	}
 	for (; next < count; next++)
-		TRY(open_image(&images[next], writing, in_image && !by_file(&images[next], &dest),
+		TRY(open_image(&images[next], job_tx, in_image && !by_file(&images[next], &dest),
 			       err));
 	return KEEL_OK;
 }
 
-const struct image *shelf_image(const struct shelf *shelf, const struct location *location)
+const struct image *image_set_image(const struct image_set *image_set,
+				    const struct location *location)
 {
-	const struct shelved *entry = find(shelf, location);
+	const struct image_set_entry *entry = find(image_set, location);
 
 	return entry ? entry->image : NULL;
 }
 
-bool shelf_is_written(const struct shelf *shelf, const struct location *location)
+bool image_set_is_written(const struct image_set *image_set, const struct location *location)
 {
-	const struct shelved *entry = find(shelf, location);
+	const struct image_set_entry *entry = find(image_set, location);
 
-	return entry && entry->image == shelf->writing->target.image;
+	return entry && entry->image == image_set->job_tx->target.image;
 }
 
-int shelf_open_tree(const struct shelf *shelf, const struct location *location, bool follow,
-		    struct tree **out, struct keel_error *err)
+int image_set_open_tree(const struct image_set *image_set, const struct location *location,
+			bool follow, struct tree **out, struct keel_error *err)
 {
-	const struct shelved *entry = find(shelf, location);
+	const struct image_set_entry *entry = find(image_set, location);
 
 	if (!entry)
 		return location_open(location, follow, NULL, out, err);
@@ -171,13 +175,13 @@ int image_check_settled(struct image *image, struct span path, struct keel_error
 }
 
 /* Nothing could recover a SquashFS image, so what looks pending in one is only a name. */
-int shelf_check_settled(const struct shelf *shelf, const struct location *location,
-			struct keel_error *err)
+int image_set_check_settled(const struct image_set *image_set, const struct location *location,
+			    struct keel_error *err)
 {
-	const struct shelved *entry = find(shelf, location);
+	const struct image_set_entry *entry = find(image_set, location);
 
 	if (!entry)
-		return error_at(err, directory_check_settled(location->file, err), location->text);
+		return error_at(err, dirstore_check_settled(location->file, err), location->text);
 	if (strcmp(entry->image->volume.type, "squashfs") == 0)
 		return KEEL_OK;
 	return error_at(err, image_check_settled(entry->image, span_str(""), err), location->file);

@@ -13,36 +13,39 @@
 
 #include "jobs/common/job_tx.h"
 
-struct shelf {
-	VEC(struct shelved) images;
-	struct writing *writing;
+struct image_set {
+	VEC(struct image_set_entry) images;
+	struct job_tx *job_tx;
 };
 
 /* Before the writing ends, and after the trees are closed. */
-void shelf_free(struct shelf *shelf);
+void image_set_free(struct image_set *image_set);
 
 /* Note a location's image, if it has one. The location's text outlasts the shelf. */
-MUST_CHECK int shelf_add(struct shelf *shelf, const struct location *location,
-			 struct keel_error *err);
+MUST_CHECK int image_set_add(struct image_set *image_set, const struct location *location,
+			     struct keel_error *err);
 
 /* Open the images. If the writing's destination is in an image, begin it in its turn. */
-MUST_CHECK int shelf_open(struct shelf *shelf, struct writing *writing, struct keel_error *err);
+MUST_CHECK int image_set_open(struct image_set *image_set, struct job_tx *job_tx,
+			      struct keel_error *err);
 
 /* The rest take locations that were added. */
 
 /* The image that it is in, or NULL on the host. */
-const struct image *shelf_image(const struct shelf *shelf, const struct location *location);
+const struct image *image_set_image(const struct image_set *image_set,
+				    const struct location *location);
 
 /* Whether it is in the very volume that is being written. */
-bool shelf_is_written(const struct shelf *shelf, const struct location *location);
+bool image_set_is_written(const struct image_set *image_set, const struct location *location);
 
 /* As location_open(). The tree is the one on the disk, without the transaction's changes. */
-MUST_CHECK int shelf_open_tree(const struct shelf *shelf, const struct location *location,
-			       bool follow, struct tree **out, struct keel_error *err);
+MUST_CHECK int image_set_open_tree(const struct image_set *image_set,
+				   const struct location *location, bool follow, struct tree **out,
+				   struct keel_error *err);
 
 /* KEEL_EPENDING if it is in the middle of a transaction. Ask before anything is staged. */
-MUST_CHECK int shelf_check_settled(const struct shelf *shelf, const struct location *location,
-				   struct keel_error *err);
+MUST_CHECK int image_set_check_settled(const struct image_set *image_set,
+				       const struct location *location, struct keel_error *err);
 
 /* The same for the directory at `path` in an image. A failure names no path. */
 MUST_CHECK int image_check_settled(struct image *image, struct span path, struct keel_error *err);

@@ -12,11 +12,11 @@
 /* ".keel", the workspace, its two directories, the progress log and the journal. */
 #define WORKSPACE_INODES 6
 
-int writing_init(struct writing *writing, const struct keel_sync_options *given,
-		 struct keel_error *err)
+int job_tx_init(struct job_tx *job_tx, const struct keel_sync_options *given,
+		struct keel_error *err)
 {
-	struct keel_sync_options *options = &writing->options;
-	struct keel_image_options *image = &writing->image;
+	struct keel_sync_options *options = &job_tx->options;
+	struct keel_image_options *image = &job_tx->image;
 
 	if (given && given->version != 1)
 		return FAIL(err, KEEL_EINVAL, "version %u of the sync options is unknown",
@@ -38,13 +38,13 @@ int writing_init(struct writing *writing, const struct keel_sync_options *given,
 	return KEEL_OK;
 }
 
-struct keel_attrs writing_owner(const struct writing *writing)
+struct keel_attrs job_tx_owner(const struct job_tx *job_tx)
 {
 	return (struct keel_attrs){
-		.mask = (writing_has(writing, KEEL_SYNC_SET_UID) ? KEEL_ATTR_UID : 0U) |
-			(writing_has(writing, KEEL_SYNC_SET_GID) ? KEEL_ATTR_GID : 0U),
-		.uid = writing->options.uid,
-		.gid = writing->options.gid,
+		.mask = (job_tx_has(job_tx, KEEL_SYNC_SET_UID) ? KEEL_ATTR_UID : 0U) |
+			(job_tx_has(job_tx, KEEL_SYNC_SET_GID) ? KEEL_ATTR_GID : 0U),
+		.uid = job_tx->options.uid,
+		.gid = job_tx->options.gid,
 	};
 }
 
@@ -52,86 +52,86 @@ struct keel_attrs writing_owner(const struct writing *writing)
 
 static void pass_warning(void *context, const struct keel_error *warning)
 {
-	struct writing *writing = context;
+	struct job_tx *job_tx = context;
 	struct keel_error named = *warning;
 
-	if (!pthread_equal(pthread_self(), writing->caller)) {
+	if (!pthread_equal(pthread_self(), job_tx->caller)) {
 		/* Without memory even for this, the job is about to fail. */
-		IGNORE(VEC_PUSH(HOST_HEAP, &writing->held_warnings, named));
+		IGNORE(VEC_PUSH(HOST_HEAP, &job_tx->held_warnings, named));
 		return;
 	}
-	location_blame_root(&writing->dest, named.code, &named);
-	if (writing->options.on_warning)
-		writing->options.on_warning(writing->options.context, &named);
+	location_root_error_path(&job_tx->dest, named.code, &named);
+	if (job_tx->options.on_warning)
+		job_tx->options.on_warning(job_tx->options.context, &named);
 }
 
 static void pass_wait(void *context, const char *path)
 {
-	const struct writing *writing = context;
+	const struct job_tx *job_tx = context;
 
-	if (writing->options.on_wait)
-		writing->options.on_wait(writing->options.context, path);
+	if (job_tx->options.on_wait)
+		job_tx->options.on_wait(job_tx->options.context, path);
 }
 
 static int pass_canceled(void *context)
 {
-	const struct writing *writing = context;
+	const struct job_tx *job_tx = context;
 
-	return writing->options.canceled && writing->options.canceled(writing->options.context);
+	return job_tx->options.canceled && job_tx->options.canceled(job_tx->options.context);
 }
 
-struct keel_tx_options writing_tx_options(struct writing *writing)
+struct keel_tx_options job_tx_options(struct job_tx *job_tx)
 {
 	struct keel_tx_options options = KEEL_TX_OPTIONS_INIT;
 
-	options.flags = writing_has(writing, KEEL_SYNC_STRICT) ? KEEL_TX_REQUIRE_POWER_SAFE
-							       : KEEL_TX_SKIP_FORBIDDEN;
-	options.flags |= writing_has(writing, KEEL_SYNC_DRY_RUN) ? KEEL_TX_DRY_RUN : 0;
+	options.flags = job_tx_has(job_tx, KEEL_SYNC_STRICT) ? KEEL_TX_REQUIRE_POWER_SAFE
+							     : KEEL_TX_SKIP_FORBIDDEN;
+	options.flags |= job_tx_has(job_tx, KEEL_SYNC_DRY_RUN) ? KEEL_TX_DRY_RUN : 0;
 	options.flags |=
-		writing_has(writing, KEEL_SYNC_ALLOW_UNTESTED_FS) ? KEEL_TX_ALLOW_UNTESTED_FS : 0;
-	options.lock_timeout_ms = writing->options.lock_timeout_ms;
-	options.jobs = writing->options.jobs;
-	options.context = writing;
+		job_tx_has(job_tx, KEEL_SYNC_ALLOW_UNTESTED_FS) ? KEEL_TX_ALLOW_UNTESTED_FS : 0;
+	options.lock_timeout_ms = job_tx->options.lock_timeout_ms;
+	options.jobs = job_tx->options.jobs;
+	options.context = job_tx;
 	options.on_warning = pass_warning;
 	options.on_wait = pass_wait;
 	options.canceled = pass_canceled;
 	return options;
 }
 
-static int measure_image(struct writing *writing, struct keel_error *err)
+static int measure_image(struct job_tx *job_tx, struct keel_error *err)
 {
-	struct image *image = writing->target.image;
+	struct image *image = job_tx->target.image;
 	struct fs_call call = { .request.op = FS_STATFS };
 
 	TRY(vfs_call_at(image->user, image->root, "/", NULL, 0, &call, err));
-	writing->usage = call.usage;
+	job_tx->usage = call.usage;
 	return KEEL_OK;
 }
 
-int writing_begin(struct writing *writing, uint32_t flags, struct keel_error *err)
+int job_tx_begin(struct job_tx *job_tx, uint32_t flags, struct keel_error *err)
 {
-	struct keel_tx_options options = writing_tx_options(writing);
+	struct keel_tx_options options = job_tx_options(job_tx);
 
 	options.flags |= flags;
-	writing->caller = pthread_self();
-	TRY(location_begin(&writing->dest, &writing->image, &options, &writing->target, err));
-	if (!writing->target.image)
+	job_tx->caller = pthread_self();
+	TRY(location_begin(&job_tx->dest, &job_tx->image, &options, &job_tx->target, err));
+	if (!job_tx->target.image)
 		return KEEL_OK;
-	return location_blame_root(&writing->dest, measure_image(writing, err), err);
+	return location_root_error_path(&job_tx->dest, measure_image(job_tx, err), err);
 }
 
-void writing_end(struct writing *writing)
+void job_tx_end(struct job_tx *job_tx)
 {
-	keel_tx_free(writing->target.tx);
-	writing->target.tx = NULL;
-	writing->target.image = NULL;
-	VEC_FREE(HOST_HEAP, &writing->held_warnings);
+	keel_tx_free(job_tx->target.tx);
+	job_tx->target.tx = NULL;
+	job_tx->target.image = NULL;
+	VEC_FREE(HOST_HEAP, &job_tx->held_warnings);
 }
 
-int writing_tick(const struct writing *writing, const struct keel_progress *progress,
-		 struct keel_error *err)
+int job_tx_tick(const struct job_tx *job_tx, const struct keel_progress *progress,
+		struct keel_error *err)
 {
-	const struct keel_sync_options *options = &writing->options;
+	const struct keel_sync_options *options = &job_tx->options;
 
 	if (progress && options->on_progress)
 		options->on_progress(options->context, progress);
@@ -140,33 +140,33 @@ int writing_tick(const struct writing *writing, const struct keel_progress *prog
 	return KEEL_OK;
 }
 
-void writing_need(struct writing *writing, uint64_t data_bytes)
+void job_tx_need(struct job_tx *job_tx, uint64_t data_bytes)
 {
-	uint64_t block = MAX(writing->usage.block_bytes, 1);
-	struct need *need = &writing->need;
+	uint64_t block = MAX(job_tx->usage.block_bytes, 1);
+	struct need *need = &job_tx->need;
 
 	need->inodes++;
 	need->bytes += MIN((data_bytes + block - 1) / block * block, UINT64_MAX - need->bytes);
 }
 
-int writing_explain(const struct writing *writing, int rc, struct keel_error *err)
+int job_tx_explain(const struct job_tx *job_tx, int rc, struct keel_error *err)
 {
-	const struct fs_usage *usage = &writing->usage;
+	const struct fs_usage *usage = &job_tx->usage;
 	uint64_t own_bytes = (uint64_t)WORKSPACE_INODES * usage->block_bytes;
 
-	if (rc != KEEL_ENOSPC || !writing->target.image || !err ||
+	if (rc != KEEL_ENOSPC || !job_tx->target.image || !err ||
 	    strstr(err->message, BLOCK_FULL_MESSAGE))
 		return rc;
 	error_append(err,
 		     "; the change needs at least %ju bytes and %ju inodes, and more as "
 		     "directories and block maps grow; %ju bytes and %ju inodes are free",
-		     (uintmax_t)(MIN(writing->need.bytes, UINT64_MAX - own_bytes) + own_bytes),
-		     (uintmax_t)(writing->need.inodes + WORKSPACE_INODES),
+		     (uintmax_t)(MIN(job_tx->need.bytes, UINT64_MAX - own_bytes) + own_bytes),
+		     (uintmax_t)(job_tx->need.inodes + WORKSPACE_INODES),
 		     (uintmax_t)usage->free_bytes, (uintmax_t)usage->free_inodes);
 	return rc;
 }
 
-static void warn_of_skipped(struct writing *writing, const struct keel_skipped *skipped)
+static void warn_of_skipped(struct job_tx *job_tx, const struct keel_skipped *skipped)
 {
 	const struct {
 		uint64_t count;
@@ -191,25 +191,25 @@ static void warn_of_skipped(struct writing *writing, const struct keel_skipped *
 	if (skipped->xattrs)
 		error_append(&warning, " of xattrs");
 	if (*joint)
-		pass_warning(writing, &warning);
+		pass_warning(job_tx, &warning);
 }
 
-int writing_commit(struct writing *writing, struct keel_skipped *skipped, struct keel_error *err)
+int job_tx_commit(struct job_tx *job_tx, struct keel_skipped *skipped, struct keel_error *err)
 {
 	const struct keel_progress progress = { .phase = KEEL_PHASE_COMMIT };
 	int rc;
 
-	for (size_t i = 0; i < writing->held_warnings.count; i++)
-		pass_warning(writing, &writing->held_warnings.at[i]);
-	TRY(writing_tick(writing, &progress, err));
-	rc = writing_explain(writing, keel_tx_commit(writing->target.tx, err), err);
-	rc = location_blame_root(&writing->dest, rc, err);
-	if (!writing_is_dry_denial(writing, rc))
+	for (size_t i = 0; i < job_tx->held_warnings.count; i++)
+		pass_warning(job_tx, &job_tx->held_warnings.at[i]);
+	TRY(job_tx_tick(job_tx, &progress, err));
+	rc = job_tx_explain(job_tx, keel_tx_commit(job_tx->target.tx, err), err);
+	rc = location_root_error_path(&job_tx->dest, rc, err);
+	if (!job_tx_is_dry_denial(job_tx, rc))
 		TRY(rc);
-	keel_tx_skipped(writing->target.tx, skipped);
-	skipped->xattrs += writing->unread_xattrs;
-	warn_of_skipped(writing, skipped);
-	parted_links_warn(&writing->parted, &writing->dest, writing->options.on_warning,
-			  writing->options.context);
+	keel_tx_skipped(job_tx->target.tx, skipped);
+	skipped->xattrs += job_tx->unread_xattrs;
+	warn_of_skipped(job_tx, skipped);
+	parted_links_warn(&job_tx->parted, &job_tx->dest, job_tx->options.on_warning,
+			  job_tx->options.context);
 	return rc;
 }

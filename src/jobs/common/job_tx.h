@@ -10,7 +10,7 @@
 #include <keel/sync.h>
 
 #include "base/vec.h"
-#include "jobs/common/split_links.h"
+#include "jobs/common/parted_links.h"
 #include "location/location.h"
 #include "proto/fs.h"
 
@@ -19,10 +19,10 @@ struct need {
 	uint64_t bytes, inodes;
 };
 
-struct writing {
+struct job_tx {
 	struct keel_sync_options options;
 	struct keel_image_options image;
-	struct location dest; /* the job's to fill in, before writing_begin() */
+	struct location dest; /* the job's to fill in, before job_tx_begin() */
 	struct location_tx target;
 
 	struct fs_usage usage; /* of an image, when the transaction began */
@@ -34,46 +34,46 @@ struct writing {
 	VEC(struct keel_error) held_warnings; /* from other threads, under the transaction's lock */
 };
 
-/* `writing` is all zeros, and is for writing_end() whatever the result. `given` may be NULL. */
-MUST_CHECK int writing_init(struct writing *writing, const struct keel_sync_options *given,
-			    struct keel_error *err);
+/* `writing` is all zeros, and is for job_tx_end() whatever the result. `given` may be NULL. */
+MUST_CHECK int job_tx_init(struct job_tx *job_tx, const struct keel_sync_options *given,
+			   struct keel_error *err);
 
 /* Whether any of these enum keel_sync_flags is set. */
-static inline bool writing_has(const struct writing *writing, uint32_t flags)
+static inline bool job_tx_has(const struct job_tx *job_tx, uint32_t flags)
 {
-	return writing->options.flags & flags;
+	return job_tx->options.flags & flags;
 }
 
 /* The owner that the options ask for, if any. */
-struct keel_attrs writing_owner(const struct writing *writing);
+struct keel_attrs job_tx_owner(const struct job_tx *job_tx);
 
 /* Begin at `dest`, with these enum keel_tx_flags beside those that the options imply. */
-MUST_CHECK int writing_begin(struct writing *writing, uint32_t flags, struct keel_error *err);
+MUST_CHECK int job_tx_begin(struct job_tx *job_tx, uint32_t flags, struct keel_error *err);
 
 /* Free the transaction. Another may be begun. */
-void writing_end(struct writing *writing);
+void job_tx_end(struct job_tx *job_tx);
 
 /* On the caller's thread: report `progress` unless it is NULL. KEEL_ECANCELED if that is wanted. */
-MUST_CHECK int writing_tick(const struct writing *writing, const struct keel_progress *progress,
-			    struct keel_error *err);
+MUST_CHECK int job_tx_tick(const struct job_tx *job_tx, const struct keel_progress *progress,
+			   struct keel_error *err);
 
 /* Add an entry with this much data to `need`. */
-void writing_need(struct writing *writing, uint64_t data_bytes);
+void job_tx_need(struct job_tx *job_tx, uint64_t data_bytes);
 
 /* If `rc` says that an image filled up, add how much was needed and free. Returns `rc`. */
-int writing_explain(const struct writing *writing, int rc, struct keel_error *err);
+int job_tx_explain(const struct job_tx *job_tx, int rc, struct keel_error *err);
 
 /* Commit, and warn of what was skipped or parted. Errors name their paths in full. */
-MUST_CHECK int writing_commit(struct writing *writing, struct keel_skipped *skipped,
-			      struct keel_error *err);
+MUST_CHECK int job_tx_commit(struct job_tx *job_tx, struct keel_skipped *skipped,
+			     struct keel_error *err);
 
-/* What writing_begin() gives a transaction. Warnings come to name their paths in full. */
-struct keel_tx_options writing_tx_options(struct writing *writing);
+/* What job_tx_begin() gives a transaction. Warnings come to name their paths in full. */
+struct keel_tx_options job_tx_options(struct job_tx *job_tx);
 
 /* Whether `rc` only says that a real run would be denied. A dry run still lists its changes. */
-static inline bool writing_is_dry_denial(const struct writing *writing, int rc)
+static inline bool job_tx_is_dry_denial(const struct job_tx *job_tx, int rc)
 {
-	return writing_has(writing, KEEL_SYNC_DRY_RUN) && status_is_denial(rc);
+	return job_tx_has(job_tx, KEEL_SYNC_DRY_RUN) && status_is_denial(rc);
 }
 
 #endif

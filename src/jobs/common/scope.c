@@ -22,11 +22,11 @@ int scope_begin(struct scope *scope, const char *root, const struct keel_browse_
 			   err));
 	/* A dry run has begun where a real one would not have. Its commit says so, of the root. */
 	refusal = &scope->in.tx->refusal;
-	IGNORE(location_blame_root(&scope->location, refusal->code, refusal));
+	IGNORE(location_root_error_path(&scope->location, refusal->code, refusal));
 	rc = keel_tx_stat(scope->in.tx, scope->in.prefix, &stat, err);
 	if (rc == KEEL_OK && stat.kind != KEEL_DIRECTORY)
 		return error_at(err, FAIL_PLAIN(err, KEEL_ENOTDIR), root);
-	return location_blame_root(&scope->location, rc, err);
+	return location_root_error_path(&scope->location, rc, err);
 }
 
 void scope_end(struct scope *scope)

@@ -6,7 +6,7 @@
 
 #include "base/buf.h"
 #include "jobs/common/input.h"
-#include "jobs/common/split_links.h"
+#include "jobs/common/parted_links.h"
 #include "linux/sys/host.h"
 #include "location/location.h"
 

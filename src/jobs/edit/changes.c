@@ -48,7 +48,7 @@ const char *edit_report_name(struct edit *edit, const struct spot *spot)
 {
 	const char *root = "/", *path = spot->at.path, *relative = NULL, *name;
 
-	if (!spot->at.through_symlink || !edit->writing.options.on_change)
+	if (!spot->at.through_symlink || !edit->job_tx.options.on_change)
 		return spot->location.text;
 	if (location_in_image(&spot->location))
 		root = edit->root_text;
@@ -62,7 +62,7 @@ const char *edit_report_name(struct edit *edit, const struct spot *spot)
 
 void edit_record(struct edit *edit, struct span under, struct keel_change change)
 {
-	if (!edit->writing.options.on_change)
+	if (!edit->job_tx.options.on_change)
 		return;
 	change.path = path_join(&edit->arena, under, span_str(change.path ? change.path : ""));
 	if (!change.path || !VEC_PUSH(HOST_HEAP, &edit->changes, change))

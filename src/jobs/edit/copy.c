@@ -37,10 +37,11 @@ static int open_source(struct copy *copy, const char *operand, struct keel_error
 	const struct edit *edit = copy->edit;
 
 	TRY(edit_parse(edit, operand, &copy->source, err));
-	TRY(shelf_open_tree(&edit->shelf, &copy->source, edit_has(edit, KEEL_EDIT_FOLLOW),
-			    &copy->tree, err));
-	TRY(location_blame(&copy->source,
-			   copy->tree->ops->root(copy->tree, 0, take_kind, &copy->kind, err), err));
+	TRY(image_set_open_tree(&edit->image_set, &copy->source, edit_has(edit, KEEL_EDIT_FOLLOW),
+				&copy->tree, err));
+	TRY(location_error_path(&copy->source,
+				copy->tree->ops->root(copy->tree, 0, take_kind, &copy->kind, err),
+				err));
 	if (copy->kind == KEEL_FILE || copy->kind == KEEL_SYMLINK ||
 	    edit_has(edit, KEEL_EDIT_RECURSIVE))
 		return KEEL_OK;
@@ -70,7 +71,7 @@ static int open_both(struct copy *copy, const char *operand, struct keel_error *
 	if (target->at.stat.kind != KEEL_SYMLINK)
 		return KEEL_OK;
 	if (copy->kind == KEEL_DIRECTORY
-		    ? writing_has(&edit->writing, KEEL_SYNC_KEEP_DIRLINKS)
+		    ? job_tx_has(&edit->job_tx, KEEL_SYNC_KEEP_DIRLINKS)
 		    : copy->kind == KEEL_FILE &&
 			      !edit_has(edit, KEEL_EDIT_REPLACE | KEEL_EDIT_NO_CLOBBER))
 		return write_through(edit, target, err);
@@ -98,11 +99,11 @@ static int check(struct edit *edit, const char *operand, struct keel_error *err)
 	TRY(edit_parse(edit, operand, &source, err));
 	if (location_in_image(&source) || edit_has(edit, KEEL_EDIT_FOLLOW) ||
 	    lstat(source.file, &link) < 0 || !S_ISLNK(link.st_mode))
-		return shelf_check_settled(&edit->shelf, &source, err);
+		return image_set_check_settled(&edit->image_set, &source, err);
 
 	/* A symlink that is copied as such belongs to its own directory, wherever it leads. */
 	mem_copy(dir, source.file, sizeof(dir));
-	return error_at(err, directory_check_settled(dirname(dir), err), operand);
+	return error_at(err, dirstore_check_settled(dirname(dir), err), operand);
 }
 
 static int check_apart(const struct copy *copy, struct keel_error *err)
@@ -111,8 +112,9 @@ static int check_apart(const struct copy *copy, struct keel_error *err)
 	const char *text = copy->source.text;
 	struct spot source;
 
-	if (location_in_image(&copy->source) ? !shelf_is_written(&edit->shelf, &copy->source)
-					     : location_in_image(&edit->writing.dest))
+	if (location_in_image(&copy->source)
+		    ? !image_set_is_written(&edit->image_set, &copy->source)
+		    : location_in_image(&edit->job_tx.dest))
 		return KEEL_OK;
 	TRY(edit_find(edit, text, copy->kind != KEEL_SYMLINK, &source, err));
 	return spot_check_apart(&source, &copy->target, err);
@@ -136,14 +138,14 @@ static struct sync_request request_for(struct copy *copy)
 	struct sync_request request = {
 		.source = copy->tree,
 		.source_location = &copy->source,
-		.writing = &edit->writing,
+		.job_tx = &edit->job_tx,
 		.rewrites = true,
 		.splits_links = !edit_has(edit, KEEL_EDIT_PRESERVE_EXTRAS),
 		.keeps_directories = true,
 		.keeps_nodes = !edit_has(edit, KEEL_EDIT_REPLACE),
 		.keeps_existing = edit_has(edit, KEEL_EDIT_NO_CLOBBER),
-		.fixed_attrs = writing_owner(&edit->writing),
-		.source_image = shelf_image(&edit->shelf, &copy->source),
+		.fixed_attrs = job_tx_owner(&edit->job_tx),
+		.source_image = image_set_image(&edit->image_set, &copy->source),
 	};
 
 	if (!request.splits_links && edit->count > 1)
@@ -183,13 +185,13 @@ static int stage_one(struct edit *edit, const char *operand, struct keel_error *
 	TRY(edit_path(edit, copy.target.at.path, &request.path, err));
 	text_format(absolute_path, sizeof(absolute_path), "/%s", copy.target.at.path);
 	request.absolute_path = absolute_path;
-	if (edit->writing.target.image && stat(edit->writing.dest.file, &image) == 0) {
+	if (edit->job_tx.target.image && stat(edit->job_tx.dest.file, &image) == 0) {
 		TRY(check_not_image(&copy, &image, err));
 		request.dest_on_host = &image;
 	}
 	TRY(sync_stage(&request, &copy.sync, err));
 	copy.target_name = edit_report_name(edit, &copy.target);
-	sync_report(copy.sync, edit->writing.options.on_change ? record : NULL, &copy,
+	sync_report(copy.sync, edit->job_tx.options.on_change ? record : NULL, &copy,
 		    &edit->result);
 	return KEEL_OK;
 }

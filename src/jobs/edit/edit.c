@@ -17,8 +17,8 @@ static void edit_free(struct edit **held)
 
 	if (!edit)
 		return;
-	shelf_free(&edit->shelf);
-	writing_end(&edit->writing);
+	image_set_free(&edit->image_set);
+	job_tx_end(&edit->job_tx);
 	table_free(&edit->marks, HOST_HEAP);
 	VEC_FREE(HOST_HEAP, &edit->marked);
 	VEC_FREE(HOST_HEAP, &edit->changes);
@@ -34,9 +34,9 @@ static int take_options(struct edit *edit, const struct keel_edit_options *given
 		return FAIL(err, KEEL_EINVAL, "the edit options have an unknown version or flag");
 	if (given)
 		edit->options = *given;
-	TRY(writing_init(&edit->writing, edit->options.common, err));
-	if (writing_has(&edit->writing, KEEL_SYNC_QUICK | KEEL_SYNC_DELETE) ||
-	    edit->writing.options.exclude_count)
+	TRY(job_tx_init(&edit->job_tx, edit->options.common, err));
+	if (job_tx_has(&edit->job_tx, KEEL_SYNC_QUICK | KEEL_SYNC_DELETE) ||
+	    edit->job_tx.options.exclude_count)
 		return FAIL(err, KEEL_EINVAL, "only a sync can be quick, delete or exclude");
 	if (edit->dest && edit_has(edit, KEEL_EDIT_ONTO) &&
 	    (edit->count > 1 || edit_has(edit, KEEL_EDIT_INTO)))
@@ -47,7 +47,7 @@ static int take_options(struct edit *edit, const struct keel_edit_options *given
 int edit_each(struct edit *edit, edit_step_fn *step, struct keel_error *err)
 {
 	for (size_t i = 0; step && i < edit->count; i++) {
-		TRY(writing_tick(&edit->writing, NULL, err));
+		TRY(job_tx_tick(&edit->job_tx, NULL, err));
 		TRY(step(edit, edit->operands[i], err));
 	}
 	return edit->changes_failed ? FAIL_MEMORY(err) : KEEL_OK;
@@ -95,7 +95,7 @@ int edit_claim_if_pending(struct edit *edit, const struct spot *spot, struct kee
 	char dir[PATH_MAX + 1];
 
 	text_format(dir, sizeof(dir), "/%.*s", (int)spot->at.parent_bytes, spot->at.path);
-	if (directory_check_settled(dir, NULL) != KEEL_EPENDING)
+	if (dirstore_check_settled(dir, NULL) != KEEL_EPENDING)
 		return KEEL_OK;
 	return edit_claim(edit, spot, spot->at.parent_bytes, err);
 }
@@ -111,7 +111,7 @@ static int claim_all(struct edit *edit, struct keel_error *err)
 /* With nothing to change there is no root, and no transaction. */
 static int begin_on_host(struct edit *edit, struct keel_error *err)
 {
-	struct writing *writing = &edit->writing;
+	struct job_tx *job_tx = &edit->job_tx;
 
 	for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
 		struct mount locked = edit->mount;
@@ -124,12 +124,12 @@ static int begin_on_host(struct edit *edit, struct keel_error *err)
 			widen_root(edit, edit->root_text + 1);
 			return KEEL_OK;
 		}
-		writing_end(writing);
+		job_tx_end(job_tx);
 		if (!edit->has_root)
 			return KEEL_OK;
 		text_format(edit->root_text, sizeof(edit->root_text), "/%s", edit->root);
-		TRY(location_parse(edit->root_text, true, &writing->dest, err));
-		rc = writing_begin(writing, 0, err);
+		TRY(location_parse(edit->root_text, true, &job_tx->dest, err));
+		rc = job_tx_begin(job_tx, 0, err);
 		/* If the root has vanished, the operands lead elsewhere now. */
 		if (rc != KEEL_ENOENT)
 			TRY(rc);
@@ -143,9 +143,9 @@ static int shelve(struct edit *edit, const char *operand, struct keel_error *err
 
 	TRY(edit_parse(edit, operand, &location, err));
 	if (!edit->ops->reads_operands &&
-	    location_in_image(&location) != location_in_image(&edit->writing.dest))
+	    location_in_image(&location) != location_in_image(&edit->job_tx.dest))
 		return refuse_span(edit, operand, err);
-	return shelf_add(&edit->shelf, &location, err);
+	return image_set_add(&edit->image_set, &location, err);
 }
 
 static int check_in_volume(struct edit *edit, const char *operand, struct keel_error *err)
@@ -153,13 +153,13 @@ static int check_in_volume(struct edit *edit, const char *operand, struct keel_e
 	struct location location;
 
 	TRY(edit_parse(edit, operand, &location, err));
-	return shelf_is_written(&edit->shelf, &location) ? KEEL_OK
-							 : refuse_span(edit, operand, err);
+	return image_set_is_written(&edit->image_set, &location) ? KEEL_OK
+								 : refuse_span(edit, operand, err);
 }
 
 static int begin(struct edit *edit, struct keel_error *err)
 {
-	struct location *dest = &edit->writing.dest;
+	struct location *dest = &edit->job_tx.dest;
 
 	if (edit->dest)
 		TRY(edit_check_new_name(edit, edit->dest, err));
@@ -171,7 +171,7 @@ static int begin(struct edit *edit, struct keel_error *err)
 		dest->inside = strchr(edit->root_text, 0);
 	}
 	TRY(edit_each(edit, shelve, err));
-	TRY(shelf_open(&edit->shelf, &edit->writing, err));
+	TRY(image_set_open(&edit->image_set, &edit->job_tx, err));
 	if (!location_in_image(dest))
 		return begin_on_host(edit, err);
 
@@ -183,7 +183,7 @@ static int begin(struct edit *edit, struct keel_error *err)
 
 int edit_defer_denial(struct edit *edit, int rc, const struct keel_error *err)
 {
-	if (!writing_is_dry_denial(&edit->writing, rc))
+	if (!job_tx_is_dry_denial(&edit->job_tx, rc))
 		return rc;
 	error_keep_first(&edit->denial, rc, err);
 	return KEEL_OK;
@@ -198,8 +198,8 @@ static int carry_out(struct edit *edit, struct keel_error *err)
 	rc = edit->ops->stage(edit, err);
 	if (rc == KEEL_OK && edit_tx(edit) && !edit->denial.code)
 		rc = edit_defer_denial(
-			edit, writing_commit(&edit->writing, &edit->result.skipped, err), err);
-	if (rc == KEEL_ENOSPC && edit->writing.target.image && edit->ops->without_room)
+			edit, job_tx_commit(&edit->job_tx, &edit->result.skipped, err), err);
+	if (rc == KEEL_ENOSPC && edit->job_tx.target.image && edit->ops->without_room)
 		rc = edit->ops->without_room(edit, err);
 	return rc;
 }
@@ -223,8 +223,7 @@ int edit_run(struct edit_request request, struct keel_sync_result *result, struc
 	TRY(take_options(edit, request.options, err));
 	rc = edit->count ? carry_out(edit, err) : KEEL_OK;
 	for (size_t i = 0; rc == KEEL_OK && i < edit->changes.count; i++)
-		edit->writing.options.on_change(edit->writing.options.context,
-						&edit->changes.at[i]);
+		edit->job_tx.options.on_change(edit->job_tx.options.context, &edit->changes.at[i]);
 	if (edit->denial.code)
 		rc = error_repeat(&edit->denial, err);
 	if (rc < 0) {

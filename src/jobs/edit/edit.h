@@ -47,8 +47,8 @@ struct edit {
 	const char *dest; /* NULL for rm and mkdir */
 	struct keel_edit_options options;
 
-	struct writing writing;
-	struct shelf shelf;
+	struct job_tx job_tx;
+	struct image_set image_set;
 	char root_text[PATH_MAX + 32]; /* the location of the root */
 	char root[PATH_MAX];
 	bool has_root;
@@ -101,7 +101,7 @@ static inline bool edit_has(const struct edit *edit, uint32_t flags)
 
 static inline struct keel_tx *edit_tx(const struct edit *edit)
 {
-	return edit->writing.target.tx;
+	return edit->job_tx.target.tx;
 }
 
 MUST_CHECK int edit_parse(const struct edit *edit, const char *text, struct location *out,
@@ -153,10 +153,10 @@ void edit_respell(const struct edit *edit, struct keel_error *err);
 	 (status))
 
 /* If `rc` is a failure of the transaction, name its path in full. Returns `rc`. */
-static inline int edit_blame(const struct edit *edit, int rc, struct keel_error *err)
+static inline int edit_error_path(const struct edit *edit, int rc, struct keel_error *err)
 {
-	return location_blame_root(&edit->writing.dest, writing_explain(&edit->writing, rc, err),
-				   err);
+	return location_root_error_path(&edit->job_tx.dest, job_tx_explain(&edit->job_tx, rc, err),
+					err);
 }
 
 /* changes.c */

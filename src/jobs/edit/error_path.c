@@ -58,7 +58,7 @@ void edit_respell(const struct edit *edit, struct keel_error *err)
 	char path[sizeof(err->path)];
 	struct spelling best = { .path = path };
 
-	if (!err || err->path[0] != '/' || location_in_image(&edit->writing.dest))
+	if (!err || err->path[0] != '/' || location_in_image(&edit->job_tx.dest))
 		return;
 	text_format(path, sizeof(path), "%s", err->path + 1);
 	if (edit->dest)

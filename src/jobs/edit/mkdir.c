@@ -52,7 +52,7 @@ static int open_to_owner(struct keel_tx *tx, const char *path, struct keel_error
 /* `below` more directories of the operand are to come after this one. */
 static int make(struct edit *edit, const struct spot *spot, size_t below, struct keel_error *err)
 {
-	struct keel_attrs attrs = writing_owner(&edit->writing);
+	struct keel_attrs attrs = job_tx_owner(&edit->job_tx);
 	const char *path;
 	int rc;
 
@@ -60,7 +60,7 @@ static int make(struct edit *edit, const struct spot *spot, size_t below, struct
 		attrs.mask |= KEEL_ATTR_MODE;
 	attrs.mode = edit->options.mode;
 	TRY(edit_path(edit, spot->at.path, &path, err));
-	writing_need(&edit->writing, 1);
+	job_tx_need(&edit->job_tx, 1);
 	rc = keel_tx_mkdir(edit_tx(edit), path, &attrs, err);
 	/* An earlier operand made it. */
 	if (rc == KEEL_EEXIST && edit_has(edit, KEEL_EDIT_PARENTS))
@@ -69,7 +69,7 @@ static int make(struct edit *edit, const struct spot *spot, size_t below, struct
 		return FAIL_SPOT(spot, err, rc, "its directory does not exist; -p makes that too");
 	if (rc == KEEL_OK && below)
 		rc = open_to_owner(edit_tx(edit), path, err);
-	TRY(edit_blame(edit, rc, err));
+	TRY(edit_error_path(edit, rc, err));
 	edit->result.created++;
 	/* A name that comes from the resolved path ends at this directory already. */
 	edit_record(edit,

@@ -33,7 +33,7 @@ static int make_way(struct edit *edit, const struct spot *source, const struct s
 				 keel_kind_name(old_kind), keel_kind_name(kind));
 	TRY(spot_check_detachable(target, "replace", err));
 	edit->result.replaced++;
-	return edit_blame(edit, keel_tx_remove(edit_tx(edit), path, err), err);
+	return edit_error_path(edit, keel_tx_remove(edit_tx(edit), path, err), err);
 }
 
 /* Moving a symlink over the file that it leads to would lose that file. */
@@ -68,7 +68,7 @@ static int stage_one(struct edit *edit, const char *operand, struct keel_error *
 	TRY(edit_path(edit, target.at.path, &to, err));
 	if (target.at.stat.kind)
 		TRY(make_way(edit, &source, &target, to, err));
-	TRY(edit_blame(edit, keel_tx_rename(edit_tx(edit), from, to, err), err));
+	TRY(edit_error_path(edit, keel_tx_rename(edit_tx(edit), from, to, err), err));
 	edit->result.moved++;
 	edit_record(edit, span_str(edit_report_name(edit, &target)),
 		    (struct keel_change){ .action = KEEL_CHANGE_MOVE,

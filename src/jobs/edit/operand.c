@@ -31,15 +31,15 @@ static bool is_dots(struct span name)
 int edit_parse(const struct edit *edit, const char *text, struct location *out,
 	       struct keel_error *err)
 {
-	return location_parse(text, writing_has(&edit->writing, KEEL_SYNC_LITERAL), out, err);
+	return location_parse(text, job_tx_has(&edit->job_tx, KEEL_SYNC_LITERAL), out, err);
 }
 
 int edit_check_new_name(struct edit *edit, const char *operand, struct keel_error *err)
 {
 	struct location location;
 
-	return location_parse_dest(operand, writing_has(&edit->writing, KEEL_SYNC_LITERAL),
-				   &location, err);
+	return location_parse_dest(operand, job_tx_has(&edit->job_tx, KEEL_SYNC_LITERAL), &location,
+				   err);
 }
 
 /* A failure is about the operand as it was typed, wherever the way to it ended. */
@@ -150,7 +150,7 @@ int edit_stat(const struct edit *edit, const struct spot *spot, struct keel_stat
 	TRY(edit_path(edit, spot->at.path, &path, err));
 	rc = keel_tx_stat(edit_tx(edit), path, out, err);
 	if (rc != KEEL_ENOENT)
-		return edit_blame(edit, rc, err);
+		return edit_error_path(edit, rc, err);
 	*out = (struct keel_stat){ 0 };
 	return KEEL_OK;
 }

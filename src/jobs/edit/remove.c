@@ -71,7 +71,7 @@ static bool is_below_mark(const struct edit *edit, const char *path)
 /* On the host the engine always gets its turn, and checks this. */
 static int check_above(const struct edit *edit, const struct spot *spot, struct keel_error *err)
 {
-	struct image *image = edit->writing.target.image;
+	struct image *image = edit->job_tx.target.image;
 	struct keel_stat parent;
 	char dir[PATH_MAX];
 
@@ -99,7 +99,7 @@ static bool was_disturbed(int rc)
  */
 static int check_deletable(struct removal *removal, const char *path, struct keel_error *err)
 {
-	bool on_host = !removal->edit->writing.target.image;
+	bool on_host = !removal->edit->job_tx.target.image;
 	const struct store *store = edit_tx(removal->edit)->site.store;
 	bool ours = store_owns(store, &removal->walk.entry->stat);
 	const struct tree_entry *entries;
@@ -128,7 +128,7 @@ static int check_deletable(struct removal *removal, const char *path, struct kee
 static int check_entry(struct removal *removal, const char *path, struct keel_error *err)
 {
 	const struct tree_entry *entry = removal->walk.entry;
-	struct image *image = removal->edit->writing.target.image;
+	struct image *image = removal->edit->job_tx.target.image;
 
 	if (entry->stat.flags & STAT_LOCKED)
 		return FAIL_LOCKED(err, entry->stat.flags);
@@ -164,9 +164,9 @@ static int doom_entry(struct removal *removal, struct keel_error *err)
 		return FAIL(err, KEEL_ENOTEMPTY,
 			    "directory not empty; -r removes it with all that it holds");
 	rc = error_at(err, check_entry(removal, path, err), walk->path);
-	if (!writing_is_dry_denial(&edit->writing, rc))
+	if (!job_tx_is_dry_denial(&edit->job_tx, rc))
 		TRY(rc);
-	TRY(edit_defer_denial(edit, location_blame(&removal->spot.location, rc, err), err));
+	TRY(edit_defer_denial(edit, location_error_path(&removal->spot.location, rc, err), err));
 
 	edit->result.deleted++;
 	edit_record(edit, span_str(removal->name),
@@ -180,12 +180,12 @@ static int tick(const struct edit *edit, struct keel_error *err)
 	const struct keel_progress progress = { KEEL_PHASE_SCAN, .done = edit->result.deleted };
 
 	return progress.done % ENTRIES_PER_TICK ? KEEL_OK
-						: writing_tick(&edit->writing, &progress, err);
+						: job_tx_tick(&edit->job_tx, &progress, err);
 }
 
 static int doom_tree(struct removal *removal, struct keel_error *err)
 {
-	const struct keel_sync_options *options = &removal->edit->writing.options;
+	const struct keel_sync_options *options = &removal->edit->job_tx.options;
 
 	removal->name = edit_report_name(removal->edit, &removal->spot);
 	removal->walk = walk_on(removal->tree, 0,
@@ -225,10 +225,10 @@ static int check(struct edit *edit, const char *operand, struct keel_error *err)
 		return FAIL_SPOT(spot, err, KEEL_EISDIR,
 				 "is a directory, which only -r or -d removes");
 
-	TRY(edit_blame(edit, check_above(edit, spot, err), err));
-	rc = shelf_open_tree(&edit->shelf, &spot->location, false, &removal.tree, err);
+	TRY(edit_error_path(edit, check_above(edit, spot, err), err));
+	rc = image_set_open_tree(&edit->image_set, &spot->location, false, &removal.tree, err);
 	if (rc == KEEL_OK)
-		rc = location_blame(&spot->location, doom_tree(&removal, err), err);
+		rc = location_error_path(&spot->location, doom_tree(&removal, err), err);
 	if (rc == KEEL_ENOENT && !removal.walk.entry)
 		return KEEL_OK; /* it has vanished just now */
 	TRY(rc);
@@ -248,7 +248,7 @@ static int stage(struct edit *edit, struct keel_error *err)
 		const char *path;
 
 		TRY(edit_path(edit, edit->marked.at[i], &path, err));
-		TRY(edit_blame(edit, remove_path(edit, path, err), err));
+		TRY(edit_error_path(edit, remove_path(edit, path, err), err));
 	}
 	return KEEL_OK;
 }
@@ -256,20 +256,20 @@ static int stage(struct edit *edit, struct keel_error *err)
 /* The transaction has failed, and is kept only for its store and its lock. */
 static int erase(struct edit *edit, struct keel_error *err)
 {
-	const struct keel_tx_options options = writing_tx_options(&edit->writing);
+	const struct keel_tx_options options = job_tx_options(&edit->job_tx);
 	struct keel_tx *tx = edit_tx(edit);
 	size_t count = 0;
 
 	/* It found no room for its workspace, and so did not get as far as this. */
 	if (tx->spoiled.code == KEEL_ENOSPC)
-		site_warn_of_guarantee(&tx->site);
+		tx_root_warn_of_guarantee(&tx->site);
 	tx_discard(tx);
 	for (size_t i = 0; i < edit->marked.count; i++)
 		if (!is_below_mark(edit, edit->marked.at[i]))
 			edit->marked.at[count++] = edit->marked.at[i];
-	return location_blame_root(
-		&edit->writing.dest,
-		volume_erase(tx->site.store, edit->marked.at, count, &options, err), err);
+	return location_root_error_path(
+		&edit->job_tx.dest,
+		imagestore_erase(tx->site.store, edit->marked.at, count, &options, err), err);
 }
 
 int keel_remove(const char *const *locations, size_t count, const struct keel_edit_options *options,

@@ -64,7 +64,7 @@ static void warn_left_out(const struct export_job *export, const char *path, con
 	struct keel_error warning;
 
 	error_at(&warning, FAIL(&warning, KEEL_EFILETYPE, "left out: %s", reason), path);
-	location_blame(&export->request.location, warning.code, &warning);
+	location_error_path(&export->request.location, warning.code, &warning);
 	if (export->options.on_warning)
 		export->options.on_warning(export->options.context, &warning);
 }
@@ -83,7 +83,7 @@ static int pass_over_private(const struct export_job *export, const struct walk 
 	if (strcmp(walk->path, PRIVATE_NAME) == 0)
 		return KEEL_OK;
 	if (!location_in_image(location))
-		TRY(error_at(err, directory_check_settled(dir, err), walk->path));
+		TRY(error_at(err, dirstore_check_settled(dir, err), walk->path));
 	warn_left_out(export, walk->path, "the name " PRIVATE_NAME " is reserved for keel");
 	return KEEL_OK;
 }
@@ -165,7 +165,7 @@ static int open_source(struct export_job *export, const char *text, struct keel_
 	TRY(location_open(location, true, export->request.options.image, &export->tree, err));
 	if (location_in_image(location))
 		return KEEL_OK;
-	return error_at(err, directory_check_settled(location->file, err), text);
+	return error_at(err, dirstore_check_settled(location->file, err), text);
 }
 
 int keel_export(const char *location, int fd, const struct keel_export_options *options,
@@ -185,7 +185,8 @@ int keel_export(const char *location, int fd, const struct keel_export_options *
 	TRY(tar_open(fd, advance, &export, &export.tar, err));
 
 	rc = add_tree(&export, fd, err);
-	TRY(tar_output_failed(export.tar) ? rc : location_blame(&export.request.location, rc, err));
+	TRY(tar_output_failed(export.tar) ? rc
+					  : location_error_path(&export.request.location, rc, err));
 	TRY(tar_finish(export.tar, err));
 	if (result)
 		*result = export.result;

@@ -10,13 +10,13 @@ MUST_CHECK int layer_check(struct keel_error *err);
 struct layer_options {
 	keel_warning_fn *warn; /* hears of each entry that is not saved whole; may be NULL */
 	void *context;
-	uint64_t most_entries; /* from stack_most_entries(), or 0 for a walk's usual limit */
+	uint64_t most_entries; /* from overlay_most_entries(), or 0 for a walk's usual limit */
 	bool salvages; /* as a last resort: do without what cannot be read, and keep holes */
 };
 
 /*
- * Write an uncompressed tar to `fd`. `overlay` is from stack_open(); it is still mounted, and
- * nothing is writing to it. `output_failed`, which may be NULL, says whether `fd` is to blame.
+ * Write an uncompressed tar to `fd`. `overlay` is from overlay_image_open(); it is still mounted,
+ * and nothing is writing to it. `output_failed`, which may be NULL, says whether `fd` is to blame.
  */
 MUST_CHECK int layer_save(struct image *overlay, int fd, const struct layer_options *options,
 			  bool *output_failed, struct keel_error *err);

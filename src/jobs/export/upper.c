@@ -17,7 +17,7 @@ static int upper_read(struct tree_reader *reader, struct tree_piece *pieces, siz
 	return merged->ops->read(merged, pieces, count, err);
 }
 
-static int locate(struct image *overlay, fs_node file, uint64_t offset, struct fs_place *out,
+static int locate(struct image *overlay, fs_node file, uint64_t offset, struct fs_mapping *out,
 		  struct keel_error *err)
 {
 	struct fs_call call = { .request = { .op = FS_LOCATE,
@@ -36,7 +36,7 @@ static int upper_next_data(struct tree_reader *reader, struct tree_ref file, uin
 {
 	struct tree_reader *merged = upper_of(reader)->merged;
 
-	for (struct fs_place place;; offset = place.end) {
+	for (struct fs_mapping place;; offset = place.end) {
 		TRY(locate(upper_of(reader)->overlay, file.node, offset, &place, err));
 		if (place.end <= offset) {
 			*start = *end = offset;

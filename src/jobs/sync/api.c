@@ -22,9 +22,9 @@
 #define UNFINISHED_MODE (S_ISVTX | S_IRWXU)
 
 struct command {
-	struct writing writing;
+	struct job_tx job_tx;
 	struct location source;
-	struct shelf shelf;
+	struct image_set image_set;
 	struct sync_request request;
 	struct sync *sync;
 
@@ -41,8 +41,8 @@ static void command_free(struct command **held)
 		return;
 	sync_free(command->sync);
 	tree_drop(&command->request.source);
-	shelf_free(&command->shelf);
-	writing_end(&command->writing);
+	image_set_free(&command->image_set);
+	job_tx_end(&command->job_tx);
 	heap_free(HOST_HEAP, command);
 }
 
@@ -64,11 +64,11 @@ static int check_dest_outside(const struct command *command, struct keel_error *
 	char source[PATH_MAX], dest[PATH_MAX];
 
 	if (location_in_image(&command->source) || !realpath(command->source.file, source) ||
-	    !find_existing(&command->writing.dest, dest))
+	    !find_existing(&command->job_tx.dest, dest))
 		return KEEL_OK;
 	if (!path_is_within(dest + 1, source + 1))
 		return KEEL_OK;
-	return error_at(err, FAIL_DEST_INSIDE(err), command->writing.dest.text);
+	return error_at(err, FAIL_DEST_INSIDE(err), command->job_tx.dest.text);
 }
 
 static int take_stat(void *stat, const struct tree_entry *entry, struct keel_error *err)
@@ -89,35 +89,35 @@ static bool inherits_foreign_group(const struct location *dest)
 
 static int begin_on_host(struct command *command, struct keel_error *err)
 {
-	struct writing *writing = &command->writing;
+	struct job_tx *job_tx = &command->job_tx;
 	struct tree *source = command->request.source;
 	struct keel_stat root = { 0 };
 
 	TRY(check_dest_outside(command, err));
-	TRY(location_blame(&command->source, source->ops->root(source, 0, take_stat, &root, err),
-			   err));
-	writing->dest.new_root_mode = inherits_foreign_group(&writing->dest)
-					      ? (root.mode & ACCESSPERMS) | S_IRWXU
-					      : UNFINISHED_MODE;
-	return writing_begin(writing, KEEL_TX_CREATE_ROOT, err);
+	TRY(location_error_path(&command->source,
+				source->ops->root(source, 0, take_stat, &root, err), err));
+	job_tx->dest.new_root_mode = inherits_foreign_group(&job_tx->dest)
+					     ? (root.mode & ACCESSPERMS) | S_IRWXU
+					     : UNFINISHED_MODE;
+	return job_tx_begin(job_tx, KEEL_TX_CREATE_ROOT, err);
 }
 
 static int open_both(struct command *command, struct keel_error *err)
 {
-	struct writing *writing = &command->writing;
+	struct job_tx *job_tx = &command->job_tx;
 
-	TRY(shelf_add(&command->shelf, &command->source, err));
-	TRY(shelf_open(&command->shelf, writing, err));
-	TRY(shelf_open_tree(&command->shelf, &command->source, true, &command->request.source,
-			    err));
-	TRY(shelf_check_settled(&command->shelf, &command->source, err));
-	return location_in_image(&writing->dest) ? KEEL_OK : begin_on_host(command, err);
+	TRY(image_set_add(&command->image_set, &command->source, err));
+	TRY(image_set_open(&command->image_set, job_tx, err));
+	TRY(image_set_open_tree(&command->image_set, &command->source, true,
+				&command->request.source, err));
+	TRY(image_set_check_settled(&command->image_set, &command->source, err));
+	return location_in_image(&job_tx->dest) ? KEEL_OK : begin_on_host(command, err);
 }
 
 /* Make each directory of the prefix that is missing, and take the last slash off. */
-static int make_prefix(struct writing *writing, bool *made_any, struct keel_error *err)
+static int make_prefix(struct job_tx *job_tx, bool *made_any, struct keel_error *err)
 {
-	struct location_tx *target = &writing->target;
+	struct location_tx *target = &job_tx->target;
 
 	for (char *slash = target->prefix; (slash = strchr(slash, '/')); slash++) {
 		struct keel_stat stat;
@@ -127,12 +127,12 @@ static int make_prefix(struct writing *writing, bool *made_any, struct keel_erro
 		rc = keel_tx_stat(target->tx, target->prefix, &stat, err);
 		if (rc == KEEL_ENOENT) {
 			*made_any = true;
-			writing_need(writing, 1);
+			job_tx_need(job_tx, 1);
 			rc = keel_tx_mkdir(target->tx, target->prefix, NULL, err);
 		} else if (rc == KEEL_OK && stat.kind != KEEL_DIRECTORY) {
 			rc = error_at(err, FAIL_PLAIN(err, KEEL_ENOTDIR), target->prefix);
 		}
-		TRY(location_blame_root(&writing->dest, writing_explain(writing, rc, err), err));
+		TRY(location_root_error_path(&job_tx->dest, job_tx_explain(job_tx, rc, err), err));
 		*slash = slash[1] ? '/' : 0;
 	}
 	return KEEL_OK;
@@ -140,21 +140,21 @@ static int make_prefix(struct writing *writing, bool *made_any, struct keel_erro
 
 static int describe_shared_volume(struct command *command, struct keel_error *err)
 {
-	const struct writing *writing = &command->writing;
+	const struct job_tx *job_tx = &command->job_tx;
 	struct resolved source;
 
-	TRY(location_blame_root(
+	TRY(location_root_error_path(
 		&command->source,
-		resolve(writing->target.tx, command->source.inside, true, &source, err), err));
+		resolve(job_tx->target.tx, command->source.inside, true, &source, err), err));
 	command->request.source_inode = source.stat.inode;
-	if (!path_is_within(writing->target.prefix, source.path))
+	if (!path_is_within(job_tx->target.prefix, source.path))
 		return KEEL_OK;
-	return error_at(err, FAIL_DEST_INSIDE(err), writing->dest.text);
+	return error_at(err, FAIL_DEST_INSIDE(err), job_tx->dest.text);
 }
 
 static void describe_host(struct command *command)
 {
-	const struct location *dest = &command->writing.dest;
+	const struct location *dest = &command->job_tx.dest;
 	struct sync_request *request = &command->request;
 	struct stat source;
 
@@ -178,7 +178,7 @@ static void describe_host(struct command *command)
  */
 static int describe_new_root(struct command *command, struct keel_error *err)
 {
-	struct keel_tx *tx = command->writing.target.tx;
+	struct keel_tx *tx = command->job_tx.target.tx;
 	const struct store *store = tx->site.store;
 	struct keel_stat root;
 
@@ -186,7 +186,7 @@ static int describe_new_root(struct command *command, struct keel_error *err)
 	command->request.new_root.cleared_mode = store->umask & (S_IRWXG | S_IRWXO);
 	if (store->privileged || store->fakeroot)
 		return KEEL_OK;
-	TRY(location_blame_root(&command->writing.dest, keel_tx_stat(tx, "", &root, err), err));
+	TRY(location_root_error_path(&command->job_tx.dest, keel_tx_stat(tx, "", &root, err), err));
 	command->request.new_root.added_mode = MODE_OWNER_ALL | (root.mode & MODE_SETGID);
 	return KEEL_OK;
 }
@@ -211,20 +211,20 @@ static bool host_root_is_new(struct keel_tx *tx)
 static int complete_request(struct command *command, struct keel_error *err)
 {
 	struct sync_request *request = &command->request;
-	struct writing *writing = &command->writing;
-	bool is_new = !location_in_image(&writing->dest) && host_root_is_new(writing->target.tx);
+	struct job_tx *job_tx = &command->job_tx;
+	bool is_new = !location_in_image(&job_tx->dest) && host_root_is_new(job_tx->target.tx);
 
-	if (shelf_is_written(&command->shelf, &command->source))
+	if (image_set_is_written(&command->image_set, &command->source))
 		TRY(describe_shared_volume(command, err));
-	TRY(make_prefix(writing, &is_new, err));
+	TRY(make_prefix(job_tx, &is_new, err));
 	if (is_new)
 		TRY(describe_new_root(command, err));
 	request->source_location = &command->source;
-	request->writing = writing;
-	request->path = writing->target.prefix;
+	request->job_tx = job_tx;
+	request->path = job_tx->target.prefix;
 	request->contents_only = true;
 	request->kept_attrs = ATTR_ALL;
-	request->fixed_attrs = writing_owner(writing);
+	request->fixed_attrs = job_tx_owner(job_tx);
 	describe_host(command);
 	return KEEL_OK;
 }
@@ -239,36 +239,36 @@ static void set_root_time(const struct command *command)
 	const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, { mtime.sec, mtime.nsec } };
 	struct stat now;
 
-	if (stat(command->writing.dest.file, &now) == 0 &&
+	if (stat(command->job_tx.dest.file, &now) == 0 &&
 	    (now.st_mtim.tv_sec != mtime.sec || now.st_mtim.tv_nsec != mtime.nsec))
-		IGNORE(utimensat(AT_FDCWD, command->writing.dest.file, times, 0));
+		IGNORE(utimensat(AT_FDCWD, command->job_tx.dest.file, times, 0));
 }
 
 static bool sets_root_time(const struct command *command)
 {
-	return !location_in_image(&command->writing.dest) &&
+	return !location_in_image(&command->job_tx.dest) &&
 	       (command->request.new_root.is_made ||
-		!writing_has(&command->writing, KEEL_SYNC_KEEP_DIRS));
+		!job_tx_has(&command->job_tx, KEEL_SYNC_KEEP_DIRS));
 }
 
 static int carry_out(struct command *command, struct keel_sync_result *result,
 		     struct keel_error *err)
 {
-	struct writing *writing = &command->writing;
+	struct job_tx *job_tx = &command->job_tx;
 	int rc = sync_stage(&command->request, &command->sync, err);
 
 	if (rc == KEEL_EXDEV)
 		error_append(err, "; --exclude passes over it");
 	TRY(rc);
 	if (sets_root_time(command))
-		rc = tx_admit_root_time(writing->target.tx, command->sync->root_mtime, err);
-	TRY(location_blame_root(&writing->dest, rc, err));
-	rc = writing_commit(writing, &result->skipped, err);
-	if (!writing_is_dry_denial(writing, rc))
+		rc = tx_admit_root_time(job_tx->target.tx, command->sync->root_mtime, err);
+	TRY(location_root_error_path(&job_tx->dest, rc, err));
+	rc = job_tx_commit(job_tx, &result->skipped, err);
+	if (!job_tx_is_dry_denial(job_tx, rc))
 		TRY(rc);
-	if (sets_root_time(command) && !writing_has(writing, KEEL_SYNC_DRY_RUN))
+	if (sets_root_time(command) && !job_tx_has(job_tx, KEEL_SYNC_DRY_RUN))
 		set_root_time(command);
-	sync_report(command->sync, writing->options.on_change, writing->options.context, result);
+	sync_report(command->sync, job_tx->options.on_change, job_tx->options.context, result);
 	return rc;
 }
 
@@ -284,10 +284,10 @@ int keel_sync(const char *source, const char *dest, const struct keel_sync_optio
 	*result = (struct keel_sync_result){ 0 };
 	if (!command)
 		return FAIL_MEMORY(err);
-	TRY(writing_init(&command->writing, options, err));
-	literal = writing_has(&command->writing, KEEL_SYNC_LITERAL);
+	TRY(job_tx_init(&command->job_tx, options, err));
+	literal = job_tx_has(&command->job_tx, KEEL_SYNC_LITERAL);
 	TRY(location_parse_tree(source, literal, &command->source, err));
-	TRY(location_parse_dest(dest, literal, &command->writing.dest, err));
+	TRY(location_parse_dest(dest, literal, &command->job_tx.dest, err));
 
 	rc = open_both(command, err);
 	/* The fault may be in the destination's image. */

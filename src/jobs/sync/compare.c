@@ -20,7 +20,7 @@ static int open_old(struct worker *worker, struct item *item, const char *path,
 		return FAIL_MEMORY(err);
 	rc = keel_tx_open_reader(worker->sync->tx, path, KEEL_READ_UNWATCHED, out, err);
 	if (rc != KEEL_EACCES && rc != KEEL_ENOENT)
-		return blame_dest(worker->sync, rc, err);
+		return dest_error_path(worker->sync, rc, err);
 	item->may_stay = false;
 	return KEEL_OK;
 }
@@ -30,8 +30,9 @@ static int compare_chunk(struct worker *worker, struct item *item, struct keel_r
 {
 	size_t got = 0;
 
-	TRY(blame_dest(worker->sync,
-		       keel_reader_read(old, offset, worker->scratch, data.len, &got, err), err));
+	TRY(dest_error_path(worker->sync,
+			    keel_reader_read(old, offset, worker->scratch, data.len, &got, err),
+			    err));
 	if (!span_equal(data, span_of(worker->scratch, got)))
 		item->may_stay = false;
 	return KEEL_OK;
@@ -61,8 +62,8 @@ static int next_range(struct worker *worker, const struct segment *segment, stru
 	TRY(worker_next_data(worker, segment, offset, start, end, err));
 	if (*start == offset)
 		return KEEL_OK;
-	TRY(blame_dest(worker->sync, keel_reader_next_data(old, offset, &old_start, &old_end, err),
-		       err));
+	TRY(dest_error_path(worker->sync,
+			    keel_reader_next_data(old, offset, &old_start, &old_end, err), err));
 	if (old_start < old_end && old_start < *start) {
 		*start = old_start;
 		*end = MIN(old_end, segment->end);

@@ -5,8 +5,8 @@
 
 static int copy_run(struct worker *worker, const struct run_of_items *run, struct keel_error *err)
 {
-	return blame_dest(worker->sync, keel_tx_put(worker->sync->tx, run->puts, run->count, err),
-			  err);
+	return dest_error_path(worker->sync,
+			       keel_tx_put(worker->sync->tx, run->puts, run->count, err), err);
 }
 
 /* The first segment to begin opens the file. */
@@ -20,7 +20,7 @@ static int join_stream(struct sync *sync, const struct segment *segment, struct 
 	if (!stream->writer)
 		rc = keel_tx_open_writer(sync->tx, segment->path, &attrs, &stream->writer, err);
 	pthread_mutex_unlock(&stream->lock);
-	return blame_dest(sync, rc, err);
+	return dest_error_path(sync, rc, err);
 }
 
 /* The last to end finishes it. */
@@ -35,7 +35,7 @@ static int leave_stream(struct sync *sync, const struct segment *segment, struct
 		stream->writer = NULL;
 	}
 	pthread_mutex_unlock(&stream->lock);
-	return blame_dest(sync, rc, err);
+	return dest_error_path(sync, rc, err);
 }
 
 /* The check for space took an image's word for how much of each file is holes. */
@@ -53,7 +53,7 @@ static int check_as_declared(struct worker *worker, const struct segment *segmen
 		return KEEL_OK;
 	error_set(err, KEEL_ECORRUPT,
 		  "holds more data than its inode says; --no-space-check copies it anyway");
-	return blame_source(sync, error_at(err, KEEL_ECORRUPT, segment->file.path), err);
+	return source_error_path(sync, error_at(err, KEEL_ECORRUPT, segment->file.path), err);
 }
 
 static int copy_segment(struct worker *worker, const struct segment *segment,
@@ -71,7 +71,7 @@ static int copy_segment(struct worker *worker, const struct segment *segment,
 		}
 		TRY(worker_read(worker, segment, at, end, &data, err));
 		TRY(check_as_declared(worker, segment, data.len, err));
-		TRY(blame_dest(
+		TRY(dest_error_path(
 			worker->sync,
 			keel_writer_write(segment->stream->writer, at, data.ptr, data.len, err),
 			err));

@@ -224,17 +224,17 @@ MUST_CHECK int item_put(const struct sync *sync, const struct item *item, struct
 			struct keel_put *out, struct keel_error *err);
 
 /* If `rc` is a failure, complete a path from the source's or the transaction's root. */
-static inline int blame_source(const struct sync *sync, int rc, struct keel_error *err)
+static inline int source_error_path(const struct sync *sync, int rc, struct keel_error *err)
 {
 	if (rc < 0)
-		location_blame(sync->request.source_location, rc, err);
+		location_error_path(sync->request.source_location, rc, err);
 	return rc;
 }
 
-static inline int blame_dest(const struct sync *sync, int rc, struct keel_error *err)
+static inline int dest_error_path(const struct sync *sync, int rc, struct keel_error *err)
 {
 	if (rc < 0)
-		location_blame_root(&sync->request.writing->dest, rc, err);
+		location_root_error_path(&sync->request.job_tx->dest, rc, err);
 	return rc;
 }
 

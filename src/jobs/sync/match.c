@@ -183,7 +183,7 @@ static int shelter(struct item *dir, const char *name, struct keel_error *err)
 /* e2fsck needs an image's "/lost+found", and what it has put there is in no source. */
 static bool is_lost_and_found(const struct sync *sync, const struct item *dir, const char *name)
 {
-	if (!location_in_image(&sync->request.writing->dest) || sync->root->name[0] ||
+	if (!location_in_image(&sync->request.job_tx->dest) || sync->root->name[0] ||
 	    dir->depth > 1)
 		return false;
 	return strcmp(dir->depth ? dir->name : name, LOST_AND_FOUND) == 0;
@@ -195,7 +195,7 @@ static int check_one_name(struct sync *sync, struct item *item, const struct kee
 {
 	struct shared_inode *dir;
 
-	if (old->kind != KEEL_DIRECTORY || !location_in_image(&sync->request.writing->dest))
+	if (old->kind != KEEL_DIRECTORY || !location_in_image(&sync->request.job_tx->dest))
 		return KEEL_OK;
 	dir = links_find(sync, &sync->dest_side, 0, old);
 	if (!dir)
@@ -299,16 +299,16 @@ int sync_match(struct sync *sync, struct survey *survey, struct keel_error *err)
 	struct item *item = sync->root;
 
 	TRY(survey_await(survey, item, err));
-	TRY(blame_dest(sync, attrs_find_label_above(sync, err), err));
-	TRY(blame_dest(sync, look_up(sync, item, err), err));
+	TRY(dest_error_path(sync, attrs_find_label_above(sync, err), err));
+	TRY(dest_error_path(sync, look_up(sync, item, err), err));
 	while (item) {
 		if (item->old_kind != KEEL_DIRECTORY) {
 			item = item_after(item);
 			continue;
 		}
 		TRY(survey_await(survey, item->kind == KEEL_DIRECTORY ? item : sync->root, err));
-		TRY(blame_dest(sync, check_not_excluded(sync, item, err), err));
-		TRY(blame_dest(sync, match_entries(sync, item, err), err));
+		TRY(dest_error_path(sync, check_not_excluded(sync, item, err), err));
+		TRY(dest_error_path(sync, match_entries(sync, item, err), err));
 		item = item_next(item);
 	}
 	return KEEL_OK;

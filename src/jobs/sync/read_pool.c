@@ -160,7 +160,7 @@ int worker_read(struct worker *worker, const struct segment *segment, uint64_t s
 
 	if (worker->shift->stopped)
 		return FAIL_PLAIN(err, KEEL_ECANCELED);
-	TRY(blame_source(worker->sync, read_pieces(worker, &piece, 1, err), err));
+	TRY(source_error_path(worker->sync, read_pieces(worker, &piece, 1, err), err));
 	*out = span_of(piece.data, piece.bytes);
 	return KEEL_OK;
 }
@@ -176,7 +176,7 @@ int worker_next_data(struct worker *worker, const struct segment *segment, uint6
 		if (rc == KEEL_OK)
 			rc = worker->reader->ops->next_data(worker->reader, segment->file, offset,
 							    start, end, err);
-		TRY(blame_source(worker->sync, rc, err));
+		TRY(source_error_path(worker->sync, rc, err));
 	}
 	*start = MAX(*start, offset);
 	*start = *start < *end ? MIN(*start, segment->end) : segment->end;
@@ -220,8 +220,9 @@ static int do_run(struct worker *worker, const struct task *tasks, size_t count,
 		TRY(item_path(item, PATH_IN_SOURCE, arena, &piece++->file.path, err));
 	}
 	if (piece > pieces)
-		TRY(blame_source(worker->sync,
-				 read_pieces(worker, pieces, (size_t)(piece - pieces), err), err));
+		TRY(source_error_path(worker->sync,
+				      read_pieces(worker, pieces, (size_t)(piece - pieces), err),
+				      err));
 	for (size_t i = count; piece > pieces;)
 		if (contents_bytes(run.items[--i]))
 			run.puts[i].data = (--piece)->data;

@@ -51,7 +51,7 @@ static int skip_unread_xattrs(struct sync *sync, int errnum, struct keel_error *
 {
 	if (sync_has(sync, KEEL_SYNC_STRICT))
 		return fail_errno(err, errnum, "cannot read all of its xattrs");
-	sync->request.writing->unread_xattrs++;
+	sync->request.job_tx->unread_xattrs++;
 	return KEEL_OK;
 }
 
@@ -107,11 +107,12 @@ static int take_entry(struct sync *sync, struct item *item, const struct tree_en
 }
 
 /* If `rc` is a failure, it is about the entry `name` of the directory that the walk is at. */
-static int blame_entry(const struct scan *scan, const char *name, int rc, struct keel_error *err)
+static int entry_error_path(const struct scan *scan, const char *name, int rc,
+			    struct keel_error *err)
 {
 	if (error_at(err, rc, name) < 0)
 		error_under(err, span_str(scan->walk.path));
-	return blame_source(scan->sync, rc, err);
+	return source_error_path(scan->sync, rc, err);
 }
 
 /* No transaction may create a ".keel". */
@@ -125,10 +126,10 @@ static int pass_over_private(const struct scan *scan, const char *name, struct k
 	if (sync_has(scan->sync, KEEL_SYNC_STRICT))
 		return FAIL(err, KEEL_EREFUSED,
 			    "the name " PRIVATE_NAME " is reserved for keel; --exclude it");
-	blame_entry(scan, name,
-		    FAIL(&warning, KEEL_EREFUSED,
-			 "skipped: the name " PRIVATE_NAME " is reserved for keel"),
-		    &warning);
+	entry_error_path(scan, name,
+			 FAIL(&warning, KEEL_EREFUSED,
+			      "skipped: the name " PRIVATE_NAME " is reserved for keel"),
+			 &warning);
 	if (options->on_warning)
 		options->on_warning(options->context, &warning);
 	return KEEL_OK;
@@ -148,7 +149,7 @@ static int check_settled(const struct scan *scan, struct keel_error *err)
 		buf_u8(&whole, '/');
 	buf_put(&whole, span_str(scan->walk.path));
 	path = buf_str(&whole);
-	return path ? error_at(err, directory_check_settled(path, err), path) : FAIL_MEMORY(err);
+	return path ? error_at(err, dirstore_check_settled(path, err), path) : FAIL_MEMORY(err);
 }
 
 static int check_not_dest(const struct sync *sync, const struct tree_entry *entry,
@@ -199,11 +200,11 @@ static int scan_entry(void *context, const struct tree_entry *entry, struct keel
 		TRY(check_settled(scan, err));
 	else if (scan->walk.depth || strcmp(entry->name, LOST_AND_FOUND) != 0)
 		sync->source_is_empty = false;
-	TRY(blame_entry(scan, entry->name, admit(scan, scan->dir, entry, &item, err), err));
+	TRY(entry_error_path(scan, entry->name, admit(scan, scan->dir, entry, &item, err), err));
 	if (!item)
 		return KEEL_OK;
 	if (sync_has(sync, KEEL_SYNC_KEEP_DIRLINKS))
-		return blame_dest(sync, dirlinks_place(sync, item, err), err);
+		return dest_error_path(sync, dirlinks_place(sync, item, err), err);
 	item_adopt(item);
 	return KEEL_OK;
 }
@@ -215,7 +216,7 @@ static int scan_directory(struct scan *scan, struct item *dir, struct keel_error
 	size_t count;
 
 	scan->dir = dir;
-	TRY(blame_source(scan->sync, walk_peek(&scan->walk, &entries, &count, err), err));
+	TRY(source_error_path(scan->sync, walk_peek(&scan->walk, &entries, &count, err), err));
 	return walk_drain(&scan->walk, scan_entry, scan, err);
 }
 
@@ -259,13 +260,13 @@ int sync_scan(struct sync *sync, struct survey *survey, struct keel_error *err)
 	CLEANUP(scan_free)
 	struct scan scan = { sync, .walk = walk_on(sync->request.source, flags, sync->limits) };
 
-	TRY(blame_source(sync, scan_root(&scan, err), err));
+	TRY(source_error_path(sync, scan_root(&scan, err), err));
 	for (size_t listed = 0; scan.due.count; listed++) {
 		struct item *dir = scan.due.at[--scan.due.count];
 
 		if (listed % DIRS_PER_TICK == 0)
 			TRY(sync_tick(sync, KEEL_PHASE_SCAN, sync->source_side.item_count, 0, err));
-		TRY(blame_source(sync, walk_to(&scan.walk, dir, err), err));
+		TRY(source_error_path(sync, walk_to(&scan.walk, dir, err), err));
 		TRY(scan_directory(&scan, dir, err));
 		/* Through a symlink, any directory may gain entries until the very end. */
 		if (!grafts)

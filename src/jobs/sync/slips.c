@@ -100,7 +100,7 @@ static bool rsync_would_nest(const struct location *source)
 static int check_slashes(const struct sync *sync, struct span name, struct keel_error *err)
 {
 	const struct location *source = sync->request.source_location;
-	const struct location *dest = &sync->request.writing->dest;
+	const struct location *dest = &sync->request.job_tx->dest;
 	char whole[PATH_MAX];
 
 	if (location_in_image(dest) || !path_ends_in_slash(dest->file) ||

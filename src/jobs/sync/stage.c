@@ -28,7 +28,7 @@ static int run_pass(struct sync *sync, struct pass pass, struct keel_error *err)
 		if (count++ % ITEMS_PER_POLL == 0)
 			TRY(sync_poll(sync, err));
 		TRY(item_put(sync, item, &arena, &put, err));
-		TRY(blame_dest(sync, pass.act(sync, item, &put, err), err));
+		TRY(dest_error_path(sync, pass.act(sync, item, &put, err), err));
 	}
 	return KEEL_OK;
 }
@@ -197,7 +197,7 @@ static int amend(struct sync *sync, struct item *item, const struct keel_put *pu
 static int note_parted(struct sync *sync, struct item *item, const struct keel_put *put,
 		       struct keel_error *err)
 {
-	parted_links_add(&sync->request.writing->parted, put->path);
+	parted_links_add(&sync->request.job_tx->parted, put->path);
 	sync->tally.parted_links++;
 	return KEEL_OK;
 }

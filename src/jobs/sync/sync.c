@@ -7,7 +7,7 @@
 
 int sync_poll(const struct sync *sync, struct keel_error *err)
 {
-	return writing_tick(sync->request.writing, NULL, err);
+	return job_tx_tick(sync->request.job_tx, NULL, err);
 }
 
 int sync_tick(const struct sync *sync, enum keel_phase phase, uint64_t done, uint64_t total,
@@ -15,7 +15,7 @@ int sync_tick(const struct sync *sync, enum keel_phase phase, uint64_t done, uin
 {
 	const struct keel_progress progress = { phase, done, total };
 
-	return writing_tick(sync->request.writing, &progress, err);
+	return job_tx_tick(sync->request.job_tx, &progress, err);
 }
 
 static bool is_surely_written(const struct item *item)
@@ -48,9 +48,9 @@ static void count_need(const struct sync *sync)
 {
 	FOR_EACH_ITEM(item, sync)
 		if (item_is_written(item))
-			writing_need(sync->request.writing, item->kind == KEEL_FILE
-								    ? item_data_bytes(item)
-								    : item->kind == KEEL_DIRECTORY);
+			job_tx_need(sync->request.job_tx, item->kind == KEEL_FILE
+								  ? item_data_bytes(item)
+								  : item->kind == KEEL_DIRECTORY);
 }
 
 static int run_steps(struct sync *sync, struct keel_error *err)
@@ -58,14 +58,14 @@ static int run_steps(struct sync *sync, struct keel_error *err)
 	TRY(exclude_compile(sync, err));
 	TRY(sync_survey(sync, err));
 	/* Each check runs before comparing, which takes long, and again when all is known. */
-	TRY(blame_dest(sync, slips_refuse(sync, err), err));
-	TRY(blame_dest(sync, check_space(sync, is_surely_written, err), err));
+	TRY(dest_error_path(sync, slips_refuse(sync, err), err));
+	TRY(dest_error_path(sync, check_space(sync, is_surely_written, err), err));
 	TRY(sync_compare(sync, err));
-	TRY(blame_dest(sync, slips_refuse(sync, err), err));
+	TRY(dest_error_path(sync, slips_refuse(sync, err), err));
 	TRY(sync_link(sync, err));
-	TRY(blame_dest(sync, check_space(sync, item_is_written, err), err));
+	TRY(dest_error_path(sync, check_space(sync, item_is_written, err), err));
 	count_need(sync);
-	TRY(writing_explain(sync->request.writing, sync_stage_items(sync, err), err));
+	TRY(job_tx_explain(sync->request.job_tx, sync_stage_items(sync, err), err));
 	return sync->request.copies ? links_note_copies(sync, err) : KEEL_OK;
 }
 
@@ -94,14 +94,14 @@ int sync_stage(const struct sync_request *request, struct sync **out, struct kee
 		return FAIL_MEMORY(err);
 	*sync = (struct sync){
 		.request = *request,
-		.options = &request->writing->options,
-		.tx = request->writing->target.tx,
-		.limits = { request->writing->options.max_entries,
-			    request->writing->options.max_depth },
+		.options = &request->job_tx->options,
+		.tx = request->job_tx->target.tx,
+		.limits = { request->job_tx->options.max_entries,
+			    request->job_tx->options.max_depth },
 		.source_side.arena = arena_on(HOST_HEAP),
 		.dest_side.arena = arena_on(HOST_HEAP),
 		.seed = host_runtime.random(&host_runtime),
-		.uid = location_in_image(&request->writing->dest) ? 0 : geteuid(),
+		.uid = location_in_image(&request->job_tx->dest) ? 0 : geteuid(),
 	};
 	rc = run_steps(sync, err);
 	crew_dismiss(sync);

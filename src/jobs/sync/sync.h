@@ -19,7 +19,7 @@ struct sync_request {
 	struct tree *source;
 	const struct location *source_location;
 
-	struct writing *writing; /* which has begun */
+	struct job_tx *job_tx; /* which has begun */
 	const char *path; /* in the transaction, of what the source's root becomes; may be "" */
 
 	/* The directory at `path` exists, and only receives the entries of the source's root. */

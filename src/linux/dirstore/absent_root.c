@@ -5,18 +5,18 @@
 #include "base/entry.h"
 #include "linux/dirstore/internal.h"
 
-static int find_nothing(struct store_place place, struct keel_error *err)
+static int find_nothing(struct store_dentry dentry, struct keel_error *err)
 {
-	return place.name ? FAIL_PLAIN(err, KEEL_ENOENT) : KEEL_OK;
+	return dentry.name ? FAIL_PLAIN(err, KEEL_ENOENT) : KEEL_OK;
 }
 
-static int missing_stat(struct store *store, struct store_place place, struct keel_stat *out,
+static int missing_stat(struct store *store, struct store_dentry dentry, struct keel_stat *out,
 			struct keel_error *err)
 {
-	const struct store_place nearest = { directory_of(store)->claim.fd, NULL };
+	const struct store_dentry nearest = { directory_of(store)->claim.fd, NULL };
 	struct keel_stat parent;
 
-	TRY(find_nothing(place, err));
+	TRY(find_nothing(dentry, err));
 	TRY(directory_stat(store, nearest, &parent, err));
 	*out = (struct keel_stat){
 		.kind = KEEL_DIRECTORY,
@@ -43,16 +43,16 @@ static int missing_list(struct store *store, store_handle dir, store_list_fn *vi
 	return KEEL_OK;
 }
 
-static int missing_get_xattrs(struct store *store, struct store_place place, struct buf *out,
+static int missing_get_xattrs(struct store *store, struct store_dentry dentry, struct buf *out,
 			      struct keel_error *err)
 {
-	return find_nothing(place, err);
+	return find_nothing(dentry, err);
 }
 
-static int missing_check_writable(struct store *store, struct store_place place,
+static int missing_check_writable(struct store *store, struct store_dentry dentry,
 				  struct keel_error *err)
 {
-	return find_nothing(place, err);
+	return find_nothing(dentry, err);
 }
 
 void directory_pretend(struct directory *ds)

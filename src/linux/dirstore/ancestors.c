@@ -99,7 +99,7 @@ int ascent_check_settled(const struct ascent *walk, struct keel_error *err)
 		    ascent_path(walk, path), stat.st_uid == real_euid() ? "" : ", as root");
 }
 
-int directory_check_settled(const char *path, struct keel_error *err)
+int dirstore_check_settled(const char *path, struct keel_error *err)
 {
 	CLEANUP(ascent_end) struct ascent walk = { .fd = -1 };
 	char resolved[PATH_MAX];

@@ -22,14 +22,14 @@
 /* Without /proc, and before Linux 6.6, only a call that would follow a symlink is left. */
 static int set_mode_blindly(const struct pin *pin, uint32_t mode, struct keel_error *err)
 {
-	const struct holder holder = pin_holder(pin);
+	const struct xattr_target holder = pin_holder(pin);
 	struct proc_path path;
 	long result = chmod(proc_path(&path, pin->fd, NULL), mode);
 
 	if (result < 0 && errno == ENOENT) {
 		result = syscall(SYS_FCHMODAT2, pin->fd, "", mode, AT_EMPTY_PATH);
 		if (result < 0 && errno_may_be_filtered(errno)) {
-			if (!holder_name_is_safe(&holder))
+			if (!xattr_target_name_is_safe(&holder))
 				return FAIL_WITHOUT_PROC(err, "its mode", "");
 			result = fchmodat(holder.dir, holder.name ? holder.name : ".", mode, 0);
 		} else if (result == 0 && fakeroot_is_loaded()) {
@@ -154,24 +154,24 @@ int pin_set_attrs(struct pin *pin, const struct attrs *attrs, bool fresh, uint32
 	return attrs->mask & KEEL_ATTR_MTIME ? set_time(pin, attrs->mtime, err) : KEEL_OK;
 }
 
-int pin_for_attrs(struct directory *ds, struct store_place place, struct pin *pin,
+int pin_for_attrs(struct directory *ds, struct store_dentry dentry, struct pin *pin,
 		  struct keel_error *err)
 {
-	int rc = pin_take(ds, place, pin, err);
+	int rc = pin_take(ds, dentry, pin, err);
 
 	if (rc < 0 || ds->has_proc || !pin->blind || !pin_can_open(pin))
 		return rc;
-	rc = pin_open(ds, place, O_RDONLY, pin, err);
+	rc = pin_open(ds, dentry, O_RDONLY, pin, err);
 	return rc == KEEL_EACCES ? KEEL_OK : rc;
 }
 
-int directory_set_attrs(struct store *store, struct store_place place, struct identity id,
+int directory_set_attrs(struct store *store, struct store_dentry dentry, struct identity id,
 			const struct attrs *attrs, uint32_t *lost, struct keel_error *err)
 {
 	struct directory *ds = directory_of(store);
 	CLEANUP(pin_drop) struct pin pin = PIN_NONE;
 
-	TRY(pin_for_attrs(ds, place, &pin, err));
+	TRY(pin_for_attrs(ds, dentry, &pin, err));
 	TRY(pin_check_identity(ds, &pin, id, err));
 	return pin_set_attrs(&pin, attrs, false, lost, err);
 }

@@ -93,14 +93,14 @@ static int create_file(struct directory *ds, struct store_item *item, bool inher
 	CLEANUP(pin_drop) struct pin pin = { .owned = true, .stat.kind = KEEL_FILE };
 	bool streamed = item->flags & STORE_ITEM_STREAM;
 
-	pin.fd = openat(handle_fd(item->place.dir), item->place.name,
+	pin.fd = openat(handle_fd(item->dentry.dir), item->dentry.name,
 			O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, first_mode(item));
 	TRY(check_call(pin.fd, err));
 	if (inherits)
 		TRY(pin_remove_acls(&pin, err));
 	if (!streamed)
 		TRY(directory_write(&ds->store, pin.fd, 0, item->data, err));
-	TRY(directory_stat(&ds->store, (struct store_place){ pin.fd, NULL }, &pin.stat, err));
+	TRY(directory_stat(&ds->store, (struct store_dentry){ pin.fd, NULL }, &pin.stat, err));
 	item->inode = pin.stat.inode;
 	if (!streamed)
 		return seal_file(ds, item, &pin, err);
@@ -115,7 +115,7 @@ int directory_finish(struct store *store, struct store_item *item, uint64_t size
 
 	if (size_bytes > INT64_MAX)
 		return fail_errno(err, EFBIG, NULL);
-	TRY(directory_stat(store, (struct store_place){ item->file, NULL }, &pin.stat, err));
+	TRY(directory_stat(store, (struct store_dentry){ item->file, NULL }, &pin.stat, err));
 	if (pin.stat.size_bytes != size_bytes)
 		TRY(check_call(ftruncate(pin.fd, (off_t)size_bytes), err));
 	return seal_file(directory_of(store), item, &pin, err);
@@ -141,7 +141,7 @@ static int make_entry(const struct store_item *item, const char *name)
 		[KEEL_SOCKET] = S_IFSOCK,      [KEEL_CHAR_DEVICE] = S_IFCHR,
 		[KEEL_BLOCK_DEVICE] = S_IFBLK,
 	};
-	int dir = handle_fd(item->place.dir);
+	int dir = handle_fd(item->dentry.dir);
 	dev_t device = kind_is_device(item->kind) ? makedev(item->dev_major, item->dev_minor) : 0;
 
 	if (item->kind == KEEL_SYMLINK)
@@ -157,7 +157,7 @@ static int make_entry(const struct store_item *item, const char *name)
 static int create_other(struct directory *ds, struct store_item *item, const char *name,
 			bool inherits, struct keel_error *err)
 {
-	const struct store_place place = { item->place.dir, name };
+	const struct store_dentry dentry = { item->dentry.dir, name };
 	CLEANUP(pin_drop) struct pin pin = PIN_NONE;
 
 	if (make_entry(item, name) < 0) {
@@ -167,13 +167,13 @@ static int create_other(struct directory *ds, struct store_item *item, const cha
 		item->lost |= STORE_LOST_DEVICE;
 		return KEEL_OK;
 	}
-	TRY(directory_stat(&ds->store, place, &pin.stat, err));
+	TRY(directory_stat(&ds->store, dentry, &pin.stat, err));
 	item->inode = pin.stat.inode;
 	inherits &= item->kind != KEEL_SYMLINK;
 	if (!inherits && !attrs_due(ds, item, &pin.stat).mask)
 		return KEEL_OK;
 
-	TRY(pin_for_attrs(ds, place, &pin, err));
+	TRY(pin_for_attrs(ds, dentry, &pin, err));
 	TRY(pin_check_identity(ds, &pin, (struct identity){ .inode = item->inode }, err));
 	if (inherits)
 		TRY(pin_remove_acls(&pin, err));
@@ -187,14 +187,15 @@ static int create_other(struct directory *ds, struct store_item *item, const cha
 static int create_then_name(struct directory *ds, struct store_item *item, bool inherits,
 			    struct keel_error *err)
 {
-	int dir = handle_fd(item->place.dir), rc;
+	int dir = handle_fd(item->dentry.dir), rc;
 	char name[32];
 
 	text_format(name, sizeof(name), PRIVATE_NAME "-%016jx",
 		    (uintmax_t)host_runtime.random(&host_runtime));
 	rc = create_other(ds, item, name, inherits, err);
 	if (rc == KEEL_OK && !(item->lost & STORE_LOST_DEVICE))
-		rc = check_call(renameat2(dir, name, dir, item->place.name, RENAME_NOREPLACE), err);
+		rc = check_call(renameat2(dir, name, dir, item->dentry.name, RENAME_NOREPLACE),
+				err);
 	if (rc < 0)
 		unlinkat(dir, name, 0);
 	return rc;
@@ -207,7 +208,7 @@ static int create_item(struct directory *ds, struct store_item *item, bool inher
 	if (item->kind == KEEL_FILE)
 		return create_file(ds, item, inherits, err);
 	if (item->kind == KEEL_DIRECTORY || flush_set_covers_all(&ds->set))
-		return create_other(ds, item, item->place.name, inherits, err);
+		return create_other(ds, item, item->dentry.name, inherits, err);
 	return create_then_name(ds, item, inherits, err);
 }
 
@@ -222,13 +223,13 @@ struct creation {
 static int create_and_move(const struct creation *creation, struct store_item *item,
 			   struct keel_error *err)
 {
-	const store_handle home = item->place.dir;
-	const char *name = item->place.name;
+	const store_handle home = item->dentry.dir;
+	const char *name = item->dentry.name;
 	int rc;
 
-	item->place.dir = creation->via.fd;
+	item->dentry.dir = creation->via.fd;
 	rc = create_item(creation->ds, item, creation->inherits, err);
-	item->place.dir = home;
+	item->dentry.dir = home;
 	if (rc < 0 || item->lost & STORE_LOST_DEVICE)
 		return rc;
 	rc = check_call(renameat2(creation->via.fd, name, handle_fd(home), name, RENAME_NOREPLACE),
@@ -252,15 +253,15 @@ static int create_neighbours(struct directory *ds, struct store_item *items, siz
 			     size_t *done, struct keel_error *err)
 {
 	struct creation creation = { ds, items, DOMAIN_DIR_NONE,
-				     handle_has_default_acl(items->place.dir) };
+				     handle_has_default_acl(items->dentry.dir) };
 	int rc = KEEL_OK;
 
 	*done = 0;
 	if (items->domain)
-		rc = domain_dir_make(ds, handle_fd(items->place.dir), items->domain, &creation.via,
+		rc = domain_dir_make(ds, handle_fd(items->dentry.dir), items->domain, &creation.via,
 				     err);
 	if (rc == KEEL_OK)
-		rc = directory_spread(&ds->store, count, create_nth, &creation, done, err);
+		rc = directory_parallel_for(&ds->store, count, create_nth, &creation, done, err);
 	domain_dir_remove(&creation.via);
 	return rc;
 }
@@ -274,7 +275,7 @@ int directory_create(struct store *store, struct store_item *items, size_t count
 		int rc;
 
 		while (*done + neighbours < count &&
-		       first[neighbours].place.dir == first->place.dir &&
+		       first[neighbours].dentry.dir == first->dentry.dir &&
 		       first[neighbours].domain == first->domain)
 			neighbours++;
 		rc = create_neighbours(directory_of(store), first, neighbours, &made, err);

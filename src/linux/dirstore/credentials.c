@@ -31,10 +31,10 @@ static bool id_set_holds(const struct id_set *set, uint32_t id)
 /* The IDs that exist in our user namespace. Without the file, there is taken to be none. */
 static bool add_mapped(struct id_set *set, const char *path)
 {
-	CLEANUP(lines_close) struct lines map = lines_open(path);
+	CLEANUP(proc_lines_close) struct proc_lines map = proc_lines_open(path);
 	bool ok = map.file || id_set_add(set, every_id);
 
-	for (char *line; ok && (line = lines_next(&map));) {
+	for (char *line; ok && (line = proc_lines_next(&map));) {
 		uint32_t numbers[3];
 
 		for (size_t i = 0; i < ARRAY_LEN(numbers); i++)
@@ -74,10 +74,10 @@ static uint32_t read_umask(void)
 	uint64_t listed;
 	ssize_t mask;
 
-	if (lines_find_number("/proc/thread-self/status", "Umask:", 8, &listed))
+	if (proc_lines_find_number("/proc/thread-self/status", "Umask:", 8, &listed))
 		return (uint32_t)listed;
 	anywhere = open("/", O_PATH | O_CLOEXEC);
-	mask = call_inside(anywhere, swap_umask_and_back, NULL);
+	mask = chdir_call(anywhere, swap_umask_and_back, NULL);
 	return (uint32_t)(mask < 0 ? swap_umask_and_back(NULL) : mask);
 }
 

@@ -27,14 +27,14 @@ static void directory_close(struct store *store, store_handle handle)
 	close(handle_fd(handle));
 }
 
-static int directory_link(struct store *store, struct store_place from, struct store_place to,
+static int directory_link(struct store *store, struct store_dentry from, struct store_dentry to,
 			  struct keel_error *err)
 {
 	return check_call(linkat(handle_fd(from.dir), from.name, handle_fd(to.dir), to.name, 0),
 			  err);
 }
 
-static int directory_rename(struct store *store, struct store_place from, struct store_place to,
+static int directory_rename(struct store *store, struct store_dentry from, struct store_dentry to,
 			    enum store_rename how, struct keel_error *err)
 {
 	unsigned flags = how == STORE_EXCHANGE ? RENAME_EXCHANGE : RENAME_NOREPLACE;
@@ -52,15 +52,15 @@ static int directory_rename(struct store *store, struct store_place from, struct
 	return fail_errno(err, errno == EINVAL ? ENOTSUP : errno, NULL);
 }
 
-static int directory_remove(struct store *store, struct store_place place, uint32_t kind,
+static int directory_remove(struct store *store, struct store_dentry dentry, uint32_t kind,
 			    struct keel_error *err)
 {
 	int flags = kind == KEEL_DIRECTORY ? AT_REMOVEDIR : 0;
 
-	return check_call(unlinkat(handle_fd(place.dir), place.name, flags), err);
+	return check_call(unlinkat(handle_fd(dentry.dir), dentry.name, flags), err);
 }
 
-static int directory_flush_entry(struct store *store, struct store_place place,
+static int directory_flush_entry(struct store *store, struct store_dentry dentry,
 				 struct keel_error *err)
 {
 	struct directory *ds = directory_of(store);
@@ -68,11 +68,11 @@ static int directory_flush_entry(struct store *store, struct store_place place,
 
 	if (flush_set_covers_all(&ds->set))
 		return KEEL_OK;
-	if (!place.name && !(place.dir & HANDLE_BLIND))
-		return flush_set_add(&ds->set, handle_fd(place.dir), err);
+	if (!dentry.name && !(dentry.dir & HANDLE_BLIND))
+		return flush_set_add(&ds->set, handle_fd(dentry.dir), err);
 
-	TRY(pin_take(ds, place, &pin, err));
-	if (pin_can_open(&pin) && pin_open(ds, place, O_RDONLY, &pin, NULL) == KEEL_OK)
+	TRY(pin_take(ds, dentry, &pin, err));
+	if (pin_can_open(&pin) && pin_open(ds, dentry, O_RDONLY, &pin, NULL) == KEEL_OK)
 		return flush_set_take(&ds->set, fd_take(&pin.fd), false, err);
 	flush_set_add_all(&ds->set);
 	return KEEL_OK;
@@ -80,7 +80,7 @@ static int directory_flush_entry(struct store *store, struct store_place place,
 
 static int directory_flush_dir(struct store *store, store_handle dir, struct keel_error *err)
 {
-	return directory_flush_entry(store, (struct store_place){ dir, NULL }, err);
+	return directory_flush_entry(store, (struct store_dentry){ dir, NULL }, err);
 }
 
 static int directory_barrier(struct store *store, enum barrier_kind kind, struct keel_error *err)
@@ -98,10 +98,10 @@ static bool directory_may(struct store *store, enum store_right right, uint32_t 
 	return caller_may(&directory_of(store)->caller, right, id);
 }
 
-static int directory_check_writable(struct store *store, struct store_place place,
+static int directory_check_writable(struct store *store, struct store_dentry dentry,
 				    struct keel_error *err)
 {
-	if (may_write_in(handle_fd(place.dir), place.name ? place.name : "."))
+	if (may_write_in(handle_fd(dentry.dir), dentry.name ? dentry.name : "."))
 		return KEEL_OK;
 	return fail_errno(err, errno, NULL);
 }
@@ -110,7 +110,7 @@ static int directory_check_writable(struct store *store, struct store_place plac
  * Landlock lets no entry move to where it would gain a right. It judges a link before Linux
  * finds that the link is to a directory, and refuses it for that.
  */
-static int directory_check_sandbox(struct store *store, struct store_place sample, store_handle to,
+static int directory_check_sandbox(struct store *store, struct store_dentry sample, store_handle to,
 				   struct keel_error *err)
 {
 	if (linkat(handle_fd(sample.dir), sample.name, handle_fd(to), PRIVATE_NAME, 0) == 0 ||
@@ -134,13 +134,14 @@ static int directory_space(struct store *store, uint64_t *free_bytes, struct kee
 }
 
 /* A caller on another thread than the opener's has threads of its own, and a use for the cores. */
-int directory_spread(struct store *store, size_t count, store_turn_fn *turn, void *context,
-		     size_t *done, struct keel_error *err)
+int directory_parallel_for(struct store *store, size_t count, store_parallel_fn *turn,
+			   void *context, size_t *done, struct keel_error *err)
 {
 	const struct directory *ds = directory_of(store);
 	size_t threads = pthread_equal(pthread_self(), ds->opener) ? ds->threads : 1;
 
-	return spread(count, MIN(threads, count / TURNS_PER_THREAD), turn, context, done, err);
+	return parallel_for(count, MIN(threads, count / TURNS_PER_THREAD), turn, context, done,
+			    err);
 }
 
 static void directory_release(struct store *store, bool committed)
@@ -185,7 +186,7 @@ static const struct store_ops directory_ops = {
 	.get_project = directory_get_project,
 	.drop_project = directory_drop_project,
 	.check_sandbox = directory_check_sandbox,
-	.spread = directory_spread,
+	.parallel_for = directory_parallel_for,
 	.release = directory_release,
 };
 
@@ -256,9 +257,8 @@ static int assemble(struct directory *ds, const struct keel_tx_options *options,
 	return flush_made(ds, err);
 }
 
-int directory_open_with_mode(const char *path, const struct keel_tx_options *options,
-			     uint32_t flags, uint32_t root_mode, struct store **out,
-			     struct keel_error *err)
+int dirstore_open_with_mode(const char *path, const struct keel_tx_options *options, uint32_t flags,
+			    uint32_t root_mode, struct store **out, struct keel_error *err)
 {
 	const struct keel_tx_options defaults = KEEL_TX_OPTIONS_INIT;
 	struct directory *ds = HEAP_NEW(HOST_HEAP, struct directory);

@@ -27,15 +27,15 @@ enum directory_flags {
  * NULL; `flags` are enum directory_flags. The store's release() frees `*out`.
  * A root that this creates gets `root_mode`, or 0777 if that is 0, less the umask.
  */
-MUST_CHECK int directory_open_with_mode(const char *path, const struct keel_tx_options *options,
-					uint32_t flags, uint32_t root_mode, struct store **out,
-					struct keel_error *err);
+MUST_CHECK int dirstore_open_with_mode(const char *path, const struct keel_tx_options *options,
+				       uint32_t flags, uint32_t root_mode, struct store **out,
+				       struct keel_error *err);
 
-MUST_CHECK static inline int directory_open(const char *path, const struct keel_tx_options *options,
-					    uint32_t flags, struct store **out,
-					    struct keel_error *err)
+MUST_CHECK static inline int dirstore_open(const char *path, const struct keel_tx_options *options,
+					   uint32_t flags, struct store **out,
+					   struct keel_error *err)
 {
-	return directory_open_with_mode(path, options, flags, 0, out, err);
+	return dirstore_open_with_mode(path, options, flags, 0, out, err);
 }
 
 /*
@@ -43,6 +43,6 @@ MUST_CHECK static inline int directory_open(const char *path, const struct keel_
  * may be a file, or above it on its filesystem. Takes no lock, and counts an open
  * transaction as pending, the caller's own too once that has staged something.
  */
-MUST_CHECK int directory_check_settled(const char *path, struct keel_error *err);
+MUST_CHECK int dirstore_check_settled(const char *path, struct keel_error *err);
 
 #endif

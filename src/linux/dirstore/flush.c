@@ -10,7 +10,8 @@
 #include "linux/sys/thread.h"
 
 enum {
-	SYNC_THREADS = SPREAD_MAX_THREADS, /* they wait for the disk, so cores do not bound them */
+	SYNC_THREADS =
+		PARALLEL_MAX_THREADS, /* they wait for the disk, so cores do not bound them */
 	EARLY_WRITE_BYTES = 128 << 10, /* less goes out faster together with its neighbours */
 };
 
@@ -74,7 +75,7 @@ static void sync_members(struct flush_set *set)
 	for (size_t i = 0; i < set->count; i++)
 		if (set->members[i].has_data)
 			sync_file_range(set->members[i].fd, 0, 0, SYNC_FILE_RANGE_WRITE);
-	IGNORE(spread(set->count, SYNC_THREADS, sync_member, set, &done, NULL));
+	IGNORE(parallel_for(set->count, SYNC_THREADS, sync_member, set, &done, NULL));
 	close_members(set);
 }
 

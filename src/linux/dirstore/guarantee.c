@@ -57,10 +57,10 @@ static bool kernel_is_at_least(unsigned long major, unsigned long minor)
 
 static bool has_line(const char *path, const char *want)
 {
-	CLEANUP(lines_close) struct lines lines = lines_open(path);
+	CLEANUP(proc_lines_close) struct proc_lines lines = proc_lines_open(path);
 	const char *line;
 
-	while ((line = lines_next(&lines)) && strcmp(line, want) != 0)
+	while ((line = proc_lines_next(&lines)) && strcmp(line, want) != 0)
 		continue;
 	return line != NULL;
 }
@@ -92,12 +92,12 @@ static void judge_ext(struct mount mount, struct filesystem *fs)
 }
 
 /* The end of the mount's line in mountinfo: "TYPE SOURCE OPTIONS". See proc_pid_mountinfo(5). */
-static char *find_mount(struct lines *table, struct mount mount)
+static char *find_mount(struct proc_lines *table, struct mount mount)
 {
 	char start[32];
 
 	text_format(start, sizeof(start), "%ju ", (uintmax_t)mount.id);
-	for (char *line; (line = lines_next(table));) {
+	for (char *line; (line = proc_lines_next(table));) {
 		char *end = strstr(line, " - ");
 
 		if (end && span_starts_with(span_str(line), start))
@@ -137,7 +137,8 @@ static void unescape(const char *text, char out[PATH_MAX])
 /* `upper` receives the path of an overlay's upper layer, if the options name one. */
 static void judge_options(struct mount mount, struct filesystem *fs, char upper[PATH_MAX])
 {
-	CLEANUP(lines_close) struct lines table = lines_open("/proc/thread-self/mountinfo");
+	CLEANUP(proc_lines_close)
+	struct proc_lines table = proc_lines_open("/proc/thread-self/mountinfo");
 	char *rest = find_mount(&table, mount);
 
 	if (!rest) {

@@ -63,15 +63,16 @@ struct pin {
 	int fd;
 	bool blind; /* the descriptor is O_PATH */
 	bool owned;
-	struct store_place place; /* where pin_take() found it */
+	struct store_dentry dentry; /* where pin_take() found it */
 	struct keel_stat stat;
 };
 
 #define PIN_NONE ((struct pin){ .fd = -1 })
 
-static inline struct holder pin_holder(const struct pin *pin)
+static inline struct xattr_target pin_holder(const struct pin *pin)
 {
-	return (struct holder){ pin->fd, pin->blind, handle_fd(pin->place.dir), pin->place.name };
+	return (struct xattr_target){ pin->fd, pin->blind, handle_fd(pin->dentry.dir),
+				      pin->dentry.name };
 }
 
 /* DIRSTORE-3. */
@@ -85,12 +86,12 @@ bool openat2_works(int dir);
 bool openat2_tells_files(int dir);
 /* DIRSTORE-1 to DIRSTORE-3 in one call, for a regular file of ours. After -1, a pin can open it or
  * say why. */
-int open_regular(const struct directory *ds, struct store_place place, int access);
-MUST_CHECK int pin_take(struct directory *ds, struct store_place place, struct pin *pin,
+int open_regular(const struct directory *ds, struct store_dentry dentry, int access);
+MUST_CHECK int pin_take(struct directory *ds, struct store_dentry dentry, struct pin *pin,
 			struct keel_error *err);
 /* Open the file or directory that pin_take() found at `place`, with `access` such as O_RDWR. */
-MUST_CHECK int pin_open(struct directory *ds, struct store_place place, int access, struct pin *pin,
-			struct keel_error *err);
+MUST_CHECK int pin_open(struct directory *ds, struct store_dentry dentry, int access,
+			struct pin *pin, struct keel_error *err);
 void pin_drop(struct pin *pin);
 MUST_CHECK int pin_check_identity(struct directory *ds, const struct pin *pin, struct identity id,
 				  struct keel_error *err);
@@ -99,7 +100,7 @@ MUST_CHECK int pin_check_identity(struct directory *ds, const struct pin *pin, s
 MUST_CHECK int pin_set_attrs(struct pin *pin, const struct attrs *attrs, bool fresh, uint32_t *lost,
 			     struct keel_error *err);
 /* pin_take(), and without /proc also pin_open() where that is possible. */
-MUST_CHECK int pin_for_attrs(struct directory *ds, struct store_place place, struct pin *pin,
+MUST_CHECK int pin_for_attrs(struct directory *ds, struct store_dentry dentry, struct pin *pin,
 			     struct keel_error *err);
 
 /* xattrs.c */
@@ -115,7 +116,7 @@ bool dir_get_project(store_handle dir, uint32_t *project);
 /* Make a directory of ours give `*project`, or none if that is NULL. */
 MUST_CHECK int dir_set_project(int dir, const uint32_t *project, struct keel_error *err);
 /* Repeat a renameat2() that gave EXDEV, with borrowed project IDs. Returns 0 or an errno. */
-int rename_across_projects(struct directory *ds, struct store_place from, struct store_place to,
+int rename_across_projects(struct directory *ds, struct store_dentry from, struct store_dentry to,
 			   unsigned flags);
 
 /* fscrypt.c: the fields of a domain that are not about projects. */
@@ -142,22 +143,22 @@ void directory_pretend(struct directory *ds);
 
 /* The operations of struct store_ops, by file. */
 
-int directory_spread(struct store *store, size_t count, store_turn_fn *turn, void *context,
-		     size_t *done, struct keel_error *err);
+int directory_parallel_for(struct store *store, size_t count, store_parallel_fn *turn,
+			   void *context, size_t *done, struct keel_error *err);
 
-bool directory_get_birth(struct store *store, struct store_place place, struct keel_time *out);
+bool directory_get_birth(struct store *store, struct store_dentry dentry, struct keel_time *out);
 int directory_open_dir(struct store *store, store_handle dir, const char *path, store_handle *out,
 		       struct keel_stat *stat, struct keel_error *err);
-int directory_stat(struct store *store, struct store_place place, struct keel_stat *out,
+int directory_stat(struct store *store, struct store_dentry dentry, struct keel_stat *out,
 		   struct keel_error *err);
-int directory_identify(struct store *store, struct store_place place, struct keel_stat *out,
+int directory_identify(struct store *store, struct store_dentry dentry, struct keel_stat *out,
 		       struct keel_error *err);
 
-int directory_open_file(struct store *store, struct store_place place, bool writable,
+int directory_open_file(struct store *store, struct store_dentry dentry, bool writable,
 			store_handle *out, struct keel_error *err);
 int directory_list(struct store *store, store_handle dir, store_list_fn *visit, void *context,
 		   struct keel_error *err);
-int directory_readlink(struct store *store, struct store_place place,
+int directory_readlink(struct store *store, struct store_dentry dentry,
 		       char target[KEEL_TARGET_MAX + 1], struct keel_error *err);
 int directory_read(struct store *store, store_handle file, uint64_t offset, void *data,
 		   size_t bytes, size_t *got, struct keel_error *err);
@@ -171,16 +172,16 @@ int directory_write(struct store *store, store_handle file, uint64_t offset, str
 int directory_finish(struct store *store, struct store_item *item, uint64_t size_bytes,
 		     struct keel_error *err);
 
-int directory_set_attrs(struct store *store, struct store_place place, struct identity id,
+int directory_set_attrs(struct store *store, struct store_dentry dentry, struct identity id,
 			const struct attrs *attrs, uint32_t *lost, struct keel_error *err);
 
-int directory_get_xattrs(struct store *store, struct store_place place, struct buf *out,
+int directory_get_xattrs(struct store *store, struct store_dentry dentry, struct buf *out,
 			 struct keel_error *err);
 bool directory_may_set_xattr(struct store *store, uint32_t kind, const char *name);
 
 int directory_get_domain(struct store *store, store_handle dir, struct store_domain *out,
 			 struct keel_error *err);
-bool directory_get_project(struct store *store, struct store_place place,
+bool directory_get_project(struct store *store, struct store_dentry dentry,
 			   const struct keel_stat *stat, struct store_project *out);
 int directory_drop_project(struct store *store, store_handle dir, struct keel_error *err);
 

@@ -47,25 +47,26 @@ static uint64_t generation_of(const struct directory *ds, int dir, const char *n
 	return ds->fs.has_generations ? mount_generation(dir, name) : 0;
 }
 
-int directory_stat(struct store *store, struct store_place place, struct keel_stat *out,
+int directory_stat(struct store *store, struct store_dentry dentry, struct keel_stat *out,
 		   struct keel_error *err)
 {
-	return describe(directory_of(store), handle_fd(place.dir), place.name, out, err);
+	return describe(directory_of(store), handle_fd(dentry.dir), dentry.name, out, err);
 }
 
-int directory_identify(struct store *store, struct store_place place, struct keel_stat *out,
+int directory_identify(struct store *store, struct store_dentry dentry, struct keel_stat *out,
 		       struct keel_error *err)
 {
-	TRY(directory_stat(store, place, out, err));
-	out->generation = generation_of(directory_of(store), handle_fd(place.dir), place.name);
+	TRY(directory_stat(store, dentry, out, err));
+	out->generation = generation_of(directory_of(store), handle_fd(dentry.dir), dentry.name);
 	return KEEL_OK;
 }
 
-bool directory_get_birth(struct store *store, struct store_place place, struct keel_time *out)
+bool directory_get_birth(struct store *store, struct store_dentry dentry, struct keel_time *out)
 {
 	struct statx stat;
 
-	if (statx(handle_fd(place.dir), place.name, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &stat) < 0 ||
+	if (statx(handle_fd(dentry.dir), dentry.name, AT_SYMLINK_NOFOLLOW, STATX_BTIME, &stat) <
+		    0 ||
 	    !(stat.stx_mask & STATX_BTIME))
 		return false;
 	*out = (struct keel_time){ stat.stx_btime.tv_sec, stat.stx_btime.tv_nsec };
@@ -118,11 +119,11 @@ bool openat2_tells_files(int dir)
 	return fd < 0 && errno == EFTYPE;
 }
 
-int open_regular(const struct directory *ds, struct store_place place, int access)
+int open_regular(const struct directory *ds, struct store_dentry dentry, int access)
 {
 	if (!ds->has_regular_open)
 		return -1;
-	return open_beneath(handle_fd(place.dir), place.name,
+	return open_beneath(handle_fd(dentry.dir), dentry.name,
 			    (unsigned)access | O_NOATIME | OPENAT2_REGULAR);
 }
 
@@ -163,33 +164,33 @@ int directory_open_dir(struct store *store, store_handle dir, const char *path, 
 	return KEEL_OK;
 }
 
-int pin_take(struct directory *ds, struct store_place place, struct pin *pin,
+int pin_take(struct directory *ds, struct store_dentry dentry, struct pin *pin,
 	     struct keel_error *err)
 {
-	pin->place = place;
-	pin->fd = handle_fd(place.dir);
-	pin->blind = place.name || place.dir & HANDLE_BLIND;
-	pin->owned = place.name != NULL;
-	if (place.name)
-		pin->fd = openat(pin->fd, place.name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	pin->dentry = dentry;
+	pin->fd = handle_fd(dentry.dir);
+	pin->blind = dentry.name || dentry.dir & HANDLE_BLIND;
+	pin->owned = dentry.name != NULL;
+	if (dentry.name)
+		pin->fd = openat(pin->fd, dentry.name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 	TRY(check_call(pin->fd, err));
 	return describe_ours(ds, pin->fd, &pin->stat, err);
 }
 
 /* Without /proc the name is looked up again, and may by now be another's. */
-static int reopen_by_name(struct directory *ds, struct store_place place, int flags,
+static int reopen_by_name(struct directory *ds, struct store_dentry dentry, int flags,
 			  const struct pin *pin, int *fd, struct keel_error *err)
 {
 	struct keel_stat stat;
 
-	*fd = openat(handle_fd(place.dir), place.name ? place.name : ".",
+	*fd = openat(handle_fd(dentry.dir), dentry.name ? dentry.name : ".",
 		     flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
 	TRY(check_call(*fd, err));
 	TRY(describe_ours(ds, *fd, &stat, err));
 	return stat.inode == pin->stat.inode ? KEEL_OK : FAIL_PLAIN(err, KEEL_ECONFLICT);
 }
 
-int pin_open(struct directory *ds, struct store_place place, int access, struct pin *pin,
+int pin_open(struct directory *ds, struct store_dentry dentry, int access, struct pin *pin,
 	     struct keel_error *err)
 {
 	int flags = access | O_CLOEXEC | (pin->stat.uid == ds->store.uid ? O_NOATIME : 0);
@@ -201,7 +202,7 @@ int pin_open(struct directory *ds, struct store_place place, int access, struct 
 		fd = open(proc_path(&path, pin->fd, NULL), flags);
 		TRY(check_call(fd, err));
 	} else {
-		TRY(reopen_by_name(ds, place, flags, pin, &fd, err));
+		TRY(reopen_by_name(ds, dentry, flags, pin, &fd, err));
 	}
 	pin_drop(pin);
 	pin->fd = fd_take(&fd);

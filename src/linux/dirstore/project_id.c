@@ -80,12 +80,12 @@ int directory_drop_project(struct store *store, store_handle dir, struct keel_er
 }
 
 /* Pin an entry, and open it if it can be opened. */
-static bool pin_for_project(struct directory *ds, struct store_place place, struct pin *pin)
+static bool pin_for_project(struct directory *ds, struct store_dentry dentry, struct pin *pin)
 {
-	if (pin_take(ds, place, pin, NULL) < 0)
+	if (pin_take(ds, dentry, pin, NULL) < 0)
 		return false;
 	if (pin_can_open(pin))
-		IGNORE(pin_open(ds, place, O_RDONLY, pin, NULL));
+		IGNORE(pin_open(ds, dentry, O_RDONLY, pin, NULL));
 	return true;
 }
 
@@ -119,7 +119,7 @@ static bool may_borrow(const struct directory *ds, const struct keel_stat *stat)
 	       (!(stat->mode & MODE_SET_ID) || (ds->store.privileged && ds->caller.keeps_setgid));
 }
 
-bool directory_get_project(struct store *store, struct store_place place,
+bool directory_get_project(struct store *store, struct store_dentry dentry,
 			   const struct keel_stat *stat, struct store_project *out)
 {
 	struct directory *ds = directory_of(store);
@@ -132,11 +132,11 @@ bool directory_get_project(struct store *store, struct store_place place,
 		return false;
 	/* Without /proc, we may be in a user namespace for all that we know. */
 	out->can_borrow = ds->has_proc && may_borrow(ds, stat);
-	if (get_by_name(handle_fd(place.dir), place.name, AT_SYMLINK_NOFOLLOW, &attr)) {
+	if (get_by_name(handle_fd(dentry.dir), dentry.name, AT_SYMLINK_NOFOLLOW, &attr)) {
 		out->id = attr.projid;
 		return true;
 	}
-	if (!pin_for_project(ds, place, &pin) || pin.blind ||
+	if (!pin_for_project(ds, dentry, &pin) || pin.blind ||
 	    ioctl(pin.fd, FS_IOC_FSGETXATTR, &open) < 0)
 		return false;
 	out->id = open.fsx_projid;
@@ -150,7 +150,7 @@ struct loan {
 	bool taken;
 };
 
-static void loan_take(struct directory *ds, struct store_place entry, store_handle dir,
+static void loan_take(struct directory *ds, struct store_dentry entry, store_handle dir,
 		      struct loan *loan)
 {
 	loan->taken = dir_get_project(dir, &loan->own_project) &&
@@ -166,7 +166,7 @@ static void loan_end(struct loan *loan)
 	pin_drop(&loan->pin);
 }
 
-int rename_across_projects(struct directory *ds, struct store_place from, struct store_place to,
+int rename_across_projects(struct directory *ds, struct store_dentry from, struct store_dentry to,
 			   unsigned flags)
 {
 	CLEANUP(loan_end) struct loan forth = { .pin = PIN_NONE };

@@ -6,7 +6,7 @@
 int directory_list(struct store *store, store_handle dir, store_list_fn *visit, void *context,
 		   struct keel_error *err)
 {
-	const struct store_place self = { dir, NULL };
+	const struct store_dentry self = { dir, NULL };
 	struct directory *ds = directory_of(store);
 	CLEANUP(pin_drop) struct pin pin = { .fd = handle_fd(dir) };
 	int rc;
@@ -22,27 +22,27 @@ int directory_list(struct store *store, store_handle dir, store_list_fn *visit, 
 	return rc;
 }
 
-int directory_readlink(struct store *store, struct store_place place,
+int directory_readlink(struct store *store, struct store_dentry dentry,
 		       char target[KEEL_TARGET_MAX + 1], struct keel_error *err)
 {
-	return inode_readlink(handle_fd(place.dir), place.name, target, err);
+	return inode_readlink(handle_fd(dentry.dir), dentry.name, target, err);
 }
 
-int directory_open_file(struct store *store, struct store_place place, bool writable,
+int directory_open_file(struct store *store, struct store_dentry dentry, bool writable,
 			store_handle *out, struct keel_error *err)
 {
 	struct directory *ds = directory_of(store);
 	CLEANUP(pin_drop) struct pin pin = PIN_NONE;
 	int access = writable ? O_RDWR : O_RDONLY, rc;
 
-	*out = open_regular(ds, place, access);
+	*out = open_regular(ds, dentry, access);
 	if (*out >= 0)
 		return KEEL_OK;
-	TRY(pin_take(ds, place, &pin, err));
+	TRY(pin_take(ds, dentry, &pin, err));
 	if (pin.stat.kind != KEEL_FILE)
 		return FAIL(err, KEEL_EFILETYPE, "is a %s, not a file",
 			    keel_kind_name(pin.stat.kind));
-	rc = pin_open(ds, place, access, &pin, err);
+	rc = pin_open(ds, dentry, access, &pin, err);
 	if (rc < 0 && errno == ENOKEY)
 		return FAIL(err, KEEL_EACCES,
 			    "is encrypted, and its key is not loaded; unlock the encrypted "

@@ -170,13 +170,13 @@ static int check_missing(struct span missing, struct keel_error *err)
 /* As under mkdir -p, no umask shuts us out of a directory that we have yet to fill. */
 static void undo_umask(int dir, const char *name)
 {
-	const struct holder holder = { -1, .dir = dir, .name = name };
+	const struct xattr_target holder = { -1, .dir = dir, .name = name };
 	struct stat made;
 
 	/* For AT_SYMLINK_NOFOLLOW, glibc's fchmodat() may need /proc. */
 	if (fstatat(dir, name, &made, AT_SYMLINK_NOFOLLOW) == 0 && ~made.st_mode & S_IRWXU)
 		fchmodat(dir, name, (made.st_mode & ALLPERMS) | S_IRWXU,
-			 holder_name_is_safe(&holder) ? 0 : AT_SYMLINK_NOFOLLOW);
+			 xattr_target_name_is_safe(&holder) ? 0 : AT_SYMLINK_NOFOLLOW);
 }
 
 /* Where SELinux is not running, mkdir(2) passes no label on. Only root can make up for that. */
@@ -276,7 +276,7 @@ int claim_take(struct claim *claim, const char *path, const struct keel_tx_optio
 		.flags = flags,
 		.root_mode = root_mode,
 	};
-	struct patience patience = PATIENCE_OF(options);
+	struct lock_retry retry = LOCK_RETRY_OF(options);
 	int rc;
 
 	do {
@@ -287,7 +287,7 @@ int claim_take(struct claim *claim, const char *path, const struct keel_tx_optio
 		claim_release(claim, false);
 		if (rc != KEEL_EBUSY)
 			TRY(rc);
-		rc = patience_wait(&patience, rc == STALE ? NULL : attempt.busy, err);
+		rc = lock_retry_wait(&retry, rc == STALE ? NULL : attempt.busy, err);
 	} while (rc == KEEL_OK);
 	if (rc == KEEL_EBUSY)
 		return FAIL(err, rc, "another process holds the lock on %s", attempt.busy);

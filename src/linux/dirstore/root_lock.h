@@ -33,7 +33,7 @@ struct claim {
 	VEC(struct hold) holds; /* where `made` is set, a parent comes before its child */
 };
 
-/* The arguments are those of directory_open_with_mode(). A failure leaves nothing to release. */
+/* The arguments are those of dirstore_open_with_mode(). A failure leaves nothing to release. */
 MUST_CHECK int claim_take(struct claim *claim, const char *path,
 			  const struct keel_tx_options *options, uint32_t flags, uint32_t root_mode,
 			  struct keel_error *err);

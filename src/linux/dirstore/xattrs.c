@@ -13,20 +13,20 @@
 
 static int pin_read_xattrs(const struct pin *pin, struct buf *out, struct keel_error *err)
 {
-	const struct holder holder = pin_holder(pin);
+	const struct xattr_target holder = pin_holder(pin);
 
-	return holder_read(&holder, out, NULL, err);
+	return xattr_read_all(&holder, out, NULL, err);
 }
 
-int directory_get_xattrs(struct store *store, struct store_place place, struct buf *out,
+int directory_get_xattrs(struct store *store, struct store_dentry dentry, struct buf *out,
 			 struct keel_error *err)
 {
 	struct directory *ds = directory_of(store);
 	CLEANUP(pin_drop) struct pin pin = PIN_NONE;
 
-	if (place.name && ds->has_proc)
-		return inode_xattrs(handle_fd(place.dir), place.name, out, NULL, err);
-	TRY(pin_for_attrs(ds, place, &pin, err));
+	if (dentry.name && ds->has_proc)
+		return inode_xattrs(handle_fd(dentry.dir), dentry.name, out, NULL, err);
+	TRY(pin_for_attrs(ds, dentry, &pin, err));
 	return pin_read_xattrs(&pin, out, err);
 }
 
@@ -34,7 +34,7 @@ int directory_get_xattrs(struct store *store, struct store_place place, struct b
  * ext4 and btrfs answer ENOSPC, as for a full disk, when one inode's room for xattrs is used up.
  * tmpfs and XFS have no such limit.
  */
-static bool disk_has_room(const struct holder *holder)
+static bool disk_has_room(const struct xattr_target *holder)
 {
 	enum { AMPLE_BYTES = 1 << 20 };
 	struct statfs usage;
@@ -44,17 +44,17 @@ static bool disk_has_room(const struct holder *holder)
 	       usage.f_type != TMPFS_MAGIC && usage.f_type != XFS_SUPER_MAGIC;
 }
 
-static bool means_too_large(const struct holder *holder, int errnum)
+static bool means_too_large(const struct xattr_target *holder, int errnum)
 {
 	return errnum == E2BIG || errnum == ERANGE || (errnum == ENOSPC && disk_has_room(holder));
 }
 
 /* Set `name`, or remove it if `value` is NULL. */
-static int change(const struct holder *holder, const char *name, const struct keel_xattr *value,
-		  uint32_t *lost, struct keel_error *err)
+static int change(const struct xattr_target *holder, const char *name,
+		  const struct keel_xattr *value, uint32_t *lost, struct keel_error *err)
 {
 	const struct span bytes = value ? xattr_value(value) : span_of(NULL, 0);
-	ssize_t result = holder_change(holder, name, value ? &bytes : NULL);
+	ssize_t result = xattr_change(holder, name, value ? &bytes : NULL);
 	const int errnum = errno;
 
 	if (result == 0 || (!value && errnum == ENODATA))
@@ -96,7 +96,7 @@ int pin_set_xattrs(const struct pin *pin, struct span set, bool fresh, uint32_t 
 		   struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf had = buf_on(HOST_HEAP);
-	const struct holder holder = pin_holder(pin);
+	const struct xattr_target holder = pin_holder(pin);
 	struct keel_xattr xattr;
 
 	if (!fresh)
@@ -119,7 +119,7 @@ int pin_set_xattrs(const struct pin *pin, struct span set, bool fresh, uint32_t 
 
 int pin_remove_acls(const struct pin *pin, struct keel_error *err)
 {
-	const struct holder holder = pin_holder(pin);
+	const struct xattr_target holder = pin_holder(pin);
 
 	if (pin->stat.kind == KEEL_DIRECTORY)
 		TRY(change(&holder, XATTR_ACL_DEFAULT, NULL, NULL, err));
@@ -128,9 +128,10 @@ int pin_remove_acls(const struct pin *pin, struct keel_error *err)
 
 bool handle_has_default_acl(store_handle dir)
 {
-	const struct holder holder = { handle_fd(dir), dir & HANDLE_BLIND, .dir = handle_fd(dir) };
+	const struct xattr_target holder = { handle_fd(dir), dir & HANDLE_BLIND,
+					     .dir = handle_fd(dir) };
 
-	return holder_query(&holder, XATTR_ACL_DEFAULT, NULL, 0) > 0;
+	return xattr_query(&holder, XATTR_ACL_DEFAULT, NULL, 0) > 0;
 }
 
 /* The rules are those of xattr(7) and capabilities(7). */

@@ -55,14 +55,14 @@ static bool has_one_filesystem(const struct keel_image_info *info)
 static int describe(struct image *image, struct description *out, struct keel_error *err)
 {
 	bool at_offset = image->options.flags & KEEL_IMAGE_AT_OFFSET;
-	struct session *scout = image_scout(image);
+	struct session *prober = image_prober(image);
 	struct keel_image_info *info = &out->info;
 	int rc;
 
 	*info = (struct keel_image_info){ .size_bytes = image->file.size_bytes,
 					  .volumes = out->volumes,
-					  .jail = scout->jail };
-	rc = session_list(scout, out->volumes, info, err);
+					  .jail = prober->jail };
+	rc = session_list(prober, out->volumes, info, err);
 	/* An offset is the way into a container that keel does not know. */
 	if (rc < 0 && !at_offset)
 		return rc;

@@ -40,13 +40,13 @@ static int check_kind(const struct stat *status, struct keel_error *err)
 static int take_lock(int fd, const char *path, bool writable,
 		     const struct keel_image_options *options, struct keel_error *err)
 {
-	struct patience patience = PATIENCE_OF(options);
+	struct lock_retry retry = LOCK_RETRY_OF(options);
 	int rc = KEEL_OK;
 
 	while (rc == KEEL_OK && flock(fd, (writable ? LOCK_EX : LOCK_SH) | LOCK_NB) < 0) {
 		if (errno != EWOULDBLOCK)
 			return fail_errno(err, errno, "cannot lock the image");
-		rc = patience_wait(&patience, path, err);
+		rc = lock_retry_wait(&retry, path, err);
 	}
 	if (rc == KEEL_EBUSY)
 		return FAIL(err, rc, "another process is %s the image",
@@ -57,8 +57,8 @@ static int take_lock(int fd, const char *path, bool writable,
 /* `attribute` is a loop device's backing_file. An idle device can be opened exclusively. */
 static int check_loop(const char *attribute, const struct stat *image, struct keel_error *err)
 {
-	CLEANUP(lines_close) struct lines lines = lines_open(attribute);
-	const char *backing = lines_next(&lines), *name = attribute + strlen(SYS_BLOCK);
+	CLEANUP(proc_lines_close) struct proc_lines lines = proc_lines_open(attribute);
+	const char *backing = proc_lines_next(&lines), *name = attribute + strlen(SYS_BLOCK);
 	CLEANUP(fd_drop) int fd = -1;
 	char device[NAME_MAX];
 
@@ -103,7 +103,7 @@ int image_file_open(const char *path, bool writable, const struct keel_image_opt
 	if (size < 0 || fstat(fd, &status) < 0)
 		return fail_errno(err, errno, NULL);
 	if (!writable)
-		lull_await(fd);
+		settle_mtime(fd);
 	*out = (struct image_file){ fd_take(&fd), (uint64_t)size, mtime_of(&status), writable };
 	return KEEL_OK;
 }

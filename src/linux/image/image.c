@@ -32,7 +32,7 @@ static int adopt_options(struct image *image, const struct keel_image_options *g
 }
 
 /* IMAGE-2 */
-static int start_scout(struct image *image, const char *path, struct keel_error *err)
+static int start_prober(struct image *image, const char *path, struct keel_error *err)
 {
 	struct image_file file = image->file;
 	CLEANUP(fd_drop) int read_only = -1;
@@ -67,7 +67,7 @@ int image_begin(const char *path, bool writable, const struct keel_image_options
 {
 	TRY(image_new(writable, options, out, err));
 	TRY(image_file_open(path, writable, &(*out)->options, &(*out)->file, err));
-	return start_scout(*out, path, err);
+	return start_prober(*out, path, err);
 }
 
 int image_begin_beside(const struct image *holder, const char *path,
@@ -78,7 +78,7 @@ int image_begin_beside(const struct image *holder, const char *path,
 	(*out)->file = holder->file;
 	(*out)->file.fd = -1;
 	TRY(image_file_reopen(&holder->file, path, &(*out)->file.fd, err));
-	return start_scout(*out, path, err);
+	return start_prober(*out, path, err);
 }
 
 /* The capability allows writing in any case, so that a read-only mount answers KEEL_EROFS. */
@@ -148,7 +148,7 @@ void image_close(struct image *image)
 	/* All at once, before any is waited for. */
 	for (size_t i = 0; i < IMAGE_MAX_SERVERS; i++)
 		if (image->replicas[i].session)
-			pid_kill(&image->replicas[i].session->process.pid);
+			child_kill(&image->replicas[i].session->process.pid);
 	vfs_user_free(image->user);
 	vfs_free(image->vfs);
 	for (size_t i = 0; i < IMAGE_MAX_SERVERS; i++)
@@ -159,7 +159,7 @@ void image_close(struct image *image)
 }
 
 /* Claim the first free replica, running or not. If there is none, share each in turn. */
-static struct image_lane pick_lane(struct image *image)
+static struct image_lease pick_lease(struct image *image)
 {
 	struct replica *replica;
 
@@ -167,13 +167,13 @@ static struct image_lane pick_lane(struct image *image)
 		replica = &image->replicas[i];
 		if (!replica->claimed) {
 			replica->claimed = true;
-			return (struct image_lane){ replica->root, replica };
+			return (struct image_lease){ replica->root, replica };
 		}
 	}
 	do
 		replica = &image->replicas[image->turn++ % IMAGE_MAX_SERVERS];
 	while (!replica->root);
-	return (struct image_lane){ replica->root, NULL };
+	return (struct image_lease){ replica->root, NULL };
 }
 
 /* The replica is claimed, so nothing is on loan from the old window. Its handle stays good. */
@@ -196,39 +196,39 @@ int image_revive(struct image *image, struct replica *replica, struct keel_error
 	return rc;
 }
 
-int image_take_lane(struct image *image, struct image_lane *out, struct keel_error *err)
+int image_lease_take(struct image *image, struct image_lease *out, struct keel_error *err)
 {
-	struct image_lane lane;
+	struct image_lease lease;
 	int rc;
 
 	pthread_mutex_lock(&image->lock);
-	lane = pick_lane(image);
+	lease = pick_lease(image);
 	pthread_mutex_unlock(&image->lock);
 
-	if (!lane.root) {
-		rc = attach(image, lane.claimed, &lane.root, err);
+	if (!lease.root) {
+		rc = attach(image, lease.claimed, &lease.root, err);
 		if (rc < 0) {
-			discard_session(lane.claimed);
-			image_leave_lane(image, &lane);
+			discard_session(lease.claimed);
+			image_lease_return(image, &lease);
 			return rc;
 		}
 		pthread_mutex_lock(&image->lock);
-		lane.claimed->root = lane.root;
+		lease.claimed->root = lease.root;
 		pthread_mutex_unlock(&image->lock);
 	}
-	rc = lane.claimed ? image_revive(image, lane.claimed, err) : KEEL_OK;
+	rc = lease.claimed ? image_revive(image, lease.claimed, err) : KEEL_OK;
 	if (rc < 0)
-		image_leave_lane(image, &lane);
+		image_lease_return(image, &lease);
 	else
-		*out = lane;
+		*out = lease;
 	return rc;
 }
 
-void image_leave_lane(struct image *image, struct image_lane *lane)
+void image_lease_return(struct image *image, struct image_lease *lease)
 {
 	pthread_mutex_lock(&image->lock);
-	if (lane->claimed)
-		lane->claimed->claimed = false;
+	if (lease->claimed)
+		lease->claimed->claimed = false;
 	pthread_mutex_unlock(&image->lock);
-	*lane = (struct image_lane){ 0 };
+	*lease = (struct image_lease){ 0 };
 }

@@ -43,7 +43,7 @@ struct image {
 };
 
 /* A server to read file data from. */
-struct image_lane {
+struct image_lease {
 	vfs_handle root;
 	struct replica *claimed; /* if not NULL, nobody else borrows from its window */
 };
@@ -54,7 +54,7 @@ MUST_CHECK int image_open(const char *path, bool writable, const struct keel_ima
 
 /*
  * The same in two steps, for a caller with questions in between. After the first,
- * image_scout() is a helper that can only read. Neither names the path. The image is to
+ * image_prober() is a helper that can only read. Neither names the path. The image is to
  * be closed if `*out` was set, which it is even by some failures.
  */
 MUST_CHECK int image_begin(const char *path, bool writable,
@@ -74,7 +74,7 @@ MUST_CHECK int image_begin_beside(const struct image *holder, const char *path,
 				  const struct keel_image_options *options, struct image **out,
 				  struct keel_error *err);
 
-static inline struct session *image_scout(struct image *image)
+static inline struct session *image_prober(struct image *image)
 {
 	return image->replicas[0].session;
 }
@@ -89,8 +89,9 @@ void image_close(struct image *image);
  * Safe from any thread. Starts a replica if none is free and the options allow another.
  * A read-only server that has failed is replaced when its lane is next claimed.
  */
-MUST_CHECK int image_take_lane(struct image *image, struct image_lane *out, struct keel_error *err);
-void image_leave_lane(struct image *image, struct image_lane *lane);
+MUST_CHECK int image_lease_take(struct image *image, struct image_lease *out,
+				struct keel_error *err);
+void image_lease_return(struct image *image, struct image_lease *lease);
 
 /* Replace the server of a replica that the caller has claimed, if it is read-only and failed. */
 MUST_CHECK int image_revive(struct image *image, struct replica *replica, struct keel_error *err);

@@ -12,7 +12,7 @@ struct relay {
 	struct ipc_endpoint endpoint; /* first, since it stands for the allocation */
 	struct ipc_endpoint *helper;
 	struct ipc_window window;
-	struct stack_layers layers;
+	struct overlay_layers layers;
 };
 
 static struct relay *relay_of(struct ipc_endpoint *endpoint)
@@ -29,16 +29,16 @@ static bool is_relayed(enum fs_op op)
 static int submit(struct image *image, struct fs_call *call, struct keel_error *err)
 {
 	struct fs_call root = { .request.op = FS_STAT, .out = call->out };
-	struct image_lane lane;
+	struct image_lease lease;
 	size_t done;
 	int rc;
 
-	TRY(image_take_lane(image, &lane, err));
+	TRY(image_lease_take(image, &lease, err));
 	if (call->request.op == FS_ROOT)
-		rc = vfs_call_at(image->user, lane.root, "/", NULL, 0, &root, err);
+		rc = vfs_call_at(image->user, lease.root, "/", NULL, 0, &root, err);
 	else
-		rc = vfs_submit(image->user, lane.root, call, 1, FS_RUN_ALL, &done, err);
-	image_leave_lane(image, &lane);
+		rc = vfs_submit(image->user, lease.root, call, 1, FS_RUN_ALL, &done, err);
+	image_lease_return(image, &lease);
 	return image_file_check_unchanged(&image->file, rc, err);
 }
 
@@ -124,7 +124,7 @@ static int relay_call(struct ipc_endpoint *endpoint, struct ipc_message *message
 
 static const struct ipc_endpoint_ops relay_ops = { relay_call, relay_stop };
 
-struct ipc_endpoint *relay_new(struct ipc_endpoint *helper, const struct stack_layers *layers)
+struct ipc_endpoint *relay_new(struct ipc_endpoint *helper, const struct overlay_layers *layers)
 {
 	struct relay *relay = HEAP_NEW(HOST_HEAP, struct relay);
 

@@ -23,12 +23,12 @@ static uint64_t budget_of(uint64_t given_bytes)
 	return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / 4;
 }
 
-uint64_t stack_most_entries(uint64_t budget_bytes)
+uint64_t overlay_most_entries(uint64_t budget_bytes)
 {
 	return (budget_of(budget_bytes) + INDEX_BYTES) / LEAST_NAME_BYTES;
 }
 
-static int start(struct image *image, const struct stack_layers *layers, uint64_t budget_bytes,
+static int start(struct image *image, const struct overlay_layers *layers, uint64_t budget_bytes,
 		 struct keel_error *err)
 {
 	struct replica *first = &image->replicas[0];
@@ -49,8 +49,9 @@ static int start(struct image *image, const struct stack_layers *layers, uint64_
 	return KEEL_OK;
 }
 
-int stack_open(const struct stack_layers *layers, uint64_t budget_bytes,
-	       const struct keel_image_options *options, struct image **out, struct keel_error *err)
+int overlay_image_open(const struct overlay_layers *layers, uint64_t budget_bytes,
+		       const struct keel_image_options *options, struct image **out,
+		       struct keel_error *err)
 {
 	struct image *image = NULL;
 	int rc = image_new(true, options, &image, err);

@@ -10,8 +10,8 @@
 
 #include "linux/image/image.h"
 
-struct stack_layers {
-	/* The lowest first, so layer N of a struct fs_place is `images[N - 1]`. */
+struct overlay_layers {
+	/* The lowest first, so layer N of a struct fs_mapping is `images[N - 1]`. */
 	struct image *images[FS_MAX_LAYERS];
 	size_t count;
 };
@@ -20,11 +20,11 @@ struct stack_layers {
  * The images are read-only, and are borrowed until image_close(). A budget of 0 is a quarter
  * of the machine's memory. `options` may be NULL; `partition` and `offset_bytes` mean nothing.
  */
-MUST_CHECK int stack_open(const struct stack_layers *layers, uint64_t budget_bytes,
-			  const struct keel_image_options *options, struct image **out,
-			  struct keel_error *err);
+MUST_CHECK int overlay_image_open(const struct overlay_layers *layers, uint64_t budget_bytes,
+				  const struct keel_image_options *options, struct image **out,
+				  struct keel_error *err);
 
 /* An overlay that was opened with this budget cannot hold more names than this. */
-uint64_t stack_most_entries(uint64_t budget_bytes);
+uint64_t overlay_most_entries(uint64_t budget_bytes);
 
 #endif

@@ -23,12 +23,12 @@ static struct process *process_of(struct ipc_endpoint *endpoint)
 
 static void process_stop(struct ipc_endpoint *endpoint)
 {
-	pid_reap(&process_of(endpoint)->pid);
+	child_reap(&process_of(endpoint)->pid);
 }
 
 static int explain_end(struct process *process, struct keel_error *err)
 {
-	siginfo_t end = pid_reap(&process->pid);
+	siginfo_t end = child_reap(&process->pid);
 	const char *name;
 
 	if (!end.si_code)
@@ -140,11 +140,11 @@ void process_free(struct process *process)
 {
 	struct ipc_window *window = &process->endpoint.window;
 
-	pid_kill(&process->pid);
+	child_kill(&process->pid);
 	if (window->ptr)
 		munmap(window->ptr, window->bytes);
 	window->ptr = NULL;
-	pid_reap(&process->pid);
+	child_reap(&process->pid);
 	fd_drop(&process->channel);
 	fd_drop(&process->lifeline);
 }

@@ -33,11 +33,11 @@ static void port_reply(struct ipc_port *port, const struct ipc_message *message)
 static const struct ipc_port_ops port_ops = { port_receive, port_reply };
 
 /* The client hears only replies, and the jail leaves nowhere else to write. */
-static void cell_log(const struct runtime *rt, const char *line)
+static void channel_log(const struct runtime *rt, const char *line)
 {
 }
 
-static void cell_exit(const struct runtime *rt, int status)
+static void channel_exit(const struct runtime *rt, int status)
 {
 	_exit(status);
 }
@@ -54,7 +54,7 @@ static bool map_window(struct ipc_window *out)
 	return memory != MAP_FAILED && close(HELPER_WINDOW_FD) == 0;
 }
 
-bool cell_receive(struct cell *cell, struct ipc_message *out, struct cursor *body)
+bool channel_receive(struct cell *cell, struct ipc_message *out, struct cursor *body)
 {
 	if (port_receive(&cell->port, IPC_FOREVER, out) != IPC_MESSAGE)
 		return false;
@@ -64,7 +64,7 @@ bool cell_receive(struct cell *cell, struct ipc_message *out, struct cursor *bod
 	return true;
 }
 
-void cell_reply(struct cell *cell, uint64_t count, int rc, struct keel_error *err)
+void channel_reply(struct cell *cell, uint64_t count, int rc, struct keel_error *err)
 {
 	struct ipc_message message = { .handle = count };
 
@@ -106,7 +106,7 @@ static int start(struct cell *cell, const struct ipc_message *message, struct cu
 	return KEEL_OK;
 }
 
-bool cell_enter(struct cell *cell)
+bool channel_enter(struct cell *cell)
 {
 	struct ipc_message message;
 	struct keel_error err;
@@ -114,12 +114,12 @@ bool cell_enter(struct cell *cell)
 	int rc;
 
 	*cell = (struct cell){ .port.ops = &port_ops, .rt = host_runtime };
-	cell->rt.log = cell_log;
-	cell->rt.exit = cell_exit;
+	cell->rt.log = channel_log;
+	cell->rt.exit = channel_exit;
 	cell->request = cell->reply = buf_on(HOST_HEAP);
-	if (!map_window(&cell->port.window) || !cell_receive(cell, &message, &body))
+	if (!map_window(&cell->port.window) || !channel_receive(cell, &message, &body))
 		return false;
 	rc = start(cell, &message, &body, &err);
-	cell_reply(cell, 0, rc, &err);
+	channel_reply(cell, 0, rc, &err);
 	return rc == KEEL_OK;
 }

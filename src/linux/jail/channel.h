@@ -15,12 +15,12 @@ struct cell {
 };
 
 /* Answer HELPER_START. False if there is no client, or no jail: then nothing may be read. */
-MUST_CHECK bool cell_enter(struct cell *cell);
+MUST_CHECK bool channel_enter(struct cell *cell);
 
 /* Wait for a message, and copy its body. False when the client has gone. */
-MUST_CHECK bool cell_receive(struct cell *cell, struct ipc_message *out, struct cursor *body);
+MUST_CHECK bool channel_receive(struct cell *cell, struct ipc_message *out, struct cursor *body);
 
 /* Answer with `count` and what `reply` holds; or, if `rc` is a failure, with `err`. */
-void cell_reply(struct cell *cell, uint64_t count, int rc, struct keel_error *err);
+void channel_reply(struct cell *cell, uint64_t count, int rc, struct keel_error *err);
 
 #endif

@@ -139,14 +139,14 @@ int main(void)
 		return 2;
 	}
 	warm_up_libraries();
-	if (!cell_enter(&helper.cell))
+	if (!channel_enter(&helper.cell))
 		_exit(1);
-	while (!helper.fs && cell_receive(&helper.cell, &message, &body)) {
+	while (!helper.fs && channel_receive(&helper.cell, &message, &body)) {
 		struct keel_error err;
 		uint64_t count = 0;
 		int rc = answer(&helper, &message, &body, &count, &err);
 
-		cell_reply(&helper.cell, count, rc, &err);
+		channel_reply(&helper.cell, count, rc, &err);
 	}
 	if (helper.fs)
 		serve(&helper.cell.rt, helper.fs, &helper.cell.port,

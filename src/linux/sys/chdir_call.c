@@ -18,7 +18,7 @@
 
 struct errand {
 	int dir;
-	inside_fn *call;
+	chdir_call_fn *call;
 	const void *context;
 	ssize_t result;
 	int errnum;
@@ -33,7 +33,7 @@ static int run_errand(void *context)
 	return 0;
 }
 
-ssize_t call_inside(int dir, inside_fn *call, const void *context)
+ssize_t chdir_call(int dir, chdir_call_fn *call, const void *context)
 {
 	struct errand errand = { dir, call, context, -1, EINTR };
 	_Alignas(max_align_t) char stack[STACK_BYTES];

@@ -9,9 +9,9 @@
 #include <sys/types.h>
 
 /* Makes one system call, and returns its result. It must not allocate or lock. */
-typedef ssize_t inside_fn(const void *context);
+typedef ssize_t chdir_call_fn(const void *context);
 
 /* Run `call` with `dir` as its working directory; the caller's stays. -1 sets errno. */
-ssize_t call_inside(int dir, inside_fn *call, const void *context);
+ssize_t chdir_call(int dir, chdir_call_fn *call, const void *context);
 
 #endif

@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-void pid_kill(pid_t *pid)
+void child_kill(pid_t *pid)
 {
 	siginfo_t info;
 
@@ -15,11 +15,11 @@ void pid_kill(pid_t *pid)
 		*pid = 0;
 }
 
-siginfo_t pid_reap(pid_t *pid)
+siginfo_t child_reap(pid_t *pid)
 {
 	siginfo_t info = { 0 };
 
-	pid_kill(pid);
+	child_kill(pid);
 	if (*pid)
 		TEMP_FAILURE_RETRY(waitid(P_PID, (id_t)*pid, &info, WEXITED));
 	*pid = 0;

@@ -11,12 +11,12 @@
 #include <sys/types.h>
 
 /* Kill it without waiting. */
-void pid_kill(pid_t *pid);
+void child_kill(pid_t *pid);
 
 /*
  * Kill it, wait for it, and leave 0. Returns how it ended, with an `si_code` of 0 if that is
  * not known. One that was dying keeps its own cause.
  */
-siginfo_t pid_reap(pid_t *pid);
+siginfo_t child_reap(pid_t *pid);
 
 #endif

@@ -130,13 +130,13 @@ int inode_readlink(int dir, const char *name, char target[KEEL_TARGET_MAX + 1],
 
 int inode_xattrs(int dir, const char *name, struct buf *out, int *unread, struct keel_error *err)
 {
-	const struct holder holder = { -1, .dir = dir, .name = name };
+	const struct xattr_target holder = { -1, .dir = dir, .name = name };
 
 	/* Most entries have none, and this says so for much less than a path in /proc costs. */
 	if (!fakeroot_is_loaded() &&
 	    syscall(SYS_LISTXATTRAT, dir, name, AT_SYMLINK_NOFOLLOW, NULL, (size_t)0) == 0)
 		return KEEL_OK;
-	return holder_read(&holder, out, unread, err);
+	return xattr_read_all(&holder, out, unread, err);
 }
 
 int inode_read(int fd, uint64_t offset, void *data, size_t bytes, size_t *got,

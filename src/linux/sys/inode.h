@@ -39,7 +39,7 @@ MUST_CHECK int inode_list(int dir, inode_list_fn *visit, void *context, struct k
 MUST_CHECK int inode_readlink(int dir, const char *name, char target[KEEL_TARGET_MAX + 1],
 			      struct keel_error *err);
 
-/* As holder_read(). */
+/* As xattr_read_all(). */
 MUST_CHECK int inode_xattrs(int dir, const char *name, struct buf *out, int *unread,
 			    struct keel_error *err);
 

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 
-struct patience {
+struct lock_retry {
 	int64_t timeout_ms; /* 0 waits for ever; negative does not wait */
 	void *context;
 	void (*on_wait)(void *context, const char *path);
@@ -20,14 +20,14 @@ struct patience {
 };
 
 /* From the options of a transaction or of an image, which name these alike. */
-#define PATIENCE_OF(options)                                                                    \
-	((struct patience){ (options)->lock_timeout_ms, (options)->context, (options)->on_wait, \
-			    .canceled = (options)->canceled })
+#define LOCK_RETRY_OF(options)                                                                    \
+	((struct lock_retry){ (options)->lock_timeout_ms, (options)->context, (options)->on_wait, \
+			      .canceled = (options)->canceled })
 
 /*
  * Pause before the next try at the lock on `path`, which is NULL if nobody is known to hold it.
  * KEEL_EBUSY once the time is up, which leaves `err` to the caller.
  */
-MUST_CHECK int patience_wait(struct patience *patience, const char *path, struct keel_error *err);
+MUST_CHECK int lock_retry_wait(struct lock_retry *retry, const char *path, struct keel_error *err);
 
 #endif

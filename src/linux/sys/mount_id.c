@@ -46,7 +46,7 @@ static int find_mount_id(int dir, const char *name, uint64_t *id)
 	if (name && (fd = openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC)) < 0)
 		return -1;
 	text_format(path, sizeof(path), "/proc/thread-self/fdinfo/%d", name ? fd : dir);
-	lines_find_number(path, "mnt_id:", 10, id);
+	proc_lines_find_number(path, "mnt_id:", 10, id);
 	return 0;
 }
 

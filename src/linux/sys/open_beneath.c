@@ -103,7 +103,7 @@ static int open_by_names(int dir, const char *path, int flags)
 	return result < 0 ? result : openat(way_here(&way), ".", flags);
 }
 
-int open_confined(int dir, const char *path, int flags)
+int open_beneath(int dir, const char *path, int flags)
 {
 	struct open_how how = { .flags = (unsigned)flags, .resolve = RESOLVE_BENEATH };
 	int fd, tries = 0;

@@ -6,6 +6,6 @@
  * As openat2() with RESOLVE_BENEATH, whether or not that call is there: EXDEV if the path, or
  * a symlink on it, is absolute or climbs out of `dir`. Creates nothing. -1 sets errno.
  */
-int open_confined(int dir, const char *path, int flags);
+int open_beneath(int dir, const char *path, int flags);
 
 #endif

@@ -9,7 +9,7 @@
 enum { LONGEST_RUN = 8, RUNS_PER_THREAD = 8 };
 
 struct loop {
-	spread_fn *turn;
+	parallel_fn *turn;
 	void *context;
 	size_t run;
 	atomic_size_t next;
@@ -55,11 +55,11 @@ static void *help(void *context)
 	return NULL;
 }
 
-int spread(size_t count, size_t threads, spread_fn *turn, void *context, size_t *done,
-	   struct keel_error *err)
+int parallel_for(size_t count, size_t threads, parallel_fn *turn, void *context, size_t *done,
+		 struct keel_error *err)
 {
-	pthread_t helpers[SPREAD_MAX_THREADS - 1];
-	size_t width = MAX(MIN(threads, SPREAD_MAX_THREADS), 1), started = 0;
+	pthread_t helpers[PARALLEL_MAX_THREADS - 1];
+	size_t width = MAX(MIN(threads, PARALLEL_MAX_THREADS), 1), started = 0;
 	struct loop loop = {
 		.turn = turn,
 		.context = context,

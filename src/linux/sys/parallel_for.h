@@ -4,16 +4,16 @@
 
 #include "base/error.h"
 
-#define SPREAD_MAX_THREADS 16
+#define PARALLEL_MAX_THREADS 16
 
-typedef int spread_fn(void *context, size_t index, struct keel_error *err);
+typedef int parallel_fn(void *context, size_t index, struct keel_error *err);
 
 /*
  * Call `turn` for each index below `count`, on up to `threads` threads. The caller's is one, so
  * threads that cannot be had only cost time. The result is that of the lowest index that failed,
  * which goes in `*done`: all below it have succeeded, and any above it may have been tried.
  */
-MUST_CHECK int spread(size_t count, size_t threads, spread_fn *turn, void *context, size_t *done,
-		      struct keel_error *err);
+MUST_CHECK int parallel_for(size_t count, size_t threads, parallel_fn *turn, void *context,
+			    size_t *done, struct keel_error *err);
 
 #endif

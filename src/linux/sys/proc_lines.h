@@ -8,19 +8,19 @@
 
 #include "base/span.h"
 
-struct lines {
+struct proc_lines {
 	FILE *file;
 	char *line;
 	size_t room;
 };
 
-static inline struct lines lines_open(const char *path)
+static inline struct proc_lines proc_lines_open(const char *path)
 {
-	return (struct lines){ .file = fopen(path, "re") };
+	return (struct proc_lines){ .file = fopen(path, "re") };
 }
 
 /* Without its newline, and the caller's to change until the next call. NULL at the end. */
-static inline char *lines_next(struct lines *lines)
+static inline char *proc_lines_next(struct proc_lines *lines)
 {
 	if (!lines->file || getline(&lines->line, &lines->room, lines->file) < 0)
 		return NULL;
@@ -28,7 +28,7 @@ static inline char *lines_next(struct lines *lines)
 	return lines->line;
 }
 
-static inline void lines_close(struct lines *lines)
+static inline void proc_lines_close(struct proc_lines *lines)
 {
 	if (lines->file)
 		fclose(lines->file);
@@ -36,11 +36,12 @@ static inline void lines_close(struct lines *lines)
 }
 
 /* The number on the line that starts with `key`. False, and `*out` as it was, if there is none. */
-static inline bool lines_find_number(const char *path, const char *key, int base, uint64_t *out)
+static inline bool proc_lines_find_number(const char *path, const char *key, int base,
+					  uint64_t *out)
 {
-	CLEANUP(lines_close) struct lines lines = lines_open(path);
+	CLEANUP(proc_lines_close) struct proc_lines lines = proc_lines_open(path);
 
-	for (const char *line; (line = lines_next(&lines));) {
+	for (const char *line; (line = proc_lines_next(&lines));) {
 		if (span_starts_with(span_str(line), key)) {
 			*out = strtoull(line + strlen(key), NULL, base);
 			return true;

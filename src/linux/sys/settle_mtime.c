@@ -23,7 +23,7 @@ static bool is_this_tick(struct timespec changed)
 	return ahead_ns >= 0 && ahead_ns <= LONGEST_TICK_NS;
 }
 
-void lull_await(int fd)
+void settle_mtime(int fd)
 {
 	struct stat status;
 

@@ -7,6 +7,6 @@
  * any write() that they would not show is over. Stores through a mapping are beyond it.
  * The offset of `fd` is either kept or put at the start.
  */
-void lull_await(int fd);
+void settle_mtime(int fd);
 
 #endif

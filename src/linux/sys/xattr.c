@@ -40,7 +40,7 @@ bool proc_works(void)
 	return statfs(PROC_FD, &usage) == 0 && usage.f_type == PROC_SUPER_MAGIC;
 }
 
-bool holder_name_is_safe(const struct holder *holder)
+bool xattr_target_name_is_safe(const struct xattr_target *holder)
 {
 	struct stat dir;
 
@@ -64,7 +64,7 @@ static ssize_t perform_by_name(const void *context)
 	return PERFORM(l, request->path, request);
 }
 
-static ssize_t perform_through_proc(const struct holder *holder, struct request request)
+static ssize_t perform_through_proc(const struct xattr_target *holder, struct request request)
 {
 	struct proc_path path;
 
@@ -74,7 +74,7 @@ static ssize_t perform_through_proc(const struct holder *holder, struct request 
 	return perform_by_name(&request);
 }
 
-static ssize_t perform(const struct holder *holder, struct request request)
+static ssize_t perform(const struct xattr_target *holder, struct request request)
 {
 	ssize_t result;
 
@@ -83,20 +83,20 @@ static ssize_t perform(const struct holder *holder, struct request request)
 	result = perform_through_proc(holder, request);
 	if (result >= 0 || errno != ENOENT)
 		return result;
-	if (proc_works() || (request.verb >= SET && !holder_name_is_safe(holder))) {
+	if (proc_works() || (request.verb >= SET && !xattr_target_name_is_safe(holder))) {
 		errno = ENOENT;
 		return -1;
 	}
 	request.path = holder->name ? holder->name : ".";
-	return call_inside(holder->dir, perform_by_name, &request);
+	return chdir_call(holder->dir, perform_by_name, &request);
 }
 
-ssize_t holder_query(const struct holder *holder, const char *name, void *out, size_t room)
+ssize_t xattr_query(const struct xattr_target *holder, const char *name, void *out, size_t room)
 {
 	return perform(holder, (struct request){ name ? GET : LIST, name, out, .bytes = room });
 }
 
-ssize_t holder_change(const struct holder *holder, const char *name, const struct span *value)
+ssize_t xattr_change(const struct xattr_target *holder, const char *name, const struct span *value)
 {
 	if (!value)
 		return perform(holder, (struct request){ REMOVE, .name = name });
@@ -104,14 +104,14 @@ ssize_t holder_change(const struct holder *holder, const char *name, const struc
 		       (struct request){ SET, name, .value = value->ptr, .bytes = value->len });
 }
 
-/* holder_query() into a heap buffer. Returns 0 or an errno. */
-static int fetch(const struct holder *holder, const char *name, struct buf *out)
+/* xattr_query() into a heap buffer. Returns 0 or an errno. */
+static int fetch(const struct xattr_target *holder, const char *name, struct buf *out)
 {
 	ssize_t bytes = 0;
 
 	buf_reset(out);
 	for (size_t room = 256; buf_extend(out, room - out->len); room = XATTR_SIZE_MAX) {
-		bytes = holder_query(holder, name, out->ptr, room);
+		bytes = xattr_query(holder, name, out->ptr, room);
 		if (bytes >= 0)
 			out->len = (size_t)bytes;
 		if (bytes >= 0 || errno != ERANGE || room == XATTR_SIZE_MAX)
@@ -150,7 +150,8 @@ static bool may_leave_out(const char *name, int errnum, const int *unread)
 	       (unread && is_withheld(errnum) && strcmp(name, XATTR_ACL_ACCESS) != 0);
 }
 
-int holder_read(const struct holder *holder, struct buf *out, int *unread, struct keel_error *err)
+int xattr_read_all(const struct xattr_target *holder, struct buf *out, int *unread,
+		   struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf names = buf_on(HOST_HEAP);
 	CLEANUP(buf_free) struct buf value = buf_on(HOST_HEAP);

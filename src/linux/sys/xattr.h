@@ -24,7 +24,7 @@ const char *proc_path(struct proc_path *path, int fd, const char *name);
 
 bool proc_works(void);
 
-struct holder {
+struct xattr_target {
 	int fd; /* or -1, to go by the name alone */
 	bool blind; /* `fd` is O_PATH */
 	int dir;
@@ -32,21 +32,21 @@ struct holder {
 };
 
 /* Whether its name is sure to stay its own, as no other user can change its directory. */
-bool holder_name_is_safe(const struct holder *holder);
+bool xattr_target_name_is_safe(const struct xattr_target *holder);
 
 /* As listxattr() if `name` is NULL, and otherwise as getxattr(). */
-ssize_t holder_query(const struct holder *holder, const char *name, void *out, size_t room);
+ssize_t xattr_query(const struct xattr_target *holder, const char *name, void *out, size_t room);
 
 /* As setxattr(), or as removexattr() if `value` is NULL. ENOENT if that would take /proc. */
-ssize_t holder_change(const struct holder *holder, const char *name, const struct span *value);
+ssize_t xattr_change(const struct xattr_target *holder, const char *name, const struct span *value);
 
 /*
  * Fill the empty heap buffer `out` with a valid set. An xattr that the filesystem lists but does
  * not support is left out. Unless `unread` is NULL, so is one that we may not read, and either sets
  * `*unread` to its errno.
  */
-MUST_CHECK int holder_read(const struct holder *holder, struct buf *out, int *unread,
-			   struct keel_error *err);
+MUST_CHECK int xattr_read_all(const struct xattr_target *holder, struct buf *out, int *unread,
+			      struct keel_error *err);
 
 /* As fail_errno(), with "cannot VERB the xattr NAME". */
 int fail_xattr(struct keel_error *err, int errnum, const char *verb, const char *name);

@@ -126,7 +126,7 @@ void ext_cache_close(struct volume *vol)
 	vol->cache = NULL;
 }
 
-static int blame(struct volume *vol, struct block_id id, int rc)
+static int set_error_path(struct volume *vol, struct block_id id, int rc)
 {
 	if (id.kind->fixed || id.owner)
 		error_prefix(vol->err, "%s %u, at block %ju", id.kind->name, id.owner,
@@ -140,7 +140,7 @@ static int blame(struct volume *vol, struct block_id id, int rc)
 static int allocate(struct volume *vol, struct block_id id, struct block **out)
 {
 	if (!blocks_exist(vol, id.number, 1) && !(id.kind->fixed && id.number == super_block(vol)))
-		return blame(vol, id, CORRUPT(vol, "lies outside the volume"));
+		return set_error_path(vol, id, CORRUPT(vol, "lies outside the volume"));
 	evict(vol, CLEAN_BYTES);
 	*out = heap_alloc(vol->heap, sizeof(**out) + vol->block_bytes);
 	if (!*out)
@@ -160,7 +160,7 @@ static int load(struct volume *vol, struct block_id id, struct block **out)
 		rc = id.kind->verify(vol, block);
 	if (rc < 0) {
 		heap_free(vol->heap, block);
-		return blame(vol, id, rc);
+		return set_error_path(vol, id, rc);
 	}
 	*out = block;
 	return KEEL_OK;
@@ -175,7 +175,7 @@ int ext_block_get(struct volume *vol, struct block_id id, struct block **out)
 		TRY(load(vol, id, &block));
 	else if (block->id.kind != id.kind || block->id.owner != id.owner ||
 		 block->state == BLOCK_FREED)
-		return blame(vol, id, CORRUPT(vol, "also belongs to something else"));
+		return set_error_path(vol, id, CORRUPT(vol, "also belongs to something else"));
 	if (block->state <= BLOCK_CLEAN)
 		set_state(vol, block, BLOCK_CLEAN);
 	block->pins++;
@@ -202,7 +202,7 @@ int ext_block_edit(struct volume *vol, struct block *block, size_t offset, size_
 {
 	ASSERT(offset + bytes <= vol->block_bytes);
 	if (block->state == BLOCK_FREED)
-		return blame(vol, block->id, CORRUPT(vol, "is used twice"));
+		return set_error_path(vol, block->id, CORRUPT(vol, "is used twice"));
 	if (block->state != BLOCK_DIRTY && !block->id.kind->fixed)
 		TRY(ext_zones_check(vol, block->id.number, 1));
 	return record(vol, block, offset, bytes, BLOCK_DIRTY);
@@ -245,7 +245,8 @@ int ext_cache_check_absent(struct volume *vol, uint64_t first, uint64_t count)
 {
 	const struct block *block = find_in_range(vol->cache, first, first + count);
 
-	return block ? blame(vol, block->id, CORRUPT(vol, "is also free, or in a file")) : KEEL_OK;
+	return block ? set_error_path(vol, block->id, CORRUPT(vol, "is also free, or in a file"))
+		     : KEEL_OK;
 }
 
 void ext_cache_undo(struct volume *vol, size_t undo_bytes)

@@ -15,7 +15,7 @@
 enum { MAX_LINKS = 65000, UNCOUNTED = 1 };
 
 /* A name in a directory that is about to change, and what it stands for if it exists. */
-struct site {
+struct dentry {
 	struct inode *dir;
 	struct span name;
 	struct slot slot;
@@ -57,20 +57,20 @@ static int check_absent(struct volume *vol, struct inode *dir, struct span name)
 }
 
 /* Find a name that is to be removed or pointed elsewhere. */
-static int site_find(struct volume *vol, struct site *site, bool required)
+static int dentry_find(struct volume *vol, struct dentry *dentry, bool required)
 {
-	TRY(ext_dir_find(vol, site->dir, site->name, &site->slot));
-	if (!site->slot.inode)
+	TRY(ext_dir_find(vol, dentry->dir, dentry->name, &dentry->slot));
+	if (!dentry->slot.inode)
 		return required ? FAIL_PLAIN(vol->err, KEEL_ENOENT) : KEEL_OK;
-	if (site->slot.inode == site->dir->number || site->slot.inode == ROOT_INODE)
-		return CORRUPT(vol, "directory inode %u contains itself", site->slot.inode);
-	return ext_inode_follow(vol, site->slot.inode, &site->child);
+	if (dentry->slot.inode == dentry->dir->number || dentry->slot.inode == ROOT_INODE)
+		return CORRUPT(vol, "directory inode %u contains itself", dentry->slot.inode);
+	return ext_inode_follow(vol, dentry->slot.inode, &dentry->child);
 }
 
-static int site_check_mutable(struct volume *vol, const struct site *site)
+static int dentry_check_mutable(struct volume *vol, const struct dentry *dentry)
 {
-	TRY(ext_inode_check_mutable(vol, site->dir, false));
-	return ext_inode_check_mutable(vol, &site->child, false);
+	TRY(ext_inode_check_mutable(vol, dentry->dir, false));
+	return ext_inode_check_mutable(vol, &dentry->child, false);
 }
 
 static int gain_subdirectory(struct volume *vol, struct inode *dir)
@@ -148,17 +148,17 @@ int ext_link(struct volume *vol, fs_node node, struct name_in at)
 }
 
 /* The site's child is losing that name, to nothing or to something else of the same sort. */
-static int drop_child(struct volume *vol, struct site *site, bool directory)
+static int drop_child(struct volume *vol, struct dentry *dentry, bool directory)
 {
-	struct inode *child = &site->child;
+	struct inode *child = &dentry->child;
 
 	if (is_dir(child) != directory)
 		return FAIL_PLAIN(vol->err, directory ? KEEL_ENOTDIR : KEEL_EISDIR);
-	TRY(site_check_mutable(vol, site));
+	TRY(dentry_check_mutable(vol, dentry));
 	if (directory) {
 		TRY(ext_dir_check(vol, child));
 		TRY(ext_dir_check_empty(vol, child));
-		lose_subdirectory(site->dir);
+		lose_subdirectory(dentry->dir);
 	}
 	child->links = directory ? 0 : child->links - 1;
 	return store_child(vol, child);
@@ -167,12 +167,12 @@ static int drop_child(struct volume *vol, struct site *site, bool directory)
 int ext_remove(struct volume *vol, struct name_in at, bool directory)
 {
 	struct inode dir;
-	struct site site = { .dir = &dir, .name = at.name };
+	struct dentry dentry = { .dir = &dir, .name = at.name };
 
 	TRY(load_dir(vol, at.dir, &dir));
-	TRY(site_find(vol, &site, true));
-	TRY(drop_child(vol, &site, directory));
-	TRY(ext_dir_remove(vol, &dir, site.slot));
+	TRY(dentry_find(vol, &dentry, true));
+	TRY(drop_child(vol, &dentry, directory));
+	TRY(ext_dir_remove(vol, &dir, dentry.slot));
 	return store_dir(vol, &dir);
 }
 
@@ -199,14 +199,14 @@ static int check_not_within(struct volume *vol, const struct inode *dir, uint32_
 	return KEEL_OK;
 }
 
-static bool changes_parent(const struct site *from, const struct site *to)
+static bool changes_parent(const struct dentry *from, const struct dentry *to)
 {
 	return is_dir(&from->child) && from->dir != to->dir;
 }
 
-static int check_move(struct volume *vol, const struct site *from, const struct site *to)
+static int check_move(struct volume *vol, const struct dentry *from, const struct dentry *to)
 {
-	TRY(site_check_mutable(vol, from));
+	TRY(dentry_check_mutable(vol, from));
 	if (changes_parent(from, to))
 		return check_not_within(vol, to->dir, from->child.number);
 	if (from->child.number == to->dir->number)
@@ -215,7 +215,7 @@ static int check_move(struct volume *vol, const struct site *from, const struct 
 }
 
 /* All of moving a child but its names and its old parent's count of links. */
-static int arrive(struct volume *vol, struct site *from, struct site *to)
+static int arrive(struct volume *vol, struct dentry *from, struct dentry *to)
 {
 	struct slot parent;
 
@@ -228,7 +228,7 @@ static int arrive(struct volume *vol, struct site *from, struct site *to)
 	return store_child(vol, &from->child);
 }
 
-static int exchange(struct volume *vol, struct site *one, struct site *other)
+static int exchange(struct volume *vol, struct dentry *one, struct dentry *other)
 {
 	TRY(check_move(vol, one, other));
 	TRY(check_move(vol, other, one));
@@ -242,7 +242,7 @@ static int exchange(struct volume *vol, struct site *one, struct site *other)
 	return arrive(vol, other, one);
 }
 
-static int move(struct volume *vol, struct site *from, struct site *to)
+static int move(struct volume *vol, struct dentry *from, struct dentry *to)
 {
 	TRY(check_move(vol, from, to));
 	if (to->slot.inode) {
@@ -261,13 +261,13 @@ static int move(struct volume *vol, struct site *from, struct site *to)
 int ext_rename(struct volume *vol, struct name_in from, struct name_in to, enum fs_rename how)
 {
 	struct inode dirs[2];
-	struct site source = { .dir = &dirs[0], .name = from.name };
-	struct site target = { .dir = &dirs[from.dir != to.dir], .name = to.name };
+	struct dentry source = { .dir = &dirs[0], .name = from.name };
+	struct dentry target = { .dir = &dirs[from.dir != to.dir], .name = to.name };
 
 	TRY(load_dir(vol, from.dir, source.dir));
 	TRY(load_dir(vol, to.dir, target.dir));
-	TRY(site_find(vol, &source, true));
-	TRY(site_find(vol, &target, how == FS_RENAME_EXCHANGE));
+	TRY(dentry_find(vol, &source, true));
+	TRY(dentry_find(vol, &target, how == FS_RENAME_EXCHANGE));
 	if (target.slot.inode && how == FS_RENAME_NOREPLACE)
 		return FAIL_PLAIN(vol->err, KEEL_EEXIST);
 	if (target.slot.inode == source.slot.inode)

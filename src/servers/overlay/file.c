@@ -137,7 +137,7 @@ int overlay_read(struct filesystem *fs, fs_node node, uint64_t offset, void *dat
 }
 
 int overlay_locate(struct filesystem *fs, fs_node node, uint64_t offset, uint64_t bytes,
-		   struct fs_place *out, struct keel_error *err)
+		   struct fs_mapping *out, struct keel_error *err)
 {
 	struct inode *file;
 	struct run run;
@@ -147,10 +147,10 @@ int overlay_locate(struct filesystem *fs, fs_node node, uint64_t offset, uint64_
 	limit = clip(file, offset, bytes);
 	run = run_at(file, offset, limit);
 	if (run.is_lower) {
-		*out = (struct fs_place){ file->origin.layer, file->origin.node, run.end };
+		*out = (struct fs_mapping){ file->origin.layer, file->origin.node, run.end };
 		return KEEL_OK;
 	}
-	*out = (struct fs_place){ .node = node, .end = limit };
+	*out = (struct fs_mapping){ .node = node, .end = limit };
 	while (!run.is_lower && run.end < MIN(limit, file->file.lower_bytes)) {
 		offset = run.end;
 		run = run_at(file, offset, limit);

@@ -7,14 +7,14 @@
 #include "servers/overlay/state.h"
 
 /* A name in a directory that is about to change. */
-struct site {
+struct dentry {
 	struct inode *dir;
 	struct span text;
 	struct name *name; /* NULL if there is not even a whiteout */
 	struct inode *child; /* NULL if nothing has the name */
 };
 
-static int find(struct overlay *ov, fs_node dir, struct span text, struct site *out,
+static int find(struct overlay *ov, fs_node dir, struct span text, struct dentry *out,
 		struct keel_error *err)
 {
 	TRY(overlay_enter(ov, dir, &out->dir, err));
@@ -26,32 +26,33 @@ static int find(struct overlay *ov, fs_node dir, struct span text, struct site *
 	return KEEL_OK;
 }
 
-static int find_vacant(struct overlay *ov, fs_node dir, struct span text, struct site *out,
+static int find_vacant(struct overlay *ov, fs_node dir, struct span text, struct dentry *out,
 		       struct keel_error *err)
 {
 	TRY(find(ov, dir, text, out, err));
 	return out->child ? FAIL_PLAIN(err, KEEL_EEXIST) : KEEL_OK;
 }
 
-static int reserve(struct overlay *ov, struct site *site, struct keel_error *err)
+static int reserve(struct overlay *ov, struct dentry *dentry, struct keel_error *err)
 {
-	return site->name ? KEEL_OK
-			  : overlay_name_add(ov, site->dir, site->text, 0, &site->name, err);
+	return dentry->name
+		       ? KEEL_OK
+		       : overlay_name_add(ov, dentry->dir, dentry->text, 0, &dentry->name, err);
 }
 
 /* Make a reserved site name `inode`, or nothing. A directory with 1 link does not count them. */
-static void place(struct overlay *ov, const struct site *site, struct inode *inode)
+static void place(struct overlay *ov, const struct dentry *dentry, struct inode *inode)
 {
-	uint32_t *links = &site->dir->stat.links;
+	uint32_t *links = &dentry->dir->stat.links;
 
-	if (site->child && is_directory(site->child) && *links > 2)
+	if (dentry->child && is_directory(dentry->child) && *links > 2)
 		--*links;
 	if (inode && is_directory(inode) && *links >= 2)
 		*links = *links < UINT32_MAX ? *links + 1 : 1;
-	overlay_name_point(site->dir, site->name, inode);
-	site->name->placed = true;
-	overlay_name_tidy(ov, site->dir, site->name);
-	overlay_modify(ov, site->dir);
+	overlay_name_point(dentry->dir, dentry->name, inode);
+	dentry->name->placed = true;
+	overlay_name_tidy(ov, dentry->dir, dentry->name);
+	overlay_modify(ov, dentry->dir);
 	if (inode)
 		overlay_touch(ov, inode);
 }
@@ -83,14 +84,14 @@ int overlay_create(struct filesystem *fs, fs_node dir, struct span name,
 {
 	struct overlay *ov = overlay_of(fs);
 	struct inode *inode;
-	struct site site;
+	struct dentry dentry;
 	int rc;
 
-	TRY(find_vacant(ov, dir, name, &site, err));
+	TRY(find_vacant(ov, dir, name, &dentry, err));
 	TRY(new_inode(ov, node, &inode, err));
 	rc = overlay_attrs_apply(ov, inode, &node->attrs, err);
 	if (rc == KEEL_OK)
-		rc = reserve(ov, &site, err);
+		rc = reserve(ov, &dentry, err);
 	if (rc < 0) {
 		overlay_release(ov, inode);
 		return rc;
@@ -98,7 +99,7 @@ int overlay_create(struct filesystem *fs, fs_node dir, struct span name,
 	inode->stat.links = is_directory(inode) ? 2 : 1;
 	if (is_directory(inode))
 		inode->dir.loaded = true;
-	place(ov, &site, inode);
+	place(ov, &dentry, inode);
 	overlay_inode_describe(inode, out);
 	return KEEL_OK;
 }
@@ -108,19 +109,19 @@ int overlay_link(struct filesystem *fs, fs_node node, fs_node dir, struct span n
 {
 	struct overlay *ov = overlay_of(fs);
 	struct inode *inode;
-	struct site site;
+	struct dentry dentry;
 
 	TRY(overlay_inode_get(ov, node, &inode, err));
-	TRY(find_vacant(ov, dir, name, &site, err));
+	TRY(find_vacant(ov, dir, name, &dentry, err));
 	if (is_directory(inode))
 		return FAIL(err, KEEL_EPERM, "a directory cannot have a second name");
 	if (!inode->stat.links)
 		return FAIL(err, KEEL_ENOENT, "the file has been removed");
 	if (inode->stat.links == UINT32_MAX)
 		return FAIL(err, KEEL_ELIMIT, "the file has too many names");
-	TRY(reserve(ov, &site, err));
+	TRY(reserve(ov, &dentry, err));
 	inode->stat.links++;
-	place(ov, &site, inode);
+	place(ov, &dentry, inode);
 	return KEEL_OK;
 }
 
@@ -159,14 +160,14 @@ static void lose_link(struct overlay *ov, struct inode *child)
 static int remove_name(struct overlay *ov, fs_node dir, struct span name, bool directory,
 		       struct keel_error *err)
 {
-	struct site site;
+	struct dentry dentry;
 
-	TRY(find(ov, dir, name, &site, err));
-	if (!site.child)
+	TRY(find(ov, dir, name, &dentry, err));
+	if (!dentry.child)
 		return FAIL_PLAIN(err, KEEL_ENOENT);
-	TRY(check_removable(ov, site.child, directory, err));
-	place(ov, &site, NULL);
-	lose_link(ov, site.child);
+	TRY(check_removable(ov, dentry.child, directory, err));
+	place(ov, &dentry, NULL);
+	lose_link(ov, dentry.child);
 	return KEEL_OK;
 }
 
@@ -181,7 +182,7 @@ int overlay_rmdir(struct filesystem *fs, fs_node dir, struct span name, struct k
 }
 
 /* Whether the site `inner` is somewhere in the directory that `outer` names. */
-static bool is_within(const struct site *inner, const struct site *outer)
+static bool is_within(const struct dentry *inner, const struct dentry *outer)
 {
 	if (!outer->child || !is_directory(outer->child))
 		return false;
@@ -191,7 +192,7 @@ static bool is_within(const struct site *inner, const struct site *outer)
 	return false;
 }
 
-static int check_rename(const struct site *from, const struct site *to, enum fs_rename how,
+static int check_rename(const struct dentry *from, const struct dentry *to, enum fs_rename how,
 			struct keel_error *err)
 {
 	if (!from->child || (how == FS_RENAME_EXCHANGE && !to->child))
@@ -207,7 +208,7 @@ int overlay_rename(struct filesystem *fs, fs_node from_dir, struct span from_nam
 		   struct span to_name, enum fs_rename how, struct keel_error *err)
 {
 	struct overlay *ov = overlay_of(fs);
-	struct site from, to;
+	struct dentry from, to;
 	bool replaces;
 
 	TRY(find(ov, from_dir, from_name, &from, err));

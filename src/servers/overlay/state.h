@@ -21,7 +21,7 @@ struct pool {
 
 /* An inode of a layer. */
 struct origin {
-	uint32_t layer; /* as in struct fs_place */
+	uint32_t layer; /* as in struct fs_mapping */
 	fs_node node;
 };
 
@@ -236,7 +236,7 @@ void overlay_file_free(struct overlay *ov, struct inode *file);
 int overlay_read(struct filesystem *fs, fs_node node, uint64_t offset, void *data, size_t bytes,
 		 size_t *got, struct keel_error *err);
 int overlay_locate(struct filesystem *fs, fs_node node, uint64_t offset, uint64_t bytes,
-		   struct fs_place *out, struct keel_error *err);
+		   struct fs_mapping *out, struct keel_error *err);
 int overlay_next_data(struct filesystem *fs, fs_node node, uint64_t offset, uint64_t *start,
 		      uint64_t *end, struct keel_error *err);
 int overlay_write(struct filesystem *fs, fs_node node, uint64_t offset, struct span data,

@@ -98,7 +98,7 @@ static int read_both_sides(struct planner *planner, struct node *node, const str
 	TRY(attrs_merge(&record->after, &after.attrs, ATTR_ALL, arena, err));
 	if (!with_xattrs)
 		return KEEL_OK;
-	TRY(STORE(planner->site, get_xattrs, subject.place, &xattrs, err));
+	TRY(STORE(planner->site, get_xattrs, subject.dentry, &xattrs, err));
 	return attrs_merge(&record->before, &(struct attrs){ .xattrs = buf_span(&xattrs) },
 			   KEEL_ATTR_XATTRS, arena, err);
 }
@@ -155,7 +155,7 @@ static int seal_dir(struct planner *planner, struct node *dir, struct keel_error
 {
 	bool lenient = tx_has_flag(planner->tx, KEEL_TX_SKIP_FORBIDDEN);
 	struct attrs attrs = *dir->due;
-	struct store_place self;
+	struct store_dentry self;
 	uint32_t lost = 0;
 
 	TRY(dir_place(planner->site, dir->folder->dir, NULL, &self, err));
@@ -175,7 +175,7 @@ int planner_seal_dirs(struct planner *planner, struct keel_error *err)
 		struct node *node = view_nth(planner->view, i);
 
 		if (node->folder && node->flags & NODE_STAGED)
-			TRY(node_blame(node, seal_dir(planner, node, err), err));
+			TRY(node_error_path(node, seal_dir(planner, node, err), err));
 	}
 	return KEEL_OK;
 }

@@ -42,7 +42,7 @@ static int by_folded_name(const void *a, const void *b)
 	return order ? order : x->found - y->found;
 }
 
-static int gather(struct site *site, struct node *dir, struct spellings *names,
+static int gather(struct tx_root *site, struct node *dir, struct spellings *names,
 		  struct keel_error *err)
 {
 	bool base = !(dir->flags & NODE_STAGED);
@@ -53,10 +53,11 @@ static int gather(struct site *site, struct node *dir, struct spellings *names,
 	for (struct span rest = buf_span(&names->listing); (name = listing_next(&rest, NULL));)
 		if (!VEC_PUSH(site->heap, &names->all, (struct spelling){ name, false }))
 			return FAIL_MEMORY(err);
-	for (const struct place *place = dir->folder->places; place; place = place->sibling) {
-		struct spelling spelling = { place->name, base && place->was };
+	for (const struct dentry *dentry = dir->folder->dentries; dentry;
+	     dentry = dentry->sibling) {
+		struct spelling spelling = { dentry->name, base && dentry->was };
 
-		if ((spelling.found || place->now) && !VEC_PUSH(site->heap, &names->all, spelling))
+		if ((spelling.found || dentry->now) && !VEC_PUSH(site->heap, &names->all, spelling))
 			return FAIL_MEMORY(err);
 	}
 	return KEEL_OK;
@@ -66,7 +67,7 @@ int planner_check_case(struct planner *planner, struct node *dir, struct keel_er
 {
 	CLEANUP(spellings_free) struct spellings names = { .listing = buf_on(planner->site->heap) };
 
-	if (!dir->folder->places)
+	if (!dir->folder->dentries)
 		return KEEL_OK;
 	TRY(gather(planner->site, dir, &names, err));
 	sort(names.all.at, names.all.count, sizeof(struct spelling), by_folded_name);

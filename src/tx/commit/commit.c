@@ -14,7 +14,7 @@
 
 struct commit {
 	struct keel_tx *tx;
-	struct site *site;
+	struct tx_root *site;
 	struct workspace *ws;
 	struct planner planner;
 	struct run run;
@@ -46,7 +46,7 @@ static int write_journal(struct commit *commit, struct keel_error *err)
 				    &file, err);
 		rc = private_stream_close(&file, rc, err);
 	}
-	return dir_blame(&commit->ws->dir, name, rc, err);
+	return dir_error_path(&commit->ws->dir, name, rc, err);
 }
 
 /*
@@ -75,13 +75,13 @@ static int prepare_barrier(struct commit *commit, struct keel_error *err)
 
 static int prepare(struct commit *commit, struct keel_error *err)
 {
-	struct site *site = commit->site;
+	struct tx_root *site = commit->site;
 
-	TRY(site_check_canceled(site, err));
+	TRY(tx_root_check_canceled(site, err));
 	TRY(probe_verdict(site, prepare_barrier(commit, err), "a way to flush a directory", err));
 	/* After the barrier, which can be long, and so as late as can be. */
 	TRY(watch_check_all(&commit->tx->view, err));
-	return site_check_canceled(site, err);
+	return tx_root_check_canceled(site, err);
 }
 
 /* From here on, the workspace is not the transaction's to discard. */
@@ -100,8 +100,8 @@ static void clear_away(struct commit *commit)
 static void warn_unsettled(struct commit *commit, struct keel_error *warning)
 {
 	error_append(warning, "; `keel recover` will finish tidying up");
-	dir_blame(&commit->ws->dir, NULL, warning->code, warning);
-	site_warn(commit->site, warning);
+	dir_error_path(&commit->ws->dir, NULL, warning->code, warning);
+	tx_root_warn(commit->site, warning);
 }
 
 /* `err` holds `cause`. Returns that if the old tree is back, and otherwise KEEL_EROLLBACK. */
@@ -184,7 +184,7 @@ static int carry_out(struct commit *commit, struct keel_error *err)
 static int commit_nothing(struct keel_tx *tx, struct keel_error *err)
 {
 	TRY(watch_check_all(&tx->view, err));
-	TRY(site_check_canceled(&tx->site, err));
+	TRY(tx_root_check_canceled(&tx->site, err));
 	if (!tx_has_flag(tx, KEEL_TX_DRY_RUN))
 		TRY(STORE(&tx->site, barrier, BARRIER_PREPARE, err));
 	tx->keeps_root = true;
@@ -222,7 +222,7 @@ int keel_tx_commit(struct keel_tx *tx, struct keel_error *err)
 	if (!tx->writer_count)
 		tx_discard(tx);
 	if (rc == KEEL_OK)
-		rc = site_conclude(&tx->site, err);
+		rc = tx_root_conclude(&tx->site, err);
 	error_set(&tx->spoiled, KEEL_EINVAL, "the transaction is over");
 	tx_unlock(tx);
 	return rc;

@@ -13,14 +13,14 @@ static int mark_alive(struct planner *planner, struct keel_error *err)
 		return FAIL_MEMORY(err);
 
 	for (size_t i = 0; i < planner->alive_dirs.count; i++) {
-		struct place *place = planner->alive_dirs.at[i]->folder->places;
+		struct dentry *dentry = planner->alive_dirs.at[i]->folder->dentries;
 
-		for (; place; place = place->sibling) {
-			if (!place->now)
+		for (; dentry; dentry = dentry->sibling) {
+			if (!dentry->now)
 				continue;
-			place->now->flags |= NODE_ALIVE;
-			if (place->now->folder &&
-			    !VEC_PUSH(planner->site->heap, &planner->alive_dirs, place->now))
+			dentry->now->flags |= NODE_ALIVE;
+			if (dentry->now->folder &&
+			    !VEC_PUSH(planner->site->heap, &planner->alive_dirs, dentry->now))
 				return FAIL_MEMORY(err);
 		}
 	}
@@ -40,19 +40,19 @@ static bool same_inode(struct node *a, struct node *b)
  * PLAN-5: a name that holds one inode before and after is left alone. The link that was
  * there stays, and the newcomer takes over its fate, which may be the same case again.
  */
-static void keep_links_home(struct place *place)
+static void keep_links_home(struct dentry *dentry)
 {
-	while (place && place->parent->flags & NODE_ALIVE && place->was && place->now &&
-	       place->was != place->now && same_inode(place->was, place->now)) {
-		struct node *native = place->was, *newcomer = place->now;
-		struct place *fate = native->at;
+	while (dentry && dentry->parent->flags & NODE_ALIVE && dentry->was && dentry->now &&
+	       dentry->was != dentry->now && same_inode(dentry->was, dentry->now)) {
+		struct node *native = dentry->was, *newcomer = dentry->now;
+		struct dentry *fate = native->at;
 
-		view_put(native, place);
+		view_put(native, dentry);
 		view_put(newcomer, fate);
 		if (!(native->flags & NODE_ALIVE))
 			newcomer->flags &= (uint16_t)~NODE_ALIVE;
 		native->flags |= NODE_ALIVE;
-		place = fate;
+		dentry = fate;
 	}
 }
 
@@ -68,7 +68,7 @@ static bool is_misplaced(const struct view *view, const struct node *node)
 
 static int evict(struct view *view, struct node *node, struct keel_error *err)
 {
-	struct place *slot = view_new_slot(view);
+	struct dentry *slot = view_new_slot(view);
 
 	if (!slot)
 		return FAIL_MEMORY(err);
@@ -97,7 +97,7 @@ int planner_reduce(struct planner *planner, struct keel_error *err)
 		struct node *node = view_nth(view, i);
 
 		if (is_misplaced(view, node))
-			TRY(node_blame(node, evict(view, node, err), err));
+			TRY(node_error_path(node, evict(view, node, err), err));
 	}
 	return KEEL_OK;
 }

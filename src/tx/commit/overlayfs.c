@@ -19,7 +19,7 @@
 static int load_entries(struct view *view, struct node *dir, struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf listing = buf_on(view->site->heap);
-	struct place *place;
+	struct dentry *dentry;
 	const char *name;
 
 	TRY(private_check_nested(view->site, dir->folder->dir, err));
@@ -30,7 +30,7 @@ static int load_entries(struct view *view, struct node *dir, struct keel_error *
 				    "holds a " PRIVATE_NAME "; delete that first");
 		if (dir->flags & NODE_EMPTIED && !view_known(view, dir, span_str(name)))
 			return FAIL_CONFLICT(err);
-		TRY(view_place(view, dir, span_str(name), &place, err));
+		TRY(view_place(view, dir, span_str(name), &dentry, err));
 	}
 	return KEEL_OK;
 }
@@ -39,12 +39,12 @@ static int load_entries(struct view *view, struct node *dir, struct keel_error *
 static int move_entries(struct view *view, struct node *from, struct node *to,
 			struct keel_error *err)
 {
-	for (struct place *place = from->folder->places; place; place = place->sibling) {
-		struct place *target = NULL;
+	for (struct dentry *dentry = from->folder->dentries; dentry; dentry = dentry->sibling) {
+		struct dentry *target = NULL;
 
-		if (place->now && to)
-			TRY(view_place(view, to, span_str(place->name), &target, err));
-		view_put(place->now, target);
+		if (dentry->now && to)
+			TRY(view_place(view, to, span_str(dentry->name), &target, err));
+		view_put(dentry->now, target);
 	}
 	return KEEL_OK;
 }
@@ -65,13 +65,13 @@ static int stage_stand_in(struct keel_tx *tx, struct node *dir, struct node **ou
 	const struct keel_put put = { "", KEEL_DIRECTORY, .attrs.mask = KEEL_ATTR_MTIME };
 	CLEANUP(draft_free) struct draft draft = draft_on(tx->site.heap);
 	CLEANUP(batch_free) struct batch batch;
-	struct place *place = dir->at;
+	struct dentry *dentry = dir->at;
 
 	batch_init(&batch, tx);
 	TRY(draft_of_dir(&draft, &tx->view, dir, err));
-	TRY(batch_add(&batch, place, &put, &draft, 0, err));
+	TRY(batch_add(&batch, dentry, &put, &draft, 0, err));
 	TRY(batch_create(&batch, err));
-	*out = place->now;
+	*out = dentry->now;
 	(*out)->flags |= NODE_ALIVE;
 	return KEEL_OK;
 }
@@ -85,13 +85,14 @@ static int dissolve(struct keel_tx *tx, struct node *dir, struct keel_error *err
 	rc = load_entries(&tx->view, dir, err);
 	if (!status_is_tolerated(rc, node_tolerance(dir)))
 		TRY(rc);
-	for (struct place *place = dir->folder->places; place; place = place->sibling)
-		if (place->now)
-			place->now->flags |= dir->flags & (NODE_REMOVED | NODE_PRUNED);
+	for (struct dentry *dentry = dir->folder->dentries; dentry; dentry = dentry->sibling)
+		if (dentry->now)
+			dentry->now->flags |= dir->flags & (NODE_REMOVED | NODE_PRUNED);
 	if (dir->flags & NODE_ALIVE) {
-		for (struct place *place = dir->folder->places; place; place = place->sibling)
-			if (place->now)
-				place->now->flags |= NODE_ALIVE;
+		for (struct dentry *dentry = dir->folder->dentries; dentry;
+		     dentry = dentry->sibling)
+			if (dentry->now)
+				dentry->now->flags |= NODE_ALIVE;
 		TRY(stage_stand_in(tx, dir, &stand_in, err));
 	}
 	view_put(dir, NULL);
@@ -139,13 +140,13 @@ int layered_pin_dirs(struct keel_tx *tx, struct keel_error *err)
 
 		if (node->folder && !(node->flags & NODE_STAGED) &&
 		    (node->at != node->home || !(node->flags & NODE_ALIVE)))
-			TRY(node_blame(node, dissolve(tx, node, err), err));
+			TRY(node_error_path(node, dissolve(tx, node, err), err));
 	}
 	for (size_t i = 0; i < view->node_count; i++) {
 		struct node *node = view_nth(view, i);
 
 		if (node->flags & NODE_DISSOLVED)
-			TRY(node_blame(node, dispose(view, node, err), err));
+			TRY(node_error_path(node, dispose(view, node, err), err));
 	}
 	return KEEL_OK;
 }

@@ -167,14 +167,15 @@ static void locate_halves(void *context, struct chore *chore)
 		chore->spots[i] = node_spot(node);
 }
 
-/* As site_expect(), but a node whose loss is tolerated is KEEL_OK, with a kind of 0. */
+/* As tx_root_expect(), but a node whose loss is tolerated is KEEL_OK, with a kind of 0. */
 static int identify(const struct planner *planner, const struct node *node,
-		    struct store_place place, struct keel_stat *out, struct keel_error *err)
+		    struct store_dentry dentry, struct keel_stat *out, struct keel_error *err)
 {
-	int rc = site_expect(planner->site, place, node->kind, node_id(node), out, err);
+	int rc = tx_root_expect(planner->site, dentry, node->kind, node_id(node), out, err);
 
-	if (rc != KEEL_ECONFLICT || !site_has_lost(planner->site, place, node->kind, node_id(node),
-						   planner_tolerance(planner, node)))
+	if (rc != KEEL_ECONFLICT ||
+	    !tx_root_has_lost(planner->site, dentry, node->kind, node_id(node),
+			      planner_tolerance(planner, node)))
 		return rc;
 	out->kind = 0;
 	return KEEL_OK;
@@ -186,7 +187,7 @@ static int identify_halves(void *context, struct chore *chore, struct keel_error
 	const struct node *node;
 
 	for (size_t i = 0; (node = half_of(pass, chore->index, i)); i++)
-		TRY(identify(pass->planner, node, chore->places[i], &chore->stats[i], err));
+		TRY(identify(pass->planner, node, chore->dentries[i], &chore->stats[i], err));
 	return KEEL_OK;
 }
 
@@ -228,7 +229,7 @@ static int enter_halves(void *context, const struct chore *chore, struct keel_er
 	return KEEL_OK;
 }
 
-static void blame_halves(void *context, size_t index, struct keel_error *err)
+static void halves_error_path(void *context, size_t index, struct keel_error *err)
 {
 	node_name_in_error(half_of(context, index, 0), err);
 }
@@ -236,8 +237,8 @@ static void blame_halves(void *context, size_t index, struct keel_error *err)
 /* Directories go first, so that an exchange's halves can be adjacent and after their homes. */
 static int enter_nodes(struct planner *planner, struct keel_error *err)
 {
-	static const struct gang_ops ops = { true,	   locate_halves, identify_halves,
-					     enter_halves, blame_halves,  excuse_halves };
+	static const struct gang_ops ops = { true,	   locate_halves,     identify_halves,
+					     enter_halves, halves_error_path, excuse_halves };
 	struct view *view = planner->view;
 
 	TRY(gang_work(planner->site, &ops, &(struct pass){ planner, true }, 0, view->node_count,
@@ -246,9 +247,9 @@ static int enter_nodes(struct planner *planner, struct keel_error *err)
 		struct node *node = view_nth(view, i);
 		int rc;
 
-		TRY(site_check_canceled(planner->site, err));
+		TRY(tx_root_check_canceled(planner->site, err));
 		rc = node->flags & NODE_PLANNED ? layered_copy_up(view, node, err) : KEEL_OK;
-		TRY(node_blame(node, planner_overlook(planner, node, rc), err));
+		TRY(node_error_path(node, planner_overlook(planner, node, rc), err));
 	}
 	return gang_work(planner->site, &ops, &(struct pass){ planner, false }, 0, view->node_count,
 			 err);
@@ -259,9 +260,9 @@ static struct entry *entry_of(const struct planner *planner, const struct node *
 	return &planner->plan.entries.at[node->entry];
 }
 
-static struct stop stop_at(const struct place *place)
+static struct stop stop_at(const struct dentry *dentry)
 {
-	return (struct stop){ place->parent->entry, place->name };
+	return (struct stop){ dentry->parent->entry, dentry->name };
 }
 
 static int set_stops(struct planner *planner, const struct node *node, struct keel_error *err)
@@ -331,14 +332,15 @@ static void schedule_attaching(struct planner *planner)
 	for (size_t i = 0; i < planner->alive_dirs.count; i++) {
 		const struct folder *parent = planner->alive_dirs.at[i]->folder;
 
-		for (const struct place *place = parent->places; place; place = place->sibling) {
+		for (const struct dentry *dentry = parent->dentries; dentry;
+		     dentry = dentry->sibling) {
 			uint32_t wave;
 
-			if (!place->now)
+			if (!dentry->now)
 				continue;
-			wave = schedule_arrival(planner, place->now, parent->wave);
-			if (place->now->folder)
-				place->now->folder->wave = wave;
+			wave = schedule_arrival(planner, dentry->now, parent->wave);
+			if (dentry->now->folder)
+				dentry->now->folder->wave = wave;
 		}
 	}
 }
@@ -381,7 +383,7 @@ static int rehearse_node(struct planner *planner, struct node *node, struct keel
 	struct keel_stat stat;
 	int rc;
 
-	TRY(site_check_canceled(planner->site, err));
+	TRY(tx_root_check_canceled(planner->site, err));
 	rc = node_identify(planner->site, node, &stat, err);
 	if (rc == KEEL_OK)
 		rc = planner_check_node(planner, node, &stat, err);
@@ -402,7 +404,7 @@ int planner_rehearse(struct planner *planner, struct keel_error *err)
 		struct node *node = view_nth(view, i);
 
 		if (node->flags & NODE_PLANNED && !(node->flags & NODE_STAGED))
-			TRY(node_blame(node, rehearse_node(planner, node, err), err));
+			TRY(node_error_path(node, rehearse_node(planner, node, err), err));
 	}
 	return planner_check_all(planner, err);
 }

@@ -12,7 +12,7 @@
 struct planner {
 	struct keel_tx *tx;
 	struct view *view;
-	struct site *site;
+	struct tx_root *site;
 	struct plan plan;
 	VEC(struct node *) alive_dirs; /* of the final tree, each after its parent there */
 };

@@ -13,7 +13,7 @@
 #define FAIL_STICKY(err) \
 	FAIL(err, KEEL_EPERM, "belongs to another user, and its directory is sticky")
 
-static bool is_foreign(const struct site *site, const struct keel_stat *stat)
+static bool is_foreign(const struct tx_root *site, const struct keel_stat *stat)
 {
 	enum { OVERFLOW_ID = 65534 }; /* how Linux shows an ID that a user namespace does not map */
 	const struct store *store = site->store;
@@ -25,7 +25,7 @@ static bool is_foreign(const struct site *site, const struct keel_stat *stat)
 }
 
 /* Whether it lets a foreign entry in, and not out. */
-static bool guards_entries(const struct site *site, const struct keel_stat *dir)
+static bool guards_entries(const struct tx_root *site, const struct keel_stat *dir)
 {
 	return dir->mode & MODE_STICKY && !store_owns(site->store, dir);
 }
@@ -34,7 +34,7 @@ int planner_check_node(struct planner *planner, struct node *node, const struct 
 		       struct keel_error *err)
 {
 	bool moves = node->role != ROLE_FIXED || node->flags & NODE_HUSK;
-	struct store_place place;
+	struct store_dentry dentry;
 
 	if (is_foreign(planner->site, stat))
 		node->flags |= NODE_FOREIGN;
@@ -56,13 +56,14 @@ int planner_check_node(struct planner *planner, struct node *node, const struct 
 	if (!node->folder || !(node->flags & NODE_FOREIGN) ||
 	    (node->role == ROLE_FIXED && !(node->flags & NODE_PARENT)))
 		return KEEL_OK;
-	TRY(node_place(planner->site, node, &place, err));
-	return STORE(planner->site, check_writable, place, err);
+	TRY(node_place(planner->site, node, &dentry, err));
+	return STORE(planner->site, check_writable, dentry, err);
 }
 
-static int check_sticky(const struct node *node, const struct place *place, struct keel_error *err)
+static int check_sticky(const struct node *node, const struct dentry *dentry,
+			struct keel_error *err)
 {
-	if (node->flags & NODE_FOREIGN && place->parent->flags & NODE_STICKY)
+	if (node->flags & NODE_FOREIGN && dentry->parent->flags & NODE_STICKY)
 		return FAIL_STICKY(err);
 	return KEEL_OK;
 }
@@ -87,12 +88,12 @@ static int check_unlinkable(struct descent *walk, const struct keel_stat *stat,
 static int enter_doomed(struct descent *walk, struct identity id, const struct node *node,
 			bool foreign, struct keel_error *err)
 {
-	struct store_place place;
+	struct store_dentry dentry;
 	int rc = descent_enter(walk, id, node, err);
 
 	if (rc == KEEL_OK && foreign && descent_has_more(walk)) {
-		TRY(dir_place(walk->site, walk->dir, walk->name, &place, err));
-		rc = STORE(walk->site, check_writable, place, err);
+		TRY(dir_place(walk->site, walk->dir, walk->name, &dentry, err));
+		rc = STORE(walk->site, check_writable, dentry, err);
 	}
 	if (rc != KEEL_EACCES)
 		return rc;
@@ -107,8 +108,8 @@ static int check_doomed_entry(struct planner *planner, struct descent *walk, str
 {
 	const struct node *parent = walk->tag;
 	struct span name = span_str(walk->name);
-	const struct place *place = parent ? view_known(planner->view, parent, name) : NULL;
-	const struct node *node = place ? place->was : NULL;
+	const struct dentry *dentry = parent ? view_known(planner->view, parent, name) : NULL;
+	const struct node *node = dentry ? dentry->was : NULL;
 	struct keel_stat stat;
 	int rc;
 
@@ -138,13 +139,13 @@ static int check_doomed_tree(struct planner *planner, struct node *top, struct k
 	rc = planner_overlook(planner, top, rc);
 	while (rc == KEEL_OK && descent_next(&walk))
 		rc = check_doomed_entry(planner, &walk, err);
-	return dir_blame(walk.dir, walk.name, rc, err);
+	return dir_error_path(walk.dir, walk.name, rc, err);
 }
 
 static bool loses_entries(const struct node *dir)
 {
-	for (const struct place *place = dir->folder->places; place; place = place->sibling)
-		if (place->was && place->was->role != ROLE_FIXED)
+	for (const struct dentry *dentry = dir->folder->dentries; dentry; dentry = dentry->sibling)
+		if (dentry->was && dentry->was->role != ROLE_FIXED)
 			return true;
 	return false;
 }
@@ -152,14 +153,14 @@ static bool loses_entries(const struct node *dir)
 /* The private directory stands for its contents: a sandbox's rules are older than both. */
 static int check_sandbox(struct planner *planner, struct node *dir, struct keel_error *err)
 {
-	struct site *site = planner->site;
+	struct tx_root *site = planner->site;
 	store_handle handle;
 
 	if (!site->store->ops->check_sandbox || !planner->tx->has_workspace ||
 	    dir->flags & NODE_STAGED || !loses_entries(dir))
 		return KEEL_OK;
 	TRY(dir_get(site, dir->folder->dir, &handle, err));
-	return STORE(site, check_sandbox, (struct store_place){ site->store->root, PRIVATE_NAME },
+	return STORE(site, check_sandbox, (struct store_dentry){ site->store->root, PRIVATE_NAME },
 		     handle, err);
 }
 
@@ -187,7 +188,7 @@ int planner_check_all(struct planner *planner, struct keel_error *err)
 		struct node *node = view_nth(view, i);
 
 		if (node->flags & NODE_PLANNED)
-			TRY(node_blame(node, check_planned(planner, node, err), err));
+			TRY(node_error_path(node, check_planned(planner, node, err), err));
 	}
 	return KEEL_OK;
 }

@@ -4,7 +4,7 @@
 #include "base/entry.h"
 #include "tx/workspace/parallel.h"
 
-int run_init(struct run *run, struct site *site, struct workspace *ws, const struct plan *plan,
+int run_init(struct run *run, struct tx_root *site, struct workspace *ws, const struct plan *plan,
 	     bool live, struct keel_error *err)
 {
 	*run = (struct run){
@@ -43,7 +43,7 @@ void run_free(struct run *run)
 {
 	if (!run->entries)
 		return;
-	site_close_dirs(run->site);
+	tx_root_close_dirs(run->site);
 	arena_free(&run->dirs);
 	VEC_FREE(run->site->heap, &run->intrusions);
 	heap_free(run->site->heap, run->as_read);
@@ -64,17 +64,17 @@ void run_put(struct run *run, uint32_t index, uint32_t stop)
 }
 
 /* The root's stop is all zeros, which is the store's way to say "the root itself". */
-int run_place(struct run *run, uint32_t index, struct store_place *out, struct keel_error *err)
+int run_place(struct run *run, uint32_t index, struct store_dentry *out, struct keel_error *err)
 {
 	struct stop stop = run->plan->entries.at[index].stops[run->entries[index].at];
 
 	return dir_place(run->site, run_dir(run, stop), stop.name, out, err);
 }
 
-static int check_at(struct run *run, const struct entry *entry, struct store_place place,
+static int check_at(struct run *run, const struct entry *entry, struct store_dentry dentry,
 		    struct keel_stat *out, struct keel_error *err)
 {
-	return site_expect(run->site, place, entry->kind, entry->id, out, err);
+	return tx_root_expect(run->site, dentry, entry->kind, entry->id, out, err);
 }
 
 int run_check(struct run *run, uint32_t index, uint32_t stop, struct keel_stat *out,
@@ -82,10 +82,11 @@ int run_check(struct run *run, uint32_t index, uint32_t stop, struct keel_stat *
 {
 	const struct entry *entry = &run->plan->entries.at[index];
 	struct stop at = entry->stops[stop];
-	struct store_place place;
+	struct store_dentry dentry;
 
-	TRY(absence_is_conflict(dir_place(run->site, run_dir(run, at), at.name, &place, err), err));
-	return check_at(run, entry, place, out, err);
+	TRY(absence_is_conflict(dir_place(run->site, run_dir(run, at), at.name, &dentry, err),
+				err));
+	return check_at(run, entry, dentry, out, err);
 }
 
 /* The entry that trades places with this one; or this one, if it moves by itself. */
@@ -96,8 +97,8 @@ static uint32_t partner_of(const struct run *run, uint32_t index)
 	return index + (role == ROLE_SWAP_IN) - (role == ROLE_SWAP_OUT);
 }
 
-static int rename_entry(struct run *run, const struct entry *entry, struct store_place from,
-			struct store_place to, struct keel_error *err)
+static int rename_entry(struct run *run, const struct entry *entry, struct store_dentry from,
+			struct store_dentry to, struct keel_error *err)
 {
 	uint32_t index = (uint32_t)(entry - run->plan->entries.at);
 	int rc = STORE(run->site, rename, from, to,
@@ -111,8 +112,8 @@ static int rename_entry(struct run *run, const struct entry *entry, struct store
 }
 
 /* EXEC-1. After KEEL_ECONFLICT everything is where it was; after other failures it may not be. */
-static int move_checked(struct run *run, const struct entry *entry, struct store_place from,
-			struct store_place to, struct as_read as_read, struct keel_error *err)
+static int move_checked(struct run *run, const struct entry *entry, struct store_dentry from,
+			struct store_dentry to, struct as_read as_read, struct keel_error *err)
 {
 	struct keel_stat stat;
 	int rc;
@@ -168,13 +169,14 @@ static int make_move(void *context, struct chore *chore, struct keel_error *err)
 	uint32_t partner = partner_of(run, index);
 	struct as_read as_read =
 		run->as_read && !moves->back ? run->as_read[index] : (struct as_read){ 0 };
-	int rc =
-		stop_is_private(entry->stops[to])
-			? move_checked(run, entry, chore->places[0], chore->places[1], as_read, err)
-			: rename_entry(run, entry, chore->places[0], chore->places[1], err);
+	int rc = stop_is_private(entry->stops[to])
+			 ? move_checked(run, entry, chore->dentries[0], chore->dentries[1], as_read,
+					err)
+			 : rename_entry(run, entry, chore->dentries[0], chore->dentries[1], err);
 
 	if (rc == KEEL_ECONFLICT && !moves->back &&
-	    site_has_lost(run->site, chore->places[0], entry->kind, entry->id, entry->tolerance)) {
+	    tx_root_has_lost(run->site, chore->dentries[0], entry->kind, entry->id,
+			     entry->tolerance)) {
 		run->entries[index].skipped = true;
 		return KEEL_OK;
 	}
@@ -186,7 +188,7 @@ static int make_move(void *context, struct chore *chore, struct keel_error *err)
 	return KEEL_OK;
 }
 
-static void blame_move(void *context, size_t index, struct keel_error *err)
+static void move_error_path(void *context, size_t index, struct keel_error *err)
 {
 	const struct moves *moves = context;
 	uint32_t entry = moves->steps[index].entry;
@@ -206,7 +208,8 @@ static bool excuse_move(void *context, size_t index, int rc)
 
 int run_take_steps(struct run *run, const struct step *steps, size_t count, struct keel_error *err)
 {
-	static const struct gang_ops ops = { true, locate_move, make_move, .blame = blame_move,
+	static const struct gang_ops ops = { true, locate_move, make_move,
+					     .set_error_path = move_error_path,
 					     .excuse = excuse_move };
 
 	return gang_work(run->site, &ops, &(struct moves){ run, steps, false }, 0, count, err);
@@ -214,7 +217,8 @@ int run_take_steps(struct run *run, const struct step *steps, size_t count, stru
 
 int run_take_back(struct run *run, struct step step, struct keel_error *err)
 {
-	static const struct gang_ops ops = { false, locate_move, make_move, .blame = blame_move };
+	static const struct gang_ops ops = { false, locate_move, make_move,
+					     .set_error_path = move_error_path };
 
 	return gang_work(run->site, &ops, &(struct moves){ run, &step, true }, 0, 1, err);
 }
@@ -229,13 +233,13 @@ int run_set_attrs(struct run *run, uint32_t index, const struct attrs *attrs,
 		  struct keel_error *err)
 {
 	struct identity id = run->plan->entries.at[index].id;
-	struct store_place place;
-	int rc = run_place(run, index, &place, err);
+	struct store_dentry dentry;
+	int rc = run_place(run, index, &dentry, err);
 
 	run->entries[index].touched = true;
 	if (rc == KEEL_OK && attrs->mask)
-		rc = STORE(run->site, set_attrs, place, id, attrs, NULL, err);
-	return run_blame(run, index, absence_is_conflict(overlook(run, index, rc), err), err);
+		rc = STORE(run->site, set_attrs, dentry, id, attrs, NULL, err);
+	return run_error_path(run, index, absence_is_conflict(overlook(run, index, rc), err), err);
 }
 
 int run_grant(struct run *run, const struct record *record, struct keel_error *err)
@@ -254,8 +258,8 @@ int run_flush_dir(struct run *run, uint32_t index, struct keel_error *err)
 	if (state->flushed == run->round)
 		return KEEL_OK;
 	state->flushed = run->round;
-	return dir_blame(state->dir, NULL,
-			 overlook(run, index, dir_flush(run->site, state->dir, err)), err);
+	return dir_error_path(state->dir, NULL,
+			      overlook(run, index, dir_flush(run->site, state->dir, err)), err);
 }
 
 int run_flush_step(struct run *run, struct step step, struct keel_error *err)
@@ -285,15 +289,15 @@ int run_flush_layout(struct run *run, struct keel_error *err)
 
 int run_flush_attrs(struct run *run, uint32_t index, struct keel_error *err)
 {
-	struct store_place place;
+	struct store_dentry dentry;
 	int rc;
 
 	if (run->entries[index].flushed == run->round)
 		return KEEL_OK;
-	rc = run_place(run, index, &place, err);
+	rc = run_place(run, index, &dentry, err);
 	if (rc == KEEL_OK)
-		rc = STORE(run->site, flush_entry, place, err);
-	return run_blame(run, index, overlook(run, index, rc), err);
+		rc = STORE(run->site, flush_entry, dentry, err);
+	return run_error_path(run, index, overlook(run, index, rc), err);
 }
 
 int run_barrier(struct run *run, enum barrier_kind kind, struct keel_error *err)
@@ -310,7 +314,7 @@ int run_rename_journal(struct run *run, enum journal_name name, struct keel_erro
 
 	if (rc == KEEL_OK)
 		run->journal = name;
-	return dir_blame(dir, from, rc, err);
+	return dir_error_path(dir, from, rc, err);
 }
 
 void run_name_in_error(const struct run *run, uint32_t index, uint32_t stop, struct keel_error *err)

@@ -48,7 +48,7 @@ static inline uint32_t run_ctime_digest(const struct keel_stat *stat)
 }
 
 struct run {
-	struct site *site;
+	struct tx_root *site;
 	struct workspace *ws;
 	const struct plan *plan;
 	struct run_entry *entries;
@@ -68,7 +68,7 @@ struct run {
 };
 
 /* Every entry starts at its first stop. Unless `live`, it may be at any. */
-MUST_CHECK int run_init(struct run *run, struct site *site, struct workspace *ws,
+MUST_CHECK int run_init(struct run *run, struct tx_root *site, struct workspace *ws,
 			const struct plan *plan, bool live, struct keel_error *err);
 void run_free(struct run *run);
 
@@ -81,7 +81,7 @@ static inline struct dir *run_dir(const struct run *run, struct stop stop)
 }
 
 /* Where an entry is, for the store. */
-MUST_CHECK int run_place(struct run *run, uint32_t index, struct store_place *out,
+MUST_CHECK int run_place(struct run *run, uint32_t index, struct store_dentry *out,
 			 struct keel_error *err);
 
 /* Stat what is at one of an entry's stops. KEEL_ECONFLICT unless it is that entry. */
@@ -116,7 +116,8 @@ void run_name_in_error(const struct run *run, uint32_t index, uint32_t stop,
 		       struct keel_error *err);
 
 /* If `rc` is a failure and names no path yet, name the entry. Returns `rc`. */
-static inline int run_blame(const struct run *run, uint32_t index, int rc, struct keel_error *err)
+static inline int run_error_path(const struct run *run, uint32_t index, int rc,
+				 struct keel_error *err)
 {
 	if (rc < 0 && err && !err->path[0])
 		run_name_in_error(run, index, run->entries[index].at, err);

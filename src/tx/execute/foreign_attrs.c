@@ -60,13 +60,13 @@ static int find_foreign_attrs(struct run *run, const struct record *record, uint
 {
 	CLEANUP(buf_free) struct buf xattrs = buf_on(run->site->heap);
 	const struct attrs *before = &record->before, *after = &record->after;
-	struct store_place place;
+	struct store_dentry dentry;
 	struct keel_stat stat;
 	uint32_t mask = 0;
 	int rc;
 
-	TRY(run_place(run, record->entry, &place, err));
-	TRY(STORE(run->site, stat, place, &stat, err));
+	TRY(run_place(run, record->entry, &dentry, err));
+	TRY(STORE(run->site, stat, dentry, &stat, err));
 	*faked = was_faked(run->site->store, record, &stat);
 	if (*faked) {
 		/* Only fakeroot can put them back. */
@@ -89,7 +89,7 @@ static int find_foreign_attrs(struct run *run, const struct record *record, uint
 		return KEEL_OK;
 
 	/* The new mode may be one that hides them from us. */
-	rc = STORE(run->site, get_xattrs, place, &xattrs, err);
+	rc = STORE(run->site, get_xattrs, dentry, &xattrs, err);
 	if (rc == KEEL_OK && !xattrs_are_ours(record, buf_span(&xattrs)))
 		*out |= KEEL_ATTR_XATTRS;
 	return rc == KEEL_EACCES ? KEEL_OK : rc;
@@ -121,7 +121,8 @@ int intrusion_check_attrs(struct run *run, struct keel_error *err)
 		const struct record *record = &run->plan->records.at[i];
 
 		if (record_needs_restoring(run, record))
-			TRY(run_blame(run, record->entry, check_record(run, record, err), err));
+			TRY(run_error_path(run, record->entry, check_record(run, record, err),
+					   err));
 	}
 	return KEEL_OK;
 }

@@ -89,25 +89,26 @@ static bool was_written_since(const struct keel_stat *stat, struct keel_time the
 static bool was_made_since(const struct search *search, struct descent *walk,
 			   const struct keel_stat *stat)
 {
-	struct site *site = walk->site;
-	struct store_place place;
+	struct tx_root *site = walk->site;
+	struct store_dentry dentry;
 	struct keel_time birth;
 
 	if (!time_is_before(search->journal_time, stat->ctime) ||
 	    is_linked_to_plan(search, stat->inode))
 		return false;
 	return site->store->ops->get_birth &&
-	       dir_place(site, walk->dir, walk->name, &place, NULL) == KEEL_OK &&
-	       STORE(site, get_birth, place, &birth) && time_is_before(search->journal_time, birth);
+	       dir_place(site, walk->dir, walk->name, &dentry, NULL) == KEEL_OK &&
+	       STORE(site, get_birth, dentry, &birth) &&
+	       time_is_before(search->journal_time, birth);
 }
 
 /* An interrupted salvage may have moved an entry out of this directory, and not flushed that. */
 static int enter_new_dir(struct search *search, struct descent *walk, struct identity id,
 			 const struct entry *entry, struct keel_error *err)
 {
-	struct site *site = walk->site;
+	struct tx_root *site = walk->site;
 
-	if (search->run->salvaging && !site_is_dry(site)) {
+	if (search->run->salvaging && !tx_root_is_dry(site)) {
 		struct dir dir = { walk->dir, walk->name, .id = id };
 		int rc = dir_flush(site, &dir, err);
 
@@ -159,7 +160,7 @@ static int search_subtree(struct search *search, uint32_t index, struct keel_err
 	rc = enter_new_dir(search, &walk, top->id, top, err);
 	while (rc == KEEL_OK && descent_next(&walk))
 		rc = search_member(search, &walk, err);
-	return dir_blame(walk.dir, walk.name, rc, err);
+	return dir_error_path(walk.dir, walk.name, rc, err);
 }
 
 /* staged/ also holds what the transaction discarded, which only has a number for a name. */
@@ -198,10 +199,10 @@ static int search_own_dir(struct search *search, struct dir *dir,
 	CLEANUP(buf_free) struct buf listing = buf_on(search->run->site->heap);
 	const char *name, *cause = "someone else put this in keel's own directory";
 
-	TRY(dir_blame(dir, NULL, listing_read(search->run->site, dir, &listing, err), err));
+	TRY(dir_error_path(dir, NULL, listing_read(search->run->site, dir, &listing, err), err));
 	for (struct span rest = buf_span(&listing); (name = listing_next(&rest, NULL));)
 		if (!is_ours(search->run, name))
-			TRY(dir_blame(dir, name, report(search, dir, name, cause, err), err));
+			TRY(dir_error_path(dir, name, report(search, dir, name, cause, err), err));
 	return KEEL_OK;
 }
 

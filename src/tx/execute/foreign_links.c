@@ -36,7 +36,7 @@ static int list_links(struct run *run, struct links *links, struct keel_error *e
 		if ((entry->role != ROLE_ATTACH && entry->role != ROLE_SWAP_IN) || state->dir ||
 		    entry->witness || !state->seen)
 			continue;
-		TRY(run_blame(run, i, run_check(run, i, state->at, &stat, err), err));
+		TRY(run_error_path(run, i, run_check(run, i, state->at, &stat, err), err));
 		if (stat.links < entry->links &&
 		    !VEC_PUSH(links->heap, &links->all,
 			      ((struct link){ stat.inode, i, stat.links })))

@@ -34,7 +34,7 @@ static int set_new_attrs(struct run *run, struct keel_error *err)
 	for (size_t i = 0; i < run->plan->records.count; i++) {
 		const struct record *record = &run->plan->records.at[i];
 
-		TRY(site_check_canceled(run->site, err));
+		TRY(tx_root_check_canceled(run->site, err));
 		if (record->flags & (RECORD_DEFER | RECORD_REMOVE))
 			TRY(set_open_attrs(run, record, err));
 		else
@@ -83,5 +83,5 @@ int run_apply(struct run *run, bool *doubtful, struct keel_error *err)
 		TRY(rc);
 		TRY(progress_append(run->site, run->ws, PROGRESS_APPLIED, wave, err));
 	}
-	return site_check_canceled(run->site, err);
+	return tx_root_check_canceled(run->site, err);
 }

@@ -66,7 +66,7 @@ static int search_stop(struct survey *survey, size_t first, size_t end, struct k
 		return KEEL_OK;
 	if (rc == KEEL_OK && run->salvaging && stat.flags & KEEL_STAT_MOUNT)
 		rc = FAIL(err, KEEL_EXDEV, "a mount point or subvolume is in the way");
-	TRY(dir_blame(dir, stop->name, rc, err));
+	TRY(dir_error_path(dir, stop->name, rc, err));
 
 	for (size_t i = first; i < end; i++) {
 		const struct claim claim = plan_claim(run->plan, i);
@@ -98,7 +98,7 @@ static int find_own_dirs(struct survey *survey, struct keel_error *err)
 		rc = dir_get(run->site, dir, &handle, err);
 		if (status_is_absence(rc))
 			continue;
-		TRY(dir_blame(dir, NULL, rc, err));
+		TRY(dir_error_path(dir, NULL, rc, err));
 		TRY(found(survey, i, 0, err));
 	}
 	return KEEL_OK;
@@ -110,7 +110,7 @@ int run_locate(struct run *run, struct keel_error *err)
 	CLEANUP(survey_free) struct survey survey = { .run = run };
 	const struct plan *plan = run->plan;
 
-	site_close_dirs(run->site);
+	tx_root_close_dirs(run->site);
 	run->surveyed = true;
 	run->intrusions.count = 0;
 	for (uint32_t i = 0; i < plan->entries.count; i++) {
@@ -226,7 +226,7 @@ static int judge_double_names(struct run *run, struct keel_error *err)
 		uint32_t index = names.at[i].entry;
 
 		extra = i && names.at[i - 1].inode == names.at[i].inode ? extra + 1 : 1;
-		rc = run_blame(run, index, judge_link_count(run, index, extra, err), err);
+		rc = run_error_path(run, index, judge_link_count(run, index, extra, err), err);
 	}
 	VEC_FREE(heap, &names);
 	return rc;
@@ -273,10 +273,11 @@ static int judge_intrusion(struct run *run, size_t first, struct keel_error *err
 		uint32_t reach = run->entries[claim.entry].reach;
 
 		if (reach && claim.stop <= reach)
-			return dir_blame(run_dir(run, *stop), stop->name,
-					 FAIL(err, KEEL_ERECOVER,
-					      "someone else put this here during the transaction"),
-					 err);
+			return dir_error_path(
+				run_dir(run, *stop), stop->name,
+				FAIL(err, KEEL_ERECOVER,
+				     "someone else put this here during the transaction"),
+				err);
 	}
 	return KEEL_OK;
 }
@@ -294,15 +295,15 @@ static int judge_tokens(struct run *run, struct progress progress, struct keel_e
 	if (!run->live)
 		TRY(intrusion_find_last_links(run, err));
 	for (uint32_t i = ENTRY_FIRST; i < run->plan->entries.count; i++)
-		TRY(run_blame(run, i, judge_entry(run, i, err), err));
+		TRY(run_error_path(run, i, judge_entry(run, i, err), err));
 	for (uint32_t i = ENTRY_STAGED; i <= ENTRY_BACKUP; i++)
 		if (!run->entries[i].seen)
-			return dir_blame(run->entries[i].dir, NULL,
-					 FAIL(err, KEEL_ERECOVER,
-					      "is gone: someone else has deleted or moved it"),
-					 err);
+			return dir_error_path(run->entries[i].dir, NULL,
+					      FAIL(err, KEEL_ERECOVER,
+						   "is gone: someone else has deleted or moved it"),
+					      err);
 	TRY(judge_double_names(run, err));
-	TRY(dir_blame(&run->ws->dir, NULL, judge_waves(run, progress, err), err));
+	TRY(dir_error_path(&run->ws->dir, NULL, judge_waves(run, progress, err), err));
 	return intrusion_find_entries(run, refuse_intruder, NULL, err);
 }
 

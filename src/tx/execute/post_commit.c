@@ -52,10 +52,10 @@ static int take_step(struct run *run, const struct record *record, struct keel_e
 
 	if (rc == KEEL_OK || rc == KEEL_EACCES || status_is_absence(rc))
 		return KEEL_OK; /* POSTCOMMIT-1 */
-	run_blame(run, record->entry, rc, &fault);
+	run_error_path(run, record->entry, rc, &fault);
 	if (rc == KEEL_ENOTEMPTY || rc == KEEL_EPERM || rc == KEEL_EBUSY) {
 		error_prefix(&fault, "was left as it is");
-		site_warn(run->site, &fault);
+		tx_root_warn(run->site, &fault);
 		return KEEL_OK;
 	}
 	if (err)

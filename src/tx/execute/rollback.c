@@ -85,7 +85,7 @@ static int undo_step(struct run *run, struct step step, struct keel_error *err)
 	bool swap = role_is_swap(run->plan->entries.at[step.entry].role);
 
 	if (run->entries[step.entry].at == step.from)
-		return run_blame(run, step.entry, unlink_second_name(run, step, err), err);
+		return run_error_path(run, step.entry, unlink_second_name(run, step, err), err);
 	return run_undo_move(run, (struct step){ swap ? step.entry - 1 : step.entry, step.from },
 			     err);
 }
@@ -132,15 +132,15 @@ static int is_as_before(struct run *run, const struct record *record, const stru
 	CLEANUP(buf_free) struct buf xattrs = buf_on(run->site->heap);
 	uint32_t mask = record->before.mask & ~(uint32_t)KEEL_ATTR_MTIME;
 	struct attrs now = attrs_of(stat);
-	struct store_place place;
+	struct store_dentry dentry;
 	int rc;
 
 	*out = !(attrs_differences(&now, &record->before) & mask & ~(uint32_t)KEEL_ATTR_XATTRS);
 	if (!*out || !(mask & KEEL_ATTR_XATTRS))
 		return KEEL_OK;
-	TRY(run_place(run, record->entry, &place, err));
+	TRY(run_place(run, record->entry, &dentry, err));
 	/* The old ones could be read under this mode, so any that cannot are new. */
-	rc = STORE(run->site, get_xattrs, place, &xattrs, err);
+	rc = STORE(run->site, get_xattrs, dentry, &xattrs, err);
 	*out = rc == KEEL_OK && span_equal(buf_span(&xattrs), record->before.xattrs);
 	return rc == KEEL_EACCES ? KEEL_OK : rc;
 }
@@ -186,7 +186,7 @@ int run_restore_attrs(struct run *run, struct keel_error *err)
 
 		if (!record_needs_restoring(run, record))
 			continue;
-		TRY(run_blame(run, record->entry, restore(run, record, err), err));
+		TRY(run_error_path(run, record->entry, restore(run, record, err), err));
 		restored++;
 	}
 	/* Makes the old attributes durable. */
@@ -195,7 +195,7 @@ int run_restore_attrs(struct run *run, struct keel_error *err)
 
 int run_roll_back(struct run *run, struct keel_error *err)
 {
-	site_forget(run->site);
+	tx_root_forget(run->site);
 	run->round++;
 
 	/* No step precedes the journal's first rename, so `untouched` is true of the disk too. */

@@ -13,11 +13,11 @@ static uint32_t checksum(uint64_t salt, const uint8_t *record)
 	return ~crc32c(crc32c_u64(UINT32_MAX, salt), span_of(record, CHECKSUM_AT));
 }
 
-int progress_append(struct site *site, struct workspace *ws, enum progress_event event,
+int progress_append(struct tx_root *site, struct workspace *ws, enum progress_event event,
 		    uint32_t wave, struct keel_error *err)
 {
 	uint8_t record[RECORD_BYTES] = MAGIC;
-	struct store_place place;
+	struct store_dentry dentry;
 	struct keel_stat stat;
 	store_handle file;
 	int rc;
@@ -26,9 +26,9 @@ int progress_append(struct site *site, struct workspace *ws, enum progress_event
 	store_le32(record + WAVE_AT, wave);
 	store_le32(record + CHECKSUM_AT, checksum(ws->id, record));
 
-	TRY(dir_place(site, &ws->dir, PROGRESS_NAME, &place, err));
-	TRY(STORE(site, stat, place, &stat, err));
-	TRY(STORE(site, open_file, place, true, &file, err));
+	TRY(dir_place(site, &ws->dir, PROGRESS_NAME, &dentry, err));
+	TRY(STORE(site, stat, dentry, &stat, err));
+	TRY(STORE(site, open_file, dentry, true, &file, err));
 	rc = STORE(site, write, file, stat.size_bytes, span_of(record, sizeof(record)), err);
 	STORE(site, close, file);
 	return rc;
@@ -55,14 +55,14 @@ struct progress progress_parse(struct span bytes, uint64_t salt)
 	return progress;
 }
 
-int progress_read(struct site *site, struct workspace *ws, struct progress *out,
+int progress_read(struct tx_root *site, struct workspace *ws, struct progress *out,
 		  struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf bytes = buf_on(site->heap);
 	int rc = private_read(site, &ws->dir, PROGRESS_NAME, &bytes, err);
 
 	if (rc != KEEL_ENOENT)
-		TRY(dir_blame(&ws->dir, PROGRESS_NAME, rc, err));
+		TRY(dir_error_path(&ws->dir, PROGRESS_NAME, rc, err));
 	*out = progress_parse(buf_span(&bytes), ws->id);
 	return KEEL_OK;
 }

@@ -18,7 +18,7 @@ struct unreadable {
 };
 
 struct force {
-	struct site *site;
+	struct tx_root *site;
 	keel_pending_fn *report;
 	void *context;
 	bool exposed; /* other users can write to the private directory */
@@ -28,7 +28,7 @@ struct force {
 
 static void force_free(struct force *force)
 {
-	site_close_dirs(force->site);
+	tx_root_close_dirs(force->site);
 	buf_free(&force->names);
 	VEC_FREE(force->site->heap, &force->unreadables);
 }
@@ -48,7 +48,7 @@ static int add_unreadable(struct force *force, const char *name, struct keel_err
 }
 
 /* A forged journal must not be able to make a file set-uid, or to give one away. */
-static void distrust_records(struct site *site, struct finding *finding)
+static void distrust_records(struct tx_root *site, struct finding *finding)
 {
 	struct keel_error warning;
 
@@ -59,7 +59,7 @@ static void distrust_records(struct site *site, struct finding *finding)
 		&warning, KEEL_EPERM,
 		"other users can write to it, so no owner, mode or time is taken from its journal");
 	dir_name_in_error(&site->private, NULL, &warning);
-	site_warn(site, &warning);
+	tx_root_warn(site, &warning);
 }
 
 static int salvage(struct force *force, struct finding *finding, struct keel_error *err)
@@ -99,7 +99,7 @@ static int force_finding(struct force *force, struct finding *finding, struct ke
 
 static int force_all(struct force *force, struct keel_error *err)
 {
-	struct site *site = force->site;
+	struct tx_root *site = force->site;
 	const char *name;
 
 	TRY(findings_list(site, &force->names, err));
@@ -117,9 +117,9 @@ static int force_all(struct force *force, struct keel_error *err)
 	return KEEL_OK;
 }
 
-static int rename_private(struct site *site, const char *new_name, struct keel_error *err)
+static int rename_private(struct tx_root *site, const char *new_name, struct keel_error *err)
 {
-	site_close_dirs(site);
+	tx_root_close_dirs(site);
 	TRY(dir_rename(site, &site->root, PRIVATE_NAME, &site->root, new_name, STORE_NOREPLACE,
 		       err));
 	TRY(dir_flush(site, &site->root, err));
@@ -147,13 +147,13 @@ static int tell_unreadable(struct force *force, struct saved *saved,
 
 static int set_private_aside(struct force *force, struct keel_error *err)
 {
-	struct site *site = force->site;
+	struct tx_root *site = force->site;
 	CLEANUP(saved_free) struct saved saved;
 
 	saved_init(&saved, site, site->rt->random(site->rt));
-	if (!site_is_dry(site) && rename_private(site, saved.name, err) < 0) {
+	if (!tx_root_is_dry(site) && rename_private(site, saved.name, err) < 0) {
 		error_prefix(err, "cannot be set aside");
-		return dir_blame(&site->private, NULL, error_recast(err, KEEL_EROLLBACK), err);
+		return dir_error_path(&site->private, NULL, error_recast(err, KEEL_EROLLBACK), err);
 	}
 	for (size_t i = 0; i < force->unreadables.count; i++)
 		TRY(tell_unreadable(force, &saved, &force->unreadables.at[i], err));
@@ -162,16 +162,16 @@ static int set_private_aside(struct force *force, struct keel_error *err)
 	return KEEL_OK;
 }
 
-int site_force_recovery(struct site *site, keel_pending_fn *report, void *context,
-			struct keel_error *err)
+int tx_root_force_recovery(struct tx_root *site, keel_pending_fn *report, void *context,
+			   struct keel_error *err)
 {
 	CLEANUP(force_free)
 	struct force force = { site, report, context, .names = buf_on(site->heap) };
 	struct keel_stat stat;
 	int rc;
 
-	if (!site_is_dry(site))
-		TRY(site_check_guarantee(site, err));
+	if (!tx_root_is_dry(site))
+		TRY(tx_root_check_guarantee(site, err));
 	rc = private_open_any_mode(site, &stat, err);
 	if (rc == KEEL_ERECOVER && stat.kind != KEEL_DIRECTORY) {
 		TRY(add_unreadable(&force, NULL, err));
@@ -182,7 +182,7 @@ int site_force_recovery(struct site *site, keel_pending_fn *report, void *contex
 	}
 	if (force.unreadables.count)
 		return set_private_aside(&force, err);
-	if (!site_is_dry(site))
+	if (!tx_root_is_dry(site))
 		private_remove(site);
 	return KEEL_OK;
 }

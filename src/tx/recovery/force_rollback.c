@@ -82,7 +82,7 @@ static int set_aside(struct salvage *salvage, enum keel_difference_kind kind, st
 static int set_intruder_aside(void *context, struct intrusion intrusion, struct keel_error *err)
 {
 	struct salvage *salvage = context;
-	struct site *site = salvage->run->site;
+	struct tx_root *site = salvage->run->site;
 	struct dir *dir = intrusion.dir;
 	struct keel_stat stat;
 
@@ -282,7 +282,7 @@ int run_salvage(struct run *run, struct saved *saved, struct keel_error *err)
 	CLEANUP(salvage_free)
 	struct salvage salvage = { run, saved,
 				   heap_array(run->site->heap, plan->entries.count, sizeof(bool)),
-				   site_is_dry(run->site) };
+				   tx_root_is_dry(run->site) };
 
 	if (!salvage.is_new)
 		return FAIL_MEMORY(err);

@@ -5,7 +5,7 @@
 #include "tx/recovery/saved_dir.h"
 #include "tx/workspace/walk.h"
 
-static int decode_journal(struct site *site, struct finding *finding, enum journal_name name,
+static int decode_journal(struct tx_root *site, struct finding *finding, enum journal_name name,
 			  struct buf *bytes, struct keel_error *err)
 {
 	struct plan *plan = &finding->plan;
@@ -24,7 +24,7 @@ static int decode_journal(struct site *site, struct finding *finding, enum journ
 }
 
 /* With no journal, or a torn journal.new, the finding is left without a run. */
-static int load_journal(struct site *site, struct finding *finding, struct keel_error *err)
+static int load_journal(struct tx_root *site, struct finding *finding, struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf bytes = buf_on(site->heap);
 	struct dir *dir = &finding->ws.dir;
@@ -36,13 +36,13 @@ static int load_journal(struct site *site, struct finding *finding, struct keel_
 			continue;
 		if (rc == KEEL_OK)
 			rc = decode_journal(site, finding, name, &bytes, err);
-		return dir_blame(dir, journal_names[name], rc, err);
+		return dir_error_path(dir, journal_names[name], rc, err);
 	}
 	return KEEL_OK;
 }
 
-static int check_never_prepared(struct site *site, struct workspace *ws, struct progress progress,
-				struct keel_error *err)
+static int check_never_prepared(struct tx_root *site, struct workspace *ws,
+				struct progress progress, struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf backups = buf_on(site->heap);
 	int rc = listing_read(site, &ws->backup, &backups, err);
@@ -57,7 +57,7 @@ static int check_never_prepared(struct site *site, struct workspace *ws, struct 
 }
 
 /* Until the prepare barrier, none of these is sure to have its mode. */
-static int reclaim_workspace(struct site *site, struct workspace *ws, struct keel_error *err)
+static int reclaim_workspace(struct tx_root *site, struct workspace *ws, struct keel_error *err)
 {
 	const char *const names[] = { ws->staged.name, ws->backup.name, PROGRESS_NAME,
 				      journal_names[JOURNAL_NEW] };
@@ -69,7 +69,7 @@ static int reclaim_workspace(struct site *site, struct workspace *ws, struct kee
 }
 
 /* Only the command that set things aside may finish, since its user must be told of them. */
-static int check_not_salvaging(struct site *site, const struct workspace *ws,
+static int check_not_salvaging(struct tx_root *site, const struct workspace *ws,
 			       struct keel_error *err)
 {
 	char name[SAVED_NAME_BYTES];
@@ -83,7 +83,7 @@ static int check_not_salvaging(struct site *site, const struct workspace *ws,
 	return rc == KEEL_ENOENT ? KEEL_OK : rc;
 }
 
-static int assess_open(struct site *site, struct finding *finding, struct keel_error *err)
+static int assess_open(struct tx_root *site, struct finding *finding, struct keel_error *err)
 {
 	struct run *run = &finding->run;
 	struct progress progress;
@@ -104,7 +104,7 @@ static int assess_open(struct site *site, struct finding *finding, struct keel_e
 	return KEEL_OK;
 }
 
-static int assess(struct site *site, struct finding *finding, struct keel_error *err)
+static int assess(struct tx_root *site, struct finding *finding, struct keel_error *err)
 {
 	struct workspace *ws = &finding->ws;
 	struct keel_stat stat;
@@ -127,13 +127,14 @@ static int assess(struct site *site, struct finding *finding, struct keel_error 
 	}
 }
 
-int finding_assess(struct site *site, struct finding *finding, struct keel_error *err)
+int finding_assess(struct tx_root *site, struct finding *finding, struct keel_error *err)
 {
 	finding->plan.heap = site->heap;
-	return dir_blame(&site->private, finding->pending.name, assess(site, finding, err), err);
+	return dir_error_path(&site->private, finding->pending.name, assess(site, finding, err),
+			      err);
 }
 
-static int settle(struct site *site, struct finding *finding, struct keel_error *err)
+static int settle(struct tx_root *site, struct finding *finding, struct keel_error *err)
 {
 	struct run *run = &finding->run;
 
@@ -155,7 +156,7 @@ static int settle(struct site *site, struct finding *finding, struct keel_error 
 
 int finding_fail_to_settle(const struct finding *finding, int rc, struct keel_error *err)
 {
-	if (dir_blame(&finding->ws.dir, NULL, rc, err) == KEEL_OK)
+	if (dir_error_path(&finding->ws.dir, NULL, rc, err) == KEEL_OK)
 		return KEEL_OK;
 	error_prefix(err, "recovery could not finish");
 	if (rc == KEEL_EACCES)
@@ -164,23 +165,24 @@ int finding_fail_to_settle(const struct finding *finding, int rc, struct keel_er
 	return error_recast(err, KEEL_EROLLBACK);
 }
 
-int finding_settle(struct site *site, struct finding *finding, struct keel_error *err)
+int finding_settle(struct tx_root *site, struct finding *finding, struct keel_error *err)
 {
-	if (site_is_dry(site))
+	if (tx_root_is_dry(site))
 		return KEEL_OK;
 	return finding_fail_to_settle(finding, settle(site, finding, err), err);
 }
 
-void finding_free(struct site *site, struct finding *finding)
+void finding_free(struct tx_root *site, struct finding *finding)
 {
-	site_close_dirs(site);
+	tx_root_close_dirs(site);
 	run_free(&finding->run);
 	plan_free(&finding->plan);
 	heap_free(site->heap, finding);
 }
 
-int findings_list(struct site *site, struct buf *names, struct keel_error *err)
+int findings_list(struct tx_root *site, struct buf *names, struct keel_error *err)
 {
 	TRY(private_reclaim(site, &site->root, site->private.name, err));
-	return dir_blame(&site->private, NULL, listing_read(site, &site->private, names, err), err);
+	return dir_error_path(&site->private, NULL, listing_read(site, &site->private, names, err),
+			      err);
 }

@@ -13,14 +13,14 @@
 #include "tx/workspace/walk.h"
 
 struct recovery {
-	struct site *site;
+	struct tx_root *site;
 	struct buf names;
 	struct finding *findings;
 };
 
 static void recovery_free(struct recovery *recovery)
 {
-	site_close_dirs(recovery->site);
+	tx_root_close_dirs(recovery->site);
 	while (recovery->findings) {
 		struct finding *finding = recovery->findings;
 
@@ -34,7 +34,7 @@ static void recovery_free(struct recovery *recovery)
 static int assess_all(struct recovery *recovery, struct keel_pending *blocker,
 		      struct keel_error *err)
 {
-	struct site *site = recovery->site;
+	struct tx_root *site = recovery->site;
 	size_t open_count = 0;
 	const char *name;
 
@@ -56,7 +56,7 @@ static int assess_all(struct recovery *recovery, struct keel_pending *blocker,
 			rc = finding_assess(site, finding, err);
 		if (rc == KEEL_ERECOVER)
 			error_append(err, FORCE_ADVICE);
-		TRY(dir_blame(&site->private, name, rc, err));
+		TRY(dir_error_path(&site->private, name, rc, err));
 	}
 	return KEEL_OK;
 }
@@ -64,21 +64,21 @@ static int assess_all(struct recovery *recovery, struct keel_pending *blocker,
 static int settle_all(struct recovery *recovery, keel_pending_fn *report, void *context,
 		      struct keel_error *err)
 {
-	struct site *site = recovery->site;
+	struct tx_root *site = recovery->site;
 
-	if (!site_is_dry(site))
-		TRY(site_check_guarantee(site, err));
+	if (!tx_root_is_dry(site))
+		TRY(tx_root_check_guarantee(site, err));
 	for (struct finding *finding = recovery->findings; finding; finding = finding->next) {
 		TRY(finding_settle(site, finding, err));
 		if (report)
 			report(context, &finding->pending);
 	}
-	if (!site_is_dry(site))
+	if (!tx_root_is_dry(site))
 		private_remove(site);
 	return KEEL_OK;
 }
 
-static int is_condemned(struct site *site, bool *out, struct keel_error *err)
+static int is_condemned(struct tx_root *site, bool *out, struct keel_error *err)
 {
 	struct keel_stat stat;
 
@@ -87,13 +87,13 @@ static int is_condemned(struct site *site, bool *out, struct keel_error *err)
 	return KEEL_OK;
 }
 
-static int delete_condemned(struct site *site, keel_pending_fn *report, void *context,
+static int delete_condemned(struct tx_root *site, keel_pending_fn *report, void *context,
 			    struct keel_error *err)
 {
 	const struct keel_pending pending = { site->private.name, .action = KEEL_ACTION_FINISH };
 	struct keel_error warning;
 
-	if (!site_is_dry(site)) {
+	if (!tx_root_is_dry(site)) {
 		/* WORKSPACE-3: makes the removal durable. */
 		TRY(dir_flush(site, &site->root, err));
 		TRY(workspace_barrier(site, BARRIER_RESUME, err));
@@ -108,7 +108,7 @@ static int delete_condemned(struct site *site, keel_pending_fn *report, void *co
 	return KEEL_OK;
 }
 
-static int recover_or_stop(struct site *site, bool force, keel_pending_fn *report, void *context,
+static int recover_or_stop(struct tx_root *site, bool force, keel_pending_fn *report, void *context,
 			   struct keel_error *err)
 {
 	CLEANUP(recovery_free) struct recovery recovery = { site, .names = buf_on(site->heap) };
@@ -126,12 +126,13 @@ static int recover_or_stop(struct site *site, bool force, keel_pending_fn *repor
 		rc = assess_all(&recovery, &stop, err);
 	if (rc == KEEL_OK)
 		return settle_all(&recovery, report, context, err);
-	if (rc == KEEL_ERECOVER && report && site_is_dry(site) && !force)
+	if (rc == KEEL_ERECOVER && report && tx_root_is_dry(site) && !force)
 		report(context, &stop);
 	return rc;
 }
 
-int site_recover(struct site *site, keel_pending_fn *report, void *context, struct keel_error *err)
+int tx_root_recover(struct tx_root *site, keel_pending_fn *report, void *context,
+		    struct keel_error *err)
 {
 	return recover_or_stop(site, false, report, context, err);
 }
@@ -141,8 +142,8 @@ static int recover_store(const struct runtime *rt, struct store *store,
 			 keel_pending_fn *report, struct keel_error *err)
 {
 	struct keel_error fault;
-	struct site site;
-	int rc = site_init(&site, rt, store, options, &fault);
+	struct tx_root site;
+	int rc = tx_root_init(&site, rt, store, options, &fault);
 	bool force;
 
 	site.options.flags |= flags;
@@ -150,9 +151,9 @@ static int recover_store(const struct runtime *rt, struct store *store,
 	if (rc == KEEL_OK)
 		rc = recover_or_stop(&site, force, report, site.options.context, &fault);
 	if (rc == KEEL_ERECOVER && force)
-		rc = site_force_recovery(&site, report, site.options.context, &fault);
+		rc = tx_root_force_recovery(&site, report, site.options.context, &fault);
 	if (rc == KEEL_OK)
-		rc = site_conclude(&site, &fault);
+		rc = tx_root_conclude(&site, &fault);
 	if (rc < 0 && err)
 		*err = fault;
 	return rc;

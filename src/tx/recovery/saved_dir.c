@@ -14,7 +14,7 @@ void saved_format_name(char name[SAVED_NAME_BYTES], uint64_t id)
 	text_format(name, SAVED_NAME_BYTES, PRIVATE_NAME "-saved-%016jx", (uintmax_t)id);
 }
 
-void saved_init(struct saved *saved, struct site *site, uint64_t id)
+void saved_init(struct saved *saved, struct tx_root *site, uint64_t id)
 {
 	*saved = (struct saved){ site, .dir = { .parent = &site->root, .name = saved->name },
 				 .paths = arena_on(site->heap) };
@@ -60,7 +60,7 @@ int saved_note(struct saved *saved, enum keel_difference_kind kind, struct dir *
 static int resume(struct saved *saved, struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf listing = buf_on(saved->site->heap);
-	struct site *site = saved->site;
+	struct tx_root *site = saved->site;
 	struct keel_stat stat;
 	const char *name;
 	int rc = dir_identify(site, &site->root, saved->name, &stat, err);
@@ -78,12 +78,12 @@ static int resume(struct saved *saved, struct keel_error *err)
 		last_difference(saved)->saved_as = last_difference(saved)->path;
 		saved->count++;
 	}
-	return site_is_dry(site) ? KEEL_OK : dir_flush(site, &saved->dir, err);
+	return tx_root_is_dry(site) ? KEEL_OK : dir_flush(site, &saved->dir, err);
 }
 
 int saved_resume(struct saved *saved, struct keel_error *err)
 {
-	return dir_blame(&saved->dir, NULL, resume(saved, err), err);
+	return dir_error_path(&saved->dir, NULL, resume(saved, err), err);
 }
 
 /* For the difference that was listed last. */
@@ -103,7 +103,7 @@ int saved_resume_in(struct saved *saved, struct dir *dir, struct keel_error *err
 	CLEANUP(buf_free) struct buf listing = buf_on(saved->site->heap);
 	const char *name;
 
-	TRY(dir_blame(dir, NULL, listing_read(saved->site, dir, &listing, err), err));
+	TRY(dir_error_path(dir, NULL, listing_read(saved->site, dir, &listing, err), err));
 	for (struct span rest = buf_span(&listing); (name = listing_next(&rest, NULL));) {
 		if (!span_starts_with(span_str(name), saved->name) ||
 		    name[str_len(saved->name)] != '-')
@@ -131,7 +131,7 @@ int saved_locate_renamed(struct saved *saved, struct keel_error *err)
 
 static int make_dir(struct saved *saved, struct keel_error *err)
 {
-	struct site *site = saved->site;
+	struct tx_root *site = saved->site;
 
 	TRY(private_mkdir(site, &saved->dir, err));
 	saved->exists = true;
@@ -143,9 +143,9 @@ static int make_dir(struct saved *saved, struct keel_error *err)
 
 int saved_make_dir(struct saved *saved, struct keel_error *err)
 {
-	if (saved->exists || site_is_dry(saved->site))
+	if (saved->exists || tx_root_is_dry(saved->site))
 		return KEEL_OK;
-	return dir_blame(&saved->dir, NULL, make_dir(saved, err), err);
+	return dir_error_path(&saved->dir, NULL, make_dir(saved, err), err);
 }
 
 /* As in "2-foreign-etc%app.conf"; after `prefix` and a dash, unless that is empty. */
@@ -170,23 +170,23 @@ static void format_entry_name(char name[KEEL_NAME_MAX + 1], const char *prefix, 
 
 bool saved_cannot_hold(struct saved *saved, struct dir *dir, const char *name)
 {
-	struct site *site = saved->site;
-	struct store_place place;
+	struct tx_root *site = saved->site;
+	struct store_dentry dentry;
 	struct keel_stat stat;
 
 	return dir_stat(site, dir, name, &stat, NULL) == KEEL_OK && stat.kind == KEEL_DIRECTORY &&
 	       !store_owns(site->store, &stat) &&
-	       dir_place(site, dir, name, &place, NULL) == KEEL_OK &&
-	       STORE(site, check_writable, place, NULL) == KEEL_EACCES;
+	       dir_place(site, dir, name, &dentry, NULL) == KEEL_OK &&
+	       STORE(site, check_writable, dentry, NULL) == KEEL_EACCES;
 }
 
 static int move_aside(struct saved *saved, struct dir *dir, const char *name, struct dir *to,
 		      const char *new_name, struct keel_error *err)
 {
-	struct site *site = saved->site;
+	struct tx_root *site = saved->site;
 	struct keel_stat stat;
 
-	if (site_is_dry(site))
+	if (tx_root_is_dry(site))
 		return KEEL_OK;
 	TRY(saved_make_dir(saved, err));
 	/* Moving a directory rewrites its "..", which takes write permission. */
@@ -213,7 +213,7 @@ int saved_take(struct saved *saved, struct dir *dir, const char *name, bool in_p
 	} while (rc == KEEL_EEXIST && saved->exists && number <= most);
 	if (rc < 0) {
 		error_prefix(err, "cannot be set aside");
-		return dir_blame(dir, name, rc, err);
+		return dir_error_path(dir, name, rc, err);
 	}
 	if (in_place)
 		return add_renamed(saved, dir, new_name, err);
@@ -224,10 +224,10 @@ int saved_take(struct saved *saved, struct dir *dir, const char *name, bool in_p
 
 void saved_finish(struct saved *saved)
 {
-	struct site *site = saved->site;
+	struct tx_root *site = saved->site;
 	struct keel_error warning;
 
-	if (site_is_dry(site))
+	if (tx_root_is_dry(site))
 		return;
 	dir_drop(site, &saved->dir);
 	if (saved->count) {
@@ -235,7 +235,7 @@ void saved_finish(struct saved *saved)
 			  "holds what was set aside; move what you need out of it before "
 			  "`keel sync --delete` removes it");
 		dir_name_in_error(&saved->dir, NULL, &warning);
-		site_warn(site, &warning);
+		tx_root_warn(site, &warning);
 	} else if (saved->exists) {
 		IGNORE(dir_remove(site, &site->root, saved->name, KEEL_DIRECTORY, NULL));
 	}

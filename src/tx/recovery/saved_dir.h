@@ -24,7 +24,7 @@ struct renamed {
 
 /* Holds pointers into itself, so it is never copied. */
 struct saved {
-	struct site *site;
+	struct tx_root *site;
 	struct dir dir;
 	char name[SAVED_NAME_BYTES];
 	bool exists;
@@ -36,7 +36,7 @@ struct saved {
 
 void saved_format_name(char name[SAVED_NAME_BYTES], uint64_t id);
 
-void saved_init(struct saved *saved, struct site *site, uint64_t id);
+void saved_init(struct saved *saved, struct tx_root *site, uint64_t id);
 void saved_free(struct saved *saved);
 
 /* List what an interrupted run has set aside. The directory, if any, joins the flush set. */

@@ -40,7 +40,7 @@ static int open_dir(struct batch *batch, const struct node *dir, store_handle *o
 }
 
 /* Any chmod() would cost it the setgid bit, so it starts with its last mode if it can. */
-static struct attrs borrower_attrs(const struct site *site, const struct attrs *due)
+static struct attrs borrower_attrs(const struct tx_root *site, const struct attrs *due)
 {
 	bool at_once = (due->mode & MODE_OWNER_ALL) == MODE_OWNER_ALL &&
 		       !(due->mode & (site->store->umask | MODE_SETUID));
@@ -58,7 +58,7 @@ static int queue(struct batch *batch, struct node *node, const struct keel_put *
 	struct store_item *item = &batch->items[batch->count];
 
 	*item = (struct store_item){
-		.place.name = node->home->name,
+		.dentry.name = node->home->name,
 		.kind = put->kind,
 		.flags = flags,
 		.dev_major = put->dev_major,
@@ -73,16 +73,16 @@ static int queue(struct batch *batch, struct node *node, const struct keel_put *
 	if (!node->folder) {
 		item->attrs.mask = 0;
 		TRY(attrs_merge(&item->attrs, attrs, attrs->mask, &batch->xattrs, err));
-	} else if (site_lends(&batch->tx->site, attrs->gid)) {
+	} else if (tx_root_lends(&batch->tx->site, attrs->gid)) {
 		item->attrs = borrower_attrs(&batch->tx->site, attrs);
 	}
-	TRY(open_dir(batch, node->home->parent, &item->place.dir, err));
+	TRY(open_dir(batch, node->home->parent, &item->dentry.dir, err));
 	node->flags |= NODE_BUSY;
 	batch->nodes[batch->count++] = node;
 	return KEEL_OK;
 }
 
-static int stage(struct batch *batch, struct place *place, const struct keel_put *put,
+static int stage(struct batch *batch, struct dentry *dentry, const struct keel_put *put,
 		 const struct attrs *attrs, const struct store_domain *domain, uint32_t flags,
 		 struct keel_error *err)
 {
@@ -90,8 +90,8 @@ static int stage(struct batch *batch, struct place *place, const struct keel_put
 	bool dry = tx_has_flag(batch->tx, KEEL_TX_DRY_RUN);
 	struct node *node;
 
-	TRY(view_stage(view, place, put->kind, &node, err));
-	view_put(node, place);
+	TRY(view_stage(view, dentry, put->kind, &node, err));
+	view_put(node, dentry);
 	if (node->folder)
 		node->folder->domain = domain;
 	if (node->folder || dry) {
@@ -104,7 +104,7 @@ static int stage(struct batch *batch, struct place *place, const struct keel_put
 	return dry ? KEEL_OK : queue(batch, node, put, attrs, domain, flags, err);
 }
 
-int batch_add(struct batch *batch, struct place *place, const struct keel_put *put,
+int batch_add(struct batch *batch, struct dentry *dentry, const struct keel_put *put,
 	      struct draft *draft, uint32_t flags, struct keel_error *err)
 {
 	struct keel_tx *tx = batch->tx;
@@ -120,7 +120,7 @@ int batch_add(struct batch *batch, struct place *place, const struct keel_put *p
 		tx_count_losses(tx, STORE_LOST_DEVICE);
 		return KEEL_OK;
 	}
-	TRY(tx_excuse(tx, draft_admit_new(draft, tx, place->parent, err), put->path, err));
+	TRY(tx_excuse(tx, draft_admit_new(draft, tx, dentry->parent, err), put->path, err));
 	if (put->attrs.mask & KEEL_ATTR_MTIME)
 		TRY(tx_admit_time(tx, NULL, &attrs->mtime, err));
 	attrs->mask = (attrs_differences(attrs, &ours) & (ATTR_OWNER | KEEL_ATTR_XATTRS)) |
@@ -128,8 +128,8 @@ int batch_add(struct batch *batch, struct place *place, const struct keel_put *p
 		      (put->kind == KEEL_SYMLINK ? 0U : KEEL_ATTR_MODE);
 
 	TRY(tx_touch(tx, err));
-	TRY(domain_for_new_entry(&tx->view, place->parent, &domain, err));
-	return tx_spoil(tx, stage(batch, place, put, attrs, domain, flags, err), put->path, err);
+	TRY(domain_for_new_entry(&tx->view, dentry->parent, &domain, err));
+	return tx_spoil(tx, stage(batch, dentry, put, attrs, domain, flags, err), put->path, err);
 }
 
 static void created(struct keel_tx *tx, struct node *node, const struct store_item *item)
@@ -167,6 +167,7 @@ int batch_create(struct batch *batch, struct keel_error *err)
 	for (size_t i = 0; i < done; i++)
 		created(tx, batch->nodes[i], &batch->items[i]);
 	if (rc < 0)
-		tx_set_spoiled(tx, node_blame(batch->nodes[MIN(done, count - 1)], rc, err), err);
+		tx_set_spoiled(tx, node_error_path(batch->nodes[MIN(done, count - 1)], rc, err),
+			       err);
 	return rc;
 }

@@ -27,14 +27,14 @@ static int rekey_change(struct view *view, struct node *node, const struct keel_
 
 /* Setting a file's time copies it up, but is for its owner alone. Linking it has done the same. */
 static int force_copy_up(struct view *view, struct node *node, const struct keel_stat *stat,
-			 struct store_place place, struct keel_error *err)
+			 struct store_dentry dentry, struct keel_error *err)
 {
 	const struct attrs attrs = { .mask = KEEL_ATTR_MTIME, .mtime = stat->mtime };
 	const struct change *change = view_change(view, node->inode);
-	struct site *site = view->site;
+	struct tx_root *site = view->site;
 
 	if (site->store->privileged || store_owns(site->store, stat))
-		return STORE(site, set_attrs, place, node_id(node), &attrs, NULL, err);
+		return STORE(site, set_attrs, dentry, node_id(node), &attrs, NULL, err);
 	if (change && change->ctime_is_ours)
 		return KEEL_OK;
 	return FAIL(err, KEEL_EPERM,
@@ -45,8 +45,8 @@ static int force_copy_up(struct view *view, struct node *node, const struct keel
 /* Copying up keeps the inode number, except that of a lower file with several links. */
 int layered_copy_up(struct view *view, struct node *node, struct keel_error *err)
 {
-	struct site *site = view->site;
-	struct store_place place;
+	struct tx_root *site = view->site;
+	struct store_dentry dentry;
 	struct keel_error warning;
 	struct keel_stat stat;
 
@@ -56,17 +56,17 @@ int layered_copy_up(struct view *view, struct node *node, struct keel_error *err
 	if (stat.links < 2)
 		return KEEL_OK;
 
-	TRY(node_place(site, node, &place, err));
-	TRY(force_copy_up(view, node, &stat, place, err));
-	TRY(STORE(site, identify, place, &stat, err));
+	TRY(node_place(site, node, &dentry, err));
+	TRY(force_copy_up(view, node, &stat, dentry, err));
+	TRY(STORE(site, identify, dentry, &stat, err));
 	/* JOURNAL-1: the prepare barrier makes the copy durable. */
-	TRY(STORE(site, flush_entry, place, err));
-	TRY(STORE(site, flush_dir, place.dir, err));
+	TRY(STORE(site, flush_entry, dentry, err));
+	TRY(STORE(site, flush_dir, dentry.dir, err));
 	if (stat.inode != node->inode) {
 		error_set(&warning, KEEL_EFILESYSTEM,
 			  "overlayfs has parted it from its other hard links, for good");
 		node_name_in_error(node, &warning);
-		site_warn(site, &warning);
+		tx_root_warn(site, &warning);
 	}
 	return rekey_change(view, node, &stat, err);
 }

@@ -30,7 +30,7 @@ static int refuse_symlink(const struct subject *old, struct keel_error *err)
 	char target[KEEL_TARGET_MAX + 1] = "elsewhere";
 
 	if (old->stored)
-		TRY(STORE(old->view->site, readlink, old->place, target, err));
+		TRY(STORE(old->view->site, readlink, old->dentry, target, err));
 	return FAIL(err, KEEL_EFILETYPE,
 		    "is a symlink to %s; write to its target, or remove it first", target);
 }
@@ -65,16 +65,16 @@ static int add_put(struct batch *batch, const struct keel_put *put, uint32_t fla
 {
 	struct view *view = &batch->tx->view;
 	CLEANUP(draft_free) struct draft draft = draft_on(view->site->heap);
-	struct place *place;
+	struct dentry *dentry;
 
 	TRY(check_put(put, err));
-	TRY(view_resolve(view, put->path, &place, err));
-	if (place->now)
-		TRY(draft_replacement(&draft, view, place->now, put, err));
+	TRY(view_resolve(view, put->path, &dentry, err));
+	if (dentry->now)
+		TRY(draft_replacement(&draft, view, dentry->now, put, err));
 	else
-		TRY(draft_inherit(&draft, view, place, put, err));
+		TRY(draft_inherit(&draft, view, dentry, put, err));
 	TRY(draft_apply(&draft, &put->attrs, err));
-	return batch_add(batch, place, put, &draft, flags, err);
+	return batch_add(batch, dentry, put, &draft, flags, err);
 }
 
 /* Create as many as one batch holds, and count them in `*taken`. */
@@ -207,7 +207,7 @@ int keel_writer_write(struct keel_writer *writer, uint64_t offset, const void *d
 	rc = STORE(&tx->site, write, writer->item.file, offset, span_of(data, bytes), err);
 	if (rc < 0) {
 		tx_lock(tx);
-		tx_set_spoiled(tx, node_blame(writer->node, rc, err), err);
+		tx_set_spoiled(tx, node_error_path(writer->node, rc, err), err);
 		tx_unlock(tx);
 	}
 	return rc;
@@ -223,7 +223,7 @@ static int writer_end(struct keel_writer *writer, int rc, struct keel_error *err
 		tx->writer_count--;
 		writer->node->flags &= (uint16_t)~NODE_BUSY;
 		tx_count_losses(tx, writer->item.lost);
-		node_blame(writer->node, rc, err);
+		node_error_path(writer->node, rc, err);
 	}
 	if (rc < 0)
 		tx_set_spoiled(tx, rc, err);

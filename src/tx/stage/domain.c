@@ -61,7 +61,7 @@ static int domain_of(struct view *view, struct node *dir, const struct store_dom
 		store_handle handle;
 
 		TRY(dir_get(view->site, folder->dir, &handle, err));
-		TRY(node_blame(dir, STORE(view->site, get_domain, handle, &domain, err), err));
+		TRY(node_error_path(dir, STORE(view->site, get_domain, handle, &domain, err), err));
 		TRY(keep(view, &domain, &folder->domain, err));
 	}
 	*out = folder->domain;
@@ -84,7 +84,7 @@ static bool drop_project(struct keel_tx *tx, struct dir *dir)
  */
 int domain_prepare_workspace(struct keel_tx *tx, struct keel_error *err)
 {
-	const struct site *site = &tx->site;
+	const struct tx_root *site = &tx->site;
 	struct view *view = &tx->view;
 	const struct store_domain *of_root;
 	struct store_domain domain;
@@ -154,10 +154,10 @@ bool domain_must_be_given(const struct node *home, const struct store_domain *do
 static int read_project(struct view *view, const struct node *node, const struct keel_stat *stat,
 			struct store_project *out, bool *known, struct keel_error *err)
 {
-	struct store_place place;
+	struct store_dentry dentry;
 
-	TRY(node_place(view->site, node, &place, err));
-	*known = STORE(view->site, get_project, place, stat, out);
+	TRY(node_place(view->site, node, &dentry, err));
+	*known = STORE(view->site, get_project, dentry, stat, out);
 	return KEEL_OK;
 }
 
@@ -240,9 +240,9 @@ static int refuse_stray(const struct node *node, uint32_t project, struct keel_e
 static int try_link_in(struct keel_tx *tx, const struct node *node, struct dir *trial,
 		       struct keel_error *err)
 {
-	const struct place *slot = view_new_slot(&tx->view);
-	struct site *site = &tx->site;
-	struct store_place from, to;
+	const struct dentry *slot = view_new_slot(&tx->view);
+	struct tx_root *site = &tx->site;
+	struct store_dentry from, to;
 	int rc;
 
 	if (!slot)
@@ -265,14 +265,14 @@ static int try_return(struct keel_tx *tx, struct node *node, const struct store_
 				   .domain = &project };
 	struct dir trial = { .parent = &tx->ws.staged, .name = "trial" };
 	struct change *change = view_open_change(&tx->view, node);
-	struct site *site = &tx->site;
+	struct tx_root *site = &tx->site;
 	size_t done;
 	int rc;
 
 	if (!change)
 		return FAIL_MEMORY(err);
 	change->ctime_is_ours = true;
-	TRY(dir_place(site, trial.parent, trial.name, &item.place, err));
+	TRY(dir_place(site, trial.parent, trial.name, &item.dentry, err));
 	TRY(STORE(site, create, &item, 1, &done, err));
 	rc = try_link_in(tx, node, &trial, err);
 	dir_drop(site, &trial);

@@ -7,7 +7,7 @@
 static int store_link(struct view *view, struct node *origin, struct node *alias,
 		      struct keel_error *err)
 {
-	struct store_place from, to;
+	struct store_dentry from, to;
 	struct keel_stat stat;
 
 	if (!(origin->flags & NODE_STAGED)) {
@@ -28,7 +28,7 @@ static int store_link(struct view *view, struct node *origin, struct node *alias
 }
 
 /* For a dry run: the refusal that store_link() would get. */
-static int check_linkable(struct site *site, const struct node *origin, struct keel_error *err)
+static int check_linkable(struct tx_root *site, const struct node *origin, struct keel_error *err)
 {
 	struct keel_stat stat;
 
@@ -40,24 +40,24 @@ static int check_linkable(struct site *site, const struct node *origin, struct k
 	return KEEL_OK;
 }
 
-int alias_stage(struct keel_tx *tx, struct node *origin, struct place *place,
+int alias_stage(struct keel_tx *tx, struct node *origin, struct dentry *dentry,
 		struct keel_error *err)
 {
 	struct node *alias;
 
-	TRY(view_stage(&tx->view, place, origin->kind, &alias, err));
+	TRY(view_stage(&tx->view, dentry, origin->kind, &alias, err));
 	alias->flags |= NODE_ALIAS;
 	alias->origin = origin;
-	view_put(alias, place);
+	view_put(alias, dentry);
 	return tx_has_flag(tx, KEEL_TX_DRY_RUN) ? check_linkable(&tx->site, origin, err)
 						: store_link(&tx->view, origin, alias, err);
 }
 
 /* Whether the name holds one non-directory before the commit, and another after it. */
-static bool changes_hands(const struct place *place)
+static bool changes_hands(const struct dentry *dentry)
 {
-	return place->parent->flags & NODE_ALIVE && place->was && place->now &&
-	       !(place->was->flags & NODE_STAGED) && !place->was->folder && !place->now->folder;
+	return dentry->parent->flags & NODE_ALIVE && dentry->was && dentry->now &&
+	       !(dentry->was->flags & NODE_STAGED) && !dentry->was->folder && !dentry->now->folder;
 }
 
 static bool link_was_denied(int rc)
@@ -68,12 +68,12 @@ static bool link_was_denied(int rc)
 
 static int stand_in(struct keel_tx *tx, struct node *node, struct keel_error *err)
 {
-	struct place *place = node->at;
+	struct dentry *dentry = node->at;
 	struct keel_error fault;
-	int rc = alias_stage(tx, node, place, &fault);
+	int rc = alias_stage(tx, node, dentry, &fault);
 
 	if (rc == KEEL_OK) {
-		place->now->flags |= NODE_ALIVE;
+		dentry->now->flags |= NODE_ALIVE;
 		node->flags &= (uint16_t)~NODE_ALIVE;
 		return KEEL_OK;
 	}
@@ -82,8 +82,8 @@ static int stand_in(struct keel_tx *tx, struct node *node, struct keel_error *er
 			*err = fault;
 		return rc;
 	}
-	place->now->home->was = NULL;
-	view_put(node, place);
+	dentry->now->home->was = NULL;
+	view_put(node, dentry);
 	return KEEL_OK;
 }
 
@@ -97,7 +97,7 @@ int alias_stand_in_for_moves(struct keel_tx *tx, struct keel_error *err)
 		if ((node->flags & (NODE_ALIVE | NODE_STAGED)) == NODE_ALIVE &&
 		    node->at != node->home &&
 		    (changes_hands(node->home) || changes_hands(node->at)))
-			TRY(node_blame(node, stand_in(tx, node, err), err));
+			TRY(node_error_path(node, stand_in(tx, node, err), err));
 	}
 	return KEEL_OK;
 }

@@ -5,7 +5,7 @@
 #include "tx/stage/tx.h"
 
 /* Stage a link to `origin`, and put it at `place`. It stays in the view even on failure. */
-MUST_CHECK int alias_stage(struct keel_tx *tx, struct node *origin, struct place *place,
+MUST_CHECK int alias_stage(struct keel_tx *tx, struct node *origin, struct dentry *dentry,
 			   struct keel_error *err);
 
 /*

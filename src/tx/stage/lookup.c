@@ -18,12 +18,12 @@ static const struct attrs *attrs_due(const struct subject *subject)
 
 static int describe(struct subject *subject, struct keel_error *err)
 {
-	struct site *site = subject->view->site;
+	struct tx_root *site = subject->view->site;
 	struct keel_stat *stat = &subject->stat;
 	const struct attrs *due;
 
 	if (subject->stored)
-		TRY(STORE(site, stat, subject->place, stat, err));
+		TRY(STORE(site, stat, subject->dentry, stat, err));
 	else
 		*stat = (struct keel_stat){ .kind = subject->node->kind,
 					    .uid = site->store->uid,
@@ -53,7 +53,7 @@ int subject_of_node(struct subject *out, struct view *view, struct node *node,
 	out->node = node_origin(node);
 	out->stored = out->node->inode != 0;
 	if (out->stored)
-		TRY(node_place(view->site, out->node, &out->place, err));
+		TRY(node_place(view->site, out->node, &out->dentry, err));
 	return describe(out, err);
 }
 
@@ -66,20 +66,20 @@ static int place_on_store(struct subject *out, struct view *view, struct node *p
 	out->view = view;
 	out->node = NULL;
 	out->stored = true;
-	out->place = (struct store_place){ 0 };
+	out->dentry = (struct store_dentry){ 0 };
 	mem_copy(out->name, name.ptr, name.len);
 	out->name[name.len] = 0;
-	return dir_place(view->site, parent->folder->dir, out->name, &out->place, err);
+	return dir_place(view->site, parent->folder->dir, out->name, &out->dentry, err);
 }
 
 int subject_in(struct subject *out, struct view *view, struct node *parent, struct span name,
 	       struct keel_error *err)
 {
-	struct place *place = view_known(view, parent, name);
+	struct dentry *dentry = view_known(view, parent, name);
 
-	if (place)
-		return place->now ? subject_of_node(out, view, place->now, err)
-				  : FAIL_PLAIN(err, KEEL_ENOENT);
+	if (dentry)
+		return dentry->now ? subject_of_node(out, view, dentry->now, err)
+				   : FAIL_PLAIN(err, KEEL_ENOENT);
 	TRY(place_on_store(out, view, parent, name, err));
 	return describe(out, err);
 }
@@ -113,7 +113,7 @@ int subject_xattrs(const struct subject *subject, struct buf *out, struct keel_e
 	if (due && due->mask & KEEL_ATTR_XATTRS)
 		buf_put(out, due->xattrs);
 	else if (subject->stored && !(subject->stat.flags & KEEL_STAT_NO_XATTRS))
-		TRY(STORE(subject->view->site, get_xattrs, subject->place, out, err));
+		TRY(STORE(subject->view->site, get_xattrs, subject->dentry, out, err));
 	if (out->failed)
 		return FAIL_MEMORY(err);
 	acl_follow_mode(out, subject->stat.mode);
@@ -130,7 +130,7 @@ int subject_xattrs_at(struct view *view, const char *path, struct buf *out, stru
 	/* While no inode has a change to come, the store's answer stands, and takes no stat. */
 	if (name.len && !view->changes.count && !view_known(view, parent, name)) {
 		TRY(place_on_store(&subject, view, parent, name, err));
-		return STORE(view->site, get_xattrs, subject.place, out, err);
+		return STORE(view->site, get_xattrs, subject.dentry, out, err);
 	}
 	TRY(subject_at(&subject, view, path, err));
 	return subject_xattrs(&subject, out, err);

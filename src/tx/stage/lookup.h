@@ -11,7 +11,7 @@
 struct subject {
 	struct view *view;
 	struct node *node; /* NULL if the view has none for it */
-	struct store_place place; /* on the store; lasts as a handle from dir_get() does */
+	struct store_dentry dentry; /* on the store; lasts as a handle from dir_get() does */
 	bool stored; /* false for what a dry run only pretends to have staged */
 	struct keel_stat stat;
 	char name[KEEL_NAME_MAX + 1];

@@ -34,16 +34,16 @@ static bool is_rounding(struct keel_time want, struct keel_time held)
 	return held.sec == want.sec || held.sec == (want.sec & ~(int64_t)1);
 }
 
-static int try_in(struct site *site, struct dir *dir, struct keel_time want, struct keel_time *held,
-		  struct keel_error *err)
+static int try_in(struct tx_root *site, struct dir *dir, struct keel_time want,
+		  struct keel_time *held, struct keel_error *err)
 {
 	const struct attrs attrs = { .mask = KEEL_ATTR_MTIME, .mtime = want };
-	struct store_place place;
+	struct store_dentry dentry;
 	struct keel_stat stat;
 
 	TRY(dir_identify(site, dir, NULL, &stat, err));
-	TRY(dir_place(site, dir, NULL, &place, err));
-	TRY(STORE(site, set_attrs, place, identity_of(&stat), &attrs, NULL, err));
+	TRY(dir_place(site, dir, NULL, &dentry, err));
+	TRY(STORE(site, set_attrs, dentry, identity_of(&stat), &attrs, NULL, err));
 	TRY(dir_stat(site, dir, NULL, &stat, err));
 	*held = stat.mtime;
 	return KEEL_OK;
@@ -52,7 +52,7 @@ static int try_in(struct site *site, struct dir *dir, struct keel_time want, str
 static int try_time(struct keel_tx *tx, struct keel_time want, struct keel_time *held,
 		    struct keel_error *err)
 {
-	struct site *site = &tx->site;
+	struct tx_root *site = &tx->site;
 	struct workspace ws;
 	int rc;
 

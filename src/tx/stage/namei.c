@@ -8,14 +8,14 @@
 static int find_movable(struct view *view, const char *path, struct node **out,
 			struct keel_error *err)
 {
-	struct place *place;
+	struct dentry *dentry;
 
-	TRY(view_resolve(view, path, &place, err));
-	*out = place->now;
+	TRY(view_resolve(view, path, &dentry, err));
+	*out = dentry->now;
 	return *out ? node_check_usable(*out, err) : FAIL_PLAIN(err, KEEL_ENOENT);
 }
 
-static int find_vacant(struct view *view, const char *path, struct place **out,
+static int find_vacant(struct view *view, const char *path, struct dentry **out,
 		       struct keel_error *err)
 {
 	TRY(view_resolve(view, path, out, err));
@@ -24,17 +24,17 @@ static int find_vacant(struct view *view, const char *path, struct place **out,
 
 static int move(struct keel_tx *tx, const char *from, const char *to, struct keel_error *err)
 {
-	struct place *place;
+	struct dentry *dentry;
 	struct node *node;
 
 	TRY(error_at(err, find_movable(&tx->view, from, &node, err), from));
-	TRY(find_vacant(&tx->view, to, &place, err));
-	for (const struct place *above = place; above; above = above->parent->at)
+	TRY(find_vacant(&tx->view, to, &dentry, err));
+	for (const struct dentry *above = dentry; above; above = above->parent->at)
 		if (above->parent == node)
 			return FAIL(err, KEEL_EINVAL, "a directory cannot be moved into itself");
 	TRY(tx_touch(tx, err));
-	TRY(domain_check_arrival(&tx->view, node, place->parent, false, err));
-	view_put(node, place);
+	TRY(domain_check_arrival(&tx->view, node, dentry->parent, false, err));
+	view_put(node, dentry);
 	return KEEL_OK;
 }
 
@@ -50,8 +50,8 @@ static int check_empty(struct view *view, struct node *dir, struct keel_error *e
 	struct span rest;
 	const char *name;
 
-	for (const struct place *place = dir->folder->places; place; place = place->sibling)
-		if (place->now)
+	for (const struct dentry *dentry = dir->folder->dentries; dentry; dentry = dentry->sibling)
+		if (dentry->now)
 			return FAIL_PLAIN(err, KEEL_ENOTEMPTY);
 	if (dir->flags & NODE_STAGED)
 		return KEEL_OK;
@@ -110,16 +110,16 @@ int tx_prune_one(struct keel_tx *tx, const char *path, struct keel_error *err)
 static int link_node(struct keel_tx *tx, const char *existing, const char *path,
 		     struct keel_error *err)
 {
-	struct place *place;
+	struct dentry *dentry;
 	struct node *node;
 
 	TRY(error_at(err, find_movable(&tx->view, existing, &node, err), existing));
 	if (node->folder)
 		return error_at(err, FAIL_PLAIN(err, KEEL_EISDIR), existing);
-	TRY(find_vacant(&tx->view, path, &place, err));
+	TRY(find_vacant(&tx->view, path, &dentry, err));
 	TRY(tx_touch(tx, err));
-	TRY(domain_check_arrival(&tx->view, node, place->parent, true, err));
-	return tx_spoil(tx, alias_stage(tx, node_origin(node), place, err), path, err);
+	TRY(domain_check_arrival(&tx->view, node, dentry->parent, true, err));
+	return tx_spoil(tx, alias_stage(tx, node_origin(node), dentry, err), path, err);
 }
 
 int keel_tx_link(struct keel_tx *tx, const char *existing, const char *path, struct keel_error *err)

@@ -91,7 +91,7 @@ static int load_heritage(struct view *view, struct node *dir, struct keel_error 
 }
 
 /* Append the SELinux label of the entry that was at `place` before the transaction, if any. */
-static int add_old_label(struct buf *set, struct view *view, const struct place *place,
+static int add_old_label(struct buf *set, struct view *view, const struct dentry *dentry,
 			 struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf old = buf_on(view->site->heap);
@@ -99,9 +99,9 @@ static int add_old_label(struct buf *set, struct view *view, const struct place 
 	struct subject subject;
 	int rc;
 
-	if (!place->was || place->was->flags & NODE_STAGED)
+	if (!dentry->was || dentry->was->flags & NODE_STAGED)
 		return KEEL_OK;
-	rc = subject_of_node(&subject, view, place->was, err);
+	rc = subject_of_node(&subject, view, dentry->was, err);
 	if (rc == KEEL_OK)
 		rc = subject_xattrs(&subject, &old, err);
 	if (rc < 0)
@@ -111,22 +111,22 @@ static int add_old_label(struct buf *set, struct view *view, const struct place 
 }
 
 /* A policy gives labels by path, so that of a removed entry goes before its directory's. */
-static int add_label(struct buf *set, struct view *view, const struct place *place, uint32_t kind,
+static int add_label(struct buf *set, struct view *view, const struct dentry *dentry, uint32_t kind,
 		     struct keel_error *err)
 {
 	const size_t start = set->len;
 	struct keel_xattr label;
 
-	TRY(add_old_label(set, view, place, err));
+	TRY(add_old_label(set, view, dentry, err));
 	if (set->len == start &&
-	    xattrs_find(place->parent->folder->heritage->xattrs, XATTR_LABEL, &label))
+	    xattrs_find(dentry->parent->folder->heritage->xattrs, XATTR_LABEL, &label))
 		TRY(add(set, XATTR_LABEL, &label, err));
 	if (set->len > start && !STORE(view->site, may_set_xattr, kind, XATTR_LABEL))
 		set->len = start;
 	return KEEL_OK;
 }
 
-int draft_inherit(struct draft *draft, struct view *view, const struct place *place,
+int draft_inherit(struct draft *draft, struct view *view, const struct dentry *dentry,
 		  const struct keel_put *put, struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf set = buf_on(view->site->heap);
@@ -136,8 +136,8 @@ int draft_inherit(struct draft *draft, struct view *view, const struct place *pl
 	const struct heritage *heritage;
 	struct keel_xattr xattr;
 
-	TRY(load_heritage(view, place->parent, err));
-	heritage = place->parent->folder->heritage;
+	TRY(load_heritage(view, dentry->parent, err));
+	heritage = dentry->parent->folder->heritage;
 
 	draft->kind = kind;
 	*attrs = (struct attrs){ .mode = 0777, .uid = store->uid, .gid = store->gid };
@@ -159,7 +159,7 @@ int draft_inherit(struct draft *draft, struct view *view, const struct place *pl
 	} else if (kind != KEEL_SYMLINK) {
 		attrs->mode &= ~store->umask;
 	}
-	TRY(add_label(&set, view, place, kind, err));
+	TRY(add_label(&set, view, dentry, kind, err));
 	return draft_swap_xattrs(draft, &set, err);
 }
 
@@ -229,7 +229,7 @@ int draft_apply(struct draft *draft, const struct keel_attrs *wish, struct keel_
 	return apply_xattrs(draft, wish, disowned, err);
 }
 
-static bool may_change_id(struct site *site, enum store_right right, uint32_t from, uint32_t to)
+static bool may_change_id(struct tx_root *site, enum store_right right, uint32_t from, uint32_t to)
 {
 	return from == to || (STORE(site, may, right, to) && STORE(site, may, right, from));
 }
@@ -292,9 +292,9 @@ int draft_admit(struct draft *draft, struct keel_tx *tx, const struct attrs *fro
 	return admit_xattrs(draft, tx, from->xattrs, err);
 }
 
-static bool new_entry_may_have(struct site *site, uint32_t gid)
+static bool new_entry_may_have(struct tx_root *site, uint32_t gid)
 {
-	return site_lends(site, gid) || STORE(site, may, STORE_MAY_GROUP, gid);
+	return tx_root_lends(site, gid) || STORE(site, may, STORE_MAY_GROUP, gid);
 }
 
 int draft_admit_new(struct draft *draft, struct keel_tx *tx, struct node *parent,

@@ -28,7 +28,7 @@ static inline void draft_free(struct draft *draft)
 }
 
 /* Start as a new entry at `place` would, but with the label of any that was removed from there. */
-MUST_CHECK int draft_inherit(struct draft *draft, struct view *view, const struct place *place,
+MUST_CHECK int draft_inherit(struct draft *draft, struct view *view, const struct dentry *dentry,
 			     const struct keel_put *put, struct keel_error *err);
 
 /* Start as a copy of an entry; of its xattrs only if `with_xattrs`. */

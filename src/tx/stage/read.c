@@ -4,7 +4,7 @@
 #include "tx/stage/tx.h"
 
 struct keel_reader {
-	struct site *site;
+	struct tx_root *site;
 	store_handle file;
 	char path[];
 };
@@ -24,7 +24,7 @@ static int open_file(struct keel_tx *tx, const char *path, uint32_t flags, store
 	}
 	TRY(subject_at(&subject, &tx->view, path, err));
 	TRY(subject_check_readable(&subject, KEEL_FILE, err));
-	return STORE(&tx->site, open_file, subject.place, false, out, err);
+	return STORE(&tx->site, open_file, subject.dentry, false, out, err);
 }
 
 int keel_tx_open_reader(struct keel_tx *tx, const char *path, uint32_t flags,

@@ -39,12 +39,12 @@ static int read_file(void *context, struct chore *chore, struct keel_error *err)
 {
 	const struct fetch *fetch = context;
 	const struct keel_get *get = &fetch->files[chore->index];
-	struct site *site = fetch->view->site;
+	struct tx_root *site = fetch->view->site;
 	store_handle file;
 	int rc;
 
-	TRY(STORE(site, open_file, chore->places[0], false, &file, err));
-	rc = STORE(site, identify, (struct store_place){ file, NULL }, &chore->stats[0], err);
+	TRY(STORE(site, open_file, chore->dentries[0], false, &file, err));
+	rc = STORE(site, identify, (struct store_dentry){ file, NULL }, &chore->stats[0], err);
 	if (rc == KEEL_OK)
 		rc = STORE(site, read, file, 0, get->data, get->bytes, &chore->bytes, err);
 	STORE(site, close, file);

@@ -38,12 +38,12 @@ static void locate_watch(void *context, struct chore *chore)
 }
 
 /* One that moves is identified as it does (EXEC-1), so its generation can wait. */
-static int look_again(struct site *site, const struct node *node, struct store_place place,
+static int look_again(struct tx_root *site, const struct node *node, struct store_dentry dentry,
 		      struct keel_stat *out, struct keel_error *err)
 {
 	if (node->role == ROLE_FIXED)
-		return site_expect(site, place, KEEL_FILE, node_id(node), out, err);
-	TRY(absence_is_conflict(STORE(site, stat, place, out, err), err));
+		return tx_root_expect(site, dentry, KEEL_FILE, node_id(node), out, err);
+	TRY(absence_is_conflict(STORE(site, stat, dentry, out, err), err));
 	return out->inode == node->inode ? KEEL_OK : FAIL_CONFLICT(err);
 }
 
@@ -54,14 +54,14 @@ static int check_watch(void *context, struct chore *chore, struct keel_error *er
 	const struct as_read then = as_read_of(view, watch);
 	struct keel_stat stat;
 
-	TRY(look_again(view->site, watch->node, chore->places[0], &stat, err));
+	TRY(look_again(view->site, watch->node, chore->dentries[0], &stat, err));
 	if (then.contents != plan_witness(&stat) ||
 	    (then.ctime && then.ctime != run_ctime_digest(&stat)))
 		return FAIL_STALE(err);
 	return KEEL_OK;
 }
 
-static void blame_watch(void *context, size_t index, struct keel_error *err)
+static void watch_error_path(void *context, size_t index, struct keel_error *err)
 {
 	const struct view *view = context;
 
@@ -71,7 +71,7 @@ static void blame_watch(void *context, size_t index, struct keel_error *err)
 int watch_check_all(struct view *view, struct keel_error *err)
 {
 	static const struct gang_ops ops = { false, locate_watch, check_watch,
-					     .blame = blame_watch };
+					     .set_error_path = watch_error_path };
 
 	return gang_work(view->site, &ops, view, 0, view->watches.count, err);
 }

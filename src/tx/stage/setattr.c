@@ -33,15 +33,16 @@ static int amend_staged_file(struct keel_tx *tx, struct node *node, struct attrs
 			     uint32_t mask, struct keel_error *err)
 {
 	bool lenient = tx_has_flag(tx, KEEL_TX_SKIP_FORBIDDEN);
-	struct store_place place;
+	struct store_dentry dentry;
 	uint32_t lost = 0;
 
 	attrs.mask = attrs_reach(node->kind, mask);
-	TRY(node_place(&tx->site, node, &place, err));
-	TRY(STORE(&tx->site, set_attrs, place, node_id(node), &attrs, lenient ? &lost : NULL, err));
+	TRY(node_place(&tx->site, node, &dentry, err));
+	TRY(STORE(&tx->site, set_attrs, dentry, node_id(node), &attrs, lenient ? &lost : NULL,
+		  err));
 	tx_count_losses(tx, lost);
 	/* JOURNAL-1: the prepare barrier makes this durable. */
-	return STORE(&tx->site, flush_entry, place, err);
+	return STORE(&tx->site, flush_entry, dentry, err);
 }
 
 static int amend_node(struct keel_tx *tx, struct node *node, const struct attrs *attrs,

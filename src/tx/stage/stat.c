@@ -56,8 +56,9 @@ static int roll_fill(struct roll *roll, struct view *view, const char *path, str
 		    !view_known(view, roll->dir, span_str(name)) &&
 		    !VEC_PUSH(heap, &roll->names, name))
 			return FAIL_MEMORY(err);
-	for (const struct place *place = roll->dir->folder->places; place; place = place->sibling)
-		if (place->now && !VEC_PUSH(heap, &roll->names, place->name))
+	for (const struct dentry *dentry = roll->dir->folder->dentries; dentry;
+	     dentry = dentry->sibling)
+		if (dentry->now && !VEC_PUSH(heap, &roll->names, dentry->name))
 			return FAIL_MEMORY(err);
 	return KEEL_OK;
 }
@@ -115,7 +116,7 @@ static int target_of_path(struct keel_tx *tx, const char *path, char *target,
 
 	TRY(subject_at(&subject, &tx->view, path, err));
 	TRY(subject_check_readable(&subject, KEEL_SYMLINK, err));
-	return STORE(&tx->site, readlink, subject.place, target, err);
+	return STORE(&tx->site, readlink, subject.dentry, target, err);
 }
 
 int keel_tx_readlink(struct keel_tx *tx, const char *path, char target[KEEL_TARGET_MAX + 1],

@@ -16,18 +16,18 @@ static void report_recovery(void *context, const struct keel_pending *pending)
 		  tx_has_flag(tx, KEEL_TX_DRY_RUN)
 			  ? "an interrupted transaction would be rolled back first"
 			  : "rolled back an interrupted transaction");
-	site_warn(&tx->site, &warning);
+	tx_root_warn(&tx->site, &warning);
 }
 
 static int start(struct keel_tx *tx, struct keel_error *err)
 {
 	const struct runtime *rt = tx->site.rt;
 
-	TRY(site_check_guarantee(&tx->site, err));
+	TRY(tx_root_check_guarantee(&tx->site, err));
 	tx->lock = rt->lock_new(rt);
 	if (!tx->lock)
 		return FAIL_MEMORY(err);
-	TRY(site_recover(&tx->site, report_recovery, tx, err));
+	TRY(tx_root_recover(&tx->site, report_recovery, tx, err));
 	tx->refusal = tx->site.store->refusal;
 	if (tx_has_flag(tx, KEEL_TX_DRY_RUN))
 		tx->cannot_write = status_is_denial(private_check_possible(&tx->site, NULL));
@@ -46,7 +46,7 @@ int tx_begin(const struct runtime *rt, struct store *store, const struct keel_tx
 		store->ops->release(store, false);
 		return FAIL_MEMORY(err);
 	}
-	rc = site_init(&tx->site, rt, store, options, err);
+	rc = tx_root_init(&tx->site, rt, store, options, err);
 	if (rc == KEEL_OK)
 		rc = start(tx, err);
 	if (rc < 0)
@@ -85,7 +85,7 @@ int tx_defer_refusal(struct keel_tx *tx, int rc, const char *path, struct keel_e
 
 static int open_workspace(struct keel_tx *tx, struct keel_error *err)
 {
-	struct site *site = &tx->site;
+	struct tx_root *site = &tx->site;
 
 	TRY(tx_defer_refusal(tx, private_check_possible(site, err), site->private.name, err));
 	if (tx_has_flag(tx, KEEL_TX_DRY_RUN))
@@ -98,7 +98,7 @@ static int open_workspace(struct keel_tx *tx, struct keel_error *err)
 	TRY(workspace_furnish(&tx->ws, site, err));
 	TRY(domain_prepare_workspace(tx, err));
 
-	site_warn_of_guarantee(site);
+	tx_root_warn_of_guarantee(site);
 	return KEEL_OK;
 }
 
@@ -120,11 +120,11 @@ void tx_count_losses(struct keel_tx *tx, uint32_t lost)
 
 void tx_discard(struct keel_tx *tx)
 {
-	struct site *site = &tx->site;
+	struct tx_root *site = &tx->site;
 
-	site_close_dirs(site);
+	tx_root_close_dirs(site);
 	if (tx->has_workspace) {
-		site_forget(site);
+		tx_root_forget(site);
 		/* With no journal published, any part of it is harmless: delete it regardless. */
 		IGNORE(workspace_settle_undone(&tx->ws, site, NULL));
 		workspace_delete(&tx->ws, site);

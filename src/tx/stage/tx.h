@@ -19,7 +19,7 @@ struct learned_times {
 };
 
 struct keel_tx {
-	struct site site;
+	struct tx_root site;
 	struct view view;
 	struct lock *lock;
 

@@ -16,28 +16,28 @@ static uint64_t place_hash(const struct view *view, struct place_key key)
 
 static bool place_matches(const void *item, const void *wanted)
 {
-	const struct place *place = item;
+	const struct dentry *dentry = item;
 	const struct place_key *key = wanted;
 
-	return place->parent == key->parent && span_equal(span_str(place->name), key->name);
+	return dentry->parent == key->parent && span_equal(span_str(dentry->name), key->name);
 }
 
-static struct place *place_new(struct view *view, struct node *parent, struct span name)
+static struct dentry *place_new(struct view *view, struct node *parent, struct span name)
 {
-	struct place *place = arena_alloc(&view->arena, sizeof(*place) + name.len + 1);
+	struct dentry *dentry = arena_alloc(&view->arena, sizeof(*dentry) + name.len + 1);
 
-	if (place) {
-		place->parent = parent;
-		mem_copy(place->name, name.ptr, name.len);
+	if (dentry) {
+		dentry->parent = parent;
+		mem_copy(dentry->name, name.ptr, name.len);
 	}
-	return place;
+	return dentry;
 }
 
-static bool place_index(struct view *view, struct place *place)
+static bool place_index(struct view *view, struct dentry *dentry)
 {
-	const struct place_key key = { place->parent, span_str(place->name) };
+	const struct place_key key = { dentry->parent, span_str(dentry->name) };
 
-	return table_add(&view->places, view->site->heap, place_hash(view, key), place);
+	return table_add(&view->dentries, view->site->heap, place_hash(view, key), dentry);
 }
 
 /* A directory gets `dir`, or a new one if that is NULL. `node` may be NULL, as for a failure. */
@@ -68,7 +68,7 @@ static struct node *node_new(struct view *view, uint32_t kind)
 	return node_init(view, view_nth(view, view->node_count), kind, NULL);
 }
 
-void node_set_home(struct node *node, struct place *home)
+void node_set_home(struct node *node, struct dentry *home)
 {
 	if (node->home)
 		node->home->was = NULL;
@@ -80,13 +80,13 @@ void node_set_home(struct node *node, struct place *home)
 	}
 }
 
-static void view_adopt(struct view *view, struct node *node, struct place *home)
+static void view_adopt(struct view *view, struct node *node, struct dentry *home)
 {
 	node_set_home(node, home);
 	view->node_count++;
 }
 
-int view_init(struct view *view, struct site *site, struct dir *staged, struct keel_error *err)
+int view_init(struct view *view, struct tx_root *site, struct dir *staged, struct keel_error *err)
 {
 	*view = (struct view){
 		.site = site,
@@ -106,9 +106,9 @@ int view_init(struct view *view, struct site *site, struct dir *staged, struct k
 
 int view_narrow(struct view *view, struct keel_error *err)
 {
-	table_free(&view->places, view->site->heap);
+	table_free(&view->dentries, view->site->heap);
 	for (size_t i = 0; i < view->node_count; i++) {
-		struct place *home = view_nth(view, i)->home;
+		struct dentry *home = view_nth(view, i)->home;
 
 		if (!(home->parent->flags & NODE_ALIVE) && home->parent != view->staging &&
 		    !place_index(view, home))
@@ -119,7 +119,7 @@ int view_narrow(struct view *view, struct keel_error *err)
 
 void view_shed(struct view *view)
 {
-	table_free(&view->places, view->site->heap);
+	table_free(&view->dentries, view->site->heap);
 	VEC_FREE(view->site->heap, &view->node_blocks);
 	view->node_count = 0;
 	if (view->watches.count)
@@ -132,29 +132,29 @@ void view_free(struct view *view)
 {
 	if (!view->site)
 		return;
-	site_close_dirs(view->site);
+	tx_root_close_dirs(view->site);
 	VEC_FREE(view->site->heap, &view->watches);
 	view_shed(view);
 	arena_free(&view->arena);
 }
 
-struct place *view_known(const struct view *view, const struct node *parent, struct span name)
+struct dentry *view_known(const struct view *view, const struct node *parent, struct span name)
 {
 	const struct place_key key = { parent, name };
 
-	return table_find(&view->places, place_hash(view, key), place_matches, &key);
+	return table_find(&view->dentries, place_hash(view, key), place_matches, &key);
 }
 
 /* Give a name that has no place one, with a base node if `stat` is not NULL. */
-static int add_place(struct view *view, struct place *place, const struct keel_stat *stat,
+static int add_place(struct view *view, struct dentry *dentry, const struct keel_stat *stat,
 		     struct keel_error *err)
 {
 	struct node *node = stat ? node_new(view, stat->kind) : NULL;
 
-	if ((stat && !node) || !place_index(view, place))
+	if ((stat && !node) || !place_index(view, dentry))
 		return FAIL_MEMORY(err);
-	place->sibling = place->parent->folder->places;
-	place->parent->folder->places = place;
+	dentry->sibling = dentry->parent->folder->dentries;
+	dentry->parent->folder->dentries = dentry;
 	if (!stat)
 		return KEEL_OK;
 
@@ -162,42 +162,42 @@ static int add_place(struct view *view, struct place *place, const struct keel_s
 	node->flags = stat->flags & KEEL_STAT_MOUNT ? NODE_MOUNT : 0;
 	if (node->folder)
 		node->folder->dir->id = identity_of(stat);
-	view_adopt(view, node, place);
-	view_put(node, place);
+	view_adopt(view, node, dentry);
+	view_put(node, dentry);
 	return KEEL_OK;
 }
 
-int view_place(struct view *view, struct node *parent, struct span name, struct place **out,
+int view_place(struct view *view, struct node *parent, struct span name, struct dentry **out,
 	       struct keel_error *err)
 {
 	struct keel_stat stat;
-	struct place *place;
+	struct dentry *dentry;
 	int rc = KEEL_ENOENT;
 
 	*out = view_known(view, parent, name);
 	if (*out)
 		return KEEL_OK;
-	place = place_new(view, parent, name);
-	if (!place)
+	dentry = place_new(view, parent, name);
+	if (!dentry)
 		return FAIL_MEMORY(err);
 	if (!(parent->flags & NODE_STAGED))
-		rc = dir_identify(view->site, parent->folder->dir, place->name, &stat, err);
+		rc = dir_identify(view->site, parent->folder->dir, dentry->name, &stat, err);
 	if (rc != KEEL_ENOENT)
 		TRY(rc);
-	TRY(add_place(view, place, rc == KEEL_OK ? &stat : NULL, err));
-	*out = place;
+	TRY(add_place(view, dentry, rc == KEEL_OK ? &stat : NULL, err));
+	*out = dentry;
 	return KEEL_OK;
 }
 
 int view_meet(struct view *view, struct node *parent, struct span name,
 	      const struct keel_stat *stat, struct node **out, struct keel_error *err)
 {
-	struct place *place = place_new(view, parent, name);
+	struct dentry *dentry = place_new(view, parent, name);
 
-	if (!place)
+	if (!dentry)
 		return FAIL_MEMORY(err);
-	TRY(add_place(view, place, stat, err));
-	*out = place->now;
+	TRY(add_place(view, dentry, stat, err));
+	*out = dentry->now;
 	return KEEL_OK;
 }
 
@@ -250,18 +250,18 @@ int view_parent(struct view *view, const char *path, struct node **parent, struc
 	*parent = view->root;
 	*name = span_of(NULL, 0);
 	for (; path_next(&rest, &next); *name = next) {
-		struct place *place;
+		struct dentry *dentry;
 
 		if (!name->len)
 			continue;
-		TRY(view_place(view, *parent, *name, &place, err));
-		TRY(node_check_enterable(place->now, err));
-		*parent = place->now;
+		TRY(view_place(view, *parent, *name, &dentry, err));
+		TRY(node_check_enterable(dentry->now, err));
+		*parent = dentry->now;
 	}
 	return KEEL_OK;
 }
 
-int view_resolve(struct view *view, const char *path, struct place **out, struct keel_error *err)
+int view_resolve(struct view *view, const char *path, struct dentry **out, struct keel_error *err)
 {
 	struct node *parent;
 	struct span name;
@@ -275,18 +275,18 @@ int view_resolve(struct view *view, const char *path, struct place **out, struct
 
 int view_node(struct view *view, const char *path, struct node **out, struct keel_error *err)
 {
-	struct place *place;
+	struct dentry *dentry;
 	struct span name;
 
 	TRY(view_parent(view, path, out, &name, err));
 	if (!name.len)
 		return KEEL_OK;
-	TRY(view_place(view, *out, name, &place, err));
-	*out = place->now;
+	TRY(view_place(view, *out, name, &dentry, err));
+	*out = dentry->now;
 	return *out ? KEEL_OK : FAIL_PLAIN(err, KEEL_ENOENT);
 }
 
-void view_put(struct node *node, struct place *to)
+void view_put(struct node *node, struct dentry *to)
 {
 	if (to && to->now)
 		to->now->at = NULL;
@@ -303,7 +303,7 @@ void view_put(struct node *node, struct place *to)
  * much the quicker, and more so if their lengths differ. That does not matter among few names, and
  * among very many memory matters more.
  */
-struct place *view_new_slot(struct view *view)
+struct dentry *view_new_slot(struct view *view)
 {
 	enum { FEW = 32, VERY_MANY = 1 << 16, LENGTHS = 16 };
 	static const char zeros[] = "000000000000000000000000000000000000";
@@ -315,11 +315,11 @@ struct place *view_new_slot(struct view *view)
 	return place_new(view, view->staging, span_of(name, len));
 }
 
-int view_stage(struct view *view, struct place *to, uint32_t kind, struct node **out,
+int view_stage(struct view *view, struct dentry *to, uint32_t kind, struct node **out,
 	       struct keel_error *err)
 {
 	bool in_place = to->parent->flags & NODE_STAGED && !to->was; /* VIEW-3 */
-	struct place *home = in_place ? to : view_new_slot(view);
+	struct dentry *home = in_place ? to : view_new_slot(view);
 	struct node *node = node_new(view, kind);
 
 	if (!home || !node)
@@ -363,7 +363,7 @@ struct dir_spot node_spot(const struct node *node)
 	return (struct dir_spot){ node->home->parent->folder->dir, node->home->name };
 }
 
-int node_place(struct site *site, const struct node *node, struct store_place *out,
+int node_place(struct tx_root *site, const struct node *node, struct store_dentry *out,
 	       struct keel_error *err)
 {
 	struct dir_spot spot = node_spot(node);
@@ -371,19 +371,19 @@ int node_place(struct site *site, const struct node *node, struct store_place *o
 	return dir_place(site, spot.dir, spot.name, out, err);
 }
 
-int node_identify(struct site *site, const struct node *node, struct keel_stat *out,
+int node_identify(struct tx_root *site, const struct node *node, struct keel_stat *out,
 		  struct keel_error *err)
 {
-	struct store_place place;
+	struct store_dentry dentry;
 
-	TRY(absence_is_conflict(node_place(site, node, &place, err), err));
-	return site_expect(site, place, node->kind, node_id(node), out, err);
+	TRY(absence_is_conflict(node_place(site, node, &dentry, err), err));
+	return tx_root_expect(site, dentry, node->kind, node_id(node), out, err);
 }
 
 void node_name_in_error(const struct node *node, struct keel_error *err)
 {
-	const struct place *place;
+	const struct dentry *dentry;
 
-	for (; (place = node->flags & NODE_STAGED ? node->at : node->home); node = place->parent)
-		error_under(err, span_str(place->name));
+	for (; (dentry = node->flags & NODE_STAGED ? node->at : node->home); node = dentry->parent)
+		error_under(err, span_str(dentry->name));
 }

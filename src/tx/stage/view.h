@@ -23,11 +23,11 @@
 #include "base/vec.h"
 #include "tx/workspace/parallel.h"
 
-struct place {
+struct dentry {
 	struct node *parent;
 	struct node *was; /* on the store */
 	struct node *now; /* in the view */
-	struct place *sibling;
+	struct dentry *sibling;
 	char name[];
 };
 
@@ -63,14 +63,14 @@ struct heritage {
 
 struct folder {
 	struct dir *dir; /* follows the node's home */
-	struct place *places;
+	struct dentry *dentries;
 	const struct heritage *heritage; /* NULL until it is needed */
 	const struct store_domain *domain; /* the same; see domain.h */
 	uint32_t wave; /* scratch for the planner */
 };
 
 struct node {
-	struct place *home, *at; /* NULL for the root; `at` also once it is removed */
+	struct dentry *home, *at; /* NULL for the root; `at` also once it is removed */
 	struct folder *folder; /* of a directory */
 	uint64_t inode;
 	union {
@@ -100,10 +100,10 @@ struct watch {
 #define NODES_PER_BLOCK 32
 
 struct view {
-	struct site *site;
+	struct tx_root *site;
 	struct arena arena, node_arena;
 	uint64_t seed;
-	struct table places, changes;
+	struct table dentries, changes;
 	VEC(struct node *) node_blocks;
 	size_t node_count;
 	struct node *root, *staging; /* which have no numbers */
@@ -146,7 +146,7 @@ static inline struct node *view_nth(const struct view *view, size_t number)
 	return &view->node_blocks.at[number / NODES_PER_BLOCK][number % NODES_PER_BLOCK];
 }
 
-MUST_CHECK int view_init(struct view *view, struct site *site, struct dir *staged,
+MUST_CHECK int view_init(struct view *view, struct tx_root *site, struct dir *staged,
 			 struct keel_error *err);
 void view_free(struct view *view);
 
@@ -163,30 +163,30 @@ MUST_CHECK int view_parent(struct view *view, const char *path, struct node **pa
 			   struct span *name, struct keel_error *err);
 
 /* The place of `name`, if it has one. */
-struct place *view_known(const struct view *view, const struct node *parent, struct span name);
+struct dentry *view_known(const struct view *view, const struct node *parent, struct span name);
 /* The same, but asking the store if it has none. */
 MUST_CHECK int view_place(struct view *view, struct node *parent, struct span name,
-			  struct place **out, struct keel_error *err);
+			  struct dentry **out, struct keel_error *err);
 /* The node for a name that has no place yet, of which the store's identify() has said `stat`. */
 MUST_CHECK int view_meet(struct view *view, struct node *parent, struct span name,
 			 const struct keel_stat *stat, struct node **out, struct keel_error *err);
 /* The place of `path`, taken or not. KEEL_EINVAL for the root. */
-MUST_CHECK int view_resolve(struct view *view, const char *path, struct place **out,
+MUST_CHECK int view_resolve(struct view *view, const char *path, struct dentry **out,
 			    struct keel_error *err);
 /* The node at `path`, which may be the root. */
 MUST_CHECK int view_node(struct view *view, const char *path, struct node **out,
 			 struct keel_error *err);
 
 /* Put `node` at `to`, removing what is there. Either may be NULL. */
-void view_put(struct node *node, struct place *to);
+void view_put(struct node *node, struct dentry *to);
 
 /* A staged node for `to`, with a home where the caller will create it. Not yet put there. */
-MUST_CHECK int view_stage(struct view *view, struct place *to, uint32_t kind, struct node **out,
+MUST_CHECK int view_stage(struct view *view, struct dentry *to, uint32_t kind, struct node **out,
 			  struct keel_error *err);
 /* An unused name in staged/, or NULL when out of memory. */
-struct place *view_new_slot(struct view *view);
+struct dentry *view_new_slot(struct view *view);
 /* Record that a node is now at `home` on the store. */
-void node_set_home(struct node *node, struct place *home);
+void node_set_home(struct node *node, struct dentry *home);
 
 struct change *view_change(const struct view *view, uint64_t inode);
 /* The same for a base node, made if there is none. NULL when out of memory. */
@@ -199,17 +199,17 @@ MUST_CHECK int node_check_enterable(const struct node *node, struct keel_error *
 
 /* Where a node is on the store. */
 struct dir_spot node_spot(const struct node *node);
-MUST_CHECK int node_place(struct site *site, const struct node *node, struct store_place *out,
+MUST_CHECK int node_place(struct tx_root *site, const struct node *node, struct store_dentry *out,
 			  struct keel_error *err);
 /* Stat it there. KEEL_ECONFLICT if something else has taken its place. */
-MUST_CHECK int node_identify(struct site *site, const struct node *node, struct keel_stat *out,
+MUST_CHECK int node_identify(struct tx_root *site, const struct node *node, struct keel_stat *out,
 			     struct keel_error *err);
 
 /* Set the error's path to the one by which the caller knows the node. */
 void node_name_in_error(const struct node *node, struct keel_error *err);
 
 /* If `rc` is a failure and names no path yet, name the node. Returns `rc`. */
-static inline int node_blame(const struct node *node, int rc, struct keel_error *err)
+static inline int node_error_path(const struct node *node, int rc, struct keel_error *err)
 {
 	if (rc < 0 && err && !err->path[0])
 		node_name_in_error(node, err);

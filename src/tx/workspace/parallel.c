@@ -7,7 +7,7 @@ enum {
 };
 
 struct gang {
-	struct site *site;
+	struct tx_root *site;
 	const struct gang_ops *ops;
 	void *context;
 	size_t next, end;
@@ -18,10 +18,11 @@ struct gang {
 	size_t slots; /* of the site's open directories: at least as many as it uses */
 };
 
-static int blame(const struct gang *gang, const struct chore *chore, int rc, struct keel_error *err)
+static int set_error_path(const struct gang *gang, const struct chore *chore, int rc,
+			  struct keel_error *err)
 {
-	if (rc < 0 && gang->ops->blame && (!err || !err->path[0]))
-		gang->ops->blame(gang->context, chore->index, err);
+	if (rc < 0 && gang->ops->set_error_path && (!err || !err->path[0]))
+		gang->ops->set_error_path(gang->context, chore->index, err);
 	return rc;
 }
 
@@ -30,7 +31,7 @@ static int open_spots(struct gang *gang, struct chore *chore, struct keel_error 
 	for (size_t i = 0; i < CHORE_SPOTS && chore->spots[i].dir; i++) {
 		struct dir_spot spot = chore->spots[i];
 
-		TRY(dir_place(gang->site, spot.dir, spot.name, &chore->places[i], err));
+		TRY(dir_place(gang->site, spot.dir, spot.name, &chore->dentries[i], err));
 		if (!gang->count || spot.dir != chore[-1].spots[i].dir)
 			gang->slots += SLOTS_PER_DIR;
 	}
@@ -55,14 +56,14 @@ static int round_fill(struct gang *gang, struct keel_error *err)
 		if (!chore->spots[0].dir)
 			continue;
 		if (gang->ops->cancelable)
-			TRY(site_check_canceled(gang->site, err));
+			TRY(tx_root_check_canceled(gang->site, err));
 		rc = open_spots(gang, chore, err);
 		if (rc < 0 && gang->ops->excuse &&
 		    gang->ops->excuse(gang->context, chore->index, rc)) {
 			gang->slots += (size_t)CHORE_SPOTS * SLOTS_PER_DIR;
 			continue;
 		}
-		TRY(blame(gang, chore, absence_is_conflict(rc, err), err));
+		TRY(set_error_path(gang, chore, absence_is_conflict(rc, err), err));
 		gang->count++;
 	}
 	return KEEL_OK;
@@ -79,13 +80,14 @@ static int round_play(struct gang *gang, struct keel_error *err)
 {
 	const struct chore *chores = gang->chores;
 	size_t done = 0;
-	int rc = gang->count == 1 ? act(gang, 0, err)
-				  : STORE(gang->site, spread, gang->count, act, gang, &done, err);
+	int rc = gang->count == 1
+			 ? act(gang, 0, err)
+			 : STORE(gang->site, parallel_for, gang->count, act, gang, &done, err);
 
-	TRY(blame(gang, &chores[done], rc, err));
+	TRY(set_error_path(gang, &chores[done], rc, err));
 	for (size_t i = 0; gang->ops->finish && i < gang->count; i++)
-		TRY(blame(gang, &chores[i], gang->ops->finish(gang->context, &chores[i], err),
-			  err));
+		TRY(set_error_path(gang, &chores[i],
+				   gang->ops->finish(gang->context, &chores[i], err), err));
 	return KEEL_OK;
 }
 
@@ -99,10 +101,10 @@ static int play_rounds(struct gang *gang, struct keel_error *err)
 	return KEEL_OK;
 }
 
-int gang_work(struct site *site, const struct gang_ops *ops, void *context, size_t first,
+int gang_work(struct tx_root *site, const struct gang_ops *ops, void *context, size_t first,
 	      size_t end, struct keel_error *err)
 {
-	size_t room = site->store->ops->spread ? MIN(end - first, ROUND_CHORES) : 1;
+	size_t room = site->store->ops->parallel_for ? MIN(end - first, ROUND_CHORES) : 1;
 	struct chore one, *many = room > 1 ? heap_array(site->heap, room, sizeof(one)) : NULL;
 	struct gang gang = { site,
 			     ops,

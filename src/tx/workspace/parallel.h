@@ -24,7 +24,7 @@ struct dir_spot {
 struct chore {
 	size_t index;
 	struct dir_spot spots[CHORE_SPOTS];
-	struct store_place places[CHORE_SPOTS]; /* the same, for the store */
+	struct store_dentry dentries[CHORE_SPOTS]; /* the same, for the store */
 
 	/* For act() to tell finish(). */
 	struct keel_stat stats[CHORE_SPOTS];
@@ -38,7 +38,7 @@ struct gang_ops {
 	int (*act)(void *context, struct chore *chore, struct keel_error *err);
 	/* These two may be NULL. The second names the path of a chore that has failed. */
 	int (*finish)(void *context, const struct chore *chore, struct keel_error *err);
-	void (*blame)(void *context, size_t index, struct keel_error *err);
+	void (*set_error_path)(void *context, size_t index, struct keel_error *err);
 	/* May be NULL. A chore's directory could not be opened, with `rc`. True skips the chore. */
 	bool (*excuse)(void *context, size_t index, int rc);
 };
@@ -47,7 +47,7 @@ struct gang_ops {
  * Do the chores from `first` up to `end`, until one fails. KEEL_ECONFLICT if a directory is not
  * where it was. Lack of memory only makes it slower.
  */
-MUST_CHECK int gang_work(struct site *site, const struct gang_ops *ops, void *context, size_t first,
-			 size_t end, struct keel_error *err);
+MUST_CHECK int gang_work(struct tx_root *site, const struct gang_ops *ops, void *context,
+			 size_t first, size_t end, struct keel_error *err);
 
 #endif

@@ -9,7 +9,7 @@
 
 #include "tx/workspace/workspace.h"
 
-int probe_verdict(const struct site *site, int rc, const char *what, struct keel_error *err)
+int probe_verdict(const struct tx_root *site, int rc, const char *what, struct keel_error *err)
 {
 	if (rc != KEEL_ENOTSUP)
 		return rc;
@@ -17,7 +17,7 @@ int probe_verdict(const struct site *site, int rc, const char *what, struct keel
 		    site->store->filesystem, what);
 }
 
-static int make_file(struct site *site, struct dir *dir, const char *name, struct identity *id,
+static int make_file(struct tx_root *site, struct dir *dir, const char *name, struct identity *id,
 		     struct keel_error *err)
 {
 	struct keel_stat stat;
@@ -31,7 +31,7 @@ static int make_file(struct site *site, struct dir *dir, const char *name, struc
 }
 
 /* KEEL_ENOTSUP unless `name` is `id`. */
-static int expect(struct site *site, struct dir *dir, const char *name, struct identity id,
+static int expect(struct tx_root *site, struct dir *dir, const char *name, struct identity id,
 		  struct keel_error *err)
 {
 	struct keel_stat stat;
@@ -40,7 +40,7 @@ static int expect(struct site *site, struct dir *dir, const char *name, struct i
 	return identity_equal(identity_of(&stat), id) ? KEEL_OK : KEEL_ENOTSUP;
 }
 
-static int probe_no_replace(struct site *site, struct dir *dir, struct keel_error *err)
+static int probe_no_replace(struct tx_root *site, struct dir *dir, struct keel_error *err)
 {
 	int rc = dir_rename(site, dir, "a", dir, "b", STORE_NOREPLACE, err);
 
@@ -49,7 +49,7 @@ static int probe_no_replace(struct site *site, struct dir *dir, struct keel_erro
 	return rc < 0 ? rc : KEEL_ENOTSUP;
 }
 
-static int probe_in(struct site *site, struct dir *dir, struct abilities *out,
+static int probe_in(struct tx_root *site, struct dir *dir, struct abilities *out,
 		    struct keel_error *err)
 {
 	struct identity a, b;
@@ -77,7 +77,7 @@ static int probe_in(struct site *site, struct dir *dir, struct abilities *out,
 	return rc == KEEL_ENOENT ? KEEL_OK : rc;
 }
 
-int probe(struct site *site, struct abilities *out, struct keel_error *err)
+int probe(struct tx_root *site, struct abilities *out, struct keel_error *err)
 {
 	struct workspace ws;
 	int rc;

@@ -10,10 +10,10 @@ struct abilities {
 };
 
 /* KEEL_EFILESYSTEM for something that is missing. Any other failure is no verdict. */
-MUST_CHECK int probe(struct site *site, struct abilities *out, struct keel_error *err);
+MUST_CHECK int probe(struct tx_root *site, struct abilities *out, struct keel_error *err);
 
 /* Turn KEEL_ENOTSUP into the verdict that the filesystem lacks `what`. Returns the status. */
-MUST_CHECK int probe_verdict(const struct site *site, int rc, const char *what,
+MUST_CHECK int probe_verdict(const struct tx_root *site, int rc, const char *what,
 			     struct keel_error *err);
 
 #endif

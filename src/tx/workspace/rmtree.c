@@ -8,7 +8,7 @@ enum { PILE_NAMES = 256 };
 
 /* Entries of one directory that are known to be no directories, and so can go together. */
 struct pile {
-	struct site *site;
+	struct tx_root *site;
 	struct dir *dir;
 	size_t count, resume;
 	const char *names[PILE_NAMES];
@@ -25,12 +25,12 @@ static void locate_name(void *context, struct chore *chore)
 static int remove_name(void *context, struct chore *chore, struct keel_error *err)
 {
 	const struct pile *pile = context;
-	int rc = STORE(pile->site, remove, chore->places[0], KEEL_FILE, err);
+	int rc = STORE(pile->site, remove, chore->dentries[0], KEEL_FILE, err);
 
 	return rc == KEEL_ENOENT ? KEEL_OK : rc;
 }
 
-static void blame_name(void *context, size_t index, struct keel_error *err)
+static void name_error_path(void *context, size_t index, struct keel_error *err)
 {
 	struct pile *pile = context;
 
@@ -40,7 +40,8 @@ static void blame_name(void *context, size_t index, struct keel_error *err)
 
 static int pile_remove(struct pile *pile, struct keel_error *err)
 {
-	static const struct gang_ops ops = { false, locate_name, remove_name, .blame = blame_name };
+	static const struct gang_ops ops = { false, locate_name, remove_name,
+					     .set_error_path = name_error_path };
 	int first = gang_work(pile->site, &ops, pile, 0, pile->count, err);
 
 	for (int rc = first; rc < 0;)
@@ -80,10 +81,10 @@ static int sweep_or_pile(struct descent *walk, struct pile *pile, struct keel_er
 	/* A program that still has a removed directory open may delete things in it too. */
 	if (rc == KEEL_ENOENT)
 		rc = KEEL_OK;
-	return piled < 0 ? piled : dir_blame(walk->dir, walk->name, rc, err);
+	return piled < 0 ? piled : dir_error_path(walk->dir, walk->name, rc, err);
 }
 
-int sweep(struct site *site, struct dir *parent, const char *name, struct keel_error *err)
+int sweep(struct tx_root *site, struct dir *parent, const char *name, struct keel_error *err)
 {
 	CLEANUP(descent_end) struct descent walk = descent_at(site, parent, name);
 	struct pile pile = { .site = site };

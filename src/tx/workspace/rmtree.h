@@ -5,7 +5,7 @@
 #include "tx/workspace/root.h"
 
 /* Delete all that can be deleted of the directory `name`, and report the first failure. */
-MUST_CHECK int sweep(struct site *site, struct dir *parent, const char *name,
+MUST_CHECK int sweep(struct tx_root *site, struct dir *parent, const char *name,
 		     struct keel_error *err);
 
 #endif

@@ -7,13 +7,13 @@
 	(KEEL_TX_ALLOW_UNTESTED_FS | KEEL_TX_CREATE_ROOT | KEEL_TX_SKIP_FORBIDDEN | \
 	 KEEL_TX_REQUIRE_POWER_SAFE | KEEL_TX_DRY_RUN | KEEL_TX_FORCE_RECOVERY)
 
-int site_init(struct site *site, const struct runtime *rt, struct store *store,
-	      const struct keel_tx_options *options, struct keel_error *err)
+int tx_root_init(struct tx_root *site, const struct runtime *rt, struct store *store,
+		 const struct keel_tx_options *options, struct keel_error *err)
 {
 	struct keel_stat root;
 
-	*site = (struct site){ .rt = rt, .heap = &rt->heap, .store = store };
-	site->open_room = MIN(MAX(store->spare_handles, SITE_LEAST_OPEN), SITE_MOST_OPEN);
+	*site = (struct tx_root){ .rt = rt, .heap = &rt->heap, .store = store };
+	site->open_room = MIN(MAX(store->spare_handles, TX_ROOT_LEAST_OPEN), TX_ROOT_MOST_OPEN);
 	site->private = (struct dir){ .parent = &site->root, .name = PRIVATE_NAME };
 	if (options && (options->version > 1 || options->flags & ~(uint32_t)KNOWN_FLAGS))
 		return FAIL(err, KEEL_EINVAL, "these options are for a later version of keel");
@@ -28,14 +28,14 @@ int site_init(struct site *site, const struct runtime *rt, struct store *store,
 	return KEEL_OK;
 }
 
-void site_close_dirs(struct site *site)
+void tx_root_close_dirs(struct tx_root *site)
 {
 	for (size_t i = 0; i < site->open_room; i++)
 		if (site->open[i].dir)
 			dir_drop(site, site->open[i].dir);
 }
 
-int site_check_guarantee(const struct site *site, struct keel_error *err)
+int tx_root_check_guarantee(const struct tx_root *site, struct keel_error *err)
 {
 	const struct store *store = site->store;
 	uint32_t flags = site->options.flags;
@@ -53,7 +53,7 @@ int site_check_guarantee(const struct site *site, struct keel_error *err)
 	return KEEL_OK;
 }
 
-void site_warn_of_guarantee(const struct site *site)
+void tx_root_warn_of_guarantee(const struct tx_root *site)
 {
 	const struct store *store = site->store;
 	struct keel_error warning;
@@ -70,23 +70,23 @@ void site_warn_of_guarantee(const struct site *site)
 			  store->filesystem);
 	else
 		return;
-	site_warn(site, &warning);
+	tx_root_warn(site, &warning);
 }
 
-int site_check_canceled(const struct site *site, struct keel_error *err)
+int tx_root_check_canceled(const struct tx_root *site, struct keel_error *err)
 {
 	if (site->options.canceled && site->options.canceled(site->options.context))
 		return FAIL_PLAIN(err, KEEL_ECANCELED);
 	return KEEL_OK;
 }
 
-void site_warn(const struct site *site, const struct keel_error *warning)
+void tx_root_warn(const struct tx_root *site, const struct keel_error *warning)
 {
 	if (site->options.on_warning)
 		site->options.on_warning(site->options.context, warning);
 }
 
-int site_conclude(struct site *site, struct keel_error *err)
+int tx_root_conclude(struct tx_root *site, struct keel_error *err)
 {
 	struct keel_error fault;
 
@@ -95,7 +95,7 @@ int site_conclude(struct site *site, struct keel_error *err)
 	if (fault.code == KEEL_EUNKNOWN)
 		return FAIL(err, KEEL_EUNKNOWN, "%s", fault.message);
 	error_append(&fault, "; `keel recover` will finish tidying up");
-	site_warn(site, &fault);
+	tx_root_warn(site, &fault);
 	return KEEL_OK;
 }
 
@@ -107,20 +107,20 @@ bool stat_is_inode(const struct keel_stat *stat, uint32_t kind, struct identity 
 	return (stat->kind == kind || was_faked) && identity_equal(identity_of(stat), id);
 }
 
-int site_expect(struct site *site, struct store_place place, uint32_t kind, struct identity id,
-		struct keel_stat *out, struct keel_error *err)
+int tx_root_expect(struct tx_root *site, struct store_dentry dentry, uint32_t kind,
+		   struct identity id, struct keel_stat *out, struct keel_error *err)
 {
-	TRY(absence_is_conflict(STORE(site, identify, place, out, err), err));
+	TRY(absence_is_conflict(STORE(site, identify, dentry, out, err), err));
 	if (!stat_is_inode(out, kind, id))
 		return FAIL_CONFLICT(err);
 	return KEEL_OK;
 }
 
-bool site_has_lost(struct site *site, struct store_place place, uint32_t kind, struct identity id,
-		   enum tolerance tolerance)
+bool tx_root_has_lost(struct tx_root *site, struct store_dentry dentry, uint32_t kind,
+		      struct identity id, enum tolerance tolerance)
 {
 	struct keel_stat stat;
-	int rc = tolerance ? STORE(site, identify, place, &stat, NULL) : KEEL_EINVAL;
+	int rc = tolerance ? STORE(site, identify, dentry, &stat, NULL) : KEEL_EINVAL;
 
 	/* With no generation, as on overlayfs, it may be a successor with the same number. */
 	if (rc == KEEL_OK && (!stat_is_inode(&stat, kind, id) || !stat.generation))
@@ -129,7 +129,7 @@ bool site_has_lost(struct site *site, struct store_place place, uint32_t kind, s
 }
 
 /* The handle of the root, or of a directory that is open. */
-static store_handle dir_use(struct site *site, const struct dir *dir)
+static store_handle dir_use(struct tx_root *site, const struct dir *dir)
 {
 	if (!dir->parent)
 		return site->store->root;
@@ -166,7 +166,7 @@ const char *dir_path(const struct dir *dir, const struct dir *top, struct buf *p
 	return (const char *)end;
 }
 
-int dir_open(struct site *site, struct dir *dir, store_handle *out, struct keel_error *err)
+int dir_open(struct tx_root *site, struct dir *dir, store_handle *out, struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf storage = buf_on(site->heap);
 	const struct dir *from = nearest_open_ancestor(dir);
@@ -184,7 +184,7 @@ int dir_open(struct site *site, struct dir *dir, store_handle *out, struct keel_
 	return KEEL_OK;
 }
 
-int dir_get(struct site *site, struct dir *dir, store_handle *out, struct keel_error *err)
+int dir_get(struct tx_root *site, struct dir *dir, store_handle *out, struct keel_error *err)
 {
 	if (dir->parent && !dir->slot) {
 		struct open_dir *oldest = site->open;
@@ -203,7 +203,7 @@ int dir_get(struct site *site, struct dir *dir, store_handle *out, struct keel_e
 	return KEEL_OK;
 }
 
-void dir_drop(struct site *site, struct dir *dir)
+void dir_drop(struct tx_root *site, struct dir *dir)
 {
 	if (!dir->slot)
 		return;
@@ -212,51 +212,51 @@ void dir_drop(struct site *site, struct dir *dir)
 	dir->slot = 0;
 }
 
-int dir_place(struct site *site, struct dir *dir, const char *name, struct store_place *out,
+int dir_place(struct tx_root *site, struct dir *dir, const char *name, struct store_dentry *out,
 	      struct keel_error *err)
 {
 	out->name = name;
 	return dir_get(site, dir, &out->dir, err);
 }
 
-int dir_stat(struct site *site, struct dir *dir, const char *name, struct keel_stat *out,
+int dir_stat(struct tx_root *site, struct dir *dir, const char *name, struct keel_stat *out,
 	     struct keel_error *err)
 {
-	struct store_place place;
+	struct store_dentry dentry;
 
-	TRY(dir_place(site, dir, name, &place, err));
-	return STORE(site, stat, place, out, err);
+	TRY(dir_place(site, dir, name, &dentry, err));
+	return STORE(site, stat, dentry, out, err);
 }
 
-int dir_identify(struct site *site, struct dir *dir, const char *name, struct keel_stat *out,
+int dir_identify(struct tx_root *site, struct dir *dir, const char *name, struct keel_stat *out,
 		 struct keel_error *err)
 {
-	struct store_place place;
+	struct store_dentry dentry;
 
-	TRY(dir_place(site, dir, name, &place, err));
-	return STORE(site, identify, place, out, err);
+	TRY(dir_place(site, dir, name, &dentry, err));
+	return STORE(site, identify, dentry, out, err);
 }
 
-int dir_remove(struct site *site, struct dir *dir, const char *name, uint32_t kind,
+int dir_remove(struct tx_root *site, struct dir *dir, const char *name, uint32_t kind,
 	       struct keel_error *err)
 {
-	struct store_place place;
+	struct store_dentry dentry;
 
-	TRY(dir_place(site, dir, name, &place, err));
-	return STORE(site, remove, place, kind, err);
+	TRY(dir_place(site, dir, name, &dentry, err));
+	return STORE(site, remove, dentry, kind, err);
 }
 
-int dir_rename(struct site *site, struct dir *from_dir, const char *from, struct dir *to_dir,
+int dir_rename(struct tx_root *site, struct dir *from_dir, const char *from, struct dir *to_dir,
 	       const char *to, enum store_rename how, struct keel_error *err)
 {
-	struct store_place source, destination;
+	struct store_dentry source, destination;
 
 	TRY(dir_place(site, from_dir, from, &source, err));
 	TRY(dir_place(site, to_dir, to, &destination, err));
 	return STORE(site, rename, source, destination, how, err);
 }
 
-int dir_flush(struct site *site, struct dir *dir, struct keel_error *err)
+int dir_flush(struct tx_root *site, struct dir *dir, struct keel_error *err)
 {
 	store_handle handle;
 
@@ -264,17 +264,17 @@ int dir_flush(struct site *site, struct dir *dir, struct keel_error *err)
 	return STORE(site, flush_dir, handle, err);
 }
 
-int dir_open_up(struct site *site, struct dir *dir, const char *name, const struct keel_stat *stat,
-		struct keel_error *err)
+int dir_open_up(struct tx_root *site, struct dir *dir, const char *name,
+		const struct keel_stat *stat, struct keel_error *err)
 {
 	const struct attrs attrs = { KEEL_ATTR_MODE, .mode = stat->mode | MODE_OWNER_ALL };
-	struct store_place place;
+	struct store_dentry dentry;
 
 	if (stat->kind != KEEL_DIRECTORY || site->store->privileged ||
 	    !store_owns(site->store, stat) || stat->mode == attrs.mode)
 		return KEEL_OK;
-	TRY(dir_place(site, dir, name, &place, err));
-	return STORE(site, set_attrs, place, identity_of(stat), &attrs, NULL, err);
+	TRY(dir_place(site, dir, name, &dentry, err));
+	return STORE(site, set_attrs, dentry, identity_of(stat), &attrs, NULL, err);
 }
 
 void dir_name_in_error(const struct dir *dir, const char *name, struct keel_error *err)

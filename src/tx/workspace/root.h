@@ -14,8 +14,8 @@
 #include "base/runtime.h"
 #include "tx/store.h"
 
-#define SITE_LEAST_OPEN 24
-#define SITE_MOST_OPEN 256
+#define TX_ROOT_LEAST_OPEN 24
+#define TX_ROOT_MOST_OPEN 256
 
 /* STORE(site, rename, ...) calls the store's rename(). */
 #define STORE(site, op, ...) ((site)->store->ops->op((site)->store, __VA_ARGS__))
@@ -28,7 +28,7 @@ struct dir {
 	uint32_t slot; /* 1 + its index among the open ones, or 0 */
 };
 
-struct site {
+struct tx_root {
 	const struct runtime *rt;
 	const struct heap *heap;
 	struct store *store;
@@ -48,40 +48,40 @@ struct site {
 		struct dir *dir;
 		store_handle handle;
 		uint64_t last_use;
-	} open[SITE_MOST_OPEN];
+	} open[TX_ROOT_MOST_OPEN];
 	size_t open_room;
 	uint64_t uses;
 };
 
-MUST_CHECK int site_init(struct site *site, const struct runtime *rt, struct store *store,
-			 const struct keel_tx_options *options, struct keel_error *err);
+MUST_CHECK int tx_root_init(struct tx_root *site, const struct runtime *rt, struct store *store,
+			    const struct keel_tx_options *options, struct keel_error *err);
 
-static inline bool site_lends(const struct site *site, uint32_t gid)
+static inline bool tx_root_lends(const struct tx_root *site, uint32_t gid)
 {
 	return site->lends_group && gid == site->lent_gid;
 }
 
-static inline bool site_is_dry(const struct site *site)
+static inline bool tx_root_is_dry(const struct tx_root *site)
 {
 	return site->options.flags & KEEL_TX_DRY_RUN;
 }
 
 /* Close every directory. Their structs must still exist. */
-void site_close_dirs(struct site *site);
+void tx_root_close_dirs(struct tx_root *site);
 
 /* KEEL_EFILESYSTEM unless the options accept the store's guarantee. */
-MUST_CHECK int site_check_guarantee(const struct site *site, struct keel_error *err);
+MUST_CHECK int tx_root_check_guarantee(const struct tx_root *site, struct keel_error *err);
 /* Say in one line what a filesystem without a journal gives up. */
-void site_warn_of_guarantee(const struct site *site);
+void tx_root_warn_of_guarantee(const struct tx_root *site);
 
-MUST_CHECK int site_check_canceled(const struct site *site, struct keel_error *err);
-void site_warn(const struct site *site, const struct keel_error *warning);
+MUST_CHECK int tx_root_check_canceled(const struct tx_root *site, struct keel_error *err);
+void tx_root_warn(const struct tx_root *site, const struct keel_error *warning);
 
 /* The end of a commit or recovery that succeeded. A lesser failure is a warning. */
-MUST_CHECK int site_conclude(struct site *site, struct keel_error *err);
+MUST_CHECK int tx_root_conclude(struct tx_root *site, struct keel_error *err);
 
 /* Empty the store's flush set, when its members no longer matter. */
-static inline void site_forget(struct site *site)
+static inline void tx_root_forget(struct tx_root *site)
 {
 	site->store->ops->forget(site->store);
 }
@@ -93,8 +93,8 @@ static inline void site_forget(struct site *site)
 bool stat_is_inode(const struct keel_stat *stat, uint32_t kind, struct identity id);
 
 /* Identify what is at `place`. KEEL_ECONFLICT unless it has this kind and identity. */
-MUST_CHECK int site_expect(struct site *site, struct store_place place, uint32_t kind,
-			   struct identity id, struct keel_stat *out, struct keel_error *err);
+MUST_CHECK int tx_root_expect(struct tx_root *site, struct store_dentry dentry, uint32_t kind,
+			      struct identity id, struct keel_stat *out, struct keel_error *err);
 
 /* What someone else may do to an entry before the commit removes it, without a conflict. */
 enum tolerance {
@@ -104,45 +104,46 @@ enum tolerance {
 };
 
 /* The entry was just missed at `place`. Whether it has left in a way that is tolerated. */
-bool site_has_lost(struct site *site, struct store_place place, uint32_t kind, struct identity id,
-		   enum tolerance tolerance);
+bool tx_root_has_lost(struct tx_root *site, struct store_dentry dentry, uint32_t kind,
+		      struct identity id, enum tolerance tolerance);
 
 /* These fail with KEEL_ECONFLICT if another directory has taken this one's place. */
-MUST_CHECK int dir_get(struct site *site, struct dir *dir, store_handle *out,
+MUST_CHECK int dir_get(struct tx_root *site, struct dir *dir, store_handle *out,
 		       struct keel_error *err);
-MUST_CHECK int dir_place(struct site *site, struct dir *dir, const char *name,
-			 struct store_place *out, struct keel_error *err);
+MUST_CHECK int dir_place(struct tx_root *site, struct dir *dir, const char *name,
+			 struct store_dentry *out, struct keel_error *err);
 /* A handle that the caller owns and closes, and so may use outside any lock. Not for the root. */
-MUST_CHECK int dir_open(struct site *site, struct dir *dir, store_handle *out,
+MUST_CHECK int dir_open(struct tx_root *site, struct dir *dir, store_handle *out,
 			struct keel_error *err);
 
 /* The store's calls of the same names, on the entry `name` of `dir`. */
-MUST_CHECK int dir_stat(struct site *site, struct dir *dir, const char *name, struct keel_stat *out,
-			struct keel_error *err);
-MUST_CHECK int dir_identify(struct site *site, struct dir *dir, const char *name,
+MUST_CHECK int dir_stat(struct tx_root *site, struct dir *dir, const char *name,
+			struct keel_stat *out, struct keel_error *err);
+MUST_CHECK int dir_identify(struct tx_root *site, struct dir *dir, const char *name,
 			    struct keel_stat *out, struct keel_error *err);
-MUST_CHECK int dir_remove(struct site *site, struct dir *dir, const char *name, uint32_t kind,
+MUST_CHECK int dir_remove(struct tx_root *site, struct dir *dir, const char *name, uint32_t kind,
 			  struct keel_error *err);
-MUST_CHECK int dir_rename(struct site *site, struct dir *from_dir, const char *from,
+MUST_CHECK int dir_rename(struct tx_root *site, struct dir *from_dir, const char *from,
 			  struct dir *to_dir, const char *to, enum store_rename how,
 			  struct keel_error *err);
-MUST_CHECK int dir_flush(struct site *site, struct dir *dir, struct keel_error *err);
+MUST_CHECK int dir_flush(struct tx_root *site, struct dir *dir, struct keel_error *err);
 
 /* If `stat` says that `name` is a directory of ours that denies us, give its owner full access. */
-MUST_CHECK int dir_open_up(struct site *site, struct dir *dir, const char *name,
+MUST_CHECK int dir_open_up(struct tx_root *site, struct dir *dir, const char *name,
 			   const struct keel_stat *stat, struct keel_error *err);
 
 /* The path to `dir` from its ancestor `top`, appended to `path`. NULL when out of memory. */
 const char *dir_path(const struct dir *dir, const struct dir *top, struct buf *path);
 
 /* Close it if it is open, as is due before its struct goes away. */
-void dir_drop(struct site *site, struct dir *dir);
+void dir_drop(struct tx_root *site, struct dir *dir);
 
 /* Set the error's path to `name` in `dir`, or to `dir` if `name` is NULL. */
 void dir_name_in_error(const struct dir *dir, const char *name, struct keel_error *err);
 
 /* If `rc` is a failure and names no path yet, name this one. Returns `rc`. */
-static inline int dir_blame(const struct dir *dir, const char *name, int rc, struct keel_error *err)
+static inline int dir_error_path(const struct dir *dir, const char *name, int rc,
+				 struct keel_error *err)
 {
 	if (rc < 0 && err && !err->path[0])
 		dir_name_in_error(dir, name, err);

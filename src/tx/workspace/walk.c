@@ -27,7 +27,7 @@ static int listing_add(void *context, const char *name, uint32_t kind)
 }
 
 /* `*count` runs on from one listing to the next. */
-static int gather(struct site *site, struct dir *dir, struct buf *out, uint64_t *count,
+static int gather(struct tx_root *site, struct dir *dir, struct buf *out, uint64_t *count,
 		  struct keel_error *err)
 {
 	struct gathering names = { out, *count, site->store->most_names, err };
@@ -40,7 +40,7 @@ static int gather(struct site *site, struct dir *dir, struct buf *out, uint64_t 
 	return rc;
 }
 
-int listing_read(struct site *site, struct dir *dir, struct buf *out, struct keel_error *err)
+int listing_read(struct tx_root *site, struct dir *dir, struct buf *out, struct keel_error *err)
 {
 	return gather(site, dir, out, &(uint64_t){ 0 }, err);
 }

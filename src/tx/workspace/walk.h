@@ -7,7 +7,7 @@
 #include "tx/workspace/root.h"
 
 /* Append the directory's entries to `out`, for listing_next(). */
-MUST_CHECK int listing_read(struct site *site, struct dir *dir, struct buf *out,
+MUST_CHECK int listing_read(struct tx_root *site, struct dir *dir, struct buf *out,
 			    struct keel_error *err);
 
 /* Take the next name, or NULL. `kind` may be NULL; it receives 0 if the store did not say. */
@@ -15,7 +15,7 @@ const char *listing_next(struct span *listing, uint32_t *kind);
 
 /* A depth-first walk. The caller chooses which directories to enter. */
 struct descent {
-	struct site *site;
+	struct tx_root *site;
 	struct descent_level *level;
 	struct table seen; /* the inode numbers of the directories entered, and of those above */
 	struct arena numbers;
@@ -30,7 +30,7 @@ struct descent {
 };
 
 /* Make the directory `name` of `dir` the current entry, ready to be entered. */
-static inline struct descent descent_at(struct site *site, struct dir *dir, const char *name)
+static inline struct descent descent_at(struct tx_root *site, struct dir *dir, const char *name)
 {
 	return (struct descent){ .site = site,
 				 .dir = dir,

@@ -37,7 +37,7 @@ static int check_ours(const struct store *store, const struct keel_stat *stat,
 	return KEEL_OK;
 }
 
-int private_open_any_mode(struct site *site, struct keel_stat *out, struct keel_error *err)
+int private_open_any_mode(struct tx_root *site, struct keel_stat *out, struct keel_error *err)
 {
 	int rc = dir_identify(site, &site->root, PRIVATE_NAME, out, err);
 
@@ -47,17 +47,17 @@ int private_open_any_mode(struct site *site, struct keel_stat *out, struct keel_
 	/* ROOT-1 ties every later use to the directory that was checked. */
 	if (rc == KEEL_OK)
 		site->private.id = identity_of(out);
-	return dir_blame(&site->private, NULL, rc, err);
+	return dir_error_path(&site->private, NULL, rc, err);
 }
 
-int private_open(struct site *site, struct keel_error *err)
+int private_open(struct tx_root *site, struct keel_error *err)
 {
 	struct keel_stat stat;
 
 	TRY(private_open_any_mode(site, &stat, err));
 	if (!(stat.mode & 077))
 		return KEEL_OK;
-	return dir_blame(
+	return dir_error_path(
 		&site->private, NULL,
 		FAIL(err, KEEL_ERECOVER,
 		     "has mode %03o, not 700, so keel does not trust what is in it" FORCE_ADVICE,
@@ -70,9 +70,9 @@ static struct attrs private_attrs(uint32_t kind)
 	return (struct attrs){ KEEL_ATTR_MODE, .mode = kind == KEEL_DIRECTORY ? 0700 : 0600 };
 }
 
-int private_reclaim(struct site *site, struct dir *dir, const char *name, struct keel_error *err)
+int private_reclaim(struct tx_root *site, struct dir *dir, const char *name, struct keel_error *err)
 {
-	struct store_place place;
+	struct store_dentry dentry;
 	struct keel_stat stat;
 	struct attrs attrs;
 	uint32_t lacking;
@@ -80,24 +80,24 @@ int private_reclaim(struct site *site, struct dir *dir, const char *name, struct
 
 	if (site->store->privileged)
 		return KEEL_OK;
-	TRY(dir_place(site, dir, name, &place, err));
-	rc = STORE(site, stat, place, &stat, err);
+	TRY(dir_place(site, dir, name, &dentry, err));
+	rc = STORE(site, stat, dentry, &stat, err);
 	if (rc < 0)
-		return rc == KEEL_ENOENT ? KEEL_OK : dir_blame(dir, name, rc, err);
+		return rc == KEEL_ENOENT ? KEEL_OK : dir_error_path(dir, name, rc, err);
 
 	attrs = private_attrs(stat.kind);
 	lacking = store_owns(site->store, &stat) ? attrs.mode & ~stat.mode : 0;
-	if (lacking && !site_is_dry(site))
-		rc = STORE(site, set_attrs, place, identity_of(&stat), &attrs, NULL, err);
+	if (lacking && !tx_root_is_dry(site))
+		rc = STORE(site, set_attrs, dentry, identity_of(&stat), &attrs, NULL, err);
 	else if (lacking & ~(uint32_t)MODE_OWNER_WRITE)
 		rc = FAIL(err, KEEL_EACCES, "cannot be read until `keel recover` has set its mode");
-	return dir_blame(dir, name, rc, err);
+	return dir_error_path(dir, name, rc, err);
 }
 
 /* Make or remove the private directory. The root gets its time back, if it is ours to give. */
-static int private_toggle(struct site *site, bool create, struct keel_error *err)
+static int private_toggle(struct tx_root *site, bool create, struct keel_error *err)
 {
-	const struct store_place root = { site->store->root, NULL };
+	const struct store_dentry root = { site->store->root, NULL };
 	struct attrs attrs = { .mask = KEEL_ATTR_MTIME };
 	struct keel_stat stat;
 
@@ -109,18 +109,18 @@ static int private_toggle(struct site *site, bool create, struct keel_error *err
 	return KEEL_OK;
 }
 
-static int fail_to_create(struct site *site, int rc, struct keel_error *err)
+static int fail_to_create(struct tx_root *site, int rc, struct keel_error *err)
 {
 	error_prefix(err, "cannot create keel's working directory");
 	if (rc == KEEL_EACCES)
 		error_append(err, "; run as a user who may write to the directory that holds "
 				  "all of the changes");
-	return dir_blame(&site->private, NULL, rc, err);
+	return dir_error_path(&site->private, NULL, rc, err);
 }
 
-int private_check_possible(struct site *site, struct keel_error *err)
+int private_check_possible(struct tx_root *site, struct keel_error *err)
 {
-	const struct store_place root = { site->store->root, NULL };
+	const struct store_dentry root = { site->store->root, NULL };
 	struct keel_stat stat;
 	int rc;
 
@@ -133,7 +133,7 @@ int private_check_possible(struct site *site, struct keel_error *err)
 	return rc < 0 ? fail_to_create(site, rc, err) : KEEL_OK;
 }
 
-int private_create(struct site *site, struct keel_error *err)
+int private_create(struct tx_root *site, struct keel_error *err)
 {
 	int rc = private_toggle(site, true, err);
 
@@ -142,13 +142,13 @@ int private_create(struct site *site, struct keel_error *err)
 	return fail_to_create(site, rc, err);
 }
 
-static void warn_left_behind(struct site *site, struct keel_error *warning)
+static void warn_left_behind(struct tx_root *site, struct keel_error *warning)
 {
 	error_prefix(warning, "could not be deleted");
-	site_warn(site, warning);
+	tx_root_warn(site, warning);
 }
 
-void private_remove(struct site *site)
+void private_remove(struct tx_root *site)
 {
 	struct keel_error warning;
 	int rc;
@@ -161,7 +161,7 @@ void private_remove(struct site *site)
 	warn_left_behind(site, &warning);
 }
 
-int private_check_nested(struct site *site, struct dir *dir, struct keel_error *err)
+int private_check_nested(struct tx_root *site, struct dir *dir, struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf listing = buf_on(site->heap);
 	struct dir nested = { .parent = dir, .name = PRIVATE_NAME };
@@ -188,10 +188,10 @@ int private_check_nested(struct site *site, struct dir *dir, struct keel_error *
 	if (!pending)
 		return KEEL_OK;
 	rc = FAIL(err, KEEL_EPENDING, "has a pending transaction; run `keel recover` there first");
-	return dir_blame(dir, NULL, rc, err);
+	return dir_error_path(dir, NULL, rc, err);
 }
 
-static int create_item(struct site *site, struct dir *parent, const char *name,
+static int create_item(struct tx_root *site, struct dir *parent, const char *name,
 		       struct store_item *item, struct keel_error *err)
 {
 	size_t done;
@@ -203,11 +203,11 @@ static int create_item(struct site *site, struct dir *parent, const char *name,
 		item->attrs.gid = site->lent_gid;
 		item->flags |= STORE_ITEM_LENIENT; /* only an entry that needs it may fail for it */
 	}
-	TRY(dir_place(site, parent, name, &item->place, err));
+	TRY(dir_place(site, parent, name, &item->dentry, err));
 	return STORE(site, create, item, 1, &done, err);
 }
 
-int private_mkdir(struct site *site, struct dir *dir, struct keel_error *err)
+int private_mkdir(struct tx_root *site, struct dir *dir, struct keel_error *err)
 {
 	struct store_item item = { .kind = KEEL_DIRECTORY };
 
@@ -216,7 +216,7 @@ int private_mkdir(struct site *site, struct dir *dir, struct keel_error *err)
 	return KEEL_OK;
 }
 
-int private_write(struct site *site, struct dir *dir, const char *name, struct span data,
+int private_write(struct tx_root *site, struct dir *dir, const char *name, struct span data,
 		  uint32_t flags, struct keel_error *err)
 {
 	struct store_item item = { .kind = KEEL_FILE, .flags = flags, .data = data };
@@ -224,7 +224,7 @@ int private_write(struct site *site, struct dir *dir, const char *name, struct s
 	return create_item(site, dir, name, &item, err);
 }
 
-int private_stream_open(struct private_stream *stream, struct site *site, struct dir *dir,
+int private_stream_open(struct private_stream *stream, struct tx_root *site, struct dir *dir,
 			const char *name, struct keel_error *err)
 {
 	*stream = (struct private_stream){
@@ -253,16 +253,16 @@ int private_stream_close(struct private_stream *stream, int rc, struct keel_erro
 	return rc;
 }
 
-int private_read(struct site *site, struct dir *dir, const char *name, struct buf *out,
+int private_read(struct tx_root *site, struct dir *dir, const char *name, struct buf *out,
 		 struct keel_error *err)
 {
-	struct store_place place;
+	struct store_dentry dentry;
 	struct keel_stat stat;
 	store_handle file;
 	int rc;
 
-	TRY(dir_place(site, dir, name, &place, err));
-	TRY(STORE(site, stat, place, &stat, err));
+	TRY(dir_place(site, dir, name, &dentry, err));
+	TRY(STORE(site, stat, dentry, &stat, err));
 	if (stat.kind != KEEL_FILE)
 		return FAIL(err, KEEL_ERECOVER, "is a %s, not a file", keel_kind_name(stat.kind));
 	if (!stat.size_bytes)
@@ -270,7 +270,7 @@ int private_read(struct site *site, struct dir *dir, const char *name, struct bu
 	if (stat.size_bytes > SIZE_MAX / 2 || !buf_extend(out, (size_t)stat.size_bytes))
 		return FAIL_MEMORY(err);
 
-	TRY(STORE(site, open_file, place, false, &file, err));
+	TRY(STORE(site, open_file, dentry, false, &file, err));
 	rc = STORE(site, read, file, 0, out->ptr, out->len, &out->len, err);
 	STORE(site, close, file);
 	return rc;
@@ -281,7 +281,7 @@ static void format_name(char name[WORKSPACE_NAME_BYTES], enum workspace_state st
 	text_format(name, WORKSPACE_NAME_BYTES, "%s%016jx", prefixes[state], (uintmax_t)id);
 }
 
-void workspace_init(struct workspace *ws, struct site *site, enum workspace_state state,
+void workspace_init(struct workspace *ws, struct tx_root *site, enum workspace_state state,
 		    uint64_t id)
 {
 	*ws = (struct workspace){
@@ -294,7 +294,7 @@ void workspace_init(struct workspace *ws, struct site *site, enum workspace_stat
 	format_name(ws->name, state, id);
 }
 
-bool workspace_parse(struct workspace *ws, struct site *site, const char *name)
+bool workspace_parse(struct workspace *ws, struct tx_root *site, const char *name)
 {
 	size_t len = str_len(name);
 	uint64_t id = 0;
@@ -310,7 +310,7 @@ bool workspace_parse(struct workspace *ws, struct site *site, const char *name)
 	return false;
 }
 
-void workspace_close(struct workspace *ws, struct site *site)
+void workspace_close(struct workspace *ws, struct tx_root *site)
 {
 	dir_drop(site, &ws->staged);
 	dir_drop(site, &ws->backup);
@@ -318,12 +318,12 @@ void workspace_close(struct workspace *ws, struct site *site)
 }
 
 /* What is staged inherits from where it is going, so it must inherit nothing from the root. */
-static int disinherit(struct site *site, struct dir *dir, struct keel_error *err)
+static int disinherit(struct tx_root *site, struct dir *dir, struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf had = buf_on(site->heap);
 	CLEANUP(buf_free) struct buf kept = buf_on(site->heap);
 	struct attrs attrs = { .mask = KEEL_ATTR_MODE, .mode = 0700, .gid = site->store->gid };
-	struct store_place self;
+	struct store_dentry self;
 	struct keel_xattr xattr;
 	struct keel_stat stat;
 
@@ -344,7 +344,7 @@ static int disinherit(struct site *site, struct dir *dir, struct keel_error *err
 	return STORE(site, set_attrs, self, dir->id, &attrs, NULL, err);
 }
 
-int workspace_furnish(struct workspace *ws, struct site *site, struct keel_error *err)
+int workspace_furnish(struct workspace *ws, struct tx_root *site, struct keel_error *err)
 {
 	if (!site->lends_group)
 		TRY(disinherit(site, &ws->dir, err));
@@ -354,7 +354,7 @@ int workspace_furnish(struct workspace *ws, struct site *site, struct keel_error
 	return private_write(site, &ws->dir, PROGRESS_NAME, span_of(NULL, 0), 0, err);
 }
 
-int workspace_rename(struct workspace *ws, struct site *site, enum workspace_state state,
+int workspace_rename(struct workspace *ws, struct tx_root *site, enum workspace_state state,
 		     struct keel_error *err)
 {
 	char name[WORKSPACE_NAME_BYTES];
@@ -366,20 +366,20 @@ int workspace_rename(struct workspace *ws, struct site *site, enum workspace_sta
 	return KEEL_OK;
 }
 
-int workspace_barrier(struct site *site, enum barrier_kind kind, struct keel_error *err)
+int workspace_barrier(struct tx_root *site, enum barrier_kind kind, struct keel_error *err)
 {
 	TRY(dir_flush(site, &site->private, err));
 	return STORE(site, barrier, kind, err);
 }
 
-int workspace_settle_undone(struct workspace *ws, struct site *site, struct keel_error *err)
+int workspace_settle_undone(struct workspace *ws, struct tx_root *site, struct keel_error *err)
 {
 	TRY(workspace_rename(ws, site, WORKSPACE_UNDONE, err));
 	/* WORKSPACE-3: makes the name undone-ID durable. */
 	return workspace_barrier(site, BARRIER_SETTLE, err);
 }
 
-void workspace_delete(struct workspace *ws, struct site *site)
+void workspace_delete(struct workspace *ws, struct tx_root *site)
 {
 	struct keel_error warning;
 

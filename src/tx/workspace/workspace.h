@@ -37,64 +37,66 @@ struct workspace {
 
 /* Check WORKSPACE-1. KEEL_ENOENT if there is no private directory; KEEL_ERECOVER if it is not ours.
  */
-MUST_CHECK int private_open(struct site *site, struct keel_error *err);
+MUST_CHECK int private_open(struct tx_root *site, struct keel_error *err);
 /* The same, but whatever its mode. What is there is described in `out`, even if it is refused. */
-MUST_CHECK int private_open_any_mode(struct site *site, struct keel_stat *out,
+MUST_CHECK int private_open_any_mode(struct tx_root *site, struct keel_stat *out,
 				     struct keel_error *err);
-MUST_CHECK int private_create(struct site *site, struct keel_error *err);
+MUST_CHECK int private_create(struct tx_root *site, struct keel_error *err);
 /* Whether the root allows it to be made and removed again. Writes nothing. */
-MUST_CHECK int private_check_possible(struct site *site, struct keel_error *err);
+MUST_CHECK int private_check_possible(struct tx_root *site, struct keel_error *err);
 /*
  * An entry of ours is made under the umask, and a crash can keep it from getting its mode.
  * Give it that now, if it exists. A dry run cannot, and fails if it could not read the entry.
  */
-MUST_CHECK int private_reclaim(struct site *site, struct dir *dir, const char *name,
+MUST_CHECK int private_reclaim(struct tx_root *site, struct dir *dir, const char *name,
 			       struct keel_error *err);
 /* Remove the private directory if it is empty. A failure is a warning. */
-void private_remove(struct site *site);
+void private_remove(struct tx_root *site);
 
 /* KEEL_EPENDING if `dir`, which is below the root, is the root of a pending transaction. */
-MUST_CHECK int private_check_nested(struct site *site, struct dir *dir, struct keel_error *err);
+MUST_CHECK int private_check_nested(struct tx_root *site, struct dir *dir, struct keel_error *err);
 
 /* Files and directories of our own. `flags` are enum store_item_flags. */
-MUST_CHECK int private_mkdir(struct site *site, struct dir *dir, struct keel_error *err);
-MUST_CHECK int private_write(struct site *site, struct dir *dir, const char *name, struct span data,
-			     uint32_t flags, struct keel_error *err);
-MUST_CHECK int private_read(struct site *site, struct dir *dir, const char *name, struct buf *out,
-			    struct keel_error *err);
+MUST_CHECK int private_mkdir(struct tx_root *site, struct dir *dir, struct keel_error *err);
+MUST_CHECK int private_write(struct tx_root *site, struct dir *dir, const char *name,
+			     struct span data, uint32_t flags, struct keel_error *err);
+MUST_CHECK int private_read(struct tx_root *site, struct dir *dir, const char *name,
+			    struct buf *out, struct keel_error *err);
 
 /* A new file that is written in pieces. */
 struct private_stream {
-	struct site *site;
+	struct tx_root *site;
 	struct store_item item;
 	uint64_t size_bytes;
 };
 
-MUST_CHECK int private_stream_open(struct private_stream *stream, struct site *site,
+MUST_CHECK int private_stream_open(struct private_stream *stream, struct tx_root *site,
 				   struct dir *dir, const char *name, struct keel_error *err);
 /* `context` is the stream. */
 MUST_CHECK int private_stream_append(void *context, struct span data, struct keel_error *err);
 /* If writing it went well, as `rc` says, the file joins the flush set. Otherwise returns `rc`. */
 MUST_CHECK int private_stream_close(struct private_stream *stream, int rc, struct keel_error *err);
 
-void workspace_init(struct workspace *ws, struct site *site, enum workspace_state state,
+void workspace_init(struct workspace *ws, struct tx_root *site, enum workspace_state state,
 		    uint64_t id);
 /* Initialize it from a name in the private directory. False if that is no workspace's name. */
-bool workspace_parse(struct workspace *ws, struct site *site, const char *name);
-void workspace_close(struct workspace *ws, struct site *site);
+bool workspace_parse(struct workspace *ws, struct tx_root *site, const char *name);
+void workspace_close(struct workspace *ws, struct tx_root *site);
 
 /* Fill the new, empty ws->dir with what an open transaction needs. */
-MUST_CHECK int workspace_furnish(struct workspace *ws, struct site *site, struct keel_error *err);
+MUST_CHECK int workspace_furnish(struct workspace *ws, struct tx_root *site,
+				 struct keel_error *err);
 
 /* WORKSPACE-2. The rename is not yet durable. */
-MUST_CHECK int workspace_rename(struct workspace *ws, struct site *site, enum workspace_state state,
-				struct keel_error *err);
+MUST_CHECK int workspace_rename(struct workspace *ws, struct tx_root *site,
+				enum workspace_state state, struct keel_error *err);
 /* Make the workspace's present name durable. */
-MUST_CHECK int workspace_barrier(struct site *site, enum barrier_kind kind, struct keel_error *err);
+MUST_CHECK int workspace_barrier(struct tx_root *site, enum barrier_kind kind,
+				 struct keel_error *err);
 /* Settle as undone, once the tree is durably the old one. */
-MUST_CHECK int workspace_settle_undone(struct workspace *ws, struct site *site,
+MUST_CHECK int workspace_settle_undone(struct workspace *ws, struct tx_root *site,
 				       struct keel_error *err);
 /* Delete a settled workspace. Whatever has to stay is a warning. */
-void workspace_delete(struct workspace *ws, struct site *site);
+void workspace_delete(struct workspace *ws, struct tx_root *site);
 
 #endif

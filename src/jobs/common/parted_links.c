@@ -1,5 +1,5 @@
-/* split_links.c - warnings about hard links that a job parts. */
-#include "jobs/common/split_links.h"
+/* parted_links.c - warnings about hard links that a job parts. */
+#include "jobs/common/parted_links.h"
 
 void parted_links_add(struct parted_links *parted, const char *path)
 {
@@ -22,7 +22,7 @@ void parted_links_warn(const struct parted_links *parted, const struct location 
 		return;
 	for (uint64_t i = 0; i < MIN(parted->count, PARTED_LINKS_NAMED); i++) {
 		warning = parted->named[i];
-		location_blame_root(root, warning.code, &warning);
+		location_root_error_path(root, warning.code, &warning);
 		on_warning(context, &warning);
 	}
 	if (parted->count <= PARTED_LINKS_NAMED)

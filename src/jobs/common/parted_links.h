@@ -1,12 +1,12 @@
 /*
- * split_links.h - warnings about hard links that a job parts.
+ * parted_links.h - warnings about hard links that a job parts.
  *
  * keel replaces a file by a new inode, so the file's other names keep the old contents.
  * Whoever expects a write in place must be told. A job notes each such path as it stages it,
  * and warns once the commit or the dry run has succeeded.
  */
-#ifndef JOBS_COMMON_SPLIT_LINKS_H
-#define JOBS_COMMON_SPLIT_LINKS_H
+#ifndef JOBS_COMMON_PARTED_LINKS_H
+#define JOBS_COMMON_PARTED_LINKS_H
 
 #include "location/location.h"
 
