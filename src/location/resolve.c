@@ -1,4 +1,4 @@
-/* resolve.c - following a path's symlinks one name at a time, as no transaction does. */
+/* resolve.c - resolves a path with base/resolver, keeping the current directory as a string. */
 #include "location/resolve.h"
 
 #include <errno.h>
@@ -7,41 +7,43 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/entry.h"
+#include "base/resolver.h"
 #include "base/text.h"
 #include "linux/sys/host.h"
 #include "linux/sys/inode.h"
 
 struct resolution {
-	struct keel_tx *tx;
-	struct resolved *out;
-	char ahead[PATH_MAX];
-	struct span rest; /* of `ahead` */
-	size_t given_bytes; /* of the end of `rest`, which no symlink's target put there */
-	unsigned symlinks;
-	bool lost; /* the path so far does not exist */
+	struct resolver resolver;
+	struct keel_tx *tx; /* NULL on the host */
+	struct resolved *out; /* its `path` is where the walk has got to */
+	bool follow_last;
+	bool missing; /* the path so far does not exist */
+	char target[KEEL_TARGET_MAX + 1];
 };
 
-static int join(char out[PATH_MAX], const char *head, struct span tail, struct keel_error *err)
+static struct resolution *resolution_of(struct resolver *resolver)
 {
-	char joined[PATH_MAX];
-	int len = snprintf(joined, sizeof(joined), "%s%s%.*s", head, *head && tail.len ? "/" : "",
-			   SPAN_ARG(tail));
+	return CONTAINER_OF(resolver, struct resolution, resolver);
+}
 
-	if (len >= PATH_MAX)
+static int append_name(char path[PATH_MAX], struct span name, struct keel_error *err)
+{
+	size_t len = strlen(path), slash = len > 0;
+
+	if (len + slash + name.len >= PATH_MAX)
 		return FAIL_PLAIN(err, KEEL_ENAMETOOLONG);
-	mem_copy(out, joined, (size_t)len + 1);
+	text_format(path + len, PATH_MAX - len, "%s%.*s", slash ? "/" : "", SPAN_ARG(name));
 	return KEEL_OK;
 }
 
-static void go_up(char *path)
+static void drop_last_name(char *path)
 {
 	char *slash = strrchr(path, '/');
 
 	*(slash ? slash : path) = 0;
 }
 
-static int look(struct resolution *walk, struct keel_error *err)
+static int stat_current(struct resolution *walk, struct keel_error *err)
 {
 	struct resolved *out = walk->out;
 	char absolute[PATH_MAX + 1];
@@ -52,65 +54,76 @@ static int look(struct resolution *walk, struct keel_error *err)
 	return inode_stat(AT_FDCWD, absolute, true, &out->stat, &out->mount, err);
 }
 
-static int read_target(const struct resolution *walk, char *target, struct keel_error *err)
+static int readlink_current(struct resolution *walk, struct keel_error *err)
 {
 	char absolute[PATH_MAX + 1];
 	struct stat followed;
 
 	if (walk->tx)
-		return keel_tx_readlink(walk->tx, walk->out->path, target, err);
+		return keel_tx_readlink(walk->tx, walk->out->path, walk->target, err);
 	text_format(absolute, sizeof(absolute), "/%s", walk->out->path);
-	/* What fs.protected_symlinks forbids the kernel to follow, we do not follow either. */
+	/* Do not follow a symlink that fs.protected_symlinks forbids the kernel to follow. */
 	if (stat(absolute, &followed) < 0 && errno == EACCES)
 		return fail_errno(err, errno, NULL);
-	return inode_readlink(AT_FDCWD, absolute, target, err);
+	return inode_readlink(AT_FDCWD, absolute, walk->target, err);
 }
 
-static int follow_symlink(struct resolution *walk, struct keel_error *err)
+static int on_lookup(struct resolver *resolver, const struct path_component *component,
+		     bool *follow, struct keel_error *err)
 {
-	char target[KEEL_TARGET_MAX + 1] = "";
+	struct resolution *walk = resolution_of(resolver);
+	struct resolved *out = walk->out;
+	int rc;
 
-	if (++walk->symlinks > MAX_SYMLINKS)
-		return FAIL_PLAIN(err, KEEL_ELOOP);
-	TRY(read_target(walk, target, err));
+	if (walk->missing)
+		return append_name(out->path, component->name, err);
+	out->parent_bytes = strlen(out->path);
+	TRY(append_name(out->path, component->name, err));
+
+	rc = stat_current(walk, err);
+	walk->missing = rc == KEEL_ENOENT;
+	out->dangling = walk->missing && component->in_target;
+	if (rc < 0)
+		return walk->missing ? KEEL_OK : rc;
+	*follow = out->stat.kind == KEEL_SYMLINK && (walk->follow_last || !component->last);
+	if (*follow || component->last || out->stat.kind == KEEL_DIRECTORY)
+		return KEEL_OK;
+	return FAIL_PLAIN(err, KEEL_ENOTDIR);
+}
+
+static int on_readlink(struct resolver *resolver, struct span *target, struct keel_error *err)
+{
+	struct resolution *walk = resolution_of(resolver);
+
+	TRY(readlink_current(walk, err));
 	walk->out->through_symlink = true;
-	if (target[0] == '/')
-		walk->out->path[0] = 0;
-	go_up(walk->out->path);
-	walk->given_bytes = MIN(walk->given_bytes, walk->rest.len);
-	TRY(join(walk->ahead, target, walk->rest, err));
-	walk->rest = span_str(walk->ahead);
+	drop_last_name(walk->out->path);
+	*target = span_str(walk->target);
 	return KEEL_OK;
 }
 
-static int step(struct resolution *walk, struct span name, bool follow, struct keel_error *err)
+static int on_parent(struct resolver *resolver, struct keel_error *err)
 {
-	struct resolved *out = walk->out;
-	struct span after = walk->rest, next;
-	bool last = !path_next(&after, &next);
-	int rc;
+	struct resolution *walk = resolution_of(resolver);
 
-	if (span_equal(name, span_str(".."))) {
-		if (walk->lost)
-			return FAIL_PLAIN(err, KEEL_ENOENT);
-		go_up(out->path);
-		return KEEL_OK;
-	}
-	if (!walk->lost)
-		out->parent_bytes = strlen(out->path);
-	TRY(join(out->path, out->path, name, err));
-	if (walk->lost)
-		return KEEL_OK;
-
-	rc = look(walk, err);
-	walk->lost = rc == KEEL_ENOENT;
-	out->dangling = walk->lost && walk->rest.len >= walk->given_bytes;
-	if (rc < 0)
-		return walk->lost ? KEEL_OK : rc;
-	if (out->stat.kind == KEEL_SYMLINK && (follow || !last))
-		return follow_symlink(walk, err);
-	return last || out->stat.kind == KEEL_DIRECTORY ? KEEL_OK : FAIL_PLAIN(err, KEEL_ENOTDIR);
+	if (walk->missing)
+		return FAIL_PLAIN(err, KEEL_ENOENT);
+	drop_last_name(walk->out->path);
+	return KEEL_OK;
 }
+
+static int on_root(struct resolver *resolver, struct span *path, struct keel_error *err)
+{
+	resolution_of(resolver)->out->path[0] = 0;
+	return KEEL_OK;
+}
+
+static const struct resolver_ops resolution_ops = {
+	.lookup = on_lookup,
+	.readlink = on_readlink,
+	.to_parent = on_parent,
+	.to_root = on_root,
+};
 
 static int start_on_host(const char *path, struct resolved *out, struct keel_error *err)
 {
@@ -126,23 +139,29 @@ static int start_on_host(const char *path, struct resolved *out, struct keel_err
 int resolve(struct keel_tx *tx, const char *path, bool follow, struct resolved *out,
 	    struct keel_error *err)
 {
-	struct resolution walk = { tx, out, .rest = span_str(path), .given_bytes = SIZE_MAX };
+	char pending[PATH_MAX - 1];
+	struct resolution walk = {
+		.resolver = { &resolution_ops, buf_fixed(pending, sizeof(pending)) },
+		.tx = tx,
+		.out = out,
+		.follow_last = follow,
+	};
 	const char *slash;
-	struct span name;
+	int rc;
 
 	*out = (struct resolved){ 0 };
 	if (!tx)
 		TRY(start_on_host(path, out, err));
-	while (path_next(&walk.rest, &name))
-		TRY(error_at(err, step(&walk, name, follow, err), tx ? out->path : ""));
-	if (walk.lost) {
+	rc = resolver_walk(&walk.resolver, span_str(path), err);
+	TRY(error_at(err, rc, tx ? out->path : ""));
+	if (walk.missing) {
 		out->stat = (struct keel_stat){ 0 };
 		return KEEL_OK;
 	}
-	/* The last step may have been to "..", or there was none. */
+	/* The last component may have been "..", or there was none. */
 	slash = strrchr(out->path, '/');
 	out->parent_bytes = slash ? (size_t)(slash - out->path) : 0;
-	return look(&walk, err);
+	return stat_current(&walk, err);
 }
 
 int resolve_in_tx(struct keel_tx *tx, const char *path, bool follow, char out[PATH_MAX],

@@ -4,8 +4,6 @@
 
 #include "base/arena.h"
 
-#define MAX_SYMLINKS 40 /* followed on the way to one entry, as in Linux */
-
 /* `dir` and `rest`, with a slash between if neither is empty. NULL when out of memory. */
 const char *path_join(struct arena *arena, struct span dir, struct span rest);
 

@@ -10,27 +10,27 @@
 #include <string.h>
 
 #include "base/entry.h"
+#include "base/resolver.h"
 #include "jobs/sync/internal.h"
-#include "tree/path.h"
 
 struct place_key {
 	const struct item *parent;
 	struct span name;
 };
 
-/* The way from a symlink to its directory. */
+/* The path from a symlink of the destination to the directory that it leads to. */
 struct route {
-	struct arena arena;
-	struct item *at; /* NULL once the way is known to lead to no directory inside */
-	struct span rest;
-	unsigned symlinks;
+	struct resolver resolver;
+	struct sync *sync;
+	struct item *at; /* NULL once the path is known to lead to no directory inside */
+	char target[KEEL_TARGET_MAX + 1]; /* of the symlink that was looked up last */
 	VEC(struct item *) passed;
 };
 
 static void route_free(struct route *route)
 {
 	VEC_FREE(HOST_HEAP, &route->passed);
-	arena_free(&route->arena);
+	buf_free(&route->resolver.pending);
 }
 
 static uint64_t place_hash(const struct sync *sync, struct place_key key)
@@ -97,45 +97,69 @@ static bool make_relative(const struct sync *sync, struct span *target)
 	return true;
 }
 
-static int follow(struct sync *sync, struct route *route, struct span target,
-		  struct keel_error *err)
+/* NULL ends the walk, with a status that route_walk() does not pass on. */
+static int route_move(struct route *route, struct item *dir)
 {
-	size_t bytes;
-	uint8_t *joined;
+	route->at = dir;
+	return dir ? KEEL_OK : KEEL_ENOTDIR;
+}
 
-	if (span_starts_with(target, "/"))
-		route->at = make_relative(sync, &target) ? sync->root : NULL;
-	if (++route->symlinks > MAX_SYMLINKS)
-		route->at = NULL;
+static int route_lookup(struct resolver *resolver, const struct path_component *component,
+			bool *follow, struct keel_error *err)
+{
+	struct route *route = CONTAINER_OF(resolver, struct route, resolver);
+	struct item *next;
 
-	bytes = target.len + 1 + route->rest.len;
-	joined = arena_alloc(&route->arena, bytes);
-	if (!joined)
+	if (!name_is_valid(component->name) || name_is_private(component->name))
+		return route_move(route, NULL);
+	route->target[0] = 0;
+	TRY(find_place(route->sync, route->at, component->name, NULL, &next, err));
+	TRY(look(route->sync, next, route->target, err));
+	if (!VEC_PUSH(HOST_HEAP, &route->passed, next))
 		return FAIL_MEMORY(err);
-	mem_copy(joined, target.ptr, target.len);
-	joined[target.len] = '/';
-	mem_copy(joined + target.len + 1, route->rest.ptr, route->rest.len);
-	route->rest = span_of(joined, bytes);
+	*follow = next->old_kind == KEEL_SYMLINK;
+	if (*follow)
+		return KEEL_OK;
+	return route_move(route, next->old_kind == KEEL_DIRECTORY ? next : NULL);
+}
+
+static int route_readlink(struct resolver *resolver, struct span *target, struct keel_error *err)
+{
+	*target = span_str(CONTAINER_OF(resolver, struct route, resolver)->target);
 	return KEEL_OK;
 }
 
-static int step(struct sync *sync, struct route *route, struct span name, struct keel_error *err)
+static int route_to_parent(struct resolver *resolver, struct keel_error *err)
 {
-	char target[KEEL_TARGET_MAX + 1] = "";
-	struct item *next;
+	struct route *route = CONTAINER_OF(resolver, struct route, resolver);
 
-	if (!name_is_valid(name) || name_is_private(name)) {
-		route->at = span_equal(name, span_str("..")) ? route->at->parent : NULL;
-		return KEEL_OK;
-	}
-	TRY(find_place(sync, route->at, name, NULL, &next, err));
-	TRY(look(sync, next, target, err));
-	if (!VEC_PUSH(HOST_HEAP, &route->passed, next))
-		return FAIL_MEMORY(err);
-	if (next->old_kind == KEEL_SYMLINK)
-		return follow(sync, route, span_str(target), err);
-	route->at = next->old_kind == KEEL_DIRECTORY ? next : NULL;
-	return KEEL_OK;
+	return route_move(route, route->at->parent);
+}
+
+static int route_to_root(struct resolver *resolver, struct span *path, struct keel_error *err)
+{
+	struct route *route = CONTAINER_OF(resolver, struct route, resolver);
+
+	return route_move(route, make_relative(route->sync, path) ? route->sync->root : NULL);
+}
+
+/* Follow `item` in the destination. Leaves `route->at` NULL unless that ends at a directory. */
+static int route_walk(struct route *route, const struct item *item, struct keel_error *err)
+{
+	static const struct resolver_ops ops = {
+		.lookup = route_lookup,
+		.readlink = route_readlink,
+		.to_parent = route_to_parent,
+		.to_root = route_to_root,
+	};
+	int rc;
+
+	route->resolver = (struct resolver){ &ops, buf_on(HOST_HEAP) };
+	route->at = item->parent;
+	rc = resolver_walk(&route->resolver, span_str(item->name), err);
+	if (rc == KEEL_ELOOP)
+		route->at = NULL;
+	return route->at ? rc : KEEL_OK;
 }
 
 /* Whether the source's entry leaves the destination's fit to be passed through. */
@@ -185,12 +209,9 @@ static void take_over(struct item *place, const struct item *entry)
 static int find_home(struct sync *sync, struct item *place, struct item *dir,
 		     struct keel_error *err)
 {
-	CLEANUP(route_free) struct route route = { arena_on(HOST_HEAP), .at = place->parent };
-	struct span name;
+	CLEANUP(route_free) struct route route = { .sync = sync };
 
-	TRY(step(sync, &route, span_str(place->name), err));
-	while (route.at && path_next(&route.rest, &name))
-		TRY(step(sync, &route, name, err));
+	TRY(route_walk(&route, place, err));
 	dir->rare->home = route.at ? route.at : place;
 	if (dir->rare->home == place)
 		return KEEL_OK;

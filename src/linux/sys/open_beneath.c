@@ -1,106 +1,154 @@
-/* open_beneath.c - RESOLVE_BENEATH, by the kernel or one name at a time. */
+/*
+ * open_beneath.c - openat2() with RESOLVE_BENEATH, and a fallback for where that call is missing.
+ *
+ * The fallback gives the kernel one name at a time, always with O_NOFOLLOW, so a symlink that
+ * appears after its readlinkat() makes the open fail. It keeps every directory on the path open and
+ * takes ".." from that stack, because after a rename the real ".." could lead outside.
+ */
 #include "linux/sys/open_beneath.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/openat2.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/resolver.h"
+#include "base/text.h"
 #include "base/vec.h"
 #include "linux/sys/host.h"
 
-enum { MAX_SYMLINKS = 40, MAX_TRIES = 100 };
+enum { MAX_TRIES = 100 };
 
-/* ".." goes back to a directory that is held, since a rename could make the real one lead out. */
-struct way {
-	int top;
-	VEC(int) dirs;
-	char path[PATH_MAX], *rest; /* NULL after the last name */
-	unsigned symlinks;
+struct confined_walk {
+	struct resolver resolver;
+	int top, flags;
+	VEC(int) dirs; /* from below `top` down to the current directory */
+	int fd; /* the result, once the last component is open */
+	int errnum; /* why a callback failed: statuses are coarser than errno */
+	char target[PATH_MAX];
+	size_t target_bytes;
 };
 
-static int fail_with(int errnum)
+static struct confined_walk *walk_of(struct resolver *resolver)
 {
-	errno = errnum;
-	return -1;
+	return CONTAINER_OF(resolver, struct confined_walk, resolver);
 }
 
-static void way_free(struct way *way)
+static void walk_free(struct confined_walk *walk)
 {
 	int errnum = errno;
 
-	while (way->dirs.count)
-		fd_drop(&way->dirs.at[--way->dirs.count]);
-	VEC_FREE(HOST_HEAP, &way->dirs);
+	while (walk->dirs.count)
+		fd_drop(&walk->dirs.at[--walk->dirs.count]);
+	VEC_FREE(HOST_HEAP, &walk->dirs);
 	errno = errnum;
 }
 
-static int way_here(const struct way *way)
+static int walk_fail(struct confined_walk *walk, int errnum)
 {
-	return way->dirs.count ? way->dirs.at[way->dirs.count - 1] : way->top;
+	walk->errnum = errnum;
+	return status_from_errno(errnum);
 }
 
-/* Put `head` before what is left of the path. */
-static int way_divert(struct way *way, const char *head)
+static int current_dir(const struct confined_walk *walk)
 {
-	char path[PATH_MAX];
-	int len = snprintf(path, sizeof(path), "%s%s%s", head, way->rest ? "/" : "",
-			   way->rest ? way->rest : "");
-
-	if (*head == '/' || !*head)
-		return fail_with(*head ? EXDEV : ENOENT);
-	if (len >= PATH_MAX)
-		return fail_with(ENAMETOOLONG);
-	way->rest = memcpy(way->path, path, (size_t)len + 1);
-	return 0;
+	return walk->dirs.count ? walk->dirs.at[walk->dirs.count - 1] : walk->top;
 }
 
-static int way_climb(struct way *way)
-{
-	if (!way->dirs.count)
-		return fail_with(EXDEV);
-	fd_drop(&way->dirs.at[--way->dirs.count]);
-	return 0;
-}
-
-static int way_descend(struct way *way, const char *name)
+static int enter_dir(struct confined_walk *walk, const char *name)
 {
 	int fd;
 
-	if (!VEC_RESERVE(HOST_HEAP, &way->dirs, 1))
-		return fail_with(ENOMEM);
-	fd = openat(way_here(way), name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	if (fd >= 0)
-		way->dirs.at[way->dirs.count++] = fd;
-	return fd;
+	if (!VEC_RESERVE(HOST_HEAP, &walk->dirs, 1))
+		return walk_fail(walk, ENOMEM);
+	fd = openat(current_dir(walk), name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (fd < 0)
+		return walk_fail(walk, errno);
+	walk->dirs.at[walk->dirs.count++] = fd;
+	return KEEL_OK;
 }
 
-static int open_by_names(int dir, const char *path, int flags)
+/* One readlinkat() both recognizes a symlink and reads it, so the two cannot disagree. */
+static int on_lookup(struct resolver *resolver, const struct path_component *component,
+		     bool *follow, struct keel_error *err)
 {
-	CLEANUP(way_free) struct way way = { .top = dir };
-	int result = way_divert(&way, path);
+	struct confined_walk *walk = walk_of(resolver);
+	char name[PATH_MAX];
+	ssize_t len;
 
-	while (result >= 0 && way.rest) {
-		const char *name = strsep(&way.rest, "/");
-		char target[PATH_MAX] = "";
-
-		if (!*name || strcmp(name, ".") == 0)
-			continue;
-		if (strcmp(name, "..") == 0)
-			result = way_climb(&way);
-		else if (readlinkat(way_here(&way), name, target, sizeof(target) - 1) >= 0)
-			result = ++way.symlinks > MAX_SYMLINKS ? fail_with(ELOOP)
-							       : way_divert(&way, target);
-		else if (way.rest)
-			result = way_descend(&way, name);
-		else
-			return openat(way_here(&way), name, flags | O_NOFOLLOW);
+	text_format(name, sizeof(name), "%.*s", SPAN_ARG(component->name));
+	len = readlinkat(current_dir(walk), name, walk->target, sizeof(walk->target) - 1);
+	if (len >= 0) {
+		walk->target_bytes = (size_t)len;
+		*follow = true;
+		return KEEL_OK;
 	}
-	return result < 0 ? result : openat(way_here(&way), ".", flags);
+	if (component->slash_follows)
+		return enter_dir(walk, name);
+	walk->fd = openat(current_dir(walk), name, walk->flags | O_NOFOLLOW);
+	return walk->fd < 0 ? walk_fail(walk, errno) : KEEL_OK;
+}
+
+static int on_readlink(struct resolver *resolver, struct span *target, struct keel_error *err)
+{
+	struct confined_walk *walk = walk_of(resolver);
+
+	*target = span_of(walk->target, walk->target_bytes);
+	return target->len ? KEEL_OK : walk_fail(walk, ENOENT);
+}
+
+static int on_parent(struct resolver *resolver, struct keel_error *err)
+{
+	struct confined_walk *walk = walk_of(resolver);
+
+	if (!walk->dirs.count)
+		return walk_fail(walk, EXDEV);
+	fd_drop(&walk->dirs.at[--walk->dirs.count]);
+	return KEEL_OK;
+}
+
+static int on_root(struct resolver *resolver, struct span *path, struct keel_error *err)
+{
+	return walk_fail(walk_of(resolver), EXDEV);
+}
+
+static const struct resolver_ops confined_ops = {
+	.lookup = on_lookup,
+	.readlink = on_readlink,
+	.to_parent = on_parent,
+	.to_root = on_root,
+};
+
+static int walk_path(struct confined_walk *walk, struct span path)
+{
+	if (!path.len)
+		return walk_fail(walk, ENOENT);
+	if (path.ptr[0] != '/' && path.len >= PATH_MAX)
+		return walk_fail(walk, ENAMETOOLONG);
+	return resolver_walk(&walk->resolver, path, NULL);
+}
+
+static int open_by_components(int dir, const char *path, int flags)
+{
+	char pending[PATH_MAX - 1];
+	CLEANUP(walk_free)
+	struct confined_walk walk = {
+		.resolver = { &confined_ops, buf_fixed(pending, sizeof(pending)) },
+		.top = dir,
+		.flags = flags,
+		.fd = -1,
+	};
+	int rc = walk_path(&walk, span_str(path));
+
+	if (rc < 0) {
+		errno = walk.errnum ? walk.errnum : status_to_errno(rc);
+		return -1;
+	}
+	/* Nothing is open yet if the path ended in "/", "." or "..". */
+	return walk.fd >= 0 ? walk.fd : openat(current_dir(&walk), ".", flags);
 }
 
 int open_beneath(int dir, const char *path, int flags)
@@ -108,9 +156,9 @@ int open_beneath(int dir, const char *path, int flags)
 	struct open_how how = { .flags = (unsigned)flags, .resolve = RESOLVE_BENEATH };
 	int fd, tries = 0;
 
-	/* EAGAIN: a rename elsewhere kept the kernel from vouching for a "..". */
+	/* EAGAIN: a rename elsewhere kept the kernel from proving that a ".." stays inside. */
 	do
 		fd = (int)syscall(SYS_openat2, dir, path, &how, sizeof(how));
 	while (fd < 0 && errno == EAGAIN && ++tries < MAX_TRIES);
-	return fd < 0 && errno_may_be_filtered(errno) ? open_by_names(dir, path, flags) : fd;
+	return fd < 0 && errno_may_be_filtered(errno) ? open_by_components(dir, path, flags) : fd;
 }
