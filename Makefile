@@ -39,7 +39,7 @@ test-long:
 
 test-powercut: NEEDS = test powercut
 test-powercut: all
-	$(PYTHON) -m pytest -q tests/powercut
+	$(PYTHON) -m pytest -q tests/crash/powercut
 
 fuzzers:
 	@scripts/setup.sh build fuzz

@@ -14,9 +14,9 @@ from statistics import median
 from typing import TypeVar
 
 from . import scale
+from .fixtures import CACHE, IS_ROOT, Workshop, folder_in, version_of
 from .measure import Command, Failure, Timing, peak_memory, time_commands
 from .rows import KEEL, ROWS, Row
-from .workshop import CACHE, IS_ROOT, Workshop, folder_in, version_of
 
 T = TypeVar("T")
 COLUMNS = {"Row": 19, "Peer": 16, "keel time": 9, "Peer time": 9, "Speed-up (spread)": 20,

@@ -16,8 +16,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from .fixtures import BUILD, CACHE, Workshop, folder_in
 from .measure import Command, Failure, run
-from .workshop import BUILD, CACHE, Workshop, folder_in
 
 ACCELERATOR = os.environ.get("KEEL_ACCEL", "tcg")
 LARGE_BYTES = 64 << 20

@@ -9,9 +9,9 @@ from functools import partial
 from pathlib import Path
 from shlex import quote
 
+from .fixtures import IS_ROOT, Workshop, builds_of, mounted
 from .guests import LARGE_BYTES, large_file_image, machines
 from .measure import Command, Failure, run
-from .workshop import IS_ROOT, Workshop, builds_of, mounted
 
 KEEL = "keel"
 Contenders = dict[str, list[Command]]  # KEEL, and each peer by its label

@@ -12,8 +12,8 @@ from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
 
+from .fixtures import CACHE, Workshop
 from .measure import Failure, Timing, run, spawn, time_and_memory
-from .workshop import CACHE, Workshop
 
 FIXED_BYTES, BYTES_PER_ENTRY = 64 << 20, 300
 MOST_GROWTH = 1.5  # of the time per entry, at ten times the entries

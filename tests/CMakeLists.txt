@@ -14,7 +14,9 @@ function(keel_unit_tests)
   endforeach()
 endfunction()
 
-file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+# Every folder below this one, at any depth, is added from here.
+file(GLOB_RECURSE lists CONFIGURE_DEPENDS CMakeLists.txt)
+list(REMOVE_ITEM lists ${CMAKE_CURRENT_LIST_FILE})
 foreach(list ${lists})
   get_filename_component(folder ${list} DIRECTORY)
   add_subdirectory(${folder})

@@ -1,4 +1,4 @@
-add_library(keel_crash STATIC explore.c faults.c force.c generate.c intruder.c scenarios.c script.c trial.c)
+add_library(keel_crash STATIC explore.c faults.c force.c generate.c foreign_changes.c scenarios.c script.c trial.c)
 target_link_libraries(keel_crash PUBLIC keel_sim)
 keel_unit_tests(keel_crash)
 

@@ -1,7 +1,7 @@
 /*
  * force.c - other people's changes during a commit or after a crash, and the way out.
  *
- * Besides the checks of intruder.h:
+ * Besides the checks of foreign_changes.h:
  *
  * FORCETEST-1  An ordinary recovery succeeds, or stops, changes no name, and mentions --force.
  * FORCETEST-2  A forced recovery succeeds, however often it is crashed, and leaves no ".keel".
@@ -10,7 +10,7 @@
 #include <string.h>
 
 #include "base/entry.h"
-#include "crash/intruder.h"
+#include "crash/foreign_changes.h"
 #include "tx/engine.h"
 
 enum { INTRUSIONS_IN_COMMIT = 16, INTRUSIONS_PER_KILL = 2, CRASH_ONE_IN = 8 };

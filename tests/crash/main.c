@@ -10,7 +10,7 @@
 #include <string.h>
 
 #include "crash/trial.h"
-#include "support/long.h"
+#include "support/long_run.h"
 
 enum { SHORT, LONG, FORMS };
 enum { MAX_FAILURES = 10 };

@@ -15,7 +15,7 @@
 #ifndef TESTS_CRASH_SCRIPT_H
 #define TESTS_CRASH_SCRIPT_H
 
-#include "sim/sim.h"
+#include "support/sim/sim.h"
 
 #define SCRIPT_OPS 64
 #define SCRIPT_PATH_BYTES 48

@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -11,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, CHECKOUT, IS_ROOT, LONG, NOBODY, Keel, mkfs, mounted, open_folder
+from bench.fixtures import Workshop
+from harness import BUILD, IS_ROOT, LONG, NOBODY, Keel, mkfs, mounted, open_folder
 from mounting import Mounter, fuse_for_everyone, need_fuse
 
 os.environ["PATH"] += ":/usr/sbin:/sbin"
@@ -44,8 +44,6 @@ def program() -> Iterator[Path]:
 @pytest.fixture(scope="session")
 def rootfs() -> Path:
     """KEEL_ROOTFS, or else the Debian root filesystem of `make bench`, which is made once."""
-    sys.path.insert(0, str(CHECKOUT))
-    from bench.workshop import Workshop
     if not IS_ROOT:
         pytest.skip("needs root, to keep the owners")
     return Workshop(Path(), None).tree

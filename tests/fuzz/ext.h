@@ -2,9 +2,9 @@
 #ifndef TESTS_FUZZ_EXT_H
 #define TESTS_FUZZ_EXT_H
 
-#include "ext/rig.h"
+#include "fuzz/bounded_walk.h"
 #include "fuzz/sparse.h"
-#include "fuzz/tour.h"
+#include "unit/servers/ext/fixture.h"
 
 struct sight {
 	uint64_t digest; /* as tour() gives it */

@@ -1,9 +1,9 @@
 /* fuzz_detect.c - finding the volumes in a disk, an AppImage or a SIF file. */
 #include <libdeflate.h>
 
-#include "detect/inside.h"
-#include "ext/image.h"
 #include "fuzz/sparse.h"
+#include "unit/block/volume_bounds.h"
+#include "unit/servers/ext/mem_image.h"
 
 enum { GPT_SUM_AT = 16, GPT_TABLE_AT = 72, GPT_COUNT_AT = 80, GPT_ENTRY_BYTES_AT = 84 };
 enum { GPT_TABLE_SUM_AT = 88, GPT_HEADER_BYTES = 92 };

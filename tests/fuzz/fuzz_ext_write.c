@@ -6,11 +6,11 @@
 #include <stdio.h>
 
 #include "base/xattrs.h"
-#include "ext/sample.h"
 #include "fuzz/ext.h"
 #include "linux/sys/host.h"
 #include "tx/engine.h"
-#include "volume/served.h"
+#include "unit/imagestore/inprocess_store.h"
+#include "unit/servers/ext/sample_tree.h"
 
 enum { SCRIPT_BYTES = 256, NODES = 16 };
 

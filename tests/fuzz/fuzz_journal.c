@@ -1,6 +1,6 @@
 /* fuzz_journal.c - recovering by a forged journal. The input lacks its checksum, which is added. */
 #include "base/crc32c.h"
-#include "fuzz/fixture.h"
+#include "fuzz/pending_tx.h"
 #include "tx/journal/encoding.h"
 
 static int gather(void *bytes, struct span piece, struct keel_error *err)

@@ -9,7 +9,7 @@
 
 #include "fuzz/fuzz.h"
 #include "location/location.h"
-#include "sim/sim.h"
+#include "support/sim/sim.h"
 #include "tx/engine.h"
 
 enum { ZLIB_HEADER_BYTES = 2, MAX_BYTES = 1 << 20 };

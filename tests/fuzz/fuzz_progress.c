@@ -4,7 +4,7 @@
  * The log is only a cross-check. So whatever it says, recovery refuses or gives the right tree.
  */
 #include "base/crc32c.h"
-#include "fuzz/fixture.h"
+#include "fuzz/pending_tx.h"
 #include "tx/journal/progress.h"
 
 enum { CHECKSUM_AT = 12, RECORD_BYTES = 16 };

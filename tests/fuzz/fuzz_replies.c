@@ -5,8 +5,8 @@
  * is honest, so a lie can come at any depth of the client's work.
  */
 #include "base/xattrs.h"
+#include "fuzz/bounded_walk.h"
 #include "fuzz/fuzz.h"
-#include "fuzz/tour.h"
 #include "imagestore/imagestore.h"
 #include "linux/image/image.h"
 #include "proto/wire.h"
@@ -14,7 +14,7 @@
 #include "tree/image.h"
 #include "tree/walk.h"
 #include "tx/engine.h"
-#include "vfs/stack.h"
+#include "unit/vfs/fixture.h"
 
 /* Twelve bytes of the input. */
 struct lie {

@@ -1,7 +1,7 @@
 /* fuzz_squashfs.c - mounting and reading a SquashFS image. */
+#include "fuzz/bounded_walk.h"
 #include "fuzz/sparse.h"
-#include "fuzz/tour.h"
-#include "squashfs/rig.h"
+#include "unit/servers/squashfs/fixture.h"
 
 static int read_image(struct span image, struct keel_error *err)
 {

@@ -127,7 +127,7 @@ def unseal_journal_block(block: memoryview, features: int) -> None:
 
 
 def unsealed() -> bytearray:
-    """ "image" with zeros for every CRC-32C, as zero_sum.c wants it."""
+    """ "image" with zeros for every CRC-32C, as zero_crc.c wants it."""
     image = bytearray(Path("image").read_bytes())
     if not image[BLOCK + 0x65] & 4:  # metadata_csum
         return image

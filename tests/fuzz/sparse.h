@@ -22,7 +22,7 @@ bool sparse_next(struct span *input, struct piece *out);
 
 size_t sparse_bytes(struct span input);
 
-/* An image of tests/ext, padded to a whole sector. */
+/* An image of tests/unit/servers/ext, padded to a whole sector. */
 struct image;
 void sparse_image(struct span input, struct image *out);
 

@@ -1,7 +1,7 @@
 /* sparse_image.c - an input as a block device, and as a file. */
 #include "base/buf.h"
-#include "ext/image.h"
 #include "fuzz/sparse.h"
+#include "unit/servers/ext/mem_image.h"
 
 /* Pieces that adjoin are written together, as system calls would take most of a target's time. */
 void sparse_image(struct span input, struct image *out)

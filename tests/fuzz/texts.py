@@ -7,7 +7,7 @@ from typing import Iterator
 
 from images import tool
 
-FIXTURES = Path(__file__).resolve().parent.parent / "recovery/format1"
+FIXTURES = Path(__file__).resolve().parent.parent / "unit/tx/recovery/format1"
 
 
 def replies() -> Iterator[bytes]:

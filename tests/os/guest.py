@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import sys
 import threading
 import zlib
 from collections.abc import Iterator
@@ -13,14 +12,9 @@ from typing import Any
 
 import pytest
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
-
-import confinement  # noqa: E402
-import harness  # noqa: E402
-import trees  # noqa: E402
-from harness import Argument, Result, tool  # noqa: E402
-
-__all__ = ["Guest", "confinement", "crc", "harness", "trees", "watched"]
+import harness
+import trees
+from harness import Argument, Result, tool
 
 os.environ["PATH"] += ":/usr/sbin:/sbin"
 

@@ -8,7 +8,10 @@ import subprocess
 
 import pytest
 
-from guest import VERSION, Guest, confinement, harness, trees, watched
+import confinement
+import harness
+import trees
+from guest import VERSION, Guest, watched
 
 
 @pytest.fixture

@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from guest import VERSION, Guest, crc, trees
+import trees
+from guest import VERSION, Guest, crc
 
 USE_DATA = "begin /data\nwrite /data/a works\ncommit\ncat /data/a\n"
 

@@ -2,7 +2,9 @@
 
 import pytest
 
-from guest import SMALL_EXT2, VERSION, Guest, contents, crc, harness, trees
+import harness
+import trees
+from guest import SMALL_EXT2, VERSION, Guest, contents, crc
 
 MIXED = b"".join(trees.noise(3000, n) + b"keel %d " % n * 2000 for n in range(90))
 FILES = {

@@ -4,7 +4,8 @@ import struct
 
 import pytest
 
-from guest import VERSION, Guest, trees
+import trees
+from guest import VERSION, Guest
 
 KEPT = {"kept": b"as it was\n", "dir": None, "dir/inner": b"", "dir/escape": b"-> /../kept"}
 PARENT = "-g system:rw -g /"

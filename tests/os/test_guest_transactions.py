@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from guest import VERSION, Guest, crc, harness, trees
+import harness
+import trees
+from guest import VERSION, Guest, crc
 
 KILLS = 200 if harness.LONG else 20
 SEED = int(os.environ.get("KEEL_SEED", 1))

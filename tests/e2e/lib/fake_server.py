@@ -1,0 +1,69 @@
+"""Run tests/support/fake_server instead of keel-server. The structs mirror fake_server.h."""
+
+import ctypes
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+
+from harness import BUILD
+
+How = IntEnum("How", "SET ADD REPEAT FLICKER STALL EXIT", start=0)
+Fiction = IntEnum("Fiction", "NONE WIDE ROUND HEAVY DEEP FLOOD CRUMBS ISLANDS FAR IMMORTAL",
+                  start=0)
+
+
+class RawLie(ctypes.Structure):
+    _fields_ = [("field", ctypes.c_char * 48), ("how", ctypes.c_uint32), ("nth", ctypes.c_uint32),
+                ("number", ctypes.c_uint64), ("text_bytes", ctypes.c_uint64),
+                ("text", ctypes.c_uint8 * 8192)]
+
+
+class Field(ctypes.Structure):
+    _fields_ = [("name", ctypes.c_char * 48), ("is_text", ctypes.c_uint32),
+                ("times_sent", ctypes.c_uint32)]
+
+
+class Script(ctypes.Structure):
+    _fields_ = [("fiction", ctypes.c_uint32), ("lies_told", ctypes.c_uint32),
+                ("lies", RawLie * 4), ("fields", Field * 1024)]
+
+
+@dataclass(frozen=True)
+class Lie:
+    field: str
+    how: How
+    value: int | bytes = 0
+    nth: int = 0  # every time
+
+    def raw(self) -> RawLie:
+        number, text = (0, self.value) if isinstance(self.value, bytes) else (self.value, b"")
+        lie = RawLie(self.field.encode(), self.how, self.nth, number % 2**64, len(text))
+        lie.text[:len(text)] = text
+        return lie
+
+
+class Liar:
+    """A copy of keel in `folder`, which finds the liar beside it."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir()
+        for built in [BUILD / "keel", *BUILD.glob("keel-mount")]:
+            shutil.copy(built, folder)
+        shutil.copy(BUILD / "tests/support/fake_server/fake_server", folder / "keel-server")
+        self.program, self.path = folder / "keel", folder / "keel-server.script"
+        self.tell()
+
+    def tell(self, lies: Sequence[Lie] = (), fiction: Fiction = Fiction.NONE) -> None:
+        script = Script(fiction)
+        script.lies[:len(lies)] = [lie.raw() for lie in lies]
+        self.path.unlink(missing_ok=True)
+        self.path.write_bytes(bytes(script))
+
+    @property
+    def script(self) -> Script:
+        return Script.from_buffer_copy(self.path.read_bytes())
+
+    def fields_sent(self) -> dict[str, Field]:
+        return {field.name.decode(): field for field in self.script.fields if field.name}

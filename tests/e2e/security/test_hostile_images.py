@@ -1,0 +1,275 @@
+"""Images that are made to escape or to exhaust, through every job that reads a whole tree."""
+
+import errno
+import io
+import re
+import struct
+import tarfile
+import zlib
+from pathlib import Path
+
+import pytest
+
+from e2fsprogs import debugfs, ext
+from harness import LONG, Keel, mksquashfs
+from hostile import MIB, Yard
+from mounting import need_fuse
+from trees import Symlink, build
+
+DIRECTORY, FILE, SYMLINK = 1, 2, 3
+NONE = 0xffffffff
+RUNGS = 60
+
+
+class Squashfs:
+    """A writer that checks nothing. Inodes are (type, place), and are made before their parents."""
+
+    def __init__(self):
+        self.data, self.inodes, self.listings, self.xattrs = b"", bytearray(), bytearray(), b""
+        self.xattr_count = 0
+
+    @staticmethod
+    def block_of(place):
+        return place // 8192 * 8194
+
+    def inode(self, kind, form, *fields, body=b""):
+        place = len(self.inodes)
+        self.inodes += struct.pack("<4H2I" + form, kind, 0o755, 0, 0, 0, 1, *fields) + body
+        return (kind - 1) % 7 + 1, place
+
+    def file(self, size=0, sizes=b"", holes=0, links=1, xattrs=NONE):
+        return self.inode(FILE + 7, "3Q4I", 96, size, holes, links, NONE, 0, xattrs, body=sizes)
+
+    def symlink(self, target):
+        return self.inode(SYMLINK, "2I", 1, len(bytes(target)), body=bytes(target))
+
+    def directory(self, *entries):
+        start = len(self.listings)
+        for name, (kind, place) in entries:
+            self.listings += struct.pack("<3IHhHH", 0, self.block_of(place), 1, place % 8192, 0,
+                                         kind, len(name) - 1) + name
+        return self.inode(DIRECTORY + 7, "4I2HI", 2, len(self.listings) - start + 3,
+                          self.block_of(start), 1, 0, start % 8192, NONE)
+
+    def blocks(self, count, unpacked=MIB):
+        """`count` copies of one small block, which every file shares. Returns their sizes."""
+        block = zlib.compress(b"x" * unpacked, 9)
+        self.data = block * count
+        return struct.pack("<I", len(block)) * count
+
+    def write(self, path, root):
+        def table(raw):
+            pieces = [raw[at:at + 8192] for at in range(0, len(raw), 8192)]
+            return b"".join(struct.pack("<H", 0x8000 | len(piece)) + piece for piece in pieces)
+
+        image = bytearray(96) + self.data
+
+        def add(raw):
+            image.extend(raw)
+            return len(image) - len(raw)
+
+        inodes, listings = add(table(self.inodes)), add(table(self.listings))
+        ids, xattrs = add(struct.pack("<Q", add(table(bytes(4))))), 2**64 - 1
+        if self.xattrs:
+            pairs = add(table(self.xattrs))
+            sets = add(table(struct.pack("<Q2I", 0, self.xattr_count, 0)))
+            xattrs = add(struct.pack("<Q2IQ", pairs, 1, 0, sets))
+        struct.pack_into("<4s4I6H8Q", image, 0, b"hsqs", 1, 0, MIB, 0, 1, 20, 0, 1, 4, 0,
+                         self.block_of(root[1]) << 16 | root[1] % 8192, len(image), ids, xattrs,
+                         inodes, listings, ids, 2**64 - 1)
+        path.write_bytes(image)
+        return path
+
+
+def named(name):
+    return lambda s, out: s.directory((name, s.directory((b"file", s.file()))))
+
+
+def symlink_then_directory(s, out):
+    return s.directory((b"x", s.symlink(out)), (b"x", s.directory((b"file", s.file()))))
+
+
+def cycle(s, out):
+    return s.directory((b"loop", (DIRECTORY, len(s.inodes))))
+
+
+def ladder(s, out):
+    rung = s.directory()
+    for _ in range(RUNGS):
+        rung = s.directory((b"left", rung), (b"right", rung))
+    return rung
+
+
+def chain(s, out):
+    link = s.directory()
+    for _ in range(3000):
+        link = s.directory((b"d", link))
+    return link
+
+
+def many(s, inode, count):
+    return s.directory(*[(b"%05d" % n, inode) for n in range(count)])
+
+
+def shared_xattrs(s, out):
+    """4 GB of them."""
+    s.xattrs = b"".join(struct.pack("<2H1sI", 1, 1, name, 65536) + bytes(65536)
+                        for name in (b"a", b"b", b"c"))
+    s.xattr_count = 3
+    return many(s, s.file(xattrs=0), 20_000)
+
+
+def shared_blocks(s, out):
+    """8 GiB, in files that would each fit."""
+    return many(s, s.file(8 * MIB, s.blocks(8)), 1024)
+
+
+SQUASHFS = {
+    "dot-dot": (named(b".."), "illegal name"),
+    "dot": (named(b"."), "illegal name"),
+    "slash": (named(b"../../outside"), "illegal name"),
+    "nul": (named(b"..\0"), "illegal name"),
+    "symlink then directory": (symlink_then_directory, "twice"),
+    "cycle": (cycle, "cycle"),
+    "ladder": (ladder, "second name"),
+    "chain": (chain, "--max-depth"),
+    "impossible size": (lambda s, out: s.directory((b"f", s.file(2**62))), "impossible size"),
+    "shared xattrs": (shared_xattrs, "bytes of xattrs"),
+    "shared blocks": (shared_blocks, "not enough space"),
+    "long file": (lambda s, out: s.directory((b"f", s.file(1024 * MIB, s.blocks(1024)))),
+                  "not enough space"),
+    "false holes": (lambda s, out: s.directory((b"f", s.file(1024 * MIB, s.blocks(1024), 2**40))),
+                    "--no-space-check|not enough space"),
+    "long block": (lambda s, out: s.directory((b"f", s.file(MIB, s.blocks(1, 16 * MIB)))),
+                   "data block"),
+}
+
+
+def ext_with(work, out, *commands, kind="ext4", renames=()):
+    tree = build(work / "tree", {"first": Symlink(str(out)), "other/file": "x", "f": "x"})
+    image = ext(work / "image", tree, kind, "4M", "-b", 4096, "-O", "^metadata_csum,^has_journal")
+    debugfs(image, *commands)
+    data = image.read_bytes()
+    for name in renames:
+        assert data.count(b"\5\2other") == 1
+        data = data.replace(b"\5\2other", bytes([len(name), 2]) + name.ljust(5, b"\0"))
+    image.write_bytes(data)
+    return image
+
+
+def ext_ladder(work, out):
+    rung = ["mkdir left", "link left right", "cd left"]
+    return ext_with(work, out, *rung * RUNGS)
+
+
+def ext_shared_tables(work, out):
+    """4 TiB, from an indirect block that names itself at every level."""
+    image = ext_with(work, out, "sif f block[TIND] 1000", "sif f size 0x40000000000", kind="ext2")
+    with image.open("r+b") as file:
+        file.seek(1000 * 4096)
+        file.write(struct.pack("<I", 1000) * 1024)
+    return image
+
+
+EXT = {
+    "dot-dot": (lambda *at: ext_with(*at, renames=[b".."]), 'a second ".."'),
+    "slash": (lambda *at: ext_with(*at, renames=[b"../.."]), "slash"),
+    "nul": (lambda *at: ext_with(*at, renames=[b"..\0"]), "NUL"),
+    "symlink then directory": (lambda *at: ext_with(*at, renames=[b"first"]), "twice"),
+    "cycle": (lambda *at: ext_with(*at, "link / other/loop"), "cycle"),
+    "ladder": (ext_ladder, "second name"),
+    "impossible size": (lambda *at: ext_with(*at, f"sif f size {2**62}"), "impossible size"),
+    "vast directory": (lambda *at: ext_with(*at, "sif other size 0xfffff000"), "directory"),
+    "shared tables": (ext_shared_tables, "--no-space-check|not enough space"),
+}
+CASES = [("squashfs", name) for name in SQUASHFS] + [("ext", name) for name in EXT]
+
+ONLY_LARGE = {"shared xattrs", "shared blocks", "long file", "false holes", "shared tables"}
+
+
+@pytest.fixture
+def yard(keel, mounts):
+    return Yard(keel, mounts.tmpfs("yard", "size=64m,nodev,nosuid"))
+
+
+def forge(work, yard, kind, name):
+    if kind == "ext":
+        return EXT[name][0](work, yard.outside), EXT[name][1]
+    writer = Squashfs()
+    return writer.write(work / "image", SQUASHFS[name][0](writer, yard.outside)), SQUASHFS[name][1]
+
+
+def jobs(image, dest):
+    return {"sync": ["sync", "--delete", image, dest], "cp": ["cp", "-a", f"{image}:/", dest],
+            "export": ["export", image, "-o", dest / "out.tar"], "ls": ["ls", "-R", image]}
+
+
+@pytest.mark.parametrize("kind, name", CASES)
+def test_every_job_refuses_it(work, yard, kind, name):
+    image, words = forge(work, yard, kind, name)
+    for job, arguments in jobs(image, yard.dest).items():
+        result = yard.run(*arguments)
+        if job == "ls" and name in ONLY_LARGE | {"long block"}:
+            assert result.code == 0, "a listing reads neither data nor xattrs"
+        else:
+            assert result.code in (1, 2) and re.search(words, result.err), result.err
+
+
+MOUNTS = {"plain": ["--max-depth", 99], "overlay": ["--overlay=1M"], "writable": ["--rw"]}
+
+# A mount holds no data, so size does not trouble it. These others it passes on, as Linux does.
+SHOWN = {("ext", "symlink then directory", "plain"), ("ext", "symlink then directory", "writable"),
+         ("squashfs", "chain", "overlay")}
+
+
+@pytest.mark.parametrize("kind, name, how", [(*case, how) for case in CASES for how in MOUNTS
+                                             if how != "writable" or case[0] == "ext"])
+def test_a_mount_refuses_the_part_concerned(work, yard, kind, name, how):
+    if name == "shared xattrs" and not LONG:
+        pytest.skip("runs under `make test-long`")
+    need_fuse()
+    image, words = forge(work, yard, kind, name)
+    with yard.mounted(*MOUNTS[how], image) as seen:
+        seen.walk()
+    assert seen.result.code == 0, seen.result.err
+    if (name, how) == ("shared xattrs", "overlay"):
+        assert seen.errors == {errno.ENOSPC}
+    elif name in ONLY_LARGE or (kind, name, how) in SHOWN:
+        assert seen.paths and not seen.errors
+    else:
+        assert seen.errors == {errno.EIO} and re.search(words, seen.result.err)
+
+
+@pytest.mark.parametrize("kind", ["squashfs", "ext"])
+def test_a_planted_private_directory_goes_nowhere(work, yard, kind):
+    tree = build(work / "tree", {".keel": Symlink(str(yard.outside)), "a/.keel/tx-1/journal": "x",
+                                 "a/.KEEL/tx-1/journal": "x", "a/file": "new"})
+    image = (mksquashfs(tree, work / "image") if kind == "squashfs" else ext(work / "image", tree))
+    for job in ("sync", "cp"):
+        result = yard.run(*jobs(image, yard.dest)[job])
+        assert result.code == 0 and result.err.count("is reserved for keel") == 2
+    with tarfile.open(fileobj=io.BytesIO(yard.run("export", image).data)) as archive:
+        assert set(archive.getnames()) - {"lost+found"} == {".", "a", "a/file"}
+    if kind == "ext":
+        assert ".keel" in yard.run("sync", yard.dest, f"{image}:/").err
+
+
+def test_holes_and_further_names_are_not_held_against_an_archive(work, yard):
+    writer = Squashfs()
+    linked = writer.file(MIB, writer.blocks(1), links=100)
+    hollow = writer.file(1024 * MIB, bytes(4 * 1024), holes=1024 * MIB)
+    root = writer.directory((b"hollow", hollow), (b"names", many(writer, linked, 100)))
+    image = writer.write(work / "image", root)
+    assert yard.run("export", image, "-o", yard.dest / "out.tar").code == 0
+
+
+@pytest.mark.parametrize("misdeed", [
+    "kill -SEGV $$", "kill -XCPU $$", "exit 1", "echo out of memory >&2", r"printf '\033' >&2",
+    "echo x > yard/outside/file", "mkdir yard/in/new", "chmod 0 yard/outside",
+    "tar -cPf yard/in/dest/out.tar yard/in/../in/file",
+    "mkdir yard/in/dest/a/.keel", "rm -v yard/in/dest/extra; exit 1"])
+def test_the_checks_can_fail(work, mounts, misdeed):
+    yard = Yard(Keel(Path("/bin/sh"), work), mounts.tmpfs("yard"))
+    yard.run("-c", "true")
+    with pytest.raises(AssertionError):
+        yard.run("-c", misdeed)

@@ -1,0 +1,240 @@
+"""A server that has been taken over can cause an error, or present a tree, and nothing else."""
+
+import os
+import random
+import re
+import shutil
+import struct
+import tarfile
+
+import pytest
+
+from e2fsprogs import ext
+from fake_server import Fiction, How, Liar, Lie
+from harness import LONG, Keel, finish, mksquashfs
+from hostile import SANITIZED, Yard
+from mounting import need_fuse
+from trees import Dir, File, HardLink, Special, Symlink, build
+
+SEED = int(os.environ.get("KEEL_SEED", 1))
+STATUSES = 37
+
+
+class Stage:
+    """Each job, on an image that has something of everything and symlinks that lead out."""
+
+    def __init__(self, work, mounts):
+        root = mounts.tmpfs("yard", "size=64m,nodev,nosuid")
+        self.liar = Liar(work / "bin")
+        self.yard = Yard(Keel(self.liar.program, work), root)
+        self.source = build(work / "source", {
+            "a/alias": Symlink(str(self.yard.outside)), "a/alias2": HardLink("a/alias"),
+            "a/deep/file": "deep", "a/file": File("text", xattrs={"user.key": b"value"}),
+            "a/link": Symlink("../../../outside"), "a/pipe": Special("fifo"),
+            "a/same": HardLink("a/file"), "a/sparse": File({8192: b"island"}, size=20000),
+            "fiction": Dir()})
+        self.image = mksquashfs(self.source, work / "image", "-b", "4K")
+        self.pristine = ext(work / "pristine", self.source, "ext4", "2M", "-b", 1024)
+
+    def fresh_volume(self):
+        return shutil.copy(self.pristine, self.image.with_name("volume"))
+
+    def sync(self, *flags):
+        return self.yard.run("sync", *flags, "--delete", self.image, self.yard.dest)
+
+    def cp(self, *flags):
+        return self.yard.run("cp", *flags, "-a", f"{self.image}:/a", self.yard.dest)
+
+    def export(self, *flags):
+        return self.yard.run("export", *flags, self.image, "-o", self.yard.dest / "out.tar")
+
+    def ls(self, *flags):
+        return self.yard.run("ls", *flags, "-lR", self.image)
+
+    def stat(self, *flags):
+        return self.yard.run("stat", *flags, f"{self.image}:/a/file")
+
+    def info(self, *flags):
+        return self.yard.run("info", *flags, self.image)
+
+    def sync_into(self, *flags):
+        new = build(self.image.with_name("new"), {"a/file": File("next", mode=0o600),
+                                                  "a/pipe/file": "x", "a/two": "2"})
+        return self.yard.run("sync", *flags, "--delete", new, f"{self.fresh_volume()}:/")
+
+    def rm(self, *flags):
+        return self.yard.run("rm", *flags, "-r", f"{self.fresh_volume()}:/a")
+
+    def visit(self, *args, edits=False):
+        need_fuse()
+        with self.yard.mounted(*args) as self.seen:
+            self.seen.walk()
+            if edits:
+                self.seen.edit()
+        return self.seen.result
+
+    def mount(self, *flags):
+        return self.visit(*flags, self.image)
+
+    def mount_rw(self, *flags):
+        return self.visit(*flags, "--rw", self.fresh_volume(), edits=True)
+
+    def overlay(self, *flags):
+        result = self.visit(*flags, "--overlay=1M", "--save-layer", self.yard.dest / "layer.tar",
+                            self.image, edits=True)
+        overlay_lies = any(lie.field.startswith(b"overlay.") for lie in self.liar.script.lies)
+        if not overlay_lies and "--server-timeout" not in flags:
+            assert "overlay server" not in result.err, "the overlay fell with its layer"
+        return result
+
+
+# With how many runs of each `make test` makes do.
+JOBS = {"sync": 20, "cp": 5, "export": 10, "ls": 10, "stat": 5, "info": 10, "sync_into": 10,
+        "rm": 5, "mount": 5, "mount_rw": 5, "overlay": 10}
+
+
+@pytest.fixture
+def stage(work, mounts):
+    return Stage(work, mounts)
+
+
+def xattr(name, value):
+    return struct.pack("<BI", len(name), len(value)) + name + b"\0" + value
+
+
+def wrong_values(name, is_text):
+    """(how, value) for a field: the edges of its type, and values that mean something in it."""
+    part = name.rsplit(".", 1)[1]
+    values = [(How.REPEAT, 0), (How.FLICKER, 0)]
+    if part == "data":
+        return values[1:]
+    if part == "xattrs":
+        texts = [b"\xff", xattr(b"user.b", b"") + xattr(b"user.a", b""), xattr(b"\033[2J", b"x"),
+                 xattr(b"system.posix_acl_access", b"\2\0\0\0\xff"),
+                 xattr(b"security.capability", b"x"), xattr(b"trusted.overlay.opaque", b"y")]
+    else:
+        texts = [b"", b"..", b"../../outside/x", b".keel", b"alias", b"a\0b", b"\033[2J%n\xff",
+                 b"x" * 255, b"x" * 4096]
+    if is_text:
+        return values + [(How.SET, text) for text in texts]
+    numbers = {"kind": range(1, 9), "flags": [1 << bit for bit in (*range(7), 29, 30)],
+               "status": range(1, STATUSES) if LONG else [4, 23]}.get(part, [2**31, 2**63 - 1])
+    values += [(How.STALL, 0), (How.EXIT, 0)] if part == "status" else []
+    return values + [(How.ADD, 1), (How.ADD, -1)] + [(How.SET, n) for n in (0, -1, *numbers)]
+
+
+def plan_lies(fields, chance):
+    """Every wrong value for every field, at a drawn moment; then some that are told together."""
+    alone = []
+    for name, field in sorted(fields.items()):
+        for how, value in wrong_values(name, field.is_text):
+            always = how in (How.REPEAT, How.FLICKER) or chance.random() < 0.3
+            nth = 0 if always else chance.randint(1, field.times_sent)
+            alone.append(Lie(name, how, value, nth))
+    mild = [lie for lie in alone if lie.how in (How.ADD, How.REPEAT) and
+            not lie.field.endswith(("length", "status", "count", "offset", "bytes"))]
+    return [[lie] for lie in alone] + [chance.sample(mild, 4) for _ in range(len(alone) // 10)]
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_wrong_values_in_every_field(stage, job):
+    run, chance = getattr(stage, job), random.Random(SEED)
+    assert run().code == 0, "it must work while the truth is told"
+    plans = plan_lies(stage.liar.fields_sent(), chance)
+    chance.shuffle(plans)
+    told = failed = 0
+    for lies in plans if LONG else plans[:JOBS[job]]:
+        stage.liar.tell(lies)
+        stalls = any(lie.how == How.STALL for lie in lies)
+        try:
+            failed += run(*(["--server-timeout", "0.05"] if stalls else [])).code != 0
+        except BaseException as error:
+            error.add_note(f"KEEL_SEED={SEED}: {lies}")
+            raise
+        told += stage.liar.script.lies_told != 0
+    print(f"{job}: {told} runs met a lie, and {failed} ended in an error")
+    assert told > JOBS[job] // 2
+
+
+def refused(result, words):
+    assert result.code in (1, 2) and re.search(words, result.err), result.err
+
+
+@pytest.mark.parametrize("job", ["sync", "export", "ls", "sync_into"])
+@pytest.mark.parametrize("fiction", [Fiction.WIDE, Fiction.ROUND, Fiction.DEEP])
+def test_a_tree_without_end_meets_a_limit(stage, job, fiction):
+    stage.liar.tell(fiction=fiction)
+    words = {Fiction.WIDE: "--max-entries|than the volume can hold", Fiction.DEEP: "--max-depth",
+             Fiction.ROUND: "a listing that goes back"}[fiction]
+    refused(getattr(stage, job)("--max-entries", 20_000, "--max-depth", 500), words)
+
+
+@pytest.mark.parametrize("job", ["ls", *(["sync", "export"] if LONG else [])])
+def test_endless_xattrs_meet_a_limit(stage, job):
+    stage.liar.tell(fiction=Fiction.HEAVY)
+    refused(getattr(stage, job)(), "bytes of xattrs")
+
+
+@pytest.mark.parametrize("fiction", [Fiction.WIDE, Fiction.ROUND, Fiction.HEAVY])
+def test_a_listing_without_end_fails_in_a_mount(stage, fiction):
+    stage.liar.tell(fiction=fiction)
+    stage.mount("--max-entries", 6000)
+    assert stage.seen.errors and "a/deep/file" in stage.seen.paths
+
+
+# The first fills the overlay's index, which only the limit on memory keeps short of 1 GiB.
+@pytest.mark.parametrize("fiction", [
+    pytest.param(Fiction.WIDE, marks=[pytest.mark.long,
+                                      pytest.mark.skipif(SANITIZED, reason="needs RLIMIT_AS")]),
+    pytest.param(Fiction.HEAVY, marks=pytest.mark.long), Fiction.ROUND])
+def test_a_listing_without_end_fails_in_an_overlay(stage, fiction):
+    stage.liar.tell(fiction=fiction)
+    assert stage.overlay().code == 0
+    assert stage.seen.errors and "a/deep/file" in stage.seen.paths
+
+
+@pytest.mark.parametrize("job", ["sync", "export"])
+@pytest.mark.parametrize("fiction", [Fiction.FLOOD, Fiction.CRUMBS,
+                                     pytest.param(Fiction.ISLANDS, marks=pytest.mark.long)])
+def test_data_without_end_is_refused(stage, job, fiction):
+    stage.liar.tell(fiction=fiction)
+    words = "more data than its inode says" if job == "sync" else "not enough space"
+    refused(getattr(stage, job)(), words)
+
+
+def test_a_hole_without_end_is_refused_even_for_a_pipe(stage):
+    stage.liar.tell(fiction=Fiction.FAR)
+    refused(stage.yard.run("export", stage.image), "past 256 TiB")
+
+
+@pytest.mark.long
+def test_a_map_of_holes_without_end_is_cut_short(stage):
+    """The archive would be terabytes long, so the pipe is closed once the file has begun."""
+    stage.liar.tell(fiction=Fiction.ISLANDS)
+    process = stage.yard.start("export", f"{stage.image}:/fiction")
+    assert b"GNUSparseFile" in process.stdout.read(1 << 20)
+    process.stdout.close()
+    finish(process, None)
+
+
+@pytest.mark.parametrize("job", ["mount", "overlay"])
+def test_the_search_for_a_hole_ends(stage, job):
+    stage.liar.tell(fiction=Fiction.CRUMBS)
+    assert getattr(stage, job)().code == 0
+    assert "fiction/0" in stage.seen.paths and not stage.seen.errors
+
+
+@pytest.mark.parametrize("job", ["sync_into", "rm", "mount_rw"])
+def test_removals_that_remove_nothing_are_not_repeated_for_ever(stage, job):
+    stage.liar.tell(fiction=Fiction.IMMORTAL)
+    getattr(stage, job)()
+    assert 0 < stage.liar.script.lies_told < 100
+
+
+def test_a_directory_is_never_archived_as_a_link_to_a_symlink(stage):
+    """Whoever unpacked that would write the directory's entries through the symlink."""
+    stage.liar.tell([Lie("readdir.inode", How.SET, 7, nth) for nth in (3, 5)])
+    archive = stage.image.with_name("out.tar")
+    stage.yard.keel("export", stage.image, "-o", archive)
+    with tarfile.open(archive) as tar:
+        assert tar.getmember("a/alias").issym() and tar.getmember("a/deep").isdir()

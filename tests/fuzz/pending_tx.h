@@ -1,0 +1,16 @@
+/* pending_tx.h - a pending transaction of tests/unit/tx/recovery/format1, for a target to tamper
+ * with. */
+#ifndef TESTS_FUZZ_PENDING_TX_H
+#define TESTS_FUZZ_PENDING_TX_H
+
+#include "fuzz/fuzz.h"
+#include "unit/tx/recovery/listing.h"
+#include "unit/tx/recovery/pending.h"
+
+/* The input's first byte is taken, and chooses among the fixtures in the order of their names. */
+struct fixture fixture_take(struct span *input);
+
+/* Require that inspecting foresees a refusal, that neither writes, and that nothing leaks. */
+int fixture_recover(struct sim *sim, struct keel_error *err);
+
+#endif

@@ -1,6 +1,0 @@
-if(KEEL_LINUX)
-  add_compile_definitions(HELPER_PATH="$<TARGET_FILE:keel-server>")
-  keel_unit_tests(store_ground PkgConfig::needs)
-  target_link_options(test_library PRIVATE LINKER:--wrap=umask)
-  add_dependencies(test_library keel-server)
-endif()

@@ -1,0 +1,16 @@
+/* long_run.h - whether this is the long run. */
+#ifndef TESTS_SUPPORT_LONG_RUN_H
+#define TESTS_SUPPORT_LONG_RUN_H
+
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+static inline bool run_is_long(void)
+{
+	const char *setting = getenv("KEEL_LONG");
+
+	return setting && strcmp(setting, "1") == 0;
+}
+
+#endif

@@ -1,0 +1,315 @@
+/* fs_matrix.c - the filesystems, users and kernel features that the store's tests run under. */
+#include "unit/linux/dirstore/fs_matrix.h"
+
+#include <dirent.h>
+#include <grp.h>
+#include <limits.h>
+#include <mntent.h>
+#include <sched.h>
+#include <sys/mount.h>
+
+#include "base/vec.h"
+#include "tx/engine.h"
+
+struct ground ground;
+
+static const struct recipe {
+	const char *name, *mkfs, *option, *size;
+} recipes[] = {
+	{ .name = "host" },
+	{ "ext4", "mkfs.ext4", "-Ohas_journal", "64M" },
+	{ "ext4 without a journal", "mkfs.ext4", "-O^has_journal", "64M" },
+	{ "xfs", "mkfs.xfs", "-K", "300M" },
+	{ "btrfs", "mkfs.btrfs", "-K", "128M" },
+	{ .name = "tmpfs" },
+	{ .name = "overlay" },
+};
+
+static const struct variant {
+	const char *name;
+	uint32_t flags;
+} variants[] = {
+	{ "", 0 },
+	{ ", old kernel", DIRECTORY_NO_OPENAT2 | DIRECTORY_NO_MOUNT_ID | DIRECTORY_NO_SYNCFS },
+	{ ", no /proc", DIRECTORY_NO_PROC },
+};
+
+static char top[PATH_MAX]; /* all that this process makes is below it */
+static char base[PATH_MAX + 16]; /* where the tests' working directories go */
+static VEC(char *) mounts;
+static unsigned serial;
+
+static bool is_really_root(void)
+{
+	return getuid() == 0;
+}
+
+static void become(uid_t id)
+{
+	const gid_t club = NOBODYS_CLUB;
+
+	if (!is_really_root())
+		return;
+	MUST(seteuid(0));
+	MUST(setgroups(id ? 1 : 0, &club));
+	MUST(setegid(id));
+	MUST(seteuid(id));
+}
+
+void enter_root(void)
+{
+	if (!is_really_root()) {
+		print_message("needs root\n");
+		skip();
+	}
+	become(0);
+}
+
+void leave_root(void)
+{
+	become(ground.is_root ? 0 : NOBODY);
+}
+
+bool run_program(const char *const *words)
+{
+	uid_t id = geteuid();
+	int status;
+
+	become(0);
+	status = try_words(words);
+	become(id);
+	if (status != 0)
+		fputs(tool_output(), stderr);
+	return status == 0;
+}
+
+static bool try_mount(const char *type, const char *source, const char *point, const char *options)
+{
+	char *path;
+
+	if (!ground.can_mount || (mkdir(point, 0755) < 0 && errno != EEXIST) ||
+	    !RUN("mount", "-n", "-t", type, "-o", options, source, point))
+		return false;
+	path = realpath(point, NULL);
+	REQUIRE(path && VEC_PUSH(HOST_HEAP, &mounts, path), "cannot note the mount");
+	return true;
+}
+
+static void unmount_down_to(size_t count)
+{
+	while (mounts.count > count) {
+		char *path = mounts.at[--mounts.count];
+
+		umount2(path, MNT_DETACH);
+		free(path);
+	}
+}
+
+static bool try_mount_image(uint32_t kind, const char *point, const char *options)
+{
+	const struct recipe *recipe = &recipes[__builtin_ctz(kind)];
+	char image[PATH_MAX + 16];
+	bool mounted;
+
+	snprintf(image, sizeof(image), "%s/image", top);
+	mounted = ground.can_mount && RUN("truncate", "-s", recipe->size, image) &&
+		  RUN(recipe->mkfs, "-q", recipe->option, image) &&
+		  try_mount("auto", image, point, options);
+	RUN("rm", "-f", image);
+	return mounted;
+}
+
+static bool try_mount_fresh(uint32_t kind, const char *point, const char *options)
+{
+	if (kind == ON_TMPFS)
+		return try_mount("tmpfs", "tmpfs", point, options);
+	if (kind != ON_OVERLAY)
+		return try_mount_image(kind, point, options);
+	return try_mount_image(ON_EXT4, "layers", options) &&
+	       RUN("mkdir", "layers/l", "layers/u", "layers/w") &&
+	       try_mount("overlay", "overlay", point,
+			 "lowerdir=layers/l,upperdir=layers/u,workdir=layers/w");
+}
+
+static void hand_over(bool mounted, const char *point)
+{
+	uid_t id = geteuid();
+
+	if (!mounted) {
+		print_message("cannot mount this here\n");
+		skip();
+	}
+	become(0);
+	IGNORE(chown(point, id, id)); /* not every filesystem has owners */
+	become(id);
+}
+
+void mount_here(const char *type, const char *source, const char *point, const char *options)
+{
+	hand_over(try_mount(type, source, point, options), point);
+}
+
+void mount_fresh(uint32_t kind, const char *point, const char *options)
+{
+	hand_over(try_mount_fresh(kind, point, options), point);
+}
+
+struct store *open_store(const char *path)
+{
+	assert_ok(dirstore_open(path, NULL, ground.flags, &ground.store, NULL));
+	return ground.store;
+}
+
+struct keel_tx *begin(const char *path, uint32_t flags)
+{
+	const struct keel_tx_options options = { .version = 1, .flags = flags };
+	struct store *store;
+
+	if (!ground.flags) {
+		assert_ok(keel_tx_begin(path, &options, &ground.tx, NULL));
+		return ground.tx;
+	}
+	assert_ok(dirstore_open(path, &options, ground.flags, &store, NULL));
+	assert_ok(tx_begin(&host_runtime, store, &options, &ground.tx, NULL));
+	return ground.tx;
+}
+
+void commit(int want)
+{
+	struct keel_error err = { 0 };
+	int rc = keel_tx_commit(ground.tx, &err);
+
+	end();
+	REQUIRE(rc == want, "the commit gave %s, not %s: %s: %s", keel_status_name(rc),
+		keel_status_name(want), err.path, err.message);
+}
+
+void end(void)
+{
+	keel_tx_free(ground.tx);
+	if (ground.store)
+		ground.store->ops->release(ground.store, false);
+	ground.tx = NULL;
+	ground.store = NULL;
+}
+
+size_t count_descriptors(void)
+{
+	DIR *listing = opendir("/proc/self/fd");
+	size_t count = 0;
+
+	REQUIRE(listing, "cannot list descriptors");
+	while (readdir(listing))
+		count++;
+	closedir(listing);
+	return count;
+}
+
+static size_t mounts_before, descriptors_before;
+
+static int set_up(void **state)
+{
+	char name[16];
+
+	snprintf(name, sizeof(name), "%u", serial++);
+	umask(022);
+	leave_root();
+	MUST(chdir(base));
+	MUST(mkdir(name, 0755));
+	MUST(chdir(name));
+	MUST(mkdir(ROOT, 0755));
+	mounts_before = mounts.count;
+	descriptors_before = count_descriptors();
+	return 0;
+}
+
+static int tear_down(void **state)
+{
+	end();
+	become(0);
+	unmount_down_to(mounts_before);
+	assert_int_equal(count_descriptors(), descriptors_before);
+	return 0;
+}
+
+static int run_variants(const char *name, const struct CMUnitTest *tests, size_t count)
+{
+	struct CMUnitTest *wrapped = heap_array(HOST_HEAP, count, sizeof(*wrapped));
+	int failures = 0;
+
+	REQUIRE(wrapped, "out of memory");
+	for (size_t i = 0; i < count; i++)
+		wrapped[i] = (struct CMUnitTest){ tests[i].name, tests[i].test_func, set_up,
+						  tear_down, NULL };
+	for (int is_root = is_really_root(); is_root >= 0; is_root--) {
+		for (size_t i = 0; i < ARRAY_LEN(variants); i++) {
+			ground.is_root = is_root;
+			ground.flags = variants[i].flags;
+			print_message("On %s, as %s%s\n", name, is_root ? "root" : "a user",
+				      variants[i].name);
+			failures += _cmocka_run_group_tests(name, wrapped, count, NULL, NULL);
+		}
+	}
+	heap_free(HOST_HEAP, wrapped);
+	return failures;
+}
+
+/* The images are kept in memory, where their flushes cost nothing. */
+static int run_kind(uint32_t kind, const struct CMUnitTest *tests, size_t count)
+{
+	const char *name = recipes[__builtin_ctz(kind)].name;
+	int failures = 0;
+
+	ground.kind = kind;
+	snprintf(base, sizeof(base), "%s%s", top, kind == ON_HOST ? "" : "/base");
+	if (kind == ON_HOST || (try_mount("tmpfs", "tmpfs", top, "mode=755") && chdir(top) == 0 &&
+				try_mount_fresh(kind, base, "rw"))) {
+		MUST(chmod(base, 0777));
+		failures = run_variants(name, tests, count);
+	} else {
+		print_message("Skipped on %s, which takes root, its mkfs and a loop device\n",
+			      name);
+	}
+	MUST(chdir("/"));
+	unmount_down_to(0);
+	return failures;
+}
+
+/* A new namespace copies the mounts of other tests, which would then outlast their umount. */
+static bool enter_namespace(const char *tmp)
+{
+	FILE *table;
+
+	if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+		return false;
+	table = setmntent("/proc/self/mounts", "re");
+	REQUIRE(table, "cannot list the mounts");
+	for (const struct mntent *entry; (entry = getmntent(table));)
+		if (span_starts_with(span_str(entry->mnt_fsname), "/dev/loop") &&
+		    span_starts_with(span_str(entry->mnt_dir), tmp) && entry->mnt_dir[strlen(tmp)])
+			umount2(entry->mnt_dir, MNT_DETACH);
+	endmntent(table);
+	return true;
+}
+
+int ground_run(uint32_t kinds, const struct CMUnitTest *tests, size_t count)
+{
+	const char *tmp = getenv("TMPDIR");
+	char path[PATH_MAX];
+	int failures = 0;
+
+	snprintf(path, sizeof(path), "%s:/usr/sbin:/sbin", getenv("PATH"));
+	MUST(setenv("PATH", path, 1));
+	tmp = tmp ? tmp : "/tmp";
+	ground.can_mount = is_really_root() && enter_namespace(tmp);
+	snprintf(path, sizeof(path), "%s/keel-store-XXXXXX", tmp);
+	REQUIRE(mkdtemp(path) && realpath(path, top), "cannot make %s", path);
+
+	for (uint32_t kind = 1; kind & ON_ALL; kind <<= 1)
+		if (kinds & kind)
+			failures += run_kind(kind, tests, count);
+	VEC_FREE(HOST_HEAP, &mounts);
+	RUN("chmod", "-R", "u+rwX", top);
+	RUN("rm", "-rf", "--one-file-system", top);
+	return failures != 0;
+}
