@@ -2,11 +2,11 @@
 pkg_check_modules(cli_libraries REQUIRED IMPORTED_TARGET jansson libdeflate nettle)
 
 keel_sources(sources src/cli)
-list(FILTER sources EXCLUDE REGEX /delegate.c$)
+list(FILTER sources EXCLUDE REGEX /exec_keel_mount.c$)
 add_library(keel_cli OBJECT ${sources})
 target_link_libraries(keel_cli PUBLIC keel PkgConfig::cli_libraries)
 
-add_executable(command src/cli/delegate.c)
+add_executable(command src/cli/exec_keel_mount.c)
 set_target_properties(command PROPERTIES OUTPUT_NAME keel)
 target_link_libraries(command PRIVATE keel_cli)
 add_dependencies(command keel-server)

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "cli/input.h"
 #include "cli/json.h"
+#include "cli/read_input.h"
 #include "cli/report.h"
 
 static void show_op(void *context, const struct keel_apply_op *op)

@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/bar.h"
 #include "cli/flags.h"
 #include "cli/json.h"
+#include "cli/progress_bar.h"
 #include "cli/report.h"
 
 /* A multiple of every block size, so that no block is decompressed twice. */

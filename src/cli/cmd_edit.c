@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/changes.h"
 #include "cli/report.h"
+#include "cli/sync_common.h"
 
 #define TRAITS (TRAIT_WRITES | TRAIT_OPENS_ROOTS | TRAIT_OPENS_IMAGES)
 #define ARCHIVE (KEEL_EDIT_RECURSIVE | KEEL_EDIT_PRESERVE | KEEL_EDIT_PRESERVE_EXTRAS)

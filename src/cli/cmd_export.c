@@ -2,10 +2,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/bar.h"
 #include "cli/flags.h"
 #include "cli/json.h"
 #include "cli/output.h"
+#include "cli/progress_bar.h"
 #include "cli/report.h"
 
 static const char *take_output(void *target, const char *text)

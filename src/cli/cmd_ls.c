@@ -10,7 +10,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "cli/entry.h"
+#include "cli/entry_output.h"
 #include "cli/flags.h"
 #include "cli/json.h"
 #include "cli/report.h"

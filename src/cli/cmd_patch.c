@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/input.h"
 #include "cli/json.h"
+#include "cli/read_input.h"
 #include "cli/report.h"
 
 enum { SHOWN_LINE_BYTES = 500, STRIP_NOT_GIVEN = UINT16_MAX + 1 };

@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <string.h>
 
-#include "cli/entry.h"
+#include "cli/entry_output.h"
 #include "cli/flags.h"
 #include "cli/json.h"
 #include "cli/report.h"

@@ -1,11 +1,11 @@
 /* cmd_sync.c - keel sync SRC DEST. */
 #include <inttypes.h>
 
-#include "cli/bar.h"
-#include "cli/changes.h"
-#include "cli/patterns.h"
+#include "cli/exclude_rules.h"
+#include "cli/print.h"
+#include "cli/progress_bar.h"
 #include "cli/report.h"
-#include "cli/text.h"
+#include "cli/sync_common.h"
 
 static void print_result(struct cli *cli, const struct keel_sync_result *result)
 {

@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/hooks.h"
+#include "cli/callbacks.h"
 #include "cli/report.h"
 
 enum { FLAGS_MAX = 48, FIRST_LONG_CODE = 256, CODE_OPERAND = 1, HELP_COLUMN = 30 };
@@ -280,7 +280,7 @@ int flags_parse(struct cli *cli, const struct flag *own, struct keel_error *err)
 	TRY(check_operands(cli, err));
 	cli->image.lock_timeout_ms = cli->tx.lock_timeout_ms;
 	cli->tx.jobs = cli->image.jobs;
-	return hooks_connect(cli, err);
+	return callbacks_connect(cli, err);
 }
 
 struct keel_browse_options flags_for_browsing(const struct cli *cli, uint32_t flags)

@@ -7,7 +7,7 @@
 #ifndef CLI_JSON_H
 #define CLI_JSON_H
 
-#include "cli/text.h"
+#include "cli/print.h"
 
 /* ASCII only, so that no name can steer a terminal. */
 #define JSON_STYLE (JSON_COMPACT | JSON_ENSURE_ASCII)

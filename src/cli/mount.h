@@ -2,7 +2,7 @@
  * mount.h - what `keel mount` and `keel umount` ask for.
  *
  * Only keel-mount links libfuse. It is this same command with src/fuse in the place of
- * delegate.c, so it has the same flags, messages, JSON and audit log.
+ * exec_keel_mount.c, so it has the same flags, messages, JSON and audit log.
  */
 #ifndef CLI_MOUNT_H
 #define CLI_MOUNT_H

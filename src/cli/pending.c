@@ -4,8 +4,8 @@
 #include <inttypes.h>
 
 #include "cli/json.h"
+#include "cli/print.h"
 #include "cli/report.h"
-#include "cli/text.h"
 
 static const struct action_words {
 	const char *name, *planned, *done;

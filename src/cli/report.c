@@ -12,9 +12,9 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "cli/bar.h"
 #include "cli/json.h"
-#include "cli/text.h"
+#include "cli/print.h"
+#include "cli/progress_bar.h"
 
 enum exit_code { EXIT_DONE, EXIT_UNCHANGED, EXIT_BAD_INPUT, EXIT_UNSETTLED };
 

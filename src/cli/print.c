@@ -1,5 +1,5 @@
-/* text.c - names, sizes and times, as people read them. */
-#include "cli/text.h"
+/* print.c - names, sizes and times, as people read them. */
+#include "cli/print.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

@@ -1,5 +1,5 @@
-/* bar.c - the progress bar. The lock on standard error guards its state. */
-#include "cli/bar.h"
+/* progress_bar.c - the progress bar. The lock on standard error guards its state. */
+#include "cli/progress_bar.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cli/text.h"
+#include "cli/print.h"
 
 enum { FIRST_DELAY_MS = 250, INTERVAL_MS = 100 };
 enum { BAR_COLUMNS = 24, DEFAULT_COLUMNS = 80, LINE_BYTES = 256 };

@@ -1,5 +1,5 @@
-/* entry.c - what `ls` and `stat` both say about an entry. */
-#include "cli/entry.h"
+/* entry_output.c - what `ls` and `stat` both say about an entry. */
+#include "cli/entry_output.h"
 
 #include <sys/stat.h>
 

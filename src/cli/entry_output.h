@@ -1,8 +1,8 @@
-/* entry.h - what `ls` and `stat` both say about an entry. */
-#ifndef CLI_ENTRY_H
-#define CLI_ENTRY_H
+/* entry_output.h - what `ls` and `stat` both say about an entry. */
+#ifndef CLI_ENTRY_OUTPUT_H
+#define CLI_ENTRY_OUTPUT_H
 
-#include "cli/text.h"
+#include "cli/print.h"
 
 static inline bool is_device(const struct keel_stat *stat)
 {

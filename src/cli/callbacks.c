@@ -1,11 +1,11 @@
 /*
- * hooks.c - the callbacks that the library is given.
+ * callbacks.c - the callbacks that the library is given.
  *
  * A signal only asks a writing command to stop: before the commit point the library rolls
  * back, and after it the work is finished. So the exit code always describes the tree.
  * An audit log that cannot be written stops the work in the same way.
  */
-#include "cli/hooks.h"
+#include "cli/callbacks.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -75,7 +75,7 @@ static void on_audit(void *context, const struct keel_audit_record *record)
 	json_decref(line);
 }
 
-int hooks_connect(struct cli *cli, struct keel_error *err)
+int callbacks_connect(struct cli *cli, struct keel_error *err)
 {
 	cli->tx.context = cli->image.context = cli;
 	cli->tx.on_wait = cli->image.on_wait = on_wait;

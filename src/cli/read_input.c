@@ -1,5 +1,5 @@
-/* input.c - reading a change set or a patch, before any lock is taken. */
-#include "cli/input.h"
+/* read_input.c - reading a change set or a patch, before any lock is taken. */
+#include "cli/read_input.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/print.h"
 #include "cli/report.h"
-#include "cli/text.h"
 
 enum { FIRST_ROOM_BYTES = 64 << 10, POLL_MS = 100 };
 

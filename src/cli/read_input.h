@@ -1,6 +1,6 @@
-/* input.h - what `apply` and `patch` share: two flags, and reading a file whole. */
-#ifndef CLI_INPUT_H
-#define CLI_INPUT_H
+/* read_input.h - what `apply` and `patch` share: two flags, and reading a file whole. */
+#ifndef CLI_READ_INPUT_H
+#define CLI_READ_INPUT_H
 
 #include "cli/flags.h"
 

@@ -1,4 +1,4 @@
-/* delegate.c - handing a mount or an unmount to keel-mount, which reads the same arguments. */
+/* exec_keel_mount.c - executes keel-mount, with the same arguments, for a mount or an unmount. */
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -35,7 +35,7 @@ static int leave_fakeroot(void)
 	return result;
 }
 
-static int delegate(struct cli *cli, struct keel_error *err)
+static int exec_keel_mount(struct cli *cli, struct keel_error *err)
 {
 	char program[PATH_MAX];
 
@@ -47,10 +47,10 @@ static int delegate(struct cli *cli, struct keel_error *err)
 
 int mount_start(struct cli *cli, const struct mount_request *request, struct keel_error *err)
 {
-	return delegate(cli, err);
+	return exec_keel_mount(cli, err);
 }
 
 int mount_stop(struct cli *cli, const char *point, struct keel_error *err)
 {
-	return delegate(cli, err);
+	return exec_keel_mount(cli, err);
 }

@@ -1,6 +1,6 @@
-/* bar.h - the progress bar, on standard error. */
-#ifndef CLI_BAR_H
-#define CLI_BAR_H
+/* progress_bar.h - the progress bar, on standard error. */
+#ifndef CLI_PROGRESS_BAR_H
+#define CLI_PROGRESS_BAR_H
 
 #include "cli/cli.h"
 

@@ -1,10 +1,10 @@
-/* patterns.c - turning --exclude, --include and their files into one list of rules. */
-#include "cli/patterns.h"
+/* exclude_rules.c - turning --exclude, --include and their files into one list of rules. */
+#include "cli/exclude_rules.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/input.h"
+#include "cli/read_input.h"
 #include "cli/report.h"
 
 #define FILE_MAX_BYTES ((uint64_t)16 << 20)

@@ -1,6 +1,6 @@
-/* patterns.h - the include and exclude flags of `keel sync`, gathered in the order given. */
-#ifndef CLI_PATTERNS_H
-#define CLI_PATTERNS_H
+/* exclude_rules.h - the include and exclude flags of `keel sync`, gathered in the order given. */
+#ifndef CLI_EXCLUDE_RULES_H
+#define CLI_EXCLUDE_RULES_H
 
 #include "cli/flags.h"
 

@@ -1,6 +1,6 @@
-/* text.h - names, sizes and times, as people read them. */
-#ifndef CLI_TEXT_H
-#define CLI_TEXT_H
+/* print.h - names, sizes and times, as people read them. */
+#ifndef CLI_PRINT_H
+#define CLI_PRINT_H
 
 #include "cli/cli.h"
 

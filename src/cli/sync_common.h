@@ -1,6 +1,6 @@
-/* changes.h - what the commands that take struct keel_sync_options have in common. */
-#ifndef CLI_CHANGES_H
-#define CLI_CHANGES_H
+/* sync_common.h - what the commands that take struct keel_sync_options have in common. */
+#ifndef CLI_SYNC_COMMON_H
+#define CLI_SYNC_COMMON_H
 
 #include "cli/flags.h"
 

@@ -1,11 +1,11 @@
-/* changes.c - the flags, callbacks and result that sync shares with cp, mv, rm and mkdir. */
-#include "cli/changes.h"
+/* sync_common.c - the flags, callbacks and result that sync shares with cp, mv, rm and mkdir. */
+#include "cli/sync_common.h"
 
 #include <string.h>
 
-#include "cli/bar.h"
 #include "cli/json.h"
-#include "cli/text.h"
+#include "cli/print.h"
+#include "cli/progress_bar.h"
 
 static const struct bit_name attr_names[] = {
 	{ KEEL_ATTR_MODE, "mode" },   { KEEL_ATTR_UID, "uid" },	      { KEEL_ATTR_GID, "gid" },
