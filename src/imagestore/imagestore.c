@@ -72,7 +72,9 @@ static void forget_nothing(struct store *store)
 
 static bool may(struct store *store, enum store_right right, uint32_t id)
 {
-	return true;
+	if (right == STORE_MAY_OWN || right == STORE_MAY_GROUP)
+		return fs_has(&store->traits, FS_TRAIT_OWNERS);
+	return right != STORE_MAY_SETGID || fs_has(&store->traits, FS_TRAIT_MODES);
 }
 
 /* What Linux would show once it mounts the volume. */
@@ -80,12 +82,14 @@ static bool may_set_xattr(struct store *store, uint32_t kind, const char *name)
 {
 	struct span text = span_str(name);
 
+	if (str_compare(name, XATTR_ACL_DEFAULT) == 0)
+		return fs_has(&store->traits, FS_TRAIT_ACLS) && kind == KEEL_DIRECTORY;
+	if (str_compare(name, XATTR_ACL_ACCESS) == 0)
+		return fs_has(&store->traits, FS_TRAIT_ACLS) && kind != KEEL_SYMLINK;
+	if (!fs_has(&store->traits, FS_TRAIT_XATTRS))
+		return false;
 	if (span_starts_with(text, "user."))
 		return kind == KEEL_FILE || kind == KEEL_DIRECTORY;
-	if (str_compare(name, XATTR_ACL_DEFAULT) == 0)
-		return kind == KEEL_DIRECTORY;
-	if (str_compare(name, XATTR_ACL_ACCESS) == 0)
-		return kind != KEEL_SYMLINK;
 	return span_starts_with(text, "trusted.") || span_starts_with(text, "security.");
 }
 
@@ -175,7 +179,7 @@ static int greet(struct volume *volume, bool writing, struct keel_error *err)
 	call.description = &volume->description;
 	TRY(volume_call(store, &call, err));
 	store->filesystem = description->format;
-	store->times = description->time32 ? STORE_TIMES_32 : STORE_TIMES_EXT4;
+	store->traits = description->traits;
 	store->guarantee =
 		description->journaled ? KEEL_GUARANTEE_POWER_CUT : KEEL_GUARANTEE_ERRORS;
 	if (description->read_only[0])
@@ -191,9 +195,11 @@ int imagestore_check_writable(struct store *store, struct keel_error *err)
 	if (!said->read_only[0])
 		return KEEL_OK;
 	error_set(err, KEEL_EROFS, "%s: %s", keel_status_text(KEEL_EROFS), said->read_only);
-	if (span_starts_with(span_str(said->format), "squashfs"))
-		error_append(err, "; unpack it with `keel sync IMAGE DIR`, change DIR, and pack "
-				  "that with mksquashfs");
+	if (said->packer[0])
+		error_append(err,
+			     "; unpack it with `keel sync IMAGE DIR`, change DIR, and pack "
+			     "that with %s",
+			     said->packer);
 	return KEEL_EROFS;
 }
 

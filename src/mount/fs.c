@@ -18,10 +18,9 @@ static int check_writable(struct image *image, struct keel_error *err)
 	struct fs_call call = { .request.op = FS_DESCRIBE, .description = &said };
 	size_t done;
 
-	if (strcmp(image->volume.type, "ext") != 0)
-		return FAIL(err, KEEL_EROFS,
-			    "only ext can be written; --overlay adds a layer that can");
 	TRY(vfs_submit(image->user, image->root, &call, 1, FS_RUN_ALL, &done, err));
+	if (!fs_has(&said.traits, FS_TRAIT_WRITABLE))
+		return FAIL(err, KEEL_EROFS, "%s; --overlay adds a layer that can", said.read_only);
 	return said.read_only[0] ? FAIL(err, KEEL_EROFS, "%s", said.read_only) : KEEL_OK;
 }
 

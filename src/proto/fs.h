@@ -5,6 +5,7 @@
 #include <keel/types.h>
 
 #include "base/attrs.h"
+#include "base/fs_traits.h"
 
 /*
  * A server's name for an inode. It holds no state: whatever lookup or readdir
@@ -67,14 +68,15 @@ struct fs_usage {
 	uint64_t total_inodes, free_inodes;
 };
 
-/* What `keel info` shows. Every string ends in a NUL. */
+/* A volume's account of itself. Every string ends in a NUL. */
 struct fs_description {
 	char format[32]; /* such as "squashfs 4.0" */
 	char features[512]; /* words, separated by single spaces: "compression=xz xattrs" */
-	char read_only[160]; /* why this volume cannot be written, if its format can; or empty */
+	char read_only[160]; /* why this volume cannot be written; or empty */
+	char packer[32]; /* for a format that is never written, the program that makes one */
 	bool journaled;
-	bool time32; /* new inodes get KEEL_STAT_TIME32 */
 	struct keel_time created;
+	struct fs_traits traits;
 };
 
 #endif

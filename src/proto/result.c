@@ -145,14 +145,49 @@ bool fs_usage_decode(struct cursor *in, struct fs_usage *out)
 	       !(block_bytes & (block_bytes - 1));
 }
 
+void fs_traits_encode(const struct fs_traits *traits, struct buf *out)
+{
+	buf_u32(out, traits->flags);
+	buf_u64(out, (uint64_t)traits->times.first_sec);
+	buf_u64(out, (uint64_t)traits->times.last_sec);
+	buf_u32(out, traits->times.step_ns);
+	wire_put_text(out, traits->own_dir, sizeof(traits->own_dir));
+}
+
+/* A server knows its limits, so it may not leave the step to be found out. */
+static bool times_are_valid(struct fs_times times)
+{
+	if (!times.step_ns)
+		return !times.first_sec && !times.last_sec;
+	if (times.first_sec >= times.last_sec)
+		return false;
+	for (uint64_t step = 1; step <= 1000000000; step *= 10)
+		if (times.step_ns == step)
+			return true;
+	return times.step_ns == 2000000000;
+}
+
+bool fs_traits_decode(struct cursor *in, struct fs_traits *out)
+{
+	out->flags = cursor_u32(in);
+	out->times.first_sec = (int64_t)cursor_u64(in);
+	out->times.last_sec = (int64_t)cursor_u64(in);
+	out->times.step_ns = cursor_u32(in);
+	wire_text(in, out->own_dir, sizeof(out->own_dir));
+	return !in->overrun && !(out->flags & ~(uint32_t)FS_TRAITS_KNOWN) &&
+	       times_are_valid(out->times) &&
+	       (!out->own_dir[0] || name_is_valid(span_str(out->own_dir)));
+}
+
 void fs_description_encode(const struct fs_description *description, struct buf *out)
 {
 	wire_put_text(out, description->format, sizeof(description->format));
 	wire_put_text(out, description->features, sizeof(description->features));
 	wire_put_text(out, description->read_only, sizeof(description->read_only));
+	wire_put_text(out, description->packer, sizeof(description->packer));
 	buf_u8(out, description->journaled);
-	buf_u8(out, description->time32);
 	wire_put_time(out, description->created);
+	fs_traits_encode(&description->traits, out);
 }
 
 bool fs_description_decode(struct cursor *in, struct fs_description *out)
@@ -160,10 +195,11 @@ bool fs_description_decode(struct cursor *in, struct fs_description *out)
 	wire_text(in, out->format, sizeof(out->format));
 	wire_text(in, out->features, sizeof(out->features));
 	wire_text(in, out->read_only, sizeof(out->read_only));
+	wire_text(in, out->packer, sizeof(out->packer));
 	out->journaled = cursor_u8(in);
-	out->time32 = cursor_u8(in);
 	out->created = wire_time(in);
-	return !in->overrun && time_is_valid(out->created);
+	return fs_traits_decode(in, &out->traits) && time_is_valid(out->created) &&
+	       (fs_has(&out->traits, FS_TRAIT_WRITABLE) || out->read_only[0]);
 }
 
 void fs_status_encode(int rc, const struct keel_error *err, struct ipc_message *reply,

@@ -27,6 +27,9 @@ void fs_place_encode(const struct fs_mapping *place, struct buf *out);
 void fs_usage_encode(const struct fs_usage *usage, struct buf *out);
 bool fs_usage_decode(struct cursor *in, struct fs_usage *out);
 
+void fs_traits_encode(const struct fs_traits *traits, struct buf *out);
+bool fs_traits_decode(struct cursor *in, struct fs_traits *out);
+
 void fs_description_encode(const struct fs_description *description, struct buf *out);
 bool fs_description_decode(struct cursor *in, struct fs_description *out);
 

@@ -232,11 +232,13 @@ static int answer_usage(struct server *server)
 	return KEEL_OK;
 }
 
-static int answer_description(struct server *server)
+static int answer_description(struct server *server, fs_node node)
 {
 	struct fs_description description = { 0 };
 
 	server->fs->ops->describe(server->fs, &description);
+	if (node != server->fs->root)
+		description.traits.own_dir[0] = 0;
 	fs_description_encode(&description, &server->reply);
 	return KEEL_OK;
 }
@@ -269,7 +271,7 @@ int perform(struct server *server, const struct fs_request *request, struct keel
 	case FS_STATFS:
 		return answer_usage(server);
 	case FS_DESCRIBE:
-		return answer_description(server);
+		return answer_description(server, request->node);
 	case FS_WRITE:
 		return ops->write(fs, node, request->offset, data_of(server, request), err);
 	case FS_TRUNCATE:

@@ -20,6 +20,7 @@
 #include "base/buf.h"
 #include "base/table.h"
 #include "linux/sys/host.h"
+#include "linux/sys/host_traits.h"
 #include "linux/sys/inode.h"
 #include "linux/sys/settle_mtime.h"
 
@@ -399,12 +400,13 @@ int tree_host_open(const char *path, bool follow, struct tree **out, struct keel
 	if (!tree)
 		return FAIL_MEMORY(err);
 	*tree = (struct host_tree){
-		.tree = { &ops, .block_bytes = 4096, .holds_acls = true },
+		.tree = { &ops, .block_bytes = 4096 },
 		.name = ".",
 		.xattrs = buf_on(HOST_HEAP),
 	};
 	rc = open_root(tree, path, follow, err);
 	tree->trail = trail_from(tree->fd);
+	tree->tree.traits = host_traits(strcmp(tree->name, ".") == 0 ? tree->fd : -1);
 	if (rc < 0)
 		host_close(&tree->tree);
 	else

@@ -229,7 +229,9 @@ static int find_root(struct image_tree *tree, const char *inside, bool follow,
 	tree->root = stat.entry.node;
 	tree->audited_root = image->options.on_audit ? path : NULL;
 	tree->tree.block_bytes = statfs.usage.block_bytes;
-	tree->tree.holds_acls = strcmp(image->volume.type, "squashfs") != 0;
+	tree->tree.traits = image->traits;
+	if (tree->root != vfs_mount_root(image->replicas[0].mount))
+		tree->tree.traits.own_dir[0] = 0;
 	tree->lister = lister_on(image);
 	return KEEL_OK;
 }

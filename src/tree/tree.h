@@ -11,6 +11,7 @@
 #include <keel/types.h>
 
 #include "base/error.h"
+#include "base/fs_traits.h"
 #include "base/span.h"
 
 /* The most that one read() carries. */
@@ -78,7 +79,7 @@ struct tree_ops {
 struct tree {
 	const struct tree_ops *ops;
 	uint32_t block_bytes; /* pieces that are aligned to this waste no work */
-	bool holds_acls; /* so an entry without one really has none */
+	struct fs_traits traits; /* of the filesystem that holds the root */
 };
 
 /* For CLEANUP(). `*tree` may be NULL. */

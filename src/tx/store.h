@@ -28,6 +28,7 @@
 
 #include "base/attrs.h"
 #include "base/buf.h"
+#include "base/fs_traits.h"
 
 struct store;
 
@@ -70,7 +71,7 @@ enum store_loss {
 	STORE_LOST_OWNER = 1 << 0, /* and with it the set-id bits of a non-directory */
 	STORE_LOST_XATTR = 1 << 1,
 	STORE_LOST_DEVICE = 1 << 2, /* nothing was created */
-	STORE_LOST_TIME = 1 << 3, /* it is outside `store_times`; only the engine sets this */
+	STORE_LOST_TIME = 1 << 3, /* it is outside `fs_times`; only the engine sets this */
 };
 
 #define STORE_POLICY_BYTES 24
@@ -258,19 +259,6 @@ struct store_ops {
 	void (*release)(struct store *store, bool committed);
 };
 
-/*
- * The modification times that a store holds, in steps of `step_ns`. With a step of 0 it holds
- * at least this range, and the engine finds out the rest. All zeros is any time.
- */
-struct store_times {
-	int64_t first_sec, last_sec;
-	uint32_t step_ns;
-};
-
-#define STORE_TIMES_ANY ((struct store_times){ 0 })
-#define STORE_TIMES_32 ((struct store_times){ INT32_MIN, INT32_MAX, 1000000000 })
-#define STORE_TIMES_EXT4 ((struct store_times){ INT32_MIN, INT32_MAX + ((int64_t)3 << 32), 1 })
-
 /* An implementation embeds this, and hands it over with the root locked. */
 struct store {
 	const struct store_ops *ops;
@@ -279,7 +267,7 @@ struct store {
 	enum keel_guarantee guarantee;
 	uint32_t assumed; /* enum keel_assumption */
 	struct keel_error refusal; /* if `code` is set: why only a dry run could open the store */
-	struct store_times times;
+	struct fs_traits traits;
 	uint32_t uid, gid, umask; /* of the caller */
 	uint32_t spare_handles; /* that may stay open only to save time */
 	uint64_t most_names; /* that fit in it, so that more are made up; 0 if it is trusted */

@@ -81,6 +81,16 @@ int vfs_mount_serve(struct vfs_mount *mount, struct fs_client *server, struct ke
 	return rc;
 }
 
+fs_node vfs_mount_root(struct vfs_mount *mount)
+{
+	fs_node root;
+
+	mount_lock(mount);
+	root = mount->root;
+	mount_unlock(mount);
+	return root;
+}
+
 bool vfs_mount_has_failed(struct vfs_mount *mount)
 {
 	bool failed;

@@ -67,6 +67,9 @@ MUST_CHECK int vfs_mount_new(struct vfs *vfs, uint32_t rights, struct vfs_mount 
 MUST_CHECK int vfs_mount_serve(struct vfs_mount *mount, struct fs_client *server,
 			       struct keel_error *err);
 
+/* The node of its root directory, as its server names it. */
+fs_node vfs_mount_root(struct vfs_mount *mount);
+
 /* Whether its server has died, stalled or broken the protocol. */
 bool vfs_mount_has_failed(struct vfs_mount *mount);
 

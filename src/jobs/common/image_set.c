@@ -174,7 +174,7 @@ int image_check_settled(struct image *image, struct span path, struct keel_error
 			       NULL, err);
 }
 
-/* Nothing could recover a SquashFS image, so what looks pending in one is only a name. */
+/* Nothing can recover a format that is never written, so what looks pending is only a name. */
 int image_set_check_settled(const struct image_set *image_set, const struct location *location,
 			    struct keel_error *err)
 {
@@ -182,7 +182,7 @@ int image_set_check_settled(const struct image_set *image_set, const struct loca
 
 	if (!entry)
 		return error_at(err, dirstore_check_settled(location->file, err), location->text);
-	if (strcmp(entry->image->volume.type, "squashfs") == 0)
+	if (!fs_has(&entry->image->traits, FS_TRAIT_WRITABLE))
 		return KEEL_OK;
 	return error_at(err, image_check_settled(entry->image, span_str(""), err), location->file);
 }

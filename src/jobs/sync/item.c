@@ -109,7 +109,7 @@ static uint32_t kept_attrs(const struct sync *sync, const struct item *item)
 		mask &= ~(uint32_t)ATTR_OWNER;
 	if (sync->request.kept_attrs & KEEL_ATTR_ACL && !(mask & KEEL_ATTR_XATTRS))
 		mask |= KEEL_ATTR_XATTRS | KEEL_ATTR_KEEP_XATTRS;
-	if (mask & KEEL_ATTR_XATTRS && sync->request.source->holds_acls)
+	if (mask & KEEL_ATTR_XATTRS && fs_has(&sync->request.source->traits, FS_TRAIT_ACLS))
 		mask |= KEEL_ATTR_ACL;
 	mask |= fixed_attrs(sync, item);
 	if (!(mask & KEEL_ATTR_MODE))

@@ -10,8 +10,8 @@
 
 #include "base/entry.h"
 #include "linux/dirstore/internal.h"
-#include "linux/dirstore/time_range.h"
 #include "linux/sys/fakeroot.h"
+#include "linux/sys/host_traits.h"
 #include "linux/sys/parallel_for.h"
 #include "linux/sys/thread.h"
 
@@ -235,7 +235,7 @@ static int assemble(struct directory *ds, const struct keel_tx_options *options,
 		.filesystem = ds->fs.name,
 		.guarantee = ds->fs.guarantee,
 		.assumed = ds->fs.assumed,
-		.times = filesystem_times(ds->claim.fd),
+		.traits = host_traits(ds->claim.fd),
 		.uid = ds->caller.uid,
 		.gid = ds->caller.gid,
 		.umask = ds->caller.umask,

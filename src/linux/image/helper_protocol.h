@@ -18,7 +18,7 @@
 #define HELPER_NAME "keel-server"
 
 /* Changes with any message of either protocol. */
-#define HELPER_VERSION 2
+#define HELPER_VERSION 3
 
 #define HELPER_MAX_VOLUMES 128
 
@@ -38,9 +38,9 @@ enum helper_op {
 	/* Each gives a volume. Handle: a partition or 0; an offset. */
 	HELPER_CHOOSE,
 	HELPER_CHOOSE_AT,
-	/* Takes a volume. */
+	/* Takes a volume, and gives its traits. */
 	HELPER_MOUNT,
-	/* Handle: how many layers. Takes a u64 budget and a u64 limit on the index. */
+	/* Handle: how many layers. Takes a u64 budget and a u64 index limit, and gives traits. */
 	HELPER_OVERLAY,
 };
 

@@ -118,6 +118,10 @@ int image_mount(struct image *image, struct keel_error *err)
 		discard_session(first);
 	TRY(attach(image, first, &image->root, err));
 	first->root = image->root;
+	image->traits = first->session->traits;
+	/* Each replica of a stream would have to read it from the start. */
+	if (fs_has(&image->traits, FS_TRAIT_SEQUENTIAL))
+		image->options.jobs = 1;
 	return KEEL_OK;
 }
 

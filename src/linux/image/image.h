@@ -32,6 +32,7 @@ struct image {
 	struct image_file file;
 	bool writable;
 	struct keel_volume volume;
+	struct fs_traits traits; /* as the first server gave them */
 
 	struct vfs *vfs;
 	struct vfs_user *user;

@@ -46,6 +46,7 @@ static int start(struct image *image, const struct overlay_layers *layers, uint6
 	TRY(session_overlay(session, layers->count, budget_bytes, INDEX_BYTES, err));
 	TRY(image_serve(image, first, &image->root, err));
 	first->root = image->root;
+	image->traits = session->traits;
 	return KEEL_OK;
 }
 

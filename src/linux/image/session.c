@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "linux/sys/host.h"
+#include "proto/result.h"
 #include "proto/wire.h"
 
 #define WHOLE_JAIL \
@@ -177,7 +178,7 @@ int session_mount(struct session *session, const struct keel_volume *volume, str
 		    volume->type);
 	helper_volume_encode(volume, &body);
 	TRY(ask(session, &message, buf_span(&body), &reply, err));
-	return check_reply(session, &reply, true, err);
+	return check_reply(session, &reply, fs_traits_decode(&reply, &session->traits), err);
 }
 
 int session_overlay(struct session *session, size_t layer_count, uint64_t budget_bytes,
@@ -192,5 +193,5 @@ int session_overlay(struct session *session, size_t layer_count, uint64_t budget
 	buf_u64(&body, budget_bytes);
 	buf_u64(&body, index_bytes);
 	TRY(ask(session, &message, buf_span(&body), &reply, err));
-	return check_reply(session, &reply, true, err);
+	return check_reply(session, &reply, fs_traits_decode(&reply, &session->traits), err);
 }

@@ -16,6 +16,7 @@ struct session {
 	struct ipc_endpoint *relay; /* owned; an overlay's client calls its process through this */
 	uint64_t image_bytes;
 	uint32_t jail; /* enum keel_jail, as reported before the image was read */
+	struct fs_traits traits; /* once it has mounted */
 };
 
 /*

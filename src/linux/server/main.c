@@ -12,6 +12,7 @@
 #include "linux/server/fd_block.h"
 #include "linux/server/layer_client.h"
 #include "linux/sys/host.h"
+#include "proto/result.h"
 #include "proto/wire.h"
 #include "servers/ext/ext.h"
 #include "servers/serve.h"
@@ -87,6 +88,14 @@ static int mount_volume(struct helper *helper, struct cursor *body, struct keel_
 	return FAIL(err, KEEL_EFORMAT, "there is no server for %s", volume.type);
 }
 
+static void put_traits(struct helper *helper)
+{
+	struct fs_description description = { 0 };
+
+	helper->fs->ops->describe(helper->fs, &description);
+	fs_traits_encode(&description.traits, &helper->cell.reply);
+}
+
 static int answer(struct helper *helper, const struct ipc_message *message, struct cursor *body,
 		  uint64_t *count, struct keel_error *err)
 {
@@ -146,6 +155,8 @@ int main(void)
 		uint64_t count = 0;
 		int rc = answer(&helper, &message, &body, &count, &err);
 
+		if (helper.fs)
+			put_traits(&helper);
 		channel_reply(&helper.cell, count, rc, &err);
 	}
 	if (helper.fs)

@@ -131,9 +131,11 @@ static void op_describe(struct filesystem *fs, struct fs_description *out)
 
 	*out = (struct fs_description){
 		.journaled = HAS_COMPAT(vol, HAS_JOURNAL),
-		.time32 = vol->inode_bytes == 128,
 		.created.sec = super_u32(vol, SUPER_CREATE_TIME) |
 			       (int64_t)vol->super[SUPER_CREATE_TIME_HIGH] << 32,
+		.traits = { .flags = FS_TRAIT_WRITABLE | FS_TRAITS_POSIX,
+			    .times = vol->inode_bytes == 128 ? FS_TIMES_32 : FS_TIMES_34,
+			    .own_dir = "lost+found" },
 	};
 	ext_features_describe(vol, out);
 	text_format(out->read_only, sizeof(out->read_only), "%s", vol->read_only);

@@ -169,6 +169,8 @@ static void overlay_describe(struct filesystem *fs, struct fs_description *out)
 	text_format(out->format, sizeof(out->format), "overlay");
 	text_format(out->features, sizeof(out->features), "layers=%u", overlay_of(fs)->layer_count);
 	out->created = overlay_of(fs)->created;
+	out->traits = (struct fs_traits){ .flags = FS_TRAIT_WRITABLE | FS_TRAITS_POSIX,
+					  .times = FS_TIMES_ANY };
 }
 
 static int overlay_unmount(struct filesystem *fs, struct keel_error *err)

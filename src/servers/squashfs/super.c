@@ -111,9 +111,14 @@ void sqfs_super_describe(const struct sqfs_super *super, struct fs_description *
 
 	if (super->level)
 		text_format(level, sizeof(level), " level=%d", (int32_t)super->level);
-	*out = (struct fs_description){ .format = "squashfs 4.0",
-					.read_only = "SquashFS cannot be written",
-					.created.sec = super->created };
+	*out = (struct fs_description){
+		.format = "squashfs 4.0",
+		.read_only = "SquashFS cannot be written",
+		.packer = "mksquashfs",
+		.created.sec = super->created,
+		.traits = { .flags = FS_TRAITS_POSIX & ~FS_TRAIT_ACLS,
+			    .times = { 0, UINT32_MAX, 1000000000 } },
+	};
 	text_format(out->features, sizeof(out->features), "compression=%s%s%s%s%s",
 		    sqfs_compressor_name(super->compressor), level,
 		    super->fragments.count ? " fragments" : "",

@@ -174,7 +174,8 @@ static int check_planned(struct planner *planner, struct node *node, struct keel
 		TRY(planner_overlook(planner, node, check_sandbox(planner, node, err)));
 	if (node->folder && node->role == ROLE_DETACH)
 		TRY(check_doomed_tree(planner, node, err));
-	if (node->folder && planner->tx->abilities.folds_case)
+	if (node->folder && (planner->tx->abilities.folds_case ||
+			     fs_has(&planner->site->store->traits, FS_TRAIT_IGNORES_CASE)))
 		TRY(planner_check_case(planner, node, err));
 	return KEEL_OK;
 }

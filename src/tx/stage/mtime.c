@@ -19,7 +19,7 @@ static struct keel_time round_down(struct keel_time time, uint32_t step_ns)
 }
 
 /* As on Linux, the first and the last second have no fractions. */
-static struct held_time fit(struct keel_time time, struct store_times limits)
+static struct held_time fit(struct keel_time time, struct fs_times limits)
 {
 	int64_t sec = MAX(limits.first_sec, MIN(time.sec, limits.last_sec));
 
@@ -103,7 +103,7 @@ static int fit_by_trying(struct keel_tx *tx, const struct keel_stat *old, struct
 	struct learned_times *times = &tx->times;
 
 	if (!times->held.last_sec)
-		times->held = tx->site.store->times;
+		times->held = tx->site.store->traits.times;
 	if (want.sec < times->held.first_sec || want.sec > times->held.last_sec)
 		TRY(learn_second(tx, want.sec, err));
 	if (times->has_lost && times->lost_sec == want.sec) {
@@ -120,13 +120,13 @@ static int fit_by_trying(struct keel_tx *tx, const struct keel_stat *old, struct
 static int fit_to_store(struct keel_tx *tx, const struct keel_stat *old, struct keel_time want,
 			struct held_time *held, struct keel_error *err)
 {
-	const struct store_times limits = tx->site.store->times;
+	const struct fs_times limits = tx->site.store->traits.times;
 
 	*held = (struct held_time){ want, false };
 	if (old && time_equal(want, old->mtime))
 		return KEEL_OK;
 	if (old && old->flags & KEEL_STAT_TIME32)
-		*held = fit(want, STORE_TIMES_32);
+		*held = fit(want, FS_TIMES_32);
 	else if (limits.step_ns)
 		*held = fit(want, limits);
 	else if (limits.last_sec && !tx_has_flag(tx, KEEL_TX_DRY_RUN))

@@ -12,7 +12,7 @@
 
 /* What trying has shown of a store that does not know its limits: see mtime.c. */
 struct learned_times {
-	struct store_times held;
+	struct fs_times held;
 	bool has_lost;
 	int64_t lost_sec; /* the latest that was tried and not held */
 	struct keel_time instead;

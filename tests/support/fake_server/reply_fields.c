@@ -160,6 +160,14 @@ static void entries(struct retelling *tale)
 	revise(tale, "entries_length", at, 4);
 }
 
+static void traits(struct retelling *tale)
+{
+	number(tale, "traits", 4);
+	numbers(tale, "first_sec last_sec ", 8);
+	number(tale, "step_ns", 4);
+	text(tale, "own_dir");
+}
+
 static void result(struct retelling *tale, const struct fs_request *request)
 {
 	switch (fs_op_info(request->op)->result) {
@@ -194,9 +202,10 @@ static void result(struct retelling *tale, const struct fs_request *request)
 		text(tale, "format");
 		text(tale, "features");
 		text(tale, "read_only");
+		text(tale, "packer");
 		number(tale, "journaled", 1);
-		number(tale, "time32", 1);
 		instant(tale, "created");
+		traits(tale);
 		break;
 	case FS_RESULT_PLACE:
 		number(tale, "layer", 4);
@@ -245,6 +254,8 @@ static void helper_reply(struct retelling *tale, const struct exchange *exchange
 		number(tale, "jail", 4);
 	if (op == HELPER_LIST)
 		text(tale, "container");
+	if (op == HELPER_MOUNT || op == HELPER_OVERLAY)
+		traits(tale);
 	while (tale->in.rest.len)
 		volume(tale);
 }

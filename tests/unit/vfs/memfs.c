@@ -131,7 +131,8 @@ static void mem_usage(struct filesystem *fs, struct fs_usage *out)
 
 static void mem_describe(struct filesystem *fs, struct fs_description *out)
 {
-	*out = (struct fs_description){ "memfs", "small slow", .created = { 7, 8 } };
+	*out = (struct fs_description){ "memfs", "small slow", .created = { 7, 8 },
+					.traits.flags = FS_TRAIT_WRITABLE | FS_TRAITS_POSIX };
 }
 
 static int mem_unmount(struct filesystem *fs, struct keel_error *err)

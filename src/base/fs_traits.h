@@ -1,0 +1,66 @@
+/*
+ * fs_traits.h - what a filesystem can hold.
+ *
+ * A server states this for its volume, and linux/sys/host_traits.c for the host's filesystems.
+ * It reaches the jobs in `struct store` and `struct tree`. Code that has to treat filesystems
+ * differently tests one of these fields, and never the name of a format.
+ */
+#ifndef BASE_FS_TRAITS_H
+#define BASE_FS_TRAITS_H
+
+#include "base/compiler.h"
+
+enum fs_trait {
+	/* The format can be written. One volume of it may still be read-only. */
+	FS_TRAIT_WRITABLE = 1 << 0,
+	/* Without these two, stat() gives made-up owners and permission bits. */
+	FS_TRAIT_OWNERS = 1 << 1,
+	FS_TRAIT_MODES = 1 << 2,
+	FS_TRAIT_HARD_LINKS = 1 << 3,
+	FS_TRAIT_SYMLINKS = 1 << 4,
+	FS_TRAIT_XATTRS = 1 << 5,
+	/* An entry that shows no POSIX ACL really has none: it was not lost on the way in. */
+	FS_TRAIT_ACLS = 1 << 6,
+	/* Names that differ only in case are one name, in every directory. */
+	FS_TRAIT_IGNORES_CASE = 1 << 7,
+	/* Files are cheap to read only in ascending `order` and by one reader, as in a stream. */
+	FS_TRAIT_SEQUENTIAL = 1 << 8,
+};
+
+#define FS_TRAITS_KNOWN ((FS_TRAIT_SEQUENTIAL << 1) - 1)
+
+/* All that an entry can have on Linux. */
+#define FS_TRAITS_POSIX                                                               \
+	(FS_TRAIT_OWNERS | FS_TRAIT_MODES | FS_TRAIT_HARD_LINKS | FS_TRAIT_SYMLINKS | \
+	 FS_TRAIT_XATTRS | FS_TRAIT_ACLS)
+
+/*
+ * The modification times that a filesystem holds, in steps of `step_ns`. With a step of 0 it
+ * holds at least this range, and the engine finds out the rest by trying. All zeros is any time.
+ */
+struct fs_times {
+	int64_t first_sec, last_sec;
+	uint32_t step_ns; /* a power of ten up to one second, or two seconds */
+};
+
+#define FS_TIMES_ANY ((struct fs_times){ 0 })
+#define FS_TIMES_32 ((struct fs_times){ INT32_MIN, INT32_MAX, 1000000000 })
+#define FS_TIMES_34 ((struct fs_times){ INT32_MIN, INT32_MAX + ((int64_t)3 << 32), 1 })
+
+struct fs_traits {
+	uint32_t flags; /* enum fs_trait */
+	struct fs_times times;
+	/*
+	 * The name of a directory in the root that belongs to the filesystem, and not to its user,
+	 * such as the one that fsck fills. Empty if there is none, and in a store or tree whose
+	 * root is not the filesystem's root.
+	 */
+	char own_dir[32];
+};
+
+static inline bool fs_has(const struct fs_traits *traits, enum fs_trait trait)
+{
+	return traits->flags & trait;
+}
+
+#endif

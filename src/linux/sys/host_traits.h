@@ -1,0 +1,13 @@
+/* host_traits.h - what a filesystem of the host can hold. */
+#ifndef LINUX_SYS_HOST_TRAITS_H
+#define LINUX_SYS_HOST_TRAITS_H
+
+#include "base/fs_traits.h"
+
+/*
+ * For a store or tree whose root is the open directory `fd`. It writes nothing and cannot fail.
+ * An `fd` of -1 gives what is assumed of a filesystem of unknown type.
+ */
+struct fs_traits host_traits(int fd);
+
+#endif
