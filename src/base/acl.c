@@ -75,6 +75,33 @@ void acl_follow_mode(struct buf *xattrs, uint32_t mode)
 	}
 }
 
+int acl_inherit(const struct inherited *from, uint32_t kind, uint32_t umask, struct attrs *attrs,
+		struct buf *xattrs, struct keel_error *err)
+{
+	struct keel_xattr found;
+	struct span acl;
+
+	if (from->setgid) {
+		attrs->gid = from->gid;
+		attrs->mode |= kind == KEEL_DIRECTORY ? MODE_SETGID : 0;
+	}
+	if (kind == KEEL_SYMLINK)
+		return KEEL_OK;
+	if (!xattrs_find(from->xattrs, XATTR_ACL_DEFAULT, &found)) {
+		attrs->mode &= ~umask;
+		return KEEL_OK;
+	}
+
+	acl = xattr_value(&found);
+	attrs->mode &= acl_mode(acl) | ~0777U;
+	if (acl_is_extended(acl))
+		TRY(xattrs_add(xattrs, span_str(XATTR_ACL_ACCESS), acl, err));
+	if (kind == KEEL_DIRECTORY)
+		TRY(xattrs_add(xattrs, span_str(XATTR_ACL_DEFAULT), acl, err));
+	acl_follow_mode(xattrs, attrs->mode);
+	return KEEL_OK;
+}
+
 /* What the entry at `at` really grants. The mask bounds all but the owner's and the others'. */
 static uint32_t granted(struct span acl, size_t at, uint32_t mask)
 {

@@ -2,6 +2,7 @@
 #ifndef BASE_ACL_H
 #define BASE_ACL_H
 
+#include "base/attrs.h"
 #include "base/xattrs.h"
 
 /* In the order in which entries must come. */
@@ -27,6 +28,23 @@ MUST_CHECK int acl_lead_mode(struct span xattrs, uint32_t kind, uint32_t *mode,
 			     struct keel_error *err);
 /* Change the set's access ACL, if it has one, as chmod(2) would. */
 void acl_follow_mode(struct buf *xattrs, uint32_t mode);
+
+/* What a directory passes on to the entries that are created in it. */
+struct inherited {
+	bool setgid;
+	uint32_t gid;
+	struct span xattrs; /* all of the directory's */
+};
+
+/*
+ * Apply Linux's rules for a new entry of this kind in the directory `from`. `attrs` comes with the
+ * creator's group and the mode that was asked for. A setgid directory replaces the group, and makes
+ * a subdirectory setgid. A default ACL limits the mode and is appended to `xattrs`, as the access
+ * ACL and, for a directory, as the default ACL. Only without one does `umask` apply. A symlink
+ * inherits nothing but the group.
+ */
+MUST_CHECK int acl_inherit(const struct inherited *from, uint32_t kind, uint32_t umask,
+			   struct attrs *attrs, struct buf *xattrs, struct keel_error *err);
 
 /* The three permission bits that the owning group has, once the mask is applied. */
 uint32_t acl_owning_group(struct span acl);

@@ -66,17 +66,17 @@ int draft_copy(struct draft *draft, const struct subject *subject, bool with_xat
 	return KEEL_OK;
 }
 
-static int load_heritage(struct view *view, struct node *dir, struct keel_error *err)
+static int load_inherited(struct view *view, struct node *dir, struct keel_error *err)
 {
 	CLEANUP(draft_free) struct draft seen = draft_on(view->site->heap);
 	struct attrs attrs = { 0 };
-	struct heritage *heritage;
+	struct inherited *inherited;
 	struct subject subject;
 
-	if (dir->folder->heritage)
+	if (dir->folder->inherited)
 		return KEEL_OK;
-	heritage = ARENA_NEW(&view->arena, struct heritage);
-	if (!heritage)
+	inherited = ARENA_NEW(&view->arena, struct inherited);
+	if (!inherited)
 		return FAIL_MEMORY(err);
 	if (dir->flags & NODE_STAGED) {
 		attrs = *dir->due;
@@ -85,8 +85,8 @@ static int load_heritage(struct view *view, struct node *dir, struct keel_error 
 		TRY(draft_copy(&seen, &subject, true, err));
 		TRY(attrs_merge(&attrs, &seen.attrs, ATTR_ALL, &view->arena, err));
 	}
-	*heritage = (struct heritage){ attrs.mode & MODE_SETGID, attrs.gid, attrs.xattrs };
-	dir->folder->heritage = heritage;
+	*inherited = (struct inherited){ attrs.mode & MODE_SETGID, attrs.gid, attrs.xattrs };
+	dir->folder->inherited = inherited;
 	return KEEL_OK;
 }
 
@@ -119,7 +119,7 @@ static int add_label(struct buf *set, struct view *view, const struct dentry *de
 
 	TRY(add_old_label(set, view, dentry, err));
 	if (set->len == start &&
-	    xattrs_find(dentry->parent->folder->heritage->xattrs, XATTR_LABEL, &label))
+	    xattrs_find(dentry->parent->folder->inherited->xattrs, XATTR_LABEL, &label))
 		TRY(add(set, XATTR_LABEL, &label, err));
 	if (set->len > start && !STORE(view->site, may_set_xattr, kind, XATTR_LABEL))
 		set->len = start;
@@ -133,11 +133,8 @@ int draft_inherit(struct draft *draft, struct view *view, const struct dentry *d
 	const struct store *store = view->site->store;
 	struct attrs *attrs = &draft->attrs;
 	const uint32_t kind = put->kind;
-	const struct heritage *heritage;
-	struct keel_xattr xattr;
 
-	TRY(load_heritage(view, dentry->parent, err));
-	heritage = dentry->parent->folder->heritage;
+	TRY(load_inherited(view, dentry->parent, err));
 
 	draft->kind = kind;
 	*attrs = (struct attrs){ .mode = 0777, .uid = store->uid, .gid = store->gid };
@@ -145,20 +142,7 @@ int draft_inherit(struct draft *draft, struct view *view, const struct dentry *d
 		attrs->mode &= put->attrs.mode;
 	else if (kind != KEEL_DIRECTORY && kind != KEEL_SYMLINK)
 		attrs->mode = 0666;
-	if (heritage->setgid) {
-		attrs->gid = heritage->gid;
-		attrs->mode |= kind == KEEL_DIRECTORY ? MODE_SETGID : 0;
-	}
-
-	if (kind != KEEL_SYMLINK && xattrs_find(heritage->xattrs, XATTR_ACL_DEFAULT, &xattr)) {
-		attrs->mode &= acl_mode(xattr_value(&xattr)) | MODE_SETGID;
-		if (acl_is_extended(xattr_value(&xattr)))
-			TRY(add(&set, XATTR_ACL_ACCESS, &xattr, err));
-		if (kind == KEEL_DIRECTORY)
-			TRY(add(&set, XATTR_ACL_DEFAULT, &xattr, err));
-	} else if (kind != KEEL_SYMLINK) {
-		attrs->mode &= ~store->umask;
-	}
+	TRY(acl_inherit(dentry->parent->folder->inherited, kind, store->umask, attrs, &set, err));
 	TRY(add_label(&set, view, dentry, kind, err));
 	return draft_swap_xattrs(draft, &set, err);
 }
@@ -301,21 +285,21 @@ int draft_admit_new(struct draft *draft, struct keel_tx *tx, struct node *parent
 		    struct keel_error *err)
 {
 	struct attrs from = { .uid = tx->site.store->uid, .gid = draft->attrs.gid };
-	const struct heritage *heritage;
+	const struct inherited *inherited;
 
 	if (new_entry_may_have(&tx->site, from.gid))
 		return draft_admit(draft, tx, &from, err);
 
-	TRY(load_heritage(&tx->view, parent, err));
-	heritage = parent->folder->heritage;
-	if (heritage->setgid && heritage->gid == from.gid &&
+	TRY(load_inherited(&tx->view, parent, err));
+	inherited = parent->folder->inherited;
+	if (inherited->setgid && inherited->gid == from.gid &&
 	    !tx_has_flag(tx, KEEL_TX_SKIP_FORBIDDEN))
 		return FAIL(err, KEEL_EPERM,
 			    "cannot get the group %u of its setgid directory, as we are not in it "
 			    "and the root does not pass it on",
 			    from.gid);
-	from.gid = heritage->setgid && new_entry_may_have(&tx->site, heritage->gid)
-			   ? heritage->gid
+	from.gid = inherited->setgid && new_entry_may_have(&tx->site, inherited->gid)
+			   ? inherited->gid
 			   : tx->site.store->gid;
 	return draft_admit(draft, tx, &from, err);
 }

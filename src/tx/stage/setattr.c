@@ -51,7 +51,7 @@ static int amend_node(struct keel_tx *tx, struct node *node, const struct attrs 
 	struct change *change;
 
 	if (node->folder)
-		node->folder->heritage = NULL;
+		node->folder->inherited = NULL;
 	if (node->flags & NODE_STAGED && !node->due)
 		return amend_staged_file(tx, node, *attrs, mask, err);
 	if (node->flags & NODE_STAGED)

@@ -18,6 +18,7 @@
 #ifndef TX_STAGE_VIEW_H
 #define TX_STAGE_VIEW_H
 
+#include "base/acl.h"
 #include "base/arena.h"
 #include "base/table.h"
 #include "base/vec.h"
@@ -54,17 +55,10 @@ enum node_flags {
 	NODE_PRUNED = 1 << 15, /* by keel_tx_prune() */
 };
 
-/* What a directory passes on to entries that are created in it. */
-struct heritage {
-	bool setgid;
-	uint32_t gid;
-	struct span xattrs;
-};
-
 struct folder {
 	struct dir *dir; /* follows the node's home */
 	struct dentry *dentries;
-	const struct heritage *heritage; /* NULL until it is needed */
+	const struct inherited *inherited; /* NULL until it is needed */
 	const struct store_domain *domain; /* the same; see domain.h */
 	uint32_t wave; /* scratch for the planner */
 };
