@@ -14,28 +14,30 @@
 #include "base/compiler.h"
 
 struct cli;
+struct flag;
 
-/* Which of the shared flags a command takes, beyond those that all do. */
+/* What a command does, which decides the shared flags that it takes. */
 enum trait {
 	TRAIT_WRITES = 1 << 0, /* so a signal cancels it, and does not kill it */
 	TRAIT_OPENS_ROOTS = 1 << 1,
 	TRAIT_OPENS_IMAGES = 1 << 2,
 	TRAIT_WALKS = 1 << 3,
+	TRAIT_ANY = 1 << 4, /* every command has this, without listing it */
 };
 
 struct command {
 	const char *name;
 	const char *operands; /* as the usage line has them */
-	const char *summary;
+	const char *summary; /* for --help and the list of commands; no full stop */
+	const char *description; /* for the reference and the man page, marked up as a flag's doc */
+	const struct flag *flags; /* its own, ending in FLAG_END; or NULL */
 	int min_operands, max_operands;
 	uint32_t traits;
 	int (*run)(struct cli *cli, struct keel_error *err);
 };
 
-extern const struct command command_cp, command_mkdir, command_mv, command_rm;
-extern const struct command command_apply, command_boot, command_cat, command_export, command_info,
-	command_inspect, command_ls, command_mount, command_umount, command_patch, command_recover,
-	command_stat, command_sync;
+/* Every command, in the order of --help, and then NULL. */
+extern const struct command *const commands[];
 
 enum cli_switch {
 	CLI_HELP = 1 << 0,

@@ -9,6 +9,23 @@
 #include "cli/read_input.h"
 #include "cli/report.h"
 
+struct settings {
+	struct keel_apply_options options;
+	const char *root;
+};
+
+#define AT(field) offsetof(struct settings, field)
+
+static const struct flag flags[] = {
+	FLAG_ROOT(AT(root)),
+	FLAG_SWITCH(0, "any-source", "let from_file leave the change set's folder",
+		    AT(options.flags), KEEL_APPLY_ANY_SOURCE,
+		    .doc = "Let a change set's `from_file` be absolute, or leave the directory "
+			   "that the change set is in."),
+	FLAG_MAX_INPUT(AT(options.max_bytes)),
+	FLAG_END,
+};
+
 static void show_op(void *context, const struct keel_apply_op *op)
 {
 	struct cli *cli = context;
@@ -57,36 +74,29 @@ static void record_fault(struct cli *cli, const struct keel_apply_result *result
 static int run(struct cli *cli, struct keel_error *err)
 {
 	CLEANUP(input_free) struct input input = { 0 };
-	struct keel_apply_options options = KEEL_APPLY_OPTIONS_INIT;
+	struct settings settings = { KEEL_APPLY_OPTIONS_INIT, .root = "." };
+	struct keel_apply_options *options = &settings.options;
 	struct keel_browse_options where;
 	struct keel_apply_result result;
-	const char *root = ".";
 	char folder[PATH_MAX];
-	const struct flag flags[] = {
-		FLAG_ROOT(&root),
-		FLAG_SWITCH(0, "any-source", "let from_file leave the change set's folder",
-			    &options.flags, KEEL_APPLY_ANY_SOURCE),
-		FLAG_MAX_INPUT(&options.max_bytes),
-		FLAG_END,
-	};
 	int rc;
 
-	options.max_bytes = KEEL_INPUT_MAX;
-	TRY(flags_parse(cli, flags, err));
-	TRY(input_read(cli, cli->args[1], options.max_bytes, &input, err));
+	options->max_bytes = KEEL_INPUT_MAX;
+	TRY(flags_parse(cli, &settings, err));
+	TRY(input_read(cli, cli->args[1], options->max_bytes, &input, err));
 	where = flags_for_browsing(cli, 0);
 	if (cli->switches & CLI_DRY_RUN)
 		cli->tx.flags |= KEEL_TX_DRY_RUN;
-	options.source_dir = folder_of(cli->args[1], folder);
-	options.where = &where;
-	options.tx = &cli->tx;
-	options.context = cli;
+	options->source_dir = folder_of(cli->args[1], folder);
+	options->where = &where;
+	options->tx = &cli->tx;
+	options->context = cli;
 	if (cli->switches & (CLI_DRY_RUN | CLI_VERBOSE)) {
 		json_begin_list(cli, "changes");
-		options.on_op = show_op;
+		options->on_op = show_op;
 	}
 
-	rc = keel_apply(root, input.data, input.bytes, &options, &result, err);
+	rc = keel_apply(settings.root, input.data, input.bytes, options, &result, err);
 	record_fault(cli, &result);
 	TRY(rc);
 	cli->committed = !(cli->switches & CLI_DRY_RUN);
@@ -102,6 +112,10 @@ const struct command command_apply = {
 	.name = "apply",
 	.operands = "FILE",
 	.summary = "Apply a JSON change set, in one transaction",
+	.description = "Check the preconditions of a JSON [change set](change-sets.md) and run "
+		       "its operations, in one transaction. A FILE of `-` is standard input. "
+		       "`-n` and `-v` list the operations.",
+	.flags = flags,
 	.min_operands = 1,
 	.max_operands = 1,
 	.traits = TRAIT_WRITES | TRAIT_OPENS_ROOTS | TRAIT_OPENS_IMAGES,

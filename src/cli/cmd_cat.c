@@ -88,6 +88,8 @@ const struct command command_cat = {
 	.name = "cat",
 	.operands = "LOCATION...",
 	.summary = "Write files to standard output",
+	.description = "Write each LOCATION to standard output. Symlinks are followed, and only "
+		       "regular files are read. Into a file, a progress bar is shown.",
 	.min_operands = 1,
 	.max_operands = INT_MAX,
 	.traits = TRAIT_OPENS_IMAGES,

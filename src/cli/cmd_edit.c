@@ -16,6 +16,7 @@ struct editing {
 	const char *const *operands;
 	size_t count;
 	const char *dest;
+	uint32_t no_dereference;
 	uint32_t ignored; /* for a flag that asks for what keel does anyway */
 };
 
@@ -24,17 +25,7 @@ struct editing {
 		KEEL_EDIT_OPTIONS_INIT, .common = KEEL_SYNC_OPTIONS_INIT \
 	}
 
-/* The flags of both cp and mv. */
-#define TARGET_FLAGS(job)                                                                        \
-	FLAG_VALUE('t', "target-directory", "DIR", "put every operand into DIR", &(job).dest,    \
-		   take_path),                                                                   \
-		FLAG_SWITCH('T', "no-target-directory",                                          \
-			    "DEST is the new name, even if a directory", &(job).options.flags,   \
-			    KEEL_EDIT_ONTO),                                                     \
-		FLAG_SWITCH(0, "no-clobber", "leave what exists as it is", &(job).options.flags, \
-			    KEEL_EDIT_NO_CLOBBER)
-
-static const char *take_mode(void *target, const char *text)
+static const char *parse_mode(void *target, const char *text)
 {
 	struct keel_edit_options *options = target;
 	unsigned long mode = strtoul(text, NULL, 8);
@@ -46,10 +37,97 @@ static const char *take_mode(void *target, const char *text)
 	return NULL;
 }
 
-static int parse(struct cli *cli, const struct flag *flags, struct editing *job,
-		 struct keel_error *err)
+#define AT(field) offsetof(struct editing, field)
+
+/* Rows for the tables of cp and mv. */
+#define FLAG_TARGET_DIRECTORY                                                              \
+	FLAG_VALUE('t', "target-directory", "DIR", "put every operand into DIR", AT(dest), \
+		   parse_path, .doc = "Every operand is a SRC, and goes into DIR.")
+#define FLAG_NO_TARGET_DIRECTORY                                                             \
+	FLAG_SWITCH('T', "no-target-directory", "DEST is the new name, even if a directory", \
+		    AT(options.flags), KEEL_EDIT_ONTO,                                       \
+		    .doc = "DEST is the new name, even if it is a directory.")
+#define FLAG_NO_CLOBBER                                                               \
+	FLAG_SWITCH(0, "no-clobber", "leave what exists as it is", AT(options.flags), \
+		    KEEL_EDIT_NO_CLOBBER)
+
+static const struct flag cp_flags[] = {
+	FLAG_SWITCH('r', "recursive", "copy directories", AT(options.flags), KEEL_EDIT_RECURSIVE,
+		    .other_letter = 'R',
+		    .doc = "Copy directories with all that they hold, FIFOs and devices, and "
+			   "symlinks as such."),
+	FLAG_SWITCH('p', "preserve", "keep modes, owners and times", AT(options.flags),
+		    KEEL_EDIT_PRESERVE,
+		    .doc = "Keep modes, ACLs, owners and modification times. Otherwise a new "
+			   "entry has the source's mode less the umask, and a replaced file "
+			   "keeps its own mode and owner."),
+	FLAG_SWITCH('a', "archive", "-rp, and keep xattrs and hard links", AT(options.flags),
+		    ARCHIVE,
+		    .doc = "As `-rp`, and keep xattrs and hard links, those between operands "
+			   "too."),
+	FLAG_SWITCH('P', "no-dereference", "copy a SRC that is a symlink as such",
+		    AT(no_dereference), 1,
+		    .doc = "Copy a SRC that is a symlink as such, whether or not it leads "
+			   "anywhere."),
+	FLAG_SWITCH('H', "dereference-args", "follow such a SRC, even with -r", AT(options.flags),
+		    KEEL_EDIT_FOLLOW, .doc = "Follow a SRC that is a symlink, even with `-r`."),
+	FLAG_VALUE(0, "mode", "MODE", "give every file this octal mode", AT(options), parse_mode,
+		   .doc = "Give every regular file this octal mode."),
+	FLAG_OWNER(AT(common)),
+	FLAG_TARGET_DIRECTORY,
+	FLAG_NO_TARGET_DIRECTORY,
+	FLAG_NO_CLOBBER,
+	/* People type -f by habit, so it must not switch a safety check off. */
+	FLAG_SWITCH('f', "force", "open up existing directories; -f has no effect",
+		    AT(common.flags), KEEL_SYNC_FORCE, .ignores_letter = true,
+		    .doc = "With `--force`, let `-p`, `-a` or `--owner` open up an existing "
+			   "directory, as for `sync`. `-f` has no effect: keel never asks."),
+	FLAG_KEEP_DIRS(AT(common.flags)),
+	FLAG_COPY_LABELS(AT(common.flags)),
+	FLAG_SWITCH(0, "remove-destination", "replace a symlink or node by a file",
+		    AT(options.flags), KEEL_EDIT_REPLACE,
+		    .doc = "Let a file replace a symlink, FIFO or device, and not write through "
+			   "or refuse it."),
+	FLAG_KEEP_DIRLINKS("write through symlinks to directories", AT(common.flags)),
+	FLAG_STRICT(AT(common.flags)),
+	FLAG_NO_SPACE_CHECK(AT(common.flags)),
+	FLAG_END,
+};
+
+static const struct flag mv_flags[] = {
+	FLAG_TARGET_DIRECTORY,
+	FLAG_NO_TARGET_DIRECTORY,
+	FLAG_NO_CLOBBER,
+	FLAG_SWITCH('f', "force", "no effect: keel never asks", AT(ignored), 1),
+	FLAG_END,
+};
+
+static const struct flag rm_flags[] = {
+	FLAG_SWITCH('r', "recursive", "remove directories with all that they hold",
+		    AT(options.flags), KEEL_EDIT_RECURSIVE, .other_letter = 'R'),
+	FLAG_SWITCH('d', "dir", "remove empty directories", AT(options.flags),
+		    KEEL_EDIT_EMPTY_DIRECTORIES),
+	FLAG_SWITCH('f', "force", "pass over what does not exist", AT(options.flags),
+		    KEEL_EDIT_MISSING_OK),
+	FLAG_END,
+};
+
+static const struct flag mkdir_flags[] = {
+	FLAG_SWITCH('p', "parents", "make parents too; accept what exists", AT(options.flags),
+		    KEEL_EDIT_PARENTS,
+		    .doc = "Make missing parents, and accept a directory that exists."),
+	FLAG_VALUE('m', "mode", "MODE", "give each LOCATION this octal mode", AT(options),
+		   parse_mode),
+	FLAG_VALUE(0, "owner", "UID:GID", "give every new directory this owner", AT(common),
+		   parse_owner,
+		   .doc = "Give every new directory this owner, in numbers. `UID` and `:GID` "
+			  "set one half."),
+	FLAG_END,
+};
+
+static int parse(struct cli *cli, struct editing *job, struct keel_error *err)
 {
-	TRY(flags_parse(cli, flags, err));
+	TRY(flags_parse(cli, job, err));
 	changes_connect(cli, &job->common);
 	job->options.common = &job->common;
 	job->operands = (const char *const *)cli->args + 1;
@@ -81,39 +159,11 @@ static int conclude(struct cli *cli, const struct editing *job, int rc)
 static int run_cp(struct cli *cli, struct keel_error *err)
 {
 	struct editing job = EDITING_INIT;
-	uint32_t *on = &job.options.flags, *common = &job.common.flags, physical = 0;
-	const struct flag flags[] = {
-		FLAG_RECURSIVE("copy directories", on, KEEL_EDIT_RECURSIVE),
-		FLAG_SWITCH('p', "preserve", "keep modes, owners and times", on,
-			    KEEL_EDIT_PRESERVE),
-		FLAG_SWITCH('a', "archive", "-rp, and keep xattrs and hard links", on, ARCHIVE),
-		FLAG_SWITCH('P', "no-dereference", "copy a SRC that is a symlink as such",
-			    &physical, 1),
-		FLAG_SWITCH('H', "dereference-args", "follow such a SRC, even with -r", on,
-			    KEEL_EDIT_FOLLOW),
-		FLAG_VALUE(0, "mode", "MODE", "give every file this octal mode", &job.options,
-			   take_mode),
-		FLAG_VALUE(0, "owner", "UID:GID", "give every entry this owner", &job.common,
-			   take_owner),
-		TARGET_FLAGS(job),
-		/* People type -f by habit, so it must not switch a safety check off. */
-		FLAG_SPELLED_OUT('f', "force", "open up existing directories; -f has no effect",
-				 common, KEEL_SYNC_FORCE),
-		MERGE_FLAGS(common),
-		FLAG_SWITCH(0, "remove-destination", "replace a symlink or node by a file", on,
-			    KEEL_EDIT_REPLACE),
-		FLAG_SWITCH(0, "keep-dirlinks", "write through symlinks to directories", common,
-			    KEEL_SYNC_KEEP_DIRLINKS),
-		FLAG_SWITCH(0, "strict", "skip nothing; insist on surviving power cuts", common,
-			    KEEL_SYNC_STRICT),
-		FLAG_SWITCH(0, "no-space-check", "start even if the data seems not to fit", common,
-			    KEEL_SYNC_NO_SPACE_CHECK),
-		FLAG_END,
-	};
+	uint32_t *on = &job.options.flags;
 
-	TRY(parse(cli, flags, &job, err));
+	TRY(parse(cli, &job, err));
 	TRY(take_dest(cli, &job, err));
-	if (!physical && !(*on & KEEL_EDIT_RECURSIVE))
+	if (!job.no_dereference && !(*on & KEEL_EDIT_RECURSIVE))
 		*on |= KEEL_EDIT_FOLLOW;
 	return conclude(
 		cli, &job,
@@ -123,13 +173,8 @@ static int run_cp(struct cli *cli, struct keel_error *err)
 static int run_mv(struct cli *cli, struct keel_error *err)
 {
 	struct editing job = EDITING_INIT;
-	const struct flag flags[] = {
-		TARGET_FLAGS(job),
-		FLAG_SWITCH('f', "force", "no effect: keel never asks", &job.ignored, 1),
-		FLAG_END,
-	};
 
-	TRY(parse(cli, flags, &job, err));
+	TRY(parse(cli, &job, err));
 	TRY(take_dest(cli, &job, err));
 	return conclude(
 		cli, &job,
@@ -140,17 +185,8 @@ static int run_rm(struct cli *cli, struct keel_error *err)
 {
 	struct editing job = EDITING_INIT;
 	uint32_t *on = &job.options.flags;
-	const struct flag flags[] = {
-		FLAG_RECURSIVE("remove directories with all that they hold", on,
-			       KEEL_EDIT_RECURSIVE),
-		FLAG_SWITCH('d', "dir", "remove empty directories", on,
-			    KEEL_EDIT_EMPTY_DIRECTORIES),
-		FLAG_SWITCH('f', "force", "pass over what does not exist", on,
-			    KEEL_EDIT_MISSING_OK),
-		FLAG_END,
-	};
 
-	TRY(parse(cli, flags, &job, err));
+	TRY(parse(cli, &job, err));
 	if (!job.count && !(*on & KEEL_EDIT_MISSING_OK))
 		return fail_usage(cli, err, "rm needs %s", cli->command->operands);
 	return conclude(cli, &job,
@@ -160,17 +196,8 @@ static int run_rm(struct cli *cli, struct keel_error *err)
 static int run_mkdir(struct cli *cli, struct keel_error *err)
 {
 	struct editing job = EDITING_INIT;
-	const struct flag flags[] = {
-		FLAG_SWITCH('p', "parents", "make parents too; accept what exists",
-			    &job.options.flags, KEEL_EDIT_PARENTS),
-		FLAG_VALUE('m', "mode", "MODE", "give each LOCATION this octal mode", &job.options,
-			   take_mode),
-		FLAG_VALUE(0, "owner", "UID:GID", "give every new directory this owner",
-			   &job.common, take_owner),
-		FLAG_END,
-	};
 
-	TRY(parse(cli, flags, &job, err));
+	TRY(parse(cli, &job, err));
 	return conclude(
 		cli, &job,
 		keel_make_directories(job.operands, job.count, &job.options, &job.result, err));
@@ -180,6 +207,9 @@ const struct command command_cp = {
 	.name = "cp",
 	.operands = "SRC... DEST",
 	.summary = "Copy files and directories, in one transaction",
+	.description = "Copy each SRC to DEST, or into it if it is a directory, in one "
+		       "transaction.",
+	.flags = cp_flags,
 	.min_operands = 1,
 	.max_operands = INT_MAX,
 	.traits = TRAITS | TRAIT_WALKS,
@@ -190,6 +220,9 @@ const struct command command_mv = {
 	.name = "mv",
 	.operands = "SRC... DEST",
 	.summary = "Move entries within a filesystem, in one transaction",
+	.description = "Move each SRC to DEST, or into it if it is a directory, within one "
+		       "filesystem and in one transaction.",
+	.flags = mv_flags,
 	.min_operands = 1,
 	.max_operands = INT_MAX,
 	.traits = TRAITS,
@@ -200,6 +233,8 @@ const struct command command_rm = {
 	.name = "rm",
 	.operands = "LOCATION...",
 	.summary = "Remove entries, in one transaction",
+	.description = "Remove each LOCATION, in one transaction.",
+	.flags = rm_flags,
 	.max_operands = INT_MAX,
 	.traits = TRAITS | TRAIT_WALKS,
 	.run = run_rm,
@@ -209,6 +244,8 @@ const struct command command_mkdir = {
 	.name = "mkdir",
 	.operands = "LOCATION...",
 	.summary = "Make directories, in one transaction",
+	.description = "Make each LOCATION a new directory, in one transaction.",
+	.flags = mkdir_flags,
 	.min_operands = 1,
 	.max_operands = INT_MAX,
 	.traits = TRAITS,

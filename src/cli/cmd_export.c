@@ -8,11 +8,19 @@
 #include "cli/progress_bar.h"
 #include "cli/report.h"
 
-static const char *take_output(void *target, const char *text)
+static const char *parse_output(void *target, const char *text)
 {
 	*(const char **)target = strcmp(text, "-") == 0 ? NULL : text;
 	return *text ? NULL : "a file's name";
 }
+
+static const struct flag flags[] = {
+	FLAG_VALUE('o', "output", "FILE", "write to FILE, not to standard output",
+		   offsetof(struct output, name), parse_output,
+		   .doc = "Write to FILE, which appears only once it is complete, and may not "
+			  "be the image that is read."),
+	FLAG_END,
+};
 
 static void show_progress(void *context, const struct keel_export_result *so_far)
 {
@@ -42,13 +50,8 @@ static int run(struct cli *cli, struct keel_error *err)
 {
 	CLEANUP(output_drop) struct output output = { .fd = -1 };
 	const char *foregone = NULL; /* the file that a dry run does not write */
-	const struct flag flags[] = {
-		FLAG_VALUE('o', "output", "FILE", "write to FILE, not to standard output",
-			   &output.name, take_output),
-		FLAG_END,
-	};
 
-	TRY(flags_parse(cli, flags, err));
+	TRY(flags_parse(cli, &output, err));
 	if (output.name)
 		TRY(output_check_name(cli, output.name, err));
 	if (cli->switches & CLI_DRY_RUN) {
@@ -76,6 +79,10 @@ const struct command command_export = {
 	.name = "export",
 	.operands = "SRC",
 	.summary = "Write a tree as a PAX tar archive",
+	.description = "Write a tree as a PAX tar archive, to standard output or to a file. This "
+		       "needs no privilege, so it is the way to get owners and devices out of an "
+		       "image as an ordinary user.",
+	.flags = flags,
 	.min_operands = 1,
 	.max_operands = 1,
 	.traits = TRAIT_WRITES | TRAIT_OPENS_IMAGES | TRAIT_WALKS,

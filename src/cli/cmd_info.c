@@ -128,6 +128,9 @@ const struct command command_info = {
 	.name = "info",
 	.operands = "IMAGE",
 	.summary = "Describe an image, its partitions and the jail",
+	.description = "Show the container and its partitions, then the format, features and "
+		       "sizes of the filesystem if there is only one or an `@` selects it, and "
+		       "last what the jail had in force.",
 	.min_operands = 1,
 	.max_operands = 1,
 	.traits = TRAIT_OPENS_IMAGES,

@@ -76,6 +76,9 @@ const struct command command_inspect = {
 	.name = "inspect",
 	.operands = "[ROOT]",
 	.summary = "Say what is pending, and what a commit would survive",
+	.description = "Say what is pending at ROOT, what recovery would do, what a commit on "
+		       "this filesystem survives, and whether that is assumed and not seen, as "
+		       "in a container. It changes nothing, and exits with 0 whatever it finds.",
 	.max_operands = 1,
 	.traits = TRAIT_OPENS_ROOTS | TRAIT_OPENS_IMAGES,
 	.run = run,

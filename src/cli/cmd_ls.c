@@ -24,6 +24,21 @@ struct listing {
 	const char *separator; /* between the location and a path; NULL to show the path alone */
 };
 
+#define AT(field) offsetof(struct listing, field)
+
+static const struct flag flags[] = {
+	FLAG_SWITCH('l', "long", "show mode, links, owner, size and time", AT(flags), LS_LONG,
+		    .doc = "Show the mode, links, numeric owner and group, size, local time and "
+			   "target."),
+	FLAG_SWITCH('R', "recursive", "list everything below", AT(flags), LS_RECURSIVE,
+		    .doc = "List everything below, one relative path a line. Go on past a "
+			   "directory that is forbidden or encrypted, and fail at the end, "
+			   "naming the first."),
+	FLAG_SWITCH('a', "all", "no effect: hidden names are always listed", AT(flags), LS_ALL),
+	FLAG_SWITCH('0', "zero", "end each line with NUL", AT(flags), LS_ZERO),
+	FLAG_END,
+};
+
 static void print_details(const struct keel_stat *stat)
 {
 	char size[32];
@@ -108,16 +123,8 @@ static int list(struct listing *listing, const char *location, struct keel_error
 static int run(struct cli *cli, struct keel_error *err)
 {
 	struct listing listing = { .cli = cli };
-	uint32_t *on = &listing.flags;
-	const struct flag flags[] = {
-		FLAG_SWITCH('l', "long", "show mode, links, owner, size and time", on, LS_LONG),
-		FLAG_SWITCH('R', "recursive", "list everything below", on, LS_RECURSIVE),
-		FLAG_SWITCH('a', "all", "no effect: hidden names are always listed", on, LS_ALL),
-		FLAG_SWITCH('0', "zero", "end each line with NUL", on, LS_ZERO),
-		FLAG_END,
-	};
 
-	TRY(flags_parse(cli, flags, err));
+	TRY(flags_parse(cli, &listing, err));
 	json_begin_list(cli, "entries");
 	if (cli->arg_count == 1)
 		return list(&listing, ".", err);
@@ -130,6 +137,11 @@ const struct command command_ls = {
 	.name = "ls",
 	.operands = "[LOCATION...]",
 	.summary = "List directories and images",
+	.description = "Print the names in a directory or an image, in byte order, hidden ones "
+		       "included. With several locations, each name is a full location. As in "
+		       "ls(1), a LOCATION that is a symlink is followed, unless `-l` is on and "
+		       "no slash ends it. A symlink to an image always stands for that image.",
+	.flags = flags,
 	.max_operands = INT_MAX,
 	.traits = TRAIT_OPENS_IMAGES | TRAIT_WALKS,
 	.run = run,

@@ -9,12 +9,12 @@
 #include "cli/output.h"
 #include "cli/report.h"
 
-static const char *take_overlay(void *target, const char *text)
+static const char *parse_overlay(void *target, const char *text)
 {
 	struct mount_request *request = target;
 
 	request->switches |= MOUNT_OVERLAY;
-	return text ? take_size(&request->overlay_bytes, text) : NULL;
+	return text ? parse_size(&request->overlay_bytes, text) : NULL;
 }
 
 static bool take_id(const char **text, const char *key, uint32_t *out)
@@ -62,7 +62,7 @@ static bool take_word(const char **text, uint32_t *switches)
 	return false;
 }
 
-static const char *take_options(void *target, const char *text)
+static const char *parse_options(void *target, const char *text)
 {
 	struct mount_request *request = target;
 
@@ -75,6 +75,33 @@ static const char *take_options(void *target, const char *text)
 	}
 	return "a list of uid=N, gid=N, allow_other, ro, rw, [no]suid, [no]dev and [no]exec";
 }
+
+#define AT(field) offsetof(struct mount_request, field)
+
+/* --overlay and --options set several fields, so their target is the whole request. */
+static const struct flag flags[] = {
+	FLAG_SWITCH(0, "rw", "write to an ext image", AT(switches), MOUNT_RW),
+	FLAG_VALUE(0, "overlay", "SIZE", "add a writable layer in RAM (a quarter of it)", 0,
+		   parse_overlay, .optional = true,
+		   .doc = "Add a writable layer in RAM, of SIZE bytes, `K`, `M`, `G` or `T`. "
+			  "The default is a quarter of RAM."),
+	FLAG_VALUE(0, "data", "IMAGE", "an ext image, writable at DIR/data", AT(data), parse_path,
+		   .doc = "Put an ext image, writable, at `DIR/data`."),
+	FLAG_VALUE(0, "save-layer", "FILE", "at unmount, write the changes as an OCI layer",
+		   AT(save_layer), parse_path,
+		   .doc = "At unmount, write the overlay's changes as an OCI layer. FILE must "
+			  "be absent or empty. If it cannot be written after a plain umount(8) "
+			  "or a signal, the changes go to a file that the log names."),
+	FLAG_SWITCH('f', "foreground", "stay until it is unmounted", AT(switches), MOUNT_FOREGROUND,
+		    .doc = "Stay until the unmount, and print warnings. SIGTERM unmounts "
+			   "cleanly."),
+	FLAG_VALUE('o', "options", "LIST", "uid=N, gid=N, allow_other, ro, suid, dev", 0,
+		   parse_options,
+		   .doc = "[Mount options](mount.md#options), with commas between: any of "
+			  "`uid=N`, `gid=N`, `allow_other`, `ro`, `rw`, `suid`, `dev` and "
+			  "`noexec`. The default is `nosuid,nodev`. May be repeated."),
+	FLAG_END,
+};
 
 static int check_request(struct cli *cli, const struct mount_request *request,
 			 struct keel_error *err)
@@ -101,7 +128,7 @@ static int check_no_size_is_astray(const struct mount_request *request, struct k
 		const char *name = request->images[i];
 		uint64_t bytes;
 
-		if (!take_size(&bytes, name) && access(name, F_OK) < 0)
+		if (!parse_size(&bytes, name) && access(name, F_OK) < 0)
 			return fail(err, KEEL_ENOENT, name,
 				    "no such image; for a size, write --overlay=%s", name);
 	}
@@ -111,22 +138,8 @@ static int check_no_size_is_astray(const struct mount_request *request, struct k
 static int run(struct cli *cli, struct keel_error *err)
 {
 	struct mount_request request = { .uid = MOUNT_NO_ID, .gid = MOUNT_NO_ID };
-	const struct flag flags[] = {
-		FLAG_SWITCH(0, "rw", "write to an ext image", &request.switches, MOUNT_RW),
-		FLAG_OPTIONAL("overlay", "SIZE", "add a writable layer in RAM (a quarter of it)",
-			      &request, take_overlay),
-		FLAG_VALUE(0, "data", "IMAGE", "an ext image, writable at DIR/data", &request.data,
-			   take_path),
-		FLAG_VALUE(0, "save-layer", "FILE", "at unmount, write the changes as an OCI layer",
-			   &request.save_layer, take_path),
-		FLAG_SWITCH('f', "foreground", "stay until it is unmounted", &request.switches,
-			    MOUNT_FOREGROUND),
-		FLAG_VALUE('o', "options", "LIST", "uid=N, gid=N, allow_other, ro, suid, dev",
-			   &request, take_options),
-		FLAG_END,
-	};
 
-	TRY(flags_parse(cli, flags, err));
+	TRY(flags_parse(cli, &request, err));
 	request.images = cli->args + 1;
 	request.image_count = (size_t)cli->arg_count - 2;
 	request.point = cli->args[cli->arg_count - 1];
@@ -139,6 +152,11 @@ const struct command command_mount = {
 	.name = "mount",
 	.operands = "IMAGE... DIR",
 	.summary = "Mount images through FUSE, the last on top",
+	.description = "Mount the images at DIR through FUSE, the last on top, and return when "
+		       "the mount is ready. It is read-only unless a flag says otherwise. DIR "
+		       "may be `/dev/fd/N`, [a descriptor](mount.md#mounting-on-a-descriptor) of "
+		       "`/dev/fuse` that the caller has mounted.",
+	.flags = flags,
 	.min_operands = 2,
 	.max_operands = INT_MAX,
 	.traits = TRAIT_OPENS_IMAGES | TRAIT_WALKS,

@@ -43,7 +43,7 @@ static int inputs_read(struct cli *cli, uint64_t room, struct inputs *out, struc
 	return KEEL_OK;
 }
 
-static const char *take_small(void *target, const char *text)
+static const char *parse_small(void *target, const char *text)
 {
 	uint64_t number;
 
@@ -52,6 +52,34 @@ static const char *take_small(void *target, const char *text)
 	*(uint32_t *)target = (uint32_t)number;
 	return NULL;
 }
+
+struct settings {
+	struct keel_patch_options options;
+	const char *root;
+	uint32_t check;
+};
+
+#define AT(field) offsetof(struct settings, field)
+
+static const struct flag flags[] = {
+	FLAG_ROOT(AT(root)),
+	FLAG_VALUE('p', "strip", "N", "take N directories off each name (1 or none)",
+		   AT(options.strip), parse_small,
+		   .doc = "Take N leading directories off each name. The default is 1, or 0 for "
+			  "the diffs of `git diff --no-prefix` and `svn diff`."),
+	FLAG_SWITCH('R', "reverse", "undo the patches", AT(options.flags), KEEL_PATCH_REVERSE),
+	FLAG_SWITCH(0, "check", "only say whether they apply", AT(check), 1,
+		    .doc = "Only say whether the patches apply: `-n` without the list."),
+	FLAG_VALUE('F', "fuzz", "N", "ignore up to N lines of context at each end",
+		   AT(options.fuzz), parse_small,
+		   .doc = "Ignore up to N lines of context at each end of a hunk that does not "
+			  "fit. The default is 0."),
+	FLAG_SWITCH(0, "recount", "accept wrong line counts in hunk headers", AT(options.flags),
+		    KEEL_PATCH_RECOUNT,
+		    .doc = "Where a hunk's line counts are wrong, go by its lines."),
+	FLAG_MAX_INPUT(AT(options.max_bytes)),
+	FLAG_END,
+};
 
 static void show_file(void *context, const struct keel_patch_file *file)
 {
@@ -142,31 +170,16 @@ static void show_hunk(void *context, const struct keel_patch_hunk *hunk)
 	}
 }
 
-static int parse(struct cli *cli, const char **root, struct keel_patch_options *options,
-		 struct keel_error *err)
+static int parse(struct cli *cli, struct settings *settings, struct keel_error *err)
 {
-	uint32_t *on = &options->flags;
-	const struct flag flags[] = {
-		FLAG_ROOT(root),
-		FLAG_VALUE('p', "strip", "N", "take N directories off each name (1 or none)",
-			   &options->strip, take_small),
-		FLAG_SWITCH('R', "reverse", "undo the patches", on, KEEL_PATCH_REVERSE),
-		FLAG_SWITCH(0, "check", "only say whether they apply", &cli->tx.flags,
-			    KEEL_TX_DRY_RUN),
-		FLAG_VALUE('F', "fuzz", "N", "ignore up to N lines of context at each end",
-			   &options->fuzz, take_small),
-		FLAG_SWITCH(0, "recount", "accept wrong line counts in hunk headers", on,
-			    KEEL_PATCH_RECOUNT),
-		FLAG_MAX_INPUT(&options->max_bytes),
-		FLAG_END,
-	};
+	struct keel_patch_options *options = &settings->options;
 
 	options->strip = STRIP_NOT_GIVEN;
 	options->max_bytes = KEEL_INPUT_MAX;
-	TRY(flags_parse(cli, flags, err));
+	TRY(flags_parse(cli, settings, err));
 	if (options->strip != STRIP_NOT_GIVEN)
 		options->flags |= KEEL_PATCH_STRIP;
-	if (cli->switches & CLI_DRY_RUN)
+	if (settings->check || cli->switches & CLI_DRY_RUN)
 		cli->tx.flags |= KEEL_TX_DRY_RUN;
 	options->tx = &cli->tx;
 	options->context = cli;
@@ -180,20 +193,19 @@ static int parse(struct cli *cli, const char **root, struct keel_patch_options *
 
 static int run_with(struct cli *cli, struct inputs *inputs, struct keel_error *err)
 {
-	struct keel_patch_options options = KEEL_PATCH_OPTIONS_INIT;
+	struct settings settings = { KEEL_PATCH_OPTIONS_INIT, .root = "." };
 	struct keel_browse_options where;
 	struct keel_patch_result result;
-	const char *root = ".";
 	int rc;
 
-	TRY(parse(cli, &root, &options, err));
-	TRY(inputs_read(cli, options.max_bytes, inputs, err));
+	TRY(parse(cli, &settings, err));
+	TRY(inputs_read(cli, settings.options.max_bytes, inputs, err));
 	where = flags_for_browsing(cli, 0);
-	options.where = &where;
+	settings.options.where = &where;
 	json_put_array(cli->result, "offsets");
 	json_put_array(cli->result, "failures");
 
-	rc = keel_patch(root, inputs->at, inputs->count, &options, &result, err);
+	rc = keel_patch(settings.root, inputs->at, inputs->count, &settings.options, &result, err);
 	if (result.line)
 		json_put_count(cli->result, "line", result.line);
 	TRY(rc);
@@ -220,6 +232,9 @@ const struct command command_patch = {
 	.name = "patch",
 	.operands = "[FILE...]",
 	.summary = "Apply unified or git diffs, in one transaction",
+	.description = "Apply [unified or git diffs](patches.md) from each FILE, or from "
+		       "standard input, in one transaction. `-n` and `-v` list the files.",
+	.flags = flags,
 	.max_operands = INT_MAX,
 	.traits = TRAIT_WRITES | TRAIT_OPENS_ROOTS | TRAIT_OPENS_IMAGES,
 	.run = run,

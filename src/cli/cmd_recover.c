@@ -6,6 +6,15 @@
 /* The server of a writer that was killed holds the image's lock until it has noticed. */
 enum { DYING_SERVER_MS = 1000 };
 
+static const struct flag flags[] = {
+	FLAG_SWITCH(0, "force", "set others' changes aside, and go on",
+		    offsetof(struct keel_tx_options, flags), KEEL_TX_FORCE_RECOVERY,
+		    .doc = "Where other people's changes would stop it with exit 3, [restore "
+			   "what is left of the old tree](transactions.md#forced-recovery), set "
+			   "aside what is in the way or has no place, and list what differs."),
+	FLAG_END,
+};
+
 /* What a living writer has pending is not for recovery, so a dry run does not wait for one. */
 static void make_dry(struct cli *cli)
 {
@@ -17,17 +26,10 @@ static void make_dry(struct cli *cli)
 
 static int run(struct cli *cli, struct keel_error *err)
 {
-	uint32_t force = 0;
-	const struct flag flags[] = {
-		FLAG_SWITCH(0, "force", "set others' changes aside, and go on", &force,
-			    KEEL_TX_FORCE_RECOVERY),
-		FLAG_END,
-	};
 	struct keel_browse_options where;
 	bool dry_run;
 
-	TRY(flags_parse(cli, flags, err));
-	cli->tx.flags |= force;
+	TRY(flags_parse(cli, &cli->tx, err));
 	where = flags_for_browsing(cli, 0);
 	dry_run = cli->switches & CLI_DRY_RUN;
 	json_begin_list(cli, "pending");
@@ -45,6 +47,12 @@ const struct command command_recover = {
 	.name = "recover",
 	.operands = "[ROOT]",
 	.summary = "Settle whatever a crash interrupted",
+	.description = "Settle whatever a crash interrupted, leaving exactly the old or the new "
+		       "tree. Every command that writes does this first. It is safe to "
+		       "interrupt, to repeat, and to run at every boot. ROOT is the DEST of an "
+		       "interrupted `sync` or the root of another command, and defaults to the "
+		       "working directory. Any path inside an image stands for the whole image.",
+	.flags = flags,
 	.max_operands = 1,
 	.traits = TRAIT_WRITES | TRAIT_OPENS_ROOTS | TRAIT_OPENS_IMAGES,
 	.run = run,

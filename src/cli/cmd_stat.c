@@ -8,6 +8,12 @@
 #include "cli/json.h"
 #include "cli/report.h"
 
+/* The settings are one uint32_t, of enum keel_browse_flags. */
+static const struct flag flags[] = {
+	FLAG_SWITCH('L', "dereference", "follow a symlink", 0, KEEL_BROWSE_FOLLOW),
+	FLAG_END,
+};
+
 struct subject {
 	struct cli *cli;
 	const char *location;
@@ -63,12 +69,8 @@ static int run(struct cli *cli, struct keel_error *err)
 {
 	uint32_t wanted = KEEL_BROWSE_XATTRS;
 	struct keel_browse_options options;
-	const struct flag flags[] = {
-		FLAG_SWITCH('L', "dereference", "follow a symlink", &wanted, KEEL_BROWSE_FOLLOW),
-		FLAG_END,
-	};
 
-	TRY(flags_parse(cli, flags, err));
+	TRY(flags_parse(cli, &wanted, err));
 	options = flags_for_browsing(cli, wanted);
 	json_begin_list(cli, "entries");
 	for (int i = 1; i < cli->arg_count; i++) {
@@ -86,6 +88,9 @@ const struct command command_stat = {
 	.name = "stat",
 	.operands = "LOCATION...",
 	.summary = "Show an entry's attributes",
+	.description = "Show the type, size, mode, owner, links, inode, times and xattrs of each "
+		       "LOCATION.",
+	.flags = flags,
 	.min_operands = 1,
 	.max_operands = INT_MAX,
 	.traits = TRAIT_OPENS_IMAGES,

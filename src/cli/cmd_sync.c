@@ -7,6 +7,55 @@
 #include "cli/report.h"
 #include "cli/sync_common.h"
 
+struct settings {
+	struct keel_sync_options options;
+	struct patterns excludes;
+};
+
+#define AT(field) offsetof(struct settings, field)
+
+static const struct flag flags[] = {
+	FLAG_SWITCH(0, "delete", "remove what SRC lacks", AT(options.flags), KEEL_SYNC_DELETE,
+		    .doc = "Remove what SRC lacks. An image's `/lost+found` stays, with what it "
+			   "holds. Without this, an equal entry also keeps the ACLs, "
+			   "capabilities and xattrs that SRC lacks."),
+	FLAG_VALUE(0, "exclude", "GLOB", "neither copy nor delete what matches", AT(excludes),
+		   parse_exclude,
+		   .doc = "Neither copy nor delete what [matches](#patterns), or anything below "
+			  "it. May be repeated. As in rsync(1), a pattern matches the end of a "
+			  "path, or all of it from SRC after a leading slash. A trailing slash "
+			  "matches only directories. `*` stops at a slash, and `**` does not."),
+	FLAG_VALUE(0, "include", "GLOB", "exempt what matches from later excludes", AT(excludes),
+		   parse_include, .doc = "Exempt what matches from the excludes that follow."),
+	FLAG_VALUE(0, "exclude-from", "FILE", "an --exclude for each line", AT(excludes),
+		   parse_exclude_file,
+		   .doc = "An `--exclude` for each line of FILE that is not empty and does not "
+			  "start with `#` or `;`. A FILE of `-` is standard input."),
+	FLAG_VALUE(0, "include-from", "FILE", "an --include for each line", AT(excludes),
+		   parse_include_file, .doc = "The same for `--include`."),
+	FLAG_SWITCH(0, "quick", "trust equal sizes and times", AT(options.flags), KEEL_SYNC_QUICK,
+		    .doc = "Take files of equal size and time to be equal. Reproducible builds "
+			   "defeat this."),
+	FLAG_SWITCH(0, "force", "go on with what looks like a slip", AT(options.flags),
+		    KEEL_SYNC_FORCE,
+		    .doc = "Go on with a `--delete` that [looks like a "
+			   "mistake](#likely-mistakes): SRC is empty once its excludes apply, "
+			   "DEST holds a directory of its name, or only DEST ends in a slash. "
+			   "Like `--delete`, let a directory replace a symlink, and a file a "
+			   "directory that has entries; and let an existing directory gain "
+			   "permissions, lose its sticky or setgid bit, or change its owner."),
+	FLAG_KEEP_DIRS(AT(options.flags)),
+	FLAG_COPY_LABELS(AT(options.flags)),
+	FLAG_KEEP_DIRLINKS("write through symlinks that stay in DEST", AT(options.flags)),
+	FLAG_OWNER(AT(options)),
+	FLAG_STRICT(AT(options.flags)),
+	FLAG_SWITCH(0, "unprivileged", "drop owners, set-id, devices, capabilities",
+		    AT(options.flags), KEEL_SYNC_UNPRIVILEGED,
+		    .doc = "Drop owners, set-id bits, devices and capabilities, even as root."),
+	FLAG_NO_SPACE_CHECK(AT(options.flags)),
+	FLAG_END,
+};
+
 static void print_result(struct cli *cli, const struct keel_sync_result *result)
 {
 	bar_erase(cli);
@@ -17,53 +66,29 @@ static void print_result(struct cli *cli, const struct keel_sync_result *result)
 	       size_words(result->copied_bytes).text, cli->committed ? "copied" : "to copy");
 }
 
-static int parse(struct cli *cli, struct patterns *excludes, struct keel_sync_options *options,
-		 struct keel_error *err)
+static int parse(struct cli *cli, struct settings *settings, struct keel_error *err)
 {
-	uint32_t *on = &options->flags;
-	const struct flag flags[] = {
-		FLAG_SWITCH(0, "delete", "remove what SRC lacks", on, KEEL_SYNC_DELETE),
-		FLAG_VALUE(0, "exclude", "GLOB", "neither copy nor delete what matches", excludes,
-			   take_exclude),
-		FLAG_VALUE(0, "include", "GLOB", "exempt what matches from later excludes",
-			   excludes, take_include),
-		FLAG_VALUE(0, "exclude-from", "FILE", "an --exclude for each line", excludes,
-			   take_exclude_file),
-		FLAG_VALUE(0, "include-from", "FILE", "an --include for each line", excludes,
-			   take_include_file),
-		FLAG_SWITCH(0, "quick", "trust equal sizes and times", on, KEEL_SYNC_QUICK),
-		FLAG_SWITCH(0, "force", "go on with what looks like a slip", on, KEEL_SYNC_FORCE),
-		MERGE_FLAGS(on),
-		FLAG_SWITCH(0, "keep-dirlinks", "write through symlinks that stay in DEST", on,
-			    KEEL_SYNC_KEEP_DIRLINKS),
-		FLAG_VALUE(0, "owner", "UID:GID", "give every entry this owner", options,
-			   take_owner),
-		FLAG_SWITCH(0, "strict", "skip nothing; insist on surviving power cuts", on,
-			    KEEL_SYNC_STRICT),
-		FLAG_SWITCH(0, "unprivileged", "drop owners, set-id, devices, capabilities", on,
-			    KEEL_SYNC_UNPRIVILEGED),
-		FLAG_SWITCH(0, "no-space-check", "start even if the data seems not to fit", on,
-			    KEEL_SYNC_NO_SPACE_CHECK),
-		FLAG_END,
-	};
-
-	TRY(flags_parse(cli, flags, err));
-	TRY(patterns_load(cli, excludes, err));
-	options->excludes = (const char *const *)excludes->rules;
-	options->exclude_count = excludes->count;
-	changes_connect(cli, options);
+	TRY(patterns_init(cli, &settings->excludes, err));
+	TRY(flags_parse(cli, settings, err));
+	TRY(patterns_load(cli, &settings->excludes, err));
+	settings->options.excludes = (const char *const *)settings->excludes.rules;
+	settings->options.exclude_count = settings->excludes.count;
+	changes_connect(cli, &settings->options);
 	return KEEL_OK;
+}
+
+static void settings_free(struct settings *settings)
+{
+	patterns_free(&settings->excludes);
 }
 
 static int run(struct cli *cli, struct keel_error *err)
 {
-	CLEANUP(patterns_free) struct patterns excludes = { 0 };
-	struct keel_sync_options options = KEEL_SYNC_OPTIONS_INIT;
+	CLEANUP(settings_free) struct settings settings = { .options = KEEL_SYNC_OPTIONS_INIT };
 	struct keel_sync_result result;
 
-	TRY(patterns_init(cli, &excludes, err));
-	TRY(parse(cli, &excludes, &options, err));
-	TRY(keel_sync(cli->args[1], cli->args[2], &options, &result, err));
+	TRY(parse(cli, &settings, err));
+	TRY(keel_sync(cli->args[1], cli->args[2], &settings.options, &result, err));
 	changes_conclude(cli, &result);
 	if (!(cli->switches & (CLI_JSON | CLI_QUIET)) &&
 	    (cli->on_terminal || cli->switches & CLI_VERBOSE))
@@ -75,6 +100,14 @@ const struct command command_sync = {
 	.name = "sync",
 	.operands = "SRC DEST",
 	.summary = "Make DEST hold SRC's contents, in one transaction",
+	.description = "Make the directory DEST hold the contents of SRC, with or without a "
+		       "trailing slash, in one transaction. Kinds, modes, modification times, "
+		       "symlinks, hard links, holes and xattrs are kept, and owners and devices "
+		       "where the caller may. Contents are compared, and a file that is equal "
+		       "keeps its inode. No symlink below either root is followed. A missing "
+		       "DEST is created with the owner (or `--owner`) and xattrs of SRC, and its "
+		       "mode less the umask.",
+	.flags = flags,
 	.min_operands = 2,
 	.max_operands = 2,
 	.traits = TRAIT_WRITES | TRAIT_OPENS_ROOTS | TRAIT_OPENS_IMAGES | TRAIT_WALKS,

@@ -23,22 +23,22 @@ static const char *take(struct patterns *patterns, struct pattern_flag flag)
 	return flag.names_file ? "a file" : "a pattern";
 }
 
-const char *take_exclude(void *target, const char *text)
+const char *parse_exclude(void *target, const char *text)
 {
 	return take(target, (struct pattern_flag){ .value = text });
 }
 
-const char *take_include(void *target, const char *text)
+const char *parse_include(void *target, const char *text)
 {
 	return take(target, (struct pattern_flag){ text, .includes = true });
 }
 
-const char *take_exclude_file(void *target, const char *text)
+const char *parse_exclude_file(void *target, const char *text)
 {
 	return take(target, (struct pattern_flag){ text, .names_file = true });
 }
 
-const char *take_include_file(void *target, const char *text)
+const char *parse_include_file(void *target, const char *text)
 {
 	return take(target, (struct pattern_flag){ text, .includes = true, .names_file = true });
 }

@@ -16,7 +16,7 @@ struct patterns {
 };
 
 /* For flags whose target is a struct patterns. */
-flag_take_fn take_exclude, take_include, take_exclude_file, take_include_file;
+flag_parse_fn parse_exclude, parse_include, parse_exclude_file, parse_include_file;
 
 /* Before the flags are parsed. `patterns` is all zeros, and is for patterns_free() afterwards. */
 MUST_CHECK int patterns_init(const struct cli *cli, struct patterns *patterns,

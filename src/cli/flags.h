@@ -1,49 +1,82 @@
-/* flags.h - a command's flags as a table, from which both parsing and --help work. */
+/*
+ * flags.h - the tables that define the command's flags.
+ *
+ * Each command has a static table of its own flags, and shared_flags has those that several take.
+ * A row is the only place where a flag is written down. The parser and --help read the tables at
+ * run time. `make docs` writes the flags into docs/cli.md, the man page and the bash completion
+ * (see scripts/docgen).
+ */
 #ifndef CLI_FLAGS_H
 #define CLI_FLAGS_H
 
 #include "cli/cli.h"
 
 /* Store `text` in `target`. Returns NULL, or a phrase for what was expected instead. */
-typedef const char *flag_take_fn(void *target, const char *text);
+typedef const char *flag_parse_fn(void *target, const char *text);
 
 struct flag {
-	const char *name, *help;
-	void *target;
-	const char *value; /* what --help calls the flag's value */
-	flag_take_fn *take; /* NULL for a switch, which has no value */
-	uint32_t bit; /* what a switch sets in the uint32_t at `target` */
+	const char *name; /* without the dashes */
+	const char *value; /* what the help calls its value, such as "FILE"; NULL for a switch */
+	const char *help; /* a phrase for --help, which must fit into 80 columns */
+	/*
+	 * Sentences for the reference and the man page, or NULL if `help` says it all. The only
+	 * markup is `code` and [text](link), with the link as seen from docs/cli.md.
+	 */
+	const char *doc;
+
+	/* Of its target: in the command's settings or, for a shared flag, in struct cli. */
+	size_t offset;
+	flag_parse_fn *parse; /* NULL for a switch */
+	uint32_t bit; /* what a switch sets in its target, a uint32_t */
+	uint32_t shared_by; /* in shared_flags: a command with any of these traits takes it */
+
 	char letter; /* or 0 */
-	bool optional; /* a value comes only after "="; without one, `take` is given NULL */
 	char other_letter; /* for a switch that has two; or 0 */
-	bool ignores_letter; /* only the long name sets the switch */
+	bool optional; /* a value comes only after "="; without one, `parse` is given NULL */
+	bool ignores_letter; /* the letter is accepted, but only the long name sets the switch */
 };
 
-#define FLAG_SWITCH(letter, name, help, target, bit) \
-	((struct flag){ name, help, target, NULL, NULL, bit, letter, false, 0, false })
-#define FLAG_VALUE(letter, name, value, help, target, take) \
-	((struct flag){ name, help, target, value, take, 0, letter, false, 0, false })
-#define FLAG_OPTIONAL(name, value, help, target, take) \
-	((struct flag){ name, help, target, value, take, 0, 0, true, 0, false })
-#define FLAG_RECURSIVE(help, target, bit) \
-	((struct flag){ "recursive", help, target, NULL, NULL, bit, 'r', false, 'R', false })
-#define FLAG_SPELLED_OUT(letter, name, help, target, bit) \
-	((struct flag){ name, help, target, NULL, NULL, bit, letter, false, 0, true })
-#define FLAG_END ((struct flag){ 0 })
+/* The rows of a table. Further fields, such as `.doc = "..."`, may follow the arguments. */
+#define FLAG_SWITCH(letter_, name_, help_, offset_, bit_, ...)                              \
+	{                                                                                   \
+		.letter = (letter_), .name = (name_), .help = (help_), .offset = (offset_), \
+		.bit = (bit_), __VA_ARGS__                                                  \
+	}
+#define FLAG_VALUE(letter_, name_, value_, help_, offset_, parse_, ...)                   \
+	{                                                                                 \
+		.letter = (letter_), .name = (name_), .value = (value_), .help = (help_), \
+		.offset = (offset_), .parse = (parse_), __VA_ARGS__                       \
+	}
+#define FLAG_END  \
+	{         \
+		0 \
+	}
+
+extern const struct flag shared_flags[];
 
 /*
- * Parse the command's `own` flags, which may be NULL, and the shared ones. Check the number
- * of operands, and connect the callbacks. For --help and --version this does not return.
+ * Iterate over the flags that `command` takes, its own first: pass NULL as `flag` for the first.
+ * Returns NULL after the last. A NULL `command` has the flags that every command takes.
  */
-MUST_CHECK int flags_parse(struct cli *cli, const struct flag *own, struct keel_error *err);
+const struct flag *flags_next(const struct command *command, const struct flag *flag);
 
-/* For a `const char *`, `uint64_t` bytes, and the `int64_t` milliseconds of a timeout. */
-flag_take_fn take_path, take_size, take_timeout;
-
-/* Take decimal digits off the front of `*text`. False if there are none, or above `max`. */
-bool take_digits(const char **text, uint64_t max, uint64_t *out);
+/*
+ * Parse the flags of cli->command: its own into `settings`, which is NULL if it has none, and
+ * the shared ones into `cli`. Check the number of operands, and connect the callbacks. For
+ * --help and --version this does not return.
+ */
+MUST_CHECK int flags_parse(struct cli *cli, void *settings, struct keel_error *err);
 
 /* The options for <keel/read.h> that the shared flags ask for, with `flags` added. */
 struct keel_browse_options flags_for_browsing(const struct cli *cli, uint32_t flags);
+
+flag_parse_fn parse_path; /* into a const char * */
+flag_parse_fn parse_count; /* into a uint64_t, above 0 */
+flag_parse_fn parse_small_count; /* into a uint32_t, above 0 */
+flag_parse_fn parse_size; /* bytes, or K, M, G or T, into a uint64_t */
+flag_parse_fn parse_timeout; /* seconds, into the int64_t milliseconds of a library option */
+
+/* Take decimal digits off the front of `*text`. False if there are none, or above `max`. */
+bool take_digits(const char **text, uint64_t max, uint64_t *out);
 
 #endif

@@ -1,4 +1,7 @@
-/* main.c - the table of commands, and the process that they run in. */
+/*
+ * main.c - sets the process up (standard streams, malloc), finds the command that the arguments
+ * name, runs it, and exits with the code for its result.
+ */
 #include <fcntl.h>
 #include <malloc.h>
 #include <pthread.h>
@@ -8,31 +11,9 @@
 #include <unistd.h>
 
 #include "cli/flags.h"
+#include "cli/help.h"
 #include "cli/json.h"
 #include "cli/report.h"
-
-static const struct command *const commands[] = {
-	&command_sync,	 &command_apply, &command_patch,   &command_cp,	     &command_mv,
-	&command_rm,	 &command_mkdir, &command_recover, &command_inspect, &command_ls,
-	&command_cat,	 &command_stat,	 &command_info,	   &command_export,  &command_mount,
-	&command_umount, &command_boot,
-};
-
-static void print_overview(void)
-{
-	puts("Usage: keel COMMAND [FLAG...] [OPERAND...]\n\n"
-	     "Change a tree of files whole or not at all, and read disk images in a jail.\n\n"
-	     "Commands:");
-	for (size_t i = 0; i < ARRAY_LEN(commands); i++)
-		printf("  %-8s %-14s %s\n", commands[i]->name, commands[i]->operands,
-		       commands[i]->summary);
-	puts("\nLocations:\n"
-	     "  PATH                    on the host; read as a tree, a file is an image's root\n"
-	     "  IMAGE:/PATH             inside an image\n"
-	     "  IMAGE@p2:/PATH          inside its second partition\n"
-	     "  IMAGE@4096:/PATH        inside the filesystem at that byte\n\n"
-	     "See 'keel COMMAND --help' for a command's flags, and keel(1) for the rest.");
-}
 
 /* Take the first argument that is no flag out of the list. NULL if there is none. */
 static const char *take_word(struct cli *cli)
@@ -54,13 +35,13 @@ static int run_without_command(struct cli *cli, struct keel_error *err)
 	TRY(flags_parse(cli, NULL, err));
 	if (!(cli->switches & CLI_HELP))
 		return fail_usage(cli, err, "no command given");
-	print_overview();
+	help_print_overview();
 	return KEEL_OK;
 }
 
 static const struct command *find_command(const char *name)
 {
-	for (size_t i = 0; i < ARRAY_LEN(commands); i++)
+	for (size_t i = 0; commands[i]; i++)
 		if (strcmp(name, commands[i]->name) == 0)
 			return commands[i];
 	return NULL;

@@ -24,7 +24,7 @@ static bool take_id(const char **text, uint32_t *id, uint32_t *flags, uint32_t f
 	return true;
 }
 
-const char *take_owner(void *target, const char *text)
+const char *parse_owner(void *target, const char *text)
 {
 	struct keel_sync_options *options = target;
 	bool valid =

@@ -1,0 +1,35 @@
+/* help.c - lays out the text of `keel --help` and `keel COMMAND --help`, in 80 columns. */
+#include "cli/help.h"
+
+#include "cli/flags.h"
+
+enum { HELP_COLUMN = 30 };
+
+void help_print_overview(void)
+{
+	puts("Usage: keel COMMAND [FLAG...] [OPERAND...]\n\n"
+	     "Change a tree of files whole or not at all, and read disk images in a jail.\n\n"
+	     "Commands:");
+	for (size_t i = 0; commands[i]; i++)
+		printf("  %-8s %-14s %s\n", commands[i]->name, commands[i]->operands,
+		       commands[i]->summary);
+	puts("\nLocations:\n"
+	     "  PATH                    on the host; read as a tree, a file is an image's root\n"
+	     "  IMAGE:/PATH             inside an image\n"
+	     "  IMAGE@p2:/PATH          inside its second partition\n"
+	     "  IMAGE@4096:/PATH        inside the filesystem at that byte\n\n"
+	     "See 'keel COMMAND --help' for a command's flags, and keel(1) for the rest.");
+}
+
+void help_print_command(const struct command *command)
+{
+	printf("Usage: keel %s [FLAG...] %s\n\n%s.\n\nFlags:\n", command->name, command->operands,
+	       command->summary);
+	for (const struct flag *flag = NULL; (flag = flags_next(command, flag));) {
+		int width = flag->letter ? printf("  -%c, ", flag->letter) : printf("%6s", "");
+
+		width += printf(flag->optional ? "--%s[=%s]" : "--%s %s", flag->name,
+				flag->value ? flag->value : "");
+		printf("%*s  %s\n", MAX(HELP_COLUMN - width, 0), "", flag->help);
+	}
+}
