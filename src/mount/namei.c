@@ -3,6 +3,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/entry.h"
+#include "linux/sys/file_type.h"
 #include "mount/handlers.h"
 #include "mount/init_attrs.h"
 #include "mount/replace.h"

@@ -5,29 +5,10 @@
 #include <sys/sysmacros.h>
 
 #include "base/xattrs.h"
+#include "linux/sys/file_type.h"
 #include "mount/tree_limits.h"
 
 enum { SECTOR_BYTES = 512, BEST_IO_BYTES = 128 << 10 };
-
-static const mode_t kind_modes[] = {
-	[KEEL_FILE] = S_IFREG,	       [KEEL_DIRECTORY] = S_IFDIR, [KEEL_SYMLINK] = S_IFLNK,
-	[KEEL_FIFO] = S_IFIFO,	       [KEEL_SOCKET] = S_IFSOCK,   [KEEL_CHAR_DEVICE] = S_IFCHR,
-	[KEEL_BLOCK_DEVICE] = S_IFBLK,
-};
-
-mode_t kind_to_mode(uint32_t kind)
-{
-	return kind_modes[kind];
-}
-
-uint32_t kind_from_mode(mode_t mode)
-{
-	uint32_t kind = KEEL_BLOCK_DEVICE;
-
-	while (kind > KEEL_FILE && kind_modes[kind] != (mode & S_IFMT))
-		kind--;
-	return kind;
-}
 
 static struct timespec time_shown(struct keel_time time)
 {

@@ -4,10 +4,6 @@
 
 #include "mount/fs.h"
 
-/* The S_IFMT bits of a kind, and the kind of a mode. */
-mode_t kind_to_mode(uint32_t kind);
-uint32_t kind_from_mode(mode_t mode);
-
 /* An entry of `volume` as the mount shows it. */
 struct stat stat_shown(const struct fs *fs, const struct volume *volume,
 		       const struct keel_stat *stat);

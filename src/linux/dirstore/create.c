@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "linux/dirstore/internal.h"
 #include "linux/sys/fakeroot.h"
+#include "linux/sys/file_type.h"
 
 /* Set-id bits wait for the owner and the contents, either of which would clear them. */
 static mode_t first_mode(const struct store_item *item)
@@ -136,21 +137,17 @@ static int make_symlink(int dir, const char *name, struct span target)
 
 static int make_entry(const struct store_item *item, const char *name)
 {
-	static const mode_t types[] = {
-		[KEEL_DIRECTORY] = S_IFDIR,    [KEEL_FIFO] = S_IFIFO,
-		[KEEL_SOCKET] = S_IFSOCK,      [KEEL_CHAR_DEVICE] = S_IFCHR,
-		[KEEL_BLOCK_DEVICE] = S_IFBLK,
-	};
 	int dir = handle_fd(item->dentry.dir);
 	dev_t device = kind_is_device(item->kind) ? makedev(item->dev_major, item->dev_minor) : 0;
+	mode_t mode = kind_to_mode(item->kind) | first_mode(item);
 
 	if (item->kind == KEEL_SYMLINK)
 		return make_symlink(dir, name, item->data);
 	if (fakeroot_is_loaded())
-		return fakeroot_make_entry(dir, name, types[item->kind] | first_mode(item), device);
+		return fakeroot_make_entry(dir, name, mode, device);
 	if (item->kind == KEEL_DIRECTORY)
 		return mkdirat(dir, name, first_mode(item));
-	return mknodat(dir, name, types[item->kind] | first_mode(item), device);
+	return mknodat(dir, name, mode, device);
 }
 
 /* Anything but a regular file, under `name`. */

@@ -10,6 +10,7 @@
 
 #include "base/entry.h"
 #include "linux/sys/fakeroot.h"
+#include "linux/sys/file_type.h"
 #include "linux/sys/host.h"
 #include "linux/sys/xattr.h"
 
@@ -18,24 +19,12 @@
 /* Since Linux 5.1, new calls have the same numbers everywhere, from one base. */
 #define SYS_LISTXATTRAT (SYS_openat2 + 465 - 437)
 
-static uint32_t kind_of_dirent_type(unsigned type)
-{
-	static const uint8_t kinds[] = {
-		[DT_REG] = KEEL_FILE,	      [DT_DIR] = KEEL_DIRECTORY,
-		[DT_LNK] = KEEL_SYMLINK,      [DT_FIFO] = KEEL_FIFO,
-		[DT_SOCK] = KEEL_SOCKET,      [DT_CHR] = KEEL_CHAR_DEVICE,
-		[DT_BLK] = KEEL_BLOCK_DEVICE,
-	};
-
-	return type < ARRAY_LEN(kinds) ? kinds[type] : 0;
-}
-
 /* What is listed as a regular file may be one of fakeroot's devices. */
 static uint32_t kind_of_listed(const struct dirent64 *entry)
 {
 	if (entry->d_type == DT_REG && fakeroot_is_loaded())
 		return 0;
-	return kind_of_dirent_type(entry->d_type);
+	return kind_from_dirent_type(entry->d_type);
 }
 
 static struct keel_time time_of(struct statx_timestamp time)
@@ -70,7 +59,7 @@ int inode_stat(int dir, const char *name, bool use_mount_id, struct keel_stat *o
 	if (result < 0)
 		return fail_errno(err, errno, NULL);
 	*out = (struct keel_stat){
-		.kind = kind_of_dirent_type(IFTODT((unsigned)raw.stx_mode)),
+		.kind = kind_from_mode(raw.stx_mode),
 		.mode = raw.stx_mode & MODE_ALL,
 		.uid = raw.stx_uid,
 		.gid = raw.stx_gid,
