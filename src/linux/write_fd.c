@@ -4,8 +4,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "linux/sys/host.h"
+#include "linux/sys/errno.h"
 #include "linux/sys/inode.h"
+#include "linux/sys/runtime.h"
 #include "tx/stage/tx.h"
 
 enum { COPY_BYTES = 256 << 10, CANCEL_POLL_MS = 100 };

@@ -1,8 +1,9 @@
 /* host_root.c - transactions, recovery and inspection in a directory of the host. */
 #include "base/entry.h"
+#include "base/error.h"
 #include "base/text.h"
 #include "linux/dirstore/dirstore.h"
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 #include "tx/engine.h"
 
 int keel_tx_begin(const char *root, const struct keel_tx_options *options, struct keel_tx **out,

@@ -9,7 +9,8 @@
 
 #include "base/text.h"
 #include "imagestore/imagestore.h"
-#include "linux/sys/host.h"
+#include "linux/sys/errno.h"
+#include "linux/sys/runtime.h"
 #include "location/request.h"
 #include "tx/engine.h"
 

@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "linux/dirstore/dirstore.h"
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 #include "location/image_root.h"
 #include "location/resolve.h"
 #include "tree/host.h"

@@ -9,7 +9,7 @@
 
 #include "base/resolver.h"
 #include "base/text.h"
-#include "linux/sys/host.h"
+#include "linux/sys/errno.h"
 #include "linux/sys/inode.h"
 
 struct resolution {

@@ -14,7 +14,9 @@
 #include <fuse_lowlevel.h>
 
 #include "cli/mount.h"
-#include "linux/sys/host.h"
+#include "linux/sys/errno.h"
+#include "linux/sys/fd.h"
+#include "linux/sys/runtime.h"
 #include "mount/inode.h"
 #include "mount/prefetch_cache.h"
 #include "mount/save_layer.h"

@@ -10,7 +10,7 @@
 
 #include "base/text.h"
 #include "cli/flags.h"
-#include "linux/sys/host.h"
+#include "linux/sys/errno.h"
 #include "linux/sys/proc_lines.h"
 
 #define PREFIX "/dev/fd/"

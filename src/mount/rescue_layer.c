@@ -9,9 +9,10 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "jobs/export/layer.h"
-#include "linux/sys/host.h"
+#include "linux/sys/fd.h"
 
 #define SUFFIX ".tar"
 

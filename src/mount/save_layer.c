@@ -12,7 +12,7 @@
 #include "base/text.h"
 #include "cli/report.h"
 #include "jobs/export/layer.h"
-#include "linux/sys/host.h"
+#include "linux/sys/errno.h"
 #include "mount/rescue_layer.h"
 
 static int open_output(struct save *save, struct keel_error *err)

@@ -11,8 +11,10 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "linux/sys/host.h"
+#include "linux/sys/errno.h"
+#include "linux/sys/fd.h"
 #include "linux/sys/proc_lines.h"
+#include "linux/sys/runtime.h"
 #include "linux/sys/thread.h"
 
 #define PREFIX "keel-mount/" KEEL_VERSION "/%ju/"

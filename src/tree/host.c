@@ -19,9 +19,11 @@
 
 #include "base/buf.h"
 #include "base/table.h"
-#include "linux/sys/host.h"
+#include "linux/sys/errno.h"
+#include "linux/sys/fd.h"
 #include "linux/sys/host_traits.h"
 #include "linux/sys/inode.h"
+#include "linux/sys/runtime.h"
 #include "linux/sys/settle_mtime.h"
 
 #define TRAIL_DIRS 6

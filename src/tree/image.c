@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 #include "tree/image_readdir.h"
 
 _Static_assert(TREE_BATCH_PIECES <= FS_BATCH_REQUESTS, "a read is one call");

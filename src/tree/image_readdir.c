@@ -1,7 +1,7 @@
 /* image_readdir.c - fetching listings ahead of the walk, and holding them until it comes. */
 #include "tree/image_readdir.h"
 
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 #include "tree/path.h"
 
 #define MOST_HELD_BYTES ((size_t)4 << 20)

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/vec.h"
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 
 #define DEFAULT_ENTRIES 10000000
 #define DEFAULT_DEPTH 2048

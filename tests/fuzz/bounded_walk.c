@@ -5,7 +5,7 @@
 #include "base/table.h"
 #include "base/xattrs.h"
 #include "fuzz/fuzz.h"
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 
 enum { MAX_ENTRIES = 96, PAGE_ENTRIES = 7, MAX_RANGES = 8, READ_BYTES = 9000 };
 

@@ -7,7 +7,7 @@
 
 #include "base/xattrs.h"
 #include "fuzz/ext.h"
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 #include "tx/engine.h"
 #include "unit/imagestore/inprocess_store.h"
 #include "unit/servers/ext/sample_tree.h"

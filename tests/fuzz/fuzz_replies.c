@@ -9,6 +9,7 @@
 #include "fuzz/fuzz.h"
 #include "imagestore/imagestore.h"
 #include "linux/image/image.h"
+#include "linux/sys/runtime.h"
 #include "proto/wire.h"
 #include "servers/overlay/overlay.h"
 #include "tree/image.h"

@@ -4,7 +4,7 @@
 
 #include <malloc.h>
 
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 
 struct meter {
 	size_t allocations, fail_allocation; /* counted from 1 */

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "linux/sys/host.h"
+#include "linux/sys/fd.h"
 
 static char output[1 << 16];
 

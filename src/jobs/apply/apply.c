@@ -7,7 +7,10 @@
 #include <unistd.h>
 
 #include "jobs/apply/set.h"
+#include "linux/sys/errno.h"
+#include "linux/sys/fd.h"
 #include "linux/sys/open_beneath.h"
+#include "linux/sys/runtime.h"
 #include "linux/sys/settle_mtime.h"
 #include "tree/path.h"
 #include "tx/stage/tx.h"

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "jobs/apply/syntax.h"
+#include "linux/sys/runtime.h"
 
 #define MALFORMED(err, ...) FAIL(err, KEEL_EINVAL, __VA_ARGS__)
 

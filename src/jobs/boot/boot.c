@@ -9,6 +9,8 @@
 #include "jobs/boot/qemu.h"
 #include "linux/image/file.h"
 #include "linux/image/helper_path.h"
+#include "linux/sys/errno.h"
+#include "linux/sys/fd.h"
 #include "linux/sys/inode.h"
 
 #define KERNEL_NAME "keel-kernel"

@@ -10,6 +10,8 @@
 
 #include "base/buf.h"
 #include "jobs/boot/qemu.h"
+#include "linux/sys/errno.h"
+#include "linux/sys/runtime.h"
 #include "proto/console.h"
 
 #define CHUNK_BYTES 16384

@@ -11,6 +11,8 @@
 
 #include "base/text.h"
 #include "linux/sys/child.h"
+#include "linux/sys/errno.h"
+#include "linux/sys/fd.h"
 
 #define QEMU "qemu-system-x86_64"
 #define DEFAULT_MIB 512

@@ -13,7 +13,7 @@
 #include <limits.h>
 #include <sys/types.h>
 
-#include "linux/sys/host.h"
+#include "base/error.h"
 
 struct machine_disk {
 	int fd;

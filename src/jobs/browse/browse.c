@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/vec.h"
 #include "base/xattrs.h"
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 #include "location/request.h"
 #include "tree/walk.h"
 

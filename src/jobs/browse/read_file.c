@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 #include "location/request.h"
 
 struct keel_file {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "linux/image/image.h"
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 #include "proto/block.h"
 
 #define KNOWN_FLAGS (((uint32_t)KEEL_SYNC_COPY_LABELS << 1) - 1)

@@ -7,7 +7,6 @@
 #include "base/buf.h"
 #include "jobs/common/input.h"
 #include "jobs/common/parted_links.h"
-#include "linux/sys/host.h"
 #include "location/location.h"
 
 /* All zeros is one that has not begun. */

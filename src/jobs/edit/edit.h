@@ -16,7 +16,9 @@
 #include "base/table.h"
 #include "jobs/common/image_set.h"
 #include "jobs/sync/copies.h"
-#include "linux/sys/host.h"
+#include "linux/sys/errno.h"
+#include "linux/sys/fd.h"
+#include "linux/sys/runtime.h"
 #include "location/resolve.h"
 
 struct edit;

@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "imagestore/imagestore.h"
 #include "jobs/edit/edit.h"
+#include "linux/sys/inode.h"
 #include "tree/walk.h"
 #include "tx/stage/tx.h"
 

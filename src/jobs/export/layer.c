@@ -5,7 +5,7 @@
 #include "jobs/export/ranges.h"
 #include "jobs/export/tar.h"
 #include "jobs/export/upper.h"
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 #include "tree/image.h"
 #include "tree/walk.h"
 

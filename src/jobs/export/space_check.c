@@ -11,7 +11,7 @@
 #include "base/entry.h"
 #include "jobs/export/ranges.h"
 #include "linux/sys/fakeroot.h"
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 
 struct gauge {
 	struct walk walk;

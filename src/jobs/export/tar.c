@@ -17,7 +17,9 @@
 #include "jobs/export/libarchive.h"
 #include "jobs/export/pax.h"
 #include "jobs/export/ranges.h"
-#include "linux/sys/host.h"
+#include "linux/sys/errno.h"
+#include "linux/sys/fd.h"
+#include "linux/sys/runtime.h"
 
 enum { USTAR_NAME_BYTES = 100, OUTPUT_BYTES = 256 << 10 };
 

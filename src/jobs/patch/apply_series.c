@@ -12,6 +12,7 @@
 
 #include "base/entry.h"
 #include "jobs/patch/move.h"
+#include "linux/sys/runtime.h"
 
 struct round {
 	struct attempt *attempt;

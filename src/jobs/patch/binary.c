@@ -8,6 +8,7 @@
 
 #include "base/bytes.h"
 #include "jobs/patch/parser.h"
+#include "linux/sys/runtime.h"
 
 enum { DEFLATE_BEST_RATIO = 1032, DELTA_COPY = 0x80, DELTA_DEFAULT_BYTES = 0x10000 };
 

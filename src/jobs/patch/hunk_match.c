@@ -12,6 +12,7 @@
 
 #include "base/sort.h"
 #include "jobs/patch/hunk_search.h"
+#include "linux/sys/runtime.h"
 
 /* A hunk, and what becomes of it. */
 struct edit {

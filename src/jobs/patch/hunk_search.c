@@ -11,6 +11,8 @@
  */
 #include "jobs/patch/hunk_search.h"
 
+#include "linux/sys/runtime.h"
+
 enum { CREDIT_PER_LINE = 4, NEARBY_LINES = 100 };
 
 /* The places where a pattern's first lines occur, in the file's order. */

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "jobs/patch/parser.h"
+#include "linux/sys/runtime.h"
 
 enum { MOST_MISSING_LINES = 32 };
 

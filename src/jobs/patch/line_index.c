@@ -3,6 +3,7 @@
 
 #include "base/sort.h"
 #include "base/table.h"
+#include "linux/sys/runtime.h"
 
 struct keyed {
 	uint64_t hash;

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/entry.h"
+#include "linux/sys/runtime.h"
 
 enum { READ_BITS = 0444, EXECUTE_BITS = 0111 };
 

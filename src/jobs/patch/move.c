@@ -2,6 +2,7 @@
 #include "jobs/patch/move.h"
 
 #include "jobs/patch/hunk_match.h"
+#include "linux/sys/runtime.h"
 
 #define SVN_LINK "link "
 

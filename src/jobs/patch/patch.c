@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "jobs/patch/apply_series.h"
+#include "linux/sys/runtime.h"
 
 enum { KNOWN_FLAGS = KEEL_PATCH_REVERSE | KEEL_PATCH_RECOUNT | KEEL_PATCH_STRIP };
 

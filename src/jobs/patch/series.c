@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "jobs/patch/parser.h"
+#include "linux/sys/runtime.h"
 
 static bool contradicts_itself(const struct diff *diff)
 {

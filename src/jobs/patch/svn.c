@@ -9,6 +9,7 @@
 
 #include "base/sort.h"
 #include "jobs/patch/parser.h"
+#include "linux/sys/runtime.h"
 
 /* What a section's properties say of each side. */
 struct properties {

@@ -8,7 +8,7 @@
 #include "jobs/patch/wavelet.h"
 
 #include "base/heap.h"
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 
 enum { WORD_BITS = 32 };
 

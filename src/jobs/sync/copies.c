@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 
 struct copy {
 	struct source_inode source;

@@ -19,7 +19,9 @@
 
 #include "base/vec.h"
 #include "jobs/sync/sync.h"
-#include "linux/sys/host.h"
+#include "linux/sys/errno.h"
+#include "linux/sys/fd.h"
+#include "linux/sys/runtime.h"
 #include "tree/walk.h"
 
 #define LOST_AND_FOUND "lost+found"

@@ -11,8 +11,9 @@
 #include "base/entry.h"
 #include "base/text.h"
 #include "linux/dirstore/dirstore.h"
+#include "linux/sys/errno.h"
 #include "linux/sys/fakeroot.h"
-#include "linux/sys/host.h"
+#include "linux/sys/fd.h"
 #include "tx/engine.h"
 
 int ascent_begin(struct ascent *walk, const char *path, bool use_mount_id, struct keel_error *err)

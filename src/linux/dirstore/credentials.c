@@ -10,8 +10,9 @@
 
 #include "linux/sys/chdir_call.h"
 #include "linux/sys/fakeroot.h"
-#include "linux/sys/host.h"
+#include "linux/sys/fd.h"
 #include "linux/sys/proc_lines.h"
+#include "linux/sys/runtime.h"
 
 static const struct id_range every_id = { 0, UINT32_MAX };
 

@@ -15,7 +15,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "linux/sys/host.h"
+#include "linux/sys/errno.h"
+#include "linux/sys/fd.h"
 #include "linux/sys/proc_lines.h"
 
 /* Any other type is untested, which takes in every network and FUSE filesystem. */

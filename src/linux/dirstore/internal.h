@@ -15,8 +15,10 @@
 #include "linux/dirstore/flush.h"
 #include "linux/dirstore/guarantee.h"
 #include "linux/dirstore/root_lock.h"
-#include "linux/sys/host.h"
+#include "linux/sys/errno.h"
+#include "linux/sys/fd.h"
 #include "linux/sys/inode.h"
+#include "linux/sys/runtime.h"
 #include "linux/sys/xattr.h"
 #include "tx/store.h"
 

@@ -13,9 +13,10 @@
 #include "base/xattrs.h"
 #include "linux/dirstore/ancestors.h"
 #include "linux/dirstore/dirstore.h"
-#include "linux/sys/host.h"
+#include "linux/sys/errno.h"
 #include "linux/sys/inode.h"
 #include "linux/sys/lock_retry.h"
+#include "linux/sys/runtime.h"
 #include "linux/sys/xattr.h"
 
 /* For the engine's open directories, the flush set, and the few files that are open beside them. */

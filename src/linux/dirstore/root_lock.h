@@ -19,7 +19,7 @@
 /* A directory that the claim holds open. */
 struct hold {
 	int fd;
-	bool blind; /* O_PATH, and so not locked: we may not read it */
+	bool is_opath; /* O_PATH, and so not locked: we may not read it */
 	char made[KEEL_NAME_MAX + 1]; /* the entry that we created in it, or "" */
 };
 

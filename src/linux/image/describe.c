@@ -1,6 +1,7 @@
 /* describe.c - keel_image_describe(): the volumes of an image, and its filesystem's own account. */
+#include "base/error.h"
 #include "linux/image/image.h"
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 
 /* One allocation, which starts with what the caller is given. */
 struct description {

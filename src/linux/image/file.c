@@ -12,7 +12,8 @@
 
 #include "base/entry.h"
 #include "base/text.h"
-#include "linux/sys/host.h"
+#include "linux/sys/errno.h"
+#include "linux/sys/fd.h"
 #include "linux/sys/inode.h"
 #include "linux/sys/lock_retry.h"
 #include "linux/sys/proc_lines.h"

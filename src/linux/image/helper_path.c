@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "linux/image/helper_protocol.h"
-#include "linux/sys/host.h"
+#include "linux/sys/errno.h"
 
 /* The file that holds this code: libkeel.so, or the program. Written only before main(). */
 static struct {

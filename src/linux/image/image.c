@@ -5,7 +5,8 @@
 
 #include "linux/image/helper_path.h"
 #include "linux/sys/child.h"
-#include "linux/sys/host.h"
+#include "linux/sys/fd.h"
+#include "linux/sys/runtime.h"
 #include "linux/sys/thread.h"
 
 #define KNOWN_FLAGS (KEEL_IMAGE_NO_SANDBOX | KEEL_IMAGE_AT_OFFSET)

@@ -1,7 +1,8 @@
 /* layer_proxy.c - passing an overlay's requests to its layers, and their results back. */
 #include "linux/image/layer_proxy.h"
 
-#include "linux/sys/host.h"
+#include "base/error.h"
+#include "linux/sys/runtime.h"
 #include "proto/wire.h"
 #include "vfs/answer.h"
 

@@ -3,9 +3,9 @@
 
 #include <unistd.h>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "linux/image/layer_proxy.h"
-#include "linux/sys/host.h"
 
 /* About 2.7 million entries. */
 #define INDEX_BYTES ((uint64_t)1 << 30)

@@ -12,7 +12,9 @@
 
 #include "linux/image/spawn.h"
 #include "linux/sys/child.h"
-#include "linux/sys/host.h"
+#include "linux/sys/errno.h"
+#include "linux/sys/fd.h"
+#include "linux/sys/runtime.h"
 
 enum { POLL_SLICE_MS = 50, LOADER_FAILED = 127 };
 

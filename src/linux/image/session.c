@@ -1,8 +1,9 @@
 /* session.c - the client's half of helper_protocol.h. */
 #include "linux/image/session.h"
 
+#include "base/error.h"
 #include "base/text.h"
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 #include "proto/result.h"
 #include "proto/wire.h"
 

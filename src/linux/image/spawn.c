@@ -12,7 +12,8 @@
 #include <spawn.h>
 #include <unistd.h>
 
-#include "linux/sys/host.h"
+#include "linux/sys/errno.h"
+#include "linux/sys/fd.h"
 
 /* Going by way of numbers above all of them keeps one move from undoing another. */
 static int arrange_fds(posix_spawn_file_actions_t *actions, const int fds[SPAWN_FDS],

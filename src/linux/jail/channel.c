@@ -7,8 +7,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/error.h"
 #include "linux/jail/jail.h"
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 #include "linux/sys/signals.h"
 #include "proto/result.h"
 #include "proto/wire.h"

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "linux/jail/seccomp.h"
-#include "linux/sys/host.h"
+#include "linux/sys/errno.h"
 
 /* ASan reserves terabytes of address space. */
 #define MEMORY_BYTES(more) (KEEL_SANITIZE ? RLIM_INFINITY : ((rlim_t)1 << 30) + (more))

@@ -22,7 +22,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include "linux/sys/host.h"
+#include "linux/sys/errno.h"
 
 #define IS(n, value)                     \
 	{                                \

@@ -11,7 +11,7 @@
 
 #include "base/text.h"
 #include "linux/server/detect_scan.h"
-#include "linux/sys/host.h"
+#include "linux/sys/errno.h"
 #include "servers/squashfs/squashfs.h"
 
 int scan_read(const struct scan *scan, uint64_t at, uint8_t *to, size_t bytes,

@@ -5,7 +5,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "linux/sys/host.h"
+#include "linux/sys/errno.h"
 
 #define BLOCK_BYTES 512
 

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/xattrs.h"
-#include "linux/sys/host.h"
+#include "linux/sys/fd.h"
 #include "linux/sys/xattr.h"
 
 /* Every libfakeroot exports this. The ids would not tell, since root runs fakeroot too. */

@@ -9,9 +9,10 @@
 #include <unistd.h>
 
 #include "base/entry.h"
+#include "linux/sys/errno.h"
 #include "linux/sys/fakeroot.h"
+#include "linux/sys/fd.h"
 #include "linux/sys/file_type.h"
-#include "linux/sys/host.h"
 #include "linux/sys/xattr.h"
 
 #define LISTING_BYTES (16 << 10)
@@ -155,4 +156,12 @@ int inode_next_data(int fd, uint64_t offset, uint64_t *start, uint64_t *end, str
 	*start = (uint64_t)data;
 	*end = (uint64_t)hole;
 	return KEEL_OK;
+}
+
+bool may_write_in(int dir, const char *name)
+{
+	if (faccessat(dir, name, W_OK | X_OK, AT_EACCESS | AT_SYMLINK_NOFOLLOW) == 0)
+		return true;
+	/* That was faccessat2(), which glibc goes around only after ENOSYS. */
+	return errno == EPERM && syscall(SYS_faccessat, dir, name, W_OK | X_OK) == 0;
 }

@@ -51,4 +51,7 @@ MUST_CHECK int inode_read(int fd, uint64_t offset, void *data, size_t bytes, siz
 MUST_CHECK int inode_next_data(int fd, uint64_t offset, uint64_t *start, uint64_t *end,
 			       struct keel_error *err);
 
+/* Whether we may add and remove entries in the directory `name` of `dir`. If not, sets errno. */
+bool may_write_in(int dir, const char *name);
+
 #endif

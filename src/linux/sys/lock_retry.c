@@ -3,7 +3,7 @@
 
 #include <poll.h>
 
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 
 enum { LONGEST_PAUSE_MS = 16 };
 

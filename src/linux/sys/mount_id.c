@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <keel/types.h>
 #include <linux/fs.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -12,8 +13,9 @@
 
 #include "base/crc32c.h"
 #include "base/text.h"
+#include "linux/sys/errno.h"
 #include "linux/sys/fakeroot.h"
-#include "linux/sys/host.h"
+#include "linux/sys/fd.h"
 #include "linux/sys/proc_lines.h"
 
 /* From the kernel's exportfs.h: an inode number, then a 32-bit generation. */

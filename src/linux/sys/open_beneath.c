@@ -18,7 +18,9 @@
 #include "base/resolver.h"
 #include "base/text.h"
 #include "base/vec.h"
-#include "linux/sys/host.h"
+#include "linux/sys/errno.h"
+#include "linux/sys/fd.h"
+#include "linux/sys/runtime.h"
 
 enum { MAX_TRIES = 100 };
 

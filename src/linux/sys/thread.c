@@ -5,7 +5,7 @@
 #include <signal.h>
 #include <time.h>
 
-#include "linux/sys/host.h"
+#include "linux/sys/errno.h"
 
 #define TICK_NS 50000000L
 #define SECOND_NS 1000000000L

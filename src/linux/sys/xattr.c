@@ -14,8 +14,9 @@
 #include "base/text.h"
 #include "base/xattrs.h"
 #include "linux/sys/chdir_call.h"
+#include "linux/sys/errno.h"
 #include "linux/sys/fakeroot.h"
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 
 struct request {
 	enum { LIST, GET, SET, REMOVE } verb;

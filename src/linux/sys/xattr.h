@@ -12,6 +12,7 @@
 #include <keel/types.h>
 
 #include "base/buf.h"
+#include "linux/sys/errno.h"
 
 #define PROC_FD "/proc/thread-self/fd"
 

@@ -9,7 +9,8 @@
 #include <unistd.h>
 
 #include "linux/jail/channel.h"
-#include "linux/sys/host.h"
+#include "linux/sys/fd.h"
+#include "linux/sys/runtime.h"
 #include "servers/serve.h"
 
 #define DIVERT(result, name, ...)                                    \

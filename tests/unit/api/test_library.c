@@ -5,6 +5,7 @@
 #include <sys/mount.h>
 #include <sys/wait.h>
 
+#include "linux/sys/fd.h"
 #include "support/long_run.h"
 #include "unit/linux/dirstore/fs_matrix.h"
 

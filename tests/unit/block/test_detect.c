@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/bytes.h"
-#include "linux/sys/host.h"
+#include "linux/sys/fd.h"
 #include "support/random.h"
 #include "unit/block/volume_bounds.h"
 

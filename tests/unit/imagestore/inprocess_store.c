@@ -2,7 +2,7 @@
  * client. */
 #include "unit/imagestore/inprocess_store.h"
 
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 #include "tx/engine.h"
 
 enum { DATA_BYTES = 16 << 10 }; /* little, so that files are written in parts */

@@ -1,7 +1,7 @@
 /* test_imagestore_attrs.c - a transaction treats ACLs and foreign xattrs in a volume as on the
  * host. */
 #include "base/xattrs.h"
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 #include "unit/imagestore/inprocess_store.h"
 #include "unit/servers/ext/sample_tree.h"
 

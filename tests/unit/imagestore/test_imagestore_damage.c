@@ -1,5 +1,5 @@
 /* test_imagestore_damage.c - the engine's walks end, whatever the directories of an image name. */
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 #include "unit/imagestore/inprocess_store.h"
 
 enum { RUNGS = 48 };

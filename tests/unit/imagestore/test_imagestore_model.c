@@ -2,7 +2,7 @@
 #include "base/entry.h"
 #include "base/text.h"
 #include "base/xattrs.h"
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 #include "tx/engine.h"
 #include "unit/imagestore/inprocess_store.h"
 #include "unit/tx/model/trial.h"

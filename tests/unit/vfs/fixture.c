@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+#include "linux/sys/runtime.h"
+
 struct stack stack;
 
 static void *failing_resize(const struct heap *heap, void *ptr, size_t bytes)

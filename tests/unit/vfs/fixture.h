@@ -4,7 +4,6 @@
 
 #include <string.h>
 
-#include "linux/sys/host.h"
 #include "servers/serve.h"
 #include "support/unit.h"
 #include "unit/vfs/memfs.h"

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 #include "support/unit.h"
 
 static struct memfs *self(struct filesystem *fs)

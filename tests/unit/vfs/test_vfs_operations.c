@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/xattrs.h"
+#include "linux/sys/runtime.h"
 #include "unit/vfs/fixture.h"
 
 static struct fs_call new_file(const char *name, const char *text)

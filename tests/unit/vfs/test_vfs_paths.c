@@ -7,6 +7,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "linux/sys/errno.h"
+#include "linux/sys/fd.h"
 #include "unit/servers/squashfs/source_tree.h"
 #include "unit/vfs/fixture.h"
 

@@ -2,6 +2,7 @@
  * that send nonsense. */
 #include "base/entry.h"
 #include "base/xattrs.h"
+#include "linux/sys/runtime.h"
 #include "proto/wire.h"
 #include "support/long_run.h"
 #include "unit/servers/squashfs/source_tree.h"

@@ -9,6 +9,7 @@
 #include <sys/mount.h>
 
 #include "base/vec.h"
+#include "linux/sys/runtime.h"
 #include "tx/engine.h"
 
 struct ground ground;

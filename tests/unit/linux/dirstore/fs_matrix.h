@@ -15,7 +15,6 @@
 #include <unistd.h>
 
 #include "linux/dirstore/dirstore.h"
-#include "linux/sys/host.h"
 #include "support/tool.h"
 
 #define ROOT "root"

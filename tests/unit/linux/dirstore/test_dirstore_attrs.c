@@ -5,6 +5,8 @@
 #include <sys/xattr.h>
 
 #include "base/xattrs.h"
+#include "linux/sys/fd.h"
+#include "linux/sys/runtime.h"
 #include "unit/linux/dirstore/store_calls.h"
 
 /* In the kernel's format: user::r-x, user:7:rwx, group::r-x, mask::rwx, other::r-x. */

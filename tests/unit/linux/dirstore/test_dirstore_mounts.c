@@ -4,6 +4,7 @@
 #include <linux/btrfs.h>
 #include <sys/ioctl.h>
 
+#include "linux/sys/fd.h"
 #include "unit/linux/dirstore/store_calls.h"
 
 static void assert_guarantee(const char *root, const char *filesystem, enum keel_guarantee want)

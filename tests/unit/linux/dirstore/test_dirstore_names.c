@@ -3,6 +3,7 @@
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 
+#include "linux/sys/fd.h"
 #include "unit/linux/dirstore/store_calls.h"
 
 static void test_open_dir_follows_nothing_and_never_climbs(void **state)

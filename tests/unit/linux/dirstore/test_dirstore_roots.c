@@ -2,6 +2,7 @@
  */
 #include <limits.h>
 
+#include "linux/sys/fd.h"
 #include "unit/linux/dirstore/fs_matrix.h"
 
 static const struct keel_tx_options impatient = { .version = 1, .lock_timeout_ms = -1 };

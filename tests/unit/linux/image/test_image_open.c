@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "linux/image/image.h"
+#include "linux/sys/runtime.h"
 #include "support/child.h"
 #include "tree/image.h"
 #include "tree/walk.h"

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "linux/image/image.h"
+#include "linux/sys/fd.h"
 #include "linux/sys/proc_lines.h"
 #include "unit/servers/squashfs/source_tree.h"
 #include "unit/vfs/fixture.h"

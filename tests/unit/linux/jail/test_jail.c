@@ -18,8 +18,9 @@
 #include <unistd.h>
 
 #include "linux/image/session.h"
-#include "linux/sys/host.h"
+#include "linux/sys/fd.h"
 #include "linux/sys/proc_lines.h"
+#include "linux/sys/runtime.h"
 #include "support/child.h"
 #include "support/unit.h"
 #include "unit/linux/jail/hostile_server.h"

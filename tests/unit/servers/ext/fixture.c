@@ -5,7 +5,6 @@
 
 #include "base/bytes.h"
 #include "base/entry.h"
-#include "linux/sys/host.h"
 #include "servers/ext/ext.h"
 
 static struct rig *rig_of(const struct runtime *rt)

@@ -12,8 +12,9 @@
 #include <unistd.h>
 
 #include "base/bytes.h"
+#include "base/error.h"
 #include "base/table.h"
-#include "linux/sys/host.h"
+#include "linux/sys/fd.h"
 
 #define EXT4_SHUTDOWN _IOR('X', 125, uint32_t)
 enum { SHUTDOWN_AFTER_COMMIT = 1 };

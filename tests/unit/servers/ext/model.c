@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 #include "unit/servers/ext/mem_image.h"
 
 #define PUSH(vec, item) REQUIRE(VEC_PUSH(HOST_HEAP, vec, item), "out of memory")

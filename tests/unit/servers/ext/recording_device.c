@@ -2,7 +2,7 @@
  * applied. */
 #include "unit/servers/ext/recording_device.h"
 
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 
 enum { ATOM_BYTES = 1024 };
 

@@ -13,7 +13,7 @@
 
 #include "base/bytes.h"
 #include "base/xattrs.h"
-#include "linux/sys/host.h"
+#include "linux/sys/fd.h"
 #include "unit/servers/ext/fixture.h"
 
 void sample_write(uint64_t offset, struct span data, const char *path_format, ...)

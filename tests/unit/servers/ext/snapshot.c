@@ -13,7 +13,8 @@
 #include "base/sort.h"
 #include "base/table.h"
 #include "base/xattrs.h"
-#include "linux/sys/host.h"
+#include "linux/sys/fd.h"
+#include "linux/sys/runtime.h"
 #include "unit/servers/ext/mem_image.h"
 
 /* A damaged image can loop, or claim terabytes. */

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/bytes.h"
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 #include "servers/ext/volume.h"
 #include "unit/servers/ext/recording_device.h"
 #include "unit/servers/ext/workload.h"

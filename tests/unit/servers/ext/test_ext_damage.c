@@ -3,7 +3,7 @@
 
 #include "base/bytes.h"
 #include "base/xattrs.h"
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 #include "unit/servers/ext/fixture.h"
 #include "unit/servers/ext/sample_tree.h"
 

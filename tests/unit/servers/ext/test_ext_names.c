@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/xattrs.h"
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 #include "servers/ext/hash.h"
 #include "unit/servers/ext/fixture.h"
 #include "unit/servers/ext/sample_tree.h"

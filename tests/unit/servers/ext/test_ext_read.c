@@ -5,7 +5,7 @@
 #include <sys/xattr.h>
 
 #include "base/xattrs.h"
-#include "linux/sys/host.h"
+#include "linux/sys/fd.h"
 #include "unit/servers/ext/fixture.h"
 #include "unit/servers/ext/sample_tree.h"
 

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "linux/sys/host.h"
 #include "unit/servers/ext/fixture.h"
 #include "unit/servers/ext/sample_tree.h"
 

@@ -6,7 +6,7 @@
 #include "base/acl.h"
 #include "base/entry.h"
 #include "base/xattrs.h"
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 #include "unit/servers/ext/sample_tree.h"
 
 enum { MAX_DATA_BYTES = 200000, LOW_BLOCKS = 16 };

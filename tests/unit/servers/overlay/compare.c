@@ -9,7 +9,9 @@
 #include <unistd.h>
 
 #include "base/xattrs.h"
+#include "linux/sys/fd.h"
 #include "linux/sys/inode.h"
+#include "linux/sys/runtime.h"
 #include "unit/servers/overlay/differential.h"
 
 #define SAME(path, ours, theirs)                                                              \

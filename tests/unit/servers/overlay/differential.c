@@ -14,6 +14,9 @@
 #include <unistd.h>
 
 #include "base/xattrs.h"
+#include "linux/sys/errno.h"
+#include "linux/sys/fd.h"
+#include "linux/sys/runtime.h"
 
 enum { HANDLES = 12, NAMES = 7, MOST_OFFSET = 6 * OVERLAY_BLOCK_BYTES, MOST_WRITE = 10000 };
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/entry.h"
+#include "linux/sys/runtime.h"
 #include "support/long_run.h"
 
 struct rig rig;

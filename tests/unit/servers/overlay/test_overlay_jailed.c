@@ -12,6 +12,8 @@
 
 #include "jobs/export/layer.h"
 #include "linux/image/layer_proxy.h"
+#include "linux/sys/fd.h"
+#include "linux/sys/runtime.h"
 #include "support/child.h"
 #include "support/tool.h"
 #include "unit/servers/overlay/differential.h"

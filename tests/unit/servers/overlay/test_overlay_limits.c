@@ -3,6 +3,7 @@
 
 #include "base/entry.h"
 #include "base/xattrs.h"
+#include "linux/sys/runtime.h"
 #include "unit/servers/overlay/fixture.h"
 
 #define GIB ((uint64_t)1 << 30)

@@ -2,7 +2,7 @@
 #include "unit/servers/squashfs/fixture.h"
 
 #include "base/entry.h"
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 #include "servers/squashfs/codec.h"
 #include "servers/squashfs/squashfs.h"
 #include "support/unit.h"

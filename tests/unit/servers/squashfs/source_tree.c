@@ -9,7 +9,8 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "linux/sys/host.h"
+#include "linux/sys/fd.h"
+#include "linux/sys/runtime.h"
 #include "support/tool.h"
 
 static int enter_new_folder(const char *pattern, void **state)

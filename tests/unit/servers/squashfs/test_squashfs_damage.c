@@ -9,7 +9,7 @@
 #include "base/bytes.h"
 #include "base/entry.h"
 #include "base/xattrs.h"
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 #include "support/long_run.h"
 #include "support/unit.h"
 #include "unit/servers/squashfs/fixture.h"

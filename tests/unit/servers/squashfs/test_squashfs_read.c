@@ -9,7 +9,7 @@
 
 #include "base/sort.h"
 #include "base/xattrs.h"
-#include "linux/sys/host.h"
+#include "linux/sys/runtime.h"
 #include "support/unit.h"
 #include "unit/servers/squashfs/fixture.h"
 #include "unit/servers/squashfs/source_tree.h"

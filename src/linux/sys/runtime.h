@@ -1,0 +1,14 @@
+/*
+ * runtime.h - the struct runtime that portable code gets on Linux: its heap, clocks, random numbers
+ * and locks.
+ */
+#ifndef LINUX_SYS_RUNTIME_H
+#define LINUX_SYS_RUNTIME_H
+
+#include "base/runtime.h"
+
+extern const struct runtime host_runtime;
+
+#define HOST_HEAP (&host_runtime.heap)
+
+#endif
