@@ -1,4 +1,10 @@
-/* write_fd.c - keel_tx_write_fd(), which takes a descriptor and so is no part of the engine. */
+/*
+ * write_fd.c - keel_tx_write_fd(), which stages a file whose contents come from a descriptor.
+ *
+ * It read()s the descriptor in chunks and passes them to a keel_writer. Holes in a sparse file are
+ * found with SEEK_DATA and stay holes. The function is here because the transaction engine is
+ * portable and knows nothing of descriptors.
+ */
 #include <errno.h>
 #include <poll.h>
 #include <sys/stat.h>
@@ -11,7 +17,7 @@
 
 enum { COPY_BYTES = 256 << 10, CANCEL_POLL_MS = 100 };
 
-/* Fill `chunk` as far as the input goes. A silent pipe does not keep a cancellation waiting. */
+/* Fill `chunk` as far as the input goes. poll() times out, so an idle pipe can be canceled. */
 static int read_chunk(struct keel_tx *tx, int fd, size_t bytes, struct buf *chunk,
 		      struct keel_error *err)
 {
@@ -90,7 +96,7 @@ int keel_tx_write_fd(struct keel_tx *tx, const char *path, int fd, const struct 
 	if (rc == KEEL_OK)
 		return keel_writer_finish(writer, size_bytes, err);
 
-	/* Later calls are to give this cause, not that the writer was abandoned. */
+	/* Later calls must report this failure, rather than the abandoned writer. */
 	tx_lock(tx);
 	tx_spoil(tx, rc, path, err);
 	tx_unlock(tx);

@@ -44,7 +44,7 @@ static int set_mode(struct pin *pin, uint32_t mode, struct keel_error *err)
 {
 	if (pin->stat.mode == mode)
 		return KEEL_OK;
-	if (pin->blind)
+	if (pin->is_opath)
 		TRY(set_mode_blindly(pin, mode, err));
 	else if (fchmod(pin->fd, mode) < 0)
 		return fail_errno(err, errno, "cannot set its mode");
@@ -59,11 +59,11 @@ static int set_time(const struct pin *pin, struct keel_time mtime, struct keel_e
 {
 	const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, { mtime.sec, mtime.nsec } };
 	struct proc_path path;
-	int result = pin->blind ? utimensat(pin->fd, "", times, AT_EMPTY_PATH)
-				: futimens(pin->fd, times);
+	int result = pin->is_opath ? utimensat(pin->fd, "", times, AT_EMPTY_PATH)
+				   : futimens(pin->fd, times);
 
 	/* AT_EMPTY_PATH came to this call with Linux 5.8. */
-	if (result < 0 && errno == EINVAL && pin->blind)
+	if (result < 0 && errno == EINVAL && pin->is_opath)
 		result = utimensat(AT_FDCWD, proc_path(&path, pin->fd, NULL), times, 0);
 	return result < 0 ? fail_errno(err, errno, "cannot set its time") : KEEL_OK;
 }
@@ -159,7 +159,7 @@ int pin_for_attrs(struct directory *ds, struct store_dentry dentry, struct pin *
 {
 	int rc = pin_take(ds, dentry, pin, err);
 
-	if (rc < 0 || ds->has_proc || !pin->blind || !pin_can_open(pin))
+	if (rc < 0 || ds->has_proc || !pin->is_opath || !pin_can_open(pin))
 		return rc;
 	rc = pin_open(ds, dentry, O_RDONLY, pin, err);
 	return rc == KEEL_EACCES ? KEEL_OK : rc;

@@ -199,8 +199,8 @@ static int flush_made(struct directory *ds, struct keel_error *err)
 		const struct hold *held = &ds->claim.holds.at[i];
 
 		if (held->made[0])
-			TRY(directory_flush_dir(&ds->store,
-						held->fd | (held->blind ? HANDLE_BLIND : 0), err));
+			TRY(directory_flush_dir(
+				&ds->store, held->fd | (held->is_opath ? HANDLE_BLIND : 0), err));
 		any |= held->made[0] != 0;
 	}
 	return any ? directory_flush_dir(&ds->store, ds->store.root, err) : KEEL_OK;

@@ -63,7 +63,7 @@ int directory_get_domain(struct store *store, store_handle dir, struct store_dom
 
 	/* A root that is yet to be made would inherit from the nearest directory. */
 	if (ds->claim.missing)
-		dir = ds->claim.fd | (ds->claim.holds.at[0].blind ? HANDLE_BLIND : 0);
+		dir = ds->claim.fd | (ds->claim.holds.at[0].is_opath ? HANDLE_BLIND : 0);
 	*out = (struct store_domain){ 0 };
 	out->has_project = dir_get_project(dir, &out->project);
 	if (ds->fs.layered)

@@ -63,7 +63,7 @@ static inline int check_call(int64_t result, struct keel_error *err)
 /* One inode, held so that no rename can put another in its place. */
 struct pin {
 	int fd;
-	bool blind; /* the descriptor is O_PATH */
+	bool is_opath; /* the descriptor is O_PATH */
 	bool owned;
 	struct store_dentry dentry; /* where pin_take() found it */
 	struct keel_stat stat;
@@ -73,7 +73,7 @@ struct pin {
 
 static inline struct xattr_target pin_holder(const struct pin *pin)
 {
-	return (struct xattr_target){ pin->fd, pin->blind, handle_fd(pin->dentry.dir),
+	return (struct xattr_target){ pin->fd, pin->is_opath, handle_fd(pin->dentry.dir),
 				      pin->dentry.name };
 }
 

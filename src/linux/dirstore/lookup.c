@@ -141,7 +141,7 @@ int directory_open_dir(struct store *store, store_handle dir, const char *path, 
 	CLEANUP(fd_drop) int fd = -1;
 	struct span rest = span_str(path);
 	char piece[PATH_MAX];
-	bool blind;
+	bool is_opath;
 
 	do {
 		int from = fd < 0 ? handle_fd(dir) : fd, next = -1;
@@ -149,8 +149,8 @@ int directory_open_dir(struct store *store, store_handle dir, const char *path, 
 		TRY(take_piece(ds, &rest, piece, err));
 		if (!rest.len)
 			next = open_piece(ds, from, piece, O_RDONLY);
-		blind = rest.len || (next < 0 && errno == EACCES);
-		if (blind)
+		is_opath = rest.len || (next < 0 && errno == EACCES);
+		if (is_opath)
 			next = open_piece(ds, from, piece, O_PATH);
 		fd_drop(&fd);
 		fd = next;
@@ -160,7 +160,7 @@ int directory_open_dir(struct store *store, store_handle dir, const char *path, 
 	} while (rest.len);
 
 	stat->generation = generation_of(ds, fd, NULL);
-	*out = fd_take(&fd) | (blind ? HANDLE_BLIND : 0);
+	*out = fd_take(&fd) | (is_opath ? HANDLE_BLIND : 0);
 	return KEEL_OK;
 }
 
@@ -169,7 +169,7 @@ int pin_take(struct directory *ds, struct store_dentry dentry, struct pin *pin,
 {
 	pin->dentry = dentry;
 	pin->fd = handle_fd(dentry.dir);
-	pin->blind = dentry.name || dentry.dir & HANDLE_BLIND;
+	pin->is_opath = dentry.name || dentry.dir & HANDLE_BLIND;
 	pin->owned = dentry.name != NULL;
 	if (dentry.name)
 		pin->fd = openat(pin->fd, dentry.name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
@@ -206,7 +206,7 @@ int pin_open(struct directory *ds, struct store_dentry dentry, int access, struc
 	}
 	pin_drop(pin);
 	pin->fd = fd_take(&fd);
-	pin->blind = false;
+	pin->is_opath = false;
 	pin->owned = true;
 	return KEEL_OK;
 }

@@ -97,7 +97,7 @@ static bool swap_project(const struct pin *pin, uint32_t *project)
 	struct proc_path path;
 	struct fsxattr open;
 
-	if (!pin->blind) {
+	if (!pin->is_opath) {
 		if (ioctl(pin->fd, FS_IOC_FSGETXATTR, &open) < 0)
 			return false;
 		*project = open.fsx_projid;
@@ -136,7 +136,7 @@ bool directory_get_project(struct store *store, struct store_dentry dentry,
 		out->id = attr.projid;
 		return true;
 	}
-	if (!pin_for_project(ds, dentry, &pin) || pin.blind ||
+	if (!pin_for_project(ds, dentry, &pin) || pin.is_opath ||
 	    ioctl(pin.fd, FS_IOC_FSGETXATTR, &open) < 0)
 		return false;
 	out->id = open.fsx_projid;

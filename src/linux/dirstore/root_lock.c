@@ -69,15 +69,15 @@ static int hold(struct claim *claim, int dir, const char *name, int how, bool is
 	if (!VEC_RESERVE(HOST_HEAP, &claim->holds, 1))
 		return FAIL_MEMORY(err);
 	held.fd = openat(dir, name, O_RDONLY | flags);
-	held.blind = held.fd < 0 && errno == EACCES && !is_root;
-	if (held.blind)
+	held.is_opath = held.fd < 0 && errno == EACCES && !is_root;
+	if (held.is_opath)
 		held.fd = openat(dir, name, O_PATH | flags);
 	if (held.fd < 0)
 		return fail_errno(err, errno, NULL);
 	claim->holds.at[claim->holds.count++] = held;
 	TRY(check_descriptors_left(held.fd, err));
 
-	if (!how || held.blind || flock(held.fd, how | LOCK_NB) == 0)
+	if (!how || held.is_opath || flock(held.fd, how | LOCK_NB) == 0)
 		return KEEL_OK;
 	return errno == EWOULDBLOCK ? KEEL_EBUSY : fail_errno(err, errno, "cannot lock it");
 }

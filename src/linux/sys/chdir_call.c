@@ -1,9 +1,10 @@
 /*
- * chdir_call.c - a child that shares our memory and descriptors, but not our working directory.
+ * chdir_call.c - makes the call in a clone()d child that shares our memory and descriptors but has
+ * its own working directory, so that its fchdir() does not affect the program.
  *
- * A thread would need unshare() for that, which containers forbid. As in posix_spawn(), the
- * caller sleeps until the child has ended, and no signal handler runs there. The child sends
- * no SIGCHLD, and so is hidden from a wait() of the program's own.
+ * A thread would need unshare(CLONE_FS) for that, which containers forbid. As in posix_spawn(), the
+ * caller sleeps until the child has ended (CLONE_VFORK), and signals are blocked so that no handler
+ * runs in the child. The child sends no SIGCHLD, so the program's own wait() does not see it.
  */
 #include "linux/sys/chdir_call.h"
 
@@ -16,7 +17,7 @@
 
 #define STACK_BYTES (32 << 10)
 
-struct errand {
+struct child_call {
 	int dir;
 	chdir_call_fn *call;
 	const void *context;
@@ -24,31 +25,31 @@ struct errand {
 	int errnum;
 };
 
-static int run_errand(void *context)
+static int child_main(void *context)
 {
-	struct errand *errand = context;
+	struct child_call *args = context;
 
-	errand->result = fchdir(errand->dir) < 0 ? -1 : errand->call(errand->context);
-	errand->errnum = errno;
+	args->result = fchdir(args->dir) < 0 ? -1 : args->call(args->context);
+	args->errnum = errno;
 	return 0;
 }
 
 ssize_t chdir_call(int dir, chdir_call_fn *call, const void *context)
 {
-	struct errand errand = { dir, call, context, -1, EINTR };
+	struct child_call args = { dir, call, context, -1, EINTR };
 	_Alignas(max_align_t) char stack[STACK_BYTES];
 	sigset_t all, before;
 	pid_t child;
 
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	child = clone(run_errand, stack + sizeof(stack), CLONE_VM | CLONE_FILES | CLONE_VFORK,
-		      &errand);
+	child = clone(child_main, stack + sizeof(stack), CLONE_VM | CLONE_FILES | CLONE_VFORK,
+		      &args);
 	if (child < 0)
-		errand.errnum = errno;
+		args.errnum = errno;
 	else
 		waitpid(child, NULL, (int)__WCLONE);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	errno = errand.errnum;
-	return errand.result;
+	errno = args.errnum;
+	return args.result;
 }

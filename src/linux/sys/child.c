@@ -1,4 +1,7 @@
-/* child.c - killing and reaping a child. */
+/*
+ * child.c - kills and reaps a child process. waitid(WNOWAIT) first confirms that the pid is still
+ * our child, without reaping it.
+ */
 #include "linux/sys/child.h"
 
 #include <errno.h>

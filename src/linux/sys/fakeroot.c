@@ -1,4 +1,8 @@
-/* fakeroot.c - reaching the kernel past fakeroot, and making up for what its calls leave out. */
+/*
+ * fakeroot.c - raw system calls that bypass libfakeroot's wrappers, and workarounds for the
+ * wrappers that behave differently from the calls that they replace: mkdirat(), mknodat(),
+ * fchownat() and chmod().
+ */
 #include "linux/sys/fakeroot.h"
 
 #include <errno.h>
@@ -38,8 +42,8 @@ int real_fstatat(int dir, const char *name, struct stat *out, int flags)
 	return fstatat(dir, name, out, flags);
 }
 
-/* fakeroot keeps a node as a regular file. Any other change of type is a stale record of its. */
-static bool can_stand_for(mode_t real, mode_t shown)
+/* fakeroot stores a device as a regular file. Any other mismatch of types is a stale record. */
+static bool is_plausible_type(mode_t real, mode_t shown)
 {
 	return (real & S_IFMT) == (shown & S_IFMT) ||
 	       (S_ISREG(real) && !S_ISDIR(shown) && !S_ISLNK(shown));
@@ -53,7 +57,7 @@ int fakeroot_overlay_stat(int fd, struct statx *stat)
 		return -1;
 	stat->stx_uid = shown.st_uid;
 	stat->stx_gid = shown.st_gid;
-	if (can_stand_for(stat->stx_mode, shown.st_mode)) {
+	if (is_plausible_type(stat->stx_mode, shown.st_mode)) {
 		stat->stx_mode = (uint16_t)shown.st_mode;
 		stat->stx_rdev_major = major(shown.st_rdev);
 		stat->stx_rdev_minor = minor(shown.st_rdev);
@@ -120,7 +124,7 @@ int fakeroot_chown(int fd, uid_t uid, gid_t gid)
 	return -1;
 }
 
-/* What is shown as setuid root would otherwise run as the user who unpacked it. */
+/* A file that fakeroot shows as setuid root would otherwise run as the user who unpacked it. */
 int fakeroot_clear_real_set_id(int fd, mode_t mode)
 {
 	const mode_t real = (mode & ACCESSPERMS) | S_IRUSR | S_IWUSR;

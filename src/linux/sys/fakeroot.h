@@ -1,8 +1,9 @@
 /*
- * fakeroot.h - working under fakeroot(1), which replaces libc's calls on files.
+ * fakeroot.h - support for running under fakeroot(1), which replaces libc's file functions through
+ * LD_PRELOAD.
  *
- * It keeps made-up owners, modes, devices and xattrs in a daemon, and calls every other file
- * root's. The kernel still sees the real user. So keel uses both views:
+ * fakeroot keeps pretended owners, modes, devices and xattrs in a daemon, and reports every other
+ * file as owned by root. The kernel still sees the real user. keel needs both answers:
  *
  * FAKEROOT-1  Attributes that keel reads or sets go through libc, and are those that fakeroot
  *             shows.
@@ -24,8 +25,7 @@ uid_t real_euid(void);
 /* FAKEROOT-2: fstatat(), as the kernel answers it. */
 int real_fstatat(int dir, const char *name, struct stat *out, int flags);
 
-/* FAKEROOT-1: put what fakeroot shows for `fd` into `stat`, the kernel's answer for it. -1 sets
- * errno. */
+/* FAKEROOT-1: replace the owner, mode and device in `stat` with fakeroot's. -1 sets errno. */
 int fakeroot_overlay_stat(int fd, struct statx *stat);
 
 /* mkdirat() or mknodat(), by the type in `mode`. Fails if the name exists. -1 sets errno. */

@@ -1,4 +1,7 @@
-/* inode.c - describing and reading entries on the host. */
+/*
+ * inode.c - wraps statx(), getdents64(), readlinkat(), pread(), lseek(SEEK_DATA) and faccessat(),
+ * and converts their results to struct keel_stat and keel's statuses.
+ */
 #include "linux/sys/inode.h"
 
 #include <dirent.h>
@@ -33,8 +36,7 @@ static struct keel_time time_of(struct statx_timestamp time)
 	return (struct keel_time){ time.tv_sec, time.tv_nsec };
 }
 
-/* FAKEROOT-1 and FAKEROOT-2 of fakeroot.h. The entry is opened, so that both answers are about one
- * inode. */
+/* FAKEROOT-1, FAKEROOT-2. The entry is opened, so that both answers are about one inode. */
 static int stat_under_fakeroot(int dir, const char *name, bool use_mount_id, struct statx *raw,
 			       struct mount *mount, bool *foreign)
 {
@@ -44,7 +46,7 @@ static int stat_under_fakeroot(int dir, const char *name, bool use_mount_id, str
 	if (entry < 0 || mount_stat(entry, NULL, use_mount_id, raw, mount) < 0)
 		return -1;
 	*foreign = raw->stx_uid != real_euid();
-	/* A stranger's .keel must not pass for root's. */
+	/* Another user's .keel must not appear to be owned by root. */
 	return name && name_is_private(span_str(name)) ? 0 : fakeroot_overlay_stat(entry, raw);
 }
 
@@ -120,13 +122,13 @@ int inode_readlink(int dir, const char *name, char target[KEEL_TARGET_MAX + 1],
 
 int inode_xattrs(int dir, const char *name, struct buf *out, int *unread, struct keel_error *err)
 {
-	const struct xattr_target holder = { -1, .dir = dir, .name = name };
+	const struct xattr_target target = { -1, .dir = dir, .name = name };
 
 	/* Most entries have none, and this says so for much less than a path in /proc costs. */
 	if (!fakeroot_is_loaded() &&
 	    syscall(SYS_LISTXATTRAT, dir, name, AT_SYMLINK_NOFOLLOW, NULL, (size_t)0) == 0)
 		return KEEL_OK;
-	return xattr_read_all(&holder, out, unread, err);
+	return xattr_read_all(&target, out, unread, err);
 }
 
 int inode_read(int fd, uint64_t offset, void *data, size_t bytes, size_t *got,
@@ -162,6 +164,6 @@ bool may_write_in(int dir, const char *name)
 {
 	if (faccessat(dir, name, W_OK | X_OK, AT_EACCESS | AT_SYMLINK_NOFOLLOW) == 0)
 		return true;
-	/* That was faccessat2(), which glibc goes around only after ENOSYS. */
+	/* That was faccessat2(), from which glibc falls back only after ENOSYS. */
 	return errno == EPERM && syscall(SYS_faccessat, dir, name, W_OK | X_OK) == 0;
 }

@@ -1,8 +1,9 @@
 /*
- * inode.h - reading the host's entries through plain descriptors, in keel's terms.
+ * inode.h - reads the host's inodes through plain descriptors: attributes, directory entries,
+ * symlink targets, xattrs, data and holes. The directory store and the host tree reader share it.
  *
- * `name` is one component in the directory `dir`, and is not followed. A failure fills
- * `err` with the cause and no path.
+ * `name` is one component in the directory `dir`, and is not followed if it is a symlink. A failure
+ * fills `err` with the cause and no path.
  */
 #ifndef LINUX_SYS_INODE_H
 #define LINUX_SYS_INODE_H

@@ -1,4 +1,7 @@
-/* lock_retry.c - pauses that grow, until a timeout or a cancellation. */
+/*
+ * lock_retry.c - sleeps between attempts at a lock. The pause doubles from 1 ms up to 16 ms, and
+ * each call checks the timeout and the cancellation callback.
+ */
 #include "linux/sys/lock_retry.h"
 
 #include <poll.h>

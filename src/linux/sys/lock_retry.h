@@ -1,7 +1,8 @@
 /*
- * lock_retry.h - waiting for a lock.
+ * lock_retry.h - back-off between non-blocking attempts at flock().
  *
- * flock() has no timeout, and only a signal ends its wait: so a library has to poll.
+ * A blocking flock() has no timeout, and only a signal interrupts it. A library may not install
+ * signal handlers, so it has to poll.
  */
 #ifndef LINUX_SYS_LOCK_RETRY_H
 #define LINUX_SYS_LOCK_RETRY_H
@@ -19,14 +20,14 @@ struct lock_retry {
 	bool announced;
 };
 
-/* From the options of a transaction or of an image, which name these alike. */
+/* From the options of a transaction or of an image, whose fields have the same names. */
 #define LOCK_RETRY_OF(options)                                                                    \
 	((struct lock_retry){ (options)->lock_timeout_ms, (options)->context, (options)->on_wait, \
 			      .canceled = (options)->canceled })
 
 /*
  * Pause before the next try at the lock on `path`, which is NULL if nobody is known to hold it.
- * KEEL_EBUSY once the time is up, which leaves `err` to the caller.
+ * Returns KEEL_EBUSY once the time is up, and the caller must then fill `err`.
  */
 MUST_CHECK int lock_retry_wait(struct lock_retry *retry, const char *path, struct keel_error *err);
 

@@ -1,4 +1,10 @@
-/* mount_id.c - what statx() and file handles say of where an entry is, and which it is. */
+/*
+ * mount_id.c - gets an entry's mount ID from statx(), and its inode generation from
+ * name_to_handle_at().
+ *
+ * Where statx() is blocked, it falls back to fstatat(). Where statx() gives no mount ID, it falls
+ * back to name_to_handle_at() and then to /proc/thread-self/fdinfo.
+ */
 #include "linux/sys/mount_id.h"
 
 #include <errno.h>
@@ -70,7 +76,7 @@ static struct statx_timestamp timestamp_of(struct timespec time)
 	return (struct statx_timestamp){ .tv_sec = time.tv_sec, .tv_nsec = (uint32_t)time.tv_nsec };
 }
 
-/* glibc has such a stand-in, but it has no attributes, and is only for ENOSYS. */
+/* glibc has a similar fallback, but it leaves out stx_attributes and runs only after ENOSYS. */
 static int stat_without_statx(int dir, const char *name, int flags, struct statx *out)
 {
 	struct stat stat;
@@ -113,7 +119,7 @@ int mount_stat(int dir, const char *name, bool use_mount_id, struct statx *stat,
 	return 0;
 }
 
-/* No "." can be renamed. But Linux compares the mounts before it says so. */
+/* Renaming "." always fails, but Linux checks for EXDEV first, so this is a harmless probe. */
 bool mount_differs(int dir, const char *name, int other)
 {
 	char path[KEEL_NAME_MAX + sizeof("/.")];

@@ -1,4 +1,8 @@
-/* mount_id.h - which mount and subvolume an entry is on. */
+/*
+ * mount_id.h - identifies the mount and btrfs subvolume that an entry is on, because rename()
+ * cannot cross either. Also reads an inode's generation, which tells it from an earlier inode with
+ * the same number.
+ */
 #ifndef LINUX_SYS_MOUNT_ID_H
 #define LINUX_SYS_MOUNT_ID_H
 
@@ -6,7 +10,7 @@
 
 #include "base/compiler.h"
 
-/* Neither half is enough: a bind mount shares the device, and a btrfs subvolume the mount. */
+/* Both are needed: bind mounts share a device number, and btrfs subvolumes share a mount ID. */
 struct mount {
 	uint64_t id; /* as in /proc/self/mountinfo; 0 if unknown */
 	uint32_t dev_major, dev_minor;
@@ -19,11 +23,11 @@ static inline bool mount_equal(struct mount a, struct mount b)
 
 /*
  * statx() of `name` in `dir`, or of `dir` if that is NULL, following nothing. Where that call
- * is blocked, only a directory has its attributes. -1 sets errno.
+ * is blocked, stx_attributes is filled only for a directory. -1 sets errno.
  */
 int mount_stat(int dir, const char *name, bool use_mount_id, struct statx *stat, struct mount *out);
 
-/* For where no ID is known: whether a directory is seen to be on another mount than `other`. */
+/* Fallback without mount IDs: true if the directory is provably on another mount than `other`. */
 bool mount_differs(int dir, const char *name, int other);
 
 /* The entry's generation, from its NFS file handle. 0 if it has none. */

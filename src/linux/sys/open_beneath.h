@@ -1,4 +1,7 @@
-/* open_beneath.h - opening a file by a path that may hold symlinks and "..", but may not escape. */
+/*
+ * open_beneath.h - opens a file by a path that may contain symlinks and "..", but must stay below a
+ * given directory.
+ */
 #ifndef LINUX_SYS_OPEN_BENEATH_H
 #define LINUX_SYS_OPEN_BENEATH_H
 

@@ -1,29 +1,32 @@
-/* parallel_for.c - threads take short runs of indexes in rising order, until one of them fails. */
+/*
+ * parallel_for.c - threads take short batches of indexes from an atomic counter, in rising order. A
+ * failure lowers the loop's end to its index, so that no later iteration starts.
+ */
 #include "linux/sys/parallel_for.h"
 
 #include <stdatomic.h>
 
 #include "linux/sys/thread.h"
 
-/* Neighbours tend to share a directory, and with it locks and cache lines. */
-enum { LONGEST_RUN = 8, RUNS_PER_THREAD = 8 };
+/* Adjacent indexes tend to share a directory, and with it locks and cache lines. */
+enum { MAX_BATCH = 8, BATCHES_PER_THREAD = 8 };
 
 struct loop {
-	parallel_fn *turn;
+	parallel_fn *fn;
 	void *context;
-	size_t run;
+	size_t batch;
 	atomic_size_t next;
 
-	pthread_mutex_t lock; /* over changes to the rest */
+	pthread_mutex_t lock; /* protects changes to the fields below */
 	atomic_size_t end; /* the count, or the lowest index that has failed */
 	int rc;
 	struct keel_error *err;
 };
 
-static void take_turn(struct loop *loop, size_t index)
+static void run_iteration(struct loop *loop, size_t index)
 {
-	struct keel_error fault;
-	int rc = loop->turn(loop->context, index, loop->err ? &fault : NULL);
+	struct keel_error failure;
+	int rc = loop->fn(loop->context, index, loop->err ? &failure : NULL);
 
 	if (rc >= 0)
 		return;
@@ -32,38 +35,38 @@ static void take_turn(struct loop *loop, size_t index)
 		loop->end = index;
 		loop->rc = rc;
 		if (loop->err)
-			*loop->err = fault;
+			*loop->err = failure;
 	}
 	pthread_mutex_unlock(&loop->lock);
 }
 
-static void take_runs(struct loop *loop)
+static void run_batches(struct loop *loop)
 {
-	for (size_t first; (first = atomic_fetch_add(&loop->next, loop->run)) < loop->end;)
-		for (size_t i = first; i < first + loop->run && i < loop->end; i++)
-			take_turn(loop, i);
+	for (size_t first; (first = atomic_fetch_add(&loop->next, loop->batch)) < loop->end;)
+		for (size_t i = first; i < first + loop->batch && i < loop->end; i++)
+			run_iteration(loop, i);
 }
 
-static void *help(void *context)
+static void *worker_main(void *context)
 {
 	struct loop *loop = context;
 
-	take_runs(loop);
-	/* It must not end while it is being sent away. */
+	run_batches(loop);
+	/* The thread must not exit while thread_move_off_core() is acting on it. */
 	pthread_mutex_lock(&loop->lock);
 	pthread_mutex_unlock(&loop->lock);
 	return NULL;
 }
 
-int parallel_for(size_t count, size_t threads, parallel_fn *turn, void *context, size_t *done,
+int parallel_for(size_t count, size_t threads, parallel_fn *fn, void *context, size_t *done,
 		 struct keel_error *err)
 {
-	pthread_t helpers[PARALLEL_MAX_THREADS - 1];
+	pthread_t workers[PARALLEL_MAX_THREADS - 1];
 	size_t width = MAX(MIN(threads, PARALLEL_MAX_THREADS), 1), started = 0;
 	struct loop loop = {
-		.turn = turn,
+		.fn = fn,
 		.context = context,
-		.run = MIN(count / width / RUNS_PER_THREAD + 1, LONGEST_RUN),
+		.batch = MIN(count / width / BATCHES_PER_THREAD + 1, MAX_BATCH),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.end = count,
 		.err = err,
@@ -71,14 +74,14 @@ int parallel_for(size_t count, size_t threads, parallel_fn *turn, void *context,
 
 	pthread_mutex_lock(&loop.lock);
 	while (started + 1 < MIN(width, count) && loop.next + 1 < count &&
-	       thread_start(&helpers[started], help, &loop, NULL) == KEEL_OK)
+	       thread_start(&workers[started], worker_main, &loop, NULL) == KEEL_OK)
 		started++;
 	if (started == 1)
-		thread_send_away(helpers[0]);
+		thread_move_off_core(workers[0]);
 	pthread_mutex_unlock(&loop.lock);
-	take_runs(&loop);
+	run_batches(&loop);
 	while (started)
-		pthread_join(helpers[--started], NULL);
+		pthread_join(workers[--started], NULL);
 	*done = loop.end;
 	return loop.rc;
 }

@@ -1,4 +1,7 @@
-/* proc_lines.h - the lines of a file in /proc or /sys. One that cannot be opened has none. */
+/*
+ * proc_lines.h - reads a file in /proc or /sys line by line with getline(). A file that cannot be
+ * opened reads as empty, since neither filesystem need be mounted.
+ */
 #ifndef LINUX_SYS_PROC_LINES_H
 #define LINUX_SYS_PROC_LINES_H
 
@@ -19,7 +22,7 @@ static inline struct proc_lines proc_lines_open(const char *path)
 	return (struct proc_lines){ .file = fopen(path, "re") };
 }
 
-/* Without its newline, and the caller's to change until the next call. NULL at the end. */
+/* The next line without its newline, or NULL. The caller may modify it until the next call. */
 static inline char *proc_lines_next(struct proc_lines *lines)
 {
 	if (!lines->file || getline(&lines->line, &lines->room, lines->file) < 0)

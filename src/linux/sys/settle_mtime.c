@@ -1,4 +1,8 @@
-/* settle_mtime.c - two ways in which a write leaves a file's times as they were. */
+/*
+ * settle_mtime.c - closes two gaps in which a write() changes data but not the timestamps that a
+ * reader has just taken: a second write within one tick of the kernel's coarse clock, and a write
+ * that has set the times and is still copying.
+ */
 #include "linux/sys/settle_mtime.h"
 
 #include <poll.h>

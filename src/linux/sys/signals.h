@@ -1,4 +1,7 @@
-/* signals.h - the signals with which people, timers and service managers ask a process to end. */
+/*
+ * signals.h - the list of signals that users, timers and service managers send to ask a process to
+ * exit.
+ */
 #ifndef LINUX_SYS_SIGNALS_H
 #define LINUX_SYS_SIGNALS_H
 

@@ -1,4 +1,7 @@
-/* thread.c - starting and awaiting threads. */
+/*
+ * thread.c - wraps pthread_create() to block all signals in the new thread, so that the
+ * application's handlers never run there. Also has the CPU affinity calls and a timed join.
+ */
 #include "linux/sys/thread.h"
 
 #include <sched.h>
@@ -23,8 +26,8 @@ int thread_start(pthread_t *out, void *(*main_fn)(void *context), void *context,
 	return errnum ? fail_errno(err, errnum, "cannot start a thread") : KEEL_OK;
 }
 
-/* A scheduler may leave a new thread waiting behind its maker, though another core is idle. */
-void thread_send_away(pthread_t thread)
+/* A scheduler may leave a new thread waiting behind its creator, though another core is idle. */
+void thread_move_off_core(pthread_t thread)
 {
 	int here = sched_getcpu();
 	cpu_set_t cores, others;

@@ -1,4 +1,7 @@
-/* thread.h - threads that the caller's own watches over, since only that may run callbacks. */
+/*
+ * thread.h - starts and joins the library's worker threads. Only the application's own thread may
+ * run callbacks, so it waits for workers in short intervals and reports progress in between.
+ */
 #ifndef LINUX_SYS_THREAD_H
 #define LINUX_SYS_THREAD_H
 
@@ -10,13 +13,13 @@
 MUST_CHECK int thread_start(pthread_t *out, void *(*main_fn)(void *context), void *context,
 			    struct keel_error *err);
 
-/* Move it off the caller's core, without keeping it off. It must not have ended. */
-void thread_send_away(pthread_t thread);
+/* Migrate it off the caller's core, then restore its affinity. It must not have exited. */
+void thread_move_off_core(pthread_t thread);
 
 /* The cores that this thread may run on, up to `most`. */
 size_t thread_count_cores(size_t most);
 
-/* Join it if it ends before progress is next due to be reported. */
+/* Join it if it exits within 50 ms, the interval between progress reports. */
 bool thread_join_briefly(pthread_t thread);
 
 #endif

@@ -1,4 +1,8 @@
-/* xattr.c - reaching an inode's xattrs, and reading them into a set. */
+/*
+ * xattr.c - chooses among fgetxattr(), getxattr() and lgetxattr(), and likewise for list, set and
+ * remove, according to how the inode can be reached. Also reads all of an inode's xattrs into a
+ * sorted set (base/xattrs.h).
+ */
 #include "linux/sys/xattr.h"
 
 #include <errno.h>
@@ -41,22 +45,22 @@ bool proc_works(void)
 	return statfs(PROC_FD, &usage) == 0 && usage.f_type == PROC_SUPER_MAGIC;
 }
 
-bool xattr_target_name_is_safe(const struct xattr_target *holder)
+bool xattr_target_name_is_safe(const struct xattr_target *target)
 {
 	struct stat dir;
 
 	/* Under an ACL the group's bits are its mask, which bounds every named user too. */
-	return !holder->name || (real_fstatat(holder->dir, "", &dir, AT_EMPTY_PATH) == 0 &&
+	return !target->name || (real_fstatat(target->dir, "", &dir, AT_EMPTY_PATH) == 0 &&
 				 !(dir.st_mode & (S_IWGRP | S_IWOTH)) &&
 				 (dir.st_uid == real_euid() || dir.st_uid == 0));
 }
 
 /* The four calls, in the family that has this prefix. */
-#define PERFORM(prefix, subject, r)                                                           \
-	((r)->verb == LIST  ? prefix##listxattr(subject, (r)->out, (r)->bytes)                \
-	 : (r)->verb == GET ? prefix##getxattr(subject, (r)->name, (r)->out, (r)->bytes)      \
-	 : (r)->verb == SET ? prefix##setxattr(subject, (r)->name, (r)->value, (r)->bytes, 0) \
-			    : prefix##removexattr(subject, (r)->name))
+#define PERFORM(prefix, file, r)                                                           \
+	((r)->verb == LIST  ? prefix##listxattr(file, (r)->out, (r)->bytes)                \
+	 : (r)->verb == GET ? prefix##getxattr(file, (r)->name, (r)->out, (r)->bytes)      \
+	 : (r)->verb == SET ? prefix##setxattr(file, (r)->name, (r)->value, (r)->bytes, 0) \
+			    : prefix##removexattr(file, (r)->name))
 
 static ssize_t perform_by_name(const void *context)
 {
@@ -65,54 +69,54 @@ static ssize_t perform_by_name(const void *context)
 	return PERFORM(l, request->path, request);
 }
 
-static ssize_t perform_through_proc(const struct xattr_target *holder, struct request request)
+static ssize_t perform_through_proc(const struct xattr_target *target, struct request request)
 {
 	struct proc_path path;
 
-	if (holder->fd >= 0)
-		return PERFORM(, proc_path(&path, holder->fd, NULL), &request);
-	request.path = proc_path(&path, holder->dir, holder->name);
+	if (target->fd >= 0)
+		return PERFORM(, proc_path(&path, target->fd, NULL), &request);
+	request.path = proc_path(&path, target->dir, target->name);
 	return perform_by_name(&request);
 }
 
-static ssize_t perform(const struct xattr_target *holder, struct request request)
+static ssize_t perform(const struct xattr_target *target, struct request request)
 {
 	ssize_t result;
 
-	if (holder->fd >= 0 && !holder->blind)
-		return PERFORM(f, holder->fd, &request);
-	result = perform_through_proc(holder, request);
+	if (target->fd >= 0 && !target->is_opath)
+		return PERFORM(f, target->fd, &request);
+	result = perform_through_proc(target, request);
 	if (result >= 0 || errno != ENOENT)
 		return result;
-	if (proc_works() || (request.verb >= SET && !xattr_target_name_is_safe(holder))) {
+	if (proc_works() || (request.verb >= SET && !xattr_target_name_is_safe(target))) {
 		errno = ENOENT;
 		return -1;
 	}
-	request.path = holder->name ? holder->name : ".";
-	return chdir_call(holder->dir, perform_by_name, &request);
+	request.path = target->name ? target->name : ".";
+	return chdir_call(target->dir, perform_by_name, &request);
 }
 
-ssize_t xattr_query(const struct xattr_target *holder, const char *name, void *out, size_t room)
+ssize_t xattr_query(const struct xattr_target *target, const char *name, void *out, size_t room)
 {
-	return perform(holder, (struct request){ name ? GET : LIST, name, out, .bytes = room });
+	return perform(target, (struct request){ name ? GET : LIST, name, out, .bytes = room });
 }
 
-ssize_t xattr_change(const struct xattr_target *holder, const char *name, const struct span *value)
+ssize_t xattr_change(const struct xattr_target *target, const char *name, const struct span *value)
 {
 	if (!value)
-		return perform(holder, (struct request){ REMOVE, .name = name });
-	return perform(holder,
+		return perform(target, (struct request){ REMOVE, .name = name });
+	return perform(target,
 		       (struct request){ SET, name, .value = value->ptr, .bytes = value->len });
 }
 
 /* xattr_query() into a heap buffer. Returns 0 or an errno. */
-static int fetch(const struct xattr_target *holder, const char *name, struct buf *out)
+static int fetch(const struct xattr_target *target, const char *name, struct buf *out)
 {
 	ssize_t bytes = 0;
 
 	buf_reset(out);
 	for (size_t room = 256; buf_extend(out, room - out->len); room = XATTR_SIZE_MAX) {
-		bytes = xattr_query(holder, name, out->ptr, room);
+		bytes = xattr_query(target, name, out->ptr, room);
 		if (bytes >= 0)
 			out->len = (size_t)bytes;
 		if (bytes >= 0 || errno != ERANGE || room == XATTR_SIZE_MAX)
@@ -135,10 +139,10 @@ static bool is_unsupported(int errnum)
 }
 
 /*
- * Whether the failure is no fault of the disk, and will come again. E2BIG and ERANGE are more than
- * the system call carries; EOVERFLOW and EINVAL, a capability of another user namespace.
+ * Whether the failure is permanent and not an I/O error. E2BIG and ERANGE mean that the result is
+ * too large for the system call. EOVERFLOW and EINVAL mean a capability of another user namespace.
  */
-static bool is_withheld(int errnum)
+static bool is_unreadable(int errnum)
 {
 	return errnum == EACCES || errnum == EPERM || errnum == E2BIG || errnum == ERANGE ||
 	       errnum == EOVERFLOW || errnum == EINVAL;
@@ -148,19 +152,19 @@ static bool is_withheld(int errnum)
 static bool may_leave_out(const char *name, int errnum, const int *unread)
 {
 	return is_unsupported(errnum) ||
-	       (unread && is_withheld(errnum) && strcmp(name, XATTR_ACL_ACCESS) != 0);
+	       (unread && is_unreadable(errnum) && strcmp(name, XATTR_ACL_ACCESS) != 0);
 }
 
-int xattr_read_all(const struct xattr_target *holder, struct buf *out, int *unread,
+int xattr_read_all(const struct xattr_target *target, struct buf *out, int *unread,
 		   struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf names = buf_on(HOST_HEAP);
 	CLEANUP(buf_free) struct buf value = buf_on(HOST_HEAP);
-	int errnum = fetch(holder, NULL, &names);
+	int errnum = fetch(target, NULL, &names);
 
 	if (is_unsupported(errnum))
 		return KEEL_OK;
-	if (unread && is_withheld(errnum)) {
+	if (unread && is_unreadable(errnum)) {
 		*unread = errnum;
 		return KEEL_OK;
 	}
@@ -173,7 +177,7 @@ int xattr_read_all(const struct xattr_target *holder, struct buf *out, int *unre
 		/* XFS shows root its ACLs a second time, in their form on the disk. */
 		if (span_starts_with(span_str(name), "trusted.SGI_ACL_"))
 			continue;
-		errnum = fetch(holder, name, &value);
+		errnum = fetch(target, name, &value);
 		if (errnum == ENODATA)
 			continue;
 		if (!errnum)

@@ -1,8 +1,9 @@
 /*
- * xattr.h - the xattrs of one inode on the host.
+ * xattr.h - reads and changes the extended attributes of one inode on the host.
  *
- * The xattr calls take no directory and no O_PATH descriptor, so an inode that is not
- * open is reached through /proc or, where there is none, by its name from inside its directory.
+ * The xattr system calls accept neither a directory descriptor nor an O_PATH one. An inode that is
+ * not open for I/O is therefore reached by a path through /proc or, without /proc, by its name
+ * through chdir_call().
  */
 #ifndef LINUX_SYS_XATTR_H
 #define LINUX_SYS_XATTR_H
@@ -27,26 +28,26 @@ bool proc_works(void);
 
 struct xattr_target {
 	int fd; /* or -1, to go by the name alone */
-	bool blind; /* `fd` is O_PATH */
+	bool is_opath; /* `fd` is O_PATH */
 	int dir;
-	const char *name; /* in `dir`; NULL for that itself */
+	const char *name; /* in `dir`; NULL for `dir` itself */
 };
 
-/* Whether its name is sure to stay its own, as no other user can change its directory. */
-bool xattr_target_name_is_safe(const struct xattr_target *holder);
+/* Whether no other user can write to its directory, and so swap another inode in by name. */
+bool xattr_target_name_is_safe(const struct xattr_target *target);
 
 /* As listxattr() if `name` is NULL, and otherwise as getxattr(). */
-ssize_t xattr_query(const struct xattr_target *holder, const char *name, void *out, size_t room);
+ssize_t xattr_query(const struct xattr_target *target, const char *name, void *out, size_t room);
 
-/* As setxattr(), or as removexattr() if `value` is NULL. ENOENT if that would take /proc. */
-ssize_t xattr_change(const struct xattr_target *holder, const char *name, const struct span *value);
+/* As setxattr(), or as removexattr() if `value` is NULL. ENOENT if only /proc would be safe. */
+ssize_t xattr_change(const struct xattr_target *target, const char *name, const struct span *value);
 
 /*
  * Fill the empty heap buffer `out` with a valid set. An xattr that the filesystem lists but does
  * not support is left out. Unless `unread` is NULL, so is one that we may not read, and either sets
  * `*unread` to its errno.
  */
-MUST_CHECK int xattr_read_all(const struct xattr_target *holder, struct buf *out, int *unread,
+MUST_CHECK int xattr_read_all(const struct xattr_target *target, struct buf *out, int *unread,
 			      struct keel_error *err);
 
 /* As fail_errno(), with "cannot VERB the xattr NAME". */
