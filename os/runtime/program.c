@@ -2,7 +2,6 @@
 #include "runtime/program.h"
 
 #include "base/text.h"
-#include "common/escape.h"
 #include "common/pool.h"
 
 #define NS_PER_SECOND 1000000000
@@ -63,7 +62,7 @@ void print_line(enum sys_stream stream, const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	escape_text(&line, span_of(text, text_vformat(text, sizeof(text), format, args)));
+	buf_put_escaped(&line, span_of(text, text_vformat(text, sizeof(text), format, args)));
 	va_end(args);
 	buf_u8(&line, '\n');
 	print_bytes(stream, buf_span(&line));

@@ -2,6 +2,7 @@
 #include "base/buf.h"
 
 #include "base/bytes.h"
+#include "base/escape.h"
 #include "base/vec.h"
 
 void buf_free(struct buf *buf)
@@ -56,6 +57,16 @@ void buf_u32(struct buf *buf, uint32_t value)
 void buf_u64(struct buf *buf, uint64_t value)
 {
 	put_integer(buf, value, 8);
+}
+
+void buf_put_escaped(struct buf *buf, struct span text)
+{
+	for (size_t at = 0; at < text.len;) {
+		struct escaped escaped;
+
+		at += escape_next(text.ptr + at, text.len - at, ESCAPE_HEX, &escaped);
+		buf_put(buf, span_of(escaped.text, escaped.len));
+	}
 }
 
 const char *buf_str(struct buf *buf)

@@ -49,6 +49,9 @@ void buf_u16(struct buf *buf, uint16_t value);
 void buf_u32(struct buf *buf, uint32_t value);
 void buf_u64(struct buf *buf, uint64_t value);
 
+/* Append untrusted text, escaped in the ESCAPE_HEX style of escape.h. It can grow fourfold. */
+void buf_put_escaped(struct buf *buf, struct span text);
+
 /* The contents with a NUL after them that `len` does not count. NULL on failure. */
 const char *buf_str(struct buf *buf);
 

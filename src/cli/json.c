@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/escape.h"
+
 /* An exit code would claim to know the state of the tree. To recovery, this is a crash. */
 static void *allocate(size_t bytes)
 {

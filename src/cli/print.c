@@ -6,56 +6,19 @@
 #include <string.h>
 #include <time.h>
 
+#include "base/escape.h"
+
 enum { LABEL_COLUMNS = 12 };
-
-size_t utf8_decode(const uint8_t *bytes, size_t len, uint32_t *character)
-{
-	static const uint32_t least[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
-	size_t count = 0;
-
-	*character = bytes[0];
-	while (count < 5 && bytes[0] & 0x80 >> count)
-		count++;
-	if (count == 0)
-		return 1;
-	if (count == 1 || count > MIN(len, 4))
-		return 0;
-	*character &= 0x7fU >> count;
-	for (size_t i = 1; i < count; i++) {
-		if ((bytes[i] & 0xc0) != 0x80)
-			return 0;
-		*character = *character << 6 | (bytes[i] & 0x3f);
-	}
-	if (*character < least[count] || *character > 0x10ffff || *character >> 11 == 0xd800 >> 11)
-		return 0;
-	return count;
-}
-
-/* Control characters, and those that break a line or reorder the text around them. */
-static bool is_unsafe(uint32_t c)
-{
-	return c < 0x20 || (c >= 0x7f && c <= 0x9f) || (c >= 0x2028 && c <= 0x202e) ||
-	       (c >= 0x2066 && c <= 0x2069);
-}
 
 void print_escaped(FILE *stream, const void *bytes, size_t len)
 {
-	static const char special[] = "\\\n\r\t", letters[] = "\\nrt";
 	const uint8_t *next = bytes;
 
 	for (size_t taken; len; next += taken, len -= taken) {
-		const char *found = memchr(special, *next, sizeof(special) - 1);
-		uint32_t character;
+		struct escaped escaped;
 
-		taken = utf8_decode(next, len, &character);
-		if (found) {
-			fprintf(stream, "\\%c", letters[found - special]);
-		} else if (taken && !is_unsafe(character)) {
-			fwrite(next, 1, taken, stream);
-		} else {
-			fprintf(stream, "\\x%02x", *next);
-			taken = 1;
-		}
+		taken = escape_next(next, len, ESCAPE_C, &escaped);
+		fwrite(escaped.text, 1, escaped.len, stream);
 	}
 }
 

@@ -15,9 +15,6 @@ struct bit_name {
 	const char *name;
 };
 
-/* The length of the UTF-8 character at the start of `bytes`; 0 if there is no valid one. */
-size_t utf8_decode(const uint8_t *bytes, size_t len, uint32_t *character);
-
 /* Print bytes with an escape for each one that is no text, or that could steer a terminal. */
 void print_escaped(FILE *stream, const void *bytes, size_t len);
 

@@ -38,7 +38,8 @@ BELOW = {
     "os/servers": {*RING_3, "src/servers"},
     "os/shell": RING_3,
 }
-MACROS_ONLY = Path("src/base/compiler.h")
+# Any layer may include these. They are macros and inline functions, and need no symbol.
+HEADER_ONLY = {Path("src/base/compiler.h"), Path("src/base/escape.h")}
 FREESTANDING = {"stdalign.h", "stdarg.h", "stdatomic.h", "stdbool.h", "stddef.h", "stdint.h"}
 COMPILER_HEADERS = FREESTANDING | {"cpuid.h"}
 CODEC_HEADERS = re.compile(r"libdeflate\.h|zstd\w*\.h|lz4\.h|lzma\.h|lzo/\w+\.h")
@@ -113,7 +114,7 @@ def test_our_headers_are_included_in_quotes_by_their_one_full_name():
 def test_includes_point_down(layer):
     assert not [(str(path), str(header)) for path, header in edges(layer)
                 if layer_of(path) == layer and layer_of(header) not in BELOW[layer] | {layer}
-                and header != MACROS_ONLY]
+                and header not in HEADER_ONLY]
 
 
 def test_no_folders_of_src_include_each_other():

@@ -1,5 +1,5 @@
-add_library(os_common STATIC ../../os/common/escape.c ../../os/common/pool.c
-  ../../os/common/words.c ../../os/kernel/drivers/virtio_disk.c)
+add_library(os_common STATIC ../../os/common/pool.c ../../os/common/words.c
+  ../../os/kernel/drivers/virtio_disk.c)
 target_include_directories(os_common PUBLIC ../../os)
 target_link_libraries(os_common keel)
 keel_unit_tests(os_common)

@@ -85,6 +85,12 @@ def test_words_and_names_stay_text(tmp_path):
                                   "keys": b"\x03\x04\x10.\n"}
 
 
+def test_a_name_cannot_reorder_or_break_the_line_that_shows_it(tmp_path):
+    guest = Guest(tmp_path, {"odd/a\u202etxt.exe": "", "odd/b\u2066c\u2028d": ""})
+    result = guest.run("ls /odd\n")
+    assert result.out.splitlines() == [r"a\xe2\x80\xaetxt.exe", r"b\xe2\x81\xa6c\xe2\x80\xa8d"]
+
+
 def test_trees_are_copied_and_moved_between_mounts(tmp_path):
     guest = Guest(tmp_path, {"app/bin/tool": trees.File("tool", mode=0o750),
                              "app/link": trees.Symlink("bin/tool")})

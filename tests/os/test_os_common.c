@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/table.h"
-#include "common/escape.h"
 #include "common/pool.h"
 #include "common/words.h"
 
@@ -72,26 +71,6 @@ static void test_a_request_that_cannot_be_met_changes_nothing(void **state)
 	assert_non_null(pool_resize(&pool, block, sizeof(range) / 2));
 }
 
-static void test_controls_are_escaped_in_every_spelling(void **state)
-{
-	static const char *const cases[][2] = {
-		{ "caf\xc3\xa9 \xe2\x82\xac \xf0\x9f\x90\x9f",
-		  "caf\xc3\xa9 \xe2\x82\xac \xf0\x9f\x90\x9f" },
-		{ "\033[2J\n\x7f", "\\x1b[2J\\x0a\\x7f" },
-		{ "\x9b \xc2\x9b", "\\x9b \\xc2\\x9b" },
-		{ "\xc0\x9b \xe0\x80\x9b", "\\xc0\\x9b \\xe0\\x80\\x9b" },
-		{ "\xe2\x82", "\\xe2\\x82" },
-	};
-
-	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-		char storage[64];
-		struct buf out = buf_fixed(storage, sizeof(storage));
-
-		escape_text(&out, span_str(cases[i][0]));
-		assert_string_equal(buf_str(&out), cases[i][1]);
-	}
-}
-
 static void test_a_setting_is_found_by_its_whole_name(void **state)
 {
 	struct span words = span_str("xroot=1 root=12  data= quiet=yes big=9999999999999999999999");
@@ -108,7 +87,6 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_blocks_keep_their_bytes_and_merge_when_freed),
 		cmocka_unit_test(test_a_request_that_cannot_be_met_changes_nothing),
-		cmocka_unit_test(test_controls_are_escaped_in_every_spelling),
 		cmocka_unit_test(test_a_setting_is_found_by_its_whole_name),
 	};
 

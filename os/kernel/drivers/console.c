@@ -2,7 +2,6 @@
 #include "kernel/drivers/console.h"
 
 #include "base/text.h"
-#include "common/escape.h"
 #include "kernel/scheduler.h"
 #include "proto/console.h"
 
@@ -138,7 +137,7 @@ void report(const char *format, ...)
 	text_vformat(text, sizeof(text), format, args);
 	va_end(args);
 	buf_put(&line, span_str("kernel: "));
-	escape_text(&line, span_str(text));
+	buf_put_escaped(&line, span_str(text));
 	buf_u8(&line, '\n');
 	console_write(STREAM_ERRORS, buf_span(&line));
 }
