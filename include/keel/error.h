@@ -7,6 +7,7 @@
 #ifndef KEEL_ERROR_H
 #define KEEL_ERROR_H
 
+#include <keel/reason.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -47,7 +48,7 @@ enum keel_status {
 	KEEL_ESERVER = -23, /* a filesystem server died, stalled or broke the protocol */
 	KEEL_ESANDBOX = -24, /* the jail could not be built */
 	KEEL_EFILETYPE = -25, /* the operation does not apply to this kind of entry */
-	KEEL_EREFUSED = -26, /* the request looks like a mistake; the message has the way out */
+	KEEL_EREFUSED = -26, /* the request looks like a mistake; the reason says which */
 
 	KEEL_ECONFLICT = -27, /* someone else changed a path; keel changed nothing */
 	KEEL_EPENDING = -28, /* another root has a pending transaction that is in the way */
@@ -68,8 +69,12 @@ struct keel_error {
 	int code; /* the status that was returned */
 	int os_error; /* the errno behind it, or 0 */
 	char path[KEEL_ERROR_TEXT_BYTES]; /* may be empty; a long one is "..." and its end */
-	char message[KEEL_ERROR_TEXT_BYTES]; /* the cause and any way out, without the path */
-	uint64_t reserved[8];
+	char message[KEEL_ERROR_TEXT_BYTES]; /* the cause, without the path */
+	int reason; /* enum keel_reason */
+	/* The bytes of `message` that state the reason: where a program's own advice fits. */
+	uint16_t reason_start, reason_end;
+	uint64_t reason_value; /* for the few reasons that say so; else 0 */
+	uint64_t reserved[6];
 };
 
 /** A stable name for programs, such as "not_found". Never NULL; static storage. */
@@ -77,5 +82,8 @@ KEEL_API const char *keel_status_name(int status);
 
 /** A phrase for people, such as "no such file or directory". Never NULL; static storage. */
 KEEL_API const char *keel_status_text(int status);
+
+/** A stable name for programs, such as "max_depth". Never NULL; static storage. */
+KEEL_API const char *keel_reason_name(int reason);
 
 #endif

@@ -24,6 +24,7 @@
 #include <keel/image.h>
 #include <keel/patch.h>
 #include <keel/read.h>
+#include <keel/reason.h>
 #include <keel/root.h>
 #include <keel/sync.h>
 #include <keel/tx.h>

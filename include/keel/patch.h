@@ -43,6 +43,7 @@ struct keel_patch_hunk {
 	size_t expected_bytes, actual_bytes;
 	/* With `failure`: KEEL_ENOENT, KEEL_EEXIST, KEEL_EFILETYPE or KEEL_EMISMATCH. Else 0. */
 	int code;
+	int reason; /* enum keel_reason, with `failure` */
 };
 
 struct keel_patch_options {

@@ -65,25 +65,43 @@ void error_set(struct keel_error *err, int status, const char *format, ...)
 	err->code = status;
 	err->os_error = 0;
 	err->path[0] = 0;
+	err->reason = KEEL_REASON_NONE;
+	err->reason_start = err->reason_end = 0;
+	err->reason_value = 0;
 	mem_zero(err->reserved, sizeof(err->reserved));
 	va_start(args, format);
 	text_vformat(err->message, sizeof(err->message), format, args);
 	va_end(args);
 }
 
+void error_set_reason(struct keel_error *err, enum keel_reason reason)
+{
+	if (!err)
+		return;
+	err->reason = (int)reason;
+	err->reason_start = 0;
+	err->reason_end = reason ? (uint16_t)str_len(err->message) : 0;
+	err->reason_value = 0;
+}
+
 void error_prefix(struct keel_error *err, const char *format, ...)
 {
 	char text[sizeof(err->message)];
 	va_list args;
-	size_t len;
+	size_t added, len;
 
 	if (!err)
 		return;
 	va_start(args, format);
-	len = text_vformat(text, sizeof(text) / 2, format, args);
+	added = text_vformat(text, sizeof(text) / 2, format, args);
 	va_end(args);
-	len += text_format(text + len, sizeof(text) - len, ": %s", err->message);
+	added += text_format(text + added, sizeof(text) - added, ": ");
+	len = added + text_format(text + added, sizeof(text) - added, "%s", err->message);
 	mem_copy(err->message, text, len + 1);
+	if (err->reason) {
+		err->reason_start = (uint16_t)MIN(err->reason_start + added, len);
+		err->reason_end = (uint16_t)MIN(err->reason_end + added, len);
+	}
 }
 
 void error_append(struct keel_error *err, const char *format, ...)

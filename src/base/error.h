@@ -4,6 +4,9 @@
  * The layer that meets a fault states the cause; those above add what they were
  * doing and the path. Messages are lower case, with no full stop. Each macro
  * yields its status, which lets the static analyser see that it is negative.
+ *
+ * A message names no flag or command of keel's, and no code examines a message. Where a caller
+ * can act on a case, give it a reason (keel/reason.h); cli/advice.c has the command's advice.
  */
 #ifndef BASE_ERROR_H
 #define BASE_ERROR_H
@@ -13,9 +16,14 @@
 #include "base/span.h"
 
 #define STATUS_LAST KEEL_EAPPLIED
+#define REASON_LAST KEEL_REASON_MOUNT_LAYER_NOT_SAVED
 
-/* Start an error afresh: no path, no errno. */
+/* Start an error afresh: no path, errno or reason. */
 #define FAIL(err, status, ...) (error_set(err, status, __VA_ARGS__), (status))
+
+/* The same, with a reason. */
+#define FAIL_REASON(err, status, reason, ...) \
+	error_reason(err, FAIL(err, status, __VA_ARGS__), reason)
 
 /* The same, with the status's standard text. */
 #define FAIL_PLAIN(err, status) FAIL(err, status, "%s", keel_status_text(status))
@@ -26,8 +34,19 @@ PRINTF(3, 4) void error_set(struct keel_error *err, int status, const char *form
 /* Turn "cause" into "context: cause". */
 PRINTF(2, 3) void error_prefix(struct keel_error *err, const char *format, ...);
 
-/* Add text at the end, such as "; pass --force to go on". */
+/* Add text at the end, such as "; nothing was changed". */
 PRINTF(2, 3) void error_append(struct keel_error *err, const char *format, ...);
+
+/* Say that the message so far states `reason`. It outlasts every function here but error_set(). */
+void error_set_reason(struct keel_error *err, enum keel_reason reason);
+
+/* The same, if `rc` is a failure. Returns `rc`. */
+static inline int error_reason(struct keel_error *err, int rc, enum keel_reason reason)
+{
+	if (rc < 0)
+		error_set_reason(err, reason);
+	return rc;
+}
 
 /* Put `parent` and a slash in front of the path, or set the path if it is empty. */
 void error_under(struct keel_error *err, struct span parent);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/advice.h"
 #include "cli/json.h"
 #include "cli/read_input.h"
 #include "cli/report.h"
@@ -119,7 +120,7 @@ static void record_hunk(struct cli *cli, const struct keel_patch_hunk *hunk)
 		json_put_count(item, "fuzz", hunk->fuzz);
 		return;
 	}
-	json_put_text(item, "error", hunk->failure);
+	json_put_text(item, "error", advice_add_to_hunk(hunk).text);
 	if (hunk->expected) {
 		json_put_bytes(item, "expected", hunk->expected, hunk->expected_bytes);
 		json_put_bytes(item, "actual", hunk->actual, hunk->actual_bytes);
@@ -139,15 +140,14 @@ static void show_hunk(void *context, const struct keel_patch_hunk *hunk)
 {
 	struct cli *cli = context;
 	bool is_first_misfit = hunk->failure && !cli->has_misfit;
-	char text[256];
+	char text[sizeof(struct advised) + 128];
 
 	if (cli->switches & CLI_JSON)
 		record_hunk(cli, hunk);
 	if (!hunk->failure && cli->switches & (CLI_JSON | CLI_QUIET))
 		return;
-	if (hunk->code == KEEL_ENOENT)
-		cli->advice =
-			"Try -C DIR for another tree, or -p N to take N directories off each name.";
+	if (!cli->advice)
+		cli->advice = advice_line_for_hunk(hunk);
 	cli->has_misfit |= hunk->failure != NULL;
 	/* The command's own failure is the first one, and says all there is of a whole file. */
 	if (is_first_misfit && !hunk->number)
@@ -160,9 +160,9 @@ static void show_hunk(void *context, const struct keel_patch_hunk *hunk)
 	else if (hunk->number)
 		snprintf(text, sizeof(text),
 			 "hunk %" PRIu64 " does not fit at line %" PRIu64 ": %s", hunk->number,
-			 hunk->line, hunk->failure);
+			 hunk->line, advice_add_to_hunk(hunk).text);
 	else
-		snprintf(text, sizeof(text), "%s", hunk->failure);
+		snprintf(text, sizeof(text), "%s", advice_add_to_hunk(hunk).text);
 	report_line(cli, "", hunk->path, text);
 	if (hunk->expected) {
 		print_line("expected:", hunk->expected, hunk->expected_bytes);

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "cli/advice.h"
 #include "cli/json.h"
 #include "cli/print.h"
 #include "cli/report.h"
@@ -101,7 +102,7 @@ static void print(const struct cli *cli, const struct keel_pending *pending)
 		fputs(": ", stdout);
 		print_name(cli, pending->reason->path);
 		fputs(pending->reason->path[0] ? ": " : "", stdout);
-		print_name(cli, pending->reason->message);
+		print_name(cli, advice_add(pending->reason).text);
 	}
 	putchar('\n');
 	for (size_t i = 0; i < pending->difference_count; i++)

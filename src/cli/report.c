@@ -12,6 +12,7 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "cli/advice.h"
 #include "cli/json.h"
 #include "cli/print.h"
 #include "cli/progress_bar.h"
@@ -114,7 +115,7 @@ void report_line(struct cli *cli, const char *label, const char *path, const cha
 void report_error_fields(json_t *object, const char *kind, const struct keel_error *err)
 {
 	json_put_text(object, "kind", kind);
-	json_put_text(object, "error", err->message);
+	json_put_text(object, "error", advice_add(err).text);
 	if (err->path[0])
 		json_put_text(object, "path", err->path);
 }
@@ -122,7 +123,7 @@ void report_error_fields(json_t *object, const char *kind, const struct keel_err
 void report_warning(struct cli *cli, const struct keel_error *warning)
 {
 	flockfile(stderr);
-	report_line(cli, "warning: ", warning->path, warning->message);
+	report_line(cli, "warning: ", warning->path, advice_add(warning).text);
 	report_error_fields(json_append_object(cli->warnings), keel_status_name(warning->code),
 			    warning);
 	funlockfile(stderr);
@@ -149,7 +150,7 @@ static enum exit_code exit_code_for(int rc, const struct keel_error *err)
 
 static void report_failure(struct cli *cli, int rc, const struct keel_error *err)
 {
-	report_line(cli, "", err->path, err->message);
+	report_line(cli, "", err->path, advice_add(err).text);
 	if (cli->misused)
 		fprintf(stderr, "Try 'keel %s%s--help'.\n", cli->command ? cli->command->name : "",
 			cli->command ? " " : "");

@@ -91,10 +91,9 @@ static int check_no_slash_is_missing(const char *text, struct keel_error *err)
 		if (name_exists(text, colon) || take_selection(&image, NULL) < 0 ||
 		    !(could_be_image(image.file) || is_named_like_image(&image)))
 			continue;
-		return FAIL(err, KEEL_EINVAL,
-			    "write %.*s:/%s for a path in that image, or pass --literal for a file "
-			    "of this name",
-			    (int)(colon - text), text, colon + 1);
+		return FAIL_REASON(err, KEEL_EINVAL, KEEL_REASON_MISSING_SLASH,
+				   "write %.*s:/%s for a path in that image", (int)(colon - text),
+				   text, colon + 1);
 	}
 	return KEEL_OK;
 }
@@ -209,8 +208,10 @@ struct keel_image_options location_image_options(const struct location *location
 
 int location_image_error_path(const struct location *location, int rc, struct keel_error *err)
 {
-	if ((rc == KEEL_ENOENT || rc == KEEL_EISDIR) && !could_be_image(location->file))
-		error_append(err, "; ':/' makes this an image's name, unless --literal is passed");
+	if ((rc == KEEL_ENOENT || rc == KEEL_EISDIR) && !could_be_image(location->file)) {
+		error_append(err, "; ':/' makes this an image's name");
+		error_set_reason(err, KEEL_REASON_TAKEN_FOR_IMAGE);
+	}
 	return error_at(err, rc, location->text);
 }
 
@@ -231,11 +232,11 @@ int location_suggest_image(const struct location *location, int rc, struct keel_
 	return rc;
 }
 
-int location_advise_on_file(const struct location *location, int rc, const char *advice,
-			    struct keel_error *err)
+int location_error_reason(const struct location *location, int rc, enum keel_reason reason,
+			  struct keel_error *err)
 {
 	if (rc == KEEL_EFORMAT && strcmp(location->text, location->file) == 0)
-		error_append(err, "; %s", advice);
+		error_set_reason(err, reason);
 	return rc;
 }
 

@@ -62,9 +62,9 @@ int location_image_error_path(const struct location *location, int rc, struct ke
 /* If `rc` says that a file of the host was taken for a directory, add how to look inside one. */
 int location_suggest_image(const struct location *location, int rc, struct keel_error *err);
 
-/* If `rc` says that a file which was named without ":/" or "@" is no image, add `advice`. */
-int location_advise_on_file(const struct location *location, int rc, const char *advice,
-			    struct keel_error *err);
+/* If `rc` says that a file which was named without ":/" or "@" is no image, set `reason`. */
+int location_error_reason(const struct location *location, int rc, enum keel_reason reason,
+			  struct keel_error *err);
 
 /*
  * Open the entry at the location, which may be of any kind, as a tree's root. A

@@ -40,13 +40,11 @@ int walk_check_limits(struct walk_limits limits, uint64_t entries, uint64_t dept
 	uint32_t most_depth = limits.depth ? limits.depth : DEFAULT_DEPTH;
 
 	if (entries > most_entries)
-		return FAIL(err, KEEL_ELIMIT,
-			    "the tree has more than %ju entries; --max-entries raises the limit",
-			    (uintmax_t)most_entries);
+		return FAIL_REASON(err, KEEL_ELIMIT, KEEL_REASON_MAX_ENTRIES,
+				   "the tree has more than %ju entries", (uintmax_t)most_entries);
 	if (depth > most_depth)
-		return FAIL(err, KEEL_ELIMIT,
-			    "the tree is more than %u levels deep; --max-depth raises the limit",
-			    most_depth);
+		return FAIL_REASON(err, KEEL_ELIMIT, KEEL_REASON_MAX_DEPTH,
+				   "the tree is more than %u levels deep", most_depth);
 	return KEEL_OK;
 }
 
@@ -115,10 +113,9 @@ static int count_entry(struct walk *walk, const struct tree_entry *entry, struct
 	walk->entry_count += walk->level->depth != 0;
 	walk->metadata_bytes += entry->target.len + entry->xattrs.len;
 	if (walk->metadata_bytes > metadata_allowance(walk))
-		return FAIL(err, KEEL_ELIMIT,
-			    "the tree has more than %ju bytes of xattrs and symlink targets; "
-			    "--max-entries raises the limit",
-			    (uintmax_t)metadata_allowance(walk));
+		return FAIL_REASON(err, KEEL_ELIMIT, KEEL_REASON_MAX_ENTRIES,
+				   "the tree has more than %ju bytes of xattrs and symlink targets",
+				   (uintmax_t)metadata_allowance(walk));
 	return walk_check_limits(walk->limits, walk->entry_count, walk->level->depth, err);
 }
 

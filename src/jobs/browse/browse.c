@@ -124,8 +124,7 @@ static int open_tree(struct request *request, struct tree **out, struct keel_err
 	if ((rc != KEEL_EFORMAT && rc != KEEL_EACCES) || follow ||
 	    strcmp(location->text, location->file) != 0 || lstat(location->file, &link) < 0 ||
 	    !S_ISLNK(link.st_mode))
-		return location_advise_on_file(location, rc,
-					       "`keel stat` describes the file itself", err);
+		return location_error_reason(location, rc, KEEL_REASON_LIST_FILE, err);
 	location->inside = NULL;
 	return location_open(location, false, NULL, out, err);
 }

@@ -19,7 +19,7 @@ static int take_root(void *context, const struct tree_entry *entry, struct keel_
 	struct keel_file *file = context;
 
 	if (entry->stat.kind == KEEL_DIRECTORY)
-		return FAIL(err, KEEL_EISDIR, "is a directory; `keel ls` lists it");
+		return FAIL_REASON(err, KEEL_EISDIR, KEEL_REASON_READ_DIRECTORY, "is a directory");
 	if (entry->stat.kind != KEEL_FILE)
 		return FAIL(err, KEEL_EFILETYPE, "not a regular file (%s)",
 			    keel_kind_name(entry->stat.kind));

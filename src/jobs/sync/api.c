@@ -258,7 +258,7 @@ static int carry_out(struct command *command, struct keel_sync_result *result,
 	int rc = sync_stage(&command->request, &command->sync, err);
 
 	if (rc == KEEL_EXDEV)
-		error_append(err, "; --exclude passes over it");
+		error_set_reason(err, KEEL_REASON_CROSSES_MOUNT);
 	TRY(rc);
 	if (sets_root_time(command))
 		rc = tx_admit_root_time(job_tx->target.tx, command->sync->root_mtime, err);
@@ -292,7 +292,7 @@ int keel_sync(const char *source, const char *dest, const struct keel_sync_optio
 	rc = open_both(command, err);
 	/* The fault may be in the destination's image. */
 	if (rc < 0 && err && strcmp(err->path, source) == 0)
-		location_advise_on_file(&command->source, rc, "`keel cp` copies one file", err);
+		location_error_reason(&command->source, rc, KEEL_REASON_SOURCE_IS_FILE, err);
 	TRY(rc);
 	TRY(complete_request(command, err));
 	return carry_out(command, result, err);

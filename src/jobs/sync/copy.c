@@ -51,8 +51,8 @@ static int check_as_declared(struct worker *worker, const struct segment *segmen
 	    !location_in_image(sync->request.source_location) ||
 	    sync_has(sync, KEEL_SYNC_NO_SPACE_CHECK))
 		return KEEL_OK;
-	error_set(err, KEEL_ECORRUPT,
-		  "holds more data than its inode says; --no-space-check copies it anyway");
+	error_set(err, KEEL_ECORRUPT, "holds more data than its inode says");
+	error_set_reason(err, KEEL_REASON_EXCESS_DATA);
 	return source_error_path(sync, error_at(err, KEEL_ECORRUPT, segment->file.path), err);
 }
 

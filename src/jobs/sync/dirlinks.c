@@ -167,15 +167,17 @@ static int check_way_stays(struct sync *sync, struct item *place, const struct i
 			   struct keel_error *err)
 {
 	char target[KEEL_TARGET_MAX + 1] = "";
+	int rc;
 
 	if (!entry->kind || entry->kind == KEEL_DIRECTORY)
 		return KEEL_OK;
 	TRY(look(sync, place, target, err));
 	if (entry->kind == KEEL_SYMLINK && strcmp(entry->rare->target, target) == 0)
 		return KEEL_OK;
-	return FAIL_AT(place, err, KEEL_EREFUSED,
-		       "--keep-dirlinks writes through this, but the source has another %s here",
-		       keel_kind_name(entry->kind));
+	rc = FAIL_AT_REASON(place, err, KEEL_EREFUSED, KEEL_REASON_DIRLINK_REPLACED,
+			    "a kept symlink leads through this");
+	error_append(err, ", but the source has another %s here", keel_kind_name(entry->kind));
+	return rc;
 }
 
 static int keep_way(struct sync *sync, const struct route *route, struct keel_error *err)
@@ -227,8 +229,8 @@ static int merge(struct sync *sync, struct item *place, const struct item *item,
 	if (!item->kind || (place->kind == KEEL_DIRECTORY && item->kind == KEEL_DIRECTORY))
 		return KEEL_OK;
 	if (place->kind)
-		return FAIL_AT(place, err, KEEL_EREFUSED,
-			       "under --keep-dirlinks, two entries of the source belong here");
+		return FAIL_AT_REASON(place, err, KEEL_EREFUSED, KEEL_REASON_DIRLINK_COLLISION,
+				      "two entries of the source belong here");
 	if (place->flags & ITEM_PASSIVE && place->old_kind)
 		TRY(check_way_stays(sync, place, item, err));
 	take_over(place, item);

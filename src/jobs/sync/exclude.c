@@ -82,8 +82,8 @@ static int complain_of_flaw(const struct sync *sync, const char *pattern, const 
 	error_set(&complaint, KEEL_EINVAL, "the pattern \"%.*s\" can match nothing: %s",
 		  SPAN_ARG(quoted(pattern)), flaw);
 	if (sync_has(sync, KEEL_SYNC_DELETE) && !sync_has(sync, KEEL_SYNC_FORCE))
-		return FAIL(err, KEEL_EREFUSED, "%s; correct it, or --force goes on",
-			    complaint.message);
+		return FAIL_REASON(err, KEEL_EREFUSED, KEEL_REASON_BAD_PATTERN, "%s; correct it",
+				   complaint.message);
 	if (sync->options->on_warning)
 		sync->options->on_warning(sync->options->context, &complaint);
 	return KEEL_OK;

@@ -70,7 +70,6 @@ int guard_directory(const struct sync *sync, const struct item *dir, const char 
 	TRY(tx_preview_attrs(sync->tx, path, want, &from, &to, &is_new, err));
 	if (is_new || check_change(&from.attrs, &to.attrs, err) == KEEL_OK)
 		return KEEL_OK;
-	error_append(err, "; --keep-dirs leaves existing directories as they are, "
-			  "and --force changes them");
+	error_set_reason(err, KEEL_REASON_WEAKENS_DIRECTORY);
 	return error_at(err, KEEL_EREFUSED, path);
 }

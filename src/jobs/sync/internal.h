@@ -246,6 +246,9 @@ void item_name_in_error(const struct item *item, struct keel_error *err);
 #define FAIL_AT(item, err, status, ...) \
 	(error_set(err, status, __VA_ARGS__), item_name_in_error(item, err), (status))
 
+#define FAIL_AT_REASON(item, err, status, reason, ...) \
+	error_reason(err, FAIL_AT(item, err, status, __VA_ARGS__), reason)
+
 #define FAIL_DEST_INSIDE(err) \
 	FAIL(err, KEEL_EREFUSED, "the destination is inside the source; choose one outside it")
 

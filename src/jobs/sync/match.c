@@ -100,8 +100,8 @@ static int check_not_source(const struct sync *sync, const struct item *item,
 	if (!source || old->inode != source || old->flags & KEEL_STAT_MOUNT ||
 	    (item->kind == old->kind && !sync_has(sync, KEEL_SYNC_DELETE)))
 		return KEEL_OK;
-	return FAIL_AT(item, err, KEEL_EREFUSED,
-		       "is the source, which this would remove; move it, or --exclude it");
+	return FAIL_AT_REASON(item, err, KEEL_EREFUSED, KEEL_REASON_DELETES_SOURCE,
+			      "is the source, which this would remove; move it");
 }
 
 static int check_kinds(const struct sync_request *request, const struct item *item,
@@ -110,15 +110,26 @@ static int check_kinds(const struct sync_request *request, const struct item *it
 	bool was_dir = item->old_kind == KEEL_DIRECTORY;
 
 	if (request->keeps_directories && was_dir != (item->kind == KEEL_DIRECTORY))
-		return FAIL_AT(item, err, was_dir ? KEEL_EISDIR : KEEL_ENOTDIR,
-			       "is a %s, which cannot be overwritten by a %s%s",
-			       keel_kind_name(item->old_kind), keel_kind_name(item->kind),
-			       item->old_kind == KEEL_SYMLINK ? "; see --keep-dirlinks" : "");
+		return FAIL_AT_REASON(item, err, was_dir ? KEEL_EISDIR : KEEL_ENOTDIR,
+				      item->old_kind == KEEL_SYMLINK ? KEEL_REASON_COPY_ONTO_SYMLINK
+								     : KEEL_REASON_NONE,
+				      "is a %s, which cannot be overwritten by a %s",
+				      keel_kind_name(item->old_kind), keel_kind_name(item->kind));
 	if (request->keeps_nodes && item->kind == KEEL_FILE && item->old_kind > KEEL_SYMLINK)
-		return FAIL_AT(item, err, KEEL_EFILETYPE,
-			       "is a %s, not a file; --remove-destination replaces it",
-			       keel_kind_name(item->old_kind));
+		return FAIL_AT_REASON(item, err, KEEL_EFILETYPE, KEEL_REASON_COPY_ONTO_SPECIAL,
+				      "is a %s, not a file", keel_kind_name(item->old_kind));
 	return KEEL_OK;
+}
+
+static int refuse_symlink(const struct sync *sync, const struct item *item, struct keel_error *err)
+{
+	int rc =
+		FAIL_AT(item, err, KEEL_EREFUSED, "is a symlink, where the source has a directory");
+
+	if (!sync_has(sync, KEEL_SYNC_KEEP_DIRLINKS))
+		return error_reason(err, rc, KEEL_REASON_REPLACES_SYMLINK);
+	error_append(err, "; it leads to no directory inside the destination");
+	return error_reason(err, rc, KEEL_REASON_DIRLINK_UNUSABLE);
 }
 
 /* Record that the destination has `old` at the item's path. */
@@ -143,12 +154,7 @@ static int observe(struct sync *sync, struct item *item, const struct keel_stat 
 
 	if (item->kind == KEEL_DIRECTORY && old->kind == KEEL_SYMLINK &&
 	    !sync_has(sync, KEEL_SYNC_DELETE | KEEL_SYNC_FORCE))
-		return FAIL_AT(item, err, KEEL_EREFUSED,
-			       "is a symlink, where the source has a directory; %s, "
-			       "and --delete or --force replaces it",
-			       sync_has(sync, KEEL_SYNC_KEEP_DIRLINKS)
-				       ? "it leads to no directory inside the destination"
-				       : "--keep-dirlinks writes through it");
+		return refuse_symlink(sync, item, err);
 	return item->kind ? compare_with_old(sync, item, old, err) : KEEL_OK;
 }
 
@@ -214,10 +220,10 @@ static int doom(struct merge *merge, const char *name, const struct keel_stat *o
 	struct item *item;
 
 	if (!sync_has(sync, KEEL_SYNC_DELETE | KEEL_SYNC_FORCE))
-		return FAIL_AT(merge->dir, err, KEEL_EREFUSED,
-			       "is a directory with entries, where the source has a %s; "
-			       "--delete or --force replaces it",
-			       keel_kind_name(merge->dir->kind));
+		return FAIL_AT_REASON(merge->dir, err, KEEL_EREFUSED,
+				      KEEL_REASON_REPLACES_DIRECTORY,
+				      "is a directory with entries, where the source has a %s",
+				      keel_kind_name(merge->dir->kind));
 	if (exclude_matches(sync, merge->dir, name, old->kind) ||
 	    is_lost_and_found(sync, merge->dir, name))
 		return shelter(merge->dir, name, err);

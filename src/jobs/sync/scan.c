@@ -124,8 +124,8 @@ static int pass_over_private(const struct scan *scan, const char *name, struct k
 	if (scan->walk.depth == 0 && strcmp(name, PRIVATE_NAME) == 0)
 		return KEEL_OK;
 	if (sync_has(scan->sync, KEEL_SYNC_STRICT))
-		return FAIL(err, KEEL_EREFUSED,
-			    "the name " PRIVATE_NAME " is reserved for keel; --exclude it");
+		return FAIL_REASON(err, KEEL_EREFUSED, KEEL_REASON_RESERVED_NAME,
+				   "the name " PRIVATE_NAME " is reserved for keel");
 	entry_error_path(scan, name,
 			 FAIL(&warning, KEEL_EREFUSED,
 			      "skipped: the name " PRIVATE_NAME " is reserved for keel"),
@@ -247,7 +247,8 @@ static int scan_root(struct scan *scan, struct keel_error *err)
 	if (sync->root->kind == KEEL_DIRECTORY)
 		return VEC_PUSH(HOST_HEAP, &scan->due, sync->root) ? KEEL_OK : FAIL_MEMORY(err);
 	if (sync->request.contents_only)
-		return FAIL(err, KEEL_ENOTDIR, "not a directory; `keel cp` copies one file");
+		return FAIL_REASON(err, KEEL_ENOTDIR, KEEL_REASON_SOURCE_IS_FILE,
+				   "not a directory");
 	return KEEL_OK;
 }
 

@@ -1,4 +1,4 @@
-/* slips.c - refusing a --delete that looks like a mistake. Each message says what to type. */
+/* slips.c - refusing a KEEL_SYNC_DELETE that looks like a mistake. */
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -67,12 +67,11 @@ static int check_source_has_entries(const struct sync *sync, struct keel_error *
 	if (source_has_entries(sync))
 		return KEEL_OK;
 	if (sync->source_is_empty)
-		return FAIL_AT(sync->root, err, KEEL_EREFUSED,
-			       "the source is empty, so --delete would empty this too; "
-			       "--force goes on");
-	return FAIL_AT(sync->root, err, KEEL_EREFUSED,
-		       "the source is empty once its excludes apply, so --delete would empty this "
-		       "too; name another source, exclude less, or go on with --force");
+		return FAIL_AT_REASON(sync->root, err, KEEL_EREFUSED, KEEL_REASON_SOURCE_EMPTY,
+				      "the source is empty, so deleting would empty this too");
+	return FAIL_AT_REASON(sync->root, err, KEEL_EREFUSED, KEEL_REASON_SOURCE_ALL_EXCLUDED,
+			      "the source is empty once its excludes apply, so deleting would "
+			      "empty this too");
 }
 
 static int check_namesake_stays(const struct sync *sync, struct span name, struct keel_error *err)
@@ -80,10 +79,10 @@ static int check_namesake_stays(const struct sync *sync, struct span name, struc
 	for (const struct item *item = sync->root->child; item; item = item->sibling)
 		if (!item->kind && item->old_kind == KEEL_DIRECTORY &&
 		    span_equal(span_str(item->name), name) && first_deleted(item))
-			return FAIL_AT(item, err, KEEL_EREFUSED,
-				       "--delete would remove this, since keel copies the source's "
-				       "contents and not the source; name it as the destination, "
-				       "or --force goes on");
+			return FAIL_AT_REASON(
+				item, err, KEEL_EREFUSED, KEEL_REASON_DELETES_SAME_NAME,
+				"would remove this, since keel copies the source's "
+				"contents and not the source; name it as the destination");
 	return KEEL_OK;
 }
 
@@ -106,12 +105,12 @@ static int check_slashes(const struct sync *sync, struct span name, struct keel_
 	if (location_in_image(dest) || !path_ends_in_slash(dest->file) ||
 	    !rsync_would_nest(source) || span_equal(own_name(dest, whole), name))
 		return KEEL_OK;
-	return FAIL(err, KEEL_EREFUSED,
-		    "--delete would remove what %s lacks from this whole directory, where rsync "
-		    "would only fill %s%.*s; for that, name %s%.*s as the destination, and to "
-		    "replace these contents, write the source as %s/ or pass --force",
-		    source->text, dest->text, SPAN_ARG(name), dest->text, SPAN_ARG(name),
-		    source->text);
+	return FAIL_REASON(
+		err, KEEL_EREFUSED, KEEL_REASON_TRAILING_SLASH,
+		"would remove what %s lacks from this whole directory, where rsync "
+		"would only fill %s%.*s; for that, name %s%.*s as the destination, and to "
+		"replace these contents, write the source as %s/",
+		source->text, dest->text, SPAN_ARG(name), dest->text, SPAN_ARG(name), source->text);
 }
 
 int slips_refuse(const struct sync *sync, struct keel_error *err)

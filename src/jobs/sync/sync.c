@@ -37,11 +37,12 @@ static int check_space(const struct sync *sync, bool (*counts)(const struct item
 	TRY(keel_tx_space(sync->tx, &room, err));
 	if (need <= room)
 		return KEEL_OK;
-	return FAIL_AT(sync->root, err, KEEL_ENOSPC,
-		       "not enough space: the new data takes %ju bytes (%ju MiB), and %ju bytes "
-		       "(%ju MiB) are free; --no-space-check tries anyway",
-		       (uintmax_t)need, (uintmax_t)((need + MIB - 1) / MIB), (uintmax_t)room,
-		       (uintmax_t)(room / MIB));
+	return FAIL_AT_REASON(
+		sync->root, err, KEEL_ENOSPC, KEEL_REASON_SPACE_CHECK,
+		"not enough space: the new data takes %ju bytes (%ju MiB), and %ju bytes "
+		"(%ju MiB) are free",
+		(uintmax_t)need, (uintmax_t)((need + MIB - 1) / MIB), (uintmax_t)room,
+		(uintmax_t)(room / MIB));
 }
 
 static void count_need(const struct sync *sync)

@@ -43,10 +43,10 @@ int closed_refuse(const struct item *dir, struct keel_error *err)
 {
 	if (!dir->parent || dir->kind != KEEL_DIRECTORY || dir->flags & ITEM_FOREIGN)
 		return KEEL_EACCES;
-	return FAIL_AT(
-		dir, err, KEEL_EACCES,
+	return FAIL_AT_REASON(
+		dir, err, KEEL_EACCES, KEEL_REASON_UNREADABLE_DIRECTORY,
 		"its mode shuts out even its owner, so keel cannot see what is to stay in it; "
-		"chmod u+rx it, or let --delete alone replace it whole");
+		"chmod u+rx it");
 }
 
 int closed_pass_over(const struct sync *sync, struct item *dir, const char *path,
