@@ -93,14 +93,23 @@ static int visit(void *context, const struct keel_entry *entry)
 	return listing->flags & LS_RECURSIVE ? KEEL_OK : KEEL_WALK_SKIP;
 }
 
-/* What turns a location and a path below it into another location. */
-static const char *separator_for(const char *location)
+/* With "./" before it, a name like "a:b@p2" cannot be taken for one on another machine. */
+static bool is_inside_image(const struct cli *cli, const char *location)
+{
+	char path[PATH_MAX + 2];
+
+	snprintf(path, sizeof(path), "%s%s", *location == '/' ? "" : "./", location);
+	return !(cli->switches & CLI_LITERAL) && !keel_location_is_host_path(path);
+}
+
+/* What joins a location to a path below it. On the host, anything but a directory is an image. */
+static const char *separator_for(const struct cli *cli, const char *location)
 {
 	struct stat st;
 
 	if (location[strlen(location) - 1] == '/')
 		return "";
-	if (stat(location, &st) == 0 ? S_ISDIR(st.st_mode) : strstr(location, ":/") != NULL)
+	if (is_inside_image(cli, location) || (stat(location, &st) == 0 && S_ISDIR(st.st_mode)))
 		return "/";
 	return ":/";
 }
@@ -114,7 +123,7 @@ static int list(struct listing *listing, const char *location, struct keel_error
 	int rc;
 
 	listing->location = location;
-	listing->separator = cli->arg_count > 2 ? separator_for(location) : NULL;
+	listing->separator = cli->arg_count > 2 ? separator_for(cli, location) : NULL;
 	rc = keel_location_walk(location, &options, visit, listing, err);
 	TRY(output_check(cli, err));
 	return rc;

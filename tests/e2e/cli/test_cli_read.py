@@ -153,6 +153,21 @@ def test_a_file_is_an_image_only_where_a_tree_is_read(keel, image):
     assert keel.json("ls", "src/etc/motd", code=2)["kind"] == "unsupported_format"
 
 
+@pytest.mark.parametrize("args, line", [
+    (["image:/etc"], "image:/etc/motd"),
+    (["image:/"], "image:/etc"),
+    (["image@0"], "image@0:/etc"),
+    (["at10:30@0"], "at10:30@0:/etc"),
+    (["odd:/dir", "--literal"], "odd:/dir/file"),
+    (["odd:/link", "--literal"], "odd:/link:/etc"),
+])
+def test_ls_of_several_locations_joins_each_to_its_names(keel, work, image, args, line):
+    build(work, {"odd:/dir/file": ""})
+    os.link(image, work / "odd:/link")
+    os.link(image, work / "at10:30")
+    assert keel("ls", *args, "src").out == f"{line}\nsrc/etc\n"
+
+
 def test_a_colon_and_slash_split_unless_literal(keel, work):
     build(work, {"odd:/file": "text"})
     assert "--literal" in keel("cat", "odd:/file", code=1).err
