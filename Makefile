@@ -12,7 +12,7 @@ $(foreach name,IMAGE DEST TREE ROWS TARGETS DURATION PREFIX DESTDIR, \
 MAKEOVERRIDES =
 
 .PHONY: all configure demo test test-long test-powercut test-fuzz fuzz fuzzers lint bench \
-	install package clean
+	docs install package clean
 
 all: configure
 	cmake --build build --target command library manual
@@ -52,6 +52,11 @@ test-fuzz: fuzzers
 
 fuzz: fuzzers
 	$(FUZZ) --seconds "$$DURATION"
+
+docs: NEEDS = docs
+docs: configure
+	cmake --build build --target dump-tables
+	$(PYTHON) -m scripts.docgen.generate build/dump-tables
 
 lint: NEEDS = lint
 lint: configure

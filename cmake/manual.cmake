@@ -8,3 +8,9 @@ foreach(page ${pages})
   install(FILES ${PROJECT_BINARY_DIR}/${page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
 endforeach()
 add_custom_target(manual ALL DEPENDS ${pages})
+
+# Prints the tables of commands and flags, for `make docs` and for the test that the docs are
+# current. The generated text is checked in, so building and installing never run this.
+add_executable(dump-tables scripts/docgen/dump_tables.c src/cli/exec_keel_mount.c
+  "$<FILTER:$<TARGET_OBJECTS:keel_cli>,EXCLUDE,/main[.]c[.]o$>")
+target_link_libraries(dump-tables PRIVATE keel PkgConfig::cli_libraries)

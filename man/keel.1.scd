@@ -1,28 +1,33 @@
 KEEL(1)
 
+; `make docs` writes the generated blocks from the tables in src/cli. Edit those.
+
 # NAME
 
 keel - change a tree of files whole or not at all, and read disk images in a jail
 
 # SYNOPSIS
 
+; BEGIN GENERATED: command-list
 *keel sync* [_flag_...] _src_ _dest_++
-*keel cp* [*-rpaT*] _src_... _dest_++
-*keel mv* [*-T*] _src_... _dest_++
+*keel apply* [*-C* _root_] [_flag_...] _file_++
+*keel patch* [*-R*] [*-C* _root_] [*-p* _n_] [*-F* _n_] [_flag_...] [_file_...]++
+*keel cp* [*-rpaPHTf*] [*-t* _dir_] [_flag_...] _src_... _dest_++
+*keel mv* [*-Tf*] [*-t* _dir_] [_flag_...] _src_... _dest_++
 *keel rm* [*-rdf*] _location_...++
-*keel mkdir* [*-p*] [*-m* _mode_] _location_...++
-*keel apply* [*-C* _root_] _file_++
-*keel patch* [*-C* _root_] [*-p* _n_] [*-R*] [_file_...]++
-*keel recover* [_root_]++
+*keel mkdir* [*-p*] [*-m* _mode_] [_flag_...] _location_...++
+*keel recover* [_flag_...] [_root_]++
 *keel inspect* [_root_]++
-*keel ls* [*-lR0*] [_location_...]++
+*keel ls* [*-lRa0*] [_location_...]++
 *keel cat* _location_...++
 *keel stat* [*-L*] _location_...++
-*keel mount* [_flag_...] _image_... _dir_++
-*keel umount* _dir_++
 *keel info* _image_++
 *keel export* [*-o* _file_] _src_++
+*keel mount* [*-f*] [*-o* _list_] [_flag_...] _image_... _dir_++
+*keel umount* [_flag_...] _dir_++
 *keel boot* [_flag_...] *--root* _image_
+
+; END GENERATED
 
 # DESCRIPTION
 
@@ -50,96 +55,72 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 
 # COMMANDS
 
-*sync* _src_ _dest_
-	Make the directory _dest_ hold the contents of _src_, in one transaction.
-	Kinds, modes, modification times, symlinks, hard links, holes and xattrs are
-	kept, and owners and devices where the caller may. Contents are compared, and
-	an equal file keeps its inode. No symlink below either root is followed. A
-	missing _dest_ takes the owner and xattrs of _src_, and its mode less the umask.
+Flags may come anywhere between the command and *--*. Each command's own are
+listed with it, and the others under *SHARED FLAGS*.
 
-*cp*, *mv*, *rm*, *mkdir*
-	As in coreutils, on any location, but each is one transaction, on one
-	filesystem: if one operand fails, none is changed. *-n* is a dry run. In an
-	image a new entry belongs to root, and *rm* needs no free block or inode.
+*cp*, *mv*, *rm* and *mkdir* work as in coreutils, on any location. But each is
+one transaction, on one filesystem: if one operand fails, none is changed. *-n*
+is a dry run. In an image a new entry belongs to root, and *rm* needs no free
+block or inode.
 
-*apply* _file_
-	Check the preconditions of a JSON change set and run its operations, in one
-	transaction. A _file_ of - is standard input. The format is in
-	docs/change-sets.md in the source.
+*ls*, *cat* and *stat* read any location, and stop at the first that fails.
 
-*patch* [_file_...]
-	Apply unified or git diffs, from standard input by default, in one
-	transaction. The rules are in docs/patches.md in the source.
+; BEGIN GENERATED: other-commands
+## sync
 
-*recover* [_root_]
-	Settle whatever a crash interrupted. Every command that writes does this first.
+*keel sync* [_flag_...] _src_ _dest_
 
-*inspect* [_root_]
-	Say what is pending, what recovery would do, and what a commit on this
-	filesystem survives, and whether that is assumed and not seen, as in a
-	container. Changes nothing.
-
-*ls*, *cat*, *stat*
-	Read any location. They stop at the first that fails.
-
-*export* _src_ [*-o*, *--output* _file_]
-	Write a tree as a PAX tar archive, to standard output or to _file_.
-
-*info* _image_
-	Show the partitions, format, features and sizes, and the state of the jail.
-
-*boot* *--root* _image_
-	Start the microkernel in QEMU, with its shell on standard input and output.
-	Piped lines all run, and the exit status is 1 if any failed.
-
-*mount* _image_... _dir_
-	Mount the images through FUSE, the last on top, and return when the mount is
-	ready. It is read-only unless a flag says otherwise. _dir_ may be /dev/fd/_n_,
-	a descriptor of /dev/fuse that the caller has mounted.
-
-*umount* _dir_
-	Unmount, and return when the images are flushed and unlocked. If a layer cannot
-	be saved, fail and leave the mount.
-
-# FLAGS OF SYNC
+Make the directory _dest_ hold the contents of _src_, with or without a trailing
+slash, in one transaction. Kinds, modes, modification times, symlinks, hard
+links, holes and xattrs are kept, and owners and devices where the caller may.
+Contents are compared, and a file that is equal keeps its inode. No symlink
+below either root is followed. A missing _dest_ is created with the owner (or
+*--owner*) and xattrs of _src_, and its mode less the umask.
 
 *--delete*
-	Remove what _src_ lacks, but never an image's /lost+found. Without this, an
-	equal entry also keeps the ACLs, capabilities and xattrs that _src_ lacks.
+	Remove what _src_ lacks. An image's */lost+found* stays, with what it holds.
+	Without this, an equal entry also keeps the ACLs, capabilities and xattrs that
+	_src_ lacks.
 
 *--exclude* _glob_
-	Neither copy nor delete what matches, by the rules of *rsync*(1). A pattern
-	matches the end of a path, or all of it from _src_ after a leading slash. A
-	trailing slash matches only directories. \* stops at a slash, and \*\* does not.
+	Neither copy nor delete what matches, or anything below it. May be repeated. As
+	in *rsync*(1), a pattern matches the end of a path, or all of it from _src_
+	after a leading slash. A trailing slash matches only directories. *\** stops at
+	a slash, and *\*\** does not.
 
 *--include* _glob_
 	Exempt what matches from the excludes that follow.
 
-*--exclude-from* _file_, *--include-from* _file_
-	The same, for each line that is not empty and does not start with # or ;.
+*--exclude-from* _file_
+	An *--exclude* for each line of _file_ that is not empty and does not start with
+	*#* or *;*. A _file_ of *-* is standard input.
+
+*--include-from* _file_
+	The same for *--include*.
 
 *--quick*
-	Take files of equal size and time to be equal.
+	Take files of equal size and time to be equal. Reproducible builds defeat this.
 
 *--force*
-	Go on with a *--delete* that looks like a slip: _src_ is empty once its excludes
-	apply, _dest_ holds a directory of its name, or only _dest_ ends in a slash.
-	Like *--delete*, let a directory replace a symlink, and a file a directory that
-	has entries; and let an existing directory gain permissions, lose its sticky or
-	setgid bit, or change its owner.
+	Go on with a *--delete* that looks like a mistake: _src_ is empty once its
+	excludes apply, _dest_ holds a directory of its name, or only _dest_ ends in a
+	slash. Like *--delete*, let a directory replace a symlink, and a file a
+	directory that has entries; and let an existing directory gain permissions, lose
+	its sticky or setgid bit, or change its owner.
 
 *--keep-dirs*
-	Leave the attributes of existing directories as they are.
+	Give existing directories none of _src_'s attributes, nor *--owner*.
 
 *--copy-labels*
-	Copy a host's SELinux labels even where _dest_ has labels. Otherwise a replaced
-	entry keeps its own there, and a new one takes its directory's.
+	Copy a host's SELinux labels even where _dest_ has its own. Otherwise a replaced
+	entry keeps its label there, and a new one takes its directory's.
 
 *--keep-dirlinks*
-	Write through a symlink that leads to a directory inside _dest_.
+	Write through a symlink in _dest_ that leads to a directory inside it, such as
+	*lib -> usr/lib*.
 
 *--owner* _uid_*:*_gid_
-	Give every entry this owner, in numbers. Either half may be given alone.
+	Give every entry this owner, in numbers. _uid_ and *:*_gid_ set one half.
 
 *--strict*
 	Refuse to skip anything, such as an owner that takes privilege or a time that
@@ -149,124 +130,278 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 *--unprivileged*
 	Drop owners, set-id bits, devices and capabilities, even as root.
 
-# FLAGS OF CP, MV, RM AND MKDIR
+*--no-space-check*
+	Start although the data is larger than the free space in _dest_, as on a
+	filesystem that compresses.
 
-*-r*, *-R*, *--recursive*
-	Have *cp* or *rm* take directories with all that they hold.
+## apply
 
-*-p*, *--preserve*; *-a*, *--archive*
-	Have *cp* keep modes, ACLs, owners and times; recurse, and keep xattrs and hard
-	links too.
+*keel apply* [*-C* _root_] [_flag_...] _file_
 
-*-P*, *--no-dereference*; *-H*, *--dereference-args*
-	Have *cp* copy a _src_ that is a symlink as such; follow it, even with *-r*.
-
-*--remove-destination*
-	Have *cp* replace a symlink, FIFO or device by a file.
-
-*-t*, *--target-directory* _dir_; *-T*, *--no-target-directory*
-	Put every operand into _dir_; take _dest_ as the new name, even if it is a
-	directory.
-
-*--no-clobber*
-	Have *cp* or *mv* leave what exists as it is.
-
-*--force*
-	Let *cp* open up an existing directory, as for *sync*. Its *-f* has no effect.
-
-*-f*, *--force*; *-d*, *--dir*
-	Have *rm* pass over what does not exist; remove empty directories.
-
-*-p*, *--parents*
-	Have *mkdir* make missing parents, and accept a directory that exists.
-
-*--mode* _mode_, and *-m* for *mkdir*
-	The octal mode of each file that *cp* writes, or directory that *mkdir* is given.
-
-*cp* also takes *--owner*, *--keep-dirs*, *--keep-dirlinks*, *--copy-labels* and
-*--strict*, and *mkdir* *--owner*. *cp -f* lets it open up an existing directory.
-
-# FLAGS OF APPLY AND PATCH
+Check the preconditions of a JSON change set (docs/change-sets.md) and run its
+operations, in one transaction. A _file_ of *-* is standard input. *-n* and *-v*
+list the operations.
 
 *-C*, *--directory* _root_
-	The directory to change, on the host or in an image.
+	The directory to change, on the host or in an image. The default is the working
+	directory.
 
 *--any-source*
-	Let a change set's from\_file be absolute, or leave its folder.
+	Let a change set's *from\_file* be absolute, or leave the directory that the
+	change set is in.
+
+*--max-input* _size_
+	The limit on a change set or patches, in bytes or with *K*, *M*, *G* or *T*. The
+	default is 1G.
+
+## patch
+
+*keel patch* [*-R*] [*-C* _root_] [*-p* _n_] [*-F* _n_] [_flag_...] [_file_...]
+
+Apply unified or git diffs (docs/patches.md) from each _file_, or from standard
+input, in one transaction. *-n* and *-v* list the files.
+
+*-C*, *--directory* _root_
+	The directory to change, on the host or in an image. The default is the working
+	directory.
 
 *-p*, *--strip* _n_
-	Take _n_ leading directories off each name in a patch. The default is 1,
-	or 0 for the diffs of *git diff --no-prefix* and *svn diff*.
+	Take _n_ leading directories off each name. The default is 1, or 0 for the diffs
+	of *git diff --no-prefix* and *svn diff*.
 
 *-R*, *--reverse*
 	Undo the patches.
 
 *--check*
-	Only say whether the patches apply.
+	Only say whether the patches apply: *-n* without the list.
 
 *-F*, *--fuzz* _n_
-	Ignore up to _n_ lines of context at each end of a hunk that does not fit.
+	Ignore up to _n_ lines of context at each end of a hunk that does not fit. The
+	default is 0.
 
 *--recount*
 	Where a hunk's line counts are wrong, go by its lines.
 
-# FLAGS OF RECOVER
+*--max-input* _size_
+	The limit on a change set or patches, in bytes or with *K*, *M*, *G* or *T*. The
+	default is 1G.
+
+## cp
+
+*keel cp* [*-rpaPHTf*] [*-t* _dir_] [_flag_...] _src_... _dest_
+
+Copy each _src_ to _dest_, or into it if it is a directory, in one transaction.
+
+*-r*, *-R*, *--recursive*
+	Copy directories with all that they hold, FIFOs and devices, and symlinks as
+	such.
+
+*-p*, *--preserve*
+	Keep modes, ACLs, owners and modification times. Otherwise a new entry has the
+	source's mode less the umask, and a replaced file keeps its own mode and owner.
+
+*-a*, *--archive*
+	As *-rp*, and keep xattrs and hard links, those between operands too.
+
+*-P*, *--no-dereference*
+	Copy a _src_ that is a symlink as such, whether or not it leads anywhere.
+
+*-H*, *--dereference-args*
+	Follow a _src_ that is a symlink, even with *-r*.
+
+*--mode* _mode_
+	Give every regular file this octal mode.
+
+*--owner* _uid_*:*_gid_
+	Give every entry this owner, in numbers. _uid_ and *:*_gid_ set one half.
+
+*-t*, *--target-directory* _dir_
+	Every operand is a _src_, and goes into _dir_.
+
+*-T*, *--no-target-directory*
+	_dest_ is the new name, even if it is a directory.
+
+*--no-clobber*
+	Leave what exists as it is.
+
+*-f*, *--force*
+	With *--force*, let *-p*, *-a* or *--owner* open up an existing directory, as
+	for *sync*. *-f* has no effect: keel never asks.
+
+*--keep-dirs*
+	Give existing directories none of _src_'s attributes, nor *--owner*.
+
+*--copy-labels*
+	Copy a host's SELinux labels even where _dest_ has its own. Otherwise a replaced
+	entry keeps its label there, and a new one takes its directory's.
+
+*--remove-destination*
+	Let a file replace a symlink, FIFO or device, and not write through or refuse
+	it.
+
+*--keep-dirlinks*
+	Write through a symlink in _dest_ that leads to a directory inside it, such as
+	*lib -> usr/lib*.
+
+*--strict*
+	Refuse to skip anything, such as an owner that takes privilege or a time that
+	the filesystem cannot hold, and refuse a filesystem that cannot survive a power
+	cut.
+
+*--no-space-check*
+	Start although the data is larger than the free space in _dest_, as on a
+	filesystem that compresses.
+
+## mv
+
+*keel mv* [*-Tf*] [*-t* _dir_] [_flag_...] _src_... _dest_
+
+Move each _src_ to _dest_, or into it if it is a directory, within one
+filesystem and in one transaction.
+
+*-t*, *--target-directory* _dir_
+	Every operand is a _src_, and goes into _dir_.
+
+*-T*, *--no-target-directory*
+	_dest_ is the new name, even if it is a directory.
+
+*--no-clobber*
+	Leave what exists as it is.
+
+*-f*, *--force*
+	No effect: keel never asks.
+
+## rm
+
+*keel rm* [*-rdf*] _location_...
+
+Remove each _location_, in one transaction.
+
+*-r*, *-R*, *--recursive*
+	Remove directories with all that they hold.
+
+*-d*, *--dir*
+	Remove empty directories.
+
+*-f*, *--force*
+	Pass over what does not exist.
+
+## mkdir
+
+*keel mkdir* [*-p*] [*-m* _mode_] [_flag_...] _location_...
+
+Make each _location_ a new directory, in one transaction.
+
+*-p*, *--parents*
+	Make missing parents, and accept a directory that exists.
+
+*-m*, *--mode* _mode_
+	Give each _location_ this octal mode.
+
+*--owner* _uid_*:*_gid_
+	Give every new directory this owner, in numbers. _uid_ and *:*_gid_ set one
+	half.
+
+## recover
+
+*keel recover* [_flag_...] [_root_]
+
+Settle whatever a crash interrupted, leaving exactly the old or the new tree.
+Every command that writes does this first. It is safe to interrupt, to repeat,
+and to run at every boot. _root_ is the destination of an interrupted *sync* or
+the root of another command, and defaults to the working directory. Any path
+inside an image stands for the whole image.
 
 *--force*
-	Where other people's changes would stop it, restore what is left of the old
-	tree, set aside what is in the way or has no place, and list what differs.
+	Where other people's changes would stop it with exit 3, restore what is left of
+	the old tree (docs/transactions.md), set aside what is in the way or has no
+	place, and list what differs.
 
-# FLAGS OF LS AND STAT
+## inspect
+
+*keel inspect* [_root_]
+
+Say what is pending at _root_, what recovery would do, what a commit on this
+filesystem survives, and whether that is assumed and not seen, as in a
+container. It changes nothing, and exits with 0 whatever it finds.
+
+## ls
+
+*keel ls* [*-lRa0*] [_location_...]
+
+Print the names in a directory or an image, in byte order, hidden ones included.
+With several locations, each name is a full location. As in *ls*(1), a
+_location_ that is a symlink is followed, unless *-l* is on and no slash ends
+it. A symlink to an image always stands for that image.
 
 *-l*, *--long*
-	List mode, links, owner, group, size, time and target.
+	Show the mode, links, numeric owner and group, size, local time and target.
 
 *-R*, *--recursive*
-	List everything below, one path a line.
-
-*-0*, *--zero*
-	End each line with NUL.
+	List everything below, one relative path a line. Go on past a directory that is
+	forbidden or encrypted, and fail at the end, naming the first.
 
 *-a*, *--all*
 	No effect: hidden names are always listed.
 
+*-0*, *--zero*
+	End each line with NUL.
+
+## cat
+
+*keel cat* _location_...
+
+Write each _location_ to standard output. Symlinks are followed, and only
+regular files are read. Into a file, a progress bar is shown.
+
+## stat
+
+*keel stat* [*-L*] _location_...
+
+Show the type, size, mode, owner, links, inode, times and xattrs of each
+_location_.
+
 *-L*, *--dereference*
-	Have *stat* follow a symlink.
+	Follow a symlink.
 
-# FLAGS OF BOOT
+## info
 
-*--root* _image_
-	A SquashFS image, seen at / under an overlay in memory.
+*keel info* _image_
 
-*--data* _image_
-	An ext image, mounted at /data.
+Show the container and its partitions, then the format, features and sizes of
+the filesystem if there is only one or an *@* selects it, and last what the jail
+had in force.
 
-*--disk* _image_
-	Another disk, which gets a free role by its magic number, or is ignored.
+## export
 
-*--read-only*
-	Attach every disk read-only.
+*keel export* [*-o* _file_] _src_
 
-*--accel* _name_
-	*kvm*, *tcg* for emulation, or *auto*, the default.
+Write a tree as a PAX tar archive, to standard output or to a file. This needs
+no privilege, so it is the way to get owners and devices out of an image as an
+ordinary user.
 
-*--memory* _mib_
-	The guest's memory, from 64 to 2048 MiB. The default is 512.
+*-o*, *--output* _file_
+	Write to _file_, which appears only once it is complete, and may not be the
+	image that is read.
 
-*--kernel* _file_
-	Another kernel than keel's own.
+## mount
 
-# FLAGS OF MOUNT
+*keel mount* [*-f*] [*-o* _list_] [_flag_...] _image_... _dir_
+
+Mount the images at _dir_ through FUSE, the last on top, and return when the
+mount is ready. It is read-only unless a flag says otherwise. _dir_ may be
+*/dev/fd/*_n_, a descriptor (docs/mount.md) of */dev/fuse* that the caller has
+mounted.
 
 *--rw*
 	Write to an ext image.
 
-*--overlay*[=_size_]
-	Add a writable layer in RAM, of _size_ bytes, K, M, G or T. The default is a
-	quarter of RAM.
+*--overlay*[*=*_size_]
+	Add a writable layer in RAM, of _size_ bytes, *K*, *M*, *G* or *T*. The default
+	is a quarter of RAM.
 
 *--data* _image_
-	Put an ext image, writable, at _dir_/data.
+	Put an ext image, writable, at _dir_*/data*.
 
 *--save-layer* _file_
 	At unmount, write the overlay's changes as an OCI layer. _file_ must be absent
@@ -274,63 +409,126 @@ _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 	changes go to a file that the log names.
 
 *-f*, *--foreground*
-	Stay until the unmount. SIGTERM unmounts cleanly.
+	Stay until the unmount, and print warnings. SIGTERM unmounts cleanly.
 
 *-o*, *--options* _list_
-	Any of uid=_n_, gid=_n_, allow_other, ro, rw, suid, dev and noexec, with
-	commas between. The default is nosuid,nodev.
+	Mount options (docs/mount.md), with commas between: any of *uid=*_n_, *gid=*_n_,
+	*allow\_other*, *ro*, *rw*, *suid*, *dev* and *noexec*. The default is
+	*nosuid,nodev*. May be repeated.
+
+## umount
+
+*keel umount* [_flag_...] _dir_
+
+Unmount, and return when the images are flushed and unlocked; fail if they could
+not be. If a layer cannot be saved, fail and leave the mount.
+
+*--lock-timeout* _seconds_
+	How long to wait for the images to be unlocked. The default is for ever.
+
+## boot
+
+*keel boot* [_flag_...] *--root* _image_
+
+Start the microkernel (docs/microkernel.md) in *qemu-system-x86\_64*, with its
+shell on standard input and output. Lines that are piped in all run, and the
+exit code is 1 if any failed or the root or data image could not be mounted;
+what the others wrote stays. Ctrl-C unmounts and powers off. The images are
+locked for as long as QEMU runs.
+
+*--root* _image_
+	A SquashFS image, seen at */* under an overlay in memory. It is never written.
+
+*--data* _image_
+	An ext image, mounted at */data*.
+
+*--disk* _image_
+	Another disk. The kernel gives it a role that is still free by its magic number,
+	or ignores it.
+
+*--read-only*
+	Attach every disk read-only. With *-n* the guest can write, but to a copy that
+	is thrown away.
+
+*--accel* _name_
+	*kvm*, or *tcg* for emulation. The default, *auto*, emulates unless the kernel
+	starts under KVM on VT-x or AMD-V.
+
+*--memory* _mib_
+	The guest's memory, from 64 to 2048 MiB. The default is 512.
+
+*--kernel* _file_
+	Another kernel than the *keel-kernel* beside *keel-server*.
+
+*--server-timeout* _seconds_
+	Restart a server in the guest that makes no progress for this long. The default
+	is 30; *0* waits for ever.
+
+; END GENERATED
 
 # SHARED FLAGS
 
+Every command takes these, except where a flag lists its commands.
+
+; BEGIN GENERATED: shared-flags
+*-n*, *--dry-run*
+	Say what would change, and write nothing to the tree. Without write access, list
+	the changes and then fail as the real run would. Commands: all but *inspect*,
+	*ls*, *cat*, *stat*, *info*, *mount* and *umount*.
+
+*--allow-untested-fs*
+	Work on a network or FUSE mount, where the guarantee is unknown. Commands: all
+	but *ls*, *cat*, *stat*, *info*, *export*, *mount*, *umount* and *boot*.
+
+*--lock-timeout* _seconds_
+	How long to wait for another keel. *0* does not wait; the default is for ever.
+
+*--literal*
+	Take every location as a host path. Commands: all but *umount* and *boot*.
+
+*-j*, *--jobs* _n_
+	The most threads and servers, apart from threads that wait for a flush. The
+	default is one per core, up to eight. There is at most one for every 32
+	descriptors of *ulimit -n*. Commands: all but *umount* and *boot*.
+
+*--audit* _file_
+	Append a line of JSON to _file_ for each request to an image. Commands: all but
+	*umount* and *boot*.
+
+*--no-sandbox*
+	Parse images without the jail (docs/security.md), where it cannot be built.
+	Commands: all but *umount* and *boot*.
+
+*--server-timeout* _seconds_
+	Give up on a server that makes no progress for this long. The default is 30; *0*
+	waits for ever. Commands: all but *umount*.
+
+*--max-entries* _n_
+	The limit on entries in a tree, or in one directory of a mount. The default is
+	10,000,000. Commands: *sync*, *cp*, *rm*, *ls*, *export* and *mount*.
+
+*--max-depth* _n_
+	The limit on levels in a tree. The default is 2,048. Commands: *sync*, *cp*,
+	*rm*, *ls*, *export* and *mount*.
+
 *--json*
-	Print one object, with *ok* and *warnings*, and on failure *kind*, *error*
+	Print one JSON object, with *ok* and *warnings*, and on failure *kind*, *error*
 	and perhaps *path*. A string that is not UTF-8 has its exact bytes in a second
 	field, whose name ends in *\_base64*.
 
-*-n*, *--dry-run*
-	Say what would change, and write nothing to the tree. Without write access,
-	list the changes and then fail as the real run would.
+*-q*, *--quiet*
+	Print no progress bar, summary or list of changes. Warnings and errors remain.
 
-*-q*, *--quiet*; *-v*, *--verbose*
-	Show no progress or summary; list each change.
+*-v*, *--verbose*
+	List each change; *sync* also sums up.
 
-*-j*, *--jobs* _n_
-	The most threads and servers. The default is one per core, up to eight.
+*-h*, *--help*
+	Print the command's usage and flags, and exit.
 
-*--lock-timeout* _seconds_
-	How long to wait for another *keel*. The default is for ever.
+*--version*
+	Print the version, and exit.
 
-*--allow-untested-fs*
-	Work on a network or FUSE mount, where the guarantee is unknown.
-
-*--literal*
-	Take every location as a host path.
-
-*--audit* _file_
-	Append a line of JSON for each request to an image.
-
-*--no-sandbox*
-	Parse images without the jail.
-
-*-h*, *--help*; *--version*
-	Print that, and exit.
-
-# LIMITS
-
-*--max-entries* _n_
-	Entries in a tree, or in one directory of a mount. The default is 10,000,000.
-
-*--max-depth* _n_
-	Levels in a tree. The default is 2,048.
-
-*--max-input* _size_
-	Bytes in a change set or patch, or with K, M, G or T. The default is 1G.
-
-*--no-space-check*
-	Start although the data outweighs the free space in _dest_.
-
-*--server-timeout* _seconds_
-	Time without progress from a server. The default is 30; 0 waits for ever.
+; END GENERATED
 
 # EXIT STATUS
 
@@ -373,5 +571,7 @@ Put a file into it, with no root and no mount:
 
 # SEE ALSO
 
-*libkeel*(3), *mksquashfs*(1), *rsync*(1), and docs/cli.md in the source, which
-has every JSON field.
+*libkeel*(3), *mksquashfs*(1), *rsync*(1)
+
+The pages under docs/ are in keel's source. Of those, docs/cli.md has the rules
+for patterns, all limits and every JSON field.

@@ -1,8 +1,14 @@
-# Bash completion for keel(1). Commands and flags come from --help, and all else is a path.
+# Bash completion for keel(1): commands and long flags. Bash completes all else as a path.
+# `make docs` writes the generated blocks from the tables in src/cli.
 # shellcheck shell=bash
 
 _keel() {
-	local keel=${1/#\~\//$HOME/} word=$2 command='' earlier choices
+	local word=$2 command='' earlier flags=() choices choice
+	# BEGIN GENERATED: command-list
+	local commands=(sync apply patch cp mv rm mkdir recover inspect ls cat stat info export
+		mount umount boot)
+
+	# END GENERATED
 
 	COMPREPLY=()
 	for earlier in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
@@ -10,17 +16,108 @@ _keel() {
 		[[ $command || $earlier == -* || $earlier == help ]] || command=$earlier
 	done
 
-	if [[ $word == -* && $command ]]; then
-		choices=$("$keel" help "$command" 2>/dev/null |
-			sed -En 's/^  (-.,|   ) (--[a-z-]+).*/\2/p')
-	elif [[ $word == -* ]]; then
-		choices='--help --version'
+	case $command in
+	'')
+		flags=(--help --version) ;;
+
+	# BEGIN GENERATED: other-commands
+	sync)
+		flags=(--delete --exclude --include --exclude-from --include-from --quick
+			--force --keep-dirs --copy-labels --keep-dirlinks --owner --strict
+			--unprivileged --no-space-check --dry-run --allow-untested-fs
+			--lock-timeout --literal --jobs --audit --no-sandbox --server-timeout
+			--max-entries --max-depth --json --quiet --verbose --help --version) ;;
+
+	apply)
+		flags=(--directory --any-source --max-input --dry-run --allow-untested-fs
+			--lock-timeout --literal --jobs --audit --no-sandbox --server-timeout
+			--json --quiet --verbose --help --version) ;;
+
+	patch)
+		flags=(--directory --strip --reverse --check --fuzz --recount --max-input
+			--dry-run --allow-untested-fs --lock-timeout --literal --jobs --audit
+			--no-sandbox --server-timeout --json --quiet --verbose --help --version) ;;
+
+	cp)
+		flags=(--recursive --preserve --archive --no-dereference --dereference-args
+			--mode --owner --target-directory --no-target-directory --no-clobber
+			--force --keep-dirs --copy-labels --remove-destination --keep-dirlinks
+			--strict --no-space-check --dry-run --allow-untested-fs --lock-timeout
+			--literal --jobs --audit --no-sandbox --server-timeout --max-entries
+			--max-depth --json --quiet --verbose --help --version) ;;
+
+	mv)
+		flags=(--target-directory --no-target-directory --no-clobber --force --dry-run
+			--allow-untested-fs --lock-timeout --literal --jobs --audit --no-sandbox
+			--server-timeout --json --quiet --verbose --help --version) ;;
+
+	rm)
+		flags=(--recursive --dir --force --dry-run --allow-untested-fs --lock-timeout
+			--literal --jobs --audit --no-sandbox --server-timeout --max-entries
+			--max-depth --json --quiet --verbose --help --version) ;;
+
+	mkdir)
+		flags=(--parents --mode --owner --dry-run --allow-untested-fs --lock-timeout
+			--literal --jobs --audit --no-sandbox --server-timeout --json --quiet
+			--verbose --help --version) ;;
+
+	recover)
+		flags=(--force --dry-run --allow-untested-fs --lock-timeout --literal --jobs
+			--audit --no-sandbox --server-timeout --json --quiet --verbose --help
+			--version) ;;
+
+	inspect)
+		flags=(--allow-untested-fs --lock-timeout --literal --jobs --audit --no-sandbox
+			--server-timeout --json --quiet --verbose --help --version) ;;
+
+	ls)
+		flags=(--long --recursive --all --zero --lock-timeout --literal --jobs --audit
+			--no-sandbox --server-timeout --max-entries --max-depth --json --quiet
+			--verbose --help --version) ;;
+
+	cat)
+		flags=(--lock-timeout --literal --jobs --audit --no-sandbox --server-timeout
+			--json --quiet --verbose --help --version) ;;
+
+	stat)
+		flags=(--dereference --lock-timeout --literal --jobs --audit --no-sandbox
+			--server-timeout --json --quiet --verbose --help --version) ;;
+
+	info)
+		flags=(--lock-timeout --literal --jobs --audit --no-sandbox --server-timeout
+			--json --quiet --verbose --help --version) ;;
+
+	export)
+		flags=(--output --dry-run --lock-timeout --literal --jobs --audit --no-sandbox
+			--server-timeout --max-entries --max-depth --json --quiet --verbose
+			--help --version) ;;
+
+	mount)
+		flags=(--rw --overlay --data --save-layer --foreground --options --lock-timeout
+			--literal --jobs --audit --no-sandbox --server-timeout --max-entries
+			--max-depth --json --quiet --verbose --help --version) ;;
+
+	umount)
+		flags=(--lock-timeout --json --quiet --verbose --help --version) ;;
+
+	boot)
+		flags=(--root --data --disk --read-only --accel --memory --kernel
+			--server-timeout --dry-run --lock-timeout --json --quiet --verbose
+			--help --version) ;;
+
+	# END GENERATED
+	esac
+
+	if [[ $word == -* ]]; then
+		choices=("${flags[@]}")
 	elif [[ ! $command ]]; then
-		choices=$("$keel" --help 2>/dev/null | sed -En '/^Commands:/,/^$/s/^  ([a-z]+).*/\1/p')
+		choices=("${commands[@]}")
 	else
 		return 0
 	fi
-	mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")
+	for choice in "${choices[@]}"; do
+		[[ $choice != "$word"* ]] || COMPREPLY+=("$choice")
+	done
 }
 
 complete -o default -F _keel keel

@@ -47,11 +47,12 @@ const struct command command_recover = {
 	.name = "recover",
 	.operands = "[ROOT]",
 	.summary = "Settle whatever a crash interrupted",
-	.description = "Settle whatever a crash interrupted, leaving exactly the old or the new "
-		       "tree. Every command that writes does this first. It is safe to "
-		       "interrupt, to repeat, and to run at every boot. ROOT is the DEST of an "
-		       "interrupted `sync` or the root of another command, and defaults to the "
-		       "working directory. Any path inside an image stands for the whole image.",
+	.description =
+		"Settle whatever a crash interrupted, leaving exactly the old or the new "
+		"tree. Every command that writes does this first. It is safe to "
+		"interrupt, to repeat, and to run at every boot. ROOT is the destination of an "
+		"interrupted `sync` or the root of another command, and defaults to the "
+		"working directory. Any path inside an image stands for the whole image.",
 	.flags = flags,
 	.max_operands = 1,
 	.traits = TRAIT_WRITES | TRAIT_OPENS_ROOTS | TRAIT_OPENS_IMAGES,

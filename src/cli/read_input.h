@@ -14,10 +14,10 @@ struct input {
 	FLAG_VALUE('C', "directory", "ROOT", "the directory to change (.)", offset, parse_path,  \
 		   .doc = "The directory to change, on the host or in an image. The default is " \
 			  "the working directory.")
-#define FLAG_MAX_INPUT(offset)                                                                    \
-	FLAG_VALUE(0, "max-input", "SIZE", "refuse a larger input (1G)", offset, parse_size,      \
-		   .doc = "The [limit](#limits) on the input, in bytes or with `K`, `M`, `G` or " \
-			  "`T`. The default is 1G.")
+#define FLAG_MAX_INPUT(offset)                                                                 \
+	FLAG_VALUE(0, "max-input", "SIZE", "refuse a larger input (1G)", offset, parse_size,   \
+		   .doc = "The [limit](#limits) on a change set or patches, in bytes or with " \
+			  "`K`, `M`, `G` or `T`. The default is 1G.")
 
 /* Read the file `name`; "-" is standard input. Free `out` whatever the result. */
 MUST_CHECK int input_read(struct cli *cli, const char *name, uint64_t max_bytes, struct input *out,
