@@ -70,7 +70,7 @@ if(KEEL_LINUX)
   add_subdirectory(bench)
   add_subdirectory(examples)
 else()
-  target_sources(keel PRIVATE src/nohost/root.c)
+  target_sources(keel PRIVATE src/nohost/stubs.c)
   install(TARGETS keel)
 endif()
 

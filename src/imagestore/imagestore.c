@@ -4,18 +4,18 @@
 #include "imagestore/internal.h"
 
 /* Without a journal, a server that dies takes half-written metadata with it. */
-static int judge_failure(const struct volume *volume, int rc, struct keel_error *err)
+static int check_server_death(const struct imagestore *image, int rc, struct keel_error *err)
 {
-	if (rc != KEEL_ESERVER || !volume->writing || volume->description.journaled)
+	if (rc != KEEL_ESERVER || !image->writing || image->description.journaled)
 		return rc;
 	error_append(err, "; the volume has no journal, so it now needs e2fsck");
 	return error_recast(err, KEEL_EUNKNOWN);
 }
 
-int volume_submit(struct store *store, struct fs_call *calls, size_t count, enum fs_run how,
-		  size_t *done, struct keel_error *err)
+int imagestore_submit(struct store *store, struct fs_call *calls, size_t count, enum fs_run how,
+		      size_t *done, struct keel_error *err)
 {
-	struct volume *volume = volume_of(store);
+	struct imagestore *image = imagestore_of(store);
 	bool forgets = false;
 	int rc;
 
@@ -25,24 +25,24 @@ int volume_submit(struct store *store, struct fs_call *calls, size_t count, enum
 		if (request->op != FS_RENAME && request->op != FS_RMDIR)
 			continue;
 		if (!forgets)
-			volume->rt->lock(volume->rt, volume->lock);
+			image->rt->lock(image->rt, image->lock);
 		forgets = true;
-		volume_forget_dir(volume, request->node, request->name);
+		imagestore_forget_dir(image, request->node, request->name);
 		if (request->op == FS_RENAME)
-			volume_forget_dir(volume, request->other, request->other_name);
+			imagestore_forget_dir(image, request->other, request->other_name);
 	}
 	*done = 0;
-	rc = volume->link->submit(volume->link, calls, count, how, done, err);
+	rc = image->link->submit(image->link, calls, count, how, done, err);
 	if (forgets)
-		volume->rt->unlock(volume->rt, volume->lock);
-	return judge_failure(volume, rc, err);
+		image->rt->unlock(image->rt, image->lock);
+	return check_server_death(image, rc, err);
 }
 
-int volume_call(struct store *store, struct fs_call *call, struct keel_error *err)
+int imagestore_call(struct store *store, struct fs_call *call, struct keel_error *err)
 {
 	size_t done;
 
-	return volume_submit(store, call, 1, FS_RUN_ALL, &done, err);
+	return imagestore_submit(store, call, 1, FS_RUN_ALL, &done, err);
 }
 
 static void close_nothing(struct store *store, store_handle handle)
@@ -54,7 +54,7 @@ static int flush_nothing(struct store *store, store_handle dir, struct keel_erro
 	return KEEL_OK;
 }
 
-static int accept_place(struct store *store, struct store_dentry dentry, struct keel_error *err)
+static int accept_dentry(struct store *store, struct store_dentry dentry, struct keel_error *err)
 {
 	return KEEL_OK;
 }
@@ -63,7 +63,7 @@ static int barrier(struct store *store, enum barrier_kind kind, struct keel_erro
 {
 	struct fs_call call = call_on(FS_FSYNC, store->root);
 
-	return volume_call(store, &call, err);
+	return imagestore_call(store, &call, err);
 }
 
 static void forget_nothing(struct store *store)
@@ -97,18 +97,18 @@ static int space(struct store *store, uint64_t *free_bytes, struct keel_error *e
 {
 	struct fs_call call = call_on(FS_STATFS, store->root);
 
-	TRY(volume_call(store, &call, err));
+	TRY(imagestore_call(store, &call, err));
 	*free_bytes = call.usage.free_bytes;
 	return KEEL_OK;
 }
 
 static int conclude(struct store *store, struct keel_error *err)
 {
-	struct volume *volume = volume_of(store);
+	struct imagestore *image = imagestore_of(store);
 
-	if (!volume->link->conclude)
+	if (!image->link->conclude)
 		return KEEL_OK;
-	return judge_failure(volume, volume->link->conclude(volume->link, err), err);
+	return check_server_death(image, image->link->conclude(image->link, err), err);
 }
 
 static void link_release(struct imagestore_link *link)
@@ -119,13 +119,13 @@ static void link_release(struct imagestore_link *link)
 
 static void release(struct store *store, bool committed)
 {
-	struct volume *volume = volume_of(store);
+	struct imagestore *image = imagestore_of(store);
 
-	link_release(volume->link);
-	if (volume->lock)
-		volume->rt->lock_free(volume->rt, volume->lock);
-	heap_free(&volume->rt->heap, volume->known);
-	heap_free(&volume->rt->heap, volume);
+	link_release(image->link);
+	if (image->lock)
+		image->rt->lock_free(image->rt, image->lock);
+	heap_free(&image->rt->heap, image->dir_cache);
+	heap_free(&image->rt->heap, image);
 }
 
 /* The protocol has no birth time. A ctime stands in, but a commit changes those of directories. */
@@ -133,73 +133,73 @@ static bool get_birth(struct store *store, struct store_dentry dentry, struct ke
 {
 	struct keel_stat stat;
 
-	if (volume_stat(store, dentry, &stat, NULL) < 0 || stat.kind == KEEL_DIRECTORY)
+	if (imagestore_stat(store, dentry, &stat, NULL) < 0 || stat.kind == KEEL_DIRECTORY)
 		return false;
 	*out = stat.ctime;
 	return true;
 }
 
-static const struct store_ops volume_ops = {
-	.open_dir = volume_open_dir,
-	.open_file = volume_open_file,
+static const struct store_ops imagestore_ops = {
+	.open_dir = imagestore_open_dir,
+	.open_file = imagestore_open_file,
 	.close = close_nothing,
-	.stat = volume_stat,
-	.identify = volume_stat,
+	.stat = imagestore_stat,
+	.identify = imagestore_stat,
 	.get_birth = get_birth,
-	.list = volume_list,
-	.readlink = volume_readlink,
-	.get_xattrs = volume_get_xattrs,
-	.read = volume_read,
-	.next_data = volume_next_data,
-	.create = volume_create,
-	.write = volume_write,
-	.finish = volume_finish,
-	.link = volume_link,
-	.rename = volume_rename,
-	.remove = volume_remove,
-	.set_attrs = volume_set_attrs,
+	.list = imagestore_list,
+	.readlink = imagestore_readlink,
+	.get_xattrs = imagestore_get_xattrs,
+	.read = imagestore_read,
+	.next_data = imagestore_next_data,
+	.create = imagestore_create,
+	.write = imagestore_write,
+	.finish = imagestore_finish,
+	.link = imagestore_hard_link,
+	.rename = imagestore_rename,
+	.remove = imagestore_remove,
+	.set_attrs = imagestore_set_attrs,
 	.flush_dir = flush_nothing,
-	.flush_entry = accept_place,
+	.flush_entry = accept_dentry,
 	.barrier = barrier,
 	.forget = forget_nothing,
 	.may = may,
 	.may_set_xattr = may_set_xattr,
-	.check_writable = accept_place,
+	.check_writable = accept_dentry,
 	.space = space,
 	.conclude = conclude,
 	.release = release,
 };
 
-static int greet(struct volume *volume, bool writing, struct keel_error *err)
+static int read_description(struct imagestore *image, bool writing, struct keel_error *err)
 {
-	const struct fs_description *description = &volume->description;
-	struct store *store = &volume->store;
+	const struct fs_description *description = &image->description;
+	struct store *store = &image->store;
 	struct fs_call call = call_on(FS_DESCRIBE, store->root);
 
-	call.description = &volume->description;
-	TRY(volume_call(store, &call, err));
+	call.description = &image->description;
+	TRY(imagestore_call(store, &call, err));
 	store->filesystem = description->format;
 	store->traits = description->traits;
 	store->guarantee =
 		description->journaled ? KEEL_GUARANTEE_POWER_CUT : KEEL_GUARANTEE_ERRORS;
 	if (description->read_only[0])
 		store->guarantee = KEEL_GUARANTEE_READ_ONLY;
-	volume->writing = writing && !description->read_only[0];
+	image->writing = writing && !description->read_only[0];
 	return KEEL_OK;
 }
 
 int imagestore_check_writable(struct store *store, struct keel_error *err)
 {
-	const struct fs_description *said = &volume_of(store)->description;
+	const struct fs_description *description = &imagestore_of(store)->description;
 
-	if (!said->read_only[0])
+	if (!description->read_only[0])
 		return KEEL_OK;
-	error_set(err, KEEL_EROFS, "%s: %s", keel_status_text(KEEL_EROFS), said->read_only);
-	if (said->packer[0])
+	error_set(err, KEEL_EROFS, "%s: %s", keel_status_text(KEEL_EROFS), description->read_only);
+	if (description->packer[0])
 		error_append(err,
 			     "; unpack it with `keel sync IMAGE DIR`, change DIR, and pack "
 			     "that with %s",
-			     said->packer);
+			     description->packer);
 	return KEEL_EROFS;
 }
 
@@ -209,23 +209,23 @@ enum { LEAST_NAME_BYTES = 12 };
 int imagestore_open(const struct runtime *rt, struct imagestore_link *link, bool writing,
 		    struct store **out, struct keel_error *err)
 {
-	struct volume *volume = HEAP_NEW(&rt->heap, struct volume);
+	struct imagestore *image = HEAP_NEW(&rt->heap, struct imagestore);
 	int rc;
 
-	if (!volume) {
+	if (!image) {
 		link_release(link);
 		return FAIL_MEMORY(err);
 	}
-	volume->store = (struct store){ .ops = &volume_ops, .umask = 022, .privileged = true };
-	volume->store.root = (store_handle)link->root;
-	volume->store.most_names = link->volume_bytes / LEAST_NAME_BYTES;
-	volume->rt = rt;
-	volume->link = link;
-	volume->lock = rt->lock_new(rt);
-	rc = volume->lock ? greet(volume, writing, err) : FAIL_MEMORY(err);
+	image->store = (struct store){ .ops = &imagestore_ops, .umask = 022, .privileged = true };
+	image->store.root = (store_handle)link->root;
+	image->store.most_names = link->volume_bytes / LEAST_NAME_BYTES;
+	image->rt = rt;
+	image->link = link;
+	image->lock = rt->lock_new(rt);
+	rc = image->lock ? read_description(image, writing, err) : FAIL_MEMORY(err);
 	if (rc < 0)
-		release(&volume->store, false);
+		release(&image->store, false);
 	else
-		*out = &volume->store;
+		*out = &image->store;
 	return rc;
 }

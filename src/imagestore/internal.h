@@ -6,15 +6,15 @@
 #include "imagestore/imagestore.h"
 
 /* A directory that was looked up. */
-struct known_dir {
+struct cached_dir {
 	fs_node parent, node;
 	uint64_t inode, generation;
 	char name[64]; /* empty in a free slot; longer ones are not kept */
 };
 
-#define KNOWN_DIRS 4096
+#define CACHED_DIRS 4096
 
-struct volume {
+struct imagestore {
 	struct store store;
 	const struct runtime *rt;
 	struct imagestore_link *link;
@@ -22,13 +22,13 @@ struct volume {
 	bool writing;
 
 	/* The engine opens a directory by path many times, and each name would be a round trip. */
-	struct lock *lock; /* over `known`, and held during the requests that concern it */
-	struct known_dir *known; /* KNOWN_DIRS of them, by hash; NULL until they are wanted */
+	struct lock *lock; /* over `dir_cache`, and held during the requests that concern it */
+	struct cached_dir *dir_cache; /* CACHED_DIRS of them, by hash; NULL until they are wanted */
 };
 
-static inline struct volume *volume_of(struct store *store)
+static inline struct imagestore *imagestore_of(struct store *store)
 {
-	return CONTAINER_OF(store, struct volume, store);
+	return CONTAINER_OF(store, struct imagestore, store);
 }
 
 static inline struct fs_call call_on(enum fs_op op, store_handle node)
@@ -59,48 +59,48 @@ static inline struct fs_call call_to_rename(struct store_dentry from, struct sto
 	return call;
 }
 
-MUST_CHECK int volume_submit(struct store *store, struct fs_call *calls, size_t count,
-			     enum fs_run how, size_t *done, struct keel_error *err);
-MUST_CHECK int volume_call(struct store *store, struct fs_call *call, struct keel_error *err);
+MUST_CHECK int imagestore_submit(struct store *store, struct fs_call *calls, size_t count,
+				 enum fs_run how, size_t *done, struct keel_error *err);
+MUST_CHECK int imagestore_call(struct store *store, struct fs_call *call, struct keel_error *err);
 
 /* What is at `place`, whose name may be NULL. */
-MUST_CHECK int volume_find(struct store *store, struct store_dentry dentry, struct fs_entry *out,
-			   struct keel_error *err);
+MUST_CHECK int imagestore_find(struct store *store, struct store_dentry dentry,
+			       struct fs_entry *out, struct keel_error *err);
 
 /* The name may stop being that of the directory it was. The caller holds the lock. */
-void volume_forget_dir(struct volume *volume, fs_node parent, struct span name);
+void imagestore_forget_dir(struct imagestore *image, fs_node parent, struct span name);
 
 /* read.c and write.c: the operations of tx/store.h. */
-int volume_open_dir(struct store *store, store_handle dir, const char *path, store_handle *out,
-		    struct keel_stat *stat, struct keel_error *err);
-int volume_open_file(struct store *store, struct store_dentry dentry, bool writable,
-		     store_handle *out, struct keel_error *err);
-int volume_stat(struct store *store, struct store_dentry dentry, struct keel_stat *out,
-		struct keel_error *err);
-int volume_list(struct store *store, store_handle dir, store_list_fn *visit, void *context,
-		struct keel_error *err);
-int volume_readlink(struct store *store, struct store_dentry dentry,
-		    char target[KEEL_TARGET_MAX + 1], struct keel_error *err);
-int volume_get_xattrs(struct store *store, struct store_dentry dentry, struct buf *out,
-		      struct keel_error *err);
-int volume_read(struct store *store, store_handle file, uint64_t offset, void *data, size_t bytes,
-		size_t *got, struct keel_error *err);
-int volume_next_data(struct store *store, store_handle file, uint64_t offset, uint64_t *start,
-		     uint64_t *end, struct keel_error *err);
+int imagestore_open_dir(struct store *store, store_handle dir, const char *path, store_handle *out,
+			struct keel_stat *stat, struct keel_error *err);
+int imagestore_open_file(struct store *store, struct store_dentry dentry, bool writable,
+			 store_handle *out, struct keel_error *err);
+int imagestore_stat(struct store *store, struct store_dentry dentry, struct keel_stat *out,
+		    struct keel_error *err);
+int imagestore_list(struct store *store, store_handle dir, store_list_fn *visit, void *context,
+		    struct keel_error *err);
+int imagestore_readlink(struct store *store, struct store_dentry dentry,
+			char target[KEEL_TARGET_MAX + 1], struct keel_error *err);
+int imagestore_get_xattrs(struct store *store, struct store_dentry dentry, struct buf *out,
+			  struct keel_error *err);
+int imagestore_read(struct store *store, store_handle file, uint64_t offset, void *data,
+		    size_t bytes, size_t *got, struct keel_error *err);
+int imagestore_next_data(struct store *store, store_handle file, uint64_t offset, uint64_t *start,
+			 uint64_t *end, struct keel_error *err);
 
-int volume_create(struct store *store, struct store_item *items, size_t count, size_t *done,
-		  struct keel_error *err);
-int volume_write(struct store *store, store_handle file, uint64_t offset, struct span data,
-		 struct keel_error *err);
-int volume_finish(struct store *store, struct store_item *item, uint64_t size_bytes,
-		  struct keel_error *err);
-int volume_link(struct store *store, struct store_dentry from, struct store_dentry to,
-		struct keel_error *err);
-int volume_rename(struct store *store, struct store_dentry from, struct store_dentry to,
-		  enum store_rename how, struct keel_error *err);
-int volume_remove(struct store *store, struct store_dentry dentry, uint32_t kind,
-		  struct keel_error *err);
-int volume_set_attrs(struct store *store, struct store_dentry dentry, struct identity id,
-		     const struct attrs *attrs, uint32_t *lost, struct keel_error *err);
+int imagestore_create(struct store *store, struct store_item *items, size_t count, size_t *done,
+		      struct keel_error *err);
+int imagestore_write(struct store *store, store_handle file, uint64_t offset, struct span data,
+		     struct keel_error *err);
+int imagestore_finish(struct store *store, struct store_item *item, uint64_t size_bytes,
+		      struct keel_error *err);
+int imagestore_hard_link(struct store *store, struct store_dentry from, struct store_dentry to,
+			 struct keel_error *err);
+int imagestore_rename(struct store *store, struct store_dentry from, struct store_dentry to,
+		      enum store_rename how, struct keel_error *err);
+int imagestore_remove(struct store *store, struct store_dentry dentry, uint32_t kind,
+		      struct keel_error *err);
+int imagestore_set_attrs(struct store *store, struct store_dentry dentry, struct identity id,
+			 const struct attrs *attrs, uint32_t *lost, struct keel_error *err);
 
 #endif

@@ -12,45 +12,45 @@ static int look_up(struct store *store, fs_node dir, struct span name, struct fs
 {
 	struct fs_call call = { .request = { name.len ? FS_LOOKUP : FS_STAT, dir, .name = name } };
 
-	TRY(volume_call(store, &call, err));
+	TRY(imagestore_call(store, &call, err));
 	*out = call.entry;
 	return KEEL_OK;
 }
 
-int volume_find(struct store *store, struct store_dentry dentry, struct fs_entry *out,
-		struct keel_error *err)
+int imagestore_find(struct store *store, struct store_dentry dentry, struct fs_entry *out,
+		    struct keel_error *err)
 {
 	return look_up(store, (fs_node)dentry.dir, span_str(dentry.name ? dentry.name : ""), out,
 		       err);
 }
 
-static struct known_dir *slot_of(struct volume *volume, fs_node parent, struct span name)
+static struct cached_dir *slot_of(struct imagestore *image, fs_node parent, struct span name)
 {
-	return &volume->known[hash_bytes(parent, name) % KNOWN_DIRS];
+	return &image->dir_cache[hash_bytes(parent, name) % CACHED_DIRS];
 }
 
-void volume_forget_dir(struct volume *volume, fs_node parent, struct span name)
+void imagestore_forget_dir(struct imagestore *image, fs_node parent, struct span name)
 {
-	if (volume->known)
-		slot_of(volume, parent, name)->name[0] = 0;
+	if (image->dir_cache)
+		slot_of(image, parent, name)->name[0] = 0;
 }
 
 /* Make `*at` its own subdirectory `name`. */
-static int step_down(struct volume *volume, struct known_dir *at, struct span name,
+static int step_down(struct imagestore *image, struct cached_dir *at, struct span name,
 		     struct keel_error *err)
 {
-	struct known_dir *slot = slot_of(volume, at->node, name);
+	struct cached_dir *slot = slot_of(image, at->node, name);
 	struct fs_entry entry;
 
 	if (slot->parent == at->node && span_equal(span_str(slot->name), name)) {
 		*at = *slot;
 		return KEEL_OK;
 	}
-	TRY(look_up(&volume->store, at->node, name, &entry, err));
+	TRY(look_up(&image->store, at->node, name, &entry, err));
 	if (entry.stat.kind != KEEL_DIRECTORY)
 		return FAIL_PLAIN(err, KEEL_ENOTDIR);
-	*at = (struct known_dir){ at->node, entry.node, entry.stat.inode,
-				  .generation = entry.stat.generation };
+	*at = (struct cached_dir){ at->node, entry.node, entry.stat.inode,
+				   .generation = entry.stat.generation };
 	if (name.len < sizeof(at->name)) {
 		mem_copy(at->name, name.ptr, name.len);
 		*slot = *at;
@@ -58,28 +58,29 @@ static int step_down(struct volume *volume, struct known_dir *at, struct span na
 	return KEEL_OK;
 }
 
-static int walk_down(struct volume *volume, struct known_dir *at, struct span path,
+static int walk_down(struct imagestore *image, struct cached_dir *at, struct span path,
 		     struct keel_error *err)
 {
-	if (!volume->known)
-		volume->known = heap_array(&volume->rt->heap, KNOWN_DIRS, sizeof(*volume->known));
-	if (!volume->known)
+	if (!image->dir_cache)
+		image->dir_cache =
+			heap_array(&image->rt->heap, CACHED_DIRS, sizeof(*image->dir_cache));
+	if (!image->dir_cache)
 		return FAIL_MEMORY(err);
 	for (struct span name; path_next(&path, &name);)
-		TRY(step_down(volume, at, name, err));
+		TRY(step_down(image, at, name, err));
 	return KEEL_OK;
 }
 
-int volume_open_dir(struct store *store, store_handle dir, const char *path, store_handle *out,
-		    struct keel_stat *stat, struct keel_error *err)
+int imagestore_open_dir(struct store *store, store_handle dir, const char *path, store_handle *out,
+			struct keel_stat *stat, struct keel_error *err)
 {
-	struct volume *volume = volume_of(store);
-	struct known_dir at = { .node = (fs_node)dir };
+	struct imagestore *image = imagestore_of(store);
+	struct cached_dir at = { .node = (fs_node)dir };
 	int rc;
 
-	volume->rt->lock(volume->rt, volume->lock);
-	rc = walk_down(volume, &at, span_str(path), err);
-	volume->rt->unlock(volume->rt, volume->lock);
+	image->rt->lock(image->rt, image->lock);
+	rc = walk_down(image, &at, span_str(path), err);
+	image->rt->unlock(image->rt, image->lock);
 	TRY(rc);
 	*out = (store_handle)at.node;
 	*stat = (struct keel_stat){ KEEL_DIRECTORY, .inode = at.inode,
@@ -87,30 +88,30 @@ int volume_open_dir(struct store *store, store_handle dir, const char *path, sto
 	return KEEL_OK;
 }
 
-int volume_open_file(struct store *store, struct store_dentry dentry, bool writable,
-		     store_handle *out, struct keel_error *err)
+int imagestore_open_file(struct store *store, struct store_dentry dentry, bool writable,
+			 store_handle *out, struct keel_error *err)
 {
 	struct fs_entry entry;
 
-	TRY(volume_find(store, dentry, &entry, err));
+	TRY(imagestore_find(store, dentry, &entry, err));
 	*out = (store_handle)entry.node;
 	return entry.stat.kind == KEEL_FILE ? KEEL_OK : FAIL_PLAIN(err, KEEL_EFILETYPE);
 }
 
-int volume_stat(struct store *store, struct store_dentry dentry, struct keel_stat *out,
-		struct keel_error *err)
+int imagestore_stat(struct store *store, struct store_dentry dentry, struct keel_stat *out,
+		    struct keel_error *err)
 {
 	struct fs_entry entry;
 
-	TRY(volume_find(store, dentry, &entry, err));
+	TRY(imagestore_find(store, dentry, &entry, err));
 	*out = entry.stat;
 	return KEEL_OK;
 }
 
-int volume_list(struct store *store, store_handle dir, store_list_fn *visit, void *context,
-		struct keel_error *err)
+int imagestore_list(struct store *store, store_handle dir, store_list_fn *visit, void *context,
+		    struct keel_error *err)
 {
-	CLEANUP(buf_free) struct buf items = buf_on(&volume_of(store)->rt->heap);
+	CLEANUP(buf_free) struct buf items = buf_on(&imagestore_of(store)->rt->heap);
 	struct fs_call call = call_on(FS_READDIR, dir);
 	size_t count = 0;
 
@@ -120,7 +121,7 @@ int volume_list(struct store *store, store_handle dir, store_list_fn *visit, voi
 		struct fs_item item;
 
 		buf_reset(&items);
-		TRY(volume_call(store, &call, err));
+		TRY(imagestore_call(store, &call, err));
 		for (struct span rest = buf_span(&items); fs_item_next(&rest, &item); count++) {
 			text_format(name, sizeof(name), "%.*s", SPAN_ARG(item.name));
 			TRY(visit(context, name, item.entry.stat.kind));
@@ -138,15 +139,15 @@ static int fetch(struct store *store, enum fs_op op, struct store_dentry dentry,
 	struct fs_call call = { .request.op = op, .out = out };
 	struct fs_entry entry;
 
-	TRY(volume_find(store, dentry, &entry, err));
+	TRY(imagestore_find(store, dentry, &entry, err));
 	if (op == FS_GET_XATTRS && entry.stat.flags & KEEL_STAT_NO_XATTRS)
 		return KEEL_OK;
 	call.request.node = entry.node;
-	return volume_call(store, &call, err);
+	return imagestore_call(store, &call, err);
 }
 
-int volume_readlink(struct store *store, struct store_dentry dentry,
-		    char target[KEEL_TARGET_MAX + 1], struct keel_error *err)
+int imagestore_readlink(struct store *store, struct store_dentry dentry,
+			char target[KEEL_TARGET_MAX + 1], struct keel_error *err)
 {
 	struct buf out = buf_fixed(target, KEEL_TARGET_MAX);
 
@@ -155,22 +156,22 @@ int volume_readlink(struct store *store, struct store_dentry dentry,
 	return KEEL_OK;
 }
 
-int volume_get_xattrs(struct store *store, struct store_dentry dentry, struct buf *out,
-		      struct keel_error *err)
+int imagestore_get_xattrs(struct store *store, struct store_dentry dentry, struct buf *out,
+			  struct keel_error *err)
 {
 	return fetch(store, FS_GET_XATTRS, dentry, out, err);
 }
 
-int volume_read(struct store *store, store_handle file, uint64_t offset, void *data, size_t bytes,
-		size_t *got, struct keel_error *err)
+int imagestore_read(struct store *store, store_handle file, uint64_t offset, void *data,
+		    size_t bytes, size_t *got, struct keel_error *err)
 {
 	for (*got = 0; *got < bytes;) {
 		struct fs_call call = call_on(FS_READ, file);
 
 		call.request.offset = offset + *got;
-		call.request.data_bytes = MIN(bytes - *got, volume_of(store)->link->data_bytes);
+		call.request.data_bytes = MIN(bytes - *got, imagestore_of(store)->link->data_bytes);
 		call.into = (uint8_t *)data + *got;
-		TRY(volume_call(store, &call, err));
+		TRY(imagestore_call(store, &call, err));
 		*got += call.read.bytes;
 		if (call.read.bytes < call.request.data_bytes)
 			break;
@@ -178,13 +179,13 @@ int volume_read(struct store *store, store_handle file, uint64_t offset, void *d
 	return KEEL_OK;
 }
 
-int volume_next_data(struct store *store, store_handle file, uint64_t offset, uint64_t *start,
-		     uint64_t *end, struct keel_error *err)
+int imagestore_next_data(struct store *store, store_handle file, uint64_t offset, uint64_t *start,
+			 uint64_t *end, struct keel_error *err)
 {
 	struct fs_call call = call_on(FS_NEXT_DATA, file);
 
 	call.request.offset = offset;
-	TRY(volume_call(store, &call, err));
+	TRY(imagestore_call(store, &call, err));
 	*start = call.range.start;
 	*end = call.range.end;
 	return KEEL_OK;

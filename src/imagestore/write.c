@@ -2,13 +2,13 @@
 #include "imagestore/internal.h"
 
 /* Whether the file's data follows its creation, and its attributes that. */
-static bool is_in_parts(const struct volume *volume, const struct store_item *item)
+static bool is_in_parts(const struct imagestore *image, const struct store_item *item)
 {
 	return item->kind == KEEL_FILE &&
-	       (item->flags & STORE_ITEM_STREAM || item->data.len > volume->link->data_bytes);
+	       (item->flags & STORE_ITEM_STREAM || item->data.len > image->link->data_bytes);
 }
 
-static struct fs_call creation(const struct volume *volume, const struct store_item *item)
+static struct fs_call creation(const struct imagestore *image, const struct store_item *item)
 {
 	struct fs_call call = call_at(FS_CREATE, item->dentry);
 	struct fs_new_node *made = &call.request.made;
@@ -17,7 +17,7 @@ static struct fs_call creation(const struct volume *volume, const struct store_i
 				      .attrs = item->attrs };
 	if (item->kind == KEEL_SYMLINK) {
 		made->target = item->data;
-	} else if (is_in_parts(volume, item)) {
+	} else if (is_in_parts(image, item)) {
 		made->attrs = (struct attrs){ .mask = KEEL_ATTR_MODE, .mode = 0600 };
 	} else {
 		call.from = item->data.ptr;
@@ -32,10 +32,10 @@ static int complete(struct store *store, struct store_item *item, const struct f
 	item->inode = entry->stat.inode;
 	item->file = (store_handle)entry->node;
 	item->lost = 0;
-	if (item->flags & STORE_ITEM_STREAM || !is_in_parts(volume_of(store), item))
+	if (item->flags & STORE_ITEM_STREAM || !is_in_parts(imagestore_of(store), item))
 		return KEEL_OK;
-	TRY(volume_write(store, item->file, 0, item->data, err));
-	return volume_finish(store, item, item->data.len, err);
+	TRY(imagestore_write(store, item->file, 0, item->data, err));
+	return imagestore_finish(store, item, item->data.len, err);
 }
 
 static int create_all(struct store *store, struct store_item *items, struct fs_call *calls,
@@ -45,17 +45,17 @@ static int create_all(struct store *store, struct store_item *items, struct fs_c
 	int rc;
 
 	for (size_t i = 0; i < count; i++)
-		calls[i] = creation(volume_of(store), &items[i]);
-	rc = volume_submit(store, calls, count, FS_RUN_ALL, &created, err);
+		calls[i] = creation(imagestore_of(store), &items[i]);
+	rc = imagestore_submit(store, calls, count, FS_RUN_ALL, &created, err);
 	for (; *done < created; ++*done)
 		TRY(complete(store, &items[*done], &calls[*done].entry, err));
 	return rc;
 }
 
-int volume_create(struct store *store, struct store_item *items, size_t count, size_t *done,
-		  struct keel_error *err)
+int imagestore_create(struct store *store, struct store_item *items, size_t count, size_t *done,
+		      struct keel_error *err)
 {
-	const struct heap *heap = &volume_of(store)->rt->heap;
+	const struct heap *heap = &imagestore_of(store)->rt->heap;
 	struct fs_call *calls = heap_array(heap, count, sizeof(*calls));
 	int rc;
 
@@ -65,26 +65,26 @@ int volume_create(struct store *store, struct store_item *items, size_t count, s
 	return rc;
 }
 
-int volume_write(struct store *store, store_handle file, uint64_t offset, struct span data,
-		 struct keel_error *err)
+int imagestore_write(struct store *store, store_handle file, uint64_t offset, struct span data,
+		     struct keel_error *err)
 {
 	struct span part;
 
 	while (data.len &&
-	       span_take(&data, MIN(data.len, volume_of(store)->link->data_bytes), &part)) {
+	       span_take(&data, MIN(data.len, imagestore_of(store)->link->data_bytes), &part)) {
 		struct fs_call call = call_on(FS_WRITE, file);
 
 		call.request.offset = offset;
 		call.request.data_bytes = part.len;
 		call.from = part.ptr;
-		TRY(volume_call(store, &call, err));
+		TRY(imagestore_call(store, &call, err));
 		offset += part.len;
 	}
 	return KEEL_OK;
 }
 
-int volume_finish(struct store *store, struct store_item *item, uint64_t size_bytes,
-		  struct keel_error *err)
+int imagestore_finish(struct store *store, struct store_item *item, uint64_t size_bytes,
+		      struct keel_error *err)
 {
 	struct fs_call calls[] = { call_on(FS_TRUNCATE, item->file),
 				   call_on(FS_SET_ATTRS, item->file) };
@@ -92,48 +92,48 @@ int volume_finish(struct store *store, struct store_item *item, uint64_t size_by
 
 	calls[0].request.offset = size_bytes;
 	calls[1].request.made.attrs = item->attrs;
-	return volume_submit(store, calls, ARRAY_LEN(calls), FS_RUN_ALL, &done, err);
+	return imagestore_submit(store, calls, ARRAY_LEN(calls), FS_RUN_ALL, &done, err);
 }
 
-int volume_link(struct store *store, struct store_dentry from, struct store_dentry to,
-		struct keel_error *err)
+int imagestore_hard_link(struct store *store, struct store_dentry from, struct store_dentry to,
+			 struct keel_error *err)
 {
 	struct fs_call call = call_at(FS_LINK, to);
 	struct fs_entry entry;
 
-	TRY(volume_find(store, from, &entry, err));
+	TRY(imagestore_find(store, from, &entry, err));
 	call.request.other = entry.node;
-	return volume_call(store, &call, err);
+	return imagestore_call(store, &call, err);
 }
 
-int volume_rename(struct store *store, struct store_dentry from, struct store_dentry to,
-		  enum store_rename how, struct keel_error *err)
+int imagestore_rename(struct store *store, struct store_dentry from, struct store_dentry to,
+		      enum store_rename how, struct keel_error *err)
 {
 	struct fs_call call = call_to_rename(from, to);
 
 	if (how == STORE_EXCHANGE)
 		call.request.how = FS_RENAME_EXCHANGE;
-	return volume_call(store, &call, err);
+	return imagestore_call(store, &call, err);
 }
 
-int volume_remove(struct store *store, struct store_dentry dentry, uint32_t kind,
-		  struct keel_error *err)
+int imagestore_remove(struct store *store, struct store_dentry dentry, uint32_t kind,
+		      struct keel_error *err)
 {
 	struct fs_call call = call_to_remove(dentry, kind);
 
-	return volume_call(store, &call, err);
+	return imagestore_call(store, &call, err);
 }
 
-int volume_set_attrs(struct store *store, struct store_dentry dentry, struct identity id,
-		     const struct attrs *attrs, uint32_t *lost, struct keel_error *err)
+int imagestore_set_attrs(struct store *store, struct store_dentry dentry, struct identity id,
+			 const struct attrs *attrs, uint32_t *lost, struct keel_error *err)
 {
 	struct fs_call call = { .request = { FS_SET_ATTRS, .made.attrs = *attrs } };
 	struct fs_entry entry;
 
-	TRY(volume_find(store, dentry, &entry, err));
+	TRY(imagestore_find(store, dentry, &entry, err));
 	if (!identity_equal(identity_of(&entry.stat), id))
 		return FAIL_PLAIN(err, KEEL_ECONFLICT);
 
 	call.request.node = entry.node;
-	return volume_call(store, &call, err);
+	return imagestore_call(store, &call, err);
 }

@@ -26,8 +26,8 @@ static int read_chunk(struct keel_tx *tx, int fd, size_t bytes, struct buf *chun
 	for (chunk->len = 0; chunk->len < bytes;) {
 		ssize_t got;
 
-		TRY(tx_root_check_canceled(&tx->site, err));
-		if (fd >= 0 && tx->site.options.canceled && poll(&input, 1, CANCEL_POLL_MS) <= 0)
+		TRY(tx_root_check_canceled(&tx->root, err));
+		if (fd >= 0 && tx->root.options.canceled && poll(&input, 1, CANCEL_POLL_MS) <= 0)
 			continue;
 		got = read(fd, chunk->ptr + chunk->len, bytes - chunk->len);
 		if (got == 0)

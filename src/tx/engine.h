@@ -17,7 +17,7 @@
 #define PENDING_PREFIX "tx-"
 
 /* PRIVATE_NAME with this mode is a directory that was removed, and is still to be deleted. */
-#define CONDEMNED_MODE 01000
+#define DELETING_MODE 01000
 
 /* Takes the store, whatever the result: keel_tx_free() or a failure here releases it. */
 MUST_CHECK int tx_begin(const struct runtime *rt, struct store *store,

@@ -125,11 +125,11 @@ enum barrier_kind {
 	BARRIER_POST, /* one round of post-commit steps */
 	BARRIER_RESUME, /* a rename to done-ID or undone-ID by a process that then died */
 	BARRIER_STABILIZE, /* whatever recovery has observed */
-	BARRIER_MARK, /* the rename to journal.undo */
+	BARRIER_BEGIN_UNDO, /* the rename to journal.undo */
 	BARRIER_UNDO, /* one wave, undone */
 	BARRIER_RESTORE, /* the old attributes */
 	BARRIER_SETTLE, /* the rename to undone-ID */
-	BARRIER_SALVAGE, /* one phase of a forced recovery */
+	BARRIER_FORCE, /* one phase of a forced recovery */
 	BARRIER_KINDS
 };
 
@@ -244,12 +244,12 @@ struct store_ops {
 	int (*check_sandbox)(struct store *store, struct store_dentry sample, store_handle to,
 			     struct keel_error *err);
 	/*
-	 * Optional, for a store whose calls gain from running side by side. Call `turn` for each
+	 * Optional, for a store whose calls gain from running side by side. Call `fn` for each
 	 * index below `count`, in any order and on any thread. The result is that of the lowest
 	 * that failed, which goes in `*done`. Those above it may have been tried.
 	 */
-	int (*parallel_for)(struct store *store, size_t count, store_parallel_fn *turn,
-			    void *context, size_t *done, struct keel_error *err);
+	int (*parallel_for)(struct store *store, size_t count, store_parallel_fn *fn, void *context,
+			    size_t *done, struct keel_error *err);
 	/*
 	 * Optional. Only close() and release() follow, so a store that holds a whole volume can
 	 * leave it clean. KEEL_EUNKNOWN if the failure has put even what was durable in doubt.
@@ -269,12 +269,12 @@ struct store {
 	struct keel_error refusal; /* if `code` is set: why only a dry run could open the store */
 	struct fs_traits traits;
 	uint32_t uid, gid, umask; /* of the caller */
-	uint32_t spare_handles; /* that may stay open only to save time */
+	uint32_t cacheable_handles; /* that may stay open only to save time */
 	uint64_t most_names; /* that fit in it, so that more are made up; 0 if it is trusted */
 	bool privileged; /* neither permission bits nor ownership bind the caller */
 	bool root_is_new; /* opening the store made it, or would have but for a dry run */
 	bool namespaced; /* but not over entries whose owner or group it cannot name */
-	bool layered; /* overlayfs: an existing directory may refuse to be renamed */
+	bool is_overlayfs; /* overlayfs: an existing directory may refuse to be renamed */
 	bool sets_projects; /* the caller may change the project of its own entries */
 	bool exchanges_freely; /* XFS: an exchange checks only the project of `to`'s directory */
 	bool fakeroot; /* owners are made up, and KEEL_STAT_FOREIGN tells whose an entry is */

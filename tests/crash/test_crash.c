@@ -41,11 +41,11 @@ static void every_barrier_is_needed(void **state)
 		[BARRIER_POST] = { "shut-out", "user", "mixed tree", 1 },
 		[BARRIER_RESUME] = { "replace", "strict", "journal is lost", 2 },
 		[BARRIER_STABILIZE] = { "replace", "weak", "mixed tree", 3 },
-		[BARRIER_MARK] = { "replace", "strict", "contradicts", 2 },
+		[BARRIER_BEGIN_UNDO] = { "replace", "strict", "contradicts", 2 },
 		[BARRIER_UNDO] = { "replace", "strict", "contradicts", 2 },
 		[BARRIER_RESTORE] = { "mode", "strict", "mixed tree", 2 },
 		[BARRIER_SETTLE] = { "replace", "strict", "is gone", 2 },
-		[BARRIER_SALVAGE] = { "replace", "strict", "was lost", 2 },
+		[BARRIER_FORCE] = { "replace", "strict", "was lost", 2 },
 	};
 
 	for (unsigned kind = 0; kind < BARRIER_KINDS; kind++) {
@@ -57,7 +57,7 @@ static void every_barrier_is_needed(void **state)
 		trial.effort.samples[0] = trial.effort.depth == 1 ? 64 : 1;
 		trial.dropped_barriers = 1U << kind;
 		trial.only_damage = true;
-		run(&trial, kind == BARRIER_SALVAGE ? explore_intrusions : explore_crashes);
+		run(&trial, kind == BARRIER_FORCE ? explore_intrusions : explore_crashes);
 		assert_violation(&trial, cases[kind].violation);
 	}
 }

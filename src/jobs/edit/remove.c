@@ -101,7 +101,7 @@ static bool was_disturbed(int rc)
 static int check_deletable(struct removal *removal, const char *path, struct keel_error *err)
 {
 	bool on_host = !removal->edit->job_tx.target.image;
-	const struct store *store = edit_tx(removal->edit)->site.store;
+	const struct store *store = edit_tx(removal->edit)->root.store;
 	bool ours = store_owns(store, &removal->walk.entry->stat);
 	const struct tree_entry *entries;
 	size_t count;
@@ -263,14 +263,14 @@ static int erase(struct edit *edit, struct keel_error *err)
 
 	/* It found no room for its workspace, and so did not get as far as this. */
 	if (tx->spoiled.code == KEEL_ENOSPC)
-		tx_root_warn_of_guarantee(&tx->site);
+		tx_root_warn_of_guarantee(&tx->root);
 	tx_discard(tx);
 	for (size_t i = 0; i < edit->marked.count; i++)
 		if (!is_below_mark(edit, edit->marked.at[i]))
 			edit->marked.at[count++] = edit->marked.at[i];
 	return location_root_error_path(
 		&edit->job_tx.dest,
-		imagestore_erase(tx->site.store, edit->marked.at, count, &options, err), err);
+		imagestore_erase(tx->root.store, edit->marked.at, count, &options, err), err);
 }
 
 int keel_remove(const char *const *locations, size_t count, const struct keel_edit_options *options,

@@ -179,7 +179,7 @@ static void describe_host(struct command *command)
 static int describe_new_root(struct command *command, struct keel_error *err)
 {
 	struct keel_tx *tx = command->job_tx.target.tx;
-	const struct store *store = tx->site.store;
+	const struct store *store = tx->root.store;
 	struct keel_stat root;
 
 	command->request.new_root.is_made = true;
@@ -199,7 +199,7 @@ static int stop_at_entry(void *context, const char *name, const struct keel_stat
 /* Whether this sync has created the destination, or an earlier one that did not finish. */
 static bool host_root_is_new(struct keel_tx *tx)
 {
-	const struct store *store = tx->site.store;
+	const struct store *store = tx->root.store;
 	struct keel_stat root;
 
 	return store->root_is_new ||
@@ -261,7 +261,7 @@ static int carry_out(struct command *command, struct keel_sync_result *result,
 		error_set_reason(err, KEEL_REASON_CROSSES_MOUNT);
 	TRY(rc);
 	if (sets_root_time(command))
-		rc = tx_admit_root_time(job_tx->target.tx, command->sync->root_mtime, err);
+		rc = mtime_restrict_root(job_tx->target.tx, command->sync->root_mtime, err);
 	TRY(location_root_error_path(&job_tx->dest, rc, err));
 	rc = job_tx_commit(job_tx, &result->skipped, err);
 	if (!job_tx_is_dry_denial(job_tx, rc))

@@ -164,11 +164,11 @@ static bool xattrs_differ(const struct keel_attrs *want, struct span old)
 static int compare_time(const struct sync *sync, struct item *item, const struct keel_stat *old,
 			struct keel_time want, struct keel_error *err)
 {
-	struct held_time held;
+	struct stored_mtime held;
 
 	if (time_equal(want, old->mtime))
 		return KEEL_OK;
-	TRY(tx_held_time(sync->tx, old, want, &held, err));
+	TRY(mtime_stored(sync->tx, old, want, &held, err));
 	if (!time_equal(held.time, old->mtime))
 		item->flags |= ITEM_OTHER_ATTRS;
 	else if (held.is_lost)

@@ -60,14 +60,14 @@ static int check_change(const struct attrs *from, const struct attrs *to, struct
 int guard_directory(const struct sync *sync, const struct item *dir, const char *path,
 		    const struct keel_attrs *want, struct keel_error *err)
 {
-	CLEANUP(draft_free) struct draft from = draft_on(HOST_HEAP);
-	CLEANUP(draft_free) struct draft to = draft_on(HOST_HEAP);
+	CLEANUP(new_attrs_free) struct new_attrs from = new_attrs_on(HOST_HEAP);
+	CLEANUP(new_attrs_free) struct new_attrs to = new_attrs_on(HOST_HEAP);
 	bool is_new;
 
 	if (sync_has(sync, KEEL_SYNC_DELETE | KEEL_SYNC_FORCE) || item_is_new_root(sync, dir))
 		return KEEL_OK;
 	/* What counts is what would really change, and not what we lack the privilege for. */
-	TRY(tx_preview_attrs(sync->tx, path, want, &from, &to, &is_new, err));
+	TRY(setattr_preview(sync->tx, path, want, &from, &to, &is_new, err));
 	if (is_new || check_change(&from.attrs, &to.attrs, err) == KEEL_OK)
 		return KEEL_OK;
 	error_set_reason(err, KEEL_REASON_WEAKENS_DIRECTORY);

@@ -4,34 +4,34 @@
 #include "tx/commit/planner.h"
 #include "tx/stage/new_attrs.h"
 
-const struct attrs *planner_attrs_due(const struct planner *planner, const struct node *node)
+const struct attrs *planner_pending_attrs(const struct planner *planner, const struct node *node)
 {
 	const struct change *change = view_change(planner->view, node->inode);
 
 	if (!change || change->node != node || !change->attrs.mask)
 		return NULL;
 	/* A removed file may live on under another name. A removed directory does not. */
-	if (node->folder && !(node->flags & NODE_ALIVE))
+	if (node->as_dir && !(node->flags & NODE_ALIVE))
 		return NULL;
 	return &change->attrs;
 }
 
-bool planner_shuts_out(const struct planner *planner, uint32_t mode)
+bool planner_mode_locks_out(const struct planner *planner, uint32_t mode)
 {
 	const uint32_t needed = MODE_OWNER_READ | MODE_OWNER_SEARCH;
 
-	return !planner->site->store->privileged && (mode & needed) != needed;
+	return !planner->root->store->privileged && (mode & needed) != needed;
 }
 
 static bool hinders_moves(const struct planner *planner, uint32_t mode)
 {
-	return !planner->site->store->privileged && (mode & MODE_OWNER_ALL) != MODE_OWNER_ALL;
+	return !planner->root->store->privileged && (mode & MODE_OWNER_ALL) != MODE_OWNER_ALL;
 }
 
 /* Outside an entry's group, any chmod() drops this bit, and none can bring it back. */
 static bool setgid_is_fragile(struct planner *planner, uint32_t mode, uint32_t gid)
 {
-	return mode & MODE_SETGID && !STORE(planner->site, may, STORE_MAY_SETGID, gid);
+	return mode & MODE_SETGID && !STORE(planner->root, may, STORE_MAY_SETGID, gid);
 }
 
 static int push_record(struct planner *planner, struct record record, uint32_t mask,
@@ -48,14 +48,14 @@ static int push_record(struct planner *planner, struct record record, uint32_t m
 			    record.flags & RECORD_GRANT ? "is read-only, and opening it up"
 							: "setting its mode");
 	record.before.mask = record.after.mask = mask;
-	return VEC_PUSH(planner->site->heap, &planner->plan.records, record) ? KEEL_OK
+	return VEC_PUSH(planner->root->heap, &planner->plan.records, record) ? KEEL_OK
 									     : FAIL_MEMORY(err);
 }
 
 /* A staged directory in the plan is sealed with all but a mode that would hinder the commit. */
 static uint32_t sealed_mode(const struct planner *planner, const struct node *dir)
 {
-	uint32_t mode = dir->due->mode;
+	uint32_t mode = dir->pending->mode;
 
 	return dir->flags & NODE_PLANNED && hinders_moves(planner, mode) ? mode | MODE_OWNER_ALL
 									 : mode;
@@ -64,41 +64,42 @@ static uint32_t sealed_mode(const struct planner *planner, const struct node *di
 static int record_new_dir(struct planner *planner, const struct node *dir, struct keel_error *err)
 {
 	struct record record = { dir->entry, .flags = RECORD_NEW };
-	struct attrs *due = dir->due;
+	struct attrs *pending = dir->pending;
 
-	if (tx_has_flag(planner->tx, KEEL_TX_SKIP_FORBIDDEN) && hinders_moves(planner, due->mode) &&
-	    setgid_is_fragile(planner, due->mode, due->gid)) {
-		due->mode &= ~(uint32_t)MODE_SETGID;
+	if (tx_has_flag(planner->tx, KEEL_TX_SKIP_FORBIDDEN) &&
+	    hinders_moves(planner, pending->mode) &&
+	    setgid_is_fragile(planner, pending->mode, pending->gid)) {
+		pending->mode &= ~(uint32_t)MODE_SETGID;
 		tx_count_losses(planner->tx, STORE_LOST_OWNER);
 	}
-	record.after = *due;
+	record.after = *pending;
 	record.after.xattrs = span_of(NULL, 0);
 	record.before = record.after;
 	record.before.mode = sealed_mode(planner, dir);
 	if (record.before.mode != record.after.mode)
 		record.flags |= RECORD_GRANT;
-	if (planner_shuts_out(planner, record.after.mode))
+	if (planner_mode_locks_out(planner, record.after.mode))
 		record.flags |= RECORD_DEFER;
 	return push_record(planner, record,
-			   dir->flags & NODE_PARENT ? due->mask & KEEL_ATTR_MTIME : 0, err);
+			   dir->flags & NODE_PARENT ? pending->mask & KEEL_ATTR_MTIME : 0, err);
 }
 
 /* The old values are read now, and not when the change was asked for, so that they are true. */
-static int read_both_sides(struct planner *planner, struct node *node, const struct attrs *due,
+static int read_both_sides(struct planner *planner, struct node *node, const struct attrs *pending,
 			   struct record *record, struct keel_error *err)
 {
-	CLEANUP(buf_free) struct buf xattrs = buf_on(planner->site->heap);
-	CLEANUP(draft_free) struct draft after = draft_on(planner->site->heap);
-	bool with_xattrs = attrs_reach(node->kind, due->mask) & KEEL_ATTR_XATTRS;
+	CLEANUP(buf_free) struct buf xattrs = buf_on(planner->root->heap);
+	CLEANUP(new_attrs_free) struct new_attrs after = new_attrs_on(planner->root->heap);
+	bool with_xattrs = attrs_affected(node->kind, pending->mask) & KEEL_ATTR_XATTRS;
 	struct arena *arena = &planner->view->arena;
-	struct subject subject;
+	struct lookup lookup;
 
-	TRY(subject_of_node(&subject, planner->view, node, err));
-	TRY(draft_copy(&after, &subject, with_xattrs, err));
+	TRY(lookup_node(&lookup, planner->view, node, err));
+	TRY(new_attrs_copy(&after, &lookup, with_xattrs, err));
 	TRY(attrs_merge(&record->after, &after.attrs, ATTR_ALL, arena, err));
 	if (!with_xattrs)
 		return KEEL_OK;
-	TRY(STORE(planner->site, get_xattrs, subject.dentry, &xattrs, err));
+	TRY(STORE(planner->root, get_xattrs, lookup.dentry, &xattrs, err));
 	return attrs_merge(&record->before, &(struct attrs){ .xattrs = buf_span(&xattrs) },
 			   KEEL_ATTR_XATTRS, arena, err);
 }
@@ -107,7 +108,7 @@ static uint32_t dir_flags(const struct planner *planner, const struct node *dir,
 			  const struct record *record, uint32_t mask)
 {
 	uint32_t before = record->before.mode, after = record->after.mode;
-	uint32_t flags = dir->flags & NODE_HUSK ? RECORD_REMOVE : 0;
+	uint32_t flags = dir->flags & NODE_EMPTIED ? RECORD_REMOVE : 0;
 
 	if (dir->flags & NODE_FOREIGN)
 		return flags;
@@ -117,8 +118,8 @@ static uint32_t dir_flags(const struct planner *planner, const struct node *dir,
 	if (!(dir->flags & NODE_ALIVE))
 		return flags;
 	/* Removing a husk takes write permission, and changes the time. */
-	if ((planner_shuts_out(planner, after) && !planner_shuts_out(planner, before)) ||
-	    (dir->flags & NODE_HOLDS_HUSK &&
+	if ((planner_mode_locks_out(planner, after) && !planner_mode_locks_out(planner, before)) ||
+	    (dir->flags & NODE_HOLDS_EMPTIED &&
 	     (hinders_moves(planner, after) || mask & KEEL_ATTR_MTIME)))
 		flags |= RECORD_DEFER;
 	return flags;
@@ -128,17 +129,17 @@ static int record_base(struct planner *planner, struct node *node, const struct 
 		       struct keel_error *err)
 {
 	struct record record = { node->entry, 0, attrs_of(stat), attrs_of(stat) };
-	const struct attrs *due = planner_attrs_due(planner, node);
+	const struct attrs *pending = planner_pending_attrs(planner, node);
 	uint32_t mask = 0;
 
-	if (due) {
-		TRY(read_both_sides(planner, node, due, &record, err));
-		mask = attrs_differences(&record.before, &record.after) & due->mask;
-		mask = attrs_reach(node->kind, mask);
+	if (pending) {
+		TRY(read_both_sides(planner, node, pending, &record, err));
+		mask = attrs_differences(&record.before, &record.after) & pending->mask;
+		mask = attrs_affected(node->kind, mask);
 		if (node->flags & NODE_PARENT)
-			mask |= due->mask & KEEL_ATTR_MTIME;
+			mask |= pending->mask & KEEL_ATTR_MTIME;
 	}
-	if (node->folder)
+	if (node->as_dir)
 		record.flags = dir_flags(planner, node, &record, mask);
 	return push_record(planner, record, mask, err);
 }
@@ -148,25 +149,25 @@ int planner_add_record(struct planner *planner, struct node *node, const struct 
 {
 	if (!(node->flags & NODE_STAGED))
 		return record_base(planner, node, stat, err);
-	return node->folder ? record_new_dir(planner, node, err) : KEEL_OK;
+	return node->as_dir ? record_new_dir(planner, node, err) : KEEL_OK;
 }
 
 static int seal_dir(struct planner *planner, struct node *dir, struct keel_error *err)
 {
 	bool lenient = tx_has_flag(planner->tx, KEEL_TX_SKIP_FORBIDDEN);
-	struct attrs attrs = *dir->due;
+	struct attrs attrs = *dir->pending;
 	struct store_dentry self;
 	uint32_t lost = 0;
 
-	TRY(dir_place(planner->site, dir->folder->dir, NULL, &self, err));
+	TRY(dir_store_dentry(planner->root, dir->as_dir->dir, NULL, &self, err));
 	attrs.mode = sealed_mode(planner, dir);
 	if (dir->flags & NODE_ALIVE)
-		TRY(STORE(planner->site, set_attrs, self, node_id(dir), &attrs,
+		TRY(STORE(planner->root, set_attrs, self, node_id(dir), &attrs,
 			  lenient ? &lost : NULL, err));
 	tx_count_losses(planner->tx, lost);
 	/* JOURNAL-1. A discarded directory counts too, since an entry may have been moved out of
 	 * it. */
-	return STORE(planner->site, flush_dir, self.dir, err);
+	return STORE(planner->root, flush_dir, self.dir, err);
 }
 
 int planner_seal_dirs(struct planner *planner, struct keel_error *err)
@@ -174,7 +175,7 @@ int planner_seal_dirs(struct planner *planner, struct keel_error *err)
 	for (size_t i = planner->view->node_count; i-- > 0;) {
 		struct node *node = view_nth(planner->view, i);
 
-		if (node->folder && node->flags & NODE_STAGED)
+		if (node->as_dir && node->flags & NODE_STAGED)
 			TRY(node_error_path(node, seal_dir(planner, node, err), err));
 	}
 	return KEEL_OK;

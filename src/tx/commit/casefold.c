@@ -9,7 +9,7 @@
 #include "base/entry.h"
 #include "base/sort.h"
 #include "tx/commit/planner.h"
-#include "tx/workspace/walk.h"
+#include "tx/workspace/dir_walk.h"
 
 struct spelling {
 	const char *name;
@@ -42,22 +42,22 @@ static int by_folded_name(const void *a, const void *b)
 	return order ? order : x->found - y->found;
 }
 
-static int gather(struct tx_root *site, struct node *dir, struct spellings *names,
+static int gather(struct tx_root *root, struct node *dir, struct spellings *names,
 		  struct keel_error *err)
 {
 	bool base = !(dir->flags & NODE_STAGED);
 	const char *name;
 
 	if (base)
-		TRY(listing_read(site, dir->folder->dir, &names->listing, err));
+		TRY(listing_read(root, dir->as_dir->dir, &names->listing, err));
 	for (struct span rest = buf_span(&names->listing); (name = listing_next(&rest, NULL));)
-		if (!VEC_PUSH(site->heap, &names->all, (struct spelling){ name, false }))
+		if (!VEC_PUSH(root->heap, &names->all, (struct spelling){ name, false }))
 			return FAIL_MEMORY(err);
-	for (const struct dentry *dentry = dir->folder->dentries; dentry;
+	for (const struct dentry *dentry = dir->as_dir->dentries; dentry;
 	     dentry = dentry->sibling) {
 		struct spelling spelling = { dentry->name, base && dentry->was };
 
-		if ((spelling.found || dentry->now) && !VEC_PUSH(site->heap, &names->all, spelling))
+		if ((spelling.found || dentry->now) && !VEC_PUSH(root->heap, &names->all, spelling))
 			return FAIL_MEMORY(err);
 	}
 	return KEEL_OK;
@@ -65,11 +65,11 @@ static int gather(struct tx_root *site, struct node *dir, struct spellings *name
 
 int planner_check_case(struct planner *planner, struct node *dir, struct keel_error *err)
 {
-	CLEANUP(spellings_free) struct spellings names = { .listing = buf_on(planner->site->heap) };
+	CLEANUP(spellings_free) struct spellings names = { .listing = buf_on(planner->root->heap) };
 
-	if (!dir->folder->dentries)
+	if (!dir->as_dir->dentries)
 		return KEEL_OK;
-	TRY(gather(planner->site, dir, &names, err));
+	TRY(gather(planner->root, dir, &names, err));
 	sort(names.all.at, names.all.count, sizeof(struct spelling), by_folded_name);
 
 	for (size_t i = 0; i < names.all.count; i++) {

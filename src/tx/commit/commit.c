@@ -14,23 +14,23 @@
 
 struct commit {
 	struct keel_tx *tx;
-	struct tx_root *site;
+	struct tx_root *root;
 	struct workspace *ws;
 	struct planner planner;
-	struct run run;
+	struct executor exec;
 };
 
 static void commit_free(struct commit *commit)
 {
-	run_free(&commit->run);
+	executor_free(&commit->exec);
 	plan_free(&commit->planner.plan);
-	VEC_FREE(commit->site->heap, &commit->planner.alive_dirs);
+	VEC_FREE(commit->root->heap, &commit->planner.alive_dirs);
 }
 
 static int make_plan(struct planner *planner, struct keel_error *err)
 {
-	TRY(planner_reduce(planner, err));
-	TRY(view_narrow(planner->view, err));
+	TRY(planner_net_changes(planner, err));
+	TRY(view_shrink_for_plan(planner->view, err));
 	TRY(planner_build(planner, err));
 	return planner_check_all(planner, err);
 }
@@ -38,13 +38,13 @@ static int make_plan(struct planner *planner, struct keel_error *err)
 static int write_journal(struct commit *commit, struct keel_error *err)
 {
 	const char *name = journal_names[JOURNAL_NEW];
-	struct private_stream file;
-	int rc = private_stream_open(&file, commit->site, &commit->ws->dir, name, err);
+	struct private_file file;
+	int rc = private_file_open(&file, commit->root, &commit->ws->dir, name, err);
 
 	if (rc == KEEL_OK) {
-		rc = journal_encode(&commit->planner.plan, commit->ws->id, private_stream_append,
+		rc = journal_encode(&commit->planner.plan, commit->ws->id, private_file_append,
 				    &file, err);
-		rc = private_stream_close(&file, rc, err);
+		rc = private_file_close(&file, rc, err);
 	}
 	return dir_error_path(&commit->ws->dir, name, rc, err);
 }
@@ -56,67 +56,68 @@ static int write_journal(struct commit *commit, struct keel_error *err)
 static int prepare_barrier(struct commit *commit, struct keel_error *err)
 {
 	struct plan *plan = &commit->planner.plan;
-	struct run *run = &commit->run;
+	struct executor *exec = &commit->exec;
 
 	TRY(planner_seal_dirs(&commit->planner, err));
-	view_shed(&commit->tx->view);
+	view_shrink_for_commit(&commit->tx->view);
 	/* A plan that recovery would refuse must never be started. */
 	TRY(plan_validate(plan, err));
 	TRY(write_journal(commit, err));
-	TRY(run_init(run, commit->site, commit->ws, plan, true, err));
-	TRY(watch_hand_to_run(&commit->tx->view, run, err));
-	TRY(spare_set_aside(run, err));
-	TRY(run_flush_layout(run, err));
+	TRY(executor_init(exec, commit->root, commit->ws, plan, true, err));
+	TRY(readset_pass_to_executor(&commit->tx->view, exec, err));
+	TRY(reserve_create(exec, err));
+	TRY(executor_flush_layout(exec, err));
 	for (size_t i = 0; i < plan->records.count; i++)
 		if (!(plan->records.at[i].flags & RECORD_NEW))
-			TRY(run_flush_attrs(run, plan->records.at[i].entry, err));
-	return run_barrier(run, BARRIER_PREPARE, err);
+			TRY(executor_flush_attrs(exec, plan->records.at[i].entry, err));
+	return executor_barrier(exec, BARRIER_PREPARE, err);
 }
 
 static int prepare(struct commit *commit, struct keel_error *err)
 {
-	struct tx_root *site = commit->site;
+	struct tx_root *root = commit->root;
 
-	TRY(tx_root_check_canceled(site, err));
-	TRY(probe_verdict(site, prepare_barrier(commit, err), "a way to flush a directory", err));
+	TRY(tx_root_check_canceled(root, err));
+	TRY(probe_require(root, prepare_barrier(commit, err), "a way to flush a directory", err));
 	/* After the barrier, which can be long, and so as late as can be. */
-	TRY(watch_check_all(&commit->tx->view, err));
-	return tx_root_check_canceled(site, err);
+	TRY(readset_check(&commit->tx->view, err));
+	return tx_root_check_canceled(root, err);
 }
 
 /* From here on, the workspace is not the transaction's to discard. */
-static void hand_over(struct keel_tx *tx)
+static void disown_workspace(struct keel_tx *tx)
 {
 	tx->has_workspace = tx->has_private = false;
 }
 
-static void clear_away(struct commit *commit)
+static void clean_up(struct commit *commit)
 {
-	run_free(&commit->run);
-	workspace_delete(commit->ws, commit->site);
-	private_remove(commit->site);
+	executor_free(&commit->exec);
+	workspace_delete(commit->ws, commit->root);
+	private_dir_remove(commit->root);
 }
 
 static void warn_unsettled(struct commit *commit, struct keel_error *warning)
 {
 	error_append(warning, "; `keel recover` will finish tidying up");
 	dir_error_path(&commit->ws->dir, NULL, warning->code, warning);
-	tx_root_warn(commit->site, warning);
+	tx_root_warn(commit->root, warning);
 }
 
 /* `err` holds `cause`. Returns that if the old tree is back, and otherwise KEEL_EROLLBACK. */
-static int roll_back(struct commit *commit, int cause, bool doubtful, struct keel_error *err)
+static int roll_back(struct commit *commit, int cause, bool may_have_lost_writes,
+		     struct keel_error *err)
 {
 	struct keel_error fault;
-	int rc = run_survey(&commit->run, PROGRESS_NONE, &fault);
+	int rc = locate_and_verify(&commit->exec, PROGRESS_NONE, &fault);
 
 	if (rc == KEEL_OK)
-		rc = run_roll_back(&commit->run, &fault);
-	if (rc == KEEL_OK && !doubtful) {
-		if (workspace_settle_undone(commit->ws, commit->site, &fault) < 0)
+		rc = rollback_run(&commit->exec, &fault);
+	if (rc == KEEL_OK && !may_have_lost_writes) {
+		if (workspace_settle_undone(commit->ws, commit->root, &fault) < 0)
 			warn_unsettled(commit, &fault);
 		else
-			clear_away(commit);
+			clean_up(commit);
 		return cause;
 	}
 
@@ -136,16 +137,16 @@ static int roll_back(struct commit *commit, int cause, bool doubtful, struct kee
 /* The commit point. A rename that found no room did not happen; after anything else it may have. */
 static int pass_commit_point(struct commit *commit, struct keel_error *err)
 {
-	int rc = workspace_rename(commit->ws, commit->site, WORKSPACE_DONE, err);
+	int rc = workspace_rename(commit->ws, commit->root, WORKSPACE_DONE, err);
 	struct keel_stat stat;
 
-	if (rc == KEEL_ENOSPC && dir_stat(commit->site, &commit->site->private, commit->ws->name,
-					  &stat, NULL) == KEEL_OK)
+	if (rc == KEEL_ENOSPC && dir_stat(commit->root, &commit->root->private_dir,
+					  commit->ws->name, &stat, NULL) == KEEL_OK)
 		return roll_back(commit, rc, false, err);
 
 	commit->tx->keeps_root = true;
 	if (rc == KEEL_OK)
-		rc = workspace_barrier(commit->site, BARRIER_COMMIT, err);
+		rc = workspace_barrier(commit->root, BARRIER_COMMIT, err);
 	if (rc == KEEL_OK)
 		return KEEL_OK;
 	error_append(err, "; the change may or may not have been committed: run `keel recover`");
@@ -156,24 +157,24 @@ static void settle(struct commit *commit)
 {
 	struct keel_error warning;
 
-	if (run_finish(&commit->run, &warning) < 0)
+	if (post_commit_run(&commit->exec, &warning) < 0)
 		warn_unsettled(commit, &warning);
 	else
-		clear_away(commit);
+		clean_up(commit);
 }
 
-static int carry_out(struct commit *commit, struct keel_error *err)
+static int run_protocol(struct commit *commit, struct keel_error *err)
 {
-	bool doubtful = false;
+	bool may_have_lost_writes = false;
 	int rc;
 
 	TRY(prepare(commit, err));
-	hand_over(commit->tx);
-	rc = run_rename_journal(&commit->run, JOURNAL_PREPARED, err);
+	disown_workspace(commit->tx);
+	rc = executor_rename_journal(&commit->exec, JOURNAL_PREPARED, err);
 	if (rc == KEEL_OK)
-		rc = run_apply(&commit->run, &doubtful, err);
+		rc = forward_apply(&commit->exec, &may_have_lost_writes, err);
 	if (rc < 0)
-		return roll_back(commit, rc, doubtful, err);
+		return roll_back(commit, rc, may_have_lost_writes, err);
 
 	TRY(pass_commit_point(commit, err));
 	settle(commit);
@@ -183,10 +184,10 @@ static int carry_out(struct commit *commit, struct keel_error *err)
 /* With no step to take, only a root that was just created is left to be made durable. */
 static int commit_nothing(struct keel_tx *tx, struct keel_error *err)
 {
-	TRY(watch_check_all(&tx->view, err));
-	TRY(tx_root_check_canceled(&tx->site, err));
+	TRY(readset_check(&tx->view, err));
+	TRY(tx_root_check_canceled(&tx->root, err));
 	if (!tx_has_flag(tx, KEEL_TX_DRY_RUN))
-		TRY(STORE(&tx->site, barrier, BARRIER_PREPARE, err));
+		TRY(STORE(&tx->root, barrier, BARRIER_PREPARE, err));
 	tx->keeps_root = true;
 	return KEEL_OK;
 }
@@ -196,9 +197,9 @@ static int commit_tx(struct keel_tx *tx, struct keel_error *err)
 	CLEANUP(commit_free)
 	struct commit commit = {
 		.tx = tx,
-		.site = &tx->site,
+		.root = &tx->root,
 		.ws = &tx->ws,
-		.planner = { tx, &tx->view, &tx->site, .plan.heap = tx->site.heap },
+		.planner = { tx, &tx->view, &tx->root, .plan.heap = tx->root.heap },
 	};
 
 	if (tx->writer_count)
@@ -207,10 +208,10 @@ static int commit_tx(struct keel_tx *tx, struct keel_error *err)
 	if (tx->has_workspace)
 		TRY(make_plan(&commit.planner, err));
 	else if (tx->touched)
-		TRY(planner_rehearse(&commit.planner, err));
+		TRY(planner_dry_run(&commit.planner, err));
 	if (!tx->has_workspace || plan_is_idle(&commit.planner.plan))
 		return commit_nothing(tx, err);
-	return carry_out(&commit, err);
+	return run_protocol(&commit, err);
 }
 
 int keel_tx_commit(struct keel_tx *tx, struct keel_error *err)
@@ -222,7 +223,7 @@ int keel_tx_commit(struct keel_tx *tx, struct keel_error *err)
 	if (!tx->writer_count)
 		tx_discard(tx);
 	if (rc == KEEL_OK)
-		rc = tx_root_conclude(&tx->site, err);
+		rc = tx_root_conclude(&tx->root, err);
 	error_set(&tx->spoiled, KEEL_EINVAL, "the transaction is over");
 	tx_unlock(tx);
 	return rc;

@@ -5,22 +5,22 @@
 
 static int mark_alive(struct planner *planner, struct keel_error *err)
 {
-	struct node *root = planner->view->root;
+	struct node *root = planner->view->root_node;
 
 	planner->alive_dirs.count = 0;
 	root->flags |= NODE_ALIVE;
-	if (!VEC_PUSH(planner->site->heap, &planner->alive_dirs, root))
+	if (!VEC_PUSH(planner->root->heap, &planner->alive_dirs, root))
 		return FAIL_MEMORY(err);
 
 	for (size_t i = 0; i < planner->alive_dirs.count; i++) {
-		struct dentry *dentry = planner->alive_dirs.at[i]->folder->dentries;
+		struct dentry *dentry = planner->alive_dirs.at[i]->as_dir->dentries;
 
 		for (; dentry; dentry = dentry->sibling) {
 			if (!dentry->now)
 				continue;
 			dentry->now->flags |= NODE_ALIVE;
-			if (dentry->now->folder &&
-			    !VEC_PUSH(planner->site->heap, &planner->alive_dirs, dentry->now))
+			if (dentry->now->as_dir &&
+			    !VEC_PUSH(planner->root->heap, &planner->alive_dirs, dentry->now))
 				return FAIL_MEMORY(err);
 		}
 	}
@@ -32,7 +32,7 @@ static bool same_inode(struct node *a, struct node *b)
 {
 	a = node_origin(a);
 	b = node_origin(b);
-	return !a->folder && a->kind == b->kind && !((a->flags ^ b->flags) & NODE_STAGED) &&
+	return !a->as_dir && a->kind == b->kind && !((a->flags ^ b->flags) & NODE_STAGED) &&
 	       identity_equal(node_id(a), node_id(b));
 }
 
@@ -40,19 +40,19 @@ static bool same_inode(struct node *a, struct node *b)
  * PLAN-5: a name that holds one inode before and after is left alone. The link that was
  * there stays, and the newcomer takes over its fate, which may be the same case again.
  */
-static void keep_links_home(struct dentry *dentry)
+static void keep_same_inode(struct dentry *dentry)
 {
 	while (dentry && dentry->parent->flags & NODE_ALIVE && dentry->was && dentry->now &&
 	       dentry->was != dentry->now && same_inode(dentry->was, dentry->now)) {
-		struct node *native = dentry->was, *newcomer = dentry->now;
-		struct dentry *fate = native->at;
+		struct node *original = dentry->was, *incoming = dentry->now;
+		struct dentry *next = original->at;
 
-		view_put(native, dentry);
-		view_put(newcomer, fate);
-		if (!(native->flags & NODE_ALIVE))
-			newcomer->flags &= (uint16_t)~NODE_ALIVE;
-		native->flags |= NODE_ALIVE;
-		dentry = fate;
+		view_put(original, dentry);
+		view_put(incoming, next);
+		if (!(original->flags & NODE_ALIVE))
+			incoming->flags &= (uint16_t)~NODE_ALIVE;
+		original->flags |= NODE_ALIVE;
+		dentry = next;
 	}
 }
 
@@ -72,27 +72,27 @@ static int evict(struct view *view, struct node *node, struct keel_error *err)
 
 	if (!slot)
 		return FAIL_MEMORY(err);
-	TRY(dir_rename(view->site, node->home->parent->folder->dir, node->home->name,
-		       view->staging->folder->dir, slot->name, STORE_NOREPLACE, err));
+	TRY(dir_rename(view->root, node->home->parent->as_dir->dir, node->home->name,
+		       view->staging->as_dir->dir, slot->name, STORE_NOREPLACE, err));
 	node_set_home(node, slot);
 	return KEEL_OK;
 }
 
-int planner_reduce(struct planner *planner, struct keel_error *err)
+int planner_net_changes(struct planner *planner, struct keel_error *err)
 {
 	struct view *view = planner->view;
 
 	TRY(mark_alive(planner, err));
 	if (tx_has_flag(planner->tx, KEEL_TX_DRY_RUN))
 		return KEEL_OK;
-	if (planner->site->store->layered) {
-		TRY(layered_pin_dirs(planner->tx, err));
+	if (planner->root->store->is_overlayfs) {
+		TRY(overlayfs_pin_dirs(planner->tx, err));
 		TRY(mark_alive(planner, err));
 	}
 	for (size_t i = 0; i < view->node_count; i++)
-		keep_links_home(view_nth(view, i)->home);
+		keep_same_inode(view_nth(view, i)->home);
 	/* Before any eviction, which frees a name that must not be used again (VIEW-3). */
-	TRY(alias_stand_in_for_moves(planner->tx, err));
+	TRY(hardlink_replace_moves(planner->tx, err));
 	for (size_t i = 0; i < view->node_count; i++) {
 		struct node *node = view_nth(view, i);
 

@@ -14,23 +14,23 @@
 
 #include "base/entry.h"
 #include "tx/stage/batch.h"
-#include "tx/workspace/walk.h"
+#include "tx/workspace/dir_walk.h"
 
 static int load_entries(struct view *view, struct node *dir, struct keel_error *err)
 {
-	CLEANUP(buf_free) struct buf listing = buf_on(view->site->heap);
+	CLEANUP(buf_free) struct buf listing = buf_on(view->root->heap);
 	struct dentry *dentry;
 	const char *name;
 
-	TRY(private_check_nested(view->site, dir->folder->dir, err));
-	TRY(listing_read(view->site, dir->folder->dir, &listing, err));
+	TRY(private_dir_check_nested(view->root, dir->as_dir->dir, err));
+	TRY(listing_read(view->root, dir->as_dir->dir, &listing, err));
 	for (struct span rest = buf_span(&listing); (name = listing_next(&rest, NULL));) {
 		if (name_is_private(span_str(name)))
 			return FAIL(err, KEEL_EPENDING,
 				    "holds a " PRIVATE_NAME "; delete that first");
-		if (dir->flags & NODE_EMPTIED && !view_known(view, dir, span_str(name)))
+		if (dir->flags & NODE_MUST_BE_EMPTY && !view_known(view, dir, span_str(name)))
 			return FAIL_CONFLICT(err);
-		TRY(view_place(view, dir, span_str(name), &dentry, err));
+		TRY(view_dentry(view, dir, span_str(name), &dentry, err));
 	}
 	return KEEL_OK;
 }
@@ -39,114 +39,115 @@ static int load_entries(struct view *view, struct node *dir, struct keel_error *
 static int move_entries(struct view *view, struct node *from, struct node *to,
 			struct keel_error *err)
 {
-	for (struct dentry *dentry = from->folder->dentries; dentry; dentry = dentry->sibling) {
+	for (struct dentry *dentry = from->as_dir->dentries; dentry; dentry = dentry->sibling) {
 		struct dentry *target = NULL;
 
 		if (dentry->now && to)
-			TRY(view_place(view, to, span_str(dentry->name), &target, err));
+			TRY(view_dentry(view, to, span_str(dentry->name), &target, err));
 		view_put(dentry->now, target);
 	}
 	return KEEL_OK;
 }
 
-static int draft_of_dir(struct draft *draft, struct view *view, struct node *dir,
-			struct keel_error *err)
+static int copy_dir_attrs(struct new_attrs *new_attrs, struct view *view, struct node *dir,
+			  struct keel_error *err)
 {
-	struct subject subject;
+	struct lookup lookup;
 
-	TRY(subject_of_node(&subject, view, dir, err));
-	return draft_copy(draft, &subject, true, err);
+	TRY(lookup_node(&lookup, view, dir, err));
+	return new_attrs_copy(new_attrs, &lookup, true, err);
 }
 
 /* Put a staged copy of `dir`, without its entries, in its place. */
-static int stage_stand_in(struct keel_tx *tx, struct node *dir, struct node **out,
-			  struct keel_error *err)
+static int stage_copy(struct keel_tx *tx, struct node *dir, struct node **out,
+		      struct keel_error *err)
 {
 	const struct keel_put put = { "", KEEL_DIRECTORY, .attrs.mask = KEEL_ATTR_MTIME };
-	CLEANUP(draft_free) struct draft draft = draft_on(tx->site.heap);
+	CLEANUP(new_attrs_free) struct new_attrs new_attrs = new_attrs_on(tx->root.heap);
 	CLEANUP(batch_free) struct batch batch;
 	struct dentry *dentry = dir->at;
 
 	batch_init(&batch, tx);
-	TRY(draft_of_dir(&draft, &tx->view, dir, err));
-	TRY(batch_add(&batch, dentry, &put, &draft, 0, err));
+	TRY(copy_dir_attrs(&new_attrs, &tx->view, dir, err));
+	TRY(batch_add(&batch, dentry, &put, &new_attrs, 0, err));
 	TRY(batch_create(&batch, err));
 	*out = dentry->now;
 	(*out)->flags |= NODE_ALIVE;
 	return KEEL_OK;
 }
 
-static int dissolve(struct keel_tx *tx, struct node *dir, struct keel_error *err)
+static int move_by_entry(struct keel_tx *tx, struct node *dir, struct keel_error *err)
 {
-	struct node *stand_in = NULL;
+	struct node *copy = NULL;
 	int rc;
 
 	TRY(node_check_usable(dir, err));
 	rc = load_entries(&tx->view, dir, err);
 	if (!status_is_tolerated(rc, node_tolerance(dir)))
 		TRY(rc);
-	for (struct dentry *dentry = dir->folder->dentries; dentry; dentry = dentry->sibling)
+	for (struct dentry *dentry = dir->as_dir->dentries; dentry; dentry = dentry->sibling)
 		if (dentry->now)
 			dentry->now->flags |= dir->flags & (NODE_REMOVED | NODE_PRUNED);
 	if (dir->flags & NODE_ALIVE) {
-		for (struct dentry *dentry = dir->folder->dentries; dentry;
+		for (struct dentry *dentry = dir->as_dir->dentries; dentry;
 		     dentry = dentry->sibling)
 			if (dentry->now)
 				dentry->now->flags |= NODE_ALIVE;
-		TRY(stage_stand_in(tx, dir, &stand_in, err));
+		TRY(stage_copy(tx, dir, &copy, err));
 	}
 	view_put(dir, NULL);
-	dir->flags = (uint16_t)((dir->flags & ~NODE_ALIVE) | NODE_DISSOLVED);
-	return move_entries(&tx->view, dir, stand_in, err);
+	dir->flags = (uint16_t)((dir->flags & ~NODE_ALIVE) | NODE_MOVED_BY_ENTRY);
+	return move_entries(&tx->view, dir, copy, err);
 }
 
-static int revive(struct view *view, struct node *dir, struct node *heir, struct keel_error *err)
+static int reuse_dir(struct view *view, struct node *dir, struct node *successor,
+		     struct keel_error *err)
 {
-	CLEANUP(draft_free) struct draft draft = draft_on(view->site->heap);
+	CLEANUP(new_attrs_free) struct new_attrs new_attrs = new_attrs_on(view->root->heap);
 	struct change *change = view_open_change(view, dir);
 
 	if (!change)
 		return FAIL_MEMORY(err);
-	TRY(draft_of_dir(&draft, view, heir, err));
-	TRY(attrs_merge(&change->attrs, &draft.attrs, ATTR_ALL, &view->arena, err));
+	TRY(copy_dir_attrs(&new_attrs, view, successor, err));
+	TRY(attrs_merge(&change->attrs, &new_attrs.attrs, ATTR_ALL, &view->arena, err));
 	view_put(dir, dir->home);
 	dir->flags |= NODE_ALIVE;
-	heir->flags &= (uint16_t)~NODE_ALIVE;
-	return move_entries(view, heir, dir, err);
+	successor->flags &= (uint16_t)~NODE_ALIVE;
+	return move_entries(view, successor, dir, err);
 }
 
-static int dispose(struct view *view, struct node *dir, struct keel_error *err)
+static int handle_emptied(struct view *view, struct node *dir, struct keel_error *err)
 {
-	struct node *parent = dir->home->parent, *heir = dir->home->now;
+	struct node *parent = dir->home->parent, *successor = dir->home->now;
 
-	if (!(parent->flags & (NODE_ALIVE | NODE_HUSK)))
+	if (!(parent->flags & (NODE_ALIVE | NODE_EMPTIED)))
 		return KEEL_OK;
-	if (heir)
-		return heir->folder ? revive(view, dir, heir, err) : KEEL_OK;
-	dir->flags |= NODE_HUSK;
-	parent->flags |= NODE_HOLDS_HUSK;
+	if (successor)
+		return successor->as_dir ? reuse_dir(view, dir, successor, err) : KEEL_OK;
+	dir->flags |= NODE_EMPTIED;
+	parent->flags |= NODE_HOLDS_EMPTIED;
 	return KEEL_OK;
 }
 
 /* Both passes go from the top down (VIEW-4), and the first lengthens the list as it goes. */
-int layered_pin_dirs(struct keel_tx *tx, struct keel_error *err)
+int overlayfs_pin_dirs(struct keel_tx *tx, struct keel_error *err)
 {
 	struct view *view = &tx->view;
 
-	if (!tx->site.store->layered)
+	if (!tx->root.store->is_overlayfs)
 		return KEEL_OK;
 	for (size_t i = 0; i < view->node_count; i++) {
 		struct node *node = view_nth(view, i);
 
-		if (node->folder && !(node->flags & NODE_STAGED) &&
+		if (node->as_dir && !(node->flags & NODE_STAGED) &&
 		    (node->at != node->home || !(node->flags & NODE_ALIVE)))
-			TRY(node_error_path(node, dissolve(tx, node, err), err));
+			TRY(node_error_path(node, move_by_entry(tx, node, err), err));
 	}
 	for (size_t i = 0; i < view->node_count; i++) {
 		struct node *node = view_nth(view, i);
 
-		if (node->flags & NODE_DISSOLVED)
-			TRY(node_error_path(node, dispose(view, node, err), err));
+		if (node->flags & NODE_MOVED_BY_ENTRY)
+			TRY(node_error_path(node, handle_emptied(view, node, err), err));
 	}
 	return KEEL_OK;
 }

@@ -5,6 +5,6 @@
 #include "tx/stage/tx.h"
 
 /* Rewrite the view into one with the same names and contents, where base directories stay put. */
-MUST_CHECK int layered_pin_dirs(struct keel_tx *tx, struct keel_error *err);
+MUST_CHECK int overlayfs_pin_dirs(struct keel_tx *tx, struct keel_error *err);
 
 #endif

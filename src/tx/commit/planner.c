@@ -25,8 +25,9 @@ static enum role role_of(const struct view *view, const struct node *node)
 	if (alive)
 		return node->at == node->home ? ROLE_FIXED : ROLE_MOVE;
 	/* What is removed from a removed directory simply goes with it. */
-	return parent->flags & (NODE_ALIVE | NODE_HUSK) && !(node->flags & NODE_HUSK) ? ROLE_DETACH
-										      : ROLE_FIXED;
+	return parent->flags & (NODE_ALIVE | NODE_EMPTIED) && !(node->flags & NODE_EMPTIED)
+		       ? ROLE_DETACH
+		       : ROLE_FIXED;
 }
 
 static void assign_roles(struct planner *planner)
@@ -35,11 +36,11 @@ static void assign_roles(struct planner *planner)
 
 	for (size_t i = 0; i < view->node_count; i++)
 		view_nth(view, i)->role = (uint8_t)role_of(view, view_nth(view, i));
-	for (size_t i = 0; planner->tx->abilities.exchanges && i < view->node_count; i++) {
+	for (size_t i = 0; planner->tx->features.exchanges && i < view->node_count; i++) {
 		struct node *node = view_nth(view, i);
 		struct node *old = node->role == ROLE_ATTACH ? node->at->was : NULL;
 
-		if (old && old->role == ROLE_DETACH && !old->folder && !node->folder) {
+		if (old && old->role == ROLE_DETACH && !old->as_dir && !node->as_dir) {
 			node->role = ROLE_SWAP_IN;
 			old->role = ROLE_SWAP_OUT;
 		}
@@ -59,9 +60,9 @@ static bool is_detached(const struct node *node)
 static bool has_attrs_to_come(const struct planner *planner, const struct node *node)
 {
 	if (!(node->flags & NODE_STAGED))
-		return planner_attrs_due(planner, node) != NULL;
-	return node->folder && node->flags & NODE_ALIVE &&
-	       planner_shuts_out(planner, node->due->mode);
+		return planner_pending_attrs(planner, node) != NULL;
+	return node->as_dir && node->flags & NODE_ALIVE &&
+	       planner_mode_locks_out(planner, node->pending->mode);
 }
 
 /* The plan needs the tokens, whatever has a record, and the directories above both. */
@@ -71,7 +72,7 @@ static void choose_nodes(struct planner *planner)
 
 	for (size_t i = 0; i < view->node_count; i++) {
 		struct node *node = view_nth(view, i);
-		bool moves = node->role != ROLE_FIXED || node->flags & NODE_HUSK;
+		bool moves = node->role != ROLE_FIXED || node->flags & NODE_EMPTIED;
 
 		if (moves || has_attrs_to_come(planner, node))
 			node->flags |= NODE_PLANNED;
@@ -87,9 +88,10 @@ static void choose_nodes(struct planner *planner)
 
 enum tolerance planner_tolerance(const struct planner *planner, const struct node *node)
 {
-	const unsigned needed = NODE_ALIVE | NODE_STAGED | NODE_WATCHED;
+	const unsigned needed = NODE_ALIVE | NODE_STAGED | NODE_IN_READSET;
 
-	if (node->flags & needed || node->role == ROLE_SWAP_OUT || planner_attrs_due(planner, node))
+	if (node->flags & needed || node->role == ROLE_SWAP_OUT ||
+	    planner_pending_attrs(planner, node))
 		return TOLERATE_NOTHING;
 	return node_tolerance(node);
 }
@@ -106,7 +108,7 @@ static int push_entry(struct planner *planner, struct entry entry, struct keel_e
 	if (planner->plan.entries.count == PLAN_MAX_ENTRIES)
 		return FAIL(err, KEEL_ELIMIT, "a transaction moves at most %u entries",
 			    PLAN_MAX_ENTRIES);
-	return VEC_PUSH(planner->site->heap, &planner->plan.entries, entry) ? KEEL_OK
+	return VEC_PUSH(planner->root->heap, &planner->plan.entries, entry) ? KEEL_OK
 									    : FAIL_MEMORY(err);
 }
 
@@ -117,11 +119,11 @@ static int enter_node(struct planner *planner, struct node *node, const struct k
 			       .role = node->role,
 			       .tolerance = (uint8_t)planner_tolerance(planner, node) };
 
-	if (!node->folder && node_origin(node)->flags & NODE_STAGED)
-		entry.witness = plan_witness(stat);
+	if (!node->as_dir && node_origin(node)->flags & NODE_STAGED)
+		entry.stat_digest = plan_stat_digest(stat);
 	node->entry = (uint32_t)planner->plan.entries.count;
 	TRY(push_entry(planner, entry, err));
-	TRY(planner_overlook(planner, node, planner_check_node(planner, node, stat, err)));
+	TRY(planner_ignore_if_gone(planner, node, planner_check_node(planner, node, stat, err)));
 	return planner_add_record(planner, node, stat, err);
 }
 
@@ -132,11 +134,11 @@ static int enter_own_dirs(struct planner *planner, struct keel_error *err)
 	struct keel_stat stat;
 	store_handle handle;
 
-	TRY(node_identify(planner->site, planner->view->root, &stat, err));
-	TRY(enter_node(planner, planner->view->root, &stat, err));
+	TRY(node_identify(planner->root, planner->view->root_node, &stat, err));
+	TRY(enter_node(planner, planner->view->root_node, &stat, err));
 	/* Opening a directory completes its identity. */
 	for (size_t i = 0; i < ARRAY_LEN(dirs); i++)
-		TRY(dir_get(planner->site, dirs[i], &handle, err));
+		TRY(dircache_get(&planner->root->dirs, dirs[i], &handle, err));
 	planner->plan.workspace = ws->dir.id;
 	planner->view->staging->entry = ENTRY_STAGED;
 	TRY(push_entry(planner, (struct entry){ ws->staged.id, .kind = KEEL_DIRECTORY }, err));
@@ -153,45 +155,45 @@ static struct node *half_of(const struct pass *pass, size_t index, size_t half)
 {
 	struct node *node = view_nth(pass->planner->view, index);
 
-	if (!(node->flags & NODE_PLANNED) || !node->folder == pass->dirs ||
+	if (!(node->flags & NODE_PLANNED) || !node->as_dir == pass->dirs ||
 	    node->role == ROLE_SWAP_OUT)
 		return NULL;
 	return half == 0 ? node : (half == 1 && node->role == ROLE_SWAP_IN ? node->at->was : NULL);
 }
 
-static void locate_halves(void *context, struct chore *chore)
+static void locate_halves(void *context, struct parallel_task *task)
 {
 	const struct node *node;
 
-	for (size_t i = 0; (node = half_of(context, chore->index, i)); i++)
-		chore->spots[i] = node_spot(node);
+	for (size_t i = 0; (node = half_of(context, task->index, i)); i++)
+		task->targets[i] = node_dir_dentry(node);
 }
 
 /* As tx_root_expect(), but a node whose loss is tolerated is KEEL_OK, with a kind of 0. */
 static int identify(const struct planner *planner, const struct node *node,
 		    struct store_dentry dentry, struct keel_stat *out, struct keel_error *err)
 {
-	int rc = tx_root_expect(planner->site, dentry, node->kind, node_id(node), out, err);
+	int rc = tx_root_expect(planner->root, dentry, node->kind, node_id(node), out, err);
 
 	if (rc != KEEL_ECONFLICT ||
-	    !tx_root_has_lost(planner->site, dentry, node->kind, node_id(node),
+	    !tx_root_has_lost(planner->root, dentry, node->kind, node_id(node),
 			      planner_tolerance(planner, node)))
 		return rc;
 	out->kind = 0;
 	return KEEL_OK;
 }
 
-static int identify_halves(void *context, struct chore *chore, struct keel_error *err)
+static int identify_halves(void *context, struct parallel_task *task, struct keel_error *err)
 {
 	const struct pass *pass = context;
 	const struct node *node;
 
-	for (size_t i = 0; (node = half_of(pass, chore->index, i)); i++)
-		TRY(identify(pass->planner, node, chore->dentries[i], &chore->stats[i], err));
+	for (size_t i = 0; (node = half_of(pass, task->index, i)); i++)
+		TRY(identify(pass->planner, node, task->dentries[i], &task->stats[i], err));
 	return KEEL_OK;
 }
 
-static bool excuse_halves(void *context, size_t index, int rc)
+static bool should_skip_halves(void *context, size_t index, int rc)
 {
 	const struct pass *pass = context;
 	struct node *node = half_of(pass, index, 0);
@@ -215,17 +217,17 @@ static int enter_or_drop(struct planner *planner, struct node *node, const struc
 		return FAIL_CONFLICT(err);
 	drop_node(node);
 	/* The commit promises that the entry is gone, so the other's removal must be durable. */
-	rc = dir_flush(planner->site, parent->folder->dir, err);
+	rc = dir_flush(planner->root, parent->as_dir->dir, err);
 	return status_is_gone(rc) ? KEEL_OK : rc;
 }
 
-static int enter_halves(void *context, const struct chore *chore, struct keel_error *err)
+static int enter_halves(void *context, const struct parallel_task *task, struct keel_error *err)
 {
 	const struct pass *pass = context;
 	struct node *node;
 
-	for (size_t i = 0; (node = half_of(pass, chore->index, i)); i++)
-		TRY(enter_or_drop(pass->planner, node, &chore->stats[i], err));
+	for (size_t i = 0; (node = half_of(pass, task->index, i)); i++)
+		TRY(enter_or_drop(pass->planner, node, &task->stats[i], err));
 	return KEEL_OK;
 }
 
@@ -237,22 +239,24 @@ static void halves_error_path(void *context, size_t index, struct keel_error *er
 /* Directories go first, so that an exchange's halves can be adjacent and after their homes. */
 static int enter_nodes(struct planner *planner, struct keel_error *err)
 {
-	static const struct gang_ops ops = { true,	   locate_halves,     identify_halves,
-					     enter_halves, halves_error_path, excuse_halves };
+	static const struct parallel_ops ops = {
+		true,	      locate_halves,	 identify_halves,
+		enter_halves, halves_error_path, should_skip_halves
+	};
 	struct view *view = planner->view;
 
-	TRY(gang_work(planner->site, &ops, &(struct pass){ planner, true }, 0, view->node_count,
-		      err));
-	for (size_t i = 0; planner->site->store->layered && i < view->node_count; i++) {
+	TRY(parallel_run(planner->root, &ops, &(struct pass){ planner, true }, 0, view->node_count,
+			 err));
+	for (size_t i = 0; planner->root->store->is_overlayfs && i < view->node_count; i++) {
 		struct node *node = view_nth(view, i);
 		int rc;
 
-		TRY(tx_root_check_canceled(planner->site, err));
-		rc = node->flags & NODE_PLANNED ? layered_copy_up(view, node, err) : KEEL_OK;
-		TRY(node_error_path(node, planner_overlook(planner, node, rc), err));
+		TRY(tx_root_check_canceled(planner->root, err));
+		rc = node->flags & NODE_PLANNED ? copy_up_node(view, node, err) : KEEL_OK;
+		TRY(node_error_path(node, planner_ignore_if_gone(planner, node, rc), err));
 	}
-	return gang_work(planner->site, &ops, &(struct pass){ planner, false }, 0, view->node_count,
-			 err);
+	return parallel_run(planner->root, &ops, &(struct pass){ planner, false }, 0,
+			    view->node_count, err);
 }
 
 static struct entry *entry_of(const struct planner *planner, const struct node *node)
@@ -260,16 +264,16 @@ static struct entry *entry_of(const struct planner *planner, const struct node *
 	return &planner->plan.entries.at[node->entry];
 }
 
-static struct stop stop_at(const struct dentry *dentry)
+static struct plan_dentry position_of(const struct dentry *dentry)
 {
-	return (struct stop){ dentry->parent->entry, dentry->name };
+	return (struct plan_dentry){ dentry->parent->entry, dentry->name };
 }
 
-static int set_stops(struct planner *planner, const struct node *node, struct keel_error *err)
+static int set_positions(struct planner *planner, const struct node *node, struct keel_error *err)
 {
-	struct stop *stop = entry_of(planner, node)->stops;
+	struct plan_dentry *position = entry_of(planner, node)->positions;
 
-	*stop++ = stop_at(node->home);
+	*position++ = position_of(node->home);
 	if (is_detached(node)) {
 		char digits[12];
 		size_t len = text_format(digits, sizeof(digits), "%u", node->entry);
@@ -277,12 +281,12 @@ static int set_stops(struct planner *planner, const struct node *node, struct ke
 
 		if (!name)
 			return FAIL_MEMORY(err);
-		*stop++ = (struct stop){ ENTRY_BACKUP, name };
+		*position++ = (struct plan_dentry){ ENTRY_BACKUP, name };
 	}
 	if (is_attached(node))
-		*stop = stop_at(node->at);
+		*position = position_of(node->at);
 	if (node->role == ROLE_SWAP_OUT)
-		*stop = stop_at(node->home->now->home);
+		*position = position_of(node->home->now->home);
 	return KEEL_OK;
 }
 
@@ -299,8 +303,8 @@ static void schedule_detaching(struct planner *planner)
 {
 	for (size_t i = planner->view->node_count; i-- > 0;) {
 		const struct node *node = view_nth(planner->view, i);
-		struct folder *parent = node->home->parent->folder;
-		uint32_t wave = node->folder ? node->folder->wave : 0;
+		struct dir_node *parent = node->home->parent->as_dir;
+		uint32_t wave = node->as_dir ? node->as_dir->wave : 0;
 
 		if (is_detached(node))
 			wave = set_wave(planner, node, 0, wave);
@@ -328,9 +332,9 @@ static uint32_t schedule_arrival(struct planner *planner, const struct node *nod
 /* From the top down. A folder's `wave` is now the first in which it is in place. */
 static void schedule_attaching(struct planner *planner)
 {
-	planner->view->root->folder->wave = 0;
+	planner->view->root_node->as_dir->wave = 0;
 	for (size_t i = 0; i < planner->alive_dirs.count; i++) {
-		const struct folder *parent = planner->alive_dirs.at[i]->folder;
+		const struct dir_node *parent = planner->alive_dirs.at[i]->as_dir;
 
 		for (const struct dentry *dentry = parent->dentries; dentry;
 		     dentry = dentry->sibling) {
@@ -339,18 +343,19 @@ static void schedule_attaching(struct planner *planner)
 			if (!dentry->now)
 				continue;
 			wave = schedule_arrival(planner, dentry->now, parent->wave);
-			if (dentry->now->folder)
-				dentry->now->folder->wave = wave;
+			if (dentry->now->as_dir)
+				dentry->now->as_dir->wave = wave;
 		}
 	}
 }
 
 static int add_to_manifest(struct planner *planner, const struct node *node, struct keel_error *err)
 {
-	uint64_t mark = plan_mark(node->home->parent->inode, node->home->name, node->inode);
+	uint64_t digest =
+		plan_entry_digest(node->home->parent->inode, node->home->name, node->inode);
 
-	return VEC_PUSH(planner->site->heap, &planner->plan.manifest, mark) ? KEEL_OK
-									    : FAIL_MEMORY(err);
+	return VEC_PUSH(planner->root->heap, &planner->plan.manifest, digest) ? KEEL_OK
+									      : FAIL_MEMORY(err);
 }
 
 int planner_build(struct planner *planner, struct keel_error *err)
@@ -364,7 +369,7 @@ int planner_build(struct planner *planner, struct keel_error *err)
 		const struct node *node = view_nth(planner->view, i);
 
 		if (node->flags & NODE_PLANNED)
-			TRY(set_stops(planner, node, err));
+			TRY(set_positions(planner, node, err));
 		if (node->flags & NODE_STAGED && node->flags & NODE_ALIVE &&
 		    node->role == ROLE_FIXED)
 			TRY(add_to_manifest(planner, node, err));
@@ -378,33 +383,33 @@ int planner_build(struct planner *planner, struct keel_error *err)
 	return KEEL_OK;
 }
 
-static int rehearse_node(struct planner *planner, struct node *node, struct keel_error *err)
+static int dry_run_node(struct planner *planner, struct node *node, struct keel_error *err)
 {
 	struct keel_stat stat;
 	int rc;
 
-	TRY(tx_root_check_canceled(planner->site, err));
-	rc = node_identify(planner->site, node, &stat, err);
+	TRY(tx_root_check_canceled(planner->root, err));
+	rc = node_identify(planner->root, node, &stat, err);
 	if (rc == KEEL_OK)
 		rc = planner_check_node(planner, node, &stat, err);
 	if (rc == KEEL_OK)
 		rc = planner_add_record(planner, node, &stat, err);
-	return planner_overlook(planner, node, rc);
+	return planner_ignore_if_gone(planner, node, rc);
 }
 
-int planner_rehearse(struct planner *planner, struct keel_error *err)
+int planner_dry_run(struct planner *planner, struct keel_error *err)
 {
 	const struct view *view = planner->view;
 
-	TRY(planner_reduce(planner, err));
+	TRY(planner_net_changes(planner, err));
 	assign_roles(planner);
 	choose_nodes(planner);
-	TRY(rehearse_node(planner, view->root, err));
+	TRY(dry_run_node(planner, view->root_node, err));
 	for (size_t i = 0; i < view->node_count; i++) {
 		struct node *node = view_nth(view, i);
 
 		if (node->flags & NODE_PLANNED && !(node->flags & NODE_STAGED))
-			TRY(node_error_path(node, rehearse_node(planner, node, err), err));
+			TRY(node_error_path(node, dry_run_node(planner, node, err), err));
 	}
 	return planner_check_all(planner, err);
 }

@@ -12,19 +12,19 @@
 struct planner {
 	struct keel_tx *tx;
 	struct view *view;
-	struct tx_root *site;
+	struct tx_root *root;
 	struct plan plan;
 	VEC(struct node *) alive_dirs; /* of the final tree, each after its parent there */
 };
 
 /* net_changes.c: bring the view to its net effect, and the staged tree into line with it. */
-MUST_CHECK int planner_reduce(struct planner *planner, struct keel_error *err);
+MUST_CHECK int planner_net_changes(struct planner *planner, struct keel_error *err);
 
 /* planner.c: entries, stops and waves. Calls the next two for each node that it plans. */
 MUST_CHECK int planner_build(struct planner *planner, struct keel_error *err);
 
 /* planner.c: in a dry run, all the refusals that need nothing staged. Leaves no usable plan. */
-MUST_CHECK int planner_rehearse(struct planner *planner, struct keel_error *err);
+MUST_CHECK int planner_dry_run(struct planner *planner, struct keel_error *err);
 
 /* preflight.c: refuse now a step that would fail, or could not be undone. */
 MUST_CHECK int planner_check_node(struct planner *planner, struct node *node,
@@ -46,7 +46,7 @@ MUST_CHECK int planner_check_case(struct planner *planner, struct node *dir,
 
 /* The attributes that the commit gives this base node's inode, unless another node answers for it.
  */
-const struct attrs *planner_attrs_due(const struct planner *planner, const struct node *node);
+const struct attrs *planner_pending_attrs(const struct planner *planner, const struct node *node);
 
 /* What someone else may do to this node before the commit removes it. */
 enum tolerance planner_tolerance(const struct planner *planner, const struct node *node);
@@ -55,12 +55,13 @@ enum tolerance planner_tolerance(const struct planner *planner, const struct nod
  * `rc`, unless it says that a node with some tolerance is not where it was. Whether that is a
  * conflict is decided when the node is identified, and again at its step.
  */
-static inline int planner_overlook(const struct planner *planner, const struct node *node, int rc)
+static inline int planner_ignore_if_gone(const struct planner *planner, const struct node *node,
+					 int rc)
 {
 	return status_is_gone(rc) && planner_tolerance(planner, node) ? KEEL_OK : rc;
 }
 
 /* Whether this mode keeps us from opening a directory of ours, and so from recovering. */
-bool planner_shuts_out(const struct planner *planner, uint32_t mode);
+bool planner_mode_locks_out(const struct planner *planner, uint32_t mode);
 
 #endif

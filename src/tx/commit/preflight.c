@@ -7,16 +7,16 @@
  */
 #include "base/entry.h"
 #include "tx/commit/planner.h"
-#include "tx/stage/domain.h"
-#include "tx/workspace/walk.h"
+#include "tx/stage/quota_crypt.h"
+#include "tx/workspace/dir_walk.h"
 
 #define FAIL_STICKY(err) \
 	FAIL(err, KEEL_EPERM, "belongs to another user, and its directory is sticky")
 
-static bool is_foreign(const struct tx_root *site, const struct keel_stat *stat)
+static bool is_foreign(const struct tx_root *root, const struct keel_stat *stat)
 {
 	enum { OVERFLOW_ID = 65534 }; /* how Linux shows an ID that a user namespace does not map */
-	const struct store *store = site->store;
+	const struct store *store = root->store;
 
 	if (store_owns(store, stat))
 		return false;
@@ -25,39 +25,39 @@ static bool is_foreign(const struct tx_root *site, const struct keel_stat *stat)
 }
 
 /* Whether it lets a foreign entry in, and not out. */
-static bool guards_entries(const struct tx_root *site, const struct keel_stat *dir)
+static bool is_foreign_sticky_dir(const struct tx_root *root, const struct keel_stat *dir)
 {
-	return dir->mode & MODE_STICKY && !store_owns(site->store, dir);
+	return dir->mode & MODE_STICKY && !store_owns(root->store, dir);
 }
 
 int planner_check_node(struct planner *planner, struct node *node, const struct keel_stat *stat,
 		       struct keel_error *err)
 {
-	bool moves = node->role != ROLE_FIXED || node->flags & NODE_HUSK;
+	bool moves = node->role != ROLE_FIXED || node->flags & NODE_EMPTIED;
 	struct store_dentry dentry;
 
-	if (is_foreign(planner->site, stat))
+	if (is_foreign(planner->root, stat))
 		node->flags |= NODE_FOREIGN;
-	if (guards_entries(planner->site, stat))
+	if (is_foreign_sticky_dir(planner->root, stat))
 		node->flags |= NODE_STICKY;
 	if (stat->flags & KEEL_STAT_MOUNT)
 		node->flags |= NODE_MOUNT;
 	TRY(node_check_usable(node, err));
 
-	if (node->folder && node->home && !(node->flags & NODE_STAGED))
-		TRY(private_check_nested(planner->site, node->folder->dir, err));
-	TRY(domain_check_planned(planner->tx, node, stat, err));
+	if (node->as_dir && node->home && !(node->flags & NODE_STAGED))
+		TRY(private_dir_check_nested(planner->root, node->as_dir->dir, err));
+	TRY(quota_crypt_check_planned(planner->tx, node, stat, err));
 	if (!moves && !(node->flags & NODE_PARENT))
 		return KEEL_OK;
 	if (stat->flags & STAT_LOCKED)
 		return FAIL_LOCKED(err, stat->flags);
 
 	/* Moving a directory rewrites its "..". One of our own can be granted what it lacks. */
-	if (!node->folder || !(node->flags & NODE_FOREIGN) ||
+	if (!node->as_dir || !(node->flags & NODE_FOREIGN) ||
 	    (node->role == ROLE_FIXED && !(node->flags & NODE_PARENT)))
 		return KEEL_OK;
-	TRY(node_place(planner->site, node, &dentry, err));
-	return STORE(planner->site, check_writable, dentry, err);
+	TRY(node_store_dentry(planner->root, node, &dentry, err));
+	return STORE(planner->root, check_writable, dentry, err);
 }
 
 static int check_sticky(const struct node *node, const struct dentry *dentry,
@@ -68,7 +68,7 @@ static int check_sticky(const struct node *node, const struct dentry *dentry,
 	return KEEL_OK;
 }
 
-static int check_unlinkable(struct descent *walk, const struct keel_stat *stat,
+static int check_unlinkable(struct dir_walk *walk, const struct keel_stat *stat,
 			    struct keel_error *err)
 {
 	struct keel_stat parent;
@@ -78,22 +78,22 @@ static int check_unlinkable(struct descent *walk, const struct keel_stat *stat,
 			    "is a mount point or subvolume in a directory that is to be removed");
 	if (stat->flags & STAT_LOCKED)
 		return FAIL_LOCKED(err, stat->flags);
-	if (!is_foreign(walk->site, stat))
+	if (!is_foreign(walk->root, stat))
 		return KEEL_OK;
-	TRY(dir_stat(walk->site, walk->dir, NULL, &parent, err));
-	return guards_entries(walk->site, &parent) ? FAIL_STICKY(err) : KEEL_OK;
+	TRY(dir_stat(walk->root, walk->dir, NULL, &parent, err));
+	return is_foreign_sticky_dir(walk->root, &parent) ? FAIL_STICKY(err) : KEEL_OK;
 }
 
 /* The clean-up opens up a directory of our own. It will report what we cannot see in that now. */
-static int enter_doomed(struct descent *walk, struct identity id, const struct node *node,
-			bool foreign, struct keel_error *err)
+static int enter_removed_dir(struct dir_walk *walk, struct identity id, const struct node *node,
+			     bool foreign, struct keel_error *err)
 {
 	struct store_dentry dentry;
-	int rc = descent_enter(walk, id, node, err);
+	int rc = dir_walk_enter(walk, id, node, err);
 
-	if (rc == KEEL_OK && foreign && descent_has_more(walk)) {
-		TRY(dir_place(walk->site, walk->dir, walk->name, &dentry, err));
-		rc = STORE(walk->site, check_writable, dentry, err);
+	if (rc == KEEL_OK && foreign && dir_walk_has_more(walk)) {
+		TRY(dir_store_dentry(walk->root, walk->dir, walk->name, &dentry, err));
+		rc = STORE(walk->root, check_writable, dentry, err);
 	}
 	if (rc != KEEL_EACCES)
 		return rc;
@@ -104,7 +104,8 @@ static int enter_doomed(struct descent *walk, struct identity id, const struct n
 }
 
 /* Levels are tagged with their nodes, where they have them. */
-static int check_doomed_entry(struct planner *planner, struct descent *walk, struct keel_error *err)
+static int check_removed_entry(struct planner *planner, struct dir_walk *walk,
+			       struct keel_error *err)
 {
 	const struct node *parent = walk->tag;
 	struct span name = span_str(walk->name);
@@ -115,36 +116,37 @@ static int check_doomed_entry(struct planner *planner, struct descent *walk, str
 
 	if (walk->leaving || (node && node->role != ROLE_FIXED))
 		return KEEL_OK;
-	if (parent && parent->flags & NODE_EMPTIED && !node)
+	if (parent && parent->flags & NODE_MUST_BE_EMPTY && !node)
 		return FAIL_CONFLICT(err);
 	if (name_is_private(name))
-		TRY(private_check_nested(planner->site, walk->dir, err));
+		TRY(private_dir_check_nested(planner->root, walk->dir, err));
 
-	rc = dir_stat(planner->site, walk->dir, walk->name, &stat, err);
+	rc = dir_stat(planner->root, walk->dir, walk->name, &stat, err);
 	if (rc < 0)
 		return rc == KEEL_EACCES || status_is_gone(rc) ? KEEL_OK : rc;
 	TRY(check_unlinkable(walk, &stat, err));
 	if (stat.kind == KEEL_DIRECTORY)
-		rc = enter_doomed(walk, identity_of(&stat), node, is_foreign(walk->site, &stat),
-				  err);
+		rc = enter_removed_dir(walk, identity_of(&stat), node,
+				       is_foreign(walk->root, &stat), err);
 	return status_is_gone(rc) ? KEEL_OK : rc;
 }
 
-static int check_doomed_tree(struct planner *planner, struct node *top, struct keel_error *err)
+static int check_removed_tree(struct planner *planner, struct node *top, struct keel_error *err)
 {
-	CLEANUP(descent_end)
-	struct descent walk = descent_at(planner->site, top->folder->dir->parent, top->home->name);
-	int rc = enter_doomed(&walk, node_id(top), top, top->flags & NODE_FOREIGN, err);
+	CLEANUP(dir_walk_end)
+	struct dir_walk walk =
+		dir_walk_at(planner->root, top->as_dir->dir->parent, top->home->name);
+	int rc = enter_removed_dir(&walk, node_id(top), top, top->flags & NODE_FOREIGN, err);
 
-	rc = planner_overlook(planner, top, rc);
-	while (rc == KEEL_OK && descent_next(&walk))
-		rc = check_doomed_entry(planner, &walk, err);
+	rc = planner_ignore_if_gone(planner, top, rc);
+	while (rc == KEEL_OK && dir_walk_next(&walk))
+		rc = check_removed_entry(planner, &walk, err);
 	return dir_error_path(walk.dir, walk.name, rc, err);
 }
 
 static bool loses_entries(const struct node *dir)
 {
-	for (const struct dentry *dentry = dir->folder->dentries; dentry; dentry = dentry->sibling)
+	for (const struct dentry *dentry = dir->as_dir->dentries; dentry; dentry = dentry->sibling)
 		if (dentry->was && dentry->was->role != ROLE_FIXED)
 			return true;
 	return false;
@@ -153,29 +155,29 @@ static bool loses_entries(const struct node *dir)
 /* The private directory stands for its contents: a sandbox's rules are older than both. */
 static int check_sandbox(struct planner *planner, struct node *dir, struct keel_error *err)
 {
-	struct tx_root *site = planner->site;
+	struct tx_root *root = planner->root;
 	store_handle handle;
 
-	if (!site->store->ops->check_sandbox || !planner->tx->has_workspace ||
+	if (!root->store->ops->check_sandbox || !planner->tx->has_workspace ||
 	    dir->flags & NODE_STAGED || !loses_entries(dir))
 		return KEEL_OK;
-	TRY(dir_get(site, dir->folder->dir, &handle, err));
-	return STORE(site, check_sandbox, (struct store_dentry){ site->store->root, PRIVATE_NAME },
+	TRY(dircache_get(&root->dirs, dir->as_dir->dir, &handle, err));
+	return STORE(root, check_sandbox, (struct store_dentry){ root->store->root, PRIVATE_NAME },
 		     handle, err);
 }
 
 static int check_planned(struct planner *planner, struct node *node, struct keel_error *err)
 {
-	if (node->role != ROLE_FIXED || node->flags & NODE_HUSK)
+	if (node->role != ROLE_FIXED || node->flags & NODE_EMPTIED)
 		TRY(check_sticky(node, node->home, err));
 	if (node->role != ROLE_FIXED && node->flags & NODE_ALIVE)
 		TRY(check_sticky(node, node->at, err));
 	if (node->flags & NODE_PARENT && node->home)
-		TRY(planner_overlook(planner, node, check_sandbox(planner, node, err)));
-	if (node->folder && node->role == ROLE_DETACH)
-		TRY(check_doomed_tree(planner, node, err));
-	if (node->folder && (planner->tx->abilities.folds_case ||
-			     fs_has(&planner->site->store->traits, FS_TRAIT_IGNORES_CASE)))
+		TRY(planner_ignore_if_gone(planner, node, check_sandbox(planner, node, err)));
+	if (node->as_dir && node->role == ROLE_DETACH)
+		TRY(check_removed_tree(planner, node, err));
+	if (node->as_dir && (planner->tx->features.folds_case ||
+			     fs_has(&planner->root->store->traits, FS_TRAIT_IGNORES_CASE)))
 		TRY(planner_check_case(planner, node, err));
 	return KEEL_OK;
 }
@@ -184,7 +186,7 @@ int planner_check_all(struct planner *planner, struct keel_error *err)
 {
 	struct view *view = planner->view;
 
-	TRY(check_planned(planner, view->root, err));
+	TRY(check_planned(planner, view->root_node, err));
 	for (size_t i = 0; i < view->node_count; i++) {
 		struct node *node = view_nth(view, i);
 

@@ -4,105 +4,108 @@
 #include "base/entry.h"
 #include "tx/workspace/parallel.h"
 
-int run_init(struct run *run, struct tx_root *site, struct workspace *ws, const struct plan *plan,
-	     bool live, struct keel_error *err)
+int executor_init(struct executor *exec, struct tx_root *root, struct workspace *ws,
+		  const struct plan *plan, bool live, struct keel_error *err)
 {
-	*run = (struct run){
-		.site = site,
+	*exec = (struct executor){
+		.root = root,
 		.ws = ws,
 		.plan = plan,
-		.entries = heap_array(site->heap, plan->entries.count, sizeof(struct run_entry)),
-		.dirs = arena_on(site->heap),
+		.entries =
+			heap_array(root->heap, plan->entries.count, sizeof(struct executor_entry)),
+		.dirs = arena_on(root->heap),
 		.round = 1,
 		.live = live,
 	};
-	if (!run->entries)
+	if (!exec->entries)
 		return FAIL_MEMORY(err);
 
-	run->entries[ENTRY_ROOT] = (struct run_entry){ .dir = &site->root, .touched = !live };
-	run->entries[ENTRY_STAGED].dir = &ws->staged;
-	run->entries[ENTRY_BACKUP].dir = &ws->backup;
+	exec->entries[ENTRY_ROOT] = (struct executor_entry){ .dir = &root->dir, .touched = !live };
+	exec->entries[ENTRY_STAGED].dir = &ws->staged;
+	exec->entries[ENTRY_BACKUP].dir = &ws->backup;
 	for (uint32_t i = ENTRY_FIRST; i < plan->entries.count; i++) {
 		const struct entry *entry = &plan->entries.at[i];
-		struct run_entry *state = &run->entries[i];
+		struct executor_entry *state = &exec->entries[i];
 
-		state->reach = live ? 0 : (uint8_t)(role_stops(entry->role) - 1);
+		state->reach = live ? 0 : (uint8_t)(role_positions(entry->role) - 1);
 		state->touched = !live;
 		if (entry->kind != KEEL_DIRECTORY)
 			continue;
-		state->dir = ARENA_NEW(&run->dirs, struct dir);
+		state->dir = ARENA_NEW(&exec->dirs, struct dir);
 		if (!state->dir)
 			return FAIL_MEMORY(err);
 		state->dir->id = entry->id;
-		run_put(run, i, 0);
+		executor_set_position(exec, i, 0);
 	}
 	return KEEL_OK;
 }
 
-void run_free(struct run *run)
+void executor_free(struct executor *exec)
 {
-	if (!run->entries)
+	if (!exec->entries)
 		return;
-	tx_root_close_dirs(run->site);
-	arena_free(&run->dirs);
-	VEC_FREE(run->site->heap, &run->intrusions);
-	heap_free(run->site->heap, run->as_read);
-	heap_free(run->site->heap, run->entries);
-	run->entries = NULL;
+	dircache_close_all(&exec->root->dirs);
+	arena_free(&exec->dirs);
+	VEC_FREE(exec->root->heap, &exec->foreign_positions);
+	heap_free(exec->root->heap, exec->as_read);
+	heap_free(exec->root->heap, exec->entries);
+	exec->entries = NULL;
 }
 
-void run_put(struct run *run, uint32_t index, uint32_t stop)
+void executor_set_position(struct executor *exec, uint32_t index, uint32_t pos)
 {
-	const struct stop *to = &run->plan->entries.at[index].stops[stop];
-	struct run_entry *state = &run->entries[index];
+	const struct plan_dentry *to = &exec->plan->entries.at[index].positions[pos];
+	struct executor_entry *state = &exec->entries[index];
 
-	state->at = (uint8_t)stop;
+	state->at = (uint8_t)pos;
 	if (state->dir) {
-		state->dir->parent = run_dir(run, *to);
+		state->dir->parent = executor_dir(exec, *to);
 		state->dir->name = to->name;
 	}
 }
 
 /* The root's stop is all zeros, which is the store's way to say "the root itself". */
-int run_place(struct run *run, uint32_t index, struct store_dentry *out, struct keel_error *err)
+int executor_store_dentry(struct executor *exec, uint32_t index, struct store_dentry *out,
+			  struct keel_error *err)
 {
-	struct stop stop = run->plan->entries.at[index].stops[run->entries[index].at];
+	struct plan_dentry pos = exec->plan->entries.at[index].positions[exec->entries[index].at];
 
-	return dir_place(run->site, run_dir(run, stop), stop.name, out, err);
+	return dir_store_dentry(exec->root, executor_dir(exec, pos), pos.name, out, err);
 }
 
-static int check_at(struct run *run, const struct entry *entry, struct store_dentry dentry,
+static int check_at(struct executor *exec, const struct entry *entry, struct store_dentry dentry,
 		    struct keel_stat *out, struct keel_error *err)
 {
-	return tx_root_expect(run->site, dentry, entry->kind, entry->id, out, err);
+	return tx_root_expect(exec->root, dentry, entry->kind, entry->id, out, err);
 }
 
-int run_check(struct run *run, uint32_t index, uint32_t stop, struct keel_stat *out,
-	      struct keel_error *err)
+int executor_check(struct executor *exec, uint32_t index, uint32_t pos, struct keel_stat *out,
+		   struct keel_error *err)
 {
-	const struct entry *entry = &run->plan->entries.at[index];
-	struct stop at = entry->stops[stop];
+	const struct entry *entry = &exec->plan->entries.at[index];
+	struct plan_dentry at = entry->positions[pos];
 	struct store_dentry dentry;
 
-	TRY(absence_is_conflict(dir_place(run->site, run_dir(run, at), at.name, &dentry, err),
-				err));
-	return check_at(run, entry, dentry, out, err);
+	TRY(absence_is_conflict(
+		dir_store_dentry(exec->root, executor_dir(exec, at), at.name, &dentry, err), err));
+	return check_at(exec, entry, dentry, out, err);
 }
 
 /* The entry that trades places with this one; or this one, if it moves by itself. */
-static uint32_t partner_of(const struct run *run, uint32_t index)
+static uint32_t partner_of(const struct executor *exec, uint32_t index)
 {
-	uint32_t role = run->entries[index].alone ? ROLE_FIXED : run->plan->entries.at[index].role;
+	uint32_t role =
+		exec->entries[index].alone ? ROLE_FIXED : exec->plan->entries.at[index].role;
 
 	return index + (role == ROLE_SWAP_IN) - (role == ROLE_SWAP_OUT);
 }
 
-static int rename_entry(struct run *run, const struct entry *entry, struct store_dentry from,
+static int rename_entry(struct executor *exec, const struct entry *entry, struct store_dentry from,
 			struct store_dentry to, struct keel_error *err)
 {
-	uint32_t index = (uint32_t)(entry - run->plan->entries.at);
-	int rc = STORE(run->site, rename, from, to,
-		       partner_of(run, index) != index ? STORE_EXCHANGE : STORE_NOREPLACE, err);
+	uint32_t index = (uint32_t)(entry - exec->plan->entries.at);
+	int rc = STORE(exec->root, rename, from, to,
+		       partner_of(exec, index) != index ? STORE_EXCHANGE : STORE_NOREPLACE, err);
 
 	if (rc == KEEL_EXDEV) {
 		error_prefix(err, "cannot be renamed, as it is in a lower layer or another quota");
@@ -112,23 +115,23 @@ static int rename_entry(struct run *run, const struct entry *entry, struct store
 }
 
 /* EXEC-1. After KEEL_ECONFLICT everything is where it was; after other failures it may not be. */
-static int move_checked(struct run *run, const struct entry *entry, struct store_dentry from,
+static int move_checked(struct executor *exec, const struct entry *entry, struct store_dentry from,
 			struct store_dentry to, struct as_read as_read, struct keel_error *err)
 {
 	struct keel_stat stat;
 	int rc;
 
-	TRY(check_at(run, entry, from, &stat, err));
+	TRY(check_at(exec, entry, from, &stat, err));
 	/* Moving one of several links changes the ctime of all. */
-	if (as_read.ctime && stat.links == 1 && as_read.ctime != run_ctime_digest(&stat))
+	if (as_read.ctime && stat.links == 1 && as_read.ctime != executor_ctime_digest(&stat))
 		return FAIL_STALE(err);
-	TRY(rename_entry(run, entry, from, to, err));
-	rc = check_at(run, entry, to, &stat, err);
-	if (rc == KEEL_OK && as_read.contents && as_read.contents != plan_witness(&stat))
+	TRY(rename_entry(exec, entry, from, to, err));
+	rc = check_at(exec, entry, to, &stat, err);
+	if (rc == KEEL_OK && as_read.contents && as_read.contents != plan_stat_digest(&stat))
 		rc = FAIL_STALE(err);
 	if (rc != KEEL_ECONFLICT)
 		return rc;
-	rc = rename_entry(run, entry, to, from, NULL);
+	rc = rename_entry(exec, entry, to, from, NULL);
 	/* They have used the name yet again. What they had there is pruned like its forerunner. */
 	if (rc == KEEL_OK || (rc == KEEL_ECONFLICT && entry->tolerance == TOLERATE_REPLACEMENT))
 		return KEEL_ECONFLICT;
@@ -137,7 +140,7 @@ static int move_checked(struct run *run, const struct entry *entry, struct store
 
 /* Steps that are made together. */
 struct moves {
-	struct run *run;
+	struct executor *exec;
 	const struct step *steps;
 	bool back;
 };
@@ -147,44 +150,44 @@ static uint32_t destination(const struct moves *moves, size_t index)
 	return moves->steps[index].from + !moves->back;
 }
 
-static void locate_move(void *context, struct chore *chore)
+static void locate_move(void *context, struct parallel_task *task)
 {
 	const struct moves *moves = context;
-	const struct run *run = moves->run;
-	uint32_t index = moves->steps[chore->index].entry;
-	const struct stop *stops = run->plan->entries.at[index].stops;
-	struct stop from = stops[run->entries[index].at];
-	struct stop to = stops[destination(moves, chore->index)];
+	const struct executor *exec = moves->exec;
+	uint32_t index = moves->steps[task->index].entry;
+	const struct plan_dentry *positions = exec->plan->entries.at[index].positions;
+	struct plan_dentry from = positions[exec->entries[index].at];
+	struct plan_dentry to = positions[destination(moves, task->index)];
 
-	chore->spots[0] = (struct dir_spot){ run_dir(run, from), from.name };
-	chore->spots[1] = (struct dir_spot){ run_dir(run, to), to.name };
+	task->targets[0] = (struct dir_dentry){ executor_dir(exec, from), from.name };
+	task->targets[1] = (struct dir_dentry){ executor_dir(exec, to), to.name };
 }
 
-static int make_move(void *context, struct chore *chore, struct keel_error *err)
+static int make_move(void *context, struct parallel_task *task, struct keel_error *err)
 {
 	const struct moves *moves = context;
-	struct run *run = moves->run;
-	uint32_t index = moves->steps[chore->index].entry, to = destination(moves, chore->index);
-	const struct entry *entry = &run->plan->entries.at[index];
-	uint32_t partner = partner_of(run, index);
+	struct executor *exec = moves->exec;
+	uint32_t index = moves->steps[task->index].entry, to = destination(moves, task->index);
+	const struct entry *entry = &exec->plan->entries.at[index];
+	uint32_t partner = partner_of(exec, index);
 	struct as_read as_read =
-		run->as_read && !moves->back ? run->as_read[index] : (struct as_read){ 0 };
-	int rc = stop_is_private(entry->stops[to])
-			 ? move_checked(run, entry, chore->dentries[0], chore->dentries[1], as_read,
+		exec->as_read && !moves->back ? exec->as_read[index] : (struct as_read){ 0 };
+	int rc = position_is_in_workspace(entry->positions[to])
+			 ? move_checked(exec, entry, task->dentries[0], task->dentries[1], as_read,
 					err)
-			 : rename_entry(run, entry, chore->dentries[0], chore->dentries[1], err);
+			 : rename_entry(exec, entry, task->dentries[0], task->dentries[1], err);
 
 	if (rc == KEEL_ECONFLICT && !moves->back &&
-	    tx_root_has_lost(run->site, chore->dentries[0], entry->kind, entry->id,
+	    tx_root_has_lost(exec->root, task->dentries[0], entry->kind, entry->id,
 			     entry->tolerance)) {
-		run->entries[index].skipped = true;
+		exec->entries[index].skipped = true;
 		return KEEL_OK;
 	}
-	if (rc != KEEL_ECONFLICT && to > run->entries[index].reach)
-		run->entries[index].reach = run->entries[partner].reach = (uint8_t)to;
+	if (rc != KEEL_ECONFLICT && to > exec->entries[index].reach)
+		exec->entries[index].reach = exec->entries[partner].reach = (uint8_t)to;
 	TRY(rc);
-	run_put(run, index, to);
-	run_put(run, partner, to);
+	executor_set_position(exec, index, to);
+	executor_set_position(exec, partner, to);
 	return KEEL_OK;
 }
 
@@ -193,135 +196,140 @@ static void move_error_path(void *context, size_t index, struct keel_error *err)
 	const struct moves *moves = context;
 	uint32_t entry = moves->steps[index].entry;
 
-	run_name_in_error(moves->run, entry, moves->run->entries[entry].at, err);
+	executor_name_in_error(moves->exec, entry, moves->exec->entries[entry].at, err);
 }
 
-static bool excuse_move(void *context, size_t index, int rc)
+static bool should_skip_move(void *context, size_t index, int rc)
 {
 	const struct moves *moves = context;
 	uint32_t entry = moves->steps[index].entry;
-	bool tolerated = status_is_tolerated(rc, moves->run->plan->entries.at[entry].tolerance);
+	bool tolerated = status_is_tolerated(rc, moves->exec->plan->entries.at[entry].tolerance);
 
-	moves->run->entries[entry].skipped = tolerated;
+	moves->exec->entries[entry].skipped = tolerated;
 	return tolerated;
 }
 
-int run_take_steps(struct run *run, const struct step *steps, size_t count, struct keel_error *err)
+int executor_take_steps(struct executor *exec, const struct step *steps, size_t count,
+			struct keel_error *err)
 {
-	static const struct gang_ops ops = { true, locate_move, make_move,
-					     .set_error_path = move_error_path,
-					     .excuse = excuse_move };
+	static const struct parallel_ops ops = { true, locate_move, make_move,
+						 .set_error_path = move_error_path,
+						 .should_skip = should_skip_move };
 
-	return gang_work(run->site, &ops, &(struct moves){ run, steps, false }, 0, count, err);
+	return parallel_run(exec->root, &ops, &(struct moves){ exec, steps, false }, 0, count, err);
 }
 
-int run_take_back(struct run *run, struct step step, struct keel_error *err)
+int executor_undo_step(struct executor *exec, struct step step, struct keel_error *err)
 {
-	static const struct gang_ops ops = { false, locate_move, make_move,
-					     .set_error_path = move_error_path };
+	static const struct parallel_ops ops = { false, locate_move, make_move,
+						 .set_error_path = move_error_path };
 
-	return gang_work(run->site, &ops, &(struct moves){ run, &step, true }, 0, 1, err);
+	return parallel_run(exec->root, &ops, &(struct moves){ exec, &step, true }, 0, 1, err);
 }
 
 /* A directory that was to be removed, and is gone already, needs no attributes and no flush. */
-static int overlook(const struct run *run, uint32_t index, int rc)
+static int ignore_if_gone(const struct executor *exec, uint32_t index, int rc)
 {
-	return status_is_gone(rc) && run->plan->entries.at[index].tolerance ? KEEL_OK : rc;
+	return status_is_gone(rc) && exec->plan->entries.at[index].tolerance ? KEEL_OK : rc;
 }
 
-int run_set_attrs(struct run *run, uint32_t index, const struct attrs *attrs,
-		  struct keel_error *err)
+int executor_set_attrs(struct executor *exec, uint32_t index, const struct attrs *attrs,
+		       struct keel_error *err)
 {
-	struct identity id = run->plan->entries.at[index].id;
+	struct identity id = exec->plan->entries.at[index].id;
 	struct store_dentry dentry;
-	int rc = run_place(run, index, &dentry, err);
+	int rc = executor_store_dentry(exec, index, &dentry, err);
 
-	run->entries[index].touched = true;
+	exec->entries[index].touched = true;
 	if (rc == KEEL_OK && attrs->mask)
-		rc = STORE(run->site, set_attrs, dentry, id, attrs, NULL, err);
-	return run_error_path(run, index, absence_is_conflict(overlook(run, index, rc), err), err);
+		rc = STORE(exec->root, set_attrs, dentry, id, attrs, NULL, err);
+	return executor_error_path(exec, index,
+				   absence_is_conflict(ignore_if_gone(exec, index, rc), err), err);
 }
 
-int run_grant(struct run *run, const struct record *record, struct keel_error *err)
+int executor_grant(struct executor *exec, const struct record *record, struct keel_error *err)
 {
 	struct attrs attrs = { .mask = KEEL_ATTR_MODE,
 			       .mode = record->before.mode | MODE_OWNER_ALL };
 
-	return record->flags & RECORD_GRANT ? run_set_attrs(run, record->entry, &attrs, err)
+	return record->flags & RECORD_GRANT ? executor_set_attrs(exec, record->entry, &attrs, err)
 					    : KEEL_OK;
 }
 
-int run_flush_dir(struct run *run, uint32_t index, struct keel_error *err)
+int executor_flush_dir(struct executor *exec, uint32_t index, struct keel_error *err)
 {
-	struct run_entry *state = &run->entries[index];
+	struct executor_entry *state = &exec->entries[index];
 
-	if (state->flushed == run->round)
+	if (state->flushed == exec->round)
 		return KEEL_OK;
-	state->flushed = run->round;
+	state->flushed = exec->round;
 	return dir_error_path(state->dir, NULL,
-			      overlook(run, index, dir_flush(run->site, state->dir, err)), err);
+			      ignore_if_gone(exec, index, dir_flush(exec->root, state->dir, err)),
+			      err);
 }
 
-int run_flush_step(struct run *run, struct step step, struct keel_error *err)
+int executor_flush_step(struct executor *exec, struct step step, struct keel_error *err)
 {
-	const struct stop *stops = run->plan->entries.at[step.entry].stops;
+	const struct plan_dentry *positions = exec->plan->entries.at[step.entry].positions;
 
-	TRY(run_flush_dir(run, stops[step.from].dir, err));
-	return run_flush_dir(run, stops[step.from + 1].dir, err);
+	TRY(executor_flush_dir(exec, positions[step.from].dir, err));
+	return executor_flush_dir(exec, positions[step.from + 1].dir, err);
 }
 
-static bool holds_stops(const struct plan *plan, uint32_t dir)
+static bool holds_positions(const struct plan *plan, uint32_t dir)
 {
-	size_t first = plan_seek_stop(plan, dir, "");
+	size_t first = plan_seek_position(plan, dir, "");
 
-	return first < plan->stops.count && plan->stops.at[first]->dir == dir;
+	return first < plan->positions.count && plan->positions.at[first]->dir == dir;
 }
 
-int run_flush_layout(struct run *run, struct keel_error *err)
+int executor_flush_layout(struct executor *exec, struct keel_error *err)
 {
-	for (uint32_t i = 0; i < run->plan->entries.count; i++)
-		if ((run->entries[i].seen || !run->surveyed) &&
-		    (i < ENTRY_FIRST || holds_stops(run->plan, i)))
-			TRY(run_flush_dir(run, i, err));
-	TRY(dir_flush(run->site, &run->ws->dir, err));
-	return dir_flush(run->site, &run->site->private, err);
+	for (uint32_t i = 0; i < exec->plan->entries.count; i++)
+		if ((exec->entries[i].seen || !exec->located) &&
+		    (i < ENTRY_FIRST || holds_positions(exec->plan, i)))
+			TRY(executor_flush_dir(exec, i, err));
+	TRY(dir_flush(exec->root, &exec->ws->dir, err));
+	return dir_flush(exec->root, &exec->root->private_dir, err);
 }
 
-int run_flush_attrs(struct run *run, uint32_t index, struct keel_error *err)
+int executor_flush_attrs(struct executor *exec, uint32_t index, struct keel_error *err)
 {
 	struct store_dentry dentry;
 	int rc;
 
-	if (run->entries[index].flushed == run->round)
+	if (exec->entries[index].flushed == exec->round)
 		return KEEL_OK;
-	rc = run_place(run, index, &dentry, err);
+	rc = executor_store_dentry(exec, index, &dentry, err);
 	if (rc == KEEL_OK)
-		rc = STORE(run->site, flush_entry, dentry, err);
-	return run_error_path(run, index, overlook(run, index, rc), err);
+		rc = STORE(exec->root, flush_entry, dentry, err);
+	return executor_error_path(exec, index, ignore_if_gone(exec, index, rc), err);
 }
 
-int run_barrier(struct run *run, enum barrier_kind kind, struct keel_error *err)
+int executor_barrier(struct executor *exec, enum barrier_kind kind, struct keel_error *err)
 {
-	run->round++;
-	return STORE(run->site, barrier, kind, err);
+	exec->round++;
+	return STORE(exec->root, barrier, kind, err);
 }
 
-int run_rename_journal(struct run *run, enum journal_name name, struct keel_error *err)
+int executor_rename_journal(struct executor *exec, enum journal_name name, struct keel_error *err)
 {
-	struct dir *dir = &run->ws->dir;
-	const char *from = journal_names[run->journal];
-	int rc = dir_rename(run->site, dir, from, dir, journal_names[name], STORE_NOREPLACE, err);
+	struct dir *dir = &exec->ws->dir;
+	const char *from = journal_names[exec->journal];
+	int rc = dir_rename(exec->root, dir, from, dir, journal_names[name], STORE_NOREPLACE, err);
 
 	if (rc == KEEL_OK)
-		run->journal = name;
+		exec->journal = name;
 	return dir_error_path(dir, from, rc, err);
 }
 
-void run_name_in_error(const struct run *run, uint32_t index, uint32_t stop, struct keel_error *err)
+void executor_name_in_error(const struct executor *exec, uint32_t index, uint32_t pos,
+			    struct keel_error *err)
 {
-	const struct entry *entry = &run->plan->entries.at[index];
+	const struct entry *entry = &exec->plan->entries.at[index];
 
-	if (stop_is_private(entry->stops[stop]))
-		stop = stop + 1 < role_stops(entry->role) ? stop + 1 : stop - 1;
-	dir_name_in_error(run_dir(run, entry->stops[stop]), entry->stops[stop].name, err);
+	if (position_is_in_workspace(entry->positions[pos]))
+		pos = pos + 1 < role_positions(entry->role) ? pos + 1 : pos - 1;
+	dir_name_in_error(executor_dir(exec, entry->positions[pos]), entry->positions[pos].name,
+			  err);
 }

@@ -20,7 +20,7 @@
 #include "tx/journal/progress.h"
 #include "tx/workspace/workspace.h"
 
-struct run_entry {
+struct executor_entry {
 	struct dir *dir; /* if it is a directory */
 	uint32_t flushed; /* the last round in which it joined the flush set */
 	uint8_t at; /* the stop where it is */
@@ -38,108 +38,113 @@ struct run_entry {
 
 /* How EXEC-1 wants to find a file that was read. A field of 0 wants nothing. */
 struct as_read {
-	uint32_t contents; /* plan_witness() */
-	uint32_t ctime; /* run_ctime_digest() */
+	uint32_t contents; /* plan_stat_digest() */
+	uint32_t ctime; /* executor_ctime_digest() */
 };
 
-static inline uint32_t run_ctime_digest(const struct keel_stat *stat)
+static inline uint32_t executor_ctime_digest(const struct keel_stat *stat)
 {
 	return (uint32_t)hash_u64(hash_u64((uint64_t)stat->ctime.sec, 0), stat->ctime.nsec) | 1;
 }
 
-struct run {
-	struct tx_root *site;
+struct executor {
+	struct tx_root *root;
 	struct workspace *ws;
 	const struct plan *plan;
-	struct run_entry *entries;
+	struct executor_entry *entries;
 	struct as_read *as_read; /* for each entry; may be NULL */
 	struct arena dirs;
 	uint32_t round;
 
 	enum journal_name journal;
 	bool live; /* this process made the steps, rather than finding them after a crash */
-	bool surveyed; /* and so each entry's `seen` is set */
+	bool located; /* and so each entry's `seen` is set */
 	bool untouched; /* from the survey: the journal was never published, and nothing moved */
-	bool salvaging; /* what a survey would refuse is to be dealt with; see
+	bool forced; /* what a survey would refuse is to be dealt with; see
 			   tx/recovery/force_rollback.c */
 	size_t steps_applied; /* from the survey */
 	/* From the survey: for each name that holds a stranger, its first index in plan->stops. */
-	VEC(size_t) intrusions;
+	VEC(size_t) foreign_positions;
 };
 
 /* Every entry starts at its first stop. Unless `live`, it may be at any. */
-MUST_CHECK int run_init(struct run *run, struct tx_root *site, struct workspace *ws,
-			const struct plan *plan, bool live, struct keel_error *err);
-void run_free(struct run *run);
+MUST_CHECK int executor_init(struct executor *exec, struct tx_root *root, struct workspace *ws,
+			     const struct plan *plan, bool live, struct keel_error *err);
+void executor_free(struct executor *exec);
 
 /* Record where an entry is. */
-void run_put(struct run *run, uint32_t index, uint32_t stop);
+void executor_set_position(struct executor *exec, uint32_t index, uint32_t pos);
 
-static inline struct dir *run_dir(const struct run *run, struct stop stop)
+static inline struct dir *executor_dir(const struct executor *exec, struct plan_dentry pos)
 {
-	return run->entries[stop.dir].dir;
+	return exec->entries[pos.dir].dir;
 }
 
 /* Where an entry is, for the store. */
-MUST_CHECK int run_place(struct run *run, uint32_t index, struct store_dentry *out,
-			 struct keel_error *err);
+MUST_CHECK int executor_store_dentry(struct executor *exec, uint32_t index,
+				     struct store_dentry *out, struct keel_error *err);
 
 /* Stat what is at one of an entry's stops. KEEL_ECONFLICT unless it is that entry. */
-MUST_CHECK int run_check(struct run *run, uint32_t index, uint32_t stop, struct keel_stat *out,
-			 struct keel_error *err);
+MUST_CHECK int executor_check(struct executor *exec, uint32_t index, uint32_t pos,
+			      struct keel_stat *out, struct keel_error *err);
 
 /* Take steps of one wave, in any order (PLAN-2). After a failure, any of them may have been taken.
  */
-MUST_CHECK int run_take_steps(struct run *run, const struct step *steps, size_t count,
-			      struct keel_error *err);
+MUST_CHECK int executor_take_steps(struct executor *exec, const struct step *steps, size_t count,
+				   struct keel_error *err);
 /* Undo one. In a swap, name the half that now leaves the tree. */
-MUST_CHECK int run_take_back(struct run *run, struct step step, struct keel_error *err);
+MUST_CHECK int executor_undo_step(struct executor *exec, struct step step, struct keel_error *err);
 
-MUST_CHECK int run_set_attrs(struct run *run, uint32_t index, const struct attrs *attrs,
-			     struct keel_error *err);
+MUST_CHECK int executor_set_attrs(struct executor *exec, uint32_t index, const struct attrs *attrs,
+				  struct keel_error *err);
 /* Give the owner of a directory with RECORD_GRANT full access. */
-MUST_CHECK int run_grant(struct run *run, const struct record *record, struct keel_error *err);
+MUST_CHECK int executor_grant(struct executor *exec, const struct record *record,
+			      struct keel_error *err);
 
 /* Add to the flush set, once in each round: a directory, or both of a step's. */
-MUST_CHECK int run_flush_dir(struct run *run, uint32_t index, struct keel_error *err);
-MUST_CHECK int run_flush_step(struct run *run, struct step step, struct keel_error *err);
-MUST_CHECK int run_flush_attrs(struct run *run, uint32_t index, struct keel_error *err);
+MUST_CHECK int executor_flush_dir(struct executor *exec, uint32_t index, struct keel_error *err);
+MUST_CHECK int executor_flush_step(struct executor *exec, struct step step, struct keel_error *err);
+MUST_CHECK int executor_flush_attrs(struct executor *exec, uint32_t index, struct keel_error *err);
 /* Every directory that a survey looks in, apart from those that one has not found. */
-MUST_CHECK int run_flush_layout(struct run *run, struct keel_error *err);
+MUST_CHECK int executor_flush_layout(struct executor *exec, struct keel_error *err);
 /* End the round. */
-MUST_CHECK int run_barrier(struct run *run, enum barrier_kind kind, struct keel_error *err);
+MUST_CHECK int executor_barrier(struct executor *exec, enum barrier_kind kind,
+				struct keel_error *err);
 
-MUST_CHECK int run_rename_journal(struct run *run, enum journal_name name, struct keel_error *err);
+MUST_CHECK int executor_rename_journal(struct executor *exec, enum journal_name name,
+				       struct keel_error *err);
 
-/* Set the error's path to the entry's place in the tree: at `stop`, or else at its next. */
-void run_name_in_error(const struct run *run, uint32_t index, uint32_t stop,
-		       struct keel_error *err);
+/* Set the error's path to the entry's place in the tree: at `pos`, or else at its next. */
+void executor_name_in_error(const struct executor *exec, uint32_t index, uint32_t pos,
+			    struct keel_error *err);
 
 /* If `rc` is a failure and names no path yet, name the entry. Returns `rc`. */
-static inline int run_error_path(const struct run *run, uint32_t index, int rc,
-				 struct keel_error *err)
+static inline int executor_error_path(const struct executor *exec, uint32_t index, int rc,
+				      struct keel_error *err)
 {
 	if (rc < 0 && err && !err->path[0])
-		run_name_in_error(run, index, run->entries[index].at, err);
+		executor_name_in_error(exec, index, exec->entries[index].at, err);
 	return rc;
 }
 
 /* forward.c: every wave, forwards. `*doubtful` is set if writes may have been lost. */
-MUST_CHECK int run_apply(struct run *run, bool *doubtful, struct keel_error *err);
+MUST_CHECK int forward_apply(struct executor *exec, bool *may_have_lost_writes,
+			     struct keel_error *err);
 
 /* locate.c: find every entry that can be found. Reads only. */
-MUST_CHECK int run_locate(struct run *run, struct keel_error *err);
+MUST_CHECK int locate_tokens(struct executor *exec, struct keel_error *err);
 /* The same, and check that the state is one a crash can leave. Reads only. */
-MUST_CHECK int run_survey(struct run *run, struct progress progress, struct keel_error *err);
+MUST_CHECK int locate_and_verify(struct executor *exec, struct progress progress,
+				 struct keel_error *err);
 
 /* rollback.c: after a survey, make the old tree durable. Does not settle the workspace. */
-MUST_CHECK int run_roll_back(struct run *run, struct keel_error *err);
+MUST_CHECK int rollback_run(struct executor *exec, struct keel_error *err);
 /* Its parts: what precedes the first move; one move, with the spare room if need be; the end. */
-MUST_CHECK int run_begin_undoing(struct run *run, struct keel_error *err);
-MUST_CHECK int run_undo_move(struct run *run, struct step step, struct keel_error *err);
-MUST_CHECK int run_restore_attrs(struct run *run, struct keel_error *err);
+MUST_CHECK int rollback_begin(struct executor *exec, struct keel_error *err);
+MUST_CHECK int rollback_move(struct executor *exec, struct step step, struct keel_error *err);
+MUST_CHECK int rollback_attrs(struct executor *exec, struct keel_error *err);
 
 /* post_commit.c: the post-commit steps, of which there are usually none. Can be repeated. */
-MUST_CHECK int run_finish(struct run *run, struct keel_error *err);
+MUST_CHECK int post_commit_run(struct executor *exec, struct keel_error *err);
 
 #endif

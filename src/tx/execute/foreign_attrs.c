@@ -55,22 +55,22 @@ static bool was_faked(const struct store *store, const struct record *record,
 }
 
 /* Times are not judged: a filesystem may round them, and any write changes them. */
-static int find_foreign_attrs(struct run *run, const struct record *record, uint32_t *out,
+static int find_foreign_attrs(struct executor *exec, const struct record *record, uint32_t *out,
 			      bool *faked, struct keel_error *err)
 {
-	CLEANUP(buf_free) struct buf xattrs = buf_on(run->site->heap);
+	CLEANUP(buf_free) struct buf xattrs = buf_on(exec->root->heap);
 	const struct attrs *before = &record->before, *after = &record->after;
 	struct store_dentry dentry;
 	struct keel_stat stat;
 	uint32_t mask = 0;
 	int rc;
 
-	TRY(run_place(run, record->entry, &dentry, err));
-	TRY(STORE(run->site, stat, dentry, &stat, err));
-	*faked = was_faked(run->site->store, record, &stat);
+	TRY(executor_store_dentry(exec, record->entry, &dentry, err));
+	TRY(STORE(exec->root, stat, dentry, &stat, err));
+	*faked = was_faked(exec->root->store, record, &stat);
 	if (*faked) {
 		/* Only fakeroot can put them back. */
-		*out = run->site->store->fakeroot ? 0 : ATTR_OWNER | KEEL_ATTR_XATTRS;
+		*out = exec->root->store->fakeroot ? 0 : ATTR_OWNER | KEEL_ATTR_XATTRS;
 		return KEEL_OK;
 	}
 	if (stat.uid != before->uid && stat.uid != after->uid)
@@ -82,29 +82,29 @@ static int find_foreign_attrs(struct run *run, const struct record *record, uint
 		mask |= KEEL_ATTR_MODE | (has_acl(record) ? KEEL_ATTR_XATTRS : 0);
 	*out = mask & after->mask;
 	/* It has been given away, so none of its attributes is ours to set. */
-	if (mask & KEEL_ATTR_UID && !run->site->store->privileged &&
-	    !store_owns(run->site->store, &stat))
+	if (mask & KEEL_ATTR_UID && !exec->root->store->privileged &&
+	    !store_owns(exec->root->store, &stat))
 		*out = after->mask;
 	if (!(after->mask & KEEL_ATTR_XATTRS))
 		return KEEL_OK;
 
 	/* The new mode may be one that hides them from us. */
-	rc = STORE(run->site, get_xattrs, dentry, &xattrs, err);
+	rc = STORE(exec->root, get_xattrs, dentry, &xattrs, err);
 	if (rc == KEEL_OK && !xattrs_are_ours(record, buf_span(&xattrs)))
 		*out |= KEEL_ATTR_XATTRS;
 	return rc == KEEL_EACCES ? KEEL_OK : rc;
 }
 
-static int check_record(struct run *run, const struct record *record, struct keel_error *err)
+static int check_record(struct executor *exec, const struct record *record, struct keel_error *err)
 {
 	const struct attrs *before = &record->before;
 	uint32_t foreign;
 	bool faked;
 
-	TRY(find_foreign_attrs(run, record, &foreign, &faked, err));
-	run->entries[record->entry].foreign_attrs = (uint8_t)foreign;
-	run->entries[record->entry].left_fakeroot = faked && foreign;
-	if (!foreign || faked || run->salvaging)
+	TRY(find_foreign_attrs(exec, record, &foreign, &faked, err));
+	exec->entries[record->entry].foreign_attrs = (uint8_t)foreign;
+	exec->entries[record->entry].left_fakeroot = faked && foreign;
+	if (!foreign || faked || exec->forced)
 		return KEEL_OK;
 	if (foreign == KEEL_ATTR_XATTRS)
 		return FAIL(err, KEEL_ERECOVER,
@@ -115,14 +115,14 @@ static int check_record(struct run *run, const struct record *record, struct kee
 		    before->uid, before->gid, before->mode);
 }
 
-int intrusion_check_attrs(struct run *run, struct keel_error *err)
+int foreign_check_attrs(struct executor *exec, struct keel_error *err)
 {
-	for (size_t i = 0; i < run->plan->records.count; i++) {
-		const struct record *record = &run->plan->records.at[i];
+	for (size_t i = 0; i < exec->plan->records.count; i++) {
+		const struct record *record = &exec->plan->records.at[i];
 
-		if (record_needs_restoring(run, record))
-			TRY(run_error_path(run, record->entry, check_record(run, record, err),
-					   err));
+		if (record_needs_restoring(exec, record))
+			TRY(executor_error_path(exec, record->entry,
+						check_record(exec, record, err), err));
 	}
 	return KEEL_OK;
 }

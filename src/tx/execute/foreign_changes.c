@@ -3,20 +3,20 @@
 
 #include "base/entry.h"
 #include "base/sort.h"
-#include "tx/workspace/walk.h"
+#include "tx/workspace/dir_walk.h"
 
 struct search {
-	struct run *run;
-	intrusion_fn *visit;
+	struct executor *exec;
+	foreign_entry_fn *visit;
 	void *context;
 	struct keel_time journal_time; /* all that was staged was written before this */
-	uint32_t token; /* as in struct intrusion */
+	uint32_t token; /* as in struct foreign_entry */
 	VEC(uint64_t) linked; /* the inodes of the plan's entries that have several names; sorted */
 };
 
 static void search_free(struct search *search)
 {
-	VEC_FREE(search->run->site->heap, &search->linked);
+	VEC_FREE(search->exec->root->heap, &search->linked);
 }
 
 static int by_number(const void *a, const void *b)
@@ -26,13 +26,13 @@ static int by_number(const void *a, const void *b)
 
 static int list_linked(struct search *search, struct keel_error *err)
 {
-	const struct run *run = search->run;
+	const struct executor *exec = search->exec;
 
-	for (uint32_t i = ENTRY_FIRST; i < run->plan->entries.count; i++) {
-		const struct entry *entry = &run->plan->entries.at[i];
+	for (uint32_t i = ENTRY_FIRST; i < exec->plan->entries.count; i++) {
+		const struct entry *entry = &exec->plan->entries.at[i];
 
-		if (entry->kind != KEEL_DIRECTORY && entry->links > 1 && run->entries[i].seen &&
-		    !VEC_PUSH(run->site->heap, &search->linked, entry->id.inode))
+		if (entry->kind != KEEL_DIRECTORY && entry->links > 1 && exec->entries[i].seen &&
+		    !VEC_PUSH(exec->root->heap, &search->linked, entry->id.inode))
 			return FAIL_MEMORY(err);
 	}
 	sort(search->linked.at, search->linked.count, sizeof(uint64_t), by_number);
@@ -51,26 +51,27 @@ static bool is_linked_to_plan(const struct search *search, uint64_t inode)
 static int report(struct search *search, struct dir *dir, const char *name, const char *cause,
 		  struct keel_error *err)
 {
-	return search->visit(search->context, (struct intrusion){ dir, name, cause, search->token },
-			     err);
+	return search->visit(search->context,
+			     (struct foreign_entry){ dir, name, cause, search->token }, err);
 }
 
-static bool has_stop(const struct plan *plan, size_t at, uint32_t dir, const char *name)
+static bool has_position(const struct plan *plan, size_t at, uint32_t dir, const char *name)
 {
-	return at < plan->stops.count && plan->stops.at[at]->dir == dir &&
-	       str_compare(plan->stops.at[at]->name, name) == 0;
+	return at < plan->positions.count && plan->positions.at[at]->dir == dir &&
+	       str_compare(plan->positions.at[at]->name, name) == 0;
 }
 
 /* The entry that the survey found at this name in the entry `dir`, or NULL. */
-static const struct entry *occupant(const struct run *run, uint32_t dir, const char *name)
+static const struct entry *occupant(const struct executor *exec, uint32_t dir, const char *name)
 {
-	const struct plan *plan = run->plan;
+	const struct plan *plan = exec->plan;
 
-	for (size_t at = plan_seek_stop(plan, dir, name); has_stop(plan, at, dir, name); at++) {
-		const struct claim claim = plan_claim(plan, at);
+	for (size_t at = plan_seek_position(plan, dir, name); has_position(plan, at, dir, name);
+	     at++) {
+		const struct position_owner owner = plan_position_owner(plan, at);
 
-		if (run->entries[claim.entry].seen & 1U << claim.stop)
-			return &plan->entries.at[claim.entry];
+		if (exec->entries[owner.entry].seen & 1U << owner.pos)
+			return &plan->entries.at[owner.entry];
 	}
 	return NULL;
 }
@@ -86,51 +87,52 @@ static bool was_written_since(const struct keel_stat *stat, struct keel_time the
  * A mark has only the inode's number, which ext4 and XFS reuse at once, and tar or `cp -p` gives
  * the successor an old mtime.
  */
-static bool was_made_since(const struct search *search, struct descent *walk,
+static bool was_made_since(const struct search *search, struct dir_walk *walk,
 			   const struct keel_stat *stat)
 {
-	struct tx_root *site = walk->site;
+	struct tx_root *root = walk->root;
 	struct store_dentry dentry;
 	struct keel_time birth;
 
 	if (!time_is_before(search->journal_time, stat->ctime) ||
 	    is_linked_to_plan(search, stat->inode))
 		return false;
-	return site->store->ops->get_birth &&
-	       dir_place(site, walk->dir, walk->name, &dentry, NULL) == KEEL_OK &&
-	       STORE(site, get_birth, dentry, &birth) &&
+	return root->store->ops->get_birth &&
+	       dir_store_dentry(root, walk->dir, walk->name, &dentry, NULL) == KEEL_OK &&
+	       STORE(root, get_birth, dentry, &birth) &&
 	       time_is_before(search->journal_time, birth);
 }
 
 /* An interrupted salvage may have moved an entry out of this directory, and not flushed that. */
-static int enter_new_dir(struct search *search, struct descent *walk, struct identity id,
+static int enter_new_dir(struct search *search, struct dir_walk *walk, struct identity id,
 			 const struct entry *entry, struct keel_error *err)
 {
-	struct tx_root *site = walk->site;
+	struct tx_root *root = walk->root;
 
-	if (search->run->salvaging && !tx_root_is_dry(site)) {
+	if (search->exec->forced && !tx_root_is_dry(root)) {
 		struct dir dir = { walk->dir, walk->name, .id = id };
-		int rc = dir_flush(site, &dir, err);
+		int rc = dir_flush(root, &dir, err);
 
-		dir_drop(site, &dir);
+		dircache_close(&root->dirs, &dir);
 		TRY(rc);
 	}
-	return descent_enter(walk, id, entry, err);
+	return dir_walk_enter(walk, id, entry, err);
 }
 
 /* A level is tagged with its directory's entry, if the plan has one. */
-static int search_member(struct search *search, struct descent *walk, struct keel_error *err)
+static int search_member(struct search *search, struct dir_walk *walk, struct keel_error *err)
 {
-	const struct plan *plan = search->run->plan;
+	const struct plan *plan = search->exec->plan;
 	const struct entry *dir = walk->tag, *entry = NULL;
 	struct keel_stat stat;
 
 	if (dir)
-		entry = occupant(search->run, (uint32_t)(dir - plan->entries.at), walk->name);
+		entry = occupant(search->exec, (uint32_t)(dir - plan->entries.at), walk->name);
 	if (walk->leaving || (entry && entry->role != ROLE_FIXED))
 		return KEEL_OK;
-	TRY(dir_stat(walk->site, walk->dir, walk->name, &stat, err));
-	if (!plan_has_mark(plan, plan_mark(walk->dir->id.inode, walk->name, stat.inode)))
+	TRY(dir_stat(walk->root, walk->dir, walk->name, &stat, err));
+	if (!plan_manifest_has(plan,
+			       plan_entry_digest(walk->dir->id.inode, walk->name, stat.inode)))
 		return report(search, walk->dir, walk->name,
 			      "someone else put this in a new directory", err);
 	if (was_written_since(&stat, search->journal_time) &&
@@ -147,45 +149,47 @@ static int search_member(struct search *search, struct descent *walk, struct kee
 
 static int search_subtree(struct search *search, uint32_t index, struct keel_error *err)
 {
-	struct run *run = search->run;
-	const struct entry *top = &run->plan->entries.at[index];
-	struct stop at = top->stops[run->entries[index].at];
-	CLEANUP(descent_end) struct descent walk = descent_at(run->site, run_dir(run, at), at.name);
+	struct executor *exec = search->exec;
+	const struct entry *top = &exec->plan->entries.at[index];
+	struct plan_dentry at = top->positions[exec->entries[index].at];
+	CLEANUP(dir_walk_end)
+	struct dir_walk walk = dir_walk_at(exec->root, executor_dir(exec, at), at.name);
 	struct keel_stat journal;
 	int rc;
 
-	TRY(dir_stat(run->site, &run->ws->dir, journal_names[run->journal], &journal, err));
+	TRY(dir_stat(exec->root, &exec->ws->dir, journal_names[exec->journal], &journal, err));
 	search->journal_time = journal.mtime;
 	search->token = index;
 	rc = enter_new_dir(search, &walk, top->id, top, err);
-	while (rc == KEEL_OK && descent_next(&walk))
+	while (rc == KEEL_OK && dir_walk_next(&walk))
 		rc = search_member(search, &walk, err);
 	return dir_error_path(walk.dir, walk.name, rc, err);
 }
 
 /* staged/ also holds what the transaction discarded, which only has a number for a name. */
-static bool is_staged_name(const struct run *run, const char *name)
+static bool is_staged_name(const struct executor *exec, const char *name)
 {
-	if (has_stop(run->plan, plan_seek_stop(run->plan, ENTRY_STAGED, name), ENTRY_STAGED, name))
-		return occupant(run, ENTRY_STAGED, name);
+	if (has_position(exec->plan, plan_seek_position(exec->plan, ENTRY_STAGED, name),
+			 ENTRY_STAGED, name))
+		return occupant(exec, ENTRY_STAGED, name);
 	while (*name >= '0' && *name <= '9')
 		name++;
 	return !*name;
 }
 
-static bool is_backup_name(const struct run *run, const char *name)
+static bool is_backup_name(const struct executor *exec, const char *name)
 {
-	return occupant(run, ENTRY_BACKUP, name);
+	return occupant(exec, ENTRY_BACKUP, name);
 }
 
-static bool is_workspace_name(const struct run *run, const char *name)
+static bool is_workspace_name(const struct executor *exec, const char *name)
 {
 	const char *const files[] = { journal_names[JOURNAL_NEW], journal_names[JOURNAL_PREPARED],
-				      journal_names[JOURNAL_UNDO], PROGRESS_NAME, SPARE_NAME };
+				      journal_names[JOURNAL_UNDO], PROGRESS_NAME, RESERVE_NAME };
 
 	for (uint32_t i = ENTRY_STAGED; i <= ENTRY_BACKUP; i++)
-		if (str_compare(name, run->entries[i].dir->name) == 0)
-			return run->entries[i].seen;
+		if (str_compare(name, exec->entries[i].dir->name) == 0)
+			return exec->entries[i].seen;
 	for (size_t i = 0; i < ARRAY_LEN(files); i++)
 		if (str_compare(name, files[i]) == 0)
 			return true;
@@ -193,40 +197,40 @@ static bool is_workspace_name(const struct run *run, const char *name)
 }
 
 static int search_own_dir(struct search *search, struct dir *dir,
-			  bool (*is_ours)(const struct run *run, const char *name),
+			  bool (*is_ours)(const struct executor *exec, const char *name),
 			  struct keel_error *err)
 {
-	CLEANUP(buf_free) struct buf listing = buf_on(search->run->site->heap);
+	CLEANUP(buf_free) struct buf listing = buf_on(search->exec->root->heap);
 	const char *name, *cause = "someone else put this in keel's own directory";
 
-	TRY(dir_error_path(dir, NULL, listing_read(search->run->site, dir, &listing, err), err));
+	TRY(dir_error_path(dir, NULL, listing_read(search->exec->root, dir, &listing, err), err));
 	for (struct span rest = buf_span(&listing); (name = listing_next(&rest, NULL));)
-		if (!is_ours(search->run, name))
+		if (!is_ours(search->exec, name))
 			TRY(dir_error_path(dir, name, report(search, dir, name, cause, err), err));
 	return KEEL_OK;
 }
 
-int intrusion_find_entries(struct run *run, intrusion_fn *visit, void *context,
-			   struct keel_error *err)
+int foreign_find_entries(struct executor *exec, foreign_entry_fn *visit, void *context,
+			 struct keel_error *err)
 {
-	CLEANUP(search_free) struct search search = { run, visit, .context = context };
+	CLEANUP(search_free) struct search search = { exec, visit, .context = context };
 	/* Whoever forces a recovery may first have tried to mend the workspace by hand. */
-	bool thorough = !run->live && run->site->options.flags & KEEL_TX_FORCE_RECOVERY;
+	bool thorough = !exec->live && exec->root->options.flags & KEEL_TX_FORCE_RECOVERY;
 
 	TRY(list_linked(&search, err));
-	for (uint32_t i = ENTRY_FIRST; i < run->plan->entries.count; i++) {
-		const struct run_entry *state = &run->entries[i];
+	for (uint32_t i = ENTRY_FIRST; i < exec->plan->entries.count; i++) {
+		const struct executor_entry *state = &exec->entries[i];
 
-		if (run->plan->entries.at[i].role == ROLE_ATTACH && state->dir && state->seen &&
+		if (exec->plan->entries.at[i].role == ROLE_ATTACH && state->dir && state->seen &&
 		    (state->at || thorough))
 			TRY(search_subtree(&search, i, err));
 	}
 	if (!thorough)
 		return KEEL_OK;
 	search.token = ENTRY_ROOT;
-	if (run->entries[ENTRY_STAGED].seen)
-		TRY(search_own_dir(&search, &run->ws->staged, is_staged_name, err));
-	if (run->entries[ENTRY_BACKUP].seen)
-		TRY(search_own_dir(&search, &run->ws->backup, is_backup_name, err));
-	return search_own_dir(&search, &run->ws->dir, is_workspace_name, err);
+	if (exec->entries[ENTRY_STAGED].seen)
+		TRY(search_own_dir(&search, &exec->ws->staged, is_staged_name, err));
+	if (exec->entries[ENTRY_BACKUP].seen)
+		TRY(search_own_dir(&search, &exec->ws->backup, is_backup_name, err));
+	return search_own_dir(&search, &exec->ws->dir, is_workspace_name, err);
 }

@@ -5,7 +5,7 @@
 #include "tx/execute/executor.h"
 
 /* An entry that is not the transaction's. */
-struct intrusion {
+struct foreign_entry {
 	struct dir *dir;
 	const char *name;
 	const char *cause; /* why it is not, in words */
@@ -13,31 +13,31 @@ struct intrusion {
 };
 
 /* May move the entry away. */
-typedef int intrusion_fn(void *context, struct intrusion intrusion, struct keel_error *err);
+typedef int foreign_entry_fn(void *context, struct foreign_entry foreign, struct keel_error *err);
 
 /*
  * Visit what others have added or written in the new directories; and under
  * KEEL_TX_FORCE_RECOVERY, in the workspace. All of that is deleted after a rollback.
  */
-MUST_CHECK int intrusion_find_entries(struct run *run, intrusion_fn *visit, void *context,
-				      struct keel_error *err);
+MUST_CHECK int foreign_find_entries(struct executor *exec, foreign_entry_fn *visit, void *context,
+				    struct keel_error *err);
 
 /*
  * Set `last_link` on one of the hard links that the transaction has put in the tree, for each old
  * file whose other names someone has deleted since. They may have relied on the new name.
  */
-MUST_CHECK int intrusion_find_last_links(struct run *run, struct keel_error *err);
+MUST_CHECK int foreign_find_last_links(struct executor *exec, struct keel_error *err);
 
 /*
  * Set each entry's `foreign_attrs` to those with a value that the transaction could not have
  * produced. Unless the run is salvaging, the first is KEEL_ERECOVER.
  */
-MUST_CHECK int intrusion_check_attrs(struct run *run, struct keel_error *err);
+MUST_CHECK int foreign_check_attrs(struct executor *exec, struct keel_error *err);
 
 /* Whether a rollback puts this record's old attributes back. */
-static inline bool record_needs_restoring(const struct run *run, const struct record *record)
+static inline bool record_needs_restoring(const struct executor *exec, const struct record *record)
 {
-	const struct run_entry *state = &run->entries[record->entry];
+	const struct executor_entry *state = &exec->entries[record->entry];
 
 	return state->seen && state->touched && !(record->flags & RECORD_NEW);
 }

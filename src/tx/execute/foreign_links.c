@@ -25,18 +25,19 @@ static int by_inode(const void *a, const void *b)
 	return x->inode != y->inode ? COMPARE(x->inode, y->inode) : COMPARE(x->entry, y->entry);
 }
 
-static int list_links(struct run *run, struct links *links, struct keel_error *err)
+static int list_links(struct executor *exec, struct links *links, struct keel_error *err)
 {
-	for (uint32_t i = ENTRY_FIRST; i < run->plan->entries.count; i++) {
-		const struct entry *entry = &run->plan->entries.at[i];
-		const struct run_entry *state = &run->entries[i];
+	for (uint32_t i = ENTRY_FIRST; i < exec->plan->entries.count; i++) {
+		const struct entry *entry = &exec->plan->entries.at[i];
+		const struct executor_entry *state = &exec->entries[i];
 		struct keel_stat stat;
 
 		/* What the transaction wrote has a witness. */
 		if ((entry->role != ROLE_ATTACH && entry->role != ROLE_SWAP_IN) || state->dir ||
-		    entry->witness || !state->seen)
+		    entry->stat_digest || !state->seen)
 			continue;
-		TRY(run_error_path(run, i, run_check(run, i, state->at, &stat, err), err));
+		TRY(executor_error_path(exec, i, executor_check(exec, i, state->at, &stat, err),
+					err));
 		if (stat.links < entry->links &&
 		    !VEC_PUSH(links->heap, &links->all,
 			      ((struct link){ stat.inode, i, stat.links })))
@@ -45,19 +46,19 @@ static int list_links(struct run *run, struct links *links, struct keel_error *e
 	return KEEL_OK;
 }
 
-int intrusion_find_last_links(struct run *run, struct keel_error *err)
+int foreign_find_last_links(struct executor *exec, struct keel_error *err)
 {
-	CLEANUP(links_free) struct links links = { .heap = run->site->heap };
+	CLEANUP(links_free) struct links links = { .heap = exec->root->heap };
 
-	TRY(list_links(run, &links, err));
+	TRY(list_links(exec, &links, err));
 	sort(links.all.at, links.all.count, sizeof(struct link), by_inode);
 	for (size_t first = 0, end = 0; first < links.all.count; first = end) {
 		const struct link *link = links.all.at;
-		struct run_entry *in_tree = NULL;
+		struct executor_entry *in_tree = NULL;
 
 		for (; end < links.all.count && link[end].inode == link[first].inode; end++)
-			if (run->entries[link[end].entry].at)
-				in_tree = &run->entries[link[end].entry];
+			if (exec->entries[link[end].entry].at)
+				in_tree = &exec->entries[link[end].entry];
 		if (in_tree && link[first].names <= end - first)
 			in_tree->last_link = true;
 	}

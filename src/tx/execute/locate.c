@@ -6,127 +6,129 @@
 #include "base/sort.h"
 #include "tx/execute/executor.h"
 #include "tx/execute/foreign_changes.h"
-#include "tx/workspace/walk.h"
+#include "tx/workspace/dir_walk.h"
 
-struct survey {
-	struct run *run;
+struct locator {
+	struct executor *exec;
 	VEC(uint32_t) dirs; /* found, in the order in which they are searched */
 };
 
-static void survey_free(struct survey *survey)
+static void locator_free(struct locator *locator)
 {
-	VEC_FREE(survey->run->site->heap, &survey->dirs);
+	VEC_FREE(locator->exec->root->heap, &locator->dirs);
 }
 
-static int found(struct survey *survey, uint32_t index, uint32_t stop, struct keel_error *err)
+static int found(struct locator *locator, uint32_t index, uint32_t pos, struct keel_error *err)
 {
-	struct run *run = survey->run;
-	struct run_entry *state = &run->entries[index];
+	struct executor *exec = locator->exec;
+	struct executor_entry *state = &exec->entries[index];
 	bool first = !state->seen;
 
-	state->seen |= (uint8_t)(1U << stop);
+	state->seen |= (uint8_t)(1U << pos);
 	/* With both names, a token counts as not having made the step. */
-	if (index >= ENTRY_FIRST && (first || (!state->dir && stop < state->at)))
-		run_put(run, index, stop);
-	if (first && state->dir && !VEC_PUSH(run->site->heap, &survey->dirs, index))
+	if (index >= ENTRY_FIRST && (first || (!state->dir && pos < state->at)))
+		executor_set_position(exec, index, pos);
+	if (first && state->dir && !VEC_PUSH(exec->root->heap, &locator->dirs, index))
 		return FAIL_MEMORY(err);
 	return KEEL_OK;
 }
 
 /* Before the prepare barrier, a staged directory may lack its mode just as it may its entries. */
-static bool may_be_unfinished(const struct run *run, const struct dir *dir)
+static bool may_be_unfinished(const struct executor *exec, const struct dir *dir)
 {
-	while (dir && dir != &run->ws->staged)
+	while (dir && dir != &exec->ws->staged)
 		dir = dir->parent;
-	return dir && run->journal == JOURNAL_NEW;
+	return dir && exec->journal == JOURNAL_NEW;
 }
 
 /*
  * The time of a FIFO or device changes with its use. But for as long as the journal is journal.new,
  * a staged entry may have been lost in the crash, and a stranger's may have got its identity.
  */
-static bool is_edited(const struct run *run, const struct entry *entry,
+static bool is_edited(const struct executor *exec, const struct entry *entry,
 		      const struct keel_stat *stat)
 {
-	return entry->witness && entry->witness != plan_witness(stat) &&
+	return entry->stat_digest && entry->stat_digest != plan_stat_digest(stat) &&
 	       (entry->kind == KEEL_FILE || entry->kind == KEEL_SYMLINK ||
-		run->journal == JOURNAL_NEW);
+		exec->journal == JOURNAL_NEW);
 }
 
 /* Look at one name, which the plan's stops from `first` up to `end` share. */
-static int search_stop(struct survey *survey, size_t first, size_t end, struct keel_error *err)
+static int search_position(struct locator *locator, size_t first, size_t end,
+			   struct keel_error *err)
 {
-	struct run *run = survey->run;
-	const struct stop *stop = run->plan->stops.at[first];
-	struct dir *dir = run_dir(run, *stop);
+	struct executor *exec = locator->exec;
+	const struct plan_dentry *pos = exec->plan->positions.at[first];
+	struct dir *dir = executor_dir(exec, *pos);
 	struct keel_stat stat;
-	int rc = dir_identify(run->site, dir, stop->name, &stat, err);
+	int rc = dir_identify(exec->root, dir, pos->name, &stat, err);
 
-	if (status_is_absence(rc) || (rc == KEEL_EACCES && may_be_unfinished(run, dir)))
+	if (status_is_absence(rc) || (rc == KEEL_EACCES && may_be_unfinished(exec, dir)))
 		return KEEL_OK;
-	if (rc == KEEL_OK && run->salvaging && stat.flags & KEEL_STAT_MOUNT)
+	if (rc == KEEL_OK && exec->forced && stat.flags & KEEL_STAT_MOUNT)
 		rc = FAIL(err, KEEL_EXDEV, "a mount point or subvolume is in the way");
-	TRY(dir_error_path(dir, stop->name, rc, err));
+	TRY(dir_error_path(dir, pos->name, rc, err));
 
 	for (size_t i = first; i < end; i++) {
-		const struct claim claim = plan_claim(run->plan, i);
-		const struct entry *entry = &run->plan->entries.at[claim.entry];
-		struct run_entry *state = &run->entries[claim.entry];
+		const struct position_owner owner = plan_position_owner(exec->plan, i);
+		const struct entry *entry = &exec->plan->entries.at[owner.entry];
+		struct executor_entry *state = &exec->entries[owner.entry];
 
-		if (claim.stop > state->reach || stat.flags & KEEL_STAT_MOUNT ||
+		if (owner.pos > state->reach || stat.flags & KEEL_STAT_MOUNT ||
 		    !stat_is_inode(&stat, entry->kind, entry->id))
 			continue;
-		if (claim.stop && is_edited(run, entry, &stat))
+		if (owner.pos && is_edited(exec, entry, &stat))
 			state->edited = true;
-		return found(survey, claim.entry, claim.stop, err);
+		return found(locator, owner.entry, owner.pos, err);
 	}
-	return VEC_PUSH(run->site->heap, &run->intrusions, first) ? KEEL_OK : FAIL_MEMORY(err);
+	return VEC_PUSH(exec->root->heap, &exec->foreign_positions, first) ? KEEL_OK
+									   : FAIL_MEMORY(err);
 }
 
-static int find_own_dirs(struct survey *survey, struct keel_error *err)
+static int find_own_dirs(struct locator *locator, struct keel_error *err)
 {
-	struct run *run = survey->run;
+	struct executor *exec = locator->exec;
 
 	for (uint32_t i = 0; i < ENTRY_FIRST; i++) {
-		struct dir *dir = run->entries[i].dir;
+		struct dir *dir = exec->entries[i].dir;
 		store_handle handle;
 		int rc;
 
 		/* An interrupted salvage may have made staged/ and backup/ anew. */
-		dir->id = run->salvaging && i != ENTRY_ROOT ? (struct identity){ 0 }
-							    : run->plan->entries.at[i].id;
-		rc = dir_get(run->site, dir, &handle, err);
+		dir->id = exec->forced && i != ENTRY_ROOT ? (struct identity){ 0 }
+							  : exec->plan->entries.at[i].id;
+		rc = dircache_get(&exec->root->dirs, dir, &handle, err);
 		if (status_is_absence(rc))
 			continue;
 		TRY(dir_error_path(dir, NULL, rc, err));
-		TRY(found(survey, i, 0, err));
+		TRY(found(locator, i, 0, err));
 	}
 	return KEEL_OK;
 }
 
 /* From the top down, since where a stop is depends on where its directory is. */
-int run_locate(struct run *run, struct keel_error *err)
+int locate_tokens(struct executor *exec, struct keel_error *err)
 {
-	CLEANUP(survey_free) struct survey survey = { .run = run };
-	const struct plan *plan = run->plan;
+	CLEANUP(locator_free) struct locator locator = { .exec = exec };
+	const struct plan *plan = exec->plan;
 
-	tx_root_close_dirs(run->site);
-	run->surveyed = true;
-	run->intrusions.count = 0;
+	dircache_close_all(&exec->root->dirs);
+	exec->located = true;
+	exec->foreign_positions.count = 0;
 	for (uint32_t i = 0; i < plan->entries.count; i++) {
-		run->entries[i].seen = 0;
+		exec->entries[i].seen = 0;
 		/* Lost entries count as at their first stops, so no chain of parents loops. */
 		if (i >= ENTRY_FIRST)
-			run_put(run, i, 0);
+			executor_set_position(exec, i, 0);
 	}
-	TRY(find_own_dirs(&survey, err));
-	for (size_t next = 0; next < survey.dirs.count; next++) {
-		uint32_t dir = survey.dirs.at[next];
-		size_t i = plan_seek_stop(plan, dir, ""), end;
+	TRY(find_own_dirs(&locator, err));
+	for (size_t next = 0; next < locator.dirs.count; next++) {
+		uint32_t dir = locator.dirs.at[next];
+		size_t i = plan_seek_position(plan, dir, ""), end;
 
-		for (; i < plan->stops.count && plan->stops.at[i]->dir == dir; i = end) {
-			end = plan_stops_end(plan, i);
-			TRY(search_stop(&survey, i, end, err));
+		for (; i < plan->positions.count && plan->positions.at[i]->dir == dir; i = end) {
+			end = plan_positions_end(plan, i);
+			TRY(search_position(&locator, i, end, err));
 		}
 	}
 	return KEEL_OK;
@@ -136,32 +138,32 @@ int run_locate(struct run *run, struct keel_error *err)
  * A journal that still has its first name may have reached the disk before the things
  * that it names, so they can be missing. That is harmless if nothing shows a step.
  */
-static int judge_untouched(struct run *run, struct progress progress, struct keel_error *err)
+static int detect_untouched(struct executor *exec, struct progress progress, struct keel_error *err)
 {
-	CLEANUP(buf_free) struct buf backups = buf_on(run->site->heap);
+	CLEANUP(buf_free) struct buf backups = buf_on(exec->root->heap);
 
-	if (run->journal != JOURNAL_NEW || progress.any)
+	if (exec->journal != JOURNAL_NEW || progress.any)
 		return KEEL_OK;
-	for (size_t i = ENTRY_FIRST; i < run->plan->entries.count; i++)
-		if (run->entries[i].seen > 1)
+	for (size_t i = ENTRY_FIRST; i < exec->plan->entries.count; i++)
+		if (exec->entries[i].seen > 1)
 			return KEEL_OK;
-	if (run->entries[ENTRY_BACKUP].seen)
-		TRY(listing_read(run->site, &run->ws->backup, &backups, err));
-	run->untouched = !backups.len;
+	if (exec->entries[ENTRY_BACKUP].seen)
+		TRY(listing_read(exec->root, &exec->ws->backup, &backups, err));
+	exec->untouched = !backups.len;
 	return KEEL_OK;
 }
 
-static bool has_both_names(const struct run_entry *state)
+static bool has_both_names(const struct executor_entry *state)
 {
 	return state->seen == 3U << state->at;
 }
 
-static int judge_entry(struct run *run, uint32_t index, struct keel_error *err)
+static int verify_entry(struct executor *exec, uint32_t index, struct keel_error *err)
 {
-	const struct entry *entry = &run->plan->entries.at[index];
-	const struct run_entry *state = &run->entries[index];
+	const struct entry *entry = &exec->plan->entries.at[index];
+	const struct executor_entry *state = &exec->entries[index];
 
-	if (run->live && !state->reach)
+	if (exec->live && !state->reach)
 		return KEEL_OK;
 	if (!state->seen)
 		return FAIL(err, KEEL_ERECOVER,
@@ -196,12 +198,13 @@ static int by_inode(const void *a, const void *b)
 	return COMPARE(x->inode, y->inode);
 }
 
-static int judge_link_count(struct run *run, uint32_t index, size_t extra, struct keel_error *err)
+static int verify_link_count(struct executor *exec, uint32_t index, size_t extra,
+			     struct keel_error *err)
 {
 	struct keel_stat stat;
 
-	TRY(run_check(run, index, run->entries[index].at, &stat, err));
-	if (stat.links < run->plan->entries.at[index].links + extra)
+	TRY(executor_check(exec, index, exec->entries[index].at, &stat, err));
+	if (stat.links < exec->plan->entries.at[index].links + extra)
 		return FAIL(err, KEEL_ERECOVER,
 			    "has two names but is counted under one, so removing either would "
 			    "destroy it; check the filesystem");
@@ -209,16 +212,16 @@ static int judge_link_count(struct run *run, uint32_t index, size_t extra, struc
 }
 
 /* Rolling back unlinks each second name, which is safe only if the link count includes it. */
-static int judge_double_names(struct run *run, struct keel_error *err)
+static int verify_double_names(struct executor *exec, struct keel_error *err)
 {
-	const struct heap *heap = run->site->heap;
+	const struct heap *heap = exec->root->heap;
 	VEC(struct double_name) names = { 0 };
 	int rc = KEEL_OK;
 
-	for (uint32_t i = ENTRY_FIRST; rc == KEEL_OK && i < run->plan->entries.count; i++) {
-		struct double_name name = { run->plan->entries.at[i].id.inode, i };
+	for (uint32_t i = ENTRY_FIRST; rc == KEEL_OK && i < exec->plan->entries.count; i++) {
+		struct double_name name = { exec->plan->entries.at[i].id.inode, i };
 
-		if (has_both_names(&run->entries[i]) && !VEC_PUSH(heap, &names, name))
+		if (has_both_names(&exec->entries[i]) && !VEC_PUSH(heap, &names, name))
 			rc = FAIL_MEMORY(err);
 	}
 	sort(names.at, names.count, sizeof(*names.at), by_inode);
@@ -226,21 +229,22 @@ static int judge_double_names(struct run *run, struct keel_error *err)
 		uint32_t index = names.at[i].entry;
 
 		extra = i && names.at[i - 1].inode == names.at[i].inode ? extra + 1 : 1;
-		rc = run_error_path(run, index, judge_link_count(run, index, extra, err), err);
+		rc = executor_error_path(exec, index, verify_link_count(exec, index, extra, err),
+					 err);
 	}
 	VEC_FREE(heap, &names);
 	return rc;
 }
 
 /* EXEC-2, and the progress log's lower bound. */
-static int judge_waves(struct run *run, struct progress progress, struct keel_error *err)
+static int verify_waves(struct executor *exec, struct progress progress, struct keel_error *err)
 {
-	const struct plan *plan = run->plan;
+	const struct plan *plan = exec->plan;
 	uint64_t begun = 0, complete = plan->wave_count;
 
 	for (size_t i = 0; i < plan->steps.count; i++) {
 		struct step step = plan->steps.at[i];
-		const struct run_entry *state = &run->entries[step.entry];
+		const struct executor_entry *state = &exec->entries[step.entry];
 		uint64_t wave = plan->entries.at[step.entry].waves[step.from];
 
 		if (state->skipped)
@@ -248,7 +252,7 @@ static int judge_waves(struct run *run, struct progress progress, struct keel_er
 		if (state->seen >> (step.from + 1))
 			begun = MAX(begun, wave + 1);
 		if (state->seen && state->at > step.from)
-			run->steps_applied++;
+			exec->steps_applied++;
 		else
 			complete = MIN(complete, wave);
 	}
@@ -258,23 +262,23 @@ static int judge_waves(struct run *run, struct progress progress, struct keel_er
 			    "which no crash can explain",
 			    (uintmax_t)begun - 1, (uintmax_t)complete);
 	if (begun > progress.undone_from ||
-	    (run->journal != JOURNAL_UNDO && complete < progress.applied_waves))
+	    (exec->journal != JOURNAL_UNDO && complete < progress.applied_waves))
 		return FAIL(err, KEEL_ERECOVER, "the tree contradicts the progress log");
 	return KEEL_OK;
 }
 
 /* A stranger matters only at a stop that a token has left, or may have reached. */
-static int judge_intrusion(struct run *run, size_t first, struct keel_error *err)
+static int verify_foreign_position(struct executor *exec, size_t first, struct keel_error *err)
 {
-	const struct stop *stop = run->plan->stops.at[first];
+	const struct plan_dentry *pos = exec->plan->positions.at[first];
 
-	for (size_t i = first, end = plan_stops_end(run->plan, first); i < end; i++) {
-		const struct claim claim = plan_claim(run->plan, i);
-		uint32_t reach = run->entries[claim.entry].reach;
+	for (size_t i = first, end = plan_positions_end(exec->plan, first); i < end; i++) {
+		const struct position_owner owner = plan_position_owner(exec->plan, i);
+		uint32_t reach = exec->entries[owner.entry].reach;
 
-		if (reach && claim.stop <= reach)
+		if (reach && owner.pos <= reach)
 			return dir_error_path(
-				run_dir(run, *stop), stop->name,
+				executor_dir(exec, *pos), pos->name,
 				FAIL(err, KEEL_ERECOVER,
 				     "someone else put this here during the transaction"),
 				err);
@@ -282,36 +286,36 @@ static int judge_intrusion(struct run *run, size_t first, struct keel_error *err
 	return KEEL_OK;
 }
 
-static int refuse_intruder(void *context, struct intrusion intrusion, struct keel_error *err)
+static int refuse_foreign(void *context, struct foreign_entry foreign, struct keel_error *err)
 {
-	return FAIL(err, KEEL_ERECOVER, "%s, and rolling back would delete it", intrusion.cause);
+	return FAIL(err, KEEL_ERECOVER, "%s, and rolling back would delete it", foreign.cause);
 }
 
-static int judge_tokens(struct run *run, struct progress progress, struct keel_error *err)
+static int verify_tokens(struct executor *exec, struct progress progress, struct keel_error *err)
 {
-	for (size_t i = 0; i < run->intrusions.count; i++)
-		TRY(judge_intrusion(run, run->intrusions.at[i], err));
+	for (size_t i = 0; i < exec->foreign_positions.count; i++)
+		TRY(verify_foreign_position(exec, exec->foreign_positions.at[i], err));
 	/* While a commit runs, its new names are too young for anyone to rely on. */
-	if (!run->live)
-		TRY(intrusion_find_last_links(run, err));
-	for (uint32_t i = ENTRY_FIRST; i < run->plan->entries.count; i++)
-		TRY(run_error_path(run, i, judge_entry(run, i, err), err));
+	if (!exec->live)
+		TRY(foreign_find_last_links(exec, err));
+	for (uint32_t i = ENTRY_FIRST; i < exec->plan->entries.count; i++)
+		TRY(executor_error_path(exec, i, verify_entry(exec, i, err), err));
 	for (uint32_t i = ENTRY_STAGED; i <= ENTRY_BACKUP; i++)
-		if (!run->entries[i].seen)
-			return dir_error_path(run->entries[i].dir, NULL,
+		if (!exec->entries[i].seen)
+			return dir_error_path(exec->entries[i].dir, NULL,
 					      FAIL(err, KEEL_ERECOVER,
 						   "is gone: someone else has deleted or moved it"),
 					      err);
-	TRY(judge_double_names(run, err));
-	TRY(dir_error_path(&run->ws->dir, NULL, judge_waves(run, progress, err), err));
-	return intrusion_find_entries(run, refuse_intruder, NULL, err);
+	TRY(verify_double_names(exec, err));
+	TRY(dir_error_path(&exec->ws->dir, NULL, verify_waves(exec, progress, err), err));
+	return foreign_find_entries(exec, refuse_foreign, NULL, err);
 }
 
-int run_survey(struct run *run, struct progress progress, struct keel_error *err)
+int locate_and_verify(struct executor *exec, struct progress progress, struct keel_error *err)
 {
-	TRY(run_locate(run, err));
-	TRY(judge_untouched(run, progress, err));
-	if (!run->untouched)
-		TRY(judge_tokens(run, progress, err));
-	return intrusion_check_attrs(run, err);
+	TRY(locate_tokens(exec, err));
+	TRY(detect_untouched(exec, progress, err));
+	if (!exec->untouched)
+		TRY(verify_tokens(exec, progress, err));
+	return foreign_check_attrs(exec, err);
 }

@@ -20,42 +20,43 @@ static int deepest_first(const void *a, const void *b)
 	return COMPARE(y->depth, x->depth);
 }
 
-static int remove_husk(struct run *run, uint32_t index, struct keel_error *err)
+static int remove_emptied_dir(struct executor *exec, uint32_t index, struct keel_error *err)
 {
-	struct stop stop = run->plan->entries.at[index].stops[0];
+	struct plan_dentry pos = exec->plan->entries.at[index].positions[0];
 	struct keel_stat stat;
-	int rc = run_check(run, index, 0, &stat, err);
+	int rc = executor_check(exec, index, 0, &stat, err);
 
 	if (rc == KEEL_OK)
-		rc = dir_remove(run->site, run_dir(run, stop), stop.name, KEEL_DIRECTORY, err);
+		rc = dir_remove(exec->root, executor_dir(exec, pos), pos.name, KEEL_DIRECTORY, err);
 	if (rc != KEEL_ECONFLICT)
 		TRY(rc);
 	/* Even if it was gone: whoever removed it may have died before the barrier. */
-	return dir_flush(run->site, run_dir(run, stop), err);
+	return dir_flush(exec->root, executor_dir(exec, pos), err);
 }
 
-static int close_up(struct run *run, const struct record *record, struct keel_error *err)
+static int set_final_mode(struct executor *exec, const struct record *record,
+			  struct keel_error *err)
 {
 	struct attrs attrs = record->after;
 
 	attrs.mask &= KEEL_ATTR_MODE | KEEL_ATTR_MTIME;
-	TRY(run_set_attrs(run, record->entry, &attrs, err));
-	return run_flush_attrs(run, record->entry, err);
+	TRY(executor_set_attrs(exec, record->entry, &attrs, err));
+	return executor_flush_attrs(exec, record->entry, err);
 }
 
 /* Fails only where trying again may help. */
-static int take_step(struct run *run, const struct record *record, struct keel_error *err)
+static int take_step(struct executor *exec, const struct record *record, struct keel_error *err)
 {
 	struct keel_error fault;
-	int rc = record->flags & RECORD_REMOVE ? remove_husk(run, record->entry, &fault)
-					       : close_up(run, record, &fault);
+	int rc = record->flags & RECORD_REMOVE ? remove_emptied_dir(exec, record->entry, &fault)
+					       : set_final_mode(exec, record, &fault);
 
 	if (rc == KEEL_OK || rc == KEEL_EACCES || status_is_absence(rc))
 		return KEEL_OK; /* POSTCOMMIT-1 */
-	run_error_path(run, record->entry, rc, &fault);
+	executor_error_path(exec, record->entry, rc, &fault);
 	if (rc == KEEL_ENOTEMPTY || rc == KEEL_EPERM || rc == KEEL_EBUSY) {
 		error_prefix(&fault, "was left as it is");
-		tx_root_warn(run->site, &fault);
+		tx_root_warn(exec->root, &fault);
 		return KEEL_OK;
 	}
 	if (err)
@@ -63,40 +64,41 @@ static int take_step(struct run *run, const struct record *record, struct keel_e
 	return rc;
 }
 
-static int take_steps(struct run *run, struct post_step *steps, size_t count,
+static int take_steps(struct executor *exec, struct post_step *steps, size_t count,
 		      struct keel_error *err)
 {
 	sort(steps, count, sizeof(*steps), deepest_first);
 	for (size_t i = 0; i < count; i++) {
-		TRY(take_step(run, steps[i].record, err));
+		TRY(take_step(exec, steps[i].record, err));
 		/* POSTCOMMIT-1: makes the steps of this depth durable. */
 		if (i + 1 == count || steps[i + 1].depth != steps[i].depth)
-			TRY(run_barrier(run, BARRIER_POST, err));
+			TRY(executor_barrier(exec, BARRIER_POST, err));
 	}
 	return KEEL_OK;
 }
 
-int run_finish(struct run *run, struct keel_error *err)
+int post_commit_run(struct executor *exec, struct keel_error *err)
 {
-	const struct plan *plan = run->plan;
+	const struct plan *plan = exec->plan;
 	VEC(struct post_step) steps = { 0 };
 	int rc = KEEL_OK;
 
 	for (uint32_t i = ENTRY_FIRST; i < plan->entries.count; i++)
-		run_put(run, i, role_stops(plan->entries.at[i].role) - 1);
+		executor_set_position(exec, i, role_positions(plan->entries.at[i].role) - 1);
 
 	for (size_t i = 0; rc == KEEL_OK && i < plan->records.count; i++) {
 		struct post_step step = { .record = &plan->records.at[i] };
 
 		if (!(step.record->flags & (RECORD_DEFER | RECORD_REMOVE)))
 			continue;
-		for (struct dir *dir = run->entries[step.record->entry].dir; dir; dir = dir->parent)
+		for (struct dir *dir = exec->entries[step.record->entry].dir; dir;
+		     dir = dir->parent)
 			step.depth++;
 		if (!VEC_PUSH(plan->heap, &steps, step))
 			rc = FAIL_MEMORY(err);
 	}
 	if (rc == KEEL_OK)
-		rc = take_steps(run, steps.at, steps.count, err);
+		rc = take_steps(exec, steps.at, steps.count, err);
 	VEC_FREE(plan->heap, &steps);
 	return rc;
 }

@@ -10,7 +10,7 @@ enum {
 };
 
 /* An exchange leaves no gap, and a single name fits the one that it left. */
-static size_t spare_bytes(const struct plan *plan)
+static size_t reserve_bytes(const struct plan *plan)
 {
 	uint64_t names = 0, sets = 0;
 
@@ -24,32 +24,33 @@ static size_t spare_bytes(const struct plan *plan)
 	return MIN(BASE_BYTES + names * BYTES_PER_NAME + sets * BYTES_PER_XATTR_SET, MOST_BYTES);
 }
 
-int spare_set_aside(struct run *run, struct keel_error *err)
+int reserve_create(struct executor *exec, struct keel_error *err)
 {
-	size_t bytes = spare_bytes(run->plan);
+	size_t bytes = reserve_bytes(exec->plan);
 	void *zeros;
 	int rc;
 
 	if (!bytes)
 		return KEEL_OK;
-	zeros = heap_array(run->site->heap, bytes, 1);
+	zeros = heap_array(exec->root->heap, bytes, 1);
 	if (!zeros)
 		return FAIL_MEMORY(err);
-	rc = private_write(run->site, &run->ws->dir, SPARE_NAME, span_of(zeros, bytes), 0, err);
-	heap_free(run->site->heap, zeros);
+	rc = private_file_write(exec->root, &exec->ws->dir, RESERVE_NAME, span_of(zeros, bytes), 0,
+				err);
+	heap_free(exec->root->heap, zeros);
 	if (rc == KEEL_ENOSPC)
 		error_prefix(err, "cannot set aside %zu bytes for a rollback", bytes);
 	return rc;
 }
 
-int spare_give_up(struct run *run, struct keel_error *err)
+int reserve_release(struct executor *exec, struct keel_error *err)
 {
-	if (dir_remove(run->site, &run->ws->dir, SPARE_NAME, KEEL_FILE, NULL) < 0)
+	if (dir_remove(exec->root, &exec->ws->dir, RESERVE_NAME, KEEL_FILE, NULL) < 0)
 		return KEEL_ENOSPC;
 	/*
 	 * Makes the removal durable, before which a journaling filesystem reuses no block,
 	 * and with it the steps that are undone so far.
 	 */
-	TRY(run_flush_layout(run, err));
-	return run_barrier(run, BARRIER_UNDO, err);
+	TRY(executor_flush_layout(exec, err));
+	return executor_barrier(exec, BARRIER_UNDO, err);
 }

@@ -11,12 +11,12 @@
 #include "tx/execute/executor.h"
 
 /* Write the file that holds the room, if this plan could need any. It joins the flush set. */
-MUST_CHECK int spare_set_aside(struct run *run, struct keel_error *err);
+MUST_CHECK int reserve_create(struct executor *exec, struct keel_error *err);
 
 /*
  * After a failure with KEEL_ENOSPC, which is in `err`, free the room so that the call can be
  * made again. If there is none left, that failure is the result.
  */
-MUST_CHECK int spare_give_up(struct run *run, struct keel_error *err);
+MUST_CHECK int reserve_release(struct executor *exec, struct keel_error *err);
 
 #endif

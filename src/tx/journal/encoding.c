@@ -28,13 +28,13 @@ static void put_entry(struct buf *out, const struct entry *entry)
 	buf_u8(out, entry->kind);
 	buf_u8(out, entry->role);
 	buf_u32(out, entry->links);
-	buf_u32(out, entry->witness);
-	for (uint32_t s = 0; s < role_stops(entry->role); s++) {
-		struct span name = span_str(entry->stops[s].name);
+	buf_u32(out, entry->stat_digest);
+	for (uint32_t s = 0; s < role_positions(entry->role); s++) {
+		struct span name = span_str(entry->positions[s].name);
 
 		if (s)
 			buf_u32(out, entry->waves[s - 1]);
-		buf_u32(out, entry->stops[s].dir);
+		buf_u32(out, entry->positions[s].dir);
 		buf_u8(out, (uint8_t)name.len);
 		buf_put(out, name);
 		buf_u8(out, 0);
@@ -160,12 +160,12 @@ static struct entry take_entry(struct cursor *in)
 	entry.kind = cursor_u8(in);
 	entry.role = cursor_u8(in);
 	entry.links = cursor_u32(in);
-	entry.witness = cursor_u32(in);
-	for (uint32_t s = 0; s < role_stops(entry.role); s++) {
+	entry.stat_digest = cursor_u32(in);
+	for (uint32_t s = 0; s < role_positions(entry.role); s++) {
 		if (s)
 			entry.waves[s - 1] = cursor_u32(in);
-		entry.stops[s].dir = cursor_u32(in);
-		entry.stops[s].name = take_name(in);
+		entry.positions[s].dir = cursor_u32(in);
+		entry.positions[s].name = take_name(in);
 	}
 	return entry;
 }
@@ -218,7 +218,7 @@ static bool take_plan(struct cursor *in, struct plan *plan)
 }
 
 /* A plan in memory may have some, but put_attrs() leaves them out. */
-static bool has_idle_xattrs(const struct plan *plan)
+static bool has_unused_xattrs(const struct plan *plan)
 {
 	for (size_t i = 0; i < plan->records.count; i++) {
 		const struct record *record = &plan->records.at[i];
@@ -237,16 +237,16 @@ static bool keep_xattrs(struct plan *plan, struct span *xattrs)
 }
 
 /* The second half of an exchange has the stops of the first, in reverse. */
-static bool keep_name(struct plan *plan, struct entry *entry, uint32_t stop)
+static bool keep_name(struct plan *plan, struct entry *entry, uint32_t pos)
 {
-	const char *name = entry->stops[stop].name;
-	const char *twin = entry->role == ROLE_SWAP_OUT ? entry[-1].stops[!stop].name : NULL;
+	const char *name = entry->positions[pos].name;
+	const char *twin = entry->role == ROLE_SWAP_OUT ? entry[-1].positions[!pos].name : NULL;
 
 	if (twin && str_compare(twin, name) == 0)
-		entry->stops[stop].name = twin;
+		entry->positions[pos].name = twin;
 	else
-		entry->stops[stop].name = arena_copy(&plan->texts, span_str(name));
-	return entry->stops[stop].name != NULL;
+		entry->positions[pos].name = arena_copy(&plan->texts, span_str(name));
+	return entry->positions[pos].name != NULL;
 }
 
 /* Copy the little that the plan needs of the journal's bytes. */
@@ -256,7 +256,7 @@ static bool keep_texts(struct plan *plan)
 
 	plan->texts = arena_on(plan->heap);
 	for (size_t i = ENTRY_FIRST; ok && i < plan->entries.count; i++)
-		for (uint32_t s = 0; ok && s < role_stops(plan->entries.at[i].role); s++)
+		for (uint32_t s = 0; ok && s < role_positions(plan->entries.at[i].role); s++)
 			ok = keep_name(plan, &plan->entries.at[i], s);
 	for (size_t i = 0; ok && i < plan->records.count; i++)
 		ok = keep_xattrs(plan, &plan->records.at[i].before.xattrs) &&
@@ -281,7 +281,7 @@ int journal_decode(struct buf *bytes, struct plan *plan, struct keel_error *err)
 		return FAIL_MEMORY(err);
 	if (in.overrun || in.rest.len != CHECKSUM_BYTES)
 		return FAIL(err, KEEL_ERECOVER, "the plan is not valid: it has the wrong length");
-	if (has_idle_xattrs(plan))
+	if (has_unused_xattrs(plan))
 		return FAIL(err, KEEL_ERECOVER,
 			    "the plan is not valid: it has xattrs that do not change");
 	if (!keep_texts(plan))

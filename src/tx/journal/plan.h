@@ -23,13 +23,13 @@
 
 #include "base/arena.h"
 #include "base/vec.h"
-#include "tx/workspace/root.h"
+#include "tx/workspace/dir.h"
 
 /* Every plan starts with these, which have no stops. */
 enum { ENTRY_ROOT, ENTRY_STAGED, ENTRY_BACKUP, ENTRY_FIRST };
 
 #define PLAN_MAX_ENTRIES ((uint32_t)1 << 30)
-#define MAX_STOPS 3
+#define MAX_POSITIONS 3
 
 /* The numbers are stored in journals. */
 enum role {
@@ -43,17 +43,17 @@ enum role {
 };
 
 /* Packed, since padding would be a sixth of a plan. */
-struct stop {
+struct plan_dentry {
 	uint32_t dir; /* an entry */
 	const char *name;
 } __attribute__((packed, aligned(4)));
 
 struct entry {
 	struct identity id;
-	struct stop stops[MAX_STOPS];
-	uint32_t waves[MAX_STOPS - 1]; /* of the step from each stop */
+	struct plan_dentry positions[MAX_POSITIONS];
+	uint32_t waves[MAX_POSITIONS - 1]; /* of the step from each stop */
 	uint32_t links; /* its link count before the first step */
-	uint32_t witness; /* plan_witness() of a new file, or 0 */
+	uint32_t stat_digest; /* plan_stat_digest() of a new file, or 0 */
 	uint8_t kind, role;
 	uint8_t tolerance; /* enum tolerance; not in the journal, so recovery tolerates nothing */
 };
@@ -81,9 +81,9 @@ struct step {
 	uint32_t entry, from;
 };
 
-/* Whose a stop is: number `stop` of `entry`. */
-struct claim {
-	uint32_t entry, stop;
+/* Whose a stop is: number `pos` of `entry`. */
+struct position_owner {
+	uint32_t entry, pos;
 };
 
 struct plan {
@@ -93,15 +93,15 @@ struct plan {
 	uint32_t wave_count;
 	VEC(struct entry) entries;
 	VEC(struct record) records;
-	VEC(uint64_t) manifest; /* plan_mark() of all inside new directories, ascending */
+	VEC(uint64_t) manifest; /* plan_entry_digest() of all inside new directories, ascending */
 
 	/* Derived by plan_validate(). */
-	VEC(const struct stop *) stops; /* of all entries, by directory and then name */
+	VEC(const struct plan_dentry *) positions; /* of all entries, by directory and then name */
 	VEC(struct step) steps; /* by wave */
 	size_t *wave_ends; /* indexes into `steps` */
 };
 
-static inline uint32_t role_stops(uint32_t role)
+static inline uint32_t role_positions(uint32_t role)
 {
 	return role == ROLE_FIXED ? 1 : (role == ROLE_MOVE ? 3 : 2);
 }
@@ -111,9 +111,9 @@ static inline bool role_is_swap(uint32_t role)
 	return role == ROLE_SWAP_IN || role == ROLE_SWAP_OUT;
 }
 
-static inline bool stop_is_private(struct stop stop)
+static inline bool position_is_in_workspace(struct plan_dentry pos)
 {
-	return stop.dir == ENTRY_STAGED || stop.dir == ENTRY_BACKUP;
+	return pos.dir == ENTRY_STAGED || pos.dir == ENTRY_BACKUP;
 }
 
 static inline size_t wave_start(const struct plan *plan, uint32_t wave)
@@ -122,13 +122,14 @@ static inline size_t wave_start(const struct plan *plan, uint32_t wave)
 }
 
 /* The claim on `plan->stops.at[index]`. */
-static inline struct claim plan_claim(const struct plan *plan, size_t index)
+static inline struct position_owner plan_position_owner(const struct plan *plan, size_t index)
 {
-	const struct stop *stop = plan->stops.at[index];
-	size_t entry = (size_t)((const char *)stop - (const char *)plan->entries.at) /
-		       sizeof(struct entry);
+	const struct plan_dentry *pos = plan->positions.at[index];
+	size_t entry =
+		(size_t)((const char *)pos - (const char *)plan->entries.at) / sizeof(struct entry);
 
-	return (struct claim){ (uint32_t)entry, (uint32_t)(stop - plan->entries.at[entry].stops) };
+	return (struct position_owner){ (uint32_t)entry,
+					(uint32_t)(pos - plan->entries.at[entry].positions) };
 }
 
 /* Whether it neither moves nor changes anything. */
@@ -143,17 +144,17 @@ MUST_CHECK int plan_validate(struct plan *plan, struct keel_error *err);
 MUST_CHECK int plan_index(struct plan *plan, struct keel_error *err);
 
 /* The index of the first stop at or after `name` in `dir`; "" finds the directory's first. */
-size_t plan_seek_stop(const struct plan *plan, uint32_t dir, const char *name);
+size_t plan_seek_position(const struct plan *plan, uint32_t dir, const char *name);
 
 /* The index after the last stop with the same directory and name as stop `first`. */
-size_t plan_stops_end(const struct plan *plan, size_t first);
+size_t plan_positions_end(const struct plan *plan, size_t first);
 
 /* A digest of size and time, never 0, for when a crash lets an inode number be used again. */
-uint32_t plan_witness(const struct keel_stat *stat);
+uint32_t plan_stat_digest(const struct keel_stat *stat);
 
 /* A digest of one entry inside a new directory. */
-uint64_t plan_mark(uint64_t dir_inode, const char *name, uint64_t inode);
+uint64_t plan_entry_digest(uint64_t dir_inode, const char *name, uint64_t inode);
 void plan_sort_manifest(struct plan *plan);
-bool plan_has_mark(const struct plan *plan, uint64_t mark);
+bool plan_manifest_has(const struct plan *plan, uint64_t digest);
 
 #endif

@@ -8,39 +8,39 @@
 #include "base/xattrs.h"
 #include "tx/journal/plan.h"
 
-#define NOBODY ENTRY_ROOT /* which has no stop to be at */
+#define VACANT ENTRY_ROOT /* which has no stop to be at */
 
 /* Stamps are a wave's number plus one. */
-struct piece {
-	uint32_t cells[MAX_STOPS];
+struct entry_state {
+	uint32_t dentry_states[MAX_POSITIONS];
 	uint32_t rooted_stamp;
 };
 
 /* One name in one directory. */
-struct cell {
+struct dentry_state {
 	uint32_t occupant;
 	uint32_t used_stamp;
 };
 
-struct board {
+struct replay {
 	const struct plan *plan;
-	struct piece *pieces;
-	struct cell *cells; /* room for one to each stop, though only those in use are touched */
+	struct entry_state *entry_states;
+	struct dentry_state *
+		dentry_states; /* room for one to each stop, though only those in use are touched */
 };
 
-static bool stop_is_sound(const struct plan *plan, struct stop stop)
+static bool position_is_valid(const struct plan *plan, struct plan_dentry pos)
 {
-	struct span name = span_str(stop.name);
+	struct span name = span_str(pos.name);
 
-	return stop.dir < plan->entries.count &&
-	       plan->entries.at[stop.dir].kind == KEEL_DIRECTORY && name_is_valid(name) &&
-	       !name_is_private(name);
+	return pos.dir < plan->entries.count && plan->entries.at[pos.dir].kind == KEEL_DIRECTORY &&
+	       name_is_valid(name) && !name_is_private(name);
 }
 
 /* Whether each stop is where the role says: in the tree, in staged/ or in backup/. */
-static bool stops_fit_role(const struct entry *entry)
+static bool positions_fit_role(const struct entry *entry)
 {
-	static const uint32_t areas[ROLES][MAX_STOPS] = {
+	static const uint32_t areas[ROLES][MAX_POSITIONS] = {
 		[ROLE_FIXED] = { ENTRY_ROOT },
 		[ROLE_ATTACH] = { ENTRY_STAGED, ENTRY_ROOT },
 		[ROLE_DETACH] = { ENTRY_ROOT, ENTRY_BACKUP },
@@ -49,16 +49,16 @@ static bool stops_fit_role(const struct entry *entry)
 		[ROLE_SWAP_OUT] = { ENTRY_ROOT, ENTRY_STAGED },
 	};
 
-	for (uint32_t s = 0; s < role_stops(entry->role); s++) {
-		struct stop stop = entry->stops[s];
+	for (uint32_t s = 0; s < role_positions(entry->role); s++) {
+		struct plan_dentry pos = entry->positions[s];
 
-		if ((stop_is_private(stop) ? stop.dir : ENTRY_ROOT) != areas[entry->role][s])
+		if ((position_is_in_workspace(pos) ? pos.dir : ENTRY_ROOT) != areas[entry->role][s])
 			return false;
 	}
 	return true;
 }
 
-static bool stop_equal(struct stop a, struct stop b)
+static bool dentry_equal(struct plan_dentry a, struct plan_dentry b)
 {
 	return a.dir == b.dir && str_compare(a.name, b.name) == 0;
 }
@@ -70,8 +70,8 @@ static bool is_swap_pair(const struct plan *plan, uint32_t first)
 	return first >= ENTRY_FIRST && first + 1 < plan->entries.count &&
 	       in->role == ROLE_SWAP_IN && out->role == ROLE_SWAP_OUT &&
 	       in->kind != KEEL_DIRECTORY && out->kind != KEEL_DIRECTORY &&
-	       in->waves[0] == out->waves[0] && stop_equal(in->stops[0], out->stops[1]) &&
-	       stop_equal(in->stops[1], out->stops[0]);
+	       in->waves[0] == out->waves[0] && dentry_equal(in->positions[0], out->positions[1]) &&
+	       dentry_equal(in->positions[1], out->positions[0]);
 }
 
 /* Each of these returns what is wrong, or NULL. */
@@ -82,14 +82,14 @@ static const char *entry_fault(const struct plan *plan, uint32_t index)
 
 	if (!kind_is_valid(entry->kind) || entry->role >= ROLES || !entry->id.inode)
 		return "an entry has no known kind, role or identity";
-	for (uint32_t s = 0; s < role_stops(entry->role); s++)
-		if (!stop_is_sound(plan, entry->stops[s]))
+	for (uint32_t s = 0; s < role_positions(entry->role); s++)
+		if (!position_is_valid(plan, entry->positions[s]))
 			return "a stop has a bad name or directory";
-	if (entry->stops[0].dir >= index)
+	if (entry->positions[0].dir >= index)
 		return "an entry comes before its directory";
-	if (!stops_fit_role(entry))
+	if (!positions_fit_role(entry))
 		return "an entry's stops do not fit its role";
-	for (uint32_t s = 0; s + 1 < role_stops(entry->role); s++)
+	for (uint32_t s = 0; s + 1 < role_positions(entry->role); s++)
 		if (entry->waves[s] >= plan->wave_count ||
 		    (s && entry->waves[s] <= entry->waves[0]))
 			return "a token's waves are out of order"; /* PLAN-1 */
@@ -143,110 +143,114 @@ static const char *form_fault(const struct plan *plan)
 }
 
 /* Number the cells, and put every entry on its first. */
-static const char *setup_fault(struct board *board)
+static const char *setup_fault(struct replay *replay)
 {
-	const struct plan *plan = board->plan;
+	const struct plan *plan = replay->plan;
 
-	for (size_t first = 0, number = 0, end; first < plan->stops.count; first = end, number++) {
-		struct cell *cell = &board->cells[number];
-		struct claim claims[2];
+	for (size_t first = 0, number = 0, end; first < plan->positions.count;
+	     first = end, number++) {
+		struct dentry_state *dentry_state = &replay->dentry_states[number];
+		struct position_owner owners[2];
 
-		end = plan_stops_end(plan, first);
+		end = plan_positions_end(plan, first);
 		if (end - first > 2)
 			return "three entries share a stop";
-		claims[0] = plan_claim(plan, first);
-		claims[1] = plan_claim(plan, end - 1);
-		if (end - first == 2 && identity_equal(plan->entries.at[claims[0].entry].id,
-						       plan->entries.at[claims[1].entry].id))
+		owners[0] = plan_position_owner(plan, first);
+		owners[1] = plan_position_owner(plan, end - 1);
+		if (end - first == 2 && identity_equal(plan->entries.at[owners[0].entry].id,
+						       plan->entries.at[owners[1].entry].id))
 			return "two links to one inode share a stop"; /* PLAN-5 */
 
-		*cell = (struct cell){ .occupant = NOBODY };
+		*dentry_state = (struct dentry_state){ .occupant = VACANT };
 		for (size_t i = 0; i < end - first; i++) {
-			board->pieces[claims[i].entry].cells[claims[i].stop] = (uint32_t)number;
-			if (claims[i].stop != 0)
+			replay->entry_states[owners[i].entry].dentry_states[owners[i].pos] =
+				(uint32_t)number;
+			if (owners[i].pos != 0)
 				continue;
-			if (cell->occupant != NOBODY)
+			if (dentry_state->occupant != VACANT)
 				return "two entries start at one stop"; /* PLAN-4 */
-			cell->occupant = claims[i].entry;
+			dentry_state->occupant = owners[i].entry;
 		}
 	}
 	return NULL;
 }
 
 /* Whether `dir` is under the root by way of directories that this wave leaves alone. */
-static bool is_rooted(struct board *board, uint32_t dir, uint32_t stamp)
+static bool is_rooted(struct replay *replay, uint32_t dir, uint32_t stamp)
 {
 	while (dir >= ENTRY_FIRST) {
-		const struct entry *entry = &board->plan->entries.at[dir];
-		struct piece *piece = &board->pieces[dir];
+		const struct entry *entry = &replay->plan->entries.at[dir];
+		struct entry_state *entry_state = &replay->entry_states[dir];
 		uint32_t at = 0;
 
-		if (piece->rooted_stamp == stamp)
+		if (entry_state->rooted_stamp == stamp)
 			return true;
-		for (; at + 1 < role_stops(entry->role) && entry->waves[at] < stamp; at++)
+		for (; at + 1 < role_positions(entry->role) && entry->waves[at] < stamp; at++)
 			if (entry->waves[at] + 1 == stamp)
 				return false;
 		/* Stamped early, as a failure ends the validation. */
-		piece->rooted_stamp = stamp;
-		dir = entry->stops[at].dir;
+		entry_state->rooted_stamp = stamp;
+		dir = entry->positions[at].dir;
 	}
 	return dir == ENTRY_ROOT;
 }
 
-static const char *step_fault(struct board *board, struct step step, uint32_t stamp)
+static const char *step_fault(struct replay *replay, struct step step, uint32_t stamp)
 {
-	const struct entry *entry = &board->plan->entries.at[step.entry];
-	const uint32_t *cells = board->pieces[step.entry].cells;
-	uint32_t displaced = entry->role == ROLE_SWAP_OUT ? step.entry - 1 : NOBODY;
+	const struct entry *entry = &replay->plan->entries.at[step.entry];
+	const uint32_t *dentry_states = replay->entry_states[step.entry].dentry_states;
+	uint32_t displaced = entry->role == ROLE_SWAP_OUT ? step.entry - 1 : VACANT;
 
 	for (uint32_t s = step.from; s <= step.from + 1; s++) {
-		if (board->cells[cells[s]].used_stamp == stamp)
+		if (replay->dentry_states[dentry_states[s]].used_stamp == stamp)
 			return "two steps of one wave share a stop"; /* PLAN-2 */
-		board->cells[cells[s]].used_stamp = stamp;
-		if (!stop_is_private(entry->stops[s]) &&
-		    !is_rooted(board, entry->stops[s].dir, stamp))
+		replay->dentry_states[dentry_states[s]].used_stamp = stamp;
+		if (!position_is_in_workspace(entry->positions[s]) &&
+		    !is_rooted(replay, entry->positions[s].dir, stamp))
 			return "a step is inside a directory that is moving or detached"; /* PLAN-2,
 											   * PLAN-3
 											   */
 	}
-	if (board->cells[cells[step.from + 1]].occupant != displaced)
+	if (replay->dentry_states[dentry_states[step.from + 1]].occupant != displaced)
 		return "a step's destination is taken"; /* PLAN-3 */
 
-	board->cells[cells[step.from]].occupant = displaced;
-	board->cells[cells[step.from + 1]].occupant = step.entry;
+	replay->dentry_states[dentry_states[step.from]].occupant = displaced;
+	replay->dentry_states[dentry_states[step.from + 1]].occupant = step.entry;
 	return NULL;
 }
 
-static const char *wave_fault(struct board *board, uint32_t wave)
+static const char *wave_fault(struct replay *replay, uint32_t wave)
 {
-	const struct plan *plan = board->plan;
+	const struct plan *plan = replay->plan;
 	const char *fault = NULL;
 
 	for (size_t i = wave_start(plan, wave); !fault && i < plan->wave_ends[wave]; i++)
-		fault = step_fault(board, plan->steps.at[i], wave + 1);
+		fault = step_fault(replay, plan->steps.at[i], wave + 1);
 	return fault;
 }
 
-static void board_free(struct board *board)
+static void replay_free(struct replay *replay)
 {
-	heap_free(board->plan->heap, board->pieces);
-	heap_free(board->plan->heap, board->cells);
+	heap_free(replay->plan->heap, replay->entry_states);
+	heap_free(replay->plan->heap, replay->dentry_states);
 }
 
 int plan_validate(struct plan *plan, struct keel_error *err)
 {
-	CLEANUP(board_free) struct board board = { .plan = plan };
+	CLEANUP(replay_free) struct replay replay = { .plan = plan };
 	const char *fault = form_fault(plan);
 
 	if (!fault) {
 		TRY(plan_index(plan, err));
-		board.pieces = heap_array(plan->heap, plan->entries.count, sizeof(struct piece));
-		board.cells = heap_alloc(plan->heap, plan->stops.count * sizeof(struct cell));
-		if (!board.pieces || !board.cells)
+		replay.entry_states =
+			heap_array(plan->heap, plan->entries.count, sizeof(struct entry_state));
+		replay.dentry_states =
+			heap_alloc(plan->heap, plan->positions.count * sizeof(struct dentry_state));
+		if (!replay.entry_states || !replay.dentry_states)
 			return FAIL_MEMORY(err);
-		fault = setup_fault(&board);
+		fault = setup_fault(&replay);
 	}
 	for (uint32_t wave = 0; !fault && wave < plan->wave_count; wave++)
-		fault = wave_fault(&board, wave);
+		fault = wave_fault(&replay, wave);
 	return fault ? FAIL(err, KEEL_ERECOVER, "the plan is not valid: %s", fault) : KEEL_OK;
 }

@@ -13,7 +13,7 @@ static uint32_t checksum(uint64_t salt, const uint8_t *record)
 	return ~crc32c(crc32c_u64(UINT32_MAX, salt), span_of(record, CHECKSUM_AT));
 }
 
-int progress_append(struct tx_root *site, struct workspace *ws, enum progress_event event,
+int progress_append(struct tx_root *root, struct workspace *ws, enum progress_event event,
 		    uint32_t wave, struct keel_error *err)
 {
 	uint8_t record[RECORD_BYTES] = MAGIC;
@@ -26,11 +26,11 @@ int progress_append(struct tx_root *site, struct workspace *ws, enum progress_ev
 	store_le32(record + WAVE_AT, wave);
 	store_le32(record + CHECKSUM_AT, checksum(ws->id, record));
 
-	TRY(dir_place(site, &ws->dir, PROGRESS_NAME, &dentry, err));
-	TRY(STORE(site, stat, dentry, &stat, err));
-	TRY(STORE(site, open_file, dentry, true, &file, err));
-	rc = STORE(site, write, file, stat.size_bytes, span_of(record, sizeof(record)), err);
-	STORE(site, close, file);
+	TRY(dir_store_dentry(root, &ws->dir, PROGRESS_NAME, &dentry, err));
+	TRY(STORE(root, stat, dentry, &stat, err));
+	TRY(STORE(root, open_file, dentry, true, &file, err));
+	rc = STORE(root, write, file, stat.size_bytes, span_of(record, sizeof(record)), err);
+	STORE(root, close, file);
 	return rc;
 }
 
@@ -55,11 +55,11 @@ struct progress progress_parse(struct span bytes, uint64_t salt)
 	return progress;
 }
 
-int progress_read(struct tx_root *site, struct workspace *ws, struct progress *out,
+int progress_read(struct tx_root *root, struct workspace *ws, struct progress *out,
 		  struct keel_error *err)
 {
-	CLEANUP(buf_free) struct buf bytes = buf_on(site->heap);
-	int rc = private_read(site, &ws->dir, PROGRESS_NAME, &bytes, err);
+	CLEANUP(buf_free) struct buf bytes = buf_on(root->heap);
+	int rc = private_file_read(root, &ws->dir, PROGRESS_NAME, &bytes, err);
 
 	if (rc != KEEL_ENOENT)
 		TRY(dir_error_path(&ws->dir, PROGRESS_NAME, rc, err));

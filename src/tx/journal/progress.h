@@ -20,9 +20,9 @@ struct progress {
 
 #define PROGRESS_NONE ((struct progress){ .undone_from = UINT64_MAX })
 
-MUST_CHECK int progress_append(struct tx_root *site, struct workspace *ws,
+MUST_CHECK int progress_append(struct tx_root *root, struct workspace *ws,
 			       enum progress_event event, uint32_t wave, struct keel_error *err);
-MUST_CHECK int progress_read(struct tx_root *site, struct workspace *ws, struct progress *out,
+MUST_CHECK int progress_read(struct tx_root *root, struct workspace *ws, struct progress *out,
 			     struct keel_error *err);
 
 /* Any bytes are a log: what is no record is passed over. */

@@ -10,6 +10,7 @@
  * found. Afterwards the workspace holds only what the transaction wrote, and is not yet settled.
  * A dry run only fills the list in `saved`.
  */
-MUST_CHECK int run_salvage(struct run *run, struct saved *saved, struct keel_error *err);
+MUST_CHECK int force_rollback_run(struct executor *exec, struct saved_dir *saved,
+				  struct keel_error *err);
 
 #endif

@@ -8,24 +8,24 @@
 #include "tx/recovery/recover.h"
 
 #include "tx/engine.h"
-#include "tx/recovery/pending.h"
+#include "tx/recovery/pending_tx.h"
+#include "tx/workspace/dir_walk.h"
 #include "tx/workspace/rmtree.h"
-#include "tx/workspace/walk.h"
 
 struct recovery {
-	struct tx_root *site;
+	struct tx_root *root;
 	struct buf names;
-	struct finding *findings;
+	struct pending_tx *txs;
 };
 
 static void recovery_free(struct recovery *recovery)
 {
-	tx_root_close_dirs(recovery->site);
-	while (recovery->findings) {
-		struct finding *finding = recovery->findings;
+	dircache_close_all(&recovery->root->dirs);
+	while (recovery->txs) {
+		struct pending_tx *tx = recovery->txs;
 
-		recovery->findings = finding->next;
-		finding_free(recovery->site, finding);
+		recovery->txs = tx->next;
+		pending_tx_free(recovery->root, tx);
 	}
 	buf_free(&recovery->names);
 }
@@ -34,29 +34,29 @@ static void recovery_free(struct recovery *recovery)
 static int assess_all(struct recovery *recovery, struct keel_pending *blocker,
 		      struct keel_error *err)
 {
-	struct tx_root *site = recovery->site;
+	struct tx_root *root = recovery->root;
 	size_t open_count = 0;
 	const char *name;
 
-	TRY(findings_list(site, &recovery->names, err));
+	TRY(pending_tx_list(root, &recovery->names, err));
 	for (struct span rest = buf_span(&recovery->names); (name = listing_next(&rest, NULL));) {
-		struct finding *finding = HEAP_NEW(site->heap, struct finding);
+		struct pending_tx *tx = HEAP_NEW(root->heap, struct pending_tx);
 		int rc;
 
-		if (!finding)
+		if (!tx)
 			return FAIL_MEMORY(err);
-		finding->next = recovery->findings;
-		finding->pending.name = blocker->name = name;
-		recovery->findings = finding;
-		if (workspace_parse(&finding->ws, site, name) &&
-		    finding->ws.state == WORKSPACE_OPEN && open_count++)
+		tx->next = recovery->txs;
+		tx->pending.name = blocker->name = name;
+		recovery->txs = tx;
+		if (workspace_parse(&tx->ws, root, name) && tx->ws.state == WORKSPACE_OPEN &&
+		    open_count++)
 			rc = FAIL(err, KEEL_ERECOVER,
 				  "is one of two pending transactions, which no crash can explain");
 		else
-			rc = finding_assess(site, finding, err);
+			rc = pending_tx_assess(root, tx, err);
 		if (rc == KEEL_ERECOVER)
 			error_append(err, FORCE_ADVICE);
-		TRY(dir_error_path(&site->private, name, rc, err));
+		TRY(dir_error_path(&root->private_dir, name, rc, err));
 	}
 	return KEEL_OK;
 }
@@ -64,42 +64,43 @@ static int assess_all(struct recovery *recovery, struct keel_pending *blocker,
 static int settle_all(struct recovery *recovery, keel_pending_fn *report, void *context,
 		      struct keel_error *err)
 {
-	struct tx_root *site = recovery->site;
+	struct tx_root *root = recovery->root;
 
-	if (!tx_root_is_dry(site))
-		TRY(tx_root_check_guarantee(site, err));
-	for (struct finding *finding = recovery->findings; finding; finding = finding->next) {
-		TRY(finding_settle(site, finding, err));
+	if (!tx_root_is_dry(root))
+		TRY(tx_root_check_guarantee(root, err));
+	for (struct pending_tx *tx = recovery->txs; tx; tx = tx->next) {
+		TRY(pending_tx_settle(root, tx, err));
 		if (report)
-			report(context, &finding->pending);
+			report(context, &tx->pending);
 	}
-	if (!tx_root_is_dry(site))
-		private_remove(site);
+	if (!tx_root_is_dry(root))
+		private_dir_remove(root);
 	return KEEL_OK;
 }
 
-static int is_condemned(struct tx_root *site, bool *out, struct keel_error *err)
+static int is_being_deleted(struct tx_root *root, bool *out, struct keel_error *err)
 {
 	struct keel_stat stat;
 
-	TRY(dir_stat(site, &site->root, site->private.name, &stat, err));
-	*out = stat.mode == CONDEMNED_MODE;
+	TRY(dir_stat(root, &root->dir, root->private_dir.name, &stat, err));
+	*out = stat.mode == DELETING_MODE;
 	return KEEL_OK;
 }
 
-static int delete_condemned(struct tx_root *site, keel_pending_fn *report, void *context,
-			    struct keel_error *err)
+static int finish_deleting(struct tx_root *root, keel_pending_fn *report, void *context,
+			   struct keel_error *err)
 {
-	const struct keel_pending pending = { site->private.name, .action = KEEL_ACTION_FINISH };
+	const struct keel_pending pending = { root->private_dir.name,
+					      .action = KEEL_ACTION_FINISH };
 	struct keel_error warning;
 
-	if (!tx_root_is_dry(site)) {
-		/* WORKSPACE-3: makes the removal durable. */
-		TRY(dir_flush(site, &site->root, err));
-		TRY(workspace_barrier(site, BARRIER_RESUME, err));
-		dir_drop(site, &site->private);
+	if (!tx_root_is_dry(root)) {
+		/* WORKSPACE-2: makes the removal durable. */
+		TRY(dir_flush(root, &root->dir, err));
+		TRY(workspace_barrier(root, BARRIER_RESUME, err));
+		dircache_close(&root->dirs, &root->private_dir);
 		/* Unlike a workspace's remains, these are in the way of the next transaction. */
-		if (sweep(site, &site->root, site->private.name, &warning) < 0)
+		if (rmtree(root, &root->dir, root->private_dir.name, &warning) < 0)
 			return FAIL(err, KEEL_EROLLBACK, "%s could not be deleted: %s",
 				    warning.path, warning.message);
 	}
@@ -108,33 +109,33 @@ static int delete_condemned(struct tx_root *site, keel_pending_fn *report, void 
 	return KEEL_OK;
 }
 
-static int recover_or_stop(struct tx_root *site, bool force, keel_pending_fn *report, void *context,
+static int recover_or_stop(struct tx_root *root, bool force, keel_pending_fn *report, void *context,
 			   struct keel_error *err)
 {
-	CLEANUP(recovery_free) struct recovery recovery = { site, .names = buf_on(site->heap) };
-	struct keel_pending stop = { site->private.name, KEEL_ACTION_STOP, .reason = err };
-	int rc = private_open(site, err);
-	bool condemned = false;
+	CLEANUP(recovery_free) struct recovery recovery = { root, .names = buf_on(root->heap) };
+	struct keel_pending blocker = { root->private_dir.name, KEEL_ACTION_STOP, .reason = err };
+	int rc = private_dir_open(root, err);
+	bool deleting = false;
 
 	if (rc == KEEL_ENOENT)
 		return KEEL_OK;
 	if (rc == KEEL_OK)
-		rc = is_condemned(site, &condemned, err);
-	if (condemned)
-		return delete_condemned(site, report, context, err);
+		rc = is_being_deleted(root, &deleting, err);
+	if (deleting)
+		return finish_deleting(root, report, context, err);
 	if (rc == KEEL_OK)
-		rc = assess_all(&recovery, &stop, err);
+		rc = assess_all(&recovery, &blocker, err);
 	if (rc == KEEL_OK)
 		return settle_all(&recovery, report, context, err);
-	if (rc == KEEL_ERECOVER && report && tx_root_is_dry(site) && !force)
-		report(context, &stop);
+	if (rc == KEEL_ERECOVER && report && tx_root_is_dry(root) && !force)
+		report(context, &blocker);
 	return rc;
 }
 
-int tx_root_recover(struct tx_root *site, keel_pending_fn *report, void *context,
-		    struct keel_error *err)
+int recover_root(struct tx_root *root, keel_pending_fn *report, void *context,
+		 struct keel_error *err)
 {
-	return recover_or_stop(site, false, report, context, err);
+	return recover_or_stop(root, false, report, context, err);
 }
 
 static int recover_store(const struct runtime *rt, struct store *store,
@@ -142,18 +143,18 @@ static int recover_store(const struct runtime *rt, struct store *store,
 			 keel_pending_fn *report, struct keel_error *err)
 {
 	struct keel_error fault;
-	struct tx_root site;
-	int rc = tx_root_init(&site, rt, store, options, &fault);
+	struct tx_root root;
+	int rc = tx_root_init(&root, rt, store, options, &fault);
 	bool force;
 
-	site.options.flags |= flags;
-	force = site.options.flags & KEEL_TX_FORCE_RECOVERY;
+	root.options.flags |= flags;
+	force = root.options.flags & KEEL_TX_FORCE_RECOVERY;
 	if (rc == KEEL_OK)
-		rc = recover_or_stop(&site, force, report, site.options.context, &fault);
+		rc = recover_or_stop(&root, force, report, root.options.context, &fault);
 	if (rc == KEEL_ERECOVER && force)
-		rc = tx_root_force_recovery(&site, report, site.options.context, &fault);
+		rc = force_recovery(&root, report, root.options.context, &fault);
 	if (rc == KEEL_OK)
-		rc = tx_root_conclude(&site, &fault);
+		rc = tx_root_conclude(&root, &fault);
 	if (rc < 0 && err)
 		*err = fault;
 	return rc;

@@ -2,14 +2,14 @@
 #ifndef TX_RECOVERY_RECOVER_H
 #define TX_RECOVERY_RECOVER_H
 
-#include "tx/workspace/root.h"
+#include "tx/workspace/dir.h"
 
 /* As keel_recover(). Under KEEL_TX_DRY_RUN it only decides, and reports what it would do. */
-MUST_CHECK int tx_root_recover(struct tx_root *site, keel_pending_fn *report, void *context,
-			       struct keel_error *err);
+MUST_CHECK int recover_root(struct tx_root *root, keel_pending_fn *report, void *context,
+			    struct keel_error *err);
 
 /* force.c: where that has stopped with KEEL_ERECOVER, go on as KEEL_TX_FORCE_RECOVERY says. */
-MUST_CHECK int tx_root_force_recovery(struct tx_root *site, keel_pending_fn *report, void *context,
-				      struct keel_error *err);
+MUST_CHECK int force_recovery(struct tx_root *root, keel_pending_fn *report, void *context,
+			      struct keel_error *err);
 
 #endif

@@ -3,118 +3,118 @@
 
 #include "base/entry.h"
 #include "base/text.h"
-#include "tx/workspace/walk.h"
+#include "tx/workspace/dir_walk.h"
 #include "tx/workspace/workspace.h"
 
 /* Of a saved entry's name, this much is the end of its path. */
 enum { PATH_END_BYTES = 200 };
 
-void saved_format_name(char name[SAVED_NAME_BYTES], uint64_t id)
+void saved_dir_format_name(char name[SAVED_NAME_BYTES], uint64_t id)
 {
 	text_format(name, SAVED_NAME_BYTES, PRIVATE_NAME "-saved-%016jx", (uintmax_t)id);
 }
 
-void saved_init(struct saved *saved, struct tx_root *site, uint64_t id)
+void saved_dir_init(struct saved_dir *saved, struct tx_root *root, uint64_t id)
 {
-	*saved = (struct saved){ site, .dir = { .parent = &site->root, .name = saved->name },
-				 .paths = arena_on(site->heap) };
-	saved_format_name(saved->name, id);
+	*saved = (struct saved_dir){ root, .dir = { .parent = &root->dir, .name = saved->name },
+				     .paths = arena_on(root->heap) };
+	saved_dir_format_name(saved->name, id);
 }
 
-void saved_free(struct saved *saved)
+void saved_dir_free(struct saved_dir *saved)
 {
-	dir_drop(saved->site, &saved->dir);
+	dircache_close(&saved->root->dirs, &saved->dir);
 	arena_free(&saved->paths);
-	VEC_FREE(saved->site->heap, &saved->differences);
-	VEC_FREE(saved->site->heap, &saved->renamed);
+	VEC_FREE(saved->root->heap, &saved->differences);
+	VEC_FREE(saved->root->heap, &saved->renamed);
 }
 
 /* A path from the root that lasts as long as the list, or NULL when out of memory. */
-static const char *keep_path(struct saved *saved, struct dir *dir, const char *name)
+static const char *keep_path(struct saved_dir *saved, struct dir *dir, const char *name)
 {
-	CLEANUP(buf_free) struct buf storage = buf_on(saved->site->heap);
+	CLEANUP(buf_free) struct buf storage = buf_on(saved->root->heap);
 	const struct dir entry = { dir, .name = name };
 	const char *path;
 
 	if (!name && !dir->parent)
 		return ".";
-	path = dir_path(name ? &entry : dir, &saved->site->root, &storage);
+	path = dir_path(name ? &entry : dir, &saved->root->dir, &storage);
 	return path ? arena_copy(&saved->paths, span_str(path)) : NULL;
 }
 
-static struct keel_difference *last_difference(struct saved *saved)
+static struct keel_difference *last_difference(struct saved_dir *saved)
 {
 	return &saved->differences.at[saved->differences.count - 1];
 }
 
-int saved_note(struct saved *saved, enum keel_difference_kind kind, struct dir *dir,
-	       const char *name, struct keel_error *err)
+int saved_dir_note(struct saved_dir *saved, enum keel_difference_kind kind, struct dir *dir,
+		   const char *name, struct keel_error *err)
 {
 	struct keel_difference difference = { keep_path(saved, dir, name), .kind = kind };
 
-	if (!difference.path || !VEC_PUSH(saved->site->heap, &saved->differences, difference))
+	if (!difference.path || !VEC_PUSH(saved->root->heap, &saved->differences, difference))
 		return FAIL_MEMORY(err);
 	return KEEL_OK;
 }
 
-static int resume(struct saved *saved, struct keel_error *err)
+static int resume(struct saved_dir *saved, struct keel_error *err)
 {
-	CLEANUP(buf_free) struct buf listing = buf_on(saved->site->heap);
-	struct tx_root *site = saved->site;
+	CLEANUP(buf_free) struct buf listing = buf_on(saved->root->heap);
+	struct tx_root *root = saved->root;
 	struct keel_stat stat;
 	const char *name;
-	int rc = dir_identify(site, &site->root, saved->name, &stat, err);
+	int rc = dir_identify(root, &root->dir, saved->name, &stat, err);
 
 	if (rc < 0)
 		return rc == KEEL_ENOENT ? KEEL_OK : rc;
-	if (stat.kind != KEEL_DIRECTORY || !store_owns(site->store, &stat))
+	if (stat.kind != KEEL_DIRECTORY || !store_owns(root->store, &stat))
 		return FAIL(err, KEEL_EEXIST, "keel needs this name; move what is there away");
 	saved->exists = true;
 	saved->dir.id = identity_of(&stat);
-	TRY(private_reclaim(site, &site->root, saved->name, err));
-	TRY(listing_read(site, &saved->dir, &listing, err));
+	TRY(private_dir_fix_mode(root, &root->dir, saved->name, err));
+	TRY(listing_read(root, &saved->dir, &listing, err));
 	for (struct span rest = buf_span(&listing); (name = listing_next(&rest, NULL));) {
-		TRY(saved_note(saved, KEEL_DIFFERENCE_EARLIER, &saved->dir, name, err));
+		TRY(saved_dir_note(saved, KEEL_DIFFERENCE_EARLIER, &saved->dir, name, err));
 		last_difference(saved)->saved_as = last_difference(saved)->path;
 		saved->count++;
 	}
-	return tx_root_is_dry(site) ? KEEL_OK : dir_flush(site, &saved->dir, err);
+	return tx_root_is_dry(root) ? KEEL_OK : dir_flush(root, &saved->dir, err);
 }
 
-int saved_resume(struct saved *saved, struct keel_error *err)
+int saved_dir_resume(struct saved_dir *saved, struct keel_error *err)
 {
 	return dir_error_path(&saved->dir, NULL, resume(saved, err), err);
 }
 
 /* For the difference that was listed last. */
-static int add_renamed(struct saved *saved, struct dir *dir, const char *name,
+static int add_renamed(struct saved_dir *saved, struct dir *dir, const char *name,
 		       struct keel_error *err)
 {
 	struct renamed renamed = { saved->differences.count - 1, dir,
 				   arena_copy(&saved->paths, span_str(name)) };
 
-	if (!renamed.name || !VEC_PUSH(saved->site->heap, &saved->renamed, renamed))
+	if (!renamed.name || !VEC_PUSH(saved->root->heap, &saved->renamed, renamed))
 		return FAIL_MEMORY(err);
 	return KEEL_OK;
 }
 
-int saved_resume_in(struct saved *saved, struct dir *dir, struct keel_error *err)
+int saved_dir_resume_in(struct saved_dir *saved, struct dir *dir, struct keel_error *err)
 {
-	CLEANUP(buf_free) struct buf listing = buf_on(saved->site->heap);
+	CLEANUP(buf_free) struct buf listing = buf_on(saved->root->heap);
 	const char *name;
 
-	TRY(dir_error_path(dir, NULL, listing_read(saved->site, dir, &listing, err), err));
+	TRY(dir_error_path(dir, NULL, listing_read(saved->root, dir, &listing, err), err));
 	for (struct span rest = buf_span(&listing); (name = listing_next(&rest, NULL));) {
 		if (!span_starts_with(span_str(name), saved->name) ||
 		    name[str_len(saved->name)] != '-')
 			continue;
-		TRY(saved_note(saved, KEEL_DIFFERENCE_EARLIER, dir, name, err));
+		TRY(saved_dir_note(saved, KEEL_DIFFERENCE_EARLIER, dir, name, err));
 		TRY(add_renamed(saved, dir, name, err));
 	}
 	return KEEL_OK;
 }
 
-int saved_locate_renamed(struct saved *saved, struct keel_error *err)
+int saved_dir_locate_renamed(struct saved_dir *saved, struct keel_error *err)
 {
 	for (size_t i = 0; i < saved->renamed.count; i++) {
 		const struct renamed *renamed = &saved->renamed.at[i];
@@ -129,21 +129,21 @@ int saved_locate_renamed(struct saved *saved, struct keel_error *err)
 	return KEEL_OK;
 }
 
-static int make_dir(struct saved *saved, struct keel_error *err)
+static int make_dir(struct saved_dir *saved, struct keel_error *err)
 {
-	struct tx_root *site = saved->site;
+	struct tx_root *root = saved->root;
 
-	TRY(private_mkdir(site, &saved->dir, err));
+	TRY(private_dir_mkdir(root, &saved->dir, err));
 	saved->exists = true;
-	TRY(dir_flush(site, &saved->dir, err));
-	TRY(dir_flush(site, &site->root, err));
+	TRY(dir_flush(root, &saved->dir, err));
+	TRY(dir_flush(root, &root->dir, err));
 	/* Makes the directory durable, or a crash could lose it with what is moved into it. */
-	return STORE(site, barrier, BARRIER_SALVAGE, err);
+	return STORE(root, barrier, BARRIER_FORCE, err);
 }
 
-int saved_make_dir(struct saved *saved, struct keel_error *err)
+int saved_dir_create(struct saved_dir *saved, struct keel_error *err)
 {
-	if (saved->exists || tx_root_is_dry(saved->site))
+	if (saved->exists || tx_root_is_dry(saved->root))
 		return KEEL_OK;
 	return dir_error_path(&saved->dir, NULL, make_dir(saved, err), err);
 }
@@ -168,37 +168,37 @@ static void format_entry_name(char name[KEEL_NAME_MAX + 1], const char *prefix, 
 			*name = '%';
 }
 
-bool saved_cannot_hold(struct saved *saved, struct dir *dir, const char *name)
+bool saved_dir_cannot_hold(struct saved_dir *saved, struct dir *dir, const char *name)
 {
-	struct tx_root *site = saved->site;
+	struct tx_root *root = saved->root;
 	struct store_dentry dentry;
 	struct keel_stat stat;
 
-	return dir_stat(site, dir, name, &stat, NULL) == KEEL_OK && stat.kind == KEEL_DIRECTORY &&
-	       !store_owns(site->store, &stat) &&
-	       dir_place(site, dir, name, &dentry, NULL) == KEEL_OK &&
-	       STORE(site, check_writable, dentry, NULL) == KEEL_EACCES;
+	return dir_stat(root, dir, name, &stat, NULL) == KEEL_OK && stat.kind == KEEL_DIRECTORY &&
+	       !store_owns(root->store, &stat) &&
+	       dir_store_dentry(root, dir, name, &dentry, NULL) == KEEL_OK &&
+	       STORE(root, check_writable, dentry, NULL) == KEEL_EACCES;
 }
 
-static int move_aside(struct saved *saved, struct dir *dir, const char *name, struct dir *to,
+static int move_aside(struct saved_dir *saved, struct dir *dir, const char *name, struct dir *to,
 		      const char *new_name, struct keel_error *err)
 {
-	struct tx_root *site = saved->site;
+	struct tx_root *root = saved->root;
 	struct keel_stat stat;
 
-	if (tx_root_is_dry(site))
+	if (tx_root_is_dry(root))
 		return KEEL_OK;
-	TRY(saved_make_dir(saved, err));
+	TRY(saved_dir_create(saved, err));
 	/* Moving a directory rewrites its "..", which takes write permission. */
-	TRY(dir_stat(site, dir, name, &stat, err));
-	TRY(dir_open_up(site, dir, name, &stat, err));
-	TRY(dir_rename(site, dir, name, to, new_name, STORE_NOREPLACE, err));
-	TRY(dir_flush(site, dir, err));
-	return dir_flush(site, to, err);
+	TRY(dir_stat(root, dir, name, &stat, err));
+	TRY(dir_grant_access(root, dir, name, &stat, err));
+	TRY(dir_rename(root, dir, name, to, new_name, STORE_NOREPLACE, err));
+	TRY(dir_flush(root, dir, err));
+	return dir_flush(root, to, err);
 }
 
-int saved_take(struct saved *saved, struct dir *dir, const char *name, bool in_place,
-	       struct keel_error *err)
+int saved_dir_take(struct saved_dir *saved, struct dir *dir, const char *name, bool in_place,
+		   struct keel_error *err)
 {
 	struct keel_difference *difference = last_difference(saved);
 	struct dir *to = in_place ? dir : &saved->dir;
@@ -222,21 +222,21 @@ int saved_take(struct saved *saved, struct dir *dir, const char *name, bool in_p
 	return difference->saved_as ? KEEL_OK : FAIL_MEMORY(err);
 }
 
-void saved_finish(struct saved *saved)
+void saved_dir_finish(struct saved_dir *saved)
 {
-	struct tx_root *site = saved->site;
+	struct tx_root *root = saved->root;
 	struct keel_error warning;
 
-	if (tx_root_is_dry(site))
+	if (tx_root_is_dry(root))
 		return;
-	dir_drop(site, &saved->dir);
+	dircache_close(&root->dirs, &saved->dir);
 	if (saved->count) {
 		error_set(&warning, KEEL_ECONFLICT,
 			  "holds what was set aside; move what you need out of it before "
 			  "`keel sync --delete` removes it");
 		dir_name_in_error(&saved->dir, NULL, &warning);
-		tx_root_warn(site, &warning);
+		tx_root_warn(root, &warning);
 	} else if (saved->exists) {
-		IGNORE(dir_remove(site, &site->root, saved->name, KEEL_DIRECTORY, NULL));
+		IGNORE(dir_remove(root, &root->dir, saved->name, KEEL_DIRECTORY, NULL));
 	}
 }

@@ -11,7 +11,7 @@
 
 #include "base/arena.h"
 #include "base/vec.h"
-#include "tx/workspace/root.h"
+#include "tx/workspace/dir.h"
 
 #define SAVED_NAME_BYTES 32
 
@@ -23,8 +23,8 @@ struct renamed {
 };
 
 /* Holds pointers into itself, so it is never copied. */
-struct saved {
-	struct tx_root *site;
+struct saved_dir {
+	struct tx_root *root;
 	struct dir dir;
 	char name[SAVED_NAME_BYTES];
 	bool exists;
@@ -34,42 +34,43 @@ struct saved {
 	VEC(struct renamed) renamed;
 };
 
-void saved_format_name(char name[SAVED_NAME_BYTES], uint64_t id);
+void saved_dir_format_name(char name[SAVED_NAME_BYTES], uint64_t id);
 
-void saved_init(struct saved *saved, struct tx_root *site, uint64_t id);
-void saved_free(struct saved *saved);
+void saved_dir_init(struct saved_dir *saved, struct tx_root *root, uint64_t id);
+void saved_dir_free(struct saved_dir *saved);
 
 /* List what an interrupted run has set aside. The directory, if any, joins the flush set. */
-MUST_CHECK int saved_resume(struct saved *saved, struct keel_error *err);
+MUST_CHECK int saved_dir_resume(struct saved_dir *saved, struct keel_error *err);
 
 /* The same, for what it has set aside in place in `dir`. */
-MUST_CHECK int saved_resume_in(struct saved *saved, struct dir *dir, struct keel_error *err);
+MUST_CHECK int saved_dir_resume_in(struct saved_dir *saved, struct dir *dir,
+				   struct keel_error *err);
 
 /* Make the directory now, unless it exists. From then on an ordinary recovery stops. */
-MUST_CHECK int saved_make_dir(struct saved *saved, struct keel_error *err);
+MUST_CHECK int saved_dir_create(struct saved_dir *saved, struct keel_error *err);
 
 /* List a difference at `name` in `dir`, or at `dir` itself if that is NULL. */
-MUST_CHECK int saved_note(struct saved *saved, enum keel_difference_kind kind, struct dir *dir,
-			  const char *name, struct keel_error *err);
+MUST_CHECK int saved_dir_note(struct saved_dir *saved, enum keel_difference_kind kind,
+			      struct dir *dir, const char *name, struct keel_error *err);
 
 /*
  * Whether `name` in `dir` is another user's directory that we may not write to. Linux lets us
  * give it another name in `dir`, but no other parent, since that rewrites its "..".
  */
-bool saved_cannot_hold(struct saved *saved, struct dir *dir, const char *name);
+bool saved_dir_cannot_hold(struct saved_dir *saved, struct dir *dir, const char *name);
 
 /*
  * Set the entry `name` of `dir` aside, for the difference that was listed last. Both directories
  * join the flush set. After a failure it may be called again. If `in_place`, the entry
  * stays in `dir`, as .keel-saved-ID-NUMBER-foreign-PATH.
  */
-MUST_CHECK int saved_take(struct saved *saved, struct dir *dir, const char *name, bool in_place,
-			  struct keel_error *err);
+MUST_CHECK int saved_dir_take(struct saved_dir *saved, struct dir *dir, const char *name,
+			      bool in_place, struct keel_error *err);
 
 /* Once no directory will move again, complete the list for what was set aside in place. */
-MUST_CHECK int saved_locate_renamed(struct saved *saved, struct keel_error *err);
+MUST_CHECK int saved_dir_locate_renamed(struct saved_dir *saved, struct keel_error *err);
 
 /* Remove the directory if it is empty, and otherwise warn that it is there. */
-void saved_finish(struct saved *saved);
+void saved_dir_finish(struct saved_dir *saved);
 
 #endif

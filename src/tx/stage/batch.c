@@ -2,20 +2,20 @@
 #include "tx/stage/batch.h"
 
 #include "base/entry.h"
-#include "tx/stage/domain.h"
 #include "tx/stage/mtime.h"
+#include "tx/stage/quota_crypt.h"
 
 void batch_init(struct batch *batch, struct keel_tx *tx)
 {
 	batch->tx = tx;
-	batch->xattrs = arena_on(tx->site.heap);
+	batch->xattrs = arena_on(tx->root.heap);
 	batch->count = batch->dir_count = 0;
 }
 
 static void close_dirs(struct batch *batch)
 {
 	while (batch->dir_count)
-		STORE(&batch->tx->site, close, batch->dirs[--batch->dir_count].handle);
+		STORE(&batch->tx->root, close, batch->dirs[--batch->dir_count].handle);
 }
 
 void batch_free(struct batch *batch)
@@ -32,7 +32,8 @@ static int open_dir(struct batch *batch, const struct node *dir, store_handle *o
 	while (i < batch->dir_count && batch->dirs[i].node != dir)
 		i++;
 	if (i == batch->dir_count) {
-		TRY(dir_open(&batch->tx->site, dir->folder->dir, &batch->dirs[i].handle, err));
+		TRY(dircache_open(&batch->tx->root.dirs, dir->as_dir->dir, &batch->dirs[i].handle,
+				  err));
 		batch->dirs[batch->dir_count++].node = dir;
 	}
 	*out = batch->dirs[i].handle;
@@ -40,14 +41,14 @@ static int open_dir(struct batch *batch, const struct node *dir, store_handle *o
 }
 
 /* Any chmod() would cost it the setgid bit, so it starts with its last mode if it can. */
-static struct attrs borrower_attrs(const struct tx_root *site, const struct attrs *due)
+static struct attrs root_group_dir_attrs(const struct tx_root *root, const struct attrs *pending)
 {
-	bool at_once = (due->mode & MODE_OWNER_ALL) == MODE_OWNER_ALL &&
-		       !(due->mode & (site->store->umask | MODE_SETUID));
+	bool at_once = (pending->mode & MODE_OWNER_ALL) == MODE_OWNER_ALL &&
+		       !(pending->mode & (root->store->umask | MODE_SETUID));
 
 	return (struct attrs){ KEEL_ATTR_MODE | KEEL_ATTR_GID,
-			       (at_once ? due->mode : MODE_OWNER_ALL) | MODE_SETGID,
-			       .gid = due->gid };
+			       (at_once ? pending->mode : MODE_OWNER_ALL) | MODE_SETGID,
+			       .gid = pending->gid };
 }
 
 /* A directory stays ours and open until the commit, as its contents are yet to come. */
@@ -66,15 +67,15 @@ static int queue(struct batch *batch, struct node *node, const struct keel_put *
 		.data = span_of(put->data, put->data_bytes),
 		.attrs = { .mask = KEEL_ATTR_MODE, .mode = MODE_OWNER_ALL },
 	};
-	if (domain_must_be_given(node->home->parent, domain))
+	if (quota_crypt_must_be_set(node->home->parent, domain))
 		item->domain = domain;
 	if (tx_has_flag(batch->tx, KEEL_TX_SKIP_FORBIDDEN))
 		item->flags |= STORE_ITEM_LENIENT;
-	if (!node->folder) {
+	if (!node->as_dir) {
 		item->attrs.mask = 0;
 		TRY(attrs_merge(&item->attrs, attrs, attrs->mask, &batch->xattrs, err));
-	} else if (tx_root_lends(&batch->tx->site, attrs->gid)) {
-		item->attrs = borrower_attrs(&batch->tx->site, attrs);
+	} else if (tx_root_passes_on_group(&batch->tx->root, attrs->gid)) {
+		item->attrs = root_group_dir_attrs(&batch->tx->root, attrs);
 	}
 	TRY(open_dir(batch, node->home->parent, &item->dentry.dir, err));
 	node->flags |= NODE_BUSY;
@@ -92,43 +93,45 @@ static int stage(struct batch *batch, struct dentry *dentry, const struct keel_p
 
 	TRY(view_stage(view, dentry, put->kind, &node, err));
 	view_put(node, dentry);
-	if (node->folder)
-		node->folder->domain = domain;
-	if (node->folder || dry) {
-		node->due = ARENA_NEW(&view->arena, struct attrs);
-		if (!node->due)
+	if (node->as_dir)
+		node->as_dir->domain = domain;
+	if (node->as_dir || dry) {
+		node->pending = ARENA_NEW(&view->arena, struct attrs);
+		if (!node->pending)
 			return FAIL_MEMORY(err);
-		TRY(attrs_merge(node->due, attrs, ATTR_ALL, &view->arena, err));
-		node->due->mask = attrs->mask;
+		TRY(attrs_merge(node->pending, attrs, ATTR_ALL, &view->arena, err));
+		node->pending->mask = attrs->mask;
 	}
 	return dry ? KEEL_OK : queue(batch, node, put, attrs, domain, flags, err);
 }
 
 int batch_add(struct batch *batch, struct dentry *dentry, const struct keel_put *put,
-	      struct draft *draft, uint32_t flags, struct keel_error *err)
+	      struct new_attrs *new_attrs, uint32_t flags, struct keel_error *err)
 {
 	struct keel_tx *tx = batch->tx;
-	const struct attrs ours = { .uid = tx->site.store->uid, .gid = tx->site.store->gid };
-	struct attrs *attrs = &draft->attrs;
+	const struct attrs ours = { .uid = tx->root.store->uid, .gid = tx->root.store->gid };
+	struct attrs *attrs = &new_attrs->attrs;
 	const struct store_domain *domain;
 
-	if (kind_is_device(put->kind) && !STORE(&tx->site, may, STORE_MAY_MKNOD, 0)) {
+	if (kind_is_device(put->kind) && !STORE(&tx->root, may, STORE_MAY_MKNOD, 0)) {
 		if (!tx_has_flag(tx, KEEL_TX_SKIP_FORBIDDEN))
-			return tx_excuse(
+			return tx_defer_if_unwritable(
 				tx, FAIL(err, KEEL_EPERM, "it takes privilege to create a device"),
 				put->path, err);
 		tx_count_losses(tx, STORE_LOST_DEVICE);
 		return KEEL_OK;
 	}
-	TRY(tx_excuse(tx, draft_admit_new(draft, tx, dentry->parent, err), put->path, err));
+	TRY(tx_defer_if_unwritable(tx,
+				   new_attrs_restrict_created(new_attrs, tx, dentry->parent, err),
+				   put->path, err));
 	if (put->attrs.mask & KEEL_ATTR_MTIME)
-		TRY(tx_admit_time(tx, NULL, &attrs->mtime, err));
+		TRY(mtime_restrict(tx, NULL, &attrs->mtime, err));
 	attrs->mask = (attrs_differences(attrs, &ours) & (ATTR_OWNER | KEEL_ATTR_XATTRS)) |
 		      (put->attrs.mask & KEEL_ATTR_MTIME) |
 		      (put->kind == KEEL_SYMLINK ? 0U : KEEL_ATTR_MODE);
 
 	TRY(tx_touch(tx, err));
-	TRY(domain_for_new_entry(&tx->view, dentry->parent, &domain, err));
+	TRY(quota_crypt_for_new_entry(&tx->view, dentry->parent, &domain, err));
 	return tx_spoil(tx, stage(batch, dentry, put, attrs, domain, flags, err), put->path, err);
 }
 
@@ -146,8 +149,8 @@ static void created(struct keel_tx *tx, struct node *node, const struct store_it
 		tx_count_losses(tx, item->lost);
 
 	node->inode = item->inode;
-	if (node->folder)
-		node->folder->dir->id = node_id(node);
+	if (node->as_dir)
+		node->as_dir->dir->id = node_id(node);
 }
 
 int batch_create(struct batch *batch, struct keel_error *err)
@@ -159,7 +162,7 @@ int batch_create(struct batch *batch, struct keel_error *err)
 	if (!count)
 		return KEEL_OK;
 	tx_unlock(tx);
-	rc = STORE(&tx->site, create, batch->items, count, &done, err);
+	rc = STORE(&tx->root, create, batch->items, count, &done, err);
 	close_dirs(batch);
 	tx_lock(tx);
 

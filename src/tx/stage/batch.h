@@ -33,11 +33,11 @@ static inline bool batch_is_full(const struct batch *batch)
 }
 
 /*
- * With the lock held: put an entry with the attributes `draft` at `place`, and queue it.
+ * With the lock held: put an entry with the attributes `new_attrs` at `place`, and queue it.
  * `flags` are enum store_item_flags. Only a refusal for privilege leaves `tx` unspoiled.
  */
 MUST_CHECK int batch_add(struct batch *batch, struct dentry *dentry, const struct keel_put *put,
-			 struct draft *draft, uint32_t flags, struct keel_error *err);
+			 struct new_attrs *new_attrs, uint32_t flags, struct keel_error *err);
 
 /* With the lock held, which is released meanwhile: create what is queued. */
 MUST_CHECK int batch_create(struct batch *batch, struct keel_error *err);

@@ -31,10 +31,10 @@ static int force_copy_up(struct view *view, struct node *node, const struct keel
 {
 	const struct attrs attrs = { .mask = KEEL_ATTR_MTIME, .mtime = stat->mtime };
 	const struct change *change = view_change(view, node->inode);
-	struct tx_root *site = view->site;
+	struct tx_root *root = view->root;
 
-	if (site->store->privileged || store_owns(site->store, stat))
-		return STORE(site, set_attrs, dentry, node_id(node), &attrs, NULL, err);
+	if (root->store->privileged || store_owns(root->store, stat))
+		return STORE(root, set_attrs, dentry, node_id(node), &attrs, NULL, err);
 	if (change && change->ctime_is_ours)
 		return KEEL_OK;
 	return FAIL(err, KEEL_EPERM,
@@ -43,30 +43,30 @@ static int force_copy_up(struct view *view, struct node *node, const struct keel
 }
 
 /* Copying up keeps the inode number, except that of a lower file with several links. */
-int layered_copy_up(struct view *view, struct node *node, struct keel_error *err)
+int copy_up_node(struct view *view, struct node *node, struct keel_error *err)
 {
-	struct tx_root *site = view->site;
+	struct tx_root *root = view->root;
 	struct store_dentry dentry;
 	struct keel_error warning;
 	struct keel_stat stat;
 
-	if (!site->store->layered || node->folder || node->flags & NODE_STAGED)
+	if (!root->store->is_overlayfs || node->as_dir || node->flags & NODE_STAGED)
 		return KEEL_OK;
-	TRY(node_identify(site, node, &stat, err));
+	TRY(node_identify(root, node, &stat, err));
 	if (stat.links < 2)
 		return KEEL_OK;
 
-	TRY(node_place(site, node, &dentry, err));
+	TRY(node_store_dentry(root, node, &dentry, err));
 	TRY(force_copy_up(view, node, &stat, dentry, err));
-	TRY(STORE(site, identify, dentry, &stat, err));
+	TRY(STORE(root, identify, dentry, &stat, err));
 	/* JOURNAL-1: the prepare barrier makes the copy durable. */
-	TRY(STORE(site, flush_entry, dentry, err));
-	TRY(STORE(site, flush_dir, dentry.dir, err));
+	TRY(STORE(root, flush_entry, dentry, err));
+	TRY(STORE(root, flush_dir, dentry.dir, err));
 	if (stat.inode != node->inode) {
 		error_set(&warning, KEEL_EFILESYSTEM,
 			  "overlayfs has parted it from its other hard links, for good");
 		node_name_in_error(node, &warning);
-		tx_root_warn(site, &warning);
+		tx_root_warn(root, &warning);
 	}
 	return rekey_change(view, node, &stat, err);
 }

@@ -5,6 +5,6 @@
 #include "tx/stage/tx.h"
 
 /* Have a base node get its final identity now, and not in the middle of a rename. */
-MUST_CHECK int layered_copy_up(struct view *view, struct node *node, struct keel_error *err);
+MUST_CHECK int copy_up_node(struct view *view, struct node *node, struct keel_error *err);
 
 #endif

@@ -25,28 +25,28 @@ static int check_put(const struct keel_put *put, struct keel_error *err)
 	return KEEL_OK;
 }
 
-static int refuse_symlink(const struct subject *old, struct keel_error *err)
+static int refuse_symlink(const struct lookup *old, struct keel_error *err)
 {
 	char target[KEEL_TARGET_MAX + 1] = "elsewhere";
 
 	if (old->stored)
-		TRY(STORE(old->view->site, readlink, old->dentry, target, err));
+		TRY(STORE(old->view->root, readlink, old->dentry, target, err));
 	return FAIL(err, KEEL_EFILETYPE,
 		    "is a symlink to %s; write to its target, or remove it first", target);
 }
 
-static int draft_replacement(struct draft *draft, struct view *view, struct node *node,
+static int replacement_attrs(struct new_attrs *new_attrs, struct view *view, struct node *node,
 			     const struct keel_put *put, struct keel_error *err)
 {
-	struct subject old;
+	struct lookup old;
 	int rc;
 
 	if (put->kind != KEEL_FILE)
 		return FAIL_PLAIN(err, KEEL_EEXIST);
-	if (node->folder)
+	if (node->as_dir)
 		return FAIL_PLAIN(err, KEEL_EISDIR);
 	TRY(node_check_usable(node, err));
-	TRY(subject_of_node(&old, view, node, err));
+	TRY(lookup_node(&old, view, node, err));
 	if (node->kind == KEEL_SYMLINK)
 		return refuse_symlink(&old, err);
 	if (node->kind != KEEL_FILE)
@@ -54,9 +54,9 @@ static int draft_replacement(struct draft *draft, struct view *view, struct node
 			    keel_kind_name(node->kind));
 
 	/* Xattrs that we cannot read are no loss if the caller gives the new ones. */
-	rc = draft_copy(draft, &old, true, err);
+	rc = new_attrs_copy(new_attrs, &old, true, err);
 	if (rc == KEEL_EACCES && attrs_replace_xattrs(&put->attrs))
-		return draft_copy(draft, &old, false, err);
+		return new_attrs_copy(new_attrs, &old, false, err);
 	return rc;
 }
 
@@ -64,17 +64,17 @@ static int add_put(struct batch *batch, const struct keel_put *put, uint32_t fla
 		   struct keel_error *err)
 {
 	struct view *view = &batch->tx->view;
-	CLEANUP(draft_free) struct draft draft = draft_on(view->site->heap);
+	CLEANUP(new_attrs_free) struct new_attrs new_attrs = new_attrs_on(view->root->heap);
 	struct dentry *dentry;
 
 	TRY(check_put(put, err));
 	TRY(view_resolve(view, put->path, &dentry, err));
 	if (dentry->now)
-		TRY(draft_replacement(&draft, view, dentry->now, put, err));
+		TRY(replacement_attrs(&new_attrs, view, dentry->now, put, err));
 	else
-		TRY(draft_inherit(&draft, view, dentry, put, err));
-	TRY(draft_apply(&draft, &put->attrs, err));
-	return batch_add(batch, dentry, put, &draft, flags, err);
+		TRY(new_attrs_inherit(&new_attrs, view, dentry, put, err));
+	TRY(new_attrs_apply(&new_attrs, &put->attrs, err));
+	return batch_add(batch, dentry, put, &new_attrs, flags, err);
 }
 
 /* Create as many as one batch holds, and count them in `*taken`. */
@@ -172,7 +172,7 @@ static int start_writer(struct keel_writer *writer, const struct keel_put *put,
 static void writer_free(struct keel_writer *writer)
 {
 	arena_free(&writer->xattrs);
-	heap_free(writer->tx->site.heap, writer);
+	heap_free(writer->tx->root.heap, writer);
 }
 
 int keel_tx_open_writer(struct keel_tx *tx, const char *path, const struct keel_attrs *attrs,
@@ -184,7 +184,7 @@ int keel_tx_open_writer(struct keel_tx *tx, const char *path, const struct keel_
 
 	*out = NULL;
 	TRY(tx_enter(tx, err));
-	writer = HEAP_NEW(tx->site.heap, struct keel_writer);
+	writer = HEAP_NEW(tx->root.heap, struct keel_writer);
 	if (!writer)
 		return tx_leave(tx, FAIL_MEMORY(err), path, err);
 	writer->tx = tx;
@@ -204,7 +204,7 @@ int keel_writer_write(struct keel_writer *writer, uint64_t offset, const void *d
 
 	if (!writer->node)
 		return KEEL_OK;
-	rc = STORE(&tx->site, write, writer->item.file, offset, span_of(data, bytes), err);
+	rc = STORE(&tx->root, write, writer->item.file, offset, span_of(data, bytes), err);
 	if (rc < 0) {
 		tx_lock(tx);
 		tx_set_spoiled(tx, node_error_path(writer->node, rc, err), err);
@@ -237,7 +237,7 @@ int keel_writer_finish(struct keel_writer *writer, uint64_t size_bytes, struct k
 	int rc = KEEL_OK;
 
 	if (writer->node)
-		rc = STORE(&writer->tx->site, finish, &writer->item, size_bytes, err);
+		rc = STORE(&writer->tx->root, finish, &writer->item, size_bytes, err);
 	return writer_end(writer, rc, err);
 }
 
@@ -248,6 +248,6 @@ void keel_writer_abandon(struct keel_writer *writer)
 	if (!writer)
 		return;
 	if (writer->node)
-		STORE(&writer->tx->site, close, writer->item.file);
+		STORE(&writer->tx->root, close, writer->item.file);
 	writer_end(writer, FAIL(&err, KEEL_ECANCELED, "was abandoned before its end"), &err);
 }

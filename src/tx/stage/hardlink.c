@@ -4,7 +4,7 @@
 #include "base/entry.h"
 #include "tx/stage/copy_up.h"
 
-static int store_link(struct view *view, struct node *origin, struct node *alias,
+static int store_link(struct view *view, struct node *origin, struct node *link_node,
 		      struct keel_error *err)
 {
 	struct store_dentry from, to;
@@ -13,51 +13,52 @@ static int store_link(struct view *view, struct node *origin, struct node *alias
 	if (!(origin->flags & NODE_STAGED)) {
 		struct change *change;
 
-		TRY(layered_copy_up(view, origin, err));
+		TRY(copy_up_node(view, origin, err));
 		change = view_open_change(view, origin);
 		if (!change)
 			return FAIL_MEMORY(err);
 		change->ctime_is_ours = true;
 	}
-	alias->inode = origin->inode;
-	TRY(node_place(view->site, origin, &from, err));
-	TRY(node_place(view->site, alias, &to, err));
-	TRY(STORE(view->site, link, from, to, err));
+	link_node->inode = origin->inode;
+	TRY(node_store_dentry(view->root, origin, &from, err));
+	TRY(node_store_dentry(view->root, link_node, &to, err));
+	TRY(STORE(view->root, link, from, to, err));
 	/* The link was made by name, and someone may have swapped what the name held. */
-	return origin->flags & NODE_STAGED ? KEEL_OK : node_identify(view->site, alias, &stat, err);
+	return origin->flags & NODE_STAGED ? KEEL_OK
+					   : node_identify(view->root, link_node, &stat, err);
 }
 
 /* For a dry run: the refusal that store_link() would get. */
-static int check_linkable(struct tx_root *site, const struct node *origin, struct keel_error *err)
+static int check_linkable(struct tx_root *root, const struct node *origin, struct keel_error *err)
 {
 	struct keel_stat stat;
 
 	if (origin->flags & NODE_STAGED)
 		return KEEL_OK;
-	TRY(node_identify(site, origin, &stat, err));
+	TRY(node_identify(root, origin, &stat, err));
 	if (stat.flags & STAT_LOCKED)
 		return FAIL(err, KEEL_EPERM, "the file to link %s", locked_reason(stat.flags));
 	return KEEL_OK;
 }
 
-int alias_stage(struct keel_tx *tx, struct node *origin, struct dentry *dentry,
-		struct keel_error *err)
+int hardlink_stage(struct keel_tx *tx, struct node *origin, struct dentry *dentry,
+		   struct keel_error *err)
 {
-	struct node *alias;
+	struct node *link_node;
 
-	TRY(view_stage(&tx->view, dentry, origin->kind, &alias, err));
-	alias->flags |= NODE_ALIAS;
-	alias->origin = origin;
-	view_put(alias, dentry);
-	return tx_has_flag(tx, KEEL_TX_DRY_RUN) ? check_linkable(&tx->site, origin, err)
-						: store_link(&tx->view, origin, alias, err);
+	TRY(view_stage(&tx->view, dentry, origin->kind, &link_node, err));
+	link_node->flags |= NODE_HARDLINK;
+	link_node->origin = origin;
+	view_put(link_node, dentry);
+	return tx_has_flag(tx, KEEL_TX_DRY_RUN) ? check_linkable(&tx->root, origin, err)
+						: store_link(&tx->view, origin, link_node, err);
 }
 
 /* Whether the name holds one non-directory before the commit, and another after it. */
-static bool changes_hands(const struct dentry *dentry)
+static bool is_replaced(const struct dentry *dentry)
 {
 	return dentry->parent->flags & NODE_ALIVE && dentry->was && dentry->now &&
-	       !(dentry->was->flags & NODE_STAGED) && !dentry->was->folder && !dentry->now->folder;
+	       !(dentry->was->flags & NODE_STAGED) && !dentry->was->as_dir && !dentry->now->as_dir;
 }
 
 static bool link_was_denied(int rc)
@@ -66,11 +67,11 @@ static bool link_was_denied(int rc)
 	       rc == KEEL_EXDEV;
 }
 
-static int stand_in(struct keel_tx *tx, struct node *node, struct keel_error *err)
+static int replace_move(struct keel_tx *tx, struct node *node, struct keel_error *err)
 {
 	struct dentry *dentry = node->at;
 	struct keel_error fault;
-	int rc = alias_stage(tx, node, dentry, &fault);
+	int rc = hardlink_stage(tx, node, dentry, &fault);
 
 	if (rc == KEEL_OK) {
 		dentry->now->flags |= NODE_ALIVE;
@@ -87,17 +88,16 @@ static int stand_in(struct keel_tx *tx, struct node *node, struct keel_error *er
 	return KEEL_OK;
 }
 
-int alias_stand_in_for_moves(struct keel_tx *tx, struct keel_error *err)
+int hardlink_replace_moves(struct keel_tx *tx, struct keel_error *err)
 {
 	const struct view *view = &tx->view;
 
-	for (size_t i = 0; tx->abilities.exchanges && i < view->node_count; i++) {
+	for (size_t i = 0; tx->features.exchanges && i < view->node_count; i++) {
 		struct node *node = view_nth(view, i);
 
 		if ((node->flags & (NODE_ALIVE | NODE_STAGED)) == NODE_ALIVE &&
-		    node->at != node->home &&
-		    (changes_hands(node->home) || changes_hands(node->at)))
-			TRY(node_error_path(node, stand_in(tx, node, err), err));
+		    node->at != node->home && (is_replaced(node->home) || is_replaced(node->at)))
+			TRY(node_error_path(node, replace_move(tx, node, err), err));
 	}
 	return KEEL_OK;
 }

@@ -8,30 +8,29 @@
 
 #include "tx/stage/view.h"
 
-struct subject {
+struct lookup {
 	struct view *view;
 	struct node *node; /* NULL if the view has none for it */
-	struct store_dentry dentry; /* on the store; lasts as a handle from dir_get() does */
+	struct store_dentry dentry; /* on the store; lasts as a handle from dircache_get() does */
 	bool stored; /* false for what a dry run only pretends to have staged */
 	struct keel_stat stat;
 	char name[KEEL_NAME_MAX + 1];
 };
 
-MUST_CHECK int subject_of_node(struct subject *out, struct view *view, struct node *node,
-			       struct keel_error *err);
-MUST_CHECK int subject_in(struct subject *out, struct view *view, struct node *parent,
-			  struct span name, struct keel_error *err);
-MUST_CHECK int subject_at(struct subject *out, struct view *view, const char *path,
-			  struct keel_error *err);
+MUST_CHECK int lookup_node(struct lookup *out, struct view *view, struct node *node,
+			   struct keel_error *err);
+MUST_CHECK int lookup_name(struct lookup *out, struct view *view, struct node *parent,
+			   struct span name, struct keel_error *err);
+MUST_CHECK int lookup_path(struct lookup *out, struct view *view, const char *path,
+			   struct keel_error *err);
 
 /* KEEL_OK if it is of this kind, and its contents are all on the store. */
-MUST_CHECK int subject_check_readable(const struct subject *subject, uint32_t kind,
-				      struct keel_error *err);
+MUST_CHECK int lookup_check_readable(const struct lookup *lookup, uint32_t kind,
+				     struct keel_error *err);
 
 /* Fill the empty buffer `out` with its set of xattrs. */
-MUST_CHECK int subject_xattrs(const struct subject *subject, struct buf *out,
-			      struct keel_error *err);
-MUST_CHECK int subject_xattrs_at(struct view *view, const char *path, struct buf *out,
-				 struct keel_error *err);
+MUST_CHECK int lookup_xattrs(const struct lookup *lookup, struct buf *out, struct keel_error *err);
+MUST_CHECK int lookup_path_xattrs(struct view *view, const char *path, struct buf *out,
+				  struct keel_error *err);
 
 #endif

@@ -19,13 +19,13 @@ static struct keel_time round_down(struct keel_time time, uint32_t step_ns)
 }
 
 /* As on Linux, the first and the last second have no fractions. */
-static struct held_time fit(struct keel_time time, struct fs_times limits)
+static struct stored_mtime fit(struct keel_time time, struct fs_times limits)
 {
 	int64_t sec = MAX(limits.first_sec, MIN(time.sec, limits.last_sec));
 
 	if (sec == limits.first_sec || sec == limits.last_sec)
-		return (struct held_time){ { sec, 0 }, sec != time.sec };
-	return (struct held_time){ round_down(time, limits.step_ns), false };
+		return (struct stored_mtime){ { sec, 0 }, sec != time.sec };
+	return (struct stored_mtime){ round_down(time, limits.step_ns), false };
 }
 
 /* Whether rounding down explains the seconds of `held`. FAT's step of two is the coarsest. */
@@ -34,17 +34,17 @@ static bool is_rounding(struct keel_time want, struct keel_time held)
 	return held.sec == want.sec || held.sec == (want.sec & ~(int64_t)1);
 }
 
-static int try_in(struct tx_root *site, struct dir *dir, struct keel_time want,
+static int try_in(struct tx_root *root, struct dir *dir, struct keel_time want,
 		  struct keel_time *held, struct keel_error *err)
 {
 	const struct attrs attrs = { .mask = KEEL_ATTR_MTIME, .mtime = want };
 	struct store_dentry dentry;
 	struct keel_stat stat;
 
-	TRY(dir_identify(site, dir, NULL, &stat, err));
-	TRY(dir_place(site, dir, NULL, &dentry, err));
-	TRY(STORE(site, set_attrs, dentry, identity_of(&stat), &attrs, NULL, err));
-	TRY(dir_stat(site, dir, NULL, &stat, err));
+	TRY(dir_identify(root, dir, NULL, &stat, err));
+	TRY(dir_store_dentry(root, dir, NULL, &dentry, err));
+	TRY(STORE(root, set_attrs, dentry, identity_of(&stat), &attrs, NULL, err));
+	TRY(dir_stat(root, dir, NULL, &stat, err));
 	*held = stat.mtime;
 	return KEEL_OK;
 }
@@ -52,15 +52,15 @@ static int try_in(struct tx_root *site, struct dir *dir, struct keel_time want,
 static int try_time(struct keel_tx *tx, struct keel_time want, struct keel_time *held,
 		    struct keel_error *err)
 {
-	struct tx_root *site = &tx->site;
+	struct tx_root *root = &tx->root;
 	struct workspace ws;
 	int rc;
 
 	TRY(tx_touch(tx, err));
-	workspace_init(&ws, site, WORKSPACE_PROBE, site->rt->random(site->rt));
-	TRY(private_mkdir(site, &ws.dir, err));
-	rc = try_in(site, &ws.dir, want, held, err);
-	workspace_delete(&ws, site);
+	workspace_init(&ws, root, WORKSPACE_PROBE, root->rt->random(root->rt));
+	TRY(private_dir_mkdir(root, &ws.dir, err));
+	rc = try_in(root, &ws.dir, want, held, err);
+	workspace_delete(&ws, root);
 	return rc;
 }
 
@@ -98,16 +98,16 @@ static int learn_second(struct keel_tx *tx, int64_t sec, struct keel_error *err)
 }
 
 static int fit_by_trying(struct keel_tx *tx, const struct keel_stat *old, struct keel_time want,
-			 struct held_time *held, struct keel_error *err)
+			 struct stored_mtime *held, struct keel_error *err)
 {
 	struct learned_times *times = &tx->times;
 
 	if (!times->held.last_sec)
-		times->held = tx->site.store->traits.times;
+		times->held = tx->root.store->traits.times;
 	if (want.sec < times->held.first_sec || want.sec > times->held.last_sec)
 		TRY(learn_second(tx, want.sec, err));
 	if (times->has_lost && times->lost_sec == want.sec) {
-		*held = (struct held_time){ times->instead, true };
+		*held = (struct stored_mtime){ times->instead, true };
 		return KEEL_OK;
 	}
 	if (!times->held.step_ns && old && is_rounding(want, old->mtime) &&
@@ -118,11 +118,11 @@ static int fit_by_trying(struct keel_tx *tx, const struct keel_stat *old, struct
 }
 
 static int fit_to_store(struct keel_tx *tx, const struct keel_stat *old, struct keel_time want,
-			struct held_time *held, struct keel_error *err)
+			struct stored_mtime *held, struct keel_error *err)
 {
-	const struct fs_times limits = tx->site.store->traits.times;
+	const struct fs_times limits = tx->root.store->traits.times;
 
-	*held = (struct held_time){ want, false };
+	*held = (struct stored_mtime){ want, false };
 	if (old && time_equal(want, old->mtime))
 		return KEEL_OK;
 	if (old && old->flags & KEEL_STAT_TIME32)
@@ -134,8 +134,8 @@ static int fit_to_store(struct keel_tx *tx, const struct keel_stat *old, struct 
 	return KEEL_OK;
 }
 
-int tx_held_time(struct keel_tx *tx, const struct keel_stat *old, struct keel_time want,
-		 struct held_time *held, struct keel_error *err)
+int mtime_stored(struct keel_tx *tx, const struct keel_stat *old, struct keel_time want,
+		 struct stored_mtime *held, struct keel_error *err)
 {
 	int rc;
 
@@ -145,17 +145,17 @@ int tx_held_time(struct keel_tx *tx, const struct keel_stat *old, struct keel_ti
 	return rc;
 }
 
-int tx_admit_time(struct keel_tx *tx, const struct keel_stat *old, struct keel_time *time,
-		  struct keel_error *err)
+int mtime_restrict(struct keel_tx *tx, const struct keel_stat *old, struct keel_time *time,
+		   struct keel_error *err)
 {
-	struct held_time held;
+	struct stored_mtime held;
 
 	TRY(fit_to_store(tx, old, *time, &held, err));
 	if (held.is_lost && !tx_has_flag(tx, KEEL_TX_SKIP_FORBIDDEN))
 		return FAIL(err, KEEL_ELIMIT,
 			    "its modification time, @%jd, is out of range for this %s filesystem, "
 			    "which would store @%jd",
-			    (intmax_t)time->sec, tx->site.store->filesystem,
+			    (intmax_t)time->sec, tx->root.store->filesystem,
 			    (intmax_t)held.time.sec);
 	if (held.is_lost)
 		tx_count_losses(tx, STORE_LOST_TIME);
@@ -163,11 +163,11 @@ int tx_admit_time(struct keel_tx *tx, const struct keel_stat *old, struct keel_t
 	return KEEL_OK;
 }
 
-int tx_admit_root_time(struct keel_tx *tx, struct keel_time time, struct keel_error *err)
+int mtime_restrict_root(struct keel_tx *tx, struct keel_time time, struct keel_error *err)
 {
-	struct keel_stat root;
+	struct keel_stat stat;
 
-	TRY(keel_tx_stat(tx, "", &root, err));
+	TRY(keel_tx_stat(tx, "", &stat, err));
 	TRY(tx_enter(tx, err));
-	return tx_leave(tx, tx_admit_time(tx, &root, &time, err), "", err);
+	return tx_leave(tx, mtime_restrict(tx, &stat, &time, err), "", err);
 }

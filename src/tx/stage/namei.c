@@ -1,8 +1,8 @@
 /* namei.c - the calls that move, remove and link entries. Only a link touches the store. */
 #include "base/entry.h"
-#include "tx/stage/domain.h"
 #include "tx/stage/hardlink.h"
-#include "tx/workspace/walk.h"
+#include "tx/stage/quota_crypt.h"
+#include "tx/workspace/dir_walk.h"
 
 /* A node other than the root that can be moved, removed or linked. */
 static int find_movable(struct view *view, const char *path, struct node **out,
@@ -33,7 +33,7 @@ static int move(struct keel_tx *tx, const char *from, const char *to, struct kee
 		if (above->parent == node)
 			return FAIL(err, KEEL_EINVAL, "a directory cannot be moved into itself");
 	TRY(tx_touch(tx, err));
-	TRY(domain_check_arrival(&tx->view, node, dentry->parent, false, err));
+	TRY(quota_crypt_check_arrival(&tx->view, node, dentry->parent, false, err));
 	view_put(node, dentry);
 	return KEEL_OK;
 }
@@ -46,29 +46,29 @@ int keel_tx_rename(struct keel_tx *tx, const char *from, const char *to, struct 
 
 static int check_empty(struct view *view, struct node *dir, struct keel_error *err)
 {
-	CLEANUP(buf_free) struct buf listing = buf_on(view->site->heap);
+	CLEANUP(buf_free) struct buf listing = buf_on(view->root->heap);
 	struct span rest;
 	const char *name;
 
-	for (const struct dentry *dentry = dir->folder->dentries; dentry; dentry = dentry->sibling)
+	for (const struct dentry *dentry = dir->as_dir->dentries; dentry; dentry = dentry->sibling)
 		if (dentry->now)
 			return FAIL_PLAIN(err, KEEL_ENOTEMPTY);
 	if (dir->flags & NODE_STAGED)
 		return KEEL_OK;
-	TRY(listing_read(view->site, dir->folder->dir, &listing, err));
+	TRY(listing_read(view->root, dir->as_dir->dir, &listing, err));
 	for (rest = buf_span(&listing); (name = listing_next(&rest, NULL));)
 		if (!view_known(view, dir, span_str(name)))
 			return FAIL_PLAIN(err, KEEL_ENOTEMPTY);
 	return KEEL_OK;
 }
 
-/* `flags` may have NODE_EMPTIED and NODE_PRUNED. */
+/* `flags` may have NODE_MUST_BE_EMPTY and NODE_PRUNED. */
 static int remove_node(struct keel_tx *tx, const char *path, uint16_t flags, struct keel_error *err)
 {
 	struct node *node;
 
 	TRY(find_movable(&tx->view, path, &node, err));
-	if (node->folder && flags & NODE_EMPTIED)
+	if (node->as_dir && flags & NODE_MUST_BE_EMPTY)
 		TRY(check_empty(&tx->view, node, err));
 	TRY(tx_touch(tx, err));
 	node->flags |= flags | NODE_REMOVED;
@@ -79,7 +79,7 @@ static int remove_node(struct keel_tx *tx, const char *path, uint16_t flags, str
 int keel_tx_remove(struct keel_tx *tx, const char *path, struct keel_error *err)
 {
 	TRY(tx_enter(tx, err));
-	return tx_leave(tx, remove_node(tx, path, NODE_EMPTIED, err), path, err);
+	return tx_leave(tx, remove_node(tx, path, NODE_MUST_BE_EMPTY, err), path, err);
 }
 
 int keel_tx_remove_all(struct keel_tx *tx, const char *path, struct keel_error *err)
@@ -104,7 +104,7 @@ int keel_tx_prune(struct keel_tx *tx, const char *path, struct keel_error *err)
 
 int tx_prune_one(struct keel_tx *tx, const char *path, struct keel_error *err)
 {
-	return prune(tx, path, NODE_EMPTIED, err);
+	return prune(tx, path, NODE_MUST_BE_EMPTY, err);
 }
 
 static int link_node(struct keel_tx *tx, const char *existing, const char *path,
@@ -114,12 +114,12 @@ static int link_node(struct keel_tx *tx, const char *existing, const char *path,
 	struct node *node;
 
 	TRY(error_at(err, find_movable(&tx->view, existing, &node, err), existing));
-	if (node->folder)
+	if (node->as_dir)
 		return error_at(err, FAIL_PLAIN(err, KEEL_EISDIR), existing);
 	TRY(find_vacant(&tx->view, path, &dentry, err));
 	TRY(tx_touch(tx, err));
-	TRY(domain_check_arrival(&tx->view, node, dentry->parent, true, err));
-	return tx_spoil(tx, alias_stage(tx, node_origin(node), dentry, err), path, err);
+	TRY(quota_crypt_check_arrival(&tx->view, node, dentry->parent, true, err));
+	return tx_spoil(tx, hardlink_stage(tx, node_origin(node), dentry, err), path, err);
 }
 
 int keel_tx_link(struct keel_tx *tx, const char *existing, const char *path, struct keel_error *err)

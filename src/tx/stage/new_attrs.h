@@ -11,46 +11,47 @@
 #include "tx/stage/lookup.h"
 #include "tx/stage/tx.h"
 
-struct draft {
+struct new_attrs {
 	uint32_t kind;
 	struct attrs attrs; /* all fields hold values; `xattrs` is the buffer's contents */
 	struct buf xattrs;
 };
 
-static inline struct draft draft_on(const struct heap *heap)
+static inline struct new_attrs new_attrs_on(const struct heap *heap)
 {
-	return (struct draft){ .xattrs = buf_on(heap) };
+	return (struct new_attrs){ .xattrs = buf_on(heap) };
 }
 
-static inline void draft_free(struct draft *draft)
+static inline void new_attrs_free(struct new_attrs *new_attrs)
 {
-	buf_free(&draft->xattrs);
+	buf_free(&new_attrs->xattrs);
 }
 
 /* Start as a new entry at `place` would, but with the label of any that was removed from there. */
-MUST_CHECK int draft_inherit(struct draft *draft, struct view *view, const struct dentry *dentry,
-			     const struct keel_put *put, struct keel_error *err);
+MUST_CHECK int new_attrs_inherit(struct new_attrs *new_attrs, struct view *view,
+				 const struct dentry *dentry, const struct keel_put *put,
+				 struct keel_error *err);
 
 /* Start as a copy of an entry; of its xattrs only if `with_xattrs`. */
-MUST_CHECK int draft_copy(struct draft *draft, const struct subject *subject, bool with_xattrs,
-			  struct keel_error *err);
+MUST_CHECK int new_attrs_copy(struct new_attrs *new_attrs, const struct lookup *lookup,
+			      bool with_xattrs, struct keel_error *err);
 
-MUST_CHECK int draft_apply(struct draft *draft, const struct keel_attrs *wish,
-			   struct keel_error *err);
+MUST_CHECK int new_attrs_apply(struct new_attrs *new_attrs, const struct keel_attrs *wanted,
+			       struct keel_error *err);
 
 /*
  * Refuse, or under KEEL_TX_SKIP_FORBIDDEN take back and count, whatever the caller
  * could not both do and undo to an entry of its own that has the attributes `from`.
  */
-MUST_CHECK int draft_admit(struct draft *draft, struct keel_tx *tx, const struct attrs *from,
-			   struct keel_error *err);
+MUST_CHECK int new_attrs_restrict(struct new_attrs *new_attrs, struct keel_tx *tx,
+				  const struct attrs *from, struct keel_error *err);
 
 /* The same for a new entry, whose group falls back to the one that `parent` passes on. */
-MUST_CHECK int draft_admit_new(struct draft *draft, struct keel_tx *tx, struct node *parent,
-			       struct keel_error *err);
+MUST_CHECK int new_attrs_restrict_created(struct new_attrs *new_attrs, struct keel_tx *tx,
+					  struct node *parent, struct keel_error *err);
 
 /* `mask`, and whatever setting those fields can disturb. */
-uint32_t attrs_reach(uint32_t kind, uint32_t mask);
+uint32_t attrs_affected(uint32_t kind, uint32_t mask);
 
 /* Copy the fields in `mask` into `to`, its xattrs into `arena`, and add to its mask. */
 MUST_CHECK int attrs_merge(struct attrs *to, const struct attrs *from, uint32_t mask,

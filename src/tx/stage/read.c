@@ -4,7 +4,7 @@
 #include "tx/stage/tx.h"
 
 struct keel_reader {
-	struct tx_root *site;
+	struct tx_root *root;
 	store_handle file;
 	char path[];
 };
@@ -12,7 +12,7 @@ struct keel_reader {
 static int open_file(struct keel_tx *tx, const char *path, uint32_t flags, store_handle *out,
 		     struct keel_error *err)
 {
-	struct subject subject;
+	struct lookup lookup;
 	struct node *node;
 
 	if (flags & ~(uint32_t)KEEL_READ_UNWATCHED)
@@ -20,11 +20,11 @@ static int open_file(struct keel_tx *tx, const char *path, uint32_t flags, store
 	if (!(flags & KEEL_READ_UNWATCHED)) {
 		TRY(view_node(&tx->view, path, &node, err));
 		if (node->kind == KEEL_FILE)
-			TRY(watch_start(&tx->view, node_origin(node), err));
+			TRY(readset_add_once(&tx->view, node_origin(node), err));
 	}
-	TRY(subject_at(&subject, &tx->view, path, err));
-	TRY(subject_check_readable(&subject, KEEL_FILE, err));
-	return STORE(&tx->site, open_file, subject.dentry, false, out, err);
+	TRY(lookup_path(&lookup, &tx->view, path, err));
+	TRY(lookup_check_readable(&lookup, KEEL_FILE, err));
+	return STORE(&tx->root, open_file, lookup.dentry, false, out, err);
 }
 
 int keel_tx_open_reader(struct keel_tx *tx, const char *path, uint32_t flags,
@@ -36,12 +36,12 @@ int keel_tx_open_reader(struct keel_tx *tx, const char *path, uint32_t flags,
 	*out = NULL;
 	TRY(tx_enter(tx, err));
 	TRY(tx_leave(tx, open_file(tx, path, flags, &file, err), path, err));
-	*out = heap_alloc(tx->site.heap, sizeof(**out) + path_bytes);
+	*out = heap_alloc(tx->root.heap, sizeof(**out) + path_bytes);
 	if (!*out) {
-		STORE(&tx->site, close, file);
+		STORE(&tx->root, close, file);
 		return FAIL_MEMORY(err);
 	}
-	**out = (struct keel_reader){ .site = &tx->site, .file = file };
+	**out = (struct keel_reader){ .root = &tx->root, .file = file };
 	mem_copy((*out)->path, path, path_bytes);
 	return KEEL_OK;
 }
@@ -49,7 +49,7 @@ int keel_tx_open_reader(struct keel_tx *tx, const char *path, uint32_t flags,
 int keel_reader_read(struct keel_reader *reader, uint64_t offset, void *data, size_t bytes,
 		     size_t *got, struct keel_error *err)
 {
-	int rc = STORE(reader->site, read, reader->file, offset, data, bytes, got, err);
+	int rc = STORE(reader->root, read, reader->file, offset, data, bytes, got, err);
 
 	return error_at(err, rc, reader->path);
 }
@@ -57,7 +57,7 @@ int keel_reader_read(struct keel_reader *reader, uint64_t offset, void *data, si
 int keel_reader_next_data(struct keel_reader *reader, uint64_t offset, uint64_t *start,
 			  uint64_t *end, struct keel_error *err)
 {
-	int rc = STORE(reader->site, next_data, reader->file, offset, start, end, err);
+	int rc = STORE(reader->root, next_data, reader->file, offset, start, end, err);
 
 	return error_at(err, rc, reader->path);
 }
@@ -66,8 +66,8 @@ void keel_reader_close(struct keel_reader *reader)
 {
 	if (!reader)
 		return;
-	STORE(reader->site, close, reader->file);
-	heap_free(reader->site->heap, reader);
+	STORE(reader->root, close, reader->file);
+	heap_free(reader->root->heap, reader);
 }
 
 int keel_tx_read(struct keel_tx *tx, const char *path, uint64_t offset, void *data, size_t bytes,

@@ -16,7 +16,7 @@ struct fetch {
 };
 
 /* The directory on the store that holds a file, unless the view knows that file. */
-static struct node *parent_of_stranger(const struct fetch *fetch, size_t index, struct span *name)
+static struct node *parent_of_unknown(const struct fetch *fetch, size_t index, struct span *name)
 {
 	struct node *parent;
 
@@ -26,49 +26,51 @@ static struct node *parent_of_stranger(const struct fetch *fetch, size_t index, 
 	return view_known(fetch->view, parent, *name) ? NULL : parent;
 }
 
-static void locate_file(void *context, struct chore *chore)
+static void locate_file(void *context, struct parallel_task *task)
 {
 	struct span name;
-	const struct node *parent = parent_of_stranger(context, chore->index, &name);
+	const struct node *parent = parent_of_unknown(context, task->index, &name);
 
 	if (parent)
-		chore->spots[0] = (struct dir_spot){ parent->folder->dir, (const char *)name.ptr };
+		task->targets[0] =
+			(struct dir_dentry){ parent->as_dir->dir, (const char *)name.ptr };
 }
 
-static int read_file(void *context, struct chore *chore, struct keel_error *err)
+static int read_file(void *context, struct parallel_task *task, struct keel_error *err)
 {
 	const struct fetch *fetch = context;
-	const struct keel_get *get = &fetch->files[chore->index];
-	struct tx_root *site = fetch->view->site;
+	const struct keel_get *get = &fetch->files[task->index];
+	struct tx_root *root = fetch->view->root;
 	store_handle file;
 	int rc;
 
-	TRY(STORE(site, open_file, chore->dentries[0], false, &file, err));
-	rc = STORE(site, identify, (struct store_dentry){ file, NULL }, &chore->stats[0], err);
+	TRY(STORE(root, open_file, task->dentries[0], false, &file, err));
+	rc = STORE(root, identify, (struct store_dentry){ file, NULL }, &task->stats[0], err);
 	if (rc == KEEL_OK)
-		rc = STORE(site, read, file, 0, get->data, get->bytes, &chore->bytes, err);
-	STORE(site, close, file);
+		rc = STORE(root, read, file, 0, get->data, get->bytes, &task->bytes, err);
+	STORE(root, close, file);
 	return rc;
 }
 
 /* A file that is named twice has been met by its second turn, and is read again later. */
-static int keep_file(void *context, const struct chore *chore, struct keel_error *err)
+static int keep_file(void *context, const struct parallel_task *task, struct keel_error *err)
 {
 	const struct fetch *fetch = context;
 	struct span name;
-	struct node *parent = parent_of_stranger(fetch, chore->index, &name), *node;
+	struct node *parent = parent_of_unknown(fetch, task->index, &name), *node;
 
 	if (!parent)
 		return KEEL_OK;
-	TRY(view_meet(fetch->view, parent, name, &chore->stats[0], &node, err));
-	TRY(watch_add(fetch->view, node, &chore->stats[0], err));
-	fetch->files[chore->index].got = chore->bytes;
+	TRY(view_add_known(fetch->view, parent, name, &task->stats[0], &node, err));
+	TRY(readset_add(fetch->view, node, &task->stats[0], err));
+	fetch->files[task->index].got = task->bytes;
 	return KEEL_OK;
 }
 
-static int fetch_strangers(struct view *view, struct keel_get *files, size_t count)
+static int fetch_unknown(struct view *view, struct keel_get *files, size_t count)
 {
-	static const struct gang_ops ops = { true, locate_file, read_file, .finish = keep_file };
+	static const struct parallel_ops ops = { true, locate_file, read_file,
+						 .finish = keep_file };
 	size_t reached = 0;
 	struct node *parent;
 	struct span name;
@@ -76,7 +78,7 @@ static int fetch_strangers(struct view *view, struct keel_get *files, size_t cou
 	/* Once the way to a file has been walked, finding it takes no call on the store. */
 	while (reached < count && view_parent(view, files[reached].path, &parent, &name, NULL) == 0)
 		reached++;
-	return gang_work(view->site, &ops, &(struct fetch){ view, files }, 0, reached, NULL);
+	return parallel_run(view->root, &ops, &(struct fetch){ view, files }, 0, reached, NULL);
 }
 
 int keel_tx_get(struct keel_tx *tx, struct keel_get *files, size_t count, struct keel_error *err)
@@ -86,7 +88,7 @@ int keel_tx_get(struct keel_tx *tx, struct keel_get *files, size_t count, struct
 	for (size_t i = 0; i < count; i++)
 		files[i].got = UNREAD;
 	TRY(tx_enter(tx, err));
-	rc = fetch_strangers(&tx->view, files, count);
+	rc = fetch_unknown(&tx->view, files, count);
 	tx_unlock(tx);
 	if (rc == KEEL_ECANCELED)
 		return FAIL_PLAIN(err, rc);

@@ -6,15 +6,16 @@
 #include "tx/stage/view.h"
 
 /* Note a base file's state, unless an earlier read has. Call it before reading. */
-MUST_CHECK int watch_start(struct view *view, struct node *node, struct keel_error *err);
+MUST_CHECK int readset_add_once(struct view *view, struct node *node, struct keel_error *err);
 /* The same for one that is not watched yet, and looked like `stat` before it was read. */
-MUST_CHECK int watch_add(struct view *view, struct node *node, const struct keel_stat *stat,
-			 struct keel_error *err);
+MUST_CHECK int readset_add(struct view *view, struct node *node, const struct keel_stat *stat,
+			   struct keel_error *err);
 
 /* KEEL_ECONFLICT if any has changed. */
-MUST_CHECK int watch_check_all(struct view *view, struct keel_error *err);
+MUST_CHECK int readset_check(struct view *view, struct keel_error *err);
 
 /* Have the run check them again as they leave the tree (EXEC-1), or a late write would be lost. */
-MUST_CHECK int watch_hand_to_run(const struct view *view, struct run *run, struct keel_error *err);
+MUST_CHECK int readset_pass_to_executor(const struct view *view, struct executor *exec,
+					struct keel_error *err);
 
 #endif

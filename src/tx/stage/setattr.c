@@ -10,85 +10,85 @@
 #include "tx/stage/mtime.h"
 
 /* Why a change to a base inode could not be made and undone, or NULL. */
-static const char *obstacle(struct keel_tx *tx, const struct subject *subject,
-			    const struct attrs *to, uint32_t mask)
+static const char *obstacle(struct keel_tx *tx, const struct lookup *lookup, const struct attrs *to,
+			    uint32_t mask)
 {
-	const struct store *store = tx->site.store;
-	const struct keel_stat *stat = &subject->stat;
+	const struct store *store = tx->root.store;
+	const struct keel_stat *stat = &lookup->stat;
 
 	if (!store->privileged && !store_owns(store, stat))
 		return "belongs to another user";
-	if (attrs_reach(stat->kind, mask) & KEEL_ATTR_MODE &&
+	if (attrs_affected(stat->kind, mask) & KEEL_ATTR_MODE &&
 	    (stat->mode | to->mode) & MODE_SETGID &&
-	    !STORE(&tx->site, may, STORE_MAY_SETGID, stat->gid))
+	    !STORE(&tx->root, may, STORE_MAY_SETGID, stat->gid))
 		return "would lose its setgid bit for good, as we are not in its group";
 	/* fakeroot's chmod() leaves us real access. */
-	if (!store->privileged && !store->fakeroot && subject->node == tx->view.root &&
+	if (!store->privileged && !store->fakeroot && lookup->node == tx->view.root_node &&
 	    (to->mode & MODE_OWNER_ALL) != MODE_OWNER_ALL && mask & KEEL_ATTR_MODE)
 		return "is the root, where keel needs full access";
 	return NULL;
 }
 
-static int amend_staged_file(struct keel_tx *tx, struct node *node, struct attrs attrs,
-			     uint32_t mask, struct keel_error *err)
+static int set_staged_file_attrs(struct keel_tx *tx, struct node *node, struct attrs attrs,
+				 uint32_t mask, struct keel_error *err)
 {
 	bool lenient = tx_has_flag(tx, KEEL_TX_SKIP_FORBIDDEN);
 	struct store_dentry dentry;
 	uint32_t lost = 0;
 
-	attrs.mask = attrs_reach(node->kind, mask);
-	TRY(node_place(&tx->site, node, &dentry, err));
-	TRY(STORE(&tx->site, set_attrs, dentry, node_id(node), &attrs, lenient ? &lost : NULL,
+	attrs.mask = attrs_affected(node->kind, mask);
+	TRY(node_store_dentry(&tx->root, node, &dentry, err));
+	TRY(STORE(&tx->root, set_attrs, dentry, node_id(node), &attrs, lenient ? &lost : NULL,
 		  err));
 	tx_count_losses(tx, lost);
 	/* JOURNAL-1: the prepare barrier makes this durable. */
-	return STORE(&tx->site, flush_entry, dentry, err);
+	return STORE(&tx->root, flush_entry, dentry, err);
 }
 
-static int amend_node(struct keel_tx *tx, struct node *node, const struct attrs *attrs,
-		      uint32_t mask, struct keel_error *err)
+static int set_node_attrs(struct keel_tx *tx, struct node *node, const struct attrs *attrs,
+			  uint32_t mask, struct keel_error *err)
 {
 	struct change *change;
 
-	if (node->folder)
-		node->folder->inherited = NULL;
-	if (node->flags & NODE_STAGED && !node->due)
-		return amend_staged_file(tx, node, *attrs, mask, err);
+	if (node->as_dir)
+		node->as_dir->inherited = NULL;
+	if (node->flags & NODE_STAGED && !node->pending)
+		return set_staged_file_attrs(tx, node, *attrs, mask, err);
 	if (node->flags & NODE_STAGED)
-		return attrs_merge(node->due, attrs, mask, &tx->view.arena, err);
+		return attrs_merge(node->pending, attrs, mask, &tx->view.arena, err);
 
 	change = view_open_change(&tx->view, node);
 	return change ? attrs_merge(&change->attrs, attrs, mask, &tx->view.arena, err)
 		      : FAIL_MEMORY(err);
 }
 
-static bool is_staged(const struct subject *subject)
+static bool is_staged(const struct lookup *lookup)
 {
-	return subject->node && subject->node->flags & NODE_STAGED;
+	return lookup->node && lookup->node->flags & NODE_STAGED;
 }
 
 /* Work out in `from` and `to` what the entry has and will have, and in `*mask` how they differ. */
-static int decide(struct keel_tx *tx, const char *path, const struct subject *subject,
-		  const struct keel_attrs *wish, struct draft *from, struct draft *to,
+static int decide(struct keel_tx *tx, const char *path, const struct lookup *lookup,
+		  const struct keel_attrs *wanted, struct new_attrs *from, struct new_attrs *to,
 		  uint32_t *mask, struct keel_error *err)
 {
 	const char *reason;
 
-	TRY(draft_copy(from, subject, wish->mask & (KEEL_ATTR_XATTRS | ATTR_OWNER), err));
+	TRY(new_attrs_copy(from, lookup, wanted->mask & (KEEL_ATTR_XATTRS | ATTR_OWNER), err));
 	to->kind = from->kind;
 	to->attrs = from->attrs;
-	TRY(draft_apply(to, wish, err));
-	TRY(tx_excuse(tx, draft_admit(to, tx, &from->attrs, err), path, err));
-	TRY(tx_admit_time(tx, &subject->stat, &to->attrs.mtime, err));
+	TRY(new_attrs_apply(to, wanted, err));
+	TRY(tx_defer_if_unwritable(tx, new_attrs_restrict(to, tx, &from->attrs, err), path, err));
+	TRY(mtime_restrict(tx, &lookup->stat, &to->attrs.mtime, err));
 	*mask = attrs_differences(&from->attrs, &to->attrs);
-	if (!*mask || is_staged(subject))
+	if (!*mask || is_staged(lookup))
 		return KEEL_OK;
 
-	if (subject->stat.flags & STAT_LOCKED)
-		return FAIL_LOCKED(err, subject->stat.flags);
-	reason = obstacle(tx, subject, &to->attrs, *mask);
+	if (lookup->stat.flags & STAT_LOCKED)
+		return FAIL_LOCKED(err, lookup->stat.flags);
+	reason = obstacle(tx, lookup, &to->attrs, *mask);
 	if (reason && !tx_has_flag(tx, KEEL_TX_SKIP_FORBIDDEN))
-		return tx_excuse(
+		return tx_defer_if_unwritable(
 			tx,
 			FAIL(err, KEEL_EPERM, "its attributes cannot be changed: it %s", reason),
 			path, err);
@@ -100,42 +100,42 @@ static int decide(struct keel_tx *tx, const char *path, const struct subject *su
 	return KEEL_OK;
 }
 
-static int find(struct keel_tx *tx, const char *path, struct subject *out, struct keel_error *err)
+static int find(struct keel_tx *tx, const char *path, struct lookup *out, struct keel_error *err)
 {
 	struct node *node;
 
-	TRY(subject_at(out, &tx->view, path, err));
+	TRY(lookup_path(out, &tx->view, path, err));
 	if (!(out->stat.flags & KEEL_STAT_MOUNT) && !out->node)
 		return KEEL_OK;
 	TRY(view_node(&tx->view, path, &node, err));
 	return node_check_usable(node, err);
 }
 
-static int amend(struct keel_tx *tx, const char *path, const struct keel_attrs *wish,
-		 uint32_t *changed, struct keel_error *err)
+static int set_attrs(struct keel_tx *tx, const char *path, const struct keel_attrs *wanted,
+		     uint32_t *changed, struct keel_error *err)
 {
-	CLEANUP(draft_free) struct draft from = draft_on(tx->site.heap);
-	CLEANUP(draft_free) struct draft to = draft_on(tx->site.heap);
-	const struct store *store = tx->site.store;
-	struct subject subject;
+	CLEANUP(new_attrs_free) struct new_attrs from = new_attrs_on(tx->root.heap);
+	CLEANUP(new_attrs_free) struct new_attrs to = new_attrs_on(tx->root.heap);
+	const struct store *store = tx->root.store;
+	struct lookup lookup;
 	struct node *node;
 	uint32_t mask;
 
-	TRY(find(tx, path, &subject, err));
-	TRY(decide(tx, path, &subject, wish, &from, &to, changed, err));
+	TRY(find(tx, path, &lookup, err));
+	TRY(decide(tx, path, &lookup, wanted, &from, &to, changed, err));
 
 	/* A directory's time is held even if it is right: moving its entries would change it. */
 	mask = *changed;
 	if (to.kind == KEEL_DIRECTORY &&
-	    (store->privileged || store_owns(store, &subject.stat) || is_staged(&subject)))
-		mask |= wish->mask & KEEL_ATTR_MTIME;
+	    (store->privileged || store_owns(store, &lookup.stat) || is_staged(&lookup)))
+		mask |= wanted->mask & KEEL_ATTR_MTIME;
 	if (!mask)
 		return KEEL_OK;
 
 	TRY(view_node(&tx->view, path, &node, err));
 	if (*changed)
 		TRY(tx_touch(tx, err));
-	return tx_spoil(tx, amend_node(tx, node_origin(node), &to.attrs, mask, err), path, err);
+	return tx_spoil(tx, set_node_attrs(tx, node_origin(node), &to.attrs, mask, err), path, err);
 }
 
 int keel_tx_set_attrs(struct keel_tx *tx, const char *path, const struct keel_attrs *attrs,
@@ -146,26 +146,27 @@ int keel_tx_set_attrs(struct keel_tx *tx, const char *path, const struct keel_at
 	int rc;
 
 	TRY(tx_enter(tx, err));
-	rc = amend(tx, path, attrs ? attrs : &nothing, &mask, err);
+	rc = set_attrs(tx, path, attrs ? attrs : &nothing, &mask, err);
 	if (changed)
 		*changed = rc < 0 ? 0 : mask;
 	return tx_leave(tx, rc, path, err);
 }
 
-int tx_preview_attrs(struct keel_tx *tx, const char *path, const struct keel_attrs *wish,
-		     struct draft *from, struct draft *to, bool *is_new, struct keel_error *err)
+int setattr_preview(struct keel_tx *tx, const char *path, const struct keel_attrs *wanted,
+		    struct new_attrs *from, struct new_attrs *to, bool *is_new,
+		    struct keel_error *err)
 {
 	struct keel_skipped skipped;
-	struct subject subject;
+	struct lookup lookup;
 	uint32_t mask;
 	int rc;
 
 	TRY(tx_enter(tx, err));
 	skipped = tx->skipped;
-	rc = find(tx, path, &subject, err);
+	rc = find(tx, path, &lookup, err);
 	if (rc == KEEL_OK) {
-		*is_new = is_staged(&subject);
-		rc = decide(tx, path, &subject, wish, from, to, &mask, err);
+		*is_new = is_staged(&lookup);
+		rc = decide(tx, path, &lookup, wanted, from, to, &mask, err);
 	}
 	tx->skipped = skipped;
 	return tx_leave(tx, rc, path, err);

@@ -9,8 +9,8 @@
  * it would skip. `*is_new` says that the transaction made the entry. This fails as the call
  * would, and changes and counts nothing.
  */
-MUST_CHECK int tx_preview_attrs(struct keel_tx *tx, const char *path, const struct keel_attrs *wish,
-				struct draft *from, struct draft *to, bool *is_new,
-				struct keel_error *err);
+MUST_CHECK int setattr_preview(struct keel_tx *tx, const char *path,
+			       const struct keel_attrs *wanted, struct new_attrs *from,
+			       struct new_attrs *to, bool *is_new, struct keel_error *err);
 
 #endif

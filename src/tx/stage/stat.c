@@ -4,15 +4,15 @@
 #include "base/xattrs.h"
 #include "tx/stage/lookup.h"
 #include "tx/stage/tx.h"
-#include "tx/workspace/walk.h"
+#include "tx/workspace/dir_walk.h"
 
 static int stat_path(struct keel_tx *tx, const char *path, struct keel_stat *out,
 		     struct keel_error *err)
 {
-	struct subject subject;
+	struct lookup lookup;
 
-	TRY(subject_at(&subject, &tx->view, path, err));
-	*out = subject.stat;
+	TRY(lookup_path(&lookup, &tx->view, path, err));
+	*out = lookup.stat;
 	return KEEL_OK;
 }
 
@@ -24,16 +24,16 @@ int keel_tx_stat(struct keel_tx *tx, const char *path, struct keel_stat *out,
 }
 
 /* Only names are gathered. Each is described when its turn comes, to keep memory small. */
-struct roll {
+struct dir_names {
 	struct node *dir;
 	struct buf listing;
 	VEC(const char *) names;
 };
 
-static void roll_free(struct roll *roll)
+static void dir_names_free(struct dir_names *dir_names)
 {
-	VEC_FREE(roll->listing.heap, &roll->names);
-	buf_free(&roll->listing);
+	VEC_FREE(dir_names->listing.heap, &dir_names->names);
+	buf_free(&dir_names->listing);
 }
 
 static int by_name(const void *a, const void *b)
@@ -41,24 +41,26 @@ static int by_name(const void *a, const void *b)
 	return str_compare(*(const char *const *)a, *(const char *const *)b);
 }
 
-static int roll_fill(struct roll *roll, struct view *view, const char *path, struct keel_error *err)
+static int dir_names_fill(struct dir_names *dir_names, struct view *view, const char *path,
+			  struct keel_error *err)
 {
-	const struct heap *heap = view->site->heap;
+	const struct heap *heap = view->root->heap;
 	const char *name;
 
-	TRY(view_node(view, path, &roll->dir, err));
-	TRY(node_check_enterable(roll->dir, err));
-	if (!(roll->dir->flags & NODE_STAGED))
-		TRY(listing_read(view->site, roll->dir->folder->dir, &roll->listing, err));
+	TRY(view_node(view, path, &dir_names->dir, err));
+	TRY(node_check_enterable(dir_names->dir, err));
+	if (!(dir_names->dir->flags & NODE_STAGED))
+		TRY(listing_read(view->root, dir_names->dir->as_dir->dir, &dir_names->listing,
+				 err));
 
-	for (struct span rest = buf_span(&roll->listing); (name = listing_next(&rest, NULL));)
+	for (struct span rest = buf_span(&dir_names->listing); (name = listing_next(&rest, NULL));)
 		if (!name_is_private(span_str(name)) &&
-		    !view_known(view, roll->dir, span_str(name)) &&
-		    !VEC_PUSH(heap, &roll->names, name))
+		    !view_known(view, dir_names->dir, span_str(name)) &&
+		    !VEC_PUSH(heap, &dir_names->names, name))
 			return FAIL_MEMORY(err);
-	for (const struct dentry *dentry = roll->dir->folder->dentries; dentry;
+	for (const struct dentry *dentry = dir_names->dir->as_dir->dentries; dentry;
 	     dentry = dentry->sibling)
-		if (dentry->now && !VEC_PUSH(heap, &roll->names, dentry->name))
+		if (dentry->now && !VEC_PUSH(heap, &dir_names->names, dentry->name))
 			return FAIL_MEMORY(err);
 	return KEEL_OK;
 }
@@ -71,19 +73,20 @@ static int check_visit(int rc, const char *path, struct keel_error *err)
 int keel_tx_list(struct keel_tx *tx, const char *path, keel_entry_fn *visit, void *context,
 		 struct keel_error *err)
 {
-	CLEANUP(roll_free) struct roll roll = { .listing = buf_on(tx->site.heap) };
+	CLEANUP(dir_names_free) struct dir_names dir_names = { .listing = buf_on(tx->root.heap) };
 
 	TRY(tx_enter(tx, err));
-	TRY(tx_leave(tx, roll_fill(&roll, &tx->view, path, err), path, err));
-	sort(roll.names.at, roll.names.count, sizeof(*roll.names.at), by_name);
+	TRY(tx_leave(tx, dir_names_fill(&dir_names, &tx->view, path, err), path, err));
+	sort(dir_names.names.at, dir_names.names.count, sizeof(*dir_names.names.at), by_name);
 
-	for (size_t i = 0; i < roll.names.count; i++) {
-		const char *name = roll.names.at[i];
-		struct subject subject;
+	for (size_t i = 0; i < dir_names.names.count; i++) {
+		const char *name = dir_names.names.at[i];
+		struct lookup lookup;
 		int rc;
 
 		TRY(tx_enter(tx, err));
-		rc = tx_leave(tx, subject_in(&subject, &tx->view, roll.dir, span_str(name), err),
+		rc = tx_leave(tx,
+			      lookup_name(&lookup, &tx->view, dir_names.dir, span_str(name), err),
 			      name, err);
 		if (rc == KEEL_ENOENT)
 			continue;
@@ -91,7 +94,7 @@ int keel_tx_list(struct keel_tx *tx, const char *path, keel_entry_fn *visit, voi
 			error_under(err, span_str(path));
 			return rc;
 		}
-		TRY(check_visit(visit(context, name, &subject.stat), path, err));
+		TRY(check_visit(visit(context, name, &lookup.stat), path, err));
 	}
 	return KEEL_OK;
 }
@@ -99,11 +102,11 @@ int keel_tx_list(struct keel_tx *tx, const char *path, keel_entry_fn *visit, voi
 int keel_tx_xattrs(struct keel_tx *tx, const char *path, keel_xattr_fn *visit, void *context,
 		   struct keel_error *err)
 {
-	CLEANUP(buf_free) struct buf set = buf_on(tx->site.heap);
+	CLEANUP(buf_free) struct buf set = buf_on(tx->root.heap);
 	struct keel_xattr xattr;
 
 	TRY(tx_enter(tx, err));
-	TRY(tx_leave(tx, subject_xattrs_at(&tx->view, path, &set, err), path, err));
+	TRY(tx_leave(tx, lookup_path_xattrs(&tx->view, path, &set, err), path, err));
 	for (struct span rest = buf_span(&set); xattrs_next(&rest, &xattr);)
 		TRY(check_visit(visit(context, &xattr), path, err));
 	return KEEL_OK;
@@ -112,11 +115,11 @@ int keel_tx_xattrs(struct keel_tx *tx, const char *path, keel_xattr_fn *visit, v
 static int target_of_path(struct keel_tx *tx, const char *path, char *target,
 			  struct keel_error *err)
 {
-	struct subject subject;
+	struct lookup lookup;
 
-	TRY(subject_at(&subject, &tx->view, path, err));
-	TRY(subject_check_readable(&subject, KEEL_SYMLINK, err));
-	return STORE(&tx->site, readlink, subject.dentry, target, err);
+	TRY(lookup_path(&lookup, &tx->view, path, err));
+	TRY(lookup_check_readable(&lookup, KEEL_SYMLINK, err));
+	return STORE(&tx->root, readlink, lookup.dentry, target, err);
 }
 
 int keel_tx_readlink(struct keel_tx *tx, const char *path, char target[KEEL_TARGET_MAX + 1],

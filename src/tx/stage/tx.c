@@ -3,7 +3,7 @@
 
 #include "tx/engine.h"
 #include "tx/recovery/recover.h"
-#include "tx/stage/domain.h"
+#include "tx/stage/quota_crypt.h"
 
 static void report_recovery(void *context, const struct keel_pending *pending)
 {
@@ -16,23 +16,23 @@ static void report_recovery(void *context, const struct keel_pending *pending)
 		  tx_has_flag(tx, KEEL_TX_DRY_RUN)
 			  ? "an interrupted transaction would be rolled back first"
 			  : "rolled back an interrupted transaction");
-	tx_root_warn(&tx->site, &warning);
+	tx_root_warn(&tx->root, &warning);
 }
 
 static int start(struct keel_tx *tx, struct keel_error *err)
 {
-	const struct runtime *rt = tx->site.rt;
+	const struct runtime *rt = tx->root.rt;
 
-	TRY(tx_root_check_guarantee(&tx->site, err));
+	TRY(tx_root_check_guarantee(&tx->root, err));
 	tx->lock = rt->lock_new(rt);
 	if (!tx->lock)
 		return FAIL_MEMORY(err);
-	TRY(tx_root_recover(&tx->site, report_recovery, tx, err));
-	tx->refusal = tx->site.store->refusal;
+	TRY(recover_root(&tx->root, report_recovery, tx, err));
+	tx->refusal = tx->root.store->refusal;
 	if (tx_has_flag(tx, KEEL_TX_DRY_RUN))
-		tx->cannot_write = status_is_denial(private_check_possible(&tx->site, NULL));
-	workspace_init(&tx->ws, &tx->site, WORKSPACE_OPEN, rt->random(rt));
-	return view_init(&tx->view, &tx->site, &tx->ws.staged, err);
+		tx->cannot_write = status_is_denial(private_dir_check_possible(&tx->root, NULL));
+	workspace_init(&tx->ws, &tx->root, WORKSPACE_OPEN, rt->random(rt));
+	return view_init(&tx->view, &tx->root, &tx->ws.staged, err);
 }
 
 int tx_begin(const struct runtime *rt, struct store *store, const struct keel_tx_options *options,
@@ -46,7 +46,7 @@ int tx_begin(const struct runtime *rt, struct store *store, const struct keel_tx
 		store->ops->release(store, false);
 		return FAIL_MEMORY(err);
 	}
-	rc = tx_root_init(&tx->site, rt, store, options, err);
+	rc = tx_root_init(&tx->root, rt, store, options, err);
 	if (rc == KEEL_OK)
 		rc = start(tx, err);
 	if (rc < 0)
@@ -85,20 +85,21 @@ int tx_defer_refusal(struct keel_tx *tx, int rc, const char *path, struct keel_e
 
 static int open_workspace(struct keel_tx *tx, struct keel_error *err)
 {
-	struct tx_root *site = &tx->site;
+	struct tx_root *root = &tx->root;
 
-	TRY(tx_defer_refusal(tx, private_check_possible(site, err), site->private.name, err));
+	TRY(tx_defer_refusal(tx, private_dir_check_possible(root, err), root->private_dir.name,
+			     err));
 	if (tx_has_flag(tx, KEEL_TX_DRY_RUN))
-		return domain_prepare_workspace(tx, err);
+		return quota_crypt_prepare_workspace(tx, err);
 	tx->has_private = true;
-	TRY(private_create(site, err));
-	TRY(probe(site, &tx->abilities, err));
-	TRY(private_mkdir(site, &tx->ws.dir, err));
+	TRY(private_dir_create(root, err));
+	TRY(probe_filesystem(root, &tx->features, err));
+	TRY(private_dir_mkdir(root, &tx->ws.dir, err));
 	tx->has_workspace = true;
-	TRY(workspace_furnish(&tx->ws, site, err));
-	TRY(domain_prepare_workspace(tx, err));
+	TRY(workspace_populate(&tx->ws, root, err));
+	TRY(quota_crypt_prepare_workspace(tx, err));
 
-	tx_root_warn_of_guarantee(site);
+	tx_root_warn_of_guarantee(root);
 	return KEEL_OK;
 }
 
@@ -107,7 +108,7 @@ int tx_touch(struct keel_tx *tx, struct keel_error *err)
 	if (tx->touched)
 		return KEEL_OK;
 	tx->touched = true;
-	return tx_spoil(tx, open_workspace(tx, err), tx->site.private.name, err);
+	return tx_spoil(tx, open_workspace(tx, err), tx->root.private_dir.name, err);
 }
 
 void tx_count_losses(struct keel_tx *tx, uint32_t lost)
@@ -120,17 +121,17 @@ void tx_count_losses(struct keel_tx *tx, uint32_t lost)
 
 void tx_discard(struct keel_tx *tx)
 {
-	struct tx_root *site = &tx->site;
+	struct tx_root *root = &tx->root;
 
-	tx_root_close_dirs(site);
+	dircache_close_all(&root->dirs);
 	if (tx->has_workspace) {
-		tx_root_forget(site);
+		tx_root_forget(root);
 		/* With no journal published, any part of it is harmless: delete it regardless. */
-		IGNORE(workspace_settle_undone(&tx->ws, site, NULL));
-		workspace_delete(&tx->ws, site);
+		IGNORE(workspace_settle_undone(&tx->ws, root, NULL));
+		workspace_delete(&tx->ws, root);
 	}
 	if (tx->has_private)
-		private_remove(site);
+		private_dir_remove(root);
 	tx->has_private = tx->has_workspace = false;
 }
 
@@ -141,10 +142,10 @@ void keel_tx_free(struct keel_tx *tx)
 	ASSERT(!tx->writer_count);
 	tx_discard(tx);
 	view_free(&tx->view);
-	tx->site.store->ops->release(tx->site.store, tx->keeps_root);
+	tx->root.store->ops->release(tx->root.store, tx->keeps_root);
 	if (tx->lock)
-		tx->site.rt->lock_free(tx->site.rt, tx->lock);
-	heap_free(tx->site.heap, tx);
+		tx->root.rt->lock_free(tx->root.rt, tx->lock);
+	heap_free(tx->root.heap, tx);
 }
 
 void keel_tx_skipped(struct keel_tx *tx, struct keel_skipped *out)
@@ -156,5 +157,5 @@ void keel_tx_skipped(struct keel_tx *tx, struct keel_skipped *out)
 
 int keel_tx_space(struct keel_tx *tx, uint64_t *free_bytes, struct keel_error *err)
 {
-	return STORE(&tx->site, space, free_bytes, err);
+	return STORE(&tx->root, space, free_bytes, err);
 }

@@ -19,12 +19,12 @@ struct learned_times {
 };
 
 struct keel_tx {
-	struct tx_root site;
+	struct tx_root root;
 	struct view view;
 	struct lock *lock;
 
 	struct workspace ws;
-	struct abilities abilities; /* known once there is a workspace */
+	struct features features; /* known once there is a workspace */
 	struct learned_times times;
 	bool touched; /* a call has made a change, if only in a dry run */
 	bool has_private, has_workspace; /* and is bound to remove them */
@@ -39,17 +39,17 @@ struct keel_tx {
 
 static inline bool tx_has_flag(const struct keel_tx *tx, enum keel_tx_flags flag)
 {
-	return tx->site.options.flags & flag;
+	return tx->root.options.flags & flag;
 }
 
 static inline void tx_lock(struct keel_tx *tx)
 {
-	tx->site.rt->lock(tx->site.rt, tx->lock);
+	tx->root.rt->lock(tx->root.rt, tx->lock);
 }
 
 static inline void tx_unlock(struct keel_tx *tx)
 {
-	tx->site.rt->unlock(tx->site.rt, tx->lock);
+	tx->root.rt->unlock(tx->root.rt, tx->lock);
 }
 
 /* Take the lock, unless the transaction is spoiled or over. */
@@ -81,7 +81,8 @@ MUST_CHECK int tx_defer_refusal(struct keel_tx *tx, int rc, const char *path,
 				struct keel_error *err);
 
 /* The same, but only if the dry run is bound to fail anyway. */
-static inline int tx_excuse(struct keel_tx *tx, int rc, const char *path, struct keel_error *err)
+static inline int tx_defer_if_unwritable(struct keel_tx *tx, int rc, const char *path,
+					 struct keel_error *err)
 {
 	return tx->cannot_write ? tx_defer_refusal(tx, rc, path, err) : rc;
 }

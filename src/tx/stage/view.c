@@ -4,25 +4,25 @@
 #include "base/entry.h"
 #include "base/text.h"
 
-struct place_key {
+struct dentry_key {
 	const struct node *parent;
 	struct span name;
 };
 
-static uint64_t place_hash(const struct view *view, struct place_key key)
+static uint64_t dentry_hash(const struct view *view, struct dentry_key key)
 {
 	return hash_bytes(view->seed ^ (uintptr_t)key.parent, key.name);
 }
 
-static bool place_matches(const void *item, const void *wanted)
+static bool dentry_matches(const void *item, const void *wanted)
 {
 	const struct dentry *dentry = item;
-	const struct place_key *key = wanted;
+	const struct dentry_key *key = wanted;
 
 	return dentry->parent == key->parent && span_equal(span_str(dentry->name), key->name);
 }
 
-static struct dentry *place_new(struct view *view, struct node *parent, struct span name)
+static struct dentry *dentry_new(struct view *view, struct node *parent, struct span name)
 {
 	struct dentry *dentry = arena_alloc(&view->arena, sizeof(*dentry) + name.len + 1);
 
@@ -33,11 +33,11 @@ static struct dentry *place_new(struct view *view, struct node *parent, struct s
 	return dentry;
 }
 
-static bool place_index(struct view *view, struct dentry *dentry)
+static bool dentry_index(struct view *view, struct dentry *dentry)
 {
-	const struct place_key key = { dentry->parent, span_str(dentry->name) };
+	const struct dentry_key key = { dentry->parent, span_str(dentry->name) };
 
-	return table_add(&view->dentries, view->site->heap, place_hash(view, key), dentry);
+	return table_add(&view->dentries, view->root->heap, dentry_hash(view, key), dentry);
 }
 
 /* A directory gets `dir`, or a new one if that is NULL. `node` may be NULL, as for a failure. */
@@ -48,21 +48,21 @@ static struct node *node_init(struct view *view, struct node *node, uint32_t kin
 	*node = (struct node){ .kind = (uint8_t)kind };
 	if (kind != KEEL_DIRECTORY)
 		return node;
-	node->folder = ARENA_NEW(&view->arena, struct folder);
-	if (!node->folder)
+	node->as_dir = ARENA_NEW(&view->arena, struct dir_node);
+	if (!node->as_dir)
 		return NULL;
-	node->folder->dir = dir ? dir : ARENA_NEW(&view->arena, struct dir);
-	return node->folder->dir ? node : NULL;
+	node->as_dir->dir = dir ? dir : ARENA_NEW(&view->arena, struct dir);
+	return node->as_dir->dir ? node : NULL;
 }
 
-/* The node with the next number, which is not taken until view_adopt(). */
+/* The node with the next number, which is not taken until view_add_node(). */
 static struct node *node_new(struct view *view, uint32_t kind)
 {
 	if (view->node_count == view->node_blocks.count * NODES_PER_BLOCK) {
 		struct node *block =
 			arena_alloc(&view->node_arena, NODES_PER_BLOCK * sizeof(*block));
 
-		if (!block || !VEC_PUSH(view->site->heap, &view->node_blocks, block))
+		if (!block || !VEC_PUSH(view->root->heap, &view->node_blocks, block))
 			return NULL;
 	}
 	return node_init(view, view_nth(view, view->node_count), kind, NULL);
@@ -74,101 +74,101 @@ void node_set_home(struct node *node, struct dentry *home)
 		node->home->was = NULL;
 	node->home = home;
 	home->was = node;
-	if (node->folder) {
-		node->folder->dir->parent = home->parent->folder->dir;
-		node->folder->dir->name = home->name;
+	if (node->as_dir) {
+		node->as_dir->dir->parent = home->parent->as_dir->dir;
+		node->as_dir->dir->name = home->name;
 	}
 }
 
-static void view_adopt(struct view *view, struct node *node, struct dentry *home)
+static void view_add_node(struct view *view, struct node *node, struct dentry *home)
 {
 	node_set_home(node, home);
 	view->node_count++;
 }
 
-int view_init(struct view *view, struct tx_root *site, struct dir *staged, struct keel_error *err)
+int view_init(struct view *view, struct tx_root *root, struct dir *staged, struct keel_error *err)
 {
 	*view = (struct view){
-		.site = site,
-		.arena = arena_on(site->heap),
-		.node_arena = arena_on(site->heap),
-		.seed = site->rt->random(site->rt),
+		.root = root,
+		.arena = arena_on(root->heap),
+		.node_arena = arena_on(root->heap),
+		.seed = root->rt->random(root->rt),
 	};
-	view->root =
-		node_init(view, ARENA_NEW(&view->arena, struct node), KEEL_DIRECTORY, &site->root);
+	view->root_node =
+		node_init(view, ARENA_NEW(&view->arena, struct node), KEEL_DIRECTORY, &root->dir);
 	view->staging =
 		node_init(view, ARENA_NEW(&view->arena, struct node), KEEL_DIRECTORY, staged);
-	if (!view->root || !view->staging)
+	if (!view->root_node || !view->staging)
 		return FAIL_MEMORY(err);
-	node_set_id(view->root, site->root.id);
+	node_set_id(view->root_node, root->dir.id);
 	return KEEL_OK;
 }
 
-int view_narrow(struct view *view, struct keel_error *err)
+int view_shrink_for_plan(struct view *view, struct keel_error *err)
 {
-	table_free(&view->dentries, view->site->heap);
+	table_free(&view->dentries, view->root->heap);
 	for (size_t i = 0; i < view->node_count; i++) {
 		struct dentry *home = view_nth(view, i)->home;
 
 		if (!(home->parent->flags & NODE_ALIVE) && home->parent != view->staging &&
-		    !place_index(view, home))
+		    !dentry_index(view, home))
 			return FAIL_MEMORY(err);
 	}
 	return KEEL_OK;
 }
 
-void view_shed(struct view *view)
+void view_shrink_for_commit(struct view *view)
 {
-	table_free(&view->dentries, view->site->heap);
-	VEC_FREE(view->site->heap, &view->node_blocks);
+	table_free(&view->dentries, view->root->heap);
+	VEC_FREE(view->root->heap, &view->node_blocks);
 	view->node_count = 0;
-	if (view->watches.count)
+	if (view->readset.count)
 		return;
-	table_free(&view->changes, view->site->heap);
+	table_free(&view->changes, view->root->heap);
 	arena_free(&view->node_arena);
 }
 
 void view_free(struct view *view)
 {
-	if (!view->site)
+	if (!view->root)
 		return;
-	tx_root_close_dirs(view->site);
-	VEC_FREE(view->site->heap, &view->watches);
-	view_shed(view);
+	dircache_close_all(&view->root->dirs);
+	VEC_FREE(view->root->heap, &view->readset);
+	view_shrink_for_commit(view);
 	arena_free(&view->arena);
 }
 
 struct dentry *view_known(const struct view *view, const struct node *parent, struct span name)
 {
-	const struct place_key key = { parent, name };
+	const struct dentry_key key = { parent, name };
 
-	return table_find(&view->dentries, place_hash(view, key), place_matches, &key);
+	return table_find(&view->dentries, dentry_hash(view, key), dentry_matches, &key);
 }
 
 /* Give a name that has no place one, with a base node if `stat` is not NULL. */
-static int add_place(struct view *view, struct dentry *dentry, const struct keel_stat *stat,
-		     struct keel_error *err)
+static int add_dentry(struct view *view, struct dentry *dentry, const struct keel_stat *stat,
+		      struct keel_error *err)
 {
 	struct node *node = stat ? node_new(view, stat->kind) : NULL;
 
-	if ((stat && !node) || !place_index(view, dentry))
+	if ((stat && !node) || !dentry_index(view, dentry))
 		return FAIL_MEMORY(err);
-	dentry->sibling = dentry->parent->folder->dentries;
-	dentry->parent->folder->dentries = dentry;
+	dentry->sibling = dentry->parent->as_dir->dentries;
+	dentry->parent->as_dir->dentries = dentry;
 	if (!stat)
 		return KEEL_OK;
 
 	node_set_id(node, identity_of(stat));
 	node->flags = stat->flags & KEEL_STAT_MOUNT ? NODE_MOUNT : 0;
-	if (node->folder)
-		node->folder->dir->id = identity_of(stat);
-	view_adopt(view, node, dentry);
+	if (node->as_dir)
+		node->as_dir->dir->id = identity_of(stat);
+	view_add_node(view, node, dentry);
 	view_put(node, dentry);
 	return KEEL_OK;
 }
 
-int view_place(struct view *view, struct node *parent, struct span name, struct dentry **out,
-	       struct keel_error *err)
+int view_dentry(struct view *view, struct node *parent, struct span name, struct dentry **out,
+		struct keel_error *err)
 {
 	struct keel_stat stat;
 	struct dentry *dentry;
@@ -177,26 +177,26 @@ int view_place(struct view *view, struct node *parent, struct span name, struct 
 	*out = view_known(view, parent, name);
 	if (*out)
 		return KEEL_OK;
-	dentry = place_new(view, parent, name);
+	dentry = dentry_new(view, parent, name);
 	if (!dentry)
 		return FAIL_MEMORY(err);
 	if (!(parent->flags & NODE_STAGED))
-		rc = dir_identify(view->site, parent->folder->dir, dentry->name, &stat, err);
+		rc = dir_identify(view->root, parent->as_dir->dir, dentry->name, &stat, err);
 	if (rc != KEEL_ENOENT)
 		TRY(rc);
-	TRY(add_place(view, dentry, rc == KEEL_OK ? &stat : NULL, err));
+	TRY(add_dentry(view, dentry, rc == KEEL_OK ? &stat : NULL, err));
 	*out = dentry;
 	return KEEL_OK;
 }
 
-int view_meet(struct view *view, struct node *parent, struct span name,
-	      const struct keel_stat *stat, struct node **out, struct keel_error *err)
+int view_add_known(struct view *view, struct node *parent, struct span name,
+		   const struct keel_stat *stat, struct node **out, struct keel_error *err)
 {
-	struct dentry *dentry = place_new(view, parent, name);
+	struct dentry *dentry = dentry_new(view, parent, name);
 
 	if (!dentry)
 		return FAIL_MEMORY(err);
-	TRY(add_place(view, dentry, stat, err));
+	TRY(add_dentry(view, dentry, stat, err));
 	*out = dentry->now;
 	return KEEL_OK;
 }
@@ -218,7 +218,7 @@ int node_check_enterable(const struct node *node, struct keel_error *err)
 		return FAIL_PLAIN(err, KEEL_ENOENT);
 	if (node->kind == KEEL_SYMLINK)
 		return FAIL(err, KEEL_ELOOP, "leads through a symlink, and keel follows none");
-	if (!node->folder)
+	if (!node->as_dir)
 		return FAIL_PLAIN(err, KEEL_ENOTDIR);
 	return node_check_usable(node, err);
 }
@@ -247,14 +247,14 @@ int view_parent(struct view *view, const char *path, struct node **parent, struc
 	struct span rest = span_str(path), next;
 
 	TRY(check_path(rest, err));
-	*parent = view->root;
+	*parent = view->root_node;
 	*name = span_of(NULL, 0);
 	for (; path_next(&rest, &next); *name = next) {
 		struct dentry *dentry;
 
 		if (!name->len)
 			continue;
-		TRY(view_place(view, *parent, *name, &dentry, err));
+		TRY(view_dentry(view, *parent, *name, &dentry, err));
 		TRY(node_check_enterable(dentry->now, err));
 		*parent = dentry->now;
 	}
@@ -270,7 +270,7 @@ int view_resolve(struct view *view, const char *path, struct dentry **out, struc
 	if (!name.len)
 		return FAIL(err, KEEL_EINVAL,
 			    "the root itself cannot be created, moved or removed");
-	return view_place(view, parent, name, out, err);
+	return view_dentry(view, parent, name, out, err);
 }
 
 int view_node(struct view *view, const char *path, struct node **out, struct keel_error *err)
@@ -281,7 +281,7 @@ int view_node(struct view *view, const char *path, struct node **out, struct kee
 	TRY(view_parent(view, path, out, &name, err));
 	if (!name.len)
 		return KEEL_OK;
-	TRY(view_place(view, *out, name, &dentry, err));
+	TRY(view_dentry(view, *out, name, &dentry, err));
 	*out = dentry->now;
 	return *out ? KEEL_OK : FAIL_PLAIN(err, KEEL_ENOENT);
 }
@@ -312,7 +312,7 @@ struct dentry *view_new_slot(struct view *view)
 	char name[sizeof(zeros) + 8];
 	size_t len = text_format(name, sizeof(name), "%s%ju", padding, slot);
 
-	return place_new(view, view->staging, span_of(name, len));
+	return dentry_new(view, view->staging, span_of(name, len));
 }
 
 int view_stage(struct view *view, struct dentry *to, uint32_t kind, struct node **out,
@@ -325,7 +325,7 @@ int view_stage(struct view *view, struct dentry *to, uint32_t kind, struct node 
 	if (!home || !node)
 		return FAIL_MEMORY(err);
 	node->flags = NODE_STAGED;
-	view_adopt(view, node, home);
+	view_add_node(view, node, home);
 	*out = node;
 	return KEEL_OK;
 }
@@ -351,33 +351,33 @@ struct change *view_open_change(struct view *view, struct node *node)
 	if (!change)
 		return NULL;
 	*change = (struct change){ .inode = inode, .node = node };
-	return table_add(&view->changes, view->site->heap, hash_u64(view->seed, inode), change)
+	return table_add(&view->changes, view->root->heap, hash_u64(view->seed, inode), change)
 		       ? change
 		       : NULL;
 }
 
-struct dir_spot node_spot(const struct node *node)
+struct dir_dentry node_dir_dentry(const struct node *node)
 {
 	if (!node->home)
-		return (struct dir_spot){ node->folder->dir, NULL };
-	return (struct dir_spot){ node->home->parent->folder->dir, node->home->name };
+		return (struct dir_dentry){ node->as_dir->dir, NULL };
+	return (struct dir_dentry){ node->home->parent->as_dir->dir, node->home->name };
 }
 
-int node_place(struct tx_root *site, const struct node *node, struct store_dentry *out,
-	       struct keel_error *err)
+int node_store_dentry(struct tx_root *root, const struct node *node, struct store_dentry *out,
+		      struct keel_error *err)
 {
-	struct dir_spot spot = node_spot(node);
+	struct dir_dentry target = node_dir_dentry(node);
 
-	return dir_place(site, spot.dir, spot.name, out, err);
+	return dir_store_dentry(root, target.dir, target.name, out, err);
 }
 
-int node_identify(struct tx_root *site, const struct node *node, struct keel_stat *out,
+int node_identify(struct tx_root *root, const struct node *node, struct keel_stat *out,
 		  struct keel_error *err)
 {
 	struct store_dentry dentry;
 
-	TRY(absence_is_conflict(node_place(site, node, &dentry, err), err));
-	return tx_root_expect(site, dentry, node->kind, node_id(node), out, err);
+	TRY(absence_is_conflict(node_store_dentry(root, node, &dentry, err), err));
+	return tx_root_expect(root, dentry, node->kind, node_id(node), out, err);
 }
 
 void node_name_in_error(const struct node *node, struct keel_error *err)

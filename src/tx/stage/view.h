@@ -34,17 +34,17 @@ struct dentry {
 
 enum node_flags {
 	NODE_STAGED = 1 << 0,
-	NODE_ALIAS = 1 << 1, /* staged as a link to `origin` */
+	NODE_HARDLINK = 1 << 1, /* staged as a link to `origin` */
 	NODE_BUSY = 1 << 2, /* a thread is creating or writing it */
 	NODE_MOUNT = 1 << 3,
-	NODE_WATCHED = 1 << 4, /* read, and so among the view's `watches` */
-	NODE_EMPTIED = 1 << 5, /* removed on the condition that it was empty */
+	NODE_IN_READSET = 1 << 4, /* read, and so among the view's `readset` */
+	NODE_MUST_BE_EMPTY = 1 << 5, /* removed on the condition that it was empty */
 
 	/* From planning. */
 	NODE_ALIVE = 1 << 6, /* in the final tree */
-	NODE_DISSOLVED = 1 << 7, /* a directory whose entries move in its stead */
-	NODE_HUSK = 1 << 8, /* the same, and removed in place after the commit */
-	NODE_HOLDS_HUSK = 1 << 9,
+	NODE_MOVED_BY_ENTRY = 1 << 7, /* a directory whose entries move in its stead */
+	NODE_EMPTIED = 1 << 8, /* the same, and removed in place after the commit */
+	NODE_HOLDS_EMPTIED = 1 << 9,
 	NODE_PARENT = 1 << 10, /* the commit adds or removes entries here */
 	NODE_PLANNED = 1 << 11, /* gets an entry in the plan */
 	NODE_FOREIGN = 1 << 12, /* not ours, and we are not privileged */
@@ -55,7 +55,7 @@ enum node_flags {
 	NODE_PRUNED = 1 << 15, /* by keel_tx_prune() */
 };
 
-struct folder {
+struct dir_node {
 	struct dir *dir; /* follows the node's home */
 	struct dentry *dentries;
 	const struct inherited *inherited; /* NULL until it is needed */
@@ -65,12 +65,13 @@ struct folder {
 
 struct node {
 	struct dentry *home, *at; /* NULL for the root; `at` also once it is removed */
-	struct folder *folder; /* of a directory */
+	struct dir_node *as_dir; /* of a directory */
 	uint64_t inode;
 	union {
 		uint64_t generation; /* base */
 		struct node *origin; /* alias */
-		struct attrs *due; /* otherwise staged: attributes that the store lacks, or NULL */
+		struct attrs
+			*pending; /* otherwise staged: attributes that the store lacks, or NULL */
 	};
 	uint32_t entry; /* in the plan */
 	uint16_t flags;
@@ -86,7 +87,7 @@ struct change {
 };
 
 /* How a base file looked when it was read, as it still must at the commit. */
-struct watch {
+struct readset_entry {
 	const struct node *node;
 	uint32_t contents, ctime;
 };
@@ -94,27 +95,27 @@ struct watch {
 #define NODES_PER_BLOCK 32
 
 struct view {
-	struct tx_root *site;
+	struct tx_root *root;
 	struct arena arena, node_arena;
 	uint64_t seed;
 	struct table dentries, changes;
 	VEC(struct node *) node_blocks;
 	size_t node_count;
-	struct node *root, *staging; /* which have no numbers */
-	VEC(struct watch) watches;
+	struct node *root_node, *staging; /* which have no numbers */
+	VEC(struct readset_entry) readset;
 	uint64_t slot_count;
 	const struct store_domain *last_domain; /* that was copied to the arena */
 };
 
 static inline struct node *node_origin(struct node *node)
 {
-	return node->flags & NODE_ALIAS ? node->origin : node;
+	return node->flags & NODE_HARDLINK ? node->origin : node;
 }
 
 /* A staged inode is known by its number alone, as nobody else can free that. */
 static inline struct identity node_id(const struct node *node)
 {
-	const struct node *origin = node->flags & NODE_ALIAS ? node->origin : node;
+	const struct node *origin = node->flags & NODE_HARDLINK ? node->origin : node;
 
 	return (struct identity){ node->inode,
 				  origin->flags & NODE_STAGED ? 0 : origin->generation };
@@ -140,7 +141,7 @@ static inline struct node *view_nth(const struct view *view, size_t number)
 	return &view->node_blocks.at[number / NODES_PER_BLOCK][number % NODES_PER_BLOCK];
 }
 
-MUST_CHECK int view_init(struct view *view, struct tx_root *site, struct dir *staged,
+MUST_CHECK int view_init(struct view *view, struct tx_root *root, struct dir *staged,
 			 struct keel_error *err);
 void view_free(struct view *view);
 
@@ -149,8 +150,8 @@ void view_free(struct view *view);
  * view_known() finds only the homes of nodes in directories that are not alive. After the
  * second, only the names and xattrs that the plan borrows are left, and the watches.
  */
-MUST_CHECK int view_narrow(struct view *view, struct keel_error *err);
-void view_shed(struct view *view);
+MUST_CHECK int view_shrink_for_plan(struct view *view, struct keel_error *err);
+void view_shrink_for_commit(struct view *view);
 
 /* The directory that holds the last component of `path`, and that name; empty for the root. */
 MUST_CHECK int view_parent(struct view *view, const char *path, struct node **parent,
@@ -159,11 +160,12 @@ MUST_CHECK int view_parent(struct view *view, const char *path, struct node **pa
 /* The place of `name`, if it has one. */
 struct dentry *view_known(const struct view *view, const struct node *parent, struct span name);
 /* The same, but asking the store if it has none. */
-MUST_CHECK int view_place(struct view *view, struct node *parent, struct span name,
-			  struct dentry **out, struct keel_error *err);
+MUST_CHECK int view_dentry(struct view *view, struct node *parent, struct span name,
+			   struct dentry **out, struct keel_error *err);
 /* The node for a name that has no place yet, of which the store's identify() has said `stat`. */
-MUST_CHECK int view_meet(struct view *view, struct node *parent, struct span name,
-			 const struct keel_stat *stat, struct node **out, struct keel_error *err);
+MUST_CHECK int view_add_known(struct view *view, struct node *parent, struct span name,
+			      const struct keel_stat *stat, struct node **out,
+			      struct keel_error *err);
 /* The place of `path`, taken or not. KEEL_EINVAL for the root. */
 MUST_CHECK int view_resolve(struct view *view, const char *path, struct dentry **out,
 			    struct keel_error *err);
@@ -192,11 +194,11 @@ MUST_CHECK int node_check_usable(const struct node *node, struct keel_error *err
 MUST_CHECK int node_check_enterable(const struct node *node, struct keel_error *err);
 
 /* Where a node is on the store. */
-struct dir_spot node_spot(const struct node *node);
-MUST_CHECK int node_place(struct tx_root *site, const struct node *node, struct store_dentry *out,
-			  struct keel_error *err);
+struct dir_dentry node_dir_dentry(const struct node *node);
+MUST_CHECK int node_store_dentry(struct tx_root *root, const struct node *node,
+				 struct store_dentry *out, struct keel_error *err);
 /* Stat it there. KEEL_ECONFLICT if something else has taken its place. */
-MUST_CHECK int node_identify(struct tx_root *site, const struct node *node, struct keel_stat *out,
+MUST_CHECK int node_identify(struct tx_root *root, const struct node *node, struct keel_stat *out,
 			     struct keel_error *err);
 
 /* Set the error's path to the one by which the caller knows the node. */

@@ -2,119 +2,120 @@
 #include "tx/workspace/parallel.h"
 
 enum {
-	ROUND_CHORES = 256,
+	ROUND_TASKS = 256,
 	SLOTS_PER_DIR = 2, /* its own, and that of the ancestor from which it is opened */
 };
 
-struct gang {
-	struct tx_root *site;
-	const struct gang_ops *ops;
+struct parallel {
+	struct tx_root *root;
+	const struct parallel_ops *ops;
 	void *context;
 	size_t next, end;
 
 	/* The round. */
-	struct chore *chores;
+	struct parallel_task *tasks;
 	size_t count, room;
 	size_t slots; /* of the site's open directories: at least as many as it uses */
 };
 
-static int set_error_path(const struct gang *gang, const struct chore *chore, int rc,
+static int set_error_path(const struct parallel *parallel, const struct parallel_task *task, int rc,
 			  struct keel_error *err)
 {
-	if (rc < 0 && gang->ops->set_error_path && (!err || !err->path[0]))
-		gang->ops->set_error_path(gang->context, chore->index, err);
+	if (rc < 0 && parallel->ops->set_error_path && (!err || !err->path[0]))
+		parallel->ops->set_error_path(parallel->context, task->index, err);
 	return rc;
 }
 
-static int open_spots(struct gang *gang, struct chore *chore, struct keel_error *err)
+static int open_targets(struct parallel *parallel, struct parallel_task *task,
+			struct keel_error *err)
 {
-	for (size_t i = 0; i < CHORE_SPOTS && chore->spots[i].dir; i++) {
-		struct dir_spot spot = chore->spots[i];
+	for (size_t i = 0; i < TASK_DENTRIES && task->targets[i].dir; i++) {
+		struct dir_dentry target = task->targets[i];
 
-		TRY(dir_place(gang->site, spot.dir, spot.name, &chore->dentries[i], err));
-		if (!gang->count || spot.dir != chore[-1].spots[i].dir)
-			gang->slots += SLOTS_PER_DIR;
+		TRY(dir_store_dentry(parallel->root, target.dir, target.name, &task->dentries[i],
+				     err));
+		if (!parallel->count || target.dir != task[-1].targets[i].dir)
+			parallel->slots += SLOTS_PER_DIR;
 	}
 	return KEEL_OK;
 }
 
 /* PARALLEL-2. */
-static bool round_is_full(const struct gang *gang)
+static bool round_is_full(const struct parallel *parallel)
 {
-	return gang->count == gang->room ||
-	       gang->slots + (size_t)CHORE_SPOTS * SLOTS_PER_DIR > gang->site->open_room;
+	return parallel->count == parallel->room ||
+	       parallel->slots + (size_t)TASK_DENTRIES * SLOTS_PER_DIR >
+		       parallel->root->dirs.slot_count;
 }
 
-static int round_fill(struct gang *gang, struct keel_error *err)
+static int round_fill(struct parallel *parallel, struct keel_error *err)
 {
-	for (gang->count = gang->slots = 0; gang->next < gang->end && !round_is_full(gang);) {
-		struct chore *chore = &gang->chores[gang->count];
+	for (parallel->count = parallel->slots = 0;
+	     parallel->next < parallel->end && !round_is_full(parallel);) {
+		struct parallel_task *task = &parallel->tasks[parallel->count];
 		int rc;
 
-		*chore = (struct chore){ .index = gang->next++ };
-		gang->ops->locate(gang->context, chore);
-		if (!chore->spots[0].dir)
+		*task = (struct parallel_task){ .index = parallel->next++ };
+		parallel->ops->locate(parallel->context, task);
+		if (!task->targets[0].dir)
 			continue;
-		if (gang->ops->cancelable)
-			TRY(tx_root_check_canceled(gang->site, err));
-		rc = open_spots(gang, chore, err);
-		if (rc < 0 && gang->ops->excuse &&
-		    gang->ops->excuse(gang->context, chore->index, rc)) {
-			gang->slots += (size_t)CHORE_SPOTS * SLOTS_PER_DIR;
+		if (parallel->ops->cancelable)
+			TRY(tx_root_check_canceled(parallel->root, err));
+		rc = open_targets(parallel, task, err);
+		if (rc < 0 && parallel->ops->should_skip &&
+		    parallel->ops->should_skip(parallel->context, task->index, rc)) {
+			parallel->slots += (size_t)TASK_DENTRIES * SLOTS_PER_DIR;
 			continue;
 		}
-		TRY(set_error_path(gang, chore, absence_is_conflict(rc, err), err));
-		gang->count++;
+		TRY(set_error_path(parallel, task, absence_is_conflict(rc, err), err));
+		parallel->count++;
 	}
 	return KEEL_OK;
 }
 
-static int act(void *context, size_t index, struct keel_error *err)
+static int work(void *context, size_t index, struct keel_error *err)
 {
-	struct gang *gang = context;
+	struct parallel *parallel = context;
 
-	return gang->ops->act(gang->context, &gang->chores[index], err);
+	return parallel->ops->work(parallel->context, &parallel->tasks[index], err);
 }
 
-static int round_play(struct gang *gang, struct keel_error *err)
+static int round_run(struct parallel *parallel, struct keel_error *err)
 {
-	const struct chore *chores = gang->chores;
+	const struct parallel_task *tasks = parallel->tasks;
 	size_t done = 0;
-	int rc = gang->count == 1
-			 ? act(gang, 0, err)
-			 : STORE(gang->site, parallel_for, gang->count, act, gang, &done, err);
+	int rc = parallel->count == 1 ? work(parallel, 0, err)
+				      : STORE(parallel->root, parallel_for, parallel->count, work,
+					      parallel, &done, err);
 
-	TRY(set_error_path(gang, &chores[done], rc, err));
-	for (size_t i = 0; gang->ops->finish && i < gang->count; i++)
-		TRY(set_error_path(gang, &chores[i],
-				   gang->ops->finish(gang->context, &chores[i], err), err));
+	TRY(set_error_path(parallel, &tasks[done], rc, err));
+	for (size_t i = 0; parallel->ops->finish && i < parallel->count; i++)
+		TRY(set_error_path(parallel, &tasks[i],
+				   parallel->ops->finish(parallel->context, &tasks[i], err), err));
 	return KEEL_OK;
 }
 
-static int play_rounds(struct gang *gang, struct keel_error *err)
+static int run_rounds(struct parallel *parallel, struct keel_error *err)
 {
-	while (gang->next < gang->end) {
-		TRY(round_fill(gang, err));
-		if (gang->count)
-			TRY(round_play(gang, err));
+	while (parallel->next < parallel->end) {
+		TRY(round_fill(parallel, err));
+		if (parallel->count)
+			TRY(round_run(parallel, err));
 	}
 	return KEEL_OK;
 }
 
-int gang_work(struct tx_root *site, const struct gang_ops *ops, void *context, size_t first,
-	      size_t end, struct keel_error *err)
+int parallel_run(struct tx_root *root, const struct parallel_ops *ops, void *context, size_t first,
+		 size_t end, struct keel_error *err)
 {
-	size_t room = site->store->ops->parallel_for ? MIN(end - first, ROUND_CHORES) : 1;
-	struct chore one, *many = room > 1 ? heap_array(site->heap, room, sizeof(one)) : NULL;
-	struct gang gang = { site,
-			     ops,
-			     context,
-			     first,
-			     end,
-			     .chores = many ? many : &one,
-			     .room = many ? room : 1 };
-	int rc = play_rounds(&gang, err);
+	size_t room = root->store->ops->parallel_for ? MIN(end - first, ROUND_TASKS) : 1;
+	struct parallel_task one,
+		*many = room > 1 ? heap_array(root->heap, room, sizeof(one)) : NULL;
+	struct parallel parallel = {
+		root, ops, context, first, end, .tasks = many ? many : &one, .room = many ? room : 1
+	};
+	int rc = run_rounds(&parallel, err);
 
-	heap_free(site->heap, many);
+	heap_free(root->heap, many);
 	return rc;
 }

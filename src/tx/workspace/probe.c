@@ -9,82 +9,82 @@
 
 #include "tx/workspace/workspace.h"
 
-int probe_verdict(const struct tx_root *site, int rc, const char *what, struct keel_error *err)
+int probe_require(const struct tx_root *root, int rc, const char *what, struct keel_error *err)
 {
 	if (rc != KEEL_ENOTSUP)
 		return rc;
 	return FAIL(err, KEEL_EFILESYSTEM, "this %s filesystem lacks %s, which keel needs",
-		    site->store->filesystem, what);
+		    root->store->filesystem, what);
 }
 
-static int make_file(struct tx_root *site, struct dir *dir, const char *name, struct identity *id,
+static int make_file(struct tx_root *root, struct dir *dir, const char *name, struct identity *id,
 		     struct keel_error *err)
 {
 	struct keel_stat stat;
 
-	TRY(private_write(site, dir, name, span_of(NULL, 0), STORE_ITEM_SCRATCH, err));
-	TRY(dir_identify(site, dir, name, &stat, err));
+	TRY(private_file_write(root, dir, name, span_of(NULL, 0), STORE_ITEM_SCRATCH, err));
+	TRY(dir_identify(root, dir, name, &stat, err));
 	if (stat.flags & KEEL_STAT_MOUNT)
-		return probe_verdict(site, KEEL_ENOTSUP, "one device number for all entries", err);
+		return probe_require(root, KEEL_ENOTSUP, "one device number for all entries", err);
 	*id = identity_of(&stat);
 	return KEEL_OK;
 }
 
 /* KEEL_ENOTSUP unless `name` is `id`. */
-static int expect(struct tx_root *site, struct dir *dir, const char *name, struct identity id,
+static int expect(struct tx_root *root, struct dir *dir, const char *name, struct identity id,
 		  struct keel_error *err)
 {
 	struct keel_stat stat;
 
-	TRY(dir_identify(site, dir, name, &stat, err));
+	TRY(dir_identify(root, dir, name, &stat, err));
 	return identity_equal(identity_of(&stat), id) ? KEEL_OK : KEEL_ENOTSUP;
 }
 
-static int probe_no_replace(struct tx_root *site, struct dir *dir, struct keel_error *err)
+static int probe_no_replace(struct tx_root *root, struct dir *dir, struct keel_error *err)
 {
-	int rc = dir_rename(site, dir, "a", dir, "b", STORE_NOREPLACE, err);
+	int rc = dir_rename(root, dir, "a", dir, "b", STORE_NOREPLACE, err);
 
 	if (rc == KEEL_EEXIST)
-		return dir_rename(site, dir, "a", dir, "c", STORE_NOREPLACE, err);
+		return dir_rename(root, dir, "a", dir, "c", STORE_NOREPLACE, err);
 	return rc < 0 ? rc : KEEL_ENOTSUP;
 }
 
-static int probe_in(struct tx_root *site, struct dir *dir, struct abilities *out,
+static int probe_in(struct tx_root *root, struct dir *dir, struct features *out,
 		    struct keel_error *err)
 {
 	struct identity a, b;
 	struct keel_stat stat;
 	int rc;
 
-	TRY(make_file(site, dir, "a", &a, err));
-	TRY(make_file(site, dir, "b", &b, err));
+	TRY(make_file(root, dir, "a", &a, err));
+	TRY(make_file(root, dir, "b", &b, err));
 
-	rc = probe_no_replace(site, dir, err);
-	TRY(probe_verdict(site, rc, "a rename that refuses to overwrite", err));
+	rc = probe_no_replace(root, dir, err);
+	TRY(probe_require(root, rc, "a rename that refuses to overwrite", err));
 
-	rc = identity_equal(a, b) ? KEEL_ENOTSUP : expect(site, dir, "c", a, err);
-	TRY(probe_verdict(site, rc, "inode numbers that survive a rename", err));
+	rc = identity_equal(a, b) ? KEEL_ENOTSUP : expect(root, dir, "c", a, err);
+	TRY(probe_require(root, rc, "inode numbers that survive a rename", err));
 
-	rc = dir_rename(site, dir, "b", dir, "c", STORE_EXCHANGE, err);
+	rc = dir_rename(root, dir, "b", dir, "c", STORE_EXCHANGE, err);
 	if (rc == KEEL_OK)
-		rc = expect(site, dir, "b", a, err);
+		rc = expect(root, dir, "b", a, err);
 	if (rc != KEEL_ENOTSUP)
 		TRY(rc);
 	out->exchanges = rc == KEEL_OK;
 
-	rc = dir_stat(site, dir, "C", &stat, err);
+	rc = dir_stat(root, dir, "C", &stat, err);
 	out->folds_case = rc == KEEL_OK;
 	return rc == KEEL_ENOENT ? KEEL_OK : rc;
 }
 
-int probe(struct tx_root *site, struct abilities *out, struct keel_error *err)
+int probe_filesystem(struct tx_root *root, struct features *out, struct keel_error *err)
 {
 	struct workspace ws;
 	int rc;
 
-	workspace_init(&ws, site, WORKSPACE_PROBE, site->rt->random(site->rt));
-	TRY(private_mkdir(site, &ws.dir, err));
-	rc = probe_in(site, &ws.dir, out, err);
-	workspace_delete(&ws, site);
+	workspace_init(&ws, root, WORKSPACE_PROBE, root->rt->random(root->rt));
+	TRY(private_dir_mkdir(root, &ws.dir, err));
+	rc = probe_in(root, &ws.dir, out, err);
+	workspace_delete(&ws, root);
 	return rc;
 }

@@ -2,10 +2,10 @@
 #ifndef TX_WORKSPACE_RMTREE_H
 #define TX_WORKSPACE_RMTREE_H
 
-#include "tx/workspace/root.h"
+#include "tx/workspace/dir.h"
 
 /* Delete all that can be deleted of the directory `name`, and report the first failure. */
-MUST_CHECK int sweep(struct tx_root *site, struct dir *parent, const char *name,
-		     struct keel_error *err);
+MUST_CHECK int rmtree(struct tx_root *root, struct dir *parent, const char *name,
+		      struct keel_error *err);
 
 #endif

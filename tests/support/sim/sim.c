@@ -13,7 +13,7 @@ static void configure(struct sim *sim, const struct sim_config *config)
 		.gid = config->gid,
 		.umask = config->umask,
 		.privileged = !config->uid,
-		.layered = config->layered,
+		.is_overlayfs = config->layered,
 	};
 	sim->handles[sim->store.root].inode = ROOT_INODE;
 }

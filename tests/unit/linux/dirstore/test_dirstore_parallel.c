@@ -8,7 +8,7 @@
 #include "unit/linux/dirstore/fs_matrix.h"
 
 /* Several rounds of chores, in more directories than stay open. */
-enum { DIRS = TX_ROOT_MOST_OPEN + 22, FILES = 4 * DIRS, VICTIM = FILES / 2 };
+enum { DIRS = DIRCACHE_MAX_SLOTS + 22, FILES = 4 * DIRS, VICTIM = FILES / 2 };
 
 static char paths[FILES][32], contents[FILES][32];
 

@@ -92,7 +92,7 @@ static void capture_published(void)
 
 static void capture_settled(void)
 {
-	const struct attrs condemned = { KEEL_ATTR_MODE, .mode = CONDEMNED_MODE };
+	const struct attrs condemned = { KEEL_ATTR_MODE, .mode = DELETING_MODE };
 	struct pending pending = everything(APPLIED);
 
 	pending_recover_until(&pending, AFTER(BARRIER_SETTLE, 0));

@@ -12,7 +12,7 @@ enum { FIXTURE_COUNT = 15 };
 /* A bit for each value that the fixtures' journals and logs hold. */
 struct coverage {
 	uint32_t kinds, roles, flags, fields, actions;
-	bool manifest, witness, applied, undone;
+	bool manifest, stat_digest, applied, undone;
 };
 
 static void cover_plan(const struct plan *plan, struct coverage *seen)
@@ -20,7 +20,7 @@ static void cover_plan(const struct plan *plan, struct coverage *seen)
 	for (size_t i = 0; i < plan->entries.count; i++) {
 		seen->kinds |= 1U << plan->entries.at[i].kind;
 		seen->roles |= 1U << plan->entries.at[i].role;
-		seen->witness |= plan->entries.at[i].witness != 0;
+		seen->stat_digest |= plan->entries.at[i].stat_digest != 0;
 	}
 	for (size_t i = 0; i < plan->records.count; i++) {
 		seen->flags |= plan->records.at[i].flags;
@@ -79,7 +79,7 @@ static void format_1_is_recovered(void **state)
 	assert_int_equal(seen.flags, 0x0f);
 	assert_int_equal(seen.fields, 0x1f);
 	assert_int_equal(seen.actions, 0x1e);
-	assert_true(seen.manifest && seen.witness && seen.applied && seen.undone);
+	assert_true(seen.manifest && seen.stat_digest && seen.applied && seen.undone);
 }
 
 int main(void)

@@ -78,40 +78,40 @@ static const char *break_entries(struct plan *plan, unsigned how)
 		entries[DIR].waves[0] = entries[MOVED].waves[0];
 		return "inside a directory that is moving"; /* PLAN-2 */
 	case 2:
-		entries[REMOVED].stops[1] = entries[MOVED].stops[1];
+		entries[REMOVED].positions[1] = entries[MOVED].positions[1];
 		return "two steps of one wave share a stop"; /* PLAN-2 */
 	case 3:
-		entries[NEW_DIR].stops[1] = entries[DIR].stops[0];
+		entries[NEW_DIR].positions[1] = entries[DIR].positions[0];
 		return "destination is taken"; /* PLAN-3 */
 	case 4:
-		entries[DIR].stops[2].dir = DIR;
+		entries[DIR].positions[2].dir = DIR;
 		return "moving or detached"; /* PLAN-3 */
 	case 5:
-		entries[REMOVED].stops[0] = entries[DIR].stops[0];
+		entries[REMOVED].positions[0] = entries[DIR].positions[0];
 		return "two entries start at one stop"; /* PLAN-4 */
 	case 6:
 		entries[SWAP_IN].id = entries[SWAP_OUT].id;
 		return "two links to one inode"; /* PLAN-5 */
 	case 7:
-		entries[REMOVED].stops[0] = entries[SWAP_OUT].stops[0];
+		entries[REMOVED].positions[0] = entries[SWAP_OUT].positions[0];
 		return "three entries share a stop";
 	case 8:
-		entries[REMOVED].stops[0].name = "..";
+		entries[REMOVED].positions[0].name = "..";
 		return "bad name";
 	case 9:
-		entries[REMOVED].stops[0].name = ".keel";
+		entries[REMOVED].positions[0].name = ".keel";
 		return "bad name";
 	case 10:
-		entries[REMOVED].stops[0].dir = MOVED;
+		entries[REMOVED].positions[0].dir = MOVED;
 		return "bad name or directory";
 	case 11:
-		entries[DIR].stops[0].dir = DIR;
+		entries[DIR].positions[0].dir = DIR;
 		return "comes before its directory";
 	case 12:
-		entries[REMOVED].stops[1].dir = ENTRY_ROOT;
+		entries[REMOVED].positions[1].dir = ENTRY_ROOT;
 		return "do not fit its role";
 	case 13:
-		entries[SWAP_OUT].stops[0].name = "b";
+		entries[SWAP_OUT].positions[0].name = "b";
 		return "halves of an exchange";
 	case 14:
 		entries[REMOVED].kind = 0;

@@ -1,5 +1,5 @@
-/* domain.c - staging for a project or an encryption policy, and refusing one-way renames. */
-#include "tx/stage/domain.h"
+/* quota_crypt.c - staging for a project or an encryption policy, and refusing one-way renames. */
+#include "tx/stage/quota_crypt.h"
 
 #include "base/entry.h"
 #include "tx/journal/plan.h"
@@ -29,7 +29,7 @@ static bool same_domain(const struct store_domain *a, const struct store_domain 
 static int keep(struct view *view, const struct store_domain *domain,
 		const struct store_domain **out, struct keel_error *err)
 {
-	const struct store_domain *const kept[] = { &no_domain, view->staging->folder->domain,
+	const struct store_domain *const kept[] = { &no_domain, view->staging->as_dir->domain,
 						    view->last_domain };
 	struct store_domain *copy;
 
@@ -52,19 +52,19 @@ static int keep(struct view *view, const struct store_domain *domain,
 static int domain_of(struct view *view, struct node *dir, const struct store_domain **out,
 		     struct keel_error *err)
 {
-	struct folder *folder = dir->folder;
+	struct dir_node *as_dir = dir->as_dir;
 
-	if (!view->site->store->ops->get_domain)
-		folder->domain = &no_domain;
-	if (!folder->domain) {
+	if (!view->root->store->ops->get_domain)
+		as_dir->domain = &no_domain;
+	if (!as_dir->domain) {
 		struct store_domain domain;
 		store_handle handle;
 
-		TRY(dir_get(view->site, folder->dir, &handle, err));
-		TRY(node_error_path(dir, STORE(view->site, get_domain, handle, &domain, err), err));
-		TRY(keep(view, &domain, &folder->domain, err));
+		TRY(dircache_get(&view->root->dirs, as_dir->dir, &handle, err));
+		TRY(node_error_path(dir, STORE(view->root, get_domain, handle, &domain, err), err));
+		TRY(keep(view, &domain, &as_dir->domain, err));
 	}
-	*out = folder->domain;
+	*out = as_dir->domain;
 	return KEEL_OK;
 }
 
@@ -73,8 +73,8 @@ static bool drop_project(struct keel_tx *tx, struct dir *dir)
 	store_handle handle;
 
 	return tx_has_flag(tx, KEEL_TX_DRY_RUN) ||
-	       (dir_get(&tx->site, dir, &handle, NULL) == KEEL_OK &&
-		STORE(&tx->site, drop_project, handle, NULL) == KEEL_OK);
+	       (dircache_get(&tx->root.dirs, dir, &handle, NULL) == KEEL_OK &&
+		STORE(&tx->root, drop_project, handle, NULL) == KEEL_OK);
 }
 
 /*
@@ -82,27 +82,27 @@ static bool drop_project(struct keel_tx *tx, struct dir *dir)
  * lends, and on an overlay, where no entry's project can be read. Within the root's project
  * a rename is then refused in both directions or in neither.
  */
-int domain_prepare_workspace(struct keel_tx *tx, struct keel_error *err)
+int quota_crypt_prepare_workspace(struct keel_tx *tx, struct keel_error *err)
 {
-	const struct tx_root *site = &tx->site;
+	const struct tx_root *root = &tx->root;
 	struct view *view = &tx->view;
 	const struct store_domain *of_root;
 	struct store_domain domain;
 
-	TRY(domain_of(view, view->root, &of_root, err));
+	TRY(domain_of(view, view->root_node, &of_root, err));
 	domain = *of_root;
-	if (domain.has_project && site->store->sets_projects && !site->lends_group &&
-	    !site->store->layered && drop_project(tx, &tx->ws.backup) &&
+	if (domain.has_project && root->store->sets_projects && !root->inherits_group &&
+	    !root->store->is_overlayfs && drop_project(tx, &tx->ws.backup) &&
 	    drop_project(tx, &tx->ws.staged)) {
 		domain.has_project = false;
 		domain.project = 0;
 	}
-	return keep(view, &domain, &view->staging->folder->domain, err);
+	return keep(view, &domain, &view->staging->as_dir->domain, err);
 }
 
 static const struct store_domain *workspace_domain(const struct view *view)
 {
-	return view->staging->folder->domain;
+	return view->staging->as_dir->domain;
 }
 
 static int check_can_encrypt(const struct view *view, const struct store_domain *domain,
@@ -121,7 +121,7 @@ static int check_can_stage(const struct view *view, const struct store_domain *d
 	const struct store_domain *workspace = workspace_domain(view);
 
 	if (domain->has_project && !same_project(domain, workspace) &&
-	    (workspace->has_project || !view->site->store->sets_projects))
+	    (workspace->has_project || !view->root->store->sets_projects))
 		return FAIL(err, KEEL_EXDEV,
 			    "its directory has the project ID %u, which the root has not, and "
 			    "which keel cannot give out here, as in a user namespace" UPDATE_ALONE,
@@ -129,8 +129,8 @@ static int check_can_stage(const struct view *view, const struct store_domain *d
 	return check_can_encrypt(view, domain, err);
 }
 
-int domain_for_new_entry(struct view *view, struct node *dir, const struct store_domain **out,
-			 struct keel_error *err)
+int quota_crypt_for_new_entry(struct view *view, struct node *dir, const struct store_domain **out,
+			      struct keel_error *err)
 {
 	const struct store_domain *workspace = workspace_domain(view);
 	struct store_domain domain;
@@ -145,9 +145,9 @@ int domain_for_new_entry(struct view *view, struct node *dir, const struct store
 	return keep(view, &domain, out, err);
 }
 
-bool domain_must_be_given(const struct node *home, const struct store_domain *domain)
+bool quota_crypt_must_be_set(const struct node *home, const struct store_domain *domain)
 {
-	return !same_domain(home->folder->domain, domain);
+	return !same_domain(home->as_dir->domain, domain);
 }
 
 /* `*known` is false where the store cannot read it. */
@@ -156,8 +156,8 @@ static int read_project(struct view *view, const struct node *node, const struct
 {
 	struct store_dentry dentry;
 
-	TRY(node_place(view->site, node, &dentry, err));
-	*known = STORE(view->site, get_project, dentry, stat, out);
+	TRY(node_store_dentry(view->root, node, &dentry, err));
+	*known = STORE(view->root, get_project, dentry, stat, out);
 	return KEEL_OK;
 }
 
@@ -167,7 +167,7 @@ static int domain_of_entry(struct view *view, struct node *node, const struct st
 {
 	const struct node *origin = node_origin(node);
 
-	if (node->folder)
+	if (node->as_dir)
 		return domain_of(view, node, out, err);
 	return domain_of(view, (origin->flags & NODE_STAGED ? node->at : origin->home)->parent, out,
 			 err);
@@ -183,7 +183,7 @@ static int check_project_arrival(struct view *view, struct node *node,
 	bool known = false;
 
 	if (!(origin->flags & NODE_STAGED)) {
-		TRY(node_identify(view->site, origin, &stat, err));
+		TRY(node_identify(view->root, origin, &stat, err));
 		TRY(read_project(view, origin, &stat, &project, &known, err));
 		TRY(domain_of(view, origin->home->parent, &from, err));
 	} else {
@@ -204,8 +204,8 @@ static bool is_ever_encrypted(uint32_t kind)
 	return kind == KEEL_FILE || kind == KEEL_DIRECTORY || kind == KEEL_SYMLINK;
 }
 
-int domain_check_arrival(struct view *view, struct node *node, struct node *dir, bool linked,
-			 struct keel_error *err)
+int quota_crypt_check_arrival(struct view *view, struct node *node, struct node *dir, bool linked,
+			      struct keel_error *err)
 {
 	const struct store_domain *from, *to;
 
@@ -226,13 +226,13 @@ int domain_check_arrival(struct view *view, struct node *node, struct node *dir,
 		    linked ? "links" : "moves");
 }
 
-static int refuse_stray(const struct node *node, uint32_t project, struct keel_error *err)
+static int refuse_wrong_project(const struct node *node, uint32_t project, struct keel_error *err)
 {
 	return FAIL(err, KEEL_EXDEV,
 		    "lacks its directory's project ID %u, so Linux would not let a rollback move "
 		    "it back; %s",
 		    project,
-		    node->folder || node->kind == KEEL_FILE ? "give it that ID with `chattr -p`"
+		    node->as_dir || node->kind == KEEL_FILE ? "give it that ID with `chattr -p`"
 							    : "remove it, or create it anew");
 }
 
@@ -241,17 +241,17 @@ static int try_link_in(struct keel_tx *tx, const struct node *node, struct dir *
 		       struct keel_error *err)
 {
 	const struct dentry *slot = view_new_slot(&tx->view);
-	struct tx_root *site = &tx->site;
+	struct tx_root *root = &tx->root;
 	struct store_dentry from, to;
 	int rc;
 
 	if (!slot)
 		return FAIL_MEMORY(err);
-	TRY(node_place(site, node, &from, err));
-	TRY(dir_place(site, &tx->ws.staged, slot->name, &to, err));
-	TRY(STORE(site, link, from, to, err));
-	rc = dir_rename(site, &tx->ws.staged, slot->name, trial, slot->name, STORE_NOREPLACE, err);
-	TRY(dir_remove(site, rc < 0 ? &tx->ws.staged : trial, slot->name, node->kind, err));
+	TRY(node_store_dentry(root, node, &from, err));
+	TRY(dir_store_dentry(root, &tx->ws.staged, slot->name, &to, err));
+	TRY(STORE(root, link, from, to, err));
+	rc = dir_rename(root, &tx->ws.staged, slot->name, trial, slot->name, STORE_NOREPLACE, err);
+	TRY(dir_remove(root, rc < 0 ? &tx->ws.staged : trial, slot->name, node->kind, err));
 	return rc;
 }
 
@@ -265,21 +265,21 @@ static int try_return(struct keel_tx *tx, struct node *node, const struct store_
 				   .domain = &project };
 	struct dir trial = { .parent = &tx->ws.staged, .name = "trial" };
 	struct change *change = view_open_change(&tx->view, node);
-	struct tx_root *site = &tx->site;
+	struct tx_root *root = &tx->root;
 	size_t done;
 	int rc;
 
 	if (!change)
 		return FAIL_MEMORY(err);
 	change->ctime_is_ours = true;
-	TRY(dir_place(site, trial.parent, trial.name, &item.dentry, err));
-	TRY(STORE(site, create, &item, 1, &done, err));
+	TRY(dir_store_dentry(root, trial.parent, trial.name, &item.dentry, err));
+	TRY(STORE(root, create, &item, 1, &done, err));
 	rc = try_link_in(tx, node, &trial, err);
-	dir_drop(site, &trial);
-	TRY(dir_remove(site, trial.parent, trial.name, KEEL_DIRECTORY, err));
+	dircache_close(&root->dirs, &trial);
+	TRY(dir_remove(root, trial.parent, trial.name, KEEL_DIRECTORY, err));
 
 	if (rc == KEEL_EXDEV)
-		return refuse_stray(node, home->project, err);
+		return refuse_wrong_project(node, home->project, err);
 	if (rc < 0)
 		error_prefix(err, "cannot tell whether it has its directory's project ID");
 	return rc;
@@ -292,7 +292,7 @@ static bool is_exchanged(const struct keel_tx *tx, const struct node *node)
 
 	if (!tx_has_flag(tx, KEEL_TX_DRY_RUN))
 		return node->role == ROLE_SWAP_OUT;
-	return !node->folder && successor && !successor->folder;
+	return !node->as_dir && successor && !successor->as_dir;
 }
 
 /* DOMAIN-3. */
@@ -301,7 +301,7 @@ static int check_departure(struct keel_tx *tx, struct node *node, const struct k
 {
 	const struct store_domain *workspace = workspace_domain(&tx->view);
 	const bool checked_on_return =
-		home->has_project && !(tx->site.store->exchanges_freely && is_exchanged(tx, node));
+		home->has_project && !(tx->root.store->exchanges_freely && is_exchanged(tx, node));
 	struct store_project project;
 	bool known;
 
@@ -311,7 +311,7 @@ static int check_departure(struct keel_tx *tx, struct node *node, const struct k
 	if (known && project.can_borrow)
 		return KEEL_OK;
 	if (known && checked_on_return && project.id != home->project)
-		return refuse_stray(node, home->project, err);
+		return refuse_wrong_project(node, home->project, err);
 	if (known && workspace->has_project && project.id != workspace->project)
 		return FAIL(err, KEEL_EXDEV,
 			    "has the project ID %u, so Linux would not let it into " PRIVATE_NAME
@@ -321,7 +321,7 @@ static int check_departure(struct keel_tx *tx, struct node *node, const struct k
 		return KEEL_OK;
 
 	TRY(check_can_stage(&tx->view, home, err));
-	if (node->folder)
+	if (node->as_dir)
 		return FAIL(err, KEEL_EXDEV,
 			    "its project ID cannot be read, and without that of its directory a "
 			    "rollback could not move it back" UPDATE_ALONE);
@@ -334,16 +334,16 @@ static int protect_journal(struct keel_tx *tx, const struct store_domain *domain
 {
 	struct store_domain policy = *domain;
 
-	if (!domain->encrypted || workspace_domain(&tx->view)->encrypted || tx->site.journal_domain)
+	if (!domain->encrypted || workspace_domain(&tx->view)->encrypted || tx->root.journal_domain)
 		return KEEL_OK;
 	TRY(check_can_encrypt(&tx->view, domain, err));
 	policy.has_project = false;
 	policy.project = 0;
-	return keep(&tx->view, &policy, &tx->site.journal_domain, err);
+	return keep(&tx->view, &policy, &tx->root.journal_domain, err);
 }
 
-int domain_check_planned(struct keel_tx *tx, struct node *node, const struct keel_stat *stat,
-			 struct keel_error *err)
+int quota_crypt_check_planned(struct keel_tx *tx, struct node *node, const struct keel_stat *stat,
+			      struct keel_error *err)
 {
 	const struct store_domain *domain;
 

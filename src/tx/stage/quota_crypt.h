@@ -1,5 +1,5 @@
 /*
- * domain.h - directories that take in only the entries of one project or encryption policy.
+ * quota_crypt.h - directories that take in only the entries of one project or encryption policy.
  *
  * Linux lets an entry out of such a directory, and refuses to let a different one in. A commit
  * moves entries both ways, and a rollback must be able to reverse every move. So:
@@ -11,27 +11,27 @@
  *
  * Each function is called with the lock held, after tx_touch(). A refusal spoils nothing.
  */
-#ifndef TX_STAGE_DOMAIN_H
-#define TX_STAGE_DOMAIN_H
+#ifndef TX_STAGE_QUOTA_CRYPT_H
+#define TX_STAGE_QUOTA_CRYPT_H
 
 #include "tx/stage/tx.h"
 
 /* Have the new workspace take entries of any project, if it can. A dry run only predicts that. */
-MUST_CHECK int domain_prepare_workspace(struct keel_tx *tx, struct keel_error *err);
+MUST_CHECK int quota_crypt_prepare_workspace(struct keel_tx *tx, struct keel_error *err);
 
 /* DOMAIN-1: the domain that a new entry in `dir` has, and whether we can stage such an entry. */
-MUST_CHECK int domain_for_new_entry(struct view *view, struct node *dir,
-				    const struct store_domain **out, struct keel_error *err);
+MUST_CHECK int quota_crypt_for_new_entry(struct view *view, struct node *dir,
+					 const struct store_domain **out, struct keel_error *err);
 
 /* Whether an entry that is created in `home`, which is in the workspace, would lack `domain`. */
-bool domain_must_be_given(const struct node *home, const struct store_domain *domain);
+bool quota_crypt_must_be_set(const struct node *home, const struct store_domain *domain);
 
 /* DOMAIN-2. `node` is in the view, and is to get a name in `dir`: a further one if `linked`. */
-MUST_CHECK int domain_check_arrival(struct view *view, struct node *node, struct node *dir,
-				    bool linked, struct keel_error *err);
+MUST_CHECK int quota_crypt_check_arrival(struct view *view, struct node *node, struct node *dir,
+					 bool linked, struct keel_error *err);
 
 /* DOMAIN-3 and DOMAIN-4, for a node in the plan. */
-MUST_CHECK int domain_check_planned(struct keel_tx *tx, struct node *node,
-				    const struct keel_stat *stat, struct keel_error *err);
+MUST_CHECK int quota_crypt_check_planned(struct keel_tx *tx, struct node *node,
+					 const struct keel_stat *stat, struct keel_error *err);
 
 #endif

@@ -1,4 +1,4 @@
-/* root.c - the calls of <keel/tx.h> that need a host, in a build that has none. */
+/* stubs.c - the calls of <keel/tx.h> that need a host, in a build that has none. */
 #include <keel/tx.h>
 
 #include "base/error.h"

@@ -1,15 +1,15 @@
-/* walk.c - a walk that holds one listing for each level, and no descriptor of its own. */
-#include "tx/workspace/walk.h"
+/* dir_walk.c - a walk that holds one listing for each level, and no descriptor of its own. */
+#include "tx/workspace/dir_walk.h"
 
-struct descent_level {
-	struct descent_level *up;
+struct dir_walk_level {
+	struct dir_walk_level *up;
 	struct dir dir;
 	struct buf listing;
 	struct span rest;
 	const void *tag;
 };
 
-struct gathering {
+struct listing_reader {
 	struct buf *listing;
 	uint64_t count, most;
 	struct keel_error *err;
@@ -17,7 +17,7 @@ struct gathering {
 
 static int listing_add(void *context, const char *name, uint32_t kind)
 {
-	struct gathering *names = context;
+	struct listing_reader *names = context;
 
 	if (++names->count > names->most && names->most)
 		return FAIL(names->err, KEEL_ECORRUPT, "has more entries than the volume can hold");
@@ -27,22 +27,22 @@ static int listing_add(void *context, const char *name, uint32_t kind)
 }
 
 /* `*count` runs on from one listing to the next. */
-static int gather(struct tx_root *site, struct dir *dir, struct buf *out, uint64_t *count,
+static int gather(struct tx_root *root, struct dir *dir, struct buf *out, uint64_t *count,
 		  struct keel_error *err)
 {
-	struct gathering names = { out, *count, site->store->most_names, err };
+	struct listing_reader names = { out, *count, root->store->most_names, err };
 	store_handle handle;
 	int rc;
 
-	TRY(dir_get(site, dir, &handle, err));
-	rc = STORE(site, list, handle, listing_add, &names, err);
+	TRY(dircache_get(&root->dirs, dir, &handle, err));
+	rc = STORE(root, list, handle, listing_add, &names, err);
 	*count = names.count;
 	return rc;
 }
 
-int listing_read(struct tx_root *site, struct dir *dir, struct buf *out, struct keel_error *err)
+int listing_read(struct tx_root *root, struct dir *dir, struct buf *out, struct keel_error *err)
 {
-	return gather(site, dir, out, &(uint64_t){ 0 }, err);
+	return gather(root, dir, out, &(uint64_t){ 0 }, err);
 }
 
 const char *listing_next(struct span *listing, uint32_t *kind)
@@ -56,14 +56,14 @@ const char *listing_next(struct span *listing, uint32_t *kind)
 	return (const char *)name.ptr;
 }
 
-static void descent_pop(struct descent *walk)
+static void dir_walk_pop(struct dir_walk *walk)
 {
-	struct descent_level *level = walk->level;
+	struct dir_walk_level *level = walk->level;
 
 	walk->level = level->up;
-	dir_drop(walk->site, &level->dir);
+	dircache_close(&walk->root->dirs, &level->dir);
 	buf_free(&level->listing);
-	heap_free(walk->site->heap, level);
+	heap_free(walk->root->heap, level);
 }
 
 static bool is_same_number(const void *item, const void *key)
@@ -71,55 +71,56 @@ static bool is_same_number(const void *item, const void *key)
 	return *(const uint64_t *)item == *(const uint64_t *)key;
 }
 
-static int see_once(struct descent *walk, uint64_t inode, struct keel_error *err)
+static int check_not_visited(struct dir_walk *walk, uint64_t inode, struct keel_error *err)
 {
-	uint64_t hash = hash_u64((uintptr_t)walk->site, inode), *kept;
+	uint64_t hash = hash_u64((uintptr_t)walk->root, inode), *kept;
 
 	if (!inode)
 		return KEEL_OK;
 	if (table_find(&walk->seen, hash, is_same_number, &inode))
 		return FAIL(err, KEEL_ECORRUPT, "this directory has more than one name");
 	kept = ARENA_NEW(&walk->numbers, uint64_t);
-	if (!kept || !table_add(&walk->seen, walk->site->heap, hash, kept))
+	if (!kept || !table_add(&walk->seen, walk->root->heap, hash, kept))
 		return FAIL_MEMORY(err);
 	*kept = inode;
 	return KEEL_OK;
 }
 
-int descent_enter(struct descent *walk, struct identity id, const void *tag, struct keel_error *err)
+int dir_walk_enter(struct dir_walk *walk, struct identity id, const void *tag,
+		   struct keel_error *err)
 {
-	struct descent_level *level;
+	struct dir_walk_level *level;
 	int rc;
 
 	for (const struct dir *above = walk->dir; above && !walk->level; above = above->parent)
-		TRY(see_once(walk, above->id.inode, err));
-	TRY(see_once(walk, id.inode, err));
-	level = HEAP_NEW(walk->site->heap, struct descent_level);
+		TRY(check_not_visited(walk, above->id.inode, err));
+	TRY(check_not_visited(walk, id.inode, err));
+	level = HEAP_NEW(walk->root->heap, struct dir_walk_level);
 	if (!level)
 		return FAIL_MEMORY(err);
-	*level = (struct descent_level){
+	*level = (struct dir_walk_level){
 		.up = walk->level,
 		.dir = { .parent = walk->dir, .name = walk->name, .id = id },
-		.listing = buf_on(walk->site->heap),
+		.listing = buf_on(walk->root->heap),
 		.tag = tag,
 	};
 	walk->level = level;
 
-	rc = gather(walk->site, &level->dir, &level->listing, &walk->name_count, err);
+	rc = gather(walk->root, &level->dir, &level->listing, &walk->name_count, err);
 	level->rest = buf_span(&level->listing);
 	if (rc < 0)
-		descent_pop(walk);
+		dir_walk_pop(walk);
 	return rc;
 }
 
-bool descent_has_more(const struct descent *walk)
+bool dir_walk_has_more(const struct dir_walk *walk)
 {
 	return walk->level->rest.len;
 }
 
-bool descent_next(struct descent *walk)
+bool dir_walk_next(struct dir_walk *walk)
 {
-	struct descent_level *level = walk->level;
+	struct dir_walk_level *level = walk->level;
 
 	if (!level)
 		return false;
@@ -130,16 +131,16 @@ bool descent_next(struct descent *walk)
 		walk->dir = level->dir.parent;
 		walk->name = level->dir.name;
 		walk->kind = KEEL_DIRECTORY;
-		descent_pop(walk);
+		dir_walk_pop(walk);
 	}
 	walk->tag = walk->level ? walk->level->tag : NULL;
 	return true;
 }
 
-void descent_end(struct descent *walk)
+void dir_walk_end(struct dir_walk *walk)
 {
 	while (walk->level)
-		descent_pop(walk);
-	table_free(&walk->seen, walk->site->heap);
+		dir_walk_pop(walk);
+	table_free(&walk->seen, walk->root->heap);
 	arena_free(&walk->numbers);
 }

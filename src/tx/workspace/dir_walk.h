@@ -1,22 +1,22 @@
-/* walk.h - listing a directory on the store, and walking a tree without recursion. */
-#ifndef TX_WORKSPACE_WALK_H
-#define TX_WORKSPACE_WALK_H
+/* dir_walk.h - listing a directory on the store, and walking a tree without recursion. */
+#ifndef TX_WORKSPACE_DIR_WALK_H
+#define TX_WORKSPACE_DIR_WALK_H
 
 #include "base/arena.h"
 #include "base/table.h"
-#include "tx/workspace/root.h"
+#include "tx/workspace/dir.h"
 
 /* Append the directory's entries to `out`, for listing_next(). */
-MUST_CHECK int listing_read(struct tx_root *site, struct dir *dir, struct buf *out,
+MUST_CHECK int listing_read(struct tx_root *root, struct dir *dir, struct buf *out,
 			    struct keel_error *err);
 
 /* Take the next name, or NULL. `kind` may be NULL; it receives 0 if the store did not say. */
 const char *listing_next(struct span *listing, uint32_t *kind);
 
 /* A depth-first walk. The caller chooses which directories to enter. */
-struct descent {
-	struct tx_root *site;
-	struct descent_level *level;
+struct dir_walk {
+	struct tx_root *root;
+	struct dir_walk_level *level;
 	struct table seen; /* the inode numbers of the directories entered, and of those above */
 	struct arena numbers;
 	uint64_t name_count; /* in all the listings so far */
@@ -30,28 +30,28 @@ struct descent {
 };
 
 /* Make the directory `name` of `dir` the current entry, ready to be entered. */
-static inline struct descent descent_at(struct tx_root *site, struct dir *dir, const char *name)
+static inline struct dir_walk dir_walk_at(struct tx_root *root, struct dir *dir, const char *name)
 {
-	return (struct descent){ .site = site,
-				 .dir = dir,
-				 .name = name,
-				 .kind = KEEL_DIRECTORY,
-				 .numbers = arena_on(site->heap) };
+	return (struct dir_walk){ .root = root,
+				  .dir = dir,
+				  .name = name,
+				  .kind = KEEL_DIRECTORY,
+				  .numbers = arena_on(root->heap) };
 }
 
 /*
  * Enter the current entry, which must be `id`. After a failure the walk can go on past it.
  * A directory that is met twice, as only a damaged volume allows, is KEEL_ECORRUPT.
  */
-MUST_CHECK int descent_enter(struct descent *walk, struct identity id, const void *tag,
-			     struct keel_error *err);
+MUST_CHECK int dir_walk_enter(struct dir_walk *walk, struct identity id, const void *tag,
+			      struct keel_error *err);
 
 /* Whether the directory that was entered last has entries yet to come. */
-bool descent_has_more(const struct descent *walk);
+bool dir_walk_has_more(const struct dir_walk *walk);
 
 /* Move on. The last entry is the first one again, `leaving`; after that, false. */
-bool descent_next(struct descent *walk);
+bool dir_walk_next(struct dir_walk *walk);
 
-void descent_end(struct descent *walk);
+void dir_walk_end(struct dir_walk *walk);
 
 #endif

@@ -1,0 +1,31 @@
+/* pending_tx.h - one name in the private directory: what recovery makes of it, and doing that. */
+#ifndef TX_RECOVERY_PENDING_TX_H
+#define TX_RECOVERY_PENDING_TX_H
+
+#include "tx/execute/executor.h"
+
+/* On the heap, and zeroed but for `pending.name`. */
+struct pending_tx {
+	struct pending_tx *next;
+	struct keel_pending pending;
+	struct workspace ws;
+	struct plan plan;
+	struct executor exec; /* has entries if there is a whole journal */
+};
+
+/* List the private directory, which is open, for listing_next(). */
+MUST_CHECK int pending_tx_list(struct tx_root *root, struct buf *names, struct keel_error *err);
+
+/* Choose `pending.action`, or fail with KEEL_ERECOVER. Only private_dir_fix_mode() writes. */
+MUST_CHECK int pending_tx_assess(struct tx_root *root, struct pending_tx *tx,
+				 struct keel_error *err);
+
+/* Carry the action out, unless this is a dry run. Any failure is KEEL_EROLLBACK. */
+MUST_CHECK int pending_tx_settle(struct tx_root *root, struct pending_tx *tx,
+				 struct keel_error *err);
+/* If `rc` is a failure, make it such a one. */
+MUST_CHECK int pending_tx_settle_error(const struct pending_tx *tx, int rc, struct keel_error *err);
+
+void pending_tx_free(struct tx_root *root, struct pending_tx *tx);
+
+#endif

@@ -1,0 +1,63 @@
+/*
+ * private_dir.h - ROOT/.keel, the directory in which transactions keep their state.
+ *
+ * Recovery moves files and sets owners as a journal tells it to, so nobody else may be able to
+ * plant or edit one.
+ *
+ * PRIVATE-1  The directory is used only if the caller owns it, group and others have no access, and
+ *            it is on the root's mount.
+ */
+#ifndef TX_WORKSPACE_PRIVATE_DIR_H
+#define TX_WORKSPACE_PRIVATE_DIR_H
+
+#include "tx/workspace/dir.h"
+
+/* Ends the message of each KEEL_ERECOVER that KEEL_TX_FORCE_RECOVERY gets past. */
+#define FORCE_ADVICE "; `keel recover --force` restores what it can, and sets the rest aside"
+
+/* Check PRIVATE-1. KEEL_ENOENT if there is no private directory; KEEL_ERECOVER if it is not ours.
+ */
+MUST_CHECK int private_dir_open(struct tx_root *root, struct keel_error *err);
+/* The same, but whatever its mode. What is there is described in `out`, even if it is refused. */
+MUST_CHECK int private_dir_open_any_mode(struct tx_root *root, struct keel_stat *out,
+					 struct keel_error *err);
+MUST_CHECK int private_dir_create(struct tx_root *root, struct keel_error *err);
+/* Whether the root allows it to be made and removed again. Writes nothing. */
+MUST_CHECK int private_dir_check_possible(struct tx_root *root, struct keel_error *err);
+/*
+ * An entry of ours is made under the umask, and a crash can keep it from getting its mode.
+ * Give it that now, if it exists. A dry run cannot, and fails if it could not read the entry.
+ */
+MUST_CHECK int private_dir_fix_mode(struct tx_root *root, struct dir *dir, const char *name,
+				    struct keel_error *err);
+/* Remove the private directory if it is empty. A failure is a warning. */
+void private_dir_remove(struct tx_root *root);
+/* Report `warning`, the failure to delete something of ours. */
+void private_dir_warn_left_behind(struct tx_root *root, struct keel_error *warning);
+
+/* KEEL_EPENDING if `dir`, which is below the root, is the root of a pending transaction. */
+MUST_CHECK int private_dir_check_nested(struct tx_root *root, struct dir *dir,
+					struct keel_error *err);
+
+/* Files and directories of our own. `flags` are enum store_item_flags. */
+MUST_CHECK int private_dir_mkdir(struct tx_root *root, struct dir *dir, struct keel_error *err);
+MUST_CHECK int private_file_write(struct tx_root *root, struct dir *dir, const char *name,
+				  struct span data, uint32_t flags, struct keel_error *err);
+MUST_CHECK int private_file_read(struct tx_root *root, struct dir *dir, const char *name,
+				 struct buf *out, struct keel_error *err);
+
+/* A new file that is written in pieces. */
+struct private_file {
+	struct tx_root *root;
+	struct store_item item;
+	uint64_t size_bytes;
+};
+
+MUST_CHECK int private_file_open(struct private_file *stream, struct tx_root *root, struct dir *dir,
+				 const char *name, struct keel_error *err);
+/* `context` is the stream. */
+MUST_CHECK int private_file_append(void *context, struct span data, struct keel_error *err);
+/* If writing it went well, as `rc` says, the file joins the flush set. Otherwise returns `rc`. */
+MUST_CHECK int private_file_close(struct private_file *stream, int rc, struct keel_error *err);
+
+#endif
