@@ -102,6 +102,16 @@ static int space(struct store *store, uint64_t *free_bytes, struct keel_error *e
 	return KEEL_OK;
 }
 
+static int usage(struct store *store, struct store_usage *out, struct keel_error *err)
+{
+	struct fs_call call = call_on(FS_STATFS, store->root);
+
+	TRY(volume_call(store, &call, err));
+	*out = (struct store_usage){ call.usage.block_bytes, call.usage.free_bytes,
+				     call.usage.free_inodes };
+	return KEEL_OK;
+}
+
 static int conclude(struct store *store, struct keel_error *err)
 {
 	struct imagestore *image = imagestore_of(store);
@@ -166,6 +176,7 @@ static const struct store_ops imagestore_ops = {
 	.may_set_xattr = may_set_xattr,
 	.check_writable = accept_dentry,
 	.space = space,
+	.usage = usage,
 	.conclude = conclude,
 	.release = release,
 };

@@ -32,4 +32,13 @@ MUST_CHECK int tx_inspect(const struct runtime *rt, struct store *store,
 			  const struct keel_tx_options *options, keel_pending_fn *report,
 			  struct keel_error *err);
 
+/* The room that is left in the transaction's store. All zeros if the store has no usage(). */
+MUST_CHECK int tx_usage(struct keel_tx *tx, struct store_usage *out, struct keel_error *err);
+
+/*
+ * The error that a dry run's commit will fail with, because a real run would have failed already.
+ * Its `code` is 0 if there is none so far. The caller may add to its path and its message.
+ */
+struct keel_error *tx_deferred_refusal(struct keel_tx *tx);
+
 #endif

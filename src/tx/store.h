@@ -140,6 +140,12 @@ enum store_right {
 	STORE_MAY_MKNOD, /* create a device */
 };
 
+/* The room that is left in a store. */
+struct store_usage {
+	uint32_t block_bytes; /* the unit of allocation */
+	uint64_t free_bytes, free_inodes;
+};
+
 /* `kind` is 0 where the store would need a stat to know. */
 typedef int store_list_fn(void *context, const char *name, uint32_t kind);
 typedef int store_parallel_fn(void *context, size_t index, struct keel_error *err);
@@ -226,6 +232,8 @@ struct store_ops {
 			      struct keel_error *err);
 	/* As keel_tx_space(). */
 	int (*space)(struct store *store, uint64_t *free_bytes, struct keel_error *err);
+	/* Optional, for a store that holds a whole volume, where nobody else takes up room. */
+	int (*usage)(struct store *store, struct store_usage *out, struct keel_error *err);
 
 	/*
 	 * Optional; the first needs the others. get_domain() is KEEL_EACCES for a locked directory.

@@ -7,18 +7,19 @@
 #include <unistd.h>
 
 #include "jobs/apply/set.h"
+#include "jobs/common/read_whole.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/fd.h"
 #include "linux/sys/open_beneath.h"
 #include "linux/sys/runtime.h"
 #include "linux/sys/settle_mtime.h"
 #include "tree/path.h"
-#include "tx/stage/tx.h"
+#include "tx/engine.h"
 
 struct job {
 	const struct keel_apply_options *options;
 	struct change_set set;
-	struct scope scope;
+	struct job_tx job_tx;
 	struct keel_tx *tx;
 };
 
@@ -118,9 +119,9 @@ static int load(struct job *job, const struct op *op, const char *path, struct b
 	int rc;
 
 	TRY(keel_tx_stat(job->tx, path, &stat, err));
-	rc = scope_read(&job->scope, path, stat.kind == KEEL_FILE ? stat.size_bytes : 0, out, err);
-	if (rc == KEEL_OK || stat.kind != KEEL_FILE || !scope_is_dry(&job->scope) ||
-	    !(author = find_author(job, op)))
+	rc = read_whole(&job->job_tx, path, stat.kind == KEEL_FILE ? stat.size_bytes : 0, out, err);
+	if (rc == KEEL_OK || stat.kind != KEEL_FILE ||
+	    !job_tx_has(&job->job_tx, KEEL_SYNC_DRY_RUN) || !(author = find_author(job, op)))
 		return rc;
 	buf_reset(out);
 	if (author->from_file)
@@ -167,7 +168,7 @@ static int replace(struct job *job, struct op *op, const char *path, struct keel
 		return KEEL_EMISMATCH;
 	}
 	substitute(op, buf_span(&old), &new);
-	if (scope_is_dry(&job->scope))
+	if (job_tx_has(&job->job_tx, KEEL_SYNC_DRY_RUN))
 		op->content = span_of(arena_copy(&job->set.arena, buf_span(&new)), new.len);
 	if (new.failed || !op->content.ptr)
 		return FAIL_MEMORY(err);
@@ -193,13 +194,13 @@ static int ensure_directory(struct keel_tx *tx, const char *path, const struct k
 
 static int make_directories(struct job *job, const struct op *op, struct keel_error *err)
 {
-	struct scoped path;
+	struct tx_path path;
 
 	for (const char *slash = op->path; (slash = strchr(slash, '/')); slash++) {
-		scope_path(&job->scope, span_of(op->path, (size_t)(slash - op->path)), &path);
+		job_tx_path(&job->job_tx, span_of(op->path, (size_t)(slash - op->path)), &path);
 		TRY(ensure_directory(job->tx, path.text, NULL, err));
 	}
-	scope_path(&job->scope, span_str(op->path), &path);
+	job_tx_path(&job->job_tx, span_str(op->path), &path);
 	return ensure_directory(job->tx, path.text, &op->attrs, err);
 }
 
@@ -219,7 +220,7 @@ static int examine(struct job *job, const struct op *op, const char *path, struc
 		return FAIL(err, KEEL_ENOTDIR, "it is a %s, and a last slash is for a directory",
 			    keel_kind_name(stat.kind));
 	if (rewrites && stat.links > 1)
-		parted_links_add(&job->scope.parted, path);
+		parted_links_add(&job->job_tx.parted, path);
 	if (stat.kind != KEEL_SYMLINK)
 		return KEEL_OK;
 	TRY(keel_tx_readlink(tx, path, target, err));
@@ -230,7 +231,7 @@ static int examine(struct job *job, const struct op *op, const char *path, struc
 static int run_op(struct job *job, struct op *op, const char *path, struct keel_error *err)
 {
 	struct keel_tx *tx = job->tx;
-	struct scoped other;
+	struct tx_path other;
 	int rc;
 
 	TRY(examine(job, op, path, err));
@@ -245,12 +246,12 @@ static int run_op(struct job *job, struct op *op, const char *path, struct keel_
 		return make_directories(job, op, err);
 	case OP_RENAME:
 		return keel_tx_rename(tx, path,
-				      scope_path(&job->scope, span_str(op->other), &other), err);
+				      job_tx_path(&job->job_tx, span_str(op->other), &other), err);
 	case OP_SYMLINK:
 		return keel_tx_symlink(tx, path, op->other, &op->attrs, err);
 	case OP_LINK:
-		return keel_tx_link(tx, scope_path(&job->scope, span_str(op->other), &other), path,
-				    err);
+		return keel_tx_link(tx, job_tx_path(&job->job_tx, span_str(op->other), &other),
+				    path, err);
 	case OP_REMOVE:
 		return keel_tx_remove(tx, path, err);
 	case OP_REMOVE_ALL:
@@ -263,21 +264,23 @@ static int run_op(struct job *job, struct op *op, const char *path, struct keel_
 
 static int stage(struct job *job, struct keel_apply_result *result, struct keel_error *err)
 {
+	struct keel_error *refusal = tx_deferred_refusal(job->tx);
+
 	for (size_t i = 0; i < job->set.expectations.count; i++)
-		TRY(expectation_check(&job->scope, &job->set.expectations.at[i], err));
+		TRY(expectation_check(&job->job_tx, &job->set.expectations.at[i], err));
 	for (size_t i = 0; i < job->set.ops.count; i++) {
 		struct op *op = &job->set.ops.at[i];
 		struct keel_apply_op staged = { i, op->name, op->path, op->other };
-		struct scoped scoped;
-		const char *path = scope_path(&job->scope, span_str(op->path), &scoped);
-		struct keel_error *deferred = job->tx->refusal.code ? NULL : &job->tx->refusal;
+		struct tx_path storage;
+		const char *path = job_tx_path(&job->job_tx, span_str(op->path), &storage);
+		bool was_refused = refusal->code;
 
-		TRY(scope_poll(&job->scope, err));
+		TRY(job_tx_tick(&job->job_tx, NULL, err));
 		TRY(op_error_path(op, i, error_at(err, run_op(job, op, path, err), path), result,
 				  err));
 		/* A dry run goes on, and its commit fails as this operation would have. */
-		if (deferred)
-			IGNORE(op_error_path(op, i, deferred->code, result, deferred));
+		if (!was_refused)
+			IGNORE(op_error_path(op, i, refusal->code, result, refusal));
 		if (job->options->on_op)
 			job->options->on_op(job->options->context, &staged);
 	}
@@ -286,7 +289,7 @@ static int stage(struct job *job, struct keel_apply_result *result, struct keel_
 
 static void job_free(struct job *job)
 {
-	scope_end(&job->scope);
+	job_tx_end(&job->job_tx);
 	change_set_free(&job->set);
 }
 
@@ -306,8 +309,8 @@ int keel_apply(const char *root, const void *json, size_t bytes,
 		return FAIL(err, KEEL_EINVAL, "the options have an unknown version or flag");
 	TRY(input_vet(&text, options->max_bytes ? options->max_bytes : KEEL_INPUT_MAX, err));
 	TRY(change_set_decode(&job.set, text, result, err));
-	job.scope.max_input_bytes = options->max_bytes;
-	TRY(scope_begin(&job.scope, root, options->where, options->tx, err));
-	job.tx = job.scope.in.tx;
-	return scope_finish(&job.scope, stage(&job, result, err), err);
+	job.job_tx.max_input_bytes = options->max_bytes;
+	TRY(job_tx_begin_in_dir(&job.job_tx, root, options->where, options->tx, err));
+	job.tx = job.job_tx.target.tx;
+	return job_tx_finish_in_dir(&job.job_tx, stage(&job, result, err), err);
 }

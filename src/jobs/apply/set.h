@@ -4,9 +4,13 @@
 
 #include <nettle/sha2.h>
 
+#include <keel/apply.h>
+
 #include "base/arena.h"
+#include "base/buf.h"
 #include "base/vec.h"
-#include "jobs/common/scope.h"
+#include "jobs/common/input.h"
+#include "jobs/common/job_tx.h"
 
 enum verb {
 	OP_WRITE,
@@ -57,7 +61,7 @@ void change_set_free(struct change_set *set);
 int op_error_path(const struct op *op, size_t index, int rc, struct keel_apply_result *result,
 		  struct keel_error *err);
 
-MUST_CHECK int expectation_check(struct scope *scope, const struct expectation *expectation,
+MUST_CHECK int expectation_check(struct job_tx *job_tx, const struct expectation *expectation,
 				 struct keel_error *err);
 
 #endif

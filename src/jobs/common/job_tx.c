@@ -3,9 +3,10 @@
 
 #include <string.h>
 
-#include "linux/image/image.h"
 #include "linux/sys/runtime.h"
+#include "location/request.h"
 #include "proto/block.h"
+#include "tx/engine.h"
 
 #define KNOWN_FLAGS (((uint32_t)KEEL_SYNC_COPY_LABELS << 1) - 1)
 
@@ -98,16 +99,6 @@ struct keel_tx_options job_tx_options(struct job_tx *job_tx)
 	return options;
 }
 
-static int measure_image(struct job_tx *job_tx, struct keel_error *err)
-{
-	struct image *image = job_tx->target.image;
-	struct fs_call call = { .request.op = FS_STATFS };
-
-	TRY(vfs_call_at(image->user, image->root, "/", NULL, 0, &call, err));
-	job_tx->usage = call.usage;
-	return KEEL_OK;
-}
-
 int job_tx_begin(struct job_tx *job_tx, uint32_t flags, struct keel_error *err)
 {
 	struct keel_tx_options options = job_tx_options(job_tx);
@@ -115,9 +106,48 @@ int job_tx_begin(struct job_tx *job_tx, uint32_t flags, struct keel_error *err)
 	options.flags |= flags;
 	job_tx->caller = pthread_self();
 	TRY(location_begin(&job_tx->dest, &job_tx->image, &options, &job_tx->target, err));
-	if (!job_tx->target.image)
-		return KEEL_OK;
-	return location_root_error_path(&job_tx->dest, measure_image(job_tx, err), err);
+	return location_root_error_path(&job_tx->dest,
+					tx_usage(job_tx->target.tx, &job_tx->usage, err), err);
+}
+
+int job_tx_begin_in_dir(struct job_tx *job_tx, const char *dir,
+			const struct keel_browse_options *where,
+			const struct keel_tx_options *given, struct keel_error *err)
+{
+	const struct keel_tx_options options =
+		given ? *given : (struct keel_tx_options)KEEL_TX_OPTIONS_INIT;
+	struct keel_error *refusal;
+	struct request request;
+	struct keel_stat stat;
+	int rc;
+
+	job_tx->options = (struct keel_sync_options){
+		.flags = options.flags & KEEL_TX_DRY_RUN ? KEEL_SYNC_DRY_RUN : 0,
+		.context = options.context,
+		.on_warning = options.on_warning,
+		.canceled = options.canceled,
+	};
+	TRY(request_parse(dir, location_parse, where, &request, err));
+	job_tx->dest = request.location;
+	TRY(location_begin(&job_tx->dest, request.options.image, &options, &job_tx->target, err));
+	/* A dry run may begin where a real run could not. Its commit then fails, naming the root.
+	 */
+	refusal = tx_deferred_refusal(job_tx->target.tx);
+	IGNORE(location_root_error_path(&job_tx->dest, refusal->code, refusal));
+	rc = keel_tx_stat(job_tx->target.tx, job_tx->target.prefix, &stat, err);
+	if (rc == KEEL_OK && stat.kind != KEEL_DIRECTORY)
+		return error_at(err, FAIL_PLAIN(err, KEEL_ENOTDIR), dir);
+	return location_root_error_path(&job_tx->dest, rc, err);
+}
+
+const char *job_tx_path(const struct job_tx *job_tx, struct span path, struct tx_path *out)
+{
+	char *end = stpcpy(out->text, job_tx->target.prefix);
+
+	ASSERT(path.len < PATH_MAX);
+	mem_copy(end, path.ptr, path.len);
+	end[path.len] = 0;
+	return out->text;
 }
 
 void job_tx_end(struct job_tx *job_tx)
@@ -151,10 +181,10 @@ void job_tx_need(struct job_tx *job_tx, uint64_t data_bytes)
 
 int job_tx_explain(const struct job_tx *job_tx, int rc, struct keel_error *err)
 {
-	const struct fs_usage *usage = &job_tx->usage;
+	const struct store_usage *usage = &job_tx->usage;
 	uint64_t own_bytes = (uint64_t)WORKSPACE_INODES * usage->block_bytes;
 
-	if (rc != KEEL_ENOSPC || !job_tx->target.image || !err ||
+	if (rc != KEEL_ENOSPC || !usage->block_bytes || !err ||
 	    strstr(err->message, BLOCK_FULL_MESSAGE))
 		return rc;
 	error_append(err,
@@ -194,6 +224,12 @@ static void warn_of_skipped(struct job_tx *job_tx, const struct keel_skipped *sk
 		pass_warning(job_tx, &warning);
 }
 
+static void warn_of_parted_links(const struct job_tx *job_tx)
+{
+	parted_links_warn(&job_tx->parted, &job_tx->dest, job_tx->options.on_warning,
+			  job_tx->options.context);
+}
+
 int job_tx_commit(struct job_tx *job_tx, struct keel_skipped *skipped, struct keel_error *err)
 {
 	const struct keel_progress progress = { .phase = KEEL_PHASE_COMMIT };
@@ -209,7 +245,20 @@ int job_tx_commit(struct job_tx *job_tx, struct keel_skipped *skipped, struct ke
 	keel_tx_skipped(job_tx->target.tx, skipped);
 	skipped->xattrs += job_tx->unread_xattrs;
 	warn_of_skipped(job_tx, skipped);
-	parted_links_warn(&job_tx->parted, &job_tx->dest, job_tx->options.on_warning,
-			  job_tx->options.context);
+	warn_of_parted_links(job_tx);
+	return rc;
+}
+
+int job_tx_finish_in_dir(struct job_tx *job_tx, int rc, struct keel_error *err)
+{
+	const char *prefix = job_tx->target.prefix;
+	size_t len = strlen(prefix);
+
+	if (rc == KEEL_OK)
+		rc = keel_tx_commit(job_tx->target.tx, err);
+	if (rc == KEEL_OK)
+		warn_of_parted_links(job_tx);
+	if (rc < 0 && err && strncmp(err->path, prefix, len) == 0)
+		mem_move(err->path, err->path + len, strlen(err->path + len) + 1);
 	return rc;
 }

@@ -1,18 +1,28 @@
 /*
- * job_tx.h - what every job that writes to a location does around its own work: take the
- * options, begin the transaction, pass its callbacks on, commit, and say what was skipped.
+ * job_tx.h - the transaction of a job that writes to a location, with the caller's callbacks and
+ * the warnings that are due after the commit.
+ *
+ * The public functions take one of two kinds of options, and so there are two ways to use it:
+ *
+ * - Sync, cp, mv, rm and mkdir take struct keel_sync_options. They call job_tx_init(),
+ *   job_tx_begin() and job_tx_commit(), and their errors name a location in full.
+ * - Change sets and patches take struct keel_tx_options. They call job_tx_begin_in_dir() and
+ *   job_tx_finish_in_dir(), and their errors name paths as their input does.
+ *
+ * Both stage their changes through `target.tx`, and finish with job_tx_end().
  */
 #ifndef JOBS_COMMON_JOB_TX_H
 #define JOBS_COMMON_JOB_TX_H
 
 #include <pthread.h>
 
+#include <keel/read.h>
 #include <keel/sync.h>
 
 #include "base/vec.h"
 #include "jobs/common/parted_links.h"
 #include "location/location.h"
-#include "proto/fs.h"
+#include "tx/store.h"
 
 /* The least that new entries take. */
 struct need {
@@ -25,10 +35,12 @@ struct job_tx {
 	struct location dest; /* the job's to fill in, before job_tx_begin() */
 	struct location_tx target;
 
-	struct fs_usage usage; /* of an image, when the transaction began */
+	struct store_usage
+		usage; /* when the transaction began; all zeros if the store gives none */
 	struct need need; /* of all that the job has set out to stage */
 	uint64_t unread_xattrs; /* entries of the sources that have such; they count as skipped */
 	struct parted_links parted; /* the job's to add to */
+	uint64_t max_input_bytes; /* set by the job, for read_whole.h */
 
 	pthread_t caller;
 	VEC(struct keel_error) held_warnings; /* from other threads, under the transaction's lock */
@@ -75,5 +87,28 @@ static inline bool job_tx_is_dry_denial(const struct job_tx *job_tx, int rc)
 {
 	return job_tx_has(job_tx, KEEL_SYNC_DRY_RUN) && status_is_denial(rc);
 }
+
+/*
+ * Begin at the location `dir`, which must be a directory, in place of job_tx_init() and
+ * job_tx_begin(). The transaction gets `given` unchanged. `job_tx` must not have been used, and
+ * needs job_tx_end() whatever the result. `where` and `given` may be NULL.
+ */
+MUST_CHECK int job_tx_begin_in_dir(struct job_tx *job_tx, const char *dir,
+				   const struct keel_browse_options *where,
+				   const struct keel_tx_options *given, struct keel_error *err);
+
+/* Storage for a path that is relative to the transaction's root. */
+struct tx_path {
+	char text[2 * PATH_MAX + 1];
+};
+
+/* Turn the normalized `path`, relative to `dest`, into the transaction's. Returns `out->text`. */
+const char *job_tx_path(const struct job_tx *job_tx, struct span path, struct tx_path *out);
+
+/*
+ * If `rc` is KEEL_OK, commit and warn of parted links. The path of a failure, whether `rc` or the
+ * commit's, is made relative to `dest`, as it is in the job's input.
+ */
+MUST_CHECK int job_tx_finish_in_dir(struct job_tx *job_tx, int rc, struct keel_error *err);
 
 #endif

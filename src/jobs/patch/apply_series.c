@@ -260,7 +260,7 @@ static int round_play(struct round *round, struct keel_error *err)
 
 	TRY(load_sources(round, err));
 	for (size_t i = 0; i < count; i++) {
-		TRY(scope_poll(round->shadow->scope, err));
+		TRY(job_tx_tick(round->shadow->job_tx, NULL, err));
 		TRY(error_at(err, move_read(round, &moves[i], err), moves[i].from));
 	}
 	for (size_t i = 0; i < count; i++) {

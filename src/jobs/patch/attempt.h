@@ -6,7 +6,7 @@
 
 struct attempt {
 	const struct series *series;
-	const struct scope *scope;
+	const struct job_tx *job_tx;
 	enum side from;
 	bool aloud; /* the caller's callbacks hear of it */
 	uint64_t failures;

@@ -11,8 +11,10 @@
 #include <stdio.h>
 
 #include "base/arena.h"
+#include "base/buf.h"
 #include "base/vec.h"
-#include "jobs/common/scope.h"
+#include "jobs/common/input.h"
+#include "jobs/common/job_tx.h"
 
 enum side { OLD, NEW };
 

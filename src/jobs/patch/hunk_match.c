@@ -405,7 +405,7 @@ int fit_hunks(struct attempt *attempt, const struct diff *diff, const char *path
 	if (!knows_mark(attempt, fitting.edits.at[0].hunk) && text_take_mark(&fitting.text.rest))
 		buf_put(out, span_str(BYTE_ORDER_MARK));
 	for (size_t i = 0; i < diff->hunk_count; i++) {
-		TRY(scope_poll(attempt->scope, err));
+		TRY(job_tx_tick(attempt->job_tx, NULL, err));
 		TRY(fit_hunk(&fitting, &fitting.edits.at[i], err));
 	}
 	write_text(&fitting, out);

@@ -4,13 +4,14 @@
 #include <inttypes.h>
 
 #include "base/entry.h"
+#include "jobs/common/read_whole.h"
 #include "linux/sys/runtime.h"
 
 enum { READ_BITS = 0444, EXECUTE_BITS = 0111 };
 
-struct shadow shadow_of(struct scope *scope)
+struct shadow shadow_of(struct job_tx *job_tx)
 {
-	return (struct shadow){ .scope = scope,
+	return (struct shadow){ .job_tx = job_tx,
 				.arena = arena_on(HOST_HEAP),
 				.seed = host_runtime.random(&host_runtime) };
 }
@@ -43,13 +44,13 @@ struct blob *shadow_blob(struct shadow *shadow, uint32_t kind)
 static int examine(struct shadow *shadow, struct slot *slot, struct keel_error *err)
 {
 	struct keel_stat stat;
-	struct scoped path;
+	struct tx_path path;
 	int rc;
 
 	if (slot->parent && slot->parent->real_kind != KEEL_DIRECTORY)
 		return KEEL_OK;
-	rc = keel_tx_stat(shadow->scope->in.tx, scope_path(shadow->scope, slot->path, &path), &stat,
-			  err);
+	rc = keel_tx_stat(shadow->job_tx->target.tx, job_tx_path(shadow->job_tx, slot->path, &path),
+			  &stat, err);
 	if (rc < 0)
 		return rc == KEEL_ENOENT ? KEEL_OK : rc;
 	slot->real_kind = stat.kind;
@@ -102,23 +103,23 @@ int shadow_slot(struct shadow *shadow, struct span path, struct slot **out, stru
 int shadow_want(struct shadow *shadow, struct blob *blob, struct keel_error *err)
 {
 	char target[KEEL_TARGET_MAX + 1];
-	struct scoped scoped;
+	struct tx_path storage;
 	struct keel_get get;
 	const char *path;
 
 	if (blob->loaded)
 		return KEEL_OK;
 	blob->loaded = true;
-	path = scope_path(shadow->scope, blob->origin->path, &scoped);
+	path = job_tx_path(shadow->job_tx, blob->origin->path, &storage);
 	if (blob->kind == KEEL_SYMLINK) {
-		TRY(keel_tx_readlink(shadow->scope->in.tx, path, target, err));
+		TRY(keel_tx_readlink(shadow->job_tx->target.tx, path, target, err));
 		buf_put(&blob->data, span_str(target));
 		return blob->data.failed ? FAIL_MEMORY(err) : KEEL_OK;
 	}
 	path = arena_copy(&shadow->arena, span_str(path));
 	if (!path)
 		return FAIL_MEMORY(err);
-	TRY(scope_prepare_read(shadow->scope, path, blob->size_bytes, &blob->data, &get, err));
+	TRY(read_whole_prepare(shadow->job_tx, path, blob->size_bytes, &blob->data, &get, err));
 	return VEC_PUSH(HOST_HEAP, &shadow->gets, get) ? KEEL_OK : FAIL_MEMORY(err);
 }
 
@@ -127,13 +128,13 @@ int shadow_load(struct shadow *shadow, struct keel_error *err)
 	size_t count = shadow->gets.count;
 
 	shadow->gets.count = 0;
-	return count ? scope_read_all(shadow->scope, shadow->gets.at, count, err) : KEEL_OK;
+	return count ? read_whole_batch(shadow->job_tx, shadow->gets.at, count, err) : KEEL_OK;
 }
 
 int shadow_check_way(const struct shadow *shadow, const struct slot *slot, struct keel_error *err)
 {
 	const struct slot *above = slot->parent;
-	struct scoped path;
+	struct tx_path path;
 
 	while (above && !above->now)
 		above = above->parent;
@@ -143,7 +144,7 @@ int shadow_check_way(const struct shadow *shadow, const struct slot *slot, struc
 			FAIL(err, above->now->kind == KEEL_SYMLINK ? KEEL_ELOOP : KEEL_ENOTDIR,
 			     "the path leads through the %s '%.*s'",
 			     keel_kind_name(above->now->kind), SPAN_ARG(above->path)),
-			scope_path(shadow->scope, slot->path, &path));
+			job_tx_path(shadow->job_tx, slot->path, &path));
 }
 
 /* A symlink with a new target is a new symlink. */
@@ -158,12 +159,12 @@ static bool has_moved(const struct slot *slot)
 }
 
 /* Where a renamed file waits for its new name to be free. Only the transaction's view has it. */
-static const char *waiting_path(const struct shadow *shadow, size_t index, struct scoped *out)
+static const char *waiting_path(const struct shadow *shadow, size_t index, struct tx_path *out)
 {
 	char name[64];
 
 	snprintf(name, sizeof(name), ".moving-%" PRIx64 "-%zu", shadow->seed, index);
-	return scope_path(shadow->scope, span_str(name), out);
+	return job_tx_path(shadow->job_tx, span_str(name), out);
 }
 
 typedef int step_fn(struct shadow *shadow, size_t index, const char *path, struct keel_error *err);
@@ -171,7 +172,7 @@ typedef int step_fn(struct shadow *shadow, size_t index, const char *path, struc
 static int set_aside(struct shadow *shadow, size_t index, const char *path, struct keel_error *err)
 {
 	struct slot *slot = shadow->slots.at[index], *origin;
-	struct scoped from, to;
+	struct tx_path from, to;
 
 	if (slot->now)
 		TRY(shadow_check_way(shadow, slot, err));
@@ -179,7 +180,8 @@ static int set_aside(struct shadow *shadow, size_t index, const char *path, stru
 		return KEEL_OK;
 	origin = slot->now->origin;
 	origin->vacated = true;
-	return keel_tx_rename(shadow->scope->in.tx, scope_path(shadow->scope, origin->path, &from),
+	return keel_tx_rename(shadow->job_tx->target.tx,
+			      job_tx_path(shadow->job_tx, origin->path, &from),
 			      waiting_path(shadow, index, &to), err);
 }
 
@@ -190,11 +192,11 @@ static int clear(struct shadow *shadow, size_t index, const char *path, struct k
 	int rc = KEEL_OK;
 
 	if (slot->real && !slot->vacated && (slot->now != slot->real || !is_reused(slot->real))) {
-		rc = keel_tx_remove(shadow->scope->in.tx, path, err);
+		rc = keel_tx_remove(shadow->job_tx->target.tx, path, err);
 		slot->vacated = true;
 	} else if (slot->real_kind == KEEL_DIRECTORY && !slot->needed &&
 		   (slot->vacated || slot->now)) {
-		rc = keel_tx_remove(shadow->scope->in.tx, path, err);
+		rc = keel_tx_remove(shadow->job_tx->target.tx, path, err);
 		slot->vacated = rc == KEEL_OK;
 		if (!slot->now && (rc == KEEL_ENOTEMPTY || rc == KEEL_EACCES || rc == KEEL_EPERM))
 			rc = KEEL_OK;
@@ -211,7 +213,7 @@ static int set_mode(struct shadow *shadow, size_t index, const char *path, struc
 {
 	const struct blob *blob = shadow->slots.at[index]->now;
 	struct keel_attrs attrs = { .mask = KEEL_ATTR_MODE };
-	struct keel_tx *tx = shadow->scope->in.tx;
+	struct keel_tx *tx = shadow->job_tx->target.tx;
 	struct keel_stat stat;
 
 	if (!blob || blob->kind != KEEL_FILE ||
@@ -225,11 +227,11 @@ static int set_mode(struct shadow *shadow, size_t index, const char *path, struc
 
 static int fill(struct shadow *shadow, size_t index, const char *path, struct keel_error *err)
 {
-	struct keel_tx *tx = shadow->scope->in.tx;
+	struct keel_tx *tx = shadow->job_tx->target.tx;
 	struct slot *slot = shadow->slots.at[index];
 	struct blob *blob = slot->now;
 	struct keel_put put = { 0 };
-	struct scoped from;
+	struct tx_path from;
 
 	if (slot->needed && slot->real_kind != KEEL_DIRECTORY)
 		return keel_tx_mkdir(tx, path, NULL, err);
@@ -240,7 +242,7 @@ static int fill(struct shadow *shadow, size_t index, const char *path, struct ke
 	if (blob->origin && !blob->edited)
 		return KEEL_OK;
 	if (blob->links > 1)
-		parted_links_add(&shadow->scope->parted, path);
+		parted_links_add(&shadow->job_tx->parted, path);
 	put.path = arena_copy(&shadow->arena, span_str(path));
 	put.kind = blob->kind;
 	put.data = blob->data.ptr;
@@ -252,13 +254,13 @@ static int fill(struct shadow *shadow, size_t index, const char *path, struct ke
 
 static int each_slot(struct shadow *shadow, step_fn *step, bool backwards, struct keel_error *err)
 {
-	struct scoped path;
+	struct tx_path path;
 
 	for (size_t i = 0; i < shadow->slots.count; i++) {
 		size_t index = backwards ? shadow->slots.count - 1 - i : i;
 
-		TRY(scope_poll(shadow->scope, err));
-		scope_path(shadow->scope, shadow->slots.at[index]->path, &path);
+		TRY(job_tx_tick(shadow->job_tx, NULL, err));
+		job_tx_path(shadow->job_tx, shadow->slots.at[index]->path, &path);
 		TRY(step(shadow, index, path.text, err));
 	}
 	return KEEL_OK;
@@ -269,6 +271,6 @@ int shadow_stage(struct shadow *shadow, struct keel_error *err)
 	TRY(each_slot(shadow, set_aside, false, err));
 	TRY(each_slot(shadow, clear, true, err));
 	TRY(each_slot(shadow, fill, false, err));
-	TRY(keel_tx_put(shadow->scope->in.tx, shadow->puts.at, shadow->puts.count, err));
+	TRY(keel_tx_put(shadow->job_tx->target.tx, shadow->puts.at, shadow->puts.count, err));
 	return each_slot(shadow, set_mode, false, err);
 }

@@ -36,7 +36,7 @@ struct slot {
 };
 
 struct shadow {
-	struct scope *scope;
+	struct job_tx *job_tx;
 	struct arena arena;
 	struct table table;
 	uint64_t seed;
@@ -46,7 +46,7 @@ struct shadow {
 	struct blob *blobs;
 };
 
-struct shadow shadow_of(struct scope *scope);
+struct shadow shadow_of(struct job_tx *job_tx);
 void shadow_free(struct shadow *shadow);
 
 /* `path` is tidy, and outlives the shadow. Below a non-directory, nothing exists. */

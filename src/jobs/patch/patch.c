@@ -7,9 +7,9 @@
 enum { KNOWN_FLAGS = KEEL_PATCH_REVERSE | KEEL_PATCH_RECOUNT | KEEL_PATCH_STRIP };
 
 /* For the verdict and the callbacks alone. */
-static int rehearse(struct attempt *attempt, struct scope *scope, struct keel_error *err)
+static int rehearse(struct attempt *attempt, struct job_tx *job_tx, struct keel_error *err)
 {
-	CLEANUP(shadow_free) struct shadow shadow = shadow_of(scope);
+	CLEANUP(shadow_free) struct shadow shadow = shadow_of(job_tx);
 
 	return rounds_play(attempt, &shadow, err);
 }
@@ -19,32 +19,32 @@ static int rehearse(struct attempt *attempt, struct scope *scope, struct keel_er
  * well fit again further on, where the same lines recur. And its result may be found
  * further on although its own place holds something else, which is a conflict.
  */
-static bool is_applied(const struct attempt *forward, struct scope *scope)
+static bool is_applied(const struct attempt *forward, struct job_tx *job_tx)
 {
-	struct attempt back = { forward->series, scope, .from = opposite(forward->from) };
+	struct attempt back = { forward->series, job_tx, .from = opposite(forward->from) };
 
 	if (!forward->failures && !forward->changes)
 		return forward->series->diffs.count > 0; /* svn's may hold only properties */
 	if (!forward->failures && !forward->displaced)
 		return false;
-	if (rehearse(&back, scope, NULL) < 0 || back.failures || back.blind)
+	if (rehearse(&back, job_tx, NULL) < 0 || back.failures || back.blind)
 		return false;
 	if (forward->failures)
 		return !back.strayed;
 	return !back.displaced || (!back.fuzzy && back.distance < forward->distance);
 }
 
-static int stage(const struct series *series, struct scope *scope, struct keel_patch_result *result,
-		 struct keel_error *err)
+static int stage(const struct series *series, struct job_tx *job_tx,
+		 struct keel_patch_result *result, struct keel_error *err)
 {
 	const struct keel_patch_options *options = series->options;
 	enum side from = options->flags & KEEL_PATCH_REVERSE ? NEW : OLD;
-	struct attempt attempt = { series, scope, .from = from };
-	struct attempt account = { series, scope, .from = from, .aloud = true };
-	CLEANUP(shadow_free) struct shadow shadow = shadow_of(scope);
+	struct attempt attempt = { series, job_tx, .from = from };
+	struct attempt account = { series, job_tx, .from = from, .aloud = true };
+	CLEANUP(shadow_free) struct shadow shadow = shadow_of(job_tx);
 
 	TRY(rounds_play(&attempt, &shadow, err));
-	if (is_applied(&attempt, scope))
+	if (is_applied(&attempt, job_tx))
 		return FAIL(err, KEEL_EAPPLIED, "the patch is already %s; nothing was changed",
 			    from == OLD ? "applied" : "undone");
 	if (attempt.obstacle.code) {
@@ -55,7 +55,7 @@ static int stage(const struct series *series, struct scope *scope, struct keel_p
 	}
 	/* Misfits are told only now, as those of a patch that is already in would be noise. */
 	if (options->on_file || (options->on_hunk && (attempt.failures || attempt.displaced)))
-		TRY(rehearse(&account, scope, err));
+		TRY(rehearse(&account, job_tx, err));
 	result->failures = attempt.failures;
 	if (!attempt.failures)
 		return shadow_stage(&shadow, err);
@@ -93,7 +93,7 @@ int keel_patch(const char *root, const struct keel_patch_input *inputs, size_t c
 {
 	static const struct keel_patch_options defaults = KEEL_PATCH_OPTIONS_INIT;
 	CLEANUP(series_free) struct series series = { .arena = arena_on(HOST_HEAP) };
-	CLEANUP(scope_end) struct scope scope = { 0 };
+	CLEANUP(job_tx_end) struct job_tx job_tx = { 0 };
 	struct keel_patch_result unwanted;
 	int rc;
 
@@ -103,10 +103,10 @@ int keel_patch(const char *root, const struct keel_patch_input *inputs, size_t c
 	if (options->version != 1 || options->flags & ~(uint32_t)KNOWN_FLAGS)
 		return FAIL(err, KEEL_EINVAL, "the options have an unknown version or flag");
 	TRY(parse(&series, inputs, count, result, err));
-	scope.max_input_bytes = options->max_bytes;
-	TRY(scope_begin(&scope, root, options->where, options->tx, err));
-	rc = stage(&series, &scope, result, err);
+	job_tx.max_input_bytes = options->max_bytes;
+	TRY(job_tx_begin_in_dir(&job_tx, root, options->where, options->tx, err));
+	rc = stage(&series, &job_tx, result, err);
 
 	/* A misfit's path is the patch's own already, and a malformed line's is its input's. */
-	return rc == KEEL_EMISMATCH || result->line ? rc : scope_finish(&scope, rc, err);
+	return rc == KEEL_EMISMATCH || result->line ? rc : job_tx_finish_in_dir(&job_tx, rc, err);
 }

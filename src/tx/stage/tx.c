@@ -159,3 +159,14 @@ int keel_tx_space(struct keel_tx *tx, uint64_t *free_bytes, struct keel_error *e
 {
 	return STORE(&tx->root, space, free_bytes, err);
 }
+
+int tx_usage(struct keel_tx *tx, struct store_usage *out, struct keel_error *err)
+{
+	*out = (struct store_usage){ 0 };
+	return tx->site.store->ops->usage ? STORE(&tx->site, usage, out, err) : KEEL_OK;
+}
+
+struct keel_error *tx_deferred_refusal(struct keel_tx *tx)
+{
+	return &tx->refusal;
+}
