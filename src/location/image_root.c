@@ -95,7 +95,7 @@ static bool is_denial(int errnum)
 	return errnum == EACCES || errnum == EROFS;
 }
 
-int root_image_open(const char *path, const struct keel_image_options *image_options,
+int image_root_open(const char *path, const struct keel_image_options *image_options,
 		    const struct keel_tx_options *options, struct store **out, struct image **image,
 		    struct keel_error *err)
 {
@@ -118,11 +118,11 @@ int keel_image_begin(const char *path, const struct keel_image_options *image,
 	struct store *store;
 
 	*out = NULL;
-	TRY(root_image_open(path, image, options, &store, NULL, err));
+	TRY(image_root_open(path, image, options, &store, NULL, err));
 	return tx_begin(&host_runtime, store, options, out, err);
 }
 
-static int recover_at(const struct request *request, const struct keel_tx_options *options,
+static int recover_at(const struct location_request *request, const struct keel_tx_options *options,
 		      keel_pending_fn *report, struct keel_error *err)
 {
 	const struct location *location = &request->location;
@@ -133,7 +133,7 @@ static int recover_at(const struct request *request, const struct keel_tx_option
 	if (!location_in_image(location))
 		return location_suggest_image(
 			location, keel_recover(location->file, options, report, err), err);
-	TRY(root_image_open(location->file, &image, options, &store, NULL, err));
+	TRY(image_root_open(location->file, &image, options, &store, NULL, err));
 	rc = tx_recover(&host_runtime, store, options, report, err);
 	if (rc == KEEL_OK)
 		rc = error_repeat(&store->refusal, err);
@@ -145,14 +145,14 @@ int keel_location_recover(const char *location, const struct keel_browse_options
 			  const struct keel_tx_options *options, keel_pending_fn *report,
 			  struct keel_error *err)
 {
-	struct request request;
+	struct location_request request;
 
-	TRY(request_parse(location, location_parse_tree, where, &request, err));
+	TRY(location_request_parse(location, location_parse_tree, where, &request, err));
 	return location_root_error_path(&request.location,
 					recover_at(&request, options, report, err), err);
 }
 
-static int inspect_at(const struct request *request, const struct keel_tx_options *options,
+static int inspect_at(const struct location_request *request, const struct keel_tx_options *options,
 		      keel_pending_fn *report, struct keel_root_info *out, struct keel_error *err)
 {
 	const struct location *location = &request->location;
@@ -179,9 +179,9 @@ int keel_location_inspect(const char *location, const struct keel_browse_options
 			  const struct keel_tx_options *options, keel_pending_fn *report,
 			  struct keel_root_info *out, struct keel_error *err)
 {
-	struct request request;
+	struct location_request request;
 
-	TRY(request_parse(location, location_parse_tree, where, &request, err));
+	TRY(location_request_parse(location, location_parse_tree, where, &request, err));
 	return location_root_error_path(&request.location,
 					inspect_at(&request, options, report, out, err), err);
 }

@@ -10,7 +10,7 @@
  * release() unmounts and unlocks it. Until then `*image`, unless that is NULL, may be read.
  * A failure names no path.
  */
-MUST_CHECK int root_image_open(const char *path, const struct keel_image_options *image_options,
+MUST_CHECK int image_root_open(const char *path, const struct keel_image_options *image_options,
 			       const struct keel_tx_options *options, struct store **out,
 			       struct image **image, struct keel_error *err);
 

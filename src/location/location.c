@@ -270,7 +270,7 @@ static int begin_in_image(const struct location *location, const struct keel_ima
 	struct keel_image_options chosen = location_image_options(location, image);
 	struct store *store;
 	size_t len;
-	int rc = root_image_open(location->file, &chosen, options, &store, &out->image, err);
+	int rc = image_root_open(location->file, &chosen, options, &store, &out->image, err);
 
 	TRY(location_image_error_path(location, rc, err));
 	rc = tx_begin(&host_runtime, store, options, &out->tx, err);

@@ -5,9 +5,9 @@
 
 enum { KNOWN_FLAGS = KEEL_BROWSE_LITERAL | KEEL_BROWSE_FOLLOW | KEEL_BROWSE_XATTRS };
 
-int request_parse(const char *text, location_parse_fn *parse,
-		  const struct keel_browse_options *options, struct request *out,
-		  struct keel_error *err)
+int location_request_parse(const char *text, location_parse_fn *parse,
+			   const struct keel_browse_options *options, struct location_request *out,
+			   struct keel_error *err)
 {
 	out->options = options ? *options : (struct keel_browse_options)KEEL_BROWSE_OPTIONS_INIT;
 	if (out->options.version != 1 || out->options.flags & ~(uint32_t)KNOWN_FLAGS)

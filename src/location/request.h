@@ -10,14 +10,14 @@ typedef int location_parse_fn(const char *text, bool literal, struct location *o
 			      struct keel_error *err);
 
 /* A caller's request, checked. */
-struct request {
+struct location_request {
 	struct keel_browse_options options;
 	struct location location;
 };
 
 /* `options` may be NULL. `out` borrows `text`. */
-MUST_CHECK int request_parse(const char *text, location_parse_fn *parse,
-			     const struct keel_browse_options *options, struct request *out,
-			     struct keel_error *err);
+MUST_CHECK int location_request_parse(const char *text, location_parse_fn *parse,
+				      const struct keel_browse_options *options,
+				      struct location_request *out, struct keel_error *err);
 
 #endif

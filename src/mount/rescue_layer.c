@@ -11,7 +11,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "jobs/export/layer.h"
+#include "jobs/export/oci_layer.h"
 #include "linux/sys/fd.h"
 
 #define SUFFIX ".tar"

@@ -11,7 +11,7 @@
 
 #include "base/text.h"
 #include "cli/report.h"
-#include "jobs/export/layer.h"
+#include "jobs/export/oci_layer.h"
 #include "linux/sys/errno.h"
 #include "mount/rescue_layer.h"
 

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "jobs/apply/set.h"
+#include "jobs/apply/change_set.h"
 #include "jobs/common/read_whole.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/fd.h"
@@ -26,16 +26,16 @@ struct job {
 static int open_source(const struct job *job, const char *name, int *fd, struct stat *st,
 		       struct keel_error *err)
 {
-	const char *folder = job->options->source_dir;
+	const char *source_dir = job->options->source_dir;
 	bool confined = !(job->options->flags & KEEL_APPLY_ANY_SOURCE);
 	const int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
 	CLEANUP(fd_drop) int dir = -1;
 
-	if (!folder)
+	if (!source_dir)
 		return FAIL(err, KEEL_EREFUSED, "the caller gave no folder to read from");
-	dir = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	dir = open(source_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (dir < 0)
-		return fail_errno(err, errno, folder);
+		return fail_errno(err, errno, source_dir);
 	*fd = confined ? open_beneath(dir, name, flags) : openat(dir, name, flags);
 	if (*fd < 0 && errno == EXDEV)
 		return FAIL(err, KEEL_EREFUSED,
@@ -86,7 +86,7 @@ static int load_source(const struct job *job, const char *name, struct buf *out,
 }
 
 /* Give the operation that last wrote what is at the path of `op`; NULL if none did. */
-static const struct op *find_author(const struct job *job, const struct op *op)
+static const struct op *find_last_writer(const struct job *job, const struct op *op)
 {
 	char path[2 * PATH_MAX];
 
@@ -114,20 +114,20 @@ static const struct op *find_author(const struct job *job, const struct op *op)
 static int load(struct job *job, const struct op *op, const char *path, struct buf *out,
 		struct keel_error *err)
 {
-	const struct op *author;
+	const struct op *writer;
 	struct keel_stat stat;
 	int rc;
 
 	TRY(keel_tx_stat(job->tx, path, &stat, err));
 	rc = read_whole(&job->job_tx, path, stat.kind == KEEL_FILE ? stat.size_bytes : 0, out, err);
 	if (rc == KEEL_OK || stat.kind != KEEL_FILE ||
-	    !job_tx_has(&job->job_tx, KEEL_SYNC_DRY_RUN) || !(author = find_author(job, op)))
+	    !job_tx_has(&job->job_tx, KEEL_SYNC_DRY_RUN) || !(writer = find_last_writer(job, op)))
 		return rc;
 	buf_reset(out);
-	if (author->from_file)
-		TRY(load_source(job, author->from_file, out, err));
+	if (writer->from_file)
+		TRY(load_source(job, writer->from_file, out, err));
 	else
-		buf_put(out, author->content);
+		buf_put(out, writer->content);
 	return out->failed ? FAIL_MEMORY(err) : KEEL_OK;
 }
 
@@ -205,16 +205,17 @@ static int make_directories(struct job *job, const struct op *op, struct keel_er
 }
 
 /* Refuse an entry of the wrong kind, and note one that is about to leave its hard links. */
-static int examine(struct job *job, const struct op *op, const char *path, struct keel_error *err)
+static int check_target(struct job *job, const struct op *op, const char *path,
+			struct keel_error *err)
 {
 	bool rewrites = op->verb == OP_WRITE || op->verb == OP_REPLACE;
-	bool shuns_symlink = rewrites || op->verb == OP_CHMOD;
+	bool refuses_symlink = rewrites || op->verb == OP_CHMOD;
 	struct keel_tx *tx = job->tx;
 	char target[KEEL_TARGET_MAX + 1];
 	struct keel_stat stat;
 
 	/* Whatever keeps the path from being examined, the operation itself reports. */
-	if ((!shuns_symlink && !op->wants_directory) || keel_tx_stat(tx, path, &stat, NULL) < 0)
+	if ((!refuses_symlink && !op->wants_directory) || keel_tx_stat(tx, path, &stat, NULL) < 0)
 		return KEEL_OK;
 	if (op->wants_directory && stat.kind != KEEL_DIRECTORY)
 		return FAIL(err, KEEL_ENOTDIR, "it is a %s, and a last slash is for a directory",
@@ -234,7 +235,7 @@ static int run_op(struct job *job, struct op *op, const char *path, struct keel_
 	struct tx_path other;
 	int rc;
 
-	TRY(examine(job, op, path, err));
+	TRY(check_target(job, op, path, err));
 	switch (op->verb) {
 	case OP_WRITE:
 		if (op->from_file)
@@ -300,14 +301,14 @@ int keel_apply(const char *root, const void *json, size_t bytes,
 	static const struct keel_apply_options defaults = KEEL_APPLY_OPTIONS_INIT;
 	CLEANUP(job_free) struct job job = { .set.arena = arena_on(HOST_HEAP) };
 	struct span text = span_of(json, bytes);
-	struct keel_apply_result unwanted;
+	struct keel_apply_result unused;
 
 	job.options = options = options ? options : &defaults;
-	result = result ? result : &unwanted;
+	result = result ? result : &unused;
 	*result = (struct keel_apply_result){ .failed_op = -1 };
 	if (options->version != 1 || options->flags & ~(uint32_t)KEEL_APPLY_ANY_SOURCE)
 		return FAIL(err, KEEL_EINVAL, "the options have an unknown version or flag");
-	TRY(input_vet(&text, options->max_bytes ? options->max_bytes : KEEL_INPUT_MAX, err));
+	TRY(input_check_text(&text, options->max_bytes ? options->max_bytes : KEEL_INPUT_MAX, err));
 	TRY(change_set_decode(&job.set, text, result, err));
 	job.job_tx.max_input_bytes = options->max_bytes;
 	TRY(job_tx_begin_in_dir(&job.job_tx, root, options->where, options->tx, err));

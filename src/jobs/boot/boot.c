@@ -14,7 +14,7 @@
 #include "linux/sys/inode.h"
 
 #define KERNEL_NAME "keel-kernel"
-#define KVM_GREETING_MS 5000
+#define KVM_START_TIMEOUT_MS 5000
 
 static void machine_free(struct machine *machine)
 {
@@ -26,7 +26,7 @@ static void machine_free(struct machine *machine)
 static int open_kernel(struct machine *machine, const char *path, struct keel_error *err)
 {
 	machine->kernel_fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	if (machine->kernel_fd < 0 || !fd_lift(&machine->kernel_fd))
+	if (machine->kernel_fd < 0 || !fd_move_above_stdio(&machine->kernel_fd))
 		return fail_errno(err, errno, NULL);
 	/* QEMU-1 */
 	text_format(machine->kernel_path, PATH_MAX, "/dev/fd/%d", machine->kernel_fd);
@@ -77,7 +77,7 @@ static int attach(struct machine *machine, const char *path, const char *role, b
 	if (is_attached(machine, path))
 		return error_at(err, FAIL(err, KEEL_EINVAL, "is given twice"), path);
 	TRY(error_at(err, image_file_open(path, changes, &machine->image, &file, err), path));
-	if (!fd_lift(&file.fd))
+	if (!fd_move_above_stdio(&file.fd))
 		return error_at(err, fail_errno(err, errno, NULL), path);
 	machine->disks[machine->disk_count++] = (struct machine_disk){ file.fd, writable, role };
 	return KEEL_OK;
@@ -96,16 +96,16 @@ static int attach_all(struct machine *machine, struct keel_error *err)
 	return KEEL_OK;
 }
 
-static int run(struct machine *machine, bool kvm, uint64_t greeting_ms, struct keel_error *err)
+static int run(struct machine *machine, bool kvm, uint64_t start_timeout_ms, struct keel_error *err)
 {
-	char said[KEEL_ERROR_TEXT_BYTES / 2];
+	char stderr_text[KEEL_ERROR_TEXT_BYTES / 2];
 	int rc = machine_start(machine, kvm, err);
 
 	if (rc == KEEL_OK)
-		rc = machine_relay(machine, greeting_ms, err);
-	machine_stop(machine, said, sizeof(said));
-	if (rc == KEEL_ESERVER && said[0])
-		error_append(err, ": %s", said);
+		rc = machine_relay(machine, start_timeout_ms, err);
+	machine_stop(machine, stderr_text, sizeof(stderr_text));
+	if (rc == KEEL_ESERVER && stderr_text[0])
+		error_append(err, ": %s", stderr_text);
 	return rc;
 }
 
@@ -143,9 +143,9 @@ int keel_boot(const struct keel_boot_options *options, struct keel_error *err)
 		.to_guest = -1,
 		.from_guest = -1,
 	};
-	struct keel_error unheard;
+	struct keel_error unused;
 
-	err = err ? err : &unheard;
+	err = err ? err : &unused;
 	if (!options)
 		return FAIL(err, KEEL_EINVAL, "the options are NULL, and so name no image");
 	TRY(check_options(options, err));
@@ -156,9 +156,9 @@ int keel_boot(const struct keel_boot_options *options, struct keel_error *err)
 
 	/* Until the kernel has greeted us, it has touched nothing, and we can start again. */
 	if (options->accelerator == KEEL_ACCEL_AUTO && has_hardware_kvm()) {
-		int rc = run(&machine, true, KVM_GREETING_MS, err);
+		int rc = run(&machine, true, KVM_START_TIMEOUT_MS, err);
 
-		if (rc != KEEL_ESERVER || machine.greeted)
+		if (rc != KEEL_ESERVER || machine.kernel_started)
 			return rc;
 	}
 	return run(&machine, options->accelerator == KEEL_ACCEL_KVM, 0, err);

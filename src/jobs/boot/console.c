@@ -22,7 +22,7 @@ struct relay {
 	struct machine *machine;
 	int stream_fd; /* where the guest's bytes go at present */
 	bool escaped, wants_line, input_ended;
-	enum console_mark verdict;
+	enum console_mark result;
 
 	uint8_t input[CHUNK_BYTES];
 	struct span unsent; /* of `input` */
@@ -30,7 +30,7 @@ struct relay {
 	size_t outgoing_sent;
 
 	uint64_t deadline_ms; /* or 0 */
-	struct keel_error trouble; /* why we pressed the power key; its code is 0 until then */
+	struct keel_error failure; /* why we pressed the power key; its code is 0 until then */
 };
 
 static uint64_t now_ms(void)
@@ -45,14 +45,14 @@ static void relay_free(struct relay *relay)
 
 static void press_power(struct relay *relay, const struct keel_error *why)
 {
-	if (relay->trouble.code)
+	if (relay->failure.code)
 		return;
-	relay->trouble = *why;
-	relay->deadline_ms = now_ms() + (relay->machine->greeted ? SHUTDOWN_MS : 0);
+	relay->failure = *why;
+	relay->deadline_ms = now_ms() + (relay->machine->kernel_started ? SHUTDOWN_MS : 0);
 	buf_u8(&relay->outgoing, CONSOLE_POWER);
 }
 
-static void give_up(struct relay *relay, const char *what)
+static void fail_with_errno(struct relay *relay, const char *what)
 {
 	struct keel_error why;
 
@@ -60,13 +60,13 @@ static void give_up(struct relay *relay, const char *what)
 	press_power(relay, &why);
 }
 
-static void deliver(struct relay *relay, const uint8_t *bytes, size_t len)
+static void write_output(struct relay *relay, const uint8_t *bytes, size_t len)
 {
 	while (len) {
 		ssize_t wrote = write(relay->stream_fd, bytes, len);
 
 		if (wrote < 0 && errno != EAGAIN && errno != EINTR) {
-			give_up(relay, "cannot write the output");
+			fail_with_errno(relay, "cannot write the output");
 			return;
 		}
 		if (wrote < 0)
@@ -76,25 +76,25 @@ static void deliver(struct relay *relay, const uint8_t *bytes, size_t len)
 	}
 }
 
-static void obey(struct relay *relay, uint8_t mark)
+static void handle_mark(struct relay *relay, uint8_t mark)
 {
 	const struct keel_boot_options *options = relay->machine->options;
 
 	if (mark == CONSOLE_HELLO) {
-		relay->machine->greeted = true;
-		if (!relay->trouble.code)
+		relay->machine->kernel_started = true;
+		if (!relay->failure.code)
 			relay->deadline_ms = 0;
 	} else if (mark == CONSOLE_OUTPUT || mark == CONSOLE_ERRORS) {
 		relay->stream_fd = mark == CONSOLE_OUTPUT ? options->output_fd : options->error_fd;
 	} else if (mark == CONSOLE_WANT_LINE) {
 		relay->wants_line = true;
 	} else if (mark == CONSOLE_SUCCESS || mark == CONSOLE_FAILURE) {
-		relay->verdict = mark;
+		relay->result = mark;
 	}
 }
 
 /* False once QEMU has ended. */
-static bool hear_guest(struct relay *relay)
+static bool read_guest(struct relay *relay)
 {
 	uint8_t bytes[CHUNK_BYTES];
 	ssize_t got = TEMP_FAILURE_RETRY(read(relay->machine->from_guest, bytes, sizeof(bytes)));
@@ -105,14 +105,14 @@ static bool hear_guest(struct relay *relay)
 
 		relay->escaped = !relay->escaped && bytes[i] == CONSOLE_ESCAPE;
 		if (is_mark) {
-			deliver(relay, bytes, kept);
+			write_output(relay, bytes, kept);
 			kept = 0;
-			obey(relay, bytes[i]);
+			handle_mark(relay, bytes[i]);
 		} else if (!relay->escaped) {
 			bytes[kept++] = bytes[i];
 		}
 	}
-	deliver(relay, bytes, kept);
+	write_output(relay, bytes, kept);
 	return got > 0;
 }
 
@@ -121,7 +121,7 @@ static void read_input(struct relay *relay)
 	ssize_t got = read(relay->machine->options->input_fd, relay->input, sizeof(relay->input));
 
 	if (got < 0 && errno != EAGAIN && errno != EINTR)
-		give_up(relay, "cannot read the input");
+		fail_with_errno(relay, "cannot read the input");
 	relay->unsent = span_of(relay->input, (size_t)MAX(got, 0));
 	relay->input_ended = got == 0;
 }
@@ -131,7 +131,7 @@ static void queue_input(struct relay *relay)
 {
 	struct span byte;
 
-	relay->wants_line &= !relay->trouble.code;
+	relay->wants_line &= !relay->failure.code;
 	while (relay->wants_line && span_take(&relay->unsent, 1, &byte)) {
 		if (*byte.ptr == CONSOLE_ESCAPE || *byte.ptr == CONSOLE_POWER ||
 		    *byte.ptr == CONSOLE_END)
@@ -145,7 +145,7 @@ static void queue_input(struct relay *relay)
 	}
 }
 
-static void tell_guest(struct relay *relay)
+static void write_guest(struct relay *relay)
 {
 	struct buf *outgoing = &relay->outgoing;
 	ssize_t wrote = write(relay->machine->to_guest, outgoing->ptr + relay->outgoing_sent,
@@ -170,10 +170,10 @@ static bool step(struct relay *relay)
 	struct keel_error why;
 
 	poll(fds, ARRAY_LEN(fds), POLL_MS);
-	if (fds[0].revents && !hear_guest(relay))
+	if (fds[0].revents && !read_guest(relay))
 		return false;
 	if (fds[1].revents)
-		tell_guest(relay);
+		write_guest(relay);
 	if (fds[2].revents)
 		read_input(relay);
 	if (machine->image.canceled && machine->image.canceled(machine->image.context)) {
@@ -184,28 +184,28 @@ static bool step(struct relay *relay)
 	return true;
 }
 
-int machine_relay(struct machine *machine, uint64_t greeting_ms, struct keel_error *err)
+int machine_relay(struct machine *machine, uint64_t start_timeout_ms, struct keel_error *err)
 {
 	CLEANUP(relay_free)
 	struct relay relay = {
 		.machine = machine,
 		.stream_fd = machine->options->error_fd,
 		.outgoing = buf_on(HOST_HEAP),
-		.deadline_ms = greeting_ms ? now_ms() + greeting_ms : 0,
+		.deadline_ms = start_timeout_ms ? now_ms() + start_timeout_ms : 0,
 	};
 
 	while (step(&relay) && (!relay.deadline_ms || now_ms() < relay.deadline_ms))
 		if (relay.outgoing.failed)
 			return FAIL_MEMORY(err);
-	if (relay.trouble.code) {
-		*err = relay.trouble;
+	if (relay.failure.code) {
+		*err = relay.failure;
 		return err->code;
 	}
-	if (!relay.verdict)
+	if (!relay.result)
 		return FAIL(err, KEEL_ESERVER,
-			    machine->greeted ? "QEMU ended before the guest had powered off"
-					     : "QEMU did not start the kernel");
-	return relay.verdict == CONSOLE_SUCCESS
+			    machine->kernel_started ? "QEMU ended before the guest had powered off"
+						    : "QEMU did not start the kernel");
+	return relay.result == CONSOLE_SUCCESS
 		       ? KEEL_OK
 		       : FAIL(err, KEEL_EREFUSED, "the guest reported a failure");
 }

@@ -57,7 +57,7 @@ static void add_settings(struct command_line *line, const struct machine *machin
 	add(line, "-append", "%s", text);
 }
 
-static void compose(struct command_line *line, const struct machine *machine, bool kvm)
+static void build_command_line(struct command_line *line, const struct machine *machine, bool kvm)
 {
 	bool dry = machine->options->flags & KEEL_BOOT_DRY_RUN;
 	uint32_t mib = machine->options->memory_mib;
@@ -88,18 +88,18 @@ static void compose(struct command_line *line, const struct machine *machine, bo
 	}
 }
 
-bool fd_lift(int *fd)
+bool fd_move_above_stdio(int *fd)
 {
-	int lifted = *fd > STDERR_FILENO ? fd_take(fd) : fcntl(*fd, F_DUPFD_CLOEXEC, 3);
+	int moved = *fd > STDERR_FILENO ? fd_take(fd) : fcntl(*fd, F_DUPFD_CLOEXEC, 3);
 
 	fd_drop(fd);
-	*fd = lifted;
-	return lifted >= 0;
+	*fd = moved;
+	return moved >= 0;
 }
 
 /* Between fork() and exec(). Returns only on failure. */
-static void become_qemu(const struct machine *machine, char *const *words, int streams[3],
-			pid_t parent)
+static void exec_qemu(const struct machine *machine, char *const *words, int streams[3],
+		      pid_t parent)
 {
 	sigset_t none;
 
@@ -108,7 +108,7 @@ static void become_qemu(const struct machine *machine, char *const *words, int s
 	    sigprocmask(SIG_SETMASK, &none, NULL) < 0)
 		return;
 	for (int fd = 0; fd < 3; fd++)
-		if (!fd_lift(&streams[fd]))
+		if (!fd_move_above_stdio(&streams[fd]))
 			return;
 	for (int fd = 0; fd < 3; fd++)
 		if (dup2(streams[fd], fd) < 0)
@@ -129,27 +129,27 @@ int machine_start(struct machine *machine, bool kvm, struct keel_error *err)
 {
 	CLEANUP(pipe_drop) int in[2] = { -1, -1 };
 	CLEANUP(pipe_drop) int out[2] = { -1, -1 };
-	CLEANUP(pipe_drop) int verdict[2] = { -1, -1 }; /* an errno, unless exec() closes it */
+	CLEANUP(pipe_drop) int exec_error[2] = { -1, -1 }; /* an errno, unless exec() closes it */
 	struct command_line line;
 	pid_t parent = getpid();
 	int errnum;
 
-	compose(&line, machine, kvm);
-	machine->complaints = memfd_create("qemu-errors", MFD_CLOEXEC);
-	if (machine->complaints < 0 || pipe2(in, O_CLOEXEC | O_NONBLOCK) < 0 ||
-	    pipe2(out, O_CLOEXEC) < 0 || pipe2(verdict, O_CLOEXEC) < 0 ||
+	build_command_line(&line, machine, kvm);
+	machine->stderr_fd = memfd_create("qemu-errors", MFD_CLOEXEC);
+	if (machine->stderr_fd < 0 || pipe2(in, O_CLOEXEC | O_NONBLOCK) < 0 ||
+	    pipe2(out, O_CLOEXEC) < 0 || pipe2(exec_error, O_CLOEXEC) < 0 ||
 	    (machine->pid = fork()) < 0)
 		return fail_errno(err, errno, "cannot start QEMU");
 	if (!machine->pid) {
-		become_qemu(machine, line.words, (int[]){ in[0], out[1], machine->complaints },
-			    parent);
+		exec_qemu(machine, line.words, (int[]){ in[0], out[1], machine->stderr_fd },
+			  parent);
 		errnum = errno;
-		_exit(write(verdict[1], &errnum, sizeof(errnum)) < 0);
+		_exit(write(exec_error[1], &errnum, sizeof(errnum)) < 0);
 	}
 	machine->to_guest = fd_take(&in[1]);
 	machine->from_guest = fd_take(&out[0]);
-	fd_drop(&verdict[1]);
-	if (TEMP_FAILURE_RETRY(read(verdict[0], &errnum, sizeof(errnum))) <= 0)
+	fd_drop(&exec_error[1]);
+	if (TEMP_FAILURE_RETRY(read(exec_error[0], &errnum, sizeof(errnum))) <= 0)
 		return KEEL_OK;
 	error_set_errno(err, errnum, "cannot run " QEMU);
 	if (errnum == ENOENT)
@@ -157,20 +157,20 @@ int machine_start(struct machine *machine, bool kvm, struct keel_error *err)
 	return error_recast(err, KEEL_ESERVER);
 }
 
-void machine_stop(struct machine *machine, char *said, size_t room)
+void machine_stop(struct machine *machine, char *stderr_text, size_t room)
 {
 	off_t end;
 	ssize_t len;
 
 	child_reap(&machine->pid);
-	end = lseek(machine->complaints, 0, SEEK_END);
-	len = pread(machine->complaints, said, room - 1, MAX(end - (off_t)room + 1, 0));
-	while (len > 0 && said[len - 1] == '\n')
+	end = lseek(machine->stderr_fd, 0, SEEK_END);
+	len = pread(machine->stderr_fd, stderr_text, room - 1, MAX(end - (off_t)room + 1, 0));
+	while (len > 0 && stderr_text[len - 1] == '\n')
 		len--;
-	said[MAX(len, 0)] = 0;
-	for (char *newline; (newline = strchr(said, '\n'));)
+	stderr_text[MAX(len, 0)] = 0;
+	for (char *newline; (newline = strchr(stderr_text, '\n'));)
 		*newline = ' ';
-	fd_drop(&machine->complaints);
+	fd_drop(&machine->stderr_fd);
 	fd_drop(&machine->to_guest);
 	fd_drop(&machine->from_guest);
 }

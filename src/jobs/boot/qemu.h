@@ -31,25 +31,26 @@ struct machine {
 
 	/* While it runs. */
 	pid_t pid;
-	int to_guest, from_guest, complaints; /* the serial line, and QEMU's standard error */
-	bool greeted; /* the kernel has started */
+	int to_guest, from_guest, stderr_fd; /* the serial line, and QEMU's standard error */
+	bool kernel_started; /* the kernel has started */
 };
 
 /*
  * Move a descriptor that QEMU is to inherit above the standard three, which our caller may have
  * closed and QEMU has for itself. A failure closes it, and sets errno.
  */
-MUST_CHECK bool fd_lift(int *fd);
+MUST_CHECK bool fd_move_above_stdio(int *fd);
 
 MUST_CHECK int machine_start(struct machine *machine, bool kvm, struct keel_error *err);
 
-/* Kill QEMU if it still runs, and keep in `said` the end of what it complained of. */
-void machine_stop(struct machine *machine, char *said, size_t room);
+/* Kill QEMU if it still runs, and keep in `stderr_text` the end of what it complained of. */
+void machine_stop(struct machine *machine, char *stderr_text, size_t room);
 
 /*
- * Carry the shell's streams until QEMU ends; or, if `greeting_ms` is not 0, until that has passed
- * without a sign of the kernel. Returns as keel_boot() does.
+ * Carry the shell's streams until QEMU ends; or, if `start_timeout_ms` is not 0, until that has
+ * passed without a sign of the kernel. Returns as keel_boot() does.
  */
-MUST_CHECK int machine_relay(struct machine *machine, uint64_t greeting_ms, struct keel_error *err);
+MUST_CHECK int machine_relay(struct machine *machine, uint64_t start_timeout_ms,
+			     struct keel_error *err);
 
 #endif

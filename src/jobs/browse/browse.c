@@ -19,8 +19,8 @@ struct visitor {
 	VEC(struct keel_xattr) xattrs;
 
 	/* Why the first directory that is closed to us was. Its code is 0 until there is one. */
-	struct keel_error closed;
-	uint64_t more_closed;
+	struct keel_error unreadable;
+	uint64_t more_unreadable;
 };
 
 /* Returns what the caller's visitor does. */
@@ -69,22 +69,22 @@ static int open_or_skip(struct visitor *visitor, struct walk *walk, struct keel_
 			*err = failure;
 		return rc;
 	}
-	if (visitor->closed.code)
-		visitor->more_closed++;
+	if (visitor->unreadable.code)
+		visitor->more_unreadable++;
 	else
-		visitor->closed = failure;
+		visitor->unreadable = failure;
 	walk_skip(walk);
 	return KEEL_OK;
 }
 
-static int report_closed(struct visitor *visitor, struct keel_error *err)
+static int report_unreadable(struct visitor *visitor, struct keel_error *err)
 {
-	if (visitor->more_closed)
-		error_append(&visitor->closed, "; %ju more could not be listed",
-			     (uintmax_t)visitor->more_closed);
-	if (visitor->closed.code && err)
-		*err = visitor->closed;
-	return visitor->closed.code;
+	if (visitor->more_unreadable)
+		error_append(&visitor->unreadable, "; %ju more could not be listed",
+			     (uintmax_t)visitor->more_unreadable);
+	if (visitor->unreadable.code && err)
+		*err = visitor->unreadable;
+	return visitor->unreadable.code;
 }
 
 static int visit_tree(struct visitor *visitor, struct tree *tree,
@@ -100,7 +100,7 @@ static int visit_tree(struct visitor *visitor, struct tree *tree,
 
 		TRY(walk_next(&walk, err));
 		if (!walk.entry)
-			return report_closed(visitor, err);
+			return report_unreadable(visitor, err);
 		if (walk.depth >= visitor->first_depth)
 			rc = visit_entry(visitor, &walk, err);
 		else if (walk.entry->stat.kind != KEEL_DIRECTORY)
@@ -114,7 +114,7 @@ static int visit_tree(struct visitor *visitor, struct tree *tree,
 }
 
 /* A symlink to a file stands for an image's root. If that is no image, it stands for itself. */
-static int open_tree(struct request *request, struct tree **out, struct keel_error *err)
+static int open_tree(struct location_request *request, struct tree **out, struct keel_error *err)
 {
 	struct location *location = &request->location;
 	bool follow = request->options.flags & KEEL_BROWSE_FOLLOW;
@@ -133,11 +133,11 @@ static int browse(const char *text, location_parse_fn *parse,
 		  const struct keel_browse_options *options, struct visitor visitor,
 		  struct keel_error *err)
 {
-	struct request request;
+	struct location_request request;
 	struct tree *tree;
 	int rc;
 
-	TRY(request_parse(text, parse, options, &request, err));
+	TRY(location_request_parse(text, parse, options, &request, err));
 	TRY(open_tree(&request, &tree, err));
 	visitor.target = buf_on(HOST_HEAP);
 	rc = visit_tree(&visitor, tree, &request.options, err);
@@ -174,9 +174,9 @@ int keel_location_walk(const char *location, const struct keel_browse_options *o
 int keel_location_describe(const char *location, const struct keel_browse_options *options,
 			   struct keel_image_info **out, struct keel_error *err)
 {
-	struct request request;
+	struct location_request request;
 
 	*out = NULL;
-	TRY(request_parse(location, location_parse_tree, options, &request, err));
+	TRY(location_request_parse(location, location_parse_tree, options, &request, err));
 	return location_describe(&request.location, request.options.image, out, err);
 }

@@ -6,7 +6,7 @@
 #include "location/request.h"
 
 struct keel_file {
-	struct request request;
+	struct location_request request;
 	struct tree *tree;
 	struct tree_reader *reader;
 	struct tree_ref ref;
@@ -35,7 +35,7 @@ static int open_file(struct keel_file *file, const struct keel_browse_options *o
 	const struct location *location = &file->request.location;
 	int rc;
 
-	TRY(request_parse(file->text, location_parse, options, &file->request, err));
+	TRY(location_request_parse(file->text, location_parse, options, &file->request, err));
 	TRY(location_open(location, true, file->request.options.image, &file->tree, err));
 	rc = file->tree->ops->root(file->tree, 0, take_root, file, err);
 	if (rc == KEEL_OK)

@@ -8,7 +8,7 @@
 #include "base/entry.h"
 #include "base/error.h"
 
-bool text_take_mark(struct span *text)
+bool text_take_bom(struct span *text)
 {
 	struct span mark;
 
@@ -39,7 +39,7 @@ static const char *unpacker_of(struct span text)
 	return text.len >= 3 && !mem_compare(text.ptr, "\x5d\0\0", 3) ? "lzma -dc" : NULL;
 }
 
-int input_vet(struct span *text, uint64_t max_bytes, struct keel_error *err)
+int input_check_text(struct span *text, uint64_t max_bytes, struct keel_error *err)
 {
 	const char *unpacker = unpacker_of(*text);
 
@@ -53,11 +53,11 @@ int input_vet(struct span *text, uint64_t max_bytes, struct keel_error *err)
 	if (span_starts_with(*text, "\xff\xfe") || span_starts_with(*text, "\xfe\xff") ||
 	    (text->len >= 2 && !text->ptr[0] != !text->ptr[1]))
 		return FAIL(err, KEEL_EINVAL, "the input is UTF-16; save it as UTF-8");
-	text_take_mark(text);
+	text_take_bom(text);
 	return KEEL_OK;
 }
 
-int path_tidy(struct span path, char out[PATH_MAX], struct keel_error *err)
+int path_normalize(struct span path, char out[PATH_MAX], struct keel_error *err)
 {
 	struct span name;
 	size_t len = 0;

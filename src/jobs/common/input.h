@@ -11,16 +11,16 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* Take a UTF-8 byte-order mark off the front. False if there is none. */
-bool text_take_mark(struct span *text);
+bool text_take_bom(struct span *text);
 
 /* Refuse compressed data, UTF-16, and more than `max_bytes`. Take off a byte-order mark. */
-MUST_CHECK int input_vet(struct span *text, uint64_t max_bytes, struct keel_error *err);
+MUST_CHECK int input_check_text(struct span *text, uint64_t max_bytes, struct keel_error *err);
 
 /*
  * Write `path` without empty components and "."; the root is "". KEEL_EINVAL unless it stays
  * below the root, and out of keel's own directory.
  */
-MUST_CHECK int path_tidy(struct span path, char out[PATH_MAX], struct keel_error *err);
+MUST_CHECK int path_normalize(struct span path, char out[PATH_MAX], struct keel_error *err);
 
 /* Whether `path` ends in "/" or "/.", which tidying drops. */
 bool path_wants_directory(struct span path);

@@ -117,7 +117,7 @@ int job_tx_begin_in_dir(struct job_tx *job_tx, const char *dir,
 	const struct keel_tx_options options =
 		given ? *given : (struct keel_tx_options)KEEL_TX_OPTIONS_INIT;
 	struct keel_error *refusal;
-	struct request request;
+	struct location_request request;
 	struct keel_stat stat;
 	int rc;
 
@@ -127,7 +127,7 @@ int job_tx_begin_in_dir(struct job_tx *job_tx, const char *dir,
 		.on_warning = options.on_warning,
 		.canceled = options.canceled,
 	};
-	TRY(request_parse(dir, location_parse, where, &request, err));
+	TRY(location_request_parse(dir, location_parse, where, &request, err));
 	job_tx->dest = request.location;
 	TRY(location_begin(&job_tx->dest, request.options.image, &options, &job_tx->target, err));
 	/* A dry run may begin where a real run could not. Its commit then fails, naming the root.

@@ -15,7 +15,7 @@ struct copy {
 	struct location source;
 	struct tree *tree;
 	uint32_t kind;
-	struct spot target;
+	struct operand target;
 	const char *target_name; /* in the report */
 	struct sync *sync;
 };
@@ -32,11 +32,11 @@ static int take_kind(void *context, const struct tree_entry *entry, struct keel_
 	return KEEL_OK;
 }
 
-static int open_source(struct copy *copy, const char *operand, struct keel_error *err)
+static int open_source(struct copy *copy, const char *arg, struct keel_error *err)
 {
 	const struct edit *edit = copy->edit;
 
-	TRY(edit_parse(edit, operand, &copy->source, err));
+	TRY(edit_parse(edit, arg, &copy->source, err));
 	TRY(image_set_open_tree(&edit->image_set, &copy->source, edit_has(edit, KEEL_EDIT_FOLLOW),
 				&copy->tree, err));
 	TRY(location_error_path(&copy->source,
@@ -48,25 +48,25 @@ static int open_source(struct copy *copy, const char *operand, struct keel_error
 	return error_at(err,
 			FAIL(err, copy->kind == KEEL_DIRECTORY ? KEEL_EISDIR : KEEL_EFILETYPE,
 			     "is a %s, which only -r copies", keel_kind_name(copy->kind)),
-			operand);
+			arg);
 }
 
 /* A file is written to what a symlink points to. */
-static int write_through(struct edit *edit, struct spot *target, struct keel_error *err)
+static int write_through(struct edit *edit, struct operand *target, struct keel_error *err)
 {
 	TRY(edit_follow(edit, target, err));
 	if (target->at.stat.kind)
 		return KEEL_OK;
-	return FAIL_SPOT(target, err, KEEL_EREFUSED,
-			 "is a dangling symlink; --remove-destination replaces it");
+	return FAIL_OPERAND(target, err, KEEL_EREFUSED,
+			    "is a dangling symlink; --remove-destination replaces it");
 }
 
-static int open_both(struct copy *copy, const char *operand, struct keel_error *err)
+static int open_both(struct copy *copy, const char *arg, struct keel_error *err)
 {
 	struct edit *edit = copy->edit;
-	struct spot *target = &copy->target;
+	struct operand *target = &copy->target;
 
-	TRY(open_source(copy, operand, err));
+	TRY(open_source(copy, arg, err));
 	TRY(edit_find_target(edit, &copy->source, copy->kind == KEEL_DIRECTORY, target, err));
 	if (target->at.stat.kind != KEEL_SYMLINK)
 		return KEEL_OK;
@@ -79,45 +79,45 @@ static int open_both(struct copy *copy, const char *operand, struct keel_error *
 }
 
 /* A directory that is merged into holds its own changes, whatever is above it. */
-static int claim(struct edit *edit, const char *operand, struct keel_error *err)
+static int declare(struct edit *edit, const char *arg, struct keel_error *err)
 {
 	CLEANUP(copy_free) struct copy copy = { .edit = edit };
 	const struct resolved *at = &copy.target.at;
 
-	TRY(open_both(&copy, operand, err));
-	return edit_claim(edit, &copy.target,
-			  at->stat.kind == KEEL_DIRECTORY ? strlen(at->path) : at->parent_bytes,
-			  err);
+	TRY(open_both(&copy, arg, err));
+	return edit_declare(edit, &copy.target,
+			    at->stat.kind == KEEL_DIRECTORY ? strlen(at->path) : at->parent_bytes,
+			    err);
 }
 
-static int check(struct edit *edit, const char *operand, struct keel_error *err)
+static int check(struct edit *edit, const char *arg, struct keel_error *err)
 {
 	struct location source;
 	struct stat link;
 	char dir[PATH_MAX];
 
-	TRY(edit_parse(edit, operand, &source, err));
+	TRY(edit_parse(edit, arg, &source, err));
 	if (location_in_image(&source) || edit_has(edit, KEEL_EDIT_FOLLOW) ||
 	    lstat(source.file, &link) < 0 || !S_ISLNK(link.st_mode))
 		return image_set_check_settled(&edit->image_set, &source, err);
 
 	/* A symlink that is copied as such belongs to its own directory, wherever it leads. */
 	mem_copy(dir, source.file, sizeof(dir));
-	return error_at(err, dirstore_check_settled(dirname(dir), err), operand);
+	return error_at(err, dirstore_check_settled(dirname(dir), err), arg);
 }
 
-static int check_apart(const struct copy *copy, struct keel_error *err)
+static int check_distinct(const struct copy *copy, struct keel_error *err)
 {
 	const struct edit *edit = copy->edit;
 	const char *text = copy->source.text;
-	struct spot source;
+	struct operand source;
 
 	if (location_in_image(&copy->source)
 		    ? !image_set_is_written(&edit->image_set, &copy->source)
 		    : location_in_image(&edit->job_tx.dest))
 		return KEEL_OK;
 	TRY(edit_find(edit, text, copy->kind != KEEL_SYMLINK, &source, err));
-	return spot_check_apart(&source, &copy->target, err);
+	return operand_check_distinct(&source, &copy->target, err);
 }
 
 /* The sync's scan refuses the destination inside a directory; this is for the file itself. */
@@ -127,9 +127,9 @@ static int check_not_image(const struct copy *copy, const struct stat *image,
 	if (location_in_image(&copy->source) || copy->kind != KEEL_FILE ||
 	    !path_leads_to(copy->source.file, image))
 		return KEEL_OK;
-	return FAIL_SPOT(&copy->target, err, KEEL_EREFUSED,
-			 "is inside its source, %s; copy that to another file first",
-			 copy->source.text);
+	return FAIL_OPERAND(&copy->target, err, KEEL_EREFUSED,
+			    "is inside its source, %s; copy that to another file first",
+			    copy->source.text);
 }
 
 static struct sync_request request_for(struct copy *copy)
@@ -168,16 +168,16 @@ static void record(void *context, const struct keel_change *change)
 	edit_record(copy->edit, span_str(copy->target_name), *change);
 }
 
-static int stage_one(struct edit *edit, const char *operand, struct keel_error *err)
+static int stage_one(struct edit *edit, const char *arg, struct keel_error *err)
 {
 	CLEANUP(copy_free) struct copy copy = { .edit = edit };
 	char absolute_path[PATH_MAX + 1];
 	struct sync_request request;
 	struct stat image;
 
-	TRY(open_both(&copy, operand, err));
-	TRY(check_apart(&copy, err));
-	TRY(spot_check_parent(&copy.target, err));
+	TRY(open_both(&copy, arg, err));
+	TRY(check_distinct(&copy, err));
+	TRY(operand_check_parent(&copy.target, err));
 	if (copy.kind != KEEL_DIRECTORY && !edit_has(edit, KEEL_EDIT_NO_CLOBBER))
 		TRY(edit_mark_target(edit, &copy.target, err));
 
@@ -208,7 +208,7 @@ int keel_copy(const char *const *sources, size_t count, const char *dest,
 	static const struct edit_ops ops = {
 		.reads_operands = true,
 		.across_filesystems = "copy to each by a command of its own",
-		.claim = claim,
+		.declare = declare,
 		.check = check,
 		.stage = stage,
 	};

@@ -1,15 +1,11 @@
 /* edit.c - an edit from its options to its report, and the search for its root. */
-#include <fcntl.h>
 #include <string.h>
 
 #include "base/entry.h"
 #include "base/text.h"
 #include "jobs/edit/edit.h"
-#include "linux/dirstore/dirstore.h"
-#include "linux/sys/inode.h"
 
 #define KNOWN_FLAGS (((uint32_t)KEEL_EDIT_PARENTS << 1) - 1)
-#define MAX_ATTEMPTS 8 /* at a root that keeps moving */
 
 static void edit_free(struct edit **held)
 {
@@ -53,7 +49,7 @@ int edit_each(struct edit *edit, edit_step_fn *step, struct keel_error *err)
 	return edit->changes_failed ? FAIL_MEMORY(err) : KEEL_OK;
 }
 
-static int refuse_span(const struct edit *edit, const char *text, struct keel_error *err)
+int edit_refuse_other_filesystem(const struct edit *edit, const char *text, struct keel_error *err)
 {
 	return error_at(err,
 			FAIL(err, KEEL_EXDEV,
@@ -62,99 +58,25 @@ static int refuse_span(const struct edit *edit, const char *text, struct keel_er
 			text);
 }
 
-/* Cut the root back to the directories that it shares with `dir`. */
-static void widen_root(struct edit *edit, const char *dir)
-{
-	while (!path_is_within(dir, edit->root)) {
-		char *slash = strrchr(edit->root, '/');
-
-		*(slash ? slash : edit->root) = 0;
-	}
-}
-
-int edit_claim(struct edit *edit, const struct spot *spot, size_t bytes, struct keel_error *err)
-{
-	char dir[PATH_MAX + 1];
-	struct keel_stat stat;
-	struct mount mount;
-
-	text_format(dir, sizeof(dir), "/%.*s", (int)bytes, spot->at.path);
-	TRY(error_at(err, inode_stat(AT_FDCWD, dir, true, &stat, &mount, err), dir));
-	if (edit->has_root && !mount_equal(mount, edit->mount))
-		return refuse_span(edit, spot->location.text, err);
-	if (!edit->has_root)
-		text_format(edit->root, sizeof(edit->root), "%s", dir + 1);
-	widen_root(edit, dir + 1);
-	edit->mount = mount;
-	edit->has_root = true;
-	return KEEL_OK;
-}
-
-int edit_claim_if_pending(struct edit *edit, const struct spot *spot, struct keel_error *err)
-{
-	char dir[PATH_MAX + 1];
-
-	text_format(dir, sizeof(dir), "/%.*s", (int)spot->at.parent_bytes, spot->at.path);
-	if (dirstore_check_settled(dir, NULL) != KEEL_EPENDING)
-		return KEEL_OK;
-	return edit_claim(edit, spot, spot->at.parent_bytes, err);
-}
-
-static int claim_all(struct edit *edit, struct keel_error *err)
-{
-	edit->has_root = false;
-	if (edit->dest)
-		TRY(edit_find_dest(edit, err));
-	return edit_each(edit, edit->ops->claim, err);
-}
-
-/* With nothing to change there is no root, and no transaction. */
-static int begin_on_host(struct edit *edit, struct keel_error *err)
-{
-	struct job_tx *job_tx = &edit->job_tx;
-
-	for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-		struct mount locked = edit->mount;
-		int rc;
-
-		TRY(claim_all(edit, err));
-		/* Keep the locked root if it still holds every change. */
-		if (edit_tx(edit) && edit->has_root && mount_equal(locked, edit->mount) &&
-		    path_is_within(edit->root, edit->root_text + 1)) {
-			widen_root(edit, edit->root_text + 1);
-			return KEEL_OK;
-		}
-		job_tx_end(job_tx);
-		if (!edit->has_root)
-			return KEEL_OK;
-		text_format(edit->root_text, sizeof(edit->root_text), "/%s", edit->root);
-		TRY(location_parse(edit->root_text, true, &job_tx->dest, err));
-		rc = job_tx_begin(job_tx, 0, err);
-		/* If the root has vanished, the operands lead elsewhere now. */
-		if (rc != KEEL_ENOENT)
-			TRY(rc);
-	}
-	return error_at(err, FAIL_PLAIN(err, KEEL_ECONFLICT), edit->root_text);
-}
-
-static int shelve(struct edit *edit, const char *operand, struct keel_error *err)
+static int add_image(struct edit *edit, const char *arg, struct keel_error *err)
 {
 	struct location location;
 
-	TRY(edit_parse(edit, operand, &location, err));
+	TRY(edit_parse(edit, arg, &location, err));
 	if (!edit->ops->reads_operands &&
 	    location_in_image(&location) != location_in_image(&edit->job_tx.dest))
-		return refuse_span(edit, operand, err);
+		return edit_refuse_other_filesystem(edit, arg, err);
 	return image_set_add(&edit->image_set, &location, err);
 }
 
-static int check_in_volume(struct edit *edit, const char *operand, struct keel_error *err)
+static int check_in_volume(struct edit *edit, const char *arg, struct keel_error *err)
 {
 	struct location location;
 
-	TRY(edit_parse(edit, operand, &location, err));
-	return image_set_is_written(&edit->image_set, &location) ? KEEL_OK
-								 : refuse_span(edit, operand, err);
+	TRY(edit_parse(edit, arg, &location, err));
+	return image_set_is_written(&edit->image_set, &location)
+		       ? KEEL_OK
+		       : edit_refuse_other_filesystem(edit, arg, err);
 }
 
 static int begin(struct edit *edit, struct keel_error *err)
@@ -170,10 +92,10 @@ static int begin(struct edit *edit, struct keel_error *err)
 		dest->text = edit->root_text;
 		dest->inside = strchr(edit->root_text, 0);
 	}
-	TRY(edit_each(edit, shelve, err));
+	TRY(edit_each(edit, add_image, err));
 	TRY(image_set_open(&edit->image_set, &edit->job_tx, err));
 	if (!location_in_image(dest))
-		return begin_on_host(edit, err);
+		return edit_begin_on_host(edit, err);
 
 	edit->has_root = true;
 	if (!edit->ops->reads_operands)
@@ -189,7 +111,7 @@ int edit_defer_denial(struct edit *edit, int rc, const struct keel_error *err)
 	return KEEL_OK;
 }
 
-static int carry_out(struct edit *edit, struct keel_error *err)
+static int stage_and_commit(struct edit *edit, struct keel_error *err)
 {
 	int rc;
 
@@ -199,8 +121,8 @@ static int carry_out(struct edit *edit, struct keel_error *err)
 	if (rc == KEEL_OK && edit_tx(edit) && !edit->denial.code)
 		rc = edit_defer_denial(
 			edit, job_tx_commit(&edit->job_tx, &edit->result.skipped, err), err);
-	if (rc == KEEL_ENOSPC && edit->job_tx.target.image && edit->ops->without_room)
-		rc = edit->ops->without_room(edit, err);
+	if (rc == KEEL_ENOSPC && edit->job_tx.target.image && edit->ops->on_full_image)
+		rc = edit->ops->on_full_image(edit, err);
 	return rc;
 }
 
@@ -221,13 +143,13 @@ int edit_run(struct edit_request request, struct keel_sync_result *result, struc
 	edit->copies = copies_new();
 	edit->seed = host_runtime.random(&host_runtime);
 	TRY(take_options(edit, request.options, err));
-	rc = edit->count ? carry_out(edit, err) : KEEL_OK;
+	rc = edit->count ? stage_and_commit(edit, err) : KEEL_OK;
 	for (size_t i = 0; rc == KEEL_OK && i < edit->changes.count; i++)
 		edit->job_tx.options.on_change(edit->job_tx.options.context, &edit->changes.at[i]);
 	if (edit->denial.code)
 		rc = error_repeat(&edit->denial, err);
 	if (rc < 0) {
-		edit_respell(edit, err);
+		edit_error_path_as_typed(edit, err);
 		return rc;
 	}
 	if (result)

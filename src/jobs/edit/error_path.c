@@ -53,7 +53,7 @@ static void try_operand(const struct edit *edit, const char *text, struct spelli
 	}
 }
 
-void edit_respell(const struct edit *edit, struct keel_error *err)
+void edit_error_path_as_typed(const struct edit *edit, struct keel_error *err)
 {
 	char path[sizeof(err->path)];
 	struct spelling best = { .path = path };

@@ -4,22 +4,22 @@
 #include "base/entry.h"
 #include "jobs/edit/edit.h"
 
-static int find(struct edit *edit, const char *operand, struct spot *spot, struct keel_error *err)
+static int find(struct edit *edit, const char *arg, struct operand *operand, struct keel_error *err)
 {
-	TRY(edit_find(edit, operand, edit_has(edit, KEEL_EDIT_PARENTS), spot, err));
-	if (spot->at.dangling)
-		return FAIL_SPOT(spot, err, KEEL_ENOENT, DANGLING_WAY);
+	TRY(edit_find(edit, arg, edit_has(edit, KEEL_EDIT_PARENTS), operand, err));
+	if (operand->at.dangling)
+		return FAIL_OPERAND(operand, err, KEEL_ENOENT, DANGLING_SYMLINK);
 	return KEEL_OK;
 }
 
-static int claim(struct edit *edit, const char *operand, struct keel_error *err)
+static int declare(struct edit *edit, const char *arg, struct keel_error *err)
 {
-	struct spot spot;
+	struct operand operand;
 
-	TRY(edit_check_new_name(edit, operand, err));
-	TRY(find(edit, operand, &spot, err));
-	return spot.at.stat.kind ? edit_claim_if_pending(edit, &spot, err)
-				 : edit_claim(edit, &spot, spot.at.parent_bytes, err);
+	TRY(edit_check_new_name(edit, arg, err));
+	TRY(find(edit, arg, &operand, err));
+	return operand.at.stat.kind ? edit_declare_if_pending(edit, &operand, err)
+				    : edit_declare(edit, &operand, operand.at.parent_bytes, err);
 }
 
 /* `text` without its last `count` names. A "." is no name. */
@@ -39,7 +39,7 @@ static struct span text_above(const char *text, size_t count)
 }
 
 /* As POSIX has it, no umask keeps the owner from making entries in a parent. */
-static int open_to_owner(struct keel_tx *tx, const char *path, struct keel_error *err)
+static int give_owner_access(struct keel_tx *tx, const char *path, struct keel_error *err)
 {
 	struct keel_attrs attrs = { .mask = KEEL_ATTR_MODE };
 	struct keel_stat stat;
@@ -50,7 +50,8 @@ static int open_to_owner(struct keel_tx *tx, const char *path, struct keel_error
 }
 
 /* `below` more directories of the operand are to come after this one. */
-static int make(struct edit *edit, const struct spot *spot, size_t below, struct keel_error *err)
+static int make(struct edit *edit, const struct operand *operand, size_t below,
+		struct keel_error *err)
 {
 	struct keel_attrs attrs = job_tx_owner(&edit->job_tx);
 	const char *path;
@@ -59,53 +60,56 @@ static int make(struct edit *edit, const struct spot *spot, size_t below, struct
 	if (!below && edit_has(edit, KEEL_EDIT_SET_MODE))
 		attrs.mask |= KEEL_ATTR_MODE;
 	attrs.mode = edit->options.mode;
-	TRY(edit_path(edit, spot->at.path, &path, err));
+	TRY(edit_path(edit, operand->at.path, &path, err));
 	job_tx_need(&edit->job_tx, 1);
 	rc = keel_tx_mkdir(edit_tx(edit), path, &attrs, err);
 	/* An earlier operand made it. */
 	if (rc == KEEL_EEXIST && edit_has(edit, KEEL_EDIT_PARENTS))
 		return KEEL_OK;
 	if (rc == KEEL_ENOENT)
-		return FAIL_SPOT(spot, err, rc, "its directory does not exist; -p makes that too");
+		return FAIL_OPERAND(operand, err, rc,
+				    "its directory does not exist; -p makes that too");
 	if (rc == KEEL_OK && below)
-		rc = open_to_owner(edit_tx(edit), path, err);
+		rc = give_owner_access(edit_tx(edit), path, err);
 	TRY(edit_error_path(edit, rc, err));
 	edit->result.created++;
 	/* A name that comes from the resolved path ends at this directory already. */
 	edit_record(edit,
-		    text_above(edit_report_name(edit, spot), spot->at.through_symlink ? 0 : below),
+		    text_above(edit_report_name(edit, operand),
+			       operand->at.through_symlink ? 0 : below),
 		    (struct keel_change){ .action = KEEL_CHANGE_CREATE, .kind = KEEL_DIRECTORY });
 	return KEEL_OK;
 }
 
-static int make_parents(struct edit *edit, struct spot *spot, struct keel_error *err)
+static int make_parents(struct edit *edit, struct operand *operand, struct keel_error *err)
 {
-	char *first = strchr(spot->at.path + spot->at.parent_bytes + 1, '/');
+	char *first = strchr(operand->at.path + operand->at.parent_bytes + 1, '/');
 	size_t below = 0;
 
 	for (const char *slash = first; slash; slash = strchr(slash + 1, '/'))
 		below++;
 	for (char *slash = first; slash; slash = strchr(slash + 1, '/')) {
 		*slash = 0;
-		TRY(make(edit, spot, below--, err));
+		TRY(make(edit, operand, below--, err));
 		*slash = '/';
 	}
 	return KEEL_OK;
 }
 
-static int stage_one(struct edit *edit, const char *operand, struct keel_error *err)
+static int stage_one(struct edit *edit, const char *arg, struct keel_error *err)
 {
 	bool parents = edit_has(edit, KEEL_EDIT_PARENTS);
-	struct spot spot;
+	struct operand operand;
 
-	TRY(find(edit, operand, &spot, err));
-	if (spot.at.stat.kind == KEEL_DIRECTORY && parents)
+	TRY(find(edit, arg, &operand, err));
+	if (operand.at.stat.kind == KEEL_DIRECTORY && parents)
 		return KEEL_OK;
-	if (spot.at.stat.kind)
-		return FAIL_SPOT(&spot, err, KEEL_EEXIST, "%s", keel_status_text(KEEL_EEXIST));
+	if (operand.at.stat.kind)
+		return FAIL_OPERAND(&operand, err, KEEL_EEXIST, "%s",
+				    keel_status_text(KEEL_EEXIST));
 	if (parents)
-		TRY(make_parents(edit, &spot, err));
-	return make(edit, &spot, 0, err);
+		TRY(make_parents(edit, &operand, err));
+	return make(edit, &operand, 0, err);
 }
 
 static int stage(struct edit *edit, struct keel_error *err)
@@ -119,7 +123,7 @@ int keel_make_directories(const char *const *locations, size_t count,
 {
 	static const struct edit_ops ops = {
 		.across_filesystems = "make it by a command of its own",
-		.claim = claim,
+		.declare = declare,
 		.stage = stage,
 	};
 

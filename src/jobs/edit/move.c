@@ -1,73 +1,74 @@
 /* move.c - keel_move(): renames, each after the removal of whatever had the new name. */
 #include "jobs/edit/edit.h"
 
-static int find_both(struct edit *edit, const char *operand, struct spot *source,
-		     struct spot *target, struct keel_error *err)
+static int find_both(struct edit *edit, const char *arg, struct operand *source,
+		     struct operand *target, struct keel_error *err)
 {
-	TRY(edit_find(edit, operand, false, source, err));
+	TRY(edit_find(edit, arg, false, source, err));
 	if (source->at.stat.kind)
-		TRY(spot_check_detachable(source, "move", err));
+		TRY(operand_check_detachable(source, "move", err));
 	return edit_find_target(edit, &source->location,
 				!source->at.stat.kind || source->at.stat.kind == KEEL_DIRECTORY,
 				target, err);
 }
 
-static int claim(struct edit *edit, const char *operand, struct keel_error *err)
+static int declare(struct edit *edit, const char *arg, struct keel_error *err)
 {
-	struct spot source, target;
+	struct operand source, target;
 
-	TRY(find_both(edit, operand, &source, &target, err));
-	TRY(edit_claim(edit, &target, target.at.parent_bytes, err));
-	return source.at.stat.kind ? edit_claim(edit, &source, source.at.parent_bytes, err)
-				   : edit_claim_if_pending(edit, &source, err);
+	TRY(find_both(edit, arg, &source, &target, err));
+	TRY(edit_declare(edit, &target, target.at.parent_bytes, err));
+	return source.at.stat.kind ? edit_declare(edit, &source, source.at.parent_bytes, err)
+				   : edit_declare_if_pending(edit, &source, err);
 }
 
-static int make_way(struct edit *edit, const struct spot *source, const struct spot *target,
-		    const char *path, struct keel_error *err)
+static int remove_target(struct edit *edit, const struct operand *source,
+			 const struct operand *target, const char *path, struct keel_error *err)
 {
 	uint32_t kind = source->at.stat.kind, old_kind = target->at.stat.kind;
 
 	if ((kind == KEEL_DIRECTORY) != (old_kind == KEEL_DIRECTORY))
-		return FAIL_SPOT(target, err, kind == KEEL_DIRECTORY ? KEEL_ENOTDIR : KEEL_EISDIR,
-				 "is a %s, which cannot be overwritten by a %s",
-				 keel_kind_name(old_kind), keel_kind_name(kind));
-	TRY(spot_check_detachable(target, "replace", err));
+		return FAIL_OPERAND(target, err,
+				    kind == KEEL_DIRECTORY ? KEEL_ENOTDIR : KEEL_EISDIR,
+				    "is a %s, which cannot be overwritten by a %s",
+				    keel_kind_name(old_kind), keel_kind_name(kind));
+	TRY(operand_check_detachable(target, "replace", err));
 	edit->result.replaced++;
 	return edit_error_path(edit, keel_tx_remove(edit_tx(edit), path, err), err);
 }
 
 /* Moving a symlink over the file that it leads to would lose that file. */
-static int check_not_own_target(const struct edit *edit, const struct spot *source,
-				const struct spot *target, struct keel_error *err)
+static int check_not_own_target(const struct edit *edit, const struct operand *source,
+				const struct operand *target, struct keel_error *err)
 {
-	struct spot followed = *source;
+	struct operand followed = *source;
 
 	if (source->at.stat.kind != KEEL_SYMLINK || edit_follow(edit, &followed, NULL) < 0 ||
 	    followed.at.stat.kind == KEEL_DIRECTORY)
 		return KEEL_OK;
-	return spot_check_apart(&followed, target, err);
+	return operand_check_distinct(&followed, target, err);
 }
 
-static int stage_one(struct edit *edit, const char *operand, struct keel_error *err)
+static int stage_one(struct edit *edit, const char *arg, struct keel_error *err)
 {
-	struct spot source, target;
+	struct operand source, target;
 	const char *from, *to;
 
-	TRY(find_both(edit, operand, &source, &target, err));
+	TRY(find_both(edit, arg, &source, &target, err));
 	if (!source.at.stat.kind)
-		return FAIL_SPOT(&source, err, KEEL_ENOENT, "%s", keel_status_text(KEEL_ENOENT));
+		return FAIL_OPERAND(&source, err, KEEL_ENOENT, "%s", keel_status_text(KEEL_ENOENT));
 	TRY(edit_stat(edit, &target, &target.at.stat, err));
 	if (target.at.stat.kind && edit_has(edit, KEEL_EDIT_NO_CLOBBER))
 		return KEEL_OK;
 	TRY(edit_mark_target(edit, &target, err));
-	TRY(spot_check_apart(&source, &target, err));
-	TRY(spot_check_parent(&target, err));
+	TRY(operand_check_distinct(&source, &target, err));
+	TRY(operand_check_parent(&target, err));
 	TRY(check_not_own_target(edit, &source, &target, err));
 
 	TRY(edit_path(edit, source.at.path, &from, err));
 	TRY(edit_path(edit, target.at.path, &to, err));
 	if (target.at.stat.kind)
-		TRY(make_way(edit, &source, &target, to, err));
+		TRY(remove_target(edit, &source, &target, to, err));
 	TRY(edit_error_path(edit, keel_tx_rename(edit_tx(edit), from, to, err), err));
 	edit->result.moved++;
 	edit_record(edit, span_str(edit_report_name(edit, &target)),
@@ -89,7 +90,7 @@ int keel_move(const char *const *sources, size_t count, const char *dest,
 {
 	static const struct edit_ops ops = {
 		.across_filesystems = "use `keel cp -a`, and then `keel rm -r`",
-		.claim = claim,
+		.declare = declare,
 		.stage = stage,
 	};
 

@@ -34,27 +34,28 @@ int edit_parse(const struct edit *edit, const char *text, struct location *out,
 	return location_parse(text, job_tx_has(&edit->job_tx, KEEL_SYNC_LITERAL), out, err);
 }
 
-int edit_check_new_name(struct edit *edit, const char *operand, struct keel_error *err)
+int edit_check_new_name(struct edit *edit, const char *arg, struct keel_error *err)
 {
 	struct location location;
 
-	return location_parse_dest(operand, job_tx_has(&edit->job_tx, KEEL_SYNC_LITERAL), &location,
+	return location_parse_dest(arg, job_tx_has(&edit->job_tx, KEEL_SYNC_LITERAL), &location,
 				   err);
 }
 
 /* A failure is about the operand as it was typed, wherever the way to it ended. */
-static int find(const struct edit *edit, const char *path, bool follow, struct spot *spot,
+static int find(const struct edit *edit, const char *path, bool follow, struct operand *operand,
 		struct keel_error *err)
 {
-	struct keel_tx *tx = location_in_image(&spot->location) ? edit_tx(edit) : NULL;
-	int rc = resolve(tx, path, follow, &spot->at, err);
+	struct keel_tx *tx = location_in_image(&operand->location) ? edit_tx(edit) : NULL;
+	int rc = resolve(tx, path, follow, &operand->at, err);
 
 	if (rc < 0 && err)
 		err->path[0] = 0;
-	return error_at(err, location_suggest_image(&spot->location, rc, err), spot->location.text);
+	return error_at(err, location_suggest_image(&operand->location, rc, err),
+			operand->location.text);
 }
 
-int edit_find(const struct edit *edit, const char *text, bool follow, struct spot *out,
+int edit_find(const struct edit *edit, const char *text, bool follow, struct operand *out,
 	      struct keel_error *err)
 {
 	TRY(edit_parse(edit, text, &out->location, err));
@@ -62,28 +63,29 @@ int edit_find(const struct edit *edit, const char *text, bool follow, struct spo
 	return find(edit, path_of(&out->location), follow, out, err);
 }
 
-int edit_follow(const struct edit *edit, struct spot *spot, struct keel_error *err)
+int edit_follow(const struct edit *edit, struct operand *operand, struct keel_error *err)
 {
 	char link[PATH_MAX + 1];
 
-	text_format(link, sizeof(link), "/%s", spot->at.path);
-	return find(edit, link, true, spot, err);
+	text_format(link, sizeof(link), "/%s", operand->at.path);
+	return find(edit, link, true, operand, err);
 }
 
 /* `dest` has to be a directory. */
-static int refuse_dest(const struct spot *dest, int status, struct keel_error *err)
+static int refuse_dest(const struct operand *dest, int status, struct keel_error *err)
 {
 	if (dest->at.dangling)
-		return FAIL_SPOT(dest, err, status, DANGLING_WAY);
+		return FAIL_OPERAND(dest, err, status, DANGLING_SYMLINK);
 	if (!dest->at.stat.kind)
-		return FAIL_SPOT(dest, err, status, "no such directory; `keel mkdir -p` makes one");
+		return FAIL_OPERAND(dest, err, status,
+				    "no such directory; `keel mkdir -p` makes one");
 	return location_suggest_image(&dest->location,
-				      FAIL_SPOT(dest, err, status, "not a directory"), err);
+				      FAIL_OPERAND(dest, err, status, "not a directory"), err);
 }
 
 int edit_find_dest(struct edit *edit, struct keel_error *err)
 {
-	struct spot dest;
+	struct operand dest;
 	int rc = edit_find(edit, edit->dest, true, &dest, err);
 
 	/* A symlink that cannot be followed can still be replaced. */
@@ -98,7 +100,7 @@ int edit_find_dest(struct edit *edit, struct keel_error *err)
 	return refuse_dest(&dest, dest.at.stat.kind ? KEEL_ENOTDIR : KEEL_ENOENT, err);
 }
 
-static int find_inside_dest(struct edit *edit, struct span name, struct spot *out,
+static int find_inside_dest(struct edit *edit, struct span name, struct operand *out,
 			    struct keel_error *err)
 {
 	const char *text = path_join(&edit->arena, span_str(edit->dest), name);
@@ -116,7 +118,7 @@ static int find_inside_dest(struct edit *edit, struct span name, struct spot *ou
 }
 
 int edit_find_target(struct edit *edit, const struct location *source, bool is_directory,
-		     struct spot *out, struct keel_error *err)
+		     struct operand *out, struct keel_error *err)
 {
 	struct span name = last_name(source);
 
@@ -141,13 +143,13 @@ int edit_path(const struct edit *edit, const char *path, const char **out, struc
 	return KEEL_OK;
 }
 
-int edit_stat(const struct edit *edit, const struct spot *spot, struct keel_stat *out,
+int edit_stat(const struct edit *edit, const struct operand *operand, struct keel_stat *out,
 	      struct keel_error *err)
 {
 	const char *path;
 	int rc;
 
-	TRY(edit_path(edit, spot->at.path, &path, err));
+	TRY(edit_path(edit, operand->at.path, &path, err));
 	rc = keel_tx_stat(edit_tx(edit), path, out, err);
 	if (rc != KEEL_ENOENT)
 		return edit_error_path(edit, rc, err);
@@ -155,42 +157,44 @@ int edit_stat(const struct edit *edit, const struct spot *spot, struct keel_stat
 	return KEEL_OK;
 }
 
-int spot_check_detachable(const struct spot *spot, const char *verb, struct keel_error *err)
+int operand_check_detachable(const struct operand *operand, const char *verb,
+			     struct keel_error *err)
 {
-	if (is_dots(last_name(&spot->location)))
-		return FAIL_SPOT(
-			spot, err, KEEL_EREFUSED,
+	if (is_dots(last_name(&operand->location)))
+		return FAIL_OPERAND(
+			operand, err, KEEL_EREFUSED,
 			"keel does not %s a root, '.' or '..'; give a path that ends in a name",
 			verb);
-	if (spot->at.stat.kind != KEEL_DIRECTORY && path_ends_in_slash(spot->location.text))
-		return FAIL_SPOT(spot, err, KEEL_ENOTDIR, "not a directory");
+	if (operand->at.stat.kind != KEEL_DIRECTORY && path_ends_in_slash(operand->location.text))
+		return FAIL_OPERAND(operand, err, KEEL_ENOTDIR, "not a directory");
 	return KEEL_OK;
 }
 
-int spot_check_parent(const struct spot *target, struct keel_error *err)
+int operand_check_parent(const struct operand *target, struct keel_error *err)
 {
 	const struct resolved *at = &target->at;
 
 	if (at->stat.kind || !strchr(at->path + at->parent_bytes + 1, '/'))
 		return KEEL_OK;
 	if (at->dangling)
-		return FAIL_SPOT(target, err, KEEL_ENOENT, DANGLING_WAY);
-	return FAIL_SPOT(target, err, KEEL_ENOENT,
-			 "its directory does not exist; `keel mkdir -p` makes one");
+		return FAIL_OPERAND(target, err, KEEL_ENOENT, DANGLING_SYMLINK);
+	return FAIL_OPERAND(target, err, KEEL_ENOENT,
+			    "its directory does not exist; `keel mkdir -p` makes one");
 }
 
-int spot_check_apart(const struct spot *source, const struct spot *target, struct keel_error *err)
+int operand_check_distinct(const struct operand *source, const struct operand *target,
+			   struct keel_error *err)
 {
 	const struct resolved *from = &source->at, *to = &target->at;
 
 	if (to->stat.kind && from->stat.inode == to->stat.inode &&
 	    from->mount.dev_major == to->mount.dev_major &&
 	    from->mount.dev_minor == to->mount.dev_minor)
-		return FAIL_SPOT(target, err, KEEL_EREFUSED, "is the same file as %s",
-				 source->location.text);
+		return FAIL_OPERAND(target, err, KEEL_EREFUSED, "is the same file as %s",
+				    source->location.text);
 	if (from->stat.kind == KEEL_DIRECTORY && path_is_within(to->path, from->path))
-		return FAIL_SPOT(target, err, KEEL_EREFUSED,
-				 "is inside its source, %s; choose a place outside it",
-				 source->location.text);
+		return FAIL_OPERAND(target, err, KEEL_EREFUSED,
+				    "is inside its source, %s; choose a place outside it",
+				    source->location.text);
 	return KEEL_OK;
 }

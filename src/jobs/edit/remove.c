@@ -23,8 +23,8 @@
 
 struct removal {
 	struct edit *edit;
-	struct spot spot;
-	const char *name; /* of `spot`, in the report */
+	struct operand operand;
+	const char *name; /* of `operand`, in the report */
 	struct tree *tree;
 	struct walk walk;
 	struct buf path; /* the walk's, from "/" and starting with it */
@@ -37,27 +37,27 @@ static void removal_free(struct removal *removal)
 	buf_free(&removal->path);
 }
 
-static int find(const struct edit *edit, const char *operand, struct spot *spot,
+static int find(const struct edit *edit, const char *arg, struct operand *operand,
 		struct keel_error *err)
 {
-	int rc = edit_find(edit, operand, false, spot, err);
+	int rc = edit_find(edit, arg, false, operand, err);
 
 	if ((rc != KEEL_ENOTDIR && rc != KEEL_ENOENT) || !edit_has(edit, KEEL_EDIT_MISSING_OK))
 		return rc;
-	spot->at.stat.kind = 0;
+	operand->at.stat.kind = 0;
 	return KEEL_OK;
 }
 
-static int claim(struct edit *edit, const char *operand, struct keel_error *err)
+static int declare(struct edit *edit, const char *arg, struct keel_error *err)
 {
-	struct spot spot;
+	struct operand operand;
 	int rc;
 
-	TRY(find(edit, operand, &spot, err));
-	if (!spot.at.stat.kind)
-		return edit_claim_if_pending(edit, &spot, err);
-	TRY(spot_check_detachable(&spot, "remove", err));
-	rc = edit_claim(edit, &spot, spot.at.parent_bytes, err);
+	TRY(find(edit, arg, &operand, err));
+	if (!operand.at.stat.kind)
+		return edit_declare_if_pending(edit, &operand, err);
+	TRY(operand_check_detachable(&operand, "remove", err));
+	rc = edit_declare(edit, &operand, operand.at.parent_bytes, err);
 	return rc == KEEL_ENOENT ? KEEL_OK : rc; /* its directory has vanished just now */
 }
 
@@ -70,7 +70,8 @@ static bool is_below_mark(const struct edit *edit, const char *path)
 }
 
 /* On the host the engine always gets its turn, and checks this. */
-static int check_above(const struct edit *edit, const struct spot *spot, struct keel_error *err)
+static int check_above(const struct edit *edit, const struct operand *operand,
+		       struct keel_error *err)
 {
 	struct image *image = edit->job_tx.target.image;
 	struct keel_stat parent;
@@ -78,18 +79,19 @@ static int check_above(const struct edit *edit, const struct spot *spot, struct 
 
 	if (!image)
 		return KEEL_OK;
-	for (const char *slash = spot->at.path; (slash = strchr(slash, '/')); slash++) {
-		text_format(dir, sizeof(dir), "%.*s", (int)(slash - spot->at.path), spot->at.path);
+	for (const char *slash = operand->at.path; (slash = strchr(slash, '/')); slash++) {
+		text_format(dir, sizeof(dir), "%.*s", (int)(slash - operand->at.path),
+			    operand->at.path);
 		TRY(error_at(err, image_check_settled(image, span_str(dir), err), dir));
 	}
-	text_format(dir, sizeof(dir), "%.*s", (int)spot->at.parent_bytes, spot->at.path);
+	text_format(dir, sizeof(dir), "%.*s", (int)operand->at.parent_bytes, operand->at.path);
 	TRY(keel_tx_stat(edit_tx(edit), dir, &parent, err));
 	return parent.flags & STAT_LOCKED ? error_at(err, FAIL_LOCKED(err, parent.flags), dir)
 					  : KEEL_OK;
 }
 
 /* Someone else has removed, replaced or moved a directory of the host while we walked to it. */
-static bool was_disturbed(int rc)
+static bool changed_during_walk(int rc)
 {
 	return status_is_gone(rc) || rc == KEEL_ECONFLICT || rc == KEEL_ECORRUPT;
 }
@@ -107,7 +109,7 @@ static int check_deletable(struct removal *removal, const char *path, struct kee
 	size_t count;
 	int rc = walk_peek(&removal->walk, &entries, &count, err);
 
-	if (on_host && ((rc == KEEL_EACCES && ours) || was_disturbed(rc))) {
+	if (on_host && ((rc == KEEL_EACCES && ours) || changed_during_walk(rc))) {
 		walk_skip(&removal->walk);
 		return KEEL_OK;
 	}
@@ -142,7 +144,7 @@ static int check_entry(struct removal *removal, const char *path, struct keel_er
 	return entry->stat.kind == KEEL_DIRECTORY ? check_deletable(removal, path, err) : KEEL_OK;
 }
 
-static int doom_entry(struct removal *removal, struct keel_error *err)
+static int plan_entry(struct removal *removal, struct keel_error *err)
 {
 	struct edit *edit = removal->edit;
 	struct walk *walk = &removal->walk;
@@ -151,7 +153,7 @@ static int doom_entry(struct removal *removal, struct keel_error *err)
 
 	buf_reset(&removal->path);
 	buf_u8(&removal->path, '/');
-	buf_put(&removal->path, span_str(removal->spot.at.path));
+	buf_put(&removal->path, span_str(removal->operand.at.path));
 	buf_put(&removal->path, span_of("/", walk->depth > 0));
 	buf_put(&removal->path, span_str(walk->path));
 	path = buf_str(&removal->path);
@@ -167,7 +169,7 @@ static int doom_entry(struct removal *removal, struct keel_error *err)
 	rc = error_at(err, check_entry(removal, path, err), walk->path);
 	if (!job_tx_is_dry_denial(&edit->job_tx, rc))
 		TRY(rc);
-	TRY(edit_defer_denial(edit, location_error_path(&removal->spot.location, rc, err), err));
+	TRY(edit_defer_denial(edit, location_error_path(&removal->operand.location, rc, err), err));
 
 	edit->result.deleted++;
 	edit_record(edit, span_str(removal->name),
@@ -184,52 +186,52 @@ static int tick(const struct edit *edit, struct keel_error *err)
 						: job_tx_tick(&edit->job_tx, &progress, err);
 }
 
-static int doom_tree(struct removal *removal, struct keel_error *err)
+static int plan_tree(struct removal *removal, struct keel_error *err)
 {
 	const struct keel_sync_options *options = &removal->edit->job_tx.options;
 
-	removal->name = edit_report_name(removal->edit, &removal->spot);
+	removal->name = edit_report_name(removal->edit, &removal->operand);
 	removal->walk = walk_on(removal->tree, 0,
 				(struct walk_limits){ options->max_entries, options->max_depth });
 	for (;;) {
 		TRY(walk_next(&removal->walk, err));
 		if (!removal->walk.entry)
 			return KEEL_OK;
-		TRY(doom_entry(removal, err));
+		TRY(plan_entry(removal, err));
 		TRY(tick(removal->edit, err));
 	}
 }
 
 /* It was missing when the root was chosen, so the root does not hold it. */
-static bool is_newcomer(const struct edit *edit, const struct spot *spot)
+static bool is_outside_root(const struct edit *edit, const struct operand *operand)
 {
-	return !edit->has_root || !path_is_within(spot->at.path, edit->root);
+	return !edit->has_root || !path_is_within(operand->at.path, edit->root);
 }
 
-static int check(struct edit *edit, const char *operand, struct keel_error *err)
+static int check(struct edit *edit, const char *arg, struct keel_error *err)
 {
 	CLEANUP(removal_free) struct removal removal = { edit, .path = buf_on(HOST_HEAP) };
-	struct spot *spot = &removal.spot;
-	const char *path = spot->at.path;
+	struct operand *operand = &removal.operand;
+	const char *path = operand->at.path;
 	int rc;
 
-	TRY(find(edit, operand, spot, err));
-	if (!spot->at.stat.kind || is_newcomer(edit, spot) ||
+	TRY(find(edit, arg, operand, err));
+	if (!operand->at.stat.kind || is_outside_root(edit, operand) ||
 	    edit_is_marked(edit, span_str(path)) || is_below_mark(edit, path))
 		return edit_has(edit, KEEL_EDIT_MISSING_OK)
 			       ? KEEL_OK
-			       : FAIL_SPOT(spot, err, KEEL_ENOENT, "%s",
-					   keel_status_text(KEEL_ENOENT));
-	TRY(spot_check_detachable(spot, "remove", err));
-	if (spot->at.stat.kind == KEEL_DIRECTORY &&
+			       : FAIL_OPERAND(operand, err, KEEL_ENOENT, "%s",
+					      keel_status_text(KEEL_ENOENT));
+	TRY(operand_check_detachable(operand, "remove", err));
+	if (operand->at.stat.kind == KEEL_DIRECTORY &&
 	    !edit_has(edit, KEEL_EDIT_RECURSIVE | KEEL_EDIT_EMPTY_DIRECTORIES))
-		return FAIL_SPOT(spot, err, KEEL_EISDIR,
-				 "is a directory, which only -r or -d removes");
+		return FAIL_OPERAND(operand, err, KEEL_EISDIR,
+				    "is a directory, which only -r or -d removes");
 
-	TRY(edit_error_path(edit, check_above(edit, spot, err), err));
-	rc = image_set_open_tree(&edit->image_set, &spot->location, false, &removal.tree, err);
+	TRY(edit_error_path(edit, check_above(edit, operand, err), err));
+	rc = image_set_open_tree(&edit->image_set, &operand->location, false, &removal.tree, err);
 	if (rc == KEEL_OK)
-		rc = location_error_path(&spot->location, doom_tree(&removal, err), err);
+		rc = location_error_path(&operand->location, plan_tree(&removal, err), err);
 	if (rc == KEEL_ENOENT && !removal.walk.entry)
 		return KEEL_OK; /* it has vanished just now */
 	TRY(rc);
@@ -278,10 +280,10 @@ int keel_remove(const char *const *locations, size_t count, const struct keel_ed
 {
 	static const struct edit_ops ops = {
 		.across_filesystems = "remove it by a command of its own",
-		.claim = claim,
+		.declare = declare,
 		.check = check,
 		.stage = stage,
-		.without_room = erase,
+		.on_full_image = erase,
 	};
 	const struct edit_request request = { &ops, locations, count, NULL, options };
 	int attempts = options && options->flags & KEEL_EDIT_MISSING_OK ? MAX_ATTEMPTS : 1, rc;

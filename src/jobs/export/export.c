@@ -19,7 +19,7 @@
 
 struct export_job {
 	struct keel_export_options options;
-	struct request request;
+	struct location_request request;
 	struct tree *tree;
 	struct tree_reader *reader;
 	struct tar *tar;
@@ -50,7 +50,7 @@ static int advance(void *context, size_t bytes, struct keel_error *err)
 }
 
 /* Why an entry cannot go in the archive, or NULL. */
-static const char *obstacle(const struct export_job *export, const struct tree_entry *entry)
+static const char *reason_to_omit(const struct export_job *export, const struct tree_entry *entry)
 {
 	if (entry->stat.kind == KEEL_SOCKET)
 		return "a tar archive cannot hold a socket";
@@ -71,8 +71,8 @@ static void warn_left_out(const struct export_job *export, const char *path, con
 }
 
 /* The walk is at a ".keel". With a transaction pending there, the tree is neither old nor new. */
-static int pass_over_private(const struct export_job *export, const struct walk *walk,
-			     struct keel_error *err)
+static int skip_private(const struct export_job *export, const struct walk *walk,
+			struct keel_error *err)
 {
 	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
 	const struct location *location = &export->request.location;
@@ -116,8 +116,8 @@ static int add_tree(struct export_job *export, int fd, struct keel_error *err)
 
 	TRY(export->tree->ops->open_reader(export->tree, &export->reader, err));
 	if (location_in_image(&export->request.location))
-		TRY(gauge_check(export->tree, export->reader, walk.limits, fd, advance, export,
-				err));
+		TRY(export_check_space(export->tree, export->reader, walk.limits, fd, advance,
+				       export, err));
 	for (;;) {
 		const char *reason;
 		bool is_private;
@@ -127,11 +127,11 @@ static int add_tree(struct export_job *export, int fd, struct keel_error *err)
 		if (!walk.entry)
 			return KEEL_OK;
 		is_private = name_is_private(span_str(walk.entry->name));
-		reason = obstacle(export, walk.entry);
+		reason = reason_to_omit(export, walk.entry);
 		if (reason)
 			warn_left_out(export, walk.path, reason);
 		else if (is_private)
-			TRY(pass_over_private(export, &walk, err));
+			TRY(skip_private(export, &walk, err));
 		if (reason || is_private) {
 			walk_skip(&walk);
 			continue;
@@ -143,7 +143,7 @@ static int add_tree(struct export_job *export, int fd, struct keel_error *err)
 	}
 }
 
-static int check_apart(const struct export_job *export, struct keel_error *err)
+static int check_not_source(const struct export_job *export, struct keel_error *err)
 {
 	const char *file = export->request.location.file, *replaced = export->options.replaces;
 	struct stat source;
@@ -160,9 +160,9 @@ static int open_source(struct export_job *export, const char *text, struct keel_
 {
 	const struct location *location = &export->request.location;
 
-	TRY(request_parse(text, location_parse_tree, export->options.source, &export->request,
-			  err));
-	TRY(error_at(err, check_apart(export, err), text));
+	TRY(location_request_parse(text, location_parse_tree, export->options.source,
+				   &export->request, err));
+	TRY(error_at(err, check_not_source(export, err), text));
 	TRY(location_open(location, true, export->request.options.image, &export->tree, err));
 	if (location_in_image(location))
 		return KEEL_OK;

@@ -9,11 +9,11 @@
 #include <unistd.h>
 
 #include "base/entry.h"
-#include "jobs/export/ranges.h"
+#include "jobs/export/data_ranges.h"
 #include "linux/sys/fakeroot.h"
 #include "linux/sys/runtime.h"
 
-struct gauge {
+struct space_check {
 	struct walk walk;
 	struct tree_reader *reader;
 	struct table linked; /* the numbers of the inodes with several names that were counted */
@@ -22,10 +22,10 @@ struct gauge {
 	void *context;
 };
 
-static void gauge_free(struct gauge *gauge)
+static void check_free(struct space_check *check)
 {
-	table_free(&gauge->linked, HOST_HEAP);
-	walk_free(&gauge->walk);
+	table_free(&check->linked, HOST_HEAP);
+	walk_free(&check->walk);
 }
 
 /* False for a pipe or a device, and for a filesystem that does not say. */
@@ -45,57 +45,59 @@ static bool is_same_number(const void *item, const void *key)
 	return *(const uint64_t *)item == *(const uint64_t *)key;
 }
 
-static int is_first_name(struct gauge *gauge, const struct keel_stat *stat, bool *out,
+static int is_first_name(struct space_check *check, const struct keel_stat *stat, bool *out,
 			 struct keel_error *err)
 {
-	uint64_t hash = hash_u64(gauge->walk.seed, stat->inode), *kept;
+	uint64_t hash = hash_u64(check->walk.seed, stat->inode), *kept;
 
-	*out = !table_find(&gauge->linked, hash, is_same_number, &stat->inode);
+	*out = !table_find(&check->linked, hash, is_same_number, &stat->inode);
 	if (!*out || stat->links < 2)
 		return KEEL_OK;
-	kept = ARENA_NEW(&gauge->walk.arena, uint64_t);
-	if (!kept || !table_add(&gauge->linked, HOST_HEAP, hash, kept))
+	kept = ARENA_NEW(&check->walk.arena, uint64_t);
+	if (!kept || !table_add(&check->linked, HOST_HEAP, hash, kept))
 		return FAIL_MEMORY(err);
 	*kept = stat->inode;
 	return KEEL_OK;
 }
 
-static int add_file(struct gauge *gauge, const struct tree_entry *entry, struct keel_error *err)
+static int add_file(struct space_check *check, const struct tree_entry *entry,
+		    struct keel_error *err)
 {
-	struct ranges ranges = ranges_of(entry, gauge->walk.path, gauge->reader);
+	struct ranges ranges = ranges_of(entry, check->walk.path, check->reader);
 	bool first;
 
-	TRY(is_first_name(gauge, &entry->stat, &first, err));
-	while (first && gauge->need_bytes <= gauge->room_bytes) {
+	TRY(is_first_name(check, &entry->stat, &first, err));
+	while (first && check->need_bytes <= check->room_bytes) {
 		TRY(ranges_next(&ranges, err));
 		if (ranges.start == ranges.end)
 			break;
-		gauge->need_bytes += ranges.end - ranges.start;
-		TRY(gauge->poll(gauge->context, 0, err));
+		check->need_bytes += ranges.end - ranges.start;
+		TRY(check->poll(check->context, 0, err));
 	}
 	return KEEL_OK;
 }
 
-int gauge_check(struct tree *tree, struct tree_reader *reader, struct walk_limits limits, int fd,
-		tar_progress_fn *poll, void *context, struct keel_error *err)
+int export_check_space(struct tree *tree, struct tree_reader *reader, struct walk_limits limits,
+		       int fd, tar_progress_fn *poll, void *context, struct keel_error *err)
 {
-	CLEANUP(gauge_free)
-	struct gauge gauge = { walk_on(tree, 0, limits), reader, .poll = poll, .context = context };
-	struct walk *walk = &gauge.walk;
+	CLEANUP(check_free)
+	struct space_check check = { walk_on(tree, 0, limits), reader, .poll = poll,
+				     .context = context };
+	struct walk *walk = &check.walk;
 
-	if (!find_room(fd, &gauge.room_bytes))
+	if (!find_room(fd, &check.room_bytes))
 		return KEEL_OK;
-	while (gauge.need_bytes <= gauge.room_bytes) {
+	while (check.need_bytes <= check.room_bytes) {
 		TRY(walk_next(walk, err));
 		if (!walk->entry)
 			return KEEL_OK;
 		if (name_is_private(span_str(walk->entry->name)))
 			walk_skip(walk);
 		else if (walk->entry->stat.kind == KEEL_FILE)
-			TRY(add_file(&gauge, walk->entry, err));
+			TRY(add_file(&check, walk->entry, err));
 	}
 	return FAIL(err, KEEL_ENOSPC,
 		    "not enough space: the archive takes more than the %ju bytes that are free; "
 		    "writing to a pipe tries anyway",
-		    (uintmax_t)gauge.room_bytes);
+		    (uintmax_t)check.room_bytes);
 }

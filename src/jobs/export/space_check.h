@@ -7,7 +7,8 @@
 #include "tree/walk.h"
 
 /* KEEL_ENOSPC unless there is room for the tree's data beside `fd`. `poll` is given 0 bytes. */
-MUST_CHECK int gauge_check(struct tree *tree, struct tree_reader *reader, struct walk_limits limits,
-			   int fd, tar_progress_fn *poll, void *context, struct keel_error *err);
+MUST_CHECK int export_check_space(struct tree *tree, struct tree_reader *reader,
+				  struct walk_limits limits, int fd, tar_progress_fn *poll,
+				  void *context, struct keel_error *err);
 
 #endif

@@ -14,9 +14,9 @@
 #include "base/text.h"
 #include "base/vec.h"
 #include "base/xattrs.h"
+#include "jobs/export/data_ranges.h"
 #include "jobs/export/libarchive.h"
 #include "jobs/export/pax.h"
-#include "jobs/export/ranges.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/fd.h"
 #include "linux/sys/runtime.h"
@@ -45,8 +45,8 @@ struct tar {
 
 	FILE *output;
 	int output_errno;
-	bool abandoned; /* so that freeing the archive cannot write its end */
-	struct buf *diverted; /* unless NULL, what libarchive writes goes here */
+	bool refuses_output; /* so that freeing the archive cannot write its end */
+	struct buf *capture; /* unless NULL, what libarchive writes goes here */
 	char output_buffer[OUTPUT_BYTES];
 
 	tar_progress_fn *progress;
@@ -71,10 +71,10 @@ static la_ssize_t take_output(struct archive *archive, void *context, const void
 {
 	struct tar *tar = context;
 
-	if (tar->abandoned)
+	if (tar->refuses_output)
 		return -1;
-	if (tar->diverted)
-		buf_put(tar->diverted, span_of(data, bytes));
+	if (tar->capture)
+		buf_put(tar->capture, span_of(data, bytes));
 	else if (!tar->output_errno && fwrite(data, 1, bytes, tar->output) < bytes)
 		tar->output_errno = errno;
 	return (la_ssize_t)bytes;
@@ -244,9 +244,9 @@ static int write_long_sparse_header(struct tar *tar, const char *name, struct ke
 	int rc;
 
 	TRY(check(tar, tar->la.finish_entry(tar->archive), err));
-	tar->diverted = &headers;
+	tar->capture = &headers;
 	rc = write_header(tar, err);
-	tar->diverted = NULL;
+	tar->capture = NULL;
 	TRY(rc);
 	if (!headers.failed)
 		pax_add_record(buf_span(&headers), "GNU.sparse.name", name, &amended);
@@ -333,7 +333,7 @@ void tar_free(struct tar *tar)
 {
 	if (!tar)
 		return;
-	tar->abandoned = true;
+	tar->refuses_output = true;
 	if (tar->archive)
 		tar->la.write_free(tar->archive);
 	if (tar->output) {

@@ -11,61 +11,61 @@
 #include <sys/stat.h>
 
 #include "base/entry.h"
-#include "jobs/patch/move.h"
+#include "jobs/patch/file_op.h"
 #include "linux/sys/runtime.h"
 
-struct round {
-	struct attempt *attempt;
-	struct shadow *shadow;
+struct diff_group {
+	struct apply_state *state;
+	struct memtree *memtree;
 	size_t number;
 	uint64_t delta_room;
-	VEC(struct move) moves;
+	VEC(struct file_op) ops;
 };
 
-static void round_clear(struct round *round)
+static void group_clear(struct diff_group *group)
 {
-	while (round->moves.count)
-		buf_free(&round->moves.at[--round->moves.count].data);
-	round->number++;
+	while (group->ops.count)
+		buf_free(&group->ops.at[--group->ops.count].data);
+	group->number++;
 }
 
-static void round_free(struct round *round)
+static void group_free(struct diff_group *group)
 {
-	round_clear(round);
-	VEC_FREE(HOST_HEAP, &round->moves);
+	group_clear(group);
+	VEC_FREE(HOST_HEAP, &group->ops);
 }
 
-static int move_plan(struct round *round, const struct diff *diff, struct move *move,
-		     struct keel_error *err)
+static int plan_op(struct diff_group *group, const struct diff *diff, struct file_op *op,
+		   struct keel_error *err)
 {
-	enum side from = round->attempt->from, to = opposite(from);
+	enum side from = group->state->from, to = opposite(from);
 	struct slot *slots[2];
 
-	*move = (struct move){ .diff = diff, .data = buf_on(HOST_HEAP) };
+	*op = (struct file_op){ .diff = diff, .data = buf_on(HOST_HEAP) };
 	for (enum side side = OLD; side <= NEW; side++)
-		TRY(shadow_slot(round->shadow, span_str(diff->path[side]), &slots[side], err));
-	if (diff->motion == IN_PLACE) {
+		TRY(memtree_slot(group->memtree, span_str(diff->path[side]), &slots[side], err));
+	if (diff->action == IN_PLACE) {
 		/* Of "f.orig" and "f" the new name is meant, unless only the old one exists. */
 		enum side meant = !diff->absent[OLD] && (diff->absent[NEW] ||
 							 (slots[OLD]->now && !slots[NEW]->now))
 					  ? OLD
 					  : NEW;
 		bool creates = diff->absent[from] ||
-			       (!slots[meant]->now && diff_may_create(round->attempt, diff));
+			       (!slots[meant]->now && diff_may_create(group->state, diff));
 
-		move->from = move->to = diff->path[meant];
-		move->source = creates ? NULL : slots[meant];
-		move->target = diff->absent[to] ? NULL : slots[meant];
+		op->from = op->to = diff->path[meant];
+		op->source = creates ? NULL : slots[meant];
+		op->target = diff->absent[to] ? NULL : slots[meant];
 		return KEEL_OK;
 	}
-	move->from = diff->path[from];
-	move->to = diff->path[to];
-	move->source = slots[from];
-	move->keeps_source = diff->motion == COPY && from == OLD;
-	if (diff->motion == COPY && from == NEW)
-		move->original = slots[to];
+	op->from = diff->path[from];
+	op->to = diff->path[to];
+	op->source = slots[from];
+	op->keeps_source = diff->action == COPY && from == OLD;
+	if (diff->action == COPY && from == NEW)
+		op->original = slots[to];
 	else
-		move->target = slots[to];
+		op->target = slots[to];
 	return KEEL_OK;
 }
 
@@ -76,222 +76,221 @@ static bool copies_result(const struct diff *copy, const struct diff *edit)
 		return false;
 	if (copy->revision[OLD] && edit->revision[NEW])
 		return copy->revision[OLD] >= edit->revision[NEW];
-	return ids_agree(copy->id[OLD], edit->id[NEW]) && !ids_agree(copy->id[OLD], edit->id[OLD]);
+	return ids_match(copy->id[OLD], edit->id[NEW]) && !ids_match(copy->id[OLD], edit->id[OLD]);
 }
 
 /* Whether a copy could be of its source either before or after an earlier diff of this round. */
-static bool has_two_sources(const struct round *round, const struct move *move)
+static bool has_two_sources(const struct diff_group *group, const struct file_op *op)
 {
-	const struct diff *copy = move->diff, *edit;
+	const struct diff *copy = op->diff, *edit;
 
-	if (!move->keeps_source || move->source->written_in != round->number ||
-	    copy->is_in_one_patch || copy->revision[OLD])
+	if (!op->keeps_source || op->source->written_in != group->number || copy->is_in_one_patch ||
+	    copy->revision[OLD])
 		return false;
-	edit = move->source->edit;
-	if (edit->motion == IN_PLACE && !edit->hunk_count && !edit->is_binary)
+	edit = op->source->edit;
+	if (edit->action == IN_PLACE && !edit->hunk_count && !edit->is_binary)
 		return !copy->mode[OLD];
-	return !ids_agree(copy->id[OLD], edit->id[OLD]);
+	return !ids_match(copy->id[OLD], edit->id[OLD]);
 }
 
-static bool belongs(const struct round *round, const struct move *move)
+static bool fits_in_group(const struct diff_group *group, const struct file_op *op)
 {
-	const struct slot *source = move->source;
+	const struct slot *source = op->source;
 
-	if (round->moves.count && round->moves.at[0].diff->patch != move->diff->patch)
+	if (group->ops.count && group->ops.at[0].diff->patch != op->diff->patch)
 		return false;
-	if (move->target && move->target->written_in == round->number)
+	if (op->target && op->target->written_in == group->number)
 		return false;
-	if (move->keeps_source && source->written_in == round->number &&
-	    copies_result(move->diff, source->edit))
+	if (op->keeps_source && source->written_in == group->number &&
+	    copies_result(op->diff, source->edit))
 		return false;
-	if (source && source->copied_in == round->number &&
-	    copies_result(source->undone, move->diff))
+	if (source && source->copied_in == group->number && copies_result(source->undone, op->diff))
 		return false;
-	return !source || ((move->keeps_source || source->read_in != round->number) &&
-			   (source->now || source->written_in != round->number));
+	return !source || ((op->keeps_source || source->read_in != group->number) &&
+			   (source->now || source->written_in != group->number));
 }
 
-static void mark_slots(const struct move *move, size_t round)
+static void mark_slots(const struct file_op *op, size_t group)
 {
-	if (move->keeps_source)
-		move->source->copied_in = round;
-	else if (move->source)
-		move->source->read_in = round;
-	if (move->target) {
-		move->target->written_in = round;
-		move->target->edit = move->diff;
+	if (op->keeps_source)
+		op->source->copied_in = group;
+	else if (op->source)
+		op->source->read_in = group;
+	if (op->target) {
+		op->target->written_in = group;
+		op->target->edit = op->diff;
 	}
-	if (move->original) {
-		move->original->copied_in = round;
-		move->original->undone = move->diff;
+	if (op->original) {
+		op->original->copied_in = group;
+		op->original->undone = op->diff;
 	}
 }
 
-static int load_sources(struct round *round, struct keel_error *err)
+static int load_sources(struct diff_group *group, struct keel_error *err)
 {
-	for (size_t i = 0; i < round->moves.count; i++) {
-		const struct move *move = &round->moves.at[i];
-		struct blob *blob = move->source ? move->source->now : NULL;
+	for (size_t i = 0; i < group->ops.count; i++) {
+		const struct file_op *op = &group->ops.at[i];
+		struct blob *blob = op->source ? op->source->now : NULL;
 
-		if (blob && blob->kind == diff_kind_on(move->diff, round->attempt->from, blob) &&
-		    move_needs_contents(move))
-			TRY(error_at(err, shadow_want(round->shadow, blob, err), move->from));
+		if (blob && blob->kind == diff_kind_on(op->diff, group->state->from, blob) &&
+		    file_op_needs_contents(op))
+			TRY(error_at(err, memtree_queue_load(group->memtree, blob, err), op->from));
 	}
-	return shadow_load(round->shadow, err);
+	return memtree_load(group->memtree, err);
 }
 
-static void take_new_contents(struct move *move)
+static void take_new_contents(struct file_op *op)
 {
-	struct blob *blob = move->blob;
+	struct blob *blob = op->blob;
 
-	if (move->rewrites && !span_equal(buf_span(&move->data), buf_span(&blob->data))) {
+	if (op->rewrites && !span_equal(buf_span(&op->data), buf_span(&blob->data))) {
 		buf_free(&blob->data);
-		blob->data = move->data;
-		move->data = buf_on(HOST_HEAP);
-		move->has_edited = blob->edited = true;
+		blob->data = op->data;
+		op->data = buf_on(HOST_HEAP);
+		op->has_edited = blob->edited = true;
 	}
-	move->rewrites = false;
+	op->rewrites = false;
 }
 
 /* Work out the new contents. The shadow's paths stay as they are. */
-static int move_read(struct round *round, struct move *move, struct keel_error *err)
+static int compute_contents(struct diff_group *group, struct file_op *op, struct keel_error *err)
 {
-	uint32_t kind = diff_kind_on(move->diff, round->attempt->from,
-				     move->source ? move->source->now : NULL);
-	uint64_t failures = round->attempt->failures;
+	uint32_t kind =
+		diff_kind_on(op->diff, group->state->from, op->source ? op->source->now : NULL);
+	uint64_t failures = group->state->failures;
 	char why[64];
 
-	move->blob = move->source ? move->source->now : shadow_blob(round->shadow, kind);
-	if (!move->blob && !move->source)
+	op->blob = op->source ? op->source->now : memtree_blob(group->memtree, kind);
+	if (!op->blob && !op->source)
 		return FAIL_MEMORY(err);
-	if (!move->blob) {
+	if (!op->blob) {
 		/* That is an error, unless this very patch has put the obstacle there. */
-		if (!round->attempt->obstacle.code)
-			IGNORE(shadow_check_way(round->shadow, move->source,
-						&round->attempt->obstacle));
-		return move_misfit(round->attempt, move, move->from, KEEL_ENOENT,
-				   "there is no such file");
+		if (!group->state->deferred_error.code)
+			IGNORE(memtree_check_parents(group->memtree, op->source,
+						     &group->state->deferred_error));
+		return file_op_mismatch(group->state, op, op->from, KEEL_ENOENT,
+					"there is no such file");
 	}
-	if (move->blob->kind != kind) {
+	if (op->blob->kind != kind) {
 		snprintf(why, sizeof(why), "it is a %s, and the patch is for a %s",
-			 keel_kind_name(move->blob->kind), keel_kind_name(kind));
-		return move_misfit(round->attempt, move, move->from, KEEL_EFILETYPE, why);
+			 keel_kind_name(op->blob->kind), keel_kind_name(kind));
+		return file_op_mismatch(group->state, op, op->from, KEEL_EFILETYPE, why);
 	}
-	TRY(move_edit(round->attempt, round->shadow, move, &round->delta_room, err));
-	if (round->attempt->failures > failures)
-		move->original = NULL;
-	else if (!move->target && !move->original && !text_is_empty(buf_span(&move->data)))
-		return move_misfit(round->attempt, move, move->from, KEEL_EMISMATCH,
-				   "it holds more than the patch deletes");
-	if (move->blob && move->keeps_source) {
-		struct blob *copy = shadow_blob(round->shadow, move->blob->kind);
+	TRY(file_op_edit(group->state, group->memtree, op, &group->delta_room, err));
+	if (group->state->failures > failures)
+		op->original = NULL;
+	else if (!op->target && !op->original && !text_is_empty(buf_span(&op->data)))
+		return file_op_mismatch(group->state, op, op->from, KEEL_EMISMATCH,
+					"it holds more than the patch deletes");
+	if (op->blob && op->keeps_source) {
+		struct blob *copy = memtree_blob(group->memtree, op->blob->kind);
 
 		if (!copy)
 			return FAIL_MEMORY(err);
-		copy->mode = move->blob->mode & ACCESSPERMS;
-		copy->executable = move->blob->executable;
-		move->blob = copy;
+		copy->mode = op->blob->mode & ACCESSPERMS;
+		copy->executable = op->blob->executable;
+		op->blob = copy;
 	}
 	/* Unless a copy is yet to read the old contents, the next file can have their memory. */
-	if (move->blob && move->target && move->source && move->source->copied_in != round->number)
-		take_new_contents(move);
+	if (op->blob && op->target && op->source && op->source->copied_in != group->number)
+		take_new_contents(op);
 	return KEEL_OK;
 }
 
-static void move_write(struct round *round, struct move *move)
+static void write_target(struct diff_group *group, struct file_op *op)
 {
-	const struct diff *diff = move->diff;
-	uint32_t mode = diff->mode[opposite(round->attempt->from)];
-	struct blob *blob = move->blob;
+	const struct diff *diff = op->diff;
+	uint32_t mode = diff->mode[opposite(group->state->from)];
+	struct blob *blob = op->blob;
 	bool changes;
 
-	if (move->target->now) {
-		move_misfit(round->attempt, move, move->to, KEEL_EEXIST, "it already exists");
+	if (op->target->now) {
+		file_op_mismatch(group->state, op, op->to, KEEL_EEXIST, "it already exists");
 		return;
 	}
-	move->target->now = blob;
-	take_new_contents(move);
-	changes = move->source != move->target || move->has_edited;
+	op->target->now = blob;
+	take_new_contents(op);
+	changes = op->source != op->target || op->has_edited;
 	if (mode && diff->mode[OLD] != diff->mode[NEW]) {
 		bool flips = blob->executable != !!(mode & MODE_OWNER_SEARCH);
 
 		changes |= flips;
-		round->attempt->blind |= !flips && move->source &&
-					 (diff->mode[OLD] ^ diff->mode[NEW]) & MODE_OWNER_SEARCH;
+		group->state->unverified |= !flips && op->source &&
+					    (diff->mode[OLD] ^ diff->mode[NEW]) & MODE_OWNER_SEARCH;
 		blob->executable = mode & MODE_OWNER_SEARCH;
 	}
-	round->attempt->changes += changes;
+	group->state->changes += changes;
 }
 
 /* A copy is deleted only if that loses nothing. */
-static int check_copy(struct round *round, struct move *move, struct keel_error *err)
+static int check_copy(struct diff_group *group, struct file_op *op, struct keel_error *err)
 {
-	struct blob *original = move->original->now;
+	struct blob *original = op->original->now;
 
 	if (original)
-		TRY(shadow_want(round->shadow, original, err));
-	TRY(shadow_load(round->shadow, err));
-	if (!original || !span_equal(buf_span(&original->data), buf_span(&move->data)))
-		return move_misfit(round->attempt, move, move->from, KEEL_EMISMATCH,
-				   "it is no longer a copy of its source");
+		TRY(memtree_queue_load(group->memtree, original, err));
+	TRY(memtree_load(group->memtree, err));
+	if (!original || !span_equal(buf_span(&original->data), buf_span(&op->data)))
+		return file_op_mismatch(group->state, op, op->from, KEEL_EMISMATCH,
+					"it is no longer a copy of its source");
 	return KEEL_OK;
 }
 
-static void announce(const struct attempt *attempt, const struct move *move)
+static void report_file(const struct apply_state *state, const struct file_op *op)
 {
-	const struct keel_patch_options *options = attempt->series->options;
-	struct keel_patch_file file = { "modify", move->to, NULL };
+	const struct keel_patch_options *options = state->series->options;
+	struct keel_patch_file file = { "modify", op->to, NULL };
 
-	if (!move->source)
+	if (!op->source)
 		file.action = "create";
-	else if (!move->target)
-		file = (struct keel_patch_file){ "delete", move->from, NULL };
-	else if (move->diff->motion != IN_PLACE)
-		file = (struct keel_patch_file){ move->keeps_source ? "copy" : "rename", move->to,
-						 move->from };
-	if (attempt->aloud && !attempt->failures && options->on_file)
+	else if (!op->target)
+		file = (struct keel_patch_file){ "delete", op->from, NULL };
+	else if (op->diff->action != IN_PLACE)
+		file = (struct keel_patch_file){ op->keeps_source ? "copy" : "rename", op->to,
+						 op->from };
+	if (state->calls_back && !state->failures && options->on_file)
 		options->on_file(options->context, &file);
 }
 
-static int round_play(struct round *round, struct keel_error *err)
+static int group_apply(struct diff_group *group, struct keel_error *err)
 {
-	struct move *moves = round->moves.at;
-	size_t count = round->moves.count;
+	struct file_op *ops = group->ops.at;
+	size_t count = group->ops.count;
 
-	TRY(load_sources(round, err));
+	TRY(load_sources(group, err));
 	for (size_t i = 0; i < count; i++) {
-		TRY(job_tx_tick(round->shadow->job_tx, NULL, err));
-		TRY(error_at(err, move_read(round, &moves[i], err), moves[i].from));
+		TRY(job_tx_tick(group->memtree->job_tx, NULL, err));
+		TRY(error_at(err, compute_contents(group, &ops[i], err), ops[i].from));
 	}
 	for (size_t i = 0; i < count; i++) {
-		if (moves[i].blob && moves[i].source && !moves[i].keeps_source)
-			moves[i].source->now = NULL;
-		round->attempt->changes += !moves[i].target;
+		if (ops[i].blob && ops[i].source && !ops[i].keeps_source)
+			ops[i].source->now = NULL;
+		group->state->changes += !ops[i].target;
 	}
 	for (size_t i = 0; i < count; i++)
-		if (moves[i].blob && moves[i].target)
-			move_write(round, &moves[i]);
+		if (ops[i].blob && ops[i].target)
+			write_target(group, &ops[i]);
 	for (size_t i = 0; i < count; i++) {
-		if (moves[i].blob && moves[i].original)
-			TRY(check_copy(round, &moves[i], err));
-		announce(round->attempt, &moves[i]);
+		if (ops[i].blob && ops[i].original)
+			TRY(check_copy(group, &ops[i], err));
+		report_file(group->state, &ops[i]);
 	}
-	round_clear(round);
+	group_clear(group);
 	return KEEL_OK;
 }
 
 /* The diff that is played `nth`, from 0. */
-static const struct diff *nth_diff(const struct attempt *attempt, size_t nth)
+static const struct diff *nth_diff(const struct apply_state *state, size_t nth)
 {
-	const struct series *series = attempt->series;
+	const struct series *series = state->series;
 
-	return &series->diffs.at[attempt->from == OLD ? nth : series->diffs.count - 1 - nth];
+	return &series->diffs.at[state->from == OLD ? nth : series->diffs.count - 1 - nth];
 }
 
 /* Whether git's order of paths starts afresh between that diff and the one played before it. */
-static bool restarts_order(const struct attempt *attempt, size_t nth)
+static bool restarts_order(const struct apply_state *state, size_t nth)
 {
-	return nth && nth_diff(attempt, attempt->from == OLD ? nth : nth - 1)->breaks_order;
+	return nth && nth_diff(state, state->from == OLD ? nth : nth - 1)->breaks_order;
 }
 
 /*
@@ -299,47 +298,48 @@ static bool restarts_order(const struct attempt *attempt, size_t nth)
  * the sorted diffs from there on needs this round's result they were joined, so end the round now.
  * To end it at that diff would cut the second patch in two.
  */
-static int end_round_if_joined(struct round *round, size_t nth, struct keel_error *err)
+static int end_group_if_joined(struct diff_group *group, size_t nth, struct keel_error *err)
 {
-	const struct attempt *attempt = round->attempt;
-	size_t patch = nth_diff(attempt, nth)->patch;
-	struct move move;
+	const struct apply_state *state = group->state;
+	size_t patch = nth_diff(state, nth)->patch;
+	struct file_op op;
 
 	do {
-		TRY(move_plan(round, nth_diff(attempt, nth), &move, err));
-		if (!belongs(round, &move))
-			return round_play(round, err);
-	} while (++nth < attempt->series->diffs.count && nth_diff(attempt, nth)->patch == patch &&
-		 !restarts_order(attempt, nth));
+		TRY(plan_op(group, nth_diff(state, nth), &op, err));
+		if (!fits_in_group(group, &op))
+			return group_apply(group, err);
+	} while (++nth < state->series->diffs.count && nth_diff(state, nth)->patch == patch &&
+		 !restarts_order(state, nth));
 	return KEEL_OK;
 }
 
-int rounds_play(struct attempt *attempt, struct shadow *shadow, struct keel_error *err)
+int series_apply(struct apply_state *state, struct memtree *memtree, struct keel_error *err)
 {
-	const struct series *series = attempt->series;
-	CLEANUP(round_free)
-	struct round round = { attempt, shadow, .number = 1, .delta_room = series->binary_room };
+	const struct series *series = state->series;
+	CLEANUP(group_free)
+	struct diff_group group = { state, memtree, .number = 1,
+				    .delta_room = series->binary_room };
 
 	for (size_t i = 0; i < series->diffs.count; i++) {
-		const struct diff *diff = nth_diff(attempt, i);
-		struct move move;
+		const struct diff *diff = nth_diff(state, i);
+		struct file_op op;
 
-		if (restarts_order(attempt, i))
-			TRY(end_round_if_joined(&round, i, err));
-		TRY(move_plan(&round, diff, &move, err));
-		if (!belongs(&round, &move)) {
-			TRY(round_play(&round, err));
-			TRY(move_plan(&round, diff, &move, err));
+		if (restarts_order(state, i))
+			TRY(end_group_if_joined(&group, i, err));
+		TRY(plan_op(&group, diff, &op, err));
+		if (!fits_in_group(&group, &op)) {
+			TRY(group_apply(&group, err));
+			TRY(plan_op(&group, diff, &op, err));
 		}
-		if (has_two_sources(&round, &move))
-			attempt_refuse(
-				attempt, diff, diff->line,
+		if (has_two_sources(&group, &op))
+			apply_note_malformed(
+				state, diff, diff->line,
 				"this copy's source is changed above, and it does not say which "
 				"version it copies; pass joined patches as separate files, or "
 				"make a single one with 'git diff --stat -p'");
-		mark_slots(&move, round.number);
-		if (!VEC_PUSH(HOST_HEAP, &round.moves, move))
+		mark_slots(&op, group.number);
+		if (!VEC_PUSH(HOST_HEAP, &group.ops, op))
 			return FAIL_MEMORY(err);
 	}
-	return round_play(&round, err);
+	return group_apply(&group, err);
 }

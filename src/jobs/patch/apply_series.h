@@ -2,10 +2,11 @@
 #ifndef JOBS_PATCH_APPLY_SERIES_H
 #define JOBS_PATCH_APPLY_SERIES_H
 
-#include "jobs/patch/attempt.h"
+#include "jobs/patch/apply_state.h"
 #include "jobs/patch/memtree.h"
 
-/* What does not fit is noted in `attempt`, and is no error. */
-MUST_CHECK int rounds_play(struct attempt *attempt, struct shadow *shadow, struct keel_error *err);
+/* What does not fit is noted in `state`, and is no error. */
+MUST_CHECK int series_apply(struct apply_state *state, struct memtree *memtree,
+			    struct keel_error *err);
 
 #endif

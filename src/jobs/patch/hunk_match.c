@@ -15,7 +15,7 @@
 #include "linux/sys/runtime.h"
 
 /* A hunk, and what becomes of it. */
-struct edit {
+struct placement {
 	const struct hunk *hunk;
 	const struct line *first, *end; /* its lines from the first change to the last */
 	size_t leading, trailing; /* the context around those */
@@ -24,17 +24,17 @@ struct edit {
 	bool fits, gets_crlf;
 };
 
-struct fitting {
-	struct attempt *attempt;
+struct matcher {
+	struct apply_state *state;
 	const struct diff *diff;
 	const char *path;
 	struct text text;
-	VEC(struct edit) edits;
+	VEC(struct placement) placements;
 	VEC(const struct line *) wanted; /* the old side of the hunk at hand */
 };
 
 /* One search for a hunk. */
-struct trial {
+struct candidate {
 	struct pattern pattern;
 	struct match match;
 	uint32_t fuzz; /* the least --fuzz that allows it */
@@ -44,29 +44,31 @@ enum { USUAL_CONTEXT_LINES = 3 };
 
 static const char *const endings[] = { [END_NONE] = "", [END_LF] = "\n", [END_CRLF] = "\r\n" };
 
-static void fitting_free(struct fitting *fitting)
+static void matcher_free(struct matcher *matcher)
 {
-	text_free(&fitting->text);
-	VEC_FREE(HOST_HEAP, &fitting->edits);
-	VEC_FREE(HOST_HEAP, &fitting->wanted);
+	text_free(&matcher->text);
+	VEC_FREE(HOST_HEAP, &matcher->placements);
+	VEC_FREE(HOST_HEAP, &matcher->wanted);
 }
 
-static struct edit edit_of(const struct attempt *attempt, const struct hunk *hunk)
+static struct placement placement_of(const struct apply_state *state, const struct hunk *hunk)
 {
-	const struct line *lines = &attempt->series->lines.at[hunk->first_line];
-	struct edit edit = { hunk, lines, lines + hunk->line_count,
-			     .key = hunk->start[attempt->from] };
+	const struct line *lines = &state->series->lines.at[hunk->first_line];
+	struct placement placement = { hunk, lines, lines + hunk->line_count,
+				       .key = hunk->start[state->from] };
 
-	for (; edit.first < edit.end && line_is_context(edit.first); edit.first++)
-		edit.leading++;
-	for (; edit.first < edit.end && line_is_context(edit.end - 1); edit.end--)
-		edit.trailing++;
-	return edit;
+	for (; placement.first < placement.end && line_is_context(placement.first);
+	     placement.first++)
+		placement.leading++;
+	for (; placement.first < placement.end && line_is_context(placement.end - 1);
+	     placement.end--)
+		placement.trailing++;
+	return placement;
 }
 
-static int edit_compare(const void *a, const void *b)
+static int placement_compare(const void *a, const void *b)
 {
-	const struct edit *left = a, *right = b;
+	const struct placement *left = a, *right = b;
 
 	return left->key != right->key ? COMPARE(left->key, right->key)
 				       : COMPARE(left->hunk, right->hunk);
@@ -77,38 +79,41 @@ static int edit_compare(const void *a, const void *b)
  * context on one side only is held to the file's edge, as diff leaves it out nowhere else.
  * If `trimmed`, the hunk's true end is the blank lines that it has lost.
  */
-static int try_with(struct fitting *fitting, const struct edit *edit, size_t ignored, bool fuzz,
-		    bool trimmed, struct trial *out, struct keel_error *err)
+static int try_with(struct matcher *matcher, const struct placement *placement, size_t ignored,
+		    bool fuzz, bool trimmed, struct candidate *out, struct keel_error *err)
 {
-	size_t head = MIN(ignored, edit->leading),
-	       tail = trimmed ? 0 : MIN(ignored, edit->trailing);
-	uint64_t start = edit->hunk->start[fitting->attempt->from];
+	size_t head = MIN(ignored, placement->leading),
+	       tail = trimmed ? 0 : MIN(ignored, placement->trailing);
+	uint64_t start = placement->hunk->start[matcher->state->from];
 
 	out->fuzz = fuzz ? (uint32_t)MAX(ignored, 1) : 0;
 	out->pattern = (struct pattern){
-		.wanted = fitting->wanted.at + head,
-		.count = fitting->wanted.count - head - tail,
-		.leading = edit->leading - head,
-		.trailing = edit->trailing - tail,
+		.wanted = matcher->wanted.at + head,
+		.count = matcher->wanted.count - head - tail,
+		.leading = placement->leading - head,
+		.trailing = placement->trailing - tail,
 		.stated = (int64_t)(start + head),
-		.at_start = !fuzz && !edit->leading && (edit->trailing || trimmed) && !start,
-		.at_end = !fuzz && edit->leading && !edit->trailing && !trimmed,
+		.at_start =
+			!fuzz && !placement->leading && (placement->trailing || trimmed) && !start,
+		.at_end = !fuzz && placement->leading && !placement->trailing && !trimmed,
 		.is_fuzzy = ignored > 0,
 	};
-	for (const struct line *line = edit->first; line < edit->end + out->pattern.trailing;
-	     line++)
+	for (const struct line *line = placement->first;
+	     line < placement->end + out->pattern.trailing; line++)
 		out->pattern.at_end |= line->ending == END_NONE;
-	return text_locate(&fitting->text, &out->pattern, &out->match, err);
+	return text_locate(&matcher->text, &out->pattern, &out->match, err);
 }
 
 /* The most lines to ignore at each end. Some line must be left to match. */
-static size_t most_ignored(const struct fitting *fitting, const struct edit *edit, bool trimmed)
+static size_t most_ignored(const struct matcher *matcher, const struct placement *placement,
+			   bool trimmed)
 {
-	size_t trailing = trimmed ? 0 : edit->trailing, most = MAX(edit->leading, trailing);
+	size_t trailing = trimmed ? 0 : placement->trailing,
+	       most = MAX(placement->leading, trailing);
 
-	if (most && fitting->wanted.count == edit->leading + trailing)
+	if (most && matcher->wanted.count == placement->leading + trailing)
 		most--;
-	return MIN(most, fitting->attempt->series->options->fuzz);
+	return MIN(most, matcher->state->series->options->fuzz);
 }
 
 /*
@@ -116,42 +121,43 @@ static size_t most_ignored(const struct fitting *fitting, const struct edit *edi
  * just lack that context, and start with a line as common as "}". So a nearer match is a rival if
  * another hunk follows, or if it is at the stated line and the context is short. --fuzz chooses it.
  */
-static int find_rival_of_end(struct fitting *fitting, const struct edit *edit, struct trial *best,
-			     struct keel_error *err)
+static int check_nearer_than_end(struct matcher *matcher, const struct placement *placement,
+				 struct candidate *best, struct keel_error *err)
 {
-	size_t aim = text_aim(&fitting->text, &best->pattern), at_end = best->match.at;
-	bool is_last = edit == &fitting->edits.at[fitting->edits.count - 1];
-	struct trial nearest;
+	size_t expected_line = text_expected_line(&matcher->text, &best->pattern),
+	       at_end = best->match.at;
+	bool is_last = placement == &matcher->placements.at[matcher->placements.count - 1];
+	struct candidate nearest;
 
-	if (at_end == aim || (is_last && edit->leading >= USUAL_CONTEXT_LINES))
+	if (at_end == expected_line || (is_last && placement->leading >= USUAL_CONTEXT_LINES))
 		return KEEL_OK;
-	TRY(try_with(fitting, edit, 0, true, false, &nearest, err));
-	if (nearest.match.at == at_end || (is_last && nearest.match.at != aim) ||
+	TRY(try_with(matcher, placement, 0, true, false, &nearest, err));
+	if (nearest.match.at == at_end || (is_last && nearest.match.at != expected_line) ||
 	    (nearest.match.outcome != FOUND && nearest.match.outcome != TIED))
 		return KEEL_OK;
-	if (fitting->attempt->series->options->fuzz)
+	if (matcher->state->series->options->fuzz)
 		*best = nearest;
 	else
-		best->match = (struct match){ TIED, nearest.match.at, .rival = at_end };
+		best->match = (struct match){ TIED, nearest.match.at, .other = at_end };
 	return KEEL_OK;
 }
 
 /* MATCH-1. Where nothing fits, `best` is the search without fuzz. */
-static int find(struct fitting *fitting, const struct edit *edit, bool trimmed, struct trial *best,
-		struct keel_error *err)
+static int find(struct matcher *matcher, const struct placement *placement, bool trimmed,
+		struct candidate *best, struct keel_error *err)
 {
-	size_t low = 1, high = most_ignored(fitting, edit, trimmed);
-	struct trial trial;
+	size_t low = 1, high = most_ignored(matcher, placement, trimmed);
+	struct candidate candidate;
 
-	TRY(try_with(fitting, edit, 0, false, trimmed, best, err));
+	TRY(try_with(matcher, placement, 0, false, trimmed, best, err));
 	if (best->match.outcome == FOUND && best->pattern.at_end)
-		return find_rival_of_end(fitting, edit, best, err);
-	if (best->match.outcome != NOWHERE || !fitting->attempt->series->options->fuzz)
+		return check_nearer_than_end(matcher, placement, best, err);
+	if (best->match.outcome != NOWHERE || !matcher->state->series->options->fuzz)
 		return KEEL_OK;
 	if (best->pattern.at_start || best->pattern.at_end) {
-		TRY(try_with(fitting, edit, 0, true, trimmed, &trial, err));
-		if (trial.match.outcome != NOWHERE) {
-			*best = trial;
+		TRY(try_with(matcher, placement, 0, true, trimmed, &candidate, err));
+		if (candidate.match.outcome != NOWHERE) {
+			*best = candidate;
 			return KEEL_OK;
 		}
 	}
@@ -159,11 +165,11 @@ static int find(struct fitting *fitting, const struct edit *edit, bool trimmed, 
 	while (low <= high) {
 		size_t ignored = low + (high - low) / 2;
 
-		TRY(try_with(fitting, edit, ignored, true, trimmed, &trial, err));
-		if (trial.match.outcome == NOWHERE) {
+		TRY(try_with(matcher, placement, ignored, true, trimmed, &candidate, err));
+		if (candidate.match.outcome == NOWHERE) {
 			low = ignored + 1;
 		} else {
-			*best = trial;
+			*best = candidate;
 			high = ignored - 1;
 		}
 	}
@@ -178,36 +184,39 @@ static bool has_blank_lines(const struct text *text, size_t at, size_t count)
 }
 
 /* A hunk that is short of lines has lost blank context if the file bears that out. */
-static int find_trimmed(struct fitting *fitting, const struct edit *edit, struct trial *best,
-			struct keel_error *err)
+static int find_trimmed(struct matcher *matcher, const struct placement *placement,
+			struct candidate *best, struct keel_error *err)
 {
-	struct attempt *attempt = fitting->attempt;
-	size_t end, missing = edit->hunk->missing;
+	struct apply_state *state = matcher->state;
+	size_t end, missing = placement->hunk->missing;
 
-	TRY(find(fitting, edit, true, best, err));
+	TRY(find(matcher, placement, true, best, err));
 	if (best->match.outcome == FOUND) {
 		end = best->match.at + best->pattern.count;
-		TRY(text_split(&fitting->text, end + missing, err));
-		if (has_blank_lines(&fitting->text, end, missing))
+		TRY(text_split(&matcher->text, end + missing, err));
+		if (has_blank_lines(&matcher->text, end, missing))
 			return KEEL_OK;
 	}
-	if (attempt->series->options->flags & KEEL_PATCH_RECOUNT)
-		return find(fitting, edit, false, best, err);
+	if (state->series->options->flags & KEEL_PATCH_RECOUNT)
+		return find(matcher, placement, false, best, err);
 	if (best->match.outcome != FOUND)
 		return KEEL_OK;
 	best->match.outcome = NOWHERE;
-	attempt_refuse(attempt, fitting->diff, edit->hunk->header_line, MISCOUNTED);
+	apply_note_malformed(state, matcher->diff, placement->hunk->header_line, MISCOUNTED);
 	return KEEL_OK;
 }
 
-static bool passes_over_its_context(const struct fitting *fitting, const struct edit *edit)
+static bool passes_over_its_context(const struct matcher *matcher,
+				    const struct placement *placement)
 {
-	struct pattern context = { fitting->wanted.at, edit->leading, .leading = edit->leading,
-				   .stated = (int64_t)edit->hunk->start[fitting->attempt->from] };
-	size_t aim = text_aim(&fitting->text, &context);
+	struct pattern context = { matcher->wanted.at, placement->leading,
+				   .leading = placement->leading,
+				   .stated =
+					   (int64_t)placement->hunk->start[matcher->state->from] };
+	size_t expected_line = text_expected_line(&matcher->text, &context);
 
-	return edit->leading && edit->at != aim + edit->leading &&
-	       text_agreement(&fitting->text, &context, aim) == edit->leading;
+	return placement->leading && placement->at != expected_line + placement->leading &&
+	       text_matching_lines(&matcher->text, &context, expected_line) == placement->leading;
 }
 
 static struct span line_bytes(const struct line *line)
@@ -239,14 +248,14 @@ static const char *difference(const struct line *wanted, const struct line *actu
 	return "a line differs";
 }
 
-static int note_misfit(struct fitting *fitting, const struct trial *trial,
-		       struct keel_patch_hunk note, struct keel_error *err)
+static int note_mismatch(struct matcher *matcher, const struct candidate *candidate,
+			 struct keel_patch_hunk note, struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf expected = buf_on(HOST_HEAP);
-	const struct pattern *pattern = &trial->pattern;
-	const struct match *match = &trial->match;
-	const struct text *text = &fitting->text;
-	size_t at = match->at + match->agreed;
+	const struct pattern *pattern = &candidate->pattern;
+	const struct match *match = &candidate->match;
+	const struct text *text = &matcher->text;
+	size_t at = match->at + match->matched;
 	char tie[96];
 
 	note.code = KEEL_EMISMATCH;
@@ -256,16 +265,16 @@ static int note_misfit(struct fitting *fitting, const struct trial *trial,
 			"it fits there and at the file's end; add context after it, or see --fuzz";
 	} else if (match->outcome == TIED) {
 		snprintf(tie, sizeof(tie), "it fits at lines %zu and %zu, which are equally near",
-			 match->at + 1, match->rival + 1);
+			 match->at + 1, match->other + 1);
 		note.failure = tie;
 	} else if (match->overlaps) {
 		note.failure = "it changes lines that another hunk changes";
-	} else if (match->agreed < pattern->count) {
+	} else if (match->matched < pattern->count) {
 		struct span actual =
 			at < text->lines.count ? line_bytes(&text->lines.at[at]) : span_str("");
 
-		buf_put(&expected, pattern->wanted[match->agreed]->text);
-		buf_put(&expected, span_str(endings[pattern->wanted[match->agreed]->ending]));
+		buf_put(&expected, pattern->wanted[match->matched]->text);
+		buf_put(&expected, span_str(endings[pattern->wanted[match->matched]->ending]));
 		note.expected = buf_str(&expected);
 		if (!note.expected)
 			return FAIL_MEMORY(err);
@@ -273,9 +282,9 @@ static int note_misfit(struct fitting *fitting, const struct trial *trial,
 		note.actual = (const char *)actual.ptr;
 		note.actual_bytes = actual.len;
 		note.line = at + 1;
-		note.failure =
-			actual.len ? difference(pattern->wanted[match->agreed], &text->lines.at[at])
-				   : "the file ends too soon";
+		note.failure = actual.len ? difference(pattern->wanted[match->matched],
+						       &text->lines.at[at])
+					  : "the file ends too soon";
 	} else if (pattern->at_start) {
 		note.failure = "with no context before it, it must start the file; see --fuzz";
 	} else if (pattern->at_end) {
@@ -283,45 +292,44 @@ static int note_misfit(struct fitting *fitting, const struct trial *trial,
 	} else {
 		note.failure = "the file has no such place";
 	}
-	attempt_note(fitting->attempt, &note);
+	apply_note_hunk(matcher->state, &note);
 	return KEEL_OK;
 }
 
-static int fit_hunk(struct fitting *fitting, struct edit *edit, struct keel_error *err)
+static int place_hunk(struct matcher *matcher, struct placement *placement, struct keel_error *err)
 {
-	struct attempt *attempt = fitting->attempt;
-	const struct hunk *hunk = edit->hunk;
+	struct apply_state *state = matcher->state;
+	const struct hunk *hunk = placement->hunk;
 	struct keel_patch_hunk note = {
-		.path = fitting->path,
-		.number =
-			(size_t)(hunk - attempt->series->hunks.at) - fitting->diff->first_hunk + 1,
+		.path = matcher->path,
+		.number = (size_t)(hunk - state->series->hunks.at) - matcher->diff->first_hunk + 1,
 	};
-	struct trial best;
+	struct candidate best;
 
-	fitting->wanted.count = 0;
-	if (!VEC_RESERVE(HOST_HEAP, &fitting->wanted, hunk->line_count))
+	matcher->wanted.count = 0;
+	if (!VEC_RESERVE(HOST_HEAP, &matcher->wanted, hunk->line_count))
 		return FAIL_MEMORY(err);
-	for (const struct line *line = edit->first - edit->leading;
-	     line < edit->end + edit->trailing; line++)
-		if (line->on[attempt->from])
-			fitting->wanted.at[fitting->wanted.count++] = line;
+	for (const struct line *line = placement->first - placement->leading;
+	     line < placement->end + placement->trailing; line++)
+		if (line->on[state->from])
+			matcher->wanted.at[matcher->wanted.count++] = line;
 
-	TRY(hunk->missing ? find_trimmed(fitting, edit, &best, err)
-			  : find(fitting, edit, false, &best, err));
-	attempt->blind |= !fitting->wanted.count && fitting->text.lines.count;
+	TRY(hunk->missing ? find_trimmed(matcher, placement, &best, err)
+			  : find(matcher, placement, false, &best, err));
+	state->unverified |= !matcher->wanted.count && matcher->text.lines.count;
 	if (best.match.outcome != FOUND)
-		return note_misfit(fitting, &best, note, err);
+		return note_mismatch(matcher, &best, note, err);
 
-	edit->fits = true;
-	edit->at = best.match.at + best.pattern.leading;
-	edit->gets_crlf = wants_crlf(&fitting->text, &best.pattern, best.match.at);
-	attempt->strayed |= passes_over_its_context(fitting, edit);
-	edit->key = text_claim(&fitting->text, &best.pattern, best.match.at);
+	placement->fits = true;
+	placement->at = best.match.at + best.pattern.leading;
+	placement->gets_crlf = wants_crlf(&matcher->text, &best.pattern, best.match.at);
+	state->skipped_context |= passes_over_its_context(matcher, placement);
+	placement->key = text_mark_changed(&matcher->text, &best.pattern, best.match.at);
 	note.fuzz = best.fuzz;
 	note.offset = (int64_t)best.match.at - best.pattern.stated;
-	note.line = (uint64_t)MAX((int64_t)hunk->start[attempt->from] + note.offset, 0) + 1;
+	note.line = (uint64_t)MAX((int64_t)hunk->start[state->from] + note.offset, 0) + 1;
 	if (note.offset || note.fuzz)
-		attempt_note(attempt, &note);
+		apply_note_hunk(state, &note);
 	return KEEL_OK;
 }
 
@@ -338,16 +346,17 @@ static void copy_lines(const struct text *text, size_t first, size_t end, struct
 }
 
 /* Write the edit's new lines (MATCH-2). Gives the file's line that comes after it. */
-static size_t write_edit(const struct fitting *fitting, const struct edit *edit, struct buf *out)
+static size_t write_hunk(const struct matcher *matcher, const struct placement *placement,
+			 struct buf *out)
 {
-	size_t at = edit->at;
+	size_t at = placement->at;
 
-	for (const struct line *line = edit->first; line < edit->end; line++) {
-		bool crlf = edit->gets_crlf && line->ending == END_LF;
+	for (const struct line *line = placement->first; line < placement->end; line++) {
+		bool crlf = placement->gets_crlf && line->ending == END_LF;
 
 		if (line_is_context(line))
-			copy_lines(&fitting->text, at, at + 1, out);
-		if (line->on[fitting->attempt->from]) {
+			copy_lines(&matcher->text, at, at + 1, out);
+		if (line->on[matcher->state->from]) {
 			at++;
 			continue;
 		}
@@ -357,26 +366,26 @@ static size_t write_edit(const struct fitting *fitting, const struct edit *edit,
 	return at;
 }
 
-static void write_text(struct fitting *fitting, struct buf *out)
+static void write_text(struct matcher *matcher, struct buf *out)
 {
-	struct edit *edits = fitting->edits.at;
+	struct placement *placements = matcher->placements.at;
 	size_t done = 0;
 
-	sort(edits, fitting->edits.count, sizeof(*edits), edit_compare);
-	for (size_t i = 0; i < fitting->edits.count; i++) {
-		if (!edits[i].fits)
+	sort(placements, matcher->placements.count, sizeof(*placements), placement_compare);
+	for (size_t i = 0; i < matcher->placements.count; i++) {
+		if (!placements[i].fits)
 			continue;
-		copy_lines(&fitting->text, done, edits[i].at, out);
-		done = write_edit(fitting, &edits[i], out);
+		copy_lines(&matcher->text, done, placements[i].at, out);
+		done = write_hunk(matcher, &placements[i], out);
 	}
-	copy_lines(&fitting->text, done, fitting->text.lines.count, out);
-	buf_put(out, fitting->text.rest);
+	copy_lines(&matcher->text, done, matcher->text.lines.count, out);
+	buf_put(out, matcher->text.rest);
 }
 
 /* Whether the diff treats a byte-order mark as part of the first line, on either side. */
-static bool knows_mark(const struct attempt *attempt, const struct hunk *first)
+static bool includes_bom(const struct apply_state *state, const struct hunk *first)
 {
-	const struct line *lines = &attempt->series->lines.at[first->first_line];
+	const struct line *lines = &state->series->lines.at[first->first_line];
 	bool seen[2] = { false, false };
 
 	for (size_t i = 0; i < first->line_count; i++) {
@@ -391,23 +400,25 @@ static bool knows_mark(const struct attempt *attempt, const struct hunk *first)
 	return false;
 }
 
-int fit_hunks(struct attempt *attempt, const struct diff *diff, const char *path, struct span old,
-	      struct buf *out, struct keel_error *err)
+int apply_hunks(struct apply_state *state, const struct diff *diff, const char *path,
+		struct span old, struct buf *out, struct keel_error *err)
 {
-	const struct hunk *hunks = &attempt->series->hunks.at[diff->first_hunk];
-	CLEANUP(fitting_free) struct fitting fitting = { attempt, diff, path, .text.rest = old };
+	const struct hunk *hunks = &state->series->hunks.at[diff->first_hunk];
+	CLEANUP(matcher_free) struct matcher matcher = { state, diff, path, .text.rest = old };
 
 	ASSERT(diff->hunk_count);
 	for (size_t i = 0; i < diff->hunk_count; i++)
-		if (!VEC_PUSH(HOST_HEAP, &fitting.edits, edit_of(attempt, &hunks[i])))
+		if (!VEC_PUSH(HOST_HEAP, &matcher.placements, placement_of(state, &hunks[i])))
 			return FAIL_MEMORY(err);
-	sort(fitting.edits.at, diff->hunk_count, sizeof(*fitting.edits.at), edit_compare);
-	if (!knows_mark(attempt, fitting.edits.at[0].hunk) && text_take_mark(&fitting.text.rest))
+	sort(matcher.placements.at, diff->hunk_count, sizeof(*matcher.placements.at),
+	     placement_compare);
+	if (!includes_bom(state, matcher.placements.at[0].hunk) &&
+	    text_take_bom(&matcher.text.rest))
 		buf_put(out, span_str(BYTE_ORDER_MARK));
 	for (size_t i = 0; i < diff->hunk_count; i++) {
-		TRY(job_tx_tick(attempt->job_tx, NULL, err));
-		TRY(fit_hunk(&fitting, &fitting.edits.at[i], err));
+		TRY(job_tx_tick(state->job_tx, NULL, err));
+		TRY(place_hunk(&matcher, &matcher.placements.at[i], err));
 	}
-	write_text(&fitting, out);
+	write_text(&matcher, out);
 	return KEEL_OK;
 }

@@ -2,10 +2,10 @@
 #ifndef JOBS_PATCH_HUNK_MATCH_H
 #define JOBS_PATCH_HUNK_MATCH_H
 
-#include "jobs/patch/attempt.h"
+#include "jobs/patch/apply_state.h"
 
 /* A hunk that does not fit is noted and left out, and is no error. */
-MUST_CHECK int fit_hunks(struct attempt *attempt, const struct diff *diff, const char *path,
-			 struct span old, struct buf *out, struct keel_error *err);
+MUST_CHECK int apply_hunks(struct apply_state *state, const struct diff *diff, const char *path,
+			   struct span old, struct buf *out, struct keel_error *err);
 
 #endif

@@ -13,7 +13,7 @@
 
 #include "linux/sys/runtime.h"
 
-enum { CREDIT_PER_LINE = 4, NEARBY_LINES = 100 };
+enum { BUDGET_PER_LINE = 4, NEARBY_LINES = 100 };
 
 /* The places where a pattern's first lines occur, in the file's order. */
 struct places {
@@ -24,7 +24,7 @@ struct places {
 void text_free(struct text *text)
 {
 	VEC_FREE(HOST_HEAP, &text->lines);
-	VEC_FREE(HOST_HEAP, &text->claimed);
+	VEC_FREE(HOST_HEAP, &text->changed);
 	for (size_t i = 0; i < ARRAY_LEN(text->indexes); i++)
 		line_index_free(&text->indexes[i]);
 }
@@ -36,12 +36,12 @@ int text_split(struct text *text, size_t line_count, struct keel_error *err)
 	for (struct line line; text->lines.count < line_count && line_next(&text->rest, &line);)
 		if (!VEC_PUSH(HOST_HEAP, &text->lines, line))
 			return FAIL_MEMORY(err);
-	more = 2 * text->lines.count + 1 - text->claimed.count;
-	if (!VEC_RESERVE(HOST_HEAP, &text->claimed, more))
+	more = 2 * text->lines.count + 1 - text->changed.count;
+	if (!VEC_RESERVE(HOST_HEAP, &text->changed, more))
 		return FAIL_MEMORY(err);
-	mem_zero(text->claimed.at + text->claimed.count, more * sizeof(*text->claimed.at));
-	text->claimed.count += more;
-	text->credit += more;
+	mem_zero(text->changed.at + text->changed.count, more * sizeof(*text->changed.at));
+	text->changed.count += more;
+	text->budget += more;
 	return KEEL_OK;
 }
 
@@ -52,7 +52,7 @@ static bool line_matches(const struct line *wanted, const struct line *actual)
 		(wanted->ending == END_LF && actual->ending == END_CRLF));
 }
 
-size_t text_agreement(const struct text *text, const struct pattern *pattern, size_t at)
+size_t text_matching_lines(const struct text *text, const struct pattern *pattern, size_t at)
 {
 	size_t count = 0;
 
@@ -62,7 +62,7 @@ size_t text_agreement(const struct text *text, const struct pattern *pattern, si
 	return count;
 }
 
-/* The slice of `claimed` from the first change to the last. A mere insertion has one gap. */
+/* The slice of `changed` from the first change to the last. A mere insertion has one gap. */
 static struct slice changes_at(const struct pattern *pattern, size_t at)
 {
 	size_t first = at + pattern->leading, end = at + pattern->count - pattern->trailing;
@@ -71,9 +71,9 @@ static struct slice changes_at(const struct pattern *pattern, size_t at)
 			    : (struct slice){ 2 * first + 1, 2 * end };
 }
 
-static bool is_claimed(const struct text *text, struct slice changes)
+static bool is_changed(const struct text *text, struct slice changes)
 {
-	while (changes.first < changes.end && !text->claimed.at[changes.first])
+	while (changes.first < changes.end && !text->changed.at[changes.first])
 		changes.first++;
 	return changes.first < changes.end;
 }
@@ -84,20 +84,20 @@ static size_t floor_of(const struct text *text, const struct pattern *pattern)
 	return text->done - MIN(text->done, pattern->leading);
 }
 
-size_t text_aim(const struct text *text, const struct pattern *pattern)
+size_t text_expected_line(const struct text *text, const struct pattern *pattern)
 {
 	size_t least = pattern->count ? floor_of(text, pattern) : 0;
 
 	return (size_t)MAX(pattern->stated + text->offset, (int64_t)least);
 }
 
-size_t text_claim(struct text *text, const struct pattern *pattern, size_t at)
+size_t text_mark_changed(struct text *text, const struct pattern *pattern, size_t at)
 {
 	struct slice changes = changes_at(pattern, at);
 	int64_t offset = (int64_t)at - pattern->stated;
 
 	for (size_t i = changes.first; i < changes.end; i++)
-		text->claimed.at[i] = true;
+		text->changed.at[i] = true;
 	/* Of two hunks out of order, the one that moved less is the better guide to the next. */
 	if (at >= floor_of(text, pattern) ||
 	    MAX(offset, -offset) <= MAX(text->offset, -text->offset)) {
@@ -111,17 +111,17 @@ size_t text_claim(struct text *text, const struct pattern *pattern, size_t at)
 static bool try_at(const struct text *text, const struct pattern *pattern, size_t at,
 		   struct match *match)
 {
-	size_t agreed = text_agreement(text, pattern, at);
+	size_t matched = text_matching_lines(text, pattern, at);
 
-	if (agreed > match->agreed) {
+	if (matched > match->matched) {
 		match->at = at;
-		match->agreed = agreed;
+		match->matched = matched;
 	}
-	if (agreed < pattern->count || at > text->lines.count || (pattern->at_start && at) ||
-	    (pattern->at_end && at + agreed < text->lines.count) ||
+	if (matched < pattern->count || at > text->lines.count || (pattern->at_start && at) ||
+	    (pattern->at_end && at + matched < text->lines.count) ||
 	    (at && text->lines.at[at - 1].ending == END_NONE))
 		return false;
-	if (!is_claimed(text, changes_at(pattern, at)))
+	if (!is_changed(text, changes_at(pattern, at)))
 		return true;
 	match->overlaps = true;
 	return false;
@@ -137,52 +137,55 @@ static size_t nth_place(struct places places, size_t nth)
 	return wavelet_nth(places.all, places.slice, nth);
 }
 
-/* Try the places that are so far behind and ahead of `aim`; SIZE_MAX leaves one out. */
-static bool try_around(const struct text *text, const struct pattern *pattern, size_t aim,
+/* Try the places that are so far behind and ahead of `expected_line`; SIZE_MAX leaves one out. */
+static bool try_around(const struct text *text, const struct pattern *pattern, size_t expected_line,
 		       size_t behind, size_t ahead, struct match *match)
 {
-	bool before = behind <= ahead && try_at(text, pattern, aim - behind, match);
-	bool after = ahead <= behind && try_at(text, pattern, aim + ahead, match);
+	bool before = behind <= ahead && try_at(text, pattern, expected_line - behind, match);
+	bool after = ahead <= behind && try_at(text, pattern, expected_line + ahead, match);
 
 	if (before || after) {
 		match->outcome = before && after ? TIED : FOUND;
-		match->at = before ? aim - behind : aim + ahead;
-		match->rival = aim + ahead;
+		match->at = before ? expected_line - behind : expected_line + ahead;
+		match->other = expected_line + ahead;
 	}
 	return before || after;
 }
 
 /* Most hunks have moved by a few lines, and are found without an index. */
-static bool try_nearby(const struct text *text, const struct pattern *pattern, size_t aim,
+static bool try_nearby(const struct text *text, const struct pattern *pattern, size_t expected_line,
 		       struct match *match)
 {
-	size_t reach_behind = aim - floor_of(text, pattern);
+	size_t reach_behind = expected_line - floor_of(text, pattern);
 
 	for (size_t far = 1; far <= NEARBY_LINES; far++)
-		if (try_around(text, pattern, aim, far <= reach_behind ? far : SIZE_MAX, far,
-			       match))
+		if (try_around(text, pattern, expected_line, far <= reach_behind ? far : SIZE_MAX,
+			       far, match))
 			return true;
 	return false;
 }
 
-/* Try the places among these `lines`, outwards from `aim`, and no more than `rounds` times. */
-static void walk(struct text *text, const struct pattern *pattern, struct places places,
-		 struct slice lines, size_t aim, size_t rounds, struct match *match)
+/* Try the places among these `lines`, outwards from `expected_line`, and no more than `max_tries`
+ * times. */
+static void try_outwards(struct text *text, const struct pattern *pattern, struct places places,
+			 struct slice lines, size_t expected_line, size_t max_tries,
+			 struct match *match)
 {
 	size_t first = count_before(places, lines.first), end = count_before(places, lines.end);
-	size_t up = MIN(MAX(count_before(places, aim), first), end), down = up;
+	size_t up = MIN(MAX(count_before(places, expected_line), first), end), down = up;
 
 	while (down > first || up < end) {
-		size_t behind = down > first ? aim - nth_place(places, down - 1) : SIZE_MAX;
-		size_t ahead = up < end ? nth_place(places, up) - aim : SIZE_MAX;
+		size_t behind =
+			down > first ? expected_line - nth_place(places, down - 1) : SIZE_MAX;
+		size_t ahead = up < end ? nth_place(places, up) - expected_line : SIZE_MAX;
 
-		if (try_around(text, pattern, aim, behind, ahead, match) || !--rounds)
+		if (try_around(text, pattern, expected_line, behind, ahead, match) || !--max_tries)
 			return;
-		if (text->credit < pattern->count) {
-			match->outcome = CROWDED;
+		if (text->budget < pattern->count) {
+			match->outcome = OVER_BUDGET;
 			return;
 		}
-		text->credit -= pattern->count;
+		text->budget -= pattern->count;
 		down -= behind <= ahead;
 		up += ahead <= behind;
 	}
@@ -202,8 +205,8 @@ static int index_for(struct text *text, const struct pattern *pattern, struct li
 		       : line_index_build(*out, text->lines.at, text->lines.count, has_crlf, err);
 }
 
-static int search(struct text *text, const struct pattern *pattern, size_t aim, struct match *match,
-		  struct keel_error *err)
+static int search(struct text *text, const struct pattern *pattern, size_t expected_line,
+		  struct match *match, struct keel_error *err)
 {
 	size_t floor = floor_of(text, pattern), found;
 	struct line_index *index;
@@ -214,14 +217,16 @@ static int search(struct text *text, const struct pattern *pattern, size_t aim, 
 	found = line_index_find(index, pattern->wanted, pattern->count, &places.slice);
 	if (found < pattern->count || pattern->at_start || pattern->at_end) {
 		/* It does not fit, but the nearest of the best tries shows where it was meant. */
-		walk(text, pattern, places, (struct slice){ 0, SIZE_MAX }, aim, 1, match);
+		try_outwards(text, pattern, places, (struct slice){ 0, SIZE_MAX }, expected_line, 1,
+			     match);
 		return KEEL_OK;
 	}
-	text->credit += CREDIT_PER_LINE * pattern->count;
-	walk(text, pattern, places, (struct slice){ floor, SIZE_MAX }, aim, SIZE_MAX, match);
-	if (match->outcome == NOWHERE && !pattern->is_fuzzy)
-		walk(text, pattern, places, (struct slice){ 0, floor }, (size_t)pattern->stated,
+	text->budget += BUDGET_PER_LINE * pattern->count;
+	try_outwards(text, pattern, places, (struct slice){ floor, SIZE_MAX }, expected_line,
 		     SIZE_MAX, match);
+	if (match->outcome == NOWHERE && !pattern->is_fuzzy)
+		try_outwards(text, pattern, places, (struct slice){ 0, floor },
+			     (size_t)pattern->stated, SIZE_MAX, match);
 	return KEEL_OK;
 }
 
@@ -230,19 +235,19 @@ int text_locate(struct text *text, const struct pattern *pattern, struct match *
 {
 	bool is_anchored = pattern->at_start || pattern->at_end;
 	bool has_index = text->indexes[0].hashes || text->indexes[1].hashes;
-	size_t aim = text_aim(text, pattern), edge;
+	size_t expected_line = text_expected_line(text, pattern), edge;
 
-	*match = (struct match){ .at = aim };
+	*match = (struct match){ .at = expected_line };
 	/* One line more shows whether the file ends there. */
-	TRY(text_split(text, aim + pattern->count + 1, err));
-	if (try_around(text, pattern, aim, SIZE_MAX, 0, match) || !pattern->count)
+	TRY(text_split(text, expected_line + pattern->count + 1, err));
+	if (try_around(text, pattern, expected_line, SIZE_MAX, 0, match) || !pattern->count)
 		return KEEL_OK;
-	TRY(text_split(text, aim + pattern->count + NEARBY_LINES, err));
-	if (!is_anchored && !has_index && try_nearby(text, pattern, aim, match))
+	TRY(text_split(text, expected_line + pattern->count + NEARBY_LINES, err));
+	if (!is_anchored && !has_index && try_nearby(text, pattern, expected_line, match))
 		return KEEL_OK;
 	TRY(text_split(text, SIZE_MAX, err));
 	edge = pattern->at_end ? text->lines.count - MIN(text->lines.count, pattern->count) : 0;
 	if (is_anchored && try_around(text, pattern, edge, SIZE_MAX, 0, match))
 		return KEEL_OK;
-	return search(text, pattern, aim, match, err);
+	return search(text, pattern, expected_line, match, err);
 }

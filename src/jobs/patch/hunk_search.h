@@ -9,11 +9,11 @@ struct text {
 	VEC(struct line) lines;
 	struct span rest; /* after them */
 	/* What hunks have changed: 2n is the gap before line n, and 2n + 1 that line. */
-	VEC(bool) claimed;
+	VEC(bool) changed;
 	struct line_index indexes[2]; /* built on first need; the second tells CRLF from LF */
 	size_t done; /* where the changes of the hunk before end */
 	int64_t offset; /* of that hunk */
-	uint64_t credit; /* lines that may yet be compared at places which turn out to be claimed */
+	uint64_t budget; /* lines that may yet be compared at places which turn out to be claimed */
 };
 
 /* A hunk's old lines, less the context that fuzz ignores. */
@@ -27,10 +27,10 @@ struct pattern {
 };
 
 struct match {
-	enum { NOWHERE, FOUND, TIED, CROWDED } outcome; /* CROWDED: the credit ran out */
+	enum { NOWHERE, FOUND, TIED, OVER_BUDGET } outcome; /* CROWDED: the credit ran out */
 	size_t at; /* if NOWHERE, the best try */
-	size_t agreed; /* lines there, before one that differs */
-	size_t rival; /* if TIED */
+	size_t matched; /* lines there, before one that differs */
+	size_t other; /* if TIED */
 	bool overlaps; /* it matched where another hunk has made changes */
 };
 
@@ -38,15 +38,15 @@ void text_free(struct text *text);
 MUST_CHECK int text_split(struct text *text, size_t line_count, struct keel_error *err);
 
 /* The line at which the pattern is expected. */
-size_t text_aim(const struct text *text, const struct pattern *pattern);
+size_t text_expected_line(const struct text *text, const struct pattern *pattern);
 
 /* How many of the pattern's lines are at `at`, before one that differs. */
-size_t text_agreement(const struct text *text, const struct pattern *pattern, size_t at);
+size_t text_matching_lines(const struct text *text, const struct pattern *pattern, size_t at);
 
 MUST_CHECK int text_locate(struct text *text, const struct pattern *pattern, struct match *match,
 			   struct keel_error *err);
 
 /* Keep later hunks off the lines that this one changes. Gives a key that sorts hunks by place. */
-size_t text_claim(struct text *text, const struct pattern *pattern, size_t at);
+size_t text_mark_changed(struct text *text, const struct pattern *pattern, size_t at);
 
 #endif

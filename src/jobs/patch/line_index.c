@@ -12,7 +12,7 @@ struct keyed {
 
 /* Suffixes that are equal so far form a group. Its rank is the index of its first member. */
 struct sorting {
-	uint32_t *suffixes, *ranks, *spare, *next;
+	uint32_t *suffixes, *ranks, *temp, *next;
 	size_t count, groups;
 };
 
@@ -60,19 +60,19 @@ static bool tie(const struct sorting *sorting, size_t a, size_t b, size_t depth)
 /* From an order by the first `depth` lines, make one by twice as many. */
 static void double_depth(struct sorting *sorting, size_t depth)
 {
-	uint32_t *suffixes = sorting->suffixes, *spare = sorting->spare;
+	uint32_t *suffixes = sorting->suffixes, *temp = sorting->temp;
 	size_t count = sorting->count, filled = 0;
 
 	/* List the suffixes by their second halves, then deal them into their groups. */
 	for (size_t line = count - depth; line < count; line++)
-		spare[filled++] = (uint32_t)line;
+		temp[filled++] = (uint32_t)line;
 	for (uint32_t i = 0; i < count; i++) {
 		if (suffixes[i] >= depth)
-			spare[filled++] = (uint32_t)(suffixes[i] - depth);
+			temp[filled++] = (uint32_t)(suffixes[i] - depth);
 		sorting->next[i] = i;
 	}
 	for (size_t i = 0; i < filled; i++)
-		suffixes[sorting->next[sorting->ranks[spare[i]]]++] = spare[i];
+		suffixes[sorting->next[sorting->ranks[temp[i]]]++] = temp[i];
 
 	sorting->groups = 0;
 	for (uint32_t i = 0, rank = 0; i < count; i++) {
@@ -80,10 +80,10 @@ static void double_depth(struct sorting *sorting, size_t depth)
 			rank = i;
 			sorting->groups++;
 		}
-		spare[suffixes[i]] = rank;
+		temp[suffixes[i]] = rank;
 	}
-	sorting->spare = sorting->ranks;
-	sorting->ranks = spare;
+	sorting->temp = sorting->ranks;
+	sorting->ranks = temp;
 }
 
 static bool sort_suffixes(struct line_index *index)

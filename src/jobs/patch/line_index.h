@@ -8,7 +8,7 @@
 #ifndef JOBS_PATCH_LINE_INDEX_H
 #define JOBS_PATCH_LINE_INDEX_H
 
-#include "jobs/patch/diff.h"
+#include "jobs/patch/series.h"
 #include "jobs/patch/wavelet.h"
 
 /* All zeros is one that has not been built. */

@@ -9,39 +9,39 @@
 
 enum { READ_BITS = 0444, EXECUTE_BITS = 0111 };
 
-struct shadow shadow_of(struct job_tx *job_tx)
+struct memtree memtree_of(struct job_tx *job_tx)
 {
-	return (struct shadow){ .job_tx = job_tx,
-				.arena = arena_on(HOST_HEAP),
-				.seed = host_runtime.random(&host_runtime) };
+	return (struct memtree){ .job_tx = job_tx,
+				 .arena = arena_on(HOST_HEAP),
+				 .seed = host_runtime.random(&host_runtime) };
 }
 
-void shadow_free(struct shadow *shadow)
+void memtree_free(struct memtree *memtree)
 {
-	for (struct blob *blob = shadow->blobs; blob; blob = blob->next)
+	for (struct blob *blob = memtree->blobs; blob; blob = blob->next)
 		buf_free(&blob->data);
-	VEC_FREE(HOST_HEAP, &shadow->slots);
-	VEC_FREE(HOST_HEAP, &shadow->gets);
-	VEC_FREE(HOST_HEAP, &shadow->puts);
-	table_free(&shadow->table, HOST_HEAP);
-	arena_free(&shadow->arena);
+	VEC_FREE(HOST_HEAP, &memtree->slots);
+	VEC_FREE(HOST_HEAP, &memtree->gets);
+	VEC_FREE(HOST_HEAP, &memtree->puts);
+	table_free(&memtree->table, HOST_HEAP);
+	arena_free(&memtree->arena);
 }
 
-struct blob *shadow_blob(struct shadow *shadow, uint32_t kind)
+struct blob *memtree_blob(struct memtree *memtree, uint32_t kind)
 {
-	struct blob *blob = ARENA_NEW(&shadow->arena, struct blob);
+	struct blob *blob = ARENA_NEW(&memtree->arena, struct blob);
 
 	if (blob) {
 		*blob = (struct blob){ .kind = kind,
 				       .data = buf_on(HOST_HEAP),
 				       .loaded = true,
-				       .next = shadow->blobs };
-		shadow->blobs = blob;
+				       .next = memtree->blobs };
+		memtree->blobs = blob;
 	}
 	return blob;
 }
 
-static int examine(struct shadow *shadow, struct slot *slot, struct keel_error *err)
+static int stat_slot(struct memtree *memtree, struct slot *slot, struct keel_error *err)
 {
 	struct keel_stat stat;
 	struct tx_path path;
@@ -49,14 +49,14 @@ static int examine(struct shadow *shadow, struct slot *slot, struct keel_error *
 
 	if (slot->parent && slot->parent->real_kind != KEEL_DIRECTORY)
 		return KEEL_OK;
-	rc = keel_tx_stat(shadow->job_tx->target.tx, job_tx_path(shadow->job_tx, slot->path, &path),
-			  &stat, err);
+	rc = keel_tx_stat(memtree->job_tx->target.tx,
+			  job_tx_path(memtree->job_tx, slot->path, &path), &stat, err);
 	if (rc < 0)
 		return rc == KEEL_ENOENT ? KEEL_OK : rc;
 	slot->real_kind = stat.kind;
 	if (stat.kind == KEEL_DIRECTORY)
 		return KEEL_OK;
-	slot->real = slot->now = shadow_blob(shadow, stat.kind);
+	slot->real = slot->now = memtree_blob(memtree, stat.kind);
 	if (!slot->real)
 		return FAIL_MEMORY(err);
 	slot->real->mode = stat.mode;
@@ -73,9 +73,10 @@ static bool slot_has_path(const void *item, const void *key)
 	return span_equal(((const struct slot *)item)->path, *(const struct span *)key);
 }
 
-int shadow_slot(struct shadow *shadow, struct span path, struct slot **out, struct keel_error *err)
+int memtree_slot(struct memtree *memtree, struct span path, struct slot **out,
+		 struct keel_error *err)
 {
-	uint64_t hash = shadow->seed;
+	uint64_t hash = memtree->seed;
 	struct span rest = path, name;
 
 	*out = NULL;
@@ -84,23 +85,23 @@ int shadow_slot(struct shadow *shadow, struct span path, struct slot **out, stru
 		struct slot *parent = *out;
 
 		hash = hash_bytes(hash, name);
-		*out = table_find(&shadow->table, hash, slot_has_path, &so_far);
+		*out = table_find(&memtree->table, hash, slot_has_path, &so_far);
 		if (*out)
 			continue;
-		*out = ARENA_NEW(&shadow->arena, struct slot);
+		*out = ARENA_NEW(&memtree->arena, struct slot);
 		if (!*out)
 			return FAIL_MEMORY(err);
 		**out = (struct slot){ .path = so_far, .parent = parent };
-		if (!table_add(&shadow->table, HOST_HEAP, hash, *out) ||
-		    !VEC_PUSH(HOST_HEAP, &shadow->slots, *out))
+		if (!table_add(&memtree->table, HOST_HEAP, hash, *out) ||
+		    !VEC_PUSH(HOST_HEAP, &memtree->slots, *out))
 			return FAIL_MEMORY(err);
-		TRY(examine(shadow, *out, err));
+		TRY(stat_slot(memtree, *out, err));
 	}
 	ASSERT(*out);
 	return KEEL_OK;
 }
 
-int shadow_want(struct shadow *shadow, struct blob *blob, struct keel_error *err)
+int memtree_queue_load(struct memtree *memtree, struct blob *blob, struct keel_error *err)
 {
 	char target[KEEL_TARGET_MAX + 1];
 	struct tx_path storage;
@@ -110,28 +111,29 @@ int shadow_want(struct shadow *shadow, struct blob *blob, struct keel_error *err
 	if (blob->loaded)
 		return KEEL_OK;
 	blob->loaded = true;
-	path = job_tx_path(shadow->job_tx, blob->origin->path, &storage);
+	path = job_tx_path(memtree->job_tx, blob->origin->path, &storage);
 	if (blob->kind == KEEL_SYMLINK) {
-		TRY(keel_tx_readlink(shadow->job_tx->target.tx, path, target, err));
+		TRY(keel_tx_readlink(memtree->job_tx->target.tx, path, target, err));
 		buf_put(&blob->data, span_str(target));
 		return blob->data.failed ? FAIL_MEMORY(err) : KEEL_OK;
 	}
-	path = arena_copy(&shadow->arena, span_str(path));
+	path = arena_copy(&memtree->arena, span_str(path));
 	if (!path)
 		return FAIL_MEMORY(err);
-	TRY(read_whole_prepare(shadow->job_tx, path, blob->size_bytes, &blob->data, &get, err));
-	return VEC_PUSH(HOST_HEAP, &shadow->gets, get) ? KEEL_OK : FAIL_MEMORY(err);
+	TRY(read_whole_prepare(memtree->job_tx, path, blob->size_bytes, &blob->data, &get, err));
+	return VEC_PUSH(HOST_HEAP, &memtree->gets, get) ? KEEL_OK : FAIL_MEMORY(err);
 }
 
-int shadow_load(struct shadow *shadow, struct keel_error *err)
+int memtree_load(struct memtree *memtree, struct keel_error *err)
 {
-	size_t count = shadow->gets.count;
+	size_t count = memtree->gets.count;
 
-	shadow->gets.count = 0;
-	return count ? read_whole_batch(shadow->job_tx, shadow->gets.at, count, err) : KEEL_OK;
+	memtree->gets.count = 0;
+	return count ? read_whole_batch(memtree->job_tx, memtree->gets.at, count, err) : KEEL_OK;
 }
 
-int shadow_check_way(const struct shadow *shadow, const struct slot *slot, struct keel_error *err)
+int memtree_check_parents(const struct memtree *memtree, const struct slot *slot,
+			  struct keel_error *err)
 {
 	const struct slot *above = slot->parent;
 	struct tx_path path;
@@ -144,7 +146,7 @@ int shadow_check_way(const struct shadow *shadow, const struct slot *slot, struc
 			FAIL(err, above->now->kind == KEEL_SYMLINK ? KEEL_ELOOP : KEEL_ENOTDIR,
 			     "the path leads through the %s '%.*s'",
 			     keel_kind_name(above->now->kind), SPAN_ARG(above->path)),
-			job_tx_path(shadow->job_tx, slot->path, &path));
+			job_tx_path(memtree->job_tx, slot->path, &path));
 }
 
 /* A symlink with a new target is a new symlink. */
@@ -159,44 +161,47 @@ static bool has_moved(const struct slot *slot)
 }
 
 /* Where a renamed file waits for its new name to be free. Only the transaction's view has it. */
-static const char *waiting_path(const struct shadow *shadow, size_t index, struct tx_path *out)
+static const char *temporary_path(const struct memtree *memtree, size_t index, struct tx_path *out)
 {
 	char name[64];
 
-	snprintf(name, sizeof(name), ".moving-%" PRIx64 "-%zu", shadow->seed, index);
-	return job_tx_path(shadow->job_tx, span_str(name), out);
+	snprintf(name, sizeof(name), ".moving-%" PRIx64 "-%zu", memtree->seed, index);
+	return job_tx_path(memtree->job_tx, span_str(name), out);
 }
 
-typedef int step_fn(struct shadow *shadow, size_t index, const char *path, struct keel_error *err);
+typedef int step_fn(struct memtree *memtree, size_t index, const char *path,
+		    struct keel_error *err);
 
-static int set_aside(struct shadow *shadow, size_t index, const char *path, struct keel_error *err)
+static int rename_to_temporary(struct memtree *memtree, size_t index, const char *path,
+			       struct keel_error *err)
 {
-	struct slot *slot = shadow->slots.at[index], *origin;
+	struct slot *slot = memtree->slots.at[index], *origin;
 	struct tx_path from, to;
 
 	if (slot->now)
-		TRY(shadow_check_way(shadow, slot, err));
+		TRY(memtree_check_parents(memtree, slot, err));
 	if (!has_moved(slot))
 		return KEEL_OK;
 	origin = slot->now->origin;
 	origin->vacated = true;
-	return keel_tx_rename(shadow->job_tx->target.tx,
-			      job_tx_path(shadow->job_tx, origin->path, &from),
-			      waiting_path(shadow, index, &to), err);
+	return keel_tx_rename(memtree->job_tx->target.tx,
+			      job_tx_path(memtree->job_tx, origin->path, &from),
+			      temporary_path(memtree, index, &to), err);
 }
 
 /* Children come first, so that a directory that is left empty goes too, as under git. */
-static int clear(struct shadow *shadow, size_t index, const char *path, struct keel_error *err)
+static int remove_old(struct memtree *memtree, size_t index, const char *path,
+		      struct keel_error *err)
 {
-	struct slot *slot = shadow->slots.at[index];
+	struct slot *slot = memtree->slots.at[index];
 	int rc = KEEL_OK;
 
 	if (slot->real && !slot->vacated && (slot->now != slot->real || !is_reused(slot->real))) {
-		rc = keel_tx_remove(shadow->job_tx->target.tx, path, err);
+		rc = keel_tx_remove(memtree->job_tx->target.tx, path, err);
 		slot->vacated = true;
 	} else if (slot->real_kind == KEEL_DIRECTORY && !slot->needed &&
 		   (slot->vacated || slot->now)) {
-		rc = keel_tx_remove(shadow->job_tx->target.tx, path, err);
+		rc = keel_tx_remove(memtree->job_tx->target.tx, path, err);
 		slot->vacated = rc == KEEL_OK;
 		if (!slot->now && (rc == KEEL_ENOTEMPTY || rc == KEEL_EACCES || rc == KEEL_EPERM))
 			rc = KEEL_OK;
@@ -209,11 +214,11 @@ static int clear(struct shadow *shadow, size_t index, const char *path, struct k
 }
 
 /* git knows one bit of a mode. Those who may read a file may then execute it, or nobody. */
-static int set_mode(struct shadow *shadow, size_t index, const char *path, struct keel_error *err)
+static int set_mode(struct memtree *memtree, size_t index, const char *path, struct keel_error *err)
 {
-	const struct blob *blob = shadow->slots.at[index]->now;
+	const struct blob *blob = memtree->slots.at[index]->now;
 	struct keel_attrs attrs = { .mask = KEEL_ATTR_MODE };
-	struct keel_tx *tx = shadow->job_tx->target.tx;
+	struct keel_tx *tx = memtree->job_tx->target.tx;
 	struct keel_stat stat;
 
 	if (!blob || blob->kind != KEEL_FILE ||
@@ -225,10 +230,11 @@ static int set_mode(struct shadow *shadow, size_t index, const char *path, struc
 	return keel_tx_set_attrs(tx, path, &attrs, NULL, err);
 }
 
-static int fill(struct shadow *shadow, size_t index, const char *path, struct keel_error *err)
+static int create_new(struct memtree *memtree, size_t index, const char *path,
+		      struct keel_error *err)
 {
-	struct keel_tx *tx = shadow->job_tx->target.tx;
-	struct slot *slot = shadow->slots.at[index];
+	struct keel_tx *tx = memtree->job_tx->target.tx;
+	struct slot *slot = memtree->slots.at[index];
 	struct blob *blob = slot->now;
 	struct keel_put put = { 0 };
 	struct tx_path from;
@@ -238,39 +244,39 @@ static int fill(struct shadow *shadow, size_t index, const char *path, struct ke
 	if (!blob)
 		return KEEL_OK;
 	if (has_moved(slot))
-		TRY(keel_tx_rename(tx, waiting_path(shadow, index, &from), path, err));
+		TRY(keel_tx_rename(tx, temporary_path(memtree, index, &from), path, err));
 	if (blob->origin && !blob->edited)
 		return KEEL_OK;
 	if (blob->links > 1)
-		parted_links_add(&shadow->job_tx->parted, path);
-	put.path = arena_copy(&shadow->arena, span_str(path));
+		parted_links_add(&memtree->job_tx->parted, path);
+	put.path = arena_copy(&memtree->arena, span_str(path));
 	put.kind = blob->kind;
 	put.data = blob->data.ptr;
 	put.data_bytes = blob->data.len;
 	if (!blob->origin && blob->mode && blob->kind == KEEL_FILE)
 		put.attrs = (struct keel_attrs){ .mask = KEEL_ATTR_MODE, .mode = blob->mode };
-	return put.path && VEC_PUSH(HOST_HEAP, &shadow->puts, put) ? KEEL_OK : FAIL_MEMORY(err);
+	return put.path && VEC_PUSH(HOST_HEAP, &memtree->puts, put) ? KEEL_OK : FAIL_MEMORY(err);
 }
 
-static int each_slot(struct shadow *shadow, step_fn *step, bool backwards, struct keel_error *err)
+static int each_slot(struct memtree *memtree, step_fn *step, bool backwards, struct keel_error *err)
 {
 	struct tx_path path;
 
-	for (size_t i = 0; i < shadow->slots.count; i++) {
-		size_t index = backwards ? shadow->slots.count - 1 - i : i;
+	for (size_t i = 0; i < memtree->slots.count; i++) {
+		size_t index = backwards ? memtree->slots.count - 1 - i : i;
 
-		TRY(job_tx_tick(shadow->job_tx, NULL, err));
-		job_tx_path(shadow->job_tx, shadow->slots.at[index]->path, &path);
-		TRY(step(shadow, index, path.text, err));
+		TRY(job_tx_tick(memtree->job_tx, NULL, err));
+		job_tx_path(memtree->job_tx, memtree->slots.at[index]->path, &path);
+		TRY(step(memtree, index, path.text, err));
 	}
 	return KEEL_OK;
 }
 
-int shadow_stage(struct shadow *shadow, struct keel_error *err)
+int memtree_stage(struct memtree *memtree, struct keel_error *err)
 {
-	TRY(each_slot(shadow, set_aside, false, err));
-	TRY(each_slot(shadow, clear, true, err));
-	TRY(each_slot(shadow, fill, false, err));
-	TRY(keel_tx_put(shadow->job_tx->target.tx, shadow->puts.at, shadow->puts.count, err));
-	return each_slot(shadow, set_mode, false, err);
+	TRY(each_slot(memtree, rename_to_temporary, false, err));
+	TRY(each_slot(memtree, remove_old, true, err));
+	TRY(each_slot(memtree, create_new, false, err));
+	TRY(keel_tx_put(memtree->job_tx->target.tx, memtree->puts.at, memtree->puts.count, err));
+	return each_slot(memtree, set_mode, false, err);
 }

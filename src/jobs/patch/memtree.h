@@ -8,7 +8,7 @@
 #define JOBS_PATCH_MEMTREE_H
 
 #include "base/table.h"
-#include "jobs/patch/diff.h"
+#include "jobs/patch/series.h"
 
 /* A file or a symlink. It keeps its identity, and so its attributes, when it is renamed. */
 struct blob {
@@ -35,7 +35,7 @@ struct slot {
 	bool needed, vacated; /* of a directory: something is below it, something left it */
 };
 
-struct shadow {
+struct memtree {
 	struct job_tx *job_tx;
 	struct arena arena;
 	struct table table;
@@ -46,25 +46,26 @@ struct shadow {
 	struct blob *blobs;
 };
 
-struct shadow shadow_of(struct job_tx *job_tx);
-void shadow_free(struct shadow *shadow);
+struct memtree memtree_of(struct job_tx *job_tx);
+void memtree_free(struct memtree *memtree);
 
 /* `path` is tidy, and outlives the shadow. Below a non-directory, nothing exists. */
-MUST_CHECK int shadow_slot(struct shadow *shadow, struct span path, struct slot **out,
-			   struct keel_error *err);
+MUST_CHECK int memtree_slot(struct memtree *memtree, struct span path, struct slot **out,
+			    struct keel_error *err);
 
 /* An empty one that is in no slot yet, or NULL. */
-struct blob *shadow_blob(struct shadow *shadow, uint32_t kind);
+struct blob *memtree_blob(struct memtree *memtree, uint32_t kind);
 
 /* A blob that is wanted has its data after the next load. */
-MUST_CHECK int shadow_want(struct shadow *shadow, struct blob *blob, struct keel_error *err);
-MUST_CHECK int shadow_load(struct shadow *shadow, struct keel_error *err);
+MUST_CHECK int memtree_queue_load(struct memtree *memtree, struct blob *blob,
+				  struct keel_error *err);
+MUST_CHECK int memtree_load(struct memtree *memtree, struct keel_error *err);
 
 /* KEEL_ELOOP or KEEL_ENOTDIR if a symlink or a file is on the way to the slot. */
-MUST_CHECK int shadow_check_way(const struct shadow *shadow, const struct slot *slot,
-				struct keel_error *err);
+MUST_CHECK int memtree_check_parents(const struct memtree *memtree, const struct slot *slot,
+				     struct keel_error *err);
 
 /* Make the transaction's tree like the shadow. */
-MUST_CHECK int shadow_stage(struct shadow *shadow, struct keel_error *err);
+MUST_CHECK int memtree_stage(struct memtree *memtree, struct keel_error *err);
 
 #endif

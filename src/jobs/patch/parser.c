@@ -67,7 +67,7 @@ bool take_number(struct span *text, unsigned base, uint64_t *out)
 	return len > 0 && len <= MOST_DIGITS && span_take(text, len, &digits);
 }
 
-size_t take_margin(struct span *text)
+size_t take_indent(struct span *text)
 {
 	size_t len = text->len;
 

@@ -2,12 +2,12 @@
 #ifndef JOBS_PATCH_PARSER_H
 #define JOBS_PATCH_PARSER_H
 
-#include "jobs/patch/diff.h"
+#include "jobs/patch/series.h"
 
 /* How the names in the diff at hand become paths. */
 struct naming {
 	uint32_t strip; /* directories to take off */
-	uint32_t motion_strip; /* the same for "rename from" and the like, which have no prefix */
+	uint32_t rename_strip; /* the same for "rename from" and the like, which have no prefix */
 	struct span root; /* taken off next, where a name starts with it */
 };
 
@@ -75,21 +75,21 @@ bool ends_with(struct span text, struct span end);
 bool take_prefix(struct span *text, const char *prefix);
 bool take_number(struct span *text, unsigned base, uint64_t *out);
 /* Take spaces and tabs, and give how many. */
-size_t take_margin(struct span *text);
+size_t take_indent(struct span *text);
 /* Read "@@ -1,2 +3,4 @@", or the same between other marks. */
 bool take_hunk_header(struct span text, const char *mark, uint64_t start[2], uint64_t count[2]);
 
 /* Before the first line: learn what kind of text to expect around the diffs. */
-void prose_study(struct parser *parser);
+void skip_text_init(struct parser *parser);
 /* Fail if this line, which is in no diff, tells of a change that the patch does not carry. */
-MUST_CHECK int prose_check(const struct parser *parser, struct keel_error *err);
+MUST_CHECK int skip_text_check(const struct parser *parser, struct keel_error *err);
 /* Move past it, or past the whole message of the mail that it starts. */
-void prose_pass(struct parser *parser);
+void skip_text_advance(struct parser *parser);
 
 /* Whether this line, which is in no diff, looks like an edit. */
-bool stray_is_here(const struct parser *parser);
+bool parser_sees_edit_outside_hunk(const struct parser *parser);
 /* Take note of the line, for the sake of those below it. */
-void stray_pass(struct parser *parser);
+void surroundings_update(struct parser *parser);
 
 /* Each starts at the first line of its subject, and ends after the last. */
 MUST_CHECK int parse_svn(struct parser *parser, struct diff *diff, struct keel_error *err);
@@ -98,7 +98,7 @@ MUST_CHECK int parse_unified(struct parser *parser, struct diff *diff, struct ke
 MUST_CHECK int parse_binary(struct parser *parser, struct diff *diff, struct keel_error *err);
 
 /* Before the first line: fill in `git_tops`. */
-void git_study(struct parser *parser);
+void git_find_tops(struct parser *parser);
 /* Whether git's header says it all: the contents stay, or are those of an empty file. */
 bool git_needs_no_hunk(const struct diff *diff);
 
@@ -112,7 +112,7 @@ uint64_t svn_take_peg(struct span *name);
 MUST_CHECK int svn_merge_moves(struct series *series, size_t first, struct keel_error *err);
 
 /* The name on a "rename from" line or the like, which has no prefix such as "a/". */
-MUST_CHECK int name_of_motion(const struct parser *parser, struct span text, const char **out,
+MUST_CHECK int name_of_rename(const struct parser *parser, struct span text, const char **out,
 			      struct keel_error *err);
 
 /* The name after "---" or "+++"; NULL for /dev/null. `*at_epoch` if it is dated 1970. */

@@ -7,11 +7,12 @@
 enum { KNOWN_FLAGS = KEEL_PATCH_REVERSE | KEEL_PATCH_RECOUNT | KEEL_PATCH_STRIP };
 
 /* For the verdict and the callbacks alone. */
-static int rehearse(struct attempt *attempt, struct job_tx *job_tx, struct keel_error *err)
+static int apply_and_discard(struct apply_state *state, struct job_tx *job_tx,
+			     struct keel_error *err)
 {
-	CLEANUP(shadow_free) struct shadow shadow = shadow_of(job_tx);
+	CLEANUP(memtree_free) struct memtree memtree = memtree_of(job_tx);
 
-	return rounds_play(attempt, &shadow, err);
+	return series_apply(state, &memtree, err);
 }
 
 /*
@@ -19,18 +20,18 @@ static int rehearse(struct attempt *attempt, struct job_tx *job_tx, struct keel_
  * well fit again further on, where the same lines recur. And its result may be found
  * further on although its own place holds something else, which is a conflict.
  */
-static bool is_applied(const struct attempt *forward, struct job_tx *job_tx)
+static bool is_applied(const struct apply_state *forward, struct job_tx *job_tx)
 {
-	struct attempt back = { forward->series, job_tx, .from = opposite(forward->from) };
+	struct apply_state back = { forward->series, job_tx, .from = opposite(forward->from) };
 
 	if (!forward->failures && !forward->changes)
 		return forward->series->diffs.count > 0; /* svn's may hold only properties */
 	if (!forward->failures && !forward->displaced)
 		return false;
-	if (rehearse(&back, job_tx, NULL) < 0 || back.failures || back.blind)
+	if (apply_and_discard(&back, job_tx, NULL) < 0 || back.failures || back.unverified)
 		return false;
 	if (forward->failures)
-		return !back.strayed;
+		return !back.skipped_context;
 	return !back.displaced || (!back.fuzzy && back.distance < forward->distance);
 }
 
@@ -39,30 +40,30 @@ static int stage(const struct series *series, struct job_tx *job_tx,
 {
 	const struct keel_patch_options *options = series->options;
 	enum side from = options->flags & KEEL_PATCH_REVERSE ? NEW : OLD;
-	struct attempt attempt = { series, job_tx, .from = from };
-	struct attempt account = { series, job_tx, .from = from, .aloud = true };
-	CLEANUP(shadow_free) struct shadow shadow = shadow_of(job_tx);
+	struct apply_state state = { series, job_tx, .from = from };
+	struct apply_state reporting = { series, job_tx, .from = from, .calls_back = true };
+	CLEANUP(memtree_free) struct memtree memtree = memtree_of(job_tx);
 
-	TRY(rounds_play(&attempt, &shadow, err));
-	if (is_applied(&attempt, job_tx))
+	TRY(series_apply(&state, &memtree, err));
+	if (is_applied(&state, job_tx))
 		return FAIL(err, KEEL_EAPPLIED, "the patch is already %s; nothing was changed",
 			    from == OLD ? "applied" : "undone");
-	if (attempt.obstacle.code) {
+	if (state.deferred_error.code) {
 		if (err)
-			*err = attempt.obstacle;
-		result->line = attempt.malformed_line;
-		return attempt.obstacle.code;
+			*err = state.deferred_error;
+		result->line = state.malformed_line;
+		return state.deferred_error.code;
 	}
 	/* Misfits are told only now, as those of a patch that is already in would be noise. */
-	if (options->on_file || (options->on_hunk && (attempt.failures || attempt.displaced)))
-		TRY(rehearse(&account, job_tx, err));
-	result->failures = attempt.failures;
-	if (!attempt.failures)
-		return shadow_stage(&shadow, err);
+	if (options->on_file || (options->on_hunk && (state.failures || state.displaced)))
+		TRY(apply_and_discard(&reporting, job_tx, err));
+	result->failures = state.failures;
+	if (!state.failures)
+		return memtree_stage(&memtree, err);
 	if (err)
-		*err = attempt.first_failure;
-	if (attempt.failures > 1)
-		error_append(err, " (the first of %" PRIu64 " failures)", attempt.failures);
+		*err = state.first_failure;
+	if (state.failures > 1)
+		error_append(err, " (the first of %" PRIu64 " failures)", state.failures);
 	error_append(err, "; nothing was changed");
 	return KEEL_EMISMATCH;
 }
@@ -76,7 +77,7 @@ static int parse(struct series *series, const struct keel_patch_input *inputs, s
 	for (size_t i = 0; i < count; i++) {
 		struct span text = span_of(inputs[i].data, inputs[i].bytes);
 		const char *name = inputs[i].name ? inputs[i].name : "";
-		int rc = input_vet(&text, room, err);
+		int rc = input_check_text(&text, room, err);
 
 		if (rc == KEEL_OK)
 			rc = series_parse(series, name, text, &result->line, err);
@@ -94,11 +95,11 @@ int keel_patch(const char *root, const struct keel_patch_input *inputs, size_t c
 	static const struct keel_patch_options defaults = KEEL_PATCH_OPTIONS_INIT;
 	CLEANUP(series_free) struct series series = { .arena = arena_on(HOST_HEAP) };
 	CLEANUP(job_tx_end) struct job_tx job_tx = { 0 };
-	struct keel_patch_result unwanted;
+	struct keel_patch_result unused;
 	int rc;
 
 	series.options = options = options ? options : &defaults;
-	result = result ? result : &unwanted;
+	result = result ? result : &unused;
 	*result = (struct keel_patch_result){ 0 };
 	if (options->version != 1 || options->flags & ~(uint32_t)KNOWN_FLAGS)
 		return FAIL(err, KEEL_EINVAL, "the options have an unknown version or flag");

@@ -83,7 +83,7 @@ static bool sees_indented(const struct parser *parser, const char *prefix)
 {
 	struct span text = parser->line.text;
 
-	return take_margin(&text) && span_starts_with(text, prefix);
+	return take_indent(&text) && span_starts_with(text, prefix);
 }
 
 static bool starts_indented_diff(const struct parser *parser)
@@ -107,12 +107,12 @@ static bool sees_mail_encoding(const struct parser *parser)
 	if (!span_take(&text, strlen(header), &name) ||
 	    strncasecmp((const char *)name.ptr, header, name.len) != 0)
 		return false;
-	take_margin(&text);
+	take_indent(&text);
 	return text.len && (tolower(text.ptr[0]) == 'q' || span_starts_with(text, "base64") ||
 			    span_starts_with(text, "BASE64"));
 }
 
-int prose_check(const struct parser *parser, struct keel_error *err)
+int skip_text_check(const struct parser *parser, struct keel_error *err)
 {
 	struct span text = parser->line.text;
 
@@ -137,7 +137,7 @@ int prose_check(const struct parser *parser, struct keel_error *err)
 		return MALFORMED(err, "this is a context diff; use 'diff -u'");
 	if (sees_mail_encoding(parser))
 		return MALFORMED(err, "this mail is encoded; decode it, as 'git mailinfo' does");
-	if (stray_is_here(parser))
+	if (parser_sees_edit_outside_hunk(parser))
 		return MALFORMED(err,
 				 "'%.*s' looks like an edit, but is in no unified diff's hunk; "
 				 "give it its headers, or remove it",
@@ -184,7 +184,7 @@ static void skip_message(struct parser *parser)
 {
 	struct parser ahead = parser_next(*parser), first_diff = { .at_end = true };
 
-	/* Stop at a header that prose_check() refuses. */
+	/* Stop at a header that skip_text_check() refuses. */
 	for (struct parser header = ahead; header.line.text.len && !starts_mail(&header);
 	     parser_advance(&header)) {
 		if (sees_mail_encoding(&header)) {
@@ -238,13 +238,13 @@ static bool asks_for_no_context(struct span text)
 		memmem(text.ptr, text.len, "--unified=0", 11));
 }
 
-void prose_pass(struct parser *parser)
+void skip_text_advance(struct parser *parser)
 {
 	uint64_t total = diffstat_total(parser->line.text);
 
 	if (total || starts_mail(parser) || starts_commit(parser))
 		parser->around.stated_files = total;
-	stray_pass(parser);
+	surroundings_update(parser);
 	if (starts_message(parser))
 		parser->around.zone = IN_MESSAGE;
 	else if (starts_commit(parser) && parser->around.zone != IN_MESSAGE)
@@ -257,7 +257,7 @@ void prose_pass(struct parser *parser)
 }
 
 /* `diff -r` repeats its command line before each file. */
-void prose_study(struct parser *parser)
+void skip_text_init(struct parser *parser)
 {
 	struct span text = parser->rest, word = { 0 };
 	struct line line;

@@ -18,7 +18,7 @@ struct wavelet_word {
 };
 
 /* Fill one row, and regroup `values` for the next. */
-static void fill_row(struct wavelet *wavelet, unsigned bit, uint32_t *values, uint32_t *spare)
+static void fill_row(struct wavelet *wavelet, unsigned bit, uint32_t *values, uint32_t *temp)
 {
 	struct wavelet_word *row = wavelet->words + bit * wavelet->row_words;
 	size_t zeros = 0, ones = 0;
@@ -30,12 +30,12 @@ static void fill_row(struct wavelet *wavelet, unsigned bit, uint32_t *values, ui
 			break;
 		if (values[i] >> bit & 1) {
 			row[i / WORD_BITS].bits |= 1U << i % WORD_BITS;
-			spare[ones++] = values[i];
+			temp[ones++] = values[i];
 		} else {
 			values[zeros++] = values[i];
 		}
 	}
-	mem_copy(values + zeros, spare, ones * sizeof(*values));
+	mem_copy(values + zeros, temp, ones * sizeof(*values));
 }
 
 bool wavelet_build(struct wavelet *wavelet, const uint32_t *values, size_t count)

@@ -10,7 +10,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "jobs/export/layer.h"
+#include "jobs/export/oci_layer.h"
 #include "linux/image/layer_proxy.h"
 #include "linux/sys/fd.h"
 #include "linux/sys/runtime.h"

@@ -1,11 +1,11 @@
 /*
- * diff.h - parsed diffs. They borrow the input's bytes.
+ * series.h - parsed diffs. They borrow the input's bytes.
  *
  * Whatever has two sides is an array indexed by enum side, so that going backwards is
  * only a matter of which side is read first.
  */
-#ifndef JOBS_PATCH_DIFF_H
-#define JOBS_PATCH_DIFF_H
+#ifndef JOBS_PATCH_SERIES_H
+#define JOBS_PATCH_SERIES_H
 
 #include <keel/patch.h>
 #include <stdio.h>
@@ -64,7 +64,7 @@ enum git_mode { GIT_TYPE = 0170000, GIT_FILE = 0100000, GIT_SYMLINK = 0120000 };
 struct diff {
 	/* In plain SVN, a symlink's contents are "link TARGET". NO_CHANGE is gone after parsing. */
 	enum { PLAIN, GIT, SVN, SVN_GIT, NO_CHANGE } dialect;
-	enum { IN_PLACE, RENAME, COPY } motion;
+	enum { IN_PLACE, RENAME, COPY } action;
 	const char *path[2]; /* tidy; both are set. In place they may differ: f.orig and f */
 	bool absent[2];
 	bool is_binary;
@@ -107,7 +107,7 @@ void series_free(struct series *series);
 bool diff_side_is_empty(const struct series *series, const struct diff *diff, enum side side);
 
 /* Whether two of git's ids, either of which may be shortened, are there and are the same. */
-bool ids_agree(struct span a, struct span b);
+bool ids_match(struct span a, struct span b);
 bool id_is_of_empty_file(struct span id);
 
 /* Whether git would give `contents` this full id. */

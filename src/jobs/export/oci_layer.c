@@ -1,10 +1,10 @@
-/* layer.c - an overlay's list of changes, as the tar archive of an OCI image layer. */
-#include "jobs/export/layer.h"
+/* oci_layer.c - an overlay's list of changes, as the tar archive of an OCI image layer. */
+#include "jobs/export/oci_layer.h"
 
+#include "jobs/export/data_ranges.h"
 #include "jobs/export/libarchive.h"
-#include "jobs/export/ranges.h"
 #include "jobs/export/tar.h"
-#include "jobs/export/upper.h"
+#include "jobs/export/upper_reader.h"
 #include "linux/sys/runtime.h"
 #include "tree/image.h"
 #include "tree/walk.h"

@@ -1,5 +1,5 @@
 /*
- * svn.c - what `svn diff` adds to a unified diff or, under --git, to git's.
+ * parse_svn.c - what `svn diff` adds to a unified diff or, under --git, to git's.
  *
  * Each file has a section: an "Index:" line, a rule, the diff, and then the changes of its
  * properties. Two of those matter here: svn:executable, and svn:special for a symlink.
@@ -31,7 +31,7 @@ static bool names_with_remark(const struct parser *body, struct span name)
 
 	return parser_sees_names(body) && take_prefix(&text, "+++ ") &&
 	       span_take(&text, name.len, &start) && span_equal(start, name) &&
-	       take_margin(&text) && span_starts_with(text, "(");
+	       take_indent(&text) && span_starts_with(text, "(");
 }
 
 static bool has_no_diff(const struct parser *body)
@@ -61,7 +61,7 @@ bool svn_sees_properties(const struct parser *parser)
 }
 
 /* The lines of a property's value, under headers like "## -1 +1,2 ##". */
-static void pass_value(struct parser *parser)
+static void skip_value(struct parser *parser)
 {
 	uint64_t left[2] = { 0, 0 }, start[2];
 
@@ -117,7 +117,7 @@ static struct properties read_properties(struct parser *parser, const struct spa
 		else if (path)
 			warn_of_property(parser->series, *path, name);
 		parser_advance(parser);
-		pass_value(parser);
+		skip_value(parser);
 	}
 }
 
@@ -268,7 +268,7 @@ static int departure_compare(const void *a, const void *b)
 		return COMPARE(left->patch, right->patch);
 	if (order)
 		return order;
-	return left->motion != right->motion ? COMPARE(right->motion, left->motion)
+	return left->action != right->action ? COMPARE(right->action, left->action)
 					     : COMPARE(left, right);
 }
 
@@ -279,7 +279,7 @@ int svn_merge_moves(struct series *series, size_t first, struct keel_error *err)
 
 	for (struct diff *diff = series->diffs.at + first;
 	     diff < series->diffs.at + series->diffs.count; diff++) {
-		if (diff->dialect == SVN_GIT && (diff->motion == RENAME || diff->absent[NEW]) &&
+		if (diff->dialect == SVN_GIT && (diff->action == RENAME || diff->absent[NEW]) &&
 		    !VEC_PUSH(HOST_HEAP, &leaving, diff)) {
 			VEC_FREE(HOST_HEAP, &leaving);
 			return FAIL_MEMORY(err);
@@ -289,7 +289,7 @@ int svn_merge_moves(struct series *series, size_t first, struct keel_error *err)
 	for (size_t i = 1; i < leaving.count; i++) {
 		struct diff *before = leaving.at[i - 1], *diff = leaving.at[i];
 
-		if (before->motion == RENAME && diff->motion != RENAME &&
+		if (before->action == RENAME && diff->action != RENAME &&
 		    before->patch == diff->patch && strcmp(before->path[OLD], diff->path[OLD]) == 0)
 			diff->dialect = NO_CHANGE;
 	}

@@ -1,4 +1,4 @@
-/* git.c - the header of a diff in git's format, and the prefixes of its names. */
+/* parse_git.c - the header of a diff in git's format, and the prefixes of its names. */
 #include <string.h>
 
 #include "jobs/patch/parser.h"
@@ -57,12 +57,12 @@ static int parse_extension(struct parser *parser, struct span names, struct diff
 		bool copy = take_prefix(&text, words[side].copy);
 
 		if (copy || take_prefix(&text, words[side].rename)) {
-			diff->motion = copy ? COPY : RENAME;
+			diff->action = copy ? COPY : RENAME;
 			if (copy && side == OLD && diff->dialect == SVN_GIT)
 				diff->revision[OLD] = svn_take_peg(&text);
 			if (!has_name(names, text, side))
 				return MALFORMED(err, OTHER_NAME);
-			return name_of_motion(parser, text, &diff->path[side], err);
+			return name_of_rename(parser, text, &diff->path[side], err);
 		}
 		if (take_prefix(&text, words[side].mode))
 			return take_mode(text, &diff->mode[side], err);
@@ -78,7 +78,7 @@ static int parse_extension(struct parser *parser, struct span names, struct diff
 	return KEEL_OK;
 }
 
-bool ids_agree(struct span a, struct span b)
+bool ids_match(struct span a, struct span b)
 {
 	size_t len = MIN(a.len, b.len);
 
@@ -90,7 +90,7 @@ bool id_is_of_empty_file(struct span id)
 	const char *sha1 = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391";
 	const char *sha256 = "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813";
 
-	return ids_agree(id, span_str(sha1)) || ids_agree(id, span_str(sha256));
+	return ids_match(id, span_str(sha1)) || ids_match(id, span_str(sha256));
 }
 
 bool git_needs_no_hunk(const struct diff *diff)
@@ -100,7 +100,7 @@ bool git_needs_no_hunk(const struct diff *diff)
 	if (diff->absent[OLD] || diff->absent[NEW])
 		return !id.len || id_is_of_empty_file(id);
 	return span_equal(diff->id[OLD], diff->id[NEW]) &&
-	       (diff->motion != IN_PLACE || diff->mode[OLD] != diff->mode[NEW]);
+	       (diff->action != IN_PLACE || diff->mode[OLD] != diff->mode[NEW]);
 }
 
 /* A name's first directory, with its slash; empty if it has none. */
@@ -150,7 +150,7 @@ static struct bare_names read_bare_names(struct parser parser, struct span names
 	return bare;
 }
 
-void git_study(struct parser *parser)
+void git_find_tops(struct parser *parser)
 {
 	struct span tops[2];
 
@@ -182,7 +182,7 @@ static bool choose_strip(struct parser *parser, struct span names)
 	for (enum side side = OLD; side <= NEW; side++)
 		is_below_tops &= bare.absent[side] ||
 				 span_equal(top_of(bare.name[side]), parser->git_tops[side]);
-	parser->naming.strip = parser->naming.motion_strip = is_below_tops;
+	parser->naming.strip = parser->naming.rename_strip = is_below_tops;
 	return true;
 }
 
@@ -202,7 +202,7 @@ static bool names_another(const struct parser *parser, const struct diff *diff, 
 		return true;
 	/* After a rename, a plain diff of the renamed file has the new name on both sides. */
 	text = parser->line.text;
-	return diff->motion != IN_PLACE && take_prefix(&text, "--- ") &&
+	return diff->action != IN_PLACE && take_prefix(&text, "--- ") &&
 	       name_of_side(parser, text, &theirs, &at_epoch, NULL) == KEEL_OK && theirs &&
 	       strcmp(ours, theirs) == 0;
 }
@@ -225,7 +225,7 @@ static int parse_text(struct parser *parser, struct span names, struct diff *dif
 		      struct keel_error *err)
 {
 	/* Only `git diff --no-index` gives a file that stays in place two names. */
-	if (diff->motion == IN_PLACE) {
+	if (diff->action == IN_PLACE) {
 		if (name_of_git_line(parser, names, &diff->path[OLD], NULL) < 0)
 			TRY(check_names(parser, names, err));
 		diff->path[NEW] = diff->path[OLD];
@@ -261,13 +261,13 @@ int parse_git(struct parser *parser, struct diff *diff, struct keel_error *err)
 		parser_advance(parser);
 		TRY(parse_extension(parser, names, diff, &known, err));
 	}
-	if (diff->motion != IN_PLACE && (!diff->path[OLD] || !diff->path[NEW]))
+	if (diff->action != IN_PLACE && (!diff->path[OLD] || !diff->path[NEW]))
 		return MALFORMED(err, "a rename or a copy needs both 'from' and 'to'");
 	if (is_ours(parser, diff, names))
 		return parse_text(parser, names, diff, err);
 	if (!parser_sees(parser, "GIT binary patch") && !git_needs_no_hunk(diff))
-		TRY(prose_check(parser, err));
-	if (diff->motion == IN_PLACE)
+		TRY(skip_text_check(parser, err));
+	if (diff->action == IN_PLACE)
 		TRY(name_of_git_line(parser, names, &diff->path[OLD], err));
 	if (parser_sees(parser, "GIT binary patch"))
 		return parse_binary(parser, diff, err);

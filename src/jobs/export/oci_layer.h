@@ -1,6 +1,6 @@
-/* layer.h - what has changed in an overlay, as an OCI layer. */
-#ifndef JOBS_EXPORT_LAYER_H
-#define JOBS_EXPORT_LAYER_H
+/* oci_layer.h - what has changed in an overlay, as an OCI layer. */
+#ifndef JOBS_EXPORT_OCI_LAYER_H
+#define JOBS_EXPORT_OCI_LAYER_H
 
 #include "linux/image/image.h"
 

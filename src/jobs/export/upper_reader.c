@@ -1,5 +1,5 @@
-/* upper.c - asking an overlay which ranges of a file need none of its layers. */
-#include "jobs/export/upper.h"
+/* upper_reader.c - asking an overlay which ranges of a file need none of its layers. */
+#include "jobs/export/upper_reader.h"
 
 /* How much is taken for data where holes cannot be found. */
 enum { STEP_BYTES = 1 << 20 };

@@ -1,10 +1,10 @@
 /*
- * syntax.c - naming the usual slips in JSON that is typed by hand.
+ * json_errors.c - naming the usual slips in JSON that is typed by hand.
  *
  * The parser says only what it expected. All before the token that it stopped at is valid, so a
  * second look at that token, and at the one before, is enough to tell the cause.
  */
-#include "jobs/apply/syntax.h"
+#include "jobs/apply/json_errors.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -12,7 +12,7 @@
 #include "base/error.h"
 
 /* Where the parser stopped. */
-struct stop {
+struct bad_token {
 	struct span rest; /* from the start of the token */
 	size_t len; /* of the token */
 	uint8_t before; /* the last byte of the one before it; 0 if there is none */
@@ -41,28 +41,28 @@ static size_t token_length(struct span text)
 }
 
 /* `position` counts the bytes that the parser has read. */
-static struct stop find_stop(struct span text, size_t position)
+static struct bad_token find_bad_token(struct span text, size_t position)
 {
-	struct stop stop = { .rest = text };
+	struct bad_token bad = { .rest = text };
 	struct span token;
 
-	for (; stop.rest.len; span_take(&stop.rest, stop.len, &token)) {
-		uint8_t first = stop.rest.ptr[0];
+	for (; bad.rest.len; span_take(&bad.rest, bad.len, &token)) {
+		uint8_t first = bad.rest.ptr[0];
 
-		stop.len = 1;
+		bad.len = 1;
 		if (is_one_of(first, " \t\r\n"))
 			continue;
-		stop.len = token_length(stop.rest);
-		if (text.len - stop.rest.len + stop.len >= position)
+		bad.len = token_length(bad.rest);
+		if (text.len - bad.rest.len + bad.len >= position)
 			break;
-		stop.depth += is_one_of(first, "{[");
-		stop.depth -= is_one_of(first, "}]");
-		stop.before = stop.rest.ptr[stop.len - 1];
+		bad.depth += is_one_of(first, "{[");
+		bad.depth -= is_one_of(first, "}]");
+		bad.before = bad.rest.ptr[bad.len - 1];
 	}
-	return stop;
+	return bad;
 }
 
-static const char *slip_in_string(struct span string)
+static const char *hint_for_string(struct span string)
 {
 	if (string.ptr[string.len - 1] < ' ')
 		return "a string lacks its closing quote, or holds a line break or a tab; "
@@ -73,10 +73,10 @@ static const char *slip_in_string(struct span string)
 	return NULL;
 }
 
-static const char *slip_at(struct stop stop)
+static const char *hint_for_token(struct bad_token bad)
 {
 	static const struct {
-		const char *start, *slip;
+		const char *start, *hint;
 	} foreign[] = {
 		{ "//", "JSON has no comments" },
 		{ "/*", "JSON has no comments" },
@@ -95,26 +95,26 @@ static const char *slip_at(struct stop stop)
 		{ "Infinity", "JSON has no such number" },
 		{ "=", "a colon goes between a field's name and its value" },
 	};
-	uint8_t first = stop.rest.ptr[0];
-	bool follows_value = stop.before && !is_one_of(stop.before, "{[:,");
+	uint8_t first = bad.rest.ptr[0];
+	bool follows_value = bad.before && !is_one_of(bad.before, "{[:,");
 
 	for (size_t i = 0; i < ARRAY_LEN(foreign); i++)
-		if (span_starts_with(stop.rest, foreign[i].start))
-			return foreign[i].slip;
-	if (!stop.depth)
-		return stop.before ? "a change set is one JSON object, with nothing after it"
-				   : "a change set is one JSON object, with nothing before it";
-	if (stop.before == ',' && is_one_of(first, "}]"))
+		if (span_starts_with(bad.rest, foreign[i].start))
+			return foreign[i].hint;
+	if (!bad.depth)
+		return bad.before ? "a change set is one JSON object, with nothing after it"
+				  : "a change set is one JSON object, with nothing before it";
+	if (bad.before == ',' && is_one_of(first, "}]"))
 		return "JSON allows no trailing comma; remove the one before this";
-	if (first == ',' && is_one_of(stop.before, "{[,"))
+	if (first == ',' && is_one_of(bad.before, "{[,"))
 		return "this comma has nothing before it";
 	if (follows_value && is_one_of(first, "}]"))
 		return "this bracket does not match the one that is open, or a value is missing";
 	if (follows_value && first != ':' && first != ',')
 		return "a comma or a colon is missing before this, or a quote in a string lacks its backslash";
 	if (first == '"')
-		return slip_in_string(span_of(stop.rest.ptr, stop.len));
-	if (first == '0' && stop.len > 1 && isalnum(stop.rest.ptr[1]))
+		return hint_for_string(span_of(bad.rest.ptr, bad.len));
+	if (first == '0' && bad.len > 1 && isalnum(bad.rest.ptr[1]))
 		return "a number has no leading 0, and a mode is a string, like \"644\"";
 	return isalpha(first) ? "names and strings need double quotes" : NULL;
 }
@@ -126,9 +126,9 @@ static bool looks_like_diff(struct span text)
 		memmem(text.ptr, text.len, "diff --git ", strlen("diff --git ")));
 }
 
-static const char *find_slip(struct span text, const json_error_t *syntax)
+static const char *find_hint(struct span text, const json_error_t *syntax)
 {
-	struct stop stop;
+	struct bad_token bad;
 
 	if (looks_like_diff(text))
 		return "this looks like a diff, which 'keel patch' applies";
@@ -140,17 +140,17 @@ static const char *find_slip(struct span text, const json_error_t *syntax)
 				: "it is empty";
 	case json_error_invalid_syntax:
 	case json_error_end_of_input_expected:
-		stop = find_stop(text, (size_t)syntax->position);
-		return stop.rest.len ? slip_at(stop) : NULL;
+		bad = find_bad_token(text, (size_t)syntax->position);
+		return bad.rest.len ? hint_for_token(bad) : NULL;
 	default:
 		return NULL;
 	}
 }
 
-int syntax_explain(struct span text, const json_error_t *syntax, struct keel_apply_result *result,
-		   struct keel_error *err)
+int explain_json_error(struct span text, const json_error_t *syntax,
+		       struct keel_apply_result *result, struct keel_error *err)
 {
-	const char *slip = find_slip(text, syntax);
+	const char *hint = find_hint(text, syntax);
 
 	if (json_error_code(syntax) == json_error_out_of_memory)
 		return FAIL_MEMORY(err);
@@ -158,7 +158,7 @@ int syntax_explain(struct span text, const json_error_t *syntax, struct keel_app
 	result->column = (uint64_t)MAX(syntax->column, 1);
 	error_set(err, KEEL_EINVAL, "line %d, column %d of the change set: %s", (int)result->line,
 		  (int)result->column, syntax->text);
-	if (slip)
-		error_append(err, "; %s", slip);
+	if (hint)
+		error_append(err, "; %s", hint);
 	return KEEL_EINVAL;
 }

@@ -1,6 +1,7 @@
-/* upper.h - reading only the data that an overlay holds itself, as if the rest were holes. */
-#ifndef JOBS_EXPORT_UPPER_H
-#define JOBS_EXPORT_UPPER_H
+/* upper_reader.h - reading only the data that an overlay holds itself, as if the rest were holes.
+ */
+#ifndef JOBS_EXPORT_UPPER_READER_H
+#define JOBS_EXPORT_UPPER_READER_H
 
 #include "linux/image/image.h"
 #include "tree/tree.h"

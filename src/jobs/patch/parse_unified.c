@@ -1,5 +1,5 @@
 /*
- * hunks.c - reading a unified diff: two names, and hunks.
+ * parse_unified.c - reading a unified diff: two names, and hunks.
  *
  * A header's counts must agree with the lines below it both ways: a line that is left over is
  * an error, as it would otherwise pass for text around the diff and be lost. Only
@@ -16,7 +16,7 @@ static bool is_blank(const struct parser *parser)
 {
 	struct span text = parser->line.text;
 
-	take_margin(&text);
+	take_indent(&text);
 	return !text.len && !parser->at_end;
 }
 

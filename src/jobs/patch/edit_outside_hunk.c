@@ -1,5 +1,6 @@
 /*
- * stray.c - telling prose from edits that have lost their hunk, and would be dropped unseen.
+ * edit_outside_hunk.c - telling prose from edits that have lost their hunk, and would be dropped
+ * unseen.
  *
  * A list, a rule and an option such as -p1 start with a sign too. So how much it takes to call a
  * line an edit depends on where it is: see enum zone.
@@ -54,7 +55,7 @@ static bool is_list_item(struct span text)
 }
 
 /* Whether this line, which has a sign, may be a list's item, an option, an arrow or a "+1". */
-static bool may_be_prose(const struct surroundings *around, struct span text)
+static bool may_be_plain_text(const struct surroundings *around, struct span text)
 {
 	uint64_t number;
 
@@ -82,7 +83,7 @@ static bool starts_pair(const struct parser *parser)
 {
 	struct span text = parser->line.text, next = parser_next(*parser).line.text;
 
-	return take_margin(&text) == take_margin(&next) && is_signed(text) && is_signed(next) &&
+	return take_indent(&text) == take_indent(&next) && is_signed(text) && is_signed(next) &&
 	       text.ptr[0] != next.ptr[0] && !is_rule(text) && !is_rule(next) &&
 	       !span_starts_with(text, "--");
 }
@@ -114,7 +115,7 @@ static bool is_coloured_diff(struct span text)
 	       (is_signed(text) || span_starts_with(text, "diff --git "));
 }
 
-bool stray_is_here(const struct parser *parser)
+bool parser_sees_edit_outside_hunk(const struct parser *parser)
 {
 	const struct surroundings *around = &parser->around;
 	bool is_among_hunks = around->zone == BY_HUNK || around->fence == DIFF_FENCE;
@@ -122,7 +123,7 @@ bool stray_is_here(const struct parser *parser)
 
 	if (around->zone == IN_MESSAGE || parser_sees_trailer(parser))
 		return false;
-	if (take_margin(&text))
+	if (take_indent(&text))
 		return around->zone != IN_LOG &&
 		       (starts_pair(parser) || span_starts_with(text, "@@ -") ||
 			(is_among_hunks && is_signed(text) && !is_rule(text)));
@@ -135,7 +136,7 @@ bool stray_is_here(const struct parser *parser)
 		return around->zone == BY_HUNK && around->above == ABOVE_CONTEXT;
 	if (is_among_hunks || (around->zone == BETWEEN_DIFFS && around->above == ABOVE_CONTEXT))
 		return true;
-	if (may_be_prose(around, text))
+	if (may_be_plain_text(around, text))
 		return false;
 	return around->zone == BETWEEN_DIFFS || around->above == ABOVE_CONTEXT ||
 	       (around->zone == IN_HEADING &&
@@ -154,11 +155,11 @@ static bool starts_item(struct span text)
 }
 
 /* Whether a Markdown fence opens or closes here. One that names a language always opens. */
-static bool pass_fence(struct surroundings *around, struct span text)
+static bool track_fence(struct surroundings *around, struct span text)
 {
 	if (!span_starts_with(text, "```") && !span_starts_with(text, "~~~"))
 		return false;
-	while (take_prefix(&text, "`") || take_prefix(&text, "~") || take_margin(&text))
+	while (take_prefix(&text, "`") || take_prefix(&text, "~") || take_indent(&text))
 		continue;
 	if (span_starts_with(text, "diff") || span_starts_with(text, "udiff") ||
 	    span_starts_with(text, "patch"))
@@ -174,17 +175,17 @@ static bool ends_at_blank_line(const struct surroundings *around)
 	       (around->zone == BY_HUNK && !around->is_elided && around->fence == NO_FENCE);
 }
 
-void stray_pass(struct parser *parser)
+void surroundings_update(struct parser *parser)
 {
 	struct surroundings *around = &parser->around;
 	struct span text = parser->line.text;
-	bool indented = take_margin(&text) > 0;
+	bool indented = take_indent(&text) > 0;
 
 	if (around->zone == IN_MESSAGE || (around->zone == IN_LOG && indented))
 		return;
 	if (parser_sees_trailer(parser)) {
 		around->zone = around->zone == IN_HEADING ? IN_HEADING : IN_SIGNATURE;
-	} else if (pass_fence(around, text)) {
+	} else if (track_fence(around, text)) {
 		around->zone = around->zone == IN_HEADING ? IN_HEADING : BETWEEN_DIFFS;
 		around->is_elided = false;
 	} else if (around->zone != IN_HEADING && is_ellipsis(text)) {

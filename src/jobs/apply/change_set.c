@@ -1,5 +1,6 @@
-/* set.c - from JSON to operations. docs/change-set.schema.json describes the same language. */
-#include "jobs/apply/set.h"
+/* change_set.c - from JSON to operations. docs/change-set.schema.json describes the same language.
+ */
+#include "jobs/apply/change_set.h"
 
 #include <jansson.h>
 #include <nettle/base16.h>
@@ -7,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "jobs/apply/syntax.h"
+#include "jobs/apply/json_errors.h"
 #include "linux/sys/runtime.h"
 
 #define MALFORMED(err, ...) FAIL(err, KEEL_EINVAL, __VA_ARGS__)
@@ -92,25 +93,25 @@ static int take_text(struct arena *arena, const json_t *object, const char *key,
 	return KEEL_OK;
 }
 
-static int tidy(struct arena *arena, const char **path, struct keel_error *err)
+static int normalize(struct arena *arena, const char **path, struct keel_error *err)
 {
 	char text[PATH_MAX];
 
-	TRY(error_at(err, path_tidy(span_str(*path), text, err), *path));
+	TRY(error_at(err, path_normalize(span_str(*path), text, err), *path));
 	*path = arena_copy(arena, span_str(text));
 	return *path ? KEEL_OK : FAIL_MEMORY(err);
 }
 
 /* Tidying drops a last slash, which says that the operation is about a directory. */
-static int tidy_operand(struct arena *arena, struct op *op, const char *key, const char **path,
-			struct keel_error *err)
+static int normalize_operand(struct arena *arena, struct op *op, const char *key, const char **path,
+			     struct keel_error *err)
 {
 	bool takes_root = op->verb == OP_MKDIR || op->verb == OP_CHMOD || op->verb == OP_CHOWN;
 	bool never_directory = op->verb == OP_WRITE || op->verb == OP_REPLACE ||
 			       op->verb == OP_SYMLINK || op->verb == OP_LINK;
 
 	op->wants_directory |= path_wants_directory(span_str(*path));
-	TRY(tidy(arena, path, err));
+	TRY(normalize(arena, path, err));
 	TRY(error_at(err, path_check_outside_git(*path, err), *path));
 	if (!**path && !takes_root)
 		return MALFORMED(err, "\"%s\" names the root itself", key);
@@ -238,7 +239,7 @@ static int take_operands(struct arena *arena, const json_t *object, struct op *o
 	case OP_RENAME:
 	case OP_LINK:
 		TRY(take_text(arena, object, other, &op->other, err));
-		return tidy_operand(arena, op, other, &op->other, err);
+		return normalize_operand(arena, op, other, &op->other, err);
 	case OP_SYMLINK:
 		return take_text(arena, object, other, &op->other, err);
 	case OP_CHOWN:
@@ -258,7 +259,7 @@ static int decode_op(struct arena *arena, json_t *object, struct op *op, struct 
 	TRY(check_fields(object, grammar, err));
 	if (!op->path)
 		return MALFORMED(err, "\"%s\" is missing", grammar->path);
-	TRY(tidy_operand(arena, op, grammar->path, &op->path, err));
+	TRY(normalize_operand(arena, op, grammar->path, &op->path, err));
 	TRY(take_attrs(object, &op->attrs, err));
 	return take_operands(arena, object, op, err);
 }
@@ -304,7 +305,7 @@ static int decode_expectations(struct change_set *set, json_t *all, struct keel_
 	{
 		struct expectation expectation = { key, .wants_directory = path_wants_directory(
 								span_str(key)) };
-		int rc = tidy(&set->arena, &expectation.path, err);
+		int rc = normalize(&set->arena, &expectation.path, err);
 
 		if (rc == KEEL_OK)
 			rc = decode_expectation(value, &expectation, err);
@@ -340,7 +341,7 @@ int change_set_decode(struct change_set *set, struct span text, struct keel_appl
 	const json_t *ops = json_object_get(top, "ops");
 
 	if (!top)
-		return syntax_explain(text, &syntax, result, err);
+		return explain_json_error(text, &syntax, result, err);
 	TRY(check_known(top, "ops expect $schema", err));
 	if (!json_is_array(ops))
 		return MALFORMED(err, "a change set needs \"ops\", an array of operations");

@@ -1,6 +1,6 @@
-/* set.h - a change set, decoded and checked in full before the tree is looked at. */
-#ifndef JOBS_APPLY_SET_H
-#define JOBS_APPLY_SET_H
+/* change_set.h - a change set, decoded and checked in full before the tree is looked at. */
+#ifndef JOBS_APPLY_CHANGE_SET_H
+#define JOBS_APPLY_CHANGE_SET_H
 
 #include <nettle/sha2.h>
 

@@ -1,6 +1,6 @@
-/* ranges.h - the parts of a file that an archive holds: all but its holes. */
-#ifndef JOBS_EXPORT_RANGES_H
-#define JOBS_EXPORT_RANGES_H
+/* data_ranges.h - the parts of a file that an archive holds: all but its holes. */
+#ifndef JOBS_EXPORT_DATA_RANGES_H
+#define JOBS_EXPORT_DATA_RANGES_H
 
 #include "tree/tree.h"
 
@@ -10,7 +10,7 @@ struct ranges {
 	struct tree_reader *reader;
 	struct tree_ref file;
 	uint64_t size_bytes;
-	uint32_t questions_left;
+	uint32_t queries_left;
 };
 
 /* Before the first range of a regular file. */

@@ -1,4 +1,4 @@
-/* series.c - finding the diffs in a text, and telling which of them were written together. */
+/* parse_series.c - finding the diffs in a text, and telling which of them were written together. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -8,7 +8,7 @@
 static bool contradicts_itself(const struct diff *diff)
 {
 	return (diff->absent[OLD] && diff->absent[NEW]) ||
-	       (diff->motion != IN_PLACE && (diff->absent[OLD] || diff->absent[NEW])) ||
+	       (diff->action != IN_PLACE && (diff->absent[OLD] || diff->absent[NEW])) ||
 	       (diff_changes_kind(diff) && diff->dialect != SVN);
 }
 
@@ -36,7 +36,7 @@ static int parse_diff(struct parser *parser, const char *input, struct keel_erro
 	};
 
 	parser->saved_with_crlf = parser->rest.len && parser->rest.ptr[-2] == '\r';
-	parser->naming = (struct naming){ strip, .motion_strip = MAX(strip, 1) - 1 };
+	parser->naming = (struct naming){ strip, .rename_strip = MAX(strip, 1) - 1 };
 	parser->around = (struct surroundings){ BY_HUNK, .fence = parser->around.fence };
 	TRY(parse_any(parser, &diff, err));
 	if (contradicts_itself(&diff))
@@ -51,15 +51,15 @@ static int scan(struct parser *parser, const char *input, struct keel_error *err
 {
 	for (parser_advance(parser); !parser->at_end;) {
 		/* Files that were joined may each have a byte-order mark. */
-		text_take_mark(&parser->line.text);
+		text_take_bom(&parser->line.text);
 		if (parser_sees(parser, "diff --git ") || parser_sees_names(parser) ||
 		    svn_starts_section(parser)) {
 			TRY(parse_diff(parser, input, err));
 			continue;
 		}
-		TRY(prose_check(parser, err));
+		TRY(skip_text_check(parser, err));
 		parser->series->patches += parser->line.text.len > 0;
-		prose_pass(parser);
+		skip_text_advance(parser);
 	}
 	return KEEL_OK;
 }
@@ -121,8 +121,8 @@ int series_parse(struct series *series, const char *name, struct span text, uint
 	int rc;
 
 	series->patches++;
-	prose_study(&parser);
-	git_study(&parser);
+	skip_text_init(&parser);
+	git_find_tops(&parser);
 	rc = scan(&parser, name, err);
 	if (rc < 0) {
 		*line = parser.number;

@@ -1,4 +1,4 @@
-/* binary.c - git's binary patches: base 85 around zlib around the contents, or a delta. */
+/* git_binary.c - git's binary patches: base 85 around zlib around the contents, or a delta. */
 #include <libdeflate.h>
 #include <nettle/base16.h>
 #include <nettle/nettle-meta.h>
@@ -12,7 +12,7 @@
 
 enum { DEFLATE_BEST_RATIO = 1032, DELTA_COPY = 0x80, DELTA_DEFAULT_BYTES = 0x10000 };
 
-static int spend(uint64_t *room, uint64_t bytes, struct keel_error *err)
+static int charge_limit(uint64_t *room, uint64_t bytes, struct keel_error *err)
 {
 	if (bytes > *room)
 		return FAIL(err, KEEL_ELIMIT, "binary data is past the limit; raise --max-input");
@@ -55,7 +55,7 @@ static int inflate(struct series *series, struct span packed, uint64_t bytes, st
 
 	if (bytes / DEFLATE_BEST_RATIO > packed.len)
 		return MALFORMED(err, "the binary data is cut short");
-	TRY(spend(&series->binary_room, bytes, err));
+	TRY(charge_limit(&series->binary_room, bytes, err));
 	data = arena_alloc(&series->arena, (size_t)bytes + 1);
 	inflater = data ? libdeflate_alloc_decompressor() : NULL;
 	if (!inflater)
@@ -184,7 +184,7 @@ int binary_apply(const struct binary *binary, struct span old, uint64_t *room, s
 	if (take_varint(&in) != old.len)
 		return MALFORMED(err, "the binary delta is damaged");
 	bytes = take_varint(&in);
-	TRY(spend(room, bytes, err));
+	TRY(charge_limit(room, bytes, err));
 	while (in.rest.len) {
 		struct span piece = take_piece(&in, old);
 

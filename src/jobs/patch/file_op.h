@@ -1,11 +1,11 @@
-/* move.h - one diff, bound to the entries that it reads and writes. */
-#ifndef JOBS_PATCH_MOVE_H
-#define JOBS_PATCH_MOVE_H
+/* file_op.h - one diff, bound to the entries that it reads and writes. */
+#ifndef JOBS_PATCH_FILE_OP_H
+#define JOBS_PATCH_FILE_OP_H
 
-#include "jobs/patch/attempt.h"
+#include "jobs/patch/apply_state.h"
 #include "jobs/patch/memtree.h"
 
-struct move {
+struct file_op {
 	const struct diff *diff;
 	const char *from, *to;
 	struct slot *source, *target; /* NULL for a creation, and for a deletion */
@@ -16,7 +16,7 @@ struct move {
 };
 
 /* A plain diff may create a file with no more sign of it than a hunk that starts from nothing. */
-bool diff_may_create(const struct attempt *attempt, const struct diff *diff);
+bool diff_may_create(const struct apply_state *state, const struct diff *diff);
 
 /* The kind of entry on one side of a diff. A bare rename or copy leaves it open, as svn does. */
 uint32_t diff_kind_on(const struct diff *diff, enum side side, const struct blob *found);
@@ -24,14 +24,14 @@ uint32_t diff_kind_on(const struct diff *diff, enum side side, const struct blob
 /* Whether it holds nothing, or only a byte-order mark. */
 bool text_is_empty(struct span text);
 
-bool move_needs_contents(const struct move *move);
+bool file_op_needs_contents(const struct file_op *op);
 
 /* Note that the move fails as a whole. That is no error, so this returns KEEL_OK. */
-int move_misfit(struct attempt *attempt, struct move *move, const char *path, int code,
-		const char *why);
+int file_op_mismatch(struct apply_state *state, struct file_op *op, const char *path, int code,
+		     const char *why);
 
 /* Fill in `data` from the loaded blob. What a binary delta makes is taken from `*delta_room`. */
-MUST_CHECK int move_edit(struct attempt *attempt, struct shadow *shadow, struct move *move,
-			 uint64_t *delta_room, struct keel_error *err);
+MUST_CHECK int file_op_edit(struct apply_state *state, struct memtree *memtree, struct file_op *op,
+			    uint64_t *delta_room, struct keel_error *err);
 
 #endif

@@ -1,7 +1,7 @@
-/* expect.c - preconditions. A file that is hashed stays watched until the commit. */
+/* preconditions.c - preconditions. A file that is hashed stays watched until the commit. */
 #include <nettle/base16.h>
 
-#include "jobs/apply/set.h"
+#include "jobs/apply/change_set.h"
 
 static void reader_drop(struct keel_reader **reader)
 {

@@ -1,5 +1,5 @@
-/* ranges.c - asking where a file's data is, within bounds that no source can stretch. */
-#include "jobs/export/ranges.h"
+/* data_ranges.c - asking where a file's data is, within bounds that no source can stretch. */
+#include "jobs/export/data_ranges.h"
 
 #include "base/error.h"
 
@@ -16,7 +16,7 @@ struct ranges ranges_of(const struct tree_entry *entry, const char *path,
 		.reader = reader,
 		.file = { entry->node, path },
 		.size_bytes = entry->stat.size_bytes,
-		.questions_left = entry->stat.flags & KEEL_STAT_SPARSE ? MAX_RANGES : 0,
+		.queries_left = entry->stat.flags & KEEL_STAT_SPARSE ? MAX_RANGES : 0,
 	};
 }
 
@@ -24,8 +24,8 @@ int ranges_next(struct ranges *ranges, struct keel_error *err)
 {
 	uint64_t start = ranges->end, end = ranges->size_bytes;
 
-	if (start < end && ranges->questions_left) {
-		ranges->questions_left--;
+	if (start < end && ranges->queries_left) {
+		ranges->queries_left--;
 		TRY(ranges->reader->ops->next_data(ranges->reader, ranges->file, start, &start,
 						   &end, err));
 	}

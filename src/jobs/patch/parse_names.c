@@ -1,4 +1,5 @@
-/* names.c - file names as diffs spell them: quoted or not, with a prefix and perhaps a date. */
+/* parse_names.c - file names as diffs spell them: quoted or not, with a prefix and perhaps a date.
+ */
 #include <string.h>
 #include <time.h>
 
@@ -45,8 +46,8 @@ static bool strip(struct span *name, uint32_t count)
 	return true;
 }
 
-static int vet(struct span name, uint32_t count, struct span root, char path[PATH_MAX],
-	       struct keel_error *err)
+static int name_to_path(struct span name, uint32_t count, struct span root, char path[PATH_MAX],
+			struct keel_error *err)
 {
 	struct span rest, top;
 
@@ -59,7 +60,7 @@ static int vet(struct span name, uint32_t count, struct span root, char path[PAT
 	rest = name;
 	if (span_take(&rest, root.len, &top) && span_equal(top, root))
 		name = rest;
-	TRY(path_tidy(name, path, err));
+	TRY(path_normalize(name, path, err));
 	if (!*path)
 		return MALFORMED(err, "it names no file");
 	if (path_wants_directory(name))
@@ -82,7 +83,7 @@ static int take_name(const struct parser *parser, struct span *text, size_t len,
 		name = buf_span(&unquoted);
 	else
 		return MALFORMED(err, "a quoted name is malformed, or too long");
-	rc = vet(name, count, parser->naming.root, path, err);
+	rc = name_to_path(name, count, parser->naming.root, path, err);
 	if (rc < 0) {
 		error_prefix(err, "'%.*s'", (int)MIN(name.len, KEEL_NAME_MAX), name.ptr);
 		return rc;
@@ -91,10 +92,10 @@ static int take_name(const struct parser *parser, struct span *text, size_t len,
 	return *out ? KEEL_OK : FAIL_MEMORY(err);
 }
 
-int name_of_motion(const struct parser *parser, struct span text, const char **out,
+int name_of_rename(const struct parser *parser, struct span text, const char **out,
 		   struct keel_error *err)
 {
-	return take_name(parser, &text, text.len, parser->naming.motion_strip, out, err);
+	return take_name(parser, &text, text.len, parser->naming.rename_strip, out, err);
 }
 
 /* `diff -N` gives a missing file the time 0, written in the local zone. */

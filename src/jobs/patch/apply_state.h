@@ -1,0 +1,33 @@
+/* apply_state.h - one try at the whole series, in one direction, and how well it went. */
+#ifndef JOBS_PATCH_APPLY_STATE_H
+#define JOBS_PATCH_APPLY_STATE_H
+
+#include "jobs/patch/series.h"
+
+struct apply_state {
+	const struct series *series;
+	const struct job_tx *job_tx;
+	enum side from;
+	bool calls_back; /* the caller's callbacks hear of it */
+	uint64_t failures;
+	uint64_t changes; /* diffs that made a difference */
+	uint64_t displaced; /* hunks that fit, but not just as they say */
+	uint64_t distance; /* the sum of their offsets */
+	bool fuzzy; /* one of them needed fuzz */
+	bool skipped_context; /* one of them passed over a place that has the context before its
+				 change */
+	bool unverified; /* a hunk or a mode had nothing to match, so that it fits proves nothing */
+	struct keel_error first_failure;
+	/* If `code` is set, an error that stands unless the patch proves to be applied already. */
+	struct keel_error deferred_error;
+	uint64_t malformed_line; /* if that is a fault of the patch */
+};
+
+/* Count and report a hunk that is displaced or does not fit. */
+void apply_note_hunk(struct apply_state *state, const struct keel_patch_hunk *hunk);
+
+/* Note a fault in the patch, at this line of the diff's input, that only the tree could show. */
+void apply_note_malformed(struct apply_state *state, const struct diff *diff, uint64_t line,
+			  const char *why);
+
+#endif
