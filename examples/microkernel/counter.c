@@ -8,7 +8,7 @@
  * To this program that directory is "/", and there is no way out of it.
  */
 #include "base/text.h"
-#include "common/words.h"
+#include "common/parse.h"
 #include "runtime/files.h"
 
 static int load(sys_handle dir, uint64_t *runs, struct keel_error *err)

@@ -1,8 +1,11 @@
 /*
- * abi.h - all that the kernel and ring 3 agree on. Arguments and results: docs/microkernel.md.
+ * abi.h - the interface between the kernel and ring 3: system call numbers, flags and structures,
+ * the block server's messages, and the flat program header. docs/microkernel.md lists each call's
+ * arguments and result.
  *
- * A system call is `int $0x80`, with its number in rax and its arguments in rdi, rsi, rdx,
- * rcx, r8 and r9. rax returns a count, a handle or a negative KEEL_E*. No number here changes.
+ * A system call is `int $0x80`, with its number in rax and its arguments in rdi, rsi, rdx, rcx, r8
+ * and r9. rax returns a count, a handle or a negative KEEL_E*. The numbers in this file never
+ * change.
  */
 #ifndef COMMON_ABI_H
 #define COMMON_ABI_H
@@ -63,7 +66,7 @@ enum sys_number {
 	SYS_COUNT
 };
 
-/* A capability, as its holder knows it. Never 0, and never valid again once closed. */
+/* Names a capability in one process's table. Never 0, and never valid again once closed. */
 typedef uint64_t sys_handle;
 
 enum sys_kind {
@@ -77,7 +80,8 @@ enum sys_kind {
 
 enum sys_right {
 	RIGHT_READ = 1 << 0, /* on an endpoint: send and call */
-	RIGHT_WRITE = 1 << 1, /* on an endpoint: whatever its server makes of it */
+	/* on an endpoint: passed to the server, which decides what it allows */
+	RIGHT_WRITE = 1 << 1,
 	RIGHT_CROSS = 1 << 2, /* follow a path into the mounts below */
 	RIGHT_SERVE = 1 << 3, /* receive on an endpoint */
 	RIGHT_STOP = 1 << 4, /* end the server of an endpoint */
@@ -123,7 +127,7 @@ struct sys_request {
 struct sys_grant {
 	sys_handle handle;
 	uint64_t rights;
-	char name[SYS_NAME_BYTES]; /* by which the new process finds it */
+	char name[SYS_NAME_BYTES]; /* the new process looks it up by this name */
 };
 
 struct sys_spawn {

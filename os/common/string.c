@@ -1,5 +1,6 @@
 /*
- * string.c - the four functions that a compiler may call in freestanding code.
+ * string.c - memcpy(), memmove(), memset() and memcmp(), which a compiler may call even in
+ * freestanding code.
  *
  * They move words in unrolled loops, since QEMU's emulator runs `rep movsb` a byte at a time.
  */
@@ -14,7 +15,7 @@ void *memmove(void *to, const void *from, size_t bytes);
 void *memset(void *to, int byte, size_t bytes);
 int memcmp(const void *a, const void *b, size_t bytes);
 
-/* It goes upwards, and memmove() relies on that. */
+/* Copies from low addresses to high, which memmove() relies on. */
 void *memcpy(void *to, const void *from, size_t bytes)
 {
 	const uint8_t *in = from;

@@ -1,4 +1,7 @@
-/* audit.c - a ring of records. Sequences start at 1, so a gap shows what has been lost. */
+/*
+ * audit.c - keeps the audit log in a fixed ring buffer. Sequence numbers start at 1, so a reader
+ * can tell from a gap how many records were overwritten.
+ */
 #include "kernel/audit.h"
 
 #include "base/text.h"

@@ -1,4 +1,7 @@
-/* audit.h - the last SYS_AUDIT_RECORDS filesystem requests, refusals and faults. */
+/*
+ * audit.h - the audit log: the last SYS_AUDIT_RECORDS filesystem requests, refused system calls and
+ * faults, each with its process and result.
+ */
 #ifndef KERNEL_AUDIT_H
 #define KERNEL_AUDIT_H
 
@@ -8,7 +11,7 @@
 
 void audit_record(uint64_t process, const char *operation, const char *subject, int status);
 
-/* For the VFS. */
+/* The callback through which the VFS logs each request. */
 keel_audit_fn audit_request;
 
 /* The oldest record that is still kept and whose sequence is above `sequence`, or NULL. */

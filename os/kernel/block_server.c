@@ -1,4 +1,7 @@
-/* block_server.c - check everything about a request, then do it. */
+/*
+ * block_server.c - the receive loop of a block server. It checks a request's rights and bounds in
+ * full, and only then passes it to the disk driver.
+ */
 #include "kernel/block_server.h"
 
 #include "base/error.h"
@@ -36,7 +39,7 @@ static int check(const struct block_server *server, struct ipc_sender sender,
 	return KEEL_OK;
 }
 
-static int perform(const struct block_server *server, const struct block_request *request,
+static int execute(const struct block_server *server, const struct block_request *request,
 		   struct keel_error *err)
 {
 	uint8_t *data = region_window(server->region).ptr + request->offset;
@@ -49,8 +52,8 @@ static int perform(const struct block_server *server, const struct block_request
 	return request->op == BLOCK_FLUSH ? device->ops->flush(device, err) : KEEL_OK;
 }
 
-static struct ipc_message answer(const struct block_server *server, struct ipc_sender sender,
-				 struct block_request request)
+static struct ipc_message handle_request(const struct block_server *server,
+					 struct ipc_sender sender, struct block_request request)
 {
 	const struct block_device *device = server->device;
 	uint64_t client = sender.process->id;
@@ -58,7 +61,7 @@ static struct ipc_message answer(const struct block_server *server, struct ipc_s
 	int rc = check(server, sender, &request, &err);
 
 	if (rc == KEEL_OK)
-		rc = perform(server, &request, &err);
+		rc = execute(server, &request, &err);
 	if (rc < 0) {
 		audit_record(client, "block", err.message, rc);
 		return (struct ipc_message){ .code = BLOCK_ERROR, .handle = (uint64_t)-rc };
@@ -79,9 +82,9 @@ static void serve(void *argument)
 
 	for (;;) {
 		ASSERT(ipc_receive(&port, IPC_FOREVER, &words, &sender, NULL) == KEEL_OK);
-		words = answer(server, sender,
-			       (struct block_request){ words.code, words.handle, words.offset,
-						       words.bytes });
+		words = handle_request(server, sender,
+				       (struct block_request){ words.code, words.handle,
+							       words.offset, words.bytes });
 		ipc_reply(&words);
 	}
 }

@@ -1,9 +1,11 @@
 /*
- * block_server.h - a kernel task that puts one disk on an endpoint.
+ * block_server.h - a kernel task that serves one disk to ring 3. Requests arrive on an IPC
+ * endpoint, and the data goes through a shared memory region.
  *
  * BLOCKSERVER-1  A request is served only if its sender holds both the endpoint and the region.
  * BLOCKSERVER-2  It stays inside the disk and the region, and writes to neither without the right.
- * BLOCKSERVER-3  Requests finish in order. So a successor finds a dead client's last one finished.
+ * BLOCKSERVER-3  Requests finish in order. So a dead client's last request has finished before its
+ *                replacement's first one starts.
  */
 #ifndef KERNEL_BLOCK_SERVER_H
 #define KERNEL_BLOCK_SERVER_H
@@ -17,7 +19,7 @@ struct block_server {
 	struct region *region;
 };
 
-/* `server` lasts for ever. */
+/* `server` must never be freed. */
 MUST_CHECK int block_server_start(struct block_server *server, struct block_device *device,
 				  const char *name, struct keel_error *err);
 

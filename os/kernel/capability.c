@@ -1,4 +1,7 @@
-/* capability.c - granting, narrowing, revoking and closing. A handle is a serial and a slot. */
+/*
+ * capability.c - grants, derives, revokes, maps and closes capabilities. A handle is serial *
+ * SYS_HANDLES + slot, and serial numbers are never reused, so a stale handle matches nothing.
+ */
 #include "base/text.h"
 #include "kernel/ipc.h"
 #include "kernel/runtime.h"
@@ -14,7 +17,7 @@ struct region *region_new(size_t bytes)
 	struct region *region = HEAP_NEW(HEAP, struct region);
 	size_t pages = pages_for(bytes);
 
-	if (region && frames_spare(pages))
+	if (region && frames_available_to_user(pages))
 		*region = (struct region){ frames_alloc(pages), pages, .references = 1 };
 	if (region && region->first)
 		return region;
@@ -134,8 +137,8 @@ int capability_derive(struct capability *parent, uint64_t rights, struct process
 }
 
 /*
- * Each slot has its own addresses, with a gap after them. The gap is an odd number of pages, or
- * a copy from one region to another would fight over a single entry of QEMU's TLB.
+ * Each slot has its own addresses, with a gap after them. The gap is an odd number of pages, or a
+ * copy from one region to another would keep evicting a single entry of QEMU's TLB.
  */
 static uint64_t address_of(const struct capability *capability)
 {
@@ -148,7 +151,7 @@ int capability_map(struct capability *capability, uint64_t *address, struct keel
 	const struct region *region = capability->region;
 
 	*address = address_of(capability);
-	if (!capability->mapped && frames_spare(0))
+	if (!capability->mapped && frames_available_to_user(0))
 		capability->mapped =
 			space_share(current->space, *address, region->first, region->pages,
 				    capability->rights & RIGHT_WRITE ? PAGE_DATA : PAGE_CONSTANT);
@@ -181,7 +184,7 @@ int capability_revoke(struct capability *capability, struct keel_error *err)
 			if (!comes_from(held, capability))
 				continue;
 			disable(holder, held);
-			process_rouse(holder); /* it may be waiting on it */
+			process_wake(holder); /* it may be waiting on it */
 		}
 	}
 	return KEEL_OK;

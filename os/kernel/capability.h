@@ -1,5 +1,6 @@
 /*
- * capability.h - the one table through which a process reaches anything outside itself.
+ * capability.h - the per-process table of capabilities, through which a process reaches everything
+ * outside itself: endpoints, shared memory, files, the console and other processes.
  *
  * CAP-1  A handle means something only in the table that it was made for, and only until closed.
  * CAP-2  A capability has no right that the one it came from lacks.
@@ -57,7 +58,9 @@ MUST_CHECK int endpoint_grant(struct endpoint *endpoint, struct process *holder,
 MUST_CHECK int region_grant(struct region *region, struct process *holder, const char *name,
 			    struct keel_error *err);
 
-/* The current process's own, if it is one of `kinds`; revoked or not. */
+/*
+ * Look up a handle of the current process, which must be one of `kinds`. It may have been revoked.
+ */
 MUST_CHECK int capability_find(sys_handle handle, uint32_t kinds, struct capability **out,
 			       struct keel_error *err);
 
@@ -75,7 +78,7 @@ MUST_CHECK int capability_revoke(struct capability *capability, struct keel_erro
 MUST_CHECK int capability_map(struct capability *capability, uint64_t *address,
 			      struct keel_error *err);
 
-/* It is gone whatever the result. What came from it lives on. */
+/* Frees the slot even on failure. Capabilities derived from this one stay valid. */
 int capability_close(struct capability *capability, struct keel_error *err);
 
 #endif

@@ -1,4 +1,7 @@
-/* frames.c - physical memory: one bit for each frame, set while it is free. */
+/*
+ * frames.c - the allocator of physical page frames: first fit over a bitmap, in which a set bit
+ * means that the frame is free.
+ */
 #include "kernel/memory.h"
 
 #define FRAMES (MEMORY_MAX_BYTES / PAGE_BYTES)

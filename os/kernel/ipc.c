@@ -1,4 +1,7 @@
-/* ipc.c - endpoints, and the rendezvous of a sender with a receiver. */
+/*
+ * ipc.c - endpoints and message passing. A sender links a struct exchange on its own kernel stack
+ * into the endpoint's queue, and sleeps until a receiver takes or answers it.
+ */
 #include "kernel/ipc.h"
 
 #include "base/text.h"
@@ -57,7 +60,7 @@ static void finish(struct exchange *exchange, int status)
 void endpoint_join(struct endpoint *endpoint, struct process *server)
 {
 	endpoint->server = server;
-	endpoint->fate[0] = 0;
+	endpoint->exit_reason[0] = 0;
 }
 
 void endpoint_leave(struct endpoint *endpoint, const struct process *process)
@@ -65,25 +68,26 @@ void endpoint_leave(struct endpoint *endpoint, const struct process *process)
 	if (endpoint->server != process)
 		return;
 	endpoint->server = NULL;
-	text_format(endpoint->fate, sizeof(endpoint->fate), "%s",
-		    process_is_doomed(process) ? process->fate : "gave up its endpoint");
+	text_format(endpoint->exit_reason, sizeof(endpoint->exit_reason), "%s",
+		    process_is_exiting(process) ? process->exit_reason : "gave up its endpoint");
 	while (endpoint->queue)
 		finish(endpoint->queue,
-		       FAIL(endpoint->queue->err, KEEL_ESERVER, "%s", endpoint->fate));
+		       FAIL(endpoint->queue->err, KEEL_ESERVER, "%s", endpoint->exit_reason));
 }
 
-void ipc_desert(void)
+void ipc_fail_unanswered(void)
 {
-	struct exchange *owed = current->answering;
+	struct exchange *unanswered = current->answering;
 
-	if (owed)
-		finish(owed, FAIL(owed->err, KEEL_ESERVER, "%s",
-				  process_is_doomed(current) ? current->fate : "did not reply"));
+	if (unanswered)
+		finish(unanswered,
+		       FAIL(unanswered->err, KEEL_ESERVER, "%s",
+			    process_is_exiting(current) ? current->exit_reason : "did not reply"));
 }
 
 static int may_wait(const struct capability *capability, uint32_t flags, struct keel_error *err)
 {
-	if (process_is_doomed(current) && !(flags & IPC_STEADFAST))
+	if (process_is_exiting(current) && !(flags & IPC_UNINTERRUPTIBLE))
 		return FAIL_PLAIN(err, KEEL_ECANCELED);
 	return capability_allows(capability, 0, err);
 }
@@ -94,8 +98,8 @@ int ipc_send(const struct capability *to, struct ipc_message *message, uint32_t 
 	struct exchange exchange = { NULL, current, NULL, to, message, flags, PENDING, err };
 	uint64_t deadline_ms = deadline_after(timeout_ms);
 
-	if (to->endpoint->fate[0])
-		return FAIL(err, KEEL_ESERVER, "%s", to->endpoint->fate);
+	if (to->endpoint->exit_reason[0])
+		return FAIL(err, KEEL_ESERVER, "%s", to->endpoint->exit_reason);
 	*link_to(to->endpoint, NULL) = &exchange;
 	wake(to->endpoint);
 	while (exchange.status == PENDING) {
@@ -109,7 +113,10 @@ int ipc_send(const struct capability *to, struct ipc_message *message, uint32_t 
 	return exchange.status;
 }
 
-/* The first that may be delivered. A sender whose capability is revoked is about to leave. */
+/*
+ * The first message that may be delivered. A sender whose capability was revoked is about to
+ * withdraw its own.
+ */
 static struct exchange *first_waiting(const struct endpoint *endpoint)
 {
 	struct exchange *exchange = endpoint->queue;
@@ -126,7 +133,7 @@ int ipc_receive(const struct capability *from, uint64_t timeout_ms, struct ipc_m
 	struct endpoint *endpoint = from->endpoint;
 	struct exchange *exchange;
 
-	ipc_desert();
+	ipc_fail_unanswered();
 	endpoint_join(endpoint, current);
 	current->has_served = true;
 	for (;;) {
@@ -151,11 +158,11 @@ int ipc_receive(const struct capability *from, uint64_t timeout_ms, struct ipc_m
 
 bool ipc_reply(const struct ipc_message *message)
 {
-	struct exchange *owed = current->answering;
+	struct exchange *unanswered = current->answering;
 
-	if (owed) {
-		*owed->message = *message;
-		finish(owed, KEEL_OK);
+	if (unanswered) {
+		*unanswered->message = *message;
+		finish(unanswered, KEEL_OK);
 	}
-	return owed != NULL;
+	return unanswered != NULL;
 }

@@ -1,12 +1,13 @@
 /*
- * ipc.h - synchronous messages of four words.
+ * ipc.h - synchronous IPC: send, call, receive and reply, with messages of four 64-bit words.
  *
  * IPC-1  Nothing is buffered: a message stays on its sender's kernel stack until it is answered.
  * IPC-2  A call gets at most one reply. One that comes after the caller has left is dropped.
- * IPC-3  When a server ends, every call to it fails, and so do new ones until it has a successor.
+ * IPC-3  When a server ends, every call to it fails, and so do new ones until another process
+ *        serves the endpoint.
  *
- * Each function takes an Endpoint capability, which a kernel task makes up for itself.
- * A timeout is KEEL_EBUSY, and a failure of the server KEEL_ESERVER with the server's fate.
+ * Each function takes an Endpoint capability, which a kernel task may build on its own stack. A
+ * timeout is KEEL_EBUSY, and a failure of the server KEEL_ESERVER with the server's exit reason.
  */
 #ifndef KERNEL_IPC_H
 #define KERNEL_IPC_H
@@ -16,13 +17,13 @@
 struct endpoint {
 	size_t references;
 	struct exchange *queue;
-	struct process *server; /* whoever received last, or is to */
-	char fate[FATE_BYTES]; /* of the last server, while there is no new one */
+	struct process *server; /* the process that last received, or was assigned to */
+	char exit_reason[EXIT_REASON_BYTES]; /* of the last server, while there is no new one */
 };
 
 enum ipc_flags {
 	IPC_REPLY = 1 << 0, /* wait for one: a call, not a send */
-	IPC_STEADFAST = 1 << 1, /* go on waiting when killed */
+	IPC_UNINTERRUPTIBLE = 1 << 1, /* go on waiting when killed */
 };
 
 struct ipc_sender {
@@ -36,13 +37,13 @@ void endpoint_put(struct endpoint *endpoint);
 
 void endpoint_join(struct endpoint *endpoint, struct process *server);
 
-/* IPC-3, if `process` is its server. */
+/* If `process` is the endpoint's server, detach it and fail the queued calls (IPC-3). */
 void endpoint_leave(struct endpoint *endpoint, const struct process *process);
 
 MUST_CHECK int ipc_send(const struct capability *to, struct ipc_message *message, uint32_t flags,
 			uint64_t timeout_ms, struct keel_error *err);
 
-/* A call that is still owed its reply fails. */
+/* If the previous call has not been answered, that call fails. */
 MUST_CHECK int ipc_receive(const struct capability *from, uint64_t timeout_ms,
 			   struct ipc_message *out, struct ipc_sender *sender,
 			   struct keel_error *err);
@@ -50,7 +51,7 @@ MUST_CHECK int ipc_receive(const struct capability *from, uint64_t timeout_ms,
 /* False if nobody is waiting for it. */
 bool ipc_reply(const struct ipc_message *message);
 
-/* Fail the call that the current process owes a reply, if any. */
-void ipc_desert(void);
+/* Fail the call that the current process received and has not answered, if any. */
+void ipc_fail_unanswered(void);
 
 #endif

@@ -1,8 +1,9 @@
 /*
- * loader.c - a flat program becomes a process.
+ * loader.c - loads a flat program (struct flat_header in common/abi.h) into a new address space,
+ * and prepares its process to enter ring 3.
  *
- * From the top of its stack down lie its arguments, and then the block that FS points at,
- * where code built with a stack protector looks for its canary.
+ * The arguments are at the top of the stack. Below them is the thread block that the FS register
+ * points at, where code built with a stack protector looks for its canary.
  */
 #include "base/text.h"
 #include "kernel/programs.h"
@@ -41,7 +42,7 @@ static bool reserve(struct process *process, uint64_t *address, uint64_t bytes, 
 
 	*address += bytes;
 	process->fixed_bytes += pages_for(bytes) * PAGE_BYTES;
-	return space_back(process->space, start, pages_for(bytes), how);
+	return space_alloc(process->space, start, pages_for(bytes), how);
 }
 
 static bool reserve_all(struct process *process, const struct flat_header *header)
@@ -82,7 +83,7 @@ static void prepare_start(struct process *process, uint64_t entry, struct span a
 
 static void begin(void *unused)
 {
-	process_checkpoint();
+	process_handle_signals();
 }
 
 int process_load(struct span image, struct span arguments, uint64_t heap_bytes,

@@ -1,6 +1,9 @@
-/* main.c - boot, the shell, and shutdown. The command line is in docs/microkernel.md. */
+/*
+ * main.c - the kernel's entry point. It sets up the processor, memory and storage, runs the shell,
+ * and powers off when the shell ends. docs/microkernel.md describes the command line.
+ */
 #include "base/text.h"
-#include "common/words.h"
+#include "common/parse.h"
 #include "kernel/drivers/clock.h"
 #include "kernel/drivers/console.h"
 #include "kernel/programs.h"
@@ -28,21 +31,21 @@ static char settings[256];
 static struct process *shell;
 static bool interrupted;
 
-/* The shell and what descends from it: all in ring 3 that no service tends. */
+/* Whether it is the shell or a descendant: any ring-3 process that is not a supervised server. */
 static bool is_program(const struct process *process)
 {
 	return process->in_ring_3 && process->state != STATE_FREE &&
 	       (process == shell || !process->parent || process->parent->in_ring_3);
 }
 
-static void kill_programs(const char *fate)
+static void kill_programs(const char *exit_reason)
 {
 	FOR_EACH_PROCESS(process)
 		if (is_program(process))
-			process_kill(process, "%s", fate);
+			process_kill(process, "%s", exit_reason);
 }
 
-/* The end of the shell shuts the machine down in good order. */
+/* On Ctrl-C. Once the shell has ended, init() shuts the machine down cleanly. */
 static void interrupt(void)
 {
 	interrupted = true;
@@ -73,7 +76,7 @@ static enum outcome run_shell(const char *argument)
 		process_reap(shell, IPC_FOREVER);
 		outcome = shell->outcome;
 		if (!has_exited(outcome))
-			report("the shell %s", shell->fate);
+			report("the shell %s", shell->exit_reason);
 	}
 	shell = NULL;
 	kill_programs("was shut down");
@@ -92,13 +95,18 @@ static void init(void *unused)
 		report("cannot start: %s", err.message);
 	else if (!interrupted)
 		outcome = run_shell(settings);
-	/* A shell that was killed may have been committing. Another settles that, and leaves. */
+	/*
+	 * A shell that was killed may have been committing. A second one runs recovery and exits.
+	 */
 	if (!has_exited(outcome))
 		run_shell("settle=1");
 	power_off(storage_stop() && outcome == SUCCEEDED);
 }
 
-/* Only what lies above the kernel is used. The map is below it, and is gone afterwards. */
+/*
+ * Only memory above the kernel is used. The loader's memory map lies below, and is unmapped
+ * afterwards.
+ */
 static void find_memory(const struct start_info *info)
 {
 	const struct memory_range *ranges = direct(info->ranges);

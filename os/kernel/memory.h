@@ -1,5 +1,5 @@
 /*
- * memory.h - frames and address spaces.
+ * memory.h - physical frames (frames.c) and address spaces (x86/paging.c).
  *
  * MEMORY-1  No page is both writable and executable, in either ring.
  * MEMORY-2  Every frame is zeroed before it is handed out.
@@ -35,7 +35,7 @@ void frames_free(physical first, size_t count);
 size_t frames_left(void);
 
 /* MEMORY-4 */
-static inline bool frames_spare(size_t count)
+static inline bool frames_available_to_user(size_t count)
 {
 	return count + FRAMES_RESERVED <= frames_left();
 }
@@ -55,9 +55,9 @@ void space_free(physical space);
 void space_enter(physical space);
 
 /* Map new frames, which the space owns. After a failure it has none of them. */
-MUST_CHECK bool space_back(physical space, uint64_t address, size_t pages, enum protection how);
+MUST_CHECK bool space_alloc(physical space, uint64_t address, size_t pages, enum protection how);
 
-/* Map frames that are somebody else's. */
+/* Map existing frames, which the space does not own and will not free. */
 MUST_CHECK bool space_share(physical space, uint64_t address, physical first, size_t pages,
 			    enum protection how);
 void space_unmap(physical space, uint64_t address, size_t pages);

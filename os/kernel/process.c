@@ -1,4 +1,7 @@
-/* process.c - the table of processes, and how each begins and ends. */
+/*
+ * process.c - the process table: creating, killing and reaping processes, and freeing what a
+ * process holds when it exits.
+ */
 #include "base/text.h"
 #include "kernel/ipc.h"
 #include "kernel/runtime.h"
@@ -6,7 +9,8 @@
 #include "vfs/vfs.h"
 
 #define STACK_PAGES 16
-#define STACK_SPACING ((uint64_t)1 << 20) /* the rest of it is the guard */
+#define STACK_SPACING ((uint64_t)1 << 20) /* the part below the stack stays unmapped, as a guard \
+					   */
 #define SLOTS_RESERVED 4 /* so that no program can keep a server from restarting */
 
 struct process processes[SYS_PROCESSES];
@@ -32,10 +36,10 @@ int process_new(const char *name, void (*start)(void *argument), void *argument,
 
 	if (!process)
 		return FAIL(err, KEEL_ELIMIT, "too many processes");
-	/* A slot keeps its stack, since a process cannot free the one that it ends on. */
+	/* A slot keeps its stack, since a process cannot free the stack that it is running on. */
 	top = KERNEL_STACKS + (uint64_t)(process - processes + 1) * STACK_SPACING;
 	if (!process->stack_top &&
-	    !space_back(kernel_space, top - STACK_PAGES * PAGE_BYTES, STACK_PAGES, PAGE_DATA))
+	    !space_alloc(kernel_space, top - STACK_PAGES * PAGE_BYTES, STACK_PAGES, PAGE_DATA))
 		return FAIL_MEMORY(err);
 
 	mem_zero(process, sizeof(*process));
@@ -65,7 +69,7 @@ int process_get(uint64_t id, struct process **out, struct keel_error *err)
 	return *out ? KEEL_OK : FAIL(err, KEEL_ENOENT, "no such process");
 }
 
-void process_rouse(struct process *process)
+void process_wake(struct process *process)
 {
 	if (process->state == STATE_WAITING || process->state == STATE_SUSPENDED)
 		process->state = STATE_READY;
@@ -75,12 +79,12 @@ void process_kill(struct process *process, const char *format, ...)
 {
 	va_list args;
 
-	if (process_is_doomed(process))
+	if (process_is_exiting(process))
 		return;
 	va_start(args, format);
-	text_vformat(process->fate, sizeof(process->fate), format, args);
+	text_vformat(process->exit_reason, sizeof(process->exit_reason), format, args);
 	va_end(args);
-	process_rouse(process);
+	process_wake(process);
 }
 
 void process_abandon(struct process *child)
@@ -89,15 +93,15 @@ void process_abandon(struct process *child)
 	process_kill(child, "never started");
 }
 
-static void bury(struct process *process)
+static void mark_ended(struct process *process)
 {
 	process->state = process->parent ? STATE_ENDED : STATE_FREE;
 	wake(process);
 }
 
-static void end(void)
+static void exit_current(void)
 {
-	ipc_desert();
+	ipc_fail_unanswered();
 	for (size_t i = 0; i < SYS_HANDLES; i++)
 		if (current->capabilities[i].handle)
 			capability_close(&current->capabilities[i], NULL);
@@ -111,44 +115,45 @@ static void end(void)
 			continue;
 		child->parent = NULL;
 		if (child->state == STATE_ENDED)
-			bury(child);
+			mark_ended(child);
 	}
-	bury(current);
+	mark_ended(current);
 	schedule();
 }
 
-void process_checkpoint(void)
+void process_handle_signals(void)
 {
-	while (current->suspended && !process_is_doomed(current)) {
+	while (current->suspended && !process_is_exiting(current)) {
 		current->state = STATE_SUSPENDED;
 		schedule();
 	}
-	if (process_is_doomed(current))
-		end();
+	if (process_is_exiting(current))
+		exit_current();
 }
 
 bool process_reap(struct process *child, uint64_t deadline_ms)
 {
 	while (child->state != STATE_ENDED)
-		if (process_is_doomed(current) || !wait_for(child, deadline_ms))
+		if (process_is_exiting(current) || !wait_for(child, deadline_ms))
 			return false;
 	child->parent = NULL;
-	bury(child);
+	mark_ended(child);
 	return true;
 }
 
-static bool is_past(const struct process *process)
+static bool has_finished_ending(const struct process *process)
 {
 	return process->state == STATE_ENDED &&
 	       (process->parent == current || process->parent->in_ring_3);
 }
 
-void process_stop(uint64_t id, const char *fate)
+void process_stop(uint64_t id, const char *exit_reason)
 {
 	struct process *process = process_find(id);
 
 	if (process)
-		process_kill(process, "%s", fate);
-	while (!process_is_doomed(current) && (process = process_find(id)) && !is_past(process))
+		process_kill(process, "%s", exit_reason);
+	while (!process_is_exiting(current) && (process = process_find(id)) &&
+	       !has_finished_ending(process))
 		wait_for(process, IPC_FOREVER);
 }

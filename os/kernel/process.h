@@ -1,5 +1,5 @@
 /*
- * process.h - programs in ring 3 and tasks in ring 0, from birth to burial.
+ * process.h - processes: programs in ring 3, and kernel tasks in ring 0.
  *
  * A process has one thread and its own kernel stack. One that is killed never runs another
  * instruction in ring 3. It finishes any filesystem call that it is in, so it leaves no lock
@@ -12,7 +12,7 @@
 #include "kernel/memory.h"
 #include "kernel/x86/cpu.h"
 
-#define FATE_BYTES 400
+#define EXIT_REASON_BYTES 400
 
 /* Who ended a process: the kernel, another through SYS_KILL, or it itself. */
 enum outcome { KILLED, SIGNALED, FAILED, SUCCEEDED };
@@ -31,13 +31,14 @@ struct process {
 	bool audited; /* the log shows that its present system call failed */
 
 	enum sys_state state;
-	const void *event; /* with the deadline, what it waits for */
+	const void *event; /* what it waits for, until `deadline_ms` */
 	uint64_t deadline_ms, run_ms;
 	void *stack;
 	uint64_t stack_top;
-	struct exchange *answering; /* the call that it owes a reply */
+	struct exchange *answering; /* the call that it received and has not answered */
 
-	char fate[FATE_BYTES]; /* once it is to end; completes the sentence "the process ..." */
+	/* Set when it is killed. Completes the sentence "the process ...". */
+	char exit_reason[EXIT_REASON_BYTES];
 	enum outcome outcome;
 
 	/* A kernel task has none of these. */
@@ -73,30 +74,33 @@ MUST_CHECK int process_load(struct span image, struct span arguments, uint64_t h
 struct process *process_find(uint64_t id);
 MUST_CHECK int process_get(uint64_t id, struct process **out, struct keel_error *err);
 
-/* The first fate that a process is given is the one that it keeps. */
+/* Mark a process for exit. If it is killed more than once, the first reason is kept. */
 PRINTF(2, 3) void process_kill(struct process *process, const char *format, ...);
 
-/* Have it test again whatever it waits for. */
-void process_rouse(struct process *process);
+/* Make a sleeping process runnable, so that it checks its wait condition again. */
+void process_wake(struct process *process);
 
-static inline bool process_is_doomed(const struct process *process)
+static inline bool process_is_exiting(const struct process *process)
 {
-	return process->fate[0];
+	return process->exit_reason[0];
 }
 
-/* Kill a child that is not wanted after all, and never ask about it. */
+/* Kill a child that nobody will wait for. Its slot is freed when it exits. */
 void process_abandon(struct process *child);
 
 /* On the way to ring 3: wait while suspended, and end if killed. */
-void process_checkpoint(void);
+void process_handle_signals(void);
 
 /*
- * Wait for a child to end, and free its slot; what is in that lasts until we next wait.
+ * Wait for a child to end, and free its slot; the slot's contents stay readable until we next wait.
  * False at the deadline, or if we are killed.
  */
 bool process_reap(struct process *child, uint64_t deadline_ms);
 
-/* Kill it if it exists. Wait until it has ended and, if a kernel task tends it, is replaced. */
-void process_stop(uint64_t id, const char *fate);
+/*
+ * Kill it if it exists. Wait until it has ended and, if it is a supervised server, has been
+ * replaced.
+ */
+void process_stop(uint64_t id, const char *exit_reason);
 
 #endif

@@ -1,7 +1,10 @@
-/* runtime.c - the kernel's heap, clock and locks, in the shape that portable code wants. */
+/*
+ * runtime.c - implements base/runtime.h with the kernel's heap, clock, random numbers and locks, so
+ * that portable code can run in ring 0.
+ */
 #include "kernel/runtime.h"
 
-#include "common/pool.h"
+#include "common/allocator.h"
 #include "kernel/drivers/clock.h"
 #include "kernel/scheduler.h"
 
@@ -9,7 +12,7 @@ static void *grow(size_t bytes)
 {
 	static uint64_t end = KERNEL_HEAP;
 
-	if (!space_back(kernel_space, end, pages_for(bytes), PAGE_DATA))
+	if (!space_alloc(kernel_space, end, pages_for(bytes), PAGE_DATA))
 		return NULL;
 	end += bytes;
 	return (void *)(end - bytes);
@@ -17,9 +20,9 @@ static void *grow(size_t bytes)
 
 static void *resize(const struct heap *heap, void *ptr, size_t bytes)
 {
-	static struct pool pool = { .grow = grow };
+	static struct allocator allocator = { .grow = grow };
 
-	return pool_resize(&pool, ptr, bytes);
+	return allocator_resize(&allocator, ptr, bytes);
 }
 
 static struct keel_time now(const struct runtime *rt)

@@ -1,4 +1,4 @@
-/* runtime.h - the runtime seam in ring 0, for the VFS and for the kernel's own use. */
+/* runtime.h - the struct runtime of ring 0, which the VFS and the kernel's own allocations use. */
 #ifndef KERNEL_RUNTIME_H
 #define KERNEL_RUNTIME_H
 

@@ -1,29 +1,32 @@
-/* scheduler.c - round robin, in which a process that waits hands on the rest of its turn. */
+/*
+ * scheduler.c - a round-robin scheduler with direct handoff: a process that blocks gives the rest
+ * of its time slice to the process that it last woke.
+ */
 #include "kernel/scheduler.h"
 
 #include "kernel/drivers/clock.h"
 
-#define TURN_TICKS 4
+#define SLICE_TICKS 4
 
-static struct process nobody; /* the code that boots */
-struct process *current = &nobody;
+static struct process boot_context; /* the code that boots */
+struct process *current = &boot_context;
 
-static struct process *heir; /* woken during this turn */
-static size_t turn;
-static unsigned turn_ticks;
+static struct process *last_woken; /* woken during this time slice */
+static size_t slot;
+static unsigned slice_ticks;
 
 static struct process *choose(void)
 {
-	struct process *woken = heir;
+	struct process *woken = last_woken;
 
-	heir = NULL;
+	last_woken = NULL;
 	if (woken && woken->state == STATE_READY)
 		return woken;
-	turn_ticks = 0;
+	slice_ticks = 0;
 	for (size_t tried = 0; tried < SYS_PROCESSES; tried++) {
-		turn = (turn + 1) % SYS_PROCESSES;
-		if (processes[turn].state == STATE_READY)
-			return &processes[turn];
+		slot = (slot + 1) % SYS_PROCESSES;
+		if (processes[slot].state == STATE_READY)
+			return &processes[slot];
 	}
 	return NULL;
 }
@@ -49,7 +52,7 @@ void schedule(void)
 
 void yield(void)
 {
-	heir = NULL;
+	last_woken = NULL;
 	schedule();
 }
 
@@ -74,7 +77,7 @@ void wake(const void *event)
 	FOR_EACH_PROCESS(process) {
 		if (process->state == STATE_WAITING && process->event == event) {
 			process->state = STATE_READY;
-			heir = process;
+			last_woken = process;
 		}
 	}
 }
@@ -89,7 +92,7 @@ void scheduler_tick(bool in_user)
 	if (!in_user)
 		return;
 	current->run_ms += CLOCK_TICK_MS;
-	if (++turn_ticks >= TURN_TICKS)
+	if (++slice_ticks >= SLICE_TICKS)
 		yield();
 }
 

@@ -1,5 +1,5 @@
 /*
- * scheduler.h - who runs, and waiting.
+ * scheduler.h - scheduling, sleeping on an event, and locks.
  *
  * There is one processor, and ring 0 runs with interrupts off. So kernel code is never
  * preempted: whatever it has checked stays true until it next waits or yields.
@@ -9,7 +9,7 @@
 
 #include "kernel/process.h"
 
-/* First come, first served. All zeros is a free one. */
+/* A ticket lock. All zeros means unlocked. */
 struct lock {
 	uint64_t taken, released;
 };
@@ -29,7 +29,9 @@ uint64_t deadline_after(uint64_t timeout_ms);
  */
 bool wait_for(const void *event, uint64_t deadline_ms);
 
-/* Whoever is woken runs next, so a call and its reply cost no turn of the other processes. */
+/*
+ * The woken process runs next, so a call and its reply never wait for other processes' time slices.
+ */
 void wake(const void *event);
 
 void scheduler_tick(bool in_user);

@@ -7,12 +7,12 @@
 #include "kernel/storage.h"
 
 #include "base/bytes.h"
-#include "common/words.h"
+#include "common/parse.h"
 #include "kernel/audit.h"
 #include "kernel/drivers/console.h"
 #include "kernel/drivers/disks.h"
 #include "kernel/runtime.h"
-#include "kernel/service.h"
+#include "kernel/supervisor.h"
 
 #define SQUASHFS_MAGIC 0x73717368
 #define EXT_MAGIC 0xef53

@@ -1,9 +1,12 @@
-/* trap.c - what the kernel does with a system call, an interrupt or a fault. */
+/*
+ * trap.c - the C handler that x86/entry.S calls. It dispatches system calls and interrupts. A fault
+ * kills the process in ring 3, and panics in ring 0.
+ */
 #include "base/text.h"
 #include "kernel/audit.h"
-#include "kernel/calls/calls.h"
 #include "kernel/drivers/console.h"
 #include "kernel/scheduler.h"
+#include "kernel/syscalls/syscalls.h"
 
 static const char *const fault_names[VECTOR_TIMER] = {
 	[0] = "division error",
@@ -55,5 +58,5 @@ void trap(struct trap_frame *frame)
 	else
 		fault(frame, in_user);
 	if (in_user)
-		process_checkpoint();
+		process_handle_signals();
 }

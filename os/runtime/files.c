@@ -1,11 +1,14 @@
-/* files.c - an fs_client whose server is the kernel. */
+/*
+ * files.c - sends filesystem requests from ring 3. It uses an ordinary fs_client, whose endpoint
+ * makes the SYS_REQUEST_* system calls.
+ */
 #include "runtime/files.h"
 
 #include "imagestore/imagestore.h"
 
 #define LOAD_STEP_BYTES ((size_t)256 << 10)
 
-/* Where the next run goes. */
+/* The system call and capability that kernel_call() will use. */
 static struct {
 	enum sys_number number;
 	sys_handle handle;
@@ -91,18 +94,18 @@ static void link_release(struct imagestore_link *link)
 int files_open_store(sys_handle mount, bool writing, struct store **out, struct keel_error *err)
 {
 	struct fs_call root = { .request.op = FS_STAT };
-	struct mount_link *way;
+	struct mount_link *link;
 
 	TRY(files_call_at(mount, "/", NULL, 0, &root, err));
-	way = HEAP_NEW(HEAP, struct mount_link);
-	if (!way)
+	link = HEAP_NEW(HEAP, struct mount_link);
+	if (!link)
 		return FAIL_MEMORY(err);
-	way->mount = mount;
-	way->link = (struct imagestore_link){ .submit = link_submit,
-					      .release = link_release,
-					      .root = root.entry.node,
-					      .data_bytes = FILES_DATA_BYTES };
-	return imagestore_open(&program_runtime, &way->link, writing, out, err);
+	link->mount = mount;
+	link->link = (struct imagestore_link){ .submit = link_submit,
+					       .release = link_release,
+					       .root = root.entry.node,
+					       .data_bytes = FILES_DATA_BYTES };
+	return imagestore_open(&program_runtime, &link->link, writing, out, err);
 }
 
 int files_load(sys_handle root, const char *path, size_t max_bytes, struct buf *out,

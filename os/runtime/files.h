@@ -1,4 +1,7 @@
-/* files.h - the whole filesystem protocol, and transactions, for a program. */
+/*
+ * files.h - lets a ring-3 program send any request of the filesystem protocol, and open a mount as
+ * a store for transactions.
+ */
 #ifndef RUNTIME_FILES_H
 #define RUNTIME_FILES_H
 

@@ -1,4 +1,7 @@
-/* libc.c - what a distribution's static codec libraries expect of the C library. */
+/*
+ * libc.c - malloc(), free() and the stack protector and fortify hooks: the few libc symbols that a
+ * distribution's static codec libraries need.
+ */
 #include "runtime/program.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the names are given */
@@ -30,7 +33,7 @@ void __stack_chk_fail(void)
 	panic("its stack was overwritten");
 }
 
-static size_t fitting(size_t bytes, size_t room)
+static size_t checked_size(size_t bytes, size_t room)
 {
 	if (bytes > room)
 		panic("a buffer would have overflowed");
@@ -39,16 +42,16 @@ static size_t fitting(size_t bytes, size_t room)
 
 void *__memcpy_chk(void *to, const void *from, size_t bytes, size_t room)
 {
-	return __builtin_memcpy(to, from, fitting(bytes, room));
+	return __builtin_memcpy(to, from, checked_size(bytes, room));
 }
 
 void *__memmove_chk(void *to, const void *from, size_t bytes, size_t room)
 {
-	return __builtin_memmove(to, from, fitting(bytes, room));
+	return __builtin_memmove(to, from, checked_size(bytes, room));
 }
 
 void *__memset_chk(void *to, int byte, size_t bytes, size_t room)
 {
-	return __builtin_memset(to, byte, fitting(bytes, room));
+	return __builtin_memset(to, byte, checked_size(bytes, room));
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */

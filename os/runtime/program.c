@@ -1,8 +1,11 @@
-/* program.c - the first and last instructions of a program, and the runtime seam in ring 3. */
+/*
+ * program.c - a ring-3 program's entry point, printing and panic, and its implementation of
+ * base/runtime.h over system calls.
+ */
 #include "runtime/program.h"
 
 #include "base/text.h"
-#include "common/pool.h"
+#include "common/allocator.h"
 
 #define NS_PER_SECOND 1000000000
 #define LINE_BYTES (3 * SYS_PATH_BYTES)
@@ -78,9 +81,9 @@ static void *grow(size_t bytes)
 
 static void *resize(const struct heap *heap, void *ptr, size_t bytes)
 {
-	static struct pool pool = { .grow = grow };
+	static struct allocator allocator = { .grow = grow };
 
-	return pool_resize(&pool, ptr, bytes);
+	return allocator_resize(&allocator, ptr, bytes);
 }
 
 static struct keel_time now(const struct runtime *rt)

@@ -1,11 +1,17 @@
-/* program.h - what every flat program has: a start, a heap, a way to print, and a panic. */
+/*
+ * program.h - the environment of a flat program in ring 3: its main function, heap, printing and
+ * panic.
+ */
 #ifndef RUNTIME_PROGRAM_H
 #define RUNTIME_PROGRAM_H
 
 #include "base/runtime.h"
 #include "runtime/sys.h"
 
-/* The program defines this. `words[0]` is its name. A failure becomes its last words. */
+/*
+ * The program defines this. `words[0]` is its name. The message of a failure becomes its exit
+ * reason.
+ */
 int program_main(size_t count, char **words, struct keel_error *err);
 
 extern const struct runtime program_runtime;

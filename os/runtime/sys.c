@@ -1,4 +1,7 @@
-/* sys.c - arguments into registers, and failures into errors. */
+/*
+ * sys.c - the system call wrappers. Each loads the registers and traps; after a failure it fetches
+ * the message with SYS_ERROR.
+ */
 #include "runtime/sys.h"
 
 int64_t sys_raw(uint64_t number, uint64_t arg[6])
@@ -37,10 +40,10 @@ int sys_invoke(uint64_t number, uint64_t arg[6], uint64_t *result, struct keel_e
 	return value < 0 ? fetch_error((int)value, err) : KEEL_OK;
 }
 
-void sys_exit(int status, const char *last_words)
+void sys_exit(int status, const char *reason)
 {
-	SYS(SYS_EXIT, NULL, NULL, (uint64_t)status, (uintptr_t)last_words,
-	    last_words ? str_len(last_words) : 0);
+	SYS(SYS_EXIT, NULL, NULL, (uint64_t)status, (uintptr_t)reason,
+	    reason ? str_len(reason) : 0);
 	__builtin_trap();
 }
 

@@ -1,5 +1,5 @@
 /*
- * sys.h - the system calls, as functions. What each does: docs/microkernel.md.
+ * sys.h - the system calls as C functions. docs/microkernel.md says what each does.
  *
  * They keep keel's one convention: KEEL_OK, or a negative status with its cause in `err`,
  * which may be NULL. The calls that carry the rest of the protocol are in files.h.
@@ -23,8 +23,8 @@ static inline struct sys_span sys_span_of(struct span bytes)
 	return (struct sys_span){ (uintptr_t)bytes.ptr, bytes.len };
 }
 
-/* `last_words`, unless NULL, tell whoever waits for this process why it failed. */
-_Noreturn void sys_exit(int status, const char *last_words);
+/* `reason`, unless NULL, tells whoever waits for this process why it failed. */
+_Noreturn void sys_exit(int status, const char *reason);
 
 /* Let the others run, for at least this long. */
 void sys_yield(uint64_t ms);
@@ -68,7 +68,9 @@ struct sys_capability sys_find(const char *name);
 
 int sys_spawn(sys_handle system, const struct sys_spawn *spawn, uint64_t *child,
 	      struct keel_error *err);
-/* KEEL_EBUSY at the timeout, and KEEL_ECANCELED, with its fate, unless the child succeeded. */
+/*
+ * KEEL_EBUSY at the timeout, and KEEL_ECANCELED, with its exit reason, unless the child succeeded.
+ */
 int sys_wait(uint64_t child, uint64_t timeout_ms, struct keel_error *err);
 int sys_kill(sys_handle system, uint64_t process, enum sys_signal signal, struct keel_error *err);
 

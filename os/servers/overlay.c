@@ -1,7 +1,7 @@
 /* overlay.c - the overlay server, as a flat program over the capability "lower". */
 #include "servers/overlay/overlay.h"
 
-#include "common/words.h"
+#include "common/parse.h"
 #include "servers/server.h"
 
 static struct {

@@ -1,7 +1,7 @@
 /* server.c - the server's end of the IPC seam, over system calls. */
 #include "servers/server.h"
 
-#include "runtime/disk.h"
+#include "runtime/block_client.h"
 #include "servers/serve.h"
 
 struct port {

@@ -1,13 +1,13 @@
-/* column.c - padding, which text_format() does only with zeros. */
+/* column.c - pads text with spaces, since text_format() can pad only with zeros. */
 #include "shell/column.h"
 
 #include "base/span.h"
 #include "base/text.h"
 
-struct cell cell(int width, const char *format, ...)
+struct column column(int width, const char *format, ...)
 {
 	size_t wanted = (size_t)(width < 0 ? -width : width), len;
-	struct cell out = { "" };
+	struct column out = { "" };
 	va_list args;
 
 	va_start(args, format);

@@ -1,7 +1,7 @@
-/* main.c - the table of commands, and the loop that reads and runs them. */
-#include "common/words.h"
+/* main.c - the shell's table of commands, and the loop that reads a line and runs it. */
+#include "common/parse.h"
 #include "shell/column.h"
-#include "shell/line.h"
+#include "shell/split_words.h"
 
 #define LINE_BYTES ((size_t)64 << 10)
 #define MANY SIZE_MAX
@@ -12,7 +12,7 @@ static const struct command {
 	const char *name, *usage;
 	const char *flags; /* NULL if it parses its own */
 	size_t min_operands, max_operands;
-	bool changes; /* so its failure spoils a transaction */
+	bool changes; /* if so, its failure discards an open transaction */
 	command_fn *run;
 	const char *summary;
 } commands[] = {
@@ -52,14 +52,14 @@ static int command_help(struct shell *shell, struct arguments args, struct keel_
 {
 	for (const struct command *command = commands; command < COMMANDS_END; command++)
 		print_line(STREAM_OUTPUT, "%s  %s",
-			   cell(-24, "%s %s", command->name, command->usage).text,
+			   column(-24, "%s %s", command->name, command->usage).text,
 			   command->summary);
 	return KEEL_OK;
 }
 
 static int command_poweroff(struct shell *shell, struct arguments args, struct keel_error *err)
 {
-	shell->leaving = true;
+	shell->exiting = true;
 	return KEEL_OK;
 }
 
@@ -89,7 +89,7 @@ static int run_command(struct shell *shell, const struct command *command, struc
 	return command->run(shell, args, err);
 }
 
-static void complain(struct shell *shell, const char *name, const struct keel_error *err)
+static void report_failure(struct shell *shell, const char *name, const struct keel_error *err)
 {
 	print_line(STREAM_ERRORS, "%s: %s%s%s", name, err->path, err->path[0] ? ": " : "",
 		   err->message);
@@ -108,13 +108,13 @@ static void run_words(struct shell *shell, char **words, size_t count)
 	else if (run_command(shell, command, (struct arguments){ words + 1, count - 1, 0 }, &err) ==
 		 0)
 		return;
-	complain(shell, words[0], &err);
+	report_failure(shell, words[0], &err);
 
 	/* A script cannot see that `begin` failed, and must not go on to write unprotected. */
 	if (command < COMMANDS_END && command->run == command_begin && !shell->interactive)
 		shell->in_transaction = true;
 	if (command == COMMANDS_END ? !shell->interactive : command->changes)
-		transaction_spoil(shell);
+		transaction_discard(shell);
 }
 
 static int read_words(struct shell *shell, word_list *words, struct keel_error *err)
@@ -127,12 +127,12 @@ static int read_words(struct shell *shell, word_list *words, struct keel_error *
 			    span_str(shell->in_transaction ? "keel tx> " : "keel> "));
 	TRY(SYS(SYS_READ_LINE, &len, err, shell->console, (uintptr_t)line, LINE_BYTES));
 	line[len] = 0;
-	shell->leaving = !len;
-	if (shell->leaving && shell->interactive)
+	shell->exiting = !len;
+	if (shell->exiting && shell->interactive)
 		print_bytes(STREAM_ERRORS, span_str("\n"));
 	if (str_len(line) < len)
 		return FAIL(err, KEEL_EINVAL, "a NUL in the line");
-	return line_split(line, words, err);
+	return split_words(line, words, err);
 }
 
 static void start(struct shell *shell, struct span settings)
@@ -149,9 +149,9 @@ static void start(struct shell *shell, struct span settings)
 
 	/* A mount that has failed says so itself, in the table and to every command. */
 	if (data->handle && mount_recover(data, &err) < 0 && err.code != KEEL_ESERVER)
-		complain(shell, "recover", &err);
-	shell->leaving = setting_find(settings, "settle", 0);
-	if (!shell->leaving && !setting_find(settings, "quiet", 0))
+		report_failure(shell, "recover", &err);
+	shell->exiting = setting_find(settings, "settle", 0);
+	if (!shell->exiting && !setting_find(settings, "quiet", 0))
 		mounts_print(shell, STREAM_ERRORS);
 }
 
@@ -164,22 +164,22 @@ int program_main(size_t count, char **words, struct keel_error *err)
 
 	start(&shell, span_str(words[count - 1]));
 	started_down = !shell.interactive && mounts_check(&shell, &down) < 0;
-	while (!shell.leaving) {
+	while (!shell.exiting) {
 		if (read_words(&shell, &line, err) < 0) {
-			complain(&shell, "shell", err);
-			transaction_spoil(&shell);
+			report_failure(&shell, "shell", err);
+			transaction_discard(&shell);
 		} else if (line.count) {
 			run_words(&shell, line.at, line.count);
 		}
 	}
 	if (shell.in_transaction) {
-		transaction_spoil(&shell);
+		transaction_discard(&shell);
 		error_set(err, KEEL_ECANCELED,
 			  "the transaction was not committed; nothing changed");
-		complain(&shell, "shell", err);
+		report_failure(&shell, "shell", err);
 	}
 	/* An image that could not be mounted fails a script, even one that never used it. */
 	if (started_down && !shell.failed)
-		complain(&shell, "mount", &down);
+		report_failure(&shell, "mount", &down);
 	sys_exit(shell.failed && !shell.interactive, NULL);
 }

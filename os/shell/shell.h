@@ -1,5 +1,6 @@
 /*
- * shell.h - the first program. It holds every capability, and hands on only what it is told to.
+ * shell.h - the state and commands of the shell, the first program that the kernel starts. It holds
+ * every capability, and gives a program only those that `run` is told to grant.
  *
  * A command returns a status and prints no failure. Paths are taken from "/".
  */
@@ -31,7 +32,7 @@ struct shell {
 	sys_handle console, system, root;
 	struct mount mounts[SHELL_MOUNTS]; /* each after the one that it is on */
 	struct job jobs[SYS_PROCESSES];
-	bool interactive, failed, leaving;
+	bool interactive, failed, exiting;
 
 	/* Between `begin` and its end. Once a change has failed, `tx` is NULL. */
 	bool in_transaction;
@@ -47,30 +48,30 @@ struct arguments {
 
 typedef int command_fn(struct shell *shell, struct arguments args, struct keel_error *err);
 
-/* browse.c */
+/* cmd_browse.c */
 command_fn command_mount, command_ls, command_cat, command_stat, command_crc32;
-/* edit.c */
+/* cmd_write.c */
 command_fn command_write, command_mkdir, command_sync;
-/* remove.c */
+/* cmd_remove.c */
 command_fn command_rm;
-/* copy.c */
+/* cmd_copy.c */
 command_fn command_cp, command_mv;
-/* transaction.c */
+/* cmd_transaction.c */
 command_fn command_begin, command_commit, command_abort;
-/* system.c */
+/* cmd_process.c */
 command_fn command_ps, command_caps, command_audit, command_kill;
-/* run.c */
+/* cmd_run.c */
 command_fn command_run, command_wait, command_revoke;
 
 void mounts_print(const struct shell *shell, enum sys_stream stream);
 /* Fails with the reason of the first mount that has a disk, and is down. */
 MUST_CHECK int mounts_check(const struct shell *shell, struct keel_error *err);
 
-/* Settle whatever a crash left on a mount, and say what that was. */
+/* Recover any transaction that a crash left on a mount, and print what was done. */
 MUST_CHECK int mount_recover(const struct mount *mount, struct keel_error *err);
 
 /* Discard the changes so far, so that only `abort`, or a `commit` that fails, can follow. */
-void transaction_spoil(struct shell *shell);
+void transaction_discard(struct shell *shell);
 
 /* A number, or the name of exactly one process. */
 MUST_CHECK int process_named(const struct shell *shell, const char *word, uint64_t *out,

@@ -1,4 +1,4 @@
-add_library(os_common STATIC ../../os/common/pool.c ../../os/common/words.c
+add_library(os_common STATIC ../../os/common/allocator.c ../../os/common/parse.c
   ../../os/kernel/drivers/virtio_disk.c)
 target_include_directories(os_common PUBLIC ../../os)
 target_link_libraries(os_common keel)

@@ -83,7 +83,7 @@ def test_messages_and_shared_memory(guest):
     assert log["regions"].count(("fault", "not_permitted")) == 2
 
 
-FATES = {
+EXIT_REASONS = {
     **dict.fromkeys(["hlt", "cli", "cr3", "port", "int"], "faulted: protection fault"),
     "syscall": "faulted: invalid instruction",
     "step": "faulted: debug trap",
@@ -101,12 +101,12 @@ FATES = {
 
 
 def test_a_fault_ends_only_its_own_process(guest):
-    script = "".join(f"run /faults.flat {name}\n" for name in FATES)
+    script = "".join(f"run /faults.flat {name}\n" for name in EXIT_REASONS)
     result = guest.run(script + "cat /version\naudit -f\n", "-q", code=1)
-    for line, fate in zip(result.err.splitlines()[:-1], FATES.values(), strict=True):
-        assert line.startswith(f"run: /faults.flat: {fate}")
+    for line, reason in zip(result.err.splitlines()[:-1], EXIT_REASONS.values(), strict=True):
+        assert line.startswith(f"run: /faults.flat: {reason}")
     assert result.out.startswith(VERSION)
-    assert result.out.count(" fault        not_permitted") == len(FATES) - 2
+    assert result.out.count(" fault        not_permitted") == len(EXIT_REASONS) - 2
 
 
 def test_memory_and_registers_are_private(guest):

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/table.h"
-#include "common/pool.h"
-#include "common/words.h"
+#include "common/allocator.h"
+#include "common/parse.h"
 
 static _Alignas(4096) uint8_t range[8 << 20];
 static size_t grown;
@@ -27,7 +27,7 @@ static void assert_filled(const uint8_t *ptr, size_t bytes, size_t mark)
 
 static void test_blocks_keep_their_bytes_and_merge_when_freed(void **state)
 {
-	struct pool pool = { .grow = grow };
+	struct allocator allocator = { .grow = grow };
 	struct {
 		uint8_t *ptr;
 		size_t bytes;
@@ -41,7 +41,7 @@ static void test_blocks_keep_their_bytes_and_merge_when_freed(void **state)
 		size_t bytes = (noise >> 16) % ((size_t)1 << (noise >> 56) % 16);
 
 		assert_filled(blocks[at].ptr, old_bytes, at);
-		blocks[at].ptr = pool_resize(&pool, blocks[at].ptr, bytes);
+		blocks[at].ptr = allocator_resize(&allocator, blocks[at].ptr, bytes);
 		blocks[at].bytes = bytes;
 		REQUIRE(!blocks[at].ptr == !bytes && (uintptr_t)blocks[at].ptr % 16 == 0,
 			"bad block");
@@ -50,25 +50,25 @@ static void test_blocks_keep_their_bytes_and_merge_when_freed(void **state)
 			memset(blocks[at].ptr, (int)at, bytes);
 	}
 	for (size_t at = 0; at < ARRAY_LEN(blocks); at++)
-		pool_resize(&pool, blocks[at].ptr, 0);
+		allocator_resize(&allocator, blocks[at].ptr, 0);
 	used = grown;
 	assert_in_range(used, 1, 2 << 20);
-	assert_ptr_equal(pool_resize(&pool, NULL, used - 32), range + 16);
+	assert_ptr_equal(allocator_resize(&allocator, NULL, used - 32), range + 16);
 	assert_int_equal(grown, used);
 }
 
 static void test_a_request_that_cannot_be_met_changes_nothing(void **state)
 {
-	struct pool pool = { .grow = grow };
+	struct allocator allocator = { .grow = grow };
 	uint8_t *block;
 
 	grown = 0;
-	block = memset(pool_resize(&pool, NULL, 100), 5, 100);
-	assert_null(pool_resize(&pool, block, sizeof(range)));
-	assert_null(pool_resize(&pool, block, SIZE_MAX));
-	assert_null(pool_resize(&pool, NULL, SIZE_MAX - 8));
+	block = memset(allocator_resize(&allocator, NULL, 100), 5, 100);
+	assert_null(allocator_resize(&allocator, block, sizeof(range)));
+	assert_null(allocator_resize(&allocator, block, SIZE_MAX));
+	assert_null(allocator_resize(&allocator, NULL, SIZE_MAX - 8));
 	assert_filled(block, 100, 5);
-	assert_non_null(pool_resize(&pool, block, sizeof(range) / 2));
+	assert_non_null(allocator_resize(&allocator, block, sizeof(range) / 2));
 }
 
 static void test_a_setting_is_found_by_its_whole_name(void **state)

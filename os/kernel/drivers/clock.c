@@ -1,5 +1,6 @@
 /*
- * clock.c - the HPET counts, the PIT interrupts, and the CMOS clock gives the date once.
+ * clock.c - timekeeping. The HPET's counter gives the time since boot, the PIT gives the timer
+ * interrupt, and the CMOS clock is read once for the date.
  *
  * Ticks are lost while ring 0 runs, so no time is derived from them.
  */

@@ -1,4 +1,4 @@
-/* clock.h - time, and the timer that preempts. */
+/* clock.h - the time since boot and since 1970, and the timer interrupt that preempts ring 3. */
 #ifndef KERNEL_DRIVERS_CLOCK_H
 #define KERNEL_DRIVERS_CLOCK_H
 

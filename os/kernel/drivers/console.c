@@ -1,4 +1,7 @@
-/* console.c - a 16550 that is polled to send, and interrupts when it has received. */
+/*
+ * console.c - the driver of the 16550 serial port. It sends by polling, and receives by interrupt
+ * into a ring buffer.
+ */
 #include "kernel/drivers/console.h"
 
 #include "base/text.h"
@@ -57,7 +60,10 @@ void console_init(bool edits, void (*on_power_key)(void))
 	out8(DATA, 1);
 	out8(INTERRUPTS, 0);
 	out8(FORMAT, 0x03); /* eight bits, no parity */
-	/* Turning the FIFO on drops what has arrived, and only a relay waits to be asked. */
+	/*
+	 * Turning the FIFO on drops what has arrived, and only the host's relay waits for a request
+	 * before it sends.
+	 */
 	if (!edits)
 		out8(FIFO, 0xc1);
 	out8(MODEM, 0x0b);
@@ -72,7 +78,7 @@ void console_write(enum sys_stream stream, struct span bytes)
 	lock_release(&output.lock);
 }
 
-/* While the ring is full, the rest waits in the device, and the sender behind it. */
+/* While the ring is full, the rest waits in the device, which blocks the sender. */
 void console_receive(void)
 {
 	while ((uint8_t)(input.head + 1) != input.tail && in8(STATUS) & HAS_RECEIVED) {
@@ -92,7 +98,7 @@ void console_receive(void)
 static uint16_t next_key(void)
 {
 	console_receive();
-	while (input.head == input.tail && !process_is_doomed(current))
+	while (input.head == input.tail && !process_is_exiting(current))
 		wait_for(&input, IPC_FOREVER);
 	return input.head == input.tail ? END_OF_INPUT : input.ring[input.tail++];
 }

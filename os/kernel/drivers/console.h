@@ -1,4 +1,7 @@
-/* console.h - the serial line. What its bytes mean is in proto/console.h. */
+/*
+ * console.h - the console on the first serial port; kernel messages, panic and power-off.
+ * proto/console.h defines the bytes on the line.
+ */
 #ifndef KERNEL_DRIVERS_CONSOLE_H
 #define KERNEL_DRIVERS_CONSOLE_H
 
@@ -7,7 +10,7 @@
 /* With `edits`, a bare terminal is on the line: echo what is typed, and obey its backspace. */
 void console_init(bool edits, void (*on_power_key)(void));
 
-/* Take in what has arrived. */
+/* Move received bytes from the device into the input buffer. */
 void console_receive(void);
 
 void console_write(enum sys_stream stream, struct span bytes);

@@ -1,4 +1,7 @@
-/* disks.h - the kernel's two block devices. Their callers keep to the bounds and to read_only. */
+/*
+ * disks.h - opens the kernel's two kinds of block device, VirtIO and RAM. Neither checks bounds or
+ * `read_only`: the caller must.
+ */
 #ifndef KERNEL_DRIVERS_DISKS_H
 #define KERNEL_DRIVERS_DISKS_H
 

@@ -1,4 +1,6 @@
-/* pci.c - finding devices, their capabilities and their registers. */
+/*
+ * pci.c - scans the PCI buses, and reads a function's capability list and base address registers.
+ */
 #include "kernel/drivers/pci.h"
 
 #include "kernel/x86/cpu.h"

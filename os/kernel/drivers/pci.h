@@ -1,4 +1,4 @@
-/* pci.h - configuration space, through ports 0xCF8 and 0xCFC. */
+/* pci.h - access to PCI configuration space, through I/O ports 0xCF8 and 0xCFC. */
 #ifndef KERNEL_DRIVERS_PCI_H
 #define KERNEL_DRIVERS_PCI_H
 

@@ -1,4 +1,7 @@
-/* virtio.c - the handshake and the split virtqueue, after VirtIO 1.2, sections 2.7, 3.1 and 4.1. */
+/*
+ * virtio.c - device initialization, feature negotiation and the split virtqueue, as in VirtIO 1.2,
+ * sections 2.7, 3.1 and 4.1.
+ */
 #include "kernel/drivers/virtio.h"
 
 #include <stdatomic.h>
@@ -9,10 +12,10 @@
 
 #define FEATURE_VERSION_1 ((uint64_t)1 << 32)
 #define TIMEOUT_MS 120000
-#define EAGER_MS 3 /* after this long, poll only once a tick */
-#define POLLS_PER_TURN 20000
+#define BUSY_POLL_MS 3 /* after this long, poll only once a tick */
+#define POLLS_PER_YIELD 20000
 
-enum { ACKNOWLEDGE = 1, DRIVER = 2, DRIVER_OK = 4, FEATURES_OK = 8, GAVE_UP = 128 };
+enum { ACKNOWLEDGE = 1, DRIVER = 2, DRIVER_OK = 4, FEATURES_OK = 8, DRIVER_FAILED = 128 };
 enum {
 	VENDOR_CAPABILITY = 9,
 	AT_TYPE = 3,
@@ -71,13 +74,13 @@ static void reset(struct virtio *device)
 		yield();
 }
 
-static int give_up(struct virtio *device, const char *reason, struct keel_error *err)
+static int fail_device(struct virtio *device, const char *reason, struct keel_error *err)
 {
-	device->common->status |= GAVE_UP;
+	device->common->status |= DRIVER_FAILED;
 	return FAIL(err, KEEL_ENOTSUP, "the device %s", reason);
 }
 
-static int agree_features(struct virtio *device, uint64_t wanted, struct keel_error *err)
+static int negotiate_features(struct virtio *device, uint64_t wanted, struct keel_error *err)
 {
 	volatile struct virtio_common *common = device->common;
 
@@ -92,7 +95,7 @@ static int agree_features(struct virtio *device, uint64_t wanted, struct keel_er
 	}
 	common->status |= FEATURES_OK;
 	if (!(device->features & FEATURE_VERSION_1) || !(common->status & FEATURES_OK))
-		return give_up(device, "refuses our features", err);
+		return fail_device(device, "refuses our features", err);
 	return KEEL_OK;
 }
 
@@ -113,7 +116,7 @@ int virtio_open(struct virtio *device, const struct pci_function *function, uint
 	reset(device);
 	device->common->status |= ACKNOWLEDGE;
 	device->common->status |= DRIVER;
-	return agree_features(device, wanted | FEATURE_VERSION_1, err);
+	return negotiate_features(device, wanted | FEATURE_VERSION_1, err);
 }
 
 static void set_address(volatile uint32_t halves[2], physical address)
@@ -131,7 +134,7 @@ int virtio_add_queue(struct virtio *device, uint16_t number, struct virtio_queue
 
 	common->queue_select = number;
 	if (common->queue_size < VIRTIO_QUEUE_SIZE)
-		return give_up(device, "has too short a queue", err);
+		return fail_device(device, "has too short a queue", err);
 	rings = frames_alloc(1);
 	if (!rings)
 		return FAIL_MEMORY(err);
@@ -163,10 +166,10 @@ static bool poll(const struct virtio_queue *queue)
 	uint64_t start_ms = clock_ms(), waited_ms = 0;
 
 	for (; waited_ms < TIMEOUT_MS; waited_ms = clock_ms() - start_ms) {
-		for (unsigned i = 0; i < POLLS_PER_TURN; i++)
+		for (unsigned i = 0; i < POLLS_PER_YIELD; i++)
 			if (is_idle(queue))
 				return true;
-		if (waited_ms < EAGER_MS)
+		if (waited_ms < BUSY_POLL_MS)
 			yield();
 		else
 			wait_for(NULL, deadline_after(1));

@@ -1,7 +1,7 @@
 /*
  * boot.S - from the PVH entry, in 32-bit mode without paging, to kernel_main() in long mode.
  *
- * The tables here show the first gibibyte three times: where we stand, in the direct map,
+ * The tables here map the first gibibyte three times: at its physical address, in the direct map,
  * and where the kernel is linked. paging_init() replaces them.
  */
 #include "kernel/x86/layout.h"

@@ -1,4 +1,7 @@
-/* cpu.c - descriptor tables, protection features, the interrupt controllers and power. */
+/*
+ * cpu.c - sets up the processor: the GDT, TSS and IDT, SMEP and SMAP, and the 8259 interrupt
+ * controllers. It also saves and loads user state, gives random numbers and powers off.
+ */
 #include "kernel/x86/cpu.h"
 
 #include <cpuid.h>
@@ -67,11 +70,13 @@ static void load_segments(void)
 
 static void load_gates(void)
 {
-	/* A kernel stack that meets its guard is a double fault, which needs another. */
-	static _Alignas(16) uint8_t spare_stack[4 * PAGE_BYTES];
+	/*
+	 * Overflowing a kernel stack causes a double fault, whose handler needs a stack of its own.
+	 */
+	static _Alignas(16) uint8_t double_fault_stack[4 * PAGE_BYTES];
 	struct table_pointer pointer = { sizeof(gates) - 1, gates };
 
-	task.trap_stacks[0] = (uintptr_t)spare_stack + sizeof(spare_stack);
+	task.trap_stacks[0] = (uintptr_t)double_fault_stack + sizeof(double_fault_stack);
 	for (size_t vector = 0; vector < TRAP_VECTORS; vector++) {
 		uintptr_t stub = (uintptr_t)trap_stubs + vector * TRAP_STUB_BYTES;
 
@@ -87,7 +92,7 @@ static void load_gates(void)
 	__asm__ volatile("lidt %0" : : "m"(pointer) : "memory");
 }
 
-/* Where the processor can see to it, ring 0 neither runs nor touches a user's address. */
+/* Turn on SMEP and SMAP if they exist, so that ring 0 can neither run nor touch user pages. */
 static void enable_features(void)
 {
 	unsigned a = 0, b = 0, c = 0, d = 0;

@@ -1,4 +1,4 @@
-/* cpu.h - the processor: what it saves, its ports, and its set-up. */
+/* cpu.h - the x86-64 processor: trap frames, saved user state, port I/O and set-up. */
 #ifndef KERNEL_X86_CPU_H
 #define KERNEL_X86_CPU_H
 
@@ -28,7 +28,7 @@ struct switch_frame {
 	void (*resume)(void);
 };
 
-/* What ring 3 has beside its trap frame. The kernel itself uses neither part. */
+/* User registers that are not in the trap frame. The kernel itself uses none of them. */
 struct user_state {
 	_Alignas(16) uint16_t vectors[256]; /* as FXSAVE lays them out */
 	uint64_t fs_base;

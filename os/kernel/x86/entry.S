@@ -1,5 +1,5 @@
 /*
- * entry.S - into the kernel, out of it, and from one kernel stack to another.
+ * entry.S - trap entry and return, and the switch from one kernel stack to another.
  *
  * System calls come through an interrupt gate like everything else. So there is one way in
  * and one way out, and ring 0 never runs an instruction on a stack that ring 3 chose.

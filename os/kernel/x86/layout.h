@@ -1,4 +1,7 @@
-/* layout.h - every address space, from the bottom up, and the segments. Also for assembly. */
+/*
+ * layout.h - the virtual memory layout, in ascending order, and the segment selectors. Assembly
+ * files include it too.
+ */
 #ifndef KERNEL_X86_LAYOUT_H
 #define KERNEL_X86_LAYOUT_H
 

@@ -1,4 +1,7 @@
-/* paging.c - four-level page tables. Level 0 holds the pages, and level 3 is the top. */
+/*
+ * paging.c - address spaces, as x86-64 four-level page tables. Level 0 maps pages, and level 3 is
+ * the top table.
+ */
 #include "kernel/memory.h"
 
 enum {
@@ -8,7 +11,7 @@ enum {
 	UNCACHED = 3 << 3,
 	LARGE = 1 << 7,
 	GLOBAL = 1 << 8,
-	OWNED = 1 << 9, /* the frame goes when the entry does */
+	OWNED = 1 << 9, /* the frame is freed with the address space */
 
 	ENTRIES = 512,
 	TOP = 3,
@@ -68,12 +71,12 @@ bool space_share(physical space, uint64_t address, physical first, size_t pages,
 	return true;
 }
 
-bool space_back(physical space, uint64_t address, size_t pages, enum protection how)
+bool space_alloc(physical space, uint64_t address, size_t pages, enum protection how)
 {
 	/* The tables are counted in, so that nothing below can fail. */
 	size_t needed = pages + pages / (ENTRIES - 1) + 2 * TOP;
 
-	if (address < USER_END ? !frames_spare(needed) : needed > frames_left())
+	if (address < USER_END ? !frames_available_to_user(needed) : needed > frames_left())
 		return false;
 	for (size_t i = 0; i < pages; i++)
 		map_page(space, address + i * PAGE_BYTES, frames_alloc(1) | OWNED, how);

@@ -1,6 +1,6 @@
 /* blocks.c - the block server's protocol and its guards, on the RAM disk. */
 #include "probe.h"
-#include "runtime/disk.h"
+#include "runtime/block_client.h"
 
 #define BLOCK 512
 

@@ -147,8 +147,8 @@ static void read_other(void)
 
 	CHECK((uintptr_t)secret == HEAP_ADDRESS + 16);
 	*secret = 42;
-	expect_fate(start_child("/faults.flat", "peek", NULL, 0),
-		    "faulted: page fault on 0x100000010");
+	expect_exit_reason(start_child("/faults.flat", "peek", NULL, 0),
+			   "faulted: page fault on 0x100000010");
 }
 
 /* Look for what an earlier run of this left in the frames, and then leave it. */

@@ -81,7 +81,7 @@ static void late_reply(void)
 	OK(sys_call(pair.endpoint, &next, IPC_FOREVER, &error));
 	CHECK(next.code == ADD && next.handle == 7);
 	OK(SYS(SYS_STOP_SERVER, NULL, &error, pair.endpoint));
-	expect_fate(pair.child, "was stopped");
+	expect_exit_reason(pair.child, "was stopped");
 }
 
 static void dead_server(void)
@@ -90,7 +90,7 @@ static void dead_server(void)
 
 	EXPECT(order(&pair, DIE), KEEL_ESERVER);
 	CHECK(str_compare(error.message, "failed: as asked") == 0);
-	expect_fate(pair.child, "failed: as asked");
+	expect_exit_reason(pair.child, "failed: as asked");
 }
 
 static void regions(void)
@@ -105,12 +105,12 @@ static void regions(void)
 	CHECK(message.bytes == 99);
 	OK(sys_revoke(pair.lent, &error));
 	EXPECT(order(&pair, TOUCH_REGION), KEEL_ESERVER);
-	expect_fate(pair.child, "faulted: page fault");
+	expect_exit_reason(pair.child, "faulted: page fault");
 	CHECK(*region.ptr == 99);
 
 	pair = start_server();
 	EXPECT(order(&pair, WRITE_REGION), KEEL_ESERVER);
-	expect_fate(pair.child, "faulted: page fault");
+	expect_exit_reason(pair.child, "faulted: page fault");
 }
 
 static void revoked_port(void)
@@ -119,7 +119,7 @@ static void revoked_port(void)
 
 	OK(order(&pair, ADD));
 	OK(sys_revoke(pair.endpoint, &error));
-	expect_fate(pair.child, "failed: line");
+	expect_exit_reason(pair.child, "failed: line");
 	EXPECT(order(&pair, ADD), KEEL_EACCES);
 }
 
@@ -133,7 +133,7 @@ static void churn(void)
 		OK(SYS(SYS_NEW_REGION, &pair.region, &error, granted("system"), 512 << 10));
 		OK(order(&pair, ADD));
 		OK(sys_kill(granted("system"), pair.child, SIGNAL_KILL, &error));
-		expect_fate(pair.child, "was killed");
+		expect_exit_reason(pair.child, "was killed");
 		sys_drop(&pair.endpoint);
 		sys_drop(&pair.region);
 		sys_drop(&pair.lent);

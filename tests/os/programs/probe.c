@@ -37,10 +37,10 @@ uint64_t start_child(const char *path, const char *scenario, const struct sys_gr
 	return child;
 }
 
-void expect_fate(uint64_t child, const char *fate)
+void expect_exit_reason(uint64_t child, const char *exit_reason)
 {
 	EXPECT(sys_wait(child, IPC_FOREVER, &error), KEEL_ECANCELED);
-	if (!span_starts_with(span_str(error.message), fate))
+	if (!span_starts_with(span_str(error.message), exit_reason))
 		panic("the child %s", error.message);
 }
 

@@ -32,7 +32,7 @@ sys_handle granted(const char *name);
 uint64_t start_child(const char *path, const char *scenario, const struct sys_grant *grants,
 		     size_t count);
 
-/* The child must fail, with a fate that starts with `fate`. */
-void expect_fate(uint64_t child, const char *fate);
+/* The child must fail, with a fate that starts with `exit_reason`. */
+void expect_exit_reason(uint64_t child, const char *exit_reason);
 
 #endif
