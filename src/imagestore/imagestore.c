@@ -106,7 +106,7 @@ static int usage(struct store *store, struct store_usage *out, struct keel_error
 {
 	struct fs_call call = call_on(FS_STATFS, store->root);
 
-	TRY(volume_call(store, &call, err));
+	TRY(imagestore_call(store, &call, err));
 	*out = (struct store_usage){ call.usage.block_bytes, call.usage.free_bytes,
 				     call.usage.free_inodes };
 	return KEEL_OK;
