@@ -163,7 +163,7 @@ int keel_tx_space(struct keel_tx *tx, uint64_t *free_bytes, struct keel_error *e
 int tx_usage(struct keel_tx *tx, struct store_usage *out, struct keel_error *err)
 {
 	*out = (struct store_usage){ 0 };
-	return tx->site.store->ops->usage ? STORE(&tx->site, usage, out, err) : KEEL_OK;
+	return tx->root.store->ops->usage ? STORE(&tx->root, usage, out, err) : KEEL_OK;
 }
 
 struct keel_error *tx_deferred_refusal(struct keel_tx *tx)
