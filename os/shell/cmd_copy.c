@@ -171,11 +171,11 @@ static int find_destination(const struct lookup *from, char *word, uint32_t flag
 	if (span_equal(name, span_str("..")))
 		name = span_str(".");
 	flags |= LOOKUP_WRITING | LOOKUP_OPTIONAL;
-	TRY(lookup_path(shell, word, flags | LOOKUP_FOLLOW, &dir, err));
+	TRY(shell_lookup(shell, word, flags | LOOKUP_FOLLOW, &dir, err));
 	if (dir.stat.kind == KEEL_DIRECTORY)
 		TRY(lookup_child(&dir, name, flags, path, out, err));
 	else
-		TRY(lookup_path(shell, word, flags, out, err));
+		TRY(shell_lookup(shell, word, flags, out, err));
 	TRY(check_replaceable(from, out, err));
 	if (from->stat.kind == KEEL_DIRECTORY && is_within(out->ref, from))
 		return lookup_fail(out, KEEL_EINVAL, "is inside the source", err);
@@ -188,7 +188,7 @@ int command_cp(struct shell *shell, struct arguments args, struct keel_error *er
 	char path[SYS_PATH_BYTES + 1];
 	struct lookup from, to;
 
-	TRY(lookup_path(shell, args.at[0], follow, &from, err));
+	TRY(shell_lookup(shell, args.at[0], follow, &from, err));
 	if (follow && from.stat.kind != KEEL_FILE)
 		return lookup_fail(&from, KEEL_EFILETYPE, "is not a regular file; use -r", err);
 	TRY(find_destination(&from, args.at[1], follow, path, &to, err));
@@ -209,12 +209,12 @@ static int replace_by_copy(const struct lookup *from, const struct lookup *to,
 	if (text_format(path, sizeof(path), "%.*s.mv-%016jx", dir_bytes, to->ref.path,
 			(uintmax_t)program_runtime.random(&program_runtime)) >= SYS_PATH_BYTES)
 		return lookup_fail(to, KEEL_ENAMETOOLONG, keel_status_text(KEEL_ENAMETOOLONG), err);
-	TRY(lookup_path(shell, path, LOOKUP_WRITING | LOOKUP_OPTIONAL, &copy, err));
+	TRY(shell_lookup(shell, path, LOOKUP_WRITING | LOOKUP_OPTIONAL, &copy, err));
 	rc = copy_tree(from, &copy, true, 0, err);
 	if (rc == KEEL_OK)
 		rc = set_error_path(copy.ref.ops->rename(copy.ref, to->ref, err), to->ref.path,
 				    err);
-	if (rc < 0 && lookup_path(shell, path, LOOKUP_WRITING, &copy, &second) == KEEL_OK)
+	if (rc < 0 && shell_lookup(shell, path, LOOKUP_WRITING, &copy, &second) == KEEL_OK)
 		IGNORE(remove_tree(&copy, 0, &second));
 	return rc;
 }

@@ -42,7 +42,7 @@ int remove_find(const struct shell *shell, char *word, uint32_t flags, struct lo
 {
 	bool slash = path_drop_slashes(word);
 
-	TRY(lookup_path(shell, word, flags | LOOKUP_WRITING, out, err));
+	TRY(shell_lookup(shell, word, flags | LOOKUP_WRITING, out, err));
 	if (slash && out->stat.kind && out->stat.kind != KEEL_DIRECTORY)
 		return lookup_fail(out, KEEL_ENOTDIR, keel_status_text(KEEL_ENOTDIR), err);
 	return KEEL_OK;

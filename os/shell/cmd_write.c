@@ -29,7 +29,7 @@ static int make_directory(struct shell *shell, const char *path, bool may_exist,
 	struct lookup lookup;
 
 	if (may_exist) {
-		TRY(lookup_path(shell, path, LOOKUP_FOLLOW | LOOKUP_OPTIONAL, &lookup, err));
+		TRY(shell_lookup(shell, path, LOOKUP_FOLLOW | LOOKUP_OPTIONAL, &lookup, err));
 		if (lookup.stat.kind == KEEL_DIRECTORY)
 			return KEEL_OK;
 	}

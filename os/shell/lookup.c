@@ -3,8 +3,8 @@
  */
 #include "shell/lookup.h"
 
-int lookup_path(const struct shell *shell, const char *path, uint32_t flags, struct lookup *out,
-		struct keel_error *err)
+int shell_lookup(const struct shell *shell, const char *path, uint32_t flags, struct lookup *out,
+		 struct keel_error *err)
 {
 	char target[KEEL_TARGET_MAX + 1];
 	int rc;
@@ -37,5 +37,5 @@ int lookup_child(const struct lookup *dir, struct span name, uint32_t flags,
 		 char path[SYS_PATH_BYTES + 1], struct lookup *out, struct keel_error *err)
 {
 	TRY(path_join(dir->ref.path, name, path, err));
-	return lookup_path(dir->ref.shell, path, flags, out, err);
+	return shell_lookup(dir->ref.shell, path, flags, out, err);
 }

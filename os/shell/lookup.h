@@ -20,8 +20,8 @@ enum lookup_flags {
 	LOOKUP_OPTIONAL = 1 << 2, /* nothing need be there */
 };
 
-MUST_CHECK int lookup_path(const struct shell *shell, const char *path, uint32_t flags,
-			   struct lookup *out, struct keel_error *err);
+MUST_CHECK int shell_lookup(const struct shell *shell, const char *path, uint32_t flags,
+			    struct lookup *out, struct keel_error *err);
 
 /* `path` is storage for the child's. */
 MUST_CHECK int lookup_child(const struct lookup *dir, struct span name, uint32_t flags,
