@@ -21,6 +21,9 @@ check '\.[ch]$' clang-format --dry-run --Werror
 check '\.(ba)?sh$|^\.ci/run$' shellcheck
 check '\.py$' flake8
 files=$(printf '%s\n' "$files" | grep -Ev '(^|/)test_[^/]*\.py$') || true
+# mypy refuses two modules named conftest in one run.
+check '^tests/conftest\.py$' mypy
+files=$(printf '%s\n' "$files" | grep -vx 'tests/conftest\.py') || true
 check '\.py$' mypy
 # Without carets, clang does not count the warnings that it hid in system headers.
 check '\.c$' -n 4 -P "$(nproc)" clang-tidy -p build --quiet --extra-arg=-fno-caret-diagnostics

@@ -10,7 +10,7 @@ function(keel_unit_tests)
     add_executable(${name} ${file})
     target_link_libraries(${name} ${ARGN} keel keel_hosted PkgConfig::cmocka)
     add_test(NAME ${name} COMMAND ${name})
-    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS unit)
+    set_tests_properties(${name} PROPERTIES LABELS unit)
   endforeach()
 endfunction()
 

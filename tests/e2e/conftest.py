@@ -26,10 +26,10 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
+    if item.get_closest_marker("long") and not LONG:
+        pytest.skip("optional: runs under `make test-long`")
     if item.get_closest_marker("root") and not IS_ROOT:
         pytest.skip("needs root")
-    if item.get_closest_marker("long") and not LONG:
-        pytest.skip("runs under `make test-long`")
 
 
 @pytest.fixture(scope="session")

@@ -75,7 +75,8 @@ class Guest:
     def __init__(self, work: Path, files: trees.Spec | None = None,
                  data: tuple[str, ...] = ("ext4",), squash: tuple[str, ...] = ()) -> None:
         if not (harness.BUILD / "keel-kernel").exists():
-            pytest.skip("the microkernel is not built on this host")
+            pytest.skip("optional: the microkernel is not built on this host")
+        harness.need_qemu()
         self.work, self.keel = work, harness.Keel(harness.BUILD / "keel", work)
         self.tree = trees.build(work / "tree", {"version": VERSION, **(files or {})})
         for folder in "examples/microkernel", "tests/os":

@@ -151,7 +151,7 @@ def test_emulation_takes_over_where_kvm_does_not_work(guest, driver, worth_tryin
         os.makedirs(f"/sys/module/{driver}")
 
     if not confinement.can_hide_the_kernel():
-        pytest.skip("needs a mount namespace")
+        pytest.skip("optional: needs a mount namespace")
     trees.build(guest.work / "bin", {"qemu-system-x86_64": trees.File(
         '#!/bin/sh\n'
         'case "$*" in *"-accel tcg"*) PATH=${PATH#*:} exec qemu-system-x86_64 "$@";; esac\n'

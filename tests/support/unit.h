@@ -1,15 +1,14 @@
-/* unit.h - cmocka with the headers that it needs first, and checks on keel's statuses. */
+/*
+ * unit.h - what every C test includes: cmocka, by way of skip.h, and assertions on keel's statuses.
+ */
 #ifndef TESTS_UNIT_H
 #define TESTS_UNIT_H
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <stdlib.h>
 
-#include <cmocka.h>
 #include <keel/error.h>
+
+#include "support/skip.h"
 
 /* cmocka leaves a failed test by longjmp(); the abort() tells the static analyser so. */
 #define REQUIRE(condition, ...)                \

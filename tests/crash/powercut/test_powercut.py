@@ -30,8 +30,9 @@ def work(kind):
     """A folder in memory, for the disks."""
     if not IS_ROOT or not os.path.exists("/dev/fuse") or not os.path.exists("/dev/loop-control"):
         pytest.skip("needs root, FUSE and loop devices")
-    for program in "qemu-storage-daemon", "strace", "rsync":
-        shutil.which(program) or pytest.skip(f"needs {program}")
+    shutil.which("qemu-storage-daemon") or pytest.skip("needs QEMU: qemu-storage-daemon")
+    for program in "strace", "rsync":
+        shutil.which(program) or pytest.skip(f"optional: needs {program}")
     with tempfile.TemporaryDirectory(prefix="keel-powercut-") as folder:
         with mounted(Path(folder), "-t", "tmpfs", "tmpfs") as path:
             yield path

@@ -25,7 +25,7 @@ def test_a_closed_fuse_device_says_what_works_without_it(user, work):
     if not (BUILD / "keel-mount").exists() or not os.path.exists("/dev/fuse"):
         pytest.skip("needs keel-mount and /dev/fuse")
     if os.stat("/dev/fuse").st_mode & 0o006 or (not IS_ROOT and os.access("/dev/fuse", os.W_OK)):
-        pytest.skip("needs a /dev/fuse that is closed to users")
+        pytest.skip("optional: needs a /dev/fuse that is closed to users")
     mksquashfs(build(work / "tree", {"f": "x"}), work / "image")
     user("mkdir", "mnt")
     report = user.json("mount", "image", "mnt", code=1)

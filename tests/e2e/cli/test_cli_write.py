@@ -33,7 +33,7 @@ def old(work):
 def injecting(fault):
     """A prefix that runs keel under strace, which delivers a fault at an exact system call."""
     if subprocess.run(["strace", "-o", os.devnull, "true"], check=False).returncode:
-        pytest.skip("needs ptrace")
+        pytest.skip("optional: needs ptrace")
     return ["strace", "-f", "-o", os.devnull, "-e", f"inject={fault}"]
 
 

@@ -53,7 +53,7 @@ def test_and_is_recovered_there(user, writer):
 @pytest.mark.parametrize("jail", [["setpriv", "--bounding-set=-all"], ["unshare", "-r"]])
 def test_a_root_without_power_unpacks_and_updates_like_a_user(keel, work, jail):
     if subprocess.run([*jail, "true"], check=False).returncode:
-        pytest.skip(f"{jail[0]} does not work here")
+        pytest.skip(f"optional: {jail[0]} does not work here")
     for name in ("old", "new", "new"):
         tree = build(work / name, release(name) | {"shadow": File(name, mode=0, owner=(12, 34))})
         image = mksquashfs(tree, work / "image", "-p", "null c 666 0 0 1 3")
@@ -69,7 +69,7 @@ def test_a_root_without_power_unpacks_and_updates_like_a_user(keel, work, jail):
 def test_a_root_without_cap_fsetid_leaves_a_setgid_bit_alone(keel, work):
     jail = ["setpriv", "--bounding-set=-fsetid", "--inh-caps=-fsetid"]
     if subprocess.run([*jail, "true"], check=False).returncode:
-        pytest.skip("setpriv does not work here")
+        pytest.skip("optional: setpriv does not work here")
     source, dest = pair(work, *({"d": Dir(mode=mode, owner=(0, 4242))}
                                 for mode in (0o2775, 0o2755)))
     assert keel.json("sync", source, dest, under=jail)["skipped"]["owners"] == 1
@@ -169,7 +169,7 @@ def test_an_append_only_directory_is_refused(keel, work, mounts, hidden, where):
     disk = mounts.tmpfs()
     source, dest = pair(disk, {"log/new": "x", "other": "x"}, {"log": Dir()})
     if subprocess.run(["chattr", "+a", disk / where], check=False).returncode:
-        pytest.skip("this tmpfs has no inode flags")
+        pytest.skip("optional: this tmpfs has no inode flags")
     report = refused(confined(keel) if hidden else keel, dest, source, dest)
     assert "append-only" in report["error"]
 
@@ -178,7 +178,7 @@ def test_an_append_only_directory_is_refused(keel, work, mounts, hidden, where):
 def test_so_is_removing_a_tree_that_holds_an_immutable_file(keel, mounts):
     source, dest = pair(mounts.tmpfs(), {"new": "x"}, {"old/deep/file": "x"})
     if subprocess.run(["chattr", "+i", dest / "old/deep/file"], check=False).returncode:
-        pytest.skip("this tmpfs has no inode flags")
+        pytest.skip("optional: this tmpfs has no inode flags")
     report = refused(keel, dest, "--delete", source, dest)
     assert report["path"].endswith("old/deep/file") and "immutable" in report["error"]
 

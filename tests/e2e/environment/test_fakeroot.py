@@ -71,7 +71,7 @@ def members(archive):
 @contextmanager
 def fakeroot(keel, flavour="fakeroot-sysv"):
     name, *flags = flavour.split()
-    starter = replace(keel, program=shutil.which(name) or pytest.skip(f"needs {name}"))
+    starter = replace(keel, program=shutil.which(name) or pytest.skip(f"optional: needs {name}"))
     with starter.start(*flags, "sh", "-c", "env; echo; cat", stdin=subprocess.PIPE) as process:
         lines = [os.fsdecode(line[:-1]) for line in iter(process.stdout.readline, b"\n")]
         yield Session(keel, dict(line.split("=", 1) for line in lines
@@ -137,7 +137,7 @@ def test_a_tree_goes_through_an_image_and_an_archive_whole(user, work, flavour):
 
 def test_owners_that_a_user_namespace_lacks_are_recorded_too(user, fake):
     if replace(user, program="unshare")("-r", "true", code=None).code:
-        pytest.skip("needs user namespaces")
+        pytest.skip("optional: needs user namespaces")
     fake.sh(RELEASE, "src", "new")
     fake.sh("mksquashfs src image -quiet -no-progress")
     fake("sync", "image:/", "dest", under=["env", "-u", "LD_PRELOAD", "unshare", "-r",

@@ -94,7 +94,7 @@ def test_a_partitioned_block_device(keel, work, squashfs):
     attached = subprocess.run(["losetup", "--find", "--show", "--read-only", disk],
                               capture_output=True, text=True, check=False)
     if attached.returncode:
-        pytest.skip(f"no loop device: {attached.stderr.strip()}")
+        pytest.skip(f"needs a loop device: {attached.stderr.strip()}")
     try:
         assert keel("cat", f"{attached.stdout.strip()}:/name").out == "two"
     finally:
@@ -198,14 +198,14 @@ def test_a_sif_file(keel, work, squashfs, kind):
 def test_containers_of_the_corpus(keel, work):
     assert layout(keel, corpus() / "squashfs/sif-two-groups.sif") == \
         ("sif", [(1, "unknown", 32768), (2, "squashfs", 36864), (3, "ext", 40960)])
-    zstd = shutil.which("zstd") or pytest.skip("needs zstd")
+    zstd = shutil.which("zstd") or pytest.skip("optional: needs zstd")
     tool(zstd, "-d", corpus() / "ext/dfvfs-mbr.img.zst", "-o", work / "disk")
     assert "@p5 (ext)" in keel("ls", "disk@p9:/", code=1).err
 
 
 @pytest.mark.parametrize("kind", ["qcow2", "vmdk", "vdi", "vpc", "vhdx"])
 def test_the_advice_for_a_virtual_disk_works(keel, work, squashfs, kind):
-    qemu_img = shutil.which("qemu-img") or pytest.skip("needs qemu-img")
+    qemu_img = shutil.which("qemu-img") or pytest.skip("needs QEMU: qemu-img")
     (work / "plain").write_bytes(squashfs("inner"))
     tool(qemu_img, "convert", "-f", "raw", "-O", kind, work / "plain", work / "IMAGE")
     tool(*keel("ls", "IMAGE", code=2).err.split("`")[1].split(), cwd=work)

@@ -11,7 +11,7 @@ import pytest
 from debian_root import boot, bootable
 from e2fsprogs import ext, fsck
 from editing import contents
-from harness import BUILD, Keel, code_block, killed_at, mksquashfs, mounted, tool
+from harness import BUILD, Keel, code_block, killed_at, mksquashfs, mounted, need_qemu, tool
 from trees import Dir, File, Symlink, assert_same, build, noise
 
 MIB = 1 << 20
@@ -118,7 +118,7 @@ def test_systemd_starts_the_application_only_on_a_whole_tree(run, user, work):
 
 def test_systemd_accepts_the_unit(program, work):
     if not shutil.which("systemd-analyze"):
-        pytest.skip("needs systemd-analyze")
+        pytest.skip("optional: needs systemd-analyze")
     unit = work / "app-recover.service"
     unit.write_text(block("Deploy", "ini").replace("=keel ", f"={program} "))
     assert unit.name not in Keel(Path("systemd-analyze"), work)("verify", unit).err
@@ -178,7 +178,8 @@ def test_apply_a_generated_patch(run, work):
 @pytest.mark.long
 def test_boot_the_microkernel(run, work):
     if not (BUILD / "keel-kernel").exists():
-        pytest.skip("the microkernel is not built on this host")
+        pytest.skip("optional: the microkernel is not built on this host")
+    need_qemu()
     mksquashfs(build(work / "tree", {"etc/os-release": "ID=tiny\n"}), work / "rootfs.squashfs")
     recipe = code_block("docs/microkernel.md", "The microkernel")
     emulated = recipe.removeprefix("make\n").replace("keel boot", "keel boot --accel tcg")

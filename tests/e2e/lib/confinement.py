@@ -81,5 +81,5 @@ class Confined(Keel):
 
 def confined(keel: Keel, **how: Any) -> Confined:
     if how.get("bare", True) and not can_hide_the_kernel():
-        pytest.skip("needs a mount namespace")
+        pytest.skip("optional: needs a mount namespace")
     return Confined(keel.program, keel.cwd, keel.uid, **how)

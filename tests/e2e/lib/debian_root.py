@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import HANG_SECONDS, Argument, mkfs, tool
+from harness import HANG_SECONDS, Argument, mkfs, need_qemu, tool
 
 # Every mount ends with the namespace. /dev is the root's own, so no package can alter the host's.
 ENTER = """
@@ -39,7 +39,7 @@ class Shell:
 def bootstrap(root: Path) -> Shell:
     """A fresh root of this host's release, with nothing added but make and git."""
     if not shutil.which("debootstrap"):
-        pytest.skip("needs debootstrap")
+        pytest.skip("optional: needs debootstrap")
     tool(*PRIVATELY, "debootstrap", "--variant=minbase", "--include=make,git",
          platform.freedesktop_os_release()["VERSION_CODENAME"], root)
     shutil.copy("/etc/hosts", root / "etc")
@@ -51,7 +51,8 @@ def bootstrap(root: Path) -> Shell:
 def bootable(root: Path) -> Shell:
     """The same, with Debian's systemd and Linux."""
     if (platform.freedesktop_os_release()["ID"], platform.machine()) != ("debian", "x86_64"):
-        pytest.skip("needs Debian on x86-64")
+        pytest.skip("optional: needs Debian on x86-64")
+    need_qemu()
     shell = bootstrap(root)
     shell("apt-get", "update")
     shell.install("systemd-sysv", "udev", "linux-image-cloud-amd64")

@@ -134,7 +134,7 @@ def mksquashfs(source: Path, image: Path, *options: Argument) -> Path:
 
 
 def mkfs(image: Path, kind: str = "ext4", size: str = "64M", *options: Argument) -> Path:
-    program = shutil.which(f"mkfs.{kind}") or pytest.skip(f"needs mkfs.{kind}")
+    program = shutil.which(f"mkfs.{kind}") or pytest.skip(f"optional: needs mkfs.{kind}")
     tool("truncate", "-s", size, image)
     tool(program, "-q", *options, image)
     return image
@@ -143,14 +143,18 @@ def mkfs(image: Path, kind: str = "ext4", size: str = "64M", *options: Argument)
 @contextmanager
 def mounted(point: Path, *arguments: Argument) -> Iterator[Path]:
     """Run `mount ARGUMENTS POINT` for the length of the block, or skip the test."""
+    loop = any("loop" in str(word).split(",") for word in arguments)
+    needs = "needs a loop device and root" if loop else "needs root, to mount"
     if not IS_ROOT:
-        pytest.skip("needs root, to mount")
+        pytest.skip(needs)
     if not point.is_file():
         point.mkdir(parents=True, exist_ok=True)
     done = subprocess.run(["mount", *map(str, arguments), point], capture_output=True, text=True,
-                          check=False)
+                          check=False, env=os.environ | {"LC_ALL": "C"})
     if done.returncode:
-        pytest.skip(f"cannot mount here: {done.stderr.strip()}")
+        if re.search("unknown filesystem type|bad option", done.stderr):
+            needs = "optional: needs a kernel that can mount this"
+        pytest.skip(f"{needs}: {done.stderr.strip()}")
     try:
         yield point
     finally:
@@ -158,9 +162,14 @@ def mounted(point: Path, *arguments: Argument) -> Iterator[Path]:
         tool("umount", "--lazy", point)
 
 
+def need_qemu() -> None:
+    if not shutil.which("qemu-system-x86_64"):
+        pytest.skip("needs QEMU: qemu-system-x86_64")
+
+
 def corpus() -> Path:
     """The folder of other people's images, or a skip."""
-    return Path(os.environ.get("KEEL_CORPUS") or pytest.skip("KEEL_CORPUS is not set"))
+    return Path(os.environ.get("KEEL_CORPUS") or pytest.skip("optional: KEEL_CORPUS is not set"))
 
 
 def code_block(page: str, heading: str, language: str = "sh") -> str:

@@ -41,7 +41,7 @@ def shell_with(prefix: Path, folder: Path, **more: str) -> Shell:
 def clone(folder: Path) -> Path:
     """What is committed in the checkout, and nothing else."""
     if not (CHECKOUT / ".git").exists():
-        pytest.skip("the source is not a git repository")
+        pytest.skip("optional: the source is not a git repository")
     tool("git", "clone", "-q", "--depth=1", CHECKOUT.as_uri(), folder)
     return folder
 

@@ -49,13 +49,13 @@ def ext_of(work: Path, spec: Spec, name: str = "ext.img", kind: str = "ext4",
 
 def need_fuse() -> None:
     if not (BUILD / "keel-mount").exists():
-        pytest.skip("this build has no keel-mount")
+        pytest.skip("needs FUSE: this build has no keel-mount")
     if not shutil.which("fusermount3"):
-        pytest.skip("needs fusermount3")
+        pytest.skip("needs FUSE: fusermount3")
     try:
         os.close(os.open("/dev/fuse", os.O_RDWR))
     except OSError as error:
-        pytest.skip(f"needs /dev/fuse: {error.strerror}")
+        pytest.skip(f"needs FUSE: /dev/fuse: {error.strerror}")
 
 
 def mount_table() -> dict[Path, list[str]]:
@@ -135,7 +135,7 @@ def fuse_for_everyone() -> Iterator[None]:
         home = os.open("/proc/thread-self/ns/mnt", os.O_RDONLY)
         stack.callback(os.close, home)
         if LIBC.unshare(CLONE_NEWNS) < 0:
-            pytest.skip("/dev/fuse is only for root, and there are no mount namespaces")
+            pytest.skip("needs FUSE: /dev/fuse is only for root, and there are no mount namespaces")
         stack.callback(lambda: check(LIBC.setns(home, CLONE_NEWNS)))
         tool("mount", "--make-rprivate", "/")
         # These copies would keep the mounts of tests that run beside this one alive.

@@ -327,7 +327,7 @@ def test_read_only_images_stay_so_on_a_writable_descriptor(fuse, keel, work, cou
 def test_umount_saves_the_layer_of_a_descriptor(fuse, keel, work):
     with mounted_descriptor(fuse) as (point, device):
         if "fuse_connection" not in Path(f"/proc/self/fdinfo/{device}").read_text():
-            pytest.skip("this kernel does not say which mount a descriptor has")
+            pytest.skip("optional: this kernel does not say which mount a descriptor has")
         number = tool("stat", "--cached=always", "-c%d", point).strip()
         wait_until(lambda: f"/{number}/" not in Path("/proc/net/unix").read_text(errors="replace"),
                    "an earlier mount with this device number is still ending")

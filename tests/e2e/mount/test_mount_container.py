@@ -16,11 +16,11 @@ from trees import Dir, build
 def container(user_fuse, user, work, program):
     """Runs a shell script in rootfs.squashfs, and returns its output."""
     if not shutil.which("bwrap"):
-        pytest.skip("needs bubblewrap")
+        pytest.skip("optional: needs bubblewrap")
     trial = Keel(Path("bwrap"), work, user.uid)("--unshare-user", "--bind", "/", "/", "--proc",
                                                 "/proc", "true", code=None)
     if trial.code:
-        pytest.skip(f"bubblewrap does not work here: {trial.err.strip()}")
+        pytest.skip(f"optional: bubblewrap does not work here: {trial.err.strip()}")
     page = (CHECKOUT / "docs/mount.md").read_text()
     recipe = re.search(r"## A container without root.*?```sh\n(.*?)```", page, re.DOTALL)[1]
     user_fuse.point()
@@ -31,7 +31,7 @@ def container(user_fuse, user, work, program):
 
 def host_toolchain(work):
     """The files that this host's gcc, git and Python need for a small job."""
-    programs = [shutil.which(name, path="/usr/bin:/bin") or pytest.skip(f"needs {name}")
+    programs = [shutil.which(name, path="/usr/bin:/bin") or pytest.skip(f"optional: needs {name}")
                 for name in ("sh", "cat", "id", "mkdir", "gcc", "as", "ld", "git", "python3")]
     programs += [tool("/usr/bin/gcc", f"-print-prog-name={name}").strip()
                  for name in ("cc1", "collect2")]
@@ -45,7 +45,7 @@ def host_toolchain(work):
 @pytest.fixture(params=["host", pytest.param("KEEL_ROOTFS", marks=pytest.mark.long)])
 def root(request, work):
     if request.param != "host":
-        return Path(os.environ.get("KEEL_ROOTFS") or pytest.skip("KEEL_ROOTFS is not set"))
+        return Path(os.environ.get("KEEL_ROOTFS") or pytest.skip("optional: needs KEEL_ROOTFS"))
     tree = build(work / "root", {name: Dir() for name in ("dev", "proc", "tmp", "usr/include")})
     tool("cp", "-L", "--parents", *set(map(os.path.normpath, host_toolchain(work))), tree)
     return tree

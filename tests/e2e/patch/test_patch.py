@@ -300,7 +300,7 @@ def test_recount_stops_at_the_next_file(keel):
 @pytest.mark.parametrize("packer", ["gzip", "bzip2", "xz", "lzma", "zstd", "lz4"])
 def test_a_compressed_patch_is_named(keel, work, packer):
     (work / "plain").write_text(diff())
-    program = shutil.which(packer) or pytest.skip(f"needs {packer}")
+    program = shutil.which(packer) or pytest.skip(f"optional: needs {packer}")
     tool("sh", "-c", '"$0" -c <plain >packed', program, cwd=work)
     assert f"compressed; unpack it with '{packer} " in keel("patch", "packed", code=2).err
 

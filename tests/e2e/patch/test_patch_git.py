@@ -238,13 +238,13 @@ def test_the_projects_history_replays(keel, work):
         return work / name
 
     if not (CHECKOUT / ".git").exists():
-        pytest.skip("this copy of the source has no history")
+        pytest.skip("optional: this copy of the source has no history")
     head = git("rev-parse", "HEAD").strip()
     base = (git("rev-list", "--merges", "--first-parent", "-1", head)
             or git("rev-list", "--max-parents=0", head)).strip()
     git("format-patch", "-M", "-C", f"--output={work}/mbox", f"{base}..{head}")
     if not (work / "mbox").stat().st_size:
-        pytest.skip("there is no commit after the last merge, or the clone is one commit deep")
+        pytest.skip("optional: no commit follows the last merge, or the clone is one commit deep")
     root = unpack(base, "root")
     first = read_tree(root)
     keel("patch", "-C", root, "mbox")

@@ -10,7 +10,7 @@ from editing import contents
 from harness import LONG, open_folder, tool
 from trees import File, Symlink, build
 
-pytestmark = pytest.mark.skipif(not shutil.which("svn"), reason="needs Subversion")
+pytestmark = pytest.mark.skipif(not shutil.which("svn"), reason="optional: needs Subversion")
 
 NAMES = ["a", "b", "c", "two words", "x b", "d.txt", "v(1)"]
 LINES = ["", "}", "\tgo", "-- a/x", "++ b/x", "link a", "Index: a", "## -1 +1 ##"]

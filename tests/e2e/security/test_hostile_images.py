@@ -226,7 +226,7 @@ SHOWN = {("ext", "symlink then directory", "plain"), ("ext", "symlink then direc
                                              if how != "writable" or case[0] == "ext"])
 def test_a_mount_refuses_the_part_concerned(work, yard, kind, name, how):
     if name == "shared xattrs" and not LONG:
-        pytest.skip("runs under `make test-long`")
+        pytest.skip("optional: runs under `make test-long`")
     need_fuse()
     image, words = forge(work, yard, kind, name)
     with yard.mounted(*MOUNTS[how], image) as seen:

@@ -185,7 +185,8 @@ def test_a_listing_without_end_fails_in_a_mount(stage, fiction):
 # The first fills the overlay's index, which only the limit on memory keeps short of 1 GiB.
 @pytest.mark.parametrize("fiction", [
     pytest.param(Fiction.WIDE, marks=[pytest.mark.long,
-                                      pytest.mark.skipif(SANITIZED, reason="needs RLIMIT_AS")]),
+                                      pytest.mark.skipif(SANITIZED,
+                                                         reason="optional: needs RLIMIT_AS")]),
     pytest.param(Fiction.HEAVY, marks=pytest.mark.long), Fiction.ROUND])
 def test_a_listing_without_end_fails_in_an_overlay(stage, fiction):
     stage.liar.tell(fiction=fiction)

@@ -28,7 +28,7 @@ def probing(program):
 def test_each_codec_is_first_used_before_the_jail_closes(keel, probing, work, compressor):
     mksquashfs(build(work / "src", {"file": TEXT}), work / "image", "-comp", compressor, "-b", "1M")
     if "does not read" in keel("ls", "image:/", code=None).err:
-        pytest.skip(f"this build has no {compressor}")
+        pytest.skip(f"optional: this build has no {compressor}")
     assert replace(keel, program=probing)("cat", "image:/file").out == TEXT
 
 

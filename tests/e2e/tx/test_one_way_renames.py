@@ -55,7 +55,7 @@ def project_of(path):
     attr = ctypes.create_string_buffer(24)
     if LIBC.syscall(number_of("file_getattr"), -100, os.fsencode(path), attr,
                     ctypes.c_size_t(24), 0x100) < 0:
-        pytest.skip("needs file_getattr(), of Linux 6.17")
+        pytest.skip("optional: needs file_getattr(), of Linux 6.17")
     flags, _, _, project, _ = struct.unpack("QIIII", attr.raw)
     return project, bool(flags & 0x200)
 
@@ -282,7 +282,7 @@ class Vault:
 @pytest.fixture
 def vault(mounts, work):
     if not os.path.exists("/sys/fs/ext4/features/encryption"):
-        pytest.skip("needs a kernel with fscrypt")
+        pytest.skip("optional: needs a kernel with fscrypt")
     build(work / "new", release("new") | {"other/file": "new"})
     return Vault(mounts.fresh("ext4", "64M", "-O", "encrypt", "-b", "4096"))
 
@@ -399,7 +399,7 @@ def sandbox(*executable):
     execute, refer = 1, 1 << 13
     create, add, restrict = (number_of("openat2") + offset for offset in (7, 8, 9))
     if LIBC.syscall(create, None, ctypes.c_size_t(0), 1) < 2:
-        pytest.skip("needs Landlock, of Linux 5.19")
+        pytest.skip("optional: needs Landlock, of Linux 5.19")
 
     def enter():
         rules = LIBC.syscall(create, struct.pack("Q", execute | refer), ctypes.c_size_t(8), 0)

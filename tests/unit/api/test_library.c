@@ -183,7 +183,7 @@ static void *work(void *context)
 static void lay_out(void)
 {
 	if (ground.flags && !run_is_long())
-		skip(); /* the ways of older kernels are for the long run */
+		skip_because("optional: the fallbacks for older kernels need KEEL_LONG=1");
 	plant(".", "release/");
 	plant("release", RELEASE);
 	plant(ROOT, "tally=|");
@@ -339,8 +339,10 @@ static void test_no_other_thread_sees_the_umask_being_read(void **state)
 	void *failed;
 	mode_t old;
 
-	if (!ground.can_mount || !ground.is_root)
-		skip();
+	if (!ground.can_mount)
+		skip_because("needs root, to mount");
+	if (!ground.is_root)
+		skip_because("optional: runs only in the pass as root");
 	MUST(mount("none", "/proc", "tmpfs", 0, NULL));
 	old = umask(002);
 	pthread_barrier_init(&barrier, NULL, 2);

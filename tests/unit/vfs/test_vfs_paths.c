@@ -246,10 +246,8 @@ static void test_paths_resolve_as_in_linux(void **state)
 {
 	unsigned found = 0;
 
-	if (resolve_on_host(AT_FDCWD, ".", true) < 0) {
-		print_message("openat2() is not available\n");
-		skip();
-	}
+	if (resolve_on_host(AT_FDCWD, ".", true) < 0)
+		skip_because("optional: openat2() is not available");
 	umask(0);
 	assert_ok(stack_setup(NULL));
 	for (uint64_t tree = 0; tree < 60; tree++)

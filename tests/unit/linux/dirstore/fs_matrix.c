@@ -39,6 +39,7 @@ static char top[PATH_MAX]; /* all that this process makes is below it */
 static char base[PATH_MAX + 16]; /* where the tests' working directories go */
 static VEC(char *) mounts;
 static unsigned serial;
+static char mount_failure[512]; /* why the last mount failed, as a reason for skip.h */
 
 static bool is_really_root(void)
 {
@@ -59,10 +60,8 @@ static void become(uid_t id)
 
 void enter_root(void)
 {
-	if (!is_really_root()) {
-		print_message("needs root\n");
-		skip();
-	}
+	if (!is_really_root())
+		skip_because("needs root");
 	become(0);
 }
 
@@ -84,13 +83,36 @@ bool run_program(const char *const *words)
 	return status == 0;
 }
 
+static bool fail_mount(const char *needs, const char *detail)
+{
+	snprintf(mount_failure, sizeof(mount_failure), "%s: %.400s", needs, detail);
+	return false;
+}
+
+/* What is missing, given that mount(8) has just failed. */
+static const char *mount_needs(const char *type, const char *source)
+{
+	struct stat status;
+
+	if (span_starts_with(span_str(type), "fuse"))
+		return "needs FUSE";
+	if (strstr(tool_output(), "unknown filesystem type") || strstr(tool_output(), "bad option"))
+		return "optional: needs a kernel that can mount this";
+	if (strcmp(type, "none") != 0 && stat(source, &status) == 0 && S_ISREG(status.st_mode))
+		return "needs a loop device";
+	return "needs the right to mount";
+}
+
 static bool try_mount(const char *type, const char *source, const char *point, const char *options)
 {
 	char *path;
 
-	if (!ground.can_mount || (mkdir(point, 0755) < 0 && errno != EEXIST) ||
-	    !RUN("mount", "-n", "-t", type, "-o", options, source, point))
-		return false;
+	if (!ground.can_mount)
+		return fail_mount("needs root, for mounts, loop devices and FUSE", type);
+	if (mkdir(point, 0755) < 0 && errno != EEXIST)
+		return fail_mount("cannot make the mount point", strerror(errno));
+	if (!RUN("mount", "-n", "-t", type, "-o", options, source, point))
+		return fail_mount(mount_needs(type, source), tool_output());
 	path = realpath(point, NULL);
 	REQUIRE(path && VEC_PUSH(HOST_HEAP, &mounts, path), "cannot note the mount");
 	return true;
@@ -113,9 +135,11 @@ static bool try_mount_image(uint32_t kind, const char *point, const char *option
 	bool mounted;
 
 	snprintf(image, sizeof(image), "%s/image", top);
-	mounted = ground.can_mount && RUN("truncate", "-s", recipe->size, image) &&
-		  RUN(recipe->mkfs, "-q", recipe->option, image) &&
-		  try_mount("auto", image, point, options);
+	if (ground.can_mount && !(RUN("truncate", "-s", recipe->size, image) &&
+				  RUN(recipe->mkfs, "-q", recipe->option, image)))
+		mounted = fail_mount("optional: needs a program that works", recipe->mkfs);
+	else
+		mounted = try_mount("auto", image, point, options);
 	RUN("rm", "-f", image);
 	return mounted;
 }
@@ -136,10 +160,8 @@ static void hand_over(bool mounted, const char *point)
 {
 	uid_t id = geteuid();
 
-	if (!mounted) {
-		print_message("cannot mount this here\n");
-		skip();
-	}
+	if (!mounted)
+		skip_because(mount_failure);
 	become(0);
 	IGNORE(chown(point, id, id)); /* not every filesystem has owners */
 	become(id);
@@ -268,8 +290,8 @@ static int run_kind(uint32_t kind, const struct CMUnitTest *tests, size_t count)
 		MUST(chmod(base, 0777));
 		failures = run_variants(name, tests, count);
 	} else {
-		print_message("Skipped on %s, which takes root, its mkfs and a loop device\n",
-			      name);
+		print_message("On %s\n", name);
+		failures = !skip_is_allowed(mount_failure);
 	}
 	MUST(chdir("/"));
 	unmount_down_to(0);

@@ -58,8 +58,7 @@ static void need_user_xattrs(void)
 {
 	if (!CALL(may_set_xattr, KEEL_FILE, "user.a")) {
 		assert_int_equal(setxattr(ROOT, "user.a", "", 0, 0), -1);
-		print_message("this filesystem keeps no user xattrs\n");
-		skip();
+		skip_because("optional: this filesystem keeps no user xattrs");
 	}
 }
 
@@ -273,10 +272,8 @@ static void test_root_in_a_user_namespace_is_not_promised_too_much(void **state)
 	if (!child)
 		_exit(predict_in_user_namespace());
 	MUST(waitpid(child, &status, 0));
-	if (WEXITSTATUS(status) == 77) {
-		print_message("needs user namespaces\n");
-		skip();
-	}
+	if (WEXITSTATUS(status) == 77)
+		skip_because("optional: needs user namespaces");
 	assert_int_equal(status, 0);
 }
 

@@ -151,7 +151,7 @@ static void test_a_failed_sync_is_reported_and_never_repeated(void **state)
 static void test_a_sync_that_runs_ahead_replaces_none_and_hides_no_failure(void **state)
 {
 	if (syncs_each())
-		skip();
+		skip_because("optional: this store does not use syncfs()");
 	for (int failure = 0; failure <= EIO; failure += EIO) {
 		watch(ROOT);
 		seen.failure = failure;

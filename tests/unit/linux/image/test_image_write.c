@@ -175,10 +175,8 @@ static void test_what_is_mounted_is_not_written(void **state)
 	const char *device;
 
 	if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
-	    RUN("mount", "-o", "ro,loop,offset=9437184,sizelimit=8388608", "disk", "tree")) {
-		print_message("needs the right to mount a loop device\n");
-		skip();
-	}
+	    RUN("mount", "-o", "ro,loop,offset=9437184,sizelimit=8388608", "disk", "tree"))
+		skip_because("needs the right to mount a loop device");
 	RUN("findmnt", "-no", "SOURCE", "tree");
 	said = proc_lines_open("said");
 	device = proc_lines_next(&said);

@@ -222,9 +222,13 @@ static int try_mount(const struct image *image, const char *options)
 	return loop < 0 ? -1 : mount(path, LINUX_MOUNT, "ext4", MS_NOATIME, options);
 }
 
+#define NO_LINUX_MOUNT "needs root, a loop device and the ext4 driver"
+
+/* Callers leave out their comparison with Linux if this is false, so it counts as a skip. */
 bool linux_can_mount(void)
 {
 	static enum { UNKNOWN, NO, YES } answer;
+	static bool skip_reported;
 	struct image image;
 
 	if (answer == UNKNOWN && own_mounts) {
@@ -232,15 +236,17 @@ bool linux_can_mount(void)
 		answer = try_mount(&image, "") == 0 && umount(LINUX_MOUNT) == 0 ? YES : NO;
 		image_free(&image);
 	}
+	if (answer != YES && !skip_reported) {
+		REQUIRE(skip_is_allowed(NO_LINUX_MOUNT), "cannot compare with Linux");
+		skip_reported = true;
+	}
 	return answer == YES;
 }
 
 void skip_unless_linux_can_mount(void)
 {
-	if (linux_can_mount())
-		return;
-	print_message("needs root, a loop device and the ext4 driver\n");
-	skip();
+	if (!linux_can_mount())
+		skip_because(NO_LINUX_MOUNT);
 }
 
 void linux_mount(const struct image *image, const char *options)

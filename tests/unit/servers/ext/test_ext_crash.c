@@ -318,10 +318,8 @@ static void test_blocks_past_the_32_bit_range(void **state)
 	struct workload work = { .seed = 1 };
 	struct image image;
 
-	if (!run_is_long()) {
-		print_message("needs KEEL_LONG=1\n");
-		skip();
-	}
+	if (!run_is_long())
+		skip_because("optional: needs KEEL_LONG=1");
 	image_format(&image, 17 * MIB * MIB,
 		     "-t ext4 -b 4096 -T largefile4 -O sparse_super2 -J size=4");
 	recorder_start(&history.recorder, &image);

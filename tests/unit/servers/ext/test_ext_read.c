@@ -197,10 +197,8 @@ static void test_the_corpus_agrees_with_debugfs(void **state)
 		{ "dfvfs-mbr", 180224, 0 }, /* only lost+found */
 	};
 
-	if (!getenv("KEEL_CORPUS")) {
-		print_message("KEEL_CORPUS is not set\n");
-		skip();
-	}
+	if (!getenv("KEEL_CORPUS"))
+		skip_because("optional: KEEL_CORPUS is not set");
 	for (size_t i = 0; i < ARRAY_LEN(files); i++) {
 		CLEANUP(snapshot_free) struct snapshot want = { .contents_only = true };
 		struct image image;

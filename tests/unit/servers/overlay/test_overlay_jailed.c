@@ -170,10 +170,8 @@ static void test_stacked_images_merge_as_in_overlayfs(void **state)
 	uint64_t seed = 0;
 
 	if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
-	    mount("tmpfs", "tree", "tmpfs", 0, NULL) < 0) {
-		print_message("skipped: mounting overlayfs needs root\n");
-		skip();
-	}
+	    mount("tmpfs", "tree", "tmpfs", 0, NULL) < 0)
+		skip_because("mounting overlayfs needs root");
 	for (unsigned round = 0; round < rig_rounds(10); round++) {
 		for (char root[] = "tree/0"; root[5] < '4'; root[5]++) {
 			plant_layer(root, &seed);
@@ -207,10 +205,8 @@ static void test_the_overlay_is_jailed_and_holds_no_disk(void **state)
 	assert_true(image_prober(overlay)->jail & KEEL_JAIL_SECCOMP);
 	snprintf(path, sizeof(path), "/proc/%d/fd", server_of(overlay));
 	count = scandir(path, &fds, NULL, alphasort);
-	if (count < 0) {
-		print_message("skipped: only root can list a helper's descriptors\n");
-		skip();
-	}
+	if (count < 0)
+		skip_because("only root can list a helper's descriptors");
 	assert_int_equal(count, 4);
 	assert_string_equal(fds[2]->d_name, "3"); /* the channel */
 	assert_string_equal(fds[3]->d_name, "5"); /* the lifeline */

@@ -127,15 +127,11 @@ static void clear(struct ground *ground)
 {
 	empty_scratch();
 	assert_int_equal(mkdir(MOUNT, 0700), 0);
-	if (ground->layered && (mkdir("0", 0700) < 0 || push_layer() < 0)) {
-		print_message("skipped: cannot mount overlayfs here: %m\n");
-		skip();
-	}
+	if (ground->layered && (mkdir("0", 0700) < 0 || push_layer() < 0))
+		skip_because("optional: cannot mount overlayfs here");
 	assert_int_equal(mkdir(ROOT, 0755), 0);
-	if (setxattr(ROOT, "user.a", "", 0, 0) < 0 || removexattr(ROOT, "user.a") < 0) {
-		print_message("skipped: TMPDIR keeps no user xattrs\n");
-		skip();
-	}
+	if (setxattr(ROOT, "user.a", "", 0, 0) < 0 || removexattr(ROOT, "user.a") < 0)
+		skip_because("optional: TMPDIR keeps no user xattrs");
 }
 
 static void sink_layer(struct ground *ground, uint64_t seed)
@@ -162,10 +158,8 @@ static struct ground directory(void)
 
 static void need_root(void)
 {
-	if (getuid() == 0)
-		return;
-	print_message("skipped: needs root\n");
-	skip();
+	if (getuid() != 0)
+		skip_because("needs root");
 }
 
 static void test_a_directory_agrees_with_the_model(void **state)
