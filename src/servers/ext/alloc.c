@@ -1,10 +1,11 @@
 /*
- * alloc.c - next fit.
+ * alloc.c - the block and inode allocators. Both are next fit.
  *
- * Files are laid one after another from a roving position, so that a tree is written and
- * read back in sequence. Whatever grows beside other things moves the position on past
- * some room to grow in: directories and other metadata, and a file whose next block was
- * taken. Such room is not reserved, and is used when the position comes round again.
+ * Files are placed one after another from a position that moves through the volume, so that a tree
+ * is written and read back sequentially. Some things grow while other files are being written:
+ * directories and other metadata, and a file whose next block was taken. After allocating for one
+ * of these, the position skips a gap that it can grow into. The gap is not reserved, and is used
+ * when the position wraps around.
  */
 #include "servers/ext/alloc.h"
 
@@ -51,7 +52,7 @@ static int take_in_group(struct volume *vol, uint64_t from, uint32_t reach, uint
 	return ext_bitmap_take(vol, &bitmap, at, request->count);
 }
 
-/* Once round the volume. The first group is seen twice, the second time from its start. */
+/* Search every group once. The first is searched twice, the second time from its start. */
 static int take_anywhere(struct volume *vol, uint32_t least, struct request *request)
 {
 	uint64_t from = vol->hints.data_block;
@@ -65,7 +66,7 @@ static int take_anywhere(struct volume *vol, uint32_t least, struct request *req
 	return KEEL_OK;
 }
 
-/* Settle for ever shorter runs, and remember not to look for longer ones again. */
+/* Halve the run length until one is found, and remember not to look for longer ones again. */
 static int take_longest(struct volume *vol, struct request *request)
 {
 	struct hints *hints = &vol->hints;
@@ -73,7 +74,7 @@ static int take_longest(struct volume *vol, struct request *request)
 
 	if (hints->run_blocks)
 		least = (uint32_t)MIN(least, hints->run_blocks);
-	for (; least && vol->tally.free_blocks > vol->tally.freed_blocks; least /= 2) {
+	for (; least && vol->live.free_blocks > vol->live.freed_blocks; least /= 2) {
 		TRY(take_anywhere(vol, least, request));
 		if (request->count) {
 			hints->data_block = request->first + request->count + request->room;
@@ -117,7 +118,10 @@ int ext_alloc_metadata(struct volume *vol, struct inode *inode, const struct blo
 	struct request request = { .most = 1, .room = METADATA_ROOM_BLOCKS };
 	struct block_id id;
 
-	/* At the position the room has run out, and the next file would come in between. */
+	/*
+	 * If the hint has reached the data position, the gap is used up and the next file would go
+	 * there.
+	 */
 	if (vol->hints.metadata_block != vol->hints.data_block)
 		request.goal = vol->hints.metadata_block;
 	TRY(take(vol, inode, &request));
@@ -150,7 +154,7 @@ int ext_free_blocks(struct volume *vol, struct inode *inode, uint64_t first, uin
 	return KEEL_OK;
 }
 
-/* Going back to what was freed keeps an image file from filling up with dead blocks. */
+/* Reusing freed blocks first keeps a sparse image file from growing with dead data. */
 void ext_alloc_committed(struct volume *vol)
 {
 	struct hints *hints = &vol->hints;
@@ -159,11 +163,11 @@ void ext_alloc_committed(struct volume *vol)
 		hints->data_block = MIN(hints->data_block, hints->lowest_freed_block);
 		hints->run_blocks = hints->lowest_freed_block = 0;
 	}
-	vol->tally.freed_blocks = 0;
+	vol->live.freed_blocks = 0;
 }
 
 static int take_inode(struct volume *vol, struct group *group, bool directory, uint32_t *number,
-		      bool *virgin)
+		      bool *never_used)
 {
 	CLEANUP(bitmap_put) struct bitmap bitmap = { 0 };
 	uint32_t at;
@@ -182,25 +186,25 @@ static int take_inode(struct volume *vol, struct group *group, bool directory, u
 		return CORRUPT(vol, "the inode bitmap of group %u frees a reserved inode",
 			       group->number);
 
-	*virgin = at >= bitmap.bits - group->unused_inodes;
-	if (*virgin && ext_bitmap_seek(&bitmap, at, bitmap.bits, false) < bitmap.bits)
+	*never_used = at >= bitmap.bits - group->unused_inodes;
+	if (*never_used && ext_bitmap_seek(&bitmap, at, bitmap.bits, false) < bitmap.bits)
 		return CORRUPT(vol, "group %u has inodes in the unused part of its table",
 			       group->number);
-	if (*virgin)
+	if (*never_used)
 		bitmap.group.unused_inodes = bitmap.bits - at - 1;
 	bitmap.group.directories += directory;
 	return ext_bitmap_take(vol, &bitmap, at, 1);
 }
 
-int ext_alloc_inode(struct volume *vol, bool directory, uint32_t *number, bool *virgin)
+int ext_alloc_inode(struct volume *vol, bool directory, uint32_t *number, bool *never_used)
 {
 	uint32_t *at = &vol->hints.inode_group;
 	struct group group;
 
-	for (uint32_t i = 0; vol->tally.free_inodes && i < vol->group_count; i++) {
+	for (uint32_t i = 0; vol->live.free_inodes && i < vol->group_count; i++) {
 		TRY(ext_group_load(vol, *at, &group));
 		if (group.bitmaps[INODES].free)
-			return take_inode(vol, &group, directory, number, virgin);
+			return take_inode(vol, &group, directory, number, never_used);
 		*at = (*at + 1) % vol->group_count;
 	}
 	return FAIL(vol->err, KEEL_ENOSPC, "the volume has no free inode");

@@ -1,10 +1,15 @@
-/* alloc.h - handing out blocks and inodes, and taking them back. Blocks are charged to an inode. */
+/*
+ * alloc.h - allocates and frees blocks and inodes. Each block is counted in its inode's i_blocks.
+ */
 #ifndef SERVERS_EXT_ALLOC_H
 #define SERVERS_EXT_ALLOC_H
 
 #include "servers/ext/inode.h"
 
-/* Give a hole blocks, at `goal` if that is not 0 and is free. Its count may shrink. */
+/*
+ * Allocate blocks for the hole `*run`, at `goal` if that is not 0 and is free. Its count may
+ * shrink.
+ */
 int ext_alloc_data(struct volume *vol, struct inode *inode, uint64_t goal, struct run *run);
 
 /* One block of zeros, in the cache. It has no owner if `shared`. */
@@ -13,11 +18,11 @@ int ext_alloc_metadata(struct volume *vol, struct inode *inode, const struct blo
 
 int ext_free_blocks(struct volume *vol, struct inode *inode, uint64_t first, uint64_t count);
 
-/* `*virgin` is whether no inode from this one to the end of its table was ever used. */
-int ext_alloc_inode(struct volume *vol, bool directory, uint32_t *number, bool *virgin);
+/* Sets `*never_used` if neither this inode nor any later one in its table was ever used. */
+int ext_alloc_inode(struct volume *vol, bool directory, uint32_t *number, bool *never_used);
 int ext_free_inode(struct volume *vol, const struct inode *inode);
 
-/* The blocks that EXT-3 held back are available now. */
+/* Call after a commit: the blocks that it freed may now be reused (EXT-3). */
 void ext_alloc_committed(struct volume *vol);
 
 #endif

@@ -1,15 +1,18 @@
-/* bitmap.c - a bitmap is believed only if its checksum and its free count agree with it. */
+/*
+ * bitmap.c - reads, searches and changes the block and inode bitmaps. A bitmap is trusted only if
+ * it matches the checksum and the free count in its group's descriptor.
+ */
 #include "servers/ext/bitmap.h"
 
 #include "base/crc32c.h"
 #include "servers/ext/system_zones.h"
 
 static int verify(struct volume *vol, const struct block *block);
-static int seal(struct volume *vol, struct block *block);
+static int set_checksum(struct volume *vol, struct block *block);
 
 static const struct block_kind kinds[RESOURCES] = {
-	[BLOCKS] = { "block bitmap of group", true, verify, seal },
-	[INODES] = { "inode bitmap of group", true, verify, seal },
+	[BLOCKS] = { "block bitmap of group", true, verify, set_checksum },
+	[INODES] = { "inode bitmap of group", true, verify, set_checksum },
 };
 
 static enum resource resource_of(const struct block *block)
@@ -81,7 +84,7 @@ static int verify(struct volume *vol, const struct block *block)
 	return check_count(vol, &group, block);
 }
 
-static int seal(struct volume *vol, struct block *block)
+static int set_checksum(struct volume *vol, struct block *block)
 {
 	struct group group;
 
@@ -138,9 +141,9 @@ static int change(struct volume *vol, struct bitmap *bitmap, uint32_t first, uin
 	flip(bitmap->block->data, first, end);
 	bitmap->group.bitmaps[bitmap->resource].free += (uint32_t)gain;
 	if (bitmap->resource == BLOCKS)
-		vol->tally.free_blocks += (uint64_t)gain;
+		vol->live.free_blocks += (uint64_t)gain;
 	else
-		vol->tally.free_inodes += (uint32_t)gain;
+		vol->live.free_inodes += (uint32_t)gain;
 	return ext_group_store(vol, &bitmap->group);
 }
 
@@ -149,8 +152,11 @@ int ext_bitmap_take(struct volume *vol, struct bitmap *bitmap, uint32_t first, u
 	return change(vol, bitmap, first, count, -(int64_t)count);
 }
 
-/* EXT-3. The undo log does not cover these bits: a block that is in use again is no worse off. */
-static int hold_back(struct volume *vol, struct block *block, uint32_t first, uint32_t end)
+/*
+ * EXT-3. The undo log does not cover these bits: after an undo the block is in use again, so a
+ * stale bit is harmless.
+ */
+static int defer_reuse(struct volume *vol, struct block *block, uint32_t first, uint32_t end)
 {
 	if (!block->freed_bits)
 		block->freed_bits = heap_array(vol->heap, 1, vol->block_bytes);
@@ -158,7 +164,7 @@ static int hold_back(struct volume *vol, struct block *block, uint32_t first, ui
 		return FAIL_MEMORY(vol->err);
 	for (uint32_t at = first; at < end; at++)
 		block->freed_bits[at / 8] |= (uint8_t)(1U << at % 8);
-	vol->tally.freed_blocks += end - first;
+	vol->live.freed_blocks += end - first;
 	return KEEL_OK;
 }
 
@@ -170,5 +176,5 @@ int ext_bitmap_release(struct volume *vol, struct bitmap *bitmap, uint32_t first
 		return CORRUPT(vol, "bit %u in the %s %u is clear, but stands for something in use",
 			       clear, bitmap->block->id.kind->name, bitmap->group.number);
 	TRY(change(vol, bitmap, first, count, count));
-	return bitmap->resource == BLOCKS ? hold_back(vol, bitmap->block, first, end) : KEEL_OK;
+	return bitmap->resource == BLOCKS ? defer_reuse(vol, bitmap->block, first, end) : KEEL_OK;
 }

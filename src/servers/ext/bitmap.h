@@ -1,4 +1,7 @@
-/* bitmap.h - one of a group's two bitmaps, together with the descriptor that counts it. */
+/*
+ * bitmap.h - a block group's block bitmap or inode bitmap, pinned in the cache together with a copy
+ * of the descriptor that holds its free count.
+ */
 #ifndef SERVERS_EXT_BITMAP_H
 #define SERVERS_EXT_BITMAP_H
 
@@ -17,7 +20,7 @@ static inline void bitmap_put(struct bitmap *bitmap)
 	block_put(&bitmap->block);
 }
 
-/* One that was never written is made up, and joins the running change. */
+/* An uninitialized bitmap (BLOCK_UNINIT or INODE_UNINIT) is built here, in the current handle. */
 int ext_bitmap_get(struct volume *vol, const struct group *group, enum resource resource,
 		   struct bitmap *out);
 

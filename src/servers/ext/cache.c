@@ -1,4 +1,7 @@
-/* cache.c - a hash table of blocks, two rings, and a log of the bytes that edits replaced. */
+/*
+ * cache.c - the metadata cache: a hash table of blocks, an LRU list of the clean ones, a list of
+ * the changed ones, and an undo log of the bytes that each edit overwrote.
+ */
 #include "servers/ext/cache.h"
 
 #include "base/sort.h"
@@ -15,22 +18,22 @@ struct undo {
 	enum block_state state;
 };
 
-static void ring_remove(struct ring *item)
+static void list_remove(struct list_node *item)
 {
 	item->previous->next = item->next;
 	item->next->previous = item->previous;
 }
 
-static void ring_append(struct ring *ring, struct ring *item)
+static void list_append(struct list_node *list, struct list_node *item)
 {
-	*item = (struct ring){ ring->previous, ring };
+	*item = (struct list_node){ list->previous, list };
 	item->previous->next = item;
-	ring->previous = item;
+	list->previous = item;
 }
 
-static struct block *block_at(struct ring *item)
+static struct block *block_at(struct list_node *item)
 {
-	return CONTAINER_OF(item, struct block, ring);
+	return CONTAINER_OF(item, struct block, list);
 }
 
 /* The link that points at this block, or at nothing. */
@@ -71,7 +74,7 @@ static void set_state(struct volume *vol, struct block *block, enum block_state 
 		++*region_count(cache, block->id.number);
 	} else {
 		cache->counts[block->state]--;
-		ring_remove(&block->ring);
+		list_remove(&block->list);
 	}
 	if (state <= BLOCK_CLEAN) {
 		heap_free(vol->heap, block->freed_bits);
@@ -86,14 +89,15 @@ static void set_state(struct volume *vol, struct block *block, enum block_state 
 	}
 	block->state = state;
 	cache->counts[state]++;
-	ring_append(state == BLOCK_CLEAN ? &cache->clean : &cache->changed, &block->ring);
+	list_append(state == BLOCK_CLEAN ? &cache->clean : &cache->changed, &block->list);
 }
 
 static void evict(struct volume *vol, size_t keep_bytes)
 {
 	struct cache *cache = vol->cache;
 
-	for (struct ring *item = cache->clean.next, *next; item != &cache->clean; item = next) {
+	for (struct list_node *item = cache->clean.next, *next; item != &cache->clean;
+	     item = next) {
 		if (cache->counts[BLOCK_CLEAN] * vol->block_bytes <= keep_bytes)
 			break;
 		next = item->next;
@@ -108,8 +112,8 @@ int ext_cache_open(struct volume *vol)
 
 	if (!cache)
 		return FAIL_MEMORY(vol->err);
-	cache->clean = (struct ring){ &cache->clean, &cache->clean };
-	cache->changed = (struct ring){ &cache->changed, &cache->changed };
+	cache->clean = (struct list_node){ &cache->clean, &cache->clean };
+	cache->changed = (struct list_node){ &cache->changed, &cache->changed };
 	cache->undo = buf_on(vol->heap);
 	cache->seed = vol->rt->random(vol->rt);
 	return KEEL_OK;
@@ -270,7 +274,7 @@ static int by_number(const void *a, const void *b)
 	return COMPARE((*x)->id.number, (*y)->id.number);
 }
 
-int ext_cache_seal(struct volume *vol, struct block_list *out)
+int ext_cache_prepare_commit(struct volume *vol, struct block_list *out)
 {
 	struct cache *cache = vol->cache;
 
@@ -278,14 +282,15 @@ int ext_cache_seal(struct volume *vol, struct block_list *out)
 	out->at = heap_array(vol->heap, cache->counts[BLOCK_DIRTY], sizeof(struct block *));
 	if (!out->at)
 		return FAIL_MEMORY(vol->err);
-	for (struct ring *item = cache->changed.next; item != &cache->changed; item = item->next)
+	for (struct list_node *item = cache->changed.next; item != &cache->changed;
+	     item = item->next)
 		if (block_at(item)->state == BLOCK_DIRTY)
 			out->at[out->count++] = block_at(item);
 	sort(out->at, out->count, sizeof(struct block *), by_number);
 
 	for (size_t i = 0; vol->checksums && i < out->count; i++)
-		if (out->at[i]->id.kind->seal)
-			TRY(out->at[i]->id.kind->seal(vol, out->at[i]));
+		if (out->at[i]->id.kind->set_checksum)
+			TRY(out->at[i]->id.kind->set_checksum(vol, out->at[i]));
 	/* A bitmap's sum goes into its descriptor, which changed when the bitmap did. */
 	ASSERT(out->count == cache->counts[BLOCK_DIRTY]);
 	return KEEL_OK;
@@ -295,7 +300,8 @@ void ext_cache_committed(struct volume *vol)
 {
 	struct cache *cache = vol->cache;
 
-	for (struct ring *item = cache->changed.next, *next; item != &cache->changed; item = next) {
+	for (struct list_node *item = cache->changed.next, *next; item != &cache->changed;
+	     item = next) {
 		struct block *block = block_at(item);
 
 		next = item->next;

@@ -1,10 +1,10 @@
 /*
- * cache.h - metadata blocks in memory.
+ * cache.h - the cache of metadata blocks, which also holds the running transaction.
  *
- * The changed blocks are the running transaction, and stay until it commits. The
- * clean ones are bounded, and the least recently used goes first. A block is verified
- * when it is read and sealed when it commits, so its checksum is stale in between.
- * It has one kind and one owner: an image that gives it two is damaged.
+ * Changed blocks stay in memory until the transaction commits. Clean blocks are limited in total
+ * size, and the least recently used is evicted first. A block's checksum is verified when it is
+ * read and recomputed at the commit, so it is stale in between. A block has one kind and one owner:
+ * an image that gives it two is damaged.
  */
 #ifndef SERVERS_EXT_CACHE_H
 #define SERVERS_EXT_CACHE_H
@@ -14,11 +14,11 @@
 struct block;
 
 struct block_kind {
-	const char *name; /* with its owner's: "extent block of inode" */
-	bool fixed; /* its place is in a zone */
+	const char *name; /* for messages, before the owner's number: "extent block of inode" */
+	bool fixed; /* it lies in a system zone */
 	/* Either may be NULL. The cache adds the block's name to what verify() reports. */
 	int (*verify)(struct volume *vol, const struct block *block);
-	int (*seal)(struct volume *vol, struct block *block);
+	int (*set_checksum)(struct volume *vol, struct block *block);
 };
 
 struct block_id {
@@ -28,8 +28,8 @@ struct block_id {
 	uint32_t seed; /* of its checksum */
 };
 
-struct ring {
-	struct ring *previous, *next;
+struct list_node {
+	struct list_node *previous, *next;
 };
 
 enum block_state { BLOCK_ABSENT, BLOCK_CLEAN, BLOCK_DIRTY, BLOCK_FREED };
@@ -37,7 +37,7 @@ enum block_state { BLOCK_ABSENT, BLOCK_CLEAN, BLOCK_DIRTY, BLOCK_FREED };
 struct block {
 	struct block_id id;
 	struct block *chain;
-	struct ring ring;
+	struct list_node list;
 	enum block_state state;
 	uint32_t pins;
 	uint8_t *freed_bits; /* of a changed block bitmap, for EXT-3; the cache frees it */
@@ -47,7 +47,7 @@ struct block {
 enum { CACHE_BUCKETS = 8192 };
 
 struct cache {
-	struct ring clean, changed;
+	struct list_node clean, changed;
 	size_t counts[BLOCK_FREED + 1]; /* by state */
 	struct buf undo;
 	uint64_t seed;
@@ -92,10 +92,12 @@ int ext_cache_check_absent(struct volume *vol, uint64_t first, uint64_t count);
 /* Take back every edit since the undo log was this long. */
 void ext_cache_undo(struct volume *vol, size_t undo_bytes);
 
-/* Seal and list the dirty blocks. The caller frees `out->at`, whatever the result. */
-int ext_cache_seal(struct volume *vol, struct block_list *out);
+/*
+ * List the dirty blocks, and set their checksums. The caller frees `out->at`, whatever the result.
+ */
+int ext_cache_prepare_commit(struct volume *vol, struct block_list *out);
 
-/* The running transaction is on the disk. */
+/* Call after a commit: dirty blocks become clean, and freed ones are dropped. */
 void ext_cache_committed(struct volume *vol);
 
 #endif

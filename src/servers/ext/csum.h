@@ -1,4 +1,4 @@
-/* csum.h - the shapes that CRC-32C takes in ext4 and its journal. */
+/* csum.h - helpers for the CRC-32C checksums of ext4 (metadata_csum) and of its journal. */
 #ifndef SERVERS_EXT_CSUM_H
 #define SERVERS_EXT_CSUM_H
 

@@ -1,10 +1,13 @@
-/* dir.c - a directory gets an index when it outgrows its blocks, unless it is large by then. */
+/*
+ * dir.c - looks up, adds and removes names in a directory. A linear directory is converted to an
+ * htree when it needs another block, unless it already has more than MAX_INDEXABLE_BLOCKS.
+ */
 #include "servers/ext/dir.h"
 
+#include "servers/ext/block_map.h"
 #include "servers/ext/file.h"
 #include "servers/ext/handle.h"
 #include "servers/ext/htree.h"
-#include "servers/ext/map.h"
 #include "servers/ext/xattr.h"
 
 #define DIR_MAX_BYTES ((uint64_t)4 << 30)
@@ -18,7 +21,7 @@ int ext_dir_check(struct volume *vol, const struct inode *dir)
 {
 	if (dir->kind != KEEL_DIRECTORY)
 		return FAIL_PLAIN(vol->err, KEEL_ENOTDIR);
-	TRY(ext_inode_check_plain(vol, dir));
+	TRY(ext_inode_check_unencrypted(vol, dir));
 	if (dir->flags & INODE_INLINE)
 		return KEEL_OK;
 	if (!dir->size_bytes || dir->size_bytes % vol->block_bytes ||
@@ -29,7 +32,10 @@ int ext_dir_check(struct volume *vol, const struct inode *dir)
 	return KEEL_OK;
 }
 
-/* The parent's number, entries up to the end of the inode's map, and more in an xattr. */
+/*
+ * An inline directory is the parent's inode number, entries in the rest of i_block, and more
+ * entries in an xattr.
+ */
 static int visit_inline(struct volume *vol, struct inode *dir, entry_visit_fn *visit, void *context)
 {
 	CLEANUP(buf_free) struct buf held = buf_on(vol->heap);
@@ -173,7 +179,7 @@ static int insert_linear(struct volume *vol, struct inode *dir, const struct ent
 }
 
 /* Cut the directory back to its first block, and put the other names in again by their hashes. */
-static int give_index(struct volume *vol, struct inode *dir)
+static int convert_to_htree(struct volume *vol, struct inode *dir)
 {
 	CLEANUP(ext_entry_list_free) struct entry_list rest = { arena_on(vol->heap), { 0 } };
 
@@ -187,13 +193,13 @@ static int give_index(struct volume *vol, struct inode *dir)
 	return KEEL_OK;
 }
 
-/* On a volume that is nearly full, the index waits for as long as it can. */
+/* On a nearly full volume, put off the conversion for as long as possible. */
 static bool index_is_due(const struct volume *vol, const struct inode *dir)
 {
 	uint64_t blocks = inode_blocks(vol, dir);
 
 	return blocks == 1 || blocks == MAX_INDEXABLE_BLOCKS ||
-	       vol->tally.free_blocks - vol->tally.freed_blocks >= 3 * blocks + SPARE_BLOCKS;
+	       vol->live.free_blocks - vol->live.freed_blocks >= 3 * blocks + OPERATION_BLOCKS;
 }
 
 int ext_dir_add(struct volume *vol, struct inode *dir, struct span name, const struct inode *child)
@@ -208,13 +214,16 @@ int ext_dir_add(struct volume *vol, struct inode *dir, struct span name, const s
 		return CORRUPT(vol, "directory inode %u has an index, but the volume has none",
 			       dir->number);
 	TRY(insert_linear(vol, dir, &entry, indexable, &inserted));
-	/* Moving entries upsets a listing by position, so it is the last resort. */
-	if (!inserted && vol->tally.free_blocks == vol->tally.freed_blocks)
+	/*
+	 * Moving entries would invalidate readdir cursors that are positions, so it is the last
+	 * resort.
+	 */
+	if (!inserted && vol->live.free_blocks == vol->live.freed_blocks)
 		TRY(insert_linear(vol, dir, &entry, true, &inserted));
 	if (inserted)
 		return KEEL_OK;
 	if (indexable && index_is_due(vol, dir)) {
-		TRY(give_index(vol, dir));
+		TRY(convert_to_htree(vol, dir));
 		return ext_htree_insert(vol, dir, &entry);
 	}
 	TRY(ext_dirblock_append(vol, dir, &block));

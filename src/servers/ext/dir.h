@@ -1,11 +1,11 @@
-/* dir.h - a directory as a set of names, be it inline, linear or hashed. */
+/* dir.h - operations on the names in a directory, whether it is inline, linear or an htree. */
 #ifndef SERVERS_EXT_DIR_H
 #define SERVERS_EXT_DIR_H
 
+#include "servers/ext/block_map.h"
 #include "servers/ext/dirent.h"
-#include "servers/ext/map.h"
 
-/* The largest directory that is given an index, which has to happen in one change. */
+/* The largest directory that is given an index, which has to happen in one handle. */
 enum { MAX_INDEXABLE_BLOCKS = 32 };
 
 /* Where a name is. Adding another to the directory may move it. */
@@ -14,7 +14,9 @@ struct slot {
 	uint64_t position;
 };
 
-/* KEEL_ENOTDIR for any other kind. The rest take only what this has passed. */
+/*
+ * KEEL_ENOTDIR for any other kind. The functions below need a directory that has passed this check.
+ */
 int ext_dir_check(struct volume *vol, const struct inode *dir);
 
 /* With no such name, `out->inode` is 0. */

@@ -1,10 +1,13 @@
-/* dirent.c - an entry is u32 inode, u16 length, u8 name length, u8 type, and the name. */
+/*
+ * dirent.c - parses, edits and checksums directory blocks. An entry (ext4_dir_entry_2) is a u32
+ * inode number, a u16 record length, a u8 name length, a u8 file type, and the name.
+ */
 #include "servers/ext/dirent.h"
 
 #include "base/sort.h"
 #include "servers/ext/alloc.h"
+#include "servers/ext/block_map.h"
 #include "servers/ext/csum.h"
-#include "servers/ext/map.h"
 
 enum { LENGTH_AT = 4, NAME_BYTES_AT = 6, TYPE_AT = 7, NAME_AT = 8, DOT_BYTES = 12 };
 
@@ -83,7 +86,7 @@ static int verify(struct volume *vol, const struct block *block)
 	return KEEL_OK;
 }
 
-static int seal(struct volume *vol, struct block *block)
+static int set_checksum(struct volume *vol, struct block *block)
 {
 	uint32_t sum;
 	size_t at;
@@ -95,7 +98,7 @@ static int seal(struct volume *vol, struct block *block)
 	return KEEL_OK;
 }
 
-static const struct block_kind block_kind = { "directory inode", false, verify, seal };
+static const struct block_kind block_kind = { "directory inode", false, verify, set_checksum };
 
 int ext_dirblock_at(struct volume *vol, const struct inode *dir, uint64_t physical,
 		    struct block **out)
@@ -210,7 +213,7 @@ int ext_dirblock_insert(struct volume *vol, struct block *block, const struct en
 			bool may_move, bool *inserted)
 {
 	struct span entries = ext_dirblock_entries(vol, block);
-	size_t needed = entry_bytes(entry->name), spare = 0;
+	size_t needed = entry_bytes(entry->name), unused = 0;
 
 	if (vol->checksums && ext_dirblock_index_at(vol, block))
 		return CORRUPT(vol, "directory inode %u has an index where names should be",
@@ -224,7 +227,7 @@ int ext_dirblock_insert(struct volume *vol, struct block *block, const struct en
 		if (!length)
 			return malformed(vol, block->id.owner);
 		used = load_le32(raw) ? NAME_AT + align4(raw[NAME_BYTES_AT]) : 0;
-		spare += length - used;
+		unused += length - used;
 		if (length - used < needed)
 			continue;
 		TRY(ext_block_edit(vol, block, at, used + needed));
@@ -232,11 +235,11 @@ int ext_dirblock_insert(struct volume *vol, struct block *block, const struct en
 		store_entry(raw + used, entry, length - used);
 		return KEEL_OK;
 	}
-	*inserted = may_move && spare >= needed;
+	*inserted = may_move && unused >= needed;
 	return *inserted ? repack_with(vol, block, entry) : KEEL_OK;
 }
 
-/* The entry before takes over its room. Its name is wiped, since an image may be published. */
+/* The previous entry absorbs its space. The name is zeroed, since an image may be published. */
 int ext_dirblock_remove(struct volume *vol, struct block *block, size_t offset)
 {
 	struct span entries = ext_dirblock_entries(vol, block);

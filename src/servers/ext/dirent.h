@@ -1,9 +1,9 @@
 /*
- * dirent.h - the blocks of a directory, and the entries in one.
+ * dirent.h - the blocks of a directory, and the entries in one block.
  *
- * Entries are chained by their lengths, and any of them may be unused or have room to spare.
- * An index block looks like entries too: it hides in the spare room of "..", or of an
- * unused entry that covers the block.
+ * Each entry's record length leads to the next. An entry may be unused, or longer than its name
+ * needs. An htree index block also parses as entries: the index lies in the padding of "..", or of
+ * an unused entry that covers the block.
  */
 #ifndef SERVERS_EXT_DIRENT_H
 #define SERVERS_EXT_DIRENT_H
@@ -68,7 +68,7 @@ int ext_dirblock_remove(struct volume *vol, struct block *block, size_t offset);
 int ext_dirblock_retarget(struct volume *vol, struct block *block, size_t offset,
 			  const struct entry *entry);
 
-/* The entries of some blocks, with names of their own. All zeros but the arena is empty. */
+/* Copies of the entries of some blocks. To make an empty one, set the arena and zero the rest. */
 struct entry_list {
 	struct arena names;
 	VEC(struct entry) entries;

@@ -1,4 +1,7 @@
-/* disk.c - alignment, the write queue and patches, over the block seam. */
+/*
+ * disk.c - turns reads and writes of any byte range into whole blocks of the device. It merges
+ * adjacent writes in a queue, and redirects reads of blocks whose latest copy is in the journal.
+ */
 #include "servers/ext/disk.h"
 
 #include "base/sort.h"
@@ -28,7 +31,7 @@ void ext_disk_close(struct volume *vol)
 {
 	if (!vol->disk)
 		return;
-	VEC_FREE(vol->heap, &vol->disk->patches);
+	VEC_FREE(vol->heap, &vol->disk->remaps);
 	heap_free(vol->heap, vol->disk->bounce);
 	heap_free(vol->heap, vol->disk);
 }
@@ -117,8 +120,8 @@ static int write_directly(struct volume *vol, uint64_t offset, struct span data)
 int ext_disk_write(struct volume *vol, uint64_t offset, struct span data)
 {
 	ASSERT(vol->writable);
-	TRY(check_unbroken(vol));
-	return break_on_failure(vol, data.len >= DIRECT_BYTES
+	TRY(check_not_aborted(vol));
+	return abort_on_failure(vol, data.len >= DIRECT_BYTES
 					     ? write_directly(vol, offset, data)
 					     : enqueue(vol, offset, data.ptr, data.len));
 }
@@ -126,51 +129,51 @@ int ext_disk_write(struct volume *vol, uint64_t offset, struct span data)
 int ext_disk_zero(struct volume *vol, uint64_t offset, size_t bytes)
 {
 	ASSERT(vol->writable);
-	TRY(check_unbroken(vol));
-	return break_on_failure(vol, enqueue(vol, offset, NULL, bytes));
+	TRY(check_not_aborted(vol));
+	return abort_on_failure(vol, enqueue(vol, offset, NULL, bytes));
 }
 
 int ext_disk_flush(struct volume *vol)
 {
 	struct block_device *device = vol->disk->device;
 
-	TRY(check_unbroken(vol));
-	TRY(break_on_failure(vol, drain(vol)));
-	return break_on_failure(vol, device->ops->flush(device, vol->err));
+	TRY(check_not_aborted(vol));
+	TRY(abort_on_failure(vol, drain(vol)));
+	return abort_on_failure(vol, device->ops->flush(device, vol->err));
 }
 
 static int by_block(const void *a, const void *b)
 {
-	const struct patch *x = a, *y = b;
+	const struct remap *x = a, *y = b;
 
 	return COMPARE(x->block, y->block);
 }
 
-size_t ext_disk_seek_patch(const struct volume *vol, uint64_t block)
+size_t ext_disk_seek_remap(const struct volume *vol, uint64_t block)
 {
-	struct patch key = { .block = block };
+	struct remap key = { .block = block };
 
-	return sort_seek(vol->disk->patches.at, vol->disk->patches.count, sizeof(key), by_block,
+	return sort_seek(vol->disk->remaps.at, vol->disk->remaps.count, sizeof(key), by_block,
 			 &key);
 }
 
-static int apply_patches(struct volume *vol, uint64_t offset, uint8_t *data, size_t bytes)
+static int apply_remaps(struct volume *vol, uint64_t offset, uint8_t *data, size_t bytes)
 {
 	const struct disk *disk = vol->disk;
 	uint8_t magic[4];
 
-	store_be32(magic, LOG_MAGIC);
-	for (size_t i = ext_disk_seek_patch(vol, offset / vol->block_bytes);
-	     i < disk->patches.count; i++) {
-		const struct patch *patch = &disk->patches.at[i];
-		uint64_t start = patch->block * vol->block_bytes, from = MAX(start, offset);
+	store_be32(magic, JBD2_MAGIC);
+	for (size_t i = ext_disk_seek_remap(vol, offset / vol->block_bytes); i < disk->remaps.count;
+	     i++) {
+		const struct remap *remap = &disk->remaps.at[i];
+		uint64_t start = remap->block * vol->block_bytes, from = MAX(start, offset);
 		uint64_t to = MIN(start + vol->block_bytes, offset + bytes);
 
 		if (from >= to)
 			break;
-		TRY(device_read(vol, patch->source * vol->block_bytes + (from - start),
+		TRY(device_read(vol, remap->source * vol->block_bytes + (from - start),
 				data + (from - offset), (size_t)(to - from)));
-		for (uint64_t at = from; patch->escaped && at < MIN(to, start + sizeof(magic));
+		for (uint64_t at = from; remap->escaped && at < MIN(to, start + sizeof(magic));
 		     at++)
 			data[at - offset] = magic[at - start];
 	}
@@ -181,10 +184,10 @@ int ext_disk_read(struct volume *vol, uint64_t offset, void *data, size_t bytes)
 {
 	const struct disk *disk = vol->disk;
 
-	TRY(check_unbroken(vol));
+	TRY(check_not_aborted(vol));
 	if (disk->queue_bytes && offset < disk->queue_at + disk->queue_bytes &&
 	    disk->queue_at < offset + bytes)
-		TRY(break_on_failure(vol, drain(vol)));
+		TRY(abort_on_failure(vol, drain(vol)));
 	TRY(device_read(vol, offset, data, bytes));
-	return disk->patches.count ? apply_patches(vol, offset, data, bytes) : KEEL_OK;
+	return disk->remaps.count ? apply_remaps(vol, offset, data, bytes) : KEEL_OK;
 }

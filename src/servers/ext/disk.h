@@ -1,8 +1,9 @@
 /*
- * disk.h - the device as bytes.
+ * disk.h - byte-addressed I/O on the volume's block device.
  *
- * Small adjacent writes are gathered into one. Reads see them, and see the patches.
- * A write or flush that fails, perhaps on behalf of an earlier one, breaks the volume.
+ * Small adjacent writes are merged into one, and reads see the queued data. When the journal has
+ * been recovered only in memory, reads also see its copies (struct remap). A write or flush that
+ * fails aborts the volume (EXT-5); the failure may be that of an earlier, queued write.
  */
 #ifndef SERVERS_EXT_DISK_H
 #define SERVERS_EXT_DISK_H
@@ -10,7 +11,7 @@
 #include "servers/ext/volume.h"
 
 /* A block whose true contents are in the journal. */
-struct patch {
+struct remap {
 	uint64_t block, source;
 	uint64_t order; /* of two for one block, the greater wins */
 	uint32_t sequence, sum;
@@ -19,7 +20,7 @@ struct patch {
 
 struct disk {
 	struct block_device *device;
-	VEC(struct patch) patches; /* sorted by block */
+	VEC(struct remap) remaps; /* sorted by block */
 	uint8_t *bounce, *queue;
 	uint64_t queue_at;
 	size_t queue_bytes;
@@ -33,7 +34,7 @@ int ext_disk_write(struct volume *vol, uint64_t offset, struct span data);
 int ext_disk_zero(struct volume *vol, uint64_t offset, size_t bytes);
 int ext_disk_flush(struct volume *vol);
 
-/* The index of the first patch of `block` or a later one. */
-size_t ext_disk_seek_patch(const struct volume *vol, uint64_t block);
+/* The index of the first remap of `block` or a later one. */
+size_t ext_disk_seek_remap(const struct volume *vol, uint64_t block);
 
 #endif

@@ -149,7 +149,7 @@ static int trim(struct volume *vol, struct inode *inode, uint64_t keep, bool *do
 	return ext_extent_put(vol, &path, count - 1, run, true);
 }
 
-static bool glance(const struct inode *inode, uint64_t blocks, uint64_t *start)
+static bool peek(const struct inode *inode, uint64_t blocks, uint64_t *start)
 {
 	const uint8_t *root = inode->map;
 	uint64_t covered = 0;
@@ -166,4 +166,4 @@ static uint64_t max_blocks(const struct volume *vol)
 	return FILE_MAX_BLOCKS - 1;
 }
 
-const struct map_ops ext_extent_map = { find, add, punch, trim, glance, max_blocks };
+const struct map_ops ext_extent_map = { find, add, punch, trim, peek, max_blocks };

@@ -8,7 +8,7 @@
 #ifndef SERVERS_EXT_EXTENT_FORMAT_H
 #define SERVERS_EXT_EXTENT_FORMAT_H
 
-#include "servers/ext/map.h"
+#include "servers/ext/block_map.h"
 
 enum { ENTRY_BYTES = 12, COUNT_AT = 2, ROOM_AT = 4, DEPTH_AT = 6, MAGIC = 0xf30a };
 enum { ROOT_ROOM = 4, MAX_DEPTH = 5 };

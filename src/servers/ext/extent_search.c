@@ -40,13 +40,14 @@ static int verify(struct volume *vol, const struct block *block)
 	return KEEL_OK;
 }
 
-static int seal(struct volume *vol, struct block *block)
+static int set_checksum(struct volume *vol, struct block *block)
 {
 	store_le32(block->data + entry_at(room_of(block->data)), node_sum(block));
 	return KEEL_OK;
 }
 
-const struct block_kind ext_extent_node_kind = { "extent block of inode", false, verify, seal };
+const struct block_kind ext_extent_node_kind = { "extent block of inode", false, verify,
+						 set_checksum };
 
 int ext_extent_descend(struct volume *vol, struct inode *inode, uint64_t logical, struct path *path)
 {

@@ -1,5 +1,6 @@
 /*
- * fallocate.c - a range is worked through a run at a time, each run in a change of its own.
+ * fallocate.c - fallocate(2): preallocation, zeroing a range and punching holes. A range is
+ * processed one run of blocks at a time, each in its own handle, so that it can span commits.
  *
  * FALLOCATE-1  A reserved block is in an unwritten extent, so it never shows what the disk held.
  * FALLOCATE-2  Space is reserved before any data is zeroed, so a lack of space loses no data.
@@ -9,11 +10,11 @@
  */
 #include "servers/ext/fallocate.h"
 
+#include "servers/ext/block_map.h"
 #include "servers/ext/disk.h"
 #include "servers/ext/file.h"
 #include "servers/ext/handle.h"
 #include "servers/ext/jbd2_commit.h"
-#include "servers/ext/map.h"
 
 /* Deal with a run or a hole. Where it does only the start of one, it lowers the count. */
 typedef int run_fn(struct volume *vol, struct inode *inode, struct run *run);
@@ -45,7 +46,7 @@ static int zero_run(struct volume *vol, struct inode *inode, struct run *run)
 		return KEEL_OK;
 	run->count = MIN(run->count, MAP_ADD_BLOCKS);
 	/* Marking it unwritten splits an extent, for which the tree may need blocks. */
-	if (vol->tally.free_blocks - vol->tally.freed_blocks < SPARE_BLOCKS)
+	if (vol->live.free_blocks - vol->live.freed_blocks < OPERATION_BLOCKS)
 		return ext_file_zero(vol, inode, run->logical * unit,
 				     (run->logical + run->count) * unit);
 	run->unwritten = true;
@@ -70,8 +71,8 @@ static int each_run(struct volume *vol, fs_node node, run_fn *apply, uint64_t fi
 	for (uint64_t at = first; at < end;) {
 		uint64_t wanted = apply == reserve_run ? MIN(end - at, MAP_ADD_BLOCKS) : 0;
 
-		TRY(ext_change_begin(vol, wanted + SPARE_BLOCKS));
-		TRY(ext_change_end(vol, step(vol, node, apply, &at, end)));
+		TRY(ext_handle_start(vol, wanted + OPERATION_BLOCKS));
+		TRY(ext_handle_stop(vol, step(vol, node, apply, &at, end)));
 	}
 	return KEEL_OK;
 }
@@ -89,10 +90,10 @@ static int check_room(struct volume *vol, struct inode *inode, uint64_t first, u
 			return CORRUPT(vol, "inode %u has more blocks than the volume",
 				       inode->number);
 	}
-	if (missing > vol->tally.free_blocks)
+	if (missing > vol->live.free_blocks)
 		return FAIL(vol->err, KEEL_ENOSPC,
 			    "that needs %ju blocks, and the volume has %ju free",
-			    (uintmax_t)missing, (uintmax_t)vol->tally.free_blocks);
+			    (uintmax_t)missing, (uintmax_t)vol->live.free_blocks);
 	return KEEL_OK;
 }
 
@@ -103,7 +104,7 @@ static int reserve(struct volume *vol, struct inode *inode, uint64_t offset, uin
 
 	if (!(inode->flags & INODE_EXTENTS))
 		return FAIL(vol->err, KEEL_ENOTSUP, "a file without extents cannot reserve space");
-	TRY(ext_file_check_reach(vol, inode, offset, end - offset));
+	TRY(ext_file_check_size_limit(vol, inode, offset, end - offset));
 	TRY(check_room(vol, inode, first_block, end_block));
 	return each_run(vol, inode->number, reserve_run, first_block, end_block);
 }
@@ -160,16 +161,16 @@ int ext_fallocate(struct volume *vol, fs_node node, enum fs_fallocate how, uint6
 	struct inode inode;
 	struct run whole;
 
-	TRY(ext_change_begin(vol, 0));
-	TRY(ext_change_end(vol, load_file(vol, node, how, &inode)));
+	TRY(ext_handle_start(vol, 0));
+	TRY(ext_handle_stop(vol, load_file(vol, node, how, &inode)));
 	whole = whole_blocks(vol, &inode, offset, end);
 	if (!punches) /* FALLOCATE-2 */
 		TRY(reserve(vol, &inode, offset, end));
 	if (fs_fallocate_zeroes(how))
 		TRY(each_run(vol, node, punches ? punch_run : zero_run, whole.logical,
 			     whole.logical + whole.count));
-	TRY(ext_change_begin(vol, 0));
-	return ext_change_end(vol, finish(vol, node, how, offset, end));
+	TRY(ext_handle_start(vol, 0));
+	return ext_handle_stop(vol, finish(vol, node, how, offset, end));
 }
 
 static int initialize(struct volume *vol, fs_node node, uint64_t offset)
@@ -194,6 +195,6 @@ static int initialize(struct volume *vol, fs_node node, uint64_t offset)
 
 int ext_initialize_extent(struct volume *vol, fs_node node, uint64_t offset)
 {
-	TRY(ext_change_begin(vol, 0));
-	return ext_change_end(vol, initialize(vol, node, offset));
+	TRY(ext_handle_start(vol, 0));
+	return ext_handle_stop(vol, initialize(vol, node, offset));
 }

@@ -1,10 +1,10 @@
-/* fallocate.h - reserving space for a file, zeroing a range, and punching holes. */
+/* fallocate.h - preallocates space for a file, zeroes a range, and punches holes. */
 #ifndef SERVERS_EXT_FALLOCATE_H
 #define SERVERS_EXT_FALLOCATE_H
 
 #include "servers/ext/volume.h"
 
-/* Both begin and end their own changes. */
+/* Both functions start and stop their own handles. */
 
 int ext_fallocate(struct volume *vol, fs_node node, enum fs_fallocate how, uint64_t offset,
 		  uint64_t end);

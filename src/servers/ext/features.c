@@ -1,4 +1,7 @@
-/* features.c - every feature flag under the name that e2fsprogs gives it, and what keel can do. */
+/*
+ * features.c - the table of feature flags, by their e2fsprogs names, with whether keel can write,
+ * only read, or must refuse a volume that has each.
+ */
 #include "servers/ext/super.h"
 
 #include "base/text.h"
@@ -64,7 +67,7 @@ static const struct feature {
 /* Take the next feature that the volume has. `*at` starts as 0. */
 static bool next_feature(const struct volume *vol, unsigned *at, struct feature *out)
 {
-	const uint32_t masks[] = { vol->tally.compat, vol->tally.incompat, vol->tally.ro_compat };
+	const uint32_t masks[] = { vol->live.compat, vol->live.incompat, vol->live.ro_compat };
 	static const uint8_t if_unknown[] = { WRITE, REFUSE, READ };
 
 	while (*at < FEATURE_SETS * 32) {
@@ -108,7 +111,7 @@ static unsigned generation(const struct volume *vol)
 	const uint32_t old_incompat = INCOMPAT_FILETYPE | INCOMPAT_RECOVER | INCOMPAT_META_BG;
 	const uint32_t old_ro_compat = RO_COMPAT_SPARSE_SUPER | RO_COMPAT_LARGE_FILE;
 
-	if (vol->tally.incompat & ~old_incompat || vol->tally.ro_compat & ~old_ro_compat)
+	if (vol->live.incompat & ~old_incompat || vol->live.ro_compat & ~old_ro_compat)
 		return 4;
 	return HAS_COMPAT(vol, HAS_JOURNAL) ? 3 : 2;
 }

@@ -1,17 +1,18 @@
 /*
- * file.c - data moves between the caller's buffer and the disk, a run at a time.
+ * file.c - reads, writes and truncates files and symlinks. Data moves directly between the caller's
+ * buffer and the disk, one run of blocks at a time, and is not cached.
  *
  * EXTFILE-1  Every byte of a new block is written before the commit that maps it.
  * EXTFILE-2  The bytes between a file's end and the end of its block are zeroed when it shrinks, as
- *            Linux expects, and again when it grows over them, since a crash or a failed change can
- *            leave an append there.
+ *            Linux expects, and again when it grows over them, since a crash or a failed handle can
+ *            leave appended bytes there.
  */
 #include "servers/ext/file.h"
 
 #include "servers/ext/alloc.h"
+#include "servers/ext/block_map.h"
 #include "servers/ext/disk.h"
 #include "servers/ext/jbd2_commit.h"
-#include "servers/ext/map.h"
 #include "servers/ext/orphan.h"
 #include "servers/ext/super.h"
 #include "servers/ext/system_zones.h"
@@ -39,7 +40,7 @@ int ext_file_read(struct volume *vol, struct inode *inode, uint64_t offset, uint
 	uint64_t unit = vol->block_bytes;
 	struct run run;
 
-	TRY(ext_inode_check_plain(vol, inode));
+	TRY(ext_inode_check_unencrypted(vol, inode));
 	if (inode->flags & INODE_INLINE)
 		return read_inline(vol, inode, offset, data, bytes);
 	for (size_t step; bytes; offset += step, data += step, bytes -= step) {
@@ -56,7 +57,8 @@ int ext_file_read(struct volume *vol, struct inode *inode, uint64_t offset, uint
 }
 
 /* Move `*at` past runs that have data, or that have none, but past no more than `most`. */
-static int pass(struct volume *vol, struct inode *inode, bool data, uint64_t *most, uint64_t *at)
+static int skip_runs(struct volume *vol, struct inode *inode, bool data, uint64_t *most,
+		     uint64_t *at)
 {
 	uint64_t blocks = inode_blocks(vol, inode);
 	struct run run;
@@ -75,18 +77,18 @@ int ext_file_next_data(struct volume *vol, struct inode *inode, uint64_t offset,
 	/* Each run without data ends at, or is, a block that no other has. */
 	uint64_t most = 3 * vol->block_count, at = offset / vol->block_bytes;
 
-	TRY(ext_inode_check_plain(vol, inode));
+	TRY(ext_inode_check_unencrypted(vol, inode));
 	*start = MIN(offset, inode->size_bytes);
 	*end = inode->size_bytes;
 	if (*start == *end || inode->flags & INODE_INLINE)
 		return KEEL_OK;
-	TRY(pass(vol, inode, false, &most, &at));
+	TRY(skip_runs(vol, inode, false, &most, &at));
 	if (!most)
 		return CORRUPT(vol, "inode %u has more holes than the volume has blocks",
 			       inode->number);
 	*start = MIN(MAX(offset, at * vol->block_bytes), *end);
 	most = RANGE_RUNS;
-	TRY(pass(vol, inode, true, &most, &at));
+	TRY(skip_runs(vol, inode, true, &most, &at));
 	*end = MIN(at * vol->block_bytes, *end);
 	return KEEL_OK;
 }
@@ -96,7 +98,7 @@ int ext_file_readlink(struct volume *vol, struct inode *inode, struct buf *out)
 	size_t bytes = (size_t)inode->size_bytes;
 	uint8_t *target;
 
-	TRY(ext_inode_check_plain(vol, inode));
+	TRY(ext_inode_check_unencrypted(vol, inode));
 	if (!inode->size_bytes || inode->size_bytes > KEEL_TARGET_MAX)
 		return CORRUPT(vol, "symlink inode %u has a target of %ju bytes", inode->number,
 			       (uintmax_t)inode->size_bytes);
@@ -118,8 +120,8 @@ void ext_file_init_map(const struct volume *vol, struct inode *inode)
 		ext_extent_init(inode);
 }
 
-int ext_file_check_reach(struct volume *vol, const struct inode *inode, uint64_t offset,
-			 uint64_t bytes)
+int ext_file_check_size_limit(struct volume *vol, const struct inode *inode, uint64_t offset,
+			      uint64_t bytes)
 {
 	uint64_t most = map_of(inode)->max_blocks(vol) * vol->block_bytes;
 
@@ -135,7 +137,7 @@ int ext_file_check_reach(struct volume *vol, const struct inode *inode, uint64_t
 static int set_size(struct volume *vol, struct inode *inode, uint64_t size_bytes)
 {
 	if (size_bytes > INT32_MAX && !HAS_RO_COMPAT(vol, LARGE_FILE))
-		TRY(ext_super_enable(vol, &vol->tally.ro_compat, RO_COMPAT_LARGE_FILE,
+		TRY(ext_super_enable(vol, &vol->live.ro_compat, RO_COMPAT_LARGE_FILE,
 				     "a file of 2 GiB"));
 	inode->size_bytes = size_bytes;
 	return KEEL_OK;
@@ -234,7 +236,7 @@ int ext_file_truncate(struct volume *vol, struct inode *inode, uint64_t size_byt
 {
 	uint64_t old_bytes = inode->size_bytes;
 
-	TRY(ext_file_check_reach(vol, inode, size_bytes, 0));
+	TRY(ext_file_check_size_limit(vol, inode, size_bytes, 0));
 	if (size_bytes > old_bytes)
 		TRY(zero_tail(vol, inode));
 	TRY(set_size(vol, inode, size_bytes));
@@ -242,7 +244,7 @@ int ext_file_truncate(struct volume *vol, struct inode *inode, uint64_t size_byt
 	if (size_bytes > old_bytes)
 		return ext_inode_store(vol, inode);
 	/* As on Linux, this frees what was reserved past the end even if the size is the same. */
-	TRY(ext_orphan_settle(vol, inode, !inode->links));
+	TRY(ext_orphan_process(vol, inode, !inode->links));
 	/* Last, since it cannot be undone. */
 	return size_bytes < old_bytes ? zero_tail(vol, inode) : KEEL_OK;
 }

@@ -1,4 +1,4 @@
-/* file.h - the contents of files and symlinks. */
+/* file.h - reads and writes the contents of files and symlinks. */
 #ifndef SERVERS_EXT_FILE_H
 #define SERVERS_EXT_FILE_H
 
@@ -11,7 +11,7 @@ int ext_file_next_data(struct volume *vol, struct inode *inode, uint64_t offset,
 		       uint64_t *end);
 int ext_file_readlink(struct volume *vol, struct inode *inode, struct buf *out);
 
-/* The rest work within a change. */
+/* The rest must be called inside a handle. */
 
 /* Write at least one byte from the front of `*data`, and take what was written off it. */
 int ext_file_write_some(struct volume *vol, struct inode *inode, uint64_t offset,
@@ -27,12 +27,12 @@ int ext_file_fill_hole(struct volume *vol, struct inode *inode, struct run *run)
 /* EXT-4, for blocks that the image says are a file's. */
 int ext_file_check_overwritable(struct volume *vol, const struct run *run);
 
-/* Stores the inode. End the change with ext_orphan_change_end(). */
+/* Stores the inode. Stop the handle with ext_orphan_handle_stop(). */
 int ext_file_truncate(struct volume *vol, struct inode *inode, uint64_t size_bytes);
 
 /* KEEL_ELIMIT unless the file can reach `bytes` past `offset`. */
-int ext_file_check_reach(struct volume *vol, const struct inode *inode, uint64_t offset,
-			 uint64_t bytes);
+int ext_file_check_size_limit(struct volume *vol, const struct inode *inode, uint64_t offset,
+			      uint64_t bytes);
 
 /* Give a new inode the kind of block map that the volume prefers. */
 void ext_file_init_map(const struct volume *vol, struct inode *inode);

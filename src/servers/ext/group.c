@@ -1,4 +1,7 @@
-/* group.c - a descriptor's fields come in two halves; the high ones exist with 64bit. */
+/*
+ * group.c - locates, decodes and stores block group descriptors. Most fields have a low and a high
+ * half; the high halves exist only with the 64bit feature.
+ */
 #include "servers/ext/group.h"
 
 #include "servers/ext/cache.h"
@@ -197,7 +200,7 @@ int ext_groups_recount(struct volume *vol)
 	}
 	/* With bigalloc the groups count clusters. */
 	if (!HAS_RO_COMPAT(vol, BIGALLOC))
-		vol->tally.free_blocks = free_blocks;
-	vol->tally.free_inodes = free_inodes;
+		vol->live.free_blocks = free_blocks;
+	vol->live.free_inodes = free_inodes;
 	return KEEL_OK;
 }

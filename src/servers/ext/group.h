@@ -1,4 +1,4 @@
-/* group.h - block groups: their layout and their descriptors. */
+/* group.h - block groups: which blocks each covers, and its descriptor. */
 #ifndef SERVERS_EXT_GROUP_H
 #define SERVERS_EXT_GROUP_H
 
@@ -42,7 +42,7 @@ static inline uint32_t group_blocks(const struct volume *vol, uint32_t number)
 /* How many blocks at the start of a group hold, or are kept for, superblock and descriptors. */
 uint64_t ext_group_header_blocks(const struct volume *vol, uint32_t number);
 
-/* Set the tally's free counts from the descriptors. Linux does not journal the superblock's. */
+/* Set the volume's free counts from the descriptors. Linux does not journal the superblock's. */
 int ext_groups_recount(struct volume *vol);
 
 #endif

@@ -1,15 +1,16 @@
 /*
- * handle.c - when to commit.
+ * handle.c - starts and stops handles, undoes one that fails, and decides when the running
+ * transaction commits.
  *
- * A change starts with at least half of the journal to itself, and none needs that much:
- * whatever could, pauses. So only a group can outgrow a transaction.
+ * A handle starts with at least half of the journal free, and none needs that much: an operation of
+ * unbounded size restarts its handle. So only a group of requests can outgrow a transaction.
  */
 #include "servers/ext/handle.h"
 
 #include "servers/ext/cache.h"
 #include "servers/ext/jbd2_commit.h"
 
-enum { TRANSACTION_BYTES = 16 << 20, PAUSE_UNDO_BYTES = 4 << 20, GROUP_BYTES = 256 << 20 };
+enum { TRANSACTION_BYTES = 16 << 20, RESTART_UNDO_BYTES = 4 << 20, GROUP_BYTES = 256 << 20 };
 
 static int check_writable(struct volume *vol)
 {
@@ -17,7 +18,7 @@ static int check_writable(struct volume *vol)
 		return FAIL(vol->err, KEEL_EROFS, "%s",
 			    vol->read_only[0] ? vol->read_only
 					      : "the image is open only for reading");
-	return check_unbroken(vol);
+	return check_not_aborted(vol);
 }
 
 static size_t held_blocks(const struct volume *vol)
@@ -48,40 +49,41 @@ static struct savepoint save(struct volume *vol)
 {
 	if (!vol->grouped)
 		buf_reset(&vol->cache->undo);
-	return (struct savepoint){ vol->tally, vol->cache->undo.len };
+	return (struct savepoint){ vol->live, vol->cache->undo.len };
 }
 
 static void restore(struct volume *vol, const struct savepoint *savepoint)
 {
 	ext_cache_undo(vol, savepoint->undo_bytes);
-	vol->tally = savepoint->tally;
+	vol->live = savepoint->live;
 	vol->hints.run_blocks = 0;
 }
 
-int ext_change_begin(struct volume *vol, uint64_t blocks)
+int ext_handle_start(struct volume *vol, uint64_t blocks)
 {
-	const struct tally *tally = &vol->tally;
-	bool starved = tally->freed_blocks && tally->free_blocks - tally->freed_blocks < blocks;
+	const struct super_state *live = &vol->live;
+	bool needs_freed_blocks =
+		live->freed_blocks && live->free_blocks - live->freed_blocks < blocks;
 
 	TRY(check_writable(vol));
-	if (!vol->grouped && (starved || is_large(vol)))
+	if (!vol->grouped && (needs_freed_blocks || is_large(vol)))
 		TRY(ext_journal_commit(vol));
-	vol->change = save(vol);
+	vol->handle = save(vol);
 	return KEEL_OK;
 }
 
-int ext_change_end(struct volume *vol, int rc)
+int ext_handle_stop(struct volume *vol, int rc)
 {
 	if (rc == KEEL_OK)
 		rc = check_size(vol);
 	if (rc < 0)
-		restore(vol, &vol->change);
+		restore(vol, &vol->handle);
 	return rc;
 }
 
-int ext_change_should_pause(struct volume *vol, bool *pause)
+int ext_handle_should_restart(struct volume *vol, bool *restart)
 {
-	*pause = !vol->grouped && (is_large(vol) || vol->cache->undo.len > PAUSE_UNDO_BYTES);
+	*restart = !vol->grouped && (is_large(vol) || vol->cache->undo.len > RESTART_UNDO_BYTES);
 	return check_size(vol);
 }
 
@@ -95,7 +97,7 @@ int ext_sync(struct volume *vol)
 	return ext_journal_commit(vol);
 }
 
-int ext_change_group_begin(struct volume *vol)
+int ext_request_group_begin(struct volume *vol)
 {
 	TRY(check_writable(vol));
 	TRY(ext_sync(vol));
@@ -104,7 +106,7 @@ int ext_change_group_begin(struct volume *vol)
 	return KEEL_OK;
 }
 
-int ext_change_group_end(struct volume *vol, bool keep)
+int ext_request_group_end(struct volume *vol, bool keep)
 {
 	if (!vol->grouped)
 		return FAIL(vol->err, KEEL_EINVAL, "no group of requests is in progress");

@@ -1,5 +1,5 @@
 /*
- * htree.c - searching and growing the index.
+ * htree.c - searches a directory's hash index, and inserts into it by splitting leaves and nodes.
  *
  * An entry is u32 key and u32 block of the directory. The first of a node has the node's limit
  * and count in place of its key. The blocks on one path are distinct, so editing one never
@@ -7,12 +7,12 @@
  */
 #include "servers/ext/htree.h"
 
-#include "servers/ext/map.h"
+#include "servers/ext/block_map.h"
 
 enum { VERSION_AT = 28, INFO_BYTES_AT = 29, DEPTH_AT = 30, FLAGS_AT = 31, INFO_BYTES = 8 };
 enum { COUNT_AT = 2, CHILD_AT = 4, CHILD_MASK = 0x0fffffff };
 
-/* Each split halves a leaf or a node, so an insertion that needs more is going in circles. */
+/* Each split halves a leaf or a node, so an insertion that needs more has met a damaged index. */
 enum { MAX_SPLITS = 16 };
 
 static size_t count_of(const uint8_t *index)
@@ -137,7 +137,7 @@ int ext_htree_seek(struct volume *vol, struct htree *tree, uint32_t hash)
 }
 
 /* How many levels there are down to the lowest that has a next entry. */
-static size_t levels_to_turn(const struct htree *tree)
+static size_t levels_to_next_entry(const struct htree *tree)
 {
 	size_t depth = tree->depth;
 
@@ -148,7 +148,7 @@ static size_t levels_to_turn(const struct htree *tree)
 
 uint64_t ext_htree_next_key(const struct htree *tree)
 {
-	size_t depth = levels_to_turn(tree);
+	size_t depth = levels_to_next_entry(tree);
 
 	return depth ? key_of(tree->levels[depth - 1].index, tree->levels[depth - 1].at + 1)
 		     : HTREE_END;
@@ -156,7 +156,7 @@ uint64_t ext_htree_next_key(const struct htree *tree)
 
 int ext_htree_advance(struct volume *vol, struct htree *tree)
 {
-	size_t depth = levels_to_turn(tree);
+	size_t depth = levels_to_next_entry(tree);
 
 	if (!depth || ++tree->leaves_seen > inode_blocks(vol, tree->dir))
 		return damaged(vol, tree);

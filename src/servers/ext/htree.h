@@ -1,5 +1,5 @@
 /*
- * htree.h - the index of a hashed directory.
+ * htree.h - the htree: the hash index of a large directory (the dir_index feature).
  *
  * Each entry of the index gives the least hash in a block below it. If that key is odd, the
  * block before has names with the same hash, and a search that ends there must go on.
@@ -7,14 +7,14 @@
 #ifndef SERVERS_EXT_HTREE_H
 #define SERVERS_EXT_HTREE_H
 
+#include "servers/ext/dir_hash.h"
 #include "servers/ext/dirent.h"
-#include "servers/ext/hash.h"
 
 enum { HTREE_LEVELS = 3 };
 
 #define HTREE_END ((uint64_t)1 << 32)
 
-/* The way from the root to one leaf. It starts with only `dir` set. */
+/* The path from the root to one leaf. It starts with only `dir` set. */
 struct htree {
 	struct inode *dir;
 	enum hash_version version;

@@ -1,17 +1,17 @@
 /*
- * indirect.c - the block map of ext2 and ext3.
+ * indirect.c - the block map of ext2 and ext3 (struct map_ops), made of indirect blocks.
  *
  * The inode has twelve block numbers, then the roots of trees one, two and three tables deep.
  */
 #include "servers/ext/alloc.h"
-#include "servers/ext/map.h"
+#include "servers/ext/block_map.h"
 
 enum { DIRECT = 12, DEPTH = 3 };
 
 static const struct block_kind table_kind = { .name = "indirect block of inode" };
 
 /* A place in the inode's own table, where `block` is NULL, or in one below it. */
-struct place {
+struct table_pos {
 	struct block *block;
 	uint8_t *table;
 	size_t at, end; /* up to `end`, entries have the same span */
@@ -19,14 +19,14 @@ struct place {
 	uint64_t base; /* the first of those under this one */
 };
 
-static void place_put(struct place *place)
+static void pos_put(struct table_pos *pos)
 {
-	block_put(&place->block);
+	block_put(&pos->block);
 }
 
-static uint32_t entry(const struct place *place, size_t at)
+static uint32_t entry(const struct table_pos *pos, size_t at)
 {
-	return load_le32(place->table + 4 * at);
+	return load_le32(pos->table + 4 * at);
 }
 
 static size_t fanout(const struct volume *vol)
@@ -35,15 +35,15 @@ static size_t fanout(const struct volume *vol)
 }
 
 /* With an `at` past the last root, `base` is the most that the map can hold. */
-static struct place in_inode(const struct volume *vol, uint8_t *table, size_t at)
+static struct table_pos in_inode(const struct volume *vol, uint8_t *table, size_t at)
 {
-	struct place place = { NULL, table, at, MAX(at + 1, DIRECT), 1, MIN(at, DIRECT) };
+	struct table_pos pos = { NULL, table, at, MAX(at + 1, DIRECT), 1, MIN(at, DIRECT) };
 
 	for (size_t root = DIRECT; root <= at; root++) {
-		place.base += root > DIRECT ? place.span : 0;
-		place.span *= fanout(vol);
+		pos.base += root > DIRECT ? pos.span : 0;
+		pos.span *= fanout(vol);
 	}
-	return place;
+	return pos;
 }
 
 static uint64_t max_blocks(const struct volume *vol)
@@ -54,37 +54,37 @@ static uint64_t max_blocks(const struct volume *vol)
 }
 
 /* Move to the first entry of the table that the current entry names. */
-static int enter(struct volume *vol, const struct inode *inode, struct place *place)
+static int enter(struct volume *vol, const struct inode *inode, struct table_pos *pos)
 {
-	TRY(ext_block_get(vol, inode_block_id(inode, &table_kind, entry(place, place->at)),
-			  &place->block));
-	ASSERT(place->block);
-	place->table = place->block->data;
-	place->at = 0;
-	place->end = fanout(vol);
-	place->span /= fanout(vol);
+	TRY(ext_block_get(vol, inode_block_id(inode, &table_kind, entry(pos, pos->at)),
+			  &pos->block));
+	ASSERT(pos->block);
+	pos->table = pos->block->data;
+	pos->at = 0;
+	pos->end = fanout(vol);
+	pos->span /= fanout(vol);
 	return KEEL_OK;
 }
 
 /* Point entries from the current one on at consecutive blocks, or at none. */
-static int set(struct volume *vol, struct place *place, uint64_t first, size_t count)
+static int set(struct volume *vol, struct table_pos *pos, uint64_t first, size_t count)
 {
 	if (first + count - 1 > UINT32_MAX && first)
 		return FAIL(vol->err, KEEL_ENOSPC,
 			    "a file without extents cannot use blocks past the 2^32nd");
-	if (place->block)
-		TRY(ext_block_edit(vol, place->block, 4 * place->at, 4 * count));
+	if (pos->block)
+		TRY(ext_block_edit(vol, pos->block, 4 * pos->at, 4 * count));
 	for (size_t i = 0; i < count; i++)
-		store_le32(place->table + 4 * (place->at + i), first ? (uint32_t)(first + i) : 0);
+		store_le32(pos->table + 4 * (pos->at + i), first ? (uint32_t)(first + i) : 0);
 	return KEEL_OK;
 }
 
-static int add_table(struct volume *vol, struct inode *inode, struct place *place)
+static int add_table(struct volume *vol, struct inode *inode, struct table_pos *pos)
 {
 	CLEANUP(block_put) struct block *block = NULL;
 
 	TRY(ext_alloc_metadata(vol, inode, &table_kind, false, &block));
-	return set(vol, place, block->id.number, 1);
+	return set(vol, pos, block->id.number, 1);
 }
 
 /*
@@ -92,21 +92,21 @@ static int add_table(struct volume *vol, struct inode *inode, struct place *plac
  * descent, unless `create`.
  */
 static int descend(struct volume *vol, struct inode *inode, uint64_t logical, uint64_t span,
-		   bool create, struct place *place)
+		   bool create, struct table_pos *pos)
 {
 	size_t at = (size_t)MIN(logical, DIRECT);
 
-	place_put(place);
+	pos_put(pos);
 	do
-		*place = in_inode(vol, inode->map, at++);
-	while (logical >= place->base + place->span);
+		*pos = in_inode(vol, inode->map, at++);
+	while (logical >= pos->base + pos->span);
 
-	while (place->span > span && (create || entry(place, place->at))) {
-		if (!entry(place, place->at))
-			TRY(add_table(vol, inode, place));
-		TRY(enter(vol, inode, place));
-		place->at = (size_t)((logical - place->base) / place->span);
-		place->base += place->at * place->span;
+	while (pos->span > span && (create || entry(pos, pos->at))) {
+		if (!entry(pos, pos->at))
+			TRY(add_table(vol, inode, pos));
+		TRY(enter(vol, inode, pos));
+		pos->at = (size_t)((logical - pos->base) / pos->span);
+		pos->base += pos->at * pos->span;
 	}
 	return KEEL_OK;
 }
@@ -114,17 +114,17 @@ static int descend(struct volume *vol, struct inode *inode, uint64_t logical, ui
 static int find(struct volume *vol, struct inode *inode, uint64_t logical, uint64_t most,
 		struct run *out)
 {
-	CLEANUP(place_put) struct place place = { 0 };
+	CLEANUP(pos_put) struct table_pos pos = { 0 };
 	uint64_t first, count;
 
 	*out = (struct run){ .logical = logical, .count = most };
 	if (logical >= max_blocks(vol))
 		return KEEL_OK;
-	TRY(descend(vol, inode, logical, 1, false, &place));
-	first = entry(&place, place.at);
-	count = place.base + place.span - logical;
-	for (size_t at = place.at + 1; at < place.end && count < most; at++, count += place.span)
-		if (entry(&place, at) != (first ? first + count : 0))
+	TRY(descend(vol, inode, logical, 1, false, &pos));
+	first = entry(&pos, pos.at);
+	count = pos.base + pos.span - logical;
+	for (size_t at = pos.at + 1; at < pos.end && count < most; at++, count += pos.span)
+		if (entry(&pos, at) != (first ? first + count : 0))
 			break;
 	out->physical = first;
 	out->count = MIN(count, most);
@@ -135,12 +135,12 @@ static int find(struct volume *vol, struct inode *inode, uint64_t logical, uint6
 
 static int add(struct volume *vol, struct inode *inode, struct run run)
 {
-	CLEANUP(place_put) struct place place = { 0 };
+	CLEANUP(pos_put) struct table_pos pos = { 0 };
 
 	for (size_t done = 0, step; done < run.count; done += step) {
-		TRY(descend(vol, inode, run.logical + done, 1, true, &place));
-		step = (size_t)MIN(run.count - done, place.end - place.at);
-		TRY(set(vol, &place, run.physical + done, step));
+		TRY(descend(vol, inode, run.logical + done, 1, true, &pos));
+		step = (size_t)MIN(run.count - done, pos.end - pos.at);
+		TRY(set(vol, &pos, run.physical + done, step));
 	}
 	return KEEL_OK;
 }
@@ -156,66 +156,66 @@ static size_t used(const uint8_t *table, size_t count)
 /* A table that this leaves empty is freed too, and so on upwards. */
 static int punch(struct volume *vol, struct inode *inode, struct run run)
 {
-	CLEANUP(place_put) struct place place = { 0 };
+	CLEANUP(pos_put) struct table_pos pos = { 0 };
 
 	for (uint64_t span = 1;; span *= fanout(vol)) {
-		TRY(descend(vol, inode, run.logical, span, false, &place));
-		run.physical = entry(&place, place.at);
-		TRY(set(vol, &place, 0, (size_t)run.count));
+		TRY(descend(vol, inode, run.logical, span, false, &pos));
+		run.physical = entry(&pos, pos.at);
+		TRY(set(vol, &pos, 0, (size_t)run.count));
 		TRY(ext_free_blocks(vol, inode, run.physical, run.count));
-		if (!place.block || used(place.table, fanout(vol)))
+		if (!pos.block || used(pos.table, fanout(vol)))
 			return KEEL_OK;
 		run.count = 1;
 	}
 }
 
 /* Go down the right edge, to the last block or to the entry of a table that is empty. */
-static int descend_last(struct volume *vol, const struct inode *inode, struct place *place)
+static int descend_last(struct volume *vol, const struct inode *inode, struct table_pos *pos)
 {
 	CLEANUP(block_put) struct block *below = NULL;
 
-	while (place->span > 1) {
+	while (pos->span > 1) {
 		size_t count;
 
-		TRY(ext_block_get(vol, inode_block_id(inode, &table_kind, entry(place, place->at)),
+		TRY(ext_block_get(vol, inode_block_id(inode, &table_kind, entry(pos, pos->at)),
 				  &below));
 		count = used(below->data, fanout(vol));
 		if (!count)
 			break;
-		TRY(enter(vol, inode, place));
-		place->at = count - 1;
-		place->base += place->at * place->span;
+		TRY(enter(vol, inode, pos));
+		pos->at = count - 1;
+		pos->base += pos->at * pos->span;
 	}
 	return KEEL_OK;
 }
 
 static int trim(struct volume *vol, struct inode *inode, uint64_t keep, bool *done)
 {
-	CLEANUP(place_put) struct place place = { 0 };
+	CLEANUP(pos_put) struct table_pos pos = { 0 };
 	size_t roots = used(inode->map, DIRECT + DEPTH), count = 1;
 	uint32_t first;
 
 	*done = !roots;
 	if (*done)
 		return KEEL_OK;
-	place = in_inode(vol, inode->map, roots - 1);
-	TRY(descend_last(vol, inode, &place));
-	*done = place.span == 1 && place.base < keep;
+	pos = in_inode(vol, inode->map, roots - 1);
+	TRY(descend_last(vol, inode, &pos));
+	*done = pos.span == 1 && pos.base < keep;
 	if (*done)
 		return KEEL_OK;
 
-	first = entry(&place, place.at);
-	for (; place.span == 1 && place.at && place.base > keep; place.at--, place.base--) {
-		if (first == 1 || entry(&place, place.at - 1) != first - 1)
+	first = entry(&pos, pos.at);
+	for (; pos.span == 1 && pos.at && pos.base > keep; pos.at--, pos.base--) {
+		if (first == 1 || entry(&pos, pos.at - 1) != first - 1)
 			break;
 		first--;
 		count++;
 	}
-	TRY(set(vol, &place, 0, count));
+	TRY(set(vol, &pos, 0, count));
 	return ext_free_blocks(vol, inode, first, count);
 }
 
-static bool glance(const struct inode *inode, uint64_t blocks, uint64_t *start)
+static bool peek(const struct inode *inode, uint64_t blocks, uint64_t *start)
 {
 	*start = load_le32(inode->map);
 	for (size_t i = 0; i < blocks; i++)
@@ -224,4 +224,4 @@ static bool glance(const struct inode *inode, uint64_t blocks, uint64_t *start)
 	return true;
 }
 
-const struct map_ops ext_indirect_map = { find, add, punch, trim, glance, max_blocks };
+const struct map_ops ext_indirect_map = { find, add, punch, trim, peek, max_blocks };

@@ -1,11 +1,14 @@
-/* inode.c - the layout of an inode. Fields that keel has no use for keep their values. */
+/*
+ * inode.c - decodes, encodes, checksums and creates on-disk inodes. Storing an inode preserves the
+ * fields that keel does not use.
+ */
 #include "servers/ext/inode.h"
 
 #include "base/entry.h"
 #include "servers/ext/alloc.h"
+#include "servers/ext/block_map.h"
 #include "servers/ext/csum.h"
 #include "servers/ext/group.h"
-#include "servers/ext/map.h"
 #include "servers/ext/orphan.h"
 #include "servers/ext/super.h"
 #include "servers/ext/xattr.h"
@@ -128,7 +131,7 @@ static void store_time(const struct inode *inode, uint8_t *raw, size_t at, size_
 
 static void decode(const struct volume *vol, const uint8_t *raw, struct inode *inode)
 {
-	size_t spare_at = BASE_BYTES + inode->extra_bytes;
+	size_t xattrs_at = BASE_BYTES + inode->extra_bytes;
 
 	for (uint32_t kind = KEEL_FILE; kind < ARRAY_LEN(formats); kind++)
 		if (formats[kind] == load_le16(raw + MODE_AT) >> 12)
@@ -153,9 +156,9 @@ static void decode(const struct volume *vol, const uint8_t *raw, struct inode *i
 	inode->atime = load_time(inode, raw, ATIME_AT, ATIME_EXTRA_AT);
 	inode->mtime = load_time(inode, raw, MTIME_AT, MTIME_EXTRA_AT);
 	inode->ctime = load_time(inode, raw, CTIME_AT, CTIME_EXTRA_AT);
-	inode->holds_xattrs = inode->extra_bytes && spare_at + 8 <= vol->inode_bytes &&
-			      load_le32(raw + spare_at) == XATTR_MAGIC &&
-			      load_le32(raw + spare_at + 4) != 0;
+	inode->holds_xattrs = inode->extra_bytes && xattrs_at + 8 <= vol->inode_bytes &&
+			      load_le32(raw + xattrs_at) == XATTR_MAGIC &&
+			      load_le32(raw + xattrs_at + 4) != 0;
 	mem_copy(inode->map, raw + MAP_AT, INODE_MAP_BYTES);
 }
 
@@ -274,12 +277,13 @@ int ext_inode_create(struct volume *vol, uint32_t kind, struct inode *out)
 	struct block_id id;
 	uint32_t number;
 	size_t offset;
-	bool virgin;
+	bool never_used;
 
-	TRY(ext_alloc_inode(vol, kind == KEEL_DIRECTORY, &number, &virgin));
+	TRY(ext_alloc_inode(vol, kind == KEEL_DIRECTORY, &number, &never_used));
 	TRY(locate(vol, number, &id, &offset));
-	TRY(virgin && !offset ? ext_block_new(vol, id, &block) : ext_block_get(vol, id, &block));
-	if (!virgin && load_le16(block->data + offset + LINKS_AT))
+	TRY(never_used && !offset ? ext_block_new(vol, id, &block)
+				  : ext_block_get(vol, id, &block));
+	if (!never_used && load_le16(block->data + offset + LINKS_AT))
 		return CORRUPT(vol, "inode %u is in use, but its bitmap has it free", number);
 	TRY(ext_block_edit(vol, block, offset, vol->inode_bytes));
 	mem_zero(block->data + offset, vol->inode_bytes);
@@ -297,8 +301,8 @@ int ext_inode_create(struct volume *vol, uint32_t kind, struct inode *out)
 	return KEEL_OK;
 }
 
-int ext_inode_spare(struct volume *vol, const struct inode *inode, struct block **block,
-		    size_t *offset, size_t *bytes)
+int ext_inode_xattr_space(struct volume *vol, const struct inode *inode, struct block **block,
+			  size_t *offset, size_t *bytes)
 {
 	size_t used = inode->extra_bytes ? BASE_BYTES + inode->extra_bytes : vol->inode_bytes;
 
@@ -348,7 +352,7 @@ int ext_inode_check_mutable(struct volume *vol, const struct inode *inode, bool 
 	return KEEL_OK;
 }
 
-int ext_inode_check_plain(struct volume *vol, const struct inode *inode)
+int ext_inode_check_unencrypted(struct volume *vol, const struct inode *inode)
 {
 	if (inode->flags & INODE_ENCRYPTED)
 		return FAIL(vol->err, KEEL_ENOTSUP, "the %s is encrypted",
@@ -397,7 +401,7 @@ void ext_inode_describe(struct volume *vol, struct inode *inode, struct fs_entry
 		stat->dev_minor = (word & 0xff) | word >> 20 << 8;
 	}
 	if (inode->kind == KEEL_FILE && inode_has_blocks(inode))
-		dense = map_of(inode)->glance(inode, inode_blocks(vol, inode), &out->order);
+		dense = map_of(inode)->peek(inode, inode_blocks(vol, inode), &out->order);
 	stat->flags = (dense ? 0 : KEEL_STAT_SPARSE) |
 		      (inode->holds_xattrs || inode->xattr_block ? 0 : KEEL_STAT_NO_XATTRS) |
 		      (has_field(inode, MTIME_EXTRA_AT) ? 0 : KEEL_STAT_TIME32) |

@@ -1,4 +1,7 @@
-/* inode.h - inodes. One is loaded into a private copy, changed there, and stored. */
+/*
+ * inode.h - the in-memory inode. Callers load a private copy, change it, and store it back into the
+ * cached inode table.
+ */
 #ifndef SERVERS_EXT_INODE_H
 #define SERVERS_EXT_INODE_H
 
@@ -36,7 +39,10 @@ struct inode {
 /* Any inode of a valid kind, reserved or orphaned. */
 int ext_inode_load(struct volume *vol, uint32_t number, struct inode *out);
 
-/* One that a directory entry names, and one that the client names (KEEL_EBADF if stale). */
+/*
+ * The first loads an inode that a directory entry names. The second loads one that the client
+ * names, and gives KEEL_EBADF if that is stale.
+ */
 int ext_inode_follow(struct volume *vol, uint32_t number, struct inode *out);
 int ext_inode_get(struct volume *vol, fs_node node, struct inode *out);
 
@@ -45,8 +51,8 @@ int ext_inode_create(struct volume *vol, uint32_t kind, struct inode *out);
 int ext_inode_store(struct volume *vol, struct inode *inode);
 
 /* Pin the space for xattrs inside the inode. After editing it, store the inode. */
-int ext_inode_spare(struct volume *vol, const struct inode *inode, struct block **block,
-		    size_t *offset, size_t *bytes);
+int ext_inode_xattr_space(struct volume *vol, const struct inode *inode, struct block **block,
+			  size_t *offset, size_t *bytes);
 
 int ext_inode_charge(struct volume *vol, struct inode *inode, int64_t blocks);
 
@@ -57,7 +63,7 @@ int ext_inode_charge(struct volume *vol, struct inode *inode, int64_t blocks);
 int ext_inode_check_mutable(struct volume *vol, const struct inode *inode, bool appending);
 
 /* KEEL_ENOTSUP if it is encrypted. */
-int ext_inode_check_plain(struct volume *vol, const struct inode *inode);
+int ext_inode_check_unencrypted(struct volume *vol, const struct inode *inode);
 
 int ext_inode_set_device(struct volume *vol, struct inode *inode, uint32_t major, uint32_t minor);
 void ext_inode_describe(struct volume *vol, struct inode *inode, struct fs_entry *out);

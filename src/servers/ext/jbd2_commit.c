@@ -1,10 +1,11 @@
 /*
- * jbd2_commit.c - JBD2 in ordered mode, at two flushes for each commit.
+ * jbd2_commit.c - commits the running transaction to the JBD2 journal in ordered mode, with two
+ * device flushes, and then writes its blocks in place (the checkpoint).
  *
  * A transaction is checkpointed as soon as it commits, and the first flush of the next one
  * makes that durable. So each commit can also move the journal's start up to itself.
  *
- * JBD-1  needs_recovery is durable before the journal has a start, and until it has none.
+ * JBD-1  The needs_recovery flag is durable for as long as the journal's start (s_start) is not 0.
  * JBD-2  File data and the copies are durable before the commit block is written.
  * JBD-3  The journal's start leaves a transaction, and its space is reused, only after its
  *        checkpoint is durable.
@@ -24,7 +25,7 @@
 /* With the widest tags, so that it holds whatever features the journal has. */
 static size_t tags_per_block(const struct volume *vol)
 {
-	return (vol->block_bytes - LOG_HEADER_BYTES - UUID_BYTES - 4) / 16;
+	return (vol->block_bytes - JBD2_HEADER_BYTES - UUID_BYTES - 4) / 16;
 }
 
 size_t ext_journal_capacity(const struct volume *vol)
@@ -43,10 +44,10 @@ static int empty_journal(struct volume *vol)
 	struct journal *journal = vol->journal;
 
 	journal->start = 0;
-	journal->features = (journal->features & (LOG_REVOKES | LOG_FAST_COMMIT)) |
-			    (HAS_INCOMPAT(vol, 64BIT) ? LOG_64BIT : 0) |
-			    (vol->checksums ? LOG_SUM_V3 : 0);
-	return ext_log_store(vol);
+	journal->features = (journal->features & (JBD2_REVOKES | JBD2_FAST_COMMIT)) |
+			    (HAS_INCOMPAT(vol, 64BIT) ? JBD2_64BIT : 0) |
+			    (vol->checksums ? JBD2_SUM_V3 : 0);
+	return ext_jbd2_store(vol);
 }
 
 int ext_journal_start(struct volume *vol)
@@ -62,7 +63,7 @@ int ext_journal_start(struct volume *vol)
 }
 
 /* JBD-3 */
-static int retire_last(struct volume *vol)
+static int flush_last_checkpoint(struct volume *vol)
 {
 	if (!vol->journal || !vol->journal->start)
 		return KEEL_OK;
@@ -75,25 +76,25 @@ int ext_journal_stop(struct volume *vol)
 {
 	if (!vol->in_use)
 		return KEEL_OK;
-	TRY(retire_last(vol));
+	TRY(flush_last_checkpoint(vol));
 	TRY(ext_super_mark(vol, false));
 	return ext_disk_flush(vol);
 }
 
 static int append(struct volume *vol, uint32_t *at, const uint8_t *block)
 {
-	return ext_disk_write(vol, ext_log_locate(vol, (*at)++) * vol->block_bytes,
+	return ext_disk_write(vol, ext_jbd2_locate(vol, (*at)++) * vol->block_bytes,
 			      span_of(block, vol->block_bytes));
 }
 
-static uint8_t *begin_block(struct volume *vol, enum log_type type)
+static uint8_t *begin_block(struct volume *vol, enum jbd2_type type)
 {
 	uint8_t *block = vol->journal->scratch;
 
 	mem_zero(block, vol->block_bytes);
-	store_be32(block, LOG_MAGIC);
-	store_be32(block + LOG_TYPE_AT, type);
-	store_be32(block + LOG_SEQUENCE_AT, vol->journal->sequence);
+	store_be32(block, JBD2_MAGIC);
+	store_be32(block + JBD2_TYPE_AT, type);
+	store_be32(block + JBD2_SEQUENCE_AT, vol->journal->sequence);
 	return block;
 }
 
@@ -102,7 +103,7 @@ static const uint8_t *escape(struct volume *vol, const struct block *block)
 {
 	uint8_t *copy = vol->journal->scratch + vol->block_bytes;
 
-	if (load_be32(block->data) != LOG_MAGIC)
+	if (load_be32(block->data) != JBD2_MAGIC)
 		return block->data;
 	mem_copy(copy, block->data, vol->block_bytes);
 	store_be32(copy, 0);
@@ -116,25 +117,25 @@ static void store_tag(struct volume *vol, uint8_t *tag, const struct block *bloc
 
 	store_be32(tag, (uint32_t)block->id.number);
 	tag[TAG_FLAGS_AT] = (uint8_t)(flags | (copy == block->data ? 0 : TAG_ESCAPED));
-	if (journal->features & LOG_64BIT)
+	if (journal->features & JBD2_64BIT)
 		store_be32(tag + TAG_HIGH_AT, (uint32_t)(block->id.number >> 32));
-	if (log_has_sums(journal))
-		store_be32(tag + TAG_SUM_AT, ext_log_copy_sum(vol, journal->sequence, copy));
+	if (jbd2_has_sums(journal))
+		store_be32(tag + TAG_SUM_AT, ext_jbd2_copy_sum(vol, journal->sequence, copy));
 }
 
 static int append_copies(struct volume *vol, uint32_t *at, struct block **blocks, size_t count)
 {
-	uint8_t *descriptor = begin_block(vol, LOG_DESCRIPTOR),
-		*tag = descriptor + LOG_HEADER_BYTES;
-	size_t sum_at = log_body_bytes(vol);
+	uint8_t *descriptor = begin_block(vol, JBD2_DESCRIPTOR),
+		*tag = descriptor + JBD2_HEADER_BYTES;
+	size_t sum_at = jbd2_body_bytes(vol);
 
 	for (size_t i = 0; i < count; i++) {
 		store_tag(vol, tag, blocks[i],
 			  (i ? TAG_SAME_UUID : 0U) | (i + 1 == count ? TAG_LAST : 0U));
-		tag += log_tag_bytes(vol->journal) + (i ? 0 : UUID_BYTES);
+		tag += jbd2_tag_bytes(vol->journal) + (i ? 0 : UUID_BYTES);
 	}
-	if (log_has_sums(vol->journal))
-		store_be32(descriptor + sum_at, ext_log_block_sum(vol, descriptor, sum_at));
+	if (jbd2_has_sums(vol->journal))
+		store_be32(descriptor + sum_at, ext_jbd2_block_sum(vol, descriptor, sum_at));
 	TRY(append(vol, at, descriptor));
 	for (size_t i = 0; i < count; i++)
 		TRY(append(vol, at, escape(vol, blocks[i])));
@@ -144,13 +145,13 @@ static int append_copies(struct volume *vol, uint32_t *at, struct block **blocks
 static int append_commit(struct volume *vol, uint32_t *at)
 {
 	struct journal *journal = vol->journal;
-	uint8_t *block = begin_block(vol, LOG_COMMIT);
+	uint8_t *block = begin_block(vol, JBD2_COMMIT);
 	uint64_t now = (uint64_t)vol->rt->now(vol->rt).sec;
 
 	journal->seconds = MAX(journal->seconds, now);
 	store_le64(block + COMMIT_SECONDS_AT, __builtin_bswap64(journal->seconds));
-	if (log_has_sums(journal))
-		store_be32(block + COMMIT_SUM_AT, ext_log_block_sum(vol, block, COMMIT_SUM_AT));
+	if (jbd2_has_sums(journal))
+		store_be32(block + COMMIT_SUM_AT, ext_jbd2_block_sum(vol, block, COMMIT_SUM_AT));
 	return append(vol, at, block);
 }
 
@@ -165,7 +166,7 @@ static int find_room(struct volume *vol, size_t copies, uint32_t *at)
 	if (!journal->start || journal->first + blocks <= journal->start)
 		return KEEL_OK;
 	if (journal->stop + blocks > journal->end)
-		return retire_last(vol);
+		return flush_last_checkpoint(vol);
 	*at = journal->stop;
 	return KEEL_OK;
 }
@@ -182,13 +183,13 @@ static int log_transaction(struct volume *vol, struct block_list list)
 		TRY(append_copies(vol, &at, list.at + i, step));
 	}
 	/* JBD-6 */
-	TRY(ext_disk_zero(vol, ext_log_locate(vol, at) * vol->block_bytes, vol->block_bytes));
+	TRY(ext_disk_zero(vol, ext_jbd2_locate(vol, at) * vol->block_bytes, vol->block_bytes));
 	TRY(ext_disk_flush(vol)); /* JBD-2, and JBD-3 for the transaction before */
 
 	TRY(append_commit(vol, &at));
 	journal->start = start;
 	journal->stop = at;
-	TRY(ext_log_store(vol));
+	TRY(ext_jbd2_store(vol));
 	journal->sequence++;
 	return ext_disk_flush(vol); /* The commit point. */
 }
@@ -197,7 +198,7 @@ static int write_transaction(struct volume *vol, struct block_list *list)
 {
 	TRY(ext_journal_start(vol));
 	TRY(ext_super_stage(vol));
-	TRY(ext_cache_seal(vol, list));
+	TRY(ext_cache_prepare_commit(vol, list));
 	if (vol->journal)
 		TRY(log_transaction(vol, *list));
 	for (size_t i = 0; i < list->count; i++)
@@ -213,10 +214,10 @@ int ext_journal_commit(struct volume *vol)
 
 	vol->ticks = 0;
 	if (vol->cache->counts[BLOCK_DIRTY] ||
-	    vol->tally.ro_compat != super_u32(vol, SUPER_RO_COMPAT))
+	    vol->live.ro_compat != super_u32(vol, SUPER_RO_COMPAT))
 		rc = write_transaction(vol, &list);
 	heap_free(vol->heap, list.at);
-	TRY(break_on_failure(vol, rc));
+	TRY(abort_on_failure(vol, rc));
 	ext_cache_committed(vol);
 	ext_alloc_committed(vol);
 	return KEEL_OK;

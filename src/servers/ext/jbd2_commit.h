@@ -1,4 +1,7 @@
-/* jbd2_commit.h - taking the running transaction to the disk, with a journal or without. */
+/*
+ * jbd2_commit.h - commits the running transaction, with or without a journal, and recovers a
+ * journal after a crash.
+ */
 #ifndef SERVERS_EXT_JBD2_COMMIT_H
 #define SERVERS_EXT_JBD2_COMMIT_H
 
@@ -16,10 +19,13 @@ int ext_journal_stop(struct volume *vol);
 /* The most blocks that one transaction can hold. */
 size_t ext_journal_capacity(const struct volume *vol);
 
-/* Turn the committed transactions of the journal into the disk's patches. Writes nothing. */
-int ext_replay_scan(struct volume *vol);
+/*
+ * Find the blocks of the journal's committed transactions, and make reads see them (struct remap).
+ * Writes nothing.
+ */
+int ext_recovery_scan(struct volume *vol);
 
-/* Write the patches to their places, and empty the journal. */
-int ext_replay_apply(struct volume *vol);
+/* Write those blocks to their places, and empty the journal. */
+int ext_recovery_apply(struct volume *vol);
 
 #endif

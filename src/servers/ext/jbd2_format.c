@@ -1,10 +1,13 @@
-/* jbd2_format.c - the journal's inode and superblock. */
+/*
+ * jbd2_format.c - finds the journal's blocks through its inode, reads and writes its superblock,
+ * and computes its checksums.
+ */
 #include "servers/ext/jbd2_format.h"
 
 #include "base/sort.h"
+#include "servers/ext/block_map.h"
 #include "servers/ext/csum.h"
 #include "servers/ext/disk.h"
-#include "servers/ext/map.h"
 #include "servers/ext/super.h"
 
 enum {
@@ -24,8 +27,8 @@ enum {
 };
 
 enum {
-	KNOWN_FEATURES = LOG_REVOKES | LOG_64BIT | LOG_ASYNC_COMMIT | LOG_SUM_V2 | LOG_SUM_V3 |
-			 LOG_FAST_COMMIT
+	KNOWN_FEATURES = JBD2_REVOKES | JBD2_64BIT | JBD2_ASYNC_COMMIT | JBD2_SUM_V2 | JBD2_SUM_V3 |
+			 JBD2_FAST_COMMIT
 };
 enum { OLD_SUMS = 1, SUM_TYPE_CRC32C = 4 };
 enum { MIN_RING_BLOCKS = 1000, USUAL_FAST_BLOCKS = 256 };
@@ -60,11 +63,11 @@ static int decode_features(struct volume *vol, struct journal *journal)
 	const uint8_t *raw = journal->super;
 
 	journal->features = load_be32(raw + INCOMPAT_AT);
-	if (log_has_sums(journal) && super_sum(journal) != load_be32(raw + SUM_AT))
+	if (jbd2_has_sums(journal) && super_sum(journal) != load_be32(raw + SUM_AT))
 		return CORRUPT(vol, "the journal's superblock has a bad checksum");
 	if (journal->features & ~(uint32_t)KNOWN_FEATURES || load_be32(raw + RO_COMPAT_AT))
 		return FAIL(vol->err, KEEL_EFORMAT, "the journal has features that are not known");
-	journal->old_sums = load_be32(raw + COMPAT_AT) & OLD_SUMS && !log_has_sums(journal);
+	journal->old_sums = load_be32(raw + COMPAT_AT) & OLD_SUMS && !jbd2_has_sums(journal);
 	journal->seed = crc32c(UINT32_MAX, span_of(raw + UUID_AT, UUID_BYTES));
 	return KEEL_OK;
 }
@@ -72,17 +75,18 @@ static int decode_features(struct volume *vol, struct journal *journal)
 static int decode(struct volume *vol, struct journal *journal)
 {
 	const uint8_t *raw = journal->super;
-	uint32_t type = load_be32(raw + LOG_TYPE_AT), blocks = load_be32(raw + BLOCKS_AT), fast = 0;
+	uint32_t type = load_be32(raw + JBD2_TYPE_AT), blocks = load_be32(raw + BLOCKS_AT),
+		 fast = 0;
 
-	if (load_be32(raw) != LOG_MAGIC || (type != LOG_SUPER_V1 && type != LOG_SUPER_V2))
+	if (load_be32(raw) != JBD2_MAGIC || (type != JBD2_SUPER_V1 && type != JBD2_SUPER_V2))
 		return CORRUPT(vol, "the journal has no superblock");
-	if (type == LOG_SUPER_V2)
+	if (type == JBD2_SUPER_V2)
 		TRY(decode_features(vol, journal));
 	else
 		ext_forbid_writing(vol, "a journal of version 1 cannot be written");
 	if (load_be32(raw + ERROR_AT))
 		ext_forbid_writing(vol, "the journal records an error; run e2fsck");
-	if (journal->features & LOG_FAST_COMMIT)
+	if (journal->features & JBD2_FAST_COMMIT)
 		fast = load_be32(raw + FAST_BLOCKS_AT) ? load_be32(raw + FAST_BLOCKS_AT)
 						       : USUAL_FAST_BLOCKS;
 
@@ -98,7 +102,7 @@ static int decode(struct volume *vol, struct journal *journal)
 	return KEEL_OK;
 }
 
-int ext_log_open(struct volume *vol)
+int ext_jbd2_open(struct volume *vol)
 {
 	struct journal *journal = vol->journal =
 		heap_array(vol->heap, 1, sizeof(*journal) + 2 * (size_t)vol->block_bytes);
@@ -106,12 +110,12 @@ int ext_log_open(struct volume *vol)
 	if (!journal)
 		return FAIL_MEMORY(vol->err);
 	TRY(map_blocks(vol, journal));
-	TRY(ext_disk_read(vol, ext_log_locate(vol, 0) * vol->block_bytes, journal->super,
+	TRY(ext_disk_read(vol, ext_jbd2_locate(vol, 0) * vol->block_bytes, journal->super,
 			  SUPER_BYTES));
 	return decode(vol, journal);
 }
 
-void ext_log_close(struct volume *vol)
+void ext_jbd2_close(struct volume *vol)
 {
 	if (vol->journal)
 		VEC_FREE(vol->heap, &vol->journal->runs);
@@ -119,7 +123,7 @@ void ext_log_close(struct volume *vol)
 	vol->journal = NULL;
 }
 
-int ext_log_store(struct volume *vol)
+int ext_jbd2_store(struct volume *vol)
 {
 	struct journal *journal = vol->journal;
 	uint8_t *raw = journal->super;
@@ -128,11 +132,11 @@ int ext_log_store(struct volume *vol)
 	store_be32(raw + START_AT, journal->start);
 	store_be32(raw + COMPAT_AT, load_be32(raw + COMPAT_AT) & ~(uint32_t)OLD_SUMS);
 	store_be32(raw + INCOMPAT_AT, journal->features);
-	if (log_has_sums(journal)) {
+	if (jbd2_has_sums(journal)) {
 		raw[SUM_TYPE_AT] = SUM_TYPE_CRC32C;
 		store_be32(raw + SUM_AT, super_sum(journal));
 	}
-	return ext_disk_write(vol, ext_log_locate(vol, 0) * vol->block_bytes,
+	return ext_disk_write(vol, ext_jbd2_locate(vol, 0) * vol->block_bytes,
 			      span_of(raw, SUPER_BYTES));
 }
 
@@ -143,7 +147,7 @@ static int by_end(const void *a, const void *b)
 	return COMPARE(x->logical + x->count, y->logical + y->count);
 }
 
-uint64_t ext_log_locate(const struct volume *vol, uint32_t at)
+uint64_t ext_jbd2_locate(const struct volume *vol, uint32_t at)
 {
 	const struct run key = { .logical = at, .count = 1 }, *run = vol->journal->runs.at;
 
@@ -151,12 +155,12 @@ uint64_t ext_log_locate(const struct volume *vol, uint32_t at)
 	return run->physical + (at - run->logical);
 }
 
-uint32_t ext_log_block_sum(const struct volume *vol, const uint8_t *block, size_t sum_at)
+uint32_t ext_jbd2_block_sum(const struct volume *vol, const uint8_t *block, size_t sum_at)
 {
 	return sum_around(vol->journal->seed, span_of(block, vol->block_bytes), sum_at, 4);
 }
 
-uint32_t ext_log_copy_sum(const struct volume *vol, uint32_t sequence, const uint8_t *copy)
+uint32_t ext_jbd2_copy_sum(const struct volume *vol, uint32_t sequence, const uint8_t *copy)
 {
 	return crc32c(sum_u32(vol->journal->seed, __builtin_bswap32(sequence)),
 		      span_of(copy, vol->block_bytes));

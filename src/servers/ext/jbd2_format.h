@@ -1,5 +1,5 @@
 /*
- * jbd2_format.h - the format of JBD2, shared by those who write the journal and replay it.
+ * jbd2_format.h - the on-disk format of the JBD2 journal, shared by commit and recovery.
  *
  * After its superblock the journal is a ring of blocks. A transaction is descriptor blocks,
  * each followed by the copies that its tags name, revoke blocks, and a commit block.
@@ -10,11 +10,11 @@
 
 #include "servers/ext/volume.h"
 
-#define LOG_MAGIC 0xc03b3998U
+#define JBD2_MAGIC 0xc03b3998U
 
-enum log_type { LOG_DESCRIPTOR = 1, LOG_COMMIT, LOG_SUPER_V1, LOG_SUPER_V2, LOG_REVOKE };
+enum jbd2_type { JBD2_DESCRIPTOR = 1, JBD2_COMMIT, JBD2_SUPER_V1, JBD2_SUPER_V2, JBD2_REVOKE };
 
-enum { LOG_TYPE_AT = 4, LOG_SEQUENCE_AT = 8, LOG_HEADER_BYTES = 12 };
+enum { JBD2_TYPE_AT = 4, JBD2_SEQUENCE_AT = 8, JBD2_HEADER_BYTES = 12 };
 enum { COMMIT_SUM_TYPE_AT = 12, COMMIT_SUM_AT = 16, COMMIT_SECONDS_AT = 48 };
 
 /* Before version 3 of the checksums, the flags have two bytes and the sum the other two. */
@@ -22,12 +22,12 @@ enum { TAG_SHORT_SUM_AT = 4, TAG_FLAGS_AT = 7, TAG_HIGH_AT = 8, TAG_SUM_AT = 12 
 enum { TAG_ESCAPED = 1, TAG_SAME_UUID = 2, TAG_LAST = 8 };
 
 enum {
-	LOG_REVOKES = 0x1,
-	LOG_64BIT = 0x2,
-	LOG_ASYNC_COMMIT = 0x4,
-	LOG_SUM_V2 = 0x8,
-	LOG_SUM_V3 = 0x10,
-	LOG_FAST_COMMIT = 0x20,
+	JBD2_REVOKES = 0x1,
+	JBD2_64BIT = 0x2,
+	JBD2_ASYNC_COMMIT = 0x4,
+	JBD2_SUM_V2 = 0x8,
+	JBD2_SUM_V3 = 0x10,
+	JBD2_FAST_COMMIT = 0x20,
 };
 
 struct journal {
@@ -55,36 +55,36 @@ static inline void store_be32(uint8_t *p, uint32_t value)
 	store_le32(p, __builtin_bswap32(value));
 }
 
-static inline bool log_has_sums(const struct journal *journal)
+static inline bool jbd2_has_sums(const struct journal *journal)
 {
-	return journal->features & (LOG_SUM_V2 | LOG_SUM_V3);
+	return journal->features & (JBD2_SUM_V2 | JBD2_SUM_V3);
 }
 
-static inline size_t log_tag_bytes(const struct journal *journal)
+static inline size_t jbd2_tag_bytes(const struct journal *journal)
 {
-	if (journal->features & LOG_SUM_V3)
+	if (journal->features & JBD2_SUM_V3)
 		return 16;
-	return 8U + (journal->features & LOG_64BIT ? 4 : 0) + (log_has_sums(journal) ? 2 : 0);
+	return 8U + (journal->features & JBD2_64BIT ? 4 : 0) + (jbd2_has_sums(journal) ? 2 : 0);
 }
 
 /* How much of a descriptor or revoke block comes before its checksum. */
-static inline size_t log_body_bytes(const struct volume *vol)
+static inline size_t jbd2_body_bytes(const struct volume *vol)
 {
-	return vol->block_bytes - (log_has_sums(vol->journal) ? 4 : 0);
+	return vol->block_bytes - (jbd2_has_sums(vol->journal) ? 4 : 0);
 }
 
 /* Find the journal and read its superblock. */
-int ext_log_open(struct volume *vol);
-void ext_log_close(struct volume *vol);
+int ext_jbd2_open(struct volume *vol);
+void ext_jbd2_close(struct volume *vol);
 
 /* Write its superblock, with `start`, `sequence` and `features` as they are now. */
-int ext_log_store(struct volume *vol);
+int ext_jbd2_store(struct volume *vol);
 
 /* The block of the volume that is this block of the journal. */
-uint64_t ext_log_locate(const struct volume *vol, uint32_t at);
+uint64_t ext_jbd2_locate(const struct volume *vol, uint32_t at);
 
 /* The checksum of a descriptor, revoke or commit block, and of a copy as the journal has it. */
-uint32_t ext_log_block_sum(const struct volume *vol, const uint8_t *block, size_t sum_at);
-uint32_t ext_log_copy_sum(const struct volume *vol, uint32_t sequence, const uint8_t *copy);
+uint32_t ext_jbd2_block_sum(const struct volume *vol, const uint8_t *block, size_t sum_at);
+uint32_t ext_jbd2_copy_sum(const struct volume *vol, uint32_t sequence, const uint8_t *copy);
 
 #endif

@@ -1,5 +1,5 @@
 /*
- * mount.c - the life of a volume.
+ * mount.c - mounts and unmounts an ext volume, with journal recovery and orphan clean-up.
  *
  * Mounting to read costs the superblock and the root's inode, unless the journal needs
  * recovery. Mounting to write adds the descriptors and the journal's map, but no bitmap.
@@ -7,10 +7,10 @@
  */
 #include "servers/ext/ext.h"
 
+#include "servers/ext/dir_hash.h"
 #include "servers/ext/disk.h"
 #include "servers/ext/group.h"
 #include "servers/ext/handle.h"
-#include "servers/ext/hash.h"
 #include "servers/ext/jbd2_commit.h"
 #include "servers/ext/jbd2_format.h"
 #include "servers/ext/ops.h"
@@ -20,7 +20,7 @@
 
 static void volume_free(struct volume *vol)
 {
-	ext_log_close(vol);
+	ext_jbd2_close(vol);
 	ext_cache_close(vol);
 	ext_disk_close(vol);
 	VEC_FREE(vol->heap, &vol->zones);
@@ -36,8 +36,8 @@ static int replay_in_memory(struct volume *vol)
 	if (!journal_inode)
 		return FAIL(vol->err, KEEL_EFORMAT,
 			    "the volume needs recovery from an external journal; run e2fsck");
-	TRY(ext_log_open(vol));
-	TRY(ext_replay_scan(vol));
+	TRY(ext_jbd2_open(vol));
+	TRY(ext_recovery_scan(vol));
 	ext_cache_close(vol);
 	TRY(ext_cache_open(vol));
 	TRY(ext_super_load(vol));
@@ -49,7 +49,7 @@ static int replay_in_memory(struct volume *vol)
 static int prepare_to_write(struct volume *vol, bool replayed)
 {
 	if (HAS_COMPAT(vol, HAS_JOURNAL) && !replayed) {
-		TRY(ext_log_open(vol));
+		TRY(ext_jbd2_open(vol));
 		if (vol->journal->start)
 			ext_forbid_writing(vol,
 					   "the volume is marked clean, but its journal is not "
@@ -58,14 +58,14 @@ static int prepare_to_write(struct volume *vol, bool replayed)
 	if (vol->read_only[0])
 		return KEEL_OK;
 	TRY(ext_groups_recount(vol));
-	TRY(ext_zones_survey(vol));
+	TRY(ext_zones_build(vol));
 	vol->writable = true;
 	vol->generation = vol->rt->random(vol->rt);
-	vol->tally.incompat &= ~(uint32_t)INCOMPAT_RECOVER;
+	vol->live.incompat &= ~(uint32_t)INCOMPAT_RECOVER;
 	if (replayed)
-		TRY(ext_replay_apply(vol));
+		TRY(ext_recovery_apply(vol));
 	ext_hash_record_signedness(vol);
-	return ext_orphans_reap(vol);
+	return ext_orphans_clean_up(vol);
 }
 
 static int load(struct volume *vol, struct block_device *device)
@@ -106,14 +106,14 @@ int ext_mount(const struct runtime *rt, struct block_device *device, struct file
 	return KEEL_OK;
 }
 
-static int leave_clean(struct volume *vol)
+static int shut_down_cleanly(struct volume *vol)
 {
 	int rc;
 
 	if (vol->grouped)
-		TRY(ext_change_group_end(vol, false));
+		TRY(ext_request_group_end(vol, false));
 	/* What was changed is committed even if an orphan has to stay. */
-	rc = ext_orphans_reap(vol);
+	rc = ext_orphans_clean_up(vol);
 	TRY(ext_sync(vol));
 	TRY(ext_journal_stop(vol));
 	return rc;
@@ -121,7 +121,7 @@ static int leave_clean(struct volume *vol)
 
 int ext_unmount(struct volume *vol)
 {
-	int rc = vol->writable ? leave_clean(vol) : KEEL_OK;
+	int rc = vol->writable ? shut_down_cleanly(vol) : KEEL_OK;
 
 	volume_free(vol);
 	return rc;

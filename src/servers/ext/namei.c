@@ -1,5 +1,5 @@
 /*
- * namei.c - creating, linking, removing and renaming.
+ * namei.c - create, link, unlink, rmdir and rename.
  *
  * Inodes are changed in private copies, so no operation may hold two copies of one. Removing
  * a name, replacing one and exchanging two never allocate.
@@ -11,11 +11,11 @@
 #include "servers/ext/file.h"
 #include "servers/ext/orphan.h"
 
-/* Past this, with dir_nlink, a hashed directory stops counting and says 1. */
+/* Past this, with dir_nlink, a hashed directory stops counting and its link count is 1. */
 enum { MAX_LINKS = 65000, UNCOUNTED = 1 };
 
 /* A name in a directory that is about to change, and what it stands for if it exists. */
-struct dentry {
+struct loaded_dentry {
 	struct inode *dir;
 	struct span name;
 	struct slot slot;
@@ -45,7 +45,7 @@ static int store_dir(struct volume *vol, struct inode *dir)
 static int store_child(struct volume *vol, struct inode *child)
 {
 	child->ctime = vol->rt->now(vol->rt);
-	return child->links ? ext_inode_store(vol, child) : ext_orphan_settle(vol, child, false);
+	return child->links ? ext_inode_store(vol, child) : ext_orphan_process(vol, child, false);
 }
 
 static int check_absent(struct volume *vol, struct inode *dir, struct span name)
@@ -57,7 +57,7 @@ static int check_absent(struct volume *vol, struct inode *dir, struct span name)
 }
 
 /* Find a name that is to be removed or pointed elsewhere. */
-static int dentry_find(struct volume *vol, struct dentry *dentry, bool required)
+static int dentry_find(struct volume *vol, struct loaded_dentry *dentry, bool required)
 {
 	TRY(ext_dir_find(vol, dentry->dir, dentry->name, &dentry->slot));
 	if (!dentry->slot.inode)
@@ -67,7 +67,7 @@ static int dentry_find(struct volume *vol, struct dentry *dentry, bool required)
 	return ext_inode_follow(vol, dentry->slot.inode, &dentry->child);
 }
 
-static int dentry_check_mutable(struct volume *vol, const struct dentry *dentry)
+static int dentry_check_mutable(struct volume *vol, const struct loaded_dentry *dentry)
 {
 	TRY(ext_inode_check_mutable(vol, dentry->dir, false));
 	return ext_inode_check_mutable(vol, &dentry->child, false);
@@ -109,7 +109,7 @@ static int fill_new(struct volume *vol, struct inode *dir, const struct fs_new_n
 	}
 }
 
-int ext_create(struct volume *vol, struct name_in at, const struct fs_new_node *node,
+int ext_create(struct volume *vol, struct dentry at, const struct fs_new_node *node,
 	       struct fs_entry *out)
 {
 	struct inode dir, child;
@@ -127,7 +127,7 @@ int ext_create(struct volume *vol, struct name_in at, const struct fs_new_node *
 	return store_dir(vol, &dir);
 }
 
-int ext_link(struct volume *vol, fs_node node, struct name_in at)
+int ext_link(struct volume *vol, fs_node node, struct dentry at)
 {
 	struct inode dir, child;
 
@@ -147,8 +147,11 @@ int ext_link(struct volume *vol, fs_node node, struct name_in at)
 	return store_dir(vol, &dir);
 }
 
-/* The site's child is losing that name, to nothing or to something else of the same sort. */
-static int drop_child(struct volume *vol, struct dentry *dentry, bool directory)
+/*
+ * Drop the child's link for a name that is being removed or replaced. `directory` is the kind that
+ * the child must be.
+ */
+static int drop_child(struct volume *vol, struct loaded_dentry *dentry, bool directory)
 {
 	struct inode *child = &dentry->child;
 
@@ -164,10 +167,10 @@ static int drop_child(struct volume *vol, struct dentry *dentry, bool directory)
 	return store_child(vol, child);
 }
 
-int ext_remove(struct volume *vol, struct name_in at, bool directory)
+int ext_remove(struct volume *vol, struct dentry at, bool directory)
 {
 	struct inode dir;
-	struct dentry dentry = { .dir = &dir, .name = at.name };
+	struct loaded_dentry dentry = { .dir = &dir, .name = at.name };
 
 	TRY(load_dir(vol, at.dir, &dir));
 	TRY(dentry_find(vol, &dentry, true));
@@ -176,7 +179,7 @@ int ext_remove(struct volume *vol, struct name_in at, bool directory)
 	return store_dir(vol, &dir);
 }
 
-/* Climb from `dir` to the root. A climb that loops meets a mark, which moves ever more rarely. */
+/* Climb from `dir` to the root. Brent's algorithm detects a cycle of ".." entries. */
 static int check_not_within(struct volume *vol, const struct inode *dir, uint32_t ancestor)
 {
 	struct inode at = *dir;
@@ -199,12 +202,13 @@ static int check_not_within(struct volume *vol, const struct inode *dir, uint32_
 	return KEEL_OK;
 }
 
-static bool changes_parent(const struct dentry *from, const struct dentry *to)
+static bool changes_parent(const struct loaded_dentry *from, const struct loaded_dentry *to)
 {
 	return is_dir(&from->child) && from->dir != to->dir;
 }
 
-static int check_move(struct volume *vol, const struct dentry *from, const struct dentry *to)
+static int check_move(struct volume *vol, const struct loaded_dentry *from,
+		      const struct loaded_dentry *to)
 {
 	TRY(dentry_check_mutable(vol, from));
 	if (changes_parent(from, to))
@@ -214,8 +218,8 @@ static int check_move(struct volume *vol, const struct dentry *from, const struc
 	return KEEL_OK;
 }
 
-/* All of moving a child but its names and its old parent's count of links. */
-static int arrive(struct volume *vol, struct dentry *from, struct dentry *to)
+/* Update a moved child's ".." and ctime, and its new parent's link count. */
+static int finish_move(struct volume *vol, struct loaded_dentry *from, struct loaded_dentry *to)
 {
 	struct slot parent;
 
@@ -228,7 +232,7 @@ static int arrive(struct volume *vol, struct dentry *from, struct dentry *to)
 	return store_child(vol, &from->child);
 }
 
-static int exchange(struct volume *vol, struct dentry *one, struct dentry *other)
+static int exchange(struct volume *vol, struct loaded_dentry *one, struct loaded_dentry *other)
 {
 	TRY(check_move(vol, one, other));
 	TRY(check_move(vol, other, one));
@@ -238,31 +242,31 @@ static int exchange(struct volume *vol, struct dentry *one, struct dentry *other
 		lose_subdirectory(one->dir);
 	if (changes_parent(other, one))
 		lose_subdirectory(other->dir);
-	TRY(arrive(vol, one, other));
-	return arrive(vol, other, one);
+	TRY(finish_move(vol, one, other));
+	return finish_move(vol, other, one);
 }
 
-static int move(struct volume *vol, struct dentry *from, struct dentry *to)
+static int move(struct volume *vol, struct loaded_dentry *from, struct loaded_dentry *to)
 {
 	TRY(check_move(vol, from, to));
 	if (to->slot.inode) {
 		TRY(drop_child(vol, to, is_dir(&from->child)));
 		TRY(ext_dir_retarget(vol, to->dir, to->slot, &from->child));
 	}
-	/* Out before in, so that the new name can have the room of the old. */
+	/* Remove first, so that the new name can reuse the space of the old. */
 	TRY(ext_dir_remove(vol, from->dir, from->slot));
 	if (!to->slot.inode)
 		TRY(ext_dir_add(vol, to->dir, to->name, &from->child));
 	if (changes_parent(from, to))
 		lose_subdirectory(from->dir);
-	return arrive(vol, from, to);
+	return finish_move(vol, from, to);
 }
 
-int ext_rename(struct volume *vol, struct name_in from, struct name_in to, enum fs_rename how)
+int ext_rename(struct volume *vol, struct dentry from, struct dentry to, enum fs_rename how)
 {
 	struct inode dirs[2];
-	struct dentry source = { .dir = &dirs[0], .name = from.name };
-	struct dentry target = { .dir = &dirs[from.dir != to.dir], .name = to.name };
+	struct loaded_dentry source = { .dir = &dirs[0], .name = from.name };
+	struct loaded_dentry target = { .dir = &dirs[from.dir != to.dir], .name = to.name };
 
 	TRY(load_dir(vol, from.dir, source.dir));
 	TRY(load_dir(vol, to.dir, target.dir));

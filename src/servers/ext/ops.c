@@ -1,4 +1,7 @@
-/* ops.c - the operations of servers/filesystem.h. Each that writes is one change, or a few. */
+/*
+ * ops.c - ext's table of struct filesystem_ops. Each operation that writes runs in one handle, or
+ * in several if its size is unbounded.
+ */
 #include "servers/ext/ops.h"
 
 #include "base/text.h"
@@ -119,9 +122,9 @@ static void op_usage(struct filesystem *fs, struct fs_usage *out)
 	*out = (struct fs_usage){
 		.block_bytes = vol->block_bytes,
 		.total_bytes = vol->block_count * vol->block_bytes,
-		.free_bytes = MIN(vol->tally.free_blocks, vol->block_count) * vol->block_bytes,
+		.free_bytes = MIN(vol->live.free_blocks, vol->block_count) * vol->block_bytes,
 		.total_inodes = vol->inode_count,
-		.free_inodes = MIN(vol->tally.free_inodes, vol->inode_count),
+		.free_inodes = MIN(vol->live.free_inodes, vol->inode_count),
 	};
 }
 
@@ -161,8 +164,8 @@ static int op_create(struct filesystem *fs, fs_node dir, struct span name,
 {
 	struct volume *vol = enter(fs, err);
 
-	TRY(ext_change_begin(vol, SPARE_BLOCKS));
-	return ext_change_end(vol, ext_create(vol, (struct name_in){ dir, name }, node, out));
+	TRY(ext_handle_start(vol, OPERATION_BLOCKS));
+	return ext_handle_stop(vol, ext_create(vol, (struct dentry){ dir, name }, node, out));
 }
 
 static int write_some(struct volume *vol, fs_node node, uint64_t offset, struct span *data)
@@ -171,7 +174,7 @@ static int write_some(struct volume *vol, fs_node node, uint64_t offset, struct 
 
 	TRY(get_file(vol, node, &inode));
 	TRY(ext_inode_check_mutable(vol, &inode, offset == inode.size_bytes));
-	TRY(ext_file_check_reach(vol, &inode, offset, data->len));
+	TRY(ext_file_check_size_limit(vol, &inode, offset, data->len));
 	if (!data->len)
 		return KEEL_OK;
 	TRY(ext_file_write_some(vol, &inode, offset, data));
@@ -179,10 +182,10 @@ static int write_some(struct volume *vol, fs_node node, uint64_t offset, struct 
 	return ext_inode_store(vol, &inode);
 }
 
-static int write_change(struct volume *vol, fs_node node, uint64_t offset, struct span *data)
+static int write_in_handle(struct volume *vol, fs_node node, uint64_t offset, struct span *data)
 {
-	TRY(ext_change_begin(vol, data->len / vol->block_bytes + SPARE_BLOCKS));
-	return ext_change_end(vol, write_some(vol, node, offset, data));
+	TRY(ext_handle_start(vol, data->len / vol->block_bytes + OPERATION_BLOCKS));
+	return ext_handle_stop(vol, write_some(vol, node, offset, data));
 }
 
 static int op_write(struct filesystem *fs, fs_node node, uint64_t offset, struct span data,
@@ -193,9 +196,9 @@ static int op_write(struct filesystem *fs, fs_node node, uint64_t offset, struct
 
 	do {
 		uint64_t at = offset + (data.len - rest.len);
-		int rc = write_change(vol, node, at, &rest);
+		int rc = write_in_handle(vol, node, at, &rest);
 
-		if (rc == KEEL_ENOSPC && !vol->broken.code)
+		if (rc == KEEL_ENOSPC && !vol->aborted.code)
 			rc = ext_initialize_extent(vol, node, at);
 		TRY(rc);
 	} while (rest.len);
@@ -216,8 +219,8 @@ static int op_truncate(struct filesystem *fs, fs_node node, uint64_t size_bytes,
 {
 	struct volume *vol = enter(fs, err);
 
-	TRY(ext_change_begin(vol, 0));
-	return ext_orphan_change_end(vol, resize(vol, node, size_bytes));
+	TRY(ext_handle_start(vol, 0));
+	return ext_orphan_handle_stop(vol, resize(vol, node, size_bytes));
 }
 
 static int set_attrs(struct volume *vol, fs_node node, const struct attrs *attrs)
@@ -235,8 +238,8 @@ static int op_set_attrs(struct filesystem *fs, fs_node node, const struct attrs 
 {
 	struct volume *vol = enter(fs, err);
 
-	TRY(ext_change_begin(vol, 1));
-	return ext_change_end(vol, set_attrs(vol, node, attrs));
+	TRY(ext_handle_start(vol, 1));
+	return ext_handle_stop(vol, set_attrs(vol, node, attrs));
 }
 
 static int set_atime(struct volume *vol, fs_node node, struct keel_time time)
@@ -255,8 +258,8 @@ static int op_set_atime(struct filesystem *fs, fs_node node, struct keel_time ti
 {
 	struct volume *vol = enter(fs, err);
 
-	TRY(ext_change_begin(vol, 0));
-	return ext_change_end(vol, set_atime(vol, node, time));
+	TRY(ext_handle_start(vol, 0));
+	return ext_handle_stop(vol, set_atime(vol, node, time));
 }
 
 static int op_fallocate(struct filesystem *fs, fs_node node, enum fs_fallocate how, uint64_t offset,
@@ -270,34 +273,34 @@ static int op_link(struct filesystem *fs, fs_node node, fs_node dir, struct span
 {
 	struct volume *vol = enter(fs, err);
 
-	TRY(ext_change_begin(vol, SPARE_BLOCKS));
-	return ext_change_end(vol, ext_link(vol, node, (struct name_in){ dir, name }));
+	TRY(ext_handle_start(vol, OPERATION_BLOCKS));
+	return ext_handle_stop(vol, ext_link(vol, node, (struct dentry){ dir, name }));
 }
 
-static int remove_name(struct volume *vol, struct name_in at, bool directory)
+static int remove_name(struct volume *vol, struct dentry at, bool directory)
 {
-	TRY(ext_change_begin(vol, 0));
-	return ext_orphan_change_end(vol, ext_remove(vol, at, directory));
+	TRY(ext_handle_start(vol, 0));
+	return ext_orphan_handle_stop(vol, ext_remove(vol, at, directory));
 }
 
 static int op_unlink(struct filesystem *fs, fs_node dir, struct span name, struct keel_error *err)
 {
-	return remove_name(enter(fs, err), (struct name_in){ dir, name }, false);
+	return remove_name(enter(fs, err), (struct dentry){ dir, name }, false);
 }
 
 static int op_rmdir(struct filesystem *fs, fs_node dir, struct span name, struct keel_error *err)
 {
-	return remove_name(enter(fs, err), (struct name_in){ dir, name }, true);
+	return remove_name(enter(fs, err), (struct dentry){ dir, name }, true);
 }
 
 static int op_rename(struct filesystem *fs, fs_node from_dir, struct span from_name, fs_node to_dir,
 		     struct span to_name, enum fs_rename how, struct keel_error *err)
 {
 	struct volume *vol = enter(fs, err);
-	struct name_in from = { from_dir, from_name }, to = { to_dir, to_name };
+	struct dentry from = { from_dir, from_name }, to = { to_dir, to_name };
 
-	TRY(ext_change_begin(vol, SPARE_BLOCKS));
-	return ext_orphan_change_end(vol, ext_rename(vol, from, to, how));
+	TRY(ext_handle_start(vol, OPERATION_BLOCKS));
+	return ext_orphan_handle_stop(vol, ext_rename(vol, from, to, how));
 }
 
 static int op_fsync(struct filesystem *fs, fs_node node, struct keel_error *err)
@@ -307,12 +310,12 @@ static int op_fsync(struct filesystem *fs, fs_node node, struct keel_error *err)
 
 static int op_group_begin(struct filesystem *fs, struct keel_error *err)
 {
-	return ext_change_group_begin(enter(fs, err));
+	return ext_request_group_begin(enter(fs, err));
 }
 
 static int op_group_end(struct filesystem *fs, bool keep, struct keel_error *err)
 {
-	return ext_change_group_end(enter(fs, err), keep);
+	return ext_request_group_end(enter(fs, err), keep);
 }
 
 static void op_tick(struct filesystem *fs)
@@ -320,7 +323,7 @@ static void op_tick(struct filesystem *fs)
 	struct keel_error err;
 	struct volume *vol = enter(fs, &err);
 
-	/* A failure breaks the volume, which the next write reports. */
+	/* A failure aborts the volume, which the next write reports. */
 	if (++vol->ticks >= COMMIT_MS / FILESYSTEM_TICK_MS)
 		IGNORE(ext_sync(vol));
 	vol->err = NULL;

@@ -1,4 +1,4 @@
-/* ops.h - between the table of operations and the life of a volume. */
+/* ops.h - what ops.c and mount.c need from each other. */
 #ifndef SERVERS_EXT_OPS_H
 #define SERVERS_EXT_OPS_H
 

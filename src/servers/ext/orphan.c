@@ -1,10 +1,13 @@
-/* orphan.c - the list is chained through the field for the time of deletion. */
+/*
+ * orphan.c - counts open inodes, and frees the blocks of deleted and truncated ones. The orphan
+ * list starts in the superblock and is linked through each inode's i_dtime.
+ */
 #include "servers/ext/orphan.h"
 
 #include "base/sort.h"
 #include "servers/ext/alloc.h"
+#include "servers/ext/block_map.h"
 #include "servers/ext/handle.h"
-#include "servers/ext/map.h"
 #include "servers/ext/xattr.h"
 
 static int by_number(const void *a, const void *b)
@@ -47,15 +50,15 @@ int ext_open(struct volume *vol, fs_node node)
 	return KEEL_OK;
 }
 
-static void enlist(struct volume *vol, struct inode *inode)
+static void orphan_add(struct volume *vol, struct inode *inode)
 {
-	inode->deleted = vol->tally.first_orphan;
-	vol->tally.first_orphan = inode->number;
+	inode->deleted = vol->live.first_orphan;
+	vol->live.first_orphan = inode->number;
 }
 
-static int unlist(struct volume *vol, struct inode *inode)
+static int orphan_remove(struct volume *vol, struct inode *inode)
 {
-	struct inode before = { .deleted = vol->tally.first_orphan };
+	struct inode before = { .deleted = vol->live.first_orphan };
 
 	for (uint32_t steps = 0; before.deleted != inode->number; steps++) {
 		if (!before.deleted || steps == vol->inode_count)
@@ -66,18 +69,18 @@ static int unlist(struct volume *vol, struct inode *inode)
 	inode->deleted = 0;
 	if (before.number)
 		return ext_inode_store(vol, &before);
-	vol->tally.first_orphan = before.deleted;
+	vol->live.first_orphan = before.deleted;
 	return KEEL_OK;
 }
 
-static int shed(struct volume *vol, struct inode *inode, uint64_t keep, bool *done)
+static int free_tail_blocks(struct volume *vol, struct inode *inode, uint64_t keep, bool *done)
 {
-	bool pause = false;
+	bool restart = false;
 
 	*done = !inode_has_blocks(inode);
-	while (!*done && !pause) {
+	while (!*done && !restart) {
 		TRY(map_of(inode)->trim(vol, inode, keep, done));
-		TRY(ext_change_should_pause(vol, &pause));
+		TRY(ext_handle_should_restart(vol, &restart));
 	}
 	return KEEL_OK;
 }
@@ -93,20 +96,20 @@ static int destroy(struct volume *vol, struct inode *inode)
 	return ext_free_inode(vol, inode);
 }
 
-int ext_orphan_settle(struct volume *vol, struct inode *inode, bool listed)
+int ext_orphan_process(struct volume *vol, struct inode *inode, bool listed)
 {
-	bool doomed = !inode->links && !ext_is_open(vol, inode->number), done = true, orphan;
+	bool deleting = !inode->links && !ext_is_open(vol, inode->number), done = true, orphan;
 
 	/* An open file that has just lost its last name keeps what it reserved past its end. */
-	if (inode->links || doomed || listed)
-		TRY(shed(vol, inode, doomed ? 0 : inode_blocks(vol, inode), &done));
-	vol->tally.unfinished = done ? 0 : inode->number;
-	orphan = !done || (!inode->links && !doomed);
+	if (inode->links || deleting || listed)
+		TRY(free_tail_blocks(vol, inode, deleting ? 0 : inode_blocks(vol, inode), &done));
+	vol->live.unfinished = done ? 0 : inode->number;
+	orphan = !done || (!inode->links && !deleting);
 	if (orphan && !listed)
-		enlist(vol, inode);
+		orphan_add(vol, inode);
 	if (!orphan && listed)
-		TRY(unlist(vol, inode));
-	if (!orphan && doomed)
+		TRY(orphan_remove(vol, inode));
+	if (!orphan && deleting)
 		TRY(destroy(vol, inode));
 	return ext_inode_store(vol, inode);
 }
@@ -123,25 +126,25 @@ static int resume(struct volume *vol, uint32_t number)
 	struct inode inode;
 
 	TRY(ext_orphan_load(vol, number, &inode));
-	return ext_orphan_settle(vol, &inode, true);
+	return ext_orphan_process(vol, &inode, true);
 }
 
 static int finish(struct volume *vol, uint32_t number)
 {
 	do {
-		TRY(ext_change_begin(vol, 0));
-		TRY(ext_change_end(vol, resume(vol, number)));
-	} while (vol->tally.unfinished);
+		TRY(ext_handle_start(vol, 0));
+		TRY(ext_handle_stop(vol, resume(vol, number)));
+	} while (vol->live.unfinished);
 	return KEEL_OK;
 }
 
-int ext_orphan_change_end(struct volume *vol, int rc)
+int ext_orphan_handle_stop(struct volume *vol, int rc)
 {
-	TRY(ext_change_end(vol, rc));
-	if (!vol->tally.unfinished)
+	TRY(ext_handle_stop(vol, rc));
+	if (!vol->live.unfinished)
 		return KEEL_OK;
-	/* There is no going back, and a file that kept old blocks past its end must not grow. */
-	return break_on_failure(vol, finish(vol, vol->tally.unfinished));
+	/* This cannot be undone, and a file that kept old blocks past its end must not grow. */
+	return abort_on_failure(vol, finish(vol, vol->live.unfinished));
 }
 
 int ext_close(struct volume *vol, fs_node node)
@@ -155,20 +158,20 @@ int ext_close(struct volume *vol, fs_node node)
 		return KEEL_OK;
 	mem_move(vol->open.at + at, vol->open.at + at + 1,
 		 (--vol->open.count - at) * sizeof(*vol->open.at));
-	if (!vol->writable || !vol->tally.first_orphan)
+	if (!vol->writable || !vol->live.first_orphan)
 		return KEEL_OK;
 	TRY(ext_inode_load(vol, (uint32_t)node, &inode));
 	return inode.links ? KEEL_OK : finish(vol, inode.number);
 }
 
-int ext_orphans_reap(struct volume *vol)
+int ext_orphans_clean_up(struct volume *vol)
 {
 	vol->open.count = 0;
 	/* A list that loops comes back to an inode that is free already, or that now ends it. */
-	while (vol->tally.first_orphan)
-		TRY(finish(vol, vol->tally.first_orphan));
+	while (vol->live.first_orphan)
+		TRY(finish(vol, vol->live.first_orphan));
 	if (HAS_RO_COMPAT(vol, ORPHAN_PRESENT) && HAS_COMPAT(vol, ORPHAN_FILE))
-		TRY(ext_orphan_file_reap(vol));
-	vol->tally.ro_compat &= ~(uint32_t)RO_COMPAT_ORPHAN_PRESENT;
+		TRY(ext_orphan_file_clean_up(vol));
+	vol->live.ro_compat &= ~(uint32_t)RO_COMPAT_ORPHAN_PRESENT;
 	return KEEL_OK;
 }

@@ -1,9 +1,12 @@
-/* orphan_file.c - where Linux may list orphans instead. keel only empties it. */
+/*
+ * orphan_file.c - processes the orphans that Linux recorded in the orphan file (the orphan_file
+ * feature). keel only empties this file, and uses the list for its own orphans.
+ */
 #include "servers/ext/orphan.h"
 
 #include "base/crc32c.h"
+#include "servers/ext/block_map.h"
 #include "servers/ext/handle.h"
-#include "servers/ext/map.h"
 #include "servers/ext/super.h"
 
 /* A block is inode numbers, then this magic number and a checksum. */
@@ -26,25 +29,25 @@ static int verify(struct volume *vol, const struct block *block)
 	return KEEL_OK;
 }
 
-static int seal(struct volume *vol, struct block *block)
+static int set_checksum(struct volume *vol, struct block *block)
 {
 	store_le32(block->data + vol->block_bytes - 4, block_sum(vol, block));
 	return KEEL_OK;
 }
 
-static const struct block_kind file_kind = { "orphan file, inode", false, verify, seal };
+static const struct block_kind file_kind = { "orphan file, inode", false, verify, set_checksum };
 
-static int adopt(struct volume *vol, struct block *block, size_t at)
+static int process_slot(struct volume *vol, struct block *block, size_t at)
 {
 	struct inode inode;
 
 	TRY(ext_orphan_load(vol, load_le32(block->data + at), &inode));
 	TRY(ext_block_edit(vol, block, at, 4));
 	store_le32(block->data + at, 0);
-	return ext_orphan_settle(vol, &inode, false);
+	return ext_orphan_process(vol, &inode, false);
 }
 
-static int reap_block(struct volume *vol, struct block_id id)
+static int clean_up_block(struct volume *vol, struct block_id id)
 {
 	CLEANUP(block_put) struct block *block = NULL;
 
@@ -52,13 +55,13 @@ static int reap_block(struct volume *vol, struct block_id id)
 	for (size_t at = 0; at < vol->block_bytes - TAIL_BYTES; at += 4) {
 		if (!load_le32(block->data + at))
 			continue;
-		TRY(ext_change_begin(vol, 0));
-		TRY(ext_orphan_change_end(vol, adopt(vol, block, at)));
+		TRY(ext_handle_start(vol, 0));
+		TRY(ext_orphan_handle_stop(vol, process_slot(vol, block, at)));
 	}
 	return KEEL_OK;
 }
 
-int ext_orphan_file_reap(struct volume *vol)
+int ext_orphan_file_clean_up(struct volume *vol)
 {
 	struct inode file;
 	struct run run;
@@ -68,7 +71,7 @@ int ext_orphan_file_reap(struct volume *vol)
 		return CORRUPT(vol, "the orphan file is larger than the volume");
 	for (uint64_t at = 0; at < inode_blocks(vol, &file); at++) {
 		TRY(map_find(vol, &file, at, 1, &run));
-		TRY(reap_block(vol, inode_block_id(&file, &file_kind, run.physical)));
+		TRY(clean_up_block(vol, inode_block_id(&file, &file_kind, run.physical)));
 	}
 	return KEEL_OK;
 }

@@ -1,5 +1,5 @@
 /*
- * readdir.c - readdir.
+ * readdir.c - lists a directory, from a cursor that stays valid while the directory changes.
  *
  * A name that stays in a directory is listed exactly once, whatever else comes and goes
  * between calls. Where entries never move, the cursor is a position. Where they can, which is
@@ -9,8 +9,8 @@
 
 #include "base/entry.h"
 #include "base/table.h"
+#include "servers/ext/block_map.h"
 #include "servers/ext/htree.h"
-#include "servers/ext/map.h"
 
 /* The most leaves in a row that may each end with the hash that the next begins with. */
 enum { MAX_CHAIN_LEAVES = 256 };

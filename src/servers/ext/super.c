@@ -1,4 +1,4 @@
-/* super.c - decoding the superblock, and the few fields that are written back. */
+/* super.c - reads and validates the superblock, and writes back the few fields that change. */
 #include "servers/ext/super.h"
 
 #include "base/crc32c.h"
@@ -115,14 +115,14 @@ int ext_super_load(struct volume *vol)
 	if (load_le16(vol->super + SUPER_MAGIC) != MAGIC)
 		return FAIL(vol->err, KEEL_EFORMAT, "not an ext2, ext3 or ext4 volume");
 
-	vol->tally = (struct tally){
+	vol->live = (struct super_state){
 		.compat = super_u32(vol, SUPER_COMPAT),
 		.incompat = super_u32(vol, SUPER_INCOMPAT),
 		.ro_compat = super_u32(vol, SUPER_RO_COMPAT),
 		.free_inodes = super_u32(vol, SUPER_FREE_INODES),
 		.first_orphan = super_u32(vol, SUPER_FIRST_ORPHAN),
 	};
-	vol->tally.free_blocks = load_count(vol, SUPER_FREE_BLOCKS, SUPER_FREE_BLOCKS_HIGH);
+	vol->live.free_blocks = load_count(vol, SUPER_FREE_BLOCKS, SUPER_FREE_BLOCKS_HIGH);
 	vol->checksums = HAS_RO_COMPAT(vol, METADATA_CSUM);
 	if (vol->checksums && super_sum(vol) != super_u32(vol, SUPER_SUM))
 		return CORRUPT(vol, "the superblock has a bad checksum");
@@ -152,24 +152,24 @@ static uint64_t write_time(const struct volume *vol)
 	return (uint64_t)(now.sec > 0 && now.nsec < TEN_SLOW_TICKS_NS ? now.sec - 1 : now.sec);
 }
 
-static void store_tally(struct volume *vol)
+static void store_live_fields(struct volume *vol)
 {
-	const struct tally *tally = &vol->tally;
+	const struct super_state *live = &vol->live;
 	uint64_t now = write_time(vol);
 
-	store_le32(vol->super + SUPER_COMPAT, tally->compat);
-	store_le32(vol->super + SUPER_RO_COMPAT, tally->ro_compat);
-	store_le32(vol->super + SUPER_FREE_BLOCKS, (uint32_t)tally->free_blocks);
+	store_le32(vol->super + SUPER_COMPAT, live->compat);
+	store_le32(vol->super + SUPER_RO_COMPAT, live->ro_compat);
+	store_le32(vol->super + SUPER_FREE_BLOCKS, (uint32_t)live->free_blocks);
 	if (HAS_INCOMPAT(vol, 64BIT))
 		store_le32(vol->super + SUPER_FREE_BLOCKS_HIGH,
-			   (uint32_t)(tally->free_blocks >> 32));
-	store_le32(vol->super + SUPER_FREE_INODES, tally->free_inodes);
-	store_le32(vol->super + SUPER_FIRST_ORPHAN, tally->first_orphan);
+			   (uint32_t)(live->free_blocks >> 32));
+	store_le32(vol->super + SUPER_FREE_INODES, live->free_inodes);
+	store_le32(vol->super + SUPER_FIRST_ORPHAN, live->first_orphan);
 	store_le32(vol->super + SUPER_WRITE_TIME, (uint32_t)now);
 	vol->super[SUPER_WRITE_TIME_HIGH] = (uint8_t)(now >> 32);
 }
 
-static void seal(struct volume *vol)
+static void set_checksum(struct volume *vol)
 {
 	if (vol->checksums)
 		store_le32(vol->super + SUPER_SUM, super_sum(vol));
@@ -183,26 +183,26 @@ int ext_super_stage(struct volume *vol)
 	TRY(ext_block_get(vol, (struct block_id){ .kind = &super_kind, .number = super_block(vol) },
 			  &block));
 	TRY(ext_block_edit(vol, block, at, SUPER_BYTES));
-	store_tally(vol);
-	seal(vol);
+	store_live_fields(vol);
+	set_checksum(vol);
 	mem_copy(block->data + at, vol->super, SUPER_BYTES);
 	return KEEL_OK;
 }
 
 int ext_super_mark(struct volume *vol, bool in_use)
 {
-	uint32_t incompat = vol->tally.incompat;
+	uint32_t incompat = vol->live.incompat;
 	uint16_t state = load_le16(vol->super + SUPER_STATE) | STATE_CLEAN;
 
 	if (!in_use)
-		store_tally(vol);
+		store_live_fields(vol);
 	else if (vol->journal)
 		incompat |= INCOMPAT_RECOVER;
 	else
 		state ^= STATE_CLEAN;
 	store_le32(vol->super + SUPER_INCOMPAT, incompat);
 	store_le16(vol->super + SUPER_STATE, state);
-	seal(vol);
+	set_checksum(vol);
 	vol->in_use = in_use;
 	return ext_disk_write(vol, SUPER_AT, span_of(vol->super, SUPER_BYTES));
 }

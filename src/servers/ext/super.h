@@ -1,4 +1,7 @@
-/* super.h - the superblock: geometry, features, and the mark of a volume in use. */
+/*
+ * super.h - the superblock: its field offsets, the feature checks, and the flag that marks a volume
+ * as in use.
+ */
 #ifndef SERVERS_EXT_SUPER_H
 #define SERVERS_EXT_SUPER_H
 
@@ -51,10 +54,10 @@ static inline uint32_t super_u32(const struct volume *vol, size_t field)
 	return load_le32(vol->super + field);
 }
 
-/* Read and check it, and set the geometry, the tally and `read_only`. */
+/* Read and check it, and set the geometry, `live` and `read_only`. */
 int ext_super_load(struct volume *vol);
 
-/* Add it to the running transaction, with the tally as it is now. */
+/* Add it to the running transaction, with the current values of `vol->live`. */
 int ext_super_stage(struct volume *vol);
 
 /*

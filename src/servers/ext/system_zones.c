@@ -1,4 +1,7 @@
-/* system_zones.c - a sorted array of ranges, made from the descriptors alone. */
+/*
+ * system_zones.c - builds and searches the system zones: a sorted array of block ranges, computed
+ * from the group descriptors and the journal's block map.
+ */
 #include "servers/ext/system_zones.h"
 
 #include "base/sort.h"
@@ -55,7 +58,7 @@ static int merge(struct volume *vol)
 	return KEEL_OK;
 }
 
-int ext_zones_survey(struct volume *vol)
+int ext_zones_build(struct volume *vol)
 {
 	const struct journal *journal = vol->journal;
 

@@ -10,7 +10,7 @@
 
 #include "servers/ext/volume.h"
 
-int ext_zones_survey(struct volume *vol);
+int ext_zones_build(struct volume *vol);
 
 /* The index of the first zone that ends after `block`. */
 size_t ext_zones_seek(const struct volume *vol, uint64_t block);

@@ -1,25 +1,30 @@
 /*
- * volume.h - a mounted ext volume. From the bottom up:
+ * volume.h - struct volume, the state of a mounted ext filesystem. The files of this directory,
+ * from the bottom up:
  *
- *   disk                    bytes on the device, with a replayed journal laid over them
- *   cache                   metadata blocks: the running transaction, and its undo log
- *   log, journal, replay    making that transaction durable, and finding others
- *   change                  one operation, whole or not at all; when to commit
- *   super, group, zones     where things are, and what must never be overwritten
- *   bitmap, alloc, inode    who has what
- *   map, extent, indirect   from a file's blocks to the volume's
- *   file, xattr, orphan     contents, attributes, and giving them back
- *   dirent, htree, dir      names
- *   names, attrs, listing,  what a request does
+ *   disk                        byte I/O on the device, with a recovered journal laid over it
+ *   cache                       metadata blocks: the running transaction, and its undo log
+ *   jbd2_*                      the journal: its format, committing, and recovery
+ *   handle                      makes one operation atomic, and decides when to commit
+ *   super, features, group      the superblock and the block groups
+ *   system_zones                the blocks that a file must never own
+ *   bitmap, alloc, inode        allocation of blocks and inodes; the inode's layout
+ *   block_map, extent*,         from a file's logical blocks to the volume's
+ *   indirect
+ *   file, xattr*, orphan*       contents, extended attributes, and freeing both
+ *   dirent, dir_hash, htree,    directories
+ *   dir
+ *   namei, setattr, readdir,    the work of each request
  *   fallocate
- *   ops, mount              the operations of servers/filesystem.h
+ *   ops, mount                  the operations of servers/filesystem.h
  *
- * EXT-1  Metadata changes only in the cache, inside a change, and reaches its place on the disk
+ * EXT-1  Metadata changes only in the cache, inside a handle, and reaches its place on the disk
  *        only by a commit. File data goes straight to the disk.
- * EXT-2  A change that fails leaves nothing behind.
+ * EXT-2  If the operation in a handle fails, all of its changes to metadata are undone.
  * EXT-3  A block that the running transaction freed is not reused before it commits.
- * EXT-4  Nothing that the image says can aim a write at the wrong kind of zone (system_zones.h).
- * EXT-5  After a failed write or flush, the disk is neither written nor read again.
+ * EXT-4  No pointer in the image, however damaged, can direct a write into a system zone that holds
+ *        something else (system_zones.h).
+ * EXT-5  A failed write or flush aborts the volume: the disk is neither written nor read again.
  */
 #ifndef SERVERS_EXT_VOLUME_H
 #define SERVERS_EXT_VOLUME_H
@@ -66,18 +71,21 @@ struct run {
 	bool unwritten; /* allocated, but reads as zeros */
 };
 
-/* What a change can alter outside the cache. Undoing the change restores a copy. */
-struct tally {
+/*
+ * The superblock's fields as they are in the running transaction. Handles change them outside the
+ * cache, so undoing a handle restores a copy.
+ */
+struct super_state {
 	uint32_t compat, incompat, ro_compat;
 	uint64_t free_blocks;
-	uint64_t freed_blocks; /* those of them that EXT-3 holds back */
+	uint64_t freed_blocks; /* free, but not reusable until the commit (EXT-3) */
 	uint32_t free_inodes;
 	uint32_t first_orphan;
-	uint32_t unfinished; /* an orphan that has more blocks to give back, or 0 */
+	uint32_t unfinished; /* an orphan that has more blocks to free, or 0 */
 };
 
 struct savepoint {
-	struct tally tally;
+	struct super_state live;
 	size_t undo_bytes;
 };
 
@@ -103,7 +111,7 @@ struct volume {
 	struct filesystem fs;
 	const struct runtime *rt;
 	const struct heap *heap;
-	struct keel_error *err; /* of the request in hand */
+	struct keel_error *err; /* of the current request */
 
 	struct disk *disk;
 	struct cache *cache;
@@ -120,22 +128,22 @@ struct volume {
 
 	char read_only[160]; /* why the volume cannot be written; empty if it can */
 	bool writable; /* it can, and so can the device */
-	bool in_use; /* the superblock on the disk says so */
+	bool in_use; /* the superblock on the disk is marked as in use */
 	bool grouped;
 	unsigned ticks; /* the age of the running transaction */
-	struct keel_error broken; /* EXT-5: its code is 0 until then */
+	struct keel_error aborted; /* EXT-5: the first failure; its code is 0 if none */
 
-	struct tally tally;
-	struct savepoint change, group;
+	struct super_state live;
+	struct savepoint handle, group;
 	struct hints hints;
 	uint64_t generation; /* the last one given to an inode; it starts at random */
 	VEC(struct zone) zones; /* sorted */
 	VEC(struct open_inode) open; /* sorted */
 };
 
-#define HAS_COMPAT(vol, name) (((vol)->tally.compat & COMPAT_##name) != 0)
-#define HAS_INCOMPAT(vol, name) (((vol)->tally.incompat & INCOMPAT_##name) != 0)
-#define HAS_RO_COMPAT(vol, name) (((vol)->tally.ro_compat & RO_COMPAT_##name) != 0)
+#define HAS_COMPAT(vol, name) (((vol)->live.compat & COMPAT_##name) != 0)
+#define HAS_INCOMPAT(vol, name) (((vol)->live.incompat & INCOMPAT_##name) != 0)
+#define HAS_RO_COMPAT(vol, name) (((vol)->live.ro_compat & RO_COMPAT_##name) != 0)
 
 #define CORRUPT(vol, ...) FAIL((vol)->err, KEEL_ECORRUPT, __VA_ARGS__)
 
@@ -144,23 +152,23 @@ static inline uint64_t divide_up(uint64_t value, uint64_t unit)
 	return value / unit + (value % unit != 0);
 }
 
-static inline int check_unbroken(struct volume *vol)
+static inline int check_not_aborted(struct volume *vol)
 {
-	if (!vol->broken.code)
+	if (!vol->aborted.code)
 		return KEEL_OK;
-	if (vol->broken.code == KEEL_ENOSPC)
-		return FAIL(vol->err, KEEL_ENOSPC, "%s", vol->broken.message);
+	if (vol->aborted.code == KEEL_ENOSPC)
+		return FAIL(vol->err, KEEL_ENOSPC, "%s", vol->aborted.message);
 	return FAIL(vol->err, KEEL_EIO, "an earlier write to the volume failed: %s",
-		    vol->broken.message);
+		    vol->aborted.message);
 }
 
 /* EXT-5. Returns `rc`. */
-static inline int break_on_failure(struct volume *vol, int rc)
+static inline int abort_on_failure(struct volume *vol, int rc)
 {
-	if (rc < 0 && !vol->broken.code) {
+	if (rc < 0 && !vol->aborted.code) {
 		if (vol->err)
-			vol->broken = *vol->err;
-		vol->broken.code = rc;
+			vol->aborted = *vol->err;
+		vol->aborted.code = rc;
 	}
 	return rc;
 }

@@ -1,4 +1,7 @@
-/* xattr.h - extended attributes: in the inode's spare bytes, and in one block. */
+/*
+ * xattr.h - extended attributes. They are stored in the space at the end of the inode, and in at
+ * most one extra block.
+ */
 #ifndef SERVERS_EXT_XATTR_H
 #define SERVERS_EXT_XATTR_H
 
@@ -12,7 +15,7 @@ int ext_xattrs_get(struct volume *vol, struct inode *inode, struct buf *out);
 /* The same, with the contents of an inline_data inode: its map, then the xattr system.data. */
 int ext_inline_data(struct volume *vol, struct inode *inode, struct buf *out);
 
-/* Replace the whole set, and let go of the block. The caller stores the inode. */
+/* Replace the whole set, or release the xattr block. The caller stores the inode. */
 int ext_xattrs_set(struct volume *vol, struct inode *inode, struct span set);
 int ext_xattrs_release(struct volume *vol, struct inode *inode);
 

@@ -1,5 +1,6 @@
 /*
- * xattr_acl.c - the two forms of a POSIX ACL.
+ * xattr_acl.c - converts a POSIX ACL between ext's on-disk form and the form that getxattr(2)
+ * returns.
  *
  * Both are a version, then entries of u16 tag, u16 permissions and u32 id. On the disk the
  * version is 1, not 2, and an entry that names nobody has no id.

@@ -1,5 +1,5 @@
 /*
- * xattr_format.h - what reading and writing xattrs share.
+ * xattr_format.h - the on-disk layout of extended attributes.
  *
  * An area is entries, ended by a zero word, and values, packed against its far end. An
  * entry has a number in place of the prefix of its name.

@@ -1,4 +1,7 @@
-/* xattr_read.c - from the two areas of an inode's xattrs to a set. */
+/*
+ * xattr_read.c - reads an inode's xattrs, from inside the inode and from its xattr block, into a
+ * set (base/xattrs.h). It also reads inline data.
+ */
 #include "servers/ext/xattr_format.h"
 
 #include "base/xattrs.h"
@@ -45,26 +48,26 @@ static int verify(struct volume *vol, const struct block *block)
 	return KEEL_OK;
 }
 
-static int seal(struct volume *vol, struct block *block)
+static int set_checksum(struct volume *vol, struct block *block)
 {
 	store_le32(block->data + XATTR_BLOCK_SUM_AT, block_sum(vol, block));
 	return KEEL_OK;
 }
 
-const struct block_kind ext_xattr_block = { "xattr block", false, verify, seal };
+const struct block_kind ext_xattr_block = { "xattr block", false, verify, set_checksum };
 
 static void area_put(struct area *area)
 {
 	block_put(&area->block);
 }
 
-static int open_spare(struct volume *vol, const struct inode *inode, struct area *area)
+static int open_in_inode(struct volume *vol, const struct inode *inode, struct area *area)
 {
 	size_t offset, bytes;
 
 	if (!inode->holds_xattrs)
 		return KEEL_OK;
-	TRY(ext_inode_spare(vol, inode, &area->block, &offset, &bytes));
+	TRY(ext_inode_xattr_space(vol, inode, &area->block, &offset, &bytes));
 	area->entries = area->values = span_of(area->block->data + offset + 4, bytes - 4);
 	return KEEL_OK;
 }
@@ -118,7 +121,7 @@ int ext_inline_data(struct volume *vol, struct inode *inode, struct buf *out)
 	struct stored xattr;
 
 	buf_put(out, span_of(inode->map, INODE_MAP_BYTES));
-	TRY(open_spare(vol, inode, &area));
+	TRY(open_in_inode(vol, inode, &area));
 	while (has_next(&area)) {
 		TRY(take(vol, inode, &area, &xattr));
 		if (is_inline_data(&xattr) && !xattr.value_inode) {
@@ -132,18 +135,18 @@ int ext_inline_data(struct volume *vol, struct inode *inode, struct buf *out)
 /* With ea_inode a value can be the contents of another inode. */
 static int fetch_value(struct volume *vol, struct stored *xattr, struct buf *storage)
 {
-	struct inode holder;
+	struct inode source;
 
-	TRY(ext_inode_follow(vol, xattr->value_inode, &holder));
-	if (!(holder.flags & INODE_XATTR_VALUE) || holder.size_bytes != xattr->value.len)
-		return CORRUPT(vol, "inode %u is not the value of an xattr", holder.number);
+	TRY(ext_inode_follow(vol, xattr->value_inode, &source));
+	if (!(source.flags & INODE_XATTR_VALUE) || source.size_bytes != xattr->value.len)
+		return CORRUPT(vol, "inode %u is not the value of an xattr", source.number);
 	if (xattr->value.len > KEEL_XATTR_MAX)
 		return FAIL(vol->err, KEEL_ELIMIT, "an xattr has more than %d bytes",
 			    KEEL_XATTR_MAX);
 	if (xattr->value.len && !buf_extend(storage, xattr->value.len))
 		return FAIL_MEMORY(vol->err);
 	xattr->value = buf_span(storage);
-	return ext_file_read(vol, &holder, 0, storage->ptr, storage->len);
+	return ext_file_read(vol, &source, 0, storage->ptr, storage->len);
 }
 
 static bool is_hidden(const struct stored *xattr)
@@ -198,14 +201,14 @@ static int add_hidden(struct volume *vol, const struct inode *inode, struct stor
 
 static int collect(struct volume *vol, const struct inode *inode, add_fn *add, struct buf *out)
 {
-	CLEANUP(area_put) struct area spare = { 0 };
+	CLEANUP(area_put) struct area in_inode = { 0 };
 	CLEANUP(area_put) struct area block = { 0 };
 	struct stored xattr;
 
-	TRY(open_spare(vol, inode, &spare));
+	TRY(open_in_inode(vol, inode, &in_inode));
 	TRY(open_block(vol, inode, &block));
-	while (has_next(&spare) || has_next(&block)) {
-		TRY(take(vol, inode, has_next(&spare) ? &spare : &block, &xattr));
+	while (has_next(&in_inode) || has_next(&block)) {
+		TRY(take(vol, inode, has_next(&in_inode) ? &in_inode : &block, &xattr));
 		TRY(add(vol, inode, &xattr, out));
 	}
 	return KEEL_OK;

@@ -1,4 +1,7 @@
-/* xattr_write.c - from a set to the two areas. The largest that fit go into the inode. */
+/*
+ * xattr_write.c - stores a set of xattrs. The largest that fit go inside the inode, and the rest
+ * into its xattr block.
+ */
 #include "servers/ext/xattr_format.h"
 
 #include "base/sort.h"
@@ -86,7 +89,7 @@ static int gather(struct volume *vol, struct inode *inode, struct span set, stru
 	return KEEL_OK;
 }
 
-/* What no set can name, no set removes. */
+/* Keep the xattrs that have no visible name: the caller cannot have meant to remove them. */
 static int gather_hidden(struct volume *vol, const struct inode *inode, struct layout *layout)
 {
 	TRY(ext_xattrs_get_hidden(vol, inode, &layout->hidden));
@@ -144,7 +147,7 @@ static int non_ascii_first(const void *a, const void *b)
 }
 
 /* Offer the inode's space to the items in `order`. Returns how many bytes go into the block. */
-static size_t assign(struct layout *layout, size_t spare_bytes,
+static size_t assign(struct layout *layout, size_t inode_room,
 		     int (*order)(const void *, const void *))
 {
 	struct item *items = layout->items.at;
@@ -152,7 +155,7 @@ static size_t assign(struct layout *layout, size_t spare_bytes,
 
 	sort(items, layout->items.count, sizeof(*items), order);
 	for (size_t i = 0; i < layout->items.count; i++) {
-		items[i].in_block = in_inode + item_bytes(&items[i]) > spare_bytes;
+		items[i].in_block = in_inode + item_bytes(&items[i]) > inode_room;
 		*(items[i].in_block ? &in_block : &in_inode) += item_bytes(&items[i]);
 	}
 	sort(items, layout->items.count, sizeof(*items), by_key);
@@ -217,7 +220,7 @@ int ext_xattrs_release(struct volume *vol, struct inode *inode)
 }
 
 /* A block of zeros that is this inode's alone: the one it has, if it can be. */
-static int claim_block(struct volume *vol, struct inode *inode, struct block **out)
+static int get_unshared_block(struct volume *vol, struct inode *inode, struct block **out)
 {
 	if (inode->xattr_block) {
 		TRY(xattr_block_get(vol, inode, out));
@@ -235,7 +238,7 @@ static int write_block(struct volume *vol, struct inode *inode, const struct lay
 	CLEANUP(block_put) struct block *block = NULL;
 	uint32_t hash;
 
-	TRY(claim_block(vol, inode, &block));
+	TRY(get_unshared_block(vol, inode, &block));
 	hash = pack(layout, true, block->data, XATTR_BLOCK_HEADER_BYTES, vol->block_bytes);
 	store_le32(block->data, XATTR_MAGIC);
 	store_le32(block->data + XATTR_BLOCK_USERS_AT, 1);
@@ -271,9 +274,9 @@ int ext_xattrs_set(struct volume *vol, struct inode *inode, struct span set)
 	if (!set.len && !layout.items.count && !inode->holds_xattrs)
 		return ext_xattrs_release(vol, inode);
 	if (!HAS_COMPAT(vol, EXT_ATTR))
-		TRY(ext_super_enable(vol, &vol->tally.compat, COMPAT_EXT_ATTR, "xattrs"));
+		TRY(ext_super_enable(vol, &vol->live.compat, COMPAT_EXT_ATTR, "xattrs"));
 	TRY(gather(vol, inode, set, &layout));
-	TRY(ext_inode_spare(vol, inode, &table, &offset, &bytes));
+	TRY(ext_inode_xattr_space(vol, inode, &table, &offset, &bytes));
 	block_bytes = assign(&layout, bytes, non_ascii_first);
 	if (block_bytes > block_room)
 		block_bytes = assign(&layout, bytes, by_falling_size);

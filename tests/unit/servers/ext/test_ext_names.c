@@ -3,7 +3,7 @@
 
 #include "base/xattrs.h"
 #include "linux/sys/runtime.h"
-#include "servers/ext/hash.h"
+#include "servers/ext/dir_hash.h"
 #include "unit/servers/ext/fixture.h"
 #include "unit/servers/ext/sample_tree.h"
 

@@ -1,6 +1,6 @@
-/* hash.h - the hashes by which a directory's index orders names. */
-#ifndef SERVERS_EXT_HASH_H
-#define SERVERS_EXT_HASH_H
+/* dir_hash.h - hashes a file name, for a directory's htree index. */
+#ifndef SERVERS_EXT_DIR_HASH_H
+#define SERVERS_EXT_DIR_HASH_H
 
 #include "servers/ext/volume.h"
 

@@ -1,4 +1,7 @@
-/* attrs.c - setting attributes. As on Linux, an access ACL and the mode never disagree. */
+/*
+ * setattr.c - sets an inode's owner, mode, mtime and xattrs. As on Linux, the access ACL and the
+ * mode bits are kept consistent.
+ */
 #include "servers/ext/namei.h"
 
 #include "base/acl.h"

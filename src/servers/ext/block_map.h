@@ -1,6 +1,9 @@
-/* map.h - where a file's blocks are: in an extent tree, or in tables of block numbers. */
-#ifndef SERVERS_EXT_MAP_H
-#define SERVERS_EXT_MAP_H
+/*
+ * block_map.h - maps a file's logical blocks to blocks of the volume. One interface covers extent
+ * trees (extent.c) and indirect blocks (indirect.c).
+ */
+#ifndef SERVERS_EXT_BLOCK_MAP_H
+#define SERVERS_EXT_BLOCK_MAP_H
 
 #include "servers/ext/inode.h"
 
@@ -22,7 +25,7 @@ struct map_ops {
 	/* Free a bounded piece from the end, or set `*done` if only `keep` blocks are left. */
 	int (*trim)(struct volume *vol, struct inode *inode, uint64_t keep, bool *done);
 	/* Reading no block: roughly where the file starts, and whether it surely has no hole. */
-	bool (*glance)(const struct inode *inode, uint64_t blocks, uint64_t *start);
+	bool (*peek)(const struct inode *inode, uint64_t blocks, uint64_t *start);
 	uint64_t (*max_blocks)(const struct volume *vol);
 };
 

@@ -1,5 +1,8 @@
-/* hash.c - whether a name's bytes are signed depends on the machine that made the volume. */
-#include "servers/ext/hash.h"
+/*
+ * dir_hash.c - the three htree hashes: legacy, half MD4 and TEA. A superblock flag says whether a
+ * name's bytes are signed, since that depended on the machine that made the volume.
+ */
+#include "servers/ext/dir_hash.h"
 
 #include "servers/ext/super.h"
 
