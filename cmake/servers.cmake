@@ -1,7 +1,8 @@
-# The filesystem servers. They are portable, but the codecs' headers need the system's.
+# The filesystem servers and the block layer: every parser of images. They are portable, but the
+# codecs' headers need the system's.
 pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libdeflate libzstd liblz4 liblzma)
 
-keel_sources(sources src/servers)
+keel_sources(sources src/servers src/block)
 add_library(keel_servers STATIC ${sources})
 target_compile_options(keel_servers PRIVATE -ffreestanding -fstack-protector-strong)
 target_compile_definitions(keel_servers PUBLIC KEEL_LZO=$<BOOL:${KEEL_LZO}>)

@@ -15,6 +15,10 @@
 /* The message of KEEL_ENOSPC from a device. The volume on it may have plenty of room. */
 #define BLOCK_FULL_MESSAGE "no space left on the host disk that holds the image"
 
+/* The sizes of block that a filesystem can be mounted on. */
+#define BLOCK_MIN_BYTES 512U
+#define BLOCK_MAX_BYTES 4096U
+
 struct block_device;
 
 /* A range outside the device is KEEL_EINVAL, and a write to a read-only one KEEL_EROFS. */
@@ -28,7 +32,7 @@ struct block_ops {
 
 struct block_device {
 	const struct block_ops *ops;
-	uint32_t block_bytes; /* a power of two, from 512 to 4096 */
+	uint32_t block_bytes; /* a power of two; below BLOCK_MIN_BYTES only under a block/range.h */
 	uint64_t block_count;
 	uint64_t size_bytes;
 	bool read_only;

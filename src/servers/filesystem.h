@@ -116,6 +116,23 @@ struct filesystem {
 	fs_node root;
 };
 
+/* How much of the start of a volume every probe is given. */
+#define PROBE_HEAD_BYTES 2048
+
+enum probe_result {
+	PROBE_NO,
+	/* It has the magic number but is not plausible. It is mounted only if nothing else fits. */
+	PROBE_MAGIC_ONLY,
+	PROBE_SUPERBLOCK,
+};
+
+/*
+ * Whether `volume` has this format, in any version: mounting says what is unsupported or damaged.
+ * `head` is its first PROBE_HEAD_BYTES, padded with zeros. Read `volume` only for a superblock
+ * that lies beyond those, since every image pays for that read.
+ */
+typedef enum probe_result filesystem_probe_fn(struct span head, struct block_device *volume);
+
 /* How a server starts. It borrows `rt` and `device` until unmount(). */
 typedef int filesystem_mount_fn(const struct runtime *rt, struct block_device *device,
 				struct filesystem **out, struct keel_error *err);

@@ -2,6 +2,8 @@
 #include <libdeflate.h>
 
 #include "fuzz/sparse.h"
+#include "linux/server/blkid.h"
+#include "linux/server/fd_block.h"
 #include "unit/block/volume_bounds.h"
 #include "unit/servers/ext/mem_image.h"
 
@@ -36,13 +38,15 @@ static void check_choice(int rc, const struct detect_volume *volume, uint64_t si
 	if (explained(rc, err) < 0)
 		return;
 	check_inside(volume, size_bytes);
-	assert_int_not_equal(volume->format, DETECT_OTHER);
+	assert_non_null(volume->format);
 }
 
 int fuzz(struct span input, struct keel_error *err)
 {
 	CLEANUP(image_free) struct image image;
 	uint64_t bytes = sparse_bytes(input);
+	struct fd_block file;
+	const struct detect_image disk = { &file.device, libblkid_name_volume };
 	const struct detect_volume *last;
 	struct detect_layout layout;
 	struct detect_volume volume;
@@ -51,9 +55,10 @@ int fuzz(struct span input, struct keel_error *err)
 	sparse_image(input, &image);
 	seal_gpt(&image, 512);
 	seal_gpt(&image, 4096);
-	check_choice(detect_at(image.fd, bytes, 4096, &volume, err), &volume, bytes, err);
+	fd_block_init(&file, image.fd, bytes, true);
+	check_choice(detect_at(&disk, 4096, &volume, err), &volume, bytes, err);
 
-	TRY(detect_layout(image.fd, bytes, &layout, err));
+	TRY(detect_layout(&disk, &layout, err));
 	assert_in_range(layout.count, 1, DETECT_MAX_VOLUMES);
 	for (size_t i = 0; i < layout.count; i++)
 		check_inside(&layout.volumes[i], bytes);

@@ -11,8 +11,8 @@ import pytest
 CHECKOUT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("KEEL_BUILD", CHECKOUT / "build"))
 CORE = {"src/base", "src/proto"}
-PORTABLE = sorted({*CORE, "src/tx", "src/vfs", "src/imagestore", "src/servers"})
-LIBRARY = {*PORTABLE, "src/linux"} - {"src/servers"}  # so it holds no parser of images
+PORTABLE = sorted({*CORE, "src/tx", "src/vfs", "src/imagestore", "src/servers", "src/block"})
+LIBRARY = {*PORTABLE, "src/linux"} - {"src/servers", "src/block"}  # no parser of images
 RING_3 = {*CORE, "src/tx", "src/imagestore", "os/common", "os/runtime"}
 
 # The layers that each may include, beside itself and include/keel. A file is in the innermost.
@@ -24,9 +24,10 @@ BELOW = {
     "src/imagestore": {*CORE, "src/tx"},
     "src/nohost": {"src/base"},
     "src/servers": CORE,
+    "src/block": {*CORE, "src/servers"},
     "src/linux": LIBRARY,
     "src/linux/jail": {*CORE, "src/linux"},
-    "src/linux/server": {*CORE, "src/servers", "src/linux", "src/linux/jail"},
+    "src/linux/server": {*CORE, "src/servers", "src/block", "src/linux", "src/linux/jail"},
     "src/tree": LIBRARY,
     "src/location": {*LIBRARY, "src/tree"},
     "src/jobs": {*LIBRARY, "src/tree", "src/location"},
@@ -35,11 +36,12 @@ BELOW = {
     "os/common": CORE,
     "os/kernel": {*CORE, "src/vfs", "os/common"},
     "os/runtime": RING_3,
-    "os/servers": {*RING_3, "src/servers"},
+    "os/servers": {*RING_3, "src/servers", "src/block"},
     "os/shell": RING_3,
 }
 # Any layer may include these. They are macros and inline functions, and need no symbol.
 HEADER_ONLY = {Path("src/base/compiler.h"), Path("src/base/escape.h")}
+FORMAT_TABLE = Path("src/servers/formats.c")
 FREESTANDING = {"stdalign.h", "stdarg.h", "stdatomic.h", "stdbool.h", "stddef.h", "stdint.h"}
 COMPILER_HEADERS = FREESTANDING | {"cpuid.h"}
 CODEC_HEADERS = re.compile(r"libdeflate\.h|zstd\w*\.h|lz4\.h|lzma\.h|lzo/\w+\.h")
@@ -121,14 +123,15 @@ def test_no_folders_of_src_include_each_other():
     """Within a layer too. The kernel is one whole: its drivers wait, and its waits need a clock."""
     order = graphlib.TopologicalSorter()
     for path, header in edges("src"):
-        if path.parent != header.parent:
+        if path.parent != header.parent and path != FORMAT_TABLE:  # which is above every server
             order.add(str(path.parent), str(header.parent))
     order.prepare()  # raises an error that names the cycle
 
 
 def test_no_server_includes_another():
     assert not [(str(path), str(header)) for path, header in edges("src/servers")
-                if len(header.parts) > 3 and header.parts[:3] != path.parts[:3]]
+                if len(header.parts) > 3 and header.parts[:3] != path.parts[:3]
+                and path != FORMAT_TABLE]
 
 
 @pytest.mark.parametrize("folder", [*PORTABLE, "os"])

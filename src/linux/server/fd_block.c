@@ -1,4 +1,7 @@
-/* fd_block.c - pread, pwrite and fdatasync, as blocks. */
+/*
+ * fd_block.c - block reads, writes and flushes with pread(), pwrite() and fdatasync(). During a
+ * long write, sync_file_range() keeps the amount of dirty data bounded.
+ */
 #include "linux/server/fd_block.h"
 
 #include <errno.h>
@@ -7,44 +10,27 @@
 
 #include "linux/sys/errno.h"
 
-#define BLOCK_BYTES 512
-
 /*
  * At most twice this much is ever waiting for the disk. So a flush has little left to
  * do, and on a slow disk is not taken for a server that has stalled.
  */
 #define WRITEBACK_BYTES ((uint64_t)32 << 20)
 
-static struct device *device_of(struct block_device *block)
+static int check_inside(const struct block_device *device, uint64_t at, size_t bytes,
+			struct keel_error *err)
 {
-	return CONTAINER_OF(block, struct device, block);
-}
-
-/* Where some blocks are in the descriptor, less whatever is past the end of the volume. */
-static int locate(const struct device *device, uint64_t first, size_t count, off_t *at,
-		  size_t *bytes, struct keel_error *err)
-{
-	const struct block_device *block = &device->block;
-	uint64_t offset = first * BLOCK_BYTES;
-
-	if (first > block->block_count || count > block->block_count - first)
+	if (at > device->size_bytes || bytes > device->size_bytes - at)
 		return FAIL(err, KEEL_EINVAL, "a block past the end of the image");
-	*at = (off_t)(device->start_bytes + offset);
-	*bytes = (size_t)MIN((uint64_t)count * BLOCK_BYTES, block->size_bytes - offset);
 	return KEEL_OK;
 }
 
-static int device_read(struct block_device *block, uint64_t first, size_t count, void *data,
-		       struct keel_error *err)
+static int fd_block_read(struct block_device *device, uint64_t at, size_t bytes, void *data,
+			 struct keel_error *err)
 {
-	struct device *device = device_of(block);
-	size_t bytes, done = 0;
-	off_t at;
-
-	TRY(locate(device, first, count, &at, &bytes, err));
-	while (done < bytes) {
-		ssize_t got =
-			pread(device->fd, (char *)data + done, bytes - done, at + (off_t)done);
+	TRY(check_inside(device, at, bytes, err));
+	for (size_t done = 0; done < bytes;) {
+		ssize_t got = pread(fd_block_of(device)->fd, (char *)data + done, bytes - done,
+				    (off_t)(at + done));
 
 		if (got < 0)
 			return fail_errno(err, errno, "reading the image");
@@ -52,7 +38,6 @@ static int device_read(struct block_device *block, uint64_t first, size_t count,
 			return FAIL(err, KEEL_ECORRUPT, "the image was truncated while in use");
 		done += (size_t)got;
 	}
-	mem_zero((char *)data + bytes, count * BLOCK_BYTES - bytes);
 	return KEEL_OK;
 }
 
@@ -65,68 +50,64 @@ static int fail_to_store(struct keel_error *err, int errnum, const char *what)
 		    errnum == EDQUOT ? ": the quota there is used up" : "");
 }
 
-static int check_flushed(const struct device *device, struct keel_error *err)
+static int check_flushed(const struct fd_block *file, struct keel_error *err)
 {
-	return device->flush_errno ? fail_to_store(err, device->flush_errno, "flushing the image")
-				   : KEEL_OK;
+	return file->flush_errno ? fail_to_store(err, file->flush_errno, "flushing the image")
+				 : KEEL_OK;
 }
 
 /* This makes nothing durable. It waits for the last writeback, and starts the next. */
-static int write_back(struct device *device, struct keel_error *err)
+static int write_back(struct fd_block *file, struct keel_error *err)
 {
-	device->unstarted_bytes = 0;
-	if (sync_file_range(device->fd, (off_t)device->start_bytes, (off_t)device->block.size_bytes,
+	file->unstarted_bytes = 0;
+	if (sync_file_range(file->fd, 0, (off_t)file->device.size_bytes,
 			    SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE) < 0)
-		device->flush_errno = errno;
-	return check_flushed(device, err);
+		file->flush_errno = errno;
+	return check_flushed(file, err);
 }
 
-static int device_write(struct block_device *block, uint64_t first, size_t count, const void *data,
-			struct keel_error *err)
+static int fd_block_write(struct block_device *device, uint64_t at, size_t bytes, const void *data,
+			  struct keel_error *err)
 {
-	struct device *device = device_of(block);
-	size_t bytes, done = 0;
-	off_t at;
+	struct fd_block *file = fd_block_of(device);
 
-	if (block->read_only)
+	if (device->read_only)
 		return FAIL_PLAIN(err, KEEL_EROFS);
-	TRY(check_flushed(device, err));
-	TRY(locate(device, first, count, &at, &bytes, err));
-	while (done < bytes) {
-		ssize_t put = pwrite(device->fd, (const char *)data + done, bytes - done,
-				     at + (off_t)done);
+	TRY(check_flushed(file, err));
+	TRY(check_inside(device, at, bytes, err));
+	for (size_t done = 0; done < bytes;) {
+		ssize_t put = pwrite(file->fd, (const char *)data + done, bytes - done,
+				     (off_t)(at + done));
 
 		if (put <= 0)
 			return fail_to_store(err, put ? errno : EIO, "writing the image");
 		done += (size_t)put;
 	}
-	device->unstarted_bytes += bytes;
-	return device->unstarted_bytes < WRITEBACK_BYTES ? KEEL_OK : write_back(device, err);
+	file->unstarted_bytes += bytes;
+	return file->unstarted_bytes < WRITEBACK_BYTES ? KEEL_OK : write_back(file, err);
 }
 
 /* Makes every write before it durable. */
-static int device_flush(struct block_device *block, struct keel_error *err)
+static int fd_block_flush(struct block_device *device, struct keel_error *err)
 {
-	struct device *device = device_of(block);
+	struct fd_block *file = fd_block_of(device);
 
-	device->unstarted_bytes = 0;
-	if (!block->read_only && !device->flush_errno && fdatasync(device->fd) < 0)
-		device->flush_errno = errno;
-	return check_flushed(device, err);
+	file->unstarted_bytes = 0;
+	if (!device->read_only && !file->flush_errno && fdatasync(file->fd) < 0)
+		file->flush_errno = errno;
+	return check_flushed(file, err);
 }
 
-static const struct block_ops device_ops = { device_read, device_write, device_flush };
+static const struct block_ops fd_block_ops = { fd_block_read, fd_block_write, fd_block_flush };
 
-void device_init(struct device *device, int fd, uint64_t start_bytes, uint64_t size_bytes,
-		 bool read_only)
+void fd_block_init(struct fd_block *file, int fd, uint64_t size_bytes, bool read_only)
 {
-	*device = (struct device){
-		.block = { .ops = &device_ops,
-			   .block_bytes = BLOCK_BYTES,
-			   .block_count = (size_bytes + BLOCK_BYTES - 1) / BLOCK_BYTES,
-			   .size_bytes = size_bytes,
-			   .read_only = read_only },
+	*file = (struct fd_block){
+		.device = { .ops = &fd_block_ops,
+			    .block_bytes = 1,
+			    .block_count = size_bytes,
+			    .size_bytes = size_bytes,
+			    .read_only = read_only },
 		.fd = fd,
-		.start_bytes = start_bytes,
 	};
 }

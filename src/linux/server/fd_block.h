@@ -1,18 +1,28 @@
-/* fd_block.h - the block seam over a range of one descriptor. */
+/*
+ * fd_block.h - an image's file descriptor as a block device.
+ *
+ * Its blocks are one byte long, because pread() and pwrite() need no alignment. A struct
+ * block_range over it therefore makes one system call for each request, at any offset, and never
+ * writes outside the range, which the jail would punish with SIGSYS.
+ */
 #ifndef LINUX_SERVER_FD_BLOCK_H
 #define LINUX_SERVER_FD_BLOCK_H
 
 #include "proto/block.h"
 
-struct device {
-	struct block_device block;
+struct fd_block {
+	struct block_device device;
 	int fd;
-	uint64_t start_bytes;
 	uint64_t unstarted_bytes; /* written since the kernel was last told to write back */
 	int flush_errno; /* the kernel reports a lost write once; we go on reporting it */
 };
 
-void device_init(struct device *device, int fd, uint64_t start_bytes, uint64_t size_bytes,
-		 bool read_only);
+static inline struct fd_block *fd_block_of(struct block_device *device)
+{
+	return CONTAINER_OF(device, struct fd_block, device);
+}
+
+/* Borrows `fd`. */
+void fd_block_init(struct fd_block *file, int fd, uint64_t size_bytes, bool read_only);
 
 #endif

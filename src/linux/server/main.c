@@ -2,38 +2,31 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/auxv.h>
 #include <unistd.h>
 
 #include "base/text.h"
+#include "block/detect.h"
+#include "block/range.h"
 #include "linux/jail/channel.h"
-#include "linux/server/detect.h"
+#include "linux/server/blkid.h"
 #include "linux/server/fd_block.h"
 #include "linux/server/layer_client.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/runtime.h"
 #include "proto/result.h"
 #include "proto/wire.h"
-#include "servers/ext/ext.h"
+#include "servers/formats.h"
 #include "servers/serve.h"
-#include "servers/squashfs/squashfs.h"
 
 _Static_assert(DETECT_MAX_VOLUMES <= HELPER_MAX_VOLUMES, "every volume can be listed");
 
-static const struct {
-	const char *type;
-	filesystem_mount_fn *mount;
-} formats[] = {
-	{ "squashfs", squashfs_mount },
-	{ "ext", ext_mount },
-};
-
 struct helper {
 	struct cell cell;
-	uint64_t image_bytes;
+	struct fd_block file;
+	struct detect_image image; /* on `file` */
 	struct detect_layout layout;
-	struct device device;
+	struct block_range volume; /* of `file`, once it is mounted */
 	struct layers layers;
 	struct filesystem *fs; /* once it is mounted */
 };
@@ -41,7 +34,7 @@ struct helper {
 static void put_volume(struct helper *helper, const struct detect_volume *found)
 {
 	struct keel_volume volume = { .partition = found->partition,
-				      .readable = found->format != DETECT_OTHER,
+				      .readable = found->format != NULL,
 				      .offset_bytes = found->offset_bytes,
 				      .size_bytes = found->size_bytes };
 
@@ -53,7 +46,7 @@ static int list(struct helper *helper, uint64_t *count, struct keel_error *err)
 {
 	struct detect_layout *layout = &helper->layout;
 
-	TRY(detect_layout(HELPER_IMAGE_FD, helper->image_bytes, layout, err));
+	TRY(detect_layout(&helper->image, layout, err));
 	wire_put_text(&helper->cell.reply, layout->container, sizeof(layout->container));
 	for (*count = 0; *count < layout->count; ++*count)
 		put_volume(helper, &layout->volumes[*count]);
@@ -65,9 +58,9 @@ static int choose(struct helper *helper, const struct ipc_message *message, stru
 	struct detect_volume volume;
 
 	if (message->code == HELPER_CHOOSE_AT) {
-		TRY(detect_at(HELPER_IMAGE_FD, helper->image_bytes, message->handle, &volume, err));
+		TRY(detect_at(&helper->image, message->handle, &volume, err));
 	} else {
-		TRY(detect_layout(HELPER_IMAGE_FD, helper->image_bytes, &helper->layout, err));
+		TRY(detect_layout(&helper->image, &helper->layout, err));
 		TRY(detect_choose(&helper->layout, (uint32_t)message->handle, &volume, err));
 	}
 	put_volume(helper, &volume);
@@ -76,17 +69,17 @@ static int choose(struct helper *helper, const struct ipc_message *message, stru
 
 static int mount_volume(struct helper *helper, struct cursor *body, struct keel_error *err)
 {
+	const struct format *format;
 	struct keel_volume volume;
 
-	if (!helper_volume_decode(body, helper->image_bytes, &volume))
+	if (!helper_volume_decode(body, helper->file.device.size_bytes, &volume))
 		return FAIL(err, KEEL_ECORRUPT, "the image was truncated while in use");
-	device_init(&helper->device, HELPER_IMAGE_FD, volume.offset_bytes, volume.size_bytes,
-		    !grant_allows_writing(&helper->cell.grant));
-	for (size_t i = 0; i < ARRAY_LEN(formats); i++)
-		if (strcmp(formats[i].type, volume.type) == 0)
-			return formats[i].mount(&helper->cell.rt, &helper->device.block,
-						&helper->fs, err);
-	return FAIL(err, KEEL_EFORMAT, "there is no server for %s", volume.type);
+	format = format_named(volume.type);
+	if (!format)
+		return FAIL(err, KEEL_EFORMAT, "there is no server for %s", volume.type);
+	block_range_init(&helper->volume, &helper->file.device, volume.offset_bytes,
+			 volume.size_bytes);
+	return format->mount(&helper->cell.rt, &helper->volume.device, &helper->fs, err);
 }
 
 static void put_traits(struct helper *helper)
@@ -108,7 +101,9 @@ static int answer(struct helper *helper, const struct ipc_message *message, stru
 	size = lseek(HELPER_IMAGE_FD, 0, SEEK_END);
 	if (size < 0)
 		return fail_errno(err, errno, "measuring the image");
-	helper->image_bytes = (uint64_t)size;
+	fd_block_init(&helper->file, HELPER_IMAGE_FD, (uint64_t)size,
+		      !grant_allows_writing(&helper->cell.grant));
+	helper->image = (struct detect_image){ &helper->file.device, libblkid_name_volume };
 	switch (message->code) {
 	case HELPER_LIST:
 		return list(helper, count, err);
@@ -129,8 +124,8 @@ static int answer(struct helper *helper, const struct ipc_message *message, stru
  */
 static void warm_up_libraries(void)
 {
-	IGNORE(squashfs_warm_up(HOST_HEAP));
-	detect_warm_up();
+	formats_warm_up(HOST_HEAP);
+	libblkid_warm_up();
 }
 
 /* It leaves by _exit(), since exit handlers could make calls that the jail forbids. */
@@ -162,6 +157,6 @@ int main(void)
 	}
 	if (helper.fs)
 		serve(&helper.cell.rt, helper.fs, &helper.cell.port,
-		      FS_RIGHT_READ | (helper.device.block.read_only ? 0 : FS_RIGHT_WRITE));
+		      FS_RIGHT_READ | (helper.volume.device.read_only ? 0 : FS_RIGHT_WRITE));
 	_exit(0);
 }

@@ -11,4 +11,6 @@
  */
 filesystem_mount_fn ext_mount;
 
+filesystem_probe_fn ext_probe;
+
 #endif

@@ -6,7 +6,7 @@
 #include "servers/ext/cache.h"
 #include "servers/ext/disk.h"
 
-enum { MAGIC = 0xef53, STATE_CLEAN = 1, STATE_ERRORS = 2, CREATOR_HURD = 1 };
+enum { STATE_CLEAN = 1, STATE_ERRORS = 2, CREATOR_HURD = 1 };
 
 static const struct block_kind super_kind = { .name = "superblock of group", .fixed = true };
 
@@ -112,7 +112,7 @@ int ext_super_load(struct volume *vol)
 	if (vol->disk->device->size_bytes < SUPER_AT + SUPER_BYTES)
 		return CORRUPT(vol, "the image is truncated: it ends before its superblock does");
 	TRY(ext_disk_read(vol, SUPER_AT, vol->super, SUPER_BYTES));
-	if (load_le16(vol->super + SUPER_MAGIC) != MAGIC)
+	if (load_le16(vol->super + SUPER_MAGIC) != EXT_MAGIC)
 		return FAIL(vol->err, KEEL_EFORMAT, "not an ext2, ext3 or ext4 volume");
 
 	vol->live = (struct super_state){

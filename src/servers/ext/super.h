@@ -47,7 +47,7 @@ enum {
 	SUPER_SUM = 0x3fc,
 };
 
-enum { UUID_BYTES = 16 };
+enum { EXT_MAGIC = 0xef53, UUID_BYTES = 16 };
 
 static inline uint32_t super_u32(const struct volume *vol, size_t field)
 {

@@ -7,8 +7,7 @@
 /* KEEL_EFORMAT names a variant that it does not read; KEEL_ECORRUPT names the damage. */
 filesystem_mount_fn squashfs_mount;
 
-/* Whether an image that starts with `head` is SquashFS, of any version or variant. */
-bool squashfs_recognize(struct span head);
+filesystem_probe_fn squashfs_probe;
 
 /* Unpack a small block with each compressor, so that its library sets itself up now. */
 MUST_CHECK int squashfs_warm_up(const struct heap *heap);

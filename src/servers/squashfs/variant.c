@@ -29,9 +29,10 @@ static const struct variant *variant_of(struct span head)
 	return NULL;
 }
 
-bool squashfs_recognize(struct span head)
+enum probe_result squashfs_probe(struct span head, struct block_device *volume)
 {
-	return variant_of(head) || span_starts_with(head, STREAMED_MAGIC);
+	return variant_of(head) || span_starts_with(head, STREAMED_MAGIC) ? PROBE_SUPERBLOCK
+									  : PROBE_NO;
 }
 
 static unsigned load_version(const struct variant *variant, const uint8_t *p)

@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include "base/bytes.h"
+#include "linux/server/blkid.h"
+#include "linux/server/fd_block.h"
 #include "linux/sys/fd.h"
 #include "support/random.h"
 #include "unit/block/volume_bounds.h"
@@ -26,19 +28,22 @@ static void put(struct sample *sample, size_t at, const char *text)
 static bool examine(const struct sample *sample, size_t size_bytes)
 {
 	CLEANUP(fd_drop) int fd = memfd_create("image", 0);
+	struct fd_block file;
+	const struct detect_image image = { &file.device, libblkid_name_volume };
 	struct detect_volume volume;
 	struct detect_layout layout;
 	struct keel_error err;
 
 	assert_int_equal(write(fd, sample->bytes, size_bytes), size_bytes);
-	if (detect_at(fd, size_bytes, PAYLOAD_AT, &volume, &err) == KEEL_OK)
+	fd_block_init(&file, fd, size_bytes, true);
+	if (detect_at(&image, PAYLOAD_AT, &volume, &err) == KEEL_OK)
 		check_inside(&volume, size_bytes);
-	if (detect_layout(fd, size_bytes, &layout, &err) < 0)
+	if (detect_layout(&image, &layout, &err) < 0)
 		return false;
 	for (size_t i = 0; i < layout.count; i++)
 		check_inside(&layout.volumes[i], size_bytes);
 	return detect_choose(&layout, 0, &volume, &err) == KEEL_OK &&
-	       volume.offset_bytes == PAYLOAD_AT && volume.format == DETECT_SQUASHFS &&
+	       volume.offset_bytes == PAYLOAD_AT && volume.format == format_named("squashfs") &&
 	       strcmp(layout.container, sample->container) == 0;
 }
 

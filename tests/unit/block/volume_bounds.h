@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "linux/server/detect.h"
+#include "block/detect.h"
 #include "support/unit.h"
 
 static inline void check_inside(const struct detect_volume *volume, uint64_t size_bytes)

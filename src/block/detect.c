@@ -1,102 +1,75 @@
 /*
- * detect.c - finding the filesystems in an image, and choosing one.
+ * detect.c - identifies the volumes of an image with the probes of servers/formats.h, and chooses
+ * the one that the user named.
  *
- * DETECT-1  A bare filesystem that keel reads is recognized without libblkid.
+ * DETECT-1  A bare filesystem that keel reads is recognized from one read, without the host's
+ *           name_unknown().
  * DETECT-2  Nothing is guessed. An image that reads in two ways lists both, and a volume with two
- *           signatures is refused.
+ *           superblocks is refused.
  */
-#include <errno.h>
-#include <string.h>
-#include <unistd.h>
-
 #include "base/text.h"
-#include "linux/server/detect_scan.h"
-#include "linux/sys/errno.h"
-#include "servers/squashfs/squashfs.h"
+#include "block/range.h"
+#include "block/scan.h"
 
-int scan_read(const struct scan *scan, uint64_t at, uint8_t *to, size_t bytes,
-	      struct keel_error *err)
+static void set_type(struct detect_volume *volume, const char *type)
 {
-	size_t left = at < scan->size_bytes ? (size_t)MIN(bytes, scan->size_bytes - at) : 0;
-
-	mem_zero(to, bytes);
-	for (size_t done = 0; done < left;) {
-		ssize_t got = pread(scan->fd, to + done, left - done, (off_t)(at + done));
-
-		if (got < 0 && errno != EINTR)
-			return fail_errno(err, errno, "reading the image");
-		if (got == 0)
-			break;
-		done += (size_t)MAX(got, 0);
-	}
-	return KEEL_OK;
-}
-
-static bool has_ext_magic(const uint8_t *head)
-{
-	return load_le16(head + 1080) == 0xef53;
-}
-
-/* One file in 65,536 has the magic by chance. Almost none has these fields in range too. */
-static bool has_ext_superblock(const uint8_t *head)
-{
-	uint32_t first_block = load_le32(head + 1044), block_log = load_le32(head + 1048);
-	uint32_t revision = load_le32(head + 1100);
-
-	return has_ext_magic(head) && first_block <= 1 && block_log <= 6 && revision <= 1;
-}
-
-static void set_type(struct detect_volume *volume, enum detect_format format, const char *type)
-{
-	volume->format = format;
 	text_format(volume->type, sizeof(volume->type), "%s", type);
 }
 
-static bool has_type(const struct detect_volume *volume, const char *type)
+static void set_format(struct detect_volume *volume, const struct format *format)
 {
-	return strcmp(volume->type, type) == 0;
+	volume->format = format;
+	set_type(volume, format->name);
 }
 
-static void classify(const uint8_t *head, struct detect_volume *volume)
+/* Set the type by the superblocks in the volume. Returns the formats that found only a magic. */
+static format_set classify(const struct scan *scan, const uint8_t *head,
+			   struct detect_volume *volume)
 {
-	bool squashfs = squashfs_recognize(span_of(head, SCAN_HEAD_BYTES));
-	bool ext = has_ext_superblock(head);
+	struct format_matches matches;
+	struct block_range range;
 
-	if (squashfs && ext)
-		set_type(volume, DETECT_OTHER, TYPE_AMBIGUOUS);
-	else if (squashfs)
-		set_type(volume, DETECT_SQUASHFS, "squashfs");
-	else if (ext)
-		set_type(volume, DETECT_EXT, "ext");
+	block_range_init(&range, scan->image->device, volume->offset_bytes, volume->size_bytes);
+	matches = formats_probe(span_of(head, PROBE_HEAD_BYTES), &range.device);
+	volume->superblocks = matches.superblock;
+	if (formats_are_several(matches.superblock))
+		set_type(volume, TYPE_AMBIGUOUS);
+	else if (matches.superblock)
+		set_format(volume, formats_first(matches.superblock));
 	else
-		set_type(volume, DETECT_OTHER, TYPE_UNKNOWN);
+		set_type(volume, TYPE_UNKNOWN);
+	return matches.magic_only;
 }
 
-/* With nothing better to go by, the magic alone lets the ext server name the damage. */
-static void classify_further(const struct scan *scan, const uint8_t *head,
+/* With nothing better to go by, a magic number is enough: its server will name the damage. */
+static void classify_unknown(const struct scan *scan, const uint8_t *head, format_set magic_only,
 			     struct detect_volume *volume)
 {
 	if (foreign_type(head))
-		set_type(volume, DETECT_OTHER, foreign_type(head));
-	else if (has_ext_magic(head))
-		set_type(volume, DETECT_EXT, "ext");
-	else if (volume->size_bytes)
-		scan_name_filesystem(scan, volume);
+		set_type(volume, foreign_type(head));
+	else if (magic_only)
+		set_format(volume, formats_first(magic_only));
+	else if (volume->size_bytes && scan->image->name_unknown)
+		scan->image->name_unknown(scan->image->device, volume);
 }
 
 int scan_identify(const struct scan *scan, uint64_t at, uint64_t bytes, struct detect_volume *out,
 		  struct keel_error *err)
 {
-	uint8_t head[SCAN_HEAD_BYTES] = { 0 };
+	struct block_device *device = scan->image->device;
+	uint8_t head[PROBE_HEAD_BYTES] = { 0 };
+	format_set magic_only;
 
-	*out = (struct detect_volume){ .offset_bytes = MIN(at, scan->size_bytes) };
-	out->size_bytes = MIN(bytes, scan->size_bytes - out->offset_bytes);
-	TRY(scan_read(scan, at, head, (size_t)MIN(sizeof(head), out->size_bytes), err));
-	classify(head, out);
-	if (bytes && !out->size_bytes)
-		set_type(out, DETECT_OTHER, TYPE_MISSING);
+	*out = (struct detect_volume){ .offset_bytes = MIN(at, device->size_bytes) };
+	out->size_bytes = MIN(bytes, device->size_bytes - out->offset_bytes);
+	if (bytes && !out->size_bytes) {
+		set_type(out, TYPE_MISSING);
+		return KEEL_OK;
+	}
+	TRY(block_read_bytes(device, at, head, (size_t)MIN(sizeof(head), out->size_bytes), err));
+	magic_only = classify(scan, head, out);
 	if (has_type(out, TYPE_UNKNOWN))
-		classify_further(scan, head, out);
+		classify_unknown(scan, head, magic_only, out);
 	return KEEL_OK;
 }
 
@@ -118,28 +91,30 @@ static int scan_containers(struct scan *scan, struct keel_error *err)
 {
 	scan->layout->container[0] = 0;
 	scan->layout->count = 0;
-	TRY(scan_read(scan, 0, scan->head, sizeof(scan->head), err));
+	TRY(block_read_bytes(scan->image->device, 0, scan->head, sizeof(scan->head), err));
 	TRY(scan_sif(scan, err));
 	if (!scan->layout->count)
 		TRY(scan_appimage(scan, err));
 	return scan->layout->count ? KEEL_OK : scan_partitions(scan, err);
 }
 
-int detect_layout(int fd, uint64_t size_bytes, struct detect_layout *out, struct keel_error *err)
+int detect_layout(const struct detect_image *image, struct detect_layout *out,
+		  struct keel_error *err)
 {
-	struct scan scan = { .fd = fd, .size_bytes = size_bytes, .layout = out };
-	struct detect_volume whole = { .size_bytes = size_bytes };
+	struct detect_volume whole = { .size_bytes = image->device->size_bytes };
+	struct scan scan = { .image = image, .layout = out };
+	format_set magic_only;
 
-	if (!size_bytes)
+	if (!whole.size_bytes)
 		return FAIL(err, KEEL_EFORMAT, "not an image: the file is empty");
 	TRY(scan_containers(&scan, err));
-	classify(scan.head, &whole);
+	magic_only = classify(&scan, scan.head, &whole);
 	if (!out->count && has_type(&whole, TYPE_UNKNOWN))
-		classify_further(&scan, scan.head, &whole);
+		classify_unknown(&scan, scan.head, magic_only, &whole);
 
-	if (whole.format != DETECT_OTHER && out->count < DETECT_MAX_VOLUMES)
+	if (whole.format && out->count < DETECT_MAX_VOLUMES)
 		out->volumes[out->count++] = whole;
-	return out->count ? KEEL_OK : foreign_refuse(whole.type, err);
+	return out->count ? KEEL_OK : foreign_refuse(&whole, err);
 }
 
 static int fail_listing(const struct detect_layout *layout, int status, struct keel_error *err)
@@ -156,7 +131,7 @@ static int fail_listing(const struct detect_layout *layout, int status, struct k
 
 static int require_readable(const struct detect_volume *volume, struct keel_error *err)
 {
-	return volume->format == DETECT_OTHER ? foreign_refuse(volume->type, err) : KEEL_OK;
+	return volume->format ? KEEL_OK : foreign_refuse(volume, err);
 }
 
 static int choose_partition(const struct detect_layout *layout, uint32_t partition,
@@ -178,8 +153,7 @@ static int choose_partition(const struct detect_layout *layout, uint32_t partiti
 		layout, FAIL(err, KEEL_ENOENT, "the image has no partition %u", partition), err);
 }
 
-/* A partition that was cut off may be the one that was meant, so it counts as a choice (DETECT-2).
- */
+/* DETECT-2. A partition that was cut off may be the one that was meant, so it is a choice too. */
 int detect_choose(const struct detect_layout *layout, uint32_t partition, struct detect_volume *out,
 		  struct keel_error *err)
 {
@@ -190,7 +164,7 @@ int detect_choose(const struct detect_layout *layout, uint32_t partition, struct
 	for (size_t i = 0; i < layout->count; i++) {
 		const struct detect_volume *volume = &layout->volumes[i];
 
-		if (volume->format != DETECT_OTHER || has_type(volume, TYPE_MISSING)) {
+		if (volume->format || has_type(volume, TYPE_MISSING)) {
 			*out = *volume;
 			choices++;
 		}
@@ -201,15 +175,17 @@ int detect_choose(const struct detect_layout *layout, uint32_t partition, struct
 		error_set(err, KEEL_EINVAL,
 			  "the image holds several filesystems; name one as IMAGE@pN:/");
 	else
-		error_set(err, KEEL_EFORMAT, "the image holds no SquashFS or ext filesystem");
+		error_set(err, KEEL_EFORMAT, "the image holds no %s filesystem",
+			  formats_list(FORMATS_ALL, TITLE_PLAIN, "or").text);
 	return fail_listing(layout, choices ? KEEL_EINVAL : KEEL_EFORMAT, err);
 }
 
-int detect_at(int fd, uint64_t size_bytes, uint64_t offset_bytes, struct detect_volume *out,
+int detect_at(const struct detect_image *image, uint64_t offset_bytes, struct detect_volume *out,
 	      struct keel_error *err)
 {
 	struct detect_layout layout;
-	struct scan scan = { .fd = fd, .size_bytes = size_bytes, .layout = &layout };
+	struct scan scan = { .image = image, .layout = &layout };
+	uint64_t size_bytes = image->device->size_bytes;
 	uint64_t bytes = size_bytes - offset_bytes;
 	int rc;
 

@@ -1,11 +1,11 @@
 /*
- * detect_sif.c - the Singularity Image Format, which Apptainer uses too.
+ * sif.c - lists the volumes of a file in the Singularity Image Format, which Apptainer uses too.
  *
  * A header locates an array of descriptors, and each of those an object. The objects
  * that we list are the partitions, and any other that holds a filesystem, as the
  * layers of an OCI-SIF file do. An object's id serves as its partition number.
  */
-#include "linux/server/detect_scan.h"
+#include "block/scan.h"
 
 #define MAGIC "SIF_MAGIC"
 
@@ -21,7 +21,7 @@ static int add_object(struct scan *scan, uint64_t descriptor_at, struct keel_err
 	uint64_t at, bytes;
 	uint32_t kind, id;
 
-	TRY(scan_read(scan, descriptor_at, raw, sizeof(raw), err));
+	TRY(block_read_bytes(scan->image->device, descriptor_at, raw, sizeof(raw), err));
 	kind = cursor_u32(&in);
 	if (!cursor_u8(&in)) /* unused */
 		return KEEL_OK;
@@ -32,7 +32,7 @@ static int add_object(struct scan *scan, uint64_t descriptor_at, struct keel_err
 
 	if (kind != OBJECT_PARTITION) {
 		TRY(scan_identify(scan, at, bytes, &object, err));
-		if (object.format == DETECT_OTHER)
+		if (!object.format)
 			return KEEL_OK;
 	}
 	return scan_add(scan, "sif", id, at, bytes, err);
@@ -42,10 +42,11 @@ int scan_sif(struct scan *scan, struct keel_error *err)
 {
 	uint64_t count = load_le64(scan->head + COUNT_AT);
 	uint64_t at = load_le64(scan->head + DESCRIPTORS_AT);
+	uint64_t size_bytes = scan->image->device->size_bytes;
 
 	if (mem_compare(scan->head + MAGIC_AT, MAGIC, sizeof(MAGIC)) != 0)
 		return KEEL_OK;
-	if (at > scan->size_bytes || count > (scan->size_bytes - at) / DESCRIPTOR_BYTES)
+	if (at > size_bytes || count > (size_bytes - at) / DESCRIPTOR_BYTES)
 		return FAIL(err, KEEL_ECORRUPT,
 			    "truncated or corrupt SIF file: its descriptors go past its end");
 	if (count > MAX_DESCRIPTORS)

@@ -1,7 +1,8 @@
-/* detect_foreign.c - the files that people mistake for an image, and what to do with each. */
-#include <string.h>
-
-#include "linux/server/detect_scan.h"
+/*
+ * foreign.c - recognizes by their magic numbers the files that people mistake for an image, and
+ * words the refusal of any volume that keel does not read.
+ */
+#include "block/scan.h"
 
 #define MAGIC(at, bytes) at, sizeof(bytes) - 1, bytes
 #define QEMU_IMG(format) "convert it with `qemu-img convert -f " format " -O raw IMAGE raw.img`"
@@ -11,7 +12,7 @@ static const struct foreign {
 	const char *type;
 	size_t magic_at, magic_bytes;
 	const char *magic, *noun, *advice;
-} formats[] = {
+} foreign_formats[] = {
 	{ "qcow2", MAGIC(0, "QFI\xfb"), "a qcow2 disk image", QEMU_IMG("qcow2") },
 	{ "vmdk", MAGIC(0, "KDMV"), "a VMDK disk image", QEMU_IMG("vmdk") },
 	{ "vmdk", MAGIC(0, "# Disk DescriptorFile"), "a VMDK disk image", QEMU_IMG("vmdk") },
@@ -42,33 +43,36 @@ static const struct foreign {
 	  "if one is inside, name it as IMAGE@OFFSET" },
 };
 
-const char *foreign_type(const uint8_t head[SCAN_HEAD_BYTES])
+const char *foreign_type(const uint8_t head[PROBE_HEAD_BYTES])
 {
-	for (const struct foreign *format = formats; format < formats + ARRAY_LEN(formats);
-	     format++)
+	for (size_t i = 0; i < ARRAY_LEN(foreign_formats); i++) {
+		const struct foreign *format = &foreign_formats[i];
+
 		if (mem_compare(head + format->magic_at, format->magic, format->magic_bytes) == 0)
 			return format->type;
+	}
 	return NULL;
 }
 
-int foreign_refuse(const char *type, struct keel_error *err)
+int foreign_refuse(const struct detect_volume *volume, struct keel_error *err)
 {
-	for (const struct foreign *format = formats; format < formats + ARRAY_LEN(formats);
-	     format++)
-		if (strcmp(type, format->type) == 0)
+	for (size_t i = 0; i < ARRAY_LEN(foreign_formats); i++)
+		if (has_type(volume, foreign_formats[i].type))
 			return FAIL(err, KEEL_EFORMAT, "%s, which keel does not read; %s",
-				    format->noun, format->advice);
+				    foreign_formats[i].noun, foreign_formats[i].advice);
 
-	if (strcmp(type, TYPE_MISSING) == 0)
+	if (has_type(volume, TYPE_MISSING))
 		return FAIL(err, KEEL_ECORRUPT,
 			    "truncated image: it ends before its filesystem starts");
-	if (strcmp(type, TYPE_AMBIGUOUS) == 0)
+	if (has_type(volume, TYPE_AMBIGUOUS))
 		return FAIL(err, KEEL_EFORMAT,
-			    "ambiguous image: it has both a SquashFS and an ext superblock; "
-			    "`wipefs` can erase the stale one");
-	if (strcmp(type, TYPE_UNKNOWN) == 0)
+			    "ambiguous image: it has both %s superblock; "
+			    "`wipefs` can erase the stale one",
+			    formats_list(volume->superblocks, TITLE_WITH_ARTICLE, "and").text);
+	if (has_type(volume, TYPE_UNKNOWN))
 		return FAIL(err, KEEL_EFORMAT,
-			    "not a SquashFS or ext filesystem, or a disk, AppImage or SIF file "
-			    "that holds one");
-	return FAIL(err, KEEL_EFORMAT, "holds %s, and keel reads only SquashFS and ext2/3/4", type);
+			    "not %s filesystem, or a disk, AppImage or SIF file that holds one",
+			    formats_list(FORMATS_ALL, TITLE_FIRST_WITH_ARTICLE, "or").text);
+	return FAIL(err, KEEL_EFORMAT, "holds %s, and keel reads only %s", volume->type,
+		    formats_list(FORMATS_ALL, TITLE_LONG, "and").text);
 }

@@ -1,0 +1,22 @@
+/*
+ * byte_io.h - reads and writes of a block device at any byte offset.
+ *
+ * The whole blocks in the middle of a range go to the device in one call, with no copy. A
+ * partial block at either end goes through a buffer. So a device with one-byte blocks, such as
+ * a file, always gets exactly one call.
+ */
+#ifndef BLOCK_BYTE_IO_H
+#define BLOCK_BYTE_IO_H
+
+#include "base/error.h"
+#include "proto/block.h"
+
+/* Whatever lies past the end of the device reads as zeros. */
+MUST_CHECK int block_read_bytes(struct block_device *device, uint64_t at, void *data, size_t bytes,
+				struct keel_error *err);
+
+/* A partial block is read, changed and written back. Past the end is KEEL_EINVAL. */
+MUST_CHECK int block_write_bytes(struct block_device *device, uint64_t at, struct span data,
+				 struct keel_error *err);
+
+#endif

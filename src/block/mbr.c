@@ -1,0 +1,243 @@
+/*
+ * mbr.c - parses a DOS partition table.
+ *
+ * The boot sector has four primary entries. An extended one holds a linked list of boot records,
+ * each with a logical partition; those are numbered from 5. The partitions in the disklabel of a
+ * BSD slice are numbered after them. An extended partition is not itself listed.
+ *
+ * The boot sector of a FAT, exFAT or NTFS volume ends in the same signature, and its code can
+ * look like entries. Such a sector is not a table.
+ */
+#include "block/partition_table.h"
+
+enum { RECORD_BYTES = 512, ENTRIES_AT = 446, ENTRY_BYTES = 16, ENTRIES = 4 };
+enum { SIGNATURE_AT = 510, SIGNATURE = 0xaa55, BOOTABLE = 0x80, TYPE_GPT = 0xee };
+enum { TYPE_FREEBSD = 0xa5, TYPE_OPENBSD = 0xa6, TYPE_NETBSD = 0xa9 };
+enum { FIRST_LOGICAL = 5 };
+
+/* The list of boot records may be a cycle. It ends after this many in a row that add nothing. */
+enum { MAX_EMPTY_RECORDS = 100 };
+
+#define BSD_MAGIC 0x82564557
+
+enum { BSD_COUNT_AT = 138, BSD_ENTRIES_AT = 148, BSD_MAX_ENTRIES = 16 };
+enum { BSD_ENTRY_BYTES = 16, BSD_SECTOR_BYTES = 512, BSD_WHOLE_SLICE = 2 };
+
+struct entry {
+	uint8_t status, type;
+	uint64_t start_bytes, size_bytes;
+};
+
+struct parser {
+	struct partition_table *table;
+	struct entry primary[ENTRIES];
+	uint32_t next_number;
+};
+
+static struct entry entry_of(const uint8_t *record, size_t index, uint64_t sector_bytes)
+{
+	const uint8_t *raw = record + ENTRIES_AT + index * ENTRY_BYTES;
+
+	return (struct entry){ raw[0], raw[4], load_le32(raw + 8) * sector_bytes,
+			       load_le32(raw + 12) * sector_bytes };
+}
+
+static bool is_extended(struct entry entry)
+{
+	return entry.size_bytes && (entry.type == 0x05 || entry.type == 0x0f || entry.type == 0x85);
+}
+
+static bool is_bsd_slice(struct entry entry)
+{
+	return entry.size_bytes && (entry.type == TYPE_FREEBSD || entry.type == TYPE_OPENBSD ||
+				    entry.type == TYPE_NETBSD);
+}
+
+static bool lies_in(struct entry inner, struct entry outer)
+{
+	return inner.start_bytes >= outer.start_bytes &&
+	       inner.start_bytes + inner.size_bytes <= outer.start_bytes + outer.size_bytes;
+}
+
+bool mbr_has_signature(const uint8_t *boot)
+{
+	return load_le16(boot + SIGNATURE_AT) == SIGNATURE;
+}
+
+bool mbr_protects_gpt(const uint8_t *boot)
+{
+	for (size_t i = 0; i < ENTRIES; i++)
+		if (entry_of(boot, i, 1).type == TYPE_GPT)
+			return true;
+	return false;
+}
+
+bool mbr_promises_gpt(const uint8_t *boot)
+{
+	struct entry first = entry_of(boot, 0, 1);
+
+	return first.type == TYPE_GPT && first.start_bytes == 1;
+}
+
+static bool is_power_of_two(uint32_t value)
+{
+	return value && !(value & (value - 1));
+}
+
+/* FAT has no magic number, so this goes by the fields of the BIOS parameter block. */
+static bool is_fat(const uint8_t *boot)
+{
+	uint32_t sector_bytes = load_le16(boot + 11), cluster_sectors = boot[13];
+	uint32_t reserved_sectors = load_le16(boot + 14), fat_count = boot[16], media = boot[21];
+	uint32_t sectors = load_le16(boot + 19) | load_le32(boot + 32);
+
+	return is_power_of_two(sector_bytes) && sector_bytes >= 512 && sector_bytes <= 4096 &&
+	       is_power_of_two(cluster_sectors) && reserved_sectors && fat_count && sectors &&
+	       (media >= 0xf8 || media == 0xf0);
+}
+
+/* A partitioning tool may leave NTFS's name behind, so its master file table must be there too. */
+static int is_volume_boot_sector(struct block_device *disk, const uint8_t *boot, bool *out,
+				 struct keel_error *err)
+{
+	struct span name = span_of(boot + 3, 8);
+	uint64_t cluster_bytes = (uint64_t)load_le16(boot + 11) * boot[13];
+	uint8_t mft[4] = { 0 };
+
+	if (span_starts_with(name, "NTFS    "))
+		TRY(block_read_bytes(disk, load_le64(boot + 48) * cluster_bytes, mft, sizeof(mft),
+				     err));
+	*out = is_fat(boot) || span_starts_with(name, "EXFAT   ") ||
+	       span_starts_with(span_of(mft, sizeof(mft)), "FILE");
+	return KEEL_OK;
+}
+
+static bool start_is_taken(const struct parser *parser, uint64_t start_bytes)
+{
+	for (size_t i = 0; i < ENTRIES; i++)
+		if (parser->primary[i].size_bytes && parser->primary[i].start_bytes == start_bytes)
+			return true;
+	for (size_t i = 0; i < parser->table->count; i++)
+		if (parser->table->partitions[i].start_bytes == start_bytes)
+			return true;
+	return false;
+}
+
+static void add_next(struct parser *parser, struct entry entry)
+{
+	partition_add(parser->table, (struct partition){ parser->next_number++, entry.start_bytes,
+							 entry.size_bytes });
+}
+
+/* The last two entries of a boot record often hold garbage, so they must also fit its link. */
+static void add_logical(struct parser *parser, const uint8_t *record, struct entry link,
+			struct entry extended)
+{
+	for (size_t i = 0; i < ENTRIES; i++) {
+		struct entry entry = entry_of(record, i, parser->table->sector_bytes);
+
+		entry.start_bytes += link.start_bytes;
+		if (entry.size_bytes && !is_extended(entry) && lies_in(entry, extended) &&
+		    (i < 2 || lies_in(entry, link)) && !start_is_taken(parser, entry.start_bytes))
+			add_next(parser, entry);
+	}
+}
+
+/* A link counts from the start of the extended partition. False if none leads inside that. */
+static bool find_link(const uint8_t *record, uint32_t sector_bytes, struct entry extended,
+		      struct entry *link)
+{
+	for (size_t i = 0; i < ENTRIES; i++) {
+		*link = entry_of(record, i, sector_bytes);
+		if (is_extended(*link) && link->start_bytes) {
+			link->start_bytes += extended.start_bytes;
+			return lies_in(*link, extended);
+		}
+	}
+	return false;
+}
+
+static int read_extended(struct parser *parser, struct entry extended, struct keel_error *err)
+{
+	struct partition_table *table = parser->table;
+	uint8_t record[RECORD_BYTES];
+	struct entry link = extended;
+
+	for (int empty = 0; empty < MAX_EMPTY_RECORDS;) {
+		size_t count_before = table->count;
+
+		TRY(block_read_bytes(table->disk, link.start_bytes, record, sizeof(record), err));
+		if (!mbr_has_signature(record))
+			break;
+		add_logical(parser, record, link, extended);
+		if (!find_link(record, table->sector_bytes, extended, &link))
+			break;
+		empty = table->count == count_before ? empty + 1 : 0;
+	}
+	return KEEL_OK;
+}
+
+static struct entry bsd_entry_of(const uint8_t *label, size_t index)
+{
+	const uint8_t *raw = label + BSD_ENTRIES_AT + index * BSD_ENTRY_BYTES;
+
+	return (struct entry){ .type = raw[12],
+			       .start_bytes = (uint64_t)load_le32(raw + 4) * BSD_SECTOR_BYTES,
+			       .size_bytes = (uint64_t)load_le32(raw) * BSD_SECTOR_BYTES };
+}
+
+/*
+ * The label is in the slice's second sector. Its addresses count from the start of the disk;
+ * or, in FreeBSD 10 and later, from that of the slice, whose own entry then starts at 0.
+ */
+static int read_disklabel(struct parser *parser, struct entry slice, struct keel_error *err)
+{
+	uint8_t label[BSD_SECTOR_BYTES];
+	uint64_t origin = 0;
+	size_t count;
+
+	TRY(block_read_bytes(parser->table->disk, slice.start_bytes + BSD_SECTOR_BYTES, label,
+			     sizeof(label), err));
+	if (load_le32(label) != BSD_MAGIC)
+		return KEEL_OK;
+	count = MIN(load_le16(label + BSD_COUNT_AT), (size_t)BSD_MAX_ENTRIES);
+	if (slice.type == TYPE_FREEBSD && count > BSD_WHOLE_SLICE &&
+	    !bsd_entry_of(label, BSD_WHOLE_SLICE).start_bytes)
+		origin = slice.start_bytes;
+	for (size_t i = 0; i < count; i++) {
+		struct entry entry = bsd_entry_of(label, i);
+
+		entry.start_bytes += origin;
+		if (entry.type && lies_in(entry, slice) && entry.size_bytes != slice.size_bytes)
+			add_next(parser, entry);
+	}
+	return KEEL_OK;
+}
+
+int mbr_read(struct partition_table *table, const uint8_t *boot, struct keel_error *err)
+{
+	struct parser parser = { table, .next_number = FIRST_LOGICAL };
+	struct entry *primary = parser.primary;
+	bool is_volume;
+
+	for (size_t i = 0; i < ENTRIES; i++) {
+		primary[i] = entry_of(boot, i, table->sector_bytes);
+		if (primary[i].status & ~BOOTABLE)
+			return KEEL_OK;
+	}
+	TRY(is_volume_boot_sector(table->disk, boot, &is_volume, err));
+	if (is_volume)
+		return KEEL_OK;
+
+	for (uint32_t i = 0; i < ENTRIES; i++)
+		if (primary[i].size_bytes && !is_extended(primary[i]))
+			partition_add(table, (struct partition){ i + 1, primary[i].start_bytes,
+								 primary[i].size_bytes });
+	for (size_t i = 0; i < ENTRIES; i++)
+		if (is_extended(primary[i]) && primary[i].start_bytes)
+			TRY(read_extended(&parser, primary[i], err));
+	for (size_t i = 0; i < ENTRIES; i++)
+		if (is_bsd_slice(primary[i]))
+			TRY(read_disklabel(&parser, primary[i], err));
+	return KEEL_OK;
+}

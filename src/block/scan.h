@@ -1,0 +1,47 @@
+/*
+ * scan.h - the state of one detection, shared by detect.c and the parser of each kind of container.
+ */
+#ifndef BLOCK_SCAN_H
+#define BLOCK_SCAN_H
+
+#include "base/bytes.h"
+#include "block/byte_io.h"
+#include "block/detect.h"
+
+/* The type of a volume with no superblock, with several, and past the end of the image. */
+#define TYPE_UNKNOWN "unknown"
+#define TYPE_AMBIGUOUS "ambiguous"
+#define TYPE_MISSING "missing"
+
+struct scan {
+	const struct detect_image *image;
+	struct detect_layout *layout;
+	uint8_t head[PROBE_HEAD_BYTES]; /* the start of the image, which has every container's magic
+					 */
+};
+
+static inline bool has_type(const struct detect_volume *volume, const char *type)
+{
+	return str_compare(volume->type, type) == 0;
+}
+
+/* Find what a range holds, after cutting it to fit the image. */
+MUST_CHECK int scan_identify(const struct scan *scan, uint64_t at, uint64_t bytes,
+			     struct detect_volume *out, struct keel_error *err);
+
+/* The same, adding it to the layout. */
+MUST_CHECK int scan_add(struct scan *scan, const char *container, uint32_t partition, uint64_t at,
+			uint64_t bytes, struct keel_error *err);
+
+/* Each adds the volumes of its kind of container, and does nothing with another kind. */
+MUST_CHECK int scan_appimage(struct scan *scan, struct keel_error *err);
+MUST_CHECK int scan_sif(struct scan *scan, struct keel_error *err);
+MUST_CHECK int scan_partitions(struct scan *scan, struct keel_error *err);
+
+/* The short name of a well-known format that starts with `head`, or NULL. */
+const char *foreign_type(const uint8_t head[PROBE_HEAD_BYTES]);
+
+/* Say that keel does not read this volume, and how to convert it. Returns the status. */
+int foreign_refuse(const struct detect_volume *volume, struct keel_error *err);
+
+#endif

@@ -1,0 +1,13 @@
+/* blkid.h - asks libblkid for the name of a filesystem that keel has no server for. */
+#ifndef LINUX_SERVER_BLKID_H
+#define LINUX_SERVER_BLKID_H
+
+#include "block/detect.h"
+
+/* The name_unknown() of an image whose device is a struct fd_block. */
+void libblkid_name_volume(struct block_device *device, struct detect_volume *volume);
+
+/* Have libblkid set itself up now, before the jail denies it the system. Reads no image. */
+void libblkid_warm_up(void);
+
+#endif
