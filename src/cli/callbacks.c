@@ -1,9 +1,10 @@
 /*
- * callbacks.c - the callbacks that the library is given.
+ * callbacks.c - implements the library's callbacks: warnings, waiting for a lock, cancellation
+ * and the audit log.
  *
- * A signal only asks a writing command to stop: before the commit point the library rolls
- * back, and after it the work is finished. So the exit code always describes the tree.
- * An audit log that cannot be written stops the work in the same way.
+ * In a command that writes, SIGHUP, SIGINT and SIGTERM only set a flag, which the library polls.
+ * Before the commit point it then rolls back, and after it the work is finished. So the exit code
+ * always describes the tree. A failed write to the audit log cancels the work in the same way.
  */
 #include "cli/callbacks.h"
 

@@ -1,4 +1,4 @@
-/* callbacks.h - the callbacks that the library is given: warnings, waits, audit, cancelling. */
+/* callbacks.h - connects the library's callbacks to standard error, signals and the audit log. */
 #ifndef CLI_CALLBACKS_H
 #define CLI_CALLBACKS_H
 

@@ -1,8 +1,9 @@
 /*
- * cli.h - one run of the command, which uses only the library's public API.
+ * cli.h - struct command, which defines a subcommand, and struct cli, the state of one run.
  *
- * A command parses its flags, does its work, and returns a status. report.h turns that
- * into the message, the JSON object and the exit code, so no command prints a failure.
+ * A command's run() parses its flags, calls the library's public API, and returns a status.
+ * report.c turns that status into the message, the JSON object and the exit code, so no command
+ * prints its own failure.
  */
 #ifndef CLI_CLI_H
 #define CLI_CLI_H
@@ -51,9 +52,9 @@ enum cli_switch {
 
 struct cli {
 	const struct command *command;
-	char **args; /* args[0] is no argument; flags_parse() leaves only the operands after it */
+	char **args; /* args[0] is the program; flags_parse() leaves only the operands after it */
 	int arg_count;
-	char **as_typed; /* all of main()'s, in their order */
+	char **as_typed; /* main()'s argv, unchanged */
 
 	/* What the shared flags said. The context of every callback is this struct. */
 	uint32_t switches;
@@ -68,13 +69,13 @@ struct cli {
 
 	json_t *result, *warnings;
 	const char *advice; /* a line to follow the failure on standard error, or NULL */
-	char json_closing; /* of the field that is being printed, if any */
+	char json_closing; /* the character that will close the streamed JSON field, or 0 */
 	bool list_has_items;
-	bool on_terminal; /* standard output is */
+	bool on_terminal; /* standard output is a terminal */
 	int output_errno;
 	bool committed; /* so nothing that goes wrong from here on is a failure */
-	bool misused;
-	bool has_misfit; /* a part of a patch has failed */
+	bool misused; /* the failure is a usage error */
+	bool patch_failed; /* a hunk or file of a patch did not fit */
 
 	size_t pending_count;
 

@@ -1,4 +1,7 @@
-/* cmd_apply.c - keel apply [-C ROOT] FILE. */
+/*
+ * cmd_apply.c - `keel apply`: reads a JSON change set into memory, passes it to keel_apply(), and
+ * lists its operations.
+ */
 #include <inttypes.h>
 #include <libgen.h>
 #include <limits.h>
@@ -49,8 +52,8 @@ static void show_op(void *context, const struct keel_apply_op *op)
 	}
 }
 
-/* A change set that comes through a pipe has no folder but the working directory. */
-static const char *folder_of(const char *name, char room[PATH_MAX])
+/* Where `from_file` starts: the change set's directory or, for a pipe, the working directory. */
+static const char *source_dir_of(const char *name, char room[PATH_MAX])
 {
 	struct stat st;
 
@@ -61,7 +64,7 @@ static const char *folder_of(const char *name, char room[PATH_MAX])
 	return dirname(room);
 }
 
-static void record_fault(struct cli *cli, const struct keel_apply_result *result)
+static void record_error_position(struct cli *cli, const struct keel_apply_result *result)
 {
 	if (result->failed_op >= 0)
 		json_put_count(cli->result, "op", (uint64_t)result->failed_op);
@@ -78,7 +81,7 @@ static int run(struct cli *cli, struct keel_error *err)
 	struct keel_apply_options *options = &settings.options;
 	struct keel_browse_options where;
 	struct keel_apply_result result;
-	char folder[PATH_MAX];
+	char source_dir[PATH_MAX];
 	int rc;
 
 	options->max_bytes = KEEL_INPUT_MAX;
@@ -87,7 +90,7 @@ static int run(struct cli *cli, struct keel_error *err)
 	where = flags_for_browsing(cli, 0);
 	if (cli->switches & CLI_DRY_RUN)
 		cli->tx.flags |= KEEL_TX_DRY_RUN;
-	options->source_dir = folder_of(cli->args[1], folder);
+	options->source_dir = source_dir_of(cli->args[1], source_dir);
 	options->where = &where;
 	options->tx = &cli->tx;
 	options->context = cli;
@@ -97,7 +100,7 @@ static int run(struct cli *cli, struct keel_error *err)
 	}
 
 	rc = keel_apply(settings.root, input.data, input.bytes, options, &result, err);
-	record_fault(cli, &result);
+	record_error_position(cli, &result);
 	TRY(rc);
 	cli->committed = !(cli->switches & CLI_DRY_RUN);
 	json_put_bool(cli->result, "dry_run", !cli->committed);

@@ -1,4 +1,4 @@
-/* cmd_boot.c - keel boot --root IMAGE [--data IMAGE]. */
+/* cmd_boot.c - `keel boot`: turns its flags into the options of keel_boot(), which runs QEMU. */
 #include <string.h>
 
 #include "cli/flags.h"

@@ -1,4 +1,7 @@
-/* cmd_cat.c - keel cat LOCATION... */
+/*
+ * cmd_cat.c - `keel cat`: copies files to standard output in chunks of 1 MiB. Under --json, it
+ * streams them as one base64 string.
+ */
 #include <limits.h>
 #include <nettle/base64.h>
 #include <stdlib.h>
@@ -55,7 +58,7 @@ static int copy(struct copier *copier, const char *location, struct keel_error *
 	return KEEL_OK;
 }
 
-/* At the other end of a pipe there may be a pager, which owns the terminal. */
+/* A pipe may lead to a pager, whose screen a progress bar would spoil. */
 static bool output_is_a_file(void)
 {
 	struct stat st;

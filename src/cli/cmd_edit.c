@@ -1,4 +1,7 @@
-/* cmd_edit.c - keel cp, mv, rm and mkdir. Their letters are those of coreutils, but for -n. */
+/*
+ * cmd_edit.c - `keel cp`, `mv`, `rm` and `mkdir`, each one call into <keel/edit.h>. Their short
+ * flags are those of coreutils, except that -n is a dry run.
+ */
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -80,8 +83,9 @@ static const struct flag cp_flags[] = {
 	/* People type -f by habit, so it must not switch a safety check off. */
 	FLAG_SWITCH('f', "force", "open up existing directories; -f has no effect",
 		    AT(common.flags), KEEL_SYNC_FORCE, .ignores_letter = true,
-		    .doc = "With `--force`, let `-p`, `-a` or `--owner` open up an existing "
-			   "directory, as for `sync`. `-f` has no effect: keel never asks."),
+		    .doc = "With `--force`, let `-p`, `-a` or `--owner` widen an existing "
+			   "directory's permissions or change its owner, as for `sync`. `-f` "
+			   "has no effect: keel never asks."),
 	FLAG_KEEP_DIRS(AT(common.flags)),
 	FLAG_COPY_LABELS(AT(common.flags)),
 	FLAG_SWITCH(0, "remove-destination", "replace a symlink or node by a file",
@@ -128,7 +132,7 @@ static const struct flag mkdir_flags[] = {
 static int parse(struct cli *cli, struct editing *job, struct keel_error *err)
 {
 	TRY(flags_parse(cli, job, err));
-	changes_connect(cli, &job->common);
+	sync_common_connect(cli, &job->common);
 	job->options.common = &job->common;
 	job->operands = (const char *const *)cli->args + 1;
 	job->count = (size_t)cli->arg_count - 1;
@@ -149,10 +153,10 @@ static int take_dest(struct cli *cli, struct editing *job, struct keel_error *er
 	return KEEL_OK;
 }
 
-static int conclude(struct cli *cli, const struct editing *job, int rc)
+static int finish(struct cli *cli, const struct editing *job, int rc)
 {
 	if (rc == KEEL_OK)
-		changes_conclude(cli, &job->result);
+		sync_common_finish(cli, &job->result);
 	return rc;
 }
 
@@ -165,9 +169,8 @@ static int run_cp(struct cli *cli, struct keel_error *err)
 	TRY(take_dest(cli, &job, err));
 	if (!job.no_dereference && !(*on & KEEL_EDIT_RECURSIVE))
 		*on |= KEEL_EDIT_FOLLOW;
-	return conclude(
-		cli, &job,
-		keel_copy(job.operands, job.count, job.dest, &job.options, &job.result, err));
+	return finish(cli, &job,
+		      keel_copy(job.operands, job.count, job.dest, &job.options, &job.result, err));
 }
 
 static int run_mv(struct cli *cli, struct keel_error *err)
@@ -176,9 +179,8 @@ static int run_mv(struct cli *cli, struct keel_error *err)
 
 	TRY(parse(cli, &job, err));
 	TRY(take_dest(cli, &job, err));
-	return conclude(
-		cli, &job,
-		keel_move(job.operands, job.count, job.dest, &job.options, &job.result, err));
+	return finish(cli, &job,
+		      keel_move(job.operands, job.count, job.dest, &job.options, &job.result, err));
 }
 
 static int run_rm(struct cli *cli, struct keel_error *err)
@@ -189,8 +191,8 @@ static int run_rm(struct cli *cli, struct keel_error *err)
 	TRY(parse(cli, &job, err));
 	if (!job.count && !(*on & KEEL_EDIT_MISSING_OK))
 		return fail_usage(cli, err, "rm needs %s", cli->command->operands);
-	return conclude(cli, &job,
-			keel_remove(job.operands, job.count, &job.options, &job.result, err));
+	return finish(cli, &job,
+		      keel_remove(job.operands, job.count, &job.options, &job.result, err));
 }
 
 static int run_mkdir(struct cli *cli, struct keel_error *err)
@@ -198,7 +200,7 @@ static int run_mkdir(struct cli *cli, struct keel_error *err)
 	struct editing job = EDITING_INIT;
 
 	TRY(parse(cli, &job, err));
-	return conclude(
+	return finish(
 		cli, &job,
 		keel_make_directories(job.operands, job.count, &job.options, &job.result, err));
 }

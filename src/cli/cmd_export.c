@@ -1,4 +1,7 @@
-/* cmd_export.c - keel export SRC [-o FILE]. */
+/*
+ * cmd_export.c - `keel export`: has keel_export() write a tar archive to standard output, or to a
+ * file that gets its name only once it is complete. A dry run writes to /dev/null.
+ */
 #include <string.h>
 #include <unistd.h>
 
@@ -49,13 +52,13 @@ static int write_archive(struct cli *cli, int fd, const char *name, struct keel_
 static int run(struct cli *cli, struct keel_error *err)
 {
 	CLEANUP(output_drop) struct output output = { .fd = -1 };
-	const char *foregone = NULL; /* the file that a dry run does not write */
+	const char *dry_run_target = NULL; /* the file that a dry run does not write */
 
 	TRY(flags_parse(cli, &output, err));
 	if (output.name)
 		TRY(output_check_name(cli, output.name, err));
 	if (cli->switches & CLI_DRY_RUN) {
-		foregone = output.name;
+		dry_run_target = output.name;
 		output.name = "/dev/null";
 	}
 	if (!output.name && cli->switches & CLI_JSON)
@@ -72,7 +75,7 @@ static int run(struct cli *cli, struct keel_error *err)
 		return fail(err, KEEL_ECANCELED, "", "%s", keel_status_text(KEEL_ECANCELED));
 	TRY(output_keep(&output, err));
 	cli->committed = !(cli->switches & CLI_DRY_RUN);
-	return foregone ? output_check_writable(foregone, err) : KEEL_OK;
+	return dry_run_target ? output_check_writable(dry_run_target, err) : KEEL_OK;
 }
 
 const struct command command_export = {

@@ -1,4 +1,7 @@
-/* cmd_info.c - keel info IMAGE. */
+/*
+ * cmd_info.c - `keel info`: prints what keel_location_describe() says about an image, its
+ * partitions and its filesystem, as text or JSON.
+ */
 #include <inttypes.h>
 #include <string.h>
 
@@ -62,7 +65,7 @@ static void record_image(json_t *result, const struct keel_image_info *info)
 	json_put_bits(result, "jail", jail_names, info->jail);
 }
 
-/* Each is labelled with what selects it. */
+/* The label is the "@" suffix that selects this volume in a location. */
 static void print_volume(const struct cli *cli, const struct keel_volume *volume)
 {
 	char label[32];
@@ -72,7 +75,7 @@ static void print_volume(const struct cli *cli, const struct keel_volume *volume
 	else
 		snprintf(label, sizeof(label), "  @%" PRIu64, volume->offset_bytes);
 	print_field(cli, label, "%s, %s at byte %" PRIu64 "%s", volume->type,
-		    size_words(volume->size_bytes).text, volume->offset_bytes,
+		    format_size(volume->size_bytes).text, volume->offset_bytes,
 		    volume->readable ? "" : " (keel does not read it)");
 }
 
@@ -80,10 +83,10 @@ static void print_filesystem(const struct cli *cli, const struct keel_filesystem
 {
 	print_field(cli, "format", "%s", fs->format);
 	print_field(cli, "features", "%s", fs->features);
-	print_field(cli, "created", "%s", time_words(fs->created, false).text);
+	print_field(cli, "created", "%s", format_time(fs->created, false).text);
 	print_field(cli, "block size", "%" PRIu32, fs->block_bytes);
-	print_field(cli, "space", "%s, %s free", size_words(fs->total_bytes).text,
-		    size_words(fs->free_bytes).text);
+	print_field(cli, "space", "%s, %s free", format_size(fs->total_bytes).text,
+		    format_size(fs->free_bytes).text);
 	print_field(cli, "inodes", "%" PRIu64 ", %" PRIu64 " free", fs->total_inodes,
 		    fs->free_inodes);
 	if (fs->read_only[0])
@@ -94,7 +97,7 @@ static void print_filesystem(const struct cli *cli, const struct keel_filesystem
 
 static void print_image(const struct cli *cli, const struct keel_image_info *info)
 {
-	print_field(cli, "size", "%s (%" PRIu64 " bytes)", size_words(info->size_bytes).text,
+	print_field(cli, "size", "%s (%" PRIu64 " bytes)", format_size(info->size_bytes).text,
 		    info->size_bytes);
 	if (info->container[0]) {
 		print_field(cli, "container", "%s", info->container);

@@ -1,4 +1,7 @@
-/* cmd_inspect.c - keel inspect [ROOT]. */
+/*
+ * cmd_inspect.c - `keel inspect`: prints a root's pending transactions, and which failures a
+ * commit on its filesystem survives, from keel_location_inspect().
+ */
 #include "cli/flags.h"
 #include "cli/json.h"
 #include "cli/pending.h"

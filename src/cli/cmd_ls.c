@@ -1,8 +1,8 @@
 /*
- * cmd_ls.c - keel ls [-lR] [LOCATION...].
+ * cmd_ls.c - `keel ls`: prints the entries that keel_location_walk() visits.
  *
- * Each line is a whole path, so that the output of -R can be filtered. Owners are
- * numbers, since the host's names need not be an image's.
+ * Each line is a whole path, so that the output of -R can be filtered. Owners are numbers, since
+ * an image's users need not have the host's names.
  */
 #include <inttypes.h>
 #include <limits.h>
@@ -48,8 +48,8 @@ static void print_details(const struct keel_stat *stat)
 			 stat->dev_minor);
 	else
 		snprintf(size, sizeof(size), "%" PRIu64, stat->size_bytes);
-	printf("%s %3" PRIu32 " %5" PRIu32 " %5" PRIu32 " %10s %s ", mode_words(stat).text,
-	       stat->links, stat->uid, stat->gid, size, time_words(stat->mtime, false).text);
+	printf("%s %3" PRIu32 " %5" PRIu32 " %5" PRIu32 " %10s %s ", format_mode(stat).text,
+	       stat->links, stat->uid, stat->gid, size, format_time(stat->mtime, false).text);
 }
 
 static void show(struct listing *listing, const char *path, const struct keel_entry *entry)

@@ -1,4 +1,7 @@
-/* cmd_mount.c - keel mount IMAGE... DIR. */
+/*
+ * cmd_mount.c - `keel mount`: parses its flags and the -o list, refuses combinations that
+ * contradict each other, and calls mount_start().
+ */
 #include "cli/mount.h"
 
 #include <limits.h>
@@ -122,7 +125,8 @@ static int check_request(struct cli *cli, const struct mount_request *request,
 }
 
 /* An optional value needs its "=", so in `--overlay 1G` the size is an image's name. */
-static int check_no_size_is_astray(const struct mount_request *request, struct keel_error *err)
+static int check_overlay_size_has_equals(const struct mount_request *request,
+					 struct keel_error *err)
 {
 	for (size_t i = 0; request->switches & MOUNT_OVERLAY && i < request->image_count; i++) {
 		const char *name = request->images[i];
@@ -144,7 +148,7 @@ static int run(struct cli *cli, struct keel_error *err)
 	request.image_count = (size_t)cli->arg_count - 2;
 	request.point = cli->args[cli->arg_count - 1];
 	TRY(check_request(cli, &request, err));
-	TRY(check_no_size_is_astray(&request, err));
+	TRY(check_overlay_size_has_equals(&request, err));
 	return mount_start(cli, &request, err);
 }
 

@@ -1,4 +1,7 @@
-/* cmd_patch.c - keel patch [-C ROOT] [-pN] [-R] [FILE...]. */
+/*
+ * cmd_patch.c - `keel patch`: reads the diffs into memory, passes them to keel_patch(), and
+ * reports each hunk that does not fit or that fits only at an offset.
+ */
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -44,7 +47,7 @@ static int inputs_read(struct cli *cli, uint64_t room, struct inputs *out, struc
 	return KEEL_OK;
 }
 
-static const char *parse_small(void *target, const char *text)
+static const char *parse_uint16(void *target, const char *text)
 {
 	uint64_t number;
 
@@ -65,14 +68,14 @@ struct settings {
 static const struct flag flags[] = {
 	FLAG_ROOT(AT(root)),
 	FLAG_VALUE('p', "strip", "N", "take N directories off each name (1 or none)",
-		   AT(options.strip), parse_small,
+		   AT(options.strip), parse_uint16,
 		   .doc = "Take N leading directories off each name. The default is 1, or 0 for "
 			  "the diffs of `git diff --no-prefix` and `svn diff`."),
 	FLAG_SWITCH('R', "reverse", "undo the patches", AT(options.flags), KEEL_PATCH_REVERSE),
 	FLAG_SWITCH(0, "check", "only say whether they apply", AT(check), 1,
 		    .doc = "Only say whether the patches apply: `-n` without the list."),
 	FLAG_VALUE('F', "fuzz", "N", "ignore up to N lines of context at each end",
-		   AT(options.fuzz), parse_small,
+		   AT(options.fuzz), parse_uint16,
 		   .doc = "Ignore up to N lines of context at each end of a hunk that does not "
 			  "fit. The default is 0."),
 	FLAG_SWITCH(0, "recount", "accept wrong line counts in hunk headers", AT(options.flags),
@@ -139,7 +142,7 @@ static void print_line(const char *label, const char *line, size_t bytes)
 static void show_hunk(void *context, const struct keel_patch_hunk *hunk)
 {
 	struct cli *cli = context;
-	bool is_first_misfit = hunk->failure && !cli->has_misfit;
+	bool is_first_failure = hunk->failure && !cli->patch_failed;
 	char text[sizeof(struct advised) + 128];
 
 	if (cli->switches & CLI_JSON)
@@ -148,9 +151,9 @@ static void show_hunk(void *context, const struct keel_patch_hunk *hunk)
 		return;
 	if (!cli->advice)
 		cli->advice = advice_line_for_hunk(hunk);
-	cli->has_misfit |= hunk->failure != NULL;
-	/* The command's own failure is the first one, and says all there is of a whole file. */
-	if (is_first_misfit && !hunk->number)
+	cli->patch_failed |= hunk->failure != NULL;
+	/* The command's error repeats the first failure. For a whole file, there is no more. */
+	if (is_first_failure && !hunk->number)
 		return;
 	if (!hunk->failure)
 		snprintf(text, sizeof(text),

@@ -1,9 +1,9 @@
-/* cmd_recover.c - keel recover [ROOT]. */
+/* cmd_recover.c - `keel recover`: calls keel_location_recover(), and lists what it did. */
 #include "cli/flags.h"
 #include "cli/json.h"
 #include "cli/pending.h"
 
-/* The server of a writer that was killed holds the image's lock until it has noticed. */
+/* After a writer is killed, its server holds the image's lock for a moment, until it exits too. */
 enum { DYING_SERVER_MS = 1000 };
 
 static const struct flag flags[] = {
@@ -15,8 +15,8 @@ static const struct flag flags[] = {
 	FLAG_END,
 };
 
-/* What a living writer has pending is not for recovery, so a dry run does not wait for one. */
-static void make_dry(struct cli *cli)
+/* A running writer's transaction needs no recovery, so a dry run does not wait for its lock. */
+static void set_dry_run(struct cli *cli)
 {
 	cli->tx.flags |= KEEL_TX_DRY_RUN;
 	cli->tx.lock_timeout_ms = -1;
@@ -35,7 +35,7 @@ static int run(struct cli *cli, struct keel_error *err)
 	json_begin_list(cli, "pending");
 	json_put_bool(cli->result, "dry_run", dry_run);
 	if (dry_run)
-		make_dry(cli);
+		set_dry_run(cli);
 	TRY(keel_location_recover(pending_root(cli), &where, &cli->tx, pending_report, err));
 	cli->committed = !dry_run;
 	if (!cli->pending_count && !(cli->switches & (CLI_JSON | CLI_QUIET)))

@@ -1,4 +1,4 @@
-/* cmd_stat.c - keel stat LOCATION... */
+/* cmd_stat.c - `keel stat`: prints the attributes and xattrs of each operand, as text or JSON. */
 #include <inttypes.h>
 #include <limits.h>
 #include <string.h>
@@ -14,7 +14,7 @@ static const struct flag flags[] = {
 	FLAG_END,
 };
 
-struct subject {
+struct operand {
 	struct cli *cli;
 	const char *location;
 };
@@ -42,13 +42,13 @@ static void print_entry(struct cli *cli, const char *location, const struct keel
 			    stat->dev_minor);
 	print_field(cli, "size", "%" PRIu64, stat->size_bytes);
 	print_field(cli, "allocated", "%" PRIu64, stat->allocated_bytes);
-	print_field(cli, "mode", "%04" PRIo32 " (%s)", stat->mode, mode_words(stat).text);
+	print_field(cli, "mode", "%04" PRIo32 " (%s)", stat->mode, format_mode(stat).text);
 	print_field(cli, "owner", "%" PRIu32 ":%" PRIu32, stat->uid, stat->gid);
 	print_field(cli, "links", "%" PRIu32, stat->links);
 	print_field(cli, "inode", "%" PRIu64, stat->inode);
-	print_field(cli, "modified", "%s", time_words(stat->mtime, true).text);
-	print_field(cli, "accessed", "%s", time_words(stat->atime, true).text);
-	print_field(cli, "changed", "%s", time_words(stat->ctime, true).text);
+	print_field(cli, "modified", "%s", format_time(stat->mtime, true).text);
+	print_field(cli, "accessed", "%s", format_time(stat->atime, true).text);
+	print_field(cli, "changed", "%s", format_time(stat->ctime, true).text);
 	for (size_t i = 0; i < entry->xattr_count; i++)
 		print_xattr(&entry->xattrs[i]);
 	entry_warn(cli, location, entry);
@@ -56,12 +56,12 @@ static void print_entry(struct cli *cli, const char *location, const struct keel
 
 static int visit(void *context, const struct keel_entry *entry)
 {
-	const struct subject *subject = context;
+	const struct operand *operand = context;
 
-	if (subject->cli->switches & CLI_JSON)
-		entry_emit(subject->cli, subject->location, entry);
+	if (operand->cli->switches & CLI_JSON)
+		entry_emit(operand->cli, operand->location, entry);
 	else
-		print_entry(subject->cli, subject->location, entry);
+		print_entry(operand->cli, operand->location, entry);
 	return KEEL_OK;
 }
 
@@ -74,11 +74,11 @@ static int run(struct cli *cli, struct keel_error *err)
 	options = flags_for_browsing(cli, wanted);
 	json_begin_list(cli, "entries");
 	for (int i = 1; i < cli->arg_count; i++) {
-		struct subject subject = { cli, cli->args[i] };
+		struct operand operand = { cli, cli->args[i] };
 
 		if (i > 1 && !(cli->switches & CLI_JSON))
 			putchar('\n');
-		TRY(keel_location_stat(subject.location, &options, visit, &subject, err));
+		TRY(keel_location_stat(operand.location, &options, visit, &operand, err));
 		TRY(output_check(cli, err));
 	}
 	return KEEL_OK;

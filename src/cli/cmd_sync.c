@@ -1,4 +1,7 @@
-/* cmd_sync.c - keel sync SRC DEST. */
+/*
+ * cmd_sync.c - `keel sync`: turns its flags into the options of keel_sync(), and prints the
+ * summary. sync_common.c shows the progress and lists the changes.
+ */
 #include <inttypes.h>
 
 #include "cli/exclude_rules.h"
@@ -63,7 +66,7 @@ static void print_result(struct cli *cli, const struct keel_sync_result *result)
 	       " with new attributes, %" PRIu64 " deleted, %" PRIu64 " unchanged; %s %s\n",
 	       cli->committed ? "" : "dry run: ", result->created, result->replaced,
 	       result->attrs_changed, result->deleted, result->unchanged,
-	       size_words(result->copied_bytes).text, cli->committed ? "copied" : "to copy");
+	       format_size(result->copied_bytes).text, cli->committed ? "copied" : "to copy");
 }
 
 static int parse(struct cli *cli, struct settings *settings, struct keel_error *err)
@@ -73,7 +76,7 @@ static int parse(struct cli *cli, struct settings *settings, struct keel_error *
 	TRY(patterns_load(cli, &settings->excludes, err));
 	settings->options.excludes = (const char *const *)settings->excludes.rules;
 	settings->options.exclude_count = settings->excludes.count;
-	changes_connect(cli, &settings->options);
+	sync_common_connect(cli, &settings->options);
 	return KEEL_OK;
 }
 
@@ -89,7 +92,7 @@ static int run(struct cli *cli, struct keel_error *err)
 
 	TRY(parse(cli, &settings, err));
 	TRY(keel_sync(cli->args[1], cli->args[2], &settings.options, &result, err));
-	changes_conclude(cli, &result);
+	sync_common_finish(cli, &result);
 	if (!(cli->switches & (CLI_JSON | CLI_QUIET)) &&
 	    (cli->on_terminal || cli->switches & CLI_VERBOSE))
 		print_result(cli, &result);

@@ -1,4 +1,4 @@
-/* cmd_umount.c - keel umount DIR. */
+/* cmd_umount.c - `keel umount`: parses its flag, and calls mount_stop(). */
 #include "cli/flags.h"
 #include "cli/mount.h"
 

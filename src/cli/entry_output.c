@@ -1,4 +1,7 @@
-/* entry_output.c - what `ls` and `stat` both say about an entry. */
+/*
+ * entry_output.c - formats a directory entry for `ls` and `stat`: the mode as ls(1) shows it, the
+ * JSON object, and the warning about xattrs that could not be read.
+ */
 #include "cli/entry_output.h"
 
 #include <sys/stat.h>
@@ -6,25 +9,25 @@
 #include "cli/json.h"
 #include "cli/report.h"
 
-/* A special bit shows in place of an 'x', and in upper case if there was none. */
+/* A set-id or sticky bit shows in place of an 'x', and in upper case if there was none. */
 static void mark_special(char *letter, bool set, const char *marks)
 {
 	if (set)
 		*letter = marks[*letter != 'x'];
 }
 
-struct words mode_words(const struct keel_stat *stat)
+struct short_text format_mode(const struct keel_stat *stat)
 {
-	struct words words = { "?rwxrwxrwx" };
+	struct short_text result = { "?rwxrwxrwx" };
 
-	words.text[0] = "?-dlpscb"[stat->kind];
+	result.text[0] = "?-dlpscb"[stat->kind];
 	for (unsigned i = 0; i < 9; i++)
 		if (!(stat->mode & 0400U >> i))
-			words.text[1 + i] = '-';
-	mark_special(&words.text[3], stat->mode & S_ISUID, "sS");
-	mark_special(&words.text[6], stat->mode & S_ISGID, "sS");
-	mark_special(&words.text[9], stat->mode & S_ISVTX, "tT");
-	return words;
+			result.text[1 + i] = '-';
+	mark_special(&result.text[3], stat->mode & S_ISUID, "sS");
+	mark_special(&result.text[6], stat->mode & S_ISGID, "sS");
+	mark_special(&result.text[9], stat->mode & S_ISVTX, "tT");
+	return result;
 }
 
 static void record_xattrs(json_t *array, const struct keel_entry *entry)

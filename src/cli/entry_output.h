@@ -1,4 +1,4 @@
-/* entry_output.h - what `ls` and `stat` both say about an entry. */
+/* entry_output.h - the formatting of a struct keel_entry that `ls` and `stat` share. */
 #ifndef CLI_ENTRY_OUTPUT_H
 #define CLI_ENTRY_OUTPUT_H
 
@@ -10,7 +10,7 @@ static inline bool is_device(const struct keel_stat *stat)
 }
 
 /* "drwxr-xr-x" */
-struct words mode_words(const struct keel_stat *stat);
+struct short_text format_mode(const struct keel_stat *stat);
 
 /* Emit the entry as an item of the JSON list. */
 void entry_emit(struct cli *cli, const char *path, const struct keel_entry *entry);

@@ -1,4 +1,7 @@
-/* exclude_rules.c - turning --exclude, --include and their files into one list of rules. */
+/*
+ * exclude_rules.c - turns --exclude, --include and the files of --exclude-from and --include-from
+ * into one list of rules in rsync's syntax, where an include starts with "+ ".
+ */
 #include "cli/exclude_rules.h"
 
 #include <stdlib.h>

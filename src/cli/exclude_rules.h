@@ -1,4 +1,9 @@
-/* exclude_rules.h - the include and exclude flags of `keel sync`, gathered in the order given. */
+/*
+ * exclude_rules.h - collects the include and exclude flags of `keel sync`.
+ *
+ * The first rule that matches a path decides, so the flags are kept in the order given. The files
+ * that they name are read only once the whole command line has been parsed.
+ */
 #ifndef CLI_EXCLUDE_RULES_H
 #define CLI_EXCLUDE_RULES_H
 
@@ -18,7 +23,7 @@ struct patterns {
 /* For flags whose target is a struct patterns. */
 flag_parse_fn parse_exclude, parse_include, parse_exclude_file, parse_include_file;
 
-/* Before the flags are parsed. `patterns` is all zeros, and is for patterns_free() afterwards. */
+/* Before the flags are parsed. `patterns` is all zeros, and needs patterns_free() afterwards. */
 MUST_CHECK int patterns_init(const struct cli *cli, struct patterns *patterns,
 			     struct keel_error *err);
 

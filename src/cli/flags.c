@@ -106,7 +106,7 @@ static int apply_flag(struct cli *cli, const struct flag_set *set, int code, con
 	return KEEL_OK;
 }
 
-/* Goes on past a mistake, since a later --json says how to report it. */
+/* Continues after an error, because a later --json decides how that error is printed. */
 static int parse_arguments(struct cli *cli, const struct flag_set *set, struct keel_error *err)
 {
 	int kept = 1, rc = KEEL_OK;

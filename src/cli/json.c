@@ -1,4 +1,7 @@
-/* json.c - the one object that --json prints. */
+/*
+ * json.c - builds and prints the object of --json, with Jansson. JSON strings must be UTF-8 and
+ * file names need not be, so such a name also gets a second field in base64.
+ */
 #include "cli/json.h"
 
 #include <nettle/base64.h>
@@ -7,7 +10,10 @@
 
 #include "base/escape.h"
 
-/* An exit code would claim to know the state of the tree. To recovery, this is a crash. */
+/*
+ * Out of memory, abort: every exit code states the condition of the tree, which is unknown here.
+ * Recovery treats this like any other crash.
+ */
 static void *allocate(size_t bytes)
 {
 	void *memory = malloc(MAX(bytes, 1));
@@ -55,7 +61,7 @@ static json_t *string_in_base64(const uint8_t *bytes, size_t len)
 	return string;
 }
 
-static void put_companion(json_t *object, const char *key, const char *suffix, json_t *value)
+static void put_suffixed(json_t *object, const char *key, const char *suffix, json_t *value)
 {
 	char name[64];
 
@@ -69,7 +75,7 @@ void json_put_bytes(json_t *object, const char *key, const void *bytes, size_t l
 
 	json_object_set_new(object, key, exact ? exact : string_with_replacements(bytes, len));
 	if (!exact)
-		put_companion(object, key, "base64", string_in_base64(bytes, len));
+		put_suffixed(object, key, "base64", string_in_base64(bytes, len));
 }
 
 void json_put_text(json_t *object, const char *key, const char *text)
@@ -102,7 +108,7 @@ void json_put_bits(json_t *object, const char *key, const struct bit_name *names
 void json_put_time(json_t *object, const char *key, struct keel_time time)
 {
 	json_object_set_new(object, key, json_integer(time.sec));
-	put_companion(object, key, "nsec", json_integer(time.nsec));
+	put_suffixed(object, key, "nsec", json_integer(time.nsec));
 }
 
 json_t *json_put_array(json_t *object, const char *key)

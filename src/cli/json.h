@@ -1,18 +1,19 @@
 /*
- * json.h - the one object that --json prints.
+ * json.h - the output of --json, which is one object on standard output.
  *
- * Small fields gather in cli->result. One list, which may be of any length, is printed
- * as it grows and comes first, so a failure part-way still ends in a valid object.
+ * Small fields are collected in cli->result and printed at the end. One list, which may be of any
+ * length, is printed first and as it grows. The object is closed whatever the result, so the
+ * output is valid JSON even after a failure part-way.
  */
 #ifndef CLI_JSON_H
 #define CLI_JSON_H
 
 #include "cli/print.h"
 
-/* ASCII only, so that no name can steer a terminal. */
+/* ASCII only, so that no name can send control sequences to a terminal. */
 #define JSON_STYLE (JSON_COMPACT | JSON_ENSURE_ASCII)
 
-/* After this, Jansson's functions do not fail for want of memory: the process ends. */
+/* After this, Jansson's functions do not fail for lack of memory: the process aborts. */
 void json_start(struct cli *cli);
 
 /* Bytes that are not UTF-8 become U+FFFD, and KEY_base64 is added with the exact value. */

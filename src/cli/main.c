@@ -15,7 +15,7 @@
 #include "cli/json.h"
 #include "cli/report.h"
 
-/* Take the first argument that is no flag out of the list. NULL if there is none. */
+/* Remove and return the first argument that is not a flag. NULL if there is none. */
 static const char *take_word(struct cli *cli)
 {
 	for (int i = 1; i < cli->arg_count; i++) {
@@ -47,7 +47,7 @@ static const struct command *find_command(const char *name)
 	return NULL;
 }
 
-/* In `keel -C dir patch`, the first word that is no flag is the flag's value. */
+/* In `keel -C dir patch`, the first word that is not a flag is the flag's value. */
 static int refuse_command(struct cli *cli, const char *name, struct keel_error *err)
 {
 	const struct command *meant = NULL;
@@ -80,9 +80,9 @@ static int dispatch(struct cli *cli, struct keel_error *err)
 
 /*
  * A file opened later must not take the place of a closed standard stream, and so
- * receive our messages. Writing to the stand-in fails, as it would have.
+ * receive our messages. An O_PATH descriptor takes the number, and writes to it still fail.
  */
-static bool hold_standard_streams(void)
+static bool reserve_standard_fds(void)
 {
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		if (fcntl(fd, F_GETFD) < 0 && open("/", O_PATH) != fd)
@@ -92,7 +92,8 @@ static bool hold_standard_streams(void)
 
 /*
  * Left alone, glibc soon takes large blocks from its heaps, and keeps them when they are freed.
- * Then what one step of a large job has let go of is no use to the next, on another thread.
+ * Memory that one phase of a large job frees is then of no use to the next, on another thread.
+ * Fixed thresholds make it use mmap() for those blocks, and give them back.
  */
 static void return_large_blocks(void)
 {
@@ -106,7 +107,7 @@ static void return_large_blocks(void)
  * glibc reserves 64 MiB for each thread's heap and 8 for its stack. Under `ulimit -v`, a few
  * idle threads would leave nothing to allocate, and libfuse then ends the mount.
  */
-static void spare_address_space(void)
+static void limit_thread_address_space(void)
 {
 #ifdef M_ARENA_MAX
 	pthread_attr_t attributes;
@@ -134,11 +135,11 @@ int main(int argc, char **argv)
 		.image = KEEL_IMAGE_OPTIONS_INIT,
 	};
 
-	if (!hold_standard_streams() || !cli.args)
+	if (!reserve_standard_fds() || !cli.args)
 		exit(EXIT_FAILURE);
 	memcpy(cli.args, argv, list_bytes);
 	return_large_blocks();
-	spare_address_space();
+	limit_thread_address_space();
 	setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
 	cli.on_terminal = isatty(STDOUT_FILENO);
 	json_start(&cli);

@@ -1,4 +1,7 @@
-/* print.c - names, sizes and times, as people read them. */
+/*
+ * print.c - formats names, sizes, times and "label: value" lines for people. On a terminal, names
+ * are escaped, so that one from an untrusted image cannot send it control sequences.
+ */
 #include "cli/print.h"
 
 #include <inttypes.h>
@@ -58,38 +61,38 @@ void print_field(const struct cli *cli, const char *label, const char *format, .
 	putchar('\n');
 }
 
-struct words size_words(uint64_t bytes)
+struct short_text format_size(uint64_t bytes)
 {
 	const char *prefix = "KMGTPE";
 	double scaled = (double)bytes / 1024;
-	struct words words;
+	struct short_text result;
 
 	for (; scaled >= 1023.95; prefix++)
 		scaled /= 1024;
 	if (bytes < 1024)
-		snprintf(words.text, sizeof(words.text), "%" PRIu64 " B", bytes);
+		snprintf(result.text, sizeof(result.text), "%" PRIu64 " B", bytes);
 	else
-		snprintf(words.text, sizeof(words.text), "%.1f %ciB", scaled, *prefix);
-	return words;
+		snprintf(result.text, sizeof(result.text), "%.1f %ciB", scaled, *prefix);
+	return result;
 }
 
-struct words time_words(struct keel_time time, bool exact)
+struct short_text format_time(struct keel_time time, bool exact)
 {
 	char day[32], zone[8];
 	time_t seconds = time.sec;
-	struct words words;
+	struct short_text result;
 	struct tm parts;
 
 	if (!localtime_r(&seconds, &parts)) {
-		snprintf(words.text, sizeof(words.text), "@%" PRId64, time.sec);
-		return words;
+		snprintf(result.text, sizeof(result.text), "@%" PRId64, time.sec);
+		return result;
 	}
 	strftime(day, sizeof(day), "%F %T", &parts);
 	strftime(zone, sizeof(zone), "%z", &parts);
 	if (exact)
-		snprintf(words.text, sizeof(words.text), "%s.%09" PRIu32 " %s", day, time.nsec,
+		snprintf(result.text, sizeof(result.text), "%s.%09" PRIu32 " %s", day, time.nsec,
 			 zone);
 	else
-		snprintf(words.text, sizeof(words.text), "%s", day);
-	return words;
+		snprintf(result.text, sizeof(result.text), "%s", day);
+	return result;
 }

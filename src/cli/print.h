@@ -1,11 +1,11 @@
-/* print.h - names, sizes and times, as people read them. */
+/* print.h - the helpers with which commands print text, as opposed to JSON. */
 #ifndef CLI_PRINT_H
 #define CLI_PRINT_H
 
 #include "cli/cli.h"
 
 /* A short string, returned by value so that it can be used in an argument list. */
-struct words {
+struct short_text {
 	char text[64];
 };
 
@@ -15,7 +15,7 @@ struct bit_name {
 	const char *name;
 };
 
-/* Print bytes with an escape for each one that is no text, or that could steer a terminal. */
+/* Print bytes with an escape for each one that is not UTF-8, or is a control character. */
 void print_escaped(FILE *stream, const void *bytes, size_t len);
 
 /* Print a name to standard output: escaped on a terminal, and as it is otherwise. */
@@ -31,9 +31,9 @@ void print_label(const char *label);
 PRINTF(3, 4) void print_field(const struct cli *cli, const char *label, const char *format, ...);
 
 /* "1.5 MiB" */
-struct words size_words(uint64_t bytes);
+struct short_text format_size(uint64_t bytes);
 
 /* "2024-02-29 13:05:00", in local time; if `exact`, with nanoseconds and the zone. */
-struct words time_words(struct keel_time time, bool exact);
+struct short_text format_time(struct keel_time time, bool exact);
 
 #endif

@@ -1,4 +1,7 @@
-/* progress_bar.c - the progress bar. The lock on standard error guards its state. */
+/*
+ * progress_bar.c - draws the progress bar, by rewriting one line of the terminal with a carriage
+ * return. Warnings may come from other threads, so flockfile(stderr) guards its state.
+ */
 #include "cli/progress_bar.h"
 
 #include <inttypes.h>
@@ -38,7 +41,7 @@ static bool is_due(struct cli *cli)
 	return true;
 }
 
-/* A line that wrapped could not be drawn over. */
+/* Cut the line to the terminal's width, since one that wrapped could not be overwritten. */
 static void show_line(const char *line)
 {
 	struct winsize size = { 0 };
@@ -66,7 +69,7 @@ void bar_show_bytes(struct cli *cli, const char *label, uint64_t done, uint64_t 
 
 	memset(filled, '#', (size_t)(share * BAR_COLUMNS));
 	snprintf(line, sizeof(line), "%-10s [%-*s] %3d%%  %s of %s", label, BAR_COLUMNS, filled,
-		 (int)(share * 100), size_words(done).text, size_words(total).text);
+		 (int)(share * 100), format_size(done).text, format_size(total).text);
 	draw_if_due(cli, line);
 }
 

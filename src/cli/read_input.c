@@ -1,4 +1,8 @@
-/* read_input.c - reading a change set or a patch, before any lock is taken. */
+/*
+ * read_input.c - reads a file or standard input into memory, up to a limit. It waits in poll(),
+ * so that a signal can cancel it. Commands do this before they take any lock, since a pipe may be
+ * slow.
+ */
 #include "cli/read_input.h"
 
 #include <errno.h>
@@ -17,11 +21,11 @@ enum { FIRST_ROOM_BYTES = 64 << 10, POLL_MS = 100 };
 static int fail_limit(struct keel_error *err, const char *name, uint64_t max_bytes)
 {
 	return fail(err, KEEL_ELIMIT, name, "the input is past the limit of %s; raise --max-input",
-		    size_words(max_bytes).text);
+		    format_size(max_bytes).text);
 }
 
-static int drain(struct cli *cli, int fd, const char *name, uint64_t max_bytes, struct input *out,
-		 struct keel_error *err)
+static int read_all(struct cli *cli, int fd, const char *name, uint64_t max_bytes,
+		    struct input *out, struct keel_error *err)
 {
 	struct pollfd source = { .fd = fd, .events = POLLIN };
 	size_t room = 0;
@@ -60,13 +64,13 @@ int input_read(struct cli *cli, const char *name, uint64_t max_bytes, struct inp
 	int fd, rc;
 
 	if (strcmp(name, "-") == 0)
-		return drain(cli, STDIN_FILENO, "standard input", max_bytes, out, err);
+		return read_all(cli, STDIN_FILENO, "standard input", max_bytes, out, err);
 	fd = open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	if (fd < 0 && errno == ENOENT)
 		return fail(err, KEEL_ENOENT, name, "%s", keel_status_text(KEEL_ENOENT));
 	if (fd < 0)
 		return fail_system(err, errno, name, "cannot open it");
-	rc = drain(cli, fd, name, max_bytes, out, err);
+	rc = read_all(cli, fd, name, max_bytes, out, err);
 	close(fd);
 	return rc;
 }

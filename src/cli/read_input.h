@@ -1,4 +1,7 @@
-/* read_input.h - what `apply` and `patch` share: two flags, and reading a file whole. */
+/*
+ * read_input.h - reads a change set, a patch or a file of patterns whole. Also has the two flags
+ * that `apply` and `patch` share.
+ */
 #ifndef CLI_READ_INPUT_H
 #define CLI_READ_INPUT_H
 

@@ -1,4 +1,7 @@
-/* sync_common.c - the flags, callbacks and result that sync shares with cp, mv, rm and mkdir. */
+/*
+ * sync_common.c - fills in struct keel_sync_options from the shared flags, and prints the
+ * progress, the list of changes and the JSON counts. It serves sync, cp, mv, rm and mkdir.
+ */
 #include "cli/sync_common.h"
 
 #include <string.h>
@@ -12,7 +15,7 @@ static const struct bit_name attr_names[] = {
 	{ KEEL_ATTR_MTIME, "mtime" }, { KEEL_ATTR_XATTRS, "xattrs" }, { 0 },
 };
 
-/* The largest number is no id: chown(2) takes it to mean "as it is". */
+/* UINT32_MAX is refused, since chown(2) takes it to mean "leave unchanged". */
 static bool take_id(const char **text, uint32_t *id, uint32_t *flags, uint32_t flag)
 {
 	uint64_t number;
@@ -107,7 +110,7 @@ static void record_result(struct cli *cli, const struct keel_sync_result *result
 	json_put_count(skipped, "times", result->skipped.times);
 }
 
-void changes_connect(struct cli *cli, struct keel_sync_options *options)
+void sync_common_connect(struct cli *cli, struct keel_sync_options *options)
 {
 	if (cli->switches & CLI_DRY_RUN)
 		options->flags |= KEEL_SYNC_DRY_RUN;
@@ -135,7 +138,7 @@ void changes_connect(struct cli *cli, struct keel_sync_options *options)
 		options->on_change = print_change;
 }
 
-void changes_conclude(struct cli *cli, const struct keel_sync_result *result)
+void sync_common_finish(struct cli *cli, const struct keel_sync_result *result)
 {
 	cli->committed = !(cli->switches & CLI_DRY_RUN);
 	if (cli->switches & CLI_JSON)

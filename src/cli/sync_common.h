@@ -1,4 +1,7 @@
-/* sync_common.h - what the commands that take struct keel_sync_options have in common. */
+/*
+ * sync_common.h - the flags and reporting that are shared by the commands which take a struct
+ * keel_sync_options: sync, cp, mv, rm and mkdir.
+ */
 #ifndef CLI_SYNC_COMMON_H
 #define CLI_SYNC_COMMON_H
 
@@ -41,9 +44,9 @@
 const char *parse_owner(void *target, const char *text);
 
 /* After flags_parse(): pass the shared flags on, and list the changes if that was asked for. */
-void changes_connect(struct cli *cli, struct keel_sync_options *options);
+void sync_common_connect(struct cli *cli, struct keel_sync_options *options);
 
-/* The job has succeeded. */
-void changes_conclude(struct cli *cli, const struct keel_sync_result *result);
+/* After the job has succeeded: note that it committed, and add its counts to the JSON. */
+void sync_common_finish(struct cli *cli, const struct keel_sync_result *result);
 
 #endif
