@@ -1,4 +1,4 @@
-# Programs that use libkeel. This folder also builds by itself, against an installed keel.
+# Programs that use libkeel. This directory also builds by itself, against an installed keel.
 cmake_minimum_required(VERSION 3.18)
 project(keel_examples LANGUAGES C)
 

@@ -10,7 +10,7 @@
 
 static volatile sig_atomic_t interrupted;
 
-/* keel installs no handler, so what a signal means is the program's to say. */
+/* keel installs no signal handler. This one sets a flag, which keel polls to cancel. */
 static void on_interrupt(int number)
 {
 	interrupted = number;

@@ -1,5 +1,5 @@
 /*
- * hello.c - the least that a program for the microkernel can be.
+ * hello.c - the smallest program for the microkernel.
  *
  *	keel> run /hello.flat world
  *	hello, world

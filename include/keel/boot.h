@@ -1,4 +1,7 @@
-/* keel/boot.h - run the microkernel in QEMU, with its shell on three descriptors. */
+/*
+ * keel/boot.h - boot keel's microkernel in QEMU, with disk images attached. The guest's shell
+ * reads and writes three file descriptors of the caller's.
+ */
 #ifndef KEEL_BOOT_H
 #define KEEL_BOOT_H
 
@@ -9,7 +12,7 @@
 #define KEEL_BOOT_MAX_MIB 2048
 
 enum keel_boot_flags {
-	KEEL_BOOT_READ_ONLY = 1 << 0, /* attach every disk so; the root always is */
+	KEEL_BOOT_READ_ONLY = 1 << 0, /* attach every disk read-only; the root always is */
 	KEEL_BOOT_QUIET = 1 << 1, /* print no mount table at the start */
 	KEEL_BOOT_DRY_RUN = 1 << 2, /* let the guest write, but to a copy that QEMU throws away */
 };
@@ -27,7 +30,7 @@ struct keel_boot_options {
 	uint32_t memory_mib; /* 0 for 512 */
 
 	const char *root, *data; /* images for "/" and "/data"; either may be NULL */
-	const char *const *disks; /* more images, which the kernel tells by their magic numbers */
+	const char *const *disks; /* more images, which the kernel recognizes by magic number */
 	size_t disk_count;
 	const char *kernel; /* NULL for keel-kernel, beside keel-server */
 

@@ -16,7 +16,7 @@
 
 #include <keel/sync.h>
 
-/* A function passes over the flags that do not name it. */
+/* Each comment names the functions that use the flag. The others ignore it. */
 enum keel_edit_flags {
 	/* Copy, remove: take directories with all that they hold. */
 	KEEL_EDIT_RECURSIVE = 1 << 0,
@@ -51,7 +51,8 @@ struct keel_edit_options {
 	/*
 	 * May be NULL. The callbacks, limits, owner and flags mean what they do to keel_sync(),
 	 * but a change's path is a whole location. KEEL_SYNC_QUICK, KEEL_SYNC_DELETE and
-	 * excludes are KEEL_EINVAL. KEEL_SYNC_FORCE only lets a copy open up a directory.
+	 * excludes are KEEL_EINVAL. KEEL_SYNC_FORCE only lets a copy widen the permissions of
+	 * an existing directory, or change its owner.
 	 */
 	const struct keel_sync_options *common;
 };

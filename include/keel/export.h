@@ -1,5 +1,5 @@
 /*
- * keel/export.h - any location as a PAX tar archive.
+ * keel/export.h - write a directory tree, on the host or in an image, as a PAX tar archive.
  *
  * Owners are numeric. Devices, hard links, holes, xattrs and nanoseconds are kept, and no
  * privilege is needed. The archive depends only on the tree: entries are in byte order of

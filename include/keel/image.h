@@ -1,5 +1,6 @@
 /*
- * keel/image.h - how disk images are opened, and what can be said about one.
+ * keel/image.h - the options with which every call opens a disk image, and keel_image_describe(),
+ * which reports an image's partitions and filesystem.
  *
  * The calling process never parses an image. It starts the helper keel-server in a
  * jail, and checks every answer. The helpers are its children, each in a process
@@ -82,7 +83,7 @@ struct keel_filesystem_info {
 	uint64_t total_inodes, free_inodes;
 };
 
-/* What the helper put in force before it read the image. */
+/* The restrictions that the helper applied to itself before it read the image. */
 enum keel_jail {
 	KEEL_JAIL_NO_NEW_PRIVS = 1 << 0,
 	KEEL_JAIL_LIMITS = 1 << 1,

@@ -1,5 +1,5 @@
 /*
- * keel/keel.h - the whole public API, and what holds for all of it.
+ * keel/keel.h - includes every public header. These rules hold for all of the API.
  *
  * Ownership  Arguments stay the caller's, and are not kept after the call unless it says so.
  *            What a function allocates comes through `out`, which is NULL after a failure.

@@ -11,8 +11,7 @@
 enum keel_patch_flags {
 	KEEL_PATCH_REVERSE = 1 << 0, /* undo the patches, the last one first */
 	KEEL_PATCH_RECOUNT = 1 << 1, /* where a hunk's line counts are wrong, go by its lines */
-	/* Take `strip` components off each name. Else one goes, unless git or svn wrote no prefix.
-	 */
+	/* Strip `strip` components. The default is one, or none if git or svn wrote no prefix. */
 	KEEL_PATCH_STRIP = 1 << 2,
 };
 

@@ -21,7 +21,7 @@ struct keel_file;
 enum keel_browse_flags {
 	/* The location is a host path, even if it contains ":/". */
 	KEEL_BROWSE_LITERAL = 1 << 0,
-	/* Follow a symlink in the last place. A slash at the end does so too. */
+	/* Follow a symlink in the last component. A slash at the end does so too. */
 	KEEL_BROWSE_FOLLOW = 1 << 1,
 	/* Give each entry its xattrs. KEEL_STAT_XATTRS_UNREAD says if some are missing. */
 	KEEL_BROWSE_XATTRS = 1 << 2,

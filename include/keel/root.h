@@ -33,10 +33,10 @@ KEEL_API KEEL_MUST_CHECK int keel_image_begin(const char *path,
  * As keel_recover() and keel_inspect(), at a location of <keel/read.h>. A file on the
  * host, or any path inside an image, stands for that image's root. Inspecting an image
  * that is still being written after a second is KEEL_EBUSY, as nothing in it can be read
- * meanwhile. `err` names its path in full; a reason or a warning names its own from the root.
+ * meanwhile. `err` has a whole location; a reason or a warning has a path from the root.
  */
 
-/** Settle what a crash interrupted. Fails as keel_recover() does, and may then be repeated. */
+/** Recover interrupted transactions. Fails as keel_recover() does, and may then be repeated. */
 KEEL_API KEEL_MUST_CHECK int keel_location_recover(const char *location,
 						   const struct keel_browse_options *where,
 						   const struct keel_tx_options *options,

@@ -17,7 +17,7 @@ enum keel_sync_flags {
 	KEEL_SYNC_QUICK = 1 << 0,
 	/* Remove what the source lacks: entries, and the xattrs of entries that stay. */
 	KEEL_SYNC_DELETE = 1 << 1,
-	/* Go on with what looks like a slip (see keel_sync()), and replace entries of any kind. */
+	/* Allow the likely mistakes that keel_sync() lists, and replace entries of any kind. */
 	KEEL_SYNC_FORCE = 1 << 2,
 	/* Write through a destination symlink that leads to a directory inside the destination. */
 	KEEL_SYNC_KEEP_DIRLINKS = 1 << 3,
@@ -34,7 +34,7 @@ enum keel_sync_flags {
 	KEEL_SYNC_LITERAL = 1 << 9,
 	/* As KEEL_TX_ALLOW_UNTESTED_FS. */
 	KEEL_SYNC_ALLOW_UNTESTED_FS = 1 << 10,
-	/* Start although the data outweighs the free space, as it may where files compress. */
+	/* Start although the data exceeds the free space, as it may where files compress. */
 	KEEL_SYNC_NO_SPACE_CHECK = 1 << 11,
 	/* Leave the attributes of the directories that exist as they are. */
 	KEEL_SYNC_KEEP_DIRS = 1 << 12,
@@ -58,7 +58,7 @@ struct keel_change {
 	uint32_t attrs; /* for KEEL_CHANGE_ATTRS, the enum keel_attr_mask of what differs */
 	uint64_t size_bytes; /* of a regular file */
 	const char *from; /* for KEEL_CHANGE_MOVE; otherwise NULL */
-	uint32_t parts_link; /* it leaves an inode whose other names do not change with it */
+	uint32_t parts_link; /* it breaks a hard link: the other names keep the old inode */
 };
 
 /** "create", "replace", "attrs", "delete", "move" or "unknown". Static storage. */
@@ -133,10 +133,13 @@ struct keel_sync_result {
  * so does one that an interrupted sync has left empty, with the mode 1700.
  *
  * Without KEEL_SYNC_DELETE, an entry whose contents are equal keeps the xattrs that only
- * `dest` has. It is then a slip to widen an existing directory's permissions, to drop its
- * sticky or setgid bit, or to change its owner. With it, these are slips: a source that is
- * empty once its excludes apply; deleting a directory of the source's name; and a source
- * "a" with a host `dest` "b/", which to rsync means "b/a".
+ * `dest` has.
+ *
+ * Likely mistakes are refused unless KEEL_SYNC_FORCE is set. Without KEEL_SYNC_DELETE, they are
+ * to widen an existing directory's permissions, to drop its sticky or setgid bit, or to change
+ * its owner. With it, they are: a source that is empty once its excludes apply; deleting a
+ * directory of the source's name; and a source "a" with a host `dest` "b/", which to rsync
+ * means "b/a".
  *
  * @param source   a directory, an image, or IMAGE[@pN|@OFFSET]:/PATH
  * @param dest     a directory, or IMAGE[@pN|@OFFSET]:/PATH

@@ -1,9 +1,10 @@
 /*
- * keel/tx.h - change a tree of files whole or not at all.
+ * keel/tx.h - transactions on a directory tree: all of their changes take effect, or none do,
+ * even across a crash. Also recovery, which finishes or undoes an interrupted one.
  *
- *	keel_tx_begin()     locks the root, and settles what a crash left there
- *	keel_tx_write()...  describe the new tree; the real one is not touched
- *	keel_tx_commit()    makes it the real one, durably
+ *	keel_tx_begin()     locks the root, and recovers any interrupted transaction
+ *	keel_tx_write()...  stage changes in ROOT/.keel; the tree is not touched
+ *	keel_tx_commit()    renames them into place, durably
  *	keel_tx_free()      unlocks; without a commit, discards everything
  *
  * Paths are relative to the root. Empty components and "." are ignored, so ""
@@ -36,7 +37,7 @@ enum keel_tx_flags {
 	KEEL_TX_ALLOW_UNTESTED_FS = 1 << 0,
 	/* Create a missing root, and remove it again unless the commit succeeds. */
 	KEEL_TX_CREATE_ROOT = 1 << 1,
-	/* Skip and count owners, devices, xattrs and times that are out of reach; do not fail. */
+	/* Skip and count owners, devices, xattrs and times that cannot be set; do not fail. */
 	KEEL_TX_SKIP_FORBIDDEN = 1 << 2,
 	/* Refuse a filesystem that cannot keep the guarantee through a power cut. */
 	KEEL_TX_REQUIRE_POWER_SAFE = 1 << 3,
@@ -59,8 +60,7 @@ struct keel_tx_options {
 	void (*on_wait)(void *context, const char *path);
 	/* Polled while waiting, and up to the commit point. Nonzero gives KEEL_ECANCELED. */
 	int (*canceled)(void *context);
-	/* The most threads that work on files; 0 is one per core, up to 4. More may wait on a
-	 * flush. */
+	/* The most threads for files; 0 is one per core, up to 4. More may wait on a flush. */
 	uint32_t jobs;
 };
 
@@ -121,13 +121,13 @@ struct keel_get {
 enum keel_guarantee {
 	KEEL_GUARANTEE_POWER_CUT = 1, /* kills and power cuts */
 	KEEL_GUARANTEE_KILL = 2, /* kills only: the filesystem has no journal, or never syncs */
-	KEEL_GUARANTEE_VOLATILE = 3, /* kills; the filesystem is memory, and dies with the power */
+	KEEL_GUARANTEE_VOLATILE = 3, /* kills; the filesystem is in memory, and a reboot loses it */
 	KEEL_GUARANTEE_UNTESTED = 4, /* a network or FUSE mount */
 	KEEL_GUARANTEE_ERRORS = 5, /* errors and a full disk only: an image without a journal */
 	KEEL_GUARANTEE_READ_ONLY = 6, /* an image that keel cannot write to */
 };
 
-/* What KEEL_GUARANTEE_POWER_CUT rests on, where keel could not see it, as in a container. */
+/* Conditions of KEEL_GUARANTEE_POWER_CUT that keel could not check, as in a container. */
 enum keel_assumption {
 	KEEL_ASSUMED_JOURNAL = 1 << 0, /* the ext filesystem has a journal */
 	KEEL_ASSUMED_FLUSHES = 1 << 1, /* no mount option, such as nobarrier, skips flushes */
@@ -304,7 +304,7 @@ KEEL_API KEEL_MUST_CHECK int keel_tx_prune(struct keel_tx *tx, const char *path,
 
 /**
  * Change an entry's attributes, under all of its names. A new owner without a
- * new mode or new xattrs costs a file its set-id bits and capabilities, as in
+ * new mode or new xattrs clears a file's set-id bits and capabilities, as in
  * chown(2). `changed`, unless NULL, receives the mask of what really differs.
  *
  * @retval KEEL_EPERM  The caller could not make the change, or could not undo it.
@@ -315,7 +315,7 @@ KEEL_API KEEL_MUST_CHECK int keel_tx_set_attrs(struct keel_tx *tx, const char *p
 
 /* Reading. No failure here spoils the transaction, and callbacks may call into it. */
 
-/** Describe an entry. `links` is the count on disk, where staged names are in and removals not. */
+/** Describe an entry. `links` is as on disk: it counts staged names, and ignores removals. */
 KEEL_API KEEL_MUST_CHECK int keel_tx_stat(struct keel_tx *tx, const char *path,
 					  struct keel_stat *out, struct keel_error *err);
 
@@ -364,7 +364,7 @@ KEEL_API KEEL_MUST_CHECK int keel_reader_read(struct keel_reader *reader, uint64
 					      struct keel_error *err);
 
 /**
- * Find the next range at or after `offset` that is no hole. `*start == *end` if there is none.
+ * Find the next range at or after `offset` that holds data. `*start == *end` if there is none.
  * Fails as keel_reader_read() does.
  */
 KEEL_API KEEL_MUST_CHECK int keel_reader_next_data(struct keel_reader *reader, uint64_t offset,
@@ -420,7 +420,7 @@ struct keel_difference {
 	uint64_t reserved[2];
 };
 
-/* One thing in a root's ".keel", and what recovery does about it. */
+/* One entry in a root's ".keel", and what recovery does about it. */
 struct keel_pending {
 	const char *name;
 	uint32_t action; /* enum keel_action */

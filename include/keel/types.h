@@ -1,4 +1,7 @@
-/* keel/types.h - what a directory entry is, wherever it lives. */
+/*
+ * keel/types.h - the types that the other headers share: the kinds, attributes and xattrs of a
+ * directory entry, on the host or in an image, and the callbacks that receive them.
+ */
 #ifndef KEEL_TYPES_H
 #define KEEL_TYPES_H
 

@@ -1,4 +1,4 @@
-"""Failures name the path as it was typed, the right kind, and a way out."""
+"""Error messages: each has the path as it was typed, the right kind, and what to do next."""
 
 import os
 
@@ -14,14 +14,14 @@ def test_squashfs_says_how_to_change_it(keel, work):
         assert "cannot be written; unpack it with `keel sync" in keel(*command, code=1).err
 
 
-def test_a_closed_directory_says_who_may_write(user, work):
+def test_an_unwritable_directory_says_who_may_write(user, work):
     build(work / "tree", {"f": "x", "closed": Dir(mode=0o555)})
     report = user.json("cp", "tree/f", "tree/closed", code=1)
     assert report["path"] == "tree/closed/.keel"
     assert "permission denied; run as a user who may write" in report["error"]
 
 
-def test_a_closed_fuse_device_says_what_works_without_it(user, work):
+def test_a_forbidden_fuse_device_says_what_works_without_it(user, work):
     if not (BUILD / "keel-mount").exists() or not os.path.exists("/dev/fuse"):
         pytest.skip("needs keel-mount and /dev/fuse")
     if os.stat("/dev/fuse").st_mode & 0o006 or (not IS_ROOT and os.access("/dev/fuse", os.W_OK)):

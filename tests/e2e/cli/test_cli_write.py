@@ -1,4 +1,4 @@
-"""What sync, recover and inspect print, and how they meet signals and broken streams."""
+"""What sync, recover and inspect print, and how they handle signals and broken streams."""
 
 import fcntl
 import os
@@ -77,7 +77,7 @@ def test_sync_is_silent_in_a_script_and_sums_up_on_a_terminal(keel, old):
     assert on_terminal(keel, "sync", "-q", "src", "two") == b""
 
 
-def test_long_work_shows_a_bar_that_fits_and_goes(keel, work):
+def test_long_work_shows_a_progress_bar_that_fits_and_is_erased(keel, work):
     build(work / "src", {f"f{i}": noise(2 << 20) for i in range(4)})
     slowly = injecting("write,pwrite64,copy_file_range:delay_enter=100ms")
     shown = on_terminal(keel, "sync", "-j1", "src", "dest", under=slowly).decode()
@@ -125,7 +125,7 @@ def test_an_ordinary_user_writes_into_an_ext_image(user, work, old):
     assert user.json("inspect", "image")["guarantee"] == "power_cut"
 
 
-def test_inspect_foretells_what_recover_does(keel, work, old):
+def test_inspect_predicts_what_recover_does(keel, work, old):
     keel("sync", "src", "dest", under=mid_commit("KILL"), code=-signal.SIGKILL)
     mixed = snapshot(work / "dest")
     (pending,) = keel.json("inspect", "dest")["pending"]
@@ -228,12 +228,12 @@ def test_lost_output_fails_a_command_that_only_prints(keel, old, broken_output):
             (result.code == 1 and "cannot write to standard output" in result.err)
 
 
-def test_lost_output_does_not_disown_a_commit(keel, work, old, broken_output):
+def test_lost_output_after_a_commit_is_only_a_warning(keel, work, old, broken_output):
     assert "warning: cannot write" in keel("sync", "-v", "src", "dest", **broken_output).err
     assert_same(work / "dest", work / "src")
 
 
-def test_lost_output_does_not_disown_an_archive(keel, work, old, broken_output):
+def test_lost_output_after_an_export_is_only_a_warning(keel, work, old, broken_output):
     result = keel("export", "--json", "src", "-o", "archive", **broken_output)
     assert "warning: cannot write" in result.err
     assert len(tool("tar", "-tf", work / "archive").split()) >= FILES
@@ -246,7 +246,7 @@ def test_closed_streams_are_not_reused_for_files(keel, work, old):
     assert all(line.startswith('{"sequence"') for line in (work / "log").read_text().splitlines())
 
 
-@pytest.mark.parametrize("log", ["/dev/full", "no/such/folder"])
+@pytest.mark.parametrize("log", ["/dev/full", "no/such/directory"])
 def test_nothing_is_committed_without_its_audit_log(keel, work, old, log):
     mksquashfs(work / "src", work / "image")
     report = keel.json("sync", "--audit", log, "image", "dest", code=1)

@@ -49,7 +49,7 @@ def test_such_a_symlink_goes_into_an_image_and_out_again(keel, work, target):
     fsck(image)
 
 
-def test_a_symlink_is_as_settled_as_its_own_directory(keel, work):
+def test_a_symlink_needs_only_its_own_directory_recovered(keel, work):
     build(work, {"busy/.keel/tx-0123456789abcdef": Dir(), "busy/out": Symlink("../calm"),
                  "calm/in": Symlink("../busy")})
     assert keel.json("cp", "-P", "busy/out", "calm/x", code=1)["kind"] == "pending"
