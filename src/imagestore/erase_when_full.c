@@ -1,9 +1,10 @@
 /*
- * erase_when_full.c - removal that allocates nothing, as one group of requests.
+ * erase_when_full.c - removes entries atomically from a volume that has no room for a workspace.
  *
- * If the entries and all below them fit in a group, that is all. Otherwise the group
- * turns the first directory into a condemned private directory and moves the others
- * into it, and recovery deletes that. This needs room for one short name each.
+ * The server applies a group of requests (FS_RUN_GROUP) as one transaction of its journal. If the
+ * entries and all below them fit in a group, they are simply unlinked. Otherwise one group renames
+ * the first directory to .keel, gives it DELETING_MODE and moves the other directories into it, and
+ * recovery then deletes that. This needs room for one short name for each directory.
  */
 #include "base/arena.h"
 #include "base/entry.h"

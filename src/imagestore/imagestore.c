@@ -1,9 +1,12 @@
-/* imagestore.c - the store's beginning and end, its barrier, and what it permits. */
+/*
+ * imagestore.c - opens and releases an image store, sends its requests, and implements its barrier
+ * and permission checks.
+ */
 #include "base/entry.h"
 #include "base/xattrs.h"
 #include "imagestore/internal.h"
 
-/* Without a journal, a server that dies takes half-written metadata with it. */
+/* Without a journal, a server that dies may leave metadata half written. */
 static int check_server_death(const struct imagestore *image, int rc, struct keel_error *err)
 {
 	if (rc != KEEL_ESERVER || !image->writing || image->description.journaled)

@@ -1,9 +1,10 @@
 /*
- * imagestore.h - the store seam over the filesystem protocol: transactions inside an image.
+ * imagestore.h - a store (tx/store.h) that sends requests to a filesystem server, so that
+ * transactions can run inside a disk image.
  *
- * The server orders its writes, and one fsync makes all of them durable, so the flush
- * set needs no members. A handle is a node, and holds nothing open. The caller owns
- * the whole volume: it may give an entry any owner, and new ones belong to root.
+ * The server orders its writes, and one FS_FSYNC makes all of them durable, so there is no flush
+ * set to keep. A handle is just the server's node number, and holds nothing open. The caller owns
+ * the whole volume: it may give an entry any owner, and new entries belong to root.
  */
 #ifndef IMAGESTORE_IMAGESTORE_H
 #define IMAGESTORE_IMAGESTORE_H
@@ -12,7 +13,7 @@
 #include "proto/client.h"
 #include "tx/store.h"
 
-/* The way to one mount's server: through the VFS, or a system call. A host embeds this. */
+/* The connection to one mount's server: through the VFS, or a system call. A host embeds this. */
 struct imagestore_link {
 	/* As vfs_submit(). Safe from several threads. */
 	int (*submit)(struct imagestore_link *link, struct fs_call *calls, size_t count,

@@ -1,4 +1,6 @@
-/* internal.h - what the files of the volume store share. */
+/*
+ * internal.h - struct imagestore, its cache of directory lookups, and helpers that build requests.
+ */
 #ifndef IMAGESTORE_INTERNAL_H
 #define IMAGESTORE_INTERNAL_H
 
@@ -63,11 +65,11 @@ MUST_CHECK int imagestore_submit(struct store *store, struct fs_call *calls, siz
 				 enum fs_run how, size_t *done, struct keel_error *err);
 MUST_CHECK int imagestore_call(struct store *store, struct fs_call *call, struct keel_error *err);
 
-/* What is at `place`, whose name may be NULL. */
+/* What is at `dentry`, whose name may be NULL. */
 MUST_CHECK int imagestore_find(struct store *store, struct store_dentry dentry,
 			       struct fs_entry *out, struct keel_error *err);
 
-/* The name may stop being that of the directory it was. The caller holds the lock. */
+/* Drop a name from the cache, before it is renamed or removed. The caller holds the lock. */
 void imagestore_forget_dir(struct imagestore *image, fs_node parent, struct span name);
 
 /* read.c and write.c: the operations of tx/store.h. */

@@ -1,4 +1,9 @@
-/* read.c - the store's operations that only look. */
+/*
+ * read.c - the image store's lookup, stat, list and read operations, as requests to the server.
+ *
+ * Directory lookups go through a direct-mapped cache by (parent, name), since each miss is a round
+ * trip to another process.
+ */
 #include "base/entry.h"
 #include "base/table.h"
 #include "base/text.h"

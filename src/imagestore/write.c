@@ -1,4 +1,9 @@
-/* write.c - the store's operations that change the volume. */
+/*
+ * write.c - the image store's create, write, link, rename, remove and set_attrs operations.
+ *
+ * New entries go to the server in one batch. A file that fits in one request is created with its
+ * data and attributes; a larger one is created, written in parts, and then given its attributes.
+ */
 #include "imagestore/internal.h"
 
 /* Whether the file's data follows its creation, and its attributes that. */

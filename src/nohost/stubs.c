@@ -1,4 +1,7 @@
-/* stubs.c - the calls of <keel/tx.h> that need a host, in a build that has none. */
+/*
+ * stubs.c - the calls of <keel/tx.h> that take a host path or descriptor, for a build without
+ * Linux. Each fails with KEEL_EPLATFORM.
+ */
 #include <keel/tx.h>
 
 #include "base/error.h"

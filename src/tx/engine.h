@@ -1,9 +1,21 @@
 /*
- * engine.h - the transaction engine's entry points that take a store.
+ * engine.h - the entry points of the transaction engine, for a host that has opened a store.
  *
- * A host opens and locks a store for keel_tx_begin(), keel_recover() or
- * keel_inspect(), and calls one of these. The rest of <keel/tx.h> is the engine's
- * own. Paths in errors are relative to the root. `options` may be NULL.
+ * The engine is portable and never opens a root by itself. For keel_tx_begin(), keel_recover() or
+ * keel_inspect(), the host opens and locks a store (store.h) and calls one of these. The engine
+ * implements the rest of <keel/tx.h> directly. Paths in errors are relative to the root. `options`
+ * may be NULL.
+ *
+ * The directories, each of which uses only those above it:
+ *
+ *	workspace/	the locked root, its open directories, and what is in ROOT/.keel
+ *	journal/	the plan of renames, its validation, and its bytes on disk
+ *	execute/	carrying a plan out, and rolling it back
+ *	recovery/	what to do with the transactions that a crash left in .keel
+ *	stage/		the calls of <keel/tx.h>, which edit a view and write new entries
+ *	commit/		turning the view into a plan, and the commit protocol
+ *
+ * docs/transactions.md explains the protocol, and why it survives a crash.
  */
 #ifndef TX_ENGINE_H
 #define TX_ENGINE_H
@@ -13,18 +25,18 @@
 #include "base/runtime.h"
 #include "tx/store.h"
 
-/* A directory in PRIVATE_NAME with this prefix is a transaction that has not been settled. */
+/* A directory in .keel with this prefix is neither committed nor rolled back yet. */
 #define PENDING_PREFIX "tx-"
 
-/* PRIVATE_NAME with this mode is a directory that was removed, and is still to be deleted. */
+/* A .keel with this mode is a removed directory that is still to be deleted. */
 #define DELETING_MODE 01000
 
-/* Takes the store, whatever the result: keel_tx_free() or a failure here releases it. */
+/* Takes ownership of the store: keel_tx_free(), or a failure here, releases it. */
 MUST_CHECK int tx_begin(const struct runtime *rt, struct store *store,
 			const struct keel_tx_options *options, struct keel_tx **out,
 			struct keel_error *err);
 
-/* These two only borrow the store. tx_recover() concludes it. */
+/* The caller keeps ownership of the store. tx_recover() calls its conclude(). */
 MUST_CHECK int tx_recover(const struct runtime *rt, struct store *store,
 			  const struct keel_tx_options *options, keel_pending_fn *report,
 			  struct keel_error *err);

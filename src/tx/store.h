@@ -1,27 +1,31 @@
 /*
- * store.h - the store seam: all that the transaction engine knows of a filesystem.
+ * store.h - the interface through which the transaction engine reaches a filesystem.
  *
- * The crash contract. The engine is correct on any store that keeps it.
+ * It is a table of operations that resemble the *at() system calls, plus a barrier. There are three
+ * implementations: a Linux directory (linux/dirstore), a volume behind a filesystem server
+ * (imagestore), and the tests' crash simulator.
  *
- * STORE-1  A rename is atomic through a crash, and so is an exchange. In the Weak profile a renamed
- *          non-directory may keep both names, but never neither.
+ * The engine is correct on any store that keeps this contract through a crash:
+ *
+ * STORE-1  A rename is atomic, and so is an exchange. On a filesystem of the Weak profile a renamed
+ *          non-directory may end up with both names, but never with neither.
  * STORE-2  A change to a directory's entries is durable once every directory that it touches has
- *          been flushed after it. Until then, any subset survives.
+ *          been flushed after it. Until then, any subset of such changes may survive.
  * STORE-3  A flush makes an inode's data, size and attributes durable. Until then its data is
- *          arbitrary, and each attribute is one of the values it was given.
+ *          arbitrary, and each attribute is one of the values that it was given.
  * STORE-4  Creating an entry is exclusive and atomic.
- * STORE-5  A barrier that fails says so. One that succeeds has lost nothing of its set.
- * STORE-6  A new symlink or node is durable, with the attributes it was created with, once its
- *          entry is.
+ * STORE-5  A barrier that fails says so. One that succeeds has lost nothing in the flush set.
+ * STORE-6  A new symlink, FIFO, socket or device is durable, with the attributes that it was
+ *          created with, once its directory entry is.
  *
- * A flush has two halves. flush_dir(), flush_entry() and creating a file add to
- * the store's set; barrier() makes the set durable and empties it. A store may
- * flush a member at any time in between, so the engine adds an object after its
- * last change to it.
+ * Flushing takes two calls, so that a store can choose between many fsync() calls and one syncfs().
+ * flush_dir(), flush_entry() and creating a file add an inode to the store's flush set. barrier()
+ * makes the whole set durable and empties it. A store may flush a member at any time in between, so
+ * the engine adds an inode only after its last change to it.
  *
- * A `name` is one valid component. No call follows a symlink or leaves the root's
- * mount. A failure fills `err` (which may be NULL) with the cause and no path.
- * Every call is safe from several threads, except barrier() and forget().
+ * A `name` is one valid path component. No call follows a symlink or leaves the root's mount. A
+ * failure fills `err` (which may be NULL) with the cause and no path. Every call is safe from
+ * several threads, except barrier() and forget().
  */
 #ifndef TX_STORE_H
 #define TX_STORE_H
@@ -35,7 +39,7 @@ struct store;
 /* An open directory or file. It follows its inode through renames. */
 typedef int64_t store_handle;
 
-/* What outlasts a reboot. A device number does not, so it is no part of this. */
+/* Identifies an inode across a reboot. Device numbers can change then, so there is none here. */
 struct identity {
 	uint64_t inode;
 	uint64_t generation; /* 0 if the store cannot tell */
@@ -61,7 +65,7 @@ struct store_dentry {
 enum store_item_flags {
 	/* Leave the file open in `file`, empty, and keep `attrs` for finish(). */
 	STORE_ITEM_STREAM = 1 << 0,
-	/* Nothing depends on this file being durable: keep it out of the set. */
+	/* Nothing depends on this file being durable: keep it out of the flush set. */
 	STORE_ITEM_SCRATCH = 1 << 1,
 	/* Report an owner, xattr or device that is not permitted in `lost`, and go on. */
 	STORE_ITEM_LENIENT = 1 << 2,
@@ -77,21 +81,23 @@ enum store_loss {
 #define STORE_POLICY_BYTES 24
 
 /*
- * What a directory gives to the entries that are created in it, and demands of those that are
- * renamed or linked into it: a project ID, an encryption policy, both or (all zeros) neither.
+ * A directory's project quota ID and fscrypt policy: either, both, or (all zeros) neither. Entries
+ * that are created in it inherit them, and Linux refuses to rename or link into it an entry that
+ * has others.
  */
 struct store_domain {
 	bool has_project, encrypted;
 	bool can_encrypt; /* we may give the policy to a directory that does not inherit it */
 	uint32_t project;
-	uint32_t inode_flags; /* such as chattr's +C, which are given but not demanded */
+	uint32_t inode_flags; /* such as chattr's +C: inherited, but not required for a rename */
 	uint8_t policy[STORE_POLICY_BYTES];
 };
 
-/* The project of one entry. */
+/* The project quota ID of one entry. */
 struct store_project {
 	uint32_t id;
-	bool can_borrow; /* rename() can get it into a directory of any project, and keep its own */
+	/* rename() can move it into a directory of any project, and it keeps its own ID */
+	bool can_borrow;
 };
 
 /*
@@ -104,7 +110,7 @@ struct store_item {
 	uint32_t dev_major, dev_minor;
 	struct span data; /* a file's contents, or a symlink's target */
 	struct attrs attrs;
-	const struct store_domain *domain; /* to have, beyond what it inherits; or NULL */
+	const struct store_domain *domain; /* to set, where inheriting would not give it; or NULL */
 
 	/* Results. */
 	uint64_t inode;
@@ -186,15 +192,18 @@ struct store_ops {
 			 uint64_t *end, struct keel_error *err);
 
 	/*
-	 * Create entries, and count in `*done` those before the first that failed. That one and
-	 * the later ones may exist, or exist in part. One that is streamed comes alone. Regular
-	 * files join the set; their directories do not.
+	 * Create entries, and count in `*done` those before the first that failed. That one and the
+	 * later ones may exist, or exist in part. An item with STORE_ITEM_STREAM is always passed
+	 * alone. Regular files join the flush set; their directories do not.
 	 */
 	int (*create)(struct store *store, struct store_item *items, size_t count, size_t *done,
 		      struct keel_error *err);
 	int (*write)(struct store *store, store_handle file, uint64_t offset, struct span data,
 		     struct keel_error *err);
-	/* Give a streamed item its size and attributes, add it to the set, and always close it. */
+	/*
+	 * Set a streamed file's size and attributes, and add it to the flush set. It is closed even
+	 * on failure.
+	 */
 	int (*finish)(struct store *store, struct store_item *item, uint64_t size_bytes,
 		      struct keel_error *err);
 	int (*link)(struct store *store, struct store_dentry from, struct store_dentry to,
@@ -206,25 +215,28 @@ struct store_ops {
 	int (*remove)(struct store *store, struct store_dentry dentry, uint32_t kind,
 		      struct keel_error *err);
 	/*
-	 * Set owner, xattrs, mode and time, in that order and not atomically, if the entry
-	 * is `id`; otherwise KEEL_ECONFLICT. A new owner costs a non-directory its set-id
-	 * bits and capabilities, unless `attrs` gives them back. On the way, the owner may
-	 * gain read and write permission. Takes a NULL name. If `lost` is not NULL, it is
+	 * Set owner, xattrs, mode and time, in that order and not atomically, if the entry is `id`;
+	 * otherwise KEEL_ECONFLICT. As with chown(), a new owner clears a non-directory's set-id
+	 * bits and capabilities, unless `attrs` sets them again. Part-way through, the owner may
+	 * have extra read and write permission. Takes a NULL name. If `lost` is not NULL, it is
 	 * used as under STORE_ITEM_LENIENT.
 	 */
 	int (*set_attrs)(struct store *store, struct store_dentry dentry, struct identity id,
 			 const struct attrs *attrs, uint32_t *lost, struct keel_error *err);
 
-	/* Add a directory's entries and attributes to the set. `dir` may be closed afterwards. */
+	/* Add a directory's entries and attributes to the flush set. `dir` may then be closed. */
 	int (*flush_dir)(struct store *store, store_handle dir, struct keel_error *err);
 	/* Add the attributes of an entry of any kind and mode. Takes a NULL name. */
 	int (*flush_entry)(struct store *store, struct store_dentry dentry, struct keel_error *err);
-	/* Never retries. KEEL_ENOTSUP if directories cannot be flushed at all. */
+	/*
+	 * Make the flush set durable. Never retries. KEEL_ENOTSUP if directories cannot be flushed
+	 * at all.
+	 */
 	int (*barrier)(struct store *store, enum barrier_kind kind, struct keel_error *err);
-	/* Empty the set without making it durable, and drop any error that it holds. */
+	/* Empty the flush set without making it durable, and drop any error that it holds. */
 	void (*forget)(struct store *store);
 
-	/* Predictions, which write nothing. */
+	/* These predict whether a call would be permitted, and write nothing. */
 	bool (*may)(struct store *store, enum store_right right, uint32_t id);
 	bool (*may_set_xattr)(struct store *store, uint32_t kind, const char *name);
 	/* KEEL_OK if we may add and remove entries in this directory. Takes a NULL name. */
@@ -236,9 +248,10 @@ struct store_ops {
 	int (*usage)(struct store *store, struct store_usage *out, struct keel_error *err);
 
 	/*
-	 * Optional; the first needs the others. get_domain() is KEEL_EACCES for a locked directory.
-	 * get_project() is false if it cannot tell; `stat` describes the entry.
-	 * drop_project() makes a directory of ours stop giving and demanding a project.
+	 * Optional; a store with the first must have all three. get_domain() is KEEL_EACCES for an
+	 * encrypted directory whose key is not loaded. get_project() is false if it cannot tell;
+	 * `stat` describes the entry. drop_project() clears the project of a directory of ours,
+	 * which then accepts entries of any project.
 	 */
 	int (*get_domain)(struct store *store, store_handle dir, struct store_domain *out,
 			  struct keel_error *err);
@@ -259,15 +272,16 @@ struct store_ops {
 	int (*parallel_for)(struct store *store, size_t count, store_parallel_fn *fn, void *context,
 			    size_t *done, struct keel_error *err);
 	/*
-	 * Optional. Only close() and release() follow, so a store that holds a whole volume can
-	 * leave it clean. KEEL_EUNKNOWN if the failure has put even what was durable in doubt.
+	 * Optional. Called when only close() and release() will follow, so that a store that holds
+	 * a whole volume can mark it clean. KEEL_EUNKNOWN if the failure has put even what was
+	 * durable in doubt.
 	 */
 	int (*conclude)(struct store *store, struct keel_error *err);
 	/* Unlock and free. Unless `committed`, remove any directories made to reach the root. */
 	void (*release)(struct store *store, bool committed);
 };
 
-/* An implementation embeds this, and hands it over with the root locked. */
+/* An implementation embeds this, and passes it to the engine with the root locked. */
 struct store {
 	const struct store_ops *ops;
 	store_handle root;
@@ -277,12 +291,14 @@ struct store {
 	struct keel_error refusal; /* if `code` is set: why only a dry run could open the store */
 	struct fs_traits traits;
 	uint32_t uid, gid, umask; /* of the caller */
-	uint32_t cacheable_handles; /* that may stay open only to save time */
-	uint64_t most_names; /* that fit in it, so that more are made up; 0 if it is trusted */
+	uint32_t cacheable_handles; /* how many the engine may keep open only to save time */
+	/* More names than this cannot fit, so a listing that long is corrupt. 0 for no limit. */
+	uint64_t most_names;
 	bool privileged; /* neither permission bits nor ownership bind the caller */
 	bool root_is_new; /* opening the store made it, or would have but for a dry run */
-	bool namespaced; /* but not over entries whose owner or group it cannot name */
-	bool is_overlayfs; /* overlayfs: an existing directory may refuse to be renamed */
+	/* in a user namespace: privilege does not cover IDs that it does not map */
+	bool namespaced;
+	bool is_overlayfs; /* renaming an existing directory may fail with KEEL_EXDEV */
 	bool sets_projects; /* the caller may change the project of its own entries */
 	bool exchanges_freely; /* XFS: an exchange checks only the project of `to`'s directory */
 	bool fakeroot; /* owners are made up, and KEEL_STAT_FOREIGN tells whose an entry is */

@@ -1,4 +1,9 @@
-/* attr_records.c - attribute records, and the attributes that need none because they can be staged.
+/*
+ * attr_records.c - adds to the plan the old and new attributes of each inode that changes.
+ *
+ * A record also says when a read-only directory needs u+rwx while its entries move, and when a mode
+ * must wait until after the commit point. Staged directories get their attributes here, before the
+ * journal is written, so most of them need no record.
  */
 #include "base/entry.h"
 #include "tx/commit/planner.h"
@@ -52,7 +57,10 @@ static int push_record(struct planner *planner, struct record record, uint32_t m
 									     : FAIL_MEMORY(err);
 }
 
-/* A staged directory in the plan is sealed with all but a mode that would hinder the commit. */
+/*
+ * The mode that a staged directory gets before the journal: its final one, plus u+rwx if the commit
+ * needs that.
+ */
 static uint32_t sealed_mode(const struct planner *planner, const struct node *dir)
 {
 	uint32_t mode = dir->pending->mode;
@@ -117,7 +125,7 @@ static uint32_t dir_flags(const struct planner *planner, const struct node *dir,
 		flags |= RECORD_GRANT;
 	if (!(dir->flags & NODE_ALIVE))
 		return flags;
-	/* Removing a husk takes write permission, and changes the time. */
+	/* Removing an emptied subdirectory takes write permission, and changes the time. */
 	if ((planner_mode_locks_out(planner, after) && !planner_mode_locks_out(planner, before)) ||
 	    (dir->flags & NODE_HOLDS_EMPTIED &&
 	     (hinders_moves(planner, after) || mask & KEEL_ATTR_MTIME)))
@@ -165,8 +173,10 @@ static int seal_dir(struct planner *planner, struct node *dir, struct keel_error
 		TRY(STORE(planner->root, set_attrs, self, node_id(dir), &attrs,
 			  lenient ? &lost : NULL, err));
 	tx_count_losses(planner->tx, lost);
-	/* JOURNAL-1. A discarded directory counts too, since an entry may have been moved out of
-	 * it. */
+	/*
+	 * JOURNAL-1. A discarded directory counts too, since an entry may have been moved out of
+	 * it.
+	 */
 	return STORE(planner->root, flush_dir, self.dir, err);
 }
 

@@ -1,10 +1,10 @@
 /*
- * casefold.c - names that differ only in case.
+ * casefold.c - refuses names that differ only in case, on a filesystem that ignores case.
  *
- * Where a filesystem ignores case, looking up a new name finds its twin, and the
- * transaction would replace that without meaning to. So a name that the store found
- * must be spelled as the directory lists it, whatever the alphabet. Two new names are
- * compared by ASCII case; any other clash between them fails, and is rolled back.
+ * There, looking up "A" finds an existing "a", and the transaction would replace it without meaning
+ * to. So a name that the store found must be spelled as the directory lists it, whatever the
+ * alphabet. Two new names are compared by ASCII case. Any other clash between them makes a rename
+ * fail, and is rolled back.
  */
 #include "base/entry.h"
 #include "base/sort.h"

@@ -1,10 +1,13 @@
 /*
- * commit.c - the protocol of docs/transactions.md.
+ * commit.c - keel_tx_commit(): makes a plan, and runs the commit protocol of docs/transactions.md.
  *
  *	prepare		stage; write journal.new; BARRIER; rename it to journal
  *	apply		for each wave: its steps; BARRIER; a progress record
  *	commit		rename tx-ID to done-ID; BARRIER
  *	settle		post-commit steps, if any; delete done-ID
+ *
+ * The rename to done-ID is the commit point. A failure before it is rolled back by the same code
+ * that recovery uses.
  */
 #include "tx/commit/planner.h"
 #include "tx/execute/executor.h"

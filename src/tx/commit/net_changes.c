@@ -1,4 +1,9 @@
-/* net_changes.c - what a transaction's calls come to in the end. */
+/*
+ * net_changes.c - reduces a transaction's calls to their net effect, before planning.
+ *
+ * It marks the nodes of the final tree NODE_ALIVE, drops a move of one hard link onto another link
+ * to the same inode, and renames out of each staged directory whatever no longer belongs in it.
+ */
 #include "tx/commit/overlayfs.h"
 #include "tx/commit/planner.h"
 #include "tx/stage/hardlink.h"
@@ -37,8 +42,8 @@ static bool same_inode(struct node *a, struct node *b)
 }
 
 /*
- * PLAN-5: a name that holds one inode before and after is left alone. The link that was
- * there stays, and the newcomer takes over its fate, which may be the same case again.
+ * PLAN-5: a name that holds the same inode before and after is left alone. The original link stays,
+ * and the incoming one goes where the original was going, which may be the same case again.
  */
 static void keep_same_inode(struct dentry *dentry)
 {

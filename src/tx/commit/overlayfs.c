@@ -1,13 +1,12 @@
 /*
- * overlayfs.c - transactions on overlayfs.
+ * overlayfs.c - replaces the move or removal of a directory by that of each of its entries.
  *
- * A directory of a lower layer cannot be renamed, and nothing says which those are.
- * So every base directory that leaves its home is dissolved: its entries move one by
- * one, to a staged stand-in if it was moved. What becomes of the emptied directory
- * depends on what takes its name:
+ * overlayfs cannot rename a directory of a lower layer, and nothing says which those are. So when
+ * any existing directory is moved or removed, its entries move one by one: to a staged copy of it,
+ * if it was moved. What becomes of the emptied directory depends on what takes its name:
  *
- *	a directory	it is revived in that one's stead, with its entries and attributes
- *	nothing		it is a husk, which a post-commit step removes
+ *	a directory	it stays, and gets that directory's entries and attributes
+ *	nothing		it is NODE_EMPTIED, and a post-commit step removes it
  *	anything else	it is renamed after all, which fails for a lower one
  */
 #include "tx/commit/overlayfs.h"

@@ -1,4 +1,7 @@
-/* overlayfs.h - what overlayfs needs done differently. Each does nothing on other stores. */
+/*
+ * overlayfs.h - avoids renaming existing directories, which overlayfs refuses with EXDEV. Does
+ * nothing on other stores.
+ */
 #ifndef TX_COMMIT_OVERLAYFS_H
 #define TX_COMMIT_OVERLAYFS_H
 

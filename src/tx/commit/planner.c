@@ -1,9 +1,9 @@
 /*
- * planner.c - which nodes become tokens, and in which waves they move.
+ * planner.c - decides which nodes of the view have to be renamed, and in which waves.
  *
- * A base entry that leaves its home is detached into backup/, and attached from there
- * if it has a new place. The detour makes swaps and cycles no special case. A step
- * goes in the earliest wave that follows all it depends on:
+ * An existing entry that moves or is removed is first detached: renamed into backup/. If it has a
+ * new name, it is then attached there by a second rename. With that detour, swaps and cycles need
+ * no special case. A step goes in the earliest wave that follows all that it depends on:
  *
  *	detaching	follows the detaching of everything below it
  *	attaching	follows its own detaching, that of whatever held the name, and
@@ -145,7 +145,7 @@ static int enter_own_dirs(struct planner *planner, struct keel_error *err)
 	return push_entry(planner, (struct entry){ ws->backup.id, .kind = KEEL_DIRECTORY }, err);
 }
 
-/* One pass over the planned nodes. A chore is a node, or both halves of an exchange. */
+/* One pass over the planned nodes. A task is a node, or both halves of an exchange. */
 struct pass {
 	struct planner *planner;
 	bool dirs;
@@ -298,7 +298,7 @@ static uint32_t set_wave(struct planner *planner, const struct node *node, uint3
 	return wave + 1;
 }
 
-/* From the bottom up. A folder's `wave` is the first in which it may be detached. */
+/* From the bottom up. A directory's `wave` is the first in which it may be detached. */
 static void schedule_detaching(struct planner *planner)
 {
 	for (size_t i = planner->view->node_count; i-- > 0;) {
@@ -329,7 +329,7 @@ static uint32_t schedule_arrival(struct planner *planner, const struct node *nod
 	return set_wave(planner, node, node->role == ROLE_MOVE, wave);
 }
 
-/* From the top down. A folder's `wave` is now the first in which it is in place. */
+/* From the top down. A directory's `wave` is now the first in which it is in place. */
 static void schedule_attaching(struct planner *planner)
 {
 	planner->view->root_node->as_dir->wave = 0;

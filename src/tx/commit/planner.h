@@ -1,7 +1,7 @@
 /*
- * planner.h - from a view to a plan, in the order of these functions.
+ * planner.h - the passes that turn a transaction's view into a plan, in the order that they run.
  *
- * None of it touches the user's tree (JOURNAL-2), apart from copying up on overlayfs.
+ * None of them touches the user's tree (JOURNAL-2), apart from copying up on overlayfs.
  */
 #ifndef TX_COMMIT_PLANNER_H
 #define TX_COMMIT_PLANNER_H
@@ -20,7 +20,7 @@ struct planner {
 /* net_changes.c: bring the view to its net effect, and the staged tree into line with it. */
 MUST_CHECK int planner_net_changes(struct planner *planner, struct keel_error *err);
 
-/* planner.c: entries, stops and waves. Calls the next two for each node that it plans. */
+/* planner.c: entries, positions and waves. Calls the next two for each node that it plans. */
 MUST_CHECK int planner_build(struct planner *planner, struct keel_error *err);
 
 /* planner.c: in a dry run, all the refusals that need nothing staged. Leaves no usable plan. */
@@ -44,7 +44,9 @@ MUST_CHECK int planner_check_all(struct planner *planner, struct keel_error *err
 MUST_CHECK int planner_check_case(struct planner *planner, struct node *dir,
 				  struct keel_error *err);
 
-/* The attributes that the commit gives this base node's inode, unless another node answers for it.
+/*
+ * The attributes that the commit gives this base node's inode. NULL if there are none, or if the
+ * node of another hard link carries them.
  */
 const struct attrs *planner_pending_attrs(const struct planner *planner, const struct node *node);
 

@@ -1,9 +1,10 @@
 /*
- * preflight.c - refusals that are due before the journal is written.
+ * preflight.c - finds, before the journal is written, the steps that would fail or could not be
+ * undone: mount points, immutable entries, sticky directories and missing permissions.
  *
- * A step that fails is rolled back, but one whose undoing fails is a wreck, and a
- * removed tree that holds a mount or a pending transaction must never be deleted.
- * One that could not be deleted would stay in the workspace for good.
+ * A step that fails is merely rolled back, but one whose undoing fails leaves a mixed tree. A
+ * removed tree is walked in full, because one that holds a mount or a pending transaction must
+ * never be deleted, and one that could not be deleted would stay in the workspace for good.
  */
 #include "base/entry.h"
 #include "tx/commit/planner.h"
@@ -24,7 +25,7 @@ static bool is_foreign(const struct tx_root *root, const struct keel_stat *stat)
 	       (store->namespaced && (stat->uid == OVERFLOW_ID || stat->gid == OVERFLOW_ID));
 }
 
-/* Whether it lets a foreign entry in, and not out. */
+/* Another user's entry can be renamed into such a directory, but not out again. */
 static bool is_foreign_sticky_dir(const struct tx_root *root, const struct keel_stat *dir)
 {
 	return dir->mode & MODE_STICKY && !store_owns(root->store, dir);
@@ -84,7 +85,10 @@ static int check_unlinkable(struct dir_walk *walk, const struct keel_stat *stat,
 	return is_foreign_sticky_dir(walk->root, &parent) ? FAIL_STICKY(err) : KEEL_OK;
 }
 
-/* The clean-up opens up a directory of our own. It will report what we cannot see in that now. */
+/*
+ * If we cannot enter a directory of our own now, the clean-up will chmod it, and report whatever it
+ * then cannot delete.
+ */
 static int enter_removed_dir(struct dir_walk *walk, struct identity id, const struct node *node,
 			     bool foreign, struct keel_error *err)
 {
@@ -152,7 +156,7 @@ static bool loses_entries(const struct node *dir)
 	return false;
 }
 
-/* The private directory stands for its contents: a sandbox's rules are older than both. */
+/* .keel is tested in place of its contents, since a sandbox's rules are older than both. */
 static int check_sandbox(struct planner *planner, struct node *dir, struct keel_error *err)
 {
 	struct tx_root *root = planner->root;

@@ -1,4 +1,8 @@
-/* executor.c - single moves, attribute changes and flushes, by entry. */
+/*
+ * executor.c - renames, changes attributes of and flushes the entries of a plan, by their index.
+ *
+ * A rename is always RENAME_NOREPLACE or RENAME_EXCHANGE, so none destroys anything.
+ */
 #include "tx/execute/executor.h"
 
 #include "base/entry.h"
@@ -64,7 +68,7 @@ void executor_set_position(struct executor *exec, uint32_t index, uint32_t pos)
 	}
 }
 
-/* The root's stop is all zeros, which is the store's way to say "the root itself". */
+/* The root's position is all zeros, and to the store a NULL name means the directory itself. */
 int executor_store_dentry(struct executor *exec, uint32_t index, struct store_dentry *out,
 			  struct keel_error *err)
 {
@@ -132,7 +136,10 @@ static int move_checked(struct executor *exec, const struct entry *entry, struct
 	if (rc != KEEL_ECONFLICT)
 		return rc;
 	rc = rename_entry(exec, entry, to, from, NULL);
-	/* They have used the name yet again. What they had there is pruned like its forerunner. */
+	/*
+	 * Someone has created the name yet again. What we moved away is pruned, as the original
+	 * would have been.
+	 */
 	if (rc == KEEL_OK || (rc == KEEL_ECONFLICT && entry->tolerance == TOLERATE_REPLACEMENT))
 		return KEEL_ECONFLICT;
 	return FAIL(err, KEEL_EIO, "someone else changed it, and theirs could not be put back");

@@ -1,4 +1,9 @@
-/* foreign_attrs.c - finds owners, modes and xattrs that the transaction did not set. */
+/*
+ * foreign_attrs.c - finds owners, modes and xattrs that someone else set during a transaction.
+ *
+ * A value counts as ours if it is the record's old one, its new one, or one that set_attrs() passes
+ * through between the two. A rollback must not overwrite any other.
+ */
 #include "base/acl.h"
 #include "base/entry.h"
 #include "tx/execute/foreign_changes.h"
@@ -54,7 +59,7 @@ static bool was_faked(const struct store *store, const struct record *record,
 	       record->before.uid != store->uid && record->after.uid != store->uid;
 }
 
-/* Times are not judged: a filesystem may round them, and any write changes them. */
+/* Times are not compared: a filesystem may round them, and any write changes them. */
 static int find_foreign_attrs(struct executor *exec, const struct record *record, uint32_t *out,
 			      bool *faked, struct keel_error *err)
 {

@@ -1,4 +1,9 @@
-/* foreign_changes.c - finds what other people have put, or written to, where a rollback deletes. */
+/*
+ * foreign_changes.c - searches the directories that a rollback deletes for other people's files.
+ *
+ * It walks each new subtree, and checks every entry against the plan's manifest, and its mtime and
+ * birth time against the mtime of the journal.
+ */
 #include "tx/execute/foreign_changes.h"
 
 #include "base/entry.h"
@@ -39,7 +44,7 @@ static int list_linked(struct search *search, struct keel_error *err)
 	return KEEL_OK;
 }
 
-/* Such a file is judged under its name in the plan. Here its ctime may be the commit's doing. */
+/* Such a file is checked under its name in the plan. The commit may have changed its ctime. */
 static bool is_linked_to_plan(const struct search *search, uint64_t inode)
 {
 	size_t at = sort_seek(search->linked.at, search->linked.count, sizeof(inode), by_number,
@@ -61,7 +66,7 @@ static bool has_position(const struct plan *plan, size_t at, uint32_t dir, const
 	       str_compare(plan->positions.at[at]->name, name) == 0;
 }
 
-/* The entry that the survey found at this name in the entry `dir`, or NULL. */
+/* The entry that locate_tokens() found at this name in the entry `dir`, or NULL. */
 static const struct entry *occupant(const struct executor *exec, uint32_t dir, const char *name)
 {
 	const struct plan *plan = exec->plan;
@@ -76,7 +81,7 @@ static const struct entry *occupant(const struct executor *exec, uint32_t dir, c
 	return NULL;
 }
 
-/* A time that is later than the ctime was given, as by a source whose clock is ahead. */
+/* An mtime later than the ctime was set explicitly, as from a source whose clock is ahead. */
 static bool was_written_since(const struct keel_stat *stat, struct keel_time then)
 {
 	return stat->kind == KEEL_FILE && time_is_before(then, stat->mtime) &&
@@ -84,8 +89,8 @@ static bool was_written_since(const struct keel_stat *stat, struct keel_time the
 }
 
 /*
- * A mark has only the inode's number, which ext4 and XFS reuse at once, and tar or `cp -p` gives
- * the successor an old mtime.
+ * The manifest has only the inode number, which ext4 and XFS reuse at once, and tar or `cp -p`
+ * gives the replacement an old mtime. So this looks at the birth time.
  */
 static bool was_made_since(const struct search *search, struct dir_walk *walk,
 			   const struct keel_stat *stat)
@@ -103,7 +108,10 @@ static bool was_made_since(const struct search *search, struct dir_walk *walk,
 	       time_is_before(search->journal_time, birth);
 }
 
-/* An interrupted salvage may have moved an entry out of this directory, and not flushed that. */
+/*
+ * An interrupted forced rollback may have moved an entry out of this directory, and not flushed
+ * that.
+ */
 static int enter_new_dir(struct search *search, struct dir_walk *walk, struct identity id,
 			 const struct entry *entry, struct keel_error *err)
 {

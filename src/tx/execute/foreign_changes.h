@@ -1,4 +1,10 @@
-/* foreign_changes.h - other people's changes that a rollback would destroy. */
+/*
+ * foreign_changes.h - finds changes by other processes that a rollback would destroy.
+ *
+ * Between a crash and its recovery, the tree is in use. Someone may write to a new file, add one to
+ * a new directory, or chmod an entry. An ordinary recovery then stops with KEEL_ERECOVER, and a
+ * forced one sets such entries aside.
+ */
 #ifndef TX_EXECUTE_FOREIGN_CHANGES_H
 #define TX_EXECUTE_FOREIGN_CHANGES_H
 
@@ -30,7 +36,7 @@ MUST_CHECK int foreign_find_last_links(struct executor *exec, struct keel_error 
 
 /*
  * Set each entry's `foreign_attrs` to those with a value that the transaction could not have
- * produced. Unless the run is salvaging, the first is KEEL_ERECOVER.
+ * produced. Unless the rollback is forced, the first such is KEEL_ERECOVER.
  */
 MUST_CHECK int foreign_check_attrs(struct executor *exec, struct keel_error *err);
 

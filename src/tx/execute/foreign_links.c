@@ -1,4 +1,9 @@
-/* foreign_links.c - finds new hard links that have become an old file's only names. */
+/*
+ * foreign_links.c - finds new hard links that have become an old file's only names.
+ *
+ * If someone deletes a file's old names after a crash, rolling back the link that the transaction
+ * made would delete the file. The link count, compared with the plan's, shows that.
+ */
 #include "base/sort.h"
 #include "tx/execute/foreign_changes.h"
 
@@ -32,7 +37,10 @@ static int list_links(struct executor *exec, struct links *links, struct keel_er
 		const struct executor_entry *state = &exec->entries[i];
 		struct keel_stat stat;
 
-		/* What the transaction wrote has a witness. */
+		/*
+		 * A file that the transaction wrote has a digest, and a link to an old file has
+		 * none.
+		 */
 		if ((entry->role != ROLE_ATTACH && entry->role != ROLE_SWAP_IN) || state->dir ||
 		    entry->stat_digest || !state->seen)
 			continue;

@@ -1,4 +1,8 @@
-/* forward.c - a plan's waves, forwards. Grants come before the first, attributes with the last. */
+/*
+ * forward.c - applies a plan: for each wave its renames, a barrier, and a progress record.
+ *
+ * Read-only directories get u+rwx before the first wave. New attributes are set with the last.
+ */
 #include "base/acl.h"
 #include "base/entry.h"
 #include "tx/execute/executor.h"
@@ -14,7 +18,10 @@ static int grant_all(struct executor *exec, struct keel_error *err)
 	return KEEL_OK;
 }
 
-/* Its owner keeps full access for now, which an ACL must say too: setting one sets the mode. */
+/*
+ * Set the new attributes, but keep u+rwx for now. The ACL must say so too, since setting one sets
+ * the mode.
+ */
 static int set_open_attrs(struct executor *exec, const struct record *record,
 			  struct keel_error *err)
 {

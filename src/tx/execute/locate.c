@@ -1,7 +1,8 @@
 /*
- * locate.c - finds every token by its identity, and decides whether a crash could
- * have left things so. If not, someone else has been at work, or the store broke
- * its contract: the answer is KEEL_ERECOVER. Nothing here writes.
+ * locate.c - before a rollback, finds each token by its inode at one of its positions.
+ *
+ * It then checks that a crash could have left that state. If not, someone else has changed the
+ * tree, or the store broke its contract, and the result is KEEL_ERECOVER. Nothing here writes.
  */
 #include "base/sort.h"
 #include "tx/execute/executor.h"
@@ -42,8 +43,9 @@ static bool may_be_unfinished(const struct executor *exec, const struct dir *dir
 }
 
 /*
- * The time of a FIFO or device changes with its use. But for as long as the journal is journal.new,
- * a staged entry may have been lost in the crash, and a stranger's may have got its identity.
+ * The mtime of a FIFO or device changes with its use, so it is normally ignored. But while the
+ * journal is still journal.new, the crash may have lost a staged entry, and someone else's may have
+ * got its identity.
  */
 static bool is_edited(const struct executor *exec, const struct entry *entry,
 		      const struct keel_stat *stat)
@@ -53,7 +55,7 @@ static bool is_edited(const struct executor *exec, const struct entry *entry,
 		exec->journal == JOURNAL_NEW);
 }
 
-/* Look at one name, which the plan's stops from `first` up to `end` share. */
+/* Look at one name, which the plan's positions from `first` up to `end` share. */
 static int search_position(struct locator *locator, size_t first, size_t end,
 			   struct keel_error *err)
 {
@@ -94,7 +96,7 @@ static int find_own_dirs(struct locator *locator, struct keel_error *err)
 		store_handle handle;
 		int rc;
 
-		/* An interrupted salvage may have made staged/ and backup/ anew. */
+		/* An interrupted forced rollback may have made staged/ and backup/ anew. */
 		dir->id = exec->forced && i != ENTRY_ROOT ? (struct identity){ 0 }
 							  : exec->plan->entries.at[i].id;
 		rc = dircache_get(&exec->root->dirs, dir, &handle, err);
@@ -106,7 +108,7 @@ static int find_own_dirs(struct locator *locator, struct keel_error *err)
 	return KEEL_OK;
 }
 
-/* From the top down, since where a stop is depends on where its directory is. */
+/* From the top down, since where a position is depends on where its directory is. */
 int locate_tokens(struct executor *exec, struct keel_error *err)
 {
 	CLEANUP(locator_free) struct locator locator = { .exec = exec };
@@ -117,7 +119,7 @@ int locate_tokens(struct executor *exec, struct keel_error *err)
 	exec->foreign_positions.count = 0;
 	for (uint32_t i = 0; i < plan->entries.count; i++) {
 		exec->entries[i].seen = 0;
-		/* Lost entries count as at their first stops, so no chain of parents loops. */
+		/* Lost entries count as at their first positions, so no chain of parents loops. */
 		if (i >= ENTRY_FIRST)
 			executor_set_position(exec, i, 0);
 	}
@@ -236,7 +238,7 @@ static int verify_double_names(struct executor *exec, struct keel_error *err)
 	return rc;
 }
 
-/* EXEC-2, and the progress log's lower bound. */
+/* Check EXEC-2, and that no less is applied than the progress log says. */
 static int verify_waves(struct executor *exec, struct progress progress, struct keel_error *err)
 {
 	const struct plan *plan = exec->plan;
@@ -267,7 +269,7 @@ static int verify_waves(struct executor *exec, struct progress progress, struct 
 	return KEEL_OK;
 }
 
-/* A stranger matters only at a stop that a token has left, or may have reached. */
+/* A foreign entry matters only at a position that a token has left, or may have reached. */
 static int verify_foreign_position(struct executor *exec, size_t first, struct keel_error *err)
 {
 	const struct plan_dentry *pos = exec->plan->positions.at[first];
@@ -295,7 +297,7 @@ static int verify_tokens(struct executor *exec, struct progress progress, struct
 {
 	for (size_t i = 0; i < exec->foreign_positions.count; i++)
 		TRY(verify_foreign_position(exec, exec->foreign_positions.at[i], err));
-	/* While a commit runs, its new names are too young for anyone to rely on. */
+	/* During the commit itself, nobody can have come to rely on its new names yet. */
 	if (!exec->live)
 		TRY(foreign_find_last_links(exec, err));
 	for (uint32_t i = ENTRY_FIRST; i < exec->plan->entries.count; i++)

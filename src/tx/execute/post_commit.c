@@ -1,6 +1,6 @@
 /*
- * post_commit.c - what cannot be undone, and so waits until after the commit point:
- * removing a directory in place, and giving one a mode that shuts its owner out.
+ * post_commit.c - the steps that cannot be undone, and so wait until after the commit point:
+ * rmdir() of an emptied directory on overlayfs, and a chmod() that locks a directory's owner out.
  *
  * POSTCOMMIT-1  The deepest go first, with a barrier after each depth. So a step that can no longer
  *               be reached is already durable, and repeating the whole list is safe.

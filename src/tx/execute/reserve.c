@@ -1,4 +1,4 @@
-/* reserve.c - a file of zeros in the workspace. */
+/* reserve.c - estimates the space that a rollback may need, and holds it in a file of zeros. */
 #include "tx/execute/reserve.h"
 
 /* An estimate: only a directory block that is nearly full can overflow, and few are. */

@@ -1,14 +1,16 @@
 /*
- * rollback.c - from any surveyed state back to the old tree.
+ * rollback.c - undoes a plan's waves in reverse, and then restores the old attributes.
  *
- * ROLLBACK-1  What the survey saw is made durable first. After that every change takes a token
+ * It starts from whatever state locate.c has found and verified.
+ *
+ * ROLLBACK-1  The state that was found is made durable first. After that every change moves a token
  *             backwards, so no crash can leave the disk further from the old tree.
  * ROLLBACK-2  The name journal.undo is durable before any step is undone, since from then on the
  *             progress log's "applied" records are no longer true.
- * ROLLBACK-3  Nothing is created, and what has to grow gets the spare room: a full disk does not
- *             stop it.
- * ROLLBACK-4  Attributes that are as they were are not written. Writing passes through other
- *             values, and until something has changed, the journal may not be durable.
+ * ROLLBACK-3  Nothing is created, and a directory or xattr that has to grow gets the reserved
+ *             space. So a full disk does not stop a rollback.
+ * ROLLBACK-4  Attributes that still have their old values are not written. Writing passes through
+ *             other values, and until something has changed, the journal may not be durable.
  */
 #include "base/entry.h"
 #include "tx/execute/executor.h"
@@ -32,7 +34,7 @@ static int rename_to_undo(struct executor *exec, struct keel_error *err)
 	return executor_barrier(exec, BARRIER_BEGIN_UNDO, err);
 }
 
-/* The crash may have lost a grant, or the final mode may have taken it away again. */
+/* The crash may have lost the chmod() to u+rwx, or the final mode may have replaced it. */
 static int grant_again(struct executor *exec, struct keel_error *err)
 {
 	for (size_t i = 0; i < exec->plan->records.count; i++) {
@@ -62,7 +64,7 @@ int rollback_move(struct executor *exec, struct step step, struct keel_error *er
 	return executor_undo_step(exec, step, err);
 }
 
-/* Whether the survey found the token beyond this step's source. */
+/* Whether the token was found beyond this step's source. */
 static bool step_began(const struct executor *exec, struct step step)
 {
 	return exec->entries[step.entry].seen >> (step.from + 1);

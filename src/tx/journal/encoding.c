@@ -1,4 +1,9 @@
-/* encoding.c - a plan as bytes. Decoding checks the framing, and plan_validate() the rest. */
+/*
+ * encoding.c - serializes a plan as little-endian fields with a salted CRC-32C, and parses that.
+ *
+ * Encoding streams in pieces of about 256 KiB, so a large journal is never whole in memory.
+ * Decoding checks only the framing; plan_validate() checks the meaning.
+ */
 #include "tx/journal/encoding.h"
 
 #include "base/bytes.h"
@@ -10,7 +15,7 @@
 enum { VERSION = 1, MAGIC_BYTES = 8, VERSION_BYTES = 4, CHECKSUM_BYTES = 4 };
 enum { PIECE_BYTES = 256 << 10 };
 
-/* Where the checksum starts from. */
+/* The initial value of the checksum. */
 static uint32_t salted(uint64_t salt)
 {
 	return crc32c_u64(UINT32_MAX, salt);
@@ -195,7 +200,10 @@ static struct record take_record(struct cursor *in)
 	return record;
 }
 
-/* Each loop ends with the bytes, so a false count costs no memory. False when that runs out. */
+/*
+ * Each loop stops when the input does, so a forged count allocates nothing. False when out of
+ * memory.
+ */
 static bool take_plan(struct cursor *in, struct plan *plan)
 {
 	bool ok = true;
@@ -217,7 +225,7 @@ static bool take_plan(struct cursor *in, struct plan *plan)
 	return ok;
 }
 
-/* A plan in memory may have some, but put_attrs() leaves them out. */
+/* Whether a record holds xattrs that do not change. put_attrs() never writes those. */
 static bool has_unused_xattrs(const struct plan *plan)
 {
 	for (size_t i = 0; i < plan->records.count; i++) {
@@ -236,7 +244,7 @@ static bool keep_xattrs(struct plan *plan, struct span *xattrs)
 	return xattrs->ptr || !xattrs->len;
 }
 
-/* The second half of an exchange has the stops of the first, in reverse. */
+/* The second half of an exchange has the positions of the first, in reverse. */
 static bool keep_name(struct plan *plan, struct entry *entry, uint32_t pos)
 {
 	const char *name = entry->positions[pos].name;
@@ -249,7 +257,7 @@ static bool keep_name(struct plan *plan, struct entry *entry, uint32_t pos)
 	return entry->positions[pos].name != NULL;
 }
 
-/* Copy the little that the plan needs of the journal's bytes. */
+/* Copy the names and xattrs out of the journal's bytes, so that those can be freed. */
 static bool keep_texts(struct plan *plan)
 {
 	bool ok = true;

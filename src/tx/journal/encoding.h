@@ -1,5 +1,6 @@
 /*
- * encoding.h - the durable record of what a transaction intends to do.
+ * encoding.h - writes a plan as a journal, and reads it back. The journal is the durable record of
+ * every rename and attribute change that a commit is about to make.
  *
  * JOURNAL-1  Whatever a journal names is durable before the journal is published.
  * JOURNAL-2  The user's tree is untouched until the journal is durable.

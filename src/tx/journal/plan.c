@@ -1,4 +1,7 @@
-/* plan.c - a plan's derived tables, and the digests that it stores. */
+/*
+ * plan.c - builds a plan's sorted indexes of positions and steps, searches them, and computes the
+ * digests that a plan stores.
+ */
 #include "tx/journal/plan.h"
 
 #include "base/crc32c.h"

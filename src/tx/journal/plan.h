@@ -1,22 +1,23 @@
 /*
- * plan.h - all that a commit will do to the tree, fixed before it does any of it.
+ * plan.h - the list of renames and attribute changes that a commit will make, fixed before it makes
+ * any of them.
  *
- * A plan is a table of entries, each an identity and the one to three stops where
- * it may be found. An entry that moves is a token. A stop is a name in a directory
- * that is itself an entry, so a plan holds no paths, and moving a directory
- * changes no stop below it. One move of one token is a step, and steps are grouped
- * in waves, with a barrier after each.
+ * A plan is a table of entries. Each has an inode's identity and one to three positions: the
+ * dentries where it may be found, in the order in which it passes through them. An entry that moves
+ * is a token. A position names its directory by that directory's entry, so a plan holds no paths,
+ * and moving a directory changes no position below it. One rename of one token is a step. Steps are
+ * grouped in waves, with a barrier after each.
  *
- * plan_validate() holds every plan to these, whether built or read from a journal:
+ * plan_validate() checks these for every plan, whether it was built or read from a journal:
  *
  * PLAN-1  A token's steps are in strictly increasing waves.
- * PLAN-2  Within a wave no two steps share a stop, and no step happens inside a directory that the
- *         wave moves. So any subset of a wave is a well-formed tree.
- * PLAN-3  A step's destination is free before its wave, and its end in the tree is in a directory
- *         that is then under the root.
- * PLAN-4  No two entries start at one stop, and so, by PLAN-3, none end at one.
- * PLAN-5  Entries of equal identity share no stop, so what is found at a stop says which token is
- *         there.
+ * PLAN-2  Within a wave no two steps share a position, and no step happens inside a directory that
+ *         the wave moves. So any subset of a wave leaves a well-formed tree.
+ * PLAN-3  A step's destination is free before its wave, and whichever end of it is in the tree is
+ *         in a directory that is then reachable from the root.
+ * PLAN-4  No two entries start at one position, and so, by PLAN-3, no two end at one.
+ * PLAN-5  Hard links to one inode share no position, so the inode found at a position says which
+ *         token is there.
  */
 #ifndef TX_JOURNAL_PLAN_H
 #define TX_JOURNAL_PLAN_H
@@ -25,7 +26,7 @@
 #include "base/vec.h"
 #include "tx/workspace/dir.h"
 
-/* Every plan starts with these, which have no stops. */
+/* Every plan starts with these, which have no positions. */
 enum { ENTRY_ROOT, ENTRY_STAGED, ENTRY_BACKUP, ENTRY_FIRST };
 
 #define PLAN_MAX_ENTRIES ((uint32_t)1 << 30)
@@ -33,7 +34,7 @@ enum { ENTRY_ROOT, ENTRY_STAGED, ENTRY_BACKUP, ENTRY_FIRST };
 
 /* The numbers are stored in journals. */
 enum role {
-	ROLE_FIXED = 0, /* stays: it holds stops, or its attributes change */
+	ROLE_FIXED = 0, /* stays: it holds positions, or its attributes change */
 	ROLE_ATTACH = 1, /* staged -> tree */
 	ROLE_DETACH = 2, /* tree -> backup */
 	ROLE_MOVE = 3, /* tree -> backup -> tree */
@@ -44,14 +45,14 @@ enum role {
 
 /* Packed, since padding would be a sixth of a plan. */
 struct plan_dentry {
-	uint32_t dir; /* an entry */
+	uint32_t dir; /* the index of the directory's entry */
 	const char *name;
 } __attribute__((packed, aligned(4)));
 
 struct entry {
 	struct identity id;
 	struct plan_dentry positions[MAX_POSITIONS];
-	uint32_t waves[MAX_POSITIONS - 1]; /* of the step from each stop */
+	uint32_t waves[MAX_POSITIONS - 1]; /* of the step from each position */
 	uint32_t links; /* its link count before the first step */
 	uint32_t stat_digest; /* plan_stat_digest() of a new file, or 0 */
 	uint8_t kind, role;
@@ -76,12 +77,14 @@ struct record {
 	struct attrs before, after;
 };
 
-/* The move of `entry` from stop `from` to the next. A swap is one step, that of its SWAP_OUT. */
+/*
+ * The move of `entry` from position `from` to the next. A swap is one step, that of its SWAP_OUT.
+ */
 struct step {
 	uint32_t entry, from;
 };
 
-/* Whose a stop is: number `pos` of `entry`. */
+/* Position number `pos` of `entry`. */
 struct position_owner {
 	uint32_t entry, pos;
 };
@@ -121,7 +124,7 @@ static inline size_t wave_start(const struct plan *plan, uint32_t wave)
 	return wave ? plan->wave_ends[wave - 1] : 0;
 }
 
-/* The claim on `plan->stops.at[index]`. */
+/* The entry that `plan->positions.at[index]` belongs to. */
 static inline struct position_owner plan_position_owner(const struct plan *plan, size_t index)
 {
 	const struct plan_dentry *pos = plan->positions.at[index];
@@ -132,7 +135,7 @@ static inline struct position_owner plan_position_owner(const struct plan *plan,
 					(uint32_t)(pos - plan->entries.at[entry].positions) };
 }
 
-/* Whether it neither moves nor changes anything. */
+/* Whether the plan neither moves nor changes anything. */
 bool plan_is_idle(const struct plan *plan);
 
 void plan_free(struct plan *plan);
@@ -143,16 +146,19 @@ MUST_CHECK int plan_validate(struct plan *plan, struct keel_error *err);
 /* For plan_validate(), once each entry is known to be well formed by itself. */
 MUST_CHECK int plan_index(struct plan *plan, struct keel_error *err);
 
-/* The index of the first stop at or after `name` in `dir`; "" finds the directory's first. */
+/* The index of the first position at or after `name` in `dir`; "" finds the directory's first. */
 size_t plan_seek_position(const struct plan *plan, uint32_t dir, const char *name);
 
-/* The index after the last stop with the same directory and name as stop `first`. */
+/* The index after the last position with the same directory and name as position `first`. */
 size_t plan_positions_end(const struct plan *plan, size_t first);
 
-/* A digest of size and time, never 0, for when a crash lets an inode number be used again. */
+/*
+ * A digest of size and mtime, never 0. It tells a staged file from another that got its inode
+ * number after a crash, and shows whether a file has been written to.
+ */
 uint32_t plan_stat_digest(const struct keel_stat *stat);
 
-/* A digest of one entry inside a new directory. */
+/* A digest of one dentry inside a new directory, for the manifest. */
 uint64_t plan_entry_digest(uint64_t dir_inode, const char *name, uint64_t inode);
 void plan_sort_manifest(struct plan *plan);
 bool plan_manifest_has(const struct plan *plan, uint64_t digest);

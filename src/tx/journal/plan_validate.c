@@ -1,16 +1,17 @@
 /*
- * plan_validate.c - holds a plan to PLAN-1 to PLAN-5 of plan.h, by running it on paper.
+ * plan_validate.c - checks PLAN-1 to PLAN-5 of plan.h, by replaying the plan's renames in memory.
  *
- * A checksum finds damage but proves nothing else, so the plan may be any bytes.
+ * A checksum detects damage but not forgery, so a plan that was read from disk may hold any values.
+ * Every index is checked before it is used.
  */
 #include "base/entry.h"
 #include "base/error.h"
 #include "base/xattrs.h"
 #include "tx/journal/plan.h"
 
-#define VACANT ENTRY_ROOT /* which has no stop to be at */
+#define VACANT ENTRY_ROOT /* the root has no position, so it can stand for no entry */
 
-/* Stamps are a wave's number plus one. */
+/* A stamp is a wave's number plus one, so that 0 means never. */
 struct entry_state {
 	uint32_t dentry_states[MAX_POSITIONS];
 	uint32_t rooted_stamp;
@@ -25,8 +26,8 @@ struct dentry_state {
 struct replay {
 	const struct plan *plan;
 	struct entry_state *entry_states;
-	struct dentry_state *
-		dentry_states; /* room for one to each stop, though only those in use are touched */
+	struct dentry_state
+		*dentry_states; /* room for one per position; only those in use are touched */
 };
 
 static bool position_is_valid(const struct plan *plan, struct plan_dentry pos)
@@ -37,7 +38,7 @@ static bool position_is_valid(const struct plan *plan, struct plan_dentry pos)
 	       name_is_valid(name) && !name_is_private(name);
 }
 
-/* Whether each stop is where the role says: in the tree, in staged/ or in backup/. */
+/* Whether each position is where the role says: in the tree, in staged/ or in backup/. */
 static bool positions_fit_role(const struct entry *entry)
 {
 	static const uint32_t areas[ROLES][MAX_POSITIONS] = {
@@ -142,7 +143,7 @@ static const char *form_fault(const struct plan *plan)
 	return fault;
 }
 
-/* Number the cells, and put every entry on its first. */
+/* Number the distinct dentries, and put every entry at its first position. */
 static const char *setup_fault(struct replay *replay)
 {
 	const struct plan *plan = replay->plan;
@@ -207,9 +208,8 @@ static const char *step_fault(struct replay *replay, struct step step, uint32_t 
 		replay->dentry_states[dentry_states[s]].used_stamp = stamp;
 		if (!position_is_in_workspace(entry->positions[s]) &&
 		    !is_rooted(replay, entry->positions[s].dir, stamp))
-			return "a step is inside a directory that is moving or detached"; /* PLAN-2,
-											   * PLAN-3
-											   */
+			/* PLAN-2, PLAN-3 */
+			return "a step is inside a directory that is moving or detached";
 	}
 	if (replay->dentry_states[dentry_states[step.from + 1]].occupant != displaced)
 		return "a step's destination is taken"; /* PLAN-3 */

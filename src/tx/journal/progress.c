@@ -1,4 +1,4 @@
-/* progress.c - fixed-size records, found again after any tear. */
+/* progress.c - appends and parses the progress log's 16-byte records, each with a checksum. */
 #include "tx/journal/progress.h"
 
 #include "base/bytes.h"

@@ -1,8 +1,8 @@
 /*
- * progress.h - the log of waves that are known to be durable.
+ * progress.h - the append-only log of the waves that are known to be durable.
  *
- * It is never flushed, so it is only a lower bound, against which recovery checks
- * what it sees. Format: docs/formats.md, "Progress log".
+ * The log itself is never flushed, so it gives only a lower bound. Recovery checks what it finds in
+ * the tree against that. Format: docs/formats.md, "Progress log".
  */
 #ifndef TX_JOURNAL_PROGRESS_H
 #define TX_JOURNAL_PROGRESS_H
@@ -25,7 +25,7 @@ MUST_CHECK int progress_append(struct tx_root *root, struct workspace *ws,
 MUST_CHECK int progress_read(struct tx_root *root, struct workspace *ws, struct progress *out,
 			     struct keel_error *err);
 
-/* Any bytes are a log: what is no record is passed over. */
+/* Cannot fail: bytes that are not a valid record are skipped. */
 struct progress progress_parse(struct span bytes, uint64_t salt);
 
 #endif

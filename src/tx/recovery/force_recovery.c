@@ -1,9 +1,9 @@
 /*
- * force_recovery.c - `keel recover --force`: settles each name in the private directory by itself.
+ * force_recovery.c - forced recovery, which deals with each name in .keel separately.
  *
- * What an ordinary recovery can settle, it does. A transaction whose journal is sound is salvaged.
- * All else cannot be interpreted, and may hold backups, so the private directory is renamed to
- * .keel-saved-ID with that still inside.
+ * A workspace that an ordinary recovery can handle is handled in that way. One that it refuses, but
+ * whose journal is valid, gets a forced rollback. Anything else cannot be interpreted and may hold
+ * backups, so .keel is renamed to .keel-saved-ID with that still inside.
  */
 #include "base/entry.h"
 #include "tx/recovery/force_rollback.h"

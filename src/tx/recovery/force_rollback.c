@@ -1,5 +1,5 @@
 /*
- * force_rollback.c - the rollback of `keel recover --force`.
+ * force_rollback.c - restores what is left of the old tree, and moves foreign entries aside.
  *
  * The waves cannot be undone in order once entries are missing, so this goes by phases, with a
  * barrier after each:
@@ -11,10 +11,10 @@
  *			directories that still hold other people's entries
  *
  * FORCE-1  Nothing is unlinked, and no rename overwrites.
- * FORCE-2  Any subset of a phase's renames is a well-formed tree. They lead into a directory of
+ * FORCE-2  Any subset of a phase's renames leaves a well-formed tree. They lead into a directory of
  *          keel's own, or into the entry's old parent, so no directory ends up inside itself.
- * FORCE-3  Each decision rests on where the entries are found, and none on the progress log or on
- *          an earlier run. So after a crash it simply starts again.
+ * FORCE-3  Each decision depends only on where the entries are found, never on the progress log or
+ *          on an earlier attempt. So after a crash it simply starts again.
  */
 #include "tx/recovery/force_rollback.h"
 
@@ -99,7 +99,7 @@ static int set_foreign_aside(void *context, struct foreign_entry foreign, struct
 	return take(force, dir, foreign.name, false, err);
 }
 
-/* Whether an old entry that was found elsewhere needs the name of the plan's stop `first`. */
+/* Whether an old entry that was found elsewhere needs the name of the plan's position `first`. */
 static bool name_is_needed(const struct executor *exec, size_t first)
 {
 	for (size_t i = first, end = plan_positions_end(exec->plan, first); i < end; i++) {
@@ -111,7 +111,7 @@ static bool name_is_needed(const struct executor *exec, size_t first)
 	return false;
 }
 
-/* Leave a token one name; or none, if deleting it would lose data. */
+/* Set aside a token's extra names; or all of them, if deleting it would lose data. */
 static int clear_token(struct force_rollback *force, uint32_t index, struct keel_error *err)
 {
 	const struct entry *entry = &force->exec->plan->entries.at[index];
@@ -188,7 +188,9 @@ static bool parent_was_found(const struct executor *exec, uint32_t index)
 	return exec->entries[exec->plan->entries.at[index].positions[0].dir].seen;
 }
 
-/* After withdraw(), every token that is not at its first stop is an old one in the workspace. */
+/*
+ * After withdraw(), every token that is not at its first position is an old one in the workspace.
+ */
 static bool is_displaced(const struct executor *exec, uint32_t index)
 {
 	return exec->entries[index].seen && exec->entries[index].at;

@@ -6,8 +6,8 @@
 #include "tx/recovery/saved_dir.h"
 
 /*
- * Where a survey has failed with KEEL_ERECOVER, durably restore all of the old tree that can be
- * found. Afterwards the workspace holds only what the transaction wrote, and is not yet settled.
+ * After locate_and_verify() has failed with KEEL_ERECOVER, durably restore all of the old tree that
+ * can be found. Afterwards the workspace holds only what the transaction wrote, and is still tx-ID.
  * A dry run only fills the list in `saved`.
  */
 MUST_CHECK int force_rollback_run(struct executor *exec, struct saved_dir *saved,

@@ -1,4 +1,8 @@
-/* pending_tx.c - the recovery table of docs/transactions.md, for one name in the private directory.
+/*
+ * pending_tx.c - chooses between discarding, rolling back, finishing and deleting a workspace.
+ *
+ * The choice follows from the workspace's name, its journal and its progress log, as in the table
+ * under "Recovery" in docs/transactions.md.
  */
 #include "tx/recovery/pending_tx.h"
 
@@ -24,7 +28,7 @@ static int decode_journal(struct tx_root *root, struct pending_tx *tx, enum jour
 	return KEEL_OK;
 }
 
-/* With no journal, or a torn journal.new, the finding is left without a run. */
+/* With no journal, or a torn journal.new, `tx->exec` is left empty. */
 static int load_journal(struct tx_root *root, struct pending_tx *tx, struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf bytes = buf_on(root->heap);
@@ -69,7 +73,9 @@ static int fix_workspace_modes(struct tx_root *root, struct workspace *ws, struc
 	return KEEL_OK;
 }
 
-/* Only the command that set things aside may finish, since its user must be told of them. */
+/*
+ * Only a forced recovery may finish what one began, since its user must be told what was set aside.
+ */
 static int check_not_forced(struct tx_root *root, const struct workspace *ws,
 			    struct keel_error *err)
 {
@@ -143,7 +149,8 @@ static int settle(struct tx_root *root, struct pending_tx *tx, struct keel_error
 			TRY(rollback_run(exec, err));
 		TRY(workspace_settle_undone(&tx->ws, root, err));
 	} else {
-		/* WORKSPACE-2: makes its name durable, in case the process that renamed it did not.
+		/*
+		 * WORKSPACE-2: makes its name durable, in case the process that renamed it did not.
 		 */
 		TRY(workspace_barrier(root, BARRIER_RESUME, err));
 		if (exec->entries)

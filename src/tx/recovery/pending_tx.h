@@ -1,4 +1,8 @@
-/* pending_tx.h - one name in the private directory: what recovery makes of it, and doing that. */
+/*
+ * pending_tx.h - one workspace that was found in .keel: deciding what it needs, and doing that.
+ *
+ * The two are separate calls, so that recovery can examine every workspace before it changes any.
+ */
 #ifndef TX_RECOVERY_PENDING_TX_H
 #define TX_RECOVERY_PENDING_TX_H
 
@@ -10,7 +14,7 @@ struct pending_tx {
 	struct keel_pending pending;
 	struct workspace ws;
 	struct plan plan;
-	struct executor exec; /* has entries if there is a whole journal */
+	struct executor exec; /* its `entries` is NULL unless there is a whole journal */
 };
 
 /* List the private directory, which is open, for listing_next(). */
@@ -23,7 +27,7 @@ MUST_CHECK int pending_tx_assess(struct tx_root *root, struct pending_tx *tx,
 /* Carry the action out, unless this is a dry run. Any failure is KEEL_EROLLBACK. */
 MUST_CHECK int pending_tx_settle(struct tx_root *root, struct pending_tx *tx,
 				 struct keel_error *err);
-/* If `rc` is a failure, make it such a one. */
+/* If `rc` is a failure, turn it into that error. */
 MUST_CHECK int pending_tx_settle_error(const struct pending_tx *tx, int rc, struct keel_error *err);
 
 void pending_tx_free(struct tx_root *root, struct pending_tx *tx);

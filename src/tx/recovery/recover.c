@@ -1,9 +1,10 @@
 /*
- * recover.c - settles all that is in the private directory, or nothing.
+ * recover.c - ordinary recovery: examines every workspace in .keel, and then finishes or rolls back
+ * each.
  *
- * Everything there is assessed before anything is settled, so KEEL_ERECOVER always
- * means that nothing was changed (JOURNAL-4), but for the mode of an entry of our own that
- * could not be read without.
+ * Nothing is changed until all have been examined, so KEEL_ERECOVER always means that nothing was
+ * changed (JOURNAL-4). The one exception is the mode of an entry of our own that could not be read
+ * without a chmod().
  */
 #include "tx/recovery/recover.h"
 

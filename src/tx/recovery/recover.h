@@ -1,4 +1,4 @@
-/* recover.h - settling whatever is in the private directory. */
+/* recover.h - recovers whatever a crash left in a root's .keel. Every writer does this first. */
 #ifndef TX_RECOVERY_RECOVER_H
 #define TX_RECOVERY_RECOVER_H
 
@@ -8,7 +8,10 @@
 MUST_CHECK int recover_root(struct tx_root *root, keel_pending_fn *report, void *context,
 			    struct keel_error *err);
 
-/* force.c: where that has stopped with KEEL_ERECOVER, go on as KEEL_TX_FORCE_RECOVERY says. */
+/*
+ * force_recovery.c: where that has stopped with KEEL_ERECOVER, go on as KEEL_TX_FORCE_RECOVERY
+ * says.
+ */
 MUST_CHECK int force_recovery(struct tx_root *root, keel_pending_fn *report, void *context,
 			      struct keel_error *err);
 

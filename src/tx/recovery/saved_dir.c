@@ -1,4 +1,4 @@
-/* saved_dir.c - moves entries into .keel-saved-ID, under names that say what they were. */
+/* saved_dir.c - renames entries into .keel-saved-ID, as NUMBER-KIND-PATH, and records each one. */
 #include "tx/recovery/saved_dir.h"
 
 #include "base/entry.h"

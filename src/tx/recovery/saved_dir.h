@@ -1,10 +1,10 @@
 /*
- * saved_dir.h - the directory in which a forced recovery sets entries aside, and its list of how
- * the result differs from the old tree.
+ * saved_dir.h - ROOT/.keel-saved-ID, into which a forced recovery moves what it must not delete,
+ * and the list of how the recovered tree differs from the old one.
  *
- * The directory is ROOT/.keel-saved-ID, after the transaction. It is made when it is first needed,
- * is closed to other users, and is never deleted by keel unless it is empty. In a dry run,
- * nothing is made or moved, and the list is the same.
+ * ID is that of the transaction. The directory is made when it is first needed, is closed to other
+ * users, and is never deleted by keel unless it is empty. In a dry run nothing is made or moved,
+ * and the list is the same.
  */
 #ifndef TX_RECOVERY_SAVED_DIR_H
 #define TX_RECOVERY_SAVED_DIR_H
@@ -39,7 +39,7 @@ void saved_dir_format_name(char name[SAVED_NAME_BYTES], uint64_t id);
 void saved_dir_init(struct saved_dir *saved, struct tx_root *root, uint64_t id);
 void saved_dir_free(struct saved_dir *saved);
 
-/* List what an interrupted run has set aside. The directory, if any, joins the flush set. */
+/* List what an interrupted recovery set aside. The directory, if any, joins the flush set. */
 MUST_CHECK int saved_dir_resume(struct saved_dir *saved, struct keel_error *err);
 
 /* The same, for what it has set aside in place in `dir`. */

@@ -1,4 +1,7 @@
-/* batch.c - from a draft to an entry on the store. */
+/*
+ * batch.c - turns each new entry into a node of the view and a struct store_item, and passes the
+ * items to the store's create().
+ */
 #include "tx/stage/batch.h"
 
 #include "base/entry.h"
@@ -40,7 +43,10 @@ static int open_dir(struct batch *batch, const struct node *dir, store_handle *o
 	return KEEL_OK;
 }
 
-/* Any chmod() would cost it the setgid bit, so it starts with its last mode if it can. */
+/*
+ * For a directory with the root's group, which we are not in. Any chmod() would clear its setgid
+ * bit, so it is created with its final mode if it can be.
+ */
 static struct attrs root_group_dir_attrs(const struct tx_root *root, const struct attrs *pending)
 {
 	bool at_once = (pending->mode & MODE_OWNER_ALL) == MODE_OWNER_ALL &&
@@ -51,7 +57,7 @@ static struct attrs root_group_dir_attrs(const struct tx_root *root, const struc
 			       .gid = pending->gid };
 }
 
-/* A directory stays ours and open until the commit, as its contents are yet to come. */
+/* A directory keeps our uid and mode 700 until the commit, as its entries are yet to come. */
 static int queue(struct batch *batch, struct node *node, const struct keel_put *put,
 		 const struct attrs *attrs, const struct store_domain *domain, uint32_t flags,
 		 struct keel_error *err)

@@ -1,8 +1,9 @@
 /*
- * batch.h - new entries on their way to the store.
+ * batch.h - creates new entries in the workspace, up to 256 in one call to the store.
  *
- * An entry takes its place in the view under the lock, marked busy, and is created
- * outside it, through directory handles that belong to the batch.
+ * An entry is added to the view and marked NODE_BUSY under the transaction's lock. It is then
+ * created with the lock released, so that threads can write files at once. For that, a batch opens
+ * directory handles of its own instead of using the dircache.
  */
 #ifndef TX_STAGE_BATCH_H
 #define TX_STAGE_BATCH_H
@@ -33,8 +34,8 @@ static inline bool batch_is_full(const struct batch *batch)
 }
 
 /*
- * With the lock held: put an entry with the attributes `new_attrs` at `place`, and queue it.
- * `flags` are enum store_item_flags. Only a refusal for privilege leaves `tx` unspoiled.
+ * With the lock held: put an entry with these attributes at `dentry`, and queue it. `flags` are
+ * enum store_item_flags. Any failure but a refusal for lack of privilege spoils `tx`.
  */
 MUST_CHECK int batch_add(struct batch *batch, struct dentry *dentry, const struct keel_put *put,
 			 struct new_attrs *new_attrs, uint32_t flags, struct keel_error *err);

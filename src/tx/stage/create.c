@@ -1,4 +1,10 @@
-/* create.c - the calls that make new entries, whole or streamed. */
+/*
+ * create.c - the calls that make new entries: keel_tx_put(), _write(), _mkdir(), _symlink() and
+ * _mknod(), and the streaming keel_writer.
+ *
+ * Each checks its arguments, works out the attributes (new_attrs.h) and queues the entry in a
+ * batch. Writing over a file makes a new inode with the old one's attributes.
+ */
 #include "base/entry.h"
 #include "tx/stage/batch.h"
 
@@ -91,7 +97,10 @@ static int put_some(struct keel_tx *tx, const struct keel_put *entries, size_t c
 		if (refusal < 0)
 			break;
 	}
-	/* What depends on a queued entry goes first in the next batch, and is judged there. */
+	/*
+	 * The refusal may be only because it depends on a queued entry, so it is tried again as the
+	 * first of the next batch.
+	 */
 	if (batch.count && !tx->spoiled.code)
 		return tx_leave(tx, batch_create(&batch, err), "", err);
 	return tx_leave(tx, refusal, refusal < 0 ? entries[*taken].path : "", err);

@@ -1,4 +1,7 @@
-/* hardlink.c - staged hard links: those that were asked for, and those that stand in for a move. */
+/*
+ * hardlink.c - makes the links for keel_tx_link(), and those that replace a move so that a name is
+ * never missing during the commit.
+ */
 #include "tx/stage/hardlink.h"
 
 #include "base/entry.h"

@@ -1,4 +1,7 @@
-/* lookup.c - read-your-writes, for an entry's attributes. */
+/*
+ * lookup.c - calls the store's stat() or get_xattrs(), and applies the transaction's pending mode,
+ * owner, time and xattrs to the result.
+ */
 #include "tx/stage/lookup.h"
 
 #include "base/acl.h"
@@ -56,7 +59,7 @@ int lookup_node(struct lookup *out, struct view *view, struct node *node, struct
 	return describe(out, err);
 }
 
-/* Whatever the store has under a name that the view has no place for. */
+/* Point `out` at a name that the view has no dentry for, and so has not changed. */
 static int point_at_store(struct lookup *out, struct view *view, struct node *parent,
 			  struct span name, struct keel_error *err)
 {
@@ -126,7 +129,7 @@ int lookup_path_xattrs(struct view *view, const char *path, struct buf *out, str
 	struct span name;
 
 	TRY(view_parent(view, path, &parent, &name, err));
-	/* While no inode has a change to come, the store's answer stands, and takes no stat. */
+	/* While no inode has a pending change, the store's answer is right, and needs no stat. */
 	if (name.len && !view->changes.count && !view_known(view, parent, name)) {
 		TRY(point_at_store(&lookup, view, parent, name, err));
 		return STORE(view->root, get_xattrs, lookup.dentry, out, err);

@@ -1,7 +1,8 @@
 /*
- * lookup.h - one entry as the view shows it: the store's facts under the transaction's.
+ * lookup.h - an entry's attributes as this transaction sees them: what is on disk, plus pending
+ * changes.
  *
- * Looking at an entry does not give it a node, so reading a large tree costs no memory.
+ * A lookup adds no node to the view for the entry, so reading a large tree costs no memory.
  */
 #ifndef TX_STAGE_LOOKUP_H
 #define TX_STAGE_LOOKUP_H

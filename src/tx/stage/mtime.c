@@ -1,9 +1,9 @@
 /*
- * mtime.c - a filesystem rounds a time down to its granularity, and clamps it to its range.
+ * mtime.c - rounds an mtime down to the filesystem's granularity, and clamps it to its range.
  *
- * Rounding is no loss, and clamping is. Where the store does not know its limits, as under
- * overlayfs or FUSE, they are learned by giving times to a file in the private directory. A
- * dry run cannot do that, and takes every time to fit.
+ * Rounding does not count as a loss, and clamping does. Where the store does not know its limits,
+ * as under overlayfs or FUSE, they are learned by setting times on a scratch directory in .keel and
+ * reading them back. A dry run cannot do that, and assumes that every time fits.
  */
 #include "tx/stage/mtime.h"
 
@@ -64,7 +64,7 @@ static int try_time(struct keel_tx *tx, struct keel_time want, struct keel_time 
 	return rc;
 }
 
-/* The last instant of an odd second loses one step less a nanosecond. */
+/* Store the last nanosecond of an odd second. What it loses is one step less a nanosecond. */
 static int learn_step(struct keel_tx *tx, struct keel_error *err)
 {
 	const struct keel_time want = { 1000000001, SECOND_NS - 1 };

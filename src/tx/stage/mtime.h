@@ -1,4 +1,7 @@
-/* mtime.h - the modification time that an entry ends up with, on a store that cannot hold all. */
+/*
+ * mtime.h - predicts the mtime that a filesystem will store when it is given one that is too fine
+ * or out of its range.
+ */
 #ifndef TX_STAGE_MTIME_H
 #define TX_STAGE_MTIME_H
 

@@ -1,4 +1,9 @@
-/* namei.c - the calls that move, remove and link entries. Only a link touches the store. */
+/*
+ * namei.c - keel_tx_rename(), _remove(), _remove_all(), _prune() and _link().
+ *
+ * They edit the view, and never walk the tree that they move or remove. Only a link puts anything
+ * in the workspace before the commit.
+ */
 #include "base/entry.h"
 #include "tx/stage/hardlink.h"
 #include "tx/stage/quota_crypt.h"

@@ -1,4 +1,7 @@
-/* new_attrs.c - inheritance, the caller's wishes, and the limits of privilege. */
+/*
+ * new_attrs.c - applies Linux's rules for inheritance, chown() and privilege to a set of attributes
+ * in memory.
+ */
 #include "tx/stage/new_attrs.h"
 
 #include "base/acl.h"
@@ -41,7 +44,7 @@ static int add(struct buf *set, const char *name, const struct keel_xattr *xattr
 	return xattrs_add(set, span_str(name), xattr_value(xattr), err);
 }
 
-/* Make `set` the draft's xattrs, and leave its old ones there to be freed. */
+/* Make `set` the xattrs of `new_attrs`, and leave the old ones in `set` to be freed. */
 static int swap_xattrs(struct new_attrs *new_attrs, struct buf *set, struct keel_error *err)
 {
 	struct buf old = new_attrs->xattrs;
@@ -90,7 +93,7 @@ static int load_inherited(struct view *view, struct node *dir, struct keel_error
 	return KEEL_OK;
 }
 
-/* Append the SELinux label of the entry that was at `place` before the transaction, if any. */
+/* Append the SELinux label of the entry that was at `dentry` before the transaction, if any. */
 static int add_old_label(struct buf *set, struct view *view, const struct dentry *dentry,
 			 struct keel_error *err)
 {
@@ -110,7 +113,9 @@ static int add_old_label(struct buf *set, struct view *view, const struct dentry
 								: KEEL_OK;
 }
 
-/* A policy gives labels by path, so that of a removed entry goes before its directory's. */
+/*
+ * SELinux policies label by path, so the label of a removed entry is preferred to the directory's.
+ */
 static int add_label(struct buf *set, struct view *view, const struct dentry *dentry, uint32_t kind,
 		     struct keel_error *err)
 {
@@ -162,7 +167,7 @@ static int check_wanted(const struct keel_attrs *wanted, struct keel_error *err)
 	return KEEL_OK;
 }
 
-/* Whether an xattr stays although the wish does not name it. */
+/* Whether an xattr stays although `wanted` does not name it. */
 static bool xattr_stays(const char *name, const struct keel_attrs *wanted, bool owner_changed)
 {
 	if (xattr_is_acl(name))
@@ -242,7 +247,7 @@ static int restrict_owner(struct new_attrs *new_attrs, struct keel_tx *tx, const
 	return KEEL_OK;
 }
 
-/* The result has the draft's xattrs under the names that we may set, and `from` under the rest. */
+/* The result has the new xattrs under the names that we may set, and `from` under the rest. */
 static int restrict_xattrs(struct new_attrs *new_attrs, struct keel_tx *tx, struct span from,
 			   struct keel_error *err)
 {

@@ -1,9 +1,10 @@
 /*
- * new_attrs.h - working out the attributes that an entry is to have.
+ * new_attrs.h - works out the mode, owner, time and xattrs that an entry is to have.
  *
- * A draft starts from an existing entry or from what a directory passes on, takes
- * the caller's wishes, and is then cut down to what the caller may do. A rename
- * passes on nothing, which is why the engine does the inheriting and not the store.
+ * They start as a copy of an existing entry's, or as what a new entry inherits from its directory.
+ * Then the caller's struct keel_attrs is applied, and last they are restricted to what the caller
+ * is permitted to set. The engine has to do the inheriting itself, because a new entry is created
+ * in the workspace, and rename() makes it inherit nothing from its final directory.
  */
 #ifndef TX_STAGE_NEW_ATTRS_H
 #define TX_STAGE_NEW_ATTRS_H
@@ -27,7 +28,7 @@ static inline void new_attrs_free(struct new_attrs *new_attrs)
 	buf_free(&new_attrs->xattrs);
 }
 
-/* Start as a new entry at `place` would, but with the label of any that was removed from there. */
+/* Start as a new entry at `dentry` would, but with the label of any that was removed from there. */
 MUST_CHECK int new_attrs_inherit(struct new_attrs *new_attrs, struct view *view,
 				 const struct dentry *dentry, const struct keel_put *put,
 				 struct keel_error *err);
@@ -50,7 +51,10 @@ MUST_CHECK int new_attrs_restrict(struct new_attrs *new_attrs, struct keel_tx *t
 MUST_CHECK int new_attrs_restrict_created(struct new_attrs *new_attrs, struct keel_tx *tx,
 					  struct node *parent, struct keel_error *err);
 
-/* `mask`, and whatever setting those fields can disturb. */
+/*
+ * `mask`, plus the fields that setting those can change: chown() drops capabilities, and an ACL
+ * sets the mode.
+ */
 uint32_t attrs_affected(uint32_t kind, uint32_t mask);
 
 /* Copy the fields in `mask` into `to`, its xattrs into `arena`, and add to its mask. */

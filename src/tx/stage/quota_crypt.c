@@ -1,4 +1,7 @@
-/* quota_crypt.c - staging for a project or an encryption policy, and refusing one-way renames. */
+/*
+ * quota_crypt.c - reads directories' project IDs and encryption policies, stages new entries with
+ * them, and refuses a rename that Linux would allow in only one direction.
+ */
 #include "tx/stage/quota_crypt.h"
 
 #include "base/entry.h"
@@ -47,7 +50,8 @@ static int keep(struct view *view, const struct store_domain *domain,
 	return KEEL_OK;
 }
 
-/* The store is asked once for each base directory. A staged one has had its domain from DOMAIN-1.
+/*
+ * The store is asked once for each base directory. A staged one has had its domain from DOMAIN-1.
  */
 static int domain_of(struct view *view, struct node *dir, const struct store_domain **out,
 		     struct keel_error *err)
@@ -78,9 +82,9 @@ static bool drop_project(struct keel_tx *tx, struct dir *dir)
 }
 
 /*
- * The workspace keeps the root's project where dropping it would cost the setgid bit that it
- * lends, and on an overlay, where no entry's project can be read. Within the root's project
- * a rename is then refused in both directions or in neither.
+ * The workspace keeps the root's project where dropping it would clear the setgid bit that passes
+ * on the root's group, and on overlayfs, where no entry's project can be read. Within the root's
+ * project a rename is then refused in both directions or in neither.
  */
 int quota_crypt_prepare_workspace(struct keel_tx *tx, struct keel_error *err)
 {
@@ -161,7 +165,7 @@ static int read_project(struct view *view, const struct node *node, const struct
 	return KEEL_OK;
 }
 
-/* As far as it is sure: a directory's own, and otherwise that of the directory that holds it. */
+/* A directory's own domain. For anything else, that of the directory that holds it. */
 static int domain_of_entry(struct view *view, struct node *node, const struct store_domain **out,
 			   struct keel_error *err)
 {
@@ -191,7 +195,10 @@ static int check_project_arrival(struct view *view, struct node *node,
 	}
 	if (known && project.id == to->project)
 		return KEEL_OK;
-	/* An entry that borrows the ID gains nothing by it, so long as it stays in the project. */
+	/*
+	 * The store may set the ID just for the rename (`can_borrow`). That evades no quota, so
+	 * long as the entry stays within the project.
+	 */
 	if (same_project(from, to) && (!known || (project.can_borrow && !linked)))
 		return KEEL_OK;
 	return FAIL(err, KEEL_EXDEV,
@@ -255,7 +262,10 @@ static int try_link_in(struct keel_tx *tx, const struct node *node, struct dir *
 	return rc;
 }
 
-/* Where an entry's project cannot be read, try its way back, with a directory like its home. */
+/*
+ * Where an entry's project cannot be read, test the rename that a rollback would make: move a new
+ * link to it into a scratch directory with its directory's project.
+ */
 static int try_return(struct keel_tx *tx, struct node *node, const struct store_domain *home,
 		      struct keel_error *err)
 {

@@ -1,22 +1,23 @@
 /*
- * quota_crypt.h - directories that take in only the entries of one project or encryption policy.
+ * quota_crypt.h - keeps renames possible in trees with project quotas or fscrypt encryption.
  *
- * Linux lets an entry out of such a directory, and refuses to let a different one in. A commit
- * moves entries both ways, and a rollback must be able to reverse every move. So:
+ * A directory's project ID and encryption policy are together called its domain. Linux lets any
+ * entry be renamed out of such a directory, but fails with EXDEV to rename in one of another
+ * domain. A commit moves entries both ways, and a rollback must be able to reverse every move. So:
  *
  * DOMAIN-1  A new entry is staged with the domain of the directory that it is created for.
- * DOMAIN-2  An entry is renamed or linked only into a directory that takes it.
+ * DOMAIN-2  An entry is renamed or linked only into a directory that accepts it.
  * DOMAIN-3  An entry leaves a directory only if it can enter the workspace, and come back.
  * DOMAIN-4  A journal that holds names from an encrypted directory is encrypted.
  *
- * Each function is called with the lock held, after tx_touch(). A refusal spoils nothing.
+ * Each function is called with the lock held, after tx_touch(). A refusal does not spoil `tx`.
  */
 #ifndef TX_STAGE_QUOTA_CRYPT_H
 #define TX_STAGE_QUOTA_CRYPT_H
 
 #include "tx/stage/tx.h"
 
-/* Have the new workspace take entries of any project, if it can. A dry run only predicts that. */
+/* Make the new workspace accept entries of any project, if possible. A dry run only predicts it. */
 MUST_CHECK int quota_crypt_prepare_workspace(struct keel_tx *tx, struct keel_error *err);
 
 /* DOMAIN-1: the domain that a new entry in `dir` has, and whether we can stage such an entry. */

@@ -1,4 +1,8 @@
-/* read.c - the calls that read a file's contents, old or staged. */
+/*
+ * read.c - keel_tx_read() and keel_reader: a file's contents, whether old or staged.
+ *
+ * Unless the caller opts out, an old file joins the read set (readset.h) before it is read.
+ */
 #include "tx/stage/lookup.h"
 #include "tx/stage/readset.h"
 #include "tx/stage/tx.h"

@@ -1,8 +1,8 @@
 /*
- * read_many.c - reading many files in one call.
+ * read_many.c - keel_tx_get(), which reads many files in one call.
  *
- * Files that the view has not met yet are identified and read side by side. Whatever that leaves,
- * for any reason, is left to keel_tx_read(), which also finds the words for a failure.
+ * Files that the view has no dentry for are opened, identified and read in parallel. Any file that
+ * this leaves unread, for whatever reason, goes to keel_tx_read(), which also produces the error.
  */
 #include "base/entry.h"
 #include "tx/stage/readset.h"
@@ -52,7 +52,7 @@ static int read_file(void *context, struct parallel_task *task, struct keel_erro
 	return rc;
 }
 
-/* A file that is named twice has been met by its second turn, and is read again later. */
+/* A file that is named twice is in the view by the second time, and is read again later. */
 static int keep_file(void *context, const struct parallel_task *task, struct keel_error *err)
 {
 	const struct fetch *fetch = context;
@@ -75,7 +75,7 @@ static int fetch_unknown(struct view *view, struct keel_get *files, size_t count
 	struct node *parent;
 	struct span name;
 
-	/* Once the way to a file has been walked, finding it takes no call on the store. */
+	/* Resolve the parents first, so that locate_file() need not call the store. */
 	while (reached < count && view_parent(view, files[reached].path, &parent, &name, NULL) == 0)
 		reached++;
 	return parallel_run(view->root, &ops, &(struct fetch){ view, files }, 0, reached, NULL);

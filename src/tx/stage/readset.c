@@ -1,4 +1,7 @@
-/* readset.c - a file's identity, size and times stand in for its contents. */
+/*
+ * readset.c - records each file's inode, size, mtime and ctime when it is read, and compares them
+ * at the commit. Contents are never compared.
+ */
 #include "tx/stage/readset.h"
 
 int readset_add(struct view *view, struct node *node, const struct keel_stat *stat,
@@ -38,7 +41,7 @@ static void locate_file(void *context, struct parallel_task *task)
 	task->targets[0] = node_dir_dentry(view->readset.at[task->index].node);
 }
 
-/* One that moves is identified as it does (EXEC-1), so its generation can wait. */
+/* A file that moves is fully identified at its step (EXEC-1), so a cheaper stat does here. */
 static int stat_again(struct tx_root *root, const struct node *node, struct store_dentry dentry,
 		      struct keel_stat *out, struct keel_error *err)
 {

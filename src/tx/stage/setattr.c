@@ -1,8 +1,8 @@
 /*
- * setattr.c - keel_tx_set_attrs().
+ * setattr.c - keel_tx_set_attrs(): chmod, chown, utimens and xattrs within a transaction.
  *
- * A staged file is changed at once, a staged directory before the journal, and a
- * base inode only by the commit, which must be able to undo it.
+ * A staged file is changed at once, and a staged directory just before the journal is written. An
+ * existing inode is changed only by the commit, so a change that could not be undone is refused.
  */
 #include "tx/stage/setattr.h"
 
@@ -124,7 +124,7 @@ static int set_attrs(struct keel_tx *tx, const char *path, const struct keel_att
 	TRY(find(tx, path, &lookup, err));
 	TRY(decide(tx, path, &lookup, wanted, &from, &to, changed, err));
 
-	/* A directory's time is held even if it is right: moving its entries would change it. */
+	/* Record a directory's time even if it is right already: moving its entries changes it. */
 	mask = *changed;
 	if (to.kind == KEEL_DIRECTORY &&
 	    (store->privileged || store_owns(store, &lookup.stat) || is_staged(&lookup)))

@@ -1,13 +1,13 @@
-/* setattr.h - asking what keel_tx_set_attrs() would do. */
+/* setattr.h - previews what keel_tx_set_attrs() would do, without doing it. */
 #ifndef TX_STAGE_SETATTR_H
 #define TX_STAGE_SETATTR_H
 
 #include "tx/stage/new_attrs.h"
 
 /*
- * Fill two empty drafts with the entry's attributes before and after that call, less whatever
- * it would skip. `*is_new` says that the transaction made the entry. This fails as the call
- * would, and changes and counts nothing.
+ * Fill the empty `from` and `to` with the entry's attributes before and after that call, less
+ * whatever it would skip. `*is_new` says that the transaction made the entry. This fails as the
+ * call would, and changes and counts nothing.
  */
 MUST_CHECK int setattr_preview(struct keel_tx *tx, const char *path,
 			       const struct keel_attrs *wanted, struct new_attrs *from,

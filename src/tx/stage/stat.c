@@ -1,4 +1,8 @@
-/* stat.c - the calls that describe entries. Callbacks run after the lock is released. */
+/*
+ * stat.c - keel_tx_stat(), _list(), _xattrs() and _readlink(), as seen through the view.
+ *
+ * The caller's callbacks run with the transaction's lock released.
+ */
 #include "base/entry.h"
 #include "base/sort.h"
 #include "base/xattrs.h"
@@ -23,7 +27,7 @@ int keel_tx_stat(struct keel_tx *tx, const char *path, struct keel_stat *out,
 	return tx_leave(tx, stat_path(tx, path, out, err), path, err);
 }
 
-/* Only names are gathered. Each is described when its turn comes, to keep memory small. */
+/* Only names are gathered. Each is looked up just before its callback, to keep memory small. */
 struct dir_names {
 	struct node *dir;
 	struct buf listing;

@@ -1,4 +1,9 @@
-/* tx.c - a transaction's beginning and end. It writes nothing until its first change. */
+/*
+ * tx.c - begins a transaction, creates its workspace, and discards or frees it.
+ *
+ * Beginning recovers any earlier transaction. Apart from that, nothing is written until the first
+ * change, which creates .keel and probes the filesystem.
+ */
 #include "tx/stage/tx.h"
 
 #include "tx/engine.h"

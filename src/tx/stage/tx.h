@@ -1,7 +1,9 @@
 /*
- * tx.h - a transaction, as the files that implement <keel/tx.h> share it.
+ * tx.h - struct keel_tx, and the locking and error handling that its calls share.
  *
- * One lock guards all of it. File data is read and written outside the lock.
+ * One lock guards all of it. File data is read and written outside the lock. A failure that leaves
+ * the view and the workspace out of step "spoils" the transaction: every later call returns the
+ * same error.
  */
 #ifndef TX_STAGE_TX_H
 #define TX_STAGE_TX_H
@@ -10,7 +12,7 @@
 #include "tx/workspace/probe.h"
 #include "tx/workspace/workspace.h"
 
-/* What trying has shown of a store that does not know its limits: see mtime.c. */
+/* What mtime.c has found by experiment, on a store that does not know its limits. */
 struct learned_times {
 	struct fs_times held;
 	bool has_lost;
@@ -27,7 +29,7 @@ struct keel_tx {
 	struct features features; /* known once there is a workspace */
 	struct learned_times times;
 	bool touched; /* a call has made a change, if only in a dry run */
-	bool has_private, has_workspace; /* and is bound to remove them */
+	bool has_private, has_workspace; /* which tx_discard() must remove */
 	bool keeps_root; /* it committed, or left something for recovery */
 
 	size_t writer_count;

@@ -1,4 +1,9 @@
-/* view.c - nodes, places, and the walk from a path to them. */
+/*
+ * view.c - allocates the view's nodes and dentries, and resolves paths to them.
+ *
+ * Dentries are in a hash table by (parent node, name). On a miss the store is asked, and the answer
+ * is kept even if the name does not exist. No symlink is followed.
+ */
 #include "tx/stage/view.h"
 
 #include "base/entry.h"
@@ -145,7 +150,7 @@ struct dentry *view_known(const struct view *view, const struct node *parent, st
 	return table_find(&view->dentries, dentry_hash(view, key), dentry_matches, &key);
 }
 
-/* Give a name that has no place one, with a base node if `stat` is not NULL. */
+/* Add a new dentry to the view, with a base node if `stat` is not NULL. */
 static int add_dentry(struct view *view, struct dentry *dentry, const struct keel_stat *stat,
 		      struct keel_error *err)
 {
@@ -299,9 +304,9 @@ void view_put(struct node *node, struct dentry *to)
 }
 
 /*
- * ext4 searches a directory's block from its start, so long names, of which it holds few, are
- * much the quicker, and more so if their lengths differ. That does not matter among few names, and
- * among very many memory matters more.
+ * The names are padded with zeros. ext4 searches a directory block linearly, so long names, of
+ * which a block holds few, are much quicker, and more so if their lengths differ. That does not
+ * matter among few names, and among very many, memory matters more.
  */
 struct dentry *view_new_slot(struct view *view)
 {

@@ -1,19 +1,20 @@
 /*
- * view.h - the tree as a transaction sees it, laid over the tree on the store.
+ * view.h - the tree as a transaction sees it: an in-memory overlay on the tree on the store.
  *
- * A node is one directory entry: a base node is in the real tree, and a staged one
- * in the workspace. A place is one name in one directory node.
+ * A node is one file, directory or link. A base node is in the real tree, and a staged node in the
+ * workspace. A dentry is one name in one directory node, and points to the node that is there on
+ * the store and the one that is there in the view. Both are made only for the paths that calls use.
  *
  * VIEW-1  A node's `home` is where it is on the store, and its `at` where it is in the view.
  *         Operations change only `at`. A path is unchanged when the same node is there: contents
  *         are never compared.
- * VIEW-2  Places belong to their directory's node, not to a path. So moving a directory takes
- *         constant time, and a name that has no place is whatever the store has.
- * VIEW-3  A new entry in a staged directory is made right there, so a new subtree is one token. But
- *         no name there is used twice: anything later gets a slot in staged/.
+ * VIEW-2  Dentries belong to their directory's node, not to a path. So moving a directory takes
+ *         constant time, and a name that has no dentry is whatever the store has.
+ * VIEW-3  A new entry in a staged directory is created right there, so a new subtree moves with one
+ *         rename. But no name there is used twice: a later entry gets a numbered name in staged/.
  * VIEW-4  Nodes are numbered, each after the directory that is its home.
  *
- * Replacing a file takes two nodes and two places, so each word of those counts.
+ * Replacing a file takes two nodes and two dentries, so keep those structs small.
  */
 #ifndef TX_STAGE_VIEW_H
 #define TX_STAGE_VIEW_H
@@ -37,12 +38,12 @@ enum node_flags {
 	NODE_HARDLINK = 1 << 1, /* staged as a link to `origin` */
 	NODE_BUSY = 1 << 2, /* a thread is creating or writing it */
 	NODE_MOUNT = 1 << 3,
-	NODE_IN_READSET = 1 << 4, /* read, and so among the view's `readset` */
+	NODE_IN_READSET = 1 << 4, /* the transaction has read it */
 	NODE_MUST_BE_EMPTY = 1 << 5, /* removed on the condition that it was empty */
 
 	/* From planning. */
 	NODE_ALIVE = 1 << 6, /* in the final tree */
-	NODE_MOVED_BY_ENTRY = 1 << 7, /* a directory whose entries move in its stead */
+	NODE_MOVED_BY_ENTRY = 1 << 7, /* overlayfs: its entries move, and it does not */
 	NODE_EMPTIED = 1 << 8, /* the same, and removed in place after the commit */
 	NODE_HOLDS_EMPTIED = 1 << 9,
 	NODE_PARENT = 1 << 10, /* the commit adds or removes entries here */
@@ -59,7 +60,7 @@ struct dir_node {
 	struct dir *dir; /* follows the node's home */
 	struct dentry *dentries;
 	const struct inherited *inherited; /* NULL until it is needed */
-	const struct store_domain *domain; /* the same; see domain.h */
+	const struct store_domain *domain; /* the same; see quota_crypt.h */
 	uint32_t wave; /* scratch for the planner */
 };
 
@@ -68,10 +69,9 @@ struct node {
 	struct dir_node *as_dir; /* of a directory */
 	uint64_t inode;
 	union {
-		uint64_t generation; /* base */
-		struct node *origin; /* alias */
-		struct attrs
-			*pending; /* otherwise staged: attributes that the store lacks, or NULL */
+		uint64_t generation; /* a base node */
+		struct node *origin; /* NODE_HARDLINK */
+		struct attrs *pending; /* other staged nodes: attributes not yet set, or NULL */
 	};
 	uint32_t entry; /* in the plan */
 	uint16_t flags;
@@ -101,7 +101,7 @@ struct view {
 	struct table dentries, changes;
 	VEC(struct node *) node_blocks;
 	size_t node_count;
-	struct node *root_node, *staging; /* which have no numbers */
+	struct node *root_node, *staging; /* these two are not numbered */
 	VEC(struct readset_entry) readset;
 	uint64_t slot_count;
 	const struct store_domain *last_domain; /* that was copied to the arena */
@@ -112,7 +112,7 @@ static inline struct node *node_origin(struct node *node)
 	return node->flags & NODE_HARDLINK ? node->origin : node;
 }
 
-/* A staged inode is known by its number alone, as nobody else can free that. */
+/* A staged inode needs no generation, as nobody else can free its number. */
 static inline struct identity node_id(const struct node *node)
 {
 	const struct node *origin = node->flags & NODE_HARDLINK ? node->origin : node;
@@ -121,7 +121,7 @@ static inline struct identity node_id(const struct node *node)
 				  origin->flags & NODE_STAGED ? 0 : origin->generation };
 }
 
-/* As far as the call that removed it decides. */
+/* What others may do to it meanwhile, going only by the call that removed it. */
 static inline enum tolerance node_tolerance(const struct node *node)
 {
 	if (node->flags & NODE_PRUNED)
@@ -146,9 +146,9 @@ MUST_CHECK int view_init(struct view *view, struct tx_root *root, struct dir *st
 void view_free(struct view *view);
 
 /*
- * A commit gives memory back in two steps, to make room for its plan. After the first,
- * view_known() finds only the homes of nodes in directories that are not alive. After the
- * second, only the names and xattrs that the plan borrows are left, and the watches.
+ * A commit frees the view's memory in two steps, to make room for its plan. After the first,
+ * view_known() finds only the homes of nodes in directories that are not alive. After the second,
+ * only the read set is left, and the names and xattrs that the plan points to.
  */
 MUST_CHECK int view_shrink_for_plan(struct view *view, struct keel_error *err);
 void view_shrink_for_commit(struct view *view);
@@ -157,16 +157,16 @@ void view_shrink_for_commit(struct view *view);
 MUST_CHECK int view_parent(struct view *view, const char *path, struct node **parent,
 			   struct span *name, struct keel_error *err);
 
-/* The place of `name`, if it has one. */
+/* The dentry for `name`, if the view has one. */
 struct dentry *view_known(const struct view *view, const struct node *parent, struct span name);
 /* The same, but asking the store if it has none. */
 MUST_CHECK int view_dentry(struct view *view, struct node *parent, struct span name,
 			   struct dentry **out, struct keel_error *err);
-/* The node for a name that has no place yet, of which the store's identify() has said `stat`. */
+/* Add the node for a name that has no dentry yet. `stat` is from the store's identify(). */
 MUST_CHECK int view_add_known(struct view *view, struct node *parent, struct span name,
 			      const struct keel_stat *stat, struct node **out,
 			      struct keel_error *err);
-/* The place of `path`, taken or not. KEEL_EINVAL for the root. */
+/* The dentry for `path`, whether or not it is taken. KEEL_EINVAL for the root. */
 MUST_CHECK int view_resolve(struct view *view, const char *path, struct dentry **out,
 			    struct keel_error *err);
 /* The node at `path`, which may be the root. */

@@ -11,7 +11,7 @@
 
 /* A name in a directory that need not be open. */
 struct dir_dentry {
-	struct dir *dir; /* NULL if there is no such spot */
+	struct dir *dir; /* NULL if this dentry is unused */
 	const char *name;
 };
 
@@ -31,7 +31,7 @@ MUST_CHECK int dir_rename(struct tx_root *root, struct dir *from_dir, const char
 			  struct keel_error *err);
 MUST_CHECK int dir_flush(struct tx_root *root, struct dir *dir, struct keel_error *err);
 
-/* If `stat` says that `name` is a directory of ours that denies us, give its owner full access. */
+/* If `stat` shows that `name` is a directory of ours without u+rwx, chmod it to add that. */
 MUST_CHECK int dir_grant_access(struct tx_root *root, struct dir *dir, const char *name,
 				const struct keel_stat *stat, struct keel_error *err);
 

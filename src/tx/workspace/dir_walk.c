@@ -1,4 +1,10 @@
-/* dir_walk.c - a walk that holds one listing for each level, and no descriptor of its own. */
+/*
+ * dir_walk.c - a tree walk that keeps a stack with the whole listing of each level.
+ *
+ * It holds no descriptor of its own, so depth is not limited by them. A damaged image can have a
+ * directory cycle or an endless listing, so the walk keeps a hash set of the directories that it
+ * has entered, and counts names against the most that the volume can hold.
+ */
 #include "tx/workspace/dir_walk.h"
 
 struct dir_walk_level {
@@ -26,7 +32,7 @@ static int listing_add(void *context, const char *name, uint32_t kind)
 	return names->listing->failed ? FAIL_MEMORY(names->err) : KEEL_OK;
 }
 
-/* `*count` runs on from one listing to the next. */
+/* `*count` accumulates over the listings of one walk. */
 static int gather(struct tx_root *root, struct dir *dir, struct buf *out, uint64_t *count,
 		  struct keel_error *err)
 {

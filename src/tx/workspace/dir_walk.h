@@ -1,4 +1,4 @@
-/* dir_walk.h - listing a directory on the store, and walking a tree without recursion. */
+/* dir_walk.h - lists a directory on the store, and walks a tree depth first without recursion. */
 #ifndef TX_WORKSPACE_DIR_WALK_H
 #define TX_WORKSPACE_DIR_WALK_H
 
@@ -13,7 +13,7 @@ MUST_CHECK int listing_read(struct tx_root *root, struct dir *dir, struct buf *o
 /* Take the next name, or NULL. `kind` may be NULL; it receives 0 if the store did not say. */
 const char *listing_next(struct span *listing, uint32_t *kind);
 
-/* A depth-first walk. The caller chooses which directories to enter. */
+/* A depth-first walk. It enters only the directories that the caller chooses. */
 struct dir_walk {
 	struct tx_root *root;
 	struct dir_walk_level *level;
@@ -25,8 +25,8 @@ struct dir_walk {
 	struct dir *dir;
 	const char *name;
 	uint32_t kind; /* as from listing_next() */
-	const void *tag; /* what `dir` was entered with */
-	bool leaving; /* it is a directory that was entered, and all of that has been seen */
+	const void *tag; /* the tag that was passed when `dir` was entered */
+	bool leaving; /* this is the second visit to a directory, after all of its entries */
 };
 
 /* Make the directory `name` of `dir` the current entry, ready to be entered. */

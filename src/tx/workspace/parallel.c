@@ -1,9 +1,9 @@
-/* parallel.c - filling a round of chores, and playing it. */
+/* parallel.c - gathers tasks into rounds of up to 256, and runs each round with parallel_for(). */
 #include "tx/workspace/parallel.h"
 
 enum {
 	ROUND_TASKS = 256,
-	SLOTS_PER_DIR = 2, /* its own, and that of the ancestor from which it is opened */
+	SLOTS_PER_DIR = 2, /* one for it, and one for the ancestor from which it is opened */
 };
 
 struct parallel {
@@ -15,7 +15,7 @@ struct parallel {
 	/* The round. */
 	struct parallel_task *tasks;
 	size_t count, room;
-	size_t slots; /* of the site's open directories: at least as many as it uses */
+	size_t slots; /* an upper bound on the dircache slots that it uses */
 };
 
 static int set_error_path(const struct parallel *parallel, const struct parallel_task *task, int rc,

@@ -15,18 +15,17 @@
 /* Ends the message of each KEEL_ERECOVER that KEEL_TX_FORCE_RECOVERY gets past. */
 #define FORCE_ADVICE "; `keel recover --force` restores what it can, and sets the rest aside"
 
-/* Check PRIVATE-1. KEEL_ENOENT if there is no private directory; KEEL_ERECOVER if it is not ours.
- */
+/* Check PRIVATE-1. KEEL_ENOENT if there is no .keel, and KEEL_ERECOVER if it is not ours. */
 MUST_CHECK int private_dir_open(struct tx_root *root, struct keel_error *err);
 /* The same, but whatever its mode. What is there is described in `out`, even if it is refused. */
 MUST_CHECK int private_dir_open_any_mode(struct tx_root *root, struct keel_stat *out,
 					 struct keel_error *err);
 MUST_CHECK int private_dir_create(struct tx_root *root, struct keel_error *err);
-/* Whether the root allows it to be made and removed again. Writes nothing. */
+/* Whether the root's permissions allow .keel to be made and removed again. Writes nothing. */
 MUST_CHECK int private_dir_check_possible(struct tx_root *root, struct keel_error *err);
 /*
- * An entry of ours is made under the umask, and a crash can keep it from getting its mode.
- * Give it that now, if it exists. A dry run cannot, and fails if it could not read the entry.
+ * Our own entries are created under the umask and then get a chmod(), which a crash can lose. Set
+ * the mode of `name` now, if it exists. A dry run cannot, and fails if it could not read the entry.
  */
 MUST_CHECK int private_dir_fix_mode(struct tx_root *root, struct dir *dir, const char *name,
 				    struct keel_error *err);

@@ -1,9 +1,9 @@
 /*
- * probe.c - tries the semantics that the protocol needs, in a directory of its own.
+ * probe.c - creates two files in .keel/probe-ID, renames them, and checks the results.
  *
- * No probe can test durability. Whether a directory can be flushed at all is
- * learned from the prepare barrier, which precedes any change to the tree, since
- * asking here would cost every commit another barrier.
+ * No probe can test durability. Whether fsync() works on a directory at all is learned from the
+ * prepare barrier, which precedes any change to the tree. Testing it here would cost every commit
+ * another barrier.
  */
 #include "tx/workspace/probe.h"
 

@@ -1,4 +1,9 @@
-/* rmtree.c - deletion that follows no symlink, and never enters a mount or subvolume. */
+/*
+ * rmtree.c - rm -rf on the store. It follows no symlink, and never enters a mount or subvolume.
+ *
+ * A directory's files are queued and unlinked in parallel. A directory of ours that denies us
+ * access is given u+rwx first. A failure does not stop the rest.
+ */
 #include "tx/workspace/rmtree.h"
 
 #include "tx/workspace/dir_walk.h"
@@ -6,7 +11,7 @@
 
 enum { QUEUE_NAMES = 256 };
 
-/* Entries of one directory that are known to be no directories, and so can go together. */
+/* Non-directories of one directory, waiting to be unlinked in parallel. */
 struct queue {
 	struct tx_root *root;
 	struct dir *dir;
@@ -21,7 +26,7 @@ static void locate_name(void *context, struct parallel_task *task)
 	task->targets[0] = (struct dir_dentry){ queue->dir, queue->names[task->index] };
 }
 
-/* After a failure, a name may have its turn twice (PARALLEL-3). */
+/* After a failure, a name may be unlinked twice (PARALLEL-3). */
 static int remove_name(void *context, struct parallel_task *task, struct keel_error *err)
 {
 	const struct queue *queue = context;
@@ -65,7 +70,7 @@ static int remove_entry(struct dir_walk *walk, struct keel_error *err)
 	return dir_walk_enter(walk, identity_of(&stat), NULL, err);
 }
 
-/* The pile's names last only as long as the walk is in their directory. */
+/* The queued names are valid only while the walk is in their directory. */
 static int remove_or_queue(struct dir_walk *walk, struct queue *queue, struct keel_error *err)
 {
 	int flushed, rc;

@@ -1,4 +1,4 @@
-/* rmtree.h - deleting a tree inside the private directory. */
+/* rmtree.h - recursively deletes a directory of keel's own, such as a finished workspace. */
 #ifndef TX_WORKSPACE_RMTREE_H
 #define TX_WORKSPACE_RMTREE_H
 

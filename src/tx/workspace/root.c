@@ -1,4 +1,7 @@
-/* root.c - a locked root, and a bounded cache of the directories open below it. */
+/*
+ * root.c - sets up a struct tx_root, checks the filesystem's crash guarantee against the options,
+ * and checks that a name still holds the expected inode.
+ */
 #include "tx/workspace/root.h"
 
 #include "base/entry.h"

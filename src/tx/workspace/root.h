@@ -1,10 +1,9 @@
 /*
- * root.h - a locked root, and the way to the directories below it.
+ * root.h - the state that every part of the engine shares: the store, the options and the open
+ * directories of one locked root.
  *
- * DIRCACHE-1  A directory is reached from an open ancestor and checked against its identity, so
- * nothing is ever done inside a look-alike. DIRCACHE-2  At most `open_room` are open, however wide
- * or deep the tree, and the least recently used is closed first. So a handle from dircache_get()
- * lasts through the next few calls. It is not the caller's.
+ * A transaction has one struct tx_root, and so has a recovery. It also carries the caller's
+ * callbacks for warnings and cancellation.
  */
 #ifndef TX_WORKSPACE_ROOT_H
 #define TX_WORKSPACE_ROOT_H
@@ -27,7 +26,7 @@ struct tx_root {
 	bool inherits_group;
 	uint32_t inherited_gid;
 
-	const struct store_domain *journal_domain; /* DOMAIN-4 of tx/stage/domain.h; or NULL */
+	const struct store_domain *journal_domain; /* DOMAIN-4 of stage/quota_crypt.h; or NULL */
 
 	struct dir dir, private_dir;
 	struct dircache dirs;
@@ -54,7 +53,10 @@ void tx_root_warn_of_guarantee(const struct tx_root *root);
 MUST_CHECK int tx_root_check_canceled(const struct tx_root *root, struct keel_error *err);
 void tx_root_warn(const struct tx_root *root, const struct keel_error *warning);
 
-/* The end of a commit or recovery that succeeded. A lesser failure is a warning. */
+/*
+ * Call the store's conclude() after a successful commit or recovery. Only KEEL_EUNKNOWN is
+ * returned; any other failure becomes a warning.
+ */
 MUST_CHECK int tx_root_conclude(struct tx_root *root, struct keel_error *err);
 
 /* Empty the store's flush set, when its members no longer matter. */
@@ -63,11 +65,11 @@ static inline void tx_root_forget(struct tx_root *root)
 	root->store->ops->forget(root->store);
 }
 
-/* Identify what is at `place`. KEEL_ECONFLICT unless it has this kind and identity. */
+/* Identify what is at `dentry`. KEEL_ECONFLICT unless it has this kind and identity. */
 MUST_CHECK int tx_root_expect(struct tx_root *root, struct store_dentry dentry, uint32_t kind,
 			      struct identity id, struct keel_stat *out, struct keel_error *err);
 
-/* The entry was just missed at `place`. Whether it has left in a way that is tolerated. */
+/* The entry was just found missing from `dentry`. Whether `tolerance` allows the way it left. */
 bool tx_root_has_lost(struct tx_root *root, struct store_dentry dentry, uint32_t kind,
 		      struct identity id, enum tolerance tolerance);
 

@@ -1,4 +1,4 @@
-/* workspace.c - making, trusting, renaming and deleting what is in the private directory. */
+/* workspace.c - names, populates, renames and deletes a workspace directory. */
 #include "tx/workspace/workspace.h"
 
 #include "base/acl.h"
@@ -62,7 +62,10 @@ void workspace_close(struct workspace *ws, struct tx_root *root)
 	dircache_close(&root->dirs, &ws->dir);
 }
 
-/* What is staged inherits from where it is going, so it must inherit nothing from the root. */
+/*
+ * Remove the ACLs, setgid bit and group that the workspace inherited from the root. A staged entry
+ * must inherit from the directory that it is going to, and from nothing else.
+ */
 static int clear_inherited_attrs(struct tx_root *root, struct dir *dir, struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf had = buf_on(root->heap);
@@ -129,12 +132,17 @@ void workspace_delete(struct workspace *ws, struct tx_root *root)
 {
 	struct keel_error warning;
 
-	/* This deletes the journal too, even if it cannot delete all, so leftovers are inert. */
+	/*
+	 * This deletes the journal even if it cannot delete everything, so what remains is ignored.
+	 */
 	workspace_close(ws, root);
 	if (rmtree(root, &root->private_dir, ws->name, &warning) == KEEL_OK)
 		return;
 	private_dir_warn_left_behind(root, &warning);
-	/* Or the journal could come back after the next commit, and its last steps run again. */
+	/*
+	 * Otherwise a crash after the next commit could bring this journal back, and its
+	 * post-commit steps would run again.
+	 */
 	if (ws->state == WORKSPACE_DONE)
 		IGNORE(dir_flush(root, &ws->dir, NULL));
 	dircache_close(&root->dirs, &ws->dir);

@@ -1,9 +1,12 @@
 /*
- * workspace.h - the private directory, and the workspaces in it.
+ * workspace.h - one transaction's directory in .keel, with its journal, staged/ and backup/.
+ *
+ * New entries are built in staged/, and old ones are renamed into backup/. The workspace's own name
+ * (tx-ID, done-ID or undone-ID) says whether the transaction has committed.
  *
  * WORKSPACE-1  A workspace's name is its state, and changes by one rename.
- * WORKSPACE-2  Once its journal may be published, nothing in a workspace is deleted until done-ID
- *              or undone-ID is durable, but for its spare room.
+ * WORKSPACE-2  Once its journal may be published, nothing in a workspace is deleted until the name
+ *              done-ID or undone-ID is durable, except for the space reserved for a rollback.
  * WORKSPACE-3  An ID is never used twice, so deleting a workspace needs no barrier.
  *
  * Layout: docs/formats.md, "The private directory".
@@ -47,10 +50,10 @@ MUST_CHECK int workspace_rename(struct workspace *ws, struct tx_root *root,
 /* Make the workspace's present name durable. */
 MUST_CHECK int workspace_barrier(struct tx_root *root, enum barrier_kind kind,
 				 struct keel_error *err);
-/* Settle as undone, once the tree is durably the old one. */
+/* Rename it to undone-ID and make that durable. The old tree must be durable already. */
 MUST_CHECK int workspace_settle_undone(struct workspace *ws, struct tx_root *root,
 				       struct keel_error *err);
-/* Delete a settled workspace. Whatever has to stay is a warning. */
+/* Delete a workspace that is no longer tx-ID. What cannot be deleted is a warning. */
 void workspace_delete(struct workspace *ws, struct tx_root *root);
 
 #endif
