@@ -139,7 +139,7 @@ static int start_on_host(const char *path, struct resolved *out, struct keel_err
 int resolve(struct keel_tx *tx, const char *path, bool follow, struct resolved *out,
 	    struct keel_error *err)
 {
-	char pending[PATH_MAX - 1];
+	char pending[KEEL_TARGET_MAX + 1]; /* the longest target, and a trailing slash */
 	struct resolution walk = {
 		.resolver = { &resolution_ops, buf_fixed(pending, sizeof(pending)) },
 		.tx = tx,

@@ -189,6 +189,12 @@ def test_a_missing_parent_is_named_as_typed_with_its_remedy(keel, work, root, co
     assert "-p" in report["error"]
 
 
+def test_a_slash_may_follow_a_symlink_with_the_longest_target(keel, work: Path):
+    build(work, {"f": "f", "d": Dir(), "link": Symlink("d".ljust(4095, "/"))})
+    keel("cp", "f", "link/")
+    assert (work / "d/f").read_text() == "f"
+
+
 def killed_at_rename(keel: Keel, count: int, *args: str) -> int:
     return keel(*args, under=killed_at("renameat2", count), code=None).code
 
