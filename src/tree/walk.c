@@ -54,9 +54,8 @@ struct walk walk_on(struct tree *tree, uint32_t flags, struct walk_limits limits
 		.tree = tree,
 		.flags = flags,
 		.limits = limits,
-		.seed = host_runtime.random(&host_runtime),
 		.path_buf = buf_on(HOST_HEAP),
-		.arena = arena_on(HOST_HEAP),
+		.entered = dir_set_on(HOST_HEAP, host_runtime.random(&host_runtime)),
 	};
 }
 
@@ -74,8 +73,7 @@ void walk_free(struct walk *walk)
 {
 	while (walk->level)
 		pop(walk);
-	table_free(&walk->dirs, HOST_HEAP);
-	arena_free(&walk->arena);
+	dir_set_free(&walk->entered);
 	buf_free(&walk->path_buf);
 }
 
@@ -140,32 +138,23 @@ static int keep_entry(void *context, const struct tree_entry *entry, struct keel
 	return KEEL_OK;
 }
 
-static bool dir_id_matches(const void *item, const void *key)
-{
-	return memcmp(item, key, sizeof(struct dir_id)) == 0;
-}
-
 /* A directory has one name, so this stops cycles and repeated subtrees alike. */
 static int check_first_visit(struct walk *walk, struct keel_error *err)
 {
 	const struct keel_stat *stat = &walk->entry->stat;
 	const struct dir_id id = { walk->entry->device, stat->inode, stat->ctime.sec,
 				   stat->ctime.nsec };
-	uint64_t hash = hash_bytes(walk->seed, span_of(&id, sizeof(id)));
-	struct dir_id *kept;
+	int rc;
 
 	/* A bind mount may show any directory again, but only finitely often. */
 	if (walk->level->under_mount)
 		return KEEL_OK;
-	if (table_find(&walk->dirs, hash, dir_id_matches, &id))
+	rc = dir_set_add(&walk->entered, span_of(&id, sizeof(id)), err);
+	if (rc == KEEL_ECORRUPT)
 		return FAIL(err, KEEL_ECORRUPT,
 			    "this directory has a second name: the tree holds a cycle, "
 			    "or a hard link to a directory");
-	kept = ARENA_NEW(&walk->arena, struct dir_id);
-	if (!kept || !table_add(&walk->dirs, HOST_HEAP, hash, kept))
-		return FAIL_MEMORY(err);
-	*kept = id;
-	return KEEL_OK;
+	return rc;
 }
 
 static int by_name(const void *a, const void *b)

@@ -17,9 +17,8 @@
 #ifndef TREE_WALK_H
 #define TREE_WALK_H
 
-#include "base/arena.h"
 #include "base/buf.h"
-#include "base/table.h"
+#include "base/dir_set.h"
 #include "tree/tree.h"
 
 /* Zero is the default. */
@@ -39,10 +38,9 @@ struct walk {
 	struct walk_limits limits;
 	struct walk_level *level;
 	bool started, descends;
-	uint64_t entry_count, metadata_bytes, seed;
+	uint64_t entry_count, metadata_bytes;
 	struct buf path_buf;
-	struct arena arena;
-	struct table dirs;
+	struct dir_set entered;
 };
 
 /* A walk whose first entry is the root. `flags` are enum tree_flags. */

@@ -17,6 +17,7 @@ struct space_check {
 	struct walk walk;
 	struct tree_reader *reader;
 	struct table linked; /* the numbers of the inodes with several names that were counted */
+	struct arena numbers;
 	uint64_t room_bytes, need_bytes;
 	tar_progress_fn *poll;
 	void *context;
@@ -25,6 +26,7 @@ struct space_check {
 static void check_free(struct space_check *check)
 {
 	table_free(&check->linked, HOST_HEAP);
+	arena_free(&check->numbers);
 	walk_free(&check->walk);
 }
 
@@ -48,12 +50,12 @@ static bool is_same_number(const void *item, const void *key)
 static int is_first_name(struct space_check *check, const struct keel_stat *stat, bool *out,
 			 struct keel_error *err)
 {
-	uint64_t hash = hash_u64(check->walk.seed, stat->inode), *kept;
+	uint64_t hash = hash_u64(check->walk.entered.seed, stat->inode), *kept;
 
 	*out = !table_find(&check->linked, hash, is_same_number, &stat->inode);
 	if (!*out || stat->links < 2)
 		return KEEL_OK;
-	kept = ARENA_NEW(&check->walk.arena, uint64_t);
+	kept = ARENA_NEW(&check->numbers, uint64_t);
 	if (!kept || !table_add(&check->linked, HOST_HEAP, hash, kept))
 		return FAIL_MEMORY(err);
 	*kept = stat->inode;
@@ -81,7 +83,8 @@ int export_check_space(struct tree *tree, struct tree_reader *reader, struct wal
 		       int fd, tar_progress_fn *poll, void *context, struct keel_error *err)
 {
 	CLEANUP(check_free)
-	struct space_check check = { walk_on(tree, 0, limits), reader, .poll = poll,
+	struct space_check check = { walk_on(tree, 0, limits), reader,
+				     .numbers = arena_on(HOST_HEAP), .poll = poll,
 				     .context = context };
 	struct walk *walk = &check.walk;
 

@@ -72,24 +72,10 @@ static void dir_walk_pop(struct dir_walk *walk)
 	heap_free(walk->root->heap, level);
 }
 
-static bool is_same_number(const void *item, const void *key)
-{
-	return *(const uint64_t *)item == *(const uint64_t *)key;
-}
-
+/* The inode number 0 means that it is not known. */
 static int check_not_visited(struct dir_walk *walk, uint64_t inode, struct keel_error *err)
 {
-	uint64_t hash = hash_u64((uintptr_t)walk->root, inode), *kept;
-
-	if (!inode)
-		return KEEL_OK;
-	if (table_find(&walk->seen, hash, is_same_number, &inode))
-		return FAIL(err, KEEL_ECORRUPT, "this directory has more than one name");
-	kept = ARENA_NEW(&walk->numbers, uint64_t);
-	if (!kept || !table_add(&walk->seen, walk->root->heap, hash, kept))
-		return FAIL_MEMORY(err);
-	*kept = inode;
-	return KEEL_OK;
+	return inode ? dir_set_add(&walk->seen, span_of(&inode, sizeof(inode)), err) : KEEL_OK;
 }
 
 int dir_walk_enter(struct dir_walk *walk, struct identity id, const void *tag,
@@ -147,6 +133,5 @@ void dir_walk_end(struct dir_walk *walk)
 {
 	while (walk->level)
 		dir_walk_pop(walk);
-	table_free(&walk->seen, walk->root->heap);
-	arena_free(&walk->numbers);
+	dir_set_free(&walk->seen);
 }

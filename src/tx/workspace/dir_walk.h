@@ -2,8 +2,7 @@
 #ifndef TX_WORKSPACE_DIR_WALK_H
 #define TX_WORKSPACE_DIR_WALK_H
 
-#include "base/arena.h"
-#include "base/table.h"
+#include "base/dir_set.h"
 #include "tx/workspace/dir.h"
 
 /* Append the directory's entries to `out`, for listing_next(). */
@@ -17,8 +16,7 @@ const char *listing_next(struct span *listing, uint32_t *kind);
 struct dir_walk {
 	struct tx_root *root;
 	struct dir_walk_level *level;
-	struct table seen; /* the inode numbers of the directories entered, and of those above */
-	struct arena numbers;
+	struct dir_set seen; /* the inode numbers of the directories entered, and of those above */
 	uint64_t name_count; /* in all the listings so far */
 
 	/* The current entry. */
@@ -36,7 +34,7 @@ static inline struct dir_walk dir_walk_at(struct tx_root *root, struct dir *dir,
 				  .dir = dir,
 				  .name = name,
 				  .kind = KEEL_DIRECTORY,
-				  .numbers = arena_on(root->heap) };
+				  .seen = dir_set_on(root->heap, (uintptr_t)root) };
 }
 
 /*
