@@ -248,6 +248,7 @@ static int tree_on(struct image *image, bool borrowed, const char *inside, bool 
 		return FAIL_MEMORY(err);
 	}
 	tree->tree.ops = &tree_ops;
+	tree->tree.is_untrusted = true;
 	tree->image = image;
 	tree->borrowed = borrowed;
 	tree->arena = arena_on(HOST_HEAP);
@@ -279,5 +280,6 @@ int tree_image_changes(struct image *overlay, struct tree **out, struct keel_err
 {
 	TRY(tree_on(overlay, true, "/", false, out, err));
 	tree_of(*out)->lister.op = FS_CHANGES;
+	(*out)->is_changes = true;
 	return KEEL_OK;
 }

@@ -27,7 +27,7 @@ struct image;
 MUST_CHECK int tree_image_borrow(struct image *image, const char *inside, bool follow,
 				 struct tree **out, struct keel_error *err);
 
-/* What has changed in an overlay, which is borrowed. Entries may have enum fs_change flags. */
+/* What has changed in an overlay, which is borrowed, as a tree of changes. */
 MUST_CHECK int tree_image_changes(struct image *overlay, struct tree **out, struct keel_error *err);
 
 #endif

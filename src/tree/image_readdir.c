@@ -30,12 +30,16 @@ int visit_item(const struct fs_item *item, tree_visit_fn *visit, void *context,
 	       struct keel_error *err)
 {
 	char name[KEEL_NAME_MAX + 1];
-	const struct tree_entry entry = { .name = name,
-					  .stat = item->entry.stat,
-					  .node = item->entry.node,
-					  .order = item->entry.order,
-					  .target = item->target,
-					  .xattrs = item->xattrs };
+	const struct tree_entry entry = {
+		.name = name,
+		.stat = item->entry.stat,
+		.node = item->entry.node,
+		.order = item->entry.order,
+		.target = item->target,
+		.xattrs = item->xattrs,
+		.is_whiteout = item->entry.stat.flags & FS_CHANGE_REMOVED,
+		.is_opaque = item->entry.stat.flags & FS_CHANGE_OPAQUE,
+	};
 
 	mem_copy(name, item->name.ptr, item->name.len);
 	name[item->name.len] = 0;

@@ -31,6 +31,9 @@ struct tree_entry {
 	struct span xattrs; /* a valid set, under TREE_WITH_XATTRS */
 	int xattr_errno; /* why some could not be read, and are not in the set; else 0 */
 	bool is_unsized; /* a file that Linux makes up as it is read, and gives the size 0 */
+	/* These two are set only in a tree of changes. */
+	bool is_whiteout; /* the name is deleted; nothing else in this entry has a meaning */
+	bool is_opaque; /* a directory whose entries replace all that was below its path */
 };
 
 /* Whoever takes a file's contents by its size asks this first. */
@@ -80,6 +83,10 @@ struct tree {
 	const struct tree_ops *ops;
 	uint32_t block_bytes; /* pieces that are aligned to this waste no work */
 	struct fs_traits traits; /* of the filesystem that holds the root */
+	/* It lists changes to another tree, so a name that it lacks is unchanged, not deleted. */
+	bool is_changes;
+	/* It comes from outside, so its sizes may be lies, and its SELinux labels are just data. */
+	bool is_untrusted;
 };
 
 /* For CLEANUP(). `*tree` may be NULL. */

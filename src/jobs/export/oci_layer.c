@@ -49,8 +49,7 @@ static bool is_reserved(const struct tree_entry *entry)
 /* A socket cannot be saved, but it still hides whatever had its name. */
 static bool needs_whiteout(const struct tree_entry *entry)
 {
-	return (entry->stat.flags & FS_CHANGE_REMOVED || entry->stat.kind == KEEL_SOCKET) &&
-	       !is_reserved(entry);
+	return (entry->is_whiteout || entry->stat.kind == KEEL_SOCKET) && !is_reserved(entry);
 }
 
 static int add_whiteout(struct layer *layer, const char *name, struct keel_error *err)
@@ -73,7 +72,7 @@ static int add_whiteouts(struct layer *layer, struct keel_error *err)
 	const struct tree_entry *entries;
 	size_t count;
 
-	if (layer->walk.entry->stat.flags & FS_CHANGE_OPAQUE)
+	if (layer->walk.entry->is_opaque)
 		return add_whiteout(layer, OPAQUE, err);
 	TRY(walk_peek(&layer->walk, &entries, &count, err));
 	for (size_t i = 0; i < count; i++)
@@ -163,7 +162,7 @@ static int add_entry(struct layer *layer, struct keel_error *err)
 
 	if (is_reserved(&entry))
 		return leave_out(layer, "its name would be taken for a whiteout");
-	if (entry.stat.flags & FS_CHANGE_REMOVED)
+	if (entry.is_whiteout)
 		return KEEL_OK;
 	if (entry.stat.kind == KEEL_SOCKET)
 		return leave_out(layer, "a tar archive cannot hold a socket");
