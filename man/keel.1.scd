@@ -225,8 +225,9 @@ Copy each _src_ to _dest_, or into it if it is a directory, in one transaction.
 	Leave what exists as it is.
 
 *-f*, *--force*
-	With *--force*, let *-p*, *-a* or *--owner* open up an existing directory, as
-	for *sync*. *-f* has no effect: keel never asks.
+	With *--force*, let *-p*, *-a* or *--owner* widen an existing directory's
+	permissions or change its owner, as for *sync*. *-f* has no effect: keel never
+	asks.
 
 *--keep-dirs*
 	Give existing directories none of _src_'s attributes, nor *--owner*.
