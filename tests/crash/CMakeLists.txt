@@ -6,7 +6,7 @@ add_executable(crash main.c)
 target_link_libraries(crash keel_crash)
 
 # main.c holds each suite to its share of the total, so every one of its suites is listed here.
-foreach(suite named every deep faults random random-twice random-faults intruders)
+foreach(suite named every deep faults random random-twice random-faults foreign)
   add_test(NAME crash_${suite} COMMAND crash ${suite})
   set_tests_properties(crash_${suite} PROPERTIES LABELS crash TIMEOUT 7200)
 endforeach()

@@ -1,11 +1,14 @@
 /*
- * explore.c - crashing a process at every point, and then the recovery of each crash.
+ * explore.c - crashes a commit after every change that it makes, and then crashes the recovery of
+ * each such state in the same way.
  *
- * A process runs once, and is crashed in a copy after each change that it makes: a crash at
- * a call that changes nothing leaves the same. Inside a barrier it is killed after each
- * member of the set. A power cut there needs no run, as flushing only removes outcomes.
+ * A process runs only once. After each change, the simulator is copied and the copy is crashed; a
+ * crash at a call that changes nothing would leave the same state. Inside a barrier the process is
+ * killed after each member of the flush set. A power cut there need not be tried, as flushing only
+ * removes possible outcomes.
  *
- * Many crashes leave one state. It is recovered and counted once, and its verdict remembered.
+ * Many crashes leave the same state. A hash table of fingerprints has each recovered and counted
+ * once, and remembers its verdict.
  */
 #include "base/entry.h"
 #include "crash/trial.h"
@@ -60,119 +63,122 @@ static const char *tree_name(enum verdict verdict)
 
 static void note_warning(void *context, const struct keel_error *warning)
 {
-	const struct life *life = context;
+	const struct process *proc = context;
 
-	check(life, life->start, false, "a warning: %s: %s", warning->path, warning->message);
+	check(proc, proc->start, false, "a warning: %s: %s", warning->path, warning->message);
 }
 
-static void note_forecast(void *context, const struct keel_pending *pending)
+static void note_inspection(void *context, const struct keel_pending *pending)
 {
-	const struct life *life = context;
+	const struct process *proc = context;
 
 	if (pending->action == KEEL_ACTION_STOP)
-		check(life, life->start, false, "inspect foresees a refusal: %s: %s",
+		check(proc, proc->start, false, "inspect foresees a refusal: %s: %s",
 		      pending->reason->path, pending->reason->message);
 }
 
 /* TRIAL-6 */
-static void inspect(struct life *life, struct sim *sim)
+static void inspect(struct process *proc, struct sim *sim)
 {
-	const struct keel_tx_options options = { .version = 1, .context = life };
+	const struct keel_tx_options options = { .version = 1, .context = proc };
 	struct keel_error err;
-	int rc = tx_inspect(&sim->rt, &sim->store, &options, note_forecast, &err);
+	int rc = tx_inspect(&sim->rt, &sim->store, &options, note_inspection, &err);
 
 	/* Under such a umask, only a write can make the private directory readable. */
 	if (rc < 0 && !(rc == KEEL_EACCES && sim->config.umask & MODE_OWNER_ALL))
-		check(life, sim, false, "inspect failed: %s: %s", err.path, err.message);
-	check(life, sim, !sim->writes, "inspect wrote");
+		check(proc, sim, false, "inspect failed: %s: %s", err.path, err.message);
+	check(proc, sim, !sim->writes, "inspect wrote");
 }
 
-static void run_recovery(struct life *life, struct sim *sim)
+static void run_recovery(struct process *proc, struct sim *sim)
 {
-	const struct keel_tx_options options = { 1, .context = life, .on_warning = note_warning };
+	const struct keel_tx_options options = { 1, .context = proc, .on_warning = note_warning };
 	struct keel_error err;
 
-	sim->dropped_barriers = life->trial->dropped_barriers;
+	sim->dropped_barriers = proc->trial->dropped_barriers;
 	if (tx_recover(&sim->rt, &sim->store, &options, NULL, &err) < 0)
-		check(life, sim, false, "recovery failed: %s: %s", err.path, err.message);
+		check(proc, sim, false, "recovery failed: %s: %s", err.path, err.message);
 }
 
 /* TRIAL-1, TRIAL-2 */
-static enum verdict recover(struct life *life, struct sim *sim)
+static enum verdict recover(struct process *proc, struct sim *sim)
 {
-	struct trial *trial = life->trial;
+	struct trial *trial = proc->trial;
 	enum verdict verdict;
 
-	sim_kill(sim, life->start);
-	if (life->depth == 1)
-		inspect(life, sim);
-	run_recovery(life, sim);
+	sim_kill(sim, proc->start);
+	if (proc->depth == 1)
+		inspect(proc, sim);
+	run_recovery(proc, sim);
 	verdict = trial_judge(trial, sim);
-	check(life, sim, verdict, "recovery gave a mixed tree");
-	check(life, sim, !sim_lookup(sim, PRIVATE_NAME), "recovery left something behind");
-	check_exit(life, sim);
+	check(proc, sim, verdict, "recovery gave a mixed tree");
+	check(proc, sim, !sim_lookup(sim, PRIVATE_NAME), "recovery left something behind");
+	check_exit(proc, sim);
 	trial->tally->recoveries++;
 	return verdict;
 }
 
-/* What is not durable has a future that depends on what has been promised about it. */
-static uint64_t key_of(const struct life *life, const struct sim *state)
+/*
+ * A state with unflushed changes is a different case for each thing that has been promised about
+ * it.
+ */
+static uint64_t key_of(const struct process *proc, const struct sim *state)
 {
 	uint64_t promises =
-		sim_outcome_bound(state) > 1 ? (uint64_t)life->bound << 8 | life->allowed : 0;
+		sim_outcome_bound(state) > 1 ? (uint64_t)proc->bound << 8 | proc->allowed : 0;
 
 	return hash_u64(sim_fingerprint(state), promises) | (uint64_t)1 << 63;
 }
 
 /* NOLINTBEGIN(misc-no-recursion): a recovery is crashed in turn, at most MAX_DEPTH deep. */
-static void examine(const struct life *parent, const struct sim *state, const char *cause)
+static void examine(const struct process *parent, const struct sim *state, const char *cause)
 {
 	struct trial *trial = parent->trial;
-	struct life life = { trial,
-			     parent,
-			     state,
-			     cause,
-			     parent->depth + 1,
-			     parent->allowed,
-			     .bound = parent->bound };
-	struct sim *sim = trial->running[life.depth];
-	unsigned depth_left = trial->effort.depth - life.depth;
+	struct process proc = { trial,
+				parent,
+				state,
+				cause,
+				parent->depth + 1,
+				parent->allowed,
+				.bound = parent->bound };
+	struct sim *sim = trial->running[proc.depth];
+	unsigned depth_left = trial->effort.depth - proc.depth;
 	struct memo *memo = memo_of(trial, key_of(parent, state));
 	enum verdict verdict;
 
-	if (life.bound != NO_BOUND && !trial->only_damage)
-		check(&life, state, trial_potential(trial, state) <= life.bound,
+	if (proc.bound != NO_BOUND && !trial->only_damage)
+		check(&proc, state, trial_potential(trial, state) <= proc.bound,
 		      "the potential rose");
-	verdict = memo->verdict ? memo->verdict : recover(&life, sim);
+	verdict = memo->verdict ? memo->verdict : recover(&proc, sim);
 	memo->verdict = (uint8_t)verdict;
-	check(&life, state, verdict & life.allowed, "recovery gives %s, after %s was promised",
-	      tree_name(verdict), tree_name(life.allowed));
+	check(&proc, state, verdict & proc.allowed, "recovery gives %s, after %s was promised",
+	      tree_name(verdict), tree_name(proc.allowed));
 	if (depth_left <= memo->depth_left || trial->violation[0])
 		return;
 	memo->depth_left = (uint8_t)depth_left;
 
 	/* With all durable, no further crash may change the verdict, or raise the potential. */
 	if (sim_outcome_bound(state) == 1) {
-		life.allowed = verdict;
-		life.bound = trial_potential(trial, state);
+		proc.allowed = verdict;
+		proc.bound = trial_potential(trial, state);
 	}
-	life_start(&life, sim);
-	run_recovery(&life, sim);
-	life_end(&life, sim, verdict);
+	process_start(&proc, sim);
+	run_recovery(&proc, sim);
+	process_end(&proc, sim, verdict);
 }
 
 /* True if every outcome was tried. The bound is often far too high, so it is worth starting. */
-static bool cut_every_way(const struct life *life, const struct sim *sim, uint64_t limit)
+static bool cut_every_way(const struct process *proc, const struct sim *sim, uint64_t limit)
 {
-	struct sim *state = life->trial->crashed[life->depth];
+	struct sim *state = proc->trial->crashed[proc->depth];
 	struct sim_outcome outcome;
 
 	if (sim_outcome_bound(sim) > 4 * limit)
 		return false;
 	outcome.seed = outcome.count = 0;
-	while (limit-- && !life->trial->violation[0]) {
+	while (limit-- && !proc->trial->violation[0]) {
 		sim_power_cut(state, sim, &outcome);
-		examine(life, state, "a power cut");
+		examine(proc, state, "a power cut");
 		if (!sim_next_outcome(&outcome))
 			return true;
 	}
@@ -187,16 +193,16 @@ static enum stage stage_of(const struct sim *sim)
 
 	for (size_t i = 0; i < ARRAY_LEN(journals); i++)
 		if (sim_lookup(sim, journals[i]))
-			return AT_STAKE;
+			return JOURNAL_PUBLISHED;
 	return STAGING_OR_CLEANING;
 }
 
-static void cut_power(const struct life *life, const struct sim *sim)
+static void cut_power(const struct process *proc, const struct sim *sim)
 {
-	struct trial *trial = life->trial;
-	struct sim *state = trial->crashed[life->depth];
-	uint64_t key = key_of(life, sim), random = key + trial->config.seed;
-	unsigned depth_left = trial->effort.depth - life->depth;
+	struct trial *trial = proc->trial;
+	struct sim *state = trial->crashed[proc->depth];
+	uint64_t key = key_of(proc, sim), random = key + trial->config.seed;
+	unsigned depth_left = trial->effort.depth - proc->depth;
 	struct memo *memo = memo_of(trial, key);
 	struct sim_outcome outcome;
 	enum stage stage;
@@ -205,68 +211,68 @@ static void cut_power(const struct life *life, const struct sim *sim)
 		return;
 	memo->cut_with = (uint8_t)depth_left;
 	stage = stage_of(sim);
-	if (cut_every_way(life, sim, trial->effort.limits[stage])) {
+	if (cut_every_way(proc, sim, trial->effort.limits[stage])) {
 		trial->tally->exhausted[stage]++;
 		return;
 	}
 	trial->tally->sampled[stage]++;
-	for (uint32_t i = 0; i < trial->effort.samples[life->depth] && !trial->violation[0]; i++) {
+	for (uint32_t i = 0; i < trial->effort.samples[proc->depth] && !trial->violation[0]; i++) {
 		outcome.seed = sim_random(&random) | 1;
 		sim_power_cut(state, sim, &outcome);
-		examine(life, state, "a power cut");
+		examine(proc, state, "a power cut");
 	}
 }
 
-static void kill_process(const struct life *life, const struct sim *sim)
+static void kill_process(const struct process *proc, const struct sim *sim)
 {
-	struct sim *state = life->trial->crashed[life->depth];
+	struct sim *state = proc->trial->crashed[proc->depth];
 
 	sim_kill(state, sim);
-	examine(life, state, "a kill");
+	examine(proc, state, "a kill");
 }
 
 static void watch(void *context, const struct sim *sim, const struct sim_event *event)
 {
-	struct life *life = context;
+	struct process *proc = context;
 
 	if (event->type == SIM_BARRIER) {
-		life->after_barrier &= event->barrier != BARRIER_PREPARE;
-		if (life->depth || life->bound != NO_BOUND || event->barrier == BARRIER_STABILIZE)
-			life->bound = trial_potential(life->trial, sim);
+		proc->after_barrier &= event->barrier != BARRIER_PREPARE;
+		if (proc->depth || proc->bound != NO_BOUND || event->barrier == BARRIER_STABILIZE)
+			proc->bound = trial_potential(proc->trial, sim);
 		return;
 	}
-	if (life->trial->violation[0] || life->after_barrier || (life->after_fault && !sim->faults))
+	if (proc->trial->violation[0] || proc->after_barrier || (proc->after_fault && !sim->faults))
 		return;
-	kill_process(life, sim);
+	kill_process(proc, sim);
 	if (event->type == SIM_CHANGE)
-		cut_power(life, sim);
+		cut_power(proc, sim);
 }
 
-void life_start(struct life *life, struct sim *sim)
+void process_start(struct process *proc, struct sim *sim)
 {
-	sim_kill(sim, life->start);
-	sim->dropped_barriers = life->trial->dropped_barriers;
+	sim_kill(sim, proc->start);
+	sim->dropped_barriers = proc->trial->dropped_barriers;
 	sim->watch = watch;
-	sim->watch_context = life;
+	sim->watch_context = proc;
 }
 
-void life_end(struct life *life, const struct sim *sim, enum verdict allowed)
+void process_end(struct process *proc, const struct sim *sim, enum verdict allowed)
 {
-	life->allowed = allowed;
-	if (!check_exit(life, sim) || life->trial->violation[0] || life->after_barrier)
+	proc->allowed = allowed;
+	if (!check_exit(proc, sim) || proc->trial->violation[0] || proc->after_barrier)
 		return;
-	kill_process(life, sim);
-	cut_power(life, sim);
+	kill_process(proc, sim);
+	cut_power(proc, sim);
 }
 /* NOLINTEND(misc-no-recursion) */
 
 void explore_crashes(struct trial *trial)
 {
-	struct life life = life_of_commit(trial);
+	struct process proc = process_of_commit(trial);
 	struct sim *sim = trial->running[0];
 	int rc;
 
-	life_start(&life, sim);
+	process_start(&proc, sim);
 	rc = script_commit(&trial->script, sim, NULL, NULL);
-	life_end(&life, sim, rc == KEEL_OK ? NEW_TREE : OLD_TREE);
+	process_end(&proc, sim, rc == KEEL_OK ? NEW_TREE : OLD_TREE);
 }

@@ -1,8 +1,8 @@
 /*
- * faults.c - failing the Nth call or allocation, for every N, and crashing what follows.
+ * faults.c - fails the Nth store call or allocation, for every N, and crashes what follows.
  *
- * The status must name the fault and tell the truth about the tree, both as it is and as
- * any crash from then on leaves it.
+ * The returned status must name the fault and be true of the tree, both as it is and as any later
+ * crash leaves it.
  */
 #include "base/entry.h"
 #include "crash/trial.h"
@@ -12,7 +12,7 @@
 static const struct failure {
 	const char *name;
 	struct sim_fault fault;
-	bool may_strand; /* the rollback may fail too */
+	bool rollback_may_fail; /* the rollback may fail too */
 } failures[] = {
 	{ "EIO once", { .call = 1, .status = KEEL_EIO }, true },
 	{ "EIO for good", { .call = 1, .status = KEEL_EIO, .for_good = true }, true },
@@ -28,10 +28,10 @@ static const struct failure {
 	  true },
 };
 
-typedef void attempt_fn(struct life *life, struct sim *sim, const struct failure *failure);
+typedef void attempt_fn(struct process *proc, struct sim *sim, const struct failure *failure);
 
 /* Each failure at each N, until a run ends before it gets that far. */
-static void fail_everywhere(struct life model, attempt_fn *attempt)
+static void fail_everywhere(struct process model, attempt_fn *attempt)
 {
 	struct trial *trial = model.trial;
 	struct sim *sim = trial->running[model.depth];
@@ -41,14 +41,14 @@ static void fail_everywhere(struct life model, attempt_fn *attempt)
 	model.cause = cause;
 	for (const struct failure *it = failures; it < failures + ARRAY_LEN(failures); it++) {
 		for (uint64_t n = 1; !trial->violation[0]; n++) {
-			struct life life = model;
+			struct process proc = model;
 
 			snprintf(cause, sizeof(cause), "%s at number %ju", it->name, (uintmax_t)n);
-			life_start(&life, sim);
+			process_start(&proc, sim);
 			sim->fault = it->fault;
 			sim->fault.call *= n;
 			sim->fault.allocation *= n;
-			attempt(&life, sim, it);
+			attempt(&proc, sim, it);
 			if (!sim->faults)
 				break;
 			trial->tally->faults++;
@@ -56,66 +56,66 @@ static void fail_everywhere(struct life model, attempt_fn *attempt)
 	}
 }
 
-static void check_error(const struct life *life, const struct sim *sim, int rc, bool fits,
+static void check_error(const struct process *proc, const struct sim *sim, int rc, bool fits,
 			const struct keel_error *err)
 {
 	if (rc < 0)
-		check(life, sim, fits && err->code == rc && err->message[0], "it gave %s: %s: %s",
+		check(proc, sim, fits && err->code == rc && err->message[0], "it gave %s: %s: %s",
 		      keel_status_name(rc), err->path, err->message);
 }
 
-static void end_commit(struct life *life, const struct sim *sim, int rc)
+static void end_commit(struct process *proc, const struct sim *sim, int rc)
 {
 	enum verdict said = rc == KEEL_OK ? NEW_TREE : OLD_TREE;
 
 	/* After success, a post-commit step may have been left to recovery. */
 	if (rc != KEEL_EUNKNOWN && rc != KEEL_EROLLBACK &&
 	    !(rc == KEEL_OK && sim_lookup(sim, ".keel/done-*")))
-		check(life, sim, trial_judge(life->trial, sim) & said, "%s, with the wrong tree",
+		check(proc, sim, trial_judge(proc->trial, sim) & said, "%s, with the wrong tree",
 		      keel_status_name(rc));
-	life_end(life, sim, rc == KEEL_EUNKNOWN ? EITHER_TREE : said);
+	process_end(proc, sim, rc == KEEL_EUNKNOWN ? EITHER_TREE : said);
 }
 
-static void attempt_commit(struct life *life, struct sim *sim, const struct failure *failure)
+static void attempt_commit(struct process *proc, struct sim *sim, const struct failure *failure)
 {
-	struct trial *trial = life->trial;
+	struct trial *trial = proc->trial;
 	struct keel_error err = { 0 };
 	int rc = script_commit(&trial->script, sim, NULL, &err);
-	bool doubtful = sim->failed_barriers & 1U << BARRIER_WAVE;
+	bool may_have_lost_writes = sim->failed_barriers & 1U << BARRIER_WAVE;
 
 	/* On Linux a later barrier could succeed and have lost the same writes. */
-	if (doubtful)
-		check(life, sim, rc == KEEL_EROLLBACK && sim_lookup(sim, ".keel/tx-*"),
+	if (may_have_lost_writes)
+		check(proc, sim, rc == KEEL_EROLLBACK && sim_lookup(sim, ".keel/tx-*"),
 		      "a wave's barrier failed, and the backups were not kept");
 	/* Where the commit fails anyway, the fault may be in its rollback. */
-	check_error(life, sim, rc,
+	check_error(proc, sim, rc,
 		    rc == failure->fault.status || rc == trial->status ||
-			    (rc == KEEL_EROLLBACK &&
-			     (failure->may_strand || trial->status || doubtful)) ||
+			    (rc == KEEL_EROLLBACK && (failure->rollback_may_fail || trial->status ||
+						      may_have_lost_writes)) ||
 			    (rc == KEEL_EUNKNOWN && !failure->fault.only_growth),
 		    &err);
 	if (failure->fault.only_growth)
-		check(life, sim, !sim_lookup(sim, PRIVATE_NAME),
+		check(proc, sim, !sim_lookup(sim, PRIVATE_NAME),
 		      "a full disk stopped the clean-up");
-	end_commit(life, sim, rc);
+	end_commit(proc, sim, rc);
 }
 
-static void attempt_recovery(struct life *life, struct sim *sim, const struct failure *failure)
+static void attempt_recovery(struct process *proc, struct sim *sim, const struct failure *failure)
 {
 	struct keel_error err = { 0 };
 	int rc = tx_recover(&sim->rt, &sim->store, NULL, NULL, &err);
-	enum verdict verdict = rc < 0 ? EITHER_TREE : trial_judge(life->trial, sim);
+	enum verdict verdict = rc < 0 ? EITHER_TREE : trial_judge(proc->trial, sim);
 
-	check_error(life, sim, rc,
+	check_error(proc, sim, rc,
 		    !failure->fault.only_growth &&
 			    (rc == failure->fault.status || rc == KEEL_EROLLBACK),
 		    &err);
-	if (check(life, sim, verdict, "recovery succeeded, with a mixed tree"))
-		life_end(life, sim, verdict);
+	if (check(proc, sim, verdict, "recovery succeeded, with a mixed tree"))
+		process_end(proc, sim, verdict);
 }
 
 struct killer {
-	struct life commit;
+	struct process commit;
 	bool changed; /* since the last kill */
 };
 
@@ -123,18 +123,18 @@ struct killer {
 static void fail_recoveries(void *context, const struct sim *sim, const struct sim_event *event)
 {
 	struct killer *killer = context;
-	struct life life = killer->commit;
+	struct process proc = killer->commit;
 	bool due = killer->changed && event->type == SIM_FLUSH;
 
 	killer->changed = event->type == SIM_CHANGE;
 	killer->commit.after_barrier &= event->type != SIM_BARRIER;
-	if (!due || life.after_barrier)
+	if (!due || proc.after_barrier)
 		return;
-	sim_kill(life.trial->crashed[0], sim);
-	life.start = life.trial->crashed[0];
-	life.parent = &killer->commit;
-	life.depth = 1;
-	fail_everywhere(life, attempt_recovery);
+	sim_kill(proc.trial->crashed[0], sim);
+	proc.start = proc.trial->crashed[0];
+	proc.parent = &killer->commit;
+	proc.depth = 1;
+	fail_everywhere(proc, attempt_recovery);
 }
 
 struct canceler {
@@ -153,7 +153,7 @@ static int count_down(void *context)
 	return canceler->sim->faults != 0;
 }
 
-static void cancel_everywhere(struct life model)
+static void cancel_everywhere(struct process model)
 {
 	struct trial *trial = model.trial;
 	struct sim *sim = trial->running[0];
@@ -164,22 +164,22 @@ static void cancel_everywhere(struct life model)
 		struct canceler canceler = { sim, polls };
 		struct keel_tx_options options = { 1, .context = &canceler,
 						   .canceled = count_down };
-		struct life life = model;
+		struct process proc = model;
 		int rc;
 
-		life_start(&life, sim);
+		process_start(&proc, sim);
 		rc = script_commit(&trial->script, sim, &options, NULL);
 		if (!sim->faults)
 			break;
-		check(&life, sim, rc == KEEL_ECANCELED, "canceling gave %s", keel_status_name(rc));
-		end_commit(&life, sim, rc);
+		check(&proc, sim, rc == KEEL_ECANCELED, "canceling gave %s", keel_status_name(rc));
+		end_commit(&proc, sim, rc);
 		trial->tally->faults++;
 	}
 }
 
 void explore_faults(struct trial *trial)
 {
-	struct killer killer = { .commit = life_of_commit(trial) };
+	struct killer killer = { .commit = process_of_commit(trial) };
 	struct sim *sim = trial->running[0];
 
 	trial->effort.depth = 1;

@@ -1,5 +1,6 @@
 /*
- * force.c - other people's changes during a commit or after a crash, and the way out.
+ * force.c - tests forced recovery, after another process has changed the tree during a commit or
+ * after a crash.
  *
  * Besides the checks of foreign_changes.h:
  *
@@ -13,19 +14,19 @@
 #include "crash/foreign_changes.h"
 #include "tx/engine.h"
 
-enum { INTRUSIONS_IN_COMMIT = 16, INTRUSIONS_PER_KILL = 2, CRASH_ONE_IN = 8 };
+enum { CHANGES_IN_COMMIT = 16, CHANGES_PER_KILL = 2, CRASH_ONE_IN = 8 };
 
-/* One intrusion, and all the recoveries that follow it. */
-struct aftermath {
+/* One set of foreign changes, and all the recoveries that follow it. */
+struct foreign_case {
 	struct trial *trial;
-	struct intruder intruder;
+	struct foreign_writer writer;
 	struct sim *found; /* as the first recovery finds it */
 };
 
 /* One forced recovery. */
 struct attempt {
-	struct life life;
-	struct aftermath *aftermath;
+	struct process proc;
+	struct foreign_case *test;
 	struct sim *sim;
 	uint64_t list_digest;
 	size_t saved_count;
@@ -44,7 +45,7 @@ static void note_differences(void *context, const struct keel_pending *pending)
 		if (!saved_as)
 			continue;
 		attempt->saved_count++;
-		check(&attempt->life, attempt->sim,
+		check(&attempt->proc, attempt->sim,
 		      attempt->dry || sim_lookup(attempt->sim, saved_as), "there is no %s",
 		      saved_as);
 	}
@@ -71,110 +72,109 @@ static size_t count_saved(const struct sim *sim)
 	return count;
 }
 
-static void check_recovered(const struct aftermath *aftermath, const struct life *life,
+static void check_recovered(const struct foreign_case *test, const struct process *proc,
 			    const struct sim *sim)
 {
-	check(life, sim, !sim_lookup(sim, PRIVATE_NAME), "recovery left something behind");
-	intruder_check(&aftermath->intruder, life, aftermath->found, sim);
-	check_exit(life, sim);
-	aftermath->trial->tally->recoveries++;
+	check(proc, sim, !sim_lookup(sim, PRIVATE_NAME), "recovery left something behind");
+	foreign_writer_check(&test->writer, proc, test->found, sim);
+	check_exit(proc, sim);
+	test->trial->tally->recoveries++;
 }
 
 /* FORCETEST-1. Returns whether it stopped. */
-static bool recover_plainly(struct aftermath *aftermath, const struct life *life)
+static bool recover_plainly(struct foreign_case *test, const struct process *proc)
 {
-	const struct sim_blur blur = { 0 };
-	struct sim *sim = aftermath->trial->running[MAX_DEPTH];
+	const struct sim_ignore ignore = { 0 };
+	struct sim *sim = test->trial->running[MAX_DEPTH];
 	struct keel_error err;
 	int rc;
 
-	sim_kill(sim, life->start);
+	sim_kill(sim, proc->start);
 	rc = tx_recover(&sim->rt, &sim->store, NULL, NULL, &err);
 	if (rc == KEEL_OK)
-		check_recovered(aftermath, life, sim);
-	else if (check(life, sim, rc == KEEL_ERECOVER && strstr(err.message, "--force"), "%s: %s",
+		check_recovered(test, proc, sim);
+	else if (check(proc, sim, rc == KEEL_ERECOVER && strstr(err.message, "--force"), "%s: %s",
 		       err.path, err.message))
-		check(life, sim, sim_digest(sim, &blur) == sim_digest(life->start, &blur),
+		check(proc, sim, sim_digest(sim, &ignore) == sim_digest(proc->start, &ignore),
 		      "a recovery that stopped has changed the tree");
 	return rc < 0;
 }
 
 /* NOLINTBEGIN(misc-no-recursion): a recovery is crashed in turn, at most MAX_DEPTH deep. */
-static void force(struct aftermath *aftermath, struct life life, bool crashing);
+static void force(struct foreign_case *test, struct process proc, bool crashing);
 
 static void crash(void *context, const struct sim *sim, const struct sim_event *event)
 {
 	struct attempt *attempt = context;
-	struct trial *trial = attempt->life.trial;
-	struct sim *state = trial->crashed[attempt->life.depth];
-	struct life next = { trial, &attempt->life, state, "a kill",
-			     .depth = attempt->life.depth + 1 };
-	uint64_t *random = &attempt->aftermath->intruder.random;
+	struct trial *trial = attempt->proc.trial;
+	struct sim *state = trial->crashed[attempt->proc.depth];
+	struct process next = { trial, &attempt->proc, state, "a kill",
+				.depth = attempt->proc.depth + 1 };
+	uint64_t *random = &attempt->test->writer.random;
 	struct sim_outcome outcome;
 
 	if (event->type == SIM_BARRIER || trial->violation[0])
 		return;
 	sim_kill(state, sim);
-	force(attempt->aftermath, next,
+	force(attempt->test, next,
 	      next.depth <= trial->effort.depth && !sim_below(random, CRASH_ONE_IN));
 	next.cause = "a power cut";
 	for (uint32_t i = 0; i < trial->effort.samples[next.depth - 2]; i++) {
 		outcome.seed = sim_random(random) | 1;
 		sim_power_cut(state, sim, &outcome);
-		if (!attempt->aftermath->intruder.tampers)
-			recover_plainly(attempt->aftermath, &next);
-		force(attempt->aftermath, next, false);
+		if (!attempt->test->writer.tampers)
+			recover_plainly(attempt->test, &next);
+		force(attempt->test, next, false);
 	}
 }
 
 /* FORCETEST-2, FORCETEST-3 */
-static void force(struct aftermath *aftermath, struct life life, bool crashing)
+static void force(struct foreign_case *test, struct process proc, bool crashing)
 {
-	struct sim *sim = life.trial->running[life.depth];
-	struct attempt attempt = { life, aftermath, .sim = sim };
-	bool pending = sim_lookup(life.start, ".keel/tx-*"), foreseen;
+	struct sim *sim = proc.trial->running[proc.depth];
+	struct attempt attempt = { proc, test, .sim = sim };
+	bool pending = sim_lookup(proc.start, ".keel/tx-*"), dry_run_ok;
 	struct keel_error err;
-	uint64_t forecast;
+	uint64_t dry_digest;
 	int rc;
 
-	sim_kill(sim, life.start);
-	foreseen = life.depth == 1 && run_force(&attempt, true, NULL) == KEEL_OK;
-	forecast = attempt.list_digest;
-	check(&life, sim, !sim->writes, "a dry run wrote");
-	check(&life, sim, foreseen || life.depth > 1, "the dry run failed");
+	sim_kill(sim, proc.start);
+	dry_run_ok = proc.depth == 1 && run_force(&attempt, true, NULL) == KEEL_OK;
+	dry_digest = attempt.list_digest;
+	check(&proc, sim, !sim->writes, "a dry run wrote");
+	check(&proc, sim, dry_run_ok || proc.depth > 1, "the dry run failed");
 
-	sim->dropped_barriers = life.trial->dropped_barriers;
+	sim->dropped_barriers = proc.trial->dropped_barriers;
 	sim->watch = crashing ? crash : NULL;
 	sim->watch_context = &attempt;
 	rc = run_force(&attempt, false, &err);
 	sim->watch = NULL;
-	if (!check(&life, sim, rc == KEEL_OK, "forcing failed: %s: %s", err.path, err.message))
+	if (!check(&proc, sim, rc == KEEL_OK, "forcing failed: %s: %s", err.path, err.message))
 		return;
-	check(&life, sim, !foreseen || forecast == attempt.list_digest,
+	check(&proc, sim, !dry_run_ok || dry_digest == attempt.list_digest,
 	      "the dry run gave another list");
-	check(&life, sim, !pending || attempt.saved_count == count_saved(sim),
+	check(&proc, sim, !pending || attempt.saved_count == count_saved(sim),
 	      "not all that was set aside was named");
-	check_recovered(aftermath, &life, sim);
+	check_recovered(test, &proc, sim);
 }
 /* NOLINTEND(misc-no-recursion) */
 
-static void find_way_out(struct aftermath *aftermath, const char *cause)
+static void recover_then_force(struct foreign_case *test, const char *cause)
 {
-	struct life life = { aftermath->trial, .start = aftermath->found, .cause = cause,
-			     .depth = 1 };
+	struct process proc = { test->trial, .start = test->found, .cause = cause, .depth = 1 };
 	bool stopped;
 
-	sim_sync_changes(aftermath->found);
-	intruder_finish(&aftermath->intruder, aftermath->found);
+	sim_sync_changes(test->found);
+	foreign_writer_finish(&test->writer, test->found);
 	/* An ordinary recovery trusts the workspace, which only its owner can reach. */
-	stopped = aftermath->intruder.tampers || recover_plainly(aftermath, &life);
-	aftermath->trial->tally->salvages += stopped;
-	force(aftermath, life, stopped);
+	stopped = test->writer.tampers || recover_plainly(test, &proc);
+	test->trial->tally->forced += stopped;
+	force(test, proc, stopped);
 }
 
-static struct aftermath aftermath_of(struct trial *trial, uint64_t *random)
+static struct foreign_case foreign_case_of(struct trial *trial, uint64_t *random)
 {
-	return (struct aftermath){ trial, { .random = sim_random(random) }, trial->crashed[0] };
+	return (struct foreign_case){ trial, { .random = sim_random(random) }, trial->crashed[0] };
 }
 
 struct killer {
@@ -182,23 +182,23 @@ struct killer {
 	uint64_t random;
 };
 
-static void kill_and_intrude(void *context, const struct sim *sim, const struct sim_event *event)
+static void kill_and_change(void *context, const struct sim *sim, const struct sim_event *event)
 {
 	struct killer *killer = context;
 
 	if (event->type != SIM_CHANGE || !sim_lookup(sim, ".keel/tx-*/journal"))
 		return;
-	for (unsigned i = 0; i < INTRUSIONS_PER_KILL && !killer->trial->violation[0]; i++) {
-		struct aftermath aftermath = aftermath_of(killer->trial, &killer->random);
+	for (unsigned i = 0; i < CHANGES_PER_KILL && !killer->trial->violation[0]; i++) {
+		struct foreign_case test = foreign_case_of(killer->trial, &killer->random);
 
-		aftermath.intruder.tampers = !sim_below(&killer->random, 4);
-		sim_kill(aftermath.found, sim);
-		intruder_act(&aftermath.intruder, aftermath.found);
-		find_way_out(&aftermath, "a kill, and then an intrusion");
+		test.writer.tampers = !sim_below(&killer->random, 4);
+		sim_kill(test.found, sim);
+		foreign_writer_act(&test.writer, test.found);
+		recover_then_force(&test, "a kill, and then a foreign change");
 	}
 }
 
-void explore_intrusions(struct trial *trial)
+void explore_foreign_changes(struct trial *trial)
 {
 	struct killer killer = { trial, trial->config.seed };
 	struct sim *sim = trial->running[0];
@@ -207,19 +207,19 @@ void explore_intrusions(struct trial *trial)
 	if (trial->status != KEEL_OK)
 		return;
 	sim_kill(sim, trial->base);
-	sim->watch = kill_and_intrude;
+	sim->watch = kill_and_change;
 	sim->watch_context = &killer;
 	SURELY(script_commit(&trial->script, sim, NULL, NULL) == KEEL_OK);
 	calls = sim->calls;
 
-	for (unsigned i = 0; i < INTRUSIONS_IN_COMMIT && !trial->violation[0]; i++) {
-		struct aftermath aftermath = aftermath_of(trial, &killer.random);
+	for (unsigned i = 0; i < CHANGES_IN_COMMIT && !trial->violation[0]; i++) {
+		struct foreign_case test = foreign_case_of(trial, &killer.random);
 
-		sim_kill(aftermath.found, trial->base);
-		aftermath.found->intruder =
-			(struct sim_intruder){ 1 + sim_below(&killer.random, calls), intruder_act,
-					       &aftermath.intruder };
-		if (script_commit(&trial->script, aftermath.found, NULL, NULL) != KEEL_OK)
-			find_way_out(&aftermath, "an intrusion during the commit");
+		sim_kill(test.found, trial->base);
+		test.found->foreign_writer =
+			(struct sim_foreign_writer){ 1 + sim_below(&killer.random, calls),
+						     foreign_writer_act, &test.writer };
+		if (script_commit(&trial->script, test.found, NULL, NULL) != KEEL_OK)
+			recover_then_force(&test, "a foreign change during the commit");
 	}
 }

@@ -1,8 +1,8 @@
 /*
- * generate.c - a scenario and a filesystem from a seed.
+ * generate.c - generates a random tree, transaction and filesystem profile from a seed.
  *
- * There are only three names, so that operations keep landing on each other. Each is tried on
- * a tree of the generator's own, and kept if it is possible there.
+ * There are only three names, so that operations often collide. Each operation is tried on a
+ * scratch simulator, and kept if it is possible there.
  */
 #include <string.h>
 

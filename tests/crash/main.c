@@ -1,5 +1,5 @@
 /*
- * main.c - the crash suites.
+ * main.c - the `crash` program: the table of crash suites, and how much each must check.
  *
  *	crash SUITE		all of it, which must check its share of the recoveries
  *	crash SUITE SEED [N]	one trial, as a failure names it; or N trials from there
@@ -84,8 +84,8 @@ static const struct suite {
 		.forms[LONG] = { { 0, { 4, 64 }, { 1, 1 } }, 1250, 6 },
 	},
 	{
-		"intruders",
-		explore_intrusions,
+		"foreign",
+		explore_foreign_changes,
 		RANDOM,
 		3000000,
 		.forms[SHORT] = { { 2, { 0 }, { 1, 1 } }, 150, 0 },
@@ -128,12 +128,13 @@ static void print_tally(const char *suite, const struct tally *tally)
 	printf("%s: %ju recoveries in %ju trials, of which %ju were refused; %ju faults\n", suite,
 	       (uintmax_t)tally->recoveries, (uintmax_t)tally->trials, (uintmax_t)tally->refused,
 	       (uintmax_t)tally->faults);
-	if (tally->salvages)
+	if (tally->forced)
 		printf("  %ju states in which recovery had to be forced\n",
-		       (uintmax_t)tally->salvages);
-	for (size_t i = 0; i < STAGES && !tally->salvages; i++)
+		       (uintmax_t)tally->forced);
+	for (size_t i = 0; i < STAGES && !tally->forced; i++)
 		printf("  power cuts %s: %ju points with every outcome, %ju sampled\n",
-		       i == AT_STAKE ? "under a published journal" : "in staging and clean-up",
+		       i == JOURNAL_PUBLISHED ? "under a published journal"
+					      : "in staging and clean-up",
 		       (uintmax_t)tally->exhausted[i], (uintmax_t)tally->sampled[i]);
 }
 
@@ -172,7 +173,7 @@ int main(int argc, char **argv)
 {
 	unsigned form = run_is_long() ? LONG : SHORT;
 	const struct suite *suite = argc >= 2 && argc <= 4 ? find_suite(argv[1], form) : NULL;
-	uint64_t first = 0, count = 1, spare = 0, share = 0, failures = 0;
+	uint64_t first = 0, count = 1, extra = 0, share = 0, failures = 0;
 	struct tally tally = { 0 };
 
 	if (!suite || (argc > 2 && !parse_number(argv[2], &first)) ||
@@ -183,12 +184,12 @@ int main(int argc, char **argv)
 		count = suite->forms[form].count *
 			(suite->scenarios == RANDOM ? 1 : scenario_count);
 		/* A random suite may take as many seeds again to reach its share. */
-		spare = suite->scenarios == RANDOM ? count : 0;
+		extra = suite->scenarios == RANDOM ? count : 0;
 		share = total_recoveries[form] / 100 * suite->forms[form].percent;
 	}
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
-	for (uint64_t i = 0; i < count + spare && failures < MAX_FAILURES; i++) {
+	for (uint64_t i = 0; i < count + extra && failures < MAX_FAILURES; i++) {
 		if (i >= count && tally.recoveries >= share)
 			break;
 		failures += !run_trial(suite, form, first + i, &tally);

@@ -1,4 +1,7 @@
-/* scenarios.c - the changes that are known to be hard, and the filesystems that they run on. */
+/*
+ * scenarios.c - the table of named transactions that are known to be hard, and the table of
+ * simulated filesystem profiles that each runs on.
+ */
 #include <string.h>
 
 #include "crash/trial.h"

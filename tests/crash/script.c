@@ -1,4 +1,4 @@
-/* script.c - parsing a script, and carrying it out. */
+/* script.c - parses a script, and applies it through the engine or directly to the simulator. */
 #include "crash/script.h"
 
 #include <stdlib.h>
@@ -194,11 +194,11 @@ static int put_in_place(const struct op *op, const struct attrs *attrs, struct s
 int op_in_place(const struct op *op, struct sim *sim)
 {
 	CLEANUP(buf_free) struct buf xattrs = buf_on(&sim_heap);
-	const struct keel_attrs *wish = &op->attrs;
-	struct attrs attrs = { wish->mask & ATTR_ALL, wish->mode, wish->uid, wish->gid,
-			       .mtime = wish->mtime };
+	const struct keel_attrs *wanted = &op->attrs;
+	struct attrs attrs = { wanted->mask & ATTR_ALL, wanted->mode, wanted->uid, wanted->gid,
+			       .mtime = wanted->mtime };
 
-	for (size_t i = 0; i < wish->xattr_count; i++)
+	for (size_t i = 0; i < wanted->xattr_count; i++)
 		TRY(xattrs_add(&xattrs, span_str(op->xattrs[i].name), xattr_value(&op->xattrs[i]),
 			       NULL));
 	TRY(xattrs_sort(&xattrs, NULL));

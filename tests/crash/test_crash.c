@@ -1,4 +1,7 @@
-/* test_crash.c - that the checks can fail; and a short pass of each kind, for the sanitizers. */
+/*
+ * test_crash.c - shows that the crash suites' checks can fail, by dropping each barrier in turn. It
+ * also makes a short pass of each kind of suite, for the sanitizers.
+ */
 #include <string.h>
 
 #include "crash/trial.h"
@@ -57,7 +60,7 @@ static void every_barrier_is_needed(void **state)
 		trial.effort.samples[0] = trial.effort.depth == 1 ? 64 : 1;
 		trial.dropped_barriers = 1U << kind;
 		trial.only_damage = true;
-		run(&trial, kind == BARRIER_FORCE ? explore_intrusions : explore_crashes);
+		run(&trial, kind == BARRIER_FORCE ? explore_foreign_changes : explore_crashes);
 		assert_violation(&trial, cases[kind].violation);
 	}
 }
@@ -73,13 +76,13 @@ static void a_rising_potential_is_noticed(void **state)
 
 static void commit_only(struct trial *trial)
 {
-	struct life life = life_of_commit(trial);
+	struct process proc = process_of_commit(trial);
 	struct sim *sim = trial->running[0];
 
-	life_start(&life, sim);
+	process_start(&proc, sim);
 	sim->watch = NULL;
 	assert_ok(script_commit(&trial->script, sim, NULL, NULL));
-	life_end(&life, sim, NEW_TREE);
+	process_end(&proc, sim, NEW_TREE);
 }
 
 static void a_name_reused_too_soon_is_noticed(void **state)
@@ -129,14 +132,14 @@ static void random_scenarios_are_recovered(void **state)
 	}
 }
 
-static void intrusions_are_survived(void **state)
+static void foreign_changes_are_survived(void **state)
 {
 	struct trial trial = trial_of("attributes-and-moves", "user", 1);
 
 	trial.report = stdout;
-	run(&trial, explore_intrusions);
+	run(&trial, explore_foreign_changes);
 	assert_string_equal(trial.violation, "");
-	assert_true(tally.salvages > 0);
+	assert_true(tally.forced > 0);
 }
 
 int main(void)
@@ -147,7 +150,7 @@ int main(void)
 		cmocka_unit_test(a_name_reused_too_soon_is_noticed),
 		cmocka_unit_test(crashes_in_a_row_are_recovered),
 		cmocka_unit_test(faults_are_survived),
-		cmocka_unit_test(intrusions_are_survived),
+		cmocka_unit_test(foreign_changes_are_survived),
 		cmocka_unit_test(random_scenarios_are_recovered),
 	};
 

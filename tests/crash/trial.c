@@ -1,4 +1,7 @@
-/* trial.c - what is right for a scenario, worked out without reading a journal. */
+/*
+ * trial.c - computes a scenario's old and new trees without reading a journal, and compares a
+ * recovered tree with them.
+ */
 #include "crash/trial.h"
 
 #include <stdarg.h>
@@ -8,13 +11,13 @@
 
 enum phase { PHASE_SETTLED, PHASE_UNDOING, PHASE_OPEN };
 
-static void tell(const struct life *life, const struct sim *sim, FILE *out)
+static void print_violation(const struct process *proc, const struct sim *sim, FILE *out)
 {
-	const struct scenario *scenario = life->trial->scenario;
-	const struct sim_config *config = &life->trial->config;
+	const struct scenario *scenario = proc->trial->scenario;
+	const struct sim_config *config = &proc->trial->config;
 
 	fprintf(out, "violation: %s\nscenario: %s\ntree: %s\nearlier: %s\nchange: %s\n",
-		life->trial->violation, scenario->name, scenario->tree,
+		proc->trial->violation, scenario->name, scenario->tree,
 		scenario->earlier ? scenario->earlier : "", scenario->change);
 	fprintf(out, "store: %s%s%s%s, uid %u, umask %03o\n", config->weak ? "Weak" : "Strict",
 		config->no_exchange ? ", no exchange" : "",
@@ -22,15 +25,15 @@ static void tell(const struct life *life, const struct sim *sim, FILE *out)
 		config->layered ? ", layered" : "", config->uid, config->umask);
 	fprintf(out, "in the end:\n");
 	sim_print(sim, out);
-	for (; life; life = life->parent) {
-		fprintf(out, "from this, after %u crashes (%s):\n", life->depth, life->cause);
-		sim_print(life->start, out);
+	for (; proc; proc = proc->parent) {
+		fprintf(out, "from this, after %u crashes (%s):\n", proc->depth, proc->cause);
+		sim_print(proc->start, out);
 	}
 }
 
-bool check(const struct life *life, const struct sim *sim, bool holds, const char *format, ...)
+bool check(const struct process *proc, const struct sim *sim, bool holds, const char *format, ...)
 {
-	struct trial *trial = life->trial;
+	struct trial *trial = proc->trial;
 	va_list args;
 
 	if (holds || trial->violation[0])
@@ -39,34 +42,36 @@ bool check(const struct life *life, const struct sim *sim, bool holds, const cha
 	vsnprintf(trial->violation, sizeof(trial->violation), format, args);
 	va_end(args);
 	if (trial->report)
-		tell(life, sim, trial->report);
+		print_violation(proc, sim, trial->report);
 	return false;
 }
 
-bool check_exit(const struct life *life, const struct sim *sim)
+bool check_exit(const struct process *proc, const struct sim *sim)
 {
-	return check(life, sim, !sim->misuse, "%s", sim->misuse ? sim->misuse : "") &&
-	       check(life, sim, !sim->live_blocks && !sim->open_handles,
+	return check(proc, sim, !sim->misuse, "%s", sim->misuse ? sim->misuse : "") &&
+	       check(proc, sim, !sim->live_blocks && !sim->open_handles,
 		     "%zu blocks and %zu handles leaked", sim->live_blocks, sim->open_handles) &&
-	       check(life, sim, !sim->reused_name || life->trial->only_damage,
+	       check(proc, sim, !sim->reused_name || proc->trial->only_damage,
 		     "a name was reused before its removal was durable");
 }
 
 static uint64_t old_digest(const struct trial *trial, const struct sim *sim)
 {
-	struct sim_blur blur = { sim_clock(trial->base), .times = trial->stirred,
-				 .time_count = MAX_INODES };
+	struct sim_ignore ignore = { sim_clock(trial->base), .times = trial->changed_dirs,
+				     .time_count = MAX_INODES };
 
-	return sim_digest(sim, &blur);
+	return sim_digest(sim, &ignore);
 }
 
-/* More than is promised: a time that the script gave a directory counts, unless it is the root. */
+/*
+ * Stricter than the guarantee: a time that the script gave a directory counts, except for the root.
+ */
 static uint64_t new_digest(const struct trial *trial, const struct sim *sim)
 {
-	struct sim_blur blur = { sim_clock(trial->base), .times = trial->stirred,
-				 .time_count = ROOT_INODE + 1 };
+	struct sim_ignore ignore = { sim_clock(trial->base), .times = trial->changed_dirs,
+				     .time_count = ROOT_INODE + 1 };
 
-	return sim_digest(sim, &blur);
+	return sim_digest(sim, &ignore);
 }
 
 enum verdict trial_judge(const struct trial *trial, const struct sim *sim)
@@ -107,10 +112,13 @@ uint32_t trial_potential(const struct trial *trial, const struct sim *sim)
 
 struct observer {
 	struct trial *trial;
-	bool prepared, turned;
+	bool prepared, finished;
 };
 
-/* The steps are the renames between directories, from the first barrier until the run turns. */
+/*
+ * The steps are the renames between directories, from the first barrier until the commit point or a
+ * rollback.
+ */
 static void observe(void *context, const struct sim *sim, const struct sim_event *event)
 {
 	struct observer *observer = context;
@@ -118,35 +126,35 @@ static void observe(void *context, const struct sim *sim, const struct sim_event
 
 	if (event->type == SIM_BARRIER) {
 		observer->prepared = true;
-		observer->turned |=
+		observer->finished |=
 			event->barrier != BARRIER_PREPARE && event->barrier != BARRIER_WAVE;
 	}
-	if (!observer->prepared || observer->turned || event->gone.dir == event->come.dir)
+	if (!observer->prepared || observer->finished || event->gone.dir == event->come.dir)
 		return;
 	ASSERT(trial->step_count < MAX_STEPS && MAX(event->gone.dir, event->come.dir) < MAX_INODES);
 	trial->steps[trial->step_count++] = (struct observed_step){ event->gone, event->come };
-	trial->stirred[event->gone.dir] = trial->stirred[event->come.dir] = true;
+	trial->changed_dirs[event->gone.dir] = trial->changed_dirs[event->come.dir] = true;
 }
 
 /* Keep the operations that the engine accepts, and make the same in `reference`. */
-static void rehearse(const struct life *life, struct sim *sim, struct sim *reference)
+static void drop_refused_ops(const struct process *proc, struct sim *sim, struct sim *reference)
 {
-	struct script *script = &life->trial->script;
+	struct script *script = &proc->trial->script;
 	struct keel_error err;
 	struct keel_tx *tx;
 	size_t kept = 0;
 
-	sim_kill(sim, life->start);
+	sim_kill(sim, proc->start);
 	SURELY(tx_begin(&sim->rt, &sim->store, NULL, &tx, NULL) == KEEL_OK);
 	for (size_t i = 0; i < script->count; i++) {
 		const struct op *op = &script->ops[i];
 
 		if (op_in_tx(op, tx, &err) < 0) {
-			check(life, sim, life->trial->scenario->random, "%s: %s", err.path,
+			check(proc, sim, proc->trial->scenario->random, "%s: %s", err.path,
 			      err.message);
 			continue;
 		}
-		check(life, reference, op_in_place(op, reference) == KEEL_OK,
+		check(proc, reference, op_in_place(op, reference) == KEEL_OK,
 		      "operation %zu was accepted, but is not possible", i);
 		script->ops[kept++] = *op;
 	}
@@ -154,7 +162,7 @@ static void rehearse(const struct life *life, struct sim *sim, struct sim *refer
 	keel_tx_free(tx);
 }
 
-static bool may_end_so(const struct trial *trial)
+static bool status_is_allowed(const struct trial *trial)
 {
 	const struct scenario *scenario = trial->scenario;
 
@@ -165,12 +173,12 @@ static bool may_end_so(const struct trial *trial)
 	return trial->status == KEEL_OK;
 }
 
-static void commit_undisturbed(const struct life *life, struct sim *sim,
+static void commit_undisturbed(const struct process *proc, struct sim *sim,
 			       const struct sim *reference)
 {
-	struct trial *trial = life->trial;
-	struct sim_blur blur = { sim_clock(trial->base), .new_identities = true, .dir_times = true,
-				 .dir_identities = trial->config.layered };
+	struct trial *trial = proc->trial;
+	struct sim_ignore ignore = { sim_clock(trial->base), .new_identities = true,
+				     .dir_times = true, .dir_identities = trial->config.layered };
 	struct observer observer = { .trial = trial };
 	struct keel_error err = { 0 };
 
@@ -179,12 +187,14 @@ static void commit_undisturbed(const struct life *life, struct sim *sim,
 	sim->watch_context = &observer;
 	trial->status = script_commit(&trial->script, sim, NULL, &err);
 	sim->watch = NULL;
-	check(life, sim, may_end_so(trial), "the commit failed: %s: %s", err.path, err.message);
-	check(life, sim, !sim_lookup(sim, PRIVATE_NAME), "the commit left something behind");
-	check(life, sim,
-	      sim_digest(sim, &blur) == sim_digest(trial->status ? trial->base : reference, &blur),
+	check(proc, sim, status_is_allowed(trial), "the commit failed: %s: %s", err.path,
+	      err.message);
+	check(proc, sim, !sim_lookup(sim, PRIVATE_NAME), "the commit left something behind");
+	check(proc, sim,
+	      sim_digest(sim, &ignore) ==
+		      sim_digest(trial->status ? trial->base : reference, &ignore),
 	      "the commit gave another tree than it should");
-	trial->stirred[ROOT_INODE] = true;
+	trial->changed_dirs[ROOT_INODE] = true;
 	trial->old_digest = old_digest(trial, trial->base);
 	trial->new_digest = new_digest(trial, sim);
 }
@@ -192,13 +202,13 @@ static void commit_undisturbed(const struct life *life, struct sim *sim,
 void trial_open(struct trial *trial)
 {
 	const struct scenario *scenario = trial->scenario;
-	struct life life = { trial, .cause = "undisturbed" };
+	struct process proc = { trial, .cause = "undisturbed" };
 	struct sim *reference;
 
-	life.start = trial->base = script_build(scenario->tree, &trial->config);
+	proc.start = trial->base = script_build(scenario->tree, &trial->config);
 	if (scenario->earlier) {
 		script_parse(&trial->script, scenario->earlier);
-		check(&life, trial->base,
+		check(&proc, trial->base,
 		      script_commit(&trial->script, trial->base, NULL, NULL) == KEEL_OK ||
 			      scenario->random,
 		      "the earlier commit failed");
@@ -211,8 +221,8 @@ void trial_open(struct trial *trial)
 
 	reference = sim_clone(trial->base);
 	script_parse(&trial->script, scenario->change);
-	rehearse(&life, trial->running[0], reference);
-	commit_undisturbed(&life, trial->running[0], reference);
+	drop_refused_ops(&proc, trial->running[0], reference);
+	commit_undisturbed(&proc, trial->running[0], reference);
 	sim_free(reference);
 	trial->tally->trials++;
 	trial->tally->refused += trial->status != KEEL_OK;

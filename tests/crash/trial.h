@@ -1,15 +1,16 @@
 /*
- * trial.h - one scenario on one kind of filesystem, crashed in every way.
+ * trial.h - one scenario on one simulated filesystem, crashed at every possible point.
  *
- * A trial first commits undisturbed, which must give the tree that the same script gives
- * without the engine. Then whatever a crash leaves is recovered, and held to these:
+ * A trial first commits with no crash, which must give the same tree as the script gives without
+ * the engine. Then every state that a crash can leave is recovered, and checked for these:
  *
  * TRIAL-1  Recovery succeeds, warns of nothing, leaks nothing and leaves no ".keel".
  * TRIAL-2  The tree is exactly the old one or exactly the new one.
  * TRIAL-3  Once a commit or a recovery has said which, it stays that one.
- * TRIAL-4  From a recovery's first barrier on, no crash raises the potential.
+ * TRIAL-4  From a recovery's first barrier on, no crash raises the potential: the phase and the
+ *          number of steps applied, which measure how far the tree is from being recovered.
  * TRIAL-5  No name is reused before its removal is durable.
- * TRIAL-6  An inspection writes nothing, and foresees no refusal.
+ * TRIAL-6  An inspection writes nothing, and predicts no refusal.
  */
 #ifndef TESTS_CRASH_TRIAL_H
 #define TESTS_CRASH_TRIAL_H
@@ -37,8 +38,8 @@ struct scenario {
 	bool random; /* operations may be refused, and so may the commit */
 };
 
-/* A crash point is at stake from the publishing of the journal to its deletion. */
-enum stage { STAGING_OR_CLEANING, AT_STAKE, STAGES };
+/* Crash points from the publishing of the journal to its deletion get more effort than the rest. */
+enum stage { STAGING_OR_CLEANING, JOURNAL_PUBLISHED, STAGES };
 
 /* How far to go. */
 struct effort {
@@ -48,7 +49,7 @@ struct effort {
 };
 
 struct tally {
-	uint64_t trials, refused, recoveries, faults, salvages;
+	uint64_t trials, refused, recoveries, faults, forced;
 	uint64_t exhausted[STAGES], sampled[STAGES]; /* points where the power was cut */
 };
 
@@ -62,7 +63,7 @@ struct trial {
 	struct tally *tally;
 	uint32_t dropped_barriers; /* as in struct sim */
 	bool only_damage; /* leave out TRIAL-4 and TRIAL-5, which only warn of it */
-	FILE *report; /* for the story of a violation; may be NULL */
+	FILE *report; /* where a violation is described; may be NULL */
 
 	char violation[2 * KEEL_ERROR_TEXT_BYTES]; /* the first, or empty */
 
@@ -71,7 +72,7 @@ struct trial {
 	struct sim *base;
 	int status; /* of the undisturbed commit */
 	uint64_t old_digest, new_digest;
-	bool stirred[MAX_INODES]; /* directories whose entries move */
+	bool changed_dirs[MAX_INODES]; /* directories whose entries move */
 	struct observed_step {
 		struct sim_link from, to;
 	} steps[MAX_STEPS];
@@ -84,9 +85,9 @@ struct trial {
 };
 
 /* One process, from its start to any of the points where it is crashed. */
-struct life {
+struct process {
 	struct trial *trial;
-	const struct life *parent;
+	const struct process *parent;
 	const struct sim *start; /* what it found */
 	const char *cause; /* of its parent's end; or what is special about it */
 	unsigned depth; /* crashes before it */
@@ -97,14 +98,14 @@ struct life {
 };
 
 /* An old tree that is not durable cannot be promised until the commit has made it so. */
-static inline struct life life_of_commit(struct trial *trial)
+static inline struct process process_of_commit(struct trial *trial)
 {
-	return (struct life){ trial,
-			      .start = trial->base,
-			      .cause = "the commit",
-			      .allowed = EITHER_TREE,
-			      .bound = NO_BOUND,
-			      .after_barrier = trial->scenario->unflushed };
+	return (struct process){ trial,
+				 .start = trial->base,
+				 .cause = "the commit",
+				 .allowed = EITHER_TREE,
+				 .bound = NO_BOUND,
+				 .after_barrier = trial->scenario->unflushed };
 }
 
 /* trial.c. The caller fills in the fields above `violation`, and zeroes the rest. */
@@ -112,26 +113,26 @@ void trial_open(struct trial *trial);
 void trial_close(struct trial *trial);
 /* Record a violation unless `holds`, which is returned. `sim` shows the damage. */
 PRINTF(4, 5)
-bool check(const struct life *life, const struct sim *sim, bool holds, const char *format, ...);
-/* What any process owes the store when it ends. */
-bool check_exit(const struct life *life, const struct sim *sim);
+bool check(const struct process *proc, const struct sim *sim, bool holds, const char *format, ...);
+/* Check that a process has not misused the store, leaked, or reused a name too soon. */
+bool check_exit(const struct process *proc, const struct sim *sim);
 /* Which trees this is: none, one, or both if the change comes to nothing. */
 enum verdict trial_judge(const struct trial *trial, const struct sim *sim);
 /* The phase and the number of steps applied, from the tree alone, as one number. */
 uint32_t trial_potential(const struct trial *trial, const struct sim *sim);
 
 /* explore.c */
-/* Set `sim` up as `life`, to be crashed at every change that it makes. */
-void life_start(struct life *life, struct sim *sim);
+/* Set `sim` up as `proc`, to be crashed at every change that it makes. */
+void process_start(struct process *proc, struct sim *sim);
 /* It has returned, and what it said leaves only `allowed`. Crash it once more. */
-void life_end(struct life *life, const struct sim *sim, enum verdict allowed);
+void process_end(struct process *proc, const struct sim *sim, enum verdict allowed);
 void explore_crashes(struct trial *trial);
 
 /* faults.c: fail each call and each allocation, of the commit and of recoveries. */
 void explore_faults(struct trial *trial);
 
 /* force.c: let someone else change the tree, force the recovery, and crash that. */
-void explore_intrusions(struct trial *trial);
+void explore_foreign_changes(struct trial *trial);
 
 /* scenarios.c */
 struct profile {

@@ -192,14 +192,14 @@ static int run_script(struct image *image, struct keel_error *err)
 	return rc;
 }
 
-static int transact(struct served *served, struct keel_error *err)
+static int transact(struct inprocess *inprocess, struct keel_error *err)
 {
 	struct keel_tx *tx = NULL;
 	struct store *store;
 	int rc;
 
-	TRY(imagestore_open(&served->rt, &served->link, true, &store, err));
-	TRY(tx_begin(&served->rt, store, NULL, &tx, err));
+	TRY(imagestore_open(&inprocess->rt, &inprocess->link, true, &store, err));
+	TRY(tx_begin(&inprocess->rt, store, NULL, &tx, err));
 	explained(keel_tx_rename(tx, "dir/sub", "moved", err), err);
 	explained(keel_tx_remove_all(tx, "dir", err), err);
 	explained(keel_tx_write(tx, "file", "new", 3, NULL, err), err);
@@ -211,15 +211,15 @@ static int transact(struct served *served, struct keel_error *err)
 int fuzz(struct span input, struct keel_error *err)
 {
 	CLEANUP(image_free) struct image image;
-	struct served served;
+	struct inprocess inprocess;
 	int rc;
 
 	sparse_image(input, &image);
 	TRY(run_script(&image, err));
-	rc = served_try_mount(&served, &image.device, 0);
-	*err = served.rig.err;
+	rc = inprocess_try_mount(&inprocess, &image.device, 0);
+	*err = inprocess.rig.err;
 	TRY(rc);
-	rc = transact(&served, err);
-	explained(served_try_unmount(&served), &served.rig.err);
+	rc = transact(&inprocess, err);
+	explained(inprocess_try_unmount(&inprocess), &inprocess.rig.err);
 	return rc;
 }

@@ -68,7 +68,7 @@ static int apply(struct span text, uint8_t choices, struct keel_error *err)
 						    .on_file = on_file,
 						    .on_hunk = on_hunk };
 	const struct keel_patch_input input = { "input", text.ptr, text.len };
-	const struct sim_blur blur = { .dir_times = true };
+	const struct sim_ignore blur = { .dir_times = true };
 	uint64_t before = sim_digest(sim, &blur);
 	int rc = keel_patch("root", &input, 1, &options, NULL, err);
 

@@ -75,13 +75,13 @@ def exported(image: Path, log: Path, export: Path) -> Iterator[Path]:
 class Recording:
     """A mounted filesystem at `top`, until stop(). Its device stays taken until `stack` ends."""
 
-    def __init__(self, kind: str, disk: Disk, folder: Path, stack: ExitStack) -> None:
+    def __init__(self, kind: str, disk: Disk, directory: Path, stack: ExitStack) -> None:
         self.disk = disk
-        self.image, self.log = disk.save(folder / "disk"), folder / "log"
-        export = stack.enter_context(exported(self.image, self.log, folder / "export"))
+        self.image, self.log = disk.save(directory / "disk"), directory / "log"
+        export = stack.enter_context(exported(self.image, self.log, directory / "export"))
         self.device = stack.enter_context(attached(export))
         self.mount = stack.enter_context(ExitStack())
-        self.top = self.mount.enter_context(mounted(kind, self.device, folder / "top"))
+        self.top = self.mount.enter_context(mounted(kind, self.device, directory / "top"))
         self.returned = 0
 
     def mark_return(self) -> None:

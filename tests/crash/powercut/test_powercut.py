@@ -27,14 +27,14 @@ each_filesystem = pytest.mark.parametrize("kind", SIZES)
 
 @pytest.fixture
 def work(kind):
-    """A folder in memory, for the disks."""
+    """A directory in memory, for the disks."""
     if not IS_ROOT or not os.path.exists("/dev/fuse") or not os.path.exists("/dev/loop-control"):
         pytest.skip("needs root, FUSE and loop devices")
     shutil.which("qemu-storage-daemon") or pytest.skip("needs QEMU: qemu-storage-daemon")
     for program in "strace", "rsync":
         shutil.which(program) or pytest.skip(f"optional: needs {program}")
-    with tempfile.TemporaryDirectory(prefix="keel-powercut-") as folder:
-        with mounted(Path(folder), "-t", "tmpfs", "tmpfs") as path:
+    with tempfile.TemporaryDirectory(prefix="keel-powercut-") as directory:
+        with mounted(Path(directory), "-t", "tmpfs", "tmpfs") as path:
             yield path
 
 
@@ -96,13 +96,13 @@ def test_every_disk_recovers_to_the_old_tree_or_the_new(kind, barrier, work, tal
     updates = [update for update in UPDATES if update.barrier == barrier]
     for update in updates if LONG else updates[:1]:
         trial = Trial(kind, update, work, SAMPLES, SEED)
-        wrecks = cut_a_sync(trial, tally, busy=False)
+        rolled_back = cut_a_sync(trial, tally, busy=False)
         if LONG and len(update.new) < 100:
-            wrecks += cut_a_sync(trial, tally, busy=True)
+            rolled_back += cut_a_sync(trial, tally, busy=True)
         if not update.victims:
             continue
-        assert wrecks, "no cut fell inside the commit"
-        for disk in trial.rng.sample(wrecks, min(len(wrecks), 3 if LONG else 1)):
+        assert rolled_back, "no cut fell inside the commit"
+        for disk in trial.rng.sample(rolled_back, min(len(rolled_back), 3 if LONG else 1)):
             cut_a_recovery(trial, tally, disk)
         for victim in update.victims if LONG else update.victims[:1]:
             cut_a_recovery(trial, tally, trial.disk, victim)

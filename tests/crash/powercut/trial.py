@@ -51,8 +51,8 @@ class Tally:
 def look(top: Path) -> Snapshot:
     """The destination and anything else on the filesystem, but for what a crash may leave empty."""
     found = snapshot(top, skip=["lost+found", "neighbour"])
-    for folder in DEST, os.path.dirname(DEST):
-        found.pop(folder, None)
+    for directory in DEST, os.path.dirname(DEST):
+        found.pop(directory, None)
     return found
 
 
@@ -105,8 +105,8 @@ class Trial:
     @contextmanager
     def record(self, disk: Disk) -> Iterator[Recording]:
         with ExitStack() as stack:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=self.work)))
-            yield Recording(self.kind, disk, folder, stack)
+            directory = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=self.work)))
+            yield Recording(self.kind, disk, directory, stack)
 
     def sync_command(self, recording: Recording) -> list[Argument]:
         return [KEEL, "sync", "--delete", self.source, recording.top / DEST]

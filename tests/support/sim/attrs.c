@@ -1,11 +1,13 @@
 /*
- * attrs.c - permissions and attributes, by Linux's rules.
+ * attrs.c - the simulator's permission checks, chown(), chmod() and xattrs, by Linux's rules.
  *
- * An access ACL mirrors the mode and is inherited, but its named entries grant nothing.
+ * An access ACL mirrors the mode and is inherited, but its named entries grant nothing. Inheritance
+ * is written out here, and does not use acl_inherit(), so that it is an independent check on the
+ * engine.
  */
 #include "base/acl.h"
 #include "base/xattrs.h"
-#include "support/sim/calls.h"
+#include "support/sim/internal.h"
 
 #define OWNER_READ_WRITE ((uint32_t)(MODE_OWNER_READ | MODE_OWNER_WRITE))
 

@@ -1,5 +1,9 @@
-/* digest.c - a state in 64 bits, to compare, and as text, to read. Sums make order irrelevant. */
-#include "support/sim/calls.h"
+/*
+ * digest.c - hashes a simulated tree or a whole state into 64 bits, and prints one as text.
+ *
+ * The hashes of entries are added together, so their order does not matter.
+ */
+#include "support/sim/internal.h"
 
 static uint64_t mix(uint64_t hash, uint32_t a, uint32_t b)
 {
@@ -12,29 +16,31 @@ static uint64_t blob_hash(const struct disk *disk, uint32_t blob)
 	return blob ? disk_blob(disk, blob)->hash : 0;
 }
 
-static uint64_t digest_time(const struct disk *disk, uint32_t number, const struct sim_blur *blur)
+static uint64_t digest_time(const struct disk *disk, uint32_t number,
+			    const struct sim_ignore *ignore)
 {
 	uint32_t time = disk_field(disk, number, MTIME);
 
-	if ((blur->dir_times && disk_inode(disk, number)->kind == KEEL_DIRECTORY) ||
-	    (number < blur->time_count && blur->times[number]))
+	if ((ignore->dir_times && disk_inode(disk, number)->kind == KEEL_DIRECTORY) ||
+	    (number < ignore->time_count && ignore->times[number]))
 		return 0;
 	if (!(time & TICK))
 		return blob_hash(disk, time);
-	return blur->clock && time > blur->clock ? TICK : time;
+	return ignore->clock && time > ignore->clock ? TICK : time;
 }
 
-static uint64_t digest_inode(const struct disk *disk, uint32_t number, const struct sim_blur *blur)
+static uint64_t digest_inode(const struct disk *disk, uint32_t number,
+			     const struct sim_ignore *ignore)
 {
 	const struct inode *inode = disk_inode(disk, number);
 	const uint32_t *fields = inode->fields[NOW];
 	uint64_t hash = mix(blob_hash(disk, fields[DATA]), fields[UID], fields[GID]);
-	bool is_new = blur->clock && inode->born > blur->clock;
+	bool is_new = ignore->clock && inode->born > ignore->clock;
 
-	hash = mix(hash, inode->kind, fields[MODE]) + digest_time(disk, number, blur);
+	hash = mix(hash, inode->kind, fields[MODE]) + digest_time(disk, number, ignore);
 	hash = mix(hash, inode->dev_major, inode->dev_minor);
-	if (!(blur->new_identities && is_new) &&
-	    !(blur->dir_identities && inode->kind == KEEL_DIRECTORY))
+	if (!(ignore->new_identities && is_new) &&
+	    !(ignore->dir_identities && inode->kind == KEEL_DIRECTORY))
 		hash = mix(hash, number, is_new ? 0 : inode->born);
 	FOR_SLOTS(slot, disk, inode->xattrs)
 		if (slot->values[NOW])
@@ -44,7 +50,7 @@ static uint64_t digest_inode(const struct disk *disk, uint32_t number, const str
 }
 
 /* Each inode is hashed with the sum of its paths, which is the link topology. */
-uint64_t sim_digest(const struct sim *sim, const struct sim_blur *blur)
+uint64_t sim_digest(const struct sim *sim, const struct sim_ignore *ignore)
 {
 	const struct disk *disk = &sim->disk;
 	uint64_t *paths =
@@ -68,7 +74,7 @@ uint64_t sim_digest(const struct sim *sim, const struct sim_blur *blur)
 		}
 	}
 	for (size_t i = 0; i < count; i++)
-		digest += hash_u64(paths[reached[i]], digest_inode(disk, reached[i], blur));
+		digest += hash_u64(paths[reached[i]], digest_inode(disk, reached[i], ignore));
 	heap_free(&sim_heap, paths);
 	return digest;
 }

@@ -1,4 +1,7 @@
-/* disk.c - changing the simulator's state, and making changes durable. */
+/*
+ * disk.c - the simulator's log of changes: appending to it, flushing it, and freeing the inodes
+ * that no crash can bring back.
+ */
 #include "support/sim/sim.h"
 
 #define VEC_COPY(to, from)                                                   \
@@ -241,20 +244,20 @@ void disk_retire(struct disk *disk)
 
 static bool keep(bool *kept, uint32_t inode)
 {
-	bool news = inode && !kept[inode];
+	bool added = inode && !kept[inode];
 
-	kept[inode] |= news;
-	return news;
+	kept[inode] |= added;
+	return added;
 }
 
 static bool keep_neighbours(const struct disk *disk, bool *kept)
 {
-	bool news = false;
+	bool added = false;
 
 	for (uint32_t i = ROOT_INODE; i < disk->inodes.count; i++) {
 		FOR_SLOTS(slot, disk, kept[i] ? disk_inode(disk, i)->entries : 0) {
-			news |= keep(kept, slot->values[NOW]);
-			news |= keep(kept, slot->values[DURABLE]);
+			added |= keep(kept, slot->values[NOW]);
+			added |= keep(kept, slot->values[DURABLE]);
 		}
 	}
 	for (size_t i = 0; i < disk->log.count; i++) {
@@ -263,11 +266,11 @@ static bool keep_neighbours(const struct disk *disk, bool *kept)
 		if (writes[0].cell != ENTRY || !(kept[writes[0].inode] || kept[writes[1].inode]))
 			continue;
 		for (size_t w = 0; w < 2; w++) {
-			news |= keep(kept, writes[w].inode);
-			news |= keep(kept, writes[w].value);
+			added |= keep(kept, writes[w].inode);
+			added |= keep(kept, writes[w].value);
 		}
 	}
-	return news;
+	return added;
 }
 
 /* Free a list's slots: all of them, or those that hold nothing. */

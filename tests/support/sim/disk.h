@@ -63,7 +63,7 @@ struct blob {
 	uint32_t number;
 };
 
-/* Shared by a simulator and its relatives. Blob 0 does not exist. */
+/* Shared by a simulator and its clones. Blob 0 does not exist. */
 struct pool {
 	size_t users;
 	struct arena arena;

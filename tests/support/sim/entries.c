@@ -1,5 +1,5 @@
-/* entries.c - changes to directories and to files' contents. */
-#include "support/sim/calls.h"
+/* entries.c - the simulator's create, link, rename, remove and write, with Linux's refusals. */
+#include "support/sim/internal.h"
 
 /* Whether the name's last inode could still come back, and is not the one that now takes it. */
 static bool reuses_name(const struct disk *disk, struct write taken)

@@ -1,7 +1,7 @@
-/* lookup.c - from handles and names to inodes. */
+/* lookup.c - the simulator's handle table, name lookup and stat. */
 #include <strings.h>
 
-#include "support/sim/calls.h"
+#include "support/sim/internal.h"
 
 int handle_open(struct sim *sim, uint32_t inode, bool writable, store_handle *out)
 {
@@ -41,7 +41,7 @@ struct write entry_find(const struct sim *sim, uint32_t dir, struct span name)
 	return at;
 }
 
-int place_find(struct sim *sim, struct store_dentry dentry, struct write *out)
+int dentry_find(struct sim *sim, struct store_dentry dentry, struct write *out)
 {
 	struct span name = span_str(dentry.name ? dentry.name : "");
 	uint32_t dir;
@@ -56,13 +56,13 @@ int place_find(struct sim *sim, struct store_dentry dentry, struct write *out)
 	return KEEL_OK;
 }
 
-int place_inode(struct sim *sim, struct store_dentry dentry, uint32_t *out)
+int dentry_inode(struct sim *sim, struct store_dentry dentry, uint32_t *out)
 {
 	struct write at;
 
 	if (!dentry.name)
 		return handle_get(sim, dentry.dir, KEEL_DIRECTORY, out);
-	TRY(place_find(sim, dentry, &at));
+	TRY(dentry_find(sim, dentry, &at));
 	*out = at.value;
 	return *out ? KEEL_OK : KEEL_ENOENT;
 }

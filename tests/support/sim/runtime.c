@@ -1,7 +1,10 @@
-/* runtime.c - a runtime whose heap counts and fails, and whose time and chance are the seed's. */
+/*
+ * runtime.c - the simulator's struct runtime: a heap that counts and fails allocations, a logical
+ * clock, seeded random numbers, and locks that detect misuse.
+ */
 #include <stdlib.h>
 
-#include "support/sim/calls.h"
+#include "support/sim/internal.h"
 
 #define EPOCH_SEC 1800000000
 #define CLOCK_RANGE_SEC 100000000

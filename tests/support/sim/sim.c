@@ -1,5 +1,5 @@
-/* sim.c - a simulator's life, and the failures that it injects. */
-#include "support/sim/calls.h"
+/* sim.c - creates, copies and frees simulators, and decides which store calls are to fail. */
+#include "support/sim/internal.h"
 
 static void configure(struct sim *sim, const struct sim_config *config)
 {
@@ -114,8 +114,8 @@ bool call_is_failing(const struct sim *sim, enum call_class class)
 /* A call that only reads cannot fail late: it might leave its caller a handle or a buffer. */
 bool call_begin(struct sim *sim, enum call_class class)
 {
-	if (++sim->calls == sim->intruder.call)
-		sim->intruder.act(sim->intruder.context, sim);
+	if (++sim->calls == sim->foreign_writer.call)
+		sim->foreign_writer.act(sim->foreign_writer.context, sim);
 	sim->writes += class != CALL_READS;
 	if (!call_is_failing(sim, class))
 		return true;

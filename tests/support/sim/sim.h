@@ -56,7 +56,7 @@ struct sim_fault {
 	int status; /* of the call */
 	bool for_good; /* all later ones fail too */
 	bool late; /* the call does its work first */
-	bool only_growth; /* spare the calls that need no new block or inode */
+	bool only_growth; /* fail only the calls that need a new block or inode */
 };
 
 /* That a directory has an inode under a name. */
@@ -77,8 +77,8 @@ struct sim_event {
 struct sim;
 typedef void sim_watch_fn(void *context, const struct sim *sim, const struct sim_event *event);
 
-/* Someone else, who gets to work just before the store's call of this number; 0 is never. */
-struct sim_intruder {
+/* Another process, which acts just before the store call with this number; 0 is never. */
+struct sim_foreign_writer {
 	uint64_t call;
 	void (*act)(void *context, struct sim *sim);
 	void *context;
@@ -91,7 +91,7 @@ struct sim {
 
 	/* For tests to set. A crash clears them in the copy. */
 	struct sim_fault fault;
-	struct sim_intruder intruder;
+	struct sim_foreign_writer foreign_writer;
 	uint32_t dropped_barriers; /* a bit for each kind that succeeds without doing anything */
 	sim_watch_fn *watch;
 	void *watch_context;
@@ -116,7 +116,7 @@ struct sim {
 
 /* An empty root with mode 755. */
 struct sim *sim_new(const struct sim_config *config);
-/* A new simulator with the result of sim_kill(). Only such relatives can be copied between. */
+/* A new simulator with the result of sim_kill(). State can be copied only between clones. */
 struct sim *sim_clone(const struct sim *sim);
 void sim_free(struct sim *sim);
 
@@ -163,14 +163,14 @@ int sim_set_flags(struct sim *sim, const char *path, uint32_t flags);
 /* The inode at `path`, or 0. */
 uint32_t sim_lookup(const struct sim *sim, const char *path);
 int sim_stat(const struct sim *sim, const char *path, struct keel_stat *out);
-/* A file's contents or a symlink's target; empty if missing. Lasts as long as any relative. */
+/* A file's contents or a symlink's target; empty if missing. Lasts as long as any clone. */
 struct span sim_contents(const struct sim *sim, const char *path);
 /* Append an inode's xattrs to an empty heap buffer, as a valid set. */
 void sim_xattrs(const struct sim *sim, uint32_t inode, struct buf *out);
 bool sim_has_link(const struct sim *sim, struct sim_link link);
 
 /* What sim_digest() leaves out. All zeros is nothing. */
-struct sim_blur {
+struct sim_ignore {
 	uint32_t clock; /* from sim_clock(): times that the clock gave later are all alike */
 	bool new_identities; /* of inodes made after that */
 	bool dir_identities, dir_times;
@@ -184,7 +184,7 @@ static inline uint32_t sim_clock(const struct sim *sim)
 }
 
 /* The tree without its ".keel": names, kinds, contents, identities, links and attributes. */
-uint64_t sim_digest(const struct sim *sim, const struct sim_blur *blur);
+uint64_t sim_digest(const struct sim *sim, const struct sim_ignore *ignore);
 /* All that a recovery or a further crash could depend on, whether durable or not. */
 uint64_t sim_fingerprint(const struct sim *sim);
 /* The tree, and the changes that are not durable, for people. */

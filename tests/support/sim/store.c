@@ -1,6 +1,9 @@
-/* store.c - the store seam's calls. Each op_ function counts and fails the one above it. */
+/*
+ * store.c - the simulator's struct store_ops. Each op_ function wraps the function above it in
+ * CALL(), which counts the call and injects any fault that is due.
+ */
 #include "base/xattrs.h"
-#include "support/sim/calls.h"
+#include "support/sim/internal.h"
 
 static int open_dir(struct sim *sim, store_handle from, struct span path, store_handle *out,
 		    struct keel_stat *stat)
@@ -37,7 +40,7 @@ static int open_file(struct sim *sim, struct store_dentry dentry, bool writable,
 {
 	uint32_t inode;
 
-	TRY(place_inode(sim, dentry, &inode));
+	TRY(dentry_inode(sim, dentry, &inode));
 	if (sim_inode(sim, inode)->kind != KEEL_FILE)
 		return KEEL_EFILETYPE;
 	TRY(inode_access(sim, inode, writable ? MAY_READ | MAY_WRITE : MAY_READ));
@@ -69,7 +72,7 @@ static int describe(struct sim *sim, struct store_dentry dentry, struct keel_sta
 {
 	uint32_t inode;
 
-	TRY(dentry.name ? place_inode(sim, dentry, &inode)
+	TRY(dentry.name ? dentry_inode(sim, dentry, &inode)
 			: handle_get(sim, dentry.dir, 0, &inode));
 	inode_describe(sim, inode, out);
 	return KEEL_OK;
@@ -118,7 +121,7 @@ static int read_link(struct sim *sim, struct store_dentry dentry, char *target)
 {
 	uint32_t inode;
 
-	TRY(place_inode(sim, dentry, &inode));
+	TRY(dentry_inode(sim, dentry, &inode));
 	if (sim_inode(sim, inode)->kind != KEEL_SYMLINK)
 		return KEEL_EINVAL;
 	mem_copy(target, contents(sim, inode).ptr, contents(sim, inode).len + 1);
@@ -137,7 +140,7 @@ static int get_xattrs(struct sim *sim, struct store_dentry dentry, struct buf *o
 {
 	uint32_t inode;
 
-	TRY(place_inode(sim, dentry, &inode));
+	TRY(dentry_inode(sim, dentry, &inode));
 	FOR_SLOTS(slot, &sim->disk, sim_inode(sim, inode)->xattrs)
 		if (slot->values[NOW] &&
 		    span_starts_with(disk_bytes(&sim->disk, slot->name), "user."))
@@ -182,7 +185,7 @@ static int create(struct sim *sim, struct store_item *item)
 {
 	struct write at;
 
-	TRY(place_find(sim, item->dentry, &at));
+	TRY(dentry_find(sim, item->dentry, &at));
 	return entry_create(sim, at, item);
 }
 
@@ -231,12 +234,12 @@ static int op_finish(struct store *store, struct store_item *item, uint64_t size
 	return rc;
 }
 
-static int link_places(struct sim *sim, struct store_dentry from, struct store_dentry to)
+static int link_dentries(struct sim *sim, struct store_dentry from, struct store_dentry to)
 {
 	struct write source, target;
 
-	TRY(place_find(sim, from, &source));
-	TRY(place_find(sim, to, &target));
+	TRY(dentry_find(sim, from, &source));
+	TRY(dentry_find(sim, to, &target));
 	return entry_link(sim, source, target);
 }
 
@@ -245,16 +248,16 @@ static int op_link(struct store *store, struct store_dentry from, struct store_d
 {
 	struct sim *sim = sim_of(store);
 
-	return CALL(sim, CALL_GROWS, err, link_places(sim, from, to));
+	return CALL(sim, CALL_GROWS, err, link_dentries(sim, from, to));
 }
 
-static int rename_places(struct sim *sim, struct store_dentry from, struct store_dentry to,
-			 enum store_rename how)
+static int rename_dentries(struct sim *sim, struct store_dentry from, struct store_dentry to,
+			   enum store_rename how)
 {
 	struct write source, target;
 
-	TRY(place_find(sim, from, &source));
-	TRY(place_find(sim, to, &target));
+	TRY(dentry_find(sim, from, &source));
+	TRY(dentry_find(sim, to, &target));
 	return entry_rename(sim, source, target, how);
 }
 
@@ -263,14 +266,14 @@ static int op_rename(struct store *store, struct store_dentry from, struct store
 {
 	struct sim *sim = sim_of(store);
 
-	return CALL(sim, CALL_WRITES, err, rename_places(sim, from, to, how));
+	return CALL(sim, CALL_WRITES, err, rename_dentries(sim, from, to, how));
 }
 
-static int remove_place(struct sim *sim, struct store_dentry dentry, uint32_t kind)
+static int remove_dentry(struct sim *sim, struct store_dentry dentry, uint32_t kind)
 {
 	struct write at;
 
-	TRY(place_find(sim, dentry, &at));
+	TRY(dentry_find(sim, dentry, &at));
 	return entry_remove(sim, at, kind);
 }
 
@@ -279,7 +282,7 @@ static int op_remove(struct store *store, struct store_dentry dentry, uint32_t k
 {
 	struct sim *sim = sim_of(store);
 
-	return CALL(sim, CALL_WRITES, err, remove_place(sim, dentry, kind));
+	return CALL(sim, CALL_WRITES, err, remove_dentry(sim, dentry, kind));
 }
 
 static int set_attrs(struct sim *sim, struct store_dentry dentry, struct identity id,
@@ -305,7 +308,7 @@ static int queue(struct sim *sim, struct store_dentry dentry, bool entries)
 {
 	uint32_t inode;
 
-	TRY(place_inode(sim, dentry, &inode));
+	TRY(dentry_inode(sim, dentry, &inode));
 	disk_queue(&sim->disk, inode, entries);
 	return KEEL_OK;
 }
@@ -374,7 +377,7 @@ static int check_writable(struct sim *sim, struct store_dentry dentry)
 {
 	uint32_t inode;
 
-	TRY(place_inode(sim, dentry, &inode));
+	TRY(dentry_inode(sim, dentry, &inode));
 	return inode_access(sim, inode, MAY_WRITE | MAY_SEARCH);
 }
 
@@ -392,16 +395,19 @@ static int op_space(struct store *store, uint64_t *free_bytes, struct keel_error
 	return KEEL_OK;
 }
 
-/* As badly as threads could: from the last turn to the first, and on past every failure. */
-static int op_parallel_for(struct store *store, size_t count, store_parallel_fn *turn,
-			   void *context, size_t *done, struct keel_error *err)
+/*
+ * The worst that threads could do: run from the last index to the first, and go on past every
+ * failure.
+ */
+static int op_parallel_for(struct store *store, size_t count, store_parallel_fn *fn, void *context,
+			   size_t *done, struct keel_error *err)
 {
 	int lowest = KEEL_OK;
 
 	*done = count;
 	for (size_t i = count; i-- > 0;) {
 		struct keel_error fault;
-		int rc = turn(context, i, err ? &fault : NULL);
+		int rc = fn(context, i, err ? &fault : NULL);
 
 		if (rc >= 0)
 			continue;

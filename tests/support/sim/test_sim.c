@@ -1,4 +1,7 @@
-/* test_sim.c - the simulator allows every state that the contract does, and no other. */
+/*
+ * test_sim.c - tests that a simulated crash can leave every state that the contract of tx/store.h
+ * allows, and no other.
+ */
 #include "support/sim/sim.h"
 #include "support/unit.h"
 #include "tx/engine.h"
@@ -201,19 +204,19 @@ static void permissions_bind_an_ordinary_user(void **state)
 static void the_digest_tells_identities_and_links_apart(void **state)
 {
 	struct sim *linked = start((struct sim_config){ 0 }), *copied = sim_clone(linked);
-	struct sim_blur blur = { sim_clock(linked), .dir_times = true };
-	uint64_t before = sim_digest(linked, &blur);
+	struct sim_ignore ignore = { sim_clock(linked), .dir_times = true };
+	uint64_t before = sim_digest(linked, &ignore);
 
 	assert_ok(sim_remove_all(copied, "a"));
 	sim_sync(copied);
 	assert_ok(sim_put(copied, "a", KEEL_FILE, "A", NULL));
-	assert_int_not_equal(sim_digest(copied, &blur), before);
+	assert_int_not_equal(sim_digest(copied, &ignore), before);
 
-	blur.new_identities = true;
+	ignore.new_identities = true;
 	sim_kill(linked, copied);
 	assert_ok(sim_hard_link(linked, "a", "c"));
 	assert_ok(sim_put(copied, "c", KEEL_FILE, "A", NULL));
-	assert_int_not_equal(sim_digest(copied, &blur), sim_digest(linked, &blur));
+	assert_int_not_equal(sim_digest(copied, &ignore), sim_digest(linked, &ignore));
 	sim_free(copied);
 	sim_free(linked);
 }

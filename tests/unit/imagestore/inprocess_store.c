@@ -1,5 +1,7 @@
-/* inprocess_store.c - an endpoint that calls the serve loop directly, and a link that calls the
- * client. */
+/*
+ * inprocess_store.c - connects the image store to the ext server with function calls in place of
+ * IPC. The protocol's client and serve loop still run.
+ */
 #include "unit/imagestore/inprocess_store.h"
 
 #include "linux/sys/runtime.h"
@@ -10,7 +12,7 @@ enum { DATA_BYTES = 16 << 10 }; /* little, so that files are written in parts */
 static int answer(struct ipc_endpoint *endpoint, struct ipc_message *message, uint64_t timeout_ms,
 		  struct keel_error *err)
 {
-	server_answer(&CONTAINER_OF(endpoint, struct served, endpoint)->server, message);
+	server_answer(&CONTAINER_OF(endpoint, struct inprocess, endpoint)->server, message);
 	return KEEL_OK;
 }
 
@@ -22,82 +24,83 @@ static void stop(struct ipc_endpoint *endpoint)
 static int submit(struct imagestore_link *link, struct fs_call *calls, size_t count,
 		  enum fs_run how, size_t *done, struct keel_error *err)
 {
-	return fs_client_run(&CONTAINER_OF(link, struct served, link)->client, calls, count, how,
+	return fs_client_run(&CONTAINER_OF(link, struct inprocess, link)->client, calls, count, how,
 			     done, err);
 }
 
 static uint64_t next_random(const struct runtime *rt)
 {
-	return draw(&CONTAINER_OF(rt, struct served, rt)->seed, UINT64_MAX);
+	return draw(&CONTAINER_OF(rt, struct inprocess, rt)->seed, UINT64_MAX);
 }
 
-int served_try_mount(struct served *served, struct block_device *device, uint64_t seed)
+int inprocess_try_mount(struct inprocess *inprocess, struct block_device *device, uint64_t seed)
 {
 	static const struct ipc_endpoint_ops ops = { answer, stop };
 	struct ipc_window window = { .bytes = FS_WINDOW_BYTES(DATA_BYTES) };
 
-	*served = (struct served){ .rt = host_runtime, .seed = seed };
-	served->rt.random = next_random;
-	TRY(rig_try_mount(&served->rig, device));
+	*inprocess = (struct inprocess){ .rt = host_runtime, .seed = seed };
+	inprocess->rt.random = next_random;
+	TRY(rig_try_mount(&inprocess->rig, device));
 	window.ptr = calloc(1, window.bytes);
 	REQUIRE(window.ptr, "out of memory");
-	served->endpoint = (struct ipc_endpoint){ &ops, window };
-	server_init(&served->server, &host_runtime, served->rig.fs, window,
+	inprocess->endpoint = (struct ipc_endpoint){ &ops, window };
+	server_init(&inprocess->server, &host_runtime, inprocess->rig.fs, window,
 		    FS_RIGHT_READ | FS_RIGHT_WRITE);
-	fs_client_init(&served->client, HOST_HEAP, &served->endpoint, "the ext server",
+	fs_client_init(&inprocess->client, HOST_HEAP, &inprocess->endpoint, "the ext server",
 		       FS_TIMEOUT_MS);
-	served->link = (struct imagestore_link){ .submit = submit,
-						 .root = served->rig.fs->root,
-						 .data_bytes = DATA_BYTES };
+	inprocess->link = (struct imagestore_link){ .submit = submit,
+						    .root = inprocess->rig.fs->root,
+						    .data_bytes = DATA_BYTES };
 	return KEEL_OK;
 }
 
-int served_try_unmount(struct served *served)
+int inprocess_try_unmount(struct inprocess *inprocess)
 {
-	served->server.fs = NULL;
-	server_free(&served->server);
-	fs_client_free(&served->client);
-	free(served->endpoint.window.ptr);
-	return rig_try_unmount(&served->rig);
+	inprocess->server.fs = NULL;
+	server_free(&inprocess->server);
+	fs_client_free(&inprocess->client);
+	free(inprocess->endpoint.window.ptr);
+	return rig_try_unmount(&inprocess->rig);
 }
 
-void served_mount(struct served *served, struct block_device *device, uint64_t seed)
+void inprocess_mount(struct inprocess *inprocess, struct block_device *device, uint64_t seed)
 {
-	REQUIRE(served_try_mount(served, device, seed) == KEEL_OK, "mount: %s",
-		served->rig.err.message);
+	REQUIRE(inprocess_try_mount(inprocess, device, seed) == KEEL_OK, "mount: %s",
+		inprocess->rig.err.message);
 }
 
-void served_unmount(struct served *served)
+void inprocess_unmount(struct inprocess *inprocess)
 {
-	REQUIRE(served_try_unmount(served) == KEEL_OK, "unmount: %s", served->rig.err.message);
+	REQUIRE(inprocess_try_unmount(inprocess) == KEEL_OK, "unmount: %s",
+		inprocess->rig.err.message);
 }
 
-struct store *served_store(struct served *served)
+struct store *inprocess_store(struct inprocess *inprocess)
 {
 	struct store *store = NULL;
 
-	assert_ok(imagestore_open(&served->rt, &served->link, true, &store, NULL));
+	assert_ok(imagestore_open(&inprocess->rt, &inprocess->link, true, &store, NULL));
 	return store;
 }
 
-struct keel_tx *served_begin(struct served *served)
+struct keel_tx *inprocess_begin(struct inprocess *inprocess)
 {
 	struct keel_tx *tx = NULL;
 
-	assert_ok(tx_begin(&served->rt, served_store(served), NULL, &tx, NULL));
+	assert_ok(tx_begin(&inprocess->rt, inprocess_store(inprocess), NULL, &tx, NULL));
 	return tx;
 }
 
-void served_recover(struct block_device *device)
+void inprocess_recover(struct block_device *device)
 {
 	struct keel_error err;
-	struct served served;
+	struct inprocess inprocess;
 	struct store *store;
 
-	served_mount(&served, device, 0);
-	store = served_store(&served);
-	REQUIRE(tx_recover(&served.rt, store, NULL, NULL, &err) == KEEL_OK, "recovery: %s: %s",
+	inprocess_mount(&inprocess, device, 0);
+	store = inprocess_store(&inprocess);
+	REQUIRE(tx_recover(&inprocess.rt, store, NULL, NULL, &err) == KEEL_OK, "recovery: %s: %s",
 		err.path, err.message);
 	store->ops->release(store, false);
-	served_unmount(&served);
+	inprocess_unmount(&inprocess);
 }

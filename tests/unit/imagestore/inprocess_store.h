@@ -1,5 +1,7 @@
-/* inprocess_store.h - a store over the ext server on any block device, with no process between
- * them. */
+/*
+ * inprocess_store.h - an image store over the ext server on any block device, all in the test's own
+ * process.
+ */
 #ifndef TESTS_IMAGESTORE_INPROCESS_STORE_H
 #define TESTS_IMAGESTORE_INPROCESS_STORE_H
 
@@ -7,7 +9,7 @@
 #include "servers/serve.h"
 #include "unit/servers/ext/fixture.h"
 
-struct served {
+struct inprocess {
 	struct rig rig;
 	struct ipc_endpoint endpoint;
 	struct server server;
@@ -18,17 +20,17 @@ struct served {
 };
 
 /* A failure is in `rig.err`. The second pair requires success. */
-int served_try_mount(struct served *served, struct block_device *device, uint64_t seed);
-int served_try_unmount(struct served *served);
-void served_mount(struct served *served, struct block_device *device, uint64_t seed);
-void served_unmount(struct served *served);
+int inprocess_try_mount(struct inprocess *inprocess, struct block_device *device, uint64_t seed);
+int inprocess_try_unmount(struct inprocess *inprocess);
+void inprocess_mount(struct inprocess *inprocess, struct block_device *device, uint64_t seed);
+void inprocess_unmount(struct inprocess *inprocess);
 
 /* Releasing it leaves the volume mounted. */
-struct store *served_store(struct served *served);
+struct store *inprocess_store(struct inprocess *inprocess);
 
-struct keel_tx *served_begin(struct served *served);
+struct keel_tx *inprocess_begin(struct inprocess *inprocess);
 
 /* Mount, do what `keel recover` does, and unmount. */
-void served_recover(struct block_device *device);
+void inprocess_recover(struct block_device *device);
 
 #endif

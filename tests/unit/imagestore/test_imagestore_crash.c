@@ -15,7 +15,7 @@ enum { PATH_BYTES = 16, SAMPLE_EVERY = 41 };
 struct trial {
 	struct image image;
 	struct recorder recorder;
-	struct served served;
+	struct inprocess inprocess;
 	struct snapshot old, new;
 	size_t committed_at; /* flushes when the commit returned */
 };
@@ -78,9 +78,9 @@ static int random_call(struct keel_tx *tx, uint64_t *seed)
 	}
 }
 
-static void random_transaction(struct served *served, uint64_t *seed, size_t calls)
+static void random_transaction(struct inprocess *inprocess, uint64_t *seed, size_t calls)
 {
-	struct keel_tx *tx = served_begin(served);
+	struct keel_tx *tx = inprocess_begin(inprocess);
 	struct keel_error err;
 
 	for (size_t tries = 0; calls && tries < 1000; tries++)
@@ -128,7 +128,7 @@ static uint64_t replay_by_others(struct image *crashed)
 
 static void visit_again(void *tree, struct image *crashed, size_t flushes)
 {
-	served_recover(&crashed->device);
+	inprocess_recover(&crashed->device);
 	expect_from_keel(crashed, tree);
 }
 
@@ -139,7 +139,7 @@ static void recover_thoroughly(struct image *crashed)
 	uint64_t by_linux = replay_by_others(crashed);
 
 	recorder_start(&recovery, crashed);
-	served_recover(&recovery.device);
+	inprocess_recover(&recovery.device);
 	assert_true(!by_linux || by_linux == digest_of(crashed, true));
 	snapshot_of_image(&tree, crashed);
 	recorder_explore(&recovery, 1, tally.states, visit_again, &tree);
@@ -156,7 +156,7 @@ static void visit(void *context, struct image *crashed, size_t flushes)
 	if (++tally.states % SAMPLE_EVERY == 10)
 		recover_thoroughly(crashed);
 	else
-		served_recover(&crashed->device);
+		inprocess_recover(&crashed->device);
 	image_check(crashed);
 
 	found = digest_of(crashed, false);
@@ -169,16 +169,16 @@ static void visit(void *context, struct image *crashed, size_t flushes)
 /* The volume is mounted, and holds the old tree. */
 static void start_recording(struct trial *trial)
 {
-	rig_snapshot(&trial->served.rig, &trial->old);
-	served_unmount(&trial->served);
+	rig_snapshot(&trial->inprocess.rig, &trial->old);
+	inprocess_unmount(&trial->inprocess);
 	recorder_start(&trial->recorder, &trial->image);
-	served_mount(&trial->served, &trial->recorder.device, trial->served.seed);
+	inprocess_mount(&trial->inprocess, &trial->recorder.device, trial->inprocess.seed);
 }
 
 static void explore(struct trial *trial, uint64_t seed)
 {
-	rig_snapshot(&trial->served.rig, &trial->new);
-	served_unmount(&trial->served);
+	rig_snapshot(&trial->inprocess.rig, &trial->new);
+	inprocess_unmount(&trial->inprocess);
 	assert_int_not_equal(snapshot_digest(&trial->old), snapshot_digest(&trial->new));
 	recorder_explore(&trial->recorder, effort(3, 12), seed, visit, trial);
 	recorder_free(&trial->recorder);
@@ -193,10 +193,10 @@ static void crash_transaction(const char *options, uint64_t bytes, uint64_t seed
 
 	print_message("%s, seed %ju\n", options, seed);
 	image_format(&trial.image, bytes, options);
-	served_mount(&trial.served, &trial.image.device, seed);
-	random_transaction(&trial.served, &seed, 30);
+	inprocess_mount(&trial.inprocess, &trial.image.device, seed);
+	random_transaction(&trial.inprocess, &seed, 30);
 	start_recording(&trial);
-	random_transaction(&trial.served, &seed, 12);
+	random_transaction(&trial.inprocess, &seed, 12);
 	trial.committed_at = trial.recorder.flushes;
 	explore(&trial, seed);
 }
@@ -222,12 +222,12 @@ static void test_random_transactions(void **state)
 
 static void fill_up(struct rig *rig)
 {
-	fs_node ballast = rig_create(rig, rig->fs->root, KEEL_FILE, "ballast");
-	fs_node spare = rig_create(rig, rig->fs->root, KEEL_DIRECTORY, "spare");
+	fs_node filler = rig_create(rig, rig->fs->root, KEEL_FILE, "ballast");
+	fs_node fifos = rig_create(rig, rig->fs->root, KEEL_DIRECTORY, "spare");
 
 	while (rig_usage(rig).free_inodes)
-		rig_create(rig, spare, KEEL_FIFO, "%ju", rig_usage(rig).free_inodes);
-	for (uint64_t at = 0; CALL(rig, write, ballast, at, noise(at, 1024)) == KEEL_OK;)
+		rig_create(rig, fifos, KEEL_FIFO, "%ju", rig_usage(rig).free_inodes);
+	for (uint64_t at = 0; CALL(rig, write, filler, at, noise(at, 1024)) == KEEL_OK;)
 		at += 1024;
 	assert_in_range(rig_usage(rig).free_bytes, 0, 1024);
 }
@@ -236,13 +236,13 @@ static void crash_erasure(size_t files)
 {
 	static const char *const paths[] = { "file", "kept/many", "few" };
 	struct trial trial = { 0 };
-	struct rig *rig = &trial.served.rig;
+	struct rig *rig = &trial.inprocess.rig;
 	struct store *store;
 	fs_node dir;
 
 	tally = (struct tally){ 0 };
 	image_format(&trial.image, 3 * MIB, "-t ext4 -b 1024 -N 1100 -m 0");
-	served_mount(&trial.served, &trial.image.device, 1);
+	inprocess_mount(&trial.inprocess, &trial.image.device, 1);
 	rig_create(rig, rig->fs->root, KEEL_FILE, "file");
 	rig_create(rig, rig_create(rig, rig->fs->root, KEEL_DIRECTORY, "few"), KEEL_FILE, "one");
 	dir = rig_create(rig, rig_create(rig, rig->fs->root, KEEL_DIRECTORY, "kept"),
@@ -252,14 +252,17 @@ static void crash_erasure(size_t files)
 	fill_up(rig);
 
 	start_recording(&trial);
-	store = served_store(&trial.served);
+	store = inprocess_store(&trial.inprocess);
 	assert_ok(imagestore_erase(store, paths, ARRAY_LEN(paths), NULL, NULL));
 	trial.committed_at = trial.recorder.flushes;
 	store->ops->release(store, true);
 	assert_int_equal(rig_usage(rig).free_inodes, files + 4);
 	explore(&trial, 1);
 	report_tally();
-	/* Only a tree that is too large for one group is ever seen as a condemned ".keel". */
+	/*
+	 * Only a tree that is too large for one group is ever seen as a ".keel" that is being
+	 * deleted.
+	 */
 	assert_int_equal(tally.mixed > 0, files >= FS_BATCH_REQUESTS);
 }
 

@@ -1,4 +1,7 @@
-/* test_imagestore_damage.c - the engine's walks end, whatever the directories of an image name. */
+/*
+ * test_imagestore_damage.c - tests that removing a tree fails cleanly, and does not loop, when a
+ * damaged image gives a directory several names.
+ */
 #include "linux/sys/runtime.h"
 #include "unit/imagestore/inprocess_store.h"
 
@@ -7,17 +10,17 @@ enum { RUNGS = 48 };
 static void expect_removal_refused(struct image *image)
 {
 	struct keel_error err;
-	struct served served;
+	struct inprocess inprocess;
 	struct keel_tx *tx;
 
-	served_mount(&served, &image->device, 1);
-	tx = served_begin(&served);
+	inprocess_mount(&inprocess, &image->device, 1);
+	tx = inprocess_begin(&inprocess);
 	assert_ok(keel_tx_remove_all(tx, "top", NULL));
 	assert_status(keel_tx_commit(tx, &err), KEEL_ECORRUPT);
 	assert_string_equal(err.message, "this directory has more than one name");
 	keel_tx_free(tx);
-	assert_int_equal(rig_find(&served.rig, "top/a").stat.kind, KEEL_DIRECTORY);
-	served_unmount(&served);
+	assert_int_equal(rig_find(&inprocess.rig, "top/a").stat.kind, KEEL_DIRECTORY);
+	inprocess_unmount(&inprocess);
 	image_free(image);
 }
 

@@ -1,4 +1,7 @@
-/* test_imagestore_model.c - the model against a volume, mounted afresh after each transaction. */
+/*
+ * test_imagestore_model.c - compares random transactions in an ext volume with the reference model.
+ * The volume is mounted afresh after each.
+ */
 #include "base/entry.h"
 #include "base/text.h"
 #include "base/xattrs.h"
@@ -10,61 +13,62 @@
 enum { SEEDS = 150 };
 
 struct on_volume {
-	struct ground ground;
+	struct backend backend;
 	struct image blank, image;
-	struct served served;
+	struct inprocess inprocess;
 	bool mounted;
 };
 
-static struct on_volume *self_of(struct ground *ground)
+static struct on_volume *self_of(struct backend *backend)
 {
-	return CONTAINER_OF(ground, struct on_volume, ground);
+	return CONTAINER_OF(backend, struct on_volume, backend);
 }
 
-static void retire(struct on_volume *self)
+static void check_and_free(struct on_volume *self)
 {
 	if (!self->mounted)
 		return;
 	/* The model has no place for it, and e2fsck misses it. */
-	rig_create(&self->served.rig, self->served.rig.fs->root, KEEL_DIRECTORY, "lost+found");
-	served_unmount(&self->served);
+	rig_create(&self->inprocess.rig, self->inprocess.rig.fs->root, KEEL_DIRECTORY,
+		   "lost+found");
+	inprocess_unmount(&self->inprocess);
 	image_check(&self->image);
 	image_free(&self->image);
 }
 
-static void clear(struct ground *ground)
+static void clear(struct backend *backend)
 {
-	struct on_volume *self = self_of(ground);
+	struct on_volume *self = self_of(backend);
 
-	retire(self);
+	check_and_free(self);
 	image_copy(&self->image, self->blank.fd);
-	served_mount(&self->served, &self->image.device, 1);
+	inprocess_mount(&self->inprocess, &self->image.device, 1);
 	self->mounted = true;
-	DO(&self->served.rig, rmdir, self->served.rig.fs->root, span_str("lost+found"));
+	DO(&self->inprocess.rig, rmdir, self->inprocess.rig.fs->root, span_str("lost+found"));
 }
 
-static int begin(struct ground *ground, const struct keel_tx_options *options, struct keel_tx **out,
-		 struct keel_error *err)
+static int begin(struct backend *backend, const struct keel_tx_options *options,
+		 struct keel_tx **out, struct keel_error *err)
 {
-	struct served *served = &self_of(ground)->served;
+	struct inprocess *inprocess = &self_of(backend)->inprocess;
 
-	return tx_begin(&served->rt, served_store(served), options, out, err);
+	return tx_begin(&inprocess->rt, inprocess_store(inprocess), options, out, err);
 }
 
-static bool see_name(void *sight, struct span name, const struct fs_entry *entry, uint64_t next)
+static bool see_name(void *seen, struct span name, const struct fs_entry *entry, uint64_t next)
 {
 	char text[KEEL_NAME_MAX + 1];
 
 	text_format(text, sizeof(text), "%.*s", SPAN_ARG(name));
-	sight_add_name(sight, text);
+	observed_add_name(seen, text);
 	return true;
 }
 
-static void look(struct ground *ground, const char *path, struct sight *out)
+static void observe(struct backend *backend, const char *path, struct observed *out)
 {
 	CLEANUP(buf_free) struct buf xattrs = buf_on(HOST_HEAP);
 	CLEANUP(buf_free) struct buf target = buf_on(HOST_HEAP);
-	struct rig *rig = &self_of(ground)->served.rig;
+	struct rig *rig = &self_of(backend)->inprocess.rig;
 	struct fs_entry entry = rig_find(rig, "");
 	struct keel_xattr xattr;
 
@@ -74,7 +78,7 @@ static void look(struct ground *ground, const char *path, struct sight *out)
 	out->stat = entry.stat;
 	DO(rig, get_xattrs, entry.node, &xattrs);
 	for (struct span rest = buf_span(&xattrs); xattrs_next(&rest, &xattr);)
-		sight_add_xattr(out, &xattr);
+		observed_add_xattr(out, &xattr);
 
 	if (entry.stat.kind == KEEL_DIRECTORY)
 		DO(rig, readdir, entry.node, 0, see_name, out);
@@ -87,25 +91,25 @@ static void look(struct ground *ground, const char *path, struct sight *out)
 	}
 }
 
-static void mount_again(struct ground *ground, uint64_t seed)
+static void mount_again(struct backend *backend, uint64_t seed)
 {
-	struct on_volume *self = self_of(ground);
+	struct on_volume *self = self_of(backend);
 
-	served_unmount(&self->served);
-	served_mount(&self->served, &self->image.device, seed);
+	inprocess_unmount(&self->inprocess);
+	inprocess_mount(&self->inprocess, &self->image.device, seed);
 }
 
 static void agree_on(const char *mke2fs_options)
 {
-	struct on_volume self = { .ground = { .caller = { 0, 0, 022, true },
-					      .clear = clear,
-					      .begin = begin,
-					      .look = look,
-					      .settle = mount_again } };
+	struct on_volume self = { .backend = { .caller = { 0, 0, 022, true },
+					       .clear = clear,
+					       .begin = begin,
+					       .observe = observe,
+					       .after_commit = mount_again } };
 
 	image_format(&self.blank, 3 * MIB, mke2fs_options);
-	trial_run(&self.ground, SEEDS);
-	retire(&self);
+	trial_run(&self.backend, SEEDS);
+	check_and_free(&self);
 	image_free(&self.blank);
 }
 

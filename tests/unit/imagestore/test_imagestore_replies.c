@@ -1,4 +1,7 @@
-/* test_imagestore_replies.c - a server whose reply cannot grow still says exactly what it did. */
+/*
+ * test_imagestore_replies.c - tests that a server with no memory for a longer reply still reports
+ * exactly which requests it carried out.
+ */
 #include <stdio.h>
 
 #include "unit/imagestore/inprocess_store.h"
@@ -17,24 +20,24 @@ static void create_many(enum fs_run how, int want, size_t want_files)
 	static const struct heap spent = { never_grow };
 	static struct fs_call calls[FILES];
 	static char names[FILES][8];
-	struct served served;
+	struct inprocess inprocess;
 	struct image image;
 	uint64_t inodes;
 	size_t done;
 
 	image_format(&image, 3 * MIB, "-t ext4 -b 1024");
-	served_mount(&served, &image.device, 1);
-	inodes = rig_usage(&served.rig).free_inodes;
+	inprocess_mount(&inprocess, &image.device, 1);
+	inodes = rig_usage(&inprocess.rig).free_inodes;
 	for (size_t i = 0; i < FILES; i++) {
 		snprintf(names[i], sizeof(names[i]), "%zu", i);
 		calls[i].request =
-			(struct fs_request){ FS_CREATE, served.link.root, span_str(names[i]),
+			(struct fs_request){ FS_CREATE, inprocess.link.root, span_str(names[i]),
 					     .made.kind = KEEL_FILE };
 	}
-	served.server.reply.heap = &spent;
-	assert_status(fs_client_run(&served.client, calls, FILES, how, &done, NULL), want);
-	assert_int_equal(inodes - rig_usage(&served.rig).free_inodes, want_files);
-	served_unmount(&served);
+	inprocess.server.reply.heap = &spent;
+	assert_status(fs_client_run(&inprocess.client, calls, FILES, how, &done, NULL), want);
+	assert_int_equal(inodes - rig_usage(&inprocess.rig).free_inodes, want_files);
+	inprocess_unmount(&inprocess);
 	image_free(&image);
 }
 

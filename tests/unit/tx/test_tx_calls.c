@@ -44,7 +44,7 @@ static int tear_down(void **state)
 
 static uint64_t digest(const struct fixture *f)
 {
-	return sim_digest(f->sim, &(struct sim_blur){ .dir_times = true });
+	return sim_digest(f->sim, &(struct sim_ignore){ .dir_times = true });
 }
 
 static void count_barriers(void *context, const struct sim *sim, const struct sim_event *event)

@@ -1,4 +1,7 @@
-/* model.c - each call's effect and refusals. */
+/*
+ * model.c - applies each call of <keel/tx.h> to the reference model, or returns the error that the
+ * engine must give.
+ */
 #include "unit/tx/model/model.h"
 
 #include <string.h>
@@ -17,7 +20,7 @@ void model_init(struct model *model, struct caller caller, const struct keel_sta
 	*model = (struct model){ .caller = caller, .count = MODEL_ROOT + 1 };
 	model->inodes[MODEL_ROOT] = (struct model_inode){
 		.kind = KEEL_DIRECTORY,
-		.traits = { .mode = root->mode, .uid = root->uid, .gid = root->gid },
+		.attrs = { .mode = root->mode, .uid = root->uid, .gid = root->gid },
 	};
 }
 
@@ -100,47 +103,48 @@ uint32_t model_count_links(const struct model *model, uint16_t dir, uint16_t ino
 	return links;
 }
 
-static int amend(const struct caller *caller, struct model_inode *inode, const struct target *wish)
+static int apply_attrs(const struct caller *caller, struct model_inode *inode,
+		       const struct target *wanted)
 {
-	struct traits *to = &inode->traits;
-	const struct traits from = *to;
+	struct model_attrs *to = &inode->attrs;
+	const struct model_attrs from = *to;
 
-	if (wish->mask & KEEL_ATTR_UID)
-		to->uid = wish->traits.uid;
-	if (wish->mask & KEEL_ATTR_GID)
-		to->gid = wish->traits.gid;
+	if (wanted->mask & KEEL_ATTR_UID)
+		to->uid = wanted->attrs.uid;
+	if (wanted->mask & KEEL_ATTR_GID)
+		to->gid = wanted->attrs.gid;
 	if (to->uid != from.uid || to->gid != from.gid) {
 		if (!caller->privileged)
 			return KEEL_EPERM;
 		if (inode->kind != KEEL_DIRECTORY)
 			to->mode &= ~(uint32_t)(to->mode & S_IXGRP ? S_ISUID | S_ISGID : S_ISUID);
 	}
-	if (wish->mask & KEEL_ATTR_MODE && inode->kind != KEEL_SYMLINK)
-		to->mode = wish->traits.mode;
-	if (wish->mask & KEEL_ATTR_MTIME) {
-		to->mtime = wish->traits.mtime;
+	if (wanted->mask & KEEL_ATTR_MODE && inode->kind != KEEL_SYMLINK)
+		to->mode = wanted->attrs.mode;
+	if (wanted->mask & KEEL_ATTR_MTIME) {
+		to->mtime = wanted->attrs.mtime;
 		inode->timed = inode->time_asked = true;
 	}
-	if (wish->mask & KEEL_ATTR_XATTRS)
-		memcpy(to->xattrs, wish->traits.xattrs, XATTRS);
+	if (wanted->mask & KEEL_ATTR_XATTRS)
+		memcpy(to->xattrs, wanted->attrs.xattrs, XATTRS);
 	/* Linux keeps user xattrs on files and directories only. */
 	if (inode->kind > KEEL_DIRECTORY && memcmp(to->xattrs, from.xattrs, XATTRS) != 0)
 		return KEEL_EPERM;
 	return KEEL_OK;
 }
 
-static struct traits inherit(const struct caller *caller, const struct model_inode *dir,
-			     uint32_t kind)
+static struct model_attrs inherit(const struct caller *caller, const struct model_inode *dir,
+				  uint32_t kind)
 {
-	struct traits traits = { .mode = 0777, .uid = caller->uid, .gid = caller->gid };
+	struct model_attrs attrs = { .mode = 0777, .uid = caller->uid, .gid = caller->gid };
 
 	if (kind != KEEL_SYMLINK)
-		traits.mode = (kind == KEEL_DIRECTORY ? 0777 : 0666) & ~caller->umask;
-	if (dir->traits.mode & S_ISGID) {
-		traits.gid = dir->traits.gid;
-		traits.mode |= kind == KEEL_DIRECTORY ? S_ISGID : 0;
+		attrs.mode = (kind == KEEL_DIRECTORY ? 0777 : 0666) & ~caller->umask;
+	if (dir->attrs.mode & S_ISGID) {
+		attrs.gid = dir->attrs.gid;
+		attrs.mode |= kind == KEEL_DIRECTORY ? S_ISGID : 0;
 	}
-	return traits;
+	return attrs;
 }
 
 static int create(struct model *model, const struct target *target)
@@ -156,10 +160,10 @@ static int create(struct model *model, const struct target *target)
 	if (old->kind && old->kind != KEEL_FILE)
 		return old->kind == KEEL_DIRECTORY ? KEEL_EISDIR : KEEL_EFILETYPE;
 
-	inode.traits = old->kind ? old->traits
-				 : inherit(&model->caller, &model->inodes[slot.dir], inode.kind);
+	inode.attrs = old->kind ? old->attrs
+				: inherit(&model->caller, &model->inodes[slot.dir], inode.kind);
 	memcpy(inode.data, target->data, DATA_BYTES);
-	TRY(amend(&model->caller, &inode, target));
+	TRY(apply_attrs(&model->caller, &inode, target));
 	ASSERT(model->count < MAX_INODES);
 	model->inodes[model->count] = inode;
 	occupy(model, slot, model->count++);
@@ -212,9 +216,9 @@ static int set_attrs(struct model *model, const struct target *target)
 
 	TRY(index);
 	inode = model->inodes[index];
-	TRY(amend(&model->caller, &inode, target));
+	TRY(apply_attrs(&model->caller, &inode, target));
 	if (index == MODEL_ROOT && !model->caller.privileged &&
-	    (inode.traits.mode & S_IRWXU) != S_IRWXU)
+	    (inode.attrs.mode & S_IRWXU) != S_IRWXU)
 		return KEEL_EPERM;
 	model->inodes[index] = inode;
 	return KEEL_OK;

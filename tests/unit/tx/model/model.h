@@ -1,5 +1,5 @@
 /*
- * model.h - what <keel/tx.h> promises, in the plainest form: a table of inodes.
+ * model.h - a reference model of what <keel/tx.h> promises, as a plain array of inodes.
  *
  * It shares no code with the engine. A model is a value, so a copy is a snapshot.
  * An inode keeps its index for life, which is how identities are tracked.
@@ -14,7 +14,7 @@
 enum { NAMES = 4, XATTRS = 2, DATA_BYTES = 32, PATH_BYTES = 256, MAX_INODES = 512, MAX_PUTS = 4 };
 enum { NO_INODE, MODEL_ROOT };
 
-struct traits {
+struct model_attrs {
 	uint32_t mode, uid, gid;
 	struct keel_time mtime;
 	char xattrs[XATTRS]; /* one byte each, or 0 if it is absent */
@@ -22,7 +22,7 @@ struct traits {
 
 struct model_inode {
 	uint32_t kind;
-	struct traits traits;
+	struct model_attrs attrs;
 	char data[DATA_BYTES];
 	size_t size;
 	uint16_t entries[NAMES];
@@ -62,7 +62,7 @@ enum verb {
 struct target {
 	char path[PATH_BYTES];
 	uint32_t kind, mask;
-	struct traits traits;
+	struct model_attrs attrs;
 	char data[DATA_BYTES + 1];
 	size_t size;
 };
@@ -85,8 +85,8 @@ int model_find(const struct model *model, const char *path);
 uint32_t model_count_links(const struct model *model, uint16_t dir, uint16_t inode);
 
 /* generate.c: a call that is likely, but not sure, to make sense for this tree. */
-void op_generate(struct op *op, const struct model *model, uint64_t *dice);
-uint32_t roll(uint64_t *dice, uint32_t sides);
+void op_generate(struct op *op, const struct model *model, uint64_t *rng);
+uint32_t random_below(uint64_t *rng, uint32_t limit);
 
 /* perform.c: make the same call on the engine. */
 int op_perform(const struct op *op, struct keel_tx *tx, struct keel_error *err);

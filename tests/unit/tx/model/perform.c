@@ -1,4 +1,4 @@
-/* perform.c - an op as calls to <keel/tx.h>, and as a line of a trace. */
+/* perform.c - makes a generated call on the real engine, and prints it for a trace. */
 #include <stdio.h>
 
 #include "base/compiler.h"
@@ -7,21 +7,21 @@
 static struct keel_put put_of(const struct target *target, struct keel_xattr xattrs[XATTRS])
 {
 	static const char *const names[XATTRS] = { "user.a", "user.b" };
-	const struct traits *traits = &target->traits;
+	const struct model_attrs *attrs = &target->attrs;
 	struct keel_put put = {
 		.path = target->path,
 		.kind = target->kind,
 		.data = target->data,
 		.data_bytes = target->size,
-		.attrs = { target->mask, traits->mode, traits->uid, traits->gid, traits->mtime,
-			   xattrs, 0 },
+		.attrs = { target->mask, attrs->mode, attrs->uid, attrs->gid, attrs->mtime, xattrs,
+			   0 },
 	};
 
 	/* In descending order, which the engine has to sort. */
 	for (size_t i = XATTRS; i-- > 0;)
-		if (traits->xattrs[i])
+		if (attrs->xattrs[i])
 			xattrs[put.attrs.xattr_count++] =
-				(struct keel_xattr){ names[i], &traits->xattrs[i], 1 };
+				(struct keel_xattr){ names[i], &attrs->xattrs[i], 1 };
 	return put;
 }
 
@@ -57,7 +57,7 @@ static int stream(struct keel_tx *tx, const struct keel_put *put, struct keel_er
 	return keel_writer_finish(writer, put->data_bytes, err);
 }
 
-static int pass_over(void *context, const char *name, const struct keel_stat *stat)
+static int ignore_entry(void *context, const char *name, const struct keel_stat *stat)
 {
 	return KEEL_OK;
 }
@@ -95,7 +95,7 @@ int op_perform(const struct op *op, struct keel_tx *tx, struct keel_error *err)
 	case VERB_READLINK:
 		return keel_tx_readlink(tx, path, text, err);
 	case VERB_LIST:
-		return keel_tx_list(tx, path, pass_over, NULL, err);
+		return keel_tx_list(tx, path, ignore_entry, NULL, err);
 	default:
 		return keel_tx_stat(tx, path, &stat, err);
 	}
@@ -116,8 +116,8 @@ void op_print(const struct op *op, int status)
 		if (op->verb <= VERB_CREATE)
 			printf(" %s", keel_kind_name(target->kind));
 		if (target->mask && (op->verb <= VERB_STREAM || op->verb == VERB_SET_ATTRS))
-			printf(" (mask %#x: %o %u:%u)", target->mask, target->traits.mode,
-			       target->traits.uid, target->traits.gid);
+			printf(" (mask %#x: %o %u:%u)", target->mask, target->attrs.mode,
+			       target->attrs.uid, target->attrs.gid);
 	}
 	printf(" = %s\n", keel_status_name(status));
 }

@@ -1,4 +1,7 @@
-/* test_model_directory.c - the model against real directories, seen through POSIX calls. */
+/*
+ * test_model_directory.c - compares random transactions in real directories, and on overlayfs, with
+ * the reference model. The result is read back with POSIX calls.
+ */
 #include <dirent.h>
 #include <fcntl.h>
 #include <ftw.h>
@@ -33,18 +36,18 @@ static uint32_t kind_of(mode_t mode)
 	return S_ISLNK(mode) ? KEEL_SYMLINK : (S_ISFIFO(mode) ? KEEL_FIFO : 0);
 }
 
-static void look_at_names(const char *path, struct sight *out)
+static void observe_names(const char *path, struct observed *out)
 {
 	DIR *dir = opendir(path);
 
 	REQUIRE(dir, "%s: %m", path);
 	for (const struct dirent *entry; (entry = readdir(dir));)
 		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-			sight_add_name(out, entry->d_name);
+			observed_add_name(out, entry->d_name);
 	closedir(dir);
 }
 
-static void look_at_xattrs(const char *path, struct sight *out)
+static void observe_xattrs(const char *path, struct observed *out)
 {
 	char names[1024], value[1024];
 	ssize_t len = llistxattr(path, names, sizeof(names));
@@ -53,11 +56,11 @@ static void look_at_xattrs(const char *path, struct sight *out)
 	for (const char *name = names; name < names + len; name += strlen(name) + 1) {
 		ssize_t bytes = lgetxattr(path, name, value, sizeof(value));
 
-		sight_add_xattr(out, &(struct keel_xattr){ name, value, (size_t)bytes });
+		observed_add_xattr(out, &(struct keel_xattr){ name, value, (size_t)bytes });
 	}
 }
 
-static void look(struct ground *ground, const char *relative, struct sight *out)
+static void observe(struct backend *backend, const char *relative, struct observed *out)
 {
 	char path[PATH_MAX];
 	struct stat st;
@@ -74,9 +77,9 @@ static void look(struct ground *ground, const char *relative, struct sight *out)
 		.inode = st.st_ino,
 		.mtime = { st.st_mtim.tv_sec, (uint32_t)st.st_mtim.tv_nsec },
 	};
-	look_at_xattrs(path, out);
+	observe_xattrs(path, out);
 	if (S_ISDIR(st.st_mode))
-		look_at_names(path, out);
+		observe_names(path, out);
 	if (S_ISLNK(st.st_mode))
 		out->size = (size_t)readlink(path, out->data, sizeof(out->data));
 	if (S_ISREG(st.st_mode)) {
@@ -123,36 +126,36 @@ static int push_layer(void)
 	return ++layer_count;
 }
 
-static void clear(struct ground *ground)
+static void clear(struct backend *backend)
 {
 	empty_scratch();
 	assert_int_equal(mkdir(MOUNT, 0700), 0);
-	if (ground->layered && (mkdir("0", 0700) < 0 || push_layer() < 0))
+	if (backend->layered && (mkdir("0", 0700) < 0 || push_layer() < 0))
 		skip_because("optional: cannot mount overlayfs here");
 	assert_int_equal(mkdir(ROOT, 0755), 0);
 	if (setxattr(ROOT, "user.a", "", 0, 0) < 0 || removexattr(ROOT, "user.a") < 0)
 		skip_because("optional: TMPDIR keeps no user xattrs");
 }
 
-static void sink_layer(struct ground *ground, uint64_t seed)
+static void make_lower_layer(struct backend *backend, uint64_t seed)
 {
 	assert_int_equal(umount(MOUNT), 0);
 	assert_true(push_layer() > 0);
 }
 
-static int begin(struct ground *ground, const struct keel_tx_options *options, struct keel_tx **out,
-		 struct keel_error *err)
+static int begin(struct backend *backend, const struct keel_tx_options *options,
+		 struct keel_tx **out, struct keel_error *err)
 {
 	return keel_tx_begin(ROOT, options, out, err);
 }
 
-static struct ground directory(void)
+static struct backend directory(void)
 {
-	return (struct ground){
+	return (struct backend){
 		.caller = { getuid(), getgid(), UMASK, getuid() == 0 },
 		.clear = clear,
 		.begin = begin,
-		.look = look,
+		.observe = observe,
 	};
 }
 
@@ -164,19 +167,19 @@ static void need_root(void)
 
 static void test_a_directory_agrees_with_the_model(void **state)
 {
-	struct ground ground = directory();
+	struct backend backend = directory();
 
-	trial_run(&ground, SEEDS);
+	trial_run(&backend, SEEDS);
 }
 
 static void test_overlayfs_agrees_with_the_model(void **state)
 {
-	struct ground ground = directory();
+	struct backend backend = directory();
 
 	need_root();
-	ground.layered = true;
-	ground.settle = sink_layer;
-	trial_run(&ground, SEEDS);
+	backend.layered = true;
+	backend.after_commit = make_lower_layer;
+	trial_run(&backend, SEEDS);
 }
 
 /* Last, as there is no way back to root. */

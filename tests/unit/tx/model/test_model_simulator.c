@@ -1,4 +1,7 @@
-/* test_model_simulator.c - the model against the simulator, with a power cut after each commit. */
+/*
+ * test_model_simulator.c - compares random transactions in the simulator with the reference model,
+ * with a power cut after each commit.
+ */
 #include <stdio.h>
 #include <string.h>
 
@@ -11,17 +14,17 @@
 enum { SEEDS = 1500, USER = 1000 };
 
 struct simulated {
-	struct ground ground;
+	struct backend backend;
 	struct sim_config config;
 	struct sim *sim;
 };
 
-static struct simulated *simulated_of(struct ground *ground)
+static struct simulated *simulated_of(struct backend *backend)
 {
-	return CONTAINER_OF(ground, struct simulated, ground);
+	return CONTAINER_OF(backend, struct simulated, backend);
 }
 
-static void retire(struct sim *sim)
+static void check_and_free(struct sim *sim)
 {
 	if (!sim)
 		return;
@@ -32,35 +35,35 @@ static void retire(struct sim *sim)
 	sim_free(sim);
 }
 
-static void clear(struct ground *ground)
+static void clear(struct backend *backend)
 {
-	struct simulated *self = simulated_of(ground);
+	struct simulated *self = simulated_of(backend);
 
-	retire(self->sim);
+	check_and_free(self->sim);
 	self->sim = sim_new(&self->config);
 	sim_sync(self->sim);
 }
 
-static int begin(struct ground *ground, const struct keel_tx_options *options, struct keel_tx **out,
-		 struct keel_error *err)
+static int begin(struct backend *backend, const struct keel_tx_options *options,
+		 struct keel_tx **out, struct keel_error *err)
 {
-	struct sim *sim = simulated_of(ground)->sim;
+	struct sim *sim = simulated_of(backend)->sim;
 
 	return tx_begin(&sim->rt, &sim->store, options, out, err);
 }
 
-static void look(struct ground *ground, const char *path, struct sight *out)
+static void observe(struct backend *backend, const char *path, struct observed *out)
 {
 	static const char *const names[] = { "a", "b", "c", "d", ".keel" };
 	CLEANUP(buf_free) struct buf xattrs = buf_on(&sim_heap);
-	const struct sim *sim = simulated_of(ground)->sim;
+	const struct sim *sim = simulated_of(backend)->sim;
 	struct keel_xattr xattr;
 
 	if (sim_stat(sim, path, &out->stat) < 0)
 		return;
 	sim_xattrs(sim, sim_lookup(sim, path), &xattrs);
 	for (struct span rest = buf_span(&xattrs); xattrs_next(&rest, &xattr);)
-		sight_add_xattr(out, &xattr);
+		observed_add_xattr(out, &xattr);
 	if (out->stat.kind != KEEL_DIRECTORY) {
 		struct span data = sim_contents(sim, path);
 
@@ -73,18 +76,18 @@ static void look(struct ground *ground, const char *path, struct sight *out)
 
 		snprintf(below, sizeof(below), "%s/%s", path, names[i]);
 		if (sim_lookup(sim, below))
-			sight_add_name(out, names[i]);
+			observed_add_name(out, names[i]);
 	}
 }
 
-static void cut_the_power(struct ground *ground, uint64_t seed)
+static void cut_the_power(struct backend *backend, uint64_t seed)
 {
-	struct simulated *self = simulated_of(ground);
+	struct simulated *self = simulated_of(backend);
 	struct sim_outcome outcome = { .seed = seed };
 	struct sim *after = sim_clone(self->sim);
 
 	sim_power_cut(after, self->sim, &outcome);
-	retire(self->sim);
+	check_and_free(self->sim);
 	self->sim = after;
 	assert_ok(tx_recover(&after->rt, &after->store, NULL, NULL, NULL));
 	sim_sync(after);
@@ -94,17 +97,18 @@ static void test_the_simulator_agrees_with_the_model(void **state)
 {
 	const struct sim_config *config = *state;
 	struct simulated self = {
-		.ground = { .caller = { config->uid, config->gid, config->umask, config->uid == 0 },
-			    .layered = config->layered,
-			    .clear = clear,
-			    .begin = begin,
-			    .look = look,
-			    .settle = cut_the_power },
+		.backend = { .caller = { config->uid, config->gid, config->umask,
+					 config->uid == 0 },
+			     .layered = config->layered,
+			     .clear = clear,
+			     .begin = begin,
+			     .observe = observe,
+			     .after_commit = cut_the_power },
 		.config = *config,
 	};
 
-	trial_run(&self.ground, SEEDS);
-	retire(self.sim);
+	trial_run(&self.backend, SEEDS);
+	check_and_free(self.sim);
 }
 
 #define VARIANT(title, ...)                                                             \

@@ -1,4 +1,7 @@
-/* trial.c - every status is compared at once, and the whole tree after each transaction. */
+/*
+ * trial.c - makes each random call on both the model and the engine. It compares their statuses at
+ * once, and the whole tree after each transaction.
+ */
 #include "unit/tx/model/trial.h"
 
 #include <stdio.h>
@@ -15,46 +18,46 @@ enum { ROUNDS = 5, MAX_CALLS = 24 };
 		(uintmax_t)(trial)->seed)
 
 struct trial {
-	struct ground *ground;
-	uint64_t seed, dice;
+	struct backend *backend;
+	uint64_t seed, rng;
 	bool traced;
 	struct model model, before, scratch;
-	struct keel_tx *tx; /* what looks go through, unless NULL */
+	struct keel_tx *tx; /* what the tree is read through, unless NULL */
 	uint64_t calls, refusals, commits;
 };
 
-void sight_add_name(struct sight *sight, const char *name)
+void observed_add_name(struct observed *seen, const char *name)
 {
 	if (name[0] >= 'a' && name[0] < 'a' + NAMES && !name[1])
-		sight->names |= 1U << (name[0] - 'a');
+		seen->names |= 1U << (name[0] - 'a');
 	else
-		sight->stranger = true;
+		seen->unexpected = true;
 }
 
-void sight_add_xattr(struct sight *sight, const struct keel_xattr *xattr)
+void observed_add_xattr(struct observed *seen, const struct keel_xattr *xattr)
 {
 	if (strncmp(xattr->name, "user.", 5) != 0)
 		return;
 	if (xattr->name[5] >= 'a' && xattr->name[5] < 'a' + XATTRS && xattr->value_bytes == 1)
-		sight->xattrs[xattr->name[5] - 'a'] = *(const char *)xattr->value;
+		seen->xattrs[xattr->name[5] - 'a'] = *(const char *)xattr->value;
 	else
-		sight->stranger = true;
+		seen->unexpected = true;
 }
 
-static int see_name(void *sight, const char *name, const struct keel_stat *stat)
+static int see_name(void *seen, const char *name, const struct keel_stat *stat)
 {
-	sight_add_name(sight, name);
+	observed_add_name(seen, name);
 	return KEEL_OK;
 }
 
-static int see_xattr(void *sight, const struct keel_xattr *xattr)
+static int see_xattr(void *seen, const struct keel_xattr *xattr)
 {
-	sight_add_xattr(sight, xattr);
+	observed_add_xattr(seen, xattr);
 	return KEEL_OK;
 }
 
-static int look_through(struct keel_tx *tx, const char *path, struct sight *out,
-			struct keel_error *err)
+static int observe_in_tx(struct keel_tx *tx, const char *path, struct observed *out,
+			 struct keel_error *err)
 {
 	TRY(keel_tx_stat(tx, path, &out->stat, err));
 	TRY(keel_tx_xattrs(tx, path, see_xattr, out, err));
@@ -69,27 +72,27 @@ static int look_through(struct keel_tx *tx, const char *path, struct sight *out,
 }
 
 /* What differs, or NULL. */
-static const char *difference(const struct model_inode *want, const struct sight *got)
+static const char *difference(const struct model_inode *want, const struct observed *got)
 {
-	const struct traits *traits = &want->traits;
+	const struct model_attrs *attrs = &want->attrs;
 	unsigned names = 0;
 
 	for (unsigned name = 0; name < NAMES; name++)
 		names |= want->entries[name] ? 1U << name : 0;
 	if (got->stat.kind != want->kind)
 		return "kind";
-	if (got->stranger || got->names != names)
+	if (got->unexpected || got->names != names)
 		return "list of names";
 	if (got->size != want->size || memcmp(got->data, want->data, want->size) != 0)
 		return "contents";
-	if (got->stat.mode != traits->mode)
+	if (got->stat.mode != attrs->mode)
 		return "mode";
-	if (got->stat.uid != traits->uid || got->stat.gid != traits->gid)
+	if (got->stat.uid != attrs->uid || got->stat.gid != attrs->gid)
 		return "owner";
-	if (memcmp(got->xattrs, traits->xattrs, XATTRS) != 0)
+	if (memcmp(got->xattrs, attrs->xattrs, XATTRS) != 0)
 		return "xattrs";
-	if (want->timed && (got->stat.mtime.sec != traits->mtime.sec ||
-			    got->stat.mtime.nsec != traits->mtime.nsec))
+	if (want->timed &&
+	    (got->stat.mtime.sec != attrs->mtime.sec || got->stat.mtime.nsec != attrs->mtime.nsec))
 		return "mtime";
 	return NULL;
 }
@@ -103,7 +106,7 @@ static void check_identity(struct trial *trial, uint16_t index, const char *path
 	if (inode->kind != KEEL_DIRECTORY)
 		EXPECT(trial, stat->links == model_count_links(&trial->model, MODEL_ROOT, index),
 		       "'%s' has %u links", path, stat->links);
-	if (trial->ground->layered)
+	if (trial->backend->layered)
 		return;
 	for (uint16_t other = MODEL_ROOT; !inode->number && other < trial->before.count; other++)
 		EXPECT(trial,
@@ -117,19 +120,19 @@ static void check_identity(struct trial *trial, uint16_t index, const char *path
 
 static void check_entry(struct trial *trial, uint16_t index, const char *path)
 {
-	struct sight sight = { 0 };
+	struct observed seen = { 0 };
 	struct keel_error err;
 	const char *wrong;
 
 	if (trial->tx)
-		EXPECT(trial, look_through(trial->tx, path, &sight, &err) == KEEL_OK, "%s: %s",
+		EXPECT(trial, observe_in_tx(trial->tx, path, &seen, &err) == KEEL_OK, "%s: %s",
 		       err.path, err.message);
 	else
-		trial->ground->look(trial->ground, path, &sight);
-	wrong = difference(&trial->model.inodes[index], &sight);
+		trial->backend->observe(trial->backend, path, &seen);
+	wrong = difference(&trial->model.inodes[index], &seen);
 	EXPECT(trial, !wrong, "'%s' has the wrong %s", path, wrong);
 	if (!trial->tx)
-		check_identity(trial, index, path, &sight.stat);
+		check_identity(trial, index, path, &seen.stat);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the model's tree */
@@ -150,11 +153,11 @@ static bool is_worth_making(struct trial *trial, const struct op *op, bool dry)
 {
 	/* A dry run has no new contents to read, and overlayfs parts the links that it copies. */
 	if ((dry && (op->verb == VERB_READ || op->verb == VERB_READLINK)) ||
-	    (trial->ground->layered && op->verb == VERB_LINK))
+	    (trial->backend->layered && op->verb == VERB_LINK))
 		return false;
 	/* Most refusals are passed over, so that trees grow. */
 	trial->scratch = trial->model;
-	return model_apply(&trial->scratch, op) == KEEL_OK || !roll(&trial->dice, 4);
+	return model_apply(&trial->scratch, op) == KEEL_OK || !random_below(&trial->rng, 4);
 }
 
 static void make_call(struct trial *trial, bool dry)
@@ -164,7 +167,7 @@ static void make_call(struct trial *trial, bool dry)
 	int want, got;
 
 	do
-		op_generate(&op, &trial->model, &trial->dice);
+		op_generate(&op, &trial->model, &trial->rng);
 	while (!is_worth_making(trial, &op, dry));
 
 	want = model_apply(&trial->model, &op);
@@ -178,11 +181,11 @@ static void make_call(struct trial *trial, bool dry)
 	trial->calls++;
 	trial->refusals += got < 0;
 
-	/* Only now and then, as a look makes the engine load what it would otherwise not know. */
+	/* Only now and then, as reading makes the engine load what it would otherwise not know. */
 	if (!dry && got == KEEL_OK && op.verb >= VERB_READ)
 		check_entry(trial, (uint16_t)model_find(&trial->model, op.targets[0].path),
 			    op.targets[0].path);
-	if (!dry && !roll(&trial->dice, 50))
+	if (!dry && !random_below(&trial->rng, 50))
 		check_tree(trial, MODEL_ROOT, "");
 }
 
@@ -207,7 +210,7 @@ static bool commit(struct trial *trial)
 	struct keel_error err;
 	int rc = keel_tx_commit(trial->tx, &err);
 
-	if (rc == KEEL_EXDEV && trial->ground->layered &&
+	if (rc == KEEL_EXDEV && trial->backend->layered &&
 	    displaces_directory(trial, MODEL_ROOT, MODEL_ROOT)) {
 		/* A directory whose entries moved, and moved back, has a new time. */
 		for (size_t i = 0; i < trial->before.count; i++)
@@ -221,14 +224,14 @@ static bool commit(struct trial *trial)
 
 static void run_transaction(struct trial *trial)
 {
-	bool dry = !roll(&trial->dice, 10), abandoned = !roll(&trial->dice, 10), kept;
+	bool dry = !random_below(&trial->rng, 10), abandoned = !random_below(&trial->rng, 10), kept;
 	struct keel_tx_options options = { .version = 1, .flags = dry ? KEEL_TX_DRY_RUN : 0 };
 	struct keel_error err;
 
 	trial->before = trial->model;
-	EXPECT(trial, trial->ground->begin(trial->ground, &options, &trial->tx, &err) == KEEL_OK,
+	EXPECT(trial, trial->backend->begin(trial->backend, &options, &trial->tx, &err) == KEEL_OK,
 	       "cannot begin: %s: %s", err.path, err.message);
-	for (uint32_t left = 1 + roll(&trial->dice, MAX_CALLS); left; left--)
+	for (uint32_t left = 1 + random_below(&trial->rng, MAX_CALLS); left; left--)
 		make_call(trial, dry);
 	if (trial->traced)
 		printf("%s%s\n\n", abandoned ? "abandon" : "commit", dry ? " a dry run" : "");
@@ -242,8 +245,8 @@ static void run_transaction(struct trial *trial)
 	else
 		trial->model = trial->before;
 	check_tree(trial, MODEL_ROOT, "");
-	if (kept && trial->ground->settle) {
-		trial->ground->settle(trial->ground, trial->dice | 1);
+	if (kept && trial->backend->after_commit) {
+		trial->backend->after_commit(trial->backend, trial->rng | 1);
 		/* Removing ".keel" changes the root's time, whose restoring is not flushed. */
 		trial->model.inodes[MODEL_ROOT].timed = false;
 		check_tree(trial, MODEL_ROOT, "");
@@ -252,24 +255,24 @@ static void run_transaction(struct trial *trial)
 
 static void run_seed(struct trial *trial, uint64_t seed)
 {
-	struct sight root = { 0 };
+	struct observed root = { 0 };
 
-	trial->seed = trial->dice = seed;
-	trial->ground->clear(trial->ground);
-	trial->ground->look(trial->ground, "", &root);
-	model_init(&trial->model, trial->ground->caller, &root.stat);
+	trial->seed = trial->rng = seed;
+	trial->backend->clear(trial->backend);
+	trial->backend->observe(trial->backend, "", &root);
+	model_init(&trial->model, trial->backend->caller, &root.stat);
 	for (int round = 0; round < ROUNDS; round++)
 		run_transaction(trial);
 }
 
-void trial_run(struct ground *ground, uint64_t count)
+void trial_run(struct backend *backend, uint64_t count)
 {
 	static struct trial trial;
 	const char *only = getenv("KEEL_SEED");
 	uint64_t first = only ? strtoull(only, NULL, 10) : 1;
 
 	count = only ? 1 : count * (run_is_long() ? 20 : 1);
-	trial = (struct trial){ .ground = ground, .traced = only != NULL };
+	trial = (struct trial){ .backend = backend, .traced = only != NULL };
 	for (uint64_t seed = first; seed < first + count; seed++)
 		run_seed(&trial, seed);
 	printf("%ju calls, %ju of them refused, and %ju commits agree with the model\n",

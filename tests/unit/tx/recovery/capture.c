@@ -1,7 +1,8 @@
 /*
- * capture.c - writes pending transactions, as this version leaves them, into the current folder.
+ * capture.c - writes pending transactions, as this version leaves them, into the working
+ * directory.
  *
- * Run it in a new folder when the format changes. It overwrites nothing: a fixture is frozen.
+ * Run it in a new directory when the format changes. It overwrites nothing: a fixture is frozen.
  * Each has a line "profile NAME", the listing of a crashed tree, a line "action NUMBER", and the
  * listing that recovery must give, which is taken from before or after an undisturbed commit.
  */
@@ -92,7 +93,7 @@ static void capture_published(void)
 
 static void capture_settled(void)
 {
-	const struct attrs condemned = { KEEL_ATTR_MODE, .mode = DELETING_MODE };
+	const struct attrs deleting = { KEEL_ATTR_MODE, .mode = DELETING_MODE };
 	struct pending pending = everything(APPLIED);
 
 	pending_recover_until(&pending, AFTER(BARRIER_SETTLE, 0));
@@ -102,14 +103,14 @@ static void capture_settled(void)
 	assert_ok(sim_rename(pending.sim, ".keel", "old"));
 	assert_ok(sim_rename(pending.sim, "old/done-*/backup", ".keel"));
 	assert_ok(sim_remove_all(pending.sim, "old"));
-	assert_ok(sim_set_attrs(pending.sim, ".keel", &condemned));
-	write_fixture("condemned.txt", "strict", pending, KEEL_ACTION_FINISH);
+	assert_ok(sim_set_attrs(pending.sim, ".keel", &deleting));
+	write_fixture("deleting.txt", "strict", pending, KEEL_ACTION_FINISH);
 
 	write_fixture("done.txt", "strict", everything(AFTER(BARRIER_COMMIT, 0)),
 		      KEEL_ACTION_FINISH);
 	write_fixture("done-modes.txt", "user", named("shut-out", "user", AFTER(BARRIER_COMMIT, 0)),
 		      KEEL_ACTION_FINISH);
-	write_fixture("done-husks.txt", "layered",
+	write_fixture("done-emptied.txt", "layered",
 		      named("remove-tree", "layered", AFTER(BARRIER_COMMIT, 0)),
 		      KEEL_ACTION_FINISH);
 }

@@ -1,11 +1,11 @@
-/* listing.c - writing and reading listings. */
+/* listing.c - prints a simulator's tree as text, and rebuilds one with the same inode numbers. */
 #include "unit/tx/recovery/listing.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "support/sim/calls.h"
+#include "support/sim/internal.h"
 
 enum { PATH_BYTES = 128, MAX_PATHS = 128 };
 enum { INODE_AT, GENERATION_AT, KIND_AT, MODE_AT, UID_AT, GID_AT, MTIME_AT, NUMBERS };

@@ -1,4 +1,7 @@
-/* pending.c - stopping a process by copying its simulator at the right moment. */
+/*
+ * pending.c - makes a pending transaction by copying the simulator at a chosen moment of a commit,
+ * loads frozen fixtures, and asserts what recovery does with them.
+ */
 #include "unit/tx/recovery/pending.h"
 
 #include <string.h>
@@ -176,7 +179,7 @@ static struct report inspect(struct sim *sim)
 
 void assert_recovers(struct sim *sim, enum keel_action action, const struct sim *tree)
 {
-	const struct sim_blur blur = { .dir_times = true };
+	const struct sim_ignore ignore = { .dir_times = true };
 	struct report report = inspect(sim);
 	const struct keel_tx_options options = { 1, .context = &report };
 
@@ -187,7 +190,7 @@ void assert_recovers(struct sim *sim, enum keel_action action, const struct sim 
 	assert_int_equal(report.action, action);
 	assert_int_equal(sim_lookup(sim, PRIVATE_NAME), 0);
 	if (tree)
-		assert_int_equal(sim_digest(sim, &blur), sim_digest(tree, &blur));
+		assert_int_equal(sim_digest(sim, &ignore), sim_digest(tree, &ignore));
 	assert_tidy(sim);
 }
 

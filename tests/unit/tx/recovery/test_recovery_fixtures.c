@@ -1,4 +1,7 @@
-/* test_recovery_fixtures.c - what journal format 1 left behind is recovered by every version. */
+/*
+ * test_recovery_fixtures.c - tests that the pending transactions in format1/, which an earlier keel
+ * wrote, are still recovered. This guards the on-disk format.
+ */
 #include <glob.h>
 #include <string.h>
 

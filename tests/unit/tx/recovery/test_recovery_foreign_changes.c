@@ -1,12 +1,14 @@
-/* test_recovery_foreign_changes.c - someone else changes the tree, during a commit or after a
- * crash. */
+/*
+ * test_recovery_foreign_changes.c - tests that another process's changes, made during a commit or
+ * after a crash, are never destroyed by a rollback.
+ */
 #include "unit/tx/recovery/pending.h"
 
-/* Each change is applied in full, and not committed, when the intruder comes. */
+/* Each change is applied in full, and not committed, when the other process comes. */
 static void what_a_rollback_would_destroy_is_refused_until_it_is_mended(void **state)
 {
 	static const struct {
-		const char *change, *intrusion, *reason, *mending;
+		const char *change, *foreign_change, *reason, *mending;
 	} cases[] = {
 		{ "remove a", "file a", "someone else put this here", "remove a" },
 		{ "file a", "move a t; file a", "someone else put this here",
@@ -29,7 +31,7 @@ static void what_a_rollback_would_destroy_is_refused_until_it_is_mended(void **s
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
 		struct pending pending = pending_at("file a; dir d", cases[i].change, APPLIED);
 
-		script_in_place(cases[i].intrusion, pending.sim);
+		script_in_place(cases[i].foreign_change, pending.sim);
 		assert_refused(pending.sim, cases[i].reason);
 		script_in_place(cases[i].mending, pending.sim);
 		assert_recovers(pending.sim, KEEL_ACTION_ROLL_BACK, pending.old);
@@ -78,7 +80,7 @@ static void a_second_name_that_is_not_counted_is_not_unlinked(void **state)
 	assert_refused_and_free(&pending, "counted under one");
 }
 
-/* Put a stranger's file at `path`, with this inode number, which is free. */
+/* Put someone else's file at `path`, with this inode number, which is free. */
 static void put_with_number(struct sim *sim, const char *path, uint32_t inode)
 {
 	for (unsigned filler = 0;; filler++) {
@@ -93,7 +95,7 @@ static void put_with_number(struct sim *sim, const char *path, uint32_t inode)
 	}
 }
 
-static void a_stranger_with_a_lost_files_number_is_not_deleted(void **state)
+static void a_foreign_file_with_a_lost_files_number_is_not_deleted(void **state)
 {
 	for (unsigned blind = 0; blind < 2; blind++) {
 		struct pending pending = pending_in(
@@ -187,7 +189,7 @@ int main(void)
 		cmocka_unit_test(a_later_write_keeps_its_time),
 		cmocka_unit_test(waves_out_of_order_are_refused),
 		cmocka_unit_test(a_second_name_that_is_not_counted_is_not_unlinked),
-		cmocka_unit_test(a_stranger_with_a_lost_files_number_is_not_deleted),
+		cmocka_unit_test(a_foreign_file_with_a_lost_files_number_is_not_deleted),
 		cmocka_unit_test(a_mount_in_a_removed_tree_is_not_entered),
 		cmocka_unit_test(a_file_saved_at_any_moment_of_a_commit_is_kept),
 	};

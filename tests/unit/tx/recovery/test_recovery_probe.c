@@ -1,4 +1,7 @@
-/* test_recovery_probe.c - each verdict on a filesystem. */
+/*
+ * test_recovery_probe.c - tests that the probe detects each feature that a filesystem can lack, and
+ * what a transaction then does.
+ */
 #include <string.h>
 
 #include "unit/tx/recovery/pending.h"
@@ -23,9 +26,9 @@ static void watch_a(void *context, const struct sim *sim, const struct sim_event
 /* A commit that fails must leave the tree as it was, and either must leave nothing behind. */
 static struct result attempt(struct sim_config config, uint32_t flags, const char *change)
 {
-	const struct sim_blur blur = { .dir_times = true };
+	const struct sim_ignore ignore = { .dir_times = true };
 	struct sim *sim = script_build("file a", &config);
-	uint64_t before = sim_digest(sim, &blur);
+	uint64_t before = sim_digest(sim, &ignore);
 	struct result result = { 0 };
 	const struct keel_tx_options options = { 1, flags, .context = &result,
 						 .on_warning = count_warning };
@@ -35,7 +38,7 @@ static struct result attempt(struct sim_config config, uint32_t flags, const cha
 	sim->watch = watch_a;
 	sim->watch_context = &result;
 	result.status = script_commit(&script, sim, &options, &result.err);
-	assert_int_equal(sim_digest(sim, &blur) == before, result.status < 0);
+	assert_int_equal(sim_digest(sim, &ignore) == before, result.status < 0);
 	assert_int_equal(sim_lookup(sim, ".keel"), 0);
 	sim_free(sim);
 	return result;
@@ -109,7 +112,7 @@ static void a_filesystem_without_a_journal_warns_or_is_refused(void **state)
 		0);
 }
 
-static void an_io_error_is_no_verdict(void **state)
+static void an_io_error_is_not_a_missing_feature(void **state)
 {
 	struct sim *base = script_build("file a", profile_named("strict")), *sim = sim_clone(base);
 	struct script script;
@@ -139,7 +142,7 @@ int main(void)
 		cmocka_unit_test(names_collide_only_where_case_is_ignored),
 		cmocka_unit_test(an_untested_filesystem_needs_consent),
 		cmocka_unit_test(a_filesystem_without_a_journal_warns_or_is_refused),
-		cmocka_unit_test(an_io_error_is_no_verdict),
+		cmocka_unit_test(an_io_error_is_not_a_missing_feature),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,7 @@
-/* test_recovery_table.c - each row of the recovery table, and the trust in ".keel". */
+/*
+ * test_recovery_table.c - tests each row of the recovery table in docs/transactions.md, and the
+ * checks on the owner and mode of ".keel".
+ */
 #include <string.h>
 
 #include "unit/tx/recovery/pending.h"
@@ -60,7 +63,10 @@ static void post_commit_steps_are_finished(void **state)
 	recovers(pending, KEEL_ACTION_FINISH);
 }
 
-/* Another user's directory keeps done-ID there, and with it the fate of its deleted journal. */
+/*
+ * Another user's directory keeps done-ID from being deleted, so a crash could bring its journal
+ * back.
+ */
 static void post_commit_steps_never_undo_a_later_commit(void **state)
 {
 	static const char *const changes[] = { "remove x; set d mode=0", "set d mode=750" };
@@ -86,7 +92,7 @@ static void post_commit_steps_never_undo_a_later_commit(void **state)
 	sim_free(sim);
 }
 
-static void a_condemned_directory_is_deleted(void **state)
+static void a_directory_marked_for_deletion_is_deleted(void **state)
 {
 	struct sim *sim = script_build("dir .keel mode=1000; dir .keel/x; file .keel/x/y",
 				       profile_named("strict"));
@@ -282,7 +288,7 @@ int main(void)
 		cmocka_unit_test(what_is_settled_is_deleted),
 		cmocka_unit_test(post_commit_steps_are_finished),
 		cmocka_unit_test(post_commit_steps_never_undo_a_later_commit),
-		cmocka_unit_test(a_condemned_directory_is_deleted),
+		cmocka_unit_test(a_directory_marked_for_deletion_is_deleted),
 		cmocka_unit_test(what_was_never_prepared_is_discarded),
 		cmocka_unit_test(a_backup_or_progress_without_a_journal_is_refused),
 		cmocka_unit_test(an_unpublished_journal_with_no_step_is_discarded),

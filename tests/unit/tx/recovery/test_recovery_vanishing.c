@@ -6,7 +6,7 @@
 #define REST_TREE "file a; file b; "
 #define REST_CHANGE "file a; move b c"
 
-static const char *const doomed_trees[] = {
+static const char *const target_trees[] = {
 	REST_TREE "file t",
 	REST_TREE "dir t; file t/f; dir t/d; file t/d/f",
 	REST_TREE "dir t mode=555; file t/f",
@@ -14,21 +14,21 @@ static const char *const doomed_trees[] = {
 
 struct race {
 	struct sim *sim;
-	const char *intrusion;
-	uint64_t turn; /* how many calls the commit makes on the store before the intrusion */
-	uint32_t doomed; /* the inode of "t" */
+	const char *foreign_change;
+	uint64_t turn; /* how many calls the commit makes on the store before the foreign change */
+	uint32_t target; /* the inode of "t" */
 	struct keel_error err;
 	bool raced;
 	bool cancel, late; /* the commit is to be canceled, once its last wave is applied */
 };
 
-static void intrude(void *context, struct sim *sim)
+static void make_foreign_change(void *context, struct sim *sim)
 {
 	struct race *race = context;
 
-	if (sim_lookup(sim, "t") != race->doomed || race->late)
+	if (sim_lookup(sim, "t") != race->target || race->late)
 		return;
-	script_in_place(race->intrusion, sim);
+	script_in_place(race->foreign_change, sim);
 	race->raced = true;
 }
 
@@ -49,11 +49,12 @@ static int commit_in_race(struct race *race, const char *change)
 	int rc;
 
 	script_parse(&script, change);
-	race->doomed = sim_lookup(sim, "t");
+	race->target = sim_lookup(sim, "t");
 	assert_ok(tx_begin(&sim->rt, &sim->store, &options, &tx, NULL));
 	for (size_t i = 0; i < script.count; i++)
 		assert_ok(op_in_tx(&script.ops[i], tx, NULL));
-	sim->intruder = (struct sim_intruder){ sim->calls + 1 + race->turn, intrude, race };
+	sim->foreign_writer = (struct sim_foreign_writer){ sim->calls + 1 + race->turn,
+							   make_foreign_change, race };
 	rc = keel_tx_commit(tx, &race->err);
 	keel_tx_free(tx);
 	return rc;
@@ -61,13 +62,13 @@ static int commit_in_race(struct race *race, const char *change)
 
 static void assert_same_tree(const struct sim *sim, const struct sim *reference, uint32_t clock)
 {
-	const struct sim_blur blur = { clock, .new_identities = true, .dir_times = true };
+	const struct sim_ignore ignore = { clock, .new_identities = true, .dir_times = true };
 
 	assert_int_equal(sim_lookup(sim, PRIVATE_NAME), 0);
-	assert_int_equal(sim_digest(sim, &blur), sim_digest(reference, &blur));
+	assert_int_equal(sim_digest(sim, &ignore), sim_digest(reference, &ignore));
 }
 
-/* Try the intrusion at every moment. It must give `status`, and survive whatever that is. */
+/* Try the foreign change at every moment. It must give `status`, and survive whatever that is. */
 static void race_everywhere(const struct sim *old, const char *change, struct race model,
 			    int status)
 {
@@ -77,7 +78,7 @@ static void race_everywhere(const struct sim *old, const char *change, struct ra
 
 	script_parse(&rest, status == KEEL_OK ? REST_CHANGE : "");
 	assert_ok(script_commit(&rest, reference, NULL, NULL));
-	script_in_place(model.intrusion, reference);
+	script_in_place(model.foreign_change, reference);
 
 	for (bool more = true; more; model.turn++) {
 		struct race race = model;
@@ -85,7 +86,7 @@ static void race_everywhere(const struct sim *old, const char *change, struct ra
 
 		race.sim = sim_clone(old);
 		rc = commit_in_race(&race, change);
-		more = race.sim->calls >= race.sim->intruder.call;
+		more = race.sim->calls >= race.sim->foreign_writer.call;
 		races += race.raced;
 		if (race.raced) {
 			REQUIRE(rc == status, "turn %ju: %s: %s", (uintmax_t)race.turn,
@@ -100,9 +101,9 @@ static void race_everywhere(const struct sim *old, const char *change, struct ra
 
 static void race_on_all(const char *change, struct race race, int status, bool layered_too)
 {
-	for (size_t i = 0; i < PROFILES * ARRAY_LEN(doomed_trees); i++) {
+	for (size_t i = 0; i < PROFILES * ARRAY_LEN(target_trees); i++) {
 		const struct sim_config *config = &profiles[i % PROFILES].config;
-		struct sim *old = script_build(doomed_trees[i / PROFILES], config);
+		struct sim *old = script_build(target_trees[i / PROFILES], config);
 
 		if (layered_too || !config->layered)
 			race_everywhere(old, change, race, status);
@@ -112,15 +113,15 @@ static void race_on_all(const char *change, struct race race, int status, bool l
 
 static void a_deleted_entry_is_no_conflict(void **state)
 {
-	race_on_all(REST_CHANGE "; remove t", (struct race){ .intrusion = "remove t" }, KEEL_OK,
-		    true);
-	race_on_all(REST_CHANGE "; prune t", (struct race){ .intrusion = "remove t" }, KEEL_OK,
+	race_on_all(REST_CHANGE "; remove t", (struct race){ .foreign_change = "remove t" },
+		    KEEL_OK, true);
+	race_on_all(REST_CHANGE "; prune t", (struct race){ .foreign_change = "remove t" }, KEEL_OK,
 		    true);
 }
 
 static void a_replacement_is_left_by_prune_and_is_a_conflict_otherwise(void **state)
 {
-	const struct race race = { .intrusion = "remove t; symlink t" };
+	const struct race race = { .foreign_change = "remove t; symlink t" };
 
 	race_on_all(REST_CHANGE "; prune t", race, KEEL_OK, true);
 	race_on_all(REST_CHANGE "; remove t", race, KEEL_ECONFLICT, false);
@@ -129,7 +130,7 @@ static void a_replacement_is_left_by_prune_and_is_a_conflict_otherwise(void **st
 static void a_commit_that_skipped_a_step_can_roll_back(void **state)
 {
 	race_on_all(REST_CHANGE "; prune t",
-		    (struct race){ .intrusion = "remove t", .cancel = true }, KEEL_ECANCELED,
+		    (struct race){ .foreign_change = "remove t", .cancel = true }, KEEL_ECANCELED,
 		    false);
 }
 
@@ -141,7 +142,7 @@ static void an_entry_that_is_needed_may_not_vanish(void **state)
 	for (size_t i = 0; i < ARRAY_LEN(changes); i++) {
 		struct race race = { script_build("dir t; file t/f; link t/f g",
 						  profile_named("strict")),
-				     .intrusion = "remove t" };
+				     .foreign_change = "remove t" };
 
 		assert_status(commit_in_race(&race, changes[i]), KEEL_ECONFLICT);
 		sim_free(race.sim);

@@ -1,5 +1,8 @@
-/* outside.c - looking at the tree and changing it by path, as someone other than the engine. */
-#include "support/sim/calls.h"
+/*
+ * by_path.c - lets a test read and change the simulated tree by path, as root, bypassing the
+ * engine. These calls are not counted, watched or failed.
+ */
+#include "support/sim/internal.h"
 
 static uint32_t find_by_prefix(const struct sim *sim, uint32_t dir, struct span prefix)
 {
@@ -67,9 +70,9 @@ bool sim_has_link(const struct sim *sim, struct sim_link link)
 }
 
 /* Run `work`, which returns a status, as the outsider. */
-#define OUTSIDE(sim, work) ((sim)->outside = true, come_back(sim, work))
+#define OUTSIDE(sim, work) ((sim)->outside = true, leave_outside(sim, work))
 
-static int come_back(struct sim *sim, int rc)
+static int leave_outside(struct sim *sim, int rc)
 {
 	sim->outside = false;
 	return rc;

@@ -1,13 +1,14 @@
 /*
- * cut.c - what a power cut leaves.
+ * power_cut.c - builds a state that a power cut could leave, by keeping, losing or tearing each
+ * change that was not durable.
  *
- * The tree is rebuilt from the root down. A change's fate is chosen when the walk reaches an
- * inode that it touches, so outcomes do not multiply by what nobody could ever see.
+ * The tree is rebuilt from the root down. What happens to a change is chosen only when the walk
+ * reaches an inode that it touches, so changes to unreachable inodes do not multiply the outcomes.
  */
-#include "support/sim/calls.h"
+#include "support/sim/internal.h"
 
 /* The first two are open to every change, the third to a Weak rename, and the rest to data. */
-enum fate { KEPT, LOST, BOTH_NAMES, TORN = BOTH_NAMES, ZEROED, GARBAGE, FATES, UNDECIDED };
+enum survival { KEPT, LOST, BOTH_NAMES, TORN = BOTH_NAMES, ZEROED, GARBAGE, SURVIVALS, UNDECIDED };
 
 struct cut {
 	struct disk *disk;
@@ -18,14 +19,14 @@ struct cut {
 };
 
 /* Only a file's last write is damaged, as that hides whatever happened to the others. */
-static uint8_t fate_count(const struct disk *disk, const struct change *change)
+static uint8_t survival_count(const struct disk *disk, const struct change *change)
 {
 	const struct write *write = change->writes;
 
 	if (!change->unflushed)
 		return 1;
 	if (write->cell == DATA && write->value == disk_field(disk, write->inode, DATA))
-		return FATES;
+		return SURVIVALS;
 	return change->splits ? 3 : 2;
 }
 
@@ -34,7 +35,7 @@ uint64_t sim_outcome_bound(const struct sim *sim)
 	uint64_t bound = 1;
 
 	for (size_t i = 0; i < sim->disk.log.count; i++)
-		if (__builtin_mul_overflow(bound, fate_count(&sim->disk, &sim->disk.log.at[i]),
+		if (__builtin_mul_overflow(bound, survival_count(&sim->disk, &sim->disk.log.at[i]),
 					   &bound))
 			return UINT64_MAX;
 	return bound;
@@ -67,22 +68,25 @@ bool sim_next_outcome(struct sim_outcome *outcome)
 }
 
 /* A tear falls in the middle of what the write added. */
-static uint32_t damage(const struct disk *disk, struct write write, enum fate fate)
+static uint32_t damage(const struct disk *disk, struct write write, enum survival survival)
 {
 	CLEANUP(buf_free) struct buf bytes = buf_on(&sim_heap);
 	struct span data = disk_bytes(disk, write.value);
 	size_t tear = (MIN(disk_bytes(disk, write.old).len, data.len) + data.len) / 2;
 	uint64_t random = write.value ? disk_blob(disk, write.value)->hash : 0;
 
-	if (fate != GARBAGE)
+	if (survival != GARBAGE)
 		buf_put(&bytes, span_of(data.ptr, tear));
-	while (fate != TORN && bytes.len < data.len)
-		buf_u64(&bytes, fate == GARBAGE ? sim_random(&random) : 0);
+	while (survival != TORN && bytes.len < data.len)
+		buf_u64(&bytes, survival == GARBAGE ? sim_random(&random) : 0);
 	bytes.len = MIN(bytes.len, data.len);
 	return bytes.len ? disk_intern(disk, buf_span(&bytes)) : 0;
 }
 
-/* In the copy's log, `queued` holds each change's fate, and `unflushed` how many it could have. */
+/*
+ * In the copy's log, `queued` holds what happens to each change, and `unflushed` how many
+ * possibilities it has.
+ */
 static void replay(struct cut *cut, uint32_t inode)
 {
 	struct disk *disk = cut->disk;
@@ -106,7 +110,10 @@ static void replay(struct cut *cut, uint32_t inode)
 	}
 }
 
-/* Give an inode its fate, and add to `reached` those that it is the first to name. */
+/*
+ * Replay the surviving changes to an inode, and add to `reached` those that it is the first to
+ * name.
+ */
 static void rebuild(struct cut *cut, uint32_t number, uint32_t *reached, size_t *count)
 {
 	struct disk *disk = cut->disk;
@@ -140,7 +147,7 @@ void sim_power_cut(struct sim *to, const struct sim *from, struct sim_outcome *o
 	disk_copy(disk, &from->disk);
 	cut.loss_in_16 = losses[sim_below(&cut.random, ARRAY_LEN(losses))];
 	for (size_t i = 0; i < disk->log.count; i++) {
-		disk->log.at[i].unflushed = fate_count(disk, &disk->log.at[i]);
+		disk->log.at[i].unflushed = survival_count(disk, &disk->log.at[i]);
 		disk->log.at[i].queued = UNDECIDED;
 	}
 	for (uint32_t i = ROOT_INODE; i < disk->inodes.count; i++)

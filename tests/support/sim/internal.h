@@ -1,6 +1,6 @@
-/* calls.h - what the files that implement the simulator's store share. */
-#ifndef TESTS_SUPPORT_SIM_CALLS_H
-#define TESTS_SUPPORT_SIM_CALLS_H
+/* internal.h - the simulator's inode-level functions, and the macro that counts and fails calls. */
+#ifndef TESTS_SUPPORT_SIM_INTERNAL_H
+#define TESTS_SUPPORT_SIM_INTERNAL_H
 
 #include "base/entry.h"
 #include "base/error.h"
@@ -62,9 +62,9 @@ int handle_open(struct sim *sim, uint32_t inode, bool writable, store_handle *ou
 int handle_get(struct sim *sim, store_handle handle, uint32_t kind, uint32_t *inode);
 /* The entry's cell, with its inode, or 0, as the value. */
 struct write entry_find(const struct sim *sim, uint32_t dir, struct span name);
-int place_find(struct sim *sim, struct store_dentry dentry, struct write *out);
-/* The inode at a place, whose name may be NULL. */
-int place_inode(struct sim *sim, struct store_dentry dentry, uint32_t *out);
+int dentry_find(struct sim *sim, struct store_dentry dentry, struct write *out);
+/* The inode at a dentry, whose name may be NULL. */
+int dentry_inode(struct sim *sim, struct store_dentry dentry, uint32_t *out);
 void inode_describe(const struct sim *sim, uint32_t number, struct keel_stat *out);
 
 /* attrs.c */
