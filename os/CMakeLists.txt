@@ -34,14 +34,13 @@ endfunction()
 set(servers $<TARGET_FILE:keel_servers>)
 add_library(os_server OBJECT servers/server.c)
 target_link_libraries(os_server os_runtime)
-keel_flat_program(squashfs servers/squashfs.c
+keel_flat_program(disk servers/disk.c
   LIBRARIES os_server ${servers} ${codecs_LDFLAGS} $<$<BOOL:${KEEL_LZO}>:lzo2>)
 keel_flat_program(overlay servers/overlay.c LIBRARIES os_server ${servers})
-keel_flat_program(ext servers/ext.c LIBRARIES os_server ${servers})
 keel_sources(sources shell)
 keel_flat_program(shell ${sources} LIBRARIES deflate)
 
-set(embedded squashfs.flat overlay.flat ext.flat shell.flat)
+set(embedded disk.flat overlay.flat shell.flat)
 list(TRANSFORM embedded PREPEND ${CMAKE_CURRENT_BINARY_DIR}/)
 set_source_files_properties(kernel/programs.S PROPERTIES OBJECT_DEPENDS "${embedded}"
   COMPILE_OPTIONS -Wa,-I${CMAKE_CURRENT_BINARY_DIR})

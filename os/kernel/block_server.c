@@ -80,24 +80,31 @@ static void serve(void *argument)
 	struct ipc_message words;
 	struct ipc_sender sender;
 
-	for (;;) {
-		ASSERT(ipc_receive(&port, IPC_FOREVER, &words, &sender, NULL) == KEEL_OK);
+	while (ipc_receive(&port, IPC_FOREVER, &words, &sender, NULL) == KEEL_OK) {
 		words = handle_request(server, sender,
 				       (struct block_request){ words.code, words.handle,
 							       words.offset, words.bytes });
 		ipc_reply(&words);
 	}
+	ASSERT(process_is_exiting(current));
+	process_handle_signals();
 }
 
 int block_server_start(struct block_server *server, struct block_device *device, const char *name,
 		       struct keel_error *err)
 {
-	struct process *task;
-
-	*server = (struct block_server){ device, endpoint_new(), region_new(REGION_BYTES) };
+	*server = (struct block_server){ device, endpoint_new(), region_new(REGION_BYTES), NULL };
 	if (!server->endpoint || !server->region)
 		return FAIL_MEMORY(err);
-	return process_new(name, serve, server, &task, err);
+	return process_new(name, serve, server, &server->task, err);
+}
+
+void block_server_stop(struct block_server *server)
+{
+	process_kill(server->task, "was stopped");
+	process_reap(server->task, IPC_FOREVER);
+	endpoint_put(server->endpoint);
+	region_put(server->region);
 }
 
 int block_server_grant(const struct block_server *server, struct process *client, uint32_t rights,

@@ -17,11 +17,15 @@ struct block_server {
 	struct block_device *device;
 	struct endpoint *endpoint;
 	struct region *region;
+	struct process *task;
 };
 
-/* `server` must never be freed. */
+/* `server` must last until it is stopped. */
 MUST_CHECK int block_server_start(struct block_server *server, struct block_device *device,
 				  const char *name, struct keel_error *err);
+
+/* Only for the process that started it, once its clients have ended. */
+void block_server_stop(struct block_server *server);
 
 /* Give a process the capabilities "disk", with these rights, and "blocks". */
 MUST_CHECK int block_server_grant(const struct block_server *server, struct process *client,

@@ -1,5 +1,8 @@
-/* programs.S - each flat program, and the struct program that describes it. */
-	.irp name, squashfs, overlay, ext, shell
+/*
+ * programs.S - embeds each ring-3 program in the kernel's image with .incbin, and defines the
+ * struct program (programs.h) that gives its name and bytes.
+ */
+	.irp name, disk, overlay, shell
 	.section .programs, "a"
 1:	.incbin "\name\().flat"
 2:	.asciz "\name"

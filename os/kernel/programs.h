@@ -9,7 +9,7 @@ struct program {
 	struct span image;
 };
 
-extern const struct program program_squashfs, program_overlay, program_ext, program_shell;
+extern const struct program program_disk, program_overlay, program_shell;
 
 /* As process_load(), with one argument. Its heap may grow to half of the free memory. */
 MUST_CHECK int program_start(const struct program *program, const char *argument,

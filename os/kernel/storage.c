@@ -1,70 +1,60 @@
 /*
- * storage.c - which disk is which, and what is stacked on each.
+ * storage.c - finds the VirtIO disks on the PCI bus, gives each a role, and starts the servers
+ * behind "/" and "/data".
  *
- * The kernel reads two magic numbers from a disk, and nothing at all from one whose
- * role the command line gives.
+ * The root disk is served read-only, under an overlay that keeps changes in memory. The data disk
+ * is served as it is. A disk's role comes from the kernel's command line, or else from its format,
+ * which probe.h finds.
  */
 #include "kernel/storage.h"
 
-#include "base/bytes.h"
 #include "common/parse.h"
 #include "kernel/audit.h"
 #include "kernel/drivers/console.h"
 #include "kernel/drivers/disks.h"
+#include "kernel/probe.h"
 #include "kernel/runtime.h"
 #include "kernel/supervisor.h"
 
-#define SQUASHFS_MAGIC 0x73717368
-#define EXT_MAGIC 0xef53
-#define EXT_MAGIC_AT 1080
 #define RAM_DISK_BYTES ((size_t)256 << 10)
-
-enum role { ROLE_ROOT, ROLE_DATA, ROLES };
 
 static const char *const role_names[ROLES] = { "root", "data" };
 
 struct vfs *storage_vfs;
 
-static struct block_server disks[ROLES], ram_disk;
-static struct service squashfs = { &program_squashfs, .disk = &disks[ROLE_ROOT],
-				   .rights = RIGHT_READ };
-static struct service overlay = { &program_overlay, .lower = &squashfs };
-static struct service ext = { &program_ext, .disk = &disks[ROLE_DATA], .rights = RIGHTS_DATA };
+static struct disk {
+	struct block_server blocks;
+	struct probe_reply probed;
+	struct program program; /* the disk program, under the name of the format */
+} disks[ROLES];
 
-static int classify(struct block_device *device, enum role *out, struct keel_error *err)
-{
-	uint8_t head[3 * SECTOR_BYTES] = { 0 };
-	size_t sectors = MIN(sizeof(head) / SECTOR_BYTES, device->block_count);
-	bool is_squashfs, is_ext;
+static struct block_server ram_disk;
+static struct service root_fs = { &disks[ROLE_ROOT].program, .disk = &disks[ROLE_ROOT].blocks,
+				  .rights = RIGHT_READ };
+static struct service overlay = { &program_overlay, .lower = &root_fs };
+static struct service data_fs = { &disks[ROLE_DATA].program, .disk = &disks[ROLE_DATA].blocks,
+				  .rights = RIGHTS_DATA };
 
-	TRY(device->ops->read(device, 0, sectors, head, err));
-	is_squashfs = load_le32(head) == SQUASHFS_MAGIC;
-	is_ext = load_le16(head + EXT_MAGIC_AT) == EXT_MAGIC;
-	if (is_squashfs == is_ext)
-		return FAIL(err, KEEL_EFORMAT, "it looks like %s",
-			    is_ext ? "both SquashFS and ext" : "neither SquashFS nor ext");
-	*out = is_squashfs ? ROLE_ROOT : ROLE_DATA;
-	return KEEL_OK;
-}
-
+/* `slots` has the PCI slot that the command line gives for each role, or UINT64_MAX. */
 static int attach(const struct pci_function *function, const uint64_t slots[ROLES],
 		  struct keel_error *err)
 {
-	enum role role = ROLE_ROOT;
+	enum disk_role given = ROLE_ROOT;
 	struct block_device *device;
+	struct probe_reply probed;
+	struct disk *disk;
 
 	TRY(virtio_disk_open(function, &device, err));
-	while (role < ROLES && slots[role] != function->address / 8)
-		role++;
-	if (role == ROLES) {
-		TRY(classify(device, &role, err));
-		if (slots[role] != UINT64_MAX)
-			return FAIL(err, KEEL_EEXIST, "another is the %s disk", role_names[role]);
-	}
-	if (disks[role].device)
-		return FAIL(err, KEEL_EEXIST, "another is the %s disk", role_names[role]);
-	return block_server_start(&disks[role], device,
-				  role == ROLE_ROOT ? "block-root" : "block-data", err);
+	while (given != ROLE_UNKNOWN && slots[given] != function->address / 8)
+		given++;
+	TRY(probe_disk(device, given, &probed, err));
+	disk = &disks[probed.role];
+	if (disk->blocks.device || (given == ROLE_UNKNOWN && slots[probed.role] != UINT64_MAX))
+		return FAIL(err, KEEL_EEXIST, "another is the %s disk", role_names[probed.role]);
+	disk->probed = probed;
+	disk->program = (struct program){ disk->probed.format, program_disk.image };
+	return block_server_start(&disk->blocks, device,
+				  probed.role == ROLE_ROOT ? "block-root" : "block-data", err);
 }
 
 static void find_disks(struct span settings)
@@ -89,21 +79,21 @@ static int mount_data(struct keel_error *err)
 
 	if (!kernel)
 		return FAIL_MEMORY(err);
-	TRY(vfs_mount_new(storage_vfs, ext.disk->device->read_only ? VFS_READ : RIGHTS_DATA,
-			  &ext.mount, err));
+	TRY(vfs_mount_new(storage_vfs, data_fs.disk->device->read_only ? VFS_READ : RIGHTS_DATA,
+			  &data_fs.mount, err));
 	TRY(vfs_grant(kernel, overlay.mount, VFS_READ, &root, err));
-	TRY(vfs_bind(kernel, root, "/data", ext.mount, err));
+	TRY(vfs_bind(kernel, root, "/data", data_fs.mount, err));
 	vfs_user_free(kernel);
-	return service_start(&ext, err);
+	return service_start(&data_fs, err);
 }
 
 int storage_start(struct span settings, struct keel_error *err)
 {
 	struct block_device *ram;
 
-	/* A call to the overlay may include one to SquashFS, which has to time out first. */
-	squashfs.timeout_ms = ext.timeout_ms = setting_find(settings, "timeout", FS_TIMEOUT_MS);
-	overlay.timeout_ms = 2 * squashfs.timeout_ms;
+	/* A call to the overlay may include one to the root server, which has to time out first. */
+	root_fs.timeout_ms = data_fs.timeout_ms = setting_find(settings, "timeout", FS_TIMEOUT_MS);
+	overlay.timeout_ms = 2 * root_fs.timeout_ms;
 
 	storage_vfs = vfs_new(&kernel_runtime, audit_request, NULL);
 	if (!storage_vfs)
@@ -112,10 +102,10 @@ int storage_start(struct span settings, struct keel_error *err)
 	TRY(ram_disk_open(RAM_DISK_BYTES, &ram, err));
 	TRY(block_server_start(&ram_disk, ram, "block-ram", err));
 	TRY(vfs_mount_new(storage_vfs, RIGHTS_DATA, &overlay.mount, err));
-	if (ext.disk->device)
+	if (data_fs.disk->device)
 		TRY(mount_data(err));
-	if (squashfs.disk->device) {
-		TRY(service_start(&squashfs, err));
+	if (root_fs.disk->device) {
+		TRY(service_start(&root_fs, err));
 		TRY(service_start(&overlay, err));
 	}
 	return KEEL_OK;
@@ -133,8 +123,8 @@ static int grant_mount(struct process *process, struct vfs_mount *mount, const c
 int storage_grant(struct process *process, struct keel_error *err)
 {
 	TRY(grant_mount(process, overlay.mount, "/", err));
-	if (ext.mount)
-		TRY(grant_mount(process, ext.mount, "/data", err));
+	if (data_fs.mount)
+		TRY(grant_mount(process, data_fs.mount, "/data", err));
 	return block_server_grant(&ram_disk, process, RIGHTS_DATA, err);
 }
 
@@ -142,7 +132,7 @@ bool storage_stop(void)
 {
 	struct keel_error err;
 
-	if (service_stop(&ext, &err) == KEEL_OK)
+	if (service_stop(&data_fs, &err) == KEEL_OK)
 		return true;
 	report("writes to /data may have been lost: %s", err.message);
 	return false;

@@ -63,12 +63,13 @@ static int grant_capabilities(const struct service *service, struct process *ser
 
 static int spawn(const struct service *service, struct process **out, struct keel_error *err)
 {
-	char settings[64] = "";
+	char settings[96] = "";
 	int rc;
 
 	if (service->lower)
-		text_format(settings, sizeof(settings), "timeout=%lu budget=%zu",
-			    service->lower->timeout_ms, frames_left() * PAGE_BYTES / 4);
+		text_format(settings, sizeof(settings), "%s timeout=%lu budget=%zu",
+			    service->lower->program->name, service->lower->timeout_ms,
+			    frames_left() * PAGE_BYTES / 4);
 	TRY(program_start(service->program, settings, out, err));
 	rc = grant_capabilities(service, *out, err);
 	if (rc < 0)

@@ -1,7 +1,9 @@
-/* server.c - the server's end of the IPC seam, over system calls. */
+/*
+ * server.c - implements struct ipc_port (proto/ipc.h) with the receive and reply system calls, and
+ * runs the serve loop on it.
+ */
 #include "servers/server.h"
 
-#include "runtime/block_client.h"
 #include "servers/serve.h"
 
 struct port {
@@ -35,14 +37,4 @@ int server_run(struct filesystem *fs, void (*before_each)(void), struct keel_err
 	TRY(sys_map(sys_find("window").handle, &port.seam.window, err));
 	serve(&program_runtime, fs, &port.seam, FS_RIGHT_READ | FS_RIGHT_WRITE);
 	return KEEL_OK;
-}
-
-int server_run_on_disk(filesystem_mount_fn *mount, struct keel_error *err)
-{
-	struct filesystem *fs;
-	struct disk disk;
-
-	TRY(disk_open(&disk, err));
-	TRY(mount(&program_runtime, &disk.device, &fs, err));
-	return server_run(fs, NULL, err);
 }

@@ -1,4 +1,7 @@
-/* server.h - a program that serves a filesystem, on its capabilities "port" and "window". */
+/*
+ * server.h - serves a filesystem from a ring-3 program. Requests arrive on the endpoint capability
+ * "port", and their data in the shared region "window".
+ */
 #ifndef SERVERS_SERVER_H
 #define SERVERS_SERVER_H
 
@@ -7,8 +10,5 @@
 
 /* Until the client unmounts. `before_each`, unless NULL, is called ahead of every message. */
 MUST_CHECK int server_run(struct filesystem *fs, void (*before_each)(void), struct keel_error *err);
-
-/* Mount what is on the program's disk, and serve that. */
-MUST_CHECK int server_run_on_disk(filesystem_mount_fn *mount, struct keel_error *err);
 
 #endif
