@@ -61,10 +61,10 @@ int keel_inspect(const char *root, const struct keel_tx_options *options, keel_p
 	int rc;
 
 	existing.lock_timeout_ms = -1;
-	rc = dirstore_open(root, &existing, DIRECTORY_OBSERVE, &store, err);
+	rc = dirstore_open(root, &existing, DIRSTORE_OBSERVE, &store, err);
 	info.busy = rc == KEEL_EBUSY;
 	if (info.busy)
-		rc = dirstore_open(root, &existing, DIRECTORY_OBSERVE | DIRECTORY_UNLOCKED, &store,
+		rc = dirstore_open(root, &existing, DIRSTORE_OBSERVE | DIRSTORE_UNLOCKED, &store,
 				   err);
 	TRY(rc);
 

@@ -1,4 +1,7 @@
-/* absent_root.c - the root of a dry run that would have to be created: empty, and without a handle.
+/*
+ * absent_root.c - store operations for a dry run whose root does not exist yet. A dry run may not
+ * mkdir() it, so these present an empty directory with the owner, group and mode that mkdir() would
+ * give it. It has no descriptor, and every other operation fails with KEEL_EBADF.
  */
 #include <sys/stat.h>
 
@@ -10,14 +13,14 @@ static int find_nothing(struct store_dentry dentry, struct keel_error *err)
 	return dentry.name ? FAIL_PLAIN(err, KEEL_ENOENT) : KEEL_OK;
 }
 
-static int missing_stat(struct store *store, struct store_dentry dentry, struct keel_stat *out,
-			struct keel_error *err)
+static int absent_stat(struct store *store, struct store_dentry dentry, struct keel_stat *out,
+		       struct keel_error *err)
 {
-	const struct store_dentry nearest = { directory_of(store)->claim.fd, NULL };
+	const struct store_dentry nearest = { dirstore_of(store)->lock.fd, NULL };
 	struct keel_stat parent;
 
 	TRY(find_nothing(dentry, err));
-	TRY(directory_stat(store, nearest, &parent, err));
+	TRY(dirstore_stat(store, nearest, &parent, err));
 	*out = (struct keel_stat){
 		.kind = KEEL_DIRECTORY,
 		.mode = (ACCESSPERMS & ~store->umask) | (parent.mode & MODE_SETGID),
@@ -31,36 +34,36 @@ static int missing_stat(struct store *store, struct store_dentry dentry, struct 
 	return KEEL_OK;
 }
 
-static int missing_open_dir(struct store *store, store_handle dir, const char *path,
-			    store_handle *out, struct keel_stat *stat, struct keel_error *err)
+static int absent_open_dir(struct store *store, store_handle dir, const char *path,
+			   store_handle *out, struct keel_stat *stat, struct keel_error *err)
 {
 	return FAIL_PLAIN(err, KEEL_ENOENT);
 }
 
-static int missing_list(struct store *store, store_handle dir, store_list_fn *visit, void *context,
-			struct keel_error *err)
+static int absent_list(struct store *store, store_handle dir, store_list_fn *visit, void *context,
+		       struct keel_error *err)
 {
 	return KEEL_OK;
 }
 
-static int missing_get_xattrs(struct store *store, struct store_dentry dentry, struct buf *out,
-			      struct keel_error *err)
+static int absent_get_xattrs(struct store *store, struct store_dentry dentry, struct buf *out,
+			     struct keel_error *err)
 {
 	return find_nothing(dentry, err);
 }
 
-static int missing_check_writable(struct store *store, struct store_dentry dentry,
-				  struct keel_error *err)
+static int absent_check_writable(struct store *store, struct store_dentry dentry,
+				 struct keel_error *err)
 {
 	return find_nothing(dentry, err);
 }
 
-void directory_pretend(struct directory *ds)
+void dirstore_use_absent_root(struct dirstore *ds)
 {
 	ds->store.root = -1; /* every other operation gives KEEL_EBADF */
-	ds->ops.stat = ds->ops.identify = missing_stat;
-	ds->ops.open_dir = missing_open_dir;
-	ds->ops.list = missing_list;
-	ds->ops.get_xattrs = missing_get_xattrs;
-	ds->ops.check_writable = missing_check_writable;
+	ds->ops.stat = ds->ops.identify = absent_stat;
+	ds->ops.open_dir = absent_open_dir;
+	ds->ops.list = absent_list;
+	ds->ops.get_xattrs = absent_get_xattrs;
+	ds->ops.check_writable = absent_check_writable;
 }

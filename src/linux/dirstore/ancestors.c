@@ -1,4 +1,7 @@
-/* ancestors.c - the directories whose transactions could reach a given one. */
+/*
+ * ancestors.c - climbs with openat("..") until the mount changes, and looks in each ancestor's
+ * .keel directory for the workspace of a pending transaction.
+ */
 #include "linux/dirstore/ancestors.h"
 
 #include <dirent.h>
@@ -16,11 +19,12 @@
 #include "linux/sys/fd.h"
 #include "tx/engine.h"
 
-int ascent_begin(struct ascent *walk, const char *path, bool use_mount_id, struct keel_error *err)
+int ancestors_begin(struct ancestors *walk, const char *path, bool use_mount_id,
+		    struct keel_error *err)
 {
 	struct statx stat;
 
-	*walk = (struct ascent){ .start = path, .use_mount_id = use_mount_id };
+	*walk = (struct ancestors){ .start = path, .use_mount_id = use_mount_id };
 	walk->fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (walk->fd < 0 || mount_stat(walk->fd, NULL, use_mount_id, &stat, &walk->mount) < 0)
 		return fail_errno(err, errno, NULL);
@@ -28,12 +32,12 @@ int ascent_begin(struct ascent *walk, const char *path, bool use_mount_id, struc
 	return KEEL_OK;
 }
 
-void ascent_end(struct ascent *walk)
+void ancestors_end(struct ancestors *walk)
 {
 	fd_drop(&walk->fd);
 }
 
-int ascent_next(struct ascent *walk, struct keel_error *err)
+int ancestors_next(struct ancestors *walk, struct keel_error *err)
 {
 	CLEANUP(fd_drop) int fd = openat(walk->fd, "..", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	struct mount mount;
@@ -50,7 +54,7 @@ int ascent_next(struct ascent *walk, struct keel_error *err)
 	return 1;
 }
 
-const char *ascent_path(const struct ascent *walk, char path[PATH_MAX])
+const char *ancestors_path(const struct ancestors *walk, char path[PATH_MAX])
 {
 	char climb[PATH_MAX];
 	size_t len = text_format(climb, sizeof(climb), "%s", walk->start);
@@ -62,7 +66,7 @@ const char *ascent_path(const struct ascent *walk, char path[PATH_MAX])
 	return path;
 }
 
-/* 1, 0, or -1 with errno. One that we may not read is root's, and would be gone if settled. */
+/* 1, 0, or -1 with errno. An unreadable .keel is root's, and exists only while it is in use. */
 static int holds_pending(int dir)
 {
 	int fd = openat(dir, PRIVATE_NAME, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -80,7 +84,7 @@ static int holds_pending(int dir)
 	return pending;
 }
 
-int ascent_check_settled(const struct ascent *walk, struct keel_error *err)
+int ancestors_check_settled(const struct ancestors *walk, struct keel_error *err)
 {
 	char path[PATH_MAX];
 	struct stat stat;
@@ -88,7 +92,7 @@ int ascent_check_settled(const struct ascent *walk, struct keel_error *err)
 
 	if (real_fstatat(walk->fd, PRIVATE_NAME, &stat, AT_SYMLINK_NOFOLLOW) < 0)
 		return errno == ENOENT || errno == EACCES ? KEEL_OK : fail_errno(err, errno, NULL);
-	/* Another user's is not believed, or anyone could block us by planting one in /tmp. */
+	/* Another user's .keel is ignored, or anyone could block us by planting one in /tmp. */
 	if (!S_ISDIR(stat.st_mode) || (stat.st_uid != real_euid() && stat.st_uid != 0))
 		return KEEL_OK;
 
@@ -97,21 +101,21 @@ int ascent_check_settled(const struct ascent *walk, struct keel_error *err)
 		return pending ? fail_errno(err, errno, NULL) : KEEL_OK;
 	return FAIL(err, KEEL_EPENDING,
 		    "a transaction is pending in %s; run `keel recover` there first%s",
-		    ascent_path(walk, path), stat.st_uid == real_euid() ? "" : ", as root");
+		    ancestors_path(walk, path), stat.st_uid == real_euid() ? "" : ", as root");
 }
 
 int dirstore_check_settled(const char *path, struct keel_error *err)
 {
-	CLEANUP(ascent_end) struct ascent walk = { .fd = -1 };
+	CLEANUP(ancestors_end) struct ancestors walk = { .fd = -1 };
 	char resolved[PATH_MAX];
-	int rc = ascent_begin(&walk, path, true, err);
+	int rc = ancestors_begin(&walk, path, true, err);
 
 	if (rc == KEEL_ENOTDIR && realpath(path, resolved))
-		rc = ascent_begin(&walk, dirname(resolved), true, err);
+		rc = ancestors_begin(&walk, dirname(resolved), true, err);
 	TRY(rc);
 	do {
-		TRY(ascent_check_settled(&walk, err));
-		rc = ascent_next(&walk, err);
+		TRY(ancestors_check_settled(&walk, err));
+		rc = ancestors_next(&walk, err);
 	} while (rc > 0);
 	return rc;
 }

@@ -1,8 +1,9 @@
 /*
- * attrs.c - giving a pinned inode its owner, mode and time.
+ * attrs.c - sets a pinned inode's owner, xattrs, mode and mtime, in that order, with fchownat(),
+ * fchmod() and futimens() or their equivalents for an O_PATH descriptor.
  *
- * What is right already costs no call, which matters beyond speed: even a chown()
- * to the same owner clears set-id bits and capabilities.
+ * An owner or mode that is already right is not set again. That matters beyond speed: even a
+ * chown() to the same owner clears set-id bits and capabilities.
  */
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -20,20 +21,20 @@
 #define MODE_UNKNOWN UINT32_MAX
 
 /* Without /proc, and before Linux 6.6, only a call that would follow a symlink is left. */
-static int set_mode_blindly(const struct pin *pin, uint32_t mode, struct keel_error *err)
+static int set_mode_opath(const struct pin *pin, uint32_t mode, struct keel_error *err)
 {
-	const struct xattr_target holder = pin_holder(pin);
+	const struct xattr_target target = pin_xattr_target(pin);
 	struct proc_path path;
 	long result = chmod(proc_path(&path, pin->fd, NULL), mode);
 
 	if (result < 0 && errno == ENOENT) {
 		result = syscall(SYS_FCHMODAT2, pin->fd, "", mode, AT_EMPTY_PATH);
 		if (result < 0 && errno_may_be_filtered(errno)) {
-			if (!xattr_target_name_is_safe(&holder))
+			if (!xattr_target_name_is_safe(&target))
 				return FAIL_WITHOUT_PROC(err, "its mode", "");
-			result = fchmodat(holder.dir, holder.name ? holder.name : ".", mode, 0);
+			result = fchmodat(target.dir, target.name ? target.name : ".", mode, 0);
 		} else if (result == 0 && fakeroot_is_loaded()) {
-			/* For fakeroot to record it. Linux then turns the descriptor down. */
+			/* For fakeroot to record it. Linux then rejects the descriptor. */
 			fchmod(pin->fd, mode);
 		}
 	}
@@ -45,7 +46,7 @@ static int set_mode(struct pin *pin, uint32_t mode, struct keel_error *err)
 	if (pin->stat.mode == mode)
 		return KEEL_OK;
 	if (pin->is_opath)
-		TRY(set_mode_blindly(pin, mode, err));
+		TRY(set_mode_opath(pin, mode, err));
 	else if (fchmod(pin->fd, mode) < 0)
 		return fail_errno(err, errno, "cannot set its mode");
 	if (fakeroot_is_loaded() && pin->stat.kind == KEEL_FILE &&
@@ -145,7 +146,7 @@ int pin_set_attrs(struct pin *pin, const struct attrs *attrs, bool fresh, uint32
 		}
 		TRY(pin_set_xattrs(pin, attrs->xattrs, fresh, lost, err));
 		if (attrs->xattrs.len)
-			pin->stat.mode = MODE_UNKNOWN; /* an ACL brings its own */
+			pin->stat.mode = MODE_UNKNOWN; /* setting an ACL changes the mode */
 	}
 	if (has_mode && sets_mode)
 		TRY(set_mode(pin, mode, err));
@@ -154,7 +155,7 @@ int pin_set_attrs(struct pin *pin, const struct attrs *attrs, bool fresh, uint32
 	return attrs->mask & KEEL_ATTR_MTIME ? set_time(pin, attrs->mtime, err) : KEEL_OK;
 }
 
-int pin_for_attrs(struct directory *ds, struct store_dentry dentry, struct pin *pin,
+int pin_for_attrs(struct dirstore *ds, struct store_dentry dentry, struct pin *pin,
 		  struct keel_error *err)
 {
 	int rc = pin_take(ds, dentry, pin, err);
@@ -165,10 +166,10 @@ int pin_for_attrs(struct directory *ds, struct store_dentry dentry, struct pin *
 	return rc == KEEL_EACCES ? KEEL_OK : rc;
 }
 
-int directory_set_attrs(struct store *store, struct store_dentry dentry, struct identity id,
-			const struct attrs *attrs, uint32_t *lost, struct keel_error *err)
+int dirstore_set_attrs(struct store *store, struct store_dentry dentry, struct identity id,
+		       const struct attrs *attrs, uint32_t *lost, struct keel_error *err)
 {
-	struct directory *ds = directory_of(store);
+	struct dirstore *ds = dirstore_of(store);
 	CLEANUP(pin_drop) struct pin pin = PIN_NONE;
 
 	TRY(pin_for_attrs(ds, dentry, &pin, err));

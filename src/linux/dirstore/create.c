@@ -1,10 +1,12 @@
 /*
- * create.c - new entries, with exactly the attributes asked for.
+ * create.c - creates files, directories, symlinks and special files with exactly the requested
+ * attributes.
  *
- * An entry is created with the mode that it is to have, and then compared with what
- * the umask and its directory made of that. So a file usually takes five calls:
- * openat, pwrite, statx, futimens and close. The statx comes after the write, since
- * Linux gives a file whose times have been seen new ones, and so journals its inode again.
+ * An entry is created with its final mode and then examined with statx(), because the umask, a
+ * setgid directory or a default ACL may have altered it. Only the differences are corrected, so a
+ * file usually takes five calls: openat, pwrite, statx, futimens and close. The statx comes after
+ * the write: once a file's times have been queried, Linux updates them at the next write, and so
+ * journals the inode again.
  */
 #include <fcntl.h>
 #include <stdio.h>
@@ -18,7 +20,7 @@
 #include "linux/sys/fakeroot.h"
 #include "linux/sys/file_type.h"
 
-/* Set-id bits wait for the owner and the contents, either of which would clear them. */
+/* Set-id bits are added later, because chown() and write() would clear them. */
 static mode_t first_mode(const struct store_item *item)
 {
 	mode_t mode = item->attrs.mode & (ACCESSPERMS | MODE_STICKY);
@@ -28,8 +30,8 @@ static mode_t first_mode(const struct store_item *item)
 }
 
 /* Which attributes a new entry that looks like `stat` has yet to be given. */
-static struct attrs attrs_due(const struct directory *ds, const struct store_item *item,
-			      const struct keel_stat *stat)
+static struct attrs attrs_still_needed(const struct dirstore *ds, const struct store_item *item,
+				       const struct keel_stat *stat)
 {
 	struct attrs attrs = item->attrs;
 
@@ -39,7 +41,7 @@ static struct attrs attrs_due(const struct directory *ds, const struct store_ite
 		attrs.gid = attrs.mask & KEEL_ATTR_GID ? attrs.gid : ds->store.gid;
 		attrs.mask |= KEEL_ATTR_UID | KEEL_ATTR_GID;
 	}
-	/* It may have its directory's group. If it has not our uid, the mount dictates owners. */
+	/* It may have its directory's group. If the uid is not ours, the mount sets owners. */
 	if (!(attrs.mask & KEEL_ATTR_GID) && stat->gid != ds->store.gid &&
 	    stat->uid == ds->store.uid && ds->store.guarantee != KEEL_GUARANTEE_UNTESTED) {
 		attrs.gid = ds->store.gid;
@@ -52,17 +54,17 @@ static struct attrs attrs_due(const struct directory *ds, const struct store_ite
 	return attrs;
 }
 
-static int furnish(struct directory *ds, struct store_item *item, struct pin *pin,
-		   struct keel_error *err)
+static int apply_attrs(struct dirstore *ds, struct store_item *item, struct pin *pin,
+		       struct keel_error *err)
 {
-	struct attrs attrs = attrs_due(ds, item, &pin->stat);
+	struct attrs attrs = attrs_still_needed(ds, item, &pin->stat);
 
 	return pin_set_attrs(pin, &attrs, true,
 			     item->flags & STORE_ITEM_LENIENT ? &item->lost : NULL, err);
 }
 
-int directory_write(struct store *store, store_handle file, uint64_t offset, struct span data,
-		    struct keel_error *err)
+int dirstore_write(struct store *store, store_handle file, uint64_t offset, struct span data,
+		   struct keel_error *err)
 {
 	if (offset > INT64_MAX || data.len > INT64_MAX - offset)
 		return fail_errno(err, EFBIG, NULL);
@@ -74,21 +76,21 @@ int directory_write(struct store *store, store_handle file, uint64_t offset, str
 			return fail_errno(err, part ? errno : ENOSPC, NULL);
 		done += (size_t)part;
 	}
-	flush_set_hint(&directory_of(store)->set, handle_fd(file), offset, data.len);
+	flush_set_hint(&dirstore_of(store)->set, handle_fd(file), offset, data.len);
 	return KEEL_OK;
 }
 
 /* The file has its contents. Takes the pin's descriptor unless the attributes fail. */
-static int seal_file(struct directory *ds, struct store_item *item, struct pin *pin,
-		     struct keel_error *err)
+static int finish_file(struct dirstore *ds, struct store_item *item, struct pin *pin,
+		       struct keel_error *err)
 {
-	TRY(furnish(ds, item, pin, err));
+	TRY(apply_attrs(ds, item, pin, err));
 	if (item->flags & STORE_ITEM_SCRATCH)
 		return check_call(close(fd_take(&pin->fd)), err);
 	return flush_set_take(&ds->set, fd_take(&pin->fd), true, err);
 }
 
-static int create_file(struct directory *ds, struct store_item *item, bool inherits,
+static int create_file(struct dirstore *ds, struct store_item *item, bool inherits,
 		       struct keel_error *err)
 {
 	CLEANUP(pin_drop) struct pin pin = { .owned = true, .stat.kind = KEEL_FILE };
@@ -100,26 +102,26 @@ static int create_file(struct directory *ds, struct store_item *item, bool inher
 	if (inherits)
 		TRY(pin_remove_acls(&pin, err));
 	if (!streamed)
-		TRY(directory_write(&ds->store, pin.fd, 0, item->data, err));
-	TRY(directory_stat(&ds->store, (struct store_dentry){ pin.fd, NULL }, &pin.stat, err));
+		TRY(dirstore_write(&ds->store, pin.fd, 0, item->data, err));
+	TRY(dirstore_stat(&ds->store, (struct store_dentry){ pin.fd, NULL }, &pin.stat, err));
 	item->inode = pin.stat.inode;
 	if (!streamed)
-		return seal_file(ds, item, &pin, err);
+		return finish_file(ds, item, &pin, err);
 	item->file = fd_take(&pin.fd);
 	return KEEL_OK;
 }
 
-int directory_finish(struct store *store, struct store_item *item, uint64_t size_bytes,
-		     struct keel_error *err)
+int dirstore_finish(struct store *store, struct store_item *item, uint64_t size_bytes,
+		    struct keel_error *err)
 {
 	CLEANUP(pin_drop) struct pin pin = { .fd = handle_fd(item->file), .owned = true };
 
 	if (size_bytes > INT64_MAX)
 		return fail_errno(err, EFBIG, NULL);
-	TRY(directory_stat(store, (struct store_dentry){ item->file, NULL }, &pin.stat, err));
+	TRY(dirstore_stat(store, (struct store_dentry){ item->file, NULL }, &pin.stat, err));
 	if (pin.stat.size_bytes != size_bytes)
 		TRY(check_call(ftruncate(pin.fd, (off_t)size_bytes), err));
-	return seal_file(directory_of(store), item, &pin, err);
+	return finish_file(dirstore_of(store), item, &pin, err);
 }
 
 static int make_symlink(int dir, const char *name, struct span target)
@@ -151,7 +153,7 @@ static int make_entry(const struct store_item *item, const char *name)
 }
 
 /* Anything but a regular file, under `name`. */
-static int create_other(struct directory *ds, struct store_item *item, const char *name,
+static int create_other(struct dirstore *ds, struct store_item *item, const char *name,
 			bool inherits, struct keel_error *err)
 {
 	const struct store_dentry dentry = { item->dentry.dir, name };
@@ -164,24 +166,24 @@ static int create_other(struct directory *ds, struct store_item *item, const cha
 		item->lost |= STORE_LOST_DEVICE;
 		return KEEL_OK;
 	}
-	TRY(directory_stat(&ds->store, dentry, &pin.stat, err));
+	TRY(dirstore_stat(&ds->store, dentry, &pin.stat, err));
 	item->inode = pin.stat.inode;
 	inherits &= item->kind != KEEL_SYMLINK;
-	if (!inherits && !attrs_due(ds, item, &pin.stat).mask)
+	if (!inherits && !attrs_still_needed(ds, item, &pin.stat).mask)
 		return KEEL_OK;
 
 	TRY(pin_for_attrs(ds, dentry, &pin, err));
 	TRY(pin_check_identity(ds, &pin, (struct identity){ .inode = item->inode }, err));
 	if (inherits)
 		TRY(pin_remove_acls(&pin, err));
-	return furnish(ds, item, &pin, err);
+	return apply_attrs(ds, item, &pin, err);
 }
 
 /*
  * STORE-6. A symlink or node cannot be fsynced, and a flush of its directory is bound to
  * cover only what came before the entry. So it gets its attributes first, and its name last.
  */
-static int create_then_name(struct directory *ds, struct store_item *item, bool inherits,
+static int create_then_name(struct dirstore *ds, struct store_item *item, bool inherits,
 			    struct keel_error *err)
 {
 	int dir = handle_fd(item->dentry.dir), rc;
@@ -198,7 +200,7 @@ static int create_then_name(struct directory *ds, struct store_item *item, bool 
 	return rc;
 }
 
-static int create_item(struct directory *ds, struct store_item *item, bool inherits,
+static int create_item(struct dirstore *ds, struct store_item *item, bool inherits,
 		       struct keel_error *err)
 {
 	item->inode = item->lost = 0;
@@ -211,26 +213,27 @@ static int create_item(struct directory *ds, struct store_item *item, bool inher
 
 /* Items that go in one directory, and have one domain. */
 struct creation {
-	struct directory *ds;
+	struct dirstore *ds;
 	struct store_item *items;
-	struct domain_dir via; /* where they are created, if they have a domain */
+	struct temp_parent via; /* where they are created, if they have a domain */
 	bool inherits;
 };
 
 static int create_and_move(const struct creation *creation, struct store_item *item,
 			   struct keel_error *err)
 {
-	const store_handle home = item->dentry.dir;
+	const store_handle final_dir = item->dentry.dir;
 	const char *name = item->dentry.name;
 	int rc;
 
 	item->dentry.dir = creation->via.fd;
 	rc = create_item(creation->ds, item, creation->inherits, err);
-	item->dentry.dir = home;
+	item->dentry.dir = final_dir;
 	if (rc < 0 || item->lost & STORE_LOST_DEVICE)
 		return rc;
-	rc = check_call(renameat2(creation->via.fd, name, handle_fd(home), name, RENAME_NOREPLACE),
-			err);
+	rc = check_call(
+		renameat2(creation->via.fd, name, handle_fd(final_dir), name, RENAME_NOREPLACE),
+		err);
 	if (rc < 0 && item->flags & STORE_ITEM_STREAM)
 		close(handle_fd(item->file));
 	return rc;
@@ -246,36 +249,36 @@ static int create_nth(void *context, size_t index, struct keel_error *err)
 	return create_item(creation->ds, item, creation->inherits, err);
 }
 
-static int create_neighbours(struct directory *ds, struct store_item *items, size_t count,
-			     size_t *done, struct keel_error *err)
+static int create_siblings(struct dirstore *ds, struct store_item *items, size_t count,
+			   size_t *done, struct keel_error *err)
 {
-	struct creation creation = { ds, items, DOMAIN_DIR_NONE,
+	struct creation creation = { ds, items, TEMP_PARENT_NONE,
 				     handle_has_default_acl(items->dentry.dir) };
 	int rc = KEEL_OK;
 
 	*done = 0;
 	if (items->domain)
-		rc = domain_dir_make(ds, handle_fd(items->dentry.dir), items->domain, &creation.via,
-				     err);
+		rc = temp_parent_make(ds, handle_fd(items->dentry.dir), items->domain,
+				      &creation.via, err);
 	if (rc == KEEL_OK)
-		rc = directory_parallel_for(&ds->store, count, create_nth, &creation, done, err);
-	domain_dir_remove(&creation.via);
+		rc = dirstore_parallel_for(&ds->store, count, create_nth, &creation, done, err);
+	temp_parent_remove(&creation.via);
 	return rc;
 }
 
-int directory_create(struct store *store, struct store_item *items, size_t count, size_t *done,
-		     struct keel_error *err)
+int dirstore_create(struct store *store, struct store_item *items, size_t count, size_t *done,
+		    struct keel_error *err)
 {
 	for (*done = 0; *done < count;) {
 		struct store_item *first = &items[*done];
-		size_t neighbours = 1, made;
+		size_t siblings = 1, made;
 		int rc;
 
-		while (*done + neighbours < count &&
-		       first[neighbours].dentry.dir == first->dentry.dir &&
-		       first[neighbours].domain == first->domain)
-			neighbours++;
-		rc = create_neighbours(directory_of(store), first, neighbours, &made, err);
+		while (*done + siblings < count &&
+		       first[siblings].dentry.dir == first->dentry.dir &&
+		       first[siblings].domain == first->domain)
+			siblings++;
+		rc = create_siblings(dirstore_of(store), first, siblings, &made, err);
 		*done += made;
 		TRY(rc);
 	}

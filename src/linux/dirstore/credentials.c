@@ -1,4 +1,7 @@
-/* credentials.c - credentials, capabilities and the user namespace, read once. */
+/*
+ * credentials.c - reads the credentials once, when a store opens: from capget(), getgroups(), and
+ * the status, uid_map and gid_map files in /proc.
+ */
 #include "linux/dirstore/credentials.h"
 
 #include <fcntl.h>
@@ -29,7 +32,7 @@ static bool id_set_holds(const struct id_set *set, uint32_t id)
 	return false;
 }
 
-/* The IDs that exist in our user namespace. Without the file, there is taken to be none. */
+/* The IDs that exist in our user namespace. Without the file, assume that all do. */
 static bool add_mapped(struct id_set *set, const char *path)
 {
 	CLEANUP(proc_lines_close) struct proc_lines map = proc_lines_open(path);
@@ -59,7 +62,7 @@ static bool add_groups(struct id_set *set)
 	return ok;
 }
 
-/* umask() reads only by writing. */
+/* umask() can read the mask only by setting it. */
 static ssize_t swap_umask_and_back(const void *context)
 {
 	mode_t mask = umask(077);
@@ -68,7 +71,7 @@ static ssize_t swap_umask_and_back(const void *context)
 	return (ssize_t)mask;
 }
 
-/* Without /proc, ask in a child, lest other threads see the change. */
+/* Without /proc, do it in a child, so that other threads never see the change. */
 static uint32_t read_umask(void)
 {
 	CLEANUP(fd_drop) int anywhere = -1;
@@ -92,59 +95,59 @@ static uint32_t read_capabilities(void)
 	return data[0].effective;
 }
 
-/* fakeroot records any owner, device or xattr, but permission bits bind as before. */
-static bool grant_fake_rights(struct caller *caller)
+/* fakeroot records any owner, device or xattr, but permission bits still apply. */
+static bool grant_fake_rights(struct credentials *creds)
 {
-	caller->makes_devices = caller->sets_capabilities = true;
-	caller->keeps_setgid = caller->administers = true;
-	return id_set_add(&caller->uids, every_id) && id_set_add(&caller->gids, every_id);
+	creds->makes_devices = creds->sets_capabilities = true;
+	creds->keeps_setgid = creds->has_sys_admin = true;
+	return id_set_add(&creds->uids, every_id) && id_set_add(&creds->gids, every_id);
 }
 
-int caller_init(struct caller *caller, struct keel_error *err)
+int credentials_init(struct credentials *creds, struct keel_error *err)
 {
 	uint32_t capabilities = read_capabilities();
 	bool outermost;
 
 #define HAS(capability) (capabilities >> (capability)&1)
-	caller->uid = geteuid();
-	caller->gid = getegid();
-	caller->umask = read_umask();
-	caller->privileged = HAS(CAP_DAC_OVERRIDE) && HAS(CAP_FOWNER);
+	creds->uid = geteuid();
+	creds->gid = getegid();
+	creds->umask = read_umask();
+	creds->privileged = HAS(CAP_DAC_OVERRIDE) && HAS(CAP_FOWNER);
 	if (fakeroot_is_loaded())
-		return grant_fake_rights(caller) ? KEEL_OK : FAIL_MEMORY(err);
+		return grant_fake_rights(creds) ? KEEL_OK : FAIL_MEMORY(err);
 
-	if (capabilities && !add_mapped(&caller->uids, "/proc/self/uid_map"))
+	if (capabilities && !add_mapped(&creds->uids, "/proc/self/uid_map"))
 		return FAIL_MEMORY(err);
 	/* Inside a user namespace, capabilities reach neither devices nor trusted xattrs. */
-	outermost = caller->uids.ranges.count && caller->uids.ranges.at[0].count == every_id.count;
-	caller->namespaced = caller->privileged && !outermost;
-	caller->makes_devices = HAS(CAP_MKNOD) && outermost;
-	caller->administers = HAS(CAP_SYS_ADMIN) && outermost;
-	caller->sets_capabilities = HAS(CAP_SETFCAP);
-	caller->keeps_setgid = HAS(CAP_FSETID);
+	outermost = creds->uids.ranges.count && creds->uids.ranges.at[0].count == every_id.count;
+	creds->namespaced = creds->privileged && !outermost;
+	creds->makes_devices = HAS(CAP_MKNOD) && outermost;
+	creds->has_sys_admin = HAS(CAP_SYS_ADMIN) && outermost;
+	creds->sets_capabilities = HAS(CAP_SETFCAP);
+	creds->keeps_setgid = HAS(CAP_FSETID);
 
 	/* A file that is given away still has to get its mode and time. */
-	if (HAS(CAP_CHOWN) && caller->privileged)
-		return add_mapped(&caller->gids, "/proc/self/gid_map") ? KEEL_OK : FAIL_MEMORY(err);
+	if (HAS(CAP_CHOWN) && creds->privileged)
+		return add_mapped(&creds->gids, "/proc/self/gid_map") ? KEEL_OK : FAIL_MEMORY(err);
 #undef HAS
-	caller->uids.ranges.count = 0;
-	return add_groups(&caller->gids) ? KEEL_OK : FAIL_MEMORY(err);
+	creds->uids.ranges.count = 0;
+	return add_groups(&creds->gids) ? KEEL_OK : FAIL_MEMORY(err);
 }
 
-void caller_free(struct caller *caller)
+void credentials_free(struct credentials *creds)
 {
-	VEC_FREE(HOST_HEAP, &caller->uids.ranges);
-	VEC_FREE(HOST_HEAP, &caller->gids.ranges);
+	VEC_FREE(HOST_HEAP, &creds->uids.ranges);
+	VEC_FREE(HOST_HEAP, &creds->gids.ranges);
 }
 
-bool caller_may(const struct caller *caller, enum store_right right, uint32_t id)
+bool credentials_may(const struct credentials *creds, enum store_right right, uint32_t id)
 {
 	if (right == STORE_MAY_OWN)
-		return id == caller->uid || id_set_holds(&caller->uids, id);
+		return id == creds->uid || id_set_holds(&creds->uids, id);
 	if (right == STORE_MAY_GROUP)
-		return id == caller->gid || id_set_holds(&caller->gids, id);
+		return id == creds->gid || id_set_holds(&creds->gids, id);
 	if (right == STORE_MAY_SETGID)
-		return id == caller->gid || (id_set_holds(&caller->gids, id) &&
-					     (caller->keeps_setgid || group_member(id)));
-	return caller->makes_devices;
+		return id == creds->gid || (id_set_holds(&creds->gids, id) &&
+					    (creds->keeps_setgid || group_member(id)));
+	return creds->makes_devices;
 }

@@ -1,4 +1,7 @@
-/* credentials.h - who this process is to the kernel, and so what it may do to files. */
+/*
+ * credentials.h - this process's user, groups, umask and capabilities. They let the store predict
+ * whether chown(), mknod() or setxattr() would be allowed, without trying it.
+ */
 #ifndef LINUX_DIRSTORE_CREDENTIALS_H
 #define LINUX_DIRSTORE_CREDENTIALS_H
 
@@ -14,17 +17,17 @@ struct id_set {
 	VEC(struct id_range) ranges;
 };
 
-struct caller {
+struct credentials {
 	uint32_t uid, gid, umask;
 	struct id_set uids, gids; /* those that it may give to a file of its own */
 	bool privileged, namespaced; /* as in struct store */
-	bool makes_devices, sets_capabilities, keeps_setgid, administers;
+	bool makes_devices, sets_capabilities, keeps_setgid, has_sys_admin;
 };
 
-/* `caller` starts as all zeros, and is to be freed whatever the result. */
-MUST_CHECK int caller_init(struct caller *caller, struct keel_error *err);
-void caller_free(struct caller *caller);
+/* `creds` starts as all zeros, and is to be freed whatever the result. */
+MUST_CHECK int credentials_init(struct credentials *creds, struct keel_error *err);
+void credentials_free(struct credentials *creds);
 
-bool caller_may(const struct caller *caller, enum store_right right, uint32_t id);
+bool credentials_may(const struct credentials *creds, enum store_right right, uint32_t id);
 
 #endif

@@ -1,30 +1,31 @@
 /*
- * dirstore.h - the store seam over a directory of the Linux host.
+ * dirstore.h - the directory store: struct store (tx/store.h) implemented on a directory of the
+ * Linux host, so that the transaction engine can change a real tree.
  *
- * A failure here has no path, which means the root. If it is about a directory
- * above the root, its message names that.
+ * An error from these functions has no path, which means the root. If it concerns a directory above
+ * the root, the message names that directory.
  */
 #ifndef LINUX_DIRSTORE_DIRSTORE_H
 #define LINUX_DIRSTORE_DIRSTORE_H
 
 #include "tx/store.h"
 
-enum directory_flags {
+enum dirstore_flags {
 	/* Lock only the root, and only against writers. A pending ancestor is no failure. */
-	DIRECTORY_OBSERVE = 1 << 0,
-	/* With DIRECTORY_OBSERVE: take no lock at all. */
-	DIRECTORY_UNLOCKED = 1 << 1,
+	DIRSTORE_OBSERVE = 1 << 0,
+	/* With DIRSTORE_OBSERVE: take no lock at all. */
+	DIRSTORE_UNLOCKED = 1 << 1,
 
 	/* For tests: do without what old kernels and bare containers lack. */
-	DIRECTORY_NO_OPENAT2 = 1 << 2, /* Linux 5.6 */
-	DIRECTORY_NO_MOUNT_ID = 1 << 3, /* in statx(), Linux 5.8 */
-	DIRECTORY_NO_SYNCFS = 1 << 4, /* one that reports every error, Linux 5.17 */
-	DIRECTORY_NO_PROC = 1 << 5,
+	DIRSTORE_NO_OPENAT2 = 1 << 2, /* Linux 5.6 */
+	DIRSTORE_NO_MOUNT_ID = 1 << 3, /* in statx(), Linux 5.8 */
+	DIRSTORE_NO_SYNCFS = 1 << 4, /* one that reports every error, Linux 5.17 */
+	DIRSTORE_NO_PROC = 1 << 5,
 };
 
 /*
  * Open and lock the directory at `path`, as keel_tx_begin() does. `options` may be
- * NULL; `flags` are enum directory_flags. The store's release() frees `*out`.
+ * NULL; `flags` are enum dirstore_flags. The store's release() frees `*out`.
  * A root that this creates gets `root_mode`, or 0777 if that is 0, less the umask.
  */
 MUST_CHECK int dirstore_open_with_mode(const char *path, const struct keel_tx_options *options,

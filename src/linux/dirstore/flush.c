@@ -1,4 +1,7 @@
-/* flush.c - barriers, by concurrent fsync() or by one syncfs(). */
+/*
+ * flush.c - implements a barrier, either as concurrent fsync() calls on the changed files and
+ * directories, or as one syncfs(). flush.h has the rules for choosing.
+ */
 #include "linux/dirstore/flush.h"
 
 #include <errno.h>
@@ -13,7 +16,7 @@
 enum {
 	SYNC_THREADS =
 		PARALLEL_MAX_THREADS, /* they wait for the disk, so cores do not bound them */
-	EARLY_WRITE_BYTES = 128 << 10, /* less goes out faster together with its neighbours */
+	EARLY_WRITE_BYTES = 128 << 10, /* smaller writes go faster in one batch */
 };
 
 /*
@@ -27,13 +30,13 @@ static void reserve_descriptors(int fd)
 	fd_drop(&high);
 }
 
-void flush_set_init(struct flush_set *set, int anchor, size_t descriptors)
+void flush_set_init(struct flush_set *set, int fs_fd, size_t descriptors)
 {
-	reserve_descriptors(anchor);
+	reserve_descriptors(fs_fd);
 	*set = (struct flush_set){
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.method = FLUSH_EACH,
-		.anchor = anchor,
+		.fs_fd = fs_fd,
 		.room = MIN(descriptors, FLUSH_SET_MAX),
 	};
 }
@@ -45,7 +48,7 @@ void flush_set_free(struct flush_set *set)
 }
 
 /* FLUSH-3. `result` is that of a system call that has just returned. */
-static void note(struct flush_set *set, int result)
+static void record_error(struct flush_set *set, int result)
 {
 	int none = 0;
 
@@ -56,14 +59,14 @@ static void note(struct flush_set *set, int result)
 static void close_members(struct flush_set *set)
 {
 	while (set->count)
-		note(set, close(set->members[--set->count].fd));
+		record_error(set, close(set->members[--set->count].fd));
 }
 
 static int sync_member(void *context, size_t index, struct keel_error *err)
 {
 	struct flush_set *set = context;
 
-	note(set, fsync(set->members[index].fd));
+	record_error(set, fsync(set->members[index].fd));
 	return KEEL_OK;
 }
 
@@ -86,7 +89,7 @@ bool flush_set_covers_all(const struct flush_set *set)
 }
 
 /* FLUSH-2. False if the set has no use for the descriptor. */
-static bool admit(struct flush_set *set, struct flush_member member)
+static bool add_member(struct flush_set *set, struct flush_member member)
 {
 	bool wanted;
 
@@ -104,40 +107,40 @@ static bool admit(struct flush_set *set, struct flush_member member)
 	return wanted;
 }
 
-static void *run_ahead(void *context)
+static void *background_syncfs(void *context)
 {
 	struct flush_set *set = context;
 
-	note(set, syncfs(set->anchor));
+	record_error(set, syncfs(set->fs_fd));
 	return NULL;
 }
 
-/* FLUSH-5. The runs grow further apart, since each makes the filesystem write its metadata again.
- */
+/* FLUSH-5. The intervals grow, since each call makes the filesystem write its metadata again. */
 static void count_file(struct flush_set *set)
 {
 	pthread_mutex_lock(&set->lock);
-	if (++set->file_count >= set->next_run + FLUSH_RUN_FILES &&
-	    (!set->has_runner || pthread_tryjoin_np(set->runner, NULL) == 0)) {
-		set->has_runner = thread_start(&set->runner, run_ahead, set, NULL) == KEEL_OK;
-		set->next_run = set->file_count + set->file_count / 2;
+	if (++set->file_count >= set->next_sync + FLUSH_EARLY_SYNC_FILES &&
+	    (!set->has_sync_thread || pthread_tryjoin_np(set->sync_thread, NULL) == 0)) {
+		set->has_sync_thread =
+			thread_start(&set->sync_thread, background_syncfs, set, NULL) == KEEL_OK;
+		set->next_sync = set->file_count + set->file_count / 2;
 	}
 	pthread_mutex_unlock(&set->lock);
 }
 
-static void await_runner(struct flush_set *set)
+static void join_sync_thread(struct flush_set *set)
 {
-	if (set->has_runner)
-		pthread_join(set->runner, NULL);
-	set->has_runner = false;
-	set->file_count = set->next_run = 0;
+	if (set->has_sync_thread)
+		pthread_join(set->sync_thread, NULL);
+	set->has_sync_thread = false;
+	set->file_count = set->next_sync = 0;
 }
 
 int flush_set_take(struct flush_set *set, int fd, bool has_data, struct keel_error *err)
 {
-	if (!flush_set_covers_all(set) && admit(set, (struct flush_member){ fd, has_data }))
+	if (!flush_set_covers_all(set) && add_member(set, (struct flush_member){ fd, has_data }))
 		return KEEL_OK;
-	if (has_data && set->may_run_ahead && set->method == FLUSH_EACH_OR_ALL)
+	if (has_data && set->may_sync_early && set->method == FLUSH_EACH_OR_ALL)
 		count_file(set);
 	return close(fd) < 0 ? fail_errno(err, errno, NULL) : KEEL_OK;
 }
@@ -151,8 +154,8 @@ int flush_set_add(struct flush_set *set, int fd, struct keel_error *err)
 	copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	if (copy >= 0)
 		return flush_set_take(set, copy, false, err);
-	/* A rollback must get by without a spare descriptor. */
-	note(set, fsync(fd));
+	/* A rollback must get by without a free descriptor. */
+	record_error(set, fsync(fd));
 	return KEEL_OK;
 }
 
@@ -176,14 +179,14 @@ int flush_set_barrier(struct flush_set *set, struct keel_error *err)
 		sync_members(set);
 	close_members(set);
 	if (set->all) {
-		note(set, syncfs(set->anchor));
+		record_error(set, syncfs(set->fs_fd));
 		/* syncfs() writes the last metadata after it has flushed the device's cache. */
-		note(set, fsync(set->anchor));
+		record_error(set, fsync(set->fs_fd));
 		if (set->method == FLUSH_EACH_OR_ALL)
 			set->room = MIN(set->room, SYNC_THREADS); /* FLUSH-4 */
 	}
 
-	await_runner(set);
+	join_sync_thread(set);
 	errnum = set->errnum;
 	flush_set_forget(set);
 	if (!errnum)
@@ -193,7 +196,7 @@ int flush_set_barrier(struct flush_set *set, struct keel_error *err)
 
 void flush_set_forget(struct flush_set *set)
 {
-	await_runner(set);
+	join_sync_thread(set);
 	close_members(set);
 	set->all = false;
 	set->errnum = 0;

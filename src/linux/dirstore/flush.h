@@ -1,17 +1,18 @@
 /*
- * flush.h - the set that the next barrier makes durable.
+ * flush.h - the flush set: the files and directories that the next barrier must make durable.
  *
- * FLUSH-1  A small set is its members' descriptors, so a file is synced through the one that wrote
- *          it. They are synced side by side, and share the device's flushes.
- * FLUSH-2  A set that outgrows FLUSH_SET_MAX becomes the whole filesystem. Where syncfs() may lose
- *          an error, it is synced in parts instead.
- * FLUSH-3  No sync is repeated, since a second succeeds although the data is gone. The first
- *          failure is kept for the barrier.
- * FLUSH-4  What makes a syncfs() dear is other people's data. Once one has flushed that, another
- *          beats any set that takes more than one round of threads.
- * FLUSH-5  While such a set grows, a thread starts on that syncfs() now and then, so that the disk
- *          works beside the caller. The barrier hears of its errors (FLUSH-3), and relies on it for
- *          nothing else.
+ * FLUSH-1  A small set holds its members' descriptors, so each file is fsync()ed through the
+ *          descriptor that wrote it. The calls run concurrently, and so share the device's cache
+ *          flushes.
+ * FLUSH-2  A set that outgrows FLUSH_SET_MAX is flushed with one syncfs(). Where syncfs() may lose
+ *          an error, the members are instead fsync()ed each time the set fills.
+ * FLUSH-3  A failed sync is never retried, because the retry would succeed although the data is
+ *          lost. The first error is kept, and the barrier returns it.
+ * FLUSH-4  syncfs() is slow mainly because of other processes' dirty data. After one syncfs() has
+ *          written that, another is faster than fsync() for any set with more members than threads.
+ * FLUSH-5  While a set that needs syncfs() grows, a background thread calls syncfs() at intervals,
+ *          so that the disk works while the caller stages. The barrier reports that thread's errors
+ *          (FLUSH-3), but still makes its own call.
  */
 #ifndef LINUX_DIRSTORE_FLUSH_H
 #define LINUX_DIRSTORE_FLUSH_H
@@ -22,10 +23,10 @@
 #include "base/error.h"
 
 #define FLUSH_SET_MAX 128
-#define FLUSH_RUN_FILES 192 /* FLUSH-5: the least between two runs */
+#define FLUSH_EARLY_SYNC_FILES 192 /* FLUSH-5: the fewest files between two calls */
 
 enum flush_method {
-	FLUSH_NOTHING, /* the filesystem is memory */
+	FLUSH_NOTHING, /* the filesystem is in memory */
 	FLUSH_EACH, /* syncfs() only for what cannot be opened */
 	FLUSH_EACH_OR_ALL,
 };
@@ -38,24 +39,24 @@ struct flush_member {
 struct flush_set {
 	pthread_mutex_t lock;
 	enum flush_method method;
-	int anchor; /* on the filesystem, and open since before the first write */
+	int fs_fd; /* on the filesystem, and open since before the first write */
 	atomic_bool all; /* a syncfs() is due */
 	atomic_int errnum; /* FLUSH-3 */
 	size_t count, room;
 
 	/* FLUSH-5, under the lock. */
-	bool may_run_ahead, has_runner;
-	pthread_t runner;
-	size_t file_count, next_run;
+	bool may_sync_early, has_sync_thread;
+	pthread_t sync_thread;
+	size_t file_count, next_sync;
 
 	struct flush_member members[FLUSH_SET_MAX];
 };
 
 /*
- * Borrows `anchor`, and holds at most so many `descriptors`. The method is FLUSH_EACH, and may be
+ * Borrows `fs_fd`, and holds at most `descriptors` open. The method is FLUSH_EACH, and may be
  * changed while the set is empty.
  */
-void flush_set_init(struct flush_set *set, int anchor, size_t descriptors);
+void flush_set_init(struct flush_set *set, int fs_fd, size_t descriptors);
 void flush_set_free(struct flush_set *set);
 
 /* Add a file or directory. The first takes `fd`, whatever the result; the second borrows it. */
@@ -67,7 +68,7 @@ void flush_set_add_all(struct flush_set *set);
 /* Whether the next barrier needs nothing added to make a change durable. */
 bool flush_set_covers_all(const struct flush_set *set);
 
-/* A range of a future member has been written, and may start on its way to the disk. */
+/* A range of a future member has been written, and its writeback may start. */
 void flush_set_hint(const struct flush_set *set, int fd, uint64_t offset, size_t bytes);
 
 MUST_CHECK int flush_set_barrier(struct flush_set *set, struct keel_error *err);

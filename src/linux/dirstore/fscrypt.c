@@ -1,8 +1,9 @@
 /*
- * fscrypt.c - fscrypt policies.
+ * fscrypt.c - reads and sets a directory's fscrypt policy with the FS_IOC_*_ENCRYPTION_* ioctls,
+ * and checks that its key is loaded.
  *
- * An encrypted directory takes in only files, directories and symlinks that have its policy,
- * and an inode gets its policy once: from the directory in which it is created.
+ * Linux lets a file, directory or symlink be renamed into an encrypted directory only if it has the
+ * same policy. An inode gets its policy once, from the directory in which it is created.
  */
 #include <fcntl.h>
 #include <linux/fscrypt.h>
@@ -16,7 +17,7 @@
 _Static_assert(sizeof(struct fscrypt_policy_v2) <= STORE_POLICY_BYTES, "a policy must fit");
 
 /* The key of a version 1 policy may also be in one of our keyrings, under either of two names. */
-static bool keyring_has_key(const struct directory *ds, const struct fscrypt_policy_v1 *policy)
+static bool keyring_has_key(const struct dirstore *ds, const struct fscrypt_policy_v1 *policy)
 {
 	const char *const prefixes[] = { "fscrypt", ds->fs.name };
 
@@ -35,7 +36,7 @@ static bool keyring_has_key(const struct directory *ds, const struct fscrypt_pol
 	return false;
 }
 
-static int check_key(const struct directory *ds, int dir,
+static int check_key(const struct dirstore *ds, int dir,
 		     const struct fscrypt_get_policy_ex_arg *found, struct store_domain *domain,
 		     struct keel_error *err)
 {
@@ -73,12 +74,12 @@ static int check_unencrypted(int dir, struct keel_error *err)
 	return KEEL_OK;
 }
 
-int dir_get_policy(const struct directory *ds, store_handle dir, struct store_domain *domain,
+int dir_get_policy(const struct dirstore *ds, store_handle dir, struct store_domain *domain,
 		   struct keel_error *err)
 {
 	struct fscrypt_get_policy_ex_arg found = { .policy_size = sizeof(found.policy) };
 
-	if (dir & HANDLE_BLIND)
+	if (dir & HANDLE_OPATH)
 		return check_unencrypted(handle_fd(dir), err);
 	/* It has no policy, or the filesystem has no encryption. */
 	if (ioctl(handle_fd(dir), FS_IOC_GET_ENCRYPTION_POLICY_EX, &found) < 0)

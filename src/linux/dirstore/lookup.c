@@ -1,4 +1,11 @@
-/* lookup.c - confinement: reaching a directory or an inode below the root, and describing it. */
+/*
+ * lookup.c - opens and stats entries below the root without following a symlink or crossing a
+ * mount, so that a concurrent rename cannot redirect the store outside its root.
+ *
+ * It uses openat2() with RESOLVE_BENEATH, RESOLVE_NO_SYMLINKS and RESOLVE_NO_XDEV, or else
+ * openat(O_NOFOLLOW) on one component at a time. A struct pin holds an inode by an O_PATH
+ * descriptor, so that its type and identity can be checked before it is opened for I/O.
+ */
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/openat2.h>
@@ -16,52 +23,52 @@
 #define EFTYPE 134
 #endif
 
-static int describe(const struct directory *ds, int dir, const char *name, struct keel_stat *out,
-		    struct keel_error *err)
+static int stat_entry(const struct dirstore *ds, int dir, const char *name, struct keel_stat *out,
+		      struct keel_error *err)
 {
 	struct mount mount;
 
-	TRY(inode_stat(dir, name, ds->claim.use_mount_id, out, &mount, err));
+	TRY(inode_stat(dir, name, ds->lock.use_mount_id, out, &mount, err));
 	/* An overlay has no subvolumes: this is the device of the file's layer. */
-	if (ds->fs.layered && mount.id && mount.id == ds->claim.mount.id &&
-	    !mount_equal(mount, ds->claim.mount))
+	if (ds->fs.layered && mount.id && mount.id == ds->lock.mount.id &&
+	    !mount_equal(mount, ds->lock.mount))
 		return FAIL(err, KEEL_EFILESYSTEM,
 			    "this overlay's layers are on several filesystems, whose inode numbers "
 			    "may clash; mount it with xino=on");
-	if (!mount_equal(mount, ds->claim.mount) ||
-	    (!mount.id && out->kind == KEEL_DIRECTORY && mount_differs(dir, name, ds->claim.fd)))
+	if (!mount_equal(mount, ds->lock.mount) ||
+	    (!mount.id && out->kind == KEEL_DIRECTORY && mount_differs(dir, name, ds->lock.fd)))
 		out->flags |= KEEL_STAT_MOUNT;
 	return KEEL_OK;
 }
 
 /* DIRSTORE-2. */
-static int describe_ours(const struct directory *ds, int fd, struct keel_stat *out,
-			 struct keel_error *err)
+static int stat_on_root_mount(const struct dirstore *ds, int fd, struct keel_stat *out,
+			      struct keel_error *err)
 {
-	TRY(describe(ds, fd, NULL, out, err));
+	TRY(stat_entry(ds, fd, NULL, out, err));
 	return out->flags & KEEL_STAT_MOUNT ? FAIL_MOUNT(err) : KEEL_OK;
 }
 
-static uint64_t generation_of(const struct directory *ds, int dir, const char *name)
+static uint64_t generation_of(const struct dirstore *ds, int dir, const char *name)
 {
 	return ds->fs.has_generations ? mount_generation(dir, name) : 0;
 }
 
-int directory_stat(struct store *store, struct store_dentry dentry, struct keel_stat *out,
-		   struct keel_error *err)
+int dirstore_stat(struct store *store, struct store_dentry dentry, struct keel_stat *out,
+		  struct keel_error *err)
 {
-	return describe(directory_of(store), handle_fd(dentry.dir), dentry.name, out, err);
+	return stat_entry(dirstore_of(store), handle_fd(dentry.dir), dentry.name, out, err);
 }
 
-int directory_identify(struct store *store, struct store_dentry dentry, struct keel_stat *out,
-		       struct keel_error *err)
+int dirstore_identify(struct store *store, struct store_dentry dentry, struct keel_stat *out,
+		      struct keel_error *err)
 {
-	TRY(directory_stat(store, dentry, out, err));
-	out->generation = generation_of(directory_of(store), handle_fd(dentry.dir), dentry.name);
+	TRY(dirstore_stat(store, dentry, out, err));
+	out->generation = generation_of(dirstore_of(store), handle_fd(dentry.dir), dentry.name);
 	return KEEL_OK;
 }
 
-bool directory_get_birth(struct store *store, struct store_dentry dentry, struct keel_time *out)
+bool dirstore_get_birth(struct store *store, struct store_dentry dentry, struct keel_time *out)
 {
 	struct statx stat;
 
@@ -74,7 +81,7 @@ bool directory_get_birth(struct store *store, struct store_dentry dentry, struct
 }
 
 /* Move as much of `*path` to `piece` as one system call can safely resolve. */
-static int take_piece(const struct directory *ds, struct span *path, char piece[PATH_MAX],
+static int take_piece(const struct dirstore *ds, struct span *path, char piece[PATH_MAX],
 		      struct keel_error *err)
 {
 	size_t len = 0;
@@ -93,7 +100,7 @@ static int take_piece(const struct directory *ds, struct span *path, char piece[
 	return KEEL_OK;
 }
 
-static int open_beneath(int dir, const char *path, uint64_t flags)
+static int openat2_confined(int dir, const char *path, uint64_t flags)
 {
 	struct open_how how = {
 		.flags = flags | O_CLOEXEC,
@@ -106,38 +113,38 @@ static int open_beneath(int dir, const char *path, uint64_t flags)
 /* A seccomp filter may answer with any errno, so only success counts. */
 bool openat2_works(int dir)
 {
-	CLEANUP(fd_drop) int fd = open_beneath(dir, ".", O_PATH | O_DIRECTORY);
+	CLEANUP(fd_drop) int fd = openat2_confined(dir, ".", O_PATH | O_DIRECTORY);
 
 	return fd >= 0;
 }
 
 /* Before Linux 5.14, openat2() drops a flag in the upper half, and opens whatever is there. */
-bool openat2_tells_files(int dir)
+bool openat2_has_regular_flag(int dir)
 {
-	CLEANUP(fd_drop) int fd = open_beneath(dir, ".", O_RDONLY | OPENAT2_REGULAR);
+	CLEANUP(fd_drop) int fd = openat2_confined(dir, ".", O_RDONLY | OPENAT2_REGULAR);
 
 	return fd < 0 && errno == EFTYPE;
 }
 
-int open_regular(const struct directory *ds, struct store_dentry dentry, int access)
+int open_regular(const struct dirstore *ds, struct store_dentry dentry, int access)
 {
 	if (!ds->has_regular_open)
 		return -1;
-	return open_beneath(handle_fd(dentry.dir), dentry.name,
-			    (unsigned)access | O_NOATIME | OPENAT2_REGULAR);
+	return openat2_confined(handle_fd(dentry.dir), dentry.name,
+				(unsigned)access | O_NOATIME | OPENAT2_REGULAR);
 }
 
-static int open_piece(const struct directory *ds, int dir, const char *piece, int access)
+static int open_piece(const struct dirstore *ds, int dir, const char *piece, int access)
 {
 	if (ds->has_openat2)
-		return open_beneath(dir, piece, (unsigned)access | O_DIRECTORY);
+		return openat2_confined(dir, piece, (unsigned)access | O_DIRECTORY);
 	return openat(dir, piece, access | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
-int directory_open_dir(struct store *store, store_handle dir, const char *path, store_handle *out,
-		       struct keel_stat *stat, struct keel_error *err)
+int dirstore_open_dir(struct store *store, store_handle dir, const char *path, store_handle *out,
+		      struct keel_stat *stat, struct keel_error *err)
 {
-	const struct directory *ds = directory_of(store);
+	const struct dirstore *ds = dirstore_of(store);
 	CLEANUP(fd_drop) int fd = -1;
 	struct span rest = span_str(path);
 	char piece[PATH_MAX];
@@ -156,29 +163,29 @@ int directory_open_dir(struct store *store, store_handle dir, const char *path, 
 		fd = next;
 		if (fd < 0)
 			return errno == EXDEV ? FAIL_MOUNT(err) : fail_errno(err, errno, NULL);
-		TRY(describe_ours(ds, fd, stat, err));
+		TRY(stat_on_root_mount(ds, fd, stat, err));
 	} while (rest.len);
 
 	stat->generation = generation_of(ds, fd, NULL);
-	*out = fd_take(&fd) | (is_opath ? HANDLE_BLIND : 0);
+	*out = fd_take(&fd) | (is_opath ? HANDLE_OPATH : 0);
 	return KEEL_OK;
 }
 
-int pin_take(struct directory *ds, struct store_dentry dentry, struct pin *pin,
+int pin_take(struct dirstore *ds, struct store_dentry dentry, struct pin *pin,
 	     struct keel_error *err)
 {
 	pin->dentry = dentry;
 	pin->fd = handle_fd(dentry.dir);
-	pin->is_opath = dentry.name || dentry.dir & HANDLE_BLIND;
+	pin->is_opath = dentry.name || dentry.dir & HANDLE_OPATH;
 	pin->owned = dentry.name != NULL;
 	if (dentry.name)
 		pin->fd = openat(pin->fd, dentry.name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 	TRY(check_call(pin->fd, err));
-	return describe_ours(ds, pin->fd, &pin->stat, err);
+	return stat_on_root_mount(ds, pin->fd, &pin->stat, err);
 }
 
-/* Without /proc the name is looked up again, and may by now be another's. */
-static int reopen_by_name(struct directory *ds, struct store_dentry dentry, int flags,
+/* Without /proc the name is looked up again, and may by now lead to another inode. */
+static int reopen_by_name(struct dirstore *ds, struct store_dentry dentry, int flags,
 			  const struct pin *pin, int *fd, struct keel_error *err)
 {
 	struct keel_stat stat;
@@ -186,11 +193,11 @@ static int reopen_by_name(struct directory *ds, struct store_dentry dentry, int 
 	*fd = openat(handle_fd(dentry.dir), dentry.name ? dentry.name : ".",
 		     flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
 	TRY(check_call(*fd, err));
-	TRY(describe_ours(ds, *fd, &stat, err));
+	TRY(stat_on_root_mount(ds, *fd, &stat, err));
 	return stat.inode == pin->stat.inode ? KEEL_OK : FAIL_PLAIN(err, KEEL_ECONFLICT);
 }
 
-int pin_open(struct directory *ds, struct store_dentry dentry, int access, struct pin *pin,
+int pin_open(struct dirstore *ds, struct store_dentry dentry, int access, struct pin *pin,
 	     struct keel_error *err)
 {
 	int flags = access | O_CLOEXEC | (pin->stat.uid == ds->store.uid ? O_NOATIME : 0);
@@ -217,7 +224,7 @@ void pin_drop(struct pin *pin)
 		fd_drop(&pin->fd);
 }
 
-int pin_check_identity(struct directory *ds, const struct pin *pin, struct identity id,
+int pin_check_identity(struct dirstore *ds, const struct pin *pin, struct identity id,
 		       struct keel_error *err)
 {
 	struct identity found = { pin->stat.inode, 0 };

@@ -1,9 +1,11 @@
 /*
- * project_id.c - the project IDs of XFS, ext4 and F2FS, on which project quotas rest.
+ * project_id.c - reads and sets the project IDs that XFS, ext4 and F2FS use for project quotas,
+ * with FS_IOC_FSGETXATTR, FS_IOC_FSSETXATTR, file_getattr() and file_setattr().
  *
- * A directory with FS_XFLAG_PROJINHERIT lets any entry out, but only one of its own project
- * in. It can still hold others: a nested project, or a symlink that xfs_quota passed over.
- * To get back in during a rollback, such an entry borrows the directory's ID for one rename.
+ * Any entry can be renamed out of a directory with FS_XFLAG_PROJINHERIT, but renaming one in fails
+ * with EXDEV unless it has the directory's project. Such a directory can still hold entries of
+ * other projects: a nested project, or a symlink that xfs_quota passed over. So that a rollback can
+ * put one back, the entry borrows the directory's ID for the length of one rename.
  */
 #include <fcntl.h>
 #include <linux/fs.h>
@@ -46,7 +48,7 @@ bool dir_get_project(store_handle dir, uint32_t *project)
 	struct inode_attr attr;
 	struct fsxattr open;
 
-	if (dir & HANDLE_BLIND) {
+	if (dir & HANDLE_OPATH) {
 		if (!get_by_name(handle_fd(dir), ".", 0, &attr))
 			return false;
 		open = (struct fsxattr){ (uint32_t)attr.xflags, .fsx_projid = attr.projid };
@@ -74,13 +76,13 @@ int dir_set_project(int dir, const uint32_t *project, struct keel_error *err)
 	return KEEL_OK;
 }
 
-int directory_drop_project(struct store *store, store_handle dir, struct keel_error *err)
+int dirstore_drop_project(struct store *store, store_handle dir, struct keel_error *err)
 {
 	return dir_set_project(handle_fd(dir), NULL, err);
 }
 
 /* Pin an entry, and open it if it can be opened. */
-static bool pin_for_project(struct directory *ds, struct store_dentry dentry, struct pin *pin)
+static bool pin_for_project(struct dirstore *ds, struct store_dentry dentry, struct pin *pin)
 {
 	if (pin_take(ds, dentry, pin, NULL) < 0)
 		return false;
@@ -113,16 +115,16 @@ static bool swap_project(const struct pin *pin, uint32_t *project)
 }
 
 /* XFS takes the set-id bits from an inode whose project changes, as a write would. */
-static bool may_borrow(const struct directory *ds, const struct keel_stat *stat)
+static bool may_borrow(const struct dirstore *ds, const struct keel_stat *stat)
 {
 	return ds->store.sets_projects && (ds->store.privileged || store_owns(&ds->store, stat)) &&
-	       (!(stat->mode & MODE_SET_ID) || (ds->store.privileged && ds->caller.keeps_setgid));
+	       (!(stat->mode & MODE_SET_ID) || (ds->store.privileged && ds->creds.keeps_setgid));
 }
 
-bool directory_get_project(struct store *store, struct store_dentry dentry,
-			   const struct keel_stat *stat, struct store_project *out)
+bool dirstore_get_project(struct store *store, struct store_dentry dentry,
+			  const struct keel_stat *stat, struct store_project *out)
 {
-	struct directory *ds = directory_of(store);
+	struct dirstore *ds = dirstore_of(store);
 	CLEANUP(pin_drop) struct pin pin = PIN_NONE;
 	struct inode_attr attr;
 	struct fsxattr open;
@@ -144,40 +146,41 @@ bool directory_get_project(struct store *store, struct store_dentry dentry,
 }
 
 /* An entry that has, for now, the project of a directory. */
-struct loan {
+struct borrowed_project {
 	struct pin pin;
 	uint32_t own_project;
 	bool taken;
 };
 
-static void loan_take(struct directory *ds, struct store_dentry entry, store_handle dir,
-		      struct loan *loan)
+static void project_borrow(struct dirstore *ds, struct store_dentry entry, store_handle dir,
+			   struct borrowed_project *borrowed)
 {
-	loan->taken = dir_get_project(dir, &loan->own_project) &&
-		      pin_for_project(ds, entry, &loan->pin) && may_borrow(ds, &loan->pin.stat) &&
-		      swap_project(&loan->pin, &loan->own_project);
+	borrowed->taken = dir_get_project(dir, &borrowed->own_project) &&
+			  pin_for_project(ds, entry, &borrowed->pin) &&
+			  may_borrow(ds, &borrowed->pin.stat) &&
+			  swap_project(&borrowed->pin, &borrowed->own_project);
 }
 
 /* Should this fail, the entry stays in the project of its directory, as a new one would be. */
-static void loan_end(struct loan *loan)
+static void project_restore(struct borrowed_project *borrowed)
 {
-	if (loan->taken)
-		swap_project(&loan->pin, &loan->own_project);
-	pin_drop(&loan->pin);
+	if (borrowed->taken)
+		swap_project(&borrowed->pin, &borrowed->own_project);
+	pin_drop(&borrowed->pin);
 }
 
-int rename_across_projects(struct directory *ds, struct store_dentry from, struct store_dentry to,
+int rename_across_projects(struct dirstore *ds, struct store_dentry from, struct store_dentry to,
 			   unsigned flags)
 {
-	CLEANUP(loan_end) struct loan forth = { .pin = PIN_NONE };
-	CLEANUP(loan_end) struct loan back = { .pin = PIN_NONE };
+	CLEANUP(project_restore) struct borrowed_project forward = { .pin = PIN_NONE };
+	CLEANUP(project_restore) struct borrowed_project back = { .pin = PIN_NONE };
 
 	if (ds->fs.layered)
 		return EXDEV;
-	loan_take(ds, from, to.dir, &forth);
+	project_borrow(ds, from, to.dir, &forward);
 	if (flags & RENAME_EXCHANGE)
-		loan_take(ds, to, from.dir, &back);
-	if (!forth.taken && !back.taken)
+		project_borrow(ds, to, from.dir, &back);
+	if (!forward.taken && !back.taken)
 		return EXDEV;
 	return renameat2(handle_fd(from.dir), from.name, handle_fd(to.dir), to.name, flags) < 0
 		       ? errno

@@ -1,18 +1,21 @@
-/* read.c - the contents of directories, symlinks and files. */
+/*
+ * read.c - the store's operations that list a directory, read a symlink, and open and read a file.
+ * They unwrap the handles, and leave the system calls to linux/sys/inode.h.
+ */
 #include <fcntl.h>
 
 #include "linux/dirstore/internal.h"
 
-int directory_list(struct store *store, store_handle dir, store_list_fn *visit, void *context,
-		   struct keel_error *err)
+int dirstore_list(struct store *store, store_handle dir, store_list_fn *visit, void *context,
+		  struct keel_error *err)
 {
 	const struct store_dentry self = { dir, NULL };
-	struct directory *ds = directory_of(store);
+	struct dirstore *ds = dirstore_of(store);
 	CLEANUP(pin_drop) struct pin pin = { .fd = handle_fd(dir) };
 	int rc;
 
 	/* We may have been given read permission since it was opened. */
-	if (dir & HANDLE_BLIND) {
+	if (dir & HANDLE_OPATH) {
 		TRY(pin_take(ds, self, &pin, err));
 		TRY(pin_open(ds, self, O_RDONLY, &pin, err));
 	}
@@ -22,16 +25,16 @@ int directory_list(struct store *store, store_handle dir, store_list_fn *visit, 
 	return rc;
 }
 
-int directory_readlink(struct store *store, struct store_dentry dentry,
-		       char target[KEEL_TARGET_MAX + 1], struct keel_error *err)
+int dirstore_readlink(struct store *store, struct store_dentry dentry,
+		      char target[KEEL_TARGET_MAX + 1], struct keel_error *err)
 {
 	return inode_readlink(handle_fd(dentry.dir), dentry.name, target, err);
 }
 
-int directory_open_file(struct store *store, struct store_dentry dentry, bool writable,
-			store_handle *out, struct keel_error *err)
+int dirstore_open_file(struct store *store, struct store_dentry dentry, bool writable,
+		       store_handle *out, struct keel_error *err)
 {
-	struct directory *ds = directory_of(store);
+	struct dirstore *ds = dirstore_of(store);
 	CLEANUP(pin_drop) struct pin pin = PIN_NONE;
 	int access = writable ? O_RDWR : O_RDONLY, rc;
 
@@ -52,14 +55,14 @@ int directory_open_file(struct store *store, struct store_dentry dentry, bool wr
 	return KEEL_OK;
 }
 
-int directory_read(struct store *store, store_handle file, uint64_t offset, void *data,
-		   size_t bytes, size_t *got, struct keel_error *err)
+int dirstore_read(struct store *store, store_handle file, uint64_t offset, void *data, size_t bytes,
+		  size_t *got, struct keel_error *err)
 {
 	return inode_read(handle_fd(file), offset, data, bytes, got, err);
 }
 
-int directory_next_data(struct store *store, store_handle file, uint64_t offset, uint64_t *start,
-			uint64_t *end, struct keel_error *err)
+int dirstore_next_data(struct store *store, store_handle file, uint64_t offset, uint64_t *start,
+		       uint64_t *end, struct keel_error *err)
 {
 	return inode_next_data(handle_fd(file), offset, start, end, err);
 }

@@ -1,4 +1,9 @@
-/* root_lock.c - finding or making a root, and locking it. */
+/*
+ * root_lock.c - takes the locks in attempts. One attempt finds the longest part of the path that
+ * exists, calls flock(LOCK_NB) on it and on its ancestors, checks that the path still leads there,
+ * and makes the missing directories. If a lock is busy or the path has changed, it releases
+ * everything, pauses and starts again.
+ */
 #include "linux/dirstore/root_lock.h"
 
 #include <errno.h>
@@ -26,7 +31,7 @@ enum { DESCRIPTORS_TO_WORK = 40 };
 #define STALE 1
 
 struct attempt {
-	struct claim *claim;
+	struct root_lock *lock;
 	const char *path;
 	const struct keel_tx_options *options;
 	uint32_t flags, root_mode;
@@ -35,14 +40,14 @@ struct attempt {
 	char busy[PATH_MAX]; /* after KEEL_EBUSY, the directory that is locked */
 };
 
-void claim_release(struct claim *claim, bool keep)
+void root_lock_release(struct root_lock *lock, bool keep)
 {
-	for (size_t i = claim->holds.count; !keep && i-- > 0;)
-		if (claim->holds.at[i].made[0])
-			unlinkat(claim->holds.at[i].fd, claim->holds.at[i].made, AT_REMOVEDIR);
-	while (claim->holds.count)
-		close(claim->holds.at[--claim->holds.count].fd);
-	VEC_FREE(HOST_HEAP, &claim->holds);
+	for (size_t i = lock->dirs.count; !keep && i-- > 0;)
+		if (lock->dirs.at[i].made[0])
+			unlinkat(lock->dirs.at[i].fd, lock->dirs.at[i].made, AT_REMOVEDIR);
+	while (lock->dirs.count)
+		close(lock->dirs.at[--lock->dirs.count].fd);
+	VEC_FREE(HOST_HEAP, &lock->dirs);
 }
 
 /* Each new descriptor is the lowest that is free, so all below the newest are taken. */
@@ -60,13 +65,13 @@ static int check_descriptors_left(int newest, struct keel_error *err)
 }
 
 /* Open the directory `name` in `dir` and take the lock `how`, which may be 0 for none. */
-static int hold(struct claim *claim, int dir, const char *name, int how, bool is_root,
-		struct keel_error *err)
+static int open_and_lock(struct root_lock *lock, int dir, const char *name, int how, bool is_root,
+			 struct keel_error *err)
 {
 	const int flags = O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
-	struct hold held = { 0 };
+	struct locked_dir held = { 0 };
 
-	if (!VEC_RESERVE(HOST_HEAP, &claim->holds, 1))
+	if (!VEC_RESERVE(HOST_HEAP, &lock->dirs, 1))
 		return FAIL_MEMORY(err);
 	held.fd = openat(dir, name, O_RDONLY | flags);
 	held.is_opath = held.fd < 0 && errno == EACCES && !is_root;
@@ -74,7 +79,7 @@ static int hold(struct claim *claim, int dir, const char *name, int how, bool is
 		held.fd = openat(dir, name, O_PATH | flags);
 	if (held.fd < 0)
 		return fail_errno(err, errno, NULL);
-	claim->holds.at[claim->holds.count++] = held;
+	lock->dirs.at[lock->dirs.count++] = held;
 	TRY(check_descriptors_left(held.fd, err));
 
 	if (!how || held.is_opath || flock(held.fd, how | LOCK_NB) == 0)
@@ -82,27 +87,27 @@ static int hold(struct claim *claim, int dir, const char *name, int how, bool is
 	return errno == EWOULDBLOCK ? KEEL_EBUSY : fail_errno(err, errno, "cannot lock it");
 }
 
-static int hold_present(struct attempt *attempt, const struct ascent *walk, int how, bool is_root,
-			struct keel_error *err)
+static int lock_current(struct attempt *attempt, const struct ancestors *walk, int how,
+			bool is_root, struct keel_error *err)
 {
-	int rc = hold(attempt->claim, walk->fd, ".", how, is_root, err);
+	int rc = open_and_lock(attempt->lock, walk->fd, ".", how, is_root, err);
 
 	if (rc == KEEL_EBUSY)
-		ascent_path(walk, attempt->busy);
+		ancestors_path(walk, attempt->busy);
 	return rc;
 }
 
-static int root_lock(const struct attempt *attempt)
+static int root_flock_mode(const struct attempt *attempt)
 {
-	if (attempt->flags & DIRECTORY_UNLOCKED)
+	if (attempt->flags & DIRSTORE_UNLOCKED)
 		return 0;
-	return attempt->flags & DIRECTORY_OBSERVE || attempt->options->flags & KEEL_TX_DRY_RUN
+	return attempt->flags & DIRSTORE_OBSERVE || attempt->options->flags & KEEL_TX_DRY_RUN
 		       ? LOCK_SH
 		       : LOCK_EX;
 }
 
 /* Start `walk` at the longest part of the path that exists. */
-static int find_existing(struct attempt *attempt, struct ascent *walk, struct keel_error *err)
+static int find_existing(struct attempt *attempt, struct ancestors *walk, struct keel_error *err)
 {
 	struct span path = span_str(attempt->path);
 	size_t len = path.len;
@@ -115,7 +120,7 @@ static int find_existing(struct attempt *attempt, struct ascent *walk, struct ke
 		text_format(attempt->existing, sizeof(attempt->existing), "%.*s", (int)MAX(len, 1),
 			    len ? attempt->path : ".");
 		attempt->missing = span_of(path.ptr + len, path.len - len);
-		rc = ascent_begin(walk, attempt->existing, attempt->claim->use_mount_id, err);
+		rc = ancestors_begin(walk, attempt->existing, attempt->lock->use_mount_id, err);
 		if (rc != KEEL_ENOENT || !len || !(attempt->options->flags & KEEL_TX_CREATE_ROOT))
 			return rc;
 		while (len && path.ptr[len - 1] == '/')
@@ -126,25 +131,25 @@ static int find_existing(struct attempt *attempt, struct ascent *walk, struct ke
 }
 
 /* LOCK-1. With its lock held, an open transaction in an ancestor is one that was interrupted. */
-static int hold_ancestors(struct attempt *attempt, struct ascent *walk, struct keel_error *err)
+static int lock_ancestors(struct attempt *attempt, struct ancestors *walk, struct keel_error *err)
 {
 	int rc;
 
-	while ((rc = ascent_next(walk, err)) > 0) {
-		rc = hold_present(attempt, walk, LOCK_SH, false, err);
+	while ((rc = ancestors_next(walk, err)) > 0) {
+		rc = lock_current(attempt, walk, LOCK_SH, false, err);
 		if (rc != KEEL_EACCES)
 			TRY(rc);
-		TRY(ascent_check_settled(walk, err));
+		TRY(ancestors_check_settled(walk, err));
 	}
 	return rc;
 }
 
-static void warn_of_ancestors(const struct attempt *attempt, struct ascent *walk)
+static void warn_of_ancestors(const struct attempt *attempt, struct ancestors *walk)
 {
 	struct keel_error warning;
 
-	while (attempt->options->on_warning && ascent_next(walk, NULL) > 0)
-		if (ascent_check_settled(walk, &warning) == KEEL_EPENDING)
+	while (attempt->options->on_warning && ancestors_next(walk, NULL) > 0)
+		if (ancestors_check_settled(walk, &warning) == KEEL_EPENDING)
 			attempt->options->on_warning(attempt->options->context, &warning);
 }
 
@@ -153,7 +158,7 @@ static bool is_stale(const struct attempt *attempt)
 {
 	struct stat held;
 
-	return fstat(attempt->claim->fd, &held) < 0 || !path_leads_to(attempt->existing, &held);
+	return fstat(attempt->lock->fd, &held) < 0 || !path_leads_to(attempt->existing, &held);
 }
 
 static int check_missing(struct span missing, struct keel_error *err)
@@ -171,13 +176,13 @@ static int check_missing(struct span missing, struct keel_error *err)
 /* As under mkdir -p, no umask shuts us out of a directory that we have yet to fill. */
 static void undo_umask(int dir, const char *name)
 {
-	const struct xattr_target holder = { -1, .dir = dir, .name = name };
+	const struct xattr_target target = { -1, .dir = dir, .name = name };
 	struct stat made;
 
 	/* For AT_SYMLINK_NOFOLLOW, glibc's fchmodat() may need /proc. */
 	if (fstatat(dir, name, &made, AT_SYMLINK_NOFOLLOW) == 0 && ~made.st_mode & S_IRWXU)
 		fchmodat(dir, name, (made.st_mode & ALLPERMS) | S_IRWXU,
-			 xattr_target_name_is_safe(&holder) ? 0 : AT_SYMLINK_NOFOLLOW);
+			 xattr_target_name_is_safe(&target) ? 0 : AT_SYMLINK_NOFOLLOW);
 }
 
 /* Where SELinux is not running, mkdir(2) passes no label on. Only root can make up for that. */
@@ -193,7 +198,7 @@ static void inherit_label(int parent, int dir)
 /* LOCK-3. */
 static int make_missing(struct attempt *attempt, struct keel_error *err)
 {
-	struct claim *claim = attempt->claim;
+	struct root_lock *lock = attempt->lock;
 	struct span rest = attempt->missing, name, ahead;
 	size_t parent = 0;
 
@@ -204,7 +209,7 @@ static int make_missing(struct attempt *attempt, struct keel_error *err)
 		int rc;
 
 		text_format(text, sizeof(text), "%.*s", SPAN_ARG(name));
-		made = mkdirat(claim->fd, text,
+		made = mkdirat(lock->fd, text,
 			       is_root && attempt->root_mode ? attempt->root_mode : ACCESSPERMS) ==
 		       0;
 		if (!made && errno != EEXIST) {
@@ -213,19 +218,19 @@ static int make_missing(struct attempt *attempt, struct keel_error *err)
 			return rc == KEEL_ENOENT && (parent || is_stale(attempt)) ? STALE : rc;
 		}
 		if (made)
-			undo_umask(claim->fd, text);
-		rc = hold(claim, claim->fd, text, is_root ? LOCK_EX : LOCK_SH, is_root, err);
+			undo_umask(lock->fd, text);
+		rc = open_and_lock(lock, lock->fd, text, is_root ? LOCK_EX : LOCK_SH, is_root, err);
 		/* If another writer was quicker to lock it, it is theirs now. */
 		if (rc == KEEL_EBUSY || rc == KEEL_ENOENT)
 			return STALE;
 		if (made)
-			mem_copy(claim->holds.at[parent].made, text, sizeof(text));
+			mem_copy(lock->dirs.at[parent].made, text, sizeof(text));
 		TRY(rc);
-		claim->made_root = made;
-		parent = claim->holds.count - 1;
+		lock->made_root = made;
+		parent = lock->dirs.count - 1;
 		if (made)
-			inherit_label(claim->fd, claim->holds.at[parent].fd);
-		claim->fd = claim->holds.at[parent].fd;
+			inherit_label(lock->fd, lock->dirs.at[parent].fd);
+		lock->fd = lock->dirs.at[parent].fd;
 	}
 	return KEEL_OK;
 }
@@ -235,43 +240,44 @@ static int reach_missing(struct attempt *attempt, struct keel_error *err)
 	TRY(check_missing(attempt->missing, err));
 	if (!(attempt->options->flags & KEEL_TX_DRY_RUN))
 		return make_missing(attempt, err);
-	attempt->claim->missing = true;
-	if (!may_write_in(attempt->claim->fd, "."))
-		error_set_errno(&attempt->claim->refusal, errno, "cannot be created");
+	attempt->lock->missing = true;
+	if (!may_write_in(attempt->lock->fd, "."))
+		error_set_errno(&attempt->lock->refusal, errno, "cannot be created");
 	return KEEL_OK;
 }
 
 /* KEEL_OK, STALE or a failure. KEEL_EBUSY leaves `err` to the caller. */
 static int try_once(struct attempt *attempt, struct keel_error *err)
 {
-	CLEANUP(ascent_end) struct ascent walk = { .fd = -1 };
-	struct claim *claim = attempt->claim;
+	CLEANUP(ancestors_end) struct ancestors walk = { .fd = -1 };
+	struct root_lock *lock = attempt->lock;
 	bool exists;
 
 	TRY(find_existing(attempt, &walk, err));
 	exists = !attempt->missing.len;
-	TRY(hold_present(attempt, &walk, exists ? root_lock(attempt) : LOCK_SH, exists, err));
-	claim->fd = claim->holds.at[0].fd;
-	claim->mount = walk.mount;
-	if (attempt->flags & DIRECTORY_OBSERVE) {
+	TRY(lock_current(attempt, &walk, exists ? root_flock_mode(attempt) : LOCK_SH, exists, err));
+	lock->fd = lock->dirs.at[0].fd;
+	lock->mount = walk.mount;
+	if (attempt->flags & DIRSTORE_OBSERVE) {
 		warn_of_ancestors(attempt, &walk);
 		return KEEL_OK;
 	}
 
 	if (!exists)
-		TRY(ascent_check_settled(&walk, err));
-	TRY(hold_ancestors(attempt, &walk, err));
+		TRY(ancestors_check_settled(&walk, err));
+	TRY(lock_ancestors(attempt, &walk, err));
 	if (is_stale(attempt))
 		return STALE;
 	return exists ? KEEL_OK : reach_missing(attempt, err);
 }
 
 /* LOCK-2. */
-int claim_take(struct claim *claim, const char *path, const struct keel_tx_options *options,
-	       uint32_t flags, uint32_t root_mode, struct keel_error *err)
+int root_lock_acquire(struct root_lock *lock, const char *path,
+		      const struct keel_tx_options *options, uint32_t flags, uint32_t root_mode,
+		      struct keel_error *err)
 {
 	struct attempt attempt = {
-		.claim = claim,
+		.lock = lock,
 		.path = path,
 		.options = options,
 		.flags = flags,
@@ -281,11 +287,11 @@ int claim_take(struct claim *claim, const char *path, const struct keel_tx_optio
 	int rc;
 
 	do {
-		*claim = (struct claim){ .use_mount_id = !(flags & DIRECTORY_NO_MOUNT_ID) };
+		*lock = (struct root_lock){ .use_mount_id = !(flags & DIRSTORE_NO_MOUNT_ID) };
 		rc = try_once(&attempt, err);
 		if (rc == KEEL_OK)
 			return KEEL_OK;
-		claim_release(claim, false);
+		root_lock_release(lock, false);
 		if (rc != KEEL_EBUSY)
 			TRY(rc);
 		rc = lock_retry_wait(&retry, rc == STALE ? NULL : attempt.busy, err);

@@ -1,11 +1,12 @@
 /*
- * root_lock.h - a root, locked against every transaction that could reach into it.
+ * root_lock.h - opens a transaction's root, creating it if asked, and locks it against every other
+ * transaction that could change something below it.
  *
- * LOCK-1  A writer holds flock() on its root exclusively, and on each directory above it on the
- *         same mount shared. So of two nested roots, one is in use at a time.
- * LOCK-2  Locks are taken all or none, and never waited for while one is held. No order of arrival
- *         can deadlock.
- * LOCK-3  Directories are made and removed to reach a root only under those locks.
+ * LOCK-1  A writer holds an exclusive flock() on its root, and a shared one on each directory above
+ *         it on the same mount. So of two nested roots, only one is in use at a time.
+ * LOCK-2  The locks are taken all or none, and none is held while waiting for another. So no order
+ *         of arrival can deadlock.
+ * LOCK-3  The root and its missing parents are created and removed only under those locks.
  */
 #ifndef LINUX_DIRSTORE_ROOT_LOCK_H
 #define LINUX_DIRSTORE_ROOT_LOCK_H
@@ -16,29 +17,29 @@
 #include "base/vec.h"
 #include "linux/sys/mount_id.h"
 
-/* A directory that the claim holds open. */
-struct hold {
+/* The root or one of its ancestors, kept open to hold its flock(). */
+struct locked_dir {
 	int fd;
 	bool is_opath; /* O_PATH, and so not locked: we may not read it */
 	char made[KEEL_NAME_MAX + 1]; /* the entry that we created in it, or "" */
 };
 
-struct claim {
-	int fd; /* the root; if that is missing, the nearest directory that is not */
+struct root_lock {
+	int fd; /* the root; if that is missing, its nearest existing ancestor */
 	bool missing; /* only in a dry run */
 	bool made_root;
 	struct keel_error refusal; /* if `code` is set: why a missing root could not be made */
 	bool use_mount_id;
 	struct mount mount;
-	VEC(struct hold) holds; /* where `made` is set, a parent comes before its child */
+	VEC(struct locked_dir) dirs; /* where `made` is set, a parent comes before its child */
 };
 
 /* The arguments are those of dirstore_open_with_mode(). A failure leaves nothing to release. */
-MUST_CHECK int claim_take(struct claim *claim, const char *path,
-			  const struct keel_tx_options *options, uint32_t flags, uint32_t root_mode,
-			  struct keel_error *err);
+MUST_CHECK int root_lock_acquire(struct root_lock *lock, const char *path,
+				 const struct keel_tx_options *options, uint32_t flags,
+				 uint32_t root_mode, struct keel_error *err);
 
 /* Unlock. Unless `keep`, first remove the directories that were made, if they are empty. */
-void claim_release(struct claim *claim, bool keep);
+void root_lock_release(struct root_lock *lock, bool keep);
 
 #endif

@@ -31,8 +31,8 @@ static const struct variant {
 	uint32_t flags;
 } variants[] = {
 	{ "", 0 },
-	{ ", old kernel", DIRECTORY_NO_OPENAT2 | DIRECTORY_NO_MOUNT_ID | DIRECTORY_NO_SYNCFS },
-	{ ", no /proc", DIRECTORY_NO_PROC },
+	{ ", old kernel", DIRSTORE_NO_OPENAT2 | DIRSTORE_NO_MOUNT_ID | DIRSTORE_NO_SYNCFS },
+	{ ", no /proc", DIRSTORE_NO_PROC },
 };
 
 static char top[PATH_MAX]; /* all that this process makes is below it */

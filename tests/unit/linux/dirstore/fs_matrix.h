@@ -34,7 +34,7 @@ enum ground_kinds {
 
 struct ground {
 	uint32_t kind; /* one of enum ground_kinds */
-	uint32_t flags; /* enum directory_flags */
+	uint32_t flags; /* enum dirstore_flags */
 	bool is_root, can_mount;
 	struct store *store; /* these two are freed after the test */
 	struct keel_tx *tx;

@@ -76,7 +76,7 @@ static void *create_share(void *result)
 
 static bool syncs_each(void)
 {
-	return ground.kind == ON_OVERLAY || ground.flags & DIRECTORY_NO_SYNCFS;
+	return ground.kind == ON_OVERLAY || ground.flags & DIRSTORE_NO_SYNCFS;
 }
 
 static void test_a_small_set_is_synced_once_through_what_wrote_it(void **state)
@@ -155,7 +155,7 @@ static void test_a_sync_that_runs_ahead_replaces_none_and_hides_no_failure(void 
 	for (int failure = 0; failure <= EIO; failure += EIO) {
 		watch(ROOT);
 		seen.failure = failure;
-		assert_ok(create_files(FLUSH_SET_MAX + FLUSH_RUN_FILES, span_str("x")));
+		assert_ok(create_files(FLUSH_SET_MAX + FLUSH_EARLY_SYNC_FILES, span_str("x")));
 		for (int wait = 0; wait < 60000 && (!seen.filesystems || seen.failure); wait++)
 			usleep(1000);
 		assert_status(CALL(barrier, BARRIER_PREPARE, NULL), failure ? KEEL_EIO : KEEL_OK);

@@ -1,10 +1,13 @@
 /*
- * guarantee.c - a filesystem's guarantee, from its type and how it is mounted.
+ * crash_guarantee.c - looks up the filesystem's statfs() magic number in a table, then lowers the
+ * guarantee for mount options such as nobarrier, for ext4 without a journal, and for an overlay's
+ * upper layer.
  *
- * What /proc and /sys do not show, as in some containers, is taken to be the
- * default, a journal and barriers, and is noted as an assumption.
+ * Those facts come from /proc/thread-self/mountinfo, /proc/fs/ext4 and /sys/fs/ext4. Where they are
+ * hidden, as in some containers, the default (a journal and barriers) is assumed, and the
+ * assumption is reported.
  */
-#include "linux/dirstore/guarantee.h"
+#include "linux/dirstore/crash_guarantee.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,10 +22,10 @@
 #include "linux/sys/fd.h"
 #include "linux/sys/proc_lines.h"
 
-/* Any other type is untested, which takes in every network and FUSE filesystem. */
+/* Any other type is untested, which includes every network and FUSE filesystem. */
 static const struct known {
 	uint32_t magic;
-	struct filesystem fs;
+	struct host_fs fs;
 } known[] = {
 	{ EXT4_SUPER_MAGIC,
 	  { "ext4", KEEL_GUARANTEE_POWER_CUT, FLUSH_EACH_OR_ALL, .has_generations = true } },
@@ -67,7 +70,7 @@ static bool has_line(const char *path, const char *want)
 }
 
 /* mountinfo omits what the superblock makes the default, so ask the ext4 driver. */
-static void judge_ext(struct mount mount, struct filesystem *fs)
+static void check_ext_journal(struct mount mount, struct host_fs *fs)
 {
 	char path[PATH_MAX], device[PATH_MAX] = "";
 
@@ -136,7 +139,7 @@ static void unescape(const char *text, char out[PATH_MAX])
 }
 
 /* `upper` receives the path of an overlay's upper layer, if the options name one. */
-static void judge_options(struct mount mount, struct filesystem *fs, char upper[PATH_MAX])
+static void check_mount_options(struct mount mount, struct host_fs *fs, char upper[PATH_MAX])
 {
 	CLEANUP(proc_lines_close)
 	struct proc_lines table = proc_lines_open("/proc/thread-self/mountinfo");
@@ -158,55 +161,56 @@ static void judge_options(struct mount mount, struct filesystem *fs, char upper[
 	}
 }
 
-static struct filesystem judge(const struct statfs *usage, struct mount mount, char upper[PATH_MAX])
+static struct host_fs classify(const struct statfs *usage, struct mount mount, char upper[PATH_MAX])
 {
-	struct filesystem fs = { "unknown", KEEL_GUARANTEE_UNTESTED, .flush = FLUSH_EACH };
+	struct host_fs fs = { "unknown", KEEL_GUARANTEE_UNTESTED, .flush = FLUSH_EACH };
 
 	for (size_t i = 0; i < ARRAY_LEN(known); i++)
 		if (known[i].magic == (uint32_t)usage->f_type)
 			fs = known[i].fs;
 	if (fs.guarantee != KEEL_GUARANTEE_VOLATILE)
-		judge_options(mount, &fs, upper);
+		check_mount_options(mount, &fs, upper);
 	if (usage->f_type == EXT4_SUPER_MAGIC)
-		judge_ext(mount, &fs);
+		check_ext_journal(mount, &fs);
 	return fs;
 }
 
 /* An overlay is as good as its upper layer, which a container cannot see. */
-static void judge_upper(char path[PATH_MAX], const struct statfs *overlay, struct filesystem *fs)
+static void check_upper_layer(char path[PATH_MAX], const struct statfs *overlay, struct host_fs *fs)
 {
 	CLEANUP(fd_drop) int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	struct filesystem upper;
+	struct host_fs upper;
 	struct statfs usage;
 	struct mount mount;
 	struct statx stat;
 
-	/* An overlay reports its upper layer's size: that tells the layer from a namesake. */
+	/* An overlay reports its upper layer's size: that rules out another directory at that path.
+	 */
 	if (fd < 0 || fstatfs(fd, &usage) < 0 || usage.f_blocks != overlay->f_blocks ||
 	    usage.f_type == OVERLAYFS_SUPER_MAGIC ||
 	    mount_stat(fd, NULL, true, &stat, &mount) < 0) {
 		fs->assumed |= KEEL_ASSUMED_UPPER_LAYER;
 		return;
 	}
-	upper = judge(&usage, mount, path);
+	upper = classify(&usage, mount, path);
 	fs->guarantee = upper.guarantee;
 	fs->assumed |= upper.assumed;
 }
 
-int filesystem_describe(int fd, struct mount mount, struct filesystem *out, struct keel_error *err)
+int host_fs_describe(int fd, struct mount mount, struct host_fs *out, struct keel_error *err)
 {
 	char upper[PATH_MAX] = "";
 	struct statfs usage;
 
 	if (fstatfs(fd, &usage) < 0)
 		return fail_errno(err, errno, NULL);
-	*out = judge(&usage, mount, upper);
+	*out = classify(&usage, mount, upper);
 	if (out->layered && out->guarantee == KEEL_GUARANTEE_POWER_CUT)
-		judge_upper(upper, &usage, out);
+		check_upper_layer(upper, &usage, out);
 	/* What was not seen could only have lowered this guarantee. */
 	if (out->guarantee != KEEL_GUARANTEE_POWER_CUT)
 		out->assumed = 0;
-	/* Until then, syncfs() dropped the errors of the filesystem's own part in it. */
+	/* Before Linux 5.17, syncfs() dropped the errors of the filesystem's own sync_fs(). */
 	if (out->flush == FLUSH_EACH_OR_ALL && !kernel_is_at_least(5, 17))
 		out->flush = FLUSH_EACH;
 	return KEEL_OK;

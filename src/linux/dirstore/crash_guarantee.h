@@ -1,6 +1,10 @@
-/* guarantee.h - what no probe can find out: how a filesystem behaves in a crash. */
-#ifndef LINUX_DIRSTORE_GUARANTEE_H
-#define LINUX_DIRSTORE_GUARANTEE_H
+/*
+ * crash_guarantee.h - says what kind of crash a transaction survives on a host filesystem, and how
+ * to flush it. No run-time probe could find this out, so it comes from a table of known
+ * filesystems.
+ */
+#ifndef LINUX_DIRSTORE_CRASH_GUARANTEE_H
+#define LINUX_DIRSTORE_CRASH_GUARANTEE_H
 
 #include <keel/tx.h>
 
@@ -8,7 +12,7 @@
 #include "linux/dirstore/flush.h"
 #include "linux/sys/mount_id.h"
 
-struct filesystem {
+struct host_fs {
 	char name[32];
 	enum keel_guarantee guarantee;
 	enum flush_method flush;
@@ -19,7 +23,7 @@ struct filesystem {
 };
 
 /* Describe the filesystem of the directory `fd`, which is on `mount`. */
-MUST_CHECK int filesystem_describe(int fd, struct mount mount, struct filesystem *out,
-				   struct keel_error *err);
+MUST_CHECK int host_fs_describe(int fd, struct mount mount, struct host_fs *out,
+				struct keel_error *err);
 
 #endif

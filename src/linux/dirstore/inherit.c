@@ -1,8 +1,10 @@
 /*
- * domain.c - a directory's project, encryption policy and inode flags, and staging entries for it.
+ * inherit.c - reads what a directory passes on to new entries (struct store_domain: its project ID,
+ * fscrypt policy and inode flags), and makes a temporary parent directory that passes on the same.
  *
- * An entry inherits these when it is created. So one that is staged for such a directory is
- * created in a temporary directory that has the same, and then renamed out of it.
+ * An entry inherits these only when it is created, and staged entries are created in the workspace.
+ * So an entry that is staged for such a directory is created in the temporary parent, and then
+ * renamed out of it.
  */
 #include <fcntl.h>
 #include <linux/fs.h>
@@ -41,7 +43,7 @@ static int set_inherited_flags(int dir, uint32_t wanted, struct keel_error *err)
  * A lower directory of an overlay shows the project of its own layer. The one that counts is
  * that of its copy in the upper layer, which the first change to its entries would make anyway.
  */
-static int get_upper_project(struct directory *ds, store_handle dir, struct store_domain *out,
+static int get_upper_project(struct dirstore *ds, store_handle dir, struct store_domain *out,
 			     struct keel_error *err)
 {
 	uint32_t of_root = 0;
@@ -49,21 +51,21 @@ static int get_upper_project(struct directory *ds, store_handle dir, struct stor
 
 	if (root_has_one == out->has_project && of_root == out->project)
 		return KEEL_OK;
-	/* A change of nothing, which copies it up. It must reach Linux, even under fakeroot. */
+	/* A no-op chown() forces the copy-up. It must reach Linux, even under fakeroot. */
 	TRY(check_call(syscall(SYS_fchownat, handle_fd(dir), "", -1, -1, AT_EMPTY_PATH), err));
 	out->project = 0;
 	out->has_project = dir_get_project(dir, &out->project);
 	return KEEL_OK;
 }
 
-int directory_get_domain(struct store *store, store_handle dir, struct store_domain *out,
-			 struct keel_error *err)
+int dirstore_get_domain(struct store *store, store_handle dir, struct store_domain *out,
+			struct keel_error *err)
 {
-	struct directory *ds = directory_of(store);
+	struct dirstore *ds = dirstore_of(store);
 
 	/* A root that is yet to be made would inherit from the nearest directory. */
-	if (ds->claim.missing)
-		dir = ds->claim.fd | (ds->claim.holds.at[0].is_opath ? HANDLE_BLIND : 0);
+	if (ds->lock.missing)
+		dir = ds->lock.fd | (ds->lock.dirs.at[0].is_opath ? HANDLE_OPATH : 0);
 	*out = (struct store_domain){ 0 };
 	out->has_project = dir_get_project(dir, &out->project);
 	if (ds->fs.layered)
@@ -73,8 +75,8 @@ int directory_get_domain(struct store *store, store_handle dir, struct store_dom
 	return dir_get_policy(ds, dir, out, err);
 }
 
-int domain_dir_make(const struct directory *ds, int parent, const struct store_domain *domain,
-		    struct domain_dir *out, struct keel_error *err)
+int temp_parent_make(const struct dirstore *ds, int parent, const struct store_domain *domain,
+		     struct temp_parent *out, struct keel_error *err)
 {
 	text_format(out->name, sizeof(out->name), PRIVATE_NAME "-%016jx",
 		    (uintmax_t)host_runtime.random(&host_runtime));
@@ -92,7 +94,7 @@ int domain_dir_make(const struct directory *ds, int parent, const struct store_d
 }
 
 /* If a failure has left something in it, it goes with the workspace. */
-void domain_dir_remove(struct domain_dir *dir)
+void temp_parent_remove(struct temp_parent *dir)
 {
 	fd_drop(&dir->fd);
 	if (dir->parent >= 0)
