@@ -1,4 +1,7 @@
-/* acl.c - an ACL is a u32 version, then entries of u16 tag, u16 permissions and u32 id. */
+/*
+ * acl.c - reads, edits and compares POSIX ACLs in their xattr form: a u32 version, then entries of
+ * u16 tag, u16 permissions and u32 id.
+ */
 #include "base/acl.h"
 
 #include "base/bytes.h"
@@ -49,7 +52,7 @@ uint32_t acl_mode(struct span acl)
 	return mode;
 }
 
-int acl_lead_mode(struct span xattrs, uint32_t kind, uint32_t *mode, struct keel_error *err)
+int acl_update_mode(struct span xattrs, uint32_t kind, uint32_t *mode, struct keel_error *err)
 {
 	struct keel_xattr acl;
 
@@ -60,7 +63,7 @@ int acl_lead_mode(struct span xattrs, uint32_t kind, uint32_t *mode, struct keel
 	return KEEL_OK;
 }
 
-void acl_follow_mode(struct buf *xattrs, uint32_t mode)
+void acl_chmod(struct buf *xattrs, uint32_t mode)
 {
 	struct keel_xattr acl;
 
@@ -98,7 +101,7 @@ int acl_inherit(const struct inherited *from, uint32_t kind, uint32_t umask, str
 		TRY(xattrs_add(xattrs, span_str(XATTR_ACL_ACCESS), acl, err));
 	if (kind == KEEL_DIRECTORY)
 		TRY(xattrs_add(xattrs, span_str(XATTR_ACL_DEFAULT), acl, err));
-	acl_follow_mode(xattrs, attrs->mode);
+	acl_chmod(xattrs, attrs->mode);
 	return KEEL_OK;
 }
 
@@ -137,33 +140,33 @@ struct span acl_of_mode(uint32_t mode, uint8_t storage[ACL_MINIMAL_BYTES])
 	return buf_span(&acl);
 }
 
-/* One of two ACLs that are read side by side. */
-struct reading {
+/* A position in one of the two ACLs that acl_widens() compares. */
+struct acl_iter {
 	struct span acl;
 	size_t at;
 	uint32_t mask;
-	uint32_t least, most; /* that someone gets who is not named, depending on their groups */
+	uint32_t least, most; /* bounds on what a user without an entry gets */
 };
 
-static struct reading reading_of(struct span acl)
+static struct acl_iter acl_iter_of(struct span acl)
 {
-	struct reading reading = { acl, HEAD_BYTES, mask_of(acl), .least = 7 };
+	struct acl_iter iter = { acl, HEAD_BYTES, mask_of(acl), .least = 7 };
 
 	for (size_t at = HEAD_BYTES; at + ENTRY_BYTES <= acl.len; at += ENTRY_BYTES) {
 		if (!(load_le16(acl.ptr + at) &
 		      (ACL_TAG_OWNING_GROUP | ACL_TAG_GROUP | ACL_TAG_OTHER)))
 			continue;
-		reading.least &= granted(acl, at, reading.mask);
-		reading.most |= granted(acl, at, reading.mask);
+		iter.least &= granted(acl, at, iter.mask);
+		iter.most |= granted(acl, at, iter.mask);
 	}
-	return reading;
+	return iter;
 }
 
 /* Whom the next entry is for, as a number that ascends through an ACL. UINT64_MAX at its end. */
-static uint64_t next_grantee(struct reading *reading)
+static uint64_t next_grantee(struct acl_iter *iter)
 {
-	for (; reading->at + ENTRY_BYTES <= reading->acl.len; reading->at += ENTRY_BYTES) {
-		const uint8_t *entry = reading->acl.ptr + reading->at;
+	for (; iter->at + ENTRY_BYTES <= iter->acl.len; iter->at += ENTRY_BYTES) {
+		const uint8_t *entry = iter->acl.ptr + iter->at;
 		uint64_t tag = load_le16(entry);
 
 		if (tag == ACL_TAG_USER || tag == ACL_TAG_GROUP)
@@ -174,15 +177,15 @@ static uint64_t next_grantee(struct reading *reading)
 	return UINT64_MAX;
 }
 
-static uint32_t take_grant(struct reading *reading)
+static uint32_t take_grant(struct acl_iter *iter)
 {
-	reading->at += ENTRY_BYTES;
-	return granted(reading->acl, reading->at - ENTRY_BYTES, reading->mask);
+	iter->at += ENTRY_BYTES;
+	return granted(iter->acl, iter->at - ENTRY_BYTES, iter->mask);
 }
 
 bool acl_widens(struct span from, struct span to)
 {
-	struct reading old = reading_of(from), new = reading_of(to);
+	struct acl_iter old = acl_iter_of(from), new = acl_iter_of(to);
 
 	for (;;) {
 		uint64_t old_grantee = next_grantee(&old), new_grantee = next_grantee(&new);

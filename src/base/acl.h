@@ -1,4 +1,7 @@
-/* acl.h - POSIX ACLs in Linux's xattr form, as far as they bear on the mode. */
+/*
+ * acl.h - POSIX ACLs, in the form of Linux's system.posix_acl_* xattrs: keeping an ACL and the mode
+ * bits consistent, inheritance by new entries, and comparing what two ACLs grant.
+ */
 #ifndef BASE_ACL_H
 #define BASE_ACL_H
 
@@ -23,11 +26,14 @@ uint32_t acl_mode(struct span acl);
 /* Whether it says more than a mode can. Linux stores no access ACL that does not. */
 bool acl_is_extended(struct span acl);
 
-/* Change `*mode` as giving an entry this set would. KEEL_EINVAL if its kind cannot have it. */
-MUST_CHECK int acl_lead_mode(struct span xattrs, uint32_t kind, uint32_t *mode,
-			     struct keel_error *err);
+/*
+ * Update `*mode` from the access ACL in `xattrs`, as setxattr(2) would. KEEL_EINVAL for a default
+ * ACL on anything but a directory.
+ */
+MUST_CHECK int acl_update_mode(struct span xattrs, uint32_t kind, uint32_t *mode,
+			       struct keel_error *err);
 /* Change the set's access ACL, if it has one, as chmod(2) would. */
-void acl_follow_mode(struct buf *xattrs, uint32_t mode);
+void acl_chmod(struct buf *xattrs, uint32_t mode);
 
 /* What a directory passes on to the entries that are created in it. */
 struct inherited {

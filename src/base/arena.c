@@ -1,4 +1,7 @@
-/* arena.c - a bump allocator over chunks that grow with the arena. */
+/*
+ * arena.c - a bump allocator. It takes chunks from the heap, each larger than the last, up to 1
+ * MiB.
+ */
 #include "base/arena.h"
 
 enum { CHUNK_MIN_BYTES = 2048, CHUNK_MAX_BYTES = 1 << 20 };

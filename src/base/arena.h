@@ -1,4 +1,6 @@
-/* arena.h - many small objects that die together. Addresses are stable. */
+/*
+ * arena.h - an arena: allocates many small objects, and frees them all at once. Objects never move.
+ */
 #ifndef BASE_ARENA_H
 #define BASE_ARENA_H
 

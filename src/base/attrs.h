@@ -1,4 +1,7 @@
-/* attrs.h - attributes to give an entry, as they cross the store seam and the protocol. */
+/*
+ * attrs.h - struct attrs: the mode, owner, mtime and xattrs to set on an entry, with a mask of
+ * which apply. Both the store (tx/store.h) and the filesystem protocol take it.
+ */
 #ifndef BASE_ATTRS_H
 #define BASE_ATTRS_H
 
@@ -17,7 +20,10 @@ struct attrs {
 	struct span xattrs; /* a valid set (base/xattrs.h): all that the entry is to have */
 };
 
-/* Whether the xattrs that `wish` does not name are to go, ACLs and labels apart. */
+/*
+ * Whether existing xattrs that `wish` does not list are removed. This does not cover ACLs and
+ * labels.
+ */
 static inline bool attrs_replace_xattrs(const struct keel_attrs *wish)
 {
 	return (wish->mask & (KEEL_ATTR_XATTRS | KEEL_ATTR_KEEP_XATTRS)) == KEEL_ATTR_XATTRS;

@@ -1,4 +1,4 @@
-/* buf.c - bytes being written. Integers are little-endian. */
+/* buf.c - appends bytes and little-endian integers to a struct buf. */
 #include "base/buf.h"
 
 #include "base/bytes.h"

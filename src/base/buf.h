@@ -1,8 +1,8 @@
 /*
- * buf.h - bytes being written, on the heap or into fixed storage.
+ * buf.h - an output buffer, which either grows on the heap or fills fixed storage.
  *
- * A write that does not fit is dropped and sets `failed`, as is every write after
- * it, so an encoder checks once.
+ * A write that does not fit is dropped and sets `failed`. Every later write is dropped too, so an
+ * encoder needs to check only once, at the end.
  */
 #ifndef BASE_BUF_H
 #define BASE_BUF_H

@@ -1,4 +1,6 @@
-/* compiler.h - the few macros that all of keel shares. */
+/*
+ * compiler.h - the macros that all of keel shares: compiler attributes, ASSERT, TRY, MIN and MAX.
+ */
 #ifndef BASE_COMPILER_H
 #define BASE_COMPILER_H
 

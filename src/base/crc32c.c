@@ -1,4 +1,7 @@
-/* crc32c.c - the reflected polynomial 0x82f63b78, eight bytes at a time. */
+/*
+ * crc32c.c - CRC-32C in software (the reflected polynomial 0x82f63b78), by slicing-by-8. The
+ * preprocessor builds the tables, so they are constant data.
+ */
 #include "base/crc32c.h"
 
 #include "base/bytes.h"

@@ -1,4 +1,4 @@
-/* crc32c.h - the Castagnoli CRC. */
+/* crc32c.h - CRC-32C (Castagnoli), the checksum of keel's journals and of ext4's metadata. */
 #ifndef BASE_CRC32C_H
 #define BASE_CRC32C_H
 

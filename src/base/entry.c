@@ -1,4 +1,4 @@
-/* entry.c - names, paths and kinds. */
+/* entry.c - validates file names, recognizes .keel, splits paths, and names the kinds of entry. */
 #include "base/entry.h"
 
 bool name_is_valid(struct span name)

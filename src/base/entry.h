@@ -1,4 +1,7 @@
-/* entry.h - names, paths, kinds and modes: the rules that every layer shares. */
+/*
+ * entry.h - small helpers for directory entries that every layer uses: valid names, path
+ * components, kinds, mode bits and timestamps.
+ */
 #ifndef BASE_ENTRY_H
 #define BASE_ENTRY_H
 

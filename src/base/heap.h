@@ -1,4 +1,4 @@
-/* heap.h - where portable code gets its memory. */
+/* heap.h - the allocator interface. Portable code has no malloc(), and is given a struct heap. */
 #ifndef BASE_HEAP_H
 #define BASE_HEAP_H
 

@@ -1,7 +1,8 @@
 /*
- * runtime.h - the runtime seam: what portable code may ask of its host.
+ * runtime.h - struct runtime: the memory, clocks, random numbers and locks that the host provides
+ * to portable code. Linux, the microkernel and the crash simulator each implement it.
  *
- * Its other half, receiving, replying and calling, is proto/ipc.h.
+ * Communication between processes is a separate interface, proto/ipc.h.
  */
 #ifndef BASE_RUNTIME_H
 #define BASE_RUNTIME_H

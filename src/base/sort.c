@@ -1,6 +1,6 @@
 /*
- * sort.c - quicksort, which keeps to the cache, but heapsort for a part that has split badly
- * too often. So hostile input cannot make it quadratic.
+ * sort.c - introsort. Quicksort is fast because it suits the cache; a part that has split badly too
+ * often goes to heapsort, so hostile input cannot make the sort quadratic.
  */
 #include "base/sort.h"
 

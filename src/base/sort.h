@@ -1,4 +1,4 @@
-/* sort.h - sorting without libc or memory. */
+/* sort.h - sorting and binary search of arrays, with no libc and no allocation. */
 #ifndef BASE_SORT_H
 #define BASE_SORT_H
 

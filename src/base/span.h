@@ -1,4 +1,7 @@
-/* span.h - borrowed bytes, and memory and string primitives that need no libc. */
+/*
+ * span.h - struct span, a pointer and a length that own nothing; and the memory and string
+ * functions that portable code uses in place of <string.h>.
+ */
 #ifndef BASE_SPAN_H
 #define BASE_SPAN_H
 

@@ -1,4 +1,4 @@
-/* table.c - open addressing with linear probing, at most three quarters full. */
+/* table.c - a hash table with open addressing and linear probing, at most three quarters full. */
 #include "base/table.h"
 
 #include "base/bytes.h"

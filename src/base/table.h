@@ -1,5 +1,6 @@
 /*
- * table.h - a hash set of pointers, which only grows. All zeros is an empty one.
+ * table.h - a hash table of pointers, with no removal, and its hash functions. All zeros is an
+ * empty table.
  *
  * Where the keys are untrusted, hash them with a random seed.
  */

@@ -1,4 +1,4 @@
-/* text.c - the subset of printf that keel's messages use. */
+/* text.c - implements the subset of printf that keel's messages use. */
 #include "base/text.h"
 
 #include "base/span.h"

@@ -1,4 +1,4 @@
-/* text.h - formatting for code that has no libc. */
+/* text.h - snprintf() for code that has no libc. */
 #ifndef BASE_TEXT_H
 #define BASE_TEXT_H
 

@@ -1,4 +1,7 @@
-/* treap.c - a search tree by key that is also a heap by priority. Nothing here recurses. */
+/*
+ * treap.c - a treap: a binary search tree by key that is also a heap by random priority, which
+ * keeps it balanced. No function recurses.
+ */
 #include "base/treap.h"
 
 struct treap *treap_seek(struct treap *root, treap_compare_fn *compare, const void *key)

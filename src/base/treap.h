@@ -1,5 +1,5 @@
 /*
- * treap.h - an ordered set whose items embed their links, so that no change can fail.
+ * treap.h - an ordered set. Items embed their tree node, so no operation allocates or fails.
  *
  * A NULL root is an empty set. Operations take O(log n) if the priorities are random, and
  * unknown to whoever chooses the keys.

@@ -1,4 +1,4 @@
-/* vec.c - geometric growth, so that n pushes cost O(n). */
+/* vec.c - grows a VEC by half its size at a time, so that n pushes cost O(n). */
 #include "base/vec.h"
 
 bool vec_grow(const struct heap *heap, void *array, size_t *room, size_t count, size_t more,

@@ -1,4 +1,4 @@
-/* vec.h - a typed array that grows. All zeros is an empty one. */
+/* vec.h - VEC(type), a growable array of any type. All zeros is an empty one. */
 #ifndef BASE_VEC_H
 #define BASE_VEC_H
 

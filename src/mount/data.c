@@ -65,7 +65,7 @@ static int read_placed(struct fs *fs, struct inode *file, struct piece piece, ui
 {
 	const struct overlay_layers *layers = &file->volume->layers;
 	struct fs_call call = call_about(file, FS_LOCATE);
-	const struct fs_mapping *place = &call.place;
+	const struct fs_mapping *place = &call.mapping;
 
 	call.request.offset = piece.offset;
 	call.request.limit = FORECAST_BYTES - piece.offset % AHEAD_PIECE_BYTES;

@@ -1,8 +1,9 @@
 /*
- * client.c - packing requests into calls, and believing nothing that comes back.
+ * client.c - packs requests into IPC calls, and validates every field of each reply.
  *
- * After its control area, the window has one half for data that is copied during the
- * call and one for data that is lent, so that other calls leave a loan alone.
+ * After its control area, the shared window has two halves for file data. Data in the first is
+ * copied in or out during the call. Data in the second is lent: the caller reads it in place, and
+ * calls that only copy do not overwrite it.
  */
 #include "proto/client.h"
 
@@ -196,17 +197,17 @@ static const char *take_range(struct cursor *in, struct fs_call *call)
 	return "an invalid range";
 }
 
-static const char *take_place(struct cursor *in, struct fs_call *call)
+static const char *take_mapping(struct cursor *in, struct fs_call *call)
 {
 	const struct fs_request *request = &call->request;
-	struct fs_mapping *place = &call->place;
+	struct fs_mapping *mapping = &call->mapping;
 
-	place->layer = cursor_u32(in);
-	place->node = cursor_u64(in);
-	place->end = cursor_u64(in);
-	if (place->layer > FS_MAX_LAYERS || place->end < request->offset ||
-	    place->end > INT64_MAX ||
-	    (request->limit && place->end - request->offset > request->limit))
+	mapping->layer = cursor_u32(in);
+	mapping->node = cursor_u64(in);
+	mapping->end = cursor_u64(in);
+	if (mapping->layer > FS_MAX_LAYERS || mapping->end < request->offset ||
+	    mapping->end > INT64_MAX ||
+	    (request->limit && mapping->end - request->offset > request->limit))
 		return "an invalid place";
 	return NULL;
 }
@@ -225,8 +226,8 @@ static const char *take_result(struct fs_client *client, struct cursor *in, stru
 		return take_data(client, in, call);
 	case FS_RESULT_RANGE:
 		return take_range(in, call);
-	case FS_RESULT_PLACE:
-		return take_place(in, call);
+	case FS_RESULT_MAPPING:
+		return take_mapping(in, call);
 	case FS_RESULT_TARGET:
 		*payload = wire_span(in);
 		return target_is_valid(*payload) ? NULL : "an invalid symlink target";
@@ -287,7 +288,7 @@ static int send_packed(struct fs_client *client, const struct packing *packing,
 	return fs_client_reject(client, "an invalid status", err);
 }
 
-/* One call, with as many of the requests as fit. One that is refused leads the next call. */
+/* One call, with as many of the requests as fit. One that cannot be packed starts the next call. */
 static int run_some(struct fs_client *client, struct fs_call *calls, size_t count, enum fs_run how,
 		    size_t *done, struct keel_error *err)
 {

@@ -1,8 +1,9 @@
 /*
- * client.h - calling a filesystem server that may be hostile.
+ * client.h - the client side of the filesystem protocol. It assumes that the server may be hostile.
  *
  * CLIENT-1  A reply is copied out of the window once, and no part of it reaches the caller
- *           unchecked. File data, which steers nothing, may be lent in place.
+ *           unchecked. File data, on which no decision depends, may be lent: read in place, without
+ *           a copy.
  * CLIENT-2  Every call that succeeds finishes at least one request, within the timeout.
  * CLIENT-3  A server that dies, stalls or breaks the protocol is stopped, and every call from then
  *           on fails with the same error, which names it.
@@ -45,7 +46,7 @@ struct fs_call {
 			uint64_t start, end;
 		} range;
 		struct fs_usage usage;
-		struct fs_mapping place; /* the caller checks that it has such a layer */
+		struct fs_mapping mapping; /* the caller checks that it has such a layer */
 	};
 };
 
@@ -59,7 +60,7 @@ struct fs_client {
 	struct ipc_endpoint *endpoint;
 	uint64_t timeout_ms;
 	char name[FS_NAME_BYTES]; /* such as "the squashfs server" */
-	struct keel_error fault; /* CLIENT-3; its code is KEEL_OK while the server lives */
+	struct keel_error fault; /* CLIENT-3; its code is KEEL_OK until the server fails */
 	struct buf scratch;
 	size_t lent_bytes; /* in this run */
 };

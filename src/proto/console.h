@@ -1,5 +1,6 @@
 /*
- * console.h - the microkernel's serial line, which carries three streams and an exit status.
+ * console.h - the protocol on the microkernel's serial line, which multiplexes standard input,
+ * output and error and the exit status.
  *
  * A mark is CONSOLE_ESCAPE and one more byte. Terminals show neither, so the line can also be
  * read as it is. In both directions, CONSOLE_ESCAPE before any other byte makes that byte data.

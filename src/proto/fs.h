@@ -1,4 +1,4 @@
-/* fs.h - the nouns of the filesystem protocol, shared by servers and clients. */
+/* fs.h - the data types of the filesystem protocol, shared by servers and clients. */
 #ifndef PROTO_FS_H
 #define PROTO_FS_H
 
@@ -68,7 +68,7 @@ struct fs_usage {
 	uint64_t total_inodes, free_inodes;
 };
 
-/* A volume's account of itself. Every string ends in a NUL. */
+/* What a server reports about its volume. Every string ends in a NUL. */
 struct fs_description {
 	char format[32]; /* such as "squashfs 4.0" */
 	char features[512]; /* words, separated by single spaces: "compression=xz xattrs" */

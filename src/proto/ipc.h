@@ -1,8 +1,9 @@
 /*
- * ipc.h - calls between two processes: four words each way, and a shared window.
+ * ipc.h - the interface for synchronous calls between two processes. A message is four words each
+ * way; anything larger goes in the window, which is memory that both have mapped.
  *
- * The peer can write to the window at any moment. Whatever steers a decision is
- * copied out once, with ipc_fetch(), and only the copy is checked and used.
+ * The peer can write to the window at any moment. Anything that a decision depends on is copied out
+ * once, with ipc_fetch(), and only the copy is checked and used.
  */
 #ifndef PROTO_IPC_H
 #define PROTO_IPC_H

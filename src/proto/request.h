@@ -1,5 +1,6 @@
 /*
- * request.h - the verbs of the filesystem protocol. Layouts: docs/protocol.md.
+ * request.h - the operations of the filesystem protocol, and their requests. docs/protocol.md has
+ * the byte layouts.
  *
  * One table says, for each operation, which fields it carries, what it returns and
  * which right it needs. The client, the serve loop and the VFS all go by it.
@@ -83,7 +84,7 @@ enum fs_result {
 	FS_RESULT_XATTRS,
 	FS_RESULT_USAGE,
 	FS_RESULT_DESCRIPTION,
-	FS_RESULT_PLACE,
+	FS_RESULT_MAPPING,
 };
 
 struct fs_op_info {
@@ -113,7 +114,7 @@ struct fs_request {
 	struct keel_time time;
 };
 
-/* Everything that can be judged without a filesystem, but for the place of the data. */
+/* Check all that needs no filesystem, except that the data lies in the window. */
 MUST_CHECK int fs_request_check(const struct fs_request *request, struct keel_error *err);
 
 /* Whether a group may hold it. */

@@ -1,4 +1,4 @@
-/* result.c - encoding, decoding and checking what replies carry. */
+/* result.c - encodes, decodes and validates the parts of a reply. */
 #include "proto/result.h"
 
 #include "base/entry.h"
@@ -6,7 +6,7 @@
 #include "base/xattrs.h"
 #include "proto/wire.h"
 
-/* KEEL_STAT_MOUNT is not a server's to say. */
+/* The flags that a server may set. KEEL_STAT_MOUNT is not among them. */
 #define SERVER_STAT_FLAGS                                                                       \
 	(KEEL_STAT_SPARSE | KEEL_STAT_NO_XATTRS | KEEL_STAT_IMMUTABLE | KEEL_STAT_APPEND_ONLY | \
 	 KEEL_STAT_TIME32 | KEEL_STAT_EXT_VERITY | KEEL_STAT_EXT_ENCRYPT | KEEL_STAT_EXT_CASEFOLD)
@@ -116,11 +116,11 @@ const char *fs_item_fault(const struct fs_item *item, const struct fs_request *r
 	return stat_fault(&item->entry.stat, marks);
 }
 
-void fs_place_encode(const struct fs_mapping *place, struct buf *out)
+void fs_mapping_encode(const struct fs_mapping *mapping, struct buf *out)
 {
-	buf_u32(out, place->layer);
-	buf_u64(out, place->node);
-	buf_u64(out, place->end);
+	buf_u32(out, mapping->layer);
+	buf_u64(out, mapping->node);
+	buf_u64(out, mapping->end);
 }
 
 void fs_usage_encode(const struct fs_usage *usage, struct buf *out)

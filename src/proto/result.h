@@ -1,4 +1,7 @@
-/* result.h - what replies carry, and what makes each part valid. Layouts: docs/protocol.md. */
+/*
+ * result.h - the parts of a reply in the filesystem protocol: entries, usage, descriptions and the
+ * status. docs/protocol.md has the byte layouts.
+ */
 #ifndef PROTO_RESULT_H
 #define PROTO_RESULT_H
 
@@ -21,7 +24,7 @@ bool fs_item_next(struct span *items, struct fs_item *out);
 /* What is wrong with `item` as an answer to `request`, as in "an invalid name"; or NULL. */
 const char *fs_item_fault(const struct fs_item *item, const struct fs_request *request);
 
-void fs_place_encode(const struct fs_mapping *place, struct buf *out);
+void fs_mapping_encode(const struct fs_mapping *mapping, struct buf *out);
 
 /* The decoders return false for what is cut short or invalid. */
 void fs_usage_encode(const struct fs_usage *usage, struct buf *out);

@@ -1,4 +1,7 @@
-/* wire.h - the fields that requests and replies share. Layouts: docs/protocol.md. */
+/*
+ * wire.h - encodes and decodes the byte strings, text and times that both requests and replies
+ * carry. docs/protocol.md has the byte layouts.
+ */
 #ifndef PROTO_WIRE_H
 #define PROTO_WIRE_H
 

@@ -1,10 +1,13 @@
-/* serve.c - receiving messages, checking them whole, and running batches and groups. */
+/*
+ * serve.c - receives a message, decodes and checks all of its requests, and runs them as a batch or
+ * as an atomic group.
+ */
 #include "servers/serve.h"
 
 #include "base/error.h"
 #include "proto/result.h"
 #include "proto/wire.h"
-#include "servers/perform.h"
+#include "servers/dispatch.h"
 
 /* Free in the reply before each request: room for the result of any write, or for an error. */
 #define REPLY_RESERVE_BYTES (2 * KEEL_ERROR_TEXT_BYTES)
@@ -38,10 +41,10 @@ void server_init(struct server *server, const struct runtime *rt, struct filesys
 
 void server_free(struct server *server)
 {
-	struct keel_error unheard;
+	struct keel_error ignored;
 
 	if (server->fs)
-		server->fs->ops->unmount(server->fs, &unheard);
+		server->fs->ops->unmount(server->fs, &ignored);
 	buf_free(&server->message);
 	buf_free(&server->reply);
 	buf_free(&server->listed);
@@ -55,8 +58,8 @@ static int malformed(struct keel_error *err)
 	return FAIL(err, KEEL_EINVAL, "malformed request");
 }
 
-static int admit(struct server *server, struct cursor *in, uint64_t op, fs_node node,
-		 struct keel_error *err)
+static int decode_one(struct server *server, struct cursor *in, uint64_t op, fs_node node,
+		      struct keel_error *err)
 {
 	struct fs_request request;
 
@@ -82,14 +85,14 @@ static int decode(struct server *server, const struct ipc_message *message, stru
 	in.rest = buf_span(&server->message);
 
 	if (message->code != FS_BATCH && message->code != FS_GROUP)
-		TRY(admit(server, &in, message->code, message->handle, err));
+		TRY(decode_one(server, &in, message->code, message->handle, err));
 	else if (!message->handle || message->handle > FS_BATCH_REQUESTS)
 		return malformed(err);
 	else
 		for (size_t i = 0; i < message->handle; i++) {
 			uint8_t op = cursor_u8(&in);
 
-			TRY(admit(server, &in, op, cursor_u64(&in), err));
+			TRY(decode_one(server, &in, op, cursor_u64(&in), err));
 		}
 	return wire_is_spent(&in) ? KEEL_OK : malformed(err);
 }
@@ -112,7 +115,7 @@ static int run_next(struct server *server, size_t *done, struct keel_error *err)
 	int rc;
 
 	TRY(check_rights(server, fs_op_info(request->op)->rights, err));
-	rc = perform(server, request, err);
+	rc = server_dispatch(server, request, err);
 	if (rc == KEEL_OK && server->reply.failed)
 		rc = FAIL_MEMORY(err);
 	if (rc == KEEL_OK) {

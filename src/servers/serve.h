@@ -1,5 +1,6 @@
 /*
- * serve.h - the serve loop, which makes a filesystem into a server.
+ * serve.h - the serve loop: it receives requests on an IPC port, runs them on a struct filesystem,
+ * and replies. Every format's server uses it.
  *
  * SERVE-1  A message is copied out of the window once. Every request in it is decoded and checked
  *          before the first is performed.

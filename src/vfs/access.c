@@ -1,4 +1,7 @@
-/* access.c - the frame around every request, and the requests that only handle capabilities. */
+/*
+ * access.c - begins and ends each VFS request: looks up the capability, locks the mount and writes
+ * the audit record. Also shares, revokes and closes capabilities.
+ */
 #include "vfs/access.h"
 
 int access_begin(struct access *access, struct vfs_user *user, vfs_handle handle, uint32_t kinds,
@@ -8,7 +11,7 @@ int access_begin(struct access *access, struct vfs_user *user, vfs_handle handle
 	return capability_get(user, handle, kinds, &access->capability, err);
 }
 
-void access_hold(struct access *access, struct vfs_mount *mount)
+void access_lock_mount(struct access *access, struct vfs_mount *mount)
 {
 	if (access->held == mount)
 		return;
@@ -27,7 +30,7 @@ int access_enter(struct access *access, fs_node *out, struct keel_error *err)
 {
 	const struct capability *capability = access->capability;
 
-	access_hold(access, capability->mount);
+	access_lock_mount(access, capability->mount);
 	*out = capability->kind == CAPABILITY_MOUNT ? capability->mount->root : capability->node;
 	return capability_check_fresh(capability, err);
 }
@@ -57,7 +60,7 @@ void access_log(const struct access *access, const char *operation, const char *
 
 void access_release(struct access *access)
 {
-	access_hold(access, NULL);
+	access_lock_mount(access, NULL);
 	capability_put(access->capability, NULL);
 	access->capability = NULL;
 }

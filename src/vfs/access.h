@@ -1,5 +1,6 @@
 /*
- * access.h - one request of a user, from its capability to its audit record.
+ * access.h - the state of one VFS request while it runs: the user's capability, the mount that is
+ * locked, and what goes in the audit record.
  *
  * Every entry point is access_begin(), its work, and access_end() whatever happened.
  */
@@ -13,7 +14,7 @@ struct access {
 	struct capability *capability;
 	struct vfs_mount *held; /* the mount whose lock we have, or NULL */
 	char server[FS_NAME_BYTES]; /* of the last mount held */
-	bool raced; /* a node was given up and may have changed: start again */
+	bool raced; /* A mount changed while it was unlocked, so the request must start again. */
 };
 
 /* `access` is ready for access_end() even after a failure. */
@@ -21,7 +22,7 @@ MUST_CHECK int access_begin(struct access *access, struct vfs_user *user, vfs_ha
 			    uint32_t kinds, struct keel_error *err);
 
 /* Swap the lock that is held for that of `mount`, which may be NULL. */
-void access_hold(struct access *access, struct vfs_mount *mount);
+void access_lock_mount(struct access *access, struct vfs_mount *mount);
 
 /* Hold the capability's own mount, and give the node that it stands for. */
 MUST_CHECK int access_enter(struct access *access, fs_node *out, struct keel_error *err);
@@ -30,7 +31,7 @@ MUST_CHECK int access_enter(struct access *access, fs_node *out, struct keel_err
 void access_log(const struct access *access, const char *operation, const char *path,
 		uint64_t offset, uint64_t bytes, int status);
 
-/* Let go of the mount and the capability. */
+/* Unlock the mount, and drop the reference to the capability. */
 void access_release(struct access *access);
 
 /* Log and release. Returns `rc`. */

@@ -1,8 +1,8 @@
 /*
- * capability.c - each user's table of capabilities.
+ * capability.c - each user's table of capabilities, and their reference counts.
  *
- * A handle is a slot's generation above its index plus one. A slot whose generations
- * have run out is never used again.
+ * A handle has a slot's generation in its high 32 bits, and the slot's index plus one in the low
+ * 32. A slot whose generations have run out is never used again.
  */
 #include "vfs/capability.h"
 

@@ -1,4 +1,7 @@
-/* capability.h - what users hold (VFS-1). */
+/*
+ * capability.h - a capability: a user's rights to a mount, a directory tree or an open file
+ * (VFS-1).
+ */
 #ifndef VFS_CAPABILITY_H
 #define VFS_CAPABILITY_H
 

@@ -1,4 +1,4 @@
-/* mount.c - the mount table: servers coming and going, and the names that lead to them. */
+/* mount.c - adds and removes mounts, attaches a server to each, and records the mount points. */
 #include "vfs/mount.h"
 
 #include "base/error.h"

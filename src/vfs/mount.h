@@ -1,5 +1,5 @@
 /*
- * mount.h - the mount table.
+ * mount.h - the mount table and its locks.
  *
  * A mount's lock is held from the first lookup of a path to the request that uses its
  * result, so nobody can free and reuse a node in between. A thread holds one mount at a

@@ -1,10 +1,10 @@
-/* open.c - turning a path or a node into a capability, and a path into a mount point. */
+/* open.c - opens a path or a node, which gives a new capability; and makes a path a mount point. */
 #include "base/error.h"
 #include "vfs/path.h"
 
-/* Open `node` on the mount that is held, let that go, and give the user a capability. */
-static int mint(struct access *access, enum capability_kind kind, fs_node node, uint32_t rights,
-		vfs_handle *out, struct keel_error *err)
+/* Open `node` on the locked mount, unlock that, and give the user a capability. */
+static int open_capability(struct access *access, enum capability_kind kind, fs_node node,
+			   uint32_t rights, vfs_handle *out, struct keel_error *err)
 {
 	struct fs_call open = { .request = { .op = FS_OPEN, .node = node } };
 	struct capability model = { .kind = kind,
@@ -16,7 +16,7 @@ static int mint(struct access *access, enum capability_kind kind, fs_node node, 
 				    .parent = access->capability };
 
 	TRY(mount_call(access->held, &open, err));
-	access_hold(access, NULL);
+	access_lock_mount(access, NULL);
 	return capability_install(access->user, &model, out, err);
 }
 
@@ -88,8 +88,8 @@ static int open_path(struct access *access, const char *path, const struct vfs_o
 		TRY(create_file(&end, &opening->attrs, err));
 	else
 		TRY(prepare_existing(&end.step, opening->flags, err));
-	return mint(access, as_root ? CAPABILITY_SUBTREE : CAPABILITY_FILE, end.step.node,
-		    opening->rights, out, err);
+	return open_capability(access, as_root ? CAPABILITY_SUBTREE : CAPABILITY_FILE,
+			       end.step.node, opening->rights, out, err);
 }
 
 int vfs_open(struct vfs_user *user, vfs_handle root, const char *path,
@@ -110,9 +110,9 @@ static int open_node(struct access *access, fs_node node, uint32_t rights, vfs_h
 		     struct keel_error *err)
 {
 	TRY(capability_check_rights(access->capability, rights, err));
-	access_hold(access, access->capability->mount);
+	access_lock_mount(access, access->capability->mount);
 	TRY(check_writable(access->held, rights, err));
-	return mint(access, CAPABILITY_FILE, node, rights, out, err);
+	return open_capability(access, CAPABILITY_FILE, node, rights, out, err);
 }
 
 int vfs_open_node(struct vfs_user *user, vfs_handle root, fs_node node, uint32_t rights,
@@ -134,7 +134,7 @@ int vfs_bind(struct vfs_user *user, vfs_handle root, const char *path, struct vf
 	int rc = access_begin(&access, user, root, CAPABILITY_FILESYSTEM, err);
 
 	if (rc == KEEL_OK)
-		rc = path_resolve(&access, path, PATH_PLACE, &end, err);
+		rc = path_resolve(&access, path, PATH_PARENT, &end, err);
 	if (rc == KEEL_OK)
 		rc = mount_bind(end.step.mount, end.step.node, path_end_name(&end), mount, err);
 	return access_end(&access, "mount", path, rc);

@@ -1,7 +1,7 @@
 /*
- * path.c - walking a path: names, "..", symlinks and mounts.
+ * path.c - resolves a path one component at a time, through "..", symlinks and mount points.
  *
- * The walk keeps the trail by which it came, and ".." steps back along it. No server is
+ * The walk keeps a stack of the directories that it passed, and ".." pops that stack. No server is
  * asked for a parent, so no image can lead the walk above the capability's root.
  */
 #include "vfs/path.h"
@@ -12,7 +12,7 @@
 
 struct path_walk {
 	struct access *access;
-	VEC(struct path_step) trail; /* from the root to where we stand */
+	VEC(struct path_step) stack; /* from the root to the current directory */
 	struct span rest; /* of the path; after a name, it is empty or starts with a slash */
 	struct buf expanded; /* holds `rest` once a symlink has been followed */
 	struct buf found;
@@ -26,14 +26,14 @@ static const struct heap *heap_of(const struct path_walk *walk)
 
 static void walk_free(struct path_walk *walk)
 {
-	VEC_FREE(heap_of(walk), &walk->trail);
+	VEC_FREE(heap_of(walk), &walk->stack);
 	buf_free(&walk->expanded);
 	buf_free(&walk->found);
 }
 
 static const struct path_step *here(const struct path_walk *walk)
 {
-	return &walk->trail.at[walk->trail.count - 1];
+	return &walk->stack.at[walk->stack.count - 1];
 }
 
 static int step_to(struct path_walk *walk, fs_node node, uint32_t kind, struct keel_error *err)
@@ -41,21 +41,21 @@ static int step_to(struct path_walk *walk, fs_node node, uint32_t kind, struct k
 	struct vfs_mount *mount = walk->access->held;
 	struct path_step step = { mount, mount->version, node, kind };
 
-	return VEC_PUSH(heap_of(walk), &walk->trail, step) ? KEEL_OK : FAIL_MEMORY(err);
+	return VEC_PUSH(heap_of(walk), &walk->stack, step) ? KEEL_OK : FAIL_MEMORY(err);
 }
 
 static int go_to_root(struct path_walk *walk, struct keel_error *err)
 {
 	fs_node root;
 
-	walk->trail.count = 0;
+	walk->stack.count = 0;
 	TRY(access_enter(walk->access, &root, err));
 	return step_to(walk, root, KEEL_DIRECTORY, err);
 }
 
 int path_return(struct access *access, const struct path_step *step, struct keel_error *err)
 {
-	access_hold(access, step->mount);
+	access_lock_mount(access, step->mount);
 	if (step->version == step->mount->version)
 		return KEEL_OK;
 	access->raced = true;
@@ -72,9 +72,9 @@ bool path_retry(struct access *access, unsigned *tries)
 
 static int go_up(struct path_walk *walk, struct keel_error *err)
 {
-	if (walk->trail.count <= 2)
+	if (walk->stack.count <= 2)
 		return go_to_root(walk, err);
-	walk->trail.count--;
+	walk->stack.count--;
 	return path_return(walk->access, here(walk), err);
 }
 
@@ -82,7 +82,7 @@ static int cross(struct path_walk *walk, struct vfs_mount *mount, struct keel_er
 {
 	if (!(walk->access->capability->rights & VFS_CROSS))
 		return FAIL(err, KEEL_EXDEV, "on a mount that the capability does not reach");
-	access_hold(walk->access, mount);
+	access_lock_mount(walk->access, mount);
 	return step_to(walk, mount->root, KEEL_DIRECTORY, err);
 }
 
@@ -168,7 +168,7 @@ static int take_name(struct path_walk *walk, struct span name, enum path_goal go
 		return KEEL_OK;
 	if (span_equal(name, span_str("..")))
 		return go_up(walk, err);
-	if (last && goal == PATH_PLACE)
+	if (last && goal == PATH_PARENT)
 		return end_at_name(walk, name, out);
 	rc = go_down(walk, name, follows, err);
 	return rc == KEEL_ENOENT && last && may_be_new ? end_at_name(walk, name, out) : rc;
@@ -188,7 +188,7 @@ int path_resolve(struct access *access, const char *path, enum path_goal goal, s
 		TRY(take_name(&walk, name, goal, out, err));
 	if (out->name_bytes)
 		return KEEL_OK;
-	if (goal == PATH_PLACE)
+	if (goal == PATH_PARENT)
 		return FAIL(err, KEEL_EINVAL, "the path does not end in a name");
 	out->step = *here(&walk);
 	return walk.rest.len && out->step.kind != KEEL_DIRECTORY ? FAIL_PLAIN(err, KEEL_ENOTDIR)

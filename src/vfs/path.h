@@ -1,4 +1,4 @@
-/* path.h - resolving a path under a capability (VFS-2). */
+/* path.h - resolves a path, without leaving the root of a capability (VFS-2). */
 #ifndef VFS_PATH_H
 #define VFS_PATH_H
 
@@ -7,9 +7,9 @@
 enum path_goal {
 	PATH_FOLLOW, /* the entry, and what it points to if it is a symlink */
 	PATH_NOFOLLOW, /* the entry itself */
-	PATH_FOLLOW_OR_NEW, /* as those two, or else the place of a missing last name */
+	PATH_FOLLOW_OR_NEW, /* as those two, but a missing last name gives its parent */
 	PATH_NOFOLLOW_OR_NEW,
-	PATH_PLACE, /* the place of the last name, which is not looked up */
+	PATH_PARENT, /* the parent, and the last name, which is not looked up */
 };
 
 /* A node that was reached. It can be trusted while its mount has the same version. */

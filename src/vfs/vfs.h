@@ -1,13 +1,15 @@
 /*
- * vfs.h - mounts, capabilities and paths, between users and filesystem servers.
+ * vfs.h - the virtual filesystem layer, which stands between users and filesystem servers. It keeps
+ * the mount table, checks capabilities, resolves paths and writes the audit log. A user is one
+ * client of the VFS, such as a process in the microkernel; it has nothing to do with uids.
  *
  * VFS-1  A user reaches a server only through a capability in its own table. Rights can be narrowed
  *        and never widened, and revoking a capability revokes all that came from it.
  * VFS-2  No path leaves the root of the capability that it is resolved under: ".." stops there, and
  *        an absolute symlink starts there.
- * VFS-3  A node can be made up, so only a capability for a whole mount may name nodes.
- * VFS-4  A server that has failed fails its callers, by name. Once it is replaced, handles into it
- *        are stale, except those for the whole mount. No other mount notices.
+ * VFS-3  A node number can be guessed, so only a capability for a whole mount may name nodes.
+ * VFS-4  Requests to a server that has failed get an error that names it. Once it is replaced,
+ *        handles into it are stale, except those for the whole mount. No other mount notices.
  * VFS-5  Every request of a user, allowed or refused, is one record in the audit log.
  *
  * Every function is safe from several threads, except that nothing is used while it is
@@ -38,7 +40,7 @@ enum vfs_right {
 };
 
 enum vfs_flags {
-	VFS_NOFOLLOW = 1 << 0, /* a symlink in the last place is itself meant */
+	VFS_NOFOLLOW = 1 << 0, /* do not follow a symlink in the last component */
 	/* The rest are for vfs_open(). */
 	VFS_CREATE = 1 << 1,
 	VFS_EXCLUSIVE = 1 << 2,
@@ -46,9 +48,7 @@ enum vfs_flags {
 	VFS_AS_ROOT = 1 << 4, /* give a Filesystem capability, rooted at this directory */
 };
 
-/*
- * What the host does, on its own authority.
- */
+/* Functions for the host, which need no capability. */
 
 /* `audit` may be NULL. Returns NULL when out of memory. */
 struct vfs *vfs_new(const struct runtime *rt, keel_audit_fn *audit, void *context);

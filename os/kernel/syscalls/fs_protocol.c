@@ -8,7 +8,7 @@
  */
 #include "kernel/syscalls/syscalls.h"
 #include "proto/wire.h"
-#include "vfs/answer.h"
+#include "vfs/encode_result.h"
 #include "vfs/vfs.h"
 
 /* The kernel's copies of one request's data and reply. */
@@ -104,7 +104,7 @@ static int reply(struct batch *batch, int status, uint64_t address, struct keel_
 	for (size_t i = 0; i < batch->done; i++) {
 		const struct fs_call *call = &batch->calls[i];
 
-		answer_encode(call, &batch->reply);
+		vfs_encode_result(call, &batch->reply);
 		if (call->request.op == FS_READ)
 			TRY(user_write(batch->buffers[i].data_address,
 				       span_of(call->into, call->read.bytes), err));

@@ -27,7 +27,7 @@ static int locate(struct image *overlay, fs_node file, uint64_t offset, struct f
 	size_t done;
 
 	TRY(vfs_submit(overlay->user, overlay->root, &call, 1, FS_RUN_ALL, &done, err));
-	*out = call.place;
+	*out = call.mapping;
 	return KEEL_OK;
 }
 

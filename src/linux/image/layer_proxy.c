@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "linux/sys/runtime.h"
 #include "proto/wire.h"
-#include "vfs/answer.h"
+#include "vfs/encode_result.h"
 
 /* Longer than a batch goes on for, so that the request which is refused is its last. */
 enum { GRACE_MS = 1000 };
@@ -77,7 +77,7 @@ static int forward(struct relay *relay, const struct ipc_message *message, struc
 	    rc == KEEL_ESERVER)
 		return error_recast(err, KEEL_EIO);
 	if (rc == KEEL_OK)
-		answer_encode(&call, reply);
+		vfs_encode_result(&call, reply);
 	return rc;
 }
 

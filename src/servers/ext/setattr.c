@@ -13,7 +13,7 @@ static int set_xattrs(struct volume *vol, struct inode *inode, struct span set)
 {
 	if (!xattrs_are_valid(set))
 		return FAIL(vol->err, KEEL_EINVAL, "the set of xattrs is malformed");
-	TRY(acl_lead_mode(set, inode->kind, &inode->mode, vol->err));
+	TRY(acl_update_mode(set, inode->kind, &inode->mode, vol->err));
 	return ext_xattrs_set(vol, inode, set);
 }
 
@@ -28,7 +28,7 @@ static int set_mode(struct volume *vol, struct inode *inode, uint32_t mode)
 	TRY(ext_xattrs_get(vol, inode, &set));
 	if (!xattrs_find(buf_span(&set), XATTR_ACL_ACCESS, NULL))
 		return KEEL_OK;
-	acl_follow_mode(&set, mode);
+	acl_chmod(&set, mode);
 	return ext_xattrs_set(vol, inode, buf_span(&set));
 }
 

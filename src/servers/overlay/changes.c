@@ -1,9 +1,10 @@
 /*
- * changes.c - working out what a saved layer must hold, beyond what was changed directly.
+ * changes.c - marks the inodes that a saved layer must hold, beyond those that were changed
+ * directly.
  *
- * A layer cannot say that something moved, nor link to a file in another layer. So it holds all
- * that is in a directory which moved, and every name of an inode that it holds at all. Those
- * names can be anywhere, and only if some are still unknown is the whole tree read.
+ * A layer cannot record a move, nor a hard link to a file in another layer. So it holds everything
+ * under a directory that moved, and every name of any inode that it holds. Those names can be
+ * anywhere; the whole tree is read only if some are still unknown.
  */
 #include "servers/overlay/state.h"
 
@@ -31,9 +32,9 @@ static bool advance(struct position *at)
 }
 
 /*
- * A directory that cannot be read must not cost the changes in all the others. So it counts as
- * changed, and the failure comes again when its own changes are listed. After KEEL_ESERVER, which
- * says that time is up, no layer may be called again.
+ * A directory that cannot be read must not prevent saving the changes in all the others. So it
+ * counts as changed, and the failure comes again when its own changes are listed. After
+ * KEEL_ESERVER, which says that time is up, no layer may be called again.
  */
 static int load_or_mark(struct overlay *ov, struct inode *dir, struct keel_error *err)
 {
@@ -82,7 +83,7 @@ static int mark_detached(struct overlay *ov, struct keel_error *err)
 	for (struct position at = { .dir = ov->root }; advance(&at);) {
 		struct inode *inode = at.name->inode;
 
-		if (!at.name->placed && !at.dir->dir.detached)
+		if (!at.name->rebound && !at.dir->dir.detached)
 			continue;
 		inode->changed = true;
 		if (is_directory(inode)) {
@@ -114,15 +115,15 @@ static void mark_ancestors(struct overlay *ov)
 				dir->changed = true;
 }
 
-int overlay_survey(struct overlay *ov, struct keel_error *err)
+int overlay_mark_changes(struct overlay *ov, struct keel_error *err)
 {
-	if (ov->surveyed)
+	if (ov->changes_marked)
 		return KEEL_OK;
 	TRY(overlay_load(ov, ov->root, err));
 	TRY(mark_detached(ov, err));
 	if (lacks_names(ov))
 		TRY(load_all_with(ov, load_or_mark, err));
 	mark_ancestors(ov);
-	ov->surveyed = true;
+	ov->changes_marked = true;
 	return KEEL_OK;
 }

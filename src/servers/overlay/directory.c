@@ -1,5 +1,5 @@
 /*
- * directory.c - the names in one directory.
+ * directory.c - the names in one merged directory, in treaps ordered by name and by readdir cursor.
  *
  * A name keeps its first cursor, so a listing shows once each name that was there throughout.
  * Names from the layers count up from FIRST_CURSOR, in the layers' own order. Names made here
@@ -39,7 +39,7 @@ static struct treap **list_of(struct inode *dir, const struct name *name)
 	return name->inode ? &dir->dir.present : &dir->dir.removed;
 }
 
-static struct pool *pool_of(struct overlay *ov, uint32_t layer)
+static struct quota *quota_of(struct overlay *ov, uint32_t layer)
 {
 	return layer ? &ov->index : &ov->budget;
 }
@@ -49,7 +49,7 @@ int overlay_name_add(struct overlay *ov, struct inode *dir, struct span text, ui
 {
 	int rc;
 	struct name *name =
-		overlay_take(ov, pool_of(ov, layer), sizeof(*name) + text.len, &rc, err);
+		overlay_alloc(ov, quota_of(ov, layer), sizeof(*name) + text.len, &rc, err);
 
 	if (!name)
 		return rc;
@@ -64,7 +64,7 @@ int overlay_name_add(struct overlay *ov, struct inode *dir, struct span text, ui
 	return KEEL_OK;
 }
 
-void overlay_name_point(struct inode *dir, struct name *name, struct inode *inode)
+void overlay_name_set_inode(struct inode *dir, struct name *name, struct inode *inode)
 {
 	treap_remove(list_of(dir, name), by_cursor, &name->cursor);
 	if (name->inode)
@@ -82,10 +82,10 @@ void overlay_name_point(struct inode *dir, struct name *name, struct inode *inod
 
 static void name_free(struct overlay *ov, struct name *name)
 {
-	overlay_give(ov, pool_of(ov, name->layer), name, sizeof(*name) + name->bytes);
+	overlay_free(ov, quota_of(ov, name->layer), name, sizeof(*name) + name->bytes);
 }
 
-void overlay_name_tidy(struct overlay *ov, struct inode *dir, struct name *name)
+void overlay_name_free_if_unused(struct overlay *ov, struct inode *dir, struct name *name)
 {
 	struct span text = name_text(name);
 

@@ -1,5 +1,6 @@
 /*
- * file.c - contents, copied up a block at a time.
+ * file.c - reads and writes file contents. A write copies up only the 4 KiB blocks that it touches;
+ * the rest is still read from the lower layer.
  *
  * What a block holds past the end of its file is zero. Only fallocate puts a block wholly past it.
  */
@@ -94,7 +95,7 @@ static int read_lower(struct overlay *ov, struct origin origin, uint64_t offset,
 						     .data_bytes = MIN(end - offset, most) },
 					.into = data };
 
-		TRY(overlay_ask(ov, origin.layer, &call, err));
+		TRY(overlay_call_layer(ov, origin.layer, &call, err));
 		if (call.read.bytes < call.request.data_bytes)
 			return FAIL(err, KEEL_ECORRUPT,
 				    "a file of layer %u is shorter than its size", origin.layer);
@@ -171,7 +172,7 @@ static int next_in_origin(struct overlay *ov, const struct inode *file, uint64_t
 	};
 
 	if (offset < lower_bytes && file->stat.flags & KEEL_STAT_SPARSE)
-		TRY(overlay_ask(ov, file->origin.layer, &call, err));
+		TRY(overlay_call_layer(ov, file->origin.layer, &call, err));
 	*start = call.range.start;
 	*end = MIN(call.range.end, lower_bytes);
 	if (*start >= *end)
@@ -238,7 +239,7 @@ static uint64_t free_blocks(struct overlay *ov, struct treap *blocks)
 	uint64_t count = 0;
 
 	for (struct block *block; (block = block_of(treap_drain(&blocks))); count++)
-		overlay_give(ov, &ov->budget, block, sizeof(*block));
+		overlay_free(ov, &ov->budget, block, sizeof(*block));
 	return count;
 }
 
@@ -262,7 +263,7 @@ static int make_blocks(struct overlay *ov, const struct inode *file, uint64_t of
 
 		if (run_at(file, at, at + BLOCK_BYTES).block)
 			continue;
-		block = overlay_take(ov, &ov->budget, sizeof(*block), &rc, err);
+		block = overlay_alloc(ov, &ov->budget, sizeof(*block), &rc, err);
 		if (!block)
 			return rc;
 		block->offset = at;
@@ -349,7 +350,7 @@ static void clear_blocks(struct overlay *ov, struct inode *file, uint64_t offset
 		offset = MIN(end, block->offset + BLOCK_BYTES);
 		if (frees && offset - start == BLOCK_BYTES) {
 			treap_remove(&file->file.blocks, by_offset, &block->offset);
-			overlay_give(ov, &ov->budget, block, sizeof(*block));
+			overlay_free(ov, &ov->budget, block, sizeof(*block));
 			file->file.block_count--;
 		} else {
 			mem_zero(block->data + start % BLOCK_BYTES, (size_t)(offset - start));

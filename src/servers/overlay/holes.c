@@ -1,4 +1,6 @@
-/* holes.c - the ranges that have been punched out of a lower file. No two of them touch. */
+/*
+ * holes.c - tracks the ranges that have been punched out of a lower file. Adjacent ones are merged.
+ */
 #include "servers/overlay/state.h"
 
 static struct hole *hole_of(struct treap *item)
@@ -40,10 +42,10 @@ int overlay_hole_add(struct overlay *ov, struct inode *file, uint64_t start, uin
 		start = MIN(start, hole->start);
 		end = MAX(end, hole->end);
 		treap_remove(&file->file.holes, by_start, &hole->start);
-		overlay_give(ov, &ov->budget, merged, sizeof(*merged));
+		overlay_free(ov, &ov->budget, merged, sizeof(*merged));
 	}
 	if (!merged)
-		merged = overlay_take(ov, &ov->budget, sizeof(*merged), &rc, err);
+		merged = overlay_alloc(ov, &ov->budget, sizeof(*merged), &rc, err);
 	if (!merged)
 		return rc;
 	*merged = (struct hole){ .by_offset.priority = overlay_priority(ov), start, end };
@@ -56,5 +58,5 @@ void overlay_holes_cut(struct overlay *ov, struct inode *file, uint64_t offset)
 	struct treap *cut = treap_cut(&file->file.holes, by_start, &offset);
 
 	for (struct hole *hole; (hole = hole_of(treap_drain(&cut)));)
-		overlay_give(ov, &ov->budget, hole, sizeof(*hole));
+		overlay_free(ov, &ov->budget, hole, sizeof(*hole));
 }

@@ -1,4 +1,4 @@
-/* inode.c - the life of an inode, its number and its attributes. */
+/* inode.c - allocates, numbers and frees the overlay's inodes, and sets their attributes. */
 #include "base/acl.h"
 #include "servers/overlay/state.h"
 
@@ -39,7 +39,7 @@ void overlay_shared_add(struct overlay *ov, struct inode *inode, uint64_t lower_
 	treap_add(&ov->shared, by_lower_inode, &key, &inode->shared);
 }
 
-static struct pool *pool_of(struct overlay *ov, struct origin origin)
+static struct quota *quota_of(struct overlay *ov, struct origin origin)
 {
 	return origin.layer ? &ov->index : &ov->budget;
 }
@@ -64,7 +64,7 @@ int overlay_inode_new(struct overlay *ov, const struct keel_stat *like, struct o
 	int rc;
 
 	TRY(reserve_slot(ov, err));
-	inode = overlay_take(ov, pool_of(ov, origin), sizeof(*inode) + target.len, &rc, err);
+	inode = overlay_alloc(ov, quota_of(ov, origin), sizeof(*inode) + target.len, &rc, err);
 	if (!inode)
 		return rc;
 	slot = &ov->slots.at[ov->first_free - 1];
@@ -118,8 +118,8 @@ static void destroy(struct overlay *ov, struct inode *inode)
 		overlay_directory_free(ov, inode);
 	else
 		overlay_file_free(ov, inode);
-	overlay_give(ov, inode->xattrs_pool, inode->xattrs, inode->xattrs_bytes);
-	overlay_give(ov, pool_of(ov, inode->origin), inode, sizeof(*inode) + inode->target_bytes);
+	overlay_free(ov, inode->xattrs_quota, inode->xattrs, inode->xattrs_bytes);
+	overlay_free(ov, quota_of(ov, inode->origin), inode, sizeof(*inode) + inode->target_bytes);
 }
 
 void overlay_release(struct overlay *ov, struct inode *inode)
@@ -140,7 +140,7 @@ void overlay_touch(struct overlay *ov, struct inode *inode)
 {
 	inode->stat.ctime = ov->rt->now(ov->rt);
 	inode->changed = true;
-	ov->surveyed = false;
+	ov->changes_marked = false;
 }
 
 void overlay_modify(struct overlay *ov, struct inode *inode)
@@ -149,30 +149,29 @@ void overlay_modify(struct overlay *ov, struct inode *inode)
 	inode->stat.mtime = inode->stat.ctime;
 }
 
-/* OVERLAY-2: a set that does not grow stays in the pool of the old one, where it has that one's
- * room. */
-int overlay_xattrs_store(struct overlay *ov, struct inode *inode, struct pool *pool,
+/* OVERLAY-2: a set that does not grow is charged to the old set's quota, and reuses its share. */
+int overlay_xattrs_store(struct overlay *ov, struct inode *inode, struct quota *quota,
 			 struct span set, struct keel_error *err)
 {
 	uint64_t credit = 0;
 	uint8_t *copy = NULL;
 	int rc = KEEL_OK;
 
-	if (inode->xattrs && (pool == inode->xattrs_pool || set.len <= inode->xattrs_bytes)) {
-		pool = inode->xattrs_pool;
+	if (inode->xattrs && (quota == inode->xattrs_quota || set.len <= inode->xattrs_bytes)) {
+		quota = inode->xattrs_quota;
 		credit = inode->xattrs_bytes;
 	}
-	pool->used_bytes -= credit;
+	quota->used_bytes -= credit;
 	if (set.len)
-		copy = overlay_take(ov, pool, set.len, &rc, err);
-	pool->used_bytes += credit;
+		copy = overlay_alloc(ov, quota, set.len, &rc, err);
+	quota->used_bytes += credit;
 	if (set.len && !copy)
 		return rc;
 	mem_copy(copy, set.ptr, set.len);
-	overlay_give(ov, inode->xattrs_pool, inode->xattrs, inode->xattrs_bytes);
+	overlay_free(ov, inode->xattrs_quota, inode->xattrs, inode->xattrs_bytes);
 	inode->xattrs = copy;
 	inode->xattrs_bytes = set.len;
-	inode->xattrs_pool = pool;
+	inode->xattrs_quota = quota;
 	return KEEL_OK;
 }
 
@@ -182,7 +181,7 @@ static int set_xattrs(struct overlay *ov, struct inode *inode, struct span set,
 {
 	uint32_t mode = inode->stat.mode;
 
-	TRY(acl_lead_mode(set, inode->stat.kind, &mode, err));
+	TRY(acl_update_mode(set, inode->stat.kind, &mode, err));
 	TRY(overlay_xattrs_store(ov, inode, &ov->budget, set, err));
 	inode->stat.mode = mode;
 	return KEEL_OK;
@@ -193,7 +192,7 @@ static void set_mode(struct inode *inode, uint32_t mode)
 	struct buf set = { .ptr = inode->xattrs, .len = inode->xattrs_bytes };
 
 	inode->stat.mode = mode;
-	acl_follow_mode(&set, mode);
+	acl_chmod(&set, mode);
 }
 
 int overlay_attrs_apply(struct overlay *ov, struct inode *inode, const struct attrs *attrs,

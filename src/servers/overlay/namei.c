@@ -1,5 +1,5 @@
 /*
- * namei.c - creating, linking, removing and renaming.
+ * namei.c - create, link, unlink, rmdir and rename.
  *
  * Each operation checks in Linux's order, so that it fails with Linux's error. Then it takes
  * what memory it needs, and from there on nothing can fail (OVERLAY-3).
@@ -17,7 +17,7 @@ struct dentry {
 static int find(struct overlay *ov, fs_node dir, struct span text, struct dentry *out,
 		struct keel_error *err)
 {
-	TRY(overlay_enter(ov, dir, &out->dir, err));
+	TRY(overlay_get_dir(ov, dir, &out->dir, err));
 	if (!out->dir->stat.links)
 		return FAIL(err, KEEL_ENOENT, "the directory has been removed");
 	out->text = text;
@@ -26,7 +26,7 @@ static int find(struct overlay *ov, fs_node dir, struct span text, struct dentry
 	return KEEL_OK;
 }
 
-static int find_vacant(struct overlay *ov, fs_node dir, struct span text, struct dentry *out,
+static int find_absent(struct overlay *ov, fs_node dir, struct span text, struct dentry *out,
 		       struct keel_error *err)
 {
 	TRY(find(ov, dir, text, out, err));
@@ -40,8 +40,10 @@ static int reserve(struct overlay *ov, struct dentry *dentry, struct keel_error 
 		       : overlay_name_add(ov, dentry->dir, dentry->text, 0, &dentry->name, err);
 }
 
-/* Make a reserved site name `inode`, or nothing. A directory with 1 link does not count them. */
-static void place(struct overlay *ov, const struct dentry *dentry, struct inode *inode)
+/*
+ * Point a reserved dentry at `inode`, or at nothing. A directory with 1 link does not count them.
+ */
+static void set_dentry(struct overlay *ov, const struct dentry *dentry, struct inode *inode)
 {
 	uint32_t *links = &dentry->dir->stat.links;
 
@@ -49,9 +51,9 @@ static void place(struct overlay *ov, const struct dentry *dentry, struct inode 
 		--*links;
 	if (inode && is_directory(inode) && *links >= 2)
 		*links = *links < UINT32_MAX ? *links + 1 : 1;
-	overlay_name_point(dentry->dir, dentry->name, inode);
-	dentry->name->placed = true;
-	overlay_name_tidy(ov, dentry->dir, dentry->name);
+	overlay_name_set_inode(dentry->dir, dentry->name, inode);
+	dentry->name->rebound = true;
+	overlay_name_free_if_unused(ov, dentry->dir, dentry->name);
 	overlay_modify(ov, dentry->dir);
 	if (inode)
 		overlay_touch(ov, inode);
@@ -87,7 +89,7 @@ int overlay_create(struct filesystem *fs, fs_node dir, struct span name,
 	struct dentry dentry;
 	int rc;
 
-	TRY(find_vacant(ov, dir, name, &dentry, err));
+	TRY(find_absent(ov, dir, name, &dentry, err));
 	TRY(new_inode(ov, node, &inode, err));
 	rc = overlay_attrs_apply(ov, inode, &node->attrs, err);
 	if (rc == KEEL_OK)
@@ -99,7 +101,7 @@ int overlay_create(struct filesystem *fs, fs_node dir, struct span name,
 	inode->stat.links = is_directory(inode) ? 2 : 1;
 	if (is_directory(inode))
 		inode->dir.loaded = true;
-	place(ov, &dentry, inode);
+	set_dentry(ov, &dentry, inode);
 	overlay_inode_describe(inode, out);
 	return KEEL_OK;
 }
@@ -112,7 +114,7 @@ int overlay_link(struct filesystem *fs, fs_node node, fs_node dir, struct span n
 	struct dentry dentry;
 
 	TRY(overlay_inode_get(ov, node, &inode, err));
-	TRY(find_vacant(ov, dir, name, &dentry, err));
+	TRY(find_absent(ov, dir, name, &dentry, err));
 	if (is_directory(inode))
 		return FAIL(err, KEEL_EPERM, "a directory cannot have a second name");
 	if (!inode->stat.links)
@@ -121,11 +123,14 @@ int overlay_link(struct filesystem *fs, fs_node node, fs_node dir, struct span n
 		return FAIL(err, KEEL_ELIMIT, "the file has too many names");
 	TRY(reserve(ov, &dentry, err));
 	inode->stat.links++;
-	place(ov, &dentry, inode);
+	set_dentry(ov, &dentry, inode);
 	return KEEL_OK;
 }
 
-/* Whether `child` can lose its name, to nothing or to another of the same sort. */
+/*
+ * Whether `child` can lose its name, by removal or replacement. `directory` is the kind that it
+ * must be.
+ */
 static int check_removable(struct overlay *ov, struct inode *child, bool directory,
 			   struct keel_error *err)
 {
@@ -146,7 +151,7 @@ static int check_removable(struct overlay *ov, struct inode *child, bool directo
 }
 
 /* Its other names need not be saved for this: they lose the link when the whiteout is applied. */
-static void lose_link(struct overlay *ov, struct inode *child)
+static void drop_link(struct overlay *ov, struct inode *child)
 {
 	child->stat.ctime = ov->rt->now(ov->rt);
 	child->stat.links = is_directory(child) ? 0 : child->stat.links - 1;
@@ -166,8 +171,8 @@ static int remove_name(struct overlay *ov, fs_node dir, struct span name, bool d
 	if (!dentry.child)
 		return FAIL_PLAIN(err, KEEL_ENOENT);
 	TRY(check_removable(ov, dentry.child, directory, err));
-	place(ov, &dentry, NULL);
-	lose_link(ov, dentry.child);
+	set_dentry(ov, &dentry, NULL);
+	drop_link(ov, dentry.child);
 	return KEEL_OK;
 }
 
@@ -181,7 +186,7 @@ int overlay_rmdir(struct filesystem *fs, fs_node dir, struct span name, struct k
 	return remove_name(overlay_of(fs), dir, name, true, err);
 }
 
-/* Whether the site `inner` is somewhere in the directory that `outer` names. */
+/* Whether `inner` is somewhere in the directory that `outer` names. */
 static bool is_within(const struct dentry *inner, const struct dentry *outer)
 {
 	if (!outer->child || !is_directory(outer->child))
@@ -221,9 +226,9 @@ int overlay_rename(struct filesystem *fs, fs_node from_dir, struct span from_nam
 		TRY(check_removable(ov, to.child, is_directory(from.child), err));
 	TRY(reserve(ov, &to, err));
 
-	place(ov, &to, from.child);
-	place(ov, &from, replaces ? NULL : to.child);
+	set_dentry(ov, &to, from.child);
+	set_dentry(ov, &from, replaces ? NULL : to.child);
 	if (replaces)
-		lose_link(ov, to.child);
+		drop_link(ov, to.child);
 	return KEEL_OK;
 }

@@ -1,5 +1,6 @@
 /*
- * overlay.h - a writable layer in memory, over filesystems that other servers hold.
+ * overlay.h - the overlay server: a writable layer in memory, over read-only layers that other
+ * servers provide.
  *
  * OVERLAY-1  The layers are only read, and only through their clients. Whatever they answer, the
  *            overlay stays a tree, and what it remembers of them stays within `index_bytes`.

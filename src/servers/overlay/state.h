@@ -1,5 +1,5 @@
 /*
- * state.h - the merged tree, as the overlay holds it in memory.
+ * state.h - the overlay's data structures: the merged tree of inodes and names, in memory.
  *
  * There is one tree, not an upper and a lower. A directory is read from the layers once, when
  * it is first needed, and from then on is changed in place. An inode holds all its attributes
@@ -15,7 +15,7 @@
 #include "servers/overlay/overlay.h"
 
 /* Memory with a limit. */
-struct pool {
+struct quota {
 	uint64_t used_bytes, limit_bytes;
 };
 
@@ -42,7 +42,7 @@ struct directory {
 	struct source *sources; /* the top one first */
 	uint32_t depth; /* in its layers */
 	bool loaded;
-	bool detached; /* it or an ancestor was made or moved here, as of the last survey */
+	bool detached; /* it or an ancestor was made or moved here, as of overlay_mark_changes() */
 };
 
 /* A range of the origin that reads as zeros. */
@@ -73,7 +73,7 @@ struct inode {
 
 	uint8_t *xattrs;
 	size_t xattrs_bytes;
-	struct pool *xattrs_pool;
+	struct quota *xattrs_quota;
 
 	union {
 		struct directory dir;
@@ -89,13 +89,15 @@ struct name {
 	struct inode *inode; /* NULL in a whiteout */
 	uint32_t layer; /* the lowest in which it has been met; 0 if it was made here */
 	bool covers; /* the layers show something under it, so removing it leaves a whiteout */
-	bool placed; /* its inode is not the one that the layers show */
+	bool rebound; /* its inode is not the one that the layers show */
 	bool merging; /* a directory of this name in the next layer down would be part of it */
 	uint8_t bytes;
 	uint8_t text[];
 };
 
-/* A node is the number of a slot, counting from 1, and above that the slot's generation. */
+/*
+ * A node is the number of a slot, counting from 1, with the slot's generation in the high 32 bits.
+ */
 struct slot {
 	struct inode *inode;
 	uint32_t generation;
@@ -108,16 +110,16 @@ struct overlay {
 	const struct heap *heap;
 	struct fs_client *layers;
 	uint32_t layer_count;
-	struct pool budget, index; /* OVERLAY-2, OVERLAY-1 */
+	struct quota budget, index; /* OVERLAY-2, OVERLAY-1 */
 
 	VEC(struct slot) slots;
 	uint32_t first_free;
 	struct inode *root;
 	struct treap *shared; /* lower inodes with several names */
 	struct treap *entered; /* the sources that have been read from */
-	uint64_t entries_taken, metadata_bytes; /* from the layers: LAYER-5 of layers.c */
+	uint64_t entries_taken, metadata_bytes; /* from the layers: LAYER-5 */
 	uint64_t names_added; /* for their cursors */
-	bool surveyed; /* nothing has changed since overlay_survey() */
+	bool changes_marked; /* nothing has changed since overlay_mark_changes() */
 
 	uint64_t seed, draws;
 	struct keel_time created;
@@ -138,12 +140,12 @@ static inline struct span name_text(const struct name *name)
 	return span_of(name->text, name->bytes);
 }
 
-/* memory.c */
+/* memory_limits.c */
 
-/* Zeroed memory, counted against `pool`; or NULL, with the cause in `*rc` and `err`. */
-void *overlay_take(struct overlay *ov, struct pool *pool, size_t bytes, int *rc,
-		   struct keel_error *err);
-void overlay_give(struct overlay *ov, struct pool *pool, void *ptr, size_t bytes);
+/* Zeroed memory, counted against `quota`; or NULL, with the cause in `*rc` and `err`. */
+void *overlay_alloc(struct overlay *ov, struct quota *quota, size_t bytes, int *rc,
+		    struct keel_error *err);
+void overlay_free(struct overlay *ov, struct quota *quota, void *ptr, size_t bytes);
 uint64_t overlay_priority(struct overlay *ov);
 
 /* inode.c */
@@ -167,7 +169,7 @@ void overlay_modify(struct overlay *ov, struct inode *inode);
 struct inode *overlay_shared_find(struct overlay *ov, uint32_t layer, uint64_t lower_inode);
 void overlay_shared_add(struct overlay *ov, struct inode *inode, uint64_t lower_inode);
 
-MUST_CHECK int overlay_xattrs_store(struct overlay *ov, struct inode *inode, struct pool *pool,
+MUST_CHECK int overlay_xattrs_store(struct overlay *ov, struct inode *inode, struct quota *quota,
 				    struct span set, struct keel_error *err);
 MUST_CHECK int overlay_attrs_apply(struct overlay *ov, struct inode *inode,
 				   const struct attrs *attrs, struct keel_error *err);
@@ -185,17 +187,17 @@ MUST_CHECK int overlay_name_add(struct overlay *ov, struct inode *dir, struct sp
 				uint32_t layer, struct name **out, struct keel_error *err);
 
 /* Make `name` stand for `inode`, or for nothing. */
-void overlay_name_point(struct inode *dir, struct name *name, struct inode *inode);
+void overlay_name_set_inode(struct inode *dir, struct name *name, struct inode *inode);
 
 /* Free `name` if it stands for nothing and hides nothing. */
-void overlay_name_tidy(struct overlay *ov, struct inode *dir, struct name *name);
+void overlay_name_free_if_unused(struct overlay *ov, struct inode *dir, struct name *name);
 
 void overlay_directory_free(struct overlay *ov, struct inode *dir);
 
-/* layers.c */
+/* merge_layers.c */
 
-MUST_CHECK int overlay_ask(struct overlay *ov, uint32_t layer, struct fs_call *call,
-			   struct keel_error *err);
+MUST_CHECK int overlay_call_layer(struct overlay *ov, uint32_t layer, struct fs_call *call,
+				  struct keel_error *err);
 MUST_CHECK int overlay_load_root(struct overlay *ov, struct keel_error *err);
 void overlay_sources_free(struct overlay *ov, struct inode *dir);
 
@@ -203,8 +205,8 @@ void overlay_sources_free(struct overlay *ov, struct inode *dir);
 MUST_CHECK int overlay_load(struct overlay *ov, struct inode *dir, struct keel_error *err);
 
 /* The loaded directory that `node` names. */
-MUST_CHECK int overlay_enter(struct overlay *ov, fs_node node, struct inode **out,
-			     struct keel_error *err);
+MUST_CHECK int overlay_get_dir(struct overlay *ov, fs_node node, struct inode **out,
+			       struct keel_error *err);
 
 /* KEEL_ENOTSUP if the inode is `redirected`. */
 MUST_CHECK int overlay_check_followed(const struct inode *inode, struct keel_error *err);
@@ -215,7 +217,7 @@ MUST_CHECK int overlay_check_followed(const struct inode *inode, struct keel_err
 MUST_CHECK int overlay_load_all(struct overlay *ov, struct keel_error *err);
 
 /* Set `changed` on all that a saved layer must hold. */
-MUST_CHECK int overlay_survey(struct overlay *ov, struct keel_error *err);
+MUST_CHECK int overlay_mark_changes(struct overlay *ov, struct keel_error *err);
 
 /* holes.c */
 

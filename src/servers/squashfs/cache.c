@@ -1,8 +1,8 @@
 /*
- * cache.c - a list in order of use.
+ * cache.c - an array of buffers, kept in order of last use and searched linearly.
  *
- * A reader alternates between a handful of blocks, so a search ends near the front,
- * and a whole one costs far less than unpacking the block that it missed.
+ * A reader alternates between a few blocks, so a search usually ends near the front. Even a full
+ * search costs far less than decompressing a block.
  */
 #include "servers/squashfs/cache.h"
 
@@ -25,7 +25,7 @@ struct sqfs_slot *sqfs_cache_find(struct sqfs_cache *cache, struct sqfs_key key)
 	return NULL;
 }
 
-struct sqfs_slot *sqfs_cache_claim(struct sqfs_cache *cache, struct sqfs_key key)
+struct sqfs_slot *sqfs_cache_get(struct sqfs_cache *cache, struct sqfs_key key)
 {
 	struct sqfs_slot *slot = sqfs_cache_find(cache, key);
 

@@ -1,4 +1,4 @@
-/* cache.h - a few buffers of one size, of which the least recently used is reused. */
+/* cache.h - a small LRU cache of decompressed blocks, all of one size. */
 #ifndef SERVERS_SQUASHFS_CACHE_H
 #define SERVERS_SQUASHFS_CACHE_H
 
@@ -13,13 +13,13 @@ struct sqfs_key {
 
 struct sqfs_slot {
 	struct sqfs_key key;
-	bool filled; /* set by whoever claimed it, once the contents are good */
+	bool filled; /* set by the caller of sqfs_cache_get(), once the contents are good */
 	uint32_t stored_bytes;
 	size_t len;
 	_Alignas(uint64_t) uint8_t data[];
 };
 
-/* Slots are allocated as they are needed. One lasts until the cache's next claim. */
+/* Slots are allocated as they are needed. One lasts until the next sqfs_cache_get(). */
 struct sqfs_cache {
 	const struct heap *heap;
 	size_t slot_bytes, limit, count;
@@ -37,7 +37,7 @@ static inline struct sqfs_cache sqfs_cache_on(const struct heap *heap, size_t sl
 struct sqfs_slot *sqfs_cache_find(struct sqfs_cache *cache, struct sqfs_key key);
 
 /* The same, or else a slot that is not yet filled. NULL when out of memory. */
-struct sqfs_slot *sqfs_cache_claim(struct sqfs_cache *cache, struct sqfs_key key);
+struct sqfs_slot *sqfs_cache_get(struct sqfs_cache *cache, struct sqfs_key key);
 
 void sqfs_cache_free(struct sqfs_cache *cache);
 

@@ -1,10 +1,10 @@
 /*
- * codec.c - the six compressors, behind one call.
+ * codec.c - calls libdeflate, liblzma, liblzo2, liblz4 or libzstd to decompress one block.
  *
- * Deflate, zstd, LZ4 and LZO read their output only to copy it and to sum it, and
- * liblzma's LZMA decoder never reads it: a client that scribbles there spoils its
- * own answer and nothing else. The branch filters of xz parse the output in place,
- * so xz is never given shared memory (SQUASHFS-5).
+ * Deflate, zstd, LZ4 and LZO read their output only to copy it and to sum it, and liblzma's LZMA
+ * decoder never reads it: a client that writes to the shared window meanwhile corrupts its own data
+ * and nothing else. The branch filters of xz parse the output in place, so xz is never given shared
+ * memory (SQUASHFS-5).
  *
  * Memory comes from the heap, except for libdeflate's one fixed-size state: its
  * allocator hook is global, and carries no context.

@@ -1,4 +1,4 @@
-/* codec.h - the six compressors, behind one call. */
+/* codec.h - decompresses one block, with any of SquashFS's six compressors. */
 #ifndef SERVERS_SQUASHFS_CODEC_H
 #define SERVERS_SQUASHFS_CODEC_H
 

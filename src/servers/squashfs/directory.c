@@ -11,12 +11,12 @@
 #include "base/entry.h"
 #include "servers/squashfs/volume.h"
 
-enum { RUN_HEADER_BYTES = 12, MAX_RUN_ENTRIES = 256, ENTRY_BYTES = 8, SIGNPOST_BYTES = 12 };
+enum { RUN_HEADER_BYTES = 12, MAX_RUN_ENTRIES = 256, ENTRY_BYTES = 8, INDEX_ENTRY_BYTES = 12 };
 
 #define BAD_INDEX "a directory's index does not match its entries"
 
 /* An entry of a directory's index. */
-struct signpost {
+struct index_entry {
 	uint32_t done_bytes;
 	struct sqfs_stream run; /* the listing, from there on */
 	struct sqfs_stream rest; /* the index, after this entry */
@@ -84,10 +84,10 @@ static struct sqfs_stream stream_at(const struct sqfs_volume *vol, uint32_t bloc
 			      (uint64_t)block << 16 | offset);
 }
 
-static int peek_signpost(struct sqfs_volume *vol, const struct sqfs_listing *listing,
-			 struct signpost *out, struct keel_error *err)
+static int peek_index(struct sqfs_volume *vol, const struct sqfs_listing *listing,
+		      struct index_entry *out, struct keel_error *err)
 {
-	uint8_t raw[SIGNPOST_BYTES];
+	uint8_t raw[INDEX_ENTRY_BYTES];
 
 	out->rest = listing->index;
 	TRY(sqfs_stream_read(vol, &out->rest, raw, sizeof(raw), err));
@@ -100,10 +100,10 @@ static int peek_signpost(struct sqfs_volume *vol, const struct sqfs_listing *lis
 	return sqfs_stream_read(vol, &out->rest, out->name, out->name_bytes, err);
 }
 
-static void pass_signpost(struct sqfs_listing *listing, const struct signpost *post)
+static void advance_index(struct sqfs_listing *listing, const struct index_entry *next)
 {
-	listing->index = post->rest;
-	listing->signposts_left--;
+	listing->index = next->rest;
+	listing->index_left--;
 }
 
 static int take_entry(struct sqfs_volume *vol, struct sqfs_listing *listing, struct keel_error *err)
@@ -122,20 +122,20 @@ static int take_first_of_run(struct sqfs_volume *vol, struct sqfs_listing *listi
 {
 	struct sqfs_stream run = listing->stream;
 	uint32_t done_bytes = listing->done_bytes;
-	struct signpost post;
+	struct index_entry next;
 
 	TRY(start_run(vol, listing, err));
 	TRY(take_entry(vol, listing, err));
-	if (!listing->signposts_left)
+	if (!listing->index_left)
 		return KEEL_OK;
-	TRY(peek_signpost(vol, listing, &post, err));
-	if (post.done_bytes > done_bytes)
+	TRY(peek_index(vol, listing, &next, err));
+	if (next.done_bytes > done_bytes)
 		return KEEL_OK;
-	if (post.done_bytes != done_bytes || post.run.block_at != run.block_at ||
-	    post.run.offset != run.offset ||
-	    !span_equal(span_of(post.name, post.name_bytes), listing_name(listing)))
+	if (next.done_bytes != done_bytes || next.run.block_at != run.block_at ||
+	    next.run.offset != run.offset ||
+	    !span_equal(span_of(next.name, next.name_bytes), listing_name(listing)))
 		return SQFS_DAMAGED(err, BAD_INDEX);
-	pass_signpost(listing, &post);
+	advance_index(listing, &next);
 	return KEEL_OK;
 }
 
@@ -144,7 +144,7 @@ static int listing_next(struct sqfs_volume *vol, struct sqfs_listing *listing,
 {
 	TRY(listing->run_left ? take_entry(vol, listing, err)
 			      : take_first_of_run(vol, listing, err));
-	if (listing_ended(listing) && listing->signposts_left)
+	if (listing_ended(listing) && listing->index_left)
 		return SQFS_DAMAGED(err, BAD_INDEX);
 	return KEEL_OK;
 }
@@ -166,7 +166,7 @@ static int listing_open(struct sqfs_volume *vol, fs_node dir, uint64_t cursor, s
 			struct sqfs_listing *out, struct keel_error *err)
 {
 	struct sqfs_inode inode;
-	struct signpost post;
+	struct index_entry next;
 
 	TRY(sqfs_inode_load(vol, dir, &inode, err));
 	if (inode.stat.kind != KEEL_DIRECTORY)
@@ -176,15 +176,15 @@ static int listing_open(struct sqfs_volume *vol, fs_node dir, uint64_t cursor, s
 				      .index = inode.body,
 				      .first_offset = inode.dir.offset,
 				      .total_bytes = inode.dir.listing_bytes,
-				      .signposts_left = inode.dir.index_count };
-	while (cursor && out->signposts_left) {
-		TRY(peek_signpost(vol, out, &post, err));
-		if (post.done_bytes >= cursor ||
-		    (name.len && span_compare(span_of(post.name, post.name_bytes), name) > 0))
+				      .index_left = inode.dir.index_count };
+	while (cursor && out->index_left) {
+		TRY(peek_index(vol, out, &next, err));
+		if (next.done_bytes >= cursor ||
+		    (name.len && span_compare(span_of(next.name, next.name_bytes), name) > 0))
 			break;
-		out->done_bytes = post.done_bytes;
-		out->stream = post.run;
-		pass_signpost(out, &post);
+		out->done_bytes = next.done_bytes;
+		out->stream = next.run;
+		advance_index(out, &next);
 	}
 	return KEEL_OK;
 }

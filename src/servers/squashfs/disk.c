@@ -1,4 +1,6 @@
-/* disk.c - bytes at any address of the image, over a device that reads whole blocks (SQUASHFS-1).
+/*
+ * disk.c - reads any byte range of the image from the block device, checking its bounds
+ * (SQUASHFS-1), and decompresses a stored block.
  */
 #include "servers/squashfs/volume.h"
 

@@ -1,5 +1,5 @@
 /*
- * file.c - the contents of regular files.
+ * file.c - reads regular files, and finds their holes.
  *
  * A file is a run of blocks, and perhaps a tail that shares a fragment block with
  * the tails of others. Its inode lists only the blocks' stored sizes, so finding one
@@ -9,18 +9,19 @@
 #include "servers/squashfs/volume.h"
 
 enum { SIZE_PLAIN = 1 << 24 }; /* in a stored size: not compressed */
-enum { MAPPED_FILES = 8, MAP_MARKS = 256, MIN_STRIDE_BLOCKS = 32 };
+enum { MAPPED_FILES = 8, MAP_CHECKPOINTS = 256, MIN_STRIDE_BLOCKS = 32 };
 
 /* A place in a file's list of blocks. */
-struct place {
+struct block_pos {
 	uint64_t block, block_at;
 	struct sqfs_stream list;
 };
 
 struct block_map {
-	struct place last; /* where the latest seek ended */
-	size_t mark_count;
-	struct place marks[MAP_MARKS]; /* evenly spaced, as far as seeks have gone */
+	struct block_pos last; /* where the latest seek ended */
+	size_t checkpoint_count;
+	struct block_pos
+		checkpoints[MAP_CHECKPOINTS]; /* evenly spaced, as far as seeks have gone */
 };
 
 struct sqfs_cache sqfs_block_maps(const struct heap *heap)
@@ -41,39 +42,39 @@ static int decode_extent(const struct sqfs_volume *vol, uint64_t at, uint32_t si
 	return KEEL_OK;
 }
 
-static int next_block(struct sqfs_volume *vol, struct place *place, struct sqfs_extent *out,
+static int next_block(struct sqfs_volume *vol, struct block_pos *pos, struct sqfs_extent *out,
 		      struct keel_error *err)
 {
 	uint32_t size;
 
-	TRY(sqfs_stream_u32(vol, &place->list, &size, err));
-	TRY(decode_extent(vol, place->block_at, size, out, err));
-	place->block++;
-	place->block_at += out->stored_bytes;
+	TRY(sqfs_stream_u32(vol, &pos->list, &size, err));
+	TRY(decode_extent(vol, pos->block_at, size, out, err));
+	pos->block++;
+	pos->block_at += out->stored_bytes;
 	return KEEL_OK;
 }
 
-static int advance(struct sqfs_volume *vol, struct place *place, uint64_t block,
+static int advance(struct sqfs_volume *vol, struct block_pos *pos, uint64_t block,
 		   struct keel_error *err)
 {
 	struct sqfs_extent passed;
 
-	while (place->block < block)
-		TRY(next_block(vol, place, &passed, err));
+	while (pos->block < block)
+		TRY(next_block(vol, pos, &passed, err));
 	return KEEL_OK;
 }
 
 static int seek_by_map(struct sqfs_volume *vol, struct block_map *map, uint64_t stride_blocks,
-		       uint64_t block, struct place *out, struct keel_error *err)
+		       uint64_t block, struct block_pos *out, struct keel_error *err)
 {
-	size_t mark = (size_t)(block / stride_blocks);
+	size_t checkpoint = (size_t)(block / stride_blocks);
 
-	*out = map->marks[MIN(mark, map->mark_count - 1)];
+	*out = map->checkpoints[MIN(checkpoint, map->checkpoint_count - 1)];
 	if (map->last.block > out->block && map->last.block <= block)
 		*out = map->last;
-	while (map->mark_count <= mark) {
-		TRY(advance(vol, out, map->mark_count * stride_blocks, err));
-		map->marks[map->mark_count++] = *out;
+	while (map->checkpoint_count <= checkpoint) {
+		TRY(advance(vol, out, map->checkpoint_count * stride_blocks, err));
+		map->checkpoints[map->checkpoint_count++] = *out;
 	}
 	TRY(advance(vol, out, block, err));
 	map->last = *out;
@@ -82,23 +83,24 @@ static int seek_by_map(struct sqfs_volume *vol, struct block_map *map, uint64_t 
 
 /* `block` is one of the file's. */
 static int seek(struct sqfs_volume *vol, const struct sqfs_inode *inode, uint64_t block,
-		struct place *out, struct keel_error *err)
+		struct block_pos *out, struct keel_error *err)
 {
-	uint64_t stride_blocks = MAX(MIN_STRIDE_BLOCKS, inode->file.block_count / MAP_MARKS + 1);
+	uint64_t stride_blocks =
+		MAX(MIN_STRIDE_BLOCKS, inode->file.block_count / MAP_CHECKPOINTS + 1);
 	struct block_map *map;
 	struct sqfs_slot *slot;
 
-	*out = (struct place){ .block_at = inode->file.blocks_at, .list = inode->body };
+	*out = (struct block_pos){ .block_at = inode->file.blocks_at, .list = inode->body };
 	if (block < MIN_STRIDE_BLOCKS)
 		return advance(vol, out, block, err);
 
-	slot = sqfs_cache_claim(&vol->block_maps, (struct sqfs_key){ .at = inode->node });
+	slot = sqfs_cache_get(&vol->block_maps, (struct sqfs_key){ .at = inode->node });
 	if (!slot)
 		return FAIL_MEMORY(err);
 	map = (void *)slot->data;
 	if (!slot->filled) {
-		map->last = map->marks[0] = *out;
-		map->mark_count = 1;
+		map->last = map->checkpoints[0] = *out;
+		map->checkpoint_count = 1;
 		slot->filled = true;
 	}
 	return seek_by_map(vol, map, stride_blocks, block, out, err);
@@ -113,7 +115,7 @@ static struct sqfs_key key_of(struct sqfs_extent extent)
 static int unpack_cached(struct sqfs_volume *vol, const char *what, struct sqfs_extent extent,
 			 struct span *out, struct keel_error *err)
 {
-	struct sqfs_slot *slot = sqfs_cache_claim(&vol->data, key_of(extent));
+	struct sqfs_slot *slot = sqfs_cache_get(&vol->data, key_of(extent));
 
 	if (!slot)
 		return FAIL_MEMORY(err);
@@ -152,17 +154,17 @@ static int read_block(struct sqfs_volume *vol, struct sqfs_extent extent, size_t
 static int read_blocks(struct sqfs_volume *vol, const struct sqfs_inode *inode, uint64_t offset,
 		       uint8_t *to, size_t bytes, struct keel_error *err)
 {
-	struct place place;
+	struct block_pos pos;
 
-	TRY(seek(vol, inode, offset >> vol->super.block_log, &place, err));
+	TRY(seek(vol, inode, offset >> vol->super.block_log, &pos, err));
 	while (bytes) {
-		uint64_t start = place.block << vol->super.block_log;
+		uint64_t start = pos.block << vol->super.block_log;
 		size_t block_bytes =
 			(size_t)MIN(vol->super.block_bytes, inode->stat.size_bytes - start);
 		size_t skip = (size_t)(offset - start), step = MIN(bytes, block_bytes - skip);
 		struct sqfs_extent extent;
 
-		TRY(next_block(vol, &place, &extent, err));
+		TRY(next_block(vol, &pos, &extent, err));
 		TRY(read_block(vol, extent, block_bytes, skip, to, step, err));
 		offset += step;
 		to += step;
@@ -251,15 +253,15 @@ static int skip_to(struct sqfs_volume *vol, const struct sqfs_inode *inode, bool
 {
 	uint64_t block = *offset >> vol->super.block_log;
 	struct sqfs_extent extent;
-	struct place place;
+	struct block_pos pos;
 
 	if (block < inode->file.block_count)
-		TRY(seek(vol, inode, block, &place, err));
+		TRY(seek(vol, inode, block, &pos, err));
 	for (; block < inode->file.block_count; block++) {
-		TRY(next_block(vol, &place, &extent, err));
+		TRY(next_block(vol, &pos, &extent, err));
 		if (hole == !extent.stored_bytes)
 			return KEEL_OK;
-		*offset = MIN(place.block << vol->super.block_log, inode->stat.size_bytes);
+		*offset = MIN(pos.block << vol->super.block_log, inode->stat.size_bytes);
 	}
 	if (hole)
 		*offset = inode->stat.size_bytes;

@@ -51,7 +51,10 @@ static void decode_directory(struct cursor *in, bool extended, struct sqfs_inode
 	inode->dir.listing_bytes = size_bytes > DOTS_BYTES ? size_bytes - DOTS_BYTES : 0;
 }
 
-/* As if each three bytes left in the table were a block, and unpacked to a full one. */
+/*
+ * Whether the rest of the table could hold this many block sizes, if every three bytes unpacked to
+ * a full block.
+ */
 static bool could_list(const struct sqfs_stream *list, uint64_t block_count)
 {
 	uint64_t left_bytes = list->end_at > list->block_at ? list->end_at - list->block_at : 0;

@@ -1,5 +1,6 @@
 /*
- * metadata.c - reading the tables: as streams of bytes, and as arrays of records.
+ * metadata.c - reads SquashFS's metadata tables, which are chains of compressed 8 KiB blocks:
+ * either as a stream of bytes, or as an array of records.
  *
  * An array's index is plain 64-bit addresses. It shares the blocks' cache a page at
  * a time, so that mounting reads none of it (SQUASHFS-2).
@@ -39,7 +40,7 @@ static int current_block(struct sqfs_volume *vol, const struct sqfs_stream *stre
 {
 	if (stream->block_at >= stream->end_at)
 		return SQFS_DAMAGED(err, "a reference leads past the end of the %s", stream->table);
-	*out = sqfs_cache_claim(&vol->metadata, (struct sqfs_key){ stream->block_at, TAG_BLOCK });
+	*out = sqfs_cache_get(&vol->metadata, (struct sqfs_key){ stream->block_at, TAG_BLOCK });
 	if (!*out)
 		return FAIL_MEMORY(err);
 	if (!(*out)->filled)
@@ -91,7 +92,7 @@ static int locate_block(struct sqfs_volume *vol, const struct sqfs_array *array,
 	if (page_at + offset + ADDRESS_BYTES > vol->super.used_bytes)
 		return SQFS_DAMAGED(err, "the index of the %s goes past the end of the image",
 				    array->table);
-	page = sqfs_cache_claim(&vol->metadata, (struct sqfs_key){ page_at, TAG_INDEX_PAGE });
+	page = sqfs_cache_get(&vol->metadata, (struct sqfs_key){ page_at, TAG_INDEX_PAGE });
 	if (!page)
 		return FAIL_MEMORY(err);
 	if (!page->filled) {

@@ -1,4 +1,4 @@
-/* super.c - the superblock, and the compressor's options after it. */
+/* super.c - reads and validates the superblock, and the compressor's options that follow it. */
 #include "base/text.h"
 #include "servers/squashfs/volume.h"
 

@@ -1,5 +1,6 @@
 /*
- * volume.h - a mounted SquashFS image, shared by the files of this folder.
+ * volume.h - struct sqfs_volume, the state of a mounted SquashFS image, and the functions that the
+ * files of this directory share.
  *
  * SQUASHFS-1  Every byte of the image is hostile. All of them come through sqfs_disk_view(), which
  *             stays inside the size that the superblock declares.
@@ -8,7 +9,7 @@
  * SQUASHFS-3  Every loop over the image consumes a stream, and a stream only moves forward.
  * SQUASHFS-4  A node is an inode's address. Caches change how long an answer takes, never the
  *             answer, so replicas agree.
- * SQUASHFS-5  What is written to a client's buffer never steers the server.
+ * SQUASHFS-5  The server never acts on bytes that it reads back from a client's buffer.
  */
 #ifndef SERVERS_SQUASHFS_VOLUME_H
 #define SERVERS_SQUASHFS_VOLUME_H
@@ -71,7 +72,7 @@ struct sqfs_listing {
 	fs_node dir;
 	struct sqfs_stream stream, index;
 	uint32_t first_offset, done_bytes, total_bytes;
-	uint32_t signposts_left; /* in `index`, all of them still ahead */
+	uint32_t index_left; /* in `index`, all of them still ahead */
 	uint32_t run_left, run_block; /* entries come in runs whose inodes share a block */
 	uint16_t inode_offset, type, name_bytes;
 	uint8_t name[KEEL_NAME_MAX];
@@ -106,7 +107,7 @@ static inline fs_node sqfs_node_of(uint64_t ref)
 	return ref + 1;
 }
 
-/* variant.c: KEEL_EFORMAT, with its name, for anything but standard SquashFS 4.0. */
+/* probe.c: KEEL_EFORMAT, with its name, for anything but standard SquashFS 4.0. */
 MUST_CHECK int sqfs_check_version(struct span superblock, struct keel_error *err);
 MUST_CHECK int sqfs_check_compressor(struct sqfs_volume *vol, struct keel_error *err);
 

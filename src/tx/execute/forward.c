@@ -32,7 +32,7 @@ static int set_open_attrs(struct executor *exec, const struct record *record,
 	buf_put(&xattrs, attrs.xattrs);
 	if (xattrs.failed)
 		return FAIL_MEMORY(err);
-	acl_follow_mode(&xattrs, attrs.mode);
+	acl_chmod(&xattrs, attrs.mode);
 	attrs.xattrs = buf_span(&xattrs);
 	return executor_set_attrs(exec, record->entry, &attrs, err);
 }

@@ -118,7 +118,7 @@ int lookup_xattrs(const struct lookup *lookup, struct buf *out, struct keel_erro
 		TRY(STORE(lookup->view->root, get_xattrs, lookup->dentry, out, err));
 	if (out->failed)
 		return FAIL_MEMORY(err);
-	acl_follow_mode(out, lookup->stat.mode);
+	acl_chmod(out, lookup->stat.mode);
 	return KEEL_OK;
 }
 

@@ -52,7 +52,7 @@ static int swap_xattrs(struct new_attrs *new_attrs, struct buf *set, struct keel
 	TRY(xattrs_sort(set, err));
 	new_attrs->xattrs = *set;
 	*set = old;
-	acl_follow_mode(&new_attrs->xattrs, new_attrs->attrs.mode);
+	acl_chmod(&new_attrs->xattrs, new_attrs->attrs.mode);
 	new_attrs->attrs.xattrs = buf_span(&new_attrs->xattrs);
 	return KEEL_OK;
 }

@@ -207,7 +207,7 @@ static void result(struct retelling *tale, const struct fs_request *request)
 		instant(tale, "created");
 		traits(tale);
 		break;
-	case FS_RESULT_PLACE:
+	case FS_RESULT_MAPPING:
 		number(tale, "layer", 4);
 		numbers(tale, "node end ", 8);
 		break;

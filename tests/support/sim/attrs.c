@@ -100,7 +100,7 @@ static uint32_t stored_value(const struct sim *sim, const struct keel_xattr *xat
 	if (!acl_is_extended(xattr_value(xattr)))
 		return 0;
 	SURELY(xattrs_add(&set, span_str(xattr->name), xattr_value(xattr), NULL) == KEEL_OK);
-	acl_follow_mode(&set, 0);
+	acl_chmod(&set, 0);
 	SURELY(xattrs_find(buf_span(&set), xattr->name, &blank));
 	return disk_intern(&sim->disk, xattr_value(&blank));
 }
@@ -116,7 +116,7 @@ void sim_xattrs(const struct sim *sim, uint32_t inode, struct buf *out)
 	if (out->failed || xattrs_sort(out, NULL) < 0)
 		out->failed = true;
 	else
-		acl_follow_mode(out, disk_field(disk, inode, MODE));
+		acl_chmod(out, disk_field(disk, inode, MODE));
 }
 
 static int set_owner(struct sim *sim, uint32_t inode, const struct attrs *attrs)

@@ -171,7 +171,7 @@ static void do_set_attrs(struct workload *work)
 	if (!agree(work, CALL(&work->rig, set_attrs, inode->node, &attrs), KEEL_OK))
 		return;
 	model_set_attrs(inode, &attrs);
-	acl_follow_mode(&inode->xattrs, inode->stat.mode);
+	acl_chmod(&inode->xattrs, inode->stat.mode);
 }
 
 /* Near the start or the end, or where a block map gains a level, or at 4 GiB. */

@@ -100,9 +100,9 @@ static void assert_place(fs_node node, uint64_t offset, uint64_t limit, struct f
 	};
 
 	assert_ok(call(&locate));
-	assert_int_equal(locate.place.layer, want.layer);
-	assert_int_equal(locate.place.node, want.node);
-	assert_int_equal(locate.place.end, want.end);
+	assert_int_equal(locate.mapping.layer, want.layer);
+	assert_int_equal(locate.mapping.node, want.node);
+	assert_int_equal(locate.mapping.end, want.end);
 }
 
 static void test_one_byte_of_a_gibibyte_costs_one_block(void **state)

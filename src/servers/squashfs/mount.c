@@ -1,4 +1,7 @@
-/* squashfs.c - mounting. It reads the superblock and the root's inode, and no table whole. */
+/*
+ * mount.c - mounts a SquashFS image, and has its table of operations. Mounting reads only the
+ * superblock and the root's inode.
+ */
 #include "servers/squashfs/squashfs.h"
 
 #include "servers/squashfs/volume.h"

@@ -1,9 +1,12 @@
-/* answer.c - a result, back into the form in which it came. Layouts: docs/protocol.md. */
-#include "vfs/answer.h"
+/*
+ * encode_result.c - encodes the result of a struct fs_call as a server would. docs/protocol.md has
+ * the byte layouts.
+ */
+#include "vfs/encode_result.h"
 
 #include "proto/wire.h"
 
-void answer_encode(const struct fs_call *call, struct buf *reply)
+void vfs_encode_result(const struct fs_call *call, struct buf *reply)
 {
 	enum fs_result result = fs_op_info(call->request.op)->result;
 
@@ -17,8 +20,8 @@ void answer_encode(const struct fs_call *call, struct buf *reply)
 		buf_u64(reply, call->range.start);
 		buf_u64(reply, call->range.end);
 		break;
-	case FS_RESULT_PLACE:
-		fs_place_encode(&call->place, reply);
+	case FS_RESULT_MAPPING:
+		fs_mapping_encode(&call->mapping, reply);
 		break;
 	case FS_RESULT_USAGE:
 		fs_usage_encode(&call->usage, reply);

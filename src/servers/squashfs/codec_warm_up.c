@@ -1,4 +1,7 @@
-/* warm_up.c - a first call into each decompressor, on bytes that are not an image's. */
+/*
+ * codec_warm_up.c - runs each decompressor once on a built-in sample, before the server enters its
+ * jail. Some libraries initialize on first use, with system calls that the jail would deny.
+ */
 #include "base/error.h"
 #include "servers/squashfs/codec.h"
 #include "servers/squashfs/squashfs.h"

@@ -1,4 +1,7 @@
-/* call.c - requests by descriptor, by path and by node. */
+/*
+ * requests.c - checks a user's rights, and sends its request to the mount's server. A request names
+ * its target by open file, by path or by node.
+ */
 #include "base/error.h"
 #include "vfs/path.h"
 
@@ -117,7 +120,7 @@ static bool is_for_directory(const struct fs_request *request)
 static int resolve_other(struct access *access, const char *other, const struct path_end *first,
 			 enum fs_op op, struct path_end *out, struct keel_error *err)
 {
-	TRY(path_resolve(access, other, op == FS_RENAME ? PATH_PLACE : PATH_NOFOLLOW, out, err));
+	TRY(path_resolve(access, other, op == FS_RENAME ? PATH_PARENT : PATH_NOFOLLOW, out, err));
 	if (out->step.mount != first->step.mount)
 		return FAIL_PLAIN(err, KEEL_EXDEV);
 	return path_return(access, &first->step, err);
@@ -136,7 +139,7 @@ static int call_on_path(struct access *access, const char *other, uint32_t flags
 	fields = fs_op_info(request->op)->fields;
 	if (!other != !(fields & FS_FIELD_OTHER) || request->op == FS_LOOKUP)
 		return FAIL(err, KEEL_EINVAL, "the wrong paths for this operation");
-	TRY(path_resolve(access, call->path, fields & FS_FIELD_NAME ? PATH_PLACE : goal, &end,
+	TRY(path_resolve(access, call->path, fields & FS_FIELD_NAME ? PATH_PARENT : goal, &end,
 			 err));
 	if (other)
 		TRY(resolve_other(access, other, &end, request->op, &other_end, err));
@@ -167,11 +170,11 @@ int vfs_call_at(struct vfs_user *user, vfs_handle root, const char *path, const 
 	return end_call(&access, call, rc);
 }
 
-/* On failure, `*refused` is the call to blame. */
-static int admit_all(struct access *access, const struct fs_call *calls, size_t count,
-		     size_t *refused, struct keel_error *err)
+/* On failure, `*refused` is the index of the call that was refused. */
+static int authorize_all(struct access *access, const struct fs_call *calls, size_t count,
+			 size_t *refused, struct keel_error *err)
 {
-	access_hold(access, access->capability->mount);
+	access_lock_mount(access, access->capability->mount);
 	for (*refused = 0; *refused < count; ++*refused) {
 		TRY(authorize(access, &calls[*refused].request, err));
 		TRY(mount_permits(access->held, &calls[*refused].request, err));
@@ -188,7 +191,7 @@ int vfs_submit(struct vfs_user *user, vfs_handle root, struct fs_call *calls, si
 
 	*done = 0;
 	if (rc == KEEL_OK)
-		rc = admit_all(&access, calls, count, &failed, err);
+		rc = authorize_all(&access, calls, count, &failed, err);
 	if (rc == KEEL_OK) {
 		rc = mount_run(access.held, calls, count, how, done, err);
 		failed = *done;

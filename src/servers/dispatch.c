@@ -1,10 +1,10 @@
 /*
- * perform.c - one request, carried out on the filesystem.
+ * dispatch.c - calls the filesystem operation for one request, and encodes its result in the reply.
  *
- * What a filesystem returns is held to the client's own rules before it is sent. So
- * damage that a parser lets through is reported as damage, not as a broken server.
+ * A result is validated by the client's own rules before it is sent. So damage that a parser lets
+ * through is reported as KEEL_ECORRUPT, and not as a server that broke the protocol.
  */
-#include "servers/perform.h"
+#include "servers/dispatch.h"
 
 #include "base/error.h"
 #include "proto/result.h"
@@ -80,7 +80,7 @@ static struct span data_of(const struct server *server, const struct fs_request 
 	return span_of(server->window.ptr + request->data_offset, (size_t)request->data_bytes);
 }
 
-/* Writing moved the time, so it is set again. */
+/* Write a new file's contents. That changes the mtime, so the requested one is set again. */
 static int fill_new_file(struct server *server, const struct fs_request *request,
 			 struct fs_entry *entry, struct keel_error *err)
 {
@@ -196,14 +196,14 @@ static int answer_range(struct server *server, const struct fs_request *request,
 	return KEEL_OK;
 }
 
-static int answer_place(struct server *server, const struct fs_request *request,
-			struct keel_error *err)
+static int answer_mapping(struct server *server, const struct fs_request *request,
+			  struct keel_error *err)
 {
-	struct fs_mapping place = { 0 };
+	struct fs_mapping mapping = { 0 };
 
 	TRY(server->fs->ops->locate(server->fs, request->node, request->offset,
-				    request->limit ? request->limit : UINT64_MAX, &place, err));
-	fs_place_encode(&place, &server->reply);
+				    request->limit ? request->limit : UINT64_MAX, &mapping, err));
+	fs_mapping_encode(&mapping, &server->reply);
 	return KEEL_OK;
 }
 
@@ -243,7 +243,7 @@ static int answer_description(struct server *server, fs_node node)
 	return KEEL_OK;
 }
 
-int perform(struct server *server, const struct fs_request *request, struct keel_error *err)
+int server_dispatch(struct server *server, const struct fs_request *request, struct keel_error *err)
 {
 	struct filesystem *fs = server->fs;
 	const struct filesystem_ops *ops = fs->ops;
@@ -299,7 +299,7 @@ int perform(struct server *server, const struct fs_request *request, struct keel
 	case FS_FSYNC:
 		return server->rights & FS_RIGHT_WRITE ? ops->fsync(fs, node, err) : KEEL_OK;
 	case FS_LOCATE:
-		return ops->locate ? answer_place(server, request, err) : no_layers(err);
+		return ops->locate ? answer_mapping(server, request, err) : no_layers(err);
 	case FS_CHANGES:
 		return ops->changes ? answer_listing(server, request, err) : no_layers(err);
 	case FS_UNMOUNT:

@@ -1,12 +1,13 @@
 /*
- * layers.c - reading directories from the layers, and merging them as overlayfs does.
+ * merge_layers.c - reads a directory from each layer and merges the entries as overlayfs does, with
+ * whiteouts and opaque directories.
  *
  * LAYER-1  Every entry that a layer lists either takes memory from the index, or meets a name from
  *          a higher layer, once. So no listing is endless.
  * LAYER-2  A directory is never shared between two names, whatever number its layer gives it.
  * LAYER-3  An entry is taken whole or not at all, and its source remembers how far it has got.
- * LAYER-4  A layer's directory is read under one name only, so neither a cycle nor a ladder of
- *          shared directories unfolds.
+ * LAYER-4  A layer's directory is read under one name only, so neither a cycle nor nested hard
+ *          links to directories can multiply the tree.
  * LAYER-5  A few entries cannot fill the index with one large target or set of xattrs.
  */
 #include "base/xattrs.h"
@@ -23,10 +24,11 @@ struct marks {
 };
 
 /*
- * A layer's ENOENT, say, is about a node that it gave out itself, and would mislead our caller.
- * The statuses from KEEL_ECORRUPT on, which no errno matches, would not.
+ * A layer's error, such as ENOENT, is about one of its own nodes and would mislead our caller, so
+ * it becomes KEEL_EIO. The statuses from KEEL_ECORRUPT on match no errno, and are passed on.
  */
-int overlay_ask(struct overlay *ov, uint32_t layer, struct fs_call *call, struct keel_error *err)
+int overlay_call_layer(struct overlay *ov, uint32_t layer, struct fs_call *call,
+		       struct keel_error *err)
 {
 	size_t done;
 	int rc = fs_client_run(&ov->layers[layer - 1], call, 1, FS_RUN_ALL, &done, err);
@@ -80,8 +82,8 @@ int overlay_check_followed(const struct inode *inode, struct keel_error *err)
 		    "a layer was made with overlayfs's redirect_dir or metacopy, which keel lacks");
 }
 
-static int adopt_xattrs(struct overlay *ov, struct inode *inode, struct span set,
-			struct keel_error *err)
+static int import_xattrs(struct overlay *ov, struct inode *inode, struct span set,
+			 struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf kept = buf_on(ov->heap);
 	struct keel_xattr xattr;
@@ -92,7 +94,7 @@ static int adopt_xattrs(struct overlay *ov, struct inode *inode, struct span set
 	return overlay_xattrs_store(ov, inode, &ov->index, buf_span(&kept), err);
 }
 
-/* As in overlayfs, a directory from several layers does not count its links, and says 1. */
+/* As in overlayfs, a directory from several layers does not count its links, and reports 1. */
 static int add_source(struct overlay *ov, struct inode *dir, struct origin origin,
 		      struct keel_error *err)
 {
@@ -101,7 +103,7 @@ static int add_source(struct overlay *ov, struct inode *dir, struct origin origi
 
 	while (*last)
 		last = &(*last)->below;
-	*last = overlay_take(ov, &ov->index, sizeof(**last), &rc, err);
+	*last = overlay_alloc(ov, &ov->index, sizeof(**last), &rc, err);
 	if (!*last)
 		return rc;
 	(*last)->origin = origin;
@@ -124,8 +126,8 @@ static int count_metadata(struct overlay *ov, uint32_t layer, const struct fs_it
 	return KEEL_OK;
 }
 
-static int adopt_new(struct overlay *ov, uint32_t layer, const struct fs_item *item,
-		     struct inode **out, struct keel_error *err)
+static int import_new_inode(struct overlay *ov, uint32_t layer, const struct fs_item *item,
+			    struct inode **out, struct keel_error *err)
 {
 	const struct keel_stat *stat = &item->entry.stat;
 	struct origin origin = { layer, item->entry.node };
@@ -134,7 +136,7 @@ static int adopt_new(struct overlay *ov, uint32_t layer, const struct fs_item *i
 
 	TRY(count_metadata(ov, layer, item, err));
 	TRY(overlay_inode_new(ov, stat, origin, item->target, &inode, err));
-	rc = adopt_xattrs(ov, inode, item->xattrs, err);
+	rc = import_xattrs(ov, inode, item->xattrs, err);
 	if (rc == KEEL_OK && is_directory(inode))
 		rc = add_source(ov, inode, origin, err);
 	if (rc < 0) {
@@ -149,23 +151,23 @@ static int adopt_new(struct overlay *ov, uint32_t layer, const struct fs_item *i
 	return KEEL_OK;
 }
 
-static int adopt(struct overlay *ov, uint32_t layer, const struct fs_item *item, struct inode **out,
-		 struct keel_error *err)
+static int import_inode(struct overlay *ov, uint32_t layer, const struct fs_item *item,
+			struct inode **out, struct keel_error *err)
 {
 	const struct keel_stat *stat = &item->entry.stat;
 
 	if (stat->kind == KEEL_DIRECTORY || stat->links <= 1) /* LAYER-2 */
-		return adopt_new(ov, layer, item, out, err);
+		return import_new_inode(ov, layer, item, out, err);
 	*out = overlay_shared_find(ov, layer, stat->inode);
 	if (*out)
 		return KEEL_OK;
-	TRY(adopt_new(ov, layer, item, out, err));
+	TRY(import_new_inode(ov, layer, item, out, err));
 	overlay_shared_add(ov, *out, stat->inode);
 	return KEEL_OK;
 }
 
-static int take_topmost(struct overlay *ov, struct inode *dir, uint32_t layer,
-			const struct fs_item *item, struct keel_error *err)
+static int merge_new_name(struct overlay *ov, struct inode *dir, uint32_t layer,
+			  const struct fs_item *item, struct keel_error *err)
 {
 	struct marks marks = marks_of(item);
 	struct inode *inode;
@@ -175,15 +177,15 @@ static int take_topmost(struct overlay *ov, struct inode *dir, uint32_t layer,
 	TRY(overlay_name_add(ov, dir, item->name, layer, &name, err));
 	if (marks.whiteout)
 		return KEEL_OK;
-	rc = adopt(ov, layer, item, &inode, err);
+	rc = import_inode(ov, layer, item, &inode, err);
 	if (rc < 0) {
-		overlay_name_tidy(ov, dir, name);
+		overlay_name_free_if_unused(ov, dir, name);
 		return rc;
 	}
-	overlay_name_point(dir, name, inode);
+	overlay_name_set_inode(dir, name, inode);
 	name->covers = true;
 	name->merging = is_directory(inode) && !marks.opaque;
-	/* A layer may have more names for an inode than it admits to. */
+	/* A layer may have more names for an inode than its link count says. */
 	inode->stat.links = MAX(inode->stat.links, inode->names);
 	inode->redirected |= marks.redirected && !marks.opaque;
 	if (is_directory(inode))
@@ -191,14 +193,14 @@ static int take_topmost(struct overlay *ov, struct inode *dir, uint32_t layer,
 	return KEEL_OK;
 }
 
-static int take(struct overlay *ov, struct inode *dir, uint32_t layer, const struct fs_item *item,
-		struct keel_error *err)
+static int merge_entry(struct overlay *ov, struct inode *dir, uint32_t layer,
+		       const struct fs_item *item, struct keel_error *err)
 {
 	struct name *name = overlay_name_find(dir, item->name);
 	struct marks marks;
 
 	if (!name)
-		return take_topmost(ov, dir, layer, item, err);
+		return merge_new_name(ov, dir, layer, item, err);
 	if (name->layer <= layer) /* LAYER-1 */
 		return FAIL(err, KEEL_ECORRUPT, "layer %u lists %.*s twice", layer,
 			    SPAN_ARG(item->name));
@@ -224,9 +226,9 @@ static int load_page(struct overlay *ov, struct inode *dir, struct source *sourc
 				.out = &page };
 	struct fs_item item;
 
-	TRY(overlay_ask(ov, source->origin.layer, &call, err));
+	TRY(overlay_call_layer(ov, source->origin.layer, &call, err));
 	for (struct span rest = buf_span(&page); fs_item_next(&rest, &item);) {
-		TRY(take(ov, dir, source->origin.layer, &item, err));
+		TRY(merge_entry(ov, dir, source->origin.layer, &item, err));
 		source->cursor = item.next; /* LAYER-3 */
 	}
 	source->finished = !call.listing.more;
@@ -265,7 +267,7 @@ void overlay_sources_free(struct overlay *ov, struct inode *dir)
 		dir->dir.sources = source->below;
 		if (source->entered)
 			treap_remove(&ov->entered, by_origin, &source->origin);
-		overlay_give(ov, &ov->index, source, sizeof(*source));
+		overlay_free(ov, &ov->index, source, sizeof(*source));
 	}
 }
 
@@ -276,7 +278,7 @@ static void drop_whiteouts(struct overlay *ov, struct inode *dir)
 
 	for (struct name *name; (name = overlay_name_after(dir->dir.removed, cursor));) {
 		cursor = name->cursor;
-		overlay_name_tidy(ov, dir, name);
+		overlay_name_free_if_unused(ov, dir, name);
 	}
 }
 
@@ -299,11 +301,11 @@ int overlay_load(struct overlay *ov, struct inode *dir, struct keel_error *err)
 	drop_whiteouts(ov, dir);
 	dir->dir.loaded = true;
 	if (dir->changed)
-		ov->surveyed = false; /* the last survey may have failed to read it */
+		ov->changes_marked = false; /* overlay_mark_changes() may have failed to read it */
 	return KEEL_OK;
 }
 
-int overlay_enter(struct overlay *ov, fs_node node, struct inode **out, struct keel_error *err)
+int overlay_get_dir(struct overlay *ov, fs_node node, struct inode **out, struct keel_error *err)
 {
 	TRY(overlay_inode_get(ov, node, out, err));
 	if (!is_directory(*out))
@@ -318,15 +320,15 @@ static int add_root(struct overlay *ov, uint32_t layer, struct keel_error *err)
 	struct fs_call call = { .request.op = FS_ROOT };
 	struct fs_item item = { 0 };
 
-	TRY(overlay_ask(ov, layer, &call, err));
+	TRY(overlay_call_layer(ov, layer, &call, err));
 	item.entry = call.entry;
 	if (ov->root)
 		return add_source(ov, ov->root, (struct origin){ layer, item.entry.node }, err);
 	call.request = (struct fs_request){ .op = FS_GET_XATTRS, .node = item.entry.node };
 	call.out = &xattrs;
-	TRY(overlay_ask(ov, layer, &call, err));
+	TRY(overlay_call_layer(ov, layer, &call, err));
 	item.xattrs = buf_span(&xattrs);
-	return adopt_new(ov, layer, &item, &ov->root, err);
+	return import_new_inode(ov, layer, &item, &ov->root, err);
 }
 
 int overlay_load_root(struct overlay *ov, struct keel_error *err)

@@ -1,4 +1,7 @@
-/* overlay.c - mounting, and the operations that concern neither contents nor names. */
+/*
+ * ops.c - the overlay's table of struct filesystem_ops; mounting; and the short operations, such as
+ * stat, lookup, readdir and the listing of changes.
+ */
 #include "base/text.h"
 #include "servers/overlay/state.h"
 
@@ -18,7 +21,7 @@ static int overlay_lookup(struct filesystem *fs, fs_node node, struct span text,
 	struct inode *dir;
 	struct name *name;
 
-	TRY(overlay_enter(overlay_of(fs), node, &dir, err));
+	TRY(overlay_get_dir(overlay_of(fs), node, &dir, err));
 	name = overlay_name_find(dir, text);
 	if (!name || !name->inode)
 		return FAIL_PLAIN(err, KEEL_ENOENT);
@@ -32,7 +35,7 @@ static int overlay_readdir(struct filesystem *fs, fs_node node, uint64_t cursor,
 	struct fs_entry entry;
 	struct inode *dir;
 
-	TRY(overlay_enter(overlay_of(fs), node, &dir, err));
+	TRY(overlay_get_dir(overlay_of(fs), node, &dir, err));
 	for (struct name *name; (name = overlay_name_after(dir->dir.present, cursor));) {
 		cursor = name->cursor;
 		overlay_inode_describe(name->inode, &entry);
@@ -51,7 +54,7 @@ static bool describe_change(const struct inode *dir, const struct name *name, st
 		return !dir->dir.detached;
 	}
 	overlay_inode_describe(name->inode, out);
-	if (is_directory(name->inode) && name->placed && name->covers && !dir->dir.detached)
+	if (is_directory(name->inode) && name->rebound && name->covers && !dir->dir.detached)
 		out->stat.flags |= FS_CHANGE_OPAQUE;
 	return name->inode->changed;
 }
@@ -64,8 +67,8 @@ static int overlay_changes(struct filesystem *fs, fs_node node, uint64_t cursor,
 	struct fs_entry entry;
 	struct inode *dir;
 
-	TRY(overlay_enter(overlay_of(fs), node, &dir, err));
-	TRY(overlay_survey(overlay_of(fs), err));
+	TRY(overlay_get_dir(overlay_of(fs), node, &dir, err));
+	TRY(overlay_mark_changes(overlay_of(fs), err));
 	for (;;) {
 		uint64_t part = cursor & present;
 		struct name *name = overlay_name_after(part ? dir->dir.present : dir->dir.removed,
@@ -154,7 +157,7 @@ static int overlay_fsync(struct filesystem *fs, fs_node node, struct keel_error 
 
 static void overlay_usage(struct filesystem *fs, struct fs_usage *out)
 {
-	const struct pool *budget = &overlay_of(fs)->budget;
+	const struct quota *budget = &overlay_of(fs)->budget;
 	const size_t entry_bytes = sizeof(struct inode) + sizeof(struct name) + KEEL_NAME_MAX;
 
 	out->block_bytes = OVERLAY_BLOCK_BYTES;

@@ -1,6 +1,6 @@
-/* perform.h - one request, carried out on the filesystem. */
-#ifndef SERVERS_PERFORM_H
-#define SERVERS_PERFORM_H
+/* dispatch.h - runs one decoded request on the filesystem, for the serve loop. */
+#ifndef SERVERS_DISPATCH_H
+#define SERVERS_DISPATCH_H
 
 #include "base/xattrs.h"
 #include "servers/serve.h"
@@ -9,7 +9,7 @@
 #define REPLY_FULL_BYTES (FS_CONTROL_BYTES - XATTRS_MAX_BYTES - (16 << 10))
 
 /* Append the result of a request that is valid and permitted to the server's reply. */
-MUST_CHECK int perform(struct server *server, const struct fs_request *request,
-		       struct keel_error *err);
+MUST_CHECK int server_dispatch(struct server *server, const struct fs_request *request,
+			       struct keel_error *err);
 
 #endif

@@ -1,5 +1,6 @@
 /*
- * variant.c - telling SquashFS 4.0 from its ancestors and from vendors' forks.
+ * probe.c - recognizes SquashFS by its magic number, and tells version 4.0 from older versions and
+ * from vendors' variants, which are refused by name.
  *
  * Every one of them keeps its version at byte 28, in the byte order of its magic.
  */
