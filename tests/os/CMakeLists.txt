@@ -5,11 +5,11 @@ target_link_libraries(os_common keel)
 keel_unit_tests(os_common)
 
 if(TARGET os_runtime)
-  add_executable(streamless streamless.c)
-  target_link_libraries(streamless keel)
+  add_executable(boot_without_stdio boot_without_stdio.c)
+  target_link_libraries(boot_without_stdio keel)
 
   # These run only inside the guest.
   foreach(name blocks faults handles messages pointers)
-    keel_flat_program(${name} programs/${name}.c programs/probe.c)
+    keel_flat_program(${name} programs/${name}.c programs/scenario.c)
   endforeach()
 endif()

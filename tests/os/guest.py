@@ -79,8 +79,8 @@ class Guest:
         harness.need_qemu()
         self.work, self.keel = work, harness.Keel(harness.BUILD / "keel", work)
         self.tree = trees.build(work / "tree", {"version": VERSION, **(files or {})})
-        for folder in "examples/microkernel", "tests/os":
-            for program in (harness.BUILD / folder).glob("*.flat"):
+        for directory in "examples/microkernel", "tests/os":
+            for program in (harness.BUILD / directory).glob("*.flat"):
                 shutil.copy(program, self.tree)
         self.root = harness.mksquashfs(self.tree, work / "root.sqfs", *squash)
         self.data = harness.mkfs(work / "data.img", data[0], "64M", *data[1:])

@@ -19,7 +19,7 @@ def guest(tmp_path):
     return Guest(tmp_path)
 
 
-def test_disks_are_told_by_magic_in_any_order(guest):
+def test_disks_are_identified_by_magic_number_in_any_order(guest):
     unknown, both = guest.work / "unknown", guest.work / "both"
     unknown.write_bytes(trees.noise(1 << 16))
     both.write_bytes(b"hsqs".ljust(1080, b"\0") + b"\x53\xef".ljust(4096, b"\0"))
@@ -98,7 +98,7 @@ def test_read_only_and_dry_runs_leave_the_image_alone(guest):
     assert guest.data.read_bytes() == before
 
 
-def test_a_terminal_gets_a_prompt_and_is_forgiven_its_mistakes(guest):
+def test_a_terminal_gets_a_prompt_and_a_failed_command_keeps_the_exit_status(guest):
     keyboard, terminal = os.openpty()
     os.write(keyboard, b"frobnicate\nbegin /data\nabort\ncat /version\n\x04")
     result = guest.keel(*guest.arguments("-q"), stdin=terminal)
@@ -125,7 +125,7 @@ def test_the_kernel_runs_in_a_bare_qemu(guest):
 
 def test_the_library_boots_for_a_program_without_standard_streams(guest):
     (guest.work / "script").write_text("cp /version /data\n")
-    harness.tool(harness.BUILD / "tests/os/streamless", harness.BUILD / "keel-kernel", guest.root,
+    harness.tool(harness.BUILD / "tests/os/boot_without_stdio", harness.BUILD / "keel-kernel", guest.root,
                  guest.data, "script", cwd=guest.work)
     assert guest.data_files() == {"version": VERSION.encode()}
 
@@ -171,14 +171,14 @@ def test_another_processor_builds_the_rest_and_says_why(tmp_path):
 
 
 def test_an_ordinary_user_can_boot(guest):
-    with harness.open_folder() as folder:
+    with harness.open_folder() as tmp:
         for path in guest.root, guest.data, *harness.BUILD.glob("keel*"):
             if path.is_file():
-                shutil.copy(path, folder)
-        guest.root, guest.data = folder / guest.root.name, folder / guest.data.name
-        guest.keel = harness.Keel(folder / "keel", folder,
+                shutil.copy(path, tmp)
+        guest.root, guest.data = tmp / guest.root.name, tmp / guest.data.name
+        guest.keel = harness.Keel(tmp / "keel", tmp,
                                   harness.NOBODY if harness.IS_ROOT else None)
-        guest.keel.own(folder)
+        guest.keel.own(tmp)
         guest.run("cp /version /data\n")
         assert guest.data_files() == {"version": VERSION.encode()}
 

@@ -110,7 +110,7 @@ def test_a_fault_ends_only_its_own_process(guest):
 
 
 def test_memory_and_registers_are_private(guest):
-    refusals(guest, "faults", [(PARENT, "read-other"), ("", "scavenge"), ("", "scavenge"),
+    refusals(guest, "faults", [(PARENT, "read-other"), ("", "stale-data"), ("", "stale-data"),
                                ("", "odd-state"), ("", "exhaust")], "--memory", 64)
     result = guest.run("run -b /faults.flat registers\nrun /faults.flat registers\n"
                        "wait faults.flat\n")

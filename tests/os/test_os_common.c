@@ -1,4 +1,4 @@
-/* test_os_common.c - the heap and the text helpers of the microkernel, run on the host. */
+/* test_os_common.c - tests the microkernel's allocator and its parser of settings, on the host. */
 #include "support/unit.h"
 
 #include <string.h>

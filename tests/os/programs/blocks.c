@@ -1,6 +1,6 @@
-/* blocks.c - the block server's protocol and its guards, on the RAM disk. */
-#include "probe.h"
+/* blocks.c - guest scenarios for the block server's protocol and its checks, on the RAM disk. */
 #include "runtime/block_client.h"
+#include "scenario.h"
 
 #define BLOCK 512
 

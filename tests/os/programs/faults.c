@@ -1,5 +1,8 @@
-/* faults.c - what the processor must refuse, and what would take the machine for ever. */
-#include "probe.h"
+/*
+ * faults.c - guest scenarios that fault, spin or exhaust memory, and that check that processes
+ * cannot see each other's memory or registers.
+ */
+#include "scenario.h"
 
 #define RETURN_INSTRUCTION 0xc3
 #define HEAP_ADDRESS 0x100000000
@@ -152,7 +155,7 @@ static void read_other(void)
 }
 
 /* Look for what an earlier run of this left in the frames, and then leave it. */
-static void scavenge(void)
+static void find_stale_data(void)
 {
 	uint64_t start, bytes = 3 << 20;
 
@@ -203,7 +206,7 @@ const struct scenario scenarios[] = {
 	{ "exhaust", exhaust_heap },
 	{ "peek", peek },
 	{ "read-other", read_other },
-	{ "scavenge", scavenge },
+	{ "stale-data", find_stale_data },
 	{ "registers", keep_registers },
 	{ 0 },
 };

@@ -1,5 +1,8 @@
-/* handles.c - capabilities that are missing, narrow, forged, closed, revoked or stale. */
-#include "probe.h"
+/*
+ * handles.c - guest scenarios that use capabilities which are missing, lack a right, or are forged,
+ * closed, revoked or stale.
+ */
+#include "scenario.h"
 
 static int try_open(sys_handle root, const char *path, uint32_t rights, uint32_t flags)
 {

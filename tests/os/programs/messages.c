@@ -1,5 +1,5 @@
 /* messages.c - IPC and shared memory between a parent and its children. */
-#include "probe.h"
+#include "scenario.h"
 
 enum { ADD, DIE, DELAY, TOUCH_REGION, WRITE_REGION, LEAVE };
 

@@ -1,6 +1,9 @@
-/* pointers.c - bad addresses, bad sizes and noise, in every system call that takes any. */
+/*
+ * pointers.c - guest scenarios that pass bad addresses, bad sizes and random arguments to system
+ * calls.
+ */
 #include "base/table.h"
-#include "probe.h"
+#include "scenario.h"
 
 #define NOISE_CALLS 3000
 

@@ -1,4 +1,7 @@
-/* failing_heap.h - a heap that fails once its ration of allocations is used up. */
+/*
+ * failing_heap.h - a struct heap that allows a given number of allocations and fails the rest. It
+ * also counts the live ones, to find leaks.
+ */
 #ifndef TESTS_BASE_FAILING_HEAP_H
 #define TESTS_BASE_FAILING_HEAP_H
 
@@ -6,30 +9,30 @@
 
 #include "base/heap.h"
 
-struct rationed {
+struct failing_heap {
 	struct heap heap;
-	size_t ration, live;
+	size_t allowed, live;
 };
 
-static inline void *rationed_resize(const struct heap *heap, void *ptr, size_t bytes)
+static inline void *failing_heap_resize(const struct heap *heap, void *ptr, size_t bytes)
 {
-	struct rationed *self = CONTAINER_OF(heap, struct rationed, heap);
+	struct failing_heap *self = CONTAINER_OF(heap, struct failing_heap, heap);
 
 	if (!bytes) {
 		self->live--;
 		free(ptr);
 		return NULL;
 	}
-	if (!self->ration)
+	if (!self->allowed)
 		return NULL;
-	self->ration--;
+	self->allowed--;
 	self->live += !ptr;
 	return realloc(ptr, bytes);
 }
 
-static inline struct rationed rationed_to(size_t ration)
+static inline struct failing_heap failing_heap_after(size_t allowed)
 {
-	return (struct rationed){ .heap = { rationed_resize }, .ration = ration };
+	return (struct failing_heap){ .heap = { failing_heap_resize }, .allowed = allowed };
 }
 
 #endif

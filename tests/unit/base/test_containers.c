@@ -10,7 +10,7 @@
 
 static void test_arena_objects_are_zeroed_aligned_and_apart(void **state)
 {
-	struct rationed memory = rationed_to(SIZE_MAX);
+	struct failing_heap memory = failing_heap_after(SIZE_MAX);
 	struct arena arena = arena_on(&memory.heap);
 	uint8_t *objects[200];
 
@@ -27,7 +27,7 @@ static void test_arena_objects_are_zeroed_aligned_and_apart(void **state)
 	assert_string_equal(arena_copy(&arena, span_of("abcdef", 3)), "abc");
 	assert_null(arena_alloc(&arena, SIZE_MAX - 3));
 
-	memory.ration = 0;
+	memory.allowed = 0;
 	assert_null(arena_alloc(&arena, 2 << 20));
 	arena_free(&arena);
 	assert_int_equal(memory.live, 0);
@@ -55,7 +55,7 @@ static void test_buf_drops_every_write_after_one_fails(void **state)
 
 static void test_vec_grows_geometrically_and_survives_failure(void **state)
 {
-	struct rationed memory = rationed_to(25);
+	struct failing_heap memory = failing_heap_after(25);
 	VEC(uint32_t) vec = { 0 };
 
 	for (uint32_t next = 0; VEC_PUSH(&memory.heap, &vec, next); next++)
@@ -64,7 +64,7 @@ static void test_vec_grows_geometrically_and_survives_failure(void **state)
 	for (size_t i = 0; i < vec.count; i++)
 		REQUIRE(vec.at[i] == i, "item %zu was lost", i);
 
-	memory.ration = 1;
+	memory.allowed = 1;
 	assert_false(VEC_RESERVE(&memory.heap, &vec, SIZE_MAX));
 	assert_false(VEC_RESERVE(&memory.heap, &vec, SIZE_MAX / 4));
 	assert_null(heap_array(&memory.heap, SIZE_MAX / 2 + 2, 2));
@@ -81,8 +81,8 @@ static void test_table_keeps_colliding_items_at_every_failure(void **state)
 {
 	static char items[500];
 
-	for (size_t ration = 0, added = 0; added < sizeof(items); ration++) {
-		struct rationed memory = rationed_to(ration);
+	for (size_t allowed = 0, added = 0; added < sizeof(items); allowed++) {
+		struct failing_heap memory = failing_heap_after(allowed);
 		struct table table = { 0 };
 
 		for (added = 0; added < sizeof(items); added++)

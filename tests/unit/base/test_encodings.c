@@ -56,8 +56,8 @@ static void test_equal_sets_are_equal_bytes_at_every_failure(void **state)
 	static const char want[] = "\1\1\0\0\0a\0a\1\1\0\0\0b\0b\1\1\0\0\0c\0c";
 	int rc = KEEL_ENOMEM;
 
-	for (size_t ration = 0; rc == KEEL_ENOMEM; ration++) {
-		struct rationed memory = rationed_to(ration);
+	for (size_t allowed = 0; rc == KEEL_ENOMEM; allowed++) {
+		struct failing_heap memory = failing_heap_after(allowed);
 		struct buf set = buf_on(&memory.heap);
 
 		rc = make_set(&set, "cab");
@@ -71,7 +71,7 @@ static void test_equal_sets_are_equal_bytes_at_every_failure(void **state)
 
 static void test_a_set_is_searched_by_name_and_value(void **state)
 {
-	struct rationed memory = rationed_to(SIZE_MAX);
+	struct failing_heap memory = failing_heap_after(SIZE_MAX);
 	CLEANUP(buf_free) struct buf set = buf_on(&memory.heap);
 
 	assert_ok(make_set(&set, "ac"));
@@ -86,7 +86,7 @@ static void test_a_set_is_searched_by_name_and_value(void **state)
 static void test_what_no_set_can_hold_is_refused(void **state)
 {
 	static const uint8_t huge[KEEL_XATTR_MAX + 1];
-	struct rationed memory = rationed_to(SIZE_MAX);
+	struct failing_heap memory = failing_heap_after(SIZE_MAX);
 	CLEANUP(buf_free) struct buf set = buf_on(&memory.heap);
 	struct span name = span_str("n"), largest = span_of(huge, KEEL_XATTR_MAX);
 

@@ -1,4 +1,7 @@
-/* fixture.c - an endpoint that calls the server directly, and short ways to use the VFS. */
+/*
+ * fixture.c - an IPC endpoint that calls the server as a function, and wrappers for the common VFS
+ * calls.
+ */
 #include "unit/vfs/fixture.h"
 
 #include <stdio.h>
@@ -14,7 +17,7 @@ static void *failing_resize(const struct heap *heap, void *ptr, size_t bytes)
 	return host_runtime.heap.resize(HOST_HEAP, ptr, bytes);
 }
 
-static uint64_t glance_at_clock(const struct runtime *rt)
+static uint64_t read_clock(const struct runtime *rt)
 {
 	return stack.ms_per_glance ? stack.now_ms += stack.ms_per_glance : stack.now_ms;
 }
@@ -86,7 +89,7 @@ int stack_setup(void **state)
 {
 	stack = (struct stack){ .rt = host_runtime, .log = buf_on(HOST_HEAP) };
 	stack.rt.heap.resize = failing_resize;
-	stack.rt.monotonic_ms = glance_at_clock;
+	stack.rt.monotonic_ms = read_clock;
 	stack.vfs = vfs_new(&stack.rt, record, NULL);
 	stack.user = vfs_user_new(stack.vfs, 1, STACK_HANDLES);
 	stack.top = volume_mount("the top server", ALL_RIGHTS, NULL);

@@ -1,4 +1,7 @@
-/* memfs.c - every operation of a filesystem, by linear search. */
+/*
+ * memfs.c - implements every operation of struct filesystem_ops over fixed arrays, by linear
+ * search.
+ */
 #include "unit/vfs/memfs.h"
 
 #include <string.h>

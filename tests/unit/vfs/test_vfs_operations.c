@@ -1,4 +1,7 @@
-/* test_vfs_operations.c - every operation, batches and groups, between honest parties. */
+/*
+ * test_vfs_operations.c - every operation of the protocol, and batches and groups, between a
+ * correct client and a correct server.
+ */
 #include <stdio.h>
 
 #include "base/xattrs.h"
@@ -68,7 +71,7 @@ static void test_names_are_linked_moved_and_removed(void **state)
 	assert_text(stack.root, "a", "2");
 }
 
-static void test_the_small_questions_are_answered(void **state)
+static void test_the_query_operations_are_answered(void **state)
 {
 	CLEANUP(buf_free) struct buf target = buf_on(HOST_HEAP);
 	struct fs_description description;
@@ -138,7 +141,7 @@ static void test_a_transfer_may_be_larger_than_the_window(void **state)
 	assert_status(vfs_call(stack.user, reading, &one, NULL), KEEL_ELIMIT);
 }
 
-static void test_a_loan_outlasts_calls_that_borrow_nothing(void **state)
+static void test_data_read_in_place_outlasts_calls_that_copy(void **state)
 {
 	struct fs_call reads[] = {
 		{ .request = { .op = FS_READ, .node = 2, .data_bytes = 4 } },
@@ -324,10 +327,10 @@ int main(void)
 		STACK_TEST(test_a_new_entry_has_all_that_was_sent),
 		STACK_TEST(test_a_file_that_does_not_fit_is_not_left_behind),
 		STACK_TEST(test_names_are_linked_moved_and_removed),
-		STACK_TEST(test_the_small_questions_are_answered),
+		STACK_TEST(test_the_query_operations_are_answered),
 		STACK_TEST(test_opening_creates_and_truncates_as_asked),
 		STACK_TEST(test_a_transfer_may_be_larger_than_the_window),
-		STACK_TEST(test_a_loan_outlasts_calls_that_borrow_nothing),
+		STACK_TEST(test_data_read_in_place_outlasts_calls_that_copy),
 		STACK_TEST(test_thousands_of_files_take_a_few_calls),
 		STACK_TEST(test_the_largest_xattrs_fit_in_requests_and_replies),
 		STACK_TEST(test_a_batch_stops_at_its_first_failure),

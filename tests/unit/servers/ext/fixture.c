@@ -1,4 +1,7 @@
-/* fixture.c - mounting, and shorthands for what most tests do. */
+/*
+ * fixture.c - mounts the ext server in this process, and compares its tree with what e2fsck and
+ * Linux see.
+ */
 #include "unit/servers/ext/fixture.h"
 
 #include <stdio.h>

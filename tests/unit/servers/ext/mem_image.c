@@ -1,4 +1,7 @@
-/* mem_image.c - an image is a memfd, which children inherit. */
+/*
+ * mem_image.c - keeps an image in a memfd, which mke2fs, e2fsck and debugfs inherit, and which a
+ * loop device can mount.
+ */
 #include "unit/servers/ext/mem_image.h"
 
 #include <fcntl.h>
@@ -23,7 +26,7 @@ static bool own_mounts;
 
 int images_setup(void **state)
 {
-	static char folder[] = "/tmp/keel-ext-XXXXXX";
+	static char dir[] = "/tmp/keel-ext-XXXXXX";
 	const char *path = getenv("PATH");
 	char *longer;
 
@@ -34,8 +37,8 @@ int images_setup(void **state)
 	free(longer);
 	own_mounts =
 		unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0;
-	*state = folder;
-	return mkdtemp(folder) && chdir(folder) == 0 ? mkdir(LINUX_MOUNT, 0755) : -1;
+	*state = dir;
+	return mkdtemp(dir) && chdir(dir) == 0 ? mkdir(LINUX_MOUNT, 0755) : -1;
 }
 
 int images_teardown(void **state)

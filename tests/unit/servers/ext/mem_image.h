@@ -19,7 +19,7 @@ struct image {
 	size_t fail_call; /* counted from 1, over all three */
 };
 
-/* A cmocka group set-up and teardown: work in a new folder, with mounts of our own if we may. */
+/* A cmocka group set-up and teardown: work in a new directory, with mounts of our own if we may. */
 int images_setup(void **state);
 int images_teardown(void **state);
 

@@ -1,4 +1,4 @@
-/* model.c - unsorted arrays, searched from end to end. */
+/* model.c - implements the reference model with unsorted arrays and linear search. */
 #include "unit/servers/ext/model.h"
 
 #include <stdio.h>
@@ -290,17 +290,17 @@ void model_snapshot(const struct model *model, struct snapshot *snapshot)
 {
 	for (size_t i = 0; i < model->names.count; i++) {
 		const struct model_inode *inode = model->names.at[i].inode;
-		struct facts facts = { inode->stat, inode->target_digest,
-				       buf_span(&inode->xattrs) };
+		struct entry_info info = { inode->stat, inode->target_digest,
+					   buf_span(&inode->xattrs) };
 		char *path = path_of(model, &model->names.at[i]);
 
 		for (size_t j = 0; j < inode->chunks.count; j++) {
 			const struct chunk *chunk = inode->chunks.at[j];
 			size_t bytes = MIN(CHUNK_BYTES, inode->stat.size_bytes - chunk->offset);
 
-			facts.digest += digest_data(chunk->offset, span_of(chunk->bytes, bytes));
+			info.digest += digest_data(chunk->offset, span_of(chunk->bytes, bytes));
 		}
-		snapshot_add(snapshot, path, &facts);
+		snapshot_add(snapshot, path, &info);
 		free(path);
 	}
 }

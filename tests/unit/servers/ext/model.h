@@ -1,4 +1,7 @@
-/* model.h - what a filesystem should do, in the plainest form. It shares no code with one. */
+/*
+ * model.h - a minimal in-memory filesystem, the reference that random operations are checked
+ * against. It shares no code with any server.
+ */
 #ifndef TESTS_SERVERS_EXT_MODEL_H
 #define TESTS_SERVERS_EXT_MODEL_H
 

@@ -1,5 +1,7 @@
-/* recording_device.c - a crash state is a copy of the durable image, with some later writes
- * applied. */
+/*
+ * recording_device.c - records writes and flushes, and builds each crash state as a copy of the
+ * flushed image with some of the later writes applied.
+ */
 #include "unit/servers/ext/recording_device.h"
 
 #include "linux/sys/runtime.h"

@@ -1,4 +1,6 @@
-/* sample_tree.c - sizes and offsets sit on the edges of inline data, blocks and levels of the maps.
+/*
+ * sample_tree.c - builds the sample tree. Its sizes and offsets lie on the boundaries of inline
+ * data, of blocks, and of the levels of the block maps.
  */
 #include "unit/servers/ext/sample_tree.h"
 

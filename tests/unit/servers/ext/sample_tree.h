@@ -1,4 +1,4 @@
-/* sample_tree.h - a tree with something of everything, made through Linux. */
+/* sample_tree.h - a tree with every kind of entry and attribute, made with Linux's system calls. */
 #ifndef TESTS_SERVERS_EXT_SAMPLE_TREE_H
 #define TESTS_SERVERS_EXT_SAMPLE_TREE_H
 

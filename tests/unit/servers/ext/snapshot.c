@@ -1,4 +1,7 @@
-/* snapshot.c - reading a tree through Linux, and through a server. */
+/*
+ * snapshot.c - takes a snapshot of a tree, through Linux's system calls or through a server, and
+ * compares two.
+ */
 #include "unit/servers/ext/snapshot.h"
 
 #include <fcntl.h>
@@ -36,9 +39,9 @@ uint64_t digest_data(uint64_t offset, struct span data)
 	return digest;
 }
 
-void snapshot_add(struct snapshot *snapshot, const char *path, const struct facts *facts)
+void snapshot_add(struct snapshot *snapshot, const char *path, const struct entry_info *info)
 {
-	const struct keel_stat *stat = &facts->stat;
+	const struct keel_stat *stat = &info->stat;
 	bool dir = stat->kind == KEEL_DIRECTORY;
 	char attributes[256] = "", *line;
 
@@ -48,10 +51,10 @@ void snapshot_add(struct snapshot *snapshot, const char *path, const struct fact
 		snprintf(attributes, sizeof(attributes),
 			 "mode=%o owner=%u:%u links=%u device=%u:%u mtime=%jd.%09u xattrs=%zu:%jx",
 			 stat->mode, stat->uid, stat->gid, dir ? 0 : stat->links, stat->dev_major,
-			 stat->dev_minor, stat->mtime.sec, stat->mtime.nsec, facts->xattrs.len,
-			 hash_bytes(0, facts->xattrs));
+			 stat->dev_minor, stat->mtime.sec, stat->mtime.nsec, info->xattrs.len,
+			 hash_bytes(0, info->xattrs));
 	MUST(asprintf(&line, "%s %s size=%ju data=%jx %s", path, keel_kind_name(stat->kind),
-		      dir ? 0 : stat->size_bytes, facts->digest, attributes));
+		      dir ? 0 : stat->size_bytes, info->digest, attributes));
 	REQUIRE(VEC_PUSH(HOST_HEAP, &snapshot->lines, line), "out of memory");
 }
 
@@ -93,29 +96,29 @@ static void add_host_entry(struct snapshot *snapshot, const char *path, const ch
 		[S_IFBLK >> 12] = KEEL_BLOCK_DEVICE,
 	};
 	CLEANUP(buf_free) struct buf xattrs = buf_on(HOST_HEAP);
-	struct facts facts = { .stat = {
-				       .kind = kinds[st->st_mode >> 12],
-				       .mode = st->st_mode & MODE_ALL,
-				       .uid = st->st_uid,
-				       .gid = st->st_gid,
-				       .links = (uint32_t)st->st_nlink,
-				       .dev_major = major(st->st_rdev),
-				       .dev_minor = minor(st->st_rdev),
-				       .size_bytes = (uint64_t)st->st_size,
-				       .mtime = { st->st_mtim.tv_sec,
-						  (uint32_t)st->st_mtim.tv_nsec },
-			       } };
+	struct entry_info info = { .stat = {
+					   .kind = kinds[st->st_mode >> 12],
+					   .mode = st->st_mode & MODE_ALL,
+					   .uid = st->st_uid,
+					   .gid = st->st_gid,
+					   .links = (uint32_t)st->st_nlink,
+					   .dev_major = major(st->st_rdev),
+					   .dev_minor = minor(st->st_rdev),
+					   .size_bytes = (uint64_t)st->st_size,
+					   .mtime = { st->st_mtim.tv_sec,
+						      (uint32_t)st->st_mtim.tv_nsec },
+				   } };
 	ssize_t got;
 
 	if (S_ISREG(st->st_mode))
-		facts.digest = digest_host_file(path);
+		info.digest = digest_host_file(path);
 	if (S_ISLNK(st->st_mode)) {
 		MUST(got = readlink(path, (char *)scratch, sizeof(scratch)));
-		facts.digest = digest_data(0, span_of(scratch, (size_t)got));
+		info.digest = digest_data(0, span_of(scratch, (size_t)got));
 	}
 	read_host_xattrs(path, &xattrs);
-	facts.xattrs = buf_span(&xattrs);
-	snapshot_add(snapshot, shown, &facts);
+	info.xattrs = buf_span(&xattrs);
+	snapshot_add(snapshot, shown, &info);
 }
 
 void snapshot_of_host(struct snapshot *snapshot, const char *root)
@@ -220,24 +223,24 @@ static int add_served_entry(struct snapshot *snapshot, struct walk *walk, struct
 	CLEANUP(buf_free) struct buf xattrs = buf_on(HOST_HEAP);
 	CLEANUP(buf_free) struct buf target = buf_on(HOST_HEAP);
 	const struct filesystem_ops *ops = walk->fs->ops;
-	struct facts facts = { .stat = pending.entry.stat };
+	struct entry_info info = { .stat = pending.entry.stat };
 	int rc = KEEL_OK;
 
-	if (facts.stat.kind == KEEL_DIRECTORY)
+	if (info.stat.kind == KEEL_DIRECTORY)
 		rc = list_dir(walk, pending.path, pending.entry.node);
 	if (rc != KEEL_ENOTSUP)
 		TRY(rc);
-	if (facts.stat.kind == KEEL_FILE)
-		TRY(digest_file(walk, &pending.entry, &facts.digest));
-	if (facts.stat.kind == KEEL_SYMLINK) {
+	if (info.stat.kind == KEEL_FILE)
+		TRY(digest_file(walk, &pending.entry, &info.digest));
+	if (info.stat.kind == KEEL_SYMLINK) {
 		TRY(ops->readlink(walk->fs, pending.entry.node, &target, walk->err));
-		facts.digest = digest_data(0, buf_span(&target));
+		info.digest = digest_data(0, buf_span(&target));
 	}
-	if (!(facts.stat.flags & KEEL_STAT_NO_XATTRS))
+	if (!(info.stat.flags & KEEL_STAT_NO_XATTRS))
 		TRY(ops->get_xattrs(walk->fs, pending.entry.node, &xattrs, walk->err));
-	facts.xattrs = buf_span(&xattrs);
-	REQUIRE(xattrs_are_valid(facts.xattrs), "the xattrs of %s are malformed", pending.path);
-	snapshot_add(snapshot, pending.path, &facts);
+	info.xattrs = buf_span(&xattrs);
+	REQUIRE(xattrs_are_valid(info.xattrs), "the xattrs of %s are malformed", pending.path);
+	snapshot_add(snapshot, pending.path, &info);
 	return KEEL_OK;
 }
 

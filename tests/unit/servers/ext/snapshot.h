@@ -1,5 +1,6 @@
 /*
- * snapshot.h - a tree as one line of text for each path, whoever read it.
+ * snapshot.h - describes a tree as one line of text for each path, so that trees from different
+ * readers can be compared.
  *
  * It leaves out the root itself, lost+found, and what depends on how a tree is stored: inode
  * numbers, holes, and the sizes and link counts of directories.
@@ -17,7 +18,7 @@ struct snapshot {
 	bool contents_only; /* names, kinds, data and targets */
 };
 
-struct facts {
+struct entry_info {
 	struct keel_stat stat;
 	uint64_t digest; /* of a file's data, or of a symlink's target */
 	struct span xattrs;
@@ -26,7 +27,7 @@ struct facts {
 /* A file's digest is the sum of these, over data that starts on a chunk. Zeros add nothing. */
 uint64_t digest_data(uint64_t offset, struct span data);
 
-void snapshot_add(struct snapshot *snapshot, const char *path, const struct facts *facts);
+void snapshot_add(struct snapshot *snapshot, const char *path, const struct entry_info *info);
 void snapshot_of_host(struct snapshot *snapshot, const char *root);
 
 /* Of what is under `dir`. An encrypted directory counts as empty. */

@@ -13,7 +13,7 @@
 #include "unit/servers/ext/recording_device.h"
 #include "unit/servers/ext/workload.h"
 
-struct moment {
+struct history_point {
 	uint64_t digest; /* of the tree */
 	size_t begun_at; /* flushes before the operation that led to it */
 	size_t durable_at; /* flushes when an fsync after it returned, or SIZE_MAX */
@@ -21,7 +21,7 @@ struct moment {
 
 struct history {
 	struct recorder recorder;
-	VEC(struct moment) moments;
+	VEC(struct history_point) points;
 	size_t begun_at;
 	size_t states, with_orphans, others_every;
 	bool crash_again;
@@ -31,16 +31,16 @@ struct history {
 static void history_free(struct history *history)
 {
 	recorder_free(&history->recorder);
-	VEC_FREE(HOST_HEAP, &history->moments);
+	VEC_FREE(HOST_HEAP, &history->points);
 }
 
 static void note(struct history *history, const struct snapshot *tree, bool durable)
 {
 	size_t flushes = history->recorder.flushes;
-	struct moment moment = { snapshot_digest(tree), history->begun_at,
-				 durable ? flushes : SIZE_MAX };
+	struct history_point history_point = { snapshot_digest(tree), history->begun_at,
+					       durable ? flushes : SIZE_MAX };
 
-	REQUIRE(VEC_PUSH(HOST_HEAP, &history->moments, moment), "out of memory");
+	REQUIRE(VEC_PUSH(HOST_HEAP, &history->points, history_point), "out of memory");
 	history->begun_at = flushes;
 }
 
@@ -56,12 +56,12 @@ static void note_served(struct history *history, struct rig *rig, bool durable)
 
 static bool is_allowed(const struct history *history, uint64_t digest, size_t flushes)
 {
-	for (size_t i = history->moments.count; i-- > 0;) {
-		const struct moment *moment = &history->moments.at[i];
+	for (size_t i = history->points.count; i-- > 0;) {
+		const struct history_point *history_point = &history->points.at[i];
 
-		if (moment->digest == digest && moment->begun_at <= flushes)
+		if (history_point->digest == digest && history_point->begun_at <= flushes)
 			return true;
-		if (moment->durable_at <= flushes)
+		if (history_point->durable_at <= flushes)
 			break;
 	}
 	return false;

@@ -1,4 +1,7 @@
-/* test_ext_damage.c - images that lie, and a host that fails. */
+/*
+ * test_ext_damage.c - the ext server on corrupted images, and with allocations and device calls
+ * that fail.
+ */
 #include <unistd.h>
 
 #include "base/bytes.h"
@@ -42,11 +45,11 @@ static int move_directory(struct rig *rig)
 }
 
 /* On these volumes block 2 has the descriptors, and "f" is inode 14. */
-static const struct lie {
+static const struct corruption {
 	const char *options, *script;
 	int (*provoke)(struct rig *rig); /* NULL if mounting does */
 	const char *fault;
-} lies[] = {
+} corruptions[] = {
 	{ "-t ext4", "zap_block -o 100 -l 1 -p 1 1", NULL, "superblock has a bad checksum" },
 	{ "-t ext4", "zap_block -o 12 -l 1 -p 1 2", NULL,
 	  "descriptor of group 0 has a bad checksum" },
@@ -77,29 +80,29 @@ static const struct lie {
 	{ "-t ext2", "unlink d/..\nln d/e d/..", move_directory, "not under the root" },
 };
 
-static void test_each_lie_is_named(void **state)
+static void test_each_corruption_is_named(void **state)
 {
-	for (size_t i = 0; i < ARRAY_LEN(lies); i++) {
-		const struct lie *lie = &lies[i];
+	for (size_t i = 0; i < ARRAY_LEN(corruptions); i++) {
+		const struct corruption *corruption = &corruptions[i];
 		struct image image;
 		struct rig rig;
 		int rc;
 
-		rig_begin(&rig, &image, 4 * MIB, lie->options);
+		rig_begin(&rig, &image, 4 * MIB, corruption->options);
 		rig_create(&rig, rig_create(&rig, rig.fs->root, KEEL_DIRECTORY, "d"),
 			   KEEL_DIRECTORY, "e");
 		DO(&rig, write, rig_create(&rig, rig.fs->root, KEEL_FILE, "f"), 0, noise(1, 3000));
 		rig_unmount(&rig);
-		image_debug(&image, "%s", lie->script);
+		image_debug(&image, "%s", corruption->script);
 
 		rc = rig_try_mount(&rig, &image.device);
-		if (lie->provoke) {
+		if (corruption->provoke) {
 			assert_ok(rc);
-			rc = lie->provoke(&rig);
+			rc = corruption->provoke(&rig);
 		}
-		REQUIRE(rc == KEEL_ECORRUPT && strstr(rig.err.message, lie->fault), "%s: %s: %s",
-			lie->script, keel_status_name(rc), rig.err.message);
-		if (lie->provoke)
+		REQUIRE(rc == KEEL_ECORRUPT && strstr(rig.err.message, corruption->fault),
+			"%s: %s: %s", corruption->script, keel_status_name(rc), rig.err.message);
+		if (corruption->provoke)
 			rig_unmount(&rig);
 		image_free(&image);
 	}
@@ -146,51 +149,51 @@ static void change_everything(struct rig *rig)
 	remove_everything(rig);
 }
 
-/* It notes which blocks are read, since those are the ones worth spoiling. */
-struct spy {
+/* It notes which blocks are read, since those are the ones worth corrupting. */
+struct tracer {
 	struct block_device device;
 	struct image *image;
 	VEC(uint64_t) offsets;
 };
 
-static int spy_read(struct block_device *device, uint64_t first, size_t count, void *data,
-		    struct keel_error *err)
+static int tracer_read(struct block_device *device, uint64_t first, size_t count, void *data,
+		       struct keel_error *err)
 {
-	struct spy *spy = CONTAINER_OF(device, struct spy, device);
+	struct tracer *tracer = CONTAINER_OF(device, struct tracer, device);
 
-	image_read(spy->image, first * device->block_bytes, data, count * device->block_bytes);
+	image_read(tracer->image, first * device->block_bytes, data, count * device->block_bytes);
 	/* noise() has no even byte, so a block with none at its start is a file's. */
 	if (~load_le64(data) & 0x0101010101010101 && count * device->block_bytes == BLOCK_BYTES &&
 	    load_le64(data))
-		REQUIRE(VEC_PUSH(HOST_HEAP, &spy->offsets, first * device->block_bytes),
+		REQUIRE(VEC_PUSH(HOST_HEAP, &tracer->offsets, first * device->block_bytes),
 			"out of memory");
 	return KEEL_OK;
 }
 
-static void find_metadata(struct spy *spy, struct image *image)
+static void find_metadata(struct tracer *tracer, struct image *image)
 {
-	static const struct block_ops ops = { .read = spy_read };
+	static const struct block_ops ops = { .read = tracer_read };
 	struct rig rig = { 0 };
 
-	*spy = (struct spy){ image->device, image, { 0 } };
-	spy->device.ops = &ops;
-	spy->device.read_only = true;
-	rig_mount(&rig, &spy->device);
+	*tracer = (struct tracer){ image->device, image, { 0 } };
+	tracer->device.ops = &ops;
+	tracer->device.read_only = true;
+	rig_mount(&rig, &tracer->device);
 	assert_ok(read_everything(&rig));
 	rig_unmount(&rig);
 }
 
 /* Small numbers are plausible blocks, inodes, lengths and counts. */
-static void spoil(struct image *image, const struct spy *spy, uint64_t *seed)
+static void corrupt_block(struct image *image, const struct tracer *tracer, uint64_t *seed)
 {
-	uint64_t block = spy->offsets.at[draw(seed, draw(seed, 4) ? spy->offsets.count : 8)];
+	uint64_t block = tracer->offsets.at[draw(seed, draw(seed, 4) ? tracer->offsets.count : 8)];
 	uint64_t within = draw(seed, draw(seed, 2) ? BLOCK_BYTES - 4 : 128);
 	uint64_t values[] = { 0,
 			      UINT32_MAX,
 			      draw(seed, 16),
 			      draw(seed, 4096),
 			      draw(seed, UINT32_MAX),
-			      spy->offsets.at[draw(seed, spy->offsets.count)] / BLOCK_BYTES };
+			      tracer->offsets.at[draw(seed, tracer->offsets.count)] / BLOCK_BYTES };
 	size_t bytes = (size_t)1 << draw(seed, 3);
 	uint8_t raw[8];
 
@@ -201,16 +204,16 @@ static void spoil(struct image *image, const struct spy *spy, uint64_t *seed)
 static void mutate(struct image *image, uint64_t seed, size_t rounds)
 {
 	size_t mounted = 0, noticed = 0;
-	struct spy spy;
+	struct tracer tracer;
 
-	find_metadata(&spy, image);
+	find_metadata(&tracer, image);
 	for (size_t round = 0; round < rounds; round++) {
 		struct rig rig = { 0 };
 		struct image copy;
 
 		image_copy(&copy, image->fd);
 		for (uint64_t count = 1 + draw(&seed, 8); count--;)
-			spoil(&copy, &spy, &seed);
+			corrupt_block(&copy, &tracer, &seed);
 		alarm(120);
 		if (rig_try_mount(&rig, &copy.device) == KEEL_OK) {
 			mounted++;
@@ -225,7 +228,7 @@ static void mutate(struct image *image, uint64_t seed, size_t rounds)
 	print_message("%zu mutants: %zu mounted, and %zu of those failed to read\n", rounds,
 		      mounted, noticed);
 	assert_true(noticed > 0);
-	VEC_FREE(HOST_HEAP, &spy.offsets);
+	VEC_FREE(HOST_HEAP, &tracer.offsets);
 }
 
 /* With no checksums, so that the damage gets past them. */
@@ -357,7 +360,7 @@ static void test_nothing_is_written_after_a_failed_flush(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(test_each_lie_is_named),
+		cmocka_unit_test(test_each_corruption_is_named),
 		cmocka_unit_test(test_an_unknown_incompatible_feature_is_refused),
 		cmocka_unit_test(test_mutants_never_crash_or_hang),
 		cmocka_unit_test(test_every_allocation_and_device_call_can_fail),

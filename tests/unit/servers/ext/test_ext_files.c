@@ -92,11 +92,11 @@ static fs_node scatter(struct rig *rig, uint64_t count, uint64_t step)
 static void expect_scattered(struct image *image, uint64_t count)
 {
 	CLEANUP(snapshot_free) struct snapshot want = { .contents_only = true };
-	struct facts facts = { .stat = { .kind = KEEL_FILE, .size_bytes = count * STRIDE } };
+	struct entry_info info = { .stat = { .kind = KEEL_FILE, .size_bytes = count * STRIDE } };
 
 	for (uint64_t at = 0; at < count; at++)
-		facts.digest += digest_data(at * STRIDE, noise(at, CHUNK_BYTES));
-	snapshot_add(&want, "/f", &facts);
+		info.digest += digest_data(at * STRIDE, noise(at, CHUNK_BYTES));
+	snapshot_add(&want, "/f", &info);
 	expect_from_keel(image, &want);
 	expect_from_linux(image, &want);
 }

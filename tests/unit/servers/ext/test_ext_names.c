@@ -119,7 +119,7 @@ static void test_more_subdirectories_than_links_can_count(void **state)
 	image_free(&image);
 }
 
-struct sightings {
+struct seen_names {
 	uint8_t seen[40];
 	uint64_t cursor;
 	bool took;
@@ -127,14 +127,14 @@ struct sightings {
 
 static bool take_one(void *context, struct span name, const struct fs_entry *entry, uint64_t next)
 {
-	struct sightings *sightings = context;
+	struct seen_names *seen_names = context;
 
-	if (sightings->took)
+	if (seen_names->took)
 		return false;
 	if (name.len == 2)
-		sightings->seen[(name.ptr[0] - '0') * 10 + name.ptr[1] - '0']++;
-	sightings->cursor = next;
-	return sightings->took = true;
+		seen_names->seen[(name.ptr[0] - '0') * 10 + name.ptr[1] - '0']++;
+	seen_names->cursor = next;
+	return seen_names->took = true;
 }
 
 static void test_a_listing_has_each_old_name_once_while_the_directory_grows(void **state)
@@ -142,23 +142,23 @@ static void test_a_listing_has_each_old_name_once_while_the_directory_grows(void
 	static const char *const options[] = { "-t ext4 -b 1024", "-t ext2 -b 1024 -O ^dir_index" };
 
 	for (size_t i = 0; i < ARRAY_LEN(options); i++) {
-		struct sightings sightings = { 0 };
+		struct seen_names seen_names = { 0 };
 		struct image image;
 		struct rig rig;
 		fs_node dir;
 
 		rig_begin(&rig, &image, 8 * MIB, options[i]);
 		dir = rig_create(&rig, rig.fs->root, KEEL_DIRECTORY, "d");
-		for (unsigned n = 0; n < ARRAY_LEN(sightings.seen); n++)
+		for (unsigned n = 0; n < ARRAY_LEN(seen_names.seen); n++)
 			rig_create(&rig, dir, KEEL_FILE, "%02u", n);
-		for (unsigned n = 0; n == 0 || sightings.took; n++) {
-			sightings.took = false;
-			DO(&rig, readdir, dir, sightings.cursor, take_one, &sightings);
+		for (unsigned n = 0; n == 0 || seen_names.took; n++) {
+			seen_names.took = false;
+			DO(&rig, readdir, dir, seen_names.cursor, take_one, &seen_names);
 			if (n < 300)
 				rig_create(&rig, dir, KEEL_FILE, "%0100u", n);
 		}
-		for (size_t n = 0; n < ARRAY_LEN(sightings.seen); n++)
-			assert_int_equal(sightings.seen[n], 1);
+		for (size_t n = 0; n < ARRAY_LEN(seen_names.seen); n++)
+			assert_int_equal(seen_names.seen[n], 1);
 		rig_end(&rig, &image);
 	}
 }

@@ -1,4 +1,4 @@
-/* test_ext_read.c - what others wrote reads back as it was written. */
+/* test_ext_read.c - volumes that mke2fs and Linux wrote must read back unchanged. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -25,12 +25,12 @@ static const char *const feature_sets[] = {
 	"-t ext4 -b 1024 -C 4096 -O bigalloc",
 };
 
-static void format_from(struct image *image, const char *options, const char *folder)
+static void format_from(struct image *image, const char *options, const char *dir)
 {
 	char all[256];
 
 	print_message("%s\n", options);
-	snprintf(all, sizeof(all), "%s -N 2000 -d %s", options, folder);
+	snprintf(all, sizeof(all), "%s -N 2000 -d %s", options, dir);
 	image_format(image, 48 * MIB, all);
 }
 

@@ -211,7 +211,7 @@ static void test_a_revoke_beats_all_but_later_copies(void **state)
 		{ "-t ext4 -b 1024 -O ^metadata_csum,^flex_bg", "" },
 	};
 	CLEANUP(snapshot_free) struct snapshot want = { .contents_only = true };
-	struct facts facts = { .stat = { .kind = KEEL_FILE, .size_bytes = 4096 } };
+	struct entry_info info = { .stat = { .kind = KEEL_FILE, .size_bytes = 4096 } };
 	uint8_t data[4096];
 	char last[100];
 
@@ -220,8 +220,8 @@ static void test_a_revoke_beats_all_but_later_copies(void **state)
 	memcpy(data, noise(2, 1024).ptr, 1024);
 	mem_copy(data, "\xc0\x3b\x39\x98", 4);
 	memcpy(data + 2048, noise(1, 4096).ptr + 2048, 1024);
-	facts.digest = digest_data(0, span_of(data, sizeof(data)));
-	snapshot_add(&want, "/f", &facts);
+	info.digest = digest_data(0, span_of(data, sizeof(data)));
+	snapshot_add(&want, "/f", &info);
 
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
 		struct image image;

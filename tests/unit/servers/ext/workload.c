@@ -1,4 +1,7 @@
-/* workload.c - any operation may run out of space, if the volume is nearly out of it. */
+/*
+ * workload.c - chooses and runs the random operations. On a nearly full volume, any of them may
+ * fail for lack of space.
+ */
 #include "unit/servers/ext/workload.h"
 
 #include <stdio.h>

@@ -86,7 +86,7 @@ static void compare_target(fs_node node, int fd, const char *path)
 	REQUIRE(span_equal(buf_span(&ours), span_str(theirs)), "%s: the targets differ", path);
 }
 
-struct tally {
+struct name_count {
 	int dir;
 	size_t names;
 };
@@ -94,9 +94,9 @@ struct tally {
 /* In a directory that merges with no other, overlayfs lists whiteouts, which it cannot find. */
 static int count_name(void *context, const char *name, uint32_t kind)
 {
-	struct tally *tally = context;
+	struct name_count *name_count = context;
 
-	tally->names += faccessat(tally->dir, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+	name_count->names += faccessat(name_count->dir, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 	return KEEL_OK;
 }
 
@@ -107,7 +107,7 @@ static void compare_names(fs_node node, const char *proc, const char *path)
 	struct fs_call list = {
 		.request = { .op = FS_READDIR, .node = node, .limit = PAGE_ENTRIES }, .out = &items
 	};
-	struct tally theirs = { fd, 0 };
+	struct name_count theirs = { fd, 0 };
 	size_t ours = 0;
 	char name[KEEL_NAME_MAX + 1];
 	struct fs_item item;
@@ -143,7 +143,8 @@ void compare_inode(fs_node node, int fd, const char *path)
 	SAME(path, ours->gid, theirs.gid);
 	SAME(path, ours->dev_major, theirs.dev_major);
 	SAME(path, ours->dev_minor, theirs.dev_minor);
-	SAME(path, MIN(ours->mtime.sec, TWIN_SET_TIMES), MIN(theirs.mtime.sec, TWIN_SET_TIMES));
+	SAME(path, MIN(ours->mtime.sec, EXPLICIT_TIMES_END),
+	     MIN(theirs.mtime.sec, EXPLICIT_TIMES_END));
 	/* Some filesystems do not count a directory's links, and say 1. */
 	if (ours->kind != KEEL_DIRECTORY || theirs.links != 1)
 		SAME(path, ours->links, theirs.links);

@@ -27,45 +27,45 @@ struct handle {
 	char proc[32];
 };
 
-struct twin {
+struct differential {
 	struct handle handles[HANDLES]; /* the first is the root throughout */
 	uint64_t seed, first_seed;
 	unsigned step, successes;
 	bool sockets;
 };
 
-static uint64_t pick(struct twin *twin, uint64_t bound)
+static uint64_t pick(struct differential *both, uint64_t bound)
 {
-	return draw(&twin->seed, bound);
+	return draw(&both->seed, bound);
 }
 
 /* Nearly always of this kind, if there is one; any, for 0. */
-static struct handle *pick_handle(struct twin *twin, uint32_t kind)
+static struct handle *pick_handle(struct differential *both, uint32_t kind)
 {
-	struct handle *handle = &twin->handles[pick(twin, HANDLES)];
+	struct handle *handle = &both->handles[pick(both, HANDLES)];
 
 	for (int tries = 0; tries < 10 && kind && handle->kind != kind; tries++)
-		handle = &twin->handles[pick(twin, HANDLES)];
+		handle = &both->handles[pick(both, HANDLES)];
 	return handle;
 }
 
-static const char *pick_name(struct twin *twin)
+static const char *pick_name(struct differential *both)
 {
 	static const char *const names[NAMES] = { "a", "b", "c", "d", "e f", "\xff\n", ".g" };
 
-	return names[pick(twin, NAMES)];
+	return names[pick(both, NAMES)];
 }
 
 /* Often at the edge of a block. */
-static uint64_t pick_size(struct twin *twin, uint64_t bound)
+static uint64_t pick_size(struct differential *both, uint64_t bound)
 {
-	uint64_t size = pick(twin, bound);
+	uint64_t size = pick(both, bound);
 
-	return pick(twin, 2) ? size : size - size % OVERLAY_BLOCK_BYTES + pick(twin, 2);
+	return pick(both, 2) ? size : size - size % OVERLAY_BLOCK_BYTES + pick(both, 2);
 }
 
 /* `result` is Linux's, with errno. Returns whether both succeeded. */
-static bool agree(struct twin *twin, long result, struct fs_call *ours)
+static bool agree(struct differential *both, long result, struct fs_call *ours)
 {
 	int want = result < 0 ? status_from_errno(errno) : KEEL_OK, got = call(ours);
 
@@ -73,9 +73,9 @@ static bool agree(struct twin *twin, long result, struct fs_call *ours)
 	if (want == KEEL_EINVAL && ours->request.op == FS_TRUNCATE)
 		want = KEEL_EFILETYPE;
 	REQUIRE(got == want, "seed %ju, step %u: %s gave %s, and Linux %s",
-		(uintmax_t)twin->first_seed, twin->step, fs_request_name(&ours->request),
+		(uintmax_t)both->first_seed, both->step, fs_request_name(&ours->request),
 		keel_status_name(got), keel_status_name(want));
-	twin->successes += got == KEEL_OK;
+	both->successes += got == KEEL_OK;
 	return got == KEEL_OK;
 }
 
@@ -93,9 +93,9 @@ static void release(struct handle *handle)
 	close(handle->fd);
 }
 
-static void hold_instead(struct twin *twin, const struct fs_entry *entry, int fd)
+static void hold_instead(struct differential *both, const struct fs_entry *entry, int fd)
 {
-	struct handle *handle = &twin->handles[1 + pick(twin, HANDLES - 1)], old = *handle;
+	struct handle *handle = &both->handles[1 + pick(both, HANDLES - 1)], old = *handle;
 
 	hold(handle, entry, fd);
 	release(&old);
@@ -107,16 +107,16 @@ static struct fs_call named(enum fs_op op, const struct handle *dir, const char 
 					 .op = op, .node = dir->node, .name = span_str(name) } };
 }
 
-static void do_lookup(struct twin *twin, struct handle *dir, const char *name)
+static void do_lookup(struct differential *both, struct handle *dir, const char *name)
 {
 	struct fs_call ours = named(FS_LOOKUP, dir, name);
 	int fd = openat(dir->fd, name, O_PATH | O_NOFOLLOW);
 
-	if (agree(twin, fd, &ours))
-		hold_instead(twin, &ours.entry, fd);
+	if (agree(both, fd, &ours))
+		hold_instead(both, &ours.entry, fd);
 }
 
-static void do_create(struct twin *twin, struct handle *dir, const char *name)
+static void do_create(struct differential *both, struct handle *dir, const char *name)
 {
 	static const struct {
 		uint32_t kind;
@@ -124,101 +124,101 @@ static void do_create(struct twin *twin, struct handle *dir, const char *name)
 	} kinds[] = { { KEEL_FILE, S_IFREG }, { KEEL_FILE, S_IFREG }, { KEEL_FILE, S_IFREG },
 		      { KEEL_DIRECTORY, 0 },  { KEEL_DIRECTORY, 0 },  { KEEL_DIRECTORY, 0 },
 		      { KEEL_SYMLINK, 0 },    { KEEL_FIFO, S_IFIFO }, { KEEL_SOCKET, S_IFSOCK } };
-	size_t choice = pick(twin, ARRAY_LEN(kinds) - !twin->sockets);
+	size_t choice = pick(both, ARRAY_LEN(kinds) - !both->sockets);
 	struct fs_call ours = named(FS_CREATE, dir, name);
 	struct fs_new_node *made = &ours.request.made;
 	int result;
 
 	made->kind = kinds[choice].kind;
 	made->attrs =
-		(struct attrs){ KEEL_ATTR_MODE | ATTR_OWNER, 0700 | (uint32_t)pick(twin, 0100),
+		(struct attrs){ KEEL_ATTR_MODE | ATTR_OWNER, 0700 | (uint32_t)pick(both, 0100),
 				.uid = geteuid(), .gid = getegid() };
 	if (made->kind == KEEL_SYMLINK) {
 		made->attrs.mask = ATTR_OWNER;
-		made->target = span_str(pick_name(twin));
+		made->target = span_str(pick_name(both));
 		result = symlinkat((const char *)made->target.ptr, dir->fd, name);
 	} else if (made->kind == KEEL_DIRECTORY) {
 		result = mkdirat(dir->fd, name, made->attrs.mode);
 	} else {
 		result = mknodat(dir->fd, name, kinds[choice].type | made->attrs.mode, 0);
 	}
-	if (agree(twin, result, &ours) && pick(twin, 2))
-		do_lookup(twin, dir, name);
+	if (agree(both, result, &ours) && pick(both, 2))
+		do_lookup(both, dir, name);
 }
 
-static void do_link(struct twin *twin, struct handle *dir, const char *name)
+static void do_link(struct differential *both, struct handle *dir, const char *name)
 {
-	const struct handle *file = pick_handle(twin, pick(twin, 2) ? KEEL_FILE : 0);
+	const struct handle *file = pick_handle(both, pick(both, 2) ? KEEL_FILE : 0);
 	struct fs_call ours = named(FS_LINK, dir, name);
 
 	ours.request.other = file->node;
-	agree(twin, linkat(AT_FDCWD, file->proc, dir->fd, name, AT_SYMLINK_FOLLOW), &ours);
+	agree(both, linkat(AT_FDCWD, file->proc, dir->fd, name, AT_SYMLINK_FOLLOW), &ours);
 }
 
-static void do_remove(struct twin *twin, struct handle *dir, const char *name)
+static void do_remove(struct differential *both, struct handle *dir, const char *name)
 {
-	bool directory = pick(twin, 2);
+	bool directory = pick(both, 2);
 	struct fs_call ours = named(directory ? FS_RMDIR : FS_UNLINK, dir, name);
 
-	agree(twin, unlinkat(dir->fd, name, directory ? AT_REMOVEDIR : 0), &ours);
+	agree(both, unlinkat(dir->fd, name, directory ? AT_REMOVEDIR : 0), &ours);
 }
 
-static void do_rename(struct twin *twin, struct handle *dir, const char *name)
+static void do_rename(struct differential *both, struct handle *dir, const char *name)
 {
 	static const unsigned flags[] = { 0, RENAME_NOREPLACE, RENAME_EXCHANGE };
-	const struct handle *to = pick_handle(twin, KEEL_DIRECTORY);
+	const struct handle *to = pick_handle(both, KEEL_DIRECTORY);
 	struct fs_call ours = named(FS_RENAME, dir, name);
-	const char *to_name = pick_name(twin);
+	const char *to_name = pick_name(both);
 
 	/* Linux finds both directories before it looks in either. */
 	if (to->kind != KEEL_DIRECTORY)
 		to = dir;
 	ours.request.other = to->node;
 	ours.request.other_name = span_str(to_name);
-	ours.request.how = (uint32_t)pick(twin, 4) % 3;
-	agree(twin, renameat2(dir->fd, name, to->fd, to_name, flags[ours.request.how]), &ours);
+	ours.request.how = (uint32_t)pick(both, 4) % 3;
+	agree(both, renameat2(dir->fd, name, to->fd, to_name, flags[ours.request.how]), &ours);
 }
 
-static void do_write(struct twin *twin, struct handle *file)
+static void do_write(struct differential *both, struct handle *file)
 {
 	CLEANUP(fd_drop) int fd = -1;
 	uint8_t data[MOST_WRITE];
 	struct fs_call ours = { .request = { .op = FS_WRITE, .node = file->node }, .from = data };
-	uint64_t fill = pick(twin, UINT64_MAX);
+	uint64_t fill = pick(both, UINT64_MAX);
 
 	if (file->kind != KEEL_FILE && file->kind != KEEL_DIRECTORY)
 		return;
-	ours.request.offset = pick_size(twin, MOST_OFFSET);
-	ours.request.data_bytes = pick_size(twin, pick(twin, 2) ? sizeof(data) : 20);
+	ours.request.offset = pick_size(both, MOST_OFFSET);
+	ours.request.data_bytes = pick_size(both, pick(both, 2) ? sizeof(data) : 20);
 	for (size_t i = 0; i < ours.request.data_bytes; i++)
 		data[i] = (uint8_t)(fill + i % 251);
 	fd = open(file->proc, O_WRONLY);
-	agree(twin,
+	agree(both,
 	      fd < 0 ? -1 : pwrite(fd, data, ours.request.data_bytes, (off_t)ours.request.offset),
 	      &ours);
 }
 
-static void do_truncate(struct twin *twin, struct handle *file)
+static void do_truncate(struct differential *both, struct handle *file)
 {
 	struct fs_call ours = { .request = { .op = FS_TRUNCATE, .node = file->node } };
 	int result;
 
-	ours.request.offset = pick_size(twin, MOST_OFFSET);
+	ours.request.offset = pick_size(both, MOST_OFFSET);
 	result = truncate(file->proc, (off_t)ours.request.offset);
 	/* Filesystems differ on whether the same size is a modification. */
-	if (agree(twin, result, &ours))
+	if (agree(both, result, &ours))
 		assert_return_code(utimensat(AT_FDCWD, file->proc, NULL, 0), errno);
 }
 
 /* Not every filesystem zeroes a range, so Linux punches it out and reserves it again. */
-static void do_fallocate(struct twin *twin, struct handle *file)
+static void do_fallocate(struct differential *both, struct handle *file)
 {
 	CLEANUP(fd_drop) int fd = -1;
 	struct fs_call ours = { .request = { .op = FS_FALLOCATE, .node = file->node } };
 	uint32_t how =
-		pick(twin, 2) ? FS_FALLOCATE_PUNCH : (uint32_t)pick(twin, FS_FALLOCATE_PUNCH);
-	off_t offset = (off_t)pick_size(twin, MOST_OFFSET);
-	off_t bytes = (off_t)pick_size(twin, MOST_WRITE - 1);
+		pick(both, 2) ? FS_FALLOCATE_PUNCH : (uint32_t)pick(both, FS_FALLOCATE_PUNCH);
+	off_t offset = (off_t)pick_size(both, MOST_OFFSET);
+	off_t bytes = (off_t)pick_size(both, MOST_WRITE - 1);
 	int result = 0;
 
 	if (file->kind != KEEL_FILE || !bytes)
@@ -233,84 +233,84 @@ static void do_fallocate(struct twin *twin, struct handle *file)
 		result = fallocate(fd, fs_fallocate_grows(how) ? 0 : FALLOC_FL_KEEP_SIZE, offset,
 				   bytes);
 	/* Filesystems differ on which of these is a modification. */
-	if (agree(twin, result, &ours))
+	if (agree(both, result, &ours))
 		assert_return_code(futimens(fd, NULL), errno);
 }
 
-static void do_set_attrs(struct twin *twin, struct handle *any)
+static void do_set_attrs(struct differential *both, struct handle *any)
 {
 	struct fs_call ours = { .request = { .op = FS_SET_ATTRS, .node = any->node } };
 	struct attrs *attrs = &ours.request.made.attrs;
-	uint64_t choice = pick(twin, 4);
+	uint64_t choice = pick(both, 4);
 
 	if (choice == 0 && any->kind != KEEL_SYMLINK) {
 		*attrs =
-			(struct attrs){ KEEL_ATTR_MODE, .mode = 0700 | (uint32_t)pick(twin, 0100) };
-		agree(twin, chmod(any->proc, attrs->mode), &ours);
+			(struct attrs){ KEEL_ATTR_MODE, .mode = 0700 | (uint32_t)pick(both, 0100) };
+		agree(both, chmod(any->proc, attrs->mode), &ours);
 	} else if (choice == 1 && geteuid() == 0) {
-		*attrs = (struct attrs){ ATTR_OWNER, .uid = 0, .gid = (uint32_t)pick(twin, 3) };
+		*attrs = (struct attrs){ ATTR_OWNER, .uid = 0, .gid = (uint32_t)pick(both, 3) };
 		attrs->uid = attrs->gid * 1000;
 		/* A user namespace may not map them. */
 		if (chown(any->proc, attrs->uid, attrs->gid) == 0)
-			agree(twin, 0, &ours);
+			agree(both, 0, &ours);
 	} else {
-		struct timespec time = { .tv_sec = (time_t)pick(twin, TWIN_SET_TIMES) };
+		struct timespec time = { .tv_sec = (time_t)pick(both, EXPLICIT_TIMES_END) };
 
 		*attrs = (struct attrs){ KEEL_ATTR_MTIME, .mtime.sec = time.tv_sec };
-		agree(twin, utimensat(AT_FDCWD, any->proc, (struct timespec[]){ time, time }, 0),
+		agree(both, utimensat(AT_FDCWD, any->proc, (struct timespec[]){ time, time }, 0),
 		      &ours);
 	}
 }
 
-static void do_set_xattrs(struct twin *twin, struct handle *any)
+static void do_set_xattrs(struct differential *both, struct handle *any)
 {
 	CLEANUP(buf_free) struct buf set = buf_on(HOST_HEAP);
 	struct fs_call ours = { .request = { .op = FS_SET_ATTRS, .node = any->node } };
 
 	for (char name[] = "user.0"; name[5] < '2'; name[5]++) {
-		struct span value = span_of("some\0value", pick(twin, 10));
+		struct span value = span_of("some\0value", pick(both, 10));
 
 		/* Not every kind of entry, or filesystem, has them. */
 		if (removexattr(any->proc, name) < 0 && errno != ENODATA)
 			return;
-		if (pick(twin, 2) && setxattr(any->proc, name, value.ptr, value.len, 0) == 0)
+		if (pick(both, 2) && setxattr(any->proc, name, value.ptr, value.len, 0) == 0)
 			assert_ok(xattrs_add(&set, span_str(name), value, NULL));
 	}
 	ours.request.made.attrs = (struct attrs){ KEEL_ATTR_XATTRS, .xattrs = buf_span(&set) };
-	agree(twin, 0, &ours);
+	agree(both, 0, &ours);
 }
 
-static void step(struct twin *twin)
+static void step(struct differential *both)
 {
-	static void (*const by_name[])(struct twin *, struct handle *, const char *) = {
+	static void (*const by_name[])(struct differential *, struct handle *, const char *) = {
 		do_lookup, do_lookup, do_lookup, do_lookup, do_lookup, do_create, do_create,
 		do_create, do_link,   do_remove, do_remove, do_rename, do_rename, do_rename,
 	};
-	static void (*const by_node[])(struct twin *, struct handle *) = {
+	static void (*const by_node[])(struct differential *, struct handle *) = {
 		do_write, do_write, do_truncate, do_fallocate, do_set_attrs, do_set_xattrs,
 	};
-	size_t choice = pick(twin, ARRAY_LEN(by_name) + ARRAY_LEN(by_node));
+	size_t choice = pick(both, ARRAY_LEN(by_name) + ARRAY_LEN(by_node));
 	struct handle *handle;
 
 	if (choice >= ARRAY_LEN(by_node)) {
-		handle = pick_handle(twin, KEEL_DIRECTORY);
-		by_name[choice - ARRAY_LEN(by_node)](twin, handle, pick_name(twin));
+		handle = pick_handle(both, KEEL_DIRECTORY);
+		by_name[choice - ARRAY_LEN(by_node)](both, handle, pick_name(both));
 	} else {
-		handle = pick_handle(twin, choice < 4 ? KEEL_FILE : 0);
-		by_node[choice](twin, handle);
+		handle = pick_handle(both, choice < 4 ? KEEL_FILE : 0);
+		by_node[choice](both, handle);
 	}
 }
 
-unsigned twin_run(const char *dir, uint64_t seed, unsigned steps, bool sockets)
+unsigned differential_run(const char *dir, uint64_t seed, unsigned steps, bool sockets)
 {
-	struct twin twin = { .seed = seed, .first_seed = seed, .sockets = sockets };
+	struct differential both = { .seed = seed, .first_seed = seed, .sockets = sockets };
 	struct fs_entry root = must_find("");
 
 	for (size_t i = 0; i < HANDLES; i++)
-		hold(&twin.handles[i], &root, open(dir, O_PATH));
-	for (; twin.step < steps; twin.step++)
-		step(&twin);
+		hold(&both.handles[i], &root, open(dir, O_PATH));
+	for (; both.step < steps; both.step++)
+		step(&both);
 	for (size_t i = 0; i < HANDLES; i++)
-		release(&twin.handles[i]);
-	return twin.successes;
+		release(&both.handles[i]);
+	return both.successes;
 }

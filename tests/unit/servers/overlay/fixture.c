@@ -1,4 +1,4 @@
-/* fixture.c - mounting overlays, making them fail, and short ways to call them. */
+/* fixture.c - mounts overlays in this process, injects failures, and wraps the common requests. */
 #include "unit/servers/overlay/fixture.h"
 
 #include <stdio.h>

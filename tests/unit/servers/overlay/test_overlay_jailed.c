@@ -1,4 +1,7 @@
-/* test_overlay_jailed.c - the real helper over real images: stacking, saving and dying. */
+/*
+ * test_overlay_jailed.c - the overlay in the real jailed server, over real images: stacking layers,
+ * saving one, and servers that die.
+ */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -82,7 +85,7 @@ static void save_generations(unsigned first_seed)
 	for (unsigned seed = first_seed; seed < first_seed + GENERATIONS; seed++) {
 		add_layer("applied");
 		start(0);
-		twin_run("tree", seed, seed % 8 ? 30 * (seed % 8) : 3000, false);
+		differential_run("tree", seed, seed % 8 ? 30 * (seed % 8) : 3000, false);
 		save_onto("applied");
 		compare_tree("applied");
 		compare_tree("tree");
@@ -235,7 +238,7 @@ static void test_a_layer_that_dies_or_stalls_is_replaced_and_no_change_is_lost(v
 	source_file(1, 30000, "tree/file");
 	add_layer("tree");
 	start(0);
-	twin_run("tree", 1, 20, true);
+	differential_run("tree", 1, 20, true);
 	child_signal(server_of(layers.images[0]), SIGKILL);
 	compare_tree("tree");
 	child_signal(server_of(layers.images[0]), SIGSTOP);

@@ -1,4 +1,7 @@
-/* test_overlay_limits.c - what changes cost, what marks mean, and layers that lie. */
+/*
+ * test_overlay_limits.c - the overlay's memory limits, overlayfs's xattrs, and layers that give
+ * false or endless answers.
+ */
 #include <stdio.h>
 
 #include "base/entry.h"
@@ -10,7 +13,8 @@
 
 enum { BLOCK = OVERLAY_BLOCK_BYTES, OVERHEAD = 64 };
 
-static const struct fs_new_node file = { .kind = KEEL_FILE }, folder = { .kind = KEEL_DIRECTORY };
+static const struct fs_new_node file = { .kind = KEEL_FILE },
+				directory = { .kind = KEEL_DIRECTORY };
 static const uint8_t zeros[4 * BLOCK];
 
 /* What the lowest layer claims. Its root has one entry, unless it is `endless`. */
@@ -19,43 +23,42 @@ static struct {
 	fs_node node;
 	uint64_t real_bytes, bytes_read;
 	bool endless, repeats, deepens;
-} claim;
+} fake;
 
-static int claimed_readdir(struct filesystem *fs, fs_node dir, uint64_t cursor, fs_emit_fn *emit,
-			   void *context, struct keel_error *err)
+static int fake_readdir(struct filesystem *fs, fs_node dir, uint64_t cursor, fs_emit_fn *emit,
+			void *context, struct keel_error *err)
 {
-	struct fs_entry entry = { .node = claim.deepens ? dir + 1 : claim.node,
-				  .stat = claim.stat };
+	struct fs_entry entry = { .node = fake.deepens ? dir + 1 : fake.node, .stat = fake.stat };
 	char name[32];
 
-	for (; claim.endless || !cursor; cursor++) {
-		snprintf(name, sizeof(name), "%ju", claim.repeats ? 0 : (uintmax_t)cursor);
+	for (; fake.endless || !cursor; cursor++) {
+		snprintf(name, sizeof(name), "%ju", fake.repeats ? 0 : (uintmax_t)cursor);
 		if (!emit(context, span_str(name), &entry, cursor + 1))
 			break;
 	}
 	return KEEL_OK;
 }
 
-static int claimed_read(struct filesystem *fs, fs_node node, uint64_t offset, void *data,
-			size_t bytes, size_t *got, struct keel_error *err)
+static int fake_read(struct filesystem *fs, fs_node node, uint64_t offset, void *data, size_t bytes,
+		     size_t *got, struct keel_error *err)
 {
-	if (!claim.real_bytes)
+	if (!fake.real_bytes)
 		return FAIL_PLAIN(err, KEEL_ENOSPC);
-	*got = offset < claim.real_bytes ? MIN(bytes, claim.real_bytes - offset) : 0;
+	*got = offset < fake.real_bytes ? MIN(bytes, fake.real_bytes - offset) : 0;
 	memset(data, 'L', *got);
-	claim.bytes_read += *got;
+	fake.bytes_read += *got;
 	return KEEL_OK;
 }
 
-static void start_claiming(uint32_t kind, uint64_t size_bytes)
+static void start_fake_layer(uint32_t kind, uint64_t size_bytes)
 {
-	memset(&claim, 0, sizeof(claim));
-	claim.stat =
+	memset(&fake, 0, sizeof(fake));
+	fake.stat =
 		(struct keel_stat){ kind, .flags = KEEL_STAT_NO_XATTRS, .size_bytes = size_bytes };
-	claim.real_bytes = size_bytes;
-	claim.node = 77;
-	stack.top->memfs->ops.readdir = claimed_readdir;
-	stack.top->memfs->ops.read = claimed_read;
+	fake.real_bytes = size_bytes;
+	fake.node = 77;
+	stack.top->memfs->ops.readdir = fake_readdir;
+	stack.top->memfs->ops.read = fake_read;
 }
 
 static void mount_top(uint64_t budget_bytes, uint64_t index_bytes)
@@ -93,7 +96,7 @@ static int read_at(fs_node node, uint64_t offset, const char *want)
 	return KEEL_OK;
 }
 
-static void assert_place(fs_node node, uint64_t offset, uint64_t limit, struct fs_mapping want)
+static void assert_mapping(fs_node node, uint64_t offset, uint64_t limit, struct fs_mapping want)
 {
 	struct fs_call locate = {
 		.request = { .op = FS_LOCATE, .node = node, .offset = offset, .limit = limit }
@@ -110,12 +113,12 @@ static void test_one_byte_of_a_gibibyte_costs_one_block(void **state)
 	const uint64_t middle = GIB / 2;
 	struct fs_entry before;
 
-	start_claiming(KEEL_FILE, GIB);
+	start_fake_layer(KEEL_FILE, GIB);
 	mount_top(2 * BLOCK, PLENTY);
 	before = must_find("0");
 	assert_ok(write_at(before.node, middle + 1, span_str("x")));
 	assert_in_range(used_bytes(), BLOCK, BLOCK + OVERHEAD);
-	assert_int_equal(claim.bytes_read, BLOCK);
+	assert_int_equal(fake.bytes_read, BLOCK);
 	assert_ok(read_at(before.node, middle - 1, "LLxL"));
 	assert_int_equal(must_find("0").stat.inode, before.stat.inode);
 }
@@ -124,21 +127,21 @@ static void test_unchanged_data_is_located_in_its_layer(void **state)
 {
 	fs_node node;
 
-	start_claiming(KEEL_FILE, 10 * BLOCK + 5);
+	start_fake_layer(KEEL_FILE, 10 * BLOCK + 5);
 	assert_ok(mount_overlay((struct volume *[]){ next_layer(), stack.top, next_layer() }, 3,
 				PLENTY, PLENTY, NULL));
 	node = must_find("0").node;
 	assert_ok(write_at(node, 2 * BLOCK, span_of(zeros, 2 * BLOCK)));
 	assert_ok(ask((struct fs_request){ FS_TRUNCATE, node, .offset = 9 * BLOCK + 1 }));
 	assert_ok(ask((struct fs_request){ FS_TRUNCATE, node, .offset = GIB }));
-	assert_place(node, 1, 0, (struct fs_mapping){ 2, 77, 2 * BLOCK });
-	assert_place(node, 1, 10, (struct fs_mapping){ 2, 77, 11 });
-	assert_place(node, 2 * BLOCK, 0, (struct fs_mapping){ 0, node, 4 * BLOCK });
-	assert_place(node, 2 * BLOCK, BLOCK + 1, (struct fs_mapping){ 0, node, 3 * BLOCK + 1 });
-	assert_place(node, 4 * BLOCK, 0, (struct fs_mapping){ 2, 77, 9 * BLOCK + 1 });
-	assert_place(node, 9 * BLOCK + 1, 0, (struct fs_mapping){ 0, node, GIB });
-	assert_place(node, GIB + 1, 0, (struct fs_mapping){ 0, node, GIB + 1 });
-	assert_int_equal(claim.bytes_read, 0);
+	assert_mapping(node, 1, 0, (struct fs_mapping){ 2, 77, 2 * BLOCK });
+	assert_mapping(node, 1, 10, (struct fs_mapping){ 2, 77, 11 });
+	assert_mapping(node, 2 * BLOCK, 0, (struct fs_mapping){ 0, node, 4 * BLOCK });
+	assert_mapping(node, 2 * BLOCK, BLOCK + 1, (struct fs_mapping){ 0, node, 3 * BLOCK + 1 });
+	assert_mapping(node, 4 * BLOCK, 0, (struct fs_mapping){ 2, 77, 9 * BLOCK + 1 });
+	assert_mapping(node, 9 * BLOCK + 1, 0, (struct fs_mapping){ 0, node, GIB });
+	assert_mapping(node, GIB + 1, 0, (struct fs_mapping){ 0, node, GIB + 1 });
+	assert_int_equal(fake.bytes_read, 0);
 
 	rig.server = &stack.top->client;
 	assert_status(on_path(FS_LOCATE, ""), KEEL_ENOTSUP);
@@ -160,7 +163,7 @@ static void test_the_largest_file_can_be_written_at_its_end(void **state)
 }
 
 /* OVERLAY-2 */
-static void test_a_spent_budget_refuses_growth_and_nothing_else(void **state)
+static void test_a_full_budget_refuses_growth_and_nothing_else(void **state)
 {
 	char name[16] = "n0";
 	fs_node node;
@@ -179,7 +182,7 @@ static void test_a_spent_budget_refuses_growth_and_nothing_else(void **state)
 	     !ask((struct fs_request){ FS_LINK, ROOT, span_str(name), .other = node }); i++)
 		snprintf(name, sizeof(name), "n%u", i);
 	assert_int_equal(stack.err.code, KEEL_ENOSPC);
-	assert_status(make("more", folder), KEEL_ENOSPC);
+	assert_status(make("more", directory), KEEL_ENOSPC);
 	assert_status(write_at(must_find("old").node, 0, span_str("x")), KEEL_ENOSPC);
 	assert_status(set_xattr("old", "user.a", span_of(zeros, 1001)), KEEL_ENOSPC);
 
@@ -189,7 +192,7 @@ static void test_a_spent_budget_refuses_growth_and_nothing_else(void **state)
 	assert_ok(on_path(FS_UNLINK, "gone"));
 	assert_ok(on_path(FS_RMDIR, "d"));
 	assert_ok(on_path(FS_TRUNCATE, "f"));
-	assert_ok(make("more", folder));
+	assert_ok(make("more", directory));
 }
 
 /* OVERLAY-4 */
@@ -333,12 +336,12 @@ static void test_an_endless_listing_ends(void **state)
 
 	plant("0=hides");
 	for (uint32_t kind = KEEL_FILE; kind <= KEEL_CHAR_DEVICE; kind += KEEL_CHAR_DEVICE - 1) {
-		start_claiming(kind, 0);
-		claim.endless = true;
+		start_fake_layer(kind, 0);
+		fake.endless = true;
 		mount_top(PLENTY, 1 << 20);
 		assert_status(on_path(FS_READDIR, ""), KEEL_ELIMIT);
 	}
-	claim.repeats = true;
+	fake.repeats = true;
 	for (size_t count = 1; count <= 2; count++) {
 		assert_ok(mount_overlay(layers, count, PLENTY, PLENTY, NULL));
 		assert_status(on_path(FS_READDIR, ""), KEEL_ECORRUPT);
@@ -348,13 +351,13 @@ static void test_an_endless_listing_ends(void **state)
 
 static void test_an_endless_descent_ends(void **state)
 {
-	start_claiming(KEEL_DIRECTORY, 0);
+	start_fake_layer(KEEL_DIRECTORY, 0);
 	for (int deepens = 0; deepens < 2; deepens++) {
 		struct fs_call step = { .request = { .op = FS_LOOKUP, .name = span_str("0") } };
 		struct fs_request changes = { .op = FS_CHANGES };
 		int depth = 1, rc;
 
-		claim.deepens = deepens;
+		fake.deepens = deepens;
 		mount_top(PLENTY, PLENTY);
 		assert_ok(rename_path("0", "moved"));
 		assert_ok(on_path(FS_CHANGES, ""));
@@ -385,13 +388,13 @@ static void test_a_failed_copy_up_changes_nothing(void **state)
 {
 	fs_node node;
 
-	start_claiming(KEEL_FILE, 3 * BLOCK);
+	start_fake_layer(KEEL_FILE, 3 * BLOCK);
 	mount_top(PLENTY, PLENTY);
 	node = must_find("0").node;
-	claim.real_bytes = 2 * BLOCK + 1;
+	fake.real_bytes = 2 * BLOCK + 1;
 	assert_status(write_at(node, 1, span_of(zeros, 2 * BLOCK)), KEEL_ECORRUPT);
 	assert_ok(read_at(node, 0, "LL"));
-	claim.real_bytes = 0;
+	fake.real_bytes = 0;
 	assert_status(write_at(node, 1, span_str("x")), KEEL_EIO); /* not the layer's ENOSPC */
 	assert_int_equal(used_bytes(), 0);
 }
@@ -406,7 +409,10 @@ static int garble(struct volume *volume, struct ipc_message *reply, struct keel_
 	return KEEL_OK;
 }
 
-/* Whatever comes of it, the overlay keeps the protocol, and unmounting finds its books balanced. */
+/*
+ * Whatever comes of it, the overlay keeps the protocol, and unmounting finds that no memory is
+ * still counted.
+ */
 static void test_garbled_layers_cannot_break_the_overlay(void **state)
 {
 	static const enum fs_op ops[] = { FS_READDIR,  FS_LOOKUP,    FS_READ,	FS_WRITE,
@@ -447,7 +453,7 @@ int main(void)
 		RIG_TEST(test_one_byte_of_a_gibibyte_costs_one_block),
 		RIG_TEST(test_unchanged_data_is_located_in_its_layer),
 		RIG_TEST(test_the_largest_file_can_be_written_at_its_end),
-		RIG_TEST(test_a_spent_budget_refuses_growth_and_nothing_else),
+		RIG_TEST(test_a_full_budget_refuses_growth_and_nothing_else),
 		RIG_TEST(test_a_removed_file_is_freed_when_closed_and_its_node_never_returns),
 		RIG_TEST(test_links_that_a_higher_layer_hides_hold_no_memory),
 		RIG_TEST(test_changes_hold_what_is_needed_and_no_more),

@@ -14,7 +14,7 @@ enum { GENERATIONS = 6 };
 static void run_generations(void **state, uint64_t seed, unsigned steps, bool hostile)
 {
 	struct attrs root = { KEEL_ATTR_MODE | ATTR_OWNER | KEEL_ATTR_MTIME, 0700, geteuid(),
-			      getegid(), .mtime.sec = TWIN_SET_TIMES };
+			      getegid(), .mtime.sec = EXPLICIT_TIMES_END };
 	struct volume *layer;
 
 	assert_ok(rig_teardown(state));
@@ -28,7 +28,8 @@ static void run_generations(void **state, uint64_t seed, unsigned steps, bool ho
 			assert_ok(
 				ask((struct fs_request){ FS_SET_ATTRS, ROOT, .made.attrs = root }));
 		rig.hostile = hostile;
-		assert_true(twin_run("tree", seed * GENERATIONS + i, steps, true) > steps / 5);
+		assert_true(differential_run("tree", seed * GENERATIONS + i, steps, true) >
+			    steps / 5);
 		compare_tree("tree");
 		rig.hostile = false;
 	}

@@ -13,22 +13,22 @@
 #include "linux/sys/runtime.h"
 #include "support/tool.h"
 
-static int enter_new_folder(const char *pattern, void **state)
+static int enter_new_dir(const char *pattern, void **state)
 {
-	char *folder = strdup(pattern);
+	char *dir = strdup(pattern);
 
-	*state = folder;
-	return folder && mkdtemp(folder) && chdir(folder) == 0 ? mkdir("tree", 0755) : -1;
+	*state = dir;
+	return dir && mkdtemp(dir) && chdir(dir) == 0 ? mkdir("tree", 0755) : -1;
 }
 
 int source_setup(void **state)
 {
-	return enter_new_folder("/tmp/keel-squashfs-XXXXXX", state);
+	return enter_new_dir("/tmp/keel-squashfs-XXXXXX", state);
 }
 
 int source_setup_in_memory(void **state)
 {
-	return enter_new_folder("/dev/shm/keel-squashfs-XXXXXX", state);
+	return enter_new_dir("/dev/shm/keel-squashfs-XXXXXX", state);
 }
 
 static int remove_entry(const char *path, const struct stat *st, int type, struct FTW *where)

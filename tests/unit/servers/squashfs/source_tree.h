@@ -5,7 +5,7 @@
 #include "base/buf.h"
 #include "support/random.h"
 
-/* A cmocka set-up that enters a new folder with an empty "tree" in it, and its teardown. */
+/* A cmocka set-up that enters a new directory with an empty "tree" in it, and its teardown. */
 int source_setup(void **state);
 int source_setup_in_memory(void **state); /* where reading a hole costs least */
 int source_teardown(void **state);

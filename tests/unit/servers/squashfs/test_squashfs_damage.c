@@ -23,7 +23,7 @@ enum { BLOCK = 4096, INODES_AT = 64 };
 /* A damaged tree may be endless, and bounding that is the client's job. */
 enum { MAX_VISITS = 200 };
 
-struct tour {
+struct walk {
 	struct rig rig;
 	struct listing queue;
 	bool retry; /* each call that fails, since the cause will have passed */
@@ -34,26 +34,26 @@ struct tour {
 
 static uint64_t round_now;
 
-static bool passed(struct tour *tour, int rc)
+static bool passed(struct walk *walk, int rc)
 {
 	if (rc == KEEL_OK)
 		return true;
-	REQUIRE(rc == tour->rig.err.code && tour->rig.err.message[0], "%s came without a message",
+	REQUIRE(rc == walk->rig.err.code && walk->rig.err.message[0], "%s came without a message",
 		keel_status_name(rc));
-	tour->failures++;
-	tour->status = rc;
+	walk->failures++;
+	walk->status = rc;
 	return false;
 }
 
-#define ATTEMPT(tour, call) (passed(tour, call) || ((tour)->retry && passed(tour, call)))
+#define ATTEMPT(walk, call) (passed(walk, call) || ((walk)->retry && passed(walk, call)))
 
-static void digest(struct tour *tour, struct span bytes)
+static void digest(struct walk *walk, struct span bytes)
 {
 	for (size_t i = 0; i < bytes.len; i += 61)
-		tour->digest = tour->digest * 31 + bytes.ptr[i];
+		walk->digest = walk->digest * 31 + bytes.ptr[i];
 }
 
-static void visit_file(struct tour *tour, const struct fs_entry *entry)
+static void visit_file(struct walk *walk, const struct fs_entry *entry)
 {
 	uint64_t size = entry->stat.size_bytes, start, end;
 	const uint64_t offsets[] = { 0, size / 2, size - MIN(size, 10) };
@@ -63,80 +63,80 @@ static void visit_file(struct tour *tour, const struct fs_entry *entry)
 	for (size_t i = 0; i < ARRAY_LEN(offsets); i++) {
 		uint64_t at = offsets[i];
 
-		if (ATTEMPT(tour,
-			    CALL(&tour->rig, read, entry->node, at, data, sizeof(data), &got))) {
+		if (ATTEMPT(walk,
+			    CALL(&walk->rig, read, entry->node, at, data, sizeof(data), &got))) {
 			assert_int_equal(got, MIN(sizeof(data), size - at));
-			digest(tour, span_of(data, got));
+			digest(walk, span_of(data, got));
 		}
-		if (ATTEMPT(tour, CALL(&tour->rig, next_data, entry->node, at, &start, &end)))
+		if (ATTEMPT(walk, CALL(&walk->rig, next_data, entry->node, at, &start, &end)))
 			assert_true(at <= start && start <= end && end <= size);
 	}
 }
 
-static int list_anew(struct tour *tour, fs_node dir, size_t first)
+static int list_anew(struct walk *walk, fs_node dir, size_t first)
 {
-	tour->queue.entries.count = first;
-	return rig_list(&tour->rig, dir, 0, MAX_VISITS, &tour->queue);
+	walk->queue.entries.count = first;
+	return rig_list(&walk->rig, dir, 0, MAX_VISITS, &walk->queue);
 }
 
-static void visit_directory(struct tour *tour, fs_node dir)
+static void visit_directory(struct walk *walk, fs_node dir)
 {
-	size_t first = tour->queue.entries.count;
+	size_t first = walk->queue.entries.count;
 	struct fs_entry found;
-	bool whole = ATTEMPT(tour, list_anew(tour, dir, first)) && tour->queue.room;
+	bool whole = ATTEMPT(walk, list_anew(walk, dir, first)) && walk->queue.room;
 
-	for (size_t i = first; i < tour->queue.entries.count; i += 9) {
-		struct span name = span_str(tour->queue.entries.at[i].name);
-		bool ok = ATTEMPT(tour, CALL(&tour->rig, lookup, dir, name, &found));
+	for (size_t i = first; i < walk->queue.entries.count; i += 9) {
+		struct span name = span_str(walk->queue.entries.at[i].name);
+		bool ok = ATTEMPT(walk, CALL(&walk->rig, lookup, dir, name, &found));
 
 		if (whole)
-			assert_true(ok && found.node == tour->queue.entries.at[i].entry.node);
+			assert_true(ok && found.node == walk->queue.entries.at[i].entry.node);
 	}
 }
 
-static int fetch(struct tour *tour, fs_node node, bool target, struct buf *out)
+static int fetch(struct walk *walk, fs_node node, bool target, struct buf *out)
 {
 	buf_free(out);
-	return target ? CALL(&tour->rig, readlink, node, out)
-		      : CALL(&tour->rig, get_xattrs, node, out);
+	return target ? CALL(&walk->rig, readlink, node, out)
+		      : CALL(&walk->rig, get_xattrs, node, out);
 }
 
-static void visit(struct tour *tour, struct fs_entry entry)
+static void visit(struct walk *walk, struct fs_entry entry)
 {
-	CLEANUP(buf_free) struct buf bytes = buf_on(&tour->rig.rt.heap);
+	CLEANUP(buf_free) struct buf bytes = buf_on(&walk->rig.rt.heap);
 
 	assert_true(kind_is_valid(entry.stat.kind) && entry.stat.mode <= MODE_ALL);
 	assert_true(entry.stat.links && entry.stat.size_bytes <= INT64_MAX);
-	if (ATTEMPT(tour, fetch(tour, entry.node, false, &bytes))) {
+	if (ATTEMPT(walk, fetch(walk, entry.node, false, &bytes))) {
 		assert_true(xattrs_are_valid(buf_span(&bytes)));
-		digest(tour, buf_span(&bytes));
+		digest(walk, buf_span(&bytes));
 	}
 	if (entry.stat.kind == KEEL_FILE)
-		visit_file(tour, &entry);
+		visit_file(walk, &entry);
 	if (entry.stat.kind == KEEL_DIRECTORY)
-		visit_directory(tour, entry.node);
+		visit_directory(walk, entry.node);
 	if (entry.stat.kind == KEEL_SYMLINK &&
-	    ATTEMPT(tour, fetch(tour, entry.node, true, &bytes))) {
+	    ATTEMPT(walk, fetch(walk, entry.node, true, &bytes))) {
 		assert_in_range(bytes.len, 1, KEEL_TARGET_MAX);
 		assert_null(memchr(bytes.ptr, 0, bytes.len));
 	}
 }
 
 /* Use every operation on all that can be reached from `node`, or from the root if that is 0. */
-static void take_tour(struct tour *tour, fs_node node)
+static void walk_tree(struct walk *walk, fs_node node)
 {
 	struct fs_description description;
-	struct rig *rig = &tour->rig;
+	struct rig *rig = &walk->rig;
 	struct fs_entry top;
 
-	if (!ATTEMPT(tour, rig_mount(rig)))
+	if (!ATTEMPT(walk, rig_mount(rig)))
 		return;
 	rig->fs->ops->describe(rig->fs, &description);
-	if (ATTEMPT(tour, CALL(rig, stat, node ? node : rig->fs->root, &top)))
-		visit(tour, top);
-	for (size_t i = 0; i < MIN(tour->queue.entries.count, MAX_VISITS); i++)
-		visit(tour, tour->queue.entries.at[i].entry);
-	listing_free(&tour->queue);
+	if (ATTEMPT(walk, CALL(rig, stat, node ? node : rig->fs->root, &top)))
+		visit(walk, top);
+	for (size_t i = 0; i < MIN(walk->queue.entries.count, MAX_VISITS); i++)
+		visit(walk, walk->queue.entries.at[i].entry);
+	listing_free(&walk->queue);
 	rig_unmount(rig);
 }
 
@@ -184,19 +184,19 @@ static void run_mutations(struct span good, uint64_t rounds, size_t peak_bytes)
 		rounds *= 50;
 	for (round_now = 1; round_now <= rounds; round_now++) {
 		uint64_t seed = round_now;
-		struct tour tour = { 0 };
+		struct walk walk = { 0 };
 
 		buf_reset(&image);
 		buf_put(&image, good);
 		for (uint64_t left = 1 + draw(&seed, 6); left; left--)
 			mutate(&seed, &image, load_le64(good.ptr + INODES_AT));
-		tour.rig.image = buf_span(&image);
-		take_tour(&tour, 0);
-		assert_in_range(tour.rig.meter.peak_bytes, 0, peak_bytes);
-		assert_true(tour.status == KEEL_OK || tour.status == KEEL_ECORRUPT ||
-			    tour.status == KEEL_EFORMAT || tour.status == KEEL_ELIMIT ||
-			    tour.status == KEEL_ENOENT);
-		refused += tour.failures > 0;
+		walk.rig.image = buf_span(&image);
+		walk_tree(&walk, 0);
+		assert_in_range(walk.rig.meter.peak_bytes, 0, peak_bytes);
+		assert_true(walk.status == KEEL_OK || walk.status == KEEL_ECORRUPT ||
+			    walk.status == KEEL_EFORMAT || walk.status == KEEL_ELIMIT ||
+			    walk.status == KEEL_ENOENT);
+		refused += walk.failures > 0;
 	}
 	round_now = 0;
 	assert_in_range(refused, rounds / 4, rounds);
@@ -228,10 +228,10 @@ static void test_every_address_is_safe_as_a_node(void **state)
 	CLEANUP(buf_free) struct buf image = source_pack(PLAIN REPEATABLE);
 
 	for (round_now = 1; round_now < 4096 + 64; round_now++) {
-		struct tour tour = { .rig.image = buf_span(&image) };
+		struct walk walk = { .rig.image = buf_span(&image) };
 
-		take_tour(&tour, round_now < 4096 ? round_now : UINT64_MAX >> (round_now - 4096));
-		assert_in_range(tour.rig.meter.peak_bytes, 0, 2 << 20);
+		walk_tree(&walk, round_now < 4096 ? round_now : UINT64_MAX >> (round_now - 4096));
+		assert_in_range(walk.rig.meter.peak_bytes, 0, 2 << 20);
 	}
 	round_now = 0;
 }
@@ -248,14 +248,14 @@ static void test_every_truncation_is_named(void **state)
 	}
 }
 
-static void check_recovers(struct tour *tour, const struct tour *clean, int status)
+static void check_recovers(struct walk *walk, const struct walk *clean, int status)
 {
-	tour->rig.image = clean->rig.image;
-	tour->retry = true;
-	take_tour(tour, 0);
-	assert_in_range(tour->failures, 0, 1);
-	assert_int_equal(tour->status, tour->failures ? status : KEEL_OK);
-	assert_int_equal(tour->digest, clean->digest);
+	walk->rig.image = clean->rig.image;
+	walk->retry = true;
+	walk_tree(walk, 0);
+	assert_in_range(walk->failures, 0, 1);
+	assert_int_equal(walk->status, walk->failures ? status : KEEL_OK);
+	assert_int_equal(walk->digest, clean->digest);
 }
 
 static void test_a_failed_allocation_or_read_spoils_nothing(void **state)
@@ -264,15 +264,15 @@ static void test_a_failed_allocation_or_read_spoils_nothing(void **state)
 
 	for (size_t i = 0; i < ARRAY_LEN(options); i++) {
 		CLEANUP(buf_free) struct buf image = source_pack(options[i]);
-		struct tour clean = { .rig.image = buf_span(&image) };
+		struct walk clean = { .rig.image = buf_span(&image) };
 
-		take_tour(&clean, 0);
+		walk_tree(&clean, 0);
 		assert_int_equal(clean.failures, 0);
 		for (size_t n = 1; n <= clean.rig.meter.allocations; n++)
-			check_recovers(&(struct tour){ .rig.meter.fail_allocation = n }, &clean,
+			check_recovers(&(struct walk){ .rig.meter.fail_allocation = n }, &clean,
 				       KEEL_ENOMEM);
 		for (size_t n = 1; n <= clean.rig.reads; n++)
-			check_recovers(&(struct tour){ .rig.fail_read = n }, &clean, KEEL_EIO);
+			check_recovers(&(struct walk){ .rig.fail_read = n }, &clean, KEEL_EIO);
 	}
 }
 

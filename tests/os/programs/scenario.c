@@ -1,5 +1,8 @@
-/* probe.c - running one scenario, here or in a child. */
-#include "probe.h"
+/*
+ * scenario.c - the main function of the guest's test programs. It runs the scenario that its
+ * argument names, and can start one in a child.
+ */
+#include "scenario.h"
 
 #include "base/text.h"
 

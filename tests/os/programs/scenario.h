@@ -1,6 +1,9 @@
-/* probe.h - a test program for the guest: scenarios by name, and checks that end it. */
-#ifndef TESTS_OS_PROGRAMS_PROBE_H
-#define TESTS_OS_PROGRAMS_PROBE_H
+/*
+ * scenario.h - the framework of the guest's test programs: a table of named scenarios, and checks
+ * that end the program if they fail.
+ */
+#ifndef TESTS_OS_PROGRAMS_SCENARIO_H
+#define TESTS_OS_PROGRAMS_SCENARIO_H
 
 #include "runtime/files.h"
 
@@ -32,7 +35,7 @@ sys_handle granted(const char *name);
 uint64_t start_child(const char *path, const char *scenario, const struct sys_grant *grants,
 		     size_t count);
 
-/* The child must fail, with a fate that starts with `exit_reason`. */
+/* The child must fail, with a reason that starts with `exit_reason`. */
 void expect_exit_reason(uint64_t child, const char *exit_reason);
 
 #endif

@@ -1,4 +1,8 @@
-/* streamless.c - streamless KERNEL ROOT DATA SCRIPT: keel_boot(), with descriptors 0 to 2 free. */
+/*
+ * boot_without_stdio.c - calls keel_boot() with descriptors 0 to 2 closed.
+ *
+ * Usage: boot_without_stdio KERNEL ROOT DATA SCRIPT
+ */
 #include <fcntl.h>
 #include <keel/boot.h>
 #include <stdio.h>
