@@ -119,6 +119,9 @@ int batch_add(struct batch *batch, struct dentry *dentry, const struct keel_put 
 	struct attrs *attrs = &new_attrs->attrs;
 	const struct store_domain *domain;
 
+	if (put->kind == KEEL_SYMLINK && !fs_has(&tx->root.store->traits, FS_TRAIT_SYMLINKS))
+		return error_at(err, FAIL(err, KEEL_ENOTSUP, "this filesystem has no symlinks"),
+				put->path);
 	if (kind_is_device(put->kind) && !STORE(&tx->root, may, STORE_MAY_MKNOD, 0)) {
 		if (!tx_has_flag(tx, KEEL_TX_SKIP_FORBIDDEN))
 			return tx_defer_if_unwritable(

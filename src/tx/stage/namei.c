@@ -121,6 +121,8 @@ static int link_node(struct keel_tx *tx, const char *existing, const char *path,
 	TRY(error_at(err, find_movable(&tx->view, existing, &node, err), existing));
 	if (node->as_dir)
 		return error_at(err, FAIL_PLAIN(err, KEEL_EISDIR), existing);
+	if (!fs_has(&tx->root.store->traits, FS_TRAIT_HARD_LINKS))
+		return FAIL(err, KEEL_ENOTSUP, "this filesystem has no hard links");
 	TRY(find_vacant(&tx->view, path, &dentry, err));
 	TRY(tx_touch(tx, err));
 	TRY(quota_crypt_check_arrival(&tx->view, node, dentry->parent, true, err));

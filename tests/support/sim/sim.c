@@ -9,6 +9,7 @@ static void configure(struct sim *sim, const struct sim_config *config)
 		.ops = &sim_ops,
 		.filesystem = "simulated",
 		.guarantee = config->guarantee ? config->guarantee : KEEL_GUARANTEE_POWER_CUT,
+		.traits.flags = FS_TRAIT_WRITABLE | FS_TRAITS_POSIX,
 		.uid = config->uid,
 		.gid = config->gid,
 		.umask = config->umask,

@@ -251,6 +251,18 @@ static void test_writing_to_a_symlink_names_its_target(void **state)
 	assert_non_null(strstr(f->err.message, "dir/file"));
 }
 
+static void test_links_are_refused_where_the_filesystem_has_none(void **state)
+{
+	const struct keel_put symlink = { "soft", KEEL_SYMLINK, .data = "dir", .data_bytes = 3 };
+	struct fixture *f = begin(state, KEEL_TX_DRY_RUN);
+
+	f->sim->store.traits.flags &= ~(uint32_t)(FS_TRAIT_HARD_LINKS | FS_TRAIT_SYMLINKS);
+	assert_status(keel_tx_link(f->tx, "dir/file", "hard", &f->err), KEEL_ENOTSUP);
+	assert_string_equal(f->err.path, "hard");
+	assert_status(keel_tx_put(f->tx, &symlink, 1, &f->err), KEEL_ENOTSUP);
+	assert_string_equal(f->err.path, "soft");
+}
+
 static void test_a_tree_that_holds_a_mount_is_not_removed(void **state)
 {
 	struct fixture *f = begin(state, 0);
@@ -331,6 +343,7 @@ int main(void)
 		TEST(test_a_failure_to_stage_spoils_the_transaction),
 		TEST(test_an_unfinished_file_is_never_committed),
 		TEST(test_writing_to_a_symlink_names_its_target),
+		TEST(test_links_are_refused_where_the_filesystem_has_none),
 		TEST(test_a_tree_that_holds_a_mount_is_not_removed),
 		TEST(test_what_could_not_be_undone_is_refused_before_any_step),
 		TEST_WITH(test_a_name_that_differs_only_in_case_is_refused, .folds_case = true),
