@@ -29,11 +29,11 @@ static int complain(struct volume *volume, int rc, struct keel_error *err)
 /* Only whoever has a lane to itself may replace its server. */
 static int restart(struct image *image, struct image_lease *lease, struct keel_error *err)
 {
-	while (!lease->claimed) {
+	while (!lease->exclusive) {
 		poll(NULL, 0, 1);
 		TRY(image_lease_take(image, lease, err));
 	}
-	return image_revive(image, lease->claimed, err);
+	return image_restart_if_failed(image, lease->exclusive, err);
 }
 
 static int run_in_lease(struct volume *volume, struct image *image, struct image_lease *lease,

@@ -71,9 +71,9 @@ static int plan_reads(struct image_reader *reader, const struct tree_piece *piec
 {
 	size_t total_bytes = 0;
 
-	if (!reader->lease.claimed && !reader->copy)
+	if (!reader->lease.exclusive && !reader->copy)
 		reader->copy = heap_alloc(HOST_HEAP, TREE_BATCH_BYTES);
-	if (!(reader->lease.claimed || reader->copy) ||
+	if (!(reader->lease.exclusive || reader->copy) ||
 	    !VEC_RESERVE(HOST_HEAP, &reader->calls, count))
 		return FAIL_MEMORY(err);
 	for (size_t i = 0; i < count; total_bytes += pieces[i++].bytes) {

@@ -43,7 +43,7 @@ static int find_kernel(struct machine *machine, struct keel_error *err)
 
 	if (given)
 		return error_at(err, open_kernel(machine, given, err), given);
-	TRY(find_helper(machine->image.helper, beside, err));
+	TRY(helper_path_find(machine->image.helper, beside, err));
 	text_format(strrchr(beside, '/') + 1, sizeof(KERNEL_NAME), KERNEL_NAME);
 	rc = open_kernel(machine, beside, err);
 	if (rc == KEEL_ENOENT)

@@ -82,7 +82,7 @@ static int open_beside(struct image_set_entry *entry, const struct job_tx *job_t
 	struct keel_volume volume;
 
 	if (location->select != dest->select || location->selected != dest->selected) {
-		TRY(image_begin_beside(written, location->file, options, &entry->image, err));
+		TRY(image_begin_under_lock(written, location->file, options, &entry->image, err));
 		TRY(session_choose(image_prober(entry->image), options, &volume, err));
 		if (volume.offset_bytes != written->volume.offset_bytes)
 			return image_mount(entry->image, err);

@@ -4,7 +4,7 @@
 #include "linux/sys/runtime.h"
 
 /* One allocation, which starts with what the caller is given. */
-struct description {
+struct info_storage {
 	struct keel_image_info info;
 	struct keel_filesystem_info filesystem;
 	struct keel_volume volumes[HELPER_MAX_VOLUMES];
@@ -19,9 +19,9 @@ struct description {
 static int describe_filesystem(struct image *image, struct keel_filesystem_info *out,
 			       struct keel_error *err)
 {
-	struct fs_description said = { 0 };
+	struct fs_description description = { 0 };
 	struct fs_call calls[] = { { .request.op = FS_STATFS },
-				   { .request.op = FS_DESCRIBE, .description = &said } };
+				   { .request.op = FS_DESCRIBE, .description = &description } };
 	const struct fs_usage *usage = &calls[0].usage;
 	size_t done;
 
@@ -29,17 +29,17 @@ static int describe_filesystem(struct image *image, struct keel_filesystem_info 
 	TRY(vfs_submit(image->user, image->root, calls, ARRAY_LEN(calls), FS_RUN_ALL, &done, err));
 	*out = (struct keel_filesystem_info){
 		.volume = image->volume,
-		.journaled = said.journaled,
+		.journaled = description.journaled,
 		.block_bytes = usage->block_bytes,
-		.created = said.created,
+		.created = description.created,
 		.total_bytes = usage->total_bytes,
 		.free_bytes = usage->free_bytes,
 		.total_inodes = usage->total_inodes,
 		.free_inodes = usage->free_inodes,
 	};
-	COPY_TEXT(out->format, said.format);
-	COPY_TEXT(out->features, said.features);
-	COPY_TEXT(out->read_only, said.read_only);
+	COPY_TEXT(out->format, description.format);
+	COPY_TEXT(out->features, description.features);
+	COPY_TEXT(out->read_only, description.read_only);
 	return KEEL_OK;
 }
 
@@ -53,7 +53,7 @@ static bool has_one_filesystem(const struct keel_image_info *info)
 	return readable == 1 || !info->container[0];
 }
 
-static int describe(struct image *image, struct description *out, struct keel_error *err)
+static int describe(struct image *image, struct info_storage *out, struct keel_error *err)
 {
 	bool at_offset = image->options.flags & KEEL_IMAGE_AT_OFFSET;
 	struct session *prober = image_prober(image);
@@ -76,16 +76,16 @@ static int describe(struct image *image, struct description *out, struct keel_er
 int keel_image_describe(const char *path, const struct keel_image_options *options,
 			struct keel_image_info **out, struct keel_error *err)
 {
-	struct description *description = HEAP_NEW(HOST_HEAP, struct description);
+	struct info_storage *storage = HEAP_NEW(HOST_HEAP, struct info_storage);
 	struct image *image = NULL;
-	int rc = description ? image_begin(path, false, options, &image, err) : FAIL_MEMORY(err);
+	int rc = storage ? image_begin(path, false, options, &image, err) : FAIL_MEMORY(err);
 
 	if (rc == KEEL_OK)
-		rc = describe(image, description, err);
+		rc = describe(image, storage, err);
 	image_close(image);
 	if (rc < 0)
-		heap_free(HOST_HEAP, description);
-	*out = rc < 0 ? NULL : &description->info;
+		heap_free(HOST_HEAP, storage);
+	*out = rc < 0 ? NULL : &storage->info;
 	return error_at(err, rc, path);
 }
 

@@ -20,7 +20,7 @@ static struct {
 } own_file;
 
 /* Later, a relative name could lead to a stranger's file. A set-id program trusts no name. */
-__attribute__((constructor)) static void note_own_file(void)
+__attribute__((constructor)) static void record_own_file(void)
 {
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
 	const char *name = (const char *)getauxval(AT_EXECFN);
@@ -44,15 +44,15 @@ static ssize_t find_self(char out[PATH_MAX])
 	return len < 0 && realpath(own_file.loaded_as, out) ? (ssize_t)strlen(out) : len;
 }
 
-/* `folder` is empty or ends in a slash, and starts from the one that holds our own file. */
-static bool find_near(const char *folder, const char *name, char out[PATH_MAX])
+/* `dir` is empty or ends in a slash, and starts from the one that holds our own file. */
+static bool find_relative(const char *dir, const char *name, char out[PATH_MAX])
 {
 	char self[PATH_MAX];
 	ssize_t len = find_self(self);
 	const char *slash = len > 0 ? memrchr(self, '/', (size_t)len) : NULL;
 
 	return slash &&
-	       snprintf(out, PATH_MAX, "%.*s/%s%s", (int)(slash - self), self, folder, name) <
+	       snprintf(out, PATH_MAX, "%.*s/%s%s", (int)(slash - self), self, dir, name) <
 		       PATH_MAX &&
 	       access(out, X_OK) == 0;
 }
@@ -64,7 +64,7 @@ static int find_installed(const char *name, char out[PATH_MAX], struct keel_erro
 	};
 	char path[PATH_MAX];
 
-	if (find_near("", name, out) || find_near(libexec[own_file.is_library], name, out))
+	if (find_relative("", name, out) || find_relative(libexec[own_file.is_library], name, out))
 		return KEEL_OK;
 	snprintf(path, sizeof(path), KEEL_LIBEXEC "/%s", name);
 	if (realpath(path, out))
@@ -86,7 +86,7 @@ int keel_helper_find(const char *name, char *out, size_t room, struct keel_error
 	return KEEL_OK;
 }
 
-int find_helper(const char *given, char out[PATH_MAX], struct keel_error *err)
+int helper_path_find(const char *given, char out[PATH_MAX], struct keel_error *err)
 {
 	if (!given)
 		return find_installed(HELPER_NAME, out, err);

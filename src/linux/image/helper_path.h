@@ -7,6 +7,6 @@
 #include "base/error.h"
 
 /* The absolute path of `given`; or if that is NULL, of the helper that goes with this program. */
-MUST_CHECK int find_helper(const char *given, char out[PATH_MAX], struct keel_error *err);
+MUST_CHECK int helper_path_find(const char *given, char out[PATH_MAX], struct keel_error *err);
 
 #endif

@@ -8,7 +8,7 @@ void helper_grant_encode(const struct helper_grant *grant, struct buf *out)
 	buf_u8(out, grant->jailed);
 	buf_u64(out, grant->write_start);
 	buf_u64(out, grant->write_end);
-	buf_u64(out, grant->store_bytes);
+	buf_u64(out, grant->overlay_bytes);
 }
 
 void helper_grant_decode(struct cursor *in, struct helper_grant *out)
@@ -16,7 +16,7 @@ void helper_grant_decode(struct cursor *in, struct helper_grant *out)
 	out->jailed = cursor_u8(in);
 	out->write_start = cursor_u64(in);
 	out->write_end = cursor_u64(in);
-	out->store_bytes = cursor_u64(in);
+	out->overlay_bytes = cursor_u64(in);
 }
 
 void helper_volume_encode(const struct keel_volume *volume, struct buf *out)

@@ -59,7 +59,7 @@ static inline struct ipc_window helper_take_layer_window(struct ipc_window *wind
 struct helper_grant {
 	bool jailed;
 	uint64_t write_start, write_end; /* the bytes that it may write; equal for none */
-	uint64_t store_bytes; /* if not 0, it has no image, and this much more memory instead */
+	uint64_t overlay_bytes; /* if not 0, it has no image, and this much more memory instead */
 };
 
 static inline bool grant_allows_writing(const struct helper_grant *grant)

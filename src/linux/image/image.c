@@ -17,8 +17,8 @@ static uint32_t count_servers(uint32_t jobs)
 		    : (uint32_t)thread_count_cores(IMAGE_DEFAULT_SERVERS);
 }
 
-static int adopt_options(struct image *image, const struct keel_image_options *given,
-			 struct keel_error *err)
+static int copy_options(struct image *image, const struct keel_image_options *given,
+			struct keel_error *err)
 {
 	struct keel_image_options *options = &image->options;
 
@@ -27,7 +27,7 @@ static int adopt_options(struct image *image, const struct keel_image_options *g
 	if (given)
 		*options = *given;
 	options->jobs = image->writable ? 1 : count_servers(options->jobs);
-	TRY(find_helper(options->helper, image->helper, err));
+	TRY(helper_path_find(options->helper, image->helper, err));
 	options->helper = image->helper;
 	return KEEL_OK;
 }
@@ -57,7 +57,7 @@ int image_new(bool writable, const struct keel_image_options *options, struct im
 	pthread_mutex_init(&image->lock, NULL);
 	*out = image;
 
-	TRY(adopt_options(image, options, err));
+	TRY(copy_options(image, options, err));
 	image->vfs = vfs_new(&host_runtime, image->options.on_audit, image->options.context);
 	image->user = image->vfs ? vfs_user_new(image->vfs, (uint64_t)getpid(), UINT32_MAX) : NULL;
 	return image->user ? KEEL_OK : FAIL_MEMORY(err);
@@ -71,9 +71,9 @@ int image_begin(const char *path, bool writable, const struct keel_image_options
 	return start_prober(*out, path, err);
 }
 
-int image_begin_beside(const struct image *holder, const char *path,
-		       const struct keel_image_options *options, struct image **out,
-		       struct keel_error *err)
+int image_begin_under_lock(const struct image *holder, const char *path,
+			   const struct keel_image_options *options, struct image **out,
+			   struct keel_error *err)
 {
 	TRY(image_new(false, options, out, err));
 	(*out)->file = holder->file;
@@ -170,19 +170,19 @@ static struct image_lease pick_lease(struct image *image)
 
 	for (size_t i = 0; i < image->options.jobs; i++) {
 		replica = &image->replicas[i];
-		if (!replica->claimed) {
-			replica->claimed = true;
+		if (!replica->leased) {
+			replica->leased = true;
 			return (struct image_lease){ replica->root, replica };
 		}
 	}
 	do
-		replica = &image->replicas[image->turn++ % IMAGE_MAX_SERVERS];
+		replica = &image->replicas[image->next_shared++ % IMAGE_MAX_SERVERS];
 	while (!replica->root);
 	return (struct image_lease){ replica->root, NULL };
 }
 
 /* The replica is claimed, so nothing is on loan from the old window. Its handle stays good. */
-int image_revive(struct image *image, struct replica *replica, struct keel_error *err)
+int image_restart_if_failed(struct image *image, struct replica *replica, struct keel_error *err)
 {
 	struct session *session;
 	int rc;
@@ -211,17 +211,17 @@ int image_lease_take(struct image *image, struct image_lease *out, struct keel_e
 	pthread_mutex_unlock(&image->lock);
 
 	if (!lease.root) {
-		rc = attach(image, lease.claimed, &lease.root, err);
+		rc = attach(image, lease.exclusive, &lease.root, err);
 		if (rc < 0) {
-			discard_session(lease.claimed);
+			discard_session(lease.exclusive);
 			image_lease_return(image, &lease);
 			return rc;
 		}
 		pthread_mutex_lock(&image->lock);
-		lease.claimed->root = lease.root;
+		lease.exclusive->root = lease.root;
 		pthread_mutex_unlock(&image->lock);
 	}
-	rc = lease.claimed ? image_revive(image, lease.claimed, err) : KEEL_OK;
+	rc = lease.exclusive ? image_restart_if_failed(image, lease.exclusive, err) : KEEL_OK;
 	if (rc < 0)
 		image_lease_return(image, &lease);
 	else
@@ -232,8 +232,8 @@ int image_lease_take(struct image *image, struct image_lease *out, struct keel_e
 void image_lease_return(struct image *image, struct image_lease *lease)
 {
 	pthread_mutex_lock(&image->lock);
-	if (lease->claimed)
-		lease->claimed->claimed = false;
+	if (lease->exclusive)
+		lease->exclusive->leased = false;
 	pthread_mutex_unlock(&image->lock);
 	*lease = (struct image_lease){ 0 };
 }

@@ -23,7 +23,7 @@ struct replica {
 	struct session *session; /* NULL until it has started */
 	struct vfs_mount *mount;
 	vfs_handle root;
-	bool claimed;
+	bool leased; /* to one reader, exclusively */
 };
 
 struct image {
@@ -40,13 +40,13 @@ struct image {
 
 	pthread_mutex_t lock; /* over the rest */
 	struct replica replicas[IMAGE_MAX_SERVERS];
-	size_t turn;
+	size_t next_shared;
 };
 
 /* A server to read file data from. */
 struct image_lease {
 	vfs_handle root;
-	struct replica *claimed; /* if not NULL, nobody else borrows from its window */
+	struct replica *exclusive; /* if not NULL, nobody else borrows from its window */
 };
 
 /* A failure names `path`. `options` may be NULL. */
@@ -71,9 +71,9 @@ MUST_CHECK int image_serve(struct image *image, struct replica *replica, vfs_han
 			   struct keel_error *err);
 
 /* As image_begin(), for reading, under the lock that `holder` has on the same file. */
-MUST_CHECK int image_begin_beside(const struct image *holder, const char *path,
-				  const struct keel_image_options *options, struct image **out,
-				  struct keel_error *err);
+MUST_CHECK int image_begin_under_lock(const struct image *holder, const char *path,
+				      const struct keel_image_options *options, struct image **out,
+				      struct keel_error *err);
 
 static inline struct session *image_prober(struct image *image)
 {
@@ -95,6 +95,7 @@ MUST_CHECK int image_lease_take(struct image *image, struct image_lease *out,
 void image_lease_return(struct image *image, struct image_lease *lease);
 
 /* Replace the server of a replica that the caller has claimed, if it is read-only and failed. */
-MUST_CHECK int image_revive(struct image *image, struct replica *replica, struct keel_error *err);
+MUST_CHECK int image_restart_if_failed(struct image *image, struct replica *replica,
+				       struct keel_error *err);
 
 #endif

@@ -9,19 +9,19 @@
 /* Longer than a batch goes on for, so that the request which is refused is its last. */
 enum { GRACE_MS = 1000 };
 
-struct relay {
+struct proxy {
 	struct ipc_endpoint endpoint; /* first, since it stands for the allocation */
 	struct ipc_endpoint *helper;
 	struct ipc_window window;
 	struct overlay_layers layers;
 };
 
-static struct relay *relay_of(struct ipc_endpoint *endpoint)
+static struct proxy *proxy_of(struct ipc_endpoint *endpoint)
 {
-	return CONTAINER_OF(endpoint, struct relay, endpoint);
+	return CONTAINER_OF(endpoint, struct proxy, endpoint);
 }
 
-static bool is_relayed(enum fs_op op)
+static bool is_forwarded(enum fs_op op)
 {
 	return op == FS_ROOT || op == FS_READDIR || op == FS_READ || op == FS_NEXT_DATA ||
 	       op == FS_GET_XATTRS;
@@ -43,14 +43,14 @@ static int submit(struct image *image, struct fs_call *call, struct keel_error *
 	return image_file_check_unchanged(&image->file, rc, err);
 }
 
-static int forward(struct relay *relay, const struct ipc_message *message, struct buf *reply,
+static int forward(struct proxy *proxy, const struct ipc_message *message, struct buf *reply,
 		   struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf body = buf_on(HOST_HEAP);
 	CLEANUP(buf_free) struct buf result = buf_on(HOST_HEAP);
 	uint64_t layer = message->code >> HELPER_LAYER_SHIFT;
 	struct cursor in = { .overrun =
-				     !ipc_fetch(fs_control_area(relay->window), message, &body) };
+				     !ipc_fetch(fs_control_area(proxy->window), message, &body) };
 	struct fs_call call = { .out = &result };
 	struct fs_request *request = &call.request;
 	int rc;
@@ -59,18 +59,18 @@ static int forward(struct relay *relay, const struct ipc_message *message, struc
 		return FAIL_MEMORY(err);
 	in.rest = buf_span(&body);
 	/* PROXY-1 */
-	if (layer > relay->layers.count ||
+	if (layer > proxy->layers.count ||
 	    !fs_request_decode(&in, (uint32_t)message->code, message->handle, request) ||
-	    !wire_is_spent(&in) || !is_relayed(request->op) ||
-	    !ipc_window_holds(relay->window, request->data_offset, request->data_bytes))
+	    !wire_is_spent(&in) || !is_forwarded(request->op) ||
+	    !ipc_window_holds(proxy->window, request->data_offset, request->data_bytes))
 		return FAIL(err, KEEL_EINVAL, "not a request that an overlay can make");
-	call.into = relay->window.ptr + request->data_offset;
+	call.into = proxy->window.ptr + request->data_offset;
 
-	rc = submit(relay->layers.images[layer - 1], &call, err);
+	rc = submit(proxy->layers.images[layer - 1], &call, err);
 	/* The second try gets a new server. */
 	if (rc == KEEL_ESERVER) {
 		buf_reset(&result);
-		rc = submit(relay->layers.images[layer - 1], &call, err);
+		rc = submit(proxy->layers.images[layer - 1], &call, err);
 	}
 	/* The protocol has no way to say these. The last would tell the overlay that time is up. */
 	if (rc == KEEL_ECANCELED || rc == KEEL_ESANDBOX || rc == KEEL_ECONFLICT ||
@@ -82,13 +82,13 @@ static int forward(struct relay *relay, const struct ipc_message *message, struc
 }
 
 /* Replace `message` with its answer. */
-static void answer(struct relay *relay, struct ipc_message *message, bool late)
+static void answer(struct proxy *proxy, struct ipc_message *message, bool late)
 {
-	struct buf reply = buf_fixed(relay->window.ptr, FS_CONTROL_BYTES);
+	struct buf reply = buf_fixed(proxy->window.ptr, FS_CONTROL_BYTES);
 	struct keel_error err;
 	int rc = late ? FAIL(&err, KEEL_ESERVER,
 			     "took too long to answer; --server-timeout allows longer")
-		      : forward(relay, message, &reply, &err);
+		      : forward(proxy, message, &reply, &err);
 
 	fs_status_encode(rc, &err, message, &reply);
 	message->handle = rc == KEEL_OK;
@@ -96,22 +96,22 @@ static void answer(struct relay *relay, struct ipc_message *message, bool late)
 	message->bytes = reply.len;
 }
 
-static void relay_stop(struct ipc_endpoint *endpoint)
+static void proxy_stop(struct ipc_endpoint *endpoint)
 {
-	struct ipc_endpoint *helper = relay_of(endpoint)->helper;
+	struct ipc_endpoint *helper = proxy_of(endpoint)->helper;
 
 	helper->ops->stop(helper);
 }
 
 /* PROXY-2 */
-static int relay_call(struct ipc_endpoint *endpoint, struct ipc_message *message,
+static int proxy_call(struct ipc_endpoint *endpoint, struct ipc_message *message,
 		      uint64_t timeout_ms, struct keel_error *err)
 {
 	uint64_t start_ms = host_runtime.monotonic_ms(&host_runtime), spent_ms;
-	struct relay *relay = relay_of(endpoint);
+	struct proxy *proxy = proxy_of(endpoint);
 
-	for (bool late = false;; answer(relay, message, late)) {
-		TRY(relay->helper->ops->call(relay->helper, message, timeout_ms, err));
+	for (bool late = false;; answer(proxy, message, late)) {
+		TRY(proxy->helper->ops->call(proxy->helper, message, timeout_ms, err));
 		if (!(message->code >> HELPER_LAYER_SHIFT))
 			return KEEL_OK;
 		if (late)
@@ -119,21 +119,22 @@ static int relay_call(struct ipc_endpoint *endpoint, struct ipc_message *message
 		spent_ms = host_runtime.monotonic_ms(&host_runtime) - start_ms;
 		late = spent_ms > GRACE_MS && spent_ms - GRACE_MS > timeout_ms;
 	}
-	relay_stop(endpoint);
+	proxy_stop(endpoint);
 	return FAIL(err, KEEL_ESERVER, "would not stop calling its layers, and was stopped");
 }
 
-static const struct ipc_endpoint_ops relay_ops = { relay_call, relay_stop };
+static const struct ipc_endpoint_ops proxy_ops = { proxy_call, proxy_stop };
 
-struct ipc_endpoint *relay_new(struct ipc_endpoint *helper, const struct overlay_layers *layers)
+struct ipc_endpoint *layer_proxy_new(struct ipc_endpoint *helper,
+				     const struct overlay_layers *layers)
 {
-	struct relay *relay = HEAP_NEW(HOST_HEAP, struct relay);
+	struct proxy *proxy = HEAP_NEW(HOST_HEAP, struct proxy);
 
-	if (!relay)
+	if (!proxy)
 		return NULL;
-	relay->endpoint = (struct ipc_endpoint){ &relay_ops, helper->window };
-	relay->window = helper_take_layer_window(&relay->endpoint.window);
-	relay->helper = helper;
-	relay->layers = *layers;
-	return &relay->endpoint;
+	proxy->endpoint = (struct ipc_endpoint){ &proxy_ops, helper->window };
+	proxy->window = helper_take_layer_window(&proxy->endpoint.window);
+	proxy->helper = helper;
+	proxy->layers = *layers;
+	return &proxy->endpoint;
 }

@@ -14,6 +14,7 @@
 #include "linux/image/overlay.h"
 
 /* For heap_free(); NULL when out of memory. Borrows `helper`, and keeps the end of its window. */
-struct ipc_endpoint *relay_new(struct ipc_endpoint *helper, const struct overlay_layers *layers);
+struct ipc_endpoint *layer_proxy_new(struct ipc_endpoint *helper,
+				     const struct overlay_layers *layers);
 
 #endif

@@ -38,10 +38,10 @@ static int start(struct image *image, const struct overlay_layers *layers, uint6
 	TRY(session_start_diskless(2 * (budget_bytes + INDEX_BYTES), &image->options,
 				   &first->session, err));
 	session = first->session;
-	session->relay = relay_new(&session->process.endpoint, layers);
-	if (!session->relay)
+	session->proxy = layer_proxy_new(&session->process.endpoint, layers);
+	if (!session->proxy)
 		return FAIL_MEMORY(err);
-	session->client.endpoint = session->relay;
+	session->client.endpoint = session->proxy;
 	text_format(image->volume.type, sizeof(image->volume.type), "overlay");
 	TRY(session_overlay(session, layers->count, budget_bytes, INDEX_BYTES, err));
 	TRY(image_serve(image, first, &image->root, err));

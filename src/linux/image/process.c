@@ -28,7 +28,7 @@ static void process_stop(struct ipc_endpoint *endpoint)
 	child_reap(&process_of(endpoint)->pid);
 }
 
-static int explain_end(struct process *process, struct keel_error *err)
+static int reap_and_fail(struct process *process, struct keel_error *err)
 {
 	siginfo_t end = child_reap(&process->pid);
 	const char *name;
@@ -78,12 +78,12 @@ static int exchange(struct process *process, struct ipc_message *message, uint64
 
 	if (send(process->channel, message, sizeof(*message), MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
 		return errno == EPIPE || errno == ECONNRESET
-			       ? explain_end(process, err)
+			       ? reap_and_fail(process, err)
 			       : FAIL(err, KEEL_ESERVER, "stopped taking requests");
 	TRY(await_reply(process, timeout_ms, err));
 	bytes = recv(process->channel, message, sizeof(*message), MSG_DONTWAIT | MSG_TRUNC);
 	if (bytes <= 0)
-		return explain_end(process, err);
+		return reap_and_fail(process, err);
 	if (bytes != sizeof(*message))
 		return FAIL(err, KEEL_ESERVER, "sent a message of the wrong size, and was stopped");
 	return KEEL_OK;

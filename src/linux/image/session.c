@@ -14,8 +14,8 @@
 enum { BODY_BYTES = 64 };
 
 /* Make a call. A refusal is returned; otherwise `*reply` has what the helper gives. */
-static int ask(struct session *session, struct ipc_message *message, struct span body,
-	       struct cursor *reply, struct keel_error *err)
+static int call_helper(struct session *session, struct ipc_message *message, struct span body,
+		       struct cursor *reply, struct keel_error *err)
 {
 	int status = KEEL_OK;
 
@@ -43,7 +43,7 @@ static int enter_jail(struct session *session, const struct helper_grant *grant,
 	int rc;
 
 	helper_grant_encode(grant, &body);
-	rc = ask(session, &message, buf_span(&body), &reply, err);
+	rc = call_helper(session, &message, buf_span(&body), &reply, err);
 	if (rc < 0 && rc != KEEL_ESERVER && !session->client.fault.code) {
 		error_prefix(err, "cannot build the jail");
 		error_append(err, "; --no-sandbox goes on without one");
@@ -65,14 +65,14 @@ static int launch(struct session *session, int image_fd, struct helper_grant gra
 		  const struct keel_image_options *options, struct keel_error *err)
 {
 	size_t window_bytes = FS_WINDOW_BYTES(SESSION_DATA_BYTES) +
-			      (grant.store_bytes ? HELPER_LAYER_WINDOW_BYTES : 0);
+			      (grant.overlay_bytes ? HELPER_LAYER_WINDOW_BYTES : 0);
 	struct process *process = &session->process;
 
 	TRY(process_spawn(process, options->helper, image_fd, window_bytes, err));
 	fs_client_init(&session->client, HOST_HEAP, &process->endpoint, HELPER_NAME,
 		       timeout_of(options));
 	/* A writer is never interrupted: the caller needs it in order to roll back, or to save. */
-	if (!grant_allows_writing(&grant) && !grant.store_bytes) {
+	if (!grant_allows_writing(&grant) && !grant.overlay_bytes) {
 		process->canceled = options->canceled;
 		process->context = options->context;
 	}
@@ -111,11 +111,11 @@ int session_start(const struct image_file *file, const struct keel_volume *writa
 	return start(file, grant, options, out, err);
 }
 
-int session_start_diskless(uint64_t store_bytes, const struct keel_image_options *options,
+int session_start_diskless(uint64_t overlay_bytes, const struct keel_image_options *options,
 			   struct session **out, struct keel_error *err)
 {
 	return start(&(struct image_file){ .fd = -1 },
-		     (struct helper_grant){ .store_bytes = store_bytes }, options, out, err);
+		     (struct helper_grant){ .overlay_bytes = overlay_bytes }, options, out, err);
 }
 
 void session_free(struct session *session)
@@ -124,7 +124,7 @@ void session_free(struct session *session)
 		return;
 	process_free(&session->process);
 	fs_client_free(&session->client);
-	heap_free(HOST_HEAP, session->relay);
+	heap_free(HOST_HEAP, session->proxy);
 	heap_free(HOST_HEAP, session);
 }
 
@@ -135,7 +135,7 @@ int session_list(struct session *session, struct keel_volume volumes[HELPER_MAX_
 	struct cursor reply;
 	bool valid;
 
-	TRY(ask(session, &message, (struct span){ 0 }, &reply, err));
+	TRY(call_helper(session, &message, (struct span){ 0 }, &reply, err));
 	wire_text(&reply, out->container, sizeof(out->container));
 	valid = message.handle <= HELPER_MAX_VOLUMES;
 	for (out->volume_count = 0; valid && out->volume_count < message.handle;)
@@ -162,7 +162,7 @@ int session_choose(struct session *session, const struct keel_image_options *opt
 	struct cursor reply;
 	bool valid;
 
-	TRY(ask(session, &message, (struct span){ 0 }, &reply, err));
+	TRY(call_helper(session, &message, (struct span){ 0 }, &reply, err));
 	valid = helper_volume_decode(&reply, session->image_bytes, out);
 	return check_reply(session, &reply, valid && out->readable && is_as_asked(out, options),
 			   err);
@@ -178,7 +178,7 @@ int session_mount(struct session *session, const struct keel_volume *volume, str
 	text_format(session->client.name, sizeof(session->client.name), "the %s server",
 		    volume->type);
 	helper_volume_encode(volume, &body);
-	TRY(ask(session, &message, buf_span(&body), &reply, err));
+	TRY(call_helper(session, &message, buf_span(&body), &reply, err));
 	return check_reply(session, &reply, fs_traits_decode(&reply, &session->traits), err);
 }
 
@@ -193,6 +193,6 @@ int session_overlay(struct session *session, size_t layer_count, uint64_t budget
 	text_format(session->client.name, sizeof(session->client.name), "the overlay server");
 	buf_u64(&body, budget_bytes);
 	buf_u64(&body, index_bytes);
-	TRY(ask(session, &message, buf_span(&body), &reply, err));
+	TRY(call_helper(session, &message, buf_span(&body), &reply, err));
 	return check_reply(session, &reply, fs_traits_decode(&reply, &session->traits), err);
 }

@@ -13,7 +13,7 @@
 struct session {
 	struct process process;
 	struct fs_client client;
-	struct ipc_endpoint *relay; /* owned; an overlay's client calls its process through this */
+	struct ipc_endpoint *proxy; /* owned; an overlay's client calls its process through this */
 	uint64_t image_bytes;
 	uint32_t jail; /* enum keel_jail, as reported before the image was read */
 	struct fs_traits traits; /* once it has mounted */
@@ -27,8 +27,8 @@ MUST_CHECK int session_start(const struct image_file *file, const struct keel_vo
 			     const struct keel_image_options *options, struct session **out,
 			     struct keel_error *err);
 
-/* The same for an overlay: a helper with no image, and `store_bytes` more memory. */
-MUST_CHECK int session_start_diskless(uint64_t store_bytes,
+/* The same for an overlay: a helper with no image, and `overlay_bytes` more memory. */
+MUST_CHECK int session_start_diskless(uint64_t overlay_bytes,
 				      const struct keel_image_options *options,
 				      struct session **out, struct keel_error *err);
 

@@ -55,27 +55,27 @@ static bool map_window(struct ipc_window *out)
 	return memory != MAP_FAILED && close(HELPER_WINDOW_FD) == 0;
 }
 
-bool channel_receive(struct cell *cell, struct ipc_message *out, struct cursor *body)
+bool channel_receive(struct channel *channel, struct ipc_message *out, struct cursor *body)
 {
-	if (port_receive(&cell->port, IPC_FOREVER, out) != IPC_MESSAGE)
+	if (port_receive(&channel->port, IPC_FOREVER, out) != IPC_MESSAGE)
 		return false;
-	body->overrun = !ipc_fetch(fs_control_area(cell->port.window), out, &cell->request);
-	body->rest = buf_span(&cell->request);
-	buf_reset(&cell->reply);
+	body->overrun = !ipc_fetch(fs_control_area(channel->port.window), out, &channel->request);
+	body->rest = buf_span(&channel->request);
+	buf_reset(&channel->reply);
 	return true;
 }
 
-void channel_reply(struct cell *cell, uint64_t count, int rc, struct keel_error *err)
+void channel_reply(struct channel *channel, uint64_t count, int rc, struct keel_error *err)
 {
 	struct ipc_message message = { .handle = count };
 
-	if (rc == KEEL_OK && cell->reply.failed)
+	if (rc == KEEL_OK && channel->reply.failed)
 		rc = FAIL_MEMORY(err);
 	if (rc < 0)
-		buf_reset(&cell->reply);
-	fs_status_encode(rc, err, &message, &cell->reply);
-	ipc_attach(fs_control_area(cell->port.window), &message, buf_span(&cell->reply));
-	port_reply(&cell->port, &message);
+		buf_reset(&channel->reply);
+	fs_status_encode(rc, err, &message, &channel->reply);
+	ipc_attach(fs_control_area(channel->port.window), &message, buf_span(&channel->reply));
+	port_reply(&channel->port, &message);
 }
 
 /* A service manager signals every process at once, and the client still has to flush or save. */
@@ -87,40 +87,40 @@ static void leave_stopping_to_client(void)
 		signal(stops[i], SIG_IGN);
 }
 
-static int start(struct cell *cell, const struct ipc_message *message, struct cursor *body,
+static int start(struct channel *channel, const struct ipc_message *message, struct cursor *body,
 		 struct keel_error *err)
 {
 	uint32_t in_force = 0;
 
-	helper_grant_decode(body, &cell->grant);
+	helper_grant_decode(body, &channel->grant);
 	if (message->code != HELPER_START || message->handle != HELPER_VERSION ||
 	    !wire_is_spent(body))
 		return FAIL(err, KEEL_ESERVER, HELPER_NAME " is from another version of keel");
-	TRY(jail_tie_to_client(err));
+	TRY(jail_die_with_client(err));
 	/* Past an inherited limit on file sizes, a write is to fail, and not to kill. */
 	signal(SIGXFSZ, SIG_IGN);
-	if (grant_allows_writing(&cell->grant) || cell->grant.store_bytes)
+	if (grant_allows_writing(&channel->grant) || channel->grant.overlay_bytes)
 		leave_stopping_to_client();
-	if (cell->grant.jailed)
-		TRY(jail_enter(&cell->grant, &in_force, err));
-	buf_u32(&cell->reply, in_force);
+	if (channel->grant.jailed)
+		TRY(jail_enter(&channel->grant, &in_force, err));
+	buf_u32(&channel->reply, in_force);
 	return KEEL_OK;
 }
 
-bool channel_enter(struct cell *cell)
+bool channel_enter(struct channel *channel)
 {
 	struct ipc_message message;
 	struct keel_error err;
 	struct cursor body;
 	int rc;
 
-	*cell = (struct cell){ .port.ops = &port_ops, .rt = host_runtime };
-	cell->rt.log = channel_log;
-	cell->rt.exit = channel_exit;
-	cell->request = cell->reply = buf_on(HOST_HEAP);
-	if (!map_window(&cell->port.window) || !channel_receive(cell, &message, &body))
+	*channel = (struct channel){ .port.ops = &port_ops, .rt = host_runtime };
+	channel->rt.log = channel_log;
+	channel->rt.exit = channel_exit;
+	channel->request = channel->reply = buf_on(HOST_HEAP);
+	if (!map_window(&channel->port.window) || !channel_receive(channel, &message, &body))
 		return false;
-	rc = start(cell, &message, &body, &err);
-	channel_reply(cell, 0, rc, &err);
+	rc = start(channel, &message, &body, &err);
+	channel_reply(channel, 0, rc, &err);
 	return rc == KEEL_OK;
 }

@@ -7,7 +7,7 @@
 #include "linux/image/helper_protocol.h"
 #include "proto/ipc.h"
 
-struct cell {
+struct channel {
 	struct ipc_port port;
 	struct runtime rt;
 	struct helper_grant grant;
@@ -15,12 +15,13 @@ struct cell {
 };
 
 /* Answer HELPER_START. False if there is no client, or no jail: then nothing may be read. */
-MUST_CHECK bool channel_enter(struct cell *cell);
+MUST_CHECK bool channel_enter(struct channel *channel);
 
 /* Wait for a message, and copy its body. False when the client has gone. */
-MUST_CHECK bool channel_receive(struct cell *cell, struct ipc_message *out, struct cursor *body);
+MUST_CHECK bool channel_receive(struct channel *channel, struct ipc_message *out,
+				struct cursor *body);
 
 /* Answer with `count` and what `reply` holds; or, if `rc` is a failure, with `err`. */
-void channel_reply(struct cell *cell, uint64_t count, int rc, struct keel_error *err);
+void channel_reply(struct channel *channel, uint64_t count, int rc, struct keel_error *err);
 
 #endif

@@ -21,7 +21,7 @@
  * When a pipe loses its last writer, an O_ASYNC reader gets the signal that it chose.
  * PR_SET_PDEATHSIG would not do: it fires when the thread that spawned us ends.
  */
-int jail_tie_to_client(struct keel_error *err)
+int jail_die_with_client(struct keel_error *err)
 {
 	struct pollfd lifeline = { .fd = HELPER_LIFELINE_FD, .events = POLLIN };
 
@@ -47,7 +47,7 @@ static int set_limits(const struct helper_grant *grant, struct keel_error *err)
 		unsigned resource;
 		rlim_t most;
 	} limits[] = {
-		{ RLIMIT_AS, MEMORY_BYTES(grant->store_bytes) },
+		{ RLIMIT_AS, MEMORY_BYTES(grant->overlay_bytes) },
 		{ RLIMIT_FSIZE, grant->write_end },
 		{ RLIMIT_NOFILE, 1 }, /* poll() takes no more descriptors than this */
 		{ RLIMIT_NPROC, 0 },
@@ -87,7 +87,7 @@ int jail_enter(const struct helper_grant *grant, uint32_t *in_force, struct keel
 	*in_force |= KEEL_JAIL_LIMITS;
 	TRY(drop_capabilities(err));
 	*in_force |= KEEL_JAIL_NO_CAPABILITIES;
-	TRY(filter_load(grant, err));
+	TRY(jail_load_seccomp(grant, err));
 	*in_force |= KEEL_JAIL_SECCOMP;
 	return KEEL_OK;
 }

@@ -9,7 +9,7 @@
 #include "linux/image/helper_protocol.h"
 
 /* Have the kernel kill this process when its client goes, whatever it is doing by then. */
-MUST_CHECK int jail_tie_to_client(struct keel_error *err);
+MUST_CHECK int jail_die_with_client(struct keel_error *err);
 
 /* `*in_force` gains each enum keel_jail that is put in force. After a failure, only exit. */
 MUST_CHECK int jail_enter(const struct helper_grant *grant, uint32_t *in_force,

@@ -231,14 +231,14 @@ static int load_rules(scmp_filter_ctx filter, const struct helper_grant *grant)
 	TRY(ADD_RULES(filter, SCMP_ACT_ERRNO(ENOSYS), system_probes));
 	TRY(ADD_RULES(filter, SCMP_ACT_ERRNO(EINVAL), unknown_options));
 	TRY(ADD_RULES(filter, SCMP_ACT_ALLOW, serving));
-	if (!grant->store_bytes)
+	if (!grant->overlay_bytes)
 		TRY(ADD_RULES(filter, SCMP_ACT_ALLOW, reading));
 	if (grant_allows_writing(grant))
 		TRY(ADD_RULES(filter, SCMP_ACT_ALLOW, writing));
 	return seccomp_load(filter);
 }
 
-int filter_load(const struct helper_grant *grant, struct keel_error *err)
+int jail_load_seccomp(const struct helper_grant *grant, struct keel_error *err)
 {
 	scmp_filter_ctx filter;
 	int rc;

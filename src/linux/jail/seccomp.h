@@ -5,6 +5,6 @@
 #include "linux/image/helper_protocol.h"
 
 /* Needs no_new_privs. */
-MUST_CHECK int filter_load(const struct helper_grant *grant, struct keel_error *err);
+MUST_CHECK int jail_load_seccomp(const struct helper_grant *grant, struct keel_error *err);
 
 #endif

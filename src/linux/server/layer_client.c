@@ -8,7 +8,7 @@
 static int layer_call(struct ipc_endpoint *endpoint, struct ipc_message *message,
 		      uint64_t timeout_ms, struct keel_error *err)
 {
-	struct layer *layer = CONTAINER_OF(endpoint, struct layer, endpoint);
+	struct layer_endpoint *layer = CONTAINER_OF(endpoint, struct layer_endpoint, endpoint);
 
 	message->code |= layer->number << HELPER_LAYER_SHIFT;
 	layer->port->ops->reply(layer->port, message);
@@ -23,8 +23,8 @@ static void layer_stop(struct ipc_endpoint *endpoint)
 
 static const struct ipc_endpoint_ops layer_ops = { layer_call, layer_stop };
 
-int layers_mount(struct layers *layers, struct cell *cell, uint64_t count, struct cursor *body,
-		 struct filesystem **out, struct keel_error *err)
+int layer_clients_mount(struct layer_clients *layers, struct channel *channel, uint64_t count,
+			struct cursor *body, struct filesystem **out, struct keel_error *err)
 {
 	struct overlay_options options = { .layers = layers->clients, .layer_count = count };
 	struct ipc_window window;
@@ -32,13 +32,14 @@ int layers_mount(struct layers *layers, struct cell *cell, uint64_t count, struc
 	options.budget_bytes = cursor_u64(body);
 	options.index_bytes = cursor_u64(body);
 	if (!wire_is_spent(body) || count > FS_MAX_LAYERS ||
-	    cell->port.window.bytes < FS_CONTROL_BYTES + HELPER_LAYER_WINDOW_BYTES)
+	    channel->port.window.bytes < FS_CONTROL_BYTES + HELPER_LAYER_WINDOW_BYTES)
 		return FAIL(err, KEEL_EINVAL, "malformed request");
-	window = helper_take_layer_window(&cell->port.window);
+	window = helper_take_layer_window(&channel->port.window);
 	for (size_t i = 0; i < count; i++) {
-		layers->each[i] = (struct layer){ { &layer_ops, window }, &cell->port, i + 1 };
-		fs_client_init(&layers->clients[i], &cell->rt.heap, &layers->each[i].endpoint,
+		layers->each[i] =
+			(struct layer_endpoint){ { &layer_ops, window }, &channel->port, i + 1 };
+		fs_client_init(&layers->clients[i], &channel->rt.heap, &layers->each[i].endpoint,
 			       "its server", IPC_FOREVER);
 	}
-	return overlay_mount(&cell->rt, &options, out, err);
+	return overlay_mount(&channel->rt, &options, out, err);
 }

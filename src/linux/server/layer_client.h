@@ -5,8 +5,8 @@
 #include "linux/jail/channel.h"
 #include "servers/overlay/overlay.h"
 
-struct layers {
-	struct layer {
+struct layer_clients {
+	struct layer_endpoint {
 		struct ipc_endpoint endpoint;
 		struct ipc_port *port;
 		uint64_t number;
@@ -14,8 +14,9 @@ struct layers {
 	struct fs_client clients[FS_MAX_LAYERS];
 };
 
-/* Act on HELPER_OVERLAY. `layers` and `cell` must outlast the filesystem. */
-MUST_CHECK int layers_mount(struct layers *layers, struct cell *cell, uint64_t count,
-			    struct cursor *body, struct filesystem **out, struct keel_error *err);
+/* Act on HELPER_OVERLAY. `layers` and `channel` must outlast the filesystem. */
+MUST_CHECK int layer_clients_mount(struct layer_clients *layers, struct channel *channel,
+				   uint64_t count, struct cursor *body, struct filesystem **out,
+				   struct keel_error *err);
 
 #endif

@@ -22,12 +22,12 @@
 _Static_assert(DETECT_MAX_VOLUMES <= HELPER_MAX_VOLUMES, "every volume can be listed");
 
 struct helper {
-	struct cell cell;
+	struct channel channel;
 	struct fd_block file;
 	struct detect_image image; /* on `file` */
 	struct detect_layout layout;
 	struct block_range volume; /* of `file`, once it is mounted */
-	struct layers layers;
+	struct layer_clients layers;
 	struct filesystem *fs; /* once it is mounted */
 };
 
@@ -39,7 +39,7 @@ static void put_volume(struct helper *helper, const struct detect_volume *found)
 				      .size_bytes = found->size_bytes };
 
 	text_format(volume.type, sizeof(volume.type), "%s", found->type);
-	helper_volume_encode(&volume, &helper->cell.reply);
+	helper_volume_encode(&volume, &helper->channel.reply);
 }
 
 static int list(struct helper *helper, uint64_t *count, struct keel_error *err)
@@ -47,7 +47,7 @@ static int list(struct helper *helper, uint64_t *count, struct keel_error *err)
 	struct detect_layout *layout = &helper->layout;
 
 	TRY(detect_layout(&helper->image, layout, err));
-	wire_put_text(&helper->cell.reply, layout->container, sizeof(layout->container));
+	wire_put_text(&helper->channel.reply, layout->container, sizeof(layout->container));
 	for (*count = 0; *count < layout->count; ++*count)
 		put_volume(helper, &layout->volumes[*count]);
 	return KEEL_OK;
@@ -79,7 +79,7 @@ static int mount_volume(struct helper *helper, struct cursor *body, struct keel_
 		return FAIL(err, KEEL_EFORMAT, "there is no server for %s", volume.type);
 	block_range_init(&helper->volume, &helper->file.device, volume.offset_bytes,
 			 volume.size_bytes);
-	return format->mount(&helper->cell.rt, &helper->volume.device, &helper->fs, err);
+	return format->mount(&helper->channel.rt, &helper->volume.device, &helper->fs, err);
 }
 
 static void put_traits(struct helper *helper)
@@ -87,7 +87,7 @@ static void put_traits(struct helper *helper)
 	struct fs_description description = { 0 };
 
 	helper->fs->ops->describe(helper->fs, &description);
-	fs_traits_encode(&description.traits, &helper->cell.reply);
+	fs_traits_encode(&description.traits, &helper->channel.reply);
 }
 
 static int answer(struct helper *helper, const struct ipc_message *message, struct cursor *body,
@@ -96,13 +96,13 @@ static int answer(struct helper *helper, const struct ipc_message *message, stru
 	off_t size;
 
 	if (message->code == HELPER_OVERLAY)
-		return layers_mount(&helper->layers, &helper->cell, message->handle, body,
-				    &helper->fs, err);
+		return layer_clients_mount(&helper->layers, &helper->channel, message->handle, body,
+					   &helper->fs, err);
 	size = lseek(HELPER_IMAGE_FD, 0, SEEK_END);
 	if (size < 0)
 		return fail_errno(err, errno, "measuring the image");
 	fd_block_init(&helper->file, HELPER_IMAGE_FD, (uint64_t)size,
-		      !grant_allows_writing(&helper->cell.grant));
+		      !grant_allows_writing(&helper->channel.grant));
 	helper->image = (struct detect_image){ &helper->file.device, libblkid_name_volume };
 	switch (message->code) {
 	case HELPER_LIST:
@@ -144,19 +144,19 @@ int main(void)
 		return 2;
 	}
 	warm_up_libraries();
-	if (!channel_enter(&helper.cell))
+	if (!channel_enter(&helper.channel))
 		_exit(1);
-	while (!helper.fs && channel_receive(&helper.cell, &message, &body)) {
+	while (!helper.fs && channel_receive(&helper.channel, &message, &body)) {
 		struct keel_error err;
 		uint64_t count = 0;
 		int rc = answer(&helper, &message, &body, &count, &err);
 
 		if (helper.fs)
 			put_traits(&helper);
-		channel_reply(&helper.cell, count, rc, &err);
+		channel_reply(&helper.channel, count, rc, &err);
 	}
 	if (helper.fs)
-		serve(&helper.cell.rt, helper.fs, &helper.cell.port,
+		serve(&helper.channel.rt, helper.fs, &helper.channel.port,
 		      FS_RIGHT_READ | (helper.volume.device.read_only ? 0 : FS_RIGHT_WRITE));
 	_exit(0);
 }

@@ -22,7 +22,7 @@ enum { FLICKER_ROUNDS = 200, FLIPS_PER_ROUND = 1000 };
 
 struct script *script;
 
-static struct cell *cell;
+static struct channel *channel;
 static struct exchange exchange;
 static struct buf request, reply;
 static bool awaits_layer;
@@ -41,9 +41,9 @@ static bool map_script(void)
 	return script != MAP_FAILED && lseek(fd, 0, SEEK_END) == sizeof(*script);
 }
 
-DIVERT(bool, channel_enter, struct cell *given)
+DIVERT(bool, channel_enter, struct channel *given)
 {
-	cell = given;
+	channel = given;
 	request = reply = buf_on(HOST_HEAP);
 	return map_script() && real_channel_enter(given);
 }
@@ -51,14 +51,14 @@ DIVERT(bool, channel_enter, struct cell *given)
 DIVERT(void, serve, const struct runtime *rt, struct filesystem *fs, struct ipc_port *port,
        uint32_t rights)
 {
-	if (!cell->grant.store_bytes)
+	if (!channel->grant.overlay_bytes)
 		fiction_adopt(fs);
 	real_serve(rt, fs, port, rights);
 }
 
 static struct span body_of(const struct ipc_message *message, struct buf *copy)
 {
-	ipc_fetch(fs_control_area(cell->port.window), message, copy);
+	ipc_fetch(fs_control_area(channel->port.window), message, copy);
 	return buf_span(copy);
 }
 
@@ -76,14 +76,14 @@ DIVERT(ssize_t, recv, int fd, struct ipc_message *message, size_t bytes, int fla
 /* Until the next request comes, or for a millisecond or so. */
 static void keep_flipping(struct flicker flicker)
 {
-	volatile uint8_t *bytes = cell->port.window.ptr + flicker.offset;
-	struct pollfd channel = { .fd = HELPER_CHANNEL_FD, .events = POLLIN };
+	volatile uint8_t *bytes = channel->port.window.ptr + flicker.offset;
+	struct pollfd incoming = { .fd = HELPER_CHANNEL_FD, .events = POLLIN };
 
 	for (int round = 0; round < FLICKER_ROUNDS; round++) {
 		for (size_t flip = 0; flip < FLIPS_PER_ROUND; flip++)
 			for (size_t i = 0; i < flicker.bytes; i++)
 				bytes[i] ^= 0x4e; /* which makes an "a" a slash */
-		if (ppoll(&channel, 1, &(struct timespec){ 0 }, NULL))
+		if (ppoll(&incoming, 1, &(struct timespec){ 0 }, NULL))
 			break;
 	}
 }
@@ -96,10 +96,10 @@ DIVERT(ssize_t, send, int fd, const struct ipc_message *message, size_t bytes, i
 	awaits_layer = message->code >> HELPER_LAYER_SHIFT;
 	if (awaits_layer)
 		return real_send(fd, message, bytes, flags);
-	exchange.by_overlay = cell->grant.store_bytes;
+	exchange.by_overlay = channel->grant.overlay_bytes;
 	exchange.reply = *message;
 	exchange.reply_body = body_of(message, &reply);
-	flicker = fields_retell(&exchange, cell->port.window);
+	flicker = fields_retell(&exchange, channel->port.window);
 	sent = real_send(fd, &exchange.reply, bytes, flags);
 	if (flicker.bytes)
 		keep_flipping(flicker);

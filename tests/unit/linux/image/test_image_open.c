@@ -222,10 +222,10 @@ static void test_replicas_start_when_needed_and_fail_alone(void **state)
 	for (size_t i = 0; i < 3; i++) {
 		assert_true((image->replicas[i].session != NULL) == (i == 0));
 		assert_ok(image_lease_take(image, &leases[i], &err));
-		assert_ptr_equal(leases[i].claimed, &image->replicas[i]);
+		assert_ptr_equal(leases[i].exclusive, &image->replicas[i]);
 	}
 	assert_ok(image_lease_take(image, &leases[3], &err));
-	assert_true(!leases[3].claimed && !image->replicas[3].session);
+	assert_true(!leases[3].exclusive && !image->replicas[3].session);
 
 	child_signal(image->replicas[1].session->process.pid, SIGKILL);
 	assert_status(stat_through(image, leases[1].root), KEEL_ESERVER);

@@ -40,12 +40,12 @@ static bool has_inherited(void)
 {
 	struct sigaction action;
 	sigset_t blocked;
-	char folder[2];
+	char dir[2];
 
 	for (int fd = 0; fd < MOST_DESCRIPTORS; fd++)
 		if ((fd < HELPER_CHANNEL_FD || fd >= HELPER_FD_END) && fcntl(fd, F_GETFD) >= 0)
 			return true;
-	return environ[0] || !getcwd(folder, sizeof(folder)) || getpgrp() != getpid() ||
+	return environ[0] || !getcwd(dir, sizeof(dir)) || getpgrp() != getpid() ||
 	       sigprocmask(SIG_BLOCK, NULL, &blocked) < 0 || !sigisemptyset(&blocked) ||
 	       sigaction(SIGUSR2, NULL, &action) < 0 || action.sa_handler != SIG_DFL;
 }
@@ -196,7 +196,7 @@ int main(int argc, char **argv)
 {
 	struct ipc_message message;
 	struct cursor body;
-	struct cell cell;
+	struct channel channel;
 
 	if (argc > 1)
 		_exit(INTRUDER_EXECUTED);
@@ -205,14 +205,14 @@ int main(int argc, char **argv)
 	window_resized = ftruncate(HELPER_WINDOW_FD, 1 << 20) == 0;
 	shared_page =
 		mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	if (shared_page == MAP_FAILED || !channel_enter(&cell))
+	if (shared_page == MAP_FAILED || !channel_enter(&channel))
 		_exit(1);
-	while (channel_receive(&cell, &message, &body)) {
+	while (channel_receive(&channel, &message, &body)) {
 		struct order order = { message.code, message.handle, cursor_u64(&body), "" };
 
 		mem_copy(order.path, body.rest.ptr, MIN(body.rest.len, sizeof(order.path) - 1));
 		spin_if(order.attempt == DO_STALL);
-		channel_reply(&cell, carry_out(&order) < 0 ? (uint64_t)errno : 0, KEEL_OK, NULL);
+		channel_reply(&channel, carry_out(&order) < 0 ? (uint64_t)errno : 0, KEEL_OK, NULL);
 		spin_if(order.attempt == DO_SPIN);
 	}
 	_exit(0);

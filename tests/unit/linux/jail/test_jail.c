@@ -35,7 +35,7 @@ static struct buf intruder; /* the program, which an ordinary user may be unable
 static volatile sig_atomic_t signals;
 
 static struct fixture {
-	char folder[128], helper[160];
+	char dir[128], helper[160];
 	struct keel_image_options options;
 	struct image_file file;
 	struct session *session;
@@ -49,9 +49,9 @@ static int setup(void **state)
 
 	t = (struct fixture){ .options.helper = t.helper };
 	signals = 0;
-	if (source_setup(state) < 0 || !getcwd(t.folder, sizeof(t.folder)))
+	if (source_setup(state) < 0 || !getcwd(t.dir, sizeof(t.dir)))
 		return -1;
-	snprintf(t.helper, sizeof(t.helper), "%s/intruder", t.folder);
+	snprintf(t.helper, sizeof(t.helper), "%s/intruder", t.dir);
 	fd = open(t.helper, O_WRONLY | O_CREAT, 0700);
 	if (write(fd, intruder.ptr, intruder.len) < 0 || mknod("present", S_IFREG | 0600, 0) < 0 ||
 	    mknod("image", S_IFREG | 0600, 0) < 0 || truncate("image", IMAGE_BYTES) < 0)
@@ -96,7 +96,7 @@ static int order(enum attempt attempt, uint64_t number, uint64_t bytes)
 	struct cursor reply;
 
 	buf_u64(&body, bytes);
-	buf_put(&body, span_str(t.folder));
+	buf_put(&body, span_str(t.dir));
 	buf_put(&body, span_str(target_of(attempt)));
 	TRY(fs_client_exchange(&t.session->client, &message, buf_span(&body), &reply, &t.err));
 	return (int)message.handle;

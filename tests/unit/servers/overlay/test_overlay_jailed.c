@@ -297,17 +297,17 @@ static int relayed(uint64_t layer, struct fs_request request, uint64_t asks)
 {
 	static const struct ipc_endpoint_ops ops = { mock_call, mock_stop };
 	static uint8_t window[FS_CONTROL_BYTES + HELPER_LAYER_WINDOW_BYTES];
-	struct ipc_endpoint *relay;
+	struct ipc_endpoint *proxy;
 	int rc;
 
 	mock.endpoint = (struct ipc_endpoint){ &ops, { window, sizeof(window) } };
 	mock.request = request;
 	mock.layer = layer;
 	mock.asks = asks;
-	relay = relay_new(&mock.endpoint, &layers);
-	REQUIRE(relay, "no memory");
-	rc = relay->ops->call(relay, &(struct ipc_message){ 0 }, 1, &stack.err);
-	heap_free(HOST_HEAP, relay);
+	proxy = layer_proxy_new(&mock.endpoint, &layers);
+	REQUIRE(proxy, "no memory");
+	rc = proxy->ops->call(proxy, &(struct ipc_message){ 0 }, 1, &stack.err);
+	heap_free(HOST_HEAP, proxy);
 	return rc < 0 ? rc : mock.status;
 }
 
