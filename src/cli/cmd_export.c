@@ -7,7 +7,7 @@
 
 #include "cli/flags.h"
 #include "cli/json.h"
-#include "cli/output.h"
+#include "cli/output_file.h"
 #include "cli/progress_bar.h"
 #include "cli/report.h"
 

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "cli/flags.h"
-#include "cli/output.h"
+#include "cli/output_file.h"
 #include "cli/report.h"
 
 static const char *parse_overlay(void *target, const char *text)

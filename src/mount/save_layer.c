@@ -75,7 +75,7 @@ int save_open(struct save *save, struct volume *overlay, const char *name, const
 	save->overlay = overlay;
 	text_format(save->path, sizeof(save->path), "%s", name);
 	TRY(open_output(save, err));
-	save->is_special = !save->output.draft[0];
+	save->is_special = !save->output.temp_path[0];
 	if (save->is_special)
 		return KEEL_OK;
 	TRY(resolve_path(save, point, err));

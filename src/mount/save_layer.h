@@ -9,7 +9,7 @@
 #ifndef MOUNT_SAVE_LAYER_H
 #define MOUNT_SAVE_LAYER_H
 
-#include "cli/output.h"
+#include "cli/output_file.h"
 #include "mount/volume.h"
 
 /* All zeros if no layer is to be saved. One thread at a time uses it. */

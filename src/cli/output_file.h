@@ -1,15 +1,18 @@
-/* output.h - the file that an archive is written to. */
-#ifndef CLI_OUTPUT_H
-#define CLI_OUTPUT_H
+/*
+ * output_file.h - the file that `keel export -o` and `keel mount --save-layer` write an archive
+ * to. It gets its name only once it is complete and durable.
+ */
+#ifndef CLI_OUTPUT_FILE_H
+#define CLI_OUTPUT_FILE_H
 
 #include <limits.h>
 
 #include "cli/cli.h"
 
-/* A regular file is written under a draft name, so that FILE is never half an archive. */
+/* A regular file is written under a temporary name, so that FILE is never half an archive. */
 struct output {
 	const char *name;
-	char path[PATH_MAX], draft[PATH_MAX + 16];
+	char path[PATH_MAX], temp_path[PATH_MAX + 16];
 	int fd;
 	bool never_replaces; /* KEEL_EEXIST, from either call, if a file there is not empty */
 };
@@ -23,10 +26,10 @@ MUST_CHECK int output_check_writable(const char *name, struct keel_error *err);
 /* The caller has set `name`, and `fd` to -1. */
 MUST_CHECK int output_open(struct output *output, struct keel_error *err);
 
-/* Give the draft its name, durably. */
+/* Rename the temporary file to its final name, durably. */
 MUST_CHECK int output_keep(struct output *output, struct keel_error *err);
 
-/* Close it, and remove a draft that was not kept. */
+/* Close it, and remove a temporary file that was not kept. */
 void output_drop(struct output *output);
 
 #endif

@@ -1,5 +1,11 @@
-/* output.c - the file that an archive is written to. */
-#include "cli/output.h"
+/*
+ * output_file.c - writes an archive under a temporary name from mkostemp(), then calls fsync(),
+ * renames it into place, and flushes the directory. So the final name never holds half an
+ * archive.
+ *
+ * A destination that exists and is not a regular file, such as a FIFO, is written in place.
+ */
+#include "cli/output_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,8 +22,8 @@ void output_drop(struct output *output)
 {
 	if (output->fd >= 0)
 		close(output->fd);
-	if (output->draft[0])
-		unlink(output->draft);
+	if (output->temp_path[0])
+		unlink(output->temp_path);
 }
 
 int output_check_name(const struct cli *cli, const char *name, struct keel_error *err)
@@ -29,9 +35,9 @@ int output_check_name(const struct cli *cli, const char *name, struct keel_error
 		    "pass --literal for a host file of this name");
 }
 
-#define DRAFT_SUFFIX ".XXXXXX"
+#define TEMP_SUFFIX ".XXXXXX"
 
-static int open_draft(struct output *output, mode_t mode)
+static int open_temp(struct output *output, mode_t mode)
 {
 	const char *slash, *name;
 	size_t kept_bytes;
@@ -41,12 +47,12 @@ static int open_draft(struct output *output, mode_t mode)
 		snprintf(output->path, sizeof(output->path), "%s", output->name);
 	slash = strrchr(output->path, '/');
 	name = slash ? slash + 1 : output->path;
-	kept_bytes = strnlen(name, NAME_MAX - strlen(DRAFT_SUFFIX));
-	snprintf(output->draft, sizeof(output->draft), "%.*s" DRAFT_SUFFIX,
+	kept_bytes = strnlen(name, NAME_MAX - strlen(TEMP_SUFFIX));
+	snprintf(output->temp_path, sizeof(output->temp_path), "%.*s" TEMP_SUFFIX,
 		 (int)(name + kept_bytes - output->path), output->path);
-	fd = mkostemp(output->draft, O_CLOEXEC);
+	fd = mkostemp(output->temp_path, O_CLOEXEC);
 	if (fd < 0)
-		output->draft[0] = 0;
+		output->temp_path[0] = 0;
 	else
 		fchmod(fd, mode);
 	return fd;
@@ -78,27 +84,27 @@ int output_open(struct output *output, struct keel_error *err)
 
 	umask(mask);
 	if (stat(output->name, &old) < 0)
-		output->fd = errno == ENOENT ? open_draft(output, DEFFILEMODE & ~mask) : -1;
+		output->fd = errno == ENOENT ? open_temp(output, DEFFILEMODE & ~mask) : -1;
 	else if (S_ISREG(old.st_mode) && old.st_size && output->never_replaces)
 		return fail_exists(output, err);
 	else if (S_ISREG(old.st_mode))
-		output->fd = open_draft(output, old.st_mode & ACCESSPERMS);
+		output->fd = open_temp(output, old.st_mode & ACCESSPERMS);
 	else
 		output->fd = open(output->name, O_WRONLY | O_CLOEXEC);
 	return output->fd < 0 ? fail_system(err, errno, output->name, "cannot create it") : KEEL_OK;
 }
 
-/* A folder that may not be read cannot be opened, so there the whole filesystem is flushed. */
-static int flush_name(struct output *output)
+/* A directory that may not be read cannot be opened for fsync(), so then use syncfs(). */
+static int flush_directory(struct output *output)
 {
-	int folder = open(dirname(output->draft), O_RDONLY | O_CLOEXEC);
+	int dir = open(dirname(output->temp_path), O_RDONLY | O_CLOEXEC);
 
-	output->draft[0] = 0;
-	if (folder < 0)
+	output->temp_path[0] = 0;
+	if (dir < 0)
 		return syncfs(output->fd);
 	close(output->fd);
-	output->fd = folder; /* for output_drop() to close */
-	return fsync(folder);
+	output->fd = dir; /* for output_drop() to close */
+	return fsync(dir);
 }
 
 /* An empty file or a dangling symlink. Unless `locked` is -1, it must still be that file. */
@@ -121,7 +127,7 @@ static int replace_placeholder(const struct output *output)
 
 	if ((old < 0 || flock(old, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) &&
 	    is_placeholder(output->path, old)) {
-		result = rename(output->draft, output->path);
+		result = rename(output->temp_path, output->path);
 		errnum = errno;
 	}
 	if (old >= 0)
@@ -131,21 +137,21 @@ static int replace_placeholder(const struct output *output)
 }
 
 /* NFS has no RENAME_NOREPLACE, and some filesystems have no links either. */
-static int take_name(const struct output *output)
+static int rename_into_place(const struct output *output)
 {
 	if (!output->never_replaces)
-		return rename(output->draft, output->path);
-	if (renameat2(AT_FDCWD, output->draft, AT_FDCWD, output->path, RENAME_NOREPLACE) == 0)
+		return rename(output->temp_path, output->path);
+	if (renameat2(AT_FDCWD, output->temp_path, AT_FDCWD, output->path, RENAME_NOREPLACE) == 0)
 		return 0;
-	if (errno != EEXIST && link(output->draft, output->path) == 0)
-		return unlink(output->draft);
+	if (errno != EEXIST && link(output->temp_path, output->path) == 0)
+		return unlink(output->temp_path);
 	return replace_placeholder(output);
 }
 
 int output_keep(struct output *output, struct keel_error *err)
 {
-	if (!output->draft[0] ||
-	    (fsync(output->fd) == 0 && take_name(output) == 0 && flush_name(output) == 0))
+	if (!output->temp_path[0] || (fsync(output->fd) == 0 && rename_into_place(output) == 0 &&
+				      flush_directory(output) == 0))
 		return KEEL_OK;
 	return errno == EEXIST ? fail_exists(output, err)
 			       : fail_system(err, errno, output->name, "cannot write the archive");
