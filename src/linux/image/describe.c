@@ -1,9 +1,13 @@
-/* describe.c - keel_image_describe(): the volumes of an image, and its filesystem's own account. */
+/*
+ * describe.c - keel_image_describe(). It asks a jailed helper for the volumes of an image. If the
+ * caller named one, or only one is readable, it mounts that too and adds its statfs and describe
+ * replies.
+ */
 #include "base/error.h"
 #include "linux/image/image.h"
 #include "linux/sys/runtime.h"
 
-/* One allocation, which starts with what the caller is given. */
+/* One allocation for the whole result. `info` is first, so freeing it frees all. */
 struct info_storage {
 	struct keel_image_info info;
 	struct keel_filesystem_info filesystem;
@@ -43,7 +47,7 @@ static int describe_filesystem(struct image *image, struct keel_filesystem_info 
 	return KEEL_OK;
 }
 
-/* A disk is worth describing whatever it holds. Anything else is only its filesystem. */
+/* A container is listed whatever it holds. A bare image is always mounted. */
 static bool has_one_filesystem(const struct keel_image_info *info)
 {
 	size_t readable = 0;
@@ -64,7 +68,7 @@ static int describe(struct image *image, struct info_storage *out, struct keel_e
 					  .volumes = out->volumes,
 					  .jail = prober->jail };
 	rc = session_list(prober, out->volumes, info, err);
-	/* An offset is the way into a container that keel does not know. */
+	/* With an offset, the container may be damaged or one that keel does not know. */
 	if (rc < 0 && !at_offset)
 		return rc;
 	if (!at_offset && !image->options.partition && !has_one_filesystem(info))

@@ -1,4 +1,9 @@
-/* file.c - opening and locking an image, without reading any of it. */
+/*
+ * file.c - opens an image with open() and locks it with flock(), without reading any of it.
+ *
+ * Before a write it also checks that the kernel does not have the image mounted: a block device
+ * with O_EXCL, and a file by looking through /sys/block for a loop device that it backs.
+ */
 #include "linux/image/file.h"
 
 #include <errno.h>
@@ -87,7 +92,7 @@ static int check_not_looped(const struct stat *image, struct keel_error *err)
 int image_file_open(const char *path, bool writable, const struct keel_image_options *options,
 		    struct image_file *out, struct keel_error *err)
 {
-	/* Without O_CREAT, O_EXCL claims a block device, and means nothing for a file. */
+	/* Without O_CREAT, O_EXCL fails on a mounted block device, and is ignored for a file. */
 	CLEANUP(fd_drop) int fd = open(path, (writable ? O_RDWR | O_EXCL : O_RDONLY) | OPEN_FLAGS);
 	struct stat status;
 	off_t size;
@@ -109,7 +114,10 @@ int image_file_open(const char *path, bool writable, const struct keel_image_opt
 	return KEEL_OK;
 }
 
-/* Not by ctime: renaming another image over this one changes that, and does no harm. */
+/*
+ * This compares size and mtime, and not ctime: renaming another image over this one changes that,
+ * and does no harm.
+ */
 int image_file_check_unchanged(const struct image_file *file, int rc, struct keel_error *err)
 {
 	struct stat now;

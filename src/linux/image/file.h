@@ -1,8 +1,9 @@
 /*
- * file.h - an image's file or device, open and locked: one writer, or many readers.
+ * file.h - the descriptor of an image file or block device, locked with flock() for one writer or
+ * many readers.
  *
- * The lock belongs to the open file description, which every server shares. So it lasts
- * until the last of them has gone, however the client ends.
+ * The lock belongs to the open file description, which every server shares. So it lasts until the
+ * last of them has exited, however the client ends.
  */
 #ifndef LINUX_IMAGE_FILE_H
 #define LINUX_IMAGE_FILE_H
@@ -24,8 +25,8 @@ MUST_CHECK int image_file_open(const char *path, bool writable,
 			       struct keel_error *err);
 
 /*
- * The lock binds only keel. KEEL_ECONFLICT if a regular file has been written since it was
- * taken, which explains a failure better than `rc` does; otherwise `rc`.
+ * The lock is advisory, so other programs may write. Returns KEEL_ECONFLICT if a regular file has
+ * been written since it was locked, which explains a failure better than `rc` does; otherwise `rc`.
  */
 MUST_CHECK int image_file_check_unchanged(const struct image_file *file, int rc,
 					  struct keel_error *err);

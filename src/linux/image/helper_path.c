@@ -1,4 +1,10 @@
-/* helper_path.c - finding the helpers that go with this program or library. */
+/*
+ * helper_path.c - finds keel-server and keel's other helper programs.
+ *
+ * It looks in the directory of the file that holds this code (the program, or libkeel.so), then in
+ * libexec/keel relative to that, and last in the configured libexec/keel. It never uses PATH or the
+ * environment.
+ */
 #include "linux/image/helper_path.h"
 
 #include <dlfcn.h>
@@ -19,7 +25,10 @@ static struct {
 	bool is_library;
 } own_file;
 
-/* Later, a relative name could lead to a stranger's file. A set-id program trusts no name. */
+/*
+ * This runs before main(), because after a chdir() a relative name could lead to someone else's
+ * file. A set-id program does not use the name at all, since its caller chose it.
+ */
 __attribute__((constructor)) static void record_own_file(void)
 {
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */

@@ -1,4 +1,4 @@
-/* helper_path.h - finding the helper. */
+/* helper_path.h - gives the absolute path of the keel-server to execute. */
 #ifndef LINUX_IMAGE_HELPER_PATH_H
 #define LINUX_IMAGE_HELPER_PATH_H
 

@@ -1,4 +1,7 @@
-/* helper_protocol.c - the fields of the helper's own messages. */
+/*
+ * helper_protocol.c - encodes and decodes the two structures that the start-up messages carry: a
+ * grant and a volume.
+ */
 #include "linux/image/helper_protocol.h"
 
 #include "proto/wire.h"

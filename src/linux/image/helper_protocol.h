@@ -1,10 +1,11 @@
 /*
- * helper_protocol.h - what keel and its helper, keel-server, agree on. Layouts: docs/protocol.md.
+ * helper_protocol.h - the descriptors and start-up messages between keel and its helper process,
+ * keel-server. The layouts are in docs/protocol.md.
  *
- * The helper starts with four descriptors and nothing else. It answers HELPER_START, then
- * any questions about the image, then HELPER_MOUNT, and from then on it is a filesystem
- * server. These messages are framed and answered as the filesystem protocol's are.
- * An overlay's helper has no image, and gets HELPER_OVERLAY instead.
+ * The helper starts with four descriptors and nothing else. It answers HELPER_START, then any
+ * questions about the image, then HELPER_MOUNT, and from then on it is a filesystem server. These
+ * messages are framed and answered as the filesystem protocol's are. An overlay's helper has no
+ * image, and gets HELPER_OVERLAY instead.
  */
 #ifndef LINUX_IMAGE_HELPER_PROTOCOL_H
 #define LINUX_IMAGE_HELPER_PROTOCOL_H
@@ -44,7 +45,10 @@ enum helper_op {
 	HELPER_OVERLAY,
 };
 
-/* In place of a reply, an overlay may call a layer, whose number is then this far up the code. */
+/*
+ * In place of a reply, an overlay may send a request for one of its layers. The layer's number is
+ * then in the message's code, shifted left by this much.
+ */
 #define HELPER_LAYER_SHIFT 32
 #define HELPER_LAYER_WINDOW_BYTES FS_WINDOW_BYTES(1 << 20)
 
@@ -55,7 +59,7 @@ static inline struct ipc_window helper_take_layer_window(struct ipc_window *wind
 	return (struct ipc_window){ window->ptr + window->bytes, HELPER_LAYER_WINDOW_BYTES };
 }
 
-/* What a helper is allowed. */
+/* What a helper may do. It builds its jail from this. */
 struct helper_grant {
 	bool jailed;
 	uint64_t write_start, write_end; /* the bytes that it may write; equal for none */

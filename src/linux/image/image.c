@@ -1,4 +1,10 @@
-/* image.c - opening an image, and starting its servers as they are needed. */
+/*
+ * image.c - opens an image, mounts its volume in a first helper, and starts more replicas as
+ * readers lease them.
+ *
+ * The first helper is the prober, which can only read, and finds the volume. For a writable image
+ * it is then replaced by one whose jail allows writes to that volume.
+ */
 #include "linux/image/image.h"
 
 #include <unistd.h>
@@ -109,7 +115,7 @@ static void discard_session(struct replica *replica)
 	replica->session = NULL;
 }
 
-/* A scout that may only read goes on as the first server, which saves starting another. */
+/* For a read-only image the prober goes on as the first server, which saves starting another. */
 int image_mount(struct image *image, struct keel_error *err)
 {
 	struct replica *first = &image->replicas[0];
@@ -150,7 +156,7 @@ void image_close(struct image *image)
 {
 	if (!image)
 		return;
-	/* All at once, before any is waited for. */
+	/* Kill them all before waiting for any, so that they exit in parallel. */
 	for (size_t i = 0; i < IMAGE_MAX_SERVERS; i++)
 		if (image->replicas[i].session)
 			child_kill(&image->replicas[i].session->process.pid);
@@ -163,7 +169,7 @@ void image_close(struct image *image)
 	heap_free(HOST_HEAP, image);
 }
 
-/* Claim the first free replica, running or not. If there is none, share each in turn. */
+/* Take the first free replica, running or not. If there is none, share each in turn. */
 static struct image_lease pick_lease(struct image *image)
 {
 	struct replica *replica;
@@ -181,7 +187,10 @@ static struct image_lease pick_lease(struct image *image)
 	return (struct image_lease){ replica->root, NULL };
 }
 
-/* The replica is claimed, so nothing is on loan from the old window. Its handle stays good. */
+/*
+ * The lease is exclusive, so no reader still points into the old window. The root handle stays
+ * valid.
+ */
 int image_restart_if_failed(struct image *image, struct replica *replica, struct keel_error *err)
 {
 	struct session *session;

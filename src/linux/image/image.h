@@ -1,10 +1,12 @@
 /*
- * image.h - a filesystem in a disk image, served by jailed helpers behind a VFS.
+ * image.h - an open disk image: its locked file, the jailed helper processes that serve its
+ * filesystem, and the VFS through which they are called.
  *
  * IMAGE-1  This process reads no byte of the image.
- * IMAGE-2  A helper that may write has parsed nothing outside its own volume: another one, which
- *          could only read, found that volume.
- * IMAGE-3  A writable image has one server. A read-only one has replicas, which agree on nodes.
+ * IMAGE-2  A helper that may write has parsed nothing outside its own volume. The volume was found
+ *          by another helper, which could only read.
+ * IMAGE-3  A writable image has one server. A read-only one may have several, the replicas, so that
+ *          threads read in parallel. A node from one replica is valid in all.
  */
 #ifndef LINUX_IMAGE_IMAGE_H
 #define LINUX_IMAGE_IMAGE_H
@@ -43,10 +45,10 @@ struct image {
 	size_t next_shared;
 };
 
-/* A server to read file data from. */
+/* A replica on loan to one reader of file data, until image_lease_return(). */
 struct image_lease {
 	vfs_handle root;
-	struct replica *exclusive; /* if not NULL, nobody else borrows from its window */
+	struct replica *exclusive; /* if not NULL, no other reader uses its window */
 };
 
 /* A failure names `path`. `options` may be NULL. */
@@ -63,7 +65,9 @@ MUST_CHECK int image_begin(const char *path, bool writable,
 			   struct keel_error *err);
 MUST_CHECK int image_mount(struct image *image, struct keel_error *err);
 
-/* For overlay.c: an image with no file or server, and serving a replica whose session is mounted.
+/*
+ * For overlay.c. The first makes an image with no file or server. The second adds a replica whose
+ * session has mounted to the VFS.
  */
 MUST_CHECK int image_new(bool writable, const struct keel_image_options *options,
 			 struct image **out, struct keel_error *err);
@@ -88,13 +92,13 @@ void image_close(struct image *image);
 
 /*
  * Safe from any thread. Starts a replica if none is free and the options allow another.
- * A read-only server that has failed is replaced when its lane is next claimed.
+ * A read-only server that has failed is replaced when its replica is next leased exclusively.
  */
 MUST_CHECK int image_lease_take(struct image *image, struct image_lease *out,
 				struct keel_error *err);
 void image_lease_return(struct image *image, struct image_lease *lease);
 
-/* Replace the server of a replica that the caller has claimed, if it is read-only and failed. */
+/* Replace the server of an exclusively leased replica, if it is read-only and has failed. */
 MUST_CHECK int image_restart_if_failed(struct image *image, struct replica *replica,
 				       struct keel_error *err);
 

@@ -1,4 +1,7 @@
-/* layer_proxy.c - passing an overlay's requests to its layers, and their results back. */
+/*
+ * layer_proxy.c - decodes and checks each request that an overlay's helper makes of a layer,
+ * submits it to that layer's image, and encodes the result into the end of the helper's window.
+ */
 #include "linux/image/layer_proxy.h"
 
 #include "base/error.h"
@@ -6,11 +9,14 @@
 #include "proto/wire.h"
 #include "vfs/encode_result.h"
 
-/* Longer than a batch goes on for, so that the request which is refused is its last. */
+/*
+ * This is longer than a server works on one batch, so a request that is refused for being late is
+ * the last of its batch.
+ */
 enum { GRACE_MS = 1000 };
 
 struct proxy {
-	struct ipc_endpoint endpoint; /* first, since it stands for the allocation */
+	struct ipc_endpoint endpoint; /* first, so that freeing it frees the proxy */
 	struct ipc_endpoint *helper;
 	struct ipc_window window;
 	struct overlay_layers layers;
@@ -72,7 +78,10 @@ static int forward(struct proxy *proxy, const struct ipc_message *message, struc
 		buf_reset(&result);
 		rc = submit(proxy->layers.images[layer - 1], &call, err);
 	}
-	/* The protocol has no way to say these. The last would tell the overlay that time is up. */
+	/*
+	 * The protocol cannot carry these statuses, except KEEL_ESERVER, which the overlay would
+	 * take to mean that its time is up.
+	 */
 	if (rc == KEEL_ECANCELED || rc == KEEL_ESANDBOX || rc == KEEL_ECONFLICT ||
 	    rc == KEEL_ESERVER)
 		return error_recast(err, KEEL_EIO);

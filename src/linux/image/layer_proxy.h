@@ -1,12 +1,13 @@
 /*
- * layer_proxy.h - an overlay's helper as an endpoint, whose calls to its layers are answered here.
+ * layer_proxy.h - wraps the endpoint of an overlay's helper, and answers the requests that the
+ * overlay makes of its layers.
  *
- * The overlay needs a layer only while it is itself being called. So it asks in place of a
- * reply, over the one channel that it has, and the answer is the next message that it gets.
+ * The overlay needs a layer only while it is itself being called. So it sends its request in place
+ * of a reply, over its one channel, and the answer is the next message that it gets.
  *
- * PROXY-1  Whatever it asks, a layer sees only a checked request that reads.
- * PROXY-2  Asking cannot prolong a call for ever. Yet a slow layer fails only that call, and does
- *          not cost the overlay its life, and with that its changes.
+ * PROXY-1  Whatever the overlay sends, a layer sees only a checked request that reads.
+ * PROXY-2  The overlay cannot prolong a call for ever by making requests. A slow layer fails only
+ *          that call: the overlay is not killed for it, which would lose its changes.
  */
 #ifndef LINUX_IMAGE_LAYER_PROXY_H
 #define LINUX_IMAGE_LAYER_PROXY_H

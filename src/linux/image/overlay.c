@@ -1,4 +1,7 @@
-/* overlay.c - starting an overlay's helper, and making an image of it. */
+/*
+ * overlay.c - starts an overlay's helper with a memory budget and no disk, connects it to its
+ * layers through layer_proxy.h, and wraps it in a struct image.
+ */
 #include "linux/image/overlay.h"
 
 #include <unistd.h>
@@ -10,7 +13,7 @@
 /* About 2.7 million entries. */
 #define INDEX_BYTES ((uint64_t)1 << 30)
 
-/* More than any machine can address, and little enough to add to. */
+/* More than any machine can address, yet small enough that sums with it do not overflow. */
 #define LARGEST_BUDGET_BYTES ((uint64_t)1 << 60)
 
 /* No name takes less of the budget or the index. */
@@ -34,7 +37,10 @@ static int start(struct image *image, const struct overlay_layers *layers, uint6
 	struct replica *first = &image->replicas[0];
 	struct session *session;
 
-	/* Twice, since neither limit counts what malloc() adds, or cannot use again. */
+	/*
+	 * The factor of two is for malloc()'s overhead and fragmentation, which neither limit
+	 * counts.
+	 */
 	TRY(session_start_diskless(2 * (budget_bytes + INDEX_BYTES), &image->options,
 				   &first->session, err));
 	session = first->session;

@@ -1,9 +1,10 @@
 /*
- * overlay.h - images under an overlay, which is served by a jailed helper that holds no disk.
+ * overlay.h - stacks read-only images under a writable overlay, which is served by a jailed helper
+ * that holds no disk.
  *
- * The overlay is itself a writable image, and is used, unmounted and closed as one. What its
- * server asks of a layer is passed to that image's VFS, so it can only read, is audited, and
- * finds a new server there if the last one died.
+ * The overlay is itself a writable image, and is used, unmounted and closed as one. Its requests to
+ * a layer go through that image's VFS. So they can only read, they are audited, and they reach a
+ * new server if the last one died.
  */
 #ifndef LINUX_IMAGE_OVERLAY_H
 #define LINUX_IMAGE_OVERLAY_H

@@ -1,4 +1,10 @@
-/* process.c - calls to a helper over a socket and a sealed window, and the end of that helper. */
+/*
+ * process.c - implements struct ipc_endpoint for a helper process.
+ *
+ * A call is one send() and one recv() on a SOCK_SEQPACKET socket, with poll() between them for the
+ * timeout and for cancellation. Bodies and file data are in the window, a shared memfd. After any
+ * failure the process is killed and reaped, and the error says how it ended.
+ */
 #include "linux/image/process.h"
 
 #include <errno.h>
@@ -46,7 +52,9 @@ static int reap_and_fail(struct process *process, struct keel_error *err)
 		    : FAIL(err, KEEL_ESERVER, "was killed by signal %d", end.si_status);
 }
 
-/* Time during which we were stopped or frozen ourselves is not held against the server. */
+/*
+ * Time during which this process was itself stopped or frozen does not count towards the timeout.
+ */
 static int await_reply(struct process *process, uint64_t timeout_ms, struct keel_error *err)
 {
 	struct pollfd channel = { .fd = process->channel, .events = POLLIN };
@@ -70,7 +78,7 @@ static int await_reply(struct process *process, uint64_t timeout_ms, struct keel
 		    timeout_ms % 1000 ? "ms" : "s");
 }
 
-/* Neither half blocks, whatever the server leaves unread or unsent. */
+/* Neither send() nor recv() blocks, whatever the server leaves unread or unsent. */
 static int exchange(struct process *process, struct ipc_message *message, uint64_t timeout_ms,
 		    struct keel_error *err)
 {
@@ -101,7 +109,7 @@ static int process_call(struct ipc_endpoint *endpoint, struct ipc_message *messa
 
 static const struct ipc_endpoint_ops process_ops = { process_call, process_stop };
 
-/* Sealed, so that the server cannot shrink it and have us fault. Returns -1 with errno. */
+/* The size is sealed, or the server could shrink it and give us SIGBUS. Returns -1 with errno. */
 static int make_window(size_t bytes, struct ipc_window *out)
 {
 	CLEANUP(fd_drop) int fd = memfd_create("keel-window", MFD_CLOEXEC | MFD_ALLOW_SEALING);

@@ -1,4 +1,7 @@
-/* process.h - a helper process, as an endpoint to call. */
+/*
+ * process.h - a running helper process: its pid, the socket and window through which it is called,
+ * and the lifeline, a pipe whose closing makes the kernel kill it.
+ */
 #ifndef LINUX_IMAGE_PROCESS_H
 #define LINUX_IMAGE_PROCESS_H
 

@@ -1,4 +1,7 @@
-/* session.c - the client's half of helper_protocol.h. */
+/*
+ * session.c - sends the start-up messages of helper_protocol.h, and checks each reply. A helper
+ * that sends a malformed one is killed.
+ */
 #include "linux/image/session.h"
 
 #include "base/error.h"

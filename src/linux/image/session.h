@@ -1,4 +1,7 @@
-/* session.h - one helper, from its start to its mount. All that it says is checked. */
+/*
+ * session.h - keel's connection to one helper process, from spawning and jailing it to mounting a
+ * volume. The helper is not trusted, so every reply is validated.
+ */
 #ifndef LINUX_IMAGE_SESSION_H
 #define LINUX_IMAGE_SESSION_H
 

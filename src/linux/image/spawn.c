@@ -1,8 +1,8 @@
 /*
- * spawn.c - executing the helper with nothing of the caller's.
+ * spawn.c - executes the helper with posix_spawn(), so that it inherits nothing of the caller's.
  *
- * It gets no environment, no standard streams, default signals and "/" to work in. It
- * leads its own process group, so Ctrl-C leaves it alive for the caller's rollback.
+ * It gets no environment, no standard streams, default signals and "/" to work in. It leads its own
+ * process group, so Ctrl-C leaves it alive for the caller's rollback.
  */
 #include "linux/image/spawn.h"
 
@@ -15,7 +15,10 @@
 #include "linux/sys/errno.h"
 #include "linux/sys/fd.h"
 
-/* Going by way of numbers above all of them keeps one move from undoing another. */
+/*
+ * Each descriptor is first copied above HELPER_FD_END, so that no dup2() overwrites the source of a
+ * later one.
+ */
 static int arrange_fds(posix_spawn_file_actions_t *actions, const int fds[SPAWN_FDS],
 		       int high[SPAWN_FDS])
 {

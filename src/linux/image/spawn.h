@@ -1,4 +1,4 @@
-/* spawn.h - executing the helper with nothing of the caller's. */
+/* spawn.h - starts a helper process that has only the descriptors of helper_protocol.h. */
 #ifndef LINUX_IMAGE_SPAWN_H
 #define LINUX_IMAGE_SPAWN_H
 

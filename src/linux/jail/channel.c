@@ -1,4 +1,10 @@
-/* channel.c - the port over the channel and window, and the first exchange with the client. */
+/*
+ * channel.c - implements struct ipc_port in the helper, with recv() and send() on the channel
+ * socket and an mmap() of the window.
+ *
+ * It also handles the first message, HELPER_START, which carries the grant from which the jail is
+ * built.
+ */
 #include "linux/jail/channel.h"
 
 #include <poll.h>
@@ -33,7 +39,7 @@ static void port_reply(struct ipc_port *port, const struct ipc_message *message)
 
 static const struct ipc_port_ops port_ops = { port_receive, port_reply };
 
-/* The client hears only replies, and the jail leaves nowhere else to write. */
+/* Log lines are dropped: the client reads only replies, and the jail allows no other output. */
 static void channel_log(const struct runtime *rt, const char *line)
 {
 }
@@ -97,7 +103,7 @@ static int start(struct channel *channel, const struct ipc_message *message, str
 	    !wire_is_spent(body))
 		return FAIL(err, KEEL_ESERVER, HELPER_NAME " is from another version of keel");
 	TRY(jail_die_with_client(err));
-	/* Past an inherited limit on file sizes, a write is to fail, and not to kill. */
+	/* Past an inherited limit on file sizes, a write must fail, and not kill us. */
 	signal(SIGXFSZ, SIG_IGN);
 	if (grant_allows_writing(&channel->grant) || channel->grant.overlay_bytes)
 		leave_stopping_to_client();

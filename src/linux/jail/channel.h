@@ -1,4 +1,6 @@
-/* channel.h - the helper's side of its descriptors: from execution to being jailed and listening.
+/*
+ * channel.h - the helper's end of its connection to keel: it enters the jail, and then receives and
+ * answers messages.
  */
 #ifndef LINUX_JAIL_CHANNEL_H
 #define LINUX_JAIL_CHANNEL_H

@@ -1,4 +1,8 @@
-/* jail.c - privileges, limits and capabilities, and then the filters. */
+/*
+ * jail.c - builds the jail in four steps: PR_SET_NO_NEW_PRIVS, setrlimit(), dropping every
+ * capability with capset(), and the seccomp filters. The filters come last, because they forbid the
+ * other calls.
+ */
 #include "linux/jail/jail.h"
 
 #include <errno.h>
@@ -64,7 +68,10 @@ static int set_limits(const struct helper_grant *grant, struct keel_error *err)
 	return KEEL_OK;
 }
 
-/* Only the privileged can empty the bounding set, and under no_new_privs nobody needs to. */
+/*
+ * Emptying the bounding set needs privilege, and may fail. That is harmless, since under
+ * no_new_privs nothing can gain a capability from it.
+ */
 static int drop_capabilities(struct keel_error *err)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };

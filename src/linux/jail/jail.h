@@ -1,5 +1,5 @@
 /*
- * jail.h - confining the helper before it reads the image. The whole story: docs/security.md.
+ * jail.h - confines the helper before it reads the image. docs/security.md has the threat model.
  *
  * The jail needs no privilege and no namespace, and nothing in it can be undone.
  */

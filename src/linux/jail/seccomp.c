@@ -1,11 +1,12 @@
 /*
- * seccomp.c - the seccomp filters.
+ * seccomp.c - builds and loads the jail's two seccomp filters: an allow-list of system calls, made
+ * with libseccomp, and for a writer a BPF program that bounds every pwrite().
  *
  * SECCOMP-1  No permitted call takes a path, names another process or makes a descriptor.
  * SECCOMP-2  No memory becomes executable, and no file is mapped.
  * SECCOMP-3  The only write is pwrite() on the image, wholly inside the granted range.
- * SECCOMP-4  A call that is not permitted is never carried out. A probe gets an error; the rest
- *            kill.
+ * SECCOMP-4  A call that is not permitted is never carried out. One with which libraries probe the
+ *            system gets an error, and any other kills the process.
  */
 #include "linux/jail/seccomp.h"
 
@@ -243,7 +244,7 @@ int jail_load_seccomp(const struct helper_grant *grant, struct keel_error *err)
 	scmp_filter_ctx filter;
 	int rc;
 
-	/* A narrower one splits an offset between two arguments, and has other calls. */
+	/* A 32-bit system splits an offset between two arguments, and has other calls. */
 	if (sizeof(long) < sizeof(uint64_t))
 		return FAIL(err, KEEL_ENOTSUP, "it needs a 64-bit system");
 	if (grant_allows_writing(grant))

@@ -1,4 +1,4 @@
-/* seccomp.h - the system calls that a jailed helper may make. Any other fails, or kills it. */
+/* seccomp.h - restricts the system calls of the helper to those that its grant needs. */
 #ifndef LINUX_JAIL_SECCOMP_H
 #define LINUX_JAIL_SECCOMP_H
 

@@ -1,9 +1,9 @@
 /*
- * fstat.c - the fstat() that libblkid finds in this program.
+ * fstat.c - replaces fstat() in keel-server, for libblkid.
  *
- * glibc's makes a system call that also takes a path, and a filter cannot see whether the
- * path is empty. Allowing it would let a server examine any file. This one needs only
- * lseek(), and calls every image a regular file, which also keeps libblkid out of sysfs.
+ * glibc's fstat() makes a system call that also takes a path, and a seccomp filter cannot see
+ * whether the path is empty. Allowing it would let a server examine any file. This one needs only
+ * lseek(), and reports every image as a regular file, which also keeps libblkid out of sysfs.
  */
 #include <errno.h>
 #include <sys/stat.h>

@@ -1,10 +1,13 @@
-/* layer_client.c - the helper's half of linux/image/layer_proxy.h. */
+/*
+ * layer_client.c - gives the overlay server an fs_client for each layer. A call goes to keel in
+ * place of a reply, with the layer's number in its code, and linux/image/layer_proxy.c answers it.
+ */
 #include "linux/server/layer_client.h"
 
 #include "base/error.h"
 #include "proto/wire.h"
 
-/* The client keeps time for the layers, and stops them. */
+/* There is no timeout here: keel times the layers' servers, and stops them. */
 static int layer_call(struct ipc_endpoint *endpoint, struct ipc_message *message,
 		      uint64_t timeout_ms, struct keel_error *err)
 {

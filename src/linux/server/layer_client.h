@@ -1,4 +1,7 @@
-/* layer_client.h - the helper as an overlay, which reaches its layers by way of its client. */
+/*
+ * layer_client.h - mounts an overlay in keel-server. The overlay has no disk, and reads its layers
+ * through keel.
+ */
 #ifndef LINUX_SERVER_LAYER_CLIENT_H
 #define LINUX_SERVER_LAYER_CLIENT_H
 

@@ -1,4 +1,11 @@
-/* main.c - keel-server: enter the jail, find the filesystem, and serve it. */
+/*
+ * main.c - keel-server, the helper process that parses images.
+ *
+ * It enters the jail, answers keel's questions about the volumes of the image (block/detect.h),
+ * mounts the chosen one with its server from servers/formats.h, and then runs the serve loop. The
+ * filesystem reads a range of the image's descriptor. For an overlay there is no image, and
+ * layer_client.h does the mounting.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,4 +1,7 @@
-/* test_image_write.c - writing to a partition through the jail, with e2fsprogs as the judge. */
+/*
+ * test_image_write.c - writes to a partition through the jail, and checks the result with
+ * e2fsprogs.
+ */
 #include <fcntl.h>
 #include <sched.h>
 #include <spawn.h>

@@ -1,4 +1,6 @@
-/* hostile_server.c - a server that enters the real jail, and then tries what its test tells it to.
+/*
+ * hostile_server.c - a server that enters the real jail, and then makes the system call that its
+ * test asks for.
  */
 #include "unit/linux/jail/hostile_server.h"
 
