@@ -1,1 +1,3 @@
-"""keel beside its peers. docs/performance.md has the method; `make bench` runs it."""
+"""Benchmarks that compare keel with other tools, its peers. `make bench` runs them, and
+docs/performance.md has the method.
+"""

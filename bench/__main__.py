@@ -1,4 +1,6 @@
-"""Run rows, and print a Markdown table. Exits with 1 on a wrong result, not on a missed target."""
+"""Run benchmark rows, and print a Markdown table. A wrong result exits with 1; a missed target does
+not.
+"""
 
 import argparse
 import os
@@ -14,7 +16,7 @@ from statistics import median
 from typing import TypeVar
 
 from . import scale
-from .fixtures import CACHE, IS_ROOT, Workshop, folder_in, version_of
+from .fixtures import CACHE, IS_ROOT, Fixtures, temp_dir_in, version_of
 from .measure import Command, Failure, Timing, peak_memory, time_commands
 from .rows import KEEL, ROWS, Row
 
@@ -42,9 +44,9 @@ class Record:
         return f"{self.memory / 2**20:.0f}" if self.wall >= SHORTEST_SAMPLED else "-"
 
 
-def attempt(row: Row, shop: Workshop, contender: str,
-            measure: Callable[[Sequence[Command], int], T]) -> T:
-    with row.trial(shop) as trial, tempfile.TemporaryFile() as output:
+def run_once(row: Row, fixtures: Fixtures, contender: str,
+             measure: Callable[[Sequence[Command], int], T]) -> T:
+    with row.trial(fixtures) as trial, tempfile.TemporaryFile() as output:
         os.sync()
         result = measure(trial.contenders[contender], output.fileno())
         output.seek(0)
@@ -52,14 +54,14 @@ def attempt(row: Row, shop: Workshop, contender: str,
     return result
 
 
-def contest(row: Row, shop: Workshop, rounds: int) -> dict[str, Record]:
+def measure_row(row: Row, fixtures: Fixtures, rounds: int) -> dict[str, Record]:
     """One run each for memory, which also warms the cache; then rounds in alternating order."""
-    with row.trial(shop) as trial:
+    with row.trial(fixtures) as trial:
         order = list(trial.contenders)
-    records = {name: Record(attempt(row, shop, name, peak_memory)) for name in order}
+    records = {name: Record(run_once(row, fixtures, name, peak_memory)) for name in order}
     for _ in range(rounds * row.repeat):
         for name in order:
-            records[name].timings.append(attempt(row, shop, name, time_commands))
+            records[name].timings.append(run_once(row, fixtures, name, time_commands))
         order.reverse()
     return records
 
@@ -68,7 +70,7 @@ def duration(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
 
 
-def judge(row: Row, records: dict[str, Record]) -> tuple[list[str], bool]:
+def summarize(row: Row, records: dict[str, Record]) -> tuple[list[str], bool]:
     """The row's cells, against the fastest peer, and whether its targets are met."""
     ours = records.pop(KEEL)
     label, peer = min(records.items(), key=lambda item: item[1].wall)
@@ -96,11 +98,11 @@ def print_table(columns: dict[str, int], lines: Iterable[tuple[list[str], bool]]
     return missed
 
 
-def print_heading(shop: Workshop, rounds: int) -> None:
+def print_heading(fixtures: Fixtures, rounds: int) -> None:
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
-    print(f"{version_of(shop.keel, '--version')} on Linux {platform.release()}, "
+    print(f"{version_of(fixtures.keel, '--version')} on Linux {platform.release()}, "
           f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}.")
-    print(f"Tree: {shop.own_tree or 'rootfs'}. Medians of at least {rounds} rounds. Disk: "
+    print(f"Tree: {fixtures.custom_tree or 'rootfs'}. Medians of at least {rounds} rounds. Disk: "
           f"{'a fresh journaled ext4 on a loop device' if IS_ROOT else CACHE}.")
 
 
@@ -134,15 +136,15 @@ def main() -> None:
     missed = []
     os.environ["PATH"] += ":/usr/sbin:/sbin"
     CACHE.mkdir(parents=True, exist_ok=True)
-    with folder_in(CACHE) as scratch:
-        shop = Workshop(scratch, arguments.tree)
-        print_heading(shop, arguments.rounds)
+    with temp_dir_in(CACHE) as scratch:
+        fixtures = Fixtures(scratch, arguments.tree)
+        print_heading(fixtures, arguments.rounds)
         if rows:
-            missed += print_table(
-                COLUMNS, (judge(row, contest(row, shop, arguments.rounds)) for row in rows))
+            lines = (summarize(row, measure_row(row, fixtures, arguments.rounds)) for row in rows)
+            missed += print_table(COLUMNS, lines)
         if scale_rows:
             print(f"\nOne run each at {sizes[0]:,} and {sizes[1]:,} entries.")
-            missed += print_table(scale.COLUMNS, scale.run_rows(scale_rows, shop, sizes))
+            missed += print_table(scale.COLUMNS, scale.run_rows(scale_rows, fixtures, sizes))
     print(f"\nEvery result was checked. Targets missed: {', '.join(missed) or 'none'}.")
 
 

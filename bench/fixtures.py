@@ -1,4 +1,6 @@
-"""What the rows work with: programs, the source tree and its images, and empty filesystems."""
+"""The benchmarks' inputs: the programs to compare, the source tree and its images, and empty
+filesystems to write to.
+"""
 
 import os
 import re
@@ -30,9 +32,9 @@ def version_of(program: Path, flag: str) -> str:
 
 
 def builds_of(name: str, flag: str = "--version") -> dict[str, Path]:
-    """Each version of a peer, in the folders of KEEL_PEERS and on PATH, by its label."""
-    folders = [*filter(None, os.environ.get("KEEL_PEERS", "").split(":")), None]
-    programs = [Path(found) for folder in folders if (found := shutil.which(name, path=folder))]
+    """Each version of a peer, in the dirs of KEEL_PEERS and on PATH, by its label."""
+    dirs = [*filter(None, os.environ.get("KEEL_PEERS", "").split(":")), None]
+    programs = [Path(found) for directory in dirs if (found := shutil.which(name, path=directory))]
     if not programs:
         raise Failure(f"{name} is not installed")
     return {version_of(program, flag): program for program in programs}
@@ -52,7 +54,7 @@ def bootstrap(rootfs: Path) -> None:
 
 
 @contextmanager
-def folder_in(parent: Path) -> Iterator[Path]:
+def temp_dir_in(parent: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="keel-bench-", dir=parent) as name:
         yield Path(name)
 
@@ -66,19 +68,19 @@ def mounted(point: Path, *arguments: str | Path) -> Iterator[Path]:
         run("umount", point)
 
 
-class Workshop:
-    """Everything is made when a row first asks for it."""
+class Fixtures:
+    """The inputs of every row. Each is made when a row first asks for it."""
 
     keel = BUILD / "keel"
     replace = BUILD / "bench-replace"
 
-    def __init__(self, scratch: Path, own_tree: Path | None) -> None:
-        self.scratch, self.own_tree = scratch, own_tree
+    def __init__(self, scratch: Path, custom_tree: Path | None) -> None:
+        self.scratch, self.custom_tree = scratch, custom_tree
 
     @cached_property
     def tree(self) -> Path:
-        if self.own_tree:
-            return self.own_tree.resolve(strict=True)
+        if self.custom_tree:
+            return self.custom_tree.resolve(strict=True)
         if named := os.environ.get("KEEL_ROOTFS"):
             return Path(named).resolve(strict=True)
         if not (CACHE / "rootfs").exists():
@@ -87,8 +89,8 @@ class Workshop:
 
     def squashfs(self, compressor: str) -> Path:
         """The tree as an image. The rootfs never changes, so its images are kept beside it."""
-        folder = self.scratch if self.own_tree else self.tree.parent
-        image = folder / f"{self.tree.name}.{compressor}.sqfs"
+        directory = self.scratch if self.custom_tree else self.tree.parent
+        image = directory / f"{self.tree.name}.{compressor}.sqfs"
         if not image.exists():
             partial = image.with_suffix(".partial")
             run("mksquashfs", self.tree, partial, "-comp", compressor, "-noappend", "-quiet",
@@ -99,36 +101,36 @@ class Workshop:
     @cached_property
     def ext4_of_tree(self) -> Path:
         image = self.scratch / "tree.ext4"
-        run("truncate", "-s", str(self.room_bytes), image)
+        run("truncate", "-s", str(self.size_bytes), image)
         run("mkfs.ext4", "-q", "-d", self.tree, image)
         return image
 
     @cached_property
-    def room_bytes(self) -> int:
+    def size_bytes(self) -> int:
         return 2 * int(run("du", "-s", "-B1", self.tree).split()[0]) + (1 << 30)
 
     @contextmanager
-    def tmpfs(self, room_bytes: int | None = None, inodes: int | None = None) -> Iterator[Path]:
+    def tmpfs(self, size_bytes: int | None = None, inodes: int | None = None) -> Iterator[Path]:
         if not IS_ROOT:
-            with folder_in(Path("/dev/shm")) as folder:
-                yield folder
+            with temp_dir_in(Path("/dev/shm")) as directory:
+                yield directory
             return
-        options = f"size={room_bytes or self.room_bytes}"
+        options = f"size={size_bytes or self.size_bytes}"
         options += f",nr_inodes={inodes}" if inodes else ""
-        with folder_in(self.scratch) as point, \
+        with temp_dir_in(self.scratch) as point, \
                 mounted(point, "-t", "tmpfs", "-o", options, "tmpfs"):
             yield point
 
     @contextmanager
-    def disk(self, room_bytes: int | None = None) -> Iterator[Path]:
-        """A fresh ext4 with a journal; without root, a folder in the cache."""
-        with folder_in(self.scratch) as folder:
+    def disk(self, size_bytes: int | None = None) -> Iterator[Path]:
+        """A fresh ext4 with a journal; without root, a directory in the cache."""
+        with temp_dir_in(self.scratch) as directory:
             if not IS_ROOT:
-                yield folder
+                yield directory
                 return
-            image, point = folder / "disk.img", folder / "disk"
+            image, point = directory / "disk.img", directory / "disk"
             point.mkdir()
-            run("truncate", "-s", str(room_bytes or self.room_bytes), image)
+            run("truncate", "-s", str(size_bytes or self.size_bytes), image)
             run("mkfs.ext4", "-q", "-E", "lazy_itable_init=0,lazy_journal_init=0", image)
             with mounted(point, "-o", "loop", image):
                 yield point

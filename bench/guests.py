@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from .fixtures import BUILD, CACHE, Workshop, folder_in
+from .fixtures import BUILD, CACHE, Fixtures, temp_dir_in
 from .measure import Command, Failure, run
 
 ACCELERATOR = os.environ.get("KEEL_ACCEL", "tcg")
@@ -44,26 +44,26 @@ while read -r line; do eval "$line"; done
 """
 
 
-def add_module(name: str, files: dict[str, Path], folder: Path) -> None:
+def add_module(name: str, files: dict[str, Path], directory: Path) -> None:
     """Number it after those that it needs. One that has no file is built in."""
-    if name not in files or any(folder.glob(f"*-{name}.ko")):
+    if name not in files or any(directory.glob(f"*-{name}.ko")):
         return
     code = files[name].read_bytes()
     code = lzma.decompress(code) if files[name].suffix == ".xz" else code
     for needed in re.findall(rb"depends=([\w,-]*)\0", code)[0].decode().split(","):
-        add_module(needed.replace("-", "_"), files, folder)
-    (folder / f"{len(os.listdir(folder)):02}-{name}.ko").write_bytes(code)
+        add_module(needed.replace("-", "_"), files, directory)
+    (directory / f"{len(os.listdir(directory)):02}-{name}.ko").write_bytes(code)
 
 
-def unpack_packages(folder: Path) -> None:
+def unpack_packages(directory: Path) -> None:
     found = re.search(r"linux-image-\d\S+", run("apt-cache", "depends", "linux-image-cloud-amd64"))
     if not found:
         raise Failure("the guest rows need apt to know Debian's linux-image-cloud-amd64")
-    with folder_in(CACHE) as work:
+    with temp_dir_in(CACHE) as work:
         run("env", "-C", work, "apt-get", "-qq", "download", found[0], "busybox-static")
         for package in list(work.glob("*.deb")):
             run("dpkg-deb", "-x", package, work / "files")
-        (work / "files").rename(folder)
+        (work / "files").rename(directory)
 
 
 @cache
@@ -129,39 +129,39 @@ class Machine:
 
 
 @contextmanager
-def machines(shop: Workshop, root: Path) -> Iterator[tuple[Machine, Machine]]:
+def machines(fixtures: Fixtures, root: Path) -> Iterator[tuple[Machine, Machine]]:
     """Ours and the peer, each with a fresh ext4 of its own."""
-    kernel, initramfs = linux(shop.scratch)
-    with folder_in(shop.scratch) as folder:
+    kernel, initramfs = linux(fixtures.scratch)
+    with temp_dir_in(fixtures.scratch) as directory:
         for name in "keel.img", "linux.img":
-            run("mkfs.ext4", "-q", folder / name, "64M")
-        (folder / "root.img").symlink_to(root.resolve())
-        ours: Command = [shop.keel, "boot", "-q", "--accel", ACCELERATOR, "--root", root,
-                         "--data", folder / "keel.img"]
+            run("mkfs.ext4", "-q", directory / name, "64M")
+        (directory / "root.img").symlink_to(root.resolve())
+        ours: Command = [fixtures.keel, "boot", "-q", "--accel", ACCELERATOR, "--root", root,
+                         "--data", directory / "keel.img"]
         theirs: Command = [
-            "env", "-C", folder, "qemu-system-x86_64", "-nodefaults", "-no-user-config",
+            "env", "-C", directory, "qemu-system-x86_64", "-nodefaults", "-no-user-config",
             "-no-reboot", "-machine", "q35,sata=off,smbus=off,smm=off", "-accel", ACCELERATOR,
             "-cpu", "max", "-m", "512M", "-display", "none", "-serial", "stdio",
             "-kernel", kernel.resolve(), "-initrd", initramfs.resolve(),
             "-drive", "file=root.img,format=raw,if=virtio,readonly=on",
             "-drive", "file=linux.img,format=raw,if=virtio"]
-        yield (Machine("keel", ours, folder / "keel"),
-               Machine(f"Linux {kernel.name.split('-')[1]}", theirs, folder / "linux", True))
+        yield (Machine("keel", ours, directory / "keel"),
+               Machine(f"Linux {kernel.name.split('-')[1]}", theirs, directory / "linux", True))
 
 
 @cache
-def large_file_image(shop: Workshop) -> tuple[Path, str]:
+def large_file_image(fixtures: Fixtures) -> tuple[Path, str]:
     """A gzip image whose /large is the tree's files end to end, and the CRC of that."""
-    files = [path for path in sorted(shop.tree.rglob("*"))
+    files = [path for path in sorted(fixtures.tree.rglob("*"))
              if path.is_file() and not path.is_symlink() and os.access(path, os.R_OK)]
     pieces, data = itertools.cycle(map(Path.read_bytes, files)), bytearray()
     if not any(path.stat().st_size for path in files):
-        raise Failure(f"{shop.tree} holds no data")
+        raise Failure(f"{fixtures.tree} holds no data")
     while len(data) < LARGE_BYTES:
         data += next(pieces)
-    with folder_in(shop.scratch) as folder:
-        (folder / "large").write_bytes(data[:LARGE_BYTES])
-        (folder / "ready").write_text("ready\n")
-        shutil.copy(BUILD / "examples/microkernel/length.flat", folder)
-        run("mksquashfs", folder, shop.scratch / "large.sqfs", "-quiet", "-no-progress")
-    return shop.scratch / "large.sqfs", f"{zlib.crc32(data[:LARGE_BYTES]):08x}"
+    with temp_dir_in(fixtures.scratch) as directory:
+        (directory / "large").write_bytes(data[:LARGE_BYTES])
+        (directory / "ready").write_text("ready\n")
+        shutil.copy(BUILD / "examples/microkernel/length.flat", directory)
+        run("mksquashfs", directory, fixtures.scratch / "large.sqfs", "-quiet", "-no-progress")
+    return fixtures.scratch / "large.sqfs", f"{zlib.crc32(data[:LARGE_BYTES]):08x}"

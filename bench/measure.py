@@ -1,4 +1,4 @@
-"""Run commands, and measure their time and memory."""
+"""Run commands, and measure their time with wait4() and their peak memory from VmHWM in /proc."""
 
 import os
 import re
@@ -50,14 +50,14 @@ def time_commands(commands: Sequence[Command], output: int) -> Timing:
     return Timing(time.perf_counter() - start, cpu)
 
 
-def family_memory(pid: str) -> int:
+def process_tree_memory(pid: str) -> int:
     """The sum of the peak resident sizes of a process and its living descendants, in bytes."""
     total = 0
     with suppress(FileNotFoundError, ProcessLookupError):
         found = re.search(r"^VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text(), re.M)
         total += int(found[1]) << 10 if found else 0
         for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            total += sum(map(family_memory, children.read_text().split()))
+            total += sum(map(process_tree_memory, children.read_text().split()))
     return total
 
 
@@ -70,7 +70,7 @@ def time_and_memory(command: Command, output: int, interval: float = 0.02) -> tu
     try:
         with open(os.pidfd_open(pid), "rb") as ended:
             while True:
-                peak = max(peak, family_memory(str(pid)))
+                peak = max(peak, process_tree_memory(str(pid)))
                 if select.select([ended], [], [], interval)[0]:
                     break
     finally:  # after Ctrl-C too, or its filesystem could not be unmounted

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from shlex import quote
 
-from .fixtures import IS_ROOT, Workshop, builds_of, mounted
+from .fixtures import IS_ROOT, Fixtures, builds_of, mounted
 from .guests import LARGE_BYTES, large_file_image, machines
 from .measure import Command, Failure, run
 
@@ -38,14 +38,14 @@ class Trial:
 @dataclass(frozen=True)
 class Row:
     name: str
-    trial: Callable[[Workshop], AbstractContextManager[Trial]]
+    trial: Callable[[Fixtures], AbstractContextManager[Trial]]
     speedup: float  # the least that keel must gain on the fastest peer; 0.5 is "within 2x"
     memory_mib: int | None = None
     repeat: int = 1  # short work gets this many times the rounds
 
 
 def check_copy(source: Path, copy: Path, contender: str, _output: bytes, *flags: str) -> None:
-    """The top folder keeps its own attributes, and peers are not asked to keep xattrs."""
+    """The top directory keeps its own attributes, and peers are not asked to keep xattrs."""
     report = run("rsync", "-aHX" if contender == KEEL else "-aH", "--dry-run", "--checksum",
                  "--delete", "--itemize-changes", *flags, f"{source}/", copy)
     wrong = [line for line in report.splitlines() if line.partition(" ")[2] != "./"]
@@ -54,16 +54,16 @@ def check_copy(source: Path, copy: Path, contender: str, _output: bytes, *flags:
 
 
 @contextmanager
-def unpack(compressor: str, durable: bool, shop: Workshop) -> Iterator[Trial]:
-    image = shop.squashfs(compressor)
-    with shop.disk() if durable else shop.tmpfs() as folder:
-        dest = folder / "dest"
+def unpack(compressor: str, durable: bool, fixtures: Fixtures) -> Iterator[Trial]:
+    image = fixtures.squashfs(compressor)
+    with fixtures.disk() if durable else fixtures.tmpfs() as directory:
+        dest = directory / "dest"
         flush: list[Command] = [["sync", "-f", dest]] if durable else []
         contenders: Contenders = {
             label: [[program, "-q", "-n", "-d", dest, image], *flush]
             for label, program in builds_of("unsquashfs", "-version").items()}
-        contenders[KEEL] = [[shop.keel, "sync", "-q", image, dest]]
-        yield Trial(contenders, partial(check_copy, shop.tree, dest))
+        contenders[KEEL] = [[fixtures.keel, "sync", "-q", image, dest]]
+        yield Trial(contenders, partial(check_copy, fixtures.tree, dest))
 
 
 def small_file(tree: Path) -> Path:
@@ -79,19 +79,19 @@ def check_printed(tree: Path, path: Path, contender: str, output: bytes) -> None
 
 
 @contextmanager
-def cat(shop: Workshop) -> Iterator[Trial]:
-    image, path = shop.squashfs("gzip"), small_file(shop.tree)
+def cat(fixtures: Fixtures) -> Iterator[Trial]:
+    image, path = fixtures.squashfs("gzip"), small_file(fixtures.tree)
     contenders: Contenders = {
         label: [[program, "-no-wildcards", "-cat", image, path]]
         for label, program in builds_of("unsquashfs", "-version").items()}
-    contenders[KEEL] = [[shop.keel, "cat", f"{image}:/{path}"]]
-    yield Trial(contenders, partial(check_printed, shop.tree, path))
+    contenders[KEEL] = [[fixtures.keel, "cat", f"{image}:/{path}"]]
+    yield Trial(contenders, partial(check_printed, fixtures.tree, path))
 
 
 @contextmanager
-def replace(count: int, peer: str, shop: Workshop) -> Iterator[Trial]:
-    with shop.disk(1 << 30) as folder:
-        root = folder / "root"
+def replace(count: int, peer: str, fixtures: Fixtures) -> Iterator[Trial]:
+    with fixtures.disk(1 << 30) as directory:
+        root = directory / "root"
         files = {root / f"{i // 10}/{i}": (b"%d" % i).ljust(4096, b"\0") for i in range(count)}
         for path in files:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -102,15 +102,15 @@ def replace(count: int, peer: str, shop: Workshop) -> Iterator[Trial]:
             if found != files or os.path.lexists(root / ".keel"):
                 raise Failure(f"{contender} left other files than it was to write")
 
-        yield Trial({KEEL: [[shop.replace, "keel", root, str(count)]],
-                     f"rename + {peer}": [[shop.replace, peer, root, str(count)]]}, check)
+        yield Trial({KEEL: [[fixtures.replace, "keel", root, str(count)]],
+                     f"rename + {peer}": [[fixtures.replace, peer, root, str(count)]]}, check)
 
 
 @contextmanager
-def patch(count: int, shop: Workshop) -> Iterator[Trial]:
+def patch(count: int, fixtures: Fixtures) -> Iterator[Trial]:
     """One line changes in the middle of each file of 200."""
-    with shop.disk(1 << 30) as folder:
-        root, diff = folder / "root", folder / "diff"
+    with fixtures.disk(1 << 30) as directory:
+        root, diff = directory / "root", directory / "diff"
         wanted, diffs = {}, []
         for name in (f"{i // 10}/{i}.c" for i in range(count)):
             old = [f"line {number} of {name}\n" for number in range(200)]
@@ -126,75 +126,77 @@ def patch(count: int, shop: Workshop) -> Iterator[Trial]:
             if {path: path.read_text() for path in root.rglob("*") if path.is_file()} != wanted:
                 raise Failure(f"{contender} left other files than the patch makes")
 
-        # A repository that is nowhere keeps git from finding one above the folder.
+        # A repository that is nowhere keeps git from finding one above the directory.
         contenders: Contenders = {
             label: [[program, "-C", root, "--git-dir=none", "apply", diff], ["sync", "-f", root]]
             for label, program in builds_of("git").items()}
-        contenders[KEEL] = [[shop.keel, "patch", "-q", "-C", root, diff]]
+        contenders[KEEL] = [[fixtures.keel, "patch", "-q", "-C", root, diff]]
         yield Trial(contenders, check)
 
 
 @contextmanager
-def copy(shop: Workshop) -> Iterator[Trial]:
-    with shop.disk() as folder:
-        dest = folder / "dest"
+def copy(fixtures: Fixtures) -> Iterator[Trial]:
+    with fixtures.disk() as directory:
+        dest = directory / "dest"
         contenders: Contenders = {
-            label: [[program, "-aH", f"{shop.tree}/", dest], ["sync", "-f", dest]]
+            label: [[program, "-aH", f"{fixtures.tree}/", dest], ["sync", "-f", dest]]
             for label, program in builds_of("rsync").items()}
-        contenders[KEEL] = [[shop.keel, "sync", "-q", shop.tree, dest]]
-        yield Trial(contenders, partial(check_copy, shop.tree, dest))
+        contenders[KEEL] = [[fixtures.keel, "sync", "-q", fixtures.tree, dest]]
+        yield Trial(contenders, partial(check_copy, fixtures.tree, dest))
 
 
 @contextmanager
-def unchanged(shop: Workshop) -> Iterator[Trial]:
-    with shop.disk() as folder:
-        dest = folder / "dest"
-        run("cp", "-a", shop.tree, dest)
+def unchanged(fixtures: Fixtures) -> Iterator[Trial]:
+    with fixtures.disk() as directory:
+        dest = directory / "dest"
+        run("cp", "-a", fixtures.tree, dest)
         contenders: Contenders = {
-            label: [[program, "-aH", "--delete", f"{shop.tree}/", dest]]
+            label: [[program, "-aH", "--delete", f"{fixtures.tree}/", dest]]
             for label, program in builds_of("rsync").items()}
-        contenders[KEEL] = [[shop.keel, "sync", "-q", "--quick", "--delete", shop.tree, dest]]
-        yield Trial(contenders, partial(check_copy, shop.tree, dest))
+        contenders[KEEL] = [[fixtures.keel, "sync", "-q", "--quick", "--delete", fixtures.tree,
+                             dest]]
+        yield Trial(contenders, partial(check_copy, fixtures.tree, dest))
 
 
 @contextmanager
-def cat_ext(shop: Workshop) -> Iterator[Trial]:
-    path = small_file(shop.tree)
+def cat_ext(fixtures: Fixtures) -> Iterator[Trial]:
+    path = small_file(fixtures.tree)
     contenders: Contenders = {
-        label: [[program, "-R", f'cat "/{path}"', shop.ext4_of_tree]]
+        label: [[program, "-R", f'cat "/{path}"', fixtures.ext4_of_tree]]
         for label, program in builds_of("debugfs", "-V").items()}
-    contenders[KEEL] = [[shop.keel, "cat", f"{shop.ext4_of_tree}:/{path}"]]
-    yield Trial(contenders, partial(check_printed, shop.tree, path))
+    contenders[KEEL] = [[fixtures.keel, "cat", f"{fixtures.ext4_of_tree}:/{path}"]]
+    yield Trial(contenders, partial(check_printed, fixtures.tree, path))
 
 
-def check_image(shop: Workshop, image: Path, contender: str, output: bytes) -> None:
+def check_image(fixtures: Fixtures, image: Path, contender: str, output: bytes) -> None:
     """e2fsck must be content, and Linux must find the tree. Without root, debugfs must."""
     # Through fuse2fs 1.47.0, `cp -a` loses modes.
     lax = ["--no-p"] if contender.startswith("fuse2fs") else []
     run("e2fsck", "-fn", image)
-    with shop.tmpfs() as folder:
+    with fixtures.tmpfs() as directory:
         if IS_ROOT:
-            with mounted(folder, "-o", "loop,ro", image):
-                check_copy(shop.tree, folder, contender, output, "--exclude=/lost+found", *lax)
+            with mounted(directory, "-o", "loop,ro", image):
+                check_copy(fixtures.tree, directory, contender, output, "--exclude=/lost+found",
+                           *lax)
         else:
-            run("debugfs", "-R", f'rdump / "{folder}"', image)
-            check_dump(shop.tree, folder, "debugfs", output)
+            run("debugfs", "-R", f'rdump / "{directory}"', image)
+            check_dump(fixtures.tree, directory, "debugfs", output)
 
 
 @contextmanager
-def fill_ext(peer: str, shop: Workshop) -> Iterator[Trial]:
+def fill_ext(peer: str, fixtures: Fixtures) -> Iterator[Trial]:
     """Each contender makes the filesystem too, and flushes it. fuse2fs does so as it exits."""
-    with shop.disk() as folder:
-        image, point = folder / "image", folder / "point"
+    with fixtures.disk() as directory:
+        image, point = directory / "image", directory / "point"
         point.mkdir()
-        make: Command = ["mke2fs", "-qt", "ext4", image, f"{shop.room_bytes >> 10}k"]
+        make: Command = ["mke2fs", "-qt", "ext4", image, f"{fixtures.size_bytes >> 10}k"]
         image.touch()
         contenders: Contenders = {
-            label: [[program, "-d", shop.tree, *make[1:]]] if peer == "mke2fs" else
-            [make, ["sh", "-ec", THROUGH_FUSE2FS, "sh", program, image, point, shop.tree]]
+            label: [[program, "-d", fixtures.tree, *make[1:]]] if peer == "mke2fs" else
+            [make, ["sh", "-ec", THROUGH_FUSE2FS, "sh", program, image, point, fixtures.tree]]
             for label, program in builds_of(peer, "-V").items()}
-        contenders[KEEL] = [make, [shop.keel, "sync", "-q", shop.tree, f"{image}:/"]]
-        yield Trial(contenders, partial(check_image, shop, image))
+        contenders[KEEL] = [make, [fixtures.keel, "sync", "-q", fixtures.tree, f"{image}:/"]]
+        yield Trial(contenders, partial(check_image, fixtures, image))
 
 
 def check_dump(source: Path, copy: Path, contender: str, output: bytes) -> None:
@@ -205,29 +207,29 @@ def check_dump(source: Path, copy: Path, contender: str, output: bytes) -> None:
 
 
 @contextmanager
-def dump_ext(shop: Workshop) -> Iterator[Trial]:
-    with shop.tmpfs() as folder:
+def dump_ext(fixtures: Fixtures) -> Iterator[Trial]:
+    with fixtures.tmpfs() as directory:
         contenders: Contenders = {
-            label: [[program, "-R", f'rdump / "{folder}"', shop.ext4_of_tree]]
+            label: [[program, "-R", f'rdump / "{directory}"', fixtures.ext4_of_tree]]
             for label, program in builds_of("debugfs", "-V").items()}
-        contenders[KEEL] = [[shop.keel, "sync", "-q", shop.ext4_of_tree, folder]]
-        yield Trial(contenders, partial(check_dump, shop.tree, folder))
+        contenders[KEEL] = [[fixtures.keel, "sync", "-q", fixtures.ext4_of_tree, directory]]
+        yield Trial(contenders, partial(check_dump, fixtures.tree, directory))
 
 
 @contextmanager
-def guest_boot(shop: Workshop) -> Iterator[Trial]:
-    path = small_file(shop.tree)
-    with machines(shop, shop.squashfs("gzip")) as (ours, theirs):
+def guest_boot(fixtures: Fixtures) -> Iterator[Trial]:
+    path = small_file(fixtures.tree)
+    with machines(fixtures, fixtures.squashfs("gzip")) as (ours, theirs):
         yield Trial({KEEL: [ours.running(f"cat {quote(f'/{path}')}")],
                      theirs.label: [theirs.running(f"cat {quote(f'/{path}')}")]},
-                    partial(check_printed, shop.tree, path))
+                    partial(check_printed, fixtures.tree, path))
 
 
 @contextmanager
-def guest_read(shop: Workshop) -> Iterator[Trial]:
+def guest_read(fixtures: Fixtures) -> Iterator[Trial]:
     """Both guests are up before the clock starts. The checksum comes after it has stopped."""
-    image, crc = large_file_image(shop)
-    with machines(shop, image) as (ours, theirs), ours.up(), theirs.up():
+    image, crc = large_file_image(fixtures)
+    with machines(fixtures, image) as (ours, theirs), ours.up(), theirs.up():
         def check(contender: str, output: bytes) -> None:
             guest = ours if contender == KEEL else theirs
             if int(output) != LARGE_BYTES or not run(*guest.asking("crc32 /large")).startswith(crc):
@@ -247,17 +249,17 @@ def check_archive(tree: Path, archive: Path, contender: str, _output: bytes) -> 
 
 
 @contextmanager
-def tar_of_mount(kind: str, shop: Workshop) -> Iterator[Trial]:
-    image = shop.ext4_of_tree if kind == "ext4" else shop.squashfs(kind)
+def tar_of_mount(kind: str, fixtures: Fixtures) -> Iterator[Trial]:
+    image = fixtures.ext4_of_tree if kind == "ext4" else fixtures.squashfs(kind)
     peers = builds_of("fuse2fs", "-V") if kind == "ext4" else builds_of("squashfuse_ll", "--help")
-    with shop.tmpfs() as folder:
-        point, archive = folder / "mnt", folder / "archive"
+    with fixtures.tmpfs() as directory:
+        point, archive = directory / "mnt", directory / "archive"
         point.mkdir()
         script: Command = [Path(__file__).with_name("tar-of-mount.sh"), point, archive]
         contenders: Contenders = {label: [[*script, program, image, point, "-f", "-o", "ro"]]
                                   for label, program in peers.items()}
-        contenders[KEEL] = [[*script, shop.keel, "mount", "-f", image, point]]
-        yield Trial(contenders, partial(check_archive, shop.tree, archive))
+        contenders[KEEL] = [[*script, fixtures.keel, "mount", "-f", image, point]]
+        yield Trial(contenders, partial(check_archive, fixtures.tree, archive))
 
 
 ROWS = [

@@ -1,4 +1,6 @@
-"""The scale rows: one job at two sizes, with no peer. Its cost per entry must hold steady."""
+"""The scale rows, which run one keel command at two tree sizes and compare it with no other tool.
+Its time and memory per entry must not grow with the tree.
+"""
 
 import json
 import os
@@ -12,12 +14,12 @@ from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
 
-from .fixtures import CACHE, Workshop
+from .fixtures import CACHE, Fixtures
 from .measure import Failure, Timing, run, spawn, time_and_memory
 
 FIXED_BYTES, BYTES_PER_ENTRY = 64 << 20, 300
-MOST_GROWTH = 1.5  # of the time per entry, at ten times the entries
-FILES_PER_FOLDER = 99
+MAX_GROWTH = 1.5  # of the time per entry, at ten times the entries
+FILES_PER_DIR = 99
 MTIME = 1_000_000_000
 COLUMNS = {"Row": 27, "µs per entry": 12, "Growth": 6, "CPU growth": 10, "Peak MiB": 9,
            "Bytes per entry": 15, "Target": 6}
@@ -38,23 +40,24 @@ class Cost:
     memory: int
 
 
-class Ground:
-    """A source of `entries` entries, and a destination that the rows hand on to each other."""
+class Trees:
+    """A source of `entries` entries, and a destination that successive rows reuse."""
 
-    def __init__(self, shop: Workshop, shape: str, entries: int, disk: Path, tmpfs: Path) -> None:
-        self.keel, self.shape, self.entries = shop.keel, shape, entries
+    def __init__(self, fixtures: Fixtures, shape: str, entries: int, disk: Path,
+                 tmpfs: Path) -> None:
+        self.keel, self.shape, self.entries = fixtures.keel, shape, entries
         self.disk, self.dest, self.state = disk, tmpfs / "dest", State.ABSENT
         if shape == "flat":
-            self.folders, per_folder = ["."], entries
+            self.dirs, per_dir = ["."], entries
         else:
-            per_folder = FILES_PER_FOLDER
-            self.folders = [f"folder-{i:05}" for i in range(entries // (per_folder + 1))]
-        self.names = [f"file-{i:07}.txt" for i in range(per_folder)]
-        self.file_count = len(self.folders) * per_folder
+            per_dir = FILES_PER_DIR
+            self.dirs = [f"folder-{i:05}" for i in range(entries // (per_dir + 1))]
+        self.names = [f"file-{i:07}.txt" for i in range(per_dir)]
+        self.file_count = len(self.dirs) * per_dir
 
-    def each_folder(self, top: Path) -> Iterator[int]:
-        for folder in self.folders:
-            fd = os.open(top / folder, os.O_RDONLY)
+    def each_dir(self, top: Path) -> Iterator[int]:
+        for directory in self.dirs:
+            fd = os.open(top / directory, os.O_RDONLY)
             try:
                 yield fd
             finally:
@@ -63,9 +66,9 @@ class Ground:
     @cached_property
     def directory(self) -> Path:
         top = self.disk / "source"
-        for folder in self.folders:
-            (top / folder).mkdir(parents=True)
-        for fd in self.each_folder(top):
+        for directory in self.dirs:
+            (top / directory).mkdir(parents=True)
+        for fd in self.each_dir(top):
             for name in self.names:
                 os.mknod(name, 0o644, dir_fd=fd)
                 os.utime(name, (MTIME, MTIME), dir_fd=fd)
@@ -96,7 +99,7 @@ class Ground:
             run(self.keel, "sync", "-q", self.image, self.dest)
         if state is State.EMPTY:
             self.dest.mkdir()
-        for fd in self.each_folder(self.dest) if state is State.STALE else ():
+        for fd in self.each_dir(self.dest) if state is State.STALE else ():
             for name in self.names:
                 file = os.open(name, os.O_WRONLY, dir_fd=fd)
                 os.ftruncate(file, 1)
@@ -108,12 +111,12 @@ class Ground:
             return not os.listdir(self.dest.parent)
         if state is State.EMPTY:
             return not os.listdir(self.dest)
-        if self.shape != "flat" and sorted(os.listdir(self.dest)) != self.folders:
+        if self.shape != "flat" and sorted(os.listdir(self.dest)) != self.dirs:
             return False
         size = int(state is State.STALE)
         return all(sorted(os.listdir(fd)) == self.names
                    and all(os.lstat(name, dir_fd=fd).st_size == size for name in self.names)
-                   for fd in self.each_folder(self.dest))
+                   for fd in self.each_dir(self.dest))
 
     def measure(self, after: State, counts: dict[str, int], *arguments: str | Path) -> Cost:
         """Run keel, which must report `counts` and leave the destination in the state `after`."""
@@ -128,59 +131,59 @@ class Ground:
         return cost
 
 
-def fill(before: State) -> Callable[[Ground, str], Cost]:
-    def job(ground: Ground, source: str) -> Cost:
-        ground.arrange(before)
-        return ground.measure(State.CURRENT, {"created": ground.entries},
-                              "sync", ground.source(source), ground.dest)
+def fill(before: State) -> Callable[[Trees, str], Cost]:
+    def job(trees: Trees, source: str) -> Cost:
+        trees.arrange(before)
+        return trees.measure(State.CURRENT, {"created": trees.entries},
+                             "sync", trees.source(source), trees.dest)
     return job
 
 
-def unchanged(ground: Ground, source: str) -> Cost:
-    ground.arrange(State.CURRENT)
-    return ground.measure(State.CURRENT, {"unchanged": ground.entries},
-                          "sync", "--delete", ground.source(source), ground.dest)
+def unchanged(trees: Trees, source: str) -> Cost:
+    trees.arrange(State.CURRENT)
+    return trees.measure(State.CURRENT, {"unchanged": trees.entries},
+                         "sync", "--delete", trees.source(source), trees.dest)
 
 
-def replace(ground: Ground, source: str) -> Cost:
-    ground.arrange(State.STALE)
-    return ground.measure(State.CURRENT, {"replaced": ground.file_count},
-                          "sync", ground.source(source), ground.dest)
+def replace(trees: Trees, source: str) -> Cost:
+    trees.arrange(State.STALE)
+    return trees.measure(State.CURRENT, {"replaced": trees.file_count},
+                         "sync", trees.source(source), trees.dest)
 
 
-def recover(ground: Ground, _source: str) -> Cost:
+def recover(trees: Trees, _source: str) -> Cost:
     """The update is killed once it has replaced the file in the middle of its work."""
-    ground.arrange(State.STALE)
-    folders, names = ground.folders, ground.names
-    witness = ground.dest / folders[len(folders) // 2] / names[len(names) // 2]
-    pid = spawn([ground.keel, "sync", "-q", "--jobs=1", ground.image, ground.dest], 1)
-    while witness.stat().st_size and not os.waitid(os.P_PID, pid,
-                                                   os.WEXITED | os.WNOHANG | os.WNOWAIT):
+    trees.arrange(State.STALE)
+    dirs, names = trees.dirs, trees.names
+    midpoint = trees.dest / dirs[len(dirs) // 2] / names[len(names) // 2]
+    pid = spawn([trees.keel, "sync", "-q", "--jobs=1", trees.image, trees.dest], 1)
+    while midpoint.stat().st_size and not os.waitid(os.P_PID, pid,
+                                                    os.WEXITED | os.WNOHANG | os.WNOWAIT):
         time.sleep(0.001)
     os.kill(pid, signal.SIGKILL)
     os.waitpid(pid, 0)
-    if witness.stat().st_size or not list(ground.dest.glob(".keel/tx-*")):
+    if midpoint.stat().st_size or not list(trees.dest.glob(".keel/tx-*")):
         raise Failure("the update was not caught in the middle of its commit")
-    return ground.measure(State.STALE, {}, "recover", ground.dest)
+    return trees.measure(State.STALE, {}, "recover", trees.dest)
 
 
-def delete(ground: Ground, _source: str) -> Cost:
-    ground.arrange(State.CURRENT, State.STALE)
-    with tempfile.TemporaryDirectory(dir=ground.disk) as nothing:
-        return ground.measure(State.EMPTY, {"deleted": ground.entries},
-                              "sync", "--delete", "--force", nothing, ground.dest)
+def delete(trees: Trees, _source: str) -> Cost:
+    trees.arrange(State.CURRENT, State.STALE)
+    with tempfile.TemporaryDirectory(dir=trees.disk) as nothing:
+        return trees.measure(State.EMPTY, {"deleted": trees.entries},
+                             "sync", "--delete", "--force", nothing, trees.dest)
 
 
-def remove(ground: Ground, _source: str) -> Cost:
-    ground.arrange(State.CURRENT, State.STALE)
-    return ground.measure(State.ABSENT, {"deleted": ground.entries + 1}, "rm", "-r", ground.dest)
+def remove(trees: Trees, _source: str) -> Cost:
+    trees.arrange(State.CURRENT, State.STALE)
+    return trees.measure(State.ABSENT, {"deleted": trees.entries + 1}, "rm", "-r", trees.dest)
 
 
 @dataclass(frozen=True)
 class ScaleRow:
     shape: str
     label: str
-    job: Callable[[Ground, str], Cost]
+    job: Callable[[Trees, str], Cost]
     source: str = ""
 
     @property
@@ -205,19 +208,19 @@ SCALE_ROWS = [row for shape in ("spread", "flat") for row in rows_of(shape)
 
 
 @contextmanager
-def ground_of(shop: Workshop, shape: str, entries: int) -> Iterator[Ground]:
+def make_trees(fixtures: Fixtures, shape: str, entries: int) -> Iterator[Trees]:
     # mke2fs makes an inode for every 16 KiB. An update holds each file twice.
-    with shop.disk(entries * (20 << 10) + (1 << 30)) as disk, \
-            shop.tmpfs(entries << 10, 3 * entries) as tmpfs:
-        yield Ground(shop, shape, entries, disk, tmpfs)
+    with fixtures.disk(entries * (20 << 10) + (1 << 30)) as disk, \
+            fixtures.tmpfs(entries << 10, 3 * entries) as tmpfs:
+        yield Trees(fixtures, shape, entries, disk, tmpfs)
 
 
-def judge(row: ScaleRow, costs: dict[int, Cost]) -> tuple[list[str], bool]:
+def summarize(row: ScaleRow, costs: dict[int, Cost]) -> tuple[list[str], bool]:
     """The row's cells, and whether its targets are met, given its cost at each of two sizes."""
     (few, small), (many, large) = sorted(costs.items())
     growth = large.timing.wall / many / (small.timing.wall / few)
-    met = growth <= MOST_GROWTH and all(cost.memory <= FIXED_BYTES + BYTES_PER_ENTRY * entries
-                                        for entries, cost in costs.items())
+    met = growth <= MAX_GROWTH and all(cost.memory <= FIXED_BYTES + BYTES_PER_ENTRY * entries
+                                       for entries, cost in costs.items())
     return [row.name, f"{small.timing.wall / few * 1e6:.1f}, {large.timing.wall / many * 1e6:.1f}",
             f"{growth:.2f}x", f"{large.timing.cpu / many / (small.timing.cpu / few):.2f}x",
             f"{small.memory / 2**20:.0f}, {large.memory / 2**20:.0f}",
@@ -225,12 +228,12 @@ def judge(row: ScaleRow, costs: dict[int, Cost]) -> tuple[list[str], bool]:
             "met" if met else "MISSED"], met
 
 
-def run_rows(rows: Sequence[ScaleRow], shop: Workshop,
+def run_rows(rows: Sequence[ScaleRow], fixtures: Fixtures,
              sizes: Sequence[int]) -> Iterator[tuple[list[str], bool]]:
     for shape in dict.fromkeys(row.shape for row in rows):
         costs: dict[ScaleRow, dict[int, Cost]] = {row: {} for row in rows if row.shape == shape}
         for entries in sizes:
-            with ground_of(shop, shape, entries) as ground:
+            with make_trees(fixtures, shape, entries) as trees:
                 for row, by_size in costs.items():
-                    by_size[entries] = row.job(ground, row.source)
-        yield from (judge(row, by_size) for row, by_size in costs.items())
+                    by_size[entries] = row.job(trees, row.source)
+        yield from (summarize(row, by_size) for row, by_size in costs.items())

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from bench.fixtures import Workshop
-from harness import BUILD, IS_ROOT, LONG, NOBODY, Keel, mkfs, mounted, open_folder
+from bench.fixtures import Fixtures
+from harness import BUILD, IS_ROOT, LONG, NOBODY, Keel, mkfs, mounted, open_tmpdir
 from mounting import Mounter, fuse_for_everyone, need_fuse
 
 os.environ["PATH"] += ":/usr/sbin:/sbin"
@@ -35,10 +35,10 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 @pytest.fixture(scope="session")
 def program() -> Iterator[Path]:
     """A copy of the command and its helpers, since the checkout may be closed to other users."""
-    with open_folder() as folder:
+    with open_tmpdir() as directory:
         for built in [BUILD / "keel", *BUILD.glob("keel-*")]:
-            Path(shutil.copyfile(built, folder / built.name)).chmod(0o755)
-        yield folder / "keel"
+            Path(shutil.copyfile(built, directory / built.name)).chmod(0o755)
+        yield directory / "keel"
 
 
 @pytest.fixture(scope="session")
@@ -46,21 +46,21 @@ def rootfs() -> Path:
     """KEEL_ROOTFS, or else the Debian root filesystem of `make bench`, which is made once."""
     if not IS_ROOT:
         pytest.skip("needs root, to keep the owners")
-    return Workshop(Path(), None).tree
+    return Fixtures(Path(), None).tree
 
 
 @pytest.fixture
 def work() -> Iterator[Path]:
-    """The test's own folder, in which keel runs."""
-    with open_folder() as folder:
-        yield folder
+    """The test's own directory, in which keel runs."""
+    with open_tmpdir() as directory:
+        yield directory
 
 
 @pytest.fixture
 def memory() -> Iterator[Path]:
-    """A folder in which barriers cost nothing, and wait for no other test's writes."""
-    with open_folder("/dev/shm") as folder:
-        yield folder
+    """A directory in which barriers cost nothing, and wait for no other test's writes."""
+    with open_tmpdir("/dev/shm") as directory:
+        yield directory
 
 
 @pytest.fixture

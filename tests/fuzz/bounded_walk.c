@@ -1,4 +1,7 @@
-/* bounded_walk.c - a breadth-first walk on a budget, since an image can loop or claim terabytes. */
+/*
+ * bounded_walk.c - walks breadth first and stops after a fixed number of entries and bytes, since a
+ * damaged image can contain a cycle or report terabytes.
+ */
 #include "fuzz/bounded_walk.h"
 
 #include "base/entry.h"
@@ -16,7 +19,7 @@ struct visit {
 	struct fs_entry entry;
 };
 
-struct tour {
+struct walk_state {
 	struct filesystem *fs;
 	struct keel_error err, first_err;
 	struct visit visits[MAX_ENTRIES];
@@ -27,49 +30,50 @@ struct tour {
 	size_t room;
 };
 
-static bool succeeded(struct tour *tour, int rc)
+static bool succeeded(struct walk_state *walk, int rc)
 {
-	if (explained(rc, &tour->err) < 0 && !tour->first_err.code)
-		tour->first_err = tour->err;
-	tour->err.code = KEEL_OK;
+	if (require_cause(rc, &walk->err) < 0 && !walk->first_err.code)
+		walk->first_err = walk->err;
+	walk->err.code = KEEL_OK;
 	return rc == KEEL_OK;
 }
 
-#define ASK(tour, op, ...) \
-	succeeded(tour, (tour)->fs->ops->op((tour)->fs, __VA_ARGS__, &(tour)->err))
+#define ASK(walk, op, ...) \
+	succeeded(walk, (walk)->fs->ops->op((walk)->fs, __VA_ARGS__, &(walk)->err))
 
 static bool enqueue(void *context, struct span name, const struct fs_entry *entry, uint64_t next)
 {
-	struct tour *tour = context;
-	struct visit *visit = &tour->visits[tour->count];
+	struct walk_state *walk = context;
+	struct visit *visit = &walk->visits[walk->count];
 
 	REQUIRE(name_is_valid(name), "the server listed \"%.*s\"", SPAN_ARG(name));
-	if (!tour->room || tour->count == MAX_ENTRIES)
+	if (!walk->room || walk->count == MAX_ENTRIES)
 		return false;
-	REQUIRE(next > tour->cursor, "a listing does not advance");
-	*visit = (struct visit){ .name_bytes = name.len, .dir = tour->dir, .entry = *entry };
+	REQUIRE(next > walk->cursor, "a listing does not advance");
+	*visit = (struct visit){ .name_bytes = name.len, .dir = walk->dir, .entry = *entry };
 	mem_copy(visit->name, name.ptr, name.len);
-	tour->cursor = next;
-	tour->count++;
-	tour->room--;
+	walk->cursor = next;
+	walk->count++;
+	walk->room--;
 	return true;
 }
 
-static void list(struct tour *tour, fs_node dir)
+static void list(struct walk_state *walk, fs_node dir)
 {
 	struct fs_entry entry;
 
-	tour->dir = dir;
-	tour->cursor = 0;
+	walk->dir = dir;
+	walk->cursor = 0;
 	do
-		tour->room = PAGE_ENTRIES;
-	while (ASK(tour, readdir, dir, tour->cursor, enqueue, tour) && !tour->room);
-	explained(tour->fs->ops->lookup(tour->fs, dir, span_str("m-absent"), &entry, &tour->err),
-		  &tour->err);
+		walk->room = PAGE_ENTRIES;
+	while (ASK(walk, readdir, dir, walk->cursor, enqueue, walk) && !walk->room);
+	require_cause(
+		walk->fs->ops->lookup(walk->fs, dir, span_str("m-absent"), &entry, &walk->err),
+		&walk->err);
 }
 
 /* The buffers are on the heap, and no larger than the request, for ASan's sake. */
-static uint8_t *read_part(struct tour *tour, const struct fs_entry *file, uint64_t offset,
+static uint8_t *read_part(struct walk_state *walk, const struct fs_entry *file, uint64_t offset,
 			  size_t bytes)
 {
 	uint64_t size_bytes = file->stat.size_bytes;
@@ -77,7 +81,7 @@ static uint8_t *read_part(struct tour *tour, const struct fs_entry *file, uint64
 	size_t got;
 
 	if (offset <= (uint64_t)INT64_MAX - bytes &&
-	    ASK(tour, read, file->node, offset, data, bytes, &got)) {
+	    ASK(walk, read, file->node, offset, data, bytes, &got)) {
 		assert_int_equal(got, MIN(bytes, size_bytes - MIN(offset, size_bytes)));
 		return data;
 	}
@@ -86,11 +90,11 @@ static uint8_t *read_part(struct tour *tour, const struct fs_entry *file, uint64
 }
 
 /* Whole blocks and parts of blocks take different paths. */
-static void read_twice(struct tour *tour, const struct fs_entry *file, uint64_t offset)
+static void read_twice(struct walk_state *walk, const struct fs_entry *file, uint64_t offset)
 {
 	size_t bytes = (size_t)MIN(READ_BYTES, file->stat.size_bytes - offset), skip = bytes / 3;
-	uint8_t *whole = read_part(tour, file, offset, bytes + 1);
-	uint8_t *part = read_part(tour, file, offset + skip, skip + 1);
+	uint8_t *whole = read_part(walk, file, offset, bytes + 1);
+	uint8_t *part = read_part(walk, file, offset + skip, skip + 1);
 
 	REQUIRE(!whole || !part || mem_compare(whole + skip, part, skip) == 0,
 		"two reads of the same bytes differ");
@@ -98,21 +102,21 @@ static void read_twice(struct tour *tour, const struct fs_entry *file, uint64_t 
 	free(part);
 }
 
-static void read_file(struct tour *tour, const struct fs_entry *file)
+static void read_file(struct walk_state *walk, const struct fs_entry *file)
 {
 	uint64_t size_bytes = file->stat.size_bytes, at = 0, start, end;
 
 	for (size_t i = 0; i < MAX_RANGES && at <= INT64_MAX; i++, at = end) {
-		if (!ASK(tour, next_data, file->node, at, &start, &end) || start == end)
+		if (!ASK(walk, next_data, file->node, at, &start, &end) || start == end)
 			break;
 		REQUIRE(at <= start && start < end && end <= size_bytes, "an invalid range");
-		read_twice(tour, file, start);
+		read_twice(walk, file, start);
 	}
 	if (size_bytes > READ_BYTES)
-		read_twice(tour, file, size_bytes - READ_BYTES / 2);
+		read_twice(walk, file, size_bytes - READ_BYTES / 2);
 }
 
-static void examine(struct tour *tour, const struct visit *visit)
+static void examine(struct walk_state *walk, const struct visit *visit)
 {
 	CLEANUP(buf_free) struct buf xattrs = buf_on(HOST_HEAP);
 	CLEANUP(buf_free) struct buf target = buf_on(HOST_HEAP);
@@ -120,15 +124,15 @@ static void examine(struct tour *tour, const struct visit *visit)
 	struct fs_entry again;
 
 	if (visit->name_bytes)
-		ASK(tour, lookup, visit->dir, span_of(visit->name, visit->name_bytes), &again);
-	if (ASK(tour, get_xattrs, entry->node, &xattrs))
+		ASK(walk, lookup, visit->dir, span_of(visit->name, visit->name_bytes), &again);
+	if (ASK(walk, get_xattrs, entry->node, &xattrs))
 		REQUIRE(xattrs_are_valid(buf_span(&xattrs)), "a set of xattrs is malformed");
 	if (entry->stat.kind == KEEL_DIRECTORY)
-		list(tour, entry->node);
+		list(walk, entry->node);
 	if (entry->stat.kind == KEEL_FILE)
-		read_file(tour, entry);
+		read_file(walk, entry);
 	if (entry->stat.kind == KEEL_SYMLINK)
-		ASK(tour, readlink, entry->node, &target);
+		ASK(walk, readlink, entry->node, &target);
 }
 
 static uint64_t digest_of(const struct visit *visit)
@@ -140,20 +144,20 @@ static uint64_t digest_of(const struct visit *visit)
 			  span_of(visit->name, visit->name_bytes));
 }
 
-int tour(struct filesystem *fs, uint64_t *digest, struct keel_error *err)
+int bounded_walk(struct filesystem *fs, uint64_t *digest, struct keel_error *err)
 {
-	struct tour tour = { .fs = fs };
+	struct walk_state walk = { .fs = fs };
 	struct fs_description description;
 	struct fs_usage usage;
 
 	fs->ops->describe(fs, &description);
 	fs->ops->usage(fs, &usage);
-	tour.count = ASK(&tour, stat, fs->root, &tour.visits[0].entry);
+	walk.count = ASK(&walk, stat, fs->root, &walk.visits[0].entry);
 	*digest = 0;
-	for (size_t i = 0; i < tour.count; i++) {
-		examine(&tour, &tour.visits[i]);
-		*digest += digest_of(&tour.visits[i]);
+	for (size_t i = 0; i < walk.count; i++) {
+		examine(&walk, &walk.visits[i]);
+		*digest += digest_of(&walk.visits[i]);
 	}
-	*err = tour.first_err;
+	*err = walk.first_err;
 	return err->code;
 }

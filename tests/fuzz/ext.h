@@ -1,4 +1,4 @@
-/* ext.h - what the three targets for ext share. */
+/* ext.h - mounts and walks an ext image within a memory limit, for the three ext fuzz targets. */
 #ifndef TESTS_FUZZ_EXT_H
 #define TESTS_FUZZ_EXT_H
 
@@ -6,13 +6,13 @@
 #include "fuzz/sparse.h"
 #include "unit/servers/ext/fixture.h"
 
-struct sight {
-	uint64_t digest; /* as tour() gives it */
+struct ext_summary {
+	uint64_t digest; /* as bounded_walk() gives it */
 	struct fs_usage usage;
 };
 
-/* Mount, tour and unmount. */
-static inline int ext_tour(struct image *image, bool read_only, struct sight *out,
+/* Mount, walk and unmount. */
+static inline int ext_walk(struct image *image, bool read_only, struct ext_summary *out,
 			   struct keel_error *err)
 {
 	struct rig rig = { 0 };
@@ -22,12 +22,12 @@ static inline int ext_tour(struct image *image, bool read_only, struct sight *ou
 	rc = rig_try_mount(&rig, &image->device);
 	*err = rig.err;
 	if (rc == KEEL_OK) {
-		rc = tour(rig.fs, &out->digest, err);
+		rc = bounded_walk(rig.fs, &out->digest, err);
 		out->usage = rig_usage(&rig);
-		explained(rig_try_unmount(&rig), &rig.err);
+		require_cause(rig_try_unmount(&rig), &rig.err);
 	}
 	assert_in_range(rig.meter.peak_bytes, 0, FUZZ_PEAK_BYTES);
-	return explained(rc, err);
+	return require_cause(rc, err);
 }
 
 #endif

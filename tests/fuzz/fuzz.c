@@ -1,4 +1,7 @@
-/* fuzz.c - libFuzzer's way into a target. */
+/*
+ * fuzz.c - libFuzzer's entry points, shared by every target. It calls the target's fuzz(), and
+ * replaces getrandom() so that an input always takes the same path.
+ */
 #include "fuzz/fuzz.h"
 
 #include <string.h>
@@ -10,7 +13,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
 __typeof__(getrandom) repeatable_random __asm__("__wrap_getrandom");
 
-static bool inputs_are_sound;
+static bool inputs_are_valid;
 static uint64_t draws;
 
 /* So that an input always takes the same path. */
@@ -23,7 +26,7 @@ ssize_t repeatable_random(void *to, size_t bytes, unsigned flags)
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
-	inputs_are_sound = getenv("KEEL_SOUND_INPUTS");
+	inputs_are_valid = getenv("KEEL_VALID_INPUTS");
 	return setenv("CMOCKA_TEST_ABORT", "1", 1); /* there is no test to leave */
 }
 
@@ -33,19 +36,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 	int rc;
 
 	draws = 0;
-	rc = explained(fuzz(span_of(data, bytes), &err), &err);
-	REQUIRE(rc == KEEL_OK || !inputs_are_sound, "a sound input gave %s: %s: %s",
+	rc = require_cause(fuzz(span_of(data, bytes), &err), &err);
+	REQUIRE(rc == KEEL_OK || !inputs_are_valid, "a valid input gave %s: %s: %s",
 		keel_status_name(rc), err.path, err.message);
 	return 0;
 }
 
-int explained(int rc, const struct keel_error *err)
+int require_cause(int rc, const struct keel_error *err)
 {
 	size_t len = rc < 0 ? strnlen(err->message, sizeof(err->message)) : 0;
 
 	REQUIRE(rc == KEEL_OK || (err->code == rc && len && len < sizeof(err->message)),
-		"%s came with the account of %s", keel_status_name(rc),
-		keel_status_name(err->code));
+		"%s came with the error of %s", keel_status_name(rc), keel_status_name(err->code));
 	return rc;
 }
 

@@ -1,4 +1,7 @@
-/* fuzz.h - what a fuzz target defines. run.py runs them. */
+/*
+ * fuzz.h - the function that each fuzz target defines, and the checks that they share. run.py runs
+ * the targets.
+ */
 #ifndef TESTS_FUZZ_H
 #define TESTS_FUZZ_H
 
@@ -17,7 +20,7 @@
 int fuzz(struct span input, struct keel_error *err);
 
 /* Require that a failure comes with its status and a cause. Returns `rc`. */
-int explained(int rc, const struct keel_error *err);
+int require_cause(int rc, const struct keel_error *err);
 
 /* Read every byte, so that ASan checks the range. */
 void touch(struct span bytes);

@@ -1,4 +1,6 @@
-/* fuzz_detect.c - finding the volumes in a disk, an AppImage or a SIF file. */
+/*
+ * fuzz_detect.c - fuzzes the detection of volumes in a partitioned disk, an AppImage or a SIF file.
+ */
 #include <libdeflate.h>
 
 #include "fuzz/sparse.h"
@@ -11,7 +13,7 @@ enum { GPT_SUM_AT = 16, GPT_TABLE_AT = 72, GPT_COUNT_AT = 80, GPT_ENTRY_BYTES_AT
 enum { GPT_TABLE_SUM_AT = 88, GPT_HEADER_BYTES = 92 };
 
 /* Make the checksums of the first GPT header fit, if there is one. */
-static void seal_gpt(const struct image *image, uint64_t sector_bytes)
+static void fix_gpt_checksums(const struct image *image, uint64_t sector_bytes)
 {
 	uint64_t size_bytes = image->device.size_bytes, table_at, table_bytes;
 	uint8_t header[GPT_HEADER_BYTES], table[16 << 10];
@@ -35,7 +37,7 @@ static void seal_gpt(const struct image *image, uint64_t sector_bytes)
 static void check_choice(int rc, const struct detect_volume *volume, uint64_t size_bytes,
 			 const struct keel_error *err)
 {
-	if (explained(rc, err) < 0)
+	if (require_cause(rc, err) < 0)
 		return;
 	check_inside(volume, size_bytes);
 	assert_non_null(volume->format);
@@ -53,8 +55,8 @@ int fuzz(struct span input, struct keel_error *err)
 	int rc;
 
 	sparse_image(input, &image);
-	seal_gpt(&image, 512);
-	seal_gpt(&image, 4096);
+	fix_gpt_checksums(&image, 512);
+	fix_gpt_checksums(&image, 4096);
 	fd_block_init(&file, image.fd, bytes, true);
 	check_choice(detect_at(&disk, 4096, &volume, err), &volume, bytes, err);
 

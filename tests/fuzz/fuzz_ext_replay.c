@@ -1,16 +1,19 @@
-/* fuzz_ext_replay.c - replaying a journal in memory, and then on the disk with its orphans. */
+/*
+ * fuzz_ext_replay.c - fuzzes the replay of an ext journal: first in memory, then on the disk
+ * together with orphan clean-up.
+ */
 #include "fuzz/ext.h"
 
 int fuzz(struct span input, struct keel_error *err)
 {
 	CLEANUP(image_free) struct image image;
-	struct sight in_memory = { 0 }, on_disk = { 0 };
+	struct ext_summary in_memory = { 0 }, on_disk = { 0 };
 	int rc;
 
 	sparse_image(input, &image);
-	rc = ext_tour(&image, true, &in_memory, err);
-	TRY(ext_tour(&image, false, &on_disk, err));
-	TRY(ext_tour(&image, true, &on_disk, err));
+	rc = ext_walk(&image, true, &in_memory, err);
+	TRY(ext_walk(&image, false, &on_disk, err));
+	TRY(ext_walk(&image, true, &on_disk, err));
 
 	/* Only the orphans can make a difference, by what they free. */
 	if (in_memory.usage.free_inodes == on_disk.usage.free_inodes &&

@@ -1,5 +1,5 @@
 /*
- * fuzz_ext_write.c - writing to an ext volume: single operations, and then a transaction.
+ * fuzz_ext_write.c - fuzzes writing to an ext volume: single operations, and then a transaction.
  *
  * The operations are a script in the boot block, which ext leaves alone.
  */
@@ -163,7 +163,7 @@ static int perform(struct writer *writer, const struct step *step)
 }
 
 /* It goes on after every failure, as a careless client would. */
-static void play(struct writer *writer, const uint8_t *script)
+static void run_steps(struct writer *writer, const uint8_t *script)
 {
 	for (size_t i = 0; i < NODES; i++)
 		writer->nodes[i] = writer->rig.fs->root;
@@ -172,7 +172,7 @@ static void play(struct writer *writer, const uint8_t *script)
 					   &writer->nodes[at[1] % NODES], at[2], at[3] };
 
 		writer->rig.err.code = KEEL_OK;
-		explained(perform(writer, &step), &writer->rig.err);
+		require_cause(perform(writer, &step), &writer->rig.err);
 	}
 }
 
@@ -184,7 +184,7 @@ static int run_script(struct image *image, struct keel_error *err)
 
 	if (rc == KEEL_OK) {
 		image_read(image, 0, script, sizeof(script));
-		play(&writer, script);
+		run_steps(&writer, script);
 		rc = rig_try_unmount(&writer.rig);
 	}
 	assert_in_range(writer.rig.meter.peak_bytes, 0, FUZZ_PEAK_BYTES);
@@ -200,9 +200,9 @@ static int transact(struct inprocess *inprocess, struct keel_error *err)
 
 	TRY(imagestore_open(&inprocess->rt, &inprocess->link, true, &store, err));
 	TRY(tx_begin(&inprocess->rt, store, NULL, &tx, err));
-	explained(keel_tx_rename(tx, "dir/sub", "moved", err), err);
-	explained(keel_tx_remove_all(tx, "dir", err), err);
-	explained(keel_tx_write(tx, "file", "new", 3, NULL, err), err);
+	require_cause(keel_tx_rename(tx, "dir/sub", "moved", err), err);
+	require_cause(keel_tx_remove_all(tx, "dir", err), err);
+	require_cause(keel_tx_write(tx, "file", "new", 3, NULL, err), err);
 	rc = keel_tx_commit(tx, err);
 	keel_tx_free(tx);
 	return rc;
@@ -220,6 +220,6 @@ int fuzz(struct span input, struct keel_error *err)
 	*err = inprocess.rig.err;
 	TRY(rc);
 	rc = transact(&inprocess, err);
-	explained(inprocess_try_unmount(&inprocess), &inprocess.rig.err);
+	require_cause(inprocess_try_unmount(&inprocess), &inprocess.rig.err);
 	return rc;
 }

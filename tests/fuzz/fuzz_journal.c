@@ -1,4 +1,7 @@
-/* fuzz_journal.c - recovering by a forged journal. The input lacks its checksum, which is added. */
+/*
+ * fuzz_journal.c - fuzzes recovery from a transaction's journal. The input is the journal without
+ * its checksum, which the target adds.
+ */
 #include "base/crc32c.h"
 #include "fuzz/pending_tx.h"
 #include "tx/journal/encoding.h"

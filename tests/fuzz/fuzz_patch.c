@@ -1,8 +1,8 @@
 /*
- * fuzz_patch.c - parsing patches, and applying them to a tree in the simulator.
+ * fuzz_patch.c - fuzzes parsing patches and applying them to a tree in the simulator.
  *
  * The input is a byte of options, a patch that creates the tree, a form feed, and a patch to that
- * tree. The linker puts the three functions below in the place of their namesakes.
+ * tree. The linker substitutes the three functions below for the real ones.
  */
 #include <keel/patch.h>
 #include <libdeflate.h>
@@ -76,7 +76,7 @@ static int apply(struct span text, uint8_t choices, struct keel_error *err)
 	REQUIRE(!sim_lookup(sim, ".keel"), "the transaction was left behind");
 	REQUIRE(!sim->misuse, "%s", sim->misuse);
 	assert_int_equal(sim->live_blocks + sim->open_handles, 0);
-	return explained(rc, err);
+	return require_cause(rc, err);
 }
 
 int fuzz(struct span input, struct keel_error *err)

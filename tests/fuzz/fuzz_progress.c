@@ -1,5 +1,5 @@
 /*
- * fuzz_progress.c - recovering beside a forged progress log.
+ * fuzz_progress.c - fuzzes recovery with a forged progress log.
  *
  * The log is only a cross-check. So whatever it says, recovery refuses or gives the right tree.
  */
@@ -10,7 +10,7 @@
 enum { CHECKSUM_AT = 12, RECORD_BYTES = 16 };
 
 /* A record whose checksum is zero gets the right one. */
-static void seal(struct buf *log, uint64_t id)
+static void fix_checksums(struct buf *log, uint64_t id)
 {
 	for (size_t at = 0; at + RECORD_BYTES <= log->len; at++) {
 		struct span covered = span_of(log->ptr + at, CHECKSUM_AT);
@@ -31,7 +31,7 @@ int fuzz(struct span input, struct keel_error *err)
 
 	progress_parse(input, id); /* where ASan knows the end */
 	buf_put(&log, input);
-	seal(&log, id);
+	fix_checksums(&log, id);
 	if (sim_lookup(fixture.sim, ".keel/*/progress"))
 		assert_ok(sim_overwrite(fixture.sim, ".keel/*/progress", buf_span(&log)));
 	rc = fixture_recover(fixture.sim, err);

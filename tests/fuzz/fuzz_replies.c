@@ -1,8 +1,8 @@
 /*
- * fuzz_replies.c - the clients of a server, when its replies are tampered with.
+ * fuzz_replies.c - fuzzes the clients of a filesystem server by tampering with its replies.
  *
- * The input is a byte that chooses a client, and then lies to tell it. Between them the server
- * is honest, so a lie can come at any depth of the client's work.
+ * The input is a byte that chooses a client, and then a list of "lies", each of which corrupts one
+ * reply. All other replies are correct, so a lie can come at any depth of the client's work.
  */
 #include "base/xattrs.h"
 #include "fuzz/bounded_walk.h"
@@ -30,18 +30,18 @@ enum how { SET_1, SET_2, SET_4, SET_8, COPY, STATUS, COUNT, OFFSET, LENGTH, REFU
 static struct {
 	struct cursor input;
 	struct lie next; /* with no value once there is none */
-} liar;
+} lies;
 
 static void next_lie(void)
 {
-	liar.next.wait = cursor_u8(&liar.input);
-	liar.next.how = cursor_u8(&liar.input) % HOWS;
-	liar.next.at = cursor_u16(&liar.input);
-	liar.next.value = cursor_span(&liar.input, 8);
+	lies.next.wait = cursor_u8(&lies.input);
+	lies.next.how = cursor_u8(&lies.input) % HOWS;
+	lies.next.at = cursor_u16(&lies.input);
+	lies.next.value = cursor_span(&lies.input, 8);
 }
 
-static int tell(const struct lie *lie, struct ipc_window window, struct ipc_message *reply,
-		struct keel_error *err)
+static int apply_lie(const struct lie *lie, struct ipc_window window, struct ipc_message *reply,
+		     struct keel_error *err)
 {
 	uint64_t *const words[] = { &reply->code, &reply->handle, &reply->offset, &reply->bytes };
 	struct buf body = buf_fixed(window.ptr, FS_CONTROL_BYTES);
@@ -67,11 +67,12 @@ static int tell(const struct lie *lie, struct ipc_window window, struct ipc_mess
 	}
 }
 
-static int meddle(struct volume *volume, struct ipc_message *reply, struct keel_error *err)
+static int tamper_with_reply(struct volume *volume, struct ipc_message *reply,
+			     struct keel_error *err)
 {
-	for (; liar.next.value.len && !liar.next.wait; next_lie())
-		TRY(tell(&liar.next, volume->endpoint.window, reply, err));
-	liar.next.wait--;
+	for (; lies.next.value.len && !lies.next.wait; next_lie())
+		TRY(apply_lie(&lies.next, volume->endpoint.window, reply, err));
+	lies.next.wait--;
 	return KEEL_OK;
 }
 
@@ -81,7 +82,7 @@ static struct keel_error first_err;
 
 static bool succeeded(int rc)
 {
-	if (explained(rc, &stack.err) < 0 && !first_err.code)
+	if (require_cause(rc, &stack.err) < 0 && !first_err.code)
 		first_err = stack.err;
 	return rc == KEEL_OK;
 }
@@ -152,7 +153,7 @@ static int call_shared(struct ipc_endpoint *endpoint, struct ipc_message *messag
 		       uint64_t timeout_ms, struct keel_error *err)
 {
 	server_answer(&stack.top->server, message);
-	return meddle(stack.top, message, err);
+	return tamper_with_reply(stack.top, message, err);
 }
 
 static void stop_shared(struct ipc_endpoint *endpoint)
@@ -173,7 +174,7 @@ static void use_overlay(void)
 		fs_client_init(&layers[i], HOST_HEAP, &shared, "a layer", FS_TIMEOUT_MS);
 	if (succeeded(overlay_mount(&stack.rt, &options, &fs, &stack.err))) {
 		change_overlay(fs);
-		succeeded(tour(fs, &digest, &stack.err));
+		succeeded(bounded_walk(fs, &digest, &stack.err));
 		succeeded(fs->ops->unmount(fs, &stack.err));
 	}
 	for (size_t i = 0; i < ARRAY_LEN(layers); i++)
@@ -223,7 +224,7 @@ static int answer_as_helper(struct volume *volume, struct ipc_message *reply,
 	helper_volume_encode(
 		&(struct keel_volume){ .partition = 1, .readable = 1, .size_bytes = 512 }, &body);
 	*reply = (struct ipc_message){ .handle = 1, .bytes = body.len };
-	return meddle(volume, reply, err);
+	return tamper_with_reply(volume, reply, err);
 }
 
 static void use_helper(void)
@@ -253,7 +254,7 @@ static int locate(struct filesystem *fs, fs_node node, uint64_t offset, uint64_t
 }
 
 /* One lie turns the xattr into a mark that the overlay obeys. */
-static void furnish(void)
+static void populate(void)
 {
 	CLEANUP(buf_free) struct buf set = buf_on(HOST_HEAP);
 	struct fs_call call = { .request.op = FS_SET_ATTRS };
@@ -271,14 +272,14 @@ int fuzz(struct span input, struct keel_error *err)
 						 use_helper };
 	size_t choice;
 
-	liar.input = (struct cursor){ .rest = input };
-	choice = cursor_u8(&liar.input) % ARRAY_LEN(clients);
+	lies.input = (struct cursor){ .rest = input };
+	choice = cursor_u8(&lies.input) % ARRAY_LEN(clients);
 	next_lie();
 	first_err.code = KEEL_OK;
 
 	assert_ok(stack_setup(NULL));
-	furnish();
-	stack.top->meddle = meddle;
+	populate();
+	stack.top->meddle = tamper_with_reply;
 	clients[choice]();
 	stack_teardown(NULL);
 	*err = first_err;

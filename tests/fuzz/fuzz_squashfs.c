@@ -1,4 +1,4 @@
-/* fuzz_squashfs.c - mounting and reading a SquashFS image. */
+/* fuzz_squashfs.c - fuzzes mounting and reading a SquashFS image. */
 #include "fuzz/bounded_walk.h"
 #include "fuzz/sparse.h"
 #include "unit/servers/squashfs/fixture.h"
@@ -11,7 +11,7 @@ static int read_image(struct span image, struct keel_error *err)
 
 	*err = rig.err;
 	TRY(rc);
-	rc = tour(rig.fs, &digest, err);
+	rc = bounded_walk(rig.fs, &digest, err);
 	rig_unmount(&rig);
 	assert_in_range(rig.meter.peak_bytes, 0, FUZZ_PEAK_BYTES);
 	return rc;

@@ -1,4 +1,7 @@
-/* pending_tx.c - choosing a fixture, and what holds of any recovery. */
+/*
+ * pending_tx.c - loads the pending transaction that an input chooses, recovers it, and checks what
+ * must be true of every recovery.
+ */
 #include "fuzz/pending_tx.h"
 
 #include <glob.h>

@@ -1,5 +1,7 @@
-/* pending_tx.h - a pending transaction of tests/unit/tx/recovery/format1, for a target to tamper
- * with. */
+/*
+ * pending_tx.h - gives a fuzz target one of the pending transactions in
+ * tests/unit/tx/recovery/format1, to tamper with and then recover.
+ */
 #ifndef TESTS_FUZZ_PENDING_TX_H
 #define TESTS_FUZZ_PENDING_TX_H
 

@@ -30,23 +30,23 @@ LIMITS = ["-rss_limit_mb=1024", "-timeout=30"]
 SANITIZERS = {"ASAN_OPTIONS": "quarantine_size_mb=32", "UBSAN_OPTIONS": "print_stacktrace=1"}
 
 
-def make_starts(name: str, folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True)
+def make_seeds(name: str, directory: Path) -> None:
+    shutil.rmtree(directory, ignore_errors=True)
+    directory.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         for number, data in enumerate(TARGETS[name][0]()):
-            (folder / f"{number:02}").write_bytes(data)
-        os.chdir(folder)
+            (directory / f"{number:02}").write_bytes(data)
+        os.chdir(directory)
 
 
 def run(program: Path, work: Path, options: list[str]) -> bool:
     """Require that the starting inputs are accepted, and then fuzz."""
     name = work.name
-    folders = [work / "corpus", work / "starts"]
+    dirs = [work / "corpus", work / "starts"]
     steps: list[tuple[list[str | Path], dict[str, str]]] = [
-        ([*sorted(work.glob("starts/*"))], {"KEEL_SOUND_INPUTS": "1"}),
-        ([*options, f"-artifact_prefix={work}/", *folders], {})]
+        ([*sorted(work.glob("starts/*"))], {"KEEL_VALID_INPUTS": "1"}),
+        ([*options, f"-artifact_prefix={work}/", *dirs], {})]
     for arguments, variables in steps:
         with open(work / "log", "w") as log:
             status = subprocess.call([program, *LIMITS, *arguments], stdout=log, stderr=log,
@@ -62,7 +62,7 @@ def run(program: Path, work: Path, options: list[str]) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("programs", type=Path, help="the folder that has the built targets")
+    parser.add_argument("programs", type=Path, help="the directory that has the built targets")
     parser.add_argument("targets", nargs="*", help=f"of {', '.join(TARGETS)}; all by default")
     parser.add_argument("--seconds", type=int, help="for each target")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="targets at once")
@@ -77,7 +77,7 @@ def main() -> int:
     for name in names:
         if not args.seconds:
             shutil.rmtree(work / name, ignore_errors=True)
-        make_starts(name, work / name / "starts")
+        make_seeds(name, work / name / "starts")
         (work / name / "corpus").mkdir(exist_ok=True)
 
     def run_one(name: str) -> bool:

@@ -1,4 +1,7 @@
-/* sparse.c - taking an input apart into pieces, and mutating one of them. */
+/*
+ * sparse.c - parses an input in the form of sparse.h, and gives libFuzzer a custom mutator that
+ * changes one piece at a time.
+ */
 #include "fuzz/sparse.h"
 
 #include "support/random.h"
@@ -29,7 +32,7 @@ size_t sparse_bytes(struct span input)
 }
 
 /* One byte over and over: padding, or the middle of a long name. */
-static bool is_dull(const uint8_t *data)
+static bool is_uniform(const uint8_t *data)
 {
 	return mem_compare(data, data + 1, PIECE_BYTES - 1) == 0;
 }
@@ -42,7 +45,7 @@ static uint8_t *choose(uint8_t *input, size_t count, uint64_t *seed)
 
 	do
 		record = input + RECORD_BYTES * draw(seed, among);
-	while (is_dull(record + NUMBER_BYTES) && draw(seed, 8));
+	while (is_uniform(record + NUMBER_BYTES) && draw(seed, 8));
 	return record;
 }
 

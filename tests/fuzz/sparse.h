@@ -1,5 +1,6 @@
 /*
- * sparse.h - an image as an input: only its pieces that are not all zeros.
+ * sparse.h - the form in which a disk image is a fuzz input: only its pieces that are not all
+ * zeros, which keeps the input small.
  *
  * A piece is a u16 number, and the PIECE_BYTES that go at that multiple of PIECE_BYTES. The last
  * may be short. A later piece overwrites an earlier one, and the image ends with its furthest.

@@ -1,4 +1,7 @@
-/* sparse_image.c - an input as a block device, and as a file. */
+/*
+ * sparse_image.c - expands an input in the form of sparse.h into an image, usable as a block device
+ * or a file.
+ */
 #include "base/buf.h"
 #include "fuzz/sparse.h"
 #include "unit/servers/ext/mem_image.h"

@@ -1,4 +1,4 @@
-"""Starting inputs for the targets that take no image. Each target's C file has its form."""
+"""Starting inputs for the targets that take no image. Each target's C file describes its format."""
 import os
 import shutil
 import struct

@@ -171,7 +171,7 @@ def test_another_processor_builds_the_rest_and_says_why(tmp_path):
 
 
 def test_an_ordinary_user_can_boot(guest):
-    with harness.open_folder() as tmp:
+    with harness.open_tmpdir() as tmp:
         for path in guest.root, guest.data, *harness.BUILD.glob("keel*"):
             if path.is_file():
                 shutil.copy(path, tmp)

@@ -1,4 +1,4 @@
-/* child.h - signal a process that the test started. */
+/* child.h - sends a signal to a process that the test started, and to no other. */
 #ifndef TESTS_CHILD_H
 #define TESTS_CHILD_H
 

@@ -1,4 +1,7 @@
-/* counting_heap.h - the host's heap, counted, and made to fail at a chosen allocation. */
+/*
+ * counting_heap.h - wraps the host's heap to count allocations and peak bytes, and to fail the Nth
+ * allocation.
+ */
 #ifndef TESTS_SUPPORT_COUNTING_HEAP_H
 #define TESTS_SUPPORT_COUNTING_HEAP_H
 

@@ -1,4 +1,4 @@
-/* long_run.h - whether this is the long run. */
+/* long_run.h - reads KEEL_LONG, which `make test-long` sets to turn on the long tests. */
 #ifndef TESTS_SUPPORT_LONG_RUN_H
 #define TESTS_SUPPORT_LONG_RUN_H
 

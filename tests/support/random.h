@@ -1,4 +1,4 @@
-/* random.h - random numbers that a seed repeats. */
+/* random.h - pseudo-random numbers from a seed, so that a failing test can be replayed. */
 #ifndef TESTS_RANDOM_H
 #define TESTS_RANDOM_H
 

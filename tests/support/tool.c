@@ -1,4 +1,7 @@
-/* tool.c - a program's output and errors both go to one memfd. */
+/*
+ * tool.c - runs another program with posix_spawnp(), and captures its standard output and error
+ * together in a memfd.
+ */
 #include "support/tool.h"
 
 #include <fcntl.h>

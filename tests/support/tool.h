@@ -1,4 +1,7 @@
-/* tool.h - system calls that must succeed, and running other programs. Link with tool_fixture. */
+/*
+ * tool.h - runs other programs from a test, and asserts that system calls succeed. Link with
+ * tool_fixture.
+ */
 #ifndef TESTS_TOOL_H
 #define TESTS_TOOL_H
 

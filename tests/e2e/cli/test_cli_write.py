@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 
 from e2fsprogs import fsck
-from harness import finish, mkfs, mksquashfs, on_terminal, open_folder, tool
+from harness import finish, mkfs, mksquashfs, on_terminal, open_tmpdir, tool
 from trees import MTIME, Dir, File, assert_same, build, noise, snapshot
 
 FILES = 12
@@ -19,7 +19,7 @@ FILES = 12
 @pytest.fixture
 def work():
     """In memory, because on a disk without a journal every sync has a warning."""
-    with open_folder("/dev/shm") as folder:
+    with open_tmpdir("/dev/shm") as folder:
         yield folder
 
 

@@ -1,4 +1,4 @@
-"""keel under fakeroot, judged by what GNU tar and stat see in the same session."""
+"""keel under fakeroot, checked against what GNU tar and stat see under the same fakeroot."""
 
 import json
 import os
@@ -21,7 +21,7 @@ from write_commands import DIFF, OPS, WRITERS
 STRANGER = 4343
 FLAVOURS = ["fakeroot-sysv", "fakeroot-tcp", "fakeroot-sysv -u"]
 
-# What only root could make, with the names that WRITERS use. $1 is its folder, $2 its release.
+# What only root could make, with the names that WRITERS use. $1 is its directory, $2 its release.
 RELEASE = """
 mkdir -p $1/ro/sub $1/ro/$2 $1/shared $1/closed; cd $1
 echo $2 >ro/text; echo $2 >ro/$2/file; echo same >ro/sub/same; echo $2 >shadow; echo $2 >su
@@ -52,9 +52,9 @@ class Session:
     def sh(self, script, *args):
         return self.shell("-ec", script, "sh", *args, env=self.env).out
 
-    def seen_by_tar(self, folder):
+    def seen_by_tar(self, directory):
         self.sh("tar --xattrs --xattrs-include='*' --numeric-owner --sort=name -cf seen.tar "
-                '-C "$1" .', folder)
+                '-C "$1" .', directory)
         return members(self.keel.cwd / "seen.tar")
 
 

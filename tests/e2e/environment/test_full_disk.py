@@ -84,11 +84,11 @@ class Mounted:
 class Image:
     """The same in an ext4 image that keel writes by itself."""
 
-    def __init__(self, keel, folder):
-        self.keel, self.file, self.freed = keel, folder / "disk.img", 0
+    def __init__(self, keel, top):
+        self.keel, self.file, self.freed = keel, top / "disk.img", 0
         self.root = f"{self.file}:/root"
-        build(folder / "tree/root", release(0))
-        ext(self.file, folder / "tree", "ext4", "2M", *SMALL_EXT4)
+        build(top / "tree/root", release(0))
+        ext(self.file, top / "tree", "ext4", "2M", *SMALL_EXT4)
 
     def fill(self, lack):
         if lack == "inodes":

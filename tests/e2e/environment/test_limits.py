@@ -67,11 +67,11 @@ def test_256_descriptors_do_for_trees_that_are_wider_and_deeper_than_path_max(ke
 
     name, count = "d" * 15, 270
     wide = [f"w{number}" for number in range(count)]
-    source = build(work / "src", {f"{folder}/f": "old\n" for folder in wide})
+    source = build(work / "src", {f"{subdir}/f": "old\n" for subdir in wide})
     os.close(dig(source, [name] * count))
     deep = {f"{name}/" * (level + 1) + "f": str(level).encode() for level in range(count)}
     assert max(map(len, deep)) > PATH_MAX
-    files = deep | {f"{folder}/f": b"old\n" for folder in wide}
+    files = deep | {f"{subdir}/f": b"old\n" for subdir in wide}
 
     run("sync", source, root)
     assert held(root) == files
@@ -79,13 +79,13 @@ def test_256_descriptors_do_for_trees_that_are_wider_and_deeper_than_path_max(ke
     assert json.loads(run("sync", "--json", "--delete", source, root).out)["replaced"] == 0
 
     (work / "diff").write_text("".join(
-        f"--- a/{folder}/f\n+++ b/{folder}/f\n@@ -1 +1 @@\n-old\n+new\n" for folder in wide))
+        f"--- a/{subdir}/f\n+++ b/{subdir}/f\n@@ -1 +1 @@\n-old\n+new\n" for subdir in wide))
     run("patch", "-C", root, "diff")
     run("apply", "-C", root, change_set(work, *(
-        {"op": "replace", "path": f"{folder}/f", "find": "new", "replace": "newer"}
-        for folder in wide)))
-    run("mkdir", "-p", f"{root}/to", *(f"{root}/{folder}/sub" for folder in wide))
-    run("mv", *(f"{root}/{folder}" for folder in wide), f"{root}/to")
+        {"op": "replace", "path": f"{subdir}/f", "find": "new", "replace": "newer"}
+        for subdir in wide)))
+    run("mkdir", "-p", f"{root}/to", *(f"{root}/{subdir}/sub" for subdir in wide))
+    run("mv", *(f"{root}/{subdir}" for subdir in wide), f"{root}/to")
     run("cp", "-a", f"{root}/{name}", f"{root}/to")
     run("rm", "-r", f"{root}/{name}")
     run("sync", root, "out")
@@ -174,7 +174,7 @@ def test_a_name_is_any_255_bytes(keel, work, root):
     spec = {f"{name}/{name}": "old\n" for name in NAMES}
     source = build(work / "src", spec)
     assert changed("sync", packed(source, "zstd"), root) == {*NAMES, *spec}
-    folders, files = [f"{root}/{name}" for name in NAMES], [f"{root}/{path}" for path in spec]
+    subdirs, files = [f"{root}/{name}" for name in NAMES], [f"{root}/{path}" for path in spec]
 
     (work / "diff").write_text("".join(
         f"--- {quoted('a/' + path)}\n+++ {quoted('b/' + path)}\n@@ -1 +1 @@\n-old\n+new\n"
@@ -183,7 +183,7 @@ def test_a_name_is_any_255_bytes(keel, work, root):
     assert keel("cat", *files).out == "new\n" * len(NAMES)
     keel("mkdir", f"{root}/copy", f"{root}/moved")
     keel("cp", *files, f"{root}/copy")
-    keel("mv", *folders, f"{root}/moved")
+    keel("mv", *subdirs, f"{root}/moved")
     gone = [f"{root}/moved/{path}" for path in spec]
     assert changed("rm", *gone) == set(gone)
     assert exact(keel.json("rm", gone[1], code=1)) == gone[1]
@@ -222,9 +222,9 @@ def edges(size):
     return File(pieces, size=size)
 
 
-def assert_edges(folder, sizes):
+def assert_edges(subdir, sizes):
     for name, size in sizes.items():
-        with open(folder / name, "rb") as file:
+        with open(subdir / name, "rb") as file:
             info = os.fstat(file.fileno())
             assert (info.st_size, info.st_blocks * 512 < 8 << 20) == (size, True)
             image = {at + index: byte for at, piece in edges(size).data.items()
@@ -250,8 +250,8 @@ def test_files_of_about_4_gib_and_of_1_tib_keep_their_edges_and_holes(keel, work
             keel.json("ls", f"{root}/apply")["entries"]} == sizes
 
     keel("sync", root, "out")
-    for folder in ("sync", "cp", "apply"):
-        assert_edges(work / "out" / folder, sizes)
+    for subdir in ("sync", "cp", "apply"):
+        assert_edges(work / "out" / subdir, sizes)
     (work / "untarred").mkdir()
     tool("tar", "-xC", work / "untarred", input=keel("export", f"{root}/sync").data)
     assert_edges(work / "untarred", sizes)

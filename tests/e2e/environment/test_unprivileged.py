@@ -1,4 +1,4 @@
-"""keel as an ordinary user, whom modes, owners, sticky bits and the umask all bind."""
+"""keel as an ordinary user, who is subject to modes, owners, sticky bits and the umask."""
 
 import os
 

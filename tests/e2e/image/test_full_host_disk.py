@@ -10,7 +10,7 @@ from e2fsprogs import ext, fsck, listing
 from mounting import need_fuse
 from trees import build, noise
 
-BLAME = "no space left on the host disk that holds the image"
+MESSAGE = "no space left on the host disk that holds the image"
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def test_every_command_blames_the_host_disk(keel, work, image, command):
         filler.write(bytes(4 << 20))
     words = command.replace("@", f"{image}:").split()
     report = keel.json(*words, code=1)
-    assert (report["kind"], report["error"]) == ("no_space", BLAME)
+    assert (report["kind"], report["error"]) == ("no_space", MESSAGE)
 
     os.remove(work / "host/filler")
     keel("recover", image)
@@ -48,4 +48,4 @@ def test_a_mount_answers_enospc_and_umount_says_why(keel, work, image):
     finally:
         said = keel("umount", "point", code=1).err
     assert raised.value.errno == errno.ENOSPC
-    assert BLAME in said
+    assert MESSAGE in said

@@ -81,9 +81,9 @@ def test_an_installation_from_a_clone_outlives_it(work):
 def test_the_package_works_with_only_what_it_depends_on(work):
     shell, source = bootstrap(work / "root"), clone(work / "keel")
     tool("make", "package", cwd=source)
-    shutil.copy(next(source.glob("build/keel_*.deb")), shell.folder / "keel.deb")
+    shutil.copy(next(source.glob("build/keel_*.deb")), shell.directory / "keel.deb")
     shutil.rmtree(source)
-    prepare(shell.folder)
+    prepare(shell.directory)
 
     shell("apt-get", "update")
     shell.install("./keel.deb")
@@ -113,11 +113,11 @@ def test_the_package_works_with_only_what_it_depends_on(work):
 def test_the_readmes_commands_need_only_make_and_git(work):
     """KEEL_FRESH_MAKEFLAGS='CTEST=true PYTHON=true' ends `make test` after its build."""
     shell = bootstrap(work / "root")
-    clone(shell.folder / "origin")
+    clone(shell.directory / "origin")
     commands = code_block("README.md", "keel")
     assert re.findall(r"^make \w+", commands, re.MULTILINE) == ["make demo", "make test"]
     out = shell("env", f"MAKEFLAGS={os.environ.get('KEEL_FRESH_MAKEFLAGS', '')}", "sh", "-ec",
                 f"git clone -q file:///srv/origin keel; cd keel\n{commands}")
     print(out)
     assert "restored the old tree" in out and "The tree is whole" in out
-    assert (shell.folder / "keel/build/sanitize/tests/unit/tx/test_tx_calls").exists()
+    assert (shell.directory / "keel/build/sanitize/tests/unit/tx/test_tx_calls").exists()

@@ -1,4 +1,4 @@
-"""What the library shows to a program and takes from it, and the examples."""
+"""The symbols that the library exports and imports, and the example programs."""
 
 import fcntl
 import os

@@ -1,4 +1,5 @@
-"""The library's ABI, recorded as declarations and judged by this host's compiler.
+"""Record the library's ABI as C declarations, and check today's headers against the record with
+this host's compiler.
 
 No size or offset is recorded, so one record serves every architecture and compiler.
 """

@@ -23,14 +23,14 @@ PRIVATELY = ("unshare", "--mount", "--pid", "--kill-child")
 
 @dataclass
 class Shell:
-    """Runs commands in `folder`: on this host, or through `under` in another root."""
+    """Runs commands in `directory`: on this host, or through `under` in another root."""
 
-    folder: Path
+    directory: Path
     env: Mapping[str, str]
     under: Sequence[Argument] = ()
 
     def __call__(self, *command: Argument) -> str:
-        return tool(*self.under, *command, cwd=self.folder, env=self.env, input=b"")
+        return tool(*self.under, *command, cwd=self.directory, env=self.env, input=b"")
 
     def install(self, *packages: str) -> None:
         self("apt-get", "install", "-y", "--no-install-recommends", *packages)

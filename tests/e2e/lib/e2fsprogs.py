@@ -1,4 +1,4 @@
-"""ext images as e2fsprogs sees them, for the tests of what keel writes there."""
+"""Make, check and list ext images with e2fsprogs, as an independent check of what keel writes."""
 
 import re
 import subprocess

@@ -1,4 +1,6 @@
-"""What the tests of the commands that edit a tree share."""
+"""Helpers for the tests of the editing commands: build change sets, and kill a command at each of
+its system calls.
+"""
 
 import itertools
 import json
@@ -19,9 +21,9 @@ def contents(root: Path) -> dict[str, bytes | str]:
             if path.is_symlink() or path.is_file()}
 
 
-def change_set(folder: Path, *ops: object) -> str:
-    """Write one in `folder`, and return its name."""
-    (folder / "set.json").write_text(json.dumps({"ops": ops}))
+def change_set(directory: Path, *ops: object) -> str:
+    """Write one in `directory`, and return its name."""
+    (directory / "set.json").write_text(json.dumps({"ops": ops}))
     return "set.json"
 
 

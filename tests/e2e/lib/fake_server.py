@@ -10,8 +10,8 @@ from pathlib import Path
 from harness import BUILD
 
 How = IntEnum("How", "SET ADD REPEAT FLICKER STALL EXIT", start=0)
-Fiction = IntEnum("Fiction", "NONE WIDE ROUND HEAVY DEEP FLOOD CRUMBS ISLANDS FAR IMMORTAL",
-                  start=0)
+FakeTree = IntEnum("FakeTree", "NONE WIDE CYCLIC HEAVY DEEP NO_HOLES BYTEWISE FRAGMENTED "
+                               "DATA_AT_END UNDELETABLE", start=0)
 
 
 class RawLie(ctypes.Structure):
@@ -26,7 +26,7 @@ class Field(ctypes.Structure):
 
 
 class Script(ctypes.Structure):
-    _fields_ = [("fiction", ctypes.c_uint32), ("lies_told", ctypes.c_uint32),
+    _fields_ = [("fake_tree", ctypes.c_uint32), ("lies_told", ctypes.c_uint32),
                 ("lies", RawLie * 4), ("fields", Field * 1024)]
 
 
@@ -44,19 +44,19 @@ class Lie:
         return lie
 
 
-class Liar:
-    """A copy of keel in `folder`, which finds the liar beside it."""
+class FakeServer:
+    """A copy of keel in `directory`, which finds the fake server beside it."""
 
-    def __init__(self, folder: Path) -> None:
-        folder.mkdir()
+    def __init__(self, directory: Path) -> None:
+        directory.mkdir()
         for built in [BUILD / "keel", *BUILD.glob("keel-mount")]:
-            shutil.copy(built, folder)
-        shutil.copy(BUILD / "tests/support/fake_server/fake_server", folder / "keel-server")
-        self.program, self.path = folder / "keel", folder / "keel-server.script"
-        self.tell()
+            shutil.copy(built, directory)
+        shutil.copy(BUILD / "tests/support/fake_server/fake_server", directory / "keel-server")
+        self.program, self.path = directory / "keel", directory / "keel-server.script"
+        self.set_script()
 
-    def tell(self, lies: Sequence[Lie] = (), fiction: Fiction = Fiction.NONE) -> None:
-        script = Script(fiction)
+    def set_script(self, lies: Sequence[Lie] = (), fake_tree: FakeTree = FakeTree.NONE) -> None:
+        script = Script(fake_tree)
         script.lies[:len(lies)] = [lie.raw() for lie in lies]
         self.path.unlink(missing_ok=True)
         self.path.write_bytes(bytes(script))

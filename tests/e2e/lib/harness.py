@@ -1,4 +1,6 @@
-"""Run keel as a user would, and make the images and filesystems that it is run on."""
+"""The base of the end-to-end tests: run keel as a subprocess, and make and mount the images and
+filesystems that it works on.
+"""
 
 import fcntl
 import json
@@ -114,8 +116,8 @@ def wait_until(condition: Callable[[], object], complaint: str = "it never happe
 
 
 @contextmanager
-def open_folder(parent: str | None = None) -> Iterator[Path]:
-    """A temporary folder that, unlike pytest's own, any user can enter."""
+def open_tmpdir(parent: str | None = None) -> Iterator[Path]:
+    """A temporary directory that, unlike pytest's own, any user can enter."""
     path = Path(tempfile.mkdtemp(prefix="keel-test-", dir=parent)).resolve()
     path.chmod(0o755)
     try:
@@ -168,7 +170,7 @@ def need_qemu() -> None:
 
 
 def corpus() -> Path:
-    """The folder of other people's images, or a skip."""
+    """The directory of other people's images, or a skip."""
     return Path(os.environ.get("KEEL_CORPUS") or pytest.skip("optional: KEEL_CORPUS is not set"))
 
 

@@ -28,7 +28,7 @@ ENVIRONMENT = os.environ | {"ASAN_OPTIONS": "exitcode=99:hard_rss_limit_mb=1024"
 OLD = {"a/file": "old", "extra": "kept"}
 
 
-def assert_orderly(result: Result) -> None:
+def assert_clean_exit(result: Result) -> None:
     """It ended by itself, not for want of memory, and sent the terminal no escape."""
     assert result.code in (0, 1, 2, 3), f"exit {result.code}\n{result.err}"
     assert result.code == 0 or result.err or result.data, "it failed in silence"
@@ -49,7 +49,7 @@ def assert_safe_to_unpack(archive: Path) -> None:
                 directories.add(member.name)
 
 
-class Yard:
+class Sandbox:
     """A small filesystem that holds DEST, and around it what must never change."""
 
     def __init__(self, keel: Keel, root: Path) -> None:
@@ -67,7 +67,7 @@ class Yard:
 
     def check(self, result: Result) -> Result:
         """Judge a run, and put DEST back as it was."""
-        assert_orderly(result)
+        assert_clean_exit(result)
         assert self.surroundings() == self.around, "something outside DEST changed"
         if result.code:
             # A layer that could not be saved is kept beside its FILE, under a name that is logged.
@@ -92,29 +92,29 @@ class Yard:
         return self.check(finish(self.start(*args), None))
 
     @contextmanager
-    def mounted(self, *args: Argument) -> Iterator["Visit"]:
+    def mounted(self, *args: Argument) -> Iterator["MountProbe"]:
         """A mount in the foreground, which may fail to start, and must end when it is told to."""
-        visit = Visit(self.keel.cwd / "mnt")
-        visit.point.mkdir(exist_ok=True)
-        process = self.start("mount", "-f", *args, visit.point)
+        probe = MountProbe(self.keel.cwd / "mnt")
+        probe.point.mkdir(exist_ok=True)
+        process = self.start("mount", "-f", *args, probe.point)
         watchdog = threading.Timer(HANG_SECONDS, process.kill)
         watchdog.start()
         try:
-            while visit.point not in mount_table() and process.poll() is None:
+            while probe.point not in mount_table() and process.poll() is None:
                 time.sleep(0.002)
-            visit.is_up = process.poll() is None
-            yield visit
+            probe.is_up = process.poll() is None
+            yield probe
         finally:
-            subprocess.run(["umount", "--lazy", "--no-canonicalize", visit.point], check=False,
+            subprocess.run(["umount", "--lazy", "--no-canonicalize", probe.point], check=False,
                            stderr=subprocess.DEVNULL)
             process.terminate()  # since another test's namespace may hold a copy of the mount
             watchdog.cancel()
-            visit.result = self.check(finish(process, None))
-        assert errno.ENOTCONN not in visit.errors, visit.result.err
+            probe.result = self.check(finish(process, None))
+        assert errno.ENOTCONN not in probe.errors, probe.result.err
 
 
 @dataclass
-class Visit:
+class MountProbe:
     """What programs met in a mount. Only regular files are opened, and no symlink is followed."""
 
     point: Path
@@ -124,7 +124,7 @@ class Visit:
     result: Result = field(init=False)
 
     @contextmanager
-    def noting(self) -> Iterator[None]:
+    def recording_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -132,52 +132,52 @@ class Visit:
 
     def attempt(self, *steps: Callable[[], object]) -> None:
         for step in steps:
-            with self.noting():
+            with self.recording_errors():
                 step()
 
     @contextmanager
-    def opened(self, name: str, flags: int, folder: int | None) -> Iterator[int]:
-        handle = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    def opened(self, name: str, flags: int, parent: int | None) -> Iterator[int]:
+        handle = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
         try:
             yield handle
         finally:
             os.close(handle)
 
-    def walk(self, most: int = 30_000) -> "Visit":
-        """Look around, as find and tar would. More than `most` entries is a failure."""
+    def walk(self, limit: int = 30_000) -> "MountProbe":
+        """Look around, as find and tar would. More than `limit` entries is a failure."""
         if self.is_up:
             self.attempt(lambda: os.statvfs(self.point),
-                         lambda: self.look(None, [str(self.point)], most))
+                         lambda: self.look(None, [str(self.point)], limit))
         return self
 
-    def look(self, folder: int | None, path: Sequence[str], most: int) -> None:
-        mode = os.lstat(path[-1], dir_fd=folder).st_mode
+    def look(self, parent: int | None, path: Sequence[str], limit: int) -> None:
+        mode = os.lstat(path[-1], dir_fd=parent).st_mode
         if stat.S_ISLNK(mode):
-            os.readlink(path[-1], dir_fd=folder)
+            os.readlink(path[-1], dir_fd=parent)
         if not stat.S_ISREG(mode) and not stat.S_ISDIR(mode):
             return
-        with self.opened(path[-1], os.O_RDONLY, folder) as handle:
+        with self.opened(path[-1], os.O_RDONLY, parent) as handle:
             self.attempt(lambda: [os.getxattr(handle, name) for name in os.listxattr(handle)])
             if stat.S_ISREG(mode):
                 self.attempt(lambda: os.pread(handle, 65536, 0),
                              lambda: os.fstat(handle).st_size and os.lseek(handle, 0, os.SEEK_HOLE))
                 return
             names = []
-            with self.noting(), os.scandir(handle) as entries:
+            with self.recording_errors(), os.scandir(handle) as entries:
                 for entry in entries:
                     names.append(entry.name)
-                    assert len(self.paths) + len(names) <= most, "the tree has no end"
+                    assert len(self.paths) + len(names) <= limit, "the tree has no end"
             self.paths += ["/".join([*path[1:], name]) for name in names]
             for name in names[:20] if len(path) < 150 else []:
-                with self.noting():
-                    self.look(handle, [*path, name], most)
+                with self.recording_errors():
+                    self.look(handle, [*path, name], limit)
 
     def edit(self) -> None:
         """One change of each kind, in the directory "a"."""
         if not self.is_up:
             return
-        with self.noting(), self.opened(f"{self.point}/a", os.O_DIRECTORY, None) as a:
-            with self.noting(), self.opened("file", os.O_RDWR | os.O_CREAT, a) as file:
+        with self.recording_errors(), self.opened(f"{self.point}/a", os.O_DIRECTORY, None) as a:
+            with self.recording_errors(), self.opened("file", os.O_RDWR | os.O_CREAT, a) as file:
                 self.attempt(lambda: os.pwrite(file, b"new", 5), lambda: os.ftruncate(file, 9),
                              lambda: os.setxattr(file, "user.new", b"1"), lambda: os.fsync(file),
                              lambda: os.pread(file, 9, 0))

@@ -30,38 +30,38 @@ target_link_libraries(static keel::static)
 """
 
 
-def shell_with(prefix: Path, folder: Path, **more: str) -> Shell:
+def shell_with(prefix: Path, directory: Path, **more: str) -> Shell:
     """The environment of someone who has installed into `prefix`."""
     libraries = next(prefix.glob("lib*/**/libkeel.so.0")).parent
-    return Shell(folder, {"PATH": f"{prefix}/bin:{os.environ['PATH']}",
-                          "CMAKE_PREFIX_PATH": str(prefix), "LD_LIBRARY_PATH": str(libraries),
-                          "PKG_CONFIG_PATH": str(libraries / "pkgconfig"), **more})
+    return Shell(directory, {"PATH": f"{prefix}/bin:{os.environ['PATH']}",
+                             "CMAKE_PREFIX_PATH": str(prefix), "LD_LIBRARY_PATH": str(libraries),
+                             "PKG_CONFIG_PATH": str(libraries / "pkgconfig"), **more})
 
 
-def clone(folder: Path) -> Path:
+def clone(directory: Path) -> Path:
     """What is committed in the checkout, and nothing else."""
     if not (CHECKOUT / ".git").exists():
         pytest.skip("optional: the source is not a git repository")
-    tool("git", "clone", "-q", "--depth=1", CHECKOUT.as_uri(), folder)
-    return folder
+    tool("git", "clone", "-q", "--depth=1", CHECKOUT.as_uri(), directory)
+    return directory
 
 
-def prepare(folder: Path) -> None:
+def prepare(directory: Path) -> None:
     """Lay out an image, and a user's sources. One takes every name that keel uses inside."""
-    mksquashfs(build(folder / "release", {**sample(), "version": "2\n"}), folder / "image")
-    shutil.copytree(CHECKOUT / "examples", folder / "examples")
-    (folder / "CMakeLists.txt").write_text(PROJECT)
+    mksquashfs(build(directory / "release", {**sample(), "version": "2\n"}), directory / "image")
+    shutil.copytree(CHECKOUT / "examples", directory / "examples")
+    (directory / "CMakeLists.txt").write_text(PROJECT)
     names = tool("nm", "--format=just-symbols", "--extern-only", "--defined-only",
                  BUILD / "libkeel-internal.a").split()
     assert "tx_begin" in names
-    (folder / "namesakes.c").write_text("".join(
+    (directory / "namesakes.c").write_text("".join(
         f"char {name} = 1;\n" for name in set(names)
         if name.isidentifier() and not name.startswith(("keel_", "_"))))
 
 
 def check_command(shell: Shell) -> None:
     shell("keel", "sync", "image", "dest")
-    assert_same(shell.folder / "dest", shell.folder / "release")
+    assert_same(shell.directory / "dest", shell.directory / "release")
     shell("keel", "export", "image", "-o", "image.tar")
     assert shell("tar", "-xOf", "image.tar", "--wildcards", "*version") == "2\n"
 
@@ -69,9 +69,9 @@ def check_command(shell: Shell) -> None:
 def check_examples(shell: Shell, programs: str) -> None:
     app = f"{programs}/app"
     assert "committing" in shell(f"{programs}/updater", "image", app)
-    assert_same(shell.folder / app, shell.folder / "release")
+    assert_same(shell.directory / app, shell.directory / "release")
     shell(f"{programs}/config-update", app, "port=1")
-    assert (shell.folder / app / "app.conf").read_text() == "port=1"
+    assert (shell.directory / app / "app.conf").read_text() == "port=1"
     assert shell(f"{programs}/image-cat", "image:/version") == "2\n"
 
 
@@ -83,7 +83,7 @@ def check_static(shell: Shell, program: Argument) -> None:
 def check_pkg_config(shell: Shell, static: Argument = "./static") -> None:
     flags = shlex.split(shell("pkg-config", "--cflags", "--libs", "keel"))
     for compiler, language in ("cc", "c"), ("c++", "c++"):
-        (shell.folder / language).mkdir()
+        (shell.directory / language).mkdir()
         for name in EXAMPLES:
             shell(compiler, "-Wall", "-Werror", "-x", language, f"examples/{name}.c", *flags,
                   "-o", f"{language}/{name}")
@@ -96,7 +96,7 @@ def check_pkg_config(shell: Shell, static: Argument = "./static") -> None:
 
 
 def check_find_package(shell: Shell, static: Argument = "./static") -> None:
-    (shell.folder / "out/c++").mkdir(parents=True)
+    (shell.directory / "out/c++").mkdir(parents=True)
     shell("cmake", "-G", "Ninja", "-B", "out")
     shell("cmake", "--build", "out")
     check_examples(shell, "out/c")

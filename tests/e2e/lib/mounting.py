@@ -1,4 +1,4 @@
-"""Mount with keel, and leave nothing mounted."""
+"""Run `keel mount` for a test, and make sure that no mount or daemon outlives it."""
 
 import ctypes
 import os
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, IS_ROOT, Argument, Keel, mkfs, mksquashfs, open_folder, tool, wait_until
+from harness import BUILD, IS_ROOT, Argument, Keel, mkfs, mksquashfs, open_tmpdir, tool, wait_until
 from trees import Spec, build
 
 LIBC = ctypes.CDLL(None, use_errno=True)
@@ -130,7 +130,7 @@ def fuse_for_everyone() -> Iterator[None]:
         yield
         return
     with ExitStack() as stack:
-        folder = stack.enter_context(open_folder())
+        private = stack.enter_context(open_tmpdir())
         stack.callback(os.chdir, os.getcwd())
         home = os.open("/proc/thread-self/ns/mnt", os.O_RDONLY)
         stack.callback(os.close, home)
@@ -142,8 +142,8 @@ def fuse_for_everyone() -> Iterator[None]:
         for point in mount_table():
             if "/keel-test-" in str(point):
                 subprocess.run(["umount", "--lazy", "--no-canonicalize", point], check=False)
-        tool("mount", "-t", "tmpfs", "tmpfs", folder)
-        os.mknod(folder / "fuse", 0o20000, os.stat("/dev/fuse").st_rdev)
-        (folder / "fuse").chmod(0o666)
-        tool("mount", "--bind", folder / "fuse", "/dev/fuse")
+        tool("mount", "-t", "tmpfs", "tmpfs", private)
+        os.mknod(private / "fuse", 0o20000, os.stat("/dev/fuse").st_rdev)
+        (private / "fuse").chmod(0o666)
+        tool("mount", "--bind", private / "fuse", "/dev/fuse")
         yield

@@ -9,7 +9,7 @@ from typing import Any
 
 from abi import declarations
 from e2fsprogs import ext
-from harness import BUILD, CHECKOUT, Keel, mksquashfs, open_folder
+from harness import BUILD, CHECKOUT, Keel, mksquashfs, open_tmpdir
 from trees import File, Special, Symlink, build
 
 RECORDS = CHECKOUT / "tests/e2e/compat/records"
@@ -117,7 +117,7 @@ def recorded(name: str) -> list[str]:
 
 if __name__ == "__main__":
     os.environ["PATH"] += ":/usr/sbin:/sbin"
-    with open_folder() as folder:
-        facts = command_line(Keel(BUILD / "keel", folder))
+    with open_tmpdir() as work:
+        facts = command_line(Keel(BUILD / "keel", work))
     (RECORDS / "cli.txt").write_text("\n".join([*facts, ""]))
     (RECORDS / "abi.txt").write_text("\n".join([*declarations(CHECKOUT / "include"), ""]))

@@ -57,15 +57,15 @@ def version(number: int) -> Spec:
     spec: dict[str, Node | HardLink | str] = {
         f"lib{index % 8}/file{index}": f"{index} of {number}" for index in range(80)}
     for index in range(8):
-        folder = f"lib{index}"
+        subdir = f"lib{index}"
         spec |= {
-            folder: Dir(mode=[0o755, 0o550][odd], mtime=number),
-            f"{folder}/same": "same",
-            f"{folder}/mode": File("same", mode=[0o644, 0o600][odd]),
-            f"{folder}/current": Symlink(f"only{number}"),
-            f"{folder}/only{number}/deep/file": "x",
-            f"{folder}/linked": HardLink(f"{folder}/same") if odd else "same",
-            f"{folder}/kind" + "/inner" * (odd == index % 2): "x",
+            subdir: Dir(mode=[0o755, 0o550][odd], mtime=number),
+            f"{subdir}/same": "same",
+            f"{subdir}/mode": File("same", mode=[0o644, 0o600][odd]),
+            f"{subdir}/current": Symlink(f"only{number}"),
+            f"{subdir}/only{number}/deep/file": "x",
+            f"{subdir}/linked": HardLink(f"{subdir}/same") if odd else "same",
+            f"{subdir}/kind" + "/inner" * (odd == index % 2): "x",
         }
     return spec
 

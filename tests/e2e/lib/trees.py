@@ -195,9 +195,9 @@ def snapshot(root: Path, skip: Collection[str] = ()) -> Snapshot:
     entries: Snapshot = {}
     pending = [""]
     while pending:
-        folder = pending.pop()
-        for name in os.listdir(root / folder):
-            path = os.path.join(folder, name)
+        directory = pending.pop()
+        for name in os.listdir(root / directory):
+            path = os.path.join(directory, name)
             if path not in skip:
                 entries[path] = describe(os.path.join(root, path))
                 if entries[path].kind == "directory":

@@ -1,4 +1,6 @@
-"""One use of each command that writes, on a tree whose directories and files are read-only."""
+"""A sample invocation of each command that writes, on a tree whose directories and files are
+read-only. The unprivileged and container tests run them all.
+"""
 
 import json
 from collections.abc import Callable

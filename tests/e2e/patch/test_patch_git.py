@@ -7,7 +7,7 @@ import tarfile
 import pytest
 
 from editing import contents
-from harness import CHECKOUT, LONG, open_folder, tool
+from harness import CHECKOUT, LONG, open_tmpdir, tool
 from trees import build
 
 GIT = {"env": os.environ | {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1"}}
@@ -115,7 +115,7 @@ def test_random_changes_go_forwards_and_back(keel, work, batch):
     prefixes = [[], ["--no-prefix"], ["--src-prefix=before/", "--dst-prefix=w/"]][batch % 3]
     tool("git", "diff", "--stat", "--binary", "-M", "-C", *prefixes, f"--output={work}/diff", "old",
          "new", cwd=work / "git", **GIT)
-    with open_folder("/dev/shm") as root:
+    with open_tmpdir("/dev/shm") as root:
         write_tree(root, old)
         assert keel.json("patch", "-C", root, "diff")["offsets"] == []
         assert read_tree(root) == new

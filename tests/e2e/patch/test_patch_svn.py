@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from editing import contents
-from harness import LONG, open_folder, tool
+from harness import LONG, open_tmpdir, tool
 from trees import File, Symlink, build
 
 pytestmark = pytest.mark.skipif(not shutil.which("svn"), reason="optional: needs Subversion")
@@ -86,7 +86,7 @@ def test_random_changes_go_forwards_and_back(keel, seed, git):
     rng = random.Random(seed)
     tree = {f"{folder}/{name}": entry(rng, git)
             for folder in range(TREES) for name in rng.sample(NAMES, 4)}
-    with open_folder("/dev/shm") as folder:
+    with open_tmpdir("/dev/shm") as folder:
         svn, root = Checkout(folder, tree), folder / "first"
         old = state(root)
         for number in range(TREES):

@@ -1,4 +1,6 @@
-"""Images that are made to escape or to exhaust, through every job that reads a whole tree."""
+"""Images crafted to escape the destination or exhaust resources, given to every command that reads
+a whole tree.
+"""
 
 import errno
 import io
@@ -12,7 +14,7 @@ import pytest
 
 from e2fsprogs import debugfs, ext
 from harness import LONG, Keel, mksquashfs
-from hostile import MIB, Yard
+from hostile import MIB, Sandbox
 from mounting import need_fuse
 from trees import Symlink, build
 
@@ -188,15 +190,16 @@ ONLY_LARGE = {"shared xattrs", "shared blocks", "long file", "false holes", "sha
 
 
 @pytest.fixture
-def yard(keel, mounts):
-    return Yard(keel, mounts.tmpfs("yard", "size=64m,nodev,nosuid"))
+def sandbox(keel, mounts):
+    return Sandbox(keel, mounts.tmpfs("sandbox", "size=64m,nodev,nosuid"))
 
 
-def forge(work, yard, kind, name):
+def forge(work, sandbox, kind, name):
     if kind == "ext":
-        return EXT[name][0](work, yard.outside), EXT[name][1]
+        return EXT[name][0](work, sandbox.outside), EXT[name][1]
     writer = Squashfs()
-    return writer.write(work / "image", SQUASHFS[name][0](writer, yard.outside)), SQUASHFS[name][1]
+    root = SQUASHFS[name][0](writer, sandbox.outside)
+    return writer.write(work / "image", root), SQUASHFS[name][1]
 
 
 def jobs(image, dest):
@@ -205,10 +208,10 @@ def jobs(image, dest):
 
 
 @pytest.mark.parametrize("kind, name", CASES)
-def test_every_job_refuses_it(work, yard, kind, name):
-    image, words = forge(work, yard, kind, name)
-    for job, arguments in jobs(image, yard.dest).items():
-        result = yard.run(*arguments)
+def test_every_job_refuses_it(work, sandbox, kind, name):
+    image, words = forge(work, sandbox, kind, name)
+    for job, arguments in jobs(image, sandbox.dest).items():
+        result = sandbox.run(*arguments)
         if job == "ls" and name in ONLY_LARGE | {"long block"}:
             assert result.code == 0, "a listing reads neither data nor xattrs"
         else:
@@ -224,12 +227,12 @@ SHOWN = {("ext", "symlink then directory", "plain"), ("ext", "symlink then direc
 
 @pytest.mark.parametrize("kind, name, how", [(*case, how) for case in CASES for how in MOUNTS
                                              if how != "writable" or case[0] == "ext"])
-def test_a_mount_refuses_the_part_concerned(work, yard, kind, name, how):
+def test_a_mount_refuses_the_part_concerned(work, sandbox, kind, name, how):
     if name == "shared xattrs" and not LONG:
         pytest.skip("optional: runs under `make test-long`")
     need_fuse()
-    image, words = forge(work, yard, kind, name)
-    with yard.mounted(*MOUNTS[how], image) as seen:
+    image, words = forge(work, sandbox, kind, name)
+    with sandbox.mounted(*MOUNTS[how], image) as seen:
         seen.walk()
     assert seen.result.code == 0, seen.result.err
     if (name, how) == ("shared xattrs", "overlay"):
@@ -241,35 +244,36 @@ def test_a_mount_refuses_the_part_concerned(work, yard, kind, name, how):
 
 
 @pytest.mark.parametrize("kind", ["squashfs", "ext"])
-def test_a_planted_private_directory_goes_nowhere(work, yard, kind):
-    tree = build(work / "tree", {".keel": Symlink(str(yard.outside)), "a/.keel/tx-1/journal": "x",
+def test_a_planted_private_directory_goes_nowhere(work, sandbox, kind):
+    tree = build(work / "tree", {".keel": Symlink(str(sandbox.outside)),
+                                 "a/.keel/tx-1/journal": "x",
                                  "a/.KEEL/tx-1/journal": "x", "a/file": "new"})
     image = (mksquashfs(tree, work / "image") if kind == "squashfs" else ext(work / "image", tree))
     for job in ("sync", "cp"):
-        result = yard.run(*jobs(image, yard.dest)[job])
+        result = sandbox.run(*jobs(image, sandbox.dest)[job])
         assert result.code == 0 and result.err.count("is reserved for keel") == 2
-    with tarfile.open(fileobj=io.BytesIO(yard.run("export", image).data)) as archive:
+    with tarfile.open(fileobj=io.BytesIO(sandbox.run("export", image).data)) as archive:
         assert set(archive.getnames()) - {"lost+found"} == {".", "a", "a/file"}
     if kind == "ext":
-        assert ".keel" in yard.run("sync", yard.dest, f"{image}:/").err
+        assert ".keel" in sandbox.run("sync", sandbox.dest, f"{image}:/").err
 
 
-def test_holes_and_further_names_are_not_held_against_an_archive(work, yard):
+def test_holes_and_further_names_are_not_held_against_an_archive(work, sandbox):
     writer = Squashfs()
     linked = writer.file(MIB, writer.blocks(1), links=100)
     hollow = writer.file(1024 * MIB, bytes(4 * 1024), holes=1024 * MIB)
     root = writer.directory((b"hollow", hollow), (b"names", many(writer, linked, 100)))
     image = writer.write(work / "image", root)
-    assert yard.run("export", image, "-o", yard.dest / "out.tar").code == 0
+    assert sandbox.run("export", image, "-o", sandbox.dest / "out.tar").code == 0
 
 
 @pytest.mark.parametrize("misdeed", [
     "kill -SEGV $$", "kill -XCPU $$", "exit 1", "echo out of memory >&2", r"printf '\033' >&2",
-    "echo x > yard/outside/file", "mkdir yard/in/new", "chmod 0 yard/outside",
-    "tar -cPf yard/in/dest/out.tar yard/in/../in/file",
-    "mkdir yard/in/dest/a/.keel", "rm -v yard/in/dest/extra; exit 1"])
+    "echo x > sandbox/outside/file", "mkdir sandbox/in/new", "chmod 0 sandbox/outside",
+    "tar -cPf sandbox/in/dest/out.tar sandbox/in/../in/file",
+    "mkdir sandbox/in/dest/a/.keel", "rm -v sandbox/in/dest/extra; exit 1"])
 def test_the_checks_can_fail(work, mounts, misdeed):
-    yard = Yard(Keel(Path("/bin/sh"), work), mounts.tmpfs("yard"))
-    yard.run("-c", "true")
+    sandbox = Sandbox(Keel(Path("/bin/sh"), work), mounts.tmpfs("sandbox"))
+    sandbox.run("-c", "true")
     with pytest.raises(AssertionError):
-        yard.run("-c", misdeed)
+        sandbox.run("-c", misdeed)

@@ -1,4 +1,4 @@
-"""A server that has been taken over can cause an error, or present a tree, and nothing else."""
+"""A compromised server can make a command fail or show it a false tree, and nothing worse."""
 
 import os
 import random
@@ -10,9 +10,9 @@ import tarfile
 import pytest
 
 from e2fsprogs import ext
-from fake_server import Fiction, How, Liar, Lie
+from fake_server import FakeTree, How, FakeServer, Lie
 from harness import LONG, Keel, finish, mksquashfs
-from hostile import SANITIZED, Yard
+from hostile import SANITIZED, Sandbox
 from mounting import need_fuse
 from trees import Dir, File, HardLink, Special, Symlink, build
 
@@ -20,19 +20,19 @@ SEED = int(os.environ.get("KEEL_SEED", 1))
 STATUSES = 37
 
 
-class Stage:
+class Runner:
     """Each job, on an image that has something of everything and symlinks that lead out."""
 
     def __init__(self, work, mounts):
-        root = mounts.tmpfs("yard", "size=64m,nodev,nosuid")
-        self.liar = Liar(work / "bin")
-        self.yard = Yard(Keel(self.liar.program, work), root)
+        root = mounts.tmpfs("sandbox", "size=64m,nodev,nosuid")
+        self.server = FakeServer(work / "bin")
+        self.sandbox = Sandbox(Keel(self.server.program, work), root)
         self.source = build(work / "source", {
-            "a/alias": Symlink(str(self.yard.outside)), "a/alias2": HardLink("a/alias"),
+            "a/alias": Symlink(str(self.sandbox.outside)), "a/alias2": HardLink("a/alias"),
             "a/deep/file": "deep", "a/file": File("text", xattrs={"user.key": b"value"}),
             "a/link": Symlink("../../../outside"), "a/pipe": Special("fifo"),
             "a/same": HardLink("a/file"), "a/sparse": File({8192: b"island"}, size=20000),
-            "fiction": Dir()})
+            "fake": Dir()})
         self.image = mksquashfs(self.source, work / "image", "-b", "4K")
         self.pristine = ext(work / "pristine", self.source, "ext4", "2M", "-b", 1024)
 
@@ -40,34 +40,34 @@ class Stage:
         return shutil.copy(self.pristine, self.image.with_name("volume"))
 
     def sync(self, *flags):
-        return self.yard.run("sync", *flags, "--delete", self.image, self.yard.dest)
+        return self.sandbox.run("sync", *flags, "--delete", self.image, self.sandbox.dest)
 
     def cp(self, *flags):
-        return self.yard.run("cp", *flags, "-a", f"{self.image}:/a", self.yard.dest)
+        return self.sandbox.run("cp", *flags, "-a", f"{self.image}:/a", self.sandbox.dest)
 
     def export(self, *flags):
-        return self.yard.run("export", *flags, self.image, "-o", self.yard.dest / "out.tar")
+        return self.sandbox.run("export", *flags, self.image, "-o", self.sandbox.dest / "out.tar")
 
     def ls(self, *flags):
-        return self.yard.run("ls", *flags, "-lR", self.image)
+        return self.sandbox.run("ls", *flags, "-lR", self.image)
 
     def stat(self, *flags):
-        return self.yard.run("stat", *flags, f"{self.image}:/a/file")
+        return self.sandbox.run("stat", *flags, f"{self.image}:/a/file")
 
     def info(self, *flags):
-        return self.yard.run("info", *flags, self.image)
+        return self.sandbox.run("info", *flags, self.image)
 
     def sync_into(self, *flags):
         new = build(self.image.with_name("new"), {"a/file": File("next", mode=0o600),
                                                   "a/pipe/file": "x", "a/two": "2"})
-        return self.yard.run("sync", *flags, "--delete", new, f"{self.fresh_volume()}:/")
+        return self.sandbox.run("sync", *flags, "--delete", new, f"{self.fresh_volume()}:/")
 
     def rm(self, *flags):
-        return self.yard.run("rm", *flags, "-r", f"{self.fresh_volume()}:/a")
+        return self.sandbox.run("rm", *flags, "-r", f"{self.fresh_volume()}:/a")
 
     def visit(self, *args, edits=False):
         need_fuse()
-        with self.yard.mounted(*args) as self.seen:
+        with self.sandbox.mounted(*args) as self.seen:
             self.seen.walk()
             if edits:
                 self.seen.edit()
@@ -80,9 +80,9 @@ class Stage:
         return self.visit(*flags, "--rw", self.fresh_volume(), edits=True)
 
     def overlay(self, *flags):
-        result = self.visit(*flags, "--overlay=1M", "--save-layer", self.yard.dest / "layer.tar",
+        result = self.visit(*flags, "--overlay=1M", "--save-layer", self.sandbox.dest / "layer.tar",
                             self.image, edits=True)
-        overlay_lies = any(lie.field.startswith(b"overlay.") for lie in self.liar.script.lies)
+        overlay_lies = any(lie.field.startswith(b"overlay.") for lie in self.server.script.lies)
         if not overlay_lies and "--server-timeout" not in flags:
             assert "overlay server" not in result.err, "the overlay fell with its layer"
         return result
@@ -94,8 +94,8 @@ JOBS = {"sync": 20, "cp": 5, "export": 10, "ls": 10, "stat": 5, "info": 10, "syn
 
 
 @pytest.fixture
-def stage(work, mounts):
-    return Stage(work, mounts)
+def runner(work, mounts):
+    return Runner(work, mounts)
 
 
 def xattr(name, value):
@@ -137,21 +137,21 @@ def plan_lies(fields, chance):
 
 
 @pytest.mark.parametrize("job", JOBS)
-def test_wrong_values_in_every_field(stage, job):
-    run, chance = getattr(stage, job), random.Random(SEED)
+def test_wrong_values_in_every_field(runner, job):
+    run, chance = getattr(runner, job), random.Random(SEED)
     assert run().code == 0, "it must work while the truth is told"
-    plans = plan_lies(stage.liar.fields_sent(), chance)
+    plans = plan_lies(runner.server.fields_sent(), chance)
     chance.shuffle(plans)
     told = failed = 0
     for lies in plans if LONG else plans[:JOBS[job]]:
-        stage.liar.tell(lies)
+        runner.server.set_script(lies)
         stalls = any(lie.how == How.STALL for lie in lies)
         try:
             failed += run(*(["--server-timeout", "0.05"] if stalls else [])).code != 0
         except BaseException as error:
             error.add_note(f"KEEL_SEED={SEED}: {lies}")
             raise
-        told += stage.liar.script.lies_told != 0
+        told += runner.server.script.lies_told != 0
     print(f"{job}: {told} runs met a lie, and {failed} ended in an error")
     assert told > JOBS[job] // 2
 
@@ -161,81 +161,81 @@ def refused(result, words):
 
 
 @pytest.mark.parametrize("job", ["sync", "export", "ls", "sync_into"])
-@pytest.mark.parametrize("fiction", [Fiction.WIDE, Fiction.ROUND, Fiction.DEEP])
-def test_a_tree_without_end_meets_a_limit(stage, job, fiction):
-    stage.liar.tell(fiction=fiction)
-    words = {Fiction.WIDE: "--max-entries|than the volume can hold", Fiction.DEEP: "--max-depth",
-             Fiction.ROUND: "a listing that goes back"}[fiction]
-    refused(getattr(stage, job)("--max-entries", 20_000, "--max-depth", 500), words)
+@pytest.mark.parametrize("fake_tree", [FakeTree.WIDE, FakeTree.CYCLIC, FakeTree.DEEP])
+def test_a_tree_without_end_meets_a_limit(runner, job, fake_tree):
+    runner.server.set_script(fake_tree=fake_tree)
+    words = {FakeTree.WIDE: "--max-entries|than the volume can hold", FakeTree.DEEP: "--max-depth",
+             FakeTree.CYCLIC: "a listing that goes back"}[fake_tree]
+    refused(getattr(runner, job)("--max-entries", 20_000, "--max-depth", 500), words)
 
 
 @pytest.mark.parametrize("job", ["ls", *(["sync", "export"] if LONG else [])])
-def test_endless_xattrs_meet_a_limit(stage, job):
-    stage.liar.tell(fiction=Fiction.HEAVY)
-    refused(getattr(stage, job)(), "bytes of xattrs")
+def test_endless_xattrs_meet_a_limit(runner, job):
+    runner.server.set_script(fake_tree=FakeTree.HEAVY)
+    refused(getattr(runner, job)(), "bytes of xattrs")
 
 
-@pytest.mark.parametrize("fiction", [Fiction.WIDE, Fiction.ROUND, Fiction.HEAVY])
-def test_a_listing_without_end_fails_in_a_mount(stage, fiction):
-    stage.liar.tell(fiction=fiction)
-    stage.mount("--max-entries", 6000)
-    assert stage.seen.errors and "a/deep/file" in stage.seen.paths
+@pytest.mark.parametrize("fake_tree", [FakeTree.WIDE, FakeTree.CYCLIC, FakeTree.HEAVY])
+def test_a_listing_without_end_fails_in_a_mount(runner, fake_tree):
+    runner.server.set_script(fake_tree=fake_tree)
+    runner.mount("--max-entries", 6000)
+    assert runner.seen.errors and "a/deep/file" in runner.seen.paths
 
 
 # The first fills the overlay's index, which only the limit on memory keeps short of 1 GiB.
-@pytest.mark.parametrize("fiction", [
-    pytest.param(Fiction.WIDE, marks=[pytest.mark.long,
-                                      pytest.mark.skipif(SANITIZED,
-                                                         reason="optional: needs RLIMIT_AS")]),
-    pytest.param(Fiction.HEAVY, marks=pytest.mark.long), Fiction.ROUND])
-def test_a_listing_without_end_fails_in_an_overlay(stage, fiction):
-    stage.liar.tell(fiction=fiction)
-    assert stage.overlay().code == 0
-    assert stage.seen.errors and "a/deep/file" in stage.seen.paths
+@pytest.mark.parametrize("fake_tree", [
+    pytest.param(FakeTree.WIDE, marks=[pytest.mark.long,
+                                       pytest.mark.skipif(SANITIZED,
+                                                          reason="optional: needs RLIMIT_AS")]),
+    pytest.param(FakeTree.HEAVY, marks=pytest.mark.long), FakeTree.CYCLIC])
+def test_a_listing_without_end_fails_in_an_overlay(runner, fake_tree):
+    runner.server.set_script(fake_tree=fake_tree)
+    assert runner.overlay().code == 0
+    assert runner.seen.errors and "a/deep/file" in runner.seen.paths
 
 
 @pytest.mark.parametrize("job", ["sync", "export"])
-@pytest.mark.parametrize("fiction", [Fiction.FLOOD, Fiction.CRUMBS,
-                                     pytest.param(Fiction.ISLANDS, marks=pytest.mark.long)])
-def test_data_without_end_is_refused(stage, job, fiction):
-    stage.liar.tell(fiction=fiction)
+@pytest.mark.parametrize("fake_tree", [FakeTree.NO_HOLES, FakeTree.BYTEWISE,
+                                       pytest.param(FakeTree.FRAGMENTED, marks=pytest.mark.long)])
+def test_data_without_end_is_refused(runner, job, fake_tree):
+    runner.server.set_script(fake_tree=fake_tree)
     words = "more data than its inode says" if job == "sync" else "not enough space"
-    refused(getattr(stage, job)(), words)
+    refused(getattr(runner, job)(), words)
 
 
-def test_a_hole_without_end_is_refused_even_for_a_pipe(stage):
-    stage.liar.tell(fiction=Fiction.FAR)
-    refused(stage.yard.run("export", stage.image), "past 256 TiB")
+def test_a_hole_without_end_is_refused_even_for_a_pipe(runner):
+    runner.server.set_script(fake_tree=FakeTree.DATA_AT_END)
+    refused(runner.sandbox.run("export", runner.image), "past 256 TiB")
 
 
 @pytest.mark.long
-def test_a_map_of_holes_without_end_is_cut_short(stage):
+def test_a_map_of_holes_without_end_is_cut_short(runner):
     """The archive would be terabytes long, so the pipe is closed once the file has begun."""
-    stage.liar.tell(fiction=Fiction.ISLANDS)
-    process = stage.yard.start("export", f"{stage.image}:/fiction")
+    runner.server.set_script(fake_tree=FakeTree.FRAGMENTED)
+    process = runner.sandbox.start("export", f"{runner.image}:/fake")
     assert b"GNUSparseFile" in process.stdout.read(1 << 20)
     process.stdout.close()
     finish(process, None)
 
 
 @pytest.mark.parametrize("job", ["mount", "overlay"])
-def test_the_search_for_a_hole_ends(stage, job):
-    stage.liar.tell(fiction=Fiction.CRUMBS)
-    assert getattr(stage, job)().code == 0
-    assert "fiction/0" in stage.seen.paths and not stage.seen.errors
+def test_the_search_for_a_hole_ends(runner, job):
+    runner.server.set_script(fake_tree=FakeTree.BYTEWISE)
+    assert getattr(runner, job)().code == 0
+    assert "fake/0" in runner.seen.paths and not runner.seen.errors
 
 
 @pytest.mark.parametrize("job", ["sync_into", "rm", "mount_rw"])
-def test_removals_that_remove_nothing_are_not_repeated_for_ever(stage, job):
-    stage.liar.tell(fiction=Fiction.IMMORTAL)
-    getattr(stage, job)()
-    assert 0 < stage.liar.script.lies_told < 100
+def test_removals_that_remove_nothing_are_not_repeated_for_ever(runner, job):
+    runner.server.set_script(fake_tree=FakeTree.UNDELETABLE)
+    getattr(runner, job)()
+    assert 0 < runner.server.script.lies_told < 100
 
 
-def test_a_directory_is_never_archived_as_a_link_to_a_symlink(stage):
+def test_a_directory_is_never_archived_as_a_link_to_a_symlink(runner):
     """Whoever unpacked that would write the directory's entries through the symlink."""
-    stage.liar.tell([Lie("readdir.inode", How.SET, 7, nth) for nth in (3, 5)])
-    archive = stage.image.with_name("out.tar")
-    stage.yard.keel("export", stage.image, "-o", archive)
+    runner.server.set_script([Lie("readdir.inode", How.SET, 7, nth) for nth in (3, 5)])
+    archive = runner.image.with_name("out.tar")
+    runner.sandbox.keel("export", runner.image, "-o", archive)
     with tarfile.open(archive) as tar:
         assert tar.getmember("a/alias").issym() and tar.getmember("a/deep").isdir()

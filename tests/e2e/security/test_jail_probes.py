@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from harness import BUILD, mksquashfs, open_folder, tool
+from harness import BUILD, mksquashfs, open_tmpdir, tool
 from trees import build
 
 TEXT = "".join(f"{number}\n" for number in range(300_000))
@@ -14,14 +14,14 @@ TEXT = "".join(f"{number}\n" for number in range(300_000))
 @pytest.fixture(scope="module")
 def probing(program):
     """A copy of keel whose server gets the variables that keel would never pass on."""
-    with open_folder() as folder:
-        shutil.copy(program, folder)
-        shutil.copy(BUILD / "tests/unit/linux/jail/libprobing_preload.so", folder)
-        (folder / "keel-server").write_text(
-            f"#!/usr/bin/env -S LD_PRELOAD={folder}/libprobing_preload.so "
+    with open_tmpdir() as directory:
+        shutil.copy(program, directory)
+        shutil.copy(BUILD / "tests/unit/linux/jail/libprobing_preload.so", directory)
+        (directory / "keel-server").write_text(
+            f"#!/usr/bin/env -S LD_PRELOAD={directory}/libprobing_preload.so "
             f"GLIBC_TUNABLES=glibc.malloc.hugetlb=1 {program}-server\n")
-        (folder / "keel-server").chmod(0o755)
-        yield folder / "keel"
+        (directory / "keel-server").chmod(0o755)
+        yield directory / "keel"
 
 
 @pytest.mark.parametrize("compressor", ["gzip", "lzma", "lzo", "xz", "lz4", "zstd"])

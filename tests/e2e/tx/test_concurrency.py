@@ -1,4 +1,4 @@
-"""Commands that meet at a root take turns, and none loses another's work."""
+"""Concurrent commands on one root wait for its lock, and none loses another's changes."""
 
 import fcntl
 import json

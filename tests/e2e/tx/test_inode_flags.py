@@ -11,7 +11,7 @@ from trees import Dir, build
 @pytest.mark.parametrize("who", ["keel", "user"])
 def test_from_their_directory_and_not_from_the_root(request, work, mounts, kind, size, flags, who):
     runner, point = request.getfixturevalue(who), mounts.fresh(kind, size)
-    new = {f"{folder}/{path}": "x" for folder in ("plain", "marked") for path in ("file", "a/b/c")}
+    new = {f"{top}/{path}": "x" for top in ("plain", "marked") for path in ("file", "a/b/c")}
     for name in ("ours", "twin"):
         root = build(point / name, {"plain": Dir(), "marked": Dir()})
         tool("chattr", f"+{flags}", root / "marked")

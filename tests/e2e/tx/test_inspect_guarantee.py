@@ -1,4 +1,4 @@
-"""keel inspect tells a guarantee that it has seen from one that it assumes."""
+"""`keel inspect` distinguishes a guarantee that it has verified from one that it assumes."""
 
 import pytest
 

@@ -1,4 +1,6 @@
-"""Directories that let an entry out and not back in: projects, encryption and link limits."""
+"""Rollback where Linux allows a rename but refuses its reverse: project IDs, fscrypt, Landlock and
+link limits.
+"""
 
 import ctypes
 import errno
@@ -64,9 +66,9 @@ def projects(root):
     return {path: project_of(root / path) for path in snapshot(root)}
 
 
-def set_project(folder, project):
+def set_project(directory, project):
     """As `xfs_quota -c 'project -s'` does, which passes over what it cannot open."""
-    for path in [folder, *folder.rglob("*")]:
+    for path in [directory, *directory.rglob("*")]:
         if stat.S_IFMT(path.lstat().st_mode) in (stat.S_IFDIR, stat.S_IFREG):
             tool("chattr", "-p", project, *["+P"] * path.is_dir(), path)
 
@@ -81,9 +83,9 @@ def plant(xfs, of_root=None, of_data=42):
     root = xfs / "app"
     tool("rm", "-rf", root)
     build(root, release("old"))
-    for folder, project in ((root, of_root), (root / "data", of_data)):
+    for directory, project in ((root, of_root), (root / "data", of_data)):
         if project:
-            set_project(folder, project)
+            set_project(directory, project)
     return root
 
 
@@ -226,8 +228,8 @@ def test_where_a_symlinks_project_cannot_be_read_its_way_back_is_tried(keel, wor
 def test_an_overlay_goes_by_the_projects_of_its_upper_layer(keel, work, mounts, xfs):
     layers = build(xfs, {"upper": Dir(), "work": Dir()})
     set_project(build(xfs / "lower", release("old")), 5)
-    for folder in ("upper", "work"):
-        set_project(layers / folder, 6)
+    for directory in ("upper", "work"):
+        set_project(layers / directory, 6)
     root = mounts.mount("merged", "-t", "overlay", "-o",
                         f"lowerdir={xfs}/lower,upperdir={xfs}/upper,workdir={xfs}/work", "overlay")
     keel(*SYNC, root, "-n")
@@ -258,10 +260,10 @@ class Vault:
     def lock(self, key):
         self.ioctl(self.point, REMOVE_KEY, self.unlock(key) + bytes(24))
 
-    def encrypt(self, folder, key, version=2):
+    def encrypt(self, directory, key, version=2):
         name = self.unlock(key, version)[8:]
-        folder.mkdir(parents=True)
-        self.ioctl(folder, SET_POLICY, bytes([0, 1, 4, 0]) + name[:8] if version == 1
+        directory.mkdir(parents=True)
+        self.ioctl(directory, SET_POLICY, bytes([0, 1, 4, 0]) + name[:8] if version == 1
                    else bytes([2, 1, 4, 0, 0, 0, 0, 0]) + name[:16])
 
     def policy(self, path):
@@ -433,9 +435,9 @@ def random_ops(rng, root):
     """A few operations on paths that exist, or that earlier ones have made."""
     found = snapshot(root)
     paths = sorted(found)
-    folders = ["."] + [path for path in paths if found[path].kind == "directory"]
+    dirs = ["."] + [path for path in paths if found[path].kind == "directory"]
     for serial in range(rng.randint(1, 4)):
-        old, new = rng.choice(paths), f"{rng.choice(folders)}/made{serial}"
+        old, new = rng.choice(paths), f"{rng.choice(dirs)}/made{serial}"
         op = rng.choice([
             {"op": "write", "path": new, "content": "x"}, {"op": "mkdir", "path": new},
             {"op": "symlink", "path": new, "target": "x"}, {"op": "remove_all", "path": old},
@@ -443,7 +445,7 @@ def random_ops(rng, root):
             {"op": "rename", "from": old, "to": f"{old}{serial}"},
             {"op": "link", "path": new, "target": old}])
         paths += [new] * (new in op.values())
-        folders += [new] * (op["op"] == "mkdir")
+        dirs += [new] * (op["op"] == "mkdir")
         yield op
 
 

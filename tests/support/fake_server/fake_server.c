@@ -1,4 +1,7 @@
-/* fake_server.c - the calls of keel-server that the linker diverts. */
+/*
+ * fake_server.c - the four calls of keel-server that the linker wraps: channel_enter() to map the
+ * script, serve() to install a fake tree, and recv() and send() to rewrite each reply.
+ */
 #include "support/fake_server/fake_server.h"
 
 #include <fcntl.h>
@@ -13,10 +16,10 @@
 #include "linux/sys/runtime.h"
 #include "servers/serve.h"
 
-#define DIVERT(result, name, ...)                                    \
-	result real_##name(__VA_ARGS__) __asm__("__real_" #name);    \
-	result instead_##name(__VA_ARGS__) __asm__("__wrap_" #name); \
-	result instead_##name(__VA_ARGS__)
+#define WRAP(result, name, ...)                                   \
+	result real_##name(__VA_ARGS__) __asm__("__real_" #name); \
+	result wrap_##name(__VA_ARGS__) __asm__("__wrap_" #name); \
+	result wrap_##name(__VA_ARGS__)
 
 enum { FLICKER_ROUNDS = 200, FLIPS_PER_ROUND = 1000 };
 
@@ -41,18 +44,18 @@ static bool map_script(void)
 	return script != MAP_FAILED && lseek(fd, 0, SEEK_END) == sizeof(*script);
 }
 
-DIVERT(bool, channel_enter, struct channel *given)
+WRAP(bool, channel_enter, struct channel *given)
 {
 	channel = given;
 	request = reply = buf_on(HOST_HEAP);
 	return map_script() && real_channel_enter(given);
 }
 
-DIVERT(void, serve, const struct runtime *rt, struct filesystem *fs, struct ipc_port *port,
-       uint32_t rights)
+WRAP(void, serve, const struct runtime *rt, struct filesystem *fs, struct ipc_port *port,
+     uint32_t rights)
 {
 	if (!channel->grant.overlay_bytes)
-		fiction_adopt(fs);
+		fake_tree_install(fs);
 	real_serve(rt, fs, port, rights);
 }
 
@@ -62,7 +65,7 @@ static struct span body_of(const struct ipc_message *message, struct buf *copy)
 	return buf_span(copy);
 }
 
-DIVERT(ssize_t, recv, int fd, struct ipc_message *message, size_t bytes, int flags)
+WRAP(ssize_t, recv, int fd, struct ipc_message *message, size_t bytes, int flags)
 {
 	ssize_t got = real_recv(fd, message, bytes, flags);
 
@@ -88,7 +91,7 @@ static void keep_flipping(struct flicker flicker)
 	}
 }
 
-DIVERT(ssize_t, send, int fd, const struct ipc_message *message, size_t bytes, int flags)
+WRAP(ssize_t, send, int fd, const struct ipc_message *message, size_t bytes, int flags)
 {
 	struct flicker flicker;
 	ssize_t sent;
@@ -99,7 +102,7 @@ DIVERT(ssize_t, send, int fd, const struct ipc_message *message, size_t bytes, i
 	exchange.by_overlay = channel->grant.overlay_bytes;
 	exchange.reply = *message;
 	exchange.reply_body = body_of(message, &reply);
-	flicker = fields_retell(&exchange, channel->port.window);
+	flicker = reply_rewrite(&exchange, channel->port.window);
 	sent = real_send(fd, &exchange.reply, bytes, flags);
 	if (flicker.bytes)
 		keep_flipping(flicker);

@@ -1,9 +1,11 @@
 /*
- * fake_server.h - keel-server, in its real jail, as it might behave once it has been taken over.
+ * fake_server.h - a keel-server that runs in the real jail but sends false replies, as one might
+ * after an exploit. It tests that the client trusts nothing that a server says.
  *
- * It follows a script: the file beside it that has its name and ".script". That is mapped
- * before the jail closes, so it also carries back which fields were sent and how many lies
- * were told. tests/e2e/lib/fake_server.py has the same structs.
+ * A script says which "lies" to tell: a lie changes one named field of a reply. The script is the
+ * file with the program's name plus ".script". It is mapped shared before the jail is entered, so
+ * it also reports back which fields were sent and how many lies were told.
+ * tests/e2e/lib/fake_server.py has the same structs.
  */
 #ifndef TESTS_SUPPORT_FAKE_SERVER_FAKE_SERVER_H
 #define TESTS_SUPPORT_FAKE_SERVER_FAKE_SERVER_H
@@ -11,7 +13,7 @@
 #include "proto/request.h"
 #include "servers/filesystem.h"
 
-enum { FIELD_NAME_BYTES = 48, TEXT_BYTES = 8192, MOST_LIES = 4, MOST_FIELDS = 1024 };
+enum { FIELD_NAME_BYTES = 48, TEXT_BYTES = 8192, MAX_LIES = 4, MAX_FIELDS = 1024 };
 
 enum how {
 	LIE_SET, /* to `number`, or for a text to `text` */
@@ -36,24 +38,24 @@ struct field {
 	uint32_t is_text, times_sent;
 };
 
-/* Lies that take more than one field, and are each well formed. */
-enum fiction {
-	FICTION_NONE,
-	FICTION_WIDE, /* a directory that never ends */
-	FICTION_ROUND, /* the same, with cursors that go in a circle */
-	FICTION_HEAVY, /* the same, of symlinks with the longest targets and large xattrs */
-	FICTION_DEEP, /* a new directory in every directory */
-	FICTION_FLOOD, /* a vast file that claims to be all holes, and has none */
-	FICTION_CRUMBS, /* the same, with its data given out a byte at a time */
-	FICTION_ISLANDS, /* the same, with a hole after every byte */
-	FICTION_FAR, /* the same, with data only at its very end */
-	FICTION_IMMORTAL, /* removals succeed, and remove nothing */
+/* Hostile trees. Each reply about one is well formed, and the harm is in their sum. */
+enum fake_tree {
+	FAKE_TREE_NONE,
+	FAKE_TREE_WIDE, /* a directory that never ends */
+	FAKE_TREE_CYCLIC, /* the same, with cursors that go in a circle */
+	FAKE_TREE_HEAVY, /* the same, of symlinks with the longest targets and large xattrs */
+	FAKE_TREE_DEEP, /* a new directory in every directory */
+	FAKE_TREE_NO_HOLES, /* a huge file that is reported as all holes, and has none */
+	FAKE_TREE_BYTEWISE, /* the same, with its data given out a byte at a time */
+	FAKE_TREE_FRAGMENTED, /* the same, with a hole after every byte */
+	FAKE_TREE_DATA_AT_END, /* the same, with data only at its very end */
+	FAKE_TREE_UNDELETABLE, /* removals succeed, and remove nothing */
 };
 
 struct script {
-	uint32_t fiction, lies_told;
-	struct lie lies[MOST_LIES];
-	struct field fields[MOST_FIELDS];
+	uint32_t fake_tree, lies_told;
+	struct lie lies[MAX_LIES];
+	struct field fields[MAX_FIELDS];
 };
 
 extern struct script *script;
@@ -71,8 +73,8 @@ struct flicker {
 };
 
 /* Put the reply in `window` as the script has it, and change its four words to match. */
-struct flicker fields_retell(struct exchange *exchange, struct ipc_window window);
+struct flicker reply_rewrite(struct exchange *exchange, struct ipc_window window);
 
-void fiction_adopt(struct filesystem *fs);
+void fake_tree_install(struct filesystem *fs);
 
 #endif

@@ -14,27 +14,27 @@
 /* Replies go here, out of the way of the next request, which flickering would spoil. */
 #define REPLY_AT ((size_t)32 << 10)
 
-struct retelling {
-	const char *speaker, *op;
+struct rewriter {
+	const char *prefix, *op;
 	struct cursor in;
 	struct buf out;
 	struct flicker flicker;
 };
 
-static const struct lie *lie_about(const struct retelling *tale, const char *part, bool is_text)
+static const struct lie *lie_about(const struct rewriter *rewriter, const char *part, bool is_text)
 {
 	struct field *field = script->fields;
 	char name[FIELD_NAME_BYTES];
 
-	text_format(name, sizeof(name), "%s%s.%s", tale->speaker, tale->op, part);
+	text_format(name, sizeof(name), "%s%s.%s", rewriter->prefix, rewriter->op, part);
 	while (field->name[0] && strcmp(field->name, name) != 0)
 		field++;
-	ASSERT(field < &script->fields[MOST_FIELDS - 1]);
+	ASSERT(field < &script->fields[MAX_FIELDS - 1]);
 	memcpy(field->name, name, sizeof(name));
 	field->is_text = is_text;
 	field->times_sent++;
 
-	for (const struct lie *lie = script->lies; lie < script->lies + MOST_LIES; lie++) {
+	for (const struct lie *lie = script->lies; lie < script->lies + MAX_LIES; lie++) {
 		if (strcmp(lie->field, name) != 0 || (lie->nth && lie->nth != field->times_sent))
 			continue;
 		script->lies_told++;
@@ -54,7 +54,7 @@ static struct span first_value(const struct lie *lie, struct span now)
 		bool known;
 		size_t bytes;
 		uint8_t value[TEXT_BYTES];
-	} firsts[MOST_LIES];
+	} firsts[MAX_LIES];
 	size_t i = (size_t)(lie - script->lies);
 
 	if (!firsts[i].known) {
@@ -65,7 +65,7 @@ static struct span first_value(const struct lie *lie, struct span now)
 	return span_of(firsts[i].value, firsts[i].bytes);
 }
 
-static uint64_t bend(const struct lie *lie, uint64_t truth)
+static uint64_t falsify(const struct lie *lie, uint64_t truth)
 {
 	if (!lie || lie->how == LIE_FLICKER)
 		return truth;
@@ -74,148 +74,149 @@ static uint64_t bend(const struct lie *lie, uint64_t truth)
 	return lie->how == LIE_SET ? lie->number : truth + lie->number;
 }
 
-static void flicker_if_asked(struct retelling *tale, const struct lie *lie, size_t at, size_t bytes)
+static void flicker_if_asked(struct rewriter *rewriter, const struct lie *lie, size_t at,
+			     size_t bytes)
 {
 	if (lie && lie->how == LIE_FLICKER)
-		tale->flicker = (struct flicker){ at, MIN(bytes, sizeof(uint64_t)) };
+		rewriter->flicker = (struct flicker){ at, MIN(bytes, sizeof(uint64_t)) };
 }
 
 /* Change the number that has been put at `at`. */
-static void revise(struct retelling *tale, const char *part, size_t at, size_t width)
+static void rewrite_number(struct rewriter *rewriter, const char *part, size_t at, size_t width)
 {
-	const struct lie *lie = lie_about(tale, part, false);
+	const struct lie *lie = lie_about(rewriter, part, false);
 	uint8_t raw[sizeof(uint64_t)] = { 0 };
 
-	ASSERT(!tale->out.failed);
-	memcpy(raw, tale->out.ptr + at, width);
-	store_le64(raw, bend(lie, load_le64(raw)));
-	memcpy(tale->out.ptr + at, raw, width);
-	flicker_if_asked(tale, lie, REPLY_AT + at, width);
+	ASSERT(!rewriter->out.failed);
+	memcpy(raw, rewriter->out.ptr + at, width);
+	store_le64(raw, falsify(lie, load_le64(raw)));
+	memcpy(rewriter->out.ptr + at, raw, width);
+	flicker_if_asked(rewriter, lie, REPLY_AT + at, width);
 }
 
-static void number(struct retelling *tale, const char *part, size_t width)
+static void number(struct rewriter *rewriter, const char *part, size_t width)
 {
-	buf_put(&tale->out, cursor_span(&tale->in, width));
-	ASSERT(!tale->in.overrun);
-	revise(tale, part, tale->out.len - width, width);
+	buf_put(&rewriter->out, cursor_span(&rewriter->in, width));
+	ASSERT(!rewriter->in.overrun);
+	rewrite_number(rewriter, part, rewriter->out.len - width, width);
 }
 
 /* `parts` is names with a space after each. */
-static void numbers(struct retelling *tale, const char *parts, size_t width)
+static void numbers(struct rewriter *rewriter, const char *parts, size_t width)
 {
 	char part[FIELD_NAME_BYTES];
 
 	for (const char *end; (end = strchr(parts, ' ')); parts = end + 1) {
 		text_format(part, sizeof(part), "%.*s", (int)(end - parts), parts);
-		number(tale, part, width);
+		number(rewriter, part, width);
 	}
 }
 
-static void text(struct retelling *tale, const char *part)
+static void text(struct rewriter *rewriter, const char *part)
 {
-	const struct lie *lie = lie_about(tale, part, true);
-	struct span said = wire_span(&tale->in);
+	const struct lie *lie = lie_about(rewriter, part, true);
+	struct span value = wire_span(&rewriter->in);
 	char length[FIELD_NAME_BYTES];
-	size_t at = tale->out.len;
+	size_t at = rewriter->out.len;
 
 	if (lie && lie->how == LIE_SET)
-		said = span_of(lie->text, lie->text_bytes);
+		value = span_of(lie->text, lie->text_bytes);
 	if (lie && lie->how == LIE_REPEAT)
-		said = first_value(lie, said);
-	wire_put_span(&tale->out, said);
-	flicker_if_asked(tale, lie, REPLY_AT + at + 4, said.len);
+		value = first_value(lie, value);
+	wire_put_span(&rewriter->out, value);
+	flicker_if_asked(rewriter, lie, REPLY_AT + at + 4, value.len);
 	text_format(length, sizeof(length), "%s_length", part);
-	revise(tale, length, at, 4);
+	rewrite_number(rewriter, length, at, 4);
 }
 
-static void instant(struct retelling *tale, const char *part)
+static void timestamp(struct rewriter *rewriter, const char *part)
 {
 	char nanoseconds[FIELD_NAME_BYTES];
 
 	text_format(nanoseconds, sizeof(nanoseconds), "%s_nsec", part);
-	number(tale, part, 8);
-	number(tale, nanoseconds, 4);
+	number(rewriter, part, 8);
+	number(rewriter, nanoseconds, 4);
 }
 
-static void entries(struct retelling *tale)
+static void entries(struct rewriter *rewriter)
 {
-	struct span all = wire_span(&tale->in);
-	struct cursor after = tale->in;
-	size_t at = tale->out.len;
+	struct span all = wire_span(&rewriter->in);
+	struct cursor after = rewriter->in;
+	size_t at = rewriter->out.len;
 
-	buf_u32(&tale->out, 0);
-	for (tale->in.rest = all; tale->in.rest.len;) {
-		text(tale, "name");
-		numbers(tale, "next node order ", 8);
-		numbers(tale, "kind mode uid gid links flags major minor ", 4);
-		numbers(tale, "inode generation size allocated ", 8);
-		instant(tale, "atime");
-		instant(tale, "mtime");
-		instant(tale, "ctime");
-		text(tale, "target");
-		text(tale, "xattrs");
+	buf_u32(&rewriter->out, 0);
+	for (rewriter->in.rest = all; rewriter->in.rest.len;) {
+		text(rewriter, "name");
+		numbers(rewriter, "next node order ", 8);
+		numbers(rewriter, "kind mode uid gid links flags major minor ", 4);
+		numbers(rewriter, "inode generation size allocated ", 8);
+		timestamp(rewriter, "atime");
+		timestamp(rewriter, "mtime");
+		timestamp(rewriter, "ctime");
+		text(rewriter, "target");
+		text(rewriter, "xattrs");
 	}
-	tale->in = after;
-	store_le32(tale->out.ptr + at, (uint32_t)(tale->out.len - at - 4));
-	revise(tale, "entries_length", at, 4);
+	rewriter->in = after;
+	store_le32(rewriter->out.ptr + at, (uint32_t)(rewriter->out.len - at - 4));
+	rewrite_number(rewriter, "entries_length", at, 4);
 }
 
-static void traits(struct retelling *tale)
+static void traits(struct rewriter *rewriter)
 {
-	number(tale, "traits", 4);
-	numbers(tale, "first_sec last_sec ", 8);
-	number(tale, "step_ns", 4);
-	text(tale, "own_dir");
+	number(rewriter, "traits", 4);
+	numbers(rewriter, "first_sec last_sec ", 8);
+	number(rewriter, "step_ns", 4);
+	text(rewriter, "own_dir");
 }
 
-static void result(struct retelling *tale, const struct fs_request *request)
+static void result(struct rewriter *rewriter, const struct fs_request *request)
 {
 	switch (fs_op_info(request->op)->result) {
 	case FS_RESULT_NONE:
 		break;
 	case FS_RESULT_ITEM:
-		entries(tale);
+		entries(rewriter);
 		break;
 	case FS_RESULT_LISTING:
-		entries(tale);
-		number(tale, "more", 1);
+		entries(rewriter);
+		number(rewriter, "more", 1);
 		break;
 	case FS_RESULT_COUNT:
-		number(tale, "got", 8);
-		flicker_if_asked(tale, lie_about(tale, "data", false), request->data_offset,
+		number(rewriter, "got", 8);
+		flicker_if_asked(rewriter, lie_about(rewriter, "data", false), request->data_offset,
 				 request->data_bytes);
 		break;
 	case FS_RESULT_RANGE:
-		numbers(tale, "start end ", 8);
+		numbers(rewriter, "start end ", 8);
 		break;
 	case FS_RESULT_TARGET:
-		text(tale, "target");
+		text(rewriter, "target");
 		break;
 	case FS_RESULT_XATTRS:
-		text(tale, "xattrs");
+		text(rewriter, "xattrs");
 		break;
 	case FS_RESULT_USAGE:
-		number(tale, "block_size", 4);
-		numbers(tale, "total_bytes free_bytes total_inodes free_inodes ", 8);
+		number(rewriter, "block_size", 4);
+		numbers(rewriter, "total_bytes free_bytes total_inodes free_inodes ", 8);
 		break;
 	case FS_RESULT_DESCRIPTION:
-		text(tale, "format");
-		text(tale, "features");
-		text(tale, "read_only");
-		text(tale, "packer");
-		number(tale, "journaled", 1);
-		instant(tale, "created");
-		traits(tale);
+		text(rewriter, "format");
+		text(rewriter, "features");
+		text(rewriter, "read_only");
+		text(rewriter, "packer");
+		number(rewriter, "journaled", 1);
+		timestamp(rewriter, "created");
+		traits(rewriter);
 		break;
 	case FS_RESULT_MAPPING:
-		number(tale, "layer", 4);
-		numbers(tale, "node end ", 8);
+		number(rewriter, "layer", 4);
+		numbers(rewriter, "node end ", 8);
 		break;
 	}
 }
 
 /* The reply's own words are then named after the last request that it deals with. */
-static void filesystem_reply(struct retelling *tale, const struct exchange *exchange)
+static void filesystem_reply(struct rewriter *rewriter, const struct exchange *exchange)
 {
 	const struct ipc_message *asked = &exchange->request;
 	struct cursor in = { .rest = exchange->request_body };
@@ -227,68 +228,69 @@ static void filesystem_reply(struct retelling *tale, const struct exchange *exch
 
 		if (!fs_request_decode(&in, op, several ? cursor_u64(&in) : 0, &request))
 			break;
-		tale->op = fs_op_info(op)->name;
+		rewriter->op = fs_op_info(op)->name;
 		if (i < exchange->reply.handle)
-			result(tale, &request);
+			result(rewriter, &request);
 	}
 }
 
-static void volume(struct retelling *tale)
+static void volume(struct rewriter *rewriter)
 {
-	number(tale, "partition", 4);
-	number(tale, "readable", 1);
-	numbers(tale, "start size ", 8);
-	text(tale, "type");
+	number(rewriter, "partition", 4);
+	number(rewriter, "readable", 1);
+	numbers(rewriter, "start size ", 8);
+	text(rewriter, "type");
 }
 
-static void helper_reply(struct retelling *tale, const struct exchange *exchange)
+static void helper_reply(struct rewriter *rewriter, const struct exchange *exchange)
 {
 	static const char *const names[] = { "start",	  "list",  "choose",
 					     "choose_at", "mount", "stack" };
 	uint64_t op = exchange->request.code;
 
-	tale->op = names[op - HELPER_START];
+	rewriter->op = names[op - HELPER_START];
 	if (exchange->reply.code)
 		return;
 	if (op == HELPER_START)
-		number(tale, "jail", 4);
+		number(rewriter, "jail", 4);
 	if (op == HELPER_LIST)
-		text(tale, "container");
+		text(rewriter, "container");
 	if (op == HELPER_MOUNT || op == HELPER_OVERLAY)
-		traits(tale);
-	while (tale->in.rest.len)
-		volume(tale);
+		traits(rewriter);
+	while (rewriter->in.rest.len)
+		volume(rewriter);
 }
 
-struct flicker fields_retell(struct exchange *exchange, struct ipc_window window)
+struct flicker reply_rewrite(struct exchange *exchange, struct ipc_window window)
 {
 	struct ipc_message *reply = &exchange->reply;
-	struct retelling tale = {
-		.speaker = exchange->by_overlay ? "overlay." : "",
+	struct rewriter rewriter = {
+		.prefix = exchange->by_overlay ? "overlay." : "",
 		.op = "unknown",
 		.in.rest = exchange->reply_body,
 		.out = buf_fixed(window.ptr + REPLY_AT, FS_CONTROL_BYTES - REPLY_AT),
 	};
 	uint64_t status;
 
-	/* A fiction has millions of fields. */
-	if (script->fiction)
-		return tale.flicker;
-	(exchange->request.code >= HELPER_START ? helper_reply : filesystem_reply)(&tale, exchange);
+	/* A fake_tree has millions of fields. */
+	if (script->fake_tree)
+		return rewriter.flicker;
+	(exchange->request.code >= HELPER_START ? helper_reply : filesystem_reply)(&rewriter,
+										   exchange);
 
 	/* A made-up failure is well formed: it has no results, and a message. */
-	status = bend(lie_about(&tale, "status", false), reply->code);
+	status = falsify(lie_about(&rewriter, "status", false), reply->code);
 	if (reply->code) {
-		text(&tale, "message");
+		text(&rewriter, "message");
 	} else if (status) {
-		buf_reset(&tale.out);
-		wire_put_span(&tale.out, span_str("\033[2Jmade up"));
+		buf_reset(&rewriter.out);
+		wire_put_span(&rewriter.out, span_str("\033[2Jmade up"));
 		reply->handle = 0;
 	}
-	ASSERT(wire_is_spent(&tale.in));
+	ASSERT(wire_is_spent(&rewriter.in));
 	reply->code = status;
-	reply->handle = bend(lie_about(&tale, "count", false), reply->handle);
-	reply->offset = bend(lie_about(&tale, "offset", false), REPLY_AT);
-	reply->bytes = bend(lie_about(&tale, "bytes", false), tale.out.len);
-	return tale.flicker;
+	reply->handle = falsify(lie_about(&rewriter, "count", false), reply->handle);
+	reply->offset = falsify(lie_about(&rewriter, "offset", false), REPLY_AT);
+	reply->bytes = falsify(lie_about(&rewriter, "bytes", false), rewriter.out.len);
+	return rewriter.flicker;
 }

@@ -1,4 +1,7 @@
-/* test_browse.c - what <keel/read.h> offers beyond what the command uses, on these sources. */
+/*
+ * test_browse.c - the parts of <keel/read.h> that the command does not use, tested on this
+ * directory's own source files.
+ */
 #include "support/unit.h"
 
 #include <keel/read.h>
@@ -22,7 +25,7 @@ static int note(void *context, const struct keel_entry *entry)
 	return seen->answer;
 }
 
-static int note_only_this_folder(void *context, const struct keel_entry *entry)
+static int note_top_level_only(void *context, const struct keel_entry *entry)
 {
 	if (entry->depth == 1 && strcmp(entry->name, "api") != 0)
 		return KEEL_WALK_SKIP;
@@ -43,7 +46,8 @@ static void test_a_visitor_prunes_a_walk(void **state)
 {
 	struct seen seen = { 0 };
 
-	assert_ok(keel_location_walk(CHECKOUT "/tests/unit", NULL, note_only_this_folder, &seen, NULL));
+	assert_ok(
+		keel_location_walk(CHECKOUT "/tests/unit", NULL, note_top_level_only, &seen, NULL));
 	assert_memory_equal(seen.last, "api/test_", strlen("api/test_"));
 }
 

@@ -1,4 +1,7 @@
-/* test_library.c - every job as a guest in someone's program: in threads, and told to stop. */
+/*
+ * test_library.c - every job of the public API behaves well inside another program: when it runs in
+ * several threads at once, and when it is canceled.
+ */
 #include <keel/keel.h>
 #include <pthread.h>
 #include <signal.h>
@@ -180,13 +183,13 @@ static void *work(void *context)
 	return NULL;
 }
 
-static void lay_out(void)
+static void make_inputs(void)
 {
-	if (ground.flags && !run_is_long())
+	if (env.flags && !run_is_long())
 		skip_because("optional: the fallbacks for older kernels need KEEL_LONG=1");
-	plant(".", "release/");
-	plant("release", RELEASE);
-	plant(ROOT, "tally=|");
+	make_tree(".", "release/");
+	make_tree("release", RELEASE);
+	make_tree(ROOT, "tally=|");
 	assert_true(RUN("install", HELPER_PATH, "."));
 	assert_true(RUN("mksquashfs", "release", "image", "-processors", "1", "-no-xattrs"));
 	assert_true(RUN("mkfs.ext4", "-q", "-d", ROOT, "volume", "4M"));
@@ -225,7 +228,7 @@ static void test_threads_share_images_and_roots_and_leave_nothing_behind(void **
 	size_t descriptors = count_descriptors();
 	struct worker workers[THREADS];
 
-	lay_out();
+	make_inputs();
 	run_threads(work, workers);
 	for (int i = 0; i < THREADS; i++)
 		assert_tree(workers[i].dir, EDITED);
@@ -242,16 +245,16 @@ static void test_every_job_can_be_canceled_even_with_sigchld_ignored(void **stat
 	int stopped[ARRAY_LEN(jobs)], finished[ARRAY_LEN(jobs)];
 	size_t changed = 0;
 
-	lay_out();
+	make_inputs();
 	worker_init(&worker, 0);
 	MUST(mkdir(worker.dir, 0755));
 	signal(SIGCHLD, SIG_IGN);
 	for (size_t i = 0; i < ARRAY_LEN(jobs); i++) {
-		const struct path before = path_of("%s", sketch_of(worker.dir));
+		const struct path before = path_of("%s", tree_spec_of(worker.dir));
 
 		worker.stops = true;
 		stopped[i] = jobs[i](&worker);
-		changed += strcmp(sketch_of(worker.dir), before.text) != 0;
+		changed += strcmp(tree_spec_of(worker.dir), before.text) != 0;
 		worker.stops = false;
 		finished[i] = jobs[i](&worker);
 	}
@@ -274,7 +277,7 @@ static void test_a_root_with_options_from_the_future_is_refused(void **state)
 	static const char diff[] = "--- /dev/null\n+++ b/new\n@@ -0,0 +1 @@\n+line\n";
 	const struct keel_patch_input input = { NULL, diff, sizeof(diff) - 1 };
 
-	plant(ROOT, RELEASE);
+	make_tree(ROOT, RELEASE);
 	for (size_t i = 0; i < ARRAY_LEN(futures); i++) {
 		const struct keel_apply_options apply = { 1, .where = &futures[i] };
 		const struct keel_patch_options patch = { 1, .where = &futures[i] };
@@ -339,9 +342,9 @@ static void test_no_other_thread_sees_the_umask_being_read(void **state)
 	void *failed;
 	mode_t old;
 
-	if (!ground.can_mount)
+	if (!env.can_mount)
 		skip_because("needs root, to mount");
-	if (!ground.is_root)
+	if (!env.is_root)
 		skip_because("optional: runs only in the pass as root");
 	MUST(mount("none", "/proc", "tmpfs", 0, NULL));
 	old = umask(002);
@@ -384,5 +387,5 @@ int main(void)
 		cmocka_unit_test(test_no_other_thread_sees_the_umask_being_read),
 	};
 
-	return GROUND_RUN(ON_HOST, tests);
+	return FS_MATRIX_RUN(ON_HOST, tests);
 }

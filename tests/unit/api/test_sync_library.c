@@ -1,4 +1,7 @@
-/* test_sync_library.c - what only a program sees of sync: callbacks, failures, and copying. */
+/*
+ * test_sync_library.c - what the API shows of sync and the command does not: callbacks, failed
+ * allocations, cancellation, and copying.
+ */
 #include <keel/edit.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -26,16 +29,16 @@ static int canceled(void *context)
 	return --polls_left == 0;
 }
 
-static void plant_both(void)
+static void make_both_trees(void)
 {
 	MUST(mkdir("src", 0755));
-	plant("src", NEW);
-	plant(ROOT, OLD);
+	make_tree("src", NEW);
+	make_tree(ROOT, OLD);
 }
 
 static void test_every_pointer_but_the_locations_may_be_null(void **state)
 {
-	plant_both();
+	make_both_trees();
 	assert_ok(keel_sync("src", "fresh", NULL, NULL, NULL));
 	assert_tree("fresh", NEW);
 	assert_status(keel_sync("missing", ROOT, NULL, NULL, NULL), KEEL_ENOENT);
@@ -47,7 +50,7 @@ static void test_options_from_the_future_are_refused(void **state)
 	const struct keel_sync_options version = { .version = 2 };
 	const struct keel_sync_options flag = { .version = 1, .flags = 1U << 31 };
 
-	plant_both();
+	make_both_trees();
 	assert_status(keel_sync("src", ROOT, &version, NULL, NULL), KEEL_EINVAL);
 	assert_status(keel_sync("src", ROOT, &flag, NULL, NULL), KEEL_EINVAL);
 	assert_tree(ROOT, OLD);
@@ -65,7 +68,7 @@ static void fail_each(atomic_long *calls_left, uint32_t flags, int status)
 	long nth = 0;
 	int rc;
 
-	plant_both();
+	make_both_trees();
 	while (failed) {
 		*calls_left = ++nth;
 		rc = keel_sync("src", ROOT, &options, &result, &err);
@@ -81,7 +84,7 @@ static void fail_each(atomic_long *calls_left, uint32_t flags, int status)
 		if (rc == KEEL_OK && failed) {
 			assert_true(RUN("rm", "-r", ROOT));
 			MUST(mkdir(ROOT, 0755));
-			plant(ROOT, OLD);
+			make_tree(ROOT, OLD);
 		}
 	}
 	assert_ok(rc);
@@ -140,8 +143,8 @@ static void test_progress_only_advances_and_on_the_callers_thread(void **state)
 						   .on_warning = on_warning };
 
 	MUST(mkdir("src", 0755));
-	plant("src", "longer=12345 other=new");
-	plant(ROOT, "longer=1 other=old");
+	make_tree("src", "longer=12345 other=new");
+	make_tree(ROOT, "longer=1 other=old");
 	assert_ok(keel_sync("src", ROOT, &options, NULL, NULL));
 	assert_int_equal(watcher.done[KEEL_PHASE_COMPARE], 3);
 	assert_int_equal(watcher.done[KEEL_PHASE_COPY], 8);
@@ -162,8 +165,8 @@ static void test_roots_of_any_kind_are_copied_to_named_paths(void **state)
 {
 	ino_t equal;
 
-	plant(".", "src/ src/d/ src/d/f=1 src/l>d/f src/p|");
-	plant(ROOT, "equal=1 to/ to/merged/ to/merged/own=2");
+	make_tree(".", "src/ src/d/ src/d/f=1 src/l>d/f src/p|");
+	make_tree(ROOT, "equal=1 to/ to/merged/ to/merged/own=2");
 	equal = stat_of(ROOT "/equal").st_ino;
 	copy("src/d", false, ROOT "/to/dir");
 	copy("src/d", false, ROOT "/to/merged");
@@ -188,5 +191,5 @@ int main(void)
 		cmocka_unit_test(test_roots_of_any_kind_are_copied_to_named_paths),
 	};
 
-	return GROUND_RUN(ON_HOST, tests);
+	return FS_MATRIX_RUN(ON_HOST, tests);
 }

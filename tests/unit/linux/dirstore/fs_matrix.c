@@ -1,4 +1,8 @@
-/* fs_matrix.c - the filesystems, users and kernel features that the store's tests run under. */
+/*
+ * fs_matrix.c - makes each filesystem with its mkfs on a loop device, mounts it in a private mount
+ * namespace, and runs a group of tests on it: as root and as nobody, and with the store's fallbacks
+ * for old kernels and for a missing /proc.
+ */
 #include "unit/linux/dirstore/fs_matrix.h"
 
 #include <dirent.h>
@@ -12,7 +16,7 @@
 #include "linux/sys/runtime.h"
 #include "tx/engine.h"
 
-struct ground ground;
+struct test_env env;
 
 static const struct recipe {
 	const char *name, *mkfs, *option, *size;
@@ -48,7 +52,7 @@ static bool is_really_root(void)
 
 static void become(uid_t id)
 {
-	const gid_t club = NOBODYS_CLUB;
+	const gid_t club = EXTRA_GROUP;
 
 	if (!is_really_root())
 		return;
@@ -67,7 +71,7 @@ void enter_root(void)
 
 void leave_root(void)
 {
-	become(ground.is_root ? 0 : NOBODY);
+	become(env.is_root ? 0 : NOBODY);
 }
 
 bool run_program(const char *const *words)
@@ -107,7 +111,7 @@ static bool try_mount(const char *type, const char *source, const char *point, c
 {
 	char *path;
 
-	if (!ground.can_mount)
+	if (!env.can_mount)
 		return fail_mount("needs root, for mounts, loop devices and FUSE", type);
 	if (mkdir(point, 0755) < 0 && errno != EEXIST)
 		return fail_mount("cannot make the mount point", strerror(errno));
@@ -135,8 +139,8 @@ static bool try_mount_image(uint32_t kind, const char *point, const char *option
 	bool mounted;
 
 	snprintf(image, sizeof(image), "%s/image", top);
-	if (ground.can_mount && !(RUN("truncate", "-s", recipe->size, image) &&
-				  RUN(recipe->mkfs, "-q", recipe->option, image)))
+	if (env.can_mount && !(RUN("truncate", "-s", recipe->size, image) &&
+			       RUN(recipe->mkfs, "-q", recipe->option, image)))
 		mounted = fail_mount("optional: needs a program that works", recipe->mkfs);
 	else
 		mounted = try_mount("auto", image, point, options);
@@ -156,7 +160,7 @@ static bool try_mount_fresh(uint32_t kind, const char *point, const char *option
 			 "lowerdir=layers/l,upperdir=layers/u,workdir=layers/w");
 }
 
-static void hand_over(bool mounted, const char *point)
+static void chown_or_skip(bool mounted, const char *point)
 {
 	uid_t id = geteuid();
 
@@ -169,18 +173,18 @@ static void hand_over(bool mounted, const char *point)
 
 void mount_here(const char *type, const char *source, const char *point, const char *options)
 {
-	hand_over(try_mount(type, source, point, options), point);
+	chown_or_skip(try_mount(type, source, point, options), point);
 }
 
 void mount_fresh(uint32_t kind, const char *point, const char *options)
 {
-	hand_over(try_mount_fresh(kind, point, options), point);
+	chown_or_skip(try_mount_fresh(kind, point, options), point);
 }
 
 struct store *open_store(const char *path)
 {
-	assert_ok(dirstore_open(path, NULL, ground.flags, &ground.store, NULL));
-	return ground.store;
+	assert_ok(dirstore_open(path, NULL, env.flags, &env.store, NULL));
+	return env.store;
 }
 
 struct keel_tx *begin(const char *path, uint32_t flags)
@@ -188,19 +192,19 @@ struct keel_tx *begin(const char *path, uint32_t flags)
 	const struct keel_tx_options options = { .version = 1, .flags = flags };
 	struct store *store;
 
-	if (!ground.flags) {
-		assert_ok(keel_tx_begin(path, &options, &ground.tx, NULL));
-		return ground.tx;
+	if (!env.flags) {
+		assert_ok(keel_tx_begin(path, &options, &env.tx, NULL));
+		return env.tx;
 	}
-	assert_ok(dirstore_open(path, &options, ground.flags, &store, NULL));
-	assert_ok(tx_begin(&host_runtime, store, &options, &ground.tx, NULL));
-	return ground.tx;
+	assert_ok(dirstore_open(path, &options, env.flags, &store, NULL));
+	assert_ok(tx_begin(&host_runtime, store, &options, &env.tx, NULL));
+	return env.tx;
 }
 
 void commit(int want)
 {
 	struct keel_error err = { 0 };
-	int rc = keel_tx_commit(ground.tx, &err);
+	int rc = keel_tx_commit(env.tx, &err);
 
 	end();
 	REQUIRE(rc == want, "the commit gave %s, not %s: %s: %s", keel_status_name(rc),
@@ -209,11 +213,11 @@ void commit(int want)
 
 void end(void)
 {
-	keel_tx_free(ground.tx);
-	if (ground.store)
-		ground.store->ops->release(ground.store, false);
-	ground.tx = NULL;
-	ground.store = NULL;
+	keel_tx_free(env.tx);
+	if (env.store)
+		env.store->ops->release(env.store, false);
+	env.tx = NULL;
+	env.store = NULL;
 }
 
 size_t count_descriptors(void)
@@ -266,8 +270,8 @@ static int run_variants(const char *name, const struct CMUnitTest *tests, size_t
 						  tear_down, NULL };
 	for (int is_root = is_really_root(); is_root >= 0; is_root--) {
 		for (size_t i = 0; i < ARRAY_LEN(variants); i++) {
-			ground.is_root = is_root;
-			ground.flags = variants[i].flags;
+			env.is_root = is_root;
+			env.flags = variants[i].flags;
 			print_message("On %s, as %s%s\n", name, is_root ? "root" : "a user",
 				      variants[i].name);
 			failures += _cmocka_run_group_tests(name, wrapped, count, NULL, NULL);
@@ -283,7 +287,7 @@ static int run_kind(uint32_t kind, const struct CMUnitTest *tests, size_t count)
 	const char *name = recipes[__builtin_ctz(kind)].name;
 	int failures = 0;
 
-	ground.kind = kind;
+	env.kind = kind;
 	snprintf(base, sizeof(base), "%s%s", top, kind == ON_HOST ? "" : "/base");
 	if (kind == ON_HOST || (try_mount("tmpfs", "tmpfs", top, "mode=755") && chdir(top) == 0 &&
 				try_mount_fresh(kind, base, "rw"))) {
@@ -315,7 +319,7 @@ static bool enter_namespace(const char *tmp)
 	return true;
 }
 
-int ground_run(uint32_t kinds, const struct CMUnitTest *tests, size_t count)
+int fs_matrix_run(uint32_t kinds, const struct CMUnitTest *tests, size_t count)
 {
 	const char *tmp = getenv("TMPDIR");
 	char path[PATH_MAX];
@@ -324,7 +328,7 @@ int ground_run(uint32_t kinds, const struct CMUnitTest *tests, size_t count)
 	snprintf(path, sizeof(path), "%s:/usr/sbin:/sbin", getenv("PATH"));
 	MUST(setenv("PATH", path, 1));
 	tmp = tmp ? tmp : "/tmp";
-	ground.can_mount = is_really_root() && enter_namespace(tmp);
+	env.can_mount = is_really_root() && enter_namespace(tmp);
 	snprintf(path, sizeof(path), "%s/keel-store-XXXXXX", tmp);
 	REQUIRE(mkdtemp(path) && realpath(path, top), "cannot make %s", path);
 

@@ -19,9 +19,9 @@
 
 #define ROOT "root"
 #define NOBODY 65534
-#define NOBODYS_CLUB 4242 /* a further group of that user's */
+#define EXTRA_GROUP 4242 /* a further group of that user's */
 
-enum ground_kinds {
+enum fs_kinds {
 	ON_HOST = 1 << 0, /* wherever TMPDIR is: the only one that needs no root */
 	ON_EXT4 = 1 << 1,
 	ON_EXT4_UNJOURNALED = 1 << 2,
@@ -32,19 +32,19 @@ enum ground_kinds {
 	ON_ALL = (1 << 7) - 1,
 };
 
-struct ground {
-	uint32_t kind; /* one of enum ground_kinds */
+struct test_env {
+	uint32_t kind; /* one of enum fs_kinds */
 	uint32_t flags; /* enum dirstore_flags */
 	bool is_root, can_mount;
 	struct store *store; /* these two are freed after the test */
 	struct keel_tx *tx;
 };
 
-extern struct ground ground;
+extern struct test_env env;
 
 /* Run the tests on each of `kinds`, as each user, with and without each kernel feature. */
-#define GROUND_RUN(kinds, tests) ground_run(kinds, tests, ARRAY_LEN(tests))
-int ground_run(uint32_t kinds, const struct CMUnitTest *tests, size_t count);
+#define FS_MATRIX_RUN(kinds, tests) fs_matrix_run(kinds, tests, ARRAY_LEN(tests))
+int fs_matrix_run(uint32_t kinds, const struct CMUnitTest *tests, size_t count);
 
 /* Open `path` with this run's flags. `flags` are enum keel_tx_flags. */
 struct store *open_store(const char *path);
@@ -68,13 +68,13 @@ void mount_fresh(uint32_t kind, const char *point, const char *options);
 size_t count_descriptors(void);
 
 /*
- * tree_spec.c: a tree as words, made and read with libc alone. "d/" is a directory,
+ * tree_spec.c: a tree described in one line of text. "d/" is a directory,
  * "d/f=text" a file, "l>target" a symlink and "p|" anything else.
  */
-void plant(const char *dir, const char *sketch);
+void make_tree(const char *dir, const char *spec);
 /* In the order of a sorted walk. Lasts until the next call. */
-const char *sketch_of(const char *dir);
-#define assert_tree(dir, sketch) assert_string_equal(sketch_of(dir), sketch)
+const char *tree_spec_of(const char *dir);
+#define assert_tree(dir, spec) assert_string_equal(tree_spec_of(dir), spec)
 
 struct stat stat_of(const char *path);
 

@@ -1,15 +1,15 @@
-/* store_calls.h - shorthand for calling the open store. */
+/* store_calls.h - short wrappers that call struct store_ops on the store that the test has open. */
 #ifndef TESTS_LINUX_DIRSTORE_STORE_CALLS_H
 #define TESTS_LINUX_DIRSTORE_STORE_CALLS_H
 
 #include "unit/linux/dirstore/fs_matrix.h"
 
-#define CALL(op, ...) (ground.store->ops->op(ground.store, __VA_ARGS__))
+#define CALL(op, ...) (env.store->ops->op(env.store, __VA_ARGS__))
 
 /* A name in the root, or the root for NULL. */
 static inline struct store_dentry at(const char *name)
 {
-	return (struct store_dentry){ ground.store->root, name };
+	return (struct store_dentry){ env.store->root, name };
 }
 
 static inline struct store_item item_of(const char *name, uint32_t kind, uint32_t mode)
@@ -50,7 +50,7 @@ static inline int reach(const char *path)
 	struct keel_stat stat;
 	store_handle dir;
 
-	TRY(CALL(open_dir, ground.store->root, path, &dir, &stat, NULL));
+	TRY(CALL(open_dir, env.store->root, path, &dir, &stat, NULL));
 	CALL(close, dir);
 	return KEEL_OK;
 }

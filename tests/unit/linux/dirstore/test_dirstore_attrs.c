@@ -1,4 +1,7 @@
-/* test_dirstore_attrs.c - owners, modes, times and xattrs through the store seam. */
+/*
+ * test_dirstore_attrs.c - the directory store sets and reads owners, modes, times and xattrs, and
+ * predicts which of them it may set.
+ */
 #include <sched.h>
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
@@ -101,7 +104,7 @@ static void test_new_entries_owe_nothing_to_their_directory(void **state)
 {
 	open_store(ROOT);
 	if (getuid() == 0)
-		MUST(chown(ROOT, (uid_t)-1, NOBODYS_CLUB));
+		MUST(chown(ROOT, (uid_t)-1, EXTRA_GROUP));
 	MUST(chmod(ROOT, 02755));
 	MUST(setxattr(ROOT, XATTR_ACL_DEFAULT, ACL.ptr, ACL.len, 0));
 	create_every_kind(0, true);
@@ -150,7 +153,7 @@ static void test_set_attrs_replaces_the_whole_set_of_xattrs(void **state)
 	static const char *const names[] = { "f", "d", NULL };
 	struct attrs attrs = { .mask = KEEL_ATTR_XATTRS };
 
-	plant(ROOT, "d/ f=x");
+	make_tree(ROOT, "d/ f=x");
 	open_store(ROOT);
 	need_user_xattrs();
 	MUST(chmod(ROOT "/f", 0400));
@@ -169,7 +172,7 @@ static void test_set_attrs_changes_a_symlink_and_not_its_target(void **state)
 {
 	const struct attrs attrs = { .mask = KEEL_ATTR_MTIME | KEEL_ATTR_MODE, .mtime = past };
 
-	plant(".", "root/l>../victim victim=x");
+	make_tree(".", "root/l>../victim victim=x");
 	open_store(ROOT);
 	assert_ok(set_attrs("l", attrs, NULL));
 	assert_ok(CALL(flush_entry, at("l"), NULL));
@@ -183,12 +186,12 @@ static void test_what_takes_privilege_is_done_refused_or_counted(void **state)
 {
 	struct store_item file, device;
 
-	assert_int_equal(open_store(ROOT)->privileged, ground.is_root);
-	assert_int_equal(CALL(may, STORE_MAY_OWN, 12), ground.is_root);
-	assert_int_equal(CALL(may, STORE_MAY_GROUP, 34), ground.is_root);
-	assert_int_equal(CALL(may, STORE_MAY_GROUP, NOBODYS_CLUB), getuid() == 0);
-	assert_int_equal(CALL(may, STORE_MAY_MKNOD, 0), ground.is_root);
-	assert_int_equal(CALL(may_set_xattr, KEEL_FILE, XATTR_CAPABILITY), ground.is_root);
+	assert_int_equal(open_store(ROOT)->privileged, env.is_root);
+	assert_int_equal(CALL(may, STORE_MAY_OWN, 12), env.is_root);
+	assert_int_equal(CALL(may, STORE_MAY_GROUP, 34), env.is_root);
+	assert_int_equal(CALL(may, STORE_MAY_GROUP, EXTRA_GROUP), getuid() == 0);
+	assert_int_equal(CALL(may, STORE_MAY_MKNOD, 0), env.is_root);
+	assert_int_equal(CALL(may_set_xattr, KEEL_FILE, XATTR_CAPABILITY), env.is_root);
 	assert_false(CALL(may_set_xattr, KEEL_SYMLINK, "user.a"));
 
 	file = item_of("f", KEEL_FILE, 06755);
@@ -199,7 +202,7 @@ static void test_what_takes_privilege_is_done_refused_or_counted(void **state)
 	device = item_of("c", KEEL_CHAR_DEVICE, 0600);
 	device.dev_major = 259;
 	device.dev_minor = 70000;
-	if (ground.is_root) {
+	if (env.is_root) {
 		assert_ok(create(&file));
 		assert_ok(create(&device));
 		assert_xattrs("f", file.attrs.xattrs);
@@ -225,7 +228,7 @@ static void test_only_a_new_owner_costs_the_set_id_bits(void **state)
 	struct attrs attrs = { .mask = ATTR_OWNER, .mode = 06755 };
 
 	enter_root();
-	plant(ROOT, "f=x");
+	make_tree(ROOT, "f=x");
 	MUST(chmod(ROOT "/f", 06755));
 	open_store(ROOT);
 	assert_ok(set_attrs("f", attrs, NULL));
@@ -254,9 +257,9 @@ static int predict_in_user_namespace(void)
 	    !write_text("/proc/self/uid_map", "0 0 1") ||
 	    !write_text("/proc/self/gid_map", "0 0 1"))
 		return 77;
-	if (dirstore_open(ROOT, NULL, ground.flags, &ground.store, NULL) < 0)
+	if (dirstore_open(ROOT, NULL, env.flags, &env.store, NULL) < 0)
 		return 2;
-	return !ground.store->privileged || CALL(may, STORE_MAY_OWN, 12) ||
+	return !env.store->privileged || CALL(may, STORE_MAY_OWN, 12) ||
 	       CALL(may, STORE_MAY_GROUP, 34) || CALL(may, STORE_MAY_MKNOD, 0) ||
 	       CALL(may_set_xattr, KEEL_FILE, "trusted.a");
 }
@@ -293,5 +296,5 @@ int main(void)
 		cmocka_unit_test(test_root_in_a_user_namespace_is_not_promised_too_much),
 	};
 
-	return GROUND_RUN(ON_ALL, tests) | GROUND_RUN(ON_EXT4, once);
+	return FS_MATRIX_RUN(ON_ALL, tests) | FS_MATRIX_RUN(ON_EXT4, once);
 }

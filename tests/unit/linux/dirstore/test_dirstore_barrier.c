@@ -1,4 +1,7 @@
-/* test_dirstore_barrier.c - which syncs a barrier makes, seen by wrapping them at link time. */
+/*
+ * test_dirstore_barrier.c - which fsync() and syncfs() calls a barrier makes, and what it does when
+ * they fail. The calls are wrapped at link time.
+ */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
@@ -76,7 +79,7 @@ static void *create_share(void *result)
 
 static bool syncs_each(void)
 {
-	return ground.kind == ON_OVERLAY || ground.flags & DIRSTORE_NO_SYNCFS;
+	return env.kind == ON_OVERLAY || env.flags & DIRSTORE_NO_SYNCFS;
 }
 
 static void test_a_small_set_is_synced_once_through_what_wrote_it(void **state)
@@ -88,7 +91,7 @@ static void test_a_small_set_is_synced_once_through_what_wrote_it(void **state)
 	scratch.flags = STORE_ITEM_SCRATCH;
 	assert_ok(create(&scratch));
 	assert_ok(create_files(20, span_str("x")));
-	assert_ok(CALL(flush_dir, ground.store->root, NULL));
+	assert_ok(CALL(flush_dir, env.store->root, NULL));
 	assert_ok(CALL(barrier, BARRIER_PREPARE, NULL));
 	assert_ok(CALL(barrier, BARRIER_WAVE, NULL));
 	assert_int_equal(seen.files, 20);
@@ -118,7 +121,7 @@ static void test_a_large_set_from_many_threads_holds_few_descriptors(void **stat
 
 static void test_what_cannot_be_opened_is_synced_with_its_filesystem(void **state)
 {
-	plant(ROOT, "l>x");
+	make_tree(ROOT, "l>x");
 	watch(ROOT);
 	assert_ok(CALL(flush_entry, at("l"), NULL));
 	assert_ok(CALL(barrier, BARRIER_WAVE, NULL));
@@ -142,7 +145,7 @@ static void test_a_failed_sync_is_reported_and_never_repeated(void **state)
 
 	seen.failure = EIO;
 	assert_ok(create_files(MANY, span_str("x")));
-	ground.store->ops->forget(ground.store);
+	env.store->ops->forget(env.store);
 	seen.failure = 0;
 	assert_ok(CALL(barrier, BARRIER_SETTLE, NULL));
 }
@@ -192,11 +195,11 @@ static void test_a_commit_gets_by_with_64_descriptors(void **state)
 	begin(ROOT, 0);
 	for (int i = 0; rc == KEEL_OK && i < 2 * 80; i++) {
 		snprintf(path, sizeof(path), i % 2 ? "%d/f" : "%d", i / 2);
-		rc = i % 2 ? keel_tx_write(ground.tx, path, "x", 1, NULL, NULL)
-			   : keel_tx_mkdir(ground.tx, path, NULL, NULL);
+		rc = i % 2 ? keel_tx_write(env.tx, path, "x", 1, NULL, NULL)
+			   : keel_tx_mkdir(env.tx, path, NULL, NULL);
 	}
 	if (rc == KEEL_OK)
-		rc = keel_tx_commit(ground.tx, NULL);
+		rc = keel_tx_commit(env.tx, NULL);
 	MUST(setrlimit(RLIMIT_NOFILE, &before));
 	assert_ok(rc);
 	assert_tree(ROOT "/79", "f=x");
@@ -240,5 +243,5 @@ int main(void)
 		cmocka_unit_test(test_a_real_write_error_fails_the_barrier),
 	};
 
-	return GROUND_RUN(ON_EXT4 | ON_OVERLAY, tests) | GROUND_RUN(ON_TMPFS, once);
+	return FS_MATRIX_RUN(ON_EXT4 | ON_OVERLAY, tests) | FS_MATRIX_RUN(ON_TMPFS, once);
 }

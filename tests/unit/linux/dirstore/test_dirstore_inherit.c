@@ -1,4 +1,6 @@
-/* test_dirstore_inherit.c - new entries of a transaction, against what Linux gives them in place.
+/*
+ * test_dirstore_inherit.c - a transaction's new entries get the same group, mode and ACLs as twins
+ * that plain system calls create in place.
  */
 #include <sys/xattr.h>
 
@@ -6,7 +8,7 @@
 #include "unit/linux/dirstore/fs_matrix.h"
 
 #define TWIN "twin" /* what ROOT should become, made by system calls */
-#define STRANGERS 4343 /* a group that the ordinary user is not in */
+#define FOREIGN_GROUP 4343 /* a group that the ordinary user is not in */
 
 /* In the kernel's format: user::rwx, user:7:rw-, group::r-x, mask::rwx, other::--x. */
 static const char named_acl[] = "\2\0\0\0"
@@ -29,7 +31,7 @@ static const char plain_acl[] = "\2\0\0\0"
 static const struct {
 	const char *name;
 	mode_t type;
-} births[] = {
+} new_entries[] = {
 	{ "file", S_IFREG },	 { "fifo", S_IFIFO },	  { "link", S_IFLNK },
 	{ "new", S_IFDIR },	 { "new/file", S_IFREG }, { "new/fifo", S_IFIFO },
 	{ "new/link", S_IFLNK }, { "new/deep", S_IFDIR }, { "new/deep/file", S_IFREG },
@@ -50,7 +52,7 @@ static struct twins twins_of(const char *dir, const char *name)
 	return twins;
 }
 
-static void endow_one(const char *path, gid_t gid, mode_t mode, struct span acl)
+static void set_group_mode_acl(const char *path, gid_t gid, mode_t mode, struct span acl)
 {
 	MUST(chown(path, (uid_t)-1, gid));
 	MUST(chmod(path, mode));
@@ -58,27 +60,27 @@ static void endow_one(const char *path, gid_t gid, mode_t mode, struct span acl)
 		MUST(setxattr(path, XATTR_ACL_DEFAULT, acl.ptr, acl.len, 0));
 }
 
-static void endow(const char *dir, mode_t mode, struct span acl)
+static void set_inheritance(const char *dir, mode_t mode, struct span acl)
 {
 	const struct twins twins = twins_of(dir, ".");
-	gid_t gid = getuid() == 0 ? NOBODYS_CLUB : getegid();
+	gid_t gid = getuid() == 0 ? EXTRA_GROUP : getegid();
 
-	endow_one(twins.ours, gid, mode, acl);
-	endow_one(twins.theirs, gid, mode, acl);
+	set_group_mode_acl(twins.ours, gid, mode, acl);
+	set_group_mode_acl(twins.theirs, gid, mode, acl);
 }
 
 static void create_both(struct twins twins, mode_t type)
 {
 	if (type == S_IFDIR) {
-		assert_ok(keel_tx_mkdir(ground.tx, twins.path, NULL, NULL));
+		assert_ok(keel_tx_mkdir(env.tx, twins.path, NULL, NULL));
 		MUST(mkdir(twins.theirs, 0777));
 	} else if (type == S_IFLNK) {
-		assert_ok(keel_tx_symlink(ground.tx, twins.path, "x", NULL, NULL));
+		assert_ok(keel_tx_symlink(env.tx, twins.path, "x", NULL, NULL));
 		MUST(symlink("x", twins.theirs));
 	} else {
-		assert_ok(type == S_IFREG ? keel_tx_write(ground.tx, twins.path, "", 0, NULL, NULL)
-					  : keel_tx_mknod(ground.tx, twins.path, KEEL_FIFO, 0, 0,
-							  NULL, NULL));
+		assert_ok(type == S_IFREG
+				  ? keel_tx_write(env.tx, twins.path, "", 0, NULL, NULL)
+				  : keel_tx_mknod(env.tx, twins.path, KEEL_FIFO, 0, 0, NULL, NULL));
 		MUST(mknod(twins.theirs, type | 0666, 0));
 	}
 }
@@ -107,19 +109,19 @@ static void assert_alike(struct twins twins)
 
 static void fill_and_compare(const char *dir)
 {
-	for (size_t i = 0; i < ARRAY_LEN(births); i++)
-		create_both(twins_of(dir, births[i].name), births[i].type);
+	for (size_t i = 0; i < ARRAY_LEN(new_entries); i++)
+		create_both(twins_of(dir, new_entries[i].name), new_entries[i].type);
 	commit(KEEL_OK);
 	assert_alike(twins_of(dir, "."));
-	for (size_t i = 0; i < ARRAY_LEN(births); i++)
-		assert_alike(twins_of(dir, births[i].name));
+	for (size_t i = 0; i < ARRAY_LEN(new_entries); i++)
+		assert_alike(twins_of(dir, new_entries[i].name));
 }
 
-static void plant_twins(const char *sketch)
+static void make_twins(const char *spec)
 {
-	plant(".", TWIN "/");
-	plant(ROOT, sketch);
-	plant(TWIN, sketch);
+	make_tree(".", TWIN "/");
+	make_tree(ROOT, spec);
+	make_tree(TWIN, spec);
 	umask(027);
 }
 
@@ -127,12 +129,12 @@ static void test_new_entries_inherit_from_their_directory(void **state)
 {
 	static const char *const dirs[] = { "umask", "setgid", "plain", "named", "both" };
 
-	plant_twins("umask/ setgid/ plain/ named/ both/");
-	endow("umask", 0755, NO_ACL);
-	endow("setgid", 02755, NO_ACL);
-	endow("plain", 0755, ACL_OF(plain_acl));
-	endow("named", 0755, ACL_OF(named_acl));
-	endow("both", 02755, ACL_OF(named_acl));
+	make_twins("umask/ setgid/ plain/ named/ both/");
+	set_inheritance("umask", 0755, NO_ACL);
+	set_inheritance("setgid", 02755, NO_ACL);
+	set_inheritance("plain", 0755, ACL_OF(plain_acl));
+	set_inheritance("named", 0755, ACL_OF(named_acl));
+	set_inheritance("both", 02755, ACL_OF(named_acl));
 	for (size_t i = 0; i < ARRAY_LEN(dirs); i++) {
 		begin(ROOT, 0);
 		fill_and_compare(dirs[i]);
@@ -142,8 +144,8 @@ static void test_new_entries_inherit_from_their_directory(void **state)
 /* Everything is staged below the root, and so could inherit from it by accident. */
 static void test_the_root_passes_on_to_its_own_entries_alone(void **state)
 {
-	plant_twins("bare/");
-	endow(".", 02755, ACL_OF(named_acl));
+	make_twins("bare/");
+	set_inheritance(".", 02755, ACL_OF(named_acl));
 	begin(ROOT, 0);
 	fill_and_compare("bare");
 	begin(ROOT, 0);
@@ -156,28 +158,28 @@ static void test_a_directory_passes_on_what_the_transaction_gave_it(void **state
 	const struct keel_attrs attrs = {
 		.mask = KEEL_ATTR_MODE | KEEL_ATTR_GID | KEEL_ATTR_XATTRS,
 		.mode = 02755,
-		.gid = getuid() == 0 ? NOBODYS_CLUB : getegid(),
+		.gid = getuid() == 0 ? EXTRA_GROUP : getegid(),
 		.xattrs = &acl,
 		.xattr_count = 1,
 	};
 
-	plant_twins("d/");
+	make_twins("d/");
 	begin(ROOT, 0);
 	create_both(twins_of("d", "early"), S_IFREG);
-	assert_ok(keel_tx_set_attrs(ground.tx, "d", &attrs, NULL, NULL));
-	endow_one(TWIN "/d", attrs.gid, attrs.mode, ACL_OF(named_acl));
+	assert_ok(keel_tx_set_attrs(env.tx, "d", &attrs, NULL, NULL));
+	set_group_mode_acl(TWIN "/d", attrs.gid, attrs.mode, ACL_OF(named_acl));
 	fill_and_compare("d");
 	assert_alike(twins_of("d", "early"));
 }
 
 /* Linux gives the directory's group to anyone, but chown() does not. */
-static void endow_for_strangers(const char *dir)
+static void use_foreign_group(const char *dir)
 {
 	const struct twins twins = twins_of(dir, ".");
 
 	enter_root();
-	endow_one(twins.ours, STRANGERS, 02755, NO_ACL);
-	endow_one(twins.theirs, STRANGERS, 02755, NO_ACL);
+	set_group_mode_acl(twins.ours, FOREIGN_GROUP, 02755, NO_ACL);
+	set_group_mode_acl(twins.theirs, FOREIGN_GROUP, 02755, NO_ACL);
 	leave_root();
 }
 
@@ -185,9 +187,9 @@ static void test_a_group_that_the_caller_is_not_in_comes_through_the_root(void *
 {
 	static const char *const dirs[] = { ".", "same", "bare" };
 
-	plant_twins("same/ bare/");
-	endow_for_strangers(".");
-	endow_for_strangers("same");
+	make_twins("same/ bare/");
+	use_foreign_group(".");
+	use_foreign_group("same");
 	for (size_t i = 0; i < ARRAY_LEN(dirs); i++) {
 		begin(ROOT, 0);
 		fill_and_compare(dirs[i]);
@@ -196,12 +198,12 @@ static void test_a_group_that_the_caller_is_not_in_comes_through_the_root(void *
 
 static void test_and_is_otherwise_refused(void **state)
 {
-	plant_twins("d/");
-	endow_for_strangers("d");
+	make_twins("d/");
+	use_foreign_group("d");
 	assert_int_equal(keel_tx_write(begin(ROOT, 0), "d/f", "", 0, NULL, NULL),
-			 ground.is_root ? KEEL_OK : KEEL_EPERM);
+			 env.is_root ? KEEL_OK : KEEL_EPERM);
 	commit(KEEL_OK);
-	assert_tree(ROOT, ground.is_root ? "d/ d/f=" : "d/");
+	assert_tree(ROOT, env.is_root ? "d/ d/f=" : "d/");
 }
 
 int main(void)
@@ -214,5 +216,5 @@ int main(void)
 		cmocka_unit_test(test_and_is_otherwise_refused),
 	};
 
-	return GROUND_RUN(ON_ALL, tests);
+	return FS_MATRIX_RUN(ON_ALL, tests);
 }

@@ -1,4 +1,7 @@
-/* test_dirstore_kill.c - a process that dies at each rename and unlink of a commit, in turn. */
+/*
+ * test_dirstore_kill.c - kills a process at each renameat2() and unlinkat() of a commit in turn,
+ * and checks the tree after recovery.
+ */
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -74,26 +77,26 @@ static void prepare(const char *root)
 	char lower[64], options[256];
 
 	MUST(mkdir(root, 0755));
-	if (ground.kind != ON_OVERLAY) {
-		plant(root, OLD);
+	if (env.kind != ON_OVERLAY) {
+		make_tree(root, OLD);
 		return;
 	}
 	snprintf(lower, sizeof(lower), "layers/%s", root);
 	MUST(mkdir(lower, 0755));
-	plant(lower, "l/ u/ w/");
+	make_tree(lower, "l/ u/ w/");
 	snprintf(options, sizeof(options),
 		 "lowerdir=%s/l,upperdir=%s/u,workdir=%s/w,redirect_dir=off", lower, lower, lower);
 	snprintf(lower, sizeof(lower), "layers/%s/l", root);
-	plant(lower, OLD);
+	make_tree(lower, OLD);
 	mount_here("overlay", "overlay", root, options);
 }
 
 static void test_recovery_leaves_the_old_tree_or_the_new(void **state)
 {
-	const unsigned stride = run_is_long() ? 1 : ground.flags ? 7 : 2;
+	const unsigned stride = run_is_long() ? 1 : env.flags ? 7 : 2;
 	unsigned old = 0, new = 0;
 
-	if (ground.kind == ON_OVERLAY)
+	if (env.kind == ON_OVERLAY)
 		mount_fresh(ON_EXT4, "layers", "rw");
 	for (unsigned call = 1;; call += stride) {
 		char root[32], file[64];
@@ -106,7 +109,7 @@ static void test_recovery_leaves_the_old_tree_or_the_new(void **state)
 		REQUIRE(keel_recover(root, NULL, NULL, &err) == KEEL_OK, "at call %u: %s: %s", call,
 			err.path, err.message);
 
-		is_old = killed && !new &&strcmp(sketch_of(root), OLD) == 0;
+		is_old = killed && !new &&strcmp(tree_spec_of(root), OLD) == 0;
 		if (!is_old)
 			assert_tree(root, NEW);
 		snprintf(file, sizeof(file), "%s/%s/sub/b", root, is_old ? "dir" : "moved");
@@ -124,5 +127,5 @@ int main(void)
 		cmocka_unit_test(test_recovery_leaves_the_old_tree_or_the_new),
 	};
 
-	return GROUND_RUN(ON_ALL, tests);
+	return FS_MATRIX_RUN(ON_ALL, tests);
 }

@@ -1,4 +1,6 @@
-/* test_dirstore_mounts.c - guarantees, mounts inside the tree, subvolumes, layers and full disks.
+/*
+ * test_dirstore_mounts.c - the guarantee reported for each filesystem and mount option, and the
+ * store's behaviour with mounts inside the tree, btrfs subvolumes, overlayfs and full disks.
  */
 #include <limits.h>
 #include <linux/btrfs.h>
@@ -15,7 +17,7 @@ static void assert_guarantee(const char *root, const char *filesystem, enum keel
 	assert_ok(keel_inspect(root, NULL, NULL, &info, NULL));
 	assert_string_equal(info.filesystem, filesystem);
 	assert_int_equal(info.guarantee, want);
-	assert_status(keel_tx_begin(root, &strict, &ground.tx, NULL),
+	assert_status(keel_tx_begin(root, &strict, &env.tx, NULL),
 		      want == KEEL_GUARANTEE_POWER_CUT ? KEEL_OK : KEEL_EFILESYSTEM);
 	end();
 	assert_int_equal(open_store(root)->guarantee, want);
@@ -38,7 +40,7 @@ static void test_each_filesystem_states_its_guarantee(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++)
-		if (cases[i].kind == ground.kind)
+		if (cases[i].kind == env.kind)
 			assert_guarantee(ROOT, cases[i].name, cases[i].guarantee);
 }
 
@@ -47,7 +49,7 @@ static void mount_overlay(const char *layers, const char *point, const char *mor
 	char top[PATH_MAX], options[4 * PATH_MAX];
 
 	assert_non_null(realpath(layers, top));
-	plant(layers, "u/ w/");
+	make_tree(layers, "u/ w/");
 	snprintf(options, sizeof(options), "lowerdir=%s/l,upperdir=%s/u,workdir=%s/w,%s", top, top,
 		 top, more);
 	mount_here("overlay", "overlay", point, options);
@@ -64,11 +66,11 @@ static void test_a_mount_that_never_flushes_survives_only_kills(void **state)
 	mount_fresh(ON_BTRFS, "btrfs", "nobarrier");
 	assert_guarantee("btrfs", "btrfs", KEEL_GUARANTEE_KILL);
 
-	plant(".", "a/ a/l/");
+	make_tree(".", "a/ a/l/");
 	mount_overlay("a", "volatile", "volatile");
 	assert_guarantee("volatile", "overlay", KEEL_GUARANTEE_KILL);
 	mount_fresh(ON_EXT4_UNJOURNALED, "b", "rw");
-	plant("b", "l/");
+	make_tree("b", "l/");
 	mount_overlay("b", "unjournaled", "rw");
 	assert_guarantee("unjournaled", "overlay", KEEL_GUARANTEE_KILL);
 }
@@ -83,7 +85,7 @@ static void test_a_fuse_mount_is_refused_without_the_flag(void **state)
 	mount_here("fuse.fuse2fs", "image", ROOT, "rw");
 	assert_int_equal(open_store(ROOT)->guarantee, KEEL_GUARANTEE_UNTESTED);
 	end();
-	assert_status(keel_tx_begin(ROOT "/new", &create, &ground.tx, &err), KEEL_EFILESYSTEM);
+	assert_status(keel_tx_begin(ROOT "/new", &create, &env.tx, &err), KEEL_EFILESYSTEM);
 	assert_non_null(strstr(err.message, "fuse"));
 	assert_tree(ROOT, "lost+found/");
 	begin(ROOT, KEEL_TX_ALLOW_UNTESTED_FS);
@@ -101,7 +103,7 @@ static void assert_out_of_reach(void)
 	end();
 
 	assert_status(keel_tx_write(begin(ROOT, 0), "d/m/f", "x", 1, NULL, NULL), KEEL_EXDEV);
-	assert_ok(keel_tx_remove_all(ground.tx, "d", NULL));
+	assert_ok(keel_tx_remove_all(env.tx, "d", NULL));
 	commit(KEEL_EXDEV);
 	assert_tree(ROOT, "d/ d/m/ d/m/kept=1 d/m/sub/");
 
@@ -114,7 +116,7 @@ static void assert_out_of_reach(void)
 
 static void test_a_bind_mount_of_the_same_device_is_not_entered(void **state)
 {
-	plant(".", "other/ other/kept=1 other/sub/ root/d/");
+	make_tree(".", "other/ other/kept=1 other/sub/ root/d/");
 	mount_here("none", "other", ROOT "/d/m", "bind");
 	assert_out_of_reach();
 }
@@ -123,11 +125,11 @@ static void test_a_mounted_file_is_not_replaced(void **state)
 {
 	int rc;
 
-	plant(".", "hosts=outer root/hosts=inner root/other=old");
+	make_tree(".", "hosts=outer root/hosts=inner root/other=old");
 	mount_here("none", "hosts", ROOT "/hosts", "bind");
 	assert_ok(keel_tx_write(begin(ROOT, 0), "other", "new", 3, NULL, NULL));
-	rc = keel_tx_write(ground.tx, "hosts", "new", 3, NULL, NULL);
-	assert_status(rc < 0 ? rc : keel_tx_commit(ground.tx, NULL), KEEL_EXDEV);
+	rc = keel_tx_write(env.tx, "hosts", "new", 3, NULL, NULL);
+	assert_status(rc < 0 ? rc : keel_tx_commit(env.tx, NULL), KEEL_EXDEV);
 	end();
 	assert_tree(ROOT, "hosts=outer other=old");
 }
@@ -136,7 +138,7 @@ static void test_a_mounted_file_is_not_opened(void **state)
 {
 	store_handle file;
 
-	plant(".", "hosts=outer root/hosts=inner");
+	make_tree(".", "hosts=outer root/hosts=inner");
 	mount_here("none", "hosts", ROOT "/hosts", "bind");
 	open_store(ROOT);
 	assert_status(CALL(open_file, at("hosts"), false, &file, NULL), KEEL_EXDEV);
@@ -147,10 +149,10 @@ static void test_a_subvolume_is_not_entered(void **state)
 	struct btrfs_ioctl_vol_args subvolume = { .name = "m" };
 	CLEANUP(fd_drop) int fd = -1;
 
-	plant(ROOT, "d/");
+	make_tree(ROOT, "d/");
 	fd = open(ROOT "/d", O_RDONLY);
 	MUST(ioctl(fd, BTRFS_IOC_SUBVOL_CREATE, &subvolume));
-	plant(ROOT "/d/m", "kept=1 sub/");
+	make_tree(ROOT "/d/m", "kept=1 sub/");
 	assert_out_of_reach();
 }
 
@@ -158,8 +160,8 @@ static void test_a_subvolume_is_not_entered(void **state)
 
 static struct keel_tx *begin_on_lower_tree(void)
 {
-	plant(".", "layers/ layers/l/");
-	plant("layers/l", LOWER);
+	make_tree(".", "layers/ layers/l/");
+	make_tree("layers/l", LOWER);
 	mount_overlay("layers", ROOT, "redirect_dir=off");
 	assert_int_equal(rename(ROOT "/a", ROOT "/z"), -1);
 	return begin(ROOT, 0);
@@ -204,7 +206,7 @@ static void test_a_file_cannot_replace_a_lower_directory(void **state)
 
 static void test_a_lower_file_with_two_links_is_replaced(void **state)
 {
-	plant(".", "layers/ layers/l/ layers/l/a=old");
+	make_tree(".", "layers/ layers/l/ layers/l/a=old");
 	MUST(link("layers/l/a", "layers/l/b"));
 	mount_overlay("layers", ROOT, "index=off");
 	assert_ok(keel_tx_write(begin(ROOT, 0), "a", "new", 3, NULL, NULL));
@@ -219,7 +221,7 @@ static void test_a_full_disk_leaves_the_old_tree_and_its_space(void **state)
 	struct keel_writer *writer;
 	int rc;
 
-	plant(ROOT, "f=old");
+	make_tree(ROOT, "f=old");
 	assert_ok(keel_tx_open_writer(begin(ROOT, 0), "f", NULL, &writer, NULL));
 	while ((rc = keel_writer_write(writer, offset, chunk, sizeof(chunk), NULL)) == KEEL_OK)
 		offset += sizeof(chunk);
@@ -258,10 +260,10 @@ static void test_running_out_at_any_step_leaves_the_old_tree(void **state)
 
 			snprintf(point, sizeof(point), "%s=%d", limits[i], room);
 			mount_fresh(ON_TMPFS, point, point);
-			plant(point, "d/ d/f=old");
+			make_tree(point, "d/ d/f=old");
 			rc = keel_tx_write(begin(point, 0), "d/f", "new", 3, NULL, NULL);
 			if (rc == KEEL_OK)
-				rc = keel_tx_commit(ground.tx, NULL);
+				rc = keel_tx_commit(env.tx, NULL);
 			end();
 			assert_tree(point, rc < 0 ? "d/ d/f=old" : "d/ d/f=new");
 		}
@@ -295,6 +297,7 @@ int main(void)
 		cmocka_unit_test(test_running_out_at_any_step_leaves_the_old_tree),
 	};
 
-	return GROUND_RUN(ON_ALL & ~ON_HOST, everywhere) | GROUND_RUN(ON_BTRFS, on_btrfs) |
-	       GROUND_RUN(ON_EXT4 | ON_XFS | ON_BTRFS, on_disks) | GROUND_RUN(ON_EXT4, on_ext4);
+	return FS_MATRIX_RUN(ON_ALL & ~ON_HOST, everywhere) | FS_MATRIX_RUN(ON_BTRFS, on_btrfs) |
+	       FS_MATRIX_RUN(ON_EXT4 | ON_XFS | ON_BTRFS, on_disks) |
+	       FS_MATRIX_RUN(ON_EXT4, on_ext4);
 }

@@ -1,4 +1,7 @@
-/* test_dirstore_names.c - the store seam's lookups, contents and renames, on every filesystem. */
+/*
+ * test_dirstore_names.c - the directory store's lookups, reads, writes and renames, on every
+ * filesystem.
+ */
 #include <limits.h>
 #include <linux/fs.h>
 #include <sys/ioctl.h>
@@ -10,7 +13,7 @@ static void test_open_dir_follows_nothing_and_never_climbs(void **state)
 {
 	static const char *const links[] = { "in", "in/b", "a/out", "a/out/root", "abs" };
 
-	plant(ROOT, "a/ a/b/ a/out>../.. abs>/ f=x in>a");
+	make_tree(ROOT, "a/ a/b/ a/out>../.. abs>/ f=x in>a");
 	open_store(ROOT);
 	assert_ok(reach("a/b"));
 	for (size_t i = 0; i < ARRAY_LEN(links); i++) {
@@ -47,7 +50,7 @@ static void test_a_path_may_be_far_longer_than_path_max(void **state)
 	close(fd);
 
 	open_store(ROOT);
-	assert_ok(CALL(open_dir, ground.store->root, path, &dir, &found, NULL));
+	assert_ok(CALL(open_dir, env.store->root, path, &dir, &found, NULL));
 	CALL(close, dir);
 	assert_int_equal(found.inode, deepest.st_ino);
 }
@@ -57,7 +60,7 @@ static void test_an_identity_outlasts_a_rename_and_is_never_reused(void **state)
 	const struct attrs attrs = { .mask = KEEL_ATTR_MODE, .mode = 0600 };
 	struct keel_stat before, after;
 
-	plant(ROOT, "a=1");
+	make_tree(ROOT, "a=1");
 	open_store(ROOT);
 	before = identify("a");
 	assert_int_equal(before.inode, stat_of(ROOT "/a").st_ino);
@@ -65,11 +68,11 @@ static void test_an_identity_outlasts_a_rename_and_is_never_reused(void **state)
 	after = identify("b");
 	assert_int_equal(after.inode, before.inode);
 	assert_int_equal(after.generation, before.generation);
-	if (ground.kind & (ON_HOST | ON_OVERLAY))
+	if (env.kind & (ON_HOST | ON_OVERLAY))
 		return;
 
 	assert_ok(CALL(remove, at("b"), KEEL_FILE, NULL));
-	plant(ROOT, "b=2");
+	make_tree(ROOT, "b=2");
 	after = identify("b");
 	assert_int_not_equal(after.generation, before.generation);
 	before.inode = after.inode;
@@ -90,7 +93,7 @@ static void test_ext4_and_xfs_give_the_generation_that_is_on_the_disk(void **sta
 
 static void test_nothing_is_overwritten_or_made_through_a_symlink(void **state)
 {
-	plant(".", "root/a=1 root/b=2 root/d/ root/d/x= root/l>../victim");
+	make_tree(".", "root/a=1 root/b=2 root/d/ root/d/x= root/l>../victim");
 	open_store(ROOT);
 	for (uint32_t kind = KEEL_FILE; kind <= KEEL_SOCKET; kind++) {
 		struct store_item item = item_of("l", kind, 0644);
@@ -113,7 +116,7 @@ static void test_a_batch_stops_at_its_first_failure(void **state)
 	struct store_item items[3];
 	size_t done;
 
-	plant(ROOT, "b=old");
+	make_tree(ROOT, "b=old");
 	open_store(ROOT);
 	items[0] = item_of("a", KEEL_FILE, 0644);
 	items[1] = item_of("b", KEEL_FILE, 0644);
@@ -129,7 +132,7 @@ static void test_only_a_regular_file_is_opened(void **state)
 	char target[KEEL_TARGET_MAX + 1];
 	store_handle file;
 
-	plant(ROOT, "d/ f=text l>f p|");
+	make_tree(ROOT, "d/ f=text l>f p|");
 	open_store(ROOT);
 	/* Opening the FIFO would block until the test's time is up. */
 	for (size_t i = 0; i < ARRAY_LEN(others); i++)
@@ -149,7 +152,7 @@ static void test_an_open_file_keeps_its_identity_when_its_name_is_taken(void **s
 	struct keel_stat named, opened;
 	store_handle file;
 
-	plant(ROOT, "f=text g=other");
+	make_tree(ROOT, "f=text g=other");
 	open_store(ROOT);
 	assert_ok(CALL(identify, at("f"), &named, NULL));
 	assert_ok(CALL(open_file, at("f"), false, &file, NULL));
@@ -171,11 +174,11 @@ static void test_a_streamed_file_keeps_its_holes_and_needs_no_directory(void **s
 	char data[8];
 	size_t got;
 
-	plant(ROOT, "d/");
+	make_tree(ROOT, "d/");
 	open_store(ROOT);
 	item = item_of("f", KEEL_FILE, 04400);
 	item.flags = STORE_ITEM_STREAM;
-	assert_ok(CALL(open_dir, ground.store->root, "d", &item.dentry.dir, &stat, NULL));
+	assert_ok(CALL(open_dir, env.store->root, "d", &item.dentry.dir, &stat, NULL));
 	assert_ok(create(&item));
 	CALL(close, item.dentry.dir);
 	assert_ok(CALL(write, item.file, island, span_str("island"), NULL));
@@ -214,14 +217,14 @@ static void test_a_listing_is_whole_and_current_every_time(void **state)
 	size_t counts[KEEL_BLOCK_DEVICE + 1] = { 0 };
 	char word[NAME_MAX];
 
-	plant(ROOT, "d/ l>d");
+	make_tree(ROOT, "d/ l>d");
 	open_store(ROOT);
-	assert_ok(CALL(list, ground.store->root, tally, counts, NULL));
+	assert_ok(CALL(list, env.store->root, tally, counts, NULL));
 	for (int i = 0; i < FILES; i++) {
 		snprintf(word, sizeof(word), "%0200d=", i);
-		plant(ROOT, word);
+		make_tree(ROOT, word);
 	}
-	assert_ok(CALL(list, ground.store->root, tally, counts, NULL));
+	assert_ok(CALL(list, env.store->root, tally, counts, NULL));
 	assert_int_equal(counts[KEEL_FILE], FILES);
 	assert_int_equal(counts[KEEL_DIRECTORY], 2);
 	assert_int_equal(counts[KEEL_SYMLINK], 2);
@@ -233,23 +236,23 @@ static void test_an_unreadable_directory_can_be_used_and_flushed(void **state)
 	struct store_item item;
 	struct keel_stat stat;
 
-	plant(ROOT, "d/ d/e/");
+	make_tree(ROOT, "d/ d/e/");
 	MUST(chmod(ROOT "/d", 0300));
 	open_store(ROOT);
 	assert_ok(reach("d/e"));
 	item = item_of("f", KEEL_FILE, 0644);
-	assert_ok(CALL(open_dir, ground.store->root, "d", &item.dentry.dir, &stat, NULL));
+	assert_ok(CALL(open_dir, env.store->root, "d", &item.dentry.dir, &stat, NULL));
 	assert_ok(create(&item));
 	assert_ok(CALL(flush_dir, item.dentry.dir, NULL));
 	assert_ok(CALL(barrier, BARRIER_WAVE, NULL));
 	assert_status(CALL(list, item.dentry.dir, tally, counts, NULL),
-		      ground.is_root ? KEEL_OK : KEEL_EACCES);
+		      env.is_root ? KEEL_OK : KEEL_EACCES);
 
 	MUST(chmod(ROOT "/d", 0500));
 	assert_ok(CALL(list, item.dentry.dir, tally, counts, NULL));
-	assert_int_equal(counts[KEEL_FILE], 1 + ground.is_root);
+	assert_int_equal(counts[KEEL_FILE], 1 + env.is_root);
 	CALL(close, item.dentry.dir);
-	assert_status(CALL(check_writable, at("d"), NULL), ground.is_root ? KEEL_OK : KEEL_EACCES);
+	assert_status(CALL(check_writable, at("d"), NULL), env.is_root ? KEEL_OK : KEEL_EACCES);
 	assert_ok(CALL(check_writable, at(NULL), NULL));
 }
 
@@ -271,5 +274,5 @@ int main(void)
 		cmocka_unit_test(test_ext4_and_xfs_give_the_generation_that_is_on_the_disk),
 	};
 
-	return GROUND_RUN(ON_ALL, tests) | GROUND_RUN(ON_EXT4 | ON_XFS, on_some);
+	return FS_MATRIX_RUN(ON_ALL, tests) | FS_MATRIX_RUN(ON_EXT4 | ON_XFS, on_some);
 }

@@ -7,7 +7,7 @@
 #include "tx/workspace/root.h"
 #include "unit/linux/dirstore/fs_matrix.h"
 
-/* Several rounds of chores, in more directories than stay open. */
+/* Several batches of parallel operations, in more directories than stay open. */
 enum { DIRS = DIRCACHE_MAX_SLOTS + 22, FILES = 4 * DIRS, VICTIM = FILES / 2 };
 
 static char paths[FILES][32], contents[FILES][32];
@@ -74,7 +74,7 @@ static void assert_all_but(size_t other, const char *suffix)
 	assert_true(RUN("rm", "-r", ROOT)); /* the small filesystems are shared by all tests */
 }
 
-static struct keel_tx *start_plainly(void)
+static struct keel_tx *start_undisturbed(void)
 {
 	return begin(ROOT, 0);
 }
@@ -83,7 +83,7 @@ static void assert_conflict_at_victim(void)
 {
 	struct keel_error err;
 
-	assert_status(keel_tx_commit(ground.tx, &err), KEEL_ECONFLICT);
+	assert_status(keel_tx_commit(env.tx, &err), KEEL_ECONFLICT);
 	assert_string_equal(err.path, IN_TX(VICTIM));
 	assert_all_but(VICTIM, "");
 }
@@ -92,7 +92,7 @@ static void test_every_file_gets_its_own_contents(void **state)
 {
 	size_t descriptors = count_descriptors();
 
-	edit_all(start_plainly);
+	edit_all(start_undisturbed);
 	commit(KEEL_OK);
 	assert_all_but(FILES, "+");
 	assert_int_equal(count_descriptors(), descriptors);
@@ -100,7 +100,7 @@ static void test_every_file_gets_its_own_contents(void **state)
 
 static void test_one_write_among_many_files_that_were_read_is_a_conflict(void **state)
 {
-	edit_all(start_plainly);
+	edit_all(start_undisturbed);
 	put_file(path_of(VICTIM), "theirs");
 	assert_conflict_at_victim();
 }
@@ -132,8 +132,8 @@ static struct keel_tx *start_with_intruder(void)
 {
 	const struct keel_tx_options options = { 1, .canceled = intrude };
 
-	assert_ok(keel_tx_begin(ROOT, &options, &ground.tx, NULL));
-	return ground.tx;
+	assert_ok(keel_tx_begin(ROOT, &options, &env.tx, NULL));
+	return env.tx;
 }
 
 static void test_a_stranger_half_way_through_a_wave_undoes_all_of_it(void **state)
@@ -185,12 +185,12 @@ static void test_a_look_alike_of_a_file_that_was_read_is_never_replaced(void **s
 	do {
 		put_file(ROOT "/f", "old");
 		polls_left = 0;
-		assert_ok(keel_tx_begin(ROOT, &options, &ground.tx, NULL));
-		assert_ok(keel_tx_get(ground.tx, &get, 1, NULL));
-		assert_ok(keel_tx_write(ground.tx, "f", "ours", 4, NULL, NULL));
+		assert_ok(keel_tx_begin(ROOT, &options, &env.tx, NULL));
+		assert_ok(keel_tx_get(env.tx, &get, 1, NULL));
+		assert_ok(keel_tx_write(env.tx, "f", "ours", 4, NULL, NULL));
 		await_next_tick();
 		polls_left = ++polls;
-		rc = keel_tx_commit(ground.tx, NULL);
+		rc = keel_tx_commit(env.tx, NULL);
 		end();
 		assert_status(rc, polls_left > 0 ? KEEL_OK : KEEL_ECONFLICT);
 		assert_tree(ROOT, polls_left > 0 ? "f=ours" : "f=odd");
@@ -234,5 +234,5 @@ int main(void)
 		cmocka_unit_test(test_a_spread_loop_reports_its_lowest_failure),
 	};
 
-	return GROUND_RUN(ON_HOST | ON_EXT4 | ON_OVERLAY, tests);
+	return FS_MATRIX_RUN(ON_HOST | ON_EXT4 | ON_OVERLAY, tests);
 }

@@ -1,4 +1,6 @@
-/* test_dirstore_race.c - a thread keeps swapping an entry for a symlink that leads out of the root.
+/*
+ * test_dirstore_race.c - nothing outside the root is touched while another thread keeps swapping an
+ * entry for a symlink that leads out of it.
  */
 #include <pthread.h>
 #include <stdatomic.h>
@@ -25,8 +27,8 @@ static void *swap_forever(void *context)
 
 static void start_race(void)
 {
-	plant(".", "outside/ root/d/ root/d/f=x root/d/sub/ root/d/sub/f=x root/l>../outside");
-	plant("outside", OUTSIDE);
+	make_tree(".", "outside/ root/d/ root/d/f=x root/d/sub/ root/d/sub/f=x root/l>../outside");
+	make_tree("outside", OUTSIDE);
 	outside_before[0] = stat_of("outside");
 	outside_before[1] = stat_of("outside/sub");
 	stop = false;
@@ -42,7 +44,7 @@ static bool outside_is_untouched(void)
 		if (now[i].st_ctim.tv_sec != outside_before[i].st_ctim.tv_sec ||
 		    now[i].st_ctim.tv_nsec != outside_before[i].st_ctim.tv_nsec)
 			return false;
-	return strcmp(sketch_of("outside"), OUTSIDE) == 0;
+	return strcmp(tree_spec_of("outside"), OUTSIDE) == 0;
 }
 
 /* Each outcome has to be seen `enough` times, which shows that the race was really run. */
@@ -68,7 +70,7 @@ static int use_the_seam(void)
 	struct keel_stat stat;
 
 	IGNORE(set_attrs("d", attrs, NULL)); /* either entry may get it, or neither */
-	TRY(CALL(open_dir, ground.store->root, "d/sub", &item.dentry.dir, &stat, NULL));
+	TRY(CALL(open_dir, env.store->root, "d/sub", &item.dentry.dir, &stat, NULL));
 	assert_ok(create(&item));
 	assert_ok(CALL(remove, item.dentry, KEEL_FILE, NULL));
 	CALL(close, item.dentry.dir);
@@ -105,7 +107,7 @@ static void test_the_seam_never_writes_outside(void **state)
 
 static void test_a_transaction_never_writes_outside(void **state)
 {
-	race(use_a_transaction, ground.kind == ON_HOST ? 5 : 50);
+	race(use_a_transaction, env.kind == ON_HOST ? 5 : 50);
 	assert_true(outside_is_untouched());
 }
 
@@ -127,5 +129,5 @@ int main(void)
 		cmocka_unit_test(test_the_race_does_catch_a_plain_path),
 	};
 
-	return GROUND_RUN(ON_HOST | ON_TMPFS, tests);
+	return FS_MATRIX_RUN(ON_HOST | ON_TMPFS, tests);
 }

@@ -1,4 +1,6 @@
-/* test_dirstore_roots.c - locks, pending neighbours, planted state, and roots that are not there.
+/*
+ * test_dirstore_roots.c - opening a root: its locks, pending transactions in nested roots, a .keel
+ * that someone else made, and roots that do not exist yet.
  */
 #include <limits.h>
 
@@ -34,7 +36,7 @@ static void test_a_root_excludes_what_is_above_and_below_it(void **state)
 	const struct keel_tx_options creating = { 1, KEEL_TX_CREATE_ROOT, .lock_timeout_ms = 5 };
 	struct keel_root_info info;
 
-	plant(".", "alias>root/a root/a/ root/a/b/ root/sibling/");
+	make_tree(".", "alias>root/a root/a/ root/a/b/ root/sibling/");
 	begin(ROOT "/a", 0);
 	assert_status(try_begin("alias", &impatient), KEEL_EBUSY);
 	assert_status(try_begin(ROOT, &impatient), KEEL_EBUSY);
@@ -70,8 +72,8 @@ static int poll_waiter(void *context)
 	struct waiter *waiter = context;
 
 	if (++waiter->polls == 3 && !waiter->gives_up) {
-		assert_ok(keel_tx_rename(ground.tx, "d", "old", NULL));
-		assert_ok(keel_tx_mkdir(ground.tx, "d", NULL, NULL));
+		assert_ok(keel_tx_rename(env.tx, "d", "old", NULL));
+		assert_ok(keel_tx_mkdir(env.tx, "d", NULL, NULL));
 		commit(KEEL_OK);
 	}
 	return waiter->polls >= 3 && waiter->gives_up;
@@ -84,14 +86,14 @@ static void test_a_wait_is_announced_once_and_can_be_canceled(void **state)
 						 .canceled = poll_waiter };
 	struct keel_tx *tx;
 
-	plant(ROOT, "d/");
+	make_tree(ROOT, "d/");
 	begin(ROOT, 0);
 	assert_status(try_begin(ROOT "/d", &options), KEEL_ECANCELED);
 	assert_int_equal(waiter.announcements, 1);
 
 	waiter = (struct waiter){ 0 };
 	assert_ok(keel_tx_begin(ROOT "/d", &options, &tx, NULL));
-	ground.tx = tx;
+	env.tx = tx;
 	assert_ok(keel_tx_write(tx, "f", "x", 1, NULL, NULL));
 	commit(KEEL_OK);
 	assert_tree(ROOT, "d/ d/f=x old/");
@@ -99,7 +101,7 @@ static void test_a_wait_is_announced_once_and_can_be_canceled(void **state)
 
 static void test_an_unreadable_ancestor_is_no_obstacle(void **state)
 {
-	plant(ROOT, "d/");
+	make_tree(ROOT, "d/");
 	MUST(chmod(ROOT, 0311));
 	assert_ok(keel_tx_write(begin(ROOT "/new", KEEL_TX_CREATE_ROOT), "f", "x", 1, NULL, NULL));
 	commit(KEEL_OK);
@@ -109,11 +111,11 @@ static void test_an_unreadable_ancestor_is_no_obstacle(void **state)
 
 #define PENDING ".keel/ .keel/tx-0123456789abcdef/"
 
-static void plant_pending(const char *root)
+static void make_pending(const char *root)
 {
 	char path[64];
 
-	plant(root, PENDING);
+	make_tree(root, PENDING);
 	snprintf(path, sizeof(path), "%s/.keel", root);
 	MUST(chmod(path, 0700));
 }
@@ -130,8 +132,8 @@ static void test_a_pending_ancestor_is_named_until_it_is_recovered(void **state)
 						 .on_warning = count_warning };
 	static const char *const sources[] = { ROOT, ROOT "/a/b", ROOT "/a/image", "alias" };
 
-	plant(".", "alias>root/a/image root/a/ root/a/b/ root/a/image=x");
-	plant_pending(ROOT);
+	make_tree(".", "alias>root/a/image root/a/ root/a/b/ root/a/image=x");
+	make_pending(ROOT);
 	assert_status(try_begin(ROOT "/a/b", NULL), KEEL_EPENDING);
 	assert_names(err.message, ROOT);
 	assert_non_null(strstr(err.message, "keel recover"));
@@ -153,8 +155,8 @@ static void test_a_pending_ancestor_is_named_until_it_is_recovered(void **state)
 
 static void test_a_pending_subtree_is_not_touched(void **state)
 {
-	plant(ROOT, "d/");
-	plant_pending(ROOT "/d");
+	make_tree(ROOT, "d/");
+	make_pending(ROOT "/d");
 	assert_ok(keel_tx_remove_all(begin(ROOT, 0), "d", NULL));
 	commit(KEEL_EPENDING);
 	assert_tree(ROOT "/d", PENDING);
@@ -162,8 +164,8 @@ static void test_a_pending_subtree_is_not_touched(void **state)
 
 static void test_only_our_own_or_roots_ancestor_is_believed(void **state)
 {
-	plant(ROOT, "d/");
-	plant_pending(ROOT);
+	make_tree(ROOT, "d/");
+	make_pending(ROOT);
 	enter_root();
 	MUST(chown(ROOT "/.keel", 12, 12));
 	leave_root();
@@ -180,13 +182,13 @@ static void test_a_planted_private_directory_is_refused_and_left_alone(void **st
 {
 	static const char *const plants[] = { ".keel=file", ".keel>../outside", ".keel|", PENDING };
 
-	plant(".", "outside/ outside/done-0123456789abcdef/");
+	make_tree(".", "outside/ outside/done-0123456789abcdef/");
 	MUST(chmod("outside", 0700));
 	for (size_t i = 0; i < ARRAY_LEN(plants); i++) {
 		char root[] = { (char)('a' + i), 0 };
 
 		MUST(mkdir(root, 0755));
-		plant(root, plants[i]);
+		make_tree(root, plants[i]);
 		assert_status(try_begin(root, NULL), KEEL_ERECOVER);
 		assert_status(keel_recover(root, NULL, NULL, NULL), KEEL_ERECOVER);
 		assert_ok(keel_inspect(root, NULL, NULL, NULL, NULL));
@@ -213,7 +215,7 @@ static void test_a_new_root_stays_only_after_a_commit(void **state)
 	commit(KEEL_OK);
 	begin("empty", creating.flags);
 	commit(KEEL_OK);
-	plant(".", "dangling>nowhere");
+	make_tree(".", "dangling>nowhere");
 	assert_status(try_begin("dangling", &creating), KEEL_ENOTDIR);
 	assert_status(try_begin(ROOT "/a/b/f/g", &creating), KEEL_ENOTDIR);
 	assert_tree(".", "dangling>nowhere empty/ root/ root/a/ root/a/b/ root/a/b/f=x");
@@ -225,7 +227,7 @@ static void test_a_dry_run_writes_nothing_even_to_a_missing_root(void **state)
 	struct keel_stat stat;
 	struct stat before;
 
-	plant(ROOT, "f=old");
+	make_tree(ROOT, "f=old");
 	before = stat_of(ROOT);
 	for (size_t i = 0; i < ARRAY_LEN(roots); i++) {
 		struct keel_tx *tx = begin(roots[i], KEEL_TX_DRY_RUN | KEEL_TX_CREATE_ROOT);
@@ -255,15 +257,15 @@ static void test_write_fd_copies_the_rest_and_a_failure_spoils(void **state)
 	MUST(ftruncate(fd, 5 + (1 << 20)));
 	MUST(lseek(fd, 5, SEEK_SET));
 	assert_status(keel_tx_write_fd(begin(ROOT, 0), "none/f", fd, NULL, NULL), KEEL_ENOENT);
-	assert_ok(keel_tx_write_fd(ground.tx, "f", fd, NULL, NULL));
-	assert_ok(keel_tx_write_fd(ground.tx, "g", fd, NULL, NULL));
+	assert_ok(keel_tx_write_fd(env.tx, "f", fd, NULL, NULL));
+	assert_ok(keel_tx_write_fd(env.tx, "g", fd, NULL, NULL));
 	commit(KEEL_OK);
 	assert_int_equal(stat_of(ROOT "/f").st_size, 1 << 20);
 
 	assert_status(keel_tx_write_fd(begin(ROOT, 0), "f", -1, NULL, NULL), KEEL_EBADF);
 	commit(KEEL_EBADF);
-	assert_ok(keel_tx_begin(ROOT, &canceling, &ground.tx, NULL));
-	assert_status(keel_tx_write_fd(ground.tx, "f", fd, NULL, NULL), KEEL_ECANCELED);
+	assert_ok(keel_tx_begin(ROOT, &canceling, &env.tx, NULL));
+	assert_status(keel_tx_write_fd(env.tx, "f", fd, NULL, NULL), KEEL_ECANCELED);
 	end();
 	assert_tree(ROOT, "f=text g=");
 }
@@ -283,5 +285,5 @@ int main(void)
 		cmocka_unit_test(test_write_fd_copies_the_rest_and_a_failure_spoils),
 	};
 
-	return GROUND_RUN(ON_HOST | ON_BTRFS | ON_OVERLAY, tests);
+	return FS_MATRIX_RUN(ON_HOST | ON_BTRFS | ON_OVERLAY, tests);
 }

@@ -47,7 +47,7 @@ static int stream(const char *path, const char *data, size_t bytes, struct keel_
 	struct keel_writer *writer;
 	int rc;
 
-	TRY(keel_tx_open_writer(ground.tx, path, NULL, &writer, err));
+	TRY(keel_tx_open_writer(env.tx, path, NULL, &writer, err));
 	rc = keel_writer_write(writer, 0, data, bytes, err);
 	if (rc == KEEL_OK)
 		return keel_writer_finish(writer, bytes, err);
@@ -60,10 +60,10 @@ static int ignore_entry(void *context, const char *name, const struct keel_stat 
 	return KEEL_OK;
 }
 
-static int play(struct round round, struct keel_error *err)
+static int run_round(struct round round, struct keel_error *err)
 {
 	const struct keel_attrs attrs = { .mask = KEEL_ATTR_MODE, .mode = 0750 };
-	struct keel_tx *tx = ground.tx;
+	struct keel_tx *tx = env.tx;
 	char data[8];
 	size_t got;
 
@@ -84,7 +84,7 @@ static void *work(void *context)
 	struct worker *worker = context;
 
 	for (unsigned i = 0; i < ROUNDS && worker->status == KEEL_OK; i++)
-		worker->status = play(round_of(worker->number, i), &worker->err);
+		worker->status = run_round(round_of(worker->number, i), &worker->err);
 	return NULL;
 }
 
@@ -96,7 +96,7 @@ static void test_every_thread_gets_all_of_its_changes(void **state)
 		const struct path dir = path_of(ROOT, round_of(i / ROUNDS, i % ROUNDS).old);
 
 		MUST(mkdir(dir.text, 0755));
-		plant(dir.text, "f=old");
+		make_tree(dir.text, "f=old");
 	}
 	assert_ok(keel_tx_mkdir(begin(ROOT, 0), "new", NULL, NULL));
 	for (unsigned i = 0; i < THREADS; i++) {
@@ -126,5 +126,5 @@ int main(void)
 		cmocka_unit_test(test_every_thread_gets_all_of_its_changes),
 	};
 
-	return GROUND_RUN(ON_HOST | ON_EXT4, tests);
+	return FS_MATRIX_RUN(ON_HOST | ON_EXT4, tests);
 }

@@ -1,10 +1,13 @@
-/* tree_spec.c - trees as words, made and read without keel. */
+/*
+ * tree_spec.c - builds a directory tree from a one-line description, and describes a tree in the
+ * same form. It uses libc alone, so that the tests do not check keel against itself.
+ */
 #include <fts.h>
 #include <limits.h>
 
 #include "unit/linux/dirstore/fs_matrix.h"
 
-static void plant_one(int dir, char *word)
+static void make_entry(int dir, char *word)
 {
 	size_t len = strcspn(word, "=>|");
 	const char *rest = word + len + 1;
@@ -26,15 +29,15 @@ static void plant_one(int dir, char *word)
 	}
 }
 
-void plant(const char *dir, const char *sketch)
+void make_tree(const char *dir, const char *spec)
 {
 	char words[PATH_MAX], *rest = words;
 	int fd = open(dir, O_PATH);
 
 	MUST(fd);
-	snprintf(words, sizeof(words), "%s", sketch);
+	snprintf(words, sizeof(words), "%s", spec);
 	while (rest)
-		plant_one(fd, strsep(&rest, " "));
+		make_entry(fd, strsep(&rest, " "));
 	close(fd);
 }
 
@@ -43,7 +46,7 @@ static int by_name(const FTSENT **a, const FTSENT **b)
 	return strcmp((*a)->fts_name, (*b)->fts_name);
 }
 
-static void sketch_one(FILE *out, const FTSENT *entry)
+static void append_entry(FILE *out, const FTSENT *entry)
 {
 	char text[64] = "";
 	int fd;
@@ -63,24 +66,24 @@ static void sketch_one(FILE *out, const FTSENT *entry)
 	}
 }
 
-const char *sketch_of(const char *dir)
+const char *tree_spec_of(const char *dir)
 {
-	static char sketch[16 << 10];
+	static char spec[16 << 10];
 	char *const roots[] = { (char *)dir, NULL };
 	FTS *walk = fts_open(roots, FTS_PHYSICAL | FTS_NOCHDIR, by_name);
-	FILE *out = fmemopen(sketch, sizeof(sketch), "w");
+	FILE *out = fmemopen(spec, sizeof(spec), "w");
 
 	REQUIRE(walk && out && S_ISDIR(stat_of(dir).st_mode), "cannot walk %s", dir);
-	sketch[0] = 0;
+	spec[0] = 0;
 	for (const FTSENT *entry; (entry = fts_read(walk));) {
 		if (!entry->fts_level || entry->fts_info == FTS_DP)
 			continue;
 		fprintf(out, "%s%s", ftell(out) ? " " : "", entry->fts_path + strlen(dir) + 1);
-		sketch_one(out, entry);
+		append_entry(out, entry);
 	}
 	fclose(out);
 	fts_close(walk);
-	return sketch;
+	return spec;
 }
 
 struct stat stat_of(const char *path)
