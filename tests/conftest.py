@@ -25,11 +25,11 @@ def fail_if_forbidden_skip(report: pytest.TestReport | pytest.CollectReport) -> 
         report.longrepr = f"KEEL_NO_SKIP=1 forbids this skip: {reason} ({path}:{line})"
 
 
-@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)  # type: ignore[misc]
 def pytest_runtest_makereport() -> Generator[None, Any, None]:
     fail_if_forbidden_skip((yield).get_result())
 
 
-@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)  # type: ignore[misc]
 def pytest_make_collect_report() -> Generator[None, Any, None]:
     fail_if_forbidden_skip((yield).get_result())
