@@ -16,27 +16,27 @@ enum default_acl { NO_ACL, MINIMAL_ACL, EXTENDED_ACL };
 
 static const struct example {
 	const char *name;
-	bool setgid;
+	uint32_t dir_mode;
 	enum default_acl acl;
 	uint32_t kind, mode;
 	uint32_t want_mode, want_gid;
 	bool want_access, want_default;
 } examples[] = {
-	{ "the umask applies", false, NO_ACL, KEEL_FILE, 0666, 0640, OUR_GID, false, false },
-	{ "a file gets the group", true, NO_ACL, KEEL_FILE, 0666, 0640, DIR_GID, false, false },
-	{ "a directory becomes setgid", true, NO_ACL, KEEL_DIRECTORY, 0777, 02750, DIR_GID, false,
+	{ "the umask applies", 0755, NO_ACL, KEEL_FILE, 0666, 0640, OUR_GID, false, false },
+	{ "a file gets the group", 02755, NO_ACL, KEEL_FILE, 0666, 0640, DIR_GID, false, false },
+	{ "a directory becomes setgid", 02755, NO_ACL, KEEL_DIRECTORY, 0777, 02750, DIR_GID, false,
 	  false },
-	{ "a minimal ACL replaces the umask", false, MINIMAL_ACL, KEEL_FILE, 0666, 0664, OUR_GID,
+	{ "a minimal ACL replaces the umask", 0755, MINIMAL_ACL, KEEL_FILE, 0666, 0664, OUR_GID,
 	  false, false },
-	{ "a directory keeps a minimal ACL", false, MINIMAL_ACL, KEEL_DIRECTORY, 0777, 0775,
-	  OUR_GID, false, true },
-	{ "a file gets an access ACL", false, EXTENDED_ACL, KEEL_FILE, 0646, 0644, OUR_GID, true,
+	{ "a directory keeps a minimal ACL", 0755, MINIMAL_ACL, KEEL_DIRECTORY, 0777, 0775, OUR_GID,
+	  false, true },
+	{ "a file gets an access ACL", 0755, EXTENDED_ACL, KEEL_FILE, 0646, 0644, OUR_GID, true,
 	  false },
-	{ "a directory gets both ACLs", true, EXTENDED_ACL, KEEL_DIRECTORY, 0755, 02754, DIR_GID,
+	{ "a directory gets both ACLs", 02755, EXTENDED_ACL, KEEL_DIRECTORY, 0755, 02754, DIR_GID,
 	  true, true },
-	{ "an ACL leaves the special bits", false, EXTENDED_ACL, KEEL_FILE, 05777, 05774, OUR_GID,
+	{ "an ACL leaves the special bits", 0755, EXTENDED_ACL, KEEL_FILE, 05777, 05774, OUR_GID,
 	  true, false },
-	{ "a symlink gets only the group", true, EXTENDED_ACL, KEEL_SYMLINK, 0777, 0777, DIR_GID,
+	{ "a symlink gets only the group", 02755, EXTENDED_ACL, KEEL_SYMLINK, 0777, 0777, DIR_GID,
 	  false, false },
 };
 
@@ -49,7 +49,7 @@ static void check_example(const struct example *example)
 	struct buf dir_xattrs = buf_fixed(dir_storage, sizeof(dir_storage));
 	struct buf xattrs = buf_fixed(storage, sizeof(storage));
 	struct attrs attrs = { .mode = example->mode, .gid = OUR_GID };
-	struct inherited from = { example->setgid, .gid = DIR_GID };
+	struct inherited from = { example->dir_mode & MODE_SETGID, .gid = DIR_GID };
 	struct keel_xattr got;
 
 	if (example->acl != NO_ACL)
