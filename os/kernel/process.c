@@ -9,8 +9,7 @@
 #include "vfs/vfs.h"
 
 #define STACK_PAGES 16
-#define STACK_SPACING ((uint64_t)1 << 20) /* the part below the stack stays unmapped, as a guard \
-					   */
+#define STACK_SPACING ((uint64_t)1 << 20) /* the rest of it is an unmapped guard */
 #define SLOTS_RESERVED 4 /* so that no program can keep a server from restarting */
 
 struct process processes[SYS_PROCESSES];

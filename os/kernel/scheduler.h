@@ -17,7 +17,7 @@ struct lock {
 /* Leave the current process in whatever state it has, and run one that is ready. */
 void schedule(void);
 
-/* Let the others have a turn. */
+/* Give up the rest of the time slice. */
 void yield(void);
 
 /* The deadline that is `timeout_ms` from now; IPC_FOREVER stays as it is. */

@@ -32,8 +32,8 @@ struct filesystem_ops {
 	int (*readdir)(struct filesystem *fs, fs_node dir, uint64_t cursor, fs_emit_fn *emit,
 		       void *context, struct keel_error *err);
 	/*
-	 * `*got` is short only at the end of the file. `data` is in the window, where the
-	 * client can change it: nothing read back from it may steer the server.
+	 * `*got` is short only at the end of the file. `data` is in the window, where the client
+	 * can change it: the server must not act on bytes that it reads back from there.
 	 */
 	int (*read)(struct filesystem *fs, fs_node node, uint64_t offset, void *data, size_t bytes,
 		    size_t *got, struct keel_error *err);

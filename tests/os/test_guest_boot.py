@@ -125,8 +125,8 @@ def test_the_kernel_runs_in_a_bare_qemu(guest):
 
 def test_the_library_boots_for_a_program_without_standard_streams(guest):
     (guest.work / "script").write_text("cp /version /data\n")
-    harness.tool(harness.BUILD / "tests/os/boot_without_stdio", harness.BUILD / "keel-kernel", guest.root,
-                 guest.data, "script", cwd=guest.work)
+    harness.tool(harness.BUILD / "tests/os/boot_without_stdio", harness.BUILD / "keel-kernel",
+                 guest.root, guest.data, "script", cwd=guest.work)
     assert guest.data_files() == {"version": VERSION.encode()}
 
 

@@ -57,7 +57,10 @@ int ext_entries_visit(struct volume *vol, uint32_t dir, struct span entries, uin
 
 /* The rest edit a block. */
 
-/* Make it hold just these entries, which fit and are not in it. An index has no checksum entry. */
+/*
+ * Rewrite the block with only these entries. They must fit, and not point into the block. With
+ * `index`, no checksum entry is added.
+ */
 int ext_dirblock_fill(struct volume *vol, struct block *block, const struct entry *entries,
 		      size_t count, bool index);
 
@@ -79,7 +82,7 @@ entry_visit_fn ext_entry_list_keep; /* its context is the list */
 int ext_entry_list_add_block(struct volume *vol, struct entry_list *list,
 			     const struct block *block);
 
-/* For a list whose positions have been replaced by keys. */
+/* Sort by `position`, which the caller has overwritten with a sort key. */
 void ext_entry_list_sort(struct entry_list *list);
 
 #endif

@@ -10,7 +10,7 @@
 
 #include "servers/ext/volume.h"
 
-/* A block whose true contents are in the journal. */
+/* Redirects reads of `block` to `source`, its committed copy in the journal. */
 struct remap {
 	uint64_t block, source;
 	uint64_t order; /* of two for one block, the greater wins */

@@ -22,7 +22,7 @@ static const char *node_fault(const struct volume *vol, const uint8_t *node, siz
 	return NULL;
 }
 
-/* The sum follows the last place for an entry. */
+/* The checksum is stored after the node's last entry slot. */
 static uint32_t node_sum(const struct block *block)
 {
 	return crc32c(block->id.seed, span_of(block->data, entry_at(room_of(block->data))));

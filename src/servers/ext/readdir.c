@@ -59,7 +59,9 @@ static int emit_in_place(struct volume *vol, void *context, const struct entry *
 	return emit_entry(vol, context, entry, entry->position + 1);
 }
 
-/* Those whose hashes should be from `least` up to `end`. A second hash breaks ties. */
+/*
+ * Emit the entries in hash order. Each hash must be in [`least`, `end`). A second hash breaks ties.
+ */
 static int emit_sorted(struct volume *vol, struct listing *listing, struct entry_list *list,
 		       enum hash_version version, uint64_t least, uint64_t end)
 {

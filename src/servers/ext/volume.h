@@ -16,7 +16,7 @@
  *   dir
  *   namei, setattr, readdir,    the work of each request
  *   fallocate
- *   ops, mount                  the operations of servers/filesystem.h
+ *   ops, mount, probe           the entry points of servers/filesystem.h
  *
  * EXT-1  Metadata changes only in the cache, inside a handle, and reaches its place on the disk
  *        only by a commit. File data goes straight to the disk.

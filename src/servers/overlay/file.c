@@ -275,7 +275,7 @@ static int make_blocks(struct overlay *ov, const struct inode *file, uint64_t of
 	return KEEL_OK;
 }
 
-/* Give all of the range blocks, or else change nothing (OVERLAY-3). */
+/* Copy up every block of the range, or else change nothing (OVERLAY-3). */
 static int copy_up(struct overlay *ov, struct inode *file, uint64_t offset, uint64_t end,
 		   bool overwritten, struct keel_error *err)
 {
@@ -307,7 +307,7 @@ static void resize(struct overlay *ov, struct inode *file, uint64_t size_bytes)
 	overlay_modify(ov, file);
 }
 
-/* Finish a change to a range that the file must reach. */
+/* After a change to a range, extend the file to the end of that range. */
 static void grow_over(struct overlay *ov, struct inode *file, uint64_t offset, uint64_t end)
 {
 	if (offset > file->stat.size_bytes)

@@ -45,7 +45,10 @@ static int overlay_readdir(struct filesystem *fs, fs_node node, uint64_t cursor,
 	return KEEL_OK;
 }
 
-/* False if `name` is no change. In a detached directory, the layers have nothing to hide. */
+/*
+ * Describe `name` as a change, or return false if it is unchanged. A directory that was made or
+ * moved here has no lower entries, so it needs no whiteouts.
+ */
 static bool describe_change(const struct inode *dir, const struct name *name, struct fs_entry *out)
 {
 	if (!name->inode) {

@@ -289,11 +289,11 @@ static int use_much(struct buf *items)
 {
 	struct fs_call list = { .request = { .op = FS_READDIR, .with = FS_WITH_TARGET },
 				.out = items };
-	vfs_handle cell, file;
+	vfs_handle base, file;
 	size_t done;
 
-	TRY(open_at(stack.root, "l", ALL_RIGHTS, VFS_AS_ROOT, &cell));
-	TRY(open_at(cell, "../new", VFS_WRITE, VFS_CREATE, &file));
+	TRY(open_at(stack.root, "l", ALL_RIGHTS, VFS_AS_ROOT, &base));
+	TRY(open_at(base, "../new", VFS_WRITE, VFS_CREATE, &file));
 	TRY(vfs_write(stack.user, file, "text", 4, &done, &stack.err));
 	TRY(vfs_close(stack.user, file, &stack.err));
 	return call_at(stack.root, "/", &list);

@@ -14,38 +14,38 @@
 
 static void test_no_path_leaves_its_root(void **state)
 {
-	vfs_handle cell;
+	vfs_handle base;
 
-	plant("secret=outside cell/ cell/secret=inside cell/d/ cell/up>../secret cell/abs>/secret "
-	      "cell/d/far>../../../../secret cell/top>/ cell/out>/../cell/secret");
-	cell = must_open("cell", VFS_READ | VFS_WRITE, VFS_AS_ROOT);
+	plant("secret=outside base/ base/secret=inside base/d/ base/up>../secret base/abs>/secret "
+	      "base/d/far>../../../../secret base/top>/ base/out>/../base/secret");
+	base = must_open("base", VFS_READ | VFS_WRITE, VFS_AS_ROOT);
 	for (const char *const *path =
 		     (const char *const[]){ "../secret", "/secret", "/../../secret", "up", "abs",
 					    "d/far", "top/../secret", "d/../../secret", NULL };
 	     *path; path++)
-		assert_text(cell, *path, "inside");
-	assert_text(cell, "out", "not_found");
-	assert_text(stack.root, "cell/up", "outside");
+		assert_text(base, *path, "inside");
+	assert_text(base, "out", "not_found");
+	assert_text(stack.root, "base/up", "outside");
 
-	assert_ok(op_at(cell, FS_UNLINK, "top/../secret"));
+	assert_ok(op_at(base, FS_UNLINK, "top/../secret"));
 	assert_text(stack.root, "secret", "outside");
-	assert_text(stack.root, "cell/secret", "not_found");
+	assert_text(stack.root, "base/secret", "not_found");
 }
 
 static void test_a_root_is_its_directory_wherever_that_moves(void **state)
 {
-	vfs_handle cell;
+	vfs_handle base;
 
-	plant("a/ a/cell/ a/cell/f=mine b/ b/f=theirs");
-	cell = must_open("a/cell", VFS_READ, VFS_AS_ROOT);
-	assert_ok(move(FS_RENAME, "a/cell", "b/cell", FS_RENAME_NOREPLACE));
-	assert_text(cell, "../f", "mine");
+	plant("a/ a/base/ a/base/f=mine b/ b/f=theirs");
+	base = must_open("a/base", VFS_READ, VFS_AS_ROOT);
+	assert_ok(move(FS_RENAME, "a/base", "b/base", FS_RENAME_NOREPLACE));
+	assert_text(base, "../f", "mine");
 
 	/* Were its node freed, the next directory would take it. */
-	assert_ok(op_at(stack.root, FS_UNLINK, "b/cell/f"));
-	assert_ok(op_at(stack.root, FS_RMDIR, "b/cell"));
+	assert_ok(op_at(stack.root, FS_UNLINK, "b/base/f"));
+	assert_ok(op_at(stack.root, FS_RMDIR, "b/base"));
 	plant("new/ new/f=theirs");
-	assert_text(cell, "f", "not_found");
+	assert_text(base, "f", "not_found");
 }
 
 static void test_symlinks_are_followed_forty_times(void **state)
@@ -135,22 +135,22 @@ static int swap_the_way_back(struct volume *volume, struct ipc_message *reply,
 			     struct keel_error *err)
 {
 	volume->meddle = NULL;
-	assert_ok(move(FS_RENAME, "cell/a", "moved", FS_RENAME_NOREPLACE));
-	plant("moved/f=outside cell/a/ cell/a/m/ cell/a/m/d/ cell/a/f=inside");
+	assert_ok(move(FS_RENAME, "base/a", "moved", FS_RENAME_NOREPLACE));
+	plant("moved/f=outside base/a/ base/a/m/ base/a/m/d/ base/a/f=inside");
 	return KEEL_OK;
 }
 
 static void test_a_walk_that_loses_a_race_starts_again(void **state)
 {
 	struct volume *data;
-	vfs_handle cell;
+	vfs_handle base;
 
-	plant("cell/ cell/a/ cell/a/m/");
-	data = volume_mount("the data server", ALL_RIGHTS, "cell/a/m");
-	plant("cell/a/m/d/");
-	cell = must_open("cell", ALL_RIGHTS, VFS_AS_ROOT);
+	plant("base/ base/a/ base/a/m/");
+	data = volume_mount("the data server", ALL_RIGHTS, "base/a/m");
+	plant("base/a/m/d/");
+	base = must_open("base", ALL_RIGHTS, VFS_AS_ROOT);
 	data->meddle = swap_the_way_back;
-	assert_text(cell, "a/m/d/../../f", "inside");
+	assert_text(base, "a/m/d/../../f", "inside");
 }
 
 static void draw_path(uint64_t *seed, char out[64])

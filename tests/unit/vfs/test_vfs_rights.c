@@ -150,13 +150,13 @@ static void test_handles_and_derivations_are_limited(void **state)
 static void test_only_a_whole_mount_may_name_nodes(void **state)
 {
 	struct fs_call call = { .request = { .op = FS_STAT, .node = MEMFS_ROOT } };
-	vfs_handle cell, file;
+	vfs_handle base, file;
 	size_t done;
 
-	plant("cell/");
-	cell = must_open("cell", ALL_RIGHTS, VFS_AS_ROOT);
-	assert_status(vfs_submit(stack.user, cell, &call, 1, FS_RUN_ALL, &done, NULL), KEEL_EBADF);
-	assert_status(vfs_open_node(stack.user, cell, MEMFS_ROOT, 0, &file, NULL), KEEL_EBADF);
+	plant("base/");
+	base = must_open("base", ALL_RIGHTS, VFS_AS_ROOT);
+	assert_status(vfs_submit(stack.user, base, &call, 1, FS_RUN_ALL, &done, NULL), KEEL_EBADF);
+	assert_status(vfs_open_node(stack.user, base, MEMFS_ROOT, 0, &file, NULL), KEEL_EBADF);
 	assert_ok(submit(&call, 1, FS_RUN_ALL, &done));
 	assert_ok(vfs_open_node(stack.user, stack.root, MEMFS_ROOT, 0, &file, NULL));
 
@@ -176,13 +176,13 @@ static int die(struct volume *volume, struct ipc_message *reply, struct keel_err
 static void test_a_dead_server_harms_only_its_own_handles(void **state)
 {
 	struct fs_call stat = { .request.op = FS_STAT };
-	vfs_handle file, cell, elsewhere;
+	vfs_handle file, base, elsewhere;
 	struct volume *successor;
 
 	volume_mount("the data server", ALL_RIGHTS, "data");
-	plant("f=old cell/ data/f=safe");
+	plant("f=old base/ data/f=safe");
 	file = must_open("f", VFS_READ, 0);
-	cell = must_open("cell", VFS_READ, VFS_AS_ROOT);
+	base = must_open("base", VFS_READ, VFS_AS_ROOT);
 	elsewhere = must_open("data/f", VFS_READ, 0);
 
 	stack.top->meddle = die;
@@ -193,11 +193,11 @@ static void test_a_dead_server_harms_only_its_own_handles(void **state)
 
 	successor = volume_new("the next server", FS_RIGHT_READ | FS_RIGHT_WRITE);
 	assert_ok(vfs_mount_serve(stack.top->mount, &successor->client, NULL));
-	plant("f=new cell/");
+	plant("f=new base/");
 	assert_text(stack.root, "f", "new");
 	assert_text(stack.root, "/data/f", "safe");
 	assert_status(vfs_call(stack.user, file, &stat, NULL), KEEL_EBADF);
-	assert_status(call_at(cell, ".", &stat), KEEL_EBADF);
+	assert_status(call_at(base, ".", &stat), KEEL_EBADF);
 	assert_ok(vfs_call(stack.user, elsewhere, &stat, NULL));
 	assert_ok(vfs_close(stack.user, file, NULL));
 }
