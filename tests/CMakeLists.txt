@@ -2,7 +2,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 include_directories(.)
 
-# Make each test_*.c of this folder a cmocka program, linked with the given libraries.
+# Make each test_*.c of this directory a cmocka program, linked with the given libraries.
 function(keel_unit_tests)
   file(GLOB files CONFIGURE_DEPENDS test_*.c)
   foreach(file ${files})
@@ -14,10 +14,10 @@ function(keel_unit_tests)
   endforeach()
 endfunction()
 
-# Every folder below this one, at any depth, is added from here.
+# Every directory below this one, at any depth, is added from here.
 file(GLOB_RECURSE lists CONFIGURE_DEPENDS CMakeLists.txt)
 list(REMOVE_ITEM lists ${CMAKE_CURRENT_LIST_FILE})
 foreach(list ${lists})
-  get_filename_component(folder ${list} DIRECTORY)
-  add_subdirectory(${folder})
+  get_filename_component(directory ${list} DIRECTORY)
+  add_subdirectory(${directory})
 endforeach()

@@ -238,7 +238,7 @@ def test_an_overlay_goes_by_the_projects_of_its_upper_layer(keel, work, mounts, 
     assert {project_of(xfs / "upper/data" / name)[0] for name in ("file", "new-link")} == {6}
 
 
-class Vault:
+class EncryptedFs:
     """An ext4 filesystem with encryption."""
 
     def __init__(self, point):
@@ -282,43 +282,43 @@ class Vault:
 
 
 @pytest.fixture
-def vault(mounts, work):
+def fscrypt(mounts, work):
     if not os.path.exists("/sys/fs/ext4/features/encryption"):
         pytest.skip("optional: needs a kernel with fscrypt")
     build(work / "new", release("new") | {"other/file": "new"})
-    return Vault(mounts.fresh("ext4", "64M", "-O", "encrypt", "-b", "4096"))
+    return EncryptedFs(mounts.fresh("ext4", "64M", "-O", "encrypt", "-b", "4096"))
 
 
 @pytest.mark.parametrize("version", [1, 2])
-def test_an_update_encrypts_new_entries_as_their_directory_does(keel, work, vault, version):
-    root = vault.plant(version)
+def test_an_update_encrypts_new_entries_as_their_directory_does(keel, work, fscrypt, version):
+    root = fscrypt.plant(version)
     keel(*SYNC, root, "-n")
     keel(*SYNC, root)
     assert_same(root, work / "new")
     for path in ("file", "large", "new-file", "new-dir", "new-dir/deep/file"):
-        assert vault.policy(root / "data" / path) == vault.policy(root / "data")
-    assert vault.policy(root / "other/file") == vault.policy(root / "other")
-    assert len({vault.policy(root / path) for path in ("top", "data", "other")}) == 3
+        assert fscrypt.policy(root / "data" / path) == fscrypt.policy(root / "data")
+    assert fscrypt.policy(root / "other/file") == fscrypt.policy(root / "other")
+    assert len({fscrypt.policy(root / path) for path in ("top", "data", "other")}) == 3
 
 
-def test_an_encrypted_directory_is_recovered_after_a_kill(keel, vault):
-    seen = kill_at_calls(keel, vault.plant, [*SYNC, "-j1", vault.point / "app"], ["renameat2"],
+def test_an_encrypted_directory_is_recovered_after_a_kill(keel, fscrypt):
+    seen = kill_at_calls(keel, fscrypt.plant, [*SYNC, "-j1", fscrypt.point / "app"], ["renameat2"],
                          1 if LONG else 5)
     assert seen["old"] > 4
 
 
-def test_no_encrypted_name_or_content_reaches_the_disk_in_the_clear(keel, work, vault):
-    root = vault.plant()
+def test_no_encrypted_name_or_content_reaches_the_disk_in_the_clear(keel, work, fscrypt):
+    root = fscrypt.plant()
     build(work / "secrets", {"data/secret-name": "secret-text", "data/link": Symlink("secret-aim"),
                              "public-name": "public-text"})
     keel("sync", "secrets/", root)
     tool("sync", "-f", root)
-    disk = vault.point.with_suffix(".img").read_bytes()
+    disk = fscrypt.point.with_suffix(".img").read_bytes()
     assert b"public-text" in disk and b"secret-" not in disk
 
 
-def test_recovery_waits_for_the_key(keel, vault):
-    root = vault.plant()
+def test_recovery_waits_for_the_key(keel, fscrypt):
+    root = fscrypt.plant()
     before = snapshot(root)
     for nth in itertools.count(1):
         finish(keel.start("rm", root / "data/file", root / "data/same", root / "top",
@@ -326,16 +326,16 @@ def test_recovery_waits_for_the_key(keel, vault):
         if not (root / "data/file").exists():
             break
         keel("recover", root)
-    vault.lock(1)
+    fscrypt.lock(1)
     refusal = keel("recover", root, code=None)
     assert refusal.code and "unlock" in refusal.err
-    vault.unlock(1)
+    fscrypt.unlock(1)
     keel("recover", root)
     assert_same(root, before, ["mtime"])
 
 
-def test_a_move_across_encryption_policies_is_refused(keel, vault):
-    root = vault.plant()
+def test_a_move_across_encryption_policies_is_refused(keel, fscrypt):
+    root = fscrypt.plant()
     for source, target in (("top", "data/moved"), ("data/current", "other/moved")):
         assert_refused(keel, root, ["mv", root / source, root / target], target,
                        "encryption policy")
@@ -345,9 +345,9 @@ def test_a_move_across_encryption_policies_is_refused(keel, vault):
     assert (root / "same").read_text() == "same"
 
 
-def test_a_locked_directory_is_named_and_can_be_removed_whole(keel, work, vault):
-    root = vault.plant()
-    vault.lock(1)
+def test_a_locked_directory_is_named_and_can_be_removed_whole(keel, work, fscrypt):
+    root = fscrypt.plant()
+    fscrypt.lock(1)
     names = sorted(os.listdir(root / "data"))
     for flags in (["-n"], []):
         report = keel.json("mkdir", *flags, root / "data/made", root / "made", code=1)
@@ -357,8 +357,8 @@ def test_a_locked_directory_is_named_and_can_be_removed_whole(keel, work, vault)
     assert sorted(os.listdir(root)) == ["other", "top"]
 
 
-def test_a_key_that_another_user_loaded_serves_only_inside_its_directory(user, work, vault):
-    root = vault.plant()
+def test_a_key_that_another_user_loaded_serves_only_inside_its_directory(user, work, fscrypt):
+    root = fscrypt.plant()
     user.own(root, work / "new")
     assert_refused(user, root, [*SYNC, root], "", "only another user")
     user("sync", "--delete", "new/data/", root / "data")
@@ -449,13 +449,13 @@ def random_ops(rng, root):
         yield op
 
 
-@pytest.mark.parametrize("kind", ["xfs", "vault"])
+@pytest.mark.parametrize("kind", ["xfs", "fscrypt"])
 def test_random_changes_are_foreseen_by_a_dry_run_and_can_be_rolled_back(request, keel, work, kind):
-    ground = request.getfixturevalue(kind)
+    fs = request.getfixturevalue(kind)
     outcomes = Counter()
     for seed in range(600 if LONG else 12):
         rng = random.Random(seed)
-        root = ground.plant() if kind == "vault" else plant(ground, rng.choice([None, 7]))
+        root = fs.plant() if kind == "fscrypt" else plant(fs, rng.choice([None, 7]))
         before = snapshot(root)
         command = ["apply", "-j1", "-C", root, change_set(work, *random_ops(rng, root))]
         foreseen = keel(*command, "-n", code=None)

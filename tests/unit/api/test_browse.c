@@ -1,14 +1,11 @@
-/*
- * test_browse.c - the parts of <keel/read.h> that the command does not use, tested on this
- * directory's own source files.
- */
+/* test_browse.c - the parts of <keel/read.h> that the command does not use. */
 #include "support/unit.h"
 
 #include <keel/read.h>
 #include <stdio.h>
 #include <string.h>
 
-#define FOLDER CHECKOUT "/tests/unit/api"
+#define THIS_DIR CHECKOUT "/tests/unit/api"
 
 struct seen {
 	int answer;
@@ -67,11 +64,12 @@ static void test_options_from_a_later_version_are_refused(void **state)
 	struct seen seen = { 0 };
 
 	flagged.flags = 1 << 30;
-	assert_status(keel_location_stat(FOLDER, &newer, note, &seen, NULL), KEEL_EINVAL);
-	assert_status(keel_location_stat(FOLDER, &flagged, note, &seen, NULL), KEEL_EINVAL);
+	assert_status(keel_location_stat(THIS_DIR, &newer, note, &seen, NULL), KEEL_EINVAL);
+	assert_status(keel_location_stat(THIS_DIR, &flagged, note, &seen, NULL), KEEL_EINVAL);
 	assert_int_equal(seen.count, 0);
 }
 
+/* This reads its own source, whose first line must keep its form. */
 static void test_a_read_is_short_only_at_the_end(void **state)
 {
 	struct keel_file *file;
@@ -79,7 +77,7 @@ static void test_a_read_is_short_only_at_the_end(void **state)
 	uint64_t size;
 	size_t got;
 
-	assert_ok(keel_file_open(FOLDER "/test_browse.c", NULL, &file, NULL));
+	assert_ok(keel_file_open(THIS_DIR "/test_browse.c", NULL, &file, NULL));
 	size = keel_file_stat(file)->size_bytes;
 	assert_ok(keel_file_read(file, 3, data, sizeof(data), &got, NULL));
 	assert_int_equal(got, sizeof(data));
