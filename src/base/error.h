@@ -65,6 +65,19 @@ static inline bool status_is_denial(int rc)
 	return rc == KEEL_EACCES || rc == KEEL_EPERM || rc == KEEL_EROFS;
 }
 
+/* Whether a failure means only that the thing looked for is not where it was. */
+static inline bool status_is_absence(int rc)
+{
+	return rc == KEEL_ENOENT || rc == KEEL_ENOTDIR || rc == KEEL_ELOOP || rc == KEEL_EXDEV ||
+	       rc == KEEL_ECONFLICT;
+}
+
+/* The same, but not for a mount that hides it. */
+static inline bool status_is_gone(int rc)
+{
+	return status_is_absence(rc) && rc != KEEL_EXDEV;
+}
+
 /* Keep a fault in `first`, which starts as all zeros, unless that holds one already. */
 static inline void error_keep_first(struct keel_error *first, int status,
 				    const struct keel_error *err)

@@ -30,7 +30,8 @@ BELOW = {
     "src/linux/server": {*CORE, "src/servers", "src/block", "src/linux", "src/linux/jail"},
     "src/tree": LIBRARY,
     "src/location": {*LIBRARY, "src/tree"},
-    "src/jobs": {*LIBRARY, "src/tree", "src/location"},
+    "src/jobs/diff": {"src/base", "src/linux", "src/tree", "src/location"},
+    "src/jobs": {*LIBRARY, "src/tree", "src/location", "src/jobs/diff"},
     "src/cli": set(),
     "src/mount": {*LIBRARY, "src/tree", "src/location", "src/jobs", "src/cli"},
     "os/common": CORE,
@@ -126,6 +127,13 @@ def test_no_folders_of_src_include_each_other():
         if path.parent != header.parent and path != FORMAT_TABLE:  # which is above every server
             order.add(str(path.parent), str(header.parent))
     order.prepare()  # raises an error that names the cycle
+
+
+def test_comparing_trees_needs_no_transaction_and_refuses_nothing():
+    """Includes alone would not show it: the public headers declare the transaction too."""
+    assert not [name for name in symbols(objects("src/jobs/diff"), "--undefined-only")
+                if re.match(r"keel_(tx|reader|writer)_|(job_|location_)?(tx|begin)|sync_", name)]
+    assert not [path for path in sources("src/jobs/diff") if "KEEL_EREFUSED" in text_of(path)]
 
 
 def test_no_server_includes_another():

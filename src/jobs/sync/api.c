@@ -1,4 +1,7 @@
-/* api.c - keel_sync(): two locations, one transaction, and the core between them. */
+/*
+ * api.c - keel_sync(): opens the source, begins a transaction at the destination, creating that
+ * if it is missing, stages the sync (sync.h), and commits.
+ */
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdlib.h>
@@ -9,7 +12,7 @@
 #include "base/entry.h"
 #include "base/text.h"
 #include "jobs/common/image_set.h"
-#include "jobs/sync/internal.h"
+#include "jobs/sync/policy.h"
 #include "location/resolve.h"
 #include "tx/stage/mtime.h"
 #include "tx/stage/tx.h"
@@ -21,7 +24,7 @@
  */
 #define UNFINISHED_MODE (S_ISVTX | S_IRWXU)
 
-struct command {
+struct sync_job {
 	struct job_tx job_tx;
 	struct location source;
 	struct image_set image_set;
@@ -33,17 +36,17 @@ struct command {
 	struct stat dest_stat;
 };
 
-static void command_free(struct command **held)
+static void job_free(struct sync_job **held)
 {
-	struct command *command = *held;
+	struct sync_job *job = *held;
 
-	if (!command)
+	if (!job)
 		return;
-	sync_free(command->sync);
-	tree_drop(&command->request.source);
-	image_set_free(&command->image_set);
-	job_tx_end(&command->job_tx);
-	heap_free(HOST_HEAP, command);
+	sync_free(job->sync);
+	tree_drop(&job->request.source);
+	image_set_free(&job->image_set);
+	job_tx_end(&job->job_tx);
+	heap_free(HOST_HEAP, job);
 }
 
 /* The real path of the destination or, if that is missing, of the nearest directory above it. */
@@ -59,16 +62,16 @@ static bool find_existing(const struct location *dest, char out[PATH_MAX])
 }
 
 /* Before a missing destination is made there. The scan catches bind mounts and images. */
-static int check_dest_outside(const struct command *command, struct keel_error *err)
+static int check_dest_outside(const struct sync_job *job, struct keel_error *err)
 {
 	char source[PATH_MAX], dest[PATH_MAX];
 
-	if (location_in_image(&command->source) || !realpath(command->source.file, source) ||
-	    !find_existing(&command->job_tx.dest, dest))
+	if (location_in_image(&job->source) || !realpath(job->source.file, source) ||
+	    !find_existing(&job->job_tx.dest, dest))
 		return KEEL_OK;
 	if (!path_is_within(dest + 1, source + 1))
 		return KEEL_OK;
-	return error_at(err, FAIL_DEST_INSIDE(err), command->job_tx.dest.text);
+	return error_at(err, FAIL_DEST_INSIDE(err), job->job_tx.dest.text);
 }
 
 static int take_stat(void *stat, const struct tree_entry *entry, struct keel_error *err)
@@ -87,31 +90,30 @@ static bool inherits_foreign_group(const struct location *dest)
 	       dir.st_mode & S_ISGID && dir.st_gid != getegid() && !group_member(dir.st_gid);
 }
 
-static int begin_on_host(struct command *command, struct keel_error *err)
+static int begin_on_host(struct sync_job *job, struct keel_error *err)
 {
-	struct job_tx *job_tx = &command->job_tx;
-	struct tree *source = command->request.source;
+	struct job_tx *job_tx = &job->job_tx;
+	struct tree *source = job->request.source;
 	struct keel_stat root = { 0 };
 
-	TRY(check_dest_outside(command, err));
-	TRY(location_error_path(&command->source,
-				source->ops->root(source, 0, take_stat, &root, err), err));
+	TRY(check_dest_outside(job, err));
+	TRY(location_error_path(&job->source, source->ops->root(source, 0, take_stat, &root, err),
+				err));
 	job_tx->dest.new_root_mode = inherits_foreign_group(&job_tx->dest)
 					     ? (root.mode & ACCESSPERMS) | S_IRWXU
 					     : UNFINISHED_MODE;
 	return job_tx_begin(job_tx, KEEL_TX_CREATE_ROOT, err);
 }
 
-static int open_both(struct command *command, struct keel_error *err)
+static int open_both(struct sync_job *job, struct keel_error *err)
 {
-	struct job_tx *job_tx = &command->job_tx;
+	struct job_tx *job_tx = &job->job_tx;
 
-	TRY(image_set_add(&command->image_set, &command->source, err));
-	TRY(image_set_open(&command->image_set, job_tx, err));
-	TRY(image_set_open_tree(&command->image_set, &command->source, true,
-				&command->request.source, err));
-	TRY(image_set_check_settled(&command->image_set, &command->source, err));
-	return location_in_image(&job_tx->dest) ? KEEL_OK : begin_on_host(command, err);
+	TRY(image_set_add(&job->image_set, &job->source, err));
+	TRY(image_set_open(&job->image_set, job_tx, err));
+	TRY(image_set_open_tree(&job->image_set, &job->source, true, &job->request.source, err));
+	TRY(image_set_check_settled(&job->image_set, &job->source, err));
+	return location_in_image(&job_tx->dest) ? KEEL_OK : begin_on_host(job, err);
 }
 
 /* Make each directory of the prefix that is missing, and take the last slash off. */
@@ -138,37 +140,36 @@ static int make_prefix(struct job_tx *job_tx, bool *made_any, struct keel_error 
 	return KEEL_OK;
 }
 
-static int describe_shared_volume(struct command *command, struct keel_error *err)
+static int describe_shared_volume(struct sync_job *job, struct keel_error *err)
 {
-	const struct job_tx *job_tx = &command->job_tx;
+	const struct job_tx *job_tx = &job->job_tx;
 	struct resolved source;
 
 	TRY(location_root_error_path(
-		&command->source,
-		resolve(job_tx->target.tx, command->source.inside, true, &source, err), err));
-	command->request.source_inode = source.stat.inode;
+		&job->source, resolve(job_tx->target.tx, job->source.inside, true, &source, err),
+		err));
+	job->request.source_inode = source.stat.inode;
 	if (!path_is_within(job_tx->target.prefix, source.path))
 		return KEEL_OK;
 	return error_at(err, FAIL_DEST_INSIDE(err), job_tx->dest.text);
 }
 
-static void describe_host(struct command *command)
+static void describe_host(struct sync_job *job)
 {
-	const struct location *dest = &command->job_tx.dest;
-	struct sync_request *request = &command->request;
+	const struct location *dest = &job->job_tx.dest;
+	struct sync_request *request = &job->request;
 	struct stat source;
 
-	if (stat(dest->file, &command->dest_stat) < 0)
+	if (stat(dest->file, &job->dest_stat) < 0)
 		return;
-	request->dest_on_host = &command->dest_stat;
+	request->dest_on_host = &job->dest_stat;
 	if (location_in_image(dest)) {
-		text_format(command->absolute_path, sizeof(command->absolute_path), "/%s",
-			    request->path);
-		request->absolute_path = command->absolute_path;
+		text_format(job->absolute_path, sizeof(job->absolute_path), "/%s", request->path);
+		request->absolute_path = job->absolute_path;
 		return;
 	}
-	request->absolute_path = realpath(dest->file, command->absolute_path);
-	if (stat(command->source.file, &source) == 0 && source.st_dev == command->dest_stat.st_dev)
+	request->absolute_path = realpath(dest->file, job->absolute_path);
+	if (stat(job->source.file, &source) == 0 && source.st_dev == job->dest_stat.st_dev)
 		request->source_inode = source.st_ino;
 }
 
@@ -176,18 +177,18 @@ static void describe_host(struct command *command)
  * An ordinary user needs full access to a root for the next transaction there, and could not
  * always give back a setgid bit that it has inherited.
  */
-static int describe_new_root(struct command *command, struct keel_error *err)
+static int describe_new_root(struct sync_job *job, struct keel_error *err)
 {
-	struct keel_tx *tx = command->job_tx.target.tx;
+	struct keel_tx *tx = job->job_tx.target.tx;
 	const struct store *store = tx->root.store;
 	struct keel_stat root;
 
-	command->request.new_root.is_made = true;
-	command->request.new_root.cleared_mode = store->umask & (S_IRWXG | S_IRWXO);
+	job->request.new_root.is_made = true;
+	job->request.new_root.cleared_mode = store->umask & (S_IRWXG | S_IRWXO);
 	if (store->privileged || store->fakeroot)
 		return KEEL_OK;
-	TRY(location_root_error_path(&command->job_tx.dest, keel_tx_stat(tx, "", &root, err), err));
-	command->request.new_root.added_mode = MODE_OWNER_ALL | (root.mode & MODE_SETGID);
+	TRY(location_root_error_path(&job->job_tx.dest, keel_tx_stat(tx, "", &root, err), err));
+	job->request.new_root.added_mode = MODE_OWNER_ALL | (root.mode & MODE_SETGID);
 	return KEEL_OK;
 }
 
@@ -208,24 +209,24 @@ static bool host_root_is_new(struct keel_tx *tx)
 		keel_tx_list(tx, "", stop_at_entry, NULL, NULL) == KEEL_OK);
 }
 
-static int complete_request(struct command *command, struct keel_error *err)
+static int complete_request(struct sync_job *job, struct keel_error *err)
 {
-	struct sync_request *request = &command->request;
-	struct job_tx *job_tx = &command->job_tx;
+	struct sync_request *request = &job->request;
+	struct job_tx *job_tx = &job->job_tx;
 	bool is_new = !location_in_image(&job_tx->dest) && host_root_is_new(job_tx->target.tx);
 
-	if (image_set_is_written(&command->image_set, &command->source))
-		TRY(describe_shared_volume(command, err));
+	if (image_set_is_written(&job->image_set, &job->source))
+		TRY(describe_shared_volume(job, err));
 	TRY(make_prefix(job_tx, &is_new, err));
 	if (is_new)
-		TRY(describe_new_root(command, err));
-	request->source_location = &command->source;
+		TRY(describe_new_root(job, err));
+	request->source_location = &job->source;
 	request->job_tx = job_tx;
 	request->path = job_tx->target.prefix;
 	request->contents_only = true;
 	request->kept_attrs = ATTR_ALL;
 	request->fixed_attrs = job_tx_owner(job_tx);
-	describe_host(command);
+	describe_host(job);
 	return KEEL_OK;
 }
 
@@ -233,67 +234,66 @@ static int complete_request(struct command *command, struct keel_error *err)
  * Removing ".keel" was the transaction's last act, so this cannot be part of it. Nor does
  * the guarantee cover a directory's time: where we may not set it, it stays.
  */
-static void set_root_time(const struct command *command)
+static void set_root_time(const struct sync_job *job)
 {
-	struct keel_time mtime = command->sync->root_mtime;
+	struct keel_time mtime = job->sync->root_mtime;
 	const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, { mtime.sec, mtime.nsec } };
 	struct stat now;
 
-	if (stat(command->job_tx.dest.file, &now) == 0 &&
+	if (stat(job->job_tx.dest.file, &now) == 0 &&
 	    (now.st_mtim.tv_sec != mtime.sec || now.st_mtim.tv_nsec != mtime.nsec))
-		IGNORE(utimensat(AT_FDCWD, command->job_tx.dest.file, times, 0));
+		IGNORE(utimensat(AT_FDCWD, job->job_tx.dest.file, times, 0));
 }
 
-static bool sets_root_time(const struct command *command)
+static bool sets_root_time(const struct sync_job *job)
 {
-	return !location_in_image(&command->job_tx.dest) &&
-	       (command->request.new_root.is_made ||
-		!job_tx_has(&command->job_tx, KEEL_SYNC_KEEP_DIRS));
+	return !location_in_image(&job->job_tx.dest) &&
+	       (job->request.new_root.is_made || !job_tx_has(&job->job_tx, KEEL_SYNC_KEEP_DIRS));
 }
 
-static int carry_out(struct command *command, struct keel_sync_result *result,
-		     struct keel_error *err)
+static int stage_and_commit(struct sync_job *job, struct keel_sync_result *result,
+			    struct keel_error *err)
 {
-	struct job_tx *job_tx = &command->job_tx;
-	int rc = sync_stage(&command->request, &command->sync, err);
+	struct job_tx *job_tx = &job->job_tx;
+	int rc = sync_stage(&job->request, &job->sync, err);
 
 	if (rc == KEEL_EXDEV)
 		error_set_reason(err, KEEL_REASON_CROSSES_MOUNT);
 	TRY(rc);
-	if (sets_root_time(command))
-		rc = mtime_restrict_root(job_tx->target.tx, command->sync->root_mtime, err);
+	if (sets_root_time(job))
+		rc = mtime_restrict_root(job_tx->target.tx, job->sync->root_mtime, err);
 	TRY(location_root_error_path(&job_tx->dest, rc, err));
 	rc = job_tx_commit(job_tx, &result->skipped, err);
 	if (!job_tx_is_dry_denial(job_tx, rc))
 		TRY(rc);
-	if (sets_root_time(command) && !job_tx_has(job_tx, KEEL_SYNC_DRY_RUN))
-		set_root_time(command);
-	sync_report(command->sync, job_tx->options.on_change, job_tx->options.context, result);
+	if (sets_root_time(job) && !job_tx_has(job_tx, KEEL_SYNC_DRY_RUN))
+		set_root_time(job);
+	sync_report(job->sync, job_tx->options.on_change, job_tx->options.context, result);
 	return rc;
 }
 
 int keel_sync(const char *source, const char *dest, const struct keel_sync_options *options,
 	      struct keel_sync_result *result, struct keel_error *err)
 {
-	CLEANUP(command_free) struct command *command = HEAP_NEW(HOST_HEAP, struct command);
+	CLEANUP(job_free) struct sync_job *job = HEAP_NEW(HOST_HEAP, struct sync_job);
 	struct keel_sync_result unwanted;
 	bool literal;
 	int rc;
 
 	result = result ? result : &unwanted;
 	*result = (struct keel_sync_result){ 0 };
-	if (!command)
+	if (!job)
 		return FAIL_MEMORY(err);
-	TRY(job_tx_init(&command->job_tx, options, err));
-	literal = job_tx_has(&command->job_tx, KEEL_SYNC_LITERAL);
-	TRY(location_parse_tree(source, literal, &command->source, err));
-	TRY(location_parse_dest(dest, literal, &command->job_tx.dest, err));
+	TRY(job_tx_init(&job->job_tx, options, err));
+	literal = job_tx_has(&job->job_tx, KEEL_SYNC_LITERAL);
+	TRY(location_parse_tree(source, literal, &job->source, err));
+	TRY(location_parse_dest(dest, literal, &job->job_tx.dest, err));
 
-	rc = open_both(command, err);
+	rc = open_both(job, err);
 	/* The fault may be in the destination's image. */
 	if (rc < 0 && err && strcmp(err->path, source) == 0)
-		location_error_reason(&command->source, rc, KEEL_REASON_SOURCE_IS_FILE, err);
+		location_error_reason(&job->source, rc, KEEL_REASON_SOURCE_IS_FILE, err);
 	TRY(rc);
-	TRY(complete_request(command, err));
-	return carry_out(command, result, err);
+	TRY(complete_request(job, err));
+	return stage_and_commit(job, result, err);
 }

@@ -1,48 +1,80 @@
 /*
- * attrs.c - an old entry's attributes against the source's: which differ, and which stay.
+ * attrs.c - the attributes that each entry is to end up with: the source's, as the request and
+ * the flags alter them, merged with some of the old entry's.
  *
- * SYNC-5  Without KEEL_SYNC_DELETE, an entry whose contents are equal keeps the xattrs that only
+ * SYNC-3  Unless the sync deletes, an entry whose contents are equal keeps the xattrs that only
  *         the destination has, ACLs and capabilities among them, even if it gets a new inode.
- * SYNC-6  A host's SELinux label reaches no entry that has a label, or is below one that has.
+ * SYNC-4  A host's SELinux label reaches no entry that has a label, or is below one that has.
  */
+#include "jobs/diff/attrs.h"
+
 #include <string.h>
 
 #include "base/acl.h"
+#include "base/attrs.h"
 #include "base/entry.h"
-#include "jobs/sync/internal.h"
+#include "jobs/sync/policy.h"
 #include "tx/stage/mtime.h"
-#include "tx/workspace/root.h"
 
 enum { GROUP_BITS = 070, GROUP_SHIFT = 3 };
 
-static int collect(void *set, const struct keel_xattr *xattr)
+static uint32_t fixed_mask(const struct sync *sync, const struct item *item)
 {
-	return xattrs_add(set, span_str(xattr->name), xattr_value(xattr), NULL);
+	return sync->request.fixed_attrs.mask & (item->kind == KEEL_FILE ? ATTR_ALL : ATTR_OWNER);
 }
 
-static int read_xattrs(const struct sync *sync, const char *path, const struct keel_stat *old,
-		       struct buf *out, struct keel_error *err)
+static bool keeps_own_attrs(const struct sync *sync, const struct item *item)
 {
-	if (old->flags & KEEL_STAT_NO_XATTRS)
-		return KEEL_OK;
-	return keel_tx_xattrs(sync->tx, path, collect, out, err);
+	if (!item->parent && sync->request.contents_only)
+		return true;
+	return sync_has(sync, KEEL_SYNC_KEEP_DIRS) && item->kind == KEEL_DIRECTORY &&
+	       item->old_kind == KEEL_DIRECTORY;
 }
 
-bool attrs_are_hidden(const struct sync *sync, const struct item *item, const char *path,
-		      const struct keel_stat *old)
+static uint32_t wanted_mask(const struct sync *sync, const struct item *item, uint32_t mask)
 {
-	CLEANUP(buf_free) struct buf set = buf_on(HOST_HEAP);
+	if (sync_has(sync, KEEL_SYNC_UNPRIVILEGED))
+		mask &= ~(uint32_t)ATTR_OWNER;
+	mask |= fixed_mask(sync, item);
+	if (!((mask | sync->request.kept_attrs) & KEEL_ATTR_MODE))
+		mask |= KEEL_ATTR_NEW_MODE;
 
-	return item->kind == KEEL_FILE && !(old->mode & MODE_OWNER_READ) &&
-	       read_xattrs(sync, path, old, &set, NULL) == KEEL_EACCES;
+	if (!item_is_new_root(sync, item) && keeps_own_attrs(sync, item))
+		mask &= sync_has(sync, KEEL_SYNC_KEEP_DIRS) ? 0U : KEEL_ATTR_MTIME;
+	/* Removing ".keel" will change the time of a transaction's root. */
+	if (!item->parent && sync->request.contents_only && !item->name[0])
+		mask &= ~(uint32_t)KEEL_ATTR_MTIME;
+	return mask;
 }
 
-/* A host's labels say where the files lay on that host. An image's are part of its contents. */
+struct keel_attrs attrs_wanted(const struct sync *sync, const struct item *item)
+{
+	const struct keel_attrs *fixed = &sync->request.fixed_attrs;
+	struct keel_attrs attrs = item_source_attrs(&sync->diff, item);
+
+	attrs.mask = wanted_mask(sync, item, attrs.mask);
+	if (fixed_mask(sync, item) & KEEL_ATTR_MODE)
+		attrs.mode = fixed->mode;
+	if (fixed->mask & KEEL_ATTR_UID)
+		attrs.uid = fixed->uid;
+	if (fixed->mask & KEEL_ATTR_GID)
+		attrs.gid = fixed->gid;
+	if (sync_has(sync, KEEL_SYNC_UNPRIVILEGED))
+		attrs.mode &= ~(uint32_t)MODE_SET_ID;
+	if (item_is_new_root(sync, item))
+		attrs.mode = (attrs.mode & ~sync->request.new_root.cleared_mode) |
+			     sync->request.new_root.added_mode;
+	/* SYNC-4. Given no label, the engine keeps the old entry's or passes on the directory's. */
+	if (item->flags & ITEM_LABELLED && item->attrs->has_label)
+		attrs.xattr_count--;
+	return attrs;
+}
+
+/* This host's labels say where the files lay on it. Those from outside are part of the contents. */
 static bool withholds_labels(const struct sync *sync)
 {
 	return sync->request.kept_attrs & KEEL_ATTR_XATTRS &&
-	       !sync_has(sync, KEEL_SYNC_COPY_LABELS) &&
-	       !location_in_image(sync->request.source_location);
+	       !sync_has(sync, KEEL_SYNC_COPY_LABELS) && !sync->request.source->is_untrusted;
 }
 
 static void note_label(const struct sync *sync, struct item *item, struct span xattrs)
@@ -52,49 +84,50 @@ static void note_label(const struct sync *sync, struct item *item, struct span x
 }
 
 /* What is missing or cannot be read has no label to keep. */
-static int look_for_label(const struct sync *sync, struct item *item, const char *path,
-			  struct keel_error *err)
+static int read_label(struct sync *sync, struct item *item, const char *path,
+		      struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf set = buf_on(HOST_HEAP);
-	int rc = keel_tx_xattrs(sync->tx, path, collect, &set, err);
+	int rc = sync->dest.ops->xattrs(&sync->dest, path, &set, err);
 
 	note_label(sync, item, buf_span(&set));
 	return rc == KEEL_EACCES || status_is_gone(rc) ? KEEL_OK : rc;
 }
 
-int attrs_find_label(const struct sync *sync, struct item *item, const char *path,
-		     struct keel_error *err)
+/* Set ITEM_LABELLED for an old entry whose xattrs are not read for any other reason. */
+static int find_label(struct sync *sync, struct item *item, const char *path,
+		      struct keel_error *err)
 {
 	if (item->flags & ITEM_LABELLED || !withholds_labels(sync) ||
-	    (!item->traits->has_label && item->kind != KEEL_DIRECTORY))
+	    (!item->attrs->has_label && item->kind != KEEL_DIRECTORY))
 		return KEEL_OK;
-	return look_for_label(sync, item, path, err);
+	return read_label(sync, item, path, err);
 }
 
-int attrs_find_label_above(const struct sync *sync, struct keel_error *err)
+int attrs_find_label_above(struct sync *sync, struct keel_error *err)
 {
 	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
+	struct item *root = sync->diff.root;
 	char *path;
 
 	if (!withholds_labels(sync))
 		return KEEL_OK;
-	path = arena_copy(&arena, span_str(sync->root->name));
+	path = arena_copy(&arena, span_str(root->name));
 	if (!path)
 		return FAIL_MEMORY(err);
-	while (*path && !(sync->root->flags & ITEM_LABELLED)) {
+	while (*path && !(root->flags & ITEM_LABELLED)) {
 		char *slash = strrchr(path, '/');
 
 		*(slash ? slash : path) = 0;
-		TRY(look_for_label(sync, sync->root, path, err));
+		TRY(read_label(sync, root, path, err));
 	}
 	return KEEL_OK;
 }
 
-/* SYNC-5. The engine keeps a label by itself, and a capability goes with the owner, as in chown(2).
- */
+/* SYNC-3. The engine keeps a label by itself. A new owner drops a capability, as in chown(2). */
 static bool is_merged(const struct item *item, const char *name)
 {
-	if (strcmp(name, XATTR_LABEL) == 0 || xattrs_find(item->traits->xattr_bytes, name, NULL))
+	if (strcmp(name, XATTR_LABEL) == 0 || xattrs_find(item->attrs->xattr_bytes, name, NULL))
 		return false;
 	return !(item->flags & ITEM_OTHER_OWNER) || strcmp(name, XATTR_CAPABILITY) != 0;
 }
@@ -105,7 +138,7 @@ static bool is_merged(const struct item *item, const char *name)
  */
 static uint32_t merged_mode(const struct item *item, struct span old_xattrs, uint32_t old_mode)
 {
-	uint32_t mode = item->traits->mode;
+	uint32_t mode = item->attrs->mode;
 	struct keel_xattr acl;
 
 	if (!xattrs_find(old_xattrs, XATTR_ACL_ACCESS, &acl) || !is_merged(item, acl.name) ||
@@ -114,14 +147,14 @@ static uint32_t merged_mode(const struct item *item, struct span old_xattrs, uin
 	return (mode & ~(uint32_t)GROUP_BITS) | (old_mode & GROUP_BITS);
 }
 
-/* SYNC-5. If the contents turn out to differ, sync_link() takes this back. */
-static int merge(struct sync *sync, struct item *item, struct span old_xattrs, uint32_t old_mode,
-		 struct keel_error *err)
+/* SYNC-3. If the contents turn out to differ, attrs_finish() takes this back. */
+static int merge_xattrs(struct sync *sync, struct item *item, struct span old_xattrs,
+			uint32_t old_mode, struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf set = buf_on(HOST_HEAP);
-	const struct traits *source = item->traits;
-	struct traits key = { merged_mode(item, old_xattrs, old_mode), source->uid, source->gid,
-			      .unmerged = source };
+	const struct shared_attrs *source = item->attrs;
+	struct shared_attrs key = { merged_mode(item, old_xattrs, old_mode), source->uid,
+				    source->gid, .unmerged = source };
 	bool sets_xattrs = sync->request.kept_attrs & (KEEL_ATTR_XATTRS | KEEL_ATTR_ACL);
 	struct keel_xattr xattr;
 
@@ -135,79 +168,100 @@ static int merge(struct sync *sync, struct item *item, struct span old_xattrs, u
 			       xattr_value(&source->xattrs[i]), err));
 	TRY(xattrs_sort(&set, err));
 	key.xattr_bytes = buf_span(&set);
-	return traits_give(sync, &sync->dest_side, &key, item, err);
-}
-
-/* As KEEL_ATTR_XATTRS has it, some that `want` does not name are no difference. */
-static bool xattrs_differ(const struct keel_attrs *want, struct span old)
-{
-	struct keel_xattr xattr;
-	size_t next = 0, count = want->xattr_count;
-
-	/* Both ascend by name, but for the label at the end of `want`. */
-	if (count && strcmp(want->xattrs[count - 1].name, XATTR_LABEL) == 0 &&
-	    !xattrs_hold(old, &want->xattrs[--count]))
-		return true;
-	while (xattrs_next(&old, &xattr)) {
-		if (next < count && strcmp(want->xattrs[next].name, xattr.name) == 0) {
-			if (!span_equal(xattr_value(&want->xattrs[next++]), xattr_value(&xattr)))
-				return true;
-		} else if (xattr_is_acl(xattr.name) ? want->mask & KEEL_ATTR_ACL
-						    : strcmp(xattr.name, XATTR_LABEL) != 0) {
-			return true;
-		}
-	}
-	return next < count;
+	return item_share_attrs(&sync->diff, &sync->diff.match_heap, &key, item, err);
 }
 
 /* A time that the destination would round or clamp to the one that it has is no difference. */
-static int compare_time(const struct sync *sync, struct item *item, const struct keel_stat *old,
-			struct keel_time want, struct keel_error *err)
+static int allow_for_rounding(const struct sync *sync, struct item *item,
+			      const struct keel_stat *old, struct keel_error *err)
 {
-	struct stored_mtime held;
+	struct stored_mtime stored;
 
-	if (time_equal(want, old->mtime))
+	TRY(mtime_stored(sync->tx, old, item_mtime(item), &stored, err));
+	if (!time_equal(stored.time, old->mtime))
 		return KEEL_OK;
-	TRY(mtime_stored(sync->tx, old, want, &held, err));
-	if (!time_equal(held.time, old->mtime))
-		item->flags |= ITEM_OTHER_ATTRS;
-	else if (held.is_lost)
-		item->flags |= ITEM_TIME_LOST;
+	item->flags &= (uint16_t)~ITEM_OTHER_MTIME;
+	item->flags |= stored.is_lost ? ITEM_TIME_LOST : 0;
 	return KEEL_OK;
 }
 
-int attrs_compare(struct sync *sync, struct item *item, const char *path,
-		  const struct keel_stat *old, struct keel_error *err)
+/* For an entry that may stay: merge its xattrs, and set the flags that say how it differs. */
+static int compare_staying(struct sync *sync, struct item *item, const char *path,
+			   const struct keel_stat *old, struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf xattrs = buf_on(HOST_HEAP);
-	struct keel_attrs want = item_attrs(sync, item);
-	bool other_access;
+	struct keel_attrs want = attrs_wanted(sync, item);
 	int rc = KEEL_OK;
 
-	if ((want.mask & KEEL_ATTR_UID && want.uid != old->uid) ||
-	    (want.mask & KEEL_ATTR_GID && want.gid != old->gid))
+	if (owner_differs(&want, old))
 		item->flags |= ITEM_OTHER_OWNER;
 	if (!(want.mask & (KEEL_ATTR_XATTRS | KEEL_ATTR_MODE)))
-		TRY(attrs_find_label(sync, item, path, err));
+		TRY(find_label(sync, item, path, err));
 	else
-		rc = read_xattrs(sync, path, old, &xattrs, err);
-	/* Xattrs that we may not read count as different. */
+		rc = diff_read_old_xattrs(&sync->diff, path, old, &xattrs, err);
 	if (rc < 0 && rc != KEEL_EACCES)
 		return rc;
+	/* Xattrs that we may not read count as different. */
+	if (rc < 0 && want.mask & KEEL_ATTR_XATTRS)
+		item->flags |= ITEM_OTHER_XATTRS;
 	note_label(sync, item, buf_span(&xattrs));
-	if ((!sync_has(sync, KEEL_SYNC_DELETE) || item->traits->has_unread_xattrs) &&
+	if ((!sync_deletes(sync) || item->attrs->has_unread_xattrs) &&
 	    !item_is_new_root(sync, item))
-		TRY(merge(sync, item, buf_span(&xattrs), old->mode, err));
+		TRY(merge_xattrs(sync, item, buf_span(&xattrs), old->mode, err));
 
-	want = item_attrs(sync, item);
-	other_access = (want.mask & KEEL_ATTR_MODE && want.mode != old->mode) ||
-		       (want.mask & KEEL_ATTR_XATTRS &&
-			(rc < 0 || xattrs_differ(&want, buf_span(&xattrs))));
-	if (other_access)
-		item->flags |= ITEM_OTHER_ATTRS;
-	if (want.mask & KEEL_ATTR_MTIME)
-		TRY(compare_time(sync, item, old, want.mtime, err));
-	if (item->kind == KEEL_DIRECTORY && (other_access || item->flags & ITEM_OTHER_OWNER))
-		return guard_directory(sync, item, path, &want, err);
+	want = attrs_wanted(sync, item);
+	item_compare_attrs(item, &want, old, buf_span(&xattrs));
+	if (item->flags & ITEM_OTHER_MTIME)
+		TRY(allow_for_rounding(sync, item, old, err));
+	if (item->kind == KEEL_DIRECTORY && item->flags & ITEM_OTHER_ATTRS & ~ITEM_OTHER_MTIME)
+		return policy_check_dir_attrs(sync, item, path, &want, err);
 	return KEEL_OK;
+}
+
+/* Whether it is a file whose xattrs we may not read, so that a change could not be undone. */
+static bool has_hidden_xattrs(const struct sync *sync, const char *path,
+			      const struct keel_stat *old)
+{
+	CLEANUP(buf_free) struct buf set = buf_on(HOST_HEAP);
+
+	return old->kind == KEEL_FILE && !(old->mode & MODE_OWNER_READ) &&
+	       diff_read_old_xattrs(&sync->diff, path, old, &set, NULL) == KEEL_EACCES;
+}
+
+/* Only its owner can change an entry's mode, but whoever may write beside it can replace it. */
+static bool needs_new_inode(const struct sync *sync, const struct item *item)
+{
+	if (item->kind == KEEL_FILE && sync->request.rewrites)
+		return true;
+	return item->kind != KEEL_DIRECTORY && item->flags & ITEM_FOREIGN &&
+	       item->flags & ITEM_OTHER_MODE;
+}
+
+int attrs_compare(struct tree_diff *diff, struct item *item, const char *path,
+		  const struct keel_stat *old, struct keel_error *err)
+{
+	struct sync *sync = sync_of(diff);
+
+	if (item->may_stay && has_hidden_xattrs(sync, path, old))
+		item_set_different(item);
+	if (!item->may_stay)
+		return find_label(sync, item, path, err);
+	TRY(compare_staying(sync, item, path, old, err));
+	if (!needs_new_inode(sync, item))
+		return KEEL_OK;
+	item->flags |= ITEM_REWRITE;
+	/* Its contents then matter only if they decide whether it keeps merged xattrs. */
+	if (!item->attrs->unmerged)
+		item_set_different(item);
+	return KEEL_OK;
+}
+
+/* SYNC-3 holds only for equal contents, and SYNC-4 also for entries that are new. */
+void attrs_finish(struct sync *sync)
+{
+	FOR_EACH_ITEM(item, &sync->diff) {
+		if (!item->may_stay && item->attrs->unmerged)
+			item->attrs = item->attrs->unmerged;
+		item->flags |= item->parent ? item->parent->flags & ITEM_LABELLED : 0;
+	}
 }

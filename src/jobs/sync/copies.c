@@ -1,9 +1,14 @@
-/* copies.c - the copies of inodes with several names, by source inode and by path. */
+/* copies.c - two hash tables of the same copies: one by the source's inode, and one by path. */
 #include "jobs/sync/copies.h"
 
 #include <string.h>
 
-#include "linux/sys/runtime.h"
+#include "jobs/sync/internal.h"
+
+struct source_inode {
+	const struct image *image;
+	uint64_t device, inode;
+};
 
 struct copy {
 	struct source_inode source;
@@ -49,7 +54,7 @@ static bool is_at(const void *item, const void *path)
 	return !copy->is_forgotten && strcmp(copy->path, path) == 0;
 }
 
-const char *copies_find(const struct copies *copies, struct source_inode source)
+static const char *find(const struct copies *copies, struct source_inode source)
 {
 	const struct copy *copy =
 		table_find(&copies->by_inode, inode_hash(copies, source), is_copy_of, &source);
@@ -57,7 +62,7 @@ const char *copies_find(const struct copies *copies, struct source_inode source)
 	return copy ? copy->path : NULL;
 }
 
-int copies_add(struct copies *copies, struct source_inode source, const char *path,
+static int add(struct copies *copies, struct source_inode source, const char *path,
 	       struct keel_error *err)
 {
 	struct copy *copy = ARENA_NEW(&copies->arena, struct copy);
@@ -72,10 +77,53 @@ int copies_add(struct copies *copies, struct source_inode source, const char *pa
 	return KEEL_OK;
 }
 
-void copies_forget(struct copies *copies, const char *path)
+static void forget(struct copies *copies, const char *path)
 {
 	struct copy *copy = table_find(&copies->by_path, path_hash(copies, path), is_at, path);
 
 	if (copy)
 		copy->is_forgotten = true;
+}
+
+static struct source_inode source_inode_of(const struct image *image, const struct item *item)
+{
+	return (struct source_inode){ image, item->extra->group->device,
+				      item->extra->group->inode };
+}
+
+int copies_offer(struct copies *copies, const struct image *image, struct tree_diff *diff,
+		 struct keel_error *err)
+{
+	/* A copy that this source may overwrite is no use to link to. */
+	FOR_EACH_ITEM(item, diff) {
+		CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
+		const char *path;
+
+		if (!item->old_kind || item->flags & ITEM_KEEP)
+			continue;
+		TRY(item_path(item, PATH_IN_DEST, &arena, &path, err));
+		forget(copies, path);
+	}
+	FOR_EACH_ITEM(item, diff)
+		if (item->extra->group)
+			item->extra->group->existing_copy =
+				find(copies, source_inode_of(image, item));
+	return KEEL_OK;
+}
+
+/* Linux refuses a link to another user's inode, so one of those that has stayed is left out. */
+int copies_record(struct copies *copies, const struct image *image, const struct tree_diff *diff,
+		  struct keel_error *err)
+{
+	FOR_EACH_ITEM(item, diff) {
+		CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
+		const char *path;
+
+		if (!item->extra->group || item->extra->group->holder != item ||
+		    item->flags & ITEM_SKIPPED || (item->may_stay && item->flags & ITEM_FOREIGN))
+			continue;
+		TRY(item_path(item, PATH_IN_DEST, &arena, &path, err));
+		TRY(add(copies, source_inode_of(image, item), path, err));
+	}
+	return KEEL_OK;
 }

@@ -10,11 +10,7 @@
 #include "base/table.h"
 
 struct image;
-
-struct source_inode {
-	const struct image *image; /* NULL on the host */
-	uint64_t device, inode;
-};
+struct tree_diff;
 
 struct copies {
 	struct arena arena;
@@ -25,13 +21,15 @@ struct copies {
 struct copies copies_new(void);
 void copies_free(struct copies *copies);
 
-/* The path in the transaction of the inode's copy, or NULL. It lasts until copies_free(). */
-const char *copies_find(const struct copies *copies, struct source_inode source);
+/*
+ * Before the actions are chosen: set `existing_copy` in each of the source's link groups that has
+ * one. `image` is the one that the source is in, or NULL on the host.
+ */
+MUST_CHECK int copies_offer(struct copies *copies, const struct image *image,
+			    struct tree_diff *diff, struct keel_error *err);
 
-MUST_CHECK int copies_add(struct copies *copies, struct source_inode source, const char *path,
-			  struct keel_error *err);
-
-/* Whatever copy is at `path` is being overwritten. */
-void copies_forget(struct copies *copies, const char *path);
+/* After staging: remember where this source's link groups went, for the sources that follow. */
+MUST_CHECK int copies_record(struct copies *copies, const struct image *image,
+			     const struct tree_diff *diff, struct keel_error *err);
 
 #endif

@@ -1,89 +1,121 @@
-/* copy.c - new inodes, their data going from the reader's memory straight to the store. */
-#include "jobs/sync/read_pool.h"
+/*
+ * copy.c - stages the new files, symlinks and special files, on the threads of the read pool.
+ *
+ * Data goes from the reader's memory straight to the store. Small files go in one keel_tx_put()
+ * for each batch. A large or sparse file has one keel_writer, which its segments share.
+ */
+#include "jobs/sync/internal.h"
 
 #define TOLERATED_EXCESS_BYTES ((uint64_t)4 << 20)
 
-static int copy_run(struct worker *worker, const struct run_of_items *run, struct keel_error *err)
+struct copy {
+	struct sync *sync;
+	/* What each worker has copied beyond the amounts that the files said they hold. */
+	uint64_t excess_bytes[READ_MAX_WORKERS];
+};
+
+static int copy_batch(struct read_worker *worker, const struct read_batch *batch,
+		      struct keel_error *err)
 {
-	return dest_error_path(worker->sync,
-			       keel_tx_put(worker->sync->tx, run->puts, run->count, err), err);
+	const struct sync *sync = ((struct copy *)worker->context)->sync;
+	struct keel_put puts[READ_BATCH_FILES];
+
+	for (size_t i = 0; i < batch->count; i++) {
+		TRY(item_put(sync, item_of_file(batch->files[i]), &worker->arena, &puts[i], err));
+		if (batch->data[i]) {
+			puts[i].data = batch->data[i];
+			puts[i].data_bytes = batch->files[i]->size_bytes;
+		}
+	}
+	return dest_error_path(&sync->diff, keel_tx_put(sync->tx, puts, batch->count, err), err);
 }
 
-/* The first segment to begin opens the file. */
-static int join_stream(struct sync *sync, const struct segment *segment, struct keel_error *err)
+/* The first segment to begin opens the writer. */
+static int begin_segment(const struct sync *sync, struct segmented_file *whole, struct arena *arena,
+			 struct keel_writer **writer, struct keel_error *err)
 {
-	const struct keel_attrs attrs = item_attrs(sync, segment->item);
-	struct stream *stream = segment->stream;
+	struct keel_put put;
 	int rc = KEEL_OK;
 
-	pthread_mutex_lock(&stream->lock);
-	if (!stream->writer)
-		rc = keel_tx_open_writer(sync->tx, segment->path, &attrs, &stream->writer, err);
-	pthread_mutex_unlock(&stream->lock);
-	return dest_error_path(sync, rc, err);
+	TRY(item_put(sync, item_of_file(whole->file), arena, &put, err));
+	pthread_mutex_lock(&whole->lock);
+	*writer = whole->output;
+	if (!*writer)
+		rc = keel_tx_open_writer(sync->tx, put.path, &put.attrs, writer, err);
+	whole->output = *writer;
+	pthread_mutex_unlock(&whole->lock);
+	return dest_error_path(&sync->diff, rc, err);
 }
 
 /* The last to end finishes it. */
-static int leave_stream(struct sync *sync, const struct segment *segment, struct keel_error *err)
+static int end_segment(const struct sync *sync, struct segmented_file *whole,
+		       struct keel_error *err)
 {
-	struct stream *stream = segment->stream;
 	int rc = KEEL_OK;
 
-	pthread_mutex_lock(&stream->lock);
-	if (--stream->segments_left == 0) {
-		rc = keel_writer_finish(stream->writer, segment->item->size_bytes, err);
-		stream->writer = NULL;
+	pthread_mutex_lock(&whole->lock);
+	if (--whole->segments_left == 0) {
+		rc = keel_writer_finish(whole->output, whole->file->size_bytes, err);
+		whole->output = NULL;
 	}
-	pthread_mutex_unlock(&stream->lock);
-	return dest_error_path(sync, rc, err);
+	pthread_mutex_unlock(&whole->lock);
+	return dest_error_path(&sync->diff, rc, err);
 }
 
-/* The check for space took an image's word for how much of each file is holes. */
-static int check_as_declared(struct worker *worker, const struct segment *segment, size_t bytes,
-			     struct keel_error *err)
+static void abandon_writer(void *writer)
 {
-	const struct sync *sync = worker->sync;
-	uint64_t copied_bytes = atomic_fetch_add(&segment->stream->copied_bytes, bytes) + bytes;
+	keel_writer_abandon(writer);
+}
 
-	if (copied_bytes > item_data_bytes(segment->item))
-		worker->excess_bytes += MIN(bytes, copied_bytes - item_data_bytes(segment->item));
-	if (worker->excess_bytes <= TOLERATED_EXCESS_BYTES ||
-	    !location_in_image(sync->request.source_location) ||
+/* The check for space believed what the source said of how much of each file is holes. */
+static int check_as_declared(struct read_worker *worker, const struct read_segment *segment,
+			     size_t bytes, struct keel_error *err)
+{
+	struct copy *copy = worker->context;
+	const struct sync *sync = copy->sync;
+	uint64_t *excess_bytes = &copy->excess_bytes[worker->index];
+	uint64_t declared_bytes = item_data_bytes(item_of_file(segment->whole->file));
+	uint64_t seen_bytes = atomic_fetch_add(&segment->whole->seen_bytes, bytes) + bytes;
+
+	if (seen_bytes > declared_bytes)
+		*excess_bytes += MIN(bytes, seen_bytes - declared_bytes);
+	if (*excess_bytes <= TOLERATED_EXCESS_BYTES || !sync->request.source->is_untrusted ||
 	    sync_has(sync, KEEL_SYNC_NO_SPACE_CHECK))
 		return KEEL_OK;
 	error_set(err, KEEL_ECORRUPT, "holds more data than its inode says");
 	error_set_reason(err, KEEL_REASON_EXCESS_DATA);
-	return source_error_path(sync, error_at(err, KEEL_ECORRUPT, segment->file.path), err);
+	return source_error_path(&sync->diff, error_at(err, KEEL_ECORRUPT, segment->ref.path), err);
 }
 
-static int copy_segment(struct worker *worker, const struct segment *segment,
+static int copy_segment(struct read_worker *worker, const struct read_segment *segment,
 			struct keel_error *err)
 {
+	const struct sync *sync = ((struct copy *)worker->context)->sync;
 	uint64_t at = segment->start, end = at;
+	struct keel_writer *writer;
 
-	TRY(join_stream(worker->sync, segment, err));
+	TRY(begin_segment(sync, segment->whole, &worker->arena, &writer, err));
 	while (at < segment->end) {
 		struct span data;
 
 		if (at == end) {
-			TRY(worker_next_data(worker, segment, at, &at, &end, err));
+			TRY(read_segment_next_data(worker, segment, at, &at, &end, err));
 			continue;
 		}
-		TRY(worker_read(worker, segment, at, end, &data, err));
+		TRY(read_segment_chunk(worker, segment, at, end, &data, err));
 		TRY(check_as_declared(worker, segment, data.len, err));
-		TRY(dest_error_path(
-			worker->sync,
-			keel_writer_write(segment->stream->writer, at, data.ptr, data.len, err),
-			err));
+		TRY(dest_error_path(&sync->diff,
+				    keel_writer_write(writer, at, data.ptr, data.len, err), err));
 		at += data.len;
 	}
-	return leave_stream(worker->sync, segment, err);
+	return end_segment(sync, segment->whole, err);
 }
 
 int sync_copy(struct sync *sync, struct keel_error *err)
 {
-	static const struct shift_ops ops = { KEEL_PHASE_COPY, item_is_written_leaf, copy_run,
-					      copy_segment };
+	static const struct read_pass_ops ops = { KEEL_PHASE_COPY, copy_batch, copy_segment,
+						  abandon_writer };
+	struct copy copy = { .sync = sync };
 
-	return crew_work(sync, &ops, err);
+	return diff_read_source(&sync->diff, item_is_written_leaf, &ops, &copy, err);
 }

@@ -1,19 +1,20 @@
 /*
- * dirlinks.c - writing through the destination's symlinks to directories.
+ * dirlinks.c - KEEL_SYNC_KEEP_DIRLINKS: writes through the destination's symlinks to directories.
  *
- * Where the source has the directory lib and the destination has lib -> usr/lib, the
- * entries of lib become items under usr/lib, beside any that the source has there. The
- * symlink and the way to its target get passive items, which keep them from deletion.
- * No later step knows of symlinks.
+ * Where the source has the directory lib and the destination has lib -> usr/lib, the entries of
+ * lib become items under usr/lib, beside any that the source has there. The symlink, and each entry
+ * on the way to its target, get items with ITEM_KEEP, so that they are not deleted. `sync->placed`
+ * finds the one item for a parent and a name. No later step knows of the symlinks.
  */
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/entry.h"
 #include "base/resolver.h"
+#include "jobs/diff/exclude.h"
 #include "jobs/sync/internal.h"
 
-struct place_key {
+struct dentry {
 	const struct item *parent;
 	struct span name;
 };
@@ -33,49 +34,49 @@ static void route_free(struct route *route)
 	buf_free(&route->resolver.pending);
 }
 
-static uint64_t place_hash(const struct sync *sync, struct place_key key)
+static uint64_t dentry_hash(const struct sync *sync, struct dentry key)
 {
-	return hash_bytes(sync->seed ^ (uintptr_t)key.parent, key.name);
+	return hash_bytes(sync->diff.seed ^ (uintptr_t)key.parent, key.name);
 }
 
-static bool place_matches(const void *entry, const void *wanted)
+static bool dentry_matches(const void *entry, const void *wanted)
 {
 	const struct item *item = entry;
-	const struct place_key *key = wanted;
+	const struct dentry *key = wanted;
 
 	return item->parent == key->parent && span_equal(span_str(item->name), key->name);
 }
 
-/* The one item that stands for a name. It is among its parent's children once it is passive. */
-static int find_place(struct sync *sync, struct item *parent, struct span name, struct item *offer,
-		      struct item **out, struct keel_error *err)
+/* The one item that stands for a name. It is attached only once is_attached() says so. */
+static int find_item(struct sync *sync, struct item *parent, struct span name, struct item *offer,
+		     struct item **out, struct keel_error *err)
 {
-	const struct place_key key = { parent, name };
+	const struct dentry key = { parent, name };
 
-	*out = table_find(&sync->places, place_hash(sync, key), place_matches, &key);
+	*out = table_find(&sync->placed, dentry_hash(sync, key), dentry_matches, &key);
 	if (*out)
 		return KEEL_OK;
-	*out = offer ? offer : item_new(&sync->source_side, parent, name);
-	if (!*out || !table_add(&sync->places, HOST_HEAP, place_hash(sync, key), *out))
+	*out = offer ? offer : item_new(&sync->diff.scan_heap, parent, name);
+	if (!*out || !table_add(&sync->placed, HOST_HEAP, dentry_hash(sync, key), *out))
 		return FAIL_MEMORY(err);
 	return KEEL_OK;
 }
 
-static bool is_adopted(const struct item *item)
+static bool is_attached(const struct item *item)
 {
-	return item->kind || item->flags & ITEM_PASSIVE;
+	return item->kind || item->flags & (ITEM_KEEP | ITEM_WHITEOUT);
 }
 
 /* Learn `old_kind`, and the target if it is a symlink. */
-static int look(struct sync *sync, struct item *item, char target[KEEL_TARGET_MAX + 1],
-		struct keel_error *err)
+static int read_old(struct sync *sync, struct item *item, char target[KEEL_TARGET_MAX + 1],
+		    struct keel_error *err)
 {
 	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
 	struct keel_stat stat;
 	const char *path;
 	int rc;
 
-	TRY(item_path(item, PATH_IN_TX, &arena, &path, err));
+	TRY(item_path(item, PATH_IN_DEST, &arena, &path, err));
 	rc = keel_tx_stat(sync->tx, path, &stat, err);
 	if (rc == KEEL_ENOENT || rc == KEEL_ENOTDIR || rc == KEEL_ELOOP)
 		return KEEL_OK;
@@ -113,8 +114,8 @@ static int route_lookup(struct resolver *resolver, const struct path_component *
 	if (!name_is_valid(component->name) || name_is_private(component->name))
 		return route_move(route, NULL);
 	route->target[0] = 0;
-	TRY(find_place(route->sync, route->at, component->name, NULL, &next, err));
-	TRY(look(route->sync, next, route->target, err));
+	TRY(find_item(route->sync, route->at, component->name, NULL, &next, err));
+	TRY(read_old(route->sync, next, route->target, err));
 	if (!VEC_PUSH(HOST_HEAP, &route->passed, next))
 		return FAIL_MEMORY(err);
 	*follow = next->old_kind == KEEL_SYMLINK;
@@ -140,7 +141,7 @@ static int route_to_root(struct resolver *resolver, struct span *path, struct ke
 {
 	struct route *route = CONTAINER_OF(resolver, struct route, resolver);
 
-	return route_move(route, make_relative(route->sync, path) ? route->sync->root : NULL);
+	return route_move(route, make_relative(route->sync, path) ? route->sync->diff.root : NULL);
 }
 
 /* Follow `item` in the destination. Leaves `route->at` NULL unless that ends at a directory. */
@@ -163,92 +164,97 @@ static int route_walk(struct route *route, const struct item *item, struct keel_
 }
 
 /* Whether the source's entry leaves the destination's fit to be passed through. */
-static int check_way_stays(struct sync *sync, struct item *place, const struct item *entry,
-			   struct keel_error *err)
+static int check_route_stays(struct sync *sync, struct item *slot, const struct item *entry,
+			     struct keel_error *err)
 {
 	char target[KEEL_TARGET_MAX + 1] = "";
 	int rc;
 
 	if (!entry->kind || entry->kind == KEEL_DIRECTORY)
 		return KEEL_OK;
-	TRY(look(sync, place, target, err));
-	if (entry->kind == KEEL_SYMLINK && strcmp(entry->rare->target, target) == 0)
+	TRY(read_old(sync, slot, target, err));
+	if (entry->kind == KEEL_SYMLINK && strcmp(entry->extra->target, target) == 0)
 		return KEEL_OK;
-	rc = FAIL_AT_REASON(place, err, KEEL_EREFUSED, KEEL_REASON_DIRLINK_REPLACED,
+	rc = FAIL_AT_REASON(slot, err, KEEL_EREFUSED, KEEL_REASON_DIRLINK_REPLACED,
 			    "a kept symlink leads through this");
 	error_append(err, ", but the source has another %s here", keel_kind_name(entry->kind));
 	return rc;
 }
 
-static int keep_way(struct sync *sync, const struct route *route, struct keel_error *err)
+static int keep_route(struct sync *sync, const struct route *route, struct keel_error *err)
 {
 	for (size_t i = 0; i < route->passed.count; i++) {
-		struct item *place = route->passed.at[i];
+		struct item *slot = route->passed.at[i];
 
-		TRY(check_way_stays(sync, place, place, err));
-		if (!is_adopted(place))
-			item_adopt(place);
-		if (!place->kind || place->old_kind == KEEL_SYMLINK)
-			place->flags |= ITEM_PASSIVE;
+		TRY(check_route_stays(sync, slot, slot, err));
+		if (!is_attached(slot))
+			item_attach(slot);
+		if (!slot->kind || slot->old_kind == KEEL_SYMLINK)
+			slot->flags |= ITEM_KEEP;
 	}
 	return KEEL_OK;
 }
 
-/* Make `place` stand for the source's `entry`, which is then no more than a source parent. */
-static void take_over(struct item *place, const struct item *entry)
+/* Make `slot` stand for the source's `entry`, which is then no more than a source parent. */
+static void copy_into(struct item *slot, const struct item *entry)
 {
-	const struct item was = *place;
+	const struct item was = *slot;
 
-	*place = *entry;
-	place->parent = was.parent;
-	place->child = was.child;
-	place->sibling = was.sibling;
-	place->depth = was.depth;
-	place->old_kind = was.old_kind;
+	*slot = *entry;
+	slot->parent = was.parent;
+	slot->child = was.child;
+	slot->sibling = was.sibling;
+	slot->depth = was.depth;
+	slot->old_kind = was.old_kind;
 }
 
-/* Find the item that takes the entries of the source's directory `dir`, which is at `place`. */
-static int find_home(struct sync *sync, struct item *place, struct item *dir,
-		     struct keel_error *err)
+/* Find the item that takes the entries of the source's directory `dir`, which is at `slot`. */
+static int find_home(struct sync *sync, struct item *slot, struct item *dir, struct keel_error *err)
 {
 	CLEANUP(route_free) struct route route = { .sync = sync };
 
-	TRY(route_walk(&route, place, err));
-	dir->rare->home = route.at ? route.at : place;
-	if (dir->rare->home == place)
+	TRY(route_walk(&route, slot, err));
+	dir->extra->home = route.at ? route.at : slot;
+	dir->extra->home->flags |= dir->flags & ITEM_COMPLETE;
+	if (dir->extra->home == slot)
 		return KEEL_OK;
-	TRY(keep_way(sync, &route, err));
-	if (!dir->rare->home->kind)
-		take_over(dir->rare->home, dir);
-	return exclude_add_alias(sync, dir, err);
+	TRY(keep_route(sync, &route, err));
+	if (!dir->extra->home->kind)
+		copy_into(dir->extra->home, dir);
+	return exclude_add_alias(&sync->diff, dir, err);
 }
 
-static int merge(struct sync *sync, struct item *place, const struct item *item,
+static int merge(struct sync *sync, struct item *slot, const struct item *item,
 		 struct keel_error *err)
 {
-	if (!item->kind || (place->kind == KEEL_DIRECTORY && item->kind == KEEL_DIRECTORY))
+	if (!item->kind || (slot->kind == KEEL_DIRECTORY && item->kind == KEEL_DIRECTORY))
 		return KEEL_OK;
-	if (place->kind)
-		return FAIL_AT_REASON(place, err, KEEL_EREFUSED, KEEL_REASON_DIRLINK_COLLISION,
+	if (slot->kind)
+		return FAIL_AT_REASON(slot, err, KEEL_EREFUSED, KEEL_REASON_DIRLINK_COLLISION,
 				      "two entries of the source belong here");
-	if (place->flags & ITEM_PASSIVE && place->old_kind)
-		TRY(check_way_stays(sync, place, item, err));
-	take_over(place, item);
+	if (slot->flags & ITEM_KEEP && slot->old_kind)
+		TRY(check_route_stays(sync, slot, item, err));
+	copy_into(slot, item);
 	return KEEL_OK;
 }
 
-int dirlinks_place(struct sync *sync, struct item *item, struct keel_error *err)
+static int place(struct sync *sync, struct item *item, struct keel_error *err)
 {
-	struct item *place;
+	struct item *slot;
 
-	TRY(find_place(sync, item->parent, span_str(item->name), item, &place, err));
-	if (place == item || !is_adopted(place)) {
-		item_adopt(place);
-		place->flags |= item->flags & ITEM_PASSIVE;
+	TRY(find_item(sync, item->parent, span_str(item->name), item, &slot, err));
+	if (slot == item || !is_attached(slot)) {
+		item_attach(slot);
+		slot->flags |= item->flags & (ITEM_KEEP | ITEM_WHITEOUT);
 	}
-	if (place != item)
-		TRY(merge(sync, place, item, err));
-	return item->kind == KEEL_DIRECTORY ? find_home(sync, place, item, err) : KEEL_OK;
+	if (slot != item)
+		TRY(merge(sync, slot, item, err));
+	return item->kind == KEEL_DIRECTORY ? find_home(sync, slot, item, err) : KEEL_OK;
+}
+
+int dirlinks_place(struct tree_diff *diff, struct item *item, struct keel_error *err)
+{
+	return dest_error_path(diff, place(sync_of(diff), item, err), err);
 }
 
 static int by_name(const void *a, const void *b)
@@ -256,20 +262,21 @@ static int by_name(const void *a, const void *b)
 	return strcmp((*(struct item *const *)a)->name, (*(struct item *const *)b)->name);
 }
 
-int dirlinks_finish(struct sync *sync, struct keel_error *err)
+int dirlinks_sort(struct tree_diff *diff, struct keel_error *err)
 {
-	struct item **children = heap_array(HOST_HEAP, sync->places.count, sizeof(*children));
+	const struct sync *sync = sync_of(diff);
+	struct item **children = heap_array(HOST_HEAP, sync->placed.count, sizeof(*children));
 
 	if (!children)
 		return FAIL_MEMORY(err);
-	FOR_EACH_ITEM(dir, sync) {
+	FOR_EACH_ITEM(dir, &sync->diff) {
 		size_t count = 0;
 
 		for (; dir->child; dir->child = dir->child->sibling)
 			children[count++] = dir->child;
 		qsort(children, count, sizeof(*children), by_name);
 		while (count)
-			item_adopt(children[--count]);
+			item_attach(children[--count]);
 	}
 	heap_free(HOST_HEAP, children);
 	return KEEL_OK;

@@ -1,4 +1,7 @@
-/* stage.c - the items' actions, as calls on the transaction. */
+/*
+ * stage.c - turns the items' actions into calls on the transaction, in passes over all the items:
+ * removals, attributes, new directories, other new inodes (copy.c), and hard links.
+ */
 #include <string.h>
 
 #include "base/entry.h"
@@ -15,20 +18,34 @@ struct pass {
 		   struct keel_error *err);
 };
 
+int item_put(const struct sync *sync, const struct item *item, struct arena *arena,
+	     struct keel_put *out, struct keel_error *err)
+{
+	*out = (struct keel_put){ .kind = item->kind, .attrs = attrs_wanted(sync, item) };
+	if (item->kind == KEEL_SYMLINK) {
+		out->data = item->extra->target;
+		out->data_bytes = strlen(item->extra->target);
+	} else if (kind_is_device(item->kind)) {
+		out->dev_major = item->extra->device.major;
+		out->dev_minor = item->extra->device.minor;
+	}
+	return item_path(item, PATH_IN_DEST, arena, &out->path, err);
+}
+
 static int run_pass(struct sync *sync, struct pass pass, struct keel_error *err)
 {
 	size_t count = 0;
 
-	FOR_EACH_ITEM(item, sync) {
+	FOR_EACH_ITEM(item, &sync->diff) {
 		CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
 		struct keel_put put;
 
 		if (!pass.wants(item))
 			continue;
 		if (count++ % ITEMS_PER_POLL == 0)
-			TRY(sync_poll(sync, err));
+			TRY(job_tx_tick(sync->request.job_tx, NULL, err));
 		TRY(item_put(sync, item, &arena, &put, err));
-		TRY(dest_error_path(sync, pass.act(sync, item, &put, err), err));
+		TRY(dest_error_path(&sync->diff, pass.act(sync, item, &put, err), err));
 	}
 	return KEEL_OK;
 }
@@ -49,9 +66,8 @@ static bool is_to_remove(const struct item *item)
 /* An entry that has vanished needs no removal. */
 static int remove_path(const struct sync *sync, const char *path, struct keel_error *err)
 {
-	int rc = sync_has(sync, KEEL_SYNC_DELETE | KEEL_SYNC_FORCE)
-			 ? keel_tx_remove_all(sync->tx, path, err)
-			 : keel_tx_remove(sync->tx, path, err);
+	int rc = sync_replaces_freely(sync) ? keel_tx_remove_all(sync->tx, path, err)
+					    : keel_tx_remove(sync->tx, path, err);
 
 	return rc == KEEL_ENOENT ? KEEL_OK : rc;
 }
@@ -68,12 +84,12 @@ static int path_aside(const struct sync *sync, const struct item *item, const ch
 		return FAIL_MEMORY(err);
 	mem_copy(aside, path, dir_bytes);
 	text_format(aside + dir_bytes, ASIDE_NAME_BYTES, "aside-%016jx",
-		    (uintmax_t)hash_u64(sync->seed, (uintptr_t)item));
+		    (uintmax_t)hash_u64(sync->diff.seed, (uintptr_t)item));
 	*out = aside;
 	return KEEL_OK;
 }
 
-/* Only trying shows whether a device can be made, so what it replaces steps aside until then. */
+/* Only trying shows whether a device can be made, so the old entry is only renamed for now. */
 static int remove_old(struct sync *sync, struct item *item, const struct keel_put *put,
 		      struct keel_error *err)
 {
@@ -99,8 +115,9 @@ static bool has_old_aside(const struct item *item)
 	return kind_is_device(item->kind) && is_to_remove(item);
 }
 
-static int settle_old(struct sync *sync, struct item *item, const struct keel_put *put,
-		      struct keel_error *err)
+/* Remove the old entry if the device was made, and otherwise give it its name back. */
+static int finish_aside(struct sync *sync, struct item *item, const struct keel_put *put,
+			struct keel_error *err)
 {
 	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
 	const struct item *end = item_after(item);
@@ -109,8 +126,8 @@ static int settle_old(struct sync *sync, struct item *item, const struct keel_pu
 	TRY(path_aside(sync, item, put->path, &arena, &aside, err));
 	if (!(item->flags & ITEM_SKIPPED))
 		return remove_path(sync, aside, err);
-	for (struct item *spared = item; spared != end; spared = item_next(spared))
-		spared->action = ITEM_UNCHANGED;
+	for (struct item *below = item; below != end; below = item_next(below))
+		below->action = ITEM_UNCHANGED;
 	return keel_tx_rename(sync->tx, aside, put->path, err);
 }
 
@@ -161,27 +178,27 @@ static int link_to_holder(struct sync *sync, struct item *item, const struct kee
 	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
 	const char *existing;
 
-	if (item->rare->group->earlier_copy)
-		return keel_tx_link(sync->tx, item->rare->group->earlier_copy, put->path, err);
-	if (item->rare->group->holder->flags & ITEM_SKIPPED) {
+	if (item->extra->group->existing_copy)
+		return keel_tx_link(sync->tx, item->extra->group->existing_copy, put->path, err);
+	if (item->extra->group->holder->flags & ITEM_SKIPPED) {
 		mark_skipped(item);
 		return KEEL_OK;
 	}
-	TRY(item_path(item->rare->group->holder, PATH_IN_TX, &arena, &existing, err));
+	TRY(item_path(item->extra->group->holder, PATH_IN_DEST, &arena, &existing, err));
 	return keel_tx_link(sync->tx, existing, put->path, err);
 }
 
-static bool is_to_amend(const struct item *item)
+static bool needs_attrs(const struct item *item)
 {
 	return item->may_stay &&
-	       item->flags & (ITEM_OTHER_OWNER | ITEM_OTHER_ATTRS | ITEM_STIRRED | ITEM_TIME_LOST);
+	       item->flags & (ITEM_OTHER_ATTRS | ITEM_CHILDREN_CHANGED | ITEM_TIME_LOST);
 }
 
 /* Of the names that keep one inode, the first changes it for all. */
-static int amend(struct sync *sync, struct item *item, const struct keel_put *put,
-		 struct keel_error *err)
+static int set_attrs(struct sync *sync, struct item *item, const struct keel_put *put,
+		     struct keel_error *err)
 {
-	struct item *holder = item->rare->group ? item->rare->group->holder : item;
+	struct item *holder = item->extra->group ? item->extra->group->holder : item;
 	uint32_t changed = 0;
 
 	if (put->attrs.mask && !holder->changed_attrs) {
@@ -198,7 +215,7 @@ static int note_parted(struct sync *sync, struct item *item, const struct keel_p
 		       struct keel_error *err)
 {
 	parted_links_add(&sync->request.job_tx->parted, put->path);
-	sync->tally.parted_links++;
+	sync->counts.parted_links++;
 	return KEEL_OK;
 }
 
@@ -206,7 +223,7 @@ int sync_stage_items(struct sync *sync, struct keel_error *err)
 {
 	TRY(run_pass(sync, (struct pass){ is_to_remove, remove_old }, err));
 	/* Early, since a new entry may inherit from its directory. */
-	TRY(run_pass(sync, (struct pass){ is_to_amend, amend }, err));
+	TRY(run_pass(sync, (struct pass){ needs_attrs, set_attrs }, err));
 	TRY(run_pass(sync, (struct pass){ is_new_directory, create }, err));
 	if (sync_has(sync, KEEL_SYNC_DRY_RUN))
 		TRY(run_pass(sync, (struct pass){ item_is_written_leaf, create }, err));
@@ -214,6 +231,6 @@ int sync_stage_items(struct sync *sync, struct keel_error *err)
 		TRY(sync_copy(sync, err));
 	TRY(run_pass(sync, (struct pass){ is_new_device, notice_skipped }, err));
 	TRY(run_pass(sync, (struct pass){ is_link, link_to_holder }, err));
-	TRY(run_pass(sync, (struct pass){ has_old_aside, settle_old }, err));
+	TRY(run_pass(sync, (struct pass){ has_old_aside, finish_aside }, err));
 	return run_pass(sync, (struct pass){ item_parts_link, note_parted }, err);
 }

@@ -1,115 +1,116 @@
-/* sync.c - the steps in order, and the refusals between them. */
-#include <unistd.h>
+/* sync.c - the order of a sync: the comparison's steps, the checks between them, and staging. */
+#include "base/xattrs.h"
+#include "jobs/sync/policy.h"
+#include "tx/stage/tx.h"
 
-#include "jobs/sync/read_pool.h"
-
-#define MIB ((uint64_t)1 << 20)
-
-int sync_poll(const struct sync *sync, struct keel_error *err)
+static int on_progress(struct tree_diff *diff, const struct keel_progress *progress,
+		       struct keel_error *err)
 {
-	return job_tx_tick(sync->request.job_tx, NULL, err);
+	return job_tx_tick(sync_of(diff)->request.job_tx, progress, err);
 }
 
-int sync_tick(const struct sync *sync, enum keel_phase phase, uint64_t done, uint64_t total,
-	      struct keel_error *err)
+static struct diff_request diff_request_of(struct sync *sync)
 {
-	const struct keel_progress progress = { phase, done, total };
+	struct diff_request request = {
+		.source = sync->request.source,
+		.source_location = sync->request.source_location,
+		.dest = &sync->dest,
+		.dest_path = sync->request.path,
+		.finds_deleted = sync_has(sync, KEEL_SYNC_DELETE),
+		.trusts_times = sync_has(sync, KEEL_SYNC_QUICK),
+		.splits_links = sync->request.splits_links,
+		.attrs = sync->request.kept_attrs,
+		.dropped_xattr = sync_has(sync, KEEL_SYNC_UNPRIVILEGED) ? XATTR_CAPABILITY : NULL,
+		/* SYNC-2. An ordinary user would not get to change the owner anyway. */
+		.unshares_on = sync->uid ? ITEM_OTHER_ATTRS & ~ITEM_OTHER_OWNER : ITEM_OTHER_ATTRS,
+		.excludes = sync->options->excludes,
+		.exclude_count = sync->options->exclude_count,
+		.limits = { sync->options->max_entries, sync->options->max_depth },
+		.jobs = sync->options->jobs,
+		.hooks = { .progress = on_progress, .compare_attrs = attrs_compare },
+	};
 
-	return job_tx_tick(sync->request.job_tx, &progress, err);
+	policy_set_hooks(&request.hooks);
+	if (sync_has(sync, KEEL_SYNC_KEEP_DIRLINKS)) {
+		request.hooks.place = dirlinks_place;
+		request.hooks.sort_placed = dirlinks_sort;
+	}
+	return request;
 }
 
 static bool is_surely_written(const struct item *item)
 {
-	return !item->may_stay && !item->rare->group;
+	return !item->may_stay && !item->extra->group;
 }
 
-/* Old files stay until the commit, so what is replaced or deleted frees nothing in time. */
-static int check_space(const struct sync *sync, bool (*counts)(const struct item *item),
-		       struct keel_error *err)
+/* Each check runs before files are read, which takes long, and again when all is known. */
+static int compare_and_check(struct sync *sync, struct keel_error *err)
 {
-	uint64_t need = 0, room = 0;
+	const struct diff_request request = diff_request_of(sync);
+	struct tree_diff *diff = &sync->diff;
 
-	FOR_EACH_ITEM(item, sync)
-		if (item->kind == KEEL_FILE && counts(item))
-			need += MIN(item_data_bytes(item), UINT64_MAX - MIB - need);
-	if (!need || sync_has(sync, KEEL_SYNC_NO_SPACE_CHECK))
-		return KEEL_OK;
-	TRY(keel_tx_space(sync->tx, &room, err));
-	if (need <= room)
-		return KEEL_OK;
-	return FAIL_AT_REASON(
-		sync->root, err, KEEL_ENOSPC, KEEL_REASON_SPACE_CHECK,
-		"not enough space: the new data takes %ju bytes (%ju MiB), and %ju bytes "
-		"(%ju MiB) are free",
-		(uintmax_t)need, (uintmax_t)((need + MIB - 1) / MIB), (uintmax_t)room,
-		(uintmax_t)(room / MIB));
+	TRY(diff_init(diff, &request, err));
+	TRY(dest_error_path(diff, attrs_find_label_above(sync, err), err));
+	TRY(diff_match_names(diff, err));
+	TRY(dest_error_path(diff, policy_check_delete(sync, err), err));
+	TRY(dest_error_path(diff, policy_check_space(sync, is_surely_written, err), err));
+
+	TRY(diff_compare_contents(diff, err));
+	TRY(dest_error_path(diff, policy_check_delete(sync, err), err));
+	attrs_finish(sync);
+
+	if (sync->request.copies)
+		TRY(copies_offer(sync->request.copies, sync->request.source_image, diff, err));
+	diff_choose_actions(diff);
+	return dest_error_path(diff, policy_check_space(sync, item_is_written, err), err);
 }
 
+/* For the message if an image fills up. */
 static void count_need(const struct sync *sync)
 {
-	FOR_EACH_ITEM(item, sync)
+	FOR_EACH_ITEM(item, &sync->diff)
 		if (item_is_written(item))
-			job_tx_need(sync->request.job_tx, item->kind == KEEL_FILE
-								  ? item_data_bytes(item)
-								  : item->kind == KEEL_DIRECTORY);
+			job_tx_need(sync->request.job_tx,
+				    item->kind == KEEL_DIRECTORY ? 1 : item_data_bytes(item));
 }
 
 static int run_steps(struct sync *sync, struct keel_error *err)
 {
-	TRY(exclude_compile(sync, err));
-	TRY(sync_survey(sync, err));
-	/* Each check runs before comparing, which takes long, and again when all is known. */
-	TRY(dest_error_path(sync, slips_refuse(sync, err), err));
-	TRY(dest_error_path(sync, check_space(sync, is_surely_written, err), err));
-	TRY(sync_compare(sync, err));
-	TRY(dest_error_path(sync, slips_refuse(sync, err), err));
-	TRY(sync_link(sync, err));
-	TRY(dest_error_path(sync, check_space(sync, item_is_written, err), err));
-	count_need(sync);
-	TRY(job_tx_explain(sync->request.job_tx, sync_stage_items(sync, err), err));
-	return sync->request.copies ? links_note_copies(sync, err) : KEEL_OK;
-}
+	const struct sync_request *request = &sync->request;
 
-static void side_free(struct side *side)
-{
-	table_free(&side->groups, HOST_HEAP);
-	table_free(&side->traits, HOST_HEAP);
-	arena_free(&side->arena);
+	TRY(compare_and_check(sync, err));
+	count_need(sync);
+	TRY(job_tx_explain(request->job_tx, sync_stage_items(sync, err), err));
+	if (request->copies)
+		TRY(copies_record(request->copies, request->source_image, &sync->diff, err));
+	return KEEL_OK;
 }
 
 static void free_items(struct sync *sync)
 {
-	table_free(&sync->places, HOST_HEAP);
-	table_free(&sync->aliases, HOST_HEAP);
-	side_free(&sync->source_side);
-	side_free(&sync->dest_side);
-	sync->root = NULL;
+	table_free(&sync->placed, HOST_HEAP);
+	diff_free(&sync->diff);
 }
 
 int sync_stage(const struct sync_request *request, struct sync **out, struct keel_error *err)
 {
 	struct sync *sync = *out = HEAP_NEW(HOST_HEAP, struct sync);
+	struct keel_tx *tx = request->job_tx->target.tx;
 	int rc;
 
 	if (!sync)
 		return FAIL_MEMORY(err);
-	*sync = (struct sync){
-		.request = *request,
-		.options = &request->job_tx->options,
-		.tx = request->job_tx->target.tx,
-		.limits = { request->job_tx->options.max_entries,
-			    request->job_tx->options.max_depth },
-		.source_side.arena = arena_on(HOST_HEAP),
-		.dest_side.arena = arena_on(HOST_HEAP),
-		.seed = host_runtime.random(&host_runtime),
-		.uid = location_in_image(&request->job_tx->dest) ? 0 : geteuid(),
-	};
+	sync->request = *request;
+	sync->options = &request->job_tx->options;
+	sync->tx = tx;
+	sync->uid = tx->root.store->uid;
+	sync->dest = dest_tx_on(sync);
 	rc = run_steps(sync, err);
-	crew_dismiss(sync);
+	read_pool_close(&sync->diff.pool);
 	TRY(rc);
 
 	TRY(report_prepare(sync, err));
-	sync->root_mtime = item_mtime(sync->root);
+	sync->root_mtime = item_mtime(sync->diff.root);
 	free_items(sync); /* the commit's plan can have their memory */
 	return KEEL_OK;
 }

@@ -3,6 +3,10 @@
  *
  * The caller begins the transaction, calls sync_stage() for each source, and commits.
  * After a failure the transaction must not be committed.
+ *
+ * The source may be a tree of changes (tree/tree.h). What it lacks is then kept, even under
+ * KEEL_SYNC_DELETE, and its whiteouts and opaque directories delete. Each of its entries is applied
+ * as under that flag: it replaces an entry of any kind, and brings exactly its own xattrs.
  */
 #ifndef JOBS_SYNC_SYNC_H
 #define JOBS_SYNC_SYNC_H

@@ -9,11 +9,14 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
 #include "base/text.h"
+
+#define EXT_OWN_DIR "lost+found"
 
 /* What even FAT holds, in any time zone: 2 January 1980 to 2038. The engine tries the rest. */
 static const struct fs_times unknown = { 315619200, INT32_MAX, 0 };
@@ -31,7 +34,7 @@ static void describe_ext(int fd, struct fs_traits *traits)
 	else if (!stat.stx_ctime.tv_nsec)
 		traits->times = FS_TIMES_32;
 	if (stat.stx_ino == ROOT_INODE)
-		text_format(traits->own_dir, sizeof(traits->own_dir), "lost+found");
+		text_format(traits->own_dir, sizeof(traits->own_dir), EXT_OWN_DIR);
 }
 
 /* See ioctl_xfs_fsgeometry(2). Its header comes with xfsprogs, and not with Linux. */
@@ -70,4 +73,9 @@ struct fs_traits host_traits(int fd)
 		break;
 	}
 	return traits;
+}
+
+bool host_is_own_dir_name(const char *name)
+{
+	return strcmp(name, EXT_OWN_DIR) == 0;
 }

@@ -10,4 +10,7 @@
  */
 struct fs_traits host_traits(int fd);
 
+/* Whether some filesystem of Linux has a directory of this name as its `own_dir`. */
+bool host_is_own_dir_name(const char *name);
+
 #endif

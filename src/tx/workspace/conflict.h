@@ -30,19 +30,6 @@ static inline bool stat_is_inode(const struct keel_stat *stat, uint32_t kind, st
 	return (stat->kind == kind || was_faked) && identity_equal(identity_of(stat), id);
 }
 
-/* Whether a failure means only that the thing looked for is not where it was. */
-static inline bool status_is_absence(int rc)
-{
-	return rc == KEEL_ENOENT || rc == KEEL_ENOTDIR || rc == KEEL_ELOOP || rc == KEEL_EXDEV ||
-	       rc == KEEL_ECONFLICT;
-}
-
-/* The same, but not for a mount that hides it. */
-static inline bool status_is_gone(int rc)
-{
-	return status_is_absence(rc) && rc != KEEL_EXDEV;
-}
-
 /* Whether looking for an entry, or for its directory, has failed in a way that is tolerated. */
 static inline bool status_is_tolerated(int rc, enum tolerance tolerance)
 {

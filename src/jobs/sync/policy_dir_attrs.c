@@ -1,12 +1,13 @@
 /*
- * guard.c - refusing a merge that would open up, or give away, an existing directory.
+ * policy_dir_attrs.c - refuses a merge that would widen the permissions of an existing directory,
+ * change its owner, or drop its sticky or setgid bit.
  *
- * The directories of an overlay are mostly there to hold its files, with whatever mode and
- * owner a checkout gave them. Copied onto a root filesystem, those would ruin /tmp and /root.
+ * In a tree of files to add, the directories are mostly there to hold the files, with whatever mode
+ * and owner a checkout gave them. Copied onto a root filesystem, those would ruin /tmp and /root.
  */
 #include "base/acl.h"
 #include "base/entry.h"
-#include "jobs/sync/internal.h"
+#include "jobs/sync/policy.h"
 #include "tx/stage/setattr.h"
 
 /* The ACL of that name, or else `otherwise`. */
@@ -57,14 +58,14 @@ static int check_change(const struct attrs *from, const struct attrs *to, struct
 	return check_permissions(from, to, err);
 }
 
-int guard_directory(const struct sync *sync, const struct item *dir, const char *path,
-		    const struct keel_attrs *want, struct keel_error *err)
+int policy_check_dir_attrs(const struct sync *sync, const struct item *dir, const char *path,
+			   const struct keel_attrs *want, struct keel_error *err)
 {
 	CLEANUP(new_attrs_free) struct new_attrs from = new_attrs_on(HOST_HEAP);
 	CLEANUP(new_attrs_free) struct new_attrs to = new_attrs_on(HOST_HEAP);
 	bool is_new;
 
-	if (sync_has(sync, KEEL_SYNC_DELETE | KEEL_SYNC_FORCE) || item_is_new_root(sync, dir))
+	if (sync_replaces_freely(sync) || item_is_new_root(sync, dir))
 		return KEEL_OK;
 	/* What counts is what would really change, and not what we lack the privilege for. */
 	TRY(setattr_preview(sync->tx, path, want, &from, &to, &is_new, err));

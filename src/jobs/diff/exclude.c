@@ -1,18 +1,20 @@
 /*
- * exclude.c - which entries a sync leaves alone, by the rules of rsync's --exclude.
+ * exclude.c - which entries are neither compared nor deleted, by the rules of rsync's --exclude.
  *
  * The first rule that matches a path decides. No path is built: a pattern is matched from the
  * entry's name up through its parents, and most fail within a byte or two.
  */
+#include "jobs/diff/exclude.h"
+
 #include <string.h>
 
-#include "jobs/sync/glob.h"
-#include "jobs/sync/internal.h"
+#include "jobs/diff/glob.h"
+#include "jobs/diff/internal.h"
 #include "tree/path.h"
 
 #define QUOTED_BYTES 100
 
-struct rule {
+struct exclude_rule {
 	struct glob glob;
 	bool includes;
 	bool anchored; /* it must match from the root, and not from any name on the way */
@@ -21,7 +23,7 @@ struct rule {
 	bool adds_last_slash; /* to a directory's path, as the pattern ends with three */
 };
 
-/* A directory of the source whose entries go through a symlink, into its `home`. */
+/* A directory of the source whose entries go into another item, its `home`. */
 struct alias {
 	const struct item *dir;
 	struct alias *next; /* with the same home */
@@ -58,7 +60,7 @@ static bool has_impossible_name(const char *text)
 }
 
 /* Find the flaws that are not in the wildcards. `text` has lost its first and last slash. */
-static void check_components(struct rule *rule, const char *text)
+static void check_components(struct exclude_rule *rule, const char *text)
 {
 	if (has_impossible_name(text))
 		rule->glob.flaw = "no path has \"//\", \".\" or \"..\" in it";
@@ -73,23 +75,19 @@ static struct span quoted(const char *pattern)
 	return span_of(pattern, strnlen(pattern, QUOTED_BYTES));
 }
 
-/* rsync says nothing of such a pattern, and deletes what it was meant to protect. */
-static int complain_of_flaw(const struct sync *sync, const char *pattern, const char *flaw,
-			    struct keel_error *err)
+static int report_flaw(struct tree_diff *diff, const char *pattern, const char *flaw,
+		       struct keel_error *err)
 {
 	struct keel_error complaint;
 
+	if (!diff->request.hooks.useless_pattern)
+		return KEEL_OK;
 	error_set(&complaint, KEEL_EINVAL, "the pattern \"%.*s\" can match nothing: %s",
 		  SPAN_ARG(quoted(pattern)), flaw);
-	if (sync_has(sync, KEEL_SYNC_DELETE) && !sync_has(sync, KEEL_SYNC_FORCE))
-		return FAIL_REASON(err, KEEL_EREFUSED, KEEL_REASON_BAD_PATTERN, "%s; correct it",
-				   complaint.message);
-	if (sync->options->on_warning)
-		sync->options->on_warning(sync->options->context, &complaint);
-	return KEEL_OK;
+	return diff->request.hooks.useless_pattern(diff, &complaint, err);
 }
 
-static int compile(struct sync *sync, const char *pattern, struct rule *rule,
+static int compile(struct tree_diff *diff, const char *pattern, struct exclude_rule *rule,
 		   struct keel_error *err)
 {
 	bool has_sign = (pattern[0] == '+' || pattern[0] == '-') && pattern[1] == ' ';
@@ -100,7 +98,7 @@ static int compile(struct sync *sync, const char *pattern, struct rule *rule,
 	if (strlen(start) > GLOB_MAX_BYTES)
 		return FAIL(err, KEEL_EINVAL, "the pattern \"%.*s...\" is over %d bytes",
 			    SPAN_ARG(quoted(pattern)), GLOB_MAX_BYTES);
-	*rule = (struct rule){
+	*rule = (struct exclude_rule){
 		.includes = has_sign && pattern[0] == '+',
 		.only_directories = path_ends_in_slash(start),
 		.adds_first_slash = span_starts_with(span_str(start), "**"),
@@ -116,29 +114,30 @@ static int compile(struct sync *sync, const char *pattern, struct rule *rule,
 	text[len] = 0;
 	rule->adds_last_slash = len >= 3 && strcmp(text + len - 3, "***") == 0;
 
-	if (!glob_compile(&sync->source_side.arena, text, &rule->glob))
+	if (!glob_compile(&diff->scan_heap.arena, text, &rule->glob))
 		return FAIL_MEMORY(err);
 	check_components(rule, text);
-	return rule->glob.flaw ? complain_of_flaw(sync, pattern, rule->glob.flaw, err) : KEEL_OK;
+	return rule->glob.flaw ? report_flaw(diff, pattern, rule->glob.flaw, err) : KEEL_OK;
 }
 
-int exclude_compile(struct sync *sync, struct keel_error *err)
+int exclude_compile(struct tree_diff *diff, struct keel_error *err)
 {
-	const char *const *patterns = sync->options->excludes;
-	size_t count = sync->options->exclude_count, first = count;
+	const char *const *patterns = diff->request.excludes;
+	size_t count = diff->request.exclude_count, first = count;
 
 	/* "!" cancels all that came before it. */
 	while (first && strcmp(patterns[first - 1], "!") != 0)
 		first--;
-	sync->rules = arena_alloc(&sync->source_side.arena, (count - first) * sizeof(struct rule));
-	if (!sync->rules)
+	diff->rules =
+		arena_alloc(&diff->scan_heap.arena, (count - first) * sizeof(struct exclude_rule));
+	if (!diff->rules)
 		return FAIL_MEMORY(err);
 	for (size_t i = first; i < count; i++)
-		TRY(compile(sync, patterns[i], &sync->rules[sync->rule_count++], err));
+		TRY(compile(diff, patterns[i], &diff->rules[diff->rule_count++], err));
 	return KEEL_OK;
 }
 
-static bool rule_matches(const struct rule *rule, const struct candidate *entry)
+static bool rule_matches(const struct exclude_rule *rule, const struct candidate *entry)
 {
 	const struct span slash = span_of("/", 1);
 	const struct item *dir = entry->dir;
@@ -167,58 +166,58 @@ static bool rule_matches(const struct rule *rule, const struct candidate *entry)
 	return false;
 }
 
-static bool is_excluded(const struct sync *sync, struct candidate entry)
+static bool is_excluded(const struct tree_diff *diff, struct candidate entry)
 {
-	for (size_t i = 0; i < sync->rule_count; i++)
-		if (rule_matches(&sync->rules[i], &entry))
-			return !sync->rules[i].includes;
+	for (size_t i = 0; i < diff->rule_count; i++)
+		if (rule_matches(&diff->rules[i], &entry))
+			return !diff->rules[i].includes;
 	return false;
 }
 
-bool exclude_in_source(const struct sync *sync, const struct item *dir, const char *name,
+bool exclude_in_source(const struct tree_diff *diff, const struct item *dir, const char *name,
 		       uint32_t kind)
 {
-	return is_excluded(sync, (struct candidate){ dir, name, kind, dir, dir });
+	return is_excluded(diff, (struct candidate){ dir, name, kind, dir, dir });
 }
 
-static uint64_t home_hash(const struct sync *sync, const struct item *home)
+static uint64_t home_hash(const struct tree_diff *diff, const struct item *home)
 {
-	return hash_u64(sync->seed, (uintptr_t)home);
+	return hash_u64(diff->seed, (uintptr_t)home);
 }
 
 static bool has_home(const void *alias, const void *home)
 {
-	return ((const struct alias *)alias)->dir->rare->home == home;
+	return ((const struct alias *)alias)->dir->extra->home == home;
 }
 
-static struct alias *first_alias(const struct sync *sync, const struct item *home)
+static struct alias *first_alias(const struct tree_diff *diff, const struct item *home)
 {
-	return table_find(&sync->aliases, home_hash(sync, home), has_home, home);
+	return table_find(&diff->aliases, home_hash(diff, home), has_home, home);
 }
 
-int exclude_add_alias(struct sync *sync, const struct item *dir, struct keel_error *err)
+int exclude_add_alias(struct tree_diff *diff, const struct item *dir, struct keel_error *err)
 {
-	struct alias *alias = ARENA_NEW(&sync->source_side.arena, struct alias);
-	struct alias *first = first_alias(sync, dir->rare->home);
+	struct alias *alias = ARENA_NEW(&diff->scan_heap.arena, struct alias);
+	struct alias *first = first_alias(diff, dir->extra->home);
 
 	if (!alias)
 		return FAIL_MEMORY(err);
 	*alias = (struct alias){ dir, first ? first->next : NULL };
 	if (first)
 		first->next = alias;
-	else if (!table_add(&sync->aliases, HOST_HEAP, home_hash(sync, dir->rare->home), alias))
+	else if (!table_add(&diff->aliases, HOST_HEAP, home_hash(diff, dir->extra->home), alias))
 		return FAIL_MEMORY(err);
 	return KEEL_OK;
 }
 
-bool exclude_matches(const struct sync *sync, const struct item *dir, const char *name,
+bool exclude_in_dest(const struct tree_diff *diff, const struct item *dir, const char *name,
 		     uint32_t kind)
 {
-	if (is_excluded(sync, (struct candidate){ dir, name, .kind = kind }))
+	if (is_excluded(diff, (struct candidate){ dir, name, .kind = kind }))
 		return true;
-	for (const struct item *up = dir; up && sync->aliases.count; up = up->parent)
-		for (const struct alias *alias = first_alias(sync, up); alias; alias = alias->next)
-			if (is_excluded(sync,
+	for (const struct item *up = dir; up && diff->aliases.count; up = up->parent)
+		for (const struct alias *alias = first_alias(diff, up); alias; alias = alias->next)
+			if (is_excluded(diff,
 					(struct candidate){ dir, name, kind, up, alias->dir }))
 				return true;
 	return false;

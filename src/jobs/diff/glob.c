@@ -1,5 +1,8 @@
-/* glob.c - wildcards as a list of tokens, and an automaton that tries all positions at once. */
-#include "jobs/sync/glob.h"
+/*
+ * glob.c - compiles a wildcard pattern into tokens, and matches it by tracking every position
+ * in the pattern that the text so far could have reached, as a nondeterministic automaton does.
+ */
+#include "jobs/diff/glob.h"
 
 #include <ctype.h>
 #include <string.h>

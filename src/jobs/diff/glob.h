@@ -7,8 +7,8 @@
  * A backslash quotes the next byte, but only in a pattern that has one of "*?[". Matching
  * never backtracks: it costs at most the length of the pattern for each byte of the text.
  */
-#ifndef JOBS_SYNC_GLOB_H
-#define JOBS_SYNC_GLOB_H
+#ifndef JOBS_DIFF_GLOB_H
+#define JOBS_DIFF_GLOB_H
 
 #include "base/arena.h"
 

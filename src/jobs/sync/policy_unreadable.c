@@ -1,15 +1,16 @@
 /*
- * unreadable.c - directories of the destination that the caller may not list.
+ * policy_unreadable.c - decides what happens to a directory of the destination that the caller may
+ * not list or search.
  *
- * An ordinary user gets one by installing an image that has it. Its mode is no obstacle to
- * removing it, so it goes whole, unless something in it may have to stay.
+ * An ordinary user gets one by installing an image that has it. Its mode does not stop it from
+ * being renamed away, so it is removed or replaced whole, unless something in it may have to stay.
  */
 #include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "jobs/sync/internal.h"
+#include "jobs/sync/policy.h"
 
 /* A directory that cannot be listed may still be passed through. */
 static bool holds_source(const struct sync *sync, uint64_t inode)
@@ -29,7 +30,7 @@ static bool holds_source(const struct sync *sync, uint64_t inode)
 	return false;
 }
 
-static bool can_go_unseen(const struct sync *sync, const struct item *dir)
+static bool can_be_removed_unread(const struct sync *sync, const struct item *dir)
 {
 	if (sync->options->exclude_count)
 		return false;
@@ -39,7 +40,8 @@ static bool can_go_unseen(const struct sync *sync, const struct item *dir)
 	       !sync_has(sync, KEEL_SYNC_KEEP_DIRLINKS | KEEL_SYNC_KEEP_DIRS);
 }
 
-int closed_refuse(const struct item *dir, struct keel_error *err)
+/* `err` says KEEL_EACCES already. If the directory is the caller's own, say what would help. */
+static int refuse(const struct item *dir, struct keel_error *err)
 {
 	if (!dir->parent || dir->kind != KEEL_DIRECTORY || dir->flags & ITEM_FOREIGN)
 		return KEEL_EACCES;
@@ -49,13 +51,17 @@ int closed_refuse(const struct item *dir, struct keel_error *err)
 		"chmod u+rx it");
 }
 
-int closed_pass_over(const struct sync *sync, struct item *dir, const char *path,
+int policy_on_denied(struct tree_diff *diff, struct item *dir, bool was_listing,
 		     struct keel_error *err)
 {
+	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
+	const struct sync *sync = sync_of(diff);
 	struct keel_stat old;
+	const char *path;
 
-	if (!can_go_unseen(sync, dir))
-		return closed_refuse(dir, err);
+	if (!was_listing || !can_be_removed_unread(sync, dir))
+		return refuse(dir, err);
+	TRY(item_path(dir, PATH_IN_DEST, &arena, &path, err));
 	TRY(keel_tx_stat(sync->tx, path, &old, err));
 	if (holds_source(sync, old.inode))
 		return FAIL_AT(dir, err, KEEL_EREFUSED,

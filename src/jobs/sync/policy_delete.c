@@ -1,10 +1,15 @@
-/* slips.c - refusing a KEEL_SYNC_DELETE that looks like a mistake. */
+/*
+ * policy_delete.c - refuses a KEEL_SYNC_DELETE that looks like a mistake: the source is empty, or
+ * the operands are written as if keel copied the source directory itself, as rsync does without a
+ * trailing slash. A tree of changes names each deletion, so it is not checked.
+ */
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/entry.h"
-#include "jobs/sync/internal.h"
+#include "jobs/sync/policy.h"
+#include "linux/sys/host_traits.h"
 #include "tree/path.h"
 
 static struct span last_name(const char *path)
@@ -27,18 +32,13 @@ static struct span own_name(const struct location *location, char whole[PATH_MAX
 	return last_name(whole);
 }
 
-static bool is_deleted(const struct item *item)
-{
-	return !item->kind && !(item->flags & ITEM_PASSIVE);
-}
-
 /* The first that is deleted of `top` and the items below it, or NULL. */
 static const struct item *first_deleted(const struct item *top)
 {
 	const struct item *end = item_after(top);
 
 	for (const struct item *item = top; item != end; item = item_next(item))
-		if (is_deleted(item))
+		if (item_is_deleted(item))
 			return item;
 	return NULL;
 }
@@ -46,20 +46,26 @@ static const struct item *first_deleted(const struct item *top)
 /* Before the contents are compared, this sees only a change of kind or size. */
 static bool any_is_overwritten(const struct sync *sync)
 {
-	FOR_EACH_ITEM(item, sync)
-		if (item->kind && item->old_kind && !item->may_stay &&
-		    !(item->flags & ITEM_PASSIVE))
+	FOR_EACH_ITEM(item, &sync->diff)
+		if (item->kind && item->old_kind && !item->may_stay && !(item->flags & ITEM_KEEP))
 			return true;
 	return false;
 }
 
-/* A freshly made ext filesystem has an empty "lost+found", and is empty all the same. */
+/* The source may also be a copy or an export of a volume, whose traits no longer say so. */
+bool policy_is_filesystems_dir(const struct sync *sync, const char *name)
+{
+	return strcmp(name, sync->request.source->traits.own_dir) == 0 ||
+	       host_is_own_dir_name(name);
+}
+
+/* A filesystem that was just made has a directory of its own, and is empty all the same. */
 static bool source_has_entries(const struct sync *sync)
 {
-	for (const struct item *item = sync->root->child; item; item = item->sibling)
-		if (item->kind == KEEL_DIRECTORY && strcmp(item->name, LOST_AND_FOUND) == 0)
-			return sync->source_side.item_count > 1;
-	return sync->source_side.item_count > 0;
+	for (const struct item *item = sync->diff.root->child; item; item = item->sibling)
+		if (item->kind == KEEL_DIRECTORY && policy_is_filesystems_dir(sync, item->name))
+			return sync->diff.scan_heap.item_count > 1;
+	return sync->diff.scan_heap.item_count > 0;
 }
 
 static int check_source_has_entries(const struct sync *sync, struct keel_error *err)
@@ -67,16 +73,16 @@ static int check_source_has_entries(const struct sync *sync, struct keel_error *
 	if (source_has_entries(sync))
 		return KEEL_OK;
 	if (sync->source_is_empty)
-		return FAIL_AT_REASON(sync->root, err, KEEL_EREFUSED, KEEL_REASON_SOURCE_EMPTY,
+		return FAIL_AT_REASON(sync->diff.root, err, KEEL_EREFUSED, KEEL_REASON_SOURCE_EMPTY,
 				      "the source is empty, so deleting would empty this too");
-	return FAIL_AT_REASON(sync->root, err, KEEL_EREFUSED, KEEL_REASON_SOURCE_ALL_EXCLUDED,
+	return FAIL_AT_REASON(sync->diff.root, err, KEEL_EREFUSED, KEEL_REASON_SOURCE_ALL_EXCLUDED,
 			      "the source is empty once its excludes apply, so deleting would "
 			      "empty this too");
 }
 
-static int check_namesake_stays(const struct sync *sync, struct span name, struct keel_error *err)
+static int check_same_name_stays(const struct sync *sync, struct span name, struct keel_error *err)
 {
-	for (const struct item *item = sync->root->child; item; item = item->sibling)
+	for (const struct item *item = sync->diff.root->child; item; item = item->sibling)
 		if (!item->kind && item->old_kind == KEEL_DIRECTORY &&
 		    span_equal(span_str(item->name), name) && first_deleted(item))
 			return FAIL_AT_REASON(
@@ -113,17 +119,18 @@ static int check_slashes(const struct sync *sync, struct span name, struct keel_
 		source->text, dest->text, SPAN_ARG(name), dest->text, SPAN_ARG(name), source->text);
 }
 
-int slips_refuse(const struct sync *sync, struct keel_error *err)
+int policy_check_delete(const struct sync *sync, struct keel_error *err)
 {
 	char whole[PATH_MAX];
 	struct span name;
 
-	if (!sync_has(sync, KEEL_SYNC_DELETE) || sync_has(sync, KEEL_SYNC_FORCE))
+	if (!sync_has(sync, KEEL_SYNC_DELETE) || sync_has(sync, KEEL_SYNC_FORCE) ||
+	    sync->request.source->is_changes)
 		return KEEL_OK;
 	name = own_name(sync->request.source_location, whole);
-	if (!first_deleted(sync->root))
+	if (!first_deleted(sync->diff.root))
 		return any_is_overwritten(sync) ? check_slashes(sync, name, err) : KEEL_OK;
 	TRY(check_source_has_entries(sync, err));
-	TRY(check_namesake_stays(sync, name, err));
+	TRY(check_same_name_stays(sync, name, err));
 	return check_slashes(sync, name, err);
 }

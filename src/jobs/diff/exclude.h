@@ -1,0 +1,21 @@
+/* exclude.h - the entries that a comparison leaves out, by the patterns of its request. */
+#ifndef JOBS_DIFF_EXCLUDE_H
+#define JOBS_DIFF_EXCLUDE_H
+
+#include "jobs/diff/diff.h"
+
+MUST_CHECK int exclude_compile(struct tree_diff *diff, struct keel_error *err);
+
+/* Whether the entry `name` of the source's directory `dir` is excluded. */
+bool exclude_in_source(const struct tree_diff *diff, const struct item *dir, const char *name,
+		       uint32_t kind);
+
+/* The same in the destination, where the entry may have further paths through aliases. */
+bool exclude_in_dest(const struct tree_diff *diff, const struct item *dir, const char *name,
+		     uint32_t kind);
+
+/* The source's `dir` has been given another `home`. Patterns then match under either path. */
+MUST_CHECK int exclude_add_alias(struct tree_diff *diff, const struct item *dir,
+				 struct keel_error *err);
+
+#endif

@@ -1,0 +1,7 @@
+if(KEEL_LINUX)
+  add_compile_definitions(HELPER_PATH="$<TARGET_FILE:keel-server>")
+  add_library(diff_fixture STATIC model.c)
+  target_link_libraries(diff_fixture keel keel_hosted tool_fixture)
+  add_dependencies(diff_fixture keel-server)
+  keel_unit_tests(diff_fixture)
+endif()
