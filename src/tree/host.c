@@ -1,8 +1,10 @@
 /*
- * host.c - a tree on the host, reached one component at a time from its root.
+ * host.c - reads a tree on the host. Each directory is opened from its parent with openat() and
+ * O_NOFOLLOW, so no symlink is followed and no path is too long.
  *
- * An entry's `node` is a digest of its inode, size and times. A reader checks it after
- * reading, so what it returns is from the very file that was listed, unchanged.
+ * An entry's `node` is a hash of its device, inode number, size and times. After each read, the
+ * reader calls statx() and compares the hash. So the data is from the very file that was listed,
+ * and that file has not changed.
  */
 #include "tree/host.h"
 
@@ -26,26 +28,26 @@
 #include "linux/sys/runtime.h"
 #include "linux/sys/settle_mtime.h"
 
-#define TRAIL_DIRS 6
+#define OPEN_DIRS 6
 
 #define FAIL_CHANGED(err) FAIL(err, KEEL_ECONFLICT, "changed while it was being read")
 
 /* The deepest few directories on the way to the one that was used last, held open. */
-struct trail {
+struct dir_stack {
 	int root; /* borrowed */
 	struct buf path;
 	size_t count;
 	struct {
 		size_t path_bytes;
 		int fd;
-	} dirs[TRAIL_DIRS];
+	} dirs[OPEN_DIRS];
 };
 
 struct host_tree {
 	struct tree tree;
 	int fd; /* O_PATH: the root if it is a directory, and otherwise the one that holds it */
 	char name[KEEL_NAME_MAX + 1]; /* of the root in `fd` */
-	struct trail trail;
+	struct dir_stack stack;
 	struct buf xattrs;
 	uint64_t listings;
 };
@@ -53,13 +55,13 @@ struct host_tree {
 struct host_reader {
 	struct tree_reader reader;
 	const struct host_tree *tree;
-	struct trail trail;
+	struct dir_stack stack;
 	struct buf data;
 	int fd; /* the file that was used last, or -1 */
 	uint64_t node;
 };
 
-/* A directory being listed, or the root's holder. */
+/* A directory being listed, or the one that holds the root. */
 struct visit {
 	struct host_tree *tree;
 	int dir;
@@ -70,34 +72,34 @@ struct visit {
 	struct keel_error *err;
 };
 
-static struct trail trail_from(int root)
+static struct dir_stack dir_stack_from(int root)
 {
-	return (struct trail){ root, .path = buf_on(HOST_HEAP) };
+	return (struct dir_stack){ root, .path = buf_on(HOST_HEAP) };
 }
 
-static int trail_top(const struct trail *trail)
+static int dir_stack_top(const struct dir_stack *stack)
 {
-	return trail->count ? trail->dirs[trail->count - 1].fd : trail->root;
+	return stack->count ? stack->dirs[stack->count - 1].fd : stack->root;
 }
 
-static void trail_pop(struct trail *trail)
+static void dir_stack_pop(struct dir_stack *stack)
 {
-	fd_drop(&trail->dirs[--trail->count].fd);
-	trail->path.len = trail->count ? trail->dirs[trail->count - 1].path_bytes : 0;
+	fd_drop(&stack->dirs[--stack->count].fd);
+	stack->path.len = stack->count ? stack->dirs[stack->count - 1].path_bytes : 0;
 }
 
-static void trail_free(struct trail *trail)
+static void dir_stack_free(struct dir_stack *stack)
 {
-	while (trail->count)
-		trail_pop(trail);
-	buf_free(&trail->path);
+	while (stack->count)
+		dir_stack_pop(stack);
+	buf_free(&stack->path);
 }
 
-static bool trail_leads_to(const struct trail *trail, struct span path)
+static bool dir_stack_leads_to(const struct dir_stack *stack, struct span path)
 {
-	size_t len = trail->path.len;
+	size_t len = stack->path.len;
 
-	return len <= path.len && mem_compare(trail->path.ptr, path.ptr, len) == 0 &&
+	return len <= path.len && mem_compare(stack->path.ptr, path.ptr, len) == 0 &&
 	       (len == path.len || path.ptr[len] == '/');
 }
 
@@ -109,42 +111,42 @@ static int fail_open(struct keel_error *err)
 	return fail_errno(err, errno, NULL);
 }
 
-static int trail_push(struct trail *trail, struct span name, struct keel_error *err)
+static int dir_stack_push(struct dir_stack *stack, struct span name, struct keel_error *err)
 {
-	size_t old_len = trail->path.len;
+	size_t old_len = stack->path.len;
 	const char *path;
 	int fd;
 
 	if (old_len)
-		buf_u8(&trail->path, '/');
-	buf_put(&trail->path, name);
-	path = buf_str(&trail->path);
-	fd = path ? openat(trail_top(trail), path + trail->path.len - name.len,
+		buf_u8(&stack->path, '/');
+	buf_put(&stack->path, name);
+	path = buf_str(&stack->path);
+	fd = path ? openat(dir_stack_top(stack), path + stack->path.len - name.len,
 			   O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 		  : -1;
 	if (fd < 0) {
-		trail->path.len = old_len;
+		stack->path.len = old_len;
 		return path ? fail_open(err) : FAIL_MEMORY(err);
 	}
-	if (trail->count == TRAIL_DIRS) {
-		fd_drop(&trail->dirs[0].fd);
-		mem_move(trail->dirs, trail->dirs + 1, --trail->count * sizeof(*trail->dirs));
+	if (stack->count == OPEN_DIRS) {
+		fd_drop(&stack->dirs[0].fd);
+		mem_move(stack->dirs, stack->dirs + 1, --stack->count * sizeof(*stack->dirs));
 	}
-	trail->dirs[trail->count].path_bytes = trail->path.len;
-	trail->dirs[trail->count++].fd = fd;
+	stack->dirs[stack->count].path_bytes = stack->path.len;
+	stack->dirs[stack->count++].fd = fd;
 	return KEEL_OK;
 }
 
-/* Make the directory at `path` the trail's top. */
-static int trail_go(struct trail *trail, struct span path, struct keel_error *err)
+/* Make the directory at `path` the stack's top. */
+static int dir_stack_seek(struct dir_stack *stack, struct span path, struct keel_error *err)
 {
-	while (trail->count && !trail_leads_to(trail, path))
-		trail_pop(trail);
-	while (trail->path.len < path.len) {
-		size_t at = trail->path.len + (trail->count != 0);
+	while (stack->count && !dir_stack_leads_to(stack, path))
+		dir_stack_pop(stack);
+	while (stack->path.len < path.len) {
+		size_t at = stack->path.len + (stack->count != 0);
 		struct span rest = span_of(path.ptr + at, path.len - at);
 
-		TRY(trail_push(trail, span_of(rest.ptr, span_find(rest, '/')), err));
+		TRY(dir_stack_push(stack, span_of(rest.ptr, span_find(rest, '/')), err));
 	}
 	return KEEL_OK;
 }
@@ -234,11 +236,11 @@ static int visit_listed(void *context, const char *name, uint32_t kind)
 
 static int list_dir(struct visit *visit, const char *path, struct keel_error *err)
 {
-	struct trail *trail = &visit->tree->trail;
+	struct dir_stack *stack = &visit->tree->stack;
 	struct keel_stat stat;
 
-	TRY(trail_go(trail, span_str(*path ? path : "."), err));
-	visit->dir = trail_top(trail);
+	TRY(dir_stack_seek(stack, span_str(*path ? path : "."), err));
+	visit->dir = dir_stack_top(stack);
 	visit->tree->listings++;
 	TRY(inode_stat(visit->dir, NULL, true, &stat, &visit->mount, err));
 	return inode_list(visit->dir, visit_listed, visit, err);
@@ -266,10 +268,10 @@ static int select_file(struct host_reader *reader, struct tree_ref file, struct 
 	if (reader->fd >= 0 && reader->node == file.node)
 		return KEEL_OK;
 	fd_drop(&reader->fd);
-	TRY(trail_go(&reader->trail, span_of(file.path, slash ? (size_t)(slash - file.path) : 0),
-		     err));
+	TRY(dir_stack_seek(&reader->stack,
+			   span_of(file.path, slash ? (size_t)(slash - file.path) : 0), err));
 	reader->node = file.node;
-	reader->fd = openat(trail_top(&reader->trail), *name ? name : reader->tree->name,
+	reader->fd = openat(dir_stack_top(&reader->stack), *name ? name : reader->tree->name,
 			    O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	if (reader->fd < 0)
 		return fail_open(err);
@@ -334,7 +336,7 @@ static void host_close_reader(struct tree_reader *base)
 	struct host_reader *reader = CONTAINER_OF(base, struct host_reader, reader);
 
 	fd_drop(&reader->fd);
-	trail_free(&reader->trail);
+	dir_stack_free(&reader->stack);
 	buf_free(&reader->data);
 	heap_free(HOST_HEAP, reader);
 }
@@ -350,7 +352,7 @@ static int host_open_reader(struct tree *base, struct tree_reader **out, struct 
 	*reader = (struct host_reader){
 		.reader.ops = &ops,
 		.tree = tree,
-		.trail = trail_from(tree->fd),
+		.stack = dir_stack_from(tree->fd),
 		.data = buf_on(HOST_HEAP),
 		.fd = -1,
 	};
@@ -362,7 +364,7 @@ static void host_close(struct tree *base)
 {
 	struct host_tree *tree = CONTAINER_OF(base, struct host_tree, tree);
 
-	trail_free(&tree->trail);
+	dir_stack_free(&tree->stack);
 	buf_free(&tree->xattrs);
 	fd_drop(&tree->fd);
 	heap_free(HOST_HEAP, tree);
@@ -407,7 +409,7 @@ int tree_host_open(const char *path, bool follow, struct tree **out, struct keel
 		.xattrs = buf_on(HOST_HEAP),
 	};
 	rc = open_root(tree, path, follow, err);
-	tree->trail = trail_from(tree->fd);
+	tree->stack = dir_stack_from(tree->fd);
 	tree->tree.traits = host_traits(strcmp(tree->name, ".") == 0 ? tree->fd : -1);
 	if (rc < 0)
 		host_close(&tree->tree);

@@ -1,4 +1,4 @@
-/* host.h - the tree interface, over a directory or file on the host. */
+/* host.h - opens a directory or file of the host as a `struct tree`. */
 #ifndef TREE_HOST_H
 #define TREE_HOST_H
 

@@ -1,8 +1,8 @@
 /*
- * image.c - the tree interface, over an image's VFS.
+ * image.c - reads a tree in an image, by requests through the VFS to the filesystem's server.
  *
- * A reader with a server to itself hands out data where the server left it, in the window.
- * One that shares a server copies it out.
+ * Each reader leases a replica of the server. If it has one to itself, it returns pointers into
+ * the window, where the server left the data. If it shares one, it copies the data out.
  */
 #include "tree/image.h"
 
@@ -28,7 +28,7 @@ struct image_reader {
 	struct tree_reader reader;
 	struct image_tree *tree;
 	struct image_lease lease; /* taken at the first read */
-	uint8_t *copy; /* TREE_BATCH_BYTES, if the lane is shared */
+	uint8_t *copy; /* TREE_BATCH_BYTES, if the replica is shared */
 	VEC(struct fs_call) calls;
 };
 
@@ -56,7 +56,7 @@ static int submit_one(struct image *image, vfs_handle root, struct fs_call *call
 	return image_file_check_unchanged(&image->file, rc, err);
 }
 
-static int join_lease(struct image_reader *reader, struct keel_error *err)
+static int take_lease(struct image_reader *reader, struct keel_error *err)
 {
 	struct image *image = reader->tree->image;
 
@@ -100,7 +100,7 @@ static int reader_read(struct tree_reader *base, struct tree_piece *pieces, size
 
 	if (!count)
 		return KEEL_OK;
-	TRY(join_lease(reader, err));
+	TRY(take_lease(reader, err));
 	TRY(plan_reads(reader, pieces, count, &paths, err));
 	rc = vfs_submit(reader->tree->image->user, reader->lease.root, reader->calls.at, count,
 			FS_RUN_ALL, &done, err);
@@ -117,7 +117,7 @@ static int reader_read(struct tree_reader *base, struct tree_piece *pieces, size
 	return KEEL_OK;
 }
 
-/* A range is widened to whole blocks, so that no server can deal out a file byte by byte. */
+/* A range is widened to whole blocks, so that no server can force a request for each byte. */
 static int reader_next_data(struct tree_reader *base, struct tree_ref file, uint64_t offset,
 			    uint64_t *start, uint64_t *end, struct keel_error *err)
 {
@@ -129,7 +129,7 @@ static int reader_next_data(struct tree_reader *base, struct tree_ref file, uint
 		.path = audited(reader->tree, &paths, file.path),
 	};
 
-	TRY(join_lease(reader, err));
+	TRY(take_lease(reader, err));
 	TRY(error_at(err, submit_one(reader->tree->image, reader->lease.root, &call, err),
 		     file.path));
 	*start = call.range.start;

@@ -1,4 +1,4 @@
-/* image.h - the tree interface, over a path inside a disk image. */
+/* image.h - opens a path inside a disk image as a `struct tree`. */
 #ifndef TREE_IMAGE_H
 #define TREE_IMAGE_H
 

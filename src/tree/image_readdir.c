@@ -1,4 +1,7 @@
-/* image_readdir.c - fetching listings ahead of the walk, and holding them until it comes. */
+/*
+ * image_readdir.c - keeps a stack of the directories to prefetch, in the order of a depth-first
+ * walk, and a hash table by node that holds each one's first page until the walk asks for it.
+ */
 #include "tree/image_readdir.h"
 
 #include "linux/sys/runtime.h"
@@ -17,7 +20,7 @@ struct page {
 struct known_dir {
 	fs_node node;
 	const char *path;
-	enum { DIR_WANTED, DIR_HELD, DIR_SETTLED } state;
+	enum { DIR_WANTED, DIR_HELD, DIR_DONE } state;
 	struct page page; /* its first, while it is held */
 };
 
@@ -95,7 +98,7 @@ static void want(struct lister *lister, const char *parent, const struct fs_item
 	lister->wanted.at[lister->wanted.count++] = dir;
 }
 
-/* Want the subdirectories in a listing, so that its first is the first to be fetched. */
+/* Push a listing's subdirectories on the stack, so that the first of them is on top. */
 static void want_below(struct lister *lister, const struct fs_call *call)
 {
 	struct span items = buf_span(call->out);
@@ -169,7 +172,7 @@ static int fetch(struct lister *lister, struct tree_ref dir, struct page *page,
 	if (rc < 0 && !done)
 		return rc;
 	if (rc < 0)
-		ahead[done]->state = DIR_SETTLED;
+		ahead[done]->state = DIR_DONE;
 
 	/* Taking them off the stack left room to put them back. */
 	while (count > MAX(done, 1))
@@ -190,7 +193,7 @@ static int first_page(struct lister *lister, struct tree_ref dir, struct page *p
 	bool held = known && known->state == DIR_HELD;
 
 	if (known)
-		known->state = DIR_SETTLED;
+		known->state = DIR_DONE;
 	if (!held)
 		return fetch(lister, dir, page, err);
 	*page = known->page;

@@ -1,9 +1,9 @@
 /*
- * image_readdir.h - listing an image's directories, many to a call.
+ * image_readdir.h - lists an image's directories, and prefetches the ones that come next.
  *
- * A walk asks for one directory at a time, and a call costs more than a small listing.
- * So each call also brings subdirectories that have been seen and not yet asked for.
- * A directory is fetched ahead at most once, and only while little is being held.
+ * A walk asks for one directory at a time, and a round trip to the server costs more than a small
+ * listing. So each call also fetches subdirectories that have been seen and not yet asked for.
+ * A directory is prefetched at most once, and only while the listings held take under 4 MiB.
  */
 #ifndef TREE_IMAGE_READDIR_H
 #define TREE_IMAGE_READDIR_H
@@ -34,7 +34,7 @@ void lister_free(struct lister *lister);
 MUST_CHECK int lister_list(struct lister *lister, struct tree_ref dir, uint32_t with,
 			   tree_visit_fn *visit, void *context, struct keel_error *err);
 
-/* Show `visit` a checked item. */
+/* Call `visit` with an item of a reply that has been validated. */
 MUST_CHECK int visit_item(const struct fs_item *item, tree_visit_fn *visit, void *context,
 			  struct keel_error *err);
 

@@ -1,4 +1,4 @@
-/* path.c - joining and comparing paths. */
+/* path.c - joins two paths, and tests whether one is below another, as plain strings. */
 #include "tree/path.h"
 
 #include <string.h>

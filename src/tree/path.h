@@ -1,4 +1,4 @@
-/* path.h - paths as text. Nothing here looks at a tree. */
+/* path.h - operations on paths as strings. They make no system call and resolve no symlink. */
 #ifndef TREE_PATH_H
 #define TREE_PATH_H
 

@@ -1,9 +1,14 @@
 /*
- * tree.h - a tree to read, on the host or in an image. Every job reads through this.
+ * tree.h - the interface through which every job reads a tree, on the host or in an image: list a
+ * directory with its entries' attributes, and read ranges of files in batches.
  *
- * Nothing below the root is followed. Names, targets and xattrs have been checked
- * one by one; duplicate names, cycles and totals are for whoever walks the tree.
- * One thread at a time uses a tree, and any number its readers, one each.
+ * No symlink below the root is followed. Each name, target and set of xattrs is valid by itself.
+ * Duplicate names, cycles and totals are not checked here, but in walk.h. One thread at a time
+ * may use a tree. Its readers work in parallel, each on one thread.
+ *
+ * A tree of changes, such as a container's layer, describes how to alter another tree. An entry
+ * replaces the one at its path, but two directories are merged. A name that it lacks is kept. A
+ * whiteout deletes its name, and an opaque directory deletes all that it does not itself hold.
  */
 #ifndef TREE_TREE_H
 #define TREE_TREE_H
@@ -24,8 +29,8 @@ struct tree_reader;
 struct tree_entry {
 	const char *name;
 	struct keel_stat stat;
-	uint64_t device; /* with stat.inode, equal exactly for the names of one inode */
-	uint64_t node; /* the tree's own mark, to be handed back in a tree_ref */
+	uint64_t device; /* st_dev, or 0 in an image; with stat.inode it identifies the inode */
+	uint64_t node; /* the tree's handle for the entry, to be passed back in a tree_ref */
 	uint64_t order; /* reading files by ascending order is cheapest */
 	struct span target; /* of a symlink */
 	struct span xattrs; /* a valid set, under TREE_WITH_XATTRS */
@@ -36,7 +41,7 @@ struct tree_entry {
 	bool is_opaque; /* a directory whose entries replace all that was below its path */
 };
 
-/* Whoever takes a file's contents by its size asks this first. */
+/* Call this before reading a file up to its size. */
 static inline int tree_check_sized(const struct tree_entry *entry, struct keel_error *err)
 {
 	if (!entry->is_unsized)
@@ -46,7 +51,7 @@ static inline int tree_check_sized(const struct tree_entry *entry, struct keel_e
 		    "save it to an ordinary file with cat(1) first");
 }
 
-/* An entry that was seen before. A tree finds it by whichever half it likes. */
+/* An entry that was seen before. An image finds it by `node`, and the host by `path`. */
 struct tree_ref {
 	uint64_t node;
 	const char *path; /* from the root, which is "" */
@@ -83,9 +88,8 @@ struct tree {
 	const struct tree_ops *ops;
 	uint32_t block_bytes; /* pieces that are aligned to this waste no work */
 	struct fs_traits traits; /* of the filesystem that holds the root */
-	/* It lists changes to another tree, so a name that it lacks is unchanged, not deleted. */
-	bool is_changes;
-	/* It comes from outside, so its sizes may be lies, and its SELinux labels are just data. */
+	bool is_changes; /* it is a tree of changes */
+	/* It is not this host's: its sizes may be false, and its SELinux labels are just data. */
 	bool is_untrusted;
 };
 

@@ -1,4 +1,7 @@
-/* walk.c - a walk holds one sorted listing for each level, and never recurses. */
+/*
+ * walk.c - a depth-first walk without recursion. It keeps a stack with one sorted listing for each
+ * directory from the root down to the current one, and counts entries and bytes against the limits.
+ */
 #include "tree/walk.h"
 
 #include <stdlib.h>
@@ -95,7 +98,7 @@ static int push(struct walk *walk, struct keel_error *err)
 	return KEEL_OK;
 }
 
-/* A limit that was given is granted at once. Otherwise it grows with the entries that are met. */
+/* A limit on entries that the caller set counts in full. The default counts as entries are met. */
 static uint64_t metadata_allowance(const struct walk *walk)
 {
 	uint64_t entries = walk->limits.entries ? walk->limits.entries : DEFAULT_ENTRIES;
@@ -222,7 +225,7 @@ int walk_drain(struct walk *walk, tree_visit_fn *visit, void *context, struct ke
 	struct walk_level *level = walk->level;
 
 	ASSERT(level->depth > walk->depth);
-	/* A trim moves what it keeps, so trims get rarer as that grows. */
+	/* trim() moves the entries that it keeps, so the more it keeps, the less often it runs. */
 	for (size_t next = level->entries.count, kept = 0; next-- > 0;) {
 		TRY(visit(context, &level->entries.at[next], err));
 		if (next && level->entries.count - next < 2 * kept + ENTRIES_PER_TRIM)

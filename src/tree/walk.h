@@ -1,5 +1,5 @@
 /*
- * walk.h - every entry of a tree, each directory before its entries, in byte order of names.
+ * walk.h - visits every entry of a tree, each directory before its entries, in byte order of names.
  *
  *	CLEANUP(walk_free) struct walk walk = walk_on(tree, flags, limits);
  *

@@ -47,7 +47,7 @@ static bool dentry_matches(const void *entry, const void *wanted)
 	return item->parent == key->parent && span_equal(span_str(item->name), key->name);
 }
 
-/* The one item that stands for a name. It is attached only once is_attached() says so. */
+/* Find the one item for this name, or else register `offer` or a new item, still unattached. */
 static int find_item(struct sync *sync, struct item *parent, struct span name, struct item *offer,
 		     struct item **out, struct keel_error *err)
 {
@@ -163,7 +163,7 @@ static int route_walk(struct route *route, const struct item *item, struct keel_
 	return route->at ? rc : KEEL_OK;
 }
 
-/* Whether the source's entry leaves the destination's fit to be passed through. */
+/* A route passes through the old entry at `slot`. Refuse if the source's `entry` would break it. */
 static int check_route_stays(struct sync *sync, struct item *slot, const struct item *entry,
 			     struct keel_error *err)
 {
@@ -195,7 +195,7 @@ static int keep_route(struct sync *sync, const struct route *route, struct keel_
 	return KEEL_OK;
 }
 
-/* Make `slot` stand for the source's `entry`, which is then no more than a source parent. */
+/* Move the source's `entry` into `slot`. The original then serves only as a `source_parent`. */
 static void copy_into(struct item *slot, const struct item *entry)
 {
 	const struct item was = *slot;
