@@ -1,4 +1,4 @@
-"""`sync --delete` beside a program that is at work in DEST, and the slips that it refuses."""
+"""`sync --delete` while another program writes in DEST, and the mistakes that it refuses."""
 
 import itertools
 import multiprocessing
@@ -56,10 +56,10 @@ def overlay(work, mounts):
 @pytest.mark.parametrize("place", ["memory", pytest.param("work", marks=pytest.mark.long),
                                    pytest.param("overlay", marks=pytest.mark.long)])
 def test_200_updates_succeed_beside_an_application_with_temporary_files(request, keel, place):
-    folder = request.getfixturevalue(place)
-    releases = [build(folder / f"v{n}", {"app": f"{n}", "lib/same": "x", f"lib/only{n}/f": "x"})
+    directory = request.getfixturevalue(place)
+    releases = [build(directory / f"v{n}", {"app": f"{n}", "lib/same": "x", f"lib/only{n}/f": "x"})
                 for n in range(2)]
-    dest = build(folder / "dest", {"lib": Dir()})
+    dest = build(directory / "dest", {"lib": Dir()})
     deleted = 0
     with application(dest):
         for turn in range(200):
@@ -71,7 +71,7 @@ def test_200_updates_succeed_beside_an_application_with_temporary_files(request,
     assert_same(dest, releases[0])
 
 
-def test_rm_succeeds_beside_it_too(keel, memory):
+def test_rm_succeeds_beside_an_application_with_temporary_files(keel, memory):
     with application(memory / "dest"):
         for _ in range(200 if LONG else 50):
             (memory / "dest/lib").mkdir(parents=True, exist_ok=True)
@@ -105,13 +105,13 @@ def test_a_source_that_its_excludes_leave_empty_needs_force(keel, work, form, pa
     assert not (dest / "data").exists()
 
 
-def test_so_it_does_into_an_image(keel, work):
+def test_an_excluded_source_needs_force_into_an_image_too(keel, work):
     source, dest = pair(work, {".git/HEAD": "x"}, {"data": "x"})
     ext(work / "disk", dest)
     assert "excludes" in keel("sync", "--delete", "--exclude=.git", source, "disk:/", code=1).err
 
 
-def test_an_empty_source_is_no_slip_if_nothing_would_go(keel, work):
+def test_an_empty_source_is_accepted_if_nothing_would_be_deleted(keel, work):
     source, dest = pair(work, {"a.log": "x"}, {"logs/b.log": "x"})
     assert keel.json("sync", "--delete", "--exclude=*.log", source, dest)["deleted"] == 0
 
@@ -125,7 +125,7 @@ def test_a_fresh_volume_is_empty_too(keel, work):
     assert keel.json("sync", "--delete", "disk", dest)["deleted"] == 1
 
 
-def site(work):
+def build_websites(work):
     build(work, {"in/site/index": "new", "www/other/page": "x", "out/site/other/page": "x"})
     return packed(work / "in", "gzip").rename(work / "image")
 
@@ -134,7 +134,7 @@ def site(work):
     ("in/site", "www/", ""), ("./in/site", "www//", ""), ("image:/site", "www/", ""),
     ("../in/site", "./", "www")])
 def test_rsyncs_way_to_name_a_parent_is_refused(keel, work, source, dest, inside):
-    site(work)
+    build_websites(work)
     error = refused(keel, work / "www", "--delete", source, dest, cwd=work / inside)["error"]
     assert f" {dest}site " in error and f" {source}/ " in error
     keel("sync", "--delete", "--force", source, dest, cwd=work / inside)
@@ -142,8 +142,8 @@ def test_rsyncs_way_to_name_a_parent_is_refused(keel, work, source, dest, inside
 
 
 @pytest.mark.parametrize("old", ["old", "longer"])
-def test_so_it_is_where_it_would_only_overwrite(keel, work, old):
-    site(work)
+def test_rsyncs_way_is_refused_where_it_would_only_overwrite(keel, work, old):
+    build_websites(work)
     dest = build(work / "top", {"index": old})
     assert " top/site " in refused(keel, dest, "--delete", "in/site", "top/", cwd=work)["error"]
     (dest / "index").write_text("new")
@@ -154,13 +154,13 @@ def test_so_it_is_where_it_would_only_overwrite(keel, work, old):
     ("in/site/", "www/"), ("in/site/.", "www/"), ("in/site", "www"), ("in/site", "out/site/"),
     ("in/site", "new/"), ("image:/site/", "www/")])
 def test_every_other_spelling_goes_through(keel, work, source, dest):
-    site(work)
+    build_websites(work)
     keel("sync", "--delete", source, dest)
     assert snapshot(work / dest).keys() == {"index"}
 
 
-def test_so_does_an_image_on_either_side(keel, work):
-    site(work)
+def test_a_trailing_slash_is_accepted_with_an_image_on_either_side(keel, work):
+    build_websites(work)
     ext(work / "disk", work / "www")
     keel("sync", "--delete", "in/site", "disk:/")
     assert keel("ls", "disk:/").out.split() == ["index", "lost+found"]

@@ -30,7 +30,7 @@ def private_names(dest):
     return {name.partition("-")[0] for name in names} | ({"journal"} if prepared else set())
 
 
-def lives_until(process, condition):
+def wait_while_running(process, condition):
     """False if the process ended first."""
     while not condition():
         if process.poll() is not None:
@@ -39,7 +39,7 @@ def lives_until(process, condition):
     return True
 
 
-def start_meekly(keel, *args):
+def start_niced(keel, *args):
     """Start a sync that gives way to the test, even where both share one core."""
     return keel.start("sync", *args, under=["nice", "-n", "19"])
 
@@ -49,11 +49,11 @@ def start_meekly(keel, *args):
     pytest.param("keel", "directory", "work", marks=pytest.mark.long),
 ])
 def test_recovery_from_200_kills_leaves_the_old_tree_or_the_new(request, who, form, place):
-    keel, folder = request.getfixturevalue(who), request.getfixturevalue(place)
-    trees = [build(folder / f"v{number}", version(number)) for number in range(2)]
-    keel.own(folder)
+    keel, directory = request.getfixturevalue(who), request.getfixturevalue(place)
+    trees = [build(directory / f"v{number}", version(number)) for number in range(2)]
+    keel.own(directory)
     wanted, sources = [snapshot(tree) for tree in trees], [packed(tree, form) for tree in trees]
-    rng, dest, stages, current = random.Random(1), folder / "dest", Counter(), 0
+    rng, dest, stages, current = random.Random(1), directory / "dest", Counter(), 0
     kills = 2000 if LONG and place == "memory" else 200
     keel("sync", sources[0], dest)
 
@@ -65,8 +65,8 @@ def test_recovery_from_200_kills_leaves_the_old_tree_or_the_new(request, who, fo
     spans = {None: 0.02, "tx": 0.002, "journal": 0.002, "done": 0.001}
     while stages.total() < kills or (rarest() < 10 and stages.total() < 5 * kills):
         anchor = rng.choice(list(spans))
-        process = start_meekly(keel, "--delete", sources[1 - current], dest)
-        if lives_until(process, lambda: not anchor or anchor in private_names(dest)):
+        process = start_niced(keel, "--delete", sources[1 - current], dest)
+        if wait_while_running(process, lambda: not anchor or anchor in private_names(dest)):
             time.sleep(rng.uniform(0, spans[anchor]))
         process.kill()
         result = finish(process, None)
@@ -115,9 +115,9 @@ def caught_copying(keel, source, dest, *flags):
     # With a core of its own, the sync could finish while the test waits for another.
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {random.choice(list(cores))})
-    process = start_meekly(keel, "--json", "-j2", *flags, source, dest)
+    process = start_niced(keel, "--json", "-j2", *flags, source, dest)
     try:
-        assert lives_until(process, staged_bytes)
+        assert wait_while_running(process, staged_bytes)
         process.send_signal(signal.SIGSTOP)
         os.waitpid(process.pid, os.WUNTRACED)
         assert staged_bytes() < BULK_BYTES - 8 * MIB
@@ -172,7 +172,7 @@ def test_a_source_file_that_changes_while_it_is_read_fails_the_sync(keel, bulk, 
 
 @pytest.mark.parametrize("command", ["sync src dest", "apply -C dest set.json"])
 def test_a_write_that_began_before_the_file_was_looked_at_does_not_tear_it(keel, work, command):
-    """It has set the file's times already. On one core, a meek writer is still copying."""
+    """It has set the file's times already. On one core, a niced writer is still copying."""
     size = 32 * MIB
     source, dest = pair(work, {"f": b"o" * size}, {})
     build(work, {"set.json": '{"ops": [{"op": "write", "path": "f", "from_file": "src/f"}]}'})
@@ -183,7 +183,7 @@ def test_a_write_that_began_before_the_file_was_looked_at_does_not_tear_it(keel,
                 "nice", "-n", "19", sys.executable, "-Sc",
                 f"import os; os.write(os.open('src/f', os.O_WRONLY), b'n' * {size})"],
                 cwd=work) as writer:
-            lives_until(writer, lambda: os.pread(file.fileno(), 1, 0) == b"n")
+            wait_while_running(writer, lambda: os.pread(file.fileno(), 1, 0) == b"n")
             keel(*command.split())
     finally:
         os.sched_setaffinity(0, cores)
@@ -191,7 +191,7 @@ def test_a_write_that_began_before_the_file_was_looked_at_does_not_tear_it(keel,
 
 
 @pytest.mark.parametrize("change", ["overwrite", "truncate", "rename"])
-def test_so_does_an_image_unless_it_is_only_renamed_over(keel, work, bulk, change):
+def test_a_changed_image_fails_the_sync_unless_it_is_only_renamed_over(keel, work, bulk, change):
     tree, dest = bulk
     image = mksquashfs(tree, work / "image", "-noD")  # which no checksum guards
     before = snapshot(dest)

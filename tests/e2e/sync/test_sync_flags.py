@@ -132,7 +132,7 @@ def test_a_mild_replacement_needs_none(keel, work):
     ({}, {"a": "x"}, "source is empty"),
     ({"a": "x"}, {"src/a": "x"}, "contents"),
 ])
-def test_a_delete_that_looks_like_a_slip_needs_force(keel, work, new, old, words):
+def test_a_delete_that_looks_like_a_mistake_needs_force(keel, work, new, old, words):
     source, dest = pair(work, new, old)
     report = refused(keel, dest, "--delete", f"{source}/", dest)
     assert words in report["error"] and "--force" in report["error"]
@@ -149,14 +149,14 @@ def test_a_source_that_is_named_by_dots_has_its_own_name_too(keel, work, inside,
 
 @pytest.mark.root
 @pytest.mark.parametrize("spec", [{"a": "x"}, {"shut/a": "x"}])
-def test_a_delete_spares_a_source_in_a_directory_that_cannot_be_listed(user, work, spec):
+def test_a_delete_keeps_a_source_in_a_directory_that_cannot_be_listed(user, work, spec):
     dest = build(work / "dest", {"shut": Dir(mode=0o311)})
     source = build(dest / "shut/deep/src", spec)
     user.own(dest)
     assert "holds the source" in refused(user, dest, "--delete", source, dest)["error"]
 
 
-def test_a_directory_of_the_sources_name_is_no_slip_if_the_source_has_it(keel, work):
+def test_a_directory_of_the_sources_name_is_accepted_if_the_source_has_it(keel, work):
     source, dest = pair(work, {"src/a": "x"}, {"src/b": "x"})
     keel("sync", "--delete", source, dest)
     assert_same(dest, source)
@@ -169,7 +169,7 @@ def test_a_destination_inside_the_source_is_refused(keel, work, dest):
 
 
 @pytest.mark.root
-def test_so_is_one_that_a_bind_mount_puts_there(keel, work, mounts):
+def test_a_destination_bind_mounted_inside_the_source_is_refused(keel, work, mounts):
     source, dest = pair(work, {"a": "x"}, {"b": "x"})
     mounts.mount("src/view", "--bind", dest)
     assert "inside the source" in refused(keel, dest, source, dest)["error"]

@@ -180,7 +180,7 @@ def test_an_equal_entry_keeps_the_xattrs_that_only_it_has(keel, work, dest_of, c
 
 
 @pytest.mark.root
-def test_a_delete_removes_them(keel, work, dest_of):
+def test_a_delete_removes_the_xattrs_that_only_the_destination_has(keel, work, dest_of):
     source = build(work / "src", {"same": "x"})
     dest = dest_of({"same": File("x", mode=0o664, xattrs=EXTRAS)})
     assert changes(keel.json("sync", "-v", "--delete", source, dest.location)) == {"same": "attrs"}
@@ -206,7 +206,7 @@ def labelled_system(dest_of):
         "etc/pipe": Special("fifo", xattrs=label("pipe_t"))}, **label("root_t"))
 
 
-def overlay(work):
+def labelled_source(work):
     home = {"xattrs": label("home_t")}
     return build(work / "src", {
         "etc": Dir(**home), "etc/shadow": File("newer", **home), "etc/hosts": File("same", **home),
@@ -219,7 +219,7 @@ def overlay(work):
 @pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
 def test_a_hosts_labels_stay_out_of_a_labelled_tree(keel, work, dest_of, command):
     dest = labelled_system(dest_of)
-    keel(*command, overlay(work), dest.location)
+    keel(*command, labelled_source(work), dest.location)
     assert keel.json("sync", "-v", "--delete", "src", dest.location)["changes"] == []
     assert labels(dest.root()) == {
         "etc": "etc_t", "etc/shadow": "shadow_t", "etc/hosts": "net_t", "etc/bare": "",
@@ -228,9 +228,9 @@ def test_a_hosts_labels_stay_out_of_a_labelled_tree(keel, work, dest_of, command
 
 
 @pytest.mark.root
-def test_so_do_those_of_one_file_and_of_a_new_root(keel, work, dest_of):
+def test_the_labels_of_one_file_and_of_a_new_root_stay_out_too(keel, work, dest_of):
     dest = labelled_system(dest_of)
-    overlay(work)
+    labelled_source(work)
     keel("cp", "-a", "src/top", f"{dest.location}/etc/one")
     keel("sync", "src/etc/new", f"{dest.location}/etc/two")
     found = labels(dest.root())
@@ -241,7 +241,7 @@ def test_so_do_those_of_one_file_and_of_a_new_root(keel, work, dest_of):
 @pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
 @pytest.mark.parametrize("reason", ["flag", "from an image", "no labels yet"])
 def test_labels_are_copied_where_they_are_data(keel, work, dest_of, command, reason):
-    source = overlay(work)
+    source = labelled_source(work)
     dest = dest_of({}) if reason == "no labels yet" else labelled_system(dest_of)
     given = f"{packed(source, 'gzip')}:/" if reason == "from an image" else source
     keel(*command, *["--copy-labels"] * (reason == "flag"), given, dest.location)

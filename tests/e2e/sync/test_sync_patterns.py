@@ -19,8 +19,8 @@ FLAWS = ["[", "[[:nope:]]", "[^/]", "/"]
 
 
 def paths(root):
-    return {os.path.relpath(os.path.join(folder, name), root)
-            for folder, folders, files in os.walk(root) for name in folders + files}
+    return {os.path.relpath(os.path.join(directory, name), root)
+            for directory, directories, files in os.walk(root) for name in directories + files}
 
 
 def random_paths(rng):
@@ -113,7 +113,7 @@ def test_a_file_of_patterns_that_cannot_be_read_stops_the_sync(keel, work):
 
 @pytest.mark.parametrize("pattern", ["data//db", "data/db[", "*/[[:word:]]b", "db*\\", "d[^/]",
                                      "../data", "data/."])
-def test_a_pattern_that_can_match_nothing_is_a_slip(keel, work, pattern):
+def test_a_pattern_that_can_match_nothing_is_reported(keel, work, pattern):
     source, dest = pair(work, {"a": ""}, {"data/db": ""})
     report = refused(keel, dest, "--delete", "--exclude", pattern, source, dest)
     assert f'"{pattern}" can match nothing' in report["error"]

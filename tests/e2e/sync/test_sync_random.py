@@ -27,9 +27,9 @@ def random_tree(rng, privileged, plain=False, links_symlinks=True):
             if xattrs else {},
         }
 
-    def fill(folder, depth):
+    def fill(directory, depth):
         for name in rng.sample("abcdef", rng.randint(0 if depth else 4, 6)):
-            path, roll = folder + name, rng.random()
+            path, roll = directory + name, rng.random()
             if depth < 3 and (name in "ab" if plain or roll < 0.8 else name in "cd"):
                 spec[path] = Dir(**attributes([0o755, 0o700, 0o555, 0o1777]))
                 fill(path + "/", depth + 1)
@@ -108,7 +108,7 @@ def test_excludes_and_extras_come_out_as_under_rsync(keel, work, seed):
         before = snapshot(ours)
         keel("sync", "--force", *flags, source, ours)
         tool("rsync", "-aXc", *flags, f"{source}/", theirs)
-        # A directory that is left only for what it shelters has no time to go back to.
+        # The source has no time for a directory that stays only for its excluded entries.
         kept, wanted = snapshot(ours), snapshot(theirs)
         # rsync removes the xattrs that the source lacks even without --delete.
         for path, was in before.items():

@@ -24,7 +24,7 @@ def source(work):
 
 @pytest.mark.parametrize("error", ["EOPNOTSUPP", "EACCES", "EPERM", "E2BIG", "EOVERFLOW"])
 @pytest.mark.parametrize("command", [["sync"], ["cp", "-a"]])
-def test_it_counts_as_skipped(keel, work, source, command, error):
+def test_an_unreadable_xattr_counts_as_skipped(keel, work, source, command, error):
     ext(work / "disk.img")
     for dest in "dest", "disk.img:/dest":
         for dry in ["-n"], []:
@@ -34,7 +34,7 @@ def test_it_counts_as_skipped(keel, work, source, command, error):
         assert keel("cat", f"{dest}/tagged").out == "1"
 
 
-def test_strict_refuses_it(keel, work, source):
+def test_strict_refuses_an_unreadable_xattr(keel, work, source):
     ext(work / "disk.img")
     report = keel.json("sync", "--strict", source, "disk.img:/", under=failing(GET, "EOPNOTSUPP"),
                        code=1)
