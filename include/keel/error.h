@@ -64,6 +64,12 @@ enum keel_status {
 
 #define KEEL_ERROR_TEXT_BYTES 1024
 
+/* Like keel_error's `reason`, `reason_start` and `reason_end`. All zeros if it is not used. */
+struct keel_earlier_reason {
+	int reason;
+	uint16_t start, end;
+};
+
 /* Both strings may hold any bytes from a file name: escape them for display. */
 struct keel_error {
 	int code; /* the status that was returned */
@@ -74,7 +80,10 @@ struct keel_error {
 	/* The bytes of `message` that state the reason: where a program's own advice fits. */
 	uint16_t reason_start, reason_end;
 	uint64_t reason_value; /* for the few reasons that say so; else 0 */
-	uint64_t reserved[6];
+	/* If one failure followed another, the reasons that `message` states before, latest first.
+	 */
+	struct keel_earlier_reason earlier[2];
+	uint64_t reserved[4];
 };
 
 /** A stable name for programs, such as "not_found". Never NULL; static storage. */

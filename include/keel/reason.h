@@ -21,9 +21,9 @@ enum keel_reason {
 	KEEL_REASON_MISSING_SLASH = 1,
 	/* ":/" made a name an image's, and there is no such image: the call's LITERAL flag. */
 	KEEL_REASON_TAKEN_FOR_IMAGE = 2,
-	/* The file to list is no image: keel_describe(). */
+	/* The file to list is no image: keel_location_stat(). */
 	KEEL_REASON_LIST_FILE = 3,
-	/* The file to read is a directory: keel_list(). */
+	/* The file to read is a directory: keel_location_list(). */
 	KEEL_REASON_READ_DIRECTORY = 4,
 	/* A tree has too many entries, or too much metadata: `max_entries`. */
 	KEEL_REASON_MAX_ENTRIES = 5,
@@ -125,7 +125,7 @@ enum keel_reason {
 	/* A file holds more data than the space check counted: KEEL_SYNC_NO_SPACE_CHECK. */
 	KEEL_REASON_EXCESS_DATA = 42,
 
-	/* --- keel_copy(), keel_move(), keel_remove() and keel_mkdir() --- */
+	/* --- keel_copy(), keel_move(), keel_remove() and keel_make_directories() --- */
 
 	/* The source is a directory or a special file: KEEL_EDIT_RECURSIVE. */
 	KEEL_REASON_COPY_NOT_RECURSIVE = 43,
@@ -133,7 +133,7 @@ enum keel_reason {
 	KEEL_REASON_COPY_ONTO_SYMLINK = 44,
 	/* The destination is a special file or a dangling symlink: KEEL_EDIT_REPLACE. */
 	KEEL_REASON_COPY_ONTO_SPECIAL = 45,
-	/* The directory to copy or move into does not exist: keel_mkdir(). */
+	/* The directory to copy or move into does not exist: keel_make_directories(). */
 	KEEL_REASON_NO_DIRECTORY = 46,
 	/* The directory to make has no parent: KEEL_EDIT_PARENTS. */
 	KEEL_REASON_NO_PARENT = 47,
@@ -186,7 +186,7 @@ enum keel_reason {
 
 	/* A writable mount was asked of a read-only format: an overlay. */
 	KEEL_REASON_MOUNT_READ_ONLY_FORMAT = 66,
-	/* /dev/fuse cannot be opened: keel_list(), keel_file_open() or keel_sync(). */
+	/* /dev/fuse cannot be opened: keel_location_list(), keel_file_open() or keel_sync(). */
 	KEEL_REASON_MOUNT_NO_DEVICE = 67,
 	/* The FUSE descriptor `reason_value` has no mount: mount(2) with that descriptor. */
 	KEEL_REASON_MOUNT_NOT_ATTACHED = 68,

@@ -5,13 +5,14 @@
  * commit the rest of it.
  */
 #include "imagestore/imagestore.h"
+#include "shell/advice.h"
 #include "shell/file_ops.h"
 #include "tx/engine.h"
 
 static void warn(void *context, const struct keel_error *warning)
 {
 	print_line(STREAM_ERRORS, "warning: %s%s%s", warning->path, warning->path[0] ? ": " : "",
-		   warning->message);
+		   advice_add(warning).text);
 }
 
 static void report_recovered(void *context, const struct keel_pending *pending)
@@ -125,7 +126,9 @@ int command_commit(struct shell *shell, struct arguments args, struct keel_error
 	TRY(command_abort(shell, args, err));
 
 	/* If its server died under it, there is a new one by now. */
-	if (rc < 0 && mount_recover(shell->tx_mount, &recovery_error) < 0)
-		error_append(err, "; and recovery failed: %s", recovery_error.message);
+	if (rc < 0 && mount_recover(shell->tx_mount, &recovery_error) < 0) {
+		error_append(err, "; and recovery failed: ");
+		error_append_cause(err, &recovery_error);
+	}
 	return rc;
 }

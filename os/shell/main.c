@@ -1,5 +1,6 @@
 /* main.c - the shell's table of commands, and the loop that reads a line and runs it. */
 #include "common/parse.h"
+#include "shell/advice.h"
 #include "shell/column.h"
 #include "shell/split_words.h"
 
@@ -92,7 +93,7 @@ static int run_command(struct shell *shell, const struct command *command, struc
 static void report_failure(struct shell *shell, const char *name, const struct keel_error *err)
 {
 	print_line(STREAM_ERRORS, "%s: %s%s%s", name, err->path, err->path[0] ? ": " : "",
-		   err->message);
+		   advice_add(err).text);
 	shell->failed = true;
 }
 

@@ -68,20 +68,43 @@ void error_set(struct keel_error *err, int status, const char *format, ...)
 	err->reason = KEEL_REASON_NONE;
 	err->reason_start = err->reason_end = 0;
 	err->reason_value = 0;
+	mem_zero(err->earlier, sizeof(err->earlier));
 	mem_zero(err->reserved, sizeof(err->reserved));
 	va_start(args, format);
 	text_vformat(err->message, sizeof(err->message), format, args);
 	va_end(args);
 }
 
-void error_set_reason(struct keel_error *err, enum keel_reason reason)
+void error_set_reason_at(struct keel_error *err, enum keel_reason reason, size_t start, size_t end)
 {
-	if (!err)
+	size_t len;
+
+	if (!err || !reason)
 		return;
+	if (err->reason) {
+		mem_move(err->earlier + 1, err->earlier,
+			 sizeof(err->earlier) - sizeof(*err->earlier));
+		err->earlier[0] = (struct keel_earlier_reason){ err->reason, err->reason_start,
+								err->reason_end };
+	}
+	len = str_len(err->message);
 	err->reason = (int)reason;
-	err->reason_start = 0;
-	err->reason_end = reason ? (uint16_t)str_len(err->message) : 0;
+	err->reason_start = (uint16_t)MIN(start, len);
+	err->reason_end = (uint16_t)MIN(end, len);
 	err->reason_value = 0;
+}
+
+bool error_has_reason(const struct keel_error *err, enum keel_reason reason)
+{
+	for (size_t i = 0; i < ARRAY_LEN(err->earlier); i++)
+		if (err->earlier[i].reason == (int)reason)
+			return true;
+	return err->reason == (int)reason;
+}
+
+static void shift(uint16_t *offset, size_t by, size_t limit)
+{
+	*offset = (uint16_t)MIN(*offset + by, limit);
 }
 
 void error_prefix(struct keel_error *err, const char *format, ...)
@@ -98,9 +121,13 @@ void error_prefix(struct keel_error *err, const char *format, ...)
 	added += text_format(text + added, sizeof(text) - added, ": ");
 	len = added + text_format(text + added, sizeof(text) - added, "%s", err->message);
 	mem_copy(err->message, text, len + 1);
-	if (err->reason) {
-		err->reason_start = (uint16_t)MIN(err->reason_start + added, len);
-		err->reason_end = (uint16_t)MIN(err->reason_end + added, len);
+	if (!err->reason)
+		return;
+	shift(&err->reason_start, added, len);
+	shift(&err->reason_end, added, len);
+	for (size_t i = 0; i < ARRAY_LEN(err->earlier) && err->earlier[i].reason; i++) {
+		shift(&err->earlier[i].start, added, len);
+		shift(&err->earlier[i].end, added, len);
 	}
 }
 
@@ -115,6 +142,32 @@ void error_append(struct keel_error *err, const char *format, ...)
 	va_start(args, format);
 	text_vformat(err->message + len, sizeof(err->message) - len, format, args);
 	va_end(args);
+}
+
+void error_append_reason(struct keel_error *err, enum keel_reason reason, const char *text)
+{
+	size_t start = err ? str_len(err->message) : 0;
+
+	error_append(err, "%s", text);
+	error_set_reason_at(err, reason, start, SIZE_MAX);
+}
+
+void error_append_cause(struct keel_error *err, const struct keel_error *cause)
+{
+	size_t at;
+
+	if (!err)
+		return;
+	at = str_len(err->message);
+	error_append(err, "%s", cause->message);
+	if (!cause->reason)
+		return;
+	for (size_t i = ARRAY_LEN(cause->earlier); i-- > 0;)
+		error_set_reason_at(err, (enum keel_reason)cause->earlier[i].reason,
+				    at + cause->earlier[i].start, at + cause->earlier[i].end);
+	error_set_reason_at(err, (enum keel_reason)cause->reason, at + cause->reason_start,
+			    at + cause->reason_end);
+	err->reason_value = cause->reason_value;
 }
 
 void error_under(struct keel_error *err, struct span parent)

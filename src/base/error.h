@@ -25,6 +25,10 @@
 #define FAIL_REASON(err, status, reason, ...) \
 	error_reason(err, FAIL(err, status, __VA_ARGS__), reason)
 
+/* The same, with the message and reasons of the error `cause` after the formatted text. */
+#define FAIL_BECAUSE(err, status, cause, ...) \
+	(error_set(err, status, __VA_ARGS__), error_append_cause(err, cause), (status))
+
 /* The same, with the status's standard text. */
 #define FAIL_PLAIN(err, status) FAIL(err, status, "%s", keel_status_text(status))
 #define FAIL_MEMORY(err) FAIL_PLAIN(err, KEEL_ENOMEM)
@@ -37,10 +41,36 @@ PRINTF(2, 3) void error_prefix(struct keel_error *err, const char *format, ...);
 /* Add text at the end, such as "; nothing was changed". */
 PRINTF(2, 3) void error_append(struct keel_error *err, const char *format, ...);
 
-/* Say that the message so far states `reason`. It outlasts every function here but error_set(). */
-void error_set_reason(struct keel_error *err, enum keel_reason reason);
+/* Add the message of another error at the end, with its reasons. */
+void error_append_cause(struct keel_error *err, const struct keel_error *cause);
 
-/* The same, if `rc` is a failure. Returns `rc`. */
+/* Add `text` at the end, and mark that text alone as stating `reason`. */
+void error_append_reason(struct keel_error *err, enum keel_reason reason, const char *text);
+
+/* Whether `reason` is the error's reason, or one of its earlier ones. */
+bool error_has_reason(const struct keel_error *err, enum keel_reason reason);
+
+/*
+ * Mark these bytes of the message as stating `reason`, unless that is KEEL_REASON_NONE. A reason
+ * that was set before moves to `earlier`. Only error_set() clears reasons.
+ */
+void error_set_reason_at(struct keel_error *err, enum keel_reason reason, size_t start, size_t end);
+
+/* The same, for the whole message so far. */
+static inline void error_set_reason(struct keel_error *err, enum keel_reason reason)
+{
+	error_set_reason_at(err, reason, 0, SIZE_MAX);
+}
+
+/* Set the number that goes with the error's reason. Returns `rc`. */
+static inline int error_reason_value(struct keel_error *err, int rc, uint64_t value)
+{
+	if (err)
+		err->reason_value = value;
+	return rc;
+}
+
+/* Call error_set_reason() if `rc` is a failure. Returns `rc`. */
 static inline int error_reason(struct keel_error *err, int rc, enum keel_reason reason)
 {
 	if (rc < 0)

@@ -27,8 +27,8 @@ static const struct advice {
 
 	[KEEL_REASON_NO_JAIL] = { "; --no-sandbox goes on without one" },
 	[KEEL_REASON_SERVER_TIMEOUT] = { "; --server-timeout allows longer" },
-	[KEEL_REASON_READ_ONLY_FORMAT] = { "; unpack it with `keel sync IMAGE DIR`, change DIR, and pack that with"
-					   " mksquashfs" },
+	[KEEL_REASON_READ_ONLY_FORMAT] = { .instead =
+						   "; unpack it with `keel sync IMAGE DIR`, change DIR, and pack that" },
 	[KEEL_REASON_NO_KERNEL] = { "; name one from an x86-64 build with --kernel" },
 
 	[KEEL_REASON_UNTESTED_FILESYSTEM] = { "; --allow-untested-fs goes on regardless" },
@@ -114,16 +114,17 @@ static const char *or_empty(const char *text)
 	return text ? text : "";
 }
 
-struct advised advice_add(const struct keel_error *err)
+/* Put the advice for `reason` around the bytes of `message` from `from` to `to`. */
+static struct advised splice(const char *message, int reason, size_t from, size_t to,
+			     uint64_t number)
 {
-	const struct advice advice = look_up(err->reason);
-	const char *message = err->message;
-	int end = (int)MIN(err->reason_end, strlen(message)), start = MIN(err->reason_start, end);
+	const struct advice advice = look_up(reason);
+	int end = (int)MIN(to, strlen(message)), start = (int)MIN(from, (size_t)end);
 	struct advised out;
 	char value[24] = "";
 
 	if (advice.after_value)
-		snprintf(value, sizeof(value), "%" PRIu64, err->reason_value);
+		snprintf(value, sizeof(value), "%" PRIu64, number);
 	snprintf(out.text, sizeof(out.text), "%.*s%s%.*s%s%s%s%s%s", start, message,
 		 or_empty(advice.before), advice.instead ? 0 : end - start, message + start,
 		 or_empty(advice.instead), or_empty(advice.after), value,
@@ -131,12 +132,21 @@ struct advised advice_add(const struct keel_error *err)
 	return out;
 }
 
+struct advised advice_add(const struct keel_error *err)
+{
+	struct advised out = splice(err->message, err->reason, err->reason_start, err->reason_end,
+				    err->reason_value);
+
+	/* Each clause ends before the one that was just handled, so its offsets still hold. */
+	for (size_t i = 0; err->reason && i < ARRAY_LEN(err->earlier); i++)
+		out = splice(out.text, err->earlier[i].reason, err->earlier[i].start,
+			     err->earlier[i].end, 0);
+	return out;
+}
+
 struct advised advice_add_to_hunk(const struct keel_patch_hunk *hunk)
 {
-	struct keel_error err = { .reason = hunk->reason, .reason_end = KEEL_ERROR_TEXT_BYTES };
-
-	snprintf(err.message, sizeof(err.message), "%s", hunk->failure);
-	return advice_add(&err);
+	return splice(hunk->failure, hunk->reason, 0, SIZE_MAX, 0);
 }
 
 const char *advice_line_for_hunk(const struct keel_patch_hunk *hunk)

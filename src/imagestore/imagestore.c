@@ -209,11 +209,11 @@ int imagestore_check_writable(struct store *store, struct keel_error *err)
 	if (!description->read_only[0])
 		return KEEL_OK;
 	error_set(err, KEEL_EROFS, "%s: %s", keel_status_text(KEEL_EROFS), description->read_only);
-	if (description->packer[0])
-		error_append(err,
-			     "; unpack it with `keel sync IMAGE DIR`, change DIR, and pack "
-			     "that with %s",
-			     description->packer);
+	if (description->packer[0]) {
+		error_append_reason(err, KEEL_REASON_READ_ONLY_FORMAT,
+				    "; unpack it to a directory, change that, and pack it");
+		error_append(err, " with %s", description->packer);
+	}
 	return KEEL_EROFS;
 }
 

@@ -20,7 +20,8 @@ static int check_writable(struct image *image, struct keel_error *err)
 
 	TRY(vfs_submit(image->user, image->root, &call, 1, FS_RUN_ALL, &done, err));
 	if (!fs_has(&said.traits, FS_TRAIT_WRITABLE))
-		return FAIL(err, KEEL_EROFS, "%s; --overlay adds a layer that can", said.read_only);
+		return FAIL_REASON(err, KEEL_EROFS, KEEL_REASON_MOUNT_READ_ONLY_FORMAT, "%s",
+				   said.read_only);
 	return said.read_only[0] ? FAIL(err, KEEL_EROFS, "%s", said.read_only) : KEEL_OK;
 }
 

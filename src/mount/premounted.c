@@ -39,7 +39,11 @@ int premounted_take(int *fd, char point[PATH_MAX], struct keel_error *err)
 	    status.st_rdev != makedev(FUSE_DEVICE_MAJOR, FUSE_DEVICE_MINOR))
 		return FAIL(err, KEEL_EREFUSED, "is not an open descriptor of /dev/fuse");
 	if (poll(&connection, 1, 0) > 0)
-		return FAIL(err, KEEL_EREFUSED, "has no mount; make one with -o fd=%d first", *fd);
+		return error_reason_value(err,
+					  FAIL_REASON(err, KEEL_EREFUSED,
+						      KEEL_REASON_MOUNT_NOT_ATTACHED,
+						      "has no mount"),
+					  (uint64_t)*fd);
 	*fd = fcntl(connection.fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 	if (*fd < 0)
 		return fail_errno(err, errno, "cannot copy the descriptor");

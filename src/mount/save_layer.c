@@ -165,9 +165,8 @@ int save_prepare(struct save *save, dev_t device, struct keel_error *err)
 		return KEEL_OK;
 	layer_error_path(save, err);
 	error_prefix(err, "cannot save the layer, so the mount stays");
-	error_append(
-		err,
-		"; put that right and try again, or let plain umount keep the changes elsewhere");
+	error_append(err, "; put that right and try again");
+	error_set_reason(err, KEEL_REASON_MOUNT_LAYER_NOT_SAVED);
 	return err->code;
 }
 

@@ -112,10 +112,10 @@ static int explain_device(int rc, struct keel_error *err)
 	if (rc == KEEL_OK || access(DEVICE, R_OK | W_OK) == 0)
 		return rc;
 	rc = fail_errno(err, errno, "cannot mount: " DEVICE);
-	error_append(err, "; %s, or do without a mount: `keel ls`, `cat` and `sync` read images",
+	error_append(err, "; %s",
 		     rc == KEEL_ENOENT ? "load the fuse module or give the container that device"
 				       : "have root give you access to it");
-	return rc;
+	return error_reason(err, rc, KEEL_REASON_MOUNT_NO_DEVICE);
 }
 
 static void send_sigterm(int number)

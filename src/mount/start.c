@@ -12,6 +12,7 @@
 #include <syslog.h>
 #include <unistd.h>
 
+#include "cli/advice.h"
 #include "cli/report.h"
 #include "mount/premounted.h"
 #include "mount/session.h"
@@ -31,7 +32,7 @@ struct life {
 /* In the background, standard error leads nowhere. */
 static void log_error(const struct keel_error *err)
 {
-	syslog(LOG_DAEMON | LOG_WARNING, "%s: %s", err->path, err->message);
+	syslog(LOG_DAEMON | LOG_WARNING, "%s: %s", err->path, advice_add(err).text);
 }
 
 static void warn(void *context, const struct keel_error *warning)

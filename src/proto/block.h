@@ -12,9 +12,6 @@
 
 #include "base/compiler.h"
 
-/* The message of KEEL_ENOSPC from a device. The volume on it may have plenty of room. */
-#define BLOCK_FULL_MESSAGE "no space left on the host disk that holds the image"
-
 /* The sizes of block that a filesystem can be mounted on. */
 #define BLOCK_MIN_BYTES 512U
 #define BLOCK_MAX_BYTES 4096U

@@ -76,7 +76,7 @@ int fs_client_exchange(struct fs_client *client, struct ipc_message *message, st
 	if (rc < 0) {
 		client->fault = cause;
 		if (rc == KEEL_ESERVER)
-			error_set(&client->fault, rc, "%s %s", client->name, cause.message);
+			IGNORE(FAIL_BECAUSE(&client->fault, rc, &cause, "%s ", client->name));
 		return report_fault(client, err);
 	}
 	if (!ipc_fetch(control, message, &client->scratch))

@@ -202,12 +202,33 @@ bool fs_description_decode(struct cursor *in, struct fs_description *out)
 	       (fs_has(&out->traits, FS_TRAIT_WRITABLE) || out->read_only[0]);
 }
 
+/* A server is not trusted, so it must not make the client advise, say, dropping the jail. */
+static bool server_may_give(int reason)
+{
+	return reason == KEEL_REASON_HOST_DISK_FULL || reason == KEEL_REASON_SERVER_TIMEOUT;
+}
+
+static bool decode_reason(struct cursor *in, struct keel_error *err)
+{
+	uint16_t reason = cursor_u16(in), end = cursor_u16(in);
+
+	if (!server_may_give(reason))
+		return false;
+	error_set_reason_at(err, (enum keel_reason)reason, 0, end);
+	return true;
+}
+
 void fs_status_encode(int rc, const struct keel_error *err, struct ipc_message *reply,
 		      struct buf *body)
 {
 	reply->code = (uint64_t)-rc;
-	if (rc < 0)
-		wire_put_text(body, err->message, sizeof(err->message));
+	if (rc >= 0)
+		return;
+	wire_put_text(body, err->message, sizeof(err->message));
+	if (server_may_give(err->reason)) {
+		buf_u16(body, (uint16_t)err->reason);
+		buf_u16(body, err->reason_end);
+	}
 }
 
 bool fs_status_decode(const struct ipc_message *reply, struct cursor *in, int *status,
@@ -222,6 +243,8 @@ bool fs_status_decode(const struct ipc_message *reply, struct cursor *in, int *s
 	if (*status < 0) {
 		wire_text(in, message, sizeof(message));
 		error_set(err, *status, "%s", message[0] ? message : keel_status_text(*status));
+		if (in->rest.len && !decode_reason(in, err))
+			return false;
 	}
 	return wire_is_spent(in) && *status != KEEL_ECANCELED && *status != KEEL_ESANDBOX;
 }

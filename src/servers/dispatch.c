@@ -103,8 +103,10 @@ static int create(struct server *server, const struct fs_request *request, struc
 
 	TRY(fs->ops->create(fs, request->node, request->name, &request->made, entry, err));
 	rc = request->data_bytes ? fill_new_file(server, request, entry, err) : KEEL_OK;
-	if (rc < 0 && fs->ops->unlink(fs, request->node, request->name, &second) < 0)
-		error_append(err, "; part of the file remains: %s", second.message);
+	if (rc < 0 && fs->ops->unlink(fs, request->node, request->name, &second) < 0) {
+		error_append(err, "; part of the file remains: ");
+		error_append_cause(err, &second);
+	}
 	return rc;
 }
 

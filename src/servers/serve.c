@@ -172,6 +172,7 @@ void server_answer(struct server *server, struct ipc_message *message)
 	int rc;
 
 	err.message[0] = 0;
+	err.reason = KEEL_REASON_NONE;
 	buf_reset(&server->reply);
 	rc = decode(server, message, &err);
 	if (rc == KEEL_OK)

@@ -4,9 +4,9 @@
  *
  * Besides the checks of foreign_changes.h:
  *
- * FORCETEST-1  An ordinary recovery succeeds, or stops, changes no name, and mentions --force.
- * FORCETEST-2  A forced recovery succeeds, however often it is crashed, and leaves no ".keel".
- * FORCETEST-3  It names all that it has set aside, and a dry run foresees the same list.
+ * FORCETEST-1  An ordinary recovery succeeds, or stops, changes no name, and its reason says to
+ * force it. FORCETEST-2  A forced recovery succeeds, however often it is crashed, and leaves no
+ * ".keel". FORCETEST-3  It names all that it has set aside, and a dry run foresees the same list.
  */
 #include <string.h>
 
@@ -93,8 +93,9 @@ static bool recover_plainly(struct foreign_case *test, const struct process *pro
 	rc = tx_recover(&sim->rt, &sim->store, NULL, NULL, &err);
 	if (rc == KEEL_OK)
 		check_recovered(test, proc, sim);
-	else if (check(proc, sim, rc == KEEL_ERECOVER && strstr(err.message, "--force"), "%s: %s",
-		       err.path, err.message))
+	else if (check(proc, sim,
+		       rc == KEEL_ERECOVER && err.reason == KEEL_REASON_NEEDS_FORCED_RECOVERY,
+		       "%s: %s", err.path, err.message))
 		check(proc, sim, sim_digest(sim, &ignore) == sim_digest(proc->start, &ignore),
 		      "a recovery that stopped has changed the tree");
 	return rc < 0;

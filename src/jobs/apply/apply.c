@@ -38,8 +38,8 @@ static int open_source(const struct job *job, const char *name, int *fd, struct 
 		return fail_errno(err, errno, source_dir);
 	*fd = confined ? open_beneath(dir, name, flags) : openat(dir, name, flags);
 	if (*fd < 0 && errno == EXDEV)
-		return FAIL(err, KEEL_EREFUSED,
-			    "it is absolute, or leaves the change set's folder; pass --any-source");
+		return FAIL_REASON(err, KEEL_EREFUSED, KEEL_REASON_SOURCE_OUTSIDE,
+				   "it is absolute, or leaves the change set's folder");
 	if (*fd < 0 || fstat(*fd, st) < 0)
 		return fail_errno(err, errno, NULL);
 	return S_ISREG(st->st_mode) ? KEEL_OK : FAIL(err, KEEL_EFILETYPE, "not a regular file");

@@ -131,7 +131,7 @@ static const char *find_hint(struct span text, const json_error_t *syntax)
 	struct bad_token bad;
 
 	if (looks_like_diff(text))
-		return "this looks like a diff, which 'keel patch' applies";
+		return "this looks like a diff";
 	switch (json_error_code(syntax)) {
 	case json_error_invalid_utf8:
 		return "save it as UTF-8";
@@ -160,5 +160,7 @@ int explain_json_error(struct span text, const json_error_t *syntax,
 		  (int)result->column, syntax->text);
 	if (hint)
 		error_append(err, "; %s", hint);
+	if (looks_like_diff(text))
+		error_set_reason(err, KEEL_REASON_INPUT_IS_DIFF);
 	return KEEL_EINVAL;
 }

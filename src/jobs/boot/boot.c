@@ -47,9 +47,8 @@ static int find_kernel(struct machine *machine, struct keel_error *err)
 	text_format(strrchr(beside, '/') + 1, sizeof(KERNEL_NAME), KERNEL_NAME);
 	rc = open_kernel(machine, beside, err);
 	if (rc == KEEL_ENOENT)
-		rc = FAIL(
-			err, KEEL_EPLATFORM,
-			"this build has no microkernel; name one from an x86-64 build with --kernel");
+		rc = FAIL_REASON(err, KEEL_EPLATFORM, KEEL_REASON_NO_KERNEL,
+				 "this build has no microkernel");
 	return error_at(err, rc, beside);
 }
 

@@ -155,8 +155,7 @@ static int refuse_pending(void *context, const struct tree_entry *entry, struct 
 {
 	if (!span_starts_with(span_str(entry->name), PENDING_PREFIX))
 		return KEEL_OK;
-	return FAIL(err, KEEL_EPENDING,
-		    "has a pending transaction; run `keel recover` there first");
+	return FAIL_REASON(err, KEEL_EPENDING, KEEL_REASON_PENDING, "has a pending transaction");
 }
 
 int image_check_settled(struct image *image, struct span path, struct keel_error *err)

@@ -44,9 +44,8 @@ int input_check_text(struct span *text, uint64_t max_bytes, struct keel_error *e
 	const char *unpacker = unpacker_of(*text);
 
 	if (text->len > max_bytes)
-		return FAIL(err, KEEL_ELIMIT,
-			    "the input is past the limit of %" PRIu64 " bytes; raise --max-input",
-			    max_bytes);
+		return FAIL_REASON(err, KEEL_ELIMIT, KEEL_REASON_MAX_INPUT,
+				   "the input is past the limit of %" PRIu64 " bytes", max_bytes);
 	if (unpacker)
 		return FAIL(err, KEEL_EINVAL, "the input is compressed; unpack it with '%s'",
 			    unpacker);
@@ -67,7 +66,8 @@ int path_normalize(struct span path, char out[PATH_MAX], struct keel_error *err)
 	if (span_find(path, 0) < path.len)
 		return FAIL(err, KEEL_EINVAL, "a path cannot hold a NUL");
 	if (span_starts_with(path, "/"))
-		return FAIL(err, KEEL_EINVAL, "the path is absolute; paths start at the root (-C)");
+		return FAIL_REASON(err, KEEL_EINVAL, KEEL_REASON_ABSOLUTE_PATH,
+				   "the path is absolute; paths start at the root");
 	while (path_next(&path, &name)) {
 		if (span_equal(name, span_str("..")))
 			return FAIL(err, KEEL_EINVAL, "a path cannot contain '..'");
@@ -137,8 +137,8 @@ int path_check_outside_git(const char *path, struct keel_error *err)
 {
 	for (struct span rest = span_str(path), name; path_next(&rest, &name);)
 		if (name_is_git(name))
-			return FAIL(
-				err, KEEL_EINVAL,
-				"'.git' is git's own directory; to write there, make it the root (-C)");
+			return FAIL_REASON(
+				err, KEEL_EINVAL, KEEL_REASON_GIT_DIRECTORY,
+				"'.git' is git's own directory; to write there, make it the root");
 	return KEEL_OK;
 }

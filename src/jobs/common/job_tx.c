@@ -185,7 +185,7 @@ int job_tx_explain(const struct job_tx *job_tx, int rc, struct keel_error *err)
 	uint64_t own_bytes = (uint64_t)WORKSPACE_INODES * usage->block_bytes;
 
 	if (rc != KEEL_ENOSPC || !usage->block_bytes || !err ||
-	    strstr(err->message, BLOCK_FULL_MESSAGE))
+	    error_has_reason(err, KEEL_REASON_HOST_DISK_FULL))
 		return rc;
 	error_append(err,
 		     "; the change needs at least %ju bytes and %ju inodes, and more as "

@@ -14,13 +14,12 @@ int read_whole_prepare(const struct job_tx *job_tx, const char *path, uint64_t s
 	const uint64_t max_bytes = MAX(job_tx->max_input_bytes, KEEL_INPUT_MAX);
 
 	if (size_bytes > max_bytes)
-		return error_at(
-			err,
-			FAIL(err, KEEL_ELIMIT,
-			     "is past the limit of %" PRIu64
-			     " bytes for a file that is edited in memory; raise --max-input",
-			     max_bytes),
-			path);
+		return error_at(err,
+				FAIL_REASON(err, KEEL_ELIMIT, KEEL_REASON_MAX_INPUT,
+					    "is past the limit of %" PRIu64
+					    " bytes for a file that is edited in memory",
+					    max_bytes),
+				path);
 	/* One byte more shows a file that grew between its stat and the start of the watch. */
 	*out = (struct keel_get){ path, .bytes = (size_t)size_bytes + 1 };
 	out->data = size_bytes < SIZE_MAX ? buf_extend(into, out->bytes) : NULL;

@@ -45,10 +45,11 @@ static int open_source(struct copy *copy, const char *arg, struct keel_error *er
 	if (copy->kind == KEEL_FILE || copy->kind == KEEL_SYMLINK ||
 	    edit_has(edit, KEEL_EDIT_RECURSIVE))
 		return KEEL_OK;
-	return error_at(err,
-			FAIL(err, copy->kind == KEEL_DIRECTORY ? KEEL_EISDIR : KEEL_EFILETYPE,
-			     "is a %s, which only -r copies", keel_kind_name(copy->kind)),
-			arg);
+	return error_at(
+		err,
+		FAIL_REASON(err, copy->kind == KEEL_DIRECTORY ? KEEL_EISDIR : KEEL_EFILETYPE,
+			    KEEL_REASON_COPY_NOT_RECURSIVE, "is a %s", keel_kind_name(copy->kind)),
+		arg);
 }
 
 /* A file is written to what a symlink points to. */
@@ -57,8 +58,8 @@ static int write_through(struct edit *edit, struct operand *target, struct keel_
 	TRY(edit_follow(edit, target, err));
 	if (target->at.stat.kind)
 		return KEEL_OK;
-	return FAIL_OPERAND(target, err, KEEL_EREFUSED,
-			    "is a dangling symlink; --remove-destination replaces it");
+	return error_reason(err, FAIL_OPERAND(target, err, KEEL_EREFUSED, "is a dangling symlink"),
+			    KEEL_REASON_COPY_ONTO_SPECIAL);
 }
 
 static int open_both(struct copy *copy, const char *arg, struct keel_error *err)
@@ -207,7 +208,7 @@ int keel_copy(const char *const *sources, size_t count, const char *dest,
 {
 	static const struct edit_ops ops = {
 		.reads_operands = true,
-		.across_filesystems = "copy to each by a command of its own",
+		.across_filesystems = KEEL_REASON_COPY_ACROSS_FILESYSTEMS,
 		.declare = declare,
 		.check = check,
 		.stage = stage,

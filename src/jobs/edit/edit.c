@@ -52,9 +52,8 @@ int edit_each(struct edit *edit, edit_step_fn *step, struct keel_error *err)
 int edit_refuse_other_filesystem(const struct edit *edit, const char *text, struct keel_error *err)
 {
 	return error_at(err,
-			FAIL(err, KEEL_EXDEV,
-			     "is on another filesystem, and a transaction stays on one; %s",
-			     edit->ops->across_filesystems),
+			FAIL_REASON(err, KEEL_EXDEV, edit->ops->across_filesystems,
+				    "is on another filesystem, and a transaction stays on one"),
 			text);
 }
 

@@ -34,7 +34,7 @@ typedef int edit_step_fn(struct edit *edit, const char *arg, struct keel_error *
 
 struct edit_ops {
 	bool reads_operands; /* and changes only `dest` */
-	const char *across_filesystems; /* what to do instead */
+	enum keel_reason across_filesystems; /* for operands on several filesystems */
 	edit_step_fn *declare; /* only on the host */
 	edit_step_fn *check; /* optional: with the lock, before anything is staged */
 	int (*stage)(struct edit *edit, struct keel_error *err);

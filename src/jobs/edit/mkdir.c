@@ -67,8 +67,9 @@ static int make(struct edit *edit, const struct operand *operand, size_t below,
 	if (rc == KEEL_EEXIST && edit_has(edit, KEEL_EDIT_PARENTS))
 		return KEEL_OK;
 	if (rc == KEEL_ENOENT)
-		return FAIL_OPERAND(operand, err, rc,
-				    "its directory does not exist; -p makes that too");
+		return error_reason(err,
+				    FAIL_OPERAND(operand, err, rc, "its directory does not exist"),
+				    KEEL_REASON_NO_PARENT);
 	if (rc == KEEL_OK && below)
 		rc = give_owner_access(edit_tx(edit), path, err);
 	TRY(edit_error_path(edit, rc, err));
@@ -122,7 +123,7 @@ int keel_make_directories(const char *const *locations, size_t count,
 			  struct keel_error *err)
 {
 	static const struct edit_ops ops = {
-		.across_filesystems = "make it by a command of its own",
+		.across_filesystems = KEEL_REASON_MKDIR_ACROSS_FILESYSTEMS,
 		.declare = declare,
 		.stage = stage,
 	};

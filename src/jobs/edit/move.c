@@ -89,7 +89,7 @@ int keel_move(const char *const *sources, size_t count, const char *dest,
 	      struct keel_error *err)
 {
 	static const struct edit_ops ops = {
-		.across_filesystems = "use `keel cp -a`, and then `keel rm -r`",
+		.across_filesystems = KEEL_REASON_MOVE_ACROSS_FILESYSTEMS,
 		.declare = declare,
 		.stage = stage,
 	};

@@ -77,8 +77,8 @@ static int refuse_dest(const struct operand *dest, int status, struct keel_error
 	if (dest->at.dangling)
 		return FAIL_OPERAND(dest, err, status, DANGLING_SYMLINK);
 	if (!dest->at.stat.kind)
-		return FAIL_OPERAND(dest, err, status,
-				    "no such directory; `keel mkdir -p` makes one");
+		return error_reason(err, FAIL_OPERAND(dest, err, status, "no such directory"),
+				    KEEL_REASON_NO_DIRECTORY);
 	return location_suggest_image(&dest->location,
 				      FAIL_OPERAND(dest, err, status, "not a directory"), err);
 }
@@ -178,8 +178,9 @@ int operand_check_parent(const struct operand *target, struct keel_error *err)
 		return KEEL_OK;
 	if (at->dangling)
 		return FAIL_OPERAND(target, err, KEEL_ENOENT, DANGLING_SYMLINK);
-	return FAIL_OPERAND(target, err, KEEL_ENOENT,
-			    "its directory does not exist; `keel mkdir -p` makes one");
+	return error_reason(err,
+			    FAIL_OPERAND(target, err, KEEL_ENOENT, "its directory does not exist"),
+			    KEEL_REASON_NO_DIRECTORY);
 }
 
 int operand_check_distinct(const struct operand *source, const struct operand *target,

@@ -164,8 +164,8 @@ static int plan_entry(struct removal *removal, struct keel_error *err)
 		return KEEL_OK;
 	}
 	if (walk->depth && !edit_has(edit, KEEL_EDIT_RECURSIVE))
-		return FAIL(err, KEEL_ENOTEMPTY,
-			    "directory not empty; -r removes it with all that it holds");
+		return FAIL_REASON(err, KEEL_ENOTEMPTY, KEEL_REASON_REMOVE_NOT_EMPTY,
+				   "directory not empty");
 	rc = error_at(err, check_entry(removal, path, err), walk->path);
 	if (!job_tx_is_dry_denial(&edit->job_tx, rc))
 		TRY(rc);
@@ -225,8 +225,8 @@ static int check(struct edit *edit, const char *arg, struct keel_error *err)
 	TRY(operand_check_detachable(operand, "remove", err));
 	if (operand->at.stat.kind == KEEL_DIRECTORY &&
 	    !edit_has(edit, KEEL_EDIT_RECURSIVE | KEEL_EDIT_EMPTY_DIRECTORIES))
-		return FAIL_OPERAND(operand, err, KEEL_EISDIR,
-				    "is a directory, which only -r or -d removes");
+		return error_reason(err, FAIL_OPERAND(operand, err, KEEL_EISDIR, "is a directory"),
+				    KEEL_REASON_REMOVE_DIRECTORY);
 
 	TRY(edit_error_path(edit, check_above(edit, operand, err), err));
 	rc = image_set_open_tree(&edit->image_set, &operand->location, false, &removal.tree, err);
@@ -279,7 +279,7 @@ int keel_remove(const char *const *locations, size_t count, const struct keel_ed
 		struct keel_sync_result *result, struct keel_error *err)
 {
 	static const struct edit_ops ops = {
-		.across_filesystems = "remove it by a command of its own",
+		.across_filesystems = KEEL_REASON_REMOVE_ACROSS_FILESYSTEMS,
 		.declare = declare,
 		.check = check,
 		.stage = stage,

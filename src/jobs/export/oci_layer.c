@@ -81,21 +81,29 @@ static int add_whiteouts(struct layer *layer, struct keel_error *err)
 	return KEEL_OK;
 }
 
-static void warn(const struct layer *layer, const char *outcome, const char *reason)
+static void warn(const struct layer *layer, const char *outcome, const struct keel_error *cause)
 {
 	struct keel_error warning;
 
-	error_at(&warning, FAIL(&warning, KEEL_EFILETYPE, "%s: %s", outcome, reason),
+	error_at(&warning, FAIL_BECAUSE(&warning, KEEL_EFILETYPE, cause, "%s: ", outcome),
 		 layer->walk.path);
 	if (layer->options->warn)
 		layer->options->warn(layer->options->context, &warning);
 }
 
-static int leave_out(struct layer *layer, const char *reason)
+static int leave_out_after(struct layer *layer, const struct keel_error *cause)
 {
-	warn(layer, "left out of the layer", reason);
+	warn(layer, "left out of the layer", cause);
 	walk_skip(&layer->walk);
 	return KEEL_OK;
+}
+
+static int leave_out(struct layer *layer, const char *why)
+{
+	struct keel_error cause;
+
+	error_set(&cause, KEEL_EFILETYPE, "%s", why);
+	return leave_out_after(layer, &cause);
 }
 
 /* Read all of a file's data, and say whether there is any. */
@@ -132,7 +140,8 @@ static int check_readable(struct layer *layer, struct keel_error *err)
 }
 
 /* What was written to a file is kept, under another name so that it is not taken for the whole. */
-static int add_unreadable(struct layer *layer, const char *reason, struct keel_error *err)
+static int add_unreadable(struct layer *layer, const struct keel_error *cause,
+			  struct keel_error *err)
 {
 	struct tree_reader *reader = &layer->upper.reader;
 	struct tree_entry entry = *layer->walk.entry;
@@ -143,13 +152,13 @@ static int add_unreadable(struct layer *layer, const char *reason, struct keel_e
 	entry.stat.flags |= KEEL_STAT_SPARSE;
 	if (entry.stat.kind != KEEL_FILE ||
 	    read_through(&entry, path, reader, &has_data, err) < 0 || !has_data)
-		return leave_out(layer, reason);
+		return leave_out_after(layer, cause);
 	buf_reset(name);
 	buf_put(name, span_str(path));
 	buf_put(name, span_str(PARTIAL));
 	if (!buf_str(name))
 		return FAIL_MEMORY(err);
-	warn(layer, "only its changed blocks are kept, with " PARTIAL " added to its name", reason);
+	warn(layer, "only its changed blocks are kept, with " PARTIAL " added to its name", cause);
 	return tar_add(layer->tar, buf_str(name), &entry, reader,
 		       (struct tree_ref){ entry.node, path }, err);
 }
@@ -167,7 +176,7 @@ static int add_entry(struct layer *layer, struct keel_error *err)
 	if (entry.stat.kind == KEEL_SOCKET)
 		return leave_out(layer, "a tar archive cannot hold a socket");
 	if (layer->options->salvages && walk->depth && check_readable(layer, &cause) < 0)
-		return add_unreadable(layer, cause.message, err);
+		return add_unreadable(layer, &cause, err);
 	/* OCI advises against sparse files, which its readers do not all take. */
 	if (!layer->options->salvages)
 		entry.stat.flags &= ~(uint32_t)KEEL_STAT_SPARSE;

@@ -333,7 +333,7 @@ int series_apply(struct apply_state *state, struct memtree *memtree, struct keel
 		}
 		if (has_two_sources(&group, &op))
 			apply_note_malformed(
-				state, diff, diff->line,
+				state, diff, diff->line, KEEL_REASON_NONE,
 				"this copy's source is changed above, and it does not say which "
 				"version it copies; pass joined patches as separate files, or "
 				"make a single one with 'git diff --stat -p'");

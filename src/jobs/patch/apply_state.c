@@ -13,6 +13,7 @@ void apply_note_hunk(struct apply_state *state, const struct keel_patch_hunk *hu
 		state->fuzzy |= hunk->fuzz > 0;
 	} else if (!state->failures++) {
 		error_set(&state->first_failure, KEEL_EMISMATCH, "%s", hunk->failure);
+		error_set_reason(&state->first_failure, (enum keel_reason)hunk->reason);
 		if (hunk->number)
 			error_prefix(&state->first_failure, "hunk %" PRIu64, hunk->number);
 		error_under(&state->first_failure, span_str(hunk->path));
@@ -22,11 +23,12 @@ void apply_note_hunk(struct apply_state *state, const struct keel_patch_hunk *hu
 }
 
 void apply_note_malformed(struct apply_state *state, const struct diff *diff, uint64_t line,
-			  const char *why)
+			  enum keel_reason reason, const char *why)
 {
 	if (state->deferred_error.code)
 		return;
 	error_set(&state->deferred_error, KEEL_EINVAL, "line %" PRIu64 ": %s", line, why);
+	error_set_reason(&state->deferred_error, reason);
 	error_under(&state->deferred_error, span_str(diff->input));
 	state->malformed_line = line;
 }

@@ -28,6 +28,6 @@ void apply_note_hunk(struct apply_state *state, const struct keel_patch_hunk *hu
 
 /* Note a fault in the patch, at this line of the diff's input, that only the tree could show. */
 void apply_note_malformed(struct apply_state *state, const struct diff *diff, uint64_t line,
-			  const char *why);
+			  enum keel_reason reason, const char *why);
 
 #endif

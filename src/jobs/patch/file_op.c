@@ -15,6 +15,22 @@ int file_op_mismatch(struct apply_state *state, struct file_op *op, const char *
 	return KEEL_OK;
 }
 
+/* Unless a blob ID confirms that the file should be empty, the diff may only lack context. */
+static int note_not_empty(struct apply_state *state, struct file_op *op, const struct diff *diff)
+{
+	const struct keel_patch_hunk hunk = {
+		.path = op->from,
+		.failure = "it is not empty, and the diff is of an empty file",
+		.code = KEEL_EMISMATCH,
+		.reason = diff->id[state->from].len ? KEEL_REASON_NONE
+						    : KEEL_REASON_HUNK_WITHOUT_CONTEXT,
+	};
+
+	apply_note_hunk(state, &hunk);
+	op->blob = NULL;
+	return KEEL_OK;
+}
+
 /* Whether all that the diff does is to put lines at the top of a file, with no context. */
 static bool starts_from_nothing(const struct apply_state *state, const struct diff *diff)
 {
@@ -133,12 +149,7 @@ int file_op_edit(struct apply_state *state, struct memtree *memtree, struct file
 		return KEEL_OK;
 	old = buf_span(&op->blob->data);
 	if (!text_is_empty(old) && needs_empty_file(state, diff))
-		return file_op_mismatch(
-			state, op, op->from, KEEL_EMISMATCH,
-			diff->id[state->from].len
-				? "it is not empty, and the diff is of an empty file"
-				: "it is not empty, and the diff is of an empty file; "
-				  "for one made with -U0, pass --fuzz 1");
+		return note_not_empty(state, op, diff);
 	if (diff->dialect == SVN)
 		TRY(edit_svn(state, memtree, op, old, err));
 	else if (diff->is_binary)

@@ -15,7 +15,8 @@ enum { DEFLATE_BEST_RATIO = 1032, DELTA_COPY = 0x80, DELTA_DEFAULT_BYTES = 0x100
 static int charge_limit(uint64_t *room, uint64_t bytes, struct keel_error *err)
 {
 	if (bytes > *room)
-		return FAIL(err, KEEL_ELIMIT, "binary data is past the limit; raise --max-input");
+		return FAIL_REASON(err, KEEL_ELIMIT, KEEL_REASON_MAX_INPUT,
+				   "binary data is past the limit");
 	*room -= bytes;
 	return KEEL_OK;
 }

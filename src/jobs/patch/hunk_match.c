@@ -202,7 +202,8 @@ static int find_trimmed(struct matcher *matcher, const struct placement *placeme
 	if (best->match.outcome != FOUND)
 		return KEEL_OK;
 	best->match.outcome = NOWHERE;
-	apply_note_malformed(state, matcher->diff, placement->hunk->header_line, MISCOUNTED);
+	apply_note_malformed(state, matcher->diff, placement->hunk->header_line,
+			     KEEL_REASON_HUNK_MISCOUNTED, MISCOUNTED);
 	return KEEL_OK;
 }
 
@@ -261,8 +262,8 @@ static int note_mismatch(struct matcher *matcher, const struct candidate *candid
 	note.code = KEEL_EMISMATCH;
 	note.line = match->at + 1;
 	if (match->outcome == TIED && pattern->at_end) {
-		note.failure =
-			"it fits there and at the file's end; add context after it, or see --fuzz";
+		note.failure = "it fits there and at the file's end; add context after it";
+		note.reason = KEEL_REASON_HUNK_AMBIGUOUS;
 	} else if (match->outcome == TIED) {
 		snprintf(tie, sizeof(tie), "it fits at lines %zu and %zu, which are equally near",
 			 match->at + 1, match->other + 1);
@@ -286,9 +287,11 @@ static int note_mismatch(struct matcher *matcher, const struct candidate *candid
 						       &text->lines.at[at])
 					  : "the file ends too soon";
 	} else if (pattern->at_start) {
-		note.failure = "with no context before it, it must start the file; see --fuzz";
+		note.failure = "with no context before it, it must start the file";
+		note.reason = KEEL_REASON_HUNK_ANCHORED;
 	} else if (pattern->at_end) {
-		note.failure = "with no context after it, it must end the file; see --fuzz";
+		note.failure = "with no context after it, it must end the file";
+		note.reason = KEEL_REASON_HUNK_ANCHORED;
 	} else {
 		note.failure = "the file has no such place";
 	}

@@ -53,10 +53,11 @@ static int name_to_path(struct span name, uint32_t count, struct span root, char
 
 	/* The default -p1 must not quietly turn /etc/passwd into a relative path. */
 	if (span_starts_with(name, "/") && count <= 1)
-		return MALFORMED(err, "the path is absolute; strip its directories with -p");
+		return FAIL_REASON(err, KEEL_EINVAL, KEEL_REASON_STRIP_ABSOLUTE,
+				   "the path is absolute");
 	if (!strip(&name, count))
-		return MALFORMED(err, "it has too few directories to strip; pass a lower -p, "
-				      "such as -p0");
+		return FAIL_REASON(err, KEEL_EINVAL, KEEL_REASON_STRIP_TOO_MANY,
+				   "it has too few directories to strip");
 	rest = name;
 	if (span_take(&rest, root.len, &top) && span_equal(top, root))
 		name = rest;
@@ -189,6 +190,8 @@ int name_of_git_line(const struct parser *parser, struct span text, const char *
 
 	if (span_starts_with(text, "\"") || names_split(text, count, &at))
 		return take_name(parser, &text, at, count, out, err);
-	return MALFORMED(err, "the names after 'diff --git' are not one file's; is -p%u right?",
-			 count);
+	return error_reason_value(err,
+				  FAIL_REASON(err, KEEL_EINVAL, KEEL_REASON_STRIP_MISMATCH,
+					      "the names after 'diff --git' are not one file's"),
+				  count);
 }

@@ -99,7 +99,8 @@ static int explain_absence(struct span text, struct keel_error *err)
 		continue;
 	error_set(err, KEEL_EINVAL, "there is no unified or git diff in it");
 	if (span_starts_with(text, "{"))
-		error_append(err, "; this looks like a change set, which 'keel apply' takes");
+		error_append_reason(err, KEEL_REASON_INPUT_IS_CHANGE_SET,
+				    "; this looks like a change set");
 	return KEEL_EINVAL;
 }
 

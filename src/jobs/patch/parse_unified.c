@@ -247,7 +247,8 @@ static int parse_hunk(struct parser *parser, struct keel_error *err)
 		TRY(read_uncounted(&body, err));
 		hunk.missing = count_missing(series, &hunk, count);
 		if (!hunk.missing && !(series->options->flags & KEEL_PATCH_RECOUNT))
-			return MALFORMED(err, MISCOUNTED);
+			return FAIL_REASON(err, KEEL_EINVAL, KEEL_REASON_HUNK_MISCOUNTED,
+					   MISCOUNTED);
 		*parser = body;
 		TRY(check_ended(body, err));
 	}

@@ -49,8 +49,7 @@ struct hunk {
 	uint64_t header_line; /* in the input */
 };
 
-#define MISCOUNTED \
-	"the hunk's line counts do not match the lines below it; if none of those is missing, pass --recount"
+#define MISCOUNTED "the hunk's line counts do not match the lines below it"
 
 /* One direction of a binary patch, inflated. */
 struct binary {

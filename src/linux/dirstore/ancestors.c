@@ -99,9 +99,10 @@ int ancestors_check_settled(const struct ancestors *walk, struct keel_error *err
 	pending = holds_pending(walk->fd);
 	if (pending <= 0)
 		return pending ? fail_errno(err, errno, NULL) : KEEL_OK;
-	return FAIL(err, KEEL_EPENDING,
-		    "a transaction is pending in %s; run `keel recover` there first%s",
-		    ancestors_path(walk, path), stat.st_uid == real_euid() ? "" : ", as root");
+	return FAIL_REASON(err, KEEL_EPENDING,
+			   stat.st_uid == real_euid() ? KEEL_REASON_PENDING
+						      : KEEL_REASON_PENDING_AS_ROOT,
+			   "a transaction is pending in %s", ancestors_path(walk, path));
 }
 
 int dirstore_check_settled(const char *path, struct keel_error *err)

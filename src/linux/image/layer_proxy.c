@@ -95,8 +95,8 @@ static void answer(struct proxy *proxy, struct ipc_message *message, bool late)
 {
 	struct buf reply = buf_fixed(proxy->window.ptr, FS_CONTROL_BYTES);
 	struct keel_error err;
-	int rc = late ? FAIL(&err, KEEL_ESERVER,
-			     "took too long to answer; --server-timeout allows longer")
+	int rc = late ? FAIL_REASON(&err, KEEL_ESERVER, KEEL_REASON_SERVER_TIMEOUT,
+				    "took too long to answer")
 		      : forward(proxy, message, &reply, &err);
 
 	fs_status_encode(rc, &err, message, &reply);

@@ -72,10 +72,10 @@ static int await_reply(struct process *process, uint64_t timeout_ms, struct keel
 		spent_ms = host_runtime.monotonic_ms(&host_runtime) - start_ms;
 		waited_ms += MIN(spent_ms, 2 * (uint64_t)POLL_SLICE_MS);
 	}
-	return FAIL(err, KEEL_ESERVER,
-		    "made no progress for %ju %s, and was stopped; --server-timeout allows longer",
-		    (uintmax_t)(timeout_ms % 1000 ? timeout_ms : timeout_ms / 1000),
-		    timeout_ms % 1000 ? "ms" : "s");
+	return FAIL_REASON(err, KEEL_ESERVER, KEEL_REASON_SERVER_TIMEOUT,
+			   "made no progress for %ju %s, and was stopped",
+			   (uintmax_t)(timeout_ms % 1000 ? timeout_ms : timeout_ms / 1000),
+			   timeout_ms % 1000 ? "ms" : "s");
 }
 
 /* Neither send() nor recv() blocks, whatever the server leaves unread or unsent. */

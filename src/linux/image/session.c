@@ -49,7 +49,7 @@ static int enter_jail(struct session *session, const struct helper_grant *grant,
 	rc = call_helper(session, &message, buf_span(&body), &reply, err);
 	if (rc < 0 && rc != KEEL_ESERVER && !session->client.fault.code) {
 		error_prefix(err, "cannot build the jail");
-		error_append(err, "; --no-sandbox goes on without one");
+		error_set_reason(err, KEEL_REASON_NO_JAIL);
 		return error_recast(err, KEEL_ESANDBOX);
 	}
 	TRY(rc);

@@ -46,8 +46,9 @@ static int fail_to_store(struct keel_error *err, int errnum, const char *what)
 {
 	if (errnum != ENOSPC && errnum != EDQUOT)
 		return fail_errno(err, errnum, what);
-	return FAIL(err, KEEL_ENOSPC, BLOCK_FULL_MESSAGE "%s",
-		    errnum == EDQUOT ? ": the quota there is used up" : "");
+	return FAIL_REASON(err, KEEL_ENOSPC, KEEL_REASON_HOST_DISK_FULL,
+			   "no space left on the host disk that holds the image%s",
+			   errnum == EDQUOT ? ": the quota there is used up" : "");
 }
 
 static int check_flushed(const struct fd_block *file, struct keel_error *err)

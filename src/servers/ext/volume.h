@@ -157,9 +157,9 @@ static inline int check_not_aborted(struct volume *vol)
 	if (!vol->aborted.code)
 		return KEEL_OK;
 	if (vol->aborted.code == KEEL_ENOSPC)
-		return FAIL(vol->err, KEEL_ENOSPC, "%s", vol->aborted.message);
-	return FAIL(vol->err, KEEL_EIO, "an earlier write to the volume failed: %s",
-		    vol->aborted.message);
+		return FAIL_BECAUSE(vol->err, KEEL_ENOSPC, &vol->aborted, "%s", "");
+	return FAIL_BECAUSE(vol->err, KEEL_EIO, &vol->aborted,
+			    "an earlier write to the volume failed: ");
 }
 
 /* EXT-5. Returns `rc`. */

@@ -102,7 +102,7 @@ static void clean_up(struct commit *commit)
 
 static void warn_unsettled(struct commit *commit, struct keel_error *warning)
 {
-	error_append(warning, "; `keel recover` will finish tidying up");
+	error_set_reason(warning, KEEL_REASON_CLEANUP_LEFT);
 	dir_error_path(&commit->ws->dir, NULL, warning->code, warning);
 	tx_root_warn(commit->root, warning);
 }
@@ -125,14 +125,18 @@ static int roll_back(struct commit *commit, int cause, bool may_have_lost_writes
 	}
 
 	/* After a failed flush, a later one that succeeds proves nothing: the backups stay. */
-	if (rc == KEEL_OK)
-		error_append(err, "; the old tree is back, but may not be on the disk: "
-				  "mount it again, then run `keel recover`");
-	else
-		error_append(err, "; rolling back failed too (%s%s%s)%s", fault.path,
-			     fault.path[0] ? ": " : "", fault.message,
-			     rc == KEEL_ERECOVER || rc == KEEL_ECONFLICT ? FORCE_ADVICE
-									 : ": see `keel inspect`");
+	if (rc == KEEL_OK) {
+		error_append(err, "; the old tree is back, but may not be on the disk");
+		error_set_reason(err, KEEL_REASON_ROLLBACK_NOT_DURABLE);
+	} else {
+		error_append(err, "; rolling back failed too (%s%s", fault.path,
+			     fault.path[0] ? ": " : "");
+		error_append_cause(err, &fault);
+		error_append(err, ")");
+		error_set_reason(err, rc == KEEL_ERECOVER || rc == KEEL_ECONFLICT
+					      ? KEEL_REASON_NEEDS_FORCED_RECOVERY
+					      : KEEL_REASON_ROLLBACK_FAILED);
+	}
 	commit->tx->keeps_root = true;
 	return error_recast(err, KEEL_EROLLBACK);
 }
@@ -152,7 +156,8 @@ static int pass_commit_point(struct commit *commit, struct keel_error *err)
 		rc = workspace_barrier(commit->root, BARRIER_COMMIT, err);
 	if (rc == KEEL_OK)
 		return KEEL_OK;
-	error_append(err, "; the change may or may not have been committed: run `keel recover`");
+	error_append(err, "; the change may or may not have been committed");
+	error_set_reason(err, KEEL_REASON_COMMIT_UNKNOWN);
 	return error_recast(err, KEEL_EUNKNOWN);
 }
 

@@ -56,7 +56,7 @@ static int assess_all(struct recovery *recovery, struct keel_pending *blocker,
 		else
 			rc = pending_tx_assess(root, tx, err);
 		if (rc == KEEL_ERECOVER)
-			error_append(err, FORCE_ADVICE);
+			error_set_reason(err, KEEL_REASON_NEEDS_FORCED_RECOVERY);
 		TRY(dir_error_path(&root->private_dir, name, rc, err));
 	}
 	return KEEL_OK;
@@ -102,8 +102,8 @@ static int finish_deleting(struct tx_root *root, keel_pending_fn *report, void *
 		dircache_close(&root->dirs, &root->private_dir);
 		/* Unlike a workspace's remains, these are in the way of the next transaction. */
 		if (rmtree(root, &root->dir, root->private_dir.name, &warning) < 0)
-			return FAIL(err, KEEL_EROLLBACK, "%s could not be deleted: %s",
-				    warning.path, warning.message);
+			return FAIL_BECAUSE(err, KEEL_EROLLBACK, &warning,
+					    "%s could not be deleted: ", warning.path);
 	}
 	if (report)
 		report(context, &pending);

@@ -232,8 +232,8 @@ void saved_dir_finish(struct saved_dir *saved)
 	dircache_close(&root->dirs, &saved->dir);
 	if (saved->count) {
 		error_set(&warning, KEEL_ECONFLICT,
-			  "holds what was set aside; move what you need out of it before "
-			  "`keel sync --delete` removes it");
+			  "holds what was set aside; move what you need out of it");
+		error_set_reason(&warning, KEEL_REASON_SET_ASIDE);
 		dir_name_in_error(&saved->dir, NULL, &warning);
 		tx_root_warn(root, &warning);
 	} else if (saved->exists) {

@@ -17,10 +17,9 @@ static int check_ours(const struct store *store, const struct keel_stat *stat,
 		return FAIL(err, KEEL_ERECOVER,
 			    "keel needs this name, and did not make what is there; move it away");
 	if (!store_owns(store, stat))
-		return FAIL(err, KEEL_ERECOVER,
-			    "belongs to user %u, and may hold a pending transaction; "
-			    "run `keel recover` as that user",
-			    stat->uid);
+		return FAIL_REASON(err, KEEL_ERECOVER, KEEL_REASON_OTHER_OWNER,
+				   "belongs to user %u, and may hold a pending transaction",
+				   stat->uid);
 	return KEEL_OK;
 }
 
@@ -46,9 +45,9 @@ int private_dir_open(struct tx_root *root, struct keel_error *err)
 		return KEEL_OK;
 	return dir_error_path(
 		&root->private_dir, NULL,
-		FAIL(err, KEEL_ERECOVER,
-		     "has mode %03o, not 700, so keel does not trust what is in it" FORCE_ADVICE,
-		     stat.mode),
+		FAIL_REASON(err, KEEL_ERECOVER, KEEL_REASON_NEEDS_FORCED_RECOVERY,
+			    "has mode %03o, not 700, so keel does not trust what is in it",
+			    stat.mode),
 		err);
 }
 
@@ -78,7 +77,8 @@ int private_dir_fix_mode(struct tx_root *root, struct dir *dir, const char *name
 	if (lacking && !tx_root_is_dry(root))
 		rc = STORE(root, set_attrs, dentry, identity_of(&stat), &attrs, NULL, err);
 	else if (lacking & ~(uint32_t)MODE_OWNER_WRITE)
-		rc = FAIL(err, KEEL_EACCES, "cannot be read until `keel recover` has set its mode");
+		rc = FAIL_REASON(err, KEEL_EACCES, KEEL_REASON_WORKSPACE_MODE,
+				 "cannot be read until a recovery has set its mode");
 	return dir_error_path(dir, name, rc, err);
 }
 
@@ -175,7 +175,7 @@ int private_dir_check_nested(struct tx_root *root, struct dir *dir, struct keel_
 		pending |= span_starts_with(span_str(name), PENDING_PREFIX);
 	if (!pending)
 		return KEEL_OK;
-	rc = FAIL(err, KEEL_EPENDING, "has a pending transaction; run `keel recover` there first");
+	rc = FAIL_REASON(err, KEEL_EPENDING, KEEL_REASON_PENDING, "has a pending transaction");
 	return dir_error_path(dir, NULL, rc, err);
 }
 

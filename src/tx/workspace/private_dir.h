@@ -12,9 +12,6 @@
 
 #include "tx/workspace/dir.h"
 
-/* Ends the message of each KEEL_ERECOVER that KEEL_TX_FORCE_RECOVERY gets past. */
-#define FORCE_ADVICE "; `keel recover --force` restores what it can, and sets the rest aside"
-
 /* Check PRIVATE-1. KEEL_ENOENT if there is no .keel, and KEEL_ERECOVER if it is not ours. */
 MUST_CHECK int private_dir_open(struct tx_root *root, struct keel_error *err);
 /* The same, but whatever its mode. What is there is described in `out`, even if it is refused. */

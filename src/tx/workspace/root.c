@@ -38,15 +38,14 @@ int tx_root_check_guarantee(const struct tx_root *root, struct keel_error *err)
 	uint32_t flags = root->options.flags;
 
 	if (store->guarantee == KEEL_GUARANTEE_UNTESTED && !(flags & KEEL_TX_ALLOW_UNTESTED_FS))
-		return FAIL(err, KEEL_EFILESYSTEM,
-			    "keel cannot know what a %s mount does in a crash; "
-			    "--allow-untested-fs goes on regardless",
-			    store->filesystem);
+		return FAIL_REASON(err, KEEL_EFILESYSTEM, KEEL_REASON_UNTESTED_FILESYSTEM,
+				   "keel cannot know what a %s mount does in a crash",
+				   store->filesystem);
 	if (store->guarantee != KEEL_GUARANTEE_POWER_CUT && flags & KEEL_TX_REQUIRE_POWER_SAFE)
-		return FAIL(err, KEEL_EFILESYSTEM,
-			    "this %s filesystem cannot keep a change whole through a power cut, "
-			    "which --strict requires",
-			    store->filesystem);
+		return FAIL_REASON(
+			err, KEEL_EFILESYSTEM, KEEL_REASON_NOT_POWER_SAFE,
+			"this %s filesystem cannot keep a change whole through a power cut",
+			store->filesystem);
 	return KEEL_OK;
 }
 
@@ -90,8 +89,8 @@ int tx_root_conclude(struct tx_root *root, struct keel_error *err)
 	if (!root->store->ops->conclude || STORE(root, conclude, &fault) == KEEL_OK)
 		return KEEL_OK;
 	if (fault.code == KEEL_EUNKNOWN)
-		return FAIL(err, KEEL_EUNKNOWN, "%s", fault.message);
-	error_append(&fault, "; `keel recover` will finish tidying up");
+		return FAIL_BECAUSE(err, KEEL_EUNKNOWN, &fault, "%s", "");
+	error_set_reason(&fault, KEEL_REASON_CLEANUP_LEFT);
 	tx_root_warn(root, &fault);
 	return KEEL_OK;
 }

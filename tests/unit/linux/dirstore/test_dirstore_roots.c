@@ -136,7 +136,7 @@ static void test_a_pending_ancestor_is_named_until_it_is_recovered(void **state)
 	make_pending(ROOT);
 	assert_status(try_begin(ROOT "/a/b", NULL), KEEL_EPENDING);
 	assert_names(err.message, ROOT);
-	assert_non_null(strstr(err.message, "keel recover"));
+	assert_int_equal(err.reason, KEEL_REASON_PENDING);
 	assert_status(try_begin(ROOT "/new", &options), KEEL_EPENDING);
 	assert_status(keel_recover(ROOT "/a", NULL, NULL, NULL), KEEL_EPENDING);
 	assert_ok(keel_inspect(ROOT "/a", &options, NULL, NULL, NULL));

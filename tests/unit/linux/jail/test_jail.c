@@ -318,9 +318,8 @@ static void test_a_failed_server_is_named_and_reaped(void **state)
 
 	assert_ok(start(true, NULL));
 	t.session->client.timeout_ms = 20;
-	assert_ends(DO_STALL, 0, 0,
-		    "keel-server made no progress for 20 ms, and was stopped; "
-		    "--server-timeout allows longer");
+	assert_ends(DO_STALL, 0, 0, "keel-server made no progress for 20 ms, and was stopped");
+	assert_int_equal(t.err.reason, KEEL_REASON_SERVER_TIMEOUT);
 	assert_ok(start(true, NULL));
 	t.session->process.canceled = cancel;
 	assert_status(order(DO_STALL, 0, 0), KEEL_ECANCELED);
@@ -392,7 +391,7 @@ static void test_without_a_jail_nothing_starts(void **state)
 	if (child == 0) {
 		bool right = forbid_filters() && start(true, NULL) == KEEL_ESANDBOX &&
 			     strstr(t.err.message, "seccomp") &&
-			     strstr(t.err.message, "--no-sandbox") &&
+			     t.err.reason == KEEL_REASON_NO_JAIL &&
 			     start(true, &whole_image) == KEEL_ESANDBOX &&
 			     start(false, NULL) == KEEL_OK && t.session->jail == 0;
 

@@ -94,7 +94,10 @@ static void an_untested_filesystem_needs_consent(void **state)
 {
 	const struct sim_config config = { .guarantee = KEEL_GUARANTEE_UNTESTED };
 
-	assert_fails(attempt(config, 0, "file a"), KEEL_EFILESYSTEM, "--allow-untested-fs");
+	struct result refused = attempt(config, 0, "file a");
+
+	assert_fails(refused, KEEL_EFILESYSTEM, "does in a crash");
+	assert_int_equal(refused.err.reason, KEEL_REASON_UNTESTED_FILESYSTEM);
 	assert_ok(attempt(config, KEEL_TX_ALLOW_UNTESTED_FS, "file a").status);
 }
 

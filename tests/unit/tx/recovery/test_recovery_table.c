@@ -273,7 +273,7 @@ static void only_recovery_opens_up_what_the_umask_closed(void **state)
 	struct keel_error err;
 
 	assert_status(tx_inspect(&sim->rt, &sim->store, NULL, NULL, &err), KEEL_EACCES);
-	assert_non_null(strstr(err.message, "keel recover"));
+	assert_int_equal(err.reason, KEEL_REASON_WORKSPACE_MODE);
 	assert_int_equal(sim->writes, 0);
 	assert_ok(tx_recover(&sim->rt, &sim->store, NULL, NULL, NULL));
 	assert_int_equal(sim_lookup(sim, ".keel"), 0);
