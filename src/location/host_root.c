@@ -1,4 +1,7 @@
-/* host_root.c - transactions, recovery and inspection in a directory of the host. */
+/*
+ * host_root.c - keel_tx_begin(), keel_recover() and keel_inspect(). Each opens a directory of the
+ * host as a store (linux/dirstore), and passes that to the transaction engine.
+ */
 #include "base/entry.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -27,7 +30,7 @@ static struct keel_tx_options for_existing_root(const struct keel_tx_options *op
 	return copy;
 }
 
-/* After a dry run has said what recovery would do: whether it could. */
+/* A dry run has reported what recovery would do. Fail if a read-only mount would prevent it. */
 static int check_recoverable(struct store *store, struct keel_error *err)
 {
 	const struct store_dentry private = { store->root, PRIVATE_NAME };

@@ -1,4 +1,11 @@
-/* image_root.c - transactions, recovery and inspection in an image. */
+/*
+ * image_root.c - keel_image_begin(), and recovery and inspection at a location that may be an
+ * image.
+ *
+ * The portable imagestore reaches its filesystem through a struct imagestore_link. The link here
+ * sends its calls through the VFS to the image's jailed server, and unmounts and closes the image
+ * when the store ends.
+ */
 #include "location/image_root.h"
 
 #include <errno.h>
@@ -14,7 +21,7 @@
 #include "location/request.h"
 #include "tx/engine.h"
 
-/* The server of a writer that was killed holds the image's lock until it has noticed. */
+/* If a writer is killed, its server keeps the image locked until it notices. */
 enum { DYING_SERVER_MS = 1000 };
 
 struct image_link {

@@ -1,4 +1,7 @@
-/* image_root.h - the volume store over an image on the Linux host. */
+/*
+ * image_root.h - opens an image file as the root of a transaction, by starting its filesystem
+ * server and putting an imagestore on top.
+ */
 #ifndef LOCATION_IMAGE_ROOT_H
 #define LOCATION_IMAGE_ROOT_H
 

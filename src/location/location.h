@@ -1,13 +1,15 @@
 /*
- * location.h - where a job reads or writes: a path on the host, or one inside an image.
+ * location.h - parses a location, which is a path on the host or inside an image, and opens it for
+ * reading (as a tree) or for writing (as a transaction).
  *
  *	PATH			on the host
  *	IMAGE:/PATH		inside an image; the first ":/" splits, unless `literal`
  *	IMAGE@p2:/PATH		inside its second partition
  *	IMAGE@4096:/PATH	inside the filesystem at that byte
  *
- * An "@" selects nothing if a file has the whole name. Errors from these functions
- * name the location in full; location_error_path() does that for a tree's own errors.
+ * An "@" is part of the file's name if a file with the whole name exists. Errors from these
+ * functions name the location in full. A tree's own errors have relative paths, which
+ * location_error_path() completes.
  */
 #ifndef LOCATION_LOCATION_H
 #define LOCATION_LOCATION_H
@@ -34,7 +36,7 @@ struct location {
 MUST_CHECK int location_parse(const char *text, bool literal, struct location *out,
 			      struct keel_error *err);
 
-/* The same, where the path may be created. That is refused for one like "web1:app". */
+/* The same, for a path that may be created. A new name like scp's "web1:app" is refused. */
 MUST_CHECK int location_parse_dest(const char *text, bool literal, struct location *out,
 				   struct keel_error *err);
 
@@ -53,7 +55,7 @@ static inline bool location_in_image(const struct location *location)
 /* If `rc` is a failure, turn a path from the location's root into a full one. Returns `rc`. */
 int location_error_path(const struct location *location, int rc, struct keel_error *err);
 
-/* The same for a path from the root of its transactions: in an image, the image's. */
+/* The same for a path from the root of its transaction, which in an image is the image's root. */
 int location_root_error_path(const struct location *location, int rc, struct keel_error *err);
 
 /* The same for a failure to open the location's image, or to reach the path in it. */
@@ -86,7 +88,7 @@ MUST_CHECK int location_describe(const struct location *location,
 /* A transaction, and the directory in it that a location names. */
 struct location_tx {
 	struct keel_tx *tx;
-	struct image *image; /* that it holds, if any */
+	struct image *image; /* the image that the transaction has open; NULL on the host */
 	char prefix[PATH_MAX + 1]; /* empty for the transaction's root; else it ends in a slash */
 };
 

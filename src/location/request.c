@@ -1,4 +1,7 @@
-/* request.c - checks the options of a public function, and parses its location. */
+/*
+ * request.c - checks the version and flags of a struct keel_browse_options, and then parses the
+ * location with the parser that the caller chose.
+ */
 #include "location/request.h"
 
 #include "base/error.h"

@@ -1,4 +1,7 @@
-/* request.h - a location with its struct keel_browse_options, as public functions take them. */
+/*
+ * request.h - the two arguments that many public functions share, a location's text and a struct
+ * keel_browse_options, checked and parsed together.
+ */
 #ifndef LOCATION_REQUEST_H
 #define LOCATION_REQUEST_H
 
@@ -9,7 +12,7 @@
 typedef int location_parse_fn(const char *text, bool literal, struct location *out,
 			      struct keel_error *err);
 
-/* A caller's request, checked. */
+/* The options, with defaults filled in, and the parsed location. */
 struct location_request {
 	struct keel_browse_options options;
 	struct location location;

@@ -1,4 +1,8 @@
-/* resolve.c - resolves a path with base/resolver, keeping the current directory as a string. */
+/*
+ * resolve.c - resolves a path with base/resolver. The current directory is kept as a string, and
+ * each component is examined with a stat and readlink on the host, or through the transaction in an
+ * image.
+ */
 #include "location/resolve.h"
 
 #include <errno.h>

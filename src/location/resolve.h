@@ -1,4 +1,10 @@
-/* resolve.h - paths as their users mean them: on the host, or with an image's root as "/". */
+/*
+ * resolve.h - turns a path that a user typed into one without symlinks or "..", like realpath(3),
+ * on the host or inside an image.
+ *
+ * Transactions follow no symlinks, so jobs resolve their operands first. Unlike realpath(), this
+ * accepts a path whose last components do not exist yet.
+ */
 #ifndef LOCATION_RESOLVE_H
 #define LOCATION_RESOLVE_H
 

@@ -1,4 +1,7 @@
-/* apply.c - running a change set's operations, in order, in one transaction. */
+/*
+ * apply.c - keel_apply(): decodes a JSON change set, checks its preconditions, and stages its
+ * operations in order in one transaction. docs/change-sets.md describes the format.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -85,7 +88,10 @@ static int load_source(const struct job *job, const char *name, struct buf *out,
 	return got < 0 ? fail_errno(err, errno, name) : KEEL_OK;
 }
 
-/* Give the operation that last wrote what is at the path of `op`; NULL if none did. */
+/*
+ * Find the earlier operation that last wrote the file at `op->path`, following renames and links
+ * backwards. NULL if none did.
+ */
 static const struct op *find_last_writer(const struct job *job, const struct op *op)
 {
 	char path[2 * PATH_MAX];
@@ -110,7 +116,10 @@ static const struct op *find_last_writer(const struct job *job, const struct op 
 	return NULL;
 }
 
-/* A dry run stages nothing, so there a new file's contents come from the operation behind it. */
+/*
+ * Read the file. A dry run stages no data, so there the contents of a file that the set has written
+ * come from the operation that wrote it.
+ */
 static int load(struct job *job, const struct op *op, const char *path, struct buf *out,
 		struct keel_error *err)
 {
@@ -214,7 +223,7 @@ static int check_target(struct job *job, const struct op *op, const char *path,
 	char target[KEEL_TARGET_MAX + 1];
 	struct keel_stat stat;
 
-	/* Whatever keeps the path from being examined, the operation itself reports. */
+	/* If the stat fails, leave it to the operation itself to report why. */
 	if ((!refuses_symlink && !op->wants_directory) || keel_tx_stat(tx, path, &stat, NULL) < 0)
 		return KEEL_OK;
 	if (op->wants_directory && stat.kind != KEEL_DIRECTORY)

@@ -1,4 +1,6 @@
-/* change_set.c - from JSON to operations. docs/change-set.schema.json describes the same language.
+/*
+ * change_set.c - parses a change set with Jansson, and checks each operation against a table of its
+ * required and optional fields. docs/change-set.schema.json describes the same format.
  */
 #include "jobs/apply/change_set.h"
 
@@ -102,7 +104,7 @@ static int normalize(struct arena *arena, const char **path, struct keel_error *
 	return *path ? KEEL_OK : FAIL_MEMORY(err);
 }
 
-/* Tidying drops a last slash, which says that the operation is about a directory. */
+/* Normalizing drops a trailing slash, so first record that the operation needs a directory. */
 static int normalize_operand(struct arena *arena, struct op *op, const char *key, const char **path,
 			     struct keel_error *err)
 {

@@ -1,4 +1,7 @@
-/* change_set.h - a change set, decoded and checked in full before the tree is looked at. */
+/*
+ * change_set.h - a change set in memory: its operations and its preconditions. The whole set is
+ * decoded and checked before the tree is opened.
+ */
 #ifndef JOBS_APPLY_CHANGE_SET_H
 #define JOBS_APPLY_CHANGE_SET_H
 
@@ -25,7 +28,7 @@ enum verb {
 	OP_CHOWN,
 };
 
-/* Paths are tidy, and every string lives in the set's arena. */
+/* Paths are normalized, and every string lives in the set's arena. */
 struct op {
 	enum verb verb;
 	const char *name;
@@ -52,12 +55,12 @@ struct change_set {
 	VEC(struct op) ops;
 };
 
-/* Free the set whatever the result. `result` is told where a fault is. */
+/* Free the set whatever the result. On failure, `result` says where the fault is. */
 MUST_CHECK int change_set_decode(struct change_set *set, struct span text,
 				 struct keel_apply_result *result, struct keel_error *err);
 void change_set_free(struct change_set *set);
 
-/* If `rc` is a failure, lay it at the operation with this index. Returns `rc`. */
+/* If `rc` is a failure, add the operation's index, name and path to it. Returns `rc`. */
 int op_error_path(const struct op *op, size_t index, int rc, struct keel_apply_result *result,
 		  struct keel_error *err);
 

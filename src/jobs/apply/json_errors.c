@@ -1,8 +1,9 @@
 /*
- * json_errors.c - naming the usual slips in JSON that is typed by hand.
+ * json_errors.c - recognizes common mistakes in hand-written JSON, such as a trailing comma, a
+ * comment or curly quotes.
  *
- * The parser says only what it expected. All before the token that it stopped at is valid, so a
- * second look at that token, and at the one before, is enough to tell the cause.
+ * Jansson says only what it expected. Everything before the token that it stopped at is valid, so
+ * that token and the one before it are enough to tell the cause.
  */
 #include "jobs/apply/json_errors.h"
 
@@ -11,7 +12,7 @@
 
 #include "base/error.h"
 
-/* Where the parser stopped. */
+/* The token at which the parser stopped. */
 struct bad_token {
 	struct span rest; /* from the start of the token */
 	size_t len; /* of the token */

@@ -1,4 +1,7 @@
-/* json_errors.h - saying what is wrong with a change set that is not JSON. */
+/*
+ * json_errors.h - turns a JSON syntax error in a change set into a message with a line, a column
+ * and the likely cause.
+ */
 #ifndef JOBS_APPLY_JSON_ERRORS_H
 #define JOBS_APPLY_JSON_ERRORS_H
 
@@ -8,7 +11,7 @@
 
 #include "base/span.h"
 
-/* Turn the parser's complaint about `text` into an error, and give its status. */
+/* Fill `err` and `result` from Jansson's error about `text`. Returns the status. */
 MUST_CHECK int explain_json_error(struct span text, const json_error_t *syntax,
 				  struct keel_apply_result *result, struct keel_error *err);
 

@@ -1,4 +1,8 @@
-/* preconditions.c - preconditions. A file that is hashed stays watched until the commit. */
+/*
+ * preconditions.c - checks the "expect" entries of a change set: that a path exists or does not, or
+ * that a file has a given SHA-256. A file that is hashed joins the transaction's read set, so the
+ * commit fails if it changes afterwards.
+ */
 #include <nettle/base16.h>
 
 #include "jobs/apply/change_set.h"

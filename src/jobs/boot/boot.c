@@ -1,4 +1,8 @@
-/* boot.c - from paths to locked descriptors, and the choice of accelerator. */
+/*
+ * boot.c - keel_boot(): opens the microkernel, opens and locks the disk images, and runs QEMU on
+ * them. Unless the caller chooses, it tries hardware KVM first, and falls back to emulation (TCG)
+ * if the kernel does not start.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -153,7 +157,7 @@ int keel_boot(const struct keel_boot_options *options, struct keel_error *err)
 	TRY(find_kernel(&machine, err));
 	TRY(attach_all(&machine, err));
 
-	/* Until the kernel has greeted us, it has touched nothing, and we can start again. */
+	/* Before its CONSOLE_HELLO the kernel has touched no disk, so it is safe to start again. */
 	if (options->accelerator == KEEL_ACCEL_AUTO && has_hardware_kvm()) {
 		int rc = run(&machine, true, KVM_START_TIMEOUT_MS, err);
 

@@ -1,8 +1,10 @@
 /*
- * console.c - between three descriptors and the guest's one serial line (proto/console.h).
+ * console.c - a poll() loop that connects the caller's input, output and error descriptors to the
+ * guest's single serial line. proto/console.h defines the escape codes.
  *
- * Input goes a line at a time, when the guest asks. So the line is always free for the power
- * key, and nothing is taken from the input for a QEMU that turns out not to work.
+ * Input is sent a line at a time, when the guest asks for one. So the serial line is always free
+ * for CONSOLE_POWER, which asks the guest to shut down, and no input is consumed by a QEMU that
+ * fails to start.
  */
 #include <errno.h>
 #include <poll.h>

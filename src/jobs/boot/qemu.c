@@ -1,4 +1,7 @@
-/* qemu.c - QEMU's command line, and its process. */
+/*
+ * qemu.c - builds QEMU's command line, and runs it with fork() and execvp(). The guest's serial
+ * line is a pair of pipes, and QEMU's standard error goes to a memfd, for use in an error message.
+ */
 #include "jobs/boot/qemu.h"
 
 #include <errno.h>

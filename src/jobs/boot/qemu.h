@@ -1,10 +1,12 @@
 /*
- * qemu.h - one run of QEMU.
+ * qemu.h - starts and stops the QEMU process that runs the microkernel.
  *
- * QEMU-1  No image's path reaches QEMU's command line: it inherits descriptors. It takes the kernel
- *         only by a path, which is /dev/fd/N unless there is no /proc.
- * QEMU-2  So it shares each image's lock, which lasts as long as it does.
- * QEMU-3  It is killed when we end, and is in its own process group: Ctrl-C reaches only us.
+ * QEMU-1  No image's path appears on QEMU's command line: it inherits descriptors. It accepts the
+ *         kernel only as a path, which is /dev/fd/N unless there is no /proc.
+ * QEMU-2  Through those descriptors QEMU shares each image's lock, which therefore lasts as long as
+ *         QEMU runs.
+ * QEMU-3  QEMU is killed when this process ends. It has its own process group, so Ctrl-C reaches
+ *         only this process.
  */
 #ifndef JOBS_BOOT_QEMU_H
 #define JOBS_BOOT_QEMU_H
@@ -32,7 +34,7 @@ struct machine {
 	/* While it runs. */
 	pid_t pid;
 	int to_guest, from_guest, stderr_fd; /* the serial line, and QEMU's standard error */
-	bool kernel_started; /* the kernel has started */
+	bool kernel_started; /* it has sent CONSOLE_HELLO */
 };
 
 /*
@@ -43,12 +45,12 @@ MUST_CHECK bool fd_move_above_stdio(int *fd);
 
 MUST_CHECK int machine_start(struct machine *machine, bool kvm, struct keel_error *err);
 
-/* Kill QEMU if it still runs, and keep in `stderr_text` the end of what it complained of. */
+/* Kill QEMU if it still runs, and copy the end of its standard error to `stderr_text`. */
 void machine_stop(struct machine *machine, char *stderr_text, size_t room);
 
 /*
- * Carry the shell's streams until QEMU ends; or, if `start_timeout_ms` is not 0, until that has
- * passed without a sign of the kernel. Returns as keel_boot() does.
+ * Relay the guest shell's input and output until QEMU ends. If `start_timeout_ms` is not 0, give up
+ * when the kernel has not started after that long. Returns as keel_boot() does.
  */
 MUST_CHECK int machine_relay(struct machine *machine, uint64_t start_timeout_ms,
 			     struct keel_error *err);

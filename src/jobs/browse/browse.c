@@ -1,4 +1,7 @@
-/* browse.c - look at any location. To stat or list one is to walk it, over a range of depths. */
+/*
+ * browse.c - keel_location_stat(), _list(), _walk() and _describe(). The first three are one tree
+ * walk that visits a range of depths: 0 for a stat, 1 for a listing, and all for a walk.
+ */
 #include <string.h>
 #include <sys/stat.h>
 
@@ -18,7 +21,7 @@ struct visitor {
 	struct buf target;
 	VEC(struct keel_xattr) xattrs;
 
-	/* Why the first directory that is closed to us was. Its code is 0 until there is one. */
+	/* The error for the first directory that could not be listed. Its code is 0 if none. */
 	struct keel_error unreadable;
 	uint64_t more_unreadable;
 };
@@ -56,7 +59,7 @@ static int visit_entry(struct visitor *visitor, const struct walk *walk, struct 
 	return rc < 0 ? error_at(err, FAIL_PLAIN(err, rc), walk->path) : rc;
 }
 
-/* A directory that is forbidden or encrypted hides only what is in it. */
+/* If a directory is forbidden or encrypted, skip its contents and report that at the end. */
 static int open_or_skip(struct visitor *visitor, struct walk *walk, struct keel_error *err)
 {
 	const struct tree_entry *entries;
@@ -113,7 +116,9 @@ static int visit_tree(struct visitor *visitor, struct tree *tree,
 	}
 }
 
-/* A symlink to a file stands for an image's root. If that is no image, it stands for itself. */
+/*
+ * A symlink to a file is first tried as an image. If that file is no image, use the symlink itself.
+ */
 static int open_tree(struct location_request *request, struct tree **out, struct keel_error *err)
 {
 	struct location *location = &request->location;

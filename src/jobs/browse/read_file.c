@@ -1,4 +1,7 @@
-/* read_file.c - read one regular file at any location. */
+/*
+ * read_file.c - keel_file_open(), keel_file_read() and keel_file_close(): reads one regular file at
+ * any offset, on the host or in an image, by opening it as the root of a tree.
+ */
 #include <string.h>
 
 #include "base/error.h"

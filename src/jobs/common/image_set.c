@@ -1,4 +1,7 @@
-/* image_set.c - opening a job's images in an order that cannot deadlock. */
+/*
+ * image_set.c - sorts a job's images by device and inode number and opens them in that order. Also
+ * checks a source for a pending transaction, which would leave it half changed.
+ */
 #include "jobs/common/image_set.h"
 
 #include <errno.h>
@@ -20,7 +23,7 @@ struct image_set_entry {
 	struct location location; /* the first that named it */
 	dev_t device;
 	ino_t inode;
-	struct image *image; /* the writing's, or our own */
+	struct image *image; /* borrowed from the job's transaction, or owned by the set */
 };
 
 void image_set_free(struct image_set *image_set)
@@ -73,7 +76,10 @@ static int by_file(const void *a, const void *b)
 	return x->device != y->device ? COMPARE(x->device, y->device) : COMPARE(x->inode, y->inode);
 }
 
-/* IMAGESET-2. Only a helper can tell which volume a location means, unless both say it alike. */
+/*
+ * IMAGESET-2. Open a volume in the file that is being written. If the two locations select their
+ * volumes differently, only a helper process can tell whether they mean the same one.
+ */
 static int open_beside(struct image_set_entry *entry, const struct job_tx *job_tx,
 		       const struct keel_image_options *options, struct keel_error *err)
 {

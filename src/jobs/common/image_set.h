@@ -1,12 +1,14 @@
 /*
- * image_set.h - the images that a writing job reads, each opened once.
+ * image_set.h - opens each image that a writing job names once, and takes the images' locks in an
+ * order that cannot deadlock.
  *
- * IMAGESET-1  A job locks image files in the order of their device and inode numbers, the one that
- *             it writes included, and a directory last. So no two jobs wait for each other.
- * IMAGESET-2  The file that is written is locked once. Its volume is read through the server that
- *             writes it, and any other volume in it under the same lock.
+ * IMAGESET-1  A job locks image files in the order of their device and inode numbers, including the
+ *             one that it writes, and locks a directory of the host last. So no two jobs wait for
+ *             each other.
+ * IMAGESET-2  The image file that is written is locked once. Its volume is read through the server
+ *             that writes it, and any other volume in that file is read under the same lock.
  *
- * Errors name their locations in full. All zeros is an empty shelf.
+ * Errors name their locations in full. All zeros is an empty set.
  */
 #ifndef JOBS_COMMON_IMAGE_SET_H
 #define JOBS_COMMON_IMAGE_SET_H
@@ -18,24 +20,24 @@ struct image_set {
 	struct job_tx *job_tx;
 };
 
-/* Before the writing ends, and after the trees are closed. */
+/* Call this after closing the trees, and before job_tx_end(). */
 void image_set_free(struct image_set *image_set);
 
-/* Note a location's image, if it has one. The location's text outlasts the shelf. */
+/* Add a location's image, if it has one. The location's text must outlast the set. */
 MUST_CHECK int image_set_add(struct image_set *image_set, const struct location *location,
 			     struct keel_error *err);
 
-/* Open the images. If the writing's destination is in an image, begin it in its turn. */
+/* Open the images. If the destination is in an image, begin `job_tx` at its place in the order. */
 MUST_CHECK int image_set_open(struct image_set *image_set, struct job_tx *job_tx,
 			      struct keel_error *err);
 
-/* The rest take locations that were added. */
+/* The functions below take locations that were added. */
 
-/* The image that it is in, or NULL on the host. */
+/* The image that the location is in, or NULL on the host. */
 const struct image *image_set_image(const struct image_set *image_set,
 				    const struct location *location);
 
-/* Whether it is in the very volume that is being written. */
+/* Whether the location is in the volume that is being written. */
 bool image_set_is_written(const struct image_set *image_set, const struct location *location);
 
 /* As location_open(). The tree is the one on the disk, without the transaction's changes. */
@@ -43,7 +45,7 @@ MUST_CHECK int image_set_open_tree(const struct image_set *image_set,
 				   const struct location *location, bool follow, struct tree **out,
 				   struct keel_error *err);
 
-/* KEEL_EPENDING if it is in the middle of a transaction. Ask before anything is staged. */
+/* KEEL_EPENDING if the location has a pending transaction. Call this before staging anything. */
 MUST_CHECK int image_set_check_settled(const struct image_set *image_set,
 				       const struct location *location, struct keel_error *err);
 

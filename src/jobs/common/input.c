@@ -1,4 +1,10 @@
-/* input.c - vetting the text of a change set or a patch, and the paths in it. */
+/*
+ * input.c - rejects input that is compressed, in UTF-16 or too large, and paths that leave the root
+ * or enter .keel or .git.
+ *
+ * A hook or a setting in .git runs code, so the check covers every spelling that some filesystem
+ * takes for that name.
+ */
 #include "jobs/common/input.h"
 
 #include <inttypes.h>
@@ -112,7 +118,7 @@ static size_t ignorable_bytes(struct span name)
 	return 0;
 }
 
-/* FAT and NTFS drop dots and spaces from a name's end, and know this one as "git~1" too. */
+/* FAT and NTFS drop trailing dots and spaces, and also accept the short name "git~1". */
 static bool name_is_git(struct span name)
 {
 	char seen[sizeof("git~1")] = "";

@@ -1,4 +1,7 @@
-/* input.h - the rules that change sets and patches share for their text and their paths. */
+/*
+ * input.h - the checks that change sets and patches share: on the encoding and size of their text,
+ * and on the paths in it.
+ */
 #ifndef JOBS_COMMON_INPUT_H
 #define JOBS_COMMON_INPUT_H
 
@@ -22,7 +25,7 @@ MUST_CHECK int input_check_text(struct span *text, uint64_t max_bytes, struct ke
  */
 MUST_CHECK int path_normalize(struct span path, char out[PATH_MAX], struct keel_error *err);
 
-/* Whether `path` ends in "/" or "/.", which tidying drops. */
+/* Whether `path` ends in "/" or "/.", which path_normalize() drops. */
 bool path_wants_directory(struct span path);
 
 /* KEEL_EINVAL if some filesystem would take a component of `path` for ".git". */

@@ -1,4 +1,10 @@
-/* job_tx.c - a job's transaction, from its options to its commit. */
+/*
+ * job_tx.c - derives a transaction's options from a job's, begins and commits it, and reports what
+ * it skipped.
+ *
+ * The engine may warn from a worker thread, but the caller's on_warning() runs only on the caller's
+ * thread. Such warnings are held in a list until the commit.
+ */
 #include "jobs/common/job_tx.h"
 
 #include <string.h>
@@ -49,7 +55,7 @@ struct keel_attrs job_tx_owner(const struct job_tx *job_tx)
 	};
 }
 
-/* The transaction's callbacks. Its warnings have paths from its root. */
+/* The transaction's callbacks. Paths in its warnings are relative to its root. */
 
 static void pass_warning(void *context, const struct keel_error *warning)
 {
@@ -57,7 +63,7 @@ static void pass_warning(void *context, const struct keel_error *warning)
 	struct keel_error named = *warning;
 
 	if (!pthread_equal(pthread_self(), job_tx->caller)) {
-		/* Without memory even for this, the job is about to fail. */
+		/* If even this allocation fails, the job is about to fail too. */
 		IGNORE(VEC_PUSH(HOST_HEAP, &job_tx->held_warnings, named));
 		return;
 	}

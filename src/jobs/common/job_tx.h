@@ -24,7 +24,7 @@
 #include "location/location.h"
 #include "tx/store.h"
 
-/* The least that new entries take. */
+/* A lower bound on the space that new entries take. */
 struct need {
 	uint64_t bytes, inodes;
 };
@@ -32,21 +32,21 @@ struct need {
 struct job_tx {
 	struct keel_sync_options options;
 	struct keel_image_options image;
-	struct location dest; /* the job's to fill in, before job_tx_begin() */
+	struct location dest; /* set by the job, before job_tx_begin() */
 	struct location_tx target;
 
 	struct store_usage
 		usage; /* when the transaction began; all zeros if the store gives none */
-	struct need need; /* of all that the job has set out to stage */
-	uint64_t unread_xattrs; /* entries of the sources that have such; they count as skipped */
-	struct parted_links parted; /* the job's to add to */
+	struct need need; /* for everything that the job plans to stage */
+	uint64_t unread_xattrs; /* source entries with unreadable xattrs; counted as skipped */
+	struct parted_links parted; /* the job adds to this */
 	uint64_t max_input_bytes; /* set by the job, for read_whole.h */
 
 	pthread_t caller;
 	VEC(struct keel_error) held_warnings; /* from other threads, under the transaction's lock */
 };
 
-/* `writing` is all zeros, and is for job_tx_end() whatever the result. `given` may be NULL. */
+/* `job_tx` must be all zeros, and needs job_tx_end() whatever the result. `given` may be NULL. */
 MUST_CHECK int job_tx_init(struct job_tx *job_tx, const struct keel_sync_options *given,
 			   struct keel_error *err);
 
@@ -65,7 +65,10 @@ MUST_CHECK int job_tx_begin(struct job_tx *job_tx, uint32_t flags, struct keel_e
 /* Free the transaction. Another may be begun. */
 void job_tx_end(struct job_tx *job_tx);
 
-/* On the caller's thread: report `progress` unless it is NULL. KEEL_ECANCELED if that is wanted. */
+/*
+ * Report `progress` unless it is NULL, and fail with KEEL_ECANCELED if the caller has canceled.
+ * Call this only on the caller's thread.
+ */
 MUST_CHECK int job_tx_tick(const struct job_tx *job_tx, const struct keel_progress *progress,
 			   struct keel_error *err);
 
@@ -75,11 +78,11 @@ void job_tx_need(struct job_tx *job_tx, uint64_t data_bytes);
 /* If `rc` says that an image filled up, add how much was needed and free. Returns `rc`. */
 int job_tx_explain(const struct job_tx *job_tx, int rc, struct keel_error *err);
 
-/* Commit, and warn of what was skipped or parted. Errors name their paths in full. */
+/* Commit, and warn of skipped attributes and parted hard links. Errors name their paths in full. */
 MUST_CHECK int job_tx_commit(struct job_tx *job_tx, struct keel_skipped *skipped,
 			     struct keel_error *err);
 
-/* What job_tx_begin() gives a transaction. Warnings come to name their paths in full. */
+/* The options that job_tx_begin() uses. Their on_warning() completes each warning's path. */
 struct keel_tx_options job_tx_options(struct job_tx *job_tx);
 
 /* Whether `rc` only says that a real run would be denied. A dry run still lists its changes. */

@@ -1,4 +1,7 @@
-/* parted_links.c - warnings about hard links that a job parts. */
+/*
+ * parted_links.c - keeps a warning for each of the first few files that lose their hard links, and
+ * counts the rest.
+ */
 #include "jobs/common/parted_links.h"
 
 void parted_links_add(struct parted_links *parted, const char *path)

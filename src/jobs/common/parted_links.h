@@ -1,16 +1,16 @@
 /*
- * parted_links.h - warnings about hard links that a job parts.
+ * parted_links.h - warns when a job separates a file from its other hard links.
  *
- * keel replaces a file by a new inode, so the file's other names keep the old contents.
- * Whoever expects a write in place must be told. A job notes each such path as it stages it,
- * and warns once the commit or the dry run has succeeded.
+ * keel replaces a file with a new inode, so the file's other names keep the old contents. A user
+ * who expects a write in place must be told. A job records each such path as it stages it, and
+ * warns once the commit or the dry run has succeeded.
  */
 #ifndef JOBS_COMMON_PARTED_LINKS_H
 #define JOBS_COMMON_PARTED_LINKS_H
 
 #include "location/location.h"
 
-/* An update of a tree that has a `cp -al` snapshot parts every file, so few are named. */
+/* Updating a tree that has a `cp -al` snapshot affects every file, so only this many are named. */
 #define PARTED_LINKS_NAMED 10
 
 /* All zeros is an empty one. It owns nothing. */
@@ -22,7 +22,7 @@ struct parted_links {
 /* The entry at `path`, from the transaction's root, is leaving an inode that has other names. */
 void parted_links_add(struct parted_links *parted, const char *path);
 
-/* Warn of each that is named, and of how many more there are. `on_warning` may be NULL. */
+/* Warn of each named file, and give the total if there are more. `on_warning` may be NULL. */
 void parted_links_warn(const struct parted_links *parted, const struct location *root,
 		       keel_warning_fn *on_warning, void *context);
 

@@ -20,7 +20,7 @@ int read_whole_prepare(const struct job_tx *job_tx, const char *path, uint64_t s
 					    " bytes for a file that is edited in memory",
 					    max_bytes),
 				path);
-	/* One byte more shows a file that grew between its stat and the start of the watch. */
+	/* Asking for one more byte detects a file that grew between its stat and this read. */
 	*out = (struct keel_get){ path, .bytes = (size_t)size_bytes + 1 };
 	out->data = size_bytes < SIZE_MAX ? buf_extend(into, out->bytes) : NULL;
 	if (!out->data)

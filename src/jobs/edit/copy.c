@@ -1,4 +1,7 @@
-/* copy.c - keel_copy(): each source is a small sync, all in one transaction. */
+/*
+ * copy.c - keel_copy(), which is cp. Each source is staged as a small sync to its target, and all
+ * of them share one transaction.
+ */
 #include <libgen.h>
 #include <string.h>
 
@@ -52,7 +55,7 @@ static int open_source(struct copy *copy, const char *arg, struct keel_error *er
 		arg);
 }
 
-/* A file is written to what a symlink points to. */
+/* As in cp, a copy onto a symlink goes to the symlink's target. */
 static int write_through(struct edit *edit, struct operand *target, struct keel_error *err)
 {
 	TRY(edit_follow(edit, target, err));
@@ -79,7 +82,7 @@ static int open_both(struct copy *copy, const char *arg, struct keel_error *err)
 	return KEEL_OK;
 }
 
-/* A directory that is merged into holds its own changes, whatever is above it. */
+/* Merging into an existing directory changes only that directory, and not its parent. */
 static int declare(struct edit *edit, const char *arg, struct keel_error *err)
 {
 	CLEANUP(copy_free) struct copy copy = { .edit = edit };

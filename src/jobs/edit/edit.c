@@ -1,4 +1,7 @@
-/* edit.c - an edit from its options to its report, and the search for its root. */
+/*
+ * edit.c - edit_run(), the driver of cp, mv, rm and mkdir. It checks the options, opens the images,
+ * begins the transaction, calls the job's steps and commits. Changes are reported only after that.
+ */
 #include <string.h>
 
 #include "base/entry.h"

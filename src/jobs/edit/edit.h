@@ -1,11 +1,13 @@
 /*
- * edit.h - what cp, mv, rm and mkdir share: operands, a root for them, and the report.
+ * edit.h - the state and the steps that cp, mv, rm and mkdir share.
  *
- * On the host the root depends on where the operands lead, and that on a recovery which
- * only the root's lock allows. So a job says what it will change (`declare`), the root is
- * locked and recovered, and the job says so again, until that root holds all of it.
+ * Each of the four fills in a struct edit_ops and calls edit_run(). That opens the images and
+ * begins the transaction, then checks and stages each operand, commits, and reports the changes. On
+ * the host, the job first declares the directories that it will change, from which choose_root.c
+ * picks the transaction's root.
  *
- * Paths here are resolved ones: from the "/" of the host or of the volume.
+ * Unless a comment says otherwise, a path here has its symlinks resolved, and is relative to the
+ * "/" of the host or of the volume.
  */
 #ifndef JOBS_EDIT_EDIT_H
 #define JOBS_EDIT_EDIT_H
@@ -23,22 +25,22 @@
 
 struct edit;
 
-/* An operand, or a name inside one, and where it leads. */
+/* An operand, or a name inside one: its text, and what that resolves to. */
 struct operand {
 	struct location location;
 	struct resolved at;
 };
 
-/* Each step is given one operand's text at a time, and names paths in full. */
+/* A step gets one operand's text at a time. Its errors name paths in full. */
 typedef int edit_step_fn(struct edit *edit, const char *arg, struct keel_error *err);
 
 struct edit_ops {
 	bool reads_operands; /* and changes only `dest` */
 	enum keel_reason across_filesystems; /* for operands on several filesystems */
-	edit_step_fn *declare; /* only on the host */
+	edit_step_fn *declare; /* on the host: calls edit_declare() for what will change */
 	edit_step_fn *check; /* optional: with the lock, before anything is staged */
 	int (*stage)(struct edit *edit, struct keel_error *err);
-	/* Optional. Staging or the commit found an image full. */
+	/* Optional. Called if staging or the commit found the image full. */
 	int (*on_full_image)(struct edit *edit, struct keel_error *err);
 };
 
@@ -54,7 +56,7 @@ struct edit {
 	char root_text[PATH_MAX + 32]; /* the location of the root */
 	char root[PATH_MAX];
 	bool has_root;
-	struct mount mount; /* of all that is claimed */
+	struct mount mount; /* of every declared directory */
 
 	bool into; /* `dest` is the directory that the operands go into */
 	struct resolved dest_at; /* with its last name followed */
@@ -97,11 +99,14 @@ MUST_CHECK int edit_defer_denial(struct edit *edit, int rc, const struct keel_er
 /* Choose the root, and begin the transaction there. If nothing is declared, neither is done. */
 MUST_CHECK int edit_begin_on_host(struct edit *edit, struct keel_error *err);
 
-/* The directory that is the first `bytes` of the spot's path is to change. */
+/* Declare that the job will change the directory at the first `bytes` of the operand's path. */
 MUST_CHECK int edit_declare(struct edit *edit, const struct operand *operand, size_t bytes,
 			    struct keel_error *err);
 
-/* The spot seems to need no change, but that is no answer while a transaction is pending. */
+/*
+ * The operand seems to need no change. Declare its directory anyway if a transaction is pending
+ * there, because recovery may change the answer.
+ */
 MUST_CHECK int edit_declare_if_pending(struct edit *edit, const struct operand *operand,
 				       struct keel_error *err);
 
@@ -128,26 +133,26 @@ edit_step_fn edit_check_new_name;
 MUST_CHECK int edit_find(const struct edit *edit, const char *text, bool follow,
 			 struct operand *out, struct keel_error *err);
 
-/* Go on to what the symlink at the spot leads to. */
+/* Resolve the operand further, to what its symlink leads to. */
 MUST_CHECK int edit_follow(const struct edit *edit, struct operand *operand,
 			   struct keel_error *err);
 
 /* Look at `dest`, and decide whether the operands go into it. */
 MUST_CHECK int edit_find_dest(struct edit *edit, struct keel_error *err);
 
-/* Where `source` goes. The last name is not followed. */
+/* Find the path that `source` is to get. A symlink in the last place is not followed. */
 MUST_CHECK int edit_find_target(struct edit *edit, const struct location *source, bool is_directory,
 				struct operand *out, struct keel_error *err);
 
-/* The same path in the transaction. KEEL_ECONFLICT if it has left the root. */
+/* Make `path` relative to the transaction's root. KEEL_ECONFLICT if it is no longer below that. */
 MUST_CHECK int edit_path(const struct edit *edit, const char *path, const char **out,
 			 struct keel_error *err);
 
-/* What is there in the transaction; all zeros if nothing is. */
+/* Stat the operand as the transaction sees it. All zeros if it does not exist. */
 MUST_CHECK int edit_stat(const struct edit *edit, const struct operand *operand,
 			 struct keel_stat *out, struct keel_error *err);
 
-/* Refuse a root, a "." or "..", or a slash after what is no directory: nothing can `verb` it. */
+/* Refuse to `verb` a root, a "." or "..", or a non-directory with a trailing slash. */
 MUST_CHECK int operand_check_detachable(const struct operand *operand, const char *verb,
 					struct keel_error *err);
 
@@ -158,7 +163,7 @@ MUST_CHECK int operand_check_parent(const struct operand *target, struct keel_er
 MUST_CHECK int operand_check_distinct(const struct operand *source, const struct operand *target,
 				      struct keel_error *err);
 
-/* Respell the host path of a failure, which is from "/", as the operands have it. */
+/* Rewrite a failure's absolute host path to start as the user typed the nearest operand. */
 void edit_error_path_as_typed(const struct edit *edit, struct keel_error *err);
 
 #define DANGLING_SYMLINK "a symlink on the way is dangling; make its target, or remove it"
@@ -176,7 +181,7 @@ static inline int edit_error_path(const struct edit *edit, int rc, struct keel_e
 
 /* marked_paths.c */
 
-/* A set of paths, for the job's own use. */
+/* A set of paths. What a mark means is up to the job. */
 bool edit_is_marked(const struct edit *edit, struct span path);
 MUST_CHECK int edit_mark(struct edit *edit, const char *path, struct keel_error *err);
 
@@ -187,8 +192,8 @@ MUST_CHECK int edit_mark_target(struct edit *edit, const struct operand *target,
 /* report.c */
 
 /*
- * What the report calls the spot: its text or, if that goes through a symlink, the location that
- * it leads to. Lasts as long as the edit.
+ * The operand's name in the report: its text or, if that goes through a symlink, the location that
+ * it resolves to. Lasts as long as the edit.
  */
 const char *edit_report_name(struct edit *edit, const struct operand *operand);
 

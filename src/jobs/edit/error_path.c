@@ -1,4 +1,9 @@
-/* error_path.c - naming a failure's path in the way that the operands were typed. */
+/*
+ * error_path.c - rewrites the path in an error so that it starts as the user typed it.
+ *
+ * On the host an edit works with resolved, absolute paths, which the user may not recognize. This
+ * resolves each prefix of each operand, and picks the one that leads closest to the error's path.
+ */
 #include <string.h>
 
 #include "base/text.h"

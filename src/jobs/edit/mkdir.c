@@ -1,4 +1,7 @@
-/* mkdir.c - keel_make_directories(). */
+/*
+ * mkdir.c - keel_make_directories(), which is mkdir. With KEEL_EDIT_PARENTS it also creates missing
+ * parents, and accepts a directory that exists.
+ */
 #include <string.h>
 
 #include "base/entry.h"
@@ -38,7 +41,7 @@ static struct span text_above(const char *text, size_t count)
 	}
 }
 
-/* As POSIX has it, no umask keeps the owner from making entries in a parent. */
+/* POSIX gives the owner write and search permission on a new parent, whatever the umask. */
 static int give_owner_access(struct keel_tx *tx, const char *path, struct keel_error *err)
 {
 	struct keel_attrs attrs = { .mask = KEEL_ATTR_MODE };

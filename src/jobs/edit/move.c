@@ -1,4 +1,7 @@
-/* move.c - keel_move(): renames, each after the removal of whatever had the new name. */
+/*
+ * move.c - keel_move(), which is mv. For each source it stages the removal of whatever has the new
+ * name, and then a rename. It never copies, so all operands must be on one filesystem.
+ */
 #include "jobs/edit/edit.h"
 
 static int find_both(struct edit *edit, const char *arg, struct operand *source,

@@ -1,4 +1,8 @@
-/* operand.c - where operands lead, by the rules of coreutils. */
+/*
+ * operand.c - resolves the operands of cp, mv, rm and mkdir by the rules of coreutils: whether the
+ * destination is a directory to go into or a new name, what a trailing slash means, and when a
+ * source and its target are the same file.
+ */
 #include <string.h>
 
 #include "base/entry.h"
@@ -42,7 +46,7 @@ int edit_check_new_name(struct edit *edit, const char *arg, struct keel_error *e
 				   err);
 }
 
-/* A failure is about the operand as it was typed, wherever the way to it ended. */
+/* A failure names the operand as it was typed, not the component at which resolution stopped. */
 static int find(const struct edit *edit, const char *path, bool follow, struct operand *operand,
 		struct keel_error *err)
 {

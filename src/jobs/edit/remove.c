@@ -1,9 +1,10 @@
 /*
- * remove.c - keel_remove().
+ * remove.c - keel_remove(), which is rm. It walks each operand to check that everything in it can
+ * be deleted, marks the operand's path, and then stages the removal of the marked paths.
  *
- * Every refusal is made here, before anything is staged, and not left to the engine. So the
- * same ones hold where a volume is too full for a transaction, and the entries are erased.
- * The marks are the paths that are to go.
+ * A full image may have no room for a transaction. The entries are then erased directly, with
+ * imagestore_erase(). So that the same refusals apply in that case, they are all made here, before
+ * anything is staged, and not left to the engine.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -69,7 +70,10 @@ static bool is_below_mark(const struct edit *edit, const char *path)
 	return false;
 }
 
-/* On the host the engine always gets its turn, and checks this. */
+/*
+ * In an image, refuse a pending transaction above the operand, or a locked parent. On the host the
+ * engine always runs, and checks this itself.
+ */
 static int check_above(const struct edit *edit, const struct operand *operand,
 		       struct keel_error *err)
 {
@@ -97,8 +101,8 @@ static bool changed_during_walk(int rc)
 }
 
 /*
- * The engine opens up a directory of our own. From another user's it would leave behind
- * what it may not delete.
+ * The engine changes the mode of a directory that we own in order to empty it. In another user's
+ * directory it would leave behind whatever it may not delete, so refuse that here.
  */
 static int check_deletable(struct removal *removal, const char *path, struct keel_error *err)
 {
@@ -263,7 +267,7 @@ static int erase(struct edit *edit, struct keel_error *err)
 	struct keel_tx *tx = edit_tx(edit);
 	size_t count = 0;
 
-	/* It found no room for its workspace, and so did not get as far as this. */
+	/* With no room for its workspace, the transaction failed before it gave this warning. */
 	if (tx->spoiled.code == KEEL_ENOSPC)
 		tx_root_warn_of_guarantee(&tx->root);
 	tx_discard(tx);

@@ -1,4 +1,7 @@
-/* report.c - what an edit remembers: paths that it has dealt with, and changes to report. */
+/*
+ * report.c - collects the changes that an edit stages, under the names that the user gave, for the
+ * on_change() callback after the commit.
+ */
 #include <string.h>
 #include <unistd.h>
 

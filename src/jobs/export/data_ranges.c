@@ -1,4 +1,7 @@
-/* data_ranges.c - asking where a file's data is, within bounds that no source can stretch. */
+/*
+ * data_ranges.c - finds data ranges with the tree reader's next_data(). The number of ranges and
+ * their offsets are limited, so a hostile image cannot use up memory or time.
+ */
 #include "jobs/export/data_ranges.h"
 
 #include "base/error.h"
@@ -6,7 +9,9 @@
 /* The map of holes is held in memory, at about 100 bytes a range. Later holes become zeros. */
 #define MAX_RANGES ((uint32_t)1 << 19)
 
-/* libarchive has to be led through each hole. No ext volume has a longer file. */
+/*
+ * libarchive must be given every byte of a hole, which takes time. No ext volume has a longer file.
+ */
 #define MAX_START ((uint64_t)1 << 48)
 
 struct ranges ranges_of(const struct tree_entry *entry, const char *path,

@@ -1,4 +1,7 @@
-/* data_ranges.h - the parts of a file that an archive holds: all but its holes. */
+/*
+ * data_ranges.h - iterates over the ranges of a file that hold data, so that an archive can leave
+ * out its holes.
+ */
 #ifndef JOBS_EXPORT_DATA_RANGES_H
 #define JOBS_EXPORT_DATA_RANGES_H
 
@@ -13,7 +16,7 @@ struct ranges {
 	uint32_t queries_left;
 };
 
-/* Before the first range of a regular file. */
+/* An iterator that stands before the first range of a regular file. */
 struct ranges ranges_of(const struct tree_entry *entry, const char *path,
 			struct tree_reader *reader);
 

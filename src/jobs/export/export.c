@@ -1,4 +1,8 @@
-/* export.c - keel_export(): a walk of one location, into a tar archive. */
+/*
+ * export.c - keel_export(): walks a location and writes each entry to a tar archive. Sockets, .keel
+ * directories and the archive itself are left out. A source with a pending transaction on the host
+ * is refused.
+ */
 #include <errno.h>
 #include <keel/export.h>
 #include <libgen.h>

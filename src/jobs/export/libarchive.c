@@ -1,4 +1,7 @@
-/* libarchive.c - finding the library and its functions. */
+/*
+ * libarchive.c - loads libarchive.so.13 with dlopen(), and fills the table of its functions with
+ * dlsym().
+ */
 #include "jobs/export/libarchive.h"
 
 #include <dlfcn.h>

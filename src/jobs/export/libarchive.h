@@ -1,4 +1,7 @@
-/* libarchive.h - libarchive, loaded when needed: linking it would add 3 ms to every command. */
+/*
+ * libarchive.h - a table of the libarchive functions that keel calls. The library is loaded with
+ * dlopen() when it is needed, because linking it would add 3 ms to every command.
+ */
 #ifndef JOBS_EXPORT_LIBARCHIVE_H
 #define JOBS_EXPORT_LIBARCHIVE_H
 

@@ -1,4 +1,10 @@
-/* oci_layer.c - an overlay's list of changes, as the tar archive of an OCI image layer. */
+/*
+ * oci_layer.c - walks an overlay's tree of changes and writes it as a tar archive. A removed entry
+ * becomes an empty file ".wh.NAME", and an opaque directory gets ".wh..wh..opq".
+ *
+ * With `salvages`, each entry is read once before it is written. If a file cannot be read, the
+ * blocks that the overlay holds itself are saved as NAME.partial.
+ */
 #include "jobs/export/oci_layer.h"
 
 #include "jobs/export/data_ranges.h"
@@ -66,7 +72,7 @@ static int add_whiteout(struct layer *layer, const char *name, struct keel_error
 	return tar_add(layer->tar, buf_str(path), &empty, NULL, (struct tree_ref){ 0 }, err);
 }
 
-/* OCI advises that they come before the directory's other entries. */
+/* OCI advises that whiteouts come before the directory's other entries. */
 static int add_whiteouts(struct layer *layer, struct keel_error *err)
 {
 	const struct tree_entry *entries;

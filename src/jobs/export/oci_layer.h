@@ -1,22 +1,26 @@
-/* oci_layer.h - what has changed in an overlay, as an OCI layer. */
+/*
+ * oci_layer.h - saves the changes in an overlay as an OCI image layer, which is a tar archive with
+ * whiteout entries for what was removed.
+ */
 #ifndef JOBS_EXPORT_OCI_LAYER_H
 #define JOBS_EXPORT_OCI_LAYER_H
 
 #include "linux/image/image.h"
 
-/* Whether layer_save() will find the library that it needs. Ask before there is work to lose. */
+/* Check that libarchive can be loaded. Call this before the overlay has changes to lose. */
 MUST_CHECK int layer_check(struct keel_error *err);
 
 struct layer_options {
-	keel_warning_fn *warn; /* hears of each entry that is not saved whole; may be NULL */
+	keel_warning_fn *warn; /* called for each entry that is not saved whole; may be NULL */
 	void *context;
 	uint64_t most_entries; /* from overlay_most_entries(), or 0 for a walk's usual limit */
-	bool salvages; /* as a last resort: do without what cannot be read, and keep holes */
+	bool salvages; /* last resort: skip what cannot be read, and keep holes */
 };
 
 /*
  * Write an uncompressed tar to `fd`. `overlay` is from overlay_image_open(); it is still mounted,
- * and nothing is writing to it. `output_failed`, which may be NULL, says whether `fd` is to blame.
+ * and nothing is writing to it. `output_failed`, which may be NULL, says whether a failure came
+ * from writing to `fd`.
  */
 MUST_CHECK int layer_save(struct image *overlay, int fd, const struct layer_options *options,
 			  bool *output_failed, struct keel_error *err);

@@ -1,4 +1,7 @@
-/* pax.c - the format is that of POSIX, under "pax Extended Header". */
+/*
+ * pax.c - appends a "LENGTH key=value" record to an extended header, and corrects the header's
+ * size, checksum and padding. POSIX defines the format under "pax Extended Header".
+ */
 #include "jobs/export/pax.h"
 
 #include <stdio.h>

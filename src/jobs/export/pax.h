@@ -1,4 +1,7 @@
-/* pax.h - one more record for an extended header that libarchive has written. */
+/*
+ * pax.h - adds a record to a pax extended header that libarchive has already formatted. tar.c needs
+ * this to give a sparse file a long name.
+ */
 #ifndef JOBS_EXPORT_PAX_H
 #define JOBS_EXPORT_PAX_H
 

@@ -1,6 +1,10 @@
 /*
- * space_check.c - a small image can hold terabytes, in blocks that its files share. So its data is
- * added up first, by asking where the holes are: what an inode says of them may be false.
+ * space_check.c - adds up the data in an image's files, and compares that with what fstatvfs() says
+ * is free.
+ *
+ * A small image can hold terabytes, in blocks that its files share. What an inode says about its
+ * holes may be false, so the data ranges themselves are counted. A file with several hard links
+ * counts once.
  */
 #include "jobs/export/space_check.h"
 

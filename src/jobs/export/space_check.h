@@ -1,4 +1,6 @@
-/* space_check.h - whether an image's data fits in an archive's filesystem, before any is written.
+/*
+ * space_check.h - checks that an image's data fits on the archive's filesystem, before any of it is
+ * written.
  */
 #ifndef JOBS_EXPORT_SPACE_CHECK_H
 #define JOBS_EXPORT_SPACE_CHECK_H

@@ -1,4 +1,11 @@
-/* tar.c - headers, hard links and holes, in libarchive's terms. */
+/*
+ * tar.c - writes a pax archive through libarchive.
+ *
+ * A hash table of inodes turns each further name of a file into a hard link. The output goes
+ * through a stdio buffer of our own, so that a header can be captured and corrected. Several
+ * functions work around libarchive's handling of locales, surrogates, times before 1970 and the
+ * names of sparse files.
+ */
 #include "jobs/export/tar.h"
 
 #include <errno.h>
@@ -23,7 +30,10 @@
 
 enum { USTAR_NAME_BYTES = 100, OUTPUT_BYTES = 256 << 10 };
 
-/* Never touched, so it takes no memory, and it makes a vast hole a matter of few calls. */
+/*
+ * The size of the zeros that are passed for a hole. They are never touched, so they take no memory,
+ * and a huge hole needs few calls.
+ */
 #define ZERO_BYTES ((size_t)32 << 20)
 
 struct range {
@@ -65,7 +75,7 @@ static int fail_output(struct tar *tar, int errnum, struct keel_error *err)
 	return fail_errno(err, errnum, "cannot write the archive");
 }
 
-/* A failure is left for check() to find, since libarchive leaks once it has heard of one. */
+/* A write error is kept for check(), because libarchive leaks memory if this callback fails. */
 static la_ssize_t take_output(struct archive *archive, void *context, const void *data,
 			      size_t bytes)
 {
@@ -269,7 +279,7 @@ static int write_bytes(struct tar *tar, const void *data, size_t bytes, size_t c
 	return tar->progress ? tar->progress(tar->context, counted, err) : KEEL_OK;
 }
 
-/* libarchive wants to be given the holes before each range too, and drops them. */
+/* libarchive must also be given zeros for the hole before each range, and discards them. */
 static int write_data(struct tar *tar, struct tree_reader *reader, struct tree_ref file,
 		      struct keel_error *err)
 {

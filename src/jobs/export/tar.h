@@ -1,4 +1,7 @@
-/* tar.h - entries of a tree, written one by one as a PAX archive. */
+/*
+ * tar.h - writes the entries of a tree to a descriptor, one by one, as a pax archive with hard
+ * links, holes and xattrs.
+ */
 #ifndef JOBS_EXPORT_TAR_H
 #define JOBS_EXPORT_TAR_H
 
@@ -25,7 +28,7 @@ MUST_CHECK int tar_finish(struct tar *tar, struct keel_error *err);
 /* Whether the last failure was the output's, and so not about the entry. */
 bool tar_output_failed(const struct tar *tar);
 
-/* An archive that was not finished gets no end. Accepts NULL. */
+/* An archive that was not finished gets no end-of-archive marker. Accepts NULL. */
 void tar_free(struct tar *tar);
 
 #endif

@@ -1,4 +1,7 @@
-/* upper_reader.c - asking an overlay which ranges of a file need none of its layers. */
+/*
+ * upper_reader.c - asks the overlay's server, with FS_LOCATE, which layer holds each range of a
+ * file, and skips the ranges of the lower layers.
+ */
 #include "jobs/export/upper_reader.h"
 
 /* How much is taken for data where holes cannot be found. */

@@ -1,4 +1,7 @@
-/* upper_reader.h - reading only the data that an overlay holds itself, as if the rest were holes.
+/*
+ * upper_reader.h - a tree reader that sees only the data that an overlay holds itself, and treats
+ * what is in the lower layers as holes. It saves the changed blocks of a file whose lower layer
+ * cannot be read.
  */
 #ifndef JOBS_EXPORT_UPPER_READER_H
 #define JOBS_EXPORT_UPPER_READER_H
@@ -12,7 +15,7 @@ struct upper_reader {
 	struct image *overlay;
 };
 
-/* It borrows `merged`, an ordinary reader of `overlay`, and is not to be closed. */
+/* The result borrows `merged`, an ordinary reader of `overlay`, and must not be closed. */
 struct upper_reader upper_reader_on(struct image *overlay, struct tree_reader *merged);
 
 #endif

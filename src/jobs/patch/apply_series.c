@@ -1,9 +1,10 @@
 /*
- * apply_series.c - what each diff does to the tree.
+ * apply_series.c - splits a series into groups of diffs, and applies one group after another to the
+ * memtree.
  *
- * The diffs of one patch happen at once: each reads the tree as it was before any of them,
- * which is how two files swap names. Such a set is a round. A round ends at text between
- * diffs, and before a diff that makes sense only after it, as when patches were joined.
+ * The diffs of one patch take effect together: each reads the tree as it was before any of them,
+ * which is how two files swap names. Such a set is a group. A group ends at text between diffs, and
+ * before a diff that makes sense only after the group, as happens when patches were concatenated.
  */
 #include "jobs/patch/apply_series.h"
 
@@ -69,7 +70,10 @@ static int plan_op(struct diff_group *group, const struct diff *diff, struct fil
 	return KEEL_OK;
 }
 
-/* In one patch a copy is of its source's old contents. An id or a revision may tell of another. */
+/*
+ * Whether `copy` is of the result of `edit`. Within one patch a copy is of its source's old
+ * contents, unless a git id or an svn revision shows otherwise.
+ */
 static bool copies_result(const struct diff *copy, const struct diff *edit)
 {
 	if (!copy || !edit)
@@ -79,7 +83,7 @@ static bool copies_result(const struct diff *copy, const struct diff *edit)
 	return ids_match(copy->id[OLD], edit->id[NEW]) && !ids_match(copy->id[OLD], edit->id[OLD]);
 }
 
-/* Whether a copy could be of its source either before or after an earlier diff of this round. */
+/* Whether a copy could be of its source either before or after an earlier diff of this group. */
 static bool has_two_sources(const struct diff_group *group, const struct file_op *op)
 {
 	const struct diff *copy = op->diff, *edit;
@@ -152,7 +156,7 @@ static void take_new_contents(struct file_op *op)
 	op->rewrites = false;
 }
 
-/* Work out the new contents. The shadow's paths stay as they are. */
+/* Work out the new contents. No path in the memtree changes yet. */
 static int compute_contents(struct diff_group *group, struct file_op *op, struct keel_error *err)
 {
 	uint32_t kind =
@@ -164,7 +168,7 @@ static int compute_contents(struct diff_group *group, struct file_op *op, struct
 	if (!op->blob && !op->source)
 		return FAIL_MEMORY(err);
 	if (!op->blob) {
-		/* That is an error, unless this very patch has put the obstacle there. */
+		/* A non-directory above it is an error, unless this same patch put it there. */
 		if (!group->state->deferred_error.code)
 			IGNORE(memtree_check_parents(group->memtree, op->source,
 						     &group->state->deferred_error));
@@ -279,7 +283,7 @@ static int group_apply(struct diff_group *group, struct keel_error *err)
 	return KEEL_OK;
 }
 
-/* The diff that is played `nth`, from 0. */
+/* The diff that is applied `nth`, from 0. */
 static const struct diff *nth_diff(const struct apply_state *state, size_t nth)
 {
 	const struct series *series = state->series;
@@ -287,16 +291,16 @@ static const struct diff *nth_diff(const struct apply_state *state, size_t nth)
 	return &series->diffs.at[state->from == OLD ? nth : series->diffs.count - 1 - nth];
 }
 
-/* Whether git's order of paths starts afresh between that diff and the one played before it. */
+/* Whether git's order of paths restarts between that diff and the one applied before it. */
 static bool restarts_order(const struct apply_state *state, size_t nth)
 {
 	return nth && nth_diff(state, state->from == OLD ? nth : nth - 1)->breaks_order;
 }
 
 /*
- * Where git's order starts afresh, patches were either joined or put in order by hand. If one of
- * the sorted diffs from there on needs this round's result they were joined, so end the round now.
- * To end it at that diff would cut the second patch in two.
+ * Where git's order restarts, patches were either concatenated or reordered by hand. If one of the
+ * sorted diffs from there on needs this group's result, they were concatenated, so end the group
+ * now. Ending it only at that diff would cut the second patch in two.
  */
 static int end_group_if_joined(struct diff_group *group, size_t nth, struct keel_error *err)
 {

@@ -1,11 +1,13 @@
-/* apply_series.h - playing a series of diffs on a shadow of the tree. */
+/*
+ * apply_series.h - applies every diff of a series, forwards or in reverse, to the tree in memory.
+ */
 #ifndef JOBS_PATCH_APPLY_SERIES_H
 #define JOBS_PATCH_APPLY_SERIES_H
 
 #include "jobs/patch/apply_state.h"
 #include "jobs/patch/memtree.h"
 
-/* What does not fit is noted in `state`, and is no error. */
+/* A diff that does not match is recorded in `state`, and is not an error. */
 MUST_CHECK int series_apply(struct apply_state *state, struct memtree *memtree,
 			    struct keel_error *err);
 

@@ -1,4 +1,7 @@
-/* apply_state.c - keeping the score of one try at a series. */
+/*
+ * apply_state.c - counts the hunks that moved or failed, keeps the first failure for the error
+ * message, and passes each to the caller's on_hunk().
+ */
 #include "jobs/patch/apply_state.h"
 
 #include <inttypes.h>

@@ -1,4 +1,8 @@
-/* apply_state.h - one try at the whole series, in one direction, and how well it went. */
+/*
+ * apply_state.h - the direction and the outcome of one application of a whole series: how many
+ * hunks failed, moved or needed fuzz. patch.c compares a forward and a reverse application to tell
+ * whether a patch is already applied.
+ */
 #ifndef JOBS_PATCH_APPLY_STATE_H
 #define JOBS_PATCH_APPLY_STATE_H
 
@@ -8,15 +12,14 @@ struct apply_state {
 	const struct series *series;
 	const struct job_tx *job_tx;
 	enum side from;
-	bool calls_back; /* the caller's callbacks hear of it */
+	bool calls_back; /* call the caller's on_file() and on_hunk() */
 	uint64_t failures;
 	uint64_t changes; /* diffs that made a difference */
 	uint64_t displaced; /* hunks that fit, but not just as they say */
 	uint64_t distance; /* the sum of their offsets */
 	bool fuzzy; /* one of them needed fuzz */
-	bool skipped_context; /* one of them passed over a place that has the context before its
-				 change */
-	bool unverified; /* a hunk or a mode had nothing to match, so that it fits proves nothing */
+	bool skipped_context; /* one of them moved, though its leading context is in place */
+	bool unverified; /* a hunk or a mode had nothing to match, so its success proves nothing */
 	struct keel_error first_failure;
 	/* If `code` is set, an error that stands unless the patch proves to be applied already. */
 	struct keel_error deferred_error;

@@ -1,9 +1,9 @@
 /*
- * edit_outside_hunk.c - telling prose from edits that have lost their hunk, and would be dropped
- * unseen.
+ * edit_outside_hunk.c - detects a line that looks like an edit but is in no hunk, and so would be
+ * skipped silently.
  *
- * A list, a rule and an option such as -p1 start with a sign too. So how much it takes to call a
- * line an edit depends on where it is: see enum zone.
+ * A list item, a horizontal rule and an option such as -p1 also start with "-" or "+". So the
+ * evidence that is needed depends on where the line is: see enum zone in parser.h.
  */
 #include <ctype.h>
 #include <string.h>
@@ -62,7 +62,7 @@ static bool may_be_plain_text(const struct surroundings *around, struct span tex
 	if (!span_starts_with(text, "+"))
 		return is_list_item(text) || span_starts_with(text, "--") ||
 		       span_starts_with(text, "->");
-	/* Prose seldom starts with '+', so that passes only where no edit is expected. */
+	/* Ordinary text seldom starts with '+', so allow that only where no edit is expected. */
 	return around->zone != BETWEEN_DIFFS && around->fence == NO_FENCE &&
 	       (is_list_item(text) || (around->above != ABOVE_CONTEXT && take_prefix(&text, "+") &&
 				       take_number(&text, 10, &number)));

@@ -1,4 +1,7 @@
-/* file_op.c - working out the contents that one diff gives its file. */
+/*
+ * file_op.c - computes a file's new contents from one diff, by applying its hunks or its binary
+ * data. A plain svn diff can also turn a file into a symlink, or back.
+ */
 #include "jobs/patch/file_op.h"
 
 #include "jobs/patch/hunk_match.h"
@@ -101,8 +104,7 @@ uint32_t diff_kind_on(const struct diff *diff, enum side side, const struct blob
 										     : KEEL_FILE;
 }
 
-/* svn edits a symlink as the text "link TARGET", and may turn it into a file, or a file into one.
- */
+/* svn edits a symlink as the text "link TARGET", and may change a file to a symlink or back. */
 static int edit_svn(struct apply_state *state, struct memtree *memtree, struct file_op *op,
 		    struct span old, struct keel_error *err)
 {

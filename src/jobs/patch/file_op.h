@@ -1,4 +1,7 @@
-/* file_op.h - one diff, bound to the entries that it reads and writes. */
+/*
+ * file_op.h - one diff, together with the memtree entries that it reads and writes and the new
+ * contents that it produces.
+ */
 #ifndef JOBS_PATCH_FILE_OP_H
 #define JOBS_PATCH_FILE_OP_H
 
@@ -10,12 +13,12 @@ struct file_op {
 	const char *from, *to;
 	struct slot *source, *target; /* NULL for a creation, and for a deletion */
 	struct slot *original; /* when a copy is undone: what it must be equal to */
-	struct blob *blob; /* NULL if the move has failed as a whole */
+	struct blob *blob; /* NULL if the operation has failed as a whole */
 	struct buf data; /* the new contents, if `rewrites` */
 	bool rewrites, keeps_source, has_edited;
 };
 
-/* A plain diff may create a file with no more sign of it than a hunk that starts from nothing. */
+/* Whether a plain diff may create its file: it has one hunk, at line 0, with no old lines. */
 bool diff_may_create(const struct apply_state *state, const struct diff *diff);
 
 /* The kind of entry on one side of a diff. A bare rename or copy leaves it open, as svn does. */
@@ -26,7 +29,7 @@ bool text_is_empty(struct span text);
 
 bool file_op_needs_contents(const struct file_op *op);
 
-/* Note that the move fails as a whole. That is no error, so this returns KEEL_OK. */
+/* Record that the whole operation does not match. That is not an error, so this returns KEEL_OK. */
 int file_op_mismatch(struct apply_state *state, struct file_op *op, const char *path, int code,
 		     const char *why);
 

@@ -1,4 +1,8 @@
-/* git_binary.c - git's binary patches: base 85 around zlib around the contents, or a delta. */
+/*
+ * git_binary.c - parses and applies git's binary patches. The data is in base 85 and compressed
+ * with zlib, and is either the whole contents or a delta of copy and insert instructions. Also
+ * computes git's SHA-1 or SHA-256 id of a file, to verify both sides.
+ */
 #include <libdeflate.h>
 #include <nettle/base16.h>
 #include <nettle/nettle-meta.h>

@@ -1,5 +1,6 @@
 /*
- * hunk_match.c - placing a diff's hunks in the old text, and then writing the new one.
+ * hunk_match.c - decides where each hunk goes, with what fuzz, and then writes the new text.
+ * hunk_search.c does the searching.
  *
  * MATCH-1  Context is ignored only if the whole hunk matches nowhere, and then as little as will
  *          do.
@@ -14,7 +15,7 @@
 #include "jobs/patch/hunk_search.h"
 #include "linux/sys/runtime.h"
 
-/* A hunk, and what becomes of it. */
+/* A hunk, and where it goes. */
 struct placement {
 	const struct hunk *hunk;
 	const struct line *first, *end; /* its lines from the first change to the last */
@@ -117,9 +118,10 @@ static size_t most_ignored(const struct matcher *matcher, const struct placement
 }
 
 /*
- * A hunk with no context after it has moved to the file's end. But one that was written by hand may
- * just lack that context, and start with a line as common as "}". So a nearer match is a rival if
- * another hunk follows, or if it is at the stated line and the context is short. --fuzz chooses it.
+ * A hunk with no context after it has matched at the file's end. But a hand-written one may just
+ * lack that context, and start with a line as common as "}". So a nearer match makes it ambiguous
+ * if another hunk follows, or if that match is at the stated line and the context is short. With
+ * fuzz, the nearer match wins.
  */
 static int check_nearer_than_end(struct matcher *matcher, const struct placement *placement,
 				 struct candidate *best, struct keel_error *err)
@@ -348,7 +350,7 @@ static void copy_lines(const struct text *text, size_t first, size_t end, struct
 	buf_put(out, span_of(start, (size_t)(last.ptr - start) + last.len));
 }
 
-/* Write the edit's new lines (MATCH-2). Gives the file's line that comes after it. */
+/* Write the hunk's new lines (MATCH-2). Returns the file's line that comes after it. */
 static size_t write_hunk(const struct matcher *matcher, const struct placement *placement,
 			 struct buf *out)
 {

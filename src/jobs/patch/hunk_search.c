@@ -1,5 +1,6 @@
 /*
- * hunk_search.c - searching a file for a hunk.
+ * hunk_search.c - searches a file for a hunk: first at the expected line, then at the lines near
+ * it, and then with a suffix array of the whole file (line_index.h).
  *
  * SEARCH-1  A hunk goes to the match nearest to where it says, allowing for the offset of the hunk
  *           before, and after that hunk. Only if there is none, and no context is ignored, does it
@@ -7,7 +8,7 @@
  *           failure.
  * SEARCH-2  Hunks may share context, but never the lines that they change.
  * SEARCH-3  A search costs O(m log n) for m lines in a file of n. Visits to matches that SEARCH-2
- *           rules out are paid from a credit, which grows only with the file and the hunks.
+ *           rules out are paid from a budget, which grows only with the file and the hunks.
  */
 #include "jobs/patch/hunk_search.h"
 

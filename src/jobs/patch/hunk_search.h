@@ -1,4 +1,7 @@
-/* hunk_search.h - finding the place of a hunk's old lines in a file. */
+/*
+ * hunk_search.h - finds where a hunk's old lines are in a file, and tracks which lines earlier
+ * hunks have changed.
+ */
 #ifndef JOBS_PATCH_HUNK_SEARCH_H
 #define JOBS_PATCH_HUNK_SEARCH_H
 
@@ -13,7 +16,7 @@ struct text {
 	struct line_index indexes[2]; /* built on first need; the second tells CRLF from LF */
 	size_t done; /* where the changes of the hunk before end */
 	int64_t offset; /* of that hunk */
-	uint64_t budget; /* lines that may yet be compared at places which turn out to be claimed */
+	uint64_t budget; /* lines that may still be compared at places that other hunks changed */
 };
 
 /* A hunk's old lines, less the context that fuzz ignores. */
@@ -27,7 +30,7 @@ struct pattern {
 };
 
 struct match {
-	enum { NOWHERE, FOUND, TIED, OVER_BUDGET } outcome; /* CROWDED: the credit ran out */
+	enum { NOWHERE, FOUND, TIED, OVER_BUDGET } outcome; /* see SEARCH-3 */
 	size_t at; /* if NOWHERE, the best try */
 	size_t matched; /* lines there, before one that differs */
 	size_t other; /* if TIED */

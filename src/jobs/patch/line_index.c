@@ -1,4 +1,7 @@
-/* line_index.c - sorting a file's suffixes by prefix doubling, and searching them. */
+/*
+ * line_index.c - builds the suffix array of a file's lines by prefix doubling, and finds a run of
+ * lines in it with one binary search for each line.
+ */
 #include "jobs/patch/line_index.h"
 
 #include "base/sort.h"

@@ -1,4 +1,10 @@
-/* memtree.c - reading the real tree on demand, and staging the difference from it. */
+/*
+ * memtree.c - a hash table of paths, filled from the real tree on demand, and the staging of its
+ * differences from that tree.
+ *
+ * Staging makes four passes, so that files can swap names: move renamed files to temporary names,
+ * remove what is gone, create directories and put files in place, and set the execute bits.
+ */
 #include "jobs/patch/memtree.h"
 
 #include <inttypes.h>
@@ -160,7 +166,7 @@ static bool has_moved(const struct slot *slot)
 	return slot->now && slot->now != slot->real && is_reused(slot->now);
 }
 
-/* Where a renamed file waits for its new name to be free. Only the transaction's view has it. */
+/* A renamed file's temporary name, until its new one is free. It exists only in the view. */
 static const char *temporary_path(const struct memtree *memtree, size_t index, struct tx_path *out)
 {
 	char name[64];
@@ -213,7 +219,10 @@ static int remove_old(struct memtree *memtree, size_t index, const char *path,
 	return rc;
 }
 
-/* git knows one bit of a mode. Those who may read a file may then execute it, or nobody. */
+/*
+ * git records only whether a file is executable. Give execute permission to the owner and to
+ * whoever may read the file, or take it from everyone.
+ */
 static int set_mode(struct memtree *memtree, size_t index, const char *path, struct keel_error *err)
 {
 	const struct blob *blob = memtree->slots.at[index]->now;

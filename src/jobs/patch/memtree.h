@@ -1,8 +1,9 @@
 /*
- * memtree.h - the tree as the patches so far have left it, in memory.
+ * memtree.h - an in-memory copy of the paths that a patch touches, as the diffs so far have left
+ * them. A slot is a path, and a blob is the file or symlink at it.
  *
- * Patches are tried here, so that every misfit can be listed, the other direction can be
- * tried, and a file that many patches touch is staged once.
+ * Patches are applied here first, so that every mismatch can be listed, the reverse direction can
+ * be tried, and a file that many patches touch is staged once.
  */
 #ifndef JOBS_PATCH_MEMTREE_H
 #define JOBS_PATCH_MEMTREE_H
@@ -29,9 +30,9 @@ struct slot {
 	struct slot *parent; /* NULL below the root */
 	uint32_t real_kind; /* 0 if the real tree has nothing there */
 	struct blob *real, *now; /* NULL for a directory too */
-	size_t read_in, written_in; /* the last round that used it up, and that filled it */
+	size_t read_in, written_in; /* the last group that consumed it, and that wrote it */
 	size_t copied_in; /* the last that made a copy of it, or undid one */
-	const struct diff *edit, *undone; /* what did the filling; that copy, if it was undone */
+	const struct diff *edit, *undone; /* the diff that wrote it; that copy, if it was undone */
 	bool needed, vacated; /* of a directory: something is below it, something left it */
 };
 
@@ -49,14 +50,17 @@ struct memtree {
 struct memtree memtree_of(struct job_tx *job_tx);
 void memtree_free(struct memtree *memtree);
 
-/* `path` is tidy, and outlives the shadow. Below a non-directory, nothing exists. */
+/*
+ * Find or add the slot for `path`, which is normalized and outlives the memtree. Below a
+ * non-directory, nothing exists.
+ */
 MUST_CHECK int memtree_slot(struct memtree *memtree, struct span path, struct slot **out,
 			    struct keel_error *err);
 
-/* An empty one that is in no slot yet, or NULL. */
+/* A new empty blob that is in no slot yet. NULL when out of memory. */
 struct blob *memtree_blob(struct memtree *memtree, uint32_t kind);
 
-/* A blob that is wanted has its data after the next load. */
+/* A blob that is queued has its data after the next memtree_load(). */
 MUST_CHECK int memtree_queue_load(struct memtree *memtree, struct blob *blob,
 				  struct keel_error *err);
 MUST_CHECK int memtree_load(struct memtree *memtree, struct keel_error *err);
@@ -65,7 +69,7 @@ MUST_CHECK int memtree_load(struct memtree *memtree, struct keel_error *err);
 MUST_CHECK int memtree_check_parents(const struct memtree *memtree, const struct slot *slot,
 				     struct keel_error *err);
 
-/* Make the transaction's tree like the shadow. */
+/* Stage the changes that make the transaction's tree equal to the memtree. */
 MUST_CHECK int memtree_stage(struct memtree *memtree, struct keel_error *err);
 
 #endif

@@ -1,4 +1,7 @@
-/* parse_git.c - the header of a diff in git's format, and the prefixes of its names. */
+/*
+ * parse_git.c - parses a "diff --git" line and git's extended header (modes, renames, copies and
+ * the index line), and decides whether the names have prefixes such as "a/" and "b/".
+ */
 #include <string.h>
 
 #include "jobs/patch/parser.h"

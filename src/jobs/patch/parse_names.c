@@ -1,4 +1,6 @@
-/* parse_names.c - file names as diffs spell them: quoted or not, with a prefix and perhaps a date.
+/*
+ * parse_names.c - turns a file name in a diff's header into a normalized path: removes C-style
+ * quotes and any date after the name, strips leading directories, and refuses an unsafe path.
  */
 #include <string.h>
 #include <time.h>

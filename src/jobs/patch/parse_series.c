@@ -1,4 +1,7 @@
-/* parse_series.c - finding the diffs in a text, and telling which of them were written together. */
+/*
+ * parse_series.c - the parser's main loop. It finds each diff in an input, passes it to the git,
+ * svn or unified parser, and works out which diffs were written together as one patch.
+ */
 #include <inttypes.h>
 #include <string.h>
 
@@ -65,9 +68,9 @@ static int scan(struct parser *parser, const char *input, struct keel_error *err
 }
 
 /*
- * Patches that were joined with nothing between them look like one. git sorts a patch by its new
- * paths, so diffs are one patch if they are in that order and the text above vouches for them: a
- * diffstat that counts as many files or, failing that, a commit's message.
+ * Patches that were concatenated with nothing between them look like one. git sorts a patch by its
+ * new paths, so diffs are one patch if they are in that order and the text above confirms it: a
+ * diffstat that counts as many files or, without a diffstat, a commit's message.
  */
 static void find_whole_patches(struct diff *diffs, size_t count)
 {

@@ -1,8 +1,8 @@
 /*
- * parse_svn.c - what `svn diff` adds to a unified diff or, under --git, to git's.
+ * parse_svn.c - parses what `svn diff` adds to a unified diff or, with --git, to git's format.
  *
- * Each file has a section: an "Index:" line, a rule, the diff, and then the changes of its
- * properties. Two of those matter here: svn:executable, and svn:special for a symlink.
+ * Each file has a section: an "Index:" line, a rule, the diff, and then the changes to its
+ * properties. Two of those are applied: svn:executable, and svn:special for a symlink.
  */
 #include <ctype.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /*
- * parse_unified.c - reading a unified diff: two names, and hunks.
+ * parse_unified.c - parses a unified diff: the "---" and "+++" lines, and the hunks below them.
  *
- * A header's counts must agree with the lines below it both ways: a line that is left over is
- * an error, as it would otherwise pass for text around the diff and be lost. Only
- * blank context may be missing from a hunk's end, and hunk_match.c checks that against the file.
+ * A hunk header's counts must equal the lines below it. A surplus line is an error too, because it
+ * would otherwise be skipped as text around the diff and be lost. Only blank context may be missing
+ * from a hunk's end, and hunk_match.c checks that against the file.
  */
 #include <string.h>
 
@@ -154,7 +154,7 @@ static int read_uncounted(struct parser *parser, struct keel_error *err)
 	return KEEL_OK;
 }
 
-/* Prose may follow a hunk, but not more of it behind a line that has lost its sign. */
+/* Other text may follow a hunk, but not more edits after a line that has lost its sign. */
 static int check_ended(struct parser ahead, struct keel_error *err)
 {
 	for (; ahead.line.text.len; parser_advance(&ahead)) {

@@ -1,4 +1,7 @@
-/* parser.c - lines and numbers. */
+/*
+ * parser.c - splits a patch into lines, allowing for CRLF and a missing last newline, and takes
+ * prefixes, numbers and indentation off a line.
+ */
 #include "jobs/patch/parser.h"
 
 #include <string.h>

@@ -1,4 +1,7 @@
-/* parser.h - a position in a patch, shared by the readers of headers, hunks and binary data. */
+/*
+ * parser.h - a cursor over the lines of a patch, and the functions that parse each part of one: git
+ * and svn headers, file names, hunks, binary data and the text around the diffs.
+ */
 #ifndef JOBS_PATCH_PARSER_H
 #define JOBS_PATCH_PARSER_H
 
@@ -11,7 +14,7 @@ struct naming {
 	struct span root; /* taken off next, where a name starts with it */
 };
 
-/* What the text above says of a line that is in no diff. */
+/* The kind of text that the parser is in, when it is outside any diff. */
 struct surroundings {
 	enum zone {
 		IN_HEADING, /* before the first diff */
@@ -88,10 +91,10 @@ void skip_text_advance(struct parser *parser);
 
 /* Whether this line, which is in no diff, looks like an edit. */
 bool parser_sees_edit_outside_hunk(const struct parser *parser);
-/* Take note of the line, for the sake of those below it. */
+/* Update `around` with this line, for judging the lines below it. */
 void surroundings_update(struct parser *parser);
 
-/* Each starts at the first line of its subject, and ends after the last. */
+/* Each starts at the first line of what it parses, and ends after the last. */
 MUST_CHECK int parse_svn(struct parser *parser, struct diff *diff, struct keel_error *err);
 MUST_CHECK int parse_git(struct parser *parser, struct diff *diff, struct keel_error *err);
 MUST_CHECK int parse_unified(struct parser *parser, struct diff *diff, struct keel_error *err);

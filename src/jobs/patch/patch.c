@@ -1,4 +1,14 @@
-/* patch.c - parse everything, try it in memory, and only then stage it. */
+/*
+ * patch.c - keel_patch(): parses every input, applies the diffs to a copy of the tree in memory,
+ * and stages the result only if all of them match. It detects a patch that is already applied by
+ * trying it in reverse.
+ *
+ *	parse_*.c, git_binary.c		text to a struct series (series.h)
+ *	skip_text.c			the text around the diffs
+ *	apply_series.c, file_op.c	what each diff does to which file
+ *	hunk_match.c, hunk_search.c	where each hunk goes in its file
+ *	memtree.c			the tree in memory, and staging it
+ */
 #include <inttypes.h>
 
 #include "jobs/patch/apply_series.h"
@@ -6,7 +16,7 @@
 
 enum { KNOWN_FLAGS = KEEL_PATCH_REVERSE | KEEL_PATCH_RECOUNT | KEEL_PATCH_STRIP };
 
-/* For the verdict and the callbacks alone. */
+/* Apply the series to a fresh memtree, only to fill in `state` and run its callbacks. */
 static int apply_and_discard(struct apply_state *state, struct job_tx *job_tx,
 			     struct keel_error *err)
 {
@@ -16,9 +26,9 @@ static int apply_and_discard(struct apply_state *state, struct job_tx *job_tx,
 }
 
 /*
- * The patch is in if undoing it fits better than doing it. A hunk that was applied may
- * well fit again further on, where the same lines recur. And its result may be found
- * further on although its own place holds something else, which is a conflict.
+ * The patch counts as applied if undoing it matches better than applying it. Both must be tried,
+ * because an applied hunk may match again further on, where the same lines recur. Likewise its
+ * result may be found further on while its own place holds something else, and that is a conflict.
  */
 static bool is_applied(const struct apply_state *forward, struct job_tx *job_tx)
 {
@@ -54,7 +64,7 @@ static int stage(const struct series *series, struct job_tx *job_tx,
 		result->line = state.malformed_line;
 		return state.deferred_error.code;
 	}
-	/* Misfits are told only now, as those of a patch that is already in would be noise. */
+	/* Report mismatches only now, since those of an already applied patch are noise. */
 	if (options->on_file || (options->on_hunk && (state.failures || state.displaced)))
 		TRY(apply_and_discard(&reporting, job_tx, err));
 	result->failures = state.failures;
@@ -108,6 +118,8 @@ int keel_patch(const char *root, const struct keel_patch_input *inputs, size_t c
 	TRY(job_tx_begin_in_dir(&job_tx, root, options->where, options->tx, err));
 	rc = stage(&series, &job_tx, result, err);
 
-	/* A misfit's path is the patch's own already, and a malformed line's is its input's. */
+	/*
+	 * A mismatch already has the patch's own path, and a malformed line has its input's name.
+	 */
 	return rc == KEEL_EMISMATCH || result->line ? rc : job_tx_finish_in_dir(&job_tx, rc, err);
 }

@@ -1,8 +1,9 @@
 /*
- * series.h - parsed diffs. They borrow the input's bytes.
+ * series.h - patches after parsing. A series holds the diffs of all inputs, a diff is the change to
+ * one file, and it consists of hunks or binary data. All of them point into the input's bytes.
  *
- * Whatever has two sides is an array indexed by enum side, so that going backwards is
- * only a matter of which side is read first.
+ * Whatever has an old and a new side is an array indexed by enum side, so reversing a patch only
+ * changes which side is read first.
  */
 #ifndef JOBS_PATCH_SERIES_H
 #define JOBS_PATCH_SERIES_H
@@ -64,7 +65,7 @@ struct diff {
 	/* In plain SVN, a symlink's contents are "link TARGET". NO_CHANGE is gone after parsing. */
 	enum { PLAIN, GIT, SVN, SVN_GIT, NO_CHANGE } dialect;
 	enum { IN_PLACE, RENAME, COPY } action;
-	const char *path[2]; /* tidy; both are set. In place they may differ: f.orig and f */
+	const char *path[2]; /* normalized, both set. In place they may differ: f.orig and f */
 	bool absent[2];
 	bool is_binary;
 	uint32_t mode[2]; /* git's, or 0 */

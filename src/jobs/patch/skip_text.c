@@ -1,5 +1,10 @@
-/* skip_text.c - text around the diffs is passed over, unless it stands for a change that is
- * lacking. */
+/*
+ * skip_text.c - skips the text around the diffs, such as mail headers, commit messages and
+ * diffstats.
+ *
+ * A line that stands for a change which the patch does not carry, such as "Binary files differ" or
+ * "Only in", is an error, so that no change is lost silently.
+ */
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>

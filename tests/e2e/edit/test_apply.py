@@ -198,7 +198,7 @@ def test_parting_a_hard_link_is_reported(keel, root, edit, parts):
     assert (root / "twin").stat().st_nlink == 2 - parts
 
 
-def test_from_file_leaves_its_folder_only_when_allowed(keel, work, root):
+def test_from_file_leaves_its_directory_only_when_allowed(keel, work, root):
     (work / "sets/out").symlink_to("../root/app.pid")
     assert apply(keel, [op("write", "f", from_file="out")], code=1)["kind"] == "refused"
     apply(keel, [op("write", "f", from_file="out")], "--any-source")
@@ -225,7 +225,7 @@ def test_a_file_that_changes_after_it_was_read_is_a_conflict(keel, work, root, t
     assert (root / "bin/app").read_text() == "theirs" and not (root / "new").exists()
 
 
-def test_kills_end_as_before_or_after(keel, root):
+def test_a_kill_leaves_the_old_tree_or_the_new(keel, root):
     kill_at_every_rename(keel, root, "apply", "sets/example.json")
 
 

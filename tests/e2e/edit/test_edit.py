@@ -1,4 +1,4 @@
-"""cp, mv, rm and mkdir, held against coreutils, on the host and in an image."""
+"""cp, mv, rm and mkdir, compared with coreutils, on the host and in an image."""
 
 import os
 import random
@@ -222,7 +222,7 @@ def test_a_file_that_cannot_be_linked_is_moved_all_the_same(keel, work: Path):
     assert os.listdir(root) == ["current"] and (root / "current").read_text() == "new"
 
 
-def test_an_interrupted_move_is_recovered_before_operands_are_judged(keel, work: Path):
+def test_an_interrupted_move_is_recovered_before_operands_are_resolved(keel, work: Path):
     for count in range(1, 40):
         tool("rm", "-rf", work / "t")
         build(work / "t", {"a": "a", "b": "b", "d": Dir()})

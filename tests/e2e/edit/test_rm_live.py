@@ -13,21 +13,21 @@ ROUNDS = range(1000 if LONG else 40)
 
 
 @contextmanager
-def churning(*folders):
-    """In each folder, a file and a small tree keep coming and going under the same names."""
+def churning(*directories):
+    """In each directory, a file and a small tree keep coming and going under the same names."""
     stop = threading.Event()
 
     def churn():
         while not stop.is_set():
-            for folder in folders:
+            for directory in directories:
                 with suppress(OSError):
-                    (folder / "tmp").touch()
-                    (folder / "work").mkdir(exist_ok=True)
-                    (folder / "work/sub").mkdir(exist_ok=True)
-                    (folder / "work/sub/part").touch()
-            for folder in folders:
-                (folder / "tmp").unlink(missing_ok=True)
-                shutil.rmtree(folder / "work", ignore_errors=True)
+                    (directory / "tmp").touch()
+                    (directory / "work").mkdir(exist_ok=True)
+                    (directory / "work/sub").mkdir(exist_ok=True)
+                    (directory / "work/sub/part").touch()
+            for directory in directories:
+                (directory / "tmp").unlink(missing_ok=True)
+                shutil.rmtree(directory / "work", ignore_errors=True)
 
     thread = threading.Thread(target=churn)
     thread.start()

@@ -164,7 +164,7 @@ def test_json_and_the_archive_do_not_share_standard_output(keel, work):
     assert "-o FILE" in keel.json("export", work, code=2)["error"]
 
 
-def test_a_reserved_name_is_not_left_out_in_silence(keel, work):
+def test_a_reserved_name_is_not_left_out_silently(keel, work):
     build(work / "src", {".keel/x": "", "a/.KEEL": "data"})
     (warning,) = keel.json("export", "src", "-o", "out.tar")["warnings"]
     assert warning["path"] == "src/a/.KEEL" and "reserved" in warning["error"]

@@ -139,7 +139,7 @@ def test_the_nearest_match_wins_and_is_reported(keel):
 RECURRING = "@@ -%d,3 +%d,3 @@\n k\n-old\n+new\n k\n"
 
 
-def test_a_patch_that_went_in_at_an_offset_does_not_go_in_again_further_on(keel):
+def test_a_patch_applied_at_an_offset_is_not_applied_again_further_on(keel):
     text = diff(RECURRING % (1, 1))
     assert patch(keel, {"f": "x\nk\nold\nk\nz\nz\nz\nk\nold\nk\n"}, text)[0]["offsets"]
     assert patch(keel, {}, text, code=1)[0]["kind"] == "already_applied"
@@ -152,7 +152,7 @@ def test_its_result_further_on_does_not_hide_a_conflict_at_a_hunks_own_place(kee
 
 
 @pytest.mark.parametrize("mode", ["100644", "120000"])
-def test_a_directory_that_the_patch_has_replaced_is_no_obstacle(keel, mode):
+def test_a_directory_that_the_patch_has_replaced_does_not_block_it(keel, mode):
     text = (f"diff --git a/d b/d\nnew file mode {mode}\n--- /dev/null\n+++ b/d\n@@ -0,0 +1 @@\n+x\n"
             "\\ No newline at end of file\n--- a/d/z\n+++ /dev/null\n@@ -1 +0,0 @@\n-z\n")
     assert list(patch(keel, {"d/z": "z\n"}, text)[1]) == ["d"]
@@ -180,7 +180,7 @@ def test_jobs_and_descriptors_bound_the_threads(keel, work, descriptors, jobs):
     assert len({line.split()[0] for line in calls}) == 1
 
 
-def test_every_misfit_is_listed(keel):
+def test_every_mismatch_is_listed(keel):
     text = diff(HUNK + "@@ -4 +4 @@\n-d\n+D\n") + diff(name="fits") + diff(name="missing")
     report, _ = patch(keel, {"f": "a\nX\nc\n", "fits": ABC}, text, code=1)
     assert (report["kind"], report["path"], report["hunk"]) == ("mismatch", "f", 1)
@@ -233,7 +233,7 @@ def test_already_applied_is_its_own_result(keel, old, text):
     ("--- a/f\n+++ /dev/null\n@@ -1 +0,0 @@\n-a\n", [], 1, "holds more"),
     (move("f", "twice", "copy"), ["-R"], 1, "no longer a copy"),
     (diff(), ["--max-input=20"], 1, "--max-input"),
-    *((diff() + stray, [], 2, "looks like an edit") for stray in (
+    *((diff() + loose, [], 2, "looks like an edit") for loose in (
         "...\n x\n-y\n+Y\n", "\n[\u2026]\n\n- y\n", "c\n+ y\n", "\nAlso:\n+y\n", "\tx\n-y\n",
         "```\nAnd:\n```diff\n- y\n```\n", "```\n```\n-y\n```\n", "\nThen\n  - y\n  + Y\n",
         "-- \n2.39\n\n-y\n+Y\n", "Then\n@@ def f():\n", "Then\nrename from f\nrename to g\n",
@@ -244,9 +244,9 @@ def test_already_applied_is_its_own_result(keel, old, text):
     (diff(HUNK.replace("-b", "-b\r")), [], 1, "in its ending"),
     (diff(HUNK.replace(" a", "\u00a0a")), [], 2, "no-break"),
     ("-y\n+Y\n" + diff(), [], 2, "looks like an edit"),
-    *((stray + diff(), [], 2, "looks like an edit") for stray in (
+    *((loose + diff(), [], 2, "looks like an edit") for loose in (
         " x\n+y\n", "+y\n\n", "-y\n\n+Y\n\n", "```\n-y\n```\n", "```py\n+ y\n```\n")),
-    *((diff() + stray, [], 2, "looks like an edit") for stray in (
+    *((diff() + loose, [], 2, "looks like an edit") for loose in (
         "\nLater\n\n+ y\n", "\nLater\n\n x\n--i;\n", "\nLater\n\n x\n--- remark\n",
         "...\n  x\n +y\n", "\n1. Then\n   ```diff\n    x\n   +y\n   ```\n")),
     ("=== renamed file 'g' => 'h'\n" + diff(), [], 2, "lacks this rename"),
@@ -326,14 +326,14 @@ def test_parting_a_hard_link_is_reported(keel, work):
     assert (work / "f").read_text() == ABC
 
 
-def test_a_missing_file_brings_advice(keel, work):
+def test_a_missing_file_gets_advice(keel, work):
     (work / "diff").write_text(diff())
     assert "Try -C" in keel("patch", "diff", code=1).err
     (work / "f").write_text("other\n")
     assert "Try -C" not in keel("patch", "diff", code=1).err
 
 
-def test_many_misfits_in_a_repetitive_file(keel):
+def test_many_mismatches_in_a_repetitive_file(keel):
     """To try every place for each of these hunks would take billions of comparisons."""
     text = diff("".join(f"@@ -{at},3 +{at},3 @@\n 0\n-1\n+2\n 0\n" for at in range(1, 400000, 40)))
     assert len(patch(keel, {"f": "0\n" * 400000}, text, code=1)[0]["failures"]) == 10000
@@ -344,7 +344,7 @@ def test_a_failure_in_the_last_of_500_files_changes_nothing(keel):
     assert patch(keel, tree, "".join(diff(name=name) for name in tree), code=1)[0]["path"] == "f499"
 
 
-def test_kills_end_as_before_or_after(keel, work):
+def test_a_kill_leaves_the_old_tree_or_the_new(keel, work):
     (work / "diff").write_text(diff() + move("g", "h") + move("h", "g") + create("b/d/new"))
     root = build(work / "root", {"f": ABC, "g": "1", "h": "2"})
     kill_at_every_rename(keel, root, "patch", "diff")

@@ -15,7 +15,7 @@ NAMES = [b"a", b"b", b"c", b"d.txt", b"two words", b"x b", b'q"\\', b"t\tn\n", b
          b"\xff", b"-- ", b" lead"]
 ODD_LINES = [b"", b"", b"}", b"-- a/x", b"++ b/x", b"- ", b"@@ -1 +1 @@", b"\\ No", b"\xe9", b"\r"]
 FILE, PROGRAM, LINK = b"100644", b"100755", b"120000"
-BATCH = 25  # changes in one diff, each to a tree in a folder of its own
+BATCH = 25  # changes in one diff, each to a tree in a directory of its own
 
 
 def text(rng, count):
@@ -176,7 +176,7 @@ def test_two_directories_as_prefixes(keel, work):
 
 @pytest.mark.parametrize("first", ["diff HEAD~ HEAD", "show --stat -p"])
 @pytest.mark.parametrize("copy", ["src/a", "src/z"])
-def test_a_copy_in_joined_diffs_is_of_no_certain_version(keel, work, repository, copy, first):
+def test_a_copy_in_joined_diffs_has_an_ambiguous_source(keel, work, repository, copy, first):
     (work / "git/src/f").write_text((work / "git/src/f").read_text() + "more\n")
     build(work / "git", {f"doc/{number}": f"page {number}\n" for number in range(40)})
     repository("add", ".")

@@ -120,7 +120,7 @@ def one_hunk_with_endless_context():
 @pytest.mark.parametrize("shape", [
     common_lines_in_a_new_order, long_prefixes_of_many_lengths, endings_that_the_file_lacks,
     more_hunks_than_places, matches_far_from_every_hunk, one_hunk_with_endless_context])
-def test_misfits_in_a_file_that_repeats(keel, work, shape, fuzz):
+def test_mismatches_in_a_file_that_repeats(keel, work, shape, fuzz):
     """Trying each place for each hunk would take minutes. The limit only ends such a hang."""
     lines, hunks = shape()
     root = write(work, {"f": lines}, {"f": [*hunks, hunk(0, "", ["nowhere"], "", "")]})

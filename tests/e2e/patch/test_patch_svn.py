@@ -15,16 +15,16 @@ pytestmark = pytest.mark.skipif(not shutil.which("svn"), reason="optional: needs
 NAMES = ["a", "b", "c", "two words", "x b", "d.txt", "v(1)"]
 LINES = ["", "}", "\tgo", "-- a/x", "++ b/x", "link a", "Index: a", "## -1 +1 ##"]
 NO_SLEEP = "SVN_I_LOVE_CORRUPTED_WORKING_COPIES_SO_DISABLE_SLEEP_FOR_TIMESTAMPS"
-TREES = 12  # in one diff, each in a folder of its own
+TREES = 12  # in one diff, each in a directory of its own
 
 
 class Checkout:
-    def __init__(self, folder, tree, branch=""):
-        self.path = folder / "checkout"
-        self.env = os.environ | {"LC_ALL": "C", "HOME": str(folder), NO_SLEEP: "yes"}
-        url = f"file://{folder}/repository/{branch}"
-        tool("svnadmin", "create", folder / "repository")
-        tool("svn", "import", "-m", "first", build(folder / "first", tree), url, env=self.env)
+    def __init__(self, directory, tree, branch=""):
+        self.path = directory / "checkout"
+        self.env = os.environ | {"LC_ALL": "C", "HOME": str(directory), NO_SLEEP: "yes"}
+        url = f"file://{directory}/repository/{branch}"
+        tool("svnadmin", "create", directory / "repository")
+        tool("svn", "import", "-m", "first", build(directory / "first", tree), url, env=self.env)
         tool("svn", "checkout", url, self.path, env=self.env)
 
     def __call__(self, *args):
@@ -51,9 +51,9 @@ def entry(rng, git):
     return rng.choice([data, data, File(data, mode=0o755), Symlink("to " + rng.choice(NAMES))])
 
 
-def change(rng, svn, folder, git):
+def change(rng, svn, directory, git):
     """Each path changes once. A move or a copy needs --git too."""
-    paths = [f"{folder}/{name}" for name in rng.sample(NAMES, len(NAMES))]
+    paths = [f"{directory}/{name}" for name in rng.sample(NAMES, len(NAMES))]
     free = [path for path in paths if not os.path.lexists(svn.path / path)]
     for path in [path for path in paths if path not in free][:3]:
         action = rng.choice(["edit", "delete", "replace", "chmod", "create"] + ["mv", "cp"] * git)
@@ -84,10 +84,10 @@ def change(rng, svn, folder, git):
 @pytest.mark.parametrize("seed", range(40 if LONG else 1))
 def test_random_changes_go_forwards_and_back(keel, seed, git):
     rng = random.Random(seed)
-    tree = {f"{folder}/{name}": entry(rng, git)
-            for folder in range(TREES) for name in rng.sample(NAMES, 4)}
-    with open_tmpdir("/dev/shm") as folder:
-        svn, root = Checkout(folder, tree), folder / "first"
+    tree = {f"{directory}/{name}": entry(rng, git)
+            for directory in range(TREES) for name in rng.sample(NAMES, 4)}
+    with open_tmpdir("/dev/shm") as directory:
+        svn, root = Checkout(directory, tree), directory / "first"
         old = state(root)
         for number in range(TREES):
             change(rng, svn, number, git)
