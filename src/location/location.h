@@ -52,6 +52,9 @@ static inline bool location_in_image(const struct location *location)
 	return location->inside != NULL;
 }
 
+/* Whether `path` leads to a regular file or a block device. */
+bool path_could_be_image(const char *path);
+
 /* If `rc` is a failure, turn a path from the location's root into a full one. Returns `rc`. */
 int location_error_path(const struct location *location, int rc, struct keel_error *err);
 
@@ -67,6 +70,9 @@ int location_suggest_image(const struct location *location, int rc, struct keel_
 /* If `rc` says that a file which was named without ":/" or "@" is no image, set `reason`. */
 int location_error_reason(const struct location *location, int rc, enum keel_reason reason,
 			  struct keel_error *err);
+
+/* If `rc` comes from a dangling symlink in the location's host path, say so. Returns `rc`. */
+int location_explain_dangling(const struct location *location, int rc, struct keel_error *err);
 
 /*
  * Open the entry at the location, which may be of any kind, as a tree's root. A

@@ -1,0 +1,101 @@
+/*
+ * open.c - opens a parsed location as a tree to read, or begins a transaction there. This is where
+ * a job's path is sent either to the host's filesystem or to an image's server.
+ */
+#include <string.h>
+
+#include "base/error.h"
+#include "linux/dirstore/dirstore.h"
+#include "linux/sys/runtime.h"
+#include "location/image_root.h"
+#include "location/location.h"
+#include "location/resolve.h"
+#include "tree/host.h"
+#include "tree/image.h"
+#include "tx/engine.h"
+
+struct keel_image_options location_image_options(const struct location *location,
+						 const struct keel_image_options *given)
+{
+	struct keel_image_options options = KEEL_IMAGE_OPTIONS_INIT;
+
+	if (given)
+		options = *given;
+	if (location->select == SELECT_PARTITION) {
+		options.flags &= ~(uint32_t)KEEL_IMAGE_AT_OFFSET;
+		options.partition = (uint32_t)location->selected;
+	} else if (location->select == SELECT_OFFSET) {
+		options.flags |= KEEL_IMAGE_AT_OFFSET;
+		options.offset_bytes = location->selected;
+	}
+	return options;
+}
+
+int location_open(const struct location *location, bool follow,
+		  const struct keel_image_options *image, struct tree **out, struct keel_error *err)
+{
+	struct keel_image_options options = location_image_options(location, image);
+
+	follow |= path_ends_in_slash(location->text);
+	if (!location_in_image(location))
+		return location_suggest_image(
+			location, tree_host_open(location->file, follow, out, err), err);
+	return location_image_error_path(
+		location,
+		tree_image_open(location->file, location->inside, follow, &options, out, err), err);
+}
+
+int location_describe(const struct location *location, const struct keel_image_options *image,
+		      struct keel_image_info **out, struct keel_error *err)
+{
+	struct keel_image_options options = location_image_options(location, image);
+	int rc = keel_image_describe(location->file, &options, out, err);
+
+	return location_in_image(location) ? location_image_error_path(location, rc, err) : rc;
+}
+
+static int begin_in_image(const struct location *location, const struct keel_image_options *image,
+			  const struct keel_tx_options *options, struct location_tx *out,
+			  struct keel_error *err)
+{
+	struct keel_image_options chosen = location_image_options(location, image);
+	struct store *store;
+	size_t len;
+	int rc = image_root_open(location->file, &chosen, options, &store, &out->image, err);
+
+	TRY(location_image_error_path(location, rc, err));
+	rc = tx_begin(&host_runtime, store, options, &out->tx, err);
+	if (rc == KEEL_OK)
+		rc = resolve_in_tx(out->tx, location->inside, true, out->prefix, err);
+	TRY(location_root_error_path(location, rc, err));
+	len = strlen(out->prefix);
+	if (len)
+		mem_copy(out->prefix + len, "/", sizeof("/"));
+	return KEEL_OK;
+}
+
+static int begin_on_host(const struct location *location, const struct keel_tx_options *options,
+			 struct keel_tx **out, struct keel_error *err)
+{
+	struct store *store;
+
+	TRY(dirstore_open_with_mode(location->file, options, 0, location->new_root_mode, &store,
+				    err));
+	return tx_begin(&host_runtime, store, options, out, err);
+}
+
+int location_begin(const struct location *location, const struct keel_image_options *image,
+		   const struct keel_tx_options *options, struct location_tx *out,
+		   struct keel_error *err)
+{
+	int rc;
+
+	out->tx = NULL;
+	out->image = NULL;
+	out->prefix[0] = 0;
+	if (location_in_image(location))
+		return begin_in_image(location, image, options, out, err);
+	rc = location_explain_dangling(location, begin_on_host(location, options, &out->tx, err),
+				       err);
+	return location_error_path(location, location_suggest_image(location, rc, err), err);
+}
