@@ -12,7 +12,7 @@
 #include <signal.h>
 
 #include "cli/json.h"
-#include "cli/output_file.h"
+#include "cli/output_name.h"
 #include "cli/report.h"
 
 static _Atomic bool interrupted;

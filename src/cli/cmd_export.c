@@ -7,9 +7,10 @@
 
 #include "cli/flags.h"
 #include "cli/json.h"
-#include "cli/output_file.h"
+#include "cli/output_name.h"
 #include "cli/progress_bar.h"
 #include "cli/report.h"
+#include "output/output_file.h"
 
 static const char *parse_output(void *target, const char *text)
 {

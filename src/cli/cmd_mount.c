@@ -9,15 +9,15 @@
 #include <unistd.h>
 
 #include "cli/flags.h"
-#include "cli/output_file.h"
+#include "cli/output_name.h"
 #include "cli/report.h"
 
 static const char *parse_overlay(void *target, const char *text)
 {
-	struct mount_request *request = target;
+	struct mount_options *options = target;
 
-	request->switches |= MOUNT_OVERLAY;
-	return text ? parse_size(&request->overlay_bytes, text) : NULL;
+	options->switches |= MOUNT_OVERLAY;
+	return text ? parse_size(&options->overlay_bytes, text) : NULL;
 }
 
 static bool take_id(const char **text, const char *key, uint32_t *out)
@@ -67,10 +67,10 @@ static bool take_word(const char **text, uint32_t *switches)
 
 static const char *parse_options(void *target, const char *text)
 {
-	struct mount_request *request = target;
+	struct mount_options *options = target;
 
-	while (take_id(&text, "uid=", &request->uid) || take_id(&text, "gid=", &request->gid) ||
-	       take_word(&text, &request->switches)) {
+	while (take_id(&text, "uid=", &options->uid) || take_id(&text, "gid=", &options->gid) ||
+	       take_word(&text, &options->switches)) {
 		if (!*text)
 			return NULL;
 		if (*text++ != ',')
@@ -79,9 +79,9 @@ static const char *parse_options(void *target, const char *text)
 	return "a list of uid=N, gid=N, allow_other, ro, rw, [no]suid, [no]dev and [no]exec";
 }
 
-#define AT(field) offsetof(struct mount_request, field)
+#define AT(field) offsetof(struct mount_options, field)
 
-/* --overlay and --options set several fields, so their target is the whole request. */
+/* --overlay and --options set several fields, so their target is the whole struct. */
 static const struct flag flags[] = {
 	FLAG_SWITCH(0, "rw", "write to an ext image", AT(switches), MOUNT_RW),
 	FLAG_VALUE(0, "overlay", "SIZE", "add a writable layer in RAM (a quarter of it)", 0,
@@ -106,30 +106,30 @@ static const struct flag flags[] = {
 	FLAG_END,
 };
 
-static int check_request(struct cli *cli, const struct mount_request *request,
+static int check_options(struct cli *cli, const struct mount_options *options,
 			 struct keel_error *err)
 {
-	uint32_t on = request->switches;
+	uint32_t on = options->switches;
 
 	if (on & MOUNT_RW && on & MOUNT_RO)
 		return fail_usage(cli, err, "--rw contradicts -o ro");
-	if (on & MOUNT_RW && (on & MOUNT_OVERLAY || request->image_count > 1))
+	if (on & MOUNT_RW && (on & MOUNT_OVERLAY || options->image_count > 1))
 		return fail_usage(cli, err, "--rw writes to one ext image, with no layer over it");
-	if (request->save_layer && !(on & MOUNT_OVERLAY))
+	if (options->save_layer && !(on & MOUNT_OVERLAY))
 		return fail_usage(cli, err, "--save-layer needs --overlay");
-	if (request->save_layer && strcmp(request->save_layer, "-") == 0)
+	if (options->save_layer && strcmp(options->save_layer, "-") == 0)
 		return fail_usage(cli, err,
 				  "--save-layer writes at unmount, and only to a file; "
 				  "./- names one called '-'");
-	return request->save_layer ? output_check_name(cli, request->save_layer, err) : KEEL_OK;
+	return options->save_layer ? output_check_name(cli, options->save_layer, err) : KEEL_OK;
 }
 
 /* An optional value needs its "=", so in `--overlay 1G` the size is an image's name. */
-static int check_overlay_size_has_equals(const struct mount_request *request,
+static int check_overlay_size_has_equals(const struct mount_options *options,
 					 struct keel_error *err)
 {
-	for (size_t i = 0; request->switches & MOUNT_OVERLAY && i < request->image_count; i++) {
-		const char *name = request->images[i];
+	for (size_t i = 0; options->switches & MOUNT_OVERLAY && i < options->image_count; i++) {
+		const char *name = options->images[i];
 		uint64_t bytes;
 
 		if (!parse_size(&bytes, name) && access(name, F_OK) < 0)
@@ -141,15 +141,15 @@ static int check_overlay_size_has_equals(const struct mount_request *request,
 
 static int run(struct cli *cli, struct keel_error *err)
 {
-	struct mount_request request = { .uid = MOUNT_NO_ID, .gid = MOUNT_NO_ID };
+	struct mount_options options = { .uid = MOUNT_NO_ID, .gid = MOUNT_NO_ID };
 
-	TRY(flags_parse(cli, &request, err));
-	request.images = cli->args + 1;
-	request.image_count = (size_t)cli->arg_count - 2;
-	request.point = cli->args[cli->arg_count - 1];
-	TRY(check_request(cli, &request, err));
-	TRY(check_overlay_size_has_equals(&request, err));
-	return mount_start(cli, &request, err);
+	TRY(flags_parse(cli, &options, err));
+	options.images = cli->args + 1;
+	options.image_count = (size_t)cli->arg_count - 2;
+	options.point = cli->args[cli->arg_count - 1];
+	TRY(check_options(cli, &options, err));
+	TRY(check_overlay_size_has_equals(&options, err));
+	return mount_start(cli, &options, err);
 }
 
 const struct command command_mount = {

@@ -45,7 +45,7 @@ static int exec_keel_mount(struct cli *cli, struct keel_error *err)
 	return fail_system(err, errno, program, "cannot run it");
 }
 
-int mount_start(struct cli *cli, const struct mount_request *request, struct keel_error *err)
+int mount_start(struct cli *cli, const struct mount_options *options, struct keel_error *err)
 {
 	return exec_keel_mount(cli, err);
 }

@@ -8,32 +8,13 @@
 #define CLI_MOUNT_H
 
 #include "cli/cli.h"
+#include "mount/options.h"
 
-#define MOUNT_NO_ID UINT32_MAX
-
-enum mount_switch {
-	MOUNT_RW = 1 << 0,
-	MOUNT_RO = 1 << 1, /* everything, the overlay and the data volume too */
-	MOUNT_OVERLAY = 1 << 2,
-	MOUNT_FOREGROUND = 1 << 3,
-	MOUNT_ALLOW_OTHER = 1 << 4,
-	MOUNT_SUID = 1 << 5,
-	MOUNT_DEV = 1 << 6,
-	MOUNT_NOEXEC = 1 << 7,
-};
-
-struct mount_request {
-	char *const *images; /* the lowest first */
-	size_t image_count;
-	const char *point;
-	const char *data, *save_layer; /* each may be NULL */
-	uint32_t switches; /* enum mount_switch */
-	uint32_t uid, gid; /* that every entry shows, or MOUNT_NO_ID */
-	uint64_t overlay_bytes; /* 0 for the default */
-};
-
-/* Returns once the mount is ready; in the foreground, once it is gone. */
-MUST_CHECK int mount_start(struct cli *cli, const struct mount_request *request,
+/*
+ * Takes what the shared flags said from `cli`, and the rest from `options`. Returns once the mount
+ * is ready; in the foreground, once it is gone.
+ */
+MUST_CHECK int mount_start(struct cli *cli, const struct mount_options *options,
 			   struct keel_error *err);
 
 /* Returns once the images are flushed and unlocked. */

@@ -7,7 +7,6 @@
  */
 #include "cli/report.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <string.h>
@@ -19,76 +18,15 @@
 
 enum exit_code { EXIT_DONE, EXIT_UNCHANGED, EXIT_BAD_INPUT, EXIT_UNSETTLED };
 
-PRINTF(4, 0)
-static void describe(struct keel_error *err, int status, const char *path, const char *format,
-		     va_list args)
-{
-	size_t len = strlen(path), kept_bytes = MIN(len, sizeof(err->path) - 1);
-
-	if (!err)
-		return;
-	*err = (struct keel_error){ .code = status };
-	memcpy(err->path, path + len - kept_bytes, kept_bytes);
-	if (kept_bytes < len)
-		memset(err->path, '.', strlen("..."));
-	vsnprintf(err->message, sizeof(err->message), format, args);
-}
-
-int fail(struct keel_error *err, int status, const char *path, const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	describe(err, status, path, format, args);
-	va_end(args);
-	return status;
-}
-
 int fail_usage(struct cli *cli, struct keel_error *err, const char *format, ...)
 {
 	va_list args;
 
 	cli->misused = true;
 	va_start(args, format);
-	describe(err, KEEL_EINVAL, "", format, args);
+	fail_va(err, KEEL_EINVAL, "", format, args);
 	va_end(args);
 	return KEEL_EINVAL;
-}
-
-/* The kinds that the library gives to these causes. Each has the exit code 1. */
-static int status_for(int errnum)
-{
-	static const struct {
-		int errnum, status;
-	} statuses[] = {
-		{ ENOENT, KEEL_ENOENT },
-		{ EACCES, KEEL_EACCES },
-		{ EPERM, KEEL_EPERM },
-		{ ENOTDIR, KEEL_ENOTDIR },
-		{ EISDIR, KEEL_EISDIR },
-		{ ELOOP, KEEL_ELOOP },
-		{ EROFS, KEEL_EROFS },
-		{ ENOSPC, KEEL_ENOSPC },
-		{ EDQUOT, KEEL_ENOSPC },
-		{ ENOMEM, KEEL_ENOMEM },
-		{ EBUSY, KEEL_EBUSY },
-		{ EFBIG, KEEL_ELIMIT },
-		{ EMFILE, KEEL_ELIMIT },
-		{ ENFILE, KEEL_ELIMIT },
-		{ ENAMETOOLONG, KEEL_ENAMETOOLONG },
-	};
-
-	for (size_t i = 0; i < ARRAY_LEN(statuses); i++)
-		if (statuses[i].errnum == errnum)
-			return statuses[i].status;
-	return KEEL_EIO;
-}
-
-int fail_system(struct keel_error *err, int errnum, const char *path, const char *what)
-{
-	const char *cause = strerror(errnum);
-
-	return fail(err, status_for(errnum), path, "%s: %c%s", what, tolower(cause[0]), cause + 1);
 }
 
 int output_check(struct cli *cli, struct keel_error *err)

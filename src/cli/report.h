@@ -3,12 +3,10 @@
 #define CLI_REPORT_H
 
 #include "cli/cli.h"
+#include "output/fail.h"
 
-/* Each fills `err`, unless it is NULL, and returns its status. */
-PRINTF(4, 5)
-int fail(struct keel_error *err, int status, const char *path, const char *format, ...);
+/* Like fail(), for a mistake on the command line. */
 PRINTF(3, 4) int fail_usage(struct cli *cli, struct keel_error *err, const char *format, ...);
-int fail_system(struct keel_error *err, int errnum, const char *path, const char *what);
 
 static inline int fail_memory(struct keel_error *err)
 {

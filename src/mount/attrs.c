@@ -45,7 +45,7 @@ static int drop_setgid(fuse_req_t req, struct inode *inode, int changes, struct 
 static int take_attrs(fuse_req_t req, struct inode *inode, const struct stat *stat, int changes,
 		      struct attrs *out)
 {
-	const struct mount_request *request = fs_of(req)->request;
+	const struct mount_options *options = fs_of(req)->options;
 
 	*out = (struct attrs){ .uid = stat->st_uid, .gid = stat->st_gid };
 	if (changes & FUSE_SET_ATTR_MODE) {
@@ -53,9 +53,9 @@ static int take_attrs(fuse_req_t req, struct inode *inode, const struct stat *st
 		out->mode = stat->st_mode & MODE_ALL;
 	}
 	if (changes & FUSE_SET_ATTR_UID)
-		TRY(take_id(stat->st_uid, request->uid, KEEL_ATTR_UID, out));
+		TRY(take_id(stat->st_uid, options->uid, KEEL_ATTR_UID, out));
 	if (changes & FUSE_SET_ATTR_GID)
-		TRY(take_id(stat->st_gid, request->gid, KEEL_ATTR_GID, out));
+		TRY(take_id(stat->st_gid, options->gid, KEEL_ATTR_GID, out));
 	return drop_setgid(req, inode, changes, out);
 }
 

@@ -6,10 +6,10 @@
 #include "linux/sys/inode.h"
 #include "location/location.h"
 
-static int locate(const struct cli *cli, const char *text, struct location *out,
+static int locate(const struct fs *fs, const char *text, struct location *out,
 		  struct keel_error *err)
 {
-	return location_parse_tree(text, cli->switches & CLI_LITERAL, out, err);
+	return location_parse_tree(text, fs->options->literal, out, err);
 }
 
 static int check_writable(struct image *image, struct keel_error *err)
@@ -38,53 +38,53 @@ static int find_root(struct fs *fs, struct volume *volume, const char *path, str
 	return *out ? KEEL_OK : FAIL_MEMORY(err);
 }
 
-static int open_image(struct cli *cli, const struct location *location, bool writable,
+static int open_image(const struct fs *fs, const struct location *location, bool writable,
 		      struct image **out, struct keel_error *err)
 {
-	struct keel_image_options options = location_image_options(location, &cli->image);
+	struct keel_image_options options = location_image_options(location, &fs->image_options);
 
 	TRY(image_open(location->file, writable, &options, out, err));
 	return writable ? check_writable(*out, err) : KEEL_OK;
 }
 
-static int open_plain(struct fs *fs, struct cli *cli, struct volume *volume, struct inode **root,
+static int open_plain(struct fs *fs, struct volume *volume, struct inode **root,
 		      struct keel_error *err)
 {
 	struct location location;
 
-	TRY(locate(cli, volume->name, &location, err));
-	TRY(open_image(cli, &location, volume->writable, &volume->image, err));
+	TRY(locate(fs, volume->name, &location, err));
+	TRY(open_image(fs, &location, volume->writable, &volume->image, err));
 	return find_root(fs, volume, location.inside, root, err);
 }
 
-static int open_layer(struct cli *cli, const char *name, struct overlay_layers *layers,
+static int open_layer(const struct fs *fs, const char *name, struct overlay_layers *layers,
 		      struct keel_error *err)
 {
 	struct location location;
 
-	TRY(locate(cli, name, &location, err));
+	TRY(locate(fs, name, &location, err));
 	if (location.inside && *location.inside)
 		return FAIL(err, KEEL_EINVAL, "a layer is a whole filesystem, not a path in one");
-	return open_image(cli, &location, false, &layers->images[layers->count++], err);
+	return open_image(fs, &location, false, &layers->images[layers->count++], err);
 }
 
-static int open_stack(struct fs *fs, struct cli *cli, struct keel_error *err)
+static int open_stack(struct fs *fs, struct keel_error *err)
 {
-	const struct mount_request *request = fs->request;
-	struct keel_image_options options = cli->image;
+	const struct mount_options *options = fs->options;
+	struct keel_image_options image = fs->image_options;
 	struct volume *volume = &fs->main;
 
-	if (request->image_count > FS_MAX_LAYERS)
+	if (options->image_count > FS_MAX_LAYERS)
 		return FAIL(err, KEEL_ELIMIT, "at most %d images can be stacked", FS_MAX_LAYERS);
-	for (size_t i = 0; i < request->image_count; i++)
-		TRY(error_at(err, open_layer(cli, request->images[i], &volume->layers, err),
-			     request->images[i]));
+	for (size_t i = 0; i < options->image_count; i++)
+		TRY(error_at(err, open_layer(fs, options->images[i], &volume->layers, err),
+			     options->images[i]));
 	/* An overlay that is slow, as in swap, is awaited: stopping it would lose the changes. */
-	if (request->save_layer && !options.server_timeout_ms)
-		options.server_timeout_ms = -1;
-	TRY(overlay_image_open(&volume->layers, request->overlay_bytes, &options, &volume->image,
+	if (options->save_layer && !image.server_timeout_ms)
+		image.server_timeout_ms = -1;
+	TRY(overlay_image_open(&volume->layers, options->overlay_bytes, &image, &volume->image,
 			       err));
-	volume->most_entries = overlay_most_entries(request->overlay_bytes);
+	volume->most_entries = overlay_most_entries(options->overlay_bytes);
 	return find_root(fs, volume, NULL, &fs->root, err);
 }
 
@@ -109,58 +109,58 @@ static bool is_open_as_image(const struct fs *fs, const char *path)
 
 static int open_layer_file(struct fs *fs, const char *point, struct keel_error *err)
 {
-	const char *name = fs->request->save_layer;
+	const char *name = fs->options->save_layer;
 
 	if (is_open_as_image(fs, name))
 		return FAIL(err, KEEL_EBUSY, "is one of the images, which the layer would replace");
 	return save_open(&fs->save, &fs->main, name, point, err);
 }
 
-static int open_data(struct fs *fs, struct cli *cli, struct keel_error *err)
+static int open_data(struct fs *fs, struct keel_error *err)
 {
 	struct location location;
 
-	fs->data.writable = !(fs->request->switches & MOUNT_RO);
-	TRY(locate(cli, fs->data.name, &location, err));
+	fs->data.writable = !(fs->options->switches & MOUNT_RO);
+	TRY(locate(fs, fs->data.name, &location, err));
 	/* A second lock on one file would wait for the first for ever. */
 	if (fs->data.writable && is_open_as_image(fs, location.file))
 		return FAIL(err, KEEL_EBUSY, "the data volume needs a file to itself");
-	return open_plain(fs, cli, &fs->data, &fs->data_root, err);
+	return open_plain(fs, &fs->data, &fs->data_root, err);
 }
 
-static int open_main(struct fs *fs, struct cli *cli, struct keel_error *err)
+static int open_main(struct fs *fs, struct keel_error *err)
 {
-	uint32_t on = fs->request->switches;
+	uint32_t on = fs->options->switches;
 
 	fs->main.writable = on & (MOUNT_RW | MOUNT_OVERLAY) && !(on & MOUNT_RO);
-	if (on & MOUNT_OVERLAY || fs->request->image_count > 1)
-		return open_stack(fs, cli, err);
-	return open_plain(fs, cli, &fs->main, &fs->root, err);
+	if (on & MOUNT_OVERLAY || fs->options->image_count > 1)
+		return open_stack(fs, err);
+	return open_plain(fs, &fs->main, &fs->root, err);
 }
 
-int fs_open(struct fs *fs, struct cli *cli, const char *point, keel_warning_fn *warn, void *context,
-	    struct keel_error *err)
+int fs_open(struct fs *fs, const char *point, struct keel_error *err)
 {
-	const struct mount_request *request = fs->request;
+	const struct mount_options *options = fs->options;
 	const struct image *lowest;
 
 	/* The layers must stay readable after the audit log fails, or the save would fail too. */
-	cli->image.canceled = NULL;
-	fs->main.audit_errno = fs->data.audit_errno = &cli->audit_errno;
-	fs->limits = (struct walk_limits){ cli->max_entries, cli->max_depth };
+	fs->image_options = options->image;
+	fs->image_options.canceled = NULL;
+	fs->main.audit_errno = fs->data.audit_errno = options->audit_errno;
+	fs->limits = (struct walk_limits){ options->max_entries, options->max_depth };
 	fs->seed = host_runtime.random(&host_runtime);
 	pthread_mutex_init(&fs->inodes.lock, NULL);
 	fs->main.write_gate = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 	fs->data.write_gate = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
-	fs->main.name = request->images[request->image_count - 1];
-	fs->data.name = request->data;
-	fs->main.warn = fs->data.warn = warn;
-	fs->main.context = fs->data.context = context;
-	TRY(error_at(err, open_main(fs, cli, err), fs->main.name));
-	if (request->data)
-		TRY(error_at(err, open_data(fs, cli, err), request->data));
-	if (request->save_layer)
-		TRY(error_at(err, open_layer_file(fs, point, err), request->save_layer));
+	fs->main.name = options->images[options->image_count - 1];
+	fs->data.name = options->data;
+	fs->main.warn = fs->data.warn = options->on_warning;
+	fs->main.context = fs->data.context = options->context;
+	TRY(error_at(err, open_main(fs, err), fs->main.name));
+	if (options->data)
+		TRY(error_at(err, open_data(fs, err), options->data));
+	if (options->save_layer)
+		TRY(error_at(err, open_layer_file(fs, point, err), options->save_layer));
 	lowest = fs->main.layers.count ? fs->main.layers.images[0] : fs->main.image;
 	fs->ahead = ahead_new(&fs->main, lowest->options.jobs);
 	return fs->ahead ? KEEL_OK : FAIL_MEMORY(err);

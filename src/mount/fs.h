@@ -13,11 +13,11 @@
 #define FUSE_USE_VERSION 312
 #include <fuse_lowlevel.h>
 
-#include "cli/mount.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/fd.h"
 #include "linux/sys/runtime.h"
 #include "mount/inode.h"
+#include "mount/options.h"
 #include "mount/prefetch_cache.h"
 #include "mount/save_layer.h"
 #include "tree/walk.h"
@@ -26,7 +26,8 @@
 #define CACHE_SECONDS 1e9 /* MOUNT-1 */
 
 struct fs {
-	const struct mount_request *request;
+	const struct mount_options *options;
+	struct keel_image_options image_options; /* those of `options`, which nothing cancels */
 	struct fuse_session *session;
 	struct volume main, data;
 	struct inode *root, *data_root; /* the second is NULL without a data volume */
@@ -40,9 +41,8 @@ struct fs {
 	struct save save;
 };
 
-/* Open the images of `fs->request`, for `point`. fs_close() follows, whatever the result. */
-MUST_CHECK int fs_open(struct fs *fs, struct cli *cli, const char *point, keel_warning_fn *warn,
-		       void *context, struct keel_error *err);
+/* Open the images of `fs->options`, for `point`. fs_close() follows, whatever the result. */
+MUST_CHECK int fs_open(struct fs *fs, const char *point, struct keel_error *err);
 
 /* Make all that was written durable, save any layer, end the servers and unlock the images. */
 MUST_CHECK int fs_close(struct fs *fs, bool was_mounted, struct keel_error *err);

@@ -22,7 +22,7 @@ static bool is_in_group(fuse_req_t req, gid_t gid)
 bool caller_keeps_setgid(fuse_req_t req, const struct keel_stat *stat)
 {
 	const struct fuse_ctx *caller = fuse_req_ctx(req);
-	uint32_t forced = fs_of(req)->request->gid;
+	uint32_t forced = fs_of(req)->options->gid;
 	gid_t gid = forced == MOUNT_NO_ID ? stat->gid : forced;
 
 	return caller->uid == 0 || caller->gid == gid || is_in_group(req, gid);
@@ -48,7 +48,7 @@ int caller_endow(fuse_req_t req, struct inode *dir, struct fs_new_node *made, st
 {
 	CLEANUP(buf_free) struct buf dir_xattrs = buf_on(HOST_HEAP);
 	struct fs_call calls[] = { call_about(dir, FS_STAT), call_about(dir, FS_GET_XATTRS) };
-	const struct mount_request *request = fs_of(req)->request;
+	const struct mount_options *options = fs_of(req)->options;
 	const struct fuse_ctx *caller = fuse_req_ctx(req);
 	struct attrs *attrs = &made->attrs;
 	const struct keel_stat *stat = &calls[0].entry.stat;
@@ -60,8 +60,8 @@ int caller_endow(fuse_req_t req, struct inode *dir, struct fs_new_node *made, st
 	inherited =
 		(struct inherited){ stat->mode & MODE_SETGID, stat->gid, buf_span(&dir_xattrs) };
 	attrs->mask = ATTR_OWNER | (made->kind == KEEL_SYMLINK ? 0U : KEEL_ATTR_MODE);
-	attrs->uid = id_stored(caller->uid, request->uid);
-	attrs->gid = id_stored(caller->gid, request->gid);
+	attrs->uid = id_stored(caller->uid, options->uid);
+	attrs->gid = id_stored(caller->gid, options->gid);
 	strip_setgid(req, stat, made);
 	/* The label goes first, since its name sorts before those of the ACLs. */
 	if (xattrs_find(inherited.xattrs, XATTR_LABEL, &label))

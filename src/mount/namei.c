@@ -1,5 +1,6 @@
 /* namei.c - making, linking, removing and renaming. Files, too, are made by mknod. */
 #include <errno.h>
+#include <stdio.h>
 #include <sys/sysmacros.h>
 
 #include "base/entry.h"

@@ -1,15 +1,17 @@
 /* premounted.c - checking a descriptor of /dev/fuse that another program has mounted. */
 #include "mount/premounted.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "base/text.h"
-#include "cli/flags.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/proc_lines.h"
 
@@ -20,12 +22,14 @@ enum { FUSE_DEVICE_MAJOR = 10, FUSE_DEVICE_MINOR = 229, KERNEL_MINOR_BITS = 20 }
 int premounted_descriptor(const char *point)
 {
 	struct stat status;
-	uint64_t fd;
+	unsigned long long fd;
+	char *end;
 
 	if (!span_starts_with(span_str(point), PREFIX))
 		return -1;
 	point += strlen(PREFIX);
-	if (!take_digits(&point, INT_MAX, &fd) || *point)
+	fd = strtoull(point, &end, 10);
+	if (!isdigit((unsigned char)*point) || *end || fd > INT_MAX)
 		return -1;
 	return fstat((int)fd, &status) == 0 && S_ISDIR(status.st_mode) ? -1 : (int)fd;
 }
@@ -38,12 +42,12 @@ int premounted_take(int *fd, char point[PATH_MAX], struct keel_error *err)
 	if (fstat(*fd, &status) < 0 || !S_ISCHR(status.st_mode) ||
 	    status.st_rdev != makedev(FUSE_DEVICE_MAJOR, FUSE_DEVICE_MINOR))
 		return FAIL(err, KEEL_EREFUSED, "is not an open descriptor of /dev/fuse");
-	if (poll(&connection, 1, 0) > 0)
-		return error_reason_value(err,
-					  FAIL_REASON(err, KEEL_EREFUSED,
-						      KEEL_REASON_MOUNT_NOT_ATTACHED,
-						      "has no mount"),
-					  (uint64_t)*fd);
+	if (poll(&connection, 1, 0) > 0) {
+		int rc = FAIL_REASON(err, KEEL_EREFUSED, KEEL_REASON_MOUNT_NOT_ATTACHED,
+				     "has no mount");
+
+		return error_reason_value(err, rc, (uint64_t)*fd);
+	}
 	*fd = fcntl(connection.fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 	if (*fd < 0)
 		return fail_errno(err, errno, "cannot copy the descriptor");

@@ -8,8 +8,8 @@
 
 static uint32_t hidden_ids(const struct fs *fs)
 {
-	return (fs->request->uid == MOUNT_NO_ID ? 0 : KEEL_ATTR_UID) |
-	       (fs->request->gid == MOUNT_NO_ID ? 0 : KEEL_ATTR_GID);
+	return (fs->options->uid == MOUNT_NO_ID ? 0 : KEEL_ATTR_UID) |
+	       (fs->options->gid == MOUNT_NO_ID ? 0 : KEEL_ATTR_GID);
 }
 
 static void take_hidden_ids(const struct fs *fs, uint32_t uid, uint32_t gid, struct attrs *attrs)

@@ -19,14 +19,14 @@ static struct timespec time_shown(struct keel_time time)
 struct stat stat_shown(const struct fs *fs, const struct volume *volume,
 		       const struct keel_stat *stat)
 {
-	const struct mount_request *request = fs->request;
+	const struct mount_options *options = fs->options;
 
 	return (struct stat){
 		.st_ino = fs->data_root ? stat->inode << 1 | (volume == &fs->data) : stat->inode,
 		.st_mode = kind_to_mode(stat->kind) | stat->mode,
 		.st_nlink = stat->links,
-		.st_uid = request->uid == MOUNT_NO_ID ? stat->uid : request->uid,
-		.st_gid = request->gid == MOUNT_NO_ID ? stat->gid : request->gid,
+		.st_uid = options->uid == MOUNT_NO_ID ? stat->uid : options->uid,
+		.st_gid = options->gid == MOUNT_NO_ID ? stat->gid : options->gid,
 		.st_rdev = makedev(stat->dev_major, stat->dev_minor),
 		.st_size = (off_t)stat->size_bytes,
 		.st_blksize = BEST_IO_BYTES,

@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "cli/report.h"
 #include "jobs/export/oci_layer.h"
 #include "linux/sys/errno.h"
 #include "mount/rescue_layer.h"

@@ -9,8 +9,8 @@
 #ifndef MOUNT_SAVE_LAYER_H
 #define MOUNT_SAVE_LAYER_H
 
-#include "cli/output_file.h"
 #include "mount/volume.h"
+#include "output/output_file.h"
 
 /* All zeros if no layer is to be saved. One thread at a time uses it. */
 struct save {

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -66,9 +67,9 @@ static void on_init(void *context, struct fuse_conn_info *kernel)
 /* The top image's name is escaped, so that no part of it can be taken for an option. */
 static char *list_options(const struct fs *fs)
 {
-	const struct mount_request *request = fs->request;
+	const struct mount_options *options = fs->options;
 	char *image = realpath(fs->main.name, NULL), *source = NULL, *list = NULL;
-	uint32_t on = request->switches;
+	uint32_t on = options->switches;
 	bool ok = asprintf(&source, "fsname=%s", image ? image : fs->main.name) >= 0;
 
 	ok = ok && asprintf(&list, "-osubtype=%s,default_permissions,noatime,%s,%s,%s%s%s",

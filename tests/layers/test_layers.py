@@ -32,8 +32,10 @@ BELOW = {
     "src/location": {*LIBRARY, "src/tree"},
     "src/jobs/diff": {"src/base", "src/linux", "src/tree", "src/location"},
     "src/jobs": {*LIBRARY, "src/tree", "src/location", "src/jobs/diff"},
-    "src/cli": set(),
-    "src/mount": {*LIBRARY, "src/tree", "src/location", "src/jobs", "src/cli"},
+    "src/output": set(),
+    "src/mount": {*LIBRARY, "src/tree", "src/location", "src/jobs", "src/output"},
+    "src/cli": {"src/output"},
+    "src/cli/mount": {*CORE, "src/linux", "src/mount", "src/cli"},
     "os/common": CORE,
     "os/kernel": {*CORE, "src/vfs", "os/common"},
     "os/runtime": RING_3,
@@ -42,6 +44,8 @@ BELOW = {
 }
 # Any layer may include these. They are macros and inline functions, and need no symbol.
 HEADER_ONLY = {Path("src/base/compiler.h"), Path("src/base/escape.h")}
+# The command fills in this struct, and needs no symbol of the mount for that.
+MOUNT_OPTIONS = ("src/cli", Path("src/mount/options.h"))
 FORMAT_TABLE = Path("src/servers/formats.c")
 FREESTANDING = {"stdalign.h", "stdarg.h", "stdatomic.h", "stdbool.h", "stddef.h", "stdint.h"}
 COMPILER_HEADERS = FREESTANDING | {"cpuid.h"}
@@ -117,7 +121,7 @@ def test_our_headers_are_included_in_quotes_by_their_one_full_name():
 def test_includes_point_down(layer):
     assert not [(str(path), str(header)) for path, header in edges(layer)
                 if layer_of(path) == layer and layer_of(header) not in BELOW[layer] | {layer}
-                and header not in HEADER_ONLY]
+                and header not in HEADER_ONLY and (layer, header) != MOUNT_OPTIONS]
 
 
 def test_no_folders_of_src_include_each_other():
@@ -167,7 +171,8 @@ def test_portable_objects_have_no_mutable_globals():
 
 def test_the_command_uses_only_the_public_api():
     internal = symbols([BUILD / "libkeel-internal.a"], "--defined-only")
-    used = symbols(objects("src/cli"), "--undefined-only") & internal
+    command = set(objects("src/cli", "src/output")) - set(objects("src/cli/mount"))
+    used = symbols(command, "--undefined-only") & internal
     declared = "".join(path.read_text() for path in (CHECKOUT / "include/keel").iterdir())
     assert used and used <= set(re.findall(r"KEEL_API[^;(]*\b(keel_\w+)\(", declared))
 

@@ -1,5 +1,5 @@
 /*
- * start.c - keel mount: the life of the process that serves a mount.
+ * daemon.c - keel mount: the life of the process that serves a mount.
  *
  * It is forked before any image is opened, since servers are its children. It leaves the
  * terminal only once the mount is ready, so until then Ctrl-C ends it and its failure is heard.
@@ -13,13 +13,15 @@
 #include <unistd.h>
 
 #include "cli/advice.h"
+#include "cli/mount.h"
+#include "cli/mount/umount_status.h"
 #include "cli/report.h"
 #include "mount/premounted.h"
 #include "mount/session.h"
-#include "mount/umount_status.h"
 
 struct life {
 	struct cli *cli;
+	struct mount_options options;
 	struct fs fs;
 	char point[PATH_MAX];
 	int parent; /* a pipe for one struct keel_error; -1 if there is none to send */
@@ -40,7 +42,7 @@ static void warn(void *context, const struct keel_error *warning)
 	struct life *life = context;
 
 	life->farewell.warnings[life->farewell.warning_count++ % FAREWELL_WARNINGS] = *warning;
-	if (life->fs.request->switches & MOUNT_FOREGROUND)
+	if (life->options.switches & MOUNT_FOREGROUND)
 		report_warning(life->cli, warning);
 	else
 		log_error(warning);
@@ -66,7 +68,7 @@ static int resolve_point(const char *given, char out[PATH_MAX], struct keel_erro
 
 static int find_point(struct life *life, struct keel_error *err)
 {
-	const char *given = life->fs.request->point;
+	const char *given = life->options.point;
 
 	life->descriptor = premounted_descriptor(given);
 	life->fs.is_premounted = life->descriptor >= 0;
@@ -76,7 +78,7 @@ static int find_point(struct life *life, struct keel_error *err)
 
 static int listen_for_umount(struct life *life, struct keel_error *err)
 {
-	struct save *save = life->fs.request->save_layer ? &life->fs.save : NULL;
+	struct save *save = life->options.save_layer ? &life->fs.save : NULL;
 	dev_t device;
 
 	if (!life->fs.is_premounted)
@@ -116,12 +118,12 @@ static int mount_and_serve(struct life *life, struct keel_error *err)
 
 static int live(struct life *life, struct keel_error *err)
 {
-	const char *point = life->fs.request->point;
+	const char *point = life->options.point;
 	struct keel_error closing;
 	int rc;
 
 	TRY(error_at(err, find_point(life, err), point));
-	rc = fs_open(&life->fs, life->cli, life->point, warn, life, err);
+	rc = fs_open(&life->fs, life->point, err);
 	if (rc == KEEL_OK)
 		rc = error_at(err, mount_and_serve(life, err), point);
 	/* What became of the user's data matters more than why the mount ended. */
@@ -149,19 +151,35 @@ static _Noreturn void live_in_background(struct life *life, struct keel_error *e
 	_exit(rc < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
-int mount_start(struct cli *cli, const struct mount_request *request, struct keel_error *err)
+static void complete_options(struct life *life)
 {
-	struct life life = { cli, { .request = request }, .parent = -1 };
+	struct mount_options *options = &life->options;
+	const struct cli *cli = life->cli;
+
+	options->literal = cli->switches & CLI_LITERAL;
+	options->image = cli->image;
+	options->max_entries = cli->max_entries;
+	options->max_depth = cli->max_depth;
+	options->audit_errno = &cli->audit_errno;
+	options->on_warning = warn;
+	options->context = life;
+	life->fs.options = options;
+}
+
+int mount_start(struct cli *cli, const struct mount_options *options, struct keel_error *err)
+{
+	struct life life = { cli, *options, .parent = -1 };
 	CLEANUP(fd_drop) int news = -1;
 	int ends[2];
 	pid_t child;
 
+	complete_options(&life);
 	/* Buffers of up to a piece come and go all the time, and fresh pages are dear. */
 	mallopt(M_MMAP_THRESHOLD, 2 * AHEAD_PIECE_BYTES);
 	mallopt(M_TRIM_THRESHOLD, 16 * AHEAD_PIECE_BYTES);
 	/* An audit log that outgrows `ulimit -f` is to fail, and not to kill. */
 	signal(SIGXFSZ, SIG_IGN);
-	if (request->switches & MOUNT_FOREGROUND)
+	if (options->switches & MOUNT_FOREGROUND)
 		return live(&life, err);
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return fail_errno(err, errno, "cannot make a pipe");

@@ -1,6 +1,6 @@
 /* umount_status.c - the socket on which keel-mount tells keel umount how the save and the flush
  * went. */
-#include "mount/umount_status.h"
+#include "cli/mount/umount_status.h"
 
 #include <errno.h>
 #include <fcntl.h>

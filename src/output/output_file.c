@@ -5,18 +5,19 @@
  *
  * A destination that exists and is not a regular file, such as a FIFO, is written in place.
  */
-#include "cli/output_file.h"
+#include "output/output_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/report.h"
+#include "output/fail.h"
 
 void output_drop(struct output *output)
 {
@@ -24,15 +25,6 @@ void output_drop(struct output *output)
 		close(output->fd);
 	if (output->temp_path[0])
 		unlink(output->temp_path);
-}
-
-int output_check_name(const struct cli *cli, const char *name, struct keel_error *err)
-{
-	if (cli->switches & CLI_LITERAL || keel_location_is_host_path(name))
-		return KEEL_OK;
-	return fail(err, KEEL_EINVAL, name,
-		    "this file cannot go into an image or to another machine; "
-		    "pass --literal for a host file of this name");
 }
 
 #define TEMP_SUFFIX ".XXXXXX"

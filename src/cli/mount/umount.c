@@ -1,14 +1,15 @@
-/* stop.c - keel umount: unmount, then wait for the word of the process that served the mount. */
+/* umount.c - keel umount: unmount, then wait for the word of the process that served the mount. */
 #include <errno.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/sysmacros.h>
 
 #include "base/text.h"
+#include "cli/mount.h"
+#include "cli/mount/umount_status.h"
 #include "cli/report.h"
 #include "linux/sys/proc_lines.h"
 #include "mount/session.h"
-#include "mount/umount_status.h"
 
 #define OWNER_OPTION ",user_id="
 #define NOT_OURS "was not mounted by keel"

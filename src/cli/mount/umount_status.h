@@ -8,8 +8,8 @@
  * first, to say whether to unmount. The serving process never reads from the socket. Each side
  * believes only root and the mount's owner.
  */
-#ifndef MOUNT_UMOUNT_STATUS_H
-#define MOUNT_UMOUNT_STATUS_H
+#ifndef CLI_MOUNT_UMOUNT_STATUS_H
+#define CLI_MOUNT_UMOUNT_STATUS_H
 
 #include <poll.h>
 #include <sys/types.h>

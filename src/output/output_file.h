@@ -2,12 +2,13 @@
  * output_file.h - the file that `keel export -o` and `keel mount --save-layer` write an archive
  * to. It gets its name only once it is complete and durable.
  */
-#ifndef CLI_OUTPUT_FILE_H
-#define CLI_OUTPUT_FILE_H
+#ifndef OUTPUT_OUTPUT_FILE_H
+#define OUTPUT_OUTPUT_FILE_H
 
+#include <keel/error.h>
 #include <limits.h>
 
-#include "cli/cli.h"
+#include "base/compiler.h"
 
 /* A regular file is written under a temporary name, so that FILE is never half an archive. */
 struct output {
@@ -16,9 +17,6 @@ struct output {
 	int fd;
 	bool never_replaces; /* KEEL_EEXIST, from either call, if a file there is not empty */
 };
-
-/* Refuse a host file whose name reads as another place: "web1:out.tar", "dir/a.img:x". */
-MUST_CHECK int output_check_name(const struct cli *cli, const char *name, struct keel_error *err);
 
 /* For a dry run: fail as output_open() would for lack of permission, and write nothing. */
 MUST_CHECK int output_check_writable(const char *name, struct keel_error *err);
