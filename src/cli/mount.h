@@ -1,7 +1,8 @@
 /*
- * mount.h - what `keel mount` and `keel umount` ask for.
+ * mount.h - the two functions behind `keel mount` and `keel umount`, which have two
+ * implementations.
  *
- * Only keel-mount links libfuse. It is this same command with src/fuse in the place of
+ * Only keel-mount links libfuse. It is this same command with src/cli/mount in place of
  * exec_keel_mount.c, so it has the same flags, messages, JSON and audit log.
  */
 #ifndef CLI_MOUNT_H

@@ -1,4 +1,8 @@
-/* pending.c - what recovery found in a root, in words and in JSON. */
+/*
+ * pending.c - prints each pending transaction that `keel recover` or `keel inspect` finds, as a
+ * line of text or a JSON object: its name, what recovery does with it, and what someone else
+ * changed.
+ */
 #include "cli/pending.h"
 
 #include <inttypes.h>

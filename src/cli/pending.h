@@ -1,4 +1,7 @@
-/* pending.h - what `recover` and `inspect` share: the root, and the list of what is in it. */
+/*
+ * pending.h - what `keel recover` and `keel inspect` share: the ROOT operand, and the callback that
+ * prints a pending transaction.
+ */
 #ifndef CLI_PENDING_H
 #define CLI_PENDING_H
 

@@ -1,9 +1,9 @@
 /*
- * report.c - failures, warnings and the exit code.
+ * report.c - prints failures and warnings, in text and JSON, and chooses the exit code.
  *
- * The exit code describes the tree. So once a change is committed, output that could
- * not be written is a warning, where for any other command it is the failure.
- * Standard error is always escaped: it ends up in logs that people read.
+ * The exit code describes the state of the tree. So once a change is committed, output that could
+ * not be written is only a warning; before that, or for a command that changes nothing, it is a
+ * failure. Standard error is always escaped, because it ends up in logs that people read.
  */
 #include "cli/report.h"
 
@@ -16,7 +16,7 @@
 #include "cli/print.h"
 #include "cli/progress_bar.h"
 
-enum exit_code { EXIT_DONE, EXIT_UNCHANGED, EXIT_BAD_INPUT, EXIT_UNSETTLED };
+enum exit_code { EXIT_DONE, EXIT_UNCHANGED, EXIT_BAD_INPUT, EXIT_NEEDS_RECOVERY };
 
 int fail_usage(struct cli *cli, struct keel_error *err, const char *format, ...)
 {
@@ -80,7 +80,7 @@ static enum exit_code exit_code_for(int rc, const struct keel_error *err)
 	case KEEL_ERECOVER:
 	case KEEL_EUNKNOWN:
 	case KEEL_EROLLBACK:
-		return EXIT_UNSETTLED;
+		return EXIT_NEEDS_RECOVERY;
 	default:
 		return EXIT_UNCHANGED;
 	}
@@ -92,33 +92,34 @@ static void report_failure(struct cli *cli, int rc, const struct keel_error *err
 	if (cli->misused)
 		fprintf(stderr, "Try 'keel %s%s--help'.\n", cli->command ? cli->command->name : "",
 			cli->command ? " " : "");
-	else if (exit_code_for(rc, err) == EXIT_UNSETTLED)
+	else if (exit_code_for(rc, err) == EXIT_NEEDS_RECOVERY)
 		fputs("The tree may be a mix of two versions; see 'keel inspect'.\n", stderr);
 	else if (cli->advice)
 		fprintf(stderr, "%s\n", cli->advice);
 }
 
-/* Weigh the loss of some output against the outcome so far, and return the new outcome. */
-static int weigh_loss(struct cli *cli, int rc, const struct keel_error *loss,
-		      struct keel_error *err)
+/* Combine a failure to write some output with the status so far, and return the new status. */
+static int apply_output_error(struct cli *cli, int rc, const struct keel_error *output_error,
+			      struct keel_error *err)
 {
 	if (rc == KEEL_OK && cli->committed) {
-		report_warning(cli, loss);
+		report_warning(cli, output_error);
 	} else if (rc == KEEL_OK || rc == KEEL_ECANCELED) {
-		*err = *loss;
-		return loss->code;
+		*err = *output_error;
+		return output_error->code;
 	}
 	return rc;
 }
 
 int report_outcome(struct cli *cli, int rc, struct keel_error *err)
 {
-	struct keel_error loss;
+	struct keel_error output_error;
 
 	bar_erase(cli);
 	if (cli->audit_errno) {
-		fail_system(&loss, cli->audit_errno, cli->audit_path, "cannot write the audit log");
-		rc = weigh_loss(cli, rc, &loss, err);
+		fail_system(&output_error, cli->audit_errno, cli->audit_path,
+			    "cannot write the audit log");
+		rc = apply_output_error(cli, rc, &output_error, err);
 	}
 	if (cli->switches & CLI_JSON) {
 		json_put_bool(cli->result, "ok", rc == KEEL_OK);
@@ -128,8 +129,8 @@ int report_outcome(struct cli *cli, int rc, struct keel_error *err)
 		json_finish(cli);
 	}
 	fflush(stdout);
-	if (output_check(cli, &loss) < 0)
-		rc = weigh_loss(cli, rc, &loss, err);
+	if (output_check(cli, &output_error) < 0)
+		rc = apply_output_error(cli, rc, &output_error, err);
 	if (rc < 0)
 		report_failure(cli, rc, err);
 	json_decref(cli->result);

@@ -1,4 +1,6 @@
-/* report.h - failures, warnings and the exit code. */
+/*
+ * report.h - how a command reports a failure or a warning, and turns its status into an exit code.
+ */
 #ifndef CLI_REPORT_H
 #define CLI_REPORT_H
 

@@ -1,4 +1,7 @@
-/* attrs.c - modes, owners, sizes and times. */
+/*
+ * attrs.c - the FUSE getattr and setattr handlers. One setattr becomes a batch of truncate,
+ * set_atime and set_attrs requests to the server, followed by a stat for the reply.
+ */
 #include "base/entry.h"
 #include "mount/handlers.h"
 #include "mount/init_attrs.h"
@@ -6,7 +9,7 @@
 static void on_getattr(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *info)
 {
 	struct inode *inode = inode_of(req, ino);
-	struct fs_call call = call_about(inode, FS_STAT);
+	struct fs_call call = inode_call(inode, FS_STAT);
 
 	reply_attrs_after(req, inode, &call, 1);
 }
@@ -27,12 +30,12 @@ static int drop_setgid(fuse_req_t req, struct inode *inode, int changes, struct 
 {
 	bool only_times = changes & (FUSE_SET_ATTR_ATIME | FUSE_SET_ATTR_MTIME) &&
 			  !(changes & FUSE_SET_ATTR_SIZE);
-	struct fs_call call = call_about(inode, FS_STAT);
+	struct fs_call call = inode_call(inode, FS_STAT);
 	const struct keel_stat *stat = &call.entry.stat;
 
 	if (only_times || inode->kind == KEEL_DIRECTORY || fuse_req_ctx(req)->uid == 0)
 		return KEEL_OK;
-	TRY(volume_call(inode->volume, &call));
+	TRY(backend_call(inode->backend, &call));
 	if (!(stat->mode & MODE_SETGID) || caller_keeps_setgid(req, stat))
 		return KEEL_OK;
 	if (!(attrs->mask & KEEL_ATTR_MODE))
@@ -59,7 +62,7 @@ static int take_attrs(fuse_req_t req, struct inode *inode, const struct stat *st
 	return drop_setgid(req, inode, changes, out);
 }
 
-static struct keel_time time_taken(struct timespec time)
+static struct keel_time from_timespec(struct timespec time)
 {
 	return (struct keel_time){ time.tv_sec, (uint32_t)time.tv_nsec };
 }
@@ -79,23 +82,24 @@ static void on_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *stat, int ch
 		return;
 	}
 	if (changes & FUSE_SET_ATTR_SIZE) {
-		calls[count] = call_about(inode, FS_TRUNCATE);
+		calls[count] = inode_call(inode, FS_TRUNCATE);
 		calls[count++].request.offset = (uint64_t)stat->st_size;
 	}
 	if (changes & FUSE_SET_ATTR_ATIME) {
-		calls[count] = call_about(inode, FS_SET_ATIME);
+		calls[count] = inode_call(inode, FS_SET_ATIME);
 		calls[count++].request.time =
-			changes & FUSE_SET_ATTR_ATIME_NOW ? now : time_taken(stat->st_atim);
+			changes & FUSE_SET_ATTR_ATIME_NOW ? now : from_timespec(stat->st_atim);
 	}
 	if (changes & FUSE_SET_ATTR_MTIME) {
 		attrs.mask |= KEEL_ATTR_MTIME;
-		attrs.mtime = changes & FUSE_SET_ATTR_MTIME_NOW ? now : time_taken(stat->st_mtim);
+		attrs.mtime =
+			changes & FUSE_SET_ATTR_MTIME_NOW ? now : from_timespec(stat->st_mtim);
 	}
 	if (attrs.mask || !count) {
-		calls[count] = call_about(inode, FS_SET_ATTRS);
+		calls[count] = inode_call(inode, FS_SET_ATTRS);
 		calls[count++].request.made.attrs = attrs;
 	}
-	calls[count++] = call_about(inode, FS_STAT);
+	calls[count++] = inode_call(inode, FS_STAT);
 	reply_attrs_after(req, inode, calls, count);
 }
 

@@ -1,4 +1,10 @@
-/* data.c - the contents of files. */
+/*
+ * data.c - the FUSE open, read, write, fsync and lseek handlers.
+ *
+ * Data in an image that never changes is read through the prefetch cache. On an overlay, FS_LOCATE
+ * first says which layer holds the bytes, so unchanged data comes straight from that layer's
+ * server. Writes are not buffered here (MOUNT-3).
+ */
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -12,15 +18,16 @@ enum { SMALLEST_BLOCK_BYTES = 1024 };
 /* After this many ranges that touch, the rest of a file is taken for data, as lseek() allows. */
 enum { MAX_SEEK_RANGES = 1024 };
 
-/* The kernel has to ask only where it may take the mount for writable, and part of it is not. */
+/* ENOSYS stops all open requests. They are needed only if a writable mount has a read-only part. */
 static void on_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
 {
-	const struct fs *fs = fs_of(req);
+	const struct mounted_fs *fs = fs_of(req);
 
 	file->keep_cache = true;
-	if (fs->opens_are_free && (fs->main.writable || !(fs_is_writable(fs) || fs->is_premounted)))
+	if (fs->no_open_support &&
+	    (fs->main.writable || !(mounted_fs_is_writable(fs) || fs->is_premounted)))
 		fuse_reply_err(req, ENOSYS);
-	else if ((file->flags & O_ACCMODE) != O_RDONLY && !inode_of(req, ino)->volume->writable)
+	else if ((file->flags & O_ACCMODE) != O_RDONLY && !inode_of(req, ino)->backend->writable)
 		fuse_reply_err(req, EROFS);
 	else
 		fuse_reply_open(req, file);
@@ -28,69 +35,70 @@ static void on_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
 
 /* Each of these adds what it has read to `*got`. */
 
-static int read_now(struct volume *volume, struct piece piece, uint8_t *into, size_t *got)
+static int read_uncached(struct backend *backend, struct file_range range, uint8_t *into,
+			 size_t *got)
 {
 	struct fs_call call = { .request = { .op = FS_READ,
-					     .node = piece.node,
-					     .offset = piece.offset,
-					     .data_bytes = piece.bytes } };
+					     .node = range.node,
+					     .offset = range.offset,
+					     .data_bytes = range.bytes } };
 
 	call.into = into;
-	if (piece.bytes)
-		TRY(volume_run_on(volume, piece.image, &call, 1));
+	if (range.bytes)
+		TRY(backend_run_on(backend, range.image, &call, 1));
 	*got += call.read.bytes;
 	return KEEL_OK;
 }
 
 /* From an image that never changes, and has the file's bytes up to `end`. */
-static int read_fixed(struct fs *fs, struct inode *file, struct piece piece, uint64_t end,
-		      uint8_t *into, size_t *got)
+static int read_immutable(struct mounted_fs *fs, struct inode *file, struct file_range range,
+			  uint64_t end, uint8_t *into, size_t *got)
 {
 	size_t taken;
 
-	if (piece.offset >= end)
+	if (range.offset >= end)
 		return KEEL_OK;
-	piece.bytes = (size_t)MIN(piece.bytes, end - piece.offset);
-	forecast(fs, file, &piece, end);
-	taken = ahead_take(fs->ahead, piece, into);
-	piece.offset += taken;
-	piece.bytes -= taken;
+	range.bytes = (size_t)MIN(range.bytes, end - range.offset);
+	readahead_note_read(fs, file, &range, end);
+	taken = prefetch_cache_take(fs->prefetch, range, into);
+	range.offset += taken;
+	range.bytes -= taken;
 	*got += taken;
-	return read_now(file->volume, piece, into + taken, got);
+	return read_uncached(file->backend, range, into + taken, got);
 }
 
-/* From wherever an overlay says the first of these bytes are. Unchanged ones bypass it. */
-static int read_placed(struct fs *fs, struct inode *file, struct piece piece, uint8_t *into,
-		       size_t *got)
+/* Ask the overlay which layer has the first of these bytes. Unchanged data bypasses the overlay. */
+static int read_mapped(struct mounted_fs *fs, struct inode *file, struct file_range range,
+		       uint8_t *into, size_t *got)
 {
-	const struct overlay_layers *layers = &file->volume->layers;
-	struct fs_call call = call_about(file, FS_LOCATE);
-	const struct fs_mapping *place = &call.mapping;
+	const struct overlay_layers *layers = &file->backend->layers;
+	struct fs_call call = inode_call(file, FS_LOCATE);
+	const struct fs_mapping *mapping = &call.mapping;
 
-	call.request.offset = piece.offset;
-	call.request.limit = FORECAST_BYTES - piece.offset % AHEAD_PIECE_BYTES;
-	TRY(volume_call(file->volume, &call));
-	if (place->layer > layers->count)
+	call.request.offset = range.offset;
+	call.request.limit = READAHEAD_BYTES - range.offset % PREFETCH_RANGE_BYTES;
+	TRY(backend_call(file->backend, &call));
+	if (mapping->layer > layers->count)
 		return KEEL_EIO;
-	if (!place->layer) {
-		piece.bytes = (size_t)MIN(piece.bytes, place->end - piece.offset);
-		return read_now(file->volume, piece, into, got);
+	if (!mapping->layer) {
+		range.bytes = (size_t)MIN(range.bytes, mapping->end - range.offset);
+		return read_uncached(file->backend, range, into, got);
 	}
-	piece.image = layers->images[place->layer - 1];
-	piece.node = place->node;
-	return read_fixed(fs, file, piece, place->end, into, got);
+	range.image = layers->images[mapping->layer - 1];
+	range.node = mapping->node;
+	return read_immutable(fs, file, range, mapping->end, into, got);
 }
 
-static int read_file(struct fs *fs, struct inode *file, struct piece piece, uint8_t *into,
-		     size_t *got)
+static int read_file(struct mounted_fs *fs, struct inode *file, struct file_range range,
+		     uint8_t *into, size_t *got)
 {
-	if (volume_is_fixed(file->volume))
-		return read_fixed(fs, file, piece, file->size_bytes, into, got);
-	if (!file->volume->layers.count)
-		return read_now(file->volume, piece, into, got);
-	for (size_t step = 1; step && piece.bytes; piece.offset += step, piece.bytes -= step) {
+	if (backend_is_immutable(file->backend))
+		return read_immutable(fs, file, range, file->size_bytes, into, got);
+	if (!file->backend->layers.count)
+		return read_uncached(file->backend, range, into, got);
+	for (size_t step = 1; step && range.bytes; range.offset += step, range.bytes -= step) {
 		step = 0;
-		TRY(read_placed(fs, file, piece, into + *got, &step));
+		TRY(read_mapped(fs, file, range, into + *got, &step));
 		*got += step;
 	}
 	return KEEL_OK;
@@ -100,10 +108,10 @@ static void on_read(fuse_req_t req, fuse_ino_t ino, size_t bytes, off_t offset,
 		    struct fuse_file_info *info)
 {
 	struct inode *file = inode_of(req, ino);
-	struct piece piece = { file->volume->image, file->node, (uint64_t)offset, bytes };
+	struct file_range range = { file->backend->image, file->node, (uint64_t)offset, bytes };
 	uint8_t *data = malloc(bytes);
 	size_t got = 0;
-	int rc = data ? read_file(fs_of(req), file, piece, data, &got) : KEEL_ENOMEM;
+	int rc = data ? read_file(fs_of(req), file, range, data, &got) : KEEL_ENOMEM;
 
 	if (rc < 0)
 		reply_status(req, rc);
@@ -117,13 +125,13 @@ static int write_steps(struct inode *file, struct span data, uint64_t offset, ui
 		       size_t *done)
 {
 	while (*done < data.len) {
-		struct fs_call call = call_about(file, FS_WRITE);
+		struct fs_call call = inode_call(file, FS_WRITE);
 		size_t bytes = (size_t)MIN(unit - (offset + *done) % unit, data.len - *done);
 
 		call.request.offset = offset + *done;
 		call.request.data_bytes = bytes;
 		call.from = data.ptr + *done;
-		TRY(volume_call(file->volume, &call));
+		TRY(backend_call(file->backend, &call));
 		*done += bytes;
 	}
 	return KEEL_OK;
@@ -142,7 +150,7 @@ static void on_write(fuse_req_t req, fuse_ino_t ino, const char *bytes, size_t l
 		rc = write_steps(file, data, (uint64_t)offset, SMALLEST_BLOCK_BYTES, &done);
 	/* The kernel ignores a short count for mapped pages, which would then be lost unnoticed. */
 	if (rc < 0 && (!done || info->writepage))
-		reply_limited(req, rc, EFBIG);
+		reply_with_limit_errno(req, rc, EFBIG);
 	else
 		fuse_reply_write(req, done);
 }
@@ -151,21 +159,21 @@ static void on_write(fuse_req_t req, fuse_ino_t ino, const char *bytes, size_t l
 static void on_fsync(fuse_req_t req, fuse_ino_t ino, int data_only, struct fuse_file_info *info)
 {
 	struct inode *inode = inode_of(req, ino);
-	struct fs_call call = call_about(inode, FS_FSYNC);
+	struct fs_call call = inode_call(inode, FS_FSYNC);
 
-	reply_status(req, inode->volume->writable ? volume_call(inode->volume, &call) : KEEL_OK);
+	reply_status(req, inode->backend->writable ? backend_call(inode->backend, &call) : KEEL_OK);
 }
 
 /* Where SEEK_DATA or SEEK_HOLE leads from `*at`; or -1. Ranges of data may touch. */
 static int seek(fuse_req_t req, struct inode *file, int whence, off_t *at)
 {
-	struct fs_call calls[] = { call_about(file, FS_NEXT_DATA), call_about(file, FS_STAT) };
+	struct fs_call calls[] = { inode_call(file, FS_NEXT_DATA), inode_call(file, FS_STAT) };
 	const struct fs_call *next = &calls[0];
 	uint64_t offset = (uint64_t)*at, size_bytes;
 
 	for (unsigned ranges = 1;; ranges++) {
 		calls[0].request.offset = offset;
-		TRY(volume_run(file->volume, calls, ARRAY_LEN(calls)));
+		TRY(backend_run(file->backend, calls, ARRAY_LEN(calls)));
 		size_bytes = calls[1].entry.stat.size_bytes;
 		if (whence == SEEK_DATA || next->range.start == next->range.end ||
 		    next->range.start > offset)

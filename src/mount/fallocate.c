@@ -1,4 +1,8 @@
-/* fallocate.c - reserving, zeroing and punching out ranges of a file. */
+/*
+ * fallocate.c - the FUSE fallocate handler, which reserves, zeroes or punches out a range of a
+ * file. A large request to an overlay is split into several, so that none exceeds the server
+ * timeout.
+ */
 #include <errno.h>
 #include <fcntl.h>
 
@@ -26,28 +30,28 @@ static int take_mode(int mode, uint32_t *out)
 /* So that a request which cannot fit does not first use up all the memory. */
 static int check_may_fit(struct inode *file, uint64_t bytes)
 {
-	struct fs_call calls[] = { call_about(file, FS_STATFS), call_about(file, FS_STAT) };
+	struct fs_call calls[] = { inode_call(file, FS_STATFS), inode_call(file, FS_STAT) };
 
-	TRY(volume_run(file->volume, calls, ARRAY_LEN(calls)));
+	TRY(backend_run(file->backend, calls, ARRAY_LEN(calls)));
 	bytes -= MIN(bytes, calls[1].entry.stat.allocated_bytes);
 	return bytes > calls[0].usage.free_bytes ? KEEL_ENOSPC : KEEL_OK;
 }
 
 static int allocate(struct inode *file, int mode, uint64_t offset, uint64_t bytes)
 {
-	struct fs_call call = call_about(file, FS_FALLOCATE);
+	struct fs_call call = inode_call(file, FS_FALLOCATE);
 	struct fs_request *request = &call.request;
 	uint64_t end = offset + bytes, step_bytes = bytes;
 
 	TRY(take_mode(mode, &request->how));
-	if (file->volume->layers.count && request->how != FS_FALLOCATE_PUNCH &&
+	if (file->backend->layers.count && request->how != FS_FALLOCATE_PUNCH &&
 	    bytes > OVERLAY_STEP_BYTES) {
 		TRY(check_may_fit(file, bytes));
 		step_bytes = OVERLAY_STEP_BYTES;
 	}
 	for (request->offset = offset; request->offset < end; request->offset += step_bytes) {
 		request->space_bytes = MIN(step_bytes, end - request->offset);
-		TRY(volume_call(file->volume, &call));
+		TRY(backend_call(file->backend, &call));
 	}
 	return KEEL_OK;
 }
@@ -64,7 +68,7 @@ static void on_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t offset,
 
 	if (rc < 0)
 		fuse_lowlevel_notify_inval_inode(session, ino, -1, 0);
-	reply_limited(req, rc, EFBIG);
+	reply_with_limit_errno(req, rc, EFBIG);
 	if (rc < 0 && mode & (FALLOC_FL_ZERO_RANGE | FALLOC_FL_PUNCH_HOLE))
 		fuse_lowlevel_notify_inval_inode(session, ino, offset, bytes);
 }

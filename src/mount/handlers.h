@@ -1,4 +1,7 @@
-/* handlers.h - each of these fills in the handlers that its file has. */
+/*
+ * handlers.h - each function here stores one file's request handlers in libfuse's table of
+ * operations. session.c calls them all.
+ */
 #ifndef MOUNT_HANDLERS_H
 #define MOUNT_HANDLERS_H
 

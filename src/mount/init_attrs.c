@@ -1,4 +1,7 @@
-/* init_attrs.c - a new entry's owner, mode, ACL and SELinux label, chosen as Linux chooses them. */
+/*
+ * init_attrs.c - chooses a new entry's owner, mode, ACL and SELinux label as Linux would, from the
+ * credentials and umask in the FUSE request and the attributes of the parent directory.
+ */
 #include "mount/init_attrs.h"
 
 #include <stdlib.h>
@@ -44,10 +47,10 @@ static void strip_setgid(fuse_req_t req, const struct keel_stat *dir, struct fs_
 		made->attrs.mode &= ~(uint32_t)MODE_SETGID;
 }
 
-int caller_endow(fuse_req_t req, struct inode *dir, struct fs_new_node *made, struct buf *xattrs)
+int init_attrs(fuse_req_t req, struct inode *dir, struct fs_new_node *made, struct buf *xattrs)
 {
 	CLEANUP(buf_free) struct buf dir_xattrs = buf_on(HOST_HEAP);
-	struct fs_call calls[] = { call_about(dir, FS_STAT), call_about(dir, FS_GET_XATTRS) };
+	struct fs_call calls[] = { inode_call(dir, FS_STAT), inode_call(dir, FS_GET_XATTRS) };
 	const struct mount_options *options = fs_of(req)->options;
 	const struct fuse_ctx *caller = fuse_req_ctx(req);
 	struct attrs *attrs = &made->attrs;
@@ -56,7 +59,7 @@ int caller_endow(fuse_req_t req, struct inode *dir, struct fs_new_node *made, st
 	struct keel_xattr label;
 
 	calls[1].out = &dir_xattrs;
-	TRY(volume_run(dir->volume, calls, dir->has_xattrs ? 2 : 1));
+	TRY(backend_run(dir->backend, calls, dir->has_xattrs ? 2 : 1));
 	inherited =
 		(struct inherited){ stat->mode & MODE_SETGID, stat->gid, buf_span(&dir_xattrs) };
 	attrs->mask = ATTR_OWNER | (made->kind == KEEL_SYMLINK ? 0U : KEEL_ATTR_MODE);

@@ -1,8 +1,11 @@
-/* init_attrs.h - what follows from who made a request. A server gives exactly what it is told. */
+/*
+ * init_attrs.h - the attributes that depend on which process made a FUSE request. A server stores
+ * exactly the attributes that it is sent, so the mount has to work them out.
+ */
 #ifndef MOUNT_INIT_ATTRS_H
 #define MOUNT_INIT_ATTRS_H
 
-#include "mount/fs.h"
+#include "mount/mounted_fs.h"
 
 /* Whether the caller may leave an entry like `stat` setgid: it is root, or in the group. */
 bool caller_keeps_setgid(fuse_req_t req, const struct keel_stat *stat);
@@ -12,7 +15,7 @@ bool caller_keeps_setgid(fuse_req_t req, const struct keel_stat *stat);
  * caller, its umask, and the directory's setgid bit, default ACL and SELinux label. They borrow
  * from `xattrs`.
  */
-MUST_CHECK int caller_endow(fuse_req_t req, struct inode *dir, struct fs_new_node *made,
-			    struct buf *xattrs);
+MUST_CHECK int init_attrs(fuse_req_t req, struct inode *dir, struct fs_new_node *made,
+			  struct buf *xattrs);
 
 #endif

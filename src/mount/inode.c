@@ -1,23 +1,29 @@
-/* inode.c - the table of inodes: a balanced tree, since an image chooses the keys. */
+/*
+ * inode.c - the table of inodes that the kernel holds references to, keyed by backend and node.
+ *
+ * It is a tsearch(3) balanced tree, not a hash table, because an untrusted image chooses the keys
+ * and could make them collide. One mutex protects it.
+ */
 #include "mount/inode.h"
 
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Longer ones are rare, and an image can have millions at no cost to itself. */
+/* Longer symlink targets are not cached: they are rare, and a small image can hold millions. */
 enum { KEPT_TARGET_BYTES = 255 };
 
 static int compare(const void *one, const void *other)
 {
 	const struct inode *a = one, *b = other;
 
-	return a->volume == b->volume ? COMPARE(a->node, b->node) : COMPARE(a->volume, b->volume);
+	return a->backend == b->backend ? COMPARE(a->node, b->node)
+					: COMPARE(a->backend, b->backend);
 }
 
-static struct inode *find(struct inode_table *table, struct volume *volume, fs_node node)
+static struct inode *find(struct inode_table *table, struct backend *backend, fs_node node)
 {
-	const struct inode key = { .volume = volume, .node = node };
+	const struct inode key = { .backend = backend, .node = node };
 	struct inode **found = tfind(&key, &table->tree, compare);
 
 	return found ? *found : NULL;
@@ -28,25 +34,25 @@ static void release(void *item)
 	struct inode *inode = item;
 
 	if (inode->pin)
-		volume_unpin(inode->volume, inode->pin);
+		backend_unpin(inode->backend, inode->pin);
 	free(inode->target);
 	free(inode);
 }
 
-static struct inode *add(struct inode_table *table, struct volume *volume,
+static struct inode *add(struct inode_table *table, struct backend *backend,
 			 const struct fs_item *item)
 {
 	struct inode *inode = malloc(sizeof(*inode));
 
 	if (!inode)
 		return NULL;
-	*inode = (struct inode){ .volume = volume,
+	*inode = (struct inode){ .backend = backend,
 				 .node = item->entry.node,
 				 .kind = item->entry.stat.kind,
 				 .number = item->entry.stat.inode,
 				 .size_bytes = item->entry.stat.size_bytes,
-				 .before = inode,
-				 .after = inode };
+				 .prev = inode,
+				 .next = inode };
 	if (item->target.len && item->target.len <= KEPT_TARGET_BYTES)
 		inode->target = strndup((const char *)item->target.ptr, item->target.len);
 	if (tsearch(inode, &table->tree, compare))
@@ -57,20 +63,20 @@ static struct inode *add(struct inode_table *table, struct volume *volume,
 
 static void leave_ring(struct inode *inode)
 {
-	inode->before->after = inode->after;
-	inode->after->before = inode->before;
+	inode->prev->next = inode->next;
+	inode->next->prev = inode->prev;
 }
 
 static void join_ring(struct inode *dir, struct inode *file)
 {
 	leave_ring(file);
-	file->before = dir->before;
-	file->after = dir;
-	dir->before->after = file;
-	dir->before = file;
+	file->prev = dir->prev;
+	file->next = dir;
+	dir->prev->next = file;
+	dir->prev = file;
 }
 
-static void note(struct inode *inode, struct inode *dir, const struct fs_item *item)
+static void count_lookup(struct inode *inode, struct inode *dir, const struct fs_item *item)
 {
 	bool listed = item->name.len;
 
@@ -82,31 +88,31 @@ static void note(struct inode *inode, struct inode *dir, const struct fs_item *i
 	inode->parent_number = dir->number;
 	/* A server may have called one node a file at first, and a directory later. */
 	if (listed && dir->kind == KEEL_DIRECTORY && inode->kind == KEEL_FILE &&
-	    inode->size_bytes && volume_is_fixed(inode->volume))
+	    inode->size_bytes && backend_is_immutable(inode->backend))
 		join_ring(dir, inode);
 }
 
-struct inode *inode_remember(struct inode_table *table, struct volume *volume, struct inode *dir,
+struct inode *inode_remember(struct inode_table *table, struct backend *backend, struct inode *dir,
 			     const struct fs_item *item)
 {
 	struct inode *inode;
 
 	pthread_mutex_lock(&table->lock);
-	inode = find(table, volume, item->entry.node);
+	inode = find(table, backend, item->entry.node);
 	if (!inode)
-		inode = add(table, volume, item);
+		inode = add(table, backend, item);
 	if (inode)
-		note(inode, dir, item);
+		count_lookup(inode, dir, item);
 	pthread_mutex_unlock(&table->lock);
 	return inode;
 }
 
-struct inode *inode_hold(struct inode_table *table, struct volume *volume, fs_node node)
+struct inode *inode_hold(struct inode_table *table, struct backend *backend, fs_node node)
 {
 	struct inode *inode;
 
 	pthread_mutex_lock(&table->lock);
-	inode = find(table, volume, node);
+	inode = find(table, backend, node);
 	if (inode)
 		inode->lookups++;
 	pthread_mutex_unlock(&table->lock);

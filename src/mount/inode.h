@@ -1,14 +1,16 @@
 /*
- * inode.h - the inodes that the kernel knows. It names each by its address here.
+ * inode.h - the mount's record of each inode that the kernel knows. The FUSE node ID of an inode is
+ * the address of its struct inode.
  *
- * INODE-1  An inode lasts until the kernel has forgotten every reply that named it.
- * INODE-2  While the kernel knows an inode, its node means no other: it is pinned before its last
- *          name goes. That is also what keeps an open file usable, so opens need no request.
+ * INODE-1  An inode lasts until the kernel has sent a forget for every reply that named it.
+ * INODE-2  While the kernel knows an inode, the server does not reuse its node, because the inode
+ *          is pinned before its last name is removed. The pin also keeps an unlinked file usable
+ *          while it is open, so opens need no request.
  */
 #ifndef MOUNT_INODE_H
 #define MOUNT_INODE_H
 
-#include "mount/volume.h"
+#include "mount/backend.h"
 
 /* The last entry of a directory that was renamed to a backup, for replace.c. */
 struct backup {
@@ -18,11 +20,11 @@ struct backup {
 
 struct inode {
 	/* These never change. */
-	struct volume *volume;
+	struct backend *backend;
 	fs_node node;
 	uint32_t kind;
 	uint64_t number;
-	uint64_t size_bytes; /* true only on a volume that is fixed */
+	uint64_t size_bytes; /* stays valid only on an immutable backend */
 	char *target; /* of a symlink, or NULL if it has to be asked for */
 
 	_Atomic uint64_t parent_number; /* of a directory */
@@ -32,15 +34,15 @@ struct inode {
 	struct backup backup; /* under the kernel's lock on the directory */
 
 	/* Of a directory, for tree_limits.c. */
-	_Atomic uint64_t place; /* a hash of its parent and its name, or 0 */
+	_Atomic uint64_t dentry_hash; /* a hash of its parent and its name, or 0 */
 	_Atomic uint64_t listed_count, listed_end; /* entries since a rewind, and the last cursor */
 	_Atomic uint32_t depth;
 
 	/* The rest is under the table's lock. */
 	uint64_t lookups;
-	struct inode *before, *after; /* a ring: a directory, then its files as they were listed */
-	bool expected; /* the file before it has been read */
-	uint64_t read_end, foreseen_end; /* of its last read, and of what has been read ahead */
+	struct inode *prev, *next; /* a ring: a directory, then its files as they were listed */
+	bool previous_was_read; /* the file before it in the ring */
+	uint64_t read_end, readahead_end; /* of its last read, and of what has been read ahead */
 };
 
 struct inode_table {
@@ -49,12 +51,12 @@ struct inode_table {
 };
 
 /* Count one reply that names the item. `dir` holds it, or is NULL. NULL without memory. */
-struct inode *inode_remember(struct inode_table *table, struct volume *volume, struct inode *dir,
+struct inode *inode_remember(struct inode_table *table, struct backend *backend, struct inode *dir,
 			     const struct fs_item *item);
 void inode_forget(struct inode_table *table, struct inode *inode, uint64_t lookups);
 
 /* The inode of this node, if the kernel knows it. The result counts as a reply, to be forgotten. */
-struct inode *inode_hold(struct inode_table *table, struct volume *volume, fs_node node);
+struct inode *inode_hold(struct inode_table *table, struct backend *backend, fs_node node);
 
 /* Free every inode, and let go of every pin. */
 void inode_table_free(struct inode_table *table);

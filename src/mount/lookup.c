@@ -1,27 +1,30 @@
-/* lookup.c - finding and forgetting inodes, and the small questions about one. */
+/*
+ * lookup.c - the FUSE lookup, forget, readlink and statfs handlers. A name that does not exist is
+ * answered with a negative entry, which the kernel caches.
+ */
 #include "mount/handlers.h"
 
 static void on_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
 	static const struct fuse_entry_param absent = { .entry_timeout = CACHE_SECONDS };
-	struct fs *fs = fs_of(req);
+	struct mounted_fs *fs = fs_of(req);
 	struct inode *dir = inode_of(req, parent);
-	struct fs_call call = call_in(dir, FS_LOOKUP, name);
-	struct volume *volume = dir->volume;
+	struct fs_call call = dentry_call(dir, FS_LOOKUP, name);
+	struct backend *backend = dir->backend;
 	int rc = KEEL_ENAMETOOLONG;
 
-	if (is_data_point(fs, dir, call.request.name)) {
-		volume = &fs->data;
-		call = call_about(fs->data_root, FS_STAT);
+	if (is_data_mount_point(fs, dir, call.request.name)) {
+		backend = &fs->data;
+		call = inode_call(fs->data_root, FS_STAT);
 	}
 	if (call.request.name.len <= KEEL_NAME_MAX)
-		rc = volume_call(volume, &call);
+		rc = backend_call(backend, &call);
 	if (rc == KEEL_ENOENT)
 		fuse_reply_entry(req, &absent);
 	else if (rc < 0)
 		reply_status(req, rc);
 	else
-		reply_entry(req, volume, dir, &call);
+		reply_entry(req, backend, dir, &call);
 }
 
 static void on_forget(fuse_req_t req, fuse_ino_t ino, uint64_t lookups)
@@ -33,16 +36,16 @@ static void on_forget(fuse_req_t req, fuse_ino_t ino, uint64_t lookups)
 
 static void on_readlink(fuse_req_t req, fuse_ino_t ino)
 {
-	CLEANUP(buf_free) struct buf asked = buf_on(HOST_HEAP);
+	CLEANUP(buf_free) struct buf fetched = buf_on(HOST_HEAP);
 	struct inode *inode = inode_of(req, ino);
-	struct fs_call call = call_about(inode, FS_READLINK);
+	struct fs_call call = inode_call(inode, FS_READLINK);
 	const char *target = inode->target;
 	int rc = KEEL_OK;
 
 	if (!target) {
-		call.out = &asked;
-		rc = volume_call(inode->volume, &call);
-		target = buf_str(&asked);
+		call.out = &fetched;
+		rc = backend_call(inode->backend, &call);
+		target = buf_str(&fetched);
 	}
 	if (rc < 0 || !target)
 		reply_status(req, rc < 0 ? rc : KEEL_ENOMEM);
@@ -53,9 +56,9 @@ static void on_readlink(fuse_req_t req, fuse_ino_t ino)
 static void on_statfs(fuse_req_t req, fuse_ino_t ino)
 {
 	struct inode *inode = inode_of(req, ino);
-	struct fs_call call = call_about(inode, FS_STATFS);
+	struct fs_call call = inode_call(inode, FS_STATFS);
 	const struct fs_usage *usage = &call.usage;
-	int rc = volume_call(inode->volume, &call);
+	int rc = backend_call(inode->backend, &call);
 
 	if (rc < 0) {
 		reply_status(req, rc);

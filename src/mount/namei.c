@@ -1,4 +1,9 @@
-/* namei.c - making, linking, removing and renaming. Files, too, are made by mknod. */
+/*
+ * namei.c - the FUSE mknod, mkdir, symlink, link, unlink, rmdir and rename handlers.
+ *
+ * There is no create handler, so the kernel makes regular files with mknod too. Before an inode
+ * loses its last name, it is pinned (INODE-2).
+ */
 #include <errno.h>
 #include <stdio.h>
 #include <sys/sysmacros.h>
@@ -13,20 +18,20 @@ static void make(fuse_req_t req, fuse_ino_t parent, const char *name, struct fs_
 {
 	CLEANUP(buf_free) struct buf xattrs = buf_on(HOST_HEAP);
 	struct inode *dir = inode_of(req, parent);
-	struct fs_call call = call_in(dir, FS_CREATE, name);
-	int rc = caller_endow(req, dir, &made, &xattrs);
+	struct fs_call call = dentry_call(dir, FS_CREATE, name);
+	int rc = init_attrs(req, dir, &made, &xattrs);
 
 	replace_by_creation(req, dir, call.request.name, &made.attrs);
 	call.request.made = made;
 	if (rc == KEEL_OK)
-		rc = volume_call(dir->volume, &call);
+		rc = backend_call(dir->backend, &call);
 	if (rc < 0)
-		reply_limited(req, rc,
-			      made.kind == KEEL_DIRECTORY ? EMLINK
-			      : made.kind == KEEL_SYMLINK ? ENAMETOOLONG
-							  : ENOSPC);
+		reply_with_limit_errno(req, rc,
+				       made.kind == KEEL_DIRECTORY ? EMLINK
+				       : made.kind == KEEL_SYMLINK ? ENAMETOOLONG
+								   : ENOSPC);
 	else
-		reply_entry(req, dir->volume, dir, &call);
+		reply_entry(req, dir->backend, dir, &call);
 }
 
 static void on_mknod(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode, dev_t device)
@@ -50,51 +55,51 @@ static void on_symlink(fuse_req_t req, const char *target, fuse_ino_t parent, co
 static void on_link(fuse_req_t req, fuse_ino_t ino, fuse_ino_t parent, const char *name)
 {
 	struct inode *inode = inode_of(req, ino), *dir = inode_of(req, parent);
-	struct fs_call calls[] = { call_in(dir, FS_LINK, name), call_about(inode, FS_STAT) };
+	struct fs_call calls[] = { dentry_call(dir, FS_LINK, name), inode_call(inode, FS_STAT) };
 	int rc = KEEL_EXDEV;
 
 	calls[0].request.other = inode->node;
-	if (inode->volume == dir->volume)
-		rc = volume_run(dir->volume, calls, ARRAY_LEN(calls));
+	if (inode->backend == dir->backend)
+		rc = backend_run(dir->backend, calls, ARRAY_LEN(calls));
 	if (rc < 0)
-		reply_limited(req, rc, EMLINK);
+		reply_with_limit_errno(req, rc, EMLINK);
 	else
-		reply_entry(req, dir->volume, dir, &calls[1]);
+		reply_entry(req, dir->backend, dir, &calls[1]);
 }
 
 /* INODE-2: whatever has this name is about to lose it. */
-static int pin_if_last(struct fs *fs, struct inode *dir, const char *name)
+static int pin_if_last(struct mounted_fs *fs, struct inode *dir, const char *name)
 {
-	struct fs_call call = call_in(dir, FS_LOOKUP, name);
+	struct fs_call call = dentry_call(dir, FS_LOOKUP, name);
 	const struct keel_stat *stat = &call.entry.stat;
-	int rc = volume_call(dir->volume, &call);
+	int rc = backend_call(dir->backend, &call);
 	struct inode *inode;
 	vfs_handle pin = 0;
 
 	if (rc < 0)
 		return rc == KEEL_ENOENT ? KEEL_OK : rc;
 	/* In a stack, the count may include names that a higher layer hides. */
-	if (stat->links > 1 && stat->kind != KEEL_DIRECTORY && dir->volume->layers.count < 2)
+	if (stat->links > 1 && stat->kind != KEEL_DIRECTORY && dir->backend->layers.count < 2)
 		return KEEL_OK;
-	inode = inode_hold(&fs->inodes, dir->volume, call.entry.node);
+	inode = inode_hold(&fs->inodes, dir->backend, call.entry.node);
 	if (!inode)
 		return KEEL_OK;
 	if (!inode->pin) {
-		rc = volume_pin(dir->volume, inode->node, &pin);
+		rc = backend_pin(dir->backend, inode->node, &pin);
 		inode->pin = pin;
 	}
 	inode_forget(&fs->inodes, inode, 1);
 	return rc;
 }
 
-static int remove_name(struct fs *fs, struct inode *dir, const char *name, enum fs_op op)
+static int remove_name(struct mounted_fs *fs, struct inode *dir, const char *name, enum fs_op op)
 {
-	struct fs_call call = call_in(dir, op, name);
+	struct fs_call call = dentry_call(dir, op, name);
 
-	if (is_data_point(fs, dir, call.request.name))
+	if (is_data_mount_point(fs, dir, call.request.name))
 		return KEEL_EBUSY;
 	TRY(pin_if_last(fs, dir, name));
-	return volume_call(dir->volume, &call);
+	return backend_call(dir->backend, &call);
 }
 
 static void on_unlink(fuse_req_t req, fuse_ino_t parent, const char *name)
@@ -108,13 +113,13 @@ static void on_rmdir(fuse_req_t req, fuse_ino_t parent, const char *name)
 }
 
 /* What now has this name has come from another directory. It matters only to ".." in listings. */
-static void note_arrival(struct fs *fs, struct inode *dir, const char *name)
+static void update_parent(struct mounted_fs *fs, struct inode *dir, const char *name)
 {
-	struct fs_call call = call_in(dir, FS_LOOKUP, name);
+	struct fs_call call = dentry_call(dir, FS_LOOKUP, name);
 	struct inode *inode = NULL;
 
-	if (volume_call(dir->volume, &call) == KEEL_OK)
-		inode = inode_hold(&fs->inodes, dir->volume, call.entry.node);
+	if (backend_call(dir->backend, &call) == KEEL_OK)
+		inode = inode_hold(&fs->inodes, dir->backend, call.entry.node);
 	if (inode) {
 		inode->parent_number = dir->number;
 		inode_forget(&fs->inodes, inode, 1);
@@ -124,9 +129,9 @@ static void note_arrival(struct fs *fs, struct inode *dir, const char *name)
 static int move(fuse_req_t req, struct inode *from, const char *name, struct inode *to,
 		const char *new_name, unsigned flags)
 {
-	struct fs_call call = call_in(from, FS_RENAME, name);
+	struct fs_call call = dentry_call(from, FS_RENAME, name);
 	struct fs_request *request = &call.request;
-	struct fs *fs = fs_of(req);
+	struct mounted_fs *fs = fs_of(req);
 
 	request->other = to->node;
 	request->other_name = span_str(new_name);
@@ -135,19 +140,20 @@ static int move(fuse_req_t req, struct inode *from, const char *name, struct ino
 						   : FS_RENAME_REPLACE;
 	if (flags && request->how == FS_RENAME_REPLACE)
 		return KEEL_EINVAL;
-	if (from->volume != to->volume)
+	if (from->backend != to->backend)
 		return KEEL_EXDEV;
-	if (is_data_point(fs, from, request->name) || is_data_point(fs, to, request->other_name))
+	if (is_data_mount_point(fs, from, request->name) ||
+	    is_data_mount_point(fs, to, request->other_name))
 		return KEEL_EBUSY;
 	if (!flags)
 		TRY(pin_if_last(fs, to, new_name));
-	from->volume->reshaped = true;
-	TRY(flags == RENAME_EXCHANGE ? volume_call(from->volume, &call)
+	from->backend->has_renames = true;
+	TRY(flags == RENAME_EXCHANGE ? backend_call(from->backend, &call)
 				     : replace_by_rename(req, from, to, &call));
 	if (from != to)
-		note_arrival(fs, to, new_name);
+		update_parent(fs, to, new_name);
 	if (from != to && flags == RENAME_EXCHANGE)
-		note_arrival(fs, from, name);
+		update_parent(fs, from, name);
 	return KEEL_OK;
 }
 
@@ -156,7 +162,7 @@ static void on_rename(fuse_req_t req, fuse_ino_t from, const char *name, fuse_in
 {
 	int rc = move(req, inode_of(req, from), name, inode_of(req, to), new_name, flags);
 
-	reply_limited(req, rc, EMLINK);
+	reply_with_limit_errno(req, rc, EMLINK);
 }
 
 void handle_names(struct fuse_lowlevel_ops *ops)

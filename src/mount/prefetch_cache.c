@@ -1,219 +1,227 @@
-/* prefetch_cache.c - a ring of pieces. One leaves when it has been read, or to make room for a new
- * one. */
+/*
+ * prefetch_cache.c - a ring buffer of file ranges, and the threads that fill it.
+ *
+ * A slot goes from QUEUED to RUNNING to READY. It is freed when all of it has been read, or when it
+ * is the oldest and a new range needs the room. A reader that finds its range still queued fetches
+ * it itself.
+ */
 #include "mount/prefetch_cache.h"
 
 #include <stdlib.h>
 
 #include "linux/sys/thread.h"
 
-enum { SLOTS = 512, BATCH_PIECES = 64 };
-#define BUDGET_BYTES (24 * AHEAD_PIECE_BYTES)
+enum { SLOTS = 512, BATCH_RANGES = 64 };
+#define BUDGET_BYTES (24 * PREFETCH_RANGE_BYTES)
 
 enum state { EMPTY, QUEUED, RUNNING, READY };
 
 struct slot {
 	enum state state;
-	struct piece piece;
+	struct file_range range;
 	uint8_t *data;
 	size_t taken_bytes;
 };
 
-struct ahead {
-	struct volume *volume;
+struct prefetch_cache {
+	struct backend *backend;
 	pthread_t threads[IMAGE_MAX_SERVERS];
 	size_t thread_count;
 
 	pthread_mutex_t lock; /* over the rest */
 	pthread_cond_t queued, fetched;
 	struct slot slots[SLOTS];
-	uint64_t oldest, unclaimed, end; /* places in the ring, which only grow */
+	uint64_t oldest, next_queued, end; /* indexes into the ring, which only grow */
 	size_t held_bytes;
-	bool ending;
+	bool stopping;
 };
 
-static struct slot *slot_at(struct ahead *ahead, uint64_t place)
+static struct slot *slot_at(struct prefetch_cache *cache, uint64_t index)
 {
-	return &ahead->slots[place % SLOTS];
+	return &cache->slots[index % SLOTS];
 }
 
-static void empty(struct ahead *ahead, struct slot *slot)
+static void clear_slot(struct prefetch_cache *cache, struct slot *slot)
 {
-	ahead->held_bytes -= slot->piece.bytes;
+	cache->held_bytes -= slot->range.bytes;
 	free(slot->data);
 	*slot = (struct slot){ 0 };
 }
 
-static size_t claim_batch(struct ahead *ahead, uint64_t first, struct fs_call calls[BATCH_PIECES])
+static size_t start_batch(struct prefetch_cache *cache, uint64_t first,
+			  struct fs_call calls[BATCH_RANGES])
 {
-	const struct image *image = slot_at(ahead, first)->piece.image;
+	const struct image *image = slot_at(cache, first)->range.image;
 	size_t count = 0, bytes = 0;
 
-	for (; count < BATCH_PIECES && first + count < ahead->end; count++) {
-		struct slot *slot = slot_at(ahead, first + count);
+	for (; count < BATCH_RANGES && first + count < cache->end; count++) {
+		struct slot *slot = slot_at(cache, first + count);
 
-		bytes += slot->piece.bytes;
-		if (slot->state != QUEUED || slot->piece.image != image ||
-		    bytes > AHEAD_PIECE_BYTES)
+		bytes += slot->range.bytes;
+		if (slot->state != QUEUED || slot->range.image != image ||
+		    bytes > PREFETCH_RANGE_BYTES)
 			break;
 		slot->state = RUNNING;
 		calls[count] = (struct fs_call){ .request = { .op = FS_READ,
-							      .node = slot->piece.node,
-							      .offset = slot->piece.offset,
-							      .data_bytes = slot->piece.bytes },
+							      .node = slot->range.node,
+							      .offset = slot->range.offset,
+							      .data_bytes = slot->range.bytes },
 						 .into = slot->data };
 	}
 	return count;
 }
 
-/* Fetch the queued piece at `first` and those after it. The lock is let go meanwhile. */
-static void run_batch(struct ahead *ahead, uint64_t first)
+/* Fetch the queued range at `first` and those after it. The lock is released meanwhile. */
+static void run_batch(struct prefetch_cache *cache, uint64_t first)
 {
-	struct image *image = slot_at(ahead, first)->piece.image;
-	struct fs_call calls[BATCH_PIECES];
-	size_t count = claim_batch(ahead, first, calls);
+	struct image *image = slot_at(cache, first)->range.image;
+	struct fs_call calls[BATCH_RANGES];
+	size_t count = start_batch(cache, first, calls);
 	int rc;
 
-	pthread_mutex_unlock(&ahead->lock);
-	rc = volume_run_on(ahead->volume, image, calls, count);
-	pthread_mutex_lock(&ahead->lock);
+	pthread_mutex_unlock(&cache->lock);
+	rc = backend_run_on(cache->backend, image, calls, count);
+	pthread_mutex_lock(&cache->lock);
 	for (size_t i = 0; i < count; i++) {
-		struct slot *slot = slot_at(ahead, first + i);
+		struct slot *slot = slot_at(cache, first + i);
 
 		slot->state = READY;
-		if (rc < 0 || calls[i].read.bytes != slot->piece.bytes)
-			empty(ahead, slot);
+		if (rc < 0 || calls[i].read.bytes != slot->range.bytes)
+			clear_slot(cache, slot);
 	}
-	pthread_cond_broadcast(&ahead->fetched);
+	pthread_cond_broadcast(&cache->fetched);
 }
 
-static void *work(void *context)
+static void *worker_main(void *context)
 {
-	struct ahead *ahead = context;
+	struct prefetch_cache *cache = context;
 
-	pthread_mutex_lock(&ahead->lock);
-	while (!ahead->ending) {
-		ahead->unclaimed = MAX(ahead->unclaimed, ahead->oldest);
-		if (ahead->unclaimed == ahead->end)
-			pthread_cond_wait(&ahead->queued, &ahead->lock);
-		else if (slot_at(ahead, ahead->unclaimed)->state == QUEUED)
-			run_batch(ahead, ahead->unclaimed);
+	pthread_mutex_lock(&cache->lock);
+	while (!cache->stopping) {
+		cache->next_queued = MAX(cache->next_queued, cache->oldest);
+		if (cache->next_queued == cache->end)
+			pthread_cond_wait(&cache->queued, &cache->lock);
+		else if (slot_at(cache, cache->next_queued)->state == QUEUED)
+			run_batch(cache, cache->next_queued);
 		else
-			ahead->unclaimed++;
+			cache->next_queued++;
 	}
-	pthread_mutex_unlock(&ahead->lock);
+	pthread_mutex_unlock(&cache->lock);
 	return NULL;
 }
 
 /* A thread that cannot be started is no loss: a reader fetches what it finds queued. */
-struct ahead *ahead_new(struct volume *volume, size_t threads)
+struct prefetch_cache *prefetch_cache_new(struct backend *backend, size_t threads)
 {
-	struct ahead *ahead = calloc(1, sizeof(*ahead));
+	struct prefetch_cache *cache = calloc(1, sizeof(*cache));
 
-	if (!ahead)
+	if (!cache)
 		return NULL;
-	ahead->volume = volume;
-	pthread_mutex_init(&ahead->lock, NULL);
-	pthread_cond_init(&ahead->queued, NULL);
-	pthread_cond_init(&ahead->fetched, NULL);
-	while (ahead->thread_count < MIN(threads, ARRAY_LEN(ahead->threads)) &&
-	       thread_start(&ahead->threads[ahead->thread_count], work, ahead, NULL) == KEEL_OK)
-		ahead->thread_count++;
-	return ahead;
+	cache->backend = backend;
+	pthread_mutex_init(&cache->lock, NULL);
+	pthread_cond_init(&cache->queued, NULL);
+	pthread_cond_init(&cache->fetched, NULL);
+	while (cache->thread_count < MIN(threads, ARRAY_LEN(cache->threads)) &&
+	       thread_start(&cache->threads[cache->thread_count], worker_main, cache, NULL) ==
+		       KEEL_OK)
+		cache->thread_count++;
+	return cache;
 }
 
-void ahead_free(struct ahead *ahead)
+void prefetch_cache_free(struct prefetch_cache *cache)
 {
-	if (!ahead)
+	if (!cache)
 		return;
-	pthread_mutex_lock(&ahead->lock);
-	ahead->ending = true;
-	pthread_cond_broadcast(&ahead->queued);
-	pthread_mutex_unlock(&ahead->lock);
-	for (size_t i = 0; i < ahead->thread_count; i++)
-		pthread_join(ahead->threads[i], NULL);
+	pthread_mutex_lock(&cache->lock);
+	cache->stopping = true;
+	pthread_cond_broadcast(&cache->queued);
+	pthread_mutex_unlock(&cache->lock);
+	for (size_t i = 0; i < cache->thread_count; i++)
+		pthread_join(cache->threads[i], NULL);
 	for (size_t i = 0; i < SLOTS; i++)
-		free(ahead->slots[i].data);
-	free(ahead);
+		free(cache->slots[i].data);
+	free(cache);
 }
 
-static bool make_room(struct ahead *ahead, size_t bytes)
+static bool make_room(struct prefetch_cache *cache, size_t bytes)
 {
-	for (; ahead->oldest < ahead->end; ahead->oldest++) {
-		struct slot *slot = slot_at(ahead, ahead->oldest);
+	for (; cache->oldest < cache->end; cache->oldest++) {
+		struct slot *slot = slot_at(cache, cache->oldest);
 
-		if (slot->state != EMPTY && ahead->end - ahead->oldest < SLOTS &&
-		    ahead->held_bytes + bytes <= BUDGET_BYTES)
+		if (slot->state != EMPTY && cache->end - cache->oldest < SLOTS &&
+		    cache->held_bytes + bytes <= BUDGET_BYTES)
 			break;
 		if (slot->state == RUNNING)
 			return false;
-		empty(ahead, slot);
+		clear_slot(cache, slot);
 	}
 	return true;
 }
 
-void ahead_fetch(struct ahead *ahead, const struct piece *pieces, size_t count)
+void prefetch_cache_queue(struct prefetch_cache *cache, const struct file_range *ranges,
+			  size_t count)
 {
 	if (!count)
 		return;
-	pthread_mutex_lock(&ahead->lock);
-	for (size_t i = 0; i < count && make_room(ahead, pieces[i].bytes); i++) {
-		uint8_t *data = malloc(pieces[i].bytes);
+	pthread_mutex_lock(&cache->lock);
+	for (size_t i = 0; i < count && make_room(cache, ranges[i].bytes); i++) {
+		uint8_t *data = malloc(ranges[i].bytes);
 
 		if (!data)
 			break;
-		*slot_at(ahead, ahead->end++) = (struct slot){ QUEUED, pieces[i], data, 0 };
-		ahead->held_bytes += pieces[i].bytes;
+		*slot_at(cache, cache->end++) = (struct slot){ QUEUED, ranges[i], data, 0 };
+		cache->held_bytes += ranges[i].bytes;
 	}
-	pthread_mutex_unlock(&ahead->lock);
-	pthread_cond_broadcast(&ahead->queued);
+	pthread_mutex_unlock(&cache->lock);
+	pthread_cond_broadcast(&cache->queued);
 }
 
-static bool find(struct ahead *ahead, const struct piece *wanted, uint64_t *place)
+static bool find(struct prefetch_cache *cache, const struct file_range *wanted, uint64_t *index)
 {
-	for (*place = ahead->end; (*place)-- > ahead->oldest;) {
-		const struct piece *piece = &slot_at(ahead, *place)->piece;
+	for (*index = cache->end; (*index)-- > cache->oldest;) {
+		const struct file_range *range = &slot_at(cache, *index)->range;
 
-		if (piece->node == wanted->node && piece->image == wanted->image &&
-		    wanted->offset - piece->offset < piece->bytes)
+		if (range->node == wanted->node && range->image == wanted->image &&
+		    wanted->offset - range->offset < range->bytes)
 			return true;
 	}
 	return false;
 }
 
-static size_t copy_out(struct ahead *ahead, struct slot *slot, const struct piece *wanted,
-		       uint8_t *into)
+static size_t copy_out(struct prefetch_cache *cache, struct slot *slot,
+		       const struct file_range *wanted, uint8_t *into)
 {
-	size_t skip = (size_t)(wanted->offset - slot->piece.offset);
-	size_t bytes = MIN(wanted->bytes, slot->piece.bytes - skip);
+	size_t skip = (size_t)(wanted->offset - slot->range.offset);
+	size_t bytes = MIN(wanted->bytes, slot->range.bytes - skip);
 
 	mem_copy(into, slot->data + skip, bytes);
 	slot->taken_bytes += bytes;
-	if (slot->taken_bytes >= slot->piece.bytes)
-		empty(ahead, slot);
+	if (slot->taken_bytes >= slot->range.bytes)
+		clear_slot(cache, slot);
 	return bytes;
 }
 
-size_t ahead_take(struct ahead *ahead, struct piece wanted, uint8_t *into)
+size_t prefetch_cache_take(struct prefetch_cache *cache, struct file_range wanted, uint8_t *into)
 {
 	size_t done = 0;
-	uint64_t place;
+	uint64_t index;
 
-	pthread_mutex_lock(&ahead->lock);
-	while (wanted.bytes && find(ahead, &wanted, &place)) {
-		struct slot *slot = slot_at(ahead, place);
+	pthread_mutex_lock(&cache->lock);
+	while (wanted.bytes && find(cache, &wanted, &index)) {
+		struct slot *slot = slot_at(cache, index);
 
 		if (slot->state == QUEUED) {
-			run_batch(ahead, place);
+			run_batch(cache, index);
 		} else if (slot->state == RUNNING) {
-			pthread_cond_wait(&ahead->fetched, &ahead->lock);
+			pthread_cond_wait(&cache->fetched, &cache->lock);
 		} else {
-			size_t bytes = copy_out(ahead, slot, &wanted, into + done);
+			size_t bytes = copy_out(cache, slot, &wanted, into + done);
 
 			done += bytes;
 			wanted.offset += bytes;
 			wanted.bytes -= bytes;
 		}
 	}
-	pthread_mutex_unlock(&ahead->lock);
+	pthread_mutex_unlock(&cache->lock);
 	return done;
 }

@@ -1,36 +1,38 @@
 /*
- * prefetch_cache.h - file data that is fetched before the kernel asks for it.
+ * prefetch_cache.h - file data that is fetched from the servers before the kernel asks for it.
  *
- * Threads fetch pieces from the servers in parallel, many small ones to a call. Only data that
- * never changes comes here. It is all a guess: a piece that fails or is pushed out is not there.
+ * Threads fetch ranges in parallel, with many small ones in one call. Only data that never changes
+ * is cached, so nothing needs invalidating. A range that fails or is evicted is simply absent, and
+ * the caller reads it in the usual way.
  */
 #ifndef MOUNT_PREFETCH_CACHE_H
 #define MOUNT_PREFETCH_CACHE_H
 
-#include "mount/volume.h"
+#include "mount/backend.h"
 
-/* The largest piece, and the largest block of any image: aligned pieces share no block. */
-#define AHEAD_PIECE_BYTES ((size_t)1 << 20)
+/* The largest range, and the largest block of any image: aligned ranges share no block. */
+#define PREFETCH_RANGE_BYTES ((size_t)1 << 20)
 
-struct ahead;
+struct prefetch_cache;
 
 /* Some bytes of a file in an image. */
-struct piece {
+struct file_range {
 	struct image *image;
 	fs_node node;
 	uint64_t offset;
 	size_t bytes;
 };
 
-/* For the images of `volume`. NULL when out of memory. */
-struct ahead *ahead_new(struct volume *volume, size_t threads);
+/* For the images of `backend`. NULL when out of memory. */
+struct prefetch_cache *prefetch_cache_new(struct backend *backend, size_t threads);
 
 /* Accepts NULL. */
-void ahead_free(struct ahead *ahead);
+void prefetch_cache_free(struct prefetch_cache *cache);
 
-void ahead_fetch(struct ahead *ahead, const struct piece *pieces, size_t count);
+void prefetch_cache_queue(struct prefetch_cache *cache, const struct file_range *ranges,
+			  size_t count);
 
 /* Copy as much of the start of `wanted` as is here or on its way. Returns how much. */
-size_t ahead_take(struct ahead *ahead, struct piece wanted, uint8_t *into);
+size_t prefetch_cache_take(struct prefetch_cache *cache, struct file_range wanted, uint8_t *into);
 
 #endif

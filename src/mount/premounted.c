@@ -1,4 +1,7 @@
-/* premounted.c - checking a descriptor of /dev/fuse that another program has mounted. */
+/*
+ * premounted.c - checks with fstat() and poll() that a descriptor is a mounted /dev/fuse, and reads
+ * the mount's device number from /proc/self/fdinfo.
+ */
 #include "mount/premounted.h"
 
 #include <ctype.h>

@@ -1,7 +1,7 @@
 /*
- * premounted.h - /dev/fd/N in the place of a mount point, as libfuse takes it.
+ * premounted.h - support for /dev/fd/N in place of a mount point, as libfuse accepts it.
  *
- * A container runtime opens /dev/fuse, makes the mount itself, and passes the descriptor on.
+ * A container runtime opens /dev/fuse, calls mount(2) itself, and passes the descriptor on.
  */
 #ifndef MOUNT_PREMOUNTED_H
 #define MOUNT_PREMOUNTED_H

@@ -1,13 +1,16 @@
-/* readahead.h - guessing what will be read next. */
+/*
+ * readahead.h - the hook by which each read lets the mount prefetch what is likely to be read next.
+ */
 #ifndef MOUNT_READAHEAD_H
 #define MOUNT_READAHEAD_H
 
-#include "mount/fs.h"
+#include "mount/mounted_fs.h"
 
 /* How far ahead of a reader to be. */
-#define FORECAST_BYTES (4 * AHEAD_PIECE_BYTES)
+#define READAHEAD_BYTES (4 * PREFETCH_RANGE_BYTES)
 
 /* `file` is being read at `now`, and that source has its bytes up to `end`. */
-void forecast(struct fs *fs, struct inode *file, const struct piece *now, uint64_t end);
+void readahead_note_read(struct mounted_fs *fs, struct inode *file, const struct file_range *now,
+			 uint64_t end);
 
 #endif

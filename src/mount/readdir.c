@@ -1,7 +1,8 @@
 /*
- * readdir.c - directories, always listed with attributes, so that no lookups follow.
+ * readdir.c - the FUSE opendir and readdirplus handlers. Entries always come with their attributes,
+ * so the kernel needs no lookups after a listing.
  *
- * A position is one of the few below, or a server's cursor added to AT_CURSORS.
+ * A directory offset is one of the constants below, or a server's cursor plus AT_CURSORS.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -18,7 +19,7 @@ enum { LEAST_ENTRY_BYTES = 160 };
 
 struct listing {
 	fuse_req_t req;
-	struct fs *fs;
+	struct mounted_fs *fs;
 	struct inode *dir;
 	char *bytes;
 	size_t len, room;
@@ -43,13 +44,13 @@ static void put(struct listing *listing, const char *name, const struct fuse_ent
 }
 
 /* An entry without an inode, which the kernel looks up if it wants to. */
-static void put_name(struct listing *listing, const char *name, const struct volume *volume,
+static void put_name(struct listing *listing, const char *name, const struct backend *backend,
 		     uint64_t number, off_t next)
 {
 	const struct keel_stat stat = { .kind = KEEL_DIRECTORY, .inode = number };
 
 	put(listing, name,
-	    &(struct fuse_entry_param){ .attr = stat_shown(listing->fs, volume, &stat) }, next);
+	    &(struct fuse_entry_param){ .attr = to_fuse_stat(listing->fs, backend, &stat) }, next);
 }
 
 static int put_item(struct listing *listing, const struct fs_item *item, off_t next)
@@ -59,19 +60,19 @@ static int put_item(struct listing *listing, const struct fs_item *item, off_t n
 	struct inode *inode;
 
 	text_format(name, sizeof(name), "%.*s", SPAN_ARG(item->name));
-	if (is_data_point(listing->fs, listing->dir, item->name) || !has_room(listing, name))
+	if (is_data_mount_point(listing->fs, listing->dir, item->name) || !has_room(listing, name))
 		return KEEL_OK;
-	TRY(shape_count_entry(listing->fs, listing->dir, item->next));
-	inode = inode_remember(&listing->fs->inodes, listing->dir->volume, listing->dir, item);
+	TRY(tree_limits_count_entry(listing->fs, listing->dir, item->next));
+	inode = inode_remember(&listing->fs->inodes, listing->dir->backend, listing->dir, item);
 	if (!inode)
 		return KEEL_ENOMEM;
 	/* Its name is listed, so that the rest can be. Looking it up fails. */
-	if (shape_check_place(listing->fs, listing->dir, item->name, inode) < 0) {
-		put_name(listing, name, inode->volume, inode->number, next);
+	if (tree_limits_check_dentry(listing->fs, listing->dir, item->name, inode) < 0) {
+		put_name(listing, name, inode->backend, inode->number, next);
 		inode_forget(&listing->fs->inodes, inode, 1);
 		return KEEL_OK;
 	}
-	entry = entry_shown(listing->fs, inode, &item->entry.stat);
+	entry = to_fuse_entry(listing->fs, inode, &item->entry.stat);
 	put(listing, name, &entry, next);
 	return KEEL_OK;
 }
@@ -79,7 +80,7 @@ static int put_item(struct listing *listing, const struct fs_item *item, off_t n
 static int put_items(struct listing *listing, uint64_t cursor)
 {
 	CLEANUP(buf_free) struct buf items = buf_on(HOST_HEAP);
-	struct fs_call call = call_about(listing->dir, FS_READDIR);
+	struct fs_call call = inode_call(listing->dir, FS_READDIR);
 	struct fs_item item;
 
 	call.request.with = FS_WITH_TARGET;
@@ -88,8 +89,8 @@ static int put_items(struct listing *listing, uint64_t cursor)
 	call.request.limit = (listing->room - listing->len) / LEAST_ENTRY_BYTES + 2;
 	call.out = &items;
 	if (!cursor)
-		shape_rewind(listing->dir);
-	TRY(volume_call(listing->dir->volume, &call));
+		tree_limits_rewind(listing->dir);
+	TRY(backend_call(listing->dir->backend, &call));
 	for (struct span rest = buf_span(&items); !listing->full && fs_item_next(&rest, &item);) {
 		bool last = !rest.len && !call.listing.more;
 
@@ -103,12 +104,12 @@ static int put_items(struct listing *listing, uint64_t cursor)
 static int fill(struct listing *listing, off_t at)
 {
 	const struct inode *dir = listing->dir;
-	struct fs *fs = listing->fs;
+	struct mounted_fs *fs = listing->fs;
 
 	if (at <= AT_SELF)
-		put_name(listing, ".", dir->volume, dir->number, AT_PARENT);
+		put_name(listing, ".", dir->backend, dir->number, AT_PARENT);
 	if (at <= AT_PARENT)
-		put_name(listing, "..", dir == fs->data_root ? &fs->main : dir->volume,
+		put_name(listing, "..", dir == fs->data_root ? &fs->main : dir->backend,
 			 dir == fs->root ? dir->number : dir->parent_number, AT_DATA);
 	if (at <= AT_DATA && fs->data_root && dir == fs->root)
 		put_name(listing, DATA_NAME, &fs->data, fs->data_root->number, AT_CURSORS);
@@ -135,7 +136,7 @@ static void on_readdirplus(fuse_req_t req, fuse_ino_t ino, size_t room, off_t at
 static void on_opendir(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *file)
 {
 	file->keep_cache = file->cache_readdir = true;
-	if (fs_of(req)->opendirs_are_free)
+	if (fs_of(req)->no_opendir_support)
 		fuse_reply_err(req, ENOSYS);
 	else
 		fuse_reply_open(req, file);

@@ -1,4 +1,7 @@
-/* replace.c - carrying a hidden owner and an SELinux label over to the entry that takes a name. */
+/*
+ * replace.c - copies the hidden owner and the SELinux label of a replaced file to the file that
+ * takes its name, on a rename over it or on a creation just after it was renamed to a backup.
+ */
 #include "mount/replace.h"
 
 #include <string.h>
@@ -6,13 +9,14 @@
 #include "base/table.h"
 #include "base/xattrs.h"
 
-static uint32_t hidden_ids(const struct fs *fs)
+static uint32_t hidden_ids(const struct mounted_fs *fs)
 {
 	return (fs->options->uid == MOUNT_NO_ID ? 0 : KEEL_ATTR_UID) |
 	       (fs->options->gid == MOUNT_NO_ID ? 0 : KEEL_ATTR_GID);
 }
 
-static void take_hidden_ids(const struct fs *fs, uint32_t uid, uint32_t gid, struct attrs *attrs)
+static void take_hidden_ids(const struct mounted_fs *fs, uint32_t uid, uint32_t gid,
+			    struct attrs *attrs)
 {
 	if (hidden_ids(fs) & KEEL_ATTR_UID)
 		attrs->uid = uid;
@@ -54,27 +58,28 @@ static void side_free(struct side *side)
 
 static int find(struct inode *dir, struct span name, struct side *out)
 {
-	struct fs_call call = call_about(dir, FS_LOOKUP);
+	struct fs_call call = inode_call(dir, FS_LOOKUP);
 	int rc;
 
 	call.request.name = name;
-	rc = volume_call(dir->volume, &call);
+	rc = backend_call(dir->backend, &call);
 	if (rc == KEEL_OK)
 		out->entry = call.entry;
 	return rc == KEEL_ENOENT ? KEEL_OK : rc;
 }
 
-static int load_xattrs(struct volume *volume, struct side *side)
+static int load_xattrs(struct backend *backend, struct side *side)
 {
 	struct fs_call call = { .request = { .op = FS_GET_XATTRS, .node = side->entry.node },
 				.out = &side->xattrs };
 
-	return side->entry.stat.flags & KEEL_STAT_NO_XATTRS ? KEEL_OK : volume_call(volume, &call);
+	return side->entry.stat.flags & KEEL_STAT_NO_XATTRS ? KEEL_OK
+							    : backend_call(backend, &call);
 }
 
-static bool has_default_label(struct fs *fs, struct volume *volume, fs_node node)
+static bool has_default_label(struct mounted_fs *fs, struct backend *backend, fs_node node)
 {
-	struct inode *inode = inode_hold(&fs->inodes, volume, node);
+	struct inode *inode = inode_hold(&fs->inodes, backend, node);
 	bool is_default = inode && inode->has_default_label;
 
 	if (inode)
@@ -83,15 +88,15 @@ static bool has_default_label(struct fs *fs, struct volume *volume, fs_node node
 }
 
 /* If the label is to change, put all of `moved`'s new xattrs in `out`. */
-static int relabel(struct fs *fs, struct volume *volume, struct side *moved, struct side *old,
-		   struct buf *out)
+static int relabel(struct mounted_fs *fs, struct backend *backend, struct side *moved,
+		   struct side *old, struct buf *out)
 {
 	struct keel_xattr label, xattr;
 
-	if (!old->entry.stat.kind || !has_default_label(fs, volume, moved->entry.node))
+	if (!old->entry.stat.kind || !has_default_label(fs, backend, moved->entry.node))
 		return KEEL_OK;
-	TRY(load_xattrs(volume, old));
-	TRY(load_xattrs(volume, moved));
+	TRY(load_xattrs(backend, old));
+	TRY(load_xattrs(backend, moved));
 	if (!xattrs_find(buf_span(&old->xattrs), XATTR_LABEL, &label) ||
 	    xattrs_hold(buf_span(&moved->xattrs), &label))
 		return KEEL_OK;
@@ -105,7 +110,7 @@ static int relabel(struct fs *fs, struct volume *volume, struct side *moved, str
 }
 
 /* The attributes change first, so that no crash leaves the name with the wrong ones. */
-static int change_and_rename(struct volume *volume, const struct side *moved, struct attrs attrs,
+static int change_and_rename(struct backend *backend, const struct side *moved, struct attrs attrs,
 			     struct fs_call *rename)
 {
 	struct fs_call change = { .request = { .op = FS_SET_ATTRS, .node = moved->entry.node } };
@@ -113,15 +118,15 @@ static int change_and_rename(struct volume *volume, const struct side *moved, st
 	int rc;
 
 	if (attrs.uid == stat->uid && attrs.gid == stat->gid && !(attrs.mask & KEEL_ATTR_XATTRS))
-		return volume_call(volume, rename);
+		return backend_call(backend, rename);
 	change.request.made.attrs = attrs;
-	TRY(volume_call(volume, &change));
-	rc = volume_call(volume, rename);
+	TRY(backend_call(backend, &change));
+	rc = backend_call(backend, rename);
 	if (rc < 0) {
 		change.request.made.attrs =
 			(struct attrs){ attrs.mask, .uid = stat->uid, .gid = stat->gid,
 					.xattrs = buf_span(&moved->xattrs) };
-		TRY(volume_call(volume, &change));
+		TRY(backend_call(backend, &change));
 	}
 	return rc;
 }
@@ -133,11 +138,11 @@ int replace_by_rename(fuse_req_t req, struct inode *from, struct inode *to, stru
 	CLEANUP(buf_free) struct buf relabeled = buf_on(HOST_HEAP);
 	const struct fs_request *request = &rename->request;
 	const struct keel_stat *stat = &moved.entry.stat;
-	struct fs *fs = fs_of(req);
+	struct mounted_fs *fs = fs_of(req);
 	struct attrs attrs;
 
 	if (!hidden_ids(fs) && !to->has_xattrs)
-		return volume_call(from->volume, rename);
+		return backend_call(from->backend, rename);
 	TRY(find(from, request->name, &moved));
 	TRY(find(to, request->other_name, &old));
 	attrs = (struct attrs){ .uid = stat->uid, .gid = stat->gid };
@@ -147,11 +152,11 @@ int replace_by_rename(fuse_req_t req, struct inode *from, struct inode *to, stru
 			take_hidden_ids(fs, old.entry.stat.uid, old.entry.stat.gid, &attrs);
 		else
 			replace_by_creation(req, to, request->other_name, &attrs);
-		TRY(relabel(fs, from->volume, &moved, &old, &relabeled));
+		TRY(relabel(fs, from->backend, &moved, &old, &relabeled));
 	}
 	attrs.mask |= relabeled.len ? KEEL_ATTR_XATTRS : 0;
 	attrs.xattrs = buf_span(&relabeled);
-	TRY(change_and_rename(from->volume, &moved, attrs, rename));
+	TRY(change_and_rename(from->backend, &moved, attrs, rename));
 	if (is_backup(request))
 		to->backup =
 			(struct backup){ backup_key(req, request->name), stat->uid, stat->gid };

@@ -1,14 +1,14 @@
 /*
- * replace.h - what an entry keeps of the one whose name it takes.
+ * replace.h - keeps a file's owner and SELinux label when an editor replaces the file.
  *
  * Editors write a new file, copy the old one's attributes to it, and give it the old name. They
- * cannot copy an owner that uid= or gid= hides, and copy an SELinux label only on a host that
- * enforces labels. So the mount does both for them.
+ * cannot copy an owner that the uid= or gid= option hides, and they copy an SELinux label only on a
+ * host that enforces labels. So the mount does both for them.
  */
 #ifndef MOUNT_REPLACE_H
 #define MOUNT_REPLACE_H
 
-#include "mount/fs.h"
+#include "mount/mounted_fs.h"
 
 /* Perform `rename`, an FS_RENAME from `from` to `to` that is no exchange. */
 MUST_CHECK int replace_by_rename(fuse_req_t req, struct inode *from, struct inode *to,

@@ -1,4 +1,10 @@
-/* save_layer.c - writing the file of --save-layer, before and after the unmount. */
+/*
+ * save_layer.c - writes an overlay's changes to a file as an OCI layer.
+ *
+ * Where it can, it writes a temporary file before the unmount, while a failure can still leave the
+ * mount in place. After the unmount it renames that file into place, having written it again if the
+ * overlay has changed since.
+ */
 #include "mount/save_layer.h"
 
 #include <errno.h>
@@ -37,20 +43,20 @@ static bool is_at_or_below(const char *path, const char *dir)
 static int resolve_path(struct save *save, const char *point, struct keel_error *err)
 {
 	const char *given = save->output.path, *slash = strrchr(given, '/');
-	char copy[PATH_MAX], folder[PATH_MAX];
+	char copy[PATH_MAX], dir[PATH_MAX];
 
 	text_format(copy, sizeof(copy), "%s", given);
-	if (!realpath(dirname(copy), folder))
+	if (!realpath(dirname(copy), dir))
 		return fail_errno(err, errno, "cannot find its directory");
-	text_format(save->path, sizeof(save->path), "%s/%s", folder[1] ? folder : "",
+	text_format(save->path, sizeof(save->path), "%s/%s", dir[1] ? dir : "",
 		    slash ? slash + 1 : given);
-	save->is_hidden = is_at_or_below(folder, point);
+	save->is_hidden = is_at_or_below(dir, point);
 	return KEEL_OK;
 }
 
 /*
  * An empty file may refuse to be replaced: it can be a mount point, immutable, or another's in a
- * sticky directory. Putting an empty draft in its place finds that out before the unmount.
+ * sticky directory. Putting an empty file in its place finds that out before the unmount.
  */
 static int check_replaceable(struct save *save, struct keel_error *err)
 {
@@ -67,7 +73,7 @@ static int check_replaceable(struct save *save, struct keel_error *err)
 	return rc;
 }
 
-int save_open(struct save *save, struct volume *overlay, const char *name, const char *point,
+int save_open(struct save *save, struct backend *overlay, const char *name, const char *point,
 	      struct keel_error *err)
 {
 	TRY(layer_check(err));
@@ -83,9 +89,9 @@ int save_open(struct save *save, struct volume *overlay, const char *name, const
 
 static int write_layer(struct save *save, struct keel_error *err)
 {
-	struct volume *overlay = save->overlay;
+	struct backend *overlay = save->overlay;
 	const struct layer_options options = { overlay->warn, overlay->context,
-					       overlay->most_entries, .salvages = false };
+					       overlay->max_entries, .salvages = false };
 
 	save->is_written = false;
 	if (save->is_special) {
@@ -121,10 +127,10 @@ static bool overlay_is_dead(const struct save *save)
 static bool leads_into_mount(const struct save *save, dev_t device)
 {
 	char copy[sizeof(save->path)];
-	struct stat folder;
+	struct stat dir;
 
 	text_format(copy, sizeof(copy), "%s", save->path);
-	return stat(dirname(copy), &folder) == 0 && folder.st_dev == device;
+	return stat(dirname(copy), &dir) == 0 && dir.st_dev == device;
 }
 
 /* What has gone into a pipe cannot be taken back if the mount then turns out to be busy. */

@@ -1,20 +1,20 @@
 /*
- * save_layer.h - getting an overlay's changes into the file of --save-layer.
+ * save_layer.h - saves an overlay's changes to the file that mount_options.save_layer names.
  *
- * SAVE-1  `keel umount` has the layer written to a draft before it unmounts, and stops if that
- *         fails.
- * SAVE-2  The file never replaces one that holds anything.
+ * SAVE-1  `keel umount` has the layer written to a temporary file before it unmounts, and stops if
+ *         that fails.
+ * SAVE-2  The layer never replaces a file that holds anything.
  * SAVE-3  If the mount is gone and the file cannot be written, the changes go to another place.
  */
 #ifndef MOUNT_SAVE_LAYER_H
 #define MOUNT_SAVE_LAYER_H
 
-#include "mount/volume.h"
+#include "mount/backend.h"
 #include "output/output_file.h"
 
 /* All zeros if no layer is to be saved. One thread at a time uses it. */
 struct save {
-	struct volume *overlay;
+	struct backend *overlay;
 	char path[2 * PATH_MAX]; /* absolute */
 	struct output output;
 	bool is_special; /* a pipe or a device, which stays open from the start */
@@ -24,14 +24,14 @@ struct save {
 };
 
 /* Check that `name` can be written, while there is no work to lose. `point` is absolute. */
-MUST_CHECK int save_open(struct save *save, struct volume *overlay, const char *name,
+MUST_CHECK int save_open(struct save *save, struct backend *overlay, const char *name,
 			 const char *point, struct keel_error *err);
 
 /* SAVE-1, for the mount with this device number. Fails only if staying mounted keeps any changes.
  */
 MUST_CHECK int save_prepare(struct save *save, dev_t device, struct keel_error *err);
 
-/* Give back the space of the draft, since no unmount has followed. */
+/* Remove the temporary file, since no unmount has followed. */
 void save_cancel(struct save *save);
 
 /* After the unmount. A failure says where the changes are (SAVE-3), if they still existed. */

@@ -1,4 +1,7 @@
-/* session.c - libfuse's session, and fusermount3 for users who may not mount by themselves. */
+/*
+ * session.c - creates libfuse's low-level session, mounts it, and runs its multithreaded loop. Also
+ * unmounts, with umount2(), or with fusermount3 for a user who may not call that.
+ */
 #include "mount/session.h"
 
 #include <errno.h>
@@ -36,47 +39,47 @@ static struct capture capture_begin(void)
 
 static int capture_end(struct capture *capture, bool ok, const char *what, struct keel_error *err)
 {
-	char said[KEEL_ERROR_TEXT_BYTES] = "no reason was given";
-	ssize_t len = pread(capture->file, said, sizeof(said) - 1, 0);
+	char text[KEEL_ERROR_TEXT_BYTES] = "no reason was given";
+	ssize_t len = pread(capture->file, text, sizeof(text) - 1, 0);
 
 	dup2(capture->saved, STDERR_FILENO);
 	fd_drop(&capture->saved);
 	fd_drop(&capture->file);
 	if (len > 0)
-		said[len - (said[len - 1] == '\n')] = 0;
-	return ok ? KEEL_OK : FAIL(err, KEEL_EIO, "%s: %s", what, said);
+		text[len - (text[len - 1] == '\n')] = 0;
+	return ok ? KEEL_OK : FAIL(err, KEEL_EIO, "%s: %s", what, text);
 }
 
-/* What is left out matters too: the kernel clears set-id bits, and truncates with a request. */
+/* Without HANDLE_KILLPRIV and ATOMIC_O_TRUNC, the kernel clears set-id bits and sends truncates. */
 static void on_init(void *context, struct fuse_conn_info *kernel)
 {
-	struct fs *fs = context;
+	struct mounted_fs *fs = context;
 
 	kernel->want = kernel->capable &
 		       (FUSE_CAP_ASYNC_READ | FUSE_CAP_PARALLEL_DIROPS | FUSE_CAP_READDIRPLUS |
 			FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK);
 	/* With this, the kernel turns a direct write that only partly fits into EIO. */
-	if (!fs_is_writable(fs))
+	if (!mounted_fs_is_writable(fs))
 		kernel->want |= kernel->capable & FUSE_CAP_ASYNC_DIO;
 	kernel->max_write = MAX_WRITE_BYTES;
 	kernel->max_background = MAX_BACKGROUND;
-	fs->opens_are_free = kernel->capable & FUSE_CAP_NO_OPEN_SUPPORT;
-	fs->opendirs_are_free = kernel->capable & FUSE_CAP_NO_OPENDIR_SUPPORT;
+	fs->no_open_support = kernel->capable & FUSE_CAP_NO_OPEN_SUPPORT;
+	fs->no_opendir_support = kernel->capable & FUSE_CAP_NO_OPENDIR_SUPPORT;
 }
 
 /* The top image's name is escaped, so that no part of it can be taken for an option. */
-static char *list_options(const struct fs *fs)
+static char *list_options(const struct mounted_fs *fs)
 {
 	const struct mount_options *options = fs->options;
 	char *image = realpath(fs->main.name, NULL), *source = NULL, *list = NULL;
 	uint32_t on = options->switches;
 	bool ok = asprintf(&source, "fsname=%s", image ? image : fs->main.name) >= 0;
 
-	ok = ok && asprintf(&list, "-osubtype=%s,default_permissions,noatime,%s,%s,%s%s%s",
-			    KERNEL_SUBTYPE, fs_is_writable(fs) ? "rw" : "ro",
-			    on & MOUNT_SUID ? "suid" : "nosuid", on & MOUNT_DEV ? "dev" : "nodev",
-			    on & MOUNT_NOEXEC ? ",noexec" : "",
-			    on & MOUNT_ALLOW_OTHER ? ",allow_other" : "") >= 0;
+	ok = ok &&
+	     asprintf(&list, "-osubtype=%s,default_permissions,noatime,%s,%s,%s%s%s", MOUNT_SUBTYPE,
+		      mounted_fs_is_writable(fs) ? "rw" : "ro", on & MOUNT_SUID ? "suid" : "nosuid",
+		      on & MOUNT_DEV ? "dev" : "nodev", on & MOUNT_NOEXEC ? ",noexec" : "",
+		      on & MOUNT_ALLOW_OTHER ? ",allow_other" : "") >= 0;
 	if (ok && fuse_opt_add_opt_escaped(&list, source) < 0) {
 		free(list);
 		ok = false;
@@ -86,11 +89,11 @@ static char *list_options(const struct fs *fs)
 	return ok ? list : NULL;
 }
 
-static struct fuse_session *new_session(struct fs *fs)
+static struct fuse_session *new_session(struct mounted_fs *fs)
 {
 	struct fuse_lowlevel_ops ops = { .init = on_init };
-	char name[] = "keel", *words[] = { name, list_options(fs) };
-	struct fuse_args args = FUSE_ARGS_INIT(ARRAY_LEN(words), words);
+	char name[] = "keel", *argv[] = { name, list_options(fs) };
+	struct fuse_args args = FUSE_ARGS_INIT(ARRAY_LEN(argv), argv);
 	struct fuse_session *session;
 
 	handle_lookups(&ops);
@@ -100,14 +103,14 @@ static struct fuse_session *new_session(struct fs *fs)
 	handle_names(&ops);
 	handle_attrs(&ops);
 	handle_xattrs(&ops);
-	session = words[1] ? fuse_session_new(&args, &ops, sizeof(ops), fs) : NULL;
+	session = argv[1] ? fuse_session_new(&args, &ops, sizeof(ops), fs) : NULL;
 	fs->session = session;
 	fuse_opt_free_args(&args);
-	free(words[1]);
+	free(argv[1]);
 	return session;
 }
 
-/* libfuse's words name neither a status nor a way out. */
+/* libfuse's message gives no errno and no remedy, so check the device itself. */
 static int explain_device(int rc, struct keel_error *err)
 {
 	if (rc == KEEL_OK || access(DEVICE, R_OK | W_OK) == 0)
@@ -140,8 +143,8 @@ static bool catch_signals(struct fuse_session *session)
 	return true;
 }
 
-int kernel_mount(struct fs *fs, const char *point, struct fuse_session **out,
-		 struct keel_error *err)
+int mount_session_start(struct mounted_fs *fs, const char *point, struct fuse_session **out,
+			struct keel_error *err)
 {
 	struct capture capture = capture_begin();
 	struct fuse_session *session = new_session(fs);
@@ -151,12 +154,12 @@ int kernel_mount(struct fs *fs, const char *point, struct fuse_session **out,
 	if (ok)
 		*out = session;
 	else if (session)
-		kernel_leave(session);
+		mount_session_end(session);
 	rc = capture_end(&capture, ok, "cannot mount", err);
 	return fs->is_premounted ? rc : explain_device(rc, err);
 }
 
-int kernel_serve(struct fuse_session *session, struct keel_error *err)
+int mount_session_serve(struct fuse_session *session, struct keel_error *err)
 {
 	struct fuse_loop_config *config = fuse_loop_cfg_create();
 	int result;
@@ -171,7 +174,7 @@ int kernel_serve(struct fuse_session *session, struct keel_error *err)
 }
 
 /* A second signal must not cut short the flush that follows. */
-void kernel_leave(struct fuse_session *session)
+void mount_session_end(struct fuse_session *session)
 {
 	sigset_t all;
 
@@ -182,24 +185,24 @@ void kernel_leave(struct fuse_session *session)
 	fuse_session_destroy(session);
 }
 
-static int ask_fusermount(const char *point, struct keel_error *err)
+static int run_fusermount(const char *point, struct keel_error *err)
 {
-	const char *words[] = { "fusermount3", "-u", "--", point, NULL };
+	const char *argv[] = { "fusermount3", "-u", "--", point, NULL };
 	struct capture capture = capture_begin();
 	int status = -1, errnum, rc;
 	pid_t pid;
 
-	errnum = posix_spawnp(&pid, words[0], NULL, NULL, (char *const *)words, environ);
+	errnum = posix_spawnp(&pid, argv[0], NULL, NULL, (char *const *)argv, environ);
 	if (!errnum)
 		waitpid(pid, &status, 0);
 	rc = capture_end(&capture, status == 0, "cannot unmount", err);
 	return errnum ? fail_errno(err, errnum, "cannot run fusermount3") : rc;
 }
 
-int kernel_unmount(const char *point, struct keel_error *err)
+int unmount_point(const char *point, struct keel_error *err)
 {
 	if (umount2(point, 0) == 0)
 		return KEEL_OK;
-	return errno == EPERM ? ask_fusermount(point, err)
+	return errno == EPERM ? run_fusermount(point, err)
 			      : fail_errno(err, errno, "cannot unmount");
 }

@@ -1,23 +1,24 @@
-/* session.h - the connection to the kernel: mounting, serving and unmounting. */
+/* session.h - the FUSE connection to the kernel: mounting, serving requests and unmounting. */
 #ifndef MOUNT_SESSION_H
 #define MOUNT_SESSION_H
 
-#include "mount/fs.h"
+#include "mount/mounted_fs.h"
 
-#define KERNEL_SUBTYPE "keel"
+#define MOUNT_SUBTYPE "keel"
 
-/* `point` is absolute, or /dev/fd/N. From here on, SIGTERM, SIGINT and SIGHUP end kernel_serve().
+/* `point` is absolute, or /dev/fd/N. From here on, SIGTERM, SIGINT and SIGHUP end
+ * mount_session_serve().
  */
-MUST_CHECK int kernel_mount(struct fs *fs, const char *point, struct fuse_session **out,
-			    struct keel_error *err);
+MUST_CHECK int mount_session_start(struct mounted_fs *fs, const char *point,
+				   struct fuse_session **out, struct keel_error *err);
 
 /* Answer requests until the last unmount, or a signal. */
-MUST_CHECK int kernel_serve(struct fuse_session *session, struct keel_error *err);
+MUST_CHECK int mount_session_serve(struct fuse_session *session, struct keel_error *err);
 
 /* Detach the mount if it is still there, even if it is busy, and free the session. */
-void kernel_leave(struct fuse_session *session);
+void mount_session_end(struct fuse_session *session);
 
 /* Unmount what another process serves, unless it is busy. */
-MUST_CHECK int kernel_unmount(const char *point, struct keel_error *err);
+MUST_CHECK int unmount_point(const char *point, struct keel_error *err);
 
 #endif

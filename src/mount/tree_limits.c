@@ -1,4 +1,8 @@
-/* tree_limits.c - the rules of tree/walk.h, for a walk that another program makes. */
+/*
+ * tree_limits.c - applies the limits of tree/walk.h as the kernel looks up and lists directories.
+ * Each directory remembers a hash of the dentry by which it was first found, which exposes a second
+ * name.
+ */
 #include "mount/tree_limits.h"
 
 #include <stdatomic.h>
@@ -6,36 +10,38 @@
 #include "base/table.h"
 
 /* An overlay keeps these rules for its layers, and its own directories may go anywhere. */
-int shape_check_place(const struct fs *fs, const struct inode *dir, struct span name,
-		      struct inode *inode)
+int tree_limits_check_dentry(const struct mounted_fs *fs, const struct inode *dir, struct span name,
+			     struct inode *inode)
 {
-	uint64_t place = hash_bytes(hash_u64(fs->seed, dir->node), name) | 1, known = 0;
-	struct volume *volume = dir->volume;
+	uint64_t dentry_hash = hash_bytes(hash_u64(fs->seed, dir->node), name) | 1, known = 0;
+	struct backend *backend = dir->backend;
 	struct keel_error err;
 
-	if (inode->kind != KEEL_DIRECTORY || !name.len || volume->layers.count || volume->reshaped)
+	if (inode->kind != KEEL_DIRECTORY || !name.len || backend->layers.count ||
+	    backend->has_renames)
 		return KEEL_OK;
 	if (inode == fs->root || inode == fs->data_root ||
-	    (!atomic_compare_exchange_strong(&inode->place, &known, place) && known != place)) {
+	    (!atomic_compare_exchange_strong(&inode->dentry_hash, &known, dentry_hash) &&
+	     known != dentry_hash)) {
 		error_set(&err, KEEL_ECORRUPT,
 			  "the directory %.*s has a second name: the tree holds a cycle, "
 			  "or a hard link to a directory",
 			  SPAN_ARG(name));
-		return volume_refuse(volume, &err);
+		return backend_report_damage(backend, &err);
 	}
 	inode->depth = dir->depth + 1;
-	if (!volume->writable && walk_check_limits(fs->limits, 0, inode->depth, &err) < 0)
-		return volume_refuse(volume, &err);
+	if (!backend->writable && walk_check_limits(fs->limits, 0, inode->depth, &err) < 0)
+		return backend_report_damage(backend, &err);
 	return KEEL_OK;
 }
 
-void shape_rewind(struct inode *dir)
+void tree_limits_rewind(struct inode *dir)
 {
 	dir->listed_count = dir->listed_end = 0;
 }
 
 /* Cursors never go back, so an earlier one is of an entry that some reader has had counted. */
-int shape_count_entry(const struct fs *fs, struct inode *dir, uint64_t next)
+int tree_limits_count_entry(const struct mounted_fs *fs, struct inode *dir, uint64_t next)
 {
 	struct keel_error err;
 
@@ -43,6 +49,6 @@ int shape_count_entry(const struct fs *fs, struct inode *dir, uint64_t next)
 		return KEEL_OK;
 	dir->listed_end = next;
 	if (walk_check_limits(fs->limits, ++dir->listed_count, 0, &err) < 0)
-		return volume_refuse(dir->volume, &err);
+		return backend_report_damage(dir->backend, &err);
 	return KEEL_OK;
 }

@@ -1,4 +1,10 @@
-/* xattrs.c - extended attributes and ACLs. A server reads and writes an inode's whole set. */
+/*
+ * xattrs.c - the FUSE getxattr, listxattr, setxattr and removexattr handlers, which also carry
+ * POSIX ACLs.
+ *
+ * A server reads and writes an inode's xattrs only as a whole set, so a change loads the set, edits
+ * it and stores it again.
+ */
 #include <errno.h>
 #include <string.h>
 #include <sys/xattr.h>
@@ -16,13 +22,13 @@ static bool is_supported(const char *name)
 	       span_starts_with(text, "trusted.") || span_starts_with(text, "security.");
 }
 
-/* The kernel asks before each write and each file's first permission check, mostly in vain. */
+/* The kernel asks before each write and each first permission check, and most files have none. */
 static int load(struct inode *inode, struct buf *set)
 {
-	struct fs_call call = call_about(inode, FS_GET_XATTRS);
+	struct fs_call call = inode_call(inode, FS_GET_XATTRS);
 
 	call.out = set;
-	return inode->has_xattrs ? volume_call(inode->volume, &call) : KEEL_OK;
+	return inode->has_xattrs ? backend_call(inode->backend, &call) : KEEL_OK;
 }
 
 /* A `room` of 0 asks for the size. */
@@ -71,10 +77,10 @@ static void on_listxattr(fuse_req_t req, fuse_ino_t ino, size_t room)
 /* An access ACL sets the mode, as chmod would. */
 static int follow_acl(fuse_req_t req, struct inode *inode, struct span acl, struct attrs *attrs)
 {
-	struct fs_call call = call_about(inode, FS_STAT);
+	struct fs_call call = inode_call(inode, FS_STAT);
 	const struct keel_stat *stat = &call.entry.stat;
 
-	TRY(volume_call(inode->volume, &call));
+	TRY(backend_call(inode->backend, &call));
 	attrs->mask |= KEEL_ATTR_MODE;
 	attrs->mode = (stat->mode & ~0777U) | acl_mode(acl);
 	if (stat->mode & MODE_SETGID && !caller_keeps_setgid(req, stat))
@@ -87,7 +93,7 @@ static int store(fuse_req_t req, struct inode *inode, struct span old, const cha
 		 const struct span *value)
 {
 	CLEANUP(buf_free) struct buf set = buf_on(HOST_HEAP);
-	struct fs_call call = call_about(inode, FS_SET_ATTRS);
+	struct fs_call call = inode_call(inode, FS_SET_ATTRS);
 	struct attrs *attrs = &call.request.made.attrs;
 	struct keel_xattr xattr;
 
@@ -106,7 +112,7 @@ static int store(fuse_req_t req, struct inode *inode, struct span old, const cha
 	inode->has_xattrs = true;
 	if (strcmp(name, XATTR_LABEL) == 0)
 		inode->has_default_label = false;
-	return volume_call(inode->volume, &call);
+	return backend_call(inode->backend, &call);
 }
 
 static void change(fuse_req_t req, fuse_ino_t ino, const char *name, const struct span *value,

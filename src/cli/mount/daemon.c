@@ -1,8 +1,10 @@
 /*
- * daemon.c - keel mount: the life of the process that serves a mount.
+ * daemon.c - the process that serves a mount for `keel mount`: it opens the images, mounts, serves
+ * requests until the unmount, flushes, and reports the result to `keel umount`.
  *
- * It is forked before any image is opened, since servers are its children. It leaves the
- * terminal only once the mount is ready, so until then Ctrl-C ends it and its failure is heard.
+ * It is forked before any image is opened, because the filesystem servers must be its children. It
+ * calls setsid() only once the mount is ready. Until then Ctrl-C ends it, and the parent reads any
+ * failure from a pipe and prints it.
  */
 #include <errno.h>
 #include <malloc.h>
@@ -19,16 +21,16 @@
 #include "mount/premounted.h"
 #include "mount/session.h"
 
-struct life {
+struct daemon {
 	struct cli *cli;
 	struct mount_options options;
-	struct fs fs;
+	struct mounted_fs fs;
 	char point[PATH_MAX];
 	int parent; /* a pipe for one struct keel_error; -1 if there is none to send */
 	int descriptor; /* of /dev/fuse, if another program has mounted it; or -1 */
 	bool has_served;
-	struct farewell_server server;
-	struct farewell farewell;
+	struct umount_status_server server;
+	struct umount_status status;
 };
 
 /* In the background, standard error leads nowhere. */
@@ -39,20 +41,20 @@ static void log_error(const struct keel_error *err)
 
 static void warn(void *context, const struct keel_error *warning)
 {
-	struct life *life = context;
+	struct daemon *daemon = context;
 
-	life->farewell.warnings[life->farewell.warning_count++ % FAREWELL_WARNINGS] = *warning;
-	if (life->options.switches & MOUNT_FOREGROUND)
-		report_warning(life->cli, warning);
+	daemon->status.warnings[daemon->status.warning_count++ % UMOUNT_STATUS_WARNINGS] = *warning;
+	if (daemon->options.switches & MOUNT_FOREGROUND)
+		report_warning(daemon->cli, warning);
 	else
 		log_error(warning);
 }
 
-static void tell_parent(struct life *life, const struct keel_error *outcome)
+static void report_to_parent(struct daemon *daemon, const struct keel_error *outcome)
 {
-	/* If it has gone, nobody is left to tell. */
-	IGNORE(write(life->parent, outcome, sizeof(*outcome)));
-	fd_drop(&life->parent);
+	/* A failure means that the parent has exited. */
+	IGNORE(write(daemon->parent, outcome, sizeof(*outcome)));
+	fd_drop(&daemon->parent);
 }
 
 static int resolve_point(const char *given, char out[PATH_MAX], struct keel_error *err)
@@ -66,95 +68,95 @@ static int resolve_point(const char *given, char out[PATH_MAX], struct keel_erro
 	return fail_errno(err, errno, NULL);
 }
 
-static int find_point(struct life *life, struct keel_error *err)
+static int find_point(struct daemon *daemon, struct keel_error *err)
 {
-	const char *given = life->options.point;
+	const char *given = daemon->options.point;
 
-	life->descriptor = premounted_descriptor(given);
-	life->fs.is_premounted = life->descriptor >= 0;
-	return life->fs.is_premounted ? premounted_take(&life->descriptor, life->point, err)
-				      : resolve_point(given, life->point, err);
+	daemon->descriptor = premounted_descriptor(given);
+	daemon->fs.is_premounted = daemon->descriptor >= 0;
+	return daemon->fs.is_premounted ? premounted_take(&daemon->descriptor, daemon->point, err)
+					: resolve_point(given, daemon->point, err);
 }
 
-static int listen_for_umount(struct life *life, struct keel_error *err)
+static int listen_for_umount(struct daemon *daemon, struct keel_error *err)
 {
-	struct save *save = life->options.save_layer ? &life->fs.save : NULL;
+	struct save *save = daemon->options.save_layer ? &daemon->fs.save : NULL;
 	dev_t device;
 
-	if (!life->fs.is_premounted)
-		TRY(farewell_device(life->point, &device, err));
-	else if (!premounted_device(life->descriptor, &device))
+	if (!daemon->fs.is_premounted)
+		TRY(mount_device_number(daemon->point, &device, err));
+	else if (!premounted_device(daemon->descriptor, &device))
 		return KEEL_OK;
-	return farewell_listen(&life->server, device, save, err);
+	return umount_status_listen(&daemon->server, device, save, err);
 }
 
-static int serve(struct life *life, struct fuse_session *session, struct keel_error *err)
+static int serve(struct daemon *daemon, struct fuse_session *session, struct keel_error *err)
 {
-	TRY(listen_for_umount(life, err));
-	if (life->parent >= 0) {
-		CLEANUP(fd_drop) int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
+	TRY(listen_for_umount(daemon, err));
+	if (daemon->parent >= 0) {
+		CLEANUP(fd_drop) int dev_null = open("/dev/null", O_RDWR | O_CLOEXEC);
 
-		if (nowhere < 0 || setsid() < 0 || chdir("/") < 0)
+		if (dev_null < 0 || setsid() < 0 || chdir("/") < 0)
 			return fail_errno(err, errno, "cannot go into the background");
 		for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-			dup2(nowhere, fd);
-		tell_parent(life, &(struct keel_error){ 0 });
+			dup2(dev_null, fd);
+		report_to_parent(daemon, &(struct keel_error){ 0 });
 	}
-	life->has_served = true;
-	return kernel_serve(session, err);
+	daemon->has_served = true;
+	return mount_session_serve(session, err);
 }
 
-static int mount_and_serve(struct life *life, struct keel_error *err)
+static int mount_and_serve(struct daemon *daemon, struct keel_error *err)
 {
 	struct fuse_session *session = NULL;
 	int rc;
 
-	TRY(kernel_mount(&life->fs, life->point, &session, err));
-	rc = serve(life, session, err);
-	kernel_leave(session);
-	farewell_stop(&life->server);
+	TRY(mount_session_start(&daemon->fs, daemon->point, &session, err));
+	rc = serve(daemon, session, err);
+	mount_session_end(session);
+	umount_status_stop(&daemon->server);
 	return rc;
 }
 
-static int live(struct life *life, struct keel_error *err)
+static int daemon_main(struct daemon *daemon, struct keel_error *err)
 {
-	const char *point = life->options.point;
+	const char *point = daemon->options.point;
 	struct keel_error closing;
 	int rc;
 
-	TRY(error_at(err, find_point(life, err), point));
-	rc = fs_open(&life->fs, life->point, err);
+	TRY(error_at(err, find_point(daemon, err), point));
+	rc = mounted_fs_open(&daemon->fs, daemon->point, err);
 	if (rc == KEEL_OK)
-		rc = error_at(err, mount_and_serve(life, err), point);
+		rc = error_at(err, mount_and_serve(daemon, err), point);
 	/* What became of the user's data matters more than why the mount ended. */
-	if (fs_close(&life->fs, life->has_served, &closing) < 0 &&
-	    (rc == KEEL_OK || life->has_served))
+	if (mounted_fs_close(&daemon->fs, daemon->has_served, &closing) < 0 &&
+	    (rc == KEEL_OK || daemon->has_served))
 		*err = closing;
 	else
 		err->code = rc;
-	if (!err->code && life->cli->audit_errno)
-		fail_system(err, life->cli->audit_errno, life->cli->audit_path,
+	if (!err->code && daemon->cli->audit_errno)
+		fail_system(err, daemon->cli->audit_errno, daemon->cli->audit_path,
 			    "cannot write the audit log");
-	life->farewell.outcome = *err;
-	farewell_send(&life->server, &life->farewell);
+	daemon->status.outcome = *err;
+	umount_status_send(&daemon->server, &daemon->status);
 	return err->code;
 }
 
-static _Noreturn void live_in_background(struct life *life, struct keel_error *err)
+static _Noreturn void run_in_background(struct daemon *daemon, struct keel_error *err)
 {
-	int rc = live(life, err);
+	int rc = daemon_main(daemon, err);
 
-	if (life->parent >= 0)
-		tell_parent(life, err);
+	if (daemon->parent >= 0)
+		report_to_parent(daemon, err);
 	else if (rc < 0)
 		log_error(err);
 	_exit(rc < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
-static void complete_options(struct life *life)
+static void complete_options(struct daemon *daemon)
 {
-	struct mount_options *options = &life->options;
-	const struct cli *cli = life->cli;
+	struct mount_options *options = &daemon->options;
+	const struct cli *cli = daemon->cli;
 
 	options->literal = cli->switches & CLI_LITERAL;
 	options->image = cli->image;
@@ -162,36 +164,36 @@ static void complete_options(struct life *life)
 	options->max_depth = cli->max_depth;
 	options->audit_errno = &cli->audit_errno;
 	options->on_warning = warn;
-	options->context = life;
-	life->fs.options = options;
+	options->context = daemon;
+	daemon->fs.options = options;
 }
 
 int mount_start(struct cli *cli, const struct mount_options *options, struct keel_error *err)
 {
-	struct life life = { cli, *options, .parent = -1 };
-	CLEANUP(fd_drop) int news = -1;
+	struct daemon daemon = { cli, *options, .parent = -1 };
+	CLEANUP(fd_drop) int from_child = -1;
 	int ends[2];
 	pid_t child;
 
-	complete_options(&life);
-	/* Buffers of up to a piece come and go all the time, and fresh pages are dear. */
-	mallopt(M_MMAP_THRESHOLD, 2 * AHEAD_PIECE_BYTES);
-	mallopt(M_TRIM_THRESHOLD, 16 * AHEAD_PIECE_BYTES);
-	/* An audit log that outgrows `ulimit -f` is to fail, and not to kill. */
+	complete_options(&daemon);
+	/* Prefetch buffers are allocated and freed constantly: keep their pages in the heap. */
+	mallopt(M_MMAP_THRESHOLD, 2 * PREFETCH_RANGE_BYTES);
+	mallopt(M_TRIM_THRESHOLD, 16 * PREFETCH_RANGE_BYTES);
+	/* A write to the audit log past `ulimit -f` should fail, and not kill the daemon. */
 	signal(SIGXFSZ, SIG_IGN);
 	if (options->switches & MOUNT_FOREGROUND)
-		return live(&life, err);
+		return daemon_main(&daemon, err);
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return fail_errno(err, errno, "cannot make a pipe");
-	news = ends[0];
-	life.parent = ends[1];
+	from_child = ends[0];
+	daemon.parent = ends[1];
 	child = fork();
 	if (child == 0)
-		live_in_background(&life, err);
-	fd_drop(&life.parent);
+		run_in_background(&daemon, err);
+	fd_drop(&daemon.parent);
 	if (child < 0)
 		return fail_errno(err, errno, "cannot start a process");
-	if (read(news, err, sizeof(*err)) != sizeof(*err))
+	if (read(from_child, err, sizeof(*err)) != sizeof(*err))
 		return FAIL(err, KEEL_ESERVER, "keel-mount died before the mount was ready");
 	return err->code;
 }

@@ -1,5 +1,7 @@
-/* umount_status.c - the socket on which keel-mount tells keel umount how the save and the flush
- * went. */
+/*
+ * umount_status.c - both ends of the SOCK_SEQPACKET socket on which the mount daemon tells `keel
+ * umount` whether the save and the flush succeeded. The client finds its name in /proc/net/unix.
+ */
 #include "cli/mount/umount_status.h"
 
 #include <errno.h>
@@ -22,7 +24,7 @@
 
 enum { SOCKET_TYPE = SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, NAME_BYTES = 96 };
 
-int farewell_device(const char *point, dev_t *out, struct keel_error *err)
+int mount_device_number(const char *point, dev_t *out, struct keel_error *err)
 {
 	struct statx status;
 
@@ -50,13 +52,13 @@ static bool is_trusted(int peer, uid_t owner)
 	       (who.uid == 0 || who.uid == owner);
 }
 
-static void tell(int peer, const void *message, size_t bytes)
+static void send_message(int peer, const void *message, size_t bytes)
 {
 	send(peer, message, bytes, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-/* The next in the queue who may be told anything, or -1. */
-static int accept_trusted(const struct farewell_server *server)
+/* Accept the next connection from root or the mount's owner. Returns -1 if there is none. */
+static int accept_trusted(const struct umount_status_server *server)
 {
 	int peer;
 
@@ -66,20 +68,20 @@ static int accept_trusted(const struct farewell_server *server)
 	return peer;
 }
 
-static void prepare_for(struct farewell_server *server, int peer)
+static void save_for_peer(struct umount_status_server *server, int peer)
 {
-	struct keel_error verdict = { 0 };
+	struct keel_error result = { 0 };
 
-	verdict.code = VEC_PUSH(HOST_HEAP, &server->sockets, (struct pollfd){ .fd = peer })
-			       ? save_prepare(server->save, server->device, &verdict)
-			       : FAIL_MEMORY(&verdict);
-	tell(peer, &verdict, sizeof(verdict));
+	result.code = VEC_PUSH(HOST_HEAP, &server->sockets, (struct pollfd){ .fd = peer })
+			      ? save_prepare(server->save, server->device, &result)
+			      : FAIL_MEMORY(&result);
+	send_message(peer, &result, sizeof(result));
 	if (server->sockets.at[server->sockets.count - 1].fd != peer)
 		close(peer);
 }
 
-/* A peer that leaves has found the mount busy. The draft is only kept while one waits. */
-static void forget_departed(struct farewell_server *server)
+/* A peer that leaves has found the mount busy. The temporary layer is kept only while one waits. */
+static void drop_closed_peers(struct umount_status_server *server)
 {
 	struct pollfd *sockets = server->sockets.at;
 
@@ -93,26 +95,26 @@ static void forget_departed(struct farewell_server *server)
 	}
 }
 
-static void *prepare_on_request(void *context)
+static void *save_thread(void *context)
 {
-	struct farewell_server *server = context;
+	struct umount_status_server *server = context;
 
 	for (;;) {
 		int peer;
 
 		if (poll(server->sockets.at, server->sockets.count, -1) < 0)
 			continue;
-		if (server->sockets.at[0].revents & POLLRDHUP) /* farewell_stop() */
+		if (server->sockets.at[0].revents & POLLRDHUP) /* umount_status_stop() */
 			return NULL;
-		forget_departed(server);
+		drop_closed_peers(server);
 		peer = accept_trusted(server);
 		if (peer >= 0)
-			prepare_for(server, peer);
+			save_for_peer(server, peer);
 	}
 }
 
-int farewell_listen(struct farewell_server *server, dev_t device, struct save *save,
-		    struct keel_error *err)
+int umount_status_listen(struct umount_status_server *server, dev_t device, struct save *save,
+			 struct keel_error *err)
 {
 	CLEANUP(fd_drop) int fd = socket(AF_UNIX, SOCKET_TYPE, 0);
 	struct sockaddr_un address;
@@ -130,12 +132,12 @@ int farewell_listen(struct farewell_server *server, dev_t device, struct save *s
 	server->device = device;
 	server->save = save;
 	if (save)
-		TRY(thread_start(&server->thread, prepare_on_request, server, err));
+		TRY(thread_start(&server->thread, save_thread, server, err));
 	server->has_thread = save;
 	return KEEL_OK;
 }
 
-void farewell_stop(struct farewell_server *server)
+void umount_status_stop(struct umount_status_server *server)
 {
 	if (server->sockets.count)
 		shutdown(server->sockets.at[0].fd, SHUT_RD);
@@ -144,14 +146,14 @@ void farewell_stop(struct farewell_server *server)
 	server->has_thread = false;
 }
 
-void farewell_send(struct farewell_server *server, const struct farewell *farewell)
+void umount_status_send(struct umount_status_server *server, const struct umount_status *status)
 {
 	if (!server->sockets.count)
 		return;
 	for (int peer; (peer = accept_trusted(server)) >= 0; close(peer))
-		tell(peer, farewell, sizeof(*farewell));
+		send_message(peer, status, sizeof(*status));
 	for (size_t i = 1; i < server->sockets.count; i++)
-		tell(server->sockets.at[i].fd, farewell, sizeof(*farewell));
+		send_message(server->sockets.at[i].fd, status, sizeof(*status));
 	for (size_t i = 0; i < server->sockets.count; i++)
 		close(server->sockets.at[i].fd);
 	VEC_FREE(HOST_HEAP, &server->sockets);
@@ -168,7 +170,7 @@ static int connect_to(const char *name, uid_t owner)
 	return fd_take(&fd);
 }
 
-int farewell_connect(dev_t device, uid_t owner, bool *saves_layer)
+int umount_status_connect(dev_t device, uid_t owner, bool *saves_layer)
 {
 	CLEANUP(proc_lines_close) struct proc_lines sockets = proc_lines_open("/proc/net/unix");
 	char prefix[NAME_BYTES];

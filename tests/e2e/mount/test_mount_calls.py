@@ -110,20 +110,20 @@ def test_a_listing_ends_while_its_entries_are_renamed(fuse, work, flag, features
     image = mkfs(work / "ext.img", "ext4", "64M", "-O", features, "-d",
                  build(work / "src", {f"dir/{name}": "" for name in names[::2]}))
     with fuse(image, flag) as point:
-        folder, seen = point / "dir", []
+        directory, seen = point / "dir", []
         for name in names[1::2]:
-            os.mknod(folder / name)
-        with os.scandir(folder) as entries:
+            os.mknod(directory / name)
+        with os.scandir(directory) as entries:
             for entry in entries:
                 seen.append(entry.name)
                 assert len(seen) < 4 * count
                 if entry.name in names[::7]:
                     continue
-                os.rename(entry, folder / f"{len(seen):041}")
+                os.rename(entry, directory / f"{len(seen):041}")
                 if returns:
-                    os.rename(folder / f"{len(seen):041}", entry)
+                    os.rename(directory / f"{len(seen):041}", entry)
         assert all(seen.count(name) == 1 for name in names[::7])
-        assert len(os.listdir(folder)) == count
+        assert len(os.listdir(directory)) == count
 
 
 @pytest.mark.parametrize("flag", ["--rw", "--overlay=4M"])

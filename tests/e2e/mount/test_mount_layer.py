@@ -45,13 +45,13 @@ def rescued(said):
 
 
 @pytest.fixture
-def spare(work, monkeypatch):
+def rescue_dir(work, monkeypatch):
     """Where changes go that do not fit beside their layer."""
-    folder = work / "spare"
-    folder.mkdir()
-    folder.chmod(0o777)
-    monkeypatch.setenv("TMPDIR", str(folder))
-    return folder
+    directory = work / "rescue_dir"
+    directory.mkdir()
+    directory.chmod(0o777)
+    monkeypatch.setenv("TMPDIR", str(directory))
+    return directory
 
 
 @pytest.mark.root
@@ -71,7 +71,7 @@ def test_a_full_disk_keeps_the_mount_usable(anyone, mounts, work):
     assert os.listdir(out) == ["layer"]
 
 
-def test_a_folder_that_was_removed_can_be_made_again(fuse, keel, work):
+def test_a_directory_that_was_removed_can_be_made_again(fuse, keel, work):
     (work / "out").mkdir()
     with fuse(*overlay(fuse, "out/layer")) as point:
         (point / "work").write_bytes(WORK)
@@ -105,7 +105,7 @@ def test_what_changes_through_a_bind_mount_while_umount_waits_is_saved(fuse, kee
 
 @pytest.mark.root
 @pytest.mark.parametrize("how", ["umount", "signal"])
-def test_changes_go_elsewhere_when_the_mount_cannot_stay(anyone, mounts, work, spare, how):
+def test_changes_go_elsewhere_when_the_mount_cannot_stay(anyone, mounts, work, rescue_dir, how):
     out = mounts.tmpfs("out", "size=64k")
     served = anyone.foreground(*overlay(anyone, "out/layer"))
     (work / "work").write_bytes(WORK)
@@ -115,7 +115,7 @@ def test_changes_go_elsewhere_when_the_mount_cannot_stay(anyone, mounts, work, s
     else:
         served.process.send_signal(signal.SIGTERM)
     kept = rescued(finish(served.process, 1).err)
-    assert list(spare.iterdir()) == [kept] and not os.listdir(out)
+    assert list(rescue_dir.iterdir()) == [kept] and not os.listdir(out)
     assert contents(kept) == {"work": WORK} and stat.S_IMODE(kept.stat().st_mode) == 0o600
 
 
@@ -234,13 +234,13 @@ def test_what_was_written_to_a_file_outlasts_its_image(fuse, work):
 def test_a_tree_that_is_deeper_than_an_image_may_be_is_saved(fuse, work):
     depth = 2100
     with fuse(*overlay(fuse, "layer")) as point:
-        folder = os.open(point, os.O_RDONLY)
+        directory = os.open(point, os.O_RDONLY)
         for _ in range(depth):
-            os.mkdir("d", dir_fd=folder)
-            above, folder = folder, os.open("d", os.O_RDONLY, dir_fd=folder)
+            os.mkdir("d", dir_fd=directory)
+            above, directory = directory, os.open("d", os.O_RDONLY, dir_fd=directory)
             os.close(above)
-        os.mknod("file", dir_fd=folder)
-        os.close(folder)
+        os.mknod("file", dir_fd=directory)
+        os.close(directory)
     assert contents(work / "layer") == {"d/" * depth + "file": b""}
 
 
@@ -370,7 +370,7 @@ def test_a_layer_is_saved_below_a_bind_mount_of_the_mount(fuse, keel, work):
 
 
 @pytest.mark.parametrize("has_reader", [True, False])
-def test_a_layer_goes_into_a_pipe_once(fuse, keel, work, spare, has_reader):
+def test_a_layer_goes_into_a_pipe_once(fuse, keel, work, rescue_dir, has_reader):
     os.mkfifo(work / "pipe")
     reader = os.open(work / "pipe", os.O_RDONLY | os.O_NONBLOCK)
     served = fuse.foreground(*overlay(fuse, "pipe"))

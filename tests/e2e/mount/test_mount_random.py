@@ -71,8 +71,8 @@ def state(root):
             for path, entry in snapshot(root / "top").items()}
 
 
-class Player:
-    """Two players with one seed make the same calls. No symlink leads out of the tree."""
+class Workload:
+    """Two workloads with one seed make the same calls. No symlink leads out of the tree."""
 
     def __init__(self, root, seed, modes=FALLOCATE_MODES):
         self.modes = modes
@@ -229,20 +229,20 @@ class Player:
         return sorted(os.listdir(self.path()))
 
 
-def touched(player):
+def touched(workload):
     """The attributes of all that the last step may have changed."""
-    found = [facts(os.fstat(file)) for file in player.files]
-    for name in player.said[2:]:
+    found = [facts(os.fstat(file)) for file in workload.files]
+    for name in workload.said[2:]:
         for path in (name, os.path.dirname(name)) if isinstance(name, str) else ():
             with suppress(OSError):
-                found.append(facts(os.lstat(f"{player.top}/{path}")))
+                found.append(facts(os.lstat(f"{workload.top}/{path}")))
     return found
 
 
-def play(point, linux, seed, steps=STEPS, modes=FALLOCATE_MODES):
+def run_on_both(point, linux, seed, steps=STEPS, modes=FALLOCATE_MODES):
     outcomes = Counter()
-    with closing(Player(point, seed, modes)) as ours, \
-            closing(Player(linux, seed, modes)) as theirs:
+    with closing(Workload(point, seed, modes)) as ours, \
+            closing(Workload(linux, seed, modes)) as theirs:
         for step in range(steps):
             move, result = theirs.step()
             where = f"seed {seed}, step {step}: {theirs.said}"
@@ -254,7 +254,7 @@ def play(point, linux, seed, steps=STEPS, modes=FALLOCATE_MODES):
 
 
 def assert_varied(outcomes):
-    wanted = {name for name in dir(Player) if name.startswith("do_")}
+    wanted = {name for name in dir(Workload) if name.startswith("do_")}
     wanted |= {"EACCES", "EPERM", "EEXIST", "ENOENT", "ENOTDIR", "EISDIR", "ENOTEMPTY", "EINVAL",
                "ENODATA", "ENAMETOOLONG"}
     assert not wanted - set(outcomes)
@@ -276,14 +276,14 @@ def test_a_writable_ext_mount_agrees_with_linux(fuse, mounts, work, linux, kind,
     image = mkfs(work / "ours.img", kind, "256M", "-b4096")
     modes = FALLOCATE_MODES if kind == "ext4" else [PUNCH_HOLE]  # the rest need extents
     with fuse("--rw", "-o", "allow_other", image) as point:
-        assert_varied(play(build(point, START), linux, seed, modes=modes))
+        assert_varied(run_on_both(build(point, START), linux, seed, modes=modes))
     fsck(image)
     assert_linux_reads(mounts, image, state(linux))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_an_overlay_mount_agrees_with_linux(fuse, work, linux, seed):
-    with closing(Player(linux, -1 - seed)) as earlier:
+    with closing(Workload(linux, -1 - seed)) as earlier:
         for _ in range(100 * seed):
             earlier.step()
     # SquashFS has no ACLs or fractions of a second; an ext image is a layer that has both.
@@ -294,18 +294,18 @@ def test_an_overlay_mount_agrees_with_linux(fuse, work, linux, seed):
     else:
         image = mksquashfs(linux, work / "lower")
     with fuse("--overlay=256M", "-o", "allow_other", image) as point:
-        assert_varied(play(point, linux, 100 + seed))
+        assert_varied(run_on_both(point, linux, 100 + seed))
 
 
 def churn(point, rounds):
     with suppress(OSError), open(point / "orphan", "wb", buffering=0) as orphan:
         os.unlink(orphan.name)
         while True:
-            folder = build(point / f"churn/{len(rounds) % 7}", {"a/b": BYTES, "c": "c"})
+            directory = build(point / f"churn/{len(rounds) % 7}", {"a/b": BYTES, "c": "c"})
             orphan.write(BYTES[:5000])
             if len(rounds) % 3 == 0:
                 os.fsync(orphan.fileno())
-            shutil.rmtree(folder / "a")
+            shutil.rmtree(directory / "a")
             rounds.append(None)
 
 
@@ -313,7 +313,7 @@ def churn(point, rounds):
 def test_what_was_synced_survives_sigkill(fuse, keel, mounts, work, linux, seed):
     image = mkfs(work / "ours.img", "ext4", "256M", "-b4096")
     served = fuse.foreground("--rw", "-o", "allow_other", image)
-    play(build(served.point, START), linux, 200 + seed, STEPS // 4)
+    run_on_both(build(served.point, START), linux, 200 + seed, STEPS // 4)
     tool("sync", served.point / "top")
     rounds = []
     writer = threading.Thread(target=churn, args=(served.point, rounds))

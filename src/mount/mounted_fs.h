@@ -1,14 +1,16 @@
 /*
- * fs.h - a mounted filesystem, and what the handlers of the kernel's requests share.
+ * mounted_fs.h - struct mounted_fs, the state of one FUSE mount, which all the request handlers
+ * share.
  *
- * MOUNT-1  The images are locked, so every change comes through the kernel. Whatever it caches
- *          stays true: names, absent names, attributes, listings, targets and pages.
+ * MOUNT-1  The images are locked, so every change comes through the kernel. Whatever the kernel
+ *          caches therefore stays valid: names, absent names, attributes, listings, symlink targets
+ *          and pages.
  * MOUNT-2  The kernel checks permissions, and holds its own locks on the inodes that a request
- *          changes. Handlers run in parallel and need no others.
+ *          changes. Handlers run in parallel and need no other locks.
  * MOUNT-3  A write has reached its server when it returns.
  */
-#ifndef MOUNT_FS_H
-#define MOUNT_FS_H
+#ifndef MOUNT_MOUNTED_FS_H
+#define MOUNT_MOUNTED_FS_H
 
 #define FUSE_USE_VERSION 312
 #include <fuse_lowlevel.h>
@@ -25,34 +27,35 @@
 #define DATA_NAME "data"
 #define CACHE_SECONDS 1e9 /* MOUNT-1 */
 
-struct fs {
+struct mounted_fs {
 	const struct mount_options *options;
 	struct keel_image_options image_options; /* those of `options`, which nothing cancels */
 	struct fuse_session *session;
-	struct volume main, data;
+	struct backend main, data;
 	struct inode *root, *data_root; /* the second is NULL without a data volume */
 	struct inode_table inodes;
 	struct walk_limits limits; /* of one directory's entries, and of depth */
 	uint64_t seed;
-	struct ahead *ahead;
-	unsigned trust; /* that files are being read in order; under the table's lock */
+	struct prefetch_cache *prefetch;
+	unsigned sequential_score; /* of readahead.c; under the inode table's lock */
 	bool is_premounted; /* another program made the mount, with options of its own */
-	bool opens_are_free, opendirs_are_free; /* the kernel can do without those requests */
+	bool no_open_support, no_opendir_support; /* the kernel can do without those requests */
 	struct save save;
 };
 
-/* Open the images of `fs->options`, for `point`. fs_close() follows, whatever the result. */
-MUST_CHECK int fs_open(struct fs *fs, const char *point, struct keel_error *err);
+/* Open the images of `fs->options`, for `point`. mounted_fs_close() follows, whatever the result.
+ */
+MUST_CHECK int mounted_fs_open(struct mounted_fs *fs, const char *point, struct keel_error *err);
 
 /* Make all that was written durable, save any layer, end the servers and unlock the images. */
-MUST_CHECK int fs_close(struct fs *fs, bool was_mounted, struct keel_error *err);
+MUST_CHECK int mounted_fs_close(struct mounted_fs *fs, bool was_mounted, struct keel_error *err);
 
-static inline bool fs_is_writable(const struct fs *fs)
+static inline bool mounted_fs_is_writable(const struct mounted_fs *fs)
 {
 	return fs->main.writable || fs->data.writable;
 }
 
-static inline struct fs *fs_of(fuse_req_t req)
+static inline struct mounted_fs *fs_of(fuse_req_t req)
 {
 	return fuse_req_userdata(req);
 }
@@ -63,17 +66,18 @@ static inline struct inode *inode_of(fuse_req_t req, fuse_ino_t ino)
 	return ino == FUSE_ROOT_ID ? fs_of(req)->root : (struct inode *)(uintptr_t)ino;
 }
 
-static inline bool is_data_point(const struct fs *fs, const struct inode *dir, struct span name)
+static inline bool is_data_mount_point(const struct mounted_fs *fs, const struct inode *dir,
+				       struct span name)
 {
 	return fs->data_root && dir == fs->root && span_equal(name, span_str(DATA_NAME));
 }
 
-static inline struct fs_call call_about(const struct inode *inode, enum fs_op op)
+static inline struct fs_call inode_call(const struct inode *inode, enum fs_op op)
 {
 	return (struct fs_call){ .request = { .op = op, .node = inode->node } };
 }
 
-static inline struct fs_call call_in(const struct inode *dir, enum fs_op op, const char *name)
+static inline struct fs_call dentry_call(const struct inode *dir, enum fs_op op, const char *name)
 {
 	return (struct fs_call){ .request = {
 					 .op = op, .node = dir->node, .name = span_str(name) } };

@@ -1,44 +1,48 @@
-/* fs.c - opening the images of a mount, and closing them. */
-#include "mount/fs.h"
+/*
+ * mounted_fs.c - opens and locks the images of a mount, starts an overlay over them if one is
+ * needed, and finds the root inodes. After the unmount it flushes the images and saves any layer.
+ */
+#include "mount/mounted_fs.h"
 
 #include <string.h>
 
 #include "linux/sys/inode.h"
 #include "location/location.h"
 
-static int locate(const struct fs *fs, const char *text, struct location *out,
-		  struct keel_error *err)
+static int parse_location(const struct mounted_fs *fs, const char *text, struct location *out,
+			  struct keel_error *err)
 {
 	return location_parse_tree(text, fs->options->literal, out, err);
 }
 
 static int check_writable(struct image *image, struct keel_error *err)
 {
-	struct fs_description said = { 0 };
-	struct fs_call call = { .request.op = FS_DESCRIBE, .description = &said };
+	struct fs_description description = { 0 };
+	struct fs_call call = { .request.op = FS_DESCRIBE, .description = &description };
 	size_t done;
 
 	TRY(vfs_submit(image->user, image->root, &call, 1, FS_RUN_ALL, &done, err));
-	if (!fs_has(&said.traits, FS_TRAIT_WRITABLE))
+	if (!fs_has(&description.traits, FS_TRAIT_WRITABLE))
 		return FAIL_REASON(err, KEEL_EROFS, KEEL_REASON_MOUNT_READ_ONLY_FORMAT, "%s",
-				   said.read_only);
-	return said.read_only[0] ? FAIL(err, KEEL_EROFS, "%s", said.read_only) : KEEL_OK;
+				   description.read_only);
+	return description.read_only[0] ? FAIL(err, KEEL_EROFS, "%s", description.read_only)
+					: KEEL_OK;
 }
 
-static int find_root(struct fs *fs, struct volume *volume, const char *path, struct inode **out,
-		     struct keel_error *err)
+static int find_root(struct mounted_fs *fs, struct backend *backend, const char *path,
+		     struct inode **out, struct keel_error *err)
 {
 	struct fs_call call = { .request.op = FS_STAT };
 
-	TRY(vfs_call_at(volume->image->user, volume->image->root, path && *path ? path : "/", NULL,
-			0, &call, err));
+	TRY(vfs_call_at(backend->image->user, backend->image->root, path && *path ? path : "/",
+			NULL, 0, &call, err));
 	if (call.entry.stat.kind != KEEL_DIRECTORY)
 		return FAIL_PLAIN(err, KEEL_ENOTDIR);
-	*out = inode_remember(&fs->inodes, volume, NULL, &(struct fs_item){ .entry = call.entry });
+	*out = inode_remember(&fs->inodes, backend, NULL, &(struct fs_item){ .entry = call.entry });
 	return *out ? KEEL_OK : FAIL_MEMORY(err);
 }
 
-static int open_image(const struct fs *fs, const struct location *location, bool writable,
+static int open_image(const struct mounted_fs *fs, const struct location *location, bool writable,
 		      struct image **out, struct keel_error *err)
 {
 	struct keel_image_options options = location_image_options(location, &fs->image_options);
@@ -47,45 +51,45 @@ static int open_image(const struct fs *fs, const struct location *location, bool
 	return writable ? check_writable(*out, err) : KEEL_OK;
 }
 
-static int open_plain(struct fs *fs, struct volume *volume, struct inode **root,
+static int open_plain(struct mounted_fs *fs, struct backend *backend, struct inode **root,
 		      struct keel_error *err)
 {
 	struct location location;
 
-	TRY(locate(fs, volume->name, &location, err));
-	TRY(open_image(fs, &location, volume->writable, &volume->image, err));
-	return find_root(fs, volume, location.inside, root, err);
+	TRY(parse_location(fs, backend->name, &location, err));
+	TRY(open_image(fs, &location, backend->writable, &backend->image, err));
+	return find_root(fs, backend, location.inside, root, err);
 }
 
-static int open_layer(const struct fs *fs, const char *name, struct overlay_layers *layers,
+static int open_layer(const struct mounted_fs *fs, const char *name, struct overlay_layers *layers,
 		      struct keel_error *err)
 {
 	struct location location;
 
-	TRY(locate(fs, name, &location, err));
+	TRY(parse_location(fs, name, &location, err));
 	if (location.inside && *location.inside)
 		return FAIL(err, KEEL_EINVAL, "a layer is a whole filesystem, not a path in one");
 	return open_image(fs, &location, false, &layers->images[layers->count++], err);
 }
 
-static int open_stack(struct fs *fs, struct keel_error *err)
+static int open_stack(struct mounted_fs *fs, struct keel_error *err)
 {
 	const struct mount_options *options = fs->options;
 	struct keel_image_options image = fs->image_options;
-	struct volume *volume = &fs->main;
+	struct backend *backend = &fs->main;
 
 	if (options->image_count > FS_MAX_LAYERS)
 		return FAIL(err, KEEL_ELIMIT, "at most %d images can be stacked", FS_MAX_LAYERS);
 	for (size_t i = 0; i < options->image_count; i++)
-		TRY(error_at(err, open_layer(fs, options->images[i], &volume->layers, err),
+		TRY(error_at(err, open_layer(fs, options->images[i], &backend->layers, err),
 			     options->images[i]));
 	/* An overlay that is slow, as in swap, is awaited: stopping it would lose the changes. */
 	if (options->save_layer && !image.server_timeout_ms)
 		image.server_timeout_ms = -1;
-	TRY(overlay_image_open(&volume->layers, options->overlay_bytes, &image, &volume->image,
+	TRY(overlay_image_open(&backend->layers, options->overlay_bytes, &image, &backend->image,
 			       err));
-	volume->most_entries = overlay_most_entries(options->overlay_bytes);
-	return find_root(fs, volume, NULL, &fs->root, err);
+	backend->max_entries = overlay_most_entries(options->overlay_bytes);
+	return find_root(fs, backend, NULL, &fs->root, err);
 }
 
 static bool is_file_of(const struct image *image, const struct stat *file)
@@ -95,7 +99,7 @@ static bool is_file_of(const struct image *image, const struct stat *file)
 	return image && fstat(image->file.fd, &own) == 0 && inode_is_same(&own, file);
 }
 
-static bool is_open_as_image(const struct fs *fs, const char *path)
+static bool is_open_as_image(const struct mounted_fs *fs, const char *path)
 {
 	struct stat file;
 
@@ -107,7 +111,7 @@ static bool is_open_as_image(const struct fs *fs, const char *path)
 	return is_file_of(fs->main.image, &file) || is_file_of(fs->data.image, &file);
 }
 
-static int open_layer_file(struct fs *fs, const char *point, struct keel_error *err)
+static int open_layer_file(struct mounted_fs *fs, const char *point, struct keel_error *err)
 {
 	const char *name = fs->options->save_layer;
 
@@ -116,19 +120,19 @@ static int open_layer_file(struct fs *fs, const char *point, struct keel_error *
 	return save_open(&fs->save, &fs->main, name, point, err);
 }
 
-static int open_data(struct fs *fs, struct keel_error *err)
+static int open_data(struct mounted_fs *fs, struct keel_error *err)
 {
 	struct location location;
 
 	fs->data.writable = !(fs->options->switches & MOUNT_RO);
-	TRY(locate(fs, fs->data.name, &location, err));
+	TRY(parse_location(fs, fs->data.name, &location, err));
 	/* A second lock on one file would wait for the first for ever. */
 	if (fs->data.writable && is_open_as_image(fs, location.file))
 		return FAIL(err, KEEL_EBUSY, "the data volume needs a file to itself");
 	return open_plain(fs, &fs->data, &fs->data_root, err);
 }
 
-static int open_main(struct fs *fs, struct keel_error *err)
+static int open_main(struct mounted_fs *fs, struct keel_error *err)
 {
 	uint32_t on = fs->options->switches;
 
@@ -138,7 +142,7 @@ static int open_main(struct fs *fs, struct keel_error *err)
 	return open_plain(fs, &fs->main, &fs->root, err);
 }
 
-int fs_open(struct fs *fs, const char *point, struct keel_error *err)
+int mounted_fs_open(struct mounted_fs *fs, const char *point, struct keel_error *err)
 {
 	const struct mount_options *options = fs->options;
 	const struct image *lowest;
@@ -162,23 +166,23 @@ int fs_open(struct fs *fs, const char *point, struct keel_error *err)
 	if (options->save_layer)
 		TRY(error_at(err, open_layer_file(fs, point, err), options->save_layer));
 	lowest = fs->main.layers.count ? fs->main.layers.images[0] : fs->main.image;
-	fs->ahead = ahead_new(&fs->main, lowest->options.jobs);
-	return fs->ahead ? KEEL_OK : FAIL_MEMORY(err);
+	fs->prefetch = prefetch_cache_new(&fs->main, lowest->options.jobs);
+	return fs->prefetch ? KEEL_OK : FAIL_MEMORY(err);
 }
 
-static int unmount(struct volume *volume, struct keel_error *err)
+static int unmount(struct backend *backend, struct keel_error *err)
 {
-	if (!volume->image || !volume->image->writable || volume->layers.count)
+	if (!backend->image || !backend->image->writable || backend->layers.count)
 		return KEEL_OK;
-	return error_at(err, image_unmount(volume->image, err), volume->name);
+	return error_at(err, image_unmount(backend->image, err), backend->name);
 }
 
-int fs_close(struct fs *fs, bool was_mounted, struct keel_error *err)
+int mounted_fs_close(struct mounted_fs *fs, bool was_mounted, struct keel_error *err)
 {
 	struct keel_error data_err;
 	int data_rc, rc;
 
-	ahead_free(fs->ahead);
+	prefetch_cache_free(fs->prefetch);
 	inode_table_free(&fs->inodes);
 	data_rc = unmount(&fs->data, &data_err);
 	rc = was_mounted && fs->save.overlay ? save_finish(&fs->save, err)
