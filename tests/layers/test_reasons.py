@@ -72,7 +72,7 @@ def test_every_reason_is_documented():
 
 def test_every_reason_is_given_by_the_library_and_answered_by_the_command():
     def named_in(*paths):
-        return {name for path in paths for name in re.findall(r"KEEL_REASON_(\w+)", path.read_text())}
+        return set(re.findall(r"KEEL_REASON_(\w+)", "".join(path.read_text() for path in paths)))
 
     every = {name for name, _ in reasons()}
     assert named_in(*(path for path in LIBRARY if path.parent.name != "base")) == every
