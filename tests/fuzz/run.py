@@ -30,7 +30,7 @@ LIMITS = ["-rss_limit_mb=1024", "-timeout=30"]
 SANITIZERS = {"ASAN_OPTIONS": "quarantine_size_mb=32", "UBSAN_OPTIONS": "print_stacktrace=1"}
 
 
-def make_seeds(name: str, directory: Path) -> None:
+def write_starting_inputs(name: str, directory: Path) -> None:
     shutil.rmtree(directory, ignore_errors=True)
     directory.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as scratch:
@@ -77,7 +77,7 @@ def main() -> int:
     for name in names:
         if not args.seconds:
             shutil.rmtree(work / name, ignore_errors=True)
-        make_seeds(name, work / name / "starts")
+        write_starting_inputs(name, work / name / "starts")
         (work / name / "corpus").mkdir(exist_ok=True)
 
     def run_one(name: str) -> bool:
