@@ -115,7 +115,12 @@ static void use_paths(void)
 
 static void use_walk(void)
 {
-	struct image image = { .file.fd = -1, .user = stack.user, .root = stack.root };
+	struct image image = {
+		.file.fd = -1,
+		.user = stack.user,
+		.root = stack.root,
+		.replicas[0].mount = stack.top->mount,
+	};
 	CLEANUP(tree_drop) struct tree *tree = NULL;
 	struct walk walk;
 
