@@ -272,7 +272,7 @@ struct flicker reply_rewrite(struct exchange *exchange, struct ipc_window window
 	};
 	uint64_t status;
 
-	/* A fake_tree has millions of fields. */
+	/* A fake tree has millions of fields. */
 	if (script->fake_tree)
 		return rewriter.flicker;
 	(exchange->request.code >= HELPER_START ? helper_reply : filesystem_reply)(&rewriter,

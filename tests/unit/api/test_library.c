@@ -269,7 +269,7 @@ static void test_every_job_can_be_canceled_even_with_sigchld_ignored(void **stat
 	assert_marks(&worker, "volume:/tally", 2);
 }
 
-static void test_a_root_with_options_from_the_future_is_refused(void **state)
+static void test_a_root_with_options_of_a_later_version_is_refused(void **state)
 {
 	static const struct keel_browse_options futures[] = { { .version = 2 },
 							      { .version = 1, .flags = 1U << 31 } };
@@ -381,7 +381,7 @@ int main(void)
 	static const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_threads_share_images_and_roots_and_leave_nothing_behind),
 		cmocka_unit_test(test_every_job_can_be_canceled_even_with_sigchld_ignored),
-		cmocka_unit_test(test_a_root_with_options_from_the_future_is_refused),
+		cmocka_unit_test(test_a_root_with_options_of_a_later_version_is_refused),
 		cmocka_unit_test(test_a_boot_without_options_or_its_disks_is_refused),
 		cmocka_unit_test(test_an_export_to_a_full_disk_fails_cleanly),
 		cmocka_unit_test(test_no_other_thread_sees_the_umask_being_read),

@@ -45,7 +45,7 @@ static void test_every_pointer_but_the_locations_may_be_null(void **state)
 	assert_status(keel_sync("src", "src/d", NULL, NULL, NULL), KEEL_EREFUSED);
 }
 
-static void test_options_from_the_future_are_refused(void **state)
+static void test_options_of_a_later_version_are_refused(void **state)
 {
 	const struct keel_sync_options version = { .version = 2 };
 	const struct keel_sync_options flag = { .version = 1, .flags = 1U << 31 };
@@ -184,7 +184,7 @@ int main(void)
 {
 	static const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_every_pointer_but_the_locations_may_be_null),
-		cmocka_unit_test(test_options_from_the_future_are_refused),
+		cmocka_unit_test(test_options_of_a_later_version_are_refused),
 		cmocka_unit_test(test_canceling_at_any_poll_leaves_the_old_tree),
 		cmocka_unit_test(test_any_allocation_may_fail),
 		cmocka_unit_test(test_progress_only_advances_and_on_the_callers_thread),

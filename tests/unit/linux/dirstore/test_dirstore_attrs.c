@@ -91,7 +91,7 @@ static void create_every_kind(uint32_t mode, bool with_acls)
 	}
 }
 
-static void test_new_entries_owe_nothing_to_the_umask(void **state)
+static void test_the_umask_does_not_affect_new_entries(void **state)
 {
 	umask(0777);
 	assert_int_equal(open_store(ROOT)->umask, 0777);
@@ -100,7 +100,7 @@ static void test_new_entries_owe_nothing_to_the_umask(void **state)
 	create_every_kind(07751, false);
 }
 
-static void test_new_entries_owe_nothing_to_their_directory(void **state)
+static void test_their_directory_does_not_affect_new_entries(void **state)
 {
 	open_store(ROOT);
 	if (getuid() == 0)
@@ -283,8 +283,8 @@ static void test_root_in_a_user_namespace_is_not_promised_too_much(void **state)
 int main(void)
 {
 	static const struct CMUnitTest tests[] = {
-		cmocka_unit_test(test_new_entries_owe_nothing_to_the_umask),
-		cmocka_unit_test(test_new_entries_owe_nothing_to_their_directory),
+		cmocka_unit_test(test_the_umask_does_not_affect_new_entries),
+		cmocka_unit_test(test_their_directory_does_not_affect_new_entries),
 		cmocka_unit_test(test_a_read_only_file_gets_its_acl_and_user_xattrs),
 		cmocka_unit_test(test_set_attrs_replaces_the_whole_set_of_xattrs),
 		cmocka_unit_test(test_set_attrs_changes_a_symlink_and_not_its_target),

@@ -151,7 +151,7 @@ static void test_a_failed_sync_is_reported_and_never_repeated(void **state)
 }
 
 /* FLUSH-5. */
-static void test_a_sync_that_runs_ahead_replaces_none_and_hides_no_failure(void **state)
+static void test_a_background_syncfs_replaces_no_sync_and_hides_no_failure(void **state)
 {
 	if (syncs_each())
 		skip_because("optional: this store does not use syncfs()");
@@ -234,7 +234,7 @@ int main(void)
 		cmocka_unit_test(test_a_large_set_from_many_threads_holds_few_descriptors),
 		cmocka_unit_test(test_what_cannot_be_opened_is_synced_with_its_filesystem),
 		cmocka_unit_test(test_a_failed_sync_is_reported_and_never_repeated),
-		cmocka_unit_test(test_a_sync_that_runs_ahead_replaces_none_and_hides_no_failure),
+		cmocka_unit_test(test_a_background_syncfs_replaces_no_sync_and_hides_no_failure),
 		cmocka_unit_test(test_a_filesystem_that_cannot_sync_is_refused),
 		cmocka_unit_test(test_the_first_barrier_covers_the_way_to_a_new_root),
 		cmocka_unit_test(test_a_commit_gets_by_with_64_descriptors),

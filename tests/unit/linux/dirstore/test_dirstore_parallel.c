@@ -136,7 +136,7 @@ static struct keel_tx *start_with_intruder(void)
 	return env.tx;
 }
 
-static void test_a_stranger_half_way_through_a_wave_undoes_all_of_it(void **state)
+static void test_a_foreign_change_half_way_through_a_wave_undoes_all_of_it(void **state)
 {
 	edit_all(start_with_intruder);
 	intruder = REPLACES;
@@ -206,7 +206,7 @@ static int fail_from_victim(void *context, size_t index, struct keel_error *err)
 	return index < VICTIM ? KEEL_OK : FAIL(err, KEEL_EIO, "%zu", index);
 }
 
-static void test_a_spread_loop_reports_its_lowest_failure(void **state)
+static void test_parallel_for_reports_its_lowest_failure(void **state)
 {
 	for (size_t threads = 0; threads <= PARALLEL_MAX_THREADS + 1; threads++) {
 		atomic_int turns[FILES] = { 0 };
@@ -227,11 +227,11 @@ int main(void)
 	static const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_every_file_gets_its_own_contents),
 		cmocka_unit_test(test_one_write_among_many_files_that_were_read_is_a_conflict),
-		cmocka_unit_test(test_a_stranger_half_way_through_a_wave_undoes_all_of_it),
+		cmocka_unit_test(test_a_foreign_change_half_way_through_a_wave_undoes_all_of_it),
 		cmocka_unit_test(test_a_write_half_way_through_a_wave_is_not_lost),
 		cmocka_unit_test(test_a_chmod_half_way_through_a_wave_is_not_lost),
 		cmocka_unit_test(test_a_look_alike_of_a_file_that_was_read_is_never_replaced),
-		cmocka_unit_test(test_a_spread_loop_reports_its_lowest_failure),
+		cmocka_unit_test(test_parallel_for_reports_its_lowest_failure),
 	};
 
 	return FS_MATRIX_RUN(ON_HOST | ON_EXT4 | ON_OVERLAY, tests);

@@ -162,7 +162,7 @@ static void test_a_pending_subtree_is_not_touched(void **state)
 	assert_tree(ROOT "/d", PENDING);
 }
 
-static void test_only_our_own_or_roots_ancestor_is_believed(void **state)
+static void test_only_our_own_or_roots_pending_ancestor_counts(void **state)
 {
 	make_tree(ROOT, "d/");
 	make_pending(ROOT);
@@ -278,7 +278,7 @@ int main(void)
 		cmocka_unit_test(test_an_unreadable_ancestor_is_no_obstacle),
 		cmocka_unit_test(test_a_pending_ancestor_is_named_until_it_is_recovered),
 		cmocka_unit_test(test_a_pending_subtree_is_not_touched),
-		cmocka_unit_test(test_only_our_own_or_roots_ancestor_is_believed),
+		cmocka_unit_test(test_only_our_own_or_roots_pending_ancestor_counts),
 		cmocka_unit_test(test_a_planted_private_directory_is_refused_and_left_alone),
 		cmocka_unit_test(test_a_new_root_stays_only_after_a_commit),
 		cmocka_unit_test(test_a_dry_run_writes_nothing_even_to_a_missing_root),
