@@ -1,6 +1,7 @@
 /*
- * policy.h - all that a sync refuses although it could be done, because it looks like a mistake,
- * would destroy the source, or would not fit. The comparison itself refuses nothing (DIFF-1).
+ * policy.h - what a sync refuses although it could be done, because it looks like a mistake, would
+ * destroy the source, or would not fit. The comparison itself refuses nothing (DIFF-1). The two
+ * conflicts that only KEEL_SYNC_KEEP_DIRLINKS can cause are refused in dirlinks.c.
  *
  * Paths, also those in errors, are from the transaction's root.
  */

@@ -28,6 +28,7 @@ static char scratch[PATH_MAX];
 static bool has_xattrs;
 
 /* "a-" sorts after "a" as a name, but "a-/" before "a/" as a path. */
+/* NOLINTNEXTLINE(misc-no-recursion): once for each level */
 const char *slot_path(const char *root, size_t slot)
 {
 	static const char *const names[] = { "a", "a-", "b" };

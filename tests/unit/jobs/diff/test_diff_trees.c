@@ -78,6 +78,7 @@ static uint32_t expected_action(const struct entry *old, const struct entry *new
 }
 
 /* Describe the slots below `dir`, depth first. */
+/* NOLINTNEXTLINE(misc-no-recursion): once for each level */
 static void expect(char *text, const struct model *before, const struct model *after, size_t dir)
 {
 	for (size_t i = 3 * dir + 1; i <= 3 * dir + 3 && i < SLOTS; i++) {

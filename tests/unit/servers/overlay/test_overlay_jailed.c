@@ -14,11 +14,13 @@
 #include <unistd.h>
 
 #include "jobs/export/oci_layer.h"
+#include "jobs/sync/sync.h"
 #include "linux/image/layer_proxy.h"
 #include "linux/sys/fd.h"
 #include "linux/sys/runtime.h"
 #include "support/child.h"
 #include "support/tool.h"
+#include "tree/image.h"
 #include "unit/servers/overlay/differential.h"
 
 enum { GENERATIONS = 16 };
@@ -78,15 +80,40 @@ static void save_onto(const char *dir)
 	MUST_RUN("/usr/bin/python3", "-I", "-S", APPLY_LAYER, "layer.tar", dir);
 }
 
+/* Apply the overlay's tree of changes to `dir` in a transaction, with no archive between. */
+static void sync_onto(const char *dir)
+{
+	const struct keel_sync_options syncing = { 1, .flags = KEEL_SYNC_ALLOW_UNTESTED_FS };
+	struct job_tx job_tx = { 0 };
+	struct location source;
+	struct sync_request request = {
+		.source_location = &source, .job_tx = &job_tx, .path = dir, .kept_attrs = ATTR_ALL
+	};
+	struct keel_skipped skipped;
+	struct sync *sync;
+
+	assert_ok(tree_image_changes(overlay, &request.source, NULL));
+	assert_ok(location_parse("overlay:/", false, &source, NULL));
+	assert_ok(job_tx_init(&job_tx, &syncing, NULL));
+	assert_ok(location_parse(".", true, &job_tx.dest, NULL));
+	assert_ok(job_tx_begin(&job_tx, 0, NULL));
+	REQUIRE(sync_stage(&request, &sync, &stack.err) == KEEL_OK &&
+			job_tx_commit(&job_tx, &skipped, &stack.err) == KEEL_OK,
+		"%s: %s", stack.err.path, stack.err.message);
+	sync_free(sync);
+	job_tx_end(&job_tx);
+	tree_drop(&request.source);
+}
+
 /* "applied" is only ever changed by layers. Short runs leave most of the image unread. */
-static void save_generations(unsigned first_seed)
+static void save_generations(unsigned first_seed, void (*apply)(const char *dir))
 {
 	MUST_RUN("cp", "-a", "tree", "applied");
 	for (unsigned seed = first_seed; seed < first_seed + GENERATIONS; seed++) {
 		add_layer("applied");
 		start(0);
 		differential_run("tree", seed, seed % 8 ? 30 * (seed % 8) : 3000, false);
-		save_onto("applied");
+		apply("applied");
 		compare_tree("applied");
 		compare_tree("tree");
 		assert_ok(image_unmount(overlay, &stack.err));
@@ -98,10 +125,15 @@ static void save_generations(unsigned first_seed)
 static void test_a_saved_layer_applied_equals_the_merged_view(void **state)
 {
 	for (unsigned round = 0; round < rig_rounds(1); round++) {
-		save_generations(round * GENERATIONS);
+		save_generations(round * GENERATIONS, save_onto);
 		assert_ok(rig_teardown(state));
 		assert_ok(rig_setup(state));
 	}
+}
+
+static void test_the_changes_synced_equal_the_merged_view(void **state)
+{
+	save_generations(0, sync_onto);
 }
 
 static void test_what_no_layer_can_hold_is_reported(void **state)
@@ -338,6 +370,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		JAILED_TEST(test_a_saved_layer_applied_equals_the_merged_view),
+		JAILED_TEST(test_the_changes_synced_equal_the_merged_view),
 		JAILED_TEST(test_what_no_layer_can_hold_is_reported),
 		JAILED_TEST(test_a_full_disk_fails_the_save),
 		JAILED_TEST(test_nothing_is_copied_up_from_an_image_that_was_written_to),
