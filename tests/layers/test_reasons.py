@@ -78,3 +78,8 @@ def test_every_reason_is_given_by_the_library_and_answered_by_the_command():
     assert named_in(*(path for path in LIBRARY if path.parent.name != "base")) == every
     # No flag frees space on a disk.
     assert every - named_in(COMMAND / "advice.c") == {"HOST_DISK_FULL"}
+
+
+def test_the_guests_shell_advises_in_the_commands_words():
+    guest = [text for text in strings((CHECKOUT / "os/shell/advice.c").read_text()) if "`" in text]
+    assert guest and set(guest) <= set(strings((COMMAND / "advice.c").read_text()))
