@@ -1,9 +1,10 @@
 /*
- * probe_abi.h - what the kernel and the ring-3 program that probes a disk agree on.
+ * probe_abi.h - how the kernel learns the format of a disk from the disk program in ring 3.
  *
- * The kernel starts the disk program under the name PROBE_PROGRAM, with the setting "role=N". It
- * grants the disk, read-only, and a region called "result". The program fills in a struct
- * probe_reply there, and exits.
+ * The kernel starts the program under the name PROBE_PROGRAM, with the setting "role=N" and a
+ * server's capabilities, and makes one call on "port". The program puts a struct probe_reply at the
+ * start of "window", and answers. If it was given a role, it then serves the disk, so that a usual
+ * boot starts no extra process. Otherwise it exits.
  */
 #ifndef COMMON_PROBE_ABI_H
 #define COMMON_PROBE_ABI_H

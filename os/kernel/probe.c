@@ -1,37 +1,21 @@
 /*
- * probe.c - runs the probe process on a block server of its own, waits for it to exit, and checks
- * what it left in the shared region. The process has read an untrusted disk, so its reply is
- * untrusted too.
+ * probe.c - starts a probe process, calls it, and checks the reply that it leaves in its window.
+ * The process has read an untrusted disk, so its reply is untrusted too.
  */
 #include "kernel/probe.h"
 
+#include "base/error.h"
 #include "base/text.h"
-#include "kernel/block_server.h"
 #include "kernel/programs.h"
-#include "kernel/scheduler.h"
 #include "proto/client.h"
 
-static int run_probe(const struct block_server *disk, enum disk_role role, struct region *result,
-		     struct keel_error *err)
+int probe_start(enum disk_role role, struct process **out, struct keel_error *err)
 {
 	const struct program program = { PROBE_PROGRAM, program_disk.image };
-	struct process *probe;
 	char settings[16];
 
 	text_format(settings, sizeof(settings), "role=%u", role);
-	TRY(program_start(&program, settings, &probe, err));
-	if (block_server_grant(disk, probe, RIGHT_READ, err) < 0 ||
-	    region_grant(result, probe, "result", err) < 0) {
-		process_abandon(probe);
-		return err->code;
-	}
-	if (!process_reap(probe, deadline_after(FS_TIMEOUT_MS))) {
-		process_kill(probe, "made no progress");
-		process_reap(probe, IPC_FOREVER);
-	}
-	if (probe->outcome != SUCCEEDED)
-		return FAIL(err, KEEL_ESERVER, "its probe %s", probe->exit_reason);
-	return KEEL_OK;
+	return program_start(&program, settings, out, err);
 }
 
 /* It becomes the name of a process, and a word of the overlay's settings. */
@@ -43,33 +27,70 @@ static bool is_format_name(const char *name)
 	return name[0];
 }
 
-static int take_reply(const struct region *result, enum disk_role role, struct probe_reply *out,
-		      struct keel_error *err)
+int probe_call(struct endpoint *port, const struct region *window, enum disk_role role,
+	       struct probe_reply *out, struct keel_error *err)
 {
-	mem_copy(out, region_window(result).ptr, sizeof(*out));
+	const struct capability capability = { .endpoint = port };
+
+	if (ipc_send(&capability, &(struct ipc_message){ 0 }, IPC_REPLY, FS_TIMEOUT_MS, err) < 0) {
+		error_prefix(err, "probing the disk");
+		return error_recast(err, KEEL_ESERVER);
+	}
+	mem_copy(out, region_window(window).ptr, sizeof(*out));
 	out->format[sizeof(out->format) - 1] = out->refusal[sizeof(out->refusal) - 1] = 0;
 	if (out->role == ROLE_UNKNOWN)
 		return FAIL(err, KEEL_EFORMAT, "%s", out->refusal);
 	if (out->role >= ROLES || (role != ROLE_UNKNOWN && out->role != role) ||
 	    !is_format_name(out->format))
-		return FAIL(err, KEEL_ESERVER, "its probe gave a malformed reply");
+		return FAIL(err, KEEL_ESERVER, "probing the disk: a malformed reply");
 	return KEEL_OK;
 }
 
-int probe_disk(struct block_device *device, enum disk_role role, struct probe_reply *out,
-	       struct keel_error *err)
+/* DISKPROBE-2 */
+static int grant_and_call(struct process *probe, const struct block_server *disk,
+			  struct endpoint *port, struct region *window, struct probe_reply *out,
+			  struct keel_error *err)
 {
+	if (!port || !window)
+		return FAIL_MEMORY(err);
+	TRY(endpoint_grant(port, probe, RIGHT_SERVE, "port", err));
+	TRY(region_grant(window, probe, "window", err));
+	TRY(block_server_grant(disk, probe, RIGHT_READ, err));
+	endpoint_join(port, probe);
+	return probe_call(port, window, ROLE_UNKNOWN, out, err);
+}
+
+static int run_probe(const struct block_server *disk, struct probe_reply *out,
+		     struct keel_error *err)
+{
+	struct endpoint *port;
+	struct process *probe;
+	struct region *window;
+	int rc;
+
+	TRY(probe_start(ROLE_UNKNOWN, &probe, err));
+	port = endpoint_new();
+	window = region_new(sizeof(*out));
+	rc = grant_and_call(probe, disk, port, window, out, err);
+	process_kill(probe, "was stopped");
+	process_reap(probe, IPC_FOREVER);
+	if (port)
+		endpoint_put(port);
+	if (window)
+		region_put(window);
+	return rc;
+}
+
+int probe_role(struct block_device *device, enum disk_role *out, struct keel_error *err)
+{
+	struct probe_reply reply;
 	struct block_server disk;
-	struct region *result;
 	int rc;
 
 	TRY(block_server_start(&disk, device, "block-probe", err));
-	result = region_new(sizeof(*out));
-	rc = result ? run_probe(&disk, role, result, err) : FAIL_MEMORY(err);
+	rc = run_probe(&disk, &reply, err);
 	block_server_stop(&disk);
 	if (rc == KEEL_OK)
-		rc = take_reply(result, role, out, err);
-	if (result)
-		region_put(result);
+		*out = reply.role;
 	return rc;
 }

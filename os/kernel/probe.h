@@ -1,18 +1,23 @@
 /*
- * probe.h - finds a disk's format and role by running the disk program on it in ring 3.
+ * probe.h - asks the disk program, in ring 3, for a disk's format and role.
  *
  * DISKPROBE-1  Ring 0 parses no byte of a disk, and knows no format.
- * DISKPROBE-2  The probe can only read, and has ended before its reply is checked.
+ * DISKPROBE-2  A disk that has no role yet is probed by a process that can only read it.
  */
 #ifndef KERNEL_PROBE_H
 #define KERNEL_PROBE_H
 
-#include "base/error.h"
 #include "common/probe_abi.h"
-#include "proto/block.h"
+#include "kernel/block_server.h"
 
-/* On success the reply has a format's name, and a role that is `role` unless that is unknown. */
-MUST_CHECK int probe_disk(struct block_device *device, enum disk_role role, struct probe_reply *out,
-			  struct keel_error *err);
+/* Start the disk program as a probe. The caller grants it a server's capabilities. */
+MUST_CHECK int probe_start(enum disk_role role, struct process **out, struct keel_error *err);
+
+/* Get its reply. On success that has a valid name, and a role: `role`, unless that is unknown. */
+MUST_CHECK int probe_call(struct endpoint *port, const struct region *window, enum disk_role role,
+			  struct probe_reply *out, struct keel_error *err);
+
+/* The role that suits the format of a disk. It runs a probe of its own, and ends it. */
+MUST_CHECK int probe_role(struct block_device *device, enum disk_role *out, struct keel_error *err);
 
 #endif

@@ -22,39 +22,34 @@ static const char *const role_names[ROLES] = { "root", "data" };
 
 struct vfs *storage_vfs;
 
-static struct disk {
-	struct block_server blocks;
-	struct probe_reply probed;
-	struct program program; /* the disk program, under the name of the format */
-} disks[ROLES];
-
-static struct block_server ram_disk;
-static struct service root_fs = { &disks[ROLE_ROOT].program, .disk = &disks[ROLE_ROOT].blocks,
+static struct block_server disks[ROLES], ram_disk;
+static struct service root_fs = { .role = ROLE_ROOT,
+				  .disk = &disks[ROLE_ROOT],
 				  .rights = RIGHT_READ };
 static struct service overlay = { &program_overlay, .lower = &root_fs };
-static struct service data_fs = { &disks[ROLE_DATA].program, .disk = &disks[ROLE_DATA].blocks,
+static struct service data_fs = { .role = ROLE_DATA,
+				  .disk = &disks[ROLE_DATA],
 				  .rights = RIGHTS_DATA };
 
 /* `slots` has the PCI slot that the command line gives for each role, or UINT64_MAX. */
 static int attach(const struct pci_function *function, const uint64_t slots[ROLES],
 		  struct keel_error *err)
 {
-	enum disk_role given = ROLE_ROOT;
+	enum disk_role role = ROLE_ROOT;
 	struct block_device *device;
-	struct probe_reply probed;
-	struct disk *disk;
 
 	TRY(virtio_disk_open(function, &device, err));
-	while (given != ROLE_UNKNOWN && slots[given] != function->address / 8)
-		given++;
-	TRY(probe_disk(device, given, &probed, err));
-	disk = &disks[probed.role];
-	if (disk->blocks.device || (given == ROLE_UNKNOWN && slots[probed.role] != UINT64_MAX))
-		return FAIL(err, KEEL_EEXIST, "another is the %s disk", role_names[probed.role]);
-	disk->probed = probed;
-	disk->program = (struct program){ disk->probed.format, program_disk.image };
-	return block_server_start(&disk->blocks, device,
-				  probed.role == ROLE_ROOT ? "block-root" : "block-data", err);
+	while (role != ROLE_UNKNOWN && slots[role] != function->address / 8)
+		role++;
+	if (role == ROLE_UNKNOWN) {
+		TRY(probe_role(device, &role, err));
+		if (slots[role] != UINT64_MAX)
+			return FAIL(err, KEEL_EEXIST, "another is the %s disk", role_names[role]);
+	}
+	if (disks[role].device)
+		return FAIL(err, KEEL_EEXIST, "another is the %s disk", role_names[role]);
+	return block_server_start(&disks[role], device,
+				  role == ROLE_ROOT ? "block-root" : "block-data", err);
 }
 
 static void find_disks(struct span settings)

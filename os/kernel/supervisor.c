@@ -9,6 +9,7 @@
 #include "kernel/runtime.h"
 #include "kernel/scheduler.h"
 
+#define TASK_NAME "tend-%s"
 #define MAX_FAILED_STARTS 3
 
 static struct link *link_of(struct ipc_endpoint *seam)
@@ -61,35 +62,62 @@ static int grant_capabilities(const struct service *service, struct process *ser
 	return region_grant(lower->window, server, "lower-window", err);
 }
 
-static int spawn(const struct service *service, struct process **out, struct keel_error *err)
+static const char *name_of(const struct service *service)
+{
+	return service->program ? service->program->name : "disk";
+}
+
+/* Ask a disk's first server for the format, and name it, its successors and this task after that.
+ */
+static int adopt_format(struct service *service, struct process *server, struct keel_error *err)
+{
+	const char *format = service->probed.format;
+
+	TRY(probe_call(service->endpoint, service->window, service->role, &service->probed, err));
+	server->has_served = false; /* answering the probe does not show that it has mounted */
+	text_format(server->name, sizeof(server->name), "%s", format);
+	text_format(current->name, sizeof(current->name), TASK_NAME, format);
+	service->named = (struct program){ format, program_disk.image };
+	service->program = &service->named;
+	return KEEL_OK;
+}
+
+static int spawn(struct service *service, struct process **out, struct keel_error *err)
 {
 	char settings[96] = "";
 	int rc;
 
 	if (service->lower)
 		text_format(settings, sizeof(settings), "%s timeout=%lu budget=%zu",
-			    service->lower->program->name, service->lower->timeout_ms,
+			    name_of(service->lower), service->lower->timeout_ms,
 			    frames_left() * PAGE_BYTES / 4);
-	TRY(program_start(service->program, settings, out, err));
+	TRY(service->program ? program_start(service->program, settings, out, err)
+			     : probe_start(service->role, out, err));
 	rc = grant_capabilities(service, *out, err);
-	if (rc < 0)
-		process_abandon(*out);
-	else
+	if (rc == KEEL_OK)
 		endpoint_join(service->endpoint, *out);
+	if (rc == KEEL_OK && !service->program)
+		rc = adopt_format(service, *out, err);
+	if (rc < 0) {
+		process_kill(*out, "cannot start: %s", err->message);
+		process_reap(*out, IPC_FOREVER);
+	}
 	return rc;
 }
 
 /* Run one server process until it exits. Returns whether to start another. */
 static bool run_server(struct service *service, struct link *link, const struct link *last)
 {
-	const char *name = service->program->name;
 	struct process *server;
 	struct keel_error err;
+	int rc = spawn(service, &server, &err);
 
-	if (spawn(service, &server, &err) < 0) {
+	service->has_started = true;
+	wake(service);
+	if (rc < 0) {
 		text_format(service->endpoint->exit_reason, EXIT_REASON_BYTES, "cannot start: %s",
 			    err.message);
-		report("the %s server %s", name, service->endpoint->exit_reason);
+		report("the %s server %s", name_of(service), service->endpoint->exit_reason);
 		return false;
 	}
 	link->server = server->id;
@@ -103,7 +131,8 @@ static bool run_server(struct service *service, struct link *link, const struct 
 	/*
 	 * A walk that is under way holds nodes of this process, and must not send them to the next.
 	 */
-	error_set(&link->client.fault, KEEL_ESERVER, "the %s server %s", name, server->exit_reason);
+	error_set(&link->client.fault, KEEL_ESERVER, "the %s server %s", name_of(service),
+		  server->exit_reason);
 	service->crashed |= service->mounted && !service->stopping && server->outcome != SIGNALED;
 	service->failed_starts++;
 	if (service->mount ? service->mounted : server->has_served)
@@ -133,11 +162,11 @@ int service_start(struct service *service, struct keel_error *err)
 	service->window = region_new(FS_WINDOW_BYTES(SYS_TRANSFER_BYTES));
 	if (!service->endpoint || !service->window)
 		return FAIL_MEMORY(err);
-	text_format(name, sizeof(name), "tend-%s", service->program->name);
+	text_format(name, sizeof(name), TASK_NAME, name_of(service));
 	TRY(process_new(name, supervise, service, &task, err));
 	task->parent = NULL;
-	while (!service->endpoint->server && !service->endpoint->exit_reason[0])
-		yield();
+	while (!service->has_started)
+		wait_for(service, IPC_FOREVER);
 	return KEEL_OK;
 }
 

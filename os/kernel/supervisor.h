@@ -12,6 +12,7 @@
 #define KERNEL_SUPERVISOR_H
 
 #include "kernel/block_server.h"
+#include "kernel/probe.h"
 #include "kernel/programs.h"
 #include "vfs/vfs.h"
 
@@ -24,18 +25,22 @@ struct link {
 };
 
 struct service {
-	const struct program *program;
+	const struct program *program; /* NULL for a disk, until its first server has probed it */
 	uint64_t timeout_ms;
 	const struct block_server *disk; /* what it reads: either a disk, */
 	const struct service *lower; /* or another server */
+	enum disk_role role; /* of its disk */
 	uint32_t rights; /* to its disk */
 	struct vfs_mount *mount; /* NULL if only another server calls it */
 
 	/* The rest starts as zeros. */
+	struct probe_reply probed;
+	struct program named; /* the disk program, under the name of the format */
 	struct endpoint *endpoint;
 	struct region *window;
 	struct link links[2]; /* the VFS borrows one until it has been given the other */
 	unsigned failed_starts;
+	bool has_started; /* its first server is running and has a name, or has failed */
 	bool mounted, stopping, crashed;
 };
 

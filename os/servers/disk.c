@@ -1,9 +1,9 @@
 /*
- * disk.c - the ring-3 program that holds every format of servers/formats.h.
+ * disk.c - the ring-3 program that serves a disk, in any format of servers/formats.h.
  *
- * Its name says what it does. Under the name of a format it mounts its disk as that format and
- * serves it, so the process is called after the format. Under PROBE_PROGRAM it tells the kernel
- * which format the disk has (common/probe_abi.h).
+ * Started as PROBE_PROGRAM, it first finds the format and tells the kernel (common/probe_abi.h).
+ * The kernel then names the process after the format. A replacement is started under that name, and
+ * mounts without probing.
  */
 #include "base/text.h"
 #include "block/byte_io.h"
@@ -48,21 +48,24 @@ static int choose_format(struct block_device *device, uint64_t role, const struc
 	return KEEL_OK;
 }
 
-static int probe(struct block_device *device, struct span settings, struct keel_error *err)
+/* Answer the kernel's call. `*out` stays NULL if the disk was refused. */
+static int answer_probe(struct block_device *device, uint64_t role, const struct format **out,
+			struct keel_error *err)
 {
 	struct probe_reply reply = { .role = ROLE_UNKNOWN };
-	const struct format *format;
-	struct ipc_window result;
+	struct ipc_message message;
+	struct ipc_window window;
 
-	TRY(sys_map(sys_find("result").handle, &result, err));
-	if (choose_format(device, setting_find(settings, "role", ROLE_UNKNOWN), &format, err) < 0) {
+	TRY(sys_map(sys_find("window").handle, &window, err));
+	TRY(sys_receive(sys_find("port").handle, IPC_FOREVER, &message, NULL, err));
+	if (choose_format(device, role, out, err) < 0) {
 		text_format(reply.refusal, sizeof(reply.refusal), "%s", err->message);
 	} else {
-		reply.role = format->writable ? ROLE_DATA : ROLE_ROOT;
-		text_format(reply.format, sizeof(reply.format), "%s", format->name);
+		reply.role = (*out)->writable ? ROLE_DATA : ROLE_ROOT;
+		text_format(reply.format, sizeof(reply.format), "%s", (*out)->name);
 	}
-	mem_copy(result.ptr, &reply, sizeof(reply));
-	return KEEL_OK;
+	mem_copy(window.ptr, &reply, sizeof(reply));
+	return sys_reply(message, err);
 }
 
 int program_main(size_t count, char **words, struct keel_error *err)
@@ -72,10 +75,15 @@ int program_main(size_t count, char **words, struct keel_error *err)
 	struct disk disk;
 
 	TRY(disk_open(&disk, err));
-	if (str_compare(words[0], PROBE_PROGRAM) == 0)
-		return probe(&disk.device, span_str(words[count - 1]), err);
+	if (str_compare(words[0], PROBE_PROGRAM) == 0) {
+		uint64_t role = setting_find(span_str(words[count - 1]), "role", ROLE_UNKNOWN);
+
+		TRY(answer_probe(&disk.device, role, &format, err));
+		if (role == ROLE_UNKNOWN)
+			return KEEL_OK;
+	}
 	if (!format)
-		return FAIL(err, KEEL_EFORMAT, "there is no server for %s", words[0]);
+		return FAIL(err, KEEL_EFORMAT, "no format fits the disk");
 	TRY(format->mount(&program_runtime, &disk.device, &fs, err));
 	return server_run(fs, NULL, err);
 }

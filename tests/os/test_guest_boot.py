@@ -33,6 +33,13 @@ def test_disks_are_identified_by_magic_number_in_any_order(guest):
     assert unknown.read_bytes() == trees.noise(1 << 16)
 
 
+def test_a_probe_leaves_no_process_behind(guest):
+    (guest.work / "unknown").write_bytes(trees.noise(1 << 16))
+    listing = guest.run("ps\n", "--disk", "unknown", "--disk", guest.root, "--data", guest.data).out
+    names = {line.split()[-1] for line in listing.splitlines()}
+    assert {"squashfs", "ext"} <= names and not [name for name in names if "probe" in name]
+
+
 def test_a_named_role_outranks_magic_and_either_disk_may_be_missing(guest):
     other = Guest(guest.work / "other", {"version": "another\n"})
     result = guest.run("cat /version\nls /data\n", "--disk", other.root, "--root", guest.root,
