@@ -21,7 +21,7 @@ struct settings {
 
 static const struct flag flags[] = {
 	FLAG_ROOT(AT(root)),
-	FLAG_SWITCH(0, "any-source", "let from_file leave the change set's folder",
+	FLAG_SWITCH(0, "any-source", "let from_file leave the change set's directory",
 		    AT(options.flags), KEEL_APPLY_ANY_SOURCE,
 		    .doc = "Let a change set's `from_file` be absolute, or leave the directory "
 			   "that the change set is in."),

@@ -39,7 +39,7 @@ static const struct flag flags[] = {
 	FLAG_SWITCH(0, "quick", "trust equal sizes and times", AT(options.flags), KEEL_SYNC_QUICK,
 		    .doc = "Take files of equal size and time to be equal. Reproducible builds "
 			   "defeat this."),
-	FLAG_SWITCH(0, "force", "go on with what looks like a slip", AT(options.flags),
+	FLAG_SWITCH(0, "force", "go on with what looks like a mistake", AT(options.flags),
 		    KEEL_SYNC_FORCE,
 		    .doc = "Go on with a `--delete` that [looks like a "
 			   "mistake](#likely-mistakes): SRC is empty once its excludes apply, "
