@@ -4,9 +4,10 @@
  *
  * Besides the checks of foreign_changes.h:
  *
- * FORCETEST-1  An ordinary recovery succeeds, or stops, changes no name, and its reason says to
- * force it. FORCETEST-2  A forced recovery succeeds, however often it is crashed, and leaves no
- * ".keel". FORCETEST-3  It names all that it has set aside, and a dry run foresees the same list.
+ * FORCETEST-1  An ordinary recovery succeeds, or it stops with a reason that says to force it and
+ *              changes no name.
+ * FORCETEST-2  A forced recovery succeeds, however often it is crashed, and leaves no ".keel".
+ * FORCETEST-3  It names all that it has set aside, and a dry run foresees the same list.
  */
 #include <string.h>
 

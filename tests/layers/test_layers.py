@@ -28,7 +28,7 @@ BELOW = {
     "src/linux": LIBRARY,
     "src/linux/jail": {*CORE, "src/linux"},
     "src/linux/server": {*CORE, "src/servers", "src/block", "src/linux", "src/linux/jail"},
-    "src/tree": LIBRARY,
+    "src/tree": {*CORE, "src/vfs", "src/linux"},
     "src/location": {*LIBRARY, "src/tree"},
     "src/jobs/diff": {"src/base", "src/linux", "src/tree", "src/location"},
     "src/jobs": {*LIBRARY, "src/tree", "src/location", "src/jobs/diff"},
@@ -41,6 +41,14 @@ BELOW = {
     "os/runtime": RING_3,
     "os/servers": {*RING_3, "src/servers", "src/block"},
     "os/shell": RING_3,
+}
+# The order within a layer, lowest first. A folder may include only those of an earlier group.
+# "." stands for the files at the top of the layer.
+ORDER = {
+    "src/tx": [{"."}, {"workspace"}, {"journal"}, {"execute"}, {"recovery"}, {"stage"}, {"commit"}],
+    "src/linux": [{"sys"}, {".", "dirstore", "image"}, {"jail"}, {"server"}],
+    "src/jobs": [{"common", "diff"}, {"apply", "boot", "browse", "export", "patch", "sync"},
+                 {"edit"}],  # cp is a sync
 }
 # Any layer may include these. They are macros and inline functions, and need no symbol.
 HEADER_ONLY = {Path("src/base/compiler.h"), Path("src/base/escape.h")}
@@ -122,6 +130,15 @@ def test_includes_point_down(layer):
     assert not [(str(path), str(header)) for path, header in edges(layer)
                 if layer_of(path) == layer and layer_of(header) not in BELOW[layer] | {layer}
                 and header not in HEADER_ONLY and (layer, header) != MOUNT_OPTIONS]
+
+
+@pytest.mark.parametrize("layer", ORDER)
+def test_includes_point_down_within_a_layer(layer):
+    rank = {Path(layer, name): index for index, group in enumerate(ORDER[layer]) for name in group}
+    assert {path.parent for path in sources(layer)} <= set(rank)
+    assert not [(str(path), str(header)) for path, header in edges(layer)
+                if header.parent != path.parent
+                and rank.get(header.parent, -1) >= rank[path.parent]]
 
 
 def test_no_folders_of_src_include_each_other():

@@ -35,14 +35,14 @@ static int open_source(const struct job *job, const char *name, int *fd, struct 
 	CLEANUP(fd_drop) int dir = -1;
 
 	if (!source_dir)
-		return FAIL(err, KEEL_EREFUSED, "the caller gave no folder to read from");
+		return FAIL(err, KEEL_EREFUSED, "the caller gave no directory to read from");
 	dir = open(source_dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (dir < 0)
 		return fail_errno(err, errno, source_dir);
 	*fd = confined ? open_beneath(dir, name, flags) : openat(dir, name, flags);
 	if (*fd < 0 && errno == EXDEV)
 		return FAIL_REASON(err, KEEL_EREFUSED, KEEL_REASON_SOURCE_OUTSIDE,
-				   "it is absolute, or leaves the change set's folder");
+				   "it is absolute, or leaves the change set's directory");
 	if (*fd < 0 || fstat(*fd, st) < 0)
 		return fail_errno(err, errno, NULL);
 	return S_ISREG(st->st_mode) ? KEEL_OK : FAIL(err, KEEL_EFILETYPE, "not a regular file");

@@ -85,11 +85,11 @@ static const char *entry_fault(const struct plan *plan, uint32_t index)
 		return "an entry has no known kind, role or identity";
 	for (uint32_t s = 0; s < role_positions(entry->role); s++)
 		if (!position_is_valid(plan, entry->positions[s]))
-			return "a stop has a bad name or directory";
+			return "a position has a bad name or directory";
 	if (entry->positions[0].dir >= index)
 		return "an entry comes before its directory";
 	if (!positions_fit_role(entry))
-		return "an entry's stops do not fit its role";
+		return "an entry's positions do not fit its role";
 	for (uint32_t s = 0; s + 1 < role_positions(entry->role); s++)
 		if (entry->waves[s] >= plan->wave_count ||
 		    (s && entry->waves[s] <= entry->waves[0]))
@@ -155,12 +155,12 @@ static const char *setup_fault(struct replay *replay)
 
 		end = plan_positions_end(plan, first);
 		if (end - first > 2)
-			return "three entries share a stop";
+			return "three entries share a position";
 		owners[0] = plan_position_owner(plan, first);
 		owners[1] = plan_position_owner(plan, end - 1);
 		if (end - first == 2 && identity_equal(plan->entries.at[owners[0].entry].id,
 						       plan->entries.at[owners[1].entry].id))
-			return "two links to one inode share a stop"; /* PLAN-5 */
+			return "two links to one inode share a position"; /* PLAN-5 */
 
 		*dentry_state = (struct dentry_state){ .occupant = VACANT };
 		for (size_t i = 0; i < end - first; i++) {
@@ -169,7 +169,7 @@ static const char *setup_fault(struct replay *replay)
 			if (owners[i].pos != 0)
 				continue;
 			if (dentry_state->occupant != VACANT)
-				return "two entries start at one stop"; /* PLAN-4 */
+				return "two entries start at one position"; /* PLAN-4 */
 			dentry_state->occupant = owners[i].entry;
 		}
 	}
@@ -204,7 +204,7 @@ static const char *step_fault(struct replay *replay, struct step step, uint32_t 
 
 	for (uint32_t s = step.from; s <= step.from + 1; s++) {
 		if (replay->dentry_states[dentry_states[s]].used_stamp == stamp)
-			return "two steps of one wave share a stop"; /* PLAN-2 */
+			return "two steps of one wave share a position"; /* PLAN-2 */
 		replay->dentry_states[dentry_states[s]].used_stamp = stamp;
 		if (!position_is_in_workspace(entry->positions[s]) &&
 		    !is_rooted(replay, entry->positions[s].dir, stamp))

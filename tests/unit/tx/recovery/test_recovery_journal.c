@@ -79,7 +79,7 @@ static const char *break_entries(struct plan *plan, unsigned how)
 		return "inside a directory that is moving"; /* PLAN-2 */
 	case 2:
 		entries[REMOVED].positions[1] = entries[MOVED].positions[1];
-		return "two steps of one wave share a stop"; /* PLAN-2 */
+		return "two steps of one wave share a position"; /* PLAN-2 */
 	case 3:
 		entries[NEW_DIR].positions[1] = entries[DIR].positions[0];
 		return "destination is taken"; /* PLAN-3 */
@@ -88,13 +88,13 @@ static const char *break_entries(struct plan *plan, unsigned how)
 		return "moving or detached"; /* PLAN-3 */
 	case 5:
 		entries[REMOVED].positions[0] = entries[DIR].positions[0];
-		return "two entries start at one stop"; /* PLAN-4 */
+		return "two entries start at one position"; /* PLAN-4 */
 	case 6:
 		entries[SWAP_IN].id = entries[SWAP_OUT].id;
 		return "two links to one inode"; /* PLAN-5 */
 	case 7:
 		entries[REMOVED].positions[0] = entries[SWAP_OUT].positions[0];
-		return "three entries share a stop";
+		return "three entries share a position";
 	case 8:
 		entries[REMOVED].positions[0].name = "..";
 		return "bad name";
