@@ -4,15 +4,15 @@
  *
  * The root disk is served read-only, under an overlay that keeps changes in memory. The data disk
  * is served as it is. A disk's role comes from the kernel's command line, or else from its format,
- * which probe.h finds.
+ * which disk_probe.h finds.
  */
 #include "kernel/storage.h"
 
 #include "common/parse.h"
 #include "kernel/audit.h"
+#include "kernel/disk_probe.h"
 #include "kernel/drivers/console.h"
 #include "kernel/drivers/disks.h"
-#include "kernel/probe.h"
 #include "kernel/runtime.h"
 #include "kernel/supervisor.h"
 

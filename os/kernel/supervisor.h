@@ -12,7 +12,7 @@
 #define KERNEL_SUPERVISOR_H
 
 #include "kernel/block_server.h"
-#include "kernel/probe.h"
+#include "kernel/disk_probe.h"
 #include "kernel/programs.h"
 #include "vfs/vfs.h"
 

@@ -20,7 +20,7 @@
 #include <keel/sync.h>
 
 #include "base/vec.h"
-#include "jobs/common/parted_links.h"
+#include "jobs/common/parted_hardlinks.h"
 #include "location/location.h"
 #include "tx/store.h"
 

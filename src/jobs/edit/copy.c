@@ -153,7 +153,7 @@ static struct sync_request request_for(struct copy *copy)
 	};
 
 	if (!request.splits_links && edit->count > 1)
-		request.copies = &edit->copies;
+		request.copied_links = &edit->copied_links;
 	/* Without its ACL, a mode would give the group all that the ACL gives to anyone. */
 	if (edit_has(edit, KEEL_EDIT_PRESERVE))
 		request.kept_attrs |= KEEL_ATTR_MODE | KEEL_ATTR_ACL | ATTR_OWNER | KEEL_ATTR_MTIME;

@@ -21,7 +21,7 @@ static void edit_free(struct edit **held)
 	table_free(&edit->marks, HOST_HEAP);
 	VEC_FREE(HOST_HEAP, &edit->marked);
 	VEC_FREE(HOST_HEAP, &edit->changes);
-	copies_free(&edit->copies);
+	copied_links_free(&edit->copied_links);
 	arena_free(&edit->arena);
 	heap_free(HOST_HEAP, edit);
 }
@@ -142,7 +142,7 @@ int edit_run(struct edit_request request, struct keel_sync_result *result, struc
 	edit->count = request.count;
 	edit->dest = request.dest;
 	edit->arena = arena_on(HOST_HEAP);
-	edit->copies = copies_new();
+	edit->copied_links = copied_links_new();
 	edit->seed = host_runtime.random(&host_runtime);
 	TRY(take_options(edit, request.options, err));
 	rc = edit->count ? stage_and_commit(edit, err) : KEEL_OK;

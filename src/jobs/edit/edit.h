@@ -17,7 +17,7 @@
 #include "base/arena.h"
 #include "base/table.h"
 #include "jobs/common/image_set.h"
-#include "jobs/sync/copies.h"
+#include "jobs/sync/copied_links.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/fd.h"
 #include "linux/sys/runtime.h"
@@ -65,7 +65,7 @@ struct edit {
 	uint64_t seed;
 	struct table marks;
 	VEC(const char *) marked; /* in order */
-	struct copies copies; /* for cp -a */
+	struct copied_links copied_links; /* for cp -a */
 	VEC(struct keel_change) changes; /* if there is a callback for them */
 	bool changes_failed;
 	struct keel_sync_result result;

@@ -59,8 +59,9 @@ static int compare_and_check(struct sync *sync, struct keel_error *err)
 	TRY(dest_error_path(diff, policy_check_delete(sync, err), err));
 	attrs_finish(sync);
 
-	if (sync->request.copies)
-		TRY(copies_offer(sync->request.copies, sync->request.source_image, diff, err));
+	if (sync->request.copied_links)
+		TRY(copied_links_offer(sync->request.copied_links, sync->request.source_image, diff,
+				       err));
 	diff_choose_actions(diff);
 	return dest_error_path(diff, policy_check_space(sync, item_is_written, err), err);
 }
@@ -81,8 +82,9 @@ static int run_steps(struct sync *sync, struct keel_error *err)
 	TRY(compare_and_check(sync, err));
 	count_need(sync);
 	TRY(job_tx_explain(request->job_tx, sync_stage_items(sync, err), err));
-	if (request->copies)
-		TRY(copies_record(request->copies, request->source_image, &sync->diff, err));
+	if (request->copied_links)
+		TRY(copied_links_record(request->copied_links, request->source_image, &sync->diff,
+					err));
 	return KEEL_OK;
 }
 

@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 
 #include "jobs/common/job_tx.h"
-#include "jobs/sync/copies.h"
+#include "jobs/sync/copied_links.h"
 
 struct sync;
 
@@ -49,8 +49,8 @@ struct sync_request {
 	const char *absolute_path; /* by which an absolute symlink would name `path` */
 	const struct stat *dest_on_host; /* the directory or image: refused inside the source */
 	uint64_t source_inode; /* the same, if on the root's filesystem: never removed */
-	struct copies *copies; /* shared by the sources between which hard links are kept */
-	const struct image *source_image; /* for `copies`, if the source is in one */
+	struct copied_links *copied_links; /* shared by the sources whose hard links are kept */
+	const struct image *source_image; /* for `copied_links`, if the source is in one */
 };
 
 /* Errors name their paths in full. `*out` is for sync_free(), whatever the result. */

@@ -1,11 +1,11 @@
 /*
- * probe.h - asks the disk program, in ring 3, for a disk's format and role.
+ * disk_probe.h - asks the disk program, in ring 3, for a disk's format and role.
  *
  * DISKPROBE-1  Ring 0 parses no byte of a disk, and knows no format.
  * DISKPROBE-2  A disk that has no role yet is probed by a process that can only read it.
  */
-#ifndef KERNEL_PROBE_H
-#define KERNEL_PROBE_H
+#ifndef KERNEL_DISK_PROBE_H
+#define KERNEL_DISK_PROBE_H
 
 #include "common/probe_abi.h"
 #include "kernel/block_server.h"

@@ -1,8 +1,8 @@
 /*
- * probe.c - starts a probe process, calls it, and checks the reply that it leaves in its window.
- * The process has read an untrusted disk, so its reply is untrusted too.
+ * disk_probe.c - starts a probe process, calls it, and checks the reply that it leaves in its
+ * window. The process has read an untrusted disk, so its reply is untrusted too.
  */
-#include "kernel/probe.h"
+#include "kernel/disk_probe.h"
 
 #include "base/error.h"
 #include "base/text.h"

@@ -1,8 +1,8 @@
 /*
- * parted_links.c - keeps a warning for each of the first few files that lose their hard links, and
- * counts the rest.
+ * parted_hardlinks.c - keeps a warning for each of the first few files that lose their hard links,
+ * and counts the rest.
  */
-#include "jobs/common/parted_links.h"
+#include "jobs/common/parted_hardlinks.h"
 
 void parted_links_add(struct parted_links *parted, const char *path)
 {

@@ -1,12 +1,12 @@
 /*
- * parted_links.h - warns when a job separates a file from its other hard links.
+ * parted_hardlinks.h - warns when a job separates a file from its other hard links.
  *
  * keel replaces a file with a new inode, so the file's other names keep the old contents. A user
  * who expects a write in place must be told. A job records each such path as it stages it, and
  * warns once the commit or the dry run has succeeded.
  */
-#ifndef JOBS_COMMON_PARTED_LINKS_H
-#define JOBS_COMMON_PARTED_LINKS_H
+#ifndef JOBS_COMMON_PARTED_HARDLINKS_H
+#define JOBS_COMMON_PARTED_HARDLINKS_H
 
 #include "location/location.h"
 
