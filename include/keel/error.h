@@ -80,7 +80,9 @@ struct keel_error {
 	/* The bytes of `message` that state the reason: where a program's own advice fits. */
 	uint16_t reason_start, reason_end;
 	uint64_t reason_value; /* for the few reasons that say so; else 0 */
-	/* If one failure followed another, the reasons that `message` states before, latest first.
+	/*
+	 * If one failure followed another, the reasons that `message` states before, latest
+	 * first.
 	 */
 	struct keel_earlier_reason earlier[2];
 	uint64_t reserved[4];

@@ -67,7 +67,9 @@ static const char *name_of(const struct service *service)
 	return service->program ? service->program->name : "disk";
 }
 
-/* Ask a disk's first server for the format, and name it, its successors and this task after that.
+/*
+ * Ask a disk's first server for the format, and name it, its successors and this task after
+ * that.
  */
 static int adopt_format(struct service *service, struct process *server, struct keel_error *err)
 {

@@ -4,7 +4,9 @@
 
 #include "shell/lookup.h"
 
-/* As shell_lookup(). A final slash is cut off `word`, and demands a directory, not a link to one.
+/*
+ * As shell_lookup(). A final slash is cut off `word`, and demands a directory, not a link to
+ * one.
  */
 MUST_CHECK int remove_find(const struct shell *shell, char *word, uint32_t flags,
 			   struct lookup *out, struct keel_error *err);

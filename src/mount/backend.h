@@ -17,8 +17,8 @@ struct backend {
 	struct overlay_layers layers; /* if there are any, `image` is their overlay */
 	uint64_t max_entries; /* that this overlay can hold */
 	bool writable;
-	pthread_rwlock_t
-		write_gate; /* each write holds it shared; an exclusive holder blocks writes */
+	/* Each write holds it shared; an exclusive holder blocks writes. */
+	pthread_rwlock_t write_gate;
 	_Atomic uint64_t write_count;
 	_Atomic bool has_renames; /* something has been renamed, so a directory may have moved */
 

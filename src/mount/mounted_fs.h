@@ -43,7 +43,9 @@ struct mounted_fs {
 	struct save save;
 };
 
-/* Open the images of `fs->options`, for `point`. mounted_fs_close() follows, whatever the result.
+/*
+ * Open the images of `fs->options`, for `point`. mounted_fs_close() follows, whatever the
+ * result.
  */
 MUST_CHECK int mounted_fs_open(struct mounted_fs *fs, const char *point, struct keel_error *err);
 

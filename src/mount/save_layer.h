@@ -27,7 +27,9 @@ struct save {
 MUST_CHECK int save_open(struct save *save, struct backend *overlay, const char *name,
 			 const char *point, struct keel_error *err);
 
-/* SAVE-1, for the mount with this device number. Fails only if staying mounted keeps any changes.
+/*
+ * SAVE-1, for the mount with this device number. Fails only if staying mounted keeps any
+ * changes.
  */
 MUST_CHECK int save_prepare(struct save *save, dev_t device, struct keel_error *err);
 

@@ -6,7 +6,8 @@
 
 #define MOUNT_SUBTYPE "keel"
 
-/* `point` is absolute, or /dev/fd/N. From here on, SIGTERM, SIGINT and SIGHUP end
+/*
+ * `point` is absolute, or /dev/fd/N. From here on, SIGTERM, SIGINT and SIGHUP end
  * mount_session_serve().
  */
 MUST_CHECK int mount_session_start(struct mounted_fs *fs, const char *point,

@@ -36,7 +36,9 @@ bool fs_traits_decode(struct cursor *in, struct fs_traits *out);
 void fs_description_encode(const struct fs_description *description, struct buf *out);
 bool fs_description_decode(struct cursor *in, struct fs_description *out);
 
-/* Make `reply` carry the status `rc`, and after a failure append its message and reason to `body`.
+/*
+ * Make `reply` carry the status `rc`, and after a failure append its message and reason to
+ * `body`.
  */
 void fs_status_encode(int rc, const struct keel_error *err, struct ipc_message *reply,
 		      struct buf *body);

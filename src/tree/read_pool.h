@@ -119,7 +119,9 @@ void read_pass_init(struct read_pass *pass, struct read_pool *pool, const struct
 		    void *context);
 void read_pass_free(struct read_pass *pass);
 
-/* `data_bytes` is the file's size without its holes, and `depth` the length of its path in names.
+/*
+ * `data_bytes` is the file's size without its holes, and `depth` the length of its path in
+ * names.
  */
 MUST_CHECK int read_pass_add(struct read_pass *pass, struct read_file *file, bool is_sparse,
 			     uint64_t data_bytes, uint32_t depth, struct keel_error *err);

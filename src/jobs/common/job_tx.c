@@ -136,7 +136,9 @@ int job_tx_begin_in_dir(struct job_tx *job_tx, const char *dir,
 	TRY(location_request_parse(dir, location_parse, where, &request, err));
 	job_tx->dest = request.location;
 	TRY(location_begin(&job_tx->dest, request.options.image, &options, &job_tx->target, err));
-	/* A dry run may begin where a real run could not. Its commit then fails, naming the root.
+	/*
+	 * A dry run may begin where a real run could not. Its commit then fails, naming the
+	 * root.
 	 */
 	refusal = tx_deferred_refusal(job_tx->target.tx);
 	IGNORE(location_root_error_path(&job_tx->dest, refusal->code, refusal));

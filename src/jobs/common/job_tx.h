@@ -35,8 +35,8 @@ struct job_tx {
 	struct location dest; /* set by the job, before job_tx_begin() */
 	struct location_tx target;
 
-	struct store_usage
-		usage; /* when the transaction began; all zeros if the store gives none */
+	/* When the transaction began; all zeros if the store gives none. */
+	struct store_usage usage;
 	struct need need; /* for everything that the job plans to stage */
 	uint64_t unread_xattrs; /* source entries with unreadable xattrs; counted as skipped */
 	struct parted_links parted; /* the job adds to this */

@@ -87,7 +87,9 @@ struct diff_hooks {
 		      struct keel_error *err);
 };
 
-/* All that this points to lasts until diff_free(). Zero is the default for all but the first three.
+/*
+ * All that this points to lasts until diff_free(). Zero is the default for all but the first
+ * three.
  */
 struct diff_request {
 	struct tree *source;
@@ -95,7 +97,9 @@ struct diff_request {
 	struct diff_dest *dest;
 	const char *dest_path; /* what the source's root is compared with; not for a dest_tree */
 
-	/* List the destination's directories to find what the source lacks, unless it is changes.
+	/*
+	 * List the destination's directories to find what the source lacks, unless it is
+	 * changes.
 	 */
 	bool finds_deleted;
 	/* Take files of equal size and modification time to be equal, without reading them. */

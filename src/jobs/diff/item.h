@@ -22,8 +22,8 @@ struct shared_attrs {
 	const struct keel_xattr *xattrs; /* by name, but an SELinux label comes last */
 	bool has_label;
 	bool has_unread_xattrs; /* some of the source's could not be read */
-	const struct shared_attrs
-		*unmerged; /* if a caller added the old entry's: the source's own */
+	/* If a caller added the old entry's: the source's own. */
+	const struct shared_attrs *unmerged;
 };
 
 /* An inode with several names, in the source or in the destination. */
@@ -74,8 +74,8 @@ struct item_extra {
 		struct {
 			uint32_t major, minor;
 		} device;
-		struct item
-			*home; /* of a directory: the item that takes its entries, often itself */
+		/* Of a directory: the item that takes its entries, often itself. */
+		struct item *home;
 	};
 };
 

@@ -292,7 +292,9 @@ int match_dest(struct tree_diff *diff, struct pipeline *pipeline, struct keel_er
 			item = item_after(item);
 			continue;
 		}
-		/* Where the source has no directory there is nothing to wait for but cancellation.
+		/*
+		 * Where the source has no directory there is nothing to wait for but
+		 * cancellation.
 		 */
 		TRY(pipeline_await(pipeline, item->kind == KEEL_DIRECTORY ? item : diff->root,
 				   err));

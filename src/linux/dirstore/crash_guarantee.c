@@ -184,7 +184,9 @@ static void check_upper_layer(char path[PATH_MAX], const struct statfs *overlay,
 	struct mount mount;
 	struct statx stat;
 
-	/* An overlay reports its upper layer's size: that rules out another directory at that path.
+	/*
+	 * An overlay reports its upper layer's size: that rules out another directory at
+	 * that path.
 	 */
 	if (fd < 0 || fstatfs(fd, &usage) < 0 || usage.f_blocks != overlay->f_blocks ||
 	    usage.f_type == OVERLAYFS_SUPER_MAGIC ||

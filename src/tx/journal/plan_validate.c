@@ -26,8 +26,8 @@ struct dentry_state {
 struct replay {
 	const struct plan *plan;
 	struct entry_state *entry_states;
-	struct dentry_state
-		*dentry_states; /* room for one per position; only those in use are touched */
+	/* Room for one per position; only those in use are touched. */
+	struct dentry_state *dentry_states;
 };
 
 static bool position_is_valid(const struct plan *plan, struct plan_dentry pos)

@@ -1,4 +1,6 @@
-/* mem_image.h - a disk image in memory: a block device to keel, and a file to e2fsprogs and Linux.
+/*
+ * mem_image.h - a disk image in memory: a block device to keel, and a file to e2fsprogs and
+ * Linux.
  */
 #ifndef TESTS_SERVERS_EXT_MEM_IMAGE_H
 #define TESTS_SERVERS_EXT_MEM_IMAGE_H
