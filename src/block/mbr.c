@@ -96,19 +96,52 @@ static bool is_fat(const uint8_t *boot)
 	       (media >= 0xf8 || media == 0xf0);
 }
 
-/* A partitioning tool may leave NTFS's name behind, so its master file table must be there too. */
+/* Whether exFAT's boot checksum is right. It covers the bytes that a table's entries would take. */
+static int is_exfat(struct block_device *disk, const uint8_t *boot, bool *out,
+		    struct keel_error *err)
+{
+	enum { FLAGS_AT = 106, SECTOR_SHIFT_AT = 108, PERCENT_USED_AT = 112, SUMMED_SECTORS = 11 };
+	uint8_t raw[RECORD_BYTES], shift = boot[SECTOR_SHIFT_AT];
+	uint32_t sum = 0;
+	size_t at;
+
+	*out = false;
+	if (shift < 9 || shift > 12)
+		return KEEL_OK;
+	for (at = 0; at < (size_t)SUMMED_SECTORS << shift; at++) {
+		if (at % sizeof(raw) == 0)
+			TRY(block_read_bytes(disk, at, raw, sizeof(raw), err));
+		if (at != FLAGS_AT && at != FLAGS_AT + 1 && at != PERCENT_USED_AT)
+			sum = (sum << 31 | sum >> 1) + raw[at % sizeof(raw)];
+	}
+	TRY(block_read_bytes(disk, at, raw, sizeof(sum), err));
+	*out = load_le32(raw) == sum;
+	return KEEL_OK;
+}
+
+/* Whether the master file table is where the boot sector says. */
+static int is_ntfs(struct block_device *disk, const uint8_t *boot, bool *out,
+		   struct keel_error *err)
+{
+	uint64_t cluster_bytes = (uint64_t)load_le16(boot + 11) * boot[13];
+	uint8_t mft[4];
+
+	TRY(block_read_bytes(disk, load_le64(boot + 48) * cluster_bytes, mft, sizeof(mft), err));
+	*out = span_starts_with(span_of(mft, sizeof(mft)), "FILE");
+	return KEEL_OK;
+}
+
+/* A partitioning tool may leave the name of an earlier filesystem behind, so that is not enough. */
 static int is_volume_boot_sector(struct block_device *disk, const uint8_t *boot, bool *out,
 				 struct keel_error *err)
 {
 	struct span name = span_of(boot + 3, 8);
-	uint64_t cluster_bytes = (uint64_t)load_le16(boot + 11) * boot[13];
-	uint8_t mft[4] = { 0 };
 
+	if (span_starts_with(name, "EXFAT   "))
+		return is_exfat(disk, boot, out, err);
 	if (span_starts_with(name, "NTFS    "))
-		TRY(block_read_bytes(disk, load_le64(boot + 48) * cluster_bytes, mft, sizeof(mft),
-				     err));
-	*out = is_fat(boot) || span_starts_with(name, "EXFAT   ") ||
-	       span_starts_with(span_of(mft, sizeof(mft)), "FILE");
+		return is_ntfs(disk, boot, out, err);
+	*out = is_fat(boot);
 	return KEEL_OK;
 }
 

@@ -162,6 +162,25 @@ static void test_the_boot_sector_of_a_volume_is_not_a_table(void **state)
 	expect_refusal("not a ");
 }
 
+static void test_a_disk_that_was_exfat_before_it_was_partitioned(void **state)
+{
+	uint32_t sum = 0;
+
+	mem_copy(disk + 3, "EXFAT   ", 8);
+	disk[108] = 9;
+	put_entry(disk, 0, LINUX, 64, 8);
+	put_squashfs(sector(64));
+	assert_string_equal(layout_through_a_stack(), "mbr 1:squashfs@64");
+
+	/* If the checksum covers them, the entries are the volume's boot code. */
+	for (size_t i = 0; i < 11 * (size_t)512; i++)
+		if (i != 106 && i != 107 && i != 112)
+			sum = (sum & 1 ? 0x80000000 : 0) + (sum >> 1) + disk[i];
+	store_le32(sector(11), sum);
+	disk[106] = disk[112] = 2; /* mounted, and in use */
+	expect_refusal("not a ");
+}
+
 static void test_a_gpt_is_read_from_its_backup_until_both_are_damaged(void **state)
 {
 	put_gpt(512, 2);
@@ -241,6 +260,7 @@ int main(void)
 		DISK_TEST(test_a_cycle_of_boot_records_ends),
 		DISK_TEST(test_a_bsd_disklabel_adds_its_partitions),
 		DISK_TEST(test_the_boot_sector_of_a_volume_is_not_a_table),
+		DISK_TEST(test_a_disk_that_was_exfat_before_it_was_partitioned),
 		DISK_TEST(test_a_gpt_is_read_from_its_backup_until_both_are_damaged),
 		DISK_TEST(test_a_gpt_with_large_sectors),
 		DISK_TEST(test_too_many_partitions_are_refused),
