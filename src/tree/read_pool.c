@@ -277,6 +277,9 @@ static int allocate_workers(struct read_pool *pool, struct keel_error *err)
 	struct rlimit descriptors;
 
 	count = count ? count : thread_count_cores(DEFAULT_MAX_WORKERS);
+	/* A second worker would start in the middle of the tasks. */
+	if (fs_has(&pool->tree->traits, FS_TRAIT_SEQUENTIAL))
+		count = 1;
 	if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0)
 		count = MIN(count, MAX(descriptors.rlim_cur / DESCRIPTORS_PER_WORKER, 1));
 	pool->workers = heap_array(HOST_HEAP, count, sizeof(*pool->workers));
