@@ -3,9 +3,9 @@
  * transaction:
  *
  *	dest_tx.c	shows the comparison the transaction's view as its destination
- *	policy*.c	refuse what looks like a mistake, in the comparison's hooks and between
- *steps attrs.c		says which attributes each entry is to end up with dirlinks.c	moves items
- *to where the destination's symlinks lead
+ *	policy*.c	refuse what looks like a mistake, in hooks and between the steps
+ *	attrs.c		says which attributes each entry is to end up with
+ *	dirlinks.c	moves items to where the destination's symlinks lead
  *	stage.c, copy.c	turn the items' actions into calls on the transaction
  *	report.c	counts and lists the changes
  *
