@@ -83,8 +83,9 @@ class Mounts:
     def __init__(self, work: Path, stack: ExitStack) -> None:
         self.work, self.stack = work, stack
 
-    def mount(self, name: str, *arguments: str | Path) -> Path:
-        return self.stack.enter_context(mounted(self.work / name, *arguments))
+    def mount(self, name: str, *arguments: str | Path, may_refuse: bool = False) -> Path:
+        return self.stack.enter_context(
+            mounted(self.work / name, *arguments, may_refuse=may_refuse))
 
     def tmpfs(self, name: str = "tmpfs", options: str = "size=256m") -> Path:
         return self.mount(name, "-t", "tmpfs", "-o", options, "tmpfs")
@@ -97,7 +98,8 @@ class Mounts:
         """A new filesystem on a loop device. ext4 has a journal, and a lost+found."""
         handle, image = tempfile.mkstemp(".img", kind, self.work)
         os.close(handle)
-        return self.image(mkfs(Path(image), kind, size, *mkfs_options), Path(image).stem, "rw")
+        return self.mount(Path(image).stem, "-o", "loop,rw",
+                          mkfs(Path(image), kind, size, *mkfs_options), may_refuse=True)
 
 
 @pytest.fixture

@@ -75,7 +75,8 @@ def volume_using(work, feature):
     build(work / "tree", {"top/plain": "plain"} | used)
     image = ext(work / "disk.img", work / "tree", "ext4", "16M", "-b", 4096, "-O", feature)
     if feature == "encrypt":
-        with mounted(work / "point", "-o", "loop,test_dummy_encryption", image) as point:
+        with mounted(work / "point", "-o", "loop,test_dummy_encryption", image,
+                     may_refuse=True) as point:
             build(point / "top/used", {"f": "secret"})
         return image
     if feature == "casefold":

@@ -136,15 +136,20 @@ def mksquashfs(source: Path, image: Path, *options: Argument) -> Path:
 
 
 def mkfs(image: Path, kind: str = "ext4", size: str = "64M", *options: Argument) -> Path:
-    program = shutil.which(f"mkfs.{kind}") or pytest.skip(f"optional: needs mkfs.{kind}")
+    program = shutil.which(f"mkfs.{kind}") or pytest.skip(f"needs mkfs.{kind}")
     tool("truncate", "-s", size, image)
     tool(program, "-q", *options, image)
     return image
 
 
 @contextmanager
-def mounted(point: Path, *arguments: Argument) -> Iterator[Path]:
-    """Run `mount ARGUMENTS POINT` for the length of the block, or skip the test."""
+def mounted(point: Path, *arguments: Argument, may_refuse: bool = False) -> Iterator[Path]:
+    """Run `mount ARGUMENTS POINT` for the length of the block, or skip the test.
+
+    If Linux has the driver for an image and still refuses it, the test fails, because keel may have
+    damaged the image. mount(8) reports a feature that the kernel lacks in the same words, so
+    `may_refuse` makes that a skip. It is only for an image that keel has not written.
+    """
     loop = any("loop" in str(word).split(",") for word in arguments)
     needs = "needs a loop device and root" if loop else "needs root, to mount"
     if not IS_ROOT:
@@ -154,7 +159,10 @@ def mounted(point: Path, *arguments: Argument) -> Iterator[Path]:
     done = subprocess.run(["mount", *map(str, arguments), point], capture_output=True, text=True,
                           check=False, env=os.environ | {"LC_ALL": "C"})
     if done.returncode:
-        if re.search("unknown filesystem type|bad option", done.stderr):
+        refused = re.search("superblock|fsconfig|needs cleaning|Bad message", done.stderr)
+        if refused and loop and not may_refuse:
+            pytest.fail(f"Linux refuses the image: {done.stderr.strip()}")
+        if refused or "unknown filesystem type" in done.stderr:
             needs = "optional: needs a kernel that can mount this"
         pytest.skip(f"{needs}: {done.stderr.strip()}")
     try:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from e2fsprogs import debugfs, ext
 from harness import BUILD, CHECKOUT, Keel, tool
 from trees import File, build
 
@@ -97,6 +98,16 @@ def test_the_real_suites_name_the_missing_device(command, reason, no_skip):
     if run(*WITHOUT_DEVICES, "true").returncode:
         pytest.skip("optional: needs a mount namespace")
     assert_outcome(run(*WITHOUT_DEVICES, *command, no_skip=no_skip), reason, bool(no_skip))
+
+
+@pytest.mark.parametrize("damage", ["ssv inodes_per_group 0", "clri <2>"])
+def test_an_image_that_linux_refuses_is_a_failure_and_no_skip(work, mounts, damage):
+    mounts.image(ext(work / "sound.img", None, "ext4"), "sound")  # skips if nothing can be mounted
+    image = ext(work / "damaged.img", None, "ext4")
+    debugfs(image, damage)
+    with pytest.raises((pytest.fail.Exception, pytest.skip.Exception)) as outcome:
+        mounts.image(image)
+    outcome.match("^Linux refuses the image")
 
 
 @pytest.mark.parametrize("no_skip", ["", "1"])

@@ -41,7 +41,8 @@ def test_an_upper_layer_is_assumed_only_where_it_is_hidden(keel, mounts):
 
 
 def test_an_overlay_has_the_options_of_its_upper_layer(keel, work, mounts):
-    layers = mounts.image(mkfs(work / "disk", "btrfs", "128M"), options="nobarrier")
+    layers = mounts.mount("image", "-o", "loop,nobarrier", mkfs(work / "disk", "btrfs", "128M"),
+                          may_refuse=True)
     assert verdict(keel, overlay_on(mounts, layers)) == ("kill", [])
 
 

@@ -141,7 +141,7 @@ static bool try_mount_image(uint32_t kind, const char *point, const char *option
 	snprintf(image, sizeof(image), "%s/image", top);
 	if (env.can_mount && !(RUN("truncate", "-s", recipe->size, image) &&
 			       RUN(recipe->mkfs, "-q", recipe->option, image)))
-		mounted = fail_mount("optional: needs a program that works", recipe->mkfs);
+		mounted = fail_mount("needs a program that works", recipe->mkfs);
 	else
 		mounted = try_mount("auto", image, point, options);
 	RUN("rm", "-f", image);
