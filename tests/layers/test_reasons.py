@@ -20,6 +20,8 @@ KEEL_COMMAND = re.compile(rf"\bkeel (?:{COMMANDS})\b")
 OTHER_PROGRAMS = re.compile(r"""`(?!keel )\w[^`]*(?:`|$)|'(?:git|hg|svn|diff)\ [^']*'
     |^diff\ --\w+\ $|^--unified=0$|^--new-file$|^\w+\ -dc$|^unzip\ -p$|^\ -(?:dc|O)\ .*`
     |--no-color|--no-diff|--show-copies-as-adds|leave\ out\ -q|made\ without\ -u""", re.VERBOSE)
+SEARCH = re.compile(r"\b(?:str\w*(?:str|cmp)|mem(?:mem|cmp|_compare)|span_(?:equal|\w+_with))\("
+                    r"[^;{]*(?:(?:\.|->)(?:message|failure)|advice_add\w*)\b")
 
 
 def strings(code):
@@ -51,10 +53,16 @@ def test_advice_in_a_string_is_caught(code):
 
 
 def test_no_code_searches_a_message():
-    search = re.compile(r"\b(?:str\w*(?:str|cmp)|mem(?:mem|cmp)|span_(?:equal|starts_with))\("
-                        r"[^;{]*(?:\.|->)(?:message|failure)\b")
     assert not [path.name for top in ("src", "os", "examples")
-                for path in (CHECKOUT / top).rglob("*.[ch]") if search.search(path.read_text())]
+                for path in (CHECKOUT / top).rglob("*.[ch]") if SEARCH.search(path.read_text())]
+
+
+@pytest.mark.parametrize("code", [
+    'strstr(err->message, FULL)', 'strcmp(hunk->failure, "x")', 'strncasecmp("x", err.message, 1)',
+    'span_starts_with(span_str(err->message), "x")', 'strstr(advice_add(err).text, "--force")',
+])
+def test_a_search_of_a_message_is_caught(code):
+    assert SEARCH.search(code)
 
 
 def test_every_reason_has_a_number_and_a_name_of_its_own():
