@@ -16,6 +16,7 @@ static const struct advice {
 	const char *after, *before; /* text to put after the clause, and before it */
 	const char *instead; /* replaces the clause, which must then hold no names or numbers */
 	const char *after_value; /* if set, keel_error.reason_value and this follow `after` */
+	bool drops_first_word; /* of the clause, so that `before` takes its place */
 } advice_for[] = {
 	[KEEL_REASON_MISSING_SLASH] = { .after = ", or pass --literal for a file of this name" },
 	[KEEL_REASON_TAKEN_FOR_IMAGE] = { .after = ", unless --literal is passed" },
@@ -53,9 +54,12 @@ static const struct advice {
 	[KEEL_REASON_SOURCE_ALL_EXCLUDED] = { .instead =
 						      "the source is empty once its excludes apply, so --delete would empty "
 						      "this too; name another source, exclude less, or go on with --force" },
-	[KEEL_REASON_DELETES_SAME_NAME] = { .before = "--delete ",
+	[KEEL_REASON_DELETES_SAME_NAME] = { .before = "--delete",
+					    .drops_first_word = true,
 					    .after = ", or --force goes on" },
-	[KEEL_REASON_TRAILING_SLASH] = { .before = "--delete ", .after = " or pass --force" },
+	[KEEL_REASON_TRAILING_SLASH] = { .before = "--delete",
+					 .drops_first_word = true,
+					 .after = " or pass --force" },
 	[KEEL_REASON_BAD_PATTERN] = { .after = ", or --force goes on" },
 	[KEEL_REASON_DELETES_SOURCE] = { .after = ", or --exclude it" },
 	[KEEL_REASON_RESERVED_NAME] = { .after = "; --exclude it" },
@@ -132,15 +136,17 @@ static struct advised splice(const char *message, int reason, size_t from, size_
 {
 	const struct advice advice = look_up(reason);
 	int end = (int)MIN(to, strlen(message)), start = (int)MIN(from, (size_t)end);
+	int kept = advice.instead ? end : start; /* the clause stays from here on */
 	struct advised out;
 	char value[24] = "";
 
+	while (advice.drops_first_word && kept < end && message[kept] != ' ')
+		kept++;
 	if (advice.after_value)
 		snprintf(value, sizeof(value), "%" PRIu64, number);
 	snprintf(out.text, sizeof(out.text), "%.*s%s%.*s%s%s%s%s%s", start, message,
-		 or_empty(advice.before), advice.instead ? 0 : end - start, message + start,
-		 or_empty(advice.instead), or_empty(advice.after), value,
-		 or_empty(advice.after_value), message + end);
+		 or_empty(advice.before), end - kept, message + kept, or_empty(advice.instead),
+		 or_empty(advice.after), value, or_empty(advice.after_value), message + end);
 	return out;
 }
 

@@ -87,7 +87,7 @@ static int check_same_name_stays(const struct sync *sync, struct span name, stru
 		    span_equal(span_str(item->name), name) && first_deleted(item))
 			return FAIL_AT_REASON(
 				item, err, KEEL_EREFUSED, KEEL_REASON_DELETES_SAME_NAME,
-				"would remove this, since keel copies the source's "
+				"deleting would remove this, since keel copies the source's "
 				"contents and not the source; name it as the destination");
 	return KEEL_OK;
 }
@@ -113,7 +113,7 @@ static int check_slashes(const struct sync *sync, struct span name, struct keel_
 		return KEEL_OK;
 	return FAIL_REASON(
 		err, KEEL_EREFUSED, KEEL_REASON_TRAILING_SLASH,
-		"would remove what %s lacks from this whole directory, where rsync "
+		"deleting would remove what %s lacks from this whole directory, where rsync "
 		"would only fill %s%.*s; for that, name %s%.*s as the destination, and to "
 		"replace these contents, write the source as %s/",
 		source->text, dest->text, SPAN_ARG(name), dest->text, SPAN_ARG(name), source->text);

@@ -14,6 +14,19 @@ def test_squashfs_says_how_to_change_it(keel, work):
         assert "cannot be written; unpack it with `keel sync" in keel(*command, code=1).err
 
 
+@pytest.mark.parametrize("source, dest, start, end", [
+    ("site", "outer", "--delete would remove this, since", "destination, or --force goes on"),
+    ("site", "www/", "--delete would remove what site lacks", "as site/ or pass --force"),
+    ("empty", "www", "the source is empty, so --delete would", "this too; --force goes on"),
+])
+def test_advice_that_rewords_a_message_reads_as_one_sentence(keel, work, source, dest, start, end):
+    build(work / "top", {"site/f": "x", "outer/site/f": "x", "www/g": "x", "empty": Dir()})
+    keel.cwd = work / "top"
+    error = keel.json("sync", "--delete", source, dest, code=1)["error"]
+    assert error.startswith(start) and error.endswith(end), error
+    assert keel("sync", "--delete", source, dest, code=1).err.endswith(f": {error}\n")
+
+
 def test_an_unwritable_directory_says_who_may_write(user, work):
     build(work / "tree", {"f": "x", "closed": Dir(mode=0o555)})
     report = user.json("cp", "tree/f", "tree/closed", code=1)
