@@ -18,16 +18,18 @@ struct imagestore_link {
 	/* As vfs_submit(). Safe from several threads. */
 	int (*submit)(struct imagestore_link *link, struct fs_call *calls, size_t count,
 		      enum fs_run how, size_t *done, struct keel_error *err);
-	/* Optional. No request follows: leave the volume clean. */
+	/*
+	 * Optional. Called after the last request, to have the volume marked as cleanly unmounted.
+	 */
 	int (*conclude)(struct imagestore_link *link, struct keel_error *err);
-	/* Optional. The store is gone. */
+	/* Optional. Called when the store is released, to free the link. */
 	void (*release)(struct imagestore_link *link);
 	fs_node root;
 	size_t data_bytes; /* the most in one request */
-	uint64_t volume_bytes; /* as the host knows it, whatever the server says; or 0 */
+	uint64_t volume_bytes; /* the size according to the host, not the server; 0 if unknown */
 };
 
-/* A store whose root is the volume's. Takes the link, whatever the result. */
+/* Open a store on the volume's root directory. Takes ownership of `link`, even on failure. */
 MUST_CHECK int imagestore_open(const struct runtime *rt, struct imagestore_link *link, bool writing,
 			       struct store **out, struct keel_error *err);
 
@@ -35,9 +37,9 @@ MUST_CHECK int imagestore_open(const struct runtime *rt, struct imagestore_link 
 MUST_CHECK int imagestore_check_writable(struct store *store, struct keel_error *err);
 
 /*
- * Remove entries, whole or not at all, from a volume that has no room for a transaction.
- * It has been recovered. No path is inside another, and each is as <keel/tx.h> wants it.
- * A directory goes with all that it holds. KEEL_ENOSPC if even this needs a block.
+ * Remove all of these entries or none, from a volume that has no room for a transaction. The caller
+ * has already run recovery. No path is inside another, and each has the form that <keel/tx.h>
+ * requires. A directory is removed with its contents. KEEL_ENOSPC if even this needs a free block.
  * Afterwards the only call left on the store is release().
  */
 MUST_CHECK int imagestore_erase(struct store *store, const char *const *paths, size_t count,

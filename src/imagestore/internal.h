@@ -24,7 +24,7 @@ struct imagestore {
 	bool writing;
 
 	/* The engine opens a directory by path many times, and each name would be a round trip. */
-	struct lock *lock; /* over `dir_cache`, and held during the requests that concern it */
+	struct lock *lock; /* guards `dir_cache`; held during the requests that concern it */
 	struct cached_dir *dir_cache; /* CACHED_DIRS of them, by hash; NULL until they are wanted */
 };
 
@@ -65,7 +65,7 @@ MUST_CHECK int imagestore_submit(struct store *store, struct fs_call *calls, siz
 				 enum fs_run how, size_t *done, struct keel_error *err);
 MUST_CHECK int imagestore_call(struct store *store, struct fs_call *call, struct keel_error *err);
 
-/* What is at `dentry`, whose name may be NULL. */
+/* Look up `dentry` on the server. A NULL name means the directory itself. */
 MUST_CHECK int imagestore_find(struct store *store, struct store_dentry dentry,
 			       struct fs_entry *out, struct keel_error *err);
 

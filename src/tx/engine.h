@@ -44,7 +44,7 @@ MUST_CHECK int tx_inspect(const struct runtime *rt, struct store *store,
 			  const struct keel_tx_options *options, keel_pending_fn *report,
 			  struct keel_error *err);
 
-/* The room that is left in the transaction's store. All zeros if the store has no usage(). */
+/* The free space and inodes of the transaction's store. All zeros if it has no usage(). */
 MUST_CHECK int tx_usage(struct keel_tx *tx, struct store_usage *out, struct keel_error *err);
 
 /*

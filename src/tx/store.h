@@ -7,8 +7,9 @@
  *
  * The engine is correct on any store that keeps this contract through a crash:
  *
- * STORE-1  A rename is atomic, and so is an exchange. On a filesystem of the Weak profile a renamed
- *          non-directory may end up with both names, but never with neither.
+ * STORE-1  A rename is atomic, and so is an exchange. Some filesystems may leave a renamed
+ *          non-directory with both names after a crash (the Weak profile of docs/transactions.md),
+ *          but never with neither.
  * STORE-2  A change to a directory's entries is durable once every directory that it touches has
  *          been flushed after it. Until then, any subset of such changes may survive.
  * STORE-3  A flush makes an inode's data, size and attributes durable. Until then its data is
@@ -67,12 +68,12 @@ enum store_item_flags {
 	STORE_ITEM_STREAM = 1 << 0,
 	/* Nothing depends on this file being durable: keep it out of the flush set. */
 	STORE_ITEM_SCRATCH = 1 << 1,
-	/* Report an owner, xattr or device that is not permitted in `lost`, and go on. */
+	/* If an owner, xattr or device is not permitted, skip it and set its bit in `lost`. */
 	STORE_ITEM_LENIENT = 1 << 2,
 };
 
 enum store_loss {
-	STORE_LOST_OWNER = 1 << 0, /* and with it the set-id bits of a non-directory */
+	STORE_LOST_OWNER = 1 << 0, /* a non-directory then loses its set-id bits too */
 	STORE_LOST_XATTR = 1 << 1,
 	STORE_LOST_DEVICE = 1 << 2, /* nothing was created */
 	STORE_LOST_TIME = 1 << 3, /* it is outside `fs_times`; only the engine sets this */
@@ -101,8 +102,8 @@ struct store_project {
 };
 
 /*
- * An entry to create. It gets exactly `attrs`, whatever the umask. Their mask
- * holds the mode unless it is a symlink; an owner outside it is the store's own.
+ * An entry to create. It gets exactly `attrs`, whatever the umask. `attrs.mask` includes the mode,
+ * except for a symlink. If it lacks the uid or gid, the entry gets the store's.
  */
 struct store_item {
 	struct store_dentry dentry;
@@ -110,7 +111,8 @@ struct store_item {
 	uint32_t dev_major, dev_minor;
 	struct span data; /* a file's contents, or a symlink's target */
 	struct attrs attrs;
-	const struct store_domain *domain; /* to set, where inheriting would not give it; or NULL */
+	/* The domain to set, if the entry would not inherit it from its directory; or NULL. */
+	const struct store_domain *domain;
 
 	/* Results. */
 	uint64_t inode;
@@ -130,7 +132,7 @@ enum barrier_kind {
 	BARRIER_COMMIT, /* the rename to done-ID */
 	BARRIER_POST, /* one round of post-commit steps */
 	BARRIER_RESUME, /* a rename to done-ID or undone-ID by a process that then died */
-	BARRIER_STABILIZE, /* whatever recovery has observed */
+	BARRIER_STABILIZE, /* the state that recovery found on disk */
 	BARRIER_BEGIN_UNDO, /* the rename to journal.undo */
 	BARRIER_UNDO, /* one wave, undone */
 	BARRIER_RESTORE, /* the old attributes */
@@ -146,7 +148,7 @@ enum store_right {
 	STORE_MAY_MKNOD, /* create a device */
 };
 
-/* The room that is left in a store. */
+/* The free space and inodes of a store. */
 struct store_usage {
 	uint32_t block_bytes; /* the unit of allocation */
 	uint64_t free_bytes, free_inodes;
@@ -169,7 +171,10 @@ struct store_ops {
 			 store_handle *out, struct keel_error *err);
 	void (*close)(struct store *store, store_handle handle);
 
-	/* Both take a NULL name, also with an open file. Only identify() need give a generation. */
+	/*
+	 * Both accept a NULL name, which means the open directory or file `dentry.dir` itself.
+	 * identify() is stat() that also gives the inode's generation, which stat() may omit.
+	 */
 	int (*stat)(struct store *store, struct store_dentry dentry, struct keel_stat *out,
 		    struct keel_error *err);
 	int (*identify)(struct store *store, struct store_dentry dentry, struct keel_stat *out,
@@ -244,14 +249,14 @@ struct store_ops {
 			      struct keel_error *err);
 	/* As keel_tx_space(). */
 	int (*space)(struct store *store, uint64_t *free_bytes, struct keel_error *err);
-	/* Optional, for a store that holds a whole volume, where nobody else takes up room. */
+	/* Optional, for a store that holds a whole volume, so that nobody else uses its space. */
 	int (*usage)(struct store *store, struct store_usage *out, struct keel_error *err);
 
 	/*
-	 * Optional; a store with the first must have all three. get_domain() is KEEL_EACCES for an
-	 * encrypted directory whose key is not loaded. get_project() is false if it cannot tell;
-	 * `stat` describes the entry. drop_project() clears the project of a directory of ours,
-	 * which then accepts entries of any project.
+	 * Optional, but a store with get_domain() must have all three. get_domain() is KEEL_EACCES
+	 * for an encrypted directory whose key is not loaded. get_project() is false if it cannot
+	 * tell; `stat` describes the entry. drop_project() clears the project of a directory of
+	 * ours, which then accepts entries of any project.
 	 */
 	int (*get_domain)(struct store *store, store_handle dir, struct store_domain *out,
 			  struct keel_error *err);
@@ -296,12 +301,17 @@ struct store {
 	uint64_t most_names;
 	bool privileged; /* neither permission bits nor ownership bind the caller */
 	bool root_is_new; /* opening the store made it, or would have but for a dry run */
-	/* in a user namespace: privilege does not cover IDs that it does not map */
+	/* The caller is in a user namespace, so its privilege does not cover unmapped IDs. */
 	bool namespaced;
 	bool is_overlayfs; /* renaming an existing directory may fail with KEEL_EXDEV */
 	bool sets_projects; /* the caller may change the project of its own entries */
-	bool exchanges_freely; /* XFS: an exchange checks only the project of `to`'s directory */
-	bool fakeroot; /* owners are made up, and KEEL_STAT_FOREIGN tells whose an entry is */
+	/* On XFS, RENAME_EXCHANGE checks only the project ID of the directory of `to`. */
+	bool exchanges_freely;
+	/*
+	 * Under fakeroot(1), stat() gives false owners, and KEEL_STAT_FOREIGN marks the entries
+	 * that really belong to another user.
+	 */
+	bool fakeroot;
 };
 
 /* Whether the caller has an owner's rights over the entry, privilege aside. */

@@ -7,7 +7,9 @@
 
 #include "tx/stage/tx.h"
 
-/* Rewrite the view into one with the same names and contents, where base directories stay put. */
+/*
+ * Rewrite the view so that it has the same names and contents, but renames no existing directory.
+ */
 MUST_CHECK int overlayfs_pin_dirs(struct keel_tx *tx, struct keel_error *err);
 
 #endif

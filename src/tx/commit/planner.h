@@ -17,20 +17,26 @@ struct planner {
 	VEC(struct node *) alive_dirs; /* of the final tree, each after its parent there */
 };
 
-/* net_changes.c: bring the view to its net effect, and the staged tree into line with it. */
+/* net_changes.c: reduce the view to its net effect, and rename staged entries to match it. */
 MUST_CHECK int planner_net_changes(struct planner *planner, struct keel_error *err);
 
-/* planner.c: entries, positions and waves. Calls the next two for each node that it plans. */
+/*
+ * planner.c: build the plan's entries, positions and waves. Calls planner_check_node() and
+ * planner_add_record() for each node that it plans.
+ */
 MUST_CHECK int planner_build(struct planner *planner, struct keel_error *err);
 
-/* planner.c: in a dry run, all the refusals that need nothing staged. Leaves no usable plan. */
+/*
+ * planner.c: for a dry run, make every check that needs no staged entry on the store. The plan that
+ * it leaves cannot be executed.
+ */
 MUST_CHECK int planner_dry_run(struct planner *planner, struct keel_error *err);
 
 /* preflight.c: refuse now a step that would fail, or could not be undone. */
 MUST_CHECK int planner_check_node(struct planner *planner, struct node *node,
 				  const struct keel_stat *stat, struct keel_error *err);
 
-/* attr_records.c: the node's attribute record, if it needs one. */
+/* attr_records.c: add the node's old and new attributes to the plan, if it needs a record. */
 MUST_CHECK int planner_add_record(struct planner *planner, struct node *node,
 				  const struct keel_stat *stat, struct keel_error *err);
 
@@ -54,8 +60,9 @@ const struct attrs *planner_pending_attrs(const struct planner *planner, const s
 enum tolerance planner_tolerance(const struct planner *planner, const struct node *node);
 
 /*
- * `rc`, unless it says that a node with some tolerance is not where it was. Whether that is a
- * conflict is decided when the node is identified, and again at its step.
+ * Returns KEEL_OK if `rc` says that the node is gone, and planner_tolerance() allows someone else
+ * to delete or replace it; otherwise `rc`. Whether there is a conflict is decided when the node is
+ * identified, and again at its step.
  */
 static inline int planner_ignore_if_gone(const struct planner *planner, const struct node *node,
 					 int rc)
@@ -63,7 +70,10 @@ static inline int planner_ignore_if_gone(const struct planner *planner, const st
 	return status_is_gone(rc) && planner_tolerance(planner, node) ? KEEL_OK : rc;
 }
 
-/* Whether this mode keeps us from opening a directory of ours, and so from recovering. */
+/*
+ * Whether a directory of ours with this mode could not be opened, because it lacks u+r or u+x and
+ * we are not privileged. Recovery has to open it.
+ */
 bool planner_mode_locks_out(const struct planner *planner, uint32_t mode);
 
 #endif

@@ -22,14 +22,18 @@
 
 struct executor_entry {
 	struct dir *dir; /* if it is a directory */
-	uint32_t flushed; /* the last round in which it joined the flush set */
+	uint32_t flushed; /* the last `round` in which it joined the flush set */
 	uint8_t at; /* the position where it is */
 	uint8_t reach; /* the furthest position where it may be */
 	uint8_t seen; /* set by locate.c: a bit for each position where it was found */
 	uint8_t foreign_attrs; /* enum keel_attr_mask: set by someone else, and so not restored */
-	bool left_fakeroot : 1; /* its record is from fakeroot, and we are not under it */
+	/*
+	 * Its attributes differ from a record that was made under fakeroot(1), and this process is
+	 * not under fakeroot.
+	 */
+	bool left_fakeroot : 1;
 	bool touched : 1; /* its attributes may have been changed */
-	bool skipped : 1; /* someone else removed it before its step, which it tolerates */
+	bool skipped : 1; /* someone else removed it, as its `tolerance` allows */
 	bool edited : 1; /* a new file that someone has written to in the tree */
 	bool last_link : 1; /* a new hard link that is now an old file's only name */
 	bool holds_foreign : 1; /* a new directory with a foreign entry that cannot be moved out */
@@ -57,7 +61,7 @@ struct executor {
 	uint32_t round;
 
 	enum journal_name journal;
-	bool live; /* this process made the steps, rather than finding them after a crash */
+	bool live; /* this process is the committer, not a recovery after a crash */
 	bool located; /* locate_tokens() has run, so each entry's `seen` is set */
 	bool untouched; /* the journal was never published, and nothing moved */
 	bool forced; /* for recovery/force_rollback.c: record foreign changes, do not refuse them */
@@ -66,7 +70,10 @@ struct executor {
 	VEC(size_t) foreign_positions;
 };
 
-/* Every entry starts at its first position. Unless `live`, it may be at any. */
+/*
+ * Record every entry as being at its first position. Unless `live`, a crash may have left it at any
+ * of them, which locate_tokens() finds out.
+ */
 MUST_CHECK int executor_init(struct executor *exec, struct tx_root *root, struct workspace *ws,
 			     const struct plan *plan, bool live, struct keel_error *err);
 void executor_free(struct executor *exec);
@@ -79,7 +86,7 @@ static inline struct dir *executor_dir(const struct executor *exec, struct plan_
 	return exec->entries[pos.dir].dir;
 }
 
-/* Where an entry is, for the store. */
+/* The open directory and the name of an entry's current position, for a call to the store. */
 MUST_CHECK int executor_store_dentry(struct executor *exec, uint32_t index,
 				     struct store_dentry *out, struct keel_error *err);
 
@@ -101,11 +108,17 @@ MUST_CHECK int executor_set_attrs(struct executor *exec, uint32_t index, const s
 MUST_CHECK int executor_grant(struct executor *exec, const struct record *record,
 			      struct keel_error *err);
 
-/* Add to the flush set, once in each round: a directory, or both of a step's. */
+/*
+ * Add to the store's flush set, at most once between two barriers: a directory; the source and
+ * destination directories of a step; or an entry's attributes.
+ */
 MUST_CHECK int executor_flush_dir(struct executor *exec, uint32_t index, struct keel_error *err);
 MUST_CHECK int executor_flush_step(struct executor *exec, struct step step, struct keel_error *err);
 MUST_CHECK int executor_flush_attrs(struct executor *exec, uint32_t index, struct keel_error *err);
-/* Every directory that holds a position, except those that locate_tokens() did not find. */
+/*
+ * Add to the flush set the workspace, .keel, and every directory that holds a position, except
+ * those that locate_tokens() did not find.
+ */
 MUST_CHECK int executor_flush_layout(struct executor *exec, struct keel_error *err);
 /* Call the store's barrier, and start a new round of flushes. */
 MUST_CHECK int executor_barrier(struct executor *exec, enum barrier_kind kind,
@@ -134,9 +147,9 @@ static inline int executor_error_path(const struct executor *exec, uint32_t inde
 MUST_CHECK int forward_apply(struct executor *exec, bool *may_have_lost_writes,
 			     struct keel_error *err);
 
-/* locate.c: find every entry that can be found. Reads only. */
+/* locate.c: look for each entry's inode at its positions, and set `seen`. Writes nothing. */
 MUST_CHECK int locate_tokens(struct executor *exec, struct keel_error *err);
-/* The same, and check that a crash could have left this state. Reads only. */
+/* The same, and check that a crash could have left this state. Writes nothing. */
 MUST_CHECK int locate_and_verify(struct executor *exec, struct progress progress,
 				 struct keel_error *err);
 
@@ -144,7 +157,12 @@ MUST_CHECK int locate_and_verify(struct executor *exec, struct progress progress
  * rollback.c: after locate_and_verify(), durably restore the old tree. The workspace stays tx-ID.
  */
 MUST_CHECK int rollback_run(struct executor *exec, struct keel_error *err);
-/* Its parts: what precedes the first rename; one rename, using the reserve if need be; the end. */
+/*
+ * The parts of rollback_run(). rollback_begin() makes the present state durable, renames the
+ * journal to journal.undo, and gives read-only directories u+rwx again. rollback_move() undoes one
+ * step, and on KEEL_ENOSPC deletes the reserve file and tries again. rollback_attrs() durably
+ * restores the old attributes.
+ */
 MUST_CHECK int rollback_begin(struct executor *exec, struct keel_error *err);
 MUST_CHECK int rollback_move(struct executor *exec, struct step step, struct keel_error *err);
 MUST_CHECK int rollback_attrs(struct executor *exec, struct keel_error *err);

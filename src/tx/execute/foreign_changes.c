@@ -1,8 +1,9 @@
 /*
  * foreign_changes.c - searches the directories that a rollback deletes for other people's files.
  *
- * It walks each new subtree, and checks every entry against the plan's manifest, and its mtime and
- * birth time against the mtime of the journal.
+ * It walks each new subtree, and checks every entry against the plan's manifest (the digests of all
+ * that the transaction created there), and its mtime and birth time against the mtime of the
+ * journal.
  */
 #include "tx/execute/foreign_changes.h"
 

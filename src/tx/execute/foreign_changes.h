@@ -14,16 +14,16 @@
 struct foreign_entry {
 	struct dir *dir;
 	const char *name;
-	const char *cause; /* why it is not, in words */
+	const char *cause; /* for messages: why it counts as foreign */
 	uint32_t token; /* the new directory that it is in or below; or ENTRY_ROOT */
 };
 
-/* May move the entry away. */
+/* Called for each foreign entry. It may rename the entry out of its directory. */
 typedef int foreign_entry_fn(void *context, struct foreign_entry foreign, struct keel_error *err);
 
 /*
- * Visit what others have added or written in the new directories; and under
- * KEEL_TX_FORCE_RECOVERY, in the workspace. All of that is deleted after a rollback.
+ * Visit the entries that other processes have added or written to in the transaction's new
+ * directories and, under KEEL_TX_FORCE_RECOVERY, in the workspace. A rollback would delete them.
  */
 MUST_CHECK int foreign_find_entries(struct executor *exec, foreign_entry_fn *visit, void *context,
 				    struct keel_error *err);
@@ -35,8 +35,8 @@ MUST_CHECK int foreign_find_entries(struct executor *exec, foreign_entry_fn *vis
 MUST_CHECK int foreign_find_last_links(struct executor *exec, struct keel_error *err);
 
 /*
- * Set each entry's `foreign_attrs` to those with a value that the transaction could not have
- * produced. Unless the rollback is forced, the first such is KEEL_ERECOVER.
+ * Set each entry's `foreign_attrs` to the mask of its attributes whose values the transaction could
+ * not have produced. Unless the rollback is forced, finding one is KEEL_ERECOVER.
  */
 MUST_CHECK int foreign_check_attrs(struct executor *exec, struct keel_error *err);
 

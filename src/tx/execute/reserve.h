@@ -14,8 +14,8 @@
 MUST_CHECK int reserve_create(struct executor *exec, struct keel_error *err);
 
 /*
- * After a failure with KEEL_ENOSPC, which is in `err`, delete the reserve so that the call can be
- * made again. If there is none left, that failure is the result.
+ * Call after a failure with KEEL_ENOSPC, which is in `err`. Deletes the reserve file, so that the
+ * failed call can be repeated. If there is no reserve file, returns the original failure.
  */
 MUST_CHECK int reserve_release(struct executor *exec, struct keel_error *err);
 

@@ -26,7 +26,10 @@ MUST_CHECK int journal_encode(const struct plan *plan, uint64_t salt, journal_si
 /* Whether the magic number and checksum hold. Every format version shares this test. */
 bool journal_is_whole(struct span bytes, uint64_t salt);
 
-/* Decode a whole journal into an empty plan, and validate it. Frees `bytes` in between. */
+/*
+ * Decode a journal that passed journal_is_whole() into an empty plan, and validate the plan. Frees
+ * `bytes` after decoding, before it validates.
+ */
 MUST_CHECK int journal_decode(struct buf *bytes, struct plan *plan, struct keel_error *err);
 
 #endif

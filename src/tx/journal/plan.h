@@ -26,7 +26,7 @@
 #include "base/vec.h"
 #include "tx/workspace/dir.h"
 
-/* Every plan starts with these, which have no positions. */
+/* The first entries of every plan: the root, staged/ and backup/. They have no positions. */
 enum { ENTRY_ROOT, ENTRY_STAGED, ENTRY_BACKUP, ENTRY_FIRST };
 
 #define PLAN_MAX_ENTRIES ((uint32_t)1 << 30)
@@ -34,7 +34,8 @@ enum { ENTRY_ROOT, ENTRY_STAGED, ENTRY_BACKUP, ENTRY_FIRST };
 
 /* The numbers are stored in journals. */
 enum role {
-	ROLE_FIXED = 0, /* stays: it holds positions, or its attributes change */
+	/* Not renamed: it is the directory of a position, or its attributes change. */
+	ROLE_FIXED = 0,
 	ROLE_ATTACH = 1, /* staged -> tree */
 	ROLE_DETACH = 2, /* tree -> backup */
 	ROLE_MOVE = 3, /* tree -> backup -> tree */
@@ -71,7 +72,7 @@ enum record_flags {
 	RECORD_ALL_FLAGS = (1 << 4) - 1,
 };
 
-/* The attributes of one inode. Both halves have the same mask. */
+/* The old and new attributes of one inode. `before` and `after` have the same mask. */
 struct record {
 	uint32_t entry, flags;
 	struct attrs before, after;
@@ -96,7 +97,8 @@ struct plan {
 	uint32_t wave_count;
 	VEC(struct entry) entries;
 	VEC(struct record) records;
-	VEC(uint64_t) manifest; /* plan_entry_digest() of all inside new directories, ascending */
+	/* The sorted plan_entry_digest() of each entry that is inside a new directory. */
+	VEC(uint64_t) manifest;
 
 	/* Derived by plan_validate(). */
 	VEC(const struct plan_dentry *) positions; /* of all entries, by directory and then name */

@@ -8,7 +8,7 @@
 
 #include "tx/execute/executor.h"
 
-/* On the heap, and zeroed but for `pending.name`. */
+/* The caller allocates it on the heap, zeroes it, and sets `pending.name`. */
 struct pending_tx {
 	struct pending_tx *next;
 	struct keel_pending pending;
@@ -20,14 +20,17 @@ struct pending_tx {
 /* List the private directory, which is open, for listing_next(). */
 MUST_CHECK int pending_tx_list(struct tx_root *root, struct buf *names, struct keel_error *err);
 
-/* Choose `pending.action`, or fail with KEEL_ERECOVER. Only private_dir_fix_mode() writes. */
+/*
+ * Choose `pending.action`, or fail with KEEL_ERECOVER. It writes nothing, except that it may chmod
+ * an entry of ours in order to read it (private_dir_fix_mode()).
+ */
 MUST_CHECK int pending_tx_assess(struct tx_root *root, struct pending_tx *tx,
 				 struct keel_error *err);
 
 /* Carry the action out, unless this is a dry run. Any failure is KEEL_EROLLBACK. */
 MUST_CHECK int pending_tx_settle(struct tx_root *root, struct pending_tx *tx,
 				 struct keel_error *err);
-/* If `rc` is a failure, turn it into that error. */
+/* If `rc` is a failure, turn it into KEEL_EROLLBACK: "recovery could not finish". */
 MUST_CHECK int pending_tx_settle_error(const struct pending_tx *tx, int rc, struct keel_error *err);
 
 void pending_tx_free(struct tx_root *root, struct pending_tx *tx);

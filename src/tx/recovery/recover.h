@@ -9,8 +9,8 @@ MUST_CHECK int recover_root(struct tx_root *root, keel_pending_fn *report, void 
 			    struct keel_error *err);
 
 /*
- * force_recovery.c: where that has stopped with KEEL_ERECOVER, go on as KEEL_TX_FORCE_RECOVERY
- * says.
+ * force_recovery.c: after recover_root() has failed with KEEL_ERECOVER, recover as described for
+ * KEEL_TX_FORCE_RECOVERY.
  */
 MUST_CHECK int force_recovery(struct tx_root *root, keel_pending_fn *report, void *context,
 			      struct keel_error *err);

@@ -15,7 +15,10 @@
 
 #define SAVED_NAME_BYTES 32
 
-/* An entry that is set aside under a new name in its own directory, which may yet move. */
+/*
+ * An entry that was set aside by renaming it within its own directory. That directory may still
+ * move, so the entry's final path is not yet known.
+ */
 struct renamed {
 	size_t difference;
 	struct dir *dir;
@@ -39,14 +42,17 @@ void saved_dir_format_name(char name[SAVED_NAME_BYTES], uint64_t id);
 void saved_dir_init(struct saved_dir *saved, struct tx_root *root, uint64_t id);
 void saved_dir_free(struct saved_dir *saved);
 
-/* List what an interrupted recovery set aside. The directory, if any, joins the flush set. */
+/*
+ * Add to `differences` the entries that an interrupted recovery has already moved into
+ * .keel-saved-ID. That directory, if it exists, joins the flush set.
+ */
 MUST_CHECK int saved_dir_resume(struct saved_dir *saved, struct keel_error *err);
 
-/* The same, for what it has set aside in place in `dir`. */
+/* The same, for the entries that it renamed within `dir` (`in_place` in saved_dir_take()). */
 MUST_CHECK int saved_dir_resume_in(struct saved_dir *saved, struct dir *dir,
 				   struct keel_error *err);
 
-/* Make the directory now, unless it exists. From then on an ordinary recovery stops. */
+/* Create .keel-saved-ID, unless it exists. From then on an ordinary recovery stops. */
 MUST_CHECK int saved_dir_create(struct saved_dir *saved, struct keel_error *err);
 
 /* List a difference at `name` in `dir`, or at `dir` itself if that is NULL. */
@@ -67,7 +73,7 @@ bool saved_dir_cannot_hold(struct saved_dir *saved, struct dir *dir, const char 
 MUST_CHECK int saved_dir_take(struct saved_dir *saved, struct dir *dir, const char *name,
 			      bool in_place, struct keel_error *err);
 
-/* Once no directory will move again, complete the list for what was set aside in place. */
+/* Call after the last directory has moved: record the final path of each entry in `renamed`. */
 MUST_CHECK int saved_dir_locate_renamed(struct saved_dir *saved, struct keel_error *err);
 
 /* Remove the directory if it is empty, and otherwise warn that it is there. */

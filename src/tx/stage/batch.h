@@ -35,12 +35,12 @@ static inline bool batch_is_full(const struct batch *batch)
 
 /*
  * With the lock held: put an entry with these attributes at `dentry`, and queue it. `flags` are
- * enum store_item_flags. Any failure but a refusal for lack of privilege spoils `tx`.
+ * enum store_item_flags. Any failure but a refusal for lack of privilege spoils `tx` (see tx.h).
  */
 MUST_CHECK int batch_add(struct batch *batch, struct dentry *dentry, const struct keel_put *put,
 			 struct new_attrs *new_attrs, uint32_t flags, struct keel_error *err);
 
-/* With the lock held, which is released meanwhile: create what is queued. */
+/* Create the queued entries. Call it with the lock held; it releases the lock while it writes. */
 MUST_CHECK int batch_create(struct batch *batch, struct keel_error *err);
 
 #endif

@@ -4,7 +4,10 @@
 
 #include "tx/stage/tx.h"
 
-/* Copy a base node up now if that changes its inode number, and not later in a rename. */
+/*
+ * If overlayfs's copy-up would change this existing file's inode number, cause the copy-up now, so
+ * that it does not happen during a rename of the commit.
+ */
 MUST_CHECK int copy_up_node(struct view *view, struct node *node, struct keel_error *err);
 
 #endif

@@ -12,7 +12,7 @@
 struct lookup {
 	struct view *view;
 	struct node *node; /* NULL if the view has none for it */
-	struct store_dentry dentry; /* on the store; lasts as a handle from dircache_get() does */
+	struct store_dentry dentry; /* on the store; its handle is cached (DIRCACHE-2) */
 	bool stored; /* false for what a dry run only pretends to have staged */
 	struct keel_stat stat;
 	char name[KEEL_NAME_MAX + 1];
@@ -25,7 +25,10 @@ MUST_CHECK int lookup_name(struct lookup *out, struct view *view, struct node *p
 MUST_CHECK int lookup_path(struct lookup *out, struct view *view, const char *path,
 			   struct keel_error *err);
 
-/* KEEL_OK if it is of this kind, and its contents are all on the store. */
+/*
+ * KEEL_OK if the entry is of this kind and can be read from the store: it is not a mount point, not
+ * still being written, and not a new entry of a dry run.
+ */
 MUST_CHECK int lookup_check_readable(const struct lookup *lookup, uint32_t kind,
 				     struct keel_error *err);
 

@@ -13,21 +13,22 @@ struct stored_mtime {
 };
 
 /*
- * The time that an entry has once it is given `want`. It may be left unrounded if it
- * cannot be the time that `old`, the entry, has now. Where the store does not know its limits,
- * this may make the private directory, to try the time there.
+ * Predict the mtime that the store keeps when an entry is given `want`. `old` is the entry's
+ * present stat. The result may be left unrounded when no rounding could make it equal `old->mtime`.
+ * If the store does not know its limits, this may create .keel, to try the time there.
  */
 MUST_CHECK int mtime_stored(struct keel_tx *tx, const struct keel_stat *old, struct keel_time want,
 			    struct stored_mtime *held, struct keel_error *err);
 
 /*
- * With the lock held: the same, in place, and `old` is NULL for a new entry. A time that is lost
- * is refused, or under KEEL_TX_SKIP_FORBIDDEN counted.
+ * With the lock held: replace `*time` with that prediction. `old` is NULL for a new entry. A time
+ * that is out of range is KEEL_ELIMIT; under KEEL_TX_SKIP_FORBIDDEN it is clamped, and counted in
+ * `tx->skipped`.
  */
 MUST_CHECK int mtime_restrict(struct keel_tx *tx, const struct keel_stat *old,
 			      struct keel_time *time, struct keel_error *err);
 
-/* Refuse or count likewise, for a time that the caller will give the root after the commit. */
+/* Make the same check of an mtime that the caller will give the root after the commit. */
 MUST_CHECK int mtime_restrict_root(struct keel_tx *tx, struct keel_time time,
 				   struct keel_error *err);
 

@@ -28,12 +28,15 @@ static inline void new_attrs_free(struct new_attrs *new_attrs)
 	buf_free(&new_attrs->xattrs);
 }
 
-/* Start as a new entry at `dentry` would, but with the label of any that was removed from there. */
+/*
+ * Start with the attributes that Linux would give a new entry at `dentry`. If the transaction has
+ * removed an entry from there, take that entry's SELinux label.
+ */
 MUST_CHECK int new_attrs_inherit(struct new_attrs *new_attrs, struct view *view,
 				 const struct dentry *dentry, const struct keel_put *put,
 				 struct keel_error *err);
 
-/* Start as a copy of an entry; of its xattrs only if `with_xattrs`. */
+/* Start with the attributes of an existing entry, including its xattrs only if `with_xattrs`. */
 MUST_CHECK int new_attrs_copy(struct new_attrs *new_attrs, const struct lookup *lookup,
 			      bool with_xattrs, struct keel_error *err);
 
@@ -41,13 +44,17 @@ MUST_CHECK int new_attrs_apply(struct new_attrs *new_attrs, const struct keel_at
 			       struct keel_error *err);
 
 /*
- * Refuse, or under KEEL_TX_SKIP_FORBIDDEN take back and count, whatever the caller
- * could not both do and undo to an entry of its own that has the attributes `from`.
+ * Check that the caller is permitted to change an entry of its own from the attributes `from` to
+ * these, and back again for a rollback. A change that is not permitted is refused; under
+ * KEEL_TX_SKIP_FORBIDDEN it is dropped, and counted in `tx->skipped`.
  */
 MUST_CHECK int new_attrs_restrict(struct new_attrs *new_attrs, struct keel_tx *tx,
 				  const struct attrs *from, struct keel_error *err);
 
-/* The same for a new entry, whose group falls back to the one that `parent` passes on. */
+/*
+ * The same for a new entry. A group that it may not have falls back to that of a setgid `parent` if
+ * that is permitted, and otherwise to the caller's.
+ */
 MUST_CHECK int new_attrs_restrict_created(struct new_attrs *new_attrs, struct keel_tx *tx,
 					  struct node *parent, struct keel_error *err);
 

@@ -27,11 +27,11 @@ MUST_CHECK int quota_crypt_for_new_entry(struct view *view, struct node *dir,
 /* Whether an entry that is created in `home`, which is in the workspace, would lack `domain`. */
 bool quota_crypt_must_be_set(const struct node *home, const struct store_domain *domain);
 
-/* DOMAIN-2. `node` is in the view, and is to get a name in `dir`: a further one if `linked`. */
+/* Check DOMAIN-2 before `node` is renamed into `dir` or, if `linked`, hard-linked into it. */
 MUST_CHECK int quota_crypt_check_arrival(struct view *view, struct node *node, struct node *dir,
 					 bool linked, struct keel_error *err);
 
-/* DOMAIN-3 and DOMAIN-4, for a node in the plan. */
+/* Check DOMAIN-3 and DOMAIN-4 for a node in the plan. */
 MUST_CHECK int quota_crypt_check_planned(struct keel_tx *tx, struct node *node,
 					 const struct keel_stat *stat, struct keel_error *err);
 

@@ -16,7 +16,7 @@
 struct learned_times {
 	struct fs_times held;
 	bool has_lost;
-	int64_t lost_sec; /* the latest that was tried and not held */
+	int64_t lost_sec; /* the last mtime that was tried and found out of range */
 	struct keel_time instead;
 };
 
@@ -29,12 +29,16 @@ struct keel_tx {
 	struct features features; /* known once there is a workspace */
 	struct learned_times times;
 	bool touched; /* a call has made a change, if only in a dry run */
-	bool has_private, has_workspace; /* which tx_discard() must remove */
-	bool keeps_root; /* it committed, or left something for recovery */
+	bool has_private, has_workspace; /* .keel and the workspace, for tx_discard() to remove */
+	/*
+	 * It committed, or left something for recovery, so the store's release() must not remove a
+	 * root that it created.
+	 */
+	bool keeps_root;
 
 	size_t writer_count;
 	struct keel_skipped skipped;
-	bool cannot_write; /* a dry run, whose caller could not have made the workspace */
+	bool cannot_write; /* in a dry run: the caller lacks permission to create the workspace */
 	struct keel_error refusal; /* if `code` is set, a dry run's commit fails with this */
 	struct keel_error spoiled; /* if `code` is set, every call fails with this */
 };
@@ -57,7 +61,7 @@ static inline void tx_unlock(struct keel_tx *tx)
 /* Take the lock, unless the transaction is spoiled or over. */
 MUST_CHECK int tx_enter(struct keel_tx *tx, struct keel_error *err);
 
-/* Release it. Returns `rc`, and names `path` if that is a failure. */
+/* Release the lock. Returns `rc`; if that is a failure with no path yet, names `path`. */
 static inline int tx_leave(struct keel_tx *tx, int rc, const char *path, struct keel_error *err)
 {
 	tx_unlock(tx);
@@ -76,13 +80,14 @@ static inline int tx_spoil(struct keel_tx *tx, int rc, const char *path, struct 
 }
 
 /*
- * With the lock held. A dry run goes on past a lack of permission, which is about `path`, so that
- * it can list all of its changes; its commit then fails with the first. Otherwise returns `rc`.
+ * With the lock held. In a dry run, if `rc` is a lack of permission for `path`, save the first such
+ * error in `tx->refusal` and return KEEL_OK. So the run can list all of its changes, and its commit
+ * then fails with that error. In any other case, returns `rc`.
  */
 MUST_CHECK int tx_defer_refusal(struct keel_tx *tx, int rc, const char *path,
 				struct keel_error *err);
 
-/* The same, but only if the dry run is bound to fail anyway. */
+/* The same, but only if the dry run will fail anyway because of `cannot_write`. */
 static inline int tx_defer_if_unwritable(struct keel_tx *tx, int rc, const char *path,
 					 struct keel_error *err)
 {
@@ -92,7 +97,7 @@ static inline int tx_defer_if_unwritable(struct keel_tx *tx, int rc, const char 
 /* Called before each change. The first makes the workspace; a failure spoils `tx`. */
 MUST_CHECK int tx_touch(struct keel_tx *tx, struct keel_error *err);
 
-/* Count enum store_loss. */
+/* Add to the counts in `tx->skipped`, for each bit of enum store_loss in `lost`. */
 void tx_count_losses(struct keel_tx *tx, uint32_t lost);
 
 /* Remove what the transaction has put on the store. Its journal was never published. */

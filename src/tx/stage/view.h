@@ -44,12 +44,12 @@ enum node_flags {
 	/* From planning. */
 	NODE_ALIVE = 1 << 6, /* in the final tree */
 	NODE_MOVED_BY_ENTRY = 1 << 7, /* overlayfs: its entries move, and it does not */
-	NODE_EMPTIED = 1 << 8, /* the same, and removed in place after the commit */
+	NODE_EMPTIED = 1 << 8, /* the same, and a post-commit rmdir() removes it */
 	NODE_HOLDS_EMPTIED = 1 << 9,
 	NODE_PARENT = 1 << 10, /* the commit adds or removes entries here */
 	NODE_PLANNED = 1 << 11, /* gets an entry in the plan */
-	NODE_FOREIGN = 1 << 12, /* not ours, and we are not privileged */
-	NODE_STICKY = 1 << 13, /* and not ours */
+	NODE_FOREIGN = 1 << 12, /* another user owns it, and we have no privilege over it */
+	NODE_STICKY = 1 << 13, /* a sticky directory that another user owns */
 
 	/* Why it left the view, which decides what others may do to it meanwhile. */
 	NODE_REMOVED = 1 << 14, /* by any call that removes */
@@ -57,15 +57,16 @@ enum node_flags {
 };
 
 struct dir_node {
-	struct dir *dir; /* follows the node's home */
+	struct dir *dir; /* for the dircache: the directory at the node's `home` */
 	struct dentry *dentries;
 	const struct inherited *inherited; /* NULL until it is needed */
-	const struct store_domain *domain; /* the same; see quota_crypt.h */
+	const struct store_domain *domain; /* NULL until it is needed; see quota_crypt.h */
 	uint32_t wave; /* scratch for the planner */
 };
 
 struct node {
-	struct dentry *home, *at; /* NULL for the root; `at` also once it is removed */
+	/* VIEW-1. Both are NULL for the root, and `at` is NULL once the node is removed. */
+	struct dentry *home, *at;
 	struct dir_node *as_dir; /* of a directory */
 	uint64_t inode;
 	union {
@@ -83,10 +84,10 @@ struct change {
 	uint64_t inode;
 	struct node *node;
 	struct attrs attrs;
-	bool ctime_is_ours; /* staging has linked it or copied it up */
+	bool ctime_is_ours; /* staging changed its ctime, by a link() or a copy-up */
 };
 
-/* How a base file looked when it was read, as it still must at the commit. */
+/* Digests of a base file's stat when it was read, which must still match at the commit. */
 struct readset_entry {
 	const struct node *node;
 	uint32_t contents, ctime;
@@ -101,10 +102,10 @@ struct view {
 	struct table dentries, changes;
 	VEC(struct node *) node_blocks;
 	size_t node_count;
-	struct node *root_node, *staging; /* these two are not numbered */
+	struct node *root_node, *staging; /* the root and staged/; neither is in `node_blocks` */
 	VEC(struct readset_entry) readset;
 	uint64_t slot_count;
-	const struct store_domain *last_domain; /* that was copied to the arena */
+	const struct store_domain *last_domain; /* the one most recently copied to the arena */
 };
 
 static inline struct node *node_origin(struct node *node)
@@ -121,7 +122,9 @@ static inline struct identity node_id(const struct node *node)
 				  origin->flags & NODE_STAGED ? 0 : origin->generation };
 }
 
-/* What others may do to it meanwhile, going only by the call that removed it. */
+/*
+ * Whether others may delete or replace it before the commit, judged only by which call removed it.
+ */
 static inline enum tolerance node_tolerance(const struct node *node)
 {
 	if (node->flags & NODE_PRUNED)
@@ -166,17 +169,23 @@ MUST_CHECK int view_dentry(struct view *view, struct node *parent, struct span n
 MUST_CHECK int view_add_known(struct view *view, struct node *parent, struct span name,
 			      const struct keel_stat *stat, struct node **out,
 			      struct keel_error *err);
-/* The dentry for `path`, whether or not it is taken. KEEL_EINVAL for the root. */
+/* The dentry for `path`, whether or not an entry has that name. KEEL_EINVAL for the root. */
 MUST_CHECK int view_resolve(struct view *view, const char *path, struct dentry **out,
 			    struct keel_error *err);
 /* The node at `path`, which may be the root. */
 MUST_CHECK int view_node(struct view *view, const char *path, struct node **out,
 			 struct keel_error *err);
 
-/* Put `node` at `to`, removing what is there. Either may be NULL. */
+/*
+ * Move `node` to the dentry `to` in the view, replacing the node that is there. With a NULL `to`
+ * this removes `node`, and with a NULL `node` it removes whatever is at `to`.
+ */
 void view_put(struct node *node, struct dentry *to);
 
-/* A staged node for `to`, with a home where the caller will create it. Not yet put there. */
+/*
+ * Allocate a staged node that is meant for `to`. Its `home` is where the caller must create it in
+ * the workspace. It is not in the view until view_put().
+ */
 MUST_CHECK int view_stage(struct view *view, struct dentry *to, uint32_t kind, struct node **out,
 			  struct keel_error *err);
 /* An unused name in staged/, or NULL when out of memory. */
@@ -185,7 +194,7 @@ struct dentry *view_new_slot(struct view *view);
 void node_set_home(struct node *node, struct dentry *home);
 
 struct change *view_change(const struct view *view, uint64_t inode);
-/* The same for a base node, made if there is none. NULL when out of memory. */
+/* The struct change of a base node's inode, added if there is none. NULL when out of memory. */
 struct change *view_open_change(struct view *view, struct node *node);
 
 /* KEEL_EXDEV for a mount point, and KEEL_EBUSY for an entry that is still being written. */
@@ -197,7 +206,7 @@ MUST_CHECK int node_check_enterable(const struct node *node, struct keel_error *
 struct dir_dentry node_dir_dentry(const struct node *node);
 MUST_CHECK int node_store_dentry(struct tx_root *root, const struct node *node,
 				 struct store_dentry *out, struct keel_error *err);
-/* Stat it there. KEEL_ECONFLICT if something else has taken its place. */
+/* Stat a node at its `home`. KEEL_ECONFLICT if another inode has taken its name. */
 MUST_CHECK int node_identify(struct tx_root *root, const struct node *node, struct keel_stat *out,
 			     struct keel_error *err);
 

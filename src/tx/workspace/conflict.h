@@ -19,8 +19,9 @@ enum tolerance {
 };
 
 /*
- * Whether `stat` is of the inode with this kind and identity. A node that fakeroot made is an
- * empty file once its session has ended; the generation proves that it is still the same inode.
+ * Whether `stat` is of the inode with this kind and identity. A device or other special file that
+ * fakeroot(1) pretended to make is an empty regular file once its session has ended; the generation
+ * proves that it is still the same inode.
  */
 static inline bool stat_is_inode(const struct keel_stat *stat, uint32_t kind, struct identity id)
 {

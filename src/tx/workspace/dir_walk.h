@@ -47,7 +47,10 @@ MUST_CHECK int dir_walk_enter(struct dir_walk *walk, struct identity id, const v
 /* Whether the directory that was entered last has entries yet to come. */
 bool dir_walk_has_more(const struct dir_walk *walk);
 
-/* Move on. The last entry is the first one again, `leaving`; after that, false. */
+/*
+ * Go to the next entry. The last one visited is the starting directory again, with `leaving` set.
+ * After that it returns false.
+ */
 bool dir_walk_next(struct dir_walk *walk);
 
 void dir_walk_end(struct dir_walk *walk);

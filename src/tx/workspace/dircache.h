@@ -27,7 +27,8 @@
 struct dir {
 	struct dir *parent; /* NULL for the root */
 	const char *name;
-	struct identity id; /* inode 0: whatever is there when it is first opened */
+	/* If the inode is 0, it is learned when the directory is first opened. */
+	struct identity id;
 	uint32_t slot; /* 1 + its index among the open ones, or 0 */
 };
 
@@ -49,7 +50,10 @@ void dircache_init(struct dircache *cache, struct store *store, const struct hea
 /* The cached handle of `dir`. KEEL_ECONFLICT if another directory has taken its name. */
 MUST_CHECK int dircache_get(struct dircache *cache, struct dir *dir, store_handle *out,
 			    struct keel_error *err);
-/* The same, but a new handle that the caller closes, and may use outside any lock. Not the root. */
+/*
+ * The same, but opens a new handle, which the caller closes and may use outside any lock. `dir`
+ * must not be the root.
+ */
 MUST_CHECK int dircache_open(struct dircache *cache, struct dir *dir, store_handle *out,
 			     struct keel_error *err);
 

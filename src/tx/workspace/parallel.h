@@ -32,12 +32,15 @@ struct parallel_ops {
 	void (*locate)(void *context, struct parallel_task *task);
 	int (*work)(void *context, struct parallel_task *task, struct keel_error *err);
 	/*
-	 * These two may be NULL. finish() runs on the calling thread, in order. The second names
-	 * the path of a task that has failed.
+	 * These two may be NULL. finish() runs on the calling thread, in the order of the tasks.
+	 * set_error_path() names the path of a task that has failed.
 	 */
 	int (*finish)(void *context, const struct parallel_task *task, struct keel_error *err);
 	void (*set_error_path)(void *context, size_t index, struct keel_error *err);
-	/* May be NULL. A task's directory could not be opened, with `rc`. True skips the task. */
+	/*
+	 * May be NULL. Called when opening a task's directory has failed with `rc`. Return true to
+	 * skip the task.
+	 */
 	bool (*should_skip)(void *context, size_t index, int rc);
 };
 

@@ -14,7 +14,7 @@
 
 /* Check PRIVATE-1. KEEL_ENOENT if there is no .keel, and KEEL_ERECOVER if it is not ours. */
 MUST_CHECK int private_dir_open(struct tx_root *root, struct keel_error *err);
-/* The same, but whatever its mode. What is there is described in `out`, even if it is refused. */
+/* The same, but accepts any mode. `out` receives the stat of .keel, even if it is refused. */
 MUST_CHECK int private_dir_open_any_mode(struct tx_root *root, struct keel_stat *out,
 					 struct keel_error *err);
 MUST_CHECK int private_dir_create(struct tx_root *root, struct keel_error *err);
@@ -35,7 +35,9 @@ void private_dir_warn_left_behind(struct tx_root *root, struct keel_error *warni
 MUST_CHECK int private_dir_check_nested(struct tx_root *root, struct dir *dir,
 					struct keel_error *err);
 
-/* Files and directories of our own. `flags` are enum store_item_flags. */
+/*
+ * Create a directory, write a whole file, or read one, in .keel. `flags` are enum store_item_flags.
+ */
 MUST_CHECK int private_dir_mkdir(struct tx_root *root, struct dir *dir, struct keel_error *err);
 MUST_CHECK int private_file_write(struct tx_root *root, struct dir *dir, const char *name,
 				  struct span data, uint32_t flags, struct keel_error *err);
@@ -51,9 +53,12 @@ struct private_file {
 
 MUST_CHECK int private_file_open(struct private_file *stream, struct tx_root *root, struct dir *dir,
 				 const char *name, struct keel_error *err);
-/* `context` is the stream. */
+/* `context` is the struct private_file. */
 MUST_CHECK int private_file_append(void *context, struct span data, struct keel_error *err);
-/* If writing it went well, as `rc` says, the file joins the flush set. Otherwise returns `rc`. */
+/*
+ * Close the file. `rc` is the result of writing it: after success the file joins the flush set, and
+ * a failure is returned as it is.
+ */
 MUST_CHECK int private_file_close(struct private_file *stream, int rc, struct keel_error *err);
 
 #endif

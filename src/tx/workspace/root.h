@@ -20,8 +20,9 @@ struct tx_root {
 	struct keel_tx_options options;
 
 	/*
-	 * The group of a setgid root that the caller is not in. No chown() would give it to a new
-	 * entry, so the workspace stays setgid, and what is staged there inherits it.
+	 * Set if the root is setgid and the caller is not in its group, `inherited_gid`. The caller
+	 * cannot chown() a new entry to that group, so the workspace stays setgid, and staged
+	 * entries inherit it.
 	 */
 	bool inherits_group;
 	uint32_t inherited_gid;
@@ -47,7 +48,7 @@ static inline bool tx_root_is_dry(const struct tx_root *root)
 
 /* KEEL_EFILESYSTEM unless the options accept the store's guarantee. */
 MUST_CHECK int tx_root_check_guarantee(const struct tx_root *root, struct keel_error *err);
-/* Say in one line what a filesystem without a journal gives up. */
+/* If the filesystem has no durable journal, warn which crashes the commit will not survive. */
 void tx_root_warn_of_guarantee(const struct tx_root *root);
 
 MUST_CHECK int tx_root_check_canceled(const struct tx_root *root, struct keel_error *err);
@@ -69,7 +70,10 @@ static inline void tx_root_forget(struct tx_root *root)
 MUST_CHECK int tx_root_expect(struct tx_root *root, struct store_dentry dentry, uint32_t kind,
 			      struct identity id, struct keel_stat *out, struct keel_error *err);
 
-/* The entry was just found missing from `dentry`. Whether `tolerance` allows the way it left. */
+/*
+ * Call when an entry was just found missing from `dentry`. Looks at what is there now, and returns
+ * whether the entry was deleted or replaced in a way that `tolerance` allows.
+ */
 bool tx_root_has_lost(struct tx_root *root, struct store_dentry dentry, uint32_t kind,
 		      struct identity id, enum tolerance tolerance);
 

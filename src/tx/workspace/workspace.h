@@ -40,11 +40,11 @@ void workspace_init(struct workspace *ws, struct tx_root *root, enum workspace_s
 bool workspace_parse(struct workspace *ws, struct tx_root *root, const char *name);
 void workspace_close(struct workspace *ws, struct tx_root *root);
 
-/* Fill the new, empty ws->dir with what an open transaction needs. */
+/* Create staged/, backup/ and the empty progress log in the new ws->dir. */
 MUST_CHECK int workspace_populate(struct workspace *ws, struct tx_root *root,
 				  struct keel_error *err);
 
-/* WORKSPACE-1. The rename is not yet durable. */
+/* Rename the workspace to the name for `state` (WORKSPACE-1). The rename is not yet durable. */
 MUST_CHECK int workspace_rename(struct workspace *ws, struct tx_root *root,
 				enum workspace_state state, struct keel_error *err);
 /* Make the workspace's present name durable. */
