@@ -40,7 +40,10 @@ struct filesystem_ops {
 	/* The next range at or after `offset` that is no hole; `*start == *end` if none. */
 	int (*next_data)(struct filesystem *fs, fs_node node, uint64_t offset, uint64_t *start,
 			 uint64_t *end, struct keel_error *err);
-	/* Each fills the empty heap buffer `out`: with the target, and with a valid set. */
+	/*
+	 * Each fills the empty heap buffer `out`: with a symlink's target, or with a set of xattrs
+	 * (base/xattrs.h).
+	 */
 	int (*readlink)(struct filesystem *fs, fs_node node, struct buf *out,
 			struct keel_error *err);
 	int (*get_xattrs)(struct filesystem *fs, fs_node node, struct buf *out,
@@ -50,7 +53,7 @@ struct filesystem_ops {
 	/* Flush, and free the filesystem whatever the result. */
 	int (*unmount)(struct filesystem *fs, struct keel_error *err);
 
-	/* Keep an inode usable after its last name goes. NULL where none ever does. */
+	/* Keep an inode usable after its last name is removed. NULL if names are never removed. */
 	int (*open)(struct filesystem *fs, fs_node node, struct keel_error *err);
 	int (*close)(struct filesystem *fs, fs_node node, struct keel_error *err);
 
@@ -99,7 +102,10 @@ struct filesystem_ops {
 
 	/* Only an overlay has the rest. */
 
-	/* Where up to `bytes` from `offset` are, until the next write. */
+	/*
+	 * Say which layer holds the data at `offset`, for at most `bytes`. The answer is valid
+	 * until the next write.
+	 */
 	int (*locate)(struct filesystem *fs, fs_node node, uint64_t offset, uint64_t bytes,
 		      struct fs_mapping *out, struct keel_error *err);
 	/*
@@ -137,7 +143,7 @@ typedef enum probe_result filesystem_probe_fn(struct span head, struct block_dev
 typedef int filesystem_mount_fn(const struct runtime *rt, struct block_device *device,
 				struct filesystem **out, struct keel_error *err);
 
-/* How every filesystem refuses to read or write another kind's contents. */
+/* The errors that every filesystem gives for reading or writing an entry of the wrong kind. */
 static inline int kind_check_file(uint32_t kind, struct keel_error *err)
 {
 	if (kind == KEEL_DIRECTORY)

@@ -15,7 +15,9 @@ struct format {
 	const char *name;
 	filesystem_probe_fn *probe;
 	filesystem_mount_fn *mount;
-	/* For messages: "SquashFS". The second is optional, and names the versions: "ext2/3/4". */
+	/*
+	 * For messages: "SquashFS". `long_title` is optional, and names the versions: "ext2/3/4".
+	 */
 	const char *title, *long_title;
 	/* Its server has FS_TRAIT_WRITABLE. The microkernel must know that before it mounts. */
 	bool writable;

@@ -29,7 +29,7 @@ struct server {
 	struct buf listed, target, xattrs; /* scratch for one request */
 };
 
-/* Takes over `fs`. A filesystem that has no writing operations is served without that right. */
+/* Takes ownership of `fs`. If it has no writing operations, FS_RIGHT_WRITE is dropped. */
 void server_init(struct server *server, const struct runtime *rt, struct filesystem *fs,
 		 struct ipc_window window, uint32_t rights);
 
@@ -39,7 +39,10 @@ void server_answer(struct server *server, struct ipc_message *message);
 /* Unmounts the filesystem, if the client has not. */
 void server_free(struct server *server);
 
-/* All three, answering on `port` until the client unmounts or hangs up. */
+/*
+ * server_init(), then server_answer() for each message on `port` until the client unmounts or hangs
+ * up, then server_free().
+ */
 void serve(const struct runtime *rt, struct filesystem *fs, struct ipc_port *port, uint32_t rights);
 
 #endif

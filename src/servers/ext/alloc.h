@@ -12,7 +12,10 @@
  */
 int ext_alloc_data(struct volume *vol, struct inode *inode, uint64_t goal, struct run *run);
 
-/* One block of zeros, in the cache. It has no owner if `shared`. */
+/*
+ * Allocate one metadata block, and pin it in the cache, zeroed. With `shared`, for a block that
+ * several inodes may use, the cache records no owner.
+ */
 int ext_alloc_metadata(struct volume *vol, struct inode *inode, const struct block_kind *kind,
 		       bool shared, struct block **out);
 

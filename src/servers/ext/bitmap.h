@@ -24,7 +24,10 @@ static inline void bitmap_put(struct bitmap *bitmap)
 int ext_bitmap_get(struct volume *vol, const struct group *group, enum resource resource,
 		   struct bitmap *out);
 
-/* The first bit in [from, to) that is or is not available (EXT-3); `to` if there is none. */
+/*
+ * The first bit in [from, to) whose availability equals `available`; `to` if there is none. A bit
+ * is available if it is clear, and was not freed by the running transaction (EXT-3).
+ */
 uint32_t ext_bitmap_seek(const struct bitmap *bitmap, uint32_t from, uint32_t to, bool available);
 
 /* Each adjusts the free counts and stores the descriptor. */

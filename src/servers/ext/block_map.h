@@ -7,7 +7,10 @@
 
 #include "servers/ext/inode.h"
 
-/* The most that one call adds. An extent can hold it, and its tables fit in any journal. */
+/*
+ * The most blocks that one add() maps. They fit in one extent, and the indirect blocks for them fit
+ * in any journal.
+ */
 enum { MAP_ADD_BLOCKS = 2048 };
 
 /* Whoever calls a function that changes the map stores the inode afterwards. */
@@ -24,7 +27,10 @@ struct map_ops {
 	int (*punch)(struct volume *vol, struct inode *inode, struct run run);
 	/* Free a bounded piece from the end, or set `*done` if only `keep` blocks are left. */
 	int (*trim)(struct volume *vol, struct inode *inode, uint64_t keep, bool *done);
-	/* Reading no block: roughly where the file starts, and whether it surely has no hole. */
+	/*
+	 * From the inode alone: set `*start` to roughly the file's first block on the volume, and
+	 * return true if its first `blocks` blocks certainly have no hole.
+	 */
 	bool (*peek)(const struct inode *inode, uint64_t blocks, uint64_t *start);
 	uint64_t (*max_blocks)(const struct volume *vol);
 };

@@ -52,7 +52,8 @@ struct cache {
 	struct buf undo;
 	uint64_t seed;
 	struct block *buckets[CACHE_BUCKETS];
-	uint32_t regions[CACHE_BUCKETS]; /* blocks held, by the hash of their part of the volume */
+	/* Counts of cached blocks, indexed by a hash of their region of the volume. */
+	uint32_t regions[CACHE_BUCKETS];
 };
 
 /* The blocks that a commit writes, in ascending order. */
@@ -64,7 +65,10 @@ struct block_list {
 int ext_cache_open(struct volume *vol);
 void ext_cache_close(struct volume *vol);
 
-/* Pin a block in `*out`, in place of any that was there. The second gives zeros to fill. */
+/*
+ * Pin a block in `*out`, in place of any that was there. ext_block_get() reads it; ext_block_new()
+ * zeroes it for the caller to fill.
+ */
 int ext_block_get(struct volume *vol, struct block_id id, struct block **out);
 int ext_block_new(struct volume *vol, struct block_id id, struct block **out);
 
@@ -89,7 +93,7 @@ int ext_cache_forget(struct volume *vol, uint64_t first, uint64_t count);
 /* KEEL_ECORRUPT if any of these blocks is known to be metadata. */
 int ext_cache_check_absent(struct volume *vol, uint64_t first, uint64_t count);
 
-/* Take back every edit since the undo log was this long. */
+/* Undo every edit that was made since the undo log had the length `undo_bytes`. */
 void ext_cache_undo(struct volume *vol, size_t undo_bytes);
 
 /*

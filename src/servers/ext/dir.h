@@ -38,14 +38,17 @@ int ext_dir_remove(struct volume *vol, struct inode *dir, struct slot slot);
 int ext_dir_retarget(struct volume *vol, struct inode *dir, struct slot slot,
 		     const struct inode *child);
 
-/* The index of a casefolded directory is by folded names, so only its blocks are read. */
+/*
+ * Whether lookups can use the htree. A casefolded directory's htree hashes the folded names, so
+ * such a directory is searched linearly.
+ */
 static inline bool dir_is_hashed(const struct volume *vol, const struct inode *dir)
 {
 	return HAS_COMPAT(vol, DIR_INDEX) &&
 	       (dir->flags & (INODE_INDEXED | INODE_INLINE | INODE_CASEFOLD)) == INODE_INDEXED;
 }
 
-/* Whether one that has no index will get one if it grows. */
+/* Whether a linear directory will be converted to an htree if it grows. */
 static inline bool dir_is_indexable(const struct volume *vol, const struct inode *dir)
 {
 	return HAS_COMPAT(vol, DIR_INDEX) && inode_blocks(vol, dir) <= MAX_INDEXABLE_BLOCKS;

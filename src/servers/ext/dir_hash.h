@@ -6,15 +6,16 @@
 
 enum hash_version { HASH_LEGACY, HASH_HALF_MD4, HASH_TEA, HASH_VERSIONS };
 
-/* Always even: in an index, the low bit of a key has another use. */
+/* The result is always even: an htree key's low bit marks a hash that continues (htree.h). */
 uint32_t ext_hash_name(const struct volume *vol, enum hash_version version, struct span name);
 
-/* The one that a new index gets. */
+/* The hash that a new htree uses. */
 enum hash_version ext_hash_default(const struct volume *vol);
 
 /*
- * If the superblock does not say whether names are hashed as signed bytes, keel takes them to be,
- * while Linux goes by its compiler. Make the next write of the superblock say so.
+ * If the superblock does not say whether names are hashed as signed bytes, keel treats them as
+ * signed, while Linux follows the signedness of its `char`. Make the next write of the superblock
+ * record that they are signed.
  */
 void ext_hash_record_signedness(struct volume *vol);
 

@@ -41,7 +41,7 @@ struct entry ext_entry_for(const struct volume *vol, struct span name, const str
 int ext_dirblock_get(struct volume *vol, struct inode *dir, uint64_t logical, struct block **out);
 int ext_dirblock_append(struct volume *vol, struct inode *dir, struct block **out);
 
-/* The same as the first, for a block that is mapped already. */
+/* As ext_dirblock_get(), when the block's number on the volume is already known. */
 int ext_dirblock_at(struct volume *vol, const struct inode *dir, uint64_t physical,
 		    struct block **out);
 

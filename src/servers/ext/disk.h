@@ -15,7 +15,10 @@ struct remap {
 	uint64_t block, source;
 	uint64_t order; /* of two for one block, the greater wins */
 	uint32_t sequence, sum;
-	bool escaped; /* it starts with the journal's magic number, which the source lacks */
+	/*
+	 * The block starts with the journal's magic number, which is zeroed in the journal's copy.
+	 */
+	bool escaped;
 };
 
 struct disk {

@@ -59,7 +59,10 @@ static inline struct run run_of(const uint8_t *node, size_t index)
 	};
 }
 
-/* Just past the least that an entry can cover. */
+/*
+ * The logical block after an extent. For an entry above the leaves, its key plus one, since a child
+ * covers at least one block.
+ */
 static inline uint64_t end_of(const uint8_t *node, size_t index)
 {
 	return key_of(node, index) + (depth_of(node) ? 1 : run_of(node, index).count);

@@ -10,9 +10,9 @@ int ext_fallocate(struct volume *vol, fs_node node, enum fs_fallocate how, uint6
 		  uint64_t end);
 
 /*
- * For a write at `offset` that found no space. If it is into an unwritten extent, and so only
- * lacked a block to split that, fill the extent with zeros and mark it written. Otherwise
- * return KEEL_ENOSPC, and leave the write's message.
+ * Call after a write at `offset` has failed with KEEL_ENOSPC. If `offset` is in an unwritten
+ * extent, the write lacked only a block for splitting that extent: so fill the whole extent with
+ * zeros and mark it written. Otherwise return KEEL_ENOSPC, and keep the write's message.
  */
 int ext_initialize_extent(struct volume *vol, fs_node node, uint64_t offset);
 

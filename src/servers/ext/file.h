@@ -24,7 +24,7 @@ int ext_file_zero(struct volume *vol, struct inode *inode, uint64_t offset, uint
 /* Find blocks for the hole `*run`, whose count may shrink. The caller adds them to the map. */
 int ext_file_fill_hole(struct volume *vol, struct inode *inode, struct run *run);
 
-/* EXT-4, for blocks that the image says are a file's. */
+/* KEEL_ECORRUPT if this run of a file overlaps a system zone (EXT-4) or cached metadata. */
 int ext_file_check_overwritable(struct volume *vol, const struct run *run);
 
 /* Stores the inode. Stop the handle with ext_orphan_handle_stop(). */

@@ -42,7 +42,10 @@ static inline uint32_t group_blocks(const struct volume *vol, uint32_t number)
 /* How many blocks at the start of a group hold, or are kept for, superblock and descriptors. */
 uint64_t ext_group_header_blocks(const struct volume *vol, uint32_t number);
 
-/* Set the volume's free counts from the descriptors. Linux does not journal the superblock's. */
+/*
+ * Set the volume's free counts from the descriptors. The superblock's counts can be stale, since
+ * Linux does not journal them.
+ */
 int ext_groups_recount(struct volume *vol);
 
 #endif

@@ -13,7 +13,10 @@
 /* The most blocks that it takes to add a name with its inode, or to map a run. */
 enum { OPERATION_BLOCKS = 32 };
 
-/* It commits first if the transaction is large, or if that is the way to have `blocks` free. */
+/*
+ * Commits the running transaction first if it is large, or if `blocks` are available only by
+ * reusing blocks that it has freed (EXT-3).
+ */
 int ext_handle_start(struct volume *vol, uint64_t blocks);
 int ext_handle_stop(struct volume *vol, int rc);
 

@@ -37,7 +37,7 @@ int ext_htree_open(struct volume *vol, struct htree *tree);
 /* Go to the first leaf that can have this hash. */
 int ext_htree_seek(struct volume *vol, struct htree *tree, uint32_t hash);
 
-/* The key of the leaf after this one, or HTREE_END; and a move to that leaf. */
+/* ext_htree_next_key() is the next leaf's key, or HTREE_END. ext_htree_advance() goes there. */
 uint64_t ext_htree_next_key(const struct htree *tree);
 int ext_htree_advance(struct volume *vol, struct htree *tree);
 

@@ -26,27 +26,27 @@ enum { INODE_MAP_BYTES = 60 };
 
 struct inode {
 	uint32_t number, generation;
-	uint32_t seed; /* of its own checksum and of its blocks' */
+	uint32_t seed; /* the checksum seed of the inode and of its metadata blocks */
 	uint32_t kind, mode, uid, gid, links, flags;
-	uint32_t deleted; /* when; or, on the orphan list, the next orphan */
+	uint32_t deleted; /* i_dtime: the time of deletion, or the next inode on the orphan list */
 	uint64_t size_bytes, sectors, xattr_block;
 	struct keel_time atime, mtime, ctime;
 	uint32_t extra_bytes; /* of fields past the first 128; xattrs follow them */
 	bool holds_xattrs; /* there are some in the inode itself */
-	uint8_t map[INODE_MAP_BYTES]; /* the root of a block map, a short target, or a device */
+	uint8_t map[INODE_MAP_BYTES]; /* i_block: a block map's root, a short symlink or a device */
 };
 
-/* Any inode of a valid kind, reserved or orphaned. */
+/* Load any inode that has a valid file type, even a reserved one or an orphan. */
 int ext_inode_load(struct volume *vol, uint32_t number, struct inode *out);
 
 /*
- * The first loads an inode that a directory entry names. The second loads one that the client
- * names, and gives KEEL_EBADF if that is stale.
+ * ext_inode_follow() loads an inode that a directory entry names. ext_inode_get() loads one that
+ * the client names, and gives KEEL_EBADF if that is stale.
  */
 int ext_inode_follow(struct volume *vol, uint32_t number, struct inode *out);
 int ext_inode_get(struct volume *vol, fs_node node, struct inode *out);
 
-/* A new, empty one, with one link and every time set to now. */
+/* Allocate a new, empty inode, with one link and every time set to now. */
 int ext_inode_create(struct volume *vol, uint32_t kind, struct inode *out);
 int ext_inode_store(struct volume *vol, struct inode *inode);
 

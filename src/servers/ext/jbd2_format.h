@@ -31,16 +31,20 @@ enum {
 };
 
 struct journal {
-	VEC(struct run) runs; /* where it is */
+	VEC(struct run) runs; /* the journal's blocks on the volume */
 	uint32_t blocks;
 	uint32_t first, end; /* of the ring; fast commits come after it */
 	uint32_t features; /* the incompatible ones */
 	bool old_sums; /* a commit block has a CRC-32 of its transaction */
 	uint32_t seed;
 	uint32_t start; /* of the transactions to replay; 0 if there are none */
-	uint32_t stop; /* just past the last one that was written here */
-	uint32_t sequence; /* of the one at `start`, until the next to write is known */
-	uint64_t seconds; /* when the last one was committed */
+	uint32_t stop; /* the block after the last transaction that this mount wrote */
+	/*
+	 * The sequence number of the transaction at `start`; after recovery or a commit, that of
+	 * the next one to write.
+	 */
+	uint32_t sequence;
+	uint64_t seconds; /* the time of the last transaction's commit */
 	uint8_t super[SUPER_BYTES];
 	uint8_t scratch[]; /* two blocks */
 };

@@ -25,7 +25,7 @@ int ext_orphan_handle_stop(struct volume *vol, int rc);
 /* At mount and unmount: finish with every orphan, in the list or in the orphan file. */
 int ext_orphans_clean_up(struct volume *vol);
 
-/* Between orphan.c and orphan_file.c. The first refuses a reserved inode. */
+/* Between orphan.c and orphan_file.c. ext_orphan_load() refuses a reserved inode. */
 int ext_orphan_load(struct volume *vol, uint32_t number, struct inode *out);
 int ext_orphan_file_clean_up(struct volume *vol);
 

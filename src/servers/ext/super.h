@@ -54,26 +54,30 @@ static inline uint32_t super_u32(const struct volume *vol, size_t field)
 	return load_le32(vol->super + field);
 }
 
-/* Read and check it, and set the geometry, `live` and `read_only`. */
+/* Read and check the superblock, and set the volume's geometry, `live` and `read_only`. */
 int ext_super_load(struct volume *vol);
 
-/* Add it to the running transaction, with the current values of `vol->live`. */
+/* Add the superblock to the running transaction, with the current values of `vol->live`. */
 int ext_super_stage(struct volume *vol);
 
 /*
- * Write it in place, saying that the journal needs recovery or, with no journal, that the
- * volume is not clean; or take that back, which needs everything to have been committed.
+ * Write the superblock in place, bypassing the journal. With `in_use`, set needs_recovery or, if
+ * there is no journal, clear the clean flag. Without it, mark the volume clean again; everything
+ * must have been committed first.
  */
 int ext_super_mark(struct volume *vol, bool in_use);
 
-/* Turn on a feature that the first revision of the format has no room for. */
+/*
+ * Set `feature` in `*features`. KEEL_ENOTSUP, naming `what`, on a volume of revision 0, which has
+ * no feature flags.
+ */
 int ext_super_enable(struct volume *vol, uint32_t *features, uint32_t feature, const char *what);
 
 /* Refuse features that cannot be read, and name in `read_only` any that cannot be written. */
 int ext_features_check(struct volume *vol);
 void ext_features_describe(const struct volume *vol, struct fs_description *out);
 
-/* The first reason given is the one kept. */
+/* Make the volume read-only, and put the reason in `vol->read_only` unless it has one already. */
 PRINTF(2, 3) void ext_forbid_writing(struct volume *vol, const char *format, ...);
 
 #endif

@@ -92,7 +92,7 @@ struct savepoint {
 /* Where to look first. A wrong hint costs only time or contiguity. */
 struct hints {
 	uint64_t data_block, metadata_block, lowest_freed_block;
-	uint64_t run_blocks; /* searching for a longer free run has failed; 0 if none has */
+	uint64_t run_blocks; /* the longest free run still worth searching for; 0 for any */
 	uint32_t inode_group;
 	uint32_t lookup_dir;
 	uint64_t lookup_block; /* where the last name was found in that directory */
@@ -127,7 +127,7 @@ struct volume {
 	uint32_t seed; /* of those checksums */
 
 	char read_only[160]; /* why the volume cannot be written; empty if it can */
-	bool writable; /* it can, and so can the device */
+	bool writable; /* `read_only` is empty, and the device is writable */
 	bool in_use; /* the superblock on the disk is marked as in use */
 	bool grouped;
 	unsigned ticks; /* the age of the running transaction */

@@ -12,14 +12,17 @@
 /* Fill an empty heap buffer with a valid set. ACLs are as Linux shows them to programs. */
 int ext_xattrs_get(struct volume *vol, struct inode *inode, struct buf *out);
 
-/* The same, with the contents of an inline_data inode: its map, then the xattr system.data. */
+/*
+ * Fill an empty heap buffer with the contents of an inline_data inode: the bytes of `map`, then the
+ * value of the xattr system.data.
+ */
 int ext_inline_data(struct volume *vol, struct inode *inode, struct buf *out);
 
 /* Replace the whole set, or release the xattr block. The caller stores the inode. */
 int ext_xattrs_set(struct volume *vol, struct inode *inode, struct span set);
 int ext_xattrs_release(struct volume *vol, struct inode *inode);
 
-/* Append an ACL in the other form. False if it is malformed. */
+/* Convert an ACL from or to ext's on-disk form, and append it. False if it is malformed. */
 bool ext_acl_from_disk(struct span acl, struct buf *out);
 bool ext_acl_to_disk(struct span acl, struct buf *out);
 

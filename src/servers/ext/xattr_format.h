@@ -30,10 +30,13 @@ enum { PREFIX_ACL_ACCESS = 2, PREFIX_ACL_DEFAULT = 3, PREFIX_SYSTEM = 7, PREFIXE
 
 extern const struct block_kind ext_xattr_block;
 
-/* NULL for one whose xattrs programs never see. */
+/* The name prefix for each number. NULL for a prefix whose xattrs are hidden from programs. */
 extern const char *const ext_xattr_prefixes[PREFIXES];
 
-/* Append those: for each a u8 prefix, a u8 and a u32 length, and then the name and the value. */
+/*
+ * Append the inode's hidden xattrs. Each is a u8 prefix number, a u8 name length, a u32 value
+ * length, the name and the value.
+ */
 int ext_xattrs_get_hidden(struct volume *vol, const struct inode *inode, struct buf *out);
 
 static inline bool prefix_is_acl(unsigned prefix)

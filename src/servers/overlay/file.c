@@ -2,7 +2,8 @@
  * file.c - reads and writes file contents. A write copies up only the 4 KiB blocks that it touches;
  * the rest is still read from the lower layer.
  *
- * What a block holds past the end of its file is zero. Only fallocate puts a block wholly past it.
+ * The bytes of a block that lie past the end of its file are zero. Only fallocate creates a block
+ * that lies wholly past the end.
  */
 #include "servers/overlay/state.h"
 

@@ -2,10 +2,11 @@
  * merge_layers.c - reads a directory from each layer and merges the entries as overlayfs does, with
  * whiteouts and opaque directories.
  *
- * LAYER-1  Every entry that a layer lists either takes memory from the index, or meets a name from
- *          a higher layer, once. So no listing is endless.
+ * LAYER-1  Every entry that a layer lists either uses some of the index quota, or matches a name
+ *          from a higher layer, which each layer may do only once. So no listing is endless.
  * LAYER-2  A directory is never shared between two names, whatever number its layer gives it.
- * LAYER-3  An entry is taken whole or not at all, and its source remembers how far it has got.
+ * LAYER-3  An entry is merged whole or not at all, and its struct source keeps the readdir cursor,
+ *          so a load that failed can resume.
  * LAYER-4  A layer's directory is read under one name only, so neither a cycle nor nested hard
  *          links to directories can multiply the tree.
  * LAYER-5  A few entries cannot fill the index with one large target or set of xattrs.

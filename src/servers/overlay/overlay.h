@@ -22,8 +22,12 @@
 struct overlay_options {
 	struct fs_client *layers; /* the lowest first; borrowed until unmount(), left mounted */
 	size_t layer_count; /* 1 to FS_MAX_LAYERS */
-	uint64_t budget_bytes; /* past it, KEEL_ENOSPC */
-	uint64_t index_bytes; /* past it, KEEL_ELIMIT; an entry takes about 400 */
+	uint64_t budget_bytes; /* the memory for changes; beyond it, KEEL_ENOSPC */
+	/*
+	 * The memory for entries read from the layers, about 400 bytes each; beyond it,
+	 * KEEL_ELIMIT.
+	 */
+	uint64_t index_bytes;
 };
 
 /* Borrows `rt` until unmount(). */

@@ -36,7 +36,7 @@ struct source {
 
 struct directory {
 	struct treap *by_text; /* all names */
-	struct treap *present, *removed; /* the same by cursor: with an inode, and without */
+	struct treap *present, *removed; /* by cursor: the names with an inode, and those without */
 	struct inode *parent; /* with `name`, NULL in the root and in a removed directory */
 	struct name *name;
 	struct source *sources; /* the top one first */
@@ -51,7 +51,10 @@ struct hole {
 	uint64_t start, end;
 };
 
-/* A byte is in a block; or else in the origin, if below `lower_bytes` and in no hole; or else 0. */
+/*
+ * A file's data. A byte comes from `blocks` if one of them holds it. Otherwise it comes from the
+ * origin, if it is below `lower_bytes` and in none of the `holes`. Otherwise it is zero.
+ */
 struct contents {
 	struct treap *blocks, *holes;
 	uint64_t block_count;
@@ -63,13 +66,13 @@ struct inode {
 	uint64_t order;
 	struct origin origin; /* its layer is 0 if the inode was made here */
 	struct treap shared; /* in `overlay.shared`, if `is_shared` */
-	uint64_t lower_inode; /* its key there, with the layer */
+	uint64_t lower_inode; /* with the layer, its key in `overlay.shared` */
 
 	uint32_t names; /* in directories that have been read; a file may have more `links` */
 	uint64_t opens;
 	bool is_shared;
-	bool changed; /* a saved layer holds it */
-	bool redirected; /* its contents are elsewhere, by an overlayfs mark that is not followed */
+	bool changed; /* a layer saved from this overlay must include it */
+	bool redirected; /* it has overlayfs's redirect or metacopy xattr, which keel lacks */
 
 	uint8_t *xattrs;
 	size_t xattrs_bytes;
@@ -87,8 +90,8 @@ struct name {
 	struct treap by_text, by_cursor;
 	uint64_t cursor;
 	struct inode *inode; /* NULL in a whiteout */
-	uint32_t layer; /* the lowest in which it has been met; 0 if it was made here */
-	bool covers; /* the layers show something under it, so removing it leaves a whiteout */
+	uint32_t layer; /* the lowest layer that lists it so far; 0 if it was made here */
+	bool covers; /* the layers have an entry of this name, so removing it leaves a whiteout */
 	bool rebound; /* its inode is not the one that the layers show */
 	bool merging; /* a directory of this name in the next layer down would be part of it */
 	uint8_t bytes;
@@ -150,7 +153,10 @@ uint64_t overlay_priority(struct overlay *ov);
 
 /* inode.c */
 
-/* An inode with no name, from `like` but for its number. overlay_release() undoes this. */
+/*
+ * Allocate an inode with no name. Its attributes are those of `like`, but it gets a new inode
+ * number. overlay_release() frees it.
+ */
 MUST_CHECK int overlay_inode_new(struct overlay *ov, const struct keel_stat *like,
 				 struct origin origin, struct span target, struct inode **out,
 				 struct keel_error *err);
@@ -162,7 +168,7 @@ void overlay_inode_describe(const struct inode *inode, struct fs_entry *out);
 void overlay_release(struct overlay *ov, struct inode *inode);
 void overlay_release_all(struct overlay *ov);
 
-/* Note a change to the inode, or to its contents too. */
+/* Mark the inode as changed, and update its ctime. overlay_modify() updates its mtime too. */
 void overlay_touch(struct overlay *ov, struct inode *inode);
 void overlay_modify(struct overlay *ov, struct inode *inode);
 
@@ -176,7 +182,7 @@ MUST_CHECK int overlay_attrs_apply(struct overlay *ov, struct inode *inode,
 
 /* directory.c: none of these reads a layer, or counts links. */
 
-/* Whiteouts too. */
+/* Find a name in `dir`, even if it is a whiteout. */
 struct name *overlay_name_find(struct inode *dir, struct span text);
 
 /* The first in `present` or `removed` that comes after `cursor`, or NULL. */
@@ -186,10 +192,10 @@ struct name *overlay_name_after(struct treap *names, uint64_t cursor);
 MUST_CHECK int overlay_name_add(struct overlay *ov, struct inode *dir, struct span text,
 				uint32_t layer, struct name **out, struct keel_error *err);
 
-/* Make `name` stand for `inode`, or for nothing. */
+/* Point `name` at `inode`, which may be NULL. */
 void overlay_name_set_inode(struct inode *dir, struct name *name, struct inode *inode);
 
-/* Free `name` if it stands for nothing and hides nothing. */
+/* Free `name` if it has no inode, and is not needed as a whiteout. */
 void overlay_name_free_if_unused(struct overlay *ov, struct inode *dir, struct name *name);
 
 void overlay_directory_free(struct overlay *ov, struct inode *dir);
@@ -213,7 +219,7 @@ MUST_CHECK int overlay_check_followed(const struct inode *inode, struct keel_err
 
 /* changes.c */
 
-/* Read every directory, and so learn which links the layers hide. */
+/* Read every directory from the layers, which shows which hard links a higher layer hides. */
 MUST_CHECK int overlay_load_all(struct overlay *ov, struct keel_error *err);
 
 /* Set `changed` on all that a saved layer must hold. */

@@ -1,10 +1,10 @@
 /*
  * file.c - reads regular files, and finds their holes.
  *
- * A file is a run of blocks, and perhaps a tail that shares a fragment block with
- * the tails of others. Its inode lists only the blocks' stored sizes, so finding one
- * means adding up all those before it; a map remembers such sums for a large file.
- * A block that is wanted whole is unpacked straight into the caller's buffer.
+ * A file is a run of blocks, and perhaps a tail that shares a fragment block with the tails of
+ * others. Its inode lists only the blocks' stored sizes, so finding one means adding up all those
+ * before it; the `block_maps` cache keeps such sums for a large file. A block that is wanted whole
+ * is unpacked straight into the caller's buffer.
  */
 #include "servers/squashfs/volume.h"
 

@@ -72,7 +72,7 @@ struct sqfs_listing {
 	fs_node dir;
 	struct sqfs_stream stream, index;
 	uint32_t first_offset, done_bytes, total_bytes;
-	uint32_t index_left; /* in `index`, all of them still ahead */
+	uint32_t index_left; /* the entries of `index` that the listing has not yet passed */
 	uint32_t run_left, run_block; /* entries come in runs whose inodes share a block */
 	uint16_t inode_offset, type, name_bytes;
 	uint8_t name[KEEL_NAME_MAX];
@@ -101,13 +101,13 @@ struct sqfs_volume {
 	uint64_t xattrs_at;
 };
 
-/* An inode's reference may be 0. A node doubles as an inode number, which may not. */
+/* A node is the inode's reference plus one: it is also the inode number, which must not be 0. */
 static inline fs_node sqfs_node_of(uint64_t ref)
 {
 	return ref + 1;
 }
 
-/* probe.c: KEEL_EFORMAT, with its name, for anything but standard SquashFS 4.0. */
+/* probe.c: KEEL_EFORMAT, naming the variant, for anything but standard SquashFS 4.0. */
 MUST_CHECK int sqfs_check_version(struct span superblock, struct keel_error *err);
 MUST_CHECK int sqfs_check_compressor(struct sqfs_volume *vol, struct keel_error *err);
 
@@ -125,7 +125,7 @@ MUST_CHECK int sqfs_disk_unpack(struct sqfs_volume *vol, const char *what,
 /* metadata.c: a reference is a block's distance from `start_at`, then 16 bits of offset. */
 struct sqfs_stream sqfs_stream_at(const char *table, uint64_t start_at, uint64_t end_at,
 				  uint64_t ref);
-/* With NULL for `to`, skips. */
+/* If `to` is NULL, skips the bytes. */
 MUST_CHECK int sqfs_stream_read(struct sqfs_volume *vol, struct sqfs_stream *stream, void *to,
 				size_t bytes, struct keel_error *err);
 MUST_CHECK int sqfs_stream_u32(struct sqfs_volume *vol, struct sqfs_stream *stream, uint32_t *out,
