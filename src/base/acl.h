@@ -23,7 +23,10 @@ bool xattr_is_acl(const char *name);
 /* The nine permission bits that go with this ACL. */
 uint32_t acl_mode(struct span acl);
 
-/* Whether it says more than a mode can. Linux stores no access ACL that does not. */
+/*
+ * Whether the ACL grants something that mode bits cannot express. Linux stores an access ACL only
+ * if it does.
+ */
 bool acl_is_extended(struct span acl);
 
 /*
@@ -32,14 +35,14 @@ bool acl_is_extended(struct span acl);
  */
 MUST_CHECK int acl_update_mode(struct span xattrs, uint32_t kind, uint32_t *mode,
 			       struct keel_error *err);
-/* Change the set's access ACL, if it has one, as chmod(2) would. */
+/* Change the access ACL in `xattrs`, if there is one, as chmod(2) would. */
 void acl_chmod(struct buf *xattrs, uint32_t mode);
 
 /* What a directory passes on to the entries that are created in it. */
 struct inherited {
 	bool setgid;
 	uint32_t gid;
-	struct span xattrs; /* all of the directory's */
+	struct span xattrs; /* the directory's whole set */
 };
 
 /*
@@ -57,7 +60,7 @@ uint32_t acl_owning_group(struct span acl);
 
 #define ACL_MINIMAL_BYTES 28
 
-/* The ACL that says just what the mode says. The result is in `storage`. */
+/* Build the three-entry ACL that is equivalent to `mode`. The result points into `storage`. */
 struct span acl_of_mode(uint32_t mode, uint8_t storage[ACL_MINIMAL_BYTES]);
 
 /* Whether anyone could have a permission under `to` that they lack under `from`. */

@@ -1,6 +1,6 @@
 /*
- * arena.c - a bump allocator. It takes chunks from the heap, each larger than the last, up to 1
- * MiB.
+ * arena.c - a bump allocator. It takes chunks from the heap, each larger than the last, up to a
+ * limit of 1 MiB.
  */
 #include "base/arena.h"
 

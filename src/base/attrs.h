@@ -22,7 +22,7 @@ struct attrs {
 
 /*
  * Whether existing xattrs that `wish` does not list are removed. This does not cover ACLs and
- * labels.
+ * SELinux labels.
  */
 static inline bool attrs_replace_xattrs(const struct keel_attrs *wish)
 {

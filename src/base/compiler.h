@@ -21,7 +21,7 @@
 #define MUST_CHECK __attribute__((warn_unused_result))
 #define PRINTF(format_at, args_at) __attribute__((format(printf, format_at, args_at)))
 
-/* For release only. Anything that can fail is an explicit call. */
+/* Only for releasing a resource. Anything that can fail is an explicit call. */
 #define CLEANUP(release) __attribute__((cleanup(release)))
 
 /* For our own bugs only. Bad input is an error. */

@@ -1,4 +1,4 @@
-/* error.c - the words for each status, and the assembly of messages. */
+/* error.c - the standard text of each status, and the functions that build an error's message. */
 #include "base/error.h"
 
 #include "base/text.h"

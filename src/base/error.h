@@ -102,13 +102,13 @@ static inline bool status_is_absence(int rc)
 	       rc == KEEL_ECONFLICT;
 }
 
-/* The same, but not for a mount that hides it. */
+/* The same, except for KEEL_EXDEV: an entry that a mount hides may still exist. */
 static inline bool status_is_gone(int rc)
 {
 	return status_is_absence(rc) && rc != KEEL_EXDEV;
 }
 
-/* Keep a fault in `first`, which starts as all zeros, unless that holds one already. */
+/* Save an error in `first`, which starts as all zeros, unless `first` already holds one. */
 static inline void error_keep_first(struct keel_error *first, int status,
 				    const struct keel_error *err)
 {
@@ -121,7 +121,7 @@ static inline void error_keep_first(struct keel_error *first, int status,
 	first->code = status;
 }
 
-/* Report a fault that was kept for later. KEEL_OK if `kept` holds none. */
+/* Copy a saved error to `err`, and return its status. KEEL_OK if `kept` holds none. */
 static inline int error_repeat(const struct keel_error *kept, struct keel_error *err)
 {
 	if (kept->code && err)
@@ -129,7 +129,7 @@ static inline int error_repeat(const struct keel_error *kept, struct keel_error 
 	return kept->code;
 }
 
-/* Report the same fault under another status, and return that. */
+/* Change the error's status and keep its message. Returns `status`. */
 static inline int error_recast(struct keel_error *err, int status)
 {
 	if (err)

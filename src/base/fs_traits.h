@@ -19,7 +19,7 @@ enum fs_trait {
 	FS_TRAIT_HARD_LINKS = 1 << 3,
 	FS_TRAIT_SYMLINKS = 1 << 4,
 	FS_TRAIT_XATTRS = 1 << 5,
-	/* An entry that shows no POSIX ACL really has none: it was not lost on the way in. */
+	/* The format stores POSIX ACLs, so an entry that shows none really had none. */
 	FS_TRAIT_ACLS = 1 << 6,
 	/* Names that differ only in case are one name, in every directory. */
 	FS_TRAIT_IGNORES_CASE = 1 << 7,
@@ -35,8 +35,9 @@ enum fs_trait {
 	 FS_TRAIT_XATTRS | FS_TRAIT_ACLS)
 
 /*
- * The modification times that a filesystem holds, in steps of `step_ns`. With a step of 0 it
- * holds at least this range, and the engine finds out the rest by trying. All zeros is any time.
+ * The range of mtimes that a filesystem can store, and their granularity `step_ns`. If `step_ns` is
+ * 0, it stores at least this range, and tx/stage/mtime.c learns the rest by setting times and
+ * reading them back. All zeros means that any time fits.
  */
 struct fs_times {
 	int64_t first_sec, last_sec;

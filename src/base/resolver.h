@@ -45,7 +45,8 @@ struct resolver_ops {
 /* Embed it in the caller's state, and reach that from a callback with CONTAINER_OF(). */
 struct resolver {
 	const struct resolver_ops *ops;
-	struct buf pending; /* room for a symlink's target and the rest of the path; the caller's */
+	/* The caller's buffer, which holds a symlink's target and the rest of the path. */
+	struct buf pending;
 };
 
 /*

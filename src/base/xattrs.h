@@ -39,7 +39,7 @@ bool xattrs_are_valid(struct span set);
 MUST_CHECK int xattrs_add(struct buf *set, struct span name, struct span value,
 			  struct keel_error *err);
 
-/* Make what xattrs_add() built in a heap buffer valid. KEEL_EINVAL if a name repeats. */
+/* Sort the records of a heap buffer by name, to make a valid set. KEEL_EINVAL if a name repeats. */
 MUST_CHECK int xattrs_sort(struct buf *set, struct keel_error *err);
 
 #endif

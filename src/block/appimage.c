@@ -1,9 +1,9 @@
 /*
  * appimage.c - finds the filesystem that follows an ELF program, as in an AppImage.
  *
- * The program is the code that mounts it, so it holds its magic number too, and a
- * search would stop there. The filesystem starts where the ELF headers say that the
- * program ends: after the section table or the last section, whichever is later.
+ * The program mounts that filesystem, so it contains the filesystem's magic number too, and a
+ * search for the magic number would stop too early. The filesystem starts where the ELF headers say
+ * that the program ends: after the section table or the last section, whichever is later.
  */
 #include "block/scan.h"
 

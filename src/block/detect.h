@@ -15,7 +15,7 @@
 
 struct detect_volume {
 	uint32_t partition; /* the N of IMAGE@pN; 0 outside a partition table or SIF file */
-	format_set superblocks; /* that were found in it; with several, it is ambiguous */
+	format_set superblocks; /* the formats whose superblock it has; several is ambiguous */
 	const struct format *format; /* NULL if keel does not read it */
 	uint64_t offset_bytes, size_bytes;
 	char type[16]; /* the format's name, another such as "vfat", or "unknown" */

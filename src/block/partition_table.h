@@ -36,10 +36,13 @@ static inline void partition_add(struct partition_table *table, struct partition
 /* In these, `boot` is the first 512 bytes of the disk. */
 bool mbr_has_signature(const uint8_t *boot);
 
-/* Whether any entry has the type that stands for a GPT. */
+/* Whether any entry has type 0xEE, which marks the protective MBR of a GPT disk. */
 bool mbr_protects_gpt(const uint8_t *boot);
 
-/* Whether the first entry has that type and starts at sector 1, which is hardly chance. */
+/*
+ * Whether the first entry has type 0xEE and starts at sector 1. That is unlikely to be chance, so
+ * the lack of a valid GPT is then reported as damage.
+ */
 bool mbr_promises_gpt(const uint8_t *boot);
 
 MUST_CHECK int mbr_read(struct partition_table *table, const uint8_t *boot, struct keel_error *err);

@@ -16,8 +16,8 @@
 struct scan {
 	const struct detect_image *image;
 	struct detect_layout *layout;
-	uint8_t head[PROBE_HEAD_BYTES]; /* the start of the image, which has every container's magic
-					 */
+	/* The start of the image, where every kind of container has its magic number. */
+	uint8_t head[PROBE_HEAD_BYTES];
 };
 
 static inline bool has_type(const struct detect_volume *volume, const char *type)

@@ -29,7 +29,11 @@ struct block_ops {
 
 struct block_device {
 	const struct block_ops *ops;
-	uint32_t block_bytes; /* a power of two; below BLOCK_MIN_BYTES only under a block/range.h */
+	/*
+	 * A power of two. Only the parent of a struct block_range (block/range.h) may have blocks
+	 * smaller than BLOCK_MIN_BYTES.
+	 */
+	uint32_t block_bytes;
 	uint64_t block_count;
 	uint64_t size_bytes;
 	bool read_only;

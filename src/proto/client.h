@@ -27,8 +27,11 @@ struct fs_call {
 	const char *path; /* only for the audit log; may be NULL */
 
 	const void *from; /* the data of a write, or of a new file */
-	void *into; /* for the data of a read; if NULL, that is lent */
-	/* If not NULL, appended to: a target, a set of xattrs, or items for fs_item_next(). */
+	void *into; /* receives a read's data; if NULL, that is lent in `read.data` */
+	/*
+	 * If not NULL, the result is appended to it: a symlink's target, a set of xattrs, or items
+	 * for fs_item_next().
+	 */
 	struct buf *out;
 	struct fs_description *description;
 
@@ -39,7 +42,11 @@ struct fs_call {
 			bool more;
 		} listing;
 		struct {
-			const uint8_t *data; /* if lent, it lasts until a later run borrows */
+			/*
+			 * If lent, this points into the window, and is valid until a later
+			 * fs_client_run() lends other data.
+			 */
+			const uint8_t *data;
 			size_t bytes; /* short only at the end of the file */
 		} read;
 		struct {
@@ -62,7 +69,7 @@ struct fs_client {
 	char name[FS_NAME_BYTES]; /* such as "the squashfs server" */
 	struct keel_error fault; /* CLIENT-3; its code is KEEL_OK until the server fails */
 	struct buf scratch;
-	size_t lent_bytes; /* in this run */
+	size_t lent_bytes; /* lent so far in the current fs_client_run() */
 };
 
 /* Borrows `endpoint`. */
@@ -70,21 +77,25 @@ void fs_client_init(struct fs_client *client, const struct heap *heap,
 		    struct ipc_endpoint *endpoint, const char *name, uint64_t timeout_ms);
 void fs_client_free(struct fs_client *client);
 
-/* The most data in one request, and the most that one run can borrow. */
+/* The most data in one request, and the most that one fs_client_run() can lend in total. */
 size_t fs_client_data_bytes(const struct fs_client *client);
 
-/* Stop at the first failure. `*done` counts the calls before it, even in an undone group. */
+/*
+ * Send the calls in order, and stop at the first that fails. `*done` counts the calls before that
+ * one, even if they were in a group and so have been undone.
+ */
 MUST_CHECK int fs_client_run(struct fs_client *client, struct fs_call *calls, size_t count,
 			     enum fs_run how, size_t *done, struct keel_error *err);
 
 /*
- * For a host's own messages. Send `message` with `body`, and replace it with the reply,
- * whose bytes `*reply` reads from a private copy until the next call.
+ * For messages that the host defines outside the filesystem protocol. Send `message` with `body`,
+ * and replace it with the reply. `*reply` reads the reply's body from a private copy, which is
+ * valid until the next call.
  */
 MUST_CHECK int fs_client_exchange(struct fs_client *client, struct ipc_message *message,
 				  struct span body, struct cursor *reply, struct keel_error *err);
 
-/* CLIENT-3, for a server that sent `what`. Returns KEEL_ESERVER. */
+/* Stop a server that broke the protocol by sending `what` (CLIENT-3). Returns KEEL_ESERVER. */
 int fs_client_reject(struct fs_client *client, const char *what, struct keel_error *err);
 
 #endif

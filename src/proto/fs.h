@@ -56,7 +56,7 @@ struct fs_mapping {
 	uint64_t end; /* equal to the offset only at or past the end of the file */
 };
 
-/* Among the flags of a stat, and only in a list of changes. */
+/* Extra bits in a stat's `flags`, which appear only in the reply to FS_CHANGES. */
 enum fs_change {
 	FS_CHANGE_REMOVED = 1 << 29, /* the name is gone, and the rest of the entry means nothing */
 	FS_CHANGE_OPAQUE = 1 << 30, /* a directory that hides what the layers hold under its name */

@@ -16,8 +16,8 @@
 
 struct ipc_message {
 	uint64_t code; /* an operation; in a reply, a negated status */
-	uint64_t handle; /* what it is about; in a reply, a count */
-	uint64_t offset, bytes; /* where the rest is, in the window */
+	uint64_t handle; /* the object of the operation, such as a node; in a reply, a count */
+	uint64_t offset, bytes; /* where the message's body is in the window */
 };
 
 struct ipc_window {

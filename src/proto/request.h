@@ -50,7 +50,7 @@ enum fs_op {
 	FS_SET_ATIME,
 	FS_OPS,
 
-	/* These two carry other requests, and their handle is how many. */
+	/* These two carry other requests. The message's `handle` is the number of those. */
 	FS_BATCH = 64,
 	FS_GROUP,
 };
@@ -108,25 +108,28 @@ struct fs_request {
 	uint32_t with; /* enum fs_with */
 	uint64_t offset; /* in a file; or a directory's cursor, or a new size */
 	uint64_t limit; /* the most entries to list, or bytes to locate; 0 for no limit */
-	uint64_t data_offset, data_bytes; /* in the window: to read, to write, or a new file's */
+	uint64_t data_offset, data_bytes; /* the range of the window that holds the file data */
 	struct fs_new_node made; /* FS_FIELD_KIND, and FS_FIELD_ATTRS for its `attrs` */
 	uint64_t space_bytes; /* FS_FIELD_SPACE: the length of the range at `offset`; not 0 */
 	struct keel_time time;
 };
 
-/* Check all that needs no filesystem, except that the data lies in the window. */
+/* Make every check that needs no filesystem, except whether the data lies inside the window. */
 MUST_CHECK int fs_request_check(const struct fs_request *request, struct keel_error *err);
 
-/* Whether a group may hold it. */
+/* Whether it needs FS_RIGHT_WRITE. Only such requests may be in an FS_GROUP. */
 bool fs_request_is_write(const struct fs_request *request);
 
 /* The operation's name; for FS_CREATE, that of the POSIX call which makes its kind. */
 const char *fs_request_name(const struct fs_request *request);
 
-/* The fields of a checked request, after its operation and node. */
+/* Append the fields that follow the operation and node, for a request that has been checked. */
 void fs_request_encode(const struct fs_request *request, struct buf *out);
 
-/* Framing only. `out` borrows from `in`. False for an unknown operation, or too few bytes. */
+/*
+ * Decode the fields without checking their values. `out` points into `in`. False for an unknown
+ * operation, or too few bytes.
+ */
 bool fs_request_decode(struct cursor *in, uint64_t op, fs_node node, struct fs_request *out);
 
 #endif

@@ -18,7 +18,10 @@ struct fs_item {
 
 void fs_item_encode(const struct fs_item *item, struct buf *out);
 
-/* Framing only: take the next item, which borrows from `items`. False if none is whole. */
+/*
+ * Decode the next item without checking its values. `out` points into `items`. False if no whole
+ * item is left.
+ */
 bool fs_item_next(struct span *items, struct fs_item *out);
 
 /* What is wrong with `item` as an answer to `request`, as in "an invalid name"; or NULL. */
@@ -44,8 +47,9 @@ void fs_status_encode(int rc, const struct keel_error *err, struct ipc_message *
 		      struct buf *body);
 
 /*
- * Set `*status`, and fill `err` if it is a failure. False unless `in` holds exactly what
- * the status needs and a server may report it: none may speak for a transaction.
+ * Set `*status`, and fill `err` if it is a failure. False if `in` has too few or too many bytes, or
+ * if a server may not report this status: KEEL_ECANCELED, KEEL_ESANDBOX, and those after
+ * KEEL_EREFUSED, which belong to transactions and jobs.
  */
 bool fs_status_decode(const struct ipc_message *reply, struct cursor *in, int *status,
 		      struct keel_error *err);

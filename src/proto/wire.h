@@ -53,7 +53,7 @@ static inline void wire_text(struct cursor *in, char *out, size_t room)
 	out[text.len] = 0;
 }
 
-/* Whether everything was there, and nothing more. */
+/* Whether decoding consumed exactly the input: no overrun, and no bytes left. */
 static inline bool wire_is_spent(const struct cursor *in)
 {
 	return !in->overrun && !in->rest.len;

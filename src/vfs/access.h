@@ -21,13 +21,13 @@ struct access {
 MUST_CHECK int access_begin(struct access *access, struct vfs_user *user, vfs_handle handle,
 			    uint32_t kinds, struct keel_error *err);
 
-/* Swap the lock that is held for that of `mount`, which may be NULL. */
+/* Unlock the mount that is held, if any, and lock `mount`, which may be NULL. */
 void access_lock_mount(struct access *access, struct vfs_mount *mount);
 
-/* Hold the capability's own mount, and give the node that it stands for. */
+/* Lock the capability's mount, and give the node that the capability refers to. */
 MUST_CHECK int access_enter(struct access *access, fs_node *out, struct keel_error *err);
 
-/* VFS-5. `path` may be NULL. */
+/* Write one audit record (VFS-5). `path` may be NULL. */
 void access_log(const struct access *access, const char *operation, const char *path,
 		uint64_t offset, uint64_t bytes, int status);
 

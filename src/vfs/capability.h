@@ -20,13 +20,14 @@ struct capability {
 	enum capability_kind kind;
 	uint32_t rights;
 	struct vfs_mount *mount;
-	fs_node node; /* with `epoch`, unless it is for a whole mount */
+	/* Unused for a whole mount; otherwise valid while the mount has this `epoch`. */
+	fs_node node;
 	uint64_t epoch;
-	bool pins; /* it opened `node`, and is to close it */
+	bool pins; /* it sent FS_OPEN for `node`, and must send FS_CLOSE */
 	struct capability *parent; /* the one that it came from, or NULL */
 
-	uint64_t position; /* under the mount's lock */
-	size_t references; /* these two under the lock of the VFS */
+	uint64_t position; /* the file offset; guarded by the mount's lock */
+	size_t references; /* this and `revoked` are guarded by the lock of the VFS */
 	bool revoked;
 };
 
@@ -54,10 +55,13 @@ int capability_put(struct capability *capability, struct keel_error *err);
 MUST_CHECK int capability_check_rights(const struct capability *capability, uint32_t rights,
 				       struct keel_error *err);
 
-/* VFS-4. The mount's lock is held. */
+/* Fail if the mount's server has been replaced since (VFS-4). The mount's lock is held. */
 MUST_CHECK int capability_check_fresh(const struct capability *capability, struct keel_error *err);
 
-/* Give `user` a copy of `model`. A failure unpins its node. No mount's lock may be held. */
+/*
+ * Give `user` a copy of `model`. A failure closes its node, if `pins` is set. No mount's lock may
+ * be held.
+ */
 MUST_CHECK int capability_install(struct vfs_user *user, const struct capability *model,
 				  vfs_handle *out, struct keel_error *err);
 

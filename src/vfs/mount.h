@@ -15,17 +15,21 @@
 struct vfs_mount {
 	struct vfs *vfs;
 	uint32_t rights;
-	struct lock *lock; /* over the rest, and over calls to the server */
+	struct lock *lock; /* guards the fields below, and calls to the server */
 	struct fs_client *server; /* NULL if it has none */
 	fs_node root;
 	uint64_t epoch; /* changes with the server */
 	uint64_t version; /* changes whenever a node may have been freed or moved */
 };
 
-/* A name that leads to another mount. */
+/* A mount point: a name in `parent` that leads to the root of `child`. */
 struct binding {
 	struct vfs_mount *parent, *child;
-	bool in_root; /* otherwise `dir` holds it, for as long as `epoch` lasts */
+	/*
+	 * The name is in the root of `parent`. Otherwise it is in `dir`, and is valid while
+	 * `parent` has this `epoch`.
+	 */
+	bool in_root;
 	fs_node dir;
 	uint64_t epoch;
 	size_t name_bytes;
@@ -34,7 +38,7 @@ struct binding {
 
 struct vfs {
 	const struct runtime *rt;
-	struct lock *lock; /* over these tables and all capabilities; never held across a call */
+	struct lock *lock; /* guards these tables and all capabilities; not held across a call */
 	VEC(struct vfs_mount *) mounts;
 	VEC(struct binding) bindings;
 
@@ -79,7 +83,7 @@ MUST_CHECK int mount_permits(struct vfs_mount *mount, const struct fs_request *r
 MUST_CHECK int mount_run(struct vfs_mount *mount, struct fs_call *calls, size_t count,
 			 enum fs_run how, size_t *done, struct keel_error *err);
 
-/* Both of those, for one request. */
+/* mount_permits() and then mount_run(), for one request. */
 MUST_CHECK int mount_call(struct vfs_mount *mount, struct fs_call *call, struct keel_error *err);
 
 #endif

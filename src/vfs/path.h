@@ -7,7 +7,7 @@
 enum path_goal {
 	PATH_FOLLOW, /* the entry, and what it points to if it is a symlink */
 	PATH_NOFOLLOW, /* the entry itself */
-	PATH_FOLLOW_OR_NEW, /* as those two, but a missing last name gives its parent */
+	PATH_FOLLOW_OR_NEW, /* as those two, but if the last name is missing, its parent */
 	PATH_NOFOLLOW_OR_NEW,
 	PATH_PARENT, /* the parent, and the last name, which is not looked up */
 };
@@ -24,7 +24,7 @@ struct path_end {
 	struct path_step step; /* the entry; or, if there is a name, the directory for it */
 	size_t name_bytes;
 	uint8_t name[KEEL_NAME_MAX];
-	bool slash; /* one followed the name */
+	bool slash; /* the path had a slash after the name */
 };
 
 static inline struct span path_end_name(const struct path_end *end)
@@ -32,11 +32,14 @@ static inline struct span path_end_name(const struct path_end *end)
 	return span_of(end->name, end->name_bytes);
 }
 
-/* On success, the mount where the path ends is held. */
+/* On success, the mount where the path ends is left locked. */
 MUST_CHECK int path_resolve(struct access *access, const char *path, enum path_goal goal,
 			    struct path_end *out, struct keel_error *err);
 
-/* Hold the mount of an earlier step again. KEEL_EBUSY, and `raced`, if it has changed. */
+/*
+ * Lock the mount of an earlier step again. If its version has changed, set `access->raced` and fail
+ * with KEEL_EBUSY.
+ */
 MUST_CHECK int path_return(struct access *access, const struct path_step *step,
 			   struct keel_error *err);
 

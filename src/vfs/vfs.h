@@ -24,7 +24,7 @@
 #include "proto/client.h"
 
 #define VFS_MAX_SYMLINKS 40 /* followed in one path */
-#define VFS_MAX_DERIVATIONS 16 /* from a grant to any capability */
+#define VFS_MAX_DERIVATIONS 16 /* the longest chain of capabilities made from one another */
 
 struct vfs;
 struct vfs_mount;
@@ -53,7 +53,7 @@ enum vfs_flags {
 /* `audit` may be NULL. Returns NULL when out of memory. */
 struct vfs *vfs_new(const struct runtime *rt, keel_audit_fn *audit, void *context);
 
-/* Its users have been freed. Tells no server anything. Accepts NULL. */
+/* Free its users first. Sends nothing to any server. Accepts NULL. */
 void vfs_free(struct vfs *vfs);
 
 /* Add a mount with no server yet. Without VFS_WRITE, writes get KEEL_EROFS. */
@@ -94,8 +94,8 @@ MUST_CHECK int vfs_grant(struct vfs_user *user, struct vfs_mount *mount, uint32_
 			 vfs_handle *out, struct keel_error *err);
 
 /*
- * What users do. A handle that is made up, closed, stale or of the wrong kind is
- * KEEL_EBADF; one that is revoked or lacks a right is KEEL_EACCES.
+ * Functions for users. A handle that is made up, closed, stale or of the wrong kind is KEEL_EBADF;
+ * one that is revoked or lacks a right is KEEL_EACCES.
  */
 
 /* Give `to`, which may be `user`, the same capability with these rights. */
@@ -103,7 +103,7 @@ MUST_CHECK int vfs_share(struct vfs_user *user, vfs_handle handle, uint32_t righ
 			 struct vfs_user *to, vfs_handle *out, struct keel_error *err);
 MUST_CHECK int vfs_revoke(struct vfs_user *user, vfs_handle handle, struct keel_error *err);
 
-/* The handle is gone whatever the result. What came from it lives on. */
+/* The handle is gone whatever the result. Capabilities that were made from it stay valid. */
 MUST_CHECK int vfs_close(struct vfs_user *user, vfs_handle handle, struct keel_error *err);
 
 struct vfs_opening {
@@ -112,7 +112,7 @@ struct vfs_opening {
 	struct attrs attrs; /* of a file that is created */
 };
 
-/* A FileDescriptor capability for an entry of any kind. It outlasts the entry's names. */
+/* A FileDescriptor capability for an entry of any kind. It stays valid after an unlink. */
 MUST_CHECK int vfs_open(struct vfs_user *user, vfs_handle root, const char *path,
 			const struct vfs_opening *opening, vfs_handle *out, struct keel_error *err);
 
@@ -120,7 +120,10 @@ MUST_CHECK int vfs_open(struct vfs_user *user, vfs_handle root, const char *path
 MUST_CHECK int vfs_open_node(struct vfs_user *user, vfs_handle root, fs_node node, uint32_t rights,
 			     vfs_handle *out, struct keel_error *err);
 
-/* Any amount, from the descriptor's position. That moves by `*done`, even on failure. */
+/*
+ * Read or write any number of bytes at the descriptor's offset, which advances by `*done` even on
+ * failure.
+ */
 MUST_CHECK int vfs_read(struct vfs_user *user, vfs_handle file, void *data, size_t bytes,
 			size_t *done, struct keel_error *err);
 MUST_CHECK int vfs_write(struct vfs_user *user, vfs_handle file, const void *data, size_t bytes,
@@ -139,8 +142,8 @@ MUST_CHECK int vfs_call_at(struct vfs_user *user, vfs_handle root, const char *p
 			   struct keel_error *err);
 
 /*
- * Make requests by node (VFS-3), as fs_client_run() does. They stay in the one mount. If any
- * is not permitted, none is made. FS_ROOT, FS_OPEN, FS_CLOSE and FS_UNMOUNT never are.
+ * Make requests by node (VFS-3), as fs_client_run() does. They stay in the one mount. If any is not
+ * permitted, none is made. FS_ROOT, FS_OPEN, FS_CLOSE and FS_UNMOUNT are never permitted.
  */
 MUST_CHECK int vfs_submit(struct vfs_user *user, vfs_handle root, struct fs_call *calls,
 			  size_t count, enum fs_run how, size_t *done, struct keel_error *err);
