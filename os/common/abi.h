@@ -105,10 +105,13 @@ enum sys_state { STATE_FREE, STATE_READY, STATE_WAITING, STATE_SUSPENDED, STATE_
 /* A block server's request is { operation, first block, count, offset in the region }. */
 enum block_op { BLOCK_READ, BLOCK_WRITE, BLOCK_FLUSH, BLOCK_DESCRIBE };
 
-/* Its reply is { BLOCK_ERROR, negated KEEL_E* }, or { BLOCK_OK, 0 } and any description. */
+/* The reply is { BLOCK_ERROR, negated KEEL_E* }, or starts with { BLOCK_OK, 0 }. */
 enum block_status { BLOCK_OK, BLOCK_ERROR };
 
-/* A description is { ..., block count, block size with this bit if it is read-only }. */
+/*
+ * BLOCK_DESCRIBE's reply ends with the block count, then the block size, ORed with this bit if the
+ * disk is read-only.
+ */
 #define BLOCK_READ_ONLY ((uint64_t)1 << 63)
 
 /* Bytes in the caller's memory. */

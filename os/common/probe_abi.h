@@ -19,8 +19,8 @@ enum disk_role { ROLE_ROOT, ROLE_DATA, ROLES, ROLE_UNKNOWN = ROLES };
 
 struct probe_reply {
 	uint32_t role; /* enum disk_role */
-	char format[FORMAT_NAME_BYTES]; /* started under this name, the program serves that format
-					 */
+	/* Started under this name, the program serves that format. */
+	char format[FORMAT_NAME_BYTES];
 	char refusal[200]; /* with ROLE_UNKNOWN: why the disk cannot be used */
 };
 

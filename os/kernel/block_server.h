@@ -24,7 +24,7 @@ struct block_server {
 MUST_CHECK int block_server_start(struct block_server *server, struct block_device *device,
 				  const char *name, struct keel_error *err);
 
-/* Only for the process that started it, once its clients have ended. */
+/* Only the process that started the server may stop it, and only after its clients have ended. */
 void block_server_stop(struct block_server *server);
 
 /* Give a process the capabilities "disk", with these rights, and "blocks". */

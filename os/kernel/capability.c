@@ -1,6 +1,7 @@
 /*
- * capability.c - grants, derives, revokes, maps and closes capabilities. A handle is serial *
- * SYS_HANDLES + slot, and serial numbers are never reused, so a stale handle matches nothing.
+ * capability.c - grants, derives, revokes, maps and closes capabilities. A handle is its slot's
+ * index plus SYS_HANDLES times a serial number. Those are never reused, so a stale handle matches
+ * nothing.
  */
 #include "base/text.h"
 #include "kernel/ipc.h"

@@ -39,7 +39,7 @@ struct capability {
 	char name[SYS_NAME_BYTES];
 };
 
-/* With one reference, which is the caller's. NULL when out of memory. */
+/* Allocate a region. The caller owns its one reference. NULL when out of memory. */
 struct region *region_new(size_t bytes);
 void region_put(struct region *region);
 
@@ -52,7 +52,7 @@ static inline struct ipc_window region_window(const struct region *region)
 MUST_CHECK int capability_add(struct process *holder, struct capability model, const char *name,
 			      sys_handle *out, struct keel_error *err);
 
-/* The same, for the kernel's own grants. */
+/* The same for a new Endpoint or SharedMemory capability, which has no parent. */
 MUST_CHECK int endpoint_grant(struct endpoint *endpoint, struct process *holder, uint32_t rights,
 			      const char *name, struct keel_error *err);
 MUST_CHECK int region_grant(struct region *region, struct process *holder, const char *name,
@@ -64,7 +64,7 @@ MUST_CHECK int region_grant(struct region *region, struct process *holder, const
 MUST_CHECK int capability_find(sys_handle handle, uint32_t kinds, struct capability **out,
 			       struct keel_error *err);
 
-/* Whether it is not revoked, and has all of `rights`. */
+/* KEEL_EACCES if the capability has been revoked, or lacks one of `rights`. */
 MUST_CHECK int capability_allows(const struct capability *capability, uint64_t rights,
 				 struct keel_error *err);
 

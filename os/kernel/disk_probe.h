@@ -13,11 +13,14 @@
 /* Start the disk program as a probe. The caller grants it a server's capabilities. */
 MUST_CHECK int probe_start(enum disk_role role, struct process **out, struct keel_error *err);
 
-/* Get its reply. On success that has a valid name, and a role: `role`, unless that is unknown. */
+/*
+ * Call the probe, and copy its reply. On success the reply has a valid format name and a known
+ * role, which equals `role` unless that is ROLE_UNKNOWN.
+ */
 MUST_CHECK int probe_call(struct endpoint *port, const struct region *window, enum disk_role role,
 			  struct probe_reply *out, struct keel_error *err);
 
-/* The role that suits the format of a disk. It runs a probe of its own, and ends it. */
+/* Find the role that suits a disk's format, by starting a probe process and then ending it. */
 MUST_CHECK int probe_role(struct block_device *device, enum disk_role *out, struct keel_error *err);
 
 #endif

@@ -17,21 +17,21 @@
 struct endpoint {
 	size_t references;
 	struct exchange *queue;
-	struct process *server; /* the process that last received, or was assigned to */
+	struct process *server; /* the last process to receive on it or to join it */
 	char exit_reason[EXIT_REASON_BYTES]; /* of the last server, while there is no new one */
 };
 
 enum ipc_flags {
-	IPC_REPLY = 1 << 0, /* wait for one: a call, not a send */
+	IPC_REPLY = 1 << 0, /* wait for a reply: a call, not a send */
 	IPC_UNINTERRUPTIBLE = 1 << 1, /* go on waiting when killed */
 };
 
 struct ipc_sender {
-	const struct process *process; /* until the receiver next waits */
+	const struct process *process; /* valid until the receiver next sleeps */
 	uint32_t rights;
 };
 
-/* With one reference, which is the caller's. NULL when out of memory. */
+/* Allocate an endpoint. The caller owns its one reference. NULL when out of memory. */
 struct endpoint *endpoint_new(void);
 void endpoint_put(struct endpoint *endpoint);
 
@@ -48,7 +48,7 @@ MUST_CHECK int ipc_receive(const struct capability *from, uint64_t timeout_ms,
 			   struct ipc_message *out, struct ipc_sender *sender,
 			   struct keel_error *err);
 
-/* False if nobody is waiting for it. */
+/* Answer the call that was last received. False if its caller is no longer waiting. */
 bool ipc_reply(const struct ipc_message *message);
 
 /* Fail the call that the current process received and has not answered, if any. */

@@ -29,21 +29,21 @@ static inline size_t pages_for(uint64_t bytes)
 	return (bytes + PAGE_BYTES - 1) / PAGE_BYTES;
 }
 
-/* Contiguous frames, or 0. */
+/* Allocate contiguous frames. Returns the address of the first, or 0 when out of memory. */
 physical frames_alloc(size_t count);
 void frames_free(physical first, size_t count);
 size_t frames_left(void);
 
-/* MEMORY-4 */
+/* Whether ring 3 may have this many frames without using the kernel's reserve (MEMORY-4). */
 static inline bool frames_available_to_user(size_t count)
 {
 	return count + FRAMES_RESERVED <= frames_left();
 }
 
-/* MEMORY-1: there is no other way to map a page. */
+/* Every mapping has one of these, and none is both writable and executable (MEMORY-1). */
 enum protection { PAGE_CONSTANT, PAGE_DATA, PAGE_CODE, PAGE_DEVICE };
 
-/* An address space is the frame of its top table. Its lower half belongs to ring 3. */
+/* An address space is named by its top page table's address. Its lower half belongs to ring 3. */
 extern physical kernel_space;
 
 /* Map the kernel's image, and the frames between the two addresses. */
@@ -62,7 +62,7 @@ MUST_CHECK bool space_share(physical space, uint64_t address, physical first, si
 			    enum protection how);
 void space_unmap(physical space, uint64_t address, size_t pages);
 
-/* Where the kernel finds a byte that ring 3 could itself read, or write; otherwise NULL. */
+/* The direct-map address of a user's byte; NULL unless ring 3 could itself read, or write, it. */
 void *space_translate(physical space, uint64_t address, bool writing);
 
 /* A device's registers, uncached. NULL when out of memory. */

@@ -14,7 +14,7 @@
 
 #define EXIT_REASON_BYTES 400
 
-/* Who ended a process: the kernel, another through SYS_KILL, or it itself. */
+/* How a process ended: the kernel killed it, another process used SYS_KILL, or it exited. */
 enum outcome { KILLED, SIGNALED, FAILED, SUCCEEDED };
 
 static inline bool has_exited(enum outcome outcome)
@@ -28,7 +28,7 @@ struct process {
 	struct process *parent; /* NULL if nobody will ask how it ended */
 	bool in_ring_3, suspended;
 	bool has_served; /* it has tried to receive */
-	bool audited; /* the log shows that its present system call failed */
+	bool audited; /* the failure of its current system call is already in the audit log */
 
 	enum sys_state state;
 	const void *event; /* what it waits for, until `deadline_ms` */
@@ -52,7 +52,7 @@ struct process {
 
 extern struct process processes[SYS_PROCESSES], *current;
 
-/* Free slots too. */
+/* Visits every slot of the process table, including the free ones. */
 #define FOR_EACH_PROCESS(name) \
 	for (struct process * (name) = processes; (name) < processes + SYS_PROCESSES; (name)++)
 
@@ -60,13 +60,13 @@ extern struct process processes[SYS_PROCESSES], *current;
 MUST_CHECK int process_new(const char *name, void (*start)(void *argument), void *argument,
 			   struct process **out, struct keel_error *err);
 
-/* The frame with which it will enter ring 3, if `start` returns. */
+/* The trap frame with which the process enters ring 3, if its `start` function returns. */
 static inline struct trap_frame *process_frame(const struct process *process)
 {
 	return (struct trap_frame *)process->stack_top - 1;
 }
 
-/* A child that runs a flat program, holds no capability, and starts when we next wait. */
+/* Create a child that runs a flat program, with no capabilities. It starts when we next sleep. */
 MUST_CHECK int process_load(struct span image, struct span arguments, uint64_t heap_bytes,
 			    struct process **out, struct keel_error *err);
 

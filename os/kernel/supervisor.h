@@ -27,8 +27,8 @@ struct link {
 struct service {
 	const struct program *program; /* NULL for a disk, until its first server has probed it */
 	uint64_t timeout_ms;
-	const struct block_server *disk; /* what it reads: either a disk, */
-	const struct service *lower; /* or another server */
+	const struct block_server *disk; /* what it reads, unless it has `lower` */
+	const struct service *lower; /* the service that it reads, unless it has `disk` */
 	enum disk_role role; /* of its disk */
 	uint32_t rights; /* to its disk */
 	struct vfs_mount *mount; /* NULL if only another server calls it */
@@ -38,7 +38,7 @@ struct service {
 	struct program named; /* the disk program, under the name of the format */
 	struct endpoint *endpoint;
 	struct region *window;
-	struct link links[2]; /* the VFS borrows one until it has been given the other */
+	struct link links[2]; /* used in turn: the VFS keeps the old one until it gets the new */
 	unsigned failed_starts;
 	bool has_started; /* its first server is running and has a name, or has failed */
 	bool mounted, stopping, crashed;

@@ -14,7 +14,7 @@ struct disk {
 	struct ipc_window region;
 };
 
-/* From the capabilities called "disk" and "blocks". */
+/* Open the disk through this process's capabilities "disk" and "blocks". */
 MUST_CHECK int disk_open(struct disk *out, struct keel_error *err);
 
 #endif

@@ -24,7 +24,7 @@ PRINTF(1, 2) _Noreturn void panic(const char *format, ...);
 /* These need a capability called "console". Without one they print nothing. */
 void print_bytes(enum sys_stream stream, struct span bytes);
 
-/* One line, with whatever could steer a terminal escaped. */
+/* Print one line, with terminal control characters escaped. */
 PRINTF(2, 3) void print_line(enum sys_stream stream, const char *format, ...);
 
 #endif

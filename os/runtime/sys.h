@@ -1,8 +1,8 @@
 /*
  * sys.h - the system calls as C functions. docs/microkernel.md says what each does.
  *
- * They keep keel's one convention: KEEL_OK, or a negative status with its cause in `err`,
- * which may be NULL. The calls that carry the rest of the protocol are in files.h.
+ * They return errors as the rest of keel does: KEEL_OK, or a negative status with its cause in
+ * `err`, which may be NULL. The calls that carry the rest of the protocol are in files.h.
  */
 #ifndef RUNTIME_SYS_H
 #define RUNTIME_SYS_H
@@ -10,10 +10,10 @@
 #include "base/error.h"
 #include "common/abi.h"
 
-/* Any call. The kernel may change arg[2] to arg[5]. */
+/* Make any system call, and return rax. The kernel may change arg[2] to arg[5]. */
 int64_t sys_raw(uint64_t number, uint64_t arg[6]);
 
-/* The same, with its error fetched. `result` may be NULL. */
+/* The same, but after a failure it fills `err` by SYS_ERROR. `result` may be NULL. */
 int sys_invoke(uint64_t number, uint64_t arg[6], uint64_t *result, struct keel_error *err);
 
 #define SYS(number, result, err, ...) sys_invoke(number, (uint64_t[6]){ __VA_ARGS__ }, result, err)
@@ -26,7 +26,7 @@ static inline struct sys_span sys_span_of(struct span bytes)
 /* `reason`, unless NULL, tells whoever waits for this process why it failed. */
 _Noreturn void sys_exit(int status, const char *reason);
 
-/* Let the others run, for at least this long. */
+/* Let other processes run, for at least `ms` milliseconds. */
 void sys_yield(uint64_t ms);
 uint64_t sys_clock_ns(enum sys_clock clock);
 
@@ -47,7 +47,7 @@ int sys_read(sys_handle file, void *data, size_t bytes, size_t *got, struct keel
 int sys_write(sys_handle file, struct span data, struct keel_error *err);
 int sys_close(sys_handle handle, struct keel_error *err);
 
-/* Both fill a fixed buffer for fs_item_next(). A listing ends when that is left empty. */
+/* Both fill a fixed buffer, to be read with fs_item_next(). An empty one ends a listing. */
 int sys_stat(sys_handle root, const char *path, uint32_t flags, struct buf *item,
 	     struct keel_error *err);
 int sys_readdir(sys_handle dir, uint64_t cursor, struct buf *items, struct keel_error *err);
@@ -59,7 +59,7 @@ int sys_derive(sys_handle handle, uint32_t rights, sys_handle *out, struct keel_
 int sys_revoke(sys_handle handle, struct keel_error *err);
 int sys_map(sys_handle region, struct ipc_window *out, struct keel_error *err);
 
-/* Those of this process if `process` is 0, which needs no `system`. */
+/* List a process's capabilities. A `process` of 0 is the caller, and needs no `system` handle. */
 int sys_capabilities(sys_handle system, uint64_t process, struct sys_capability out[SYS_HANDLES],
 		     size_t *count, struct keel_error *err);
 

@@ -2,8 +2,9 @@
  * cmd_run.c - the commands run, wait and revoke, which start programs and manage their
  * capabilities.
  *
- * A program's capabilities come from copies that we keep, so revoking a copy takes back what
- * the program has, and all that it opened or passed on, and leaves us our own.
+ * For each grant the shell derives a capability that it keeps, and derives the program's from that.
+ * Revoking it revokes the program's, and all that the program opened or passed on, but not the
+ * shell's original.
  */
 #include "base/text.h"
 #include "common/parse.h"

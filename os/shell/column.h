@@ -11,7 +11,7 @@ struct column {
 	char text[SYS_NAME_BYTES + 16];
 };
 
-/* Padded to `width`: on the left, or if that is negative on the right. */
+/* Format and pad with spaces: right-aligned to `width`, or left-aligned if that is negative. */
 PRINTF(2, 3) struct column column(int width, const char *format, ...);
 
 #endif

@@ -17,9 +17,9 @@
 struct path_ref {
 	const struct file_ops *ops;
 	const struct shell *shell;
-	const struct mount *mount; /* as far as the path's spelling tells */
+	const struct mount *mount; /* chosen from the path's text, without following symlinks */
 	const char *path; /* as it was given */
-	const char *inside; /* the end of it, which lies in `mount` */
+	const char *inside; /* the part of `path` that is below `mount` */
 };
 
 struct output {
@@ -35,7 +35,7 @@ struct file_ops {
 	/* `target` is filled for a symlink. Inside a transaction none is followed. */
 	int (*stat)(struct path_ref ref, bool follow, struct keel_stat *out,
 		    char target[KEEL_TARGET_MAX + 1], struct keel_error *err);
-	/* `visit` changes nothing. */
+	/* `visit` must not change the filesystem. */
 	int (*list)(struct path_ref ref, keel_entry_fn *visit, void *context,
 		    struct keel_error *err);
 	int (*read)(struct path_ref ref, chunk_fn *take, void *context, struct keel_error *err);
@@ -49,7 +49,7 @@ struct file_ops {
 	chunk_fn *put;
 	int (*finish)(struct output *output, int rc, struct keel_error *err);
 
-	/* Anything but a regular file, with the kind, mode and device of `model`. */
+	/* Create any entry but a regular file, with the kind, mode and device of `model`. */
 	int (*make)(struct path_ref ref, const struct keel_stat *model, const char *target,
 		    struct keel_error *err);
 	int (*remove)(struct path_ref ref, uint32_t kind, struct keel_error *err);
@@ -75,14 +75,14 @@ struct listing {
 	VEC(struct entry) entries;
 };
 
-/* In byte order, with the mounts on the directory. Free `out` whatever the result. */
+/* List `dir` sorted by name, including its mount points. Free `out` whatever the result. */
 MUST_CHECK int list_sorted(struct path_ref dir, struct listing *out, struct keel_error *err);
 void listing_free(struct listing *listing);
 
 /* Whether `*path` starts with the components of `prefix`, which are then taken off it. */
 bool path_take_prefix(struct span *path, const char *prefix);
 
-/* Without any slashes after it. */
+/* The last component of `path`, without trailing slashes. */
 struct span path_last_name(const char *path);
 
 /* Cut the final slashes off any path but "/". Returns whether there were any. */
@@ -92,7 +92,7 @@ bool path_drop_slashes(char *path);
 MUST_CHECK int path_join(const char *dir, struct span name, char out[SYS_PATH_BYTES + 1],
 			 struct keel_error *err);
 
-/* Memory for one chunk, which is read and used before the next. */
+/* The one static buffer of CHUNK_BYTES. Finish with a chunk before reading the next. */
 uint8_t *chunk_buffer(void);
 
 #endif

@@ -7,7 +7,7 @@
 
 #include "shell/file_ops.h"
 
-#define LOOKUP_MAX_DEPTH 64 /* which the stack has room for */
+#define LOOKUP_MAX_DEPTH 64 /* so that a recursive walk fits on the stack */
 
 struct lookup {
 	struct path_ref ref;
@@ -17,13 +17,13 @@ struct lookup {
 enum lookup_flags {
 	LOOKUP_FOLLOW = 1 << 0,
 	LOOKUP_WRITING = 1 << 1, /* as for path_ref_init() */
-	LOOKUP_OPTIONAL = 1 << 2, /* nothing need be there */
+	LOOKUP_OPTIONAL = 1 << 2, /* a missing entry is not an error */
 };
 
 MUST_CHECK int shell_lookup(const struct shell *shell, const char *path, uint32_t flags,
 			    struct lookup *out, struct keel_error *err);
 
-/* `path` is storage for the child's. */
+/* Look up `name` in `dir`. The child's path is written to `path`, which `out` points to. */
 MUST_CHECK int lookup_child(const struct lookup *dir, struct span name, uint32_t flags,
 			    char path[SYS_PATH_BYTES + 1], struct lookup *out,
 			    struct keel_error *err);
@@ -32,7 +32,7 @@ MUST_CHECK int lookup_child(const struct lookup *dir, struct span name, uint32_t
 MUST_CHECK int lookup_list(const struct lookup *dir, unsigned depth, struct listing *out,
 			   struct keel_error *err);
 
-/* Returns `status`. */
+/* Fill `err` with `cause` and the lookup's path. Returns `status`. */
 int lookup_fail(const struct lookup *lookup, int status, const char *cause, struct keel_error *err);
 
 #endif

@@ -11,7 +11,7 @@
 MUST_CHECK int remove_find(const struct shell *shell, char *word, uint32_t flags,
 			   struct lookup *out, struct keel_error *err);
 
-/* Removing a tree empties it first, so ask beforehand whether it can go at all. */
+/* Refuse a mount point, or a path that ends in "." or "..", before anything in it is removed. */
 MUST_CHECK int remove_check(const struct lookup *lookup, struct keel_error *err);
 
 /* `depth` starts at 0. */

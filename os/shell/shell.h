@@ -21,7 +21,7 @@ struct mount {
 	sys_handle handle; /* 0 if there is no such mount */
 };
 
-/* A program that `run` started. We keep the capabilities that its own came from. */
+/* A program that `run` started. `grants` are the parents of its capabilities, for `revoke`. */
 struct job {
 	uint64_t id; /* 0 in a free slot */
 	struct sys_grant grants[SYS_GRANTS];
@@ -30,7 +30,7 @@ struct job {
 
 struct shell {
 	sys_handle console, system, root;
-	struct mount mounts[SHELL_MOUNTS]; /* each after the one that it is on */
+	struct mount mounts[SHELL_MOUNTS]; /* a mount comes after the one that it is mounted on */
 	struct job jobs[SYS_PROCESSES];
 	bool interactive, failed, exiting;
 
@@ -64,7 +64,7 @@ command_fn command_ps, command_caps, command_audit, command_kill;
 command_fn command_run, command_wait, command_revoke;
 
 void mounts_print(const struct shell *shell, enum sys_stream stream);
-/* Fails with the reason of the first mount that has a disk, and is down. */
+/* Fails with the error of the first mount that has a disk but no working server. */
 MUST_CHECK int mounts_check(const struct shell *shell, struct keel_error *err);
 
 /* Recover any transaction that a crash left on a mount, and print what was done. */
@@ -73,7 +73,7 @@ MUST_CHECK int mount_recover(const struct mount *mount, struct keel_error *err);
 /* Discard the changes so far, so that only `abort`, or a `commit` that fails, can follow. */
 void transaction_discard(struct shell *shell);
 
-/* A number, or the name of exactly one process. */
+/* Find a process's ID from `word`: a number, or a name that exactly one process has. */
 MUST_CHECK int process_named(const struct shell *shell, const char *word, uint64_t *out,
 			     struct keel_error *err);
 

@@ -7,7 +7,7 @@
 
 #include "common/abi.h"
 
-/* With `edits`, a bare terminal is on the line: echo what is typed, and obey its backspace. */
+/* Set `edits` if a terminal is attached directly: the driver then echoes and handles backspace. */
 void console_init(bool edits, void (*on_power_key)(void));
 
 /* Move received bytes from the device into the input buffer. */
@@ -16,12 +16,12 @@ void console_receive(void);
 void console_write(enum sys_stream stream, struct span bytes);
 
 /*
- * Append a line with its newline, or nothing at the end of the input or when killed.
- * Of a line that does not fit, the rest is dropped and `line->failed` is set.
+ * Read a line, and append it with its newline. Appends nothing at the end of input, or if the
+ * process is killed. If the line does not fit, the rest is dropped and `line->failed` is set.
  */
 void console_read_line(struct buf *line);
 
-/* A line on the error stream, with whatever could steer a terminal escaped. */
+/* Print a line on the error stream, with terminal control characters escaped. */
 PRINTF(1, 2) void report(const char *format, ...);
 
 _Noreturn void power_off(bool success);

@@ -14,7 +14,7 @@ bool virtio_disk_matches(const struct pci_function *function);
 MUST_CHECK int virtio_disk_open(const struct pci_function *function, struct block_device **out,
 				struct keel_error *err);
 
-/* It starts as zeros. */
+/* A new RAM disk is filled with zeros. */
 MUST_CHECK int ram_disk_open(size_t bytes, struct block_device **out, struct keel_error *err);
 
 #endif

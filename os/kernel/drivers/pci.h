@@ -23,10 +23,10 @@ void pci_scan(struct pci_scan *out);
 /* The field at `offset`, and whatever follows it in the same 32 bits. */
 uint32_t pci_read(const struct pci_function *function, unsigned offset);
 
-/* The offset of the next capability of this type after the one at `offset`; 0 starts and ends. */
+/* The offset of the next capability of this type. Pass 0 for the first; returns 0 at the end. */
 unsigned pci_next_capability(const struct pci_function *function, uint8_t type, unsigned offset);
 
-/* Where the firmware put a range of memory; 0 for a range of ports. */
+/* The address in base address register `index`; 0 if it describes I/O ports. */
 physical pci_bar(const struct pci_function *function, unsigned index);
 
 /* Turn on its memory ranges and DMA, and turn off its interrupt. */

@@ -1,8 +1,8 @@
 /*
  * virtio.h - the modern VirtIO transport over PCI, for any type of device.
  *
- * A driver calls virtio_open(), virtio_add_queue() for each queue, and virtio_start().
- * A queue is split and polled, and carries one chain at a time.
+ * A driver calls virtio_open(), virtio_add_queue() for each queue, and virtio_start(). Each queue
+ * is a split virtqueue that is polled, and carries one descriptor chain at a time.
  */
 #ifndef KERNEL_DRIVERS_VIRTIO_H
 #define KERNEL_DRIVERS_VIRTIO_H
@@ -19,7 +19,7 @@ struct virtio {
 	volatile uint8_t *notify, *interrupt_status;
 	volatile uint32_t *config; /* its layout depends on the type */
 	uint32_t notify_spacing;
-	uint64_t features; /* as agreed */
+	uint64_t features; /* as negotiated with the device */
 };
 
 struct virtio_queue {

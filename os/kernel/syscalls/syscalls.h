@@ -24,13 +24,13 @@ typedef int call_fn(struct call *call, struct keel_error *err);
 
 void system_call(struct trap_frame *frame);
 
-/* Two registers: an address and a length. */
+/* The arguments `first` and `first + 1`, as an address and a length. */
 static inline struct sys_span call_span(const struct call *call, size_t first)
 {
 	return (struct sys_span){ call->arg[first], call->arg[first + 1] };
 }
 
-/* Whether the current process could itself read, or write, all of at most `max_bytes`. */
+/* Fail if `range` exceeds `max_bytes`, or the current process could not read (or write) it all. */
 MUST_CHECK int user_check(struct sys_span range, size_t max_bytes, bool writing,
 			  struct keel_error *err);
 
@@ -44,7 +44,7 @@ MUST_CHECK int user_fetch(struct sys_span range, size_t max_bytes, struct buf *o
 MUST_CHECK int user_path(struct sys_span range, char out[SYS_PATH_BYTES + 1],
 			 struct keel_error *err);
 
-/* Append one record to the user's `array`, where call->result counts them, if it fits. */
+/* Copy a record to index call->result of the user's `array`, and count it; or skip it if full. */
 MUST_CHECK int user_append(struct call *call, struct sys_span array, struct span record,
 			   struct keel_error *err);
 
