@@ -32,11 +32,11 @@ enum verb {
 struct op {
 	enum verb verb;
 	const char *name;
-	const char *path; /* or "from" */
-	const char *other; /* "to" or "target" */
-	bool wants_directory; /* one of those ended in a slash */
+	const char *path; /* the JSON field "path" or "from" */
+	const char *other; /* the JSON field "to" or "target" */
+	bool wants_directory; /* one of those paths ended in a slash */
 	const char *from_file;
-	struct span content; /* or "replace" */
+	struct span content; /* the file's contents, or the JSON field "replace" */
 	struct span find;
 	uint64_t count;
 	struct keel_attrs attrs;

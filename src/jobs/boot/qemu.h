@@ -31,15 +31,16 @@ struct machine {
 	struct machine_disk disks[KEEL_BOOT_MAX_DISKS];
 	size_t disk_count;
 
-	/* While it runs. */
+	/* The rest is valid while QEMU runs. */
 	pid_t pid;
 	int to_guest, from_guest, stderr_fd; /* the serial line, and QEMU's standard error */
 	bool kernel_started; /* it has sent CONSOLE_HELLO */
 };
 
 /*
- * Move a descriptor that QEMU is to inherit above the standard three, which our caller may have
- * closed and QEMU has for itself. A failure closes it, and sets errno.
+ * Renumber a descriptor that QEMU is to inherit so that it is above 2. It can be lower if our
+ * caller has closed a standard stream, and QEMU's own streams would then overwrite it. A failure
+ * closes it, and sets errno.
  */
 MUST_CHECK bool fd_move_above_stdio(int *fd);
 

@@ -49,7 +49,7 @@ MUST_CHECK int image_set_open_tree(const struct image_set *image_set,
 MUST_CHECK int image_set_check_settled(const struct image_set *image_set,
 				       const struct location *location, struct keel_error *err);
 
-/* The same for the directory at `path` in an image. A failure names no path. */
+/* The same for the directory at `path` in an image. A failure leaves the error's path empty. */
 MUST_CHECK int image_check_settled(struct image *image, struct span path, struct keel_error *err);
 
 #endif

@@ -35,7 +35,7 @@ struct job_tx {
 	struct location dest; /* set by the job, before job_tx_begin() */
 	struct location_tx target;
 
-	/* When the transaction began; all zeros if the store gives none. */
+	/* The filesystem's space and inodes when the transaction began; zeros if unknown. */
 	struct store_usage usage;
 	struct need need; /* for everything that the job plans to stage */
 	uint64_t unread_xattrs; /* source entries with unreadable xattrs; counted as skipped */
@@ -62,7 +62,7 @@ struct keel_attrs job_tx_owner(const struct job_tx *job_tx);
 /* Begin at `dest`, with these enum keel_tx_flags beside those that the options imply. */
 MUST_CHECK int job_tx_begin(struct job_tx *job_tx, uint32_t flags, struct keel_error *err);
 
-/* Free the transaction. Another may be begun. */
+/* Free the transaction. job_tx_begin() may then be called again. */
 void job_tx_end(struct job_tx *job_tx);
 
 /*
@@ -75,7 +75,7 @@ MUST_CHECK int job_tx_tick(const struct job_tx *job_tx, const struct keel_progre
 /* Add an entry with this much data to `need`. */
 void job_tx_need(struct job_tx *job_tx, uint64_t data_bytes);
 
-/* If `rc` says that an image filled up, add how much was needed and free. Returns `rc`. */
+/* If `rc` says that an image filled up, add the needed and free space to `err`. Returns `rc`. */
 int job_tx_explain(const struct job_tx *job_tx, int rc, struct keel_error *err);
 
 /* Commit, and warn of skipped attributes and parted hard links. Errors name their paths in full. */

@@ -13,13 +13,16 @@
 /* Updating a tree that has a `cp -al` snapshot affects every file, so only this many are named. */
 #define PARTED_LINKS_NAMED 10
 
-/* All zeros is an empty one. It owns nothing. */
+/* The warnings so far. It starts as all zeros, and needs no freeing. */
 struct parted_links {
 	uint64_t count;
 	struct keel_error named[PARTED_LINKS_NAMED];
 };
 
-/* The entry at `path`, from the transaction's root, is leaving an inode that has other names. */
+/*
+ * Record that `path`, which is relative to the transaction's root, will no longer share an inode
+ * with its other hard links.
+ */
 void parted_links_add(struct parted_links *parted, const char *path);
 
 /* Warn of each named file, and give the total if there are more. `on_warning` may be NULL. */

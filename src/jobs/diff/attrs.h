@@ -4,7 +4,10 @@
 
 #include "jobs/diff/diff.h"
 
-/* Point the item at the heap's copy of `key`, of which the xattrs are given only as bytes. */
+/*
+ * Set item->attrs to the copy of `key` in `heap`, adding one if there is none. `key` gives its
+ * xattrs only in `xattr_bytes`; the copy also gets the decoded array.
+ */
 MUST_CHECK int item_share_attrs(const struct tree_diff *diff, struct item_heap *heap,
 				const struct shared_attrs *key, struct item *item,
 				struct keel_error *err);
@@ -12,7 +15,10 @@ MUST_CHECK int item_share_attrs(const struct tree_diff *diff, struct item_heap *
 /* The source's attributes. The mask is the request's, less what the entry or source cannot have. */
 struct keel_attrs item_source_attrs(const struct tree_diff *diff, const struct item *item);
 
-/* Put the xattrs of `old`, which is at `path`, in the empty `out`. Free if it has none. */
+/*
+ * Read the xattrs of the destination's entry `old`, which is at `path`, into the empty `out`. No
+ * call is made if its stat has KEEL_STAT_NO_XATTRS.
+ */
 MUST_CHECK int diff_read_old_xattrs(const struct tree_diff *diff, const char *path,
 				    const struct keel_stat *old, struct buf *out,
 				    struct keel_error *err);
@@ -20,9 +26,9 @@ MUST_CHECK int diff_read_old_xattrs(const struct tree_diff *diff, const char *pa
 bool owner_differs(const struct keel_attrs *want, const struct keel_stat *old);
 
 /*
- * Set the ITEM_OTHER_ATTRS flags for what differs within the mask of `want`. As KEEL_ATTR_XATTRS
- * has it, an SELinux label that only the old entry has is no difference, and such an ACL is one
- * only under KEEL_ATTR_ACL.
+ * Set an ITEM_OTHER_ATTRS flag for each attribute in want->mask that differs from the old entry's.
+ * This follows the rules of KEEL_ATTR_XATTRS: an SELinux label that only the old entry has is not a
+ * difference, and an ACL that only the old entry has is one only under KEEL_ATTR_ACL.
  */
 void item_compare_attrs(struct item *item, const struct keel_attrs *want,
 			const struct keel_stat *old, struct span old_xattrs);

@@ -19,12 +19,15 @@
 struct diff_dest;
 struct dest_reader;
 
-/* It may call readlink() and xattrs() on the entry. A negative status ends the listing. */
+/*
+ * Called for each entry of a listing. It may call readlink() and xattrs() on that entry. A negative
+ * status ends the listing.
+ */
 typedef int dest_visit_fn(void *context, const struct tree_entry *entry);
 
 /*
- * Paths, also those in errors, are from the destination's root. Of a tree_entry, only `stat`
- * and, in a listing, `name` must be set; `device` and `node` may be.
+ * Paths, including those in errors, are relative to the destination's root. In a tree_entry, an
+ * implementation must set `stat`, and in a listing also `name`. `device` and `node` are optional.
  */
 struct diff_dest_ops {
 	/* KEEL_ENOENT if there is no such entry. */
@@ -48,18 +51,22 @@ struct diff_dest_ops {
 struct diff_dest {
 	const struct diff_dest_ops *ops;
 	const char *own_dir; /* as in struct fs_traits: it and its entries are never deleted */
-	bool may_have_cycles; /* nothing else checks that each directory has one name */
+	/* If set, the comparison must check that no directory is reached by two names. */
+	bool may_have_cycles;
 };
 
 /* A reader has at most one regular file open. */
 struct dest_reader_ops {
-	/* With `*is_open` false and no failure, the file counts as different. */
+	/* If this succeeds but leaves `*is_open` false, the file counts as different. */
 	int (*open_file)(struct dest_reader *reader, struct tree_ref file, bool *is_open,
 			 struct keel_error *err);
-	/* Up to READ_CHUNK_BYTES. `*out` lasts until the next call, and is short if the file is. */
+	/*
+	 * Read up to READ_CHUNK_BYTES. `*out` is valid until the next call, and is shorter than
+	 * `bytes` at the end of the file.
+	 */
 	int (*read)(struct dest_reader *reader, uint64_t offset, size_t bytes, struct span *out,
 		    struct keel_error *err);
-	/* The next range at or after `offset` that is no hole; `*start == *end` if none. */
+	/* Find the next range of data at or after `offset`; `*start == *end` if there is none. */
 	int (*next_data)(struct dest_reader *reader, uint64_t offset, uint64_t *start,
 			 uint64_t *end, struct keel_error *err);
 	void (*close_file)(struct dest_reader *reader);

@@ -12,7 +12,10 @@ struct dest_tree {
 	struct walk walk;
 };
 
-/* It serves one comparison. `tree` and `location`, which errors name, are borrowed. */
+/*
+ * The result can be used for only one comparison. It borrows `tree`, and also `location`, which is
+ * used for the paths in errors.
+ */
 struct dest_tree dest_tree_on(struct tree *tree, const struct location *location,
 			      struct walk_limits limits);
 void dest_tree_free(struct dest_tree *dest);

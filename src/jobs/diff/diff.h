@@ -17,8 +17,8 @@
  * DIFF-1  A comparison only reads. It fails if a tree cannot be read, is damaged or is past the
  *         limits, and never because of what the differences are: a caller that objects to some
  *         does so in a hook, or between the steps.
- * DIFF-2  Once the actions are carried out, two names of the source share an inode exactly if
- *         they do in the source.
+ * DIFF-2  Once the actions are carried out, two of the source's names share an inode in the
+ *         destination if and only if they share one in the source.
  */
 #ifndef JOBS_DIFF_DIFF_H
 #define JOBS_DIFF_DIFF_H
@@ -46,73 +46,87 @@ struct diff_hooks {
 	int (*useless_pattern)(struct tree_diff *diff, const struct keel_error *flaw,
 			       struct keel_error *err);
 	/*
-	 * The source has `entry` in the directory at `dir_path`, or as its root if the name is "".
-	 * `*admission` is DIFF_SKIP if a pattern excludes it. The root is always taken.
+	 * Decide whether to compare the source's `entry`, which is in the directory at `dir_path`,
+	 * or is the root if its name is "". On entry, `*admission` is DIFF_SKIP if a pattern
+	 * excludes it. The root is always taken.
 	 */
 	int (*admit)(struct tree_diff *diff, const char *dir_path, const struct tree_entry *entry,
 		     enum diff_admission *admission, struct keel_error *err);
 	/*
-	 * Both or neither. place() puts a new item into the tree, instead of item_attach(), and may
-	 * give a directory another `home`. After the scan, sort_placed() orders all the children.
-	 * Any directory may then gain entries until the end, so the match waits for the whole scan.
+	 * Set both of these or neither. place() is called instead of item_attach() to put a new
+	 * item into the tree, and may give a directory another `home`. After the scan,
+	 * sort_placed() sorts every directory's children. Since any directory can then gain entries
+	 * until the scan ends, match.c waits for the whole scan.
 	 */
 	int (*place)(struct tree_diff *diff, struct item *item, struct keel_error *err);
 	int (*sort_placed)(struct tree_diff *diff, struct keel_error *err);
 
-	/* These run on the match's thread. Paths are from the destination's root, in errors too. */
+	/*
+	 * The rest run on the thread of match.c. Their paths, including those in errors, are
+	 * relative to the destination's root.
+	 */
 
 	/* The destination has `old` at the item's path. Setting ITEM_KEEP stops its comparison. */
 	int (*found)(struct tree_diff *diff, struct item *item, const struct keel_stat *old,
 		     struct keel_error *err);
 	/*
-	 * Both trees have an entry, and `may_stay` says whether its contents may be equal. This
-	 * replaces the comparison of the source's attributes with the old ones.
+	 * Called when both trees have an entry at `path`, instead of the default comparison of the
+	 * source's attributes with the old ones. item->may_stay says whether the contents may be
+	 * equal.
 	 */
 	int (*compare_attrs)(struct tree_diff *diff, struct item *item, const char *path,
 			     const struct keel_stat *old, struct keel_error *err);
 	/* The old directory of `dir` has an entry that the source lacks, excluded or not. */
 	int (*found_extra)(struct tree_diff *diff, const struct item *dir, struct keel_error *err);
 	/*
-	 * The source has a non-directory, where the destination has a directory that holds the
-	 * excluded entry `name`, or is itself excluded if that is NULL. It is replaced all the
-	 * same.
+	 * Called when the source has a non-directory where the destination has a directory, and
+	 * that directory holds the excluded entry `name`. If `name` is NULL, the directory itself
+	 * is excluded. Unless the hook fails, the directory is replaced regardless.
 	 */
 	int (*replaces_excluded)(struct tree_diff *diff, const struct item *item, const char *name,
 				 struct keel_error *err);
 	/*
-	 * The old directory of `dir` may not be listed, or searched, and `err` says KEEL_EACCES.
-	 * With KEEL_OK, the comparison goes on as if the entries in question were absent.
+	 * Listing the old directory of `dir` (if `was_listing`), or looking a name up in it, failed
+	 * with the KEEL_EACCES in `err`. If the hook returns KEEL_OK, the comparison goes on as if
+	 * the entries that it could not see were absent.
 	 */
 	int (*denied)(struct tree_diff *diff, struct item *dir, bool was_listing,
 		      struct keel_error *err);
 };
 
 /*
- * All that this points to lasts until diff_free(). Zero is the default for all but the first
- * three.
+ * Everything that this points to must stay valid until diff_free(). The first three fields are
+ * required, and the rest may be zero.
  */
 struct diff_request {
 	struct tree *source;
 	const struct location *source_location; /* for errors */
 	struct diff_dest *dest;
-	const char *dest_path; /* what the source's root is compared with; not for a dest_tree */
+	/*
+	 * The path in `dest` that the source's root is compared with; a dest_tree does not support
+	 * it.
+	 */
+	const char *dest_path;
 
 	/*
-	 * List the destination's directories to find what the source lacks, unless it is
-	 * changes.
+	 * List the destination's directories, to find the entries that the source lacks. Ignored if
+	 * the source is a tree of changes.
 	 */
 	bool finds_deleted;
 	/* Take files of equal size and modification time to be equal, without reading them. */
 	bool trusts_times;
 	/* Treat each name of a source's inode as a file of its own. */
 	bool splits_links;
-	/* The enum keel_attr_mask to compare. KEEL_ATTR_ACL alone reads the ACLs and no other
-	 * xattr. */
-	uint32_t attrs;
-	const char *dropped_xattr; /* left out of the list of each of the source's entries */
 	/*
-	 * An old inode that has names outside the comparison is replaced if it has one of these
-	 * ITEM_OTHER_ATTRS flags, so that those names keep their attributes.
+	 * The attributes to compare, as an enum keel_attr_mask. KEEL_ATTR_ACL without
+	 * KEEL_ATTR_XATTRS reads the ACLs and no other xattr.
+	 */
+	uint32_t attrs;
+	const char *dropped_xattr; /* the name of an xattr to ignore on the source's entries */
+	/*
+	 * A mask of ITEM_OTHER_ATTRS flags. If an item has one of them, and its old inode has hard
+	 * links outside the comparison, the item gets a new inode, so that those links keep their
+	 * attributes.
 	 */
 	uint16_t unshares_on;
 
@@ -158,7 +172,10 @@ MUST_CHECK int diff_read_source(struct tree_diff *diff, bool (*wants)(const stru
 				const struct read_pass_ops *ops, void *context,
 				struct keel_error *err);
 
-/* If `rc` is a failure, complete a path from the source's or the destination's root. */
+/*
+ * If `rc` is a failure, make the error's path a full location. It was relative to the source's root
+ * or, for the second function, to the destination's.
+ */
 static inline int source_error_path(const struct tree_diff *diff, int rc, struct keel_error *err)
 {
 	if (rc < 0)
@@ -173,7 +190,10 @@ static inline int dest_error_path(const struct tree_diff *diff, int rc, struct k
 	return rc;
 }
 
-/* If `rc` is a failure, name in full the entry `name` of the source's directory at `dir_path`. */
+/*
+ * If `rc` is a failure, set the error's path to the full location of the entry `name` in the
+ * source's directory `dir_path`.
+ */
 int source_entry_error_path(const struct tree_diff *diff, const char *dir_path, const char *name,
 			    int rc, struct keel_error *err);
 

@@ -10,11 +10,17 @@ MUST_CHECK int exclude_compile(struct tree_diff *diff, struct keel_error *err);
 bool exclude_in_source(const struct tree_diff *diff, const struct item *dir, const char *name,
 		       uint32_t kind);
 
-/* The same in the destination, where the entry may have further paths through aliases. */
+/*
+ * The same for an entry of the destination. It is also matched under each path that
+ * exclude_add_alias() has added for its directory.
+ */
 bool exclude_in_dest(const struct tree_diff *diff, const struct item *dir, const char *name,
 		     uint32_t kind);
 
-/* The source's `dir` has been given another `home`. Patterns then match under either path. */
+/*
+ * Record that the entries of the source's directory `dir` go into another directory, its `home`.
+ * Patterns then match those entries under either path.
+ */
 MUST_CHECK int exclude_add_alias(struct tree_diff *diff, const struct item *dir,
 				 struct keel_error *err);
 

@@ -19,7 +19,7 @@ struct glob_token;
 struct glob {
 	struct glob_token *tokens;
 	size_t count;
-	size_t slashes; /* that the text must have; one inside a class is not among them */
+	size_t slashes; /* how many the text must have; a slash in [...] is not counted */
 	const char *flaw; /* why it is malformed, and matches nothing; else NULL */
 };
 
@@ -35,7 +35,7 @@ struct glob_match {
 
 void glob_begin(struct glob_match *match, const struct glob *glob);
 
-/* Put `bytes` in front of the text so far. False once no text that ends so can match. */
+/* Put `bytes` in front of the text so far. False if no text with that ending can match. */
 bool glob_prepend(struct glob_match *match, struct span bytes);
 
 /* Whether the whole pattern matches the text so far. */

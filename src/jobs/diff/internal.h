@@ -17,9 +17,9 @@ MUST_CHECK int scan_source(struct tree_diff *diff, struct pipeline *pipeline,
 MUST_CHECK int match_dest(struct tree_diff *diff, struct pipeline *pipeline,
 			  struct keel_error *err);
 
-/* pipeline.c. The scan has made an item for each entry of `dir`. */
+/* pipeline.c. Tell the match's thread that the scan has made an item for each entry of `dir`. */
 void pipeline_publish(struct pipeline *pipeline, struct item *dir);
-/* Wait for that, or for the end of the scan. KEEL_ECANCELED if the comparison has stopped. */
+/* Wait until `dir` is published or the scan ends. KEEL_ECANCELED if the comparison has stopped. */
 MUST_CHECK int pipeline_await(struct pipeline *pipeline, const struct item *dir,
 			      struct keel_error *err);
 

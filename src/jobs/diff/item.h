@@ -19,10 +19,14 @@ struct shared_attrs {
 	uint32_t mode, uid, gid;
 	struct span xattr_bytes;
 	size_t xattr_count;
-	const struct keel_xattr *xattrs; /* by name, but an SELinux label comes last */
+	const struct keel_xattr *xattrs; /* sorted by name, except that an SELinux label is last */
 	bool has_label;
 	bool has_unread_xattrs; /* some of the source's could not be read */
-	/* If a caller added the old entry's: the source's own. */
+	/*
+	 * NULL, unless a hook made this set by merging xattrs of the old entry into the source's.
+	 * It then points to the source's own set, which is used instead if the contents turn out to
+	 * differ.
+	 */
 	const struct shared_attrs *unmerged;
 };
 
@@ -32,7 +36,11 @@ struct link_group {
 	uint32_t kind;
 	uint32_t unseen_links; /* in the destination: names that have no item */
 	struct item *holder; /* the item that creates or keeps the inode; the others link to it */
-	const char *existing_copy; /* in the source, set by the caller: link to this path instead */
+	/*
+	 * For a group in the source, the caller may set this to the path of a copy that is already
+	 * in the destination. All the group's names are then linked to that path.
+	 */
+	const char *existing_copy;
 	struct item *compared; /* in the destination: the first item to be compared with it */
 	const struct item *first_kept; /* in the destination: the first of its names that stays */
 	bool is_parted; /* in the destination: the names that stay will not all share an inode */
@@ -41,7 +49,7 @@ struct link_group {
 enum item_flags {
 	ITEM_SPARSE = 1 << 0,
 	ITEM_WHITEOUT = 1 << 1, /* a tree of changes deletes this name; `kind` is 0 */
-	ITEM_COMPLETE = 1 << 2, /* below here, what the source lacks is deleted */
+	ITEM_COMPLETE = 1 << 2, /* below here, entries that the source lacks are deleted */
 	ITEM_KEEP = 1 << 3, /* what the destination has here stays as it is */
 	ITEM_TO_COMPARE = 1 << 4, /* only reading both files can show whether they differ */
 	/* How an old entry with equal contents differs. */
@@ -55,7 +63,7 @@ enum item_flags {
 	/* Set by hooks, for diff_choose_actions(). */
 	ITEM_REWRITE = 1 << 11, /* gets a new inode even if it is equal */
 	ITEM_FOREIGN = 1 << 12, /* the old inode is another user's, so link(2) would refuse it */
-	/* This bit and the two above it are the caller's. */
+	/* This bit and the next two are free for the caller's own use. */
 	ITEM_FIRST_CALLER_FLAG = 1 << 13,
 };
 
@@ -65,16 +73,19 @@ enum item_flags {
 
 /* The fields that a plain file with one name has no use for. Such items share one set of zeros. */
 struct item_extra {
-	struct item *source_parent; /* if the item has been moved, so that it is not `parent` */
+	struct item *source_parent; /* its parent in the source, if that is not `parent` */
 	struct link_group *group, *old_group;
-	uint64_t old_node; /* of a file to compare, if the destination gave one */
+	uint64_t old_node; /* the tree_entry.node of the old file, if it has to be read */
 	union {
 		uint64_t data_bytes; /* of a sparse file, without its holes */
 		const char *target;
 		struct {
 			uint32_t major, minor;
 		} device;
-		/* Of a directory: the item that takes its entries, often itself. */
+		/*
+		 * Of a directory: the item that becomes the parent of its entries. That is the
+		 * directory itself, unless the place() hook has redirected it.
+		 */
 		struct item *home;
 	};
 };
@@ -83,20 +94,23 @@ struct item {
 	struct item *parent, *child, *sibling; /* children are in byte order of their names */
 	uint8_t kind, old_kind; /* in the source and in the destination; 0 where there is none */
 	uint8_t action; /* enum keel_change_action, or ITEM_UNCHANGED */
-	uint8_t changed_attrs; /* the caller's: an enum keel_attr_mask */
+	uint8_t changed_attrs; /* an enum keel_attr_mask, which only the caller uses */
 	uint16_t flags;
 	bool is_scanned; /* see pipeline.c */
 	atomic_bool may_stay; /* nothing has shown the old inode's contents to be different */
 	uint32_t depth;
 
-	/* The source's entry. Its time is in two parts, as that needs no padding. */
+	/*
+	 * The rest describes the source's entry. The mtime is two fields, because a struct
+	 * keel_time would add padding.
+	 */
 	uint32_t mtime_nsec;
 	int64_t mtime_sec;
 	const struct shared_attrs *attrs;
 	struct read_file file; /* its size is 0 unless it is a regular file */
 
 	struct item_extra *extra; /* to write to it, first call item_own_extra() */
-	char name[]; /* of the root: its whole path in the destination */
+	char name[]; /* for the root item, this is its whole path in the destination */
 };
 
 /* The memory of one thread's items. The scan and the match run at once, and each has its own. */
@@ -186,13 +200,13 @@ static inline bool item_is_made(const struct item *item)
 	return item->action == KEEL_CHANGE_CREATE || item->action == KEEL_CHANGE_REPLACE;
 }
 
-/* Made as a new inode, not as a link. */
+/* Whether the item gets a new inode, as opposed to a hard link to an existing one. */
 static inline bool item_is_written(const struct item *item)
 {
 	return item_is_made(item) && !(item->flags & ITEM_LINK);
 }
 
-/* Whether it leaves an old inode whose other names do not change with it. */
+/* Whether replacing the item separates it from other hard links to its old inode. */
 static inline bool item_parts_link(const struct item *item)
 {
 	return item->action == KEEL_CHANGE_REPLACE && item->extra->old_group &&

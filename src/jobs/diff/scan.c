@@ -90,8 +90,7 @@ static int take_entry(struct tree_diff *diff, struct item *item, const struct tr
 	item->mtime_nsec = entry->stat.mtime.nsec;
 	item->file.node = entry->node;
 	item->file.order = entry->order;
-	/* PIPELINE-1: a directory gets its `extra` now, so the match never has to change the
-	 * pointer. */
+	/* PIPELINE-1: give a directory its `extra` now, so the match never changes the pointer. */
 	if (item->kind != KEEL_FILE || entry->stat.links > 1)
 		TRY(item_own_extra(&diff->scan_heap, item, err));
 	if (item->kind != KEEL_DIRECTORY && entry->stat.links > 1 && !diff->request.splits_links) {

@@ -35,10 +35,11 @@ struct operand {
 typedef int edit_step_fn(struct edit *edit, const char *arg, struct keel_error *err);
 
 struct edit_ops {
-	bool reads_operands; /* and changes only `dest` */
-	enum keel_reason across_filesystems; /* for operands on several filesystems */
+	bool reads_operands; /* the operands are only read, and only `dest` changes, as in cp */
+	/* The reason code of the error for operands that are on several filesystems. */
+	enum keel_reason across_filesystems;
 	edit_step_fn *declare; /* on the host: calls edit_declare() for what will change */
-	edit_step_fn *check; /* optional: with the lock, before anything is staged */
+	edit_step_fn *check; /* optional; runs with the root locked, before anything is staged */
 	int (*stage)(struct edit *edit, struct keel_error *err);
 	/* Optional. Called if staging or the commit found the image full. */
 	int (*on_full_image)(struct edit *edit, struct keel_error *err);
@@ -59,7 +60,7 @@ struct edit {
 	struct mount mount; /* of every declared directory */
 
 	bool into; /* `dest` is the directory that the operands go into */
-	struct resolved dest_at; /* with its last name followed */
+	struct resolved dest_at; /* `dest`, resolved through a final symlink too */
 
 	struct arena arena;
 	uint64_t seed;
@@ -126,10 +127,13 @@ static inline struct keel_tx *edit_tx(const struct edit *edit)
 MUST_CHECK int edit_parse(const struct edit *edit, const char *text, struct location *out,
 			  struct keel_error *err);
 
-/* Refuse an operand that may be created, if location_parse_dest() does. */
+/* Check an operand that may be created: location_parse_dest() refuses one like "web1:app". */
 edit_step_fn edit_check_new_name;
 
-/* `text` is on the host, or in the volume that is written. */
+/*
+ * Parse and resolve the operand `text`, which must be on the host or in the volume that is being
+ * written. A final symlink is followed if `follow`.
+ */
 MUST_CHECK int edit_find(const struct edit *edit, const char *text, bool follow,
 			 struct operand *out, struct keel_error *err);
 
@@ -152,14 +156,17 @@ MUST_CHECK int edit_path(const struct edit *edit, const char *path, const char *
 MUST_CHECK int edit_stat(const struct edit *edit, const struct operand *operand,
 			 struct keel_stat *out, struct keel_error *err);
 
-/* Refuse to `verb` a root, a "." or "..", or a non-directory with a trailing slash. */
+/*
+ * Refuse an operand that cannot be moved or removed: a root, "." or "..", or a non-directory with a
+ * trailing slash. `verb` names the action in the message.
+ */
 MUST_CHECK int operand_check_detachable(const struct operand *operand, const char *verb,
 					struct keel_error *err);
 
 /* Refuse a target whose directory is missing. */
 MUST_CHECK int operand_check_parent(const struct operand *target, struct keel_error *err);
 
-/* Refuse to put one inode in its own place, or a directory inside itself. */
+/* Refuse a source and target that are the same inode, or a target inside the source directory. */
 MUST_CHECK int operand_check_distinct(const struct operand *source, const struct operand *target,
 				      struct keel_error *err);
 
@@ -197,7 +204,7 @@ MUST_CHECK int edit_mark_target(struct edit *edit, const struct operand *target,
  */
 const char *edit_report_name(struct edit *edit, const struct operand *operand);
 
-/* Keep a change for the report. Its path is from `under`, which is a location. */
+/* Keep a change for the report. Its path is relative to the location `under`. */
 void edit_record(struct edit *edit, struct span under, struct keel_change change);
 
 #endif

@@ -7,7 +7,10 @@
 
 #include "linux/image/image.h"
 
-/* Check that libarchive can be loaded. Call this before the overlay has changes to lose. */
+/*
+ * Check that libarchive can be loaded. Call this before anything is written to the overlay, so that
+ * a failure loses no changes.
+ */
 MUST_CHECK int layer_check(struct keel_error *err);
 
 struct layer_options {

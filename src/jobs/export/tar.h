@@ -12,20 +12,21 @@ struct tar;
 /* Called with each amount of file data that has been written. A failure ends the entry. */
 typedef int tar_progress_fn(void *context, size_t bytes, struct keel_error *err);
 
-/* `progress` may be NULL. `*out` is for tar_free(), whatever the result. */
+/* `progress` may be NULL. Call tar_free() on `*out` whatever the result. */
 MUST_CHECK int tar_open(int fd, tar_progress_fn *progress, void *context, struct tar **out,
 			struct keel_error *err);
 
 /*
- * Add `entry`, which is no socket, as `name`. A file's data comes from `file` through `reader`,
- * which an empty one does not use. A further name of an inode becomes a hard link.
+ * Add `entry`, which must not be a socket, under `name`. A regular file's data is read from `file`
+ * through `reader`; an empty file needs no reader. The second and later names of an inode become
+ * hard links.
  */
 MUST_CHECK int tar_add(struct tar *tar, const char *name, const struct tree_entry *entry,
 		       struct tree_reader *reader, struct tree_ref file, struct keel_error *err);
 
 MUST_CHECK int tar_finish(struct tar *tar, struct keel_error *err);
 
-/* Whether the last failure was the output's, and so not about the entry. */
+/* Whether the last failure came from writing the archive, as opposed to reading the entry. */
 bool tar_output_failed(const struct tar *tar);
 
 /* An archive that was not finished gets no end-of-archive marker. Accepts NULL. */

@@ -11,8 +11,12 @@
 struct file_op {
 	const struct diff *diff;
 	const char *from, *to;
-	struct slot *source, *target; /* NULL for a creation, and for a deletion */
-	struct slot *original; /* when a copy is undone: what it must be equal to */
+	struct slot *source, *target; /* a creation has no source, and a deletion has no target */
+	/*
+	 * When a copy is reversed, the file that it was copied from. The copy is deleted only if
+	 * the two are equal.
+	 */
+	struct slot *original;
 	struct blob *blob; /* NULL if the operation has failed as a whole */
 	struct buf data; /* the new contents, if `rewrites` */
 	bool rewrites, keeps_source, has_edited;
@@ -21,7 +25,10 @@ struct file_op {
 /* Whether a plain diff may create its file: it has one hunk, at line 0, with no old lines. */
 bool diff_may_create(const struct apply_state *state, const struct diff *diff);
 
-/* The kind of entry on one side of a diff. A bare rename or copy leaves it open, as svn does. */
+/*
+ * Whether one side of a diff is KEEL_FILE or KEEL_SYMLINK. If the diff does not say, as with svn or
+ * with a rename or copy that has no hunks, the existing entry `found` decides.
+ */
 uint32_t diff_kind_on(const struct diff *diff, enum side side, const struct blob *found);
 
 /* Whether it holds nothing, or only a byte-order mark. */
@@ -33,7 +40,10 @@ bool file_op_needs_contents(const struct file_op *op);
 int file_op_mismatch(struct apply_state *state, struct file_op *op, const char *path, int code,
 		     const char *why);
 
-/* Fill in `data` from the loaded blob. What a binary delta makes is taken from `*delta_room`. */
+/*
+ * Compute op->data from the loaded blob. The size of a binary delta's output is subtracted from
+ * `*delta_room`, the bytes that are left of the limit.
+ */
 MUST_CHECK int file_op_edit(struct apply_state *state, struct memtree *memtree, struct file_op *op,
 			    uint64_t *delta_room, struct keel_error *err);
 

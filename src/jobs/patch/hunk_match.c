@@ -2,8 +2,8 @@
  * hunk_match.c - decides where each hunk goes, with what fuzz, and then writes the new text.
  * hunk_search.c does the searching.
  *
- * MATCH-1  Context is ignored only if the whole hunk matches nowhere, and then as little as will
- *          do.
+ * MATCH-1  Context is ignored only if the whole hunk matches nowhere, and then as few lines of
+ *          it as possible.
  * MATCH-2  Bytes that no hunk removes are copied from the file, never from the patch.
  * MATCH-3  A hunk's LF matches the file's CRLF, and then its new lines get CRLF too.
  */

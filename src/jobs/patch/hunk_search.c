@@ -2,10 +2,10 @@
  * hunk_search.c - searches a file for a hunk: first at the expected line, then at the lines near
  * it, and then with a suffix array of the whole file (line_index.h).
  *
- * SEARCH-1  A hunk goes to the match nearest to where it says, allowing for the offset of the hunk
- *           before, and after that hunk. Only if there is none, and no context is ignored, does it
- *           go to the nearest match before that hunk. Two matches that are equally near are a
- *           failure.
+ * SEARCH-1  A hunk is expected at the line in its header, plus the previous hunk's offset. It goes
+ *           to the match nearest to that line that comes after the previous hunk. Only if there is
+ *           none, and no context is ignored, does it go to the nearest match before that hunk. Two
+ *           matches that are equally near are a failure.
  * SEARCH-2  Hunks may share context, but never the lines that they change.
  * SEARCH-3  A search costs O(m log n) for m lines in a file of n. Visits to matches that SEARCH-2
  *           rules out are paid from a budget, which grows only with the file and the hunks.
@@ -166,8 +166,7 @@ static bool try_nearby(const struct text *text, const struct pattern *pattern, s
 	return false;
 }
 
-/* Try the places among these `lines`, outwards from `expected_line`, and no more than `max_tries`
- * times. */
+/* Try at most `max_tries` of the places in `lines`, outwards from `expected_line`. */
 static void try_outwards(struct text *text, const struct pattern *pattern, struct places places,
 			 struct slice lines, size_t expected_line, size_t max_tries,
 			 struct match *match)

@@ -10,12 +10,14 @@
 /* The old contents of a file. It is split into lines only as far as its hunks reach. */
 struct text {
 	VEC(struct line) lines;
-	struct span rest; /* after them */
-	/* What hunks have changed: 2n is the gap before line n, and 2n + 1 that line. */
+	struct span rest; /* the text that has not been split yet */
+	/*
+	 * Where hunks have made changes. Index 2n is the gap before line n, and 2n + 1 is line n.
+	 */
 	VEC(bool) changed;
 	struct line_index indexes[2]; /* built on first need; the second tells CRLF from LF */
-	size_t done; /* where the changes of the hunk before end */
-	int64_t offset; /* of that hunk */
+	size_t done; /* the line at which the previous hunk's changes end */
+	int64_t offset; /* how many lines that hunk was from its stated position */
 	uint64_t budget; /* lines that may still be compared at places that other hunks changed */
 };
 
@@ -23,17 +25,17 @@ struct text {
 struct pattern {
 	const struct line *const *wanted;
 	size_t count;
-	size_t leading, trailing; /* of those, the context before and after the changes */
+	size_t leading, trailing; /* how many of them are context before and after the changes */
 	int64_t stated; /* where its header puts the first of them */
-	bool at_start, at_end; /* it can go nowhere else */
-	bool is_fuzzy; /* so it must follow the hunk before */
+	bool at_start, at_end; /* it may match only at the file's start, or at its end */
+	bool is_fuzzy; /* some context is ignored, so it must come after the previous hunk */
 };
 
 struct match {
 	enum { NOWHERE, FOUND, TIED, OVER_BUDGET } outcome; /* see SEARCH-3 */
-	size_t at; /* if NOWHERE, the best try */
-	size_t matched; /* lines there, before one that differs */
-	size_t other; /* if TIED */
+	size_t at; /* the line where it matches; if NOWHERE, where the most lines did */
+	size_t matched; /* how many lines match at `at`, before the first that differs */
+	size_t other; /* if TIED, the line of the second match, which is equally near */
 	bool overlaps; /* it matched where another hunk has made changes */
 };
 
@@ -49,7 +51,10 @@ size_t text_matching_lines(const struct text *text, const struct pattern *patter
 MUST_CHECK int text_locate(struct text *text, const struct pattern *pattern, struct match *match,
 			   struct keel_error *err);
 
-/* Keep later hunks off the lines that this one changes. Gives a key that sorts hunks by place. */
+/*
+ * Mark the lines that the hunk at `at` changes, so that no later hunk changes them too. Returns a
+ * key that sorts hunks by their position in the file.
+ */
 size_t text_mark_changed(struct text *text, const struct pattern *pattern, size_t at);
 
 #endif

@@ -11,14 +11,18 @@
 #include "jobs/patch/series.h"
 #include "jobs/patch/wavelet.h"
 
-/* All zeros is one that has not been built. */
+/* All zeros means that the index has not been built. */
 struct line_index {
-	bool tells_crlf; /* from LF */
+	bool tells_crlf; /* lines that differ only in CRLF against LF count as different */
 	uint64_t seed;
 	size_t count;
 	uint64_t *hashes; /* of each line */
 	uint32_t *suffixes; /* line numbers, sorted by the hashes from there to the end */
-	struct wavelet places; /* the same, to read a slice of them in the file's order */
+	/*
+	 * `suffixes` as a wavelet matrix, which gives the line numbers in any slice in ascending
+	 * order.
+	 */
+	struct wavelet places;
 };
 
 /* Free it whatever the result. */
@@ -26,7 +30,10 @@ MUST_CHECK int line_index_build(struct line_index *index, const struct line *lin
 				bool tells_crlf, struct keel_error *err);
 void line_index_free(struct line_index *index);
 
-/* How many lines from the start of `wanted` occur together, and the slice of `places` for them. */
+/*
+ * Return the length of the longest prefix of `wanted` that occurs in the file. `*out` is the slice
+ * of `places` that holds the line numbers at which it starts.
+ */
 size_t line_index_find(const struct line_index *index, const struct line *const *wanted,
 		       size_t count, struct slice *out);
 

@@ -17,8 +17,8 @@ struct blob {
 	uint32_t mode; /* 0 on a new file, which gets what the umask gives */
 	bool executable;
 	struct slot *origin; /* where the real tree has it; NULL for a new one */
-	uint64_t size_bytes; /* there */
-	uint32_t links; /* there */
+	uint64_t size_bytes; /* in the real tree */
+	uint32_t links; /* st_nlink in the real tree */
 	struct buf data;
 	bool loaded, edited;
 	struct blob *next;
@@ -27,13 +27,26 @@ struct blob {
 /* A path that a patch names, or a directory above one. */
 struct slot {
 	struct span path;
-	struct slot *parent; /* NULL below the root */
+	struct slot *parent; /* NULL for an entry directly in the root */
 	uint32_t real_kind; /* 0 if the real tree has nothing there */
-	struct blob *real, *now; /* NULL for a directory too */
-	size_t read_in, written_in; /* the last group that consumed it, and that wrote it */
-	size_t copied_in; /* the last that made a copy of it, or undid one */
-	const struct diff *edit, *undone; /* the diff that wrote it; that copy, if it was undone */
-	bool needed, vacated; /* of a directory: something is below it, something left it */
+	/*
+	 * The blob in the real tree, and the one after the diffs so far. Each is NULL if there is
+	 * nothing, or a directory.
+	 */
+	struct blob *real, *now;
+	/*
+	 * The number of the last group of diffs (see apply_series.c) that changed, moved or deleted
+	 * this file, and of the last that wrote this path.
+	 */
+	size_t read_in, written_in;
+	size_t copied_in; /* the last group that copied this file, or reversed such a copy */
+	/* The last diff that wrote it, and the last reversed copy of it. */
+	const struct diff *edit, *undone;
+	/*
+	 * For staging. `needed` says that an entry remains below this directory, and `vacated` that
+	 * this entry, or one below it, has been moved away or removed.
+	 */
+	bool needed, vacated;
 };
 
 struct memtree {
@@ -60,7 +73,7 @@ MUST_CHECK int memtree_slot(struct memtree *memtree, struct span path, struct sl
 /* A new empty blob that is in no slot yet. NULL when out of memory. */
 struct blob *memtree_blob(struct memtree *memtree, uint32_t kind);
 
-/* A blob that is queued has its data after the next memtree_load(). */
+/* Queue a blob to be read from the real tree. The next memtree_load() fills in its `data`. */
 MUST_CHECK int memtree_queue_load(struct memtree *memtree, struct blob *blob,
 				  struct keel_error *err);
 MUST_CHECK int memtree_load(struct memtree *memtree, struct keel_error *err);

@@ -11,7 +11,7 @@
 struct naming {
 	uint32_t strip; /* directories to take off */
 	uint32_t rename_strip; /* the same for "rename from" and the like, which have no prefix */
-	struct span root; /* taken off next, where a name starts with it */
+	struct span root; /* a prefix to remove after that, from names that have it */
 };
 
 /* The kind of text that the parser is in, when it is outside any diff. */
@@ -30,7 +30,7 @@ struct surroundings {
 	uint64_t stated_files; /* the total of a diffstat since the last diff; or 0 */
 };
 
-/* A value: to look ahead, advance a copy. */
+/* The position in the input. To look ahead, copy the struct and advance the copy. */
 struct parser {
 	struct series *series;
 	struct line line; /* the current one; empty at the end */
@@ -82,11 +82,11 @@ size_t take_indent(struct span *text);
 /* Read "@@ -1,2 +3,4 @@", or the same between other marks. */
 bool take_hunk_header(struct span text, const char *mark, uint64_t start[2], uint64_t count[2]);
 
-/* Before the first line: learn what kind of text to expect around the diffs. */
+/* Call before parsing the first line, to find what kind of text surrounds the diffs. */
 void skip_text_init(struct parser *parser);
 /* Fail if this line, which is in no diff, tells of a change that the patch does not carry. */
 MUST_CHECK int skip_text_check(const struct parser *parser, struct keel_error *err);
-/* Move past it, or past the whole message of the mail that it starts. */
+/* Move past this line or, if it starts a mail, past the mail's whole message. */
 void skip_text_advance(struct parser *parser);
 
 /* Whether this line, which is in no diff, looks like an edit. */
@@ -100,9 +100,9 @@ MUST_CHECK int parse_git(struct parser *parser, struct diff *diff, struct keel_e
 MUST_CHECK int parse_unified(struct parser *parser, struct diff *diff, struct keel_error *err);
 MUST_CHECK int parse_binary(struct parser *parser, struct diff *diff, struct keel_error *err);
 
-/* Before the first line: fill in `git_tops`. */
+/* Call before parsing the first line, to fill in `git_tops`. */
 void git_find_tops(struct parser *parser);
-/* Whether git's header says it all: the contents stay, or are those of an empty file. */
+/* Whether git's header is the whole diff: the contents are unchanged, or the file is empty. */
 bool git_needs_no_hunk(const struct diff *diff);
 
 bool svn_starts_section(const struct parser *parser);
@@ -125,10 +125,13 @@ MUST_CHECK int name_of_side(const struct parser *parser, struct span text, const
 /* The same name as it is written, without its date. */
 struct span name_as_written(struct span text);
 
-/* Find the space between two names that are the same once `count` directories are off each. */
+/*
+ * `text` is two names with a space between, and either may contain spaces. Set `*at` to the space
+ * at which the two are equal once `count` leading directories are stripped from each.
+ */
 bool names_split(struct span text, uint32_t count, size_t *at);
 
-/* The name that follows "diff --git" twice. */
+/* The file's name from a "diff --git a/NAME b/NAME" line, where both names are the same. */
 MUST_CHECK int name_of_git_line(const struct parser *parser, struct span text, const char **out,
 				struct keel_error *err);
 

@@ -29,7 +29,7 @@ enum ending { END_NONE, END_LF, END_CRLF };
 struct line {
 	struct span text; /* without its ending */
 	enum ending ending;
-	bool on[2]; /* in a hunk: context is on both sides */
+	bool on[2]; /* in a hunk, the sides that have this line; both for context */
 };
 
 /* Take the next line. False at the end. */
@@ -46,7 +46,7 @@ static inline bool line_is_context(const struct line *line)
 struct hunk {
 	uint64_t start[2]; /* how many lines come before it */
 	size_t first_line, line_count; /* in series.lines */
-	size_t missing; /* lines that its header counts on both sides, and its end lacks */
+	size_t missing; /* context lines that the header counts, but the hunk's end lacks */
 	uint64_t header_line; /* in the input */
 };
 
@@ -65,7 +65,8 @@ struct diff {
 	/* In plain SVN, a symlink's contents are "link TARGET". NO_CHANGE is gone after parsing. */
 	enum { PLAIN, GIT, SVN, SVN_GIT, NO_CHANGE } dialect;
 	enum { IN_PLACE, RENAME, COPY } action;
-	const char *path[2]; /* normalized, both set. In place they may differ: f.orig and f */
+	/* Both paths are set and normalized. Even with IN_PLACE they may differ: f.orig and f. */
+	const char *path[2];
 	bool absent[2];
 	bool is_binary;
 	uint32_t mode[2]; /* git's, or 0 */
@@ -74,8 +75,9 @@ struct diff {
 	struct binary makes[2];
 	size_t first_hunk, hunk_count; /* in series.hunks */
 	size_t patch; /* shared by diffs that have no other text between them */
-	bool breaks_order; /* git would not write it after the diff before, in one patch */
-	bool follows_message; /* of a commit */
+	/* Within one patch, git would not have put this diff after the previous one. */
+	bool breaks_order;
+	bool follows_message; /* the text before it is a commit message */
 	uint64_t stated_files; /* the total of a diffstat in the text just above it; or 0 */
 	bool is_in_one_patch; /* the diffs that share `patch` were evidently written together */
 	const char *input; /* the name of its input, and its first line there */
@@ -98,7 +100,7 @@ struct series {
 	uint64_t binary_room; /* what is left of the limit on binary data */
 };
 
-/* Add an input's diffs. After a fault, `*line` says where it is, or is 0. */
+/* Parse one input and add its diffs. On failure, `*line` is the line at fault, or 0. */
 MUST_CHECK int series_parse(struct series *series, const char *name, struct span text,
 			    uint64_t *line, struct keel_error *err);
 void series_free(struct series *series);
@@ -106,14 +108,17 @@ void series_free(struct series *series);
 /* Whether the diff's hunks have no line on this side. */
 bool diff_side_is_empty(const struct series *series, const struct diff *diff, enum side side);
 
-/* Whether two of git's ids, either of which may be shortened, are there and are the same. */
+/* Whether two git object ids are both present and equal. Either may be abbreviated. */
 bool ids_match(struct span a, struct span b);
 bool id_is_of_empty_file(struct span id);
 
 /* Whether git would give `contents` this full id. */
 bool binary_has_id(struct span contents, struct span id);
 
-/* The caller checks the ids, and `out->failed`. What a delta makes is taken from `*room`. */
+/*
+ * Apply a binary patch to `old`. The size of a delta's output is subtracted from `*room`, the bytes
+ * that are left of the limit. The caller must check the object ids, and `out->failed`.
+ */
 MUST_CHECK int binary_apply(const struct binary *binary, struct span old, uint64_t *room,
 			    struct buf *out, struct keel_error *err);
 

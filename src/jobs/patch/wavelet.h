@@ -7,7 +7,7 @@
 
 #include "base/compiler.h"
 
-/* All zeros is one that has not been built. */
+/* All zeros means that the matrix has not been built. */
 struct wavelet {
 	struct wavelet_word *words; /* a row for each bit */
 	size_t count, row_words;

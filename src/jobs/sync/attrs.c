@@ -4,7 +4,8 @@
  *
  * SYNC-3  Unless the sync deletes, an entry whose contents are equal keeps the xattrs that only
  *         the destination has, ACLs and capabilities among them, even if it gets a new inode.
- * SYNC-4  A host's SELinux label reaches no entry that has a label, or is below one that has.
+ * SYNC-4  An SELinux label from a source on the host is not copied to an entry of the destination
+ *         that already has a label, or is below a directory that has one.
  */
 #include "jobs/diff/attrs.h"
 

@@ -2,7 +2,7 @@
  * internal.h - the state of one sync. A sync is a comparison (jobs/diff), a policy and a
  * transaction:
  *
- *	dest_tx.c	shows the comparison the transaction's view as its destination
+ *	dest_tx.c	presents the transaction's view as the comparison's destination
  *	policy*.c	refuse what looks like a mistake, in hooks and between the steps
  *	attrs.c		says which attributes each entry is to end up with
  *	dirlinks.c	moves items to where the destination's symlinks lead
@@ -21,26 +21,29 @@
 #include "jobs/sync/sync.h"
 #include "linux/sys/runtime.h"
 
-/* Beside enum item_flags. */
+/* Sync's own bits in item->flags, after those of enum item_flags. */
 enum sync_item_flags {
 	ITEM_SKIPPED = ITEM_FIRST_CALLER_FLAG, /* a device that could not be made */
 	ITEM_LABELLED = ITEM_SKIPPED << 1, /* the destination has an SELinux label here or above */
-	ITEM_TIME_LOST = ITEM_SKIPPED
-			 << 2, /* has the nearest time that it can hold: still a skip */
+	/*
+	 * The filesystem cannot hold the source's mtime, and the old entry already has the nearest
+	 * one that it can. That is not a difference, but it still counts as a skipped attribute.
+	 */
+	ITEM_TIME_LOST = ITEM_SKIPPED << 2,
 };
 
 struct sync {
 	struct sync_request request;
 	const struct keel_sync_options *options;
 	struct keel_tx *tx;
-	uint32_t uid; /* the store's: the caller's, or 0 in an image */
+	uint32_t uid; /* the user that the store acts as: the caller, or 0 in an image */
 
 	struct diff_dest dest;
 	struct tree_diff diff; /* freed before the commit */
 	struct table placed; /* see dirlinks.c */
 	bool source_is_empty; /* before the excludes apply */
 
-	/* What outlasts the items. */
+	/* The rest stays valid after `diff` is freed. */
 	struct keel_time root_mtime;
 	struct keel_sync_result counts;
 	struct buf changes, change_path; /* see report.c */
@@ -85,14 +88,17 @@ struct diff_dest dest_tx_on(const struct sync *sync);
 
 /* attrs.c. Paths, also those in errors, are from the transaction's root. */
 
-/* What the item's entry is to have. */
+/* The attributes that the item's entry is to end up with. */
 struct keel_attrs attrs_wanted(const struct sync *sync, const struct item *item);
 /* Before the comparison: set the root's ITEM_LABELLED from the directories above it. */
 MUST_CHECK int attrs_find_label_above(struct sync *sync, struct keel_error *err);
 /* The hook `compare_attrs`. */
 MUST_CHECK int attrs_compare(struct tree_diff *diff, struct item *item, const char *path,
 			     const struct keel_stat *old, struct keel_error *err);
-/* Once contents have been compared: finish what had to wait for that. */
+/*
+ * Call after the contents have been compared. It drops the merged xattrs of files that differ
+ * (SYNC-3), and passes ITEM_LABELLED down to new entries (SYNC-4).
+ */
 void attrs_finish(struct sync *sync);
 
 /* dirlinks.c. The hooks `place` and `sort_placed`. */
@@ -103,7 +109,7 @@ MUST_CHECK int dirlinks_sort(struct tree_diff *diff, struct keel_error *err);
 /* stage.c and copy.c. Errors name paths in full. */
 
 MUST_CHECK int sync_stage_items(struct sync *sync, struct keel_error *err);
-/* The item for keel_tx_put(), without a file's contents. */
+/* Fill in the item's request for keel_tx_put(), except for a file's contents. */
 MUST_CHECK int item_put(const struct sync *sync, const struct item *item, struct arena *arena,
 			struct keel_put *out, struct keel_error *err);
 /* Make every new inode but the directories. */

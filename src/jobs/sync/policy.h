@@ -24,7 +24,10 @@ MUST_CHECK int policy_check_space(const struct sync *sync,
 /* policy_delete.c. Refuse a KEEL_SYNC_DELETE whose source or destination seems to be misnamed. */
 MUST_CHECK int policy_check_delete(const struct sync *sync, struct keel_error *err);
 
-/* Whether a source that has only an empty directory of this name, in its root, counts as empty. */
+/*
+ * Whether `name` is a directory that a filesystem makes for itself, such as lost+found. A source
+ * whose root holds only such a directory, with nothing in it, counts as empty.
+ */
 bool policy_is_filesystems_dir(const struct sync *sync, const char *name);
 
 /* policy_dir_attrs.c. Refuse to give the existing `dir` attributes that would weaken it. */

@@ -2,8 +2,9 @@
  * policy_unreadable.c - decides what happens to a directory of the destination that the caller may
  * not list or search.
  *
- * An ordinary user gets one by installing an image that has it. Its mode does not stop it from
- * being renamed away, so it is removed or replaced whole, unless something in it may have to stay.
+ * An ordinary user ends up with such a directory by syncing from an image that has one. Its mode
+ * does not prevent renaming it, so it is removed or replaced whole, unless something in it may have
+ * to stay.
  */
 #include <libgen.h>
 #include <limits.h>

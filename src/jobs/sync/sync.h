@@ -18,17 +18,21 @@
 
 struct sync;
 
-/* All that this points to lasts until sync_free(). */
+/* Everything that this points to must stay valid until sync_free(). */
 struct sync_request {
 	struct tree *source;
 	const struct location *source_location;
 
-	struct job_tx *job_tx; /* which has begun */
-	const char *path; /* in the transaction, of what the source's root becomes; may be "" */
+	struct job_tx *job_tx; /* its transaction must have begun */
+	/* Where the source's root goes, relative to the transaction's root; may be "". */
+	const char *path;
 
 	/* The directory at `path` exists, and only receives the entries of the source's root. */
 	bool contents_only;
-	/* The job made that directory, so it takes the root's attributes, with this mode. */
+	/*
+	 * If the job has just created that directory, it gets the attributes of the source's root,
+	 * with `cleared_mode` taken out of the mode and `added_mode` put in.
+	 */
 	struct {
 		bool is_made;
 		uint32_t cleared_mode, added_mode;
@@ -37,7 +41,10 @@ struct sync_request {
 	bool rewrites;
 	/* Give each name of an inode a copy of its own. */
 	bool splits_links;
-	/* Replace no directory, and nothing by one; nor a FIFO, socket or device by a file. */
+	/*
+	 * `keeps_directories` refuses to replace a directory by a non-directory, or the reverse.
+	 * `keeps_nodes` refuses to replace a FIFO, socket or device by a regular file.
+	 */
 	bool keeps_directories, keeps_nodes;
 	/* Leave alone what exists, apart from adding to directories. */
 	bool keeps_existing;
@@ -46,14 +53,22 @@ struct sync_request {
 	struct keel_attrs fixed_attrs; /* uid, gid, and the mode of regular files */
 
 	/* These may each be NULL, or 0. */
-	const char *absolute_path; /* by which an absolute symlink would name `path` */
-	const struct stat *dest_on_host; /* the directory or image: refused inside the source */
-	uint64_t source_inode; /* the same, if on the root's filesystem: never removed */
+	const char *absolute_path; /* `path` as the target of an absolute symlink would spell it */
+	/*
+	 * The stat of the destination directory or image file. The sync is refused if that is
+	 * inside the source.
+	 */
+	const struct stat *dest_on_host;
+	/*
+	 * The inode number of the source, or of its image file, if that is on the filesystem of the
+	 * transaction's root. The sync refuses to remove that inode.
+	 */
+	uint64_t source_inode;
 	struct copied_links *copied_links; /* shared by the sources whose hard links are kept */
 	const struct image *source_image; /* for `copied_links`, if the source is in one */
 };
 
-/* Errors name their paths in full. `*out` is for sync_free(), whatever the result. */
+/* Errors name their paths in full. Call sync_free() on `*out` whatever the result. */
 MUST_CHECK int sync_stage(const struct sync_request *request, struct sync **out,
 			  struct keel_error *err);
 
