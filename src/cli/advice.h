@@ -1,4 +1,4 @@
-/* advice.h - the library's messages, with the flag or command that answers each added. */
+/* advice.h - adds to a library message the flag or command that would solve the problem. */
 #ifndef CLI_ADVICE_H
 #define CLI_ADVICE_H
 

@@ -73,7 +73,7 @@ struct cli {
 	bool list_has_items;
 	bool on_terminal; /* standard output is a terminal */
 	int output_errno;
-	bool committed; /* so nothing that goes wrong from here on is a failure */
+	bool committed; /* the change is committed, so any later error is only a warning */
 	bool misused; /* the failure is a usage error */
 	bool patch_failed; /* a hunk or file of a patch did not fit */
 

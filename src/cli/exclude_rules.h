@@ -27,7 +27,7 @@ flag_parse_fn parse_exclude, parse_include, parse_exclude_file, parse_include_fi
 MUST_CHECK int patterns_init(const struct cli *cli, struct patterns *patterns,
 			     struct keel_error *err);
 
-/* After they are: read the files that they name, and make the rules. */
+/* After the flags are parsed: read the files that they name, and make the rules. */
 MUST_CHECK int patterns_load(struct cli *cli, struct patterns *patterns, struct keel_error *err);
 
 void patterns_free(struct patterns *patterns);

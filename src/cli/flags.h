@@ -24,7 +24,10 @@ struct flag {
 	 */
 	const char *doc;
 
-	/* Of its target: in the command's settings or, for a shared flag, in struct cli. */
+	/*
+	 * Where the value is stored, called its target: an offset into the command's settings or,
+	 * for a shared flag, into struct cli.
+	 */
 	size_t offset;
 	flag_parse_fn *parse; /* NULL for a switch */
 	uint32_t bit; /* what a switch sets in its target, a uint32_t */

@@ -37,7 +37,10 @@ void json_begin_list(struct cli *cli, const char *key);
 /* Print an item of that list, and release it. */
 void json_emit(struct cli *cli, json_t *item);
 
-/* Instead of a list: a string, which the caller prints with nothing that needs an escape. */
+/*
+ * Start a streamed string instead of a list. The caller prints its contents, which must need no
+ * JSON escapes.
+ */
 void json_begin_string(struct cli *cli, const char *key);
 
 /* Print the rest of the object. */

@@ -4,7 +4,7 @@
 
 #include "cli/cli.h"
 
-/* Refuse a host file whose name reads as another place: "web1:out.tar", "dir/a.img:x". */
+/* Refuse a name that looks like a remote path or one in an image: "web1:out.tar", "dir/a.img:x". */
 MUST_CHECK int output_check_name(const struct cli *cli, const char *name, struct keel_error *err);
 
 #endif

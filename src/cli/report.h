@@ -16,7 +16,10 @@ static inline int fail_memory(struct keel_error *err)
 	return KEEL_ENOMEM;
 }
 
-/* Fails once standard output has. Call it straight after printing, while errno is the cause. */
+/*
+ * Fail if a write to standard output has failed. Call it straight after printing, while errno still
+ * holds the cause.
+ */
 int output_check(struct cli *cli, struct keel_error *err);
 
 /* Print "keel: LABEL PATH: MESSAGE" on standard error. Safe from any thread, as is the next. */

@@ -9,9 +9,9 @@
 #include "tx/store.h"
 
 /*
- * Lock and mount an image, for writing unless `options` ask for a dry run. The store's
- * release() unmounts and unlocks it. Until then `*image`, unless that is NULL, may be read.
- * A failure names no path.
+ * Lock and mount an image, for writing unless `options` ask for a dry run. The store's release()
+ * unmounts and unlocks it. If `image` is not NULL, it receives the open image, which may be read
+ * until then. A failure leaves the error's path empty.
  */
 MUST_CHECK int image_root_open(const char *path, const struct keel_image_options *image_options,
 			       const struct keel_tx_options *options, struct store **out,

@@ -41,8 +41,8 @@ MUST_CHECK int location_parse_dest(const char *text, bool literal, struct locati
 				   struct keel_error *err);
 
 /*
- * The same, where a tree is to be read: a host path that holds a regular file or a
- * block device becomes that image's root.
+ * The same, for a tree that is to be read. If a host path names a regular file or a block device,
+ * it is taken as an image, and the location is that image's root.
  */
 MUST_CHECK int location_parse_tree(const char *text, bool literal, struct location *out,
 				   struct keel_error *err);
@@ -55,7 +55,10 @@ static inline bool location_in_image(const struct location *location)
 /* Whether `path` leads to a regular file or a block device. */
 bool path_could_be_image(const char *path);
 
-/* If `rc` is a failure, turn a path from the location's root into a full one. Returns `rc`. */
+/*
+ * If `rc` is a failure, make the error's path, which is relative to the location, a full location.
+ * Returns `rc`.
+ */
 int location_error_path(const struct location *location, int rc, struct keel_error *err);
 
 /* The same for a path from the root of its transaction, which in an image is the image's root. */
@@ -64,10 +67,16 @@ int location_root_error_path(const struct location *location, int rc, struct kee
 /* The same for a failure to open the location's image, or to reach the path in it. */
 int location_image_error_path(const struct location *location, int rc, struct keel_error *err);
 
-/* If `rc` says that a file of the host was taken for a directory, add how to look inside one. */
+/*
+ * If `rc` is KEEL_ENOTDIR and the host path runs into a file that could be an image, add the
+ * IMAGE:/PATH spelling to the message. Returns `rc`.
+ */
 int location_suggest_image(const struct location *location, int rc, struct keel_error *err);
 
-/* If `rc` says that a file which was named without ":/" or "@" is no image, set `reason`. */
+/*
+ * If `rc` is KEEL_EFORMAT and the location was written without ":/" or "@", set the error's reason
+ * code to `reason`. Returns `rc`.
+ */
 int location_error_reason(const struct location *location, int rc, enum keel_reason reason,
 			  struct keel_error *err);
 
@@ -82,7 +91,7 @@ MUST_CHECK int location_open(const struct location *location, bool follow,
 			     const struct keel_image_options *image, struct tree **out,
 			     struct keel_error *err);
 
-/* `given`, which may be NULL, with the location's choice of filesystem. */
+/* A copy of `given`, which may be NULL, with the location's partition or offset filled in. */
 struct keel_image_options location_image_options(const struct location *location,
 						 const struct keel_image_options *given);
 

@@ -16,11 +16,12 @@
 #include "tree/path.h"
 
 struct resolved {
-	char path[PATH_MAX]; /* from "/", which is "", without symlinks or ".." */
-	size_t parent_bytes; /* of `path`: the deepest directory above it that exists */
+	char path[PATH_MAX]; /* relative to "/", so "" for the root; has no symlinks or ".." */
+	/* The length of the prefix of `path` that names its deepest existing ancestor. */
+	size_t parent_bytes;
 	struct keel_stat stat; /* all zeros if nothing is there */
-	struct mount mount; /* on the host, of what is there */
-	bool through_symlink; /* one was followed */
+	struct mount mount; /* on the host, the mount that the entry is on */
+	bool through_symlink; /* a symlink was followed on the way */
 	bool dangling; /* the first name that is missing is one in a symlink's target */
 };
 
@@ -32,7 +33,7 @@ struct resolved {
 MUST_CHECK int resolve(struct keel_tx *tx, const char *path, bool follow, struct resolved *out,
 		       struct keel_error *err);
 
-/* The same, for the path alone. */
+/* The same, but gives only the resolved path. */
 MUST_CHECK int resolve_in_tx(struct keel_tx *tx, const char *path, bool follow, char out[PATH_MAX],
 			     struct keel_error *err);
 

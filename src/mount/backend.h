@@ -15,7 +15,7 @@ struct backend {
 	const char *name; /* as the user gave it */
 	struct image *image;
 	struct overlay_layers layers; /* if there are any, `image` is their overlay */
-	uint64_t max_entries; /* that this overlay can hold */
+	uint64_t max_entries; /* for an overlay, the most entries that it can hold */
 	bool writable;
 	/* Each write holds it shared; an exclusive holder blocks writes. */
 	pthread_rwlock_t write_gate;
@@ -49,7 +49,10 @@ static inline int backend_call(struct backend *backend, struct fs_call *call)
 /* Pass `err` on as a warning, unless damage has been reported before. Returns KEEL_EIO. */
 int backend_report_damage(struct backend *backend, struct keel_error *err);
 
-/* Keep an inode usable after its last name goes, until backend_unpin(). */
+/*
+ * Take a VFS handle on an inode, so that it stays usable after its last name is removed, until
+ * backend_unpin().
+ */
 MUST_CHECK int backend_pin(struct backend *backend, fs_node node, vfs_handle *out);
 void backend_unpin(struct backend *backend, vfs_handle pin);
 

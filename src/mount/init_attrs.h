@@ -7,13 +7,16 @@
 
 #include "mount/mounted_fs.h"
 
-/* Whether the caller may leave an entry like `stat` setgid: it is root, or in the group. */
+/*
+ * Whether the requesting process may keep the setgid bit on an entry with this `stat`: it must be
+ * root, or in the entry's group.
+ */
 bool caller_keeps_setgid(fuse_req_t req, const struct keel_stat *stat);
 
 /*
- * Turn the mode in `made` into all the attributes that Linux gives a new entry of `dir`: by the
- * caller, its umask, and the directory's setgid bit, default ACL and SELinux label. They borrow
- * from `xattrs`.
+ * `made` comes with the requested mode. Fill in all the attributes that Linux would give a new
+ * entry of `dir`, from the requesting process's credentials and umask, and the directory's setgid
+ * bit, default ACL and SELinux label. The result points into the buffer `xattrs`.
  */
 MUST_CHECK int init_attrs(fuse_req_t req, struct inode *dir, struct fs_new_node *made,
 			  struct buf *xattrs);

@@ -29,20 +29,30 @@ struct inode {
 
 	_Atomic uint64_t parent_number; /* of a directory */
 	_Atomic bool has_xattrs; /* if false, it has none; never cleared */
-	_Atomic bool has_default_label; /* it was given its directory's, and none has been set */
-	_Atomic vfs_handle pin; /* INODE-2, or 0 */
+	/* It inherited its directory's SELinux label, and none has been set on it since. */
+	_Atomic bool has_default_label;
+	_Atomic vfs_handle pin; /* the handle from backend_pin() (INODE-2), or 0 */
 	struct backup backup; /* under the kernel's lock on the directory */
 
 	/* Of a directory, for tree_limits.c. */
 	_Atomic uint64_t dentry_hash; /* a hash of its parent and its name, or 0 */
-	_Atomic uint64_t listed_count, listed_end; /* entries since a rewind, and the last cursor */
+	/*
+	 * How many entries have been listed since the last rewind, and the highest cursor among
+	 * them.
+	 */
+	_Atomic uint64_t listed_count, listed_end;
 	_Atomic uint32_t depth;
 
 	/* The rest is under the table's lock. */
 	uint64_t lookups;
-	struct inode *prev, *next; /* a ring: a directory, then its files as they were listed */
-	bool previous_was_read; /* the file before it in the ring */
-	uint64_t read_end, readahead_end; /* of its last read, and of what has been read ahead */
+	/*
+	 * A circular list, for readahead.c: a directory, and then its files in the order of its
+	 * listing.
+	 */
+	struct inode *prev, *next;
+	bool previous_was_read; /* the file before it in that list has been read */
+	/* The offsets at which its last read and its readahead end. */
+	uint64_t read_end, readahead_end;
 };
 
 struct inode_table {
@@ -50,12 +60,18 @@ struct inode_table {
 	void *tree; /* for tsearch() */
 };
 
-/* Count one reply that names the item. `dir` holds it, or is NULL. NULL without memory. */
+/*
+ * Find or add the inode for `item`, and add one to its FUSE lookup count. `dir` is its directory,
+ * or NULL. Returns NULL when out of memory.
+ */
 struct inode *inode_remember(struct inode_table *table, struct backend *backend, struct inode *dir,
 			     const struct fs_item *item);
 void inode_forget(struct inode_table *table, struct inode *inode, uint64_t lookups);
 
-/* The inode of this node, if the kernel knows it. The result counts as a reply, to be forgotten. */
+/*
+ * The inode of this node, or NULL if the kernel does not know it. This adds one to its lookup
+ * count, so the caller must call inode_forget().
+ */
 struct inode *inode_hold(struct inode_table *table, struct backend *backend, fs_node node);
 
 /* Free every inode, and let go of every pin. */

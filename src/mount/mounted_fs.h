@@ -29,7 +29,7 @@
 
 struct mounted_fs {
 	const struct mount_options *options;
-	struct keel_image_options image_options; /* those of `options`, which nothing cancels */
+	struct keel_image_options image_options; /* options->image, with `canceled` set to NULL */
 	struct fuse_session *session;
 	struct backend main, data;
 	struct inode *root, *data_root; /* the second is NULL without a data volume */
@@ -44,7 +44,7 @@ struct mounted_fs {
 };
 
 /*
- * Open the images of `fs->options`, for `point`. mounted_fs_close() follows, whatever the
+ * Open the images of `fs->options`, to be mounted at `point`. Call mounted_fs_close() whatever the
  * result.
  */
 MUST_CHECK int mounted_fs_open(struct mounted_fs *fs, const char *point, struct keel_error *err);

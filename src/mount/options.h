@@ -28,7 +28,7 @@ struct mount_options {
 	const char *point;
 	const char *data, *save_layer; /* each may be NULL */
 	uint32_t switches; /* enum mount_switch */
-	uint32_t uid, gid; /* that every entry shows, or MOUNT_NO_ID */
+	uint32_t uid, gid; /* the owner to show for every entry, or MOUNT_NO_ID */
 	uint64_t overlay_bytes; /* 0 for the default */
 
 	bool literal; /* no name is split at ":/" */

@@ -10,7 +10,10 @@
 
 #include "mount/backend.h"
 
-/* The largest range, and the largest block of any image: aligned ranges share no block. */
+/*
+ * The size of the largest range. No image has a larger block, so two ranges that are aligned to
+ * this never share a block.
+ */
 #define PREFETCH_RANGE_BYTES ((size_t)1 << 20)
 
 struct prefetch_cache;
@@ -32,7 +35,10 @@ void prefetch_cache_free(struct prefetch_cache *cache);
 void prefetch_cache_queue(struct prefetch_cache *cache, const struct file_range *ranges,
 			  size_t count);
 
-/* Copy as much of the start of `wanted` as is here or on its way. Returns how much. */
+/*
+ * Copy as much of the start of `wanted` as is cached or already queued, waiting for it if need be.
+ * Returns the number of bytes.
+ */
 size_t prefetch_cache_take(struct prefetch_cache *cache, struct file_range wanted, uint8_t *into);
 
 #endif

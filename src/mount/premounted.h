@@ -14,7 +14,10 @@
 /* The N of /dev/fd/N, or -1 for any other path, and for a descriptor of a directory. */
 int premounted_descriptor(const char *point);
 
-/* Check `*fd`, and move it clear of the standard streams. `point` is then its name for libfuse. */
+/*
+ * Check that `*fd` is a mounted /dev/fuse, and renumber it above the standard streams. `point`
+ * receives its new /dev/fd/N name, for libfuse.
+ */
 MUST_CHECK int premounted_take(int *fd, char point[PATH_MAX], struct keel_error *err);
 
 /* The mount's device number. False where Linux is too old to tell it in fdinfo. */

@@ -14,7 +14,10 @@
 MUST_CHECK int replace_by_rename(fuse_req_t req, struct inode *from, struct inode *to,
 				 struct fs_call *rename);
 
-/* `name` is about to be made in `dir`. If the caller has just backed it up, use that owner. */
+/*
+ * Call before creating `name` in `dir`. If the requesting thread has just renamed that name to a
+ * backup, such as "name~", copy the old file's hidden owner into `attrs`.
+ */
 void replace_by_creation(fuse_req_t req, const struct inode *dir, struct span name,
 			 struct attrs *attrs);
 

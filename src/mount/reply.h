@@ -8,15 +8,18 @@
 struct stat to_fuse_stat(const struct mounted_fs *fs, const struct backend *backend,
 			 const struct keel_stat *stat);
 
-/* For a reply that names `inode`. */
+/* The argument of fuse_reply_entry() for `inode`. */
 struct fuse_entry_param to_fuse_entry(const struct mounted_fs *fs, const struct inode *inode,
 				      const struct keel_stat *stat);
 
-/* KEEL_ELIMIT becomes `limit_errno`, since each operation has its own word for that. */
+/*
+ * Reply with the errno for `rc`. KEEL_ELIMIT becomes `limit_errno`, because the right errno for a
+ * limit depends on the operation.
+ */
 void reply_with_limit_errno(fuse_req_t req, int rc, int limit_errno);
 void reply_status(fuse_req_t req, int rc);
 
-/* Name the entry of `backend` that `call` found or made in `dir`. */
+/* Reply with the entry of `backend` that `call` found or created in `dir`. */
 void reply_entry(fuse_req_t req, struct backend *backend, struct inode *dir,
 		 const struct fs_call *call);
 

@@ -23,13 +23,17 @@ struct save {
 	uint64_t write_count;
 };
 
-/* Check that `name` can be written, while there is no work to lose. `point` is absolute. */
+/*
+ * Check that `name` can be written. Call this before mounting, when a failure loses no changes.
+ * `point` is absolute.
+ */
 MUST_CHECK int save_open(struct save *save, struct backend *overlay, const char *name,
 			 const char *point, struct keel_error *err);
 
 /*
- * SAVE-1, for the mount with this device number. Fails only if staying mounted keeps any
- * changes.
+ * Write the layer to a temporary file (SAVE-1), for the mount with this device number. If the
+ * overlay's server has died, this succeeds without writing, because staying mounted would save
+ * nothing.
  */
 MUST_CHECK int save_prepare(struct save *save, dev_t device, struct keel_error *err);
 

@@ -19,7 +19,7 @@ MUST_CHECK int mount_session_serve(struct fuse_session *session, struct keel_err
 /* Detach the mount if it is still there, even if it is busy, and free the session. */
 void mount_session_end(struct fuse_session *session);
 
-/* Unmount what another process serves, unless it is busy. */
+/* Unmount a mount that another process serves. Fails if it is busy. */
 MUST_CHECK int unmount_point(const char *point, struct keel_error *err);
 
 #endif

@@ -10,7 +10,10 @@
 
 #include "mount/mounted_fs.h"
 
-/* `inode` has been found as `name` in `dir`. KEEL_EIO for a directory that cannot be there. */
+/*
+ * Call when `inode` has been found as `name` in `dir`. KEEL_EIO if it is a directory that already
+ * has another name, or is deeper than the limit.
+ */
 MUST_CHECK int tree_limits_check_dentry(const struct mounted_fs *fs, const struct inode *dir,
 					struct span name, struct inode *inode);
 

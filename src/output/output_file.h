@@ -15,7 +15,11 @@ struct output {
 	const char *name;
 	char path[PATH_MAX], temp_path[PATH_MAX + 16];
 	int fd;
-	bool never_replaces; /* KEEL_EEXIST, from either call, if a file there is not empty */
+	/*
+	 * If set, output_open() and output_keep() give KEEL_EEXIST if a non-empty file has the
+	 * name.
+	 */
+	bool never_replaces;
 };
 
 /* For a dry run: fail as output_open() would for lack of permission, and write nothing. */

@@ -23,11 +23,11 @@ MUST_CHECK int tree_image_open(const char *file, const char *inside, bool follow
 
 struct image;
 
-/* The same in an image that is mounted already, perhaps for writing, and outlasts the tree. */
+/* The same in an image that is already mounted, perhaps for writing. It must outlast the tree. */
 MUST_CHECK int tree_image_borrow(struct image *image, const char *inside, bool follow,
 				 struct tree **out, struct keel_error *err);
 
-/* What has changed in an overlay, which is borrowed, as a tree of changes. */
+/* Open an overlay's changes as a tree of changes. The tree borrows `overlay`. */
 MUST_CHECK int tree_image_changes(struct image *overlay, struct tree **out, struct keel_error *err);
 
 #endif

@@ -18,16 +18,17 @@ struct lister {
 	struct image *image;
 	enum fs_op op; /* FS_READDIR, unless it is changed before the first listing */
 	uint64_t seed;
-	uint32_t with; /* enum fs_with, of all that is held */
+	uint32_t with; /* the enum fs_with flags with which the held listings were fetched */
 	struct table known;
-	VEC(struct known_dir *) wanted; /* the last is likely to be asked for first */
+	/* A stack of directories to prefetch, the likeliest on top. */
+	VEC(struct known_dir *) wanted;
 	size_t held_bytes;
 	struct arena arena;
 };
 
 struct lister lister_on(struct image *image);
 
-/* Forget all that is held. It can be used again. */
+/* Free the prefetched listings. The lister can be used again. */
 void lister_free(struct lister *lister);
 
 /* `dir.path` is only for the audit log: it starts at the image's root, or is NULL. */

@@ -120,8 +120,8 @@ void read_pass_init(struct read_pass *pass, struct read_pool *pool, const struct
 void read_pass_free(struct read_pass *pass);
 
 /*
- * `data_bytes` is the file's size without its holes, and `depth` the length of its path in
- * names.
+ * Add a file to the pass. `data_bytes` is its size without its holes, and `depth` is the number of
+ * components in its path.
  */
 MUST_CHECK int read_pass_add(struct read_pass *pass, struct read_file *file, bool is_sparse,
 			     uint64_t data_bytes, uint32_t depth, struct keel_error *err);
@@ -130,8 +130,8 @@ MUST_CHECK int read_pass_add(struct read_pass *pass, struct read_file *file, boo
 MUST_CHECK int read_pass_run(struct read_pass *pass, struct keel_error *err);
 
 /*
- * The next range of a segment at or after `offset` that is no hole.
- * `*start == *end == segment->end` if there is none.
+ * Find the next range of data in a segment, at or after `offset`. If there is none, `*start == *end
+ * == segment->end`.
  */
 MUST_CHECK int read_segment_next_data(struct read_worker *worker,
 				      const struct read_segment *segment, uint64_t offset,

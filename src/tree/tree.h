@@ -35,7 +35,11 @@ struct tree_entry {
 	struct span target; /* of a symlink */
 	struct span xattrs; /* a valid set, under TREE_WITH_XATTRS */
 	int xattr_errno; /* why some could not be read, and are not in the set; else 0 */
-	bool is_unsized; /* a file that Linux makes up as it is read, and gives the size 0 */
+	/*
+	 * A file whose contents the kernel generates as it is read, as in /proc, and whose st_size
+	 * is 0.
+	 */
+	bool is_unsized;
 	/* These two are set only in a tree of changes. */
 	bool is_whiteout; /* the name is deleted; nothing else in this entry has a meaning */
 	bool is_opaque; /* a directory whose entries replace all that was below its path */
@@ -67,7 +71,7 @@ struct tree_piece {
 
 enum tree_flags { TREE_WITH_XATTRS = 1 << 0 };
 
-/* `entry` lasts until this returns. It must not call the tree. */
+/* `entry` is valid only during the call. The callback must not call the tree's operations. */
 typedef int tree_visit_fn(void *context, const struct tree_entry *entry, struct keel_error *err);
 
 /* Paths in errors are from the root. */
@@ -80,7 +84,7 @@ struct tree_ops {
 		    void *context, struct keel_error *err);
 	/* Safe from any thread. Readers work in parallel: in an image, each has a replica. */
 	int (*open_reader)(struct tree *tree, struct tree_reader **out, struct keel_error *err);
-	/* Its readers are closed first. */
+	/* The caller must close the tree's readers first. */
 	void (*close)(struct tree *tree);
 };
 
@@ -89,7 +93,10 @@ struct tree {
 	uint32_t block_bytes; /* pieces that are aligned to this waste no work */
 	struct fs_traits traits; /* of the filesystem that holds the root */
 	bool is_changes; /* it is a tree of changes */
-	/* It is not this host's: its sizes may be false, and its SELinux labels are just data. */
+	/*
+	 * The tree comes from an image, not from the host's filesystem. Its sizes may be false, and
+	 * its SELinux labels are plain data that the host's policy did not assign.
+	 */
 	bool is_untrusted;
 };
 
@@ -103,7 +110,7 @@ static inline void tree_drop(struct tree **tree)
 struct tree_reader_ops {
 	int (*read)(struct tree_reader *reader, struct tree_piece *pieces, size_t count,
 		    struct keel_error *err);
-	/* The next range at or after `offset` that is no hole; `*start == *end` if none. */
+	/* Find the next range of data at or after `offset`; `*start == *end` if there is none. */
 	int (*next_data)(struct tree_reader *reader, struct tree_ref file, uint64_t offset,
 			 uint64_t *start, uint64_t *end, struct keel_error *err);
 	void (*close)(struct tree_reader *reader);

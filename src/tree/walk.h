@@ -21,10 +21,10 @@
 #include "base/dir_set.h"
 #include "tree/tree.h"
 
-/* Zero is the default. */
+/* A field that is 0 gets its default. */
 struct walk_limits {
-	uint64_t entries; /* below the root: 10 million */
-	uint32_t depth; /* 2,048 */
+	uint64_t entries; /* the most entries below the root; 10 million by default */
+	uint32_t depth; /* the most levels; 2,048 by default */
 };
 
 struct walk {
@@ -56,7 +56,7 @@ static inline void walk_skip(struct walk *walk)
 }
 
 /*
- * The entries of the current directory, in order, ahead of their turn. They last until
+ * Get the sorted entries of the current directory before the walk visits them. They are valid until
  * the next walk_next(), which still visits them unless walk_skip() is called.
  */
 MUST_CHECK int walk_peek(struct walk *walk, const struct tree_entry **entries, size_t *count,
@@ -69,7 +69,7 @@ MUST_CHECK int walk_peek(struct walk *walk, const struct tree_entry **entries, s
 MUST_CHECK int walk_drain(struct walk *walk, tree_visit_fn *visit, void *context,
 			  struct keel_error *err);
 
-/* KEEL_ELIMIT, naming the limit and its flag, if a tree has this many entries or levels. */
+/* KEEL_ELIMIT if `entries` or `depth` exceeds its limit. The reason code says which. */
 MUST_CHECK int walk_check_limits(struct walk_limits limits, uint64_t entries, uint64_t depth,
 				 struct keel_error *err);
 

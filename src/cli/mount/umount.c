@@ -83,8 +83,10 @@ static int wait_for_status(struct cli *cli, const char *point, int fd, struct ke
 	return err->code;
 }
 
-/* If the mount has ended meanwhile, the last message comes at once, and is left for
- * wait_for_status(). */
+/*
+ * If the mount has ended meanwhile, the last message comes at once, and is left for
+ * wait_for_status().
+ */
 static int wait_for_layer(int fd, struct keel_error *err)
 {
 	struct keel_error result;

@@ -28,14 +28,18 @@ struct umount_status {
 
 /* All zeros until it listens. */
 struct umount_status_server {
-	VEC(struct pollfd) sockets; /* the listener, and then those who have been answered once */
+	/*
+	 * The listening socket, and then each client that has been sent the result of
+	 * save_prepare().
+	 */
+	VEC(struct pollfd) sockets;
 	dev_t device;
 	struct save *save;
-	pthread_t thread; /* which prepares `save` */
+	pthread_t thread; /* accepts clients, and calls save_prepare() for each */
 	bool has_thread;
 };
 
-/* The device number of the mount at `point`, which needs no answer from that mount. */
+/* Get the device number of the mount at `point`, without sending its daemon a FUSE request. */
 MUST_CHECK int mount_device_number(const char *point, dev_t *out, struct keel_error *err);
 
 /* `save` may be NULL. If not, another thread uses it until umount_status_stop(). */
