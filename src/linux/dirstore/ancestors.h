@@ -15,7 +15,7 @@ struct ancestors {
 	const char *start; /* the path of the first directory */
 	bool use_mount_id;
 	struct mount mount;
-	size_t height; /* of the current directory, above the first */
+	size_t height; /* how many levels the current directory is above the first */
 	uint64_t inode;
 	int fd; /* O_PATH, so that it needs no permission on the directory itself */
 };

@@ -16,7 +16,11 @@ struct host_fs {
 	char name[32];
 	enum keel_guarantee guarantee;
 	enum flush_method flush;
-	bool has_generations; /* its file handles outlast renames and reboots */
+	/*
+	 * Its NFS file handles, from which inode generations are taken, stay the same across
+	 * renames and reboots.
+	 */
+	bool has_generations;
 	bool layered;
 	bool exchanges_freely; /* as in struct store */
 	uint32_t assumed; /* enum keel_assumption */

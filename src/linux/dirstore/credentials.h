@@ -19,7 +19,7 @@ struct id_set {
 
 struct credentials {
 	uint32_t uid, gid, umask;
-	struct id_set uids, gids; /* those that it may give to a file of its own */
+	struct id_set uids, gids; /* the IDs to which it may chown() a file of its own */
 	bool privileged, namespaced; /* as in struct store */
 	bool makes_devices, sets_capabilities, keeps_setgid, has_sys_admin;
 };

@@ -11,7 +11,10 @@
 #include "tx/store.h"
 
 enum dirstore_flags {
-	/* Lock only the root, and only against writers. A pending ancestor is no failure. */
+	/*
+	 * Lock only the root, and only against writers. A pending transaction in a directory above
+	 * the root is not an error.
+	 */
 	DIRSTORE_OBSERVE = 1 << 0,
 	/* With DIRSTORE_OBSERVE: take no lock at all. */
 	DIRSTORE_UNLOCKED = 1 << 1,
@@ -19,7 +22,7 @@ enum dirstore_flags {
 	/* For tests: do without what old kernels and bare containers lack. */
 	DIRSTORE_NO_OPENAT2 = 1 << 2, /* Linux 5.6 */
 	DIRSTORE_NO_MOUNT_ID = 1 << 3, /* in statx(), Linux 5.8 */
-	DIRSTORE_NO_SYNCFS = 1 << 4, /* one that reports every error, Linux 5.17 */
+	DIRSTORE_NO_SYNCFS = 1 << 4, /* a syncfs() that reports every error, Linux 5.17 */
 	DIRSTORE_NO_PROC = 1 << 5,
 };
 
@@ -40,9 +43,10 @@ MUST_CHECK static inline int dirstore_open(const char *path, const struct keel_t
 }
 
 /*
- * KEEL_EPENDING if a transaction of this user or of root is pending in `path`, which
- * may be a file, or above it on its filesystem. Takes no lock, and counts an open
- * transaction as pending, the caller's own too once that has staged something.
+ * KEEL_EPENDING if a transaction that belongs to this user or to root is pending in `path`, which
+ * may be a file, or in a directory above it on the same filesystem. This takes no lock, so a
+ * transaction that is still running also counts as pending. That includes the caller's own, once it
+ * has staged something.
  */
 MUST_CHECK int dirstore_check_settled(const char *path, struct keel_error *err);
 

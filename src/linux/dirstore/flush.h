@@ -27,7 +27,7 @@
 
 enum flush_method {
 	FLUSH_NOTHING, /* the filesystem is in memory */
-	FLUSH_EACH, /* syncfs() only for what cannot be opened */
+	FLUSH_EACH, /* fsync() each member; syncfs() only for what cannot be opened */
 	FLUSH_EACH_OR_ALL,
 };
 
@@ -59,16 +59,22 @@ struct flush_set {
 void flush_set_init(struct flush_set *set, int fs_fd, size_t descriptors);
 void flush_set_free(struct flush_set *set);
 
-/* Add a file or directory. The first takes `fd`, whatever the result; the second borrows it. */
+/*
+ * Add a file or directory. flush_set_take() takes ownership of `fd`, even if it fails.
+ * flush_set_add() only borrows it.
+ */
 MUST_CHECK int flush_set_take(struct flush_set *set, int fd, bool has_data, struct keel_error *err);
 MUST_CHECK int flush_set_add(struct flush_set *set, int fd, struct keel_error *err);
-/* Add something that cannot be opened. */
+/* Make the next barrier call syncfs(), for an entry that cannot be opened for fsync(). */
 void flush_set_add_all(struct flush_set *set);
 
-/* Whether the next barrier needs nothing added to make a change durable. */
+/* Whether adding members is needless, because syncfs() is due or the filesystem is in memory. */
 bool flush_set_covers_all(const struct flush_set *set);
 
-/* A range of a future member has been written, and its writeback may start. */
+/*
+ * Start the writeback of a large range that was just written, with sync_file_range(). The file must
+ * still be added to the set later.
+ */
 void flush_set_hint(const struct flush_set *set, int fd, uint64_t offset, size_t bytes);
 
 MUST_CHECK int flush_set_barrier(struct flush_set *set, struct keel_error *err);

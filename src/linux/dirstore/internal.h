@@ -30,7 +30,7 @@ struct dirstore {
 	struct credentials creds;
 	struct host_fs fs;
 	struct flush_set set;
-	pthread_mutex_t listing; /* a descriptor has one offset, whichever thread reads it */
+	pthread_mutex_t listing; /* held while listing: all threads share a descriptor's offset */
 	pthread_t opener;
 	size_t threads; /* the most that parallel_for() may use */
 	bool has_openat2, has_regular_open, has_proc;
@@ -78,7 +78,7 @@ static inline struct xattr_target pin_xattr_target(const struct pin *pin)
 				      pin->dentry.name };
 }
 
-/* DIRSTORE-3. */
+/* Whether the entry's kind allows opening it without O_PATH (DIRSTORE-3). */
 static inline bool pin_can_open(const struct pin *pin)
 {
 	return pin->stat.kind == KEEL_FILE || pin->stat.kind == KEEL_DIRECTORY;
@@ -87,8 +87,11 @@ static inline bool pin_can_open(const struct pin *pin)
 /* lookup.c */
 bool openat2_works(int dir);
 bool openat2_has_regular_flag(int dir);
-/* DIRSTORE-1 to DIRSTORE-3 in one call, for a regular file of ours. After -1, a pin can open it or
- * say why. */
+/*
+ * Fast path: open a regular file that we own with a single openat2(), whose flags enforce
+ * DIRSTORE-1 to DIRSTORE-3. If this returns -1, fall back to pin_take() and pin_open(), which
+ * either open the file or report why they cannot.
+ */
 int open_regular(const struct dirstore *ds, struct store_dentry dentry, int access);
 MUST_CHECK int pin_take(struct dirstore *ds, struct store_dentry dentry, struct pin *pin,
 			struct keel_error *err);
@@ -114,15 +117,18 @@ bool handle_has_default_acl(store_handle dir);
 
 /* project_id.c */
 bool projects_can_be_set(void);
-/* Whether the directory gives a project to its entries, and which. */
+/* Whether new entries of the directory inherit a project ID (FS_XFLAG_PROJINHERIT), and which. */
 bool dir_get_project(store_handle dir, uint32_t *project);
-/* Make a directory of ours give `*project`, or none if that is NULL. */
+/* Make new entries of `dir`, which we own, inherit `*project`, or no project if that is NULL. */
 MUST_CHECK int dir_set_project(int dir, const uint32_t *project, struct keel_error *err);
-/* Repeat a renameat2() that gave EXDEV, with borrowed project IDs. Returns 0 or an errno. */
+/*
+ * Retry a renameat2() that failed with EXDEV, giving the entry the project ID of its new directory
+ * for the length of the call. Returns 0 or an errno.
+ */
 int rename_across_projects(struct dirstore *ds, struct store_dentry from, struct store_dentry to,
 			   unsigned flags);
 
-/* fscrypt.c: the fields of a domain that are not about projects. */
+/* fscrypt.c: read a directory's encryption policy into `domain`, or set it from there. */
 MUST_CHECK int dir_get_policy(const struct dirstore *ds, store_handle dir,
 			      struct store_domain *domain, struct keel_error *err);
 MUST_CHECK int dir_set_policy(int dir, const struct store_domain *domain, struct keel_error *err);

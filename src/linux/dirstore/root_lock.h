@@ -20,7 +20,7 @@
 /* The root or one of its ancestors, kept open to hold its flock(). */
 struct locked_dir {
 	int fd;
-	bool is_opath; /* O_PATH, and so not locked: we may not read it */
+	bool is_opath; /* we may not read it, so `fd` is O_PATH and holds no lock */
 	char made[KEEL_NAME_MAX + 1]; /* the entry that we created in it, or "" */
 };
 

@@ -16,10 +16,10 @@ struct image_file {
 	int fd;
 	uint64_t size_bytes;
 	struct keel_time mtime; /* when the lock was taken */
-	bool written; /* by this process, so that a change is no surprise */
+	bool written; /* this process has written to it, so a new mtime is expected */
 };
 
-/* For writing, a device or file that the kernel may have mounted is KEEL_EBUSY. */
+/* With `writable`, fails with KEEL_EBUSY if the kernel may have the device or file mounted. */
 MUST_CHECK int image_file_open(const char *path, bool writable,
 			       const struct keel_image_options *options, struct image_file *out,
 			       struct keel_error *err);

@@ -25,23 +25,36 @@
 
 enum helper_fd {
 	HELPER_CHANNEL_FD = 3, /* a socket: one packet is one struct ipc_message */
-	HELPER_WINDOW_FD, /* memory whose size is sealed */
-	HELPER_LIFELINE_FD, /* a pipe that only the client can write to, and never does */
+	HELPER_WINDOW_FD, /* the window: a memfd whose size is sealed */
+	/*
+	 * A pipe to which the client holds the write end and never writes. When that closes, the
+	 * kernel kills the helper.
+	 */
+	HELPER_LIFELINE_FD,
 	HELPER_IMAGE_FD,
 	HELPER_FD_END,
 };
 
 enum helper_op {
-	/* Handle: HELPER_VERSION. Takes a grant, enters the jail, and gives a u32 keel_jail. */
+	/*
+	 * The message's `handle` is HELPER_VERSION, and its body is a struct helper_grant. The
+	 * helper enters the jail, and replies with a u32 of enum keel_jail.
+	 */
 	HELPER_START = 128,
-	/* Gives the container's name, and a volume for each of the count. */
+	/* The reply has the container's name, and then as many volumes as its count says. */
 	HELPER_LIST,
-	/* Each gives a volume. Handle: a partition or 0; an offset. */
+	/*
+	 * Each replies with one volume. For HELPER_CHOOSE, `handle` is a partition number, or 0 for
+	 * the only volume. For HELPER_CHOOSE_AT, it is an offset in bytes.
+	 */
 	HELPER_CHOOSE,
 	HELPER_CHOOSE_AT,
-	/* Takes a volume, and gives its traits. */
+	/* The body is the volume to mount. The reply has its traits. */
 	HELPER_MOUNT,
-	/* Handle: how many layers. Takes a u64 budget and a u64 index limit, and gives traits. */
+	/*
+	 * `handle` is the number of layers. The body is two u64 limits in bytes: the overlay's
+	 * memory budget, and the size of its index of the layers. The reply has its traits.
+	 */
 	HELPER_OVERLAY,
 };
 
@@ -52,7 +65,7 @@ enum helper_op {
 #define HELPER_LAYER_SHIFT 32
 #define HELPER_LAYER_WINDOW_BYTES FS_WINDOW_BYTES(1 << 20)
 
-/* Those calls use the end of the window, which this splits off. */
+/* Requests for layers use the end of the window. Shrink `window`, and return that end. */
 static inline struct ipc_window helper_take_layer_window(struct ipc_window *window)
 {
 	window->bytes -= HELPER_LAYER_WINDOW_BYTES;
@@ -63,7 +76,8 @@ static inline struct ipc_window helper_take_layer_window(struct ipc_window *wind
 struct helper_grant {
 	bool jailed;
 	uint64_t write_start, write_end; /* the bytes that it may write; equal for none */
-	uint64_t overlay_bytes; /* if not 0, it has no image, and this much more memory instead */
+	/* For an overlay, which has no image, the extra memory that it may use; otherwise 0. */
+	uint64_t overlay_bytes;
 };
 
 static inline bool grant_allows_writing(const struct helper_grant *grant)

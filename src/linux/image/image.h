@@ -40,7 +40,7 @@ struct image {
 	struct vfs_user *user;
 	vfs_handle root; /* for the whole filesystem, on the first server */
 
-	pthread_mutex_t lock; /* over the rest */
+	pthread_mutex_t lock; /* guards the fields below */
 	struct replica replicas[IMAGE_MAX_SERVERS];
 	size_t next_shared;
 };
@@ -56,9 +56,9 @@ MUST_CHECK int image_open(const char *path, bool writable, const struct keel_ima
 			  struct image **out, struct keel_error *err);
 
 /*
- * The same in two steps, for a caller with questions in between. After the first,
- * image_prober() is a helper that can only read. Neither names the path. The image is to
- * be closed if `*out` was set, which it is even by some failures.
+ * The same in two steps, so that the caller can ask about the image's volumes in between. After
+ * image_begin(), image_prober() gives a helper that can only read. Neither step puts the path in an
+ * error. Call image_close() if `*out` was set, which can happen even on failure.
  */
 MUST_CHECK int image_begin(const char *path, bool writable,
 			   const struct keel_image_options *options, struct image **out,
@@ -66,8 +66,8 @@ MUST_CHECK int image_begin(const char *path, bool writable,
 MUST_CHECK int image_mount(struct image *image, struct keel_error *err);
 
 /*
- * For overlay.c. The first makes an image with no file or server. The second adds a replica whose
- * session has mounted to the VFS.
+ * For overlay.c. image_new() makes an image with no file and no server. image_serve() adds a
+ * replica to the image's VFS; the replica's session must have mounted its filesystem.
  */
 MUST_CHECK int image_new(bool writable, const struct keel_image_options *options,
 			 struct image **out, struct keel_error *err);

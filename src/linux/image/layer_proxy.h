@@ -14,7 +14,10 @@
 
 #include "linux/image/overlay.h"
 
-/* For heap_free(); NULL when out of memory. Borrows `helper`, and keeps the end of its window. */
+/*
+ * Free the result with heap_free(); it is NULL when out of memory. It borrows `helper`, and
+ * reserves the end of its window for the requests to the layers.
+ */
 struct ipc_endpoint *layer_proxy_new(struct ipc_endpoint *helper,
 				     const struct overlay_layers *layers);
 

@@ -20,8 +20,8 @@ struct process {
 };
 
 /*
- * Execute `program` with the descriptors of helper_protocol.h, of which `image_fd` is one unless
- * it is -1, and nothing else of ours. Whatever the result, `process` is for process_free().
+ * Execute `program` with only the descriptors that helper_protocol.h lists. `image_fd` is -1 if
+ * there is no image. Call process_free() whatever the result.
  */
 MUST_CHECK int process_spawn(struct process *process, const char *program, int image_fd,
 			     size_t window_bytes, struct keel_error *err);

@@ -23,8 +23,8 @@ struct session {
 };
 
 /*
- * Spawn `options->helper` on `file`, and have it enter the jail. It may write inside
- * `writable`, which may be NULL. `*out` is set only on success.
+ * Spawn `options->helper` on `file`, and have it enter the jail. The jail allows writes only inside
+ * the volume `writable`, or none if that is NULL. `*out` is set only on success.
  */
 MUST_CHECK int session_start(const struct image_file *file, const struct keel_volume *writable,
 			     const struct keel_image_options *options, struct session **out,

@@ -16,7 +16,10 @@ struct channel {
 	struct buf request, reply; /* the bodies of the current message */
 };
 
-/* Answer HELPER_START. False if there is no client, or no jail: then nothing may be read. */
+/*
+ * Answer HELPER_START, and enter the jail. False if the client has gone or the jail could not be
+ * set up; the image must then not be read.
+ */
 MUST_CHECK bool channel_enter(struct channel *channel);
 
 /* Wait for a message, and copy its body. False when the client has gone. */

@@ -11,7 +11,10 @@
 /* Have the kernel kill this process when its client goes, whatever it is doing by then. */
 MUST_CHECK int jail_die_with_client(struct keel_error *err);
 
-/* `*in_force` gains each enum keel_jail that is put in force. After a failure, only exit. */
+/*
+ * Adds to `*in_force` the enum keel_jail bit of each restriction that it applies. After a failure,
+ * the process must exit.
+ */
 MUST_CHECK int jail_enter(const struct helper_grant *grant, uint32_t *in_force,
 			  struct keel_error *err);
 

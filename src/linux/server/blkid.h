@@ -4,10 +4,10 @@
 
 #include "block/detect.h"
 
-/* The name_unknown() of an image whose device is a struct fd_block. */
+/* The name_unknown() callback of block/detect.h. `device` must be a struct fd_block. */
 void libblkid_name_volume(struct block_device *device, struct detect_volume *volume);
 
-/* Have libblkid set itself up now, before the jail denies it the system. Reads no image. */
+/* Initialize libblkid before the jail forbids the system calls that this needs. Reads no image. */
 void libblkid_warm_up(void);
 
 #endif

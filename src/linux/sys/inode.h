@@ -27,10 +27,13 @@ static inline bool path_leads_to(const char *path, const struct stat *inode)
 	return stat(path, &found) == 0 && inode_is_same(&found, inode);
 }
 
-/* `kind` is 0 where it would take a stat to know. */
+/* `kind` comes from d_type, and is 0 if the filesystem gives DT_UNKNOWN. */
 typedef int inode_list_fn(void *context, const char *name, uint32_t kind);
 
-/* A NULL name is `dir` itself, of any kind. Leaves the generation and KEEL_STAT_MOUNT clear. */
+/*
+ * statx() of `name` or, if that is NULL, of the descriptor `dir`, which may then be of any kind. It
+ * sets neither the generation nor KEEL_STAT_MOUNT.
+ */
 MUST_CHECK int inode_stat(int dir, const char *name, bool use_mount_id, struct keel_stat *out,
 			  struct mount *mount, struct keel_error *err);
 

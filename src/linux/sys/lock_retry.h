@@ -26,8 +26,9 @@ struct lock_retry {
 			      .canceled = (options)->canceled })
 
 /*
- * Pause before the next try at the lock on `path`, which is NULL if nobody is known to hold it.
- * Returns KEEL_EBUSY once the time is up, and the caller must then fill `err`.
+ * Sleep before the next attempt at the lock on `path`. Pass NULL if the attempt failed although
+ * nobody is known to hold the lock: the timeout and on_wait() then do not apply. Returns KEEL_EBUSY
+ * once the time is up, and the caller must then fill `err`.
  */
 MUST_CHECK int lock_retry_wait(struct lock_retry *retry, const char *path, struct keel_error *err);
 

@@ -5,9 +5,9 @@
 #define LINUX_SYS_SETTLE_MTIME_H
 
 /*
- * A reader takes a file's times, calls this, reads, and compares the times. This waits until
- * any write() that they would not show is over. It cannot detect stores through mmap().
- * The offset of `fd` is either kept or put at the start.
+ * To detect a concurrent write, a reader stats the file, calls this, reads the data, and stats it
+ * again to compare the times. This waits for the end of any write() that the comparison would miss.
+ * It cannot detect stores through mmap(). The offset of `fd` is either unchanged or set to 0.
  */
 void settle_mtime(int fd);
 

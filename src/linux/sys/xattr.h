@@ -21,7 +21,7 @@ struct proc_path {
 	char text[sizeof(PROC_FD) + 12 + KEEL_NAME_MAX + 1];
 };
 
-/* The name under which /proc offers one of our descriptors or, given `name`, an entry of it. */
+/* Return "/proc/thread-self/fd/FD", with "/NAME" added unless `name` is NULL. */
 const char *proc_path(struct proc_path *path, int fd, const char *name);
 
 bool proc_works(void);
@@ -33,19 +33,25 @@ struct xattr_target {
 	const char *name; /* in `dir`; NULL for `dir` itself */
 };
 
-/* Whether no other user can write to its directory, and so swap another inode in by name. */
+/*
+ * Whether it is safe to use the target's name: no other user can write to its directory, and so
+ * none can put another inode under that name.
+ */
 bool xattr_target_name_is_safe(const struct xattr_target *target);
 
 /* As listxattr() if `name` is NULL, and otherwise as getxattr(). */
 ssize_t xattr_query(const struct xattr_target *target, const char *name, void *out, size_t room);
 
-/* As setxattr(), or as removexattr() if `value` is NULL. ENOENT if only /proc would be safe. */
+/*
+ * As setxattr(), or as removexattr() if `value` is NULL. Fails with ENOENT if it would have to use
+ * the name, because /proc is not mounted, and xattr_target_name_is_safe() is false.
+ */
 ssize_t xattr_change(const struct xattr_target *target, const char *name, const struct span *value);
 
 /*
- * Fill the empty heap buffer `out` with a valid set. An xattr that the filesystem lists but does
- * not support is left out. Unless `unread` is NULL, so is one that we may not read, and either sets
- * `*unread` to its errno.
+ * Read all the xattrs into the empty heap buffer `out`, as a set of base/xattrs.h. An xattr that
+ * the filesystem lists but does not support is left out. If `unread` is not NULL, one that we may
+ * not read is left out too, and in both cases `*unread` is set to the errno.
  */
 MUST_CHECK int xattr_read_all(const struct xattr_target *target, struct buf *out, int *unread,
 			      struct keel_error *err);
