@@ -45,8 +45,8 @@ static format_set classify(const struct scan *scan, const uint8_t *head,
 static void classify_unknown(const struct scan *scan, const uint8_t *head, format_set magic_only,
 			     struct detect_volume *volume)
 {
-	if (foreign_type(head))
-		set_type(volume, foreign_type(head));
+	if (unsupported_type(head))
+		set_type(volume, unsupported_type(head));
 	else if (magic_only)
 		set_format(volume, formats_first(magic_only));
 	else if (volume->size_bytes && scan->image->name_unknown)
@@ -114,7 +114,7 @@ int detect_layout(const struct detect_image *image, struct detect_layout *out,
 
 	if (whole.format && out->count < DETECT_MAX_VOLUMES)
 		out->volumes[out->count++] = whole;
-	return out->count ? KEEL_OK : foreign_refuse(&whole, err);
+	return out->count ? KEEL_OK : unsupported_refuse(&whole, err);
 }
 
 static int fail_listing(const struct detect_layout *layout, int status, struct keel_error *err)
@@ -131,7 +131,7 @@ static int fail_listing(const struct detect_layout *layout, int status, struct k
 
 static int require_readable(const struct detect_volume *volume, struct keel_error *err)
 {
-	return volume->format ? KEEL_OK : foreign_refuse(volume, err);
+	return volume->format ? KEEL_OK : unsupported_refuse(volume, err);
 }
 
 static int choose_partition(const struct detect_layout *layout, uint32_t partition,

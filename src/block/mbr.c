@@ -72,7 +72,7 @@ bool mbr_protects_gpt(const uint8_t *boot)
 	return false;
 }
 
-bool mbr_promises_gpt(const uint8_t *boot)
+bool mbr_is_strictly_protective(const uint8_t *boot)
 {
 	struct entry first = entry_of(boot, 0, 1);
 

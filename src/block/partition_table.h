@@ -43,7 +43,7 @@ bool mbr_protects_gpt(const uint8_t *boot);
  * Whether the first entry has type 0xEE and starts at sector 1. That is unlikely to be chance, so
  * the lack of a valid GPT is then reported as damage.
  */
-bool mbr_promises_gpt(const uint8_t *boot);
+bool mbr_is_strictly_protective(const uint8_t *boot);
 
 MUST_CHECK int mbr_read(struct partition_table *table, const uint8_t *boot, struct keel_error *err);
 MUST_CHECK int gpt_read(struct partition_table *table, struct keel_error *err);

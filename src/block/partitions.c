@@ -48,7 +48,7 @@ int scan_partitions(struct scan *scan, struct keel_error *err)
 	TRY(read_table(scan, 4096, err));
 	if (usual.count && !found_any_filesystem(scan->layout))
 		*scan->layout = usual;
-	if (!scan->layout->count && mbr_promises_gpt(scan->head))
+	if (!scan->layout->count && mbr_is_strictly_protective(scan->head))
 		return FAIL(err, KEEL_ECORRUPT,
 			    "the GPT is empty or damaged, or the disk is truncated; "
 			    "name a filesystem as IMAGE@OFFSET");

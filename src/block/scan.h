@@ -39,9 +39,9 @@ MUST_CHECK int scan_sif(struct scan *scan, struct keel_error *err);
 MUST_CHECK int scan_partitions(struct scan *scan, struct keel_error *err);
 
 /* The short name of a well-known format that starts with `head`, or NULL. */
-const char *foreign_type(const uint8_t head[PROBE_HEAD_BYTES]);
+const char *unsupported_type(const uint8_t head[PROBE_HEAD_BYTES]);
 
 /* Say that keel does not read this volume, and how to convert it. Returns the status. */
-int foreign_refuse(const struct detect_volume *volume, struct keel_error *err);
+int unsupported_refuse(const struct detect_volume *volume, struct keel_error *err);
 
 #endif

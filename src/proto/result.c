@@ -246,5 +246,5 @@ bool fs_status_decode(const struct ipc_message *reply, struct cursor *in, int *s
 		if (in->rest.len && !decode_reason(in, err))
 			return false;
 	}
-	return wire_is_spent(in) && *status != KEEL_ECANCELED && *status != KEEL_ESANDBOX;
+	return wire_at_end(in) && *status != KEEL_ECANCELED && *status != KEEL_ESANDBOX;
 }

@@ -54,7 +54,7 @@ static inline void wire_text(struct cursor *in, char *out, size_t room)
 }
 
 /* Whether decoding consumed exactly the input: no overrun, and no bytes left. */
-static inline bool wire_is_spent(const struct cursor *in)
+static inline bool wire_at_end(const struct cursor *in)
 {
 	return !in->overrun && !in->rest.len;
 }

@@ -94,7 +94,7 @@ static int decode(struct server *server, const struct ipc_message *message, stru
 
 			TRY(decode_one(server, &in, op, cursor_u64(&in), err));
 		}
-	return wire_is_spent(&in) ? KEEL_OK : malformed(err);
+	return wire_at_end(&in) ? KEEL_OK : malformed(err);
 }
 
 /* SERVE-2 */

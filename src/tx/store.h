@@ -98,7 +98,7 @@ struct store_domain {
 struct store_project {
 	uint32_t id;
 	/* rename() can move it into a directory of any project, and it keeps its own ID */
-	bool can_borrow;
+	bool enters_any_project;
 };
 
 /*
@@ -306,7 +306,7 @@ struct store {
 	bool is_overlayfs; /* renaming an existing directory may fail with KEEL_EXDEV */
 	bool sets_projects; /* the caller may change the project of its own entries */
 	/* On XFS, RENAME_EXCHANGE checks only the project ID of the directory of `to`. */
-	bool exchanges_freely;
+	bool exchange_checks_one_project;
 	/*
 	 * Under fakeroot(1), stat() gives false owners, and KEEL_STAT_FOREIGN marks the entries
 	 * that really belong to another user.

@@ -7,6 +7,7 @@
 #include "vfs/path.h"
 
 #include "base/error.h"
+#include "base/resolver.h"
 
 #define RACE_RETRIES 16
 
@@ -90,7 +91,7 @@ static int follow(struct path_walk *walk, struct span target, struct keel_error 
 {
 	struct buf joined = buf_on(heap_of(walk));
 
-	if (++walk->symlinks > VFS_MAX_SYMLINKS)
+	if (++walk->symlinks > MAX_SYMLINKS)
 		return FAIL_PLAIN(err, KEEL_ELOOP);
 	buf_put(&joined, target);
 	buf_put(&joined, walk->rest);

@@ -23,7 +23,6 @@
 #include "base/runtime.h"
 #include "proto/client.h"
 
-#define VFS_MAX_SYMLINKS 40 /* followed in one path */
 #define VFS_MAX_DERIVATIONS 16 /* the longest chain of capabilities made from one another */
 
 struct vfs;

@@ -94,7 +94,7 @@ static int decode(struct batch *batch, struct keel_error *err)
 			return FAIL(err, KEEL_EINVAL, "malformed request");
 		TRY(take_data(batch, call, buffers, err));
 	}
-	return wire_is_spent(&in) ? KEEL_OK : FAIL(err, KEEL_EINVAL, "malformed request");
+	return wire_at_end(&in) ? KEEL_OK : FAIL(err, KEEL_EINVAL, "malformed request");
 }
 
 static int reply(struct batch *batch, int status, uint64_t address, struct keel_error *err)

@@ -31,7 +31,7 @@ static const struct known {
 	  { "ext4", KEEL_GUARANTEE_POWER_CUT, FLUSH_EACH_OR_ALL, .has_generations = true } },
 	{ XFS_SUPER_MAGIC,
 	  { "xfs", KEEL_GUARANTEE_POWER_CUT, FLUSH_EACH_OR_ALL, .has_generations = true,
-	    .exchanges_freely = true } },
+	    .exchange_checks_one_project = true } },
 	{ BTRFS_SUPER_MAGIC,
 	  { "btrfs", KEEL_GUARANTEE_POWER_CUT, FLUSH_EACH_OR_ALL, .has_generations = true } },
 	{ F2FS_SUPER_MAGIC,

@@ -22,7 +22,7 @@ struct host_fs {
 	 */
 	bool has_generations;
 	bool layered;
-	bool exchanges_freely; /* as in struct store */
+	bool exchange_checks_one_project; /* as in struct store */
 	uint32_t assumed; /* enum keel_assumption */
 };
 

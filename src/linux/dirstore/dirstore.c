@@ -248,7 +248,7 @@ static int init_store(struct dirstore *ds, const struct keel_tx_options *options
 		.namespaced = ds->creds.namespaced,
 		.is_overlayfs = ds->fs.layered,
 		.sets_projects = projects_can_be_set(),
-		.exchanges_freely = ds->fs.exchanges_freely,
+		.exchange_checks_one_project = ds->fs.exchange_checks_one_project,
 		.fakeroot = fakeroot_is_loaded(),
 	};
 	/* The project of a lower directory is known once it is copied up, which is a write. */

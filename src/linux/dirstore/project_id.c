@@ -133,7 +133,7 @@ bool dirstore_get_project(struct store *store, struct store_dentry dentry,
 	if (ds->fs.layered)
 		return false;
 	/* Without /proc, we may be in a user namespace for all that we know. */
-	out->can_borrow = ds->has_proc && may_borrow(ds, stat);
+	out->enters_any_project = ds->has_proc && may_borrow(ds, stat);
 	if (get_by_name(handle_fd(dentry.dir), dentry.name, AT_SYMLINK_NOFOLLOW, &attr)) {
 		out->id = attr.projid;
 		return true;

@@ -67,7 +67,7 @@ static int forward(struct proxy *proxy, const struct ipc_message *message, struc
 	/* PROXY-1 */
 	if (layer > proxy->layers.count ||
 	    !fs_request_decode(&in, (uint32_t)message->code, message->handle, request) ||
-	    !wire_is_spent(&in) || !is_forwarded(request->op) ||
+	    !wire_at_end(&in) || !is_forwarded(request->op) ||
 	    !ipc_window_holds(proxy->window, request->data_offset, request->data_bytes))
 		return FAIL(err, KEEL_EINVAL, "not a request that an overlay can make");
 	call.into = proxy->window.ptr + request->data_offset;

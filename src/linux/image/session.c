@@ -31,7 +31,7 @@ static int call_helper(struct session *session, struct ipc_message *message, str
 static int check_reply(struct session *session, const struct cursor *reply, bool valid,
 		       struct keel_error *err)
 {
-	if (valid && wire_is_spent(reply))
+	if (valid && wire_at_end(reply))
 		return KEEL_OK;
 	return fs_client_reject(&session->client, "a malformed reply", err);
 }

@@ -100,7 +100,7 @@ static int start(struct channel *channel, const struct ipc_message *message, str
 
 	helper_grant_decode(body, &channel->grant);
 	if (message->code != HELPER_START || message->handle != HELPER_VERSION ||
-	    !wire_is_spent(body))
+	    !wire_at_end(body))
 		return FAIL(err, KEEL_ESERVER, HELPER_NAME " is from another version of keel");
 	TRY(jail_die_with_client(err));
 	/* Past an inherited limit on file sizes, a write must fail, and not kill us. */

@@ -34,7 +34,7 @@ int layer_clients_mount(struct layer_clients *layers, struct channel *channel, u
 
 	options.budget_bytes = cursor_u64(body);
 	options.index_bytes = cursor_u64(body);
-	if (!wire_is_spent(body) || count > FS_MAX_LAYERS ||
+	if (!wire_at_end(body) || count > FS_MAX_LAYERS ||
 	    channel->port.window.bytes < FS_CONTROL_BYTES + HELPER_LAYER_WINDOW_BYTES)
 		return FAIL(err, KEEL_EINVAL, "malformed request");
 	window = helper_take_layer_window(&channel->port.window);

@@ -83,7 +83,7 @@ static int mark_detached(struct overlay *ov, struct keel_error *err)
 	for (struct position at = { .dir = ov->root }; advance(&at);) {
 		struct inode *inode = at.name->inode;
 
-		if (!at.name->rebound && !at.dir->dir.detached)
+		if (!at.name->replaced && !at.dir->dir.detached)
 			continue;
 		inode->changed = true;
 		if (is_directory(inode)) {

@@ -89,7 +89,7 @@ void overlay_name_free_if_unused(struct overlay *ov, struct inode *dir, struct n
 {
 	struct span text = name_text(name);
 
-	if (name->inode || name->covers)
+	if (name->inode || name->in_layers)
 		return;
 	treap_remove(&dir->dir.by_text, by_text, &text);
 	treap_remove(&dir->dir.removed, by_cursor, &name->cursor);

@@ -81,7 +81,7 @@ static int get_file(struct overlay *ov, fs_node node, struct inode **out, struct
 {
 	TRY(overlay_inode_get(ov, node, out, err));
 	TRY(kind_check_file((*out)->stat.kind, err));
-	return overlay_check_followed(*out, err);
+	return overlay_refuse_redirect(*out, err);
 }
 
 static int read_lower(struct overlay *ov, struct origin origin, uint64_t offset, uint64_t end,

@@ -38,5 +38,5 @@ void overlay_free(struct overlay *ov, struct quota *quota, void *ptr, size_t byt
 
 uint64_t overlay_priority(struct overlay *ov)
 {
-	return hash_u64(ov->seed, ov->draws++);
+	return hash_u64(ov->seed, ov->random_count++);
 }

@@ -75,7 +75,7 @@ static struct marks marks_of(const struct fs_item *item)
 	return marks;
 }
 
-int overlay_check_followed(const struct inode *inode, struct keel_error *err)
+int overlay_refuse_redirect(const struct inode *inode, struct keel_error *err)
 {
 	if (!inode->redirected)
 		return KEEL_OK;
@@ -184,7 +184,7 @@ static int merge_new_name(struct overlay *ov, struct inode *dir, uint32_t layer,
 		return rc;
 	}
 	overlay_name_set_inode(dir, name, inode);
-	name->covers = true;
+	name->in_layers = true;
 	name->merging = is_directory(inode) && !marks.opaque;
 	/* A layer may have more names for an inode than its link count says. */
 	inode->stat.links = MAX(inode->stat.links, inode->names);
@@ -290,7 +290,7 @@ int overlay_load(struct overlay *ov, struct inode *dir, struct keel_error *err)
 	/* Only a node that was guessed gets here early, while it may still gain sources. */
 	if (dir->dir.parent && !dir->dir.parent->dir.loaded)
 		return FAIL_PLAIN(err, KEEL_ENOENT);
-	TRY(overlay_check_followed(dir, err));
+	TRY(overlay_refuse_redirect(dir, err));
 	if (dir->dir.depth > MAX_DEPTH)
 		return FAIL(err, KEEL_ELIMIT, "layer %u nests directories more than %d deep",
 			    dir->origin.layer, MAX_DEPTH);

@@ -52,7 +52,7 @@ static void set_dentry(struct overlay *ov, const struct dentry *dentry, struct i
 	if (inode && is_directory(inode) && *links >= 2)
 		*links = *links < UINT32_MAX ? *links + 1 : 1;
 	overlay_name_set_inode(dentry->dir, dentry->name, inode);
-	dentry->name->rebound = true;
+	dentry->name->replaced = true;
 	overlay_name_free_if_unused(ov, dentry->dir, dentry->name);
 	overlay_modify(ov, dentry->dir);
 	if (inode)

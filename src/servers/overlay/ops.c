@@ -57,7 +57,7 @@ static bool describe_change(const struct inode *dir, const struct name *name, st
 		return !dir->dir.detached;
 	}
 	overlay_inode_describe(name->inode, out);
-	if (is_directory(name->inode) && name->rebound && name->covers && !dir->dir.detached)
+	if (is_directory(name->inode) && name->replaced && name->in_layers && !dir->dir.detached)
 		out->stat.flags |= FS_CHANGE_OPAQUE;
 	return name->inode->changed;
 }

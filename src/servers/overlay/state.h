@@ -91,8 +91,9 @@ struct name {
 	uint64_t cursor;
 	struct inode *inode; /* NULL in a whiteout */
 	uint32_t layer; /* the lowest layer that lists it so far; 0 if it was made here */
-	bool covers; /* the layers have an entry of this name, so removing it leaves a whiteout */
-	bool rebound; /* its inode is not the one that the layers show */
+	bool in_layers; /* the layers have an entry of this name, so removing it leaves a whiteout
+			 */
+	bool replaced; /* its inode is not the one that the layers show */
 	bool merging; /* a directory of this name in the next layer down would be part of it */
 	uint8_t bytes;
 	uint8_t text[];
@@ -124,7 +125,7 @@ struct overlay {
 	uint64_t names_added; /* for their cursors */
 	bool changes_marked; /* nothing has changed since overlay_mark_changes() */
 
-	uint64_t seed, draws;
+	uint64_t seed, random_count;
 	struct keel_time created;
 };
 
@@ -215,7 +216,7 @@ MUST_CHECK int overlay_get_dir(struct overlay *ov, fs_node node, struct inode **
 			       struct keel_error *err);
 
 /* KEEL_ENOTSUP if the inode is `redirected`. */
-MUST_CHECK int overlay_check_followed(const struct inode *inode, struct keel_error *err);
+MUST_CHECK int overlay_refuse_redirect(const struct inode *inode, struct keel_error *err);
 
 /* changes.c */
 

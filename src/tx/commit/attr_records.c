@@ -180,7 +180,7 @@ static int seal_dir(struct planner *planner, struct node *dir, struct keel_error
 	return STORE(planner->root, flush_dir, self.dir, err);
 }
 
-int planner_seal_dirs(struct planner *planner, struct keel_error *err)
+int planner_finish_staged_dirs(struct planner *planner, struct keel_error *err)
 {
 	for (size_t i = planner->view->node_count; i-- > 0;) {
 		struct node *node = view_nth(planner->view, i);

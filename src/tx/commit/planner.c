@@ -176,8 +176,8 @@ static int identify(const struct planner *planner, const struct node *node,
 	int rc = tx_root_expect(planner->root, dentry, node->kind, node_id(node), out, err);
 
 	if (rc != KEEL_ECONFLICT ||
-	    !tx_root_has_lost(planner->root, dentry, node->kind, node_id(node),
-			      planner_tolerance(planner, node)))
+	    !tx_root_tolerates_missing(planner->root, dentry, node->kind, node_id(node),
+				       planner_tolerance(planner, node)))
 		return rc;
 	out->kind = 0;
 	return KEEL_OK;

@@ -41,7 +41,7 @@ MUST_CHECK int planner_add_record(struct planner *planner, struct node *node,
 				  const struct keel_stat *stat, struct keel_error *err);
 
 /* attr_records.c: give staged directories their attributes, and add them to the flush set. */
-MUST_CHECK int planner_seal_dirs(struct planner *planner, struct keel_error *err);
+MUST_CHECK int planner_finish_staged_dirs(struct planner *planner, struct keel_error *err);
 
 /* preflight.c: the checks that need the whole plan. */
 MUST_CHECK int planner_check_all(struct planner *planner, struct keel_error *err);

@@ -185,8 +185,8 @@ static int make_move(void *context, struct parallel_task *task, struct keel_erro
 			 : rename_entry(exec, entry, task->dentries[0], task->dentries[1], err);
 
 	if (rc == KEEL_ECONFLICT && !moves->back &&
-	    tx_root_has_lost(exec->root, task->dentries[0], entry->kind, entry->id,
-			     entry->tolerance)) {
+	    tx_root_tolerates_missing(exec->root, task->dentries[0], entry->kind, entry->id,
+				      entry->tolerance)) {
 		exec->entries[index].skipped = true;
 		return KEEL_OK;
 	}

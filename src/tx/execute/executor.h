@@ -31,7 +31,7 @@ struct executor_entry {
 	 * Its attributes differ from a record that was made under fakeroot(1), and this process is
 	 * not under fakeroot.
 	 */
-	bool left_fakeroot : 1;
+	bool differs_outside_fakeroot : 1;
 	bool touched : 1; /* its attributes may have been changed */
 	bool skipped : 1; /* someone else removed it, as its `tolerance` allows */
 	bool edited : 1; /* a new file that someone has written to in the tree */

@@ -108,7 +108,7 @@ static int check_record(struct executor *exec, const struct record *record, stru
 
 	TRY(find_foreign_attrs(exec, record, &foreign, &faked, err));
 	exec->entries[record->entry].foreign_attrs = (uint8_t)foreign;
-	exec->entries[record->entry].left_fakeroot = faked && foreign;
+	exec->entries[record->entry].differs_outside_fakeroot = faked && foreign;
 	if (!foreign || faked || exec->forced)
 		return KEEL_OK;
 	if (foreign == KEEL_ATTR_XATTRS)

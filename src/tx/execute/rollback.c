@@ -161,7 +161,7 @@ static int restore(struct executor *exec, const struct record *record, struct ke
 	if (state->foreign_attrs & ATTR_OWNER && stat.kind != KEEL_DIRECTORY)
 		attrs.mode &= ~(uint32_t)MODE_SET_ID;
 	/* Whatever mode fakeroot showed, the real one let the owner in. */
-	if (state->left_fakeroot)
+	if (state->differs_outside_fakeroot)
 		attrs.mode |= stat.kind == KEEL_DIRECTORY ? MODE_OWNER_ALL
 							  : MODE_OWNER_READ | MODE_OWNER_WRITE;
 	TRY(is_as_before(exec, record, &stat, &unchanged, err));

@@ -139,7 +139,7 @@ int batch_add(struct batch *batch, struct dentry *dentry, const struct keel_put 
 		      (put->attrs.mask & KEEL_ATTR_MTIME) |
 		      (put->kind == KEEL_SYMLINK ? 0U : KEEL_ATTR_MODE);
 
-	TRY(tx_touch(tx, err));
+	TRY(tx_begin_change(tx, err));
 	TRY(quota_crypt_for_new_entry(&tx->view, dentry->parent, &domain, err));
 	return tx_spoil(tx, stage(batch, dentry, put, attrs, domain, flags, err), put->path, err);
 }

@@ -56,7 +56,7 @@ static int try_time(struct keel_tx *tx, struct keel_time want, struct keel_time 
 	struct workspace ws;
 	int rc;
 
-	TRY(tx_touch(tx, err));
+	TRY(tx_begin_change(tx, err));
 	workspace_init(&ws, root, WORKSPACE_PROBE, root->rt->random(root->rt));
 	TRY(private_dir_mkdir(root, &ws.dir, err));
 	rc = try_in(root, &ws.dir, want, held, err);
@@ -85,7 +85,7 @@ static int learn_second(struct keel_tx *tx, int64_t sec, struct keel_error *err)
 	const struct keel_time want = { sec, 0 };
 	struct keel_time held;
 
-	if (times->has_lost && times->lost_sec == sec)
+	if (times->has_clamped && times->clamped_sec == sec)
 		return KEEL_OK;
 	TRY(try_time(tx, want, &held, err));
 	if (!is_rounding(want, held)) {
@@ -106,8 +106,8 @@ static int fit_by_trying(struct keel_tx *tx, const struct keel_stat *old, struct
 		times->held = tx->root.store->traits.times;
 	if (want.sec < times->held.first_sec || want.sec > times->held.last_sec)
 		TRY(learn_second(tx, want.sec, err));
-	if (times->has_lost && times->lost_sec == want.sec) {
-		*held = (struct stored_mtime){ times->instead, true };
+	if (times->has_clamped && times->clamped_sec == want.sec) {
+		*held = (struct stored_mtime){ times->clamped, true };
 		return KEEL_OK;
 	}
 	if (!times->held.step_ns && old && is_rounding(want, old->mtime) &&

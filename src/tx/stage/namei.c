@@ -37,7 +37,7 @@ static int move(struct keel_tx *tx, const char *from, const char *to, struct kee
 	for (const struct dentry *above = dentry; above; above = above->parent->at)
 		if (above->parent == node)
 			return FAIL(err, KEEL_EINVAL, "a directory cannot be moved into itself");
-	TRY(tx_touch(tx, err));
+	TRY(tx_begin_change(tx, err));
 	TRY(quota_crypt_check_arrival(&tx->view, node, dentry->parent, false, err));
 	view_put(node, dentry);
 	return KEEL_OK;
@@ -75,7 +75,7 @@ static int remove_node(struct keel_tx *tx, const char *path, uint16_t flags, str
 	TRY(find_movable(&tx->view, path, &node, err));
 	if (node->as_dir && flags & NODE_MUST_BE_EMPTY)
 		TRY(check_empty(&tx->view, node, err));
-	TRY(tx_touch(tx, err));
+	TRY(tx_begin_change(tx, err));
 	node->flags |= flags | NODE_REMOVED;
 	view_put(node, NULL);
 	return KEEL_OK;
@@ -124,7 +124,7 @@ static int link_node(struct keel_tx *tx, const char *existing, const char *path,
 	if (!fs_has(&tx->root.store->traits, FS_TRAIT_HARD_LINKS))
 		return FAIL(err, KEEL_ENOTSUP, "this filesystem has no hard links");
 	TRY(find_vacant(&tx->view, path, &dentry, err));
-	TRY(tx_touch(tx, err));
+	TRY(tx_begin_change(tx, err));
 	TRY(quota_crypt_check_arrival(&tx->view, node, dentry->parent, true, err));
 	return tx_spoil(tx, hardlink_stage(tx, node_origin(node), dentry, err), path, err);
 }

@@ -196,10 +196,10 @@ static int check_project_arrival(struct view *view, struct node *node,
 	if (known && project.id == to->project)
 		return KEEL_OK;
 	/*
-	 * The store may set the ID just for the rename (`can_borrow`). That evades no quota, so
-	 * long as the entry stays within the project.
+	 * The store may set the ID just for the rename (`enters_any_project`). That evades no
+	 * quota, so long as the entry stays within the project.
 	 */
-	if (same_project(from, to) && (!known || (project.can_borrow && !linked)))
+	if (same_project(from, to) && (!known || (project.enters_any_project && !linked)))
 		return KEEL_OK;
 	return FAIL(err, KEEL_EXDEV,
 		    "Linux %s into this directory only what has the project ID %u; copy it there",
@@ -311,14 +311,15 @@ static int check_departure(struct keel_tx *tx, struct node *node, const struct k
 {
 	const struct store_domain *workspace = workspace_domain(&tx->view);
 	const bool checked_on_return =
-		home->has_project && !(tx->root.store->exchanges_freely && is_exchanged(tx, node));
+		home->has_project &&
+		!(tx->root.store->exchange_checks_one_project && is_exchanged(tx, node));
 	struct store_project project;
 	bool known;
 
 	if (!checked_on_return && !workspace->has_project)
 		return KEEL_OK;
 	TRY(read_project(&tx->view, node, stat, &project, &known, err));
-	if (known && project.can_borrow)
+	if (known && project.enters_any_project)
 		return KEEL_OK;
 	if (known && checked_on_return && project.id != home->project)
 		return refuse_wrong_project(node, home->project, err);

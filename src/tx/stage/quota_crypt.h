@@ -10,7 +10,8 @@
  * DOMAIN-3  An entry leaves a directory only if it can enter the workspace, and come back.
  * DOMAIN-4  A journal that holds names from an encrypted directory is encrypted.
  *
- * Each function is called with the lock held, after tx_touch(). A refusal does not spoil `tx`.
+ * Each function is called with the lock held, after tx_begin_change(). A refusal does not spoil
+ * `tx`.
  */
 #ifndef TX_STAGE_QUOTA_CRYPT_H
 #define TX_STAGE_QUOTA_CRYPT_H

@@ -134,7 +134,7 @@ static int set_attrs(struct keel_tx *tx, const char *path, const struct keel_att
 
 	TRY(view_node(&tx->view, path, &node, err));
 	if (*changed)
-		TRY(tx_touch(tx, err));
+		TRY(tx_begin_change(tx, err));
 	return tx_spoil(tx, set_node_attrs(tx, node_origin(node), &to.attrs, mask, err), path, err);
 }
 

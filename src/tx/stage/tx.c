@@ -108,7 +108,7 @@ static int open_workspace(struct keel_tx *tx, struct keel_error *err)
 	return KEEL_OK;
 }
 
-int tx_touch(struct keel_tx *tx, struct keel_error *err)
+int tx_begin_change(struct keel_tx *tx, struct keel_error *err)
 {
 	if (tx->touched)
 		return KEEL_OK;

@@ -15,9 +15,9 @@
 /* What mtime.c has found by experiment, on a store that does not know its limits. */
 struct learned_times {
 	struct fs_times held;
-	bool has_lost;
-	int64_t lost_sec; /* the last mtime that was tried and found out of range */
-	struct keel_time instead;
+	bool has_clamped;
+	int64_t clamped_sec; /* the last mtime that was tried and found out of range */
+	struct keel_time clamped;
 };
 
 struct keel_tx {
@@ -95,7 +95,7 @@ static inline int tx_defer_if_unwritable(struct keel_tx *tx, int rc, const char 
 }
 
 /* Called before each change. The first makes the workspace; a failure spoils `tx`. */
-MUST_CHECK int tx_touch(struct keel_tx *tx, struct keel_error *err);
+MUST_CHECK int tx_begin_change(struct keel_tx *tx, struct keel_error *err);
 
 /* Add to the counts in `tx->skipped`, for each bit of enum store_loss in `lost`. */
 void tx_count_losses(struct keel_tx *tx, uint32_t lost);

@@ -104,8 +104,8 @@ int tx_root_expect(struct tx_root *root, struct store_dentry dentry, uint32_t ki
 	return KEEL_OK;
 }
 
-bool tx_root_has_lost(struct tx_root *root, struct store_dentry dentry, uint32_t kind,
-		      struct identity id, enum tolerance tolerance)
+bool tx_root_tolerates_missing(struct tx_root *root, struct store_dentry dentry, uint32_t kind,
+			       struct identity id, enum tolerance tolerance)
 {
 	struct keel_stat stat;
 	int rc = tolerance ? STORE(root, identify, dentry, &stat, NULL) : KEEL_EINVAL;

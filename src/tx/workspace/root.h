@@ -74,7 +74,7 @@ MUST_CHECK int tx_root_expect(struct tx_root *root, struct store_dentry dentry, 
  * Call when an entry was just found missing from `dentry`. Looks at what is there now, and returns
  * whether the entry was deleted or replaced in a way that `tolerance` allows.
  */
-bool tx_root_has_lost(struct tx_root *root, struct store_dentry dentry, uint32_t kind,
-		      struct identity id, enum tolerance tolerance);
+bool tx_root_tolerates_missing(struct tx_root *root, struct store_dentry dentry, uint32_t kind,
+			       struct identity id, enum tolerance tolerance);
 
 #endif

@@ -287,7 +287,7 @@ struct flicker reply_rewrite(struct exchange *exchange, struct ipc_window window
 		wire_put_span(&rewriter.out, span_str("\033[2Jmade up"));
 		reply->handle = 0;
 	}
-	ASSERT(wire_is_spent(&rewriter.in));
+	ASSERT(wire_at_end(&rewriter.in));
 	reply->code = status;
 	reply->handle = falsify(lie_about(&rewriter, "count", false), reply->handle);
 	reply->offset = falsify(lie_about(&rewriter, "offset", false), REPLY_AT);

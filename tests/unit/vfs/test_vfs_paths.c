@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/resolver.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/fd.h"
 #include "unit/servers/squashfs/source_tree.h"
@@ -53,7 +54,7 @@ static void test_symlinks_are_followed_forty_times(void **state)
 	char word[32];
 
 	plant("l0=end self>self");
-	for (int i = 1; i <= VFS_MAX_SYMLINKS + 1; i++) {
+	for (int i = 1; i <= MAX_SYMLINKS + 1; i++) {
 		snprintf(word, sizeof(word), "l%d>l%d", i, i - 1);
 		plant(word);
 	}

@@ -12,7 +12,7 @@ static bool is_accepted(const struct fs_description *sent)
 
 	fs_description_encode(sent, &wire);
 	in = (struct cursor){ .rest = buf_span(&wire) };
-	return fs_description_decode(&in, &received) && wire_is_spent(&in);
+	return fs_description_decode(&in, &received) && wire_at_end(&in);
 }
 
 static void test_traits_are_validated(void **state)

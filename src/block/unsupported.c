@@ -1,5 +1,5 @@
 /*
- * foreign.c - recognizes by their magic numbers the files that people mistake for an image, and
+ * unsupported.c - recognizes by their magic numbers the files that people mistake for an image, and
  * words the refusal of any volume that keel does not read.
  */
 #include "block/scan.h"
@@ -8,11 +8,11 @@
 #define QEMU_IMG(format) "convert it with `qemu-img convert -f " format " -O raw IMAGE raw.img`"
 #define DECOMPRESS(program) "decompress it with `" program " -dc IMAGE > raw.img`"
 
-static const struct foreign {
+static const struct unsupported_format {
 	const char *type;
 	size_t magic_at, magic_bytes;
 	const char *magic, *noun, *advice;
-} foreign_formats[] = {
+} unsupported_formats[] = {
 	{ "qcow2", MAGIC(0, "QFI\xfb"), "a qcow2 disk image", QEMU_IMG("qcow2") },
 	{ "vmdk", MAGIC(0, "KDMV"), "a VMDK disk image", QEMU_IMG("vmdk") },
 	{ "vmdk", MAGIC(0, "# Disk DescriptorFile"), "a VMDK disk image", QEMU_IMG("vmdk") },
@@ -43,10 +43,10 @@ static const struct foreign {
 	  "if one is inside, name it as IMAGE@OFFSET" },
 };
 
-const char *foreign_type(const uint8_t head[PROBE_HEAD_BYTES])
+const char *unsupported_type(const uint8_t head[PROBE_HEAD_BYTES])
 {
-	for (size_t i = 0; i < ARRAY_LEN(foreign_formats); i++) {
-		const struct foreign *format = &foreign_formats[i];
+	for (size_t i = 0; i < ARRAY_LEN(unsupported_formats); i++) {
+		const struct unsupported_format *format = &unsupported_formats[i];
 
 		if (mem_compare(head + format->magic_at, format->magic, format->magic_bytes) == 0)
 			return format->type;
@@ -54,12 +54,12 @@ const char *foreign_type(const uint8_t head[PROBE_HEAD_BYTES])
 	return NULL;
 }
 
-int foreign_refuse(const struct detect_volume *volume, struct keel_error *err)
+int unsupported_refuse(const struct detect_volume *volume, struct keel_error *err)
 {
-	for (size_t i = 0; i < ARRAY_LEN(foreign_formats); i++)
-		if (has_type(volume, foreign_formats[i].type))
+	for (size_t i = 0; i < ARRAY_LEN(unsupported_formats); i++)
+		if (has_type(volume, unsupported_formats[i].type))
 			return FAIL(err, KEEL_EFORMAT, "%s, which keel does not read; %s",
-				    foreign_formats[i].noun, foreign_formats[i].advice);
+				    unsupported_formats[i].noun, unsupported_formats[i].advice);
 
 	if (has_type(volume, TYPE_MISSING))
 		return FAIL(err, KEEL_ECORRUPT,
