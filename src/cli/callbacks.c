@@ -90,7 +90,7 @@ int callbacks_connect(struct cli *cli, struct keel_error *err)
 					   "cannot open the audit log");
 		cli->image.on_audit = on_audit;
 	}
-	if (cli->command->traits & TRAIT_WRITES)
+	if (cli->command->properties & COMMAND_WRITES)
 		catch_signals();
 	return KEEL_OK;
 }

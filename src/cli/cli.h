@@ -18,12 +18,12 @@ struct cli;
 struct flag;
 
 /* What a command does, which decides the shared flags that it takes. */
-enum trait {
-	TRAIT_WRITES = 1 << 0, /* so a signal cancels it, and does not kill it */
-	TRAIT_OPENS_ROOTS = 1 << 1,
-	TRAIT_OPENS_IMAGES = 1 << 2,
-	TRAIT_WALKS = 1 << 3,
-	TRAIT_ANY = 1 << 4, /* every command has this, without listing it */
+enum command_property {
+	COMMAND_WRITES = 1 << 0, /* so a signal cancels it, and does not kill it */
+	COMMAND_OPENS_ROOTS = 1 << 1,
+	COMMAND_OPENS_IMAGES = 1 << 2,
+	COMMAND_WALKS = 1 << 3,
+	COMMAND_ANY = 1 << 4, /* every command has this, without listing it */
 };
 
 struct command {
@@ -33,7 +33,7 @@ struct command {
 	const char *description; /* for the reference and the man page, marked up as a flag's doc */
 	const struct flag *flags; /* its own, ending in FLAG_END; or NULL */
 	int min_operands, max_operands;
-	uint32_t traits;
+	uint32_t properties;
 	int (*run)(struct cli *cli, struct keel_error *err);
 };
 

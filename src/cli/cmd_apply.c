@@ -121,6 +121,6 @@ const struct command command_apply = {
 	.flags = flags,
 	.min_operands = 1,
 	.max_operands = 1,
-	.traits = TRAIT_WRITES | TRAIT_OPENS_ROOTS | TRAIT_OPENS_IMAGES,
+	.properties = COMMAND_WRITES | COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES,
 	.run = run,
 };

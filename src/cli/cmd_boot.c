@@ -112,6 +112,6 @@ const struct command command_boot = {
 		       "be mounted; what the others wrote stays. Ctrl-C unmounts and powers off. "
 		       "The images are locked for as long as QEMU runs.",
 	.flags = flags,
-	.traits = TRAIT_WRITES,
+	.properties = COMMAND_WRITES,
 	.run = run,
 };

@@ -9,7 +9,7 @@
 #include "cli/report.h"
 #include "cli/sync_common.h"
 
-#define TRAITS (TRAIT_WRITES | TRAIT_OPENS_ROOTS | TRAIT_OPENS_IMAGES)
+#define EDITS (COMMAND_WRITES | COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES)
 #define ARCHIVE (KEEL_EDIT_RECURSIVE | KEEL_EDIT_PRESERVE | KEEL_EDIT_PRESERVE_EXTRAS)
 
 struct editing {
@@ -214,7 +214,7 @@ const struct command command_cp = {
 	.flags = cp_flags,
 	.min_operands = 1,
 	.max_operands = INT_MAX,
-	.traits = TRAITS | TRAIT_WALKS,
+	.properties = EDITS | COMMAND_WALKS,
 	.run = run_cp,
 };
 
@@ -227,7 +227,7 @@ const struct command command_mv = {
 	.flags = mv_flags,
 	.min_operands = 1,
 	.max_operands = INT_MAX,
-	.traits = TRAITS,
+	.properties = EDITS,
 	.run = run_mv,
 };
 
@@ -238,7 +238,7 @@ const struct command command_rm = {
 	.description = "Remove each LOCATION, in one transaction.",
 	.flags = rm_flags,
 	.max_operands = INT_MAX,
-	.traits = TRAITS | TRAIT_WALKS,
+	.properties = EDITS | COMMAND_WALKS,
 	.run = run_rm,
 };
 
@@ -250,6 +250,6 @@ const struct command command_mkdir = {
 	.flags = mkdir_flags,
 	.min_operands = 1,
 	.max_operands = INT_MAX,
-	.traits = TRAITS,
+	.properties = EDITS,
 	.run = run_mkdir,
 };

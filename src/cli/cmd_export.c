@@ -89,6 +89,6 @@ const struct command command_export = {
 	.flags = flags,
 	.min_operands = 1,
 	.max_operands = 1,
-	.traits = TRAIT_WRITES | TRAIT_OPENS_IMAGES | TRAIT_WALKS,
+	.properties = COMMAND_WRITES | COMMAND_OPENS_IMAGES | COMMAND_WALKS,
 	.run = run,
 };

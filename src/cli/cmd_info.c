@@ -136,6 +136,6 @@ const struct command command_info = {
 		       "last what the jail had in force.",
 	.min_operands = 1,
 	.max_operands = 1,
-	.traits = TRAIT_OPENS_IMAGES,
+	.properties = COMMAND_OPENS_IMAGES,
 	.run = run,
 };

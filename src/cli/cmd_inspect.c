@@ -83,6 +83,6 @@ const struct command command_inspect = {
 		       "this filesystem survives, and whether that is assumed and not seen, as "
 		       "in a container. It changes nothing, and exits with 0 whatever it finds.",
 	.max_operands = 1,
-	.traits = TRAIT_OPENS_ROOTS | TRAIT_OPENS_IMAGES,
+	.properties = COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES,
 	.run = run,
 };

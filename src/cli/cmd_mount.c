@@ -163,6 +163,6 @@ const struct command command_mount = {
 	.flags = flags,
 	.min_operands = 2,
 	.max_operands = INT_MAX,
-	.traits = TRAIT_OPENS_IMAGES | TRAIT_WALKS,
+	.properties = COMMAND_OPENS_IMAGES | COMMAND_WALKS,
 	.run = run,
 };

@@ -239,6 +239,6 @@ const struct command command_patch = {
 		       "standard input, in one transaction. `-n` and `-v` list the files.",
 	.flags = flags,
 	.max_operands = INT_MAX,
-	.traits = TRAIT_WRITES | TRAIT_OPENS_ROOTS | TRAIT_OPENS_IMAGES,
+	.properties = COMMAND_WRITES | COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES,
 	.run = run,
 };

@@ -113,6 +113,6 @@ const struct command command_sync = {
 	.flags = flags,
 	.min_operands = 2,
 	.max_operands = 2,
-	.traits = TRAIT_WRITES | TRAIT_OPENS_ROOTS | TRAIT_OPENS_IMAGES | TRAIT_WALKS,
+	.properties = COMMAND_WRITES | COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES | COMMAND_WALKS,
 	.run = run,
 };

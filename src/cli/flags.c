@@ -28,7 +28,7 @@ struct flag_set {
 
 const struct flag *flags_next(const struct command *command, const struct flag *flag)
 {
-	uint32_t traits = TRAIT_ANY | (command ? command->traits : 0);
+	uint32_t properties = COMMAND_ANY | (command ? command->properties : 0);
 	const struct flag *own = command ? command->flags : NULL;
 	const struct flag *next = flag ? flag + 1 : own;
 
@@ -37,7 +37,7 @@ const struct flag *flags_next(const struct command *command, const struct flag *
 			return next;
 		next = shared_flags;
 	}
-	while (next->name && !(next->shared_by & traits))
+	while (next->name && !(next->shared_by & properties))
 		next++;
 	return next->name ? next : NULL;
 }

@@ -31,7 +31,7 @@ struct flag {
 	size_t offset;
 	flag_parse_fn *parse; /* NULL for a switch */
 	uint32_t bit; /* what a switch sets in its target, a uint32_t */
-	uint32_t shared_by; /* in shared_flags: a command with any of these traits takes it */
+	uint32_t shared_by; /* in shared_flags: a command with any of these properties takes it */
 
 	char letter; /* or 0 */
 	char other_letter; /* for a switch that has two; or 0 */

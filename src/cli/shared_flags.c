@@ -1,5 +1,5 @@
 /*
- * shared_flags.c - the table of the flags that several commands take. A command's traits select
+ * shared_flags.c - the table of the flags that several commands take. A command's properties select
  * its rows, and the values are stored in struct cli.
  */
 #include "cli/flags.h"
@@ -8,59 +8,61 @@
 
 const struct flag shared_flags[] = {
 	FLAG_SWITCH('n', "dry-run", "say what would change; write nothing", AT(switches),
-		    CLI_DRY_RUN, .shared_by = TRAIT_WRITES,
+		    CLI_DRY_RUN, .shared_by = COMMAND_WRITES,
 		    .doc = "Say what would change, and write nothing to the tree. Without write "
 			   "access, list the changes and then fail as the real run would."),
 	FLAG_SWITCH(0, "allow-untested-fs", "work on a network or FUSE mount", AT(tx.flags),
-		    KEEL_TX_ALLOW_UNTESTED_FS, .shared_by = TRAIT_OPENS_ROOTS,
+		    KEEL_TX_ALLOW_UNTESTED_FS, .shared_by = COMMAND_OPENS_ROOTS,
 		    .doc = "Work on a network or FUSE mount, where the guarantee is unknown."),
 	FLAG_VALUE(0, "lock-timeout", "SECONDS", "wait this long for a lock, not for ever",
 		   AT(tx.lock_timeout_ms), parse_timeout,
-		   .shared_by = TRAIT_WRITES | TRAIT_OPENS_IMAGES,
+		   .shared_by = COMMAND_WRITES | COMMAND_OPENS_IMAGES,
 		   .doc = "How long to wait for another keel. `0` does not wait; the default is "
 			  "for ever."),
 	FLAG_SWITCH(0, "literal", "do not split locations at ':/'", AT(switches), CLI_LITERAL,
-		    .shared_by = TRAIT_OPENS_IMAGES, .doc = "Take every location as a host path."),
+		    .shared_by = COMMAND_OPENS_IMAGES,
+		    .doc = "Take every location as a host path."),
 	FLAG_VALUE('j', "jobs", "N", "threads and servers (one per core, up to 8)", AT(image.jobs),
-		   parse_small_count, .shared_by = TRAIT_OPENS_IMAGES,
+		   parse_small_count, .shared_by = COMMAND_OPENS_IMAGES,
 		   .doc = "The most threads and servers, apart from threads that wait for a "
 			  "flush. The default is one per core, up to eight. There is at most "
 			  "one for every 32 descriptors of `ulimit -n`."),
 	FLAG_VALUE(0, "audit", "FILE", "append each request to an image, as JSON Lines",
-		   AT(audit_path), parse_path, .shared_by = TRAIT_OPENS_IMAGES,
+		   AT(audit_path), parse_path, .shared_by = COMMAND_OPENS_IMAGES,
 		   .doc = "Append [a line of JSON](#the-audit-log) to FILE for each request to "
 			  "an image."),
 	FLAG_SWITCH(0, "no-sandbox", "parse images without the jail", AT(image.flags),
-		    KEEL_IMAGE_NO_SANDBOX, .shared_by = TRAIT_OPENS_IMAGES,
+		    KEEL_IMAGE_NO_SANDBOX, .shared_by = COMMAND_OPENS_IMAGES,
 		    .doc = "Parse images without [the jail](security.md), where it cannot be "
 			   "built."),
 	FLAG_VALUE(0, "server-timeout", "SECONDS", "give up on a stalled server (30; 0 never)",
-		   AT(image.server_timeout_ms), parse_timeout, .shared_by = TRAIT_OPENS_IMAGES,
+		   AT(image.server_timeout_ms), parse_timeout, .shared_by = COMMAND_OPENS_IMAGES,
 		   .doc = "Give up on a server that makes no progress for this long. The "
 			  "default is 30; `0` waits for ever."),
 	FLAG_VALUE(0, "max-entries", "N", "refuse a larger tree (10000000)", AT(max_entries),
-		   parse_count, .shared_by = TRAIT_WALKS,
+		   parse_count, .shared_by = COMMAND_WALKS,
 		   .doc = "The [limit](#limits) on entries in a tree, or in one directory of a "
 			  "mount. The default is 10,000,000."),
 	FLAG_VALUE(0, "max-depth", "N", "refuse a deeper tree (2048)", AT(max_depth),
-		   parse_small_count, .shared_by = TRAIT_WALKS,
+		   parse_small_count, .shared_by = COMMAND_WALKS,
 		   .doc = "The limit on levels in a tree. The default is 2,048."),
 	FLAG_SWITCH(0, "json", "print one JSON object", AT(switches), CLI_JSON,
-		    .shared_by = TRAIT_ANY,
+		    .shared_by = COMMAND_ANY,
 		    .doc = "Print [one JSON object](#json), with `ok` and `warnings`, and on "
 			   "failure `kind`, `error` and perhaps `path`. A string that is not "
 			   "UTF-8 has its exact bytes in a second field, whose name ends in "
 			   "`_base64`."),
 	FLAG_SWITCH('q', "quiet", "print no progress or summary", AT(switches), CLI_QUIET,
-		    .shared_by = TRAIT_ANY,
+		    .shared_by = COMMAND_ANY,
 		    .doc = "Print no progress bar, summary or list of changes. Warnings and "
 			   "errors remain."),
-	FLAG_SWITCH('v', "verbose", "print more", AT(switches), CLI_VERBOSE, .shared_by = TRAIT_ANY,
-		    .doc = "List each change; `sync` also sums up."),
-	FLAG_SWITCH('h', "help", "print this help", AT(switches), CLI_HELP, .shared_by = TRAIT_ANY,
+	FLAG_SWITCH('v', "verbose", "print more", AT(switches), CLI_VERBOSE,
+		    .shared_by = COMMAND_ANY, .doc = "List each change; `sync` also sums up."),
+	FLAG_SWITCH('h', "help", "print this help", AT(switches), CLI_HELP,
+		    .shared_by = COMMAND_ANY,
 		    .doc = "Print the command's usage and flags, and exit."),
 	FLAG_SWITCH(0, "version", "print the version", AT(switches), CLI_VERSION,
-		    .shared_by = TRAIT_ANY, .doc = "Print the version, and exit."),
+		    .shared_by = COMMAND_ANY, .doc = "Print the version, and exit."),
 	FLAG_END,
 };
 

@@ -20,7 +20,7 @@ struct resolved {
 	/* The length of the prefix of `path` that names its deepest existing ancestor. */
 	size_t parent_bytes;
 	struct keel_stat stat; /* all zeros if nothing is there */
-	struct mount mount; /* on the host, the mount that the entry is on */
+	struct mount_identity mount; /* on the host, the mount that the entry is on */
 	bool through_symlink; /* a symlink was followed on the way */
 	bool dangling; /* the first name that is missing is one in a symlink's target */
 };

@@ -65,7 +65,7 @@ struct host_reader {
 struct visit {
 	struct host_tree *tree;
 	int dir;
-	struct mount mount;
+	struct mount_identity mount;
 	uint32_t flags;
 	tree_visit_fn *visit;
 	void *context;
@@ -151,7 +151,7 @@ static int dir_stack_seek(struct dir_stack *stack, struct span path, struct keel
 	return KEEL_OK;
 }
 
-static uint64_t digest(struct mount mount, const struct keel_stat *stat)
+static uint64_t digest(struct mount_identity mount, const struct keel_stat *stat)
 {
 	const uint64_t facts[] = {
 		makedev(mount.dev_major, mount.dev_minor),
@@ -190,7 +190,7 @@ static int visit_entry(const struct visit *visit, const char *name, const char *
 	struct buf *xattrs = &visit->tree->xattrs;
 	struct keel_error *err = visit->err;
 	char target[KEEL_TARGET_MAX + 1];
-	struct mount mount;
+	struct mount_identity mount;
 
 	/* Looking up "." would take the permission to search the root. */
 	TRY(inode_stat(visit->dir, strcmp(name, ".") ? name : NULL, true, &entry.stat, &mount,
@@ -283,7 +283,7 @@ static int select_file(struct host_reader *reader, struct tree_ref file, struct 
 static int check_unchanged(const struct host_reader *reader, int rc, struct keel_error *err)
 {
 	struct keel_stat stat;
-	struct mount mount;
+	struct mount_identity mount;
 
 	TRY(inode_stat(reader->fd, NULL, true, &stat, &mount, err));
 	return digest(mount, &stat) == reader->node ? rc : FAIL_CHANGED(err);

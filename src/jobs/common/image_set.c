@@ -164,7 +164,7 @@ static int refuse_pending(void *context, const struct tree_entry *entry, struct 
 	return FAIL_REASON(err, KEEL_EPENDING, KEEL_REASON_PENDING, "has a pending transaction");
 }
 
-int image_check_settled(struct image *image, struct span path, struct keel_error *err)
+int image_check_not_pending(struct image *image, struct span path, struct keel_error *err)
 {
 	struct fs_call call = { .request.op = FS_STAT };
 	CLEANUP(tree_drop) struct tree *tree = NULL;
@@ -181,14 +181,16 @@ int image_check_settled(struct image *image, struct span path, struct keel_error
 }
 
 /* Nothing can recover a format that is never written, so what looks pending is only a name. */
-int image_set_check_settled(const struct image_set *image_set, const struct location *location,
-			    struct keel_error *err)
+int image_set_check_not_pending(const struct image_set *image_set, const struct location *location,
+				struct keel_error *err)
 {
 	const struct image_set_entry *entry = find(image_set, location);
 
 	if (!entry)
-		return error_at(err, dirstore_check_settled(location->file, err), location->text);
+		return error_at(err, dirstore_check_not_pending(location->file, err),
+				location->text);
 	if (!fs_has(&entry->image->traits, FS_TRAIT_WRITABLE))
 		return KEEL_OK;
-	return error_at(err, image_check_settled(entry->image, span_str(""), err), location->file);
+	return error_at(err, image_check_not_pending(entry->image, span_str(""), err),
+			location->file);
 }

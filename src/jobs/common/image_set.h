@@ -46,10 +46,11 @@ MUST_CHECK int image_set_open_tree(const struct image_set *image_set,
 				   struct keel_error *err);
 
 /* KEEL_EPENDING if the location has a pending transaction. Call this before staging anything. */
-MUST_CHECK int image_set_check_settled(const struct image_set *image_set,
-				       const struct location *location, struct keel_error *err);
+MUST_CHECK int image_set_check_not_pending(const struct image_set *image_set,
+					   const struct location *location, struct keel_error *err);
 
 /* The same for the directory at `path` in an image. A failure leaves the error's path empty. */
-MUST_CHECK int image_check_settled(struct image *image, struct span path, struct keel_error *err);
+MUST_CHECK int image_check_not_pending(struct image *image, struct span path,
+				       struct keel_error *err);
 
 #endif

@@ -54,7 +54,7 @@ struct diff_hooks {
 		     enum diff_admission *admission, struct keel_error *err);
 	/*
 	 * Set both of these or neither. place() is called instead of item_attach() to put a new
-	 * item into the tree, and may give a directory another `home`. After the scan,
+	 * item into the tree, and may give a directory another `entries_parent`. After the scan,
 	 * sort_placed() sorts every directory's children. Since any directory can then gain entries
 	 * until the scan ends, match.c waits for the whole scan.
 	 */

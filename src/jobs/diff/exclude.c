@@ -23,10 +23,10 @@ struct exclude_rule {
 	bool adds_last_slash; /* to a directory's path, as the pattern ends with three */
 };
 
-/* A directory of the source whose entries go into another item, its `home`. */
+/* A directory of the source whose entries go into another item, its `entries_parent`. */
 struct alias {
 	const struct item *dir;
-	struct alias *next; /* with the same home */
+	struct alias *next; /* with the same entries_parent */
 };
 
 /* An entry of `dir`. Its path is the destination's up to `fork`, and then that of `source`. */
@@ -180,32 +180,34 @@ bool exclude_in_source(const struct tree_diff *diff, const struct item *dir, con
 	return is_excluded(diff, (struct candidate){ dir, name, kind, dir, dir });
 }
 
-static uint64_t home_hash(const struct tree_diff *diff, const struct item *home)
+static uint64_t entries_parent_hash(const struct tree_diff *diff, const struct item *entries_parent)
 {
-	return hash_u64(diff->seed, (uintptr_t)home);
+	return hash_u64(diff->seed, (uintptr_t)entries_parent);
 }
 
-static bool has_home(const void *alias, const void *home)
+static bool has_entries_parent(const void *alias, const void *entries_parent)
 {
-	return ((const struct alias *)alias)->dir->extra->home == home;
+	return ((const struct alias *)alias)->dir->extra->entries_parent == entries_parent;
 }
 
-static struct alias *first_alias(const struct tree_diff *diff, const struct item *home)
+static struct alias *first_alias(const struct tree_diff *diff, const struct item *entries_parent)
 {
-	return table_find(&diff->aliases, home_hash(diff, home), has_home, home);
+	return table_find(&diff->aliases, entries_parent_hash(diff, entries_parent),
+			  has_entries_parent, entries_parent);
 }
 
 int exclude_add_alias(struct tree_diff *diff, const struct item *dir, struct keel_error *err)
 {
 	struct alias *alias = ARENA_NEW(&diff->scan_heap.arena, struct alias);
-	struct alias *first = first_alias(diff, dir->extra->home);
+	struct alias *first = first_alias(diff, dir->extra->entries_parent);
 
 	if (!alias)
 		return FAIL_MEMORY(err);
 	*alias = (struct alias){ dir, first ? first->next : NULL };
 	if (first)
 		first->next = alias;
-	else if (!table_add(&diff->aliases, HOST_HEAP, home_hash(diff, dir->extra->home), alias))
+	else if (!table_add(&diff->aliases, HOST_HEAP,
+			    entries_parent_hash(diff, dir->extra->entries_parent), alias))
 		return FAIL_MEMORY(err);
 	return KEEL_OK;
 }

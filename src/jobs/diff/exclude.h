@@ -18,8 +18,8 @@ bool exclude_in_dest(const struct tree_diff *diff, const struct item *dir, const
 		     uint32_t kind);
 
 /*
- * Record that the entries of the source's directory `dir` go into another directory, its `home`.
- * Patterns then match those entries under either path.
+ * Record that the entries of the source's directory `dir` go into another directory, its
+ * `entries_parent`. Patterns then match those entries under either path.
  */
 MUST_CHECK int exclude_add_alias(struct tree_diff *diff, const struct item *dir,
 				 struct keel_error *err);

@@ -62,7 +62,7 @@ enum item_flags {
 	ITEM_CHILDREN_CHANGED = 1 << 10, /* a directory in which names come, go or are replaced */
 	/* Set by hooks, for diff_choose_actions(). */
 	ITEM_REWRITE = 1 << 11, /* gets a new inode even if it is equal */
-	ITEM_FOREIGN = 1 << 12, /* the old inode is another user's, so link(2) would refuse it */
+	ITEM_NOT_OURS = 1 << 12, /* the old inode is another user's, so link(2) would refuse it */
 	/* This bit and the next two are free for the caller's own use. */
 	ITEM_FIRST_CALLER_FLAG = 1 << 13,
 };
@@ -86,7 +86,7 @@ struct item_extra {
 		 * Of a directory: the item that becomes the parent of its entries. That is the
 		 * directory itself, unless the place() hook has redirected it.
 		 */
-		struct item *home;
+		struct item *entries_parent;
 	};
 };
 

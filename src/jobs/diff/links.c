@@ -68,7 +68,7 @@ static void release_foreign_inodes(struct tree_diff *diff)
 	FOR_EACH_ITEM(item, diff) {
 		struct item *holder = item->extra->group ? item->extra->group->holder : NULL;
 
-		if (!holder || !(holder->flags & ITEM_FOREIGN) || item == holder ||
+		if (!holder || !(holder->flags & ITEM_NOT_OURS) || item == holder ||
 		    item->flags & ITEM_KEEP || has_holders_inode(item))
 			continue;
 		holder->may_stay = false;

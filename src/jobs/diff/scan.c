@@ -73,7 +73,7 @@ static int take_contents(struct tree_diff *diff, struct item *item, const struct
 		if (!item->extra->target)
 			return FAIL_MEMORY(err);
 	} else if (stat->kind == KEEL_DIRECTORY) {
-		item->extra->home = item;
+		item->extra->entries_parent = item;
 		item->flags |= entry->is_opaque ? ITEM_COMPLETE : 0;
 	} else if (kind_is_device(stat->kind)) {
 		item->extra->device.major = stat->dev_major;
@@ -154,7 +154,7 @@ static int scan_entry(void *context, const struct tree_entry *entry, struct keel
 	if (admission == DIFF_SKIP)
 		return KEEL_OK;
 
-	item = item_new(&diff->scan_heap, scan->dir->extra->home, span_str(entry->name));
+	item = item_new(&diff->scan_heap, scan->dir->extra->entries_parent, span_str(entry->name));
 	rc = item ? fill_item(scan, item, entry, admission, err) : FAIL_MEMORY(err);
 	if (rc < 0)
 		return source_entry_error_path(diff, scan->walk.path, entry->name, rc, err);

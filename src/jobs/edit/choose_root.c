@@ -31,7 +31,7 @@ int edit_declare(struct edit *edit, const struct operand *operand, size_t bytes,
 {
 	char dir[PATH_MAX + 1];
 	struct keel_stat stat;
-	struct mount mount;
+	struct mount_identity mount;
 
 	text_format(dir, sizeof(dir), "/%.*s", (int)bytes, operand->at.path);
 	TRY(error_at(err, inode_stat(AT_FDCWD, dir, true, &stat, &mount, err), dir));
@@ -51,7 +51,7 @@ int edit_declare_if_pending(struct edit *edit, const struct operand *operand,
 	char dir[PATH_MAX + 1];
 
 	text_format(dir, sizeof(dir), "/%.*s", (int)operand->at.parent_bytes, operand->at.path);
-	if (dirstore_check_settled(dir, NULL) != KEEL_EPENDING)
+	if (dirstore_check_not_pending(dir, NULL) != KEEL_EPENDING)
 		return KEEL_OK;
 	return edit_declare(edit, operand, operand->at.parent_bytes, err);
 }
@@ -69,7 +69,7 @@ int edit_begin_on_host(struct edit *edit, struct keel_error *err)
 	struct job_tx *job_tx = &edit->job_tx;
 
 	for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-		struct mount locked = edit->mount;
+		struct mount_identity locked = edit->mount;
 		int rc;
 
 		TRY(declare_all(edit, err));

@@ -103,11 +103,11 @@ static int check(struct edit *edit, const char *arg, struct keel_error *err)
 	TRY(edit_parse(edit, arg, &source, err));
 	if (location_in_image(&source) || edit_has(edit, KEEL_EDIT_FOLLOW) ||
 	    lstat(source.file, &link) < 0 || !S_ISLNK(link.st_mode))
-		return image_set_check_settled(&edit->image_set, &source, err);
+		return image_set_check_not_pending(&edit->image_set, &source, err);
 
 	/* A symlink that is copied as such belongs to its own directory, wherever it leads. */
 	mem_copy(dir, source.file, sizeof(dir));
-	return error_at(err, dirstore_check_settled(dirname(dir), err), arg);
+	return error_at(err, dirstore_check_not_pending(dirname(dir), err), arg);
 }
 
 static int check_distinct(const struct copy *copy, struct keel_error *err)
@@ -146,7 +146,7 @@ static struct sync_request request_for(struct copy *copy)
 		.rewrites = true,
 		.splits_links = !edit_has(edit, KEEL_EDIT_PRESERVE_EXTRAS),
 		.keeps_directories = true,
-		.keeps_nodes = !edit_has(edit, KEEL_EDIT_REPLACE),
+		.keeps_specials = !edit_has(edit, KEEL_EDIT_REPLACE),
 		.keeps_existing = edit_has(edit, KEEL_EDIT_NO_CLOBBER),
 		.fixed_attrs = job_tx_owner(&edit->job_tx),
 		.source_image = image_set_image(&edit->image_set, &copy->source),

@@ -57,7 +57,7 @@ struct edit {
 	char root_text[PATH_MAX + 32]; /* the location of the root */
 	char root[PATH_MAX];
 	bool has_root;
-	struct mount mount; /* of every declared directory */
+	struct mount_identity mount; /* of every declared directory */
 
 	bool into; /* `dest` is the directory that the operands go into */
 	struct resolved dest_at; /* `dest`, resolved through a final symlink too */

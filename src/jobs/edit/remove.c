@@ -86,7 +86,7 @@ static int check_above(const struct edit *edit, const struct operand *operand,
 	for (const char *slash = operand->at.path; (slash = strchr(slash, '/')); slash++) {
 		text_format(dir, sizeof(dir), "%.*s", (int)(slash - operand->at.path),
 			    operand->at.path);
-		TRY(error_at(err, image_check_settled(image, span_str(dir), err), dir));
+		TRY(error_at(err, image_check_not_pending(image, span_str(dir), err), dir));
 	}
 	text_format(dir, sizeof(dir), "%.*s", (int)operand->at.parent_bytes, operand->at.path);
 	TRY(keel_tx_stat(edit_tx(edit), dir, &parent, err));
@@ -143,8 +143,8 @@ static int check_entry(struct removal *removal, const char *path, struct keel_er
 		return FAIL(err, KEEL_EXDEV,
 			    "is a mount point or subvolume, which keel never removes");
 	if (image && name_is_private(span_str(entry->name)))
-		TRY(image_check_settled(image, span_of(path, (size_t)(strrchr(path, '/') - path)),
-					err));
+		TRY(image_check_not_pending(
+			image, span_of(path, (size_t)(strrchr(path, '/') - path)), err));
 	return entry->stat.kind == KEEL_DIRECTORY ? check_deletable(removal, path, err) : KEEL_OK;
 }
 

@@ -88,7 +88,7 @@ static int skip_private(const struct export_job *export, const struct walk *walk
 	if (strcmp(walk->path, PRIVATE_NAME) == 0)
 		return KEEL_OK;
 	if (!location_in_image(location))
-		TRY(error_at(err, dirstore_check_settled(dir, err), walk->path));
+		TRY(error_at(err, dirstore_check_not_pending(dir, err), walk->path));
 	warn_left_out(export, walk->path, "the name " PRIVATE_NAME " is reserved for keel");
 	return KEEL_OK;
 }
@@ -170,7 +170,7 @@ static int open_source(struct export_job *export, const char *text, struct keel_
 	TRY(location_open(location, true, export->request.options.image, &export->tree, err));
 	if (location_in_image(location))
 		return KEEL_OK;
-	return error_at(err, dirstore_check_settled(location->file, err), text);
+	return error_at(err, dirstore_check_not_pending(location->file, err), text);
 }
 
 int keel_export(const char *location, int fd, const struct keel_export_options *options,

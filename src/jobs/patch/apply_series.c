@@ -19,7 +19,7 @@ struct diff_group {
 	struct apply_state *state;
 	struct memtree *memtree;
 	size_t number;
-	uint64_t delta_room;
+	uint64_t delta_bytes_left;
 	VEC(struct file_op) ops;
 };
 
@@ -36,7 +36,7 @@ static void group_free(struct diff_group *group)
 	VEC_FREE(HOST_HEAP, &group->ops);
 }
 
-static int plan_op(struct diff_group *group, const struct diff *diff, struct file_op *op,
+static int plan_op(struct diff_group *group, const struct file_diff *diff, struct file_op *op,
 		   struct keel_error *err)
 {
 	enum side from = group->state->from, to = opposite(from);
@@ -74,7 +74,7 @@ static int plan_op(struct diff_group *group, const struct diff *diff, struct fil
  * Whether `copy` is of the result of `edit`. Within one patch a copy is of its source's old
  * contents, unless a git id or an svn revision shows otherwise.
  */
-static bool copies_result(const struct diff *copy, const struct diff *edit)
+static bool copies_result(const struct file_diff *copy, const struct file_diff *edit)
 {
 	if (!copy || !edit)
 		return false;
@@ -86,7 +86,7 @@ static bool copies_result(const struct diff *copy, const struct diff *edit)
 /* Whether a copy could be of its source either before or after an earlier diff of this group. */
 static bool has_two_sources(const struct diff_group *group, const struct file_op *op)
 {
-	const struct diff *copy = op->diff, *edit;
+	const struct file_diff *copy = op->diff, *edit;
 
 	if (!op->keeps_source || op->source->written_in != group->number || copy->is_in_one_patch ||
 	    copy->revision[OLD])
@@ -180,7 +180,7 @@ static int compute_contents(struct diff_group *group, struct file_op *op, struct
 			 keel_kind_name(op->blob->kind), keel_kind_name(kind));
 		return file_op_mismatch(group->state, op, op->from, KEEL_EFILETYPE, why);
 	}
-	TRY(file_op_edit(group->state, group->memtree, op, &group->delta_room, err));
+	TRY(file_op_edit(group->state, group->memtree, op, &group->delta_bytes_left, err));
 	if (group->state->failures > failures)
 		op->original = NULL;
 	else if (!op->target && !op->original && !text_is_empty(buf_span(&op->data)))
@@ -203,7 +203,7 @@ static int compute_contents(struct diff_group *group, struct file_op *op, struct
 
 static void write_target(struct diff_group *group, struct file_op *op)
 {
-	const struct diff *diff = op->diff;
+	const struct file_diff *diff = op->diff;
 	uint32_t mode = diff->mode[opposite(group->state->from)];
 	struct blob *blob = op->blob;
 	bool changes;
@@ -284,7 +284,7 @@ static int group_apply(struct diff_group *group, struct keel_error *err)
 }
 
 /* The diff that is applied `nth`, from 0. */
-static const struct diff *nth_diff(const struct apply_state *state, size_t nth)
+static const struct file_diff *nth_diff(const struct apply_state *state, size_t nth)
 {
 	const struct series *series = state->series;
 
@@ -322,10 +322,10 @@ int series_apply(struct apply_state *state, struct memtree *memtree, struct keel
 	const struct series *series = state->series;
 	CLEANUP(group_free)
 	struct diff_group group = { state, memtree, .number = 1,
-				    .delta_room = series->binary_room };
+				    .delta_bytes_left = series->binary_bytes_left };
 
 	for (size_t i = 0; i < series->diffs.count; i++) {
-		const struct diff *diff = nth_diff(state, i);
+		const struct file_diff *diff = nth_diff(state, i);
 		struct file_op op;
 
 		if (restarts_order(state, i))

@@ -25,7 +25,7 @@ void apply_note_hunk(struct apply_state *state, const struct keel_patch_hunk *hu
 		options->on_hunk(options->context, hunk);
 }
 
-void apply_note_malformed(struct apply_state *state, const struct diff *diff, uint64_t line,
+void apply_note_malformed(struct apply_state *state, const struct file_diff *diff, uint64_t line,
 			  enum keel_reason reason, const char *why)
 {
 	if (state->deferred_error.code)

@@ -33,7 +33,7 @@ void apply_note_hunk(struct apply_state *state, const struct keel_patch_hunk *hu
  * Record that the patch is malformed at `line` of the diff's input, in a way that showed only when
  * it was applied to the tree.
  */
-void apply_note_malformed(struct apply_state *state, const struct diff *diff, uint64_t line,
+void apply_note_malformed(struct apply_state *state, const struct file_diff *diff, uint64_t line,
 			  enum keel_reason reason, const char *why);
 
 #endif

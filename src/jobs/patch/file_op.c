@@ -19,7 +19,8 @@ int file_op_mismatch(struct apply_state *state, struct file_op *op, const char *
 }
 
 /* Unless a blob ID confirms that the file should be empty, the diff may only lack context. */
-static int note_not_empty(struct apply_state *state, struct file_op *op, const struct diff *diff)
+static int note_not_empty(struct apply_state *state, struct file_op *op,
+			  const struct file_diff *diff)
 {
 	const struct keel_patch_hunk hunk = {
 		.path = op->from,
@@ -35,7 +36,7 @@ static int note_not_empty(struct apply_state *state, struct file_op *op, const s
 }
 
 /* Whether all that the diff does is to put lines at the top of a file, with no context. */
-static bool starts_from_nothing(const struct apply_state *state, const struct diff *diff)
+static bool starts_from_nothing(const struct apply_state *state, const struct file_diff *diff)
 {
 	const struct series *series = state->series;
 	const struct hunk *hunk =
@@ -45,13 +46,13 @@ static bool starts_from_nothing(const struct apply_state *state, const struct di
 	       diff_side_is_empty(series, diff, state->from);
 }
 
-bool diff_may_create(const struct apply_state *state, const struct diff *diff)
+bool diff_may_create(const struct apply_state *state, const struct file_diff *diff)
 {
 	return state->from == OLD && !diff->id[OLD].len && starts_from_nothing(state, diff);
 }
 
 /* A diff that starts from nothing is of an empty file, unless it was made with -U0. */
-static bool needs_empty_file(const struct apply_state *state, const struct diff *diff)
+static bool needs_empty_file(const struct apply_state *state, const struct file_diff *diff)
 {
 	const struct series *series = state->series;
 	struct span id = diff->id[state->from];
@@ -67,22 +68,22 @@ bool text_is_empty(struct span text)
 	return !text.len;
 }
 
-static bool is_binary_side(const struct diff *diff, enum side side, struct span contents)
+static bool is_binary_side(const struct file_diff *diff, enum side side, struct span contents)
 {
 	return diff->id[side].len ? binary_has_id(contents, diff->id[side])
 				  : span_equal(contents, diff->makes[side].data);
 }
 
 static int edit_binary(struct apply_state *state, struct file_op *op, struct span old,
-		       uint64_t *delta_room, struct keel_error *err)
+		       uint64_t *delta_bytes_left, struct keel_error *err)
 {
 	enum side from = state->from, to = opposite(from);
-	const struct diff *diff = op->diff;
+	const struct file_diff *diff = op->diff;
 
 	if (!diff->makes[to].data.ptr || (op->source && !is_binary_side(diff, from, old)))
 		return file_op_mismatch(state, op, op->from, KEEL_EMISMATCH,
 					"the binary patch is for other contents");
-	TRY(binary_apply(&diff->makes[to], old, delta_room, &op->data, err));
+	TRY(binary_apply(&diff->makes[to], old, delta_bytes_left, &op->data, err));
 	if (!op->data.failed && !diff->absent[to] && !is_binary_side(diff, to, buf_span(&op->data)))
 		return FAIL(err, KEEL_EINVAL, "the binary patch does not give what it promises");
 	return KEEL_OK;
@@ -94,7 +95,7 @@ bool file_op_needs_contents(const struct file_op *op)
 	       diff_changes_kind(op->diff);
 }
 
-uint32_t diff_kind_on(const struct diff *diff, enum side side, const struct blob *found)
+uint32_t diff_kind_on(const struct file_diff *diff, enum side side, const struct blob *found)
 {
 	uint32_t type =
 		(diff->mode[side] ? diff->mode[side] : diff->mode[opposite(side)]) & GIT_TYPE;
@@ -141,9 +142,9 @@ static int edit_svn(struct apply_state *state, struct memtree *memtree, struct f
 }
 
 int file_op_edit(struct apply_state *state, struct memtree *memtree, struct file_op *op,
-		 uint64_t *delta_room, struct keel_error *err)
+		 uint64_t *delta_bytes_left, struct keel_error *err)
 {
-	const struct diff *diff = op->diff;
+	const struct file_diff *diff = op->diff;
 	struct span old;
 
 	op->rewrites = file_op_needs_contents(op);
@@ -155,7 +156,7 @@ int file_op_edit(struct apply_state *state, struct memtree *memtree, struct file
 	if (diff->dialect == SVN)
 		TRY(edit_svn(state, memtree, op, old, err));
 	else if (diff->is_binary)
-		TRY(edit_binary(state, op, old, delta_room, err));
+		TRY(edit_binary(state, op, old, delta_bytes_left, err));
 	else if (diff->hunk_count)
 		TRY(apply_hunks(state, diff, op->from, old, &op->data, err));
 	else

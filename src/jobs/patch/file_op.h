@@ -9,7 +9,7 @@
 #include "jobs/patch/memtree.h"
 
 struct file_op {
-	const struct diff *diff;
+	const struct file_diff *diff;
 	const char *from, *to;
 	struct slot *source, *target; /* a creation has no source, and a deletion has no target */
 	/*
@@ -23,13 +23,13 @@ struct file_op {
 };
 
 /* Whether a plain diff may create its file: it has one hunk, at line 0, with no old lines. */
-bool diff_may_create(const struct apply_state *state, const struct diff *diff);
+bool diff_may_create(const struct apply_state *state, const struct file_diff *diff);
 
 /*
  * Whether one side of a diff is KEEL_FILE or KEEL_SYMLINK. If the diff does not say, as with svn or
  * with a rename or copy that has no hunks, the existing entry `found` decides.
  */
-uint32_t diff_kind_on(const struct diff *diff, enum side side, const struct blob *found);
+uint32_t diff_kind_on(const struct file_diff *diff, enum side side, const struct blob *found);
 
 /* Whether it holds nothing, or only a byte-order mark. */
 bool text_is_empty(struct span text);
@@ -42,9 +42,9 @@ int file_op_mismatch(struct apply_state *state, struct file_op *op, const char *
 
 /*
  * Compute op->data from the loaded blob. The size of a binary delta's output is subtracted from
- * `*delta_room`, the bytes that are left of the limit.
+ * `*delta_bytes_left`, the bytes that are left of the limit.
  */
 MUST_CHECK int file_op_edit(struct apply_state *state, struct memtree *memtree, struct file_op *op,
-			    uint64_t *delta_room, struct keel_error *err);
+			    uint64_t *delta_bytes_left, struct keel_error *err);
 
 #endif

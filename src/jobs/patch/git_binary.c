@@ -60,7 +60,7 @@ static int inflate(struct series *series, struct span packed, uint64_t bytes, st
 
 	if (bytes / DEFLATE_BEST_RATIO > packed.len)
 		return MALFORMED(err, "the binary data is cut short");
-	TRY(charge_limit(&series->binary_room, bytes, err));
+	TRY(charge_limit(&series->binary_bytes_left, bytes, err));
 	data = arena_alloc(&series->arena, (size_t)bytes + 1);
 	inflater = data ? libdeflate_alloc_decompressor() : NULL;
 	if (!inflater)
@@ -97,7 +97,7 @@ static int parse_block(struct parser *parser, struct binary *out, struct keel_er
 	return KEEL_OK;
 }
 
-int parse_binary(struct parser *parser, struct diff *diff, struct keel_error *err)
+int parse_binary(struct parser *parser, struct file_diff *diff, struct keel_error *err)
 {
 	bool reverse = parser->series->options->flags & KEEL_PATCH_REVERSE;
 

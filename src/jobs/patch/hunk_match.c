@@ -27,7 +27,7 @@ struct placement {
 
 struct matcher {
 	struct apply_state *state;
-	const struct diff *diff;
+	const struct file_diff *diff;
 	const char *path;
 	struct text text;
 	VEC(struct placement) placements;
@@ -405,7 +405,7 @@ static bool includes_bom(const struct apply_state *state, const struct hunk *fir
 	return false;
 }
 
-int apply_hunks(struct apply_state *state, const struct diff *diff, const char *path,
+int apply_hunks(struct apply_state *state, const struct file_diff *diff, const char *path,
 		struct span old, struct buf *out, struct keel_error *err)
 {
 	const struct hunk *hunks = &state->series->hunks.at[diff->first_hunk];

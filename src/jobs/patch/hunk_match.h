@@ -8,7 +8,8 @@
 #include "jobs/patch/apply_state.h"
 
 /* A hunk that does not match is recorded in `state` and left out, and is not an error. */
-MUST_CHECK int apply_hunks(struct apply_state *state, const struct diff *diff, const char *path,
-			   struct span old, struct buf *out, struct keel_error *err);
+MUST_CHECK int apply_hunks(struct apply_state *state, const struct file_diff *diff,
+			   const char *path, struct span old, struct buf *out,
+			   struct keel_error *err);
 
 #endif

@@ -41,7 +41,7 @@ struct slot {
 	size_t read_in, written_in;
 	size_t copied_in; /* the last group that copied this file, or reversed such a copy */
 	/* The last diff that wrote it, and the last reversed copy of it. */
-	const struct diff *edit, *undone;
+	const struct file_diff *edit, *undone;
 	/*
 	 * For staging. `needed` says that an entry remains below this directory, and `vacated` that
 	 * this entry, or one below it, has been moved away or removed.

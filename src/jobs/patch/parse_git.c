@@ -21,7 +21,7 @@ static int take_mode(struct span text, uint32_t *out, struct keel_error *err)
 }
 
 /* "OLD..NEW", and the mode if it stays the same. */
-static int take_index(struct span text, struct diff *diff, struct keel_error *err)
+static int take_index(struct span text, struct file_diff *diff, struct keel_error *err)
 {
 	span_take(&text, span_find(text, '.'), &diff->id[OLD]);
 	take_prefix(&text, "..");
@@ -44,8 +44,8 @@ static bool has_name(struct span names, struct span name, enum side side)
 }
 
 /* One line of git's extended header. `*known` is false after the last. */
-static int parse_extension(struct parser *parser, struct span names, struct diff *diff, bool *known,
-			   struct keel_error *err)
+static int parse_extension(struct parser *parser, struct span names, struct file_diff *diff,
+			   bool *known, struct keel_error *err)
 {
 	static const struct {
 		const char *mode, *only_here, *rename, *copy;
@@ -96,7 +96,7 @@ bool id_is_of_empty_file(struct span id)
 	return ids_match(id, span_str(sha1)) || ids_match(id, span_str(sha256));
 }
 
-bool git_needs_no_hunk(const struct diff *diff)
+bool git_needs_no_hunk(const struct file_diff *diff)
 {
 	struct span id = diff->id[diff->absent[OLD] ? NEW : OLD];
 
@@ -114,15 +114,15 @@ static struct span top_of(struct span name)
 }
 
 /* Whether these are one name twice, under two prefixes such as "a/" and "b/". */
-static bool find_tops(struct span names, struct span tops[2])
+static bool find_tops(struct span names, struct span top_dirs[2])
 {
 	size_t at;
 
 	if (!names_split(names, 1, &at))
 		return false;
-	tops[OLD] = top_of(names);
-	tops[NEW] = top_of(span_of(names.ptr + at + 1, names.len - at - 1));
-	return !span_equal(tops[OLD], tops[NEW]);
+	top_dirs[OLD] = top_of(names);
+	top_dirs[NEW] = top_of(span_of(names.ptr + at + 1, names.len - at - 1));
+	return !span_equal(top_dirs[OLD], top_dirs[NEW]);
 }
 
 /* The names of a header, as they would be written without prefixes if it has none. */
@@ -155,14 +155,14 @@ static struct bare_names read_bare_names(struct parser parser, struct span names
 
 void git_find_tops(struct parser *parser)
 {
-	struct span tops[2];
+	struct span top_dirs[2];
 
 	for (struct parser at = parser_next(*parser); !at.at_end; parser_advance(&at)) {
 		struct span names = at.line.text;
 
-		if (take_prefix(&names, GIT_LINE) && find_tops(names, tops) &&
+		if (take_prefix(&names, GIT_LINE) && find_tops(names, top_dirs) &&
 		    !read_bare_names(at, names).moves) {
-			mem_copy(parser->git_tops, tops, sizeof(tops));
+			mem_copy(parser->git_top_dirs, top_dirs, sizeof(top_dirs));
 			return;
 		}
 	}
@@ -176,7 +176,7 @@ void git_find_tops(struct parser *parser)
 static bool choose_strip(struct parser *parser, struct span names)
 {
 	struct bare_names bare = read_bare_names(*parser, names);
-	bool is_below_tops = parser->git_tops[OLD].len > 0;
+	bool is_below_tops = parser->git_top_dirs[OLD].len > 0;
 	struct span old;
 
 	if (!span_take(&names, bare.name[OLD].len, &old) || !span_equal(old, bare.name[OLD]) ||
@@ -184,13 +184,14 @@ static bool choose_strip(struct parser *parser, struct span names)
 		return false;
 	for (enum side side = OLD; side <= NEW; side++)
 		is_below_tops &= bare.absent[side] ||
-				 span_equal(top_of(bare.name[side]), parser->git_tops[side]);
+				 span_equal(top_of(bare.name[side]), parser->git_top_dirs[side]);
 	parser->naming.strip = parser->naming.rename_strip = is_below_tops;
 	return true;
 }
 
 /* Whether the "---" and "+++" here start a plain diff, after a git diff that is complete. */
-static bool names_another(const struct parser *parser, const struct diff *diff, struct span names)
+static bool names_another(const struct parser *parser, const struct file_diff *diff,
+			  struct span names)
 {
 	enum side side = diff->absent[NEW] ? OLD : NEW;
 	struct span text = (side == OLD ? *parser : parser_next(*parser)).line.text;
@@ -224,7 +225,7 @@ static int check_names(const struct parser *parser, struct span names, struct ke
 	return KEEL_OK;
 }
 
-static int parse_text(struct parser *parser, struct span names, struct diff *diff,
+static int parse_text(struct parser *parser, struct span names, struct file_diff *diff,
 		      struct keel_error *err)
 {
 	/* Only `git diff --no-index` gives a file that stays in place two names. */
@@ -239,7 +240,7 @@ static int parse_text(struct parser *parser, struct span names, struct diff *dif
 }
 
 /* Whether "---" and "+++" here belong to the header above, and start no diff of their own. */
-static bool is_ours(const struct parser *parser, const struct diff *diff, struct span names)
+static bool is_ours(const struct parser *parser, const struct file_diff *diff, struct span names)
 {
 	bool is_unproven_creation = diff->absent[OLD] && !diff->id[NEW].len;
 	bool is_unproven_deletion = diff->absent[NEW] && !diff->id[OLD].len;
@@ -251,7 +252,7 @@ static bool is_ours(const struct parser *parser, const struct diff *diff, struct
 	       !names_another(parser, diff, names);
 }
 
-int parse_git(struct parser *parser, struct diff *diff, struct keel_error *err)
+int parse_git(struct parser *parser, struct file_diff *diff, struct keel_error *err)
 {
 	struct span names = parser->line.text;
 	bool known = true;

@@ -8,14 +8,14 @@
 #include "jobs/patch/parser.h"
 #include "linux/sys/runtime.h"
 
-static bool contradicts_itself(const struct diff *diff)
+static bool contradicts_itself(const struct file_diff *diff)
 {
 	return (diff->absent[OLD] && diff->absent[NEW]) ||
 	       (diff->action != IN_PLACE && (diff->absent[OLD] || diff->absent[NEW])) ||
 	       (diff_changes_kind(diff) && diff->dialect != SVN);
 }
 
-static int parse_any(struct parser *parser, struct diff *diff, struct keel_error *err)
+static int parse_any(struct parser *parser, struct file_diff *diff, struct keel_error *err)
 {
 	if (parser_sees_names(parser))
 		return parse_unified(parser, diff, err);
@@ -29,7 +29,7 @@ static int parse_diff(struct parser *parser, const char *input, struct keel_erro
 {
 	struct series *series = parser->series;
 	uint32_t strip = strip_is_given(series) ? series->options->strip : 1;
-	struct diff diff = {
+	struct file_diff diff = {
 		.patch = series->patches,
 		.follows_message =
 			parser->around.zone == IN_MESSAGE || parser->around.zone == IN_LOG,
@@ -72,7 +72,7 @@ static int scan(struct parser *parser, const char *input, struct keel_error *err
  * new paths, so diffs are one patch if they are in that order and the text above confirms it: a
  * diffstat that counts as many files or, without a diffstat, a commit's message.
  */
-static void find_whole_patches(struct diff *diffs, size_t count)
+static void find_whole_patches(struct file_diff *diffs, size_t count)
 {
 	for (size_t first = 0, end; first < count; first = end) {
 		bool is_whole = diffs[first].dialect == GIT;
@@ -80,7 +80,7 @@ static void find_whole_patches(struct diff *diffs, size_t count)
 
 		for (end = first + 1; end < count && diffs[end].patch == diffs[first].patch;
 		     end++) {
-			struct diff *before = &diffs[end - 1], *diff = &diffs[end];
+			struct file_diff *before = &diffs[end - 1], *diff = &diffs[end];
 			int order = strcmp(before->path[NEW], diff->path[NEW]);
 
 			/* A file that becomes a symlink is deleted, and then created. */

@@ -127,7 +127,7 @@ static bool changes_mode(struct properties properties)
 	       properties.special[OLD] || properties.special[NEW];
 }
 
-static void set_modes(struct diff *diff, struct properties properties)
+static void set_modes(struct file_diff *diff, struct properties properties)
 {
 	for (enum side side = OLD; side <= NEW && changes_mode(properties); side++)
 		if (!diff->absent[side])
@@ -155,7 +155,7 @@ static bool take_revision(struct span remark, uint64_t *out)
 	return take_number(&remark, 10, out);
 }
 
-static int parse_plain(struct parser *parser, struct diff *diff, struct keel_error *err)
+static int parse_plain(struct parser *parser, struct file_diff *diff, struct keel_error *err)
 {
 	const struct parser names[2] = { *parser, parser_next(*parser) };
 
@@ -198,7 +198,7 @@ static struct parser past_names(struct parser parser)
 	return parser_sees_names(&parser) ? parser_next(parser_next(parser)) : parser;
 }
 
-int parse_svn(struct parser *parser, struct diff *diff, struct keel_error *err)
+int parse_svn(struct parser *parser, struct file_diff *diff, struct keel_error *err)
 {
 	struct parser body = parser_next(parser_next(*parser)), rest = past_names(body),
 		      ahead = rest;
@@ -261,7 +261,8 @@ uint64_t svn_take_peg(struct span *name)
 /* By patch, then by the path that is vacated, and a rename before a deletion. */
 static int departure_compare(const void *a, const void *b)
 {
-	const struct diff *left = *(struct diff *const *)a, *right = *(struct diff *const *)b;
+	const struct file_diff *left = *(struct file_diff *const *)a,
+			       *right = *(struct file_diff *const *)b;
 	int order = strcmp(left->path[OLD], right->path[OLD]);
 
 	if (left->patch != right->patch)
@@ -274,10 +275,10 @@ static int departure_compare(const void *a, const void *b)
 
 int svn_merge_moves(struct series *series, size_t first, struct keel_error *err)
 {
-	VEC(struct diff *) leaving = { 0 };
+	VEC(struct file_diff *) leaving = { 0 };
 	size_t kept = first;
 
-	for (struct diff *diff = series->diffs.at + first;
+	for (struct file_diff *diff = series->diffs.at + first;
 	     diff < series->diffs.at + series->diffs.count; diff++) {
 		if (diff->dialect == SVN_GIT && (diff->action == RENAME || diff->absent[NEW]) &&
 		    !VEC_PUSH(HOST_HEAP, &leaving, diff)) {
@@ -287,7 +288,7 @@ int svn_merge_moves(struct series *series, size_t first, struct keel_error *err)
 	}
 	sort(leaving.at, leaving.count, sizeof(*leaving.at), departure_compare);
 	for (size_t i = 1; i < leaving.count; i++) {
-		struct diff *before = leaving.at[i - 1], *diff = leaving.at[i];
+		struct file_diff *before = leaving.at[i - 1], *diff = leaving.at[i];
 
 		if (before->action == RENAME && diff->action != RENAME &&
 		    before->patch == diff->patch && strcmp(before->path[OLD], diff->path[OLD]) == 0)

@@ -258,7 +258,7 @@ static int parse_hunk(struct parser *parser, struct keel_error *err)
 }
 
 /* Whether the names may stand alone: for an empty file, or above svn's properties. */
-static bool needs_no_hunk(const struct parser *parser, const struct diff *diff)
+static bool needs_no_hunk(const struct parser *parser, const struct file_diff *diff)
 {
 	if ((diff->dialect == SVN || diff->dialect == SVN_GIT) && svn_sees_properties(parser))
 		return true;
@@ -266,7 +266,7 @@ static bool needs_no_hunk(const struct parser *parser, const struct diff *diff)
 	       git_needs_no_hunk(diff);
 }
 
-static int parse_hunks(struct parser *parser, struct diff *diff, struct keel_error *err)
+static int parse_hunks(struct parser *parser, struct file_diff *diff, struct keel_error *err)
 {
 	struct parser ahead;
 
@@ -281,7 +281,7 @@ static int parse_hunks(struct parser *parser, struct diff *diff, struct keel_err
 		       : MALFORMED(err, "no hunk follows the file's names");
 }
 
-bool diff_side_is_empty(const struct series *series, const struct diff *diff, enum side side)
+bool diff_side_is_empty(const struct series *series, const struct file_diff *diff, enum side side)
 {
 	for (size_t i = 0; i < diff->hunk_count; i++) {
 		const struct hunk *hunk = &series->hunks.at[diff->first_hunk + i];
@@ -293,7 +293,7 @@ bool diff_side_is_empty(const struct series *series, const struct diff *diff, en
 	return true;
 }
 
-int parse_unified(struct parser *parser, struct diff *diff, struct keel_error *err)
+int parse_unified(struct parser *parser, struct file_diff *diff, struct keel_error *err)
 {
 	bool at_epoch[2];
 

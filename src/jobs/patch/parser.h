@@ -38,8 +38,8 @@ struct parser {
 	uint64_t number;
 	struct surroundings around;
 	struct naming naming;
-	struct span tops[2]; /* the directories that `diff -r` compared, if it had no -N */
-	struct span git_tops[2]; /* the first directories of the names on a "diff --git" line */
+	struct span top_dirs[2]; /* the directories that `diff -r` compared, if it had no -N */
+	struct span git_top_dirs[2]; /* the first directories of the names on a "diff --git" line */
 	bool at_end;
 	bool is_recursive; /* the text is from `diff -r` */
 	bool saved_with_crlf; /* so one CR on each line is no part of this diff */
@@ -95,15 +95,15 @@ bool parser_sees_edit_outside_hunk(const struct parser *parser);
 void surroundings_update(struct parser *parser);
 
 /* Each starts at the first line of what it parses, and ends after the last. */
-MUST_CHECK int parse_svn(struct parser *parser, struct diff *diff, struct keel_error *err);
-MUST_CHECK int parse_git(struct parser *parser, struct diff *diff, struct keel_error *err);
-MUST_CHECK int parse_unified(struct parser *parser, struct diff *diff, struct keel_error *err);
-MUST_CHECK int parse_binary(struct parser *parser, struct diff *diff, struct keel_error *err);
+MUST_CHECK int parse_svn(struct parser *parser, struct file_diff *diff, struct keel_error *err);
+MUST_CHECK int parse_git(struct parser *parser, struct file_diff *diff, struct keel_error *err);
+MUST_CHECK int parse_unified(struct parser *parser, struct file_diff *diff, struct keel_error *err);
+MUST_CHECK int parse_binary(struct parser *parser, struct file_diff *diff, struct keel_error *err);
 
-/* Call before parsing the first line, to fill in `git_tops`. */
+/* Call before parsing the first line, to fill in `git_top_dirs`. */
 void git_find_tops(struct parser *parser);
 /* Whether git's header is the whole diff: the contents are unchanged, or the file is empty. */
-bool git_needs_no_hunk(const struct diff *diff);
+bool git_needs_no_hunk(const struct file_diff *diff);
 
 bool svn_starts_section(const struct parser *parser);
 bool svn_sees_properties(const struct parser *parser);

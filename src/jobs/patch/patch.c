@@ -83,7 +83,7 @@ static int parse(struct series *series, const struct keel_patch_input *inputs, s
 {
 	uint64_t room = series->options->max_bytes ? series->options->max_bytes : KEEL_INPUT_MAX;
 
-	series->binary_room = room;
+	series->binary_bytes_left = room;
 	for (size_t i = 0; i < count; i++) {
 		struct span text = span_of(inputs[i].data, inputs[i].bytes);
 		const char *name = inputs[i].name ? inputs[i].name : "";

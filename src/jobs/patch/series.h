@@ -61,7 +61,7 @@ struct binary {
 enum git_mode { GIT_TYPE = 0170000, GIT_FILE = 0100000, GIT_SYMLINK = 0120000 };
 
 /* What happens to one file. */
-struct diff {
+struct file_diff {
 	/* In plain SVN, a symlink's contents are "link TARGET". NO_CHANGE is gone after parsing. */
 	enum { PLAIN, GIT, SVN, SVN_GIT, NO_CHANGE } dialect;
 	enum { IN_PLACE, RENAME, COPY } action;
@@ -84,7 +84,7 @@ struct diff {
 	uint64_t line;
 };
 
-static inline bool diff_changes_kind(const struct diff *diff)
+static inline bool diff_changes_kind(const struct file_diff *diff)
 {
 	return diff->mode[OLD] && diff->mode[NEW] && (diff->mode[OLD] ^ diff->mode[NEW]) & GIT_TYPE;
 }
@@ -92,12 +92,12 @@ static inline bool diff_changes_kind(const struct diff *diff)
 struct series {
 	const struct keel_patch_options *options;
 	struct arena arena;
-	VEC(struct diff) diffs;
+	VEC(struct file_diff) diffs;
 	VEC(struct hunk) hunks;
 	VEC(struct line) lines;
 	size_t patches;
 	bool lacks_context; /* some hunk was made with -U0 */
-	uint64_t binary_room; /* what is left of the limit on binary data */
+	uint64_t binary_bytes_left; /* what is left of the limit on binary data */
 };
 
 /* Parse one input and add its diffs. On failure, `*line` is the line at fault, or 0. */
@@ -106,7 +106,7 @@ MUST_CHECK int series_parse(struct series *series, const char *name, struct span
 void series_free(struct series *series);
 
 /* Whether the diff's hunks have no line on this side. */
-bool diff_side_is_empty(const struct series *series, const struct diff *diff, enum side side);
+bool diff_side_is_empty(const struct series *series, const struct file_diff *diff, enum side side);
 
 /* Whether two git object ids are both present and equal. Either may be abbreviated. */
 bool ids_match(struct span a, struct span b);

@@ -129,8 +129,8 @@ int skip_text_check(const struct parser *parser, struct keel_error *err)
 	if (parser->is_recursive && names_a_file_twice(text))
 		return MALFORMED(err, "'%.*s': the diff lacks this change; use 'git diff --binary'",
 				 (int)MIN(text.len, KEEL_NAME_MAX), text.ptr);
-	if (names_a_lone_file(text, parser->tops[OLD]) ||
-	    names_a_lone_file(text, parser->tops[NEW]))
+	if (names_a_lone_file(text, parser->top_dirs[OLD]) ||
+	    names_a_lone_file(text, parser->top_dirs[NEW]))
 		return MALFORMED(err, "'%.*s': the diff lacks this file; use 'diff -ruN'",
 				 (int)MIN(text.len, KEEL_NAME_MAX), text.ptr);
 	if (starts_indented_diff(parser))
@@ -275,11 +275,11 @@ void skip_text_init(struct parser *parser)
 		take_prefix(&line.text, " ");
 		if (span_equal(word, span_str("--new-file")) ||
 		    (span_starts_with(word, "-") && span_find(word, 'N') < word.len)) {
-			parser->tops[OLD] = parser->tops[NEW] = span_str("");
+			parser->top_dirs[OLD] = parser->top_dirs[NEW] = span_str("");
 			return;
 		}
 		take_prefix(&word, "\"");
-		parser->tops[OLD] = parser->tops[NEW];
-		parser->tops[NEW] = span_of(word.ptr, span_find(word, '/'));
+		parser->top_dirs[OLD] = parser->top_dirs[NEW];
+		parser->top_dirs[NEW] = span_of(word.ptr, span_find(word, '/'));
 	}
 }

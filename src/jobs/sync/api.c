@@ -112,7 +112,7 @@ static int open_both(struct sync_job *job, struct keel_error *err)
 	TRY(image_set_add(&job->image_set, &job->source, err));
 	TRY(image_set_open(&job->image_set, job_tx, err));
 	TRY(image_set_open_tree(&job->image_set, &job->source, true, &job->request.source, err));
-	TRY(image_set_check_settled(&job->image_set, &job->source, err));
+	TRY(image_set_check_not_pending(&job->image_set, &job->source, err));
 	return location_in_image(&job_tx->dest) ? KEEL_OK : begin_on_host(job, err);
 }
 

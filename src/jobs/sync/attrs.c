@@ -234,7 +234,7 @@ static bool needs_new_inode(const struct sync *sync, const struct item *item)
 {
 	if (item->kind == KEEL_FILE && sync->request.rewrites)
 		return true;
-	return item->kind != KEEL_DIRECTORY && item->flags & ITEM_FOREIGN &&
+	return item->kind != KEEL_DIRECTORY && item->flags & ITEM_NOT_OURS &&
 	       item->flags & ITEM_OTHER_MODE;
 }
 

@@ -123,7 +123,7 @@ int copied_links_record(struct copied_links *copied_links, const struct image *i
 		const char *path;
 
 		if (!item->extra->group || item->extra->group->holder != item ||
-		    item->flags & ITEM_SKIPPED || (item->may_stay && item->flags & ITEM_FOREIGN))
+		    item->flags & ITEM_SKIPPED || (item->may_stay && item->flags & ITEM_NOT_OURS))
 			continue;
 		TRY(item_path(item, PATH_IN_DEST, &arena, &path, err));
 		TRY(add(copied_links, source_inode_of(image, item), path, err));

@@ -214,13 +214,13 @@ static int find_home(struct sync *sync, struct item *slot, struct item *dir, str
 	CLEANUP(route_free) struct route route = { .sync = sync };
 
 	TRY(route_walk(&route, slot, err));
-	dir->extra->home = route.at ? route.at : slot;
-	dir->extra->home->flags |= dir->flags & ITEM_COMPLETE;
-	if (dir->extra->home == slot)
+	dir->extra->entries_parent = route.at ? route.at : slot;
+	dir->extra->entries_parent->flags |= dir->flags & ITEM_COMPLETE;
+	if (dir->extra->entries_parent == slot)
 		return KEEL_OK;
 	TRY(keep_route(sync, &route, err));
-	if (!dir->extra->home->kind)
-		copy_into(dir->extra->home, dir);
+	if (!dir->extra->entries_parent->kind)
+		copy_into(dir->extra->entries_parent, dir);
 	return exclude_add_alias(&sync->diff, dir, err);
 }
 

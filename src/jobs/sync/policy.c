@@ -48,7 +48,7 @@ static int check_settled(const struct sync *sync, const char *dir_path, struct k
 		buf_u8(&whole, '/');
 	buf_put(&whole, span_str(dir_path));
 	path = buf_str(&whole);
-	return path ? error_at(err, dirstore_check_settled(path, err), path) : FAIL_MEMORY(err);
+	return path ? error_at(err, dirstore_check_not_pending(path, err), path) : FAIL_MEMORY(err);
 }
 
 /* No transaction may create a ".keel". The root's own is expected, and is skipped in silence. */
@@ -121,7 +121,7 @@ static int on_admit(struct tree_diff *diff, const char *dir_path, const struct t
 		return source_error_path(diff, admit_root(sync, entry, err), err);
 	if (name_is_private(span_str(entry->name)))
 		TRY(check_settled(sync, dir_path, err));
-	else if (*dir_path || !policy_is_filesystems_dir(sync, entry->name))
+	else if (*dir_path || !policy_is_own_dir(sync, entry->name))
 		sync->source_is_empty = false;
 	if (*admission == DIFF_SKIP)
 		return KEEL_OK;
@@ -141,7 +141,7 @@ static int check_kinds(const struct sync_request *request, const struct item *it
 								     : KEEL_REASON_NONE,
 				      "is a %s, which cannot be overwritten by a %s",
 				      keel_kind_name(item->old_kind), keel_kind_name(item->kind));
-	if (request->keeps_nodes && item->kind == KEEL_FILE && item->old_kind > KEEL_SYMLINK)
+	if (request->keeps_specials && item->kind == KEEL_FILE && item->old_kind > KEEL_SYMLINK)
 		return FAIL_AT_REASON(item, err, KEEL_EFILETYPE, KEEL_REASON_COPY_ONTO_SPECIAL,
 				      "is a %s, not a file", keel_kind_name(item->old_kind));
 	return KEEL_OK;
@@ -186,7 +186,7 @@ static int on_found(struct tree_diff *diff, struct item *item, const struct keel
 	if (item->flags & ITEM_KEEP)
 		return KEEL_OK;
 	if ((sync->uid && old->uid != sync->uid) || old->flags & KEEL_STAT_FOREIGN)
-		item->flags |= ITEM_FOREIGN;
+		item->flags |= ITEM_NOT_OURS;
 	TRY(check_kinds(&sync->request, item, err));
 	TRY(check_not_source(sync, item, old, err));
 	return check_symlink_stays(sync, item, err);

@@ -28,7 +28,7 @@ MUST_CHECK int policy_check_delete(const struct sync *sync, struct keel_error *e
  * Whether `name` is a directory that a filesystem makes for itself, such as lost+found. A source
  * whose root holds only such a directory, with nothing in it, counts as empty.
  */
-bool policy_is_filesystems_dir(const struct sync *sync, const char *name);
+bool policy_is_own_dir(const struct sync *sync, const char *name);
 
 /* policy_dir_attrs.c. Refuse to give the existing `dir` attributes that would weaken it. */
 MUST_CHECK int policy_check_dir_attrs(const struct sync *sync, const struct item *dir,

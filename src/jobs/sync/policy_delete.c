@@ -53,7 +53,7 @@ static bool any_is_overwritten(const struct sync *sync)
 }
 
 /* The source may also be a copy or an export of a volume, whose traits no longer say so. */
-bool policy_is_filesystems_dir(const struct sync *sync, const char *name)
+bool policy_is_own_dir(const struct sync *sync, const char *name)
 {
 	return strcmp(name, sync->request.source->traits.own_dir) == 0 ||
 	       host_is_own_dir_name(name);
@@ -63,7 +63,7 @@ bool policy_is_filesystems_dir(const struct sync *sync, const char *name)
 static bool source_has_entries(const struct sync *sync)
 {
 	for (const struct item *item = sync->diff.root->child; item; item = item->sibling)
-		if (item->kind == KEEL_DIRECTORY && policy_is_filesystems_dir(sync, item->name))
+		if (item->kind == KEEL_DIRECTORY && policy_is_own_dir(sync, item->name))
 			return sync->diff.scan_heap.item_count > 1;
 	return sync->diff.scan_heap.item_count > 0;
 }

@@ -37,14 +37,14 @@ static bool can_be_removed_unread(const struct sync *sync, const struct item *di
 		return false;
 	if (dir->kind != KEEL_DIRECTORY)
 		return !dir->child;
-	return dir->parent && !(dir->flags & ITEM_FOREIGN) &&
+	return dir->parent && !(dir->flags & ITEM_NOT_OURS) &&
 	       !sync_has(sync, KEEL_SYNC_KEEP_DIRLINKS | KEEL_SYNC_KEEP_DIRS);
 }
 
 /* `err` says KEEL_EACCES already. If the directory is the caller's own, say what would help. */
 static int refuse(const struct item *dir, struct keel_error *err)
 {
-	if (!dir->parent || dir->kind != KEEL_DIRECTORY || dir->flags & ITEM_FOREIGN)
+	if (!dir->parent || dir->kind != KEEL_DIRECTORY || dir->flags & ITEM_NOT_OURS)
 		return KEEL_EACCES;
 	return FAIL_AT_REASON(
 		dir, err, KEEL_EACCES, KEEL_REASON_UNREADABLE_DIRECTORY,

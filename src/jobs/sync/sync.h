@@ -43,9 +43,9 @@ struct sync_request {
 	bool splits_links;
 	/*
 	 * `keeps_directories` refuses to replace a directory by a non-directory, or the reverse.
-	 * `keeps_nodes` refuses to replace a FIFO, socket or device by a regular file.
+	 * `keeps_specials` refuses to replace a FIFO, socket or device by a regular file.
 	 */
-	bool keeps_directories, keeps_nodes;
+	bool keeps_directories, keeps_specials;
 	/* Leave alone what exists, apart from adding to directories. */
 	bool keeps_existing;
 	/* The enum keel_attr_mask taken from the source, and attributes that override it. */

@@ -40,7 +40,7 @@ void ancestors_end(struct ancestors *walk)
 int ancestors_next(struct ancestors *walk, struct keel_error *err)
 {
 	CLEANUP(fd_drop) int fd = openat(walk->fd, "..", O_PATH | O_DIRECTORY | O_CLOEXEC);
-	struct mount mount;
+	struct mount_identity mount;
 	struct statx stat;
 
 	if (fd < 0 || mount_stat(fd, NULL, walk->use_mount_id, &stat, &mount) < 0)
@@ -84,7 +84,7 @@ static int holds_pending(int dir)
 	return pending;
 }
 
-int ancestors_check_settled(const struct ancestors *walk, struct keel_error *err)
+int ancestors_check_not_pending(const struct ancestors *walk, struct keel_error *err)
 {
 	char path[PATH_MAX];
 	struct stat stat;
@@ -105,7 +105,7 @@ int ancestors_check_settled(const struct ancestors *walk, struct keel_error *err
 			   "a transaction is pending in %s", ancestors_path(walk, path));
 }
 
-int dirstore_check_settled(const char *path, struct keel_error *err)
+int dirstore_check_not_pending(const char *path, struct keel_error *err)
 {
 	CLEANUP(ancestors_end) struct ancestors walk = { .fd = -1 };
 	char resolved[PATH_MAX];
@@ -115,7 +115,7 @@ int dirstore_check_settled(const char *path, struct keel_error *err)
 		rc = ancestors_begin(&walk, dirname(resolved), true, err);
 	TRY(rc);
 	do {
-		TRY(ancestors_check_settled(&walk, err));
+		TRY(ancestors_check_not_pending(&walk, err));
 		rc = ancestors_next(&walk, err);
 	} while (rc > 0);
 	return rc;

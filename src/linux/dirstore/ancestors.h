@@ -14,7 +14,7 @@
 struct ancestors {
 	const char *start; /* the path of the first directory */
 	bool use_mount_id;
-	struct mount mount;
+	struct mount_identity mount;
 	size_t height; /* how many levels the current directory is above the first */
 	uint64_t inode;
 	int fd; /* O_PATH, so that it needs no permission on the directory itself */
@@ -32,6 +32,6 @@ MUST_CHECK int ancestors_next(struct ancestors *walk, struct keel_error *err);
 const char *ancestors_path(const struct ancestors *walk, char path[PATH_MAX]);
 
 /* KEEL_EPENDING if the current directory is the root of a pending transaction. */
-MUST_CHECK int ancestors_check_settled(const struct ancestors *walk, struct keel_error *err);
+MUST_CHECK int ancestors_check_not_pending(const struct ancestors *walk, struct keel_error *err);
 
 #endif

@@ -41,7 +41,7 @@ static const struct known {
 	  { "bcachefs", KEEL_GUARANTEE_POWER_CUT, FLUSH_EACH, .has_generations = true } },
 	{ 0x24051905, { "ubifs", KEEL_GUARANTEE_POWER_CUT, FLUSH_EACH, .has_generations = false } },
 	{ OVERLAYFS_SUPER_MAGIC,
-	  { "overlay", KEEL_GUARANTEE_POWER_CUT, FLUSH_EACH, .layered = true } },
+	  { "overlay", KEEL_GUARANTEE_POWER_CUT, FLUSH_EACH, .is_overlayfs = true } },
 	{ TMPFS_MAGIC,
 	  { "tmpfs", KEEL_GUARANTEE_VOLATILE, FLUSH_NOTHING, .has_generations = true } },
 	{ RAMFS_MAGIC,
@@ -70,7 +70,7 @@ static bool has_line(const char *path, const char *want)
 }
 
 /* mountinfo omits what the superblock makes the default, so ask the ext4 driver. */
-static void check_ext_journal(struct mount mount, struct host_fs *fs)
+static void check_ext_journal(struct mount_identity mount, struct host_fs *fs)
 {
 	char path[PATH_MAX], device[PATH_MAX] = "";
 
@@ -96,7 +96,7 @@ static void check_ext_journal(struct mount mount, struct host_fs *fs)
 }
 
 /* The end of the mount's line in mountinfo: "TYPE SOURCE OPTIONS". See proc_pid_mountinfo(5). */
-static char *find_mount(struct proc_lines *table, struct mount mount)
+static char *find_mount(struct proc_lines *table, struct mount_identity mount)
 {
 	char start[32];
 
@@ -139,7 +139,8 @@ static void unescape(const char *text, char out[PATH_MAX])
 }
 
 /* `upper` receives the path of an overlay's upper layer, if the options name one. */
-static void check_mount_options(struct mount mount, struct host_fs *fs, char upper[PATH_MAX])
+static void check_mount_options(struct mount_identity mount, struct host_fs *fs,
+				char upper[PATH_MAX])
 {
 	CLEANUP(proc_lines_close)
 	struct proc_lines table = proc_lines_open("/proc/thread-self/mountinfo");
@@ -161,7 +162,8 @@ static void check_mount_options(struct mount mount, struct host_fs *fs, char upp
 	}
 }
 
-static struct host_fs classify(const struct statfs *usage, struct mount mount, char upper[PATH_MAX])
+static struct host_fs classify(const struct statfs *usage, struct mount_identity mount,
+			       char upper[PATH_MAX])
 {
 	struct host_fs fs = { "unknown", KEEL_GUARANTEE_UNTESTED, .flush = FLUSH_EACH };
 
@@ -181,7 +183,7 @@ static void check_upper_layer(char path[PATH_MAX], const struct statfs *overlay,
 	CLEANUP(fd_drop) int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	struct host_fs upper;
 	struct statfs usage;
-	struct mount mount;
+	struct mount_identity mount;
 	struct statx stat;
 
 	/*
@@ -199,7 +201,8 @@ static void check_upper_layer(char path[PATH_MAX], const struct statfs *overlay,
 	fs->assumed |= upper.assumed;
 }
 
-int host_fs_describe(int fd, struct mount mount, struct host_fs *out, struct keel_error *err)
+int host_fs_describe(int fd, struct mount_identity mount, struct host_fs *out,
+		     struct keel_error *err)
 {
 	char upper[PATH_MAX] = "";
 	struct statfs usage;
@@ -207,7 +210,7 @@ int host_fs_describe(int fd, struct mount mount, struct host_fs *out, struct kee
 	if (fstatfs(fd, &usage) < 0)
 		return fail_errno(err, errno, NULL);
 	*out = classify(&usage, mount, upper);
-	if (out->layered && out->guarantee == KEEL_GUARANTEE_POWER_CUT)
+	if (out->is_overlayfs && out->guarantee == KEEL_GUARANTEE_POWER_CUT)
 		check_upper_layer(upper, &usage, out);
 	/* What was not seen could only have lowered this guarantee. */
 	if (out->guarantee != KEEL_GUARANTEE_POWER_CUT)

@@ -21,13 +21,13 @@ struct host_fs {
 	 * renames and reboots.
 	 */
 	bool has_generations;
-	bool layered;
+	bool is_overlayfs;
 	bool exchange_checks_one_project; /* as in struct store */
 	uint32_t assumed; /* enum keel_assumption */
 };
 
 /* Describe the filesystem of the directory `fd`, which is on `mount`. */
-MUST_CHECK int host_fs_describe(int fd, struct mount mount, struct host_fs *out,
+MUST_CHECK int host_fs_describe(int fd, struct mount_identity mount, struct host_fs *out,
 				struct keel_error *err);
 
 #endif

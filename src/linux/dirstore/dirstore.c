@@ -246,13 +246,13 @@ static int init_store(struct dirstore *ds, const struct keel_tx_options *options
 		.privileged = ds->creds.privileged,
 		.root_is_new = ds->lock.made_root || ds->lock.missing,
 		.namespaced = ds->creds.namespaced,
-		.is_overlayfs = ds->fs.layered,
+		.is_overlayfs = ds->fs.is_overlayfs,
 		.sets_projects = projects_can_be_set(),
 		.exchange_checks_one_project = ds->fs.exchange_checks_one_project,
 		.fakeroot = fakeroot_is_loaded(),
 	};
 	/* The project of a lower directory is known once it is copied up, which is a write. */
-	if (ds->fs.layered && options->flags & KEEL_TX_DRY_RUN)
+	if (ds->fs.is_overlayfs && options->flags & KEEL_TX_DRY_RUN)
 		ds->ops.get_domain = NULL;
 	ds->store.refusal = ds->lock.refusal;
 	if (ds->lock.missing)

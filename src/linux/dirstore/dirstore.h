@@ -48,6 +48,6 @@ MUST_CHECK static inline int dirstore_open(const char *path, const struct keel_t
  * transaction that is still running also counts as pending. That includes the caller's own, once it
  * has staged something.
  */
-MUST_CHECK int dirstore_check_settled(const char *path, struct keel_error *err);
+MUST_CHECK int dirstore_check_not_pending(const char *path, struct keel_error *err);
 
 #endif

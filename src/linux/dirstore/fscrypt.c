@@ -64,7 +64,7 @@ static int check_key(const struct dirstore *ds, int dir,
 /* A policy is read through an open directory. One that we may not read only says if it has one. */
 static int check_unencrypted(int dir, struct keel_error *err)
 {
-	struct mount mount;
+	struct mount_identity mount;
 	struct statx stat;
 
 	TRY(check_call(mount_stat(dir, NULL, true, &stat, &mount), err));

@@ -68,7 +68,7 @@ int dirstore_get_domain(struct store *store, store_handle dir, struct store_doma
 		dir = ds->lock.fd | (ds->lock.dirs.at[0].is_opath ? HANDLE_OPATH : 0);
 	*out = (struct store_domain){ 0 };
 	out->has_project = dir_get_project(dir, &out->project);
-	if (ds->fs.layered)
+	if (ds->fs.is_overlayfs)
 		return get_upper_project(ds, dir, out, err);
 	if (ds->fs.guarantee != KEEL_GUARANTEE_UNTESTED)
 		out->inode_flags = get_flags(handle_fd(dir)) & INHERITED_FLAGS;
@@ -86,7 +86,7 @@ int temp_parent_make(const struct dirstore *ds, int parent, const struct store_d
 		TRY(check_call(fchmodat(parent, out->name, S_IRWXU, 0), err));
 	out->fd = openat(parent, out->name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	TRY(check_call(out->fd, err));
-	if (!ds->fs.layered)
+	if (!ds->fs.is_overlayfs)
 		TRY(set_inherited_flags(out->fd, domain->inode_flags, err));
 	if (domain->has_project)
 		TRY(dir_set_project(out->fd, &domain->project, err));

@@ -26,11 +26,11 @@
 static int stat_entry(const struct dirstore *ds, int dir, const char *name, struct keel_stat *out,
 		      struct keel_error *err)
 {
-	struct mount mount;
+	struct mount_identity mount;
 
 	TRY(inode_stat(dir, name, ds->lock.use_mount_id, out, &mount, err));
 	/* An overlay has no subvolumes: this is the device of the file's layer. */
-	if (ds->fs.layered && mount.id && mount.id == ds->lock.mount.id &&
+	if (ds->fs.is_overlayfs && mount.id && mount.id == ds->lock.mount.id &&
 	    !mount_equal(mount, ds->lock.mount))
 		return FAIL(err, KEEL_EFILESYSTEM,
 			    "this overlay's layers are on several filesystems, whose inode numbers "

@@ -130,7 +130,7 @@ bool dirstore_get_project(struct store *store, struct store_dentry dentry,
 	struct fsxattr open;
 
 	/* A lower entry shows a project that it loses when it is copied up. */
-	if (ds->fs.layered)
+	if (ds->fs.is_overlayfs)
 		return false;
 	/* Without /proc, we may be in a user namespace for all that we know. */
 	out->enters_any_project = ds->has_proc && may_borrow(ds, stat);
@@ -175,7 +175,7 @@ int rename_across_projects(struct dirstore *ds, struct store_dentry from, struct
 	CLEANUP(project_restore) struct borrowed_project forward = { .pin = PIN_NONE };
 	CLEANUP(project_restore) struct borrowed_project back = { .pin = PIN_NONE };
 
-	if (ds->fs.layered)
+	if (ds->fs.is_overlayfs)
 		return EXDEV;
 	project_borrow(ds, from, to.dir, &forward);
 	if (flags & RENAME_EXCHANGE)

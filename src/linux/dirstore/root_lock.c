@@ -139,7 +139,7 @@ static int lock_ancestors(struct attempt *attempt, struct ancestors *walk, struc
 		rc = lock_current(attempt, walk, LOCK_SH, false, err);
 		if (rc != KEEL_EACCES)
 			TRY(rc);
-		TRY(ancestors_check_settled(walk, err));
+		TRY(ancestors_check_not_pending(walk, err));
 	}
 	return rc;
 }
@@ -149,7 +149,7 @@ static void warn_of_ancestors(const struct attempt *attempt, struct ancestors *w
 	struct keel_error warning;
 
 	while (attempt->options->on_warning && ancestors_next(walk, NULL) > 0)
-		if (ancestors_check_settled(walk, &warning) == KEEL_EPENDING)
+		if (ancestors_check_not_pending(walk, &warning) == KEEL_EPENDING)
 			attempt->options->on_warning(attempt->options->context, &warning);
 }
 
@@ -264,7 +264,7 @@ static int try_once(struct attempt *attempt, struct keel_error *err)
 	}
 
 	if (!exists)
-		TRY(ancestors_check_settled(&walk, err));
+		TRY(ancestors_check_not_pending(&walk, err));
 	TRY(lock_ancestors(attempt, &walk, err));
 	if (is_stale(attempt))
 		return STALE;

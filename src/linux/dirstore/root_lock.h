@@ -30,7 +30,7 @@ struct root_lock {
 	bool made_root;
 	struct keel_error refusal; /* if `code` is set: why a missing root could not be made */
 	bool use_mount_id;
-	struct mount mount;
+	struct mount_identity mount;
 	VEC(struct locked_dir) dirs; /* where `made` is set, a parent comes before its child */
 };
 

@@ -38,7 +38,7 @@ static struct keel_time time_of(struct statx_timestamp time)
 
 /* FAKEROOT-1, FAKEROOT-2. The entry is opened, so that both answers are about one inode. */
 static int stat_under_fakeroot(int dir, const char *name, bool use_mount_id, struct statx *raw,
-			       struct mount *mount, bool *foreign)
+			       struct mount_identity *mount, bool *foreign)
 {
 	CLEANUP(fd_drop) int fd = name ? openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC) : -1;
 	int entry = name ? fd : dir;
@@ -51,7 +51,7 @@ static int stat_under_fakeroot(int dir, const char *name, bool use_mount_id, str
 }
 
 int inode_stat(int dir, const char *name, bool use_mount_id, struct keel_stat *out,
-	       struct mount *mount, struct keel_error *err)
+	       struct mount_identity *mount, struct keel_error *err)
 {
 	struct statx raw;
 	bool foreign = false;

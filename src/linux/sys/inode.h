@@ -35,7 +35,7 @@ typedef int inode_list_fn(void *context, const char *name, uint32_t kind);
  * sets neither the generation nor KEEL_STAT_MOUNT.
  */
 MUST_CHECK int inode_stat(int dir, const char *name, bool use_mount_id, struct keel_stat *out,
-			  struct mount *mount, struct keel_error *err);
+			  struct mount_identity *mount, struct keel_error *err);
 
 /* Visit every name but "." and "..". Moves the offset of `dir`. */
 MUST_CHECK int inode_list(int dir, inode_list_fn *visit, void *context, struct keel_error *err);

@@ -104,7 +104,8 @@ static int stat_without_statx(int dir, const char *name, int flags, struct statx
 	return 0;
 }
 
-int mount_stat(int dir, const char *name, bool use_mount_id, struct statx *stat, struct mount *out)
+int mount_stat(int dir, const char *name, bool use_mount_id, struct statx *stat,
+	       struct mount_identity *out)
 {
 	const unsigned wanted = STATX_BASIC_STATS | STATX_MNT_ID;
 	int flags = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | (name ? 0 : AT_EMPTY_PATH);
@@ -112,7 +113,7 @@ int mount_stat(int dir, const char *name, bool use_mount_id, struct statx *stat,
 	if (syscall(SYS_statx, dir, name ? name : "", flags, wanted, stat) < 0 &&
 	    (!errno_may_be_filtered(errno) || stat_without_statx(dir, name, flags, stat) < 0))
 		return -1;
-	*out = (struct mount){ 0, stat->stx_dev_major, stat->stx_dev_minor };
+	*out = (struct mount_identity){ 0, stat->stx_dev_major, stat->stx_dev_minor };
 	if (!use_mount_id || !(stat->stx_mask & STATX_MNT_ID))
 		return find_mount_id(dir, name, &out->id);
 	out->id = stat->stx_mnt_id;

@@ -11,12 +11,12 @@
 #include "base/compiler.h"
 
 /* Both are needed: bind mounts share a device number, and btrfs subvolumes share a mount ID. */
-struct mount {
+struct mount_identity {
 	uint64_t id; /* as in /proc/self/mountinfo; 0 if unknown */
 	uint32_t dev_major, dev_minor;
 };
 
-static inline bool mount_equal(struct mount a, struct mount b)
+static inline bool mount_equal(struct mount_identity a, struct mount_identity b)
 {
 	return a.dev_major == b.dev_major && a.dev_minor == b.dev_minor && a.id == b.id;
 }
@@ -25,7 +25,8 @@ static inline bool mount_equal(struct mount a, struct mount b)
  * statx() of `name` in `dir`, or of `dir` if that is NULL, following nothing. Where that call
  * is blocked, stx_attributes is filled only for a directory. -1 sets errno.
  */
-int mount_stat(int dir, const char *name, bool use_mount_id, struct statx *stat, struct mount *out);
+int mount_stat(int dir, const char *name, bool use_mount_id, struct statx *stat,
+	       struct mount_identity *out);
 
 /* Fallback without mount IDs: true if the directory is provably on another mount than `other`. */
 bool mount_differs(int dir, const char *name, int other);

@@ -142,14 +142,14 @@ static void test_a_pending_ancestor_is_named_until_it_is_recovered(void **state)
 	assert_ok(keel_inspect(ROOT "/a", &options, NULL, NULL, NULL));
 	assert_int_equal(warnings, 1);
 	for (size_t i = 0; i < ARRAY_LEN(sources); i++) {
-		assert_status(dirstore_check_settled(sources[i], &err), KEEL_EPENDING);
+		assert_status(dirstore_check_not_pending(sources[i], &err), KEEL_EPENDING);
 		assert_names(err.message, ROOT);
 	}
-	assert_ok(dirstore_check_settled(".", NULL));
+	assert_ok(dirstore_check_not_pending(".", NULL));
 
 	assert_ok(keel_recover(ROOT, NULL, NULL, NULL));
 	assert_ok(try_begin(ROOT "/a/b", NULL));
-	assert_ok(dirstore_check_settled("alias", NULL));
+	assert_ok(dirstore_check_not_pending("alias", NULL));
 	assert_tree(ROOT, "a/ a/b/ a/image=x");
 }
 

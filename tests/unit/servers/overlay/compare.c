@@ -131,7 +131,7 @@ void compare_inode(fs_node node, int fd, const char *path)
 	struct fs_call stat = { .request = { .op = FS_STAT, .node = node } };
 	const struct keel_stat *ours = &stat.entry.stat;
 	struct keel_stat theirs;
-	struct mount mount;
+	struct mount_identity mount;
 	char proc[32];
 
 	snprintf(proc, sizeof(proc), "/proc/self/fd/%d", fd);
