@@ -2,6 +2,9 @@
  * loader.c - loads a flat program (struct flat_header in common/abi.h) into a new address space,
  * and prepares its process to enter ring 3.
  *
+ * The code and constants of a built-in program are mapped read-only from the kernel's image, which
+ * saves zeroing and copying them. Both are whole pages, so nothing else of that image shows.
+ *
  * The arguments are at the top of the stack. Below them is the thread block that the FS register
  * points at, where code built with a stack protector looks for its canary.
  */
@@ -36,23 +39,30 @@ static int read_header(struct span image, struct flat_header *out, struct keel_e
 	return KEEL_OK;
 }
 
-static bool reserve(struct process *process, uint64_t *address, uint64_t bytes, enum protection how)
+/* Map the pages at `shared`, which are in the kernel's image, or new ones if that is NULL. */
+static bool reserve(struct process *process, uint64_t address, uint64_t bytes, enum protection how,
+		    const uint8_t *shared)
 {
-	uint64_t start = *address;
+	size_t pages = pages_for(bytes);
 
-	*address += bytes;
-	process->fixed_bytes += pages_for(bytes) * PAGE_BYTES;
-	return space_alloc(process->space, start, pages_for(bytes), how);
+	process->fixed_bytes += pages * PAGE_BYTES;
+	if (!shared)
+		return space_alloc(process->space, address, pages, how);
+	ASSERT((uintptr_t)shared % PAGE_BYTES == 0 && bytes % PAGE_BYTES == 0);
+	return space_share(process->space, address, (uintptr_t)shared - IMAGE_BASE, pages, how);
 }
 
-static bool reserve_all(struct process *process, const struct flat_header *header)
+static bool reserve_all(struct process *process, const struct flat_header *header,
+			const uint8_t *built_in)
 {
-	uint64_t next = FLAT_BASE, stack = USER_STACK_TOP - STACK_BYTES;
+	uint64_t constants = FLAT_BASE + header->code_bytes;
 
-	return reserve(process, &next, header->code_bytes, PAGE_CODE) &&
-	       reserve(process, &next, header->constant_bytes, PAGE_CONSTANT) &&
-	       reserve(process, &next, header->data_bytes + header->zeroed_bytes, PAGE_DATA) &&
-	       reserve(process, &stack, STACK_BYTES, PAGE_DATA);
+	return reserve(process, FLAT_BASE, header->code_bytes, PAGE_CODE, built_in) &&
+	       reserve(process, constants, header->constant_bytes, PAGE_CONSTANT,
+		       built_in ? built_in + header->code_bytes : NULL) &&
+	       reserve(process, constants + header->constant_bytes,
+		       header->data_bytes + header->zeroed_bytes, PAGE_DATA, NULL) &&
+	       reserve(process, USER_STACK_TOP - STACK_BYTES, STACK_BYTES, PAGE_DATA, NULL);
 }
 
 static void fill(const struct process *process, uint64_t address, struct span bytes)
@@ -86,11 +96,12 @@ static void begin(void *unused)
 	process_handle_signals();
 }
 
-int process_load(struct span image, struct span arguments, uint64_t heap_bytes,
-		 struct process **out, struct keel_error *err)
+static int load(struct span image, bool is_built_in, struct span arguments, uint64_t heap_bytes,
+		struct process **out, struct keel_error *err)
 {
 	struct flat_header header;
 	struct process *process;
+	size_t shared_bytes;
 
 	TRY(read_header(image, &header, err));
 	if (!arguments.len || arguments.ptr[arguments.len - 1])
@@ -100,14 +111,23 @@ int process_load(struct span image, struct span arguments, uint64_t heap_bytes,
 	process->heap_limit_bytes = MIN(heap_bytes, MEMORY_MAX_BYTES);
 	process->files = vfs_user_new(storage_vfs, process->id, SYS_HANDLES);
 	process->space = space_new();
-	if (!process->files || !process->space || !reserve_all(process, &header)) {
+	if (!process->files || !process->space ||
+	    !reserve_all(process, &header, is_built_in ? image.ptr : NULL)) {
 		process_abandon(process);
 		return FAIL_MEMORY(err);
 	}
-	fill(process, FLAT_BASE, image);
+	shared_bytes = is_built_in ? (size_t)header.code_bytes + header.constant_bytes : 0;
+	fill(process, FLAT_BASE + shared_bytes,
+	     span_of(image.ptr + shared_bytes, image.len - shared_bytes));
 	prepare_start(process, FLAT_BASE + header.entry_offset, arguments);
 	*out = process;
 	return KEEL_OK;
+}
+
+int process_load(struct span image, struct span arguments, uint64_t heap_bytes,
+		 struct process **out, struct keel_error *err)
+{
+	return load(image, false, arguments, heap_bytes, out, err);
 }
 
 int program_start(const struct program *program, const char *argument, struct process **out,
@@ -116,6 +136,6 @@ int program_start(const struct program *program, const char *argument, struct pr
 	char text[SYS_ARGUMENT_BYTES];
 	size_t len = text_format(text, sizeof(text), "%s%c%s", program->name, 0, argument);
 
-	return process_load(program->image, span_of(text, len + 1), frames_left() * PAGE_BYTES / 2,
-			    out, err);
+	return load(program->image, true, span_of(text, len + 1), frames_left() * PAGE_BYTES / 2,
+		    out, err);
 }

@@ -3,7 +3,7 @@
  *
  * MEMORY-1  No page is both writable and executable, in either ring.
  * MEMORY-2  Every frame is zeroed before it is handed out.
- * MEMORY-3  The kernel reaches a user's memory only through the direct map, by space_translate().
+ * MEMORY-3  The kernel reaches a user's memory only by space_translate(), never at a user address.
  * MEMORY-4  Ring 3 never gets the last FRAMES_RESERVED frames, so it cannot starve the kernel.
  */
 #ifndef KERNEL_MEMORY_H

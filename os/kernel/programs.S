@@ -4,6 +4,7 @@
  */
 	.irp name, disk, overlay, shell
 	.section .programs, "a"
+	.balign 4096 /* loader.c maps its pages */
 1:	.incbin "\name\().flat"
 2:	.asciz "\name"
 

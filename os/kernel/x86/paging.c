@@ -94,10 +94,13 @@ void space_unmap(physical space, uint64_t address, size_t pages)
 void *space_translate(physical space, uint64_t address, bool writing)
 {
 	const uint64_t *entry = address < USER_END ? entry_for(space, address, 0, false) : NULL;
+	physical at;
 
 	if (!entry || !(*entry & (writing ? WRITABLE : PRESENT)))
 		return NULL;
-	return direct(FRAME_OF(*entry) + address % PAGE_BYTES);
+	at = FRAME_OF(*entry) + address % PAGE_BYTES;
+	/* The direct map leaves out the kernel's image, which built-in programs run from. */
+	return at < (uintptr_t)image_end - IMAGE_BASE ? (void *)(IMAGE_BASE + at) : direct(at);
 }
 
 physical space_new(void)
