@@ -114,6 +114,18 @@ static void test_changes_go_through_a_kept_symlink(void **state)
 			    "dest/bin dest/lib dest/usr/bin/new dest/usr/lib/kept\n");
 }
 
+/* As when a layer is unpacked, a name that the changes leave out keeps its old inode as it was. */
+static void test_changes_to_one_name_do_not_reach_its_hard_links(void **state)
+{
+	prepare("cd dest; echo old | tee data mode gone > ../changes/mode; chmod 644 *;"
+		"for f in *; do ln $f $f.link; done; cd ../changes;"
+		"echo new > data; ln data pair; chmod 600 data mode; mkfifo gone");
+	apply("dest", 0);
+	MUST_RUN("sh", "-c", "cd dest; echo $(stat -c %n:%a:%h *; cat *)");
+	assert_string_equal(tool_output(), "data:600:2 data.link:644:1 gone.link:644:1 mode:600:1 "
+					   "mode.link:644:1 pair:600:2 new old old old old new\n");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -121,6 +133,7 @@ int main(void)
 		cmocka_unit_test(test_random_changes_leave_an_image_as_the_oracle_says),
 		cmocka_unit_test(test_a_whiteout_counts_what_it_deletes_and_may_find_nothing),
 		cmocka_unit_test(test_changes_go_through_a_kept_symlink),
+		cmocka_unit_test(test_changes_to_one_name_do_not_reach_its_hard_links),
 	};
 
 	return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
