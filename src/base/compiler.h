@@ -18,6 +18,11 @@
 /* -1, 0 or 1, as a sort wants it. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
+static inline bool is_power_of_two(uint64_t value)
+{
+	return value && !(value & (value - 1));
+}
+
 #define MUST_CHECK __attribute__((warn_unused_result))
 #define PRINTF(format_at, args_at) __attribute__((format(printf, format_at, args_at)))
 

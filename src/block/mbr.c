@@ -79,11 +79,6 @@ bool mbr_is_strictly_protective(const uint8_t *boot)
 	return first.type == TYPE_GPT && first.start_bytes == 1;
 }
 
-static bool is_power_of_two(uint32_t value)
-{
-	return value && !(value & (value - 1));
-}
-
 /* FAT has no magic number, so this goes by the fields of the BIOS parameter block. */
 static bool is_fat(const uint8_t *boot)
 {

@@ -142,7 +142,7 @@ bool fs_usage_decode(struct cursor *in, struct fs_usage *out)
 	out->total_inodes = cursor_u64(in);
 	out->free_inodes = cursor_u64(in);
 	return !in->overrun && block_bytes >= 512 && block_bytes <= LARGEST_BLOCK_BYTES &&
-	       !(block_bytes & (block_bytes - 1));
+	       is_power_of_two(block_bytes);
 }
 
 void fs_traits_encode(const struct fs_traits *traits, struct buf *out)

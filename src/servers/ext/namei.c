@@ -193,7 +193,7 @@ static int check_not_within(struct volume *vol, const struct inode *dir, uint32_
 		if (at.number == mark || !is_dir(&at))
 			return CORRUPT(vol, "directory inode %u is not under the root",
 				       dir->number);
-		if ((steps & (steps - 1)) == 0)
+		if (is_power_of_two(steps))
 			mark = at.number;
 		TRY(ext_dir_check(vol, &at));
 		TRY(ext_dir_find(vol, &at, span_str(".."), &parent));

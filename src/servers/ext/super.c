@@ -34,7 +34,7 @@ static uint64_t load_count(const struct volume *vol, size_t low, size_t high)
 
 static bool is_size(uint32_t bytes, uint32_t least, uint32_t most)
 {
-	return bytes >= least && bytes <= most && (bytes & (bytes - 1)) == 0;
+	return bytes >= least && bytes <= most && is_power_of_two(bytes);
 }
 
 static int load_sizes(struct volume *vol)

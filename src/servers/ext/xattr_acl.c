@@ -18,7 +18,7 @@ static bool has_id(unsigned tag)
 
 static bool is_tag(unsigned tag)
 {
-	return tag && tag <= ACL_TAG_OTHER && (tag & (tag - 1)) == 0;
+	return is_power_of_two(tag) && tag <= ACL_TAG_OTHER;
 }
 
 bool ext_acl_from_disk(struct span acl, struct buf *out)
