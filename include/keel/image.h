@@ -32,6 +32,9 @@ enum keel_image_flags {
 	KEEL_IMAGE_NO_SANDBOX = 1 << 0,
 	/* Use the filesystem at `offset_bytes`, which may be 0, and ignore `partition`. */
 	KEEL_IMAGE_AT_OFFSET = 1 << 1,
+	/* Read an archive as an OCI layer, in which a name that starts with ".wh." is a whiteout.
+	 */
+	KEEL_IMAGE_AS_LAYER = 1 << 2,
 };
 
 /* Wherever these are taken, NULL means the defaults. */
@@ -55,11 +58,26 @@ struct keel_image_options {
 	 * Nonzero gives KEEL_ECANCELED.
 	 */
 	int (*canceled)(void *context);
+
+	/* From version 2. Each string may be NULL. */
+
+	/* Such as "tar" or "squashfs": read it as that or not at all. NULL goes by its contents. */
+	const char *format;
+	/* Of several container images, the one with this tag, and for this "OS/ARCH[/VARIANT]". */
+	const char *tag, *platform;
+	/* 64 hex digits. Unless they are the SHA-256 of the bytes that were read, KEEL_ECORRUPT. */
+	const char *sha256;
+	uint32_t strip_components; /* taken off each name in an archive, as by GNU tar */
+	/* For an archive, whose whole tree is read when it is opened. 0 for the call's own limits.
+	 */
+	uint32_t max_depth;
+	uint64_t max_entries;
+	uint64_t max_spool_bytes; /* the most to keep in a temporary file; 0 for 16 GiB */
 };
 
 #define KEEL_IMAGE_OPTIONS_INIT \
 	{                       \
-		.version = 1    \
+		.version = 2    \
 	}
 
 /* A partition, or whatever else holds a filesystem. Every string ends in a NUL. */

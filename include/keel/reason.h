@@ -195,6 +195,23 @@ enum keel_reason {
 	 * tools.
 	 */
 	KEEL_REASON_MOUNT_LAYER_NOT_SAVED = 69,
+
+	/* --- Archives --- */
+
+	/* An archive needs more room in a temporary file, or passes over more data:
+	   `max_spool_bytes`. */
+	KEEL_REASON_MAX_SPOOL = 70,
+	/* There are several container images, or none with this tag: `tag`. */
+	KEEL_REASON_CHOOSE_TAG = 71,
+	/* The container image is for other platforms: `platform`. */
+	KEEL_REASON_CHOOSE_PLATFORM = 72,
+	/* A tar has no end marker, so it may have been cut: `sha256`. */
+	KEEL_REASON_NO_END_MARKER = 73,
+	/* A file reads as more than one format: `format`. */
+	KEEL_REASON_AMBIGUOUS_FORMAT = 74,
+	/* An archive holds one directory that the destination lacks: `strip_components`, as
+	   `reason_value`. */
+	KEEL_REASON_ONE_TOP_DIRECTORY = 75,
 };
 
 #endif

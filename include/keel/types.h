@@ -49,6 +49,9 @@ enum keel_stat_flags {
 	KEEL_STAT_EXT_CASEFOLD = 1 << 10,
 	KEEL_STAT_FOREIGN = 1 << 6, /* under fakeroot only: the real owner is another user */
 	KEEL_STAT_XATTRS_UNREAD = 1 << 7, /* in a keel_entry: has xattrs that could not be read */
+	/* A directory that an archive only implies. Its mode, owner and time are made up. */
+	KEEL_STAT_IMPLIED = 1 << 11,
+	KEEL_STAT_NO_OWNER = 1 << 12, /* the archive gives it no owner, and it shows as root's */
 };
 
 struct keel_stat {

@@ -16,7 +16,7 @@
 #include "base/span.h"
 
 #define STATUS_LAST KEEL_EAPPLIED
-#define REASON_LAST KEEL_REASON_MOUNT_LAYER_NOT_SAVED
+#define REASON_LAST KEEL_REASON_ONE_TOP_DIRECTORY
 
 /* Start an error afresh: no path, errno or reason. */
 #define FAIL(err, status, ...) (error_set(err, status, __VA_ARGS__), (status))

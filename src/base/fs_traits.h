@@ -23,7 +23,7 @@ enum fs_trait {
 	FS_TRAIT_ACLS = 1 << 6,
 	/* Names that differ only in case are one name, in every directory. */
 	FS_TRAIT_IGNORES_CASE = 1 << 7,
-	/* Files are cheap to read only in ascending `order` and by one reader, as in a stream. */
+	/* A file is cheap to read only from its start onwards, as it is one compressed stream. */
 	FS_TRAIT_SEQUENTIAL = 1 << 8,
 };
 

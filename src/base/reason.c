@@ -72,6 +72,12 @@ static const char names[][28] = {
 	[KEEL_REASON_MOUNT_NO_DEVICE] = "mount_no_device",
 	[KEEL_REASON_MOUNT_NOT_ATTACHED] = "mount_not_attached",
 	[KEEL_REASON_MOUNT_LAYER_NOT_SAVED] = "mount_layer_not_saved",
+	[KEEL_REASON_MAX_SPOOL] = "max_spool",
+	[KEEL_REASON_CHOOSE_TAG] = "choose_tag",
+	[KEEL_REASON_CHOOSE_PLATFORM] = "choose_platform",
+	[KEEL_REASON_NO_END_MARKER] = "no_end_marker",
+	[KEEL_REASON_AMBIGUOUS_FORMAT] = "ambiguous_format",
+	[KEEL_REASON_ONE_TOP_DIRECTORY] = "one_top_directory",
 };
 
 _Static_assert(ARRAY_LEN(names) == REASON_LAST + 1, "every reason has its name");

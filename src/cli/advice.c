@@ -115,6 +115,15 @@ static const struct advice {
 					     .after_value = " first" },
 	[KEEL_REASON_MOUNT_LAYER_NOT_SAVED] = { .after =
 							", or let plain umount keep the changes elsewhere" },
+
+	[KEEL_REASON_MAX_SPOOL] = { .after = "; --max-spool raises the limit" },
+	[KEEL_REASON_CHOOSE_TAG] = { .after = "; name one as IMAGE@TAG:/" },
+	[KEEL_REASON_CHOOSE_PLATFORM] = { .after = "; --platform chooses one" },
+	[KEEL_REASON_NO_END_MARKER] = { .after = "; if it is whole, --sha256 shows that" },
+	[KEEL_REASON_AMBIGUOUS_FORMAT] = { .after = "; --format chooses one" },
+	[KEEL_REASON_ONE_TOP_DIRECTORY] = { .after = "; --strip-components ",
+					    .after_value =
+						    " installs what is in it, and --force goes on" },
 };
 
 /* The library may be newer than this table, and a mount daemon may send any number. */

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "linux/dirstore/dirstore.h"
+#include "linux/image/options.h"
 #include "linux/sys/runtime.h"
 #include "location/image_root.h"
 #include "location/location.h"
@@ -17,10 +18,8 @@
 struct keel_image_options location_image_options(const struct location *location,
 						 const struct keel_image_options *given)
 {
-	struct keel_image_options options = KEEL_IMAGE_OPTIONS_INIT;
+	struct keel_image_options options = image_options_of(given);
 
-	if (given)
-		options = *given;
 	if (location->select == SELECT_PARTITION) {
 		options.flags &= ~(uint32_t)KEEL_IMAGE_AT_OFFSET;
 		options.partition = (uint32_t)location->selected;

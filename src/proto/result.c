@@ -7,9 +7,10 @@
 #include "proto/wire.h"
 
 /* The flags that a server may set. KEEL_STAT_MOUNT is not among them. */
-#define SERVER_STAT_FLAGS                                                                       \
-	(KEEL_STAT_SPARSE | KEEL_STAT_NO_XATTRS | KEEL_STAT_IMMUTABLE | KEEL_STAT_APPEND_ONLY | \
-	 KEEL_STAT_TIME32 | KEEL_STAT_EXT_VERITY | KEEL_STAT_EXT_ENCRYPT | KEEL_STAT_EXT_CASEFOLD)
+#define SERVER_STAT_FLAGS                                                                        \
+	(KEEL_STAT_SPARSE | KEEL_STAT_IMPLIED | KEEL_STAT_NO_OWNER | KEEL_STAT_NO_XATTRS |       \
+	 KEEL_STAT_IMMUTABLE | KEEL_STAT_APPEND_ONLY | KEEL_STAT_TIME32 | KEEL_STAT_EXT_VERITY | \
+	 KEEL_STAT_EXT_ENCRYPT | KEEL_STAT_EXT_CASEFOLD)
 
 #define LARGEST_BLOCK_BYTES ((uint32_t)1 << 20)
 

@@ -25,6 +25,7 @@ BELOW = {
     "src/nohost": {"src/base"},
     "src/servers": CORE,
     "src/block": {*CORE, "src/servers"},
+    "src/archive": {*CORE, "src/servers", "src/linux"},
     "src/linux": LIBRARY,
     "src/linux/jail": {*CORE, "src/linux"},
     "src/linux/server": {*CORE, "src/servers", "src/block", "src/linux", "src/linux/jail"},
@@ -46,6 +47,7 @@ BELOW = {
 # "." stands for the files at the top of the layer.
 ORDER = {
     "src/tx": [{"."}, {"workspace"}, {"journal"}, {"execute"}, {"recovery"}, {"stage"}, {"commit"}],
+    "src/archive": [{"."}, {"stream", "index"}, {"tar"}, {"zip", "oci"}, {"load"}],
     "src/linux": [{"sys"}, {".", "dirstore", "image"}, {"jail"}, {"server"}],
     "src/jobs": [{"common", "diff"}, {"apply", "boot", "browse", "export", "patch", "sync"},
                  {"edit"}],  # cp is a sync

@@ -13,6 +13,7 @@
 #include "jobs/boot/qemu.h"
 #include "linux/image/file.h"
 #include "linux/image/helper_path.h"
+#include "linux/image/options.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/fd.h"
 #include "linux/sys/inode.h"
@@ -141,7 +142,6 @@ int keel_boot(const struct keel_boot_options *options, struct keel_error *err)
 	CLEANUP(machine_free)
 	struct machine machine = {
 		.options = options,
-		.image = KEEL_IMAGE_OPTIONS_INIT,
 		.kernel_fd = -1,
 		.to_guest = -1,
 		.from_guest = -1,
@@ -152,8 +152,7 @@ int keel_boot(const struct keel_boot_options *options, struct keel_error *err)
 	if (!options)
 		return FAIL(err, KEEL_EINVAL, "the options are NULL, and so name no image");
 	TRY(check_options(options, err));
-	if (options->image)
-		machine.image = *options->image;
+	machine.image = image_options_of(options->image);
 	TRY(find_kernel(&machine, err));
 	TRY(attach_all(&machine, err));
 

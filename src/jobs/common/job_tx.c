@@ -9,6 +9,7 @@
 
 #include <string.h>
 
+#include "linux/image/options.h"
 #include "linux/sys/runtime.h"
 #include "location/request.h"
 #include "proto/block.h"
@@ -33,8 +34,7 @@ int job_tx_init(struct job_tx *job_tx, const struct keel_sync_options *given,
 	if (options->flags & ~KNOWN_FLAGS)
 		return FAIL(err, KEEL_EINVAL, "the sync flags have unknown bits");
 
-	*image = options->image ? *options->image
-				: (struct keel_image_options)KEEL_IMAGE_OPTIONS_INIT;
+	*image = image_options_of(options->image);
 	image->jobs = image->jobs ? image->jobs : options->jobs;
 	image->lock_timeout_ms =
 		image->lock_timeout_ms ? image->lock_timeout_ms : options->lock_timeout_ms;

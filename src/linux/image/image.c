@@ -10,12 +10,13 @@
 #include <unistd.h>
 
 #include "linux/image/helper_path.h"
+#include "linux/image/options.h"
 #include "linux/sys/child.h"
 #include "linux/sys/fd.h"
 #include "linux/sys/runtime.h"
 #include "linux/sys/thread.h"
 
-#define KNOWN_FLAGS (KEEL_IMAGE_NO_SANDBOX | KEEL_IMAGE_AT_OFFSET)
+#define KNOWN_FLAGS (KEEL_IMAGE_NO_SANDBOX | KEEL_IMAGE_AT_OFFSET | KEEL_IMAGE_AS_LAYER)
 
 static uint32_t count_servers(uint32_t jobs)
 {
@@ -28,10 +29,9 @@ static int copy_options(struct image *image, const struct keel_image_options *gi
 {
 	struct keel_image_options *options = &image->options;
 
-	if (given && (given->version > 1 || given->flags & ~(uint32_t)KNOWN_FLAGS))
+	*options = image_options_of(given);
+	if (options->version > IMAGE_OPTIONS_VERSION || options->flags & ~(uint32_t)KNOWN_FLAGS)
 		return FAIL(err, KEEL_EINVAL, "the image options have an unknown version or flag");
-	if (given)
-		*options = *given;
 	options->jobs = image->writable ? 1 : count_servers(options->jobs);
 	TRY(helper_path_find(options->helper, image->helper, err));
 	options->helper = image->helper;

@@ -342,7 +342,7 @@ static void test_an_image_is_described_with_its_jail(void **state)
 	}
 	options.partition = 2;
 	assert_status(keel_image_describe("image", &options, &info, &err), KEEL_ENOENT);
-	options.version = 2;
+	options.version = 3;
 	assert_status(keel_image_describe("image", &options, &info, &err), KEEL_EINVAL);
 }
 

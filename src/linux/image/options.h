@@ -1,0 +1,28 @@
+/* options.h - reads a caller's struct keel_image_options, whose size depends on its version. */
+#ifndef LINUX_IMAGE_OPTIONS_H
+#define LINUX_IMAGE_OPTIONS_H
+
+#include <keel/image.h>
+
+#include "base/span.h"
+
+#define IMAGE_OPTIONS_VERSION 2
+
+/*
+ * A copy in the latest version, or the defaults if `given` is NULL. An unknown version is kept, for
+ * image_new() to refuse.
+ */
+static inline struct keel_image_options image_options_of(const struct keel_image_options *given)
+{
+	struct keel_image_options options = KEEL_IMAGE_OPTIONS_INIT;
+
+	if (!given)
+		return options;
+	mem_copy(&options, given,
+		 given->version < 2 ? offsetof(struct keel_image_options, format)
+				    : sizeof(options));
+	options.version = MAX(options.version, IMAGE_OPTIONS_VERSION);
+	return options;
+}
+
+#endif
