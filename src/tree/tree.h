@@ -98,6 +98,11 @@ struct tree {
 	 * its SELinux labels are plain data that the host's policy did not assign.
 	 */
 	bool is_untrusted;
+	/*
+	 * If the root is an archive's root, the `strip_components` that would take one more level
+	 * off the tree. Otherwise 0.
+	 */
+	uint32_t next_strip;
 };
 
 /* For CLEANUP(). `*tree` may be NULL. */
