@@ -74,6 +74,7 @@ int diff_run(struct tree_diff *diff, struct keel_error *err)
 void diff_free(struct tree_diff *diff)
 {
 	read_pool_close(&diff->pool);
+	exclude_set_free(&diff->excludes);
 	table_free(&diff->aliases, HOST_HEAP);
 	item_heap_free(&diff->scan_heap);
 	item_heap_free(&diff->match_heap);

@@ -24,6 +24,7 @@
 #define JOBS_DIFF_DIFF_H
 
 #include "jobs/diff/dest.h"
+#include "jobs/diff/exclude_set.h"
 #include "jobs/diff/item.h"
 #include "location/location.h"
 #include "tree/walk.h"
@@ -146,8 +147,7 @@ struct tree_diff {
 	struct read_pool pool; /* reads the source */
 
 	/* See exclude.c. */
-	struct exclude_rule *rules;
-	size_t rule_count;
+	struct exclude_set excludes;
 	struct table aliases;
 };
 
