@@ -109,6 +109,29 @@ enum keel_jail {
 	KEEL_JAIL_SECCOMP = 1 << 3,
 };
 
+/* One layer of a container image. No string is NULL. */
+struct keel_container_layer {
+	const char *digest; /* of the layer as it is stored; empty if the image states none */
+	const char *diff_id; /* the digest of its uncompressed tar */
+	const char *media_type; /* may be empty */
+	uint64_t size_bytes; /* as it is stored */
+	uint64_t reserved[4];
+};
+
+/* One container image, for one platform. No string is NULL, and one that is unknown is empty. */
+struct keel_container_image {
+	const char *id; /* the digest of its configuration */
+	const char *digest; /* of its manifest */
+	const char *platform; /* "OS/ARCH[/VARIANT]" */
+	const char *problem; /* why keel cannot read it; empty if its manifests show no reason */
+	const char *const *tags;
+	size_t tag_count;
+	const struct keel_container_layer *layers; /* from the lowest */
+	size_t layer_count;
+	uint32_t chosen; /* nonzero for the one that the options choose */
+	uint64_t reserved[4];
+};
+
 /* Only keel allocates this, so it and keel_filesystem_info may grow at the end. */
 struct keel_image_info {
 	uint64_t size_bytes;
