@@ -98,6 +98,10 @@ below either root is followed. A missing _dest_ is created with the owner (or
 *--include-from* _file_
 	The same for *--include*.
 
+*--layer*
+	Apply the archive _src_ as an OCI layer: *.wh.*_name_ removes _name_ from
+	_dest_, and *.wh..wh..opq* all that the layer lacks in its directory.
+
 *--quick*
 	Take files of equal size and time to be equal. Reproducible builds defeat this.
 
@@ -487,6 +491,25 @@ Every command takes these, except where a flag lists its commands.
 *--literal*
 	Take every location as a host path. Commands: all but *umount* and *boot*.
 
+*--format* _name_
+	Read each image or archive as this format, or not at all. For *sync* and *cp*,
+	that is each source. Commands: all but *umount* and *boot*.
+
+*--sha256* _hex_
+	Exit with 2, and change nothing, unless the file or pipe that is read has this
+	digest. Commands: all but *mv*, *rm*, *mkdir*, *recover*, *inspect*, *umount*
+	and *boot*.
+
+*--strip-components* _n_
+	Take _n_ leading components off each name in an archive, and leave out an entry
+	that has no more, as *tar*(1) does. Commands: *sync*, *cp*, *ls*, *cat*, *stat*,
+	*info*, *export* and *mount*.
+
+*--platform* _os_*/*_arch_
+	Read the container image for this platform, such as *linux/arm64* or
+	*linux/arm/v7*. The default is the host's. Commands: *sync*, *cp*, *ls*, *cat*,
+	*stat*, *info*, *export* and *mount*.
+
 *-j*, *--jobs* _n_
 	The most threads and servers, apart from threads that wait for a flush. The
 	default is one per core, up to eight. There is at most one for every 32
@@ -506,11 +529,17 @@ Every command takes these, except where a flag lists its commands.
 
 *--max-entries* _n_
 	The limit on entries in a tree, or in one directory of a mount. The default is
-	10,000,000. Commands: *sync*, *cp*, *rm*, *ls*, *export* and *mount*.
+	10,000,000. Commands: all but *apply*, *patch*, *mv*, *mkdir*, *recover*,
+	*inspect*, *umount* and *boot*.
 
 *--max-depth* _n_
-	The limit on levels in a tree. The default is 2,048. Commands: *sync*, *cp*,
-	*rm*, *ls*, *export* and *mount*.
+	The limit on levels in a tree. The default is 2,048. Commands: all but *apply*,
+	*patch*, *mv*, *mkdir*, *recover*, *inspect*, *umount* and *boot*.
+
+*--max-spool* _size_
+	The limit on an archive's data in a temporary file, in bytes or with *K*, *M*,
+	*G* or *T*. The default is 16G. Commands: *sync*, *cp*, *ls*, *cat*, *stat*,
+	*info*, *export* and *mount*.
 
 *--json*
 	Print one JSON object, with *ok* and *warnings*, and on failure *kind*, *error*

@@ -22,80 +22,90 @@ _keel() {
 
 	# BEGIN GENERATED: other-commands
 	sync)
-		flags=(--delete --exclude --include --exclude-from --include-from --quick
-			--force --keep-dirs --copy-labels --keep-dirlinks --owner --strict
-			--unprivileged --no-space-check --dry-run --allow-untested-fs
-			--lock-timeout --literal --jobs --audit --no-sandbox --server-timeout
-			--max-entries --max-depth --json --quiet --verbose --help --version) ;;
+		flags=(--delete --exclude --include --exclude-from --include-from --layer
+			--quick --force --keep-dirs --copy-labels --keep-dirlinks --owner
+			--strict --unprivileged --no-space-check --dry-run --allow-untested-fs
+			--lock-timeout --literal --format --sha256 --strip-components --platform
+			--jobs --audit --no-sandbox --server-timeout --max-entries --max-depth
+			--max-spool --json --quiet --verbose --help --version) ;;
 
 	apply)
 		flags=(--directory --any-source --max-input --dry-run --allow-untested-fs
-			--lock-timeout --literal --jobs --audit --no-sandbox --server-timeout
-			--json --quiet --verbose --help --version) ;;
+			--lock-timeout --literal --format --sha256 --jobs --audit --no-sandbox
+			--server-timeout --json --quiet --verbose --help --version) ;;
 
 	patch)
 		flags=(--directory --strip --reverse --check --fuzz --recount --max-input
-			--dry-run --allow-untested-fs --lock-timeout --literal --jobs --audit
-			--no-sandbox --server-timeout --json --quiet --verbose --help --version) ;;
+			--dry-run --allow-untested-fs --lock-timeout --literal --format --sha256
+			--jobs --audit --no-sandbox --server-timeout --json --quiet --verbose
+			--help --version) ;;
 
 	cp)
 		flags=(--recursive --preserve --archive --no-dereference --dereference-args
 			--mode --owner --target-directory --no-target-directory --no-clobber
 			--force --keep-dirs --copy-labels --remove-destination --keep-dirlinks
 			--strict --no-space-check --dry-run --allow-untested-fs --lock-timeout
-			--literal --jobs --audit --no-sandbox --server-timeout --max-entries
-			--max-depth --json --quiet --verbose --help --version) ;;
+			--literal --format --sha256 --strip-components --platform --jobs --audit
+			--no-sandbox --server-timeout --max-entries --max-depth --max-spool
+			--json --quiet --verbose --help --version) ;;
 
 	mv)
 		flags=(--target-directory --no-target-directory --no-clobber --force --dry-run
-			--allow-untested-fs --lock-timeout --literal --jobs --audit --no-sandbox
-			--server-timeout --json --quiet --verbose --help --version) ;;
+			--allow-untested-fs --lock-timeout --literal --format --jobs --audit
+			--no-sandbox --server-timeout --json --quiet --verbose --help --version) ;;
 
 	rm)
 		flags=(--recursive --dir --force --dry-run --allow-untested-fs --lock-timeout
-			--literal --jobs --audit --no-sandbox --server-timeout --max-entries
-			--max-depth --json --quiet --verbose --help --version) ;;
+			--literal --format --jobs --audit --no-sandbox --server-timeout
+			--max-entries --max-depth --json --quiet --verbose --help --version) ;;
 
 	mkdir)
 		flags=(--parents --mode --owner --dry-run --allow-untested-fs --lock-timeout
-			--literal --jobs --audit --no-sandbox --server-timeout --json --quiet
-			--verbose --help --version) ;;
+			--literal --format --jobs --audit --no-sandbox --server-timeout --json
+			--quiet --verbose --help --version) ;;
 
 	recover)
-		flags=(--force --dry-run --allow-untested-fs --lock-timeout --literal --jobs
-			--audit --no-sandbox --server-timeout --json --quiet --verbose --help
-			--version) ;;
+		flags=(--force --dry-run --allow-untested-fs --lock-timeout --literal --format
+			--jobs --audit --no-sandbox --server-timeout --json --quiet --verbose
+			--help --version) ;;
 
 	inspect)
-		flags=(--allow-untested-fs --lock-timeout --literal --jobs --audit --no-sandbox
-			--server-timeout --json --quiet --verbose --help --version) ;;
+		flags=(--allow-untested-fs --lock-timeout --literal --format --jobs --audit
+			--no-sandbox --server-timeout --json --quiet --verbose --help --version) ;;
 
 	ls)
-		flags=(--long --recursive --all --zero --lock-timeout --literal --jobs --audit
-			--no-sandbox --server-timeout --max-entries --max-depth --json --quiet
+		flags=(--long --recursive --all --zero --lock-timeout --literal --format
+			--sha256 --strip-components --platform --jobs --audit --no-sandbox
+			--server-timeout --max-entries --max-depth --max-spool --json --quiet
 			--verbose --help --version) ;;
 
 	cat)
-		flags=(--lock-timeout --literal --jobs --audit --no-sandbox --server-timeout
-			--json --quiet --verbose --help --version) ;;
+		flags=(--lock-timeout --literal --format --sha256 --strip-components --platform
+			--jobs --audit --no-sandbox --server-timeout --max-entries --max-depth
+			--max-spool --json --quiet --verbose --help --version) ;;
 
 	stat)
-		flags=(--dereference --lock-timeout --literal --jobs --audit --no-sandbox
-			--server-timeout --json --quiet --verbose --help --version) ;;
+		flags=(--dereference --lock-timeout --literal --format --sha256
+			--strip-components --platform --jobs --audit --no-sandbox
+			--server-timeout --max-entries --max-depth --max-spool --json --quiet
+			--verbose --help --version) ;;
 
 	info)
-		flags=(--lock-timeout --literal --jobs --audit --no-sandbox --server-timeout
-			--json --quiet --verbose --help --version) ;;
+		flags=(--lock-timeout --literal --format --sha256 --strip-components --platform
+			--jobs --audit --no-sandbox --server-timeout --max-entries --max-depth
+			--max-spool --json --quiet --verbose --help --version) ;;
 
 	export)
-		flags=(--output --dry-run --lock-timeout --literal --jobs --audit --no-sandbox
-			--server-timeout --max-entries --max-depth --json --quiet --verbose
-			--help --version) ;;
+		flags=(--output --dry-run --lock-timeout --literal --format --sha256
+			--strip-components --platform --jobs --audit --no-sandbox
+			--server-timeout --max-entries --max-depth --max-spool --json --quiet
+			--verbose --help --version) ;;
 
 	mount)
 		flags=(--rw --overlay --data --save-layer --foreground --options --lock-timeout
-			--literal --jobs --audit --no-sandbox --server-timeout --max-entries
-			--max-depth --json --quiet --verbose --help --version) ;;
+			--literal --format --sha256 --strip-components --platform --jobs --audit
+			--no-sandbox --server-timeout --max-entries --max-depth --max-spool
+			--json --quiet --verbose --help --version) ;;
 
 	umount)
 		flags=(--lock-timeout --json --quiet --verbose --help --version) ;;

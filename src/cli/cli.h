@@ -23,7 +23,9 @@ enum command_property {
 	COMMAND_OPENS_ROOTS = 1 << 1,
 	COMMAND_OPENS_IMAGES = 1 << 2,
 	COMMAND_WALKS = 1 << 3,
-	COMMAND_ANY = 1 << 4, /* every command has this, without listing it */
+	COMMAND_READS_SOURCES = 1 << 4, /* it has operands that may be archives */
+	COMMAND_READS_CHANGES = 1 << 5, /* a change set or patches */
+	COMMAND_ANY = 1 << 6, /* every command has this, without listing it */
 };
 
 struct command {
@@ -50,6 +52,8 @@ enum cli_switch {
 	CLI_LITERAL = 1 << 6,
 };
 
+enum { SHA256_HEX_DIGITS = 64 };
+
 struct cli {
 	const struct command *command;
 	char **args; /* args[0] is the program; flags_parse() leaves only the operands after it */
@@ -62,6 +66,7 @@ struct cli {
 	uint32_t max_depth;
 	struct keel_tx_options tx;
 	struct keel_image_options image;
+	char sha256[SHA256_HEX_DIGITS + 1]; /* in lower case; empty if none was given */
 
 	const char *audit_path;
 	FILE *audit;

@@ -87,6 +87,7 @@ static int run(struct cli *cli, struct keel_error *err)
 	options->max_bytes = KEEL_INPUT_MAX;
 	TRY(flags_parse(cli, &settings, err));
 	TRY(input_read(cli, cli->args[1], options->max_bytes, &input, err));
+	TRY(input_verify(cli, cli->args[1], &input, err));
 	where = flags_for_browsing(cli, 0);
 	if (cli->switches & CLI_DRY_RUN)
 		cli->tx.flags |= KEEL_TX_DRY_RUN;
@@ -121,6 +122,7 @@ const struct command command_apply = {
 	.flags = flags,
 	.min_operands = 1,
 	.max_operands = 1,
-	.properties = COMMAND_WRITES | COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES,
+	.properties =
+		COMMAND_WRITES | COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES | COMMAND_READS_CHANGES,
 	.run = run,
 };

@@ -95,6 +95,6 @@ const struct command command_cat = {
 		       "regular files are read. Into a file, a progress bar is shown.",
 	.min_operands = 1,
 	.max_operands = INT_MAX,
-	.properties = COMMAND_OPENS_IMAGES,
+	.properties = COMMAND_OPENS_IMAGES | COMMAND_READS_SOURCES,
 	.run = run,
 };

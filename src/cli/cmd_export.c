@@ -89,6 +89,6 @@ const struct command command_export = {
 	.flags = flags,
 	.min_operands = 1,
 	.max_operands = 1,
-	.properties = COMMAND_WRITES | COMMAND_OPENS_IMAGES | COMMAND_WALKS,
+	.properties = COMMAND_WRITES | COMMAND_OPENS_IMAGES | COMMAND_WALKS | COMMAND_READS_SOURCES,
 	.run = run,
 };

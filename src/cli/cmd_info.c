@@ -136,6 +136,6 @@ const struct command command_info = {
 		       "last what the jail had in force.",
 	.min_operands = 1,
 	.max_operands = 1,
-	.properties = COMMAND_OPENS_IMAGES,
+	.properties = COMMAND_OPENS_IMAGES | COMMAND_READS_SOURCES,
 	.run = run,
 };

@@ -152,6 +152,6 @@ const struct command command_ls = {
 		       "no slash ends it. A symlink to an image always stands for that image.",
 	.flags = flags,
 	.max_operands = INT_MAX,
-	.properties = COMMAND_OPENS_IMAGES | COMMAND_WALKS,
+	.properties = COMMAND_OPENS_IMAGES | COMMAND_WALKS | COMMAND_READS_SOURCES,
 	.run = run,
 };

@@ -163,6 +163,6 @@ const struct command command_mount = {
 	.flags = flags,
 	.min_operands = 2,
 	.max_operands = INT_MAX,
-	.properties = COMMAND_OPENS_IMAGES | COMMAND_WALKS,
+	.properties = COMMAND_OPENS_IMAGES | COMMAND_WALKS | COMMAND_READS_SOURCES,
 	.run = run,
 };

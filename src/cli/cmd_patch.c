@@ -30,6 +30,8 @@ static int inputs_read(struct cli *cli, uint64_t room, struct inputs *out, struc
 {
 	size_t count = (size_t)MAX(cli->arg_count - 1, 1);
 
+	if (count > 1 && cli->sha256[0])
+		return fail_usage(cli, err, "--sha256 is the digest of one file, not of several");
 	out->at = calloc(count, sizeof(*out->at));
 	if (!out->at)
 		return fail_memory(err);
@@ -42,19 +44,10 @@ static int inputs_read(struct cli *cli, uint64_t room, struct inputs *out, struc
 			(struct keel_patch_input){ strcmp(name, "-") == 0 ? "standard input" : name,
 						   input.data, input.bytes };
 		TRY(rc);
+		TRY(input_verify(cli, name, &input, err));
 		room -= input.bytes;
 	}
 	return KEEL_OK;
-}
-
-static const char *parse_uint16(void *target, const char *text)
-{
-	uint64_t number;
-
-	if (!take_digits(&text, UINT16_MAX, &number) || *text)
-		return "a whole number from 0 to 65535";
-	*(uint32_t *)target = (uint32_t)number;
-	return NULL;
 }
 
 struct settings {
@@ -239,6 +232,7 @@ const struct command command_patch = {
 		       "standard input, in one transaction. `-n` and `-v` list the files.",
 	.flags = flags,
 	.max_operands = INT_MAX,
-	.properties = COMMAND_WRITES | COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES,
+	.properties =
+		COMMAND_WRITES | COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES | COMMAND_READS_CHANGES,
 	.run = run,
 };

@@ -93,6 +93,6 @@ const struct command command_stat = {
 	.flags = flags,
 	.min_operands = 1,
 	.max_operands = INT_MAX,
-	.properties = COMMAND_OPENS_IMAGES,
+	.properties = COMMAND_OPENS_IMAGES | COMMAND_READS_SOURCES,
 	.run = run,
 };

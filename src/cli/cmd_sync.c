@@ -13,6 +13,7 @@
 struct settings {
 	struct keel_sync_options options;
 	struct patterns excludes;
+	uint32_t image_flags;
 };
 
 #define AT(field) offsetof(struct settings, field)
@@ -36,6 +37,10 @@ static const struct flag flags[] = {
 			  "start with `#` or `;`. A FILE of `-` is standard input."),
 	FLAG_VALUE(0, "include-from", "FILE", "an --include for each line", AT(excludes),
 		   parse_include_file, .doc = "The same for `--include`."),
+	FLAG_SWITCH(0, "layer", "apply SRC as an OCI layer, with its whiteouts", AT(image_flags),
+		    KEEL_IMAGE_AS_LAYER,
+		    .doc = "Apply the archive SRC as an OCI layer: `.wh.NAME` removes NAME from "
+			   "DEST, and `.wh..wh..opq` all that the layer lacks in its directory."),
 	FLAG_SWITCH(0, "quick", "trust equal sizes and times", AT(options.flags), KEEL_SYNC_QUICK,
 		    .doc = "Take files of equal size and time to be equal. Reproducible builds "
 			   "defeat this."),
@@ -76,6 +81,7 @@ static int parse(struct cli *cli, struct settings *settings, struct keel_error *
 	TRY(patterns_load(cli, &settings->excludes, err));
 	settings->options.excludes = (const char *const *)settings->excludes.rules;
 	settings->options.exclude_count = settings->excludes.count;
+	cli->image.flags |= settings->image_flags;
 	sync_common_connect(cli, &settings->options);
 	return KEEL_OK;
 }
@@ -113,6 +119,7 @@ const struct command command_sync = {
 	.flags = flags,
 	.min_operands = 2,
 	.max_operands = 2,
-	.properties = COMMAND_WRITES | COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES | COMMAND_WALKS,
+	.properties = COMMAND_WRITES | COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES | COMMAND_WALKS |
+		      COMMAND_READS_SOURCES,
 	.run = run,
 };

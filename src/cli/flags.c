@@ -106,6 +106,12 @@ static int apply_flag(struct cli *cli, const struct flag_set *set, int code, con
 	return KEEL_OK;
 }
 
+/* "-:/etc" and "-@v2" are locations in standard input, which getopt_long() would take for flags. */
+static bool is_in_standard_input(const char *word)
+{
+	return word && word[0] == '-' && (word[1] == ':' || word[1] == '@');
+}
+
 /* Continues after an error, because a later --json decides how that error is printed. */
 static int parse_arguments(struct cli *cli, const struct flag_set *set, struct keel_error *err)
 {
@@ -113,8 +119,13 @@ static int parse_arguments(struct cli *cli, const struct flag_set *set, struct k
 
 	for (;;) {
 		const char *word = cli->args[optind];
-		int code = getopt_long(cli->arg_count, cli->args, set->letters, set->longs, NULL);
+		int code;
 
+		if (is_in_standard_input(word)) {
+			cli->args[kept++] = cli->args[optind++];
+			continue;
+		}
+		code = getopt_long(cli->arg_count, cli->args, set->letters, set->longs, NULL);
 		if (code == -1)
 			break;
 		if (code == CODE_OPERAND)
@@ -172,5 +183,9 @@ int flags_parse(struct cli *cli, void *settings, struct keel_error *err)
 	TRY(check_operands(cli, err));
 	cli->image.lock_timeout_ms = cli->tx.lock_timeout_ms;
 	cli->tx.jobs = cli->image.jobs;
+	cli->image.max_entries = cli->max_entries;
+	cli->image.max_depth = cli->max_depth;
+	if (cli->sha256[0] && cli->command->properties & COMMAND_READS_SOURCES)
+		cli->image.sha256 = cli->sha256;
 	return callbacks_connect(cli, err);
 }

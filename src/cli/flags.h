@@ -76,8 +76,12 @@ struct keel_browse_options flags_for_browsing(const struct cli *cli, uint32_t fl
 flag_parse_fn parse_path; /* into a const char * */
 flag_parse_fn parse_count; /* into a uint64_t, above 0 */
 flag_parse_fn parse_small_count; /* into a uint32_t, above 0 */
+flag_parse_fn parse_uint16; /* into a uint32_t, from 0 to 65535 */
 flag_parse_fn parse_size; /* bytes, or K, M, G or T, into a uint64_t */
 flag_parse_fn parse_timeout; /* seconds, into the int64_t milliseconds of a library option */
+flag_parse_fn parse_format; /* into a const char * */
+flag_parse_fn parse_platform; /* OS/ARCH[/VARIANT], into a const char * */
+flag_parse_fn parse_sha256; /* into a string of SHA256_HEX_DIGITS, which starts empty */
 
 /* Take decimal digits off the front of `*text`. False if there are none, or above `max`. */
 bool take_digits(const char **text, uint64_t max, uint64_t *out);

@@ -7,6 +7,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <nettle/base16.h>
+#include <nettle/sha2.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -73,6 +75,25 @@ int input_read(struct cli *cli, const char *name, uint64_t max_bytes, struct inp
 	rc = read_all(cli, fd, name, max_bytes, out, err);
 	close(fd);
 	return rc;
+}
+
+int input_verify(const struct cli *cli, const char *name, const struct input *input,
+		 struct keel_error *err)
+{
+	uint8_t digest[SHA256_DIGEST_SIZE];
+	char hex[SHA256_HEX_DIGITS + 1] = "";
+	struct sha256_ctx hash;
+
+	if (!cli->sha256[0])
+		return KEEL_OK;
+	sha256_init(&hash);
+	sha256_update(&hash, input->bytes, (const uint8_t *)input->data);
+	sha256_digest(&hash, sizeof(digest), digest);
+	base16_encode_update(hex, sizeof(digest), digest);
+	if (strcmp(hex, cli->sha256) == 0)
+		return KEEL_OK;
+	return fail(err, KEEL_ECORRUPT, strcmp(name, "-") == 0 ? "standard input" : name,
+		    "its SHA-256 is %s, not %s", hex, cli->sha256);
 }
 
 void input_free(struct input *input)

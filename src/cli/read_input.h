@@ -25,6 +25,11 @@ struct input {
 /* Read the file `name`; "-" is standard input. Free `out` whatever the result. */
 MUST_CHECK int input_read(struct cli *cli, const char *name, uint64_t max_bytes, struct input *out,
 			  struct keel_error *err);
+
+/* KEEL_ECORRUPT if --sha256 was given, and `input` has another digest. */
+MUST_CHECK int input_verify(const struct cli *cli, const char *name, const struct input *input,
+			    struct keel_error *err);
+
 void input_free(struct input *input);
 
 #endif

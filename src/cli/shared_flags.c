@@ -22,6 +22,22 @@ const struct flag shared_flags[] = {
 	FLAG_SWITCH(0, "literal", "do not split locations at ':/'", AT(switches), CLI_LITERAL,
 		    .shared_by = COMMAND_OPENS_IMAGES,
 		    .doc = "Take every location as a host path."),
+	FLAG_VALUE(0, "format", "NAME", "read it as this format, or not at all", AT(image.format),
+		   parse_format, .shared_by = COMMAND_OPENS_IMAGES,
+		   .doc = "Read each image or archive as this [format](#formats), or not at all. "
+			  "For `sync` and `cp`, that is each source."),
+	FLAG_VALUE(0, "sha256", "HEX", "fail unless the source has this digest", AT(sha256),
+		   parse_sha256, .shared_by = COMMAND_READS_SOURCES | COMMAND_READS_CHANGES,
+		   .doc = "Exit with 2, and change nothing, unless the file or pipe that is read "
+			  "has this [digest](#digests)."),
+	FLAG_VALUE(0, "strip-components", "N", "take N directories off an archive's names",
+		   AT(image.strip_components), parse_uint16, .shared_by = COMMAND_READS_SOURCES,
+		   .doc = "Take N leading components off each name in an archive, and leave out "
+			  "an entry that has no more, as tar(1) does."),
+	FLAG_VALUE(0, "platform", "OS/ARCH", "choose among container images (the host's)",
+		   AT(image.platform), parse_platform, .shared_by = COMMAND_READS_SOURCES,
+		   .doc = "Read the container image for this platform, such as `linux/arm64` or "
+			  "`linux/arm/v7`. The default is the host's."),
 	FLAG_VALUE('j', "jobs", "N", "threads and servers (one per core, up to 8)", AT(image.jobs),
 		   parse_small_count, .shared_by = COMMAND_OPENS_IMAGES,
 		   .doc = "The most threads and servers, apart from threads that wait for a "
@@ -40,12 +56,16 @@ const struct flag shared_flags[] = {
 		   .doc = "Give up on a server that makes no progress for this long. The "
 			  "default is 30; `0` waits for ever."),
 	FLAG_VALUE(0, "max-entries", "N", "refuse a larger tree (10000000)", AT(max_entries),
-		   parse_count, .shared_by = COMMAND_WALKS,
+		   parse_count, .shared_by = COMMAND_WALKS | COMMAND_READS_SOURCES,
 		   .doc = "The [limit](#limits) on entries in a tree, or in one directory of a "
 			  "mount. The default is 10,000,000."),
 	FLAG_VALUE(0, "max-depth", "N", "refuse a deeper tree (2048)", AT(max_depth),
-		   parse_small_count, .shared_by = COMMAND_WALKS,
+		   parse_small_count, .shared_by = COMMAND_WALKS | COMMAND_READS_SOURCES,
 		   .doc = "The limit on levels in a tree. The default is 2,048."),
+	FLAG_VALUE(0, "max-spool", "SIZE", "refuse to keep more in a temporary file (16G)",
+		   AT(image.max_spool_bytes), parse_size, .shared_by = COMMAND_READS_SOURCES,
+		   .doc = "The [limit](#limits) on an archive's data in a temporary file, in "
+			  "bytes or with `K`, `M`, `G` or `T`. The default is 16G."),
 	FLAG_SWITCH(0, "json", "print one JSON object", AT(switches), CLI_JSON,
 		    .shared_by = COMMAND_ANY,
 		    .doc = "Print [one JSON object](#json), with `ok` and `warnings`, and on "

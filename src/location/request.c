@@ -5,6 +5,7 @@
 #include "location/request.h"
 
 #include "base/error.h"
+#include "linux/image/options.h"
 
 enum { KNOWN_FLAGS = KEEL_BROWSE_LITERAL | KEEL_BROWSE_FOLLOW | KEEL_BROWSE_XATTRS };
 
@@ -15,5 +16,8 @@ int location_request_parse(const char *text, location_parse_fn *parse,
 	out->options = options ? *options : (struct keel_browse_options)KEEL_BROWSE_OPTIONS_INIT;
 	if (out->options.version != 1 || out->options.flags & ~(uint32_t)KNOWN_FLAGS)
 		return FAIL(err, KEEL_EINVAL, "the options have an unknown version or flag");
+	out->image = image_options_of(out->options.image);
+	out->options.image = &out->image;
+	image_options_inherit_limits(&out->image, out->options.max_entries, out->options.max_depth);
 	return parse(text, out->options.flags & KEEL_BROWSE_LITERAL, &out->location, err);
 }

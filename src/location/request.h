@@ -14,7 +14,8 @@ typedef int location_parse_fn(const char *text, bool literal, struct location *o
 
 /* The options, with defaults filled in, and the parsed location. */
 struct location_request {
-	struct keel_browse_options options;
+	struct keel_browse_options options; /* its `image` points to the next field */
+	struct keel_image_options image; /* with the call's limits where it had none */
 	struct location location;
 };
 

@@ -38,6 +38,7 @@ int job_tx_init(struct job_tx *job_tx, const struct keel_sync_options *given,
 	image->jobs = image->jobs ? image->jobs : options->jobs;
 	image->lock_timeout_ms =
 		image->lock_timeout_ms ? image->lock_timeout_ms : options->lock_timeout_ms;
+	image_options_inherit_limits(image, options->max_entries, options->max_depth);
 	if (!options->image) {
 		image->context = options->context;
 		image->on_wait = options->on_wait;

@@ -25,4 +25,12 @@ static inline struct keel_image_options image_options_of(const struct keel_image
 	return options;
 }
 
+/* Where the options have no limit of their own, those of the call that opens the image apply. */
+static inline void image_options_inherit_limits(struct keel_image_options *options,
+						uint64_t max_entries, uint32_t max_depth)
+{
+	options->max_entries = options->max_entries ? options->max_entries : max_entries;
+	options->max_depth = options->max_depth ? options->max_depth : max_depth;
+}
+
 #endif
