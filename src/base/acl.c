@@ -15,6 +15,26 @@ bool xattr_is_acl(const char *name)
 	       str_compare(name, XATTR_ACL_DEFAULT) == 0;
 }
 
+bool acl_is_valid(struct span acl)
+{
+	const uint32_t needed = ACL_TAG_OWNER | ACL_TAG_OWNING_GROUP | ACL_TAG_OTHER;
+	const uint32_t named = ACL_TAG_USER | ACL_TAG_GROUP;
+	uint32_t seen = 0, previous = 0;
+
+	if (acl.len % ENTRY_BYTES != HEAD_BYTES || load_le32(acl.ptr) != VERSION)
+		return false;
+	for (size_t at = HEAD_BYTES; at < acl.len; at += ENTRY_BYTES) {
+		uint32_t tag = load_le16(acl.ptr + at);
+
+		if (!is_power_of_two(tag) || tag > ACL_TAG_OTHER || tag < previous ||
+		    tag & seen & ~named || load_le16(acl.ptr + at + PERMISSIONS_AT) > 7)
+			return false;
+		seen |= tag;
+		previous = tag;
+	}
+	return (seen & needed) == needed && (!(seen & named) || seen & ACL_TAG_MASK);
+}
+
 /* The offset of the permissions of the entry with this tag, or 0. */
 static size_t find_tag(struct span acl, uint16_t tag)
 {

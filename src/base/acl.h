@@ -20,6 +20,9 @@ enum acl_tag {
 
 bool xattr_is_acl(const char *name);
 
+/* Whether Linux would accept it: known entries, in order, with none missing. */
+bool acl_is_valid(struct span acl);
+
 /* The nine permission bits that go with this ACL. */
 uint32_t acl_mode(struct span acl);
 

@@ -84,6 +84,16 @@ int xattrs_add(struct buf *set, struct span name, struct span value, struct keel
 	return KEEL_OK;
 }
 
+int xattrs_add_except(struct buf *set, struct span from, const char *name, struct keel_error *err)
+{
+	struct keel_xattr xattr;
+
+	while (xattrs_next(&from, &xattr))
+		if (str_compare(xattr.name, name) != 0)
+			TRY(xattrs_add(set, span_str(xattr.name), xattr_value(&xattr), err));
+	return KEEL_OK;
+}
+
 static int by_name(const void *a, const void *b)
 {
 	const struct keel_xattr *x = a, *y = b;

@@ -18,6 +18,7 @@
 #define XATTR_ACL_DEFAULT "system.posix_acl_default"
 #define XATTR_CAPABILITY "security.capability"
 #define XATTR_LABEL "security.selinux"
+#define XATTR_OPAQUE "trusted.overlay.opaque" /* "y" on a directory that hides those below it */
 
 static inline struct span xattr_value(const struct keel_xattr *xattr)
 {
@@ -38,6 +39,10 @@ bool xattrs_are_valid(struct span set);
 /* Append a record, in any order. KEEL_EINVAL or KEEL_ELIMIT for one that no set can hold. */
 MUST_CHECK int xattrs_add(struct buf *set, struct span name, struct span value,
 			  struct keel_error *err);
+
+/* Append all the records of `from` but the one with this name. */
+MUST_CHECK int xattrs_add_except(struct buf *set, struct span from, const char *name,
+				 struct keel_error *err);
 
 /* Sort the records of a heap buffer by name, to make a valid set. KEEL_EINVAL if a name repeats. */
 MUST_CHECK int xattrs_sort(struct buf *set, struct keel_error *err);

@@ -8,6 +8,7 @@
 
 #include <string.h>
 
+#include "base/xattrs.h"
 #include "linux/sys/runtime.h"
 #include "tree/image_readdir.h"
 
@@ -170,13 +171,23 @@ static uint32_t with_of(uint32_t flags)
 	return FS_WITH_TARGET | (flags & TREE_WITH_XATTRS ? FS_WITH_XATTRS : 0);
 }
 
+/* No listing holds the root of a tree of changes, so an xattr says whether it is opaque. */
+static void mark_opaque_root(struct fs_item *root, uint32_t flags)
+{
+	if (xattrs_hold(root->xattrs, &(struct keel_xattr){ XATTR_OPAQUE, "y", 1 }))
+		root->entry.stat.flags |= FS_CHANGE_OPAQUE;
+	if (!(flags & TREE_WITH_XATTRS))
+		root->xattrs = (struct span){ 0 };
+}
+
 static int tree_root(struct tree *base, uint32_t flags, tree_visit_fn *visit, void *context,
 		     struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf found = buf_on(HOST_HEAP);
 	struct image_tree *tree = tree_of(base);
+	uint32_t with = with_of(base->is_changes ? TREE_WITH_XATTRS : flags);
 	struct fs_call call = {
-		.request = { .op = FS_STAT, .node = tree->root, .with = with_of(flags) },
+		.request = { .op = FS_STAT, .node = tree->root, .with = with },
 		.path = tree->audited_root,
 		.out = &found,
 	};
@@ -186,6 +197,8 @@ static int tree_root(struct tree *base, uint32_t flags, tree_visit_fn *visit, vo
 	TRY(submit_one(tree->image, tree->image->root, &call, err));
 	checked = buf_span(&found);
 	fs_item_next(&checked, &item);
+	if (base->is_changes)
+		mark_opaque_root(&item, flags);
 	return visit_item(&item, visit, context, err);
 }
 

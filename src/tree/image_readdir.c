@@ -4,6 +4,7 @@
  */
 #include "tree/image_readdir.h"
 
+#include "base/xattrs.h"
 #include "linux/sys/runtime.h"
 #include "tree/path.h"
 
@@ -32,8 +33,9 @@ const char *audit_path(struct arena *arena, const char *dir, struct span rest)
 int visit_item(const struct fs_item *item, tree_visit_fn *visit, void *context,
 	       struct keel_error *err)
 {
+	CLEANUP(buf_free) struct buf unmarked = buf_on(HOST_HEAP);
 	char name[KEEL_NAME_MAX + 1];
-	const struct tree_entry entry = {
+	struct tree_entry entry = {
 		.name = name,
 		.stat = item->entry.stat,
 		.node = item->entry.node,
@@ -46,6 +48,11 @@ int visit_item(const struct fs_item *item, tree_visit_fn *visit, void *context,
 
 	mem_copy(name, item->name.ptr, item->name.len);
 	name[item->name.len] = 0;
+	/* A server that also shows the mark as an xattr does not mean that xattr to be copied. */
+	if (entry.is_opaque) {
+		TRY(xattrs_add_except(&unmarked, item->xattrs, XATTR_OPAQUE, err));
+		entry.xattrs = buf_span(&unmarked);
+	}
 	return visit(context, &entry, err);
 }
 

@@ -10,14 +10,7 @@
 #include "base/vec.h"
 #include "linux/sys/runtime.h"
 
-#define DEFAULT_ENTRIES 10000000
-#define DEFAULT_DEPTH 2048
 #define ENTRIES_PER_TRIM 4096
-
-/* An image can give one large target or set of xattrs to any number of entries. */
-#define METADATA_BASE_BYTES ((uint64_t)64 << 20)
-#define METADATA_BYTES_PER_ENTRY_MET 1024
-#define METADATA_BYTES_PER_ENTRY_ALLOWED 256
 
 struct walk_level {
 	struct walk *walk;
@@ -35,21 +28,6 @@ struct dir_id {
 	uint64_t device, inode;
 	int64_t ctime_sec, ctime_nsec;
 };
-
-int walk_check_limits(struct walk_limits limits, uint64_t entries, uint64_t depth,
-		      struct keel_error *err)
-{
-	uint64_t most_entries = limits.entries ? limits.entries : DEFAULT_ENTRIES;
-	uint32_t most_depth = limits.depth ? limits.depth : DEFAULT_DEPTH;
-
-	if (entries > most_entries)
-		return FAIL_REASON(err, KEEL_ELIMIT, KEEL_REASON_MAX_ENTRIES,
-				   "the tree has more than %ju entries", (uintmax_t)most_entries);
-	if (depth > most_depth)
-		return FAIL_REASON(err, KEEL_ELIMIT, KEEL_REASON_MAX_DEPTH,
-				   "the tree is more than %u levels deep", most_depth);
-	return KEEL_OK;
-}
 
 struct walk walk_on(struct tree *tree, uint32_t flags, struct walk_limits limits)
 {
@@ -98,25 +76,11 @@ static int push(struct walk *walk, struct keel_error *err)
 	return KEEL_OK;
 }
 
-/* A limit on entries that the caller set counts in full. The default counts as entries are met. */
-static uint64_t metadata_allowance(const struct walk *walk)
-{
-	uint64_t entries = walk->limits.entries ? walk->limits.entries : DEFAULT_ENTRIES;
-	uint64_t bytes = MIN(entries, (uint64_t)1 << 48) * METADATA_BYTES_PER_ENTRY_ALLOWED;
-
-	if (!walk->limits.entries)
-		bytes = MIN(bytes, walk->entry_count * METADATA_BYTES_PER_ENTRY_MET);
-	return METADATA_BASE_BYTES + bytes;
-}
-
 static int count_entry(struct walk *walk, const struct tree_entry *entry, struct keel_error *err)
 {
 	walk->entry_count += walk->level->depth != 0;
 	walk->metadata_bytes += entry->target.len + entry->xattrs.len;
-	if (walk->metadata_bytes > metadata_allowance(walk))
-		return FAIL_REASON(err, KEEL_ELIMIT, KEEL_REASON_MAX_ENTRIES,
-				   "the tree has more than %ju bytes of xattrs and symlink targets",
-				   (uintmax_t)metadata_allowance(walk));
+	TRY(walk_check_metadata(walk->limits, walk->entry_count, walk->metadata_bytes, err));
 	return walk_check_limits(walk->limits, walk->entry_count, walk->level->depth, err);
 }
 

@@ -19,13 +19,8 @@
 
 #include "base/buf.h"
 #include "base/dir_set.h"
+#include "base/walk_limits.h"
 #include "tree/tree.h"
-
-/* A field that is 0 gets its default. */
-struct walk_limits {
-	uint64_t entries; /* the most entries below the root; 10 million by default */
-	uint32_t depth; /* the most levels; 2,048 by default */
-};
 
 struct walk {
 	/* Where the walk is. These last until the next walk_next(). */
@@ -68,9 +63,5 @@ MUST_CHECK int walk_peek(struct walk *walk, const struct tree_entry **entries, s
  */
 MUST_CHECK int walk_drain(struct walk *walk, tree_visit_fn *visit, void *context,
 			  struct keel_error *err);
-
-/* KEEL_ELIMIT if `entries` or `depth` exceeds its limit. The reason code says which. */
-MUST_CHECK int walk_check_limits(struct walk_limits limits, uint64_t entries, uint64_t depth,
-				 struct keel_error *err);
 
 #endif

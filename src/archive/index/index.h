@@ -19,23 +19,28 @@
 enum index_mode {
 	/* A name that starts with ".wh." is a name like any other. */
 	INDEX_PLAIN,
-	/* The members are one OCI layer, whose whiteouts are kept for the tree that is below it. */
+	/*
+	 * The members are one OCI layer, whose whiteouts are kept for the tree that is below it.
+	 * changes() lists them as such, and the other operations show overlayfs's markers.
+	 */
 	INDEX_ONE_LAYER,
 	/*
 	 * The members are a container's layers, from the lowest. Whiteouts are carried out, and a
-	 * path through a symlink resolves inside the root.
+	 * path through a symlink resolves inside the root. No component can be stripped.
 	 */
 	INDEX_MERGED_LAYERS,
 };
 
+/* A limit that is 0 gets the default of base/walk_limits.h; for replaced bytes, there is none. */
 struct index_options {
 	enum index_mode mode;
 	uint32_t strip_components; /* as in GNU tar, where a leading "." counts as one */
 	uint32_t max_depth;
 	uint64_t max_entries; /* members, those that are replaced too, and implied directories */
-	uint64_t max_replaced_bytes; /* the stored bytes of all files that later members replace */
+	uint64_t max_replaced_bytes; /* the stored bytes of files that are replaced or skipped */
 	fs_node first_node; /* the root's; at least 1 */
 	uint64_t seed; /* for hash tables */
+	const struct heap *heap; /* NULL for malloc() */
 };
 
 /* What index_add() did with a member. */
@@ -86,7 +91,7 @@ struct index_summary {
 	fs_node next_node; /* above all that have been used */
 	uint64_t entry_count; /* as counted for `max_entries` */
 	uint64_t memory_bytes;
-	/* The `strip_components` that would take one more level off the tree. */
+	/* The `strip_components` that would take one more level off the tree; 0 if none would. */
 	uint32_t next_strip;
 };
 
