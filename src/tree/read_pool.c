@@ -22,8 +22,11 @@ struct read_task {
 	uint16_t depth;
 };
 
-static uint64_t segment_bytes(const struct read_file *file)
+static uint64_t segment_bytes(const struct read_pool *pool, const struct read_file *file)
 {
+	/* Each segment's reader would have to pass over all that comes before it. */
+	if (fs_has(&pool->tree->traits, FS_TRAIT_SEQUENTIAL))
+		return file->size_bytes;
 	return MAX(MIN_SEGMENT_BYTES,
 		   (file->size_bytes / MAX_SEGMENTS / READ_CHUNK_BYTES + 1) * READ_CHUNK_BYTES);
 }
@@ -77,7 +80,8 @@ int read_pass_add(struct read_pass *pass, struct read_file *file, bool is_sparse
 	task.whole->file = file;
 	task.whole->is_sparse = is_sparse;
 	pthread_mutex_init(&task.whole->lock, NULL);
-	for (uint64_t start = 0; start < file->size_bytes; start += segment_bytes(file)) {
+	for (uint64_t start = 0; start < file->size_bytes;
+	     start += segment_bytes(pass->pool, file)) {
 		task.segment = (uint16_t)++task.whole->segments_left;
 		TRY(add_task(pass, task, err));
 	}
@@ -209,11 +213,12 @@ static int do_segment(struct read_worker *worker, const struct read_task *task,
 		      struct keel_error *err)
 {
 	const struct read_file *file = task->whole->file;
-	uint64_t start = (task->segment - 1U) * segment_bytes(file);
+	const uint64_t bytes = segment_bytes(worker->pass->pool, file);
+	const uint64_t start = (task->segment - 1U) * bytes;
 	struct read_segment segment = {
 		.whole = task->whole,
 		.start = start,
-		.end = MIN(start + segment_bytes(file), file->size_bytes),
+		.end = MIN(start + bytes, file->size_bytes),
 	};
 
 	TRY(ref_of(worker, file, &segment.ref, err));
@@ -277,9 +282,6 @@ static int allocate_workers(struct read_pool *pool, struct keel_error *err)
 	struct rlimit descriptors;
 
 	count = count ? count : thread_count_cores(DEFAULT_MAX_WORKERS);
-	/* A second worker would start in the middle of the tasks. */
-	if (fs_has(&pool->tree->traits, FS_TRAIT_SEQUENTIAL))
-		count = 1;
 	if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0)
 		count = MIN(count, MAX(descriptors.rlim_cur / DESCRIPTORS_PER_WORKER, 1));
 	pool->workers = heap_array(HOST_HEAP, count, sizeof(*pool->workers));

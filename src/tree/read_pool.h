@@ -6,6 +6,8 @@
  * worker owns a contiguous range of tasks and takes from its front. One that runs out steals the
  * back half of the longest range. So workers seldom meet in a file, a directory or a compressed
  * block. Readers stay open from one pass to the next, because in an image each is a process.
+ *
+ * In a tree with FS_TRAIT_SEQUENTIAL, a large file is a single segment.
  */
 #ifndef TREE_READ_POOL_H
 #define TREE_READ_POOL_H

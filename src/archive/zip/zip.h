@@ -1,9 +1,18 @@
-/* zip.h - reads a zip file: its central directory into an index, and any file's data on demand. */
+/*
+ * zip.h - reads a zip file: its central directory into an index, and any file's data on demand.
+ *
+ * ZIP-1  No byte of the source belongs to two members, or to a member and the central directory.
+ * ZIP-2  A reader that goes from a file's start to its end gets the last bytes only once the size
+ *        and the CRC have been verified.
+ */
 #ifndef ARCHIVE_ZIP_ZIP_H
 #define ARCHIVE_ZIP_ZIP_H
 
 #include "archive/index/index.h"
 #include "archive/stream/source.h"
+
+/* A read that must pass over earlier data for longer than this is KEEL_ELIMIT. */
+#define ZIP_MAX_SEEK_MS 10000
 
 struct zip;
 
@@ -22,7 +31,7 @@ struct index_data *zip_data(struct zip *zip);
 /* Write words such as "zip64 compression=deflate", for struct fs_description. */
 void zip_features(const struct zip *zip, char *out, size_t room);
 
-/* Use each library once, while the process is not yet jailed. */
+/* Use each library once, and load the time zone of DOS times, before the process is jailed. */
 void zip_warm_up(void);
 
 #endif

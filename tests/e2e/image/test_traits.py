@@ -37,14 +37,10 @@ def keel_lacking(server, work, trait):
     return keel_with(server, work, "traits", How.ADD, -trait)
 
 
-def test_a_sequential_image_is_read_in_order_by_one_server(server, work):
+def test_a_file_of_a_sequential_image_is_read_in_order(server, work):
     source = build(work / "source", {"large": noise(1 << 20) * 24})
     image = mksquashfs(source, work / "image", "-comp", "lz4")
-    keel_adding(server, work, 0)("sync", "-j4", image, "parallel")
-    assert server.fields_sent()["mount.traits"].times_sent > 1
-
     keel_adding(server, work, SEQUENTIAL)("sync", "-j4", "--audit", "log", image, "dest")
-    assert server.fields_sent()["mount.traits"].times_sent == 1
     assert_same(work / "dest", source)
     requests = map(json.loads, (work / "log").read_text().splitlines())
     offsets = [request["offset"] for request in requests if request["operation"] == "read"]
