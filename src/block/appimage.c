@@ -78,7 +78,7 @@ int scan_appimage(struct scan *scan, struct keel_error *err)
 			    "unpack it with `bsdtar -xf IMAGE`");
 	TRY(find_program_end(scan, &at, err));
 	TRY(scan_identify(scan, at, UINT64_MAX, &payload, err));
-	if (!payload.format && !span_starts_with(mark, MARK_TYPE_2))
+	if (!payload.format && !payload.superblocks && !span_starts_with(mark, MARK_TYPE_2))
 		return KEEL_OK;
 	return scan_add(scan, "appimage", 0, at, UINT64_MAX, err);
 }

@@ -5,7 +5,8 @@
  * DETECT-1  A bare filesystem that keel reads is recognized from one read, without the host's
  *           name_unknown().
  * DETECT-2  Nothing is guessed. An image that reads in two ways lists both, and a volume with two
- *           superblocks is refused.
+ *           superblocks is refused. So is an archive in which there also seems to be a readable
+ *           volume, unless the format is pinned.
  */
 #include "base/text.h"
 #include "block/range.h"
@@ -16,10 +17,21 @@ static void set_type(struct detect_volume *volume, const char *type)
 	text_format(volume->type, sizeof(volume->type), "%s", type);
 }
 
-static void set_format(struct detect_volume *volume, const struct format *format)
+static void set_format(const struct scan *scan, struct detect_volume *volume,
+		       const struct format *format)
 {
-	volume->format = format;
+	const struct format *pinned = scan->image->pinned;
+
+	volume->format = !pinned || pinned == format ? format : NULL;
 	set_type(volume, format->name);
+}
+
+/* Of several formats, the pinned one wins. */
+static format_set narrow(const struct scan *scan, format_set set)
+{
+	format_set pinned = formats_only(scan->image->pinned);
+
+	return set & pinned ? pinned : set;
 }
 
 /* Set the type by the superblocks in the volume. Returns the formats that found only a magic. */
@@ -31,24 +43,26 @@ static format_set classify(const struct scan *scan, const uint8_t *head,
 
 	block_range_init(&range, scan->image->device, volume->offset_bytes, volume->size_bytes);
 	matches = formats_probe(span_of(head, PROBE_HEAD_BYTES), &range.device);
-	volume->superblocks = matches.superblock;
-	if (formats_are_several(matches.superblock))
+	volume->superblocks = narrow(scan, matches.superblock);
+	if (formats_are_several(volume->superblocks))
 		set_type(volume, TYPE_AMBIGUOUS);
-	else if (matches.superblock)
-		set_format(volume, formats_first(matches.superblock));
+	else if (volume->superblocks)
+		set_format(scan, volume, formats_first(volume->superblocks));
 	else
 		set_type(volume, TYPE_UNKNOWN);
-	return matches.magic_only;
+	return narrow(scan, matches.magic_only);
 }
 
 /* With nothing better to go by, a magic number is enough: its server will name the damage. */
 static void classify_unknown(const struct scan *scan, const uint8_t *head, format_set magic_only,
 			     struct detect_volume *volume)
 {
-	if (unsupported_type(head))
+	if (archive_type(head))
+		set_type(volume, archive_type(head));
+	else if (unsupported_type(head))
 		set_type(volume, unsupported_type(head));
 	else if (magic_only)
-		set_format(volume, formats_first(magic_only));
+		set_format(scan, volume, formats_first(magic_only));
 	else if (volume->size_bytes && scan->image->name_unknown)
 		scan->image->name_unknown(scan->image->device, volume);
 }
@@ -92,10 +106,37 @@ static int scan_containers(struct scan *scan, struct keel_error *err)
 	scan->layout->container[0] = 0;
 	scan->layout->count = 0;
 	TRY(block_read_bytes(scan->image->device, 0, scan->head, sizeof(scan->head), err));
+	scan->archive = archive_type(scan->head);
+	archive_erase_name(scan->head);
 	TRY(scan_sif(scan, err));
 	if (!scan->layout->count)
 		TRY(scan_appimage(scan, err));
 	return scan->layout->count ? KEEL_OK : scan_partitions(scan, err);
+}
+
+static int refuse(const struct format *pinned, const struct detect_volume *volume,
+		  struct keel_error *err)
+{
+	if (pinned && !has_type(volume, TYPE_MISSING))
+		return unsupported_refuse_other(volume, pinned, err);
+	return unsupported_refuse(volume, err);
+}
+
+/* DETECT-2. In an archive, what looks like a partition table is data, unless it leads somewhere. */
+static int settle_archive(const struct scan *scan, struct detect_volume *whole,
+			  struct keel_error *err)
+{
+	const struct detect_layout *layout = scan->layout;
+	const struct detect_volume *found = whole->superblocks ? whole : NULL;
+
+	for (size_t i = 0; i < layout->count; i++)
+		if (layout->volumes[i].superblocks)
+			found = &layout->volumes[i];
+	if (found)
+		return layout->pinned ? KEEL_OK
+				      : unsupported_refuse_both(scan->archive, found, err);
+	set_type(whole, scan->archive);
+	return refuse(layout->pinned, whole, err);
 }
 
 int detect_layout(const struct detect_image *image, struct detect_layout *out,
@@ -104,17 +145,23 @@ int detect_layout(const struct detect_image *image, struct detect_layout *out,
 	struct detect_volume whole = { .size_bytes = image->device->size_bytes };
 	struct scan scan = { .image = image, .layout = out };
 	format_set magic_only;
+	int rc;
 
+	out->pinned = image->pinned;
 	if (!whole.size_bytes)
-		return FAIL(err, KEEL_EFORMAT, "not an image: the file is empty");
-	TRY(scan_containers(&scan, err));
+		return FAIL(err, KEEL_EFORMAT, "not an archive or image: the file is empty");
+	rc = scan_containers(&scan, err);
+	if (rc < 0 && (!scan.archive || image->pinned || rc == KEEL_EIO))
+		return rc;
 	magic_only = classify(&scan, scan.head, &whole);
+	if (scan.archive)
+		TRY(settle_archive(&scan, &whole, err));
 	if (!out->count && has_type(&whole, TYPE_UNKNOWN))
 		classify_unknown(&scan, scan.head, magic_only, &whole);
 
 	if (whole.format && out->count < DETECT_MAX_VOLUMES)
 		out->volumes[out->count++] = whole;
-	return out->count ? KEEL_OK : unsupported_refuse(&whole, err);
+	return out->count ? KEEL_OK : refuse(image->pinned, &whole, err);
 }
 
 static int fail_listing(const struct detect_layout *layout, int status, struct keel_error *err)
@@ -129,9 +176,10 @@ static int fail_listing(const struct detect_layout *layout, int status, struct k
 	return status;
 }
 
-static int require_readable(const struct detect_volume *volume, struct keel_error *err)
+static int require_readable(const struct format *pinned, const struct detect_volume *volume,
+			    struct keel_error *err)
 {
-	return volume->format ? KEEL_OK : unsupported_refuse(volume, err);
+	return volume->format ? KEEL_OK : refuse(pinned, volume, err);
 }
 
 static int choose_partition(const struct detect_layout *layout, uint32_t partition,
@@ -143,7 +191,7 @@ static int choose_partition(const struct detect_layout *layout, uint32_t partiti
 		if (layout->volumes[i].partition != partition)
 			continue;
 		*out = layout->volumes[i];
-		rc = require_readable(out, err);
+		rc = require_readable(layout->pinned, out, err);
 		if (rc == KEEL_OK)
 			return KEEL_OK;
 		error_prefix(err, "partition %u", partition);
@@ -157,6 +205,7 @@ static int choose_partition(const struct detect_layout *layout, uint32_t partiti
 int detect_choose(const struct detect_layout *layout, uint32_t partition, struct detect_volume *out,
 		  struct keel_error *err)
 {
+	format_set wanted = layout->pinned ? formats_only(layout->pinned) : FORMATS_ALL;
 	size_t choices = 0;
 
 	if (partition)
@@ -170,13 +219,13 @@ int detect_choose(const struct detect_layout *layout, uint32_t partition, struct
 		}
 	}
 	if (choices == 1)
-		return require_readable(out, err);
+		return require_readable(layout->pinned, out, err);
 	if (choices)
 		error_set(err, KEEL_EINVAL,
 			  "the image holds several filesystems; name one as IMAGE@pN:/");
 	else
 		error_set(err, KEEL_EFORMAT, "the image holds no %s filesystem",
-			  formats_list(FORMATS_ALL, TITLE_PLAIN, "or").text);
+			  formats_list(wanted, TITLE_PLAIN, "or").text);
 	return fail_listing(layout, choices ? KEEL_EINVAL : KEEL_EFORMAT, err);
 }
 
@@ -204,7 +253,7 @@ int detect_at(const struct detect_image *image, uint64_t offset_bytes, struct de
 				    around->offset_bytes + around->size_bytes - offset_bytes);
 	}
 	TRY(scan_identify(&scan, offset_bytes, bytes, out, err));
-	rc = require_readable(out, err);
+	rc = require_readable(image->pinned, out, err);
 	if (rc < 0)
 		error_prefix(err, "at byte %ju", (uintmax_t)offset_bytes);
 	return rc;

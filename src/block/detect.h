@@ -23,6 +23,7 @@ struct detect_volume {
 
 struct detect_layout {
 	char container[16]; /* "mbr", "gpt", "appimage", "sif", or "" for a bare filesystem */
+	const struct format *pinned; /* the image's */
 	size_t count;
 	struct detect_volume volumes[DETECT_MAX_VOLUMES];
 };
@@ -31,11 +32,14 @@ struct detect_image {
 	struct block_device *device;
 	/* Optional. Set the type of a volume that nothing here recognizes, if the host knows it. */
 	void (*name_unknown)(struct block_device *device, struct detect_volume *volume);
+	/* Optional. Only volumes of this format are readable, whatever else they look like. */
+	const struct format *pinned;
 };
 
 /*
  * List what an image holds, whether or not keel reads it. For any other kind of
- * file, KEEL_EFORMAT names the kind and how to convert it.
+ * file, KEEL_EFORMAT names the kind and how to convert it. That includes an archive. If the
+ * file is both, the reason is KEEL_REASON_AMBIGUOUS_FORMAT.
  */
 MUST_CHECK int detect_layout(const struct detect_image *image, struct detect_layout *out,
 			     struct keel_error *err);

@@ -18,6 +18,7 @@ struct scan {
 	struct detect_layout *layout;
 	/* The start of the image, where every kind of container has its magic number. */
 	uint8_t head[PROBE_HEAD_BYTES];
+	const char *archive; /* the type of archive that the image starts as, or NULL */
 };
 
 static inline bool has_type(const struct detect_volume *volume, const char *type)
@@ -38,10 +39,27 @@ MUST_CHECK int scan_appimage(struct scan *scan, struct keel_error *err);
 MUST_CHECK int scan_sif(struct scan *scan, struct keel_error *err);
 MUST_CHECK int scan_partitions(struct scan *scan, struct keel_error *err);
 
-/* The short name of a well-known format that starts with `head`, or NULL. */
+/* "tar", "cpio", "zip" or a compressor's name, if such a file starts with `head`; or NULL. */
+const char *archive_type(const uint8_t head[PROBE_HEAD_BYTES]);
+
+/*
+ * If `head` starts with a tar header that has a plain name, put zeros in its place. A name such as
+ * "sqlzoo/" would otherwise pass for a magic number.
+ */
+void archive_erase_name(uint8_t head[PROBE_HEAD_BYTES]);
+
+/* The short name of another well-known format that starts with `head`, or NULL. */
 const char *unsupported_type(const uint8_t head[PROBE_HEAD_BYTES]);
 
 /* Say that keel does not read this volume, and how to convert it. Returns the status. */
 int unsupported_refuse(const struct detect_volume *volume, struct keel_error *err);
+
+/* Say that the volume is not of the `pinned` format, and what it is. Returns the status. */
+int unsupported_refuse_other(const struct detect_volume *volume, const struct format *pinned,
+			     struct keel_error *err);
+
+/* Say that the file is both an archive of this type and a disk. Returns the status. */
+int unsupported_refuse_both(const char *archive, const struct detect_volume *volume,
+			    struct keel_error *err);
 
 #endif

@@ -6,7 +6,6 @@
 
 #define MAGIC(at, bytes) at, sizeof(bytes) - 1, bytes
 #define QEMU_IMG(format) "convert it with `qemu-img convert -f " format " -O raw IMAGE raw.img`"
-#define DECOMPRESS(program) "decompress it with `" program " -dc IMAGE > raw.img`"
 
 static const struct unsupported_format {
 	const char *type;
@@ -23,16 +22,7 @@ static const struct unsupported_format {
 	  "convert it with `simg2img IMAGE raw.img`" },
 	{ "android-boot", MAGIC(0, "ANDROID!"), "an Android boot image",
 	  "unpack it with `unpack_bootimg --boot_img IMAGE`" },
-	{ "gzip", MAGIC(0, "\x1f\x8b\x08"), "a gzip file", DECOMPRESS("gzip") },
-	{ "xz", MAGIC(0, "\xfd\x37zXZ\0"), "an xz file", DECOMPRESS("xz") },
-	{ "zstd", MAGIC(0, "\x28\xb5\x2f\xfd"), "a zstd file", DECOMPRESS("zstd") },
-	{ "bzip2", MAGIC(0, "BZh"), "a bzip2 file", DECOMPRESS("bzip2") },
-	{ "lz4", MAGIC(0, "\x04\x22\x4d\x18"), "an lz4 file", DECOMPRESS("lz4") },
-	{ "zip", MAGIC(0, "PK\3\4"), "a zip archive", "unpack it with `unzip IMAGE`" },
 	{ "7z", MAGIC(0, "7z\xbc\xaf\x27\x1c"), "a 7z archive", "unpack it with `7z x IMAGE`" },
-	{ "tar", MAGIC(257, "ustar"), "a tar archive",
-	  "convert it with `sqfstar new.squashfs < IMAGE`" },
-	{ "cpio", MAGIC(0, "07070"), "a cpio archive", "unpack it with `cpio -id < IMAGE`" },
 	{ "uimage", MAGIC(0, "\x27\x05\x19\x56"), "a U-Boot image",
 	  "if a filesystem is inside, name it as IMAGE@OFFSET" },
 	{ "ubi", MAGIC(0, "UBI#"), "a UBI flash image",
@@ -42,6 +32,33 @@ static const struct unsupported_format {
 	{ "elf", MAGIC(0, "\177ELF"), "an ELF program with no filesystem after it",
 	  "if one is inside, name it as IMAGE@OFFSET" },
 };
+
+/* The types of archive_type(). A compressor's type is also its program's name. */
+static const struct archive_noun {
+	const char *type, *noun;
+	bool is_compressor;
+} archive_nouns[] = {
+	{ "tar", "a tar archive", false }, { "cpio", "a cpio archive", false },
+	{ "zip", "a zip archive", false }, { "gzip", "a gzip file", true },
+	{ "xz", "an xz file", true },	   { "zstd", "a zstd file", true },
+	{ "bzip2", "a bzip2 file", true }, { "lz4", "an lz4 file", true },
+};
+
+static const struct archive_noun *find_archive(const char *type)
+{
+	for (size_t i = 0; i < ARRAY_LEN(archive_nouns); i++)
+		if (str_compare(archive_nouns[i].type, type) == 0)
+			return &archive_nouns[i];
+	return NULL;
+}
+
+static const struct unsupported_format *find_unsupported(const char *type)
+{
+	for (size_t i = 0; i < ARRAY_LEN(unsupported_formats); i++)
+		if (str_compare(unsupported_formats[i].type, type) == 0)
+			return &unsupported_formats[i];
+	return NULL;
+}
 
 const char *unsupported_type(const uint8_t head[PROBE_HEAD_BYTES])
 {
@@ -54,25 +71,71 @@ const char *unsupported_type(const uint8_t head[PROBE_HEAD_BYTES])
 	return NULL;
 }
 
+/* For a whole file, the user sees this only after the reader of archives has turned it down. */
+static int refuse_archive(const struct archive_noun *archive, const struct detect_volume *volume,
+			  struct keel_error *err)
+{
+	if (volume->offset_bytes)
+		return FAIL(err, KEEL_EFORMAT, "%s, which keel reads only as a whole file",
+			    archive->noun);
+	if (!archive->is_compressor)
+		return FAIL(err, KEEL_EFORMAT, "starts like %s, but is not a valid one",
+			    archive->noun);
+	return FAIL(err, KEEL_EFORMAT,
+		    "%s that holds no tar or cpio archive; "
+		    "if it holds an image, decompress it with `%s -dc IMAGE > raw.img`",
+		    archive->noun, archive->type);
+}
+
 int unsupported_refuse(const struct detect_volume *volume, struct keel_error *err)
 {
-	for (size_t i = 0; i < ARRAY_LEN(unsupported_formats); i++)
-		if (has_type(volume, unsupported_formats[i].type))
-			return FAIL(err, KEEL_EFORMAT, "%s, which keel does not read; %s",
-				    unsupported_formats[i].noun, unsupported_formats[i].advice);
+	const struct unsupported_format *format = find_unsupported(volume->type);
+	const struct archive_noun *archive = find_archive(volume->type);
 
+	if (format)
+		return FAIL(err, KEEL_EFORMAT, "%s, which keel does not read; %s", format->noun,
+			    format->advice);
+	if (archive)
+		return refuse_archive(archive, volume, err);
 	if (has_type(volume, TYPE_MISSING))
 		return FAIL(err, KEEL_ECORRUPT,
 			    "truncated image: it ends before its filesystem starts");
 	if (has_type(volume, TYPE_AMBIGUOUS))
-		return FAIL(err, KEEL_EFORMAT,
-			    "ambiguous image: it has both %s superblock; "
-			    "`wipefs` can erase the stale one",
-			    formats_list(volume->superblocks, TITLE_WITH_ARTICLE, "and").text);
+		return FAIL_REASON(
+			err, KEEL_EFORMAT, KEEL_REASON_AMBIGUOUS_FORMAT,
+			"ambiguous image: it has both %s superblock; "
+			"`wipefs` can erase the stale one",
+			formats_list(volume->superblocks, TITLE_WITH_ARTICLE, "and").text);
 	if (has_type(volume, TYPE_UNKNOWN))
 		return FAIL(err, KEEL_EFORMAT,
-			    "not %s filesystem, or a disk, AppImage or SIF file that holds one",
+			    "not %s filesystem, a disk, AppImage or SIF file that holds one, "
+			    "or a tar, cpio or zip archive",
 			    formats_list(FORMATS_ALL, TITLE_FIRST_WITH_ARTICLE, "or").text);
 	return FAIL(err, KEEL_EFORMAT, "holds %s, and keel reads only %s", volume->type,
 		    formats_list(FORMATS_ALL, TITLE_LONG, "and").text);
+}
+
+int unsupported_refuse_other(const struct detect_volume *volume, const struct format *pinned,
+			     struct keel_error *err)
+{
+	const struct unsupported_format *format = find_unsupported(volume->type);
+	const struct archive_noun *archive = find_archive(volume->type);
+
+	error_set(err, KEEL_EFORMAT, "not %s filesystem",
+		  formats_list(formats_only(pinned), TITLE_WITH_ARTICLE, "").text);
+	if (format || archive)
+		error_append(err, ", but %s", format ? format->noun : archive->noun);
+	else if (!has_type(volume, TYPE_UNKNOWN))
+		error_append(err, ": it holds %s", volume->type);
+	return KEEL_EFORMAT;
+}
+
+int unsupported_refuse_both(const char *archive, const struct detect_volume *volume,
+			    struct keel_error *err)
+{
+	return FAIL_REASON(err, KEEL_EFORMAT, KEEL_REASON_AMBIGUOUS_FORMAT,
+			   "ambiguous file: it starts as %s, and has %s filesystem at byte %ju",
+			   find_archive(archive)->noun,
+			   formats_list(volume->superblocks, TITLE_WITH_ARTICLE, "or").text,
+			   (uintmax_t)volume->offset_bytes);
 }

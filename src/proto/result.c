@@ -206,7 +206,8 @@ bool fs_description_decode(struct cursor *in, struct fs_description *out)
 /* A server is not trusted, so it must not make the client advise, say, dropping the jail. */
 static bool server_may_give(int reason)
 {
-	return reason == KEEL_REASON_HOST_DISK_FULL || reason == KEEL_REASON_SERVER_TIMEOUT;
+	return reason == KEEL_REASON_HOST_DISK_FULL || reason == KEEL_REASON_SERVER_TIMEOUT ||
+	       reason == KEEL_REASON_AMBIGUOUS_FORMAT;
 }
 
 static bool decode_reason(struct cursor *in, struct keel_error *err)

@@ -54,6 +54,11 @@ const struct format *formats_first(format_set set)
 	return take_first(&set);
 }
 
+format_set formats_only(const struct format *format)
+{
+	return format ? bit_of((size_t)(format - formats)) : 0;
+}
+
 bool formats_are_several(format_set set)
 {
 	return take_first(&set) && formats_first(set);
@@ -77,6 +82,13 @@ const struct format *format_named(const char *name)
 	return NULL;
 }
 
+static const char *title_of(const struct format *format, enum title_style style)
+{
+	if (style == TITLE_NAME)
+		return format->name;
+	return style == TITLE_LONG && format->long_title ? format->long_title : format->title;
+}
+
 static const char *article_of(const char *title)
 {
 	struct span vowels = span_str("aeiouAEIOU");
@@ -93,8 +105,7 @@ struct format_list formats_list(format_set set, enum title_style style, const ch
 	while ((format = take_first(&set))) {
 		bool article =
 			style == TITLE_WITH_ARTICLE || (style == TITLE_FIRST_WITH_ARTICLE && !len);
-		const char *title = style == TITLE_LONG && format->long_title ? format->long_title
-									      : format->title;
+		const char *title = title_of(format, style);
 
 		if (len && formats_first(set))
 			len += text_format(list.text + len, sizeof(list.text) - len, ", ");

@@ -41,6 +41,9 @@ struct format_matches formats_probe(struct span head, struct block_device *volum
 /* The first format of `set`, or NULL. */
 const struct format *formats_first(format_set set);
 
+/* The set of this one format, or the empty set for NULL. */
+format_set formats_only(const struct format *format);
+
 bool formats_are_several(format_set set);
 
 format_set formats_writable(void);
@@ -48,7 +51,13 @@ format_set formats_writable(void);
 /* NULL if no format has this name. */
 const struct format *format_named(const char *name);
 
-enum title_style { TITLE_PLAIN, TITLE_LONG, TITLE_WITH_ARTICLE, TITLE_FIRST_WITH_ARTICLE };
+enum title_style {
+	TITLE_NAME,
+	TITLE_PLAIN,
+	TITLE_LONG,
+	TITLE_WITH_ARTICLE,
+	TITLE_FIRST_WITH_ARTICLE
+};
 
 struct format_list {
 	char text[160];

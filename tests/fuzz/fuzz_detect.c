@@ -48,7 +48,7 @@ int fuzz(struct span input, struct keel_error *err)
 	CLEANUP(image_free) struct image image;
 	uint64_t bytes = sparse_bytes(input);
 	struct fd_block file;
-	const struct detect_image disk = { &file.device, libblkid_name_volume };
+	const struct detect_image disk = { &file.device, .name_unknown = libblkid_name_volume };
 	const struct detect_volume *last;
 	struct detect_layout layout;
 	struct detect_volume volume;

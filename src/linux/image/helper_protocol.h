@@ -22,6 +22,7 @@
 #define HELPER_VERSION 3
 
 #define HELPER_MAX_VOLUMES 128
+#define HELPER_FORMAT_BYTES 32 /* a longer name is cut, and is still no format's */
 
 enum helper_fd {
 	HELPER_CHANNEL_FD = 3, /* a socket: one packet is one struct ipc_message */
@@ -41,7 +42,10 @@ enum helper_op {
 	 * helper enters the jail, and replies with a u32 of enum keel_jail.
 	 */
 	HELPER_START = 128,
-	/* The reply has the container's name, and then as many volumes as its count says. */
+	/*
+	 * The body of the next three is empty, or the name of the only format to look for. This
+	 * one's reply has the container's name, and then as many volumes as its count says.
+	 */
 	HELPER_LIST,
 	/*
 	 * Each replies with one volume. For HELPER_CHOOSE, `handle` is a partition number, or 0 for

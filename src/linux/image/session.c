@@ -4,6 +4,8 @@
  */
 #include "linux/image/session.h"
 
+#include <string.h>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "linux/sys/runtime.h"
@@ -93,6 +95,7 @@ static int start(const struct image_file *file, struct helper_grant grant,
 	if (!session)
 		return FAIL_MEMORY(err);
 	session->image_bytes = file->size_bytes;
+	session->format = options->format;
 	rc = launch(session, file->fd, grant, options, err);
 	if (rc < 0)
 		session_free(session);
@@ -131,6 +134,19 @@ void session_free(struct session *session)
 	heap_free(HOST_HEAP, session);
 }
 
+/* Make a call that detects the image's volumes. */
+static int call_detection(struct session *session, struct ipc_message *message,
+			  struct cursor *reply, struct keel_error *err)
+{
+	uint8_t storage[BODY_BYTES];
+	struct buf body = buf_fixed(storage, sizeof(storage));
+
+	if (session->format)
+		wire_put_span(&body, span_of(session->format,
+					     strnlen(session->format, HELPER_FORMAT_BYTES - 1)));
+	return call_helper(session, message, buf_span(&body), reply, err);
+}
+
 int session_list(struct session *session, struct keel_volume volumes[HELPER_MAX_VOLUMES],
 		 struct keel_image_info *out, struct keel_error *err)
 {
@@ -138,7 +154,7 @@ int session_list(struct session *session, struct keel_volume volumes[HELPER_MAX_
 	struct cursor reply;
 	bool valid;
 
-	TRY(call_helper(session, &message, (struct span){ 0 }, &reply, err));
+	TRY(call_detection(session, &message, &reply, err));
 	wire_text(&reply, out->container, sizeof(out->container));
 	valid = message.handle <= HELPER_MAX_VOLUMES;
 	for (out->volume_count = 0; valid && out->volume_count < message.handle;)
@@ -149,6 +165,8 @@ int session_list(struct session *session, struct keel_volume volumes[HELPER_MAX_
 
 static bool is_as_asked(const struct keel_volume *volume, const struct keel_image_options *options)
 {
+	if (options->format && strcmp(volume->type, options->format) != 0)
+		return false;
 	if (options->flags & KEEL_IMAGE_AT_OFFSET)
 		return volume->offset_bytes == options->offset_bytes;
 	return !options->partition || volume->partition == options->partition;
@@ -165,7 +183,7 @@ int session_choose(struct session *session, const struct keel_image_options *opt
 	struct cursor reply;
 	bool valid;
 
-	TRY(call_helper(session, &message, (struct span){ 0 }, &reply, err));
+	TRY(call_detection(session, &message, &reply, err));
 	valid = helper_volume_decode(&reply, session->image_bytes, out);
 	return check_reply(session, &reply, valid && out->readable && is_as_asked(out, options),
 			   err);

@@ -18,6 +18,7 @@ struct session {
 	struct fs_client client;
 	struct ipc_endpoint *proxy; /* owned; an overlay's client calls its process through this */
 	uint64_t image_bytes;
+	const char *format; /* borrowed from the options, for session_list() and session_choose() */
 	uint32_t jail; /* enum keel_jail, as reported before the image was read */
 	struct fs_traits traits; /* once it has mounted */
 };

@@ -49,6 +49,22 @@ static void put_volume(struct helper *helper, const struct detect_volume *found)
 	helper_volume_encode(&volume, &helper->channel.reply);
 }
 
+/* `body` is empty, or names the only format that detection may find. */
+static int pin_format(struct helper *helper, struct cursor *body, struct keel_error *err)
+{
+	char name[HELPER_FORMAT_BYTES];
+
+	if (wire_at_end(body))
+		return KEEL_OK;
+	wire_text(body, name, sizeof(name));
+	helper->image.pinned = format_named(name);
+	if (helper->image.pinned)
+		return KEEL_OK;
+	return FAIL(err, KEEL_EINVAL,
+		    "no format is called '%s'; there are tar, cpio, zip, oci, docker, %s", name,
+		    formats_list(FORMATS_ALL, TITLE_NAME, "and").text);
+}
+
 static int list(struct helper *helper, uint64_t *count, struct keel_error *err)
 {
 	struct detect_layout *layout = &helper->layout;
@@ -110,12 +126,15 @@ static int answer(struct helper *helper, const struct ipc_message *message, stru
 		return fail_errno(err, errno, "measuring the image");
 	fd_block_init(&helper->file, HELPER_IMAGE_FD, (uint64_t)size,
 		      !grant_allows_writing(&helper->channel.grant));
-	helper->image = (struct detect_image){ &helper->file.device, libblkid_name_volume };
+	helper->image =
+		(struct detect_image){ &helper->file.device, .name_unknown = libblkid_name_volume };
 	switch (message->code) {
 	case HELPER_LIST:
+		TRY(pin_format(helper, body, err));
 		return list(helper, count, err);
 	case HELPER_CHOOSE:
 	case HELPER_CHOOSE_AT:
+		TRY(pin_format(helper, body, err));
 		return choose(helper, message, err);
 	case HELPER_MOUNT:
 		return mount_volume(helper, body, err);

@@ -29,7 +29,7 @@ static bool examine(const struct sample *sample, size_t size_bytes)
 {
 	CLEANUP(fd_drop) int fd = memfd_create("image", 0);
 	struct fd_block file;
-	const struct detect_image image = { &file.device, libblkid_name_volume };
+	const struct detect_image image = { &file.device, .name_unknown = libblkid_name_volume };
 	struct detect_volume volume;
 	struct detect_layout layout;
 	struct keel_error err;
