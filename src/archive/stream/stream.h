@@ -12,7 +12,7 @@
 #include "archive/stream/source.h"
 
 /* The most that stream_peek() can be asked for. */
-#define STREAM_PEEK_BYTES 4096
+#define STREAM_PEEK_BYTES (12 << 10)
 
 struct stream;
 

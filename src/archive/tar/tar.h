@@ -4,6 +4,8 @@
  *
  * TAR-1  An archive that is cut anywhere is KEEL_ECORRUPT. Only a tar's end marker may be missing,
  *        and only where something else shows that the stream is whole.
+ * TAR-2  A damaged header is KEEL_ECORRUPT. No reader searches for the next good one.
+ * TAR-3  Names are bytes, and are never converted.
  */
 #ifndef ARCHIVE_TAR_TAR_H
 #define ARCHIVE_TAR_TAR_H
@@ -11,10 +13,14 @@
 #include "archive/member.h"
 #include "archive/stream/stream.h"
 
-/* Enough bytes for the two probes. */
-#define TAR_HEAD_BYTES 1024
+/* Enough bytes for the two probes: one more than the longest empty tar. */
+#define TAR_HEAD_BYTES (10240 + 1)
 
-/* Whether an uncompressed archive of this format starts with `head`. */
+/*
+ * Whether an uncompressed archive of this format starts with `head`, which has TAR_HEAD_BYTES
+ * unless the input is shorter. Zeros are an empty tar only if they are all the input, and at most
+ * 10 KiB.
+ */
 bool tar_probe(struct span head);
 bool cpio_probe(struct span head);
 
