@@ -17,8 +17,8 @@ static bool attrs_match(const void *item, const void *wanted)
 	const struct shared_attrs *a = item, *b = wanted;
 
 	return a->mode == b->mode && a->uid == b->uid && a->gid == b->gid &&
-	       a->has_unread_xattrs == b->has_unread_xattrs && a->unmerged == b->unmerged &&
-	       span_equal(a->xattr_bytes, b->xattr_bytes);
+	       a->made_up == b->made_up && a->has_unread_xattrs == b->has_unread_xattrs &&
+	       a->unmerged == b->unmerged && span_equal(a->xattr_bytes, b->xattr_bytes);
 }
 
 /* A merged set was made from a list that has been filtered, and what it adds is the old entry's. */
@@ -83,6 +83,8 @@ struct keel_attrs item_source_attrs(const struct tree_diff *diff, const struct i
 		mask |= KEEL_ATTR_ACL;
 	if (item->kind == KEEL_SYMLINK)
 		mask &= ~(uint32_t)KEEL_ATTR_MODE;
+	if (!item_has_owner(item))
+		mask &= ~(uint32_t)ATTR_OWNER;
 	return (struct keel_attrs){
 		.mask = mask,
 		.mode = item->attrs->mode,

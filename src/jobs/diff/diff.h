@@ -130,6 +130,8 @@ struct diff_request {
 	 * attributes.
 	 */
 	uint16_t unshares_on;
+	/* Such an item gets a new inode even if it is equal in every way. */
+	bool unshares_always;
 
 	const char *const *excludes; /* as in struct keel_sync_options */
 	size_t exclude_count;

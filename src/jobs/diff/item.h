@@ -17,6 +17,7 @@
 /* The attributes that most entries have in common. One copy is kept of each distinct set. */
 struct shared_attrs {
 	uint32_t mode, uid, gid;
+	uint32_t made_up; /* KEEL_STAT_IMPLIED and KEEL_STAT_NO_OWNER, as the source has them */
 	struct span xattr_bytes;
 	size_t xattr_count;
 	const struct keel_xattr *xattrs; /* sorted by name, except that an SELinux label is last */
@@ -169,6 +170,17 @@ static inline struct item *item_of_file(const struct read_file *file)
 static inline struct keel_time item_mtime(const struct item *item)
 {
 	return (struct keel_time){ item->mtime_sec, item->mtime_nsec };
+}
+
+/* Whether it is a directory that the source has only because there are entries below it. */
+static inline bool item_is_implied(const struct item *item)
+{
+	return item->attrs->made_up & KEEL_STAT_IMPLIED;
+}
+
+static inline bool item_has_owner(const struct item *item)
+{
+	return !(item->attrs->made_up & (KEEL_STAT_IMPLIED | KEEL_STAT_NO_OWNER));
 }
 
 /* The size of a file without its holes. 0 for any other kind. */

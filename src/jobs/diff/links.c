@@ -33,22 +33,23 @@ struct link_group *link_group_of(const struct tree_diff *diff, struct item_heap 
 	return found;
 }
 
-/* Whether the item can keep its old inode. `unshares_on` is the request's. */
-static bool can_hold(const struct item *item, unsigned unshares_on)
+/* Whether the item can keep its old inode. */
+static bool can_hold(const struct item *item, const struct diff_request *request)
 {
 	const struct link_group *old = item->extra->old_group;
+	bool unshares = request->unshares_always || item->flags & request->unshares_on;
 
 	if (!item->may_stay || item->flags & ITEM_REWRITE ||
 	    (item->extra->group &&
 	     (item->extra->group->holder || item->extra->group->existing_copy)))
 		return false;
-	return !old || (!old->holder && !(old->unseen_links && item->flags & unshares_on));
+	return !old || (!old->holder && !(old->unseen_links && unshares));
 }
 
 static void choose_holders(struct tree_diff *diff)
 {
 	FOR_EACH_ITEM(item, diff) {
-		item->may_stay = can_hold(item, diff->request.unshares_on);
+		item->may_stay = can_hold(item, &diff->request);
 		if (item->may_stay && item->extra->group)
 			item->extra->group->holder = item;
 		if (item->may_stay && item->extra->old_group)

@@ -74,7 +74,7 @@ static int compare_attrs(const struct match *match, struct item *item, const cha
 
 	if (match->hooks->compare_attrs)
 		return match->hooks->compare_attrs(match->diff, item, path, old, err);
-	if (!item->may_stay)
+	if (!item->may_stay || item_is_implied(item))
 		return KEEL_OK;
 	want = item_source_attrs(match->diff, item);
 	if (want.mask & KEEL_ATTR_XATTRS)

@@ -42,7 +42,10 @@ static int take_attrs(struct tree_diff *diff, struct item *item, const struct tr
 		      struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf acls = buf_on(HOST_HEAP);
-	struct shared_attrs key = { entry->stat.mode, entry->stat.uid, entry->stat.gid,
+	struct shared_attrs key = { entry->stat.mode,
+				    entry->stat.uid,
+				    entry->stat.gid,
+				    entry->stat.flags & (KEEL_STAT_IMPLIED | KEEL_STAT_NO_OWNER),
 				    .xattr_bytes = entry->xattrs,
 				    .has_unread_xattrs = entry->xattr_errno };
 

@@ -247,8 +247,9 @@ static void set_root_time(const struct sync_job *job)
 
 static bool sets_root_time(const struct sync_job *job)
 {
-	return !location_in_image(&job->job_tx.dest) &&
-	       (job->request.new_root.is_made || !job_tx_has(&job->job_tx, KEEL_SYNC_KEEP_DIRS));
+	bool keeps = job_tx_has(&job->job_tx, KEEL_SYNC_KEEP_DIRS) || job->sync->root_is_implied;
+
+	return !location_in_image(&job->job_tx.dest) && (job->request.new_root.is_made || !keeps);
 }
 
 static int stage_and_commit(struct sync_job *job, struct keel_sync_result *result,

@@ -6,6 +6,7 @@
  *         the destination has, ACLs and capabilities among them, even if it gets a new inode.
  * SYNC-4  An SELinux label from a source on the host is not copied to an entry of the destination
  *         that already has a label, or is below a directory that has one.
+ * SYNC-5  A directory that the source only implies changes no attribute of an existing one.
  */
 #include "jobs/diff/attrs.h"
 
@@ -32,8 +33,17 @@ static bool keeps_own_attrs(const struct sync *sync, const struct item *item)
 	       item->old_kind == KEEL_DIRECTORY;
 }
 
+/* SYNC-5 */
+static bool is_implied_over_old(const struct sync *sync, const struct item *item)
+{
+	return item_is_implied(item) && item->old_kind == KEEL_DIRECTORY &&
+	       !item_is_new_root(sync, item);
+}
+
 static uint32_t wanted_mask(const struct sync *sync, const struct item *item, uint32_t mask)
 {
+	if (is_implied_over_old(sync, item))
+		return 0;
 	if (sync_has(sync, KEEL_SYNC_UNPRIVILEGED))
 		mask &= ~(uint32_t)ATTR_OWNER;
 	mask |= fixed_mask(sync, item);
@@ -155,7 +165,7 @@ static int merge_xattrs(struct sync *sync, struct item *item, struct span old_xa
 	CLEANUP(buf_free) struct buf set = buf_on(HOST_HEAP);
 	const struct shared_attrs *source = item->attrs;
 	struct shared_attrs key = { merged_mode(item, old_xattrs, old_mode), source->uid,
-				    source->gid, .unmerged = source };
+				    source->gid, source->made_up, .unmerged = source };
 	bool sets_xattrs = sync->request.kept_attrs & (KEEL_ATTR_XATTRS | KEEL_ATTR_ACL);
 	struct keel_xattr xattr;
 

@@ -3,21 +3,15 @@
  *
  * Where the source has the directory lib and the destination has lib -> usr/lib, the entries of
  * lib become items under usr/lib, beside any that the source has there. The symlink, and each entry
- * on the way to its target, get items with ITEM_KEEP, so that they are not deleted. `sync->placed`
- * finds the one item for a parent and a name. No later step knows of the symlinks.
+ * on the way to its target, get items with ITEM_KEEP, so that they are not deleted. No later step
+ * knows of the symlinks.
  */
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/entry.h"
 #include "base/resolver.h"
 #include "jobs/diff/exclude.h"
 #include "jobs/sync/internal.h"
-
-struct dentry {
-	const struct item *parent;
-	struct span name;
-};
 
 /* The path from a symlink of the destination to the directory that it leads to. */
 struct route {
@@ -34,55 +28,9 @@ static void route_free(struct route *route)
 	buf_free(&route->resolver.pending);
 }
 
-static uint64_t dentry_hash(const struct sync *sync, struct dentry key)
-{
-	return hash_bytes(sync->diff.seed ^ (uintptr_t)key.parent, key.name);
-}
-
-static bool dentry_matches(const void *entry, const void *wanted)
-{
-	const struct item *item = entry;
-	const struct dentry *key = wanted;
-
-	return item->parent == key->parent && span_equal(span_str(item->name), key->name);
-}
-
-/* Find the one item for this name, or else register `offer` or a new item, still unattached. */
-static int find_item(struct sync *sync, struct item *parent, struct span name, struct item *offer,
-		     struct item **out, struct keel_error *err)
-{
-	const struct dentry key = { parent, name };
-
-	*out = table_find(&sync->placed, dentry_hash(sync, key), dentry_matches, &key);
-	if (*out)
-		return KEEL_OK;
-	*out = offer ? offer : item_new(&sync->diff.scan_heap, parent, name);
-	if (!*out || !table_add(&sync->placed, HOST_HEAP, dentry_hash(sync, key), *out))
-		return FAIL_MEMORY(err);
-	return KEEL_OK;
-}
-
 static bool is_attached(const struct item *item)
 {
 	return item->kind || item->flags & (ITEM_KEEP | ITEM_WHITEOUT);
-}
-
-/* Learn `old_kind`, and the target if it is a symlink. */
-static int read_old(struct sync *sync, struct item *item, char target[KEEL_TARGET_MAX + 1],
-		    struct keel_error *err)
-{
-	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
-	struct keel_stat stat;
-	const char *path;
-	int rc;
-
-	TRY(item_path(item, PATH_IN_DEST, &arena, &path, err));
-	rc = keel_tx_stat(sync->tx, path, &stat, err);
-	if (rc == KEEL_ENOENT || rc == KEEL_ENOTDIR || rc == KEEL_ELOOP)
-		return KEEL_OK;
-	TRY(rc);
-	item->old_kind = (uint8_t)stat.kind;
-	return stat.kind == KEEL_SYMLINK ? keel_tx_readlink(sync->tx, path, target, err) : KEEL_OK;
 }
 
 /* Take the destination's own absolute path off the front of `target`, if it is there. */
@@ -114,8 +62,8 @@ static int route_lookup(struct resolver *resolver, const struct path_component *
 	if (!name_is_valid(component->name) || name_is_private(component->name))
 		return route_move(route, NULL);
 	route->target[0] = 0;
-	TRY(find_item(route->sync, route->at, component->name, NULL, &next, err));
-	TRY(read_old(route->sync, next, route->target, err));
+	TRY(placed_find(route->sync, route->at, component->name, NULL, &next, err));
+	TRY(placed_read_old(route->sync, next, route->target, err));
 	if (!VEC_PUSH(HOST_HEAP, &route->passed, next))
 		return FAIL_MEMORY(err);
 	*follow = next->old_kind == KEEL_SYMLINK;
@@ -172,7 +120,7 @@ static int check_route_stays(struct sync *sync, struct item *slot, const struct 
 
 	if (!entry->kind || entry->kind == KEEL_DIRECTORY)
 		return KEEL_OK;
-	TRY(read_old(sync, slot, target, err));
+	TRY(placed_read_old(sync, slot, target, err));
 	if (entry->kind == KEEL_SYMLINK && strcmp(entry->extra->target, target) == 0)
 		return KEEL_OK;
 	rc = FAIL_AT_REASON(slot, err, KEEL_EREFUSED, KEEL_REASON_DIRLINK_REPLACED,
@@ -195,19 +143,6 @@ static int keep_route(struct sync *sync, const struct route *route, struct keel_
 	return KEEL_OK;
 }
 
-/* Move the source's `entry` into `slot`. The original then serves only as a `source_parent`. */
-static void copy_into(struct item *slot, const struct item *entry)
-{
-	const struct item was = *slot;
-
-	*slot = *entry;
-	slot->parent = was.parent;
-	slot->child = was.child;
-	slot->sibling = was.sibling;
-	slot->depth = was.depth;
-	slot->old_kind = was.old_kind;
-}
-
 /* Find the item that takes the entries of the source's directory `dir`, which is at `slot`. */
 static int find_home(struct sync *sync, struct item *slot, struct item *dir, struct keel_error *err)
 {
@@ -220,7 +155,7 @@ static int find_home(struct sync *sync, struct item *slot, struct item *dir, str
 		return KEEL_OK;
 	TRY(keep_route(sync, &route, err));
 	if (!dir->extra->entries_parent->kind)
-		copy_into(dir->extra->entries_parent, dir);
+		placed_copy_into(dir->extra->entries_parent, dir);
 	return exclude_add_alias(&sync->diff, dir, err);
 }
 
@@ -234,7 +169,7 @@ static int merge(struct sync *sync, struct item *slot, const struct item *item,
 				      "two entries of the source belong here");
 	if (slot->flags & ITEM_KEEP && slot->old_kind)
 		TRY(check_route_stays(sync, slot, item, err));
-	copy_into(slot, item);
+	placed_copy_into(slot, item);
 	return KEEL_OK;
 }
 
@@ -242,7 +177,7 @@ static int place(struct sync *sync, struct item *item, struct keel_error *err)
 {
 	struct item *slot;
 
-	TRY(find_item(sync, item->parent, span_str(item->name), item, &slot, err));
+	TRY(placed_find(sync, item->parent, span_str(item->name), item, &slot, err));
 	if (slot == item || !is_attached(slot)) {
 		item_attach(slot);
 		slot->flags |= item->flags & (ITEM_KEEP | ITEM_WHITEOUT);
@@ -255,29 +190,4 @@ static int place(struct sync *sync, struct item *item, struct keel_error *err)
 int dirlinks_place(struct tree_diff *diff, struct item *item, struct keel_error *err)
 {
 	return dest_error_path(diff, place(sync_of(diff), item, err), err);
-}
-
-static int by_name(const void *a, const void *b)
-{
-	return strcmp((*(struct item *const *)a)->name, (*(struct item *const *)b)->name);
-}
-
-int dirlinks_sort(struct tree_diff *diff, struct keel_error *err)
-{
-	const struct sync *sync = sync_of(diff);
-	struct item **children = heap_array(HOST_HEAP, sync->placed.count, sizeof(*children));
-
-	if (!children)
-		return FAIL_MEMORY(err);
-	FOR_EACH_ITEM(dir, &sync->diff) {
-		size_t count = 0;
-
-		for (; dir->child; dir->child = dir->child->sibling)
-			children[count++] = dir->child;
-		qsort(children, count, sizeof(*children), by_name);
-		while (count)
-			item_attach(children[--count]);
-	}
-	heap_free(HOST_HEAP, children);
-	return KEEL_OK;
 }

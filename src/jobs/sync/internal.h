@@ -6,6 +6,8 @@
  *	policy*.c	refuse what looks like a mistake, in hooks and between the steps
  *	attrs.c		says which attributes each entry is to end up with
  *	dirlinks.c	moves items to where the destination's symlinks lead
+ *	layer_paths.c	does that for a tree of changes, by the rules of a container's layers
+ *	placed.c	finds an item by its parent and name, for those two
  *	stage.c, copy.c	turn the items' actions into calls on the transaction
  *	report.c	counts and lists the changes
  *
@@ -40,11 +42,12 @@ struct sync {
 
 	struct diff_dest dest;
 	struct tree_diff diff; /* freed before the commit */
-	struct table placed; /* see dirlinks.c */
+	struct table placed; /* see placed.c */
 	bool source_is_empty; /* before the excludes apply */
 
 	/* The rest stays valid after `diff` is freed. */
 	struct keel_time root_mtime;
+	bool root_is_implied;
 	struct keel_sync_result counts;
 	struct buf changes, change_path; /* see report.c */
 };
@@ -101,10 +104,26 @@ MUST_CHECK int attrs_compare(struct tree_diff *diff, struct item *item, const ch
  */
 void attrs_finish(struct sync *sync);
 
-/* dirlinks.c. The hooks `place` and `sort_placed`. */
+/* placed.c. Paths in errors are from the transaction's root. */
 
+/* Find the one item for this name, or else register `offer` or a new item, still unattached. */
+MUST_CHECK int placed_find(struct sync *sync, struct item *parent, struct span name,
+			   struct item *offer, struct item **out, struct keel_error *err);
+/* Learn `old_kind`, and the target if it is a symlink. */
+MUST_CHECK int placed_read_old(struct sync *sync, struct item *item,
+			       char target[KEEL_TARGET_MAX + 1], struct keel_error *err);
+/* Move the source's `entry` into `slot`. The original then serves only as a `source_parent`. */
+void placed_copy_into(struct item *slot, const struct item *entry);
+/* The hook `sort_placed`. */
+MUST_CHECK int placed_sort(struct tree_diff *diff, struct keel_error *err);
+
+/* dirlinks.c. The hook `place`. */
 MUST_CHECK int dirlinks_place(struct tree_diff *diff, struct item *item, struct keel_error *err);
-MUST_CHECK int dirlinks_sort(struct tree_diff *diff, struct keel_error *err);
+
+/* layer_paths.c. The hooks `place` and `sort_placed`. */
+
+MUST_CHECK int layer_paths_place(struct tree_diff *diff, struct item *item, struct keel_error *err);
+MUST_CHECK int layer_paths_resolve(struct tree_diff *diff, struct keel_error *err);
 
 /* stage.c and copy.c. Errors name paths in full. */
 

@@ -9,6 +9,7 @@
 #include "base/entry.h"
 #include "linux/dirstore/dirstore.h"
 #include "linux/sys/errno.h"
+#include "tx/stage/tx.h"
 
 #define MIB ((uint64_t)1 << 20)
 
@@ -175,6 +176,16 @@ static int check_symlink_stays(const struct sync *sync, const struct item *item,
 	return error_reason(err, rc, KEEL_REASON_DIRLINK_UNUSABLE);
 }
 
+/* An entry without an owner would take the old file's, so the old group matters too. */
+static bool is_foreign(const struct sync *sync, const struct item *item,
+		       const struct keel_stat *old)
+{
+	if ((sync->uid && old->uid != sync->uid) || old->flags & KEEL_STAT_FOREIGN)
+		return true;
+	return item->kind == KEEL_FILE && !item_has_owner(item) &&
+	       !STORE(&sync->tx->root, may, STORE_MAY_GROUP, old->gid);
+}
+
 static int on_found(struct tree_diff *diff, struct item *item, const struct keel_stat *old,
 		    struct keel_error *err)
 {
@@ -185,7 +196,7 @@ static int on_found(struct tree_diff *diff, struct item *item, const struct keel
 		item->flags |= ITEM_KEEP;
 	if (item->flags & ITEM_KEEP)
 		return KEEL_OK;
-	if ((sync->uid && old->uid != sync->uid) || old->flags & KEEL_STAT_FOREIGN)
+	if (is_foreign(sync, item, old))
 		item->flags |= ITEM_NOT_OURS;
 	TRY(check_kinds(&sync->request, item, err));
 	TRY(check_not_source(sync, item, old, err));

@@ -1,7 +1,8 @@
 /*
- * policy_delete.c - refuses a KEEL_SYNC_DELETE that looks like a mistake: the source is empty, or
- * the operands are written as if keel copied the source directory itself, as rsync does without a
- * trailing slash. A tree of changes names each deletion, so it is not checked.
+ * policy_delete.c - refuses a KEEL_SYNC_DELETE that looks like a mistake: the source is empty, it
+ * is an archive that wraps its contents in one directory, or the operands are written as if keel
+ * copied the source directory itself, as rsync does without a trailing slash. A tree of changes
+ * names each deletion, so it is not checked.
  */
 #include <limits.h>
 #include <stdlib.h>
@@ -80,6 +81,53 @@ static int check_source_has_entries(const struct sync *sync, struct keel_error *
 			      "empty this too");
 }
 
+/* What a filesystem or macOS puts beside the entries that a user has made. */
+static bool is_incidental(const struct sync *sync, const struct item *item)
+{
+	return policy_is_own_dir(sync, item->name) || strcmp(item->name, "__MACOSX") == 0 ||
+	       strcmp(item->name, ".DS_Store") == 0 || span_starts_with(span_str(item->name), "._");
+}
+
+/* The source's only entry in its root, if that is a directory that the destination lacks. */
+static const struct item *lone_new_directory(const struct sync *sync)
+{
+	const struct item *lone = NULL;
+
+	for (const struct item *item = sync->diff.root->child; item; item = item->sibling) {
+		if (!item->kind || is_incidental(sync, item))
+			continue;
+		if (lone || item->kind != KEEL_DIRECTORY || item->old_kind == KEEL_DIRECTORY ||
+		    item->flags & ITEM_KEEP)
+			return NULL;
+		lone = item;
+	}
+	return lone;
+}
+
+static bool deletes_own_entries(const struct sync *sync)
+{
+	for (const struct item *item = sync->diff.root->child; item; item = item->sibling)
+		if (!item->kind && !is_incidental(sync, item) && first_deleted(item))
+			return true;
+	return false;
+}
+
+/* A release is mostly packed as app-2.1/..., and is meant to replace the files of app-2.0. */
+static int check_not_wrapped(const struct sync *sync, struct keel_error *err)
+{
+	uint32_t next_strip = sync->request.source->next_strip;
+	const struct item *top = next_strip ? lone_new_directory(sync) : NULL;
+	int rc;
+
+	if (!top || !deletes_own_entries(sync))
+		return KEEL_OK;
+	rc = FAIL_AT_REASON(sync->diff.root, err, KEEL_EREFUSED, KEEL_REASON_ONE_TOP_DIRECTORY,
+			    "the archive holds only the directory %s, so deleting would remove "
+			    "everything else from here",
+			    top->name);
+	return error_reason_value(err, rc, next_strip);
+}
+
 static int check_same_name_stays(const struct sync *sync, struct span name, struct keel_error *err)
 {
 	for (const struct item *item = sync->diff.root->child; item; item = item->sibling)
@@ -131,6 +179,7 @@ int policy_check_delete(const struct sync *sync, struct keel_error *err)
 	if (!first_deleted(sync->diff.root))
 		return any_is_overwritten(sync) ? check_slashes(sync, name, err) : KEEL_OK;
 	TRY(check_source_has_entries(sync, err));
+	TRY(check_not_wrapped(sync, err));
 	TRY(check_same_name_stays(sync, name, err));
 	return check_slashes(sync, name, err);
 }

@@ -37,7 +37,7 @@ static bool can_be_removed_unread(const struct sync *sync, const struct item *di
 		return false;
 	if (dir->kind != KEEL_DIRECTORY)
 		return !dir->child;
-	return dir->parent && !(dir->flags & ITEM_NOT_OURS) &&
+	return dir->parent && !(dir->flags & ITEM_NOT_OURS) && !item_is_implied(dir) &&
 	       !sync_has(sync, KEEL_SYNC_KEEP_DIRLINKS | KEEL_SYNC_KEEP_DIRS);
 }
 

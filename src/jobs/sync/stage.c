@@ -55,11 +55,16 @@ static bool loses_old_inode(const struct item *item)
 	return item->action == KEEL_CHANGE_DELETE || item->action == KEEL_CHANGE_REPLACE;
 }
 
-/* A file that is written over a file needs no removal, and so inherits what the source lacks. */
+/*
+ * A file that is written over a file needs no removal, and so inherits what the source lacks. If
+ * that would be an owner that we cannot give it, it is made as a new file is.
+ */
 static bool is_to_remove(const struct item *item)
 {
 	if (!loses_old_inode(item) || (item->parent && loses_old_inode(item->parent)))
 		return false;
+	if (item->flags & ITEM_NOT_OURS && !item_has_owner(item))
+		return true;
 	return item->kind != KEEL_FILE || item->old_kind != KEEL_FILE || item->flags & ITEM_LINK;
 }
 

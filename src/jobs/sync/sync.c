@@ -31,9 +31,13 @@ static struct diff_request diff_request_of(struct sync *sync)
 	};
 
 	policy_set_hooks(&request.hooks);
-	if (sync_has(sync, KEEL_SYNC_KEEP_DIRLINKS)) {
+	if (sync->request.source->is_changes) {
+		request.unshares_always = true;
+		request.hooks.place = layer_paths_place;
+		request.hooks.sort_placed = layer_paths_resolve;
+	} else if (sync_has(sync, KEEL_SYNC_KEEP_DIRLINKS)) {
 		request.hooks.place = dirlinks_place;
-		request.hooks.sort_placed = dirlinks_sort;
+		request.hooks.sort_placed = placed_sort;
 	}
 	return request;
 }
@@ -113,6 +117,7 @@ int sync_stage(const struct sync_request *request, struct sync **out, struct kee
 
 	TRY(report_prepare(sync, err));
 	sync->root_mtime = item_mtime(sync->diff.root);
+	sync->root_is_implied = item_is_implied(sync->diff.root);
 	free_items(sync); /* the commit's plan can have their memory */
 	return KEEL_OK;
 }
