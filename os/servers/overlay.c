@@ -42,7 +42,8 @@ int program_main(size_t count, char **words, struct keel_error *err)
 	static const struct ipc_endpoint_ops ops = { lower_call, lower_stop };
 	struct span settings = span_str(words[count - 1]);
 	uint64_t budget_bytes = setting_find(settings, "budget", 0);
-	struct overlay_options options = { &lower.client, 1, budget_bytes, budget_bytes / 2 };
+	struct overlay_options options = { &lower.client, 1, budget_bytes,
+					   .index_bytes = budget_bytes / 2 };
 	struct span lower_format = span_of(settings.ptr, span_find(settings, ' '));
 	char lower_name[FS_NAME_BYTES];
 	struct filesystem *fs;

@@ -93,7 +93,8 @@ static const struct flag flags[] = {
 	FLAG_VALUE(0, "save-layer", "FILE", "at unmount, write the changes as an OCI layer",
 		   AT(save_layer), parse_path,
 		   .doc = "At unmount, write the overlay's changes as an OCI layer. FILE must "
-			  "be absent or empty. If it cannot be written after a plain umount(8) "
+			  "be absent or empty, or be the last IMAGE, whose changes it then keeps. "
+			  "If it cannot be written after a plain umount(8) "
 			  "or a signal, the changes go to a file that the log names."),
 	FLAG_SWITCH('f', "foreground", "stay until it is unmounted", AT(switches), MOUNT_FOREGROUND,
 		    .doc = "Stay until the unmount, and print warnings. SIGTERM unmounts "
@@ -106,6 +107,15 @@ static const struct flag flags[] = {
 	FLAG_END,
 };
 
+static size_t count_standard_inputs(const struct mount_options *options)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < options->image_count; i++)
+		count += strcmp(options->images[i], "-") == 0;
+	return count;
+}
+
 static int check_options(struct cli *cli, const struct mount_options *options,
 			 struct keel_error *err)
 {
@@ -115,6 +125,10 @@ static int check_options(struct cli *cli, const struct mount_options *options,
 		return fail_usage(cli, err, "--rw contradicts -o ro");
 	if (on & MOUNT_RW && (on & MOUNT_OVERLAY || options->image_count > 1))
 		return fail_usage(cli, err, "--rw writes to one ext image, with no layer over it");
+	if (cli->image.sha256 && options->image_count > 1)
+		return fail_usage(cli, err, "--sha256 is the digest of one image, not of several");
+	if (count_standard_inputs(options) > 1)
+		return fail_usage(cli, err, "standard input can be only one of the images");
 	if (options->save_layer && !(on & MOUNT_OVERLAY))
 		return fail_usage(cli, err, "--save-layer needs --overlay");
 	if (options->save_layer && strcmp(options->save_layer, "-") == 0)

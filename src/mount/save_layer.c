@@ -18,11 +18,15 @@
 #include "base/text.h"
 #include "jobs/export/oci_layer.h"
 #include "linux/sys/errno.h"
+#include "linux/sys/inode.h"
 #include "mount/rescue_layer.h"
 
 static int open_output(struct save *save, struct keel_error *err)
 {
-	save->output = (struct output){ .name = save->path, .fd = -1, .never_replaces = true };
+	save->output = (struct output){ .name = save->path,
+					.fd = -1,
+					.never_replaces = true,
+					.superseded = save->resumes ? &save->resumed : NULL };
 	return output_open(&save->output, err);
 }
 
@@ -63,7 +67,7 @@ static int check_replaceable(struct save *save, struct keel_error *err)
 	int rc;
 
 	close_output(save);
-	if (access(save->path, F_OK) < 0)
+	if (save->resumes || access(save->path, F_OK) < 0)
 		return KEEL_OK;
 	TRY(open_output(save, err));
 	rc = output_keep(&save->output, err);
@@ -71,6 +75,12 @@ static int check_replaceable(struct save *save, struct keel_error *err)
 	if (rc < 0)
 		error_prefix(err, "cannot replace this empty file");
 	return rc;
+}
+
+void save_check_resumes(struct save *save, const char *name, const char *top)
+{
+	save->resumes = stat(name, &save->resumed) == 0 && S_ISREG(save->resumed.st_mode) &&
+			path_leads_to(top, &save->resumed);
 }
 
 int save_open(struct save *save, struct backend *overlay, const char *name, const char *point,

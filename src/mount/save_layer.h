@@ -3,7 +3,8 @@
  *
  * SAVE-1  `keel umount` has the layer written to a temporary file before it unmounts, and stops if
  *         that fails.
- * SAVE-2  The layer never replaces a file that holds anything.
+ * SAVE-2  The layer never replaces a file that holds anything, except the one that it resumes, and
+ *         so includes.
  * SAVE-3  If the mount is gone and the file cannot be written, the changes go to another place.
  */
 #ifndef MOUNT_SAVE_LAYER_H
@@ -17,11 +18,16 @@ struct save {
 	struct backend *overlay;
 	char path[2 * PATH_MAX]; /* absolute */
 	struct output output;
+	bool resumes; /* `path` is the top layer of the stack, which was then as `resumed` says */
+	struct stat resumed;
 	bool is_special; /* a pipe or a device, which stays open from the start */
 	bool is_hidden; /* the mount covers `path` */
 	bool is_written; /* `output` holds the layer, as it was after `write_count` writes */
 	uint64_t write_count;
 };
+
+/* Set `resumes` if the image at `top` is the file `name`. Call this before opening that image. */
+void save_check_resumes(struct save *save, const char *name, const char *top);
 
 /*
  * Check that `name` can be written. Call this before mounting, when a failure loses no changes.

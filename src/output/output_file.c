@@ -56,6 +56,15 @@ static int fail_exists(const struct output *output, struct keel_error *err)
 		    "already exists, and what it holds would be lost unless it is moved away");
 }
 
+static bool is_superseded(const struct output *output, const struct stat *file)
+{
+	const struct stat *was = output->superseded;
+
+	return was && file->st_dev == was->st_dev && file->st_ino == was->st_ino &&
+	       file->st_size == was->st_size && file->st_mtim.tv_sec == was->st_mtim.tv_sec &&
+	       file->st_mtim.tv_nsec == was->st_mtim.tv_nsec;
+}
+
 int output_check_writable(const char *name, struct keel_error *err)
 {
 	char path[PATH_MAX];
@@ -77,7 +86,8 @@ int output_open(struct output *output, struct keel_error *err)
 	umask(mask);
 	if (stat(output->name, &old) < 0)
 		output->fd = errno == ENOENT ? open_temp(output, DEFFILEMODE & ~mask) : -1;
-	else if (S_ISREG(old.st_mode) && old.st_size && output->never_replaces)
+	else if (S_ISREG(old.st_mode) && old.st_size && output->never_replaces &&
+		 !is_superseded(output, &old))
 		return fail_exists(output, err);
 	else if (S_ISREG(old.st_mode))
 		output->fd = open_temp(output, old.st_mode & ACCESSPERMS);
@@ -111,6 +121,23 @@ static bool is_placeholder(const char *path, int locked)
 		(now.st_dev == opened.st_dev && now.st_ino == opened.st_ino));
 }
 
+/*
+ * The superseded file is under its readers' shared locks, so it cannot be locked. Exchanging the
+ * two shows which file had the name, and another process's is put back.
+ */
+static int replace_superseded(const struct output *output)
+{
+	struct stat old;
+
+	if (renameat2(AT_FDCWD, output->temp_path, AT_FDCWD, output->path, RENAME_EXCHANGE) < 0)
+		return errno == EINVAL ? rename(output->temp_path, output->path) : -1;
+	if (stat(output->temp_path, &old) == 0 && is_superseded(output, &old))
+		return unlink(output->temp_path);
+	if (renameat2(AT_FDCWD, output->temp_path, AT_FDCWD, output->path, RENAME_EXCHANGE) == 0)
+		errno = EEXIST;
+	return -1;
+}
+
 /* The lock keeps two processes from both finding it empty. */
 static int replace_placeholder(const struct output *output)
 {
@@ -131,8 +158,12 @@ static int replace_placeholder(const struct output *output)
 /* NFS has no RENAME_NOREPLACE, and some filesystems have no links either. */
 static int rename_into_place(const struct output *output)
 {
+	struct stat old;
+
 	if (!output->never_replaces)
 		return rename(output->temp_path, output->path);
+	if (stat(output->path, &old) == 0 && is_superseded(output, &old))
+		return replace_superseded(output);
 	if (renameat2(AT_FDCWD, output->temp_path, AT_FDCWD, output->path, RENAME_NOREPLACE) == 0)
 		return 0;
 	if (errno != EEXIST && link(output->temp_path, output->path) == 0)

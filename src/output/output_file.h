@@ -7,6 +7,7 @@
 
 #include <keel/error.h>
 #include <limits.h>
+#include <sys/stat.h>
 
 #include "base/compiler.h"
 
@@ -20,6 +21,8 @@ struct output {
 	 * name.
 	 */
 	bool never_replaces;
+	/* Unless NULL, the one exception: this file, while its size and mtime are as given. */
+	const struct stat *superseded;
 };
 
 /* For a dry run: fail as output_open() would for lack of permission, and write nothing. */

@@ -39,7 +39,7 @@ int index_put(struct index *index, entry_id dir, struct span name, entry_id old,
 	TRY(entries_put(&index->entries, dir, name, old, inode, out, err));
 	/* What the directory replaces had already hidden the tree below this layer. */
 	if (old && index->options.mode == INDEX_ONE_LAYER && entry_is_directory(inode))
-		index_entry(index, *out)->flags |= ENTRY_OPAQUE;
+		index_hide_lower(index_entry(index, *out));
 	return KEEL_OK;
 }
 

@@ -7,6 +7,7 @@ static int start_tree(struct index *index, struct keel_error *err)
 	const struct attr_set fixed[] = {
 		[ATTRS_IMPLIED] = { .mode = 0755,
 				    .stat_flags = KEEL_STAT_IMPLIED | KEEL_STAT_NO_OWNER },
+		[ATTRS_RENEWED] = { .mode = 0755, .stat_flags = KEEL_STAT_NO_OWNER },
 		[ATTRS_WHITEOUT] = { 0 },
 	};
 	uint32_t number;

@@ -113,6 +113,13 @@ static int apply_opaque(struct index *index, struct span dir, struct keel_error 
 	return KEEL_OK;
 }
 
+void index_hide_lower(struct entry *dir)
+{
+	dir->flags |= ENTRY_OPAQUE;
+	if (dir->attrs == ATTRS_IMPLIED)
+		dir->attrs = ATTRS_RENEWED;
+}
+
 /* A name that this layer also has stays, and a directory then hides the one below it. */
 static int record_whiteout(struct index *index, entry_id dir, struct span name,
 			   struct keel_time mtime, struct keel_error *err)
@@ -123,7 +130,7 @@ static int record_whiteout(struct index *index, entry_id dir, struct span name,
 	if (!id || !index_is_upper(index, id))
 		return index_put(index, dir, name, id, &whiteout, &id, err);
 	if (entry_is_directory(index_entry(index, id)))
-		index_entry(index, id)->flags |= ENTRY_OPAQUE;
+		index_hide_lower(index_entry(index, id));
 	return KEEL_OK;
 }
 

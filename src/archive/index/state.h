@@ -10,7 +10,7 @@
 #include "base/walk_limits.h"
 
 /* The attribute sets that every index starts with. */
-enum { ATTRS_IMPLIED, ATTRS_WHITEOUT };
+enum { ATTRS_IMPLIED, ATTRS_RENEWED, ATTRS_WHITEOUT };
 
 struct index {
 	struct index_options options;
@@ -100,6 +100,12 @@ MUST_CHECK int index_add_marker(struct index *index, const struct member_path *p
 
 /* Note that the current layer has a member at or below `dir`. */
 void index_claim_directory(struct index *index, entry_id dir);
+
+/*
+ * In a single layer, `dir` takes the place of a lower entry. It is opaque, and no longer stands for
+ * that entry even if it is only implied.
+ */
+void index_hide_lower(struct entry *dir);
 
 /* Whether the current layer made this entry or, for a directory, claimed it. */
 bool index_is_upper(const struct index *index, entry_id id);

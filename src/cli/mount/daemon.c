@@ -10,6 +10,7 @@
 #include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <syslog.h>
 #include <unistd.h>
@@ -100,6 +101,7 @@ static int serve(struct daemon *daemon, struct fuse_session *session, struct kee
 			return fail_errno(err, errno, "cannot go into the background");
 		for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 			dup2(dev_null, fd);
+		prctl(PR_SET_PDEATHSIG, 0);
 		report_to_parent(daemon, &(struct keel_error){ 0 });
 	}
 	daemon->has_served = true;
@@ -142,10 +144,16 @@ static int daemon_main(struct daemon *daemon, struct keel_error *err)
 	return err->code;
 }
 
-static _Noreturn void run_in_background(struct daemon *daemon, struct keel_error *err)
+static _Noreturn void run_in_background(struct daemon *daemon, pid_t parent, struct keel_error *err)
 {
-	int rc = daemon_main(daemon, err);
+	int rc;
 
+	/* Reading an archive can take minutes. If the command is killed, no mount may come later.
+	 */
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	if (getppid() != parent)
+		_exit(EXIT_FAILURE);
+	rc = daemon_main(daemon, err);
 	if (daemon->parent >= 0)
 		report_to_parent(daemon, err);
 	else if (rc < 0)
@@ -173,7 +181,7 @@ int mount_start(struct cli *cli, const struct mount_options *options, struct kee
 	struct daemon daemon = { cli, *options, .parent = -1 };
 	CLEANUP(fd_drop) int from_child = -1;
 	int ends[2];
-	pid_t child;
+	pid_t parent = getpid(), child;
 
 	complete_options(&daemon);
 	/* Prefetch buffers are allocated and freed constantly: keep their pages in the heap. */
@@ -189,7 +197,7 @@ int mount_start(struct cli *cli, const struct mount_options *options, struct kee
 	daemon.parent = ends[1];
 	child = fork();
 	if (child == 0)
-		run_in_background(&daemon, err);
+		run_in_background(&daemon, parent, err);
 	fd_drop(&daemon.parent);
 	if (child < 0)
 		return fail_errno(err, errno, "cannot start a process");

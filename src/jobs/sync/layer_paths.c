@@ -115,8 +115,7 @@ static bool defers_to_old(const struct sync *sync, const struct item *slot)
 	if (slot->kind != KEEL_DIRECTORY)
 		return !slot->kind && !slot->flags;
 	return item_is_implied(slot) ||
-	       (sync_has(sync, KEEL_SYNC_KEEP_DIRLINKS) && slot->old_kind == KEEL_SYMLINK &&
-		!(slot->flags & ITEM_COMPLETE));
+	       (sync_has(sync, KEEL_SYNC_KEEP_DIRLINKS) && slot->old_kind == KEEL_SYMLINK);
 }
 
 static int fail_no_directory(const struct item *slot, uint32_t kind, struct keel_error *err)
@@ -136,7 +135,7 @@ static int route_enter(struct route *route, struct item *slot, bool *follow, str
 		route->target = defers ? route->old_target : slot->extra->target;
 		return KEEL_OK;
 	}
-	if (kind && kind != KEEL_DIRECTORY)
+	if (kind && kind != KEEL_DIRECTORY && slot->kind != KEEL_DIRECTORY)
 		return fail_no_directory(slot, kind, err);
 	/* A whiteout stays one, unless there is something to put in its place. */
 	if (!kind && !defers && (slot->flags & ITEM_KEEP || !holds_entries(route->dir)))

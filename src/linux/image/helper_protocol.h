@@ -55,11 +55,15 @@ enum helper_op {
 	HELPER_CHOOSE_AT,
 	/* The body is the volume to mount. The reply has its traits. */
 	HELPER_MOUNT,
-	/*
-	 * `handle` is the number of layers. The body is two u64 limits in bytes: the overlay's
-	 * memory budget, and the size of its index of the layers. The reply has its traits.
-	 */
+	/* `handle` and the body are a struct helper_overlay. The reply has its traits. */
 	HELPER_OVERLAY,
+};
+
+/* As in struct overlay_options. */
+struct helper_overlay {
+	size_t layer_count;
+	uint64_t budget_bytes, index_bytes, oci_layers;
+	bool resumes_top;
 };
 
 /*

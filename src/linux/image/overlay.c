@@ -34,6 +34,8 @@ uint64_t overlay_most_entries(uint64_t budget_bytes)
 static int start(struct image *image, const struct overlay_layers *layers, uint64_t budget_bytes,
 		 struct keel_error *err)
 {
+	const struct helper_overlay overlay = { layers->count, budget_bytes, INDEX_BYTES,
+						layers->oci_layers, layers->resumes_top };
 	struct replica *first = &image->replicas[0];
 	struct session *session;
 
@@ -49,7 +51,7 @@ static int start(struct image *image, const struct overlay_layers *layers, uint6
 		return FAIL_MEMORY(err);
 	session->client.endpoint = session->proxy;
 	text_format(image->volume.type, sizeof(image->volume.type), "overlay");
-	TRY(session_overlay(session, layers->count, budget_bytes, INDEX_BYTES, err));
+	TRY(session_overlay(session, &overlay, err));
 	TRY(image_serve(image, first, &image->root, err));
 	first->root = image->root;
 	image->traits = session->traits;

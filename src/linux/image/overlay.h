@@ -15,6 +15,9 @@ struct overlay_layers {
 	/* The lowest first, so layer N of a struct fs_mapping is `images[N - 1]`. */
 	struct image *images[FS_MAX_LAYERS];
 	size_t count;
+	/* These two are as in struct overlay_options. */
+	uint64_t oci_layers;
+	bool resumes_top;
 };
 
 /*

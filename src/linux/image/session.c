@@ -203,17 +203,19 @@ int session_mount(struct session *session, const struct keel_volume *volume, str
 	return check_reply(session, &reply, fs_traits_decode(&reply, &session->traits), err);
 }
 
-int session_overlay(struct session *session, size_t layer_count, uint64_t budget_bytes,
-		    uint64_t index_bytes, struct keel_error *err)
+int session_overlay(struct session *session, const struct helper_overlay *overlay,
+		    struct keel_error *err)
 {
-	struct ipc_message message = { .code = HELPER_OVERLAY, .handle = layer_count };
+	struct ipc_message message = { .code = HELPER_OVERLAY, .handle = overlay->layer_count };
 	uint8_t storage[BODY_BYTES];
 	struct buf body = buf_fixed(storage, sizeof(storage));
 	struct cursor reply;
 
 	text_format(session->client.name, sizeof(session->client.name), "the overlay server");
-	buf_u64(&body, budget_bytes);
-	buf_u64(&body, index_bytes);
+	buf_u64(&body, overlay->budget_bytes);
+	buf_u64(&body, overlay->index_bytes);
+	buf_u64(&body, overlay->oci_layers);
+	buf_u8(&body, overlay->resumes_top);
 	TRY(call_helper(session, &message, buf_span(&body), &reply, err));
 	return check_reply(session, &reply, fs_traits_decode(&reply, &session->traits), err);
 }

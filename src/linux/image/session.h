@@ -50,7 +50,7 @@ MUST_CHECK int session_choose(struct session *session, const struct keel_image_o
 /* After either of these, `client` speaks the filesystem protocol. */
 MUST_CHECK int session_mount(struct session *session, const struct keel_volume *volume,
 			     struct keel_error *err);
-MUST_CHECK int session_overlay(struct session *session, size_t layer_count, uint64_t budget_bytes,
-			       uint64_t index_bytes, struct keel_error *err);
+MUST_CHECK int session_overlay(struct session *session, const struct helper_overlay *overlay,
+			       struct keel_error *err);
 
 #endif

@@ -14,15 +14,9 @@
 #include "base/xattrs.h"
 #include "servers/overlay/state.h"
 
-enum { MAX_DEPTH = 4096 };
 enum { METADATA_BASE_BYTES = 64 << 20, METADATA_BYTES_PER_ENTRY = 1024 };
 
 #define WITH_ALL (FS_WITH_TARGET | FS_WITH_XATTRS)
-
-/* What overlayfs has recorded about an entry. */
-struct marks {
-	bool whiteout, opaque, redirected;
-};
 
 /*
  * A layer's error, such as ENOENT, is about one of its own nodes and would mislead our caller, so
@@ -53,7 +47,7 @@ static size_t mark_prefix(const char *name)
 	return 0;
 }
 
-static struct marks marks_of(const struct fs_item *item)
+struct marks overlay_marks_of(const struct fs_item *item)
 {
 	const struct keel_stat *stat = &item->entry.stat;
 	struct marks marks = { 0 };
@@ -127,6 +121,13 @@ static int count_metadata(struct overlay *ov, uint32_t layer, const struct fs_it
 	return KEEL_OK;
 }
 
+int overlay_import_xattrs(struct overlay *ov, struct inode *inode, uint32_t layer,
+			  const struct fs_item *item, struct keel_error *err)
+{
+	TRY(count_metadata(ov, layer, item, err));
+	return import_xattrs(ov, inode, item->xattrs, err);
+}
+
 static int import_new_inode(struct overlay *ov, uint32_t layer, const struct fs_item *item,
 			    struct inode **out, struct keel_error *err)
 {
@@ -152,8 +153,8 @@ static int import_new_inode(struct overlay *ov, uint32_t layer, const struct fs_
 	return KEEL_OK;
 }
 
-static int import_inode(struct overlay *ov, uint32_t layer, const struct fs_item *item,
-			struct inode **out, struct keel_error *err)
+int overlay_import(struct overlay *ov, uint32_t layer, const struct fs_item *item,
+		   struct inode **out, struct keel_error *err)
 {
 	const struct keel_stat *stat = &item->entry.stat;
 
@@ -170,7 +171,7 @@ static int import_inode(struct overlay *ov, uint32_t layer, const struct fs_item
 static int merge_new_name(struct overlay *ov, struct inode *dir, uint32_t layer,
 			  const struct fs_item *item, struct keel_error *err)
 {
-	struct marks marks = marks_of(item);
+	struct marks marks = overlay_marks_of(item);
 	struct inode *inode;
 	struct name *name;
 	int rc;
@@ -178,7 +179,7 @@ static int merge_new_name(struct overlay *ov, struct inode *dir, uint32_t layer,
 	TRY(overlay_name_add(ov, dir, item->name, layer, &name, err));
 	if (marks.whiteout)
 		return KEEL_OK;
-	rc = import_inode(ov, layer, item, &inode, err);
+	rc = overlay_import(ov, layer, item, &inode, err);
 	if (rc < 0) {
 		overlay_name_free_if_unused(ov, dir, name);
 		return rc;
@@ -205,7 +206,7 @@ static int merge_entry(struct overlay *ov, struct inode *dir, uint32_t layer,
 	if (name->layer <= layer) /* LAYER-1 */
 		return FAIL(err, KEEL_ECORRUPT, "layer %u lists %.*s twice", layer,
 			    SPAN_ARG(item->name));
-	marks = marks_of(item);
+	marks = overlay_marks_of(item);
 	name->merging &= item->entry.stat.kind == KEEL_DIRECTORY;
 	if (name->merging) {
 		TRY(add_source(ov, name->inode, (struct origin){ layer, item->entry.node }, err));
@@ -262,6 +263,19 @@ static int enter_source(struct overlay *ov, struct source *source, struct keel_e
 	return KEEL_OK;
 }
 
+int overlay_enter_once(struct overlay *ov, struct inode *dir, struct origin origin,
+		       struct keel_error *err)
+{
+	int rc;
+	struct source *source = overlay_alloc(ov, &ov->index, sizeof(*source), &rc, err);
+
+	if (!source)
+		return rc;
+	*source = (struct source){ dir->dir.sources, origin, .finished = true };
+	dir->dir.sources = source;
+	return enter_source(ov, source, err);
+}
+
 void overlay_sources_free(struct overlay *ov, struct inode *dir)
 {
 	for (struct source *source; (source = dir->dir.sources);) {
@@ -291,9 +305,9 @@ int overlay_load(struct overlay *ov, struct inode *dir, struct keel_error *err)
 	if (dir->dir.parent && !dir->dir.parent->dir.loaded)
 		return FAIL_PLAIN(err, KEEL_ENOENT);
 	TRY(overlay_refuse_redirect(dir, err));
-	if (dir->dir.depth > MAX_DEPTH)
+	if (dir->dir.depth > OVERLAY_MAX_DEPTH)
 		return FAIL(err, KEEL_ELIMIT, "layer %u nests directories more than %d deep",
-			    dir->origin.layer, MAX_DEPTH);
+			    dir->origin.layer, OVERLAY_MAX_DEPTH);
 	for (struct source *source = dir->dir.sources; source; source = source->below) {
 		TRY(enter_source(ov, source, err));
 		while (!source->finished)
@@ -314,27 +328,37 @@ int overlay_get_dir(struct overlay *ov, fs_node node, struct inode **out, struct
 	return overlay_load(ov, *out, err);
 }
 
+int overlay_layer_root(struct overlay *ov, uint32_t layer, struct buf *xattrs, struct fs_item *out,
+		       struct keel_error *err)
+{
+	struct fs_call call = { .request.op = FS_ROOT };
+
+	TRY(overlay_call_layer(ov, layer, &call, err));
+	*out = (struct fs_item){ .entry = call.entry };
+	if (!xattrs)
+		return KEEL_OK;
+	call.request = (struct fs_request){ .op = FS_GET_XATTRS, .node = out->entry.node };
+	call.out = xattrs;
+	TRY(overlay_call_layer(ov, layer, &call, err));
+	out->xattrs = buf_span(xattrs);
+	return KEEL_OK;
+}
+
 /* The top layer gives the root its attributes. As in overlayfs, no root is opaque. */
 static int add_root(struct overlay *ov, uint32_t layer, struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf xattrs = buf_on(ov->heap);
-	struct fs_call call = { .request.op = FS_ROOT };
-	struct fs_item item = { 0 };
+	struct fs_item item;
 
-	TRY(overlay_call_layer(ov, layer, &call, err));
-	item.entry = call.entry;
+	TRY(overlay_layer_root(ov, layer, ov->root ? NULL : &xattrs, &item, err));
 	if (ov->root)
 		return add_source(ov, ov->root, (struct origin){ layer, item.entry.node }, err);
-	call.request = (struct fs_request){ .op = FS_GET_XATTRS, .node = item.entry.node };
-	call.out = &xattrs;
-	TRY(overlay_call_layer(ov, layer, &call, err));
-	item.xattrs = buf_span(&xattrs);
 	return import_new_inode(ov, layer, &item, &ov->root, err);
 }
 
-int overlay_load_root(struct overlay *ov, struct keel_error *err)
+int overlay_load_root(struct overlay *ov, uint32_t top_layer, struct keel_error *err)
 {
-	for (uint32_t layer = ov->layer_count; layer > 0; layer--)
+	for (uint32_t layer = top_layer; layer > 0; layer--)
 		TRY(add_root(ov, layer, err));
 	return KEEL_OK;
 }

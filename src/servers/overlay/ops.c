@@ -217,6 +217,31 @@ static const struct filesystem_ops overlay_ops = {
 	.changes = overlay_changes,
 };
 
+static bool is_oci(const struct overlay_options *options, uint32_t layer)
+{
+	return options->oci_layers >> (layer - 1) & 1;
+}
+
+static bool is_resumed(const struct overlay_options *options, uint32_t layer)
+{
+	return options->resumes_top && layer == options->layer_count;
+}
+
+/* The lowest layers are merged as they are used, up to the first that has to be applied whole. */
+static int stack_layers(struct overlay *ov, const struct overlay_options *options,
+			struct keel_error *err)
+{
+	uint32_t layer = 2;
+
+	while (layer <= ov->layer_count && !is_oci(options, layer) && !is_resumed(options, layer))
+		layer++;
+	TRY(overlay_load_root(ov, layer - 1, err));
+	for (; layer <= ov->layer_count; layer++)
+		TRY(overlay_apply_layer(ov, layer, is_oci(options, layer),
+					is_resumed(options, layer), err));
+	return KEEL_OK;
+}
+
 int overlay_mount(const struct runtime *rt, const struct overlay_options *options,
 		  struct filesystem **out, struct keel_error *err)
 {
@@ -239,7 +264,7 @@ int overlay_mount(const struct runtime *rt, const struct overlay_options *option
 		.seed = rt->random(rt),
 		.created = rt->now(rt),
 	};
-	rc = overlay_load_root(ov, err);
+	rc = stack_layers(ov, options, err);
 	if (rc < 0) {
 		overlay_unmount(&ov->fs, err);
 		return rc;

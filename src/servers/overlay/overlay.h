@@ -28,6 +28,13 @@ struct overlay_options {
 	 * KEEL_ELIMIT.
 	 */
 	uint64_t index_bytes;
+	/*
+	 * Bit N says that `layers[N]` follows the rules of an OCI layer: its root may be opaque,
+	 * and a directory with KEEL_STAT_IMPLIED stands for whatever the layers below have there.
+	 */
+	uint64_t oci_layers;
+	/* The top one of several layers counts among the changes, as if they had been made here. */
+	bool resumes_top;
 };
 
 /* Borrows `rt` until unmount(). */

@@ -14,6 +14,8 @@
 #include "base/vec.h"
 #include "servers/overlay/overlay.h"
 
+enum { OVERLAY_MAX_DEPTH = 4096 }; /* of the directories of a layer */
+
 /* Memory with a limit. */
 struct quota {
 	uint64_t used_bytes, limit_bytes;
@@ -45,6 +47,11 @@ struct directory {
 	bool detached; /* it or an ancestor was made or moved here, as of overlay_mark_changes() */
 };
 
+/* What overlayfs has recorded about an entry. */
+struct marks {
+	bool whiteout, opaque, redirected;
+};
+
 /* A range of the origin that reads as zeros. */
 struct hole {
 	struct treap by_offset;
@@ -73,6 +80,7 @@ struct inode {
 	bool is_shared;
 	bool changed; /* a layer saved from this overlay must include it */
 	bool redirected; /* it has overlayfs's redirect or metacopy xattr, which keel lacks */
+	bool is_implied; /* a directory that no layer has an entry for */
 
 	uint8_t *xattrs;
 	size_t xattrs_bytes;
@@ -90,7 +98,9 @@ struct name {
 	struct treap by_text, by_cursor;
 	uint64_t cursor;
 	struct inode *inode; /* NULL in a whiteout */
-	uint32_t layer; /* the lowest layer that lists it so far; 0 if it was made here */
+	/* The lowest layer that lists it so far, or the last to be applied to it; 0 if made here.
+	 */
+	uint32_t layer;
 	bool in_layers; /* the layers have an entry of this name, so removing it leaves a whiteout
 			 */
 	bool replaced; /* its inode is not the one that the layers show */
@@ -205,8 +215,25 @@ void overlay_directory_free(struct overlay *ov, struct inode *dir);
 
 MUST_CHECK int overlay_call_layer(struct overlay *ov, uint32_t layer, struct fs_call *call,
 				  struct keel_error *err);
-MUST_CHECK int overlay_load_root(struct overlay *ov, struct keel_error *err);
+struct marks overlay_marks_of(const struct fs_item *item);
 void overlay_sources_free(struct overlay *ov, struct inode *dir);
+
+/* Describe a layer's root. Its xattrs are read into `xattrs`, unless that is NULL. */
+MUST_CHECK int overlay_layer_root(struct overlay *ov, uint32_t layer, struct buf *xattrs,
+				  struct fs_item *out, struct keel_error *err);
+
+/* Make the root of the layers up to `top_layer`. */
+MUST_CHECK int overlay_load_root(struct overlay *ov, uint32_t top_layer, struct keel_error *err);
+
+/* The inode for a layer's entry: a new one, unless the entry is a further name for a file. */
+MUST_CHECK int overlay_import(struct overlay *ov, uint32_t layer, const struct fs_item *item,
+			      struct inode **out, struct keel_error *err);
+MUST_CHECK int overlay_import_xattrs(struct overlay *ov, struct inode *inode, uint32_t layer,
+				     const struct fs_item *item, struct keel_error *err);
+
+/* Record in the loaded `dir` that a layer's directory is read. A second time is KEEL_ECORRUPT. */
+MUST_CHECK int overlay_enter_once(struct overlay *ov, struct inode *dir, struct origin origin,
+				  struct keel_error *err);
 
 /* Read `dir` from the layers, unless that is done. After a failure it goes on where it was. */
 MUST_CHECK int overlay_load(struct overlay *ov, struct inode *dir, struct keel_error *err);
@@ -217,6 +244,15 @@ MUST_CHECK int overlay_get_dir(struct overlay *ov, fs_node node, struct inode **
 
 /* KEEL_ENOTSUP if the inode is `redirected`. */
 MUST_CHECK int overlay_refuse_redirect(const struct inode *inode, struct keel_error *err);
+
+/* apply_layer.c */
+
+/*
+ * Apply a layer to the tree, before it is first used. With `is_changes`, the result counts as
+ * changes made in the overlay. After a failure the overlay can only be unmounted.
+ */
+MUST_CHECK int overlay_apply_layer(struct overlay *ov, uint32_t layer, bool is_oci, bool is_changes,
+				   struct keel_error *err);
 
 /* changes.c */
 

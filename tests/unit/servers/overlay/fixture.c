@@ -60,7 +60,7 @@ int mount_overlay(struct volume *const *layers, size_t count, uint64_t budget_by
 		  uint64_t index_bytes, struct volume **out)
 {
 	struct overlay_options options = { &rig.links[rig.link_count], count, budget_bytes,
-					   index_bytes };
+					   .index_bytes = index_bytes };
 	struct filesystem *fs;
 	struct volume *volume;
 
