@@ -489,7 +489,8 @@ Every command takes these, except where a flag lists its commands.
 	How long to wait for another keel. *0* does not wait; the default is for ever.
 
 *--literal*
-	Take every location as a host path. Commands: all but *umount* and *boot*.
+	Take every location as a host path, and *-* as a file. Commands: all but
+	*umount* and *boot*.
 
 *--format* _name_
 	Read each image or archive as this format, or not at all. For *sync* and *cp*,

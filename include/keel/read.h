@@ -1,10 +1,14 @@
 /*
- * keel/read.h - read any location, on the host or inside a disk image.
+ * keel/read.h - read any location, on the host or inside a disk image or an archive.
  *
  *	PATH			on the host
  *	IMAGE:/PATH		inside an image; the first ":/" splits
  *	IMAGE@p2:/PATH		inside its second partition
  *	IMAGE@4096:/PATH	inside the filesystem at that byte
+ *	IMAGE@TAG:/PATH		inside the container image with that tag
+ *
+ * An archive or an OCI layout counts as an image, and an IMAGE of "-" is standard input. Each call
+ * opens its image anew, so only one call can read a pipe.
  *
  * Symlinks inside an image resolve inside that image. None below the location is
  * followed. Nothing here writes, and errors name the location in full.
@@ -19,7 +23,7 @@
 struct keel_file;
 
 enum keel_browse_flags {
-	/* The location is a host path, even if it contains ":/". */
+	/* The location is a host path, even if it contains ":/" or is "-". */
 	KEEL_BROWSE_LITERAL = 1 << 0,
 	/* Follow a symlink in the last component. A slash at the end does so too. */
 	KEEL_BROWSE_FOLLOW = 1 << 1,
@@ -65,6 +69,15 @@ typedef int keel_visit_fn(void *context, const struct keel_entry *entry);
 KEEL_API int keel_location_is_host_path(const char *location);
 
 /**
+ * Check that `locations` can be read one after another with these options. Nothing is opened.
+ *
+ * @retval KEEL_EINVAL  Two are in the same pipe, or there is a digest and two are different files.
+ */
+KEEL_API KEEL_MUST_CHECK int keel_location_check_sources(const char *const *locations, size_t count,
+							 const struct keel_browse_options *options,
+							 struct keel_error *err);
+
+/**
  * Visit the entry at `location`. A file on the host is itself, and not an image's root.
  *
  * @retval KEEL_ENOENT  There is none, and the visitor was not called.
@@ -76,7 +89,7 @@ KEEL_API KEEL_MUST_CHECK int keel_location_stat(const char *location,
 
 /**
  * Visit the entry at `location` and all below it: a directory before its entries, and those
- * in byte order of their names. A file or block device on the host is an image's root.
+ * in byte order of their names. A file, block device or unnamed pipe is an image's root.
  * A directory that is forbidden or encrypted is not entered, and is the failure at the end.
  * Any other failure ends the walk where it is, with part of the tree visited.
  *

@@ -72,6 +72,7 @@ static int run(struct cli *cli, struct keel_error *err)
 	int rc = KEEL_OK;
 
 	TRY(flags_parse(cli, NULL, err));
+	TRY(flags_check_sources(cli, (size_t)cli->arg_count - 1, err));
 	copier = malloc(sizeof(*copier));
 	if (!copier)
 		return fail_memory(err);

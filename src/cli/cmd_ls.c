@@ -93,13 +93,9 @@ static int visit(void *context, const struct keel_entry *entry)
 	return listing->flags & LS_RECURSIVE ? KEEL_OK : KEEL_WALK_SKIP;
 }
 
-/* With "./" before it, a name like "a:b@p2" cannot be taken for one on another machine. */
 static bool is_inside_image(const struct cli *cli, const char *location)
 {
-	char path[PATH_MAX + 2];
-
-	snprintf(path, sizeof(path), "%s%s", *location == '/' ? "" : "./", location);
-	return !(cli->switches & CLI_LITERAL) && !keel_location_is_host_path(path);
+	return !(cli->switches & CLI_LITERAL) && strstr(location, ":/");
 }
 
 /* What joins a location to a path below it. On the host, anything but a directory is an image. */
@@ -109,6 +105,8 @@ static const char *separator_for(const struct cli *cli, const char *location)
 
 	if (location[strlen(location) - 1] == '/')
 		return "";
+	if (strcmp(location, "-") == 0 && !(cli->switches & CLI_LITERAL))
+		return ":/";
 	if (is_inside_image(cli, location) || (stat(location, &st) == 0 && S_ISDIR(st.st_mode)))
 		return "/";
 	return ":/";
@@ -134,6 +132,7 @@ static int run(struct cli *cli, struct keel_error *err)
 	struct listing listing = { .cli = cli };
 
 	TRY(flags_parse(cli, &listing, err));
+	TRY(flags_check_sources(cli, (size_t)cli->arg_count - 1, err));
 	json_begin_list(cli, "entries");
 	if (cli->arg_count == 1)
 		return list(&listing, ".", err);

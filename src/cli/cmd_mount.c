@@ -163,6 +163,7 @@ static int run(struct cli *cli, struct keel_error *err)
 	options.point = cli->args[cli->arg_count - 1];
 	TRY(check_options(cli, &options, err));
 	TRY(check_overlay_size_has_equals(&options, err));
+	TRY(flags_check_sources(cli, options.image_count, err));
 	return mount_start(cli, &options, err);
 }
 

@@ -71,6 +71,7 @@ static int run(struct cli *cli, struct keel_error *err)
 	struct keel_browse_options options;
 
 	TRY(flags_parse(cli, &wanted, err));
+	TRY(flags_check_sources(cli, (size_t)cli->arg_count - 1, err));
 	options = flags_for_browsing(cli, wanted);
 	json_begin_list(cli, "entries");
 	for (int i = 1; i < cli->arg_count; i++) {

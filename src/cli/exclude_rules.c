@@ -11,6 +11,7 @@
 #include "cli/report.h"
 
 #define FILE_MAX_BYTES ((uint64_t)16 << 20)
+#define STDIN_PATH "/dev/stdin"
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 struct pattern_flag {
@@ -78,13 +79,31 @@ static int add_rule(struct patterns *patterns, const char *text, size_t len, boo
 	return KEEL_OK;
 }
 
+static bool is_in_stdin(const char *location, bool literal)
+{
+	size_t len = literal ? strlen(location) : strcspn(location, ":@");
+
+	return (len == 1 && *location == '-' && !literal) ||
+	       (len == strlen(STDIN_PATH) && strncmp(location, STDIN_PATH, len) == 0);
+}
+
+static int check_not_source(struct cli *cli, const char *file, struct keel_error *err)
+{
+	if ((strcmp(file, "-") != 0 && strcmp(file, STDIN_PATH) != 0) ||
+	    !is_in_stdin(cli->args[1], cli->switches & CLI_LITERAL))
+		return KEEL_OK;
+	return fail_usage(cli, err, "standard input cannot hold both the patterns and SRC");
+}
+
 static int add_file(struct cli *cli, struct patterns *patterns, const struct pattern_flag *flag,
 		    struct keel_error *err)
 {
 	CLEANUP(input_free) struct input file = { 0 };
 	size_t mark_bytes = strlen(BYTE_ORDER_MARK), start = 0;
-	int rc = input_read(cli, flag->value, FILE_MAX_BYTES, &file, err);
+	int rc;
 
+	TRY(check_not_source(cli, flag->value, err));
+	rc = input_read(cli, flag->value, FILE_MAX_BYTES, &file, err);
 	if (rc == KEEL_ELIMIT)
 		return fail(err, rc, flag->value, "a file of patterns has at most 16 MiB");
 	TRY(rc);

@@ -109,7 +109,7 @@ static int apply_flag(struct cli *cli, const struct flag_set *set, int code, con
 /* "-:/etc" and "-@v2" are locations in standard input, which getopt_long() would take for flags. */
 static bool is_in_standard_input(const char *word)
 {
-	return word && word[0] == '-' && (word[1] == ':' || word[1] == '@');
+	return word && word[0] == '-' && (word[1] == ':' || word[1] == '@') && word[2];
 }
 
 /* Continues after an error, because a later --json decides how that error is printed. */

@@ -73,6 +73,9 @@ MUST_CHECK int flags_parse(struct cli *cli, void *settings, struct keel_error *e
 /* The options for <keel/read.h> that the shared flags ask for, with `flags` added. */
 struct keel_browse_options flags_for_browsing(const struct cli *cli, uint32_t flags);
 
+/* Refuse the first `count` operands if they read a pipe twice, or --sha256 cannot cover them. */
+MUST_CHECK int flags_check_sources(const struct cli *cli, size_t count, struct keel_error *err);
+
 flag_parse_fn parse_path; /* into a const char * */
 flag_parse_fn parse_count; /* into a uint64_t, above 0 */
 flag_parse_fn parse_small_count; /* into a uint32_t, above 0 */

@@ -8,16 +8,18 @@ enum { HELP_COLUMN = 30 };
 void help_print_overview(void)
 {
 	puts("Usage: keel COMMAND [FLAG...] [OPERAND...]\n\n"
-	     "Change a tree of files whole or not at all, and read disk images in a jail.\n\n"
+	     "Change a tree whole or not at all, and read archives and disk images in a jail.\n\n"
 	     "Commands:");
 	for (size_t i = 0; commands[i]; i++)
 		printf("  %-8s %-14s %s\n", commands[i]->name, commands[i]->operands,
 		       commands[i]->summary);
 	puts("\nLocations:\n"
 	     "  PATH                    on the host; read as a tree, a file is an image's root\n"
-	     "  IMAGE:/PATH             inside an image\n"
+	     "  IMAGE:/PATH             inside a disk image, an archive or a container image\n"
 	     "  IMAGE@p2:/PATH          inside its second partition\n"
-	     "  IMAGE@4096:/PATH        inside the filesystem at that byte\n\n"
+	     "  IMAGE@4096:/PATH        inside the filesystem at that byte\n"
+	     "  IMAGE@TAG:/PATH         inside the container image with that tag\n"
+	     "  -  -:/PATH              an image or archive on standard input\n\n"
 	     "See 'keel COMMAND --help' for a command's flags, and keel(1) for the rest.");
 }
 

@@ -21,7 +21,7 @@ const struct flag shared_flags[] = {
 			  "for ever."),
 	FLAG_SWITCH(0, "literal", "do not split locations at ':/'", AT(switches), CLI_LITERAL,
 		    .shared_by = COMMAND_OPENS_IMAGES,
-		    .doc = "Take every location as a host path."),
+		    .doc = "Take every location as a host path, and `-` as a file."),
 	FLAG_VALUE(0, "format", "NAME", "read it as this format, or not at all", AT(image.format),
 		   parse_format, .shared_by = COMMAND_OPENS_IMAGES,
 		   .doc = "Read each image or archive as this [format](#formats), or not at all. "
@@ -95,4 +95,14 @@ struct keel_browse_options flags_for_browsing(const struct cli *cli, uint32_t fl
 	options.max_depth = cli->max_depth;
 	options.image = &cli->image;
 	return options;
+}
+
+int flags_check_sources(const struct cli *cli, size_t count, struct keel_error *err)
+{
+	const struct keel_browse_options options = flags_for_browsing(cli, 0);
+
+	if (count < 2)
+		return KEEL_OK;
+	return keel_location_check_sources((const char *const *)cli->args + 1, count, &options,
+					   err);
 }

@@ -37,13 +37,26 @@ int location_root_error_path(const struct location *location, int rc, struct kee
 	return rc;
 }
 
+static bool could_hold_tree(const struct location *location)
+{
+	return location_is_stdin(location) || path_could_be_image(location->file) ||
+	       path_is_pipe(location->file) || path_is_oci_layout(location->file);
+}
+
 int location_image_error_path(const struct location *location, int rc, struct keel_error *err)
 {
-	if ((rc == KEEL_ENOENT || rc == KEEL_EISDIR) && !path_could_be_image(location->file)) {
+	if ((rc == KEEL_ENOENT || rc == KEEL_EISDIR) && !could_hold_tree(location)) {
 		error_append(err, "; ':/' makes this an image's name");
 		error_set_reason(err, KEEL_REASON_TAKEN_FOR_IMAGE);
 	}
 	return error_at(err, rc, location->text);
+}
+
+int location_suggest_root(const struct location *location, int rc, struct keel_error *err)
+{
+	if (rc < 0 && could_hold_tree(location))
+		error_append(err, "; if it is one, its root is %s:/", location->text);
+	return rc;
 }
 
 int location_suggest_image(const struct location *location, int rc, struct keel_error *err)
@@ -66,7 +79,8 @@ int location_suggest_image(const struct location *location, int rc, struct keel_
 int location_error_reason(const struct location *location, int rc, enum keel_reason reason,
 			  struct keel_error *err)
 {
-	if (rc == KEEL_EFORMAT && strcmp(location->text, location->file) == 0)
+	if (rc == KEEL_EFORMAT && location_is_bare(location) && !location_is_stdin(location) &&
+	    path_could_be_image(location->file) && err && !err->reason)
 		error_set_reason(err, reason);
 	return rc;
 }

@@ -154,7 +154,7 @@ int keel_location_recover(const char *location, const struct keel_browse_options
 {
 	struct location_request request;
 
-	TRY(location_request_parse(location, location_parse_tree, where, &request, err));
+	TRY(location_request_parse(location, location_parse_tx_root, where, &request, err));
 	return location_root_error_path(&request.location,
 					recover_at(&request, options, report, err), err);
 }
@@ -188,7 +188,7 @@ int keel_location_inspect(const char *location, const struct keel_browse_options
 {
 	struct location_request request;
 
-	TRY(location_request_parse(location, location_parse_tree, where, &request, err));
+	TRY(location_request_parse(location, location_parse_tx_root, where, &request, err));
 	return location_root_error_path(&request.location,
 					inspect_at(&request, options, report, out, err), err);
 }

@@ -6,7 +6,9 @@
  *	IMAGE:/PATH		inside an image; the first ":/" splits, unless `literal`
  *	IMAGE@p2:/PATH		inside its second partition
  *	IMAGE@4096:/PATH	inside the filesystem at that byte
+ *	IMAGE@TAG:/PATH		inside the container image with that tag
  *
+ * An archive counts as an image. An IMAGE of "-" is standard input, unless `literal`.
  * An "@" is part of the file's name if a file with the whole name exists. Errors from these
  * functions name the location in full. A tree's own errors have relative paths, which
  * location_error_path() completes.
@@ -15,18 +17,23 @@
 #define LOCATION_LOCATION_H
 
 #include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
 
 #include <keel/image.h>
 #include <keel/tx.h>
 
 #include "tree/tree.h"
 
-enum location_select { SELECT_ONLY, SELECT_PARTITION, SELECT_OFFSET };
+#define LOCATION_STDIN "-"
+
+enum location_select { SELECT_ONLY, SELECT_PARTITION, SELECT_OFFSET, SELECT_TAG };
 
 /* Owns nothing, and borrows the text that it was parsed from. */
 struct location {
 	const char *text;
-	char file[PATH_MAX]; /* the host path, or the image's */
+	char file[PATH_MAX]; /* the host path, or the image's; after its NUL comes any tag */
+	bool is_split; /* the text has ":/" */
 	const char *inside; /* the path in the image, without leading slashes; NULL on the host */
 	enum location_select select;
 	uint64_t selected; /* the partition's number, or the offset in bytes */
@@ -36,24 +43,68 @@ struct location {
 MUST_CHECK int location_parse(const char *text, bool literal, struct location *out,
 			      struct keel_error *err);
 
-/* The same, for a path that may be created. A new name like scp's "web1:app" is refused. */
+/* The same, for a path that may be created. A new name like scp's "web1:app" is refused, and so is
+ * standard input. */
 MUST_CHECK int location_parse_dest(const char *text, bool literal, struct location *out,
 				   struct keel_error *err);
 
 /*
- * The same, for a tree that is to be read. If a host path names a regular file or a block device,
- * it is taken as an image, and the location is that image's root.
+ * The same, for a tree that is to be read. If a host path names a regular file, a block device
+ * or a pipe, it is taken as an image, and the location is that image's root.
  */
 MUST_CHECK int location_parse_tree(const char *text, bool literal, struct location *out,
 				   struct keel_error *err);
+
+/* As location_parse_tree(), but a FIFO that has a name is an entry like any other. */
+MUST_CHECK int location_parse_listed(const char *text, bool literal, struct location *out,
+				     struct keel_error *err);
+
+/* As location_parse_tree(), for a root that may be written. That is never a pipe. */
+MUST_CHECK int location_parse_tx_root(const char *text, bool literal, struct location *out,
+				      struct keel_error *err);
 
 static inline bool location_in_image(const struct location *location)
 {
 	return location->inside != NULL;
 }
 
+static inline bool location_is_stdin(const struct location *location)
+{
+	return strcmp(location->file, LOCATION_STDIN) == 0;
+}
+
+/* Have a "-" that is not split name the file that is called so. */
+static inline void location_take_as_file(struct location *location)
+{
+	mem_copy(location->file, "./" LOCATION_STDIN, sizeof("./" LOCATION_STDIN));
+}
+
+/* Whether it was written as a plain path, without ":/" or a selection. */
+static inline bool location_is_bare(const struct location *location)
+{
+	return !location->is_split && location->select == SELECT_ONLY;
+}
+
+/* What follows the "@", even if that is a partition or an offset; or NULL. */
+static inline const char *location_tag(const struct location *location)
+{
+	return location->select == SELECT_ONLY ? NULL : strchr(location->file, 0) + 1;
+}
+
+/* Whether two locations in images spell the same file and selection. */
+bool location_same_volume(const struct location *a, const struct location *b);
+
+/* KEEL_EINVAL if a location that is to be written is standard input, or in it. */
+MUST_CHECK int location_check_not_stdin(const struct location *location, struct keel_error *err);
+
+/* stat(2) for the location's file, which may be standard input. */
+int location_stat(const struct location *location, struct stat *out);
+
 /* Whether `path` leads to a regular file or a block device. */
 bool path_could_be_image(const char *path);
+bool path_is_pipe(const char *path);
+bool path_is_unnamed_pipe(const char *path); /* as /dev/stdin or /dev/fd/63 may be */
+bool path_is_oci_layout(const char *path);
 
 /*
  * If `rc` is a failure, make the error's path, which is relative to the location, a full location.
@@ -73,8 +124,11 @@ int location_image_error_path(const struct location *location, int rc, struct ke
  */
 int location_suggest_image(const struct location *location, int rc, struct keel_error *err);
 
+/* If `rc` is a failure, and the host path could be an image, say how to name that. Returns `rc`. */
+int location_suggest_root(const struct location *location, int rc, struct keel_error *err);
+
 /*
- * If `rc` is KEEL_EFORMAT and the location was written without ":/" or "@", set the error's reason
+ * If `rc` is KEEL_EFORMAT with no reason code, and the location is a file's bare name, set the
  * code to `reason`. Returns `rc`.
  */
 int location_error_reason(const struct location *location, int rc, enum keel_reason reason,
@@ -91,7 +145,8 @@ MUST_CHECK int location_open(const struct location *location, bool follow,
 			     const struct keel_image_options *image, struct tree **out,
 			     struct keel_error *err);
 
-/* A copy of `given`, which may be NULL, with the location's partition or offset filled in. */
+/* A copy of `given`, which may be NULL, with the location's selection. Its tag is the location's.
+ */
 struct keel_image_options location_image_options(const struct location *location,
 						 const struct keel_image_options *given);
 

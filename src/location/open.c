@@ -20,6 +20,8 @@ struct keel_image_options location_image_options(const struct location *location
 {
 	struct keel_image_options options = image_options_of(given);
 
+	if (location_tag(location))
+		options.tag = location_tag(location);
 	if (location->select == SELECT_PARTITION) {
 		options.flags &= ~(uint32_t)KEEL_IMAGE_AT_OFFSET;
 		options.partition = (uint32_t)location->selected;
@@ -30,6 +32,55 @@ struct keel_image_options location_image_options(const struct location *location
 	return options;
 }
 
+bool location_same_volume(const struct location *a, const struct location *b)
+{
+	return strcmp(a->file, b->file) == 0 && a->select == b->select &&
+	       (!location_tag(a) || strcmp(location_tag(a), location_tag(b)) == 0);
+}
+
+/* An option that would have no effect is a mistake, and the caller may be relying on it. */
+static int check_no_image_options(const struct keel_image_options *options, struct keel_error *err)
+{
+	const char *lacks = NULL;
+
+	if (options->format)
+		lacks = "has no format to choose";
+	else if (options->platform)
+		lacks = "has no platform to choose";
+	else if (options->strip_components)
+		lacks = "has no components to strip";
+	else if (options->flags & KEEL_IMAGE_AS_LAYER)
+		lacks = "cannot be a layer";
+	if (!lacks)
+		return KEEL_OK;
+	return FAIL(err, KEEL_EINVAL, "is not taken as an archive or image, so it %s", lacks);
+}
+
+static int open_on_host(const struct location *location, bool follow,
+			const struct keel_image_options *options, struct tree **out,
+			struct keel_error *err)
+{
+	struct stat st;
+	int rc;
+
+	/* A missing file is the likelier mistake. */
+	if (location_stat(location, &st) == 0 || lstat(location->file, &st) == 0) {
+		rc = check_no_image_options(options, err);
+		TRY(error_at(err, location_suggest_root(location, rc, err), location->text));
+	}
+	if (options->sha256)
+		return error_at(err, FAIL(err, KEEL_EINVAL, "has no SHA-256 digest"),
+				location->text);
+	if (location_is_stdin(location))
+		return error_at(err,
+				FAIL(err, KEEL_EINVAL,
+				     "write -:/PATH for a path in an archive on standard input, "
+				     "or ./- for a file of this name"),
+				location->text);
+	return location_suggest_image(location, tree_host_open(location->file, follow, out, err),
+				      err);
+}
+
 int location_open(const struct location *location, bool follow,
 		  const struct keel_image_options *image, struct tree **out, struct keel_error *err)
 {
@@ -37,8 +88,7 @@ int location_open(const struct location *location, bool follow,
 
 	follow |= path_ends_in_slash(location->text);
 	if (!location_in_image(location))
-		return location_suggest_image(
-			location, tree_host_open(location->file, follow, out, err), err);
+		return open_on_host(location, follow, &options, out, err);
 	return location_image_error_path(
 		location,
 		tree_image_open(location->file, location->inside, follow, &options, out, err), err);
@@ -92,6 +142,7 @@ int location_begin(const struct location *location, const struct keel_image_opti
 	out->tx = NULL;
 	out->image = NULL;
 	out->prefix[0] = 0;
+	TRY(location_check_not_stdin(location, err));
 	if (location_in_image(location))
 		return begin_in_image(location, image, options, out, err);
 	rc = location_explain_dangling(location, begin_on_host(location, options, &out->tx, err),

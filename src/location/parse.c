@@ -1,18 +1,20 @@
 /*
- * parse.c - splits a location's text into a file, a partition or offset, and a path inside the
+ * parse.c - splits a location's text into a file, what follows its "@", and a path inside the
  * image. It refuses forms that are probably mistakes, such as "disk.img:etc" or a destination in
  * scp's syntax.
  */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include <keel/read.h>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "location/location.h"
+
+#define DIGITS "0123456789"
 
 static bool exists(const char *path)
 {
@@ -21,60 +23,105 @@ static bool exists(const char *path)
 	return lstat(path, &st) == 0;
 }
 
-bool path_could_be_image(const char *path)
+/* Whether `text` exists on the host, up to the end of the component that holds `mark`. */
+static bool name_exists(const char *text, const char *mark)
 {
-	struct stat st;
+	char typed[PATH_MAX];
 
-	return stat(path, &st) == 0 && (S_ISREG(st.st_mode) || S_ISBLK(st.st_mode));
+	text_format(typed, sizeof(typed), "%.*s", (int)(strchrnul(mark, '/') - text), text);
+	return exists(typed);
 }
 
-/* Move a trailing "@pN" or "@OFFSET" from the file's name into the selection. */
-static int take_selection(struct location *location, struct keel_error *err)
+/* Whether a file that does not exist is likely a mistyped image or archive, by its name. */
+static bool is_named_like_image(const char *name)
 {
-	char *at = strrchr(location->file, '@');
-	const char *digits;
-	bool partition;
+	static const char *const suffixes[] = {
+		".img",	     ".raw",	".wic",	    ".ext2",	".ext3",     ".ext4",
+		".squashfs", ".sqfs",	".sqsh",    ".sif",	".AppImage", ".tar",
+		".tar.gz",   ".tar.xz", ".tar.zst", ".tar.bz2", ".tar.lz4",  ".tgz",
+		".txz",	     ".cpio",	".cpio.gz", ".zip",	".oci",
+	};
+	size_t len = strlen(name);
 
-	if (!at || at == location->file)
-		return KEEL_OK;
-	partition = at[1] == 'p';
-	digits = at + 1 + partition;
-	if (!*digits || digits[strspn(digits, "0123456789")] || exists(location->file))
-		return KEEL_OK;
+	for (size_t i = 0; i < ARRAY_LEN(suffixes); i++)
+		if (len >= strlen(suffixes[i]) &&
+		    strcasecmp(name + len - strlen(suffixes[i]), suffixes[i]) == 0)
+			return true;
+	return false;
+}
+
+/* The end of the "pN" or "OFFSET" that `text` starts with, or NULL. */
+static const char *skip_number(const char *text)
+{
+	const char *digits = text + (*text == 'p');
+
+	return strspn(digits, DIGITS) ? digits + strspn(digits, DIGITS) : NULL;
+}
+
+static bool is_number(const char *text)
+{
+	return skip_number(text) && !*skip_number(text);
+}
+
+/* Whether the part of `file` before `at` names something that could have tags. */
+static bool could_take_tag(const char *file, const char *at)
+{
+	char name[PATH_MAX];
+
+	text_format(name, sizeof(name), "%.*s", (int)(at - file), file);
+	return strcmp(name, LOCATION_STDIN) == 0 || path_could_be_image(name) ||
+	       path_is_pipe(name) || path_is_oci_layout(name);
+}
+
+/*
+ * The "@" that ends the file's name, or NULL. Both a name and a tag may hold one, so it follows
+ * the longest name that exists. A missing "pkg@1.2.tar.gz" is no tag of the program "pkg".
+ */
+static char *find_at(char *file)
+{
+	char *last = strrchr(file, '@');
+
+	if (!last || last == file || exists(file))
+		return NULL;
+	for (char *at = last; at > file && !is_named_like_image(file); at--)
+		if (*at == '@' && at[1] && could_take_tag(file, at) && !name_exists(file, at))
+			return at;
+	return is_number(last + 1) ? last : NULL;
+}
+
+static int take_number(struct location *location, const char *text, struct keel_error *err)
+{
+	bool partition = *text == 'p';
 
 	errno = 0;
-	location->selected = strtoull(digits, NULL, 10);
+	location->selected = strtoull(text + partition, NULL, 10);
 	if (errno || location->selected > (partition ? UINT32_MAX : INT64_MAX))
 		return FAIL(err, KEEL_EINVAL, "the number after '@' is too large");
 	if (partition && location->selected == 0)
 		return FAIL(err, KEEL_EINVAL, "partitions are numbered from 1");
 	location->select = partition ? SELECT_PARTITION : SELECT_OFFSET;
-	*at = 0;
 	return KEEL_OK;
 }
 
-/* Whether a file that does not exist is likely a mistyped image, by its name. */
-static bool is_named_like_image(const struct location *image)
+/* Move a trailing "@pN", "@OFFSET" or "@TAG" from the file's name into the selection. */
+static int take_selection(struct location *location, struct keel_error *err)
 {
-	static const char *const suffixes[] = {
-		".img",	     ".raw",  ".wic",  ".ext2", ".ext3",     ".ext4",
-		".squashfs", ".sqfs", ".sqsh", ".sif",	".AppImage",
-	};
-	const char *suffix = strrchr(image->file, '.');
+	char *at = find_at(location->file);
 
-	for (size_t i = 0; suffix && i < ARRAY_LEN(suffixes); i++)
-		if (strcasecmp(suffix, suffixes[i]) == 0)
-			return true;
-	return image->select == SELECT_PARTITION;
+	if (!at)
+		return KEEL_OK;
+	*at = 0;
+	location->select = SELECT_TAG;
+	return is_number(at + 1) ? take_number(location, at + 1, err) : KEEL_OK;
 }
 
-/* Whether `text` exists on the host, up to the end of the component that holds `colon`. */
-static bool name_exists(const char *text, const char *colon)
+/* Whether a colon after this was probably meant as ":/". */
+static bool looks_like_image(const struct location *image)
 {
-	char typed[PATH_MAX];
-
-	text_format(typed, sizeof(typed), "%.*s", (int)(strchrnul(colon, '/') - text), text);
-	return exists(typed);
+	if (image->select == SELECT_PARTITION || location_is_stdin(image) ||
+	    is_named_like_image(image->file))
+		return true;
+	return image->select != SELECT_TAG && path_could_be_image(image->file);
 }
 
 /* Refuse "disk.img:etc", in scp's syntax, so that it does not become a new file of that name. */
@@ -85,7 +132,7 @@ static int check_no_slash_is_missing(const char *text, struct keel_error *err)
 
 		mem_copy(image.file, text, (size_t)(colon - text));
 		if (name_exists(text, colon) || take_selection(&image, NULL) < 0 ||
-		    !(path_could_be_image(image.file) || is_named_like_image(&image)))
+		    !looks_like_image(&image))
 			continue;
 		return FAIL_REASON(err, KEEL_EINVAL, KEEL_REASON_MISSING_SLASH,
 				   "write %.*s:/%s for a path in that image", (int)(colon - text),
@@ -94,27 +141,47 @@ static int check_no_slash_is_missing(const char *text, struct keel_error *err)
 	return KEEL_OK;
 }
 
-static int parse(const char *text, bool literal, struct location *out, struct keel_error *err)
+/* Divide the text at ":/", without looking at an "@" unless there is one. */
+static int split(const char *text, bool literal, struct location *out, struct keel_error *err)
 {
-	const char *split = literal ? NULL : strstr(text, ":/");
-	size_t len = split ? (size_t)(split - text) : strlen(text);
+	const char *colon = literal ? NULL : strstr(text, ":/");
+	size_t len = colon ? (size_t)(colon - text) : strlen(text);
 
-	*out = (struct location){ .text = text };
+	*out = (struct location){ .text = text, .is_split = colon != NULL };
 	if (len == 0)
 		return FAIL(err, KEEL_EINVAL, "%s",
-			    split ? "no image is named before ':/'" : "the location is empty");
+			    colon ? "no image is named before ':/'" : "the location is empty");
 	if (len >= sizeof(out->file))
 		return FAIL_PLAIN(err, KEEL_ENAMETOOLONG);
 	mem_copy(out->file, text, len);
-	if (!split)
-		return literal ? KEEL_OK : check_no_slash_is_missing(text, err);
-	out->inside = split + 1 + strspn(split + 1, "/");
+	if (literal && location_is_stdin(out))
+		location_take_as_file(out);
+	if (!colon)
+		return KEEL_OK;
+	out->inside = colon + 1 + strspn(colon + 1, "/");
 	return take_selection(out, err);
+}
+
+static int parse(const char *text, bool literal, struct location *out, struct keel_error *err)
+{
+	TRY(split(text, literal, out, err));
+	return literal || out->is_split ? KEEL_OK : check_no_slash_is_missing(text, err);
 }
 
 int location_parse(const char *text, bool literal, struct location *out, struct keel_error *err)
 {
 	return error_at(err, parse(text, literal, out, err), text);
+}
+
+int location_check_not_stdin(const struct location *location, struct keel_error *err)
+{
+	if (!location_is_stdin(location))
+		return KEEL_OK;
+	return error_at(err,
+			FAIL(err, KEEL_EINVAL,
+			     "standard input can only be read; write ./%s for a file of this name",
+			     location->text),
+			location->text);
 }
 
 int location_parse_dest(const char *text, bool literal, struct location *out,
@@ -123,6 +190,7 @@ int location_parse_dest(const char *text, bool literal, struct location *out,
 	const char *colon = text + strcspn(text, ":/");
 
 	TRY(location_parse(text, literal, out, err));
+	TRY(location_check_not_stdin(out, err));
 	if (literal || location_in_image(out) || *colon != ':' || name_exists(text, colon))
 		return KEEL_OK;
 	return error_at(
@@ -143,19 +211,52 @@ int keel_location_is_host_path(const char *location)
 		!location_in_image(&parsed));
 }
 
-int location_parse_tree(const char *text, bool literal, struct location *out,
-			struct keel_error *err)
+/* "app.tar@alpine:3.19" has a colon in its tag, but "disk.img@p2:etc" lacks a slash. */
+static bool may_lack_slash(const struct location *image)
+{
+	const char *after = image->select == SELECT_TAG ? skip_number(location_tag(image)) : NULL;
+
+	return image->select != SELECT_TAG || (after && *after == ':');
+}
+
+/* If the text has no ":/", and `is_archive` holds for its file, it names that file's root. */
+static int parse_root(const char *text, bool literal, bool (*is_archive)(const char *path),
+		      struct location *out, struct keel_error *err)
 {
 	struct location image;
 
-	TRY(location_parse(text, literal, out, err));
-	if (location_in_image(out))
+	TRY(split(text, literal, out, err));
+	if (out->is_split)
 		return KEEL_OK;
 	image = *out;
 	image.inside = "";
 	if (!literal)
-		TRY(error_at(err, take_selection(&image, err), text));
-	if (path_could_be_image(image.file))
+		TRY(take_selection(&image, err));
+	if (!literal && may_lack_slash(&image))
+		TRY(check_no_slash_is_missing(text, err));
+	if (location_is_stdin(&image) || path_could_be_image(image.file) ||
+	    (is_archive && is_archive(image.file)))
 		*out = image;
+	else if (image.select && path_is_oci_layout(image.file))
+		return FAIL(err, KEEL_EINVAL, "write %s:/ for an image in that OCI layout", text);
 	return KEEL_OK;
+}
+
+int location_parse_tree(const char *text, bool literal, struct location *out,
+			struct keel_error *err)
+{
+	return error_at(err, parse_root(text, literal, path_is_pipe, out, err), text);
+}
+
+int location_parse_listed(const char *text, bool literal, struct location *out,
+			  struct keel_error *err)
+{
+	return error_at(err, parse_root(text, literal, path_is_unnamed_pipe, out, err), text);
+}
+
+int location_parse_tx_root(const char *text, bool literal, struct location *out,
+			   struct keel_error *err)
+{
+	TRY(error_at(err, parse_root(text, literal, NULL, out, err), text));
+	return location_check_not_stdin(out, err);
 }

@@ -19,7 +19,11 @@ struct location_request {
 	struct location location;
 };
 
-/* `options` may be NULL. `out` borrows `text`. */
+/* Fill in all but the location. `options` may be NULL. */
+MUST_CHECK int location_request_init(const struct keel_browse_options *options,
+				     struct location_request *out, struct keel_error *err);
+
+/* The same with the location, which borrows `text`. */
 MUST_CHECK int location_request_parse(const char *text, location_parse_fn *parse,
 				      const struct keel_browse_options *options,
 				      struct location_request *out, struct keel_error *err);

@@ -126,9 +126,9 @@ static int open_tree(struct location_request *request, struct tree **out, struct
 	int rc = location_open(location, follow, request->options.image, out, err);
 	struct stat link;
 
-	if ((rc != KEEL_EFORMAT && rc != KEEL_EACCES) || follow ||
-	    strcmp(location->text, location->file) != 0 || lstat(location->file, &link) < 0 ||
-	    !S_ISLNK(link.st_mode))
+	if ((rc != KEEL_EFORMAT && rc != KEEL_EACCES) || follow || request->image.format ||
+	    request->image.sha256 || !location_is_bare(location) || location_is_stdin(location) ||
+	    lstat(location->file, &link) < 0 || !S_ISLNK(link.st_mode))
 		return location_error_reason(location, rc, KEEL_REASON_LIST_FILE, err);
 	location->inside = NULL;
 	return location_open(location, false, NULL, out, err);
@@ -165,7 +165,7 @@ int keel_location_list(const char *location, const struct keel_browse_options *o
 {
 	struct visitor visitor = { visit, context, .first_depth = 1, .last_depth = 1 };
 
-	return browse(location, location_parse_tree, options, visitor, err);
+	return browse(location, location_parse_listed, options, visitor, err);
 }
 
 int keel_location_walk(const char *location, const struct keel_browse_options *options,
@@ -173,7 +173,7 @@ int keel_location_walk(const char *location, const struct keel_browse_options *o
 {
 	struct visitor visitor = { visit, context, .last_depth = UINT32_MAX };
 
-	return browse(location, location_parse_tree, options, visitor, err);
+	return browse(location, location_parse_listed, options, visitor, err);
 }
 
 int keel_location_describe(const char *location, const struct keel_browse_options *options,

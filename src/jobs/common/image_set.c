@@ -38,10 +38,7 @@ static struct image_set_entry *find(const struct image_set *image_set,
 				    const struct location *location)
 {
 	for (size_t i = 0; location_in_image(location) && i < image_set->images.count; i++) {
-		const struct location *known = &image_set->images.at[i].location;
-
-		if (known->select == location->select && known->selected == location->selected &&
-		    strcmp(known->file, location->file) == 0)
+		if (location_same_volume(&image_set->images.at[i].location, location))
 			return &image_set->images.at[i];
 	}
 	return NULL;
@@ -52,7 +49,7 @@ static int identify(const struct location *location, struct image_set_entry *out
 {
 	struct stat file;
 
-	if (stat(location->file, &file) < 0)
+	if (location_stat(location, &file) < 0)
 		return location_image_error_path(location, fail_errno(err, errno, NULL), err);
 	*out = (struct image_set_entry){ *location, file.st_dev, file.st_ino, NULL };
 	return KEEL_OK;
@@ -151,7 +148,7 @@ int image_set_open_tree(const struct image_set *image_set, const struct location
 	const struct image_set_entry *entry = find(image_set, location);
 
 	if (!entry)
-		return location_open(location, follow, NULL, out, err);
+		return location_open(location, follow, &image_set->job_tx->image, out, err);
 	follow |= path_ends_in_slash(location->text);
 	return error_at(err, tree_image_borrow(entry->image, location->inside, follow, out, err),
 			location->text);

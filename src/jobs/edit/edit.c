@@ -7,6 +7,7 @@
 #include "base/entry.h"
 #include "base/text.h"
 #include "jobs/edit/edit.h"
+#include "location/sources.h"
 
 #define KNOWN_FLAGS (((uint32_t)KEEL_EDIT_PARENTS << 1) - 1)
 
@@ -81,10 +82,25 @@ static int check_in_volume(struct edit *edit, const char *arg, struct keel_error
 		       : edit_refuse_other_filesystem(edit, arg, err);
 }
 
+static int check_sources(const struct edit *edit, struct keel_error *err)
+{
+	const struct sources sources = {
+		.texts = edit->operands,
+		.count = edit->count,
+		.image = &edit->job_tx.image,
+		.literal = job_tx_has(&edit->job_tx, KEEL_SYNC_LITERAL),
+		.shares_images = true,
+	};
+
+	return sources_check(&sources, err);
+}
+
 static int begin(struct edit *edit, struct keel_error *err)
 {
 	struct location *dest = &edit->job_tx.dest;
 
+	if (edit->ops->reads_operands && edit->count > 1)
+		TRY(check_sources(edit, err));
 	if (edit->dest)
 		TRY(edit_check_new_name(edit, edit->dest, err));
 	TRY(edit_parse(edit, edit->dest ? edit->dest : edit->operands[0], dest, err));

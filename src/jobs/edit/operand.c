@@ -35,7 +35,13 @@ static bool is_dots(struct span name)
 int edit_parse(const struct edit *edit, const char *text, struct location *out,
 	       struct keel_error *err)
 {
-	return location_parse(text, job_tx_has(&edit->job_tx, KEEL_SYNC_LITERAL), out, err);
+	TRY(location_parse(text, job_tx_has(&edit->job_tx, KEEL_SYNC_LITERAL), out, err));
+	if (edit->ops->reads_operands)
+		return KEEL_OK;
+	/* As in coreutils, `rm -` removes a file. */
+	if (location_is_stdin(out) && !location_in_image(out))
+		location_take_as_file(out);
+	return location_check_not_stdin(out, err);
 }
 
 int edit_check_new_name(struct edit *edit, const char *arg, struct keel_error *err)

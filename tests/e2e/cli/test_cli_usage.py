@@ -22,7 +22,7 @@ def test_every_command_and_flag_is_in_the_help_and_both_manuals(keel):
         assert text.startswith(f"Usage: keel {command} ")
         assert text == keel("help", command).out
         assert max(map(len, text.splitlines())) <= 80
-        for word in [command, *re.findall(r"--[a-z-]+", text)]:
+        for word in [command, *re.findall(r"--[a-z][a-z0-9-]*", text)]:
             assert all(re.search(rf"{word}\b(?!-)", manual) for manual in manuals), word
 
 
