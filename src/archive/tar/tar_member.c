@@ -134,8 +134,6 @@ static int complete(struct tar_member *self, const struct tar_headers *headers,
 {
 	const bool is_link = headers->block[TAR_TYPE_AT] == TAR_HARD_LINK;
 
-	if (!self->member.path.len && kind_of_type(headers->block[TAR_TYPE_AT]) != KEEL_DIRECTORY)
-		return FAIL(err, KEEL_ECORRUPT, "its name is empty");
 	if (is_link && !self->member.target.len)
 		return FAIL(err, KEEL_ECORRUPT, "a hard link has no target");
 	set_kind_and_size(self, headers);
@@ -148,5 +146,8 @@ int tar_member_decode(struct tar_member *self, const struct tar_headers *headers
 	TRY(decode_block(self, headers, stream, err));
 	TRY(header_to_member(&self->header, &self->member, err));
 	apply_extensions(&self->member, headers);
+	if (!self->member.path.len && kind_of_type(headers->block[TAR_TYPE_AT]) != KEEL_DIRECTORY)
+		return FAIL(err, KEEL_ECORRUPT, "%s gives an entry an empty name",
+			    headers->pax.path.ptr ? "a pax header" : "a header");
 	return member_error(self->member.path, complete(self, headers, err), err);
 }
