@@ -55,11 +55,12 @@ if(KEEL_LINUX)
   find_package(Threads REQUIRED)
   find_package(PkgConfig REQUIRED)
 
-  # src/linux/jail and src/linux/server are the jailed helper: none of that goes into the library.
+  # These folders of src/linux are the jailed helpers: none of that goes into the library.
   keel_sources(sources src/linux src/tree src/location src/jobs)
-  list(FILTER sources EXCLUDE REGEX "/src/linux/(jail|server)/")
+  list(FILTER sources EXCLUDE REGEX "/src/linux/(jail|server|archive_server)/")
   target_sources(keel PRIVATE ${sources})
-  target_link_libraries(keel PUBLIC keel_hosted Threads::Threads ${CMAKE_DL_LIBS})
+  pkg_check_modules(nettle REQUIRED IMPORTED_TARGET nettle)
+  target_link_libraries(keel PUBLIC keel_hosted Threads::Threads ${CMAKE_DL_LIBS} PkgConfig::nettle)
 
   include(cmake/library.cmake)
   include(cmake/servers.cmake)

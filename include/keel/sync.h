@@ -69,6 +69,7 @@ enum keel_phase {
 	KEEL_PHASE_COMPARE = 2, /* counts bytes */
 	KEEL_PHASE_COPY = 3, /* counts bytes */
 	KEEL_PHASE_COMMIT = 4, /* is reported once, as it begins */
+	KEEL_PHASE_UNPACK = 5, /* counts the bytes from a stream, and comes first */
 };
 
 struct keel_progress {

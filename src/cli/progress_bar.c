@@ -73,6 +73,14 @@ void bar_show_bytes(struct cli *cli, const char *label, uint64_t done, uint64_t 
 	draw_if_due(cli, line);
 }
 
+void bar_show_size(struct cli *cli, const char *label, uint64_t bytes)
+{
+	char line[LINE_BYTES];
+
+	snprintf(line, sizeof(line), "%-10s %s", label, format_size(bytes).text);
+	draw_if_due(cli, line);
+}
+
 void bar_show_entries(struct cli *cli, const char *label, uint64_t count)
 {
 	char line[LINE_BYTES];

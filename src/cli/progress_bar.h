@@ -12,6 +12,7 @@ bool bar_is_wanted(const struct cli *cli);
  * they draw ten times a second, and not at all for work that ends at once.
  */
 void bar_show_bytes(struct cli *cli, const char *label, uint64_t done, uint64_t total);
+void bar_show_size(struct cli *cli, const char *label, uint64_t bytes); /* of an unknown total */
 void bar_show_entries(struct cli *cli, const char *label, uint64_t count);
 
 /* If a bar is showing, replace it by `label`, for a phase whose progress is unknown. */

@@ -44,6 +44,8 @@ static void show_progress(void *context, const struct keel_progress *progress)
 {
 	if (progress->phase == KEEL_PHASE_SCAN)
 		bar_show_entries(context, "scanning", progress->done);
+	else if (progress->phase == KEEL_PHASE_UNPACK)
+		bar_show_size(context, "unpacking", progress->done);
 	else if (progress->phase == KEEL_PHASE_COMMIT)
 		bar_announce(context, "committing");
 	else

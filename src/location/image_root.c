@@ -68,7 +68,7 @@ static int attach(struct image_link *self, const char *path,
 	struct fs_call root = { .request.op = FS_STAT };
 
 	self->link = (struct imagestore_link){ .submit = submit, conclude, release };
-	TRY(image_begin(path, writing, options, &self->image, err));
+	TRY(image_begin(path, writing, options, NULL, &self->image, err));
 	TRY(image_mount(self->image, err));
 	self->mounted = true;
 	TRY(vfs_call_at(self->image->user, self->image->root, "/", NULL, 0, &root, err));

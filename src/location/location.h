@@ -37,6 +37,7 @@ struct location {
 	const char *inside; /* the path in the image, without leading slashes; NULL on the host */
 	enum location_select select;
 	uint64_t selected; /* the partition's number, or the offset in bytes */
+	bool is_only_listed; /* set by a job that will read the contents of no file there */
 	uint32_t new_root_mode; /* on the host, if this has to be created; 0 for the default */
 };
 

@@ -91,7 +91,9 @@ int location_open(const struct location *location, bool follow,
 		return open_on_host(location, follow, &options, out, err);
 	return location_image_error_path(
 		location,
-		tree_image_open(location->file, location->inside, follow, &options, out, err), err);
+		(location->is_only_listed ? tree_image_open_names : tree_image_open)(
+			location->file, location->inside, follow, &options, out, err),
+		err);
 }
 
 int location_describe(const struct location *location, const struct keel_image_options *image,

@@ -206,8 +206,20 @@ bool fs_description_decode(struct cursor *in, struct fs_description *out)
 /* A server is not trusted, so it must not make the client advise, say, dropping the jail. */
 static bool server_may_give(int reason)
 {
-	return reason == KEEL_REASON_HOST_DISK_FULL || reason == KEEL_REASON_SERVER_TIMEOUT ||
-	       reason == KEEL_REASON_AMBIGUOUS_FORMAT;
+	switch (reason) {
+	case KEEL_REASON_HOST_DISK_FULL:
+	case KEEL_REASON_SERVER_TIMEOUT:
+	case KEEL_REASON_AMBIGUOUS_FORMAT:
+	case KEEL_REASON_MAX_ENTRIES:
+	case KEEL_REASON_MAX_DEPTH:
+	case KEEL_REASON_MAX_SPOOL:
+	case KEEL_REASON_CHOOSE_TAG:
+	case KEEL_REASON_CHOOSE_PLATFORM:
+	case KEEL_REASON_NO_END_MARKER:
+		return true;
+	default:
+		return false;
+	}
 }
 
 static bool decode_reason(struct cursor *in, struct keel_error *err)

@@ -11,6 +11,7 @@
 #include "base/xattrs.h"
 #include "linux/sys/runtime.h"
 #include "tree/image_readdir.h"
+#include "tree/walk.h"
 
 _Static_assert(TREE_BATCH_PIECES <= FS_BATCH_REQUESTS, "a read is one call");
 _Static_assert(TREE_BATCH_BYTES < SESSION_DATA_BYTES + 1, "a read fits in the window");
@@ -245,6 +246,8 @@ static int find_root(struct image_tree *tree, const char *inside, bool follow,
 	tree->tree.traits = image->traits;
 	if (tree->root != vfs_mount_root(image->replicas[0].mount))
 		tree->tree.traits.own_dir[0] = 0;
+	else if (image->archive)
+		tree->tree.next_strip = image->archive->summary.next_strip;
 	tree->lister = lister_on(image);
 	return KEEL_OK;
 }
@@ -273,13 +276,46 @@ static int tree_on(struct image *image, bool borrowed, const char *inside, bool 
 	return rc;
 }
 
+int tree_image_fetch(struct tree *base, struct keel_error *err)
+{
+	struct image *image = tree_of(base)->image;
+	const struct walk_limits limits = { image->options.max_entries, image->options.max_depth };
+	CLEANUP(walk_free) struct walk walk = walk_on(base, 0, limits);
+
+	if (!image->archive || !image->archive->dropped_count)
+		return KEEL_OK;
+	do {
+		TRY(walk_next(&walk, err));
+		if (walk.entry && walk.entry->stat.kind == KEEL_FILE)
+			archive_image_want(image->archive, walk.entry->node);
+	} while (walk.entry);
+	return archive_image_fetch_wanted(image->archive, &image->file, &image->options, err);
+}
+
 int tree_image_open(const char *file, const char *inside, bool follow,
 		    const struct keel_image_options *options, struct tree **out,
 		    struct keel_error *err)
 {
+	CLEANUP(tree_drop) struct tree *tree = NULL;
 	struct image *image;
 
-	TRY(image_open(file, false, options, &image, err));
+	TRY(image_open_planned(file, options, &(struct archive_plan){ .below = inside }, &image,
+			       err));
+	TRY(tree_on(image, false, inside, follow, &tree, err));
+	TRY(tree_image_fetch(tree, err));
+	*out = tree;
+	tree = NULL;
+	return KEEL_OK;
+}
+
+int tree_image_open_names(const char *file, const char *inside, bool follow,
+			  const struct keel_image_options *options, struct tree **out,
+			  struct keel_error *err)
+{
+	struct image *image;
+
+	TRY(image_open_planned(file, options, &(struct archive_plan){ .reads_no_data = true },
+			       &image, err));
 	return tree_on(image, false, inside, follow, out, err);
 }
 

@@ -21,11 +21,22 @@ MUST_CHECK int tree_image_open(const char *file, const char *inside, bool follow
 			       const struct keel_image_options *options, struct tree **out,
 			       struct keel_error *err);
 
+/* The same for a caller that opens no reader, which spares keeping the data of an archive. */
+MUST_CHECK int tree_image_open_names(const char *file, const char *inside, bool follow,
+				     const struct keel_image_options *options, struct tree **out,
+				     struct keel_error *err);
+
 struct image;
 
 /* The same in an image that is already mounted, perhaps for writing. It must outlast the tree. */
 MUST_CHECK int tree_image_borrow(struct image *image, const char *inside, bool follow,
 				 struct tree **out, struct keel_error *err);
+
+/*
+ * Before reading files of a tree that was borrowed from an archive: fetch the data of any that the
+ * archive's plan has let go by (ARCHIVE-1).
+ */
+MUST_CHECK int tree_image_fetch(struct tree *tree, struct keel_error *err);
 
 /* Open an overlay's changes as a tree of changes. The tree borrows `overlay`. */
 MUST_CHECK int tree_image_changes(struct image *overlay, struct tree **out, struct keel_error *err);

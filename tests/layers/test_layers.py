@@ -25,10 +25,12 @@ BELOW = {
     "src/nohost": {"src/base"},
     "src/servers": CORE,
     "src/block": {*CORE, "src/servers"},
-    "src/archive": {*CORE, "src/servers", "src/linux"},
+    "src/archive": {*CORE, "src/servers", "src/block", "src/linux"},
     "src/linux": LIBRARY,
     "src/linux/jail": {*CORE, "src/linux"},
     "src/linux/server": {*CORE, "src/servers", "src/block", "src/linux", "src/linux/jail"},
+    "src/linux/archive_server": {*CORE, "src/servers", "src/archive", "src/linux",
+                                 "src/linux/jail"},
     "src/tree": {*CORE, "src/vfs", "src/linux"},
     "src/location": {*LIBRARY, "src/tree"},
     "src/jobs/diff": {"src/base", "src/linux", "src/tree", "src/location"},
@@ -48,7 +50,8 @@ BELOW = {
 ORDER = {
     "src/tx": [{"."}, {"workspace"}, {"journal"}, {"execute"}, {"recovery"}, {"stage"}, {"commit"}],
     "src/archive": [{"."}, {"stream", "index"}, {"tar"}, {"zip", "oci"}, {"load"}],
-    "src/linux": [{"sys"}, {".", "dirstore", "image"}, {"jail"}, {"server"}],
+    "src/linux": [{"sys"}, {".", "dirstore", "image"}, {"jail"},
+                  {"server", "archive_server"}],
     "src/jobs": [{"common", "diff"}, {"apply", "boot", "browse", "export", "patch", "sync"},
                  {"edit"}],  # cp is a sync
 }

@@ -81,6 +81,13 @@ static int attach(struct machine *machine, const char *path, const char *role, b
 	if (is_attached(machine, path))
 		return error_at(err, FAIL(err, KEEL_EINVAL, "is given twice"), path);
 	TRY(error_at(err, image_file_open(path, changes, &machine->image, &file, err), path));
+	if (file.kind != IMAGE_SEEKABLE) {
+		fd_drop(&file.fd);
+		return error_at(err,
+				FAIL(err, KEEL_EFILETYPE,
+				     "a disk must be a regular file or a block device"),
+				path);
+	}
 	if (!fd_move_above_stdio(&file.fd))
 		return error_at(err, fail_errno(err, errno, NULL), path);
 	machine->disks[machine->disk_count++] = (struct machine_disk){ file.fd, writable, role };

@@ -123,9 +123,11 @@ static int open_tree(struct location_request *request, struct tree **out, struct
 {
 	struct location *location = &request->location;
 	bool follow = request->options.flags & KEEL_BROWSE_FOLLOW;
-	int rc = location_open(location, follow, request->options.image, out, err);
 	struct stat link;
+	int rc;
 
+	location->is_only_listed = true;
+	rc = location_open(location, follow, request->options.image, out, err);
 	if ((rc != KEEL_EFORMAT && rc != KEEL_EACCES) || follow || request->image.format ||
 	    request->image.sha256 || !location_is_bare(location) || location_is_stdin(location) ||
 	    lstat(location->file, &link) < 0 || !S_ISLNK(link.st_mode))

@@ -21,6 +21,7 @@
 
 struct image_set_entry {
 	struct location location; /* the first that named it */
+	bool has_several_paths;
 	dev_t device;
 	ino_t inode;
 	struct image *image; /* borrowed from the job's transaction, or owned by the set */
@@ -51,7 +52,7 @@ static int identify(const struct location *location, struct image_set_entry *out
 
 	if (location_stat(location, &file) < 0)
 		return location_image_error_path(location, fail_errno(err, errno, NULL), err);
-	*out = (struct image_set_entry){ *location, file.st_dev, file.st_ino, NULL };
+	*out = (struct image_set_entry){ *location, .device = file.st_dev, .inode = file.st_ino };
 	return KEEL_OK;
 }
 
@@ -60,8 +61,12 @@ int image_set_add(struct image_set *image_set, const struct location *location,
 {
 	struct image_set_entry entry;
 
-	if (!location_in_image(location) || find(image_set, location))
+	if (!location_in_image(location))
 		return KEEL_OK;
+	if (find(image_set, location)) {
+		find(image_set, location)->has_several_paths = true;
+		return KEEL_OK;
+	}
 	TRY(identify(location, &entry, err));
 	return VEC_PUSH(HOST_HEAP, &image_set->images, entry) ? KEEL_OK : FAIL_MEMORY(err);
 }
@@ -95,13 +100,38 @@ static int open_beside(struct image_set_entry *entry, const struct job_tx *job_t
 	return KEEL_OK;
 }
 
-static int open_image(struct image_set_entry *entry, const struct job_tx *job_tx, bool beside,
+static int on_unpacked(void *context, uint64_t bytes, struct keel_error *err)
+{
+	const struct image_set *image_set = context;
+
+	return job_tx_tick(image_set->job_tx,
+			   &(struct keel_progress){ KEEL_PHASE_UNPACK, .done = bytes }, err);
+}
+
+static int open_sink(void *context, struct unpack_sink **out, struct keel_error *err)
+{
+	struct image_set *image_set = context;
+
+	if (image_set->open_sink)
+		TRY(image_set->open_sink(image_set, out, err));
+	image_set->has_sink = *out;
+	return KEEL_OK;
+}
+
+static int open_image(struct image_set *image_set, struct image_set_entry *entry, bool beside,
 		      struct keel_error *err)
 {
+	const struct job_tx *job_tx = image_set->job_tx;
+	const struct archive_plan plan = {
+		.below = entry->has_several_paths ? NULL : entry->location.inside,
+		.context = image_set,
+		.progress = on_unpacked,
+		.open_sink = open_sink,
+	};
 	const struct location *location = &entry->location;
 	struct keel_image_options options = location_image_options(location, &job_tx->image);
 	int rc = beside ? open_beside(entry, job_tx, &options, err)
-			: image_open(location->file, false, &options, &entry->image, err);
+			: image_open_planned(location->file, &options, &plan, &entry->image, err);
 
 	return location_image_error_path(location, rc, err);
 }
@@ -113,16 +143,17 @@ int image_set_open(struct image_set *image_set, struct job_tx *job_tx, struct ke
 	bool in_image = location_in_image(&job_tx->dest);
 
 	image_set->job_tx = job_tx;
+	job_tx->has_image_source = count;
 	if (count)
 		qsort(images, count, sizeof(*images), by_file);
 	if (in_image) {
 		TRY(identify(&job_tx->dest, &dest, err));
 		for (; next < count && by_file(&images[next], &dest) < 0; next++)
-			TRY(open_image(&images[next], job_tx, false, err));
+			TRY(open_image(image_set, &images[next], false, err));
 		TRY(job_tx_begin(job_tx, 0, err));
 	}
 	for (; next < count; next++)
-		TRY(open_image(&images[next], job_tx, in_image && !by_file(&images[next], &dest),
+		TRY(open_image(image_set, &images[next], in_image && !by_file(&images[next], &dest),
 			       err));
 	return KEEL_OK;
 }
@@ -142,6 +173,20 @@ bool image_set_is_written(const struct image_set *image_set, const struct locati
 	return entry && entry->image == image_set->job_tx->target.image;
 }
 
+static int borrow_tree(const struct image_set *image_set, struct image *image,
+		       const struct location *location, bool follow, struct tree **out,
+		       struct keel_error *err)
+{
+	if (!(image->options.flags & KEEL_IMAGE_AS_LAYER))
+		TRY(tree_image_borrow(image, location->inside, follow, out, err));
+	else if (image->archive && image->archive->summary.is_layer && !*location->inside)
+		TRY(tree_image_changes(image, out, err));
+	else
+		return FAIL(err, KEEL_EINVAL,
+			    "only the whole of an archive can be applied as a layer");
+	return image_set->has_sink ? KEEL_OK : tree_image_fetch(*out, err);
+}
+
 int image_set_open_tree(const struct image_set *image_set, const struct location *location,
 			bool follow, struct tree **out, struct keel_error *err)
 {
@@ -150,7 +195,7 @@ int image_set_open_tree(const struct image_set *image_set, const struct location
 	if (!entry)
 		return location_open(location, follow, &image_set->job_tx->image, out, err);
 	follow |= path_ends_in_slash(location->text);
-	return error_at(err, tree_image_borrow(entry->image, location->inside, follow, out, err),
+	return error_at(err, borrow_tree(image_set, entry->image, location, follow, out, err),
 			location->text);
 }
 

@@ -15,9 +15,18 @@
 
 #include "jobs/common/job_tx.h"
 
+struct unpack_sink;
+
 struct image_set {
 	VEC(struct image_set_entry) images;
 	struct job_tx *job_tx;
+	/*
+	 * Optional, as in struct archive_plan. A job that gives a sink must itself fetch whatever
+	 * else it needs of the archive's data.
+	 */
+	int (*open_sink)(struct image_set *image_set, struct unpack_sink **out,
+			 struct keel_error *err);
+	bool has_sink;
 };
 
 /* Call this after closing the trees, and before job_tx_end(). */

@@ -106,13 +106,26 @@ struct keel_tx_options job_tx_options(struct job_tx *job_tx)
 	return options;
 }
 
+/* Without the options that say how to read a source. */
+static struct keel_image_options dest_image_options(const struct job_tx *job_tx)
+{
+	struct keel_image_options options = job_tx->image;
+
+	options.flags &= ~(uint32_t)KEEL_IMAGE_AS_LAYER;
+	options.format = job_tx->has_image_source ? NULL : options.format;
+	options.tag = options.platform = options.sha256 = NULL;
+	options.strip_components = 0;
+	return options;
+}
+
 int job_tx_begin(struct job_tx *job_tx, uint32_t flags, struct keel_error *err)
 {
+	const struct keel_image_options image = dest_image_options(job_tx);
 	struct keel_tx_options options = job_tx_options(job_tx);
 
 	options.flags |= flags;
 	job_tx->caller = pthread_self();
-	TRY(location_begin(&job_tx->dest, &job_tx->image, &options, &job_tx->target, err));
+	TRY(location_begin(&job_tx->dest, &image, &options, &job_tx->target, err));
 	return location_root_error_path(&job_tx->dest,
 					tx_usage(job_tx->target.tx, &job_tx->usage, err), err);
 }

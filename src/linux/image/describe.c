@@ -57,20 +57,33 @@ static bool has_one_filesystem(const struct keel_image_info *info)
 	return readable == 1 || !info->container[0];
 }
 
+static int describe_archive(struct image *image, struct info_storage *out, struct keel_error *err)
+{
+	out->info.size_bytes = image->archive->input_bytes;
+	out->info.volume_count = 0;
+	if (image->archive->outcome == ARCHIVE_LISTED)
+		return KEEL_OK;
+	TRY(describe_filesystem(image, &out->filesystem, err));
+	out->volumes[out->info.volume_count++] = image->volume;
+	out->info.filesystem = &out->filesystem;
+	return KEEL_OK;
+}
+
 static int describe(struct image *image, struct info_storage *out, struct keel_error *err)
 {
 	bool at_offset = image->options.flags & KEEL_IMAGE_AT_OFFSET;
 	struct session *prober = image_prober(image);
 	struct keel_image_info *info = &out->info;
-	int rc;
+	struct keel_error cause;
 
 	*info = (struct keel_image_info){ .size_bytes = image->file.size_bytes,
 					  .volumes = out->volumes,
 					  .jail = prober->jail };
-	rc = session_list(prober, out->volumes, info, err);
 	/* With an offset, the container may be damaged or one that keel does not know. */
-	if (rc < 0 && !at_offset)
-		return rc;
+	if (!image->archive && session_list(prober, out->volumes, info, &cause) < 0 && !at_offset)
+		TRY(image_fall_back_to_archive(image, &cause, err));
+	if (image->archive)
+		return describe_archive(image, out, err);
 	if (!at_offset && !image->options.partition && !has_one_filesystem(info))
 		return KEEL_OK;
 	info->filesystem = &out->filesystem;
@@ -81,8 +94,9 @@ int keel_image_describe(const char *path, const struct keel_image_options *optio
 			struct keel_image_info **out, struct keel_error *err)
 {
 	struct info_storage *storage = HEAP_NEW(HOST_HEAP, struct info_storage);
+	static const struct archive_plan plan = { .reads_no_data = true, .may_only_list = true };
 	struct image *image = NULL;
-	int rc = storage ? image_begin(path, false, options, &image, err) : FAIL_MEMORY(err);
+	int rc = storage ? image_begin(path, false, options, &plan, &image, err) : FAIL_MEMORY(err);
 
 	if (rc == KEEL_OK)
 		rc = describe(image, storage, err);

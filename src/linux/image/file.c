@@ -17,6 +17,7 @@
 
 #include "base/entry.h"
 #include "base/text.h"
+#include "linux/image/layout_dir.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/fd.h"
 #include "linux/sys/inode.h"
@@ -26,7 +27,7 @@
 
 #define SYS_BLOCK "/sys/block/"
 
-/* Opening a FIFO by mistake must not wait for a writer. */
+/* Opening a FIFO must not wait for a writer, since that wait could not be canceled. */
 enum { OPEN_FLAGS = O_CLOEXEC | O_NOCTTY | O_NONBLOCK };
 
 static struct keel_time mtime_of(const struct stat *status)
@@ -34,13 +35,32 @@ static struct keel_time mtime_of(const struct stat *status)
 	return (struct keel_time){ status->st_mtim.tv_sec, (uint32_t)status->st_mtim.tv_nsec };
 }
 
-static int check_kind(const struct stat *status, struct keel_error *err)
+/* Standard input is read on from where it is, as other programs would. */
+static int find_kind(int fd, const struct stat *status, bool is_stdin, bool writable,
+		     enum image_kind *out, struct keel_error *err)
 {
-	if (S_ISREG(status->st_mode) || S_ISBLK(status->st_mode))
+	bool is_disk = S_ISREG(status->st_mode) || S_ISBLK(status->st_mode);
+
+	if (S_ISDIR(status->st_mode)) {
+		*out = IMAGE_DIRECTORY;
+		return !writable && faccessat(fd, LAYOUT_MARKER, F_OK, 0) == 0
+			       ? KEEL_OK
+			       : FAIL(err, KEEL_EISDIR, "is a directory, not an image");
+	}
+	*out = is_disk && !(is_stdin && lseek(fd, 0, SEEK_CUR)) ? IMAGE_SEEKABLE : IMAGE_PIPE;
+	if (is_stdin && isatty(fd))
+		return FAIL(err, KEEL_EINVAL, "standard input is a terminal, not an archive");
+	if (is_disk || (!writable && (is_stdin || S_ISFIFO(status->st_mode))))
 		return KEEL_OK;
-	if (S_ISDIR(status->st_mode))
-		return FAIL(err, KEEL_EISDIR, "is a directory, not an image");
 	return FAIL(err, KEEL_EFILETYPE, "an image must be a regular file or a block device");
+}
+
+static int open_path(const char *path, bool is_stdin, bool writable)
+{
+	if (is_stdin)
+		return fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+	/* Without O_CREAT, O_EXCL fails on a mounted block device, and is ignored for a file. */
+	return open(path, (writable ? O_RDWR | O_EXCL : O_RDONLY) | OPEN_FLAGS);
 }
 
 static int take_lock(int fd, const char *path, bool writable,
@@ -92,8 +112,9 @@ static int check_not_looped(const struct stat *image, struct keel_error *err)
 int image_file_open(const char *path, bool writable, const struct keel_image_options *options,
 		    struct image_file *out, struct keel_error *err)
 {
-	/* Without O_CREAT, O_EXCL fails on a mounted block device, and is ignored for a file. */
-	CLEANUP(fd_drop) int fd = open(path, (writable ? O_RDWR | O_EXCL : O_RDONLY) | OPEN_FLAGS);
+	bool is_stdin = !writable && strcmp(path, "-") == 0;
+	CLEANUP(fd_drop) int fd = open_path(path, is_stdin, writable);
+	enum image_kind kind;
 	struct stat status;
 	off_t size;
 
@@ -101,7 +122,11 @@ int image_file_open(const char *path, bool writable, const struct keel_image_opt
 		return FAIL(err, KEEL_EBUSY, "the device is mounted or in use; unmount it first");
 	if (fd < 0 || fstat(fd, &status) < 0)
 		return fail_errno(err, errno, NULL);
-	TRY(check_kind(&status, err));
+	TRY(find_kind(fd, &status, is_stdin, writable, &kind, err));
+	if (kind != IMAGE_SEEKABLE) {
+		*out = (struct image_file){ fd_take(&fd), .kind = kind };
+		return KEEL_OK;
+	}
 	TRY(take_lock(fd, path, writable, options, err));
 	if (writable)
 		TRY(check_not_looped(&status, err));
@@ -110,7 +135,8 @@ int image_file_open(const char *path, bool writable, const struct keel_image_opt
 		return fail_errno(err, errno, NULL);
 	if (!writable)
 		settle_mtime(fd);
-	*out = (struct image_file){ fd_take(&fd), (uint64_t)size, mtime_of(&status), writable };
+	*out = (struct image_file){ fd_take(&fd), kind, (uint64_t)size, mtime_of(&status),
+				    .written = writable };
 	return KEEL_OK;
 }
 
@@ -122,7 +148,7 @@ int image_file_check_unchanged(const struct image_file *file, int rc, struct kee
 {
 	struct stat now;
 
-	if (file->written || file->fd < 0) /* an overlay has none */
+	if (file->written || file->kind != IMAGE_SEEKABLE || file->fd < 0 /* an overlay */)
 		return rc;
 	if (fstat(file->fd, &now) < 0)
 		return fail_errno(err, errno, NULL);

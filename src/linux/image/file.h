@@ -12,14 +12,22 @@
 
 #include "base/compiler.h"
 
+/* Only an archive can be in a pipe, and only a container image in a directory. */
+enum image_kind { IMAGE_SEEKABLE, IMAGE_PIPE, IMAGE_DIRECTORY };
+
 struct image_file {
 	int fd;
+	enum image_kind kind;
 	uint64_t size_bytes;
 	struct keel_time mtime; /* when the lock was taken */
 	bool written; /* this process has written to it, so a new mtime is expected */
+	bool is_verified; /* it is a private copy, and had the digest that the caller gave */
 };
 
-/* With `writable`, fails with KEEL_EBUSY if the kernel may have the device or file mounted. */
+/*
+ * "-" is standard input. With `writable`, fails with KEEL_EBUSY if the kernel may have the device
+ * or file mounted.
+ */
 MUST_CHECK int image_file_open(const char *path, bool writable,
 			       const struct keel_image_options *options, struct image_file *out,
 			       struct keel_error *err);

@@ -105,3 +105,14 @@ int helper_path_find(const char *given, char out[PATH_MAX], struct keel_error *e
 	error_prefix(err, "cannot find the helper");
 	return error_recast(err, KEEL_ESERVER);
 }
+
+int helper_path_beside(const char *server, const char *name, char out[PATH_MAX],
+		       struct keel_error *err)
+{
+	int dir_bytes = (int)(strrchr(server, '/') - server);
+
+	if (snprintf(out, PATH_MAX, "%.*s/%s", dir_bytes, server, name) < PATH_MAX &&
+	    access(out, X_OK) == 0)
+		return KEEL_OK;
+	return find_installed(name, out, err);
+}

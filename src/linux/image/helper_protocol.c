@@ -12,6 +12,7 @@ void helper_grant_encode(const struct helper_grant *grant, struct buf *out)
 	buf_u64(out, grant->write_start);
 	buf_u64(out, grant->write_end);
 	buf_u64(out, grant->overlay_bytes);
+	buf_u8(out, grant->reads_spool);
 }
 
 void helper_grant_decode(struct cursor *in, struct helper_grant *out)
@@ -20,6 +21,7 @@ void helper_grant_decode(struct cursor *in, struct helper_grant *out)
 	out->write_start = cursor_u64(in);
 	out->write_end = cursor_u64(in);
 	out->overlay_bytes = cursor_u64(in);
+	out->reads_spool = cursor_u8(in);
 }
 
 void helper_volume_encode(const struct keel_volume *volume, struct buf *out)

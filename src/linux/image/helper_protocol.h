@@ -19,7 +19,7 @@
 #define HELPER_NAME "keel-server"
 
 /* Changes with any message of either protocol. */
-#define HELPER_VERSION 3
+#define HELPER_VERSION 4
 
 #define HELPER_MAX_VOLUMES 128
 #define HELPER_FORMAT_BYTES 32 /* a longer name is cut, and is still no format's */
@@ -33,6 +33,7 @@ enum helper_fd {
 	 */
 	HELPER_LIFELINE_FD,
 	HELPER_IMAGE_FD,
+	HELPER_SPOOL_FD, /* only keel-archive has this (archive_protocol.h) */
 	HELPER_FD_END,
 };
 
@@ -86,6 +87,7 @@ struct helper_grant {
 	uint64_t write_start, write_end; /* the bytes that it may write; equal for none */
 	/* For an overlay, which has no image, the extra memory that it may use; otherwise 0. */
 	uint64_t overlay_bytes;
+	bool reads_spool;
 };
 
 static inline bool grant_allows_writing(const struct helper_grant *grant)

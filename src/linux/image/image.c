@@ -3,12 +3,14 @@
  * readers lease them.
  *
  * The first helper is the prober, which can only read, and finds the volume. For a writable image
- * it is then replaced by one whose jail allows writes to that volume.
+ * it is then replaced by one whose jail allows writes to that volume. If it finds no volume, the
+ * file may be an archive (archive_image.h).
  */
 #include "linux/image/image.h"
 
 #include <unistd.h>
 
+#include "base/text.h"
 #include "linux/image/helper_path.h"
 #include "linux/image/options.h"
 #include "linux/sys/child.h"
@@ -69,12 +71,95 @@ int image_new(bool writable, const struct keel_image_options *options, struct im
 	return image->user ? KEEL_OK : FAIL_MEMORY(err);
 }
 
-int image_begin(const char *path, bool writable, const struct keel_image_options *options,
-		struct image **out, struct keel_error *err)
+static void discard_session(struct replica *replica)
 {
+	session_free(replica->session);
+	replica->session = NULL;
+}
+
+/* `*outcome` says whether the file is an archive. If not, `image->archive` stays NULL. */
+static int try_archive(struct image *image, enum archive_event *outcome, struct keel_error *err)
+{
+	struct replica *first = &image->replicas[0];
+
+	discard_session(first);
+	TRY(archive_image_open(&image->file, &image->options, image->plan, &image->archive,
+			       &first->session, err));
+	*outcome = image->archive->outcome;
+	if (*outcome == ARCHIVE_MOUNTED || *outcome == ARCHIVE_LISTED)
+		return KEEL_OK;
+	discard_session(first);
+	archive_image_free(image->archive);
+	image->archive = NULL;
+	return KEEL_OK;
+}
+
+static int fail_no_archive(const struct image *image, struct keel_error *err)
+{
+	if (image->options.format)
+		return FAIL(err, KEEL_EFORMAT, "does not have the format %s",
+			    image->options.format);
+	if (image->file.kind == IMAGE_DIRECTORY)
+		return FAIL(err, KEEL_EFORMAT, "is a directory, and no container image");
+	return FAIL(err, KEEL_EFORMAT, "does not start as any archive or image does");
+}
+
+/* What is no stream is copied to the spool, and then opened like any other file. */
+static int open_archive_first(struct image *image, struct keel_error *err)
+{
+	enum archive_event outcome = ARCHIVE_NOT_A_STREAM;
+
+	while (outcome == ARCHIVE_NOT_A_STREAM &&
+	       archive_comes_first(&image->file, &image->options)) {
+		TRY(try_archive(image, &outcome, err));
+		image->options.sha256 = NULL;
+	}
+	return outcome == ARCHIVE_UNKNOWN ? fail_no_archive(image, err) : KEEL_OK;
+}
+
+static bool selects_volume(const struct keel_image_options *options)
+{
+	return options->partition || options->flags & KEEL_IMAGE_AT_OFFSET;
+}
+
+/* A number after "@" is both an offset and a tag, until the file shows which it can be. */
+int image_fall_back_to_archive(struct image *image, const struct keel_error *cause,
+			       struct keel_error *err)
+{
+	const struct keel_image_options *options = &image->options;
+	bool may_be_tag = selects_volume(options) && options->tag;
+	enum archive_event outcome = ARCHIVE_UNKNOWN;
+	int rc = cause->code;
+
+	if (!image->plan || options->format || (selects_volume(options) && !may_be_tag) ||
+	    !(rc == KEEL_EFORMAT || (rc == KEEL_EINVAL && may_be_tag)) ||
+	    cause->reason == KEEL_REASON_AMBIGUOUS_FORMAT)
+		return error_repeat(cause, err);
+	TRY(try_archive(image, &outcome, err));
+	return outcome == ARCHIVE_UNKNOWN ? error_repeat(cause, err) : KEEL_OK;
+}
+
+static int check_no_archive_is_meant(const struct image *image, struct keel_error *err)
+{
+	if (archive_comes_first(&image->file, &image->options))
+		return FAIL(err, KEEL_EINVAL, "%s",
+			    image->options.sha256
+				    ? "its digest cannot be checked, as it is being written"
+				    : "only a disk image in a file or device can be written");
+	return KEEL_OK;
+}
+
+int image_begin(const char *path, bool writable, const struct keel_image_options *options,
+		const struct archive_plan *plan, struct image **out, struct keel_error *err)
+{
+	struct image *image;
+
 	TRY(image_new(writable, options, out, err));
-	TRY(image_file_open(path, writable, &(*out)->options, &(*out)->file, err));
-	return start_prober(*out, path, err);
+	image = *out;
+	image->plan = plan;
+	TRY(image_file_open(path, writable, &image->options, &image->file, err));
+	TRY(plan ? open_archive_first(image, err) : check_no_archive_is_meant(image, err));
+	return image->archive ? KEEL_OK : start_prober(image, path, err);
 }
 
 int image_begin_under_lock(const struct image *holder, const char *path,
@@ -84,6 +169,7 @@ int image_begin_under_lock(const struct image *holder, const char *path,
 	TRY(image_new(false, options, out, err));
 	(*out)->file = holder->file;
 	(*out)->file.fd = -1;
+	TRY(check_no_archive_is_meant(*out, err));
 	TRY(image_file_reopen(&holder->file, path, &(*out)->file.fd, err));
 	return start_prober(*out, path, err);
 }
@@ -99,20 +185,59 @@ int image_serve(struct image *image, struct replica *replica, vfs_handle *root,
 	return vfs_grant(image->user, replica->mount, all, root, err);
 }
 
+/* Leave `*session`, which may be a prober or NULL, serving the filesystem. */
+static int start_server(struct image *image, struct session **session, struct keel_error *err)
+{
+	if (image->archive)
+		return *session ? KEEL_OK
+				: archive_image_replicate(image->archive, &image->file,
+							  &image->options, session, err);
+	if (!*session)
+		TRY(session_start(&image->file, image->writable ? &image->volume : NULL,
+				  &image->options, session, err));
+	return session_mount(*session, &image->volume, err);
+}
+
 static int attach(struct image *image, struct replica *replica, vfs_handle *root,
 		  struct keel_error *err)
 {
-	if (!replica->session)
-		TRY(session_start(&image->file, image->writable ? &image->volume : NULL,
-				  &image->options, &replica->session, err));
-	TRY(session_mount(replica->session, &image->volume, err));
+	TRY(start_server(image, &replica->session, err));
 	return image_serve(image, replica, root, err);
 }
 
-static void discard_session(struct replica *replica)
+/* These would otherwise be ignored, and the caller would get another tree than it asked for. */
+static int check_no_archive_options(const struct image *image, struct keel_error *err)
 {
-	session_free(replica->session);
-	replica->session = NULL;
+	const struct keel_image_options *options = &image->options;
+
+	if (options->strip_components)
+		return FAIL(err, KEEL_EINVAL,
+			    "only an archive's names can be stripped; "
+			    "name a directory in this image as IMAGE:/DIR");
+	if (options->platform || (options->tag && !selects_volume(options)))
+		return FAIL(err, KEEL_EINVAL, "is no container image, so it has no %s",
+			    options->platform ? "platforms" : "tags");
+	return KEEL_OK;
+}
+
+static int choose_volume(struct image *image, struct keel_error *err)
+{
+	struct keel_error cause;
+	int rc = session_choose(image_prober(image), &image->options, &image->volume, &cause);
+
+	if (rc == KEEL_OK)
+		return check_no_archive_options(image, err);
+	return image_fall_back_to_archive(image, &cause, err);
+}
+
+static void take_archive_as_volume(struct image *image)
+{
+	const struct archive_summary *summary = &image->archive->summary;
+
+	image->volume =
+		(struct keel_volume){ .readable = true, .size_bytes = image->archive->input_bytes };
+	text_format(image->volume.type, sizeof(image->volume.type), "%s", summary->format);
+	image->options.jobs = MIN(image->options.jobs, summary->most_replicas);
 }
 
 /* For a read-only image the prober goes on as the first server, which saves starting another. */
@@ -120,23 +245,25 @@ int image_mount(struct image *image, struct keel_error *err)
 {
 	struct replica *first = &image->replicas[0];
 
-	TRY(session_choose(first->session, &image->options, &image->volume, err));
+	if (!image->archive)
+		TRY(choose_volume(image, err));
+	image->plan = NULL;
+	if (image->archive)
+		take_archive_as_volume(image);
 	if (image->writable)
 		discard_session(first);
 	TRY(attach(image, first, &image->root, err));
 	first->root = image->root;
 	image->traits = first->session->traits;
-	/* Each replica of a stream would have to read it from the start. */
-	if (fs_has(&image->traits, FS_TRAIT_SEQUENTIAL))
-		image->options.jobs = 1;
 	return KEEL_OK;
 }
 
-int image_open(const char *path, bool writable, const struct keel_image_options *options,
-	       struct image **out, struct keel_error *err)
+static int open_and_mount(const char *path, bool writable, const struct keel_image_options *options,
+			  const struct archive_plan *plan, struct image **out,
+			  struct keel_error *err)
 {
 	struct image *image = NULL;
-	int rc = image_begin(path, writable, options, &image, err);
+	int rc = image_begin(path, writable, options, plan, &image, err);
 
 	if (rc == KEEL_OK)
 		rc = image_mount(image, err);
@@ -145,6 +272,20 @@ int image_open(const char *path, bool writable, const struct keel_image_options 
 	else
 		*out = image;
 	return error_at(err, rc, path);
+}
+
+int image_open(const char *path, bool writable, const struct keel_image_options *options,
+	       struct image **out, struct keel_error *err)
+{
+	static const struct archive_plan keep_all;
+
+	return open_and_mount(path, writable, options, writable ? NULL : &keep_all, out, err);
+}
+
+int image_open_planned(const char *path, const struct keel_image_options *options,
+		       const struct archive_plan *plan, struct image **out, struct keel_error *err)
+{
+	return open_and_mount(path, false, options, plan, out, err);
 }
 
 int image_unmount(struct image *image, struct keel_error *err)
@@ -164,6 +305,7 @@ void image_close(struct image *image)
 	vfs_free(image->vfs);
 	for (size_t i = 0; i < IMAGE_MAX_SERVERS; i++)
 		session_free(image->replicas[i].session);
+	archive_image_free(image->archive);
 	fd_drop(&image->file.fd);
 	pthread_mutex_destroy(&image->lock);
 	heap_free(HOST_HEAP, image);
@@ -193,13 +335,12 @@ static struct image_lease pick_lease(struct image *image)
  */
 int image_restart_if_failed(struct image *image, struct replica *replica, struct keel_error *err)
 {
-	struct session *session;
+	struct session *session = NULL;
 	int rc;
 
 	if (image->writable || !vfs_mount_has_failed(replica->mount))
 		return KEEL_OK;
-	TRY(session_start(&image->file, NULL, &image->options, &session, err));
-	rc = session_mount(session, &image->volume, err);
+	rc = start_server(image, &session, err);
 	if (rc < 0) {
 		session_free(session);
 		return rc;

@@ -1,8 +1,9 @@
 /*
- * image.h - an open disk image: its locked file, the jailed helper processes that serve its
- * filesystem, and the VFS through which they are called.
+ * image.h - an open disk image or archive: its locked file, the jailed helper processes that serve
+ * its filesystem, and the VFS through which they are called.
  *
- * IMAGE-1  This process reads no byte of the image.
+ * IMAGE-1  This process parses no byte of the image. It reads some only to hash them, and to pass
+ *          them from a pipe or a directory to a helper.
  * IMAGE-2  A helper that may write has parsed nothing outside its own volume. The volume was found
  *          by another helper, which could only read.
  * IMAGE-3  A writable image has one server. A read-only one may have several, the replicas, so that
@@ -14,7 +15,7 @@
 #include <limits.h>
 #include <pthread.h>
 
-#include "linux/image/session.h"
+#include "linux/image/archive_image.h"
 #include "vfs/vfs.h"
 
 #define IMAGE_DEFAULT_SERVERS 8
@@ -35,6 +36,8 @@ struct image {
 	bool writable;
 	struct keel_volume volume;
 	struct fs_traits traits; /* as the first server gave them */
+	const struct archive_plan *plan; /* until it is mounted; NULL if it may not be an archive */
+	struct archive_image *archive; /* NULL unless it is one, or a container image */
 
 	struct vfs *vfs;
 	struct vfs_user *user;
@@ -55,15 +58,29 @@ struct image_lease {
 MUST_CHECK int image_open(const char *path, bool writable, const struct keel_image_options *options,
 			  struct image **out, struct keel_error *err);
 
+/* The same for reading, by a job that knows what it wants of an archive's data. */
+MUST_CHECK int image_open_planned(const char *path, const struct keel_image_options *options,
+				  const struct archive_plan *plan, struct image **out,
+				  struct keel_error *err);
+
 /*
  * The same in two steps, so that the caller can ask about the image's volumes in between. After
- * image_begin(), image_prober() gives a helper that can only read. Neither step puts the path in an
- * error. Call image_close() if `*out` was set, which can happen even on failure.
+ * image_begin(), image_prober() gives a helper that can only read, unless `archive` is set. Neither
+ * step puts the path in an error. Call image_close() if `*out` was set, which can happen even on
+ * failure.
  */
 MUST_CHECK int image_begin(const char *path, bool writable,
-			   const struct keel_image_options *options, struct image **out,
+			   const struct keel_image_options *options,
+			   const struct archive_plan *plan, struct image **out,
 			   struct keel_error *err);
 MUST_CHECK int image_mount(struct image *image, struct keel_error *err);
+
+/*
+ * The prober has failed with `cause`. Returns KEEL_OK if that is because the file is an
+ * archive, which is then open. If it is none, that failure stands.
+ */
+MUST_CHECK int image_fall_back_to_archive(struct image *image, const struct keel_error *cause,
+					  struct keel_error *err);
 
 /*
  * For overlay.c. image_new() makes an image with no file and no server. image_serve() adds a

@@ -125,8 +125,8 @@ static int make_window(size_t bytes, struct ipc_window *out)
 	return fd_take(&fd);
 }
 
-int process_spawn(struct process *process, const char *program, int image_fd, size_t window_bytes,
-		  struct keel_error *err)
+int process_spawn(struct process *process, const char *program, int image_fd, int spool_fd,
+		  size_t window_bytes, struct keel_error *err)
 {
 	int window, sockets[2] = { -1, -1 }, pipe_ends[2] = { -1, -1 }, rc;
 
@@ -136,7 +136,8 @@ int process_spawn(struct process *process, const char *program, int image_fd, si
 	    pipe2(pipe_ends, O_CLOEXEC) < 0)
 		rc = fail_errno(err, errno, "cannot make a channel to a server");
 	else
-		rc = spawn_helper(program, (int[]){ sockets[1], window, pipe_ends[0], image_fd },
+		rc = spawn_helper(program,
+				  (int[]){ sockets[1], window, pipe_ends[0], image_fd, spool_fd },
 				  &process->pid, err);
 	process->channel = sockets[0];
 	process->lifeline = pipe_ends[1];

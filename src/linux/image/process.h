@@ -20,11 +20,11 @@ struct process {
 };
 
 /*
- * Execute `program` with only the descriptors that helper_protocol.h lists. `image_fd` is -1 if
- * there is no image. Call process_free() whatever the result.
+ * Execute `program` with only the descriptors that helper_protocol.h lists. `image_fd` and
+ * `spool_fd` may be -1. Call process_free() whatever the result.
  */
 MUST_CHECK int process_spawn(struct process *process, const char *program, int image_fd,
-			     size_t window_bytes, struct keel_error *err);
+			     int spool_fd, size_t window_bytes, struct keel_error *err);
 
 /* Kill it, and wait until it has gone. */
 void process_free(struct process *process);

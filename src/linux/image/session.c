@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "linux/image/archive_protocol.h"
 #include "linux/sys/runtime.h"
 #include "proto/result.h"
 #include "proto/wire.h"
@@ -18,9 +19,8 @@
 /* The largest request that is sent. */
 enum { BODY_BYTES = 64 };
 
-/* Make a call. A refusal is returned; otherwise `*reply` has what the helper gives. */
-static int call_helper(struct session *session, struct ipc_message *message, struct span body,
-		       struct cursor *reply, struct keel_error *err)
+int session_call(struct session *session, struct ipc_message *message, struct span body,
+		 struct cursor *reply, struct keel_error *err)
 {
 	int status = KEEL_OK;
 
@@ -48,7 +48,7 @@ static int enter_jail(struct session *session, const struct helper_grant *grant,
 	int rc;
 
 	helper_grant_encode(grant, &body);
-	rc = call_helper(session, &message, buf_span(&body), &reply, err);
+	rc = session_call(session, &message, buf_span(&body), &reply, err);
 	if (rc < 0 && rc != KEEL_ESERVER && !session->client.fault.code) {
 		error_prefix(err, "cannot build the jail");
 		error_set_reason(err, KEEL_REASON_NO_JAIL);
@@ -66,37 +66,50 @@ static uint64_t timeout_of(const struct keel_image_options *options)
 	return options->server_timeout_ms ? (uint64_t)options->server_timeout_ms : FS_TIMEOUT_MS;
 }
 
-static int launch(struct session *session, int image_fd, struct helper_grant grant,
-		  const struct keel_image_options *options, struct keel_error *err)
+/* Which helper to start, and what it gets. */
+struct launch {
+	const char *program, *name;
+	int image_fd, spool_fd;
+	uint64_t image_bytes;
+	size_t window_bytes;
+	struct helper_grant grant;
+};
+
+static struct launch launch_of_server(const struct keel_image_options *options)
 {
-	size_t window_bytes = FS_WINDOW_BYTES(SESSION_DATA_BYTES) +
-			      (grant.overlay_bytes ? HELPER_LAYER_WINDOW_BYTES : 0);
+	return (struct launch){ options->helper, HELPER_NAME, .image_fd = -1, .spool_fd = -1,
+				.window_bytes = FS_WINDOW_BYTES(SESSION_DATA_BYTES) };
+}
+
+static int spawn_and_jail(struct session *session, struct launch *launch,
+			  const struct keel_image_options *options, struct keel_error *err)
+{
 	struct process *process = &session->process;
 
-	TRY(process_spawn(process, options->helper, image_fd, window_bytes, err));
-	fs_client_init(&session->client, HOST_HEAP, &process->endpoint, HELPER_NAME,
+	TRY(process_spawn(process, launch->program, launch->image_fd, launch->spool_fd,
+			  launch->window_bytes, err));
+	fs_client_init(&session->client, HOST_HEAP, &process->endpoint, launch->name,
 		       timeout_of(options));
 	/* A writer is never interrupted: the caller needs it in order to roll back, or to save. */
-	if (!grant_allows_writing(&grant) && !grant.overlay_bytes) {
+	if (!grant_allows_writing(&launch->grant) && !launch->grant.overlay_bytes) {
 		process->canceled = options->canceled;
 		process->context = options->context;
 	}
-	grant.jailed = !(options->flags & KEEL_IMAGE_NO_SANDBOX);
-	return enter_jail(session, &grant, err);
+	launch->grant.jailed = !(options->flags & KEEL_IMAGE_NO_SANDBOX);
+	return enter_jail(session, &launch->grant, err);
 }
 
-static int start(const struct image_file *file, struct helper_grant grant,
-		 const struct keel_image_options *options, struct session **out,
-		 struct keel_error *err)
+static int start(struct launch *launch, const struct keel_image_options *options,
+		 struct session **out, struct keel_error *err)
 {
 	struct session *session = HEAP_NEW(HOST_HEAP, struct session);
 	int rc;
 
 	if (!session)
 		return FAIL_MEMORY(err);
-	session->image_bytes = file->size_bytes;
 	session->format = options->format;
-	rc = launch(session, file->fd, grant, options, err);
+	session->image_bytes = launch->image_bytes;
+	rc = spawn_and_jail(session, launch, options, err);
 	if (rc < 0)
 		session_free(session);
 	else
@@ -108,20 +121,39 @@ int session_start(const struct image_file *file, const struct keel_volume *writa
 		  const struct keel_image_options *options, struct session **out,
 		  struct keel_error *err)
 {
-	struct helper_grant grant = { 0 };
+	struct launch launch = launch_of_server(options);
 
+	launch.image_fd = file->fd;
+	launch.image_bytes = file->size_bytes;
 	if (writable) {
-		grant.write_start = writable->offset_bytes;
-		grant.write_end = writable->offset_bytes + writable->size_bytes;
+		launch.grant.write_start = writable->offset_bytes;
+		launch.grant.write_end = writable->offset_bytes + writable->size_bytes;
 	}
-	return start(file, grant, options, out, err);
+	return start(&launch, options, out, err);
 }
 
 int session_start_diskless(uint64_t overlay_bytes, const struct keel_image_options *options,
 			   struct session **out, struct keel_error *err)
 {
-	return start(&(struct image_file){ .fd = -1 },
-		     (struct helper_grant){ .overlay_bytes = overlay_bytes }, options, out, err);
+	struct launch launch = launch_of_server(options);
+
+	launch.window_bytes += HELPER_LAYER_WINDOW_BYTES;
+	launch.grant.overlay_bytes = overlay_bytes;
+	return start(&launch, options, out, err);
+}
+
+int session_start_archive(const char *program, int image_fd, int spool_fd,
+			  const struct keel_image_options *options, struct session **out,
+			  struct keel_error *err)
+{
+	struct launch launch = { program,
+				 ARCHIVE_HELPER_NAME,
+				 image_fd,
+				 spool_fd,
+				 .window_bytes = ARCHIVE_WINDOW_BYTES,
+				 .grant.reads_spool = true };
+
+	return start(&launch, options, out, err);
 }
 
 void session_free(struct session *session)
@@ -144,7 +176,7 @@ static int call_detection(struct session *session, struct ipc_message *message,
 	if (session->format)
 		wire_put_span(&body, span_of(session->format,
 					     strnlen(session->format, HELPER_FORMAT_BYTES - 1)));
-	return call_helper(session, message, buf_span(&body), reply, err);
+	return session_call(session, message, buf_span(&body), reply, err);
 }
 
 int session_list(struct session *session, struct keel_volume volumes[HELPER_MAX_VOLUMES],
@@ -199,7 +231,7 @@ int session_mount(struct session *session, const struct keel_volume *volume, str
 	text_format(session->client.name, sizeof(session->client.name), "the %s server",
 		    volume->type);
 	helper_volume_encode(volume, &body);
-	TRY(call_helper(session, &message, buf_span(&body), &reply, err));
+	TRY(session_call(session, &message, buf_span(&body), &reply, err));
 	return check_reply(session, &reply, fs_traits_decode(&reply, &session->traits), err);
 }
 
@@ -216,6 +248,6 @@ int session_overlay(struct session *session, const struct helper_overlay *overla
 	buf_u64(&body, overlay->index_bytes);
 	buf_u64(&body, overlay->oci_layers);
 	buf_u8(&body, overlay->resumes_top);
-	TRY(call_helper(session, &message, buf_span(&body), &reply, err));
+	TRY(session_call(session, &message, buf_span(&body), &reply, err));
 	return check_reply(session, &reply, fs_traits_decode(&reply, &session->traits), err);
 }

@@ -36,6 +36,15 @@ MUST_CHECK int session_start_diskless(uint64_t overlay_bytes,
 				      const struct keel_image_options *options,
 				      struct session **out, struct keel_error *err);
 
+/* The same for keel-archive, which is `program`. It can only read. `image_fd` may be -1. */
+MUST_CHECK int session_start_archive(const char *program, int image_fd, int spool_fd,
+				     const struct keel_image_options *options, struct session **out,
+				     struct keel_error *err);
+
+/* Send a start-up message. A refusal is returned; otherwise `*reply` has what the helper gives. */
+MUST_CHECK int session_call(struct session *session, struct ipc_message *message, struct span body,
+			    struct cursor *reply, struct keel_error *err);
+
 /* Kills the helper. Accepts NULL. */
 void session_free(struct session *session);
 

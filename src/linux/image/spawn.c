@@ -8,10 +8,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <spawn.h>
+#include <string.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/fd.h"
 
@@ -53,12 +56,13 @@ static void arrange_signals(posix_spawnattr_t *attributes)
 
 int spawn_helper(const char *program, const int fds[SPAWN_FDS], pid_t *out, struct keel_error *err)
 {
-	char name[] = HELPER_NAME, *arguments[] = { name, NULL }, *environment[] = { NULL };
-	int high[SPAWN_FDS] = { -1, -1, -1, -1 };
+	char name[NAME_MAX + 1], *arguments[] = { name, NULL }, *environment[] = { NULL };
+	int high[SPAWN_FDS] = { -1, -1, -1, -1, -1 };
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
 	int errnum;
 
+	text_format(name, sizeof(name), "%s", strrchr(program, '/') + 1);
 	posix_spawn_file_actions_init(&actions);
 	posix_spawnattr_init(&attributes);
 	arrange_signals(&attributes);

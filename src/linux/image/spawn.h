@@ -8,7 +8,7 @@
 
 #define SPAWN_FDS (HELPER_FD_END - HELPER_CHANNEL_FD)
 
-/* `program` is absolute. `fds` are in the order of enum helper_fd; the image may be -1. */
+/* `program` is absolute. `fds` are in the order of enum helper_fd; the last two may be -1. */
 MUST_CHECK int spawn_helper(const char *program, const int fds[SPAWN_FDS], pid_t *out,
 			    struct keel_error *err);
 

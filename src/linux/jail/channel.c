@@ -7,8 +7,11 @@
  */
 #include "linux/jail/channel.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -111,6 +114,18 @@ static int start(struct channel *channel, const struct ipc_message *message, str
 		TRY(jail_enter(&channel->grant, &in_force, err));
 	buf_u32(&channel->reply, in_force);
 	return KEEL_OK;
+}
+
+bool channel_check_started_by_keel(const char *name)
+{
+	/* keel gives it no standard streams, but libc does if the real and effective ids differ. */
+	if (getauxval(AT_SECURE))
+		for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+			close(fd);
+	if (fcntl(STDERR_FILENO, F_GETFD) < 0)
+		return true;
+	fprintf(stderr, "%s: keel starts this program to read an image\n", name);
+	return false;
 }
 
 bool channel_enter(struct channel *channel)

@@ -16,6 +16,9 @@ struct channel {
 	struct buf request, reply; /* the bodies of the current message */
 };
 
+/* False, after a message that starts with `name`, if it was a person who ran this program. */
+MUST_CHECK bool channel_check_started_by_keel(const char *name);
+
 /*
  * Answer HELPER_START, and enter the jail. False if the client has gone or the jail could not be
  * set up; the image must then not be read.

@@ -7,9 +7,6 @@
  * layer_client.h does the mounting.
  */
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -161,14 +158,8 @@ int main(void)
 	struct ipc_message message;
 	struct cursor body;
 
-	/* keel gives it no standard streams, but libc does if the real and effective ids differ. */
-	if (getauxval(AT_SECURE))
-		for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-			close(fd);
-	if (fcntl(STDERR_FILENO, F_GETFD) >= 0) {
-		fputs(HELPER_NAME ": keel starts this program to read an image\n", stderr);
+	if (!channel_check_started_by_keel(HELPER_NAME))
 		return 2;
-	}
 	warm_up_libraries();
 	if (!channel_enter(&helper.channel))
 		_exit(1);

@@ -50,12 +50,26 @@ size_t thread_count_cores(size_t most)
 	return MIN((size_t)CPU_COUNT(&cores), most);
 }
 
-bool thread_join_briefly(pthread_t thread)
+static struct timespec next_tick(void)
 {
 	struct timespec until;
 
 	clock_gettime(CLOCK_REALTIME, &until);
 	until.tv_sec += (until.tv_nsec + TICK_NS) / SECOND_NS;
 	until.tv_nsec = (until.tv_nsec + TICK_NS) % SECOND_NS;
+	return until;
+}
+
+bool thread_join_briefly(pthread_t thread)
+{
+	const struct timespec until = next_tick();
+
 	return pthread_timedjoin_np(thread, NULL, &until) == 0;
+}
+
+void thread_wait_briefly(pthread_cond_t *condition, pthread_mutex_t *lock)
+{
+	const struct timespec until = next_tick();
+
+	pthread_cond_timedwait(condition, lock, &until);
 }

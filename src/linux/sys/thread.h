@@ -22,4 +22,7 @@ size_t thread_count_cores(size_t most);
 /* Join it if it exits within 50 ms, the interval between progress reports. */
 bool thread_join_briefly(pthread_t thread);
 
+/* As pthread_cond_wait(), for at most that long. */
+void thread_wait_briefly(pthread_cond_t *condition, pthread_mutex_t *lock);
+
 #endif

@@ -1,0 +1,45 @@
+/*
+ * link.h - keel-archive's side of the exchange in linux/image/archive_protocol.h. It makes the
+ * events look like the sources, streams and output that archive/load/load.h reads and writes.
+ */
+#ifndef LINUX_ARCHIVE_SERVER_LINK_H
+#define LINUX_ARCHIVE_SERVER_LINK_H
+
+#include "archive/load/load.h"
+#include "linux/jail/channel.h"
+
+struct fd_source {
+	struct source source;
+	struct link *link;
+	int fd;
+};
+
+struct link {
+	struct channel *channel;
+	bool is_serving; /* the exchange is over, so no event may be sent */
+	uint64_t last_event_ms;
+
+	/* input.c */
+	struct fd_source file, spool;
+	struct stream slots;
+	struct layout_files directory;
+
+	/* output.c. The records of the slot that is being filled are not sent yet. */
+	struct load_output output;
+	enum archive_event event;
+	struct buf records;
+	uint32_t slot;
+	size_t slot_bytes, slot_items;
+	uint64_t spool_end;
+};
+
+/* Send an event, and wait for its answer. If keel has gone, the process exits. */
+struct cursor link_call(struct link *link, enum archive_event event, struct span body);
+
+void link_init_input(struct link *link, uint64_t file_bytes);
+void link_init_output(struct link *link);
+
+/* Hand over the output slot, unless it is empty. */
+MUST_CHECK int link_send_slot(struct link *link, struct keel_error *err);
+
+#endif

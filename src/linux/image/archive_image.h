@@ -1,0 +1,92 @@
+/*
+ * archive_image.h - an open archive or container image: keel-archive has read all of it into an
+ * index, and serves that as a filesystem.
+ *
+ * The helper reads a zip, or an uncompressed tar in a file, where it lies. Anything else is a
+ * stream, whose files' data passes by only once, while the archive is being opened. The job's plan
+ * says what becomes of it.
+ *
+ * ARCHIVE-1  Data is dropped only if the job reads none, or if the input can be read again. A job
+ *            that turns out to need dropped data has it fetched in a second pass, before it reads.
+ * ARCHIVE-2  Opening succeeds only after the whole input has been read, and its digest checked.
+ */
+#ifndef LINUX_IMAGE_ARCHIVE_IMAGE_H
+#define LINUX_IMAGE_ARCHIVE_IMAGE_H
+
+#include <limits.h>
+
+#include "base/vec.h"
+#include "linux/image/container_list.h"
+#include "linux/image/session.h"
+#include "linux/image/unpack.h"
+
+/* All zeros keeps every file's data in the spool. */
+struct archive_plan {
+	bool reads_no_data;
+	bool may_only_list; /* of container images: it is no error if none can be chosen */
+	const char *below; /* if not NULL, the job probably reads only at and below this path */
+
+	/* These run on the caller's thread, and may be NULL. Their errors are passed on as they
+	 * are. */
+	void *context;
+	int (*progress)(void *context, uint64_t unpacked_bytes, struct keel_error *err);
+	/* Called before the first file's data. It may set `*out`, to take files in its own way. */
+	int (*open_sink)(void *context, struct unpack_sink **out, struct keel_error *err);
+};
+
+/* Where the data of a node is. */
+enum node_data {
+	DATA_IN_PLACE, /* or it has none */
+	DATA_SPOOLED,
+	DATA_WITH_SINK,
+	DATA_DROPPED,
+	DATA_WANTED, /* dropped, and to be fetched */
+};
+
+struct archive_image {
+	char helper[PATH_MAX];
+	struct archive_request request;
+	char sha256[65]; /* or empty */
+	bool is_rereadable;
+	struct spool spool;
+
+	enum archive_event outcome; /* one of those that end the exchange */
+	uint64_t input_bytes; /* of the file or pipe; of a directory, those that were read */
+	struct archive_summary summary; /* under ARCHIVE_MOUNTED */
+	struct container_list containers;
+	VEC(uint8_t) nodes; /* of enum node_data */
+	size_t dropped_count, wanted_count;
+};
+
+/* Whether keel-archive has to look at the file before keel-server may. */
+bool archive_comes_first(const struct image_file *file, const struct keel_image_options *options);
+
+/*
+ * Have keel-archive read `file`, and set `(*out)->outcome`. Under ARCHIVE_MOUNTED, `*session` is
+ * the filesystem's server. Under ARCHIVE_NOT_A_STREAM, `*file` has been replaced by a private copy,
+ * whose digest is checked. Call archive_image_free() and session_free() whatever the result.
+ */
+MUST_CHECK int archive_image_open(struct image_file *file, const struct keel_image_options *options,
+				  const struct archive_plan *plan, struct archive_image **out,
+				  struct session **session, struct keel_error *err);
+/* Accepts NULL. */
+void archive_image_free(struct archive_image *archive);
+
+/* Start another server, which reads the archive anew. Safe from any thread. */
+MUST_CHECK int archive_image_replicate(struct archive_image *archive, const struct image_file *file,
+				       const struct keel_image_options *options,
+				       struct session **out, struct keel_error *err);
+
+static inline enum node_data archive_node_data(const struct archive_image *archive, fs_node node)
+{
+	return node < archive->nodes.count ? archive->nodes.at[node] : DATA_IN_PLACE;
+}
+
+/* ARCHIVE-1. Mark a node whose data is going to be read, and then fetch all that were dropped. */
+void archive_image_want(struct archive_image *archive, fs_node node);
+MUST_CHECK int archive_image_fetch_wanted(struct archive_image *archive,
+					  const struct image_file *file,
+					  const struct keel_image_options *options,
+					  struct keel_error *err);
+
+#endif

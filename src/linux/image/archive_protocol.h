@@ -1,0 +1,120 @@
+/*
+ * archive_protocol.h - the messages with which keel has the helper keel-archive read an archive.
+ * The layouts are in docs/protocol.md.
+ *
+ * The helper starts as keel-server does, and then gets ARCHIVE_OPEN. While it reads the members, it
+ * replies with events: it needs input, or has data to hand over. keel answers each with
+ * ARCHIVE_CONTINUE. After ARCHIVE_MOUNTED the helper is a filesystem server.
+ *
+ * The data of all the files that are handed over, without their holes, makes one sequence of bytes.
+ * keel writes whichever files it wants to read later into the spool, at their offsets in that
+ * sequence. So the helper knows where to read a file without being told which ones are there.
+ */
+#ifndef LINUX_IMAGE_ARCHIVE_PROTOCOL_H
+#define LINUX_IMAGE_ARCHIVE_PROTOCOL_H
+
+#include "linux/image/helper_protocol.h"
+
+#define ARCHIVE_HELPER_NAME "keel-archive"
+
+/* After its control area, the window is cut into slots: first for input, then for output. */
+#define ARCHIVE_SLOT_BYTES ((size_t)512 << 10)
+#define ARCHIVE_INPUT_SLOTS 3
+#define ARCHIVE_OUTPUT_SLOTS 24
+#define ARCHIVE_WINDOW_BYTES \
+	(FS_CONTROL_BYTES + (ARCHIVE_INPUT_SLOTS + ARCHIVE_OUTPUT_SLOTS) * ARCHIVE_SLOT_BYTES)
+
+/* The most files, or pieces of one file, in an output slot. */
+#define ARCHIVE_SLOT_ITEMS 256
+
+static inline uint8_t *archive_input_slot(struct ipc_window window, size_t slot)
+{
+	return window.ptr + FS_CONTROL_BYTES + slot * ARCHIVE_SLOT_BYTES;
+}
+
+static inline uint8_t *archive_output_slot(struct ipc_window window, size_t slot)
+{
+	return archive_input_slot(window, ARCHIVE_INPUT_SLOTS + slot);
+}
+
+enum archive_op {
+	ARCHIVE_OPEN = 160, /* the body is a struct archive_request; output starts in slot 0 */
+	ARCHIVE_CONTINUE,
+};
+
+/* The `handle` of a reply that is no failure. Each comment gives its body, then keel's answer. */
+enum archive_event {
+	ARCHIVE_WORKING = 1, /* nothing; nothing. It only shows that the helper has not stalled */
+	ARCHIVE_NEED_INPUT, /* nothing; u32 input slot, and u32 bytes in it, which is 0 at the end
+			     */
+	ARCHIVE_NEED_FILE, /* a path in the directory; u8 found, u64 size. It becomes the input */
+	ARCHIVE_NEED_SPOOL, /* nothing; nothing, once the spool has all that was handed over */
+	/* These three hand over the output slot, and are answered with a u32: the next one. */
+	ARCHIVE_SMALL_FILES, /* files, whose contents fill the slot one after another */
+	ARCHIVE_LARGE_FILE, /* a file, then its first pieces: each a u64 offset and a u32 length */
+	ARCHIVE_MORE_PIECES, /* further pieces, until they add up to its stored bytes */
+	/* These end the exchange. */
+	ARCHIVE_UNKNOWN, /* the input is no archive */
+	ARCHIVE_NOT_A_STREAM, /* it may be a zip or a disk image. Only one slot has been read */
+	ARCHIVE_LISTED, /* the container images, of which none could be chosen */
+	ARCHIVE_MOUNTED, /* a struct archive_summary, and then any container images */
+};
+
+enum archive_input {
+	ARCHIVE_IN_FILE, /* the helper reads HELPER_IMAGE_FD */
+	ARCHIVE_IN_SLOTS, /* keel reads a pipe, or a file whose digest it computes */
+	ARCHIVE_IN_DIRECTORY, /* keel reads each file that the helper asks for */
+};
+
+#define ARCHIVE_FORMAT_BYTES 16
+#define ARCHIVE_PATH_BYTES 256 /* of a file in a directory */
+#define ARCHIVE_TAG_BYTES 512
+#define ARCHIVE_PLATFORM_BYTES 128
+
+struct archive_request {
+	enum archive_input input;
+	uint64_t file_bytes; /* under ARCHIVE_IN_FILE */
+	char format[ARCHIVE_FORMAT_BYTES], tag[ARCHIVE_TAG_BYTES], platform[ARCHIVE_PLATFORM_BYTES];
+	bool as_layer;
+	bool is_whole; /* keel will know from a digest if the input was cut */
+	bool may_only_list; /* ARCHIVE_LISTED is as good as ARCHIVE_MOUNTED */
+	uint32_t strip_components, max_depth;
+	uint64_t max_entries, max_dropped_bytes;
+};
+
+/* Whether a pinned format is one for keel-archive, and not for keel-server. */
+bool archive_format_exists(const char *name);
+
+void archive_request_encode(const struct archive_request *request, struct buf *out);
+bool archive_request_decode(struct cursor *in, struct archive_request *out);
+
+/* A regular file whose data is handed over. */
+struct archive_file {
+	/* 0 for a file that is not in the tree. Otherwise a node is handed over at most once. */
+	fs_node node;
+	bool must_be_spooled; /* the helper may read it back, as part of a container image */
+	uint64_t size_bytes, stored_bytes; /* with and without its holes; neither is 0 */
+
+	/* These only predict: a later member may replace the file, or give it other names. */
+	struct span path;
+	uint32_t mode, uid, gid;
+	bool has_owner;
+	struct keel_time mtime;
+};
+
+void archive_file_encode(const struct archive_file *file, struct buf *out);
+/* False if it is cut short or invalid. `out->path` points into `in`, and has no NUL. */
+bool archive_file_decode(struct cursor *in, struct archive_file *out);
+
+struct archive_summary {
+	char format[ARCHIVE_FORMAT_BYTES];
+	struct fs_traits traits;
+	bool is_layer, is_container;
+	uint32_t most_replicas; /* how many servers of it are worth their time and memory */
+	uint32_t next_strip; /* the `strip_components` that would take one more level off */
+};
+
+void archive_summary_encode(const struct archive_summary *summary, struct buf *out);
+bool archive_summary_decode(struct cursor *in, struct archive_summary *out);
+
+#endif

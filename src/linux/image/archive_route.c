@@ -1,0 +1,204 @@
+/*
+ * archive_route.c - checks the files and pieces that keel-archive hands over, and decides where the
+ * data of each file goes. Every limit is applied to a file's declared size, before its data comes.
+ */
+#include "base/entry.h"
+#include "base/walk_limits.h"
+#include "linux/image/archive_pass.h"
+#include "linux/sys/runtime.h"
+#include "proto/wire.h"
+
+/* A container image in an archive has two trees, each with a root. */
+static uint64_t most_nodes(const struct archive_image *archive)
+{
+	uint64_t entries = archive->request.max_entries;
+
+	return 2 * (entries ? MIN(entries, UINT32_MAX) : WALK_DEFAULT_ENTRIES) + 4;
+}
+
+static bool is_below(struct span path, const char *top)
+{
+	struct span rest = span_str(top ? top : ""), wanted, name;
+
+	while (path_next(&rest, &wanted))
+		if (!path_next(&path, &name) || !span_equal(name, wanted))
+			return false;
+	return true;
+}
+
+static int find_sink(struct archive_pass *pass, struct keel_error *err)
+{
+	const struct archive_plan *plan = pass->plan;
+
+	if (pass->has_asked_for_sink || !plan->open_sink)
+		return KEEL_OK;
+	pass->has_asked_for_sink = true;
+	return plan->open_sink(plan->context, &pass->unpack.sink, err);
+}
+
+/* ARCHIVE-1 */
+static int choose_route(struct archive_pass *pass, struct unpacked_file *file,
+			struct keel_error *err)
+{
+	bool is_likely = is_below(file->file.path, pass->plan->below);
+
+	file->route = file->file.must_be_spooled ? ROUTE_SPOOL : ROUTE_NOWHERE;
+	if (file->file.must_be_spooled || pass->plan->reads_no_data)
+		return KEEL_OK;
+	TRY(find_sink(pass, err));
+	if (pass->unpack.sink && is_likely)
+		TRY(pass->unpack.sink->offer(pass->unpack.sink, file, err));
+	if (file->record)
+		file->route = ROUTE_SINK;
+	else if (!pass->archive->is_rereadable || (is_likely && !pass->unpack.sink))
+		file->route = ROUTE_SPOOL;
+	return KEEL_OK;
+}
+
+static int route_first_time(struct archive_pass *pass, struct unpacked_file *file,
+			    struct keel_error *err)
+{
+	static const uint8_t data_of_route[] = { [ROUTE_NOWHERE] = DATA_DROPPED,
+						 [ROUTE_SPOOL] = DATA_SPOOLED,
+						 [ROUTE_SINK] = DATA_WITH_SINK };
+	struct archive_image *archive = pass->archive;
+	fs_node node = file->file.node;
+
+	if (node && archive_node_data(archive, node) != DATA_IN_PLACE)
+		return pass_reject(pass, "one file twice", err);
+	while (archive->nodes.count <= node)
+		if (!VEC_PUSH(HOST_HEAP, &archive->nodes, DATA_IN_PLACE))
+			return FAIL_MEMORY(err);
+	TRY(choose_route(pass, file, err));
+	archive->nodes.at[node] = data_of_route[file->route];
+	archive->dropped_count += file->route == ROUTE_NOWHERE;
+	return KEEL_OK;
+}
+
+static void route_if_wanted(struct archive_image *archive, struct unpacked_file *file)
+{
+	if (archive_node_data(archive, file->file.node) != DATA_WANTED)
+		return;
+	archive->nodes.at[file->file.node] = DATA_SPOOLED;
+	archive->wanted_count--;
+	file->route = ROUTE_SPOOL;
+}
+
+static int count_data(struct archive_pass *pass, const struct unpacked_file *file,
+		      struct keel_error *err)
+{
+	uint64_t bytes = file->file.stored_bytes, most = pass->archive->request.max_dropped_bytes;
+
+	if (file->route == ROUTE_SPOOL)
+		TRY(spool_reserve(&pass->archive->spool, bytes, err));
+	if (file->route == ROUTE_NOWHERE && pass->kind == PASS_FIRST &&
+	    bytes > most - pass->dropped_bytes)
+		return FAIL_REASON(err, KEEL_ELIMIT, KEEL_REASON_MAX_SPOOL,
+				   "holds more than %ju bytes that would only be passed over",
+				   (uintmax_t)most);
+	pass->dropped_bytes += file->route == ROUTE_NOWHERE ? bytes : 0;
+	pass->spool_end += bytes;
+	return KEEL_OK;
+}
+
+/* The paths have room already, so the copy of this one does not move them. */
+static int take_file(struct archive_pass *pass, struct cursor *body, struct unpacked_file *out,
+		     struct keel_error *err)
+{
+	struct buf *paths = &pass->batch->paths;
+
+	*out = (struct unpacked_file){ .spool_offset = pass->spool_end };
+	if (!archive_file_decode(body, &out->file) || out->file.node >= most_nodes(pass->archive) ||
+	    ++pass->file_count >= most_nodes(pass->archive))
+		return pass_reject(pass, "an invalid file", err);
+	buf_put(paths, out->file.path);
+	buf_u8(paths, 0);
+	out->file.path.ptr = paths->ptr + paths->len - 1 - out->file.path.len;
+
+	if (pass->kind == PASS_FIRST)
+		TRY(route_first_time(pass, out, err));
+	else if (pass->kind == PASS_FETCH)
+		route_if_wanted(pass->archive, out);
+	return count_data(pass, out, err);
+}
+
+static int take_small_files(struct archive_pass *pass, struct cursor *body, struct span slot,
+			    bool *has_work, struct keel_error *err)
+{
+	struct unpack_batch *batch = pass->batch;
+
+	do {
+		struct unpacked_file *file = &batch->files[batch->count++];
+		struct span data;
+
+		TRY(take_file(pass, body, file, err));
+		if (file->file.stored_bytes != file->file.size_bytes ||
+		    file->file.size_bytes > slot.len ||
+		    !span_take(&slot, (size_t)file->file.size_bytes, &data))
+			return pass_reject(pass, "a file that overruns its slot", err);
+		file->data = data.ptr;
+		pass->unpacked_bytes += data.len;
+		*has_work |= file->route != ROUTE_NOWHERE;
+	} while (body->rest.len && batch->count < ARCHIVE_SLOT_ITEMS);
+	return KEEL_OK;
+}
+
+static int take_pieces(struct archive_pass *pass, struct cursor *body, struct span slot,
+		       struct keel_error *err)
+{
+	struct unpack_batch *batch = pass->batch;
+
+	do {
+		struct unpacked_piece *piece = &batch->pieces[batch->count++];
+		uint32_t bytes;
+
+		piece->offset = cursor_u64(body);
+		bytes = cursor_u32(body);
+		if (!bytes || bytes > pass->large.left_bytes ||
+		    piece->offset < pass->large.next_offset ||
+		    piece->offset > pass->large.size_bytes - bytes ||
+		    !span_take(&slot, bytes, &piece->data))
+			return pass_reject(pass, "an invalid piece of a file", err);
+		pass->large.next_offset = piece->offset + bytes;
+		pass->large.left_bytes -= bytes;
+		pass->unpacked_bytes += bytes;
+	} while (body->rest.len && batch->count < ARCHIVE_SLOT_ITEMS);
+	return KEEL_OK;
+}
+
+static int begin_large_file(struct archive_pass *pass, struct cursor *body, struct keel_error *err)
+{
+	struct unpacked_file *file = &pass->batch->files[0];
+
+	TRY(take_file(pass, body, file, err));
+	pass->large.size_bytes = file->file.size_bytes;
+	pass->large.left_bytes = file->file.stored_bytes;
+	pass->large.next_offset = 0;
+	pass->large.is_dropped = file->route == ROUTE_NOWHERE;
+	return KEEL_OK;
+}
+
+int archive_route_batch(struct archive_pass *pass, enum archive_event event, struct cursor *body,
+			bool *has_work, struct keel_error *err)
+{
+	struct ipc_window window = pass->session->process.endpoint.window;
+	struct span slot = span_of(archive_output_slot(window, pass->slot), ARCHIVE_SLOT_BYTES);
+	struct unpack_batch *batch = pass->batch;
+
+	if ((event == ARCHIVE_MORE_PIECES) != (pass->large.left_bytes != 0))
+		return pass_reject(pass, "pieces that are not those of one file", err);
+	batch->event = event;
+	batch->count = 0;
+	buf_reset(&batch->paths);
+	if (!buf_extend(&batch->paths, body->rest.len + 1))
+		return FAIL_MEMORY(err);
+	buf_reset(&batch->paths);
+
+	*has_work = false;
+	if (event == ARCHIVE_SMALL_FILES)
+		return take_small_files(pass, body, slot, has_work, err);
+	if (event == ARCHIVE_LARGE_FILE)
+		TRY(begin_large_file(pass, body, err));
+	*has_work = !pass->large.is_dropped;
+	return take_pieces(pass, body, slot, err);
+}
