@@ -22,7 +22,7 @@ keel - change a tree of files whole or not at all, and read disk images in a jai
 *keel cat* _location_...++
 *keel stat* [*-L*] _location_...++
 *keel info* _image_++
-*keel export* [*-o* _file_] _src_++
+*keel export* [*-o* _file_] [_flag_...] _src_++
 *keel mount* [*-f*] [*-o* _list_] [_flag_...] _image_... _dir_++
 *keel umount* [_flag_...] _dir_++
 *keel boot* [_flag_...] *--root* _image_
@@ -379,15 +379,35 @@ had in force.
 
 ## export
 
-*keel export* [*-o* _file_] _src_
+*keel export* [*-o* _file_] [_flag_...] _src_
 
-Write a tree as a PAX tar archive, to standard output or to a file. This needs
-no privilege, so it is the way to get owners and devices out of an image as an
-ordinary user.
+Write a tree as an archive, to standard output or to a file, whose name chooses
+the format and compression. This needs no privilege, so it is the way to get
+owners and devices out of an image as an ordinary user.
 
 *-o*, *--output* _file_
 	Write to _file_, which appears only once it is complete, and may not be the
-	image that is read.
+	image that is read. Its suffix chooses the type.
+
+*--type* _type_
+	Write this type, whatever the name: *tar*, *cpio* or *zip*, the first two also
+	with *.gz*, *.bz2*, *.xz*, *.zst* or *.lz4*. Standard output gets *tar* by
+	default.
+
+*--owner* _uid_*:*_gid_
+	Give every entry this owner, in numbers. _uid_ and *:*_gid_ set one half.
+
+*--exclude* _glob_
+	Leave out what matches, and anything below it, as for *sync*. May be repeated.
+
+*--include* _glob_
+	Exempt what matches from the excludes that follow.
+
+*--exclude-from* _file_
+	An *--exclude* for each line of _file_, as for *sync*.
+
+*--include-from* _file_
+	The same for *--include*.
 
 ## mount
 
@@ -410,8 +430,9 @@ mounted.
 
 *--save-layer* _file_
 	At unmount, write the overlay's changes as an OCI layer. _file_ must be absent
-	or empty. If it cannot be written after a plain *umount*(8) or a signal, the
-	changes go to a file that the log names.
+	or empty, or be the last _image_, whose changes it then keeps. If it cannot be
+	written after a plain *umount*(8) or a signal, the changes go to a file that the
+	log names.
 
 *-f*, *--foreground*
 	Stay until the unmount, and print warnings. SIGTERM unmounts cleanly.

@@ -96,7 +96,8 @@ _keel() {
 			--max-spool --json --quiet --verbose --help --version) ;;
 
 	export)
-		flags=(--output --dry-run --lock-timeout --literal --format --sha256
+		flags=(--output --type --owner --exclude --include --exclude-from
+			--include-from --dry-run --lock-timeout --literal --format --sha256
 			--strip-components --platform --jobs --audit --no-sandbox
 			--server-timeout --max-entries --max-depth --max-spool --json --quiet
 			--verbose --help --version) ;;

@@ -212,6 +212,8 @@ enum keel_reason {
 	/* An archive holds one directory that the destination lacks: `strip_components`, as
 	   `reason_value`. */
 	KEEL_REASON_ONE_TOP_DIRECTORY = 75,
+	/* An archive's name promises a format that cannot be written: `type`. */
+	KEEL_REASON_UNWRITABLE_TYPE = 76,
 };
 
 #endif

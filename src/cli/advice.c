@@ -116,6 +116,7 @@ static const struct advice {
 	[KEEL_REASON_MOUNT_LAYER_NOT_SAVED] = { .after =
 							", or let plain umount keep the changes elsewhere" },
 
+	[KEEL_REASON_UNWRITABLE_TYPE] = { .after = "; --type writes one of those under any name" },
 	[KEEL_REASON_MAX_SPOOL] = { .after = "; --max-spool raises the limit" },
 	[KEEL_REASON_CHOOSE_TAG] = { .after = "; name one as IMAGE@TAG:/" },
 	[KEEL_REASON_CHOOSE_PLATFORM] = { .after = "; --platform chooses one" },

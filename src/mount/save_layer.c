@@ -86,7 +86,7 @@ void save_check_resumes(struct save *save, const char *name, const char *top)
 int save_open(struct save *save, struct backend *overlay, const char *name, const char *point,
 	      struct keel_error *err)
 {
-	TRY(layer_check(err));
+	TRY(layer_choose_type(name, &save->type, err));
 	save->overlay = overlay;
 	text_format(save->path, sizeof(save->path), "%s", name);
 	TRY(open_output(save, err));
@@ -101,7 +101,7 @@ static int write_layer(struct save *save, struct keel_error *err)
 {
 	struct backend *overlay = save->overlay;
 	const struct layer_options options = { overlay->warn, overlay->context,
-					       overlay->max_entries, .salvages = false };
+					       overlay->max_entries, .type = save->type };
 
 	save->is_written = false;
 	if (save->is_special) {

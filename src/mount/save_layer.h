@@ -10,6 +10,7 @@
 #ifndef MOUNT_SAVE_LAYER_H
 #define MOUNT_SAVE_LAYER_H
 
+#include "jobs/export/type.h"
 #include "mount/backend.h"
 #include "output/output_file.h"
 
@@ -17,6 +18,7 @@
 struct save {
 	struct backend *overlay;
 	char path[2 * PATH_MAX]; /* absolute */
+	struct export_type type;
 	struct output output;
 	bool resumes; /* `path` is the top layer of the stack, which was then as `resumed` says */
 	struct stat resumed;

@@ -36,7 +36,8 @@ bool exclude_set_matches(const struct exclude_set *set, struct span path, uint32
 
 /* A path that is not held as a string. Its names are read from the last to the first. */
 struct reverse_path {
-	/* Return the next name, and say whether it is the path's first. `restart` gives the last. */
+	/* Return the next name, and say whether it is the path's first. `restart` gives the last.
+	 */
 	struct span (*next)(struct reverse_path *path, bool restart, bool *is_first);
 };
 

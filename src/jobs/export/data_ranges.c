@@ -37,9 +37,9 @@ int ranges_next(struct ranges *ranges, struct keel_error *err)
 	ranges->end = MIN(end, ranges->size_bytes);
 	ranges->start = MIN(start, ranges->end);
 	if (ranges->start > MAX_START && ranges->start < ranges->end)
-		return error_at(err,
-				FAIL(err, KEEL_ELIMIT,
-				     "cannot go in a tar archive: it has data past 256 TiB"),
-				ranges->file.path);
+		return error_at(
+			err,
+			FAIL(err, KEEL_ELIMIT, "cannot go in an archive: it has data past 256 TiB"),
+			ranges->file.path);
 	return KEEL_OK;
 }

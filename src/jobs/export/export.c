@@ -1,150 +1,196 @@
 /*
- * export.c - keel_export(): walks a location and writes each entry to a tar archive. Sockets, .keel
- * directories and the archive itself are left out. A source with a pending transaction on the host
- * is refused.
+ * export.c - keel_export(): opens a location, and writes the selection of its entries as an
+ * archive. A source with a pending transaction on the host is refused.
  */
 #include <errno.h>
 #include <keel/export.h>
 #include <libgen.h>
-#include <string.h>
-#include <sys/stat.h>
 
-#include "base/entry.h"
 #include "base/text.h"
+#include "jobs/export/losses.h"
+#include "jobs/export/sink.h"
 #include "jobs/export/space_check.h"
-#include "jobs/export/tar.h"
 #include "linux/dirstore/dirstore.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/inode.h"
-#include "linux/sys/runtime.h"
 #include "location/request.h"
-#include "tree/path.h"
-#include "tree/walk.h"
+
+enum { KNOWN_FLAGS = KEEL_EXPORT_SET_UID | KEEL_EXPORT_SET_GID };
 
 struct export_job {
 	struct keel_export_options options;
+	struct export_type type;
 	struct location_request request;
-	struct tree *tree;
+	struct selection selection;
 	struct tree_reader *reader;
-	struct tar *tar;
-	struct stat output;
+};
+
+/* One writing of the archive. A trial only finds out whether it would fit. */
+struct pass {
+	struct export_job *export;
+	bool is_trial;
+	uint64_t room_bytes; /* for a trial */
+	struct writer *writer;
+	struct losses losses;
 	struct keel_export_result result;
 };
 
 static void export_free(struct export_job *export)
 {
-	tar_free(export->tar);
 	if (export->reader)
 		export->reader->ops->close(export->reader);
-	if (export->tree)
-		export->tree->ops->close(export->tree);
+	tree_drop(&export->selection.tree);
+	exclude_set_free(&export->selection.excludes);
 }
 
-static int advance(void *context, size_t bytes, struct keel_error *err)
+static void pass_free(struct pass *pass)
 {
-	struct export_job *export = context;
-	const struct keel_export_options *options = &export->options;
+	writer_free(pass->writer);
+}
 
-	export->result.data_bytes += bytes;
-	if (options->on_progress)
-		options->on_progress(options->context, &export->result);
-	if (options->canceled && options->canceled(options->context))
+static int check_canceled(void *context, size_t bytes, struct keel_error *err)
+{
+	const struct export_job *export = context;
+
+	if (export->options.canceled && export->options.canceled(export->options.context))
 		return FAIL_PLAIN(err, KEEL_ECANCELED);
 	return KEEL_OK;
 }
 
-/* Why an entry cannot go in the archive, or NULL. */
-static const char *reason_to_omit(const struct export_job *export, const struct tree_entry *entry)
+static bool has_overflowed(const struct pass *pass)
 {
-	if (entry->stat.kind == KEEL_SOCKET)
-		return "a tar archive cannot hold a socket";
-	if (!location_in_image(&export->request.location) && entry->stat.kind == KEEL_FILE &&
-	    entry->device == export->output.st_dev && entry->stat.inode == export->output.st_ino)
-		return "it is the archive itself";
-	return NULL;
+	return pass->is_trial && writer_output_bytes(pass->writer) > pass->room_bytes;
 }
 
-static void warn_left_out(const struct export_job *export, const char *path, const char *reason)
+static int advance(void *context, size_t bytes, struct keel_error *err)
+{
+	struct pass *pass = context;
+	const struct keel_export_options *options = &pass->export->options;
+
+	pass->result.data_bytes += bytes;
+	if (has_overflowed(pass))
+		return space_fail(pass->room_bytes, err);
+	if (options->on_progress && !pass->is_trial)
+		options->on_progress(options->context, &pass->result);
+	return check_canceled(pass->export, 0, err);
+}
+
+/* Takes a warning with a path from the tree's root. */
+static void warn(void *context, const struct keel_error *warning)
+{
+	const struct pass *pass = context;
+	const struct export_job *export = pass->export;
+	struct keel_error named = *warning;
+
+	location_error_path(&export->request.location, named.code, &named);
+	if (export->options.on_warning && !pass->is_trial)
+		export->options.on_warning(export->options.context, &named);
+}
+
+static void warn_of_unread_xattrs(struct pass *pass, const char *path)
 {
 	struct keel_error warning;
 
-	error_at(&warning, FAIL(&warning, KEEL_EFILETYPE, "left out: %s", reason), path);
-	location_error_path(&export->request.location, warning.code, &warning);
-	if (export->options.on_warning)
-		export->options.on_warning(export->options.context, &warning);
+	error_set(&warning, KEEL_EFILETYPE, "left out: xattrs that cannot be read");
+	error_at(&warning, warning.code, path);
+	warn(pass, &warning);
 }
 
-/* The walk is at a ".keel". With a transaction pending there, the tree is neither old nor new. */
-static int skip_private(const struct export_job *export, const struct walk *walk,
-			struct keel_error *err)
+/* A root that is no directory goes under its own name, which is made in `storage`. */
+static const char *name_in_archive(const struct location *location, const struct walk *walk,
+				   char storage[PATH_MAX])
 {
-	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
-	const struct location *location = &export->request.location;
-	struct span above = span_of(walk->path, strlen(walk->path) - strlen(PRIVATE_NAME));
-	const char *dir = path_join(&arena, span_str(location->file), above);
+	if (walk->depth)
+		return walk->path;
+	if (walk->entry->stat.kind == KEEL_DIRECTORY)
+		return ".";
+	text_format(storage, PATH_MAX, "%s",
+		    location_in_image(location) ? location->inside : location->file);
+	return basename(storage);
+}
 
-	if (!dir)
-		return FAIL_MEMORY(err);
-	if (strcmp(walk->path, PRIVATE_NAME) == 0)
+static int count_entry(void *context, const struct walk *walk, struct keel_error *err)
+{
+	struct pass *pass = context;
+
+	TRY(error_at(err, writer_count(pass->writer, walk->entry, err), walk->path));
+	return check_canceled(pass->export, 0, err);
+}
+
+static int add_entry(void *context, const struct walk *walk, struct keel_error *err)
+{
+	struct pass *pass = context;
+	const struct export_job *export = pass->export;
+	struct tree_entry entry = *walk->entry;
+	char storage[PATH_MAX];
+	int rc;
+
+	if (export->options.flags & KEEL_EXPORT_SET_UID)
+		entry.stat.uid = export->options.uid;
+	if (export->options.flags & KEEL_EXPORT_SET_GID)
+		entry.stat.gid = export->options.gid;
+	if (entry.xattr_errno)
+		warn_of_unread_xattrs(pass, walk->path);
+	losses_fit_entry(&pass->losses, export->selection.format, walk->path, &entry);
+	rc = writer_add(pass->writer, name_in_archive(&export->request.location, walk, storage),
+			&entry, export->reader, (struct tree_ref){ entry.node, walk->path }, err);
+	TRY(writer_output_failed(pass->writer) || has_overflowed(pass)
+		    ? rc
+		    : error_at(err, rc, walk->path));
+	pass->result.entries++;
+	return advance(pass, 0, err);
+}
+
+static int add_entries(struct pass *pass, struct keel_error *err)
+{
+	const struct selection *selection = &pass->export->selection;
+	const struct selection_visitor counter = { count_entry, .context = pass };
+	const struct selection_visitor adder = { add_entry, warn, pass, TREE_WITH_XATTRS };
+
+	if (selection->format->counts_names)
+		TRY(selection_visit(selection, &counter, err));
+	return selection_visit(selection, &adder, err);
+}
+
+static int run_pass(struct pass *pass, int fd, struct keel_error *err)
+{
+	const struct export_job *export = pass->export;
+	int rc;
+
+	TRY(writer_open(fd, export->type, advance, pass, &pass->writer, err));
+	rc = add_entries(pass, err);
+	TRY(writer_output_failed(pass->writer)
+		    ? rc
+		    : location_error_path(&export->request.location, rc, err));
+	losses_report(&pass->losses, warn, pass);
+	return writer_finish(pass->writer, err);
+}
+
+/*
+ * A small image can hold far more than the disk does. If only compression could make its data fit,
+ * the archive is first made without being kept, to see whether it does.
+ */
+static int check_space(struct export_job *export, int fd, struct keel_error *err)
+{
+	const struct location *location = &export->request.location;
+	CLEANUP(pass_free) struct pass trial = { export, .is_trial = true };
+	uint64_t data_bytes, most_bytes;
+	int rc;
+
+	if (!location_in_image(location) || !space_find_room(fd, &trial.room_bytes))
 		return KEEL_OK;
-	if (!location_in_image(location))
-		TRY(error_at(err, dirstore_check_not_pending(dir, err), walk->path));
-	warn_left_out(export, walk->path, "the name " PRIVATE_NAME " is reserved for keel");
-	return KEEL_OK;
-}
-
-static int add_entry(struct export_job *export, const struct walk *walk, struct keel_error *err)
-{
-	const struct location *location = &export->request.location;
-	const struct tree_ref ref = { walk->entry->node, walk->path };
-	const char *name = walk->depth ? walk->path : ".";
-	char own[PATH_MAX];
-
-	/* A root that is no directory goes under its own name. */
-	if (!walk->depth && walk->entry->stat.kind != KEEL_DIRECTORY) {
-		text_format(own, sizeof(own), "%s",
-			    location_in_image(location) ? location->inside : location->file);
-		name = basename(own);
-	}
-	TRY(tar_add(export->tar, name, walk->entry, export->reader, ref, err));
-	export->result.entries++;
-	return advance(export, 0, err);
-}
-
-static int add_tree(struct export_job *export, int fd, struct keel_error *err)
-{
-	const struct keel_browse_options *source = &export->request.options;
-	CLEANUP(walk_free)
-	struct walk walk = walk_on(export->tree, TREE_WITH_XATTRS,
-				   (struct walk_limits){ source->max_entries, source->max_depth });
-
-	TRY(export->tree->ops->open_reader(export->tree, &export->reader, err));
-	if (location_in_image(&export->request.location))
-		TRY(export_check_space(export->tree, export->reader, walk.limits, fd, advance,
-				       export, err));
-	for (;;) {
-		const char *reason;
-		bool is_private;
-		int rc;
-
-		TRY(walk_next(&walk, err));
-		if (!walk.entry)
+	most_bytes = space_most_data(export->type, trial.room_bytes);
+	rc = space_count_data(&export->selection, export->reader, most_bytes, check_canceled,
+			      export, &data_bytes, err);
+	TRY(location_error_path(location, rc, err));
+	if (data_bytes <= trial.room_bytes)
+		return KEEL_OK;
+	if (data_bytes <= most_bytes) {
+		TRY(run_pass(&trial, SINK_NOWHERE, err));
+		if (!has_overflowed(&trial))
 			return KEEL_OK;
-		is_private = name_is_private(span_str(walk.entry->name));
-		reason = reason_to_omit(export, walk.entry);
-		if (reason)
-			warn_left_out(export, walk.path, reason);
-		else if (is_private)
-			TRY(skip_private(export, &walk, err));
-		if (reason || is_private) {
-			walk_skip(&walk);
-			continue;
-		}
-		if (walk.entry->xattr_errno)
-			warn_left_out(export, walk.path, "xattrs that cannot be read");
-		rc = add_entry(export, &walk, err);
-		TRY(tar_output_failed(export->tar) ? rc : error_at(err, rc, walk.path));
 	}
+	return location_error_path(location, space_fail(trial.room_bytes, err), err);
 }
 
 static int check_not_source(const struct export_job *export, struct keel_error *err)
@@ -154,7 +200,7 @@ static int check_not_source(const struct export_job *export, struct keel_error *
 
 	if (stat(file, &source) < 0)
 		return KEEL_OK;
-	if (inode_is_same(&source, &export->output) ||
+	if (inode_is_same(&source, &export->selection.output) ||
 	    (replaced && path_leads_to(replaced, &source)))
 		return FAIL(err, KEEL_EREFUSED, "the archive would overwrite its own source");
 	return KEEL_OK;
@@ -162,38 +208,66 @@ static int check_not_source(const struct export_job *export, struct keel_error *
 
 static int open_source(struct export_job *export, const char *text, struct keel_error *err)
 {
+	const struct keel_browse_options *source = &export->request.options;
 	const struct location *location = &export->request.location;
+	struct selection *selection = &export->selection;
+	int rc;
 
 	TRY(location_request_parse(text, location_parse_tree, export->options.source,
 				   &export->request, err));
+	selection->location = location;
+	selection->limits = (struct walk_limits){ source->max_entries, source->max_depth };
 	TRY(error_at(err, check_not_source(export, err), text));
-	TRY(location_open(location, true, export->request.options.image, &export->tree, err));
-	if (location_in_image(location))
-		return KEEL_OK;
-	return error_at(err, dirstore_check_not_pending(location->file, err), text);
+	TRY(location_open(location, true, source->image, &selection->tree, err));
+	if (!location_in_image(location))
+		TRY(error_at(err, dirstore_check_not_pending(location->file, err), text));
+	rc = selection->tree->ops->open_reader(selection->tree, &export->reader, err);
+	return location_error_path(location, rc, err);
+}
+
+static int warn_of_pattern(void *context, const struct keel_error *flaw, struct keel_error *err)
+{
+	const struct keel_export_options *options = context;
+
+	if (options->on_warning)
+		options->on_warning(options->context, flaw);
+	return KEEL_OK;
+}
+
+/* A caller of version 1 has a smaller struct. */
+static int take_options(struct export_job *export, const struct keel_export_options *given,
+			struct keel_error *err)
+{
+	struct keel_export_options *options = &export->options;
+
+	if (given && given->version != 1 && given->version != 2)
+		return FAIL(err, KEEL_EINVAL, "version %u of the export options is unknown",
+			    given->version);
+	if (given)
+		mem_copy(options, given,
+			 given->version == 1 ? offsetof(struct keel_export_options, type)
+					     : sizeof(*options));
+	if (options->flags & ~(uint32_t)KNOWN_FLAGS)
+		return FAIL(err, KEEL_EINVAL, "the export options have an unknown flag");
+	TRY(export_type_parse(options->type, &export->type, err));
+	export->selection.format = writer_traits_of(export->type.format);
+	return exclude_set_compile(&export->selection.excludes, options->excludes,
+				   options->exclude_count, warn_of_pattern, options, err);
 }
 
 int keel_export(const char *location, int fd, const struct keel_export_options *options,
 		struct keel_export_result *result, struct keel_error *err)
 {
 	CLEANUP(export_free) struct export_job export = { .options = KEEL_EXPORT_OPTIONS_INIT };
-	int rc;
+	CLEANUP(pass_free) struct pass pass = { .export = &export };
 
-	if (options && options->version != 1)
-		return FAIL(err, KEEL_EINVAL, "version %u of the export options is unknown",
-			    options->version);
-	if (options)
-		export.options = *options;
-	if (fstat(fd, &export.output) < 0)
+	TRY(take_options(&export, options, err));
+	if (fstat(fd, &export.selection.output) < 0)
 		return fail_errno(err, errno, "cannot write the archive");
 	TRY(open_source(&export, location, err));
-	TRY(tar_open(fd, advance, &export, &export.tar, err));
-
-	rc = add_tree(&export, fd, err);
-	TRY(tar_output_failed(export.tar) ? rc
-					  : location_error_path(&export.request.location, rc, err));
-	TRY(tar_finish(export.tar, err));
+	TRY(check_space(&export, fd, err));
+	TRY(run_pass(&pass, fd, err));
 	if (result)
-		*result = export.result;
+		*result = pass.result;
 	return KEEL_OK;
 }

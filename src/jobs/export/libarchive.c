@@ -1,24 +1,13 @@
-/*
- * libarchive.c - loads libarchive.so.13 with dlopen(), and fills the table of its functions with
- * dlsym().
- */
+/* libarchive.c - loads libarchive.so.13, and fills the table of its functions. */
 #include "jobs/export/libarchive.h"
 
-#include <dlfcn.h>
+#include "jobs/export/shared_library.h"
 
 int libarchive_load(struct libarchive *out, struct keel_error *err)
 {
-	void *library = dlopen("libarchive.so.13", RTLD_LAZY | RTLD_NODELETE);
-	bool found = library != NULL;
+#define SYMBOL(member, symbol) { #symbol, &out->member },
+	const struct shared_symbol symbols[] = { LIBARCHIVE_CALLS(SYMBOL) };
+#undef SYMBOL
 
-#define FIND(member, symbol) found = found && (out->member = dlsym(library, #symbol));
-	LIBARCHIVE_CALLS(FIND)
-#undef FIND
-
-	if (!found)
-		error_set(err, KEEL_ENOTSUP, "writing a tar archive needs libarchive: %s",
-			  dlerror());
-	if (library)
-		dlclose(library);
-	return found ? KEEL_OK : KEEL_ENOTSUP;
+	return shared_library_load("libarchive.so.13", symbols, ARRAY_LEN(symbols), err);
 }

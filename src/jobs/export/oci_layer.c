@@ -7,10 +7,12 @@
  */
 #include "jobs/export/oci_layer.h"
 
+#include <keel/export.h>
+
 #include "jobs/export/data_ranges.h"
-#include "jobs/export/libarchive.h"
-#include "jobs/export/tar.h"
+#include "jobs/export/sink.h"
 #include "jobs/export/upper_reader.h"
+#include "jobs/export/writer.h"
 #include "linux/sys/runtime.h"
 #include "tree/image.h"
 #include "tree/walk.h"
@@ -23,7 +25,7 @@ struct layer {
 	struct tree *tree;
 	struct tree_reader *reader;
 	struct upper_reader upper;
-	struct tar *tar;
+	struct writer *writer;
 	struct walk walk;
 	struct buf name;
 	const struct layer_options *options;
@@ -31,7 +33,7 @@ struct layer {
 
 static void layer_free(struct layer *layer)
 {
-	tar_free(layer->tar);
+	writer_free(layer->writer);
 	walk_free(&layer->walk);
 	buf_free(&layer->name);
 	if (layer->reader)
@@ -40,11 +42,22 @@ static void layer_free(struct layer *layer)
 		layer->tree->ops->close(layer->tree);
 }
 
-int layer_check(struct keel_error *err)
+int layer_choose_type(const char *name, struct export_type *out, struct keel_error *err)
 {
-	struct libarchive library;
+	struct writer *writer;
+	const char *type;
+	int rc;
 
-	return libarchive_load(&library, err);
+	/* Passing on the reason would advise a choice of type that a layer does not have. */
+	if (keel_export_type_of(name, &type, NULL) < 0 || export_type_parse(type, out, NULL) < 0 ||
+	    out->format != EXPORT_TAR)
+		return FAIL(
+			err, KEEL_EINVAL,
+			"a layer is a tar archive, but this name says otherwise; end it in .tar, "
+			"alone or with .gz, .bz2, .xz, .zst or .lz4");
+	rc = writer_open(SINK_NOWHERE, *out, NULL, NULL, &writer, err);
+	writer_free(writer);
+	return rc;
 }
 
 static bool is_reserved(const struct tree_entry *entry)
@@ -69,7 +82,7 @@ static int add_whiteout(struct layer *layer, const char *name, struct keel_error
 	buf_put(path, span_str(name));
 	if (!buf_str(path))
 		return FAIL_MEMORY(err);
-	return tar_add(layer->tar, buf_str(path), &empty, NULL, (struct tree_ref){ 0 }, err);
+	return writer_add(layer->writer, buf_str(path), &empty, NULL, (struct tree_ref){ 0 }, err);
 }
 
 /* OCI advises that whiteouts come before the directory's other entries. */
@@ -165,8 +178,8 @@ static int add_unreadable(struct layer *layer, const struct keel_error *cause,
 	if (!buf_str(name))
 		return FAIL_MEMORY(err);
 	warn(layer, "only its changed blocks are kept, with " PARTIAL " added to its name", cause);
-	return tar_add(layer->tar, buf_str(name), &entry, reader,
-		       (struct tree_ref){ entry.node, path }, err);
+	return writer_add(layer->writer, buf_str(name), &entry, reader,
+			  (struct tree_ref){ entry.node, path }, err);
 }
 
 static int add_entry(struct layer *layer, struct keel_error *err)
@@ -186,8 +199,8 @@ static int add_entry(struct layer *layer, struct keel_error *err)
 	/* OCI advises against sparse files, which its readers do not all take. */
 	if (!layer->options->salvages)
 		entry.stat.flags &= ~(uint32_t)KEEL_STAT_SPARSE;
-	TRY(tar_add(layer->tar, walk->depth ? walk->path : ".", &entry, layer->reader,
-		    (struct tree_ref){ entry.node, walk->path }, err));
+	TRY(writer_add(layer->writer, walk->depth ? walk->path : ".", &entry, layer->reader,
+		       (struct tree_ref){ entry.node, walk->path }, err));
 	return entry.stat.kind == KEEL_DIRECTORY ? add_whiteouts(layer, err) : KEEL_OK;
 }
 
@@ -198,9 +211,9 @@ static int add_all(struct layer *layer, struct keel_error *err)
 
 		TRY(walk_next(&layer->walk, err));
 		if (!layer->walk.entry)
-			return tar_finish(layer->tar, err);
+			return writer_finish(layer->writer, err);
 		rc = add_entry(layer, err);
-		TRY(tar_output_failed(layer->tar) ? rc : error_at(err, rc, layer->walk.path));
+		TRY(writer_output_failed(layer->writer) ? rc : error_at(err, rc, layer->walk.path));
 	}
 }
 
@@ -213,13 +226,13 @@ int layer_save(struct image *overlay, int fd, const struct layer_options *option
 	layer.name = buf_on(HOST_HEAP);
 	TRY(tree_image_changes(overlay, &layer.tree, err));
 	TRY(layer.tree->ops->open_reader(layer.tree, &layer.reader, err));
-	TRY(tar_open(fd, NULL, NULL, &layer.tar, err));
+	TRY(writer_open(fd, options->type, NULL, NULL, &layer.writer, err));
 	layer.upper = upper_reader_on(overlay, layer.reader);
 	/* Whatever the overlay has accepted must be saved, so only its own size is a limit. */
 	layer.walk = walk_on(layer.tree, TREE_WITH_XATTRS,
 			     (struct walk_limits){ options->most_entries, UINT32_MAX });
 	rc = add_all(&layer, err);
 	if (output_failed)
-		*output_failed = tar_output_failed(layer.tar);
+		*output_failed = writer_output_failed(layer.writer);
 	return rc;
 }

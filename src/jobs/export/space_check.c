@@ -1,110 +1,101 @@
 /*
- * space_check.c - adds up the data in an image's files, and compares that with what fstatvfs() says
- * is free.
+ * space_check.c - adds up the data in an image's files, and asks fstatvfs() what is free.
  *
  * A small image can hold terabytes, in blocks that its files share. What an inode says about its
- * holes may be false, so the data ranges themselves are counted. A file with several hard links
- * counts once.
+ * holes may be false, so the data ranges themselves are counted. Holes and further names count
+ * only in a format that has to write them out.
  */
 #include "jobs/export/space_check.h"
 
-#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "base/entry.h"
 #include "jobs/export/data_ranges.h"
+#include "jobs/export/links.h"
 #include "linux/sys/fakeroot.h"
-#include "linux/sys/runtime.h"
 
-struct space_check {
-	struct walk walk;
+struct tally {
+	const struct writer_traits *format;
 	struct tree_reader *reader;
-	struct table linked; /* the numbers of the inodes with several names that were counted */
-	struct arena numbers;
-	uint64_t room_bytes, need_bytes;
-	tar_progress_fn *poll;
+	struct links links;
+	uint64_t data_bytes, enough_bytes;
+	writer_progress_fn *poll;
 	void *context;
 };
 
-static void check_free(struct space_check *check)
-{
-	table_free(&check->linked, HOST_HEAP);
-	arena_free(&check->numbers);
-	walk_free(&check->walk);
-}
-
-/* False for a pipe or a device, and for a filesystem that does not say. */
-static bool find_room(int fd, uint64_t *out)
+bool space_find_room(int fd, uint64_t *room_bytes)
 {
 	struct statvfs usage;
 	struct stat status;
 
 	if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || fstatvfs(fd, &usage) < 0)
 		return false;
-	*out = (uint64_t)(real_euid() ? usage.f_bavail : usage.f_bfree) * usage.f_frsize;
+	*room_bytes = (uint64_t)(real_euid() ? usage.f_bavail : usage.f_bfree) * usage.f_frsize;
 	return usage.f_blocks != 0;
 }
 
-static bool is_same_number(const void *item, const void *key)
+/* Fails once there is enough, which ends the walk. */
+static int add_bytes(struct tally *tally, uint64_t bytes, struct keel_error *err)
 {
-	return *(const uint64_t *)item == *(const uint64_t *)key;
+	tally->data_bytes += MIN(bytes, UINT64_MAX - tally->data_bytes);
+	if (tally->data_bytes > tally->enough_bytes)
+		return KEEL_ENOSPC;
+	return tally->poll(tally->context, 0, err);
 }
 
-static int is_first_name(struct space_check *check, const struct keel_stat *stat, bool *out,
-			 struct keel_error *err)
+static int add_entry(void *context, const struct walk *walk, struct keel_error *err)
 {
-	uint64_t hash = hash_u64(check->walk.entered.seed, stat->inode), *kept;
+	struct tally *tally = context;
+	struct ranges ranges = ranges_of(walk->entry, walk->path, tally->reader);
+	struct linked_inode *linked = NULL;
 
-	*out = !table_find(&check->linked, hash, is_same_number, &stat->inode);
-	if (!*out || stat->links < 2)
+	if (walk->entry->stat.kind != KEEL_FILE)
 		return KEEL_OK;
-	kept = ARENA_NEW(&check->numbers, uint64_t);
-	if (!kept || !table_add(&check->linked, HOST_HEAP, hash, kept))
-		return FAIL_MEMORY(err);
-	*kept = stat->inode;
-	return KEEL_OK;
-}
-
-static int add_file(struct space_check *check, const struct tree_entry *entry,
-		    struct keel_error *err)
-{
-	struct ranges ranges = ranges_of(entry, check->walk.path, check->reader);
-	bool first;
-
-	TRY(is_first_name(check, &entry->stat, &first, err));
-	while (first && check->need_bytes <= check->room_bytes) {
+	if (tally->format->holds_links)
+		TRY(links_find(&tally->links, walk->entry, &linked, err));
+	if (linked && linked->names++)
+		return KEEL_OK;
+	if (!tally->format->holds_holes)
+		return add_bytes(tally, walk->entry->stat.size_bytes, err);
+	for (;;) {
 		TRY(ranges_next(&ranges, err));
 		if (ranges.start == ranges.end)
-			break;
-		check->need_bytes += ranges.end - ranges.start;
-		TRY(check->poll(check->context, 0, err));
+			return KEEL_OK;
+		TRY(add_bytes(tally, ranges.end - ranges.start, err));
 	}
-	return KEEL_OK;
 }
 
-int export_check_space(struct tree *tree, struct tree_reader *reader, struct walk_limits limits,
-		       int fd, tar_progress_fn *poll, void *context, struct keel_error *err)
+int space_count_data(const struct selection *selection, struct tree_reader *reader,
+		     uint64_t enough_bytes, writer_progress_fn *poll, void *context,
+		     uint64_t *data_bytes, struct keel_error *err)
 {
-	CLEANUP(check_free)
-	struct space_check check = { walk_on(tree, 0, limits), reader,
-				     .numbers = arena_on(HOST_HEAP), .poll = poll,
-				     .context = context };
-	struct walk *walk = &check.walk;
+	struct tally tally = { selection->format, reader, links_new(), 0,
+			       enough_bytes,	  poll,	  context };
+	const struct selection_visitor visitor = { add_entry, .context = &tally };
+	int rc = selection_visit(selection, &visitor, err);
 
-	if (!find_room(fd, &check.room_bytes))
-		return KEEL_OK;
-	while (check.need_bytes <= check.room_bytes) {
-		TRY(walk_next(walk, err));
-		if (!walk->entry)
-			return KEEL_OK;
-		if (name_is_private(span_str(walk->entry->name)))
-			walk_skip(walk);
-		else if (walk->entry->stat.kind == KEEL_FILE)
-			TRY(add_file(&check, walk->entry, err));
-	}
+	links_free(&tally.links);
+	*data_bytes = tally.data_bytes;
+	return tally.data_bytes > enough_bytes ? KEEL_OK : rc;
+}
+
+uint64_t space_most_data(struct export_type type, uint64_t archive_bytes)
+{
+	/* A little above what each makes of a long run of zeros. */
+	static const uint32_t best_ratios[] = {
+		[EXPORT_PLAIN] = 1, [EXPORT_GZIP] = 1040,      [EXPORT_BZIP2] = 1 << 21,
+		[EXPORT_XZ] = 7200, [EXPORT_XZ_CRC32] = 7200,  [EXPORT_ZSTD] = 1 << 15,
+		[EXPORT_LZ4] = 256, [EXPORT_LZ4_LEGACY] = 256,
+	};
+	uint64_t ratio = best_ratios[type.format == EXPORT_ZIP ? EXPORT_GZIP : type.codec];
+
+	return MIN(archive_bytes, (UINT64_MAX - 1) / ratio) * ratio;
+}
+
+int space_fail(uint64_t room_bytes, struct keel_error *err)
+{
 	return FAIL(err, KEEL_ENOSPC,
 		    "not enough space: the archive takes more than the %ju bytes that are free; "
 		    "writing to a pipe tries anyway",
-		    (uintmax_t)check.room_bytes);
+		    (uintmax_t)room_bytes);
 }

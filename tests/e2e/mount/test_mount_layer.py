@@ -71,6 +71,15 @@ def test_a_full_disk_keeps_the_mount_usable(anyone, mounts, work):
     assert os.listdir(out) == ["layer"]
 
 
+def test_the_name_chooses_a_compression_but_no_other_format(fuse, keel, work):
+    with fuse(*overlay(fuse, "layer.tar.gz")) as point:
+        (point / "work").write_bytes(WORK)
+    tool("gzip", "-t", work / "layer.tar.gz")
+    assert contents(work / "layer.tar.gz") == {"work": WORK}
+    for name in ("layer.zip", "layer.tar.lz"):
+        assert "a layer is a tar" in keel("mount", *overlay(fuse, name), fuse.point(), code=2).err
+
+
 def test_a_directory_that_was_removed_can_be_made_again(fuse, keel, work):
     (work / "out").mkdir()
     with fuse(*overlay(fuse, "out/layer")) as point:

@@ -74,7 +74,6 @@ static void save_onto(const char *dir)
 	CLEANUP(fd_drop) int fd = creat("layer.tar", 0600);
 	const struct layer_options saving = { .warn = note_warning };
 
-	assert_ok(layer_check(&stack.err));
 	REQUIRE(layer_save(overlay, fd, &saving, NULL, &stack.err) == KEEL_OK, "%s: %s",
 		stack.err.path, stack.err.message);
 	MUST_RUN("/usr/bin/python3", "-I", "-S", APPLY_LAYER, "layer.tar", dir);
