@@ -65,6 +65,9 @@ static inline int codec_peek(struct stream *input, struct span *out, struct keel
 #define FAIL_WINDOW(err, name)                                                               \
 	FAIL(err, KEEL_ELIMIT, "the %s data needs a window above the limit of %d MiB", name, \
 	     CODEC_MAX_WINDOW_MIB)
+/* The window is a decoder's only large allocation. */
+#define FAIL_WINDOW_MEMORY(err, name) \
+	FAIL(err, KEEL_ELIMIT, "the %s data needs a window above this process's memory limit", name)
 
 /* The stream that stream_decompress() makes. */
 struct decompressor {

@@ -10,10 +10,13 @@ static struct span after(struct span bytes, size_t count)
 /* Make `unjoined` hold bytes, unless the stream has ended. */
 static int refill(struct stream *stream, struct keel_error *err)
 {
+	struct span lent;
+
 	if (stream->unjoined.len || stream->has_ended)
 		return KEEL_OK;
-	TRY(stream->ops->fill(stream, &stream->unjoined, err));
-	stream->has_ended = !stream->unjoined.len;
+	TRY(stream->ops->fill(stream, &lent, err));
+	stream->unjoined = lent;
+	stream->has_ended = !lent.len;
 	return KEEL_OK;
 }
 

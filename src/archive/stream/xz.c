@@ -16,7 +16,7 @@ static int check(lzma_ret status, struct keel_error *err)
 	case LZMA_BUF_ERROR: /* no progress, which the driver sees */
 		return KEEL_OK;
 	case LZMA_MEM_ERROR:
-		return FAIL_MEMORY(err);
+		return FAIL_WINDOW_MEMORY(err, "xz");
 	case LZMA_MEMLIMIT_ERROR:
 		return FAIL_WINDOW(err, "xz");
 	case LZMA_OPTIONS_ERROR:

@@ -15,7 +15,7 @@ static int check(size_t status, struct keel_error *err)
 	case ZSTD_error_no_error:
 		return KEEL_OK;
 	case ZSTD_error_memory_allocation:
-		return FAIL_MEMORY(err);
+		return FAIL_WINDOW_MEMORY(err, "zstd");
 	case ZSTD_error_frameParameter_windowTooLarge:
 		return FAIL_WINDOW(err, "zstd");
 	case ZSTD_error_dictionary_wrong:
