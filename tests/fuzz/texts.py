@@ -18,6 +18,19 @@ def replies() -> Iterator[bytes]:
             yield bytes([client]) + struct.pack("<BBHQ", wait, copy, 4, 4)
 
 
+def decompress() -> Iterator[bytes]:
+    """Two members of each codec, with what may lie between them; then raw deflate."""
+    text, skippable = TEXT.decode(), struct.pack("<III", 0x184D2A50, 4, 0)
+    for command, between in (("gzip -n", b""), ("bzip2 -1", b""), ("xz -0 -Cnone", bytes(8)),
+                             ("zstd --no-check", skippable), ("lz4 --no-frame-crc", skippable),
+                             ("lz4 -l", b"")):
+        member = tool(*command.split(), script=text)
+        yield b"\2" + member + between + member
+    member = tool("gzip", "-n", script=text)
+    yield b"\0\x1f\x8b\x08\x1c" + bytes(6) + b"\2\0xxname\0comment\0" + member[10:]
+    yield b"\0" + member[10:-8]
+
+
 def fixture_files(name: str) -> Iterator[tuple[bytes, bytes]]:
     """The byte that chooses a fixture, and the contents of its file of this name."""
     for number, fixture in enumerate(sorted(FIXTURES.glob("*.txt"))):

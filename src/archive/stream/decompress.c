@@ -13,6 +13,9 @@ static const struct codec *const codecs[] = {
 
 enum { SKIPPABLE_HEADER_BYTES = 8, PADDING_UNIT_BYTES = 4 };
 
+/* DECOMPRESS-2. A change between lz4's two formats takes time, so it counts as this much input. */
+enum { NEW_DECODER_BYTES = 16 << 10 };
+
 /* Whether `head` has this magic, as far as both go. */
 static bool agrees(struct span head, struct span magic)
 {
@@ -82,8 +85,10 @@ static void free_decoder(struct decompressor *self)
 
 int decompressor_begin(struct decompressor *self, const struct codec *codec, struct keel_error *err)
 {
-	if (codec != self->codec)
+	if (codec != self->codec) {
 		free_decoder(self);
+		self->excess_bytes += NEW_DECODER_BYTES;
+	}
 	self->codec = codec;
 	if (!self->decoder)
 		self->decoder = calloc(1, codec->decoder_bytes);

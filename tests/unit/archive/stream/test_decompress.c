@@ -311,7 +311,8 @@ static int fill_endless(struct stream *stream, struct span *out, struct keel_err
 	return KEEL_OK;
 }
 
-static void check_endless(const char *name, struct span start, struct span unit)
+/* Returns how much input was read. */
+static uint64_t check_endless(const char *name, struct span start, struct span unit)
 {
 	static const struct stream_ops ops = { .fill = fill_endless };
 	struct endless input = { .stream.ops = &ops, .start = start };
@@ -325,6 +326,7 @@ static void check_endless(const char *name, struct span start, struct span unit)
 	assert_ok(stream_decompress(codec_named(name), &input.stream, &stream, &err));
 	assert_status(put_stream(&got, stream, &err), KEEL_ELIMIT);
 	assert_non_null(strstr(err.message, "almost nothing"));
+	return input.stream.consumed_bytes;
 }
 
 /* DECOMPRESS-2 */
@@ -348,6 +350,10 @@ static void test_endless_input_meets_a_limit(void **state)
 	check_endless("gzip", gzip, BYTES("\0\0\0\xff\xff"));
 	check_endless("gzip", BYTES("\x1f\x8b\x08\x08\0\0\0\0\0\x03"), BYTES("name"));
 	check_endless("zstd", BYTES("\x50\x2a\x4d\x18\xff\xff\xff\xff"), BYTES("frame"));
+	buf_reset(&member);
+	put_filtered(&member, "lz4", none);
+	put_filtered(&member, "lz4 -l", none);
+	assert_in_range(check_endless("lz4", none, buf_span(&member)), 0, 1 << 20);
 	buf_reset(&member);
 	put_filtered(&member, "xz -0", none);
 	check_endless("xz", buf_span(&member), BYTES("\0"));
