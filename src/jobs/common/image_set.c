@@ -158,8 +158,7 @@ int image_set_open(struct image_set *image_set, struct job_tx *job_tx, struct ke
 	return KEEL_OK;
 }
 
-const struct image *image_set_image(const struct image_set *image_set,
-				    const struct location *location)
+struct image *image_set_image(const struct image_set *image_set, const struct location *location)
 {
 	const struct image_set_entry *entry = find(image_set, location);
 

@@ -43,8 +43,7 @@ MUST_CHECK int image_set_open(struct image_set *image_set, struct job_tx *job_tx
 /* The functions below take locations that were added. */
 
 /* The image that the location is in, or NULL on the host. */
-const struct image *image_set_image(const struct image_set *image_set,
-				    const struct location *location);
+struct image *image_set_image(const struct image_set *image_set, const struct location *location);
 
 /* Whether the location is in the volume that is being written. */
 bool image_set_is_written(const struct image_set *image_set, const struct location *location);

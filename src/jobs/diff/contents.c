@@ -124,7 +124,7 @@ static const struct item *compared_instead(const struct item *item)
 	return first && first != item && first->extra->group == extra->group ? first : NULL;
 }
 
-static bool is_to_read(const struct item *item)
+static bool is_to_read(const struct item *item, void *context)
 {
 	return item->flags & ITEM_TO_COMPARE && !compared_instead(item);
 }

@@ -170,7 +170,8 @@ MUST_CHECK int diff_compare_contents(struct tree_diff *diff, struct keel_error *
 void diff_choose_actions(struct tree_diff *diff);
 
 /* Read the source's entry of each item that `wants` selects, on the pool's threads. */
-MUST_CHECK int diff_read_source(struct tree_diff *diff, bool (*wants)(const struct item *item),
+MUST_CHECK int diff_read_source(struct tree_diff *diff,
+				bool (*wants)(const struct item *item, void *context),
 				const struct read_pass_ops *ops, void *context,
 				struct keel_error *err);
 

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "jobs/common/image_set.h"
 #include "jobs/sync/policy.h"
+#include "jobs/sync/prestage.h"
 #include "location/resolve.h"
 #include "tx/stage/mtime.h"
 #include "tx/stage/tx.h"
@@ -28,6 +29,7 @@ struct sync_job {
 	struct job_tx job_tx;
 	struct location source;
 	struct image_set image_set;
+	struct prestage prestage;
 	struct sync_request request;
 	struct sync *sync;
 
@@ -36,6 +38,15 @@ struct sync_job {
 	struct stat dest_stat;
 };
 
+/* An archive's index takes memory that the commit needs. */
+static void close_source(struct sync_job *job)
+{
+	prestage_free(&job->prestage);
+	tree_drop(&job->request.source);
+	job->request.source = NULL;
+	image_set_free(&job->image_set);
+}
+
 static void job_free(struct sync_job **held)
 {
 	struct sync_job *job = *held;
@@ -43,8 +54,7 @@ static void job_free(struct sync_job **held)
 	if (!job)
 		return;
 	sync_free(job->sync);
-	tree_drop(&job->request.source);
-	image_set_free(&job->image_set);
+	close_source(job);
 	job_tx_end(&job->job_tx);
 	heap_free(HOST_HEAP, job);
 }
@@ -105,15 +115,38 @@ static int begin_on_host(struct sync_job *job, struct keel_error *err)
 	return job_tx_begin(job_tx, KEEL_TX_CREATE_ROOT, err);
 }
 
+/*
+ * A stream's files can go straight into a transaction on the host, which then has to begin before
+ * the stream's tree is known. In an image, those that turn out not to be needed could fill it.
+ */
+static int open_sink(struct image_set *image_set, struct unpack_sink **out, struct keel_error *err)
+{
+	struct sync_job *job = CONTAINER_OF(image_set, struct sync_job, image_set);
+	struct job_tx *job_tx = &job->job_tx;
+
+	if (location_in_image(&job_tx->dest) || job_tx_has(job_tx, KEEL_SYNC_DRY_RUN) ||
+	    inherits_foreign_group(&job_tx->dest))
+		return KEEL_OK;
+	job_tx->dest.new_root_mode = UNFINISHED_MODE;
+	TRY(job_tx_begin(job_tx, KEEL_TX_CREATE_ROOT, err));
+	if (!incoming_is_possible(job_tx->target.tx))
+		return KEEL_OK;
+	job->request.prestage = &job->prestage;
+	*out = &job->prestage.sink;
+	return prestage_init(&job->prestage, job_tx, job->source.inside, err);
+}
+
 static int open_both(struct sync_job *job, struct keel_error *err)
 {
 	struct job_tx *job_tx = &job->job_tx;
 
+	job->image_set.open_sink = open_sink;
 	TRY(image_set_add(&job->image_set, &job->source, err));
 	TRY(image_set_open(&job->image_set, job_tx, err));
 	TRY(image_set_open_tree(&job->image_set, &job->source, true, &job->request.source, err));
 	TRY(image_set_check_not_pending(&job->image_set, &job->source, err));
-	return location_in_image(&job_tx->dest) ? KEEL_OK : begin_on_host(job, err);
+	job->request.prestaged_from = image_set_image(&job->image_set, &job->source);
+	return job_tx->target.tx ? KEEL_OK : begin_on_host(job, err);
 }
 
 /* Make each directory of the prefix that is missing, and take the last slash off. */
@@ -261,6 +294,7 @@ static int stage_and_commit(struct sync_job *job, struct keel_sync_result *resul
 	if (rc == KEEL_EXDEV)
 		error_set_reason(err, KEEL_REASON_CROSSES_MOUNT);
 	TRY(rc);
+	close_source(job);
 	if (sets_root_time(job))
 		rc = mtime_restrict_root(job_tx->target.tx, job->sync->root_mtime, err);
 	TRY(location_root_error_path(&job_tx->dest, rc, err));

@@ -111,11 +111,16 @@ static int copy_segment(struct read_worker *worker, const struct read_segment *s
 	return end_segment(sync, segment->whole, err);
 }
 
+static bool is_to_copy(const struct item *item, void *copy)
+{
+	return item_is_written_leaf(item) && !stream_has_written(((struct copy *)copy)->sync, item);
+}
+
 int sync_copy(struct sync *sync, struct keel_error *err)
 {
 	static const struct read_pass_ops ops = { KEEL_PHASE_COPY, copy_batch, copy_segment,
 						  abandon_writer };
 	struct copy copy = { .sync = sync };
 
-	return diff_read_source(&sync->diff, item_is_written_leaf, &ops, &copy, err);
+	return diff_read_source(&sync->diff, is_to_copy, &ops, &copy, err);
 }

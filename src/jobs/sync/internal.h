@@ -9,10 +9,11 @@
  *	layer_paths.c	does that for a tree of changes, by the rules of a container's layers
  *	placed.c	finds an item by its parent and name, for those two
  *	stage.c, copy.c	turn the items' actions into calls on the transaction
+ *	from_stream.c	does the same for the files of a stream, which prestage.c has taken
  *	report.c	counts and lists the changes
  *
- * SYNC-1  Only stage.c and copy.c change the transaction, and they run last. So a refusal has
- *         written nothing.
+ * SYNC-1  Only staging changes the transaction's view, and it runs last. So a refusal has written
+ *         nothing, except for a stream's files, which are then deleted with the workspace.
  * SYNC-2  An inode's attributes never change under a name that is outside the sync: it may belong
  *         to a snapshot, or to the source. Such a file is replaced instead.
  */
@@ -133,6 +134,21 @@ MUST_CHECK int item_put(const struct sync *sync, const struct item *item, struct
 			struct keel_put *out, struct keel_error *err);
 /* Make every new inode but the directories. */
 MUST_CHECK int sync_copy(struct sync *sync, struct keel_error *err);
+
+/* from_stream.c. These do nothing unless the request has a `prestage`. Errors name paths in full.
+ */
+
+/* From the hook `compare_attrs`: spare comparing an item with an `old` that is known to be equal.
+ */
+void stream_note_old(const struct sync *sync, struct item *item, const struct keel_stat *old);
+/* Before diff_compare_contents(), which then has no prestaged file left to read. */
+MUST_CHECK int stream_compare_contents(struct sync *sync, struct keel_error *err);
+/* Before anything is removed: copy the old files that stand in for files that are to be written. */
+MUST_CHECK int stream_copy_old_files(struct sync *sync, struct keel_error *err);
+/* Whether the item's data is in the workspace already. */
+bool stream_has_written(const struct sync *sync, const struct item *item);
+/* Stage those files, once their directories are. */
+MUST_CHECK int stream_place_files(struct sync *sync, struct keel_error *err);
 
 /* report.c. Count the changes, and record them if they are to be listed. */
 MUST_CHECK int report_prepare(struct sync *sync, struct keel_error *err);

@@ -226,10 +226,12 @@ static int note_parted(struct sync *sync, struct item *item, const struct keel_p
 
 int sync_stage_items(struct sync *sync, struct keel_error *err)
 {
+	TRY(stream_copy_old_files(sync, err));
 	TRY(run_pass(sync, (struct pass){ is_to_remove, remove_old }, err));
 	/* Early, since a new entry may inherit from its directory. */
 	TRY(run_pass(sync, (struct pass){ needs_attrs, set_attrs }, err));
 	TRY(run_pass(sync, (struct pass){ is_new_directory, create }, err));
+	TRY(stream_place_files(sync, err));
 	if (sync_has(sync, KEEL_SYNC_DRY_RUN))
 		TRY(run_pass(sync, (struct pass){ item_is_written_leaf, create }, err));
 	else

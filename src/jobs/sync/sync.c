@@ -9,6 +9,13 @@ static int on_progress(struct tree_diff *diff, const struct keel_progress *progr
 	return job_tx_tick(sync_of(diff)->request.job_tx, progress, err);
 }
 
+static int on_compare_attrs(struct tree_diff *diff, struct item *item, const char *path,
+			    const struct keel_stat *old, struct keel_error *err)
+{
+	stream_note_old(sync_of(diff), item, old);
+	return attrs_compare(diff, item, path, old, err);
+}
+
 static struct diff_request diff_request_of(struct sync *sync)
 {
 	struct diff_request request = {
@@ -27,7 +34,7 @@ static struct diff_request diff_request_of(struct sync *sync)
 		.exclude_count = sync->options->exclude_count,
 		.limits = { sync->options->max_entries, sync->options->max_depth },
 		.jobs = sync->options->jobs,
-		.hooks = { .progress = on_progress, .compare_attrs = attrs_compare },
+		.hooks = { .progress = on_progress, .compare_attrs = on_compare_attrs },
 	};
 
 	policy_set_hooks(&request.hooks);
@@ -59,6 +66,7 @@ static int compare_and_check(struct sync *sync, struct keel_error *err)
 	TRY(dest_error_path(diff, policy_check_delete(sync, err), err));
 	TRY(dest_error_path(diff, policy_check_space(sync, is_surely_written, err), err));
 
+	TRY(stream_compare_contents(sync, err));
 	TRY(diff_compare_contents(diff, err));
 	TRY(dest_error_path(diff, policy_check_delete(sync, err), err));
 	attrs_finish(sync);

@@ -16,6 +16,7 @@
 #include "jobs/common/job_tx.h"
 #include "jobs/sync/copied_links.h"
 
+struct prestage;
 struct sync;
 
 /* Everything that this points to must stay valid until sync_free(). */
@@ -66,6 +67,9 @@ struct sync_request {
 	uint64_t source_inode;
 	struct copied_links *copied_links; /* shared by the sources whose hard links are kept */
 	const struct image *source_image; /* for `copied_links`, if the source is in one */
+	/* If the source is a stream whose files have been prestaged: those, and its image. */
+	struct prestage *prestage;
+	struct image *prestaged_from;
 };
 
 /* Errors name their paths in full. Call sync_free() on `*out` whatever the result. */

@@ -11,6 +11,7 @@
 void batch_init(struct batch *batch, struct keel_tx *tx)
 {
 	batch->tx = tx;
+	batch->maker = NULL;
 	batch->xattrs = arena_on(tx->root.heap);
 	batch->count = batch->dir_count = 0;
 }
@@ -171,7 +172,8 @@ int batch_create(struct batch *batch, struct keel_error *err)
 	if (!count)
 		return KEEL_OK;
 	tx_unlock(tx);
-	rc = STORE(&tx->root, create, batch->items, count, &done, err);
+	rc = batch->maker ? batch->maker->create(batch->maker, batch->items, count, &done, err)
+			  : STORE(&tx->root, create, batch->items, count, &done, err);
 	close_dirs(batch);
 	tx_lock(tx);
 

@@ -13,8 +13,17 @@
 #define BATCH_ITEMS 256
 #define BATCH_DIRS 4
 
+/* Makes a batch's entries in another way than with the store's create(). */
+struct batch_maker {
+	/* With the lock held: refuse an entry that it could not make at `dentry`. */
+	int (*check)(struct view *view, const struct dentry *dentry, struct keel_error *err);
+	int (*create)(struct batch_maker *maker, struct store_item *items, size_t count,
+		      size_t *done, struct keel_error *err);
+};
+
 struct batch {
 	struct keel_tx *tx;
+	struct batch_maker *maker; /* NULL, unless it is set after batch_init() */
 	struct arena xattrs;
 	size_t count, dir_count;
 	struct store_item items[BATCH_ITEMS];
@@ -42,5 +51,10 @@ MUST_CHECK int batch_add(struct batch *batch, struct dentry *dentry, const struc
 
 /* Create the queued entries. Call it with the lock held; it releases the lock while it writes. */
 MUST_CHECK int batch_create(struct batch *batch, struct keel_error *err);
+
+/* create.c. keel_tx_put() with a maker, or NULL. `*done` counts the entries before a refusal. */
+MUST_CHECK int tx_put_with(struct keel_tx *tx, struct batch_maker *maker,
+			   const struct keel_put *entries, size_t count, size_t *done,
+			   struct keel_error *err);
 
 #endif

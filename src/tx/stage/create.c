@@ -75,6 +75,8 @@ static int add_put(struct batch *batch, const struct keel_put *put, uint32_t fla
 
 	TRY(check_put(put, err));
 	TRY(view_resolve(view, put->path, &dentry, err));
+	if (batch->maker)
+		TRY(batch->maker->check(view, dentry, err));
 	if (dentry->now)
 		TRY(replacement_attrs(&new_attrs, view, dentry->now, put, err));
 	else
@@ -84,13 +86,14 @@ static int add_put(struct batch *batch, const struct keel_put *put, uint32_t fla
 }
 
 /* Create as many as one batch holds, and count them in `*taken`. */
-static int put_some(struct keel_tx *tx, const struct keel_put *entries, size_t count, size_t *taken,
-		    struct keel_error *err)
+static int put_some(struct keel_tx *tx, struct batch_maker *maker, const struct keel_put *entries,
+		    size_t count, size_t *taken, struct keel_error *err)
 {
 	CLEANUP(batch_free) struct batch batch;
 	int refusal = KEEL_OK;
 
 	batch_init(&batch, tx);
+	batch.maker = maker;
 	TRY(tx_enter(tx, err));
 	for (*taken = 0; *taken < count && !batch_is_full(&batch); ++*taken) {
 		refusal = add_put(&batch, &entries[*taken], 0, err);
@@ -106,12 +109,22 @@ static int put_some(struct keel_tx *tx, const struct keel_put *entries, size_t c
 	return tx_leave(tx, refusal, refusal < 0 ? entries[*taken].path : "", err);
 }
 
+int tx_put_with(struct keel_tx *tx, struct batch_maker *maker, const struct keel_put *entries,
+		size_t count, size_t *done, struct keel_error *err)
+{
+	size_t taken = 0;
+
+	for (*done = 0; *done < count; *done += taken)
+		TRY(put_some(tx, maker, entries + *done, count - *done, &taken, err));
+	return KEEL_OK;
+}
+
 int keel_tx_put(struct keel_tx *tx, const struct keel_put *entries, size_t count,
 		struct keel_error *err)
 {
-	for (size_t at = 0, taken = 0; at < count; at += taken)
-		TRY(put_some(tx, entries + at, count - at, &taken, err));
-	return KEEL_OK;
+	size_t done;
+
+	return tx_put_with(tx, NULL, entries, count, &done, err);
 }
 
 static struct keel_put put_of(const char *path, uint32_t kind, struct span data,

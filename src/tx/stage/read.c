@@ -3,6 +3,8 @@
  *
  * Unless the caller opts out, an old file joins the read set (readset.h) before it is read.
  */
+#include "tx/stage/read.h"
+
 #include "tx/stage/lookup.h"
 #include "tx/stage/readset.h"
 #include "tx/stage/tx.h"
@@ -31,23 +33,30 @@ static int open_file(struct keel_tx *tx, const char *path, uint32_t flags, store
 	return STORE(&tx->root, open_file, lookup.dentry, false, out, err);
 }
 
+int reader_on_handle(struct tx_root *root, store_handle file, const char *path,
+		     struct keel_reader **out, struct keel_error *err)
+{
+	size_t path_bytes = str_len(path) + 1;
+
+	*out = heap_alloc(root->heap, sizeof(**out) + path_bytes);
+	if (!*out) {
+		STORE(root, close, file);
+		return FAIL_MEMORY(err);
+	}
+	**out = (struct keel_reader){ .root = root, .file = file };
+	mem_copy((*out)->path, path, path_bytes);
+	return KEEL_OK;
+}
+
 int keel_tx_open_reader(struct keel_tx *tx, const char *path, uint32_t flags,
 			struct keel_reader **out, struct keel_error *err)
 {
-	size_t path_bytes = str_len(path) + 1;
 	store_handle file;
 
 	*out = NULL;
 	TRY(tx_enter(tx, err));
 	TRY(tx_leave(tx, open_file(tx, path, flags, &file, err), path, err));
-	*out = heap_alloc(tx->root.heap, sizeof(**out) + path_bytes);
-	if (!*out) {
-		STORE(&tx->root, close, file);
-		return FAIL_MEMORY(err);
-	}
-	**out = (struct keel_reader){ .root = &tx->root, .file = file };
-	mem_copy((*out)->path, path, path_bytes);
-	return KEEL_OK;
+	return reader_on_handle(&tx->root, file, path, out, err);
 }
 
 int keel_reader_read(struct keel_reader *reader, uint64_t offset, void *data, size_t bytes,

@@ -1,0 +1,89 @@
+/*
+ * incoming.h - files that are written into the workspace before it is known where they go, or
+ * whether they are needed at all. That is how a stream's files can be written as they pass.
+ *
+ * An incoming file is created with the attributes that it is expected to get. Placing it is then
+ * one rename, to where keel_tx_put() would have created it. One that is never placed is deleted
+ * with the workspace.
+ *
+ * INCOMING-1  A placed file is staged exactly as keel_tx_put() would have staged it.
+ * INCOMING-2  A file joins the flush set after its last change, and so does the directory that it
+ *             was renamed out of (STORE-2, STORE-3).
+ */
+#ifndef TX_STAGE_INCOMING_H
+#define TX_STAGE_INCOMING_H
+
+#include "tx/stage/tx.h"
+
+/* Each writing thread has a directory of its own, since creating an entry locks its directory. */
+#define INCOMING_DIRS 4
+
+struct incoming {
+	struct keel_tx *tx;
+	struct incoming_dir {
+		bool is_open;
+		store_handle handle;
+		uint32_t file_count;
+	} dirs[INCOMING_DIRS];
+};
+
+/* The caller keeps this for each file, and there may be millions. */
+struct incoming_file {
+	uint64_t inode;
+	uint64_t attrs_hash; /* of the attributes that it has */
+	uint32_t number; /* its name */
+	uint8_t dir;
+};
+
+struct incoming_put {
+	struct span data;
+	struct keel_attrs expected; /* the mode and mtime, and the owner if it is in the mask */
+	struct incoming_file *out;
+};
+
+/* A file that is written in pieces. */
+struct incoming_writer {
+	struct incoming *incoming;
+	struct incoming_file *out;
+	struct store_item item;
+};
+
+/* Whether this transaction can take incoming files. */
+bool incoming_is_possible(const struct keel_tx *tx);
+
+/*
+ * These write to the directory `dir`, which one thread at a time may use. A failure names no path,
+ * and the transaction must then not be committed.
+ */
+MUST_CHECK int incoming_put(struct incoming *incoming, size_t dir, const struct incoming_put *files,
+			    size_t count, struct keel_error *err);
+/* `file->data` is ignored. If this succeeds, call incoming_finish(). */
+MUST_CHECK int incoming_open(struct incoming *incoming, size_t dir, const struct incoming_put *file,
+			     struct incoming_writer *out, struct keel_error *err);
+MUST_CHECK int incoming_write(struct incoming_writer *writer, uint64_t offset, struct span data,
+			      struct keel_error *err);
+/* End the file at `size_bytes` or, if `rc` is a failure, only close it and return that. */
+MUST_CHECK int incoming_finish(struct incoming_writer *writer, int rc, uint64_t size_bytes,
+			       struct keel_error *err);
+
+/* Open a file that has not been placed. `path` is for errors. */
+MUST_CHECK int incoming_open_reader(struct incoming *incoming, const struct incoming_file *file,
+				    const char *path, struct keel_reader **out,
+				    struct keel_error *err);
+
+/*
+ * As keel_tx_put() of regular files, whose contents are those of `files`. `*done` counts those
+ * before a failure. KEEL_EXDEV may only mean that the file cannot be renamed into its directory's
+ * project or encryption, and has to be copied. The transaction then goes on.
+ */
+MUST_CHECK int incoming_place(struct incoming *incoming, const struct keel_put *puts,
+			      const struct incoming_file *const *files, size_t count, size_t *done,
+			      struct keel_error *err);
+
+/* After the last file is placed, and before the commit. */
+MUST_CHECK int incoming_flush(struct incoming *incoming, struct keel_error *err);
+
+/* Call this before the commit or keel_tx_free(). It may be repeated. */
+void incoming_close(struct incoming *incoming);
+
+#endif
