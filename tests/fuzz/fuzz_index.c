@@ -19,8 +19,8 @@ int fuzz(struct span input, struct keel_error *err)
 
 	if (rig.options.mode != INDEX_MERGED_LAYERS)
 		rig.options.strip_components = choice / 3 % 3;
-	rc = rig.options.mode == INDEX_ONE_LAYER ? rig_load(&rig, in.rest) :
-						   model_compare(&rig, in.rest);
+	rc = rig.options.mode == INDEX_ONE_LAYER ? rig_load(&rig, in.rest)
+						 : model_compare(&rig, in.rest);
 	*err = rig.err;
 	if (rc == KEEL_OK) {
 		free(rig_list(&rig));

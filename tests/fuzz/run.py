@@ -21,6 +21,7 @@ TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], int]] = {
     "ext_write": (images.ext_write, 600),
     "detect": (images.detect, 3000),
     "decompress": (texts.decompress, 4000),
+    "index": (texts.index, 5000),
     "replies": (texts.replies, 2000),
     "journal": (texts.journal, 10000),
     "progress": (texts.progress, 2000),

@@ -31,6 +31,16 @@ def decompress() -> Iterator[bytes]:
     yield b"\0" + member[10:-8]
 
 
+def index() -> Iterator[bytes]:
+    """A plain archive, whole and stripped; one layer; and three that are merged."""
+    plain = b"d:./ f:t/a/b h:t/c:t/a/b l:/t/l:../a f:t//a/./b d:t/c"
+    layer = b"f:a/.wh.b d:a/b f:.wh.c f:a/.wh..wh..opq f:.wh..wh.plnk/1 h:d:.wh..wh.plnk/1"
+    yield b"\0" + plain
+    yield b"\3" + plain
+    yield b"\1" + layer
+    yield b"\2f:a/b/c l:l:/a/../a l:m:l/x | f:m/y h:c:l/b/c | " + layer
+
+
 def fixture_files(name: str) -> Iterator[tuple[bytes, bytes]]:
     """The byte that chooses a fixture, and the contents of its file of this name."""
     for number, fixture in enumerate(sorted(FIXTURES.glob("*.txt"))):

@@ -9,7 +9,7 @@
 
 static struct span take_until(struct span *text, uint8_t separator)
 {
-	struct span taken, skipped;
+	struct span taken = { 0 }, skipped;
 
 	span_take(text, span_find(*text, separator), &taken);
 	span_take(text, 1, &skipped);
@@ -204,7 +204,7 @@ static bool take_one(void *context, struct span name, const struct fs_entry *ent
 	assert_int_equal(again.node, entry->node);
 	assert_true(asprintf(&found.path, "%s%s%.*s", walker->dir.path,
 			     walker->dir.path[0] ? "/" : "", SPAN_ARG(name)) > 0);
-	assert_true(VEC_PUSH(HOST_HEAP, &walker->found, found));
+	REQUIRE(VEC_PUSH(HOST_HEAP, &walker->found, found), "out of memory");
 	walker->subdirectories += entry->stat.kind == KEEL_DIRECTORY;
 	walker->cursor = next;
 	walker->is_full = true;
@@ -271,7 +271,7 @@ char *rig_list(struct rig *rig)
 	struct walker walker = { .rig = rig };
 	struct listing listing = { 0 };
 
-	assert_true(VEC_PUSH(HOST_HEAP, &walker.found, root));
+	REQUIRE(VEC_PUSH(HOST_HEAP, &walker.found, root), "out of memory");
 	for (size_t i = 0; i < walker.found.count; i++) {
 		const struct found found = walker.found.at[i];
 

@@ -38,8 +38,8 @@ static char *join(struct model *model, const char *dir, struct span name)
 static const char *parent_of(struct model *model, const char *path)
 {
 	return path[0] ? arena_copy(&model->arena,
-				    span_of(path, (size_t)(strrchr(path, '/') - path))) :
-			 path;
+				    span_of(path, (size_t)(strrchr(path, '/') - path)))
+		       : path;
 }
 
 static struct span base_of(const char *path)
@@ -119,8 +119,8 @@ static const char *resolve(struct model *model, const char *path, unsigned *syml
 	const char *at = "";
 
 	while (model->is_layered && path_next(&rest, &name)) {
-		const char *next = span_equal(name, span_str("..")) ? parent_of(model, at) :
-								      join(model, at, name);
+		const char *next = span_equal(name, span_str("..")) ? parent_of(model, at)
+								    : join(model, at, name);
 		const struct name *found = find(model, next);
 
 		if (!found || found->inode->kind != 'l') {
@@ -158,7 +158,8 @@ static bool make_parents(struct model *model, const char *path, bool may_replace
 		if (name.len > 255 || (found && (found->is_upper || !may_replace)))
 			return false;
 		remove_names(model, at, true, true);
-		add_name(model, at, new_inode(model, (struct inode){ .kind = 'd', .is_implied = true }));
+		add_name(model, at,
+			 new_inode(model, (struct inode){ .kind = 'd', .is_implied = true }));
 	}
 	return true;
 }
@@ -233,7 +234,8 @@ static bool add_member(struct model *model, const struct word *word)
 	if (word->kind == 'l' && (!word->target.len || word->target.len > 4095 ||
 				  span_find(word->target, 0) < word->target.len))
 		return false;
-	return inode && (inode->kind == 'd' || (path[0] && !ends_in_dot)) && put(model, path, inode);
+	return inode && (inode->kind == 'd' || (path[0] && !ends_in_dot)) &&
+	       put(model, path, inode);
 }
 
 static void end_layer(struct model *model)
@@ -257,8 +259,10 @@ static void list_name(const struct model *model, const struct name *name, struct
 		links += model->names.at[i].inode == inode;
 	if (!inode->is_implied)
 		listing_add(listing, links == 1 ? "%s%s=%u" : "%s%s=%ux%u", path,
-			    inode->kind == 'd' ? "/" : inode->kind == 'l' ? "@" : "", inode->number,
-			    links);
+			    inode->kind == 'd'	 ? "/"
+			    : inode->kind == 'l' ? "@"
+						 : "",
+			    inode->number, links);
 	else if (path[0])
 		listing_add(listing, "%s/", path);
 }

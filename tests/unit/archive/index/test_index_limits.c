@@ -24,7 +24,8 @@ static void test_every_member_counts_as_an_entry(void **state)
 	assert_limit(options, "f:a f:a f:a f:a", KEEL_REASON_MAX_ENTRIES);
 	assert_limit(options, "d:. d:. d:. d:. d:.", KEEL_REASON_MAX_ENTRIES);
 	options.mode = INDEX_MERGED_LAYERS;
-	assert_limit(options, "f:.wh.a f:.wh.a f:.wh..wh..opq f:.wh..wh.x", KEEL_REASON_MAX_ENTRIES);
+	assert_limit(options, "f:.wh.a f:.wh.a f:.wh..wh..opq f:.wh..wh.x",
+		     KEEL_REASON_MAX_ENTRIES);
 	options = (struct index_options){ .max_entries = 3, .strip_components = 1 };
 	assert_limit(options, "d:a d:a d:a d:a", KEEL_REASON_MAX_ENTRIES);
 }
@@ -189,7 +190,8 @@ static int load_everything(struct rig *rig)
 static void test_each_allocation_may_fail(void **state)
 {
 	for (size_t nth = 1;; nth++) {
-		struct rig rig = { .options.mode = INDEX_MERGED_LAYERS, .meter.fail_allocation = nth };
+		struct rig rig = { .options.mode = INDEX_MERGED_LAYERS,
+				   .meter.fail_allocation = nth };
 		int rc = load_everything(&rig);
 
 		rig_free(&rig);

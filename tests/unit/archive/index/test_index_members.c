@@ -53,7 +53,8 @@ static void test_invalid_values_are_refused(void **state)
 	memset(long_text, 'x', sizeof(long_text));
 	assert_refused((struct member){ .path = TEXT("a") }, "unknown kind");
 	assert_refused((struct member){ .path = TEXT("a\0b"), .kind = KEEL_FIFO }, "NUL");
-	assert_refused((struct member){ .path = span_of(long_text, 256), .kind = KEEL_FIFO }, "255");
+	assert_refused((struct member){ .path = span_of(long_text, 256), .kind = KEEL_FIFO },
+		       "255");
 	assert_refused(file_at("a", (uint64_t)INT64_MAX + 1), "larger than any file");
 	assert_refused(link, "needs a target");
 	member = link;
@@ -204,7 +205,8 @@ static void assert_last_path(struct rig *rig, const char *want)
 static void test_a_link_brings_data_once(void **state)
 {
 	for (unsigned is_stripped = 0; is_stripped < 2; is_stripped++) {
-		struct member empty = file_at("x/d/a", 0), link = file_at(is_stripped ? "b" : "x/b", 5);
+		struct member empty = file_at("x/d/a", 0),
+			      link = file_at(is_stripped ? "b" : "x/b", 5);
 		struct rig rig = { .options.strip_components = 1 };
 
 		link.link_path = empty.path;
@@ -282,13 +284,16 @@ static void test_guessed_nodes_and_cursors_reach_nothing_that_is_gone(void **sta
 	for (fs_node node = 0; node < FIRST_NODE + 20; node++) {
 		inodes += rig.fs->ops->stat(rig.fs, node, &entry, NULL) == KEEL_OK;
 		for (uint64_t cursor = 0; cursor < 20; cursor++)
-			IGNORE(rig.fs->ops->readdir(rig.fs, node, cursor, count_entry, &listed, NULL));
+			IGNORE(rig.fs->ops->readdir(rig.fs, node, cursor, count_entry, &listed,
+						    NULL));
 	}
 	assert_int_equal(inodes, 5);
 	assert_int_equal(listed, 3 + 2 + 1 + 1); /* the root from each place, and "e" */
-	assert_status(rig.fs->ops->stat(rig.fs, FIRST_NODE + (1ULL << 32), &entry, NULL), KEEL_ENOENT);
-	assert_status(rig.fs->ops->readdir(rig.fs, FIRST_NODE, 1ULL << 32, count_entry, &listed, NULL),
-		      KEEL_EINVAL);
+	assert_status(rig.fs->ops->stat(rig.fs, FIRST_NODE + (1ULL << 32), &entry, NULL),
+		      KEEL_ENOENT);
+	assert_status(
+		rig.fs->ops->readdir(rig.fs, FIRST_NODE, 1ULL << 32, count_entry, &listed, NULL),
+		KEEL_EINVAL);
 	rig.fs->ops->usage(rig.fs, &usage);
 	assert_true(usage.total_inodes == 5 && usage.total_bytes == 1 + 4 + 6);
 	rig_free(&rig);

@@ -6,9 +6,9 @@
 #include "support/random.h"
 #include "unit/archive/index/model.h"
 
-#define PICK(seed, ...)                                         \
-	((const char *[]){ __VA_ARGS__ }[draw(                  \
-		seed, sizeof((const char *[]){ __VA_ARGS__ }) / sizeof(char *))])
+#define PICK(seed, ...)                                                                       \
+	((const char *[]){ __VA_ARGS__ }[draw(seed, sizeof((const char *[]){ __VA_ARGS__ }) / \
+							    sizeof(char *))])
 
 static uint64_t seed_count(void)
 {
@@ -32,10 +32,10 @@ static void put_member(uint64_t *seed, const char *kinds, struct buf *script)
 {
 	char kind = kinds[draw(seed, strlen(kinds))];
 
-	put(script, (char[]){ ' ', kind == 'w' ? 'f' : kind, ':', 0 });
+	put(script, kind == 'w' ? " f:" : (char[]){ ' ', kind, ':', 0 });
 	put_directories(seed, script);
-	put(script, kind == 'w' ? PICK(seed, ".wh.a", ".wh.b", ".wh.c", ".wh..wh..opq") :
-				  PICK(seed, "a", "b", "c"));
+	put(script, kind == 'w' ? PICK(seed, ".wh.a", ".wh.b", ".wh.c", ".wh..wh..opq")
+				: PICK(seed, "a", "b", "c"));
 	if (kind != 'h' && kind != 'l')
 		return;
 	put(script, kind == 'l' ? PICK(seed, ":", ":", ":../", ":c/../") : ":");
@@ -63,8 +63,9 @@ static void compare_growing_script(uint64_t seed, struct index_options options, 
 static void test_plain_archives_match_the_model(void **state)
 {
 	for (uint64_t seed = 0; seed < seed_count(); seed++)
-		compare_growing_script(seed, (struct index_options){ .strip_components = (uint32_t)(seed % 3) },
-				       "ddfflhhh");
+		compare_growing_script(
+			seed, (struct index_options){ .strip_components = (uint32_t)(seed % 3) },
+			"ddfflhhh");
 }
 
 static void test_merged_layers_match_the_model(void **state)
@@ -110,7 +111,8 @@ static char *list_shape(const char *script)
 	struct listing shape = { 0 };
 
 	REQUIRE(listing, "%s was refused", script);
-	for (char *word = strtok_r(listing, " ", &state); word; word = strtok_r(NULL, " ", &state)) {
+	for (char *word = strtok_r(listing, " ", &state); word;
+	     word = strtok_r(NULL, " ", &state)) {
 		char *number = strstr(word, "/=");
 
 		if (number)
