@@ -11,6 +11,9 @@
 #define OWN_PATH "its path"
 #define LINK_PATH "its hard link's target"
 
+/* How many members may add no new name, unless the caller has set a limit on entries. */
+enum { REPEATS_BASE = 500000, REPEATS_PER_NEW_NAME = 8 };
+
 static struct keel_time mtime_of(const struct entry *inode)
 {
 	return (struct keel_time){ inode->mtime_sec, inode->mtime_nsec };
@@ -37,6 +40,7 @@ int index_put(struct index *index, entry_id dir, struct span name, entry_id old,
 		return FAIL(err, KEEL_ECORRUPT, "it would replace a directory that is not empty");
 	TRY(walk_check_limits(index->limits, index->entry_count, depth, err));
 	TRY(entries_put(&index->entries, dir, name, old, inode, out, err));
+	index->new_name_count += !old;
 	/* What the directory replaces had already hidden the tree below this layer. */
 	if (old && index->options.mode == INDEX_ONE_LAYER && entry_is_directory(inode))
 		index_hide_lower(index_entry(index, *out));
@@ -233,6 +237,18 @@ static void skip_data(struct index *index, const struct member *member)
 		index->skipped_bytes = add_saturating(index->skipped_bytes, bytes);
 }
 
+/* This ends a stream that repeats itself long before the default limit on entries would. */
+static int check_repeats(const struct index *index, struct keel_error *err)
+{
+	uint64_t most = REPEATS_BASE + index->new_name_count * REPEATS_PER_NEW_NAME;
+
+	if (index->limits.entries || index->entry_count - index->new_name_count <= most)
+		return KEEL_OK;
+	return FAIL_REASON(err, KEEL_ELIMIT, KEEL_REASON_MAX_ENTRIES,
+			   "the archive has more than %ju entries that add no new name",
+			   (uintmax_t)most);
+}
+
 static int check_totals(const struct index *index, struct keel_error *err)
 {
 	uint64_t most_bytes = index->options.max_replaced_bytes;
@@ -243,6 +259,7 @@ static int check_totals(const struct index *index, struct keel_error *err)
 			err, KEEL_ELIMIT, KEEL_REASON_MAX_SPOOL,
 			"the archive has more than %ju bytes in files that are replaced or skipped",
 			(uintmax_t)most_bytes);
+	TRY(check_repeats(index, err));
 	return walk_check_limits(index->limits, index->entry_count, 0, err);
 }
 
@@ -267,6 +284,12 @@ static int add_member(struct index *index, const struct member *member, struct i
 int index_add(struct index *index, const struct member *member, struct index_added *out,
 	      struct keel_error *err)
 {
+	int rc;
+
 	*out = (struct index_added){ 0 };
-	return member_error(member->path, add_member(index, member, out, err), err);
+	rc = add_member(index, member, out, err);
+	if (rc == KEEL_ENOMEM)
+		return FAIL(err, rc, "no memory is left to index the archive, after %ju entries",
+			    (uintmax_t)index->entry_count);
+	return member_error(member->path, rc, err);
 }

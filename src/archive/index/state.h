@@ -20,7 +20,8 @@ struct index {
 
 	/* What counts against the limits. */
 	struct walk_limits limits;
-	uint64_t entry_count, metadata_bytes, followed_bytes, skipped_bytes;
+	uint64_t entry_count, new_name_count;
+	uint64_t metadata_bytes, followed_bytes, skipped_bytes;
 
 	uint32_t layer; /* counts from 1 */
 	entry_id first_of_layer;

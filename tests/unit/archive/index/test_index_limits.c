@@ -30,6 +30,21 @@ static void test_every_member_counts_as_an_entry(void **state)
 	assert_limit(options, "d:a d:a d:a d:a", KEEL_REASON_MAX_ENTRIES);
 }
 
+static void test_a_stream_that_repeats_itself_ends_early(void **state)
+{
+	for (uint64_t max_entries = 0; max_entries <= 600000; max_entries += 600000) {
+		struct rig rig = { .options.max_entries = max_entries };
+
+		assert_ok(rig_start(&rig));
+		while (rig_add_script(&rig, span_str("f:a")) == KEEL_OK)
+			assert_in_range(rig.meter.peak_bytes, 0, 40 << 20);
+		assert_int_equal(rig.err.reason, KEEL_REASON_MAX_ENTRIES);
+		assert_int_equal(index_summarize(rig.index).entry_count,
+				 max_entries ? 600001 : 500010);
+		rig_free(&rig);
+	}
+}
+
 static void test_depth_is_that_of_the_tree(void **state)
 {
 	struct index_options options = { .mode = INDEX_MERGED_LAYERS, .max_depth = 2 };
@@ -205,6 +220,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_every_member_counts_as_an_entry),
+		cmocka_unit_test(test_a_stream_that_repeats_itself_ends_early),
 		cmocka_unit_test(test_depth_is_that_of_the_tree),
 		cmocka_unit_test(test_data_that_is_passed_over_is_limited),
 		cmocka_unit_test(test_metadata_is_limited),
