@@ -75,6 +75,7 @@ static void test_a_hard_link_binds_at_once(void **state)
 	      { "h:b:.", "entry 'b': it is a hard link to '.', which is a directory", 0 });
 }
 
+/* But for a doubled slash at the cut, which GNU tar 1.34 takes for an absolute path. */
 static void test_components_are_stripped_as_by_gnu_tar(void **state)
 {
 	CHECK(INDEX_PLAIN, { "d:. f:./a", "a=2", 1 }, { "f:/a/b f://c//d", "b=1 d=2", 1 },
