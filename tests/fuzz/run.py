@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import Callable, Iterator
 
 import images
+import tar_files
 import texts
 
 # Each target's starting inputs, and how many inputs its brief run tries.
 TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], int]] = {
     "squashfs": (images.squashfs, 4000),
+    "tar": (tar_files.tar, 5000),
     "ext_read": (images.ext_read, 4000),
     "ext_replay": (images.ext_replay, 1000),
     "ext_write": (images.ext_write, 600),

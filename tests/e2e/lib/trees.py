@@ -143,6 +143,49 @@ def sample(privileged: bool = False) -> dict[str, Node | HardLink | bytes | str]
     return spec
 
 
+def varied(rng: random.Random, privileged: bool = False, small: bool = False) -> Spec:
+    """A random tree of what is awkward to archive: odd names, and sizes around a block's.
+
+    A small one suits the oldest formats. It has short paths, small numbers and no special files.
+    """
+    stems = ["a", "with space", "caf\u00e9", "cafe\u0301", "\udcff\udcfe", "._a", "-", "%41="]
+    stems += [] if small else ["n" * 98, "\u00fc" * 70, "new\nline", "back\\slash"]
+    times = [MTIME, 1, 2**31 - 1] + ([] if small else [0, -1, -2**31, 2**33 + 5])
+    owners = [(0, 0), (1234, 5678)] + ([] if small else [(2**21, 2**32 - 2)])
+    xattrs = [{}, {}, {"user.a": b"\0\n=\xff", "user.b=%": b""}, {"user.long": noise(900)}]
+    spec: dict[str, Node | HardLink] = {}
+    directories, files = [""], list[str]()
+
+    def make(roll: float) -> Node:
+        if roll < 0.25:
+            return Dir(mode=rng.choice([0o755, 0o700, 0o2750, 0o1777]), xattrs=rng.choice(xattrs))
+        if roll < 0.35:
+            return Symlink(rng.choice(["/", "../"]) + rng.choice(stems))
+        if roll < 0.45 and not small:
+            kind = rng.choice(["fifo", "char", "block"]) if privileged else "fifo"
+            return Special(kind, *((0, 0) if kind == "fifo" else (rng.randrange(4096), 70000)))
+        file = File(mode=rng.choice([0o644, 0o444, 0o4755]), xattrs=rng.choice(xattrs))
+        if roll < 0.6:
+            file.data = {at << 13: noise(100, at) for at in rng.sample(range(40), rng.randrange(30))}
+            file.size = rng.choice([None, 41 << 13])
+        else:
+            file.data = noise(rng.choice([0, 1, 511, 512, 513, 140_000]), len(spec))
+        return file
+
+    for number in range(30):
+        path = rng.choice(directories) + rng.choice(stems) + str(number)
+        if files and rng.random() < 0.15:
+            spec[path] = HardLink(rng.choice(files))
+            continue
+        spec[path] = node = make(rng.random())
+        node.mtime, node.owner = rng.choice(times), rng.choice(owners) if privileged else None
+        if isinstance(node, Dir) and path.count("/") < 3:
+            directories.append(path + "/")
+        elif isinstance(node, File):
+            files.append(path)
+    return spec
+
+
 @dataclass(frozen=True)
 class Entry:
     """One entry as found. `contents` is a digest, a symlink's target or a device's numbers."""
