@@ -11,7 +11,8 @@
 #include "linux/sys/file_type.h"
 
 enum { MAX_HEADER_BYTES = 64 << 10 }; /* with the name, and a symlink's target */
-enum { NEWC_BYTES = 110, NEWC_SUM_AT = 102, NEWC_SUM_BYTES = 8, ODC_BYTES = 76 };
+enum { NEWC_BYTES = 110, NEWC_NAME_SIZE_AT = 94, NEWC_SUM_AT = 102, NEWC_FIELD_BYTES = 8 };
+enum { ODC_BYTES = 76 };
 enum { BINARY_BYTES = 26, BINARY_MAGIC = 070707, BINARY_NAME_SIZE_AT = 20 };
 
 struct cpio {
@@ -40,9 +41,14 @@ static bool is_made_of(struct span head, size_t bytes, const char *digits)
 	return true;
 }
 
+static bool has_newc_magic(struct span head)
+{
+	return span_starts_with(head, "070701") || span_starts_with(head, "070702");
+}
+
 static bool is_ascii_header(struct span head)
 {
-	if (span_starts_with(head, "070701") || span_starts_with(head, "070702"))
+	if (has_newc_magic(head))
 		return is_made_of(head, NEWC_BYTES, "0123456789ABCDEFabcdef");
 	return span_starts_with(head, "070707") && is_made_of(head, ODC_BYTES, "01234567");
 }
@@ -69,13 +75,13 @@ bool cpio_probe(struct span head)
 	return is_ascii_header(head) || is_binary_header(head);
 }
 
-/* libarchive does not report this field. */
-static uint32_t stated_sum(struct span head)
+/* 0 in any other format. */
+static uint32_t newc_field(struct span head, size_t at)
 {
-	char digits[NEWC_SUM_BYTES + 1] = "";
+	char digits[NEWC_FIELD_BYTES + 1] = "";
 
-	if (head.len >= NEWC_BYTES)
-		mem_copy(digits, head.ptr + NEWC_SUM_AT, NEWC_SUM_BYTES);
+	if (head.len >= NEWC_BYTES && has_newc_magic(head))
+		mem_copy(digits, head.ptr + at, NEWC_FIELD_BYTES);
 	return (uint32_t)strtoul(digits, NULL, 16);
 }
 
@@ -100,7 +106,7 @@ static int make_member(struct cpio *cpio, struct keel_error *err)
 					  archive_entry_nlink(entry) };
 	struct member *member = &cpio->member;
 
-	TRY(header_to_member(&cpio->header, member, err));
+	*member = header_to_member(&cpio->header);
 	member->kind = kind_from_mode(archive_entry_filetype(entry));
 	if (!member->kind || !member->path.len)
 		return FAIL(err, KEEL_ECORRUPT, "damaged header: it has no name, or no known type");
@@ -125,7 +131,11 @@ static int read_header(struct cpio *cpio, struct keel_error *err)
 	if (!cpio_probe(head))
 		return head.len <= BINARY_BYTES ? FAIL_TRUNCATED(err)
 						: FAIL(err, KEEL_ECORRUPT, "damaged header");
-	cpio->stated_sum = stated_sum(head);
+	/* libarchive would allocate a name of any size, and does not report the sum. */
+	if (newc_field(head, NEWC_NAME_SIZE_AT) > MAX_HEADER_BYTES)
+		return FAIL(err, KEEL_ELIMIT, "a name passes the limit of %d KiB",
+			    MAX_HEADER_BYTES >> 10);
+	cpio->stated_sum = newc_field(head, NEWC_SUM_AT);
 	TRY(header_decode(&cpio->header, &input, err));
 	return cpio->header.is_trailer ? KEEL_OK : make_member(cpio, err);
 }

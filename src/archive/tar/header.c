@@ -103,17 +103,12 @@ void header_free(struct header *header)
 	header->entry = NULL;
 }
 
-static bool fits_u32(la_int64_t value)
-{
-	return value >= 0 && value <= UINT32_MAX;
-}
-
-int header_to_member(const struct header *header, struct member *member, struct keel_error *err)
+struct member header_to_member(const struct header *header)
 {
 	struct archive_entry *entry = header->entry;
 	const char *target = archive_entry_symlink(entry);
 
-	*member = (struct member){
+	return (struct member){
 		.path = text_or_empty(archive_entry_pathname(entry)),
 		.target = text_or_empty(target ? target : archive_entry_hardlink(entry)),
 		.mode = archive_entry_perm(entry) & MODE_ALL,
@@ -124,8 +119,4 @@ int header_to_member(const struct header *header, struct member *member, struct 
 		.dev_minor = (uint32_t)archive_entry_rdevminor(entry),
 		.mtime.sec = archive_entry_mtime(entry),
 	};
-	if (!fits_u32(archive_entry_uid(entry)) || !fits_u32(archive_entry_gid(entry)))
-		return FAIL(err, KEEL_ECORRUPT,
-			    "damaged header: the owner or group is out of range");
-	return KEEL_OK;
 }

@@ -35,9 +35,8 @@ MUST_CHECK int header_decode(struct header *header, const struct header_input *i
 			     struct keel_error *err);
 void header_free(struct header *header);
 
-/* Set the path, target, mode, owner, time and device. The spans last until the next decoding. */
-MUST_CHECK int header_to_member(const struct header *header, struct member *member,
-				struct keel_error *err);
+/* Its path, target, mode, owner, time and device. The spans last until the next decoding. */
+struct member header_to_member(const struct header *header);
 
 /* libarchive gives NULL for a string that is not set. */
 static inline struct span text_or_empty(const char *text)

@@ -60,8 +60,7 @@ static int read_extension(struct tar *tar, struct buf *storage, struct span *out
 {
 	uint64_t bytes, padding;
 
-	if (!tar_block_size(tar->headers.block, &bytes))
-		return FAIL(err, KEEL_ECORRUPT, "damaged header: the size is invalid");
+	TRY(tar_block_size(tar->headers.block, &bytes, err));
 	if (storage && bytes > MAX_EXTENSION_BYTES)
 		return FAIL(err, KEEL_ELIMIT, "an extended header passes the limit of %d MiB",
 			    MAX_EXTENSION_BYTES >> 20);

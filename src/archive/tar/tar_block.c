@@ -1,12 +1,14 @@
-/* tar_block.c - the checksum and size of a tar's header block, and recognizing a tar by them. */
+/* tar_block.c - the checksum and numbers of a tar's header block, and recognizing a tar. */
 #include "archive/tar/tar_block.h"
 
 #include "archive/tar/framing.h"
 #include "archive/tar/tar.h"
 #include "base/text.h"
 
-enum { SIZE_AT = 124, SIZE_BYTES = 12, SUM_AT = 148, SUM_BYTES = 8, MAGIC_AT = 257 };
-enum { BASE_256_MARK = 0x80 };
+enum { MODE_AT = 100, UID_AT = 108, GID_AT = 116, ID_BYTES = 8 };
+enum { SIZE_AT = 124, SIZE_BYTES = 12, TIME_AT = 136, TIME_BYTES = 12 };
+enum { SUM_AT = 148, SUM_BYTES = 8, MAGIC_AT = 257 };
+enum { BASE_256_MARK = 0x80, BASE_256_NEGATIVE_MARK = 0xff };
 
 /* Digits, which spaces may precede, and which a space, a NUL or the field's end must follow. */
 static bool parse_octal(struct span field, uint64_t *out)
@@ -31,11 +33,33 @@ static bool parse_base_256(struct span digits, uint64_t *out)
 	return true;
 }
 
-bool tar_block_size(const uint8_t *block, uint64_t *out)
+static int read_number(struct span field, const char *name, uint64_t max, uint64_t *out,
+		       struct keel_error *err)
 {
-	if (block[SIZE_AT] == BASE_256_MARK)
-		return parse_base_256(span_of(block + SIZE_AT + 1, SIZE_BYTES - 1), out);
-	return parse_octal(span_of(block + SIZE_AT, SIZE_BYTES), out);
+	const bool is_number = field.ptr[0] == BASE_256_MARK
+				       ? parse_base_256(span_of(field.ptr + 1, field.len - 1), out)
+				       : parse_octal(field, out);
+
+	if (!is_number || *out > max)
+		return FAIL(err, KEEL_ECORRUPT, "damaged header: the %s is invalid", name);
+	return KEEL_OK;
+}
+
+int tar_block_size(const uint8_t *block, uint64_t *out, struct keel_error *err)
+{
+	return read_number(span_of(block + SIZE_AT, SIZE_BYTES), "size", INT64_MAX, out, err);
+}
+
+int tar_block_check_numbers(const uint8_t *block, struct keel_error *err)
+{
+	uint64_t value;
+
+	TRY(read_number(span_of(block + MODE_AT, ID_BYTES), "mode", UINT32_MAX, &value, err));
+	TRY(read_number(span_of(block + UID_AT, ID_BYTES), "owner", UINT32_MAX, &value, err));
+	TRY(read_number(span_of(block + GID_AT, ID_BYTES), "group", UINT32_MAX, &value, err));
+	if (block[TIME_AT] == BASE_256_NEGATIVE_MARK)
+		return KEEL_OK;
+	return read_number(span_of(block + TIME_AT, TIME_BYTES), "time", INT64_MAX, &value, err);
 }
 
 /* Of all bytes with `flip` applied to each, where those of the checksum count as spaces. */

@@ -1,8 +1,8 @@
-/* tar_block.h - the fields of a tar's header block that say where the next header is. */
+/* tar_block.h - checks a tar's header block, and reads the fields that say where the next is. */
 #ifndef ARCHIVE_TAR_TAR_BLOCK_H
 #define ARCHIVE_TAR_TAR_BLOCK_H
 
-#include "base/span.h"
+#include "base/error.h"
 
 enum {
 	TAR_BLOCK_BYTES = 512,
@@ -34,8 +34,13 @@ enum tar_type {
 /* Whether its checksum is right, over unsigned bytes or, as some old writers have it, signed. */
 bool tar_block_is_header(const uint8_t *block);
 
-/* False if the size is no number from 0 to INT64_MAX. */
-bool tar_block_size(const uint8_t *block, uint64_t *out);
+MUST_CHECK int tar_block_size(const uint8_t *block, uint64_t *out, struct keel_error *err);
+
+/*
+ * Check the mode, owner, group and time. Some versions of libarchive read a damaged one as 0, which
+ * would give the member to root.
+ */
+MUST_CHECK int tar_block_check_numbers(const uint8_t *block, struct keel_error *err);
 
 /* Fill `block` with the header of `bytes` of pax records. */
 void tar_block_make_pax(uint8_t *block, uint32_t bytes);

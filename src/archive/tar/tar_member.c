@@ -60,8 +60,9 @@ static int decode_block(struct tar_member *self, const struct tar_headers *heade
 
 	if (headers->pax.has_size)
 		self->stored_bytes = headers->pax.size_bytes;
-	else if (!tar_block_size(headers->block, &self->stored_bytes))
-		return FAIL(err, KEEL_ECORRUPT, "damaged header: the size is invalid");
+	else
+		TRY(tar_block_size(headers->block, &self->stored_bytes, err));
+	TRY(tar_block_check_numbers(headers->block, err));
 	if (!is_sparse(headers))
 		return header_decode(&self->header, &input, err);
 	return sparse_decode(&self->header, block, headers->records, &headers->pax, stream,
@@ -144,7 +145,7 @@ int tar_member_decode(struct tar_member *self, const struct tar_headers *headers
 		      struct stream *stream, struct keel_error *err)
 {
 	TRY(decode_block(self, headers, stream, err));
-	TRY(header_to_member(&self->header, &self->member, err));
+	self->member = header_to_member(&self->header);
 	apply_extensions(&self->member, headers);
 	if (!self->member.path.len && kind_of_type(headers->block[TAR_TYPE_AT]) != KEEL_DIRECTORY)
 		return FAIL(err, KEEL_ECORRUPT, "%s gives an entry an empty name",

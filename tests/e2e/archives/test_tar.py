@@ -151,8 +151,8 @@ def test_acls_are_kept(keel, work, writer):
 def test_an_acl_with_only_a_name_is_never_guessed(keel, work):
     tree = build(work / "tree", {"file": File(mode=0o755, xattrs={ACL_ACCESS: acl(1, 4)})})
     tool("tar", "--acls", "-cf", work / "names", "-C", tree, ".")
-    report = refused(keel, build(work / "dest", {"old": "old"}), "names", "dest", code=2)
-    assert "'daemon'" in report["error"]["message"]
+    report = refused(keel, build(work / "dest", {"old": "old"}), "names", "dest")
+    assert "'daemon'" in report["error"]
 
     tool("tar", "--acls", *XATTRS, "-cf", work / "archive", "-C", tree, ".")
     assert_extracts_as(keel, work / "archive", tree)
@@ -177,9 +177,9 @@ def test_no_volume_of_a_multi_volume_tar_is_taken_for_a_tree(keel, work):
     tree, dest = build(work / "tree", {"f": noise(30000)}), build(work / "dest", {"old": "old"})
     for form in "gnu", "pax":
         tool("tar", "-H", form, "-cM", "-L20", "-f", work / "1", "-f", work / "2", "-C", tree, ".")
-        for volume, words in ("1", "truncated"), ("2", "multi-volume"):
-            report = refused(keel, dest, "--delete", volume, dest, code=2)
-            assert words in report["error"]["message"]
+        for volume, code, words in ("1", 2, "truncated"), ("2", 1, "multi-volume"):
+            report = refused(keel, dest, "--delete", volume, dest, code=code)
+            assert words in report["error"]
 
 
 def test_an_empty_tar_is_a_tree_but_a_blank_disk_is_not(keel, work):
@@ -247,7 +247,7 @@ def test_endless_zeros_after_an_archive_meet_a_limit(keel, work, form):
     (work / "archive").write_bytes(cpio_of(tree) if form == "cpio" else
                                    output("tar", "-c", "-C", tree, "a"))
     with subprocess.Popen(["cat", work / "archive", "/dev/zero"], stdout=subprocess.PIPE) as cat:
-        assert "256 MiB" in keel("sync", "-", "dest", stdin=cat.stdout, code=2).err
+        assert "256 MiB" in keel("sync", "-", "dest", stdin=cat.stdout, code=1).err
         cat.kill()
     assert not (work / "dest").exists()
 

@@ -148,7 +148,7 @@ static void test_endless_input_meets_a_limit(void **state)
 	assert_status(read_endless(&reading, BYTES(""), buf_span(&cpio)), KEEL_ELIMIT);
 	assert_non_null(strstr(reading.err.message, "4096 parts"));
 
-	mem_copy(cpio.ptr + 94, "00100000", 8);
+	mem_copy(cpio.ptr + 94, "f0000000", 8);
 	assert_status(read_endless(&reading, buf_span(&cpio), BYTES("a long name")), KEEL_ELIMIT);
 	assert_non_null(strstr(reading.err.message, "64 KiB"));
 }
