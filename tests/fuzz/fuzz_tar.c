@@ -1,6 +1,6 @@
 /*
- * fuzz_tar.c - fuzzes reading a tar or a chain of cpio archives into an index. An input is read both
- * as a file and as a pipe, which must give the same tree with the same data.
+ * fuzz_tar.c - fuzzes reading a tar or a chain of cpio archives into an index. An input is read
+ * both as a file and as a pipe, which must give the same tree with the same data.
  */
 #include "archive/index/index.h"
 #include "archive/tar/tar.h"

@@ -80,6 +80,7 @@ struct index_summary index_summarize(const struct index *index)
 	return (struct index_summary){
 		.next_node = index->options.first_node + index->entries.count,
 		.entry_count = index->entry_count,
+		.has_acls = index->has_acls,
 		.memory_bytes = sizeof(*index) + entries_memory_bytes(&index->entries) +
 				attr_sets_memory_bytes(&index->attr_sets) +
 				index->arena.total_bytes,

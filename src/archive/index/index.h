@@ -93,6 +93,7 @@ struct index_summary {
 	uint64_t memory_bytes;
 	/* The `strip_components` that would take one more level off the tree; 0 if none would. */
 	uint32_t next_strip;
+	bool has_acls; /* on any member */
 };
 
 struct index_summary index_summarize(const struct index *index);

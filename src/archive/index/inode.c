@@ -49,13 +49,16 @@ static int take_attrs(struct index *index, const struct member *member, uint32_t
 
 	TRY(count_metadata(index, set.xattrs.len, err));
 	TRY(check_xattrs(set.xattrs, err));
+	index->has_acls |= xattrs_find(set.xattrs, XATTR_ACL_ACCESS, NULL) ||
+			   xattrs_find(set.xattrs, XATTR_ACL_DEFAULT, NULL);
 	if (acl_update_mode(set.xattrs, member->kind, &set.mode, err) < 0)
 		return error_recast(err, KEEL_ECORRUPT);
 	if (member->kind == KEEL_SYMLINK)
 		set.mode = 0777; /* Linux has no other, whatever the archive's maker had */
 	if (member->has_owner) {
-		set.uid = member->uid;
-		set.gid = member->gid;
+		/* An id of -1 makes chown() do nothing, so GNU tar leaves the entry to root. */
+		set.uid = member->uid == UINT32_MAX ? 0 : member->uid;
+		set.gid = member->gid == UINT32_MAX ? 0 : member->gid;
 	} else {
 		set.stat_flags = KEEL_STAT_NO_OWNER;
 	}

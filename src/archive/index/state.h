@@ -23,6 +23,7 @@ struct index {
 	uint64_t entry_count, new_name_count;
 	uint64_t metadata_bytes, followed_bytes, skipped_bytes;
 
+	bool has_acls;
 	uint32_t layer; /* counts from 1 */
 	entry_id first_of_layer;
 

@@ -17,7 +17,7 @@
 /* The further servers of a zip may take this much memory for their indexes, in all. */
 #define REPLICAS_BYTES ((uint64_t)16 << 20)
 
-/* Whether an entry had ACLs is not known, since most archives are made without them. */
+/* Most archives are made without ACLs. Their absence counts only in one that has some. */
 #define TAR_TRAITS (FS_TRAITS_POSIX & ~FS_TRAIT_ACLS)
 #define ZIP_TRAITS (FS_TRAIT_MODES | FS_TRAIT_SYMLINKS | FS_TRAIT_SEQUENTIAL)
 
@@ -86,7 +86,7 @@ static int mount_index(struct load *load, const char *format, uint32_t traits,
 	text_format(description->format, sizeof(description->format), "%s", format);
 	text_format(description->read_only, sizeof(description->read_only),
 		    "keel does not write into %s", load->oci ? "container images" : "archives");
-	summary->traits.flags = traits;
+	summary->traits.flags = traits | (index.has_acls ? FS_TRAIT_ACLS : 0);
 	description->traits = summary->traits;
 	summary->is_container = load->oci;
 	summary->next_strip = load->oci ? 0 : index.next_strip;

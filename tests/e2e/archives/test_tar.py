@@ -85,6 +85,16 @@ def assert_extracts_as(keel, archive, want, undated=()):
     assert_same(entries(keel.cwd / "from-pipe"), entries(want))
 
 
+@pytest.fixture
+def work(work, memory):
+    """In memory, where barriers cost nothing, unless tmpfs is too old to hold user xattrs."""
+    try:
+        os.setxattr(memory, "user.probe", b"")
+    except OSError:
+        return work
+    return memory
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("writer", TAR_WRITERS)
 def test_a_random_tree_comes_out_as_under_gnu_tar(keel, work, writer, seed):
@@ -171,6 +181,16 @@ def test_global_records_apply_as_in_gnu_tar(keel, work):
     tool("tar", "-Hpax", "--pax-option=mtime=77,gid=88", "-cf", work / "archive", "-C", tree, ".")
     assert_extracts_as(keel, work / "archive", gnu_tar(work / "archive", work / "want"))
     assert (work / "from-file/a").stat().st_mtime == 77
+
+
+@pytest.mark.root
+def test_an_owner_of_minus_one_is_left_to_root(keel, work):
+    with tarfile.open(work / "archive", "w", format=tarfile.GNU_FORMAT) as archive:
+        for uid, gid in (2**32 - 1, 5), (5, 2**32 - 1):
+            member = tarfile.TarInfo(str(uid))
+            member.uid, member.gid = uid, gid
+            archive.addfile(member)
+    assert_extracts_as(keel, work / "archive", gnu_tar(work / "archive", work / "want"))
 
 
 def test_no_volume_of_a_multi_volume_tar_is_taken_for_a_tree(keel, work):
