@@ -4,7 +4,7 @@ KEEL(1)
 
 # NAME
 
-keel - change a tree of files whole or not at all, and read disk images in a jail
+keel - change a tree of files whole or not at all, and read archives and disk images in a jail
 
 # SYNOPSIS
 
@@ -35,8 +35,9 @@ After a kill or a power cut, and then one recovery, a tree that *keel* was
 changing is exactly the old one or exactly the new one. Until then, and during a
 commit, other processes can see a mix of the two.
 
-An image is parsed only by the helper *keel-server*, in a jail from which it can
-open, execute and signal nothing. That needs neither root nor namespaces.
+An image is a disk image, a tar, cpio or zip archive, or a container image. It is
+parsed only by the helper *keel-server* or *keel-archive*, in a jail from which
+it can open, execute and signal nothing. That needs neither root nor namespaces.
 
 # LOCATIONS
 
@@ -46,12 +47,26 @@ _path_
 	with a colon before any slash is refused: write ./_a_:_b_.
 
 _image_*:/*_path_
-	A path inside an image. Symlinks resolve inside that image. SquashFS can be
-	read; ext2, ext3 and ext4 can also be written, without privilege.
+	A path inside an image. Symlinks resolve inside that image. Only ext2, ext3
+	and ext4 can be written, which takes no privilege. A directory that is an OCI
+	layout is an image only in this form.
 
 _image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
 	The same, in partition N or in the filesystem at byte _offset_. An image
 	with one readable filesystem needs neither.
+
+_image_*@*_tag_*:/*_path_
+	The same, in the container image with that tag.
+
+*-*, *-:/*_path_
+	An image on standard input, which can only be read, and only once. Any other
+	pipe can be an _image_ too. ./- is the file of that name.
+
+# FORMATS
+
+A format is found by the contents. *--format* takes *squashfs*, *ext*, *tar*,
+*cpio*, *zip*, and *oci* or *docker*, which both mean any container image. A tar
+or cpio archive may be compressed with gzip, xz, zstd, bzip2 or lz4.
 
 # COMMANDS
 
@@ -84,7 +99,7 @@ below either root is followed. A missing _dest_ is created with the owner (or
 
 *--exclude* _glob_
 	Neither copy nor delete what matches, or anything below it. May be repeated. As
-	in *rsync*(1), a pattern matches the end of a path, or all of it from _src_
+	in *rsync*(1), *tar*(1), a pattern matches the end of a path, or all of it from _src_
 	after a leading slash. A trailing slash matches only directories. *\** stops at
 	a slash, and *\*\** does not.
 
@@ -592,11 +607,18 @@ Every command takes these, except where a flag lists its commands.
 	point. The tree is unchanged.
 
 *2*
-	Bad usage, malformed input, or a damaged or unknown image. The tree is unchanged.
+	Bad usage, malformed input, a damaged or unknown image, or a digest that does
+	not match. The tree is unchanged.
 
 *3*
 	The outcome is unknown, rollback failed, or recovery cannot decide. See
 	*keel inspect*.
+
+# ENVIRONMENT
+
+*TMPDIR*
+	Where to keep the data of a stream that is needed again, in a file with no
+	name. The default is /var/tmp. See *--max-spool*.
 
 # FILES
 
@@ -608,6 +630,10 @@ _root_/.keel-saved-_id_
 	What *recover --force* has set aside. Take what you need, and delete it.
 
 # EXAMPLES
+
+Install a release, unless the download is damaged or cut short:
+
+	curl -fsS $url | keel sync --delete --strip-components 1 --sha256 $sum - /srv/app
 
 Update a tree from an image, keeping its logs:
 

@@ -2,7 +2,7 @@ LIBKEEL(3)
 
 # NAME
 
-libkeel - change a tree of files whole or not at all, and read disk images in a jail
+libkeel - change a tree of files whole or not at all, and read archives and disk images in a jail
 
 # SYNOPSIS
 
@@ -36,7 +36,8 @@ Each function is described above its declaration, in one of these headers.
 	The microkernel: *keel_boot*().
 
 The library never prints, exits or installs a signal handler. Any function may be
-called from any thread. To read an image, it runs *keel-server* as a child.
+called from any thread. To read an image or an archive, it runs *keel-server* or
+*keel-archive* as a child.
 
 # RETURN VALUE
 

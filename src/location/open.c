@@ -13,6 +13,7 @@
 #include "location/resolve.h"
 #include "tree/host.h"
 #include "tree/image.h"
+#include "tree/verified.h"
 #include "tx/engine.h"
 
 struct keel_image_options location_image_options(const struct location *location,
@@ -69,7 +70,7 @@ static int open_on_host(const struct location *location, bool follow,
 		TRY(error_at(err, location_suggest_root(location, rc, err), location->text));
 	}
 	if (options->sha256)
-		return error_at(err, FAIL(err, KEEL_EINVAL, "has no SHA-256 digest"),
+		return error_at(err, tree_verified_open(location->file, follow, options, out, err),
 				location->text);
 	if (location_is_stdin(location))
 		return error_at(err,

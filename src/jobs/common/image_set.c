@@ -143,7 +143,6 @@ int image_set_open(struct image_set *image_set, struct job_tx *job_tx, struct ke
 	bool in_image = location_in_image(&job_tx->dest);
 
 	image_set->job_tx = job_tx;
-	job_tx->has_image_source = count;
 	if (count)
 		qsort(images, count, sizeof(*images), by_file);
 	if (in_image) {

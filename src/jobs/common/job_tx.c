@@ -112,7 +112,7 @@ static struct keel_image_options dest_image_options(const struct job_tx *job_tx)
 	struct keel_image_options options = job_tx->image;
 
 	options.flags &= ~(uint32_t)KEEL_IMAGE_AS_LAYER;
-	options.format = job_tx->has_image_source ? NULL : options.format;
+	options.format = job_tx->has_no_source ? options.format : NULL;
 	options.tag = options.platform = options.sha256 = NULL;
 	options.strip_components = 0;
 	return options;

@@ -32,7 +32,7 @@ struct need {
 struct job_tx {
 	struct keel_sync_options options;
 	struct keel_image_options image;
-	bool has_image_source; /* so the format in `image` is not the destination's */
+	bool has_no_source; /* so the format in `image` is the destination's */
 	struct location dest; /* set by the job, before job_tx_begin() */
 	struct location_tx target;
 

@@ -26,7 +26,8 @@ struct copy {
 static void copy_free(struct copy *copy)
 {
 	sync_free(copy->sync);
-	tree_drop(&copy->tree);
+	if (copy->tree != copy->edit->verified)
+		tree_drop(&copy->tree);
 }
 
 static int take_kind(void *context, const struct tree_entry *entry, struct keel_error *err)
@@ -35,13 +36,40 @@ static int take_kind(void *context, const struct tree_entry *entry, struct keel_
 	return KEEL_OK;
 }
 
+/* A source is opened twice on the host, but one that has a digest may be a pipe. */
+static int open_tree(struct copy *copy, struct keel_error *err)
+{
+	struct edit *edit = copy->edit;
+	bool is_verified = edit->job_tx.image.sha256 && !location_in_image(&copy->source);
+
+	if (is_verified && edit->verified)
+		copy->tree = edit->verified;
+	else
+		TRY(image_set_open_tree(&edit->image_set, &copy->source,
+					edit_has(edit, KEEL_EDIT_FOLLOW), &copy->tree, err));
+	if (is_verified)
+		edit->verified = copy->tree;
+	return KEEL_OK;
+}
+
+/* Whether the source is the bytes of a pipe, which lie nowhere on the host. */
+static bool is_stream(const struct edit *edit, const struct location *source)
+{
+	return edit->job_tx.image.sha256 && !location_in_image(source) &&
+	       (location_is_stdin(source) || path_is_unnamed_pipe(source->file));
+}
+
 static int open_source(struct copy *copy, const char *arg, struct keel_error *err)
 {
 	const struct edit *edit = copy->edit;
 
 	TRY(edit_parse(edit, arg, &copy->source, err));
-	TRY(image_set_open_tree(&edit->image_set, &copy->source, edit_has(edit, KEEL_EDIT_FOLLOW),
-				&copy->tree, err));
+	if (edit->into && is_stream(edit, &copy->source))
+		return error_at(err,
+				FAIL(err, KEEL_EINVAL,
+				     "has no name to take in %s; give the new file's", edit->dest),
+				arg);
+	TRY(open_tree(copy, err));
 	TRY(location_error_path(&copy->source,
 				copy->tree->ops->root(copy->tree, 0, take_kind, &copy->kind, err),
 				err));
@@ -101,6 +129,8 @@ static int check(struct edit *edit, const char *arg, struct keel_error *err)
 	char dir[PATH_MAX];
 
 	TRY(edit_parse(edit, arg, &source, err));
+	if (is_stream(edit, &source))
+		return KEEL_OK;
 	if (location_in_image(&source) || edit_has(edit, KEEL_EDIT_FOLLOW) ||
 	    lstat(source.file, &link) < 0 || !S_ISLNK(link.st_mode))
 		return image_set_check_not_pending(&edit->image_set, &source, err);
@@ -118,7 +148,7 @@ static int check_distinct(const struct copy *copy, struct keel_error *err)
 
 	if (location_in_image(&copy->source)
 		    ? !image_set_is_written(&edit->image_set, &copy->source)
-		    : location_in_image(&edit->job_tx.dest))
+		    : location_in_image(&edit->job_tx.dest) || is_stream(edit, &copy->source))
 		return KEEL_OK;
 	TRY(edit_find(edit, text, copy->kind != KEEL_SYMLINK, &source, err));
 	return operand_check_distinct(&source, &copy->target, err);

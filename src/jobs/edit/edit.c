@@ -17,6 +17,7 @@ static void edit_free(struct edit **held)
 
 	if (!edit)
 		return;
+	tree_drop(&edit->verified);
 	image_set_free(&edit->image_set);
 	job_tx_end(&edit->job_tx);
 	table_free(&edit->marks, HOST_HEAP);
@@ -35,6 +36,7 @@ static int take_options(struct edit *edit, const struct keel_edit_options *given
 	if (given)
 		edit->options = *given;
 	TRY(job_tx_init(&edit->job_tx, edit->options.common, err));
+	edit->job_tx.has_no_source = !edit->ops->reads_operands;
 	if (job_tx_has(&edit->job_tx, KEEL_SYNC_QUICK | KEEL_SYNC_DELETE) ||
 	    edit->job_tx.options.exclude_count)
 		return FAIL(err, KEEL_EINVAL, "only a sync can be quick, delete or exclude");

@@ -54,6 +54,7 @@ struct edit {
 
 	struct job_tx job_tx;
 	struct image_set image_set;
+	struct tree *verified; /* for cp, the one source on the host that has a digest; or NULL */
 	char root_text[PATH_MAX + 32]; /* the location of the root */
 	char root[PATH_MAX];
 	bool has_root;
