@@ -99,7 +99,7 @@ below either root is followed. A missing _dest_ is created with the owner (or
 
 *--exclude* _glob_
 	Neither copy nor delete what matches, or anything below it. May be repeated. As
-	in *rsync*(1), *tar*(1), a pattern matches the end of a path, or all of it from _src_
+	in *rsync*(1), a pattern matches the end of a path, or all of it from _src_
 	after a leading slash. A trailing slash matches only directories. *\** stops at
 	a slash, and *\*\** does not.
 

@@ -93,7 +93,7 @@ int input_verify(const struct cli *cli, const char *name, const struct input *in
 	if (strcmp(hex, cli->sha256) == 0)
 		return KEEL_OK;
 	return fail(err, KEEL_ECORRUPT, strcmp(name, "-") == 0 ? "standard input" : name,
-		    "its SHA-256 is %s, not %s", hex, cli->sha256);
+		    "its SHA-256 digest is %s, not %s", hex, cli->sha256);
 }
 
 void input_free(struct input *input)

@@ -16,6 +16,7 @@
 
 #include "base/text.h"
 #include "imagestore/imagestore.h"
+#include "linux/image/options.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/runtime.h"
 #include "location/request.h"
@@ -78,6 +79,33 @@ static int attach(struct image_link *self, const char *path,
 	return KEEL_OK;
 }
 
+/* Whether a file that holds no filesystem is an archive. Its first entries are enough to tell. */
+static bool is_archive(const char *path, const struct keel_image_options *given)
+{
+	static const struct archive_plan plan = { .reads_no_data = true };
+	struct keel_image_options options = image_options_of(given);
+	struct image *image = NULL;
+	int rc;
+
+	options.max_entries = 1;
+	options.on_audit = NULL;
+	rc = image_open_planned(path, &options, &plan, &image, NULL);
+	image_close(image);
+	return rc == KEEL_OK || rc == KEEL_ELIMIT;
+}
+
+int image_root_explain(const char *path, const struct keel_image_options *options, int rc,
+		       struct keel_error *err)
+{
+	if ((rc != KEEL_EFORMAT && rc != KEEL_EISDIR) || !is_archive(path, options))
+		return rc;
+	error_set(err, KEEL_EROFS, "%s: an archive or container image cannot be changed in place",
+		  keel_status_text(KEEL_EROFS));
+	error_append_reason(err, KEEL_REASON_READ_ONLY_FORMAT,
+			    "; unpack it to a directory, change that, and pack it");
+	return KEEL_EROFS;
+}
+
 static int open_volume(const char *path, const struct keel_image_options *options, bool writing,
 		       struct store **out, struct image **image, struct keel_error *err)
 {
@@ -89,7 +117,7 @@ static int open_volume(const char *path, const struct keel_image_options *option
 	rc = attach(self, path, options, writing, err);
 	if (rc < 0) {
 		release(&self->link);
-		return rc;
+		return image_root_explain(path, options, rc, err);
 	}
 	if (image)
 		*image = self->image;
@@ -137,6 +165,7 @@ static int recover_at(const struct location_request *request, const struct keel_
 	struct store *store;
 	int rc;
 
+	TRY(location_check_image_options(location, &image, err));
 	if (!location_in_image(location))
 		return location_suggest_image(
 			location, keel_recover(location->file, options, report, err), err);
@@ -167,6 +196,7 @@ static int inspect_at(const struct location_request *request, const struct keel_
 	struct store *store;
 	int rc;
 
+	TRY(location_check_image_options(location, &image, err));
 	if (!location_in_image(location))
 		return location_suggest_image(
 			location, keel_inspect(location->file, options, report, out, err), err);

@@ -151,6 +151,14 @@ MUST_CHECK int location_open(const struct location *location, bool follow,
 struct keel_image_options location_image_options(const struct location *location,
 						 const struct keel_image_options *given);
 
+/*
+ * KEEL_EINVAL if the location is on the host, and an option says how to read an image. It would
+ * have no effect, and the caller may be relying on it. The error's path stays empty.
+ */
+MUST_CHECK int location_check_image_options(const struct location *location,
+					    const struct keel_image_options *options,
+					    struct keel_error *err);
+
 /* Describe the image that the location is in. */
 MUST_CHECK int location_describe(const struct location *location,
 				 const struct keel_image_options *image,

@@ -39,11 +39,13 @@ bool location_same_volume(const struct location *a, const struct location *b)
 	       (!location_tag(a) || strcmp(location_tag(a), location_tag(b)) == 0);
 }
 
-/* An option that would have no effect is a mistake, and the caller may be relying on it. */
-static int check_no_image_options(const struct keel_image_options *options, struct keel_error *err)
+int location_check_image_options(const struct location *location,
+				 const struct keel_image_options *options, struct keel_error *err)
 {
 	const char *lacks = NULL;
 
+	if (location_in_image(location))
+		return KEEL_OK;
 	if (options->format)
 		lacks = "has no format to choose";
 	else if (options->platform)
@@ -54,7 +56,10 @@ static int check_no_image_options(const struct keel_image_options *options, stru
 		lacks = "cannot be a layer";
 	if (!lacks)
 		return KEEL_OK;
-	return FAIL(err, KEEL_EINVAL, "is not taken as an archive or image, so it %s", lacks);
+	return location_suggest_root(
+		location,
+		FAIL(err, KEEL_EINVAL, "is not taken as an archive or image, so it %s", lacks),
+		err);
 }
 
 static int open_on_host(const struct location *location, bool follow,
@@ -62,13 +67,11 @@ static int open_on_host(const struct location *location, bool follow,
 			struct keel_error *err)
 {
 	struct stat st;
-	int rc;
 
 	/* A missing file is the likelier mistake. */
-	if (location_stat(location, &st) == 0 || lstat(location->file, &st) == 0) {
-		rc = check_no_image_options(options, err);
-		TRY(error_at(err, location_suggest_root(location, rc, err), location->text));
-	}
+	if (location_is_stdin(location) || lstat(location->file, &st) == 0)
+		TRY(error_at(err, location_check_image_options(location, options, err),
+			     location->text));
 	if (options->sha256)
 		return error_at(err, tree_verified_open(location->file, follow, options, out, err),
 				location->text);
@@ -140,6 +143,7 @@ int location_begin(const struct location *location, const struct keel_image_opti
 		   const struct keel_tx_options *options, struct location_tx *out,
 		   struct keel_error *err)
 {
+	const struct keel_image_options given = image_options_of(image);
 	int rc;
 
 	out->tx = NULL;
@@ -148,6 +152,7 @@ int location_begin(const struct location *location, const struct keel_image_opti
 	TRY(location_check_not_stdin(location, err));
 	if (location_in_image(location))
 		return begin_in_image(location, image, options, out, err);
+	TRY(error_at(err, location_check_image_options(location, &given, err), location->text));
 	rc = location_explain_dangling(location, begin_on_host(location, options, &out->tx, err),
 				       err);
 	return location_error_path(location, location_suggest_image(location, rc, err), err);

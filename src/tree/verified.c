@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/buf.h"
-#include "linux/image/digest.h"
+#include "linux/image/input_digest.h"
 #include "linux/image/spool.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/fd.h"
@@ -200,7 +200,7 @@ static int copy_and_check(struct verified_tree *tree, int fd,
 		return fail_errno(err, errno, "writing a temporary file");
 	if (!(stat->flags & KEEL_STAT_SPARSE))
 		stat->allocated_bytes = stat->size_bytes;
-	return digest_check(&digest, options->sha256, err);
+	return input_digest_check(&digest, options->sha256, err);
 }
 
 static int fill(struct verified_tree *tree, const char *path, bool follow,
@@ -210,10 +210,11 @@ static int fill(struct verified_tree *tree, const char *path, bool follow,
 	CLEANUP(fd_drop) int fd = -1;
 	struct stat st;
 
-	TRY(digest_check_syntax(options->sha256, err));
+	TRY(input_digest_check_syntax(options->sha256, err));
 	if (is_stdin && isatty(STDIN_FILENO))
 		return FAIL(err, KEEL_EINVAL, "standard input is a terminal");
-	TRY(spool_open(options->max_spool_bytes, &tree->spool, err));
+	TRY(spool_open(options->max_spool_bytes ? options->max_spool_bytes : SPOOL_DEFAULT_BYTES,
+		       &tree->spool, err));
 	if (is_stdin || ((follow ? stat : lstat)(path, &st) == 0 && S_ISFIFO(st.st_mode)))
 		TRY(describe_pipe(tree, err));
 	else

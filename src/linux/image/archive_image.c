@@ -57,8 +57,8 @@ static int prepare(struct archive_image *archive, const struct image_file *file,
 		.max_dropped_bytes = DROPPED_PER_SPOOLED * MIN(spool_bytes, (uint64_t)1 << 56),
 	};
 	archive->is_rereadable = file->kind != IMAGE_PIPE;
-	if (options->sha256 && !digest_is_valid(options->sha256))
-		return FAIL(err, KEEL_EINVAL, "a SHA-256 digest is 64 hex digits");
+	if (options->sha256)
+		TRY(input_digest_check_syntax(options->sha256, err));
 	if (options->sha256 && file->kind == IMAGE_DIRECTORY)
 		return FAIL(err, KEEL_EINVAL, "is a directory, which has no SHA-256 digest");
 	TRY(COPY_TEXT(archive->sha256, options->sha256, "digest", err));

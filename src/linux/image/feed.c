@@ -3,15 +3,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <nettle/base16.h>
 #include <poll.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "linux/sys/errno.h"
 #include "linux/sys/thread.h"
 
-enum { STOP_CHECK_MS = 20, DIGEST_DIGITS = 2 * SHA256_DIGEST_SIZE, PIPE_BYTES = 1 << 20 };
+enum { STOP_CHECK_MS = 20, PIPE_BYTES = 1 << 20 };
 
 /*
  * Read until the slot is full or the input ends. Unless `wants_full`, also return what a slow pipe
@@ -137,20 +135,7 @@ int feed_take(struct feed *feed, struct feed_chunk *out, struct keel_error *err)
 	return rc;
 }
 
-bool digest_is_valid(const char *hex)
-{
-	return strlen(hex) == DIGEST_DIGITS &&
-	       strspn(hex, "0123456789abcdefABCDEF") == DIGEST_DIGITS;
-}
-
 int feed_check_digest(struct feed *feed, const char *hex, struct keel_error *err)
 {
-	uint8_t digest[SHA256_DIGEST_SIZE];
-	char found[DIGEST_DIGITS + 1] = "";
-
-	sha256_digest(&feed->digest, sizeof(digest), digest);
-	base16_encode_update(found, sizeof(digest), digest);
-	if (strcasecmp(found, hex) == 0)
-		return KEEL_OK;
-	return FAIL(err, KEEL_ECORRUPT, "its SHA-256 digest is %s, not %s", found, hex);
+	return input_digest_check(&feed->digest, hex, err);
 }

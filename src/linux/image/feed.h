@@ -9,11 +9,11 @@
 #ifndef LINUX_IMAGE_FEED_H
 #define LINUX_IMAGE_FEED_H
 
-#include <nettle/sha2.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
 #include "linux/image/archive_protocol.h"
+#include "linux/image/input_digest.h"
 
 /* All zeros is one that has not been started. */
 struct feed {
@@ -48,9 +48,6 @@ bool feed_is_ready(struct feed *feed);
 
 /* Once it is ready: take the next chunk, and give up the last. */
 MUST_CHECK int feed_take(struct feed *feed, struct feed_chunk *out, struct keel_error *err);
-
-/* Whether `hex` is 64 hex digits. */
-bool digest_is_valid(const char *hex);
 
 /* Once the empty chunk has been taken: KEEL_ECORRUPT unless the input had the digest `hex`. */
 MUST_CHECK int feed_check_digest(struct feed *feed, const char *hex, struct keel_error *err);

@@ -148,7 +148,7 @@ def test_a_missing_slash(keel, args, words):
 
 @pytest.mark.parametrize("args", [
     "sync dir app.tar:/", "cp dir/file app.tar:/", "rm app.tar:/app/run", "mkdir app.tar:/new",
-    "mv app.tar:/app app.tar:/b", "rm --format tar app.tar:/app/run", "mkdir app.tgz:/new",
+    "mv app.tar:/app app.tar:/b", "rm -n app.tar:/app/run", "mkdir app.tgz:/new",
     "recover app.tar"])
 def test_an_archive_is_never_written(keel, work, args):
     build(work, {"dir/file": "x", "app.tgz": gzip.compress(APP)})
