@@ -4,6 +4,7 @@
  */
 #include "block/scan.h"
 
+#define USTAR_AT 257
 #define MAGIC(at, bytes) at, sizeof(bytes) - 1, bytes
 #define QEMU_IMG(format) "convert it with `qemu-img convert -f " format " -O raw IMAGE raw.img`"
 
@@ -68,7 +69,8 @@ const char *unsupported_type(const uint8_t head[PROBE_HEAD_BYTES])
 		if (mem_compare(head + format->magic_at, format->magic, format->magic_bytes) == 0)
 			return format->type;
 	}
-	return NULL;
+	/* archive_type() wants a header that is whole. */
+	return mem_compare(head + USTAR_AT, "ustar", 5) == 0 ? "tar" : NULL;
 }
 
 /* For a whole file, the user sees this only after the reader of archives has turned it down. */

@@ -195,10 +195,10 @@ static int check_space(struct export_job *export, int fd, struct keel_error *err
 
 static int check_not_source(const struct export_job *export, struct keel_error *err)
 {
-	const char *file = export->request.location.file, *replaced = export->options.replaces;
+	const char *replaced = export->options.replaces;
 	struct stat source;
 
-	if (stat(file, &source) < 0)
+	if (location_stat(&export->request.location, &source) < 0)
 		return KEEL_OK;
 	if (inode_is_same(&source, &export->selection.output) ||
 	    (replaced && path_leads_to(replaced, &source)))

@@ -202,7 +202,7 @@ static void describe_host(struct sync_job *job)
 		return;
 	}
 	request->absolute_path = realpath(dest->file, job->absolute_path);
-	if (stat(job->source.file, &source) == 0 && source.st_dev == job->dest_stat.st_dev)
+	if (location_stat(&job->source, &source) == 0 && source.st_dev == job->dest_stat.st_dev)
 		request->source_inode = source.st_ino;
 }
 

@@ -198,3 +198,18 @@ def test_the_limits_cover_the_whole_archive(keel, command):
     for flag in "--max-entries", "--max-depth":
         report = keel.json(*command.split(), flag, 2, code=1)
         assert report["kind"] == "limit" and flag in report["error"]
+
+
+@pytest.mark.parametrize("args", ["export - -o app.tar", "sync --delete - ."])
+def test_a_file_on_standard_input_is_not_destroyed(keel, work, args):
+    with (work / "app.tar").open("rb") as redirected:
+        assert "source" in keel(*args.split(), "--force" if "sync" in args else "-q",
+                                stdin=redirected, code=1).err
+    assert (work / "app.tar").read_bytes() == APP
+
+
+@pytest.mark.parametrize("data", [b"", b"<html>404</html>\n", b"x" * 600_000], ids=len)
+def test_a_pipe_that_holds_no_archive(keel, work, data):
+    assert piped(keel, data, "sync", "--json", "-", "out", code=2).json["kind"] == \
+        "unsupported_format"
+    assert not (work / "out").exists()
