@@ -45,6 +45,8 @@ static int take_chunk(struct archive_pass *pass, struct keel_error *err)
 		TRY(tick(pass, err));
 	while (!feed_is_ready(&pass->feed));
 	TRY(feed_take(&pass->feed, &pass->chunk, err));
+	if (!pass->fed_bytes)
+		pass->first_chunk = pass->chunk;
 	pass->fed_bytes += pass->chunk.bytes.len;
 	return KEEL_OK;
 }
@@ -164,7 +166,7 @@ static int take_outcome(struct archive_pass *pass, enum archive_event event, str
 		is_valid &= !pass->file_count;
 	if (event == ARCHIVE_NOT_A_STREAM)
 		is_valid &= request->input == ARCHIVE_IN_SLOTS &&
-			    pass->fed_bytes == pass->chunk.bytes.len;
+			    pass->fed_bytes == pass->first_chunk.bytes.len;
 	return check_whole(pass, body, is_valid, err);
 }
 
@@ -200,7 +202,8 @@ static int copy_input_to_spool(struct archive_pass *pass, struct keel_error *err
 
 		TRY(spool_reserve(&trial, pass->file->size_bytes, err));
 	}
-	while (pass->chunk.bytes.len) {
+	/* If that is all of the input, the helper may have gone on to take the end. */
+	for (pass->chunk = pass->first_chunk; pass->chunk.bytes.len;) {
 		uint64_t offset = spool->reserved_bytes;
 
 		TRY(spool_reserve(spool, pass->chunk.bytes.len, err));

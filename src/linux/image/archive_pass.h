@@ -25,7 +25,7 @@ struct archive_pass {
 	struct buf answer; /* to the current event */
 
 	struct feed feed;
-	struct feed_chunk chunk; /* the one that was taken last */
+	struct feed_chunk first_chunk, chunk; /* the ones that were taken first and last */
 	uint64_t fed_bytes;
 	int blob_fd; /* the directory's file that is being fed */
 	uint64_t idle_events; /* those that moved no data */

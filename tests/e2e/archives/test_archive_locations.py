@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import zipfile
 
 import pytest
 
@@ -33,6 +34,12 @@ def test_every_reading_command_takes_standard_input(keel, work):
     piped(keel, packed, "export", "-", "-o", "out.tar")
     with (work / "out.tar").open("rb") as redirected:
         assert keel("cat", "-:/app/run", stdin=redirected).out == "run"
+
+
+def test_a_zip_that_is_shorter_than_a_tar_header(keel, work):
+    with zipfile.ZipFile(work / "tiny.zip", "w") as archive:
+        archive.writestr("a", "b")
+    assert piped(keel, (work / "tiny.zip").read_bytes(), "cat", "-:/a").out == "b"
 
 
 def test_a_file_called_dash(keel, work):
