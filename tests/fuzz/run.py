@@ -13,6 +13,7 @@ from typing import Callable, Iterator
 import images
 import tar_files
 import texts
+import zip_files
 
 # Each target's starting inputs, and how many inputs its brief run tries.
 TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], int]] = {
@@ -24,6 +25,7 @@ TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], int]] = {
     "detect": (images.detect, 3000),
     "decompress": (texts.decompress, 4000),
     "index": (texts.index, 5000),
+    "zip": (zip_files.starts, 4000),
     "replies": (texts.replies, 2000),
     "journal": (texts.journal, 10000),
     "progress": (texts.progress, 2000),

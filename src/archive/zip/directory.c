@@ -186,12 +186,13 @@ static bool is_local_header(struct span bytes)
 static bool ends_zip(struct span bytes, uint64_t at, uint64_t first)
 {
 	struct end_record end;
+	uint64_t stated_at;
 
 	if (!is_end_record(bytes))
 		return false;
 	end = parse_end(bytes.ptr, at);
-	return end.stated_offset != UINT32_MAX &&
-	       end.stated_offset + end.directory.stated_bytes >= at - first;
+	stated_at = end.stated_offset + end.directory.stated_bytes;
+	return stated_at == at || stated_at == at - first; /* adjusted for a prefix, or not */
 }
 
 /* Whether a zip starts in the first `bytes` of `source`, and does not end there. */

@@ -1,0 +1,5 @@
+if(KEEL_LINUX)
+  add_library(zip_fixture STATIC fixture.c)
+  target_link_libraries(zip_fixture PUBLIC archive_fixture PkgConfig::cmocka)
+  keel_unit_tests(zip_fixture)
+endif()
