@@ -38,6 +38,10 @@ bool codec_marks_end(const struct codec *codec);
 MUST_CHECK int stream_decompress(const struct codec *codec, struct stream *input,
 				 struct stream **out, struct keel_error *err);
 
+/* The same, for bare LZMA data. `header` is the 13 bytes that it would have in an .lzma file. */
+MUST_CHECK int stream_decompress_lzma(struct span header, struct stream *input, struct stream **out,
+				      struct keel_error *err);
+
 /* Use each library once, while the process is not yet jailed. */
 void codecs_warm_up(void);
 

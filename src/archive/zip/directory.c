@@ -252,7 +252,7 @@ int zip_probe(const struct source *source, bool *is_zip, struct keel_error *err)
 
 static int fail_split(struct keel_error *err)
 {
-	return FAIL(err, KEEL_ENOTSUP, "a zip archive that is split into parts is not supported");
+	return FAIL(err, KEEL_EFORMAT, "a zip archive that is split into parts is not supported");
 }
 
 static int fail_without_end(const struct source *source, struct keel_error *err)

@@ -27,6 +27,7 @@ enum {
 
 enum zip_flag {
 	ZIP_FLAG_ENCRYPTED = 1 << 0,
+	ZIP_FLAG_LZMA_END_MARK = 1 << 1,
 	ZIP_FLAG_DESCRIPTOR = 1 << 3, /* the CRC and the sizes follow the data */
 	ZIP_FLAG_UTF8 = 1 << 11,
 };

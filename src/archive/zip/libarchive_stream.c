@@ -16,7 +16,6 @@ enum {
 	ZIP64_FIELD_BYTES = 2 * sizeof(uint64_t),
 	EXTRA_BYTES = 2 * sizeof(uint16_t) + ZIP64_FIELD_BYTES,
 	HEADER_BYTES = ZIP_LOCAL_BYTES + 1 + EXTRA_BYTES,
-	METHOD_FLAGS = 0x6, /* the bits whose meaning depends on the method */
 };
 
 struct libarchive_stream {
@@ -33,7 +32,7 @@ static void put_header(struct buf out, const struct zip_contents *contents)
 {
 	buf_put(&out, span_str(ZIP_LOCAL));
 	buf_u16(&out, ZIP_NEWEST_VERSION);
-	buf_u16(&out, contents->flags & METHOD_FLAGS);
+	buf_u16(&out, 0); /* the flags */
 	buf_u16(&out, contents->method);
 	buf_u32(&out, 0); /* the time */
 	buf_u32(&out, contents->crc);

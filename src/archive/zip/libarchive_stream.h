@@ -1,4 +1,4 @@
-/* libarchive_stream.h - decompresses one zip member with libarchive, for the rare methods. */
+/* libarchive_stream.h - decompresses one zip member with libarchive, which alone has PPMd. */
 #ifndef ARCHIVE_ZIP_LIBARCHIVE_STREAM_H
 #define ARCHIVE_ZIP_LIBARCHIVE_STREAM_H
 
