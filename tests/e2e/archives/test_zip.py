@@ -17,10 +17,10 @@ from zips import (ALL_ONES, DEFLATE, DOS, UTF8, Member, extra, make_zip, streame
 STUB = b"#!/bin/sh\nexit\n"
 
 
-def unzip(archive, dest, **variables):
-    """Exit code 1 is a warning, as about a prefix."""
+def unzip(archive, dest):
+    """Exit code 1 is a warning, as about a prefix. Like keel, it gets the machine's time zone."""
     done = subprocess.run(["unzip", "-qo", archive, "-d", dest], capture_output=True, check=False,
-                          env=os.environ | {"LC_ALL": "C.UTF-8"} | variables)
+                          env={"PATH": os.environ["PATH"], "LC_ALL": "C.UTF-8"})
     assert done.returncode in (0, 1), done
     return dest
 
@@ -31,10 +31,10 @@ def comparable(root):
             for path, entry in snapshot(root).items()}
 
 
-def check(keel, archive, ignore=(), **variables):
+def check(keel, archive, ignore=()):
     dest = keel.cwd / f"{archive.name}.keel"
-    keel("sync", archive, dest, env=os.environ | variables)
-    want = unzip(archive, keel.cwd / f"{archive.name}.unzip", **variables)
+    keel("sync", archive, dest)
+    want = unzip(archive, keel.cwd / f"{archive.name}.unzip")
     assert_same(comparable(dest), comparable(want), ignore)
     return dest
 
@@ -53,7 +53,7 @@ def random_tree(root, seed):
     rng = random.Random(seed)
     spec, directories = {"large": File(noise(9000, seed) * 130)}, [""]
     for number in range(25):
-        name = rng.choice(directories) + rng.choice(["f", "a b", "é", "日本", "-", "\\"]) + str(number)
+        name = rng.choice(directories) + rng.choice(["f", "a b", "é", "日本", "-", "x\\"]) + str(number)
         mtime, kind = rng.randrange(400_000_000, 2_000_000_000), rng.random()
         if kind < 0.2:
             spec[name] = Dir(mode=rng.choice([0o755, 0o700, 0o1777, 0o2750]), mtime=mtime)
@@ -188,8 +188,8 @@ def test_modes(keel, work):
                Member(b"asi", attributes=0, extra=extra(0x756e, "IHIHH", 0, 0o100751, 0, 0, 0))]
     for host in DOS, 10, 11, 14:
         for attributes in 0, 0x1, 0x20, 0o100640 << 16, 0o100750 << 16, 0o120666 << 16:
-            members += [Member(b"%d-%x%s" % (host, attributes, end), b"" if end else b"text",
-                               host=host, attributes=attributes) for end in (b"", b"/")]
+            members += [Member(name % (host, attributes), data, host=host, attributes=attributes)
+                        for name, data in ((b"file-%d-%x", b"text"), (b"dir-%d-%x/", b""))]
     members.append(Member(b"LABEL", b"", host=DOS, attributes=0x8))
     check(keel, written(work, make_zip(members)))
 
@@ -235,10 +235,16 @@ def test_times(keel):
     assert {name: entry.mtime for name, entry in tree.items()} == {str(t): t for t in times}
 
 
-def test_dos_time_is_local_time(keel, work):
+@pytest.mark.root
+def test_dos_time_is_in_the_zone_of_the_machine(keel, work):
+    zone = "/usr/share/zoneinfo/Europe/Berlin"
+    if not os.path.exists(zone) or not os.path.exists("/etc/localtime"):
+        pytest.skip("optional: needs tzdata")
     archive = written(work, make_zip([Member(b"summer"), Member(b"winter", date=(2020, 1, 15, 12))]))
-    dest = check(keel, archive, TZ="CET-1CEST,M3.5.0,M10.5.0/3")
-    assert (dest / "summer").stat().st_mtime == calendar.timegm((2020, 7, 15, 10, 0, 0))
+    keel("sync", archive, "dest", under=["unshare", "--mount", "sh", "-c",
+                                         'mount --bind "$0" /etc/localtime && exec "$@"', zone])
+    assert (work / "dest/summer").stat().st_mtime == calendar.timegm((2020, 7, 15, 10, 0, 0))
+    assert (work / "dest/winter").stat().st_mtime == calendar.timegm((2020, 1, 15, 11, 0, 0))
 
 
 def test_an_ordinary_user_unpacks_from_a_pipe(user, work):

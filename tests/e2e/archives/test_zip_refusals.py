@@ -24,10 +24,10 @@ LINK = 0o120777 << 16
 def refuse(keel, work, memory):
     sandbox = Sandbox(keel, memory)
 
-    def run(data, cause):
+    def run(data, cause, code=2):
         (work / "bad.zip").write_bytes(data)
         result = sandbox.run("sync", "--delete", "bad.zip", sandbox.dest)
-        assert result.code == 2 and cause in result.err, (cause, result)
+        assert result.code == code and cause in result.err, (cause, result)
     return run
 
 
@@ -92,7 +92,7 @@ def test_data_that_is_not_as_stated(refuse, data):
 def test_damage_in_what_is_read_on_opening(refuse):
     refuse(make_zip([Member(b"empty", b"", crc=1)]), "CRC")
     refuse(make_zip([Member(b"link", attributes=LINK, crc=1)]), "CRC")
-    refuse(make_zip([Member(b"link", b"x" * 5000, DEFLATE, attributes=LINK)]), "target")
+    refuse(make_zip([Member(b"link", b"x" * 5000, DEFLATE, attributes=LINK)]), "limit", code=1)
 
 
 def test_damage_in_other_methods(refuse):

@@ -63,7 +63,8 @@ int open_zip(struct opened_zip *opened, struct span bytes)
 {
 	const struct index_options options = { .first_node = 1 };
 
-	*opened = (struct opened_zip){ { count_read, bytes.len }, .memory = memory_source_of(bytes) };
+	*opened =
+		(struct opened_zip){ { count_read, bytes.len }, .memory = memory_source_of(bytes) };
 	assert_ok(index_new(&options, &opened->index, NULL));
 	return zip_open(&opened->source, opened->index, &opened->zip, &opened->err);
 }

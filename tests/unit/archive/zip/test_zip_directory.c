@@ -141,7 +141,8 @@ static void test_no_flipped_bit_loses_or_changes_a_file(void **state)
 				uint64_t position, size_bytes;
 
 				/* One bit turns a file's mode into a symlink's. */
-				if (index_find_file(opened.index, name, &position, &size_bytes, NULL))
+				if (index_find_file(opened.index, name, &position, &size_bytes,
+						    NULL))
 					break;
 				assert_int_equal(size_bytes, files[n].len);
 				rc = read_file(&opened, n, 0, text, files[n].len);
