@@ -180,12 +180,13 @@ static struct keel_time dos_time(const struct zip_entry *entry)
 	return (struct keel_time){ .sec = as_utc - utc_offset_at(as_utc - utc_offset_at(as_utc)) };
 }
 
+/* Where the two headers differ, unzip takes the local one's time. */
 static struct keel_time mtime_of(const struct zip_entry *entry, struct span local_extra)
 {
 	struct keel_time time;
 
-	if (find_unix_time(entry, entry->extra, &time) ||
-	    find_unix_time(entry, local_extra, &time) || find_ntfs_time(entry->extra, &time) ||
+	if (find_unix_time(entry, local_extra, &time) ||
+	    find_unix_time(entry, entry->extra, &time) || find_ntfs_time(entry->extra, &time) ||
 	    find_ntfs_time(local_extra, &time))
 		return time;
 	return dos_time(entry);

@@ -266,11 +266,11 @@ void zip_features(const struct zip *zip, char *out, size_t room)
 	size_t len = text_format(out, room, "%s", zip->headers.directory.is_zip64 ? "zip64" : "");
 	const char *separator = len ? " compression=" : "compression=";
 
-	for (uint16_t method = ZIP_STORED + 1; method < ZIP_METHODS; method++) {
+	for (unsigned method = ZIP_STORED + 1; method < ZIP_METHODS; method++) {
 		if (!zip->uses_method[method])
 			continue;
 		len += text_format(out + len, room - len, "%s%s", separator,
-				   zip_method_name(method));
+				   zip_method_name((uint16_t)method));
 		separator = ",";
 	}
 }

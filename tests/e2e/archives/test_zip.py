@@ -53,7 +53,8 @@ def random_tree(root, seed):
     rng = random.Random(seed)
     spec, directories = {"large": File(noise(9000, seed) * 130)}, [""]
     for number in range(25):
-        name = rng.choice(directories) + rng.choice(["f", "a b", "é", "日本", "-", "x\\"]) + str(number)
+        stem = rng.choice(["f", "a b", "é", "日本", "-", "x\\"])
+        name = f"{rng.choice(directories)}{stem}{number}"
         mtime, kind = rng.randrange(400_000_000, 2_000_000_000), rng.random()
         if kind < 0.2:
             spec[name] = Dir(mode=rng.choice([0o755, 0o700, 0o1777, 0o2750]), mtime=mtime)
@@ -145,7 +146,7 @@ def test_layouts(keel, work):
         "locator": make_zip(plain, zip64=True),
         "one-size": make_zip([Member(b"a", size=ALL_ONES, extra=extra(1, "Q", 4))]),
         "descriptors": make_zip([streamed(plain[0]), streamed(plain[1], signature=b""),
-                                 streamed(replace(wide, name=b"c", size=4, packed_size=4), "<I2Q")]),
+                                 streamed(Member(b"c", extra=sizes), "<I2Q")]),
         "junk": make_zip([replace(plain[0], after=b"junk", extra=b"\0\0\0"), plain[1]]) + b"junk",
         "duplicates": make_zip([*plain, Member(b"a", b"later")]),
         "slashes": make_zip([Member(b"/a"), Member(b"./b//c")]),
@@ -226,7 +227,7 @@ def test_times(keel):
         10**9: Member(b"", extra=ntfs + stamp),
         2 * 10**9: Member(b"", extra=extra(0x5855, "2I", 9, 2)),
         3 * 10**9: Member(b"", local={"extra": extra(0x000d, "2I2H", 9, 3, 0, 0)}),
-        4 * 10**9: Member(b"", extra=extra(0x5455, "B", 1), local={"extra": extra(0x5455, "BI", 1, 4)}),
+        4 * 10**9: Member(b"", extra=stamp, local={"extra": extra(0x5455, "BI", 1, 4)}),
         5 * 10**9 + 100: Member(b"", extra=extra(0x5455, "BI", 2, 9) + ntfs),
         -10**9: Member(b"", extra=extra(0x5455, "Bi", 1, -1), date=(1980, 1, 1, 0)),
         2**31 * 10**9: Member(b"", extra=extra(0x5455, "BI", 1, 2**31), date=(2038, 1, 19, 3)),
@@ -240,9 +241,9 @@ def test_dos_time_is_in_the_zone_of_the_machine(keel, work):
     zone = "/usr/share/zoneinfo/Europe/Berlin"
     if not os.path.exists(zone) or not os.path.exists("/etc/localtime"):
         pytest.skip("optional: needs tzdata")
-    archive = written(work, make_zip([Member(b"summer"), Member(b"winter", date=(2020, 1, 15, 12))]))
-    keel("sync", archive, "dest", under=["unshare", "--mount", "sh", "-c",
-                                         'mount --bind "$0" /etc/localtime && exec "$@"', zone])
+    written(work, make_zip([Member(b"summer"), Member(b"winter", date=(2020, 1, 15, 12))]))
+    keel("sync", "test.zip", "dest", under=[
+        "unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/localtime && exec "$@"', zone])
     assert (work / "dest/summer").stat().st_mtime == calendar.timegm((2020, 7, 15, 10, 0, 0))
     assert (work / "dest/winter").stat().st_mtime == calendar.timegm((2020, 1, 15, 11, 0, 0))
 

@@ -79,7 +79,8 @@ def test_overlaps(refuse):
 @pytest.mark.parametrize("data", [TEXT, LARGE], ids=["small", "large"])
 def test_data_that_is_not_as_stated(refuse, data):
     packed = deflate(data)
-    for changes, cause in [({"size": len(data) - 1}, "longer"), ({"size": len(data) + 1}, "shorter"),
+    for changes, cause in [({"size": len(data) - 1}, "longer"),
+                           ({"size": len(data) + 1}, "shorter"),
                            ({"size": 0, "crc": 0}, "longer"), ({"crc": 1}, "CRC"),
                            ({"packed": packed[:-9]}, "truncated"),
                            ({"packed": packed + bytes(99)}, "compressed size"),

@@ -83,7 +83,8 @@ def make_zip(members: Sequence[Member], zip64: bool = False, **stated: int) -> b
         body += member.local_record() if member.offset is None else b""
     count, size, start = len(members), len(directory), len(body)
     if zip64:
-        directory += struct.pack("<4sQ2H2I4Q", b"PK\6\6", 44, 45, 45, 0, 0, count, count, size, start)
+        directory += struct.pack("<4sQ2H2I4Q", b"PK\6\6", 44, 45, 45, 0, 0, count, count, size,
+                                 start)
         directory += struct.pack("<4sIQI", b"PK\6\7", 0, start + size, 1)
     end = {"disk": 0, "count": count & 0xffff, "size": size, "start": start} | stated
     return bytes(body + directory) + struct.pack(
