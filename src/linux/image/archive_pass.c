@@ -78,14 +78,26 @@ static int count_idle_event(struct archive_pass *pass, struct keel_error *err)
 	return tick(pass, err);
 }
 
+/* Such a chunk is not given up to learn of the end, since it may yet be copied to the spool. */
+static bool holds_whole_input(const struct archive_pass *pass)
+{
+	return pass->archive->request.input == ARCHIVE_IN_SLOTS && pass->fed_bytes &&
+	       pass->fed_bytes == pass->chunk.bytes.len && pass->fed_bytes < ARCHIVE_SLOT_BYTES;
+}
+
 static int give_input(struct archive_pass *pass, struct keel_error *err)
 {
+	uint32_t bytes = 0;
+
 	if (!pass->feed.is_running)
 		return pass_reject(pass, "a request for input that it cannot have", err);
-	TRY(take_chunk(pass, err));
+	if (!holds_whole_input(pass)) {
+		TRY(take_chunk(pass, err));
+		bytes = (uint32_t)pass->chunk.bytes.len;
+	}
 	buf_u32(&pass->answer, pass->chunk.slot);
-	buf_u32(&pass->answer, (uint32_t)pass->chunk.bytes.len);
-	return pass->chunk.bytes.len ? KEEL_OK : count_idle_event(pass, err);
+	buf_u32(&pass->answer, bytes);
+	return bytes ? KEEL_OK : count_idle_event(pass, err);
 }
 
 static int give_file(struct archive_pass *pass, struct cursor *body, struct keel_error *err)
