@@ -251,7 +251,7 @@ def test_dos_time_is_in_the_zone_of_the_machine(keel, work):
 def test_an_ordinary_user_unpacks_from_a_pipe(user, work):
     archive = written(work, STUB + make_zip([Member(b"dir/file", b"text" * 99, DEFLATE)]))
     with subprocess.Popen(["cat", archive], stdout=subprocess.PIPE) as cat:
-        user("sync", "--strict", "-", "dest", stdin=cat.stdout)
+        assert user.json("sync", "-", "dest", stdin=cat.stdout)["skipped"]["owners"] == 0
     assert (work / "dest/dir/file").read_text() == "text" * 99
 
 
