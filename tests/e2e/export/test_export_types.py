@@ -10,6 +10,7 @@ import tarfile
 import time
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -59,7 +60,8 @@ def random_tree(seed, specials):
     rng = random.Random(seed)
     spec, directories, linkable = {}, [""], []
     for number in range(40):
-        name = rng.choice(directories) + rng.choice(["a", "caf\u00e9 ", "-", "n" * 90]) + str(number)
+        stem = rng.choice(["a", "caf\u00e9 ", "-", "n" * 90])
+        name = f"{rng.choice(directories)}{stem}{number}"
         common = {"mtime": rng.randrange(1, 1 << 31),
                   "owner": (rng.randrange(70000), rng.randrange(70000)) if IS_ROOT else None}
         kind = rng.choice(["file"] * 4 + ["directory", "symlink", "sparse", "link", "special"])
@@ -102,11 +104,24 @@ def test_a_name_that_keel_cannot_live_up_to_is_refused(keel, work):
     source = build(work / "source", {"f": "x"})
     for flags in ([], ["-n"]):
         report = keel.json("export", source, "-o", "out.7z", *flags, code=2)
-        assert report["path"] == "out.7z" and ".7z" in report["error"] and "--type" in report["error"]
+        assert report["path"] == "out.7z"
+        assert ".7z" in report["error"] and "--type" in report["error"]
     assert "no type of archive" in keel("export", source, "--type", "rar", "-o", "out", code=2).err
     assert os.listdir(work) == ["source"]
     keel("export", source, "--type", "tar", "-o", "out.7z")
     assert (work / "out.7z").read_bytes() == keel("export", source).data
+
+
+def test_a_codec_that_libarchive_would_run_a_program_for_is_refused(keel, work):
+    """Built without libzstd, it adds a filter that runs zstd(1), and warns. This one only warns."""
+    real = Path(tool("cc", "-print-file-name=libarchive.so.13").strip()).read_bytes()
+    (work / "libarchivX.so.13").write_bytes(real.replace(b"libarchive.so.13", b"libarchivX.so.13"))
+    tool("cc", "-shared", "-o", "libarchive.so.13", "-Wl,--no-as-needed", "libarchivX.so.13", "-xc",
+         "-", input=b"int archive_write_add_filter_zstd(void *a) { return -20; }", cwd=work)
+    source, env = build(work / "source", {"f": "x"}), {"LD_LIBRARY_PATH": str(work)}
+    assert keel("export", source, "--type", "tar.gz", env=env).data
+    result = keel("export", source, "--type", "tar.zst", env=env, code=1)
+    assert "built without zstd" in result.err and not result.data
 
 
 def test_linux_can_decompress_an_initramfs(keel, work):
@@ -126,7 +141,8 @@ def test_cpio_and_bsdtar_unpack_a_cpio(keel, work, seed):
     source = build(work / "source", random_tree(seed, specials=True))
     assert not keel.json("export", source, "-o", "out.cpio")["warnings"]
     assert_same(unpack("bsdtar", work / "out.cpio", work / "a"), source)
-    assert_same(without_times(unpack("cpio", work / "out.cpio", work / "b"), "directory", "symlink"),
+    unpacked = unpack("cpio", work / "out.cpio", work / "b")
+    assert_same(without_times(unpacked, "directory", "symlink"),
                 without_times(source, "directory", "symlink"))
 
 
@@ -189,7 +205,8 @@ def test_what_a_format_cannot_hold_is_warned_of(keel, work):
     spec = sample(IS_ROOT) | {"x": File(xattrs={"user.a": b""}), "old": File(mtime=-5),
                               "new": File(mtime=1 << 32)}
     source = build(work / "source", spec)
-    for kind, special in [("cpio", set()), ("zip", {"run/pipe", "dev/null", "dev/disk"} & set(spec))]:
+    nodes = {"run/pipe", "dev/null", "dev/disk"} & set(spec)
+    for kind, special in [("cpio", set()), ("zip", nodes)]:
         warnings = {os.path.relpath(warning["path"], source): warning["error"]
                     for warning in keel.json("export", source, "-o", f"out.{kind}")["warnings"]}
         assert set(warnings) == {"run/socket", "etc/app.conf", "new"} | special
