@@ -390,7 +390,8 @@ _location_.
 
 Show the container and its partitions, then the format, features and sizes of
 the filesystem if there is only one or an *@* selects it, and last what the jail
-had in force.
+had in force. For an archive, show its compression, entries and data, and for
+container images their tags, platforms and layers.
 
 ## export
 

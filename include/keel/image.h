@@ -141,6 +141,17 @@ struct keel_image_info {
 	/* NULL if the options chose none, and the image has not exactly one that keel reads. */
 	const struct keel_filesystem_info *filesystem;
 	uint32_t jail; /* enum keel_jail; 0 under KEEL_IMAGE_NO_SANDBOX */
+	/*
+	 * The container images that it holds, if any. The list is bounded, and counts those that it
+	 * leaves out. Unless one of them is chosen, `filesystem` is NULL.
+	 */
+	const struct keel_container_image *images;
+	size_t image_count, omitted_image_count;
+	/*
+	 * Nonzero for an archive or a container image. Its filesystem's `total_bytes` is then the
+	 * data of its files, without holes, and `total_inodes` counts them and the root.
+	 */
+	uint32_t is_archive;
 };
 
 /**
@@ -159,7 +170,7 @@ KEEL_API KEEL_MUST_CHECK int keel_image_describe(const char *path,
 						 struct keel_image_info **out,
 						 struct keel_error *err);
 
-/** Free a description, with its volumes and its filesystem. NULL is fine. */
+/** Free a description, with all that it points to. NULL is fine. */
 KEEL_API void keel_image_info_free(struct keel_image_info *info);
 
 /**

@@ -1,6 +1,6 @@
 /*
- * cmd_info.c - `keel info`: prints what keel_location_describe() says about an image, its
- * partitions and its filesystem, as text or JSON.
+ * cmd_info.c - `keel info`: prints what keel_location_describe() says about an image or archive,
+ * its partitions or container images, and its filesystem, as text or JSON.
  */
 #include <inttypes.h>
 #include <string.h>
@@ -15,6 +15,24 @@ static const struct bit_name jail_names[] = {
 	{ KEEL_JAIL_LIMITS, "limits" },
 	{ 0 },
 };
+
+/* What matters of an archive's filesystem, which has no blocks and no free space. */
+struct archive_facts {
+	const char *format;
+	char compression[64]; /* names, separated by commas; or empty */
+	uint64_t entry_count, data_bytes;
+};
+
+static struct archive_facts facts_of(const struct keel_filesystem_info *fs)
+{
+	struct archive_facts facts = { fs->format, .entry_count = MAX(fs->total_inodes, 1) - 1,
+				       .data_bytes = fs->total_bytes };
+	const char *word = strstr(fs->features, "compression=");
+
+	if (word)
+		sscanf(word, "compression=%63[^ ]", facts.compression);
+	return facts;
+}
 
 static void record_volume(json_t *item, const struct keel_volume *volume)
 {
@@ -50,6 +68,52 @@ static void record_filesystem(json_t *item, const struct keel_filesystem_info *f
 	json_put_count(item, "free_inodes", fs->free_inodes);
 }
 
+static void record_known(json_t *item, const char *key, const char *text)
+{
+	if (text[0])
+		json_put_text(item, key, text);
+}
+
+static void record_archive(json_t *item, struct archive_facts facts)
+{
+	json_put_text(item, "format", facts.format);
+	record_known(item, "compression", facts.compression);
+	json_put_count(item, "entries", facts.entry_count);
+	json_put_count(item, "data_bytes", facts.data_bytes);
+}
+
+static void record_layer(json_t *item, const struct keel_container_layer *layer)
+{
+	record_known(item, "digest", layer->digest);
+	json_put_text(item, "diff_id", layer->diff_id);
+	record_known(item, "media_type", layer->media_type);
+	json_put_count(item, "size", layer->size_bytes);
+}
+
+static void record_container(json_t *item, const struct keel_container_image *image)
+{
+	json_t *tags = json_put_array(item, "tags"), *layers = json_put_array(item, "layers");
+
+	for (size_t i = 0; i < image->tag_count; i++)
+		json_array_append_new(tags, json_string(image->tags[i]));
+	for (size_t i = 0; i < image->layer_count; i++)
+		record_layer(json_append_object(layers), &image->layers[i]);
+	record_known(item, "platform", image->platform);
+	record_known(item, "id", image->id);
+	record_known(item, "digest", image->digest);
+	json_put_bool(item, "chosen", image->chosen);
+	record_known(item, "problem", image->problem);
+}
+
+static void record_containers(json_t *result, const struct keel_image_info *info)
+{
+	json_t *images = json_put_array(result, "images");
+
+	for (size_t i = 0; i < info->image_count; i++)
+		record_container(json_append_object(images), &info->images[i]);
+	json_put_count(result, "omitted_images", info->omitted_image_count);
+}
+
 static void record_image(json_t *result, const struct keel_image_info *info)
 {
 	json_t *volumes = json_put_array(result, "volumes");
@@ -62,6 +126,10 @@ static void record_image(json_t *result, const struct keel_image_info *info)
 		record_filesystem(json_put_object(result, "filesystem"), info->filesystem);
 	else
 		json_object_set_new(result, "filesystem", json_null());
+	if (info->is_archive && info->filesystem)
+		record_archive(json_put_object(result, "archive"), facts_of(info->filesystem));
+	if (info->image_count || info->omitted_image_count)
+		record_containers(result, info);
 	json_put_bits(result, "jail", jail_names, info->jail);
 }
 
@@ -95,17 +163,69 @@ static void print_filesystem(const struct cli *cli, const struct keel_filesystem
 		print_field(cli, "journal", "%s", fs->journaled ? "yes" : "no");
 }
 
+static void print_known(const struct cli *cli, const char *label, const char *text)
+{
+	if (text[0])
+		print_field(cli, label, "%s", text);
+}
+
+static void print_bytes(const struct cli *cli, const char *label, uint64_t bytes)
+{
+	print_field(cli, label, "%s (%" PRIu64 " bytes)", format_size(bytes).text, bytes);
+}
+
+static void print_archive(const struct cli *cli, struct archive_facts facts)
+{
+	print_field(cli, "format", "%s", facts.format);
+	print_known(cli, "compression", facts.compression);
+	print_field(cli, "entries", "%" PRIu64, facts.entry_count);
+	print_bytes(cli, "data", facts.data_bytes);
+}
+
+static void print_container(const struct cli *cli, const struct keel_container_image *image,
+			    bool is_alone)
+{
+	print_label("image");
+	for (size_t i = 0; i < image->tag_count; i++) {
+		fputs(i ? ", " : "", stdout);
+		print_name(cli, image->tags[i]);
+	}
+	printf("%s%s\n", image->tag_count ? "" : "(no tag)",
+	       image->chosen && !is_alone ? " (chosen)" : "");
+	print_known(cli, "  platform", image->platform);
+	print_known(cli, "  id", image->id);
+	print_known(cli, "  manifest", image->digest);
+	print_known(cli, "  problem", image->problem);
+	for (size_t i = 0; i < image->layer_count; i++) {
+		const struct keel_container_layer *layer = &image->layers[i];
+
+		print_field(cli, "  layer", "%s, %s",
+			    layer->digest[0] ? layer->digest : layer->diff_id,
+			    format_size(layer->size_bytes).text);
+	}
+}
+
+static void print_containers(const struct cli *cli, const struct keel_image_info *info)
+{
+	for (size_t i = 0; i < info->image_count; i++)
+		print_container(cli, &info->images[i], info->image_count == 1);
+	if (info->omitted_image_count)
+		print_field(cli, "not shown", "%zu more images", info->omitted_image_count);
+}
+
 static void print_image(const struct cli *cli, const struct keel_image_info *info)
 {
-	print_field(cli, "size", "%s (%" PRIu64 " bytes)", format_size(info->size_bytes).text,
-		    info->size_bytes);
+	print_bytes(cli, "size", info->size_bytes);
 	if (info->container[0]) {
 		print_field(cli, "container", "%s", info->container);
 		for (size_t i = 0; i < info->volume_count; i++)
 			print_volume(cli, &info->volumes[i]);
 	}
-	if (info->filesystem)
+	if (info->filesystem && info->is_archive)
+		print_archive(cli, facts_of(info->filesystem));
+	else if (info->filesystem)
 		print_filesystem(cli, info->filesystem);
+	print_containers(cli, info);
 	print_label("jail");
 	print_bits(jail_names, info->jail);
 	puts(info->jail ? "" : "off");
@@ -131,9 +251,11 @@ const struct command command_info = {
 	.name = "info",
 	.operands = "IMAGE",
 	.summary = "Describe an image, its partitions and the jail",
-	.description = "Show the container and its partitions, then the format, features and "
-		       "sizes of the filesystem if there is only one or an `@` selects it, and "
-		       "last what the jail had in force.",
+	.description =
+		"Show the container and its partitions, then the format, features and "
+		"sizes of the filesystem if there is only one or an `@` selects it, and "
+		"last what the jail had in force. For an archive, show its compression, "
+		"entries and data, and for container images their tags, platforms and layers.",
 	.min_operands = 1,
 	.max_operands = 1,
 	.properties = COMMAND_OPENS_IMAGES | COMMAND_READS_SOURCES,

@@ -27,6 +27,7 @@ keel_fuzzer(decompress LINK archive_fixture)
 keel_fuzzer(index WITH bounded_walk.c LINK index_fixture)
 keel_fuzzer(zip WITH bounded_walk.c LINK archive_fixture)
 keel_fuzzer(replies WITH bounded_walk.c LINK vfs_fixture)
+keel_fuzzer(oci LINK archive_fixture)
 keel_fuzzer(journal WITH pending_tx.c LINK keel_pending)
 keel_fuzzer(progress WITH pending_tx.c LINK keel_pending)
 keel_fuzzer(patch LINK keel_sim PkgConfig::cli_libraries

@@ -30,6 +30,7 @@ TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], int]] = {
     "journal": (texts.journal, 10000),
     "progress": (texts.progress, 2000),
     "patch": (texts.patch, 4000),
+    "oci": (texts.oci, 3000),
 }
 
 LIMITS = ["-rss_limit_mb=1024", "-timeout=30"]

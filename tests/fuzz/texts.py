@@ -1,5 +1,8 @@
 """Starting inputs for the targets that take no image. Each target's C file describes its format."""
+import gzip
+import json
 import os
+import re
 import shutil
 import struct
 from pathlib import Path
@@ -130,3 +133,39 @@ def patch() -> Iterator[bytes]:
     yield b"\0" + short + index + b"diff --git a/a b/a\ndeleted file mode 100644\n" + b"".join(
         index + b"diff --git a/a b/%s\n%s from a%s\n%s to %s\n" % (to, how, peg, how, to)
         for how, peg, to in ((b"rename", b"", b"b"), (b"copy", b"@1", b"c")))
+
+
+def oci() -> Iterator[bytes]:
+    def blob(number: int, media_type: str, **more: object) -> dict[str, object]:
+        return {"mediaType": "application/vnd." + media_type, "digest": f"sha256:${number}",
+                "size": f"#{number}", **more}
+
+    def file(name: str, value: object) -> bytes:
+        return (name + "\n" + re.sub(r'"(#\d)"', r"\1", json.dumps(value))).encode()
+
+    arm = {"os": "linux", "architecture": "arm", "variant": "v7"}
+    manifest = blob(3, "oci.image.manifest.v1+json")
+    names = {"io.containerd.image.name": "docker.io/library/app:v2",
+             "org.opencontainers.image.ref.name": "v2"}
+    layers = [b"\n" + bytes(1024), b"\n" + gzip.compress(bytes(1024), mtime=0)]
+    config = {"architecture": "arm",
+              "rootfs": {"type": "layers", "diff_ids": ["sha256:$0", "sha256:$0"]}}
+    layout = [
+        *layers, file("", config),
+        file("", {"config": blob(2, "oci.image.config.v1+json"),
+                  "layers": [blob(0, "oci.image.layer.v1.tar"),
+                             blob(1, "docker.image.rootfs.foreign.diff.tar.gzip", urls=["u"])]}),
+        file("", {"manifests": [manifest | {"platform": arm},
+                                manifest | {"platform": {"os": "linux", "architecture": "386"}}]}),
+        file("index.json", {"manifests": [blob(4, "oci.image.index.v1+json", annotations=names),
+                                          manifest]}),
+        file("oci-layout", {"imageLayoutVersion": "1.0.0"})]
+    new = file("manifest.json", [{"Config": "blobs/sha256/$2", "RepoTags": ["app:v2", "b/c:d"],
+                                  "Layers": ["blobs/sha256/$0", "blobs/sha256/$1"]}])
+    old = [b"a/layer.tar" + layers[0], layers[1], file("$0.json", {}), file("c.json", config),
+           file("manifest.json", [{"Config": "c.json", "LayerSources": {"sha256:$0": {"urls": []}},
+                                   "Layers": ["a/layer.tar", "blobs/sha256/$1"]}]),
+           file("repositories", {"app": {"v2": "$0"}})]
+    yield b"app:v2\nlinux/arm\n" + b"\f".join(layout)
+    yield b"sha256:$3\nlinux/i386\n" + b"\f".join([*layout, new])
+    yield b"\n\n" + b"\f".join(old)

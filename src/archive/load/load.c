@@ -105,8 +105,12 @@ static int load_container(struct load *load, struct keel_error *err)
 	const struct archive_request *request = load->request;
 	int rc = oci_choose(load->oci, request->tag, request->platform, err);
 
-	if ((rc == KEEL_ENOENT || rc == KEEL_EINVAL) && request->may_only_list &&
-	    !request->tag[0] && !request->platform[0]) {
+	/* A tag or platform that fits nothing is an error, but a choice that is left open is not.
+	 */
+	if (rc < 0 && request->may_only_list &&
+	    (rc == KEEL_EINVAL ? error_has_reason(err, KEEL_REASON_CHOOSE_TAG)
+			       : error_has_reason(err, KEEL_REASON_CHOOSE_PLATFORM) &&
+					 !request->platform[0])) {
 		load->outcome = ARCHIVE_LISTED;
 		return KEEL_OK;
 	}

@@ -67,7 +67,8 @@ static int add_member(struct member_sink *sink, const struct member *member,
 	if (!(file.node || file.must_be_spooled) || !file.stored_bytes)
 		return KEEL_OK;
 
-	if (data->source)
+	/* A layer's digest covers the bytes that pass now, and the file could change later. */
+	if (data->source && (!load->oci || data->source == load->output->spool))
 		position = data->source_offset | (data->source == load->file ? 0 : IN_SPOOL);
 	else
 		TRY(hand_over(load, member, &file, data, &position, err));

@@ -56,7 +56,7 @@ static unsigned fit_by_tag(const struct container *image, const void *typed)
 
 	if (tag_names_digest(typed, image->id) || tag_names_digest(typed, image->digest) ||
 	    tag_names_digest(typed, reference->digest))
-		best = TAG_EQUIVALENT;
+		best = TAG_SAME;
 	for (size_t i = 0; i < reference->tag_count; i++) {
 		const enum tag_fit fit = tag_fit(typed, reference->tags[i]);
 
@@ -80,6 +80,8 @@ static unsigned fit_by_presence(const struct container *image, const void *unuse
 struct choices {
 	char text[640];
 	size_t len;
+	const char *tags[64]; /* those that are in it */
+	size_t tag_count;
 	bool is_cut;
 };
 
@@ -105,12 +107,26 @@ static void choices_add(struct choices *choices, const char *name)
 					 choices->len ? ", " : "", choices->is_cut ? "..." : name);
 }
 
+/* Docker writes "app:v2" in one format, and "docker.io/library/app:v2" in the other. */
+static void choices_add_tag(struct choices *choices, const char *tag)
+{
+	for (size_t i = 0; i < choices->tag_count; i++) {
+		if (tag_fit(tag, choices->tags[i]) == TAG_SAME)
+			return;
+	}
+	if (choices->tag_count < ARRAY_LEN(choices->tags))
+		choices->tags[choices->tag_count++] = tag;
+	choices_add(choices, tag);
+}
+
+/* The ID, which is the same in both of Docker's formats; or the digest of the image's index. */
 static void choices_add_digest(struct choices *choices, const struct container *image)
 {
+	const char *top = image->reference->digest;
 	char digest[sizeof("sha256:") + SHORT_DIGEST_DIGITS];
 
 	snprintf(digest, sizeof(digest), "%s",
-		 image->reference->digest[0] ? image->reference->digest : image->id);
+		 image->id[0] && strcmp(top, image->digest) == 0 ? image->id : top);
 	choices_add(choices, digest);
 }
 
@@ -124,7 +140,7 @@ static struct choices list_tags(const struct candidates *candidates, bool with_d
 		const struct reference *reference = image->reference;
 
 		for (size_t k = 0; k < reference->tag_count && !choices.is_cut; k++)
-			choices_add(&choices, reference->tags[k]);
+			choices_add_tag(&choices, reference->tags[k]);
 		if (with_digests || (!reference->tag_count && !image->is_repeat))
 			choices_add_digest(&choices, image);
 	}
@@ -159,6 +175,8 @@ static bool has_one_platform(const struct candidates *candidates)
 	for (size_t i = 0; i < candidates->count; i++) {
 		const char *platform = candidates->at[i]->platform;
 
+		if (!platform[0] && candidates->at[i]->status < 0)
+			return false; /* it may be the one for the host */
 		if (has_first && platform[0] && platform_fit(&first, platform) != PLATFORM_SAME)
 			return false;
 		has_first = has_first || platform_parse(platform, &first);

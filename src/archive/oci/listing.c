@@ -25,7 +25,7 @@ struct listed_image {
 static void add_tag(struct listed_image *listed, const char *tag)
 {
 	for (size_t i = 0; i < listed->tag_count; i++) {
-		if (tag_fit(tag, listed->tags[i]) >= TAG_EQUIVALENT)
+		if (strcmp(tag, listed->tags[i]) == 0 || tag_fit(tag, listed->tags[i]) == TAG_SAME)
 			return;
 	}
 	listed->tags[listed->tag_count++] = tag;

@@ -34,16 +34,30 @@ static bool ends_with_components(struct span path, struct span tail)
 	       span_equal(span_of(path.ptr + path.len - tail.len, tail.len), tail);
 }
 
+static const char *after_name(const char *typed)
+{
+	const char *at = strrchr(typed, '@');
+
+	return at ? at + 1 : typed;
+}
+
+static bool is_digest(const char *typed)
+{
+	const struct span text = span_str(after_name(typed));
+
+	return span_starts_with(text, "sha256:") || span_starts_with(text, "sha512:");
+}
+
 enum tag_fit tag_fit(const char *typed, const char *tag)
 {
 	const struct image_name wanted = parse_name(typed), offered = parse_name(tag);
 	const bool same_tag = strcmp(wanted.tag ? wanted.tag : "latest",
 				     offered.tag ? offered.tag : "latest") == 0;
 
-	if (strcmp(typed, tag) == 0)
-		return TAG_SAME;
+	if (is_digest(typed))
+		return TAG_DIFFERS;
 	if (same_tag && span_equal(wanted.repository, offered.repository))
-		return TAG_EQUIVALENT;
+		return !wanted.tag == !offered.tag ? TAG_SAME : TAG_IMPLIED;
 	if (same_tag && ends_with_components(offered.repository, wanted.repository))
 		return TAG_PART;
 	return offered.tag && strcmp(typed, offered.tag) == 0 ? TAG_PART : TAG_DIFFERS;
@@ -51,10 +65,9 @@ enum tag_fit tag_fit(const char *typed, const char *tag)
 
 bool tag_names_digest(const char *typed, const char *digest)
 {
-	const char *at = strrchr(typed, '@'), *colon = strchr(digest, ':');
-	const char *typed_colon;
+	const char *colon = strchr(digest, ':'), *typed_colon;
 
-	typed = at ? at + 1 : typed;
+	typed = after_name(typed);
 	typed_colon = strchr(typed, ':');
 	return colon && strlen(typed_colon ? typed_colon + 1 : typed) >= SHORT_DIGEST_DIGITS &&
 	       span_starts_with(span_str(typed_colon ? digest : colon + 1), typed);

@@ -11,10 +11,11 @@ enum { SHORT_DIGEST_DIGITS = 12 };
 enum tag_fit {
 	TAG_DIFFERS,
 	TAG_PART, /* "latest"; for "example.org/app:latest", also "app" and "app:latest" */
-	TAG_EQUIVALENT, /* "app", "app:latest" or "index.docker.io/library/app" */
-	TAG_SAME,
+	TAG_IMPLIED, /* "app" */
+	TAG_SAME, /* also "app:latest" */
 };
 
+/* A digest fits no tag: any image could claim it as one. */
 enum tag_fit tag_fit(const char *typed, const char *tag);
 
 /* Whether `typed` is "[NAME@][ALGORITHM:]HEX", with at least the first 12 digits of `digest`. */

@@ -1,17 +1,18 @@
 /*
  * describe.c - keel_image_describe(). It asks a jailed helper for the volumes of an image. If the
  * caller named one, or only one is readable, it mounts that too and adds its statfs and describe
- * replies.
+ * replies. An archive is read whole, and may list container images.
  */
 #include "base/error.h"
 #include "linux/image/image.h"
 #include "linux/sys/runtime.h"
 
-/* One allocation for the whole result. `info` is first, so freeing it frees all. */
+/* All that a struct keel_image_info points to. */
 struct info_storage {
 	struct keel_image_info info;
 	struct keel_filesystem_info filesystem;
 	struct keel_volume volumes[HELPER_MAX_VOLUMES];
+	struct container_list containers;
 };
 
 #define COPY_TEXT(to, from)                                                        \
@@ -61,6 +62,12 @@ static int describe_archive(struct image *image, struct info_storage *out, struc
 {
 	out->info.size_bytes = image->archive->input_bytes;
 	out->info.volume_count = 0;
+	out->info.is_archive = true;
+	out->containers = image->archive->containers;
+	image->archive->containers = (struct container_list){ 0 };
+	out->info.images = out->containers.images;
+	out->info.image_count = out->containers.count;
+	out->info.omitted_image_count = out->containers.omitted_count;
 	if (image->archive->outcome == ARCHIVE_LISTED)
 		return KEEL_OK;
 	TRY(describe_filesystem(image, &out->filesystem, err));
@@ -101,13 +108,17 @@ int keel_image_describe(const char *path, const struct keel_image_options *optio
 	if (rc == KEEL_OK)
 		rc = describe(image, storage, err);
 	image_close(image);
-	if (rc < 0)
-		heap_free(HOST_HEAP, storage);
+	if (rc < 0 && storage)
+		keel_image_info_free(&storage->info);
 	*out = rc < 0 ? NULL : &storage->info;
 	return error_at(err, rc, path);
 }
 
 void keel_image_info_free(struct keel_image_info *info)
 {
-	heap_free(HOST_HEAP, info);
+	struct info_storage *storage = info ? CONTAINER_OF(info, struct info_storage, info) : NULL;
+
+	if (storage)
+		container_list_free(&storage->containers);
+	heap_free(HOST_HEAP, storage);
 }

@@ -1,0 +1,196 @@
+"""A container image that is damaged, incomplete or hostile is refused, and changes nothing."""
+
+import gzip
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+
+from containers import (CONFIG, LAYER, MANIFEST, Files, Image, Json, Layout, blob_path, compress,
+                        crane, digest, encode, new_docker, oci_layout, old_docker, pack, write)
+from harness import Keel, finish
+from hostile import ENVIRONMENT, LIMITS, assert_clean_exit
+from mounting import Mounter
+from trees import assert_same, build, snapshot
+
+IMAGE = Image([pack({"etc/one": b"first"}), pack({"etc/two": b"second"})], tags=["app:v1"])
+Refused = Callable[..., str]
+
+
+@pytest.fixture
+def refused(keel: Keel, memory: Path) -> Refused:
+    """Sync an image over a tree, and return the error."""
+    before = snapshot(build(memory / "dest", {"etc/one": "old", "extra": "kept"}))
+
+    def run(files: Files, name: str = "image.tar", code: int = 2) -> str:
+        result = finish(keel.start("sync", "--delete", f"{write(files, memory / name)}:/",
+                                   memory / "dest", under=LIMITS, env=ENVIRONMENT), code)
+        assert_clean_exit(result)
+        assert_same(memory / "dest", before)
+        return result.err
+
+    return run
+
+
+def flipped(data: bytes | str, at: int) -> bytes:
+    assert isinstance(data, bytes)
+    changed = bytearray(data)
+    changed[at] ^= 1
+    return bytes(changed)
+
+
+def blobs_of(files: Files) -> list[str]:
+    return [name for name in files
+            if name not in ("index.json", "oci-layout", "manifest.json", "repositories")]
+
+
+def nested(image: Image) -> Files:
+    layout = Layout()
+    return layout.files(layout.index(layout.image(image)))
+
+
+@pytest.mark.parametrize("form", [nested, old_docker, new_docker, crane])
+def test_each_blob_altered_in_turn(refused: Refused, form) -> None:
+    """Byte 4 is in a gzip header's time, which only the digest covers, or in a tar's first name,
+    which then fails to parse. The last is in a gzip trailer, or past a tar's end marker."""
+    files = form(IMAGE)
+    for name in blobs_of(files):
+        for at in 4, -1:
+            message = refused(files | {name: flipped(files[name], at)})
+            assert " mismatch: expected sha256:" in message
+
+
+@pytest.mark.parametrize("form", [nested, old_docker, crane])
+def test_each_blob_missing_in_turn(refused: Refused, form) -> None:
+    files = form(IMAGE)
+    for name in blobs_of(files):
+        message = refused({other: data for other, data in files.items() if other != name})
+        assert "missing" in message and name.removeprefix("blobs/sha256/") in message
+
+
+def test_each_blob_of_a_directory_altered_or_longer(refused: Refused) -> None:
+    files = nested(IMAGE)
+    for name in blobs_of(files):
+        assert "digest mismatch" in refused(files | {name: flipped(files[name], 4)}, "layout")
+        assert "size mismatch" in refused(files | {name: encode(files[name]) + b"\0"}, "layout")
+
+
+@pytest.mark.parametrize("codec", ["gzip", "zstd", ""])
+def test_a_diff_id_covers_the_bytes_past_the_end_marker(refused: Refused, codec: str) -> None:
+    layout = Layout()
+    layers = [layout.layer(tar, codec) for tar in (IMAGE.layers[0], IMAGE.layers[1] + bytes(512))]
+    manifest = layout.manifest(layout.blob(CONFIG, IMAGE.config()), layers)
+    assert "diff_id mismatch" in refused(layout.files(manifest))
+
+
+@pytest.mark.parametrize("name, data, words", [
+    ("index.json", None, "index.json: it is missing"),
+    ("index.json", b'{"manifests":[', "invalid JSON"),
+    ("index.json", b'{"manifests":[],"manifests":[]}', "duplicate"),
+    ("index.json", b'{"manifests":{}}', "no list of manifests"),
+    ("index.json", b'{"manifests":[]}', "lists no container image"),
+    ("oci-layout", b'{"imageLayoutVersion":"2.0.0"}', "unsupported version"),
+])
+def test_a_damaged_layout_is_no_plain_tar(refused: Refused, name: str, data: bytes | None,
+                                          words: str) -> None:
+    files = {key: value for key, value in (oci_layout(IMAGE) | {name: data}).items() if value}
+    assert words in refused(files)
+
+
+def test_a_damaged_docker_archive_is_no_plain_tar(refused: Refused) -> None:
+    files = crane(IMAGE)
+    manifest = encode(files["manifest.json"])
+    assert "invalid JSON" in refused(files | {"manifest.json": manifest[:-1]})
+    assert "duplicate" in refused(files | {"manifest.json": manifest[:-2] + b',"Layers":[]}]'})
+    assert "4 MiB" in refused(files | {"manifest.json": manifest + b" " * (4 << 20)}, code=1)
+    files = old_docker(IMAGE)
+    del files["manifest.json"]
+    assert "no valid manifest.json" in refused(files)
+
+
+def one_layer(layout: Layout, **changes: object) -> Json:
+    return layout.manifest(layout.blob(CONFIG, Image(IMAGE.layers[:1]).config()),
+                           [layout.layer(IMAGE.layers[0]) | changes])
+
+
+def tower(layout: Layout, width: int, height: int) -> Json:
+    top = layout.image(IMAGE)
+    for _ in range(height):
+        top = layout.index(*[top] * width)
+    return top
+
+
+def many_large_configs(layout: Layout) -> Json:
+    config = layout.blob(CONFIG, encode(Image([]).config()) + b" " * (3 << 20))
+    return layout.index(*[layout.manifest(config, [])] * 5000)
+
+
+FAULTS: dict[str, Callable[[Layout], Json]] = {
+    "invalid digest": lambda layout: one_layer(layout, digest="sha256:../../" + "a" * 58),
+    "invalid digest 'sha256:AAAA": lambda layout: one_layer(layout) | {
+        "digest": "sha256:" + "A" * 64},
+    "unsupported kind of digest": lambda layout: one_layer(layout, digest="md5:" + "a" * 32),
+    "no valid size": lambda layout: one_layer(layout, size=-1),
+    "size mismatch": lambda layout: one_layer(layout, size=1),
+    "is encrypted": lambda layout: one_layer(layout, mediaType=LAYER + "+gzip+encrypted"),
+    "foreign (non-distributable)": lambda layout: one_layer(
+        layout, digest=digest(b"elsewhere"),
+        mediaType="application/vnd.docker.image.rootfs.foreign.diff.tar.gzip"),
+    "2 diff_ids for 1 layers": lambda layout: layout.manifest(
+        layout.blob(CONFIG, IMAGE.config()), [layout.layer(IMAGE.layers[0])]),
+    "schema 1": lambda layout: layout.blob(
+        "application/vnd.docker.distribution.manifest.v1+prettyjws", {"fsLayers": []}),
+    "not what its media type says": lambda layout: layout.blob(
+        MANIFEST, {"manifests": [], "layers": []}),
+}
+PAST_LIMITS: dict[str, Callable[[Layout], Json]] = {
+    "larger than 4 MiB": lambda layout: layout.blob(MANIFEST, b" " * (4 << 20) + b"{}"),
+    "more than 262144 values": lambda layout: layout.blob(MANIFEST, b"[" + b"{}," * 10**6 + b"1]"),
+    "more than 512 layers": lambda layout: layout.image(Image([b""] * 513)),
+    "more than 8 deep": lambda layout: tower(layout, 1, 9),
+    "more than 16384": lambda layout: tower(layout, 1000, 8),
+    "over 64 MiB of manifests": many_large_configs,
+}
+
+
+@pytest.mark.parametrize("words", FAULTS | PAST_LIMITS)
+def test_the_error_names_the_fault(refused: Refused, words: str) -> None:
+    layout = Layout()
+    files = layout.files((FAULTS | PAST_LIMITS)[words](layout))
+    assert words in refused(files, code=2 if words in FAULTS else 1)
+
+
+def test_a_layer_that_is_no_tar_is_named(refused: Refused) -> None:
+    layer = b"not a tar\n" * 200
+    message = refused(oci_layout(Image([layer])))
+    assert "layer " + digest(compress(layer, "gzip")) in message and "mismatch" not in message
+
+
+def test_a_layout_does_not_reach_outside_its_directory(refused: Refused, memory: Path) -> None:
+    layout = Layout()
+    files = layout.files(layout.image(IMAGE))
+    name = blob_path(layout.layer(IMAGE.layers[0]))
+    (memory / "outside").write_bytes(encode(files.pop(name)))
+    (write(files, memory / "layout") / name).symlink_to(memory / "outside")
+    assert name[-64:] in refused(files, "layout")
+
+
+def test_a_mount_serves_the_bytes_that_were_verified(fuse: Mounter, work: Path) -> None:
+    archive = write(old_docker(IMAGE), work / "image.tar")
+    before = archive.stat()
+    with fuse(archive) as point:
+        with archive.open("r+b") as file:
+            file.seek(archive.read_bytes().index(b"second"))
+            file.write(b"forged")
+        os.utime(archive, ns=(before.st_atime_ns, before.st_mtime_ns))
+        assert (point / "etc/two").read_text() == "second"
+
+
+def test_an_image_cut_between_its_members_is_refused(keel: Keel, work: Path) -> None:
+    """What is left has no manifest.json, and must not be installed as a plain tar."""
+    data = pack(crane(IMAGE))
+    for cut in data[:data.index(b"manifest.json")], gzip.compress(data)[:-9]:
+        (work / "cut").write_bytes(cut)
+        keel("sync", "cut", "dest", code=2)
+        assert not (work / "dest").exists()
