@@ -75,7 +75,7 @@ static void update_directory(struct index *index, entry_id id, const struct entr
 	struct entry *dir = index_entry(index, id);
 
 	/* An implied directory has been counted already, and the root does not count. */
-	if (dir->attrs == ATTRS_IMPLIED)
+	if (dir->attrs == ATTRS_IMPLIED || dir->attrs == ATTRS_RENEWED)
 		index->entry_count--;
 	copy_attrs(dir, inode);
 	index_claim_directory(index, id);

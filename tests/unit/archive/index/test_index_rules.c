@@ -130,7 +130,7 @@ static void test_one_layer_keeps_its_markers(void **state)
 	      { "f:.wh..wh..opq", "/!", 0 }, { "f:x/.wh..wh..opq f:x/.wh.a", "/! a-", 1 },
 	      { "f:.wh.a f:a f:b f:.wh.b", "a=2 b=3", 0 },
 	      { "f:.wh.a d:a d:b f:.wh.b", "a/!=2 b/!=3", 0 },
-	      { "f:.wh.a f:a/x f:b/x f:.wh.b", "a/! a/x=2 b/! b/x=3", 0 },
+	      { "f:.wh.a f:a/x f:b/x f:.wh.b", "a/!=0 a/x=2 b/!=0 b/x=3", 0 },
 	      { "f:.wh.a f:a/.wh.x f:b/.wh.x f:.wh.b", "a- b-", 0 },
 	      { "f:a f:a/.wh.x f:b d:b", "a=1 b/!=4", 0 },
 	      { "f:.wh.a h:b:a", "entry 'b': it is a hard link to 'a', which is not among", 0 },
