@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "linux/sys/inode.h"
+#include "location/image_root.h"
 #include "location/location.h"
 
 static int parse_location(const struct mounted_fs *fs, const char *text, struct location *out,
@@ -42,34 +43,60 @@ static int find_root(struct mounted_fs *fs, struct backend *backend, const char 
 	return *out ? KEEL_OK : FAIL_MEMORY(err);
 }
 
-static int open_image(const struct mounted_fs *fs, const struct location *location, bool writable,
-		      struct image **out, struct keel_error *err)
+static int open_image(const struct location *location, const struct keel_image_options *given,
+		      bool writable, struct image **out, struct keel_error *err)
 {
-	struct keel_image_options options = location_image_options(location, &fs->image_options);
+	struct keel_image_options options = location_image_options(location, given);
+	int rc;
 
-	TRY(image_open(location->file, writable, &options, out, err));
-	return writable ? check_writable(*out, err) : KEEL_OK;
+	if (!writable)
+		return image_open(location->file, false, &options, out, err);
+	if (location_is_stdin(location) || path_is_pipe(location->file))
+		return FAIL_REASON(err, KEEL_EROFS, KEEL_REASON_MOUNT_READ_ONLY_FORMAT,
+				   "a pipe or standard input cannot be written");
+	rc = image_open(location->file, true, &options, out, err);
+	if (rc < 0 && image_root_explain(location->file, &options, rc, NULL) != rc)
+		return FAIL_REASON(err, KEEL_EROFS, KEEL_REASON_MOUNT_READ_ONLY_FORMAT,
+				   "an archive or container image cannot be written");
+	return rc < 0 ? rc : check_writable(*out, err);
 }
 
-static int open_plain(struct mounted_fs *fs, struct backend *backend, struct inode **root,
+static int open_plain(struct mounted_fs *fs, struct backend *backend,
+		      const struct keel_image_options *options, struct inode **root,
 		      struct keel_error *err)
 {
 	struct location location;
 
 	TRY(parse_location(fs, backend->name, &location, err));
-	TRY(open_image(fs, &location, backend->writable, &backend->image, err));
+	TRY(open_image(&location, options, backend->writable, &backend->image, err));
 	return find_root(fs, backend, location.inside, root, err);
 }
 
-static int open_layer(const struct mounted_fs *fs, const char *name, struct overlay_layers *layers,
-		      struct keel_error *err)
+/* The saved layer takes the file's place, so the file must be no more than a layer. */
+static bool can_be_resumed(const struct image *image)
 {
+	return image->archive && strcmp(image->volume.type, "tar") == 0 &&
+	       !image->options.strip_components;
+}
+
+static int open_layer(struct mounted_fs *fs, const char *name, struct keel_error *err)
+{
+	const struct mount_options *options = fs->options;
+	struct overlay_layers *layers = &fs->main.layers;
+	struct keel_image_options as_layer = fs->image_options;
+	size_t at = layers->count++;
 	struct location location;
 
+	as_layer.flags |= KEEL_IMAGE_AS_LAYER;
 	TRY(parse_location(fs, name, &location, err));
 	if (location.inside && *location.inside)
 		return FAIL(err, KEEL_EINVAL, "a layer is a whole filesystem, not a path in one");
-	return open_image(fs, &location, false, &layers->images[layers->count++], err);
+	if (options->save_layer && at && layers->count == options->image_count)
+		save_check_resumes(&fs->save, options->save_layer, &location);
+	TRY(open_image(&location, &as_layer, false, &layers->images[at], err));
+	layers->oci_layers |= (uint64_t)(layers->images[at]->archive != NULL) << at;
+	layers->resumes_top = fs->save.resumes && can_be_resumed(layers->images[at]);
+	return KEEL_OK;
 }
 
 static int open_stack(struct mounted_fs *fs, struct keel_error *err)
@@ -81,8 +108,7 @@ static int open_stack(struct mounted_fs *fs, struct keel_error *err)
 	if (options->image_count > FS_MAX_LAYERS)
 		return FAIL(err, KEEL_ELIMIT, "at most %d images can be stacked", FS_MAX_LAYERS);
 	for (size_t i = 0; i < options->image_count; i++)
-		TRY(error_at(err, open_layer(fs, options->images[i], &backend->layers, err),
-			     options->images[i]));
+		TRY(error_at(err, open_layer(fs, options->images[i], err), options->images[i]));
 	/* An overlay that is slow, as in swap, is awaited: stopping it would lose the changes. */
 	if (options->save_layer && !image.server_timeout_ms)
 		image.server_timeout_ms = -1;
@@ -99,13 +125,14 @@ static bool is_file_of(const struct image *image, const struct stat *file)
 	return image && fstat(image->file.fd, &own) == 0 && inode_is_same(&own, file);
 }
 
-static bool is_open_as_image(const struct mounted_fs *fs, const char *path)
+/* Of a stack, only the lowest `layer_count` images count. */
+static bool is_open_as_image(const struct mounted_fs *fs, const char *path, size_t layer_count)
 {
 	struct stat file;
 
 	if (stat(path, &file) < 0)
 		return false;
-	for (size_t i = 0; i < fs->main.layers.count; i++)
+	for (size_t i = 0; i < layer_count; i++)
 		if (is_file_of(fs->main.layers.images[i], &file))
 			return true;
 	return is_file_of(fs->main.image, &file) || is_file_of(fs->data.image, &file);
@@ -113,23 +140,29 @@ static bool is_open_as_image(const struct mounted_fs *fs, const char *path)
 
 static int open_layer_file(struct mounted_fs *fs, const char *point, struct keel_error *err)
 {
+	const struct overlay_layers *layers = &fs->main.layers;
 	const char *name = fs->options->save_layer;
 
-	if (is_open_as_image(fs, name))
+	if (fs->save.resumes != layers->resumes_top ||
+	    is_open_as_image(fs, name, layers->count - layers->resumes_top))
 		return FAIL(err, KEEL_EBUSY, "is one of the images, which the layer would replace");
 	return save_open(&fs->save, &fs->main, name, point, err);
 }
 
 static int open_data(struct mounted_fs *fs, struct keel_error *err)
 {
+	struct keel_image_options options = fs->image_options;
 	struct location location;
 
+	/* These say how to read the other images. */
+	options.format = options.platform = options.sha256 = NULL;
+	options.strip_components = 0;
 	fs->data.writable = !(fs->options->switches & MOUNT_RO);
 	TRY(parse_location(fs, fs->data.name, &location, err));
 	/* A second lock on one file would wait for the first for ever. */
-	if (fs->data.writable && is_open_as_image(fs, location.file))
+	if (fs->data.writable && is_open_as_image(fs, location.file, fs->main.layers.count))
 		return FAIL(err, KEEL_EBUSY, "the data volume needs a file to itself");
-	return open_plain(fs, &fs->data, &fs->data_root, err);
+	return open_plain(fs, &fs->data, &options, &fs->data_root, err);
 }
 
 static int open_main(struct mounted_fs *fs, struct keel_error *err)
@@ -139,7 +172,7 @@ static int open_main(struct mounted_fs *fs, struct keel_error *err)
 	fs->main.writable = on & (MOUNT_RW | MOUNT_OVERLAY) && !(on & MOUNT_RO);
 	if (on & MOUNT_OVERLAY || fs->options->image_count > 1)
 		return open_stack(fs, err);
-	return open_plain(fs, &fs->main, &fs->root, err);
+	return open_plain(fs, &fs->main, &fs->image_options, &fs->root, err);
 }
 
 int mounted_fs_open(struct mounted_fs *fs, const char *point, struct keel_error *err)

@@ -77,10 +77,12 @@ static int check_replaceable(struct save *save, struct keel_error *err)
 	return rc;
 }
 
-void save_check_resumes(struct save *save, const char *name, const char *top)
+void save_check_resumes(struct save *save, const char *name, const struct location *top)
 {
+	struct stat file;
+
 	save->resumes = stat(name, &save->resumed) == 0 && S_ISREG(save->resumed.st_mode) &&
-			path_leads_to(top, &save->resumed);
+			location_stat(top, &file) == 0 && inode_is_same(&file, &save->resumed);
 }
 
 int save_open(struct save *save, struct backend *overlay, const char *name, const char *point,

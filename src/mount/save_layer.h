@@ -11,6 +11,7 @@
 #define MOUNT_SAVE_LAYER_H
 
 #include "jobs/export/type.h"
+#include "location/location.h"
 #include "mount/backend.h"
 #include "output/output_file.h"
 
@@ -29,7 +30,7 @@ struct save {
 };
 
 /* Set `resumes` if the image at `top` is the file `name`. Call this before opening that image. */
-void save_check_resumes(struct save *save, const char *name, const char *top);
+void save_check_resumes(struct save *save, const char *name, const struct location *top);
 
 /*
  * Check that `name` can be written. Call this before mounting, when a failure loses no changes.

@@ -78,7 +78,8 @@ static int mount_index(struct load *load, const char *format, uint32_t traits,
 	struct fs_description *description = &load->description;
 	struct archive_summary *summary = &load->summary;
 
-	if (!load->oci && (load->request->tag[0] || load->request->platform[0]))
+	if (!load->oci &&
+	    (load->request->tag[0] || (load->request->platform[0] && !load->request->as_layer)))
 		return FAIL(err, KEEL_EINVAL,
 			    "is a %s archive and no container image, so it has no %s", format,
 			    load->request->tag[0] ? "tags or partitions" : "platforms");

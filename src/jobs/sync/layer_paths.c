@@ -77,14 +77,23 @@ static int read_old(struct route *route, struct item *item, struct keel_error *e
 	return placed_read_old(route->sync, item, route->old_target, err);
 }
 
-static int set_made_up(struct sync *sync, struct item *dir, uint32_t made_up,
-		       struct keel_error *err)
+static int set_attrs(struct sync *sync, struct item *dir, const struct shared_attrs *key,
+		     struct keel_error *err)
 {
-	const struct store *store = sync->tx->root.store;
-	const struct shared_attrs key = { IMPLIED_MODE, store->uid, store->gid,
-					  .made_up = made_up };
+	return item_share_attrs(&sync->diff, &sync->diff.scan_heap, key, dir, err);
+}
 
-	return item_share_attrs(&sync->diff, &sync->diff.scan_heap, &key, dir, err);
+/* Have a directory without an owner count as a new one, which keeps nothing of an old one. */
+static int renew(struct sync *sync, struct item *dir, struct keel_error *err)
+{
+	struct shared_attrs key = *dir->attrs;
+
+	if (item_has_owner(dir))
+		return KEEL_OK;
+	key.uid = sync->tx->root.store->uid;
+	key.gid = sync->tx->root.store->gid;
+	key.made_up = 0;
+	return set_attrs(sync, dir, &key, err);
 }
 
 /* Make `slot` a directory like `model`. In the place of a whiteout, it is an opaque one. */
@@ -127,6 +136,7 @@ static int fail_no_directory(const struct item *slot, uint32_t kind, struct keel
 /* Step into `slot`, or set `*follow` if it is a symlink. */
 static int route_enter(struct route *route, struct item *slot, bool *follow, struct keel_error *err)
 {
+	static const struct shared_attrs implied = { IMPLIED_MODE, .made_up = KEEL_STAT_IMPLIED };
 	bool defers = defers_to_old(route->sync, slot);
 	uint32_t kind = defers ? slot->old_kind : slot->kind;
 
@@ -144,7 +154,8 @@ static int route_enter(struct route *route, struct item *slot, bool *follow, str
 	if (slot->kind)
 		return KEEL_OK;
 	TRY(make_directory(route->sync, slot, route->dir, err));
-	return set_made_up(route->sync, slot, defers ? KEEL_STAT_IMPLIED : 0, err);
+	TRY(set_attrs(route->sync, slot, &implied, err));
+	return defers ? KEEL_OK : renew(route->sync, slot, err);
 }
 
 static int route_lookup(struct resolver *resolver, const struct path_component *component,
@@ -238,7 +249,7 @@ static int merge_whiteout(struct sync *sync, struct item *slot, struct keel_erro
 	if (slot->kind != KEEL_DIRECTORY)
 		return KEEL_OK;
 	slot->flags |= ITEM_COMPLETE;
-	return item_is_implied(slot) ? set_made_up(sync, slot, 0, err) : KEEL_OK;
+	return renew(sync, slot, err);
 }
 
 /* Put the item at `slot`, unless the layer has a later entry for that place. */
@@ -319,16 +330,16 @@ static void link_anew(struct sync *sync)
 			attach_with_parents(items[i]);
 }
 
-/* Below an opaque directory, an implied one is new, and keeps nothing of an old one. */
-static int renew_implied(struct sync *sync, struct keel_error *err)
+/* A directory is new if it is below an opaque one, or takes the place of a whiteout. */
+static int renew_replaced(struct sync *sync, struct keel_error *err)
 {
 	FOR_EACH_ITEM(item, &sync->diff) {
-		if (item->kind != KEEL_DIRECTORY || !item->parent ||
-		    !(item->parent->flags & ITEM_COMPLETE))
+		if (item->kind != KEEL_DIRECTORY || !item->parent)
 			continue;
-		item->flags |= ITEM_COMPLETE;
-		if (item_is_implied(item))
-			TRY(set_made_up(sync, item, 0, err));
+		item->flags |= item->parent->flags & ITEM_COMPLETE;
+		if (item->parent->flags & ITEM_COMPLETE ||
+		    (item->flags & ITEM_COMPLETE && !item_is_implied(item)))
+			TRY(renew(sync, item, err));
 	}
 	return KEEL_OK;
 }
@@ -343,7 +354,7 @@ static int resolve_all(struct sync *sync, struct keel_error *err)
 		if (item->kind || item->flags)
 			TRY(resolve_item(sync, item, err));
 	link_anew(sync);
-	return renew_implied(sync, err);
+	return renew_replaced(sync, err);
 }
 
 int layer_paths_place(struct tree_diff *diff, struct item *item, struct keel_error *err)

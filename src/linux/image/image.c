@@ -214,7 +214,9 @@ static int check_no_archive_options(const struct image *image, struct keel_error
 		return FAIL(err, KEEL_EINVAL,
 			    "only an archive's names can be stripped; "
 			    "name a directory in this image as IMAGE:/DIR");
-	if (options->platform || (options->tag && !selects_volume(options)))
+	/* In a stack, the platform is for those of the layers that are container images. */
+	if ((options->platform && !(options->flags & KEEL_IMAGE_AS_LAYER)) ||
+	    (options->tag && !selects_volume(options)))
 		return FAIL(err, KEEL_EINVAL, "is no container image, so it has no %s",
 			    options->platform ? "platforms" : "tags");
 	return KEEL_OK;

@@ -60,9 +60,10 @@ int mount_overlay(struct volume *const *layers, size_t count, uint64_t budget_by
 		  uint64_t index_bytes, struct volume **out)
 {
 	struct overlay_options options = { &rig.links[rig.link_count], count, budget_bytes,
-					   .index_bytes = index_bytes };
+					   .index_bytes = index_bytes, rig.oci_layers };
 	struct filesystem *fs;
 	struct volume *volume;
+	int rc;
 
 	REQUIRE(count <= ARRAY_LEN(rig.links) - rig.link_count, "too many layers");
 	for (size_t i = 0; i < count; i++) {
@@ -70,7 +71,10 @@ int mount_overlay(struct volume *const *layers, size_t count, uint64_t budget_by
 		fs_client_init(&rig.links[rig.link_count++], &rig.rt.heap, &layers[i]->endpoint,
 			       "the lower server", FS_TIMEOUT_MS);
 	}
-	TRY(overlay_mount(&rig.rt, &options, &fs, &stack.err));
+	rc = overlay_mount(&rig.rt, &options, &fs, &stack.err);
+	while (rc < 0 && count--)
+		fs_client_free(&rig.links[--rig.link_count]);
+	TRY(rc);
 	volume = volume_new("the overlay server", 0);
 	server_free(&volume->server);
 	server_init(&volume->server, &stack.rt, fs, volume->endpoint.window,

@@ -15,6 +15,7 @@ struct rig {
 	long countdown; /* the allocation, or call to a layer, that takes this to 0 fails */
 	bool hostile; /* call() has each of those fail in turn, before it lets a request through */
 	unsigned long failures;
+	uint64_t oci_layers; /* for the overlays that are mounted from now on */
 
 	struct fs_client links[2 * FS_MAX_LAYERS];
 	size_t link_count;

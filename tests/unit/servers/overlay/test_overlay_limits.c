@@ -283,6 +283,12 @@ static void test_marks_in_either_namespace_are_obeyed_and_hidden(void **state)
 	assert_string_equal(names_in(FS_CHANGES, ""), "x");
 }
 
+static void test_marks_are_obeyed_in_a_layer_that_is_applied_whole(void **state)
+{
+	rig.oci_layers = 1 << 1;
+	test_marks_in_either_namespace_are_obeyed_and_hidden(state);
+}
+
 static void test_an_acl_and_the_mode_follow_each_other(void **state)
 {
 	uint8_t acl[] = { 2, 0, 0,  0, 1, 0, 7, 0, 0, 0, 0,  0, 4, 0, 5, 0, 0, 0,
@@ -327,6 +333,66 @@ static void test_mounting_survives_every_failure(void **state)
 	} while (rc < 0);
 	assert_true(nth > 10);
 	assert_status(mount_overlay(layers, 0, PLENTY, PLENTY, NULL), KEEL_ELIMIT);
+}
+
+static int implying_readdir(struct filesystem *fs, fs_node dir, uint64_t cursor, fs_emit_fn *emit,
+			    void *context, struct keel_error *err)
+{
+	const char *const names[] = { "lib", "file", "new" };
+	struct fs_entry entry = { .stat = { KEEL_DIRECTORY, .flags = KEEL_STAT_NO_XATTRS } };
+	bool is_root = dir == fs->root;
+
+	entry.stat.kind = is_root ? KEEL_DIRECTORY : KEEL_FIFO;
+	entry.stat.flags |= is_root ? KEEL_STAT_IMPLIED : 0;
+	for (; cursor < (is_root ? ARRAY_LEN(names) : 1); cursor++) {
+		entry.node = dir * 10 + 100 + cursor;
+		if (!emit(context, span_str(is_root ? names[cursor] : "fifo"), &entry, cursor + 1))
+			break;
+	}
+	return KEEL_OK;
+}
+
+static void test_applying_a_layer_survives_every_failure(void **state)
+{
+	const struct fs_new_node link = { KEEL_SYMLINK, .target = span_str("/usr/made/lib") };
+	struct volume *layers[] = { next_layer(), stack.top };
+	long nth = 0;
+	int rc;
+
+	plant("usr/ usr/old=1 file=1");
+	assert_ok(make("lib", link));
+	stack.top->memfs->ops.readdir = implying_readdir;
+	rig.oci_layers = 1 << 1;
+	do {
+		rig.countdown = ++nth;
+		rc = mount_overlay(layers, 2, PLENTY, PLENTY, NULL);
+		assert_status(rc, rig.countdown ? KEEL_OK : KEEL_ENOMEM);
+	} while (rc < 0);
+	rig.countdown = 0;
+	assert_true(nth > 30);
+	assert_string_equal(names_in(FS_READDIR, "usr/made/lib"), "fifo");
+	assert_string_equal(names_in(FS_READDIR, "file"), "fifo");
+	assert_string_equal(names_in(FS_CHANGES, ""), "");
+}
+
+/* APPLY-2 */
+static void test_applying_an_endless_layer_ends(void **state)
+{
+	struct volume *layers[] = { next_layer(), stack.top };
+
+	rig.oci_layers = 1 << 1;
+	for (int repeats = 0; repeats < 2; repeats++) {
+		start_fake_layer(KEEL_FILE, 0);
+		fake.endless = true;
+		fake.repeats = repeats;
+		assert_status(mount_overlay(layers, 2, PLENTY, 1 << 20, NULL), KEEL_ELIMIT);
+	}
+	for (int deepens = 0; deepens < 2; deepens++) {
+		start_fake_layer(KEEL_DIRECTORY, 0);
+		fake.deepens = deepens;
+		assert_status(mount_overlay(layers, 2, PLENTY, PLENTY, NULL),
+			      deepens ? KEEL_ELIMIT : KEEL_ECORRUPT);
+	}
 }
 
 /* OVERLAY-1, LAYER-1 */
@@ -458,9 +524,12 @@ int main(void)
 		RIG_TEST(test_links_that_a_higher_layer_hides_hold_no_memory),
 		RIG_TEST(test_changes_hold_what_is_needed_and_no_more),
 		RIG_TEST(test_marks_in_either_namespace_are_obeyed_and_hidden),
+		RIG_TEST(test_marks_are_obeyed_in_a_layer_that_is_applied_whole),
 		RIG_TEST(test_an_acl_and_the_mode_follow_each_other),
 		RIG_TEST(test_the_wrong_kind_is_refused_as_by_other_servers),
 		RIG_TEST(test_mounting_survives_every_failure),
+		RIG_TEST(test_applying_a_layer_survives_every_failure),
+		RIG_TEST(test_applying_an_endless_layer_ends),
 		RIG_TEST(test_an_endless_listing_ends),
 		RIG_TEST(test_an_endless_descent_ends),
 		RIG_TEST(test_a_file_with_more_names_than_links_outlives_them),
