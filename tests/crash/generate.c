@@ -103,7 +103,7 @@ static void any_line(struct generator *gen, char line[LINE_BYTES])
 		{ "dir", KEEL_DIRECTORY },
 		{ "dir", KEEL_DIRECTORY },
 		{ "file", KEEL_FILE },
-		{ "file", KEEL_FILE },
+		{ "incoming", KEEL_FILE },
 		{ "stream", KEEL_FILE },
 		{ "symlink", KEEL_SYMLINK },
 		{ "fifo", KEEL_FIFO },

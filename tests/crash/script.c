@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/xattrs.h"
 #include "tx/engine.h"
+#include "tx/stage/incoming.h"
 
 static const struct {
 	const char *word;
@@ -14,6 +15,7 @@ static const struct {
 } verbs[] = {
 	[OP_FILE] = { "file", KEEL_FILE },
 	[OP_STREAM] = { "stream", KEEL_FILE },
+	[OP_INCOMING] = { "incoming", KEEL_FILE },
 	[OP_DIR] = { "dir", KEEL_DIRECTORY },
 	[OP_SYMLINK] = { "symlink", KEEL_SYMLINK },
 	[OP_FIFO] = { "fifo", KEEL_FIFO },
@@ -149,6 +151,23 @@ static int stream(const struct op *op, const struct keel_attrs *attrs, struct ke
 	return rc;
 }
 
+/* The guess is right if the file is given a time and no set-id bit, owner or xattr. */
+static int incoming(const struct keel_put *put, struct keel_tx *tx, struct keel_error *err)
+{
+	struct incoming_file unused, file;
+	const struct incoming_file *placed = &file;
+	const struct keel_attrs guess = { .mode = put->attrs.mode, .mtime = put->attrs.mtime };
+	const struct incoming_put puts[] = { { span_str("never placed"), guess, &unused },
+					     { span_of(put->data, put->data_bytes), guess,
+					       &file } };
+	size_t done;
+
+	if (!incoming_is_possible(tx))
+		return keel_tx_put(tx, put, 1, err);
+	TRY(incoming_put(tx, put->attrs.mode % INCOMING_DIRS, puts, ARRAY_LEN(puts), err));
+	return incoming_place(tx, put, &placed, 1, &done, err);
+}
+
 int op_in_tx(const struct op *op, struct keel_tx *tx, struct keel_error *err)
 {
 	struct keel_put put = { op->path, verbs[op->verb].kind, .data = op->contents,
@@ -158,6 +177,8 @@ int op_in_tx(const struct op *op, struct keel_tx *tx, struct keel_error *err)
 	switch (op->verb) {
 	case OP_STREAM:
 		return stream(op, &put.attrs, tx, err);
+	case OP_INCOMING:
+		return incoming(&put, tx, err);
 	case OP_MOVE:
 		return keel_tx_rename(tx, op->path, op->other, err);
 	case OP_LINK:

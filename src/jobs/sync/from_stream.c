@@ -112,8 +112,8 @@ static int place_some(struct sync *sync, struct placing *placing, struct keel_er
 	struct prestage *prestage = sync->request.prestage;
 
 	for (size_t at = 0, done; at < placing->count; at += done + 1) {
-		int rc = incoming_place(&prestage->incoming, placing->puts + at,
-					placing->files + at, placing->count - at, &done, err);
+		int rc = incoming_place(sync->tx, placing->puts + at, placing->files + at,
+					placing->count - at, &done, err);
 
 		if (rc == KEEL_EXDEV) {
 			const struct item *item = placing->items[at + done];
@@ -144,6 +144,5 @@ int stream_place_files(struct sync *sync, struct keel_error *err)
 		if (placing.count == PLACED_AT_ONCE)
 			TRY(place_some(sync, &placing, err));
 	}
-	TRY(place_some(sync, &placing, err));
-	return dest_error_path(&sync->diff, incoming_flush(&prestage->incoming, err), err);
+	return place_some(sync, &placing, err);
 }

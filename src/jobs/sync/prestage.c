@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "linux/sys/runtime.h"
+#include "tx/stage/tx.h"
 
 #define PAGE_FILES 1024
 #define MIB ((uint64_t)1 << 20)
@@ -178,7 +179,7 @@ static int stage_small(struct prestage *prestage, size_t index,
 		TRY(reserve_space(prestage, files[i]->file.size_bytes, err));
 		puts[put_count++] = put_of(prestage, files[i]);
 	}
-	return incoming_put(&prestage->incoming, index, puts, put_count, err);
+	return incoming_put(tx_of(prestage), index, puts, put_count, err);
 }
 
 /* Write the current piece, if there is one, and all that follow. */
@@ -203,7 +204,7 @@ static int write_incoming(struct prestage *prestage, size_t index, const struct 
 	struct incoming_writer writer;
 	int rc;
 
-	TRY(incoming_open(&prestage->incoming, index, put, &writer, err));
+	TRY(incoming_open(tx_of(prestage), index, put, &writer, err));
 	rc = write_pieces(&writer, &start.pieces, err);
 	if (rc == KEEL_OK && old_bytes)
 		rc = check_unchanged(prestage, old, err);
@@ -301,7 +302,6 @@ int prestage_init(struct prestage *prestage, struct job_tx *job_tx, const char *
 		.sink = { offer, take_small, take_large },
 		.job_tx = job_tx,
 		.dest_is_empty = job_tx->target.tx->root.store->root_is_new,
-		.incoming.tx = job_tx->target.tx,
 		.seed = host_runtime.random(&host_runtime),
 		.free_bytes = UINT64_MAX,
 	};
@@ -317,7 +317,6 @@ int prestage_init(struct prestage *prestage, struct job_tx *job_tx, const char *
 
 void prestage_free(struct prestage *prestage)
 {
-	incoming_close(&prestage->incoming);
 	exclude_set_free(&prestage->excludes);
 	while (prestage->pages.count)
 		heap_free(HOST_HEAP, prestage->pages.at[--prestage->pages.count]);
@@ -369,10 +368,9 @@ int prestage_compare(struct prestage *prestage, const struct prestaged *file, ui
 	if (keel_tx_open_reader(tx_of(prestage), path, KEEL_READ_UNWATCHED, &theirs, NULL) < 0)
 		return KEEL_OK;
 	TRY(need_buffers(worker, err));
-	TRY(file->where == PRESTAGED_OLD
-		    ? reopen_old(prestage, file, &old_path, &ours, err)
-		    : incoming_open_reader(&prestage->incoming, &file->incoming, path, &ours.reader,
-					   err));
+	TRY(file->where == PRESTAGED_OLD ? reopen_old(prestage, file, &old_path, &ours, err)
+					 : incoming_open_reader(tx_of(prestage), &file->incoming,
+								path, &ours.reader, err));
 	pieces = file_pieces_on(ours.reader, 0, size_bytes, worker->buffers);
 	TRY(pieces_compare(&pieces.pieces, size_bytes, theirs, worker->buffers + PIECE_BYTES,
 			   &equal_bytes, err));
@@ -403,7 +401,7 @@ int prestage_put_copy(struct prestage *prestage, const struct prestaged *file, u
 	int rc;
 
 	TRY(need_buffers(&prestage->workers[0], err));
-	TRY(incoming_open_reader(&prestage->incoming, &file->incoming, put->path, &reader, err));
+	TRY(incoming_open_reader(tx_of(prestage), &file->incoming, put->path, &reader, err));
 	TRY(keel_tx_open_writer(tx_of(prestage), put->path, &put->attrs, &writer, err));
 	from = file_pieces_on(reader, 0, size_bytes, prestage->workers[0].buffers);
 	piece = &from.pieces.piece;

@@ -43,7 +43,6 @@ struct prestage {
 	size_t source_depth; /* the components of the source's root in the archive */
 	bool dest_is_empty;
 	struct exclude_set excludes;
-	struct incoming incoming;
 	uint64_t seed, free_bytes;
 	atomic_uint_least64_t written_bytes;
 
@@ -57,7 +56,7 @@ struct prestage {
 
 /*
  * `job_tx` has begun at a directory of the host, where the archive's directory `inside` is to go.
- * Call prestage_free() whatever the result, before the transaction ends. It accepts all zeros.
+ * Call prestage_free() whatever the result. It accepts all zeros.
  */
 MUST_CHECK int prestage_init(struct prestage *prestage, struct job_tx *job_tx, const char *inside,
 			     struct keel_error *err);

@@ -61,6 +61,7 @@ static int prepare_barrier(struct commit *commit, struct keel_error *err)
 	struct plan *plan = &commit->planner.plan;
 	struct executor *exec = &commit->exec;
 
+	TRY(incoming_flush_dirs(commit->tx, err));
 	TRY(planner_finish_staged_dirs(&commit->planner, err));
 	view_shrink_for_commit(&commit->tx->view);
 	/* A plan that recovery would refuse must never be started. */

@@ -40,14 +40,14 @@ static int make_dir(struct keel_tx *tx, size_t index, store_handle *out, struct 
 	return dircache_open(&tx->root.dirs, &dir, out, err);
 }
 
-static int open_dir(struct incoming *incoming, size_t index, struct keel_error *err)
+static int open_dir(struct keel_tx *tx, size_t index, struct keel_error *err)
 {
-	struct incoming_dir *dir = &incoming->dirs[index];
+	struct incoming_dir *dir = &tx->incoming[index];
 
 	if (dir->is_open)
 		return KEEL_OK;
-	TRY(tx_enter(incoming->tx, err));
-	TRY(tx_leave(incoming->tx, make_dir(incoming->tx, index, &dir->handle, err), "", err));
+	TRY(tx_enter(tx, err));
+	TRY(tx_leave(tx, make_dir(tx, index, &dir->handle, err), "", err));
 	dir->is_open = true;
 	return KEEL_OK;
 }
@@ -89,57 +89,57 @@ static struct attrs first_attrs(struct keel_tx *tx, const struct keel_attrs *exp
 	return attrs;
 }
 
-static struct store_item item_of(struct incoming *incoming, size_t dir,
-				 const struct incoming_put *file, struct name *name)
+static struct store_item item_of(struct keel_tx *tx, size_t dir, const struct incoming_put *file,
+				 struct name *name)
 {
-	*file->out = (struct incoming_file){ .number = incoming->dirs[dir].file_count++,
+	*file->out = (struct incoming_file){ .number = tx->incoming[dir].file_count++,
 					     .dir = (uint8_t)dir };
 	*name = name_of(file->out->number);
-	return (struct store_item){ { incoming->dirs[dir].handle, name->text },
+	return (struct store_item){ { tx->incoming[dir].handle, name->text },
 				    KEEL_FILE,
 				    STORE_ITEM_LENIENT,
 				    .data = file->data,
-				    .attrs = first_attrs(incoming->tx, &file->expected) };
+				    .attrs = first_attrs(tx, &file->expected) };
 }
 
 /* If the store has refused something, placing the file tries again, and reports that. */
-static void note_created(const struct incoming *incoming, const struct store_item *item,
+static void note_created(const struct keel_tx *tx, const struct store_item *item,
 			 struct incoming_file *out)
 {
 	out->inode = item->inode;
-	out->attrs_hash = item->lost ? 0 : hash_attrs(incoming->tx, item->attrs);
+	out->attrs_hash = item->lost ? 0 : hash_attrs(tx, item->attrs);
 }
 
-int incoming_put(struct incoming *incoming, size_t dir, const struct incoming_put *files,
-		 size_t count, struct keel_error *err)
+int incoming_put(struct keel_tx *tx, size_t dir, const struct incoming_put *files, size_t count,
+		 struct keel_error *err)
 {
 	struct store_item items[PUTS_AT_ONCE];
 	struct name names[PUTS_AT_ONCE];
 
 	for (size_t some, done; count; files += some, count -= some) {
-		TRY(open_dir(incoming, dir, err));
+		TRY(open_dir(tx, dir, err));
 		some = MIN(count, PUTS_AT_ONCE);
 		for (size_t i = 0; i < some; i++)
-			items[i] = item_of(incoming, dir, &files[i], &names[i]);
-		TRY(STORE(&incoming->tx->root, create, items, some, &done, err));
+			items[i] = item_of(tx, dir, &files[i], &names[i]);
+		TRY(STORE(&tx->root, create, items, some, &done, err));
 		for (size_t i = 0; i < some; i++)
-			note_created(incoming, &items[i], files[i].out);
+			note_created(tx, &items[i], files[i].out);
 	}
 	return KEEL_OK;
 }
 
-int incoming_open(struct incoming *incoming, size_t dir, const struct incoming_put *file,
+int incoming_open(struct keel_tx *tx, size_t dir, const struct incoming_put *file,
 		  struct incoming_writer *out, struct keel_error *err)
 {
 	struct name name;
 	size_t done;
 	int rc;
 
-	TRY(open_dir(incoming, dir, err));
-	*out = (struct incoming_writer){ incoming, file->out, item_of(incoming, dir, file, &name) };
+	TRY(open_dir(tx, dir, err));
+	*out = (struct incoming_writer){ tx, file->out, item_of(tx, dir, file, &name) };
 	out->item.flags |= STORE_ITEM_STREAM;
 	out->item.data = (struct span){ 0 };
-	rc = STORE(&incoming->tx->root, create, &out->item, 1, &done, err);
+	rc = STORE(&tx->root, create, &out->item, 1, &done, err);
 	out->item.dentry.name = NULL;
 	return rc;
 }
@@ -147,29 +147,29 @@ int incoming_open(struct incoming *incoming, size_t dir, const struct incoming_p
 int incoming_write(struct incoming_writer *writer, uint64_t offset, struct span data,
 		   struct keel_error *err)
 {
-	return STORE(&writer->incoming->tx->root, write, writer->item.file, offset, data, err);
+	return STORE(&writer->tx->root, write, writer->item.file, offset, data, err);
 }
 
 int incoming_finish(struct incoming_writer *writer, int rc, uint64_t size_bytes,
 		    struct keel_error *err)
 {
-	struct tx_root *root = &writer->incoming->tx->root;
+	struct tx_root *root = &writer->tx->root;
 
 	if (rc < 0) {
 		STORE(root, close, writer->item.file);
 		return rc;
 	}
 	TRY(STORE(root, finish, &writer->item, size_bytes, err));
-	note_created(writer->incoming, &writer->item, writer->out);
+	note_created(writer->tx, &writer->item, writer->out);
 	return KEEL_OK;
 }
 
-int incoming_open_reader(struct incoming *incoming, const struct incoming_file *file,
-			 const char *path, struct keel_reader **out, struct keel_error *err)
+int incoming_open_reader(struct keel_tx *tx, const struct incoming_file *file, const char *path,
+			 struct keel_reader **out, struct keel_error *err)
 {
 	const struct name name = name_of(file->number);
-	const struct store_dentry dentry = { incoming->dirs[file->dir].handle, name.text };
-	struct tx_root *root = &incoming->tx->root;
+	const struct store_dentry dentry = { tx->incoming[file->dir].handle, name.text };
+	struct tx_root *root = &tx->root;
 	store_handle handle;
 
 	TRY(error_at(err, STORE(root, open_file, dentry, false, &handle, err), path));
@@ -179,7 +179,7 @@ int incoming_open_reader(struct incoming *incoming, const struct incoming_file *
 /* What incoming_place() adds to a batch, in place of the store's create(). */
 struct placing {
 	struct batch_maker maker;
-	struct incoming *incoming;
+	struct keel_tx *tx;
 	const struct incoming_file *const *files;
 };
 
@@ -194,17 +194,17 @@ static int check_can_place(struct view *view, const struct dentry *dentry, struc
 }
 
 /* INCOMING-1, INCOMING-2 */
-static int place_file(struct incoming *incoming, const struct incoming_file *file,
-		      struct store_item *item, struct keel_error *err)
+static int place_file(struct keel_tx *tx, const struct incoming_file *file, struct store_item *item,
+		      struct keel_error *err)
 {
 	const struct name name = name_of(file->number);
-	const struct store_dentry from = { incoming->dirs[file->dir].handle, name.text };
-	struct tx_root *root = &incoming->tx->root;
+	const struct store_dentry from = { tx->incoming[file->dir].handle, name.text };
+	struct tx_root *root = &tx->root;
 	struct attrs attrs = spelled_out(root->store, item->attrs);
 
 	item->inode = file->inode;
 	TRY(STORE(root, rename, from, item->dentry, STORE_NOREPLACE, err));
-	if (hash_attrs(incoming->tx, attrs) == file->attrs_hash)
+	if (hash_attrs(tx, attrs) == file->attrs_hash)
 		return KEEL_OK;
 	if (!(attrs.mask & KEEL_ATTR_MTIME))
 		attrs.mtime = root->rt->now(root->rt);
@@ -220,33 +220,33 @@ static int place_files(struct batch_maker *maker, struct store_item *items, size
 	struct placing *placing = CONTAINER_OF(maker, struct placing, maker);
 
 	for (*done = 0; *done < count; ++*done)
-		TRY(place_file(placing->incoming, *placing->files++, &items[*done], err));
+		TRY(place_file(placing->tx, *placing->files++, &items[*done], err));
 	return KEEL_OK;
 }
 
-int incoming_place(struct incoming *incoming, const struct keel_put *puts,
+int incoming_place(struct keel_tx *tx, const struct keel_put *puts,
 		   const struct incoming_file *const *files, size_t count, size_t *done,
 		   struct keel_error *err)
 {
-	struct placing placing = { { check_can_place, place_files }, incoming, files };
+	struct placing placing = { { check_can_place, place_files }, tx, files };
 
-	return tx_put_with(incoming->tx, &placing.maker, puts, count, done, err);
+	return tx_put_with(tx, &placing.maker, puts, count, done, err);
 }
 
-/* INCOMING-2 */
-int incoming_flush(struct incoming *incoming, struct keel_error *err)
+int incoming_flush_dirs(struct keel_tx *tx, struct keel_error *err)
 {
 	for (size_t i = 0; i < INCOMING_DIRS; i++)
-		if (incoming->dirs[i].is_open)
-			TRY(STORE(&incoming->tx->root, flush_dir, incoming->dirs[i].handle, err));
+		if (tx->incoming[i].is_open)
+			TRY(STORE(&tx->root, flush_dir, tx->incoming[i].handle, err));
+	incoming_close_dirs(tx);
 	return KEEL_OK;
 }
 
-void incoming_close(struct incoming *incoming)
+void incoming_close_dirs(struct keel_tx *tx)
 {
 	for (size_t i = 0; i < INCOMING_DIRS; i++) {
-		if (incoming->dirs[i].is_open)
-			STORE(&incoming->tx->root, close, incoming->dirs[i].handle);
-		incoming->dirs[i].is_open = false;
+		if (tx->incoming[i].is_open)
+			STORE(&tx->root, close, tx->incoming[i].handle);
+		tx->incoming[i].is_open = false;
 	}
 }

@@ -13,18 +13,15 @@
 #ifndef TX_STAGE_INCOMING_H
 #define TX_STAGE_INCOMING_H
 
-#include "tx/stage/tx.h"
+#include "tx/store.h"
 
-/* Each writing thread has a directory of its own, since creating an entry locks its directory. */
+/* Each writing thread has a directory, since creating an entry locks the one that it is in. */
 #define INCOMING_DIRS 4
 
-struct incoming {
-	struct keel_tx *tx;
-	struct incoming_dir {
-		bool is_open;
-		store_handle handle;
-		uint32_t file_count;
-	} dirs[INCOMING_DIRS];
+struct incoming_dir {
+	bool is_open;
+	store_handle handle;
+	uint32_t file_count;
 };
 
 /* The caller keeps this for each file, and there may be millions. */
@@ -43,7 +40,7 @@ struct incoming_put {
 
 /* A file that is written in pieces. */
 struct incoming_writer {
-	struct incoming *incoming;
+	struct keel_tx *tx;
 	struct incoming_file *out;
 	struct store_item item;
 };
@@ -52,13 +49,13 @@ struct incoming_writer {
 bool incoming_is_possible(const struct keel_tx *tx);
 
 /*
- * These write to the directory `dir`, which one thread at a time may use. A failure names no path,
- * and the transaction must then not be committed.
+ * These write to the directory `dir`, below INCOMING_DIRS, which one thread at a time may use. A
+ * failure names no path, and the transaction must then not be committed.
  */
-MUST_CHECK int incoming_put(struct incoming *incoming, size_t dir, const struct incoming_put *files,
+MUST_CHECK int incoming_put(struct keel_tx *tx, size_t dir, const struct incoming_put *files,
 			    size_t count, struct keel_error *err);
 /* `file->data` is ignored. If this succeeds, call incoming_finish(). */
-MUST_CHECK int incoming_open(struct incoming *incoming, size_t dir, const struct incoming_put *file,
+MUST_CHECK int incoming_open(struct keel_tx *tx, size_t dir, const struct incoming_put *file,
 			     struct incoming_writer *out, struct keel_error *err);
 MUST_CHECK int incoming_write(struct incoming_writer *writer, uint64_t offset, struct span data,
 			      struct keel_error *err);
@@ -67,7 +64,7 @@ MUST_CHECK int incoming_finish(struct incoming_writer *writer, int rc, uint64_t 
 			       struct keel_error *err);
 
 /* Open a file that has not been placed. `path` is for errors. */
-MUST_CHECK int incoming_open_reader(struct incoming *incoming, const struct incoming_file *file,
+MUST_CHECK int incoming_open_reader(struct keel_tx *tx, const struct incoming_file *file,
 				    const char *path, struct keel_reader **out,
 				    struct keel_error *err);
 
@@ -76,14 +73,12 @@ MUST_CHECK int incoming_open_reader(struct incoming *incoming, const struct inco
  * before a failure. KEEL_EXDEV may only mean that the file cannot be renamed into its directory's
  * project or encryption, and has to be copied. The transaction then goes on.
  */
-MUST_CHECK int incoming_place(struct incoming *incoming, const struct keel_put *puts,
+MUST_CHECK int incoming_place(struct keel_tx *tx, const struct keel_put *puts,
 			      const struct incoming_file *const *files, size_t count, size_t *done,
 			      struct keel_error *err);
 
-/* After the last file is placed, and before the commit. */
-MUST_CHECK int incoming_flush(struct incoming *incoming, struct keel_error *err);
-
-/* Call this before the commit or keel_tx_free(). It may be repeated. */
-void incoming_close(struct incoming *incoming);
+/* With the lock held, before the commit's first barrier (INCOMING-2). It also closes them. */
+MUST_CHECK int incoming_flush_dirs(struct keel_tx *tx, struct keel_error *err);
+void incoming_close_dirs(struct keel_tx *tx);
 
 #endif

@@ -128,6 +128,7 @@ void tx_discard(struct keel_tx *tx)
 {
 	struct tx_root *root = &tx->root;
 
+	incoming_close_dirs(tx);
 	dircache_close_all(&root->dirs);
 	if (tx->has_workspace) {
 		tx_root_forget(root);

@@ -8,6 +8,7 @@
 #ifndef TX_STAGE_TX_H
 #define TX_STAGE_TX_H
 
+#include "tx/stage/incoming.h"
 #include "tx/stage/view.h"
 #include "tx/workspace/probe.h"
 #include "tx/workspace/workspace.h"
@@ -26,6 +27,7 @@ struct keel_tx {
 	struct lock *lock;
 
 	struct workspace ws;
+	struct incoming_dir incoming[INCOMING_DIRS];
 	struct features features; /* known once there is a workspace */
 	struct learned_times times;
 	bool touched; /* a call has made a change, if only in a dry run */

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from harness import BUILD, Argument, Keel, mkfs, tool
 from logged_disk import Recording, attached, mounted
+from syncing import packed
 from trees import Snapshot, assert_same, build, differences, snapshot
 from updates import Update
 from writelog import Cut, Disk, cuts
@@ -93,6 +94,7 @@ class Trial:
         self.work = Path(tempfile.mkdtemp(dir=work))
         self.rng = random.Random(seed)
         self.source = build(self.work / "source", update.new)
+        self.operand = packed(self.source, "tar.zst" if update.is_stream else "directory")
         self.new: Snapshot | None = None
 
         image = mkfs(self.work / "image", kind, SIZES[kind], *MKFS_OPTIONS.get(kind, []))
@@ -109,7 +111,7 @@ class Trial:
             yield Recording(self.kind, disk, directory, stack)
 
     def sync_command(self, recording: Recording) -> list[Argument]:
-        return [KEEL, "sync", "--delete", self.source, recording.top / DEST]
+        return [KEEL, "sync", "--delete", self.operand, recording.top / DEST]
 
     def run_beside_neighbour(self, recording: Recording,
                              command: Sequence[Argument]) -> Counter[str]:

@@ -15,6 +15,7 @@ class Update:
     old: Spec | None  # None: the destination does not exist
     new: Spec
     victims: tuple[str, ...] = ()  # names at whose first rename keel can be killed
+    is_stream: bool = False  # the source is a compressed tar of the new tree
 
 
 def mixed() -> tuple[Entries, Entries]:
@@ -77,6 +78,8 @@ UPDATES = [
     Update("mixed", "fsync", *mixed(), victims=("conf", "gone", "fresh", "dir-to-file")),
     Update("install", "fsync", None, mixed()[1]),
     Update("wide", "syncfs", *wide(), victims=("part70", "part139", "fresh")),
+    Update("mixed stream", "fsync", *mixed(), victims=("conf", "fresh"), is_stream=True),
+    Update("wide stream", "syncfs", *wide(), victims=("part70",), is_stream=True),
     Update("relabel", "syncfs", *relabel()),
     Update("wide install", "syncfs", None, wide()[1]),
 ]

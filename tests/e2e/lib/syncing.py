@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from harness import Argument, Keel, mksquashfs
+from harness import Argument, Keel, mksquashfs, tool
 from trees import Dir, File, HardLink, Node, Snapshot, Spec, Symlink, assert_same, build, snapshot
 
 COMPRESSORS = ["gzip", "zstd", "xz", "lz4", "lzo", "lzma"]
@@ -26,9 +26,16 @@ def pair(work: Path, source: Spec, dest: Spec) -> tuple[Path, Path]:
 
 
 def packed(tree: Path, form: str) -> Path:
-    """The tree itself if `form` is "directory", and otherwise an image in that compressor."""
+    """The tree itself if `form` is "directory"; an archive if it is a suffix such as "tar.gz"; and
+    otherwise an image in that compressor.
+    """
     if form == "directory":
         return tree
+    if form.startswith("tar"):
+        archive = tree.with_name(f"{tree.name}.{form}")
+        tool("tar", "-acf", archive, "--format=pax", "--sparse", "--xattrs", "--xattrs-include=*",
+             "-C", tree, ".")
+        return archive
     return mksquashfs(tree, tree.with_name(f"{tree.name}.{form}.sqfs"), "-comp", form)
 
 

@@ -46,6 +46,8 @@ def start_niced(keel, *args):
 
 @pytest.mark.parametrize("who, form, place", [
     ("user", "zstd", "memory"),
+    ("user", "tar.gz", "memory"),
+    pytest.param("keel", "tar.zst", "work", marks=pytest.mark.long),
     pytest.param("keel", "directory", "work", marks=pytest.mark.long),
 ])
 def test_recovery_from_200_kills_leaves_the_old_tree_or_the_new(request, who, form, place):
@@ -110,7 +112,8 @@ def test_a_reader_never_finds_a_replaced_file_missing(keel, memory):
 def caught_copying(keel, source, dest, *flags):
     """A sync that is stopped during the block, with some but not all of its data staged."""
     def staged_bytes():
-        return sum(path.stat().st_blocks * 512 for path in dest.glob(".keel/tx-*/staged/*"))
+        paths = [*dest.glob(".keel/tx-*/staged/*"), *dest.glob(".keel/tx-*/staged/incoming-*/*")]
+        return sum(path.stat().st_blocks * 512 for path in paths if path.is_file())
 
     # With a core of its own, the sync could finish while the test waits for another.
     cores = os.sched_getaffinity(0)
@@ -133,17 +136,18 @@ def bulk(work):
     return pair(work, {"big": noise(1024) * (BULK_BYTES // 1024)}, {"big": "old", "other": "x"})
 
 
-def test_a_server_that_is_killed_fails_the_sync(keel, bulk):
+@pytest.mark.parametrize("form, name", [("lz4", "squashfs server"), ("tar.zst", "keel-archive")])
+def test_a_server_that_is_killed_fails_the_sync(keel, bulk, form, name):
     tree, dest = bulk
     before = snapshot(dest)
-    with caught_copying(keel, packed(tree, "lz4"), dest, "--delete", "-j1") as process:
+    with caught_copying(keel, packed(tree, form), dest, "--delete", "-j1") as process:
         [server] = children_of(process.pid)
         os.kill(server, signal.SIGKILL)
-    assert "squashfs server" in finish(process, 1).json["error"]
+    assert name in finish(process, 1).json["error"]
     assert_same(dest, before)
 
 
-@pytest.mark.parametrize("form", ["directory", "lz4"])
+@pytest.mark.parametrize("form", ["directory", "lz4", "tar.zst"])
 def test_an_interrupt_rolls_back(keel, bulk, form):
     tree, dest = bulk
     before = snapshot(dest)
@@ -241,7 +245,7 @@ def test_equal_files_and_holes_and_links_need_no_room(keel, work, mounts):
     source = build(work / "src", {"a": noise(3 * MIB), "b": HardLink("a"),
                                   "hole": File({50 * MIB: b"x"})})
     dest = mounts.tmpfs(options="size=4m")
-    for origin in (packed(source, "zstd"), source):
+    for origin in (packed(source, "zstd"), source, packed(source, "tar.zst")):
         keel("sync", origin, dest)
         assert_same(dest, source)
 

@@ -13,7 +13,7 @@ from trees import MTIME, Dir, File, HardLink, Special, Symlink, assert_same, bui
 SEEDS = range(200 if LONG else 6)
 
 
-def random_tree(rng, privileged, plain=False, links_symlinks=True):
+def random_tree(rng, privileged, plain=False, never_linked=()):
     """Few names and few values, so that two trees often agree, and often nearly."""
     spec, linkable = {}, []
 
@@ -45,7 +45,7 @@ def random_tree(rng, privileged, plain=False, links_symlinks=True):
                 spec[path] = Symlink(rng.choice(["a", ".."]), **attributes([None], False))
             else:
                 spec[path] = Special("fifo", **attributes([0o644, 0o600], False))
-            if links_symlinks or not isinstance(spec[path], Symlink):
+            if not isinstance(spec[path], never_linked):
                 linkable.append(path)
 
     fill("", 0)
@@ -57,9 +57,10 @@ def random_tree(rng, privileged, plain=False, links_symlinks=True):
 def test_each_tree_of_a_series_replaces_the_last(request, work, who, seed):
     keel, rng, before = request.getfixturevalue(who), random.Random(f"{who}{seed}"), {}
     for step in range(8):
-        form = rng.choice(["directory", "lz4"])
-        # mksquashfs 4.5 gives each name of a symlink its own inode.
-        spec = random_tree(rng, IS_ROOT and who == "keel", links_symlinks=form == "directory")
+        form = rng.choice(["directory", "lz4", "tar.zst"])
+        # mksquashfs 4.5 gives each name of a symlink its own inode, and GNU tar each of a FIFO.
+        never_linked = {"lz4": Symlink, "tar.zst": Special}.get(form, ())
+        spec = random_tree(rng, IS_ROOT and who == "keel", never_linked=never_linked)
         tree = build(work / f"v{step}", spec)
         keel.own(tree)
         args = ["--delete", packed(tree, form), "dest"]
