@@ -26,6 +26,7 @@ TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], int]] = {
     "decompress": (texts.decompress, 4000),
     "index": (texts.index, 5000),
     "zip": (zip_files.starts, 4000),
+    "archive_events": (texts.archive_events, 10000),
     "replies": (texts.replies, 2000),
     "journal": (texts.journal, 10000),
     "progress": (texts.progress, 2000),

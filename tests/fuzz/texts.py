@@ -21,6 +21,20 @@ def replies() -> Iterator[bytes]:
             yield bytes([client]) + struct.pack("<BBHQ", wait, copy, 4, 4)
 
 
+def archive_events() -> Iterator[bytes]:
+    """Small files, and a large one in two events, each of them to be spooled or dropped."""
+    def event(kind: int, body: bytes) -> bytes:
+        return struct.pack("<BH", kind, len(body)) + body
+
+    for path in b"kept/file", b"other":
+        def file(node: int, size: int, stored: int) -> bytes:
+            return struct.pack("<QBQQI", node, 0, size, stored, len(path)) + path + bytes(25)
+
+        yield (event(0, file(2, 5, 5) + file(3, 500_000, 500_000))
+               + event(1, file(4, 1 << 33, 30) + struct.pack("<QI", 0, 10))
+               + event(2, struct.pack("<QIQI", 4096, 10, (1 << 33) - 10, 10)))
+
+
 def decompress() -> Iterator[bytes]:
     """Two members of each codec, with what may lie between them; then raw deflate."""
     text, skippable = TEXT.decode(), struct.pack("<III", 0x184D2A50, 4, 0)

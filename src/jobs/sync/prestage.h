@@ -40,6 +40,7 @@ struct prestaged {
 struct prestage {
 	struct unpack_sink sink;
 	struct job_tx *job_tx;
+	struct keel_tx *tx;
 	size_t source_depth; /* the components of the source's root in the archive */
 	bool dest_is_empty;
 	struct exclude_set excludes;
