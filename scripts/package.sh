@@ -27,7 +27,8 @@ architecture=$(dpkg --print-architecture)
 
 # Whatever keel-mount alone links is only recommended.
 libraries=$(dpkg-shlibdeps -O \
-	-dDepends $root/usr/bin/keel $root/usr/libexec/keel/keel-server $root/usr/lib/*/libkeel.so.0 \
+	-dDepends $root/usr/bin/keel $root/usr/lib/*/libkeel.so.0 \
+	$root/usr/libexec/keel/keel-server $root/usr/libexec/keel/keel-archive \
 	-dRecommends $root/usr/libexec/keel/keel-mount)
 needed() {
 	printf '%s\n' "$libraries" | sed -n "s/^shlibs:$1=//p"

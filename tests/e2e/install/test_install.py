@@ -30,7 +30,8 @@ def test_a_moved_installation_finds_its_helper_and_has_its_manual(staged, work):
     Keel(work / "link", work)("sync", "image", "dest")
     assert_same(work / "dest", work / "release")
     assert {path.name for path in prefix.glob("libexec/keel/*")} == \
-        {name for name in ("keel-server", "keel-mount", "keel-kernel") if (BUILD / name).exists()}
+        {name for name in ("keel-server", "keel-archive", "keel-mount", "keel-kernel")
+         if (BUILD / name).exists()}
     assert '.TH "KEEL"' in (prefix / "share/man/man1/keel.1").read_text()
     assert '.TH "LIBKEEL"' in (prefix / "share/man/man3/libkeel.3").read_text()
 

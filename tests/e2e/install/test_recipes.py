@@ -67,7 +67,7 @@ def deploy_half_way(run, app):
 
 def test_deploy_and_recover(run, work):
     app = build(work / "app", OLD)
-    mksquashfs(build(work / "release", NEW), work / "release.squashfs")
+    tool("tar", "-czf", work / "release.tar.gz", "-C", build(work / "release", NEW), ".")
     unit = configparser.ConfigParser()
     unit.read_string(block("Deploy", "ini").replace("/srv/", f"{work}/"))
     condition = Path(unit["Unit"]["ConditionPathExists"])
@@ -87,7 +87,7 @@ def test_deploy_and_recover(run, work):
 def test_systemd_starts_the_application_only_on_a_whole_tree(run, user, work):
     """One boot has three copies of the recipe. Only its unit asks for their disk to be mounted."""
     apps, disk = ["killed", "damaged", "settled"], ext(work / "disk.img")
-    mksquashfs(build(work / "release", NEW), work / "release.squashfs")
+    tool("tar", "-czf", work / "release.tar.gz", "-C", build(work / "release", NEW), ".")
     with mounted(work / "disk", "-o", "loop", disk) as srv:
         for app in apps:
             deploy_half_way(run, build(srv / app, OLD))

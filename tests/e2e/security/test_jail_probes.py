@@ -17,10 +17,11 @@ def probing(program):
     with open_tmpdir() as directory:
         shutil.copy(program, directory)
         shutil.copy(BUILD / "tests/unit/linux/jail/libprobing_preload.so", directory)
-        (directory / "keel-server").write_text(
-            f"#!/usr/bin/env -S LD_PRELOAD={directory}/libprobing_preload.so "
-            f"GLIBC_TUNABLES=glibc.malloc.hugetlb=1 {program}-server\n")
-        (directory / "keel-server").chmod(0o755)
+        for helper in "server", "archive":
+            (directory / f"keel-{helper}").write_text(
+                f"#!/usr/bin/env -S LD_PRELOAD={directory}/libprobing_preload.so "
+                f"GLIBC_TUNABLES=glibc.malloc.hugetlb=1 {program}-{helper}\n")
+            (directory / f"keel-{helper}").chmod(0o755)
         yield directory / "keel"
 
 
@@ -30,6 +31,12 @@ def test_each_codec_is_first_used_before_the_jail_closes(keel, probing, work, co
     if "does not read" in keel("ls", "image:/", code=None).err:
         pytest.skip(f"optional: this build has no {compressor}")
     assert replace(keel, program=probing)("cat", "image:/file").out == TEXT
+
+
+@pytest.mark.parametrize("name", ["x.tar.gz", "x.tar.xz", "x.tar.zst", "x.tar.bz2", "x.zip"])
+def test_and_so_are_those_of_archives(keel, probing, work, name):
+    tool("bsdtar", "-acf", work / name, "-C", build(work / "src", {"file": TEXT}), "file")
+    assert replace(keel, program=probing)("cat", f"{name}:/file").out == TEXT
 
 
 def test_and_so_is_libblkid(keel, probing, work):
