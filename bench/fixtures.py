@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +18,7 @@ from .measure import Failure, run
 BUILD = Path(os.environ.get("KEEL_BUILD", Path(__file__).resolve().parents[1] / "build"))
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "keel"
 IS_ROOT = os.geteuid() == 0
+TAR_FLAGS: dict[str, list[str]] = {"tar": [], "tar.gz": ["--gzip"], "tar.zst": ["--zstd"]}
 
 
 def version_of(program: Path, flag: str) -> str:
@@ -45,12 +46,26 @@ def bootstrap(rootfs: Path) -> None:
         raise Failure("building the rootfs takes root; or name another tree with TREE=DIR")
     print(f"Building {rootfs} with debootstrap, once.", file=sys.stderr)
     partial = rootfs.with_name(rootfs.name + ".partial")
-    run("rm", "-rf", "--one-file-system", partial, *rootfs.parent.glob(f"{rootfs.name}.*.sqfs"))
+    run("rm", "-rf", "--one-file-system", partial, *rootfs.parent.glob(f"{rootfs.name}.*"))
     run("debootstrap", "--variant=minbase", "--include=python3,perl,git,gcc,libc6-dev", "bookworm",
         partial)
     for package in partial.glob("var/cache/apt/archives/*.deb"):
         package.unlink()
     partial.rename(rootfs)
+
+
+def made_once(path: Path, make: Callable[[Path], object]) -> Path:
+    """Unless `path` exists, make it under another name and then rename it."""
+    if not path.exists():
+        with temp_dir_in(path.parent) as directory:
+            make(directory / path.name)
+            (directory / path.name).rename(path)
+    return path
+
+
+def write_tar(tree: Path, suffix: str, archive: Path) -> None:
+    run("tar", "--create", *TAR_FLAGS[suffix], "--numeric-owner", "--force-local",
+        f"--file={archive}", f"--directory={tree}", ".")
 
 
 @contextmanager
@@ -87,16 +102,34 @@ class Fixtures:
             bootstrap(CACHE / "rootfs")
         return CACHE / "rootfs"
 
-    def squashfs(self, compressor: str) -> Path:
-        """The tree as an image. The rootfs never changes, so its images are kept beside it."""
+    def kept(self, suffix: str, make: Callable[[Path], object]) -> Path:
+        """The tree in some format. The rootfs never changes, so these are kept beside it."""
         directory = self.scratch if self.custom_tree else self.tree.parent
-        image = directory / f"{self.tree.name}.{compressor}.sqfs"
-        if not image.exists():
-            partial = image.with_suffix(".partial")
-            run("mksquashfs", self.tree, partial, "-comp", compressor, "-noappend", "-quiet",
-                "-no-progress")
-            partial.rename(image)
-        return image
+        return made_once(directory / f"{self.tree.name}.{suffix}", make)
+
+    def squashfs(self, compressor: str) -> Path:
+        return self.kept(f"{compressor}.sqfs", lambda image: run(
+            "mksquashfs", self.tree, image, "-comp", compressor, "-noappend", "-quiet",
+            "-no-progress"))
+
+    def tar(self, suffix: str) -> Path:
+        return self.kept(suffix, lambda archive: write_tar(self.tree, suffix, archive))
+
+    @cached_property
+    def zip(self) -> Path:
+        """It has no hard links, owners or special files."""
+        script = 'cd "$1" && find . -mindepth 1 -type f,d,l | zip --quiet --symlinks -@ "$2"'
+        return self.kept("zip", lambda archive: run("sh", "-ec", script, "sh", self.tree, archive))
+
+    @cached_property
+    def oci(self) -> Path:
+        """A layout with one image, whose one layer umoci compresses with gzip."""
+        def make(layout: Path) -> None:
+            run("umoci", "init", "--layout", layout)
+            run("umoci", "new", "--image", f"{layout}:latest")
+            run("umoci", "raw", "add-layer", "--image", f"{layout}:latest", self.tar("tar"))
+
+        return self.kept("oci", make)
 
     @cached_property
     def ext4_of_tree(self) -> Path:

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from shlex import quote
 
-from .fixtures import IS_ROOT, Fixtures, builds_of, mounted
+from .fixtures import IS_ROOT, TAR_FLAGS, Fixtures, builds_of, mounted
 from .guests import LARGE_BYTES, large_file_image, machines
 from .measure import Command, Failure, run
 
@@ -64,6 +64,58 @@ def unpack(compressor: str, durable: bool, fixtures: Fixtures) -> Iterator[Trial
             for label, program in builds_of("unsquashfs", "-version").items()}
         contenders[KEEL] = [[fixtures.keel, "sync", "-q", image, dest]]
         yield Trial(contenders, partial(check_copy, fixtures.tree, dest))
+
+
+def check_unpacked(tree: Path, copy: Path, contender: str, output: bytes, *flags: str) -> None:
+    """These archives have no xattrs."""
+    check_copy(tree, copy, contender, output, "--no-X", *flags)
+
+
+@contextmanager
+def untar(suffix: str, piped: bool, fixtures: Fixtures) -> Iterator[Trial]:
+    archive = fixtures.tar(suffix)
+    feed: Command = ["sh", "-ec", 'cat "$0" | "$@"', archive] if piped else []
+    source: str | Path = "-" if piped else archive
+    with fixtures.tmpfs() as directory:
+        dest = directory / "dest"
+        contenders: Contenders = {
+            label: [["mkdir", dest], [*feed, program, "-xp", *TAR_FLAGS[suffix], "--numeric-owner",
+                                      "--force-local", "-f", source, "-C", dest]]
+            for label, program in builds_of("tar").items()}
+        contenders[KEEL] = [[*feed, fixtures.keel, "sync", "-q", source, dest]]
+        yield Trial(contenders, partial(check_unpacked, fixtures.tree, dest))
+
+
+def check_unzipped(tree: Path, copy: Path, contender: str, output: bytes) -> None:
+    """A zip gives no hard link, node, owner or set-id bit, and unzip no symlink's time."""
+    lax = [] if contender == KEEL else ["--omit-link-times"]
+    check_unpacked(tree, copy, contender, output, "--no-H", "--no-D", "--no-o", "--no-g",
+                   "--no-p", "--executability", "--info=nonreg0", *lax)
+
+
+@contextmanager
+def unzip(fixtures: Fixtures) -> Iterator[Trial]:
+    with fixtures.tmpfs() as directory:
+        dest = directory / "dest"
+        contenders: Contenders = {label: [[program, "-q", fixtures.zip, "-d", dest]]
+                                  for label, program in builds_of("unzip", "-v").items()}
+        contenders |= {label: [["mkdir", dest], [program, "-xf", fixtures.zip, "-C", dest]]
+                       for label, program in builds_of("bsdtar").items()}
+        contenders[KEEL] = [[fixtures.keel, "sync", "-q", fixtures.zip, dest]]
+        yield Trial(contenders, partial(check_unzipped, fixtures.tree, dest))
+
+
+@contextmanager
+def unpack_oci(fixtures: Fixtures) -> Iterator[Trial]:
+    rootless = [] if IS_ROOT else ["--rootless"]
+    with fixtures.tmpfs() as directory:
+        dest = directory / "dest"
+        contenders: Contenders = {
+            label: [[program, "--log=error", "raw", "unpack", *rootless,
+                     f"--image={fixtures.oci}:latest", dest]]
+            for label, program in builds_of("umoci").items()}
+        contenders[KEEL] = [[fixtures.keel, "sync", "-q", f"{fixtures.oci}:/", dest]]
+        yield Trial(contenders, partial(check_unpacked, fixtures.tree, dest))
 
 
 def small_file(tree: Path) -> Path:
@@ -267,6 +319,12 @@ ROWS = [
     Row("unpack-zstd-tmpfs", partial(unpack, "zstd", False), 1, memory_mib=96),
     Row("unpack-gzip-disk", partial(unpack, "gzip", True), 1.3),
     Row("unpack-zstd-disk", partial(unpack, "zstd", True), 1),
+    Row("archive-tar-gz", partial(untar, "tar.gz", False), 3, memory_mib=96),
+    Row("archive-tar-gz-pipe", partial(untar, "tar.gz", True), 3, memory_mib=96),
+    Row("archive-tar-zst", partial(untar, "tar.zst", False), 1, memory_mib=96),
+    Row("archive-tar-plain", partial(untar, "tar", False), 1, memory_mib=96),
+    Row("archive-zip", unzip, 2.5, memory_mib=96),
+    Row("archive-oci", unpack_oci, 2.5, memory_mib=96),
     Row("cat-squashfs", cat, 0.5, repeat=10),
     Row("replace-10", partial(replace, 10, "fsync"), 2, repeat=3),
     Row("replace-1000", partial(replace, 1000, "fsync"), 8),

@@ -14,10 +14,10 @@ from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
 
-from .fixtures import CACHE, Fixtures
+from .fixtures import CACHE, Fixtures, made_once, write_tar
 from .measure import Failure, Timing, run, spawn, time_and_memory
 
-FIXED_BYTES, BYTES_PER_ENTRY = 64 << 20, 300
+FIXED_BYTES, FIXED_ARCHIVE_BYTES, BYTES_PER_ENTRY = 64 << 20, 96 << 20, 300
 MAX_GROWTH = 1.5  # of the time per entry, at ten times the entries
 FILES_PER_DIR = 99
 MTIME = 1_000_000_000
@@ -79,16 +79,17 @@ class Trees:
     @cached_property
     def image(self) -> Path:
         """It never changes, so it is kept."""
-        image = CACHE / f"scale-{self.shape}-{self.entries}.sqfs"
-        if not image.exists():
-            partial = image.with_suffix(".partial")
-            run("mksquashfs", self.directory, partial, "-noappend", "-no-duplicates", "-quiet",
-                "-no-progress")
-            partial.rename(image)
-        return image
+        return made_once(CACHE / f"scale-{self.shape}-{self.entries}.sqfs", lambda image: run(
+            "mksquashfs", self.directory, image, "-noappend", "-no-duplicates", "-quiet",
+            "-no-progress"))
+
+    @cached_property
+    def archive(self) -> Path:
+        return made_once(CACHE / f"scale-{self.shape}-{self.entries}.tar.zst",
+                         lambda archive: write_tar(self.directory, "tar.zst", archive))
 
     def source(self, kind: str) -> Path:
-        return self.image if kind == "sqfs" else self.directory
+        return self.image if kind == "sqfs" else self.archive if kind == "tar" else self.directory
 
     def arrange(self, state: State, *as_good: State) -> None:
         if self.state in (state, *as_good):
@@ -196,13 +197,16 @@ def rows_of(shape: str) -> Iterator[ScaleRow]:
     for label, job in (("new", fill(State.ABSENT)), ("empty", fill(State.EMPTY)),
                        ("unchanged", unchanged), ("replace", replace)):
         yield from (ScaleRow(shape, label, job, source) for source in ("sqfs", "dir"))
+        if label in ("new", "unchanged"):
+            yield ScaleRow(shape, label, job, "tar")
     for label, job in (("recover", recover), ("delete", delete), ("rm", remove)):
         yield ScaleRow(shape, label, job)
 
 
 # Between them these have every job, and each shape with each source.
 USUAL = {"spread-new-sqfs", "spread-unchanged-dir", "spread-recover", "spread-rm",
-         "flat-empty-dir", "flat-unchanged-sqfs", "flat-replace-sqfs", "flat-delete"}
+         "flat-empty-dir", "flat-unchanged-sqfs", "flat-replace-sqfs", "flat-delete",
+         "spread-new-tar", "flat-unchanged-tar"}
 SCALE_ROWS = [row for shape in ("spread", "flat") for row in rows_of(shape)
               if row.name.removeprefix("scale-") in USUAL or os.environ.get("KEEL_LONG") == "1"]
 
@@ -219,7 +223,8 @@ def summarize(row: ScaleRow, costs: dict[int, Cost]) -> tuple[list[str], bool]:
     """The row's cells, and whether its targets are met, given its cost at each of two sizes."""
     (few, small), (many, large) = sorted(costs.items())
     growth = large.timing.wall / many / (small.timing.wall / few)
-    met = growth <= MAX_GROWTH and all(cost.memory <= FIXED_BYTES + BYTES_PER_ENTRY * entries
+    fixed_bytes = FIXED_ARCHIVE_BYTES if row.source == "tar" else FIXED_BYTES
+    met = growth <= MAX_GROWTH and all(cost.memory <= fixed_bytes + BYTES_PER_ENTRY * entries
                                        for entries, cost in costs.items())
     return [row.name, f"{small.timing.wall / few * 1e6:.1f}, {large.timing.wall / many * 1e6:.1f}",
             f"{growth:.2f}x", f"{large.timing.cpu / many / (small.timing.cpu / few):.2f}x",

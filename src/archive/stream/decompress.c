@@ -254,7 +254,7 @@ int stream_decompress(const struct codec *codec, struct stream *input, struct st
 void codecs_warm_up(void)
 {
 	for (size_t i = 0; i < ARRAY_LEN(codecs); i++) {
-		struct decompressor self = { 0 };
+		struct decompressor self = { .codec = codecs[i] };
 
 		/* A failure will recur, and be reported, if the codec is ever needed. */
 		IGNORE(decompressor_begin(&self, codecs[i], NULL));

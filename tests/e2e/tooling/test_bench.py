@@ -32,6 +32,14 @@ def test_a_mount_row_names_its_peer_and_leaves_nothing(work, fuse, mounts):
     assert not os.listdir(work / "keel")
 
 
+def test_the_archive_rows_run_and_leave_nothing(work, mounts):
+    mounts.tmpfs()
+    done = bench(work, "archive-tar-gz-pipe", "archive-zip", "archive-oci")
+    assert done.returncode == 0, done.stderr
+    assert "| tar 1." in done.stdout and "| umoci 0." in done.stdout
+    assert not os.listdir(work / "keel")
+
+
 def test_a_peer_that_does_nothing_is_caught(work, mounts):
     mounts.tmpfs()  # skips where the benchmark could not mount its own
     build(work / "peers", {"unsquashfs": File("#!/bin/sh\necho 9.9\n", mode=0o755)})
