@@ -108,7 +108,7 @@ int unpack_next_piece(struct unpack_worker *worker, struct unpacked_piece *out,
 /* The file's record is copied, since its batch is freed when the next one is taken. */
 static int do_large(struct unpack_worker *worker, struct keel_error *err)
 {
-	CLEANUP(buf_free) struct buf path = worker->batch->paths;
+	__attribute__((unused)) CLEANUP(buf_free) struct buf path = worker->batch->paths;
 	struct unpacked_file file = worker->batch->files[0];
 	struct unpack *unpack = worker->unpack;
 	struct unpacked_piece piece;
