@@ -318,3 +318,33 @@ def test_the_space_check_goes_by_the_compressed_size(keel, work, mounts):
     report = keel.json("export", image, "-o", small / "out.tar.gz", "--exclude", "noise")
     assert (report["entries"], len(report["warnings"])) == (3, 1)
     assert tool("tar", "-xOzf", small / "out.tar.gz", "text") == spec["text"]
+
+
+@pytest.mark.parametrize("kind", ["tar.gz", "tar.xz", "tar.zst", "tar.bz2", "tar.lz4", "cpio",
+                                  "cpio.xz", "cpio.lz4", "zip"])
+def test_keel_reads_what_it_exported(keel, work, kind):
+    spec = random_tree(len(kind), specials=kind != "zip") | {"TRAILER!!!": "x", "a\\b": ""}
+    source = build(work / "source", spec | {os.fsdecode(b"latin\xe9"): File(mtime=3 << 30)})
+    keel("export", source, "-o", f"out.{kind}")
+    keel("sync", f"out.{kind}", "copy")
+    if kind == "zip":  # like unzip, keel takes no owners or set-id bits from one
+        assert_same(work / "copy", source, ["names", "owner", "mode"])
+        return
+    assert_same(work / "copy", source)
+    assert keel("export", f"out.{kind}", "--type", kind).data == (work / f"out.{kind}").read_bytes()
+
+
+def test_an_archive_from_a_pipe_becomes_another(keel, work):
+    source = build(work / "source", random_tree(3, specials=False))
+    with subprocess.Popen(["tar", "-czC", source, "."], stdout=subprocess.PIPE) as tar:
+        keel("export", "-", "-o", "out.zip", stdin=tar.stdout)
+    assert_same(unpack("bsdtar", work / "out.zip", work / "got"), source, ["names"])
+
+
+@pytest.mark.parametrize("kind", ["tar", "cpio", "zip"])
+def test_a_part_of_an_archive_gets_the_data_of_a_link_to_outside_it(keel, work, kind):
+    source = build(work / "source", {"a": "data", "d/b": HardLink("a"), "d/c": HardLink("a")})
+    tool("tar", "-czf", work / "in.tgz", "-C", source, "a", "d")
+    keel("export", "in.tgz:/d", "-o", f"out.{kind}")
+    assert_same(unpack("bsdtar", work / f"out.{kind}", work / "got"), source / "d",
+                ["names"] if kind == "zip" else [])
