@@ -32,7 +32,7 @@ static inline int zip_request_check_deadline(const struct zip_request *request,
 					     struct keel_error *err)
 {
 	if (host_runtime.monotonic_ms(&host_runtime) > request->deadline_ms)
-		return FAIL(err, KEEL_ELIMIT,
+		return FAIL(err, KEEL_EIO,
 			    "seeking this far into a zip member passes the limit on time");
 	return KEEL_OK;
 }

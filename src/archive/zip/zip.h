@@ -11,8 +11,8 @@
 #include "archive/index/index.h"
 #include "archive/stream/source.h"
 
-/* A read that must pass over earlier data for longer than this is KEEL_ELIMIT. */
-#define ZIP_MAX_SEEK_MS 10000
+/* A read that must pass over earlier data for longer than this is KEEL_EIO. */
+#define ZIP_MAX_SEEK_MS 5000
 
 struct zip;
 

@@ -161,7 +161,7 @@ static void test_a_seek_stops_at_its_deadline_and_goes_on_later(void **state)
 	};
 	int rc, attempts = 1;
 
-	while ((rc = zip_compressed_read(compressed, &request, NULL)) == KEEL_ELIMIT)
+	while ((rc = zip_compressed_read(compressed, &request, NULL)) == KEEL_EIO)
 		assert_in_range(attempts++, 1, 200);
 	assert_ok(rc);
 	assert_true(attempts > 1);
