@@ -83,7 +83,7 @@ static int load_twice(struct span bytes, struct keel_error *err)
 	const struct memory_source source = memory_source_of(bytes);
 	CLEANUP(stream_drop) struct stream *file = NULL;
 	CLEANUP(stream_drop) struct stream *pipe = memory_pipe_new(bytes, 333);
-	struct loader from_file, from_pipe;
+	struct loader from_file = { 0 }, from_pipe = { 0 };
 	struct keel_error pipe_err;
 	int rc;
 

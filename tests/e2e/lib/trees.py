@@ -152,7 +152,8 @@ def varied(rng: random.Random, privileged: bool = False, small: bool = False) ->
     stems += [] if small else ["n" * 98, "\u00fc" * 70, "new\nline", "back\\slash"]
     times = [MTIME, 1, 2**31 - 1] + ([] if small else [0, -1, -2**31, 2**33 + 5])
     owners = [(0, 0), (1234, 5678)] + ([] if small else [(2**21, 2**32 - 2)])
-    xattrs = [{}, {}, {"user.a": b"\0\n=\xff", "user.b=%": b""}, {"user.long": noise(900)}]
+    xattrs: list[Mapping[str, bytes]] = [
+        {}, {"user.a": b"\0\n=\xff", "user.b=%": b""}, {"user.long": noise(900)}]
     spec: dict[str, Node | HardLink] = {}
     directories, files = [""], list[str]()
 
@@ -164,9 +165,11 @@ def varied(rng: random.Random, privileged: bool = False, small: bool = False) ->
         if roll < 0.45 and not small:
             kind = rng.choice(["fifo", "char", "block"]) if privileged else "fifo"
             return Special(kind, *((0, 0) if kind == "fifo" else (rng.randrange(4096), 70000)))
-        file = File(mode=rng.choice([0o644, 0o444, 0o4755]), xattrs=rng.choice(xattrs))
+        # Without privilege, GNU tar fails to extract a read-only file that has xattrs.
+        file = rng.choice([File(mode=0o444), File(mode=0o4755), File(xattrs=rng.choice(xattrs))])
         if roll < 0.6:
-            file.data = {at << 13: noise(100, at) for at in rng.sample(range(40), rng.randrange(30))}
+            islands = rng.sample(range(40), rng.randrange(30))
+            file.data = {at << 13: noise(100, at) for at in islands}
             file.size = rng.choice([None, 41 << 13])
         else:
             file.data = noise(rng.choice([0, 1, 511, 512, 513, 140_000]), len(spec))
