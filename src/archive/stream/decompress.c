@@ -255,9 +255,12 @@ void codecs_warm_up(void)
 {
 	for (size_t i = 0; i < ARRAY_LEN(codecs); i++) {
 		struct decompressor self = { .codec = codecs[i] };
+		struct stream empty = { .has_ended = true };
+		struct decoded nothing = { 0 };
 
 		/* A failure will recur, and be reported, if the codec is ever needed. */
-		IGNORE(decompressor_begin(&self, codecs[i], NULL));
+		if (decompressor_begin(&self, codecs[i], NULL) == KEEL_OK)
+			IGNORE(codecs[i]->decode(self.decoder, &empty, &nothing, NULL));
 		free_decoder(&self);
 	}
 }

@@ -100,19 +100,21 @@ int unpack_next_piece(struct unpack_worker *worker, struct unpacked_piece *out,
 		return KEEL_OK;
 	if (worker->next_piece == worker->batch->count)
 		TRY(take_batch(worker, worker->batch->serial + 1, err));
+	ASSERT(worker->batch);
 	*out = worker->batch->pieces[worker->next_piece++];
 	worker->left_bytes -= out->data.len;
 	return KEEL_OK;
 }
 
-/* The file's record is copied, since its batch is freed when the next one is taken. */
+/* The file's record and path are taken out, since its batch is freed when the next one is taken. */
 static int do_large(struct unpack_worker *worker, struct keel_error *err)
 {
-	__attribute__((unused)) CLEANUP(buf_free) struct buf path = worker->batch->paths;
 	struct unpacked_file file = worker->batch->files[0];
 	struct unpack *unpack = worker->unpack;
 	struct unpacked_piece piece;
 
+	buf_free(&worker->large_path);
+	worker->large_path = worker->batch->paths;
 	worker->batch->paths = buf_on(HOST_HEAP);
 	worker->left_bytes = file.file.stored_bytes;
 	if (file.route == ROUTE_SINK)
@@ -165,6 +167,7 @@ static void *worker_main(void *context)
 		if (rc < 0)
 			break;
 	}
+	buf_free(&worker->large_path);
 	stop(worker->unpack, rc, &err);
 	return NULL;
 }
@@ -221,7 +224,8 @@ static int add_worker_if_needed(struct unpack *unpack, struct keel_error *err)
 
 	if (unpack->worker_count == unpack->most_workers)
 		return KEEL_OK;
-	*worker = (struct unpack_worker){ unpack, .index = unpack->worker_count };
+	*worker = (struct unpack_worker){ unpack, unpack->worker_count,
+					  .large_path = buf_on(HOST_HEAP) };
 	if (!is_needed(worker))
 		return KEEL_OK;
 	rc = thread_start(&worker->thread, worker_main, worker, err);

@@ -49,7 +49,9 @@ struct unpack_worker {
 	pthread_t thread;
 	struct unpack_batch *batch;
 	size_t next_piece;
-	uint64_t left_bytes; /* of the large file */
+	/* Of the large file. */
+	uint64_t left_bytes;
+	struct buf large_path;
 };
 
 /* What takes files in place of the spool, on the workers. Its errors are passed on as they are. */
