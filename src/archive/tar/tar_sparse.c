@@ -40,6 +40,8 @@ static int check_extent_count(struct stream *stream, struct keel_error *err)
 
 static int add_extent(struct sparse_map *map, struct extent extent, struct keel_error *err)
 {
+	if (!extent.bytes)
+		return KEEL_OK;
 	if (map->extents.count == MAX_EXTENTS)
 		return fail_too_many(err);
 	return VEC_PUSH(HOST_HEAP, &map->extents, extent) ? KEEL_OK : FAIL_MEMORY(err);
@@ -54,13 +56,14 @@ static int copy_map(struct archive_entry *entry, uint64_t stored_bytes, struct s
 
 	map->file_bytes = (uint64_t)archive_entry_size(entry);
 	map->extents.count = 0;
-	/* It also drops a map that has no holes. */
-	if (!archive_entry_sparse_reset(entry) && stored_bytes && stored_bytes == map->file_bytes)
+	/* This frees a map that has no holes, and leaves the iterator pointing into it. */
+	if (!archive_entry_sparse_reset(entry)) {
+		if (stored_bytes && stored_bytes != map->file_bytes)
+			return fail_map(err);
 		return add_extent(map, (struct extent){ 0, stored_bytes }, err);
+	}
 	while (archive_entry_sparse_next(entry, &offset, &bytes) == ARCHIVE_OK) {
-		if (bytes)
-			TRY(add_extent(map, (struct extent){ (uint64_t)offset, (uint64_t)bytes },
-				       err));
+		TRY(add_extent(map, (struct extent){ (uint64_t)offset, (uint64_t)bytes }, err));
 		total += (uint64_t)bytes;
 	}
 	return total == stored_bytes ? KEEL_OK : fail_map(err);

@@ -227,6 +227,7 @@ static void test_sparse_maps_in_records(void **state)
 		  "real@0+3/9=abc" },
 		{ "GNU.sparse.size=3|GNU.sparse.numblocks=1|GNU.sparse.map=0,3", KEEL_OK,
 		  "f@0+3/3=abc" },
+		{ SIZE "GNU.sparse.map=0,9", KEEL_ECORRUPT, "does not match" },
 		{ SIZE "GNU.sparse.map=0,1,5,1", KEEL_ECORRUPT, "does not match" },
 		{ SIZE "GNU.sparse.map=0,2,5,2", KEEL_ECORRUPT, "does not match" },
 		{ SIZE "GNU.sparse.map=5,1,0,2", KEEL_ECORRUPT, "does not match" },
@@ -235,10 +236,15 @@ static void test_sparse_maps_in_records(void **state)
 		{ SIZE "GNU.sparse.map=0,x", KEEL_ECORRUPT, "damaged header" },
 		{ "GNU.sparse.size=x", KEEL_ECORRUPT, "invalid GNU.sparse.size" },
 	};
-	static const struct row hole = { SIZE "GNU.sparse.map=9,0", KEEL_OK, "f/9" };
+	static const struct row without_data[] = {
+		{ SIZE "GNU.sparse.map=9,0", KEEL_OK, "f/9" },
+		{ SIZE "GNU.sparse.map=0,0", KEEL_OK, "f/9" },
+		{ "GNU.sparse.size=9|GNU.sparse.numblocks=0", KEEL_OK, "f/9" },
+		{ "GNU.sparse.size=0|GNU.sparse.map=0,0", KEEL_OK, "f/0" },
+	};
 
 	check_rows(rows, ARRAY_LEN(rows), '0', BYTES("abc"));
-	check_rows(&hole, 1, '0', BYTES(""));
+	check_rows(without_data, ARRAY_LEN(without_data), '0', BYTES(""));
 }
 
 static void test_endless_sparse_maps_meet_a_limit(void **state)
