@@ -83,7 +83,8 @@ def test_a_sync_that_finds_nothing_to_do_creates_nothing(keel, work):
     keel("sync", archive := packed(tree, "tar.gz"), "dest")
     keel("sync", archive, "dest", under=["strace", "-fo", "trace", "-e", "trace=%file,pwrite64"])
     trace = (work / "trace").read_text()
-    assert "large" in trace and not [word for word in ("O_CREAT", "mkdir", "pwrite") if word in trace]
+    assert "large" in trace
+    assert not [word for word in ("O_CREAT", "mkdir", "pwrite") if word in trace]
 
 
 @pytest.mark.parametrize("size", [3, 2 * SLOT])
@@ -144,7 +145,7 @@ def test_files_get_the_attributes_that_a_sync_from_a_directory_gives(request, wo
         keel("sync", "--keep-dirs", source, name)
     ignored = ["acl"]
     assert_same(snapshot(work / "got", skip=ignored), snapshot(work / "wanted", skip=ignored))
-    assert (work / "got/acl/inherits").stat().st_mode == (work / "wanted/acl/inherits").stat().st_mode
+    assert_same(work / "got/acl", work / "wanted/acl")
 
 
 def test_a_file_that_its_owner_may_not_read_is_installed(user, work):
@@ -163,7 +164,8 @@ def test_a_file_for_a_directory_of_another_project_is_copied_there(keel, work, m
     disk = mounts.fresh("xfs", "300M")
     dest = build(disk / "dest", {"project": Dir()})
     tool("chattr", "+P", "-p", 42, dest / "project")
-    tree = build(work / "src", {"a": "x", "project/f": File({MIB: b"x"}), "project/g": "y", "z": "z"})
+    tree = build(work / "src", {"a": "x", "project/f": File({MIB: b"x"}), "project/g": "y",
+                                "z": "z"})
     keel("sync", packed(tree, "tar.gz"), dest)
     assert_same(dest, tree)
     assert tool("lsattr", "-p", dest / "project/f").split()[0] == "42"
@@ -183,7 +185,8 @@ def test_data_that_was_passed_over_is_found_under_another_name(keel, work, from_
 
 
 def test_only_the_file_that_is_read_is_spooled(keel, work):
-    tree = build(work / "src", {"big": bytes(4 * MIB), "etc/link": Symlink("../lib/f"), "lib/f": "x"})
+    tree = build(work / "src", {"big": bytes(4 * MIB), "etc/link": Symlink("../lib/f"),
+                                "lib/f": "x"})
     archive = packed(tree, "tar.gz")
     digest = "--sha256=" + hashlib.sha256(archive.read_bytes()).hexdigest()
     for flags in [NO_SPOOL], [NO_SPOOL, digest]:

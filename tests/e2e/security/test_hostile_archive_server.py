@@ -97,8 +97,9 @@ def test_events_without_end_stop_the_helper(sandbox, work, event):
     ("blobs/../secret", False), ("blobs/sha256/../../secret", False), ("blobs/sha256/0b", False),
     ("blobs/sha256/0c", False), ("blobs/sha256/0d", False)])
 def test_only_a_layouts_own_files_are_read_for_it(sandbox, work, path, is_given):
-    build(work, {"secret": "x", "image/secret": "x", "image/oci-layout": "x", "image/index.json": "x",
-                 "image/blobs/sha256/0a": "x", "image/blobs/sha256/0b": Symlink("../../../secret"),
+    build(work, {"secret": "x", "image/secret": "x", "image/oci-layout": "x",
+                 "image/index.json": "x", "image/blobs/sha256/0a": "x",
+                 "image/blobs/sha256/0b": Symlink("../../../secret"),
                  "image/blobs/sha256/0c": Symlink(str(work / "secret"))})
     os.mkfifo(work / "image/blobs/sha256/0d")
     install(work / "keel-archive", [(Event.NEED_FILE, span(path.encode())), (Event.UNKNOWN, b"")])
