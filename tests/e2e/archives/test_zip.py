@@ -104,7 +104,7 @@ def test_methods_that_unzip_lacks(keel, work, method):
     tool("7zz", "a", "-tzip", "-mx1", f"-mm={method}", work / "a.zip", ".", cwd=source)
     keel("sync", "a.zip", "dest")
     assert_same(work / "dest", source)
-    assert f"compression={method.split(':')[0].lower()}" in keel("info", "a.zip").out
+    assert f"compression: {method.split(':')[0].lower()}" in keel("info", "a.zip").out
 
 
 @pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
