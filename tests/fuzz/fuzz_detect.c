@@ -49,6 +49,7 @@ int fuzz(struct span input, struct keel_error *err)
 	uint64_t bytes = sparse_bytes(input);
 	struct fd_block file;
 	const struct detect_image disk = { &file.device, .name_unknown = libblkid_name_volume };
+	const struct detect_image pinned = { &file.device, .pinned = format_named("ext") };
 	const struct detect_volume *last;
 	struct detect_layout layout;
 	struct detect_volume volume;
@@ -59,6 +60,10 @@ int fuzz(struct span input, struct keel_error *err)
 	fix_gpt_checksums(&image, 4096);
 	fd_block_init(&file, image.fd, bytes, true);
 	check_choice(detect_at(&disk, 4096, &volume, err), &volume, bytes, err);
+
+	if (detect_layout(&pinned, &layout, err) == KEEL_OK &&
+	    detect_choose(&layout, 0, &volume, err) == KEEL_OK)
+		assert_ptr_equal(volume.format, pinned.pinned);
 
 	TRY(detect_layout(&disk, &layout, err));
 	assert_in_range(layout.count, 1, DETECT_MAX_VOLUMES);
