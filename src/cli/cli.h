@@ -62,8 +62,8 @@ struct cli {
 
 	/* What the shared flags said. The context of every callback is this struct. */
 	uint32_t switches;
-	uint64_t max_entries;
 	uint32_t max_depth;
+	uint64_t max_entries;
 	struct keel_tx_options tx;
 	struct keel_image_options image;
 	char sha256[SHA256_HEX_DIGITS + 1]; /* in lower case; empty if none was given */
