@@ -126,8 +126,8 @@ def test_a_pinned_format_is_the_only_one(keel, work):
             args = "cat", "--json", "--format", name
             for result in (keel(*args, f"{file}:/name", code=None),
                            piped(keel, (work / file).read_bytes(), *args, "-:/name", code=None)):
-                assert result.json.get("kind") == (None if name == file else "unsupported_format"), \
-                    (file, name, result.err)
+                wanted = None if name == file else "unsupported_format"
+                assert result.json.get("kind") == wanted, (file, name, result.err)
 
 
 def test_an_unknown_format_lists_the_known_ones(keel, work):

@@ -60,6 +60,7 @@ static void test_a_digest_is_exactly_64_hex_digits(void **state)
 	struct keel_image_options image = KEEL_IMAGE_OPTIONS_INIT;
 
 	options.image = &image;
+	image.helper = HELPER_PATH;
 	image.sha256 = EMPTY_DIGEST;
 	assert_ok(stat_with("empty", &options));
 	assert_status(stat_with("a.cpio:/top", &options), KEEL_ECORRUPT);
@@ -75,9 +76,10 @@ static void test_a_calls_limits_apply_where_the_image_options_have_none(void **s
 	struct keel_browse_options options = KEEL_BROWSE_OPTIONS_INIT;
 	struct keel_image_options image = KEEL_IMAGE_OPTIONS_INIT;
 
+	options.image = &image;
+	image.helper = HELPER_PATH;
 	options.max_depth = 2;
 	assert_status(stat_with("a.cpio:/top", &options), KEEL_ELIMIT);
-	options.image = &image;
 	image.max_depth = 10;
 	assert_ok(stat_with("a.cpio:/top", &options));
 	options.max_entries = 3;
@@ -87,7 +89,10 @@ static void test_a_calls_limits_apply_where_the_image_options_have_none(void **s
 static void test_so_do_a_syncs(void **state)
 {
 	struct keel_sync_options options = KEEL_SYNC_OPTIONS_INIT;
+	struct keel_image_options image = KEEL_IMAGE_OPTIONS_INIT;
 
+	options.image = &image;
+	image.helper = HELPER_PATH;
 	options.flags = KEEL_SYNC_DRY_RUN;
 	assert_ok(keel_sync("a.cpio:/a/b/c", ".", &options, NULL, NULL));
 	options.max_entries = 3;
