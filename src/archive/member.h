@@ -48,10 +48,18 @@ struct member_data {
 	uint64_t source_offset;
 };
 
+/* This machine's users and groups. */
+struct account_ids {
+	/* KEEL_ENOENT if there is none of this name. */
+	int (*find)(struct account_ids *ids, bool is_user, struct span name, uint32_t *out,
+		    struct keel_error *err);
+};
+
 struct member_sink {
 	/* The reader passes over whatever this leaves of `data`. A failure ends the reading. */
 	int (*add)(struct member_sink *sink, const struct member *member, struct member_data *data,
 		   struct keel_error *err);
+	struct account_ids *account_ids; /* for an ACL that has only names; may be NULL */
 };
 
 /* If `rc` is a failure, put "entry 'PATH': " before its message. Returns `rc`. */

@@ -127,7 +127,7 @@ static int read_image(const char *tag, const char *platform, struct keel_error *
 	REQUIRE(decode(buf_span(&reply)) == (rc == KEEL_OK), "the list disagrees with the choice");
 	TRY(rc);
 	assert_ok(index_new(&options, &index, err));
-	return oci_unpack(oci, index, &(struct member_sink){ pass_over }, err);
+	return oci_unpack(oci, index, &(struct member_sink){ .add = pass_over }, err);
 }
 
 int fuzz(struct span input, struct keel_error *err)

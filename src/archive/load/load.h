@@ -19,10 +19,11 @@ struct load_output {
 	const struct source *spool;
 };
 
-/* The caller sets `request`, `output` and one of the three inputs, and zeroes the rest. */
+/* The caller sets the first three fields and one of the three inputs, and zeroes the rest. */
 struct load {
 	const struct archive_request *request;
 	struct load_output *output;
+	struct account_ids *account_ids;
 	const struct source *file;
 	struct stream *stream;
 	struct layout_files *directory;

@@ -156,6 +156,7 @@ static int find_id(struct span name, const struct member *member, struct owner_n
 		   struct entry *entry, struct keel_error *err)
 {
 	const bool is_user = entry->tag == ACL_TAG_USER;
+	int rc = KEEL_OK;
 
 	if (parse_id(name, &entry->id))
 		return KEEL_OK;
@@ -164,12 +165,15 @@ static int find_id(struct span name, const struct member *member, struct owner_n
 	else if (span_is(name, "root"))
 		entry->id = 0;
 	else
-		return FAIL(
-			err, KEEL_ENOTSUP,
-			"its ACL has the name of the %s '%.*s', but the archive lacks the number",
-			is_user ? "user" : "group", (int)MIN(name.len, SHOWN_BYTES),
-			(const char *)name.ptr);
-	return KEEL_OK;
+		rc = names.others ? names.others->find(names.others, is_user, name, &entry->id, err)
+				  : KEEL_ENOENT;
+	if (rc != KEEL_ENOENT)
+		return rc;
+	return FAIL(
+		err, KEEL_ENOTSUP,
+		"its ACL has the %s '%.*s', whose number neither the archive nor this machine knows",
+		is_user ? "user" : "group", (int)MIN(name.len, SHOWN_BYTES),
+		(const char *)name.ptr);
 }
 
 static int parse_entry(struct span text, const struct member *member, struct owner_names names,

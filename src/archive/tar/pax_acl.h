@@ -10,15 +10,16 @@
 #include "archive/member.h"
 #include "base/acl.h"
 
-/* What the archive calls the member's uid and gid. */
+/* What the archive calls the member's uid and gid, and where to find other names, or NULL. */
 struct owner_names {
 	struct span user, group;
+	struct account_ids *others;
 };
 
 /*
- * From entries such as "user:1000:rw-" or "user:ann:rw-:1000", between commas or newlines. A name
- * with no number is KEEL_ENOTSUP, unless it is root or one of `names`: this machine's users
- * need not be the archive's, and dropping the entry could lift a restriction.
+ * From entries such as "user:1000:rw-" or "user:ann:rw-:1000", between commas or newlines. GNU tar
+ * writes names with no number. One that `names` cannot find is KEEL_ENOTSUP, since dropping the
+ * entry could lift a restriction.
  */
 MUST_CHECK int acl_from_pax_text(struct span text, const struct member *member,
 				 struct owner_names names, struct buf *out, struct keel_error *err);

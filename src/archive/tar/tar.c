@@ -202,6 +202,7 @@ int tar_read_members(struct stream *stream, struct member_sink *sink, bool *has_
 		.current = tar_member_new(),
 	};
 
+	tar.current.account_ids = sink->account_ids;
 	for (;;) {
 		const uint64_t offset = offset_of(&tar);
 		bool is_found;

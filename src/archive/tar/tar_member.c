@@ -124,6 +124,7 @@ static int read_xattrs(struct tar_member *self, const struct tar_headers *header
 	const struct owner_names names = {
 		either(headers->pax.user, text_or_empty(archive_entry_uname(entry))),
 		either(headers->pax.group, text_or_empty(archive_entry_gname(entry))),
+		self->account_ids,
 	};
 
 	buf_reset(&self->xattrs);

@@ -16,6 +16,7 @@ struct tar_headers {
 struct tar_member {
 	struct member member;
 	uint64_t stored_bytes; /* that follow in the stream, without their padding */
+	struct account_ids *account_ids; /* the caller may set this */
 
 	/* What `member` points into. It is reused for the next one. */
 	struct header header;

@@ -6,6 +6,8 @@
 #define LINUX_ARCHIVE_SERVER_LINK_H
 
 #include "archive/load/load.h"
+#include "base/arena.h"
+#include "base/table.h"
 #include "linux/jail/channel.h"
 
 struct fd_source {
@@ -31,6 +33,11 @@ struct link {
 	uint32_t slot;
 	size_t slot_bytes, slot_items;
 	uint64_t spool_end;
+
+	/* account_ids.c */
+	struct account_ids account_ids;
+	struct table accounts;
+	struct arena account_arena;
 };
 
 /* Send an event, and wait for its answer. If keel has gone, the process exits. */
@@ -38,6 +45,7 @@ struct cursor link_call(struct link *link, enum archive_event event, struct span
 
 void link_init_input(struct link *link, uint64_t file_bytes);
 void link_init_output(struct link *link);
+void link_init_account_ids(struct link *link);
 
 /* Hand over the output slot, unless it is empty. */
 MUST_CHECK int link_send_slot(struct link *link, struct keel_error *err);

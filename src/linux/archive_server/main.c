@@ -24,9 +24,11 @@ static int open_archive(struct link *link, struct load *load, struct archive_req
 		return FAIL(err, KEEL_EINVAL, "no archive is open");
 	link_init_input(link, request->file_bytes);
 	link_init_output(link);
+	link_init_account_ids(link);
 	*load = (struct load){
 		.request = request,
 		.output = &link->output,
+		.account_ids = &link->account_ids,
 		.file = request->input == ARCHIVE_IN_FILE ? &link->file.source : NULL,
 		.stream = request->input == ARCHIVE_IN_SLOTS ? &link->slots : NULL,
 		.directory = request->input == ARCHIVE_IN_DIRECTORY ? &link->directory : NULL,

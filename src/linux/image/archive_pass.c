@@ -12,6 +12,7 @@
 
 #include "base/text.h"
 #include "linux/image/layout_dir.h"
+#include "linux/sys/account.h"
 #include "linux/sys/child.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/fd.h"
@@ -118,6 +119,22 @@ static int give_file(struct archive_pass *pass, struct cursor *body, struct keel
 	return count_idle_event(pass, err);
 }
 
+static int give_id(struct archive_pass *pass, struct cursor *body, struct keel_error *err)
+{
+	bool is_user = cursor_u8(body);
+	char name[ARCHIVE_ACCOUNT_BYTES];
+	uint32_t id = 0;
+	int rc;
+
+	wire_text(body, name, sizeof(name));
+	if (body->overrun || ++pass->account_count > ARCHIVE_MAX_ACCOUNTS)
+		return pass_reject(pass, "a name that it cannot have looked up", err);
+	rc = account_find_id(is_user, name, &id, err);
+	buf_u8(&pass->answer, rc == KEEL_OK);
+	buf_u32(&pass->answer, id);
+	return rc == KEEL_ENOENT ? KEEL_OK : rc;
+}
+
 static int take_output(struct archive_pass *pass, enum archive_event event, struct cursor *body,
 		       struct keel_error *err)
 {
@@ -142,6 +159,8 @@ static int answer_event(struct archive_pass *pass, enum archive_event event, str
 	case ARCHIVE_NEED_SPOOL:
 		TRY(await_workers(pass, err));
 		return count_idle_event(pass, err);
+	case ARCHIVE_NEED_ID:
+		return give_id(pass, body, err);
 	case ARCHIVE_WORKING:
 		return count_idle_event(pass, err);
 	default:

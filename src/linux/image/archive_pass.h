@@ -28,6 +28,7 @@ struct archive_pass {
 	struct feed_chunk first_chunk, chunk; /* the ones that were taken first and last */
 	uint64_t fed_bytes;
 	int blob_fd; /* the directory's file that is being fed */
+	uint32_t account_count; /* names that have been looked up */
 	uint64_t idle_events; /* those that moved no data */
 
 	struct unpack unpack;

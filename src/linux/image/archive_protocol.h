@@ -49,6 +49,7 @@ enum archive_event {
 			     */
 	ARCHIVE_NEED_FILE, /* a path in the directory; u8 found, u64 size. It becomes the input */
 	ARCHIVE_NEED_SPOOL, /* nothing; nothing, once the spool has all that was handed over */
+	ARCHIVE_NEED_ID, /* u8 1 for a user or 0 for a group, and a name; u8 found, u32 number */
 	/* These three hand over the output slot, and are answered with a u32: the next one. */
 	ARCHIVE_SMALL_FILES, /* files, whose contents fill the slot one after another */
 	ARCHIVE_LARGE_FILE, /* a file, then its first pieces: each a u64 offset and a u32 length */
@@ -68,6 +69,8 @@ enum archive_input {
 
 #define ARCHIVE_FORMAT_BYTES 16
 #define ARCHIVE_PATH_BYTES 256 /* of a file in a directory */
+#define ARCHIVE_ACCOUNT_BYTES 256 /* of the name of a user or group */
+#define ARCHIVE_MAX_ACCOUNTS 4096
 #define ARCHIVE_TAG_BYTES 512
 #define ARCHIVE_PLATFORM_BYTES 128
 

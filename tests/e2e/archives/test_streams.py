@@ -132,7 +132,7 @@ def test_an_old_file_that_changes_after_it_was_compared_is_a_conflict(keel, work
 
 
 @pytest.mark.parametrize("who", ["keel", "user"])
-def test_files_get_the_attributes_that_a_sync_from_a_directory_gives(request, work, who):
+def test_files_get_the_attributes_that_they_get_from_an_uncompressed_tar(request, work, who):
     """The guess at their attributes is wrong for most of these."""
     keel, owner = request.getfixturevalue(who), (12, 34) if IS_ROOT else None
     spec = {"plain": "x", "setuid": File("x", mode=0o4755), "other": File("x", owner=owner),
@@ -140,12 +140,11 @@ def test_files_get_the_attributes_that_a_sync_from_a_directory_gives(request, wo
             "large": File(noise(MIB), mode=0o2755), "far": File("x", mtime=1 << 33)}
     tree = build(work / "src", spec)
     archive = packed(tree, "tar.gz")
-    for source, name in (tree, "wanted"), (archive, "got"):
+    for source, name in (packed(tree, "tar"), "wanted"), (archive, "got"):
         keel.own(build(work / name, {"acl": Dir(xattrs={ACL_DEFAULT: acl(7, 5)})}))
         keel("sync", "--keep-dirs", source, name)
-    ignored = ["acl"]
-    assert_same(snapshot(work / "got", skip=ignored), snapshot(work / "wanted", skip=ignored))
-    assert_same(work / "got/acl", work / "wanted/acl")
+    os.utime(work / "got/acl", ns=(0, (work / "wanted/acl").stat().st_mtime_ns))
+    assert_same(work / "got", work / "wanted")
 
 
 def test_a_file_that_its_owner_may_not_read_is_installed(user, work):

@@ -158,14 +158,16 @@ def test_acls_are_kept(keel, work, writer):
     assert_extracts_as(keel, work / "archive", tree)
 
 
-def test_an_acl_with_only_a_name_is_never_guessed(keel, work):
+def test_the_names_in_an_acl_are_this_machines_or_refused(keel, work):
     tree = build(work / "tree", {"file": File(mode=0o755, xattrs={ACL_ACCESS: acl(1, 4)})})
     tool("tar", "--acls", "-cf", work / "names", "-C", tree, ".")
-    report = refused(keel, build(work / "dest", {"old": "old"}), "names", "dest")
-    assert "'daemon'" in report["error"]
+    names = (work / "names").read_bytes()
+    assert b"user:daemon:r--" in names
+    assert_extracts_as(keel, work / "names", tree)
 
-    tool("tar", "--acls", *XATTRS, "-cf", work / "archive", "-C", tree, ".")
-    assert_extracts_as(keel, work / "archive", tree)
+    (work / "unknown").write_bytes(names.replace(b"user:daemon:", b"user:no-one:"))
+    report = refused(keel, build(work / "dest", {"old": "old"}), "unknown", "dest")
+    assert "'no-one'" in report["error"]
 
 
 def test_a_git_archive_is_read(keel, work):

@@ -21,11 +21,13 @@ def summary(name=b"tar", traits=0, replicas=1):
 
 
 VIOLATIONS = {
-    "no such event": [(12, b"")],
+    "no such event": [(max(Event) + 1, b"")],
     "no event": [(0, b"")],
     "bytes left over": [(Event.WORKING, b"x")],
     "input that is not fed": [(Event.NEED_INPUT, b"")],
     "a file of no directory": [(Event.NEED_FILE, span(b"index.json"))],
+    "an overlong name": [(Event.NEED_ID, b"\1" + span(b"x" * 256))],
+    "too many names": [(Event.NEED_ID, b"\1" + span(b"root"))] * 4097,
     "an empty batch": [(SMALL, b"")],
     "an empty file": [(SMALL, file(2, 0))],
     "no node": [(SMALL, file(0, 1))],

@@ -1,0 +1,31 @@
+/* account.c - wraps getpwnam_r() and getgrnam_r(). */
+#include "linux/sys/account.h"
+
+#include <grp.h>
+#include <pwd.h>
+
+#include "linux/sys/errno.h"
+#include "linux/sys/runtime.h"
+
+/* A group's record lists all of its members. Pages that stay unused cost nothing. */
+#define RECORD_BYTES ((size_t)4 << 20)
+
+int account_find_id(bool is_user, const char *name, uint32_t *out, struct keel_error *err)
+{
+	char *record = heap_alloc(HOST_HEAP, RECORD_BYTES);
+	struct passwd user, *found_user = NULL;
+	struct group group, *found_group = NULL;
+	int errnum;
+
+	if (!record)
+		return FAIL_MEMORY(err);
+	errnum = is_user ? getpwnam_r(name, &user, record, RECORD_BYTES, &found_user)
+			 : getgrnam_r(name, &group, record, RECORD_BYTES, &found_group);
+	heap_free(HOST_HEAP, record);
+	if (errnum)
+		return fail_errno(err, errnum, "looking up a name of an ACL");
+	if (!found_user && !found_group)
+		return FAIL_PLAIN(err, KEEL_ENOENT);
+	*out = found_user ? found_user->pw_uid : found_group->gr_gid;
+	return KEEL_OK;
+}
