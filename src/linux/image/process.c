@@ -16,7 +16,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "linux/image/spawn.h"
 #include "linux/sys/child.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/fd.h"
@@ -125,8 +124,8 @@ static int make_window(size_t bytes, struct ipc_window *out)
 	return fd_take(&fd);
 }
 
-int process_spawn(struct process *process, const char *program, int image_fd, int spool_fd,
-		  size_t window_bytes, struct keel_error *err)
+int process_spawn(struct process *process, struct helper_command command, int image_fd,
+		  int spool_fd, size_t window_bytes, struct keel_error *err)
 {
 	int window, sockets[2] = { -1, -1 }, pipe_ends[2] = { -1, -1 }, rc;
 
@@ -136,7 +135,7 @@ int process_spawn(struct process *process, const char *program, int image_fd, in
 	    pipe2(pipe_ends, O_CLOEXEC) < 0)
 		rc = fail_errno(err, errno, "cannot make a channel to a server");
 	else
-		rc = spawn_helper(program,
+		rc = spawn_helper(command,
 				  (int[]){ sockets[1], window, pipe_ends[0], image_fd, spool_fd },
 				  &process->pid, err);
 	process->channel = sockets[0];

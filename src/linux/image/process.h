@@ -7,6 +7,7 @@
 
 #include <sys/types.h>
 
+#include "linux/image/spawn.h"
 #include "proto/ipc.h"
 
 struct process {
@@ -20,10 +21,10 @@ struct process {
 };
 
 /*
- * Execute `program` with only the descriptors that helper_protocol.h lists. `image_fd` and
+ * Execute `command` with only the descriptors that helper_protocol.h lists. `image_fd` and
  * `spool_fd` may be -1. Call process_free() whatever the result.
  */
-MUST_CHECK int process_spawn(struct process *process, const char *program, int image_fd,
+MUST_CHECK int process_spawn(struct process *process, struct helper_command command, int image_fd,
 			     int spool_fd, size_t window_bytes, struct keel_error *err);
 
 /* Kill it, and wait until it has gone. */

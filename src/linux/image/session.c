@@ -4,6 +4,7 @@
  */
 #include "linux/image/session.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -68,7 +69,8 @@ static uint64_t timeout_of(const struct keel_image_options *options)
 
 /* Which helper to start, and what it gets. */
 struct launch {
-	const char *program, *name;
+	struct helper_command command;
+	const char *name;
 	int image_fd, spool_fd;
 	uint64_t image_bytes;
 	size_t window_bytes;
@@ -77,7 +79,10 @@ struct launch {
 
 static struct launch launch_of_server(const struct keel_image_options *options)
 {
-	return (struct launch){ options->helper, HELPER_NAME, .image_fd = -1, .spool_fd = -1,
+	return (struct launch){ { .program = options->helper },
+				HELPER_NAME,
+				.image_fd = -1,
+				.spool_fd = -1,
 				.window_bytes = FS_WINDOW_BYTES(SESSION_DATA_BYTES) };
 }
 
@@ -86,7 +91,7 @@ static int spawn_and_jail(struct session *session, struct launch *launch,
 {
 	struct process *process = &session->process;
 
-	TRY(process_spawn(process, launch->program, launch->image_fd, launch->spool_fd,
+	TRY(process_spawn(process, launch->command, launch->image_fd, launch->spool_fd,
 			  launch->window_bytes, err));
 	fs_client_init(&session->client, HOST_HEAP, &process->endpoint, launch->name,
 		       timeout_of(options));
@@ -146,12 +151,11 @@ int session_start_archive(const char *program, int image_fd, int spool_fd,
 			  const struct keel_image_options *options, struct session **out,
 			  struct keel_error *err)
 {
-	struct launch launch = { program,
-				 ARCHIVE_HELPER_NAME,
-				 image_fd,
-				 spool_fd,
-				 .window_bytes = ARCHIVE_WINDOW_BYTES,
-				 .grant.reads_spool = true };
+	/* A zip file has local times. */
+	struct launch launch = {
+		{ program, secure_getenv("TZ") },     ARCHIVE_HELPER_NAME,	image_fd, spool_fd,
+		.window_bytes = ARCHIVE_WINDOW_BYTES, .grant.reads_spool = true
+	};
 
 	return start(&launch, options, out, err);
 }

@@ -1,8 +1,8 @@
 /*
  * spawn.c - executes the helper with posix_spawn(), so that it inherits nothing of the caller's.
  *
- * It gets no environment, no standard streams, default signals and "/" to work in. It leads its own
- * process group, so Ctrl-C leaves it alive for the caller's rollback.
+ * It gets none of the environment, no standard streams, default signals and "/" to work in. It
+ * leads its own process group, so Ctrl-C leaves it alive for the caller's rollback.
  */
 #include "linux/image/spawn.h"
 
@@ -54,15 +54,19 @@ static void arrange_signals(posix_spawnattr_t *attributes)
 						     POSIX_SPAWN_SETPGROUP);
 }
 
-int spawn_helper(const char *program, const int fds[SPAWN_FDS], pid_t *out, struct keel_error *err)
+int spawn_helper(struct helper_command command, const int fds[SPAWN_FDS], pid_t *out,
+		 struct keel_error *err)
 {
-	char name[NAME_MAX + 1], *arguments[] = { name, NULL }, *environment[] = { NULL };
+	char name[NAME_MAX + 1], zone[PATH_MAX], *arguments[] = { name, NULL };
+	char *environment[] = { command.time_zone ? zone : NULL, NULL };
+	const char *program = command.program;
 	int high[SPAWN_FDS] = { -1, -1, -1, -1, -1 };
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
 	int errnum;
 
 	text_format(name, sizeof(name), "%s", strrchr(program, '/') + 1);
+	text_format(zone, sizeof(zone), "TZ=%s", command.time_zone ? command.time_zone : "");
 	posix_spawn_file_actions_init(&actions);
 	posix_spawnattr_init(&attributes);
 	arrange_signals(&attributes);

@@ -8,8 +8,13 @@
 
 #define SPAWN_FDS (HELPER_FD_END - HELPER_CHANNEL_FD)
 
-/* `program` is absolute. `fds` are in the order of enum helper_fd; the last two may be -1. */
-MUST_CHECK int spawn_helper(const char *program, const int fds[SPAWN_FDS], pid_t *out,
+struct helper_command {
+	const char *program; /* absolute */
+	const char *time_zone; /* if not NULL, its only variable is TZ, with this value */
+};
+
+/* `fds` are in the order of enum helper_fd; the last two may be -1. */
+MUST_CHECK int spawn_helper(struct helper_command command, const int fds[SPAWN_FDS], pid_t *out,
 			    struct keel_error *err);
 
 #endif

@@ -18,9 +18,9 @@ STUB = b"#!/bin/sh\nexit\n"
 
 
 def unzip(archive, dest):
-    """Exit code 1 is a warning, as about a prefix. Like keel, it gets the machine's time zone."""
+    """Exit code 1 is a warning, as about a prefix."""
     done = subprocess.run(["unzip", "-qo", archive, "-d", dest], capture_output=True, check=False,
-                          env={"PATH": os.environ["PATH"], "LC_ALL": "C.UTF-8"})
+                          env=os.environ | {"LC_ALL": "C.UTF-8"})
     assert done.returncode in (0, 1), done
     return dest
 
@@ -242,10 +242,16 @@ def test_dos_time_is_in_the_zone_of_the_machine(keel, work):
     if not os.path.exists(zone) or not os.path.exists("/etc/localtime"):
         pytest.skip("optional: needs tzdata")
     written(work, make_zip([Member(b"summer"), Member(b"winter", date=(2020, 1, 15, 12))]))
-    keel("sync", "test.zip", "dest", under=[
+    keel("sync", "test.zip", "dest", env={"PATH": os.environ["PATH"]}, under=[
         "unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/localtime && exec "$@"', zone])
     assert (work / "dest/summer").stat().st_mtime == calendar.timegm((2020, 7, 15, 10, 0, 0))
     assert (work / "dest/winter").stat().st_mtime == calendar.timegm((2020, 1, 15, 11, 0, 0))
+
+
+def test_or_in_the_zone_that_the_environment_names(keel, work):
+    written(work, make_zip([Member(b"winter", date=(2020, 1, 15, 12))]))
+    keel("sync", "test.zip", "dest", env=os.environ | {"TZ": "JST-9"})
+    assert (work / "dest/winter").stat().st_mtime == calendar.timegm((2020, 1, 15, 3, 0, 0))
 
 
 def test_an_ordinary_user_unpacks_from_a_pipe(user, work):
