@@ -13,9 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from containers import Image, labelled, member, oci_layout, pack, write
-from harness import LONG, finish, mksquashfs, tool, wait_until
-from layer_stacks import OPAQUE, assert_same_but_directory_times, directory, write_layer
+from containers import Image, labelled, oci_layout, pack, write
+from harness import LONG, tool, wait_until
+from layer_stacks import OPAQUE, directory, write_layer
 from mounting import Mounter, ext_of, image_of, is_running, mount_table
 from syncing import children_of
 from trees import Dir, HardLink, Symlink, assert_same, build, noise, snapshot
@@ -57,7 +57,7 @@ def test_standard_input_is_a_layer(fuse: Mounter, work: Path, form: str) -> None
 
 
 @pytest.mark.parametrize("whole_group", [True, False], ids=["ctrl-c", "kill"])
-def test_ending_the_command_ends_a_mount_that_is_not_ready(fuse: Mounter, whole_group: bool) -> None:
+def test_ending_the_command_ends_an_unready_mount(fuse: Mounter, whole_group: bool) -> None:
     point = fuse.point()
     with fuse.keel.start("mount", "-", point, stdin=subprocess.PIPE,
                          start_new_session=True) as command:
@@ -187,7 +187,8 @@ def test_resuming_replaces_no_other_layer(fuse: Mounter, work: Path) -> None:
 @pytest.mark.parametrize("stack", [["archive.tar"], ["archive.tar", "image"],
                                    ["archive.tar", "archive.tar"], ["image", "archive.zip"],
                                    ["image", "archive.oci.tar"], ["image", "archive.squashfs"],
-                                   ["low.tar", "archive.tar", "--strip-components=1"]], ids=" ".join)
+                                   ["low.tar", "archive.tar", "--strip-components=1"]],
+                         ids=" ".join)
 def test_only_a_layer_on_top_is_resumed(fuse: Mounter, work: Path, stack: list[str]) -> None:
     image_of(work, BASE)
     write_layer(work / "low.tar", "top/file")

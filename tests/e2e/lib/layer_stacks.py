@@ -40,7 +40,8 @@ def assert_same_but_directory_times(got: Path | Snapshot, want: Path | Snapshot)
 
 def resolve(tree: Snapshot, path: str) -> tuple[str, set[str]] | None:
     """Where a directory's path leads inside the root, and all that it passes on the way."""
-    at, passed, rest = "", set(), path.split("/")
+    at, rest = "", path.split("/")
+    passed: set[str] = set()
     for _ in range(30):
         if not rest:
             return at, passed
@@ -61,7 +62,7 @@ def resolve(tree: Snapshot, path: str) -> tuple[str, set[str]] | None:
 
 
 class RandomLayer:
-    """No change lies on the path of another, so that their order in the archive is of no account."""
+    """No change lies on the path of another, so their order in the archive does not matter."""
 
     def __init__(self, chance: random.Random, tree: Snapshot) -> None:
         self.chance, self.tree = chance, tree
