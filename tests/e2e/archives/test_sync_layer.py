@@ -1,5 +1,6 @@
 """`keel sync --layer` applies one OCI layer to a tree, as umoci does."""
 
+import gzip
 import os
 import random
 import shutil
@@ -27,14 +28,15 @@ def merged_usr(work: Path, target: str = "usr/lib") -> Path:
 
 
 @pytest.mark.root
-@pytest.mark.parametrize("seed", range(300 if LONG else 4))
+@pytest.mark.parametrize("seed", range(300 if LONG else 3))
 def test_random_layers_one_by_one_or_stacked_give_what_umoci_unpacks(
         fuse: Mounter, memory: Path, seed: int) -> None:
     keel, chance, got = fuse.keel, random.Random(seed), build(memory / "got", {})
     layers = [memory / f"{number}.tar" for number in range(5)]
     for layer in layers:
         layer.write_bytes(RandomLayer(chance, snapshot(got)).tar())
-        keel("sync", "--layer", layer, got)
+        (memory / "stream").write_bytes(gzip.compress(layer.read_bytes(), 1))
+        keel("sync", "--layer", chance.choice([layer, memory / "stream"]), got)
     layout = write(oci_layout(Image([layer.read_bytes() for layer in layers], tags=["v"])),
                    memory / "layout")
     tool(shutil.which("umoci") or pytest.skip("needs umoci"), "raw", "unpack", "--image",
@@ -76,6 +78,14 @@ def test_a_layer_replaces_a_symlink_that_it_names(keel: Keel, work: Path, first:
     dest = merged_usr(work)
     keel("sync", "--layer", write_layer(work / "l.tar", *first, "lib/new"), dest)
     assert files(dest) == {"lib/new", "usr/lib/old", "usr/lib/kept"}
+
+
+def test_an_opaque_marker_empties_the_target_of_a_symlink(fuse: Mounter, work: Path) -> None:
+    dest, layer = merged_usr(work), write_layer(work / "l.tar", f"lib/{OPAQUE}", "lib/new")
+    fuse.keel("export", dest, "-o", "base.tar")
+    fuse.keel("sync", "--layer", layer, dest)
+    with fuse("base.tar", layer) as point:
+        assert files(dest) == files(point) == {"usr/lib/new"}
 
 
 def test_an_opaque_root_removes_all_and_follows_no_symlink(keel: Keel, work: Path) -> None:
