@@ -5,16 +5,17 @@
 #include "jobs/sync/internal.h"
 #include "jobs/sync/prestage.h"
 #include "linux/image/image.h"
+#include "linux/sys/parallel_for.h"
 
-#define PLACED_AT_ONCE 256
+/* Renames between directories take one lock of the filesystem's, so more threads gain nothing. */
+#define PLACING_THREADS 2
+#define PLACED_AT_ONCE 64
+#define PLACED_PER_POLL 16384
 
-/* Incoming files that are about to be placed. */
+/* Items whose incoming files are about to be placed. */
 struct placing {
-	struct arena paths;
-	size_t count;
-	struct keel_put puts[PLACED_AT_ONCE];
-	const struct item *items[PLACED_AT_ONCE];
-	const struct incoming_file *files[PLACED_AT_ONCE];
+	struct sync *sync;
+	VEC(const struct item *) items;
 };
 
 void stream_note_old(const struct sync *sync, struct item *item, const struct keel_stat *old)
@@ -101,48 +102,63 @@ int stream_copy_old_files(struct sync *sync, struct keel_error *err)
 	return KEEL_OK;
 }
 
-static void placing_free(struct placing *placing)
+static int place_some(void *context, size_t index, struct keel_error *err)
 {
-	arena_free(&placing->paths);
-	placing->count = 0;
+	CLEANUP(arena_free) struct arena paths = arena_on(HOST_HEAP);
+	const struct placing *placing = context;
+	const struct item **items = placing->items.at + index * PLACED_AT_ONCE;
+	size_t count = MIN(placing->items.count - index * PLACED_AT_ONCE, PLACED_AT_ONCE);
+	struct prestage *prestage = placing->sync->request.prestage;
+	const struct incoming_file *files[PLACED_AT_ONCE];
+	struct keel_put puts[PLACED_AT_ONCE];
+
+	for (size_t i = 0; i < count; i++) {
+		TRY(item_put(placing->sync, items[i], &paths, &puts[i], err));
+		files[i] = &prestage_find(prestage, items[i])->incoming;
+	}
+	for (size_t at = 0, done; at < count; at++) {
+		int rc =
+			incoming_place(prestage->tx, puts + at, files + at, count - at, &done, err);
+
+		at += done;
+		if (rc == KEEL_EXDEV)
+			rc = prestage_put_copy(prestage, files[at], items[at]->file.size_bytes,
+					       &puts[at], err);
+		TRY(rc);
+	}
+	return KEEL_OK;
 }
 
-static int place_some(struct sync *sync, struct placing *placing, struct keel_error *err)
+static int place_all(struct placing *placing, struct keel_error *err)
 {
-	struct prestage *prestage = sync->request.prestage;
+	struct sync *sync = placing->sync;
+	size_t parts = (placing->items.count + PLACED_AT_ONCE - 1) / PLACED_AT_ONCE, done;
+	size_t threads = sync->options->jobs == 1 ? 1 : thread_count_cores(PLACING_THREADS);
 
-	for (size_t at = 0, done; at < placing->count; at += done + 1) {
-		int rc = incoming_place(sync->tx, placing->puts + at, placing->files + at,
-					placing->count - at, &done, err);
-
-		if (rc == KEEL_EXDEV) {
-			const struct item *item = placing->items[at + done];
-
-			rc = prestage_put_copy(prestage, prestage_find(prestage, item),
-					       item->file.size_bytes, &placing->puts[at + done],
-					       err);
-		}
-		TRY(dest_error_path(&sync->diff, rc, err));
-	}
-	placing_free(placing);
+	TRY(dest_error_path(&sync->diff,
+			    parallel_for(parts, threads, place_some, placing, &done, err), err));
+	placing->items.count = 0;
 	return job_tx_tick(sync->request.job_tx, NULL, err);
+}
+
+static void placing_free(struct placing *placing)
+{
+	VEC_FREE(HOST_HEAP, &placing->items);
 }
 
 int stream_place_files(struct sync *sync, struct keel_error *err)
 {
-	CLEANUP(placing_free) struct placing placing = { .paths = arena_on(HOST_HEAP) };
-	struct prestage *prestage = sync->request.prestage;
+	CLEANUP(placing_free) struct placing placing = { .sync = sync };
 
-	if (!prestage)
+	if (!sync->request.prestage)
 		return KEEL_OK;
 	FOR_EACH_ITEM(item, &sync->diff) {
 		if (!item_is_written(item) || !stream_has_written(sync, item))
 			continue;
-		TRY(item_put(sync, item, &placing.paths, &placing.puts[placing.count], err));
-		placing.items[placing.count] = item;
-		placing.files[placing.count++] = &prestage_find(prestage, item)->incoming;
-		if (placing.count == PLACED_AT_ONCE)
-			TRY(place_some(sync, &placing, err));
+		if (!VEC_PUSH(HOST_HEAP, &placing.items, item))
+			return FAIL_MEMORY(err);
+		if (placing.items.count == PLACED_PER_POLL)
+			TRY(place_all(&placing, err));
 	}
-	return place_some(sync, &placing, err);
+	return place_all(&placing, err);
 }

@@ -196,24 +196,32 @@ int prestage_copy_old(struct prestage *prestage, struct prestaged *file, uint64_
 	return prestage_write(prestage, 0, &put, &old, size_bytes, NULL, size_bytes, err);
 }
 
-int prestage_put_copy(struct prestage *prestage, const struct prestaged *file, uint64_t size_bytes,
-		      const struct keel_put *put, struct keel_error *err)
+static int copy_pieces(struct pieces *from, struct keel_writer *to, struct keel_error *err)
+{
+	for (;;) {
+		TRY(from->next(from, err));
+		if (!from->piece.data.len)
+			return KEEL_OK;
+		TRY(keel_writer_write(to, from->piece.offset, from->piece.data.ptr,
+				      from->piece.data.len, err));
+	}
+}
+
+int prestage_put_copy(const struct prestage *prestage, const struct incoming_file *file,
+		      uint64_t size_bytes, const struct keel_put *put, struct keel_error *err)
 {
 	CLEANUP(reader_drop) struct keel_reader *reader = NULL;
-	const struct unpacked_piece *piece;
+	CLEANUP(buf_free) struct buf buffer = buf_on(HOST_HEAP);
 	struct keel_writer *writer;
 	struct file_pieces from;
 	int rc;
 
-	TRY(prestage_need_buffers(&prestage->workers[0], err));
-	TRY(incoming_open_reader(prestage->tx, &file->incoming, put->path, &reader, err));
+	if (!buf_extend(&buffer, PIECE_BYTES))
+		return FAIL_MEMORY(err);
+	TRY(incoming_open_reader(prestage->tx, file, put->path, &reader, err));
 	TRY(keel_tx_open_writer(prestage->tx, put->path, &put->attrs, &writer, err));
-	from = file_pieces_on(reader, 0, size_bytes, prestage->workers[0].buffers);
-	piece = &from.pieces.piece;
-	while ((rc = from.pieces.next(&from.pieces, err)) == KEEL_OK && piece->data.len &&
-	       (rc = keel_writer_write(writer, piece->offset, piece->data.ptr, piece->data.len,
-				       err)) == KEEL_OK)
-		continue;
+	from = file_pieces_on(reader, 0, size_bytes, buffer.ptr);
+	rc = copy_pieces(&from.pieces, writer, err);
 	if (rc == KEEL_OK)
 		return keel_writer_finish(writer, size_bytes, err);
 	keel_writer_abandon(writer);

@@ -82,8 +82,8 @@ MUST_CHECK int prestage_copy_old(struct prestage *prestage, struct prestaged *fi
 				 uint64_t size_bytes, const struct keel_attrs *expected,
 				 struct keel_error *err);
 
-/* Stage a copy of an incoming file that cannot be renamed to its place. */
-MUST_CHECK int prestage_put_copy(struct prestage *prestage, const struct prestaged *file,
+/* From any thread: stage a copy of an incoming file that cannot be renamed to its place. */
+MUST_CHECK int prestage_put_copy(const struct prestage *prestage, const struct incoming_file *file,
 				 uint64_t size_bytes, const struct keel_put *put,
 				 struct keel_error *err);
 
