@@ -16,6 +16,7 @@ struct digest_stream {
 	struct stream *input;
 	const struct nettle_hash *hash;
 	union hash_context context;
+	const uint8_t *result; /* if the input will know it, which spares hashing here */
 };
 
 static struct digest_stream *self_of(struct stream *stream)
@@ -29,7 +30,7 @@ static int fill(struct stream *stream, struct span *out, struct keel_error *err)
 
 	TRY(stream_peek(self->input, 1, out, err));
 	stream_consume(self->input, out->len);
-	if (out->len)
+	if (out->len && !self->result)
 		self->hash->update(&self->context, out->len, out->ptr);
 	return KEEL_OK;
 }
@@ -52,6 +53,8 @@ int stream_digest(enum digest_algorithm algorithm, struct stream *input, struct 
 			    .source_offset = input->source_offset + input->consumed_bytes },
 		.input = input,
 		.hash = algorithm == DIGEST_SHA256 ? &nettle_sha256 : &nettle_sha512,
+		.result =
+			algorithm == DIGEST_SHA256 && !input->consumed_bytes ? input->sha256 : NULL,
 	};
 	self->hash->init(&self->context);
 	*out = &self->stream;
@@ -69,7 +72,7 @@ int digest_finish(struct stream *stream, char hex[DIGEST_HEX_BYTES], struct keel
 	TRY(stream_skip(stream, UINT64_MAX, &skipped, err));
 	context = self->context; /* nettle resets the one that it is given */
 	self->hash->digest(&context, bytes, digest);
-	base16_encode_update(hex, bytes, digest);
+	base16_encode_update(hex, bytes, self->result ? self->result : digest);
 	hex[BASE16_ENCODE_LENGTH(bytes)] = '\0';
 	return KEEL_OK;
 }

@@ -26,12 +26,15 @@ struct stream_ops {
 	void (*close)(struct stream *stream);
 };
 
-/* An implementation embeds this, sets the first three fields and zeroes the rest. */
+/* An implementation embeds this, sets the first four fields and zeroes the rest. */
 struct stream {
 	const struct stream_ops *ops;
 	/* If not NULL, the stream's bytes lie as they are from this offset of `source` on. */
 	const struct source *source;
 	uint64_t source_offset;
+	/* If not NULL, another core hashes the stream, and its SHA-256 is here once it has ended.
+	 */
+	const uint8_t *sha256;
 
 	uint64_t consumed_bytes;
 	bool has_ended; /* fill() has said so */

@@ -47,6 +47,11 @@ static int fill_from_slot(struct stream *stream, struct span *out, struct keel_e
 	struct cursor answer = link_call(link, ARCHIVE_NEED_INPUT, (struct span){ 0 });
 	uint32_t slot = cursor_u32(&answer), bytes = cursor_u32(&answer);
 
+	if (stream->sha256 && !bytes) {
+		struct span digest = cursor_span(&answer, sizeof(link->sha256));
+
+		mem_copy(link->sha256, digest.ptr, digest.len);
+	}
 	if (!wire_at_end(&answer) || slot >= ARCHIVE_INPUT_SLOTS || bytes > ARCHIVE_SLOT_BYTES)
 		return FAIL(err, KEEL_EINVAL, "not an input slot");
 	*out = span_of(archive_input_slot(link->channel->port.window, slot), bytes);
@@ -75,7 +80,7 @@ static int open_in_directory(struct layout_files *files, const char *path, struc
 	if (!cursor_u8(&answer))
 		return FAIL_PLAIN(err, KEEL_ENOENT);
 	*size_bytes = cursor_u64(&answer);
-	link->slots = (struct stream){ .ops = &slot_ops };
+	link->slots = (struct stream){ &slot_ops, .sha256 = link->sha256 };
 	*out = &link->slots;
 	return KEEL_OK;
 }

@@ -24,6 +24,7 @@ struct link {
 	/* input.c */
 	struct fd_source file, spool;
 	struct stream slots;
+	uint8_t sha256[32]; /* of the directory's file, once it has ended */
 	struct layout_files directory;
 
 	/* output.c. The records of the slot that is being filled are not sent yet. */

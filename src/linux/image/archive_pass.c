@@ -98,6 +98,8 @@ static int give_input(struct archive_pass *pass, struct keel_error *err)
 	}
 	buf_u32(&pass->answer, pass->chunk.slot);
 	buf_u32(&pass->answer, bytes);
+	if (!bytes && pass->file->kind == IMAGE_DIRECTORY)
+		feed_put_digest(&pass->feed, &pass->answer);
 	return bytes ? KEEL_OK : count_idle_event(pass, err);
 }
 
@@ -113,7 +115,7 @@ static int give_file(struct archive_pass *pass, struct cursor *body, struct keel
 	fd_drop(&pass->blob_fd);
 	TRY(layout_dir_open(pass->file->fd, path, &pass->blob_fd, &size_bytes, err));
 	if (pass->blob_fd >= 0)
-		TRY(feed_start(&pass->feed, pass->blob_fd, window_of(pass), false, err));
+		TRY(feed_start(&pass->feed, pass->blob_fd, window_of(pass), true, err));
 	buf_u8(&pass->answer, pass->blob_fd >= 0);
 	buf_u64(&pass->answer, size_bytes);
 	return count_idle_event(pass, err);
@@ -215,6 +217,9 @@ static int exchange(struct archive_pass *pass, bool *is_refusal, struct keel_err
 		*is_refusal = rc == KEEL_ECORRUPT || rc == KEEL_EFORMAT;
 		TRY(rc);
 		buf_reset(&pass->answer);
+		pass->feed.helper_core = pass->unpack.helper_core =
+			(uint32_t)(message.handle >> ARCHIVE_CORE_SHIFT);
+		message.handle &= UINT32_MAX;
 		if (!message.handle || message.handle > ARCHIVE_MOUNTED)
 			return pass_reject(pass, "an unknown event", err);
 		if (message.handle >= ARCHIVE_UNKNOWN)

@@ -42,11 +42,18 @@ enum archive_op {
 	ARCHIVE_CONTINUE,
 };
 
+/*
+ * Above its event, a `handle` may have the helper's core, counted from 1, for keel's threads to
+ * keep off. Decompressing sets the pace, and in a virtual machine Linux often wakes a thread on the
+ * waker's core although another is idle.
+ */
+#define ARCHIVE_CORE_SHIFT 32
+
 /* The `handle` of a reply that is no failure. Each comment gives its body, then keel's answer. */
 enum archive_event {
 	ARCHIVE_WORKING = 1, /* nothing; nothing. It only shows that the helper has not stalled */
-	ARCHIVE_NEED_INPUT, /* nothing; u32 input slot, and u32 bytes in it, which is 0 at the end
-			     */
+	/* Nothing; u32 input slot, u32 bytes. At the end, 0 and a directory file's SHA-256. */
+	ARCHIVE_NEED_INPUT,
 	ARCHIVE_NEED_FILE, /* a path in the directory; u8 found, u64 size. It becomes the input */
 	ARCHIVE_NEED_SPOOL, /* nothing; nothing, once the spool has all that was handed over */
 	ARCHIVE_NEED_ID, /* u8 1 for a user or 0 for a group, and a name; u8 found, u32 number */

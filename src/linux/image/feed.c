@@ -50,6 +50,7 @@ static bool await_free_slot(struct feed *feed)
 
 static void *feed_main(void *context)
 {
+	struct core_avoidance avoidance = { 0 };
 	struct feed *feed = context;
 
 	while (!feed->has_ended && await_free_slot(feed)) {
@@ -57,8 +58,10 @@ static void *feed_main(void *context)
 		uint8_t *data = archive_input_slot(feed->window, slot);
 		struct keel_error err;
 		bool ended = false;
-		int rc = fill_slot(feed, data, !feed->filled, &bytes, &ended, &err);
+		int rc;
 
+		thread_avoid_core(&avoidance, feed->helper_core);
+		rc = fill_slot(feed, data, !feed->filled, &bytes, &ended, &err);
 		if (feed->hashes) /* FEED-1 */
 			sha256_update(&feed->digest, bytes, data);
 		pthread_mutex_lock(&feed->lock);
@@ -138,4 +141,13 @@ int feed_take(struct feed *feed, struct feed_chunk *out, struct keel_error *err)
 int feed_check_digest(struct feed *feed, const char *hex, struct keel_error *err)
 {
 	return input_digest_check(&feed->digest, hex, err);
+}
+
+void feed_put_digest(const struct feed *feed, struct buf *out)
+{
+	struct sha256_ctx copy = feed->digest; /* nettle resets the one that it is given */
+	uint8_t digest[SHA256_DIGEST_SIZE];
+
+	sha256_digest(&copy, sizeof(digest), digest);
+	buf_put(out, span_of(digest, sizeof(digest)));
 }

@@ -23,6 +23,7 @@ struct feed {
 	struct sha256_ctx digest;
 	pthread_t thread;
 	atomic_bool stopped;
+	_Atomic uint32_t helper_core; /* the caller may set this; see ARCHIVE_CORE_SHIFT */
 
 	pthread_mutex_t lock; /* guards the fields below */
 	pthread_cond_t changed;
@@ -51,5 +52,8 @@ MUST_CHECK int feed_take(struct feed *feed, struct feed_chunk *out, struct keel_
 
 /* Once the empty chunk has been taken: KEEL_ECORRUPT unless the input had the digest `hex`. */
 MUST_CHECK int feed_check_digest(struct feed *feed, const char *hex, struct keel_error *err);
+
+/* Likewise: append the digest to `out`. */
+void feed_put_digest(const struct feed *feed, struct buf *out);
 
 #endif

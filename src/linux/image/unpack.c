@@ -2,7 +2,6 @@
 #include "linux/image/unpack.h"
 
 #include "linux/sys/runtime.h"
-#include "linux/sys/thread.h"
 
 /* Each further worker waits until this many more batches are queued. */
 #define BACKLOG_PER_WORKER (ARCHIVE_OUTPUT_SLOTS / UNPACK_MAX_WORKERS)
@@ -88,6 +87,8 @@ static int take_batch(struct unpack_worker *worker, uint64_t serial, struct keel
 		pthread_cond_wait(&unpack->queued, &unpack->lock);
 	}
 	pthread_mutex_unlock(&unpack->lock);
+	if (!worker->index)
+		thread_avoid_core(&worker->avoidance, unpack->helper_core);
 	worker->next_piece = 0;
 	return rc;
 }

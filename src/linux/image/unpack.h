@@ -10,10 +10,11 @@
 #ifndef LINUX_IMAGE_UNPACK_H
 #define LINUX_IMAGE_UNPACK_H
 
-#include <pthread.h>
+#include <stdatomic.h>
 
 #include "linux/image/archive_protocol.h"
 #include "linux/image/spool.h"
+#include "linux/sys/thread.h"
 
 #define UNPACK_MAX_WORKERS 4
 
@@ -47,6 +48,7 @@ struct unpack_worker {
 	struct unpack *unpack;
 	size_t index; /* below UNPACK_MAX_WORKERS, for a sink that has state for each worker */
 	pthread_t thread;
+	struct core_avoidance avoidance; /* only the first worker keeps off the helper's core */
 	struct unpack_batch *batch;
 	size_t next_piece;
 	/* Of the large file. */
@@ -75,6 +77,7 @@ struct unpack {
 	struct unpack_sink *sink;
 	size_t most_workers, worker_count;
 	struct unpack_worker workers[UNPACK_MAX_WORKERS];
+	_Atomic uint32_t helper_core; /* the caller may set this; see ARCHIVE_CORE_SHIFT */
 
 	pthread_mutex_t lock; /* guards the fields below, and the batches' states */
 	pthread_cond_t queued, freed;

@@ -4,7 +4,6 @@
  */
 #include "linux/sys/thread.h"
 
-#include <sched.h>
 #include <signal.h>
 #include <time.h>
 
@@ -38,6 +37,20 @@ void thread_move_off_core(pthread_t thread)
 	CPU_CLR((size_t)here, &others);
 	if (pthread_setaffinity_np(thread, sizeof(others), &others) == 0)
 		pthread_setaffinity_np(thread, sizeof(cores), &cores);
+}
+
+/* If no other core is allowed, Linux refuses, and the thread stays where it is. */
+void thread_avoid_core(struct core_avoidance *self, uint32_t nth)
+{
+	cpu_set_t others;
+
+	if (nth == self->avoided || !nth || nth > CPU_SETSIZE ||
+	    (!self->avoided && sched_getaffinity(0, sizeof(self->allowed), &self->allowed) < 0))
+		return;
+	self->avoided = nth;
+	others = self->allowed;
+	CPU_CLR(nth - 1, &others);
+	sched_setaffinity(0, sizeof(others), &others);
 }
 
 size_t thread_count_cores(size_t most)

@@ -6,6 +6,7 @@
 #define LINUX_SYS_THREAD_H
 
 #include <pthread.h>
+#include <sched.h>
 
 #include "base/error.h"
 
@@ -15,6 +16,15 @@ MUST_CHECK int thread_start(pthread_t *out, void *(*main_fn)(void *context), voi
 
 /* Migrate it off the caller's core, then restore its affinity. It must not have exited. */
 void thread_move_off_core(pthread_t thread);
+
+/* A thread's own record of the core that it keeps off. All zeros keeps off none. */
+struct core_avoidance {
+	uint32_t avoided;
+	cpu_set_t allowed;
+};
+
+/* From now on, run the calling thread on any of its cores but the `nth`, counted from 1. */
+void thread_avoid_core(struct core_avoidance *self, uint32_t nth);
 
 /* The cores that this thread may run on, up to `most`. */
 size_t thread_count_cores(size_t most);
