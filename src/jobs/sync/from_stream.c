@@ -80,6 +80,17 @@ int stream_compare_contents(struct sync *sync, struct keel_error *err)
 	return KEEL_OK;
 }
 
+void stream_release_index(const struct sync *sync)
+{
+	if (!sync->request.prestage)
+		return;
+	FOR_EACH_ITEM(item, &sync->diff)
+		if (item_is_written(item) && item->file.size_bytes &&
+		    !prestage_find(sync->request.prestage, item))
+			return;
+	image_stop_servers(sync->request.prestaged_from);
+}
+
 int stream_copy_old_files(struct sync *sync, struct keel_error *err)
 {
 	struct prestage *prestage = sync->request.prestage;

@@ -295,14 +295,19 @@ int image_unmount(struct image *image, struct keel_error *err)
 	return vfs_unmount(image->replicas[0].mount, err);
 }
 
+void image_stop_servers(struct image *image)
+{
+	for (size_t i = 0; i < IMAGE_MAX_SERVERS; i++)
+		if (image->replicas[i].session)
+			child_kill(&image->replicas[i].session->process.pid);
+}
+
 void image_close(struct image *image)
 {
 	if (!image)
 		return;
 	/* Kill them all before waiting for any, so that they exit in parallel. */
-	for (size_t i = 0; i < IMAGE_MAX_SERVERS; i++)
-		if (image->replicas[i].session)
-			child_kill(&image->replicas[i].session->process.pid);
+	image_stop_servers(image);
 	vfs_user_free(image->user);
 	vfs_free(image->vfs);
 	for (size_t i = 0; i < IMAGE_MAX_SERVERS; i++)

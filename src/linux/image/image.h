@@ -104,6 +104,9 @@ static inline struct session *image_prober(struct image *image)
 /* Make all that was written durable, and leave the volume clean. Only closing may follow. */
 MUST_CHECK int image_unmount(struct image *image, struct keel_error *err);
 
+/* Kill the servers without waiting, for a caller that will make no further request. */
+void image_stop_servers(struct image *image);
+
 /* Kill the servers, and unlock. To a volume that is not unmounted, that is a crash. */
 void image_close(struct image *image);
 
