@@ -41,6 +41,8 @@ int index_put(struct index *index, entry_id dir, struct span name, entry_id old,
 	TRY(walk_check_limits(index->limits, index->entry_count, depth, err));
 	TRY(entries_put(&index->entries, dir, name, old, inode, out, err));
 	index->new_name_count += !old;
+	if (index_inode(index, old)->kind == KEEL_SYMLINK)
+		index_entry(index, *out)->flags |= ENTRY_REPLACES_SYMLINK;
 	/* What the directory replaces had already hidden the tree below this layer. */
 	if (old && index->options.mode == INDEX_ONE_LAYER && entry_is_directory(inode))
 		index_hide_lower(index_entry(index, *out));

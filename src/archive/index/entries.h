@@ -27,6 +27,7 @@ enum entry_flags {
 	ENTRY_SPARSE = 1 << 1,
 	ENTRY_WHITEOUT = 1 << 2, /* a 0:0 character device that stands for a removed name */
 	ENTRY_OPAQUE = 1 << 3, /* nothing of a lower layer is left below it, as of `dir.layer` */
+	ENTRY_REPLACES_SYMLINK = 1 << 4,
 };
 
 struct entry {

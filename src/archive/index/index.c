@@ -54,6 +54,7 @@ void index_drop(struct index **index)
 		return;
 	entries_free(&gone->entries);
 	attr_sets_free(&gone->attr_sets);
+	VEC_FREE(gone->arena.heap, &gone->waiting_markers);
 	buf_free(&gone->cached_path);
 	buf_free(&gone->missing);
 	buf_free(&gone->pending);

@@ -96,7 +96,10 @@ static int apply_whiteout(struct index *index, struct span dir, struct span name
 	return KEEL_OK;
 }
 
-/* If a lower layer has a symlink at `dir`, the directory that it points to is not the one meant. */
+/*
+ * If `dir` is a lower layer's symlink, the marker is for the directory that it points to, unless
+ * this layer replaces the symlink. A later member may yet do that, so such a marker waits.
+ */
 static int apply_opaque(struct index *index, struct span dir, struct keel_error *err)
 {
 	struct member_path path;
@@ -105,12 +108,29 @@ static int apply_opaque(struct index *index, struct span dir, struct keel_error 
 
 	TRY(member_path_parse(dir, 0, "its path", &path, err));
 	TRY(find_name(index, path.dir, path.name, &id, err));
-	if (id && index_inode(index, id)->kind == KEEL_SYMLINK && !index_is_upper(index, id))
+	if (index_is_upper(index, id) && index_inode(index, id)->kind == KEEL_SYMLINK &&
+	    index_entry(index, id)->flags & ENTRY_REPLACES_SYMLINK)
 		return KEEL_OK;
 	TRY(index_resolve(index, dir, &place, err));
-	if (!place.missing.len)
+	if (place.missing.len)
+		return KEEL_OK;
+	if (id == place.dir || !id || index_is_upper(index, id))
 		clear_lower(index, place.dir);
+	else if (!VEC_PUSH(index->arena.heap, &index->waiting_markers,
+			   (struct waiting_marker){ id, place.dir }))
+		return FAIL_MEMORY(err);
 	return KEEL_OK;
+}
+
+static void apply_waiting_markers(struct index *index)
+{
+	for (size_t i = 0; i < index->waiting_markers.count; i++) {
+		const struct waiting_marker marker = index->waiting_markers.at[i];
+
+		if (!(index_entry(index, marker.symlink)->flags & ENTRY_REMOVED))
+			clear_lower(index, marker.dir);
+	}
+	index->waiting_markers.count = 0;
 }
 
 void index_hide_lower(struct entry *dir)
@@ -175,6 +195,7 @@ int index_add_marker(struct index *index, const struct member_path *path, struct
  */
 void index_end_layer(struct index *index)
 {
+	apply_waiting_markers(index);
 	for (entry_id id = index->first_of_layer; id < index->entries.count; id++)
 		if (index_is_marker(index, entry_name(&index->entries, index_entry(index, id))))
 			entries_remove(&index->entries, id);

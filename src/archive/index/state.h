@@ -12,6 +12,11 @@
 /* The attribute sets that every index starts with. */
 enum { ATTRS_IMPLIED, ATTRS_RENEWED, ATTRS_WHITEOUT };
 
+/* An opaque marker whose directory is a lower layer's symlink to `dir`. */
+struct waiting_marker {
+	entry_id symlink, dir;
+};
+
 struct index {
 	struct index_options options;
 	struct entries entries;
@@ -26,6 +31,7 @@ struct index {
 	bool has_acls;
 	uint32_t layer; /* counts from 1 */
 	entry_id first_of_layer;
+	VEC(struct waiting_marker) waiting_markers; /* until the layer ends */
 
 	bool has_members, has_stripped;
 	uint32_t next_strip;

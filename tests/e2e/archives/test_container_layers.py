@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from containers import (CAPABILITY, CONFIG, Image, Layout, RandomStack, compress, crane, digest,
-                        encode, manifest_entry, member, new_docker, oci_layout, old_docker, pack,
-                        tar_of, write)
+from containers import (CAPABILITY, CONFIG, Image, Layout, Member, RandomStack, compress, crane,
+                        digest, encode, manifest_entry, member, new_docker, oci_layout, old_docker,
+                        pack, tar_of, write)
 from e2fsprogs import ext, fsck
 from harness import LONG, Keel, corpus, tool
 from trees import MTIME, Snapshot, assert_same, snapshot
@@ -86,6 +86,17 @@ def test_one_image_replaces_another(keel: Keel, memory: Path) -> None:
     for tag in "v1", "v2":
         keel("sync", "--delete", f"{layout}@{tag}:/", memory / "got")
         assert_unpacked(memory / "got", umoci(layout, tag, memory / tag))
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("own", [[], [member("lib", tarfile.DIRTYPE)]], ids=["kept", "replaced"])
+def test_an_opaque_marker_behind_a_symlink(keel: Keel, memory: Path, own: list[Member]) -> None:
+    upper = [*own, member("lib/new"), member("lib/.wh..wh..opq")]
+    image = Image([pack({"usr/lib/old": b"", "lib": "usr/lib"}), tar_of(upper)], tags=["v1"])
+    layout = write(oci_layout(image), memory / "layout")
+    keel("sync", f"{layout}:/", memory / "got")
+    assert (memory / "got/usr/lib/old").exists() == bool(own)
+    assert snapshot(memory / "got").keys() == umoci(layout, "v1", memory / "want").keys()
 
 
 def names(keel: Keel, image: Path | str) -> list[str]:

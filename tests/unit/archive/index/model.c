@@ -16,7 +16,13 @@ struct inode {
 struct name {
 	const char *path;
 	struct inode *inode; /* NULL once the name is removed */
-	bool is_upper;
+	bool is_upper, replaces_symlink;
+};
+
+/* An opaque marker behind the symlink `names.at[name]`, which leads to `dir`. */
+struct marker {
+	size_t name;
+	const char *dir;
 };
 
 struct model {
@@ -24,6 +30,7 @@ struct model {
 	uint32_t strip;
 	struct arena arena;
 	VEC(struct name) names;
+	VEC(struct marker) waiting;
 };
 
 static char *join(struct model *model, const char *dir, struct span name)
@@ -87,7 +94,7 @@ static struct inode *new_inode(struct model *model, struct inode inode)
 
 static void add_name(struct model *model, const char *path, struct inode *inode)
 {
-	assert_true(VEC_PUSH(HOST_HEAP, &model->names, (struct name){ path, inode, true }));
+	assert_true(VEC_PUSH(HOST_HEAP, &model->names, (struct name){ path, inode, true, false }));
 }
 
 /* False if the text is refused. `*out` is NULL if it is stripped. */
@@ -169,17 +176,20 @@ static bool put(struct model *model, const char *written, struct inode *inode)
 	unsigned symlinks = 0;
 	const char *path = locate(model, written, &symlinks);
 	struct name *old;
+	bool was_symlink;
 
 	if (!path || base_of(path).len > 255 || !make_parents(model, path, !symlinks))
 		return false;
 	old = find(model, path);
 	if (old && old->inode->kind == 'd' && inode->kind == 'd') {
-		*old = (struct name){ path, inode, true };
+		*old = (struct name){ path, inode, true, false };
 		return true;
 	}
+	was_symlink = old && old->inode->kind == 'l';
 	if (remove_names(model, path, true, true) > 1 && !model->is_layered)
 		return false;
 	add_name(model, path, inode);
+	find(model, path)->replaces_symlink = was_symlink;
 	return true;
 }
 
@@ -190,8 +200,9 @@ static bool apply_marker(struct model *model, const char *path)
 	unsigned symlinks = 0;
 	const char *unfollowed = is_opaque ? locate(model, dir, &symlinks) : NULL;
 	const struct name *found = unfollowed ? find(model, unfollowed) : NULL;
+	const bool is_symlink = found && found->inode->kind == 'l';
 
-	if (found && found->inode->kind == 'l' && !found->is_upper)
+	if (is_symlink && found->is_upper && found->replaces_symlink)
 		return true;
 	if (!is_opaque && span_starts_with(span_str(name), ".wh."))
 		return true;
@@ -199,6 +210,11 @@ static bool apply_marker(struct model *model, const char *path)
 	dir = resolve(model, dir, &symlinks);
 	if (!dir || !name_is_valid(span_str(name)))
 		return false;
+	if (is_symlink && !found->is_upper) {
+		const struct marker marker = { (size_t)(found - model->names.at), dir };
+
+		return VEC_PUSH(HOST_HEAP, &model->waiting, marker);
+	}
 	remove_names(model, is_opaque ? dir : join(model, dir, span_str(name)), !is_opaque, false);
 	return true;
 }
@@ -240,6 +256,10 @@ static bool add_member(struct model *model, const struct word *word)
 
 static void end_layer(struct model *model)
 {
+	for (size_t i = 0; i < model->waiting.count; i++)
+		if (model->names.at[model->waiting.at[i].name].inode)
+			remove_names(model, model->waiting.at[i].dir, false, false);
+	model->waiting.count = 0;
 	for (size_t i = 0; model->is_layered && i < model->names.count; i++) {
 		struct name *name = &model->names.at[i];
 
@@ -304,6 +324,7 @@ int model_compare(struct rig *rig, struct span script)
 	free(got);
 	free(want);
 	VEC_FREE(HOST_HEAP, &model.names);
+	VEC_FREE(HOST_HEAP, &model.waiting);
 	arena_free(&model.arena);
 	return rc;
 }

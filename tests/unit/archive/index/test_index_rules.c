@@ -118,10 +118,23 @@ static void test_a_layer_writes_through_symlinks_inside_the_root(void **state)
 	      { "l:l:none/../x f:l/a", "l@=1 x/ x/a=2", 0 },
 	      { "f:x/a f:x/b l:l:x | f:l/.wh.a", "l@=3 x/ x/b=2", 0 },
 	      { "f:x/a l:l:x | f:.wh.l", "x/ x/a=1", 0 },
-	      { "f:x/a l:l:x | f:l/.wh..wh..opq d:l", "l/=4 x/ x/a=1", 0 },
 	      { "f:x/a l:d/l:../x | f:d/.wh..wh..opq", "d/ x/ x/a=1", 0 },
 	      { "l:a:b l:b:a f:a/c", "entry 'a/c': it leads through a loop", 0 },
 	      { "f:../a", "entry '../a': its path holds '..'", 0 });
+}
+
+static void test_an_opaque_marker_follows_a_symlink_that_its_layer_leaves(void **state)
+{
+	CHECK(INDEX_MERGED_LAYERS, { "f:x/a l:l:x | f:l/.wh..wh..opq", "l@=2 x/", 0 },
+	      { "f:x/d/a l:l:x | f:l/d/b f:l/.wh..wh..opq f:x/c | f:x/e",
+		"l@=2 x/ x/c=5 x/d/ x/d/b=3 x/e=6", 0 },
+	      { "f:x/a l:l:x | f:l/.wh..wh..opq | d:l", "l/=4 x/", 0 },
+	      { "f:x/a | l:l:x f:l/.wh..wh..opq", "l@=2 x/", 0 },
+	      { "f:x/a l:l:x | f:l/.wh..wh..opq d:l", "l/=4 x/ x/a=1", 0 },
+	      { "f:x/a l:l:x | d:l f:l/.wh..wh..opq", "l/=3 x/ x/a=1", 0 },
+	      { "f:x/a l:l:x | f:l/.wh..wh..opq l:l:x", "l@=4 x/ x/a=1", 0 },
+	      { "f:x/a l:l:x | l:l:x f:l/.wh..wh..opq", "l@=3 x/ x/a=1", 0 },
+	      { "f:x/a l:l:x | f:l/.wh..wh..opq f:.wh.l", "x/ x/a=1", 0 });
 }
 
 static void test_one_layer_keeps_its_markers(void **state)
@@ -148,6 +161,7 @@ int main(void)
 		cmocka_unit_test(test_markers_act_on_lower_layers_only),
 		cmocka_unit_test(test_a_layer_replaces_whole_subtrees),
 		cmocka_unit_test(test_a_layer_writes_through_symlinks_inside_the_root),
+		cmocka_unit_test(test_an_opaque_marker_follows_a_symlink_that_its_layer_leaves),
 		cmocka_unit_test(test_one_layer_keeps_its_markers),
 	};
 
