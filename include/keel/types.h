@@ -52,6 +52,12 @@ enum keel_stat_flags {
 	/* A directory that an archive only implies. Its mode, owner and time are made up. */
 	KEEL_STAT_IMPLIED = 1 << 11,
 	KEEL_STAT_NO_OWNER = 1 << 12, /* the archive gives it no owner, and it shows as root's */
+	/*
+	 * Only under KEEL_IMAGE_AS_LAYER. This symlink stands for a hard link to an entry of the
+	 * tree below the layer, and holds its path from the root. On the root: the layer has such
+	 * links.
+	 */
+	KEEL_STAT_LOWER_LINK = 1 << 13,
 };
 
 struct keel_stat {

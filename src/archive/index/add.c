@@ -139,6 +139,7 @@ static int refuse_link(const struct member *member, const char *why, struct keel
 		    shown.len < member->link_path.len ? "..." : "", why);
 }
 
+/* `*out` is NO_ENTRY if the target is left to the tree below a single layer. */
 static int find_link_target(struct index *index, const struct member *member,
 			    const struct member_path *target, entry_id *out, struct keel_error *err)
 {
@@ -151,6 +152,10 @@ static int find_link_target(struct index *index, const struct member *member,
 		return index_refuse_obstacle(index, place.obstacle, LINK_PATH, err);
 	*out = place.missing.len ? NO_ENTRY
 				 : entries_find(&index->entries, place.dir, target->name);
+	if (target->name.len && index_shows_lower(index, &place, *out)) {
+		*out = NO_ENTRY;
+		return KEEL_OK;
+	}
 	if (target->name.len && (!*out || index_entry(index, *out)->flags & ENTRY_WHITEOUT))
 		return refuse_link(member, "is not among the entries before it", err);
 	if (entry_is_directory(index_entry(index, *out)))
@@ -182,6 +187,16 @@ static int give_data(struct index *index, const struct member *link, entry_id id
 	return KEEL_OK;
 }
 
+static int add_lower_link(struct index *index, const struct member *member,
+			  const struct member_path *path, const struct member_path *target,
+			  struct keel_error *err)
+{
+	struct entry inode;
+
+	TRY(index_make_lower_link(index, member, target, &inode, err));
+	return add_name(index, path, &inode, mtime_of(&inode), err);
+}
+
 static int add_hard_link(struct index *index, const struct member *member,
 			 const struct member_path *path, struct index_added *out,
 			 struct keel_error *err)
@@ -198,6 +213,9 @@ static int add_hard_link(struct index *index, const struct member *member,
 	rc = find_link_target(index, member, &target, &found, err);
 	if (rc < 0)
 		return path->is_stripped && rc == KEEL_ECORRUPT ? KEEL_OK : rc;
+	if (!found)
+		return path->is_stripped ? KEEL_OK
+					 : add_lower_link(index, member, path, &target, err);
 
 	link.inode = entry_inode(&index->entries, found);
 	out->node = index->options.first_node + link.inode;

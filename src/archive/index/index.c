@@ -9,6 +9,7 @@ static int start_tree(struct index *index, struct keel_error *err)
 				    .stat_flags = KEEL_STAT_IMPLIED | KEEL_STAT_NO_OWNER },
 		[ATTRS_RENEWED] = { .mode = 0755, .stat_flags = KEEL_STAT_NO_OWNER },
 		[ATTRS_WHITEOUT] = { 0 },
+		[ATTRS_LOWER_LINK] = { .mode = 0777, .stat_flags = KEEL_STAT_LOWER_LINK },
 	};
 	uint32_t number;
 

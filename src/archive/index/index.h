@@ -21,7 +21,8 @@ enum index_mode {
 	INDEX_PLAIN,
 	/*
 	 * The members are one OCI layer, whose whiteouts are kept for the tree that is below it.
-	 * changes() lists them as such, and the other operations show overlayfs's markers.
+	 * changes() lists them as such, and the other operations show overlayfs's markers. A hard
+	 * link into that tree is kept too: see KEEL_STAT_LOWER_LINK.
 	 */
 	INDEX_ONE_LAYER,
 	/*

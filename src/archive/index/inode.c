@@ -77,6 +77,20 @@ static int take_target(struct index *index, struct span target, struct entry *sy
 	return symlink->target.ptr ? KEEL_OK : FAIL_MEMORY(err);
 }
 
+int index_make_lower_link(struct index *index, const struct member *member,
+			  const struct member_path *target, struct entry *out,
+			  struct keel_error *err)
+{
+	struct span path = span_of(target->dir.ptr, target->dir.len + target->name.len);
+
+	if (path.len > KEEL_TARGET_MAX)
+		return FAIL(err, KEEL_ECORRUPT, "its hard link's target has more than %d bytes",
+			    KEEL_TARGET_MAX);
+	*out = inode_of(KEEL_SYMLINK, ATTRS_LOWER_LINK, member->mtime);
+	index->has_lower_links = true;
+	return take_target(index, path, out, err);
+}
+
 static int take_size(struct index *index, const struct member *member, struct entry *file,
 		     struct keel_error *err)
 {

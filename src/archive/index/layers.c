@@ -140,6 +140,18 @@ void index_hide_lower(struct entry *dir)
 		dir->attrs = ATTRS_RENEWED;
 }
 
+bool index_shows_lower(const struct index *index, const struct place *place, entry_id found)
+{
+	entry_id dir = place->dir;
+
+	if (index->options.mode != INDEX_ONE_LAYER || place->obstacle ||
+	    (found && index_inode(index, found)->attrs != ATTRS_IMPLIED))
+		return false;
+	while (dir != ROOT_ENTRY && !(index_entry(index, dir)->flags & ENTRY_OPAQUE))
+		dir = index_entry(index, dir)->parent;
+	return !(index_entry(index, dir)->flags & ENTRY_OPAQUE);
+}
+
 /* A name that this layer also has stays, and a directory then hides the one below it. */
 static int record_whiteout(struct index *index, entry_id dir, struct span name,
 			   struct keel_time mtime, struct keel_error *err)

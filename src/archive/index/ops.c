@@ -84,6 +84,8 @@ static struct fs_entry describe_entry(const struct index *index, entry_id id)
 			  .ctime = mtime },
 	};
 
+	if (id == ROOT_ENTRY && index->has_lower_links)
+		out.stat.flags |= KEEL_STAT_LOWER_LINK;
 	if (inode->kind == KEEL_FILE)
 		out.order = inode->file.position;
 	if (inode->kind == KEEL_SYMLINK)

@@ -10,7 +10,7 @@
 #include "base/walk_limits.h"
 
 /* The attribute sets that every index starts with. */
-enum { ATTRS_IMPLIED, ATTRS_RENEWED, ATTRS_WHITEOUT };
+enum { ATTRS_IMPLIED, ATTRS_RENEWED, ATTRS_WHITEOUT, ATTRS_LOWER_LINK };
 
 /* An opaque marker whose directory is a lower layer's symlink to `dir`. */
 struct waiting_marker {
@@ -28,7 +28,7 @@ struct index {
 	uint64_t entry_count, new_name_count;
 	uint64_t metadata_bytes, followed_bytes, skipped_bytes;
 
-	bool has_acls;
+	bool has_acls, has_lower_links;
 	uint32_t layer; /* counts from 1 */
 	entry_id first_of_layer;
 	VEC(struct waiting_marker) waiting_markers; /* until the layer ends */
@@ -65,6 +65,11 @@ static inline struct entry *index_inode(const struct index *index, entry_id id)
 /* Check a member that is no hard link, and fill in what entries_put() needs. */
 MUST_CHECK int index_make_inode(struct index *index, const struct member *member, struct entry *out,
 				struct keel_error *err);
+
+/* The symlink that stands for the hard link `member`, whose `target` the layer does not have. */
+MUST_CHECK int index_make_lower_link(struct index *index, const struct member *member,
+				     const struct member_path *target, struct entry *out,
+				     struct keel_error *err);
 
 /* A directory with made-up attributes, or a whiteout. */
 struct entry implied_directory(struct keel_time mtime);
@@ -117,6 +122,12 @@ void index_hide_lower(struct entry *dir);
 
 /* Whether the current layer made this entry or, for a directory, claimed it. */
 bool index_is_upper(const struct index *index, entry_id id);
+
+/*
+ * Whether a single layer leaves a name at `place` to the tree below it. `found` is the entry that
+ * has the name, if any: a directory that is only implied may stand for a symlink there.
+ */
+bool index_shows_lower(const struct index *index, const struct place *place, entry_id found);
 
 void index_end_layer(struct index *index);
 

@@ -17,7 +17,7 @@
 /* The attributes that most entries have in common. One copy is kept of each distinct set. */
 struct shared_attrs {
 	uint32_t mode, uid, gid;
-	uint32_t made_up; /* KEEL_STAT_IMPLIED and KEEL_STAT_NO_OWNER, as the source has them */
+	uint32_t made_up; /* the source's KEEL_STAT_IMPLIED, _NO_OWNER and _LOWER_LINK */
 	struct span xattr_bytes;
 	size_t xattr_count;
 	const struct keel_xattr *xattrs; /* sorted by name, except that an SELinux label is last */
@@ -176,6 +176,12 @@ static inline struct keel_time item_mtime(const struct item *item)
 static inline bool item_is_implied(const struct item *item)
 {
 	return item->attrs->made_up & KEEL_STAT_IMPLIED;
+}
+
+/* Whether it is a layer's hard link to an entry that only the destination has. */
+static inline bool item_is_lower_link(const struct item *item)
+{
+	return item->attrs->made_up & KEEL_STAT_LOWER_LINK;
 }
 
 static inline bool item_has_owner(const struct item *item)

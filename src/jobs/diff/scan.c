@@ -42,10 +42,13 @@ static int take_attrs(struct tree_diff *diff, struct item *item, const struct tr
 		      struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf acls = buf_on(HOST_HEAP);
+	bool may_be_link = diff->request.source->is_changes && entry->stat.kind == KEEL_SYMLINK;
+	uint32_t made_up =
+		KEEL_STAT_IMPLIED | KEEL_STAT_NO_OWNER | (may_be_link ? KEEL_STAT_LOWER_LINK : 0U);
 	struct shared_attrs key = { entry->stat.mode,
 				    entry->stat.uid,
 				    entry->stat.gid,
-				    entry->stat.flags & (KEEL_STAT_IMPLIED | KEEL_STAT_NO_OWNER),
+				    entry->stat.flags & made_up,
 				    .xattr_bytes = entry->xattrs,
 				    .has_unread_xattrs = entry->xattr_errno };
 

@@ -7,7 +7,8 @@
  *	attrs.c		says which attributes each entry is to end up with
  *	dirlinks.c	moves items to where the destination's symlinks lead
  *	layer_paths.c	does that for a tree of changes, by the rules of a container's layers
- *	placed.c	finds an item by its parent and name, for those two
+ *	layer_links.c	finds the destination's entries to which a layer has hard links
+ *	placed.c	finds an item by its parent and name, for those three
  *	stage.c, copy.c	turn the items' actions into calls on the transaction
  *	from_stream.c	does the same for the files of a stream, which prestage.c has taken
  *	report.c	counts and lists the changes
@@ -125,6 +126,9 @@ MUST_CHECK int dirlinks_place(struct tree_diff *diff, struct item *item, struct 
 
 MUST_CHECK int layer_paths_place(struct tree_diff *diff, struct item *item, struct keel_error *err);
 MUST_CHECK int layer_paths_resolve(struct tree_diff *diff, struct keel_error *err);
+
+/* layer_links.c. Call once every item is in its place. */
+MUST_CHECK int layer_links_resolve(struct sync *sync, struct keel_error *err);
 
 /* stage.c and copy.c. Errors name paths in full. */
 

@@ -140,6 +140,8 @@ static int route_enter(struct route *route, struct item *slot, bool *follow, str
 	bool defers = defers_to_old(route->sync, slot);
 	uint32_t kind = defers ? slot->old_kind : slot->kind;
 
+	if (slot->kind && item_is_lower_link(slot))
+		return fail_no_directory(slot, KEEL_FILE, err);
 	*follow = kind == KEEL_SYMLINK;
 	if (*follow) {
 		route->target = defers ? route->old_target : slot->extra->target;
@@ -354,7 +356,8 @@ static int resolve_all(struct sync *sync, struct keel_error *err)
 		if (item->kind || item->flags)
 			TRY(resolve_item(sync, item, err));
 	link_anew(sync);
-	return renew_replaced(sync, err);
+	TRY(renew_replaced(sync, err));
+	return layer_links_resolve(sync, err);
 }
 
 int layer_paths_place(struct tree_diff *diff, struct item *item, struct keel_error *err)

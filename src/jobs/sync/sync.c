@@ -12,6 +12,10 @@ static int on_progress(struct tree_diff *diff, const struct keel_progress *progr
 static int on_compare_attrs(struct tree_diff *diff, struct item *item, const char *path,
 			    const struct keel_stat *old, struct keel_error *err)
 {
+	if (item_is_lower_link(item)) {
+		item_set_different(item); /* it has no contents or attributes of its own */
+		return KEEL_OK;
+	}
 	stream_note_old(sync_of(diff), item, old);
 	return attrs_compare(diff, item, path, old, err);
 }

@@ -30,6 +30,12 @@ struct implied {
 	struct inode *dir, *hidden;
 };
 
+/* A name that is to be a hard link to an inode of a lower layer. */
+struct lower_link {
+	struct inode *dir;
+	struct name *name;
+};
+
 struct apply {
 	struct overlay *ov;
 	uint32_t layer;
@@ -37,6 +43,7 @@ struct apply {
 	uint64_t entries_left; /* APPLY-2 */
 	VEC(struct visit) direct, through_links;
 	VEC(struct implied) implied;
+	VEC(struct lower_link) lower_links;
 };
 
 /* The resolution of a symlink. */
@@ -52,6 +59,7 @@ static void apply_free(struct apply *apply)
 	VEC_FREE(apply->ov->heap, &apply->direct);
 	VEC_FREE(apply->ov->heap, &apply->through_links);
 	VEC_FREE(apply->ov->heap, &apply->implied);
+	VEC_FREE(apply->ov->heap, &apply->lower_links);
 }
 
 static void route_free(struct route *route)
@@ -63,6 +71,17 @@ static bool is_implied(const struct apply *apply, const struct fs_item *item)
 {
 	return apply->is_oci && item->entry.stat.kind == KEEL_DIRECTORY &&
 	       item->entry.stat.flags & KEEL_STAT_IMPLIED;
+}
+
+static bool is_lower_link(const struct apply *apply, const struct fs_item *item)
+{
+	return apply->is_oci && item->entry.stat.kind == KEEL_SYMLINK &&
+	       item->entry.stat.flags & KEEL_STAT_LOWER_LINK;
+}
+
+static bool is_symlink(const struct inode *inode)
+{
+	return inode->stat.kind == KEEL_SYMLINK && !inode->is_lower_link;
 }
 
 /* `inode`, which may be NULL, has lost a name. A directory is empty. */
@@ -149,6 +168,7 @@ static int put(const struct apply *apply, struct inode *dir, struct name *name,
 	name->in_layers |= !apply->is_changes;
 	inode->stat.links = MAX(inode->stat.links, inode->names);
 	inode->changed = apply->is_changes;
+	inode->is_lower_link = is_lower_link(apply, item);
 	if (is_directory(inode)) {
 		inode->dir.depth = dir->dir.depth + 1;
 		inode->dir.loaded = true;
@@ -283,7 +303,7 @@ static int apply_directory(struct apply *apply, struct name *name, const struct 
 	if (!is_implied(apply, item)) {
 		TRY(old && is_directory(old) ? take_attrs(apply, name->inode, item, err)
 					     : replace(apply, visit.dir, name, item, err));
-	} else if (old && old->stat.kind == KEEL_SYMLINK) {
+	} else if (old && is_symlink(old)) {
 		overlay_inode_describe(old, &symlink);
 		visit.symlink = symlink.node;
 		return push(apply, visit, err);
@@ -326,6 +346,9 @@ static int apply_entry(struct apply *apply, const struct visit *parent, const st
 	name->inode->redirected |= is_redirected;
 	if (is_directory(name->inode))
 		name->inode->dir.loaded = false; /* so that reading it is refused */
+	if (name->inode->is_lower_link && !VEC_PUSH(apply->ov->heap, &apply->lower_links,
+						    ((struct lower_link){ parent->dir, name })))
+		return FAIL_MEMORY(err);
 	return KEEL_OK;
 }
 
@@ -370,7 +393,7 @@ static int route_lookup(struct resolver *resolver, const struct path_component *
 	TRY(find_or_add(route->apply, route->at, component->name, &name, err));
 	if (!name->inode)
 		TRY(put_implied(route->apply, route->at, name, &made_up, err));
-	*follow = name->inode->stat.kind == KEEL_SYMLINK;
+	*follow = is_symlink(name->inode);
 	if (*follow) {
 		route->symlink = name->inode;
 		return KEEL_OK;
@@ -379,14 +402,9 @@ static int route_lookup(struct resolver *resolver, const struct path_component *
 	return is_directory(route->at) ? claim(route->apply, route->at, err) : KEEL_ENOTDIR;
 }
 
-static struct span target_of(const struct inode *symlink)
-{
-	return span_of(symlink->target, symlink->target_bytes);
-}
-
 static int route_readlink(struct resolver *resolver, struct span *target, struct keel_error *err)
 {
-	*target = target_of(CONTAINER_OF(resolver, struct route, resolver)->symlink);
+	*target = inode_target(CONTAINER_OF(resolver, struct route, resolver)->symlink);
 	return KEEL_OK;
 }
 
@@ -415,7 +433,7 @@ static int follow(struct apply *apply, struct visit visit, struct keel_error *er
 	int rc = overlay_inode_get(apply->ov, visit.symlink, &route.symlink, err);
 
 	if (rc == KEEL_OK)
-		rc = resolver_walk(&route.resolver, target_of(route.symlink), err);
+		rc = resolver_walk(&route.resolver, inode_target(route.symlink), err);
 	if (rc == KEEL_ENOENT || rc == KEEL_ENOTDIR || rc == KEEL_ELOOP)
 		return push(apply, (struct visit){ .source = visit.source, visit.depth }, err);
 	return rc < 0 ? rc : enter(apply, route.at, visit, err);
@@ -437,6 +455,21 @@ static int apply_root(struct apply *apply, struct keel_error *err)
 	return enter(apply, ov->root, visit, err);
 }
 
+/* A later entry of the layer may have taken the name meanwhile. */
+static int bind_link(const struct apply *apply, struct lower_link link, struct keel_error *err)
+{
+	struct inode *stand_in = link.name->inode, *target;
+
+	if (!stand_in || !stand_in->is_lower_link)
+		return KEEL_OK;
+	TRY(overlay_find_link_target(apply->ov, apply->layer, link.name, &target, err));
+	overlay_name_set_inode(link.dir, link.name, target);
+	target->stat.links++;
+	target->changed |= apply->is_changes;
+	drop_link(apply->ov, stand_in);
+	return KEEL_OK;
+}
+
 int overlay_apply_layer(struct overlay *ov, uint32_t layer, bool is_oci, bool is_changes,
 			struct keel_error *err)
 {
@@ -452,6 +485,8 @@ int overlay_apply_layer(struct overlay *ov, uint32_t layer, bool is_oci, bool is
 
 		TRY(visit.symlink ? follow(&apply, visit, err) : list(&apply, &visit, err));
 	}
+	for (size_t i = 0; i < apply.lower_links.count; i++)
+		TRY(bind_link(&apply, apply.lower_links.at[i], err));
 	drop_empty_implied(&apply);
 	return KEEL_OK;
 }

@@ -351,6 +351,11 @@ static int add_root(struct overlay *ov, uint32_t layer, struct keel_error *err)
 	struct fs_item item;
 
 	TRY(overlay_layer_root(ov, layer, ov->root ? NULL : &xattrs, &item, err));
+	if (item.entry.stat.flags & KEEL_STAT_LOWER_LINK)
+		return FAIL(
+			err, KEEL_ECORRUPT,
+			"layer %u has a hard link to a file that it lacks, and no layer is below it",
+			layer);
 	if (ov->root)
 		return add_source(ov, ov->root, (struct origin){ layer, item.entry.node }, err);
 	return import_new_inode(ov, layer, &item, &ov->root, err);

@@ -81,6 +81,7 @@ struct inode {
 	bool changed; /* a layer saved from this overlay must include it */
 	bool redirected; /* it has overlayfs's redirect or metacopy xattr, which keel lacks */
 	bool is_implied; /* a directory that no layer has an entry for */
+	bool is_lower_link; /* see KEEL_STAT_LOWER_LINK; only while its layer is being applied */
 
 	uint8_t *xattrs;
 	size_t xattrs_bytes;
@@ -152,6 +153,11 @@ static inline bool is_directory(const struct inode *inode)
 static inline struct span name_text(const struct name *name)
 {
 	return span_of(name->text, name->bytes);
+}
+
+static inline struct span inode_target(const struct inode *symlink)
+{
+	return span_of(symlink->target, symlink->target_bytes);
 }
 
 /* memory_limits.c */
@@ -253,6 +259,12 @@ MUST_CHECK int overlay_refuse_redirect(const struct inode *inode, struct keel_er
  */
 MUST_CHECK int overlay_apply_layer(struct overlay *ov, uint32_t layer, bool is_oci, bool is_changes,
 				   struct keel_error *err);
+
+/* lower_links.c */
+
+/* Find the inode that `link`, a name that `layer` gave to a lower link, is to have. */
+MUST_CHECK int overlay_find_link_target(struct overlay *ov, uint32_t layer, const struct name *link,
+					struct inode **out, struct keel_error *err);
 
 /* changes.c */
 

@@ -11,8 +11,8 @@ import pytest
 from containers import Image, member, oci_layout, write
 from e2fsprogs import ext, fsck
 from harness import LONG, Keel, tool
-from layer_stacks import (OPAQUE, RandomLayer, assert_same_but_directory_times, directory, symlink,
-                          write_layer)
+from layer_stacks import (OPAQUE, RandomLayer, assert_same_but_directory_times, directory,
+                          hard_link, symlink, write_layer)
 from mounting import Mounter
 from syncing import changes, refused
 from trees import Dir, File, Symlink, assert_same, build, snapshot
@@ -153,6 +153,47 @@ def test_an_equal_file_still_leaves_its_old_hard_links(keel: Keel, work: Path) -
         "b", data=b"same", uid=os.getuid(), gid=os.getgid(),
         mtime=(dest / "a").stat().st_mtime)), dest)
     assert (dest / "a").stat().st_nlink == 1
+
+
+def test_a_hard_link_leads_to_a_file_below_the_layer(fuse: Mounter, work: Path) -> None:
+    keel, dest = fuse.keel, merged_usr(work, "/usr/lib")
+    layer = write_layer(work / "l.tar", hard_link("a", "lib/kept"), hard_link("lib/old", "a"),
+                        hard_link("new/lib", "./lib"))
+    keel("export", dest, "-o", "base.tar")
+    image = ext(work / "disk", dest)
+
+    def check(root: Path) -> None:
+        assert (root / "usr/lib/kept").stat().st_nlink == 3 and (root / "a").read_text() == "kept"
+        assert (root / "a").samefile(root / "usr/lib/old")
+        assert (root / "new/lib").lstat().st_ino == (root / "lib").lstat().st_ino
+
+    planned = changes(keel.json("sync", "-v", "--layer", "--dry-run", layer, dest))
+    assert changes(keel.json("sync", "-v", "--layer", layer, dest)) == planned == {
+        "a": "create", "usr/lib/old": "replace", "new": "create", "new/lib": "create"}
+    check(dest)
+    assert not changes(keel.json("sync", "-v", "--layer", layer, dest))
+    keel("sync", "--layer", layer, "disk:/")
+    fsck(image)
+    for stack in (["disk"], ["base.tar", "l.tar", "--overlay", "--save-layer", "l.tar"],
+                  ["base.tar", "l.tar"]):
+        with fuse(*stack) as point:
+            check(point)
+
+
+@pytest.mark.parametrize("target, later, cause", [
+    ("usr/lib/none", [], "neither"), ("usr/lib/kept/x", [], "neither"), ("usr", [], "a directory"),
+    ("out/secret", [], "neither"), ("usr/lib/kept", ["lib/kept"], "replaces or removes"),
+    ("lib/kept", [f"usr/{OPAQUE}"], "replaces or removes")])
+def test_a_hard_link_to_no_lasting_file_is_refused(fuse: Mounter, work: Path, target: str,
+                                                   later: list[str], cause: str) -> None:
+    dest = merged_usr(work)
+    (dest / "out").symlink_to(build(work / "outside", {"secret": "secret"}))
+    layer = write_layer(work / "l.tar", hard_link("a", target), *later)
+    assert cause in refused(fuse.keel, dest, "--layer", layer, dest)["error"]
+    fuse.keel("export", dest, "-o", "base.tar")
+    point = build(work / "point", {})
+    assert target in fuse.keel("mount", "base.tar", layer, point, code=1).err
+    assert "no layer is below" in fuse.keel("mount", layer, "base.tar", point, code=2).err
 
 
 def test_a_layer_is_applied_inside_an_image(keel: Keel, work: Path) -> None:

@@ -22,6 +22,10 @@ def symlink(name: str, target: str) -> Member:
     return member(name, tarfile.SYMTYPE, linkname=target)
 
 
+def hard_link(name: str, target: str) -> Member:
+    return member(name, tarfile.LNKTYPE, linkname=target)
+
+
 def write_layer(path: Path, *members: Member | str) -> Path:
     """A string is a file that holds its own name, or a marker."""
     path.write_bytes(tar_of([
@@ -74,6 +78,8 @@ class RandomLayer:
             self.tree = {}
         for _ in range(chance.randint(8, 24)):
             self.change()
+        for _ in range(3):
+            self.link_to_lower()
 
     def path(self, least: int, most: int) -> str:
         return "/".join(self.chance.choices(NAMES, k=self.chance.randint(least, most)))
@@ -96,6 +102,13 @@ class RandomLayer:
         self.changed.add(place)
         self.add(os.path.join(parent, name), os.path.join(parent, ".wh." + name))
 
+    def link_to_lower(self) -> None:
+        leaves = sorted(path for path, entry in self.tree.items() if entry.kind != "directory")
+        target = self.chance.choice(leaves or [""])
+        name = f"link{self.chance.randrange(1 << 30)}"
+        if target and not any(f"{target}/".startswith(f"{path}/") for path in self.changed):
+            self.members.insert(self.chance.randint(0, len(self.members)), hard_link(name, target))
+
     def add(self, path: str, whiteout: str) -> None:
         choice = self.chance.choice(["file", "links", "symlink", "symlink", "symlink", "whiteout",
                                      "whiteout", "directory", "opaque", "renewed"])
@@ -114,7 +127,7 @@ class RandomLayer:
             path += "/one" if choice == "links" else ""
             self.members.append(member(path, data=self.chance.randbytes(9), **self.attributes()))
         if choice == "links":
-            self.members.append(member(path + "-link", tarfile.LNKTYPE, linkname=path))
+            self.members.append(hard_link(path + "-link", path))
 
     def tar(self) -> bytes:
         return tar_of(self.members)
