@@ -186,9 +186,12 @@ static void detach(struct entries *entries, entry_id id)
 		entry->links--;
 		parent->links--;
 	}
-	if (--inode->links == 0)
+	if (--inode->links == 0 && entry_stored_bytes(inode)) {
 		entries->dropped_bytes =
 			add_saturating(entries->dropped_bytes, entry_stored_bytes(inode));
+		if (entries->on_dropped)
+			entries->on_dropped(entries, entry_inode(entries, id));
+	}
 	entry->flags |= ENTRY_REMOVED;
 	parent->dir.child_count--;
 	entries->named_count--;

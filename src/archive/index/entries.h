@@ -74,6 +74,7 @@ struct entries {
 	uint32_t count, named_count, bucket_count;
 	uint32_t names_end;
 	uint64_t dropped_bytes; /* the stored bytes of the files that have lost all their names */
+	void (*on_dropped)(struct entries *entries, entry_id file); /* may be NULL */
 };
 
 static inline struct entry *entry_at(const struct entries *entries, entry_id id)

@@ -2,6 +2,15 @@
 #include "archive/index/state.h"
 #include "linux/sys/runtime.h"
 
+static void report_replaced(struct entries *entries, entry_id file)
+{
+	const struct index_options *options =
+		&CONTAINER_OF(entries, struct index, entries)->options;
+
+	options->on_replaced(options->context, options->first_node + file,
+			     entry_stored_bytes(entry_at(entries, file)));
+}
+
 static int start_tree(struct index *index, struct keel_error *err)
 {
 	const struct attr_set fixed[] = {
@@ -15,7 +24,9 @@ static int start_tree(struct index *index, struct keel_error *err)
 
 	for (size_t i = 0; i < ARRAY_LEN(fixed); i++)
 		TRY(attr_sets_intern(&index->attr_sets, &fixed[i], &number, err));
-	return entries_init(&index->entries, index->arena.heap, index->options.seed, err);
+	TRY(entries_init(&index->entries, index->arena.heap, index->options.seed, err));
+	index->entries.on_dropped = index->options.on_replaced ? report_replaced : NULL;
+	return KEEL_OK;
 }
 
 int index_new(const struct index_options *options, struct index **out, struct keel_error *err)

@@ -42,6 +42,9 @@ struct index_options {
 	fs_node first_node; /* the root's; at least 1 */
 	uint64_t seed; /* for hash tables */
 	const struct heap *heap; /* NULL for malloc() */
+	/* May be NULL. It is told of each file with data that loses its last name. */
+	void (*on_replaced)(void *context, fs_node node, uint64_t stored_bytes);
+	void *context;
 };
 
 /* What index_add() did with a member. */

@@ -59,8 +59,10 @@ static struct index_options options_for(const struct load *load, enum index_mode
 /* Its nodes follow those of the index that it replaces, which keel has been told of. */
 static int begin_index(struct load *load, enum index_mode mode, struct keel_error *err)
 {
-	const struct index_options options = options_for(load, mode);
+	struct index_options options = options_for(load, mode);
 
+	options.on_replaced = load->output->note_replaced;
+	options.context = load->output;
 	index_drop(&load->index);
 	load->summary.is_layer = mode == INDEX_ONE_LAYER;
 	return index_new(&options, &load->index, err);
@@ -101,17 +103,21 @@ static int mount_index(struct load *load, const char *format, uint32_t traits,
 	return KEEL_OK;
 }
 
+/* As opposed to naming a tag or platform that fits nothing. `rc` is that of oci_choose(). */
+static bool leaves_choice_open(const struct archive_request *request, int rc,
+			       const struct keel_error *err)
+{
+	if (rc == KEEL_EINVAL)
+		return error_has_reason(err, KEEL_REASON_CHOOSE_TAG);
+	return error_has_reason(err, KEEL_REASON_CHOOSE_PLATFORM) && !request->platform[0];
+}
+
 static int load_container(struct load *load, struct keel_error *err)
 {
 	const struct archive_request *request = load->request;
 	int rc = oci_choose(load->oci, request->tag, request->platform, err);
 
-	/* A tag or platform that fits nothing is an error, but a choice that is left open is not.
-	 */
-	if (rc < 0 && request->may_only_list &&
-	    (rc == KEEL_EINVAL ? error_has_reason(err, KEEL_REASON_CHOOSE_TAG)
-			       : error_has_reason(err, KEEL_REASON_CHOOSE_PLATFORM) &&
-					 !request->platform[0])) {
+	if (rc < 0 && request->may_only_list && leaves_choice_open(request, rc, err)) {
 		load->outcome = ARCHIVE_LISTED;
 		return KEEL_OK;
 	}
@@ -158,15 +164,33 @@ static int read_head(struct block_device *device, uint64_t at, size_t bytes, voi
 	return KEEL_OK;
 }
 
-static bool may_start_disk_image(struct span head)
+static int detect_in_head(struct span head, struct keel_error *err)
 {
 	static const struct block_ops ops = { .read = read_head };
 	struct head_device disk = { { &ops, 1, head.len, head.len, .read_only = true }, head };
 	const struct detect_image image = { .device = &disk.device };
 	struct detect_layout layout;
+
+	return detect_layout(&image, &layout, err);
+}
+
+static bool may_start_disk_image(struct span head)
+{
 	struct keel_error unused;
 
-	return detect_layout(&image, &layout, &unused) != KEEL_EFORMAT;
+	return detect_in_head(head, &unused) != KEEL_EFORMAT;
+}
+
+/* DETECT-2, for an input that keel-server has not seen. Only its first slot can be looked at. */
+static int refuse_ambiguous(struct stream *input, struct keel_error *err)
+{
+	struct keel_error verdict;
+	struct span head;
+
+	TRY(stream_peek(input, 1, &head, err));
+	if (detect_in_head(head, &verdict) < 0 && verdict.reason == KEEL_REASON_AMBIGUOUS_FORMAT)
+		return error_repeat(&verdict, err);
+	return KEEL_OK;
 }
 
 /*
@@ -241,6 +265,8 @@ int load_run(struct load *load, struct keel_error *err)
 	members_init(load);
 	if (load->directory)
 		return load_directory(load, err);
+	if (load->stream && is_pinned_to(load, ""))
+		TRY(refuse_ambiguous(load->stream, err));
 	if (load->file)
 		TRY(stream_on_source(load->file, 0, load->file->size_bytes, &of_file, err));
 	return load_stream(load, of_file ? of_file : load->stream, err);

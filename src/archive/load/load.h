@@ -16,6 +16,8 @@ struct load_output {
 		    const struct member *member, struct member_data *data, uint64_t *spool_offset,
 		    struct keel_error *err);
 	int (*flush)(struct load_output *output, struct keel_error *err);
+	/* A file has lost its last name, so its data is no longer needed. */
+	void (*note_replaced)(void *output, fs_node node, uint64_t stored_bytes);
 	const struct source *spool;
 };
 

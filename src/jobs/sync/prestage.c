@@ -87,19 +87,19 @@ int prestage_init(struct prestage *prestage, struct job_tx *job_tx, const char *
 	struct span name;
 
 	*prestage = (struct prestage){
-		.sink = prestage_sink(),
 		.tx = job_tx->target.tx,
 		.job_tx = job_tx,
 		.dest_is_empty = job_tx->target.tx->root.store->root_is_new,
 		.seed = host_runtime.random(&host_runtime),
-		.free_bytes = UINT64_MAX,
 	};
 	for (struct span rest = span_str(inside); path_next(&rest, &name);)
 		prestage->source_depth++;
 	for (size_t i = 0; i < UNPACK_MAX_WORKERS; i++)
 		prestage->workers[i].paths = arena_on(HOST_HEAP);
-	if (!job_tx_has(job_tx, KEEL_SYNC_NO_SPACE_CHECK))
-		TRY(keel_tx_space(job_tx->target.tx, &prestage->free_bytes, err));
+	TRY(keel_tx_space(prestage->tx, &prestage->free_bytes, err));
+	prestage->room_bytes =
+		job_tx_has(job_tx, KEEL_SYNC_NO_SPACE_CHECK) ? UINT64_MAX : prestage->free_bytes;
+	prestage->sink = prestage_sink(prestage->free_bytes);
 	return exclude_set_compile(&prestage->excludes, options->excludes, options->exclude_count,
 				   NULL, NULL, err);
 }
@@ -134,16 +134,22 @@ int prestage_add(struct prestage *prestage, fs_node node, struct prestaged **out
 	return KEEL_OK;
 }
 
-struct prestaged *prestage_find(const struct prestage *prestage, const struct item *item)
+struct prestaged *prestage_find_node(const struct prestage *prestage, fs_node node)
 {
-	uint64_t page = item->file.node / PAGE_FILES;
+	uint64_t page = node / PAGE_FILES;
 	struct prestaged *file;
 
-	if (!prestage || item->kind != KEEL_FILE || page >= prestage->pages.count ||
-	    !prestage->pages.at[page])
+	if (page >= prestage->pages.count || !prestage->pages.at[page])
 		return NULL;
-	file = &prestage->pages.at[page][item->file.node % PAGE_FILES];
+	file = &prestage->pages.at[page][node % PAGE_FILES];
 	return file->where == PRESTAGED_NOT ? NULL : file;
+}
+
+struct prestaged *prestage_find(const struct prestage *prestage, const struct item *item)
+{
+	if (!prestage || item->kind != KEEL_FILE)
+		return NULL;
+	return prestage_find_node(prestage, item->file.node);
 }
 
 /* Open the old file that stands in for `file`. `path` is storage for its path. */

@@ -44,7 +44,9 @@ struct prestage {
 	size_t source_depth; /* the components of the source's root in the archive */
 	bool dest_is_empty;
 	struct exclude_set excludes;
-	uint64_t seed, free_bytes;
+	uint64_t seed;
+	uint64_t free_bytes; /* to begin with */
+	uint64_t room_bytes; /* the limit on `written_bytes`, which grows as files are deleted */
 	atomic_uint_least64_t written_bytes;
 
 	VEC(struct prestaged *) pages; /* by node */

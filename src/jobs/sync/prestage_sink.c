@@ -8,6 +8,11 @@
 
 #define MIB ((uint64_t)1 << 20)
 
+/* Replaced files are deleted once they take the free space divided by this. */
+#define REPLACED_SHARE 16
+/* A stream that replaces its files for ever is left to fill the space after this many times. */
+#define MOST_REWRITES 16
+
 /* The member's path from the source's root, at or below which it is known to be. */
 static const char *path_in_dest(const struct prestage *prestage, const struct archive_file *file)
 {
@@ -20,7 +25,10 @@ static const char *path_in_dest(const struct prestage *prestage, const struct ar
 	return path;
 }
 
-/* PRESTAGE-1: whatever keeps the old file from being read only means that the member is written. */
+/*
+ * PRESTAGE-1. Whatever keeps the old file from being read only means that the member is written.
+ * An equal size and time are never enough, since the old bytes may be copied to another inode.
+ */
 static struct old_file open_old(const struct prestage *prestage, const struct archive_file *file)
 {
 	struct old_file old = { .path = path_in_dest(prestage, file) };
@@ -30,11 +38,7 @@ static struct old_file open_old(const struct prestage *prestage, const struct ar
 	    stat.kind != KEEL_FILE || stat.size_bytes != file->size_bytes)
 		return old;
 	old.stamp = prestage_stamp(prestage, &stat);
-	old.is_trusted = job_tx_has(prestage->job_tx, KEEL_SYNC_QUICK) &&
-			 time_equal(stat.mtime, file->mtime);
-	if (!old.is_trusted)
-		IGNORE(keel_tx_open_reader(prestage->tx, old.path, KEEL_READ_UNWATCHED, &old.reader,
-					   NULL));
+	IGNORE(keel_tx_open_reader(prestage->tx, old.path, KEEL_READ_UNWATCHED, &old.reader, NULL));
 	return old;
 }
 
@@ -56,14 +60,15 @@ static int keep_old(struct prestage_worker *worker, const struct old_file *old,
 /* The sync's own check for space comes too late for a stream, which may be a bomb. */
 static int reserve_space(struct prestage *prestage, uint64_t bytes, struct keel_error *err)
 {
-	uint64_t room = prestage->free_bytes;
+	uint64_t room = prestage->room_bytes;
 
 	if (bytes <= room && atomic_fetch_add(&prestage->written_bytes, bytes) <= room - bytes)
 		return KEEL_OK;
 	return FAIL_REASON(err, KEEL_ENOSPC, KEEL_REASON_SPACE_CHECK,
 			   "not enough space: the new data takes more than the %ju bytes (%ju MiB) "
 			   "that are free",
-			   (uintmax_t)room, (uintmax_t)(room / MIB));
+			   (uintmax_t)prestage->free_bytes,
+			   (uintmax_t)(prestage->free_bytes / MIB));
 }
 
 static struct incoming_put put_of(const struct prestage *prestage, const struct unpacked_file *file)
@@ -94,8 +99,7 @@ static int try_keeping_small(struct prestage *prestage, struct prestage_worker *
 		TRY(prestage_need_buffers(worker, err));
 		TRY(keel_reader_read(old.reader, 0, worker->buffers, bytes, &got, err));
 	}
-	*is_kept = old.is_trusted ||
-		   span_equal(span_of(file->data, bytes), span_of(worker->buffers, got));
+	*is_kept = span_equal(span_of(file->data, bytes), span_of(worker->buffers, got));
 	return *is_kept ? keep_old(worker, &old, file->record, err) : KEEL_OK;
 }
 
@@ -119,16 +123,7 @@ static int stage_small(struct prestage *prestage, size_t index,
 	return incoming_put(prestage->tx, index, puts, put_count, err);
 }
 
-static int skip_pieces(struct pieces *pieces, struct keel_error *err)
-{
-	do
-		TRY(pieces->next(pieces, err));
-	while (pieces->piece.data.len);
-	return KEEL_OK;
-}
-
-/* The pieces that were equal have gone by when one differs, so they are copied from the old file.
- */
+/* When a piece differs, the equal ones have gone by, so they are copied from the old file. */
 static int stage_large(struct prestage *prestage, struct unpack_worker *from,
 		       const struct unpacked_file *file, struct keel_error *err)
 {
@@ -138,14 +133,12 @@ static int stage_large(struct prestage *prestage, struct unpack_worker *from,
 	uint64_t size_bytes = file->file.size_bytes, equal_bytes = 0;
 	struct incoming_put put;
 
-	if (old.is_trusted)
-		TRY(skip_pieces(&stream.pieces, err));
 	if (old.reader) {
 		TRY(prestage_need_buffers(worker, err));
 		TRY(pieces_compare(&stream.pieces, size_bytes, old.reader, worker->buffers,
 				   &equal_bytes, err));
 	}
-	if (old.is_trusted || equal_bytes == size_bytes)
+	if (equal_bytes == size_bytes)
 		return keep_old(worker, &old, file->record, err);
 	TRY(reserve_space(prestage, file->file.stored_bytes, err));
 	put = put_of(prestage, file);
@@ -191,7 +184,39 @@ static int offer(struct unpack_sink *sink, struct unpacked_file *file, struct ke
 	return KEEL_OK;
 }
 
-struct unpack_sink prestage_sink(void)
+static int discard_files(struct prestage *prestage, const fs_node *nodes, size_t count,
+			 struct keel_error *err)
 {
-	return (struct unpack_sink){ offer, take_small, take_large };
+	uint64_t written_bytes = prestage->written_bytes, free_bytes;
+
+	for (size_t i = 0; i < count; i++) {
+		struct prestaged *file = prestage_find_node(prestage, nodes[i]);
+
+		ASSERT(file);
+		if (file->where == PRESTAGED_INCOMING)
+			TRY(incoming_delete(prestage->tx, &file->incoming, err));
+		file->where = PRESTAGED_NOT;
+	}
+	TRY(incoming_release_space(prestage->tx, err));
+	TRY(keel_tx_space(prestage->tx, &free_bytes, err));
+	if (free_bytes > prestage->room_bytes - written_bytes)
+		prestage->room_bytes = written_bytes + MIN(free_bytes, UINT64_MAX - written_bytes);
+	return KEEL_OK;
+}
+
+static int discard(struct unpack_sink *sink, const fs_node *nodes, size_t count,
+		   struct keel_error *err)
+{
+	struct prestage *prestage = prestage_of(sink);
+
+	if (prestage->written_bytes / MOST_REWRITES > prestage->free_bytes)
+		return KEEL_OK;
+	return location_root_error_path(&prestage->job_tx->dest,
+					discard_files(prestage, nodes, count, err), err);
+}
+
+struct unpack_sink prestage_sink(uint64_t free_bytes)
+{
+	return (struct unpack_sink){ offer, take_small, take_large, discard,
+				     .most_replaced_bytes = free_bytes / REPLACED_SHARE };
 }

@@ -4,14 +4,14 @@
 
 #include "jobs/sync/prestage.h"
 
-struct unpack_sink prestage_sink(void);
+/* `free_bytes` is the space that the destination has to begin with. */
+struct unpack_sink prestage_sink(uint64_t free_bytes);
 
 /* The destination's file at a member's path, if that could be equal to the member. */
 struct old_file {
 	const char *path;
 	uint64_t stamp;
-	bool is_trusted; /* it counts as equal, and is not read */
-	struct keel_reader *reader; /* NULL if there is no such file, or it is trusted */
+	struct keel_reader *reader; /* NULL if there is no such file */
 };
 
 static inline void old_file_close(struct old_file *old)
@@ -22,6 +22,9 @@ static inline void old_file_close(struct old_file *old)
 /* On the caller's thread: the record for a node. It never moves. */
 MUST_CHECK int prestage_add(struct prestage *prestage, fs_node node, struct prestaged **out,
 			    struct keel_error *err);
+
+/* NULL if the node has no record, or no data here. */
+struct prestaged *prestage_find_node(const struct prestage *prestage, fs_node node);
 
 /* PRESTAGE-2. A hash of the inode number, the size and the times. */
 uint64_t prestage_stamp(const struct prestage *prestage, const struct keel_stat *stat);

@@ -34,6 +34,8 @@ struct link {
 	uint32_t slot;
 	size_t slot_bytes, slot_items;
 	uint64_t spool_end;
+	struct buf replaced; /* the body of the next ARCHIVE_REPLACED, or of several */
+	uint64_t replaced_bytes;
 
 	/* account_ids.c */
 	struct account_ids account_ids;

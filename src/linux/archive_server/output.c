@@ -9,6 +9,11 @@
 /* With one more path, the records of a slot still fit in the control area. */
 #define FULL_RECORDS_BYTES (FS_CONTROL_BYTES / 4)
 
+/* Replaced files are reported before the next file, once they are this many or this large. */
+#define REPLACED_PER_EVENT 1024
+#define REPLACED_DATA_BYTES ARCHIVE_SLOT_BYTES
+#define REPLACED_BODY_BYTES (REPLACED_PER_EVENT * 2 * sizeof(uint64_t))
+
 int link_send_slot(struct link *link, struct keel_error *err)
 {
 	struct cursor answer;
@@ -101,6 +106,34 @@ static int send_large(struct link *link, const struct archive_file *file,
 	return link_send_slot(link, err);
 }
 
+static void note_replaced(void *output, fs_node node, uint64_t stored_bytes)
+{
+	struct link *link = CONTAINER_OF(output, struct link, output);
+
+	if (!link->spool_end) /* keel has been given no file */
+		return;
+	buf_u64(&link->replaced, node);
+	buf_u64(&link->replaced, stored_bytes);
+	link->replaced_bytes += stored_bytes;
+}
+
+/* Some of the files may still be in the slot, so that goes first. */
+static int send_replaced(struct link *link, struct keel_error *err)
+{
+	struct span rest = buf_span(&link->replaced), part;
+
+	if (link->replaced.failed)
+		return FAIL_MEMORY(err);
+	if (rest.len < REPLACED_BODY_BYTES && link->replaced_bytes < REPLACED_DATA_BYTES)
+		return KEEL_OK;
+	TRY(link_send_slot(link, err));
+	while (rest.len && span_take(&rest, MIN(rest.len, REPLACED_BODY_BYTES), &part))
+		link_call(link, ARCHIVE_REPLACED, part);
+	buf_reset(&link->replaced);
+	link->replaced_bytes = 0;
+	return KEEL_OK;
+}
+
 static int send_file(struct load_output *output, const struct archive_file *file,
 		     const struct member *member, struct member_data *data, uint64_t *spool_offset,
 		     struct keel_error *err)
@@ -109,6 +142,7 @@ static int send_file(struct load_output *output, const struct archive_file *file
 	struct stored_bytes from = { .data = data };
 	struct archive_file sent = *file;
 
+	TRY(send_replaced(link, err));
 	/* The path only predicts, so one that no message can carry is left out. */
 	if (sent.path.len > FS_CONTROL_BYTES / 2)
 		sent.path.len = 0;
@@ -131,6 +165,7 @@ static int flush(struct load_output *output, struct keel_error *err)
 
 void link_init_output(struct link *link)
 {
-	link->output = (struct load_output){ send_file, flush, &link->spool.source };
+	link->output = (struct load_output){ send_file, flush, note_replaced, &link->spool.source };
+	link->replaced = buf_on(HOST_HEAP);
 	link->records = buf_on(HOST_HEAP);
 }

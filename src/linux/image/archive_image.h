@@ -9,6 +9,9 @@
  * ARCHIVE-1  Data is dropped only if the job reads none, or if the input can be read again. A job
  *            that turns out to need dropped data has it fetched in a second pass, before it reads.
  * ARCHIVE-2  Opening succeeds only after the whole input has been read, and its digest checked.
+ * ARCHIVE-3  A later pass fails unless it has read what the first did, whose nodes and spool it
+ *            shares. A file's size and time show that, or its digest; of a directory, the digests
+ *            of all the files that were read.
  */
 #ifndef LINUX_IMAGE_ARCHIVE_IMAGE_H
 #define LINUX_IMAGE_ARCHIVE_IMAGE_H
@@ -17,6 +20,7 @@
 
 #include "base/vec.h"
 #include "linux/image/container_list.h"
+#include "linux/image/input_digest.h"
 #include "linux/image/session.h"
 #include "linux/image/unpack.h"
 
@@ -52,6 +56,7 @@ struct archive_image {
 
 	enum archive_event outcome; /* one of those that end the exchange */
 	uint64_t input_bytes; /* of the file or pipe; of a directory, those that were read */
+	uint8_t files_digest[SHA256_DIGEST_SIZE]; /* ARCHIVE-3 */
 	struct archive_summary summary; /* under ARCHIVE_MOUNTED */
 	struct container_list containers;
 	VEC(uint8_t) nodes; /* of enum node_data */

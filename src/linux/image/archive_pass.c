@@ -86,6 +86,15 @@ static bool holds_whole_input(const struct archive_pass *pass)
 	       pass->fed_bytes == pass->chunk.bytes.len && pass->fed_bytes < ARCHIVE_SLOT_BYTES;
 }
 
+static void give_file_digest(struct archive_pass *pass)
+{
+	uint8_t digest[SHA256_DIGEST_SIZE];
+
+	feed_get_digest(&pass->feed, digest);
+	buf_put(&pass->answer, span_of(digest, sizeof(digest)));
+	sha256_update(&pass->files_digest, sizeof(digest), digest);
+}
+
 static int give_input(struct archive_pass *pass, struct keel_error *err)
 {
 	uint32_t bytes = 0;
@@ -99,7 +108,7 @@ static int give_input(struct archive_pass *pass, struct keel_error *err)
 	buf_u32(&pass->answer, pass->chunk.slot);
 	buf_u32(&pass->answer, bytes);
 	if (!bytes && pass->file->kind == IMAGE_DIRECTORY)
-		feed_put_digest(&pass->feed, &pass->answer);
+		give_file_digest(pass);
 	return bytes ? KEEL_OK : count_idle_event(pass, err);
 }
 
@@ -150,6 +159,20 @@ static int take_output(struct archive_pass *pass, enum archive_event event, stru
 	return KEEL_OK;
 }
 
+static int take_replaced(struct archive_pass *pass, struct cursor *body, struct keel_error *err)
+{
+	struct unpack_sink *sink = pass->unpack.sink;
+
+	TRY(archive_route_replaced(pass, body, err));
+	if (!sink || pass->replaced.bytes <= sink->most_replaced_bytes)
+		return tick(pass, err);
+	TRY(await_workers(pass, err));
+	TRY(sink->discard(sink, pass->replaced.nodes.at, pass->replaced.nodes.count, err));
+	pass->replaced.nodes.count = 0;
+	pass->replaced.bytes = 0;
+	return KEEL_OK;
+}
+
 static int answer_event(struct archive_pass *pass, enum archive_event event, struct cursor *body,
 			struct keel_error *err)
 {
@@ -163,6 +186,8 @@ static int answer_event(struct archive_pass *pass, enum archive_event event, str
 		return count_idle_event(pass, err);
 	case ARCHIVE_NEED_ID:
 		return give_id(pass, body, err);
+	case ARCHIVE_REPLACED:
+		return take_replaced(pass, body, err);
 	case ARCHIVE_WORKING:
 		return count_idle_event(pass, err);
 	default:
@@ -177,6 +202,15 @@ static int check_whole(struct archive_pass *pass, const struct cursor *body, boo
 					     : pass_reject(pass, "a malformed reply", err);
 }
 
+/* ARCHIVE-3 */
+static bool has_read_same_files(struct archive_pass *pass)
+{
+	uint8_t digest[SHA256_DIGEST_SIZE];
+
+	sha256_digest(&pass->files_digest, sizeof(digest), digest);
+	return mem_compare(digest, pass->archive->files_digest, sizeof(digest)) == 0;
+}
+
 /* Only a first pass may end otherwise than mounted, and only it keeps what the helper says. */
 static int take_outcome(struct archive_pass *pass, enum archive_event event, struct cursor *body,
 			struct keel_error *err)
@@ -186,7 +220,10 @@ static int take_outcome(struct archive_pass *pass, enum archive_event event, str
 	bool is_valid = !pass->large.left_bytes;
 
 	if (pass->kind != PASS_FIRST)
-		return event == ARCHIVE_MOUNTED && is_valid ? KEEL_OK : FAIL_CHANGED(err);
+		return event == ARCHIVE_MOUNTED && is_valid && has_read_same_files(pass)
+			       ? KEEL_OK
+			       : FAIL_CHANGED(err);
+	sha256_digest(&pass->files_digest, sizeof(archive->files_digest), archive->files_digest);
 	archive->outcome = event;
 	archive->input_bytes = MAX(pass->file->size_bytes, pass->fed_bytes);
 	if (event == ARCHIVE_MOUNTED)
@@ -324,17 +361,18 @@ int archive_pass_run(struct archive_image *archive, enum pass_kind kind,
 		     const struct archive_plan *plan, struct session **session,
 		     struct keel_error *err)
 {
-	struct archive_pass pass = { archive,	   kind, file,
-				     options,	   plan, .answer = buf_on(HOST_HEAP),
-				     .blob_fd = -1 };
+	struct archive_pass pass = { archive, kind, file, options, plan, .blob_fd = -1 };
 	int rc;
 
-	unpack_init(&pass.unpack, &archive->spool, NULL, options->jobs);
+	pass.answer = buf_on(HOST_HEAP);
+	sha256_init(&pass.files_digest);
+	unpack_init(&pass.unpack, &archive->spool, options->jobs);
 	rc = run(&pass, err);
 	feed_stop(&pass.feed);
 	unpack_free(&pass.unpack);
 	fd_drop(&pass.blob_fd);
 	buf_free(&pass.answer);
+	VEC_FREE(HOST_HEAP, &pass.replaced.nodes);
 	if (rc == KEEL_OK && archive->outcome == ARCHIVE_MOUNTED)
 		become_server(&pass);
 	*session = pass.session;

@@ -28,6 +28,7 @@ struct archive_pass {
 	struct feed_chunk first_chunk, chunk; /* the ones that were taken first and last */
 	uint64_t fed_bytes;
 	int blob_fd; /* the directory's file that is being fed */
+	struct sha256_ctx files_digest; /* of the digests of the directory's files, as they end */
 	uint32_t account_count; /* names that have been looked up */
 	uint64_t idle_events; /* those that moved no data */
 
@@ -41,6 +42,11 @@ struct archive_pass {
 		uint64_t size_bytes, next_offset, left_bytes;
 		bool is_dropped;
 	} large; /* the file whose pieces are coming */
+	struct {
+		VEC(fs_node) nodes;
+		uint64_t bytes;
+	} replaced; /* the sink's files that it has yet to discard */
+	uint64_t replaced_count; /* all that the helper has reported */
 };
 
 #define FAIL_CHANGED(err) FAIL(err, KEEL_ECONFLICT, "the archive changed while it was being read")
@@ -55,6 +61,10 @@ MUST_CHECK int archive_pass_run(struct archive_image *archive, enum pass_kind ki
 /* Fill in `pass->batch` from an event's body, and say whether a worker has anything to do. */
 MUST_CHECK int archive_route_batch(struct archive_pass *pass, enum archive_event event,
 				   struct cursor *body, bool *has_work, struct keel_error *err);
+
+/* Add the sink's files in an ARCHIVE_REPLACED to `pass->replaced`. */
+MUST_CHECK int archive_route_replaced(struct archive_pass *pass, struct cursor *body,
+				      struct keel_error *err);
 
 /* Stop a helper that has sent `what`. */
 static inline int pass_reject(struct archive_pass *pass, const char *what, struct keel_error *err)

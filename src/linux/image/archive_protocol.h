@@ -57,6 +57,8 @@ enum archive_event {
 	ARCHIVE_NEED_FILE, /* a path in the directory; u8 found, u64 size. It becomes the input */
 	ARCHIVE_NEED_SPOOL, /* nothing; nothing, once the spool has all that was handed over */
 	ARCHIVE_NEED_ID, /* u8 1 for a user or 0 for a group, and a name; u8 found, u32 number */
+	ARCHIVE_REPLACED, /* files that have left the tree, each a u64 node and stored bytes;
+			     nothing */
 	/* These three hand over the output slot, and are answered with a u32: the next one. */
 	ARCHIVE_SMALL_FILES, /* files, whose contents fill the slot one after another */
 	ARCHIVE_LARGE_FILE, /* a file, then its first pieces: each a u64 offset and a u32 length */

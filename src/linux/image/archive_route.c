@@ -202,3 +202,25 @@ int archive_route_batch(struct archive_pass *pass, enum archive_event event, str
 	*has_work = !pass->large.is_dropped;
 	return take_pieces(pass, body, slot, err);
 }
+
+int archive_route_replaced(struct archive_pass *pass, struct cursor *body, struct keel_error *err)
+{
+	struct archive_image *archive = pass->archive;
+
+	do {
+		fs_node node = cursor_u64(body);
+		uint64_t bytes = cursor_u64(body);
+
+		if (body->overrun || pass->large.left_bytes ||
+		    ++pass->replaced_count >= most_nodes(archive))
+			return pass_reject(pass, "an invalid list of replaced files", err);
+		if (!pass->unpack.sink || archive_node_data(archive, node) != DATA_WITH_SINK)
+			continue;
+		if (!VEC_PUSH(HOST_HEAP, &pass->replaced.nodes, node))
+			return FAIL_MEMORY(err);
+		pass->replaced.bytes += MIN(bytes, UINT64_MAX - pass->replaced.bytes);
+		archive->nodes.at[node] = DATA_DROPPED;
+		archive->dropped_count++;
+	} while (body->rest.len);
+	return KEEL_OK;
+}

@@ -4,7 +4,7 @@
  * replies. An archive is read whole, and may list container images.
  */
 #include "base/error.h"
-#include "linux/image/image.h"
+#include "linux/image/archive_or_disk.h"
 #include "linux/sys/runtime.h"
 
 /* All that a struct keel_image_info points to. */

@@ -143,11 +143,9 @@ int feed_check_digest(struct feed *feed, const char *hex, struct keel_error *err
 	return input_digest_check(&feed->digest, hex, err);
 }
 
-void feed_put_digest(const struct feed *feed, struct buf *out)
+void feed_get_digest(const struct feed *feed, uint8_t out[SHA256_DIGEST_SIZE])
 {
 	struct sha256_ctx copy = feed->digest; /* nettle resets the one that it is given */
-	uint8_t digest[SHA256_DIGEST_SIZE];
 
-	sha256_digest(&copy, sizeof(digest), digest);
-	buf_put(out, span_of(digest, sizeof(digest)));
+	sha256_digest(&copy, SHA256_DIGEST_SIZE, out);
 }

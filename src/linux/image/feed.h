@@ -53,7 +53,7 @@ MUST_CHECK int feed_take(struct feed *feed, struct feed_chunk *out, struct keel_
 /* Once the empty chunk has been taken: KEEL_ECORRUPT unless the input had the digest `hex`. */
 MUST_CHECK int feed_check_digest(struct feed *feed, const char *hex, struct keel_error *err);
 
-/* Likewise: append the digest to `out`. */
-void feed_put_digest(const struct feed *feed, struct buf *out);
+/* Likewise: the digest itself. */
+void feed_get_digest(const struct feed *feed, uint8_t out[SHA256_DIGEST_SIZE]);
 
 #endif

@@ -55,6 +55,14 @@ static int find_kind(int fd, const struct stat *status, bool is_stdin, bool writ
 	return FAIL(err, KEEL_EFILETYPE, "an image must be a regular file or a block device");
 }
 
+/* The command puts an O_PATH descriptor in the place of a closed one. */
+static bool can_be_read(int fd)
+{
+	int flags = fcntl(fd, F_GETFL);
+
+	return flags >= 0 && !(flags & O_PATH) && (flags & O_ACCMODE) != O_WRONLY;
+}
+
 static int open_path(const char *path, bool is_stdin, bool writable)
 {
 	if (is_stdin)
@@ -118,6 +126,8 @@ int image_file_open(const char *path, bool writable, const struct keel_image_opt
 	struct stat status;
 	off_t size;
 
+	if (is_stdin && !can_be_read(STDIN_FILENO))
+		return FAIL(err, KEEL_EBADF, "standard input is not open for reading");
 	if (fd < 0 && errno == EBUSY)
 		return FAIL(err, KEEL_EBUSY, "the device is mounted or in use; unmount it first");
 	if (fd < 0 || fstat(fd, &status) < 0)

@@ -4,13 +4,14 @@
  *
  * The first helper is the prober, which can only read, and finds the volume. For a writable image
  * it is then replaced by one whose jail allows writes to that volume. If it finds no volume, the
- * file may be an archive (archive_image.h).
+ * file may be an archive (archive_or_disk.h).
  */
 #include "linux/image/image.h"
 
 #include <unistd.h>
 
 #include "base/text.h"
+#include "linux/image/archive_or_disk.h"
 #include "linux/image/helper_path.h"
 #include "linux/image/options.h"
 #include "linux/sys/child.h"
@@ -71,84 +72,6 @@ int image_new(bool writable, const struct keel_image_options *options, struct im
 	return image->user ? KEEL_OK : FAIL_MEMORY(err);
 }
 
-static void discard_session(struct replica *replica)
-{
-	session_free(replica->session);
-	replica->session = NULL;
-}
-
-/* `*outcome` says whether the file is an archive. If not, `image->archive` stays NULL. */
-static int try_archive(struct image *image, enum archive_event *outcome, struct keel_error *err)
-{
-	struct replica *first = &image->replicas[0];
-
-	discard_session(first);
-	TRY(archive_image_open(&image->file, &image->options, image->plan, &image->archive,
-			       &first->session, err));
-	*outcome = image->archive->outcome;
-	if (*outcome == ARCHIVE_MOUNTED || *outcome == ARCHIVE_LISTED)
-		return KEEL_OK;
-	discard_session(first);
-	archive_image_free(image->archive);
-	image->archive = NULL;
-	return KEEL_OK;
-}
-
-static int fail_no_archive(const struct image *image, struct keel_error *err)
-{
-	if (image->options.format)
-		return FAIL(err, KEEL_EFORMAT, "does not have the format %s",
-			    image->options.format);
-	if (image->file.kind == IMAGE_DIRECTORY)
-		return FAIL(err, KEEL_EFORMAT, "is a directory, and no container image");
-	return FAIL(err, KEEL_EFORMAT, "does not start as any archive or image does");
-}
-
-/* What is no stream is copied to the spool, and then opened like any other file. */
-static int open_archive_first(struct image *image, struct keel_error *err)
-{
-	enum archive_event outcome = ARCHIVE_NOT_A_STREAM;
-
-	while (outcome == ARCHIVE_NOT_A_STREAM &&
-	       archive_comes_first(&image->file, &image->options)) {
-		TRY(try_archive(image, &outcome, err));
-		image->options.sha256 = NULL;
-	}
-	return outcome == ARCHIVE_UNKNOWN ? fail_no_archive(image, err) : KEEL_OK;
-}
-
-static bool selects_volume(const struct keel_image_options *options)
-{
-	return options->partition || options->flags & KEEL_IMAGE_AT_OFFSET;
-}
-
-/* A number after "@" is both an offset and a tag, until the file shows which it can be. */
-int image_fall_back_to_archive(struct image *image, const struct keel_error *cause,
-			       struct keel_error *err)
-{
-	const struct keel_image_options *options = &image->options;
-	bool may_be_tag = selects_volume(options) && options->tag;
-	enum archive_event outcome = ARCHIVE_UNKNOWN;
-	int rc = cause->code;
-
-	if (!image->plan || options->format || (selects_volume(options) && !may_be_tag) ||
-	    !(rc == KEEL_EFORMAT || (rc == KEEL_EINVAL && may_be_tag)) ||
-	    cause->reason == KEEL_REASON_AMBIGUOUS_FORMAT)
-		return error_repeat(cause, err);
-	TRY(try_archive(image, &outcome, err));
-	return outcome == ARCHIVE_UNKNOWN ? error_repeat(cause, err) : KEEL_OK;
-}
-
-static int check_no_archive_is_meant(const struct image *image, struct keel_error *err)
-{
-	if (archive_comes_first(&image->file, &image->options))
-		return FAIL(err, KEEL_EINVAL, "%s",
-			    image->options.sha256
-				    ? "its digest cannot be checked, as it is being written"
-				    : "only a disk image in a file or device can be written");
-	return KEEL_OK;
-}
-
 int image_begin(const char *path, bool writable, const struct keel_image_options *options,
 		const struct archive_plan *plan, struct image **out, struct keel_error *err)
 {
@@ -158,7 +81,8 @@ int image_begin(const char *path, bool writable, const struct keel_image_options
 	image = *out;
 	image->plan = plan;
 	TRY(image_file_open(path, writable, &image->options, &image->file, err));
-	TRY(plan ? open_archive_first(image, err) : check_no_archive_is_meant(image, err));
+	TRY(plan ? image_open_archive_first(image, err)
+		 : image_check_no_archive_is_meant(image, err));
 	return image->archive ? KEEL_OK : start_prober(image, path, err);
 }
 
@@ -169,9 +93,15 @@ int image_begin_under_lock(const struct image *holder, const char *path,
 	TRY(image_new(false, options, out, err));
 	(*out)->file = holder->file;
 	(*out)->file.fd = -1;
-	TRY(check_no_archive_is_meant(*out, err));
+	TRY(image_check_no_archive_is_meant(*out, err));
 	TRY(image_file_reopen(&holder->file, path, &(*out)->file.fd, err));
 	return start_prober(*out, path, err);
+}
+
+void replica_discard_session(struct replica *replica)
+{
+	session_free(replica->session);
+	replica->session = NULL;
 }
 
 /* The capability allows writing in any case, so that a read-only mount answers KEEL_EROFS. */
@@ -205,30 +135,13 @@ static int attach(struct image *image, struct replica *replica, vfs_handle *root
 	return image_serve(image, replica, root, err);
 }
 
-/* These would otherwise be ignored, and the caller would get another tree than it asked for. */
-static int check_no_archive_options(const struct image *image, struct keel_error *err)
-{
-	const struct keel_image_options *options = &image->options;
-
-	if (options->strip_components)
-		return FAIL(err, KEEL_EINVAL,
-			    "only an archive's names can be stripped; "
-			    "name a directory in this image as IMAGE:/DIR");
-	/* In a stack, the platform is for those of the layers that are container images. */
-	if ((options->platform && !(options->flags & KEEL_IMAGE_AS_LAYER)) ||
-	    (options->tag && !selects_volume(options)))
-		return FAIL(err, KEEL_EINVAL, "is no container image, so it has no %s",
-			    options->platform ? "platforms" : "tags");
-	return KEEL_OK;
-}
-
 static int choose_volume(struct image *image, struct keel_error *err)
 {
 	struct keel_error cause;
 	int rc = session_choose(image_prober(image), &image->options, &image->volume, &cause);
 
 	if (rc == KEEL_OK)
-		return check_no_archive_options(image, err);
+		return image_check_no_archive_options(image, err);
 	return image_fall_back_to_archive(image, &cause, err);
 }
 
@@ -253,7 +166,7 @@ int image_mount(struct image *image, struct keel_error *err)
 	if (image->archive)
 		take_archive_as_volume(image);
 	if (image->writable)
-		discard_session(first);
+		replica_discard_session(first);
 	TRY(attach(image, first, &image->root, err));
 	first->root = image->root;
 	image->traits = first->session->traits;
@@ -353,7 +266,7 @@ int image_restart_if_failed(struct image *image, struct replica *replica, struct
 		return rc;
 	}
 	rc = vfs_mount_serve(replica->mount, &session->client, err);
-	discard_session(replica);
+	replica_discard_session(replica);
 	replica->session = session;
 	return rc;
 }
@@ -370,7 +283,7 @@ int image_lease_take(struct image *image, struct image_lease *out, struct keel_e
 	if (!lease.root) {
 		rc = attach(image, lease.exclusive, &lease.root, err);
 		if (rc < 0) {
-			discard_session(lease.exclusive);
+			replica_discard_session(lease.exclusive);
 			image_lease_return(image, &lease);
 			return rc;
 		}

@@ -76,13 +76,6 @@ MUST_CHECK int image_begin(const char *path, bool writable,
 MUST_CHECK int image_mount(struct image *image, struct keel_error *err);
 
 /*
- * The prober has failed with `cause`. Returns KEEL_OK if that is because the file is an
- * archive, which is then open. If it is none, that failure stands.
- */
-MUST_CHECK int image_fall_back_to_archive(struct image *image, const struct keel_error *cause,
-					  struct keel_error *err);
-
-/*
  * For overlay.c. image_new() makes an image with no file and no server. image_serve() adds a
  * replica to the image's VFS; the replica's session must have mounted its filesystem.
  */
@@ -90,6 +83,9 @@ MUST_CHECK int image_new(bool writable, const struct keel_image_options *options
 			 struct image **out, struct keel_error *err);
 MUST_CHECK int image_serve(struct image *image, struct replica *replica, vfs_handle *root,
 			   struct keel_error *err);
+
+/* Kill its server, if it has one. */
+void replica_discard_session(struct replica *replica);
 
 /* As image_begin(), for reading, under the lock that `holder` has on the same file. */
 MUST_CHECK int image_begin_under_lock(const struct image *holder, const char *path,

@@ -6,12 +6,10 @@
 /* Each further worker waits until this many more batches are queued. */
 #define BACKLOG_PER_WORKER (ARCHIVE_OUTPUT_SLOTS / UNPACK_MAX_WORKERS)
 
-void unpack_init(struct unpack *unpack, const struct spool *spool, struct unpack_sink *sink,
-		 uint32_t jobs)
+void unpack_init(struct unpack *unpack, const struct spool *spool, uint32_t jobs)
 {
 	*unpack = (struct unpack){
 		spool,
-		sink,
 		.most_workers = jobs ? MIN(jobs, UNPACK_MAX_WORKERS)
 				     : thread_count_cores(UNPACK_MAX_WORKERS),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -142,18 +140,20 @@ static int spool_small(const struct spool *spool, const struct unpack_batch *bat
 	return KEEL_OK;
 }
 
+/* The sink may be set while a worker runs, but before any file is routed to it. */
 static int do_small(struct unpack_worker *worker, struct keel_error *err)
 {
 	const struct unpacked_file *for_sink[ARCHIVE_SLOT_ITEMS];
 	const struct unpack_batch *batch = worker->batch;
-	struct unpack_sink *sink = worker->unpack->sink;
+	const struct unpack *unpack = worker->unpack;
 	size_t count = 0;
 
-	TRY(spool_small(worker->unpack->spool, batch, err));
+	TRY(spool_small(unpack->spool, batch, err));
 	for (size_t i = 0; i < batch->count; i++)
 		if (batch->files[i].route == ROUTE_SINK)
 			for_sink[count++] = &batch->files[i];
-	return count ? sink->take_small(sink, worker, for_sink, count, err) : KEEL_OK;
+	return count ? unpack->sink->take_small(unpack->sink, worker, for_sink, count, err)
+		     : KEEL_OK;
 }
 
 static void *worker_main(void *context)

@@ -66,6 +66,13 @@ struct unpack_sink {
 	/* It must call unpack_next_piece() until the end, unless it fails. */
 	int (*take_large)(struct unpack_sink *sink, struct unpack_worker *worker,
 			  const struct unpacked_file *file, struct keel_error *err);
+	/*
+	 * On the caller's thread, while the workers are idle: these files, which the sink took,
+	 * have left the tree. It is called once they have more than `most_replaced_bytes`.
+	 */
+	int (*discard)(struct unpack_sink *sink, const fs_node *nodes, size_t count,
+		       struct keel_error *err);
+	uint64_t most_replaced_bytes;
 };
 
 /* The next piece, by ascending offset, which lasts until the next call. It is empty at the end. */
@@ -74,7 +81,7 @@ MUST_CHECK int unpack_next_piece(struct unpack_worker *worker, struct unpacked_p
 
 struct unpack {
 	const struct spool *spool;
-	struct unpack_sink *sink;
+	struct unpack_sink *sink; /* the caller sets this before it routes a file there */
 	size_t most_workers, worker_count;
 	struct unpack_worker workers[UNPACK_MAX_WORKERS];
 	_Atomic uint32_t helper_core; /* the caller may set this; see ARCHIVE_CORE_SHIFT */
@@ -88,9 +95,8 @@ struct unpack {
 	struct keel_error failure; /* if its `code` is set, the workers stop */
 };
 
-/* `sink` may be NULL. `jobs` limits the workers, and 0 gives one for each core. */
-void unpack_init(struct unpack *unpack, const struct spool *spool, struct unpack_sink *sink,
-		 uint32_t jobs);
+/* `jobs` limits the workers, and 0 gives one for each core. */
+void unpack_init(struct unpack *unpack, const struct spool *spool, uint32_t jobs);
 /* Stop the workers, whatever is still queued. */
 void unpack_free(struct unpack *unpack);
 

@@ -176,6 +176,20 @@ int incoming_open_reader(struct keel_tx *tx, const struct incoming_file *file, c
 	return reader_on_handle(root, handle, path, out, err);
 }
 
+int incoming_delete(struct keel_tx *tx, const struct incoming_file *file, struct keel_error *err)
+{
+	const struct name name = name_of(file->number);
+	const struct store_dentry dentry = { tx->incoming[file->dir].handle, name.text };
+
+	return STORE(&tx->root, remove, dentry, KEEL_FILE, err);
+}
+
+/* The flush set keeps its files open. */
+int incoming_release_space(struct keel_tx *tx, struct keel_error *err)
+{
+	return tx->has_workspace ? STORE(&tx->root, barrier, BARRIER_PREPARE, err) : KEEL_OK;
+}
+
 /* What incoming_place() adds to a batch, in place of the store's create(). */
 struct placing {
 	struct batch_maker maker;

@@ -69,6 +69,14 @@ MUST_CHECK int incoming_open_reader(struct keel_tx *tx, const struct incoming_fi
 				    struct keel_error *err);
 
 /*
+ * Delete a file that will not be placed. The store may hold on to its blocks until
+ * incoming_release_space(), during which no other thread may use the transaction.
+ */
+MUST_CHECK int incoming_delete(struct keel_tx *tx, const struct incoming_file *file,
+			       struct keel_error *err);
+MUST_CHECK int incoming_release_space(struct keel_tx *tx, struct keel_error *err);
+
+/*
  * As keel_tx_put() of regular files, whose contents are those of `files`. `*done` counts those
  * before a failure. KEEL_EXDEV may only mean that the file cannot be renamed into its directory's
  * project or encryption, and has to be copied. The transaction then goes on.

@@ -1,6 +1,7 @@
 """Telling archives from disk images, and --format."""
 
 import gzip
+import hashlib
 import io
 import struct
 import tarfile
@@ -65,6 +66,10 @@ def test_an_archive_that_is_also_a_filesystem(keel, work, ext, form, wrap):
     for command in ("sync", "both", "out"), ("info", "both"), ("mkdir", "both:/new"):
         error = keel(*command, code=2).err
         assert "ambiguous" in error and "--format" in error
+    digest = hashlib.sha256(wrap(ext)).hexdigest()
+    assert "ambiguous" in keel("ls", "--sha256", digest, "both", code=2).err
+    assert "ambiguous" in piped(keel, wrap(ext), "ls", "-", code=2).err
+    assert piped(keel, wrap(ext), "ls", "--format", form, "-").out == "member\n"
     assert keel("ls", "--format", form, "both").out == "member\n"
     assert keel("cat", "--format=ext", "both:/name").out == "ext"
 

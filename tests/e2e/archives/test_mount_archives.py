@@ -72,6 +72,28 @@ def test_ending_the_command_ends_an_unready_mount(fuse: Mounter, whole_group: bo
     assert point not in mount_table()
 
 
+@pytest.mark.parametrize("is_changed", [False, True])
+def test_a_new_server_must_find_the_same_layout(fuse: Mounter, work: Path,
+                                                is_changed: bool) -> None:
+    layout = write(oci_layout(Image([pack({"a": b"aa", "b": b"bb"})])), work / "oci")
+    point = fuse.point()
+    with fuse.keel.start("mount", "--foreground", f"{layout}:/", point) as daemon:
+        try:
+            wait_until(lambda: point in mount_table())
+            if is_changed:
+                write(oci_layout(Image([pack({"x": b"x", "y": b"yy"})])), layout)
+            [server] = children_of(daemon.pid)
+            os.kill(server, signal.SIGKILL)
+            wait_until(lambda: not is_running(server))
+            found = set()
+            for _ in range(3):
+                with suppress(OSError):
+                    found |= {(file.name, file.read_bytes()) for file in point.iterdir()}
+            assert found == (set() if is_changed else {("a", b"aa"), ("b", b"bb")})
+        finally:
+            daemon.terminate()
+
+
 def test_flags_for_an_archive_leave_the_other_images_alone(fuse: Mounter, work: Path) -> None:
     archive, data = packed(work, "tgz"), ext_of(work, {})
     digest = hashlib.sha256(archive.read_bytes()).hexdigest()

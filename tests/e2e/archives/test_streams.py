@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from containers import Image, member, oci_layout, pack, tar_of, write
 from harness import IS_ROOT, LONG, finish, tool, wait_until
 from syncing import ACL_DEFAULT, acl, changes, children_of, inodes, packed, pair, refused
 from trees import Dir, File, HardLink, Symlink, assert_same, build, noise, snapshot
@@ -101,6 +102,16 @@ def test_a_file_that_equalled_its_old_self_can_outlive_its_name(keel, work, size
     assert ((dest / "a").read_bytes(), (dest / "link").read_bytes()) == (two, one)
     if old_link == b"1":
         assert inodes(dest)["link"] == before["link"]
+
+
+@pytest.mark.parametrize("size", [3, 2 * SLOT])
+def test_under_quick_a_new_file_never_gets_the_bytes_of_a_trusted_one(keel, work, size):
+    archive = in_order(work / "x.tgz", ("a", b"1" * size), ("link", HardLink("a")), ("a", b"2"),
+                       ("trusted", b"3" * size))
+    dest = build(work / "dest", {name: File(b"0" * size, mtime=0) for name in ("a", "trusted")})
+    keel("sync", "--quick", archive, dest)
+    assert (dest / "link").read_bytes() == b"1" * size
+    assert (dest / "trusted").read_bytes() == b"0" * size
 
 
 def test_an_equal_file_that_a_snapshot_shares_is_copied_before_it_changes(keel, work):
@@ -263,3 +274,24 @@ def test_data_that_does_not_fit_is_refused_and_changes_nothing(keel, work, mount
     archive = in_order(work / "x.tgz", *((f"f{index}", bytes(100 * KIB)) for index in range(50)))
     for flags in [], ["--no-space-check"]:
         assert refused(keel, dest, "--delete", *flags, archive, dest)["kind"] == "no_space"
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("kind", ["tmpfs", "ext4"])
+@pytest.mark.parametrize("count", [1, 16])
+def test_files_that_later_layers_replace_give_their_space_back(keel, work, mounts, kind, count):
+    disk = mounts.tmpfs(options="size=4m") if kind == "tmpfs" else mounts.fresh(kind, "6M")
+    size, dest = 2 * MIB // count, disk / "dest"
+    layers = [pack({f"d/{index}": fill * size for index in range(count)})
+              for fill in (b"1", b"2", b"3", b"4")]
+    layers.insert(1, tar_of([member("link", tarfile.LNKTYPE, linkname="d/0")] * (count > 1)))
+    layers.insert(3, pack({".wh.d": b""}))
+    keel("sync", f"{write(oci_layout(Image(layers)), work / 'image')}:/", dest)
+    assert [file.read_bytes() for file in (dest / "d").iterdir()] == [b"4" * size] * count
+    assert count == 1 or (dest / "link").read_bytes() == b"1" * size
+
+
+@pytest.mark.parametrize("redirection", ["<&-", "0>written"])
+def test_standard_input_that_cannot_be_read(keel, redirection):
+    result = keel("sync", "-", "dest", under=["sh", "-c", f'"$@" {redirection}', "sh"], code=1)
+    assert "standard input is not open for reading" in result.err

@@ -14,7 +14,7 @@ from enum import IntEnum
 from itertools import chain, repeat
 from pathlib import Path
 
-Event = IntEnum("Event", "WORKING NEED_INPUT NEED_FILE NEED_SPOOL NEED_ID SMALL_FILES "
+Event = IntEnum("Event", "WORKING NEED_INPUT NEED_FILE NEED_SPOOL NEED_ID REPLACED SMALL_FILES "
                          "LARGE_FILE MORE_PIECES UNKNOWN NOT_A_STREAM LISTED MOUNTED")
 Reply = tuple[int, bytes]
 SLOT_BYTES = 512 << 10

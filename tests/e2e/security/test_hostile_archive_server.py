@@ -28,6 +28,8 @@ VIOLATIONS = {
     "a file of no directory": [(Event.NEED_FILE, span(b"index.json"))],
     "an overlong name": [(Event.NEED_ID, b"\1" + span(b"x" * 256))],
     "too many names": [(Event.NEED_ID, b"\1" + span(b"root"))] * 4097,
+    "nothing replaced": [(Event.REPLACED, b"")],
+    "a file replaced while it comes": [BEGUN, (Event.REPLACED, struct.pack("<2Q", 2, 1 << 60))],
     "an empty batch": [(SMALL, b"")],
     "an empty file": [(SMALL, file(2, 0))],
     "no node": [(SMALL, file(0, 1))],

@@ -67,6 +67,11 @@ def test_a_stream_without_end_is_refused(sandbox, work, name, job):
     assert result.code and any(word in result.err for word in words.split("|")), result.err
 
 
+def test_a_file_that_is_replaced_for_ever_fills_the_destination(sandbox, work):
+    frame = zstd(header("a", 4 * MIB) + bytes(4 * MIB))
+    assert "space" in run_on_endless(sandbox, work, b"", frame, "sync", "-", sandbox.dest).err
+
+
 @pytest.mark.parametrize("job", ["sync", "cp", "export"])
 def test_a_terabyte_of_zeros_is_refused_at_its_header(sandbox, work, job):
     frame = zstd(bytes(64 * MIB))
