@@ -32,6 +32,7 @@ struct member {
 	struct keel_time mtime;
 	struct span target; /* of a symlink */
 	struct span xattrs; /* a set as in base/xattrs.h, ACLs included */
+	bool has_unread_xattrs; /* the archive states more than `xattrs` could hold */
 
 	uint64_t size_bytes; /* of a regular file */
 	bool is_sparse; /* only the `extents` are stored, one after another */

@@ -4,6 +4,8 @@
  */
 #include "tree/image_readdir.h"
 
+#include <errno.h>
+
 #include "base/xattrs.h"
 #include "linux/sys/runtime.h"
 #include "tree/path.h"
@@ -42,6 +44,7 @@ int visit_item(const struct fs_item *item, tree_visit_fn *visit, void *context,
 		.order = item->entry.order,
 		.target = item->target,
 		.xattrs = item->xattrs,
+		.xattr_errno = item->entry.stat.flags & KEEL_STAT_XATTRS_UNREAD ? EOPNOTSUPP : 0,
 		.is_whiteout = item->entry.stat.flags & FS_CHANGE_REMOVED,
 		.is_opaque = item->entry.stat.flags & FS_CHANGE_OPAQUE,
 	};

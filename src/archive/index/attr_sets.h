@@ -12,7 +12,7 @@
 
 struct attr_set {
 	uint32_t mode, uid, gid;
-	uint32_t stat_flags; /* KEEL_STAT_IMPLIED, KEEL_STAT_NO_OWNER and KEEL_STAT_LOWER_LINK */
+	uint32_t stat_flags; /* those that a member decides, such as KEEL_STAT_NO_OWNER */
 	struct span xattrs;
 };
 

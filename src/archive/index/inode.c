@@ -62,6 +62,8 @@ static int take_attrs(struct index *index, const struct member *member, uint32_t
 	} else {
 		set.stat_flags = KEEL_STAT_NO_OWNER;
 	}
+	if (member->has_unread_xattrs)
+		set.stat_flags |= KEEL_STAT_XATTRS_UNREAD;
 	return attr_sets_intern(&index->attr_sets, &set, number, err);
 }
 

@@ -14,7 +14,7 @@
 
 #define FAIL_TRUNCATED(err) FAIL(err, KEEL_ECORRUPT, "truncated archive")
 #define FAIL_CONTINUATION(err) \
-	FAIL(err, KEEL_ENOTSUP, "this is a later volume of a multi-volume tar")
+	FAIL(err, KEEL_ECORRUPT, "this is a later volume of a multi-volume tar")
 
 /* The bytes that it takes to fill up `bytes` to a multiple of `unit`. */
 static inline uint64_t padding_after(uint64_t bytes, unsigned unit)

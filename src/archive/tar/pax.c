@@ -178,9 +178,14 @@ int pax_parse_global(struct span records, struct pax *pax, struct keel_error *er
 {
 	*pax = (struct pax){ 0 };
 	TRY(pax_parse(records, pax, err));
-	if (pax->has_size || pax->is_sparse || pax->sparse_path.ptr || pax->has_xattrs)
-		return FAIL(err, KEEL_ENOTSUP,
-			    "a global pax header sets a size, a sparse map, an xattr or an ACL");
+	if (pax->has_size || pax->is_sparse || pax->sparse_path.ptr)
+		return FAIL(err, KEEL_ECORRUPT, "a global pax header sets a size or a sparse map");
+	pax->has_global_xattrs = pax->has_xattrs;
+	/* POSIX has an empty value withdraw that of an earlier global header. */
+	if (!pax->path.len)
+		pax->path.ptr = NULL;
+	if (!pax->link_path.len)
+		pax->link_path.ptr = NULL;
 	if (MAX(pax->path.len, pax->link_path.len) > MAX_GLOBAL_NAME_BYTES)
 		return FAIL(err, KEEL_ELIMIT,
 			    "a global pax header has a path of more than %d bytes",

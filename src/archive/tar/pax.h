@@ -30,6 +30,7 @@ struct pax {
 	bool is_sparse;
 	bool has_map_in_data; /* sparse form 1.0 */
 	bool has_xattrs; /* or ACLs: see pax_xattrs.h */
+	bool has_global_xattrs; /* these are left out: each member would multiply the work */
 };
 
 /* Check `records`, and set in `*pax` what they say. Its spans point into them. */

@@ -11,7 +11,7 @@
 #include "base/vec.h"
 #include "linux/sys/runtime.h"
 
-enum { VERSION = 2, NAMED_TAGS = ACL_TAG_USER | ACL_TAG_GROUP, ALL_TAGS = 0x3f, SHOWN_BYTES = 60 };
+enum { VERSION = 2, NAMED_TAGS = ACL_TAG_USER | ACL_TAG_GROUP, ALL_TAGS = 0x3f };
 
 #define NO_ID UINT32_MAX
 
@@ -152,11 +152,11 @@ static bool parse_permissions(struct span letters, uint16_t *out)
 	return letters.len > 0;
 }
 
+/* KEEL_ENOENT if neither the archive nor this machine knows the name. */
 static int find_id(struct span name, const struct member *member, struct owner_names names,
 		   struct entry *entry, struct keel_error *err)
 {
 	const bool is_user = entry->tag == ACL_TAG_USER;
-	int rc = KEEL_OK;
 
 	if (parse_id(name, &entry->id))
 		return KEEL_OK;
@@ -164,16 +164,11 @@ static int find_id(struct span name, const struct member *member, struct owner_n
 		entry->id = is_user ? member->uid : member->gid;
 	else if (span_is(name, "root"))
 		entry->id = 0;
+	else if (names.others)
+		return names.others->find(names.others, is_user, name, &entry->id, err);
 	else
-		rc = names.others ? names.others->find(names.others, is_user, name, &entry->id, err)
-				  : KEEL_ENOENT;
-	if (rc != KEEL_ENOENT)
-		return rc;
-	return FAIL(
-		err, KEEL_ENOTSUP,
-		"its ACL has the %s '%.*s', whose number neither the archive nor this machine knows",
-		is_user ? "user" : "group", (int)MIN(name.len, SHOWN_BYTES),
-		(const char *)name.ptr);
+		return FAIL_PLAIN(err, KEEL_ENOENT);
+	return KEEL_OK;
 }
 
 static int parse_entry(struct span text, const struct member *member, struct owner_names names,
@@ -201,7 +196,20 @@ static int parse_entry(struct span text, const struct member *member, struct own
 	return find_id(name, member, names, out, err);
 }
 
-int acl_from_pax_text(struct span text, const struct member *member, struct owner_names names,
+static int add_text_entry(struct entries *entries, struct span text, struct member *member,
+			  struct owner_names names, struct keel_error *err)
+{
+	struct entry entry = { 0 };
+	const int rc = parse_entry(text, member, names, &entry, err);
+
+	if (rc != KEEL_ENOENT)
+		return rc < 0 ? rc : add_entry(entries, entry, err);
+	entries->tags |= entry.tag; /* so the ACL keeps its mask */
+	member->has_unread_xattrs = true;
+	return KEEL_OK;
+}
+
+int acl_from_pax_text(struct span text, struct member *member, struct owner_names names,
 		      struct buf *out, struct keel_error *err)
 {
 	CLEANUP(entries_free) struct entries entries = { 0 };
@@ -210,12 +218,9 @@ int acl_from_pax_text(struct span text, const struct member *member, struct owne
 		for (struct span line = take_field(&text, '\n'); line.len;) {
 			struct span commented = take_field(&line, ',');
 			struct span item = take_field(&commented, '#');
-			struct entry entry;
 
-			if (!item.len)
-				continue;
-			TRY(parse_entry(item, member, names, &entry, err));
-			TRY(add_entry(&entries, entry, err));
+			if (item.len)
+				TRY(add_text_entry(&entries, item, member, names, err));
 		}
 	}
 	return encode(&entries, member->mode, out, err);

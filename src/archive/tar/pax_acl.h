@@ -18,11 +18,11 @@ struct owner_names {
 
 /*
  * From entries such as "user:1000:rw-" or "user:ann:rw-:1000", between commas or newlines. GNU tar
- * writes names with no number. One that `names` cannot find is KEEL_ENOTSUP, since dropping the
- * entry could lift a restriction.
+ * writes names with no number. The entry of one that `names` cannot find is left out, which sets
+ * the member's `has_unread_xattrs`.
  */
-MUST_CHECK int acl_from_pax_text(struct span text, const struct member *member,
-				 struct owner_names names, struct buf *out, struct keel_error *err);
+MUST_CHECK int acl_from_pax_text(struct span text, struct member *member, struct owner_names names,
+				 struct buf *out, struct keel_error *err);
 
 /* From the value of a system.posix_acl_* xattr. */
 MUST_CHECK int acl_from_pax_binary(struct span value, const struct member *member, struct buf *out,

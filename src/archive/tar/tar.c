@@ -127,6 +127,7 @@ static int read_block(struct tar *tar, bool *is_found, struct keel_error *err)
 	if (!tar_block_is_header(block.ptr))
 		return FAIL(err, KEEL_ECORRUPT, "damaged header: the checksum is wrong");
 	mem_copy(tar->headers.block, block.ptr, TAR_BLOCK_BYTES);
+	tar_block_normalize(tar->headers.block);
 	stream_consume(tar->stream, TAR_BLOCK_BYTES);
 	return KEEL_OK;
 }
@@ -167,9 +168,25 @@ static int hand_on(struct tar *tar, struct member_sink *sink, struct keel_error 
 }
 
 /*
- * The marker is two blocks of zeros. One alone is more likely a header that was wiped, so unlike
- * GNU tar we do not stop there. A stream that ends within a block of the padding was cut too.
+ * Old versions of Ant and Maven end a tar with one block of zeros, and fill the record with what
+ * was left in their buffer. If the stream goes on, or has a real end marker, the block is a header
+ * that was wiped, so unlike GNU tar we do not stop there.
  */
+static int check_lone_block(struct tar *tar, uint64_t offset, struct keel_error *err)
+{
+	const size_t padding = (size_t)padding_after(offset_of(tar), TAR_RECORD_BYTES);
+	struct span rest, tail;
+
+	TRY(stream_peek(tar->stream, padding + 1, &rest, err));
+	tail.len = MIN(rest.len, TAR_END_MARKER_BYTES);
+	tail.ptr = rest.ptr + rest.len - tail.len;
+	if (rest.len <= padding && leading_zeros(tail) < TAR_END_MARKER_BYTES)
+		return KEEL_OK;
+	return FAIL(err, KEEL_ECORRUPT,
+		    "at byte %" PRIu64 " of the tar: damaged header: it is all zeros", offset);
+}
+
+/* The marker is two blocks of zeros. A stream that ends within a block of the padding was cut. */
 static int read_end(struct tar *tar, bool *has_marker, struct keel_error *err)
 {
 	const uint64_t offset = offset_of(tar);
@@ -180,9 +197,7 @@ static int read_end(struct tar *tar, bool *has_marker, struct keel_error *err)
 	TRY(skip_zeros(tar->stream, TAR_END_MARKER_BYTES + padding, &zeros, err));
 	TRY(stream_peek(tar->stream, 1, &rest, err));
 	if (rest.len && zeros < TAR_END_MARKER_BYTES)
-		return FAIL(err, KEEL_ECORRUPT,
-			    "at byte %" PRIu64 " of the tar: damaged header: it is all zeros",
-			    offset);
+		TRY(check_lone_block(tar, offset, err));
 	*has_marker = zeros >= TAR_END_MARKER_BYTES && (rest.len || zeros % TAR_BLOCK_BYTES == 0);
 	return skip_trailing(tar->stream, err);
 }

@@ -7,7 +7,7 @@
 
 enum { MODE_AT = 100, UID_AT = 108, GID_AT = 116, ID_BYTES = 8 };
 enum { SIZE_AT = 124, SIZE_BYTES = 12, TIME_AT = 136, TIME_BYTES = 12 };
-enum { SUM_AT = 148, SUM_BYTES = 8, MAGIC_AT = 257 };
+enum { SUM_AT = 148, SUM_BYTES = 8, MAGIC_AT = 257, DEVICE_AT = 329, DEVICE_BYTES = 16 };
 enum { BASE_256_MARK = 0x80, BASE_256_NEGATIVE_MARK = 0xff };
 
 /* Digits, which spaces may precede, and which a space, a NUL or the field's end must follow. */
@@ -84,13 +84,31 @@ bool tar_block_is_header(const uint8_t *block)
 	return stated == sum_of(block, 0) || stated + 128 * TAR_BLOCK_BYTES == sum_of(block, 128);
 }
 
+static void set_sum(uint8_t *block)
+{
+	text_format((char *)block + SUM_AT, SUM_BYTES, "%06o", sum_of(block, 0));
+}
+
+void tar_block_normalize(uint8_t *block)
+{
+	static const size_t numbers[] = { MODE_AT, UID_AT, GID_AT, SIZE_AT, TIME_AT };
+	const uint8_t type = block[TAR_TYPE_AT];
+
+	for (size_t i = 0; i < ARRAY_LEN(numbers); i++)
+		if (!block[numbers[i]])
+			block[numbers[i]] = ' ';
+	if (type != TAR_CHAR_DEVICE && type != TAR_BLOCK_DEVICE)
+		mem_zero(block + DEVICE_AT, DEVICE_BYTES);
+	set_sum(block);
+}
+
 void tar_block_make_pax(uint8_t *block, uint32_t bytes)
 {
 	mem_zero(block, TAR_BLOCK_BYTES);
 	block[0] = block[TAR_TYPE_AT] = TAR_PAX;
 	mem_copy(block + MAGIC_AT, "ustar\00000", 8);
 	text_format((char *)block + SIZE_AT, SIZE_BYTES, "%011o", bytes);
-	text_format((char *)block + SUM_AT, SUM_BYTES, "%06o", sum_of(block, 0));
+	set_sum(block);
 }
 
 bool tar_probe(struct span head)

@@ -34,6 +34,12 @@ enum tar_type {
 /* Whether its checksum is right, over unsigned bytes or, as some old writers have it, signed. */
 bool tar_block_is_header(const uint8_t *block);
 
+/*
+ * Rewrite what GNU tar tolerates, and libarchive would misread or refuse: a NUL before a number, as
+ * AIX writes, and junk in the device numbers of a member that is no device.
+ */
+void tar_block_normalize(uint8_t *block);
+
 MUST_CHECK int tar_block_size(const uint8_t *block, uint64_t *out, struct keel_error *err);
 
 /*

@@ -82,6 +82,7 @@ static void apply_extensions(struct member *member, const struct tar_headers *he
 		member->gid = pax->gid;
 	if (pax->has_mtime)
 		member->mtime = pax->mtime;
+	member->has_unread_xattrs = pax->has_global_xattrs;
 }
 
 static bool ends_in_slash(struct span path)

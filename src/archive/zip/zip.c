@@ -209,8 +209,11 @@ static int add_entries(struct loader *loader, struct keel_error *err)
 	}
 	if (!zip_directory_is_whole(&headers->directory, count, at))
 		return FAIL(err, KEEL_ECORRUPT,
-			    "damaged central directory: it stops after %ju entries, and states %ju",
-			    (uintmax_t)count, (uintmax_t)headers->directory.stated_count);
+			    "damaged central directory: it has %ju entries in %ju bytes, "
+			    "and states %ju in %ju",
+			    (uintmax_t)count, (uintmax_t)(at - headers->directory.start),
+			    (uintmax_t)headers->directory.stated_count,
+			    (uintmax_t)headers->directory.stated_bytes);
 	return check_claims(loader, err);
 }
 

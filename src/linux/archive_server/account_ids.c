@@ -8,6 +8,7 @@
 
 struct account {
 	struct span question;
+	bool exists;
 	uint32_t id;
 };
 
@@ -27,15 +28,12 @@ static int ask(struct link *link, struct span question, uint64_t hash, const str
 		return FAIL(err, KEEL_ELIMIT, "the ACLs name more than %d users and groups",
 			    ARCHIVE_MAX_ACCOUNTS);
 	answer = link_call(link, ARCHIVE_NEED_ID, question);
-	if (!cursor_u8(&answer))
-		return FAIL_PLAIN(err, KEEL_ENOENT);
 	*out = account = ARENA_NEW(&link->account_arena, struct account);
 	if (!account)
 		return FAIL_MEMORY(err);
-	*account = (struct account){
-		span_of(arena_copy(&link->account_arena, question), question.len),
-		cursor_u32(&answer),
-	};
+	account->question = span_of(arena_copy(&link->account_arena, question), question.len);
+	account->exists = cursor_u8(&answer);
+	account->id = cursor_u32(&answer);
 	if (!account->question.ptr || !table_add(&link->accounts, HOST_HEAP, hash, account))
 		return FAIL_MEMORY(err);
 	return KEEL_OK;
@@ -61,7 +59,7 @@ static int find_id(struct account_ids *ids, bool is_user, struct span name, uint
 	if (!account)
 		TRY(ask(link, question, hash, &account, err));
 	*out = account->id;
-	return KEEL_OK;
+	return account->exists ? KEEL_OK : FAIL_PLAIN(err, KEEL_ENOENT);
 }
 
 void link_init_account_ids(struct link *link)

@@ -158,7 +158,7 @@ def test_acls_are_kept(keel, work, writer):
     assert_extracts_as(keel, work / "archive", tree)
 
 
-def test_the_names_in_an_acl_are_this_machines_or_refused(keel, work):
+def test_the_names_in_an_acl_are_this_machines_or_skipped(keel, work):
     tree = build(work / "tree", {"file": File(mode=0o755, xattrs={ACL_ACCESS: acl(1, 4)})})
     tool("tar", "--acls", "-cf", work / "names", "-C", tree, ".")
     names = (work / "names").read_bytes()
@@ -166,8 +166,18 @@ def test_the_names_in_an_acl_are_this_machines_or_refused(keel, work):
     assert_extracts_as(keel, work / "names", tree)
 
     (work / "unknown").write_bytes(names.replace(b"user:daemon:", b"user:no-one:"))
-    report = refused(keel, build(work / "dest", {"old": "old"}), "unknown", "dest")
-    assert "'no-one'" in report["error"]
+    assert keel.json("sync", "unknown", "dest")["skipped"]["xattrs"] == 1
+    assert tool("getfacl", "-c", work / "dest/file").count("user:") == 1
+    assert "left out" in keel("export", "unknown", "-o", "again.tar").err
+
+
+def test_a_name_that_many_acls_have_is_looked_up_once(keel, work):
+    with tarfile.open(work / "archive", "w") as archive:
+        for number in range(5000):
+            member = tarfile.TarInfo(str(number))
+            member.pax_headers = {"SCHILY.acl.access": "user:no-one:r--"}
+            archive.addfile(member)
+    assert len(keel("ls", "archive").out.split()) == 5000
 
 
 def test_a_git_archive_is_read(keel, work):
@@ -199,9 +209,18 @@ def test_no_volume_of_a_multi_volume_tar_is_taken_for_a_tree(keel, work):
     tree, dest = build(work / "tree", {"f": noise(30000)}), build(work / "dest", {"old": "old"})
     for form in "gnu", "pax":
         tool("tar", "-H", form, "-cM", "-L20", "-f", work / "1", "-f", work / "2", "-C", tree, ".")
-        for volume, code, words in ("1", 2, "truncated"), ("2", 1, "multi-volume"):
-            report = refused(keel, dest, "--delete", volume, dest, code=code)
+        for volume, words in ("1", "truncated"), ("2", "multi-volume"):
+            report = refused(keel, dest, "--delete", volume, dest, code=2)
             assert words in report["error"]
+
+
+@pytest.mark.parametrize(("start", "command"), [
+    (b"!<arch>\ndebian-binary", "dpkg-deb"), (b"\xed\xab\xee\xdb", "rpm2cpio"),
+    (b"\x1f\x9d\x90", "gzip"), (b"LZIP\1", "lzip"), (b"]\0\0\x80", "xz"),
+    (b"\x89LZO\0", "lzop"), (b"Rar!\x1a\7", "unrar")])
+def test_another_kind_of_archive_is_refused_with_advice(keel, work, start, command):
+    (work / "archive").write_bytes(start + bytes(100))
+    assert f"`{command} " in keel("ls", "archive", code=2).err
 
 
 def test_an_empty_tar_is_a_tree_but_a_blank_disk_is_not(keel, work):
@@ -297,4 +316,6 @@ def test_the_corpus_files_that_gnu_tar_fails_on(keel, work):
     (work / "want").mkdir()
     tool("bsdtar", "-xpf", archive, "--numeric-owner", "-C", work / "want")
     assert_extracts_as(keel, archive, work / "want")
-    assert "empty name" in keel("ls", corpus() / "tar/pax-global-records.tar", code=2).err
+    # GNU tar gives the first two names, and takes an empty global path for the others' name.
+    names = keel("ls", corpus() / "tar/pax-global-records.tar").out.split()
+    assert names == ["file2", "file3", "file4", "global1"]

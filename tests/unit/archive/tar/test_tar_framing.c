@@ -136,6 +136,23 @@ static void test_what_follows_the_marker_is_ignored_but_checked(void **state)
 	expect_failure(buf_span(&packed), KEEL_ECORRUPT, "gzip");
 }
 
+static void test_one_block_of_zeros_ends_only_a_whole_tar_in_its_last_record(void **state)
+{
+	struct reading whole = { .archive.is_whole = true };
+	BUF(tar);
+
+	put_tar(&tar, '0', "a", BYTES("one"));
+	put_zeros(&tar, BLOCK);
+	while (tar.len <= RECORD)
+		buf_u8(&tar, 'x');
+	expect_failure(span_of(tar.ptr, RECORD), KEEL_ECORRUPT, "end marker");
+	assert_ok(read_bytes(&whole, span_of(tar.ptr, RECORD)));
+	assert_string_equal(whole.lines, "a=one");
+	assert_status(read_bytes(&whole, buf_span(&tar)), KEEL_ECORRUPT);
+	mem_zero(tar.ptr + RECORD - MARKER, MARKER);
+	assert_status(read_bytes(&whole, span_of(tar.ptr, RECORD)), KEEL_ECORRUPT);
+}
+
 static void test_a_damaged_header_is_never_passed_over(void **state)
 {
 	static const struct {
@@ -280,6 +297,7 @@ int main(void)
 		cmocka_unit_test(test_a_cut_compressed_tar_is_an_error),
 		cmocka_unit_test(test_a_compressed_tar_needs_no_marker_unless_garbage_follows),
 		cmocka_unit_test(test_what_follows_the_marker_is_ignored_but_checked),
+		cmocka_unit_test(test_one_block_of_zeros_ends_only_a_whole_tar_in_its_last_record),
 		cmocka_unit_test(test_a_damaged_header_is_never_passed_over),
 		cmocka_unit_test(test_only_a_few_zeros_are_an_empty_tar),
 		cmocka_unit_test(test_a_name_is_not_taken_for_a_magic),

@@ -117,10 +117,10 @@ static void test_a_later_volume_is_refused(void **state)
 	BUF(tar);
 
 	put_tar(&tar, 'M', "f", BYTES("rest"));
-	expect_failure(buf_span(&tar), KEEL_ENOTSUP, "multi-volume");
+	expect_failure(buf_span(&tar), KEEL_ECORRUPT, "multi-volume");
 	buf_reset(&tar);
 	put_pax(&tar, 'g', "GNU.volume.filename=f|GNU.volume.offset=512");
-	expect_failure(buf_span(&tar), KEEL_ENOTSUP, "multi-volume");
+	expect_failure(buf_span(&tar), KEEL_ECORRUPT, "multi-volume");
 }
 
 static void test_a_global_header_lasts_until_the_next(void **state)
@@ -141,7 +141,50 @@ static void test_a_global_header_lasts_until_the_next(void **state)
 	assert_true(member.uid == 7 && member.gid == 5 && member.mtime.sec == 9);
 
 	put_pax(&tar, 'g', "size=1");
-	expect_failure(buf_span(&tar), KEEL_ENOTSUP, "global pax header");
+	expect_failure(buf_span(&tar), KEEL_ECORRUPT, "global pax header");
+}
+
+static void test_an_empty_global_path_withdraws_the_earlier_one(void **state)
+{
+	BUF(tar);
+
+	put_pax(&tar, 'g', "path=global");
+	put_tar(&tar, '0', "a", BYTES(""));
+	put_pax(&tar, 'g', "path=");
+	put_tar(&tar, '0', "b", BYTES(""));
+	put_zeros(&tar, MARKER);
+	expect_members(buf_span(&tar), "global b");
+}
+
+static void test_xattrs_that_are_left_out_are_reported(void **state)
+{
+	BUF(tar);
+
+	put_pax(&tar, 'x', "SCHILY.acl.access=user:unknown:r--");
+	put_tar(&tar, '0', "a", BYTES(""));
+	assert_true(last_member(&tar).has_unread_xattrs);
+	put_pax(&tar, 'x', "SCHILY.acl.access=user:ann:r--");
+	put_tar(&tar, '0', "b", BYTES(""));
+	assert_false(last_member(&tar).has_unread_xattrs);
+	put_pax(&tar, 'g', "SCHILY.xattr.user.a=1");
+	put_tar(&tar, '0', "c", BYTES(""));
+	assert_true(last_member(&tar).has_unread_xattrs);
+}
+
+static void test_sloppy_numbers_are_read_as_by_gnu_tar(void **state)
+{
+	static const size_t starts[] = { 100, 108, 116, 124, 136 };
+	struct member member;
+	BUF(tar);
+
+	put_tar_header(&tar, '0', "a", 3);
+	for (size_t i = 0; i < ARRAY_LEN(starts); i++)
+		patch_tar_header(&tar, starts[i], BYTES("\0"));
+	patch_tar_header(&tar, 329, BYTES("dos"));
+	put_padded(&tar, BYTES("one"));
+	member = last_member(&tar);
+	assert_true(member.mode == 0640 && member.uid == 7 && member.gid == 8);
+	assert_true(member.size_bytes == 3 && member.mtime.sec == 9);
 }
 
 static void test_times(void **state)
@@ -302,8 +345,8 @@ static void test_acls(void **state)
 		{ ACL "user::rw-,group::r--,other::---", KEEL_OK, "f" },
 		{ ACL, KEEL_OK, "f" },
 		{ "SCHILY.acl.default=user::rwx", KEEL_OK, "f" },
-		{ ACL "user:staff:r--", KEEL_ENOTSUP, "the user 'staff'" },
-		{ ACL "group:4294967296:r--", KEEL_ENOTSUP, "the group '4294967296'" },
+		{ ACL "user:staff:r--", KEEL_OK, "f{" ACCESS "=u6g4m4o0}" },
+		{ ACL "group:4294967296:r--,u:5:w", KEEL_OK, "f{" ACCESS "=u6u5:2g4m4o0}" },
 		{ ACL "user:a:r--:4294967296", KEEL_ECORRUPT, "malformed" },
 		{ ACL "user:4294967295:r--", KEEL_ECORRUPT, "malformed" },
 		{ ACL "user:1:rwq", KEEL_ECORRUPT, "malformed" },
@@ -342,6 +385,9 @@ int main(void)
 		cmocka_unit_test(test_only_files_and_dumpdirs_have_data),
 		cmocka_unit_test(test_a_later_volume_is_refused),
 		cmocka_unit_test(test_a_global_header_lasts_until_the_next),
+		cmocka_unit_test(test_an_empty_global_path_withdraws_the_earlier_one),
+		cmocka_unit_test(test_xattrs_that_are_left_out_are_reported),
+		cmocka_unit_test(test_sloppy_numbers_are_read_as_by_gnu_tar),
 		cmocka_unit_test(test_times),
 		cmocka_unit_test(test_base_256_and_a_signed_checksum),
 		cmocka_unit_test(test_bad_records_are_errors),
