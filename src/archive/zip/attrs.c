@@ -14,9 +14,6 @@
 
 enum { DOS_READ_ONLY = 0x01, DOS_LABEL = 0x08, DOS_FIRST_YEAR = 1980 };
 
-#define NTFS_TICKS_PER_SECOND 10000000
-#define NTFS_SECONDS_BEFORE_1970 11644473600
-
 static bool is_from_dos(const struct zip_entry *entry)
 {
 	return entry->host == ZIP_HOST_DOS || entry->host == ZIP_HOST_OS2 ||
@@ -141,22 +138,6 @@ static bool find_unix_time(const struct zip_entry *entry, struct span extra, str
 	return !in.overrun;
 }
 
-static bool find_ntfs_time(struct span extra, struct keel_time *out)
-{
-	enum { TIMES_TAG = 1 };
-	struct cursor in = zip_extra_find(extra, ZIP_EXTRA_NTFS);
-	uint64_t ticks;
-
-	cursor_u32(&in); /* reserved; the rest has the form of extra fields */
-	in = zip_extra_find(in.rest, TIMES_TAG);
-	ticks = cursor_u64(&in);
-	*out = (struct keel_time){
-		(int64_t)(ticks / NTFS_TICKS_PER_SECOND) - NTFS_SECONDS_BEFORE_1970,
-		(uint32_t)(ticks % NTFS_TICKS_PER_SECOND) * 100,
-	};
-	return ticks != 0;
-}
-
 static long utc_offset_at(time_t when)
 {
 	struct tm local;
@@ -170,7 +151,7 @@ static struct keel_time dos_time(const struct zip_entry *entry)
 	struct tm local = {
 		.tm_year = year_of(entry) - 1900,
 		.tm_mon = MAX(entry->dos_date >> 5 & 15, 1) - 1,
-		.tm_mday = MAX(entry->dos_date & 31, 1),
+		.tm_mday = entry->dos_date & 31,
 		.tm_hour = entry->dos_time >> 11,
 		.tm_min = entry->dos_time >> 5 & 63,
 		.tm_sec = (entry->dos_time & 31) * 2,
@@ -180,14 +161,12 @@ static struct keel_time dos_time(const struct zip_entry *entry)
 	return (struct keel_time){ .sec = as_utc - utc_offset_at(as_utc - utc_offset_at(as_utc)) };
 }
 
-/* Where the two headers differ, unzip takes the local one's time. */
+/* Where the two headers differ, unzip takes the local one's time. It ignores the NTFS field. */
 static struct keel_time mtime_of(const struct zip_entry *entry, struct span local_extra)
 {
 	struct keel_time time;
 
-	if (find_unix_time(entry, local_extra, &time) ||
-	    find_unix_time(entry, entry->extra, &time) || find_ntfs_time(entry->extra, &time) ||
-	    find_ntfs_time(local_extra, &time))
+	if (find_unix_time(entry, local_extra, &time) || find_unix_time(entry, entry->extra, &time))
 		return time;
 	return dos_time(entry);
 }

@@ -92,10 +92,10 @@ def test_random_trees(keel, work, writer):
         (work / "plain.zip").unlink(missing_ok=True)
         tool("sh", "-c", WRITERS[writer], archive, cwd=random_tree(work / str(seed), seed),
              env=os.environ | {"LC_ALL": "C.UTF-8"})
-        # 7-Zip has the exact time only in a field that unzip does not read.
-        dest = check(keel, archive, ignore=["mtime"] * (writer == "7zip"))
+        dest = check(keel, archive)
         if writer not in ("bare", "python"):
-            assert_same(dest, work / str(seed), ignore=["mode"])
+            # 7-Zip has the exact time only in a field that unzip does not read.
+            assert_same(dest, work / str(seed), ignore=["mode", *["mtime"] * (writer == "7zip")])
 
 
 @pytest.mark.parametrize("method", ["LZMA", "LZMA:eos=off", "PPMd", "XZ"])
@@ -133,8 +133,7 @@ def test_the_corpus(keel, work):
         assert set(snapshot(work / name)) == paths
     zstd = zips / "test_read_format_zip_zstd.zipx"
     assert keel("cat", f"{zstd}:/vimrc").out == tool("bsdtar", "-xOf", zstd)
-    keel("sync", zips / "time-7zip.zip", "time")
-    assert (work / "time/test.txt").stat().st_mtime_ns == 1509509517_244817900
+    check(keel, zips / "time-7zip.zip")
 
 
 def test_layouts(keel, work):
@@ -228,12 +227,18 @@ def test_times(keel):
         2 * 10**9: Member(b"", extra=extra(0x5855, "2I", 9, 2)),
         3 * 10**9: Member(b"", local={"extra": extra(0x000d, "2I2H", 9, 3, 0, 0)}),
         4 * 10**9: Member(b"", extra=stamp, local={"extra": extra(0x5455, "BI", 1, 4)}),
-        5 * 10**9 + 100: Member(b"", extra=extra(0x5455, "BI", 2, 9) + ntfs),
         -10**9: Member(b"", extra=extra(0x5455, "Bi", 1, -1), date=(1980, 1, 1, 0)),
         2**31 * 10**9: Member(b"", extra=extra(0x5455, "BI", 1, 2**31), date=(2038, 1, 19, 3)),
     }
     tree = unpack(keel, [replace(member, name=b"%d" % time) for time, member in times.items()])
     assert {name: entry.mtime for name, entry in tree.items()} == {str(t): t for t in times}
+
+
+def test_the_dos_time_counts_where_unzip_takes_it(keel, work):
+    ntfs = extra(0x000a, "IHH3Q", 0, 1, 24, 116444736000000000, 0, 0)
+    check(keel, written(work, make_zip([
+        Member(b"ntfs", extra=ntfs), Member(b"atime", extra=extra(0x5455, "BI", 2, 9)),
+        Member(b"android", date=(1980, 0, 0, 0))])))
 
 
 @pytest.mark.root
