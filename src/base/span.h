@@ -84,6 +84,33 @@ static inline bool span_starts_with(struct span s, const char *prefix)
 	return s.len >= len && mem_compare(s.ptr, prefix, len) == 0;
 }
 
+static inline bool span_ends_with(struct span s, const char *suffix)
+{
+	size_t len = str_len(suffix);
+
+	return s.len >= len && (!len || mem_compare(s.ptr + s.len - len, suffix, len) == 0);
+}
+
+static inline bool span_is(struct span s, const char *text)
+{
+	return span_equal(s, span_str(text));
+}
+
+/* What follows the first `bytes`, if anything. */
+static inline struct span span_after(struct span s, size_t bytes)
+{
+	return bytes < s.len ? span_of(s.ptr + bytes, s.len - bytes) : (struct span){ 0 };
+}
+
+static inline size_t span_leading_zeros(struct span s)
+{
+	size_t count = 0;
+
+	while (count < s.len && !s.ptr[count])
+		count++;
+	return count;
+}
+
 /* The index of the first `byte`, or s.len. */
 static inline size_t span_find(struct span s, uint8_t byte)
 {

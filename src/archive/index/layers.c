@@ -189,7 +189,7 @@ int index_add_marker(struct index *index, const struct member_path *path, struct
 	bool is_merged = index->options.mode == INDEX_MERGED_LAYERS;
 	struct span name = path->name, prefix;
 
-	if (span_equal(name, span_str(OPAQUE_MARKER)))
+	if (span_is(name, OPAQUE_MARKER))
 		return is_merged ? apply_opaque(index, path->dir, err)
 				 : record_marker(index, path->dir, (struct span){ 0 }, mtime, err);
 	span_take(&name, str_len(WHITEOUT_PREFIX), &prefix);

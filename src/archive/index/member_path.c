@@ -27,11 +27,11 @@ int member_path_parse(struct span text, uint32_t strip, const char *what, struct
 	if (text.len && memchr(text.ptr, 0, text.len))
 		return FAIL(err, KEEL_ECORRUPT, "%s holds a NUL", what);
 	while (next_component(&text, &name)) {
-		if (span_equal(name, span_str("..")))
+		if (span_is(name, ".."))
 			return FAIL(err, KEEL_ECORRUPT, "%s holds '..'", what);
 		if (++count <= strip)
 			continue;
-		out->ends_in_dot = span_equal(name, span_str("."));
+		out->ends_in_dot = span_is(name, ".");
 		if (out->ends_in_dot)
 			continue;
 		if (!start) {

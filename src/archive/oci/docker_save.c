@@ -7,22 +7,8 @@
  */
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 
 #include "archive/oci/formats.h"
-
-/* Docker ignores the case of keys, and Jib has relied on that. */
-static json_t *field(json_t *entry, const char *name)
-{
-	json_t *value = json_object_get(entry, name);
-
-	for (void *at = json_object_iter(entry); at && !value;
-	     at = json_object_iter_next(entry, at)) {
-		if (strcasecmp(json_object_iter_key(at), name) == 0)
-			value = json_object_iter_value(at);
-	}
-	return value;
-}
 
 /*
  * Write the digest that a path states, or else "". The forms are "blobs/ALGORITHM/HEX",
@@ -81,10 +67,11 @@ static int describe_layer(struct oci *oci, const json_t *sources, struct layer *
 static int read_image(struct oci *oci, json_t *entry, struct container *image,
 		      struct keel_error *err)
 {
-	const json_t *layers = field(entry, "Layers"), *sources = field(entry, "LayerSources");
+	const json_t *layers = json_object_get(entry, "layers");
+	const json_t *sources = json_object_get(entry, "LayerSources");
 	struct blob config;
 
-	TRY(copy_path(oci, field(entry, "Config"), ".json", &config, err));
+	TRY(copy_path(oci, json_object_get(entry, "config"), ".json", &config, err));
 	TRY(container_make_layers(oci, image, layers, err));
 	for (size_t i = 0; i < image->layer_count; i++)
 		TRY(copy_path(oci, json_array_get(layers, i), ".tar.gz", &image->layers[i].blob,
@@ -120,7 +107,7 @@ static int add_image(struct oci *oci, json_t *entry, struct keel_error *err)
 	if (!reference)
 		return FAIL_MEMORY(err);
 	oci->descriptor_count++;
-	TRY(copy_tags(oci, field(entry, "RepoTags"), reference, err));
+	TRY(copy_tags(oci, json_object_get(entry, "RepoTags"), reference, err));
 	return catalog_add(oci, &image, read_image(oci, entry, &image, &cause), &cause, err);
 }
 
@@ -128,11 +115,12 @@ static int add_image(struct oci *oci, json_t *entry, struct keel_error *err)
 static int recognize(struct oci *oci, json_t *entry, bool *is_found, struct keel_error *err)
 {
 	CLEANUP(json_drop) json_t *config = NULL;
-	const struct blob blob = blob_at(json_text(field(entry, "Config")));
+	const struct blob blob = blob_at(json_text_at(entry, "config"));
 	char digest[DIGEST_TEXT_BYTES];
 	int rc;
 
-	if (!blob.path[0] || !(field(entry, "Layers") || field(entry, "RepoTags")))
+	if (!blob.path[0] ||
+	    !(json_object_get(entry, "layers") || json_object_get(entry, "RepoTags")))
 		return KEEL_OK;
 	digest_in_path(blob.path, ".json", digest);
 	rc = digest[0] ? KEEL_OK : catalog_read_json(oci, &blob, &config, err);
@@ -179,15 +167,25 @@ static json_t *first_value(json_t *object)
 	return json_object_iter_value(json_object_iter(object));
 }
 
-/* Docker also writes "repositories", which is { NAME: { TAG: ID } }. */
+static bool has_old_layer(struct oci *oci, const char *id)
+{
+	CLEANUP(stream_drop) struct stream *stream = NULL;
+	char path[SHA256_HEX_DIGITS + sizeof("/layer.tar")];
+	struct blob blob = blob_at(path);
+
+	snprintf(path, sizeof(path), "%s/layer.tar", id);
+	return hex_digit_count(span_str(id)) == SHA256_HEX_DIGITS &&
+	       blob_open(oci->files, &blob, &stream, &blob.size_bytes, NULL) != KEEL_ENOENT;
+}
+
+/* Docker also writes "repositories", which is { NAME: { TAG: ID } }, for the top layer's ID. */
 int docker_save_check_absent(struct oci *oci, struct keel_error *err)
 {
 	CLEANUP(json_drop) json_t *names = NULL;
 	const struct blob blob = blob_at("repositories");
 	const int rc = catalog_read_json(oci, &blob, &names, err);
-	const struct span id = span_str(json_text(first_value(first_value(names))));
 
-	if (id.len == SHA256_HEX_DIGITS && hex_digit_count(id) == id.len)
+	if (has_old_layer(oci, json_text(first_value(first_value(names)))))
 		return FAIL(err, KEEL_ECORRUPT,
 			    "the container image has no valid manifest.json: it is damaged, or was "
 			    "saved by a Docker before 1.10");

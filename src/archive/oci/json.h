@@ -6,7 +6,10 @@
 
 #include "base/error.h"
 
-/* A key that appears twice is KEEL_ECORRUPT, since other programs might read the other value. */
+/*
+ * A key that appears twice is KEEL_ECORRUPT, since other programs might read the other value. The
+ * fields of manifests are found in any case, as Docker and umoci find them: "Layers" is "layers".
+ */
 MUST_CHECK int json_parse(struct span text, json_t **out, struct keel_error *err);
 
 /* For CLEANUP(). `*value` may be NULL. */

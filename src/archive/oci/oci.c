@@ -3,25 +3,15 @@
 #include <string.h>
 
 #include "archive/oci/formats.h"
+#include "base/entry.h"
 #include "linux/sys/runtime.h"
-
-static bool ends_with(struct span text, const char *suffix)
-{
-	const size_t len = strlen(suffix);
-
-	return text.len >= len && mem_compare(text.ptr + text.len - len, suffix, len) == 0;
-}
 
 /* Split off the first component of `path` that is not "." or empty. Empty if there is none. */
 static struct span take_component(struct span *path)
 {
-	struct span name = { 0 }, slash;
+	struct span name;
 
-	while (path->len && (!name.len || span_equal(name, span_str(".")))) {
-		span_take(path, span_find(*path, '/'), &name);
-		span_take(path, 1, &slash);
-	}
-	return name;
+	return path_next(path, &name) ? name : (struct span){ 0 };
 }
 
 static bool is_named_by_digest(struct span name)
@@ -36,13 +26,13 @@ bool oci_may_need(struct span path)
 	const struct span first = take_component(&path), second = take_component(&path);
 
 	if (take_component(&path).len)
-		return span_equal(first, span_str("blobs")) && !take_component(&path).len;
+		return span_is(first, "blobs") && !take_component(&path).len;
 	if (second.len)
 		return is_named_by_digest(second) || span_starts_with(second, "layer.") ||
-		       ends_with(second, ".tar");
-	return is_named_by_digest(first) || ends_with(first, ".json") || ends_with(first, ".tar") ||
-	       ends_with(first, ".tar.gz") || span_equal(first, span_str("oci-layout")) ||
-	       span_equal(first, span_str("repositories"));
+		       span_ends_with(second, ".tar");
+	return is_named_by_digest(first) || span_ends_with(first, ".json") ||
+	       span_ends_with(first, ".tar") || span_ends_with(first, ".tar.gz") ||
+	       span_is(first, "oci-layout") || span_is(first, "repositories");
 }
 
 /*

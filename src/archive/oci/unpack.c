@@ -10,6 +10,7 @@
 
 #include "archive/oci/catalog.h"
 #include "archive/stream/decompress.h"
+#include "archive/tar/framing.h"
 #include "archive/tar/tar.h"
 
 /* The digests will show whether the tar is whole. Docker takes an empty file for an empty tar. */
@@ -37,8 +38,20 @@ static int verify_stored(struct stream *hashed, const char *name, const char *di
 	return rc;
 }
 
-/* Read `stored` and verify the diff_id. After a failure, no more is decompressed: it may be a bomb.
+/*
+ * Pass over the rest of a compressed layer. An image can repeat one blob hundreds of times, so what
+ * gave no output counts as trailing too.
  */
+static int finish_compressed(struct stream *stored, const struct stream *tar,
+			     struct member_sink *sink, struct keel_error *err)
+{
+	const uint64_t useful_bytes = MIN(stored->consumed_bytes, 2 * tar->consumed_bytes);
+
+	TRY(count_trailing_bytes(sink, stored->consumed_bytes - useful_bytes, err));
+	return skip_trailing(stored, sink, err);
+}
+
+/* Read `stored` and verify the diff_id. After a failure, decompress no more: it may be a bomb. */
 static int read_tar(struct stream *stored, const struct codec *codec, const char *diff_id,
 		    struct member_sink *sink, struct keel_error *err)
 {
@@ -51,6 +64,8 @@ static int read_tar(struct stream *stored, const struct codec *codec, const char
 	TRY(stream_digest(digest_algorithm_of(diff_id), codec ? decompressed : stored, &hashed,
 			  err));
 	rc = read_members(hashed, sink, err);
+	if (rc == KEEL_OK && codec)
+		rc = finish_compressed(stored, hashed, sink, err);
 	return rc < 0 && codec ? rc : verify_stored(hashed, "diff_id", diff_id, rc, err);
 }
 

@@ -117,10 +117,8 @@ static const struct codec *next_codec(const struct decompressor *self, struct sp
 
 static size_t padding_bytes(struct span head)
 {
-	size_t zeros = 0;
+	const size_t zeros = span_leading_zeros(head);
 
-	while (zeros < head.len && !head.ptr[zeros])
-		zeros++;
 	return zeros - zeros % PADDING_UNIT_BYTES;
 }
 

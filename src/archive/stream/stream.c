@@ -1,12 +1,6 @@
 /* stream.c - peeking, consuming and skipping, on top of a stream's fill(). */
 #include "archive/stream/stream.h"
 
-static struct span after(struct span bytes, size_t count)
-{
-	return count < bytes.len ? span_of(bytes.ptr + count, bytes.len - count)
-				 : (struct span){ 0 };
-}
-
 /* Make `unjoined` hold bytes, unless the stream has ended. */
 static int refill(struct stream *stream, struct keel_error *err)
 {
@@ -32,7 +26,7 @@ static int join(struct stream *stream, size_t least, struct keel_error *err)
 		bytes = MIN(least - stream->ahead.len, stream->unjoined.len);
 		mem_copy(stream->joined + stream->ahead.len, stream->unjoined.ptr, bytes);
 		stream->ahead.len += bytes;
-		stream->unjoined = after(stream->unjoined, bytes);
+		stream->unjoined = span_after(stream->unjoined, bytes);
 	}
 	return KEEL_OK;
 }
@@ -54,7 +48,7 @@ int stream_peek(struct stream *stream, size_t least, struct span *out, struct ke
 void stream_consume(struct stream *stream, size_t bytes)
 {
 	ASSERT(bytes <= stream->ahead.len);
-	stream->ahead = after(stream->ahead, bytes);
+	stream->ahead = span_after(stream->ahead, bytes);
 	stream->consumed_bytes += bytes;
 }
 

@@ -140,16 +140,21 @@ static int read_header(struct cpio *cpio, struct keel_error *err)
 	return cpio->header.is_trailer ? KEEL_OK : make_member(cpio, err);
 }
 
+/* The data of what is no regular file. */
+static uint64_t ignored_bytes(const struct cpio *cpio)
+{
+	const uint32_t kind = cpio->member.kind;
+
+	return kind == KEEL_FILE || kind == KEEL_SYMLINK ? 0 : cpio->stored_bytes;
+}
+
 /* Pass over what the sink left of the stored bytes, and verify their sum. */
 static int finish_data(struct cpio *cpio, struct stream_data *data, struct keel_error *err)
 {
-	const struct member *member = &cpio->member;
 	const uint64_t padding =
 		padding_after(cpio->stored_bytes, alignment_of(cpio->header.variant));
 
-	data->left_bytes +=
-		member->kind == KEEL_SYMLINK ? 0 : cpio->stored_bytes - member->size_bytes;
-	TRY(stream_data_finish(data, padding, err));
+	TRY(stream_data_finish(data, ignored_bytes(cpio) + padding, err));
 	if (data->is_summed && data->sum != cpio->stated_sum)
 		return FAIL(err, KEEL_ECORRUPT, "its data does not match its checksum");
 	return KEEL_OK;
@@ -174,6 +179,7 @@ int cpio_read(struct stream *stream, struct member_sink *sink, struct keel_error
 	for (;;) {
 		const uint64_t offset = stream->consumed_bytes - start;
 		int rc = read_header(&cpio, err);
+		uint64_t header_bytes;
 
 		if (rc < 0) {
 			error_prefix(err, "at byte %" PRIu64 " of the cpio archive", offset);
@@ -181,6 +187,9 @@ int cpio_read(struct stream *stream, struct member_sink *sink, struct keel_error
 		}
 		if (cpio.header.is_trailer)
 			return KEEL_OK;
+		sink->member_count++;
+		header_bytes = stream->consumed_bytes - start - offset;
+		TRY(count_header_bytes(sink, header_bytes + ignored_bytes(&cpio), err));
 		TRY(hand_on(&cpio, sink, err));
 	}
 }

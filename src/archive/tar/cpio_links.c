@@ -44,10 +44,7 @@ static void join(struct group *group, struct member *member)
 {
 	group->inode.links--;
 	member->link_path = group->first_path;
-	if (group->size_bytes)
-		member->size_bytes = 0;
-	else
-		group->size_bytes = member->size_bytes;
+	group->size_bytes = MAX(group->size_bytes, member->size_bytes);
 }
 
 static int begin(struct cpio_links *links, struct group *group, struct cpio_inode inode,

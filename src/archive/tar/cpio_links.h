@@ -23,10 +23,7 @@ struct cpio_links {
 struct cpio_links cpio_links_new(void);
 void cpio_links_free(struct cpio_links *links);
 
-/*
- * If `member` is another name of an earlier one, set its `link_path`; and if the file has its data
- * already, set its size to 0.
- */
+/* If `member` is another name of an earlier one, set its `link_path`. */
 MUST_CHECK int cpio_links_match(struct cpio_links *links, struct cpio_inode inode,
 				struct member *member, struct keel_error *err);
 

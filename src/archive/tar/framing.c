@@ -1,6 +1,8 @@
 /* framing.c - lends a member's data from its stream, and passes over padding and trailing bytes. */
 #include "archive/tar/framing.h"
 
+enum { HEADERS_MIB = 256, HEADERS_PER_MEMBER_KIB = 8 };
+
 static int next_data(struct member_data *data, struct span *out, struct keel_error *err)
 {
 	struct stream_data *self = CONTAINER_OF(data, struct stream_data, data);
@@ -62,15 +64,6 @@ int skip_exactly(struct stream *stream, uint64_t bytes, struct keel_error *err)
 	return skipped == bytes ? KEEL_OK : FAIL_TRUNCATED(err);
 }
 
-size_t leading_zeros(struct span bytes)
-{
-	size_t count = 0;
-
-	while (count < bytes.len && !bytes.ptr[count])
-		count++;
-	return count;
-}
-
 int skip_zeros(struct stream *stream, uint64_t max_bytes, uint64_t *skipped, struct keel_error *err)
 {
 	struct span ahead;
@@ -79,20 +72,41 @@ int skip_zeros(struct stream *stream, uint64_t max_bytes, uint64_t *skipped, str
 	for (*skipped = 0; zeros && *skipped < max_bytes; *skipped += zeros) {
 		TRY(stream_peek(stream, 1, &ahead, err));
 		ahead.len = (size_t)MIN(ahead.len, max_bytes - *skipped);
-		zeros = leading_zeros(ahead);
+		zeros = span_leading_zeros(ahead);
 		stream_consume(stream, zeros);
 	}
 	return KEEL_OK;
 }
 
-int skip_trailing(struct stream *stream, struct keel_error *err)
+int count_header_bytes(struct member_sink *sink, uint64_t bytes, struct keel_error *err)
 {
-	const uint64_t limit = stream->ops->skip ? INT64_MAX : (uint64_t)MAX_TRAILING_MIB << 20;
-	uint64_t skipped;
+	const uint64_t allowance =
+		((uint64_t)HEADERS_MIB << 20) + sink->member_count * (HEADERS_PER_MEMBER_KIB << 10);
 
-	TRY(stream_skip(stream, limit + 1, &skipped, err));
-	if (skipped > limit)
+	if (bytes > allowance - sink->header_bytes)
+		return FAIL(err, KEEL_ELIMIT,
+			    "extended headers pass the limit of %d MiB and %d KiB an entry",
+			    HEADERS_MIB, HEADERS_PER_MEMBER_KIB);
+	sink->header_bytes += bytes;
+	return KEEL_OK;
+}
+
+int count_trailing_bytes(struct member_sink *sink, uint64_t bytes, struct keel_error *err)
+{
+	if (bytes > MAX_TRAILING_BYTES - sink->trailing_bytes)
 		return FAIL(err, KEEL_ELIMIT, "more than %d MiB follow the end of the archive",
 			    MAX_TRAILING_MIB);
+	sink->trailing_bytes += bytes;
 	return KEEL_OK;
+}
+
+int skip_trailing(struct stream *stream, struct member_sink *sink, struct keel_error *err)
+{
+	uint64_t skipped;
+
+	/* What need not be read costs nothing. */
+	if (stream->ops->skip)
+		return stream_skip(stream, UINT64_MAX, &skipped, err);
+	TRY(stream_skip(stream, MAX_TRAILING_BYTES + 1 - sink->trailing_bytes, &skipped, err));
+	return count_trailing_bytes(sink, skipped, err);
 }

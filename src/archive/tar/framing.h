@@ -11,6 +11,7 @@
 
 /* The most that is read of what follows an archive, or lies between two. */
 #define MAX_TRAILING_MIB 256
+#define MAX_TRAILING_BYTES ((uint64_t)MAX_TRAILING_MIB << 20)
 
 #define FAIL_TRUNCATED(err) FAIL(err, KEEL_ECORRUPT, "truncated archive")
 #define FAIL_CONTINUATION(err) \
@@ -46,9 +47,18 @@ MUST_CHECK int skip_exactly(struct stream *stream, uint64_t bytes, struct keel_e
 MUST_CHECK int skip_zeros(struct stream *stream, uint64_t max_bytes, uint64_t *skipped,
 			  struct keel_error *err);
 
-/* Pass over all that follows an archive, so that checksums and digests are completed. */
-MUST_CHECK int skip_trailing(struct stream *stream, struct keel_error *err);
+/*
+ * Long names, pax records, maps of holes and the data of a directory count towards no limit of the
+ * sink's, so they have an allowance, which grows with its `member_count`.
+ */
+MUST_CHECK int count_header_bytes(struct member_sink *sink, uint64_t bytes, struct keel_error *err);
 
-size_t leading_zeros(struct span bytes);
+/* KEEL_ELIMIT once the sink's total passes MAX_TRAILING_MIB. */
+MUST_CHECK int count_trailing_bytes(struct member_sink *sink, uint64_t bytes,
+				    struct keel_error *err);
+
+/* Pass over all that follows an archive, so that checksums and digests are completed. */
+MUST_CHECK int skip_trailing(struct stream *stream, struct member_sink *sink,
+			     struct keel_error *err);
 
 #endif

@@ -169,7 +169,7 @@ int pax_parse(struct span records, struct pax *pax, struct keel_error *err)
 				    SPAN_ARG(record.key), (int)MIN(record.value.len, SHOWN_BYTES),
 				    (const char *)record.value.ptr);
 	}
-	if (leading_zeros(records) < records.len)
+	if (span_leading_zeros(records) < records.len)
 		return FAIL(err, KEEL_ECORRUPT, "a pax header has a malformed record");
 	return KEEL_OK;
 }

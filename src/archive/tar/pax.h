@@ -60,9 +60,4 @@ static inline struct span before_nul(struct span text)
 	return span_of(text.ptr, span_find(text, 0));
 }
 
-static inline bool span_is(struct span text, const char *word)
-{
-	return span_equal(text, span_str(word));
-}
-
 #endif

@@ -23,7 +23,7 @@ struct chain {
 static int peek_head(struct stream *stream, struct span *out, struct keel_error *err)
 {
 	TRY(stream_peek(stream, TAR_BLOCK_BYTES, out, err));
-	if (leading_zeros(*out) >= TAR_BLOCK_BYTES)
+	if (span_leading_zeros(*out) >= TAR_BLOCK_BYTES)
 		TRY(stream_peek(stream, TAR_HEAD_BYTES, out, err));
 	return KEEL_OK;
 }
@@ -62,12 +62,11 @@ static int decompress(struct stream_archive *archive, const struct codec *codec,
 static int next_part(struct chain *chain, struct stream *stream, struct span *head,
 		     struct keel_error *err)
 {
-	const uint64_t limit = (uint64_t)MAX_TRAILING_MIB << 20;
 	uint64_t zeros;
 
-	TRY(skip_zeros(stream, limit + 1 - chain->padding_bytes, &zeros, err));
+	TRY(skip_zeros(stream, MAX_TRAILING_BYTES + 1 - chain->padding_bytes, &zeros, err));
 	chain->padding_bytes += zeros;
-	if (chain->padding_bytes > limit)
+	if (chain->padding_bytes > MAX_TRAILING_BYTES)
 		return FAIL(err, KEEL_ELIMIT, "more than %d MiB of zeros follow cpio archives",
 			    MAX_TRAILING_MIB);
 	TRY(stream_peek(stream, TAR_BLOCK_BYTES, head, err));
@@ -139,12 +138,12 @@ static int read_compressed_tar(const struct stream_archive *archive, const struc
 
 	TRY(tar_read_members(tar, sink, &has_marker, err));
 	if (!has_marker && !archive->is_whole) {
-		TRY(skip_zeros(input, (uint64_t)MAX_TRAILING_MIB << 20, &zeros, err));
+		TRY(skip_zeros(input, MAX_TRAILING_BYTES, &zeros, err));
 		TRY(stream_peek(input, 1, &rest, err));
 		if (rest.len || !codec_marks_end(codec))
 			return tar_fail_unmarked(err);
 	}
-	return skip_trailing(input, err);
+	return skip_trailing(input, sink, err);
 }
 
 static int read_compressed(struct chain *chain, const struct codec *codec, struct stream *input,

@@ -13,16 +13,10 @@
 
 enum { MAX_EXTENSION_BYTES = 1 << 20 };
 
-/*
- * Extension headers, labels and dumpdirs count towards no other limit, so they have an allowance,
- * which grows with each member.
- */
-enum { ALLOWANCE_MIB = 256, ALLOWANCE_PER_MEMBER_KIB = 8 };
-
 struct tar {
 	struct stream *stream;
 	uint64_t start; /* the stream's `consumed_bytes` at the archive's first byte */
-	uint64_t allowance_bytes;
+	struct member_sink *sink;
 
 	struct buf long_name, long_link, records, global_records;
 	struct pax global;
@@ -44,16 +38,6 @@ static uint64_t offset_of(const struct tar *tar)
 	return tar->stream->consumed_bytes - tar->start;
 }
 
-static int spend_allowance(struct tar *tar, uint64_t bytes, struct keel_error *err)
-{
-	if (bytes > tar->allowance_bytes)
-		return FAIL(err, KEEL_ELIMIT,
-			    "extended headers pass the limit of %d MiB and %d KiB an entry",
-			    ALLOWANCE_MIB, ALLOWANCE_PER_MEMBER_KIB);
-	tar->allowance_bytes -= bytes;
-	return KEEL_OK;
-}
-
 /* Read the data of the extension header that was just read, into `storage` unless that is NULL. */
 static int read_extension(struct tar *tar, struct buf *storage, struct span *out,
 			  struct keel_error *err)
@@ -65,7 +49,7 @@ static int read_extension(struct tar *tar, struct buf *storage, struct span *out
 		return FAIL(err, KEEL_ELIMIT, "an extended header passes the limit of %d MiB",
 			    MAX_EXTENSION_BYTES >> 20);
 	padding = padding_after(bytes, TAR_BLOCK_BYTES);
-	TRY(spend_allowance(tar, TAR_BLOCK_BYTES + bytes + padding, err));
+	TRY(count_header_bytes(tar->sink, TAR_BLOCK_BYTES + bytes + padding, err));
 	if (!storage)
 		return skip_exactly(tar->stream, bytes + padding, err);
 	buf_reset(storage);
@@ -119,7 +103,7 @@ static int read_block(struct tar *tar, bool *is_found, struct keel_error *err)
 
 	TRY(stream_peek(tar->stream, TAR_BLOCK_BYTES, &block, err));
 	block.len = MIN(block.len, TAR_BLOCK_BYTES);
-	*is_found = leading_zeros(block) < block.len;
+	*is_found = span_leading_zeros(block) < block.len;
 	if (!*is_found)
 		return KEEL_OK;
 	if (block.len < TAR_BLOCK_BYTES)
@@ -136,6 +120,7 @@ static int read_block(struct tar *tar, bool *is_found, struct keel_error *err)
 static int read_headers(struct tar *tar, bool *is_found, struct keel_error *err)
 {
 	struct tar_headers *headers = &tar->headers;
+	uint64_t map_at;
 
 	headers->long_name = headers->long_link = headers->records = (struct span){ 0 };
 	for (bool is_member = false; !is_member;) {
@@ -150,19 +135,22 @@ static int read_headers(struct tar *tar, bool *is_found, struct keel_error *err)
 	}
 	headers->pax = tar->global;
 	TRY(pax_parse(headers->records, &headers->pax, err));
-	return tar_member_decode(&tar->current, headers, tar->stream, err);
+	map_at = offset_of(tar);
+	TRY(tar_member_decode(&tar->current, headers, tar->stream, err));
+	return count_header_bytes(tar->sink, offset_of(tar) - map_at, err);
 }
 
-static int hand_on(struct tar *tar, struct member_sink *sink, struct keel_error *err)
+static int hand_on(struct tar *tar, struct keel_error *err)
 {
+	struct member_sink *sink = tar->sink;
 	const struct member *member = &tar->current.member;
 	const uint64_t stored_bytes = tar->current.stored_bytes;
 	const uint64_t listing_bytes = member->kind == KEEL_DIRECTORY ? stored_bytes : 0;
 	struct stream_data data = stream_data_of(tar->stream, stored_bytes - listing_bytes);
 	const uint64_t ignored_bytes = listing_bytes + padding_after(stored_bytes, TAR_BLOCK_BYTES);
 
-	tar->allowance_bytes += ALLOWANCE_PER_MEMBER_KIB << 10;
-	TRY(spend_allowance(tar, listing_bytes, err));
+	sink->member_count++;
+	TRY(count_header_bytes(sink, listing_bytes, err));
 	TRY(sink->add(sink, member, &data.data, err));
 	return member_error(member->path, stream_data_finish(&data, ignored_bytes, err), err);
 }
@@ -199,7 +187,7 @@ static int read_end(struct tar *tar, bool *has_marker, struct keel_error *err)
 	if (rest.len && zeros < TAR_END_MARKER_BYTES)
 		TRY(check_lone_block(tar, offset, err));
 	*has_marker = zeros >= TAR_END_MARKER_BYTES && (rest.len || zeros % TAR_BLOCK_BYTES == 0);
-	return skip_trailing(tar->stream, err);
+	return skip_trailing(tar->stream, tar->sink, err);
 }
 
 int tar_read_members(struct stream *stream, struct member_sink *sink, bool *has_marker,
@@ -209,7 +197,7 @@ int tar_read_members(struct stream *stream, struct member_sink *sink, bool *has_
 	struct tar tar = {
 		.stream = stream,
 		.start = stream->consumed_bytes,
-		.allowance_bytes = (uint64_t)ALLOWANCE_MIB << 20,
+		.sink = sink,
 		.long_name = buf_on(HOST_HEAP),
 		.long_link = buf_on(HOST_HEAP),
 		.records = buf_on(HOST_HEAP),
@@ -229,7 +217,7 @@ int tar_read_members(struct stream *stream, struct member_sink *sink, bool *has_
 		}
 		if (!is_found)
 			return read_end(&tar, has_marker, err);
-		TRY(hand_on(&tar, sink, err));
+		TRY(hand_on(&tar, err));
 	}
 }
 

@@ -114,7 +114,7 @@ void tar_block_make_pax(uint8_t *block, uint32_t bytes)
 bool tar_probe(struct span head)
 {
 	if (head.len >= TAR_END_MARKER_BYTES && head.len <= TAR_RECORD_BYTES &&
-	    leading_zeros(head) == head.len)
+	    span_leading_zeros(head) == head.len)
 		return true;
 	return head.len >= TAR_BLOCK_BYTES && tar_block_is_header(head.ptr);
 }

@@ -85,11 +85,6 @@ static void apply_extensions(struct member *member, const struct tar_headers *he
 	member->has_unread_xattrs = pax->has_global_xattrs;
 }
 
-static bool ends_in_slash(struct span path)
-{
-	return path.len && path.ptr[path.len - 1] == '/';
-}
-
 /* Only a regular file and a dumpdir have data, whatever size the header of another states. */
 static void set_kind_and_size(struct tar_member *self, const struct tar_headers *headers)
 {
@@ -100,7 +95,8 @@ static void set_kind_and_size(struct tar_member *self, const struct tar_headers 
 	member->is_sparse = is_sparse(headers);
 	if (type == TAR_HARD_LINK)
 		member->link_path = member->target;
-	else if (member->kind == KEEL_FILE && !member->is_sparse && ends_in_slash(member->path))
+	else if (member->kind == KEEL_FILE && !member->is_sparse &&
+		 span_ends_with(member->path, "/"))
 		member->kind = KEEL_DIRECTORY;
 
 	if (member->is_sparse) {

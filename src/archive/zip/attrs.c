@@ -175,7 +175,7 @@ static struct keel_time mtime_of(const struct zip_entry *entry, struct span loca
 struct member zip_entry_member(const struct zip_entry *entry, struct span path,
 			       struct span local_extra)
 {
-	const bool is_directory = path.len && path.ptr[path.len - 1] == '/';
+	const bool is_directory = span_ends_with(path, "/");
 	const uint32_t mode = unix_mode(entry, is_directory);
 	struct member member = {
 		.path = path,

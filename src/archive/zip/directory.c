@@ -8,6 +8,8 @@
  * DIRECTORY-2  It does not count if it lies in the comment of another that does.
  * DIRECTORY-3  If the bytes before the archive start a zip that they do not end, then the archive
  *              is a member of that one, which has been cut.
+ * DIRECTORY-4  If the bytes after it end a tar or cpio archive, then it is a member of that one,
+ *              whose first header is damaged.
  */
 #include "archive/zip/directory.h"
 
@@ -25,17 +27,14 @@ enum {
 	SCAN_OVERLAP_BYTES = 256, /* for a record that starts at the end of a step */
 };
 
+#define CPIO_TRAILER "TRAILER!!!"
+
 struct end_record {
 	struct zip_directory directory;
 	uint64_t stated_offset; /* of the directory */
 	uint64_t comment_end;
 	bool is_split;
 };
-
-static struct span from(struct span bytes, size_t start)
-{
-	return span_of(bytes.ptr + start, bytes.len - start);
-}
 
 static bool is_end_record(struct span bytes)
 {
@@ -157,7 +156,7 @@ static int find_end(const struct source *source, struct end_record *out, bool *i
 		struct end_record end;
 		bool is_valid;
 
-		if (tail.ptr[i] != 'P' || !is_end_record(from(tail, i)))
+		if (tail.ptr[i] != 'P' || !is_end_record(span_after(tail, i)))
 			continue;
 		end = parse_end(tail.ptr + i, tail_at + i);
 		TRY(locate(&buffer, &end, &is_valid, err));
@@ -177,7 +176,7 @@ static bool is_local_header(struct span bytes)
 	if (bytes.len <= ZIP_LOCAL_BYTES || !span_starts_with(bytes, ZIP_LOCAL) ||
 	    bytes.ptr[4] > ZIP_NEWEST_VERSION || !zip_method_name(load_le16(bytes.ptr + 8)))
 		return false;
-	name = from(bytes, ZIP_LOCAL_BYTES);
+	name = span_after(bytes, ZIP_LOCAL_BYTES);
 	name.len = MIN(name.len, load_le16(bytes.ptr + 26));
 	return name.len && span_find(name, 0) == name.len;
 }
@@ -213,13 +212,36 @@ static int find_unfinished(const struct source *source, uint64_t bytes, bool *is
 			if (step.ptr[i] != 'P')
 				continue;
 			if (*is_unfinished) {
-				*is_unfinished = !ends_zip(from(step, i), at + i, first);
-			} else if (is_local_header(from(step, i))) {
+				*is_unfinished = !ends_zip(span_after(step, i), at + i, first);
+			} else if (is_local_header(span_after(step, i))) {
 				*is_unfinished = true;
 				first = at + i;
 			}
 		}
 	}
+	return KEEL_OK;
+}
+
+/* DIRECTORY-4. Other bytes may follow a zip: padding, or the signature of a program. */
+static int check_not_wrapped(const struct source *source, const struct end_record *end,
+			     struct keel_error *err)
+{
+	enum { TAR_BLOCK_BYTES = 512, TAR_END_BYTES = 2 * TAR_BLOCK_BYTES };
+	CLEANUP(read_buffer_free) struct read_buffer buffer = { .source = source };
+	const uint64_t base = end->directory.base;
+	struct span rest;
+	bool ends_tar;
+
+	if (!base)
+		return KEEL_OK;
+	TRY(read_buffer_get(&buffer, end->comment_end,
+			    (size_t)(source->size_bytes - end->comment_end), &rest, err));
+	ends_tar = base % TAR_BLOCK_BYTES == 0 && rest.len >= TAR_END_BYTES &&
+		   span_leading_zeros(span_after(rest, rest.len - TAR_END_BYTES)) == TAR_END_BYTES;
+	if (ends_tar || memmem(rest.ptr, rest.len, CPIO_TRAILER, strlen(CPIO_TRAILER)))
+		return FAIL(err, KEEL_ECORRUPT,
+			    "damaged %s archive: only a zip among its members can be read",
+			    ends_tar ? "tar" : "cpio");
 	return KEEL_OK;
 }
 
@@ -287,6 +309,7 @@ int zip_directory_find(const struct source *source, struct zip_directory *out,
 	if (is_inner) /* DIRECTORY-3 */
 		return FAIL(err, KEEL_ECORRUPT,
 			    "truncated zip archive: its last central directory is a member's");
+	TRY(check_not_wrapped(source, &end, err));
 	*out = end.directory;
 	return KEEL_OK;
 }

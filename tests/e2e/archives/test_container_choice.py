@@ -164,6 +164,7 @@ RELEASES: dict[str, Files] = {
     "invalid": {"manifest.json": b'[{"Config":"x', "index.json": b"\xff"},
     "same keys": {"manifest.json": b'[{"Config":"map.json","Layers":["roads"]}]',
                   "map.json": b"{}"},
+    "checksums": {"repositories": b'{"core":{"sha256":"' + b"a" * 64 + b'"}}'},
     "a registry's": {"index.json": oci_layout(labelled("it"))["index.json"]},
     "huge": {"manifest.json": b'["' + b"x" * (5 << 20) + b'"]'},
     "many values": {"manifest.json": b"[" + b"{}," * 1_000_000 + b"{}]"},

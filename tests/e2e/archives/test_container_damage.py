@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import struct
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 
 from containers import (CONFIG, LAYER, MANIFEST, Files, Image, Json, Layout, blob_path, compress,
                         crane, digest, encode, new_docker, oci_layout, old_docker, pack, write)
-from harness import Keel, finish
+from harness import LONG, Keel, finish
 from hostile import ENVIRONMENT, LIMITS, assert_clean_exit
 from mounting import Mounter
 from trees import assert_same, build, snapshot
@@ -141,6 +142,9 @@ FAULTS: dict[str, Callable[[Layout], Json]] = {
         layout.blob(CONFIG, IMAGE.config()), [layout.layer(IMAGE.layers[0])]),
     "schema 1": lambda layout: layout.blob(
         "application/vnd.docker.distribution.manifest.v1+prettyjws", {"fsLayers": []}),
+    "duplicate key 'layers'": lambda layout: layout.blob(MANIFEST, {"layers": [], "Layer\u017f": []}),
+    "duplicate key 'diff_ids'": lambda layout: layout.manifest(
+        layout.blob(CONFIG, {"rootfs": {"diff_ids": [], "DIFF_IDS": []}}), []),
     "not what its media type says": lambda layout: layout.blob(
         MANIFEST, {"manifests": [], "layers": []}),
 }
@@ -159,6 +163,21 @@ def test_the_error_names_the_fault(refused: Refused, words: str) -> None:
     layout = Layout()
     files = layout.files((FAULTS | PAST_LIMITS)[words](layout))
     assert words in refused(files, code=2 if words in FAULTS else 1)
+
+
+@pytest.mark.parametrize("where", [
+    "after the tar", *(["in skippable frames", "after the frames"] if LONG else [])])
+def test_the_limit_on_padding_holds_for_all_layers_together(keel: Keel, memory: Path,
+                                                            where: str) -> None:
+    padding = bytes(8 << 20)
+    tar = IMAGE.layers[0] + (padding if where == "after the tar" else b"")
+    frame = struct.pack("<II", 0x184d2a50, len(padding)) if where == "in skippable frames" else b""
+    layout = Layout()
+    layer = layout.blob(LAYER + "+zstd", compress(tar, "zstd") + frame
+                        + (b"" if where == "after the tar" else padding))
+    config = layout.blob(CONFIG, {"rootfs": {"diff_ids": [digest(tar)] * 40}})
+    image = write(layout.files(layout.manifest(config, [layer] * 40)), memory / "image")
+    assert "more than 256 MiB follow" in keel("ls", f"{image}:/", code=1).err
 
 
 def test_a_layer_that_is_no_tar_is_named(refused: Refused) -> None:

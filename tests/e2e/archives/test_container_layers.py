@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from containers import (CAPABILITY, CONFIG, Image, Layout, Member, RandomStack, compress, crane,
-                        digest, encode, manifest_entry, member, new_docker, oci_layout, old_docker,
-                        pack, tar_of, write)
+from containers import (CAPABILITY, CONFIG, MANIFEST, Image, Layout, Member, RandomStack, compress,
+                        crane, digest, encode, manifest_entry, member, new_docker, oci_layout,
+                        old_docker, pack, tar_of, write)
 from e2fsprogs import ext, fsck
 from harness import LONG, Keel, corpus, tool
 from trees import MTIME, Snapshot, assert_same, snapshot
@@ -158,6 +158,15 @@ def test_docker_archives_from_other_programs(keel: Keel, work: Path) -> None:
             files = {"manifest.json": encode([manifest]), config_name: config, layer_name: data}
             (work / "image.tgz").write_bytes(gzip.compress(pack(files)))
             assert names(keel, "image.tgz") == ["file"]
+
+
+def test_fields_are_found_in_any_case_and_labels_are_no_fields(keel: Keel, work: Path) -> None:
+    layer, layout, labels = pack({"file": b"1"}), Layout(), {"os": "a", "OS": "b"}
+    config = layout.blob(CONFIG, {"RootFS": {"Diff_IDs": [digest(layer)]},
+                                  "config": {"Labels": labels}})
+    manifest = layout.blob(MANIFEST, {"Config": config, "Layers": [layout.layer(layer)],
+                                      "annotations": labels})
+    assert names(keel, write(layout.files(manifest), work / "layout")) == ["file"]
 
 
 def test_no_path_leads_out_of_the_root(keel: Keel, work: Path) -> None:

@@ -40,6 +40,13 @@ def test_a_cut(refuse):
         refuse(whole[:length], "truncated")
 
 
+@pytest.mark.parametrize("form, name", [("ustar", "tar"), ("newc", "cpio")])
+def test_a_damaged_archive_does_not_pass_for_a_zip_inside_it(refuse, work, form, name):
+    (work / "app.jar").write_bytes(make_zip([Member(b"inner")]))
+    tool("bsdtar", "--format", form, "-cf", "whole", "app.jar", cwd=work)
+    refuse(b"!" + (work / "whole").read_bytes()[1:], f"damaged {name} archive")
+
+
 def test_headers_that_disagree(refuse):
     for local, cause in [({"name": b"b"}, "name"), ({"name": b"ab"}, "name"),
                          ({"method": DEFLATE}, "compression method"), ({"size": 3}, "size"),

@@ -56,7 +56,7 @@ static void test_hard_links(void **state)
 		    { "b", "", 1, .links = 3 },
 		    { "c", "x", 1, .links = 3 } },
 		  "a b=>a c=>a=x" },
-		{ { { "a", "x", 1, .links = 2 }, { "b", "x", 1, .links = 2 } }, "a=x b=>a" },
+		{ { { "a", "x", 1, .links = 2 }, { "b", "x", 1, .links = 2 } }, "a=x b=>a=x" },
 		{ { { "a", "x", 1, .links = 1 }, { "b", "x", 1, .links = 1 } }, "a=x b=x" },
 		{ { { "a", "x", 1, .links = 2 }, { "b", "x", 2, .links = 2 } }, "a=x b=x" },
 		/* An inode number that was cut short, and so is used twice. */
@@ -151,6 +151,24 @@ static void test_endless_input_meets_a_limit(void **state)
 	mem_copy(cpio.ptr + 94, "f0000000", 8);
 	assert_status(read_endless(&reading, buf_span(&cpio), BYTES("a long name")), KEEL_ELIMIT);
 	assert_non_null(strstr(reading.err.message, "64 KiB"));
+
+	buf_reset(&cpio);
+	put_newc(&cpio, (struct newc){ "d", .mode = 040755 });
+	mem_copy(cpio.ptr + 54, "f0000000", 8);
+	assert_status(read_endless(&reading, buf_span(&cpio), BYTES("its data")), KEEL_ELIMIT);
+	assert_non_null(strstr(reading.err.message, "256 MiB"));
+}
+
+static void test_names_count_towards_the_limit_on_headers(void **state)
+{
+	static char name[60000];
+	struct reading reading;
+	BUF(cpio);
+
+	memset(name, '/', sizeof(name) - 1);
+	put_newc(&cpio, (struct newc){ name, .mode = 040755 });
+	assert_status(read_endless(&reading, BYTES(""), buf_span(&cpio)), KEEL_ELIMIT);
+	assert_non_null(strstr(reading.err.message, "256 MiB"));
 }
 
 int main(void)
@@ -163,6 +181,7 @@ int main(void)
 		cmocka_unit_test(test_a_chain_of_any_compressions_and_padding),
 		cmocka_unit_test(test_a_later_part_that_is_cut_or_unknown_is_an_error),
 		cmocka_unit_test(test_endless_input_meets_a_limit),
+		cmocka_unit_test(test_names_count_towards_the_limit_on_headers),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -288,6 +288,23 @@ static void test_endless_input_meets_a_limit(void **state)
 	assert_non_null(strstr(reading.err.message, "limit of 1 MiB"));
 }
 
+static void test_maps_of_holes_count_towards_the_limit_on_headers(void **state)
+{
+	struct reading reading;
+	BUF(unit);
+	BUF(map);
+
+	buf_put(&map, BYTES("20000\n"));
+	for (unsigned i = 0; i < 2 * 20000; i++)
+		buf_put(&map,
+			BYTES("00000000000000000000000000000000000000000000000000000000000\n"));
+	put_zeros(&map, 512 - map.len % 512);
+	put_pax(&unit, 'x', "GNU.sparse.major=1|GNU.sparse.minor=0|GNU.sparse.realsize=1");
+	put_tar(&unit, '0', "name", buf_span(&map));
+	assert_status(read_endless(&reading, BYTES(""), buf_span(&unit)), KEEL_ELIMIT);
+	assert_non_null(strstr(reading.err.message, "extended headers"));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -299,6 +316,7 @@ int main(void)
 		cmocka_unit_test(test_what_follows_the_marker_is_ignored_but_checked),
 		cmocka_unit_test(test_one_block_of_zeros_ends_only_a_whole_tar_in_its_last_record),
 		cmocka_unit_test(test_a_damaged_header_is_never_passed_over),
+		cmocka_unit_test(test_maps_of_holes_count_towards_the_limit_on_headers),
 		cmocka_unit_test(test_only_a_few_zeros_are_an_empty_tar),
 		cmocka_unit_test(test_a_name_is_not_taken_for_a_magic),
 		cmocka_unit_test(test_a_pinned_format_is_the_only_one_tried),
