@@ -25,6 +25,9 @@ struct member {
 	 */
 	struct span link_path;
 
+	/* This is GNU tar's reading of its headers, and Go's, which containers use, differs. */
+	bool is_ambiguous;
+
 	uint32_t kind, mode; /* enum keel_kind, and the 07777 bits */
 	bool has_owner;
 	uint32_t uid, gid;

@@ -289,6 +289,8 @@ static int add_member(struct index *index, const struct member *member, struct i
 	struct member_path path;
 
 	TRY(member_path_parse(member->path, index->options.strip_components, OWN_PATH, &path, err));
+	if (member->is_ambiguous && index->options.mode == INDEX_MERGED_LAYERS)
+		return FAIL(err, KEEL_ECORRUPT, "tar programs disagree on what its headers mean");
 	note_member(index, member, &path);
 	if (index_is_marker(index, path.name))
 		TRY(index_add_marker(index, &path, member->mtime, err));

@@ -137,6 +137,7 @@ static int read_headers(struct tar *tar, bool *is_found, struct keel_error *err)
 	TRY(pax_parse(headers->records, &headers->pax, err));
 	map_at = offset_of(tar);
 	TRY(tar_member_decode(&tar->current, headers, tar->stream, err));
+	tar->current.member.is_ambiguous |= tar->global.path.ptr || tar->global.link_path.ptr;
 	return count_header_bytes(tar->sink, offset_of(tar) - map_at, err);
 }
 
@@ -168,7 +169,7 @@ static int check_lone_block(struct tar *tar, uint64_t offset, struct keel_error 
 	TRY(stream_peek(tar->stream, padding + 1, &rest, err));
 	tail.len = MIN(rest.len, TAR_END_MARKER_BYTES);
 	tail.ptr = rest.ptr + rest.len - tail.len;
-	if (rest.len <= padding && leading_zeros(tail) < TAR_END_MARKER_BYTES)
+	if (rest.len <= padding && span_leading_zeros(tail) < TAR_END_MARKER_BYTES)
 		return KEEL_OK;
 	return FAIL(err, KEEL_ECORRUPT,
 		    "at byte %" PRIu64 " of the tar: damaged header: it is all zeros", offset);

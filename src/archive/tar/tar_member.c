@@ -69,6 +69,11 @@ static int decode_block(struct tar_member *self, const struct tar_headers *heade
 			     &self->stored_bytes, &self->map, err);
 }
 
+static bool conflict(struct span a, struct span b)
+{
+	return a.ptr && b.ptr && !span_equal(a, b);
+}
+
 static void apply_extensions(struct member *member, const struct tar_headers *headers)
 {
 	const struct pax *pax = &headers->pax;
@@ -76,6 +81,8 @@ static void apply_extensions(struct member *member, const struct tar_headers *he
 	member->path = either(either(pax->sparse_path, pax->path),
 			      either(headers->long_name, member->path));
 	member->target = either(pax->link_path, either(headers->long_link, member->target));
+	member->is_ambiguous = conflict(pax->path, headers->long_name) ||
+			       conflict(pax->link_path, headers->long_link);
 	if (pax->has_uid)
 		member->uid = pax->uid;
 	if (pax->has_gid)
@@ -98,6 +105,8 @@ static void set_kind_and_size(struct tar_member *self, const struct tar_headers 
 	else if (member->kind == KEEL_FILE && !member->is_sparse &&
 		 span_ends_with(member->path, "/"))
 		member->kind = KEEL_DIRECTORY;
+	/* Go gives such a name its data, in which GNU tar looks for the next header. */
+	member->is_ambiguous |= type && member->kind != kind_of_type(type) && self->stored_bytes;
 
 	if (member->is_sparse) {
 		member->size_bytes = self->map.file_bytes;

@@ -3,13 +3,16 @@
 import gzip
 import os
 import struct
+import tarfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 from containers import (CONFIG, LAYER, MANIFEST, Files, Image, Json, Layout, blob_path, compress,
-                        crane, digest, encode, new_docker, oci_layout, old_docker, pack, write)
+                        crane, digest, encode, member, new_docker, oci_layout, old_docker, pack,
+                        write)
 from harness import LONG, Keel, finish
 from hostile import ENVIRONMENT, LIMITS, assert_clean_exit
 from mounting import Mounter
@@ -142,7 +145,8 @@ FAULTS: dict[str, Callable[[Layout], Json]] = {
         layout.blob(CONFIG, IMAGE.config()), [layout.layer(IMAGE.layers[0])]),
     "schema 1": lambda layout: layout.blob(
         "application/vnd.docker.distribution.manifest.v1+prettyjws", {"fsLayers": []}),
-    "duplicate key 'layers'": lambda layout: layout.blob(MANIFEST, {"layers": [], "Layer\u017f": []}),
+    "duplicate key 'layers'": lambda layout: layout.blob(
+        MANIFEST, {"layers": [], "Layer\u017f": []}),
     "duplicate key 'diff_ids'": lambda layout: layout.manifest(
         layout.blob(CONFIG, {"rootfs": {"diff_ids": [], "DIFF_IDS": []}}), []),
     "not what its media type says": lambda layout: layout.blob(
@@ -178,6 +182,28 @@ def test_the_limit_on_padding_holds_for_all_layers_together(keel: Keel, memory: 
     config = layout.blob(CONFIG, {"rootfs": {"diff_ids": [digest(tar)] * 40}})
     image = write(layout.files(layout.manifest(config, [layer] * 40)), memory / "image")
     assert "more than 256 MiB follow" in keel("ls", f"{image}:/", code=1).err
+
+
+def header(name: str, form: int = tarfile.PAX_FORMAT, **fields: Any) -> bytes:
+    return member(name, **fields)[0].tobuf(form)
+
+
+AMBIGUOUS = {
+    "a slash after a file with data": header("a/", size=512) + header("hidden"),
+    "two long names": header("a" * 200)[:-512] + header("b" * 200, tarfile.GNU_FORMAT),
+    "two long targets": header("a", linkname="a" * 200)[:-512] + header(
+        "a", tarfile.GNU_FORMAT, kind=tarfile.SYMTYPE, linkname="b" * 200),
+    "a global name": tarfile.TarInfo.create_pax_global_header({"path": "b"}) + header("a"),
+}
+
+
+@pytest.mark.parametrize("name", AMBIGUOUS)
+def test_a_layer_that_docker_would_read_otherwise(refused: Refused, keel: Keel, work: Path,
+                                                  name: str) -> None:
+    layer = AMBIGUOUS[name] + bytes(1024)
+    assert "tar programs disagree" in refused(oci_layout(Image([layer])))
+    (work / "plain.tar").write_bytes(layer)
+    keel("ls", "plain.tar")
 
 
 def test_a_layer_that_is_no_tar_is_named(refused: Refused) -> None:
