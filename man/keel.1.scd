@@ -115,17 +115,19 @@ below either root is followed. A missing _dest_ is created with the owner (or
 
 *--layer*
 	Apply the archive _src_ as an OCI layer: *.wh.*_name_ removes _name_ from
-	_dest_, and *.wh..wh..opq* all that the layer lacks in its directory.
+	_dest_, and *.wh..wh..opq* all that the layer lacks in its directory. Nothing
+	else is removed, so *--delete* is an error.
 
 *--quick*
 	Take files of equal size and time to be equal. Reproducible builds defeat this.
 
 *--force*
 	Go on with a *--delete* that looks like a mistake: _src_ is empty once its
-	excludes apply, _dest_ holds a directory of its name, or only _dest_ ends in a
-	slash. Like *--delete*, let a directory replace a symlink, and a file a
-	directory that has entries; and let an existing directory gain permissions, lose
-	its sticky or setgid bit, or change its owner.
+	excludes apply, an archive holds one directory that _dest_ lacks, _dest_ holds a
+	directory of _src_'s name, or only _dest_ ends in a slash. Like *--delete*, let
+	a directory replace a symlink, and a file a directory that has entries; and let
+	an existing directory gain permissions, lose its sticky or setgid bit, or change
+	its owner.
 
 *--keep-dirs*
 	Give existing directories none of _src_'s attributes, nor *--owner*.

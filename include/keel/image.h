@@ -32,8 +32,7 @@ enum keel_image_flags {
 	KEEL_IMAGE_NO_SANDBOX = 1 << 0,
 	/* Use the filesystem at `offset_bytes`, which may be 0, and ignore `partition`. */
 	KEEL_IMAGE_AT_OFFSET = 1 << 1,
-	/* Read an archive as an OCI layer, in which a name that starts with ".wh." is a whiteout.
-	 */
+	/* Read an archive as an OCI layer, in which ".wh.NAME" is a whiteout. */
 	KEEL_IMAGE_AS_LAYER = 1 << 2,
 };
 
@@ -68,8 +67,7 @@ struct keel_image_options {
 	/* 64 hex digits. Unless they are the SHA-256 of the bytes that were read, KEEL_ECORRUPT. */
 	const char *sha256;
 	uint32_t strip_components; /* taken off each name in an archive, as by GNU tar */
-	/* For an archive, whose whole tree is read when it is opened. 0 for the call's own limits.
-	 */
+	/* Limits on an archive, which is read whole when it is opened. 0 for the call's own. */
 	uint32_t max_depth;
 	uint64_t max_entries;
 	uint64_t max_spool_bytes; /* the most to keep in a temporary file; 0 for 16 GiB */

@@ -14,7 +14,8 @@
 #include "output/output_file.h"
 
 struct settings {
-	struct output output;
+	const char *file; /* NULL for standard output */
+	struct output output; /* that file, or /dev/null in a dry run */
 	const char *type;
 	struct keel_sync_options owner; /* only what --owner sets */
 	struct patterns excludes;
@@ -35,7 +36,7 @@ static const char *parse_type(void *target, const char *text)
 }
 
 static const struct flag flags[] = {
-	FLAG_VALUE('o', "output", "FILE", "write to FILE, not to standard output", AT(output.name),
+	FLAG_VALUE('o', "output", "FILE", "write to FILE, not to standard output", AT(file),
 		   parse_output,
 		   .doc = "Write to FILE, which appears only once it is complete, and may not "
 			  "be the image that is read. Its suffix chooses the type."),
@@ -68,7 +69,7 @@ static struct keel_export_options options_from(const struct settings *settings)
 {
 	struct keel_export_options options = KEEL_EXPORT_OPTIONS_INIT;
 
-	options.replaces = settings->output.name;
+	options.replaces = settings->file;
 	options.type = settings->type;
 	options.excludes = (const char *const *)settings->excludes.rules;
 	options.exclude_count = settings->excludes.count;
@@ -104,10 +105,10 @@ static int parse(struct cli *cli, struct settings *settings, struct keel_error *
 {
 	TRY(patterns_init(cli, &settings->excludes, err));
 	TRY(flags_parse(cli, settings, err));
-	if (settings->output.name)
-		TRY(output_check_name(cli, settings->output.name, err));
-	if (settings->output.name && !settings->type)
-		TRY(keel_export_type_of(settings->output.name, &settings->type, err));
+	if (settings->file)
+		TRY(output_check_name(cli, settings->file, err));
+	if (settings->file && !settings->type)
+		TRY(keel_export_type_of(settings->file, &settings->type, err));
 	return patterns_load(cli, &settings->excludes, err);
 }
 
@@ -121,13 +122,11 @@ static int run(struct cli *cli, struct keel_error *err)
 {
 	CLEANUP(settings_free) struct settings settings = { .output.fd = -1 };
 	struct output *output = &settings.output;
-	const char *dry_run_target = NULL; /* the file that a dry run does not write */
+	bool is_dry_run;
 
 	TRY(parse(cli, &settings, err));
-	if (cli->switches & CLI_DRY_RUN) {
-		dry_run_target = output->name;
-		output->name = "/dev/null";
-	}
+	is_dry_run = cli->switches & CLI_DRY_RUN;
+	output->name = is_dry_run ? "/dev/null" : settings.file;
 	if (!output->name && cli->switches & CLI_JSON)
 		return fail_usage(cli, err, "--json needs standard output: pass -o FILE");
 	if (!output->name && cli->on_terminal)
@@ -141,8 +140,8 @@ static int run(struct cli *cli, struct keel_error *err)
 	if (cli->tx.canceled(cli))
 		return fail(err, KEEL_ECANCELED, "", "%s", keel_status_text(KEEL_ECANCELED));
 	TRY(output_keep(output, err));
-	cli->committed = !(cli->switches & CLI_DRY_RUN);
-	return dry_run_target ? output_check_writable(dry_run_target, err) : KEEL_OK;
+	cli->committed = !is_dry_run;
+	return is_dry_run && settings.file ? output_check_writable(settings.file, err) : KEEL_OK;
 }
 
 const struct command command_export = {
@@ -150,9 +149,9 @@ const struct command command_export = {
 	.operands = "SRC",
 	.summary = "Write a tree as a tar, zip or cpio archive",
 	.description =
-		"Write a tree as an archive, to standard output or to a file, whose name chooses the format and compression. This "
-		"needs no privilege, so it is the way to get owners and devices out of an "
-		"image as an ordinary user.",
+		"Write a tree as an archive, to standard output or to a file, whose name chooses the "
+		"format and compression. This needs no privilege, so it is the way to get owners "
+		"and devices out of an image as an ordinary user.",
 	.flags = flags,
 	.min_operands = 1,
 	.max_operands = 1,

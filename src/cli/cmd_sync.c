@@ -40,7 +40,8 @@ static const struct flag flags[] = {
 	FLAG_SWITCH(0, "layer", "apply SRC as an OCI layer, with its whiteouts", AT(image_flags),
 		    KEEL_IMAGE_AS_LAYER,
 		    .doc = "Apply the archive SRC as an OCI layer: `.wh.NAME` removes NAME from "
-			   "DEST, and `.wh..wh..opq` all that the layer lacks in its directory."),
+			   "DEST, and `.wh..wh..opq` all that the layer lacks in its directory. "
+			   "Nothing else is removed, so `--delete` is an error."),
 	FLAG_SWITCH(0, "quick", "trust equal sizes and times", AT(options.flags), KEEL_SYNC_QUICK,
 		    .doc = "Take files of equal size and time to be equal. Reproducible builds "
 			   "defeat this."),
@@ -48,7 +49,8 @@ static const struct flag flags[] = {
 		    KEEL_SYNC_FORCE,
 		    .doc = "Go on with a `--delete` that [looks like a "
 			   "mistake](#likely-mistakes): SRC is empty once its excludes apply, "
-			   "DEST holds a directory of its name, or only DEST ends in a slash. "
+			   "an archive holds one directory that DEST lacks, "
+			   "DEST holds a directory of SRC's name, or only DEST ends in a slash. "
 			   "Like `--delete`, let a directory replace a symlink, and a file a "
 			   "directory that has entries; and let an existing directory gain "
 			   "permissions, lose its sticky or setgid bit, or change its owner."),
@@ -74,10 +76,25 @@ static void print_result(struct cli *cli, const struct keel_sync_result *result)
 	       format_size(result->copied_bytes).text, cli->committed ? "copied" : "to copy");
 }
 
+static int check_layer_flags(struct cli *cli, const struct settings *settings,
+			     struct keel_error *err)
+{
+	if (!(settings->image_flags & KEEL_IMAGE_AS_LAYER))
+		return KEEL_OK;
+	if (settings->options.flags & KEEL_SYNC_DELETE)
+		return fail_usage(cli, err,
+				  "--layer deletes what its whiteouts name, and takes no --delete");
+	if (cli->image.platform)
+		return fail_usage(cli, err,
+				  "--platform chooses a container image, which is no layer");
+	return KEEL_OK;
+}
+
 static int parse(struct cli *cli, struct settings *settings, struct keel_error *err)
 {
 	TRY(patterns_init(cli, &settings->excludes, err));
 	TRY(flags_parse(cli, settings, err));
+	TRY(check_layer_flags(cli, settings, err));
 	TRY(patterns_load(cli, &settings->excludes, err));
 	settings->options.excludes = (const char *const *)settings->excludes.rules;
 	settings->options.exclude_count = settings->excludes.count;

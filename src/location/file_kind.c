@@ -1,10 +1,12 @@
 /* file_kind.c - finds what kind of file a location names on the host, without opening it. */
 #include <linux/magic.h>
+#include <stdlib.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "location/location.h"
+#include "tree/path.h"
 
 bool path_could_be_image(const char *path)
 {
@@ -33,6 +35,21 @@ bool path_is_oci_layout(const char *path)
 
 	text_format(marker, sizeof(marker), "%s/oci-layout", path);
 	return access(marker, F_OK) == 0;
+}
+
+bool path_is_part_of_layout(const char *path, const char *layout)
+{
+	static const char *const names[] = { "oci-layout", "index.json", "blobs" };
+	char real[PATH_MAX], part[PATH_MAX], real_part[PATH_MAX];
+
+	if (!realpath(path, real))
+		return false;
+	for (size_t i = 0; i < ARRAY_LEN(names); i++) {
+		text_format(part, sizeof(part), "%s/%s", layout, names[i]);
+		if (realpath(part, real_part) && path_is_within(real + 1, real_part + 1))
+			return true;
+	}
+	return false;
 }
 
 int location_stat(const struct location *location, struct stat *out)

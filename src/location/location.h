@@ -106,6 +106,8 @@ bool path_could_be_image(const char *path);
 bool path_is_pipe(const char *path);
 bool path_is_unnamed_pipe(const char *path); /* as /dev/stdin or /dev/fd/63 may be */
 bool path_is_oci_layout(const char *path);
+/* Whether `path` leads to one of the files that make up the OCI layout `layout`. */
+bool path_is_part_of_layout(const char *path, const char *layout);
 
 /*
  * If `rc` is a failure, make the error's path, which is relative to the location, a full location.

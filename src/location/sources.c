@@ -26,8 +26,7 @@ static void seen_free(struct seen *seen)
 	VEC_FREE(HOST_HEAP, &seen->pipes);
 }
 
-/* Standard input is read on from where it is, even if it is a file. A bare FIFO may only be shown.
- */
+/* Standard input is, even if it is a file. A FIFO without ":/" might not be read at all. */
 static bool is_read_once(const struct source *source)
 {
 	return location_is_stdin(&source->location) ||

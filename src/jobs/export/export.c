@@ -193,17 +193,18 @@ static int check_space(struct export_job *export, int fd, struct keel_error *err
 	return location_error_path(location, space_fail(trial.room_bytes, err), err);
 }
 
-static int check_not_source(const struct export_job *export, struct keel_error *err)
+static bool overwrites_source(const struct export_job *export)
 {
+	const struct location *location = &export->request.location;
 	const char *replaced = export->options.replaces;
 	struct stat source;
 
-	if (location_stat(&export->request.location, &source) < 0)
-		return KEEL_OK;
-	if (inode_is_same(&source, &export->selection.output) ||
-	    (replaced && path_leads_to(replaced, &source)))
-		return FAIL(err, KEEL_EREFUSED, "the archive would overwrite its own source");
-	return KEEL_OK;
+	if (location_stat(location, &source) < 0)
+		return false;
+	if (replaced && location_in_image(location) && S_ISDIR(source.st_mode))
+		return path_is_part_of_layout(replaced, location->file);
+	return inode_is_same(&source, &export->selection.output) ||
+	       (replaced && path_leads_to(replaced, &source));
 }
 
 static int open_source(struct export_job *export, const char *text, struct keel_error *err)
@@ -217,7 +218,10 @@ static int open_source(struct export_job *export, const char *text, struct keel_
 				   &export->request, err));
 	selection->location = location;
 	selection->limits = (struct walk_limits){ source->max_entries, source->max_depth };
-	TRY(error_at(err, check_not_source(export, err), text));
+	if (overwrites_source(export))
+		return error_at(
+			err, FAIL(err, KEEL_EREFUSED, "the archive would overwrite its own source"),
+			text);
 	TRY(location_open(location, true, source->image, &selection->tree, err));
 	if (!location_in_image(location))
 		TRY(error_at(err, dirstore_check_not_pending(location->file, err), text));

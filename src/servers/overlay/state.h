@@ -99,8 +99,7 @@ struct name {
 	struct treap by_text, by_cursor;
 	uint64_t cursor;
 	struct inode *inode; /* NULL in a whiteout */
-	/* The lowest layer that lists it so far, or the last to be applied to it; 0 if made here.
-	 */
+	/* The lowest layer to list it so far, or the last to be applied to it; 0 if made here. */
 	uint32_t layer;
 	bool in_layers; /* the layers have an entry of this name, so removing it leaves a whiteout
 			 */

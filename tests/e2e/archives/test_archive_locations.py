@@ -134,6 +134,16 @@ def test_a_layout_is_a_plain_directory_without_a_colon(keel, work):
     assert "write layout@a:/" in keel("ls", "layout@a", code=2).err
 
 
+@pytest.mark.parametrize("flags", [[], ["--dry-run"]])
+def test_an_export_spares_the_files_of_its_layout(keel, work, flags):
+    layout = write(oci_layout(labelled("one", tags=["a"])), work / "layout")
+    for file in (layout / "index.json", next(layout.glob("blobs/*/*"))):
+        before = file.read_bytes()
+        assert "own source" in keel("export", *flags, "layout:/", "-o", file, code=1).err
+        assert file.read_bytes() == before
+    keel("export", *flags, "layout:/", "-o", "layout/root.tar")
+
+
 def test_an_at_sign_in_a_name(keel, work):
     build(work, {"pkg": "a program", "app.tar@v2": pack({"whole": b""}), "dir/@scope/a.tar": APP})
     assert keel("ls", "app.tar@v2").out == "whole\n"

@@ -196,6 +196,12 @@ def test_a_hard_link_to_no_lasting_file_is_refused(fuse: Mounter, work: Path, ta
     assert "no layer is below" in fuse.keel("mount", layer, "base.tar", point, code=2).err
 
 
+@pytest.mark.parametrize("flag", ["--delete", "--platform=linux/arm64"])
+def test_a_flag_that_a_layer_would_ignore_is_an_error(keel: Keel, work: Path, flag: str) -> None:
+    dest, layer = merged_usr(work), write_layer(work / "l.tar", "new")
+    assert refused(keel, dest, "--layer", flag, layer, dest, code=2)["kind"] == "usage"
+
+
 def test_a_layer_is_applied_inside_an_image(keel: Keel, work: Path) -> None:
     image = ext(work / "disk", merged_usr(work, "/usr/lib"))
     keel("sync", "--layer", write_layer(work / "l.tar", "lib/.wh.old", "lib/new"), "disk:/")
