@@ -258,6 +258,11 @@ static void list_other(const struct found *found, struct listing *listing)
 		listing_add(listing, "%s-", found->path);
 		return;
 	}
+	if (stat->flags & KEEL_STAT_LOWER_LINK) {
+		assert_int_equal(stat->kind, KEEL_SYMLINK);
+		listing_add(listing, "%s^", found->path);
+		return;
+	}
 	assert_int_equal(stat->mtime.sec, stat->uid);
 	if (stat->kind == KEEL_FILE)
 		assert_true(stat->size_bytes == stat->uid && found->entry.order == stat->uid);

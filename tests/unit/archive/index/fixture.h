@@ -9,7 +9,8 @@
  * A listing is the sorted words "PATH=NUMBER", with "/" after the path of a directory and "@" after
  * that of a symlink, and "xLINKS" at the end if the inode has several names. An implied directory
  * has no number. The root's path is empty, and it is left out if there is nothing to say about it.
- * In a layer's changes, a whiteout is "PATH-", and an opaque directory has "/!".
+ * In a layer's changes, a whiteout is "PATH-", an opaque directory has "/!", and a hard link to the
+ * tree below is "PATH^".
  */
 #ifndef TESTS_ARCHIVE_INDEX_FIXTURE_H
 #define TESTS_ARCHIVE_INDEX_FIXTURE_H

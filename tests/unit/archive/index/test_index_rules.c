@@ -146,6 +146,10 @@ static void test_one_layer_keeps_its_markers(void **state)
 	      { "f:.wh.a f:a/x f:b/x f:.wh.b", "a/!=0 a/x=2 b/!=0 b/x=3", 0 },
 	      { "f:.wh.a f:a/.wh.x f:b/.wh.x f:.wh.b", "a- b-", 0 },
 	      { "f:a f:a/.wh.x f:b d:b", "a=1 b/!=4", 0 },
+	      { "h:b:a h:c:b f:d/x h:e:d", "b^ c^ d/ d/x=3 e^", 0 }, { "h:x/b:x/a", "b^", 1 },
+	      { "f:d/.wh..wh..opq h:b:d/e/a",
+		"entry 'b': it is a hard link to 'd/e/a', which is not", 0 },
+	      { "d:d h:b:d", "entry 'b': it is a hard link to 'd', which is a directory", 0 },
 	      { "f:.wh.a h:b:a", "entry 'b': it is a hard link to 'a', which is not among", 0 },
 	      { "l:a:x f:a/.wh.b", "entry 'a/.wh.b': its path leads through 'a'", 0 });
 }
