@@ -48,10 +48,16 @@ static int route_all(struct archive_pass *pass, struct span input, struct keel_e
 	struct cursor events = { .rest = input };
 
 	while (events.rest.len) {
-		enum archive_event event = ARCHIVE_SMALL_FILES + cursor_u8(&events) % 3;
+		static const enum archive_event kinds[] = { ARCHIVE_SMALL_FILES, ARCHIVE_LARGE_FILE,
+							    ARCHIVE_MORE_PIECES, ARCHIVE_REPLACED };
+		enum archive_event event = kinds[cursor_u8(&events) % ARRAY_LEN(kinds)];
 		struct cursor body = { .rest = cursor_span(&events, cursor_u16(&events)) };
 		bool has_work;
 
+		if (event == ARCHIVE_REPLACED) {
+			TRY(require_cause(archive_route_replaced(pass, &body, err), err));
+			continue;
+		}
 		TRY(require_cause(archive_route_batch(pass, event, &body, &has_work, err), err));
 		require_sound(pass, archive_output_slot(pass->session->process.endpoint.window, 0));
 	}
