@@ -200,7 +200,9 @@ static int reopen_by_name(struct dirstore *ds, struct store_dentry dentry, int f
 int pin_open(struct dirstore *ds, struct store_dentry dentry, int access, struct pin *pin,
 	     struct keel_error *err)
 {
-	int flags = access | O_CLOEXEC | (pin->stat.uid == ds->store.uid ? O_NOATIME : 0);
+	/* Only the owner may pass O_NOATIME, and fakeroot shows every file as ours. */
+	bool is_ours = pin->stat.uid == ds->store.uid && !ds->store.fakeroot;
+	int flags = access | O_CLOEXEC | (is_ours ? O_NOATIME : 0);
 	CLEANUP(fd_drop) int fd = -1;
 	struct proc_path path;
 

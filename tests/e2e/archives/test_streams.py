@@ -158,6 +158,17 @@ def test_files_get_the_attributes_that_they_get_from_an_uncompressed_tar(request
     assert_same(work / "got", work / "wanted")
 
 
+@pytest.mark.root
+@pytest.mark.parametrize("form", ["tar", "tar.gz"])
+def test_fakeroot_compares_with_a_file_of_another_user(user, work, form):
+    tree, dest = pair(work, {"f": "same"}, {"f": "same"})
+    user.own(dest)
+    os.chown(dest / "f", 12, 34)
+    before = inodes(dest)
+    user("sync", packed(tree, form), dest, under=["fakeroot"])
+    assert inodes(dest) == before
+
+
 def test_a_file_that_its_owner_may_not_read_is_installed(user, work):
     with tarfile.open(work / "x.tgz", "w:gz") as archive:
         info = tarfile.TarInfo("secret")
