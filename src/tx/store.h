@@ -314,6 +314,9 @@ struct store {
 	bool fakeroot;
 };
 
+/* How Linux shows an ID that a user namespace does not map. */
+#define STORE_OVERFLOW_ID 65534
+
 /* Whether the caller has an owner's rights over the entry, privilege aside. */
 static inline bool store_owns(const struct store *store, const struct keel_stat *stat)
 {

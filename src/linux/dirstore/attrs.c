@@ -66,6 +66,9 @@ static int set_time(const struct pin *pin, struct keel_time mtime, struct keel_e
 	/* AT_EMPTY_PATH came to this call with Linux 5.8. */
 	if (result < 0 && errno == EINVAL && pin->is_opath)
 		result = utimensat(AT_FDCWD, proc_path(&path, pin->fd, NULL), times, 0);
+	/* A rollback restores what the commit may have been refused, and so never changed. */
+	if (result < 0 && errno == EPERM && time_equal(pin->stat.mtime, mtime))
+		return KEEL_OK;
 	return result < 0 ? fail_errno(err, errno, "cannot set its time") : KEEL_OK;
 }
 

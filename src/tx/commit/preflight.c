@@ -16,13 +16,12 @@
 
 static bool is_foreign(const struct tx_root *root, const struct keel_stat *stat)
 {
-	enum { OVERFLOW_ID = 65534 }; /* how Linux shows an ID that a user namespace does not map */
 	const struct store *store = root->store;
 
 	if (store_owns(store, stat))
 		return false;
-	return !store->privileged ||
-	       (store->namespaced && (stat->uid == OVERFLOW_ID || stat->gid == OVERFLOW_ID));
+	return !store->privileged || (store->namespaced && (stat->uid == STORE_OVERFLOW_ID ||
+							    stat->gid == STORE_OVERFLOW_ID));
 }
 
 /* Another user's entry can be renamed into such a directory, but not out again. */

@@ -9,6 +9,16 @@
 #include "base/entry.h"
 #include "tx/stage/mtime.h"
 
+/* In a user namespace, privilege does not reach the entries of a user that it does not map. */
+static bool has_owner_rights(struct keel_tx *tx, const struct keel_stat *stat)
+{
+	const struct store *store = tx->root.store;
+	bool is_unmapped = store->namespaced && stat->uid == STORE_OVERFLOW_ID &&
+			   !STORE(&tx->root, may, STORE_MAY_OWN, stat->uid);
+
+	return store_owns(store, stat) || (store->privileged && !is_unmapped);
+}
+
 /* Why a change to a base inode could not be made and undone, or NULL. */
 static const char *obstacle(struct keel_tx *tx, const struct lookup *lookup, const struct attrs *to,
 			    uint32_t mask)
@@ -16,7 +26,7 @@ static const char *obstacle(struct keel_tx *tx, const struct lookup *lookup, con
 	const struct store *store = tx->root.store;
 	const struct keel_stat *stat = &lookup->stat;
 
-	if (!store->privileged && !store_owns(store, stat))
+	if (!has_owner_rights(tx, stat))
 		return "belongs to another user";
 	if (attrs_affected(stat->kind, mask) & KEEL_ATTR_MODE &&
 	    (stat->mode | to->mode) & MODE_SETGID &&
@@ -116,7 +126,6 @@ static int set_attrs(struct keel_tx *tx, const char *path, const struct keel_att
 {
 	CLEANUP(new_attrs_free) struct new_attrs from = new_attrs_on(tx->root.heap);
 	CLEANUP(new_attrs_free) struct new_attrs to = new_attrs_on(tx->root.heap);
-	const struct store *store = tx->root.store;
 	struct lookup lookup;
 	struct node *node;
 	uint32_t mask;
@@ -126,8 +135,7 @@ static int set_attrs(struct keel_tx *tx, const char *path, const struct keel_att
 
 	/* Record a directory's time even if it is right already: moving its entries changes it. */
 	mask = *changed;
-	if (to.kind == KEEL_DIRECTORY &&
-	    (store->privileged || store_owns(store, &lookup.stat) || is_staged(&lookup)))
+	if (to.kind == KEEL_DIRECTORY && (has_owner_rights(tx, &lookup.stat) || is_staged(&lookup)))
 		mask |= wanted->mask & KEEL_ATTR_MTIME;
 	if (!mask)
 		return KEEL_OK;

@@ -66,6 +66,22 @@ def test_a_root_without_power_unpacks_and_updates_like_a_user(keel, work, jail):
 
 
 @pytest.mark.root
+@pytest.mark.root
+@pytest.mark.parametrize("entry", [File, Dir])
+@pytest.mark.parametrize("mapping, code", [("--map-root-user", 0), ("--map-current-user", 1)])
+def test_an_unmapped_users_entry_leaves_no_transaction_pending(user, work, entry, mapping, code):
+    """To the second namespace the entry looks like its own, until Linux refuses the change."""
+    under = ["unshare", mapping]
+    if user("--version", under=under, code=None).code:
+        pytest.skip("optional: needs user namespaces")
+    user.own(build(work / "src", {"theirs": entry(mode=0o700, mtime=5), "new": "x"}),
+             build(work / "dest", {}))
+    before = snapshot(build(work / "dest", {"theirs": entry(mode=0o777, owner=(12, 34))}))
+    report = user.json("sync", "--delete", "src", "dest", under=under, code=code)
+    assert_same(snapshot(work / "dest", skip=[] if code else ["new"]), before)
+    assert code or report["skipped"]["owners"]
+
+
 def test_a_root_without_cap_fsetid_leaves_a_setgid_bit_alone(keel, work):
     jail = ["setpriv", "--bounding-set=-fsetid", "--inh-caps=-fsetid"]
     if subprocess.run([*jail, "true"], check=False).returncode:
