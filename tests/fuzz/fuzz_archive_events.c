@@ -75,7 +75,8 @@ int fuzz(struct span input, struct keel_error *err)
 		.spool = { .limit_bytes = 1 << 24, .free_bytes = UINT64_MAX },
 	};
 	struct unpack_batch batch = { .paths = buf_on(HOST_HEAP) };
-	struct archive_pass pass = { &archive, .plan = &(struct archive_plan){ .below = "kept" },
+	struct archive_pass pass = { &archive, .file = &(struct image_file){ .kind = IMAGE_PIPE },
+				     .plan = &(struct archive_plan){ .below = "kept" },
 				     .session = &session, .batch = &batch };
 	int rc;
 

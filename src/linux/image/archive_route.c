@@ -8,6 +8,9 @@
 #include "linux/sys/runtime.h"
 #include "proto/wire.h"
 
+/* Beyond the spool's limit, data is passed over only up to this many times the input's size. */
+#define MOST_EXPANSION 100
+
 /* A container image in an archive has two trees, each with a root. */
 static uint64_t most_nodes(const struct archive_image *archive)
 {
@@ -84,6 +87,30 @@ static void route_if_wanted(struct archive_image *archive, struct unpacked_file 
 	file->route = ROUTE_SPOOL;
 }
 
+static int fail_dropped(uint64_t most, struct keel_error *err)
+{
+	return FAIL_REASON(err, KEEL_ELIMIT, KEEL_REASON_MAX_SPOOL,
+			   "holds more than %ju bytes that would only be passed over",
+			   (uintmax_t)most);
+}
+
+/*
+ * Passing over a bomb would take minutes. Of a pipe, only the part that has come is known, so there
+ * the pieces that are yet to come do not count.
+ */
+static int check_expansion(const struct archive_pass *pass, struct keel_error *err)
+{
+	uint64_t input_bytes = MAX(pass->file->size_bytes, pass->fed_bytes);
+	uint64_t most = MIN(pass->archive->spool.limit_bytes, INT64_MAX) +
+			MIN(input_bytes, INT64_MAX / MOST_EXPANSION) * MOST_EXPANSION;
+	bool counts_rest = pass->file->kind == IMAGE_SEEKABLE || !pass->large.is_dropped;
+
+	if (pass->kind == PASS_FIRST &&
+	    pass->dropped_bytes - (counts_rest ? 0 : pass->large.left_bytes) > most)
+		return fail_dropped(most, err);
+	return KEEL_OK;
+}
+
 static int count_data(struct archive_pass *pass, const struct unpacked_file *file,
 		      struct keel_error *err)
 {
@@ -93,9 +120,7 @@ static int count_data(struct archive_pass *pass, const struct unpacked_file *fil
 		TRY(spool_reserve(&pass->archive->spool, bytes, err));
 	if (file->route == ROUTE_NOWHERE && pass->kind == PASS_FIRST &&
 	    bytes > most - pass->dropped_bytes)
-		return FAIL_REASON(err, KEEL_ELIMIT, KEEL_REASON_MAX_SPOOL,
-				   "holds more than %ju bytes that would only be passed over",
-				   (uintmax_t)most);
+		return fail_dropped(most, err);
 	pass->dropped_bytes += file->route == ROUTE_NOWHERE ? bytes : 0;
 	pass->spool_end += bytes;
 	return KEEL_OK;
@@ -195,12 +220,15 @@ int archive_route_batch(struct archive_pass *pass, enum archive_event event, str
 	buf_reset(&batch->paths);
 
 	*has_work = false;
-	if (event == ARCHIVE_SMALL_FILES)
-		return take_small_files(pass, body, slot, has_work, err);
 	if (event == ARCHIVE_LARGE_FILE)
 		TRY(begin_large_file(pass, body, err));
-	*has_work = !pass->large.is_dropped;
-	return take_pieces(pass, body, slot, err);
+	if (event == ARCHIVE_SMALL_FILES) {
+		TRY(take_small_files(pass, body, slot, has_work, err));
+	} else {
+		TRY(take_pieces(pass, body, slot, err));
+		*has_work = !pass->large.is_dropped;
+	}
+	return check_expansion(pass, err);
 }
 
 int archive_route_replaced(struct archive_pass *pass, struct cursor *body, struct keel_error *err)

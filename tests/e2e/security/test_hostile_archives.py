@@ -83,6 +83,16 @@ def test_a_terabyte_of_zeros_is_refused_at_its_header(sandbox, work, job):
     assert result.code and ("space" in result.err or "--max-spool" in result.err), result.err
 
 
+def test_a_bomb_is_not_passed_over_either(sandbox, work):
+    """From a pipe, that shows only once it has passed the spool's limit."""
+    frame = zstd(bytes(64 * MIB))
+    (work / "bomb").write_bytes(zstd(header("a", 100 * GIB)) + frame * 1600 + zstd(bytes(1024)))
+    assert "passed over" in sandbox.run("ls", "bomb").err
+    result = run_on_endless(sandbox, work, zstd(header("a", 3 * GIB)), frame,
+                            "ls", "--max-spool=256M", "-")
+    assert "passed over" in result.err
+
+
 def test_a_zip_that_is_larger_than_the_destination_is_refused(sandbox, work):
     with zipfile.ZipFile(work / "bomb.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("big", bytes(32 * MIB))
