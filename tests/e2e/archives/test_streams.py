@@ -206,7 +206,7 @@ def test_data_that_was_passed_over_is_found_under_another_name(keel, work, from_
 
 
 def test_only_the_file_that_is_read_is_spooled(keel, work):
-    tree = build(work / "src", {"big": bytes(4 * MIB), "etc/link": Symlink("../lib/f"),
+    tree = build(work / "src", {"big": noise(4 * MIB), "etc/link": Symlink("../lib/f"),
                                 "lib/f": "x"})
     archive = packed(tree, "tar.gz")
     digest = "--sha256=" + hashlib.sha256(archive.read_bytes()).hexdigest()
