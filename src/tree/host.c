@@ -305,13 +305,8 @@ static int host_read(struct tree_reader *base, struct tree_piece *pieces, size_t
 		     struct keel_error *err)
 {
 	struct host_reader *reader = CONTAINER_OF(base, struct host_reader, reader);
-	size_t total_bytes = 1;
-	uint8_t *data;
+	uint8_t *data = tree_pieces_room(pieces, count, &reader->data);
 
-	for (size_t i = 0; i < count; i++)
-		total_bytes += pieces[i].bytes;
-	buf_reset(&reader->data);
-	data = buf_extend(&reader->data, total_bytes);
 	if (!data)
 		return FAIL_MEMORY(err);
 	for (size_t i = 0; i < count; data += pieces[i++].bytes)

@@ -15,6 +15,7 @@
 
 #include <keel/types.h>
 
+#include "base/buf.h"
 #include "base/error.h"
 #include "base/fs_traits.h"
 #include "base/span.h"
@@ -68,6 +69,18 @@ struct tree_piece {
 	size_t bytes;
 	const uint8_t *data; /* the result: lasts until the reader's next call */
 };
+
+/* Empty `storage`, and make room there for the pieces, one after another. NULL if there is none. */
+static inline uint8_t *tree_pieces_room(const struct tree_piece *pieces, size_t count,
+					struct buf *storage)
+{
+	size_t total_bytes = 1;
+
+	for (size_t i = 0; i < count; i++)
+		total_bytes += pieces[i].bytes;
+	buf_reset(storage);
+	return buf_extend(storage, total_bytes);
+}
 
 enum tree_flags { TREE_WITH_XATTRS = 1 << 0 };
 

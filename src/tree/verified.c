@@ -36,13 +36,9 @@ static int verified_read(struct tree_reader *base, struct tree_piece *pieces, si
 			 struct keel_error *err)
 {
 	struct verified_reader *reader = CONTAINER_OF(base, struct verified_reader, reader);
-	size_t total_bytes = 1, got;
-	uint8_t *data;
+	uint8_t *data = tree_pieces_room(pieces, count, &reader->data);
+	size_t got;
 
-	for (size_t i = 0; i < count; i++)
-		total_bytes += pieces[i].bytes;
-	buf_reset(&reader->data);
-	data = buf_extend(&reader->data, total_bytes);
 	if (!data)
 		return FAIL_MEMORY(err);
 	for (size_t i = 0; i < count; data += pieces[i++].bytes) {
