@@ -170,7 +170,8 @@ static void use_overlay(void)
 	static const struct ipc_endpoint_ops ops = { call_shared, stop_shared };
 	struct ipc_endpoint shared = { &ops, stack.top->endpoint.window };
 	struct fs_client layers[2];
-	const struct overlay_options options = { layers, ARRAY_LEN(layers), 1 << 20, 1 << 20 };
+	const struct overlay_options options = { layers, ARRAY_LEN(layers), .budget_bytes = 1 << 20,
+						 .index_bytes = 1 << 20 };
 	struct filesystem *fs;
 	uint64_t digest;
 
