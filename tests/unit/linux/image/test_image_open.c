@@ -94,8 +94,14 @@ static void test_the_root_may_be_a_file_or_a_symlink(void **state)
 	tree->ops->close(tree);
 }
 
+static int cancel_at_once(void *context)
+{
+	return 1;
+}
+
 static void test_what_cannot_be_opened_is_named(void **state)
 {
+	struct image *image;
 	struct tree *tree;
 
 	assert_status(tree_image_open("image", "d/none", true, &options, &tree, &err), KEEL_ENOENT);
@@ -104,8 +110,15 @@ static void test_what_cannot_be_opened_is_named(void **state)
 	assert_string_equal(err.path, "none");
 	assert_status(tree_image_open("tree", "", true, &options, &tree, &err), KEEL_EISDIR);
 	assert_status(tree_image_open("tree/0", "", true, &options, &tree, &err), KEEL_EFORMAT);
+	assert_status(tree_image_open("/dev/null", "", true, &options, &tree, &err),
+		      KEEL_EFILETYPE);
+
+	/* A FIFO may bring an archive, but the wait for its writer can be canceled. */
 	assert_int_equal(mkfifo("fifo", 0600), 0);
-	assert_status(tree_image_open("fifo", "", true, &options, &tree, &err), KEEL_EFILETYPE);
+	assert_status(image_open("fifo", true, &options, &image, &err), KEEL_EFILETYPE);
+	options.canceled = cancel_at_once;
+	assert_status(tree_image_open("fifo", "", true, &options, &tree, &err), KEEL_ECANCELED);
+	options.canceled = NULL;
 
 	options.helper = "none";
 	assert_status(tree_image_open("image", "", true, &options, &tree, &err), KEEL_ESERVER);
