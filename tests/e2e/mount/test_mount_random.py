@@ -322,6 +322,7 @@ def test_what_was_synced_survives_sigkill(fuse, keel, mounts, work, linux, seed)
     assert writer.is_alive()
     kill_all([served.process.pid, *served.servers()])
     writer.join()
+    served.process.wait()
     assert "had died" in keel("umount", served.point, code=1).err
     assert "needs_recovery" in tool("dumpe2fs", "-h", image)
 

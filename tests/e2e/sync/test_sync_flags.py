@@ -191,9 +191,9 @@ def test_a_delete_never_removes_the_source(keel, work, form):
     assert sorted(os.listdir(dest)) == ["a", "incoming"]
 
 
-@pytest.mark.parametrize("source, code", [("missing", 1), ("fifo", 1), ("text", 2)])
+@pytest.mark.parametrize("source, code", [("missing", 1), ("socket", 1), ("text", 2)])
 def test_a_source_that_is_no_tree_is_refused(keel, work, source, code):
-    build(work, {"fifo": Special("fifo"), "text": "words\n" * 1000})
+    build(work, {"socket": Special("socket"), "text": "words\n" * 1000})
     assert refused(keel, work, source, "new/dest", code=code)["path"] == source
 
 
