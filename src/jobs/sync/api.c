@@ -14,6 +14,7 @@
 #include "jobs/common/image_set.h"
 #include "jobs/sync/policy.h"
 #include "jobs/sync/prestage.h"
+#include "linux/sys/inode.h"
 #include "location/resolve.h"
 #include "tx/stage/mtime.h"
 #include "tx/stage/tx.h"
@@ -84,6 +85,20 @@ static int check_dest_outside(const struct sync_job *job, struct keel_error *err
 	return error_at(err, FAIL_DEST_INSIDE(err), job->job_tx.dest.text);
 }
 
+static int check_spares_layout(const struct sync_job *job, struct keel_error *err)
+{
+	const struct location *source = &job->source, *dest = &job->job_tx.dest;
+	char existing[PATH_MAX];
+	struct stat layout;
+
+	if (!location_in_image(source) || location_stat(source, &layout) < 0 ||
+	    !S_ISDIR(layout.st_mode) || !find_existing(dest, existing))
+		return KEEL_OK;
+	if (path_leads_to(dest->file, &layout) || path_is_part_of_layout(existing, source->file))
+		return error_at(err, FAIL_DEST_INSIDE(err), dest->text);
+	return KEEL_OK;
+}
+
 static int take_stat(void *stat, const struct tree_entry *entry, struct keel_error *err)
 {
 	*(struct keel_stat *)stat = entry->stat;
@@ -140,12 +155,13 @@ static int open_both(struct sync_job *job, struct keel_error *err)
 {
 	struct job_tx *job_tx = &job->job_tx;
 
+	TRY(check_spares_layout(job, err));
 	job->image_set.open_sink = open_sink;
 	TRY(image_set_add(&job->image_set, &job->source, err));
 	TRY(image_set_open(&job->image_set, job_tx, err));
 	TRY(image_set_open_tree(&job->image_set, &job->source, true, &job->request.source, err));
 	TRY(image_set_check_not_pending(&job->image_set, &job->source, err));
-	job->request.prestaged_from = image_set_image(&job->image_set, &job->source);
+	job->request.own_image = image_set_image(&job->image_set, &job->source);
 	return job_tx->target.tx ? KEEL_OK : begin_on_host(job, err);
 }
 

@@ -36,7 +36,7 @@ bool stream_has_written(const struct sync *sync, const struct item *item)
 /* ARCHIVE-1. An excluded file may have a name that is not. */
 static int fetch_dropped(struct sync *sync, struct keel_error *err)
 {
-	struct image *image = sync->request.prestaged_from;
+	struct image *image = sync->request.own_image;
 
 	FOR_EACH_ITEM(item, &sync->diff)
 		if (item->kind == KEEL_FILE)
@@ -78,17 +78,6 @@ int stream_compare_contents(struct sync *sync, struct keel_error *err)
 			TRY(compare(sync, item, file, err));
 	}
 	return KEEL_OK;
-}
-
-void stream_release_index(const struct sync *sync)
-{
-	if (!sync->request.prestage)
-		return;
-	FOR_EACH_ITEM(item, &sync->diff)
-		if (item_is_written(item) && item->file.size_bytes &&
-		    !prestage_find(sync->request.prestage, item))
-			return;
-	image_stop_servers(sync->request.prestaged_from);
 }
 
 int stream_copy_old_files(struct sync *sync, struct keel_error *err)

@@ -139,17 +139,12 @@ MUST_CHECK int item_put(const struct sync *sync, const struct item *item, struct
 /* Make every new inode but the directories. */
 MUST_CHECK int sync_copy(struct sync *sync, struct keel_error *err);
 
-/* from_stream.c. These do nothing unless the request has a `prestage`. Errors name paths in full.
- */
+/* from_stream.c. These do nothing without a `prestage`. Errors name paths in full. */
 
-/* From the hook `compare_attrs`: spare comparing an item with an `old` that is known to be equal.
- */
+/* From the hook `compare_attrs`: do not compare an item with an `old` that is known to be equal. */
 void stream_note_old(const struct sync *sync, struct item *item, const struct keel_stat *old);
 /* Before diff_compare_contents(), which then has no prestaged file left to read. */
 MUST_CHECK int stream_compare_contents(struct sync *sync, struct keel_error *err);
-/* Once the actions are chosen: if no data is left to read, end the server, and so free its index.
- */
-void stream_release_index(const struct sync *sync);
 /* Before anything is removed: copy the old files that stand in for files that are to be written. */
 MUST_CHECK int stream_copy_old_files(struct sync *sync, struct keel_error *err);
 /* Whether the item's data is in the workspace already. */

@@ -226,7 +226,6 @@ static int note_parted(struct sync *sync, struct item *item, const struct keel_p
 
 int sync_stage_items(struct sync *sync, struct keel_error *err)
 {
-	stream_release_index(sync);
 	TRY(stream_copy_old_files(sync, err));
 	TRY(run_pass(sync, (struct pass){ is_to_remove, remove_old }, err));
 	/* Early, since a new entry may inherit from its directory. */

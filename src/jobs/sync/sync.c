@@ -1,6 +1,8 @@
 /* sync.c - the order of a sync: the comparison's steps, the checks between them, and staging. */
 #include "base/xattrs.h"
 #include "jobs/sync/policy.h"
+#include "jobs/sync/prestage.h"
+#include "linux/image/image.h"
 #include "tx/stage/tx.h"
 
 static int on_progress(struct tree_diff *diff, const struct keel_progress *progress,
@@ -91,12 +93,28 @@ static void count_need(const struct sync *sync)
 				    item->kind == KEEL_DIRECTORY ? 1 : item_data_bytes(item));
 }
 
+/* If no data is left to read from an archive, staging can have the memory of its index. */
+static void release_index(struct sync *sync)
+{
+	struct image *image = sync->request.own_image;
+
+	if (!image || !image->archive)
+		return;
+	FOR_EACH_ITEM(item, &sync->diff)
+		if (item_is_written(item) && item->file.size_bytes &&
+		    !prestage_find(sync->request.prestage, item))
+			return;
+	read_pool_close(&sync->diff.pool);
+	image_stop_servers(image);
+}
+
 static int run_steps(struct sync *sync, struct keel_error *err)
 {
 	const struct sync_request *request = &sync->request;
 
 	TRY(compare_and_check(sync, err));
 	count_need(sync);
+	release_index(sync);
 	TRY(job_tx_explain(request->job_tx, sync_stage_items(sync, err), err));
 	if (request->copied_links)
 		TRY(copied_links_record(request->copied_links, request->source_image, &sync->diff,

@@ -67,9 +67,8 @@ struct sync_request {
 	uint64_t source_inode;
 	struct copied_links *copied_links; /* shared by the sources whose hard links are kept */
 	const struct image *source_image; /* for `copied_links`, if the source is in one */
-	/* If the source is a stream whose files have been prestaged: those, and its image. */
-	struct prestage *prestage;
-	struct image *prestaged_from;
+	struct image *own_image; /* the source's, if nothing will read it after this sync */
+	struct prestage *prestage; /* the files of that image, if it is a stream */
 };
 
 /* Errors name their paths in full. Call sync_free() on `*out` whatever the result. */

@@ -144,6 +144,17 @@ def test_an_export_spares_the_files_of_its_layout(keel, work, flags):
     keel("export", *flags, "layout:/", "-o", "layout/root.tar")
 
 
+@pytest.mark.parametrize("flags", [[], ["--delete"], ["--dry-run"]])
+def test_a_sync_spares_the_files_of_its_layout(keel, work, flags):
+    layout = write(oci_layout(labelled("one", tags=["a"])), work / "layout")
+    (work / "alias").symlink_to("layout")
+    before = sorted(layout.rglob("*"))
+    for dest in ("layout", "alias/", "layout/blobs", "layout/blobs/sha256", "layout/blobs/new"):
+        assert "inside the source" in keel("sync", *flags, "layout:/", dest, code=1).err
+        assert sorted(layout.rglob("*")) == before
+    keel("sync", *flags, "layout:/", "layout/rootfs")
+
+
 def test_an_at_sign_in_a_name(keel, work):
     build(work, {"pkg": "a program", "app.tar@v2": pack({"whole": b""}), "dir/@scope/a.tar": APP})
     assert keel("ls", "app.tar@v2").out == "whole\n"
