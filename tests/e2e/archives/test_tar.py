@@ -100,7 +100,13 @@ def work(work, memory):
 def test_a_random_tree_comes_out_as_under_gnu_tar(keel, work, writer, seed):
     command, small = TAR_WRITERS[writer]
     rng, archive = random.Random(f"{writer}{seed}"), work / "archive"
-    tree = build(work / "tree", varied(rng, IS_ROOT, small))
+    spec = varied(rng, IS_ROOT, small)
+    # bsdtar 3.6 cuts the long name of a sparse file if it is not UTF-8, and so breaks links to it.
+    for path, node in spec.items():
+        if command[0] == "bsdtar" and isinstance(node, File) and "\udcff" in path and \
+                len(os.fsencode(path)) > 98:
+            node.data, node.size = b"no holes", None
+    tree = build(work / "tree", spec)
     tool(*command, "-cf", archive, "-C", tree, ".", env=os.environ | {"LC_ALL": "C.UTF-8"})
     want = gnu_tar(archive, work / "want")
     archive.write_bytes(compressed(archive.read_bytes(), rng.choice([None] * 3 + CODECS)))

@@ -35,8 +35,9 @@ def tool(*command: Argument, **options: Any) -> str:
     """Run another program, which must succeed, and return its output."""
     done = subprocess.run([str(word) for word in command], capture_output=True, check=False,
                           **options)
-    assert done.returncode == 0, \
-        f"{command}: exit {done.returncode}\n{os.fsdecode(done.stdout[-50000:] + done.stderr)}"
+    # pytest-xdist crashes on a message with the surrogates that os.fsdecode() can give.
+    printed = (done.stdout[-50000:] + done.stderr).decode(errors="backslashreplace")
+    assert done.returncode == 0, f"{command}: exit {done.returncode}\n{printed}"
     return os.fsdecode(done.stdout)
 
 
