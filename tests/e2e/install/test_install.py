@@ -115,7 +115,7 @@ def test_the_readmes_commands_need_only_make_and_git(work):
     """KEEL_FRESH_MAKEFLAGS='CTEST=true PYTHON=true' ends `make test` after its build."""
     shell = bootstrap(work / "root")
     clone(shell.directory / "origin")
-    commands = code_block("README.md", "keel")
+    commands = code_block("README.md", "Getting started")
     assert re.findall(r"^make \w+", commands, re.MULTILINE) == ["make demo", "make test"]
     out = shell("env", f"MAKEFLAGS={os.environ.get('KEEL_FRESH_MAKEFLAGS', '')}", "sh", "-ec",
                 f"git clone -q file:///srv/origin keel; cd keel\n{commands}")
