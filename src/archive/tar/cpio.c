@@ -1,101 +1,32 @@
 /* cpio.c - reads one cpio archive, in the newc, crc, odc or binary format, up to its trailer. */
 #include <inttypes.h>
-#include <stdlib.h>
 
+#include "archive/tar/cpio_header.h"
 #include "archive/tar/cpio_links.h"
 #include "archive/tar/framing.h"
 #include "archive/tar/header.h"
 #include "archive/tar/readers.h"
-#include "base/bytes.h"
 #include "base/entry.h"
 #include "linux/sys/file_type.h"
+#include "linux/sys/runtime.h"
 
 enum { MAX_HEADER_BYTES = 64 << 10 }; /* with the name, and a symlink's target */
-enum { NEWC_BYTES = 110, NEWC_NAME_SIZE_AT = 94, NEWC_SUM_AT = 102, NEWC_FIELD_BYTES = 8 };
-enum { ODC_BYTES = 76 };
-enum { BINARY_BYTES = 26, BINARY_MAGIC = 070707, BINARY_NAME_SIZE_AT = 20 };
 
 struct cpio {
 	struct stream *stream;
 	struct cpio_links links;
+	struct cpio_layout layout;
+	struct buf raw_header;
 	struct header header;
 	struct member member;
 	uint64_t stored_bytes;
-	uint32_t stated_sum;
 };
 
 static void cpio_free(struct cpio *cpio)
 {
 	cpio_links_free(&cpio->links);
+	buf_free(&cpio->raw_header);
 	header_free(&cpio->header);
-}
-
-/* Whether the first `bytes` of `head`, or all if it is shorter, are among `digits`. */
-static bool is_made_of(struct span head, size_t bytes, const char *digits)
-{
-	const struct span set = span_str(digits);
-
-	for (size_t i = 0; i < MIN(bytes, head.len); i++)
-		if (span_find(set, head.ptr[i]) == set.len)
-			return false;
-	return true;
-}
-
-static bool has_newc_magic(struct span head)
-{
-	return span_starts_with(head, "070701") || span_starts_with(head, "070702");
-}
-
-static bool is_ascii_header(struct span head)
-{
-	if (has_newc_magic(head))
-		return is_made_of(head, NEWC_BYTES, "0123456789ABCDEFabcdef");
-	return span_starts_with(head, "070707") && is_made_of(head, ODC_BYTES, "01234567");
-}
-
-/* Its magic has only two bytes, so the name must have the stated length too. */
-static bool is_binary_header(struct span head)
-{
-	uint16_t name_bytes;
-
-	if (head.len <= BINARY_BYTES)
-		return false;
-	name_bytes = load_le16(head.ptr + BINARY_NAME_SIZE_AT);
-	if (load_le16(head.ptr) == __builtin_bswap16(BINARY_MAGIC))
-		name_bytes = __builtin_bswap16(name_bytes);
-	else if (load_le16(head.ptr) != BINARY_MAGIC)
-		return false;
-	head = span_of(head.ptr + BINARY_BYTES, head.len - BINARY_BYTES);
-	return name_bytes > 1 && head.ptr[0] &&
-	       (name_bytes > head.len || !head.ptr[name_bytes - 1]);
-}
-
-bool cpio_probe(struct span head)
-{
-	return is_ascii_header(head) || is_binary_header(head);
-}
-
-/* 0 in any other format. */
-static uint32_t newc_field(struct span head, size_t at)
-{
-	char digits[NEWC_FIELD_BYTES + 1] = "";
-
-	if (head.len >= NEWC_BYTES && has_newc_magic(head))
-		mem_copy(digits, head.ptr + at, NEWC_FIELD_BYTES);
-	return (uint32_t)strtoul(digits, NULL, 16);
-}
-
-static unsigned alignment_of(int variant)
-{
-	switch (variant) {
-	case ARCHIVE_FORMAT_CPIO_SVR4_NOCRC:
-	case ARCHIVE_FORMAT_CPIO_SVR4_CRC:
-		return 4;
-	case ARCHIVE_FORMAT_CPIO_POSIX:
-		return 1;
-	default:
-		return 2;
-	}
 }
 
 static int make_member(struct cpio *cpio, struct keel_error *err)
@@ -119,23 +50,24 @@ static int make_member(struct cpio *cpio, struct keel_error *err)
 	return cpio_links_match(&cpio->links, inode, member, err);
 }
 
+/*
+ * libarchive must get the header in one piece. Version 3.6 keeps a pointer to the name while it
+ * asks for a symlink's target, and then looks through that pointer for the trailer's name.
+ */
 static int read_header(struct cpio *cpio, struct keel_error *err)
 {
-	const struct header_input input = { .format = ARCHIVE_FORMAT_CPIO,
-					    .rest = cpio->stream,
-					    .max_rest_bytes = MAX_HEADER_BYTES };
+	struct header_input input = { .format = ARCHIVE_FORMAT_CPIO };
 	struct span head;
 
-	TRY(stream_peek(cpio->stream, NEWC_BYTES, &head, err));
-	head.len = MIN(head.len, NEWC_BYTES);
-	if (!cpio_probe(head))
-		return head.len <= BINARY_BYTES ? FAIL_TRUNCATED(err)
-						: FAIL(err, KEEL_ECORRUPT, "damaged header");
-	/* libarchive would allocate a name of any size, and does not report the sum. */
-	if (newc_field(head, NEWC_NAME_SIZE_AT) > MAX_HEADER_BYTES)
-		return FAIL(err, KEEL_ELIMIT, "a name passes the limit of %d KiB",
+	TRY(stream_peek(cpio->stream, CPIO_HEAD_BYTES, &head, err));
+	head.len = MIN(head.len, CPIO_HEAD_BYTES);
+	TRY(cpio_layout_of(head, &cpio->layout, err));
+	if (cpio->layout.header_bytes > MAX_HEADER_BYTES)
+		return FAIL(err, KEEL_ELIMIT, "a header passes the limit of %d KiB",
 			    MAX_HEADER_BYTES >> 10);
-	cpio->stated_sum = newc_field(head, NEWC_SUM_AT);
+	buf_reset(&cpio->raw_header);
+	TRY(read_exactly(cpio->stream, (size_t)cpio->layout.header_bytes, &cpio->raw_header, err));
+	input.start = buf_span(&cpio->raw_header);
 	TRY(header_decode(&cpio->header, &input, err));
 	return cpio->header.is_trailer ? KEEL_OK : make_member(cpio, err);
 }
@@ -151,11 +83,10 @@ static uint64_t ignored_bytes(const struct cpio *cpio)
 /* Pass over what the sink left of the stored bytes, and verify their sum. */
 static int finish_data(struct cpio *cpio, struct stream_data *data, struct keel_error *err)
 {
-	const uint64_t padding =
-		padding_after(cpio->stored_bytes, alignment_of(cpio->header.variant));
+	const uint64_t padding = padding_after(cpio->stored_bytes, cpio->layout.alignment);
 
 	TRY(stream_data_finish(data, ignored_bytes(cpio) + padding, err));
-	if (data->is_summed && data->sum != cpio->stated_sum)
+	if (data->is_summed && data->sum != cpio->layout.stated_sum)
 		return FAIL(err, KEEL_ECORRUPT, "its data does not match its checksum");
 	return KEEL_OK;
 }
@@ -173,7 +104,10 @@ static int hand_on(struct cpio *cpio, struct member_sink *sink, struct keel_erro
 
 int cpio_read(struct stream *stream, struct member_sink *sink, struct keel_error *err)
 {
-	CLEANUP(cpio_free) struct cpio cpio = { .stream = stream, .links = cpio_links_new() };
+	CLEANUP(cpio_free)
+	struct cpio cpio = { .stream = stream,
+			     .links = cpio_links_new(),
+			     .raw_header = buf_on(HOST_HEAP) };
 	const uint64_t start = stream->consumed_bytes;
 
 	for (;;) {

@@ -123,6 +123,25 @@ void put_trailer(struct buf *out)
 	put_newc(out, (struct newc){ .name = "TRAILER!!!" });
 }
 
+void put_symlinks(struct buf *out, const char *format, size_t count, const char *name,
+		  const char *target)
+{
+	struct archive *writer = archive_write_new();
+	struct archive_entry *entry = archive_entry_new();
+
+	archive_entry_set_mode(entry, AE_IFLNK | 0777);
+	archive_entry_set_size(entry, 0);
+	archive_entry_set_pathname(entry, name);
+	archive_entry_set_symlink(entry, target);
+	assert_int_equal(archive_write_set_format_by_name(writer, format), ARCHIVE_OK);
+	assert_int_equal(archive_write_set_bytes_per_block(writer, 0), ARCHIVE_OK);
+	assert_int_equal(archive_write_open(writer, out, NULL, take_output, NULL), ARCHIVE_OK);
+	for (size_t i = 0; i < count; i++)
+		assert_int_equal(archive_write_header(writer, entry), ARCHIVE_OK);
+	assert_int_equal(archive_write_free(writer), ARCHIVE_OK);
+	archive_entry_free(entry);
+}
+
 /* Each entry as its tag's letter, any id and its permissions in octal. */
 static void describe_acl(struct buf *out, struct span acl)
 {

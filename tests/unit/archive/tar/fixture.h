@@ -38,6 +38,10 @@ struct newc {
 void put_newc(struct buf *out, struct newc member);
 void put_trailer(struct buf *out);
 
+/* A whole archive with one symlink `count` times, written by libarchive in `format`. */
+void put_symlinks(struct buf *out, const char *format, size_t count, const char *name,
+		  const char *target);
+
 struct reading {
 	struct stream_archive archive;
 	struct keel_error err;

@@ -42,6 +42,27 @@ static void test_a_damaged_header_is_never_passed_over(void **state)
 	}
 }
 
+/* libarchive 3.6 looks for the trailer's name where the target may have replaced the link's. */
+static void test_a_symlink_is_never_taken_for_the_trailer(void **state)
+{
+	static const char *const formats[] = { "newc", "odc", "bin" };
+
+	for (size_t i = 0; i < ARRAY_LEN(formats); i++) {
+		BUF(cpio);
+
+		put_symlinks(&cpio, formats[i], 20, "ten-bytes.", "TRAILER!!!");
+		for (size_t width = 1; width <= 200; width++) {
+			CLEANUP(stream_drop)
+			struct stream *pipe = memory_pipe_new(buf_span(&cpio), width);
+			struct reading reading = { 0 };
+
+			assert_ok(read_stream(&reading, pipe));
+			assert_int_equal(reading.member_count, 20);
+			assert_non_null(strstr(reading.lines, "ten-bytes.->TRAILER!!!"));
+		}
+	}
+}
+
 static void test_hard_links(void **state)
 {
 	static const struct {
@@ -153,6 +174,12 @@ static void test_endless_input_meets_a_limit(void **state)
 	assert_non_null(strstr(reading.err.message, "64 KiB"));
 
 	buf_reset(&cpio);
+	put_newc(&cpio, (struct newc){ "l", .mode = 0120777 });
+	mem_copy(cpio.ptr + 54, "f0000000", 8);
+	assert_status(read_endless(&reading, buf_span(&cpio), BYTES("a long target")), KEEL_ELIMIT);
+	assert_non_null(strstr(reading.err.message, "64 KiB"));
+
+	buf_reset(&cpio);
 	put_newc(&cpio, (struct newc){ "d", .mode = 040755 });
 	mem_copy(cpio.ptr + 54, "f0000000", 8);
 	assert_status(read_endless(&reading, buf_span(&cpio), BYTES("its data")), KEEL_ELIMIT);
@@ -176,6 +203,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_a_cut_anywhere_is_an_error),
 		cmocka_unit_test(test_a_damaged_header_is_never_passed_over),
+		cmocka_unit_test(test_a_symlink_is_never_taken_for_the_trailer),
 		cmocka_unit_test(test_hard_links),
 		cmocka_unit_test(test_the_sum_is_verified_even_if_the_data_is_not_wanted),
 		cmocka_unit_test(test_a_chain_of_any_compressions_and_padding),
