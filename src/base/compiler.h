@@ -18,6 +18,11 @@
 /* -1, 0 or 1, as a sort wants it. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
+static inline uint64_t add_saturating(uint64_t a, uint64_t b)
+{
+	return a + MIN(b, UINT64_MAX - a);
+}
+
 static inline bool is_power_of_two(uint64_t value)
 {
 	return value && !(value & (value - 1));

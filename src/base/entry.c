@@ -4,8 +4,7 @@
 bool name_is_valid(struct span name)
 {
 	return name.len >= 1 && name.len <= KEEL_NAME_MAX && span_find(name, '/') == name.len &&
-	       span_find(name, 0) == name.len && !span_equal(name, span_str(".")) &&
-	       !span_equal(name, span_str(".."));
+	       span_find(name, 0) == name.len && !span_is(name, ".") && !span_is(name, "..");
 }
 
 bool name_is_private(struct span name)
@@ -32,7 +31,7 @@ bool path_next(struct span *path, struct span *name)
 
 	while (path->len && span_take(path, span_find(*path, '/'), name)) {
 		span_take(path, 1, &slash);
-		if (name->len && !span_equal(*name, span_str(".")))
+		if (name->len && !span_is(*name, "."))
 			return true;
 	}
 	return false;

@@ -59,7 +59,7 @@ int resolver_walk(struct resolver *resolver, struct span path, struct keel_error
 	while (next_component(&path, &component)) {
 		bool follow = false;
 
-		if (span_equal(component.name, span_str(".."))) {
+		if (span_is(component.name, "..")) {
 			TRY(resolver->ops->to_parent(resolver, err));
 			continue;
 		}

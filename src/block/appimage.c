@@ -40,11 +40,6 @@ static uint64_t load_field(const uint8_t *ident, const uint8_t *header, struct f
 	return value;
 }
 
-static uint64_t end_of(uint64_t at, uint64_t bytes)
-{
-	return at + MIN(bytes, UINT64_MAX - at);
-}
-
 static int find_program_end(const struct scan *scan, uint64_t *end, struct keel_error *err)
 {
 	const uint8_t *head = scan->head;
@@ -53,11 +48,12 @@ static int find_program_end(const struct scan *scan, uint64_t *end, struct keel_
 	uint8_t last[SECTION_HEADER_BYTES];
 	uint64_t last_end;
 
-	*end = end_of(load_field(head, head, e_shoff), count * entry_bytes);
+	*end = add_saturating(load_field(head, head, e_shoff), count * entry_bytes);
 	if (!count)
 		return KEEL_OK;
 	TRY(block_read_bytes(scan->image->device, *end - entry_bytes, last, sizeof(last), err));
-	last_end = end_of(load_field(head, last, sh_offset), load_field(head, last, sh_size));
+	last_end =
+		add_saturating(load_field(head, last, sh_offset), load_field(head, last, sh_size));
 	if (load_field(head, last, sh_type) != SHT_NOBITS)
 		*end = MAX(*end, last_end);
 	return KEEL_OK;

@@ -47,7 +47,7 @@ static int step_down(struct imagestore *image, struct cached_dir *at, struct spa
 	struct cached_dir *slot = slot_of(image, at->node, name);
 	struct fs_entry entry;
 
-	if (slot->parent == at->node && span_equal(span_str(slot->name), name)) {
+	if (slot->parent == at->node && span_is(name, slot->name)) {
 		*at = *slot;
 		return KEEL_OK;
 	}

@@ -71,7 +71,7 @@ static inline struct inode *inode_of(fuse_req_t req, fuse_ino_t ino)
 static inline bool is_data_mount_point(const struct mounted_fs *fs, const struct inode *dir,
 				       struct span name)
 {
-	return fs->data_root && dir == fs->root && span_equal(name, span_str(DATA_NAME));
+	return fs->data_root && dir == fs->root && span_is(name, DATA_NAME);
 }
 
 static inline struct fs_call inode_call(const struct inode *inode, enum fs_op op)

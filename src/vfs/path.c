@@ -165,9 +165,9 @@ static int take_name(struct path_walk *walk, struct span name, enum path_goal go
 		return FAIL_PLAIN(err, KEEL_ENOTDIR);
 	if (name.len > KEEL_NAME_MAX)
 		return FAIL_PLAIN(err, KEEL_ENAMETOOLONG);
-	if (span_equal(name, span_str(".")))
+	if (span_is(name, "."))
 		return KEEL_OK;
-	if (span_equal(name, span_str("..")))
+	if (span_is(name, ".."))
 		return go_up(walk, err);
 	if (last && goal == PATH_PARENT)
 		return end_at_name(walk, name, out);

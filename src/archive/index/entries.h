@@ -95,11 +95,6 @@ static inline bool entry_is_directory(const struct entry *entry)
 	return entry->kind == KEEL_DIRECTORY;
 }
 
-static inline uint64_t add_saturating(uint64_t a, uint64_t b)
-{
-	return a + MIN(b, UINT64_MAX - a);
-}
-
 /* Not for the root. */
 struct span entry_name(const struct entries *entries, const struct entry *entry);
 

@@ -113,7 +113,6 @@ int cpio_read(struct stream *stream, struct member_sink *sink, struct keel_error
 	for (;;) {
 		const uint64_t offset = stream->consumed_bytes - start;
 		int rc = read_header(&cpio, err);
-		uint64_t header_bytes;
 
 		if (rc < 0) {
 			error_prefix(err, "at byte %" PRIu64 " of the cpio archive", offset);
@@ -122,8 +121,7 @@ int cpio_read(struct stream *stream, struct member_sink *sink, struct keel_error
 		if (cpio.header.is_trailer)
 			return KEEL_OK;
 		sink->member_count++;
-		header_bytes = stream->consumed_bytes - start - offset;
-		TRY(count_header_bytes(sink, header_bytes + ignored_bytes(&cpio), err));
+		TRY(count_header_bytes(sink, cpio.layout.header_bytes + ignored_bytes(&cpio), err));
 		TRY(hand_on(&cpio, sink, err));
 	}
 }

@@ -81,7 +81,7 @@ static bool is_binary_header(struct span head)
 	if (head.len <= BINARY_BYTES || binary_number(head, (struct field){ 0, 2 }) != BINARY_MAGIC)
 		return false;
 	name_bytes = binary_number(head, binary.name_size);
-	head = span_of(head.ptr + BINARY_BYTES, head.len - BINARY_BYTES);
+	head = span_after(head, BINARY_BYTES);
 	return name_bytes > 1 && head.ptr[0] &&
 	       (name_bytes > head.len || !head.ptr[name_bytes - 1]);
 }

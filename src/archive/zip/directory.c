@@ -15,6 +15,7 @@
 
 #include <string.h>
 
+#include "archive/tar/tar_block.h"
 #include "archive/zip/format.h"
 #include "archive/zip/methods.h"
 #include "archive/zip/read_buffer.h"
@@ -226,7 +227,6 @@ static int find_unfinished(const struct source *source, uint64_t bytes, bool *is
 static int check_not_wrapped(const struct source *source, const struct end_record *end,
 			     struct keel_error *err)
 {
-	enum { TAR_BLOCK_BYTES = 512, TAR_END_BYTES = 2 * TAR_BLOCK_BYTES };
 	CLEANUP(read_buffer_free) struct read_buffer buffer = { .source = source };
 	const uint64_t base = end->directory.base;
 	struct span rest;
@@ -236,8 +236,9 @@ static int check_not_wrapped(const struct source *source, const struct end_recor
 		return KEEL_OK;
 	TRY(read_buffer_get(&buffer, end->comment_end,
 			    (size_t)(source->size_bytes - end->comment_end), &rest, err));
-	ends_tar = base % TAR_BLOCK_BYTES == 0 && rest.len >= TAR_END_BYTES &&
-		   span_leading_zeros(span_after(rest, rest.len - TAR_END_BYTES)) == TAR_END_BYTES;
+	ends_tar = base % TAR_BLOCK_BYTES == 0 && rest.len >= TAR_END_MARKER_BYTES &&
+		   span_leading_zeros(span_after(rest, rest.len - TAR_END_MARKER_BYTES)) ==
+			   TAR_END_MARKER_BYTES;
 	if (ends_tar || memmem(rest.ptr, rest.len, CPIO_TRAILER, strlen(CPIO_TRAILER)))
 		return FAIL(err, KEEL_ECORRUPT,
 			    "damaged %s archive: only a zip among its members can be read",

@@ -41,7 +41,7 @@ static bool word_next(const char **list, struct span *word)
 static bool is_listed(const char *list, const char *key)
 {
 	for (struct span word; word_next(&list, &word);)
-		if (span_equal(word, span_str(key)))
+		if (span_is(word, key))
 			return true;
 	return false;
 }
@@ -195,7 +195,7 @@ static int take_verb(const json_t *object, struct op *op, struct keel_error *err
 	struct span name = string_of(json_object_get(object, "op"));
 
 	for (size_t i = 0; i < ARRAY_LEN(grammars); i++) {
-		if (span_equal(name, span_str(grammars[i].name))) {
+		if (span_is(name, grammars[i].name)) {
 			op->verb = (enum verb)i;
 			op->name = grammars[i].name;
 			return KEEL_OK;

@@ -75,7 +75,7 @@ int path_normalize(struct span path, char out[PATH_MAX], struct keel_error *err)
 		return FAIL_REASON(err, KEEL_EINVAL, KEEL_REASON_ABSOLUTE_PATH,
 				   "the path is absolute; paths start at the root");
 	while (path_next(&path, &name)) {
-		if (span_equal(name, span_str("..")))
+		if (span_is(name, ".."))
 			return FAIL(err, KEEL_EINVAL, "a path cannot contain '..'");
 		if (name_is_private(name))
 			return FAIL(err, KEEL_EINVAL, "'" PRIVATE_NAME "' is keel's own directory");
@@ -91,7 +91,7 @@ int path_normalize(struct span path, char out[PATH_MAX], struct keel_error *err)
 bool path_wants_directory(struct span path)
 {
 	path.len -= path.len && path.ptr[path.len - 1] == '.';
-	return path.len && path.ptr[path.len - 1] == '/';
+	return span_ends_with(path, "/");
 }
 
 /* The length of a character at the start of `name` that HFS+ or casefolding ext4 ignores, or 0. */

@@ -198,7 +198,7 @@ void job_tx_need(struct job_tx *job_tx, uint64_t data_bytes)
 	struct need *need = &job_tx->need;
 
 	need->inodes++;
-	need->bytes += MIN((data_bytes + block - 1) / block * block, UINT64_MAX - need->bytes);
+	need->bytes = add_saturating(need->bytes, (data_bytes + block - 1) / block * block);
 }
 
 int job_tx_explain(const struct job_tx *job_tx, int rc, struct keel_error *err)
@@ -212,7 +212,7 @@ int job_tx_explain(const struct job_tx *job_tx, int rc, struct keel_error *err)
 	error_append(err,
 		     "; the change needs at least %ju bytes and %ju inodes, and more as "
 		     "directories and block maps grow; %ju bytes and %ju inodes are free",
-		     (uintmax_t)(MIN(job_tx->need.bytes, UINT64_MAX - own_bytes) + own_bytes),
+		     (uintmax_t)add_saturating(job_tx->need.bytes, own_bytes),
 		     (uintmax_t)(job_tx->need.inodes + WORKSPACE_INODES),
 		     (uintmax_t)usage->free_bytes, (uintmax_t)usage->free_inodes);
 	return rc;

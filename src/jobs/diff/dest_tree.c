@@ -36,7 +36,7 @@ static int seek(struct walk *walk, struct span path, struct keel_error *err)
 {
 	if (!walk->started)
 		TRY(walk_next(walk, err));
-	while (!span_equal(span_str(walk->path), path)) {
+	while (!span_is(path, walk->path)) {
 		if (!is_above(walk, path))
 			walk_skip(walk);
 		TRY(walk_next(walk, err));

@@ -61,7 +61,7 @@ static bool take_named_class(struct parser *parser, struct byte_set *set)
 		return false;
 	parser->at = end + 1;
 	for (size_t i = 0; i < ARRAY_LEN(classes); i++) {
-		if (!span_equal(span_of(name, (size_t)(end - 1 - name)), span_str(classes[i].name)))
+		if (!span_is(span_of(name, (size_t)(end - 1 - name)), classes[i].name))
 			continue;
 		for (int byte = 0; byte <= INT8_MAX; byte++)
 			set->has[byte] |= classes[i].test(byte) != 0;

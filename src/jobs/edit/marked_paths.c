@@ -6,7 +6,7 @@
 
 static bool mark_matches(const void *item, const void *path)
 {
-	return span_equal(span_str(item), *(const struct span *)path);
+	return span_is(*(const struct span *)path, item);
 }
 
 bool edit_is_marked(const struct edit *edit, struct span path)

@@ -29,7 +29,7 @@ static struct span last_name(const struct location *location)
 
 static bool is_dots(struct span name)
 {
-	return !name.len || span_equal(name, span_str(".")) || span_equal(name, span_str(".."));
+	return !name.len || span_is(name, ".") || span_is(name, "..");
 }
 
 int edit_parse(const struct edit *edit, const char *text, struct location *out,

@@ -37,7 +37,7 @@ bool space_find_room(int fd, uint64_t *room_bytes)
 /* Fails once there is enough, which ends the walk. */
 static int add_bytes(struct tally *tally, uint64_t bytes, struct keel_error *err)
 {
-	tally->data_bytes += MIN(bytes, UINT64_MAX - tally->data_bytes);
+	tally->data_bytes = add_saturating(tally->data_bytes, bytes);
 	if (tally->data_bytes > tally->enough_bytes)
 		return KEEL_ENOSPC;
 	return tally->poll(tally->context, 0, err);

@@ -37,7 +37,7 @@ static int take_index(struct span text, struct file_diff *diff, struct keel_erro
 static bool has_name(struct span names, struct span name, enum side side)
 {
 	take_prefix(&name, "\"");
-	if (!ends_with(name, span_str(" ")))
+	if (!span_ends_with(name, " "))
 		names = without_end_spaces(names);
 	return side == NEW ? ends_with(names, name)
 			   : memmem(names.ptr, names.len, name.ptr, name.len) != NULL;
@@ -219,7 +219,7 @@ static int check_names(const struct parser *parser, struct span names, struct ke
 
 		take_prefix(&text, side == OLD ? "--- " : "+++ ");
 		text = name_as_written(text);
-		if (!span_equal(text, span_str("/dev/null")) && !has_name(names, text, side))
+		if (!span_is(text, "/dev/null") && !has_name(names, text, side))
 			return MALFORMED(err, OTHER_NAME);
 	}
 	return KEEL_OK;

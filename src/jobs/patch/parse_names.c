@@ -150,7 +150,7 @@ int name_of_side(const struct parser *parser, struct span text, const char **out
 
 	*out = NULL;
 	*at_epoch = false;
-	if (span_equal(span_of(text.ptr, len), span_str("/dev/null")))
+	if (span_is(span_of(text.ptr, len), "/dev/null"))
 		return KEEL_OK;
 	TRY(take_name(parser, &text, len, parser->naming.strip, out, err));
 	*at_epoch = is_epoch(text);

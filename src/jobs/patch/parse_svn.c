@@ -106,9 +106,9 @@ static struct properties read_properties(struct parser *parser, const struct spa
 		struct span name = without_end_spaces(parser->line.text);
 		bool added = take_prefix(&name, "Added: ");
 		bool deleted = !added && take_prefix(&name, "Deleted: ");
-		bool *on = span_equal(name, span_str("svn:executable")) ? found.executable
-			   : span_equal(name, span_str("svn:special"))	? found.special
-									: NULL;
+		bool *on = span_is(name, "svn:executable") ? found.executable
+			   : span_is(name, "svn:special")  ? found.special
+							   : NULL;
 
 		if (!added && !deleted && !take_prefix(&name, "Modified: "))
 			return found;
@@ -185,7 +185,7 @@ static struct span path_in_repository(struct span git_line, struct span name)
 	struct span before = span_of(git_line.ptr, git_line.len - MIN(name.len, git_line.len));
 
 	for (size_t len = ends_with(git_line, name) ? before.len : 0; len; len--)
-		if (ends_with(span_of(before.ptr, len), span_str(" b/")))
+		if (span_ends_with(span_of(before.ptr, len), " b/"))
 			return span_of(before.ptr + len, before.len - len);
 	return span_str("");
 }
@@ -206,7 +206,7 @@ int parse_svn(struct parser *parser, struct file_diff *diff, struct keel_error *
 	struct properties properties;
 
 	if (has_no_diff(&body) &&
-	    (ends_with(name, span_str(" (deleted)")) || ends_with(name, span_str(" (added)"))))
+	    (span_ends_with(name, " (deleted)") || span_ends_with(name, " (added)")))
 		return MALFORMED(
 			err,
 			"'%.*s': the diff lacks the contents; use 'svn diff', with no --no-diff option",

@@ -44,7 +44,7 @@ static bool is_signature(const struct parser *parser)
 	struct span text = parser->line.text;
 	struct parser next;
 
-	if (!take_prefix(&text, "--") || (text.len && !span_equal(text, span_str(" "))))
+	if (!take_prefix(&text, "--") || (text.len && !span_is(text, " ")))
 		return false;
 	next = parser_next(*parser);
 	return next.line.text.len && !has_sign(&next) && !is_bare_context(&next) &&
@@ -59,8 +59,7 @@ static bool is_last_boundary(const struct parser *parser)
 	uint64_t major;
 
 	return take_prefix(&text, "--------------") && take_number(&text, 10, &major) &&
-	       take_prefix(&text, ".") && text.len > 2 &&
-	       span_equal(span_of(text.ptr + text.len - 2, 2), span_str("--"));
+	       take_prefix(&text, ".") && text.len > 2 && span_ends_with(text, "--");
 }
 
 /* The rule above each entry of `svn log`, and below the last. */

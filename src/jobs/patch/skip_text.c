@@ -198,7 +198,7 @@ static void skip_message(struct parser *parser)
 		}
 	}
 	for (; !ahead.at_end && !starts_mail(&ahead); parser_advance(&ahead)) {
-		if (span_equal(ahead.line.text, span_str("---")) &&
+		if (span_is(ahead.line.text, "---") &&
 		    (first_diff.at_end || precedes_diffstat(ahead))) {
 			*parser = ahead;
 			return;
@@ -273,7 +273,7 @@ void skip_text_init(struct parser *parser)
 	while (parser->is_recursive && line.text.len) {
 		span_take(&line.text, span_find(line.text, ' '), &word);
 		take_prefix(&line.text, " ");
-		if (span_equal(word, span_str("--new-file")) ||
+		if (span_is(word, "--new-file") ||
 		    (span_starts_with(word, "-") && span_find(word, 'N') < word.len)) {
 			parser->top_dirs[OLD] = parser->top_dirs[NEW] = span_str("");
 			return;

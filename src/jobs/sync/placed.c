@@ -22,7 +22,7 @@ static bool dentry_matches(const void *entry, const void *wanted)
 	const struct item *item = entry;
 	const struct dentry *key = wanted;
 
-	return item->parent == key->parent && span_equal(span_str(item->name), key->name);
+	return item->parent == key->parent && span_is(key->name, item->name);
 }
 
 int placed_find(struct sync *sync, struct item *parent, struct span name, struct item *offer,

@@ -49,7 +49,7 @@ static int keep_old(struct prestage_worker *worker, const struct old_file *old,
 	const char *slash = strrchr(old->path, '/'), *name = slash ? slash + 1 : old->path;
 	struct span dir = span_of(old->path, (size_t)(name - old->path));
 
-	if (!worker->last_dir || !span_equal(span_str(worker->last_dir), dir))
+	if (!worker->last_dir || !span_is(dir, worker->last_dir))
 		worker->last_dir = arena_copy(&worker->paths, dir);
 	*out = (struct prestaged){ PRESTAGED_OLD,
 				   .old = { old->stamp, worker->last_dir,
@@ -200,7 +200,7 @@ static int discard_files(struct prestage *prestage, const fs_node *nodes, size_t
 	TRY(incoming_release_space(prestage->tx, err));
 	TRY(keel_tx_space(prestage->tx, &free_bytes, err));
 	if (free_bytes > prestage->room_bytes - written_bytes)
-		prestage->room_bytes = written_bytes + MIN(free_bytes, UINT64_MAX - written_bytes);
+		prestage->room_bytes = add_saturating(written_bytes, free_bytes);
 	return KEEL_OK;
 }
 

@@ -246,7 +246,7 @@ int archive_route_replaced(struct archive_pass *pass, struct cursor *body, struc
 			continue;
 		if (!VEC_PUSH(HOST_HEAP, &pass->replaced.nodes, node))
 			return FAIL_MEMORY(err);
-		pass->replaced.bytes += MIN(bytes, UINT64_MAX - pass->replaced.bytes);
+		pass->replaced.bytes = add_saturating(pass->replaced.bytes, bytes);
 		archive->nodes.at[node] = DATA_DROPPED;
 		archive->dropped_count++;
 	} while (body->rest.len);

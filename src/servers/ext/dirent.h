@@ -27,7 +27,7 @@ enum { VISIT_STOP = 1 };
 
 static inline bool name_is_dots(struct span name)
 {
-	return span_equal(name, span_str(".")) || span_equal(name, span_str(".."));
+	return span_is(name, ".") || span_is(name, "..");
 }
 
 static inline size_t entry_bytes(struct span name)

@@ -112,7 +112,7 @@ static int take(struct volume *vol, const struct inode *inode, struct area *area
 
 static bool is_inline_data(const struct stored *xattr)
 {
-	return xattr->prefix == PREFIX_SYSTEM && span_equal(xattr->name, span_str("data"));
+	return xattr->prefix == PREFIX_SYSTEM && span_is(xattr->name, "data");
 }
 
 int ext_inline_data(struct volume *vol, struct inode *inode, struct buf *out)

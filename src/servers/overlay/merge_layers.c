@@ -60,7 +60,7 @@ struct marks overlay_marks_of(const struct fs_item *item)
 		if (mark == xattr.name)
 			continue;
 		if (str_compare(mark, "opaque") == 0)
-			marks.opaque |= span_equal(xattr_value(&xattr), span_str("y"));
+			marks.opaque |= span_is(xattr_value(&xattr), "y");
 		else if (str_compare(mark, "whiteout") == 0)
 			marks.whiteout |= stat->kind == KEEL_FILE && !stat->size_bytes;
 		else if (str_compare(mark, "redirect") == 0 || str_compare(mark, "metacopy") == 0)

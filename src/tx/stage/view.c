@@ -24,7 +24,7 @@ static bool dentry_matches(const void *item, const void *wanted)
 	const struct dentry *dentry = item;
 	const struct dentry_key *key = wanted;
 
-	return dentry->parent == key->parent && span_equal(span_str(dentry->name), key->name);
+	return dentry->parent == key->parent && span_is(key->name, dentry->name);
 }
 
 static struct dentry *dentry_new(struct view *view, struct node *parent, struct span name)
