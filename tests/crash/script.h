@@ -4,8 +4,10 @@
  * A script is operations with semicolons between them:
  *
  *	file P, stream P	write a file with contents of its own, at once or in pieces
- *	incoming P		write one before naming it, with a right or a wrong guess at its
- *attributes dir P, symlink P, fifo P move P Q, link P Q, remove P, prune P set P
+ *	incoming P		write one before naming it, and guess its attributes
+ *	dir P, symlink P, fifo P
+ *	move P Q, link P Q, remove P, prune P
+ *	set P
  *
  * Those with one path take attributes: mode=OCTAL, uid=N, gid=N, time=N, and xattrs=LETTERS
  * from a and b (user.a, user.b), A (another user.a), c (a capability), l (an ACL) and

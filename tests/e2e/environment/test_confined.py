@@ -66,7 +66,6 @@ def test_a_root_without_power_unpacks_and_updates_like_a_user(keel, work, jail):
 
 
 @pytest.mark.root
-@pytest.mark.root
 @pytest.mark.parametrize("entry", [File, Dir])
 @pytest.mark.parametrize("mapping, code", [("--map-root-user", 0), ("--map-current-user", 1)])
 def test_an_unmapped_users_entry_leaves_no_transaction_pending(user, work, entry, mapping, code):
@@ -82,6 +81,7 @@ def test_an_unmapped_users_entry_leaves_no_transaction_pending(user, work, entry
     assert code or report["skipped"]["owners"]
 
 
+@pytest.mark.root
 def test_a_root_without_cap_fsetid_leaves_a_setgid_bit_alone(keel, work):
     jail = ["setpriv", "--bounding-set=-fsetid", "--inh-caps=-fsetid"]
     if subprocess.run([*jail, "true"], check=False).returncode:

@@ -12,7 +12,7 @@
 
 static uint64_t seed_count(void)
 {
-	return run_is_long() ? 10000 : 200;
+	return run_is_long() ? 100000 : 200;
 }
 
 static void put(struct buf *script, const char *text)
