@@ -2,7 +2,7 @@
 # codecs' headers need the system's.
 pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libdeflate libzstd liblz4 liblzma)
 
-keel_sources(sources src/servers src/block)
+keel_sources(sources src/block src/disks src/servers src/detect)
 add_library(keel_servers STATIC ${sources})
 target_compile_options(keel_servers PRIVATE -ffreestanding -fstack-protector-strong)
 target_compile_definitions(keel_servers PUBLIC KEEL_LZO=$<BOOL:${KEEL_LZO}>)

@@ -19,6 +19,8 @@ struct runtime {
 	struct keel_time (*now)(const struct runtime *rt);
 	uint64_t (*monotonic_ms)(const struct runtime *rt);
 	uint64_t (*random)(const struct runtime *rt);
+	/* The seconds by which local time is ahead of UTC at the instant `sec`. NULL means UTC. */
+	int32_t (*utc_offset)(const struct runtime *rt, int64_t sec);
 
 	/* Not recursive. lock_new() returns NULL when out of memory. */
 	struct lock *(*lock_new)(const struct runtime *rt);

@@ -75,6 +75,7 @@ struct fs_description {
 	char read_only[160]; /* why this volume cannot be written; or empty */
 	char packer[32]; /* for a format that is never written, the program that makes one */
 	bool journaled;
+	bool defers_commits; /* it commits through the block log, and takes FS_DEFER_COMMIT */
 	struct keel_time created;
 	struct fs_traits traits;
 };

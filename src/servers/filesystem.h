@@ -95,6 +95,14 @@ struct filesystem_ops {
 	int (*group_end)(struct filesystem *fs, bool keep, struct keel_error *err);
 
 	/*
+	 * Only for a volume that commits through block/log/log.h. Commit nothing from here until
+	 * the next fsync(), so that all the writes in between survive a crash together or not at
+	 * all. A write for which the log has no room fails, and changes nothing. If unmount() comes
+	 * before fsync(), it drops everything since the last commit.
+	 */
+	int (*defer_commit)(struct filesystem *fs, struct keel_error *err);
+
+	/*
 	 * Optional. Called about every FILESYSTEM_TICK_MS while writable, and never in a group.
 	 * Nobody is waiting for it, so a failure is kept for the next write or fsync.
 	 */
@@ -138,6 +146,17 @@ enum probe_result {
  * that lies beyond those, since every image pays for that read.
  */
 typedef enum probe_result filesystem_probe_fn(struct span head, struct block_device *volume);
+
+/* What a superblock says of its volume. The strings end in a NUL, and are empty if it has none. */
+struct volume_identity {
+	char label[48]; /* UTF-8, if the format says what its bytes mean */
+	char uuid[40]; /* as blkid prints it */
+	uint64_t size_bytes; /* 0 if unknown */
+};
+
+/* For a volume whose probe gave PROBE_SUPERBLOCK. `out` is zeroed, and damage leaves it so. */
+typedef void filesystem_identify_fn(struct span head, struct block_device *volume,
+				    struct volume_identity *out);
 
 /* How a server starts. It borrows `rt` and `device` until unmount(). */
 typedef int filesystem_mount_fn(const struct runtime *rt, struct block_device *device,

@@ -23,6 +23,7 @@ struct format {
 	bool writable;
 	/* Optional. Use each library of the server once, while the process is not yet jailed. */
 	int (*warm_up)(const struct heap *heap);
+	filesystem_identify_fn *identify;
 };
 
 /* A set of formats, in which bit N stands for row N of the table. */

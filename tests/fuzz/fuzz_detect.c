@@ -6,7 +6,7 @@
 #include "fuzz/sparse.h"
 #include "linux/server/blkid.h"
 #include "linux/server/fd_block.h"
-#include "unit/block/volume_bounds.h"
+#include "unit/detect/volume_bounds.h"
 #include "unit/servers/ext/mem_image.h"
 
 enum { GPT_SUM_AT = 16, GPT_TABLE_AT = 72, GPT_COUNT_AT = 80, GPT_ENTRY_BYTES_AT = 84 };

@@ -17,7 +17,7 @@ TOKEN = re.compile(r"""/\*.*?\*/|//[^\n]*|#\s*include\s*<[^>]*>|'(?:\\.|[^'\\])'
 # These describe the filesystems of the host's kernel, for which keel has no server to ask.
 HOST = {"src/linux/sys/host_traits.c", "src/linux/dirstore/crash_guarantee.c"}
 # Here a sentence for the user may name a format: help, and how to convert an unsupported file.
-PROSE = re.compile(r"src/cli/cmd_\w+\.c|src/block/unsupported\.c")
+PROSE = re.compile(r"src/cli/cmd_\w+\.c|src/detect/unsupported\.c")
 # A file name's suffix, such as ".ext4", only improves the message for a file that is missing.
 SUFFIXES = "src/location/parse.c"
 # These flags of an inode are named in the public API, which cannot change. Any server may set them.

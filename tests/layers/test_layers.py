@@ -11,8 +11,9 @@ import pytest
 CHECKOUT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("KEEL_BUILD", CHECKOUT / "build"))
 CORE = {"src/base", "src/proto"}
-PORTABLE = sorted({*CORE, "src/tx", "src/vfs", "src/imagestore", "src/servers", "src/block"})
-LIBRARY = {*PORTABLE, "src/linux"} - {"src/servers", "src/block"}  # no parser of images
+PARSERS = {"src/block", "src/disks", "src/servers", "src/detect"}
+PORTABLE = sorted({*CORE, "src/tx", "src/vfs", "src/imagestore", *PARSERS})
+LIBRARY = {*PORTABLE, "src/linux"} - PARSERS
 RING_3 = {*CORE, "src/tx", "src/imagestore", "os/common", "os/runtime"}
 
 # The layers that each may include, beside itself and include/keel. A file is in the innermost.
@@ -23,12 +24,14 @@ BELOW = {
     "src/vfs": CORE,
     "src/imagestore": {*CORE, "src/tx"},
     "src/nohost": {"src/base"},
-    "src/servers": CORE,
-    "src/block": {*CORE, "src/servers"},
-    "src/archive": {*CORE, "src/servers", "src/block", "src/linux"},
+    "src/block": CORE,
+    "src/disks": {*CORE, "src/block"},
+    "src/servers": {*CORE, "src/block"},
+    "src/detect": {*CORE, "src/block", "src/disks", "src/servers"},
+    "src/archive": {*CORE, *PARSERS, "src/linux"},
     "src/linux": LIBRARY,
     "src/linux/jail": {*CORE, "src/linux"},
-    "src/linux/server": {*CORE, "src/servers", "src/block", "src/linux", "src/linux/jail"},
+    "src/linux/server": {*CORE, *PARSERS, "src/linux", "src/linux/jail"},
     "src/linux/archive_server": {*CORE, "src/servers", "src/archive", "src/linux",
                                  "src/linux/jail"},
     "src/tree": {*CORE, "src/vfs", "src/linux"},
@@ -42,7 +45,7 @@ BELOW = {
     "os/common": CORE,
     "os/kernel": {*CORE, "src/vfs", "os/common"},
     "os/runtime": RING_3,
-    "os/servers": {*RING_3, "src/servers", "src/block"},
+    "os/servers": {*RING_3, *PARSERS},
     "os/shell": RING_3,
 }
 # The order within a layer, lowest first. A folder may include only those of an earlier group.

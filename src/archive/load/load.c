@@ -11,7 +11,7 @@
 #include "archive/stream/decompress.h"
 #include "archive/tar/tar.h"
 #include "base/text.h"
-#include "block/detect.h"
+#include "detect/detect.h"
 #include "linux/sys/runtime.h"
 
 /* The further servers of a zip may take this much memory for their indexes, in all. */

@@ -1,7 +1,7 @@
 /*
  * blkid.c - names a filesystem that keel does not read, with blkid_do_safeprobe().
  *
- * libblkid needs a descriptor, which is why this part of detection is not in src/block. It calls
+ * libblkid needs a descriptor, which is why this part of detection is not in src/detect. It calls
  * only lseek(), read() and posix_fadvise() on it, because in the helper it takes every image for
  * a regular file (fstat.c).
  */

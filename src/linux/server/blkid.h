@@ -2,9 +2,9 @@
 #ifndef LINUX_SERVER_BLKID_H
 #define LINUX_SERVER_BLKID_H
 
-#include "block/detect.h"
+#include "detect/detect.h"
 
-/* The name_unknown() callback of block/detect.h. `device` must be a struct fd_block. */
+/* The name_unknown() callback of detect/detect.h. `device` must be a struct fd_block. */
 void libblkid_name_volume(struct block_device *device, struct detect_volume *volume);
 
 /* Initialize libblkid before the jail forbids the system calls that this needs. Reads no image. */

@@ -1,7 +1,7 @@
 /*
  * main.c - keel-server, the helper process that parses images.
  *
- * It enters the jail, answers keel's questions about the volumes of the image (block/detect.h),
+ * It enters the jail, answers keel's questions about the volumes of the image (detect/detect.h),
  * mounts the chosen one with its server from servers/formats.h, and then runs the serve loop. The
  * filesystem reads a range of the image's descriptor. For an overlay there is no image, and
  * layer_client.h does the mounting.
@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "block/detect.h"
 #include "block/range.h"
+#include "detect/detect.h"
 #include "linux/jail/channel.h"
 #include "linux/server/blkid.h"
 #include "linux/server/fd_block.h"

@@ -1,7 +1,7 @@
 /* test_range.c - ranges of a block device, stacked and at any alignment, against an array. */
 #include "block/range.h"
+#include "support/memory_device.h"
 #include "support/random.h"
-#include "unit/block/memory_device.h"
 
 enum { DISK_BYTES = 64 << 10, ROUNDS = 2000 };
 

@@ -6,8 +6,8 @@
  * be stacked on others. A volume that it reports starts and ends inside the device, and is mounted
  * through a struct block_range.
  */
-#ifndef BLOCK_DETECT_H
-#define BLOCK_DETECT_H
+#ifndef DETECT_DETECT_H
+#define DETECT_DETECT_H
 
 #include "servers/formats.h"
 

@@ -1,12 +1,12 @@
 /*
  * scan.h - the state of one detection, shared by detect.c and the parser of each kind of container.
  */
-#ifndef BLOCK_SCAN_H
-#define BLOCK_SCAN_H
+#ifndef DETECT_SCAN_H
+#define DETECT_SCAN_H
 
 #include "base/bytes.h"
 #include "block/byte_io.h"
-#include "block/detect.h"
+#include "detect/detect.h"
 
 /* The type of a volume with no superblock, with several, and past the end of the image. */
 #define TYPE_UNKNOWN "unknown"

@@ -8,7 +8,7 @@
  * The boot sector of a FAT, exFAT or NTFS volume ends in the same signature, and its code can
  * look like entries. Such a sector is not a table.
  */
-#include "block/partition_table.h"
+#include "detect/partition_table.h"
 
 enum { RECORD_BYTES = 512, ENTRIES_AT = 446, ENTRY_BYTES = 16, ENTRIES = 4 };
 enum { SIGNATURE_AT = 510, SIGNATURE = 0xaa55, BOOTABLE = 0x80, TYPE_GPT = 0xee };

@@ -5,7 +5,7 @@
  * that we list are the partitions, and any other that holds a filesystem, as the
  * layers of an OCI-SIF file do. An object's id serves as its partition number.
  */
-#include "block/scan.h"
+#include "detect/scan.h"
 
 #define MAGIC "SIF_MAGIC"
 

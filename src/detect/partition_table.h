@@ -5,12 +5,12 @@
  * list empty, and is not an error: only a failed read is. A partition may lie past the end of
  * the disk, or overlap another.
  */
-#ifndef BLOCK_PARTITION_TABLE_H
-#define BLOCK_PARTITION_TABLE_H
+#ifndef DETECT_PARTITION_TABLE_H
+#define DETECT_PARTITION_TABLE_H
 
 #include "base/bytes.h"
 #include "block/byte_io.h"
-#include "block/detect.h"
+#include "detect/detect.h"
 
 /* One more than a layout holds, so that having too many is noticed. The rest are dropped. */
 #define PARTITIONS_MAX (DETECT_MAX_VOLUMES + 1)

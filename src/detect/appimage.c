@@ -5,7 +5,7 @@
  * search for the magic number would stop too early. The filesystem starts where the ELF headers say
  * that the program ends: after the section table or the last section, whichever is later.
  */
-#include "block/scan.h"
+#include "detect/scan.h"
 
 #define ELF_MAGIC "\177ELF"
 #define MARK_AT 8

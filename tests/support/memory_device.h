@@ -2,8 +2,8 @@
  * memory_device.h - block devices for tests of stacking: one over an array, and one that
  * transforms another, as a compressed or encrypted disk would.
  */
-#ifndef TESTS_BLOCK_MEMORY_DEVICE_H
-#define TESTS_BLOCK_MEMORY_DEVICE_H
+#ifndef TESTS_SUPPORT_MEMORY_DEVICE_H
+#define TESTS_SUPPORT_MEMORY_DEVICE_H
 
 #include "base/error.h"
 #include "proto/block.h"

@@ -9,7 +9,7 @@
 #include "linux/server/fd_block.h"
 #include "linux/sys/fd.h"
 #include "support/random.h"
-#include "unit/block/volume_bounds.h"
+#include "unit/detect/volume_bounds.h"
 
 enum { IMAGE_BYTES = 8192, PAYLOAD_AT = 4096, ROUNDS = 1500 };
 

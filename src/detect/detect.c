@@ -10,7 +10,7 @@
  */
 #include "base/text.h"
 #include "block/range.h"
-#include "block/scan.h"
+#include "detect/scan.h"
 
 static void set_type(struct detect_volume *volume, const char *type)
 {

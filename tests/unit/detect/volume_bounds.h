@@ -1,10 +1,10 @@
 /* volume_bounds.h - what holds of any volume that is found, however damaged its container. */
-#ifndef TESTS_BLOCK_VOLUME_BOUNDS_H
-#define TESTS_BLOCK_VOLUME_BOUNDS_H
+#ifndef TESTS_DETECT_VOLUME_BOUNDS_H
+#define TESTS_DETECT_VOLUME_BOUNDS_H
 
 #include <string.h>
 
-#include "block/detect.h"
+#include "detect/detect.h"
 #include "support/unit.h"
 
 static inline void check_inside(const struct detect_volume *volume, uint64_t size_bytes)

@@ -3,9 +3,9 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
-#include "block/detect.h"
 #include "block/range.h"
-#include "unit/block/memory_device.h"
+#include "detect/detect.h"
+#include "support/memory_device.h"
 
 enum { DISK_BYTES = 1 << 20, SECTORS = DISK_BYTES / 512 };
 enum { LINUX = 0x83, EXTENDED = 0x05, FREEBSD = 0xa5, GPT = 0xee };

@@ -5,7 +5,7 @@
  * of entries, and holds a CRC-32 of itself and one of that array. The backup is used if the first
  * copy fails any check. A partition's number is its position in the array.
  */
-#include "block/partition_table.h"
+#include "detect/partition_table.h"
 
 enum { HEADER_BYTES_AT = 12, HEADER_CRC_AT = 16, OWN_SECTOR_AT = 24, FIRST_USABLE_AT = 40 };
 enum { LAST_USABLE_AT = 48, ARRAY_SECTOR_AT = 72, COUNT_AT = 80, ENTRY_BYTES_AT = 84 };

@@ -2,7 +2,7 @@
  * unsupported.c - recognizes by their magic numbers the files that people mistake for an image, and
  * words the refusal of any volume that keel does not read.
  */
-#include "block/scan.h"
+#include "detect/scan.h"
 
 #define USTAR_AT 257
 #define MAGIC(at, bytes) at, sizeof(bytes) - 1, bytes

@@ -5,8 +5,8 @@
  * were. So the table is read with sectors of 512 bytes, and again with 4096 if that finds no
  * filesystem.
  */
-#include "block/partition_table.h"
-#include "block/scan.h"
+#include "detect/partition_table.h"
+#include "detect/scan.h"
 
 static int read_table(struct scan *scan, uint32_t sector_bytes, struct keel_error *err)
 {

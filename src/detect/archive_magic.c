@@ -4,7 +4,7 @@
  * Another helper reads those. Detection only has to know one when it sees it, because the files in
  * an archive can put any bytes where a disk has its partition table or superblock.
  */
-#include "block/scan.h"
+#include "detect/scan.h"
 
 enum { TAR_HEADER_BYTES = 512, TAR_NAME_BYTES = 100, TAR_SUM_AT = 148, TAR_SUM_BYTES = 8 };
 enum { CPIO_NAME_SIZE_AT = 20, CPIO_NAME_AT = 26, CPIO_MAGIC = 070707 };

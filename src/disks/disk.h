@@ -1,0 +1,39 @@
+/*
+ * disk.h - what a disk format implements: a block device, whose bytes are encoded in another.
+ *
+ * These parse untrusted bytes, from one thread, and never open a path that an image names. Damage
+ * is KEEL_ECORRUPT, and a feature that keel does not read is KEEL_EFORMAT with its name.
+ */
+#ifndef DISKS_DISK_H
+#define DISKS_DISK_H
+
+#include "base/error.h"
+#include "base/runtime.h"
+#include "base/span.h"
+#include "proto/block.h"
+
+/* How much of the start of a file every probe is given, padded with zeros. */
+#define DISK_HEAD_BYTES 512
+
+/* An implementation embeds this. */
+struct decoded_disk {
+	/* Its blocks are one byte long, like a file's. It is writable only if its parent is. */
+	struct block_device device;
+	char features[128]; /* words, separated by single spaces: "version=3 compression=zstd" */
+	char read_only[160]; /* why keel cannot write this disk, even on a writable parent */
+	/* Free it, and write nothing. A flush has left it complete. */
+	void (*free)(struct decoded_disk *disk);
+};
+
+struct disk_format {
+	const char *name; /* up to 15 lower-case letters and digits, as for --format */
+	bool (*probe)(struct span head);
+	/*
+	 * Borrows `rt` and `parent`. It succeeds with `*out` NULL if the file has this format, but
+	 * can be read only from its start, as a stream.
+	 */
+	int (*open)(const struct runtime *rt, struct block_device *parent,
+		    struct decoded_disk **out, struct keel_error *err);
+};
+
+#endif
