@@ -55,7 +55,11 @@ static int disk_flush(struct block_device *device, struct keel_error *err)
 
 int disk_open(struct disk *out, struct keel_error *err)
 {
-	static const struct block_ops ops = { disk_read, disk_write, disk_flush };
+	static const struct block_ops ops = {
+		.read = disk_read,
+		.write = disk_write,
+		.flush = disk_flush,
+	};
 	struct ipc_message geometry = { .code = BLOCK_DESCRIBE };
 	uint32_t block_bytes;
 

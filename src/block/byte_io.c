@@ -74,3 +74,21 @@ int block_write_bytes(struct block_device *device, uint64_t at, struct span data
 	}
 	return KEEL_OK;
 }
+
+int block_next_data(struct block_device *device, uint64_t at, uint64_t limit, uint64_t *start,
+		    uint64_t *end, struct keel_error *err)
+{
+	for (; at < MIN(limit, device->size_bytes); at = *end) {
+		*start = at;
+		*end = device->size_bytes;
+		if (device->ops->next_data)
+			TRY(device->ops->next_data(device, at, start, end, err));
+		ASSERT(*end > at);
+		*start = MAX(*start, at);
+		*end = MIN(*end, MIN(limit, device->size_bytes));
+		if (*start < *end)
+			return KEEL_OK;
+	}
+	*start = *end = limit;
+	return KEEL_OK;
+}

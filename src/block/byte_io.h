@@ -19,4 +19,11 @@ MUST_CHECK int block_read_bytes(struct block_device *device, uint64_t at, void *
 MUST_CHECK int block_write_bytes(struct block_device *device, uint64_t at, struct span data,
 				 struct keel_error *err);
 
+/*
+ * The first run of bytes from `at` up to `limit` that may be other than zeros. If there is none,
+ * both its ends are `limit`. A device that cannot tell is all data.
+ */
+MUST_CHECK int block_next_data(struct block_device *device, uint64_t at, uint64_t limit,
+			       uint64_t *start, uint64_t *end, struct keel_error *err);
+
 #endif

@@ -55,7 +55,24 @@ static int range_flush(struct block_device *device, struct keel_error *err)
 	return parent->ops->flush(parent, err);
 }
 
-static const struct block_ops range_ops = { range_read, range_write, range_flush };
+static int range_next_data(struct block_device *device, uint64_t at, uint64_t *start, uint64_t *end,
+			   struct keel_error *err)
+{
+	struct block_range *range = range_of(device);
+
+	TRY(block_next_data(range->parent, range->start_bytes + at,
+			    range->start_bytes + device->size_bytes, start, end, err));
+	*start -= range->start_bytes;
+	*end -= range->start_bytes;
+	return KEEL_OK;
+}
+
+static const struct block_ops range_ops = {
+	.read = range_read,
+	.write = range_write,
+	.flush = range_flush,
+	.next_data = range_next_data,
+};
 
 void block_range_init(struct block_range *range, struct block_device *parent, uint64_t start_bytes,
 		      uint64_t size_bytes)

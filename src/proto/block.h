@@ -25,6 +25,13 @@ struct block_ops {
 	int (*write)(struct block_device *device, uint64_t first, size_t count, const void *data,
 		     struct keel_error *err);
 	int (*flush)(struct block_device *device, struct keel_error *err);
+	/*
+	 * Optional, and in bytes: call it through block_next_data() (block/byte_io.h). `at` is
+	 * inside the device. From there to `*start` it reads as zeros, and from there to `*end` it
+	 * may hold data. `*end` is above `at`. The run may be empty, or stop before the next hole.
+	 */
+	int (*next_data)(struct block_device *device, uint64_t at, uint64_t *start, uint64_t *end,
+			 struct keel_error *err);
 };
 
 struct block_device {

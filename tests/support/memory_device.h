@@ -56,7 +56,11 @@ static inline int memory_flush(struct block_device *device, struct keel_error *e
 static inline struct memory_device memory_device_on(uint8_t *bytes, size_t size_bytes,
 						    uint32_t block_bytes)
 {
-	static const struct block_ops ops = { memory_read, memory_write, memory_flush };
+	static const struct block_ops ops = {
+		.read = memory_read,
+		.write = memory_write,
+		.flush = memory_flush,
+	};
 
 	return (struct memory_device){
 		{ &ops, block_bytes, size_bytes / block_bytes, size_bytes, false }, .bytes = bytes

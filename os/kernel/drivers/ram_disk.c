@@ -33,7 +33,11 @@ static int disk_flush(struct block_device *device, struct keel_error *err)
 
 int ram_disk_open(size_t bytes, struct block_device **out, struct keel_error *err)
 {
-	static const struct block_ops ops = { disk_read, disk_write, disk_flush };
+	static const struct block_ops ops = {
+		.read = disk_read,
+		.write = disk_write,
+		.flush = disk_flush,
+	};
 	struct ram_disk *disk = heap_array(HEAP, 1, sizeof(*disk) + bytes);
 
 	if (!disk)

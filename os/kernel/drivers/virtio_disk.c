@@ -104,7 +104,11 @@ bool virtio_disk_matches(const struct pci_function *function)
 static int start(struct virtio_disk *disk, const struct pci_function *function,
 		 struct keel_error *err)
 {
-	static const struct block_ops ops = { disk_read, disk_write, disk_flush };
+	static const struct block_ops ops = {
+		.read = disk_read,
+		.write = disk_write,
+		.flush = disk_flush,
+	};
 	struct virtio *virtio = &disk->virtio;
 	uint64_t sectors;
 

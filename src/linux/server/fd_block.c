@@ -99,7 +99,31 @@ static int fd_block_flush(struct block_device *device, struct keel_error *err)
 	return check_flushed(file, err);
 }
 
-static const struct block_ops fd_block_ops = { fd_block_read, fd_block_write, fd_block_flush };
+/* Where lseek() cannot find holes, as on a block device, the rest is data. */
+static int fd_block_next_data(struct block_device *device, uint64_t at, uint64_t *start,
+			      uint64_t *end, struct keel_error *err)
+{
+	int fd = fd_block_of(device)->fd;
+	off_t data = lseek(fd, (off_t)at, SEEK_DATA), hole;
+
+	*end = device->size_bytes;
+	if (data < 0) {
+		*start = errno == ENXIO ? *end : at;
+		return KEEL_OK;
+	}
+	hole = lseek(fd, data, SEEK_HOLE);
+	*start = (uint64_t)data;
+	if (hole > data && (uint64_t)hole > at)
+		*end = (uint64_t)hole;
+	return KEEL_OK;
+}
+
+static const struct block_ops fd_block_ops = {
+	.read = fd_block_read,
+	.write = fd_block_write,
+	.flush = fd_block_flush,
+	.next_data = fd_block_next_data,
+};
 
 void fd_block_init(struct fd_block *file, int fd, uint64_t size_bytes, bool read_only)
 {

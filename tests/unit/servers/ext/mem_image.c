@@ -110,7 +110,11 @@ void image_set_sector(struct image *image, uint32_t bytes)
 
 void image_create(struct image *image, uint64_t bytes)
 {
-	static const struct block_ops ops = { device_read, device_write, device_flush };
+	static const struct block_ops ops = {
+		.read = device_read,
+		.write = device_write,
+		.flush = device_flush,
+	};
 
 	*image = (struct image){ .device = { .ops = &ops, .size_bytes = bytes } };
 	image_set_sector(image, 512);

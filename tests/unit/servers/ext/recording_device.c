@@ -49,7 +49,11 @@ static int record_flush(struct block_device *device, struct keel_error *err)
 
 void recorder_start(struct recorder *recorder, struct image *image)
 {
-	static const struct block_ops ops = { pass_read, record_write, record_flush };
+	static const struct block_ops ops = {
+		.read = pass_read,
+		.write = record_write,
+		.flush = record_flush,
+	};
 
 	*recorder = (struct recorder){ image->device, .image = image, .data = buf_on(HOST_HEAP) };
 	recorder->device.ops = &ops;
