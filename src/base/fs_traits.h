@@ -25,14 +25,32 @@ enum fs_trait {
 	FS_TRAIT_IGNORES_CASE = 1 << 7,
 	/* A file is cheap to read only from its start onwards, as it is one compressed stream. */
 	FS_TRAIT_SEQUENTIAL = 1 << 8,
+	/* Devices, FIFOs and sockets. */
+	FS_TRAIT_SPECIAL_FILES = 1 << 9,
+	/* A range of a file that was never written takes no space. */
+	FS_TRAIT_HOLES = 1 << 10,
+	/* An inode number stays the same through renames, but only until the unmount. */
+	FS_TRAIT_TRANSIENT_INODES = 1 << 11,
+	/*
+	 * Names follow base/dos_name.h: some are forbidden, case is folded as it says, and a lookup
+	 * also finds an entry by its 8.3 alias. It comes with FS_TRAIT_IGNORES_CASE.
+	 */
+	FS_TRAIT_DOS_NAMES = 1 << 12,
+	/*
+	 * Times are stored as local time, by the runtime's utc_offset(). In the hour that repeats
+	 * when the clocks go back, two instants are therefore stored alike.
+	 */
+	FS_TRAIT_LOCAL_TIMES = 1 << 13,
+	/* The root directory stores no time: setting one succeeds and changes nothing. */
+	FS_TRAIT_TIMELESS_ROOT = 1 << 14,
 };
 
-#define FS_TRAITS_KNOWN ((FS_TRAIT_SEQUENTIAL << 1) - 1)
+#define FS_TRAITS_KNOWN ((FS_TRAIT_TIMELESS_ROOT << 1) - 1)
 
 /* All that an entry can have on Linux. */
 #define FS_TRAITS_POSIX                                                               \
 	(FS_TRAIT_OWNERS | FS_TRAIT_MODES | FS_TRAIT_HARD_LINKS | FS_TRAIT_SYMLINKS | \
-	 FS_TRAIT_XATTRS | FS_TRAIT_ACLS)
+	 FS_TRAIT_XATTRS | FS_TRAIT_ACLS | FS_TRAIT_SPECIAL_FILES | FS_TRAIT_HOLES)
 
 /*
  * The range of mtimes that a filesystem can store, and their granularity `step_ns`. If `step_ns` is
@@ -57,11 +75,27 @@ struct fs_traits {
 	 * root is not the filesystem's root.
 	 */
 	char own_dir[32];
+	/* The size of the largest file. 0 if it is left to a write to find out. */
+	uint64_t max_file_bytes;
+	/*
+	 * With FS_TRAIT_DOS_NAMES: how many 32-byte slots the names in the root, and in any other
+	 * directory, can take in all. Those of ".", ".." and the volume's label are already
+	 * deducted. 0 for no limit.
+	 */
+	uint32_t root_slots, dir_slots;
 };
 
 static inline bool fs_has(const struct fs_traits *traits, enum fs_trait trait)
 {
 	return traits->flags & trait;
+}
+
+/* Make `traits` describe a directory below the filesystem's root, as the root of a tree. */
+static inline void fs_traits_below_root(struct fs_traits *traits)
+{
+	traits->flags &= ~(uint32_t)FS_TRAIT_TIMELESS_ROOT;
+	traits->own_dir[0] = 0;
+	traits->root_slots = traits->dir_slots;
 }
 
 #endif

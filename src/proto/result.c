@@ -154,6 +154,9 @@ void fs_traits_encode(const struct fs_traits *traits, struct buf *out)
 	buf_u64(out, (uint64_t)traits->times.last_sec);
 	buf_u32(out, traits->times.step_ns);
 	wire_put_text(out, traits->own_dir, sizeof(traits->own_dir));
+	buf_u64(out, traits->max_file_bytes);
+	buf_u32(out, traits->root_slots);
+	buf_u32(out, traits->dir_slots);
 }
 
 /* A server knows its limits, so it may not leave the step to be found out. */
@@ -176,6 +179,9 @@ bool fs_traits_decode(struct cursor *in, struct fs_traits *out)
 	out->times.last_sec = (int64_t)cursor_u64(in);
 	out->times.step_ns = cursor_u32(in);
 	wire_text(in, out->own_dir, sizeof(out->own_dir));
+	out->max_file_bytes = cursor_u64(in);
+	out->root_slots = cursor_u32(in);
+	out->dir_slots = cursor_u32(in);
 	return !in->overrun && !(out->flags & ~(uint32_t)FS_TRAITS_KNOWN) &&
 	       times_are_valid(out->times) &&
 	       (!out->own_dir[0] || name_is_valid(span_str(out->own_dir)));

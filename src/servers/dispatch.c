@@ -240,7 +240,7 @@ static int answer_description(struct server *server, fs_node node)
 
 	server->fs->ops->describe(server->fs, &description);
 	if (node != server->fs->root)
-		description.traits.own_dir[0] = 0;
+		fs_traits_below_root(&description.traits);
 	fs_description_encode(&description, &server->reply);
 	return KEEL_OK;
 }

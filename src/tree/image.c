@@ -245,7 +245,7 @@ static int find_root(struct image_tree *tree, const char *inside, bool follow,
 	tree->tree.block_bytes = statfs.usage.block_bytes;
 	tree->tree.traits = image->traits;
 	if (tree->root != vfs_mount_root(image->replicas[0].mount))
-		tree->tree.traits.own_dir[0] = 0;
+		fs_traits_below_root(&tree->tree.traits);
 	else if (image->archive)
 		tree->tree.next_strip = image->archive->summary.next_strip;
 	tree->lister = lister_on(image);

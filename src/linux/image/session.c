@@ -79,7 +79,7 @@ struct launch {
 
 static struct launch launch_of_server(const struct keel_image_options *options)
 {
-	return (struct launch){ { .program = options->helper },
+	return (struct launch){ { options->helper, secure_getenv("TZ") },
 				HELPER_NAME,
 				.image_fd = -1,
 				.spool_fd = -1,

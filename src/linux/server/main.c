@@ -7,6 +7,7 @@
  * layer_client.h does the mounting.
  */
 #include <errno.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -149,6 +150,7 @@ static void warm_up_libraries(void)
 {
 	formats_warm_up(HOST_HEAP);
 	libblkid_warm_up();
+	tzset(); /* reads the zone's file, for the runtime's utc_offset() */
 }
 
 /* It leaves by _exit(), since exit handlers could make calls that the jail forbids. */

@@ -54,6 +54,15 @@ static uint64_t host_random(const struct runtime *rt)
 	return hash_u64((uint64_t)now.sec << 30, now.nsec);
 }
 
+/* Unlike mktime(), localtime_r() reads the zone's file only the first time. */
+static int32_t host_utc_offset(const struct runtime *rt, int64_t sec)
+{
+	const time_t when = sec;
+	struct tm local;
+
+	return localtime_r(&when, &local) ? (int32_t)local.tm_gmtoff : 0;
+}
+
 static struct lock *host_lock_new(const struct runtime *rt)
 {
 	struct lock *lock = HEAP_NEW(&rt->heap, struct lock);
@@ -85,6 +94,7 @@ const struct runtime host_runtime = {
 	.now = host_now,
 	.monotonic_ms = host_monotonic_ms,
 	.random = host_random,
+	.utc_offset = host_utc_offset,
 	.lock_new = host_lock_new,
 	.lock_free = host_lock_free,
 	.lock = host_lock,

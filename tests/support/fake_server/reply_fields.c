@@ -167,6 +167,9 @@ static void traits(struct rewriter *rewriter)
 	numbers(rewriter, "first_sec last_sec ", 8);
 	number(rewriter, "step_ns", 4);
 	text(rewriter, "own_dir");
+	number(rewriter, "max_file_bytes", 8);
+	number(rewriter, "root_slots", 4);
+	number(rewriter, "dir_slots", 4);
 }
 
 static void result(struct rewriter *rewriter, const struct fs_request *request)

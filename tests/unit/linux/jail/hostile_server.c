@@ -47,7 +47,10 @@ static bool has_inherited(void)
 	for (int fd = 0; fd < MOST_DESCRIPTORS; fd++)
 		if ((fd < HELPER_CHANNEL_FD || fd >= HELPER_FD_END) && fcntl(fd, F_GETFD) >= 0)
 			return true;
-	return environ[0] || !getcwd(dir, sizeof(dir)) || getpgrp() != getpid() ||
+	for (char **variable = environ; *variable; variable++)
+		if (strncmp(*variable, "TZ=", 3) != 0)
+			return true;
+	return !getcwd(dir, sizeof(dir)) || getpgrp() != getpid() ||
 	       sigprocmask(SIG_BLOCK, NULL, &blocked) < 0 || !sigisemptyset(&blocked) ||
 	       sigaction(SIGUSR2, NULL, &action) < 0 || action.sa_handler != SIG_DFL;
 }
