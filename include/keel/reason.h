@@ -214,6 +214,11 @@ enum keel_reason {
 	KEEL_REASON_ONE_TOP_DIRECTORY = 75,
 	/* An archive's name promises a format that cannot be written: `type`. */
 	KEEL_REASON_UNWRITABLE_TYPE = 76,
+
+	/* --- Disks --- */
+
+	/* The disk is in a format that cannot be written in place: a raw copy of it. */
+	KEEL_REASON_READ_ONLY_DISK = 77,
 };
 
 #endif

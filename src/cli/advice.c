@@ -125,6 +125,9 @@ static const struct advice {
 	[KEEL_REASON_ONE_TOP_DIRECTORY] = { .after = "; --strip-components ",
 					    .after_value =
 						    " installs what is in it, and --force goes on" },
+
+	[KEEL_REASON_READ_ONLY_DISK] = { .after =
+						 "; `keel convert IMAGE raw.img` makes a copy that can be written" },
 };
 
 /* The library may be newer than this table, and a mount daemon may send any number. */

@@ -114,6 +114,21 @@ static int scan_containers(struct scan *scan, struct keel_error *err)
 	return scan->layout->count ? KEEL_OK : scan_partitions(scan, err);
 }
 
+bool scan_finds_filesystem(const struct detect_image *image, struct detect_volume *out)
+{
+	struct detect_layout layout;
+	struct scan scan = { .image = image, .layout = &layout };
+
+	/* The volumes that were found before a failure still count. */
+	IGNORE(scan_containers(&scan, NULL));
+	*out = (struct detect_volume){ .size_bytes = image->device->size_bytes };
+	classify(&scan, scan.head, out);
+	for (size_t i = 0; i < layout.count && has_type(out, TYPE_UNKNOWN); i++)
+		if (!has_type(&layout.volumes[i], TYPE_MISSING))
+			*out = layout.volumes[i];
+	return !has_type(out, TYPE_UNKNOWN);
+}
+
 static int refuse(const struct format *pinned, const struct detect_volume *volume,
 		  struct keel_error *err)
 {
@@ -133,8 +148,9 @@ static int settle_archive(const struct scan *scan, struct detect_volume *whole,
 		if (layout->volumes[i].superblocks)
 			found = &layout->volumes[i];
 	if (found)
-		return layout->pinned ? KEEL_OK
-				      : unsupported_refuse_both(scan->archive, found, err);
+		return layout->pinned || scan->image->is_disk
+			       ? KEEL_OK
+			       : unsupported_refuse_both(scan->archive, found, err);
 	set_type(whole, scan->archive);
 	return refuse(layout->pinned, whole, err);
 }

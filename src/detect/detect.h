@@ -34,6 +34,8 @@ struct detect_image {
 	void (*name_unknown)(struct block_device *device, struct detect_volume *volume);
 	/* Optional. Only volumes of this format are readable, whatever else they look like. */
 	const struct format *pinned;
+	/* It is known to be a disk, even if it also starts as an archive does. */
+	bool is_disk;
 };
 
 /*

@@ -34,6 +34,9 @@ MUST_CHECK int scan_identify(const struct scan *scan, uint64_t at, uint64_t byte
 MUST_CHECK int scan_add(struct scan *scan, const char *container, uint32_t partition, uint64_t at,
 			uint64_t bytes, struct keel_error *err);
 
+/* Whether the image leads to a filesystem as it is, with no disk format. `*out` is then one. */
+bool scan_finds_filesystem(const struct detect_image *image, struct detect_volume *out);
+
 /* Each adds the volumes of its kind of container, and does nothing with another kind. */
 MUST_CHECK int scan_appimage(struct scan *scan, struct keel_error *err);
 MUST_CHECK int scan_sif(struct scan *scan, struct keel_error *err);

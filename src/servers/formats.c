@@ -77,7 +77,8 @@ format_set formats_writable(void)
 const struct format *format_named(const char *name)
 {
 	for (size_t row = 0; row < ARRAY_LEN(formats); row++)
-		if (str_compare(formats[row].name, name) == 0)
+		if (str_compare(formats[row].name, name) == 0 ||
+		    (formats[row].alias && str_compare(formats[row].alias, name) == 0))
 			return &formats[row];
 	return NULL;
 }

@@ -24,6 +24,8 @@ struct format {
 	/* Optional. Use each library of the server once, while the process is not yet jailed. */
 	int (*warm_up)(const struct heap *heap);
 	filesystem_identify_fn *identify;
+	/* Optional. Another name that users may give it. */
+	const char *alias;
 };
 
 /* A set of formats, in which bit N stands for row N of the table. */

@@ -235,7 +235,7 @@ static int answer_as_helper(struct volume *volume, struct ipc_message *reply,
 
 static void use_helper(void)
 {
-	struct session session = { .image_bytes = 4096 };
+	struct session session = { .has_disk = true, .disk.size_bytes = 4096 };
 	struct keel_volume volumes[HELPER_MAX_VOLUMES];
 	struct keel_image_info info;
 
@@ -245,9 +245,9 @@ static void use_helper(void)
 	succeeded(session_list(&session, volumes, &info, &stack.err));
 	if (succeeded(session_choose(&session, &(struct keel_image_options){ .partition = 1 },
 				     volumes, &stack.err))) {
-		assert_in_range(volumes->offset_bytes, 0, session.image_bytes);
+		assert_in_range(volumes->offset_bytes, 0, session.disk.size_bytes);
 		assert_in_range(volumes->size_bytes, 0,
-				session.image_bytes - volumes->offset_bytes);
+				session.disk.size_bytes - volumes->offset_bytes);
 	}
 	fs_client_free(&session.client);
 }

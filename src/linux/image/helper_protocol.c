@@ -1,6 +1,6 @@
 /*
- * helper_protocol.c - encodes and decodes the two structures that the start-up messages carry: a
- * grant and a volume.
+ * helper_protocol.c - encodes and decodes the structures that the start-up messages carry: a
+ * grant, a disk and a volume.
  */
 #include "linux/image/helper_protocol.h"
 
@@ -22,6 +22,24 @@ void helper_grant_decode(struct cursor *in, struct helper_grant *out)
 	out->write_end = cursor_u64(in);
 	out->overlay_bytes = cursor_u64(in);
 	out->reads_spool = cursor_u8(in);
+}
+
+void helper_disk_encode(const struct helper_disk *disk, struct buf *out)
+{
+	buf_u64(out, disk->size_bytes);
+	wire_put_text(out, disk->formats, sizeof(disk->formats));
+	wire_put_text(out, disk->features, sizeof(disk->features));
+	wire_put_text(out, disk->read_only, sizeof(disk->read_only));
+	wire_put_text(out, disk->pinned_type, sizeof(disk->pinned_type));
+}
+
+void helper_disk_decode(struct cursor *in, struct helper_disk *out)
+{
+	out->size_bytes = cursor_u64(in);
+	wire_text(in, out->formats, sizeof(out->formats));
+	wire_text(in, out->features, sizeof(out->features));
+	wire_text(in, out->read_only, sizeof(out->read_only));
+	wire_text(in, out->pinned_type, sizeof(out->pinned_type));
 }
 
 void helper_volume_encode(const struct keel_volume *volume, struct buf *out)

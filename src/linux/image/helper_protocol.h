@@ -19,10 +19,10 @@
 #define HELPER_NAME "keel-server"
 
 /* Changes with any message of either protocol. */
-#define HELPER_VERSION 4
+#define HELPER_VERSION 5
 
 #define HELPER_MAX_VOLUMES 128
-#define HELPER_FORMAT_BYTES 32 /* a longer name is cut, and is still no format's */
+#define HELPER_FORMAT_BYTES 64 /* a longer name is cut, and is still no format's */
 
 enum helper_fd {
 	HELPER_CHANNEL_FD = 3, /* a socket: one packet is one struct ipc_message */
@@ -44,9 +44,11 @@ enum helper_op {
 	 */
 	HELPER_START = 128,
 	/*
-	 * The body of the next three is empty, or the name of the only format to look for. This
-	 * one's reply has the container's name, and then as many volumes as its count says.
+	 * Open the file's disk formats, before any other question about it. The body is empty, or
+	 * has the pinned formats. The reply is a struct helper_disk.
 	 */
+	HELPER_DISK,
+	/* The reply has the container's name, and then as many volumes as its count says. */
 	HELPER_LIST,
 	/*
 	 * Each replies with one volume. For HELPER_CHOOSE, `handle` is a partition number, or 0 for
@@ -54,10 +56,19 @@ enum helper_op {
 	 */
 	HELPER_CHOOSE,
 	HELPER_CHOOSE_AT,
-	/* The body is the volume to mount. The reply has its traits. */
+	/* The body has the disk's formats and the volume to mount. The reply has its traits. */
 	HELPER_MOUNT,
 	/* `handle` and the body are a struct helper_overlay. The reply has its traits. */
 	HELPER_OVERLAY,
+};
+
+/* The disk that a file holds. The offsets and sizes of volumes are within it. */
+struct helper_disk {
+	uint64_t size_bytes;
+	char formats[32]; /* from the file inwards, as in "xz,qcow2"; empty for a raw disk */
+	char features[256];
+	char read_only[160]; /* why keel cannot write it; empty if it can */
+	char pinned_type[16]; /* the type that the pinned filesystem's volumes have, if any */
 };
 
 /* As in struct overlay_options. */
@@ -97,6 +108,9 @@ static inline bool grant_allows_writing(const struct helper_grant *grant)
 
 void helper_grant_encode(const struct helper_grant *grant, struct buf *out);
 void helper_grant_decode(struct cursor *in, struct helper_grant *out);
+
+void helper_disk_encode(const struct helper_disk *disk, struct buf *out);
+void helper_disk_decode(struct cursor *in, struct helper_disk *out);
 
 void helper_volume_encode(const struct keel_volume *volume, struct buf *out);
 

@@ -125,7 +125,7 @@ static int start_server(struct image *image, struct session **session, struct ke
 	if (!*session)
 		TRY(session_start(&image->file, image->writable ? &image->volume : NULL,
 				  &image->options, session, err));
-	return session_mount(*session, &image->volume, err);
+	return session_mount(*session, &image->disk, &image->volume, err);
 }
 
 static int attach(struct image *image, struct replica *replica, vfs_handle *root,
@@ -140,9 +140,18 @@ static int choose_volume(struct image *image, struct keel_error *err)
 	struct keel_error cause;
 	int rc = session_choose(image_prober(image), &image->options, &image->volume, &cause);
 
-	if (rc == KEEL_OK)
-		return image_check_no_archive_options(image, err);
-	return image_fall_back_to_archive(image, &cause, err);
+	if (rc < 0)
+		return image_fall_back_to_archive(image, &cause, err);
+	image->disk = image_prober(image)->disk;
+	return image_check_no_archive_options(image, err);
+}
+
+int image_check_disk_is_writable(const struct image *image, struct keel_error *err)
+{
+	if (!image->disk.read_only[0])
+		return KEEL_OK;
+	return FAIL_REASON(err, KEEL_EROFS, KEEL_REASON_READ_ONLY_DISK, "%s: %s",
+			   keel_status_text(KEEL_EROFS), image->disk.read_only);
 }
 
 static void take_archive_as_volume(struct image *image)
@@ -165,8 +174,10 @@ int image_mount(struct image *image, struct keel_error *err)
 	image->plan = NULL;
 	if (image->archive)
 		take_archive_as_volume(image);
-	if (image->writable)
+	if (image->writable) {
+		TRY(image_check_disk_is_writable(image, err));
 		replica_discard_session(first);
+	}
 	TRY(attach(image, first, &image->root, err));
 	first->root = image->root;
 	image->traits = first->session->traits;

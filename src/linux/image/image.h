@@ -34,6 +34,7 @@ struct image {
 	char helper[PATH_MAX];
 	struct image_file file;
 	bool writable;
+	struct helper_disk disk; /* as the prober found it; every server opens just that */
 	struct keel_volume volume;
 	struct fs_traits traits; /* as the first server gave them */
 	const struct archive_plan *plan; /* until it is mounted; NULL if it may not be an archive */
@@ -96,6 +97,9 @@ static inline struct session *image_prober(struct image *image)
 {
 	return image->replicas[0].session;
 }
+
+/* KEEL_EROFS if the disk is in a format that keel cannot write. The volume has been chosen. */
+MUST_CHECK int image_check_disk_is_writable(const struct image *image, struct keel_error *err);
 
 /* Make all that was written durable, and leave the volume clean. Only closing may follow. */
 MUST_CHECK int image_unmount(struct image *image, struct keel_error *err);

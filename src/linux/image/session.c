@@ -18,7 +18,7 @@
 	(KEEL_JAIL_NO_NEW_PRIVS | KEEL_JAIL_LIMITS | KEEL_JAIL_NO_CAPABILITIES | KEEL_JAIL_SECCOMP)
 
 /* The largest request that is sent. */
-enum { BODY_BYTES = 64 };
+enum { BODY_BYTES = 512 };
 
 int session_call(struct session *session, struct ipc_message *message, struct span body,
 		 struct cursor *reply, struct keel_error *err)
@@ -170,17 +170,43 @@ void session_free(struct session *session)
 	heap_free(HOST_HEAP, session);
 }
 
+/* A raw disk is the file itself, and one that is pinned as raw can be nothing else. */
+static bool is_disk_valid(const struct session *session)
+{
+	const struct helper_disk *disk = &session->disk;
+	const char *pin = session->format ? session->format : "";
+
+	if (!disk->formats[0])
+		return disk->size_bytes == session->image_bytes;
+	return disk->size_bytes <= INT64_MAX && strcmp(pin, "raw") != 0 &&
+	       !span_starts_with(span_str(pin), "raw,");
+}
+
+int session_open_disk(struct session *session, struct keel_error *err)
+{
+	struct ipc_message message = { .code = HELPER_DISK };
+	uint8_t storage[BODY_BYTES];
+	struct buf body = buf_fixed(storage, sizeof(storage));
+	struct cursor reply;
+
+	if (session->has_disk)
+		return KEEL_OK;
+	if (session->format)
+		wire_put_span(&body, span_of(session->format,
+					     strnlen(session->format, HELPER_FORMAT_BYTES - 1)));
+	TRY(session_call(session, &message, buf_span(&body), &reply, err));
+	helper_disk_decode(&reply, &session->disk);
+	TRY(check_reply(session, &reply, is_disk_valid(session), err));
+	session->has_disk = true;
+	return KEEL_OK;
+}
+
 /* Make a call that detects the image's volumes. */
 static int call_detection(struct session *session, struct ipc_message *message,
 			  struct cursor *reply, struct keel_error *err)
 {
-	uint8_t storage[BODY_BYTES];
-	struct buf body = buf_fixed(storage, sizeof(storage));
-
-	if (session->format)
-		wire_put_span(&body, span_of(session->format,
-					     strnlen(session->format, HELPER_FORMAT_BYTES - 1)));
-	return session_call(session, message, buf_span(&body), reply, err);
+	TRY(session_open_disk(session, err));
+	return session_call(session, message, (struct span){ 0 }, reply, err);
 }
 
 int session_list(struct session *session, struct keel_volume volumes[HELPER_MAX_VOLUMES],
@@ -194,14 +220,15 @@ int session_list(struct session *session, struct keel_volume volumes[HELPER_MAX_
 	wire_text(&reply, out->container, sizeof(out->container));
 	valid = message.handle <= HELPER_MAX_VOLUMES;
 	for (out->volume_count = 0; valid && out->volume_count < message.handle;)
-		valid = helper_volume_decode(&reply, session->image_bytes,
+		valid = helper_volume_decode(&reply, session->disk.size_bytes,
 					     &volumes[out->volume_count++]);
 	return check_reply(session, &reply, valid, err);
 }
 
-static bool is_as_asked(const struct keel_volume *volume, const struct keel_image_options *options)
+static bool is_as_asked(const struct helper_disk *disk, const struct keel_volume *volume,
+			const struct keel_image_options *options)
 {
-	if (options->format && strcmp(volume->type, options->format) != 0)
+	if (disk->pinned_type[0] && strcmp(volume->type, disk->pinned_type) != 0)
 		return false;
 	if (options->flags & KEEL_IMAGE_AT_OFFSET)
 		return volume->offset_bytes == options->offset_bytes;
@@ -220,12 +247,13 @@ int session_choose(struct session *session, const struct keel_image_options *opt
 	bool valid;
 
 	TRY(call_detection(session, &message, &reply, err));
-	valid = helper_volume_decode(&reply, session->image_bytes, out);
-	return check_reply(session, &reply, valid && out->readable && is_as_asked(out, options),
-			   err);
+	valid = helper_volume_decode(&reply, session->disk.size_bytes, out);
+	return check_reply(session, &reply, 
+			   valid && out->readable && is_as_asked(&session->disk, out, options), err);
 }
 
-int session_mount(struct session *session, const struct keel_volume *volume, struct keel_error *err)
+int session_mount(struct session *session, const struct helper_disk *disk,
+		  const struct keel_volume *volume, struct keel_error *err)
 {
 	struct ipc_message message = { .code = HELPER_MOUNT };
 	uint8_t storage[BODY_BYTES];
@@ -234,6 +262,7 @@ int session_mount(struct session *session, const struct keel_volume *volume, str
 
 	text_format(session->client.name, sizeof(session->client.name), "the %s server",
 		    volume->type);
+	wire_put_text(&body, disk->formats, sizeof(disk->formats));
 	helper_volume_encode(volume, &body);
 	TRY(session_call(session, &message, buf_span(&body), &reply, err));
 	return check_reply(session, &reply, fs_traits_decode(&reply, &session->traits), err);

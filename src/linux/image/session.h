@@ -17,8 +17,10 @@ struct session {
 	struct process process;
 	struct fs_client client;
 	struct ipc_endpoint *proxy; /* owned; an overlay's client calls its process through this */
-	uint64_t image_bytes;
-	const char *format; /* borrowed from the options, for session_list() and session_choose() */
+	uint64_t image_bytes; /* of the file */
+	const char *format; /* borrowed from the options, for session_open_disk() */
+	bool has_disk;
+	struct helper_disk disk; /* once `has_disk` */
 	uint32_t jail; /* enum keel_jail, as reported before the image was read */
 	struct fs_traits traits; /* once it has mounted */
 };
@@ -48,6 +50,9 @@ MUST_CHECK int session_call(struct session *session, struct ipc_message *message
 /* Kills the helper. Accepts NULL. */
 void session_free(struct session *session);
 
+/* Have the helper open the file's disk formats, unless it has. The next two call this. */
+MUST_CHECK int session_open_disk(struct session *session, struct keel_error *err);
+
 /* Fill in the container and the count of volumes, and the volumes in `volumes`. */
 MUST_CHECK int session_list(struct session *session, struct keel_volume volumes[HELPER_MAX_VOLUMES],
 			    struct keel_image_info *out, struct keel_error *err);
@@ -57,8 +62,8 @@ MUST_CHECK int session_choose(struct session *session, const struct keel_image_o
 			      struct keel_volume *out, struct keel_error *err);
 
 /* After either of these, `client` speaks the filesystem protocol. */
-MUST_CHECK int session_mount(struct session *session, const struct keel_volume *volume,
-			     struct keel_error *err);
+MUST_CHECK int session_mount(struct session *session, const struct helper_disk *disk,
+			     const struct keel_volume *volume, struct keel_error *err);
 MUST_CHECK int session_overlay(struct session *session, const struct helper_overlay *overlay,
 			       struct keel_error *err);
 

@@ -31,7 +31,7 @@ void libblkid_name_volume(struct block_device *device, struct detect_volume *vol
 	CLEANUP(probe_drop) blkid_probe probe = blkid_new_probe();
 	const char *type;
 
-	if (probe &&
+	if (probe && is_fd_block(device) &&
 	    blkid_probe_set_device(probe, fd_block_of(device)->fd,
 				   (blkid_loff_t)volume->offset_bytes,
 				   (blkid_loff_t)volume->size_bytes) == 0 &&

@@ -4,7 +4,7 @@
 
 #include "detect/detect.h"
 
-/* The name_unknown() callback of detect/detect.h. `device` must be a struct fd_block. */
+/* The name_unknown() callback of detect/detect.h. It names nothing on a decoded disk. */
 void libblkid_name_volume(struct block_device *device, struct detect_volume *volume);
 
 /* Initialize libblkid before the jail forbids the system calls that this needs. Reads no image. */

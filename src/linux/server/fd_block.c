@@ -136,3 +136,8 @@ void fd_block_init(struct fd_block *file, int fd, uint64_t size_bytes, bool read
 		.fd = fd,
 	};
 }
+
+bool is_fd_block(const struct block_device *device)
+{
+	return device->ops == &fd_block_ops;
+}

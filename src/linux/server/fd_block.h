@@ -22,6 +22,8 @@ static inline struct fd_block *fd_block_of(struct block_device *device)
 	return CONTAINER_OF(device, struct fd_block, device);
 }
 
+bool is_fd_block(const struct block_device *device);
+
 /* Borrows `fd`. */
 void fd_block_init(struct fd_block *file, int fd, uint64_t size_bytes, bool read_only);
 

@@ -3,8 +3,8 @@
  *
  * It enters the jail, answers keel's questions about the volumes of the image (detect/detect.h),
  * mounts the chosen one with its server from servers/formats.h, and then runs the serve loop. The
- * filesystem reads a range of the image's descriptor. For an overlay there is no image, and
- * layer_client.h does the mounting.
+ * filesystem reads a range of the disk, which is the image's descriptor or a stack of disk formats
+ * on it (detect/disk.h). For an overlay there is no image, and layer_client.h does the mounting.
  */
 #include <errno.h>
 #include <time.h>
@@ -12,7 +12,7 @@
 
 #include "base/text.h"
 #include "block/range.h"
-#include "detect/detect.h"
+#include "detect/disk.h"
 #include "linux/jail/channel.h"
 #include "linux/server/blkid.h"
 #include "linux/server/fd_block.h"
@@ -29,9 +29,10 @@ _Static_assert(DETECT_MAX_VOLUMES <= HELPER_MAX_VOLUMES, "every volume can be li
 struct helper {
 	struct channel channel;
 	struct fd_block file;
-	struct detect_image image; /* on `file` */
+	struct disk_stack disk; /* on `file`; its device is NULL until it is open */
+	struct detect_image image; /* on `disk` */
 	struct detect_layout layout;
-	struct block_range volume; /* of `file`, once it is mounted */
+	struct block_range volume; /* of `disk`, once it is mounted */
 	struct layer_clients layers;
 	struct filesystem *fs; /* once it is mounted */
 };
@@ -47,20 +48,52 @@ static void put_volume(struct helper *helper, const struct detect_volume *found)
 	helper_volume_encode(&volume, &helper->channel.reply);
 }
 
-/* `body` is empty, or names the only format that detection may find. */
-static int pin_format(struct helper *helper, struct cursor *body, struct keel_error *err)
+static int open_file(struct helper *helper, struct keel_error *err)
 {
-	char name[HELPER_FORMAT_BYTES];
+	off_t size = lseek(HELPER_IMAGE_FD, 0, SEEK_END);
 
-	if (wire_at_end(body))
-		return KEEL_OK;
-	wire_text(body, name, sizeof(name));
-	helper->image.pinned = format_named(name);
-	if (helper->image.pinned)
-		return KEEL_OK;
-	return FAIL(err, KEEL_EINVAL,
-		    "no format is called '%s'; there are tar, cpio, zip, oci, docker, %s", name,
-		    formats_list(FORMATS_ALL, TITLE_NAME, "and").text);
+	if (size < 0)
+		return fail_errno(err, errno, "measuring the image");
+	fd_block_init(&helper->file, HELPER_IMAGE_FD, (uint64_t)size,
+		      !grant_allows_writing(&helper->channel.grant));
+	return KEEL_OK;
+}
+
+static void put_disk(struct helper *helper)
+{
+	struct helper_disk disk = { .size_bytes = helper->disk.device->size_bytes };
+	const struct format *pinned = helper->image.pinned;
+	struct disk_description found;
+
+	disk_stack_describe(&helper->disk, &found);
+	text_format(disk.formats, sizeof(disk.formats), "%s", found.formats);
+	text_format(disk.features, sizeof(disk.features), "%s", found.features);
+	text_format(disk.read_only, sizeof(disk.read_only), "%s", found.read_only);
+	text_format(disk.pinned_type, sizeof(disk.pinned_type), "%s", pinned ? pinned->name : "");
+	helper_disk_encode(&disk, &helper->channel.reply);
+}
+
+/* `body` is empty, or names the only formats that detection may find. */
+static int open_disk(struct helper *helper, struct cursor *body, struct keel_error *err)
+{
+	char names[HELPER_FORMAT_BYTES];
+	struct detect_pin pin = { 0 };
+	int rc;
+
+	disk_stack_free(&helper->disk);
+	if (!wire_at_end(body)) {
+		wire_text(body, names, sizeof(names));
+		TRY(detect_pin_parse(names, &pin, err));
+	}
+	TRY(open_file(helper, err));
+	helper->image =
+		(struct detect_image){ &helper->file.device, .name_unknown = libblkid_name_volume };
+	rc = detect_disk(&helper->channel.rt, &pin, &helper->image, &helper->disk, err);
+	if (rc < 0)
+		disk_stack_free(&helper->disk);
+	else
+		put_disk(helper);
+	return rc;
 }
 
 static int list(struct helper *helper, uint64_t *count, struct keel_error *err)
@@ -91,14 +124,22 @@ static int choose(struct helper *helper, const struct ipc_message *message, stru
 static int mount_volume(struct helper *helper, struct cursor *body, struct keel_error *err)
 {
 	const struct format *format;
+	char formats[HELPER_FORMAT_BYTES];
 	struct keel_volume volume;
 
-	if (!helper_volume_decode(body, helper->file.device.size_bytes, &volume))
+	/* The prober has the disk open. Any other server opens what the prober found. */
+	wire_text(body, formats, sizeof(formats));
+	if (!helper->disk.device) {
+		TRY(open_file(helper, err));
+		TRY(detect_reopen_disk(&helper->channel.rt, formats, &helper->file.device,
+				       &helper->disk, err));
+	}
+	if (!helper_volume_decode(body, helper->disk.device->size_bytes, &volume))
 		return FAIL(err, KEEL_ECORRUPT, "the image was truncated while in use");
 	format = format_named(volume.type);
 	if (!format)
 		return FAIL(err, KEEL_EFORMAT, "there is no server for %s", volume.type);
-	block_range_init(&helper->volume, &helper->file.device, volume.offset_bytes,
+	block_range_init(&helper->volume, helper->disk.device, volume.offset_bytes,
 			 volume.size_bytes);
 	return format->mount(&helper->channel.rt, &helper->volume.device, &helper->fs, err);
 }
@@ -114,28 +155,19 @@ static void put_traits(struct helper *helper)
 static int answer(struct helper *helper, const struct ipc_message *message, struct cursor *body,
 		  uint64_t *count, struct keel_error *err)
 {
-	off_t size;
-
 	if (message->code == HELPER_OVERLAY)
 		return layer_clients_mount(&helper->layers, &helper->channel, message->handle, body,
 					   &helper->fs, err);
-	size = lseek(HELPER_IMAGE_FD, 0, SEEK_END);
-	if (size < 0)
-		return fail_errno(err, errno, "measuring the image");
-	fd_block_init(&helper->file, HELPER_IMAGE_FD, (uint64_t)size,
-		      !grant_allows_writing(&helper->channel.grant));
-	helper->image =
-		(struct detect_image){ &helper->file.device, .name_unknown = libblkid_name_volume };
-	switch (message->code) {
+	if (message->code == HELPER_DISK)
+		return open_disk(helper, body, err);
+	if (message->code == HELPER_MOUNT)
+		return mount_volume(helper, body, err);
+	switch (helper->disk.device ? message->code : 0) {
 	case HELPER_LIST:
-		TRY(pin_format(helper, body, err));
 		return list(helper, count, err);
 	case HELPER_CHOOSE:
 	case HELPER_CHOOSE_AT:
-		TRY(pin_format(helper, body, err));
 		return choose(helper, message, err);
-	case HELPER_MOUNT:
-		return mount_volume(helper, body, err);
 	default:
 		return FAIL(err, KEEL_EINVAL, "nothing is mounted");
 	}

@@ -237,6 +237,15 @@ static void filesystem_reply(struct rewriter *rewriter, const struct exchange *e
 	}
 }
 
+static void disk(struct rewriter *rewriter)
+{
+	number(rewriter, "size", 8);
+	text(rewriter, "formats");
+	text(rewriter, "features");
+	text(rewriter, "read_only");
+	text(rewriter, "pinned_type");
+}
+
 static void volume(struct rewriter *rewriter)
 {
 	number(rewriter, "partition", 4);
@@ -247,7 +256,7 @@ static void volume(struct rewriter *rewriter)
 
 static void helper_reply(struct rewriter *rewriter, const struct exchange *exchange)
 {
-	static const char *const names[] = { "start",	  "list",  "choose",
+	static const char *const names[] = { "start",	  "disk",  "list", "choose",
 					     "choose_at", "mount", "stack" };
 	uint64_t op = exchange->request.code;
 
@@ -256,6 +265,8 @@ static void helper_reply(struct rewriter *rewriter, const struct exchange *excha
 		return;
 	if (op == HELPER_START)
 		number(rewriter, "jail", 4);
+	if (op == HELPER_DISK)
+		disk(rewriter);
 	if (op == HELPER_LIST)
 		text(rewriter, "container");
 	if (op == HELPER_MOUNT || op == HELPER_OVERLAY)
