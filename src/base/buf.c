@@ -59,6 +59,16 @@ void buf_u64(struct buf *buf, uint64_t value)
 	put_integer(buf, value, 8);
 }
 
+void buf_put_utf8(struct buf *buf, uint32_t character)
+{
+	static const uint8_t leads[] = { 0x00, 0xc0, 0xe0, 0xf0 };
+	int more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
+
+	buf_u8(buf, (uint8_t)(leads[more] | character >> 6 * more));
+	while (more--)
+		buf_u8(buf, (uint8_t)(0x80 | (character >> 6 * more & 0x3f)));
+}
+
 void buf_put_escaped(struct buf *buf, struct span text)
 {
 	for (size_t at = 0; at < text.len;) {

@@ -49,6 +49,9 @@ void buf_u16(struct buf *buf, uint16_t value);
 void buf_u32(struct buf *buf, uint32_t value);
 void buf_u64(struct buf *buf, uint64_t value);
 
+/* Append a character, which is at most U+10FFFF. */
+void buf_put_utf8(struct buf *buf, uint32_t character);
+
 /* Append untrusted text, escaped in the ESCAPE_HEX style of escape.h. It can grow fourfold. */
 void buf_put_escaped(struct buf *buf, struct span text);
 

@@ -1,0 +1,219 @@
+/* dos_name.c - checks, compares and measures names by FAT's rules. */
+#include "base/dos_name.h"
+
+#include "base/escape.h"
+#include "base/table.h"
+
+/* Every `step`th character from `first` to `last` is lower case, and `upper` goes with `first`. */
+struct case_range {
+	uint16_t first, last, upper, step;
+};
+
+/*
+ * The pairs of Unicode 14 beyond ASCII in which each letter is the other's simple case mapping, and
+ * the final sigma. Like Windows, this leaves the dotless i, the long s and the Kelvin sign alone.
+ */
+static const struct case_range case_ranges[] = {
+	{ 0x00e0, 0x00f6, 0x00c0, 1 }, { 0x00f8, 0x00fe, 0x00d8, 1 }, { 0x00ff, 0x00ff, 0x0178, 1 },
+	{ 0x0101, 0x012f, 0x0100, 2 }, { 0x0133, 0x0137, 0x0132, 2 }, { 0x013a, 0x0148, 0x0139, 2 },
+	{ 0x014b, 0x0177, 0x014a, 2 }, { 0x017a, 0x017e, 0x0179, 2 }, { 0x0180, 0x0180, 0x0243, 1 },
+	{ 0x0183, 0x0185, 0x0182, 2 }, { 0x0188, 0x0188, 0x0187, 1 }, { 0x018c, 0x018c, 0x018b, 1 },
+	{ 0x0192, 0x0192, 0x0191, 1 }, { 0x0195, 0x0195, 0x01f6, 1 }, { 0x0199, 0x0199, 0x0198, 1 },
+	{ 0x019a, 0x019a, 0x023d, 1 }, { 0x019e, 0x019e, 0x0220, 1 }, { 0x01a1, 0x01a5, 0x01a0, 2 },
+	{ 0x01a8, 0x01a8, 0x01a7, 1 }, { 0x01ad, 0x01ad, 0x01ac, 1 }, { 0x01b0, 0x01b0, 0x01af, 1 },
+	{ 0x01b4, 0x01b6, 0x01b3, 2 }, { 0x01b9, 0x01b9, 0x01b8, 1 }, { 0x01bd, 0x01bd, 0x01bc, 1 },
+	{ 0x01bf, 0x01bf, 0x01f7, 1 }, { 0x01c6, 0x01c6, 0x01c4, 1 }, { 0x01c9, 0x01c9, 0x01c7, 1 },
+	{ 0x01cc, 0x01cc, 0x01ca, 1 }, { 0x01ce, 0x01dc, 0x01cd, 2 }, { 0x01dd, 0x01dd, 0x018e, 1 },
+	{ 0x01df, 0x01ef, 0x01de, 2 }, { 0x01f3, 0x01f3, 0x01f1, 1 }, { 0x01f5, 0x01f5, 0x01f4, 1 },
+	{ 0x01f9, 0x021f, 0x01f8, 2 }, { 0x0223, 0x0233, 0x0222, 2 }, { 0x023c, 0x023c, 0x023b, 1 },
+	{ 0x023f, 0x0240, 0x2c7e, 1 }, { 0x0242, 0x0242, 0x0241, 1 }, { 0x0247, 0x024f, 0x0246, 2 },
+	{ 0x0250, 0x0250, 0x2c6f, 1 }, { 0x0251, 0x0251, 0x2c6d, 1 }, { 0x0252, 0x0252, 0x2c70, 1 },
+	{ 0x0253, 0x0253, 0x0181, 1 }, { 0x0254, 0x0254, 0x0186, 1 }, { 0x0256, 0x0257, 0x0189, 1 },
+	{ 0x0259, 0x0259, 0x018f, 1 }, { 0x025b, 0x025b, 0x0190, 1 }, { 0x025c, 0x025c, 0xa7ab, 1 },
+	{ 0x0260, 0x0260, 0x0193, 1 }, { 0x0261, 0x0261, 0xa7ac, 1 }, { 0x0263, 0x0263, 0x0194, 1 },
+	{ 0x0265, 0x0265, 0xa78d, 1 }, { 0x0266, 0x0266, 0xa7aa, 1 }, { 0x0268, 0x0268, 0x0197, 1 },
+	{ 0x0269, 0x0269, 0x0196, 1 }, { 0x026a, 0x026a, 0xa7ae, 1 }, { 0x026b, 0x026b, 0x2c62, 1 },
+	{ 0x026c, 0x026c, 0xa7ad, 1 }, { 0x026f, 0x026f, 0x019c, 1 }, { 0x0271, 0x0271, 0x2c6e, 1 },
+	{ 0x0272, 0x0272, 0x019d, 1 }, { 0x0275, 0x0275, 0x019f, 1 }, { 0x027d, 0x027d, 0x2c64, 1 },
+	{ 0x0280, 0x0280, 0x01a6, 1 }, { 0x0282, 0x0282, 0xa7c5, 1 }, { 0x0283, 0x0283, 0x01a9, 1 },
+	{ 0x0287, 0x0287, 0xa7b1, 1 }, { 0x0288, 0x0288, 0x01ae, 1 }, { 0x0289, 0x0289, 0x0244, 1 },
+	{ 0x028a, 0x028b, 0x01b1, 1 }, { 0x028c, 0x028c, 0x0245, 1 }, { 0x0292, 0x0292, 0x01b7, 1 },
+	{ 0x029d, 0x029d, 0xa7b2, 1 }, { 0x029e, 0x029e, 0xa7b0, 1 }, { 0x0371, 0x0373, 0x0370, 2 },
+	{ 0x0377, 0x0377, 0x0376, 1 }, { 0x037b, 0x037d, 0x03fd, 1 }, { 0x03ac, 0x03ac, 0x0386, 1 },
+	{ 0x03ad, 0x03af, 0x0388, 1 }, { 0x03b1, 0x03c1, 0x0391, 1 }, { 0x03c2, 0x03c2, 0x03a3, 1 },
+	{ 0x03c3, 0x03cb, 0x03a3, 1 }, { 0x03cc, 0x03cc, 0x038c, 1 }, { 0x03cd, 0x03ce, 0x038e, 1 },
+	{ 0x03d7, 0x03d7, 0x03cf, 1 }, { 0x03d9, 0x03ef, 0x03d8, 2 }, { 0x03f2, 0x03f2, 0x03f9, 1 },
+	{ 0x03f3, 0x03f3, 0x037f, 1 }, { 0x03f8, 0x03f8, 0x03f7, 1 }, { 0x03fb, 0x03fb, 0x03fa, 1 },
+	{ 0x0430, 0x044f, 0x0410, 1 }, { 0x0450, 0x045f, 0x0400, 1 }, { 0x0461, 0x0481, 0x0460, 2 },
+	{ 0x048b, 0x04bf, 0x048a, 2 }, { 0x04c2, 0x04ce, 0x04c1, 2 }, { 0x04cf, 0x04cf, 0x04c0, 1 },
+	{ 0x04d1, 0x052f, 0x04d0, 2 }, { 0x0561, 0x0586, 0x0531, 1 }, { 0x10d0, 0x10fa, 0x1c90, 1 },
+	{ 0x10fd, 0x10ff, 0x1cbd, 1 }, { 0x13f8, 0x13fd, 0x13f0, 1 }, { 0x1d79, 0x1d79, 0xa77d, 1 },
+	{ 0x1d7d, 0x1d7d, 0x2c63, 1 }, { 0x1d8e, 0x1d8e, 0xa7c6, 1 }, { 0x1e01, 0x1e95, 0x1e00, 2 },
+	{ 0x1ea1, 0x1eff, 0x1ea0, 2 }, { 0x1f00, 0x1f07, 0x1f08, 1 }, { 0x1f10, 0x1f15, 0x1f18, 1 },
+	{ 0x1f20, 0x1f27, 0x1f28, 1 }, { 0x1f30, 0x1f37, 0x1f38, 1 }, { 0x1f40, 0x1f45, 0x1f48, 1 },
+	{ 0x1f51, 0x1f57, 0x1f59, 2 }, { 0x1f60, 0x1f67, 0x1f68, 1 }, { 0x1f70, 0x1f71, 0x1fba, 1 },
+	{ 0x1f72, 0x1f75, 0x1fc8, 1 }, { 0x1f76, 0x1f77, 0x1fda, 1 }, { 0x1f78, 0x1f79, 0x1ff8, 1 },
+	{ 0x1f7a, 0x1f7b, 0x1fea, 1 }, { 0x1f7c, 0x1f7d, 0x1ffa, 1 }, { 0x1f80, 0x1f87, 0x1f88, 1 },
+	{ 0x1f90, 0x1f97, 0x1f98, 1 }, { 0x1fa0, 0x1fa7, 0x1fa8, 1 }, { 0x1fb0, 0x1fb1, 0x1fb8, 1 },
+	{ 0x1fb3, 0x1fb3, 0x1fbc, 1 }, { 0x1fc3, 0x1fc3, 0x1fcc, 1 }, { 0x1fd0, 0x1fd1, 0x1fd8, 1 },
+	{ 0x1fe0, 0x1fe1, 0x1fe8, 1 }, { 0x1fe5, 0x1fe5, 0x1fec, 1 }, { 0x1ff3, 0x1ff3, 0x1ffc, 1 },
+	{ 0x214e, 0x214e, 0x2132, 1 }, { 0x2170, 0x217f, 0x2160, 1 }, { 0x2184, 0x2184, 0x2183, 1 },
+	{ 0x24d0, 0x24e9, 0x24b6, 1 }, { 0x2c30, 0x2c5f, 0x2c00, 1 }, { 0x2c61, 0x2c61, 0x2c60, 1 },
+	{ 0x2c65, 0x2c65, 0x023a, 1 }, { 0x2c66, 0x2c66, 0x023e, 1 }, { 0x2c68, 0x2c6c, 0x2c67, 2 },
+	{ 0x2c73, 0x2c73, 0x2c72, 1 }, { 0x2c76, 0x2c76, 0x2c75, 1 }, { 0x2c81, 0x2ce3, 0x2c80, 2 },
+	{ 0x2cec, 0x2cee, 0x2ceb, 2 }, { 0x2cf3, 0x2cf3, 0x2cf2, 1 }, { 0x2d00, 0x2d25, 0x10a0, 1 },
+	{ 0x2d27, 0x2d27, 0x10c7, 1 }, { 0x2d2d, 0x2d2d, 0x10cd, 1 }, { 0xa641, 0xa66d, 0xa640, 2 },
+	{ 0xa681, 0xa69b, 0xa680, 2 }, { 0xa723, 0xa72f, 0xa722, 2 }, { 0xa733, 0xa76f, 0xa732, 2 },
+	{ 0xa77a, 0xa77c, 0xa779, 2 }, { 0xa77f, 0xa787, 0xa77e, 2 }, { 0xa78c, 0xa78c, 0xa78b, 1 },
+	{ 0xa791, 0xa793, 0xa790, 2 }, { 0xa794, 0xa794, 0xa7c4, 1 }, { 0xa797, 0xa7a9, 0xa796, 2 },
+	{ 0xa7b5, 0xa7c3, 0xa7b4, 2 }, { 0xa7c8, 0xa7ca, 0xa7c7, 2 }, { 0xa7d1, 0xa7d1, 0xa7d0, 1 },
+	{ 0xa7d7, 0xa7d9, 0xa7d6, 2 }, { 0xa7f6, 0xa7f6, 0xa7f5, 1 }, { 0xab53, 0xab53, 0xa7b3, 1 },
+	{ 0xab70, 0xabbf, 0x13a0, 1 }, { 0xff41, 0xff5a, 0xff21, 1 },
+};
+
+enum { RAW_BYTE = 0x110000 }; /* added to a byte that is not UTF-8, which puts it past Unicode */
+
+uint32_t dos_upper(uint32_t character)
+{
+	size_t low = 0, high = ARRAY_LEN(case_ranges);
+
+	if (character < 0x80)
+		return character >= 'a' && character <= 'z' ? character - 'a' + 'A' : character;
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+		const struct case_range *range = &case_ranges[middle];
+
+		if (character < range->first)
+			high = middle;
+		else if (character > range->last)
+			low = middle + 1;
+		else if ((character - range->first) % range->step)
+			break;
+		else
+			return character - range->first + range->upper;
+	}
+	return character;
+}
+
+/* `name` is not empty. */
+static uint32_t take_character(struct span *name)
+{
+	uint32_t character = name->ptr[0];
+	size_t bytes = character < 0x80 ? 1 : utf8_decode(name->ptr, name->len, &character);
+
+	if (!bytes)
+		character = RAW_BYTE + name->ptr[0];
+	*name = span_after(*name, MAX(bytes, 1U));
+	return character;
+}
+
+static bool is_one_of(uint32_t character, const char *set)
+{
+	return character < 0x80 && span_find(span_str(set), (uint8_t)character) < str_len(set);
+}
+
+int dos_name_check(struct span name, struct keel_error *err)
+{
+	uint32_t character = 0;
+
+	while (name.len) {
+		character = take_character(&name);
+		if (character >= RAW_BYTE)
+			return FAIL(err, KEEL_EINVAL, "a name on FAT must be valid UTF-8");
+		if (character < ' ')
+			return FAIL(err, KEEL_EINVAL,
+				    "a name on FAT cannot contain a control character");
+		if (is_one_of(character, "\"*:<>?\\|"))
+			return FAIL(err, KEEL_EINVAL,
+				    "a name on FAT cannot contain the character '%c'",
+				    (char)character);
+	}
+	if (character == '.' || character == ' ')
+		return FAIL(err, KEEL_EINVAL, "a name on FAT cannot end in a %s",
+			    character == '.' ? "dot" : "space");
+	return KEEL_OK;
+}
+
+bool dos_name_equal(struct span a, struct span b)
+{
+	while (a.len && b.len)
+		if (dos_upper(take_character(&a)) != dos_upper(take_character(&b)))
+			return false;
+	return a.len == b.len;
+}
+
+uint64_t dos_name_hash(uint64_t seed, struct span name)
+{
+	while (name.len) {
+		uint64_t three = 0;
+
+		for (int i = 0; i < 3 && name.len; i++)
+			three = three << 21 | dos_upper(take_character(&name));
+		seed = hash_u64(seed, three);
+	}
+	return seed;
+}
+
+void dos_name_fold(struct span name, struct buf *out)
+{
+	while (name.len) {
+		uint32_t character = dos_upper(take_character(&name));
+
+		if (character >= RAW_BYTE)
+			buf_u8(out, (uint8_t)(character - RAW_BYTE));
+		else
+			buf_put_utf8(out, character);
+	}
+}
+
+bool dos_short_allows(uint32_t character)
+{
+	return (character >= 'A' && character <= 'Z') || (character >= '0' && character <= '9') ||
+	       is_one_of(character, "!#$%&'()-@^_`{}~");
+}
+
+static bool shorten_part(struct span part, uint8_t *out, size_t room, bool *has_lower)
+{
+	bool has_upper = false;
+
+	*has_lower = false;
+	for (size_t i = 0; i < room; i++)
+		out[i] = ' ';
+	if (part.len > room)
+		return false;
+	for (size_t i = 0; i < part.len; i++) {
+		if (!dos_short_allows(dos_upper(part.ptr[i])))
+			return false;
+		out[i] = (uint8_t)dos_upper(part.ptr[i]);
+		*has_lower |= out[i] != part.ptr[i];
+		has_upper |= part.ptr[i] >= 'A' && part.ptr[i] <= 'Z';
+	}
+	return !(*has_lower && has_upper);
+}
+
+bool dos_name_to_short(struct span name, struct dos_short_name *out)
+{
+	size_t dot = span_find(name, '.');
+	bool lower_base, lower_extension;
+
+	if (!dot || dot + 1 == name.len ||
+	    !shorten_part(span_of(name.ptr, dot), out->bytes, DOS_BASE_BYTES, &lower_base) ||
+	    !shorten_part(span_after(name, dot + 1), out->bytes + DOS_BASE_BYTES,
+			  DOS_EXTENSION_BYTES, &lower_extension))
+		return false;
+	out->lower =
+		(lower_base ? DOS_LOWER_BASE : 0) | (lower_extension ? DOS_LOWER_EXTENSION : 0);
+	return true;
+}
+
+uint32_t dos_name_slots(struct span name)
+{
+	struct dos_short_name short_name;
+	uint32_t units = 0;
+
+	if (dos_name_to_short(name, &short_name))
+		return 1;
+	while (name.len)
+		units += take_character(&name) > 0xffff ? 2 : 1;
+	return 1 + (units + DOS_UNITS_PER_SLOT - 1) / DOS_UNITS_PER_SLOT;
+}
