@@ -34,6 +34,12 @@ struct block_ops {
 			 struct keel_error *err);
 };
 
+/* Room outside a volume, for the log of one that is full (block/log/log.h). */
+struct block_spare {
+	struct block_device *device; /* NULL if the host has provided none */
+	bool is_wanted; /* set by mounting; the host may then mount again, with a device */
+};
+
 struct block_device {
 	const struct block_ops *ops;
 	/*
@@ -44,6 +50,7 @@ struct block_device {
 	uint64_t block_count;
 	uint64_t size_bytes;
 	bool read_only;
+	struct block_spare *spare; /* NULL if the host can provide none */
 };
 
 #endif

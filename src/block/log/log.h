@@ -112,7 +112,7 @@ uint64_t block_log_pending_bytes(const struct block_log *log);
 
 /*
  * The free space that a commit would need, however fragmented, after `more_bytes` of whole sectors
- * were written too. A sector of zeros that is already pending needs about 12 bytes.
+ * were written too. A sector of zeros that is already pending needs about 16 bytes.
  */
 uint64_t block_log_space_needed(const struct block_log *log, uint64_t more_bytes);
 
