@@ -69,6 +69,6 @@ int disk_open(struct disk *out, struct keel_error *err)
 	block_bytes = (uint32_t)geometry.bytes;
 	out->device = (struct block_device){ &ops, block_bytes, geometry.offset,
 					     geometry.offset * block_bytes,
-					     geometry.bytes & BLOCK_READ_ONLY };
+					     .read_only = geometry.bytes & BLOCK_READ_ONLY };
 	return KEEL_OK;
 }

@@ -50,6 +50,8 @@ static const struct fs_op_info operations[FS_OPS] = {
 	[FS_CHANGES] = { "changes", READ, WITH | OFFSET | LIMIT, FS_RESULT_LISTING },
 	[FS_FALLOCATE] = { "fallocate", WRITE, OFFSET | SPACE, FS_RESULT_NONE },
 	[FS_SET_ATIME] = { "set_atime", WRITE, TIME, FS_RESULT_NONE },
+	[FS_DEFER_COMMIT] = { "defer_commit", WRITE, 0, FS_RESULT_NONE },
+	[FS_RESUME_COMMITS] = { "resume_commits", WRITE, 0, FS_RESULT_NONE },
 };
 
 const struct fs_op_info *fs_op_info(uint64_t op)

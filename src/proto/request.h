@@ -48,6 +48,8 @@ enum fs_op {
 	FS_CHANGES,
 	FS_FALLOCATE,
 	FS_SET_ATIME,
+	FS_DEFER_COMMIT,
+	FS_RESUME_COMMITS,
 	FS_OPS,
 
 	/* These two carry other requests. The message's `handle` is the number of those. */
@@ -88,7 +90,7 @@ enum fs_result {
 };
 
 struct fs_op_info {
-	char name[12];
+	char name[16];
 	uint32_t rights; /* enum fs_right */
 	uint32_t fields; /* enum fs_field */
 	enum fs_result result;

@@ -300,6 +300,14 @@ int server_dispatch(struct server *server, const struct fs_request *request, str
 				   (enum fs_rename)request->how, err);
 	case FS_FSYNC:
 		return server->rights & FS_RIGHT_WRITE ? ops->fsync(fs, node, err) : KEEL_OK;
+	case FS_DEFER_COMMIT:
+		if (!ops->defer_commit)
+			return FAIL(err, KEEL_ENOTSUP, "this filesystem cannot defer a commit");
+		return ops->defer_commit(fs, err);
+	case FS_RESUME_COMMITS:
+		if (ops->resume_commits)
+			ops->resume_commits(fs);
+		return KEEL_OK;
 	case FS_LOCATE:
 		return ops->locate ? answer_mapping(server, request, err) : no_layers(err);
 	case FS_CHANGES:

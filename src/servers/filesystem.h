@@ -101,6 +101,9 @@ struct filesystem_ops {
 	 * before fsync(), it drops everything since the last commit.
 	 */
 	int (*defer_commit)(struct filesystem *fs, struct keel_error *err);
+	/* Optional. End the deferral without waiting for a commit. If NULL, it lasts until fsync().
+	 */
+	void (*resume_commits)(struct filesystem *fs);
 
 	/*
 	 * Optional. Called about every FILESYSTEM_TICK_MS while writable, and never in a group.

@@ -62,9 +62,9 @@ static inline struct memory_device memory_device_on(uint8_t *bytes, size_t size_
 		.flush = memory_flush,
 	};
 
-	return (struct memory_device){
-		{ &ops, block_bytes, size_bytes / block_bytes, size_bytes, false }, .bytes = bytes
-	};
+	return (struct memory_device){ { &ops, block_bytes, size_bytes / block_bytes,
+					 .size_bytes = size_bytes },
+				       .bytes = bytes };
 }
 
 /* It is read-only, and shows its parent with every bit inverted. */

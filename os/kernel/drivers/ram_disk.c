@@ -42,8 +42,8 @@ int ram_disk_open(size_t bytes, struct block_device **out, struct keel_error *er
 
 	if (!disk)
 		return FAIL_MEMORY(err);
-	disk->device =
-		(struct block_device){ &ops, SECTOR_BYTES, bytes / SECTOR_BYTES, bytes, false };
+	disk->device = (struct block_device){ &ops, SECTOR_BYTES, bytes / SECTOR_BYTES,
+					      .size_bytes = bytes };
 	*out = &disk->device;
 	return KEEL_OK;
 }

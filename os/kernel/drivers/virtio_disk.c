@@ -116,7 +116,7 @@ static int start(struct virtio_disk *disk, const struct pci_function *function,
 	TRY(virtio_add_queue(virtio, 0, &disk->queue, err));
 	sectors = virtio->config[0] | (uint64_t)virtio->config[1] << 32;
 	disk->device = (struct block_device){ &ops, SECTOR_BYTES, sectors, sectors * SECTOR_BYTES,
-					      virtio->features & FEATURE_READ_ONLY };
+					      .read_only = virtio->features & FEATURE_READ_ONLY };
 	virtio_start(virtio);
 	return KEEL_OK;
 }

@@ -118,9 +118,9 @@ uint64_t block_log_space_needed(const struct block_log *log, uint64_t more_bytes
 
 /*
  * A filesystem refuses to allocate its last `reserve_bytes`, so that it can always commit a
- * removal. If another program has left it fewer, this asks the host for a spare device on which to
- * keep records. Call it before block_log_recover(). If it returns true, there is such a device:
- * commits need no free space, and nothing need be reserved.
+ * removal. If it has fewer, or is otherwise nearly full, this asks the host for a spare device on
+ * which to keep records. Call it before block_log_recover(). If it returns true, there is such a
+ * device: commits need no free space, and nothing need be reserved.
  */
 bool block_log_check_reserve(struct block_log *log, uint64_t free_bytes, uint64_t reserve_bytes);
 

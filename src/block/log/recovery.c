@@ -87,7 +87,10 @@ struct block_device *block_log_device(struct block_log *log)
 
 bool block_log_check_reserve(struct block_log *log, uint64_t free_bytes, uint64_t reserve_bytes)
 {
-	if (free_bytes < reserve_bytes && log->disk->spare)
+	/* A thirty-second of a volume holds its inodes or its allocation tables. */
+	uint64_t ample_bytes = MIN(log->disk->size_bytes / 32, LOG_MAX_PENDING_BYTES);
+
+	if (free_bytes < MAX(reserve_bytes, ample_bytes) && log->disk->spare)
 		log->disk->spare->is_wanted = true;
 	return log_spare(log) != NULL;
 }

@@ -208,6 +208,7 @@ static void result(struct rewriter *rewriter, const struct fs_request *request)
 		text(rewriter, "read_only");
 		text(rewriter, "packer");
 		number(rewriter, "journaled", 1);
+		number(rewriter, "defers_commits", 1);
 		timestamp(rewriter, "created");
 		traits(rewriter);
 		break;
