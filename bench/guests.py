@@ -1,12 +1,7 @@
-"""The microkernel and its peer, Debian's cloud kernel with BusyBox, on the same machine and disks.
-
-The peer's packages are downloaded and unpacked into the cache, never installed.
-"""
+"""The microkernel and its peer, Debian's kernel with BusyBox, on the same machine and disks."""
 
 import itertools
-import lzma
 import os
-import re
 import shutil
 import subprocess
 import zlib
@@ -16,7 +11,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from .fixtures import BUILD, CACHE, Fixtures, temp_dir_in
+from .fixtures import BUILD, Fixtures, temp_dir_in
+from .linux_guest import QEMU, kernel_and_initramfs
 from .measure import Command, Failure, run
 
 ACCELERATOR = os.environ.get("KEEL_ACCEL", "tcg")
@@ -44,46 +40,10 @@ while read -r line; do eval "$line"; done
 """
 
 
-def add_module(name: str, files: dict[str, Path], directory: Path) -> None:
-    """Number it after those that it needs. One that has no file is built in."""
-    if name not in files or any(directory.glob(f"*-{name}.ko")):
-        return
-    code = files[name].read_bytes()
-    code = lzma.decompress(code) if files[name].suffix == ".xz" else code
-    for needed in re.findall(rb"depends=([\w,-]*)\0", code)[0].decode().split(","):
-        add_module(needed.replace("-", "_"), files, directory)
-    (directory / f"{len(os.listdir(directory)):02}-{name}.ko").write_bytes(code)
-
-
-def unpack_packages(directory: Path) -> None:
-    found = re.search(r"linux-image-\d\S+", run("apt-cache", "depends", "linux-image-cloud-amd64"))
-    if not found:
-        raise Failure("the guest rows need apt to know Debian's linux-image-cloud-amd64")
-    with temp_dir_in(CACHE) as work:
-        run("env", "-C", work, "apt-get", "-qq", "download", found[0], "busybox-static")
-        for package in list(work.glob("*.deb")):
-            run("dpkg-deb", "-x", package, work / "files")
-        (work / "files").rename(directory)
-
-
 @cache
 def linux(scratch: Path) -> tuple[Path, Path]:
     """The peer's kernel, and an initramfs for it."""
-    packages, root, archive = CACHE / "cloud-kernel", scratch / "initramfs", scratch / "initrd"
-    if not packages.exists():
-        unpack_packages(packages)
-    (root / "modules").mkdir(parents=True)
-    files = {path.name.split(".")[0].replace("-", "_"): path for path in packages.rglob("*.ko*")}
-    for name in MODULES:
-        add_module(name, files, root / "modules")
-    shutil.copy(next(packages.glob("**/bin/busybox")), root)
-    (root / "init").write_text(INIT)
-    (root / "init").chmod(0o755)
-    names = "".join(f"{path.relative_to(root)}\n" for path in sorted(root.rglob("*")))
-    packed = subprocess.run([root / "busybox", "cpio", "-o", "-H", "newc"], cwd=root,
-                            input=names.encode(), capture_output=True, check=True)
-    archive.write_bytes(packed.stdout)
-    return next(packages.glob("boot/vmlinuz-*")), archive
+    return kernel_and_initramfs(scratch / "initramfs", MODULES, INIT)
 
 
 @dataclass
@@ -139,9 +99,7 @@ def machines(fixtures: Fixtures, root: Path) -> Iterator[tuple[Machine, Machine]
         ours: Command = [fixtures.keel, "boot", "-q", "--accel", ACCELERATOR, "--root", root,
                          "--data", directory / "keel.img"]
         theirs: Command = [
-            "env", "-C", directory, "qemu-system-x86_64", "-nodefaults", "-no-user-config",
-            "-no-reboot", "-machine", "q35,sata=off,smbus=off,smm=off", "-accel", ACCELERATOR,
-            "-cpu", "max", "-m", "512M", "-display", "none", "-serial", "stdio",
+            "env", "-C", directory, *QEMU, "-accel", ACCELERATOR,
             "-kernel", kernel.resolve(), "-initrd", initramfs.resolve(),
             "-drive", "file=root.img,format=raw,if=virtio,readonly=on",
             "-drive", "file=linux.img,format=raw,if=virtio"]

@@ -481,10 +481,12 @@ what the others wrote stays. Ctrl-C unmounts and powers off. The images are
 locked for as long as QEMU runs.
 
 *--root* _image_
-	A SquashFS image, seen at */* under an overlay in memory. It is never written.
+	A volume of any filesystem, such as *root.erofs* or *disk.img@p2*, seen at */*
+	under an overlay in memory. It is never written.
 
 *--data* _image_
-	An ext image, mounted at */data*.
+	An ext or FAT volume, mounted at */data*. It may be in the same file as the
+	root.
 
 *--disk* _image_
 	Another disk. The kernel gives it a role that is still free by its magic number,
@@ -507,6 +509,9 @@ locked for as long as QEMU runs.
 *--server-timeout* _seconds_
 	Restart a server in the guest that makes no progress for this long. The default
 	is 30; *0* waits for ever.
+
+*--no-sandbox*
+	Find partitions without the jail (docs/security.md), where it cannot be built.
 
 ; END GENERATED
 
@@ -561,7 +566,7 @@ Every command takes these, except where a flag lists its commands.
 
 *--no-sandbox*
 	Parse images without the jail (docs/security.md), where it cannot be built.
-	Commands: all but *umount* and *boot*.
+	Commands: all but *umount*.
 
 *--server-timeout* _seconds_
 	Give up on a server that makes no progress for this long. The default is 30; *0*

@@ -29,8 +29,12 @@ struct keel_boot_options {
 	uint32_t accelerator; /* enum keel_accelerator */
 	uint32_t memory_mib; /* 0 for 512 */
 
-	const char *root, *data; /* images for "/" and "/data"; either may be NULL */
-	const char *const *disks; /* more images, which the kernel recognizes by magic number */
+	/*
+	 * Each names a volume, as IMAGE, IMAGE@pN, IMAGE@label=NAME or IMAGE@OFFSET. Several may be
+	 * in one file.
+	 */
+	const char *root, *data; /* for "/" and "/data"; either may be NULL */
+	const char *const *disks; /* more, which the kernel recognizes by magic number */
 	size_t disk_count;
 	const char *kernel; /* NULL for keel-kernel, beside keel-server */
 
@@ -38,8 +42,9 @@ struct keel_boot_options {
 	int input_fd, output_fd, error_fd;
 
 	/*
-	 * May be NULL. Its lock timeout and callbacks apply to the images, and its server timeout
-	 * to the guest's servers. Once `canceled` says so, the guest is asked to shut down.
+	 * May be NULL. Its lock timeout, helper, callbacks and KEEL_IMAGE_NO_SANDBOX apply to the
+	 * images, and its server timeout to the guest's servers too. Once `canceled` says so, the
+	 * guest is asked to shut down.
 	 */
 	const struct keel_image_options *image;
 };
@@ -57,7 +62,7 @@ struct keel_boot_options {
  * @retval KEEL_OK         Every line succeeded, and "/data" was unmounted cleanly.
  * @retval KEEL_EREFUSED   The guest reported a failure, on `error_fd`. Unless `input_fd` is a
  *                         terminal, a root or data image that cannot be mounted is one.
- * @retval KEEL_EINVAL     The options are NULL or invalid.
+ * @retval KEEL_EINVAL     The options are NULL or invalid, or two disks overlap.
  * @retval KEEL_EBUSY      An image's lock was not free within the timeout.
  * @retval KEEL_ESERVER    QEMU could not be started, or ended before the guest had powered off.
  * @retval KEEL_EPLATFORM  There is no kernel in this build.

@@ -24,14 +24,19 @@ bool word_next(struct span *text, uint8_t separator, struct span *word)
 	return true;
 }
 
-uint64_t setting_find(struct span words, const char *name, uint64_t fallback)
+struct span setting_text(struct span words, const char *name)
 {
 	struct span word, key;
-	uint64_t value;
 
 	while (word_next(&words, ' ', &word))
-		if (word_next(&word, '=', &key) && span_equal(key, span_str(name)) &&
-		    number_parse(word, &value))
-			return value;
-	return fallback;
+		if (word_next(&word, '=', &key) && span_equal(key, span_str(name)))
+			return word;
+	return span_str("");
+}
+
+uint64_t setting_find(struct span words, const char *name, uint64_t fallback)
+{
+	uint64_t value;
+
+	return number_parse(setting_text(words, name), &value) ? value : fallback;
 }

@@ -5,16 +5,13 @@
 #include "kernel/disk_probe.h"
 
 #include "base/error.h"
-#include "base/text.h"
 #include "kernel/programs.h"
 #include "proto/client.h"
 
-int probe_start(enum disk_role role, struct process **out, struct keel_error *err)
+int probe_start(const char *settings, struct process **out, struct keel_error *err)
 {
 	const struct program program = { PROBE_PROGRAM, program_disk.image };
-	char settings[16];
 
-	text_format(settings, sizeof(settings), "role=%u", role);
 	return program_start(&program, settings, out, err);
 }
 
@@ -68,7 +65,7 @@ static int run_probe(const struct block_server *disk, struct probe_reply *out,
 	struct region *window;
 	int rc;
 
-	TRY(probe_start(ROLE_UNKNOWN, &probe, err));
+	TRY(probe_start("", &probe, err));
 	port = endpoint_new();
 	window = region_new(sizeof(*out));
 	rc = grant_and_call(probe, disk, port, window, out, err);

@@ -11,7 +11,7 @@
 #include "kernel/block_server.h"
 
 /* Start the disk program as a probe. The caller grants it a server's capabilities. */
-MUST_CHECK int probe_start(enum disk_role role, struct process **out, struct keel_error *err);
+MUST_CHECK int probe_start(const char *settings, struct process **out, struct keel_error *err);
 
 /*
  * Call the probe, and copy its reply. On success the reply has a valid format name and a known

@@ -27,7 +27,7 @@ struct memory_range {
 
 extern const char image_end[];
 
-static char settings[256];
+static char settings[SYS_ARGUMENT_BYTES - SYS_NAME_BYTES];
 static struct process *shell;
 static bool interrupted;
 

@@ -89,6 +89,7 @@ int storage_start(struct span settings, struct keel_error *err)
 	/* A call to the overlay may include one to the root server, which has to time out first. */
 	root_fs.timeout_ms = data_fs.timeout_ms = setting_find(settings, "timeout", FS_TIMEOUT_MS);
 	overlay.timeout_ms = 2 * root_fs.timeout_ms;
+	root_fs.settings = data_fs.settings = settings;
 
 	storage_vfs = vfs_new(&kernel_runtime, audit_request, NULL);
 	if (!storage_vfs)

@@ -86,15 +86,18 @@ static int adopt_format(struct service *service, struct process *server, struct 
 
 static int spawn(struct service *service, struct process **out, struct keel_error *err)
 {
-	char settings[96] = "";
+	char settings[SYS_ARGUMENT_BYTES];
 	int rc;
 
 	if (service->lower)
 		text_format(settings, sizeof(settings), "%s timeout=%lu budget=%zu",
 			    name_of(service->lower), service->lower->timeout_ms,
 			    frames_left() * PAGE_BYTES / 4);
+	else
+		text_format(settings, sizeof(settings), "role=%u %.*s", service->role,
+			    SPAN_ARG(service->settings));
 	TRY(service->program ? program_start(service->program, settings, out, err)
-			     : probe_start(service->role, out, err));
+			     : probe_start(settings, out, err));
 	rc = grant_capabilities(service, *out, err);
 	if (rc == KEEL_OK)
 		endpoint_join(service->endpoint, *out);

@@ -31,6 +31,7 @@ struct service {
 	const struct service *lower; /* the service that it reads, unless it has `disk` */
 	enum disk_role role; /* of its disk */
 	uint32_t rights; /* to its disk */
+	struct span settings; /* the kernel's, which a disk's server gets too */
 	struct vfs_mount *mount; /* NULL if only another server calls it */
 
 	/* The rest starts as zeros. */

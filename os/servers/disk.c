@@ -10,12 +10,15 @@
 #include "common/parse.h"
 #include "common/probe_abi.h"
 #include "runtime/block_client.h"
+#include "runtime/time_zone.h"
 #include "servers/formats.h"
 #include "servers/server.h"
 
-/* The formats of `allowed` that fit the disk best. */
-static int find_formats(struct block_device *device, format_set allowed, format_set *out,
-			struct keel_error *err)
+static struct time_zone zone;
+
+/* The formats that fit the disk best. Of two that fit equally, one of `preferred` wins. */
+static int find_formats(struct block_device *device, format_set allowed, format_set preferred,
+			format_set *out, struct keel_error *err)
 {
 	uint8_t head[PROBE_HEAD_BYTES];
 	struct format_matches matches;
@@ -23,20 +26,21 @@ static int find_formats(struct block_device *device, format_set allowed, format_
 	TRY(block_read_bytes(device, 0, head, sizeof(head), err));
 	matches = formats_probe(span_of(head, sizeof(head)), device);
 	*out = allowed & (matches.superblock & allowed ? matches.superblock : matches.magic_only);
+	if (*out & preferred)
+		*out &= preferred;
 	return KEEL_OK;
 }
 
 static int choose_format(struct block_device *device, uint64_t role, const struct format **out,
 			 struct keel_error *err)
 {
-	format_set allowed = FORMATS_ALL, found = 0;
+	format_set allowed = role == ROLE_DATA ? formats_writable() : FORMATS_ALL, found = 0;
 
-	if (role == ROLE_UNKNOWN) {
-		TRY(find_formats(device, allowed, &found, err));
-	} else {
-		allowed = role == ROLE_DATA ? formats_writable() : ~formats_writable();
-		IGNORE(find_formats(device, allowed, &found, NULL));
-	}
+	if (role == ROLE_UNKNOWN)
+		TRY(find_formats(device, allowed, allowed, &found, err));
+	else
+		IGNORE(find_formats(device, allowed,
+				    role == ROLE_ROOT ? ~formats_writable() : allowed, &found, NULL));
 	if (formats_are_several(found))
 		return FAIL(err, KEEL_EFORMAT, "it looks like both %s",
 			    formats_list(found, TITLE_PLAIN, "and").text);
@@ -61,22 +65,29 @@ static int answer_probe(struct block_device *device, uint64_t role, const struct
 	if (choose_format(device, role, out, err) < 0) {
 		text_format(reply.refusal, sizeof(reply.refusal), "%s", err->message);
 	} else {
-		reply.role = (*out)->writable ? ROLE_DATA : ROLE_ROOT;
+		reply.role = role != ROLE_ROOT && (*out)->writable ? ROLE_DATA : ROLE_ROOT;
 		text_format(reply.format, sizeof(reply.format), "%s", (*out)->name);
 	}
 	mem_copy(window.ptr, &reply, sizeof(reply));
 	return sys_reply(message, err);
 }
 
+static int32_t utc_offset(const struct runtime *rt, int64_t sec)
+{
+	return time_zone_offset(&zone, sec);
+}
+
 int program_main(size_t count, char **words, struct keel_error *err)
 {
 	const struct format *format = format_named(words[0]);
+	struct span settings = span_str(words[count - 1]);
+	struct runtime rt = program_runtime;
 	struct filesystem *fs;
 	struct disk disk;
 
 	TRY(disk_open(&disk, err));
 	if (str_compare(words[0], PROBE_PROGRAM) == 0) {
-		uint64_t role = setting_find(span_str(words[count - 1]), "role", ROLE_UNKNOWN);
+		uint64_t role = setting_find(settings, "role", ROLE_UNKNOWN);
 
 		TRY(answer_probe(&disk.device, role, &format, err));
 		if (role == ROLE_UNKNOWN)
@@ -84,6 +95,9 @@ int program_main(size_t count, char **words, struct keel_error *err)
 	}
 	if (!format)
 		return FAIL(err, KEEL_EFORMAT, "no format fits the disk");
-	TRY(format->mount(&program_runtime, &disk.device, &fs, err));
+	if (!time_zone_parse(setting_text(settings, "zone"), &zone))
+		return FAIL(err, KEEL_EINVAL, "the kernel's setting 'zone' is malformed");
+	rt.utc_offset = utc_offset;
+	TRY(format->mount(&rt, &disk.device, &fs, err));
 	return server_run(fs, NULL, err);
 }

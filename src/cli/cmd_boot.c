@@ -45,17 +45,20 @@ struct settings {
 	struct keel_boot_options options;
 	struct disk_list disks;
 	int64_t server_timeout_ms;
+	uint32_t image_flags;
 };
 
 #define AT(field) offsetof(struct settings, field)
 
 static const struct flag flags[] = {
-	FLAG_VALUE(0, "root", "IMAGE", "a SquashFS image, for / under an overlay", AT(options.root),
+	FLAG_VALUE(0, "root", "IMAGE", "a volume for /, under an overlay", AT(options.root),
 		   parse_path,
-		   .doc = "A SquashFS image, seen at `/` under an overlay in memory. It is "
-			  "never written."),
-	FLAG_VALUE(0, "data", "IMAGE", "an ext image, for /data", AT(options.data), parse_path,
-		   .doc = "An ext image, mounted at `/data`."),
+		   .doc = "A volume of any filesystem, such as `root.erofs` or `disk.img@p2`, seen "
+			  "at `/` under an overlay in memory. It is never written."),
+	FLAG_VALUE(0, "data", "IMAGE", "an ext or FAT volume, for /data", AT(options.data),
+		   parse_path,
+		   .doc = "An ext or FAT volume, mounted at `/data`. It may be in the same file as "
+			  "the root."),
 	FLAG_VALUE(0, "disk", "IMAGE", "another disk, told by its magic number", AT(disks),
 		   parse_disk,
 		   .doc = "Another disk. The kernel gives it a role that is still free by its "
@@ -78,6 +81,10 @@ static const struct flag flags[] = {
 		   AT(server_timeout_ms), parse_timeout,
 		   .doc = "Restart a server in the guest that makes no progress for this long. "
 			  "The default is 30; `0` waits for ever."),
+	FLAG_SWITCH(0, "no-sandbox", "find partitions without the jail", AT(image_flags),
+		    KEEL_IMAGE_NO_SANDBOX,
+		    .doc = "Find partitions without [the jail](security.md), where it cannot be "
+			   "built."),
 	FLAG_END,
 };
 
@@ -98,6 +105,7 @@ static int run(struct cli *cli, struct keel_error *err)
 	options->disks = settings.disks.at;
 	options->disk_count = settings.disks.count;
 	cli->image.server_timeout_ms = settings.server_timeout_ms;
+	cli->image.flags |= settings.image_flags;
 	options->image = &cli->image;
 	return keel_boot(options, err);
 }

@@ -1,5 +1,5 @@
 add_library(os_common STATIC ../../os/common/allocator.c ../../os/common/parse.c
-  ../../os/kernel/drivers/virtio_disk.c)
+  ../../os/kernel/drivers/virtio_disk.c ../../os/runtime/time_zone.c)
 target_include_directories(os_common PUBLIC ../../os)
 target_link_libraries(os_common keel)
 keel_unit_tests(os_common)

@@ -1,11 +1,12 @@
 """Boot the microkernel as a user would, always under emulation, and then look at its disks."""
 
+import itertools
 import os
 import shutil
 import subprocess
 import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from harness import Argument, Result, tool
 
 os.environ["PATH"] += ":/usr/sbin:/sbin"
 
+MIB = 1 << 20
 VERSION = "the root image\n"
 SMALL_EXT2 = ("ext2", "-b", "1024", "-I", "256")
 
@@ -25,6 +27,30 @@ SMALL_EXT2 = ("ext2", "-b", "1024", "-I", "256")
 def crc(data: bytes, path: str) -> str:
     """The line that `crc32 PATH` prints."""
     return f"{zlib.crc32(data):08x}  {path}"
+
+
+class Card:
+    """A disk with an MBR, whose partitions are copies of `volumes`."""
+
+    def __init__(self, path: Path, volumes: Sequence[Path]) -> None:
+        self.path, self.starts = path, [MIB]
+        with path.open("wb") as disk:
+            for volume in volumes:
+                disk.seek(self.starts[-1])
+                disk.write(volume.read_bytes())
+                self.starts.append(-(-disk.tell() // MIB) * MIB)
+            disk.truncate(self.starts[-1] + MIB)
+        table = "".join(f"{start // 512},{(end - start) // 512}\n"
+                        for start, end in itertools.pairwise(self.starts))
+        tool("sfdisk", "-q", "--no-tell-kernel", "--wipe=never", path, input=table.encode())
+        self.made = path.read_bytes()
+
+    def extract(self, number: int, volume: Path) -> None:
+        """Copy a partition out, and check that nothing else has changed."""
+        start, end = self.starts[number - 1:number + 1]
+        now = self.path.read_bytes()
+        assert now[:start] + now[end:] == self.made[:start] + self.made[end:]
+        volume.write_bytes(now[start:end])
 
 
 class Session:
@@ -90,11 +116,12 @@ class Guest:
 
     def arguments(self, *flags: Argument) -> list[Argument]:
         disks: list[Argument] = ["--root", self.root, "--data", self.data]
-        return ["boot", "--accel", "tcg", *([] if "--disk" in flags else disks), *flags]
+        named = "--disk" in flags or "--root" in flags
+        return ["boot", "--accel", "tcg", *([] if named else disks), *flags]
 
     def run(self, script: str | bytes, *flags: Argument, code: int | None = 0,
             **options: Any) -> Result:
-        """Boot, run the script, and power off. With --disk, only the disks in `flags` are there."""
+        """Boot, run the script, and power off. --disk or --root in `flags` replaces both disks."""
         path = self.work / "script"
         path.write_bytes(os.fsencode(script))
         with path.open("rb") as lines:

@@ -1,11 +1,15 @@
-/* test_os_common.c - tests the microkernel's allocator and its parser of settings, on the host. */
+/* test_os_common.c - tests the microkernel's allocator, settings and time zones, on the host. */
 #include "support/unit.h"
 
+#include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "base/table.h"
 #include "common/allocator.h"
 #include "common/parse.h"
+#include "jobs/boot/zone_setting.h"
+#include "runtime/time_zone.h"
 
 static _Alignas(4096) uint8_t range[8 << 20];
 static size_t grown;
@@ -82,12 +86,60 @@ static void test_a_setting_is_found_by_its_whole_name(void **state)
 	assert_int_equal(setting_find(words, "big", 7), 7);
 }
 
+static void check_offset(const struct time_zone *zone, const char *name, time_t sec)
+{
+	struct tm local;
+
+	assert_non_null(localtime_r(&sec, &local));
+	REQUIRE(time_zone_offset(zone, sec) == local.tm_gmtoff, "%s at %jd", name, (intmax_t)sec);
+}
+
+/* Without tzdata, libc takes a place for UTC. The rules need no file. */
+static void test_the_guest_has_the_hosts_local_time(void **state)
+{
+	static const char *const names[] = {
+		"UTC0", "ODD3:25:45", "CET-1CEST,M3.5.0,M10.5.0/3", "SOU+9:30SUM+9,M10.1.0,M4.1.0",
+		"America/Recife", "Asia/Gaza", "Africa/Casablanca", "Pacific/Apia",
+	};
+	static struct time_zone zone;
+	char setting[ZONE_SETTING_BYTES];
+
+	for (size_t i = 0; i < ARRAY_LEN(names); i++) {
+		setenv("TZ", names[i], true);
+		zone_setting_format(setting);
+		assert_true(time_zone_parse(span_str(setting), &zone));
+		for (time_t sec = 0; sec < 4354819200; sec += 250007)
+			check_offset(&zone, names[i], sec);
+		for (size_t period = 1; period < zone.count; period++) {
+			check_offset(&zone, names[i], zone.periods[period].start - 1);
+			check_offset(&zone, names[i], zone.periods[period].start);
+		}
+	}
+}
+
+static void test_a_malformed_zone_is_refused(void **state)
+{
+	static const char *const texts[] = { "CET", "-", "99999", "0,5", "0,:60", "0,5:x", "0,-5:1" };
+	static struct time_zone zone;
+	char many[4 * TIME_ZONE_MAX_PERIODS + 2] = "0";
+
+	for (size_t i = 0; i < ARRAY_LEN(texts); i++)
+		REQUIRE(!time_zone_parse(span_str(texts[i]), &zone), "%s", texts[i]);
+	for (size_t i = 0; i < TIME_ZONE_MAX_PERIODS; i++)
+		mem_copy(many + 1 + 4 * i, ",1:1", 4);
+	assert_false(time_zone_parse(span_str(many), &zone));
+	assert_true(time_zone_parse(span_str(""), &zone));
+	assert_int_equal(time_zone_offset(&zone, 1), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_blocks_keep_their_bytes_and_merge_when_freed),
 		cmocka_unit_test(test_a_request_that_cannot_be_met_changes_nothing),
 		cmocka_unit_test(test_a_setting_is_found_by_its_whole_name),
+		cmocka_unit_test(test_the_guest_has_the_hosts_local_time),
+		cmocka_unit_test(test_a_malformed_zone_is_refused),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

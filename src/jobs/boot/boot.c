@@ -6,17 +6,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
-#include "jobs/boot/qemu.h"
-#include "linux/image/file.h"
+#include "jobs/boot/disks.h"
 #include "linux/image/helper_path.h"
 #include "linux/image/options.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/fd.h"
-#include "linux/sys/inode.h"
 
 #define KERNEL_NAME "keel-kernel"
 #define KVM_START_TIMEOUT_MS 5000
@@ -24,8 +21,7 @@
 static void machine_free(struct machine *machine)
 {
 	fd_drop(&machine->kernel_fd);
-	for (size_t i = 0; i < machine->disk_count; i++)
-		fd_drop(&machine->disks[i].fd);
+	disks_close(machine);
 }
 
 static int open_kernel(struct machine *machine, const char *path, struct keel_error *err)
@@ -55,56 +51,6 @@ static int find_kernel(struct machine *machine, struct keel_error *err)
 		rc = FAIL_REASON(err, KEEL_EPLATFORM, KEEL_REASON_NO_KERNEL,
 				 "this build has no microkernel");
 	return error_at(err, rc, beside);
-}
-
-/* A second lock on one file would wait for the first for ever. */
-static bool is_attached(const struct machine *machine, const char *path)
-{
-	struct stat disk;
-
-	for (size_t i = 0; i < machine->disk_count; i++)
-		if (fstat(machine->disks[i].fd, &disk) == 0 && path_leads_to(path, &disk))
-			return true;
-	return false;
-}
-
-static int attach(struct machine *machine, const char *path, const char *role, bool writable,
-		  struct keel_error *err)
-{
-	bool changes = writable && !(machine->options->flags & KEEL_BOOT_DRY_RUN);
-	struct image_file file;
-
-	if (!path)
-		return KEEL_OK;
-	if (machine->disk_count == KEEL_BOOT_MAX_DISKS)
-		return FAIL(err, KEEL_ELIMIT, "more than %d disks", KEEL_BOOT_MAX_DISKS);
-	if (is_attached(machine, path))
-		return error_at(err, FAIL(err, KEEL_EINVAL, "is given twice"), path);
-	TRY(error_at(err, image_file_open(path, changes, &machine->image, &file, err), path));
-	if (file.kind != IMAGE_SEEKABLE) {
-		fd_drop(&file.fd);
-		return error_at(err,
-				FAIL(err, KEEL_EFILETYPE,
-				     "a disk must be a regular file or a block device"),
-				path);
-	}
-	if (!fd_move_above_stdio(&file.fd))
-		return error_at(err, fail_errno(err, errno, NULL), path);
-	machine->disks[machine->disk_count++] = (struct machine_disk){ file.fd, writable, role };
-	return KEEL_OK;
-}
-
-static int attach_all(struct machine *machine, struct keel_error *err)
-{
-	const struct keel_boot_options *options = machine->options;
-	bool writable = !(options->flags & KEEL_BOOT_READ_ONLY);
-
-	TRY(attach(machine, options->root, "root", false, err));
-	TRY(attach(machine, options->data, "data", writable, err));
-	for (size_t i = 0; i < options->disk_count; i++)
-		TRY(attach(machine, options->disks[i], NULL,
-			   writable && access(options->disks[i], W_OK) == 0, err));
-	return KEEL_OK;
 }
 
 static int run(struct machine *machine, bool kvm, uint64_t start_timeout_ms, struct keel_error *err)
@@ -161,7 +107,7 @@ int keel_boot(const struct keel_boot_options *options, struct keel_error *err)
 	TRY(check_options(options, err));
 	machine.image = image_options_of(options->image);
 	TRY(find_kernel(&machine, err));
-	TRY(attach_all(&machine, err));
+	TRY(disks_open(&machine, err));
 
 	/* Before its CONSOLE_HELLO the kernel has touched no disk, so it is safe to start again. */
 	if (options->accelerator == KEEL_ACCEL_AUTO && has_hardware_kvm()) {

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "jobs/boot/zone_setting.h"
 #include "linux/sys/child.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/fd.h"
@@ -20,12 +21,13 @@
 #define QEMU "qemu-system-x86_64"
 #define DEFAULT_MIB 512
 #define FIRST_SLOT 2
+#define SECTOR_BYTES 512
 #define FOREVER_MS 100000000000000 /* the kernel doubles it */
 
 struct command_line {
 	char *words[32 + 6 * KEEL_BOOT_MAX_DISKS];
 	size_t count;
-	char text[1024 + 256 * KEEL_BOOT_MAX_DISKS];
+	char text[1024 + ZONE_SETTING_BYTES + 384 * KEEL_BOOT_MAX_DISKS];
 	size_t used;
 };
 
@@ -44,7 +46,7 @@ PRINTF(3, 4) static void add(struct command_line *line, const char *flag, const 
 static void add_settings(struct command_line *line, const struct machine *machine)
 {
 	int64_t timeout_ms = machine->image.server_timeout_ms;
-	char text[160];
+	char text[160], zone[ZONE_SETTING_BYTES];
 	size_t len = text_format(text, sizeof(text), "relayed=1 interactive=%d quiet=%d",
 				 isatty(machine->options->input_fd),
 				 !!(machine->options->flags & KEEL_BOOT_QUIET));
@@ -57,12 +59,44 @@ static void add_settings(struct command_line *line, const struct machine *machin
 		if (machine->disks[i].role)
 			len += text_format(text + len, sizeof(text) - len, " %s=%zu",
 					   machine->disks[i].role, FIRST_SLOT + i);
-	add(line, "-append", "%s", text);
+	zone_setting_format(zone);
+	add(line, "-append", "%s zone=%s", text, zone);
+}
+
+/*
+ * QEMU takes a size only in whole sectors, and without one pads the file's last sector with zeros.
+ * A disk that the guest can only read may be rounded up.
+ */
+static void format_range(const struct machine_disk *disk, char *out, size_t room)
+{
+	uint64_t bytes = disk->end - disk->start + (disk->writable ? 0 : SECTOR_BYTES - 1);
+	size_t len = text_format(out, room, "offset=%ju", (uintmax_t)disk->start);
+
+	bytes -= bytes % SECTOR_BYTES;
+	if (disk->end < disk->file_bytes && disk->start + bytes <= disk->file_bytes)
+		text_format(out + len, room - len, ",size=%ju", (uintmax_t)bytes);
+}
+
+static void add_disk(struct command_line *line, const struct machine *machine, size_t index)
+{
+	const struct machine_disk *disk = &machine->disks[index];
+	bool dry = machine->options->flags & KEEL_BOOT_DRY_RUN;
+	char range[64];
+
+	format_range(disk, range, sizeof(range));
+	add(line, "-add-fd", "fd=%d,set=%zu", disk->fd, index);
+	/* QEMU-4. Without werror=report, QEMU pauses when the host's disk is full. */
+	add(line, "-drive",
+	    "if=none,id=d%zu,format=raw,%s,file=/dev/fdset/%zu,file.locking=%s,readonly=%s,"
+	    "auto-read-only=off,werror=report,snapshot=%s",
+	    index, range, index, disk->holds_lock ? "auto" : "off", disk->writable ? "off" : "on",
+	    disk->writable && dry ? "on" : "off");
+	add(line, "-device", "virtio-blk-pci,drive=d%zu,addr=%zx,disable-legacy=on", index,
+	    FIRST_SLOT + index);
 }
 
 static void build_command_line(struct command_line *line, const struct machine *machine, bool kvm)
 {
-	bool dry = machine->options->flags & KEEL_BOOT_DRY_RUN;
 	uint32_t mib = machine->options->memory_mib;
 
 	*line = (struct command_line){ { QEMU, "-nodefaults", "-no-user-config", "-no-reboot" },
@@ -77,18 +111,8 @@ static void build_command_line(struct command_line *line, const struct machine *
 	line->words[line->count++] = "-kernel";
 	line->words[line->count++] = (char *)machine->kernel_path;
 	add_settings(line, machine);
-	for (size_t i = 0; i < machine->disk_count; i++) {
-		bool writable = machine->disks[i].writable;
-
-		add(line, "-add-fd", "fd=%d,set=%zu", machine->disks[i].fd, i);
-		/* Without werror=report, QEMU pauses when the host's disk is full. */
-		add(line, "-drive",
-		    "if=none,id=d%zu,format=raw,file=/dev/fdset/%zu,readonly=%s,auto-read-only=off,"
-		    "werror=report,snapshot=%s",
-		    i, i, writable ? "off" : "on", writable && dry ? "on" : "off");
-		add(line, "-device", "virtio-blk-pci,drive=d%zu,addr=%zx,disable-legacy=on", i,
-		    FIRST_SLOT + i);
-	}
+	for (size_t i = 0; i < machine->disk_count; i++)
+		add_disk(line, machine, i);
 }
 
 bool fd_move_above_stdio(int *fd)

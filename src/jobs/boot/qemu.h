@@ -7,6 +7,7 @@
  *         QEMU runs.
  * QEMU-3  QEMU is killed when this process ends. It has its own process group, so Ctrl-C reaches
  *         only this process.
+ * QEMU-4  QEMU is told that every disk is raw, so it parses none.
  */
 #ifndef JOBS_BOOT_QEMU_H
 #define JOBS_BOOT_QEMU_H
@@ -19,7 +20,9 @@
 
 struct machine_disk {
 	int fd;
+	uint64_t start, end, file_bytes; /* the guest gets this range of the file */
 	bool writable;
+	bool holds_lock; /* true for one of the disks that are in one file */
 	const char *role; /* "root", "data" or NULL */
 };
 
