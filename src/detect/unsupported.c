@@ -19,8 +19,6 @@ static const struct unsupported_format {
 	{ "vdi", MAGIC(64, "\x7f\x10\xda\xbe"), "a VDI disk image", QEMU_IMG("vdi") },
 	{ "vhd", MAGIC(0, "conectix"), "a VHD disk image", QEMU_IMG("vpc") },
 	{ "vhdx", MAGIC(0, "vhdxfile"), "a VHDX disk image", QEMU_IMG("vhdx") },
-	{ "android-sparse", MAGIC(0, "\x3a\xff\x26\xed"), "an Android sparse image",
-	  "convert it with `simg2img IMAGE raw.img`" },
 	{ "android-boot", MAGIC(0, "ANDROID!"), "an Android boot image",
 	  "unpack it with `unpack_bootimg --boot_img IMAGE`" },
 	{ "7z", MAGIC(0, "7z\xbc\xaf\x27\x1c"), "a 7z archive", "unpack it with `7z x IMAGE`" },

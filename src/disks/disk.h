@@ -21,6 +21,8 @@ struct decoded_disk {
 	struct block_device device;
 	char features[128]; /* words, separated by single spaces: "version=3 compression=zstd" */
 	char read_only[160]; /* why keel cannot write this disk, even on a writable parent */
+	/* A copy of it should be read in order, by one reader: that is cheaper, or checks more. */
+	bool sequential;
 	/* Free it, and write nothing. A flush has left it complete. */
 	void (*free)(struct decoded_disk *disk);
 };

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Callable, Iterator
 
 import images
+import simg_files
 import tar_files
 import texts
 import zip_files
@@ -23,6 +24,7 @@ TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], int]] = {
     "ext_replay": (images.ext_replay, 1000),
     "ext_write": (images.ext_write, 600),
     "detect": (images.detect, 3000),
+    "simg": (simg_files.starts, 3000),
     "decompress": (texts.decompress, 4000),
     "index": (texts.index, 5000),
     "zip": (zip_files.starts, 4000),

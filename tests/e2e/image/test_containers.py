@@ -217,7 +217,7 @@ def test_the_advice_for_a_virtual_disk_works(keel, work, squashfs, kind):
     (lzma.compress(b"image"), "xz -dc"),
     (bz2.compress(b"image"), "bzip2 -dc"),
     (struct.pack("<IBB", 0xfd2fb528, 0x20, 0) + b"\1\0\0", "zstd -dc"),
-    (struct.pack("<I4H4I", 0xed26ff3a, 1, 0, 28, 12, 4096, 0, 0, 0), "simg2img"),
+    (struct.pack("<I4H4I", 0xed26ff3a, 2, 0, 28, 12, 4096, 0, 0, 0), "version 2 of Android's"),
     (bytes(257) + b"ustar\0" + bytes(761), "a tar archive, but is not a valid one"),
     (b"\x7fELF\2\1\1\0AI\1" + bytes(64), "type 1 AppImage"),
     (b"", "empty"),
