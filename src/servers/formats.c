@@ -7,12 +7,15 @@
 #include "servers/formats.h"
 
 #include "base/text.h"
+#include "block/decoder.h"
+#include "servers/erofs/erofs.h"
 #include "servers/ext/ext.h"
 #include "servers/squashfs/squashfs.h"
 
 static const struct format formats[] = {
-	{ "squashfs", squashfs_probe, squashfs_mount, "SquashFS", .warm_up = squashfs_warm_up },
+	{ "squashfs", squashfs_probe, squashfs_mount, .title = "SquashFS" },
 	{ "ext", ext_probe, ext_mount, "ext", "ext2/3/4", .writable = true },
+	{ "erofs", erofs_probe, erofs_mount, "EROFS", .identify = erofs_identify },
 };
 
 _Static_assert(ARRAY_LEN(formats) <= 8 * sizeof(format_set), "a set has a bit for every row");
@@ -121,7 +124,5 @@ struct format_list formats_list(format_set set, enum title_style style, const ch
 
 void formats_warm_up(const struct heap *heap)
 {
-	for (size_t row = 0; row < ARRAY_LEN(formats); row++)
-		if (formats[row].warm_up)
-			IGNORE(formats[row].warm_up(heap));
+	IGNORE(block_decoder_warm_up(heap));
 }

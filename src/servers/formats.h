@@ -21,8 +21,6 @@ struct format {
 	const char *title, *long_title;
 	/* Its server has FS_TRAIT_WRITABLE. The microkernel must know that before it mounts. */
 	bool writable;
-	/* Optional. Use each library of the server once, while the process is not yet jailed. */
-	int (*warm_up)(const struct heap *heap);
 	filesystem_identify_fn *identify;
 	/* Optional. Another name that users may give it. */
 	const char *alias;
@@ -69,7 +67,10 @@ struct format_list {
 /* The titles of `set`, for a message: "A, B or C", if `conjunction` is "or". */
 struct format_list formats_list(format_set set, enum title_style style, const char *conjunction);
 
-/* Call every warm_up(). A failure is ignored: it recurs, with a message, when that part is used. */
+/*
+ * Use each library of the servers once, while the process is not yet jailed. A failure is ignored:
+ * it recurs, with a message, when that library is needed.
+ */
 void formats_warm_up(const struct heap *heap);
 
 #endif

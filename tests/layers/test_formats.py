@@ -22,6 +22,8 @@ PROSE = re.compile(r"src/cli/cmd_\w+\.c|src/detect/unsupported\.c")
 SUFFIXES = "src/location/parse.c"
 # These flags of an inode are named in the public API, which cannot change. Any server may set them.
 PUBLIC_FLAGS = "KEEL_STAT_EXT_"
+# The error "read-only file system" is spelled like a format.
+READ_ONLY_ERROR = {"EROFS", "KEEL_EROFS", '"EROFS"', '"KEEL_EROFS"'}
 
 
 def format_names():
@@ -40,7 +42,8 @@ def leaks(path, text):
     pattern = re.compile("|".join(names), re.IGNORECASE)
 
     def is_allowed(token):
-        return (token.startswith(PUBLIC_FLAGS) or (PROSE.fullmatch(path) and " " in token)
+        return (token.startswith(PUBLIC_FLAGS) or token in READ_ONLY_ERROR
+                or (PROSE.fullmatch(path) and " " in token)
                 or (path == SUFFIXES and token.startswith('".')))
 
     tokens = (match["string"] or match["word"] or "" for match in TOKEN.finditer(text))
@@ -54,7 +57,8 @@ def test_the_names_are_found():
 @pytest.mark.parametrize("code, is_leak", [
     ('strcmp(type, "ext")', True), ('"the SquashFS server"', True), ("squashfs_mount(rt)", True),
     ('#include "servers/ext/ext.h"', True), ("EXT4_MAGIC", True), ('"/lost+found"', True),
-    ("is_lost_and_found(name)", True), ("/* as on ext4 */", False), ("next_extent(text)", False)])
+    ("is_lost_and_found(name)", True), ("/* as on ext4 */", False), ("next_extent(text)", False),
+    ("erofs_mount(rt)", True), ("rc == KEEL_EROFS", False)])
 def test_a_leak_is_recognized(code, is_leak):
     assert bool(leaks("src/jobs/job.c", code)) == is_leak
 

@@ -185,7 +185,7 @@ def test_portable_objects_need_only_the_layers_below(folder):
     needed = symbols(objects(folder), "--undefined-only")
     needed -= symbols(objects(folder, *BELOW[folder]), "--defined-only")
     assert not [name for name in needed if not COMPILER_SYMBOLS.fullmatch(name)
-                and not (folder in ("src/servers", "src/disks") and CODEC_SYMBOLS.fullmatch(name))]
+                and not (folder in ("src/block", "src/disks") and CODEC_SYMBOLS.fullmatch(name))]
 
 
 def test_portable_objects_have_no_mutable_globals():

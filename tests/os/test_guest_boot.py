@@ -28,7 +28,7 @@ def test_disks_are_identified_by_magic_number_in_any_order(guest):
         flags = [word for disk in order for word in ("--disk", disk)]
         result = guest.run("cat /version\nwrite -a /data/a b\n", *flags)
         assert result.out == VERSION
-        assert "neither SquashFS nor ext" in result.err and "both SquashFS and ext" in result.err
+        assert "neither SquashFS, ext" in result.err and "both SquashFS and ext" in result.err
     assert guest.data_files() == {"a": b"b\nb\n"}
     assert unknown.read_bytes() == trees.noise(1 << 16)
 

@@ -61,12 +61,11 @@ int sqfs_disk_unpack(struct sqfs_volume *vol, const char *what, struct sqfs_exte
 		return KEEL_OK;
 	}
 
-	rc = sqfs_codec_unpack(vol->codec, stored, to, room, got);
+	rc = block_decode(vol->decoder, vol->compression->method, stored, to, room, got);
 	if (rc == KEEL_ENOMEM)
 		return FAIL_MEMORY(err);
 	if (rc < 0 || !*got)
 		return SQFS_DAMAGED(err, "the %s at byte %ju does not decompress as %s", what,
-				    (uintmax_t)extent.at,
-				    sqfs_compressor_name(vol->super.compressor));
+				    (uintmax_t)extent.at, vol->compression->name);
 	return KEEL_OK;
 }

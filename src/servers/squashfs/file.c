@@ -9,7 +9,7 @@
 #include "servers/squashfs/volume.h"
 
 enum { SIZE_PLAIN = 1 << 24 }; /* in a stored size: not compressed */
-enum { MAPPED_FILES = 8, MAP_CHECKPOINTS = 256, MIN_STRIDE_BLOCKS = 32 };
+enum { MAP_CHECKPOINTS = 256, MIN_STRIDE_BLOCKS = 32 };
 
 /* A place in a file's list of blocks. */
 struct block_pos {
@@ -23,11 +23,6 @@ struct block_map {
 	struct block_pos
 		checkpoints[MAP_CHECKPOINTS]; /* evenly spaced, as far as seeks have gone */
 };
-
-struct sqfs_cache sqfs_block_maps(const struct heap *heap)
-{
-	return sqfs_cache_on(heap, sizeof(struct block_map), MAPPED_FILES);
-}
 
 static int decode_extent(const struct sqfs_volume *vol, uint64_t at, uint32_t size,
 			 struct sqfs_extent *out, struct keel_error *err)
@@ -88,13 +83,13 @@ static int seek(struct sqfs_volume *vol, const struct sqfs_inode *inode, uint64_
 	uint64_t stride_blocks =
 		MAX(MIN_STRIDE_BLOCKS, inode->file.block_count / MAP_CHECKPOINTS + 1);
 	struct block_map *map;
-	struct sqfs_slot *slot;
+	struct lru_slot *slot;
 
 	*out = (struct block_pos){ .block_at = inode->file.blocks_at, .list = inode->body };
 	if (block < MIN_STRIDE_BLOCKS)
 		return advance(vol, out, block, err);
 
-	slot = sqfs_cache_get(&vol->block_maps, (struct sqfs_key){ .at = inode->node });
+	slot = lru_get(&vol->block_maps, (struct lru_key){ .at = inode->node }, sizeof(*map));
 	if (!slot)
 		return FAIL_MEMORY(err);
 	map = (void *)slot->data;
@@ -106,16 +101,16 @@ static int seek(struct sqfs_volume *vol, const struct sqfs_inode *inode, uint64_
 	return seek_by_map(vol, map, stride_blocks, block, out, err);
 }
 
-static struct sqfs_key key_of(struct sqfs_extent extent)
+static struct lru_key key_of(struct sqfs_extent extent)
 {
-	return (struct sqfs_key){ extent.at, extent.stored_bytes << 1 | extent.compressed };
+	return (struct lru_key){ extent.at, extent.stored_bytes << 1 | extent.compressed };
 }
 
 /* `*out` lasts until the next call. */
 static int unpack_cached(struct sqfs_volume *vol, const char *what, struct sqfs_extent extent,
 			 struct span *out, struct keel_error *err)
 {
-	struct sqfs_slot *slot = sqfs_cache_get(&vol->data, key_of(extent));
+	struct lru_slot *slot = lru_get(&vol->data, key_of(extent), vol->super.block_bytes);
 
 	if (!slot)
 		return FAIL_MEMORY(err);
@@ -137,8 +132,8 @@ static int read_block(struct sqfs_volume *vol, struct sqfs_extent extent, size_t
 		mem_zero(to, bytes);
 		return KEEL_OK;
 	}
-	if (bytes == block_bytes && sqfs_codec_can_share(vol->codec) &&
-	    !sqfs_cache_find(&vol->data, key_of(extent)))
+	if (bytes == block_bytes && block_compression_can_share(vol->compression->method) &&
+	    !lru_find(&vol->data, key_of(extent)))
 		TRY(sqfs_disk_unpack(vol, "data block", extent, to, bytes, &block.len, err));
 	else
 		TRY(unpack_cached(vol, "data block", extent, &block, err));

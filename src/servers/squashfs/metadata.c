@@ -20,7 +20,7 @@ struct sqfs_stream sqfs_stream_at(const char *table, uint64_t start_at, uint64_t
 	return stream;
 }
 
-static int unpack_block(struct sqfs_volume *vol, const char *table, struct sqfs_slot *slot,
+static int unpack_block(struct sqfs_volume *vol, const char *table, struct lru_slot *slot,
 			struct keel_error *err)
 {
 	struct sqfs_extent extent = { .at = slot->key.at + SQFS_HEADER_BYTES };
@@ -36,11 +36,12 @@ static int unpack_block(struct sqfs_volume *vol, const char *table, struct sqfs_
 }
 
 static int current_block(struct sqfs_volume *vol, const struct sqfs_stream *stream,
-			 struct sqfs_slot **out, struct keel_error *err)
+			 struct lru_slot **out, struct keel_error *err)
 {
 	if (stream->block_at >= stream->end_at)
 		return SQFS_DAMAGED(err, "a reference leads past the end of the %s", stream->table);
-	*out = sqfs_cache_get(&vol->metadata, (struct sqfs_key){ stream->block_at, TAG_BLOCK });
+	*out = lru_get(&vol->metadata, (struct lru_key){ stream->block_at, TAG_BLOCK },
+		       SQFS_METADATA_BYTES);
 	if (!*out)
 		return FAIL_MEMORY(err);
 	if (!(*out)->filled)
@@ -55,7 +56,7 @@ int sqfs_stream_read(struct sqfs_volume *vol, struct sqfs_stream *stream, void *
 		     struct keel_error *err)
 {
 	for (size_t done = 0, step; done < bytes; done += step) {
-		struct sqfs_slot *block;
+		struct lru_slot *block;
 
 		TRY(current_block(vol, stream, &block, err));
 		step = MIN(bytes - done, block->len - stream->offset);
@@ -86,13 +87,14 @@ static int locate_block(struct sqfs_volume *vol, const struct sqfs_array *array,
 {
 	size_t offset = block * ADDRESS_BYTES % SQFS_METADATA_BYTES;
 	uint64_t page_at = array->index_at + block * ADDRESS_BYTES - offset;
-	struct sqfs_slot *page;
+	struct lru_slot *page;
 	struct span raw;
 
 	if (page_at + offset + ADDRESS_BYTES > vol->super.used_bytes)
 		return SQFS_DAMAGED(err, "the index of the %s goes past the end of the image",
 				    array->table);
-	page = sqfs_cache_get(&vol->metadata, (struct sqfs_key){ page_at, TAG_INDEX_PAGE });
+	page = lru_get(&vol->metadata, (struct lru_key){ page_at, TAG_INDEX_PAGE },
+		       SQFS_METADATA_BYTES);
 	if (!page)
 		return FAIL_MEMORY(err);
 	if (!page->filled) {

@@ -8,6 +8,7 @@
 
 /* For fragments, and blocks that are read in parts. Reading in order needs just one. */
 #define DATA_CACHE_BYTES ((size_t)4 << 20)
+#define MAPPED_FILES 8
 
 static void sqfs_usage(struct filesystem *fs, struct fs_usage *out)
 {
@@ -25,10 +26,10 @@ static void sqfs_describe(struct filesystem *fs, struct fs_description *out)
 
 static void volume_free(struct sqfs_volume *vol)
 {
-	sqfs_cache_free(&vol->metadata);
-	sqfs_cache_free(&vol->data);
-	sqfs_cache_free(&vol->block_maps);
-	sqfs_codec_free(vol->codec);
+	lru_free(&vol->metadata);
+	lru_free(&vol->data);
+	lru_free(&vol->block_maps);
+	block_decoder_free(vol->decoder);
 	buf_free(&vol->input);
 	heap_free(vol->heap, vol);
 }
@@ -58,11 +59,10 @@ static int volume_load(struct sqfs_volume *vol, struct keel_error *err)
 	struct sqfs_inode root;
 
 	vol->input = buf_on(vol->heap);
-	vol->metadata = sqfs_cache_on(vol->heap, SQFS_METADATA_BYTES, SQFS_CACHE_SLOTS);
-	vol->block_maps = sqfs_block_maps(vol->heap);
+	vol->metadata = lru_on(vol->heap, LRU_MAX_SLOTS, SIZE_MAX);
+	vol->block_maps = lru_on(vol->heap, MAPPED_FILES, SIZE_MAX);
+	vol->data = lru_on(vol->heap, LRU_MAX_SLOTS, DATA_CACHE_BYTES);
 	TRY(sqfs_super_load(vol, err));
-	vol->data = sqfs_cache_on(vol->heap, super->block_bytes,
-				  MIN(DATA_CACHE_BYTES >> super->block_log, SQFS_CACHE_SLOTS));
 
 	vol->fs = (struct filesystem){ .ops = &ops, .root = sqfs_node_of(super->root_ref) };
 	TRY(sqfs_inode_load(vol, vol->fs.root, &root, err));

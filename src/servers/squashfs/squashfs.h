@@ -9,7 +9,4 @@ filesystem_mount_fn squashfs_mount;
 
 filesystem_probe_fn squashfs_probe;
 
-/* Unpack a small block with each compressor, so that its library sets itself up now. */
-MUST_CHECK int squashfs_warm_up(const struct heap *heap);
-
 #endif

@@ -9,6 +9,12 @@ enum { LZ4_LEGACY_FORMAT = 1 };
 /* The other flags record how the image was made. Each block says how it is stored. */
 enum { FLAG_OPTIONS = 1 << 10 };
 
+static const struct sqfs_compression compressions[] = {
+	[SQFS_GZIP] = { "gzip", BLOCK_ZLIB }, [SQFS_LZMA] = { "lzma", BLOCK_LZMA },
+	[SQFS_LZO] = { "lzo", BLOCK_LZO },    [SQFS_XZ] = { "xz", BLOCK_XZ },
+	[SQFS_LZ4] = { "lz4", BLOCK_LZ4 },    [SQFS_ZSTD] = { "zstd", BLOCK_ZSTD },
+};
+
 static struct sqfs_super decode(struct span raw)
 {
 	struct sqfs_super super = {
@@ -67,6 +73,23 @@ static int check(const struct sqfs_super *super, uint64_t device_bytes, struct k
 	return KEEL_OK;
 }
 
+static int choose_compression(struct sqfs_volume *vol, struct keel_error *err)
+{
+	uint32_t compressor = vol->super.compressor;
+
+	if (compressor < SQFS_GZIP || compressor > SQFS_ZSTD)
+		return FAIL(err, KEEL_EFORMAT,
+			    "SquashFS with the unknown compressor %u is not supported; it may be "
+			    "a vendor's variant",
+			    compressor);
+	vol->compression = &compressions[compressor];
+	if (!block_compression_is_built(vol->compression->method))
+		return FAIL(err, KEEL_EFORMAT, "this build of keel does not read %s compression",
+			    vol->compression->name);
+	vol->decoder = block_decoder_new(vol->heap);
+	return vol->decoder ? KEEL_OK : FAIL_MEMORY(err);
+}
+
 /*
  * Blocks describe themselves, so the options matter only for LZ4's format version.
  * The rest may be in any form, as those that OpenWrt writes for xz are.
@@ -100,7 +123,7 @@ int sqfs_super_load(struct sqfs_volume *vol, struct keel_error *err)
 	TRY(sqfs_check_version(raw, err));
 	vol->super = decode(raw);
 	TRY(check(&vol->super, device_bytes, err));
-	TRY(sqfs_codec_new(vol->heap, vol->super.compressor, &vol->codec, err));
+	TRY(choose_compression(vol, err));
 	TRY(sqfs_check_compressor(vol, err));
 	return vol->super.flags & FLAG_OPTIONS ? load_options(vol, err) : KEEL_OK;
 }
@@ -120,7 +143,7 @@ void sqfs_super_describe(const struct sqfs_super *super, struct fs_description *
 			    .times = { 0, UINT32_MAX, 1000000000 } },
 	};
 	text_format(out->features, sizeof(out->features), "compression=%s%s%s%s%s",
-		    sqfs_compressor_name(super->compressor), level,
+		    compressions[super->compressor].name, level,
 		    super->fragments.count ? " fragments" : "",
 		    super->xattr_head_at != SQFS_NO_TABLE ? " xattrs" : "",
 		    super->exports_at != SQFS_NO_TABLE ? " exportable" : "");

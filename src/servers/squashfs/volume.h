@@ -16,9 +16,9 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "block/decoder.h"
+#include "block/lru_cache.h"
 #include "servers/filesystem.h"
-#include "servers/squashfs/cache.h"
-#include "servers/squashfs/codec.h"
 
 #define SQFS_SUPER_BYTES 96
 #define SQFS_METADATA_BYTES 8192 /* what one block of a table unpacks to, at most */
@@ -29,6 +29,14 @@
 
 #define SQFS_DAMAGE "corrupt SquashFS image"
 #define SQFS_DAMAGED(err, ...) FAIL(err, KEEL_ECORRUPT, SQFS_DAMAGE ": " __VA_ARGS__)
+
+/* As the superblock numbers them. */
+enum sqfs_compressor { SQFS_GZIP = 1, SQFS_LZMA, SQFS_LZO, SQFS_XZ, SQFS_LZ4, SQFS_ZSTD };
+
+struct sqfs_compression {
+	const char *name;
+	enum block_compression method;
+};
 
 /* A place in a table, which is a chain of separately compressed blocks. */
 struct sqfs_stream {
@@ -90,11 +98,12 @@ struct sqfs_volume {
 	const struct heap *heap;
 	struct block_device *device;
 	struct sqfs_super super;
-	struct sqfs_codec *codec;
+	const struct sqfs_compression *compression;
+	struct block_decoder *decoder;
 
 	struct buf input; /* the bytes of the image at `input_at` */
 	uint64_t input_at;
-	struct sqfs_cache metadata, data, block_maps;
+	struct lru_cache metadata, data, block_maps;
 	struct sqfs_listing paused; /* where the last readdir stopped */
 
 	struct sqfs_array xattr_ids; /* these two are loaded on first use */
@@ -140,7 +149,6 @@ MUST_CHECK int sqfs_inode_load(struct sqfs_volume *vol, fs_node node, struct sqf
 
 /* file.c */
 uint64_t sqfs_file_order(struct sqfs_volume *vol, const struct sqfs_inode *inode);
-struct sqfs_cache sqfs_block_maps(const struct heap *heap);
 
 /* The operations of servers/filesystem.h. */
 int sqfs_stat(struct filesystem *fs, fs_node node, struct fs_entry *out, struct keel_error *err);

@@ -140,7 +140,7 @@ def test_an_unknown_format_lists_the_known_ones(keel, work):
     for result in (keel("ls", "--format=tar.gz", "tar", code=2),
                    keel("info", "--format", "x" * 100, "tar", code=2),
                    piped(keel, pack({"name": b"tar"}), "ls", "--format=tgz", "-", code=2)):
-        assert "tar, cpio, zip, oci, docker, squashfs and ext" in result.err
+        assert "tar, cpio, zip, oci, docker, squashfs, ext" in result.err
 
 
 def test_an_archive_inside_a_file(keel, work):

@@ -52,7 +52,7 @@ def test_an_image_at_any_offset(keel, work, squashfs):
     (work / "firmware").write_bytes(noise(1001) + squashfs("inner") + noise(500))
     keel("sync", "firmware@1001:/", "dest")
     assert_same(work / "dest", work / "tree-inner")
-    assert "not a SquashFS or ext" in keel("ls", "firmware", code=2).err
+    assert "not a SquashFS, ext" in keel("ls", "firmware", code=2).err
     assert "at byte 1000" in keel("ls", "firmware@1000:/", code=2).err
     assert "past the end" in keel("ls", "firmware@99999999:/", code=2).err
 
@@ -221,7 +221,7 @@ def test_the_advice_for_a_virtual_disk_works(keel, work, squashfs, kind):
     (bytes(257) + b"ustar\0" + bytes(761), "a tar archive, but is not a valid one"),
     (b"\x7fELF\2\1\1\0AI\1" + bytes(64), "type 1 AppImage"),
     (b"", "empty"),
-    (b"just some text\n", "not a SquashFS or ext"),
+    (b"just some text\n", "not a SquashFS, ext"),
 ], ids=lambda value: value if isinstance(value, str) else "")
 def test_other_files_are_named(keel, work, contents, words):
     (work / "file").write_bytes(contents)

@@ -6,6 +6,6 @@ add_library(squashfs_fixture STATIC fixture.c source_tree.c)
 target_link_libraries(squashfs_fixture PUBLIC keel_servers tool_fixture)
 # The rig counts the blocks that the server decompresses.
 target_link_options(squashfs_fixture INTERFACE
-  LINKER:--wrap=sqfs_codec_unpack,--undefined=__wrap_sqfs_codec_unpack)
+  LINKER:--wrap=block_decode,--undefined=__wrap_block_decode)
 
 keel_unit_tests(squashfs_fixture)

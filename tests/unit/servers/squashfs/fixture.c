@@ -2,20 +2,21 @@
 #include "unit/servers/squashfs/fixture.h"
 
 #include "base/entry.h"
+#include "block/decoder.h"
 #include "linux/sys/runtime.h"
-#include "servers/squashfs/codec.h"
 #include "servers/squashfs/squashfs.h"
 #include "support/unit.h"
 
 static size_t unpacked;
 
-__typeof__(sqfs_codec_unpack) real_unpack __asm__("__real_sqfs_codec_unpack");
-__typeof__(sqfs_codec_unpack) counted_unpack __asm__("__wrap_sqfs_codec_unpack");
+__typeof__(block_decode) real_unpack __asm__("__real_block_decode");
+__typeof__(block_decode) counted_unpack __asm__("__wrap_block_decode");
 
-int counted_unpack(struct sqfs_codec *codec, struct span in, uint8_t *to, size_t room, size_t *got)
+int counted_unpack(struct block_decoder *decoder, enum block_compression compression,
+		   struct span in, uint8_t *to, size_t room, size_t *got)
 {
 	unpacked++;
-	return real_unpack(codec, in, to, room, got);
+	return real_unpack(decoder, compression, in, to, room, got);
 }
 
 size_t rig_unpacked(void)
