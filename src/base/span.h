@@ -111,6 +111,12 @@ static inline size_t span_leading_zeros(struct span s)
 	return count;
 }
 
+/* It compares the span with itself, one byte on, which is as fast as the host's memcmp(). */
+static inline bool span_is_zeros(struct span s)
+{
+	return !s.len || (!s.ptr[0] && mem_compare(s.ptr, s.ptr + 1, s.len - 1) == 0);
+}
+
 /* The index of the first `byte`, or s.len. */
 static inline size_t span_find(struct span s, uint8_t byte)
 {

@@ -41,7 +41,7 @@ static const struct unsupported_format {
 	  "if one is inside, name it as IMAGE@OFFSET" },
 };
 
-/* The types of archive_type(). A compressor's type is also its program's name. */
+/* The types of archive_type(). */
 static const struct archive_noun {
 	const char *type, *noun;
 	bool is_compressor;
@@ -90,10 +90,7 @@ static int refuse_archive(const struct archive_noun *archive, const struct detec
 	if (!archive->is_compressor)
 		return FAIL(err, KEEL_EFORMAT, "starts like %s, but is not a valid one",
 			    archive->noun);
-	return FAIL(err, KEEL_EFORMAT,
-		    "%s that holds no tar or cpio archive; "
-		    "if it holds an image, decompress it with `%s -dc IMAGE > raw.img`",
-		    archive->noun, archive->type);
+	return FAIL(err, KEEL_EFORMAT, "%s, and no disk image", archive->noun);
 }
 
 int unsupported_refuse(const struct detect_volume *volume, struct keel_error *err)

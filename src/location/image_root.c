@@ -79,25 +79,42 @@ static int attach(struct image_link *self, const char *path,
 	return KEEL_OK;
 }
 
-/* Whether a file that holds no filesystem is an archive. Its first entries are enough to tell. */
-static bool is_archive(const char *path, const struct keel_image_options *given)
+/*
+ * Try a file that holds no filesystem as an archive or a compressed disk. Its first entries or
+ * bytes are enough to tell.
+ */
+static int try_archive(const char *path, const struct keel_image_options *given,
+		       struct keel_error *err)
 {
-	static const struct archive_plan plan = { .reads_no_data = true };
+	static const struct archive_plan plan = { .reads_no_data = true, .disk = DISK_REFUSED };
 	struct keel_image_options options = image_options_of(given);
 	struct image *image = NULL;
 	int rc;
 
 	options.max_entries = 1;
 	options.on_audit = NULL;
-	rc = image_open_planned(path, &options, &plan, &image, NULL);
+	rc = image_open_planned(path, &options, &plan, &image, err);
 	image_close(image);
-	return rc == KEEL_OK || rc == KEEL_ELIMIT;
+	return rc;
 }
 
 int image_root_explain(const char *path, const struct keel_image_options *options, int rc,
 		       struct keel_error *err)
 {
-	if ((rc != KEEL_EFORMAT && rc != KEEL_EISDIR) || !is_archive(path, options))
+	/* An offset may be past the end of a compressed file, and inside its disk. */
+	const bool is_misplaced =
+		rc == KEEL_EINVAL && image_options_of(options).flags & KEEL_IMAGE_AT_OFFSET;
+	struct keel_error verdict;
+	int found;
+
+	if (rc != KEEL_EFORMAT && rc != KEEL_EISDIR && !is_misplaced)
+		return rc;
+	found = try_archive(path, options, &verdict);
+	if (found == KEEL_EROFS) {
+		verdict.path[0] = 0;
+		return error_repeat(&verdict, err);
+	}
+	if (is_misplaced || (found != KEEL_OK && found != KEEL_ELIMIT))
 		return rc;
 	error_set(err, KEEL_EROFS, "%s: an archive or container image cannot be changed in place",
 		  keel_status_text(KEEL_EROFS));

@@ -17,7 +17,9 @@ MUST_CHECK int image_root_open(const char *path, const struct keel_image_options
 			       const struct keel_tx_options *options, struct store **out,
 			       struct image **image, struct keel_error *err);
 
-/* `rc` came from opening `path` to write it. If that is an archive, make it KEEL_EROFS and say so.
+/*
+ * `rc` came from opening `path` to write it. If that is an archive or a compressed disk, make it
+ * KEEL_EROFS and say so.
  */
 MUST_CHECK int image_root_explain(const char *path, const struct keel_image_options *options,
 				  int rc, struct keel_error *err);

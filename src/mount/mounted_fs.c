@@ -55,7 +55,9 @@ static int open_image(const struct location *location, const struct keel_image_o
 		return FAIL_REASON(err, KEEL_EROFS, KEEL_REASON_MOUNT_READ_ONLY_FORMAT,
 				   "a pipe or standard input cannot be written");
 	rc = image_open(location->file, true, &options, out, err);
-	if (rc < 0 && image_root_explain(location->file, &options, rc, NULL) != rc)
+	if (rc < 0)
+		rc = image_root_explain(location->file, &options, rc, err);
+	if (rc < 0 && err && error_has_reason(err, KEEL_REASON_READ_ONLY_FORMAT))
 		return FAIL_REASON(err, KEEL_EROFS, KEEL_REASON_MOUNT_READ_ONLY_FORMAT,
 				   "an archive or container image cannot be written");
 	return rc < 0 ? rc : check_writable(*out, err);

@@ -296,11 +296,11 @@ int tree_image_open(const char *file, const char *inside, bool follow,
 		    const struct keel_image_options *options, struct tree **out,
 		    struct keel_error *err)
 {
+	const struct archive_plan plan = { .below = inside, .path = inside };
 	CLEANUP(tree_drop) struct tree *tree = NULL;
 	struct image *image;
 
-	TRY(image_open_planned(file, options, &(struct archive_plan){ .below = inside }, &image,
-			       err));
+	TRY(image_open_planned(file, options, &plan, &image, err));
 	TRY(tree_on(image, false, inside, follow, &tree, err));
 	TRY(tree_image_fetch(tree, err));
 	*out = tree;
@@ -312,10 +312,10 @@ int tree_image_open_names(const char *file, const char *inside, bool follow,
 			  const struct keel_image_options *options, struct tree **out,
 			  struct keel_error *err)
 {
+	const struct archive_plan plan = { .reads_no_data = true, .path = inside };
 	struct image *image;
 
-	TRY(image_open_planned(file, options, &(struct archive_plan){ .reads_no_data = true },
-			       &image, err));
+	TRY(image_open_planned(file, options, &plan, &image, err));
 	return tree_on(image, false, inside, follow, out, err);
 }
 

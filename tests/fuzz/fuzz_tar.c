@@ -57,10 +57,13 @@ static int load(struct loader *loader, struct stream *input, struct keel_error *
 	struct index_data data = { read_zeros };
 	struct stream_archive archive = { 0 };
 	struct filesystem *fs;
+	int rc;
 
 	TRY(index_new(&options, &index, err));
 	*loader = (struct loader){ .sink.add = add, .index = index };
-	TRY(stream_archive_read(&archive, input, &loader->sink, err));
+	rc = stream_archive_read(&archive, input, &loader->sink, err);
+	stream_drop(&archive.other);
+	TRY(rc);
 	TRY(index_mount(index, &data, &description, &fs, err));
 	index = NULL;
 	assert_ok(bounded_walk(fs, &loader->tree_digest, err));

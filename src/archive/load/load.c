@@ -1,17 +1,19 @@
 /*
  * load.c - chooses the reader for an input. A tar, a cpio archive and their compressed forms are
  * known by their first bytes, and only then is a zip looked for, from the end. Whether a tar is a
- * container image shows once all of it has been read.
+ * container image shows once all of it has been read. A compressed file that holds no archive is
+ * taken for a disk, and so may a zip be (disk.h).
  */
 #include "archive/load/load.h"
 
 #include <string.h>
 
+#include "archive/load/disk.h"
+#include "archive/load/head.h"
 #include "archive/load/members.h"
 #include "archive/stream/decompress.h"
 #include "archive/tar/tar.h"
 #include "base/text.h"
-#include "detect/detect.h"
 #include "linux/sys/runtime.h"
 
 /* The further servers of a zip may take this much memory for their indexes, in all. */
@@ -143,52 +145,23 @@ static int load_zip(struct load *load, struct keel_error *err)
 	if (!is_zip)
 		return KEEL_OK;
 	TRY(zip_open(load->file, load->index, &load->zip, err));
+	TRY(load_zipped_disk(load, err));
+	if (load->outcome == ARCHIVE_DISK)
+		return KEEL_OK;
 	zip_features(load->zip, load->description.features, sizeof(load->description.features));
 	return mount_index(load, "zip", ZIP_TRAITS, err);
-}
-
-/* The first bytes of a pipe, as if they were a whole disk. */
-struct head_device {
-	struct block_device device;
-	struct span bytes;
-};
-
-static int read_head(struct block_device *device, uint64_t at, size_t bytes, void *out,
-		     struct keel_error *err)
-{
-	struct span head = CONTAINER_OF(device, struct head_device, device)->bytes;
-
-	if (at > head.len || bytes > head.len - at)
-		return FAIL_PLAIN(err, KEEL_EINVAL);
-	mem_copy(out, head.ptr + at, bytes);
-	return KEEL_OK;
-}
-
-static int detect_in_head(struct span head, struct keel_error *err)
-{
-	static const struct block_ops ops = { .read = read_head };
-	struct head_device disk = { { &ops, 1, head.len, head.len, .read_only = true }, head };
-	const struct detect_image image = { .device = &disk.device };
-	struct detect_layout layout;
-
-	return detect_layout(&image, &layout, err);
-}
-
-static bool may_start_disk_image(struct span head)
-{
-	struct keel_error unused;
-
-	return detect_in_head(head, &unused) != KEEL_EFORMAT;
 }
 
 /* DETECT-2, for an input that keel-server has not seen. Only its first slot can be looked at. */
 static int refuse_ambiguous(struct stream *input, struct keel_error *err)
 {
+	struct detect_layout layout;
 	struct keel_error verdict;
 	struct span head;
 
 	TRY(stream_peek(input, 1, &head, err));
-	if (detect_in_head(head, &verdict) < 0 && verdict.reason == KEEL_REASON_AMBIGUOUS_FORMAT)
+	if (head_detect_layout(head, &layout, &verdict) < 0 &&
+	    verdict.reason == KEEL_REASON_AMBIGUOUS_FORMAT)
 		return error_repeat(&verdict, err);
 	return KEEL_OK;
 }
@@ -203,7 +176,7 @@ static int ask_for_copy(struct load *load, struct stream *input, struct keel_err
 
 	TRY(stream_peek(input, 1, &head, err));
 	if (head.len < ARCHIVE_SLOT_BYTES || load->request->file_bytes || !is_pinned_to(load, "") ||
-	    memmem(head.ptr, head.len, "PK\3\4", 4) || may_start_disk_image(head))
+	    memmem(head.ptr, head.len, "PK\3\4", 4) || head_may_start_disk(head))
 		load->outcome = ARCHIVE_NOT_A_STREAM;
 	return KEEL_OK;
 }
@@ -238,6 +211,7 @@ static int load_stream(struct load *load, struct stream *input, struct keel_erro
 	struct stream_archive archive = { pinned_stream_format(load),
 					  .is_whole = load->request->is_whole };
 	struct index_options as_they_are = options_for(load, INDEX_PLAIN);
+	CLEANUP(stream_drop) struct stream *other = NULL;
 	int rc;
 
 	as_they_are.strip_components = 0;
@@ -246,14 +220,61 @@ static int load_stream(struct load *load, struct stream *input, struct keel_erro
 	TRY(begin_archive(load, err));
 	if (archive.format || is_pinned_to(load, "")) {
 		rc = stream_archive_read(&archive, input, &load->sink, err);
+		other = archive.other;
 		if (rc == KEEL_OK)
 			return finish_stream(load, &archive, err);
-		if (rc != KEEL_EFORMAT || archive.format || (archive.compression && !load->file))
+		if (rc != KEEL_EFORMAT || archive.format)
 			return rc;
 	}
-	if (archive.compression)
-		return KEEL_OK;
+	if (other)
+		return load_compressed_disk(load, archive.compression, input, other, err);
 	return load->file ? load_zip(load, err) : ask_for_copy(load, input, err);
+}
+
+static int load_decompressed(struct load *load, const struct codec *codec, struct stream *input,
+			     struct keel_error *err)
+{
+	CLEANUP(stream_drop) struct stream *contents = NULL;
+	struct span head;
+
+	TRY(stream_decompress(codec, input, &contents, err));
+	TRY(stream_peek(contents, TAR_HEAD_BYTES, &head, err));
+	if (!load_wants(load, WANT_WHOLE_DISK) && (tar_probe(head) || cpio_probe(head)))
+		return KEEL_OK;
+	return load_compressed_disk(load, codec_name(codec), input, contents, err);
+}
+
+static bool may_be_compressed_with(const struct load *load, const char *name)
+{
+	return !load->request->compression[0] || strcmp(load->request->compression, name) == 0;
+}
+
+/* Under WANT_NO_ARCHIVE. */
+static int load_disk_only(struct load *load, struct stream *input, struct keel_error *err)
+{
+	const struct codec *codec;
+	struct span head;
+
+	TRY(stream_peek(input, TAR_HEAD_BYTES, &head, err));
+	codec = tar_probe(head) ? NULL : codec_detect(head);
+	if (codec && may_be_compressed_with(load, codec_name(codec)))
+		return load_decompressed(load, codec, input, err);
+	if (!load->file)
+		load->outcome = ARCHIVE_NOT_A_STREAM;
+	if (!load->file || !zip_starts_with_member(head) || !may_be_compressed_with(load, "zip"))
+		return KEEL_OK;
+	TRY(begin_archive(load, err));
+	TRY(zip_open(load->file, load->index, &load->zip, err));
+	return load_zipped_disk(load, err);
+}
+
+static int look_at_pipe(struct load *load, struct keel_error *err)
+{
+	struct span head;
+
+	TRY(stream_peek(load->stream, 1, &head, err));
+	load->may_have_index = codec_may_have_index(head);
+	return is_pinned_to(load, "") ? refuse_ambiguous(load->stream, err) : KEEL_OK;
 }
 
 int load_run(struct load *load, struct keel_error *err)
@@ -265,10 +286,12 @@ int load_run(struct load *load, struct keel_error *err)
 	members_init(load);
 	if (load->directory)
 		return load_directory(load, err);
-	if (load->stream && is_pinned_to(load, ""))
-		TRY(refuse_ambiguous(load->stream, err));
+	if (load->stream)
+		TRY(look_at_pipe(load, err));
 	if (load->file)
 		TRY(stream_on_source(load->file, 0, load->file->size_bytes, &of_file, err));
+	if (load_wants(load, WANT_NO_ARCHIVE))
+		return load_disk_only(load, of_file ? of_file : load->stream, err);
 	return load_stream(load, of_file ? of_file : load->stream, err);
 }
 

@@ -19,6 +19,11 @@ struct load_output {
 	/* A file has lost its last name, so its data is no longer needed. */
 	void (*note_replaced)(void *output, fs_node node, uint64_t stored_bytes);
 	const struct source *spool;
+
+	/* In place of files, a disk. It is raw unless it has a further format or compression. */
+	void (*begin_disk)(struct load_output *output, bool is_raw);
+	/* Hand over its next bytes. An empty `data` ends it. */
+	int (*send_disk)(struct load_output *output, struct span data, struct keel_error *err);
 };
 
 /* The caller sets the first three fields and one of the three inputs, and zeroes the rest. */
@@ -34,6 +39,7 @@ struct load {
 	struct oci *oci; /* if it holds container images */
 	struct archive_summary summary; /* these two, under ARCHIVE_MOUNTED */
 	struct filesystem *fs;
+	struct archive_disk disk; /* under ARCHIVE_DISK */
 
 	struct index *index;
 	/* Of a tar that may be a container image: the members that it would need, as they are. */
@@ -44,7 +50,13 @@ struct load {
 	struct zip *zip;
 	struct buf path;
 	struct fs_description description;
+	bool may_have_index; /* `stream` starts as compressed data with an index does */
 };
+
+static inline bool load_wants(const struct load *load, enum archive_want want)
+{
+	return load->request->wants & want;
+}
 
 /* `load` must not move, and must outlast its filesystem. Call load_free() whatever the result. */
 MUST_CHECK int load_run(struct load *load, struct keel_error *err);

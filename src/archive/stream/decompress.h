@@ -27,6 +27,9 @@ const struct codec *codec_detect(struct span head);
 const struct codec *codec_named(const char *name);
 const char *codec_name(const struct codec *codec);
 
+/* Whether `head` starts as xz does when it is made in blocks, each with its sizes in its header. */
+bool codec_may_have_index(struct span head);
+
 /* False for lz4's legacy format, in which a cut between two blocks looks like the end. */
 bool codec_marks_end(const struct codec *codec);
 

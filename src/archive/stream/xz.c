@@ -84,6 +84,14 @@ const struct codec codec_xz = {
 	.release = release,
 };
 
+bool codec_may_have_index(struct span head)
+{
+	enum { BLOCK_FLAGS_AT = LZMA_STREAM_HEADER_SIZE + 1, BLOCK_HAS_SIZES = 0xc0 };
+
+	return head.len > BLOCK_FLAGS_AT && codec_detect(head) == &codec_xz &&
+	       (head.ptr[BLOCK_FLAGS_AT] & BLOCK_HAS_SIZES) == BLOCK_HAS_SIZES;
+}
+
 static int begin_lzma(void *decoder, struct keel_error *err)
 {
 	struct xz *self = decoder;

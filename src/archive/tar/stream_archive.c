@@ -157,6 +157,10 @@ static int read_compressed(struct chain *chain, const struct codec *codec, struc
 	TRY(decompress(archive, codec, input, &first, err));
 	TRY(peek_head(first, &head, err));
 	format = format_of(head, archive->format);
+	if (format == STREAM_UNKNOWN && archive->format == STREAM_UNKNOWN) {
+		archive->other = first;
+		first = NULL;
+	}
 	if (format == STREAM_UNKNOWN)
 		return fail_format(archive, err);
 	archive->format = format;
@@ -176,6 +180,7 @@ int stream_archive_read(struct stream_archive *archive, struct stream *input,
 	struct span head;
 
 	archive->compression = NULL;
+	archive->other = NULL;
 	TRY(peek_head(input, &head, err));
 	format = format_of(head, archive->format);
 	if (format == STREAM_UNKNOWN) {

@@ -38,6 +38,11 @@ struct stream_archive {
 	enum stream_format format;
 	bool is_whole; /* set by the caller: a digest will show whether the input was cut */
 	const char *compression; /* the name of the first codec that was met, or NULL */
+	/*
+	 * If nothing was pinned and the input decompresses to neither format: a stream of those
+	 * bytes, with none consumed, for the caller to drop. Otherwise NULL.
+	 */
+	struct stream *other;
 };
 
 /*

@@ -8,7 +8,7 @@
 /* All zeros is a closed one. After a failure, it can only be closed. */
 struct zip_decoder {
 	struct zip_contents contents;
-	struct stream *input, *output;
+	struct stream *input, *output; /* a stored member has only `output` */
 	uint32_t crc; /* of what it has passed; a deflate stream has its own */
 };
 
@@ -30,5 +30,9 @@ MUST_CHECK int zip_decoder_next(struct zip_decoder *decoder, uint64_t most, stru
 
 /* After the last byte: check that the data ends here too, and has the right CRC. */
 MUST_CHECK int zip_decoder_finish(struct zip_decoder *decoder, struct keel_error *err);
+
+/* A stream of all of a member, which may be a stored one. It makes that check at its end. */
+MUST_CHECK int zip_decoder_stream(const struct source *source, const struct zip_contents *contents,
+				  struct stream **out, struct keel_error *err);
 
 #endif

@@ -8,6 +8,7 @@
 
 #include "archive/zip/attrs.h"
 #include "archive/zip/compressed.h"
+#include "archive/zip/decoder.h"
 #include "archive/zip/methods.h"
 #include "archive/zip/stored.h"
 #include "base/text.h"
@@ -21,6 +22,7 @@ struct zip {
 	struct zip_stored stored;
 	struct zip_compressed *compressed;
 	bool uses_method[ZIP_METHODS];
+	struct zip_files files;
 };
 
 /* The bytes of the source that belong to the entry at `entry_at`. */
@@ -187,6 +189,9 @@ static int add_entry(struct loader *loader, uint64_t *at, struct keel_error *err
 	if (added.takes_data)
 		index_set_position(loader->index, added.node,
 				   position_of(&headers->directory, *at, entry.local_at));
+	if (member.kind == KEEL_FILE && !zip_entry_is_label(&entry) &&
+	    !span_starts_with(member.path, "__MACOSX/"))
+		loader->zip->files = (struct zip_files){ loader->zip->files.count + 1, entry.contents };
 	*at = entry.next_at;
 	return KEEL_OK;
 }
@@ -262,6 +267,22 @@ void zip_drop(struct zip **zip)
 struct index_data *zip_data(struct zip *zip)
 {
 	return &zip->data;
+}
+
+bool zip_starts_with_member(struct span head)
+{
+	return span_starts_with(head, ZIP_LOCAL);
+}
+
+struct zip_files zip_count_files(const struct zip *zip)
+{
+	return zip->files;
+}
+
+int zip_stream_only_file(const struct zip *zip, struct stream **out, struct keel_error *err)
+{
+	ASSERT(zip->files.count == 1);
+	return zip_decoder_stream(zip->headers.local.source, &zip->files.last, out, err);
 }
 
 void zip_features(const struct zip *zip, char *out, size_t room)

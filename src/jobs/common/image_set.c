@@ -124,6 +124,7 @@ static int open_image(struct image_set *image_set, struct image_set_entry *entry
 	const struct job_tx *job_tx = image_set->job_tx;
 	const struct archive_plan plan = {
 		.below = entry->has_several_paths ? NULL : entry->location.inside,
+		.path = entry->location.inside,
 		.context = image_set,
 		.progress = on_unpacked,
 		.open_sink = open_sink,

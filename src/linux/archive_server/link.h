@@ -37,6 +37,13 @@ struct link {
 	struct buf replaced; /* the body of the next ARCHIVE_REPLACED, or of several */
 	uint64_t replaced_bytes;
 
+	/* disk_output.c, which uses the same slot */
+	struct {
+		bool is_raw;
+		uint64_t slot_start, end; /* the offsets on the disk between which the slot lies */
+		struct extent piece; /* at the end of the slot's data, and not yet in its records */
+	} disk;
+
 	/* account_ids.c */
 	struct account_ids account_ids;
 	struct table accounts;
@@ -48,9 +55,11 @@ struct cursor link_call(struct link *link, enum archive_event event, struct span
 
 void link_init_input(struct link *link, uint64_t file_bytes);
 void link_init_output(struct link *link);
+void link_init_disk_output(struct link *link);
 void link_init_account_ids(struct link *link);
 
-/* Hand over the output slot, unless it is empty. */
+MUST_CHECK int link_hand_over_slot(struct link *link, struct keel_error *err);
+/* The same, unless the slot is empty. */
 MUST_CHECK int link_send_slot(struct link *link, struct keel_error *err);
 
 #endif

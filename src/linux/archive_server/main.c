@@ -1,5 +1,6 @@
 /*
- * main.c - keel-archive, the helper process that parses archives and container images.
+ * main.c - keel-archive, the helper process that parses archives and container images, and
+ * decompresses disks.
  *
  * It enters the same jail as keel-server, reads its whole input into an index
  * (archive/load/load.h), and then runs the serve loop on that. It is a program of its own because
@@ -24,6 +25,7 @@ static int open_archive(struct link *link, struct load *load, struct archive_req
 		return FAIL(err, KEEL_EINVAL, "no archive is open");
 	link_init_input(link, request->file_bytes);
 	link_init_output(link);
+	link_init_disk_output(link);
 	link_init_account_ids(link);
 	*load = (struct load){
 		.request = request,
@@ -37,6 +39,8 @@ static int open_archive(struct link *link, struct load *load, struct archive_req
 	TRY(link_send_slot(link, err));
 	if (load->outcome == ARCHIVE_MOUNTED)
 		archive_summary_encode(&load->summary, &channel->reply);
+	if (load->outcome == ARCHIVE_DISK)
+		archive_disk_encode(&load->disk, &channel->reply);
 	if (load->oci)
 		oci_encode_images(load->oci, &channel->reply);
 	return KEEL_OK;

@@ -14,14 +14,12 @@
 #define REPLACED_DATA_BYTES ARCHIVE_SLOT_BYTES
 #define REPLACED_BODY_BYTES (REPLACED_PER_EVENT * 2 * sizeof(uint64_t))
 
-int link_send_slot(struct link *link, struct keel_error *err)
+int link_hand_over_slot(struct link *link, struct keel_error *err)
 {
 	struct cursor answer;
 
 	if (link->records.failed)
 		return FAIL_MEMORY(err);
-	if (!link->slot_items)
-		return KEEL_OK;
 	answer = link_call(link, link->event, buf_span(&link->records));
 	link->slot = cursor_u32(&answer);
 	link->slot_bytes = link->slot_items = 0;
@@ -29,6 +27,11 @@ int link_send_slot(struct link *link, struct keel_error *err)
 	if (!wire_at_end(&answer) || link->slot >= ARCHIVE_OUTPUT_SLOTS)
 		return FAIL(err, KEEL_EINVAL, "not an output slot");
 	return KEEL_OK;
+}
+
+int link_send_slot(struct link *link, struct keel_error *err)
+{
+	return link->slot_items || link->records.failed ? link_hand_over_slot(link, err) : KEEL_OK;
 }
 
 /* A member's stored bytes, as they are taken a few at a time. */
@@ -165,7 +168,7 @@ static int flush(struct load_output *output, struct keel_error *err)
 
 void link_init_output(struct link *link)
 {
-	link->output = (struct load_output){ send_file, flush, note_replaced, &link->spool.source };
+	link->output = (struct load_output){ send_file, flush, note_replaced, .spool = &link->spool.source };
 	link->replaced = buf_on(HOST_HEAP);
 	link->records = buf_on(HOST_HEAP);
 }

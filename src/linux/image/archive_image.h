@@ -24,11 +24,34 @@
 #include "linux/image/session.h"
 #include "linux/image/unpack.h"
 
+/* What a job does about a compressed disk. */
+enum disk_plan {
+	DISK_ON_DEMAND, /* as little of it is decompressed as its format allows */
+	DISK_PREFERRED, /* the same, and a zip whose only file looks like a disk stands for that */
+	/*
+	 * The job reads every byte. Whatever a compressed file or a zip of one file holds is
+	 * decompressed first, and is never taken for an archive. After image_begin(), the image's
+	 * file has those bytes. Any other file stays as it is, and a pipe is copied.
+	 */
+	DISK_WHOLE,
+	DISK_REFUSED, /* the job would write it: KEEL_EROFS, with KEEL_REASON_READ_ONLY_DISK */
+};
+
 /* All zeros keeps every file's data in the spool. */
 struct archive_plan {
 	bool reads_no_data;
 	bool may_only_list; /* of container images: it is no error if none can be chosen */
 	const char *below; /* if not NULL, the job probably reads only at and below this path */
+	/* May be NULL. A zip that lacks this path, and holds only a disk, stands for that disk. */
+	const char *path;
+
+	enum disk_plan disk;
+	/*
+	 * May be NULL. Under DISK_WHOLE, an empty file that is open for reading and writing. A raw
+	 * disk is decompressed into it instead of the spool, with holes for its zeros, and the
+	 * image's `file.compressed.is_in_output` says so. Otherwise it stays empty.
+	 */
+	const int *disk_output_fd;
 
 	/* These run on the caller's thread, and may be NULL. Their errors are passed on as they
 	 * are. */
@@ -58,6 +81,7 @@ struct archive_image {
 	uint64_t input_bytes; /* of the file or pipe; of a directory, those that were read */
 	uint8_t files_digest[SHA256_DIGEST_SIZE]; /* ARCHIVE-3 */
 	struct archive_summary summary; /* under ARCHIVE_MOUNTED */
+	struct archive_disk disk; /* under ARCHIVE_DISK */
 	struct container_list containers;
 	VEC(uint8_t) nodes; /* of enum node_data */
 	size_t dropped_count, wanted_count;
@@ -66,16 +90,28 @@ struct archive_image {
 /* Whether keel-archive has to look at the file before keel-server may. */
 bool archive_comes_first(const struct image_file *file, const struct keel_image_options *options);
 
+/* The compression with which a pinned format starts, as in "xz,qcow2". Empty if there is none. */
+struct span format_compression(const char *format);
+bool format_is_raw(const char *format);
+
+static inline bool options_select_volume(const struct keel_image_options *options)
+{
+	return options->partition || options->flags & KEEL_IMAGE_AT_OFFSET;
+}
+
 /*
  * Have keel-archive read `file`, and set `(*out)->outcome`. Under ARCHIVE_MOUNTED, `*session` is
  * the filesystem's server. Under ARCHIVE_NOT_A_STREAM, `*file` has been replaced by a private copy,
- * whose digest is checked. Call archive_image_free() and session_free() whatever the result.
+ * whose digest is checked. Under ARCHIVE_DISK, it stands for the disk inside. Call archive_image_free() and session_free() whatever the result.
  */
 MUST_CHECK int archive_image_open(struct image_file *file, const struct keel_image_options *options,
 				  const struct archive_plan *plan, struct archive_image **out,
 				  struct session **session, struct keel_error *err);
 /* Accepts NULL. */
 void archive_image_free(struct archive_image *archive);
+
+/* The refusal to write to a disk inside a file of this format. */
+int fail_compressed_disk(struct span compression, struct keel_error *err);
 
 /* Start another server, which reads the archive anew. Safe from any thread. */
 MUST_CHECK int archive_image_replicate(struct archive_image *archive, const struct image_file *file,

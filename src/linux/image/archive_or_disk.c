@@ -4,6 +4,21 @@
  */
 #include "linux/image/archive_or_disk.h"
 
+#include <string.h>
+
+/* What is left of the options applies to the disk inside the compressed file. */
+static void adjust_options_for_disk(struct keel_image_options *options,
+				    const struct image_file *file)
+{
+	const char *comma = options->format ? strchr(options->format, ',') : NULL;
+
+	if (format_compression(options->format).len || archive_format_exists(options->format))
+		options->format = comma ? comma + 1 : NULL;
+	/* Each further server would decompress the same blocks again. */
+	if (file->compressed.wrapping.is_indexed)
+		options->jobs = 1;
+}
+
 /* `*outcome` says whether the file is an archive. If not, `image->archive` stays NULL. */
 static int try_archive(struct image *image, enum archive_event *outcome, struct keel_error *err)
 {
@@ -15,6 +30,8 @@ static int try_archive(struct image *image, enum archive_event *outcome, struct 
 	*outcome = image->archive->outcome;
 	if (*outcome == ARCHIVE_MOUNTED || *outcome == ARCHIVE_LISTED)
 		return KEEL_OK;
+	if (*outcome == ARCHIVE_DISK)
+		adjust_options_for_disk(&image->options, &image->file);
 	replica_discard_session(first);
 	archive_image_free(image->archive);
 	image->archive = NULL;
@@ -31,21 +48,42 @@ static int fail_no_archive(const struct image *image, struct keel_error *err)
 	return FAIL(err, KEEL_EFORMAT, "does not start as any archive or image does");
 }
 
-int image_open_archive_first(struct image *image, struct keel_error *err)
+/* Whether keel-archive could find any further compression in the image's file. */
+static bool may_be_compressed(const struct image *image)
 {
-	enum archive_event outcome = ARCHIVE_NOT_A_STREAM;
+	const struct image_file *file = &image->file;
 
-	while (outcome == ARCHIVE_NOT_A_STREAM &&
-	       archive_comes_first(&image->file, &image->options)) {
-		TRY(try_archive(image, &outcome, err));
-		image->options.sha256 = NULL;
-	}
-	return outcome == ARCHIVE_UNKNOWN ? fail_no_archive(image, err) : KEEL_OK;
+	return !format_is_raw(image->options.format) && !file->compressed.is_in_output &&
+	       !file->compressed.wrapping.is_indexed && !file->compressed.wrapping.member_offset;
 }
 
-static bool selects_volume(const struct keel_image_options *options)
+int image_open_archive_first(struct image *image, struct keel_error *err)
 {
-	return options->partition || options->flags & KEEL_IMAGE_AT_OFFSET;
+	for (;;) {
+		const bool is_first = archive_comes_first(&image->file, &image->options);
+		enum archive_event outcome;
+
+		if (!is_first && !(image->plan->disk == DISK_WHOLE && may_be_compressed(image)))
+			return KEEL_OK;
+		if (image->file.compressed.depth && !may_be_compressed(image))
+			return fail_no_archive(image, err);
+		TRY(try_archive(image, &outcome, err));
+		image->options.sha256 = NULL;
+		if (outcome == ARCHIVE_UNKNOWN && is_first)
+			return fail_no_archive(image, err);
+		if (outcome == ARCHIVE_UNKNOWN || image->archive)
+			return KEEL_OK;
+	}
+}
+
+static int repeat_cause(const struct image *image, const struct keel_error *cause,
+			struct keel_error *err)
+{
+	int rc = error_repeat(cause, err);
+
+	if (rc == KEEL_EFORMAT && image->file.compressed.depth)
+		error_prefix(err, "in the %s data", image->file.compressed.formats);
+	return rc;
 }
 
 /* A number after "@" is both an offset and a tag, until the file shows which it can be. */
@@ -53,20 +91,26 @@ int image_fall_back_to_archive(struct image *image, const struct keel_error *cau
 			       struct keel_error *err)
 {
 	const struct keel_image_options *options = &image->options;
-	bool may_be_tag = selects_volume(options) && options->tag;
-	enum archive_event outcome = ARCHIVE_UNKNOWN;
-	int rc = cause->code;
+	/* An offset may also be past the end of the file, and inside the disk that that holds. */
+	bool is_misplaced = cause->code == KEEL_EINVAL && options_select_volume(options);
+	enum archive_event outcome;
 
-	if (!image->plan || options->format || (selects_volume(options) && !may_be_tag) ||
-	    !(rc == KEEL_EFORMAT || (rc == KEEL_EINVAL && may_be_tag)) ||
+	if (!image->plan || !may_be_compressed(image) ||
+	    !(cause->code == KEEL_EFORMAT || is_misplaced) ||
 	    cause->reason == KEEL_REASON_AMBIGUOUS_FORMAT)
-		return error_repeat(cause, err);
+		return repeat_cause(image, cause, err);
 	TRY(try_archive(image, &outcome, err));
-	return outcome == ARCHIVE_UNKNOWN ? error_repeat(cause, err) : KEEL_OK;
+	if (outcome == ARCHIVE_UNKNOWN)
+		return repeat_cause(image, cause, err);
+	return image->archive ? KEEL_OK
+			      : session_start(&image->file, NULL, options,
+					      &image->replicas[0].session, err);
 }
 
 int image_check_no_archive_is_meant(const struct image *image, struct keel_error *err)
 {
+	if (format_compression(image->options.format).len)
+		return fail_compressed_disk(format_compression(image->options.format), err);
 	if (archive_comes_first(&image->file, &image->options))
 		return FAIL(err, KEEL_EINVAL, "%s",
 			    image->options.sha256
@@ -85,7 +129,7 @@ int image_check_no_archive_options(const struct image *image, struct keel_error 
 			    "name a directory in this image as IMAGE:/DIR");
 	/* In a stack, the platform is for those of the layers that are container images. */
 	if ((options->platform && !(options->flags & KEEL_IMAGE_AS_LAYER)) ||
-	    (options->tag && !selects_volume(options)))
+	    (options->tag && !options_select_volume(options)))
 		return FAIL(err, KEEL_EINVAL, "is no container image, so it has no %s",
 			    options->platform ? "platforms" : "tags");
 	return KEEL_OK;

@@ -2,7 +2,9 @@
  * archive_or_disk.h - decides whether an image that is being opened is an archive or a disk image.
  *
  * keel-server normally looks first, since it starts faster. keel-archive does for a pipe or a
- * directory, under a digest, and if the format is pinned to one of its own.
+ * directory, under a digest, and if the format is pinned to one of its own. It is also
+ * keel-archive that finds whether a compressed file holds an archive or a disk. A disk takes the
+ * place of the image's file, and keel-server then looks at that.
  */
 #ifndef LINUX_IMAGE_ARCHIVE_OR_DISK_H
 #define LINUX_IMAGE_ARCHIVE_OR_DISK_H
@@ -17,7 +19,8 @@ MUST_CHECK int image_open_archive_first(struct image *image, struct keel_error *
 
 /*
  * The prober has failed with `cause`. Returns KEEL_OK if that is because the file is an
- * archive, which is then open. If it is none, that failure stands.
+ * archive, which is then open, or a compressed disk, on which a new prober has then started. If it
+ * is neither, that failure stands.
  */
 MUST_CHECK int image_fall_back_to_archive(struct image *image, const struct keel_error *cause,
 					  struct keel_error *err);

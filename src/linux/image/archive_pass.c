@@ -151,12 +151,21 @@ static int take_output(struct archive_pass *pass, enum archive_event event, stru
 {
 	bool has_work;
 
-	TRY(archive_route_batch(pass, event, body, &has_work, err));
+	TRY(event == ARCHIVE_DISK_DATA ? archive_route_disk(pass, body, &has_work, err)
+				       : archive_route_batch(pass, event, body, &has_work, err));
 	if (has_work)
 		TRY(unpack_queue(&pass->unpack, pass->batch, err));
 	TRY(has_work ? claim_slot(pass, err) : tick(pass, err));
 	buf_u32(&pass->answer, pass->slot);
 	return KEEL_OK;
+}
+
+static int take_disk_data(struct archive_pass *pass, struct cursor *body, struct keel_error *err)
+{
+	const uint64_t start = pass->disk.end;
+
+	TRY(take_output(pass, ARCHIVE_DISK_DATA, body, err));
+	return pass->disk.end - start < ARCHIVE_PAGE_BYTES ? count_idle_event(pass, err) : KEEL_OK;
 }
 
 static int take_replaced(struct archive_pass *pass, struct cursor *body, struct keel_error *err)
@@ -188,6 +197,8 @@ static int answer_event(struct archive_pass *pass, enum archive_event event, str
 		return give_id(pass, body, err);
 	case ARCHIVE_REPLACED:
 		return take_replaced(pass, body, err);
+	case ARCHIVE_DISK_DATA:
+		return take_disk_data(pass, body, err);
 	case ARCHIVE_WORKING:
 		return count_idle_event(pass, err);
 	default:
@@ -228,6 +239,10 @@ static int take_outcome(struct archive_pass *pass, enum archive_event event, str
 	archive->input_bytes = MAX(pass->file->size_bytes, pass->fed_bytes);
 	if (event == ARCHIVE_MOUNTED)
 		is_valid &= archive_summary_decode(body, &archive->summary);
+	if (event == ARCHIVE_DISK)
+		is_valid &= archive_disk_decode(body, &archive->disk) && archive_disk_is_valid(pass);
+	else
+		is_valid &= !pass->disk.has_begun;
 	if (event == ARCHIVE_LISTED)
 		is_valid &= request->may_only_list;
 	if (event == ARCHIVE_LISTED || archive->summary.is_container)

@@ -1,7 +1,7 @@
 /*
  * archive_pass.h - one pass of keel-archive over its input: keel's side of the exchange in
  * archive_protocol.h. archive_pass.c answers the events, and archive_route.c checks and routes the
- * files that are handed over.
+ * files that are handed over, as archive_disk.c does a disk.
  */
 #ifndef LINUX_IMAGE_ARCHIVE_PASS_H
 #define LINUX_IMAGE_ARCHIVE_PASS_H
@@ -47,6 +47,11 @@ struct archive_pass {
 		uint64_t bytes;
 	} replaced; /* the sink's files that it has yet to discard */
 	uint64_t replaced_count; /* all that the helper has reported */
+	struct {
+		bool has_begun;
+		uint64_t end; /* of what has been handed over, or has passed as zeros */
+		uint64_t next_page; /* the first for which no room is reserved yet */
+	} disk;
 };
 
 #define FAIL_CHANGED(err) FAIL(err, KEEL_ECONFLICT, "the archive changed while it was being read")
@@ -61,6 +66,13 @@ MUST_CHECK int archive_pass_run(struct archive_image *archive, enum pass_kind ki
 /* Fill in `pass->batch` from an event's body, and say whether a worker has anything to do. */
 MUST_CHECK int archive_route_batch(struct archive_pass *pass, enum archive_event event,
 				   struct cursor *body, bool *has_work, struct keel_error *err);
+
+/* The same for an ARCHIVE_DISK_DATA. */
+MUST_CHECK int archive_route_disk(struct archive_pass *pass, struct cursor *body, bool *has_work,
+				  struct keel_error *err);
+
+/* Whether the archive's `disk` agrees with the request, and with what was handed over. */
+bool archive_disk_is_valid(const struct archive_pass *pass);
 
 /* Add the sink's files in an ARCHIVE_REPLACED to `pass->replaced`. */
 MUST_CHECK int archive_route_replaced(struct archive_pass *pass, struct cursor *body,

@@ -2,6 +2,7 @@
 #include "linux/image/archive_protocol.h"
 
 #include "base/entry.h"
+#include "base/error.h"
 #include "proto/result.h"
 #include "proto/wire.h"
 
@@ -11,6 +12,16 @@ bool archive_format_exists(const char *name)
 
 	for (size_t i = 0; name && i < ARRAY_LEN(names); i++)
 		if (str_compare(name, names[i]) == 0)
+			return true;
+	return false;
+}
+
+bool archive_compression_exists(struct span name)
+{
+	static const char *const names[] = { "gzip", "xz", "zstd", "bzip2", "lz4", "zip" };
+
+	for (size_t i = 0; i < ARRAY_LEN(names); i++)
+		if (span_is(name, names[i]))
 			return true;
 	return false;
 }
@@ -29,6 +40,10 @@ void archive_request_encode(const struct archive_request *request, struct buf *o
 	buf_u32(out, request->max_depth);
 	buf_u64(out, request->max_entries);
 	buf_u64(out, request->max_dropped_bytes);
+	buf_u32(out, request->wants);
+	wire_put_text(out, request->compression, sizeof(request->compression));
+	wire_put_text(out, request->top_name, sizeof(request->top_name));
+	buf_u64(out, request->max_disk_bytes);
 }
 
 bool archive_request_decode(struct cursor *in, struct archive_request *out)
@@ -45,6 +60,10 @@ bool archive_request_decode(struct cursor *in, struct archive_request *out)
 	out->max_depth = cursor_u32(in);
 	out->max_entries = cursor_u64(in);
 	out->max_dropped_bytes = cursor_u64(in);
+	out->wants = cursor_u32(in);
+	wire_text(in, out->compression, sizeof(out->compression));
+	wire_text(in, out->top_name, sizeof(out->top_name));
+	out->max_disk_bytes = cursor_u64(in);
 	return wire_at_end(in) && out->input <= ARCHIVE_IN_DIRECTORY;
 }
 
@@ -102,4 +121,33 @@ bool archive_summary_decode(struct cursor *in, struct archive_summary *out)
 	out->next_strip = cursor_u32(in);
 	return has_traits && !in->overrun && archive_format_exists(out->format) &&
 	       !fs_has(&out->traits, FS_TRAIT_WRITABLE) && out->most_replicas;
+}
+
+void archive_disk_encode(const struct archive_disk *disk, struct buf *out)
+{
+	wire_put_text(out, disk->compression, sizeof(disk->compression));
+	buf_u8(out, (uint8_t)disk->place);
+	buf_u64(out, disk->offset_bytes);
+	buf_u64(out, disk->size_bytes);
+}
+
+bool archive_disk_decode(struct cursor *in, struct archive_disk *out)
+{
+	wire_text(in, out->compression, sizeof(out->compression));
+	out->place = cursor_u8(in);
+	out->offset_bytes = cursor_u64(in);
+	out->size_bytes = cursor_u64(in);
+	return !in->overrun && archive_compression_exists(span_str(out->compression)) &&
+	       out->place <= DISK_STORED && out->size_bytes <= INT64_MAX;
+}
+
+int archive_check_disk_size(const struct archive_request *request, uint64_t input_bytes,
+			    uint64_t disk_bytes, struct keel_error *err)
+{
+	const uint64_t explained_bytes = MIN(input_bytes, (uint64_t)1 << 52) * ARCHIVE_MOST_EXPANSION;
+
+	if (disk_bytes <= request->max_disk_bytes + explained_bytes)
+		return KEEL_OK;
+	return FAIL_REASON(err, KEEL_ELIMIT, KEEL_REASON_MAX_SPOOL,
+			   "decompresses to more than %ju bytes", (uintmax_t)request->max_disk_bytes);
 }

@@ -9,6 +9,8 @@
  * The data of all the files that are handed over, without their holes, makes one sequence of bytes.
  * keel writes whichever files it wants to read later into the spool, at their offsets in that
  * sequence. So the helper knows where to read a file without being told which ones are there.
+ *
+ * A compressed disk is handed over in place of files, and keel writes it into the spool as it is.
  */
 #ifndef LINUX_IMAGE_ARCHIVE_PROTOCOL_H
 #define LINUX_IMAGE_ARCHIVE_PROTOCOL_H
@@ -26,6 +28,12 @@
 
 /* The most files, or pieces of one file, in an output slot. */
 #define ARCHIVE_SLOT_ITEMS 256
+
+/* A page of a disk that is all zeros is not handed over. */
+#define ARCHIVE_PAGE_BYTES 4096U
+
+/* Beyond the limits, data is decompressed only up to this many times the input's size. */
+#define ARCHIVE_MOST_EXPANSION 100
 
 static inline uint8_t *archive_input_slot(struct ipc_window window, size_t slot)
 {
@@ -59,14 +67,16 @@ enum archive_event {
 	ARCHIVE_NEED_ID, /* u8 1 for a user or 0 for a group, and a name; u8 found, u32 number */
 	ARCHIVE_REPLACED, /* files that have left the tree, each a u64 node and stored bytes;
 			     nothing */
-	/* These three hand over the output slot, and are answered with a u32: the next one. */
+	/* These four hand over the output slot, and are answered with a u32: the next one. */
 	ARCHIVE_SMALL_FILES, /* files, whose contents fill the slot one after another */
 	ARCHIVE_LARGE_FILE, /* a file, then its first pieces: each a u64 offset and a u32 length */
 	ARCHIVE_MORE_PIECES, /* further pieces, until they add up to its stored bytes */
+	ARCHIVE_DISK_DATA, /* u8 raw, u64 how much of the disk has passed, and pieces of it */
 	/* These end the exchange. */
 	ARCHIVE_UNKNOWN, /* the input is no archive */
 	ARCHIVE_NOT_A_STREAM, /* it may be a zip or a disk image. Only one slot has been read */
 	ARCHIVE_LISTED, /* the container images, of which none could be chosen */
+	ARCHIVE_DISK, /* a struct archive_disk */
 	ARCHIVE_MOUNTED, /* a struct archive_summary, and then any container images */
 };
 
@@ -82,6 +92,17 @@ enum archive_input {
 #define ARCHIVE_MAX_ACCOUNTS 4096
 #define ARCHIVE_TAG_BYTES 512
 #define ARCHIVE_PLATFORM_BYTES 128
+#define ARCHIVE_NAME_BYTES 256
+
+/* What keel wants of an input that is, or may be, a compressed disk. */
+enum archive_want {
+	WANT_NO_ARCHIVE = 1 << 0, /* an archive gives ARCHIVE_UNKNOWN */
+	WANT_ZIP_MEMBER = 1 << 1, /* a zip stands for its only file */
+	WANT_DISK_IF_ANY = 1 << 2, /* it does so if that file looks like a disk */
+	WANT_ANY_CONTENTS = 1 << 3, /* the decompressed bytes need not start as a disk does */
+	WANT_WHOLE_DISK = 1 << 4, /* hand all of it over, whatever it holds */
+	WANT_NAME_ONLY = 1 << 5, /* hand none of it over */
+};
 
 struct archive_request {
 	enum archive_input input;
@@ -92,10 +113,19 @@ struct archive_request {
 	bool may_only_list; /* ARCHIVE_LISTED is as good as ARCHIVE_MOUNTED */
 	uint32_t strip_components, max_depth;
 	uint64_t max_entries, max_dropped_bytes;
+
+	uint32_t wants; /* enum archive_want */
+	char compression[ARCHIVE_FORMAT_BYTES]; /* if it is pinned; only with WANT_NO_ARCHIVE */
+	/* The first name in the job's path. If a zip lacks it, that is as WANT_DISK_IF_ANY. */
+	char top_name[ARCHIVE_NAME_BYTES];
+	uint64_t max_disk_bytes; /* with its zeros, and beyond what the input's size explains */
 };
 
 /* Whether a pinned format is one for keel-archive, and not for keel-server. */
 bool archive_format_exists(const char *name);
+
+/* Whether a disk can be inside a file of this format: "gzip", "zip" and so on. */
+bool archive_compression_exists(struct span name);
 
 void archive_request_encode(const struct archive_request *request, struct buf *out);
 bool archive_request_decode(struct cursor *in, struct archive_request *out);
@@ -128,5 +158,25 @@ struct archive_summary {
 
 void archive_summary_encode(const struct archive_summary *summary, struct buf *out);
 bool archive_summary_decode(struct cursor *in, struct archive_summary *out);
+
+enum disk_place {
+	DISK_NOT_READ, /* under WANT_NAME_ONLY */
+	DISK_HANDED_OVER,
+	DISK_INDEXED, /* keel-server can decompress any part of it (disks/indexed/indexed.h) */
+	DISK_STORED, /* it lies as it is in a zip, at `offset_bytes` */
+};
+
+struct archive_disk {
+	char compression[ARCHIVE_FORMAT_BYTES];
+	enum disk_place place;
+	uint64_t offset_bytes, size_bytes;
+};
+
+void archive_disk_encode(const struct archive_disk *disk, struct buf *out);
+bool archive_disk_decode(struct cursor *in, struct archive_disk *out);
+
+/* KEEL_ELIMIT if `input_bytes` may not be decompressed to as much as `disk_bytes`. */
+MUST_CHECK int archive_check_disk_size(const struct archive_request *request, uint64_t input_bytes,
+				       uint64_t disk_bytes, struct keel_error *err);
 
 #endif

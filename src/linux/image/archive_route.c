@@ -8,9 +8,6 @@
 #include "linux/sys/runtime.h"
 #include "proto/wire.h"
 
-/* Beyond the spool's limit, data is passed over only up to this many times the input's size. */
-#define MOST_EXPANSION 100
-
 /* A container image in an archive has two trees, each with a root. */
 static uint64_t most_nodes(const struct archive_image *archive)
 {
@@ -102,7 +99,7 @@ static int check_expansion(const struct archive_pass *pass, struct keel_error *e
 {
 	uint64_t input_bytes = MAX(pass->file->size_bytes, pass->fed_bytes);
 	uint64_t most = MIN(pass->archive->spool.limit_bytes, INT64_MAX) +
-			MIN(input_bytes, INT64_MAX / MOST_EXPANSION) * MOST_EXPANSION;
+			MIN(input_bytes, INT64_MAX / ARCHIVE_MOST_EXPANSION) * ARCHIVE_MOST_EXPANSION;
 	bool counts_rest = pass->file->kind == IMAGE_SEEKABLE || !pass->large.is_dropped;
 
 	if (pass->kind == PASS_FIRST &&
@@ -210,6 +207,8 @@ int archive_route_batch(struct archive_pass *pass, enum archive_event event, str
 	struct span slot = span_of(archive_output_slot(window, pass->slot), ARCHIVE_SLOT_BYTES);
 	struct unpack_batch *batch = pass->batch;
 
+	if (pass->disk.has_begun)
+		return pass_reject(pass, "a file in the middle of a disk", err);
 	if ((event == ARCHIVE_MORE_PIECES) != (pass->large.left_bytes != 0))
 		return pass_reject(pass, "pieces that are not those of one file", err);
 	batch->event = event;

@@ -79,16 +79,18 @@ static int describe_archive(struct image *image, struct info_storage *out, struc
 static int describe(struct image *image, struct info_storage *out, struct keel_error *err)
 {
 	bool at_offset = image->options.flags & KEEL_IMAGE_AT_OFFSET;
-	struct session *prober = image_prober(image);
 	struct keel_image_info *info = &out->info;
 	struct keel_error cause;
 
 	*info = (struct keel_image_info){ .size_bytes = image->file.size_bytes,
 					  .volumes = out->volumes,
-					  .jail = prober->jail };
+					  .jail = image_prober(image)->jail };
 	/* With an offset, the container may be damaged or one that keel does not know. */
-	if (!image->archive && session_list(prober, out->volumes, info, &cause) < 0 && !at_offset)
+	while (!image->archive && session_list(image_prober(image), out->volumes, info, &cause) < 0 &&
+	       !at_offset)
 		TRY(image_fall_back_to_archive(image, &cause, err));
+	if (image->file.compressed.depth)
+		info->size_bytes = image->file.compressed.file_bytes;
 	if (image->archive)
 		return describe_archive(image, out, err);
 	if (!at_offset && !image->options.partition && !has_one_filesystem(info))
@@ -101,7 +103,9 @@ int keel_image_describe(const char *path, const struct keel_image_options *optio
 			struct keel_image_info **out, struct keel_error *err)
 {
 	struct info_storage *storage = HEAP_NEW(HOST_HEAP, struct info_storage);
-	static const struct archive_plan plan = { .reads_no_data = true, .may_only_list = true };
+	static const struct archive_plan plan = { .reads_no_data = true,
+.may_only_list = true,
+.disk = DISK_PREFERRED };
 	struct image *image = NULL;
 	int rc = storage ? image_begin(path, false, options, &plan, &image, err) : FAIL_MEMORY(err);
 

@@ -181,3 +181,10 @@ int image_file_reopen(const struct image_file *file, const char *path, int *out,
 	*out = fd_take(&fd);
 	return KEEL_OK;
 }
+
+void image_file_close(struct image_file *file)
+{
+	fd_drop(&file->fd);
+	if (file->compressed.wrapping.is_indexed)
+		fd_drop(&file->compressed.spool_fd);
+}

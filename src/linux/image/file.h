@@ -10,7 +10,7 @@
 
 #include <keel/image.h>
 
-#include "base/compiler.h"
+#include "linux/image/helper_protocol.h"
 
 /* Only an archive can be in a pipe, and only a container image in a directory. */
 enum image_kind { IMAGE_SEEKABLE, IMAGE_PIPE, IMAGE_DIRECTORY };
@@ -22,7 +22,20 @@ struct image_file {
 	struct keel_time mtime; /* when the lock was taken */
 	bool written; /* this process has written to it, so a new mtime is expected */
 	bool is_verified; /* it is a private copy, and had the digest that the caller gave */
+
+	/* If the caller's file was a compressed disk, or a zip that stands for one: */
+	struct {
+		char formats[24]; /* from that file inwards, as in "zip,xz"; otherwise empty */
+		unsigned depth; /* how many those are */
+		uint64_t file_bytes; /* of that file */
+		uint64_t disk_bytes; /* of what is inside */
+		bool is_in_output; /* `fd` is the plan's `disk_output_fd`, and has all of the disk */
+		struct helper_wrapping wrapping; /* all zeros if `fd` has the decompressed bytes */
+		int spool_fd; /* only if `wrapping.is_indexed` */
+	} compressed;
 };
+
+void image_file_close(struct image_file *file);
 
 /*
  * "-" is standard input. With `writable`, fails with KEEL_EBUSY if the kernel may have the device

@@ -33,7 +33,7 @@ enum helper_fd {
 	 */
 	HELPER_LIFELINE_FD,
 	HELPER_IMAGE_FD,
-	HELPER_SPOOL_FD, /* only keel-archive has this (archive_protocol.h) */
+	HELPER_SPOOL_FD, /* for keel-archive (archive_protocol.h), and for an indexed disk */
 	HELPER_FD_END,
 };
 
@@ -92,6 +92,13 @@ static inline struct ipc_window helper_take_layer_window(struct ipc_window *wind
 	return (struct ipc_window){ window->ptr + window->bytes, HELPER_LAYER_WINDOW_BYTES };
 }
 
+/* Where the disk is in a file that keel-archive has looked into. All zeros is the whole file. */
+struct helper_wrapping {
+	uint64_t member_offset, member_bytes; /* of a zip's stored file; the offset is never 0 */
+	bool is_indexed; /* in compressed blocks (disks/indexed/indexed.h) */
+	uint64_t spool_bytes; /* how much of the spool the helper may write, to keep those in */
+};
+
 /* What a helper may do. It builds its jail from this. */
 struct helper_grant {
 	bool jailed;
@@ -99,6 +106,7 @@ struct helper_grant {
 	/* For an overlay, which has no image, the extra memory that it may use; otherwise 0. */
 	uint64_t overlay_bytes;
 	bool reads_spool;
+	struct helper_wrapping wrapping; /* only for a helper that may not write the image */
 };
 
 static inline bool grant_allows_writing(const struct helper_grant *grant)

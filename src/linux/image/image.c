@@ -4,7 +4,7 @@
  *
  * The first helper is the prober, which can only read, and finds the volume. For a writable image
  * it is then replaced by one whose jail allows writes to that volume. If it finds no volume, the
- * file may be an archive (archive_or_disk.h).
+ * file may be an archive or a compressed disk (archive_or_disk.h).
  */
 #include "linux/image/image.h"
 
@@ -138,10 +138,12 @@ static int attach(struct image *image, struct replica *replica, vfs_handle *root
 static int choose_volume(struct image *image, struct keel_error *err)
 {
 	struct keel_error cause;
-	int rc = session_choose(image_prober(image), &image->options, &image->volume, &cause);
 
-	if (rc < 0)
-		return image_fall_back_to_archive(image, &cause, err);
+	while (session_choose(image_prober(image), &image->options, &image->volume, &cause) < 0) {
+		TRY(image_fall_back_to_archive(image, &cause, err));
+		if (image->archive)
+			return KEEL_OK;
+	}
 	image->disk = image_prober(image)->disk;
 	return image_check_no_archive_options(image, err);
 }
@@ -237,7 +239,7 @@ void image_close(struct image *image)
 	for (size_t i = 0; i < IMAGE_MAX_SERVERS; i++)
 		session_free(image->replicas[i].session);
 	archive_image_free(image->archive);
-	fd_drop(&image->file.fd);
+	image_file_close(&image->file);
 	pthread_mutex_destroy(&image->lock);
 	heap_free(HOST_HEAP, image);
 }

@@ -129,7 +129,12 @@ int session_start(const struct image_file *file, const struct keel_volume *writa
 	struct launch launch = launch_of_server(options);
 
 	launch.image_fd = file->fd;
-	launch.image_bytes = file->size_bytes;
+	launch.image_bytes = file->compressed.depth ? file->compressed.disk_bytes : file->size_bytes;
+	launch.grant.wrapping = file->compressed.wrapping;
+	if (launch.grant.wrapping.is_indexed) {
+		launch.spool_fd = file->compressed.spool_fd;
+		launch.grant.reads_spool = true;
+	}
 	if (writable) {
 		launch.grant.write_start = writable->offset_bytes;
 		launch.grant.write_end = writable->offset_bytes + writable->size_bytes;

@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -84,6 +85,15 @@ int spool_reserve(struct spool *spool, uint64_t bytes, struct keel_error *err)
 	return KEEL_OK;
 }
 
+static int fail_to_write(const struct spool *spool, int errnum, struct keel_error *err)
+{
+	if (spool->is_output)
+		return fail_errno(err, errnum, "writing the decompressed disk");
+	if (errnum == ENOSPC || errnum == EDQUOT)
+		return fail_for_space(spool, err);
+	return fail_errno(err, errnum, "writing a temporary file");
+}
+
 int spool_write(const struct spool *spool, uint64_t offset, struct span data,
 		struct keel_error *err)
 {
@@ -91,11 +101,22 @@ int spool_write(const struct spool *spool, uint64_t offset, struct span data,
 		ssize_t part = TEMP_FAILURE_RETRY(pwrite(spool->fd, data.ptr + done,
 							 data.len - done, (off_t)(offset + done)));
 
-		if (part < 0 && errno != ENOSPC && errno != EDQUOT)
-			return fail_errno(err, errno, "writing a temporary file");
 		if (part <= 0)
-			return fail_for_space(spool, err);
+			return fail_to_write(spool, part ? errno : ENOSPC, err);
 		done += (size_t)part;
 	}
 	return KEEL_OK;
+}
+
+int spool_extend(const struct spool *spool, uint64_t bytes, struct keel_error *err)
+{
+	return ftruncate(spool->fd, (off_t)bytes) < 0 ? fail_to_write(spool, errno, err) : KEEL_OK;
+}
+
+uint64_t spool_room(const struct spool *spool)
+{
+	struct rlimit file_size = { RLIM_INFINITY, RLIM_INFINITY };
+
+	getrlimit(RLIMIT_FSIZE, &file_size);
+	return MIN(MIN(spool->limit_bytes, spool->free_bytes), MIN(file_size.rlim_cur, INT64_MAX));
 }

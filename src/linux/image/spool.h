@@ -16,7 +16,13 @@ struct spool {
 	int fd;
 	const char *directory; /* NULL if none could be written, and the file is in memory */
 	uint64_t limit_bytes, free_bytes, reserved_bytes;
+	bool is_output; /* it is no temporary file, but the job's own, and has no limit */
 };
+
+static inline struct spool spool_on_output(int fd)
+{
+	return (struct spool){ fd, NULL, UINT64_MAX, UINT64_MAX, .is_output = true };
+}
 
 /* Create it in $TMPDIR, /var/tmp or /tmp. Close `fd` when done. */
 MUST_CHECK int spool_open(uint64_t limit_bytes, struct spool *out, struct keel_error *err);
@@ -27,5 +33,11 @@ MUST_CHECK int spool_reserve(struct spool *spool, uint64_t bytes, struct keel_er
 /* Safe from any thread. What is never written is a hole, and takes no room. */
 MUST_CHECK int spool_write(const struct spool *spool, uint64_t offset, struct span data,
 			   struct keel_error *err);
+
+/* Make the file this long, with a hole at its end. */
+MUST_CHECK int spool_extend(const struct spool *spool, uint64_t bytes, struct keel_error *err);
+
+/* How much a process may write that is given the whole spool to itself. */
+uint64_t spool_room(const struct spool *spool);
 
 #endif

@@ -125,15 +125,17 @@ static int do_large(struct unpack_worker *worker, struct keel_error *err)
 	return KEEL_OK;
 }
 
-/* Files that follow each other in a slot do so in the spool too, and take one write. */
+/* Files that follow each other in the slot and in the spool take one write. */
 static int spool_small(const struct spool *spool, const struct unpack_batch *batch,
 		       struct keel_error *err)
 {
-	for (size_t first = 0, end = 0; first < batch->count; first = ++end) {
+	for (size_t first = 0, end = 0; first < batch->count; first = end = MAX(end, first + 1)) {
 		const struct unpacked_file *file = &batch->files[first];
 		size_t bytes = 0;
 
-		for (; end < batch->count && batch->files[end].route == ROUTE_SPOOL; end++)
+		for (; end < batch->count && batch->files[end].route == ROUTE_SPOOL &&
+		       batch->files[end].spool_offset == file->spool_offset + bytes;
+		     end++)
 			bytes += (size_t)batch->files[end].file.stored_bytes;
 		TRY(spool_write(spool, file->spool_offset, span_of(file->data, bytes), err));
 	}

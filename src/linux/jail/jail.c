@@ -52,7 +52,7 @@ static int set_limits(const struct helper_grant *grant, struct keel_error *err)
 		rlim_t most;
 	} limits[] = {
 		{ RLIMIT_AS, MEMORY_BYTES(grant->overlay_bytes) },
-		{ RLIMIT_FSIZE, grant->write_end },
+		{ RLIMIT_FSIZE, MAX(grant->write_end, grant->wrapping.spool_bytes) },
 		{ RLIMIT_NOFILE, 1 }, /* poll() takes no more descriptors than this */
 		{ RLIMIT_NPROC, 0 },
 		{ RLIMIT_CORE, 0 },

@@ -81,6 +81,11 @@ static const struct rule reading_spool[] = {
 	{ SCMP_SYS(pread64), { IS(0, HELPER_SPOOL_FD) } },
 };
 
+/* RLIMIT_FSIZE bounds it. */
+static const struct rule writing_spool[] = {
+	{ SCMP_SYS(pwrite64), { IS(0, HELPER_SPOOL_FD) } },
+};
+
 static const struct rule writing[] = {
 	{ SCMP_SYS(pwrite64), { IS(0, HELPER_IMAGE_FD) } },
 	{ SCMP_SYS(fdatasync), { IS(0, HELPER_IMAGE_FD) } },
@@ -240,6 +245,8 @@ static int load_rules(scmp_filter_ctx filter, const struct helper_grant *grant)
 		TRY(ADD_RULES(filter, SCMP_ACT_ALLOW, reading));
 	if (grant->reads_spool)
 		TRY(ADD_RULES(filter, SCMP_ACT_ALLOW, reading_spool));
+	if (grant->wrapping.spool_bytes)
+		TRY(ADD_RULES(filter, SCMP_ACT_ALLOW, writing_spool));
 	if (grant_allows_writing(grant))
 		TRY(ADD_RULES(filter, SCMP_ACT_ALLOW, writing));
 	return seccomp_load(filter);

@@ -17,6 +17,7 @@
 #include "linux/server/blkid.h"
 #include "linux/server/fd_block.h"
 #include "linux/server/layer_client.h"
+#include "linux/server/wrapped_disk.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/runtime.h"
 #include "proto/result.h"
@@ -29,7 +30,8 @@ _Static_assert(DETECT_MAX_VOLUMES <= HELPER_MAX_VOLUMES, "every volume can be li
 struct helper {
 	struct channel channel;
 	struct fd_block file;
-	struct disk_stack disk; /* on `file`; its device is NULL until it is open */
+	struct wrapped_disk inside; /* of `file` */
+	struct disk_stack disk; /* on `inside`; its device is NULL until it is open */
 	struct detect_image image; /* on `disk` */
 	struct detect_layout layout;
 	struct block_range volume; /* of `disk`, once it is mounted */
@@ -56,7 +58,8 @@ static int open_file(struct helper *helper, struct keel_error *err)
 		return fail_errno(err, errno, "measuring the image");
 	fd_block_init(&helper->file, HELPER_IMAGE_FD, (uint64_t)size,
 		      !grant_allows_writing(&helper->channel.grant));
-	return KEEL_OK;
+	return wrapped_disk_open(&helper->inside, &helper->channel.rt, &helper->channel.grant,
+				 &helper->file.device, err);
 }
 
 static void put_disk(struct helper *helper)
@@ -87,7 +90,7 @@ static int open_disk(struct helper *helper, struct cursor *body, struct keel_err
 	}
 	TRY(open_file(helper, err));
 	helper->image =
-		(struct detect_image){ &helper->file.device, .name_unknown = libblkid_name_volume };
+		(struct detect_image){ helper->inside.device, .name_unknown = libblkid_name_volume };
 	rc = detect_disk(&helper->channel.rt, &pin, &helper->image, &helper->disk, err);
 	if (rc < 0)
 		disk_stack_free(&helper->disk);
@@ -131,7 +134,7 @@ static int mount_volume(struct helper *helper, struct cursor *body, struct keel_
 	wire_text(body, formats, sizeof(formats));
 	if (!helper->disk.device) {
 		TRY(open_file(helper, err));
-		TRY(detect_reopen_disk(&helper->channel.rt, formats, &helper->file.device,
+		TRY(detect_reopen_disk(&helper->channel.rt, formats, helper->inside.device,
 				       &helper->disk, err));
 	}
 	if (!helper_volume_decode(body, helper->disk.device->size_bytes, &volume))

@@ -227,8 +227,12 @@ static int add(struct member_sink *sink, const struct member *member, struct mem
 
 int read_stream(struct reading *reading, struct stream *input)
 {
+	int rc;
+
 	reading->sink.add = add;
-	return stream_archive_read(&reading->archive, input, &reading->sink, &reading->err);
+	rc = stream_archive_read(&reading->archive, input, &reading->sink, &reading->err);
+	stream_drop(&reading->archive.other);
+	return rc;
 }
 
 static int read_file(struct reading *reading, struct span bytes)
