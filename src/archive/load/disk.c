@@ -287,7 +287,7 @@ int load_zipped_disk(struct load *load, struct keel_error *err)
 		TRY(open_member(load, &stream, &contents, err));
 	} else if (files.count != 1 || !is_zipped_disk_welcome(load) ||
 		   open_member(load, &stream, &contents, &unused) < 0 ||
-		   !head_starts_disk(contents.head, contents.head.len == files.last.size_bytes)) {
+		   !head_starts_disk(contents.head, files.last.size_bytes)) {
 		return KEEL_OK;
 	}
 	return take_member(load, &files.last, &contents, err);

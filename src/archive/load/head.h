@@ -15,9 +15,9 @@ bool head_has_disk_format(struct span head);
 bool head_may_start_disk(struct span head);
 
 /*
- * Whether it has a disk format, a filesystem that keel reads, or a partition table that leads to
- * one. Unless `is_all`, a partition that starts after `head` counts too.
+ * Whether a file of `size_bytes` that starts so has a disk format, a filesystem that keel reads, or
+ * a partition that lies in it.
  */
-bool head_starts_disk(struct span head, bool is_all);
+bool head_starts_disk(struct span head, uint64_t size_bytes);
 
 #endif

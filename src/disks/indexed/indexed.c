@@ -129,6 +129,10 @@ static int load_block(struct indexed_disk *self, size_t number, struct keel_erro
 		return FAIL_MEMORY(err);
 	state->position = self->ring.end;
 	rc = decode_block(self, block, state->pieces, err);
+	if (rc == KEEL_ENOMEM) /* a decoder has no other large allocation */
+		rc = FAIL(err, KEEL_ELIMIT,
+			  "the %s data needs a window above this process's memory limit",
+			  self->format->name);
 	if (rc == KEEL_OK)
 		return KEEL_OK;
 	heap_free(self->heap, state->pieces);

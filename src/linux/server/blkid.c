@@ -28,10 +28,10 @@ void libblkid_warm_up(void)
 
 void libblkid_name_volume(struct block_device *device, struct detect_volume *volume)
 {
-	CLEANUP(probe_drop) blkid_probe probe = blkid_new_probe();
+	CLEANUP(probe_drop) blkid_probe probe = is_fd_block(device) ? blkid_new_probe() : NULL;
 	const char *type;
 
-	if (probe && is_fd_block(device) &&
+	if (probe &&
 	    blkid_probe_set_device(probe, fd_block_of(device)->fd,
 				   (blkid_loff_t)volume->offset_bytes,
 				   (blkid_loff_t)volume->size_bytes) == 0 &&
