@@ -17,7 +17,8 @@ endfunction()
 
 set(ext sparse.c sparse_image.c bounded_walk.c zero_crc.c)
 
-keel_fuzzer(squashfs WITH sparse.c bounded_walk.c LINK squashfs_fixture)
+keel_fuzzer(squashfs WITH rig_image.c sparse.c bounded_walk.c LINK squashfs_fixture)
+keel_fuzzer(erofs WITH rig_image.c sparse.c bounded_walk.c zero_crc.c LINK erofs_fixture)
 keel_fuzzer(tar WITH bounded_walk.c LINK archive_fixture)
 keel_fuzzer(ext_read WITH ${ext} LINK ext_fixture)
 keel_fuzzer(ext_replay WITH ${ext} LINK ext_fixture)

@@ -11,6 +11,7 @@ PIECE = 128
 BLOCK = 1024
 UUID = "6b65656c-7465-4737-8473-0123456789ab"
 EPOCH = 1700000000
+EROFS_SAMPLES = Path(__file__).resolve().parents[1] / "data/erofs"
 JOURNAL_MAGIC = b"\xc0\x3b\x39\x98"
 
 # The same tools make the same bytes every time.
@@ -74,6 +75,20 @@ def squashfs() -> Iterator[bytes]:
     for number in range(40):
         os.link(tree / "empty", tree / f"dir/{number:0240}")
     yield pack(*plain)
+
+
+def erofs() -> Iterator[bytes]:
+    """The samples, and what only other options make. zero_crc.c wants checksums of zero."""
+    def unsummed(path: Path) -> bytes:
+        image = path.read_bytes()
+        return sparse(image[:1028] + bytes(4) + image[1032:])
+
+    yield from map(unsummed, sorted(EROFS_SAMPLES.glob("*.erofs")))
+    Path("tree").mkdir()
+    write_striped(Path("tree/file"), [0, 4096, 8200])
+    for options in ("-zlz4", "-Elegacy-compress"), ("--chunksize=4096", "-Eforce-chunk-indexes"):
+        tool("mkfs.erofs", *options, f"-T{EPOCH}", f"-U{UUID}", "--all-root", "image", "tree")
+        yield unsummed(Path("image"))
 
 
 def debugfs(script: str) -> bytes:

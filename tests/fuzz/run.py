@@ -19,6 +19,7 @@ import zip_files
 # Each target's starting inputs, and how many inputs its brief run tries.
 TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], int]] = {
     "squashfs": (images.squashfs, 4000),
+    "erofs": (images.erofs, 2000),
     "tar": (tar_files.tar, 5000),
     "ext_read": (images.ext_read, 4000),
     "ext_replay": (images.ext_replay, 1000),

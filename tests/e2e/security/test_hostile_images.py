@@ -5,6 +5,7 @@ a whole tree.
 import errno
 import io
 import re
+import stat
 import struct
 import tarfile
 import zlib
@@ -13,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from e2fsprogs import debugfs, ext
+from erofs_writer import ROOT, Erofs, Extent, xattr, xattr_area
 from harness import LONG, Keel, mksquashfs
 from hostile import MIB, Sandbox
 from mounting import need_fuse
@@ -184,7 +186,56 @@ EXT = {
     "vast directory": (lambda *at: ext_with(*at, "sif other size 0xfffff000"), "directory"),
     "shared tables": (ext_shared_tables, "--no-space-check|not enough space"),
 }
-CASES = [("squashfs", name) for name in SQUASHFS] + [("ext", name) for name in EXT]
+
+
+def erofs_named(name):
+    return lambda e, out: e.directory((name, e.directory((b"file", e.file()))))
+
+
+def erofs_shared_xattrs(e, out):
+    """4 GB of them."""
+    shared = [e.add(xattr(4, name, bytes(65535)), 4) for name in (b"a", b"b", b"c")]
+    return many(e, e.file(xattrs=xattr_area(shared=shared)), 20_000)
+
+
+def erofs_repeated(e, count, size=MIB):
+    """A file of `count` extents, which all name one cluster that holds a MiB."""
+    cluster = e.cluster(b"x" * MIB)
+    return e.compressed([Extent(size, cluster.block, cluster.blocks)] * count)
+
+
+def erofs_shared_fragments(e, out):
+    """8 GiB, in files that would each fit."""
+    e.packed = erofs_repeated(e, 8)
+    return many(e, e.whole_fragment(8 * MIB, 0), 1024)
+
+
+def erofs_fragment_loop(e, out):
+    e.packed = e.whole_fragment(100, 0)
+    return e.directory((b"f", e.packed))
+
+
+EROFS = {
+    "slash": (erofs_named(b"../../outside"), "illegal name"),
+    "nul": (lambda e, out: e.directory((b"..\0", e.file()), (b"f", e.file())), "illegal name"),
+    "symlink then directory": (
+        lambda e, out: e.directory((b"x", e.symlink(bytes(out))), (b"x", e.directory())), "twice"),
+    "cycle": (lambda e, out: e.directory((b"loop", ROOT)), "cycle"),
+    "ladder": (ladder, "second name"),
+    "chain": (chain, "--max-depth"),
+    "impossible size": (lambda e, out: e.directory((b"f", e.inode(stat.S_IFREG, size=2**63))),
+                        "impossible size"),
+    "vast directory": (lambda e, out: e.directory((b"d", e.inode(stat.S_IFDIR, size=2**62,
+                                                                 data=NONE))), "directory"),
+    "shared xattrs": (erofs_shared_xattrs, "bytes of xattrs"),
+    "shared blocks": (erofs_shared_fragments, "not enough space"),
+    "long file": (lambda e, out: e.directory((b"f", erofs_repeated(e, 256))), "not enough space"),
+    "long block": (lambda e, out: e.directory((b"f", erofs_repeated(e, 1, MIB // 2))),
+                   "does not decompress"),
+    "fragment loop": (erofs_fragment_loop, "fragment of its own"),
+}
+CASES = ([("squashfs", name) for name in SQUASHFS] + [("ext", name) for name in EXT]
+         + [("erofs", name) for name in EROFS])
 
 ONLY_LARGE = {"shared xattrs", "shared blocks", "long file", "false holes", "shared tables"}
 
@@ -197,9 +248,10 @@ def sandbox(keel, mounts):
 def forge(work, sandbox, kind, name):
     if kind == "ext":
         return EXT[name][0](work, sandbox.outside), EXT[name][1]
-    writer = Squashfs()
-    root = SQUASHFS[name][0](writer, sandbox.outside)
-    return writer.write(work / "image", root), SQUASHFS[name][1]
+    writer, cases = (Erofs(12 if name == "long file" else 9), EROFS) if kind == "erofs" \
+        else (Squashfs(), SQUASHFS)
+    root = cases[name][0](writer, sandbox.outside)
+    return writer.write(work / "image", root), cases[name][1]
 
 
 def jobs(image, dest):
@@ -212,7 +264,7 @@ def test_every_job_refuses_it(work, sandbox, kind, name):
     image, words = forge(work, sandbox, kind, name)
     for job, arguments in jobs(image, sandbox.dest).items():
         result = sandbox.run(*arguments)
-        if job == "ls" and name in ONLY_LARGE | {"long block"}:
+        if job == "ls" and name in ONLY_LARGE | {"long block", "fragment loop"}:
             assert result.code == 0, "a listing reads neither data nor xattrs"
         else:
             assert result.code in (1, 2) and re.search(words, result.err), result.err
@@ -222,7 +274,7 @@ MOUNTS = {"plain": ["--max-depth", 99], "overlay": ["--overlay=1M"], "writable":
 
 # A mount holds no data, so size does not trouble it. These others it passes on, as Linux does.
 SHOWN = {("ext", "symlink then directory", "plain"), ("ext", "symlink then directory", "writable"),
-         ("squashfs", "chain", "overlay")}
+         ("squashfs", "chain", "overlay"), ("erofs", "chain", "overlay")}
 
 
 @pytest.mark.parametrize("kind, name, how", [(*case, how) for case in CASES for how in MOUNTS

@@ -11,7 +11,7 @@
 #include "base/xattrs.h"
 #include "linux/sys/runtime.h"
 #include "support/unit.h"
-#include "unit/servers/squashfs/fixture.h"
+#include "unit/servers/rig.h"
 #include "unit/servers/squashfs/source_tree.h"
 
 enum { BLOCK = 4096 };

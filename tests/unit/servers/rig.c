@@ -1,11 +1,12 @@
-/* fixture.c - the SquashFS server in this process, on a heap and a device that count and fail. */
-#include "unit/servers/squashfs/fixture.h"
+/* rig.c - a read-only server in this process, on a heap and a device that count and fail. */
+#include "unit/servers/rig.h"
 
 #include "base/entry.h"
 #include "block/decoder.h"
 #include "linux/sys/runtime.h"
-#include "servers/squashfs/squashfs.h"
 #include "support/unit.h"
+
+filesystem_mount_fn RIG_MOUNT;
 
 static size_t unpacked;
 
@@ -59,7 +60,7 @@ int rig_mount(struct rig *rig)
 		.size_bytes = rig->image.len,
 		.read_only = true,
 	};
-	rc = squashfs_mount(&rig->rt, &rig->device, &rig->fs, &rig->err);
+	rc = RIG_MOUNT(&rig->rt, &rig->device, &rig->fs, &rig->err);
 	if (rc < 0)
 		assert_int_equal(rig->meter.live_bytes, 0);
 	return rc;

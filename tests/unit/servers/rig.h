@@ -1,6 +1,9 @@
-/* fixture.h - the SquashFS server in this process, on a heap and a device that count and fail. */
-#ifndef TESTS_SERVERS_SQUASHFS_FIXTURE_H
-#define TESTS_SERVERS_SQUASHFS_FIXTURE_H
+/*
+ * rig.h - a read-only server in this process, on a heap and a device that count and fail. Each
+ * filesystem's fixture compiles rig.c with RIG_MOUNT defined as its mount function.
+ */
+#ifndef TESTS_SERVERS_RIG_H
+#define TESTS_SERVERS_RIG_H
 
 #include "base/vec.h"
 #include "servers/filesystem.h"
@@ -33,7 +36,7 @@ struct listing {
 /* Call a filesystem operation. */
 #define CALL(rig, op, ...) (rig)->fs->ops->op((rig)->fs, __VA_ARGS__, &(rig)->err)
 
-/* The number of blocks that this process has decompressed. */
+/* The number of whole blocks that this process has decompressed. */
 size_t rig_unpacked(void);
 
 /* Each also checks that nothing leaks when the filesystem is gone. */

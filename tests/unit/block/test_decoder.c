@@ -1,0 +1,95 @@
+/* test_decoder.c - a prefix of a block decodes to the right bytes, wherever it ends. */
+#include <libdeflate.h>
+#include <lz4.h>
+#include <lzma.h>
+#include <zstd.h>
+
+#include "block/decoder.h"
+#include "linux/sys/runtime.h"
+#include "support/random.h"
+#include "support/unit.h"
+
+enum { PLAIN_BYTES = 300000, NOISE_FROM = 40000, NOISE_TO = 190000 };
+
+static uint8_t plain[PLAIN_BYTES], packed[PLAIN_BYTES];
+
+/* The noise makes DEFLATE use stored blocks, which are its longest steps. */
+static int make_plain(void **state)
+{
+	uint64_t seed = 1;
+
+	for (size_t i = 0; i < PLAIN_BYTES; i++)
+		plain[i] = (uint8_t)(i >= NOISE_FROM && i < NOISE_TO ? draw(&seed, 256) : i / 97);
+	return 0;
+}
+
+static void check_prefixes(enum block_compression compression, size_t packed_bytes)
+{
+	struct block_decoder *decoder = block_decoder_new(HOST_HEAP);
+	struct span in = span_of(packed, packed_bytes);
+	uint8_t *to = malloc(PLAIN_BYTES + 1);
+	size_t got;
+
+	for (size_t bytes = PLAIN_BYTES; bytes; bytes = bytes * 2 / 3) {
+		mem_zero(to, bytes + 1);
+		assert_ok(block_decode_prefix(decoder, compression, in, to, bytes));
+		assert_true(mem_compare(to, plain, bytes) == 0 && !to[bytes]);
+		block_decoder_free(decoder); /* or its buffers would hold the answer already */
+		decoder = block_decoder_new(HOST_HEAP);
+	}
+	assert_status(block_decode_prefix(decoder, compression, span_of(packed, in.len / 2), to,
+					  PLAIN_BYTES),
+		      KEEL_ECORRUPT);
+	assert_status(block_decode(decoder, compression, in, to, NOISE_TO, &got), KEEL_ECORRUPT);
+	assert_ok(block_decode(decoder, compression, in, to, PLAIN_BYTES, &got));
+	assert_true(got == PLAIN_BYTES && mem_compare(to, plain, got) == 0);
+	block_decoder_free(decoder);
+	free(to);
+}
+
+static void test_deflate(void **state)
+{
+	struct libdeflate_compressor *packer = libdeflate_alloc_compressor(1);
+
+	check_prefixes(BLOCK_DEFLATE, libdeflate_deflate_compress(packer, plain, sizeof(plain),
+								  packed, sizeof(packed)));
+	libdeflate_free_compressor(packer);
+}
+
+static void test_lz4(void **state)
+{
+	check_prefixes(BLOCK_LZ4, (size_t)LZ4_compress_default((const char *)plain, (char *)packed,
+							       sizeof(plain), sizeof(packed)));
+}
+
+static void test_microlzma(void **state)
+{
+	lzma_stream stream = { .next_in = plain,
+			       .avail_in = sizeof(plain),
+			       .next_out = packed,
+			       .avail_out = sizeof(packed) };
+	lzma_options_lzma options;
+
+	assert_false(lzma_lzma_preset(&options, 0));
+	assert_int_equal(lzma_microlzma_encoder(&stream, &options), LZMA_OK);
+	assert_int_equal(lzma_code(&stream, LZMA_FINISH), LZMA_STREAM_END);
+	check_prefixes(BLOCK_MICROLZMA, stream.total_out);
+	lzma_end(&stream);
+}
+
+static void test_zstd(void **state)
+{
+	check_prefixes(BLOCK_ZSTD, ZSTD_compress(packed, sizeof(packed), plain, sizeof(plain), 1));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_deflate),
+		cmocka_unit_test(test_lz4),
+		cmocka_unit_test(test_microlzma),
+		cmocka_unit_test(test_zstd),
+	};
+
+	return cmocka_run_group_tests(tests, make_plain, NULL);
+}
