@@ -1,4 +1,4 @@
-/* bytes.h - little-endian integers, and a cursor that reads them from untrusted bytes. */
+/* bytes.h - integers in either byte order, and a little-endian cursor over untrusted bytes. */
 #ifndef BASE_BYTES_H
 #define BASE_BYTES_H
 
@@ -35,6 +35,31 @@ static inline void store_le64(uint8_t *p, uint64_t value)
 {
 	store_le32(p, (uint32_t)value);
 	store_le32(p + 4, (uint32_t)(value >> 32));
+}
+
+static inline uint16_t load_be16(const uint8_t *p)
+{
+	return __builtin_bswap16(load_le16(p));
+}
+
+static inline uint32_t load_be32(const uint8_t *p)
+{
+	return __builtin_bswap32(load_le32(p));
+}
+
+static inline uint64_t load_be64(const uint8_t *p)
+{
+	return __builtin_bswap64(load_le64(p));
+}
+
+static inline void store_be32(uint8_t *p, uint32_t value)
+{
+	store_le32(p, __builtin_bswap32(value));
+}
+
+static inline void store_be64(uint8_t *p, uint64_t value)
+{
+	store_le64(p, __builtin_bswap64(value));
 }
 
 /* Reading past the end gives zeros and sets `overrun`, so a decoder checks once. */

@@ -64,7 +64,9 @@ int block_read_bytes(struct block_device *device, uint64_t at, void *data, size_
 int block_write_bytes(struct block_device *device, uint64_t at, struct span data,
 		      struct keel_error *err)
 {
-	if (at > device->size_bytes || data.len > device->size_bytes - at)
+	uint64_t end = block_writable_bytes(device);
+
+	if (at > end || data.len > end - at)
 		return FAIL(err, KEEL_EINVAL, "a block past the end of the image");
 	for (size_t done = 0; done < data.len;) {
 		struct piece piece = next_piece(device, at + done, data.len - done);

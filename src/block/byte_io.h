@@ -15,7 +15,13 @@
 MUST_CHECK int block_read_bytes(struct block_device *device, uint64_t at, void *data, size_t bytes,
 				struct keel_error *err);
 
-/* A partial block is read, changed and written back. Past the end is KEEL_EINVAL. */
+/* The device's size, or the size to which it may grow. */
+static inline uint64_t block_writable_bytes(const struct block_device *device)
+{
+	return MAX(device->size_bytes, device->max_bytes);
+}
+
+/* A partial block is read, changed and written back. Past block_writable_bytes() is KEEL_EINVAL. */
 MUST_CHECK int block_write_bytes(struct block_device *device, uint64_t at, struct span data,
 				 struct keel_error *err);
 

@@ -13,7 +13,6 @@ static const struct unsupported_format {
 	size_t magic_at, magic_bytes;
 	const char *magic, *noun, *advice;
 } unsupported_formats[] = {
-	{ "qcow2", MAGIC(0, "QFI\xfb"), "a qcow2 disk image", QEMU_IMG("qcow2") },
 	{ "vmdk", MAGIC(0, "KDMV"), "a VMDK disk image", QEMU_IMG("vmdk") },
 	{ "vmdk", MAGIC(0, "# Disk DescriptorFile"), "a VMDK disk image", QEMU_IMG("vmdk") },
 	{ "vdi", MAGIC(64, "\x7f\x10\xda\xbe"), "a VDI disk image", QEMU_IMG("vdi") },

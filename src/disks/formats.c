@@ -7,12 +7,14 @@
 
 #include "base/text.h"
 #include "block/byte_io.h"
+#include "disks/qcow2/qcow2.h"
 #include "disks/simg.h"
 
 static const struct row {
 	const struct disk_format *format;
 	bool is_compression;
 } rows[] = {
+	{ &qcow2_format, .is_compression = false },
 	{ &simg_format, .is_compression = false },
 	/* Rows look like { &xz_format, .is_compression = true }, and go before this one. */
 	{ NULL, false },

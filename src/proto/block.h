@@ -50,6 +50,11 @@ struct block_device {
 	uint64_t block_count;
 	uint64_t size_bytes;
 	bool read_only;
+	/*
+	 * If this is above `size_bytes`, the device is a file that a write past its end makes
+	 * larger, up to this size. Any gap reads as zeros. Only a disk format uses that.
+	 */
+	uint64_t max_bytes;
 	struct block_spare *spare; /* NULL if the host can provide none */
 };
 

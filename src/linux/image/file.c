@@ -168,6 +168,19 @@ int image_file_check_unchanged(const struct image_file *file, int rc, struct kee
 	return FAIL(err, KEEL_ECONFLICT, "the image changed while it was being read");
 }
 
+/* The smallest clusters need a 32nd as much in tables. The largest waste a few at each end. */
+uint64_t image_file_max_bytes(const struct image_file *file, uint64_t volume_bytes)
+{
+	const uint64_t slack_bytes = (uint64_t)32 << 20;
+	uint64_t data_bytes = add_saturating(file->size_bytes, volume_bytes);
+	uint64_t total_bytes = add_saturating(data_bytes, data_bytes / 16 + slack_bytes);
+	struct stat status;
+
+	if (fstat(file->fd, &status) < 0 || !S_ISREG(status.st_mode))
+		return file->size_bytes;
+	return MIN(total_bytes, (uint64_t)INT64_MAX);
+}
+
 int image_file_reopen(const struct image_file *file, const char *path, int *out,
 		      struct keel_error *err)
 {

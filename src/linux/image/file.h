@@ -52,6 +52,12 @@ MUST_CHECK int image_file_open(const char *path, bool writable,
 MUST_CHECK int image_file_check_unchanged(const struct image_file *file, int rc,
 					  struct keel_error *err);
 
+/*
+ * The size that the file may reach if a disk format stores `volume_bytes` more in it, with the
+ * tables for that. A block device cannot grow.
+ */
+uint64_t image_file_max_bytes(const struct image_file *file, uint64_t volume_bytes);
+
 /* Another descriptor for the same file, which can only read. */
 MUST_CHECK int image_file_reopen(const struct image_file *file, const char *path, int *out,
 				 struct keel_error *err);

@@ -14,6 +14,7 @@
 #include "linux/image/archive_or_disk.h"
 #include "linux/image/helper_path.h"
 #include "linux/image/options.h"
+#include "linux/image/qemu_lock.h"
 #include "linux/sys/child.h"
 #include "linux/sys/fd.h"
 #include "linux/sys/runtime.h"
@@ -81,6 +82,8 @@ int image_begin(const char *path, bool writable, const struct keel_image_options
 	image = *out;
 	image->plan = plan;
 	TRY(image_file_open(path, writable, &image->options, &image->file, err));
+	if (writable)
+		TRY(qemu_lock_for_writing(image->file.fd, err));
 	TRY(plan ? image_open_archive_first(image, err)
 		 : image_check_no_archive_is_meant(image, err));
 	return image->archive ? KEEL_OK : start_prober(image, path, err);
@@ -115,6 +118,18 @@ int image_serve(struct image *image, struct replica *replica, vfs_handle *root,
 	return vfs_grant(image->user, replica->mount, all, root, err);
 }
 
+/*
+ * IMAGE-2. The bytes of the file that the jail lets a writer change. A disk format may keep the
+ * volume's data anywhere in the file, and add to its end.
+ */
+static struct keel_volume writable_range(const struct image *image)
+{
+	if (!image->disk.formats[0])
+		return image->volume;
+	return (struct keel_volume){ .size_bytes = image_file_max_bytes(&image->file,
+									image->volume.size_bytes) };
+}
+
 /* Leave `*session`, which may be a prober or NULL, serving the filesystem. */
 static int start_server(struct image *image, struct session **session, struct keel_error *err)
 {
@@ -122,9 +137,12 @@ static int start_server(struct image *image, struct session **session, struct ke
 		return *session ? KEEL_OK
 				: archive_image_replicate(image->archive, &image->file,
 							  &image->options, session, err);
-	if (!*session)
-		TRY(session_start(&image->file, image->writable ? &image->volume : NULL,
-				  &image->options, session, err));
+	if (!*session) {
+		struct keel_volume range = writable_range(image);
+
+		TRY(session_start(&image->file, image->writable ? &range : NULL, &image->options,
+				  session, err));
+	}
 	return session_mount(*session, &image->disk, &image->volume, err);
 }
 

@@ -5,7 +5,9 @@
  * IMAGE-1  This process parses no byte of the image. It reads some only to hash them, and to pass
  *          them from a pipe or a directory to a helper.
  * IMAGE-2  A helper that may write has parsed nothing outside its own volume. The volume was found
- *          by another helper, which could only read.
+ *          by another helper, which could only read. On a raw disk, the jail confines the writer
+ *          to that volume. With a disk format, the writer also parses that format's tables, and
+ *          the jail confines it only to the file.
  * IMAGE-3  A writable image has one server. A read-only one may have several, the replicas, so that
  *          threads read in parallel. A node from one replica is valid in all.
  */

@@ -27,7 +27,8 @@ struct session {
 
 /*
  * Spawn `options->helper` on `file`, and have it enter the jail. The jail allows writes only inside
- * the volume `writable`, or none if that is NULL. `*out` is set only on success.
+ * `writable`, a range of the file that may go past its end, or none if that is NULL. `*out` is set
+ * only on success.
  */
 MUST_CHECK int session_start(const struct image_file *file, const struct keel_volume *writable,
 			     const struct keel_image_options *options, struct session **out,

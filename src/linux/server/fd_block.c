@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "block/byte_io.h"
 #include "linux/sys/errno.h"
 
 /*
@@ -16,10 +17,9 @@
  */
 #define WRITEBACK_BYTES ((uint64_t)32 << 20)
 
-static int check_inside(const struct block_device *device, uint64_t at, size_t bytes,
-			struct keel_error *err)
+static int check_inside(uint64_t end, uint64_t at, size_t bytes, struct keel_error *err)
 {
-	if (at > device->size_bytes || bytes > device->size_bytes - at)
+	if (at > end || bytes > end - at)
 		return FAIL(err, KEEL_EINVAL, "a block past the end of the image");
 	return KEEL_OK;
 }
@@ -27,7 +27,7 @@ static int check_inside(const struct block_device *device, uint64_t at, size_t b
 static int fd_block_read(struct block_device *device, uint64_t at, size_t bytes, void *data,
 			 struct keel_error *err)
 {
-	TRY(check_inside(device, at, bytes, err));
+	TRY(check_inside(device->size_bytes, at, bytes, err));
 	for (size_t done = 0; done < bytes;) {
 		ssize_t got = pread(fd_block_of(device)->fd, (char *)data + done, bytes - done,
 				    (off_t)(at + done));
@@ -75,7 +75,7 @@ static int fd_block_write(struct block_device *device, uint64_t at, size_t bytes
 	if (device->read_only)
 		return FAIL_PLAIN(err, KEEL_EROFS);
 	TRY(check_flushed(file, err));
-	TRY(check_inside(device, at, bytes, err));
+	TRY(check_inside(block_writable_bytes(device), at, bytes, err));
 	for (size_t done = 0; done < bytes;) {
 		ssize_t put = pwrite(file->fd, (const char *)data + done, bytes - done,
 				     (off_t)(at + done));
@@ -83,6 +83,7 @@ static int fd_block_write(struct block_device *device, uint64_t at, size_t bytes
 		if (put <= 0)
 			return fail_to_store(err, put ? errno : EIO, "writing the image");
 		done += (size_t)put;
+		device->size_bytes = device->block_count = MAX(device->size_bytes, at + done);
 	}
 	file->unstarted_bytes += bytes;
 	return file->unstarted_bytes < WRITEBACK_BYTES ? KEEL_OK : write_back(file, err);

@@ -58,6 +58,7 @@ static int open_file(struct helper *helper, struct keel_error *err)
 		return fail_errno(err, errno, "measuring the image");
 	fd_block_init(&helper->file, HELPER_IMAGE_FD, (uint64_t)size,
 		      !grant_allows_writing(&helper->channel.grant));
+	helper->file.device.max_bytes = helper->channel.grant.write_end;
 	return wrapped_disk_open(&helper->inside, &helper->channel.rt, &helper->channel.grant,
 				 &helper->file.device, err);
 }

@@ -49,16 +49,6 @@ struct journal {
 	uint8_t scratch[]; /* two blocks */
 };
 
-static inline uint32_t load_be32(const uint8_t *p)
-{
-	return __builtin_bswap32(load_le32(p));
-}
-
-static inline void store_be32(uint8_t *p, uint32_t value)
-{
-	store_le32(p, __builtin_bswap32(value));
-}
-
 static inline bool jbd2_has_sums(const struct journal *journal)
 {
 	return journal->features & (JBD2_SUM_V2 | JBD2_SUM_V3);

@@ -203,7 +203,7 @@ def test_containers_of_the_corpus(keel, work):
     assert "@p5 (ext)" in keel("ls", "disk@p9:/", code=1).err
 
 
-@pytest.mark.parametrize("kind", ["qcow2", "vmdk", "vdi", "vpc", "vhdx"])
+@pytest.mark.parametrize("kind", ["vmdk", "vdi", "vpc", "vhdx"])
 def test_the_advice_for_a_virtual_disk_works(keel, work, squashfs, kind):
     qemu_img = shutil.which("qemu-img") or pytest.skip("needs QEMU: qemu-img")
     (work / "plain").write_bytes(squashfs("inner"))
