@@ -10,12 +10,14 @@
 #include "block/decoder.h"
 #include "servers/erofs/erofs.h"
 #include "servers/ext/ext.h"
+#include "servers/fat/fat.h"
 #include "servers/squashfs/squashfs.h"
 
 static const struct format formats[] = {
 	{ "squashfs", squashfs_probe, squashfs_mount, .title = "SquashFS" },
 	{ "ext", ext_probe, ext_mount, "ext", "ext2/3/4", .writable = true },
 	{ "erofs", erofs_probe, erofs_mount, "EROFS", .identify = erofs_identify },
+	{ "vfat", fat_probe, fat_mount, "FAT", .writable = true, .identify = fat_identify },
 };
 
 _Static_assert(ARRAY_LEN(formats) <= 8 * sizeof(format_set), "a set has a bit for every row");

@@ -1,0 +1,106 @@
+/* file.c - reads, writes and resizes files, a run of clusters at a time. */
+#include "servers/fat/file.h"
+
+#include "servers/fat/alloc.h"
+#include "servers/fat/undo.h"
+
+/* A file is to have zeros from `start` to `data_at`, and then the data. */
+struct update {
+	struct chain *chain;
+	uint64_t start, data_at;
+	struct span data;
+	uint64_t undo_end; /* what is overwritten below this offset may be needed again */
+};
+
+int fat_file_read(struct volume *vol, const struct inode *inode, uint64_t offset, uint8_t *data,
+		  size_t bytes)
+{
+	struct chain *chain;
+	struct piece piece;
+
+	TRY(fat_inode_chain(vol, inode, &chain));
+	for (uint64_t done = 0; done < bytes; done += piece.bytes) {
+		piece = fat_chain_piece(vol, chain, offset + done, offset + bytes);
+		TRY(fat_disk_read(vol, piece.at, data + done, (size_t)piece.bytes));
+	}
+	return KEEL_OK;
+}
+
+/* Undo cannot take a sector out of the log again, so this comes before the first is written. */
+static int check_log_room(struct volume *vol, const struct update *update)
+{
+	uint64_t end = update->data_at + update->data.len, sectors = 0;
+	struct piece piece;
+
+	for (uint64_t offset = update->start; offset < end; offset += piece.bytes) {
+		piece = fat_chain_piece(vol, update->chain, offset, end);
+		if (!piece.is_fresh)
+			sectors += (offset % SECTOR_BYTES + piece.bytes + SECTOR_BYTES - 1) /
+				   SECTOR_BYTES;
+	}
+	return fat_check_log_room(vol, sectors);
+}
+
+/* Write `data` from `offset` to `end`, or zeros if it is NULL. */
+static int fill(struct volume *vol, const struct update *update, uint64_t offset, uint64_t end,
+		const uint8_t *data)
+{
+	struct piece piece;
+
+	for (uint64_t at = offset; at < end; at += piece.bytes) {
+		piece = fat_chain_piece(vol, update->chain, at, end);
+		if (at < update->undo_end)
+			TRY(fat_undo_save_disk(vol, piece.at,
+					       (size_t)MIN(piece.bytes, update->undo_end - at),
+					       piece.is_fresh));
+		if (data)
+			TRY(fat_disk_write(vol, piece.at,
+					   span_of(data + (at - offset), (size_t)piece.bytes),
+					   piece.is_fresh));
+		else
+			TRY(fat_disk_zero(vol, piece.at, piece.bytes, piece.is_fresh));
+	}
+	return KEEL_OK;
+}
+
+static int resize(struct volume *vol, struct inode *inode, struct chain *chain, uint32_t size_bytes)
+{
+	TRY(fat_chain_resize(vol, chain, clusters_for(&vol->layout, size_bytes)));
+	entry_set_cluster(inode->entry, vol->layout.bits, chain_first(chain));
+	store_le32(inode->entry + ENTRY_SIZE, size_bytes);
+	inode->entry[ENTRY_ATTRIBUTES] |= FAT_ARCHIVE;
+	fat_inode_set_mtime(vol, inode, vol->rt->now(vol->rt));
+	return fat_inode_store(vol, inode);
+}
+
+/* Give the file a new size, and write `data` at `offset`, with zeros in any gap before that. */
+static int change(struct volume *vol, struct inode *inode, uint64_t size_bytes, uint64_t offset,
+		  struct span data)
+{
+	uint64_t old_bytes = entry_size(inode->entry);
+	struct update update = { NULL, MIN(old_bytes, offset), offset, data, old_bytes };
+
+	if (size_bytes > MAX_FILE_BYTES)
+		return FAIL(vol->err, KEEL_ELIMIT, "a file on FAT must be smaller than 4 GiB");
+	TRY(fat_inode_chain(vol, inode, &update.chain));
+	if (vol->grouped) /* which may have truncated the file before */
+		update.undo_end = chain_bytes(vol, update.chain);
+	TRY(resize(vol, inode, update.chain, (uint32_t)size_bytes));
+	TRY(check_log_room(vol, &update));
+	TRY(fill(vol, &update, update.start, offset, NULL));
+	return fill(vol, &update, offset, offset + data.len, data.ptr);
+}
+
+int fat_file_write(struct volume *vol, struct inode *inode, uint64_t offset, struct span data)
+{
+	uint64_t end = add_saturating(offset, data.len);
+
+	if (!data.len)
+		return KEEL_OK;
+	return change(vol, inode, MAX(end, entry_size(inode->entry)), offset, data);
+}
+
+int fat_file_truncate(struct volume *vol, struct inode *inode, uint64_t size_bytes)
+{
+	return change(vol, inode, size_bytes, size_bytes, (struct span){ 0 });
+}
