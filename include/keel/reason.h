@@ -219,6 +219,8 @@ enum keel_reason {
 
 	/* The disk is in a format that cannot be written in place: a raw copy of it. */
 	KEEL_REASON_READ_ONLY_DISK = 77,
+	/* The filesystem cannot hold an entry of the source, or its name: `excludes`. */
+	KEEL_REASON_CANNOT_HOLD = 78,
 };
 
 #endif

@@ -47,7 +47,7 @@ enum keel_change_action {
 	KEEL_CHANGE_REPLACE = 2, /* another inode was, of any kind */
 	KEEL_CHANGE_ATTRS = 3, /* the inode stays, with other attributes */
 	KEEL_CHANGE_DELETE = 4,
-	KEEL_CHANGE_MOVE = 5, /* only in keel_move() */
+	KEEL_CHANGE_MOVE = 5, /* in keel_move(), and where a sync changes a name's case */
 };
 
 /* Only keel allocates this and the next, so both may grow at the end. */

@@ -8,7 +8,8 @@
 #ifndef BASE_FS_TRAITS_H
 #define BASE_FS_TRAITS_H
 
-#include "base/compiler.h"
+#include "base/error.h"
+#include "base/span.h"
 
 enum fs_trait {
 	/* The format can be written. One volume of it may still be read-only. */
@@ -97,5 +98,26 @@ static inline void fs_traits_below_root(struct fs_traits *traits)
 	traits->own_dir[0] = 0;
 	traits->root_slots = traits->dir_slots;
 }
+
+/*
+ * Whether it has neither owners nor modes, as FAT. Nobody expects those to be kept there, so they
+ * are dropped in silence, and xattrs with them.
+ */
+static inline bool fs_lacks_permissions(const struct fs_traits *traits)
+{
+	return !(traits->flags & (FS_TRAIT_OWNERS | FS_TRAIT_MODES));
+}
+
+/* These two also take whole paths. They ignore case only under FS_TRAIT_DOS_NAMES. */
+bool fs_names_equal(const struct fs_traits *traits, struct span a, struct span b);
+uint64_t fs_name_hash(const struct fs_traits *traits, uint64_t seed, struct span name);
+
+/* KEEL_ENOTSUP, with the cause, for a name or an enum keel_kind that it cannot hold. */
+MUST_CHECK int fs_check_name(const struct fs_traits *traits, struct span name,
+			     struct keel_error *err);
+MUST_CHECK int fs_check_kind(const struct fs_traits *traits, uint32_t kind, struct keel_error *err);
+/* KEEL_ELIMIT for a file that is too large. */
+MUST_CHECK int fs_check_size(const struct fs_traits *traits, uint64_t size_bytes,
+			     struct keel_error *err);
 
 #endif

@@ -63,6 +63,7 @@ static const struct advice {
 	[KEEL_REASON_BAD_PATTERN] = { .after = ", or --force goes on" },
 	[KEEL_REASON_DELETES_SOURCE] = { .after = ", or --exclude it" },
 	[KEEL_REASON_RESERVED_NAME] = { .after = "; --exclude it" },
+	[KEEL_REASON_CANNOT_HOLD] = { .after = "; `keel sync --exclude` leaves it out" },
 	[KEEL_REASON_CROSSES_MOUNT] = { .after = "; --exclude passes over it" },
 	[KEEL_REASON_REPLACES_DIRECTORY] = { .after = "; --delete or --force replaces it" },
 	[KEEL_REASON_WEAKENS_DIRECTORY] = { .after =

@@ -15,12 +15,15 @@
 #include "base/text.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/inode.h"
+#include "tx/stage/dos_names.h"
+#include "tx/stage/tx.h"
 
 struct resolution {
 	struct resolver resolver;
 	struct keel_tx *tx; /* NULL on the host */
 	struct resolved *out; /* its `path` is where the walk has got to */
 	bool follow_last;
+	bool last_may_be_alias;
 	bool missing; /* the path so far does not exist */
 	char target[KEEL_TARGET_MAX + 1];
 };
@@ -72,6 +75,18 @@ static int readlink_current(struct resolution *walk, struct keel_error *err)
 	return inode_readlink(AT_FDCWD, absolute, walk->target, err);
 }
 
+/* On a volume that ignores case, give the last name of the path its entry's spelling. */
+static int respell_current(struct resolution *walk, bool takes_alias, struct keel_error *err)
+{
+	char name[KEEL_NAME_MAX + 1];
+
+	if (!walk->tx || !view_has_dos_names(&walk->tx->view))
+		return KEEL_OK;
+	TRY(tx_spelling(walk->tx, walk->out->path, takes_alias, name, err));
+	drop_last_name(walk->out->path);
+	return append_name(walk->out->path, span_str(name), err);
+}
+
 static int on_lookup(struct resolver *resolver, const struct path_component *component,
 		     bool *follow, struct keel_error *err)
 {
@@ -83,6 +98,7 @@ static int on_lookup(struct resolver *resolver, const struct path_component *com
 		return append_name(out->path, component->name, err);
 	out->parent_bytes = strlen(out->path);
 	TRY(append_name(out->path, component->name, err));
+	TRY(respell_current(walk, !component->last || walk->last_may_be_alias, err));
 
 	rc = stat_current(walk, err);
 	walk->missing = rc == KEEL_ENOENT;
@@ -140,8 +156,8 @@ static int start_on_host(const char *path, struct resolved *out, struct keel_err
 	return KEEL_OK;
 }
 
-int resolve(struct keel_tx *tx, const char *path, bool follow, struct resolved *out,
-	    struct keel_error *err)
+static int walk_path(struct keel_tx *tx, const char *path, bool follow, bool last_may_be_alias,
+		     struct resolved *out, struct keel_error *err)
 {
 	char pending[KEEL_TARGET_MAX + 1]; /* the longest target, and a trailing slash */
 	struct resolution walk = {
@@ -149,6 +165,7 @@ int resolve(struct keel_tx *tx, const char *path, bool follow, struct resolved *
 		.tx = tx,
 		.out = out,
 		.follow_last = follow,
+		.last_may_be_alias = last_may_be_alias,
 	};
 	const char *slash;
 	int rc;
@@ -166,6 +183,18 @@ int resolve(struct keel_tx *tx, const char *path, bool follow, struct resolved *
 	slash = strrchr(out->path, '/');
 	out->parent_bytes = slash ? (size_t)(slash - out->path) : 0;
 	return stat_current(&walk, err);
+}
+
+int resolve(struct keel_tx *tx, const char *path, bool follow, struct resolved *out,
+	    struct keel_error *err)
+{
+	return walk_path(tx, path, follow, true, out, err);
+}
+
+int resolve_new_name(struct keel_tx *tx, const char *path, struct resolved *out,
+		     struct keel_error *err)
+{
+	return walk_path(tx, path, false, false, out, err);
 }
 
 int resolve_in_tx(struct keel_tx *tx, const char *path, bool follow, char out[PATH_MAX],

@@ -51,6 +51,9 @@ static int take_attrs(fuse_req_t req, struct inode *inode, const struct stat *st
 	const struct mount_options *options = fs_of(req)->options;
 
 	*out = (struct attrs){ .uid = stat->st_uid, .gid = stat->st_gid };
+	/* As under the "quiet" option of Linux's vfat, so that cp -a and tar work. */
+	if (fs_lacks_permissions(backend_traits(inode->backend)))
+		return KEEL_OK;
 	if (changes & FUSE_SET_ATTR_MODE) {
 		out->mask |= KEEL_ATTR_MODE;
 		out->mode = stat->st_mode & MODE_ALL;

@@ -34,6 +34,11 @@ static inline bool backend_is_immutable(const struct backend *backend)
 	return !backend->writable && !backend->layers.count;
 }
 
+static inline const struct fs_traits *backend_traits(const struct backend *backend)
+{
+	return &backend->image->traits;
+}
+
 /* Make the calls in order until one fails, on the backend's image or one of its layers. */
 MUST_CHECK int backend_run_on(struct backend *backend, struct image *image, struct fs_call *calls,
 			      size_t count);

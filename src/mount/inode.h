@@ -35,7 +35,7 @@ struct inode {
 	struct backup backup; /* under the kernel's lock on the directory */
 
 	/* Of a directory, for tree_limits.c. */
-	_Atomic uint64_t dentry_hash; /* a hash of its parent and its name, or 0 */
+	_Atomic uint64_t parent_hash, name_hash; /* 0 until they are known */
 	/*
 	 * How many entries have been listed since the last rewind, and the highest cursor among
 	 * them.

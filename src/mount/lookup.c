@@ -1,12 +1,11 @@
 /*
  * lookup.c - the FUSE lookup, forget, readlink and statfs handlers. A name that does not exist is
- * answered with a negative entry, which the kernel caches.
+ * answered with a negative entry, which the kernel may cache.
  */
 #include "mount/handlers.h"
 
 static void on_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
-	static const struct fuse_entry_param absent = { .entry_timeout = CACHE_SECONDS };
 	struct mounted_fs *fs = fs_of(req);
 	struct inode *dir = inode_of(req, parent);
 	struct fs_call call = dentry_call(dir, FS_LOOKUP, name);
@@ -20,7 +19,8 @@ static void on_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 	if (call.request.name.len <= KEEL_NAME_MAX)
 		rc = backend_call(backend, &call);
 	if (rc == KEEL_ENOENT)
-		fuse_reply_entry(req, &absent);
+		fuse_reply_entry(req, &(struct fuse_entry_param){
+					      .entry_timeout = name_cache_seconds(backend) });
 	else if (rc < 0)
 		reply_status(req, rc);
 	else

@@ -5,6 +5,7 @@
 #include "mount/mounted_fs.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "linux/sys/inode.h"
 #include "location/image_root.h"
@@ -177,6 +178,24 @@ static int open_main(struct mounted_fs *fs, struct keel_error *err)
 	return open_plain(fs, &fs->main, &fs->image_options, &fs->root, err);
 }
 
+/*
+ * An overlay shows an entry without an owner as root's. Over a base that has no owners, an
+ * ordinary user could then change nothing, so they get what -o uid= and gid= would give them.
+ */
+static void give_stack_to_mounter(struct mounted_fs *fs)
+{
+	const struct overlay_layers *layers = &fs->main.layers;
+	struct mount_options *own = &fs->own_options;
+
+	if (!fs->uid || !layers->count || fs->options->data ||
+	    !fs_lacks_permissions(&layers->images[0]->traits))
+		return;
+	*own = *fs->options;
+	own->uid = own->uid == MOUNT_NO_ID ? fs->uid : own->uid;
+	own->gid = own->gid == MOUNT_NO_ID ? fs->gid : own->gid;
+	fs->options = own;
+}
+
 int mounted_fs_open(struct mounted_fs *fs, const char *point, struct keel_error *err)
 {
 	const struct mount_options *options = fs->options;
@@ -188,6 +207,8 @@ int mounted_fs_open(struct mounted_fs *fs, const char *point, struct keel_error 
 	fs->main.audit_errno = fs->data.audit_errno = options->audit_errno;
 	fs->limits = (struct walk_limits){ options->max_entries, options->max_depth };
 	fs->seed = host_runtime.random(&host_runtime);
+	fs->uid = geteuid();
+	fs->gid = getegid();
 	pthread_mutex_init(&fs->inodes.lock, NULL);
 	fs->main.write_gate = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 	fs->data.write_gate = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
@@ -196,6 +217,7 @@ int mounted_fs_open(struct mounted_fs *fs, const char *point, struct keel_error 
 	fs->main.warn = fs->data.warn = options->on_warning;
 	fs->main.context = fs->data.context = options->context;
 	TRY(error_at(err, open_main(fs, err), fs->main.name));
+	give_stack_to_mounter(fs);
 	if (options->data)
 		TRY(error_at(err, open_data(fs, err), options->data));
 	if (options->save_layer)

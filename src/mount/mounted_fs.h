@@ -4,7 +4,8 @@
  *
  * MOUNT-1  The images are locked, so every change comes through the kernel. Whatever the kernel
  *          caches therefore stays valid: names, absent names, attributes, listings, symlink targets
- *          and pages.
+ *          and pages. The exception is names on a writable volume that ignores case, since the
+ *          kernel does not know that a change to "a" is one to "A" too.
  * MOUNT-2  The kernel checks permissions, and holds its own locks on the inodes that a request
  *          changes. Handlers run in parallel and need no other locks.
  * MOUNT-3  A write has reached its server when it returns.
@@ -29,6 +30,9 @@
 
 struct mounted_fs {
 	const struct mount_options *options;
+	struct mount_options own_options; /* if defaults were added, `options` points here */
+	uid_t uid; /* of the mounter, who owns what has no owner */
+	gid_t gid;
 	struct keel_image_options image_options; /* options->image, with `canceled` set to NULL */
 	struct fuse_session *session;
 	struct backend main, data;
@@ -55,6 +59,14 @@ MUST_CHECK int mounted_fs_close(struct mounted_fs *fs, bool was_mounted, struct 
 static inline bool mounted_fs_is_writable(const struct mounted_fs *fs)
 {
 	return fs->main.writable || fs->data.writable;
+}
+
+/* How long the kernel may remember what a name leads to, or that it is absent (MOUNT-1). */
+static inline double name_cache_seconds(const struct backend *backend)
+{
+	return backend->writable && fs_has(backend_traits(backend), FS_TRAIT_IGNORES_CASE)
+		       ? 0
+		       : CACHE_SECONDS;
 }
 
 static inline struct mounted_fs *fs_of(fuse_req_t req)

@@ -19,7 +19,9 @@ static void make(fuse_req_t req, fuse_ino_t parent, const char *name, struct fs_
 	CLEANUP(buf_free) struct buf xattrs = buf_on(HOST_HEAP);
 	struct inode *dir = inode_of(req, parent);
 	struct fs_call call = dentry_call(dir, FS_CREATE, name);
-	int rc = init_attrs(req, dir, &made, &xattrs);
+	int rc = fs_check_kind(backend_traits(dir->backend), made.kind, NULL) < 0
+			 ? KEEL_EPERM /* as Linux says */
+			 : init_attrs(req, dir, &made, &xattrs);
 
 	replace_by_creation(req, dir, call.request.name, &made.attrs);
 	call.request.made = made;
@@ -60,7 +62,9 @@ static void on_link(fuse_req_t req, fuse_ino_t ino, fuse_ino_t parent, const cha
 
 	calls[0].request.other = inode->node;
 	if (inode->backend == dir->backend)
-		rc = backend_run(dir->backend, calls, ARRAY_LEN(calls));
+		rc = fs_has(backend_traits(dir->backend), FS_TRAIT_HARD_LINKS)
+			     ? backend_run(dir->backend, calls, ARRAY_LEN(calls))
+			     : KEEL_EPERM;
 	if (rc < 0)
 		reply_with_limit_errno(req, rc, EMLINK);
 	else

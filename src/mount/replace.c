@@ -141,7 +141,8 @@ int replace_by_rename(fuse_req_t req, struct inode *from, struct inode *to, stru
 	struct mounted_fs *fs = fs_of(req);
 	struct attrs attrs;
 
-	if (!hidden_ids(fs) && !to->has_xattrs)
+	if ((!hidden_ids(fs) && !to->has_xattrs) ||
+	    fs_lacks_permissions(backend_traits(to->backend)))
 		return backend_call(from->backend, rename);
 	TRY(find(from, request->name, &moved));
 	TRY(find(to, request->other_name, &old));

@@ -23,13 +23,16 @@ struct stat to_fuse_stat(const struct mounted_fs *fs, const struct backend *back
 			 const struct keel_stat *stat)
 {
 	const struct mount_options *options = fs->options;
+	const bool has_owner = !fs_lacks_permissions(backend_traits(backend));
+	const uid_t uid = has_owner ? stat->uid : fs->uid;
+	const gid_t gid = has_owner ? stat->gid : fs->gid;
 
 	return (struct stat){
 		.st_ino = fs->data_root ? stat->inode << 1 | (backend == &fs->data) : stat->inode,
 		.st_mode = kind_to_mode(stat->kind) | stat->mode,
 		.st_nlink = stat->links,
-		.st_uid = options->uid == MOUNT_NO_ID ? stat->uid : options->uid,
-		.st_gid = options->gid == MOUNT_NO_ID ? stat->gid : options->gid,
+		.st_uid = options->uid == MOUNT_NO_ID ? uid : options->uid,
+		.st_gid = options->gid == MOUNT_NO_ID ? gid : options->gid,
 		.st_rdev = makedev(stat->dev_major, stat->dev_minor),
 		.st_size = (off_t)stat->size_bytes,
 		.st_blksize = BEST_IO_BYTES,
@@ -46,7 +49,7 @@ struct fuse_entry_param to_fuse_entry(const struct mounted_fs *fs, const struct 
 	return (struct fuse_entry_param){ .ino = (uintptr_t)inode,
 					  .attr = to_fuse_stat(fs, inode->backend, stat),
 					  .attr_timeout = CACHE_SECONDS,
-					  .entry_timeout = CACHE_SECONDS };
+					  .entry_timeout = name_cache_seconds(inode->backend) };
 }
 
 void reply_with_limit_errno(fuse_req_t req, int rc, int limit_errno)
@@ -79,7 +82,7 @@ void reply_entry(fuse_req_t req, struct backend *backend, struct inode *dir,
 		inode->has_default_label =
 			xattrs_find(call->request.made.attrs.xattrs, XATTR_LABEL, NULL);
 	shown = to_fuse_entry(fs, inode, &entry->stat);
-	rc = tree_limits_check_dentry(fs, dir, call->request.name, inode);
+	rc = tree_limits_check_lookup(fs, dir, call->request.name, inode);
 	if (rc < 0)
 		reply_status(req, rc);
 	if (rc < 0 || fuse_reply_entry(req, &shown) < 0)

@@ -9,11 +9,18 @@
 
 #include "base/table.h"
 
-/* An overlay keeps these rules for its layers, and its own directories may go anywhere. */
-int tree_limits_check_dentry(const struct mounted_fs *fs, const struct inode *dir, struct span name,
-			     struct inode *inode)
+/* Whether `hash` is the first that `known` has been given, or the same again. */
+static bool is_as_before(_Atomic uint64_t *known, uint64_t hash)
 {
-	uint64_t dentry_hash = hash_bytes(hash_u64(fs->seed, dir->node), name) | 1, known = 0;
+	uint64_t before = 0;
+
+	return atomic_compare_exchange_strong(known, &before, hash | 1) || before == (hash | 1);
+}
+
+/* An overlay keeps these rules for its layers, and its own directories may go anywhere. */
+static int check(const struct mounted_fs *fs, const struct inode *dir, struct span name,
+		 bool is_exact, struct inode *inode)
+{
 	struct backend *backend = dir->backend;
 	struct keel_error err;
 
@@ -21,8 +28,8 @@ int tree_limits_check_dentry(const struct mounted_fs *fs, const struct inode *di
 	    backend->has_renames)
 		return KEEL_OK;
 	if (inode == fs->root || inode == fs->data_root ||
-	    (!atomic_compare_exchange_strong(&inode->dentry_hash, &known, dentry_hash) &&
-	     known != dentry_hash)) {
+	    !is_as_before(&inode->parent_hash, hash_u64(fs->seed, dir->node)) ||
+	    (is_exact && !is_as_before(&inode->name_hash, hash_bytes(fs->seed, name)))) {
 		error_set(&err, KEEL_ECORRUPT,
 			  "the directory %.*s has a second name: the tree holds a cycle, "
 			  "or a hard link to a directory",
@@ -33,6 +40,19 @@ int tree_limits_check_dentry(const struct mounted_fs *fs, const struct inode *di
 	if (!backend->writable && walk_check_limits(fs->limits, 0, inode->depth, &err) < 0)
 		return backend_report_damage(backend, &err);
 	return KEEL_OK;
+}
+
+int tree_limits_check_dentry(const struct mounted_fs *fs, const struct inode *dir, struct span name,
+			     struct inode *inode)
+{
+	return check(fs, dir, name, true, inode);
+}
+
+int tree_limits_check_lookup(const struct mounted_fs *fs, const struct inode *dir, struct span name,
+			     struct inode *inode)
+{
+	return check(fs, dir, name, !fs_has(backend_traits(dir->backend), FS_TRAIT_IGNORES_CASE),
+		     inode);
 }
 
 void tree_limits_rewind(struct inode *dir)

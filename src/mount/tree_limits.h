@@ -16,6 +16,9 @@
  */
 MUST_CHECK int tree_limits_check_dentry(const struct mounted_fs *fs, const struct inode *dir,
 					struct span name, struct inode *inode);
+/* The same for a name that was looked up, which may be in another case or an alias. */
+MUST_CHECK int tree_limits_check_lookup(const struct mounted_fs *fs, const struct inode *dir,
+					struct span name, struct inode *inode);
 
 /* `dir` is being listed from its start. */
 void tree_limits_rewind(struct inode *dir);

@@ -120,7 +120,9 @@ static void change(fuse_req_t req, fuse_ino_t ino, const char *name, const struc
 {
 	CLEANUP(buf_free) struct buf old = buf_on(HOST_HEAP);
 	struct inode *inode = inode_of(req, ino);
-	int rc = is_supported(name) ? load(inode, &old) : KEEL_ENOTSUP;
+	bool can_store =
+		is_supported(name) && !fs_lacks_permissions(backend_traits(inode->backend));
+	int rc = can_store ? load(inode, &old) : KEEL_ENOTSUP;
 	bool exists = xattrs_find(buf_span(&old), name, NULL);
 
 	if (rc < 0)

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/entry.h"
 #include "jobs/apply/change_set.h"
 #include "jobs/common/read_whole.h"
 #include "linux/sys/errno.h"
@@ -18,6 +19,7 @@
 #include "linux/sys/settle_mtime.h"
 #include "tree/path.h"
 #include "tx/engine.h"
+#include "tx/stage/tx.h"
 
 struct job {
 	const struct keel_apply_options *options;
@@ -53,15 +55,21 @@ static int copy_source(struct job *job, const struct op *op, const char *path,
 {
 	CLEANUP(fd_drop) int fd = -1;
 	struct stat before = { 0 }, after;
+	const struct fs_traits *traits = &job->tx->root.store->traits;
 	uint64_t free_bytes;
+	off_t stored_bytes;
 	int rc = open_source(job, op->from_file, &fd, &before, err);
 
 	if (rc < 0) {
 		error_prefix(err, "from_file '%s'", op->from_file);
 		return rc;
 	}
+	TRY(fs_check_size(traits, (uint64_t)before.st_size, err));
 	TRY(keel_tx_space(job->tx, &free_bytes, err));
-	if ((uint64_t)MIN(before.st_size, before.st_blocks * S_BLKSIZE) > free_bytes)
+	stored_bytes = before.st_size;
+	if (fs_has(traits, FS_TRAIT_HOLES))
+		stored_bytes = MIN(stored_bytes, before.st_blocks * S_BLKSIZE);
+	if ((uint64_t)stored_bytes > free_bytes)
 		return FAIL(err, KEEL_ENOSPC, "'%s' is larger than the %" PRIu64 " bytes free",
 			    op->from_file, free_bytes);
 	settle_mtime(fd);
@@ -105,7 +113,8 @@ static const struct op *find_last_writer(const struct job *job, const struct op 
 				return NULL;
 			mem_move(path + strlen(op->path), path + len, strlen(path + len) + 1);
 			mem_copy(path, op->path, strlen(op->path));
-		} else if (strcmp(path, op->path) != 0) {
+		} else if (!fs_names_equal(&job->tx->root.store->traits, span_str(path),
+					   span_str(op->path))) {
 			continue;
 		} else if (op->verb == OP_LINK) {
 			stpcpy(path, op->other);
@@ -272,12 +281,42 @@ static int run_op(struct job *job, struct op *op, const char *path, struct keel_
 	}
 }
 
+/* The transaction would refuse it too, but only after earlier files had been written. */
+static int check_can_hold(const struct job *job, const struct op *op, struct keel_error *err)
+{
+	const struct fs_traits *traits = &job->tx->root.store->traits;
+	struct span path = span_str(op->verb == OP_RENAME ? op->other : op->path), name;
+
+	if (op->verb == OP_SYMLINK)
+		return fs_check_kind(traits, KEEL_SYMLINK, err);
+	if (op->verb != OP_WRITE && op->verb != OP_MKDIR && op->verb != OP_RENAME)
+		return KEEL_OK;
+	while (path_next(&path, &name))
+		TRY(fs_check_name(traits, name, err));
+	return KEEL_OK;
+}
+
+static int check_all_can_be_held(struct job *job, struct keel_apply_result *result,
+				 struct keel_error *err)
+{
+	for (size_t i = 0; i < job->set.ops.count; i++) {
+		const struct op *op = &job->set.ops.at[i];
+		int rc = check_can_hold(job, op, err);
+
+		TRY(op_error_path(op, i,
+				  error_at(err, rc, op->verb == OP_RENAME ? op->other : op->path),
+				  result, err));
+	}
+	return KEEL_OK;
+}
+
 static int stage(struct job *job, struct keel_apply_result *result, struct keel_error *err)
 {
 	struct keel_error *refusal = tx_deferred_refusal(job->tx);
 
 	for (size_t i = 0; i < job->set.expectations.count; i++)
 		TRY(expectation_check(&job->job_tx, &job->set.expectations.at[i], err));
+	TRY(check_all_can_be_held(job, result, err));
 	for (size_t i = 0; i < job->set.ops.count; i++) {
 		struct op *op = &job->set.ops.at[i];
 		struct keel_apply_op staged = { i, op->name, op->path, op->other };

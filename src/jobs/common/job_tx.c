@@ -14,6 +14,8 @@
 #include "location/request.h"
 #include "proto/block.h"
 #include "tx/engine.h"
+#include "tx/stage/dos_names.h"
+#include "tx/stage/tx.h"
 
 #define KNOWN_FLAGS (((uint32_t)KEEL_SYNC_COPY_LABELS << 1) - 1)
 
@@ -190,6 +192,30 @@ int job_tx_tick(const struct job_tx *job_tx, const struct keel_progress *progres
 	if (options->canceled && options->canceled(options->context))
 		return FAIL_PLAIN(err, KEEL_ECANCELED);
 	return KEEL_OK;
+}
+
+bool job_tx_begin_rehearsal(struct job_tx *job_tx, struct rehearsal *out)
+{
+	struct keel_sync_options *options = &job_tx->options;
+	struct keel_tx *tx = job_tx->target.tx;
+
+	if (!tx || !view_has_dos_names(&tx->view) || job_tx_has(job_tx, KEEL_SYNC_DRY_RUN))
+		return false;
+	out->options = *options;
+	options->flags |= KEEL_SYNC_DRY_RUN;
+	options->on_change = NULL;
+	options->on_warning = NULL;
+	tx_begin_rehearsal(tx);
+	return true;
+}
+
+int job_tx_end_rehearsal(struct job_tx *job_tx, const struct rehearsal *rehearsal, int rc,
+			 struct keel_error *err)
+{
+	job_tx->options = rehearsal->options;
+	TRY(rc);
+	job_tx->need = (struct need){ 0 };
+	return tx_end_rehearsal(job_tx->target.tx, err);
 }
 
 void job_tx_need(struct job_tx *job_tx, uint64_t data_bytes)

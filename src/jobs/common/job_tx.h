@@ -73,6 +73,21 @@ void job_tx_end(struct job_tx *job_tx);
 MUST_CHECK int job_tx_tick(const struct job_tx *job_tx, const struct keel_progress *progress,
 			   struct keel_error *err);
 
+/* What a rehearsal sets aside. */
+struct rehearsal {
+	struct keel_sync_options options;
+};
+
+/*
+ * A volume with DOS names refuses much that a source can have. There a job first stages everything
+ * as a silent dry run, so that a refusal leaves even the free space as it was. Call this before the
+ * first change. It returns false, and does nothing, where no rehearsal is needed.
+ */
+bool job_tx_begin_rehearsal(struct job_tx *job_tx, struct rehearsal *out);
+/* `rc` is the result of the staging, and is returned if it is a failure. */
+MUST_CHECK int job_tx_end_rehearsal(struct job_tx *job_tx, const struct rehearsal *rehearsal,
+				    int rc, struct keel_error *err);
+
 /* Add an entry with this much data to `need`. */
 void job_tx_need(struct job_tx *job_tx, uint64_t data_bytes);
 

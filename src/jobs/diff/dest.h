@@ -46,6 +46,9 @@ struct diff_dest_ops {
 			   struct keel_error *err);
 	/* Turn the path of the failure `rc` into a full one. Returns `rc`. */
 	int (*error_path)(const struct diff_dest *dest, int rc, struct keel_error *err);
+	/* Only if `ignores_case`: say how the entry at `path` spells its name. */
+	int (*spelling)(struct diff_dest *dest, const char *path, char name[KEEL_NAME_MAX + 1],
+			struct keel_error *err);
 };
 
 struct diff_dest {
@@ -53,6 +56,7 @@ struct diff_dest {
 	const char *own_dir; /* as in struct fs_traits: it and its entries are never deleted */
 	/* If set, the comparison must check that no directory is reached by two names. */
 	bool may_have_cycles;
+	bool ignores_case; /* as in base/dos_name.h */
 };
 
 /* A reader has at most one regular file open. */

@@ -188,8 +188,9 @@ static int dest_full_path(const struct diff_dest *dest, int rc, struct keel_erro
 struct dest_tree dest_tree_on(struct tree *tree, const struct location *location,
 			      struct walk_limits limits)
 {
-	static const struct diff_dest_ops ops = { dest_stat,   dest_list,	 dest_readlink,
-						  dest_xattrs, dest_open_reader, dest_full_path };
+	static const struct diff_dest_ops ops = { dest_stat,	   dest_list,	     dest_readlink,
+						  dest_xattrs,	   dest_open_reader, dest_full_path,
+						  .spelling = NULL };
 
 	return (struct dest_tree){
 		.dest = { &ops, .own_dir = tree->traits.own_dir },

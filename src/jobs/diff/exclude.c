@@ -18,6 +18,7 @@ struct candidate {
 	const char *name;
 	uint32_t kind;
 	const struct item *fork, *source; /* or NULL */
+	bool is_exact; /* as in struct reverse_path */
 };
 
 struct candidate_path {
@@ -38,6 +39,8 @@ int exclude_compile(struct tree_diff *diff, struct keel_error *err)
 {
 	const struct diff_request *request = &diff->request;
 
+	diff->excludes.ignores_case =
+		request->dest->ignores_case || fs_has(&request->source->traits, FS_TRAIT_DOS_NAMES);
 	return exclude_set_compile(&diff->excludes, request->excludes, request->exclude_count,
 				   request->hooks.useless_pattern ? report_flaw : NULL, diff, err);
 }
@@ -63,15 +66,15 @@ static struct span next_name(struct reverse_path *reverse, bool restart, bool *i
 
 static bool is_excluded(const struct tree_diff *diff, struct candidate entry)
 {
-	struct candidate_path path = { { next_name }, .entry = entry };
+	struct candidate_path path = { { next_name, entry.is_exact }, .entry = entry };
 
 	return exclude_set_matches_reverse(&diff->excludes, &path.reverse, entry.kind);
 }
 
 bool exclude_in_source(const struct tree_diff *diff, const struct item *dir, const char *name,
-		       uint32_t kind)
+		       uint32_t kind, bool has_twin)
 {
-	return is_excluded(diff, (struct candidate){ dir, name, kind, dir, dir });
+	return is_excluded(diff, (struct candidate){ dir, name, kind, dir, dir, has_twin });
 }
 
 static uint64_t entries_parent_hash(const struct tree_diff *diff, const struct item *entries_parent)
@@ -113,8 +116,8 @@ bool exclude_in_dest(const struct tree_diff *diff, const struct item *dir, const
 		return true;
 	for (const struct item *up = dir; up && diff->aliases.count; up = up->parent)
 		for (const struct alias *alias = first_alias(diff, up); alias; alias = alias->next)
-			if (is_excluded(diff,
-					(struct candidate){ dir, name, kind, up, alias->dir }))
+			if (is_excluded(diff, (struct candidate){ dir, name, kind, up, alias->dir,
+								  false }))
 				return true;
 	return false;
 }

@@ -6,9 +6,13 @@
 
 MUST_CHECK int exclude_compile(struct tree_diff *diff, struct keel_error *err);
 
-/* Whether the entry `name` of the source's directory `dir` is excluded. */
+/*
+ * Whether the entry `name` of the source's directory `dir` is excluded. Patterns ignore case if
+ * either tree does. They do not for a name that `has_twin`, another in `dir` that differs only in
+ * case, so that one of the two can be left out.
+ */
 bool exclude_in_source(const struct tree_diff *diff, const struct item *dir, const char *name,
-		       uint32_t kind);
+		       uint32_t kind, bool has_twin);
 
 /*
  * The same for an entry of the destination. It is also matched under each path that

@@ -9,6 +9,8 @@
 #include <keel/types.h>
 #include <string.h>
 
+#include "base/dos_name.h"
+#include "base/entry.h"
 #include "jobs/diff/glob.h"
 #include "linux/sys/runtime.h"
 #include "tree/path.h"
@@ -17,6 +19,7 @@
 
 struct exclude_rule {
 	struct glob glob;
+	struct glob folded; /* of the pattern after fold() */
 	bool includes;
 	bool anchored; /* it must match from the root, and not from any name on the way */
 	bool only_directories;
@@ -62,6 +65,28 @@ static struct span quoted(const char *pattern)
 	return span_of(pattern, strnlen(pattern, QUOTED_BYTES));
 }
 
+/* ASCII ends up in lower case, so that a class such as [:digit:] keeps its name. */
+static struct span fold(struct span text, struct buf *out)
+{
+	buf_reset(out);
+	dos_name_fold(text, out);
+	for (size_t i = 0; i < out->len; i++)
+		out->ptr[i] = ascii_lower(out->ptr[i]);
+	return buf_span(out);
+}
+
+static bool compile_folded(struct arena *arena, const char *text, struct exclude_rule *rule)
+{
+	char storage[GLOB_MAX_BYTES + 1];
+	struct buf folded = buf_fixed(storage, GLOB_MAX_BYTES);
+
+	storage[fold(span_str(text), &folded).len] = 0;
+	if (!rule->glob.flaw && !folded.failed)
+		return glob_compile(arena, storage, &rule->folded);
+	rule->folded = rule->glob;
+	return true;
+}
+
 static int compile(struct arena *arena, const char *pattern, struct exclude_rule *rule,
 		   struct keel_error *err)
 {
@@ -92,7 +117,7 @@ static int compile(struct arena *arena, const char *pattern, struct exclude_rule
 	if (!glob_compile(arena, text, &rule->glob))
 		return FAIL_MEMORY(err);
 	check_components(rule, text);
-	return KEEL_OK;
+	return compile_folded(arena, text, rule) ? KEEL_OK : FAIL_MEMORY(err);
 }
 
 int exclude_set_compile(struct exclude_set *set, const char *const *patterns, size_t count,
@@ -130,18 +155,22 @@ void exclude_set_free(struct exclude_set *set)
 	*set = (struct exclude_set){ 0 };
 }
 
-static bool rule_matches(const struct exclude_rule *rule, struct reverse_path *path, uint32_t kind)
+static bool rule_matches(const struct exclude_rule *rule, struct reverse_path *path, uint32_t kind,
+			 bool folds)
 {
 	const struct span slash = span_of("/", 1);
+	uint8_t storage[2 * KEEL_NAME_MAX];
+	struct buf folded = buf_fixed(storage, sizeof(storage));
 	struct glob_match match;
 	bool is_first;
 
 	if (rule->only_directories && kind != KEEL_DIRECTORY)
 		return false;
-	glob_begin(&match, &rule->glob);
+	glob_begin(&match, folds ? &rule->folded : &rule->glob);
 	if (rule->adds_last_slash && kind == KEEL_DIRECTORY)
 		glob_prepend(&match, slash);
-	for (struct span name = path->next(path, true, &is_first); glob_prepend(&match, name);
+	for (struct span name = path->next(path, true, &is_first);
+	     glob_prepend(&match, folds ? fold(name, &folded) : name);
 	     name = path->next(path, false, &is_first)) {
 		if (glob_matches(&match) && (!rule->anchored || is_first))
 			return true;
@@ -155,8 +184,11 @@ static bool rule_matches(const struct exclude_rule *rule, struct reverse_path *p
 bool exclude_set_matches_reverse(const struct exclude_set *set, struct reverse_path *path,
 				 uint32_t kind)
 {
+	bool folds = set->ignores_case && !path->is_exact;
+
 	for (size_t i = 0; i < set->count; i++)
-		if (rule_matches(&set->rules[i], path, kind))
+		if (rule_matches(&set->rules[i], path, kind, false) ||
+		    (folds && rule_matches(&set->rules[i], path, kind, true)))
 			return !set->rules[i].includes;
 	return false;
 }
@@ -181,7 +213,7 @@ static struct span next_in_string(struct reverse_path *reverse, bool restart, bo
 
 bool exclude_set_matches(const struct exclude_set *set, struct span path, uint32_t kind)
 {
-	struct string_path names = { { next_in_string }, .text = path };
+	struct string_path names = { { .next = next_in_string }, .text = path };
 
 	return path.len && exclude_set_matches_reverse(set, &names.reverse, kind);
 }

@@ -10,6 +10,7 @@ struct exclude_set {
 	struct exclude_rule *rules;
 	size_t count;
 	struct arena arena;
+	bool ignores_case; /* as in base/dos_name.h; the owner sets it before any match */
 };
 
 /* Told of a pattern that can match nothing. A failure ends the compilation. */
@@ -39,6 +40,7 @@ struct reverse_path {
 	/* Return the next name, and say whether it is the path's first. `restart` gives the last.
 	 */
 	struct span (*next)(struct reverse_path *path, bool restart, bool *is_first);
+	bool is_exact; /* its case counts, even if the set ignores case */
 };
 
 bool exclude_set_matches_reverse(const struct exclude_set *set, struct reverse_path *path,

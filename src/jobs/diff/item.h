@@ -76,6 +76,7 @@ enum item_flags {
 struct item_extra {
 	struct item *source_parent; /* its parent in the source, if that is not `parent` */
 	struct link_group *group, *old_group;
+	const char *old_name; /* if the old entry has the name in another case */
 	uint64_t old_node; /* the tree_entry.node of the old file, if it has to be read */
 	union {
 		uint64_t data_bytes; /* of a sparse file, without its holes */
@@ -216,6 +217,12 @@ static inline void item_set_different(struct item *item)
 static inline bool item_is_made(const struct item *item)
 {
 	return item->action == KEEL_CHANGE_CREATE || item->action == KEEL_CHANGE_REPLACE;
+}
+
+/* Whether the old entry's name is to change its case, to the source's. */
+static inline bool item_is_respelled(const struct item *item)
+{
+	return item->extra->old_name && item->kind && !(item->flags & ITEM_KEEP);
 }
 
 /* Whether the item gets a new inode, as opposed to a hard link to an existing one. */

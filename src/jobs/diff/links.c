@@ -122,7 +122,7 @@ void diff_choose_actions(struct tree_diff *diff)
 		if (item->extra->old_group && item->kind)
 			note_parting(item);
 		item->action = action_of(item);
-		if (item->action != ITEM_UNCHANGED && item->parent)
+		if ((item->action != ITEM_UNCHANGED || item_is_respelled(item)) && item->parent)
 			item->parent->flags |= ITEM_CHILDREN_CHANGED;
 	}
 }

@@ -6,6 +6,9 @@
  * rest of the destination is never read. Where they are deleted, the old directory is listed
  * and merged with the items, both being sorted by name. Files are not read here: those of equal
  * size are marked for contents.c.
+ *
+ * A destination that ignores case decides itself which entry a name finds. There each name is
+ * looked up in any event, and the listing then adds only the entries that no name found.
  */
 #include <string.h>
 
@@ -26,6 +29,7 @@ struct match {
 struct merge {
 	struct match *match;
 	struct item *dir, **next;
+	struct table respelled; /* the children that have an `old_name`, by that */
 	bool has_begun;
 	int rc; /* of the visitor, which is kept apart from a failure to list */
 	struct keel_error err;
@@ -151,6 +155,22 @@ static int record_old(const struct match *match, struct item *item, const struct
 	return item->kind ? compare_entries(match, item, old, err) : KEEL_OK;
 }
 
+static int note_spelling(const struct match *match, struct item *item, const char *path,
+			 struct keel_error *err)
+{
+	struct item_heap *heap = &match->diff->match_heap;
+	char name[KEEL_NAME_MAX + 1];
+
+	if (!match->dest->ignores_case || !item->parent)
+		return KEEL_OK;
+	TRY(match->dest->ops->spelling(match->dest, path, name, err));
+	if (strcmp(name, item->name) == 0)
+		return KEEL_OK;
+	TRY(item_own_extra(heap, item, err));
+	item->extra->old_name = arena_copy(&heap->arena, span_str(name));
+	return item->extra->old_name ? KEEL_OK : FAIL_MEMORY(err);
+}
+
 static int look_up(const struct match *match, struct item *item, struct keel_error *err)
 {
 	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
@@ -160,8 +180,10 @@ static int look_up(const struct match *match, struct item *item, struct keel_err
 
 	TRY(item_path(item, PATH_IN_DEST, &arena, &path, err));
 	rc = match->dest->ops->stat(match->dest, path, &old, err);
-	if (rc == KEEL_OK)
+	if (rc == KEEL_OK) {
+		TRY(note_spelling(match, item, path, err));
 		return record_old(match, item, &old, err);
+	}
 	if (rc == KEEL_EACCES && item->parent && match->hooks->denied)
 		return match->hooks->denied(match->diff, item->parent, false, err);
 	return rc == KEEL_ENOENT ? KEEL_OK : rc;
@@ -216,16 +238,46 @@ static int mark_deleted(struct merge *merge, const struct tree_entry *old, struc
 	return record_old(match, item, old, err);
 }
 
+static uint64_t old_name_hash(const struct merge *merge, const char *name)
+{
+	return hash_bytes(merge->match->diff->seed, span_str(name));
+}
+
+static bool has_old_name(const void *item, const void *name)
+{
+	return strcmp(((const struct item *)item)->extra->old_name, name) == 0;
+}
+
+static int look_up_children(struct merge *merge, struct keel_error *err)
+{
+	for (struct item *item = merge->dir->child; item; item = item->sibling) {
+		TRY(look_up(merge->match, item, err));
+		if (item->extra->old_name &&
+		    !table_add(&merge->respelled, HOST_HEAP,
+			       old_name_hash(merge, item->extra->old_name), item))
+			return FAIL_MEMORY(err);
+	}
+	return KEEL_OK;
+}
+
+static void merge_free(struct merge *merge)
+{
+	table_free(&merge->respelled, HOST_HEAP);
+}
+
 static int merge_entry(void *context, const struct tree_entry *old)
 {
 	struct merge *merge = context;
+	bool is_looked_up = merge->match->dest->ignores_case;
 
 	merge->has_begun = true;
 	while (*merge->next && strcmp((*merge->next)->name, old->name) < 0)
 		merge->next = &(*merge->next)->sibling;
 	if (*merge->next && strcmp((*merge->next)->name, old->name) == 0)
-		merge->rc = record_old(merge->match, *merge->next, old, &merge->err);
-	else
+		merge->rc = is_looked_up ? KEEL_OK
+					 : record_old(merge->match, *merge->next, old, &merge->err);
+	else if (!is_looked_up || !table_find(&merge->respelled, old_name_hash(merge, old->name),
+					      has_old_name, old->name))
 		merge->rc = mark_deleted(merge, old, &merge->err);
 	return merge->rc;
 }
@@ -233,10 +285,13 @@ static int merge_entry(void *context, const struct tree_entry *old)
 static int merge_listing(struct match *match, struct item *dir, struct keel_error *err)
 {
 	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
+	CLEANUP(merge_free)
 	struct merge merge = { .match = match, .dir = dir, .next = &dir->child };
 	const char *path;
 	int rc;
 
+	if (match->dest->ignores_case)
+		TRY(look_up_children(&merge, err));
 	TRY(item_path(dir, PATH_IN_DEST, &arena, &path, err));
 	rc = match->dest->ops->list(match->dest, path, merge_entry, &merge, err);
 	if (merge.rc < 0) {

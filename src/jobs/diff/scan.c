@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/acl.h"
+#include "base/dos_name.h"
 #include "base/entry.h"
 #include "base/xattrs.h"
 #include "jobs/diff/attrs.h"
@@ -20,12 +21,64 @@ struct scan {
 	struct walk walk;
 	struct item *dir; /* where the walk is */
 	VEC(struct item *) unlisted; /* directories, the next one last */
+	/* The names in `dir`, if patterns ignore case. The table has one for each set of twins. */
+	struct table names;
+	struct arena name_arena;
 };
+
+struct scanned_name {
+	struct span text;
+	bool has_twin;
+};
+
+static void forget_names(struct scan *scan)
+{
+	table_free(&scan->names, HOST_HEAP);
+	arena_free(&scan->name_arena);
+	scan->name_arena = arena_on(HOST_HEAP);
+}
 
 static void scan_free(struct scan *scan)
 {
 	VEC_FREE(HOST_HEAP, &scan->unlisted);
 	walk_free(&scan->walk);
+	forget_names(scan);
+}
+
+static bool name_matches(const void *item, const void *text)
+{
+	return dos_name_equal(((const struct scanned_name *)item)->text, span_str(text));
+}
+
+static struct scanned_name *find_name(const struct scan *scan, const char *text)
+{
+	return table_find(&scan->names, dos_name_hash(scan->diff->seed, span_str(text)),
+			  name_matches, text);
+}
+
+static int note_name(struct scan *scan, struct span text, struct keel_error *err)
+{
+	struct scanned_name *name = find_name(scan, (const char *)text.ptr);
+
+	if (name) {
+		name->has_twin = true;
+		return KEEL_OK;
+	}
+	name = ARENA_NEW(&scan->name_arena, struct scanned_name);
+	if (!name)
+		return FAIL_MEMORY(err);
+	name->text = span_of(arena_copy(&scan->name_arena, text), text.len);
+	if (!name->text.ptr ||
+	    !table_add(&scan->names, HOST_HEAP, dos_name_hash(scan->diff->seed, text), name))
+		return FAIL_MEMORY(err);
+	return KEEL_OK;
+}
+
+static bool has_twin(const struct scan *scan, const char *text)
+{
+	const struct scanned_name *name = scan->names.count ? find_name(scan, text) : NULL;
+
+	return name && name->has_twin;
 }
 
 static int select_acls(struct span xattrs, struct buf *out, struct keel_error *err)
@@ -42,6 +95,7 @@ static int take_attrs(struct tree_diff *diff, struct item *item, const struct tr
 		      struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf acls = buf_on(HOST_HEAP);
+	const struct fs_traits *traits = &diff->request.source->traits;
 	bool may_be_link = diff->request.source->is_changes && entry->stat.kind == KEEL_SYMLINK;
 	uint32_t made_up =
 		KEEL_STAT_IMPLIED | KEEL_STAT_NO_OWNER | (may_be_link ? KEEL_STAT_LOWER_LINK : 0U);
@@ -52,6 +106,11 @@ static int take_attrs(struct tree_diff *diff, struct item *item, const struct tr
 				    .xattr_bytes = entry->xattrs,
 				    .has_unread_xattrs = entry->xattr_errno };
 
+	if (fs_lacks_permissions(traits))
+		key.made_up |= KEEL_STAT_NO_OWNER;
+	if (!item->parent && entry->stat.kind == KEEL_DIRECTORY &&
+	    fs_has(traits, FS_TRAIT_TIMELESS_ROOT))
+		key.made_up |= KEEL_STAT_IMPLIED;
 	if (!(diff->request.attrs & KEEL_ATTR_XATTRS)) {
 		TRY(select_acls(entry->xattrs, &acls, err));
 		key.xattr_bytes = buf_span(&acls);
@@ -153,8 +212,8 @@ static int scan_entry(void *context, const struct tree_entry *entry, struct keel
 	int rc;
 
 	/* A whiteout has no kind, so the match tests the patterns on the entry that it deletes. */
-	if (!entry->is_whiteout &&
-	    exclude_in_source(diff, scan->dir, entry->name, entry->stat.kind))
+	if (!entry->is_whiteout && exclude_in_source(diff, scan->dir, entry->name, entry->stat.kind,
+						     has_twin(scan, entry->name)))
 		admission = DIFF_SKIP;
 	TRY(admit(scan, entry, &admission, err));
 	if (admission == DIFF_SKIP)
@@ -178,6 +237,11 @@ static int scan_directory(struct scan *scan, struct item *dir, struct keel_error
 
 	scan->dir = dir;
 	TRY(source_error_path(scan->diff, walk_peek(&scan->walk, &entries, &count, err), err));
+	if (scan->diff->excludes.count && scan->diff->excludes.ignores_case) {
+		forget_names(scan);
+		for (size_t i = 0; i < count; i++)
+			TRY(note_name(scan, span_str(entries[i].name), err));
+	}
 	return walk_drain(&scan->walk, scan_entry, scan, err);
 }
 

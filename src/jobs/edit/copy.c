@@ -230,8 +230,24 @@ static int stage_one(struct edit *edit, const char *arg, struct keel_error *err)
 	return KEEL_OK;
 }
 
+/* A dry run of all the sources, so that a late one is refused before the first is written. */
+static int rehearse(struct edit *edit, struct keel_error *err)
+{
+	struct rehearsal rehearsal;
+	int rc;
+
+	if (edit->count < 2 || !job_tx_begin_rehearsal(&edit->job_tx, &rehearsal))
+		return KEEL_OK;
+	rc = job_tx_end_rehearsal(&edit->job_tx, &rehearsal, edit_each(edit, stage_one, err), err);
+	table_free(&edit->marks, HOST_HEAP);
+	edit->marked.count = 0;
+	edit->result = (struct keel_sync_result){ 0 };
+	return rc;
+}
+
 static int stage(struct edit *edit, struct keel_error *err)
 {
+	TRY(rehearse(edit, err));
 	return edit_each(edit, stage_one, err);
 }
 

@@ -128,6 +128,9 @@ static inline struct keel_tx *edit_tx(const struct edit *edit)
 MUST_CHECK int edit_parse(const struct edit *edit, const char *text, struct location *out,
 			  struct keel_error *err);
 
+/* The last component as it was typed, which may be "." or "..". Empty for a root. */
+struct span edit_last_name(const struct location *location);
+
 /* Check an operand that may be created: location_parse_dest() refuses one like "web1:app". */
 edit_step_fn edit_check_new_name;
 

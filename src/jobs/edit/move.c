@@ -2,7 +2,43 @@
  * move.c - keel_move(), which is mv. For each source it stages the removal of whatever has the new
  * name, and then a rename. It never copies, so all operands must be on one filesystem.
  */
+#include <string.h>
+
+#include "base/text.h"
 #include "jobs/edit/edit.h"
+#include "tx/stage/tx.h"
+
+/*
+ * On a volume that ignores case, `target` has been given the spelling of the entry that is there.
+ * Give it back the one in `typed`. False if that changes nothing.
+ */
+static bool take_spelling(const struct edit *edit, const struct location *typed,
+			  struct operand *target)
+{
+	char *path = target->at.path, *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+	struct span wanted = edit_last_name(typed);
+	size_t room = sizeof(target->at.path) - (size_t)(name - path);
+
+	if (span_is(wanted, name) || wanted.len >= room ||
+	    !fs_names_equal(&edit_tx(edit)->root.store->traits, wanted, span_str(name)))
+		return false;
+	text_format(name, room, "%.*s", SPAN_ARG(wanted));
+	return true;
+}
+
+/* Whether `dest` is the one source's own path in another case, as in `mv efi EFI`. */
+static bool find_respelling(struct edit *edit, const struct operand *source, struct operand *target)
+{
+	struct operand dest;
+
+	if (edit->count > 1 || edit_has(edit, KEEL_EDIT_INTO) ||
+	    strcmp(edit->dest_at.path, source->at.path) != 0 ||
+	    edit_find(edit, edit->dest, false, &dest, NULL) < 0 ||
+	    !take_spelling(edit, &dest.location, &dest))
+		return false;
+	*target = dest;
+	return true;
+}
 
 static int find_both(struct edit *edit, const char *arg, struct operand *source,
 		     struct operand *target, struct keel_error *err)
@@ -52,14 +88,33 @@ static int check_not_own_target(const struct edit *edit, const struct operand *s
 	return operand_check_distinct(&followed, target, err);
 }
 
+static int rename_to(struct edit *edit, const struct operand *source, const struct operand *target,
+		     struct keel_error *err)
+{
+	const char *from, *to;
+
+	TRY(edit_path(edit, source->at.path, &from, err));
+	TRY(edit_path(edit, target->at.path, &to, err));
+	TRY(edit_error_path(edit, keel_tx_rename(edit_tx(edit), from, to, err), err));
+	edit->result.moved++;
+	edit_record(edit, span_str(edit_report_name(edit, target)),
+		    (struct keel_change){ .action = KEEL_CHANGE_MOVE,
+					  .kind = source->at.stat.kind,
+					  .size_bytes = source->at.stat.size_bytes,
+					  .from = edit_report_name(edit, source) });
+	return KEEL_OK;
+}
+
 static int stage_one(struct edit *edit, const char *arg, struct keel_error *err)
 {
 	struct operand source, target;
-	const char *from, *to;
+	const char *to;
 
 	TRY(find_both(edit, arg, &source, &target, err));
 	if (!source.at.stat.kind)
 		return FAIL_OPERAND(&source, err, KEEL_ENOENT, "%s", keel_status_text(KEEL_ENOENT));
+	if (find_respelling(edit, &source, &target))
+		return rename_to(edit, &source, &target, err);
 	TRY(edit_stat(edit, &target, &target.at.stat, err));
 	if (target.at.stat.kind && edit_has(edit, KEEL_EDIT_NO_CLOBBER))
 		return KEEL_OK;
@@ -68,18 +123,13 @@ static int stage_one(struct edit *edit, const char *arg, struct keel_error *err)
 	TRY(operand_check_parent(&target, err));
 	TRY(check_not_own_target(edit, &source, &target, err));
 
-	TRY(edit_path(edit, source.at.path, &from, err));
 	TRY(edit_path(edit, target.at.path, &to, err));
-	if (target.at.stat.kind)
+	if (target.at.stat.kind) {
 		TRY(remove_target(edit, &source, &target, to, err));
-	TRY(edit_error_path(edit, keel_tx_rename(edit_tx(edit), from, to, err), err));
-	edit->result.moved++;
-	edit_record(edit, span_str(edit_report_name(edit, &target)),
-		    (struct keel_change){ .action = KEEL_CHANGE_MOVE,
-					  .kind = source.at.stat.kind,
-					  .size_bytes = source.at.stat.size_bytes,
-					  .from = edit_report_name(edit, &source) });
-	return KEEL_OK;
+		if (!edit->into)
+			take_spelling(edit, &target.location, &target);
+	}
+	return rename_to(edit, &source, &target, err);
 }
 
 static int stage(struct edit *edit, struct keel_error *err)

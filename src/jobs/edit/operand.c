@@ -14,8 +14,7 @@ static const char *path_of(const struct location *location)
 	return location_in_image(location) ? location->inside : location->file;
 }
 
-/* The last component as it was typed, which may be "." or "..". Empty for a root. */
-static struct span last_name(const struct location *location)
+struct span edit_last_name(const struct location *location)
 {
 	const char *path = path_of(location);
 	size_t end = strlen(path), start;
@@ -52,24 +51,32 @@ int edit_check_new_name(struct edit *edit, const char *arg, struct keel_error *e
 				   err);
 }
 
-/* A failure names the operand as it was typed, not the component at which resolution stopped. */
-static int find(const struct edit *edit, const char *path, bool follow, struct operand *operand,
-		struct keel_error *err)
+static struct keel_tx *tx_for(const struct edit *edit, const struct operand *operand)
 {
-	struct keel_tx *tx = location_in_image(&operand->location) ? edit_tx(edit) : NULL;
-	int rc = resolve(tx, path, follow, &operand->at, err);
+	return location_in_image(&operand->location) ? edit_tx(edit) : NULL;
+}
 
+/* A failure names the operand as it was typed, not the component at which resolution stopped. */
+static int operand_error_path(const struct operand *operand, int rc, struct keel_error *err)
+{
 	if (rc < 0 && err)
 		err->path[0] = 0;
 	return error_at(err, location_suggest_image(&operand->location, rc, err),
 			operand->location.text);
 }
 
+static int find(const struct edit *edit, const char *path, bool follow, struct operand *operand,
+		struct keel_error *err)
+{
+	return operand_error_path(
+		operand, resolve(tx_for(edit, operand), path, follow, &operand->at, err), err);
+}
+
 int edit_find(const struct edit *edit, const char *text, bool follow, struct operand *out,
 	      struct keel_error *err)
 {
 	TRY(edit_parse(edit, text, &out->location, err));
-	follow |= is_dots(last_name(&out->location));
+	follow |= is_dots(edit_last_name(&out->location));
 	return find(edit, path_of(&out->location), follow, out, err);
 }
 
@@ -122,7 +129,7 @@ static int find_inside_dest(struct edit *edit, struct span name, struct operand 
 	/* Parsing `text` would split a directory whose name ends in a colon. */
 	TRY(edit_parse(edit, edit->dest, &out->location, err));
 	out->location.text = text;
-	TRY(find(edit, path, false, out, err));
+	TRY(operand_error_path(out, resolve_new_name(tx_for(edit, out), path, &out->at, err), err));
 	out->at.through_symlink = edit->dest_at.through_symlink;
 	return KEEL_OK;
 }
@@ -130,7 +137,7 @@ static int find_inside_dest(struct edit *edit, struct span name, struct operand 
 int edit_find_target(struct edit *edit, const struct location *source, bool is_directory,
 		     struct operand *out, struct keel_error *err)
 {
-	struct span name = last_name(source);
+	struct span name = edit_last_name(source);
 
 	if (edit->into)
 		return find_inside_dest(edit, is_dots(name) ? span_str("") : name, out, err);
@@ -170,7 +177,7 @@ int edit_stat(const struct edit *edit, const struct operand *operand, struct kee
 int operand_check_detachable(const struct operand *operand, const char *verb,
 			     struct keel_error *err)
 {
-	if (is_dots(last_name(&operand->location)))
+	if (is_dots(edit_last_name(&operand->location)))
 		return FAIL_OPERAND(
 			operand, err, KEEL_EREFUSED,
 			"keel does not %s a root, '.' or '..'; give a path that ends in a name",

@@ -223,6 +223,7 @@ static int open_source(struct export_job *export, const char *text, struct keel_
 			err, FAIL(err, KEEL_EREFUSED, "the archive would overwrite its own source"),
 			text);
 	TRY(location_open(location, true, source->image, &selection->tree, err));
+	selection->excludes.ignores_case = fs_has(&selection->tree->traits, FS_TRAIT_DOS_NAMES);
 	if (!location_in_image(location))
 		TRY(error_at(err, dirstore_check_not_pending(location->file, err), text));
 	rc = selection->tree->ops->open_reader(selection->tree, &export->reader, err);

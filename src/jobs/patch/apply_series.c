@@ -213,6 +213,12 @@ static void write_target(struct diff_group *group, struct file_op *op)
 		return;
 	}
 	op->target->now = blob;
+	/* Where case is ignored, a rename or a creation decides how the name is spelled. */
+	if (!op->source || diff->action != IN_PLACE) {
+		op->target->is_respelled |=
+			!span_is(op->target->path, op->to) || op->source == op->target;
+		op->target->path = span_str(op->to);
+	}
 	take_new_contents(op);
 	changes = op->source != op->target || op->has_edited;
 	if (mode && diff->mode[OLD] != diff->mode[NEW]) {

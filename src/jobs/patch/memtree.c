@@ -12,6 +12,7 @@
 #include "base/entry.h"
 #include "jobs/common/read_whole.h"
 #include "linux/sys/runtime.h"
+#include "tx/stage/tx.h"
 
 enum { READ_BITS = 0444, EXECUTE_BITS = 0111 };
 
@@ -74,9 +75,21 @@ static int stat_slot(struct memtree *memtree, struct slot *slot, struct keel_err
 	return KEEL_OK;
 }
 
-static bool slot_has_path(const void *item, const void *key)
+static const struct fs_traits *traits_of(const struct memtree *memtree)
 {
-	return span_equal(((const struct slot *)item)->path, *(const struct span *)key);
+	return &memtree->job_tx->target.tx->root.store->traits;
+}
+
+struct slot_key {
+	const struct fs_traits *traits;
+	struct span path;
+};
+
+static bool slot_has_path(const void *item, const void *wanted)
+{
+	const struct slot_key *key = wanted;
+
+	return fs_names_equal(key->traits, ((const struct slot *)item)->path, key->path);
 }
 
 int memtree_slot(struct memtree *memtree, struct span path, struct slot **out,
@@ -90,8 +103,9 @@ int memtree_slot(struct memtree *memtree, struct span path, struct slot **out,
 		struct span so_far = span_of(path.ptr, (size_t)(name.ptr - path.ptr) + name.len);
 		struct slot *parent = *out;
 
-		hash = hash_bytes(hash, name);
-		*out = table_find(&memtree->table, hash, slot_has_path, &so_far);
+		hash = fs_name_hash(traits_of(memtree), hash, name);
+		*out = table_find(&memtree->table, hash, slot_has_path,
+				  &(struct slot_key){ traits_of(memtree), so_far });
 		if (*out)
 			continue;
 		*out = ARENA_NEW(&memtree->arena, struct slot);
@@ -163,7 +177,7 @@ static bool is_reused(const struct blob *blob)
 
 static bool has_moved(const struct slot *slot)
 {
-	return slot->now && slot->now != slot->real && is_reused(slot->now);
+	return slot->now && (slot->now != slot->real || slot->is_respelled) && is_reused(slot->now);
 }
 
 /* A renamed file's temporary name, until its new one is free. It exists only in the view. */
@@ -178,6 +192,15 @@ static const char *temporary_path(const struct memtree *memtree, size_t index, s
 typedef int step_fn(struct memtree *memtree, size_t index, const char *path,
 		    struct keel_error *err);
 
+/* The transaction would refuse it too, but only after earlier files had been written. */
+static int check_can_hold(const struct memtree *memtree, const struct slot *slot,
+			  struct keel_error *err)
+{
+	for (struct span rest = slot->path, name; path_next(&rest, &name);)
+		TRY(fs_check_name(traits_of(memtree), name, err));
+	return fs_check_kind(traits_of(memtree), slot->now->kind, err);
+}
+
 static int rename_to_temporary(struct memtree *memtree, size_t index, const char *path,
 			       struct keel_error *err)
 {
@@ -186,6 +209,8 @@ static int rename_to_temporary(struct memtree *memtree, size_t index, const char
 
 	if (slot->now)
 		TRY(memtree_check_parents(memtree, slot, err));
+	if (slot->now && slot->now != slot->real)
+		TRY(error_at(err, check_can_hold(memtree, slot, err), path));
 	if (!has_moved(slot))
 		return KEEL_OK;
 	origin = slot->now->origin;

@@ -47,6 +47,8 @@ struct slot {
 	 * this entry, or one below it, has been moved away or removed.
 	 */
 	bool needed, vacated;
+	/* Where case is ignored: a diff has given the file this `path` in place of another case. */
+	bool is_respelled;
 };
 
 struct memtree {

@@ -47,6 +47,9 @@ static uint32_t wanted_mask(const struct sync *sync, const struct item *item, ui
 	if (sync_has(sync, KEEL_SYNC_UNPRIVILEGED))
 		mask &= ~(uint32_t)ATTR_OWNER;
 	mask |= fixed_mask(sync, item);
+	/* It must not keep the mode that marks it as unfinished, even if the source has none. */
+	if (item_is_new_root(sync, item) && !sync->request.job_tx->target.image)
+		mask |= KEEL_ATTR_MODE;
 	if (!((mask | sync->request.kept_attrs) & KEEL_ATTR_MODE))
 		mask |= KEEL_ATTR_NEW_MODE;
 

@@ -6,6 +6,7 @@
  */
 #include "base/xattrs.h"
 #include "jobs/sync/internal.h"
+#include "tx/stage/dos_names.h"
 #include "tx/stage/tx.h"
 
 struct listing {
@@ -31,6 +32,12 @@ static int dest_stat(struct diff_dest *dest, const char *path, struct tree_entry
 {
 	*out = (struct tree_entry){ 0 };
 	return keel_tx_stat(tx_of(dest), path, &out->stat, err);
+}
+
+static int dest_spelling(struct diff_dest *dest, const char *path, char name[KEEL_NAME_MAX + 1],
+			 struct keel_error *err)
+{
+	return tx_spelling(tx_of(dest), path, false, name, err);
 }
 
 static int visit_listed(void *context, const char *name, const struct keel_stat *stat)
@@ -145,13 +152,15 @@ static int dest_full_path(const struct diff_dest *dest, int rc, struct keel_erro
  */
 struct diff_dest dest_tx_on(const struct sync *sync)
 {
-	static const struct diff_dest_ops ops = { dest_stat,   dest_list,	 dest_readlink,
-						  dest_xattrs, dest_open_reader, dest_full_path };
+	static const struct diff_dest_ops ops = { dest_stat,	dest_list,	  dest_readlink,
+						  dest_xattrs,	dest_open_reader, dest_full_path,
+						  dest_spelling };
 	const struct store *store = sync->tx->root.store;
 
 	return (struct diff_dest){
 		.ops = &ops,
 		.own_dir = sync->request.job_tx->target.image ? store->traits.own_dir : "",
 		.may_have_cycles = store->most_names != 0,
+		.ignores_case = fs_has(&store->traits, FS_TRAIT_DOS_NAMES),
 	};
 }

@@ -24,6 +24,7 @@
 #include "jobs/diff/diff.h"
 #include "jobs/sync/sync.h"
 #include "linux/sys/runtime.h"
+#include "tx/stage/tx.h"
 
 /* Sync's own bits in item->flags, after those of enum item_flags. */
 enum sync_item_flags {
@@ -51,7 +52,7 @@ struct sync {
 	struct keel_time root_mtime;
 	bool root_is_implied;
 	struct keel_sync_result counts;
-	struct buf changes, change_path; /* see report.c */
+	struct buf changes, change_path, old_path; /* see report.c */
 };
 
 static inline struct sync *sync_of(struct tree_diff *diff)
@@ -80,6 +81,22 @@ static inline bool sync_replaces_freely(const struct sync *sync)
 static inline bool item_is_written_leaf(const struct item *item)
 {
 	return item_is_written(item) && item->kind != KEEL_DIRECTORY;
+}
+
+/* How much of a file the destination has to store. */
+static inline uint64_t item_stored_bytes(const struct sync *sync, const struct item *item)
+{
+	return fs_has(&sync->tx->root.store->traits, FS_TRAIT_HOLES) ? item_data_bytes(item)
+								     : item->file.size_bytes;
+}
+
+/* Whether the sync gives an old entry the source's spelling of its name. A copy never does. */
+static inline bool sync_respells(const struct sync *sync, const struct item *item)
+{
+	if (!item_is_respelled(item) || !sync->request.contents_only)
+		return false;
+	return item->kind != KEEL_DIRECTORY ||
+	       !(sync_has(sync, KEEL_SYNC_KEEP_DIRS) || item_is_implied(item));
 }
 
 /* Whether it is the destination itself, which the sync has made. */

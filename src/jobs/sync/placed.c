@@ -7,12 +7,12 @@
 
 #include "jobs/sync/internal.h"
 
-struct dentry {
+struct placed_key {
 	const struct item *parent;
 	struct span name;
 };
 
-static uint64_t dentry_hash(const struct sync *sync, struct dentry key)
+static uint64_t dentry_hash(const struct sync *sync, struct placed_key key)
 {
 	return hash_bytes(sync->diff.seed ^ (uintptr_t)key.parent, key.name);
 }
@@ -20,7 +20,7 @@ static uint64_t dentry_hash(const struct sync *sync, struct dentry key)
 static bool dentry_matches(const void *entry, const void *wanted)
 {
 	const struct item *item = entry;
-	const struct dentry *key = wanted;
+	const struct placed_key *key = wanted;
 
 	return item->parent == key->parent && span_is(key->name, item->name);
 }
@@ -28,7 +28,7 @@ static bool dentry_matches(const void *entry, const void *wanted)
 int placed_find(struct sync *sync, struct item *parent, struct span name, struct item *offer,
 		struct item **out, struct keel_error *err)
 {
-	const struct dentry key = { parent, name };
+	const struct placed_key key = { parent, name };
 
 	*out = table_find(&sync->placed, dentry_hash(sync, key), dentry_matches, &key);
 	if (*out)

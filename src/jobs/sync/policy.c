@@ -243,7 +243,7 @@ int policy_check_space(const struct sync *sync, bool (*is_written)(const struct 
 
 	FOR_EACH_ITEM(item, &sync->diff)
 		if (item->kind == KEEL_FILE && is_written(item) && !stream_has_written(sync, item))
-			need += MIN(item_data_bytes(item), UINT64_MAX - MIB - need);
+			need += MIN(item_stored_bytes(sync, item), UINT64_MAX - MIB - need);
 	if (!need || sync_has(sync, KEEL_SYNC_NO_SPACE_CHECK))
 		return KEEL_OK;
 	TRY(keel_tx_space(sync->tx, &room, err));

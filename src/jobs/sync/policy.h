@@ -21,6 +21,12 @@ MUST_CHECK int policy_check_space(const struct sync *sync,
 				  bool (*is_written)(const struct item *item),
 				  struct keel_error *err);
 
+/* policy_fit.c. Refuse an entry or a name that the destination's filesystem cannot hold. */
+MUST_CHECK int policy_check_fit(const struct sync *sync, struct keel_error *err);
+
+/* By how many slots the DOS names in `dir` grow or shrink. */
+int64_t policy_slots_gained(const struct sync *sync, const struct item *dir);
+
 /* policy_delete.c. Refuse a KEEL_SYNC_DELETE whose source or destination seems to be misnamed. */
 MUST_CHECK int policy_check_delete(const struct sync *sync, struct keel_error *err);
 

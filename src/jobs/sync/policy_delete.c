@@ -131,7 +131,8 @@ static int check_not_wrapped(const struct sync *sync, struct keel_error *err)
 static int check_same_name_stays(const struct sync *sync, struct span name, struct keel_error *err)
 {
 	for (const struct item *item = sync->diff.root->child; item; item = item->sibling)
-		if (!item->kind && item->old_kind == KEEL_DIRECTORY && span_is(name, item->name) &&
+		if (!item->kind && item->old_kind == KEEL_DIRECTORY &&
+		    fs_names_equal(&sync->tx->root.store->traits, name, span_str(item->name)) &&
 		    first_deleted(item))
 			return FAIL_AT_REASON(
 				item, err, KEEL_EREFUSED, KEEL_REASON_DELETES_SAME_NAME,

@@ -136,6 +136,19 @@ static int finish_aside(struct sync *sync, struct item *item, const struct keel_
 	return keel_tx_rename(sync->tx, aside, put->path, err);
 }
 
+static bool has_other_case(const struct item *item)
+{
+	return item_is_respelled(item) && !is_to_remove(item);
+}
+
+/* The path finds the old entry, whatever its case. */
+static int respell(struct sync *sync, struct item *item, const struct keel_put *put,
+		   struct keel_error *err)
+{
+	return sync_respells(sync, item) ? keel_tx_rename(sync->tx, put->path, put->path, err)
+					 : KEEL_OK;
+}
+
 static bool is_new_directory(const struct item *item)
 {
 	return item_is_made(item) && item->kind == KEEL_DIRECTORY;
@@ -228,6 +241,7 @@ int sync_stage_items(struct sync *sync, struct keel_error *err)
 {
 	TRY(stream_copy_old_files(sync, err));
 	TRY(run_pass(sync, (struct pass){ is_to_remove, remove_old }, err));
+	TRY(run_pass(sync, (struct pass){ has_other_case, respell }, err));
 	/* Early, since a new entry may inherit from its directory. */
 	TRY(run_pass(sync, (struct pass){ needs_attrs, set_attrs }, err));
 	TRY(run_pass(sync, (struct pass){ is_new_directory, create }, err));

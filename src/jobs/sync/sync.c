@@ -70,6 +70,7 @@ static int compare_and_check(struct sync *sync, struct keel_error *err)
 	TRY(dest_error_path(diff, attrs_find_label_above(sync, err), err));
 	TRY(diff_match_names(diff, err));
 	TRY(dest_error_path(diff, policy_check_delete(sync, err), err));
+	TRY(dest_error_path(diff, policy_check_fit(sync, err), err));
 	TRY(dest_error_path(diff, policy_check_space(sync, is_surely_written, err), err));
 
 	TRY(stream_compare_contents(sync, err));
@@ -89,8 +90,9 @@ static void count_need(const struct sync *sync)
 {
 	FOR_EACH_ITEM(item, &sync->diff)
 		if (item_is_written(item))
-			job_tx_need(sync->request.job_tx,
-				    item->kind == KEEL_DIRECTORY ? 1 : item_data_bytes(item));
+			job_tx_need(sync->request.job_tx, item->kind == KEEL_DIRECTORY
+								  ? 1
+								  : item_stored_bytes(sync, item));
 }
 
 /* If no data is left to read from an archive, staging can have the memory of its index. */
@@ -128,6 +130,19 @@ static void free_items(struct sync *sync)
 	diff_free(&sync->diff);
 }
 
+/* Ask for nothing that one side only makes up, or that the destination would drop. */
+static void fit_request(struct sync_request *request, const struct fs_traits *dest)
+{
+	if (fs_lacks_permissions(dest) || fs_lacks_permissions(&request->source->traits))
+		request->kept_attrs &= KEEL_ATTR_MTIME;
+	if (fs_lacks_permissions(dest))
+		request->fixed_attrs.mask = 0;
+	if (!fs_has(dest, FS_TRAIT_HARD_LINKS)) {
+		request->splits_links = true;
+		request->copied_links = NULL;
+	}
+}
+
 int sync_stage(const struct sync_request *request, struct sync **out, struct keel_error *err)
 {
 	struct sync *sync = *out = HEAP_NEW(HOST_HEAP, struct sync);
@@ -137,6 +152,7 @@ int sync_stage(const struct sync_request *request, struct sync **out, struct kee
 	if (!sync)
 		return FAIL_MEMORY(err);
 	sync->request = *request;
+	fit_request(&sync->request, &tx->root.store->traits);
 	sync->options = &request->job_tx->options;
 	sync->tx = tx;
 	sync->uid = tx->root.store->uid;
@@ -159,5 +175,6 @@ void sync_free(struct sync *sync)
 	free_items(sync);
 	buf_free(&sync->changes);
 	buf_free(&sync->change_path);
+	buf_free(&sync->old_path);
 	heap_free(HOST_HEAP, sync);
 }

@@ -8,9 +8,13 @@
  *	detaching	follows the detaching of everything below it
  *	attaching	follows its own detaching, that of whatever held the name, and
  *			the attaching of everything above it
+ *
+ * With DOS names, all attaching follows all detaching. The name may have been held in another case,
+ * and a directory may have no room until others have left it.
  */
 #include "tx/commit/planner.h"
 #include "tx/stage/copy_up.h"
+#include "tx/stage/dos_names.h"
 
 #include "base/text.h"
 #include "tx/commit/overlayfs.h"
@@ -332,7 +336,10 @@ static uint32_t schedule_arrival(struct planner *planner, const struct node *nod
 /* From the top down. A directory's `wave` is now the first in which it is in place. */
 static void schedule_attaching(struct planner *planner)
 {
-	planner->view->root_node->as_dir->wave = 0;
+	struct dir_node *root = planner->view->root_node->as_dir;
+
+	if (!view_has_dos_names(planner->view))
+		root->wave = 0;
 	for (size_t i = 0; i < planner->alive_dirs.count; i++) {
 		const struct dir_node *parent = planner->alive_dirs.at[i]->as_dir;
 

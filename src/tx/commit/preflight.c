@@ -8,6 +8,7 @@
  */
 #include "base/entry.h"
 #include "tx/commit/planner.h"
+#include "tx/stage/dos_names.h"
 #include "tx/stage/quota_crypt.h"
 #include "tx/workspace/dir_walk.h"
 
@@ -179,8 +180,9 @@ static int check_planned(struct planner *planner, struct node *node, struct keel
 		TRY(planner_ignore_if_gone(planner, node, check_sandbox(planner, node, err)));
 	if (node->as_dir && node->role == ROLE_DETACH)
 		TRY(check_removed_tree(planner, node, err));
-	if (node->as_dir && (planner->tx->features.folds_case ||
-			     fs_has(&planner->root->store->traits, FS_TRAIT_IGNORES_CASE)))
+	if (node->as_dir && !view_has_dos_names(planner->view) &&
+	    (planner->tx->features.folds_case ||
+	     fs_has(&planner->root->store->traits, FS_TRAIT_IGNORES_CASE)))
 		TRY(planner_check_case(planner, node, err));
 	return KEEL_OK;
 }
@@ -189,6 +191,12 @@ int planner_check_all(struct planner *planner, struct keel_error *err)
 {
 	struct view *view = planner->view;
 
+	for (size_t i = 0; i < planner->alive_dirs.count; i++) {
+		struct node *dir = planner->alive_dirs.at[i];
+
+		if (dir->flags & (NODE_PARENT | NODE_STAGED))
+			TRY(node_error_path(dir, dos_names_check_room(view, dir, 0, err), err));
+	}
 	TRY(check_planned(planner, view->root_node, err));
 	for (size_t i = 0; i < view->node_count; i++) {
 		struct node *node = view_nth(view, i);

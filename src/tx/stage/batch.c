@@ -112,6 +112,14 @@ static int stage(struct batch *batch, struct dentry *dentry, const struct keel_p
 	return dry ? KEEL_OK : queue(batch, node, put, attrs, domain, flags, err);
 }
 
+static int check_can_hold(const struct fs_traits *traits, const struct dentry *dentry,
+			  const struct keel_put *put, struct keel_error *err)
+{
+	TRY(fs_check_kind(traits, put->kind, err));
+	TRY(fs_check_name(traits, span_str(dentry->name), err));
+	return fs_check_size(traits, put->data_bytes, err);
+}
+
 int batch_add(struct batch *batch, struct dentry *dentry, const struct keel_put *put,
 	      struct new_attrs *new_attrs, uint32_t flags, struct keel_error *err)
 {
@@ -120,9 +128,7 @@ int batch_add(struct batch *batch, struct dentry *dentry, const struct keel_put 
 	struct attrs *attrs = &new_attrs->attrs;
 	const struct store_domain *domain;
 
-	if (put->kind == KEEL_SYMLINK && !fs_has(&tx->root.store->traits, FS_TRAIT_SYMLINKS))
-		return error_at(err, FAIL(err, KEEL_ENOTSUP, "this filesystem has no symlinks"),
-				put->path);
+	TRY(error_at(err, check_can_hold(&tx->root.store->traits, dentry, put, err), put->path));
 	if (kind_is_device(put->kind) && !STORE(&tx->root, may, STORE_MAY_MKNOD, 0)) {
 		if (!tx_has_flag(tx, KEEL_TX_SKIP_FORBIDDEN))
 			return tx_defer_if_unwritable(

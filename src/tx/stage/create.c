@@ -81,7 +81,7 @@ static int add_put(struct batch *batch, const struct keel_put *put, uint32_t fla
 		TRY(replacement_attrs(&new_attrs, view, dentry->now, put, err));
 	else
 		TRY(new_attrs_inherit(&new_attrs, view, dentry, put, err));
-	TRY(new_attrs_apply(&new_attrs, &put->attrs, err));
+	TRY(new_attrs_apply(&new_attrs, view->root->store, &put->attrs, err));
 	return batch_add(batch, dentry, put, &new_attrs, flags, err);
 }
 
@@ -226,7 +226,9 @@ int keel_writer_write(struct keel_writer *writer, uint64_t offset, const void *d
 
 	if (!writer->node)
 		return KEEL_OK;
-	rc = STORE(&tx->root, write, writer->item.file, offset, span_of(data, bytes), err);
+	rc = fs_check_size(&tx->root.store->traits, add_saturating(offset, bytes), err);
+	if (rc == KEEL_OK)
+		rc = STORE(&tx->root, write, writer->item.file, offset, span_of(data, bytes), err);
 	if (rc < 0) {
 		tx_lock(tx);
 		tx_set_spoiled(tx, node_error_path(writer->node, rc, err), err);
@@ -256,10 +258,13 @@ static int writer_end(struct keel_writer *writer, int rc, struct keel_error *err
 
 int keel_writer_finish(struct keel_writer *writer, uint64_t size_bytes, struct keel_error *err)
 {
-	int rc = KEEL_OK;
+	struct tx_root *root = &writer->tx->root;
+	int rc = fs_check_size(&root->store->traits, size_bytes, err);
 
-	if (writer->node)
-		rc = STORE(&writer->tx->root, finish, &writer->item, size_bytes, err);
+	if (writer->node && rc < 0)
+		STORE(root, close, writer->item.file);
+	else if (writer->node)
+		rc = STORE(root, finish, &writer->item, size_bytes, err);
 	return writer_end(writer, rc, err);
 }
 

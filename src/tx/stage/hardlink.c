@@ -95,6 +95,8 @@ int hardlink_replace_moves(struct keel_tx *tx, struct keel_error *err)
 {
 	const struct view *view = &tx->view;
 
+	if (!fs_has(&tx->root.store->traits, FS_TRAIT_HARD_LINKS))
+		return KEEL_OK;
 	for (size_t i = 0; tx->features.exchanges && i < view->node_count; i++) {
 		struct node *node = view_nth(view, i);
 

@@ -5,6 +5,7 @@
 #include "tx/stage/lookup.h"
 
 #include "base/acl.h"
+#include "tx/stage/dos_names.h"
 
 /* The attributes that the transaction has given it and the store has not yet, or NULL. */
 static const struct attrs *pending_attrs(const struct lookup *lookup)
@@ -77,8 +78,13 @@ static int point_at_store(struct lookup *out, struct view *view, struct node *pa
 int lookup_name(struct lookup *out, struct view *view, struct node *parent, struct span name,
 		struct keel_error *err)
 {
-	struct dentry *dentry = view_known(view, parent, name);
+	struct dentry *dentry;
+	bool may_exist;
 
+	TRY(dos_names_find(view, parent, &name, &may_exist, err));
+	if (!may_exist)
+		return FAIL_PLAIN(err, KEEL_ENOENT);
+	dentry = view_known(view, parent, name);
 	if (dentry)
 		return dentry->now ? lookup_node(out, view, dentry->now, err)
 				   : FAIL_PLAIN(err, KEEL_ENOENT);
@@ -130,7 +136,8 @@ int lookup_path_xattrs(struct view *view, const char *path, struct buf *out, str
 
 	TRY(view_parent(view, path, &parent, &name, err));
 	/* While no inode has a pending change, the store's answer is right, and needs no stat. */
-	if (name.len && !view->changes.count && !view_known(view, parent, name)) {
+	if (name.len && !view->changes.count && !view_has_dos_names(view) &&
+	    !view_known(view, parent, name)) {
 		TRY(point_at_store(&lookup, view, parent, name, err));
 		return STORE(view->root, get_xattrs, lookup.dentry, out, err);
 	}

@@ -117,6 +117,22 @@ static int fit_by_trying(struct keel_tx *tx, const struct keel_stat *old, struct
 	return KEEL_OK;
 }
 
+static int64_t local_sec(const struct runtime *rt, int64_t sec)
+{
+	return sec + (rt->utc_offset ? rt->utc_offset(rt, sec) : 0);
+}
+
+/* When the clocks go back, two instants have one local time, and both read back as one of them. */
+static bool is_stored_alike(const struct tx_root *root, struct keel_time fitted,
+			    struct keel_time old)
+{
+	const struct fs_traits *traits = &root->store->traits;
+
+	return fs_has(traits, FS_TRAIT_LOCAL_TIMES) && fitted.nsec == old.nsec &&
+	       old.sec >= traits->times.first_sec && old.sec <= traits->times.last_sec &&
+	       local_sec(root->rt, fitted.sec) == local_sec(root->rt, old.sec);
+}
+
 static int fit_to_store(struct keel_tx *tx, const struct keel_stat *old, struct keel_time want,
 			struct stored_mtime *held, struct keel_error *err)
 {
@@ -131,6 +147,8 @@ static int fit_to_store(struct keel_tx *tx, const struct keel_stat *old, struct 
 		*held = fit(want, limits);
 	else if (limits.last_sec && !tx_has_flag(tx, KEEL_TX_DRY_RUN))
 		return fit_by_trying(tx, old, want, held, err);
+	if (old && is_stored_alike(&tx->root, held->time, old->mtime))
+		held->time = old->mtime;
 	return KEEL_OK;
 }
 

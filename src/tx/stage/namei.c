@@ -5,6 +5,7 @@
  * in the workspace before the commit.
  */
 #include "base/entry.h"
+#include "tx/stage/dos_names.h"
 #include "tx/stage/hardlink.h"
 #include "tx/stage/quota_crypt.h"
 #include "tx/workspace/dir_walk.h"
@@ -27,13 +28,32 @@ static int find_vacant(struct view *view, const char *path, struct dentry **out,
 	return (*out)->now ? FAIL_PLAIN(err, KEEL_EEXIST) : KEEL_OK;
 }
 
+/* As find_vacant(), but `path` may also be the name of `node` in another case (DOS-1). */
+static int find_new_name(struct view *view, struct node *node, const char *path,
+			 struct dentry **out, struct keel_error *err)
+{
+	struct dentry *old = node->at;
+	struct node *parent;
+	struct span name;
+	int rc;
+
+	TRY(view_parent(view, path, &parent, &name, err));
+	TRY(fs_check_name(&view->root->store->traits, name, err));
+	if (parent != old->parent || span_is(name, old->name) || !view_has_dos_names(view))
+		return find_vacant(view, path, out, err);
+	view_put(node, NULL);
+	rc = find_vacant(view, path, out, err);
+	view_put(node, old);
+	return rc;
+}
+
 static int move(struct keel_tx *tx, const char *from, const char *to, struct keel_error *err)
 {
 	struct dentry *dentry;
 	struct node *node;
 
 	TRY(error_at(err, find_movable(&tx->view, from, &node, err), from));
-	TRY(find_vacant(&tx->view, to, &dentry, err));
+	TRY(find_new_name(&tx->view, node, to, &dentry, err));
 	for (const struct dentry *above = dentry; above; above = above->parent->at)
 		if (above->parent == node)
 			return FAIL(err, KEEL_EINVAL, "a directory cannot be moved into itself");

@@ -143,7 +143,8 @@ int new_attrs_inherit(struct new_attrs *new_attrs, struct view *view, const stru
 
 	new_attrs->kind = kind;
 	*attrs = (struct attrs){ .mode = 0777, .uid = store->uid, .gid = store->gid };
-	if (kind != KEEL_SYMLINK && put->attrs.mask & KEEL_ATTR_NEW_MODE)
+	if (kind != KEEL_SYMLINK && put->attrs.mask & KEEL_ATTR_NEW_MODE &&
+	    !fs_lacks_permissions(&store->traits))
 		attrs->mode &= put->attrs.mode;
 	else if (kind != KEEL_DIRECTORY && kind != KEEL_SYMLINK)
 		attrs->mode = 0666;
@@ -197,20 +198,22 @@ static int apply_xattrs(struct new_attrs *new_attrs, const struct keel_attrs *wa
 	return swap_xattrs(new_attrs, &set, err);
 }
 
-int new_attrs_apply(struct new_attrs *new_attrs, const struct keel_attrs *wanted,
-		    struct keel_error *err)
+int new_attrs_apply(struct new_attrs *new_attrs, const struct store *store,
+		    const struct keel_attrs *wanted, struct keel_error *err)
 {
 	struct attrs *attrs = &new_attrs->attrs;
 	const struct attrs old = *attrs;
 	bool owner_changed;
 
 	TRY(check_wanted(wanted, err));
+	if (wanted->mask & KEEL_ATTR_MTIME)
+		attrs->mtime = wanted->mtime;
+	if (fs_lacks_permissions(&store->traits))
+		return KEEL_OK;
 	if (wanted->mask & KEEL_ATTR_UID)
 		attrs->uid = wanted->uid;
 	if (wanted->mask & KEEL_ATTR_GID)
 		attrs->gid = wanted->gid;
-	if (wanted->mask & KEEL_ATTR_MTIME)
-		attrs->mtime = wanted->mtime;
 
 	owner_changed =
 		new_attrs->kind != KEEL_DIRECTORY && attrs_differences(attrs, &old) & ATTR_OWNER;

@@ -40,8 +40,8 @@ MUST_CHECK int new_attrs_inherit(struct new_attrs *new_attrs, struct view *view,
 MUST_CHECK int new_attrs_copy(struct new_attrs *new_attrs, const struct lookup *lookup,
 			      bool with_xattrs, struct keel_error *err);
 
-MUST_CHECK int new_attrs_apply(struct new_attrs *new_attrs, const struct keel_attrs *wanted,
-			       struct keel_error *err);
+MUST_CHECK int new_attrs_apply(struct new_attrs *new_attrs, const struct store *store,
+			       const struct keel_attrs *wanted, struct keel_error *err);
 
 /*
  * Check that the caller is permitted to change an entry of its own from the attributes `from` to

@@ -5,6 +5,7 @@
  * this leaves unread, for whatever reason, goes to keel_tx_read(), which also produces the error.
  */
 #include "base/entry.h"
+#include "tx/stage/dos_names.h"
 #include "tx/stage/readset.h"
 #include "tx/stage/tx.h"
 
@@ -75,6 +76,8 @@ static int fetch_unknown(struct view *view, struct keel_get *files, size_t count
 	struct node *parent;
 	struct span name;
 
+	if (view_has_dos_names(view))
+		return KEEL_OK; /* DOS-1: a name must not reach the view as it was typed */
 	/* Resolve the parents first, so that locate_file() need not call the store. */
 	while (reached < count && view_parent(view, files[reached].path, &parent, &name, NULL) == 0)
 		reached++;

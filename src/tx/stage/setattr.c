@@ -87,7 +87,10 @@ static int decide(struct keel_tx *tx, const char *path, const struct lookup *loo
 	TRY(new_attrs_copy(from, lookup, wanted->mask & (KEEL_ATTR_XATTRS | ATTR_OWNER), err));
 	to->kind = from->kind;
 	to->attrs = from->attrs;
-	TRY(new_attrs_apply(to, wanted, err));
+	TRY(new_attrs_apply(to, tx->root.store, wanted, err));
+	if (lookup->node == tx->view.root_node &&
+	    fs_has(&tx->root.store->traits, FS_TRAIT_TIMELESS_ROOT))
+		to->attrs.mtime = from->attrs.mtime;
 	TRY(tx_defer_if_unwritable(tx, new_attrs_restrict(to, tx, &from->attrs, err), path, err));
 	TRY(mtime_restrict(tx, &lookup->stat, &to->attrs.mtime, err));
 	*mask = attrs_differences(&from->attrs, &to->attrs);

@@ -116,6 +116,21 @@ int tx_begin_change(struct keel_tx *tx, struct keel_error *err)
 	return tx_spoil(tx, open_workspace(tx, err), tx->root.private_dir.name, err);
 }
 
+void tx_begin_rehearsal(struct keel_tx *tx)
+{
+	ASSERT(!tx->touched && !tx_has_flag(tx, KEEL_TX_DRY_RUN));
+	tx->root.options.flags |= KEEL_TX_DRY_RUN;
+}
+
+int tx_end_rehearsal(struct keel_tx *tx, struct keel_error *err)
+{
+	tx->root.options.flags &= ~(uint32_t)KEEL_TX_DRY_RUN;
+	tx->touched = false;
+	tx->skipped = (struct keel_skipped){ 0 };
+	view_free(&tx->view);
+	return tx_spoil(tx, view_init(&tx->view, &tx->root, &tx->ws.staged, err), "", err);
+}
+
 void tx_count_losses(struct keel_tx *tx, uint32_t lost)
 {
 	tx->skipped.owners += !!(lost & STORE_LOST_OWNER);

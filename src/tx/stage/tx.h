@@ -99,6 +99,13 @@ static inline int tx_defer_if_unwritable(struct keel_tx *tx, int rc, const char 
 /* Called before each change. The first makes the workspace; a failure spoils `tx`. */
 MUST_CHECK int tx_begin_change(struct keel_tx *tx, struct keel_error *err);
 
+/*
+ * Between these two, a transaction that has made no change yet is a dry run. The second forgets
+ * the calls since the first.
+ */
+void tx_begin_rehearsal(struct keel_tx *tx);
+MUST_CHECK int tx_end_rehearsal(struct keel_tx *tx, struct keel_error *err);
+
 /* Add to the counts in `tx->skipped`, for each bit of enum store_loss in `lost`. */
 void tx_count_losses(struct keel_tx *tx, uint32_t lost);
 

@@ -6,8 +6,10 @@
  */
 #include "tx/stage/view.h"
 
+#include "base/dos_name.h"
 #include "base/entry.h"
 #include "base/text.h"
+#include "tx/stage/dos_names.h"
 
 struct dentry_key {
 	const struct node *parent;
@@ -29,10 +31,12 @@ static bool dentry_matches(const void *item, const void *wanted)
 
 static struct dentry *dentry_new(struct view *view, struct node *parent, struct span name)
 {
-	struct dentry *dentry = arena_alloc(&view->arena, sizeof(*dentry) + name.len + 1);
+	struct dentry *dentry = arena_alloc(
+		&view->arena, MAX(sizeof(*dentry), offsetof(struct dentry, name) + name.len + 1));
 
 	if (dentry) {
 		dentry->parent = parent;
+		dentry->slots = view_has_dos_names(view) ? (uint8_t)dos_name_slots(name) : 0;
 		mem_copy(dentry->name, name.ptr, name.len);
 	}
 	return dentry;
@@ -112,6 +116,7 @@ int view_init(struct view *view, struct tx_root *root, struct dir *staged, struc
 int view_shrink_for_plan(struct view *view, struct keel_error *err)
 {
 	table_free(&view->dentries, view->root->heap);
+	table_free(&view->spellings, view->root->heap);
 	for (size_t i = 0; i < view->node_count; i++) {
 		struct dentry *home = view_nth(view, i)->home;
 
@@ -125,6 +130,7 @@ int view_shrink_for_plan(struct view *view, struct keel_error *err)
 void view_shrink_for_commit(struct view *view)
 {
 	table_free(&view->dentries, view->root->heap);
+	table_free(&view->spellings, view->root->heap);
 	VEC_FREE(view->root->heap, &view->node_blocks);
 	view->node_count = 0;
 	if (view->readset.count)
@@ -161,14 +167,16 @@ static int add_dentry(struct view *view, struct dentry *dentry, const struct kee
 	dentry->sibling = dentry->parent->as_dir->dentries;
 	dentry->parent->as_dir->dentries = dentry;
 	if (!stat)
-		return KEEL_OK;
+		return dos_names_add(view, dentry, err);
 
 	node_set_id(node, identity_of(stat));
 	node->flags = stat->flags & KEEL_STAT_MOUNT ? NODE_MOUNT : 0;
 	if (node->as_dir)
 		node->as_dir->dir->id = identity_of(stat);
 	view_add_node(view, node, dentry);
-	view_put(node, dentry);
+	/* Not view_put(), since the directory's listing has counted its slots. */
+	node->at = dentry;
+	dentry->now = node;
 	return KEEL_OK;
 }
 
@@ -178,14 +186,16 @@ int view_dentry(struct view *view, struct node *parent, struct span name, struct
 	struct keel_stat stat;
 	struct dentry *dentry;
 	int rc = KEEL_ENOENT;
+	bool may_exist;
 
+	TRY(dos_names_find(view, parent, &name, &may_exist, err));
 	*out = view_known(view, parent, name);
 	if (*out)
 		return KEEL_OK;
 	dentry = dentry_new(view, parent, name);
 	if (!dentry)
 		return FAIL_MEMORY(err);
-	if (!(parent->flags & NODE_STAGED))
+	if (may_exist && !(parent->flags & NODE_STAGED))
 		rc = dir_identify(view->root, parent->as_dir->dir, dentry->name, &stat, err);
 	if (rc != KEEL_ENOENT)
 		TRY(rc);
@@ -291,29 +301,40 @@ int view_node(struct view *view, const char *path, struct node **out, struct kee
 	return *out ? KEEL_OK : FAIL_PLAIN(err, KEEL_ENOENT);
 }
 
+static void dentry_set(struct dentry *dentry, struct node *node)
+{
+	uint32_t *used_slots = &dentry->parent->as_dir->used_slots;
+
+	*used_slots -= dentry->now ? dentry->slots : 0;
+	*used_slots += node ? dentry->slots : 0;
+	dentry->now = node;
+}
+
 void view_put(struct node *node, struct dentry *to)
 {
 	if (to && to->now)
 		to->now->at = NULL;
 	if (node && node->at)
-		node->at->now = NULL;
+		dentry_set(node->at, NULL);
 	if (node)
 		node->at = to;
 	if (to)
-		to->now = node;
+		dentry_set(to, node);
 }
 
 /*
  * The names are padded with zeros. ext4 searches a directory block linearly, so long names, of
  * which a block holds few, are much quicker, and more so if their lengths differ. That does not
- * matter among few names, and among very many, memory matters more.
+ * matter among few names, and among very many, memory matters more. Nor is a
+ * DOS name padded, since a short one needs no alias and takes a single slot.
  */
 struct dentry *view_new_slot(struct view *view)
 {
 	enum { FEW = 32, VERY_MANY = 1 << 16, LENGTHS = 16 };
 	static const char zeros[] = "000000000000000000000000000000000000";
 	uintmax_t slot = view->slot_count++;
-	const char *padding = slot < FEW || slot >= VERY_MANY ? "" : zeros + slot % LENGTHS;
+	bool is_padded = slot >= FEW && slot < VERY_MANY && !view_has_dos_names(view);
+	const char *padding = is_padded ? zeros + slot % LENGTHS : "";
 	char name[sizeof(zeros) + 8];
 	size_t len = text_format(name, sizeof(name), "%s%ju", padding, slot);
 

@@ -30,6 +30,7 @@ struct dentry {
 	struct node *was; /* on the store */
 	struct node *now; /* in the view */
 	struct dentry *sibling;
+	uint8_t slots; /* that the name takes in its directory, or 0; see dos_names.h */
 	char name[];
 };
 
@@ -62,6 +63,9 @@ struct dir_node {
 	const struct inherited *inherited; /* NULL until it is needed */
 	const struct store_domain *domain; /* NULL until it is needed; see quota_crypt.h */
 	uint32_t wave; /* scratch for the planner */
+	/* For dos_names.h: the slots that its names take in the view. */
+	uint32_t used_slots;
+	bool is_listed;
 };
 
 struct node {
@@ -100,6 +104,7 @@ struct view {
 	struct arena arena, node_arena;
 	uint64_t seed;
 	struct table dentries, changes;
+	struct table spellings; /* see dos_names.c */
 	VEC(struct node *) node_blocks;
 	size_t node_count;
 	struct node *root_node, *staging; /* the root and staged/; neither is in `node_blocks` */
@@ -162,7 +167,7 @@ MUST_CHECK int view_parent(struct view *view, const char *path, struct node **pa
 
 /* The dentry for `name`, if the view has one. */
 struct dentry *view_known(const struct view *view, const struct node *parent, struct span name);
-/* The same, but asking the store if it has none. */
+/* The same, but asking the store if it has none. It may be spelled otherwise (DOS-1). */
 MUST_CHECK int view_dentry(struct view *view, struct node *parent, struct span name,
 			   struct dentry **out, struct keel_error *err);
 /* Add the node for a name that has no dentry yet. `stat` is from the store's identify(). */

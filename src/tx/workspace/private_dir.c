@@ -41,7 +41,7 @@ int private_dir_open(struct tx_root *root, struct keel_error *err)
 	struct keel_stat stat;
 
 	TRY(private_dir_open_any_mode(root, &stat, err));
-	if (!(stat.mode & 077))
+	if (!(stat.mode & 077) || fs_lacks_permissions(&root->store->traits))
 		return KEEL_OK;
 	return dir_error_path(
 		&root->private_dir, NULL,

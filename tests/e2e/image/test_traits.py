@@ -60,12 +60,23 @@ def test_names_that_differ_only_in_case_are_refused(server, work, names, flags):
     fsck(image)
 
 
-@pytest.mark.parametrize("trait, link", [(HARD_LINKS, HardLink("file")), (SYMLINKS, Symlink("x"))])
-def test_a_kind_of_link_that_is_lacking_is_refused(server, work, trait, link):
-    image, source = ext(work / "image"), build(work / "source", {"file": "text", "link": link})
-    keel = keel_lacking(server, work, trait)
+def test_a_symlink_is_refused_where_there_are_none(server, work):
+    image = ext(work / "image")
+    source = build(work / "source", {"file": "text", "link": Symlink("x")})
+    keel = keel_lacking(server, work, SYMLINKS)
     assert keel.json("sync", source, f"{image}:/", code=1)["path"].endswith("link")
     assert set(listing(keel, image)) == {"lost+found"}
+
+
+def test_without_hard_links_a_sync_copies_and_a_link_is_refused(server, work):
+    image = ext(work / "image")
+    source = build(work / "source", {"file": "text", "link": HardLink("file")})
+    keel = keel_lacking(server, work, HARD_LINKS)
+    keel("sync", source, f"{image}:/")
+    keel("sync", image, "copy")
+    assert (work / "copy/link").read_text() == "text" and (work / "copy/link").stat().st_nlink == 1
+    (work / "set.json").write_text('{"ops": [{"op": "link", "path": "third", "target": "file"}]}')
+    assert "no hard links" in keel.json("apply", "-C", f"{image}:/", "set.json", code=1)["error"]
 
 
 @pytest.mark.parametrize("trait, xattrs", [(XATTRS, {"user.key": b"value"}),
