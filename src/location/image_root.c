@@ -110,7 +110,7 @@ int image_root_explain(const char *path, const struct keel_image_options *option
 	if (rc != KEEL_EFORMAT && rc != KEEL_EISDIR && !is_misplaced)
 		return rc;
 	found = try_archive(path, options, &verdict);
-	if (found == KEEL_EROFS) {
+	if (found == KEEL_EROFS || found == KEEL_ECORRUPT) {
 		verdict.path[0] = 0;
 		return error_repeat(&verdict, err);
 	}

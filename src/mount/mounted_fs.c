@@ -48,10 +48,11 @@ static int open_image(const struct location *location, const struct keel_image_o
 		      bool writable, struct image **out, struct keel_error *err)
 {
 	struct keel_image_options options = location_image_options(location, given);
+	const struct archive_plan plan = { .path = location->inside };
 	int rc;
 
 	if (!writable)
-		return image_open(location->file, false, &options, out, err);
+		return image_open_planned(location->file, &options, &plan, out, err);
 	if (location_is_stdin(location) || path_is_pipe(location->file))
 		return FAIL_REASON(err, KEEL_EROFS, KEEL_REASON_MOUNT_READ_ONLY_FORMAT,
 				   "a pipe or standard input cannot be written");

@@ -3,7 +3,7 @@
  * over.
  *
  * The input is a list of events: each a byte that chooses its kind, a u16 length and a body.
- * Whatever is accepted must lie inside its slot, and a large file's pieces inside that file.
+ * Whatever is accepted must lie inside its slot, and a piece inside its file or disk.
  */
 #include <string.h>
 
@@ -43,13 +43,27 @@ static void require_sound(const struct archive_pass *pass, const uint8_t *slot)
 	assert_true(pass->archive->spool.reserved_bytes <= pass->archive->spool.limit_bytes);
 }
 
+static void require_sound_disk(const struct archive_pass *pass, const uint8_t *slot)
+{
+	for (size_t i = 0; i < pass->batch->count; i++) {
+		const struct unpacked_file *piece = &pass->batch->files[i];
+
+		require_in_slot(span_of(piece->data, piece->file.stored_bytes), slot);
+		assert_true(piece->spool_offset + piece->file.stored_bytes <= pass->disk.end);
+	}
+	assert_true(pass->disk.end <= pass->archive->request.max_disk_bytes);
+	assert_true(pass->archive->spool.reserved_bytes <= pass->archive->spool.limit_bytes);
+}
+
 static int route_all(struct archive_pass *pass, struct span input, struct keel_error *err)
 {
+	const uint8_t *slot = archive_output_slot(pass->session->process.endpoint.window, 0);
 	struct cursor events = { .rest = input };
 
 	while (events.rest.len) {
 		static const enum archive_event kinds[] = { ARCHIVE_SMALL_FILES, ARCHIVE_LARGE_FILE,
-							    ARCHIVE_MORE_PIECES, ARCHIVE_REPLACED };
+							    ARCHIVE_MORE_PIECES, ARCHIVE_REPLACED,
+							    ARCHIVE_DISK_DATA };
 		enum archive_event event = kinds[cursor_u8(&events) % ARRAY_LEN(kinds)];
 		struct cursor body = { .rest = cursor_span(&events, cursor_u16(&events)) };
 		bool has_work;
@@ -58,8 +72,13 @@ static int route_all(struct archive_pass *pass, struct span input, struct keel_e
 			TRY(require_cause(archive_route_replaced(pass, &body, err), err));
 			continue;
 		}
+		if (event == ARCHIVE_DISK_DATA) {
+			TRY(require_cause(archive_route_disk(pass, &body, &has_work, err), err));
+			require_sound_disk(pass, slot);
+			continue;
+		}
 		TRY(require_cause(archive_route_batch(pass, event, &body, &has_work, err), err));
-		require_sound(pass, archive_output_slot(pass->session->process.endpoint.window, 0));
+		require_sound(pass, slot);
 	}
 	return KEEL_OK;
 }
@@ -70,7 +89,9 @@ int fuzz(struct span input, struct keel_error *err)
 	static uint8_t window[ARCHIVE_WINDOW_BYTES];
 	struct session session = { .process.endpoint = { &ops, { window, sizeof(window) } } };
 	struct archive_image archive = {
-		.request = { .max_entries = 1000, .max_dropped_bytes = 1 << 30 },
+		.request = { .max_entries = 1000,
+			     .max_dropped_bytes = 1 << 30,
+			     .max_disk_bytes = 1 << 30 },
 		.is_rereadable = true,
 		.spool = { .limit_bytes = 1 << 24, .free_bytes = UINT64_MAX },
 	};

@@ -26,6 +26,7 @@ TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], int]] = {
     "ext_write": (images.ext_write, 600),
     "detect": (images.detect, 3000),
     "simg": (simg_files.starts, 3000),
+    "indexed": (texts.indexed, 3000),
     "decompress": (texts.decompress, 4000),
     "index": (texts.index, 5000),
     "zip": (zip_files.starts, 4000),

@@ -22,7 +22,7 @@ def replies() -> Iterator[bytes]:
 
 
 def archive_events() -> Iterator[bytes]:
-    """Small files, and a large one in two events, each of them to be spooled or dropped."""
+    """Small files, and a large one in two events, each to be spooled or dropped; then a disk."""
     def event(kind: int, body: bytes) -> bytes:
         return struct.pack("<BH", kind, len(body)) + body
 
@@ -33,6 +33,23 @@ def archive_events() -> Iterator[bytes]:
         yield (event(0, file(2, 5, 5) + file(3, 500_000, 500_000))
                + event(1, file(4, 1 << 33, 30) + struct.pack("<QI", 0, 10))
                + event(2, struct.pack("<QIQI", 4096, 10, (1 << 33) - 10, 10)))
+    yield (event(4, struct.pack("<BQQIQI", 1, 1 << 20, 0, 512, 8192, 4096))
+           + event(4, struct.pack("<BQ", 1, 1 << 24)))
+
+
+def indexed() -> Iterator[bytes]:
+    """xz in blocks, alone and as two streams; then seekable zstd with and without checksums."""
+    text = TEXT.decode()
+    for check in "none", "crc32", "sha256":
+        stream = tool("xz", "-0", f"-C{check}", f"--block-size={len(TEXT) // 3}", script=text)
+        yield stream
+        yield stream + bytes(8) + stream
+    frame = bytearray(tool("zstd", "--check", script=text))
+    frame[4] &= ~4
+    for flags, checksum in (0, b""), (0x80, bytes(frame[-4:])):
+        table = (struct.pack("<II", len(frame) - 4, len(TEXT)) + checksum) * 3
+        table += struct.pack("<IBI", 3, flags, 0x8F92EAB1)
+        yield bytes(frame[:-4]) * 3 + struct.pack("<II", 0x184D2A5E, len(table)) + table
 
 
 def decompress() -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-/* disk.c - decides how the disk in a compressed file or a zip is to be read, and decompresses it. */
+/* disk.c - decides how the disk in a compressed file or a zip is read, and decompresses it. */
 #include "archive/load/disk.h"
 
 #include <stdlib.h>
@@ -267,7 +267,8 @@ static int take_member(struct load *load, const struct zip_contents *member,
 		load->disk.offset_bytes = member->offset;
 		return conclude(load, DISK_STORED, member->size_bytes);
 	}
-	TRY(archive_check_disk_size(load->request, load->file->size_bytes, member->size_bytes, err));
+	TRY(archive_check_disk_size(load->request, load->file->size_bytes, member->size_bytes,
+				    err));
 	return hand_over(load, contents, err);
 }
 

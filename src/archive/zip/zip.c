@@ -191,7 +191,8 @@ static int add_entry(struct loader *loader, uint64_t *at, struct keel_error *err
 				   position_of(&headers->directory, *at, entry.local_at));
 	if (member.kind == KEEL_FILE && !zip_entry_is_label(&entry) &&
 	    !span_starts_with(member.path, "__MACOSX/"))
-		loader->zip->files = (struct zip_files){ loader->zip->files.count + 1, entry.contents };
+		loader->zip->files =
+			(struct zip_files){ loader->zip->files.count + 1, entry.contents };
 	*at = entry.next_at;
 	return KEEL_OK;
 }

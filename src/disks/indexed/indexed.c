@@ -92,6 +92,10 @@ static int decode_block(struct indexed_disk *self, const struct indexed_block *b
 	const uint64_t position = self->ring.end;
 	struct decoding step = { .out = self->piece };
 
+	if (!self->ring.memory)
+		self->ring.memory = heap_alloc(self->heap, self->ring.memory_bytes);
+	if (!self->ring.memory)
+		return FAIL_MEMORY(err);
 	self->input_at = block->stored_at;
 	self->input_end = block->stored_at + block->stored_bytes;
 	TRY(read_input(self, &step, err));
@@ -129,9 +133,9 @@ static int load_block(struct indexed_disk *self, size_t number, struct keel_erro
 		return FAIL_MEMORY(err);
 	state->position = self->ring.end;
 	rc = decode_block(self, block, state->pieces, err);
-	if (rc == KEEL_ENOMEM) /* a decoder has no other large allocation */
+	if (rc == KEEL_ENOMEM) /* the ring's size and the window's both follow from the file */
 		rc = FAIL(err, KEEL_ELIMIT,
-			  "the %s data needs a window above this process's memory limit",
+			  "a block of the %s data needs more than this process's memory limit",
 			  self->format->name);
 	if (rc == KEEL_OK)
 		return KEEL_OK;
@@ -282,9 +286,8 @@ static int prepare(struct indexed_disk *self, struct keel_error *err)
 		    "the disk is compressed with %s", self->format->name);
 
 	self->ring.memory_bytes = ring_memory_bytes(self, largest_bytes);
-	self->ring.memory = heap_alloc(self->heap, self->ring.memory_bytes);
 	self->decoder = heap_array(self->heap, 1, self->format->decoder_bytes);
-	return self->ring.memory && self->decoder ? KEEL_OK : FAIL_MEMORY(err);
+	return self->decoder ? KEEL_OK : FAIL_MEMORY(err);
 }
 
 int indexed_disk_open(const struct runtime *rt, struct block_device *parent,

@@ -64,7 +64,7 @@ struct index_reader {
 	const struct heap *heap;
 	lzma_allocator allocator;
 	struct block_device *file;
-	struct block_index *index; /* its blocks are in reverse order until the last has been added */
+	struct block_index *index; /* in reverse order, until all blocks have been added */
 	uint64_t end; /* of what is yet to be read */
 	uint64_t padding_bytes;
 };

@@ -138,7 +138,7 @@ static int read_index(const struct heap *heap, struct block_device *file, struct
 struct zstd_decoder {
 	ZSTD_DCtx *context;
 	uint8_t start[FRAME_DESCRIPTOR_AT + 1], checksum[CHECKSUM_BYTES];
-	struct span before, after; /* what is left of those two, to go around the rest of the frame */
+	struct span before, after; /* what libzstd has yet to take of those two */
 };
 
 static int check(size_t status, struct keel_error *err)

@@ -168,7 +168,8 @@ static int flush(struct load_output *output, struct keel_error *err)
 
 void link_init_output(struct link *link)
 {
-	link->output = (struct load_output){ send_file, flush, note_replaced, .spool = &link->spool.source };
+	link->output = (struct load_output){ send_file, flush, note_replaced,
+					     .spool = &link->spool.source };
 	link->replaced = buf_on(HOST_HEAP);
 	link->records = buf_on(HOST_HEAP);
 }

@@ -90,7 +90,8 @@ bool archive_disk_is_valid(const struct archive_pass *pass)
 	const struct archive_request *request = &pass->archive->request;
 	const struct archive_disk *disk = &pass->archive->disk;
 
-	if (pass->file_count || (disk->place == DISK_NOT_READ) != !!(request->wants & WANT_NAME_ONLY))
+	if (pass->file_count ||
+	    (disk->place == DISK_NOT_READ) != !!(request->wants & WANT_NAME_ONLY))
 		return false;
 	if (disk->place == DISK_HANDED_OVER)
 		return disk->size_bytes == pass->disk.end;

@@ -75,8 +75,8 @@ static uint32_t wants_of(const struct archive_request *request, const struct ima
 		return WANT_NO_ARCHIVE | WANT_ZIP_MEMBER | WANT_ANY_CONTENTS | WANT_WHOLE_DISK;
 	/* keel-server has to see a pipe first, in case it only starts like a compressed file. */
 	if (request->compression[0] ||
-	    (request->input == ARCHIVE_IN_FILE &&
-	     (file->compressed.depth || pins_disk || (selects && !options->tag && !options->format))))
+	    (request->input == ARCHIVE_IN_FILE && (file->compressed.depth || pins_disk ||
+						   (selects && !options->tag && !options->format))))
 		wants |= WANT_NO_ARCHIVE | WANT_ZIP_MEMBER;
 	wants |= selects ? WANT_ZIP_MEMBER : 0;
 	wants |= options->flags & KEEL_IMAGE_AT_OFFSET ? WANT_ANY_CONTENTS : 0;
@@ -93,10 +93,9 @@ static void prepare_for_disk(struct archive_request *request, const struct image
 	text_format(request->compression, sizeof(request->compression), "%.*s",
 		    SPAN_ARG(format_compression(options->format)));
 	request->wants = wants_of(request, file, options, plan->disk);
-	request->max_disk_bytes =
-		MAX(request->max_dropped_bytes,
-		    MIN(DISK_PER_SPOOLED * MIN(spool_bytes, SPOOL_DEFAULT_BYTES),
-			DROPPED_PER_SPOOLED * SPOOL_DEFAULT_BYTES));
+	request->max_disk_bytes = MAX(request->max_dropped_bytes,
+				      MIN(DISK_PER_SPOOLED * MIN(spool_bytes, SPOOL_DEFAULT_BYTES),
+					  DROPPED_PER_SPOOLED * SPOOL_DEFAULT_BYTES));
 	while (!request->top_name[0] && path_next(&path, &name))
 		if (!span_is(name, ".") && !span_is(name, ".."))
 			text_format(request->top_name, sizeof(request->top_name), "%.*s",

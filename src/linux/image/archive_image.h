@@ -102,7 +102,8 @@ static inline bool options_select_volume(const struct keel_image_options *option
 /*
  * Have keel-archive read `file`, and set `(*out)->outcome`. Under ARCHIVE_MOUNTED, `*session` is
  * the filesystem's server. Under ARCHIVE_NOT_A_STREAM, `*file` has been replaced by a private copy,
- * whose digest is checked. Under ARCHIVE_DISK, it stands for the disk inside. Call archive_image_free() and session_free() whatever the result.
+ * whose digest is checked. Under ARCHIVE_DISK, it stands for the disk inside. Call
+ * archive_image_free() and session_free() whatever the result.
  */
 MUST_CHECK int archive_image_open(struct image_file *file, const struct keel_image_options *options,
 				  const struct archive_plan *plan, struct archive_image **out,

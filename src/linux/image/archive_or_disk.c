@@ -6,6 +6,9 @@
 
 #include <string.h>
 
+/* xz is much faster than this, even on a small computer. */
+#define SLOWEST_INPUT_BYTES_PER_MS 1000
+
 /* What is left of the options applies to the disk inside the compressed file. */
 static void adjust_options_for_disk(struct keel_image_options *options,
 				    const struct image_file *file)
@@ -14,9 +17,14 @@ static void adjust_options_for_disk(struct keel_image_options *options,
 
 	if (format_compression(options->format).len || archive_format_exists(options->format))
 		options->format = comma ? comma + 1 : NULL;
+	if (!file->compressed.wrapping.is_indexed)
+		return;
 	/* Each further server would decompress the same blocks again. */
-	if (file->compressed.wrapping.is_indexed)
-		options->jobs = 1;
+	options->jobs = 1;
+	/* A single request may need any number of blocks, but each of them only once. */
+	if (!options->server_timeout_ms)
+		options->server_timeout_ms =
+			FS_TIMEOUT_MS + (int64_t)(file->size_bytes / SLOWEST_INPUT_BYTES_PER_MS);
 }
 
 /* `*outcome` says whether the file is an archive. If not, `image->archive` stays NULL. */

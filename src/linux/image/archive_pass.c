@@ -240,7 +240,8 @@ static int take_outcome(struct archive_pass *pass, enum archive_event event, str
 	if (event == ARCHIVE_MOUNTED)
 		is_valid &= archive_summary_decode(body, &archive->summary);
 	if (event == ARCHIVE_DISK)
-		is_valid &= archive_disk_decode(body, &archive->disk) && archive_disk_is_valid(pass);
+		is_valid &=
+			archive_disk_decode(body, &archive->disk) && archive_disk_is_valid(pass);
 	else
 		is_valid &= !pass->disk.has_begun;
 	if (event == ARCHIVE_LISTED)

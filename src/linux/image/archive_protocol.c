@@ -144,10 +144,12 @@ bool archive_disk_decode(struct cursor *in, struct archive_disk *out)
 int archive_check_disk_size(const struct archive_request *request, uint64_t input_bytes,
 			    uint64_t disk_bytes, struct keel_error *err)
 {
-	const uint64_t explained_bytes = MIN(input_bytes, (uint64_t)1 << 52) * ARCHIVE_MOST_EXPANSION;
+	const uint64_t explained_bytes =
+		MIN(input_bytes, (uint64_t)1 << 52) * ARCHIVE_MOST_EXPANSION;
 
 	if (disk_bytes <= request->max_disk_bytes + explained_bytes)
 		return KEEL_OK;
 	return FAIL_REASON(err, KEEL_ELIMIT, KEEL_REASON_MAX_SPOOL,
-			   "decompresses to more than %ju bytes", (uintmax_t)request->max_disk_bytes);
+			   "decompresses to more than %ju bytes",
+			   (uintmax_t)request->max_disk_bytes);
 }

@@ -98,8 +98,9 @@ static int fail_dropped(uint64_t most, struct keel_error *err)
 static int check_expansion(const struct archive_pass *pass, struct keel_error *err)
 {
 	uint64_t input_bytes = MAX(pass->file->size_bytes, pass->fed_bytes);
-	uint64_t most = MIN(pass->archive->spool.limit_bytes, INT64_MAX) +
-			MIN(input_bytes, INT64_MAX / ARCHIVE_MOST_EXPANSION) * ARCHIVE_MOST_EXPANSION;
+	uint64_t most =
+		MIN(pass->archive->spool.limit_bytes, INT64_MAX) +
+		MIN(input_bytes, INT64_MAX / ARCHIVE_MOST_EXPANSION) * ARCHIVE_MOST_EXPANSION;
 	bool counts_rest = pass->file->kind == IMAGE_SEEKABLE || !pass->large.is_dropped;
 
 	if (pass->kind == PASS_FIRST &&

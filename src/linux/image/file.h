@@ -29,7 +29,7 @@ struct image_file {
 		unsigned depth; /* how many those are */
 		uint64_t file_bytes; /* of that file */
 		uint64_t disk_bytes; /* of what is inside */
-		bool is_in_output; /* `fd` is the plan's `disk_output_fd`, and has all of the disk */
+		bool is_in_output; /* `fd` is the plan's `disk_output_fd` */
 		struct helper_wrapping wrapping; /* all zeros if `fd` has the decompressed bytes */
 		int spool_fd; /* only if `wrapping.is_indexed` */
 	} compressed;

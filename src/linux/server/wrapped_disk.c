@@ -1,4 +1,4 @@
-/* wrapped_disk.c - opens a zip's stored member, or compressed blocks with the spool as their cache. */
+/* wrapped_disk.c - opens a zip's stored member, or compressed blocks cached in the spool. */
 #include "linux/server/wrapped_disk.h"
 
 #include <errno.h>
@@ -33,7 +33,8 @@ static int open_indexed(struct wrapped_disk *self, const struct runtime *rt, uin
 {
 	static const struct block_ops ops = { .read = read_spool, .write = write_spool };
 
-	self->spool = (struct block_device){ &ops, 1, spool_bytes, spool_bytes, .read_only = false };
+	self->spool =
+		(struct block_device){ &ops, 1, spool_bytes, spool_bytes, .read_only = false };
 	if (!self->indexed)
 		TRY(indexed_disk_open(rt, file, &self->spool, &self->indexed, err));
 	if (!self->indexed)

@@ -213,10 +213,10 @@ def test_the_advice_for_a_virtual_disk_works(keel, work, squashfs, kind):
 
 
 @pytest.mark.parametrize("contents, words", [
-    (gzip.compress(b"image"), "gzip -dc"),
-    (lzma.compress(b"image"), "xz -dc"),
-    (bz2.compress(b"image"), "bzip2 -dc"),
-    (struct.pack("<IBB", 0xfd2fb528, 0x20, 0) + b"\1\0\0", "zstd -dc"),
+    (gzip.compress(b"image"), "in the gzip data: not a"),
+    (lzma.compress(b"image"), "in the xz data: not a"),
+    (bz2.compress(b"image"), "in the bzip2 data: not a"),
+    (struct.pack("<IBB", 0xfd2fb528, 0x20, 0) + b"\1\0\0", "in the zstd data: not a"),
     (struct.pack("<I4H4I", 0xed26ff3a, 2, 0, 28, 12, 4096, 0, 0, 0), "version 2 of Android's"),
     (bytes(257) + b"ustar\0" + bytes(761), "a tar archive, but is not a valid one"),
     (b"\x7fELF\2\1\1\0AI\1" + bytes(64), "type 1 AppImage"),

@@ -17,8 +17,18 @@ BEGUN = (LARGE, file(2, 100) + piece(0, 10))
 
 def summary(name=b"tar", traits=0, replicas=1):
     return (span(name) + struct.pack("<IqqI", traits, 0, 0, 0) + span(b"")
-            + struct.pack("<BBII", 0, 0, replicas, 0))
+            + struct.pack("<QII", 0, 0, 0) + struct.pack("<BBII", 0, 0, replicas, 0))
 
+
+def data(end, *pieces):
+    return Event.DISK_DATA, struct.pack("<BQ", 1, end) + b"".join(pieces)
+
+
+def disk(place, size, offset=0, name=b"gzip"):
+    return Event.DISK, span(name) + struct.pack("<BQQ", place, offset, size)
+
+
+NOT_READ, HANDED_OVER, INDEXED, STORED = range(4)
 
 VIOLATIONS = {
     "no such event": [(max(Event) + 1, b"")],
@@ -58,6 +68,19 @@ VIOLATIONS = {
     "an unknown format": [(Event.MOUNTED, summary(b"\033[2J"))],
     "a writable archive": [(Event.MOUNTED, summary(traits=1))],
     "no replicas": [(Event.MOUNTED, summary(replicas=0))],
+    "a piece past the disk's end": [data(100, piece(95, 10))],
+    "a piece of a disk that wraps": [data(100, piece(2**64 - 1, 10))],
+    "a piece of a disk past its slot": [data(1 << 20, piece(0, SLOT_BYTES + 1))],
+    "a disk that goes back": [data(100), data(200, piece(99, 10))],
+    "a disk that shrinks": [data(100), data(99)],
+    "a disk after a file": [(SMALL, file(2, 1)), data(100)],
+    "a file in a disk": [data(100), (SMALL, file(2, 1))],
+    "an archive after a disk": [data(100), (Event.MOUNTED, summary())],
+    "a disk of another size": [data(100), disk(HANDED_OVER, 1 << 50)],
+    "a disk both handed over and indexed": [data(100), disk(INDEXED, 100)],
+    "a disk that is not read": [disk(NOT_READ, 0)],
+    "a member outside the zip": [disk(STORED, 100, 1)],
+    "an unknown compression": [disk(INDEXED, 100, name=b"\033[2J")],
 }
 
 
@@ -90,9 +113,15 @@ def test_the_same_events_are_taken_when_they_are_well_formed(sandbox, work):
     assert "the tar server" in sync(sandbox)
 
 
-@pytest.mark.parametrize("event", [Event.WORKING, Event.NEED_SPOOL])
+def test_a_disk_inside_a_disk_without_end_is_refused(sandbox, work):
+    install(work / "keel-archive", [data(4096, piece(0, 10), piece(100, 10)), data(1 << 20),
+                                    disk(HANDED_OVER, 1 << 20)])
+    assert "compressed more than 3 times" in sync(sandbox)
+
+
+@pytest.mark.parametrize("event", [(Event.WORKING, b""), (Event.NEED_SPOOL, b""), data(100)])
 def test_events_without_end_stop_the_helper(sandbox, work, event):
-    install(work / "keel-archive", [], then_for_ever=(event, b""))
+    install(work / "keel-archive", [], then_for_ever=event)
     assert "more events than its input can explain" in sync(sandbox)
 
 

@@ -174,6 +174,8 @@ static long carry_out(struct order *order)
 		return fcntl(HELPER_LIFELINE_FD, F_SETFL, 0);
 	case TRY_WRITE: /* the raw call, so that no sanitizer minds a count past the buffer */
 		return syscall(SYS_pwrite64, HELPER_IMAGE_FD, data, order->bytes, order->number);
+	case TRY_WRITE_SPOOL:
+		return pwrite(HELPER_SPOOL_FD, data, 1, (off_t)order->number);
 	case TRY_READ:
 		return pread(HELPER_IMAGE_FD, data, 1, 0);
 	case TRY_ALLOCATE:

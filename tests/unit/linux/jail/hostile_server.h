@@ -51,6 +51,7 @@ enum attempt {
 	PROBE_END,
 
 	TRY_WRITE, /* as many bytes as the u64, at the offset in the handle */
+	TRY_WRITE_SPOOL, /* one byte, at the offset in the handle */
 	TRY_READ,
 	TRY_ALLOCATE, /* as many bytes as the handle */
 	TRY_RESIZE_WINDOW,

@@ -203,6 +203,23 @@ static void test_a_reader_cannot_write(void **state)
 	assert_false(image_is_untouched());
 }
 
+static void test_a_reader_of_compressed_blocks_writes_only_its_spool(void **state)
+{
+	CLEANUP(fd_drop) int spool = open("present", O_RDWR);
+
+	assert_ok(start(true, NULL));
+	assert_ends(TRY_WRITE_SPOOL, 0, 0, KILLED);
+	t.file.compressed.wrapping =
+		(struct helper_wrapping){ .is_indexed = true, .spool_bytes = 4096 };
+	t.file.compressed.spool_fd = spool;
+	assert_ok(start(true, NULL));
+	assert_int_equal(order(TRY_WRITE_SPOOL, 4095, 0), 0);
+	assert_ends(TRY_WRITE, 0, 512, KILLED);
+	assert_ok(start(true, NULL));
+	assert_int_not_equal(order(TRY_WRITE_SPOOL, 4096, 0), 0);
+	assert_true(image_is_untouched() && lseek(spool, 0, SEEK_END) == 4096);
+}
+
 static void assert_confined(uint64_t start_at, uint64_t end)
 {
 	const struct keel_volume volume = { .offset_bytes = start_at,
@@ -417,6 +434,7 @@ int main(void)
 		JAIL_TEST(test_a_probe_gets_an_error_and_nothing_else),
 		JAIL_TEST(test_every_probe_works_without_the_jail),
 		JAIL_TEST(test_a_reader_cannot_write),
+		JAIL_TEST(test_a_reader_of_compressed_blocks_writes_only_its_spool),
 		JAIL_TEST(test_a_writer_cannot_leave_its_partition),
 		JAIL_TEST(test_the_kernel_agrees_that_it_is_jailed),
 		JAIL_TEST(test_nothing_is_inherited),
