@@ -1,6 +1,6 @@
 /*
- * keel/image.h - the options with which every call opens a disk image, and keel_image_describe(),
- * which reports an image's partitions and filesystem.
+ * keel/image.h - the options with which every call opens a disk image, keel_image_describe(),
+ * which reports an image's partitions and filesystem, and keel_image_scan(), which searches one.
  *
  * The calling process never parses an image. It starts the helper keel-server in a
  * jail, and checks every answer. The helpers are its children, each in a process
@@ -60,7 +60,10 @@ struct keel_image_options {
 
 	/* From version 2. Each string may be NULL. */
 
-	/* Such as "tar" or "squashfs": read it as that or not at all. NULL goes by its contents. */
+	/*
+	 * Read it as this or not at all; NULL goes by its contents. It is an archive's format such
+	 * as "tar", a disk's such as "raw" or "qcow2", a filesystem's, or both as in "raw,ext".
+	 */
 	const char *format;
 	/* Of several container images, the one with this tag, and for this "OS/ARCH[/VARIANT]". */
 	const char *tag, *platform;
@@ -71,11 +74,21 @@ struct keel_image_options {
 	uint32_t max_depth;
 	uint64_t max_entries;
 	uint64_t max_spool_bytes; /* the most to keep in a temporary file; 0 for 16 GiB */
+
+	/* From version 3. Each string may be NULL. */
+
+	/*
+	 * Use the volume with this label or GPT name, and ignore `partition`. KEEL_ENOENT if there
+	 * is none, and KEEL_EINVAL if there are several. KEEL_IMAGE_AT_OFFSET goes before it.
+	 */
+	const char *label;
+	/* For a call that reads sources and writes to an image, `format` for the latter. */
+	const char *dest_format;
 };
 
 #define KEEL_IMAGE_OPTIONS_INIT \
 	{                       \
-		.version = 2    \
+		.version = 3    \
 	}
 
 /* A partition, or whatever else holds a filesystem. Every string ends in a NUL. */
@@ -83,7 +96,16 @@ struct keel_volume {
 	uint32_t partition; /* the N of IMAGE@pN, or 0 if it has no number */
 	uint32_t readable; /* nonzero if it is of a type that keel reads */
 	uint64_t offset_bytes, size_bytes;
-	char type[16]; /* "squashfs", "ext", another such as "vfat", or "unknown" */
+	char type[16]; /* "squashfs", "ext", "vfat", "erofs", another such as "xfs", or "unknown" */
+	uint64_t reserved[4];
+};
+
+/* The names of a volume, as blkid has them. Each ends in a NUL, and is empty if there is none. */
+struct keel_volume_names {
+	char label[256]; /* may hold any bytes */
+	char uuid[64];
+	char partition_name[112]; /* in a GPT; UTF-8 */
+	char partition_uuid[40]; /* in a GPT; in an MBR, the disk's id and the partition's number */
 	uint64_t reserved[4];
 };
 
@@ -97,6 +119,7 @@ struct keel_filesystem_info {
 	struct keel_time created;
 	uint64_t total_bytes, free_bytes;
 	uint64_t total_inodes, free_inodes;
+	struct keel_volume_names names;
 };
 
 /* The restrictions that the helper applied to itself before it read the image. */
@@ -150,6 +173,11 @@ struct keel_image_info {
 	 * data of its files, without holes, and `total_inodes` counts them and the root.
 	 */
 	uint32_t is_archive;
+	const struct keel_volume_names *names; /* one for each of `volumes` */
+	/* The disk that the file holds, within which the volumes' offsets are. */
+	char disk_format[32]; /* "raw", or from the outside in, as in "xz,qcow2"; "" for an archive */
+	char disk_features[256]; /* words, separated by single spaces */
+	uint64_t disk_bytes;
 };
 
 /**
@@ -167,6 +195,38 @@ KEEL_API KEEL_MUST_CHECK int keel_image_describe(const char *path,
 						 const struct keel_image_options *options,
 						 struct keel_image_info **out,
 						 struct keel_error *err);
+
+/* A filesystem that keel_image_scan() found. Only keel allocates this, so it may grow. */
+struct keel_found_volume {
+	/*
+	 * The size is what its superblock says, even if the image ends sooner. It is `readable` if
+	 * it mounted, and then KEEL_IMAGE_AT_OFFSET opens it.
+	 */
+	struct keel_volume volume;
+	struct keel_volume_names names;
+	char problem[256]; /* why it did not mount; empty if it did, or keel has no server for it */
+	uint32_t is_nested; /* nonzero if it starts within an earlier one, as a file there may */
+	uint64_t outer_offset_bytes; /* where that one starts */
+};
+
+/* Return a negative status to stop. `found` lasts only for the call. */
+typedef int keel_found_fn(void *context, const struct keel_found_volume *found,
+			  struct keel_error *err);
+
+/**
+ * Search every byte of an image, after decoding its disk formats, for the start of a filesystem.
+ * Call `report` for each, in the order of their offsets. Finding none is no failure.
+ *
+ * It fails as keel_image_describe() does, but first reports what it found until then.
+ *
+ * @param options  may pin the format, and so limit the search, but cannot choose a volume
+ *
+ * @retval KEEL_ELIMIT  There are more than 1,024, or too many superblocks that lead to none.
+ */
+KEEL_API KEEL_MUST_CHECK int keel_image_scan(const char *path,
+					     const struct keel_image_options *options,
+					     keel_found_fn *report, void *context,
+					     struct keel_error *err);
 
 /** Free a description, with all that it points to. NULL is fine. */
 KEEL_API void keel_image_info_free(struct keel_image_info *info);

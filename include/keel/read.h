@@ -116,6 +116,12 @@ KEEL_API KEEL_MUST_CHECK int keel_location_describe(const char *location,
 						    struct keel_image_info **out,
 						    struct keel_error *err);
 
+/** keel_image_scan() for a location, which must name a whole image. It fails as that does. */
+KEEL_API KEEL_MUST_CHECK int keel_location_scan(const char *location,
+						const struct keel_browse_options *options,
+						keel_found_fn *report, void *context,
+						struct keel_error *err);
+
 /**
  * Open a regular file, following symlinks. One thread at a time uses `*out`, and ends it
  * with keel_file_close(). Until then its image is locked against writers, and the image options'

@@ -221,6 +221,10 @@ enum keel_reason {
 	KEEL_REASON_READ_ONLY_DISK = 77,
 	/* The filesystem cannot hold an entry of the source, or its name: `excludes`. */
 	KEEL_REASON_CANNOT_HOLD = 78,
+	/* No filesystem starts there, but one may lie further on: keel_image_scan(). */
+	KEEL_REASON_SCAN = 79,
+	/* A destination reads as more than one format: `dest_format`. */
+	KEEL_REASON_AMBIGUOUS_DEST = 80,
 };
 
 #endif

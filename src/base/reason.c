@@ -81,6 +81,8 @@ static const char names[][28] = {
 	[KEEL_REASON_UNWRITABLE_TYPE] = "unwritable_type",
 	[KEEL_REASON_READ_ONLY_DISK] = "read_only_disk",
 	[KEEL_REASON_CANNOT_HOLD] = "cannot_hold",
+	[KEEL_REASON_SCAN] = "scan",
+	[KEEL_REASON_AMBIGUOUS_DEST] = "ambiguous_dest",
 };
 
 _Static_assert(ARRAY_LEN(names) == REASON_LAST + 1, "every reason has its name");

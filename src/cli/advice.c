@@ -129,6 +129,8 @@ static const struct advice {
 
 	[KEEL_REASON_READ_ONLY_DISK] = { .after =
 						 "; `keel convert IMAGE raw.img` makes a copy that can be written" },
+	[KEEL_REASON_SCAN] = { .after = "; `keel info --scan` looks for filesystems at any offset" },
+	[KEEL_REASON_AMBIGUOUS_DEST] = { .after = "; --dest-format chooses one" },
 };
 
 /* The library may be newer than this table, and a mount daemon may send any number. */

@@ -25,7 +25,8 @@ enum command_property {
 	COMMAND_WALKS = 1 << 3,
 	COMMAND_READS_SOURCES = 1 << 4, /* it has operands that may be archives */
 	COMMAND_READS_CHANGES = 1 << 5, /* a change set or patches */
-	COMMAND_ANY = 1 << 6, /* every command has this, without listing it */
+	COMMAND_HAS_DEST = 1 << 6, /* an image that it writes, beside those that it reads */
+	COMMAND_ANY = 1 << 7, /* every command has this, without listing it */
 };
 
 struct command {

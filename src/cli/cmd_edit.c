@@ -214,7 +214,7 @@ const struct command command_cp = {
 	.flags = cp_flags,
 	.min_operands = 1,
 	.max_operands = INT_MAX,
-	.properties = EDITS | COMMAND_WALKS | COMMAND_READS_SOURCES,
+	.properties = EDITS | COMMAND_WALKS | COMMAND_READS_SOURCES | COMMAND_HAS_DEST,
 	.run = run_cp,
 };
 

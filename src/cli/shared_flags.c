@@ -25,7 +25,12 @@ const struct flag shared_flags[] = {
 	FLAG_VALUE(0, "format", "NAME", "read it as this format, or not at all", AT(image.format),
 		   parse_format, .shared_by = COMMAND_OPENS_IMAGES,
 		   .doc = "Read each image or archive as this [format](#formats), or not at all. "
-			  "For `sync` and `cp`, that is each source."),
+			  "For `sync` and `cp`, that is each source, or the destination if it is "
+			  "the only image."),
+	FLAG_VALUE(0, "dest-format", "NAME", "the same for the image that is written",
+		   AT(image.dest_format), parse_format, .shared_by = COMMAND_HAS_DEST,
+		   .doc = "Open the destination as this [format](#formats), or not at all. For "
+			  "`mount`, that is the volume of `--data`."),
 	FLAG_VALUE(0, "sha256", "HEX", "fail unless the source has this digest", AT(sha256),
 		   parse_sha256, .shared_by = COMMAND_READS_SOURCES | COMMAND_READS_CHANGES,
 		   .doc = "Exit with 2, and change nothing, unless the file or pipe that is read "

@@ -64,7 +64,7 @@ static void classify_unknown(const struct scan *scan, const uint8_t *head, forma
 	else if (magic_only)
 		set_format(scan, volume, formats_first(magic_only));
 	else if (volume->size_bytes && scan->image->name_unknown)
-		scan->image->name_unknown(scan->image->device, volume);
+		scan->image->name_unknown(scan->image->device, volume, NULL);
 }
 
 int scan_identify(const struct scan *scan, uint64_t at, uint64_t bytes, struct detect_volume *out,
@@ -180,14 +180,19 @@ int detect_layout(const struct detect_image *image, struct detect_layout *out,
 	return out->count ? KEEL_OK : refuse(image->pinned, &whole, err);
 }
 
+void scan_append_selector(const struct detect_volume *volume, const char *separator,
+			  struct keel_error *err)
+{
+	uint64_t number = volume->partition ? volume->partition : volume->offset_bytes;
+
+	error_append(err, "%s@%s%ju", separator, volume->partition ? "p" : "", (uintmax_t)number);
+}
+
 static int fail_listing(const struct detect_layout *layout, int status, struct keel_error *err)
 {
 	for (size_t i = 0; i < layout->count; i++) {
-		const struct detect_volume *volume = &layout->volumes[i];
-		uint64_t number = volume->partition ? volume->partition : volume->offset_bytes;
-
-		error_append(err, "%s@%s%ju (%s)", i ? ", " : "; it has ",
-			     volume->partition ? "p" : "", (uintmax_t)number, volume->type);
+		scan_append_selector(&layout->volumes[i], i ? ", " : "; it has ", err);
+		error_append(err, " (%s)", layout->volumes[i].type);
 	}
 	return status;
 }
@@ -218,22 +223,34 @@ static int choose_partition(const struct detect_layout *layout, uint32_t partiti
 }
 
 /* DETECT-2. A partition that was cut off may be the one that was meant, so it is a choice too. */
+static size_t count_choices(const struct detect_layout *layout, bool for_booting,
+			    struct detect_volume *last)
+{
+	size_t choices = 0;
+
+	for (size_t i = 0; i < layout->count; i++) {
+		const struct detect_volume *volume = &layout->volumes[i];
+
+		if (volume->format ? volume->format->is_for_booting == for_booting
+				   : has_type(volume, TYPE_MISSING)) {
+			*last = *volume;
+			choices++;
+		}
+	}
+	return choices;
+}
+
 int detect_choose(const struct detect_layout *layout, uint32_t partition, struct detect_volume *out,
 		  struct keel_error *err)
 {
 	format_set wanted = layout->pinned ? formats_only(layout->pinned) : FORMATS_ALL;
-	size_t choices = 0;
+	size_t choices;
 
 	if (partition)
 		return choose_partition(layout, partition, out, err);
-	for (size_t i = 0; i < layout->count; i++) {
-		const struct detect_volume *volume = &layout->volumes[i];
-
-		if (volume->format || has_type(volume, TYPE_MISSING)) {
-			*out = *volume;
-			choices++;
-		}
-	}
+	choices = count_choices(layout, false, out);
+	if (!choices || (layout->pinned && layout->pinned->is_for_booting))
+		choices = count_choices(layout, true, out);
 	if (choices == 1)
 		return require_readable(layout->pinned, out, err);
 	if (choices)

@@ -9,6 +9,8 @@
 #ifndef DETECT_DETECT_H
 #define DETECT_DETECT_H
 
+#include <keel/image.h>
+
 #include "servers/formats.h"
 
 #define DETECT_MAX_VOLUMES 128
@@ -18,7 +20,9 @@ struct detect_volume {
 	format_set superblocks; /* the formats whose superblock it has; several is ambiguous */
 	const struct format *format; /* NULL if keel does not read it */
 	uint64_t offset_bytes, size_bytes;
-	char type[16]; /* the format's name, another such as "vfat", or "unknown" */
+	char type[16]; /* the format's name, another such as "xfs", or "unknown" */
+	enum { TABLE_NONE, TABLE_MBR, TABLE_GPT } table; /* that lists it */
+	uint64_t entry_at; /* in a GPT, where its entry is on the disk */
 };
 
 struct detect_layout {
@@ -30,8 +34,12 @@ struct detect_layout {
 
 struct detect_image {
 	struct block_device *device;
-	/* Optional. Set the type of a volume that nothing here recognizes, if the host knows it. */
-	void (*name_unknown)(struct block_device *device, struct detect_volume *volume);
+	/*
+	 * Optional. Set the type of a volume that nothing here recognizes, if the host knows it.
+	 * Unless `names` is NULL, set its label and UUID too.
+	 */
+	void (*name_unknown)(struct block_device *device, struct detect_volume *volume,
+			     struct keel_volume_names *names);
 	/* Optional. Only volumes of this format are readable, whatever else they look like. */
 	const struct format *pinned;
 	/* It is known to be a disk, even if it also starts as an archive does. */
@@ -48,7 +56,8 @@ MUST_CHECK int detect_layout(const struct detect_image *image, struct detect_lay
 
 /*
  * The volume that IMAGE@pN names, or with a `partition` of 0 the only one that keel
- * reads. Its format is never NULL. A failure lists the choices: KEEL_ENOENT
+ * reads, not counting boot partitions if there is another. Its format is never NULL.
+ * A failure lists the choices: KEEL_ENOENT
  * for no such partition, KEEL_EINVAL if several fit, KEEL_EFORMAT if none does.
  */
 MUST_CHECK int detect_choose(const struct detect_layout *layout, uint32_t partition,

@@ -5,12 +5,14 @@
  * of entries, and holds a CRC-32 of itself and one of that array. The backup is used if the first
  * copy fails any check. A partition's number is its position in the array.
  */
+#include "base/buf.h"
+#include "base/uuid.h"
 #include "detect/partition_table.h"
 
 enum { HEADER_BYTES_AT = 12, HEADER_CRC_AT = 16, OWN_SECTOR_AT = 24, FIRST_USABLE_AT = 40 };
 enum { LAST_USABLE_AT = 48, ARRAY_SECTOR_AT = 72, COUNT_AT = 80, ENTRY_BYTES_AT = 84 };
 enum { ARRAY_CRC_AT = 88, MIN_HEADER_BYTES = 92 };
-enum { ENTRY_BYTES = 128, FIRST_SECTOR_AT = 32, LAST_SECTOR_AT = 40 };
+enum { ENTRY_BYTES = 128, GUID_AT = 16, FIRST_SECTOR_AT = 32, LAST_SECTOR_AT = 40, NAME_AT = 56 };
 
 /* The usual array has 128 entries, and takes one read. */
 enum { ENTRIES_PER_READ = 128, MAX_ENTRIES = 1 << 20 };
@@ -20,8 +22,8 @@ struct header {
 	uint32_t entry_count, array_crc;
 };
 
-/* The CRC of zlib, four bits at a time. It starts from 0, and can be continued. */
-static uint32_t crc32_ieee(uint32_t crc, struct span bytes)
+/* Four bits at a time. */
+uint32_t crc32_ieee(uint32_t crc, struct span bytes)
 {
 	uint32_t table[16];
 
@@ -82,13 +84,15 @@ static void add_entry(struct partition_table *table, const struct header *header
 		      const uint8_t *raw, uint32_t number)
 {
 	uint64_t first = load_le64(raw + FIRST_SECTOR_AT), last = load_le64(raw + LAST_SECTOR_AT);
+	uint64_t entry_at =
+		header->array_sector * table->sector_bytes + (uint64_t)(number - 1) * ENTRY_BYTES;
 	bool used = load_le64(raw) || load_le64(raw + 8);
 
 	if (used && first >= header->first_usable && last <= header->last_usable &&
 	    first <= last + 1)
 		partition_add(table,
 			      (struct partition){ number, first * table->sector_bytes,
-						  (last + 1 - first) * table->sector_bytes });
+						  (last + 1 - first) * table->sector_bytes, entry_at });
 }
 
 static int read_array(struct partition_table *table, const struct header *header, uint32_t *crc,
@@ -137,4 +141,35 @@ int gpt_read(struct partition_table *table, struct keel_error *err)
 		return KEEL_OK;
 	TRY(read_copy(table, 1, &valid, err));
 	return valid ? KEEL_OK : read_copy(table, sector_count(table) - 1, &valid, err);
+}
+
+/* UTF-16, up to a NUL. A surrogate without its partner becomes U+FFFD. */
+static void decode_name(struct span raw, struct buf *out)
+{
+	struct cursor in = { .rest = raw };
+
+	for (uint32_t unit = cursor_u16(&in), next; unit; unit = next) {
+		next = cursor_u16(&in);
+		if (unit >> 10 == 0xd800 >> 10 && next >> 10 == 0xdc00 >> 10) {
+			unit = 0x10000 + ((unit & 0x3ff) << 10 | (next & 0x3ff));
+			next = cursor_u16(&in);
+		}
+		buf_put_utf8(out, unit >> 11 == 0xd800 >> 11 ? 0xfffd : unit);
+	}
+}
+
+void gpt_name_partition(struct block_device *disk, uint64_t entry_at, struct keel_volume_names *out)
+{
+	/* The first three fields of a GUID are little-endian. */
+	static const uint8_t order[] = { 3, 2, 1, 0, 5, 4, 7, 6, 8, 9, 10, 11, 12, 13, 14, 15 };
+	struct buf name = buf_fixed((uint8_t *)out->partition_name, sizeof(out->partition_name) - 1);
+	uint8_t raw[ENTRY_BYTES], uuid[UUID_RAW_BYTES];
+
+	if (block_read_bytes(disk, entry_at, raw, sizeof(raw), NULL) < 0)
+		return;
+	for (size_t i = 0; i < sizeof(uuid); i++)
+		uuid[i] = raw[GUID_AT + order[i]];
+	uuid_format(uuid, out->partition_uuid);
+	decode_name(span_of(raw + NAME_AT, ENTRY_BYTES - NAME_AT), &name);
+	out->partition_name[name.len] = 0;
 }

@@ -8,6 +8,7 @@
  * The boot sector of a FAT, exFAT or NTFS volume ends in the same signature, and its code can
  * look like entries. Such a sector is not a table.
  */
+#include "base/text.h"
 #include "detect/partition_table.h"
 
 enum { RECORD_BYTES = 512, ENTRIES_AT = 446, ENTRY_BYTES = 16, ENTRIES = 4 };
@@ -154,7 +155,7 @@ static bool start_is_taken(const struct parser *parser, uint64_t start_bytes)
 static void add_next(struct parser *parser, struct entry entry)
 {
 	partition_add(parser->table, (struct partition){ parser->next_number++, entry.start_bytes,
-							 entry.size_bytes });
+							 entry.size_bytes, 0 });
 }
 
 /* The last two entries of a boot record often hold garbage, so they must also fit its link. */
@@ -260,7 +261,7 @@ int mbr_read(struct partition_table *table, const uint8_t *boot, struct keel_err
 	for (uint32_t i = 0; i < ENTRIES; i++)
 		if (primary[i].size_bytes && !is_extended(primary[i]))
 			partition_add(table, (struct partition){ i + 1, primary[i].start_bytes,
-								 primary[i].size_bytes });
+								 primary[i].size_bytes, 0 });
 	for (size_t i = 0; i < ENTRIES; i++)
 		if (is_extended(primary[i]) && primary[i].start_bytes)
 			TRY(read_extended(&parser, primary[i], err));
@@ -268,4 +269,15 @@ int mbr_read(struct partition_table *table, const uint8_t *boot, struct keel_err
 		if (is_bsd_slice(primary[i]))
 			TRY(read_disklabel(&parser, primary[i], err));
 	return KEEL_OK;
+}
+
+/* What Linux takes as root=PARTUUID=. */
+void mbr_name_partition(struct block_device *disk, uint32_t number, struct keel_volume_names *out)
+{
+	enum { DISK_ID_AT = 440 };
+	uint8_t id[4];
+
+	if (block_read_bytes(disk, DISK_ID_AT, id, sizeof(id), NULL) == KEEL_OK && load_le32(id))
+		text_format(out->partition_uuid, sizeof(out->partition_uuid), "%08x-%02x",
+			    load_le32(id), number);
 }

@@ -18,6 +18,7 @@
 struct partition {
 	uint32_t number;
 	uint64_t start_bytes, size_bytes;
+	uint64_t entry_at; /* in a GPT, where its entry is on the disk */
 };
 
 struct partition_table {
@@ -47,5 +48,13 @@ bool mbr_is_strictly_protective(const uint8_t *boot);
 
 MUST_CHECK int mbr_read(struct partition_table *table, const uint8_t *boot, struct keel_error *err);
 MUST_CHECK int gpt_read(struct partition_table *table, struct keel_error *err);
+
+/* Each sets the partition's own names in `out`, if it has any and they can be read. */
+void mbr_name_partition(struct block_device *disk, uint32_t number, struct keel_volume_names *out);
+void gpt_name_partition(struct block_device *disk, uint64_t entry_at,
+			struct keel_volume_names *out);
+
+/* The CRC of zlib. It starts from 0, and can be continued. */
+uint32_t crc32_ieee(uint32_t crc, struct span bytes);
 
 #endif

@@ -37,6 +37,12 @@ MUST_CHECK int scan_add(struct scan *scan, const char *container, uint32_t parti
 /* Whether the image leads to a filesystem as it is, with no disk format. `*out` is then one. */
 bool scan_finds_filesystem(const struct detect_image *image, struct detect_volume *out);
 
+/* Add `separator` and the "@pN" or "@OFFSET" that selects the volume to the error's message. */
+void scan_append_selector(const struct detect_volume *volume, const char *separator,
+			  struct keel_error *err);
+
+void names_from_identity(const struct volume_identity *identity, struct keel_volume_names *out);
+
 /* Each adds the volumes of its kind of container, and does nothing with another kind. */
 MUST_CHECK int scan_appimage(struct scan *scan, struct keel_error *err);
 MUST_CHECK int scan_sif(struct scan *scan, struct keel_error *err);

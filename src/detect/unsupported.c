@@ -6,6 +6,7 @@
 
 #define USTAR_AT 257
 #define MAGIC(at, bytes) at, sizeof(bytes) - 1, bytes
+#define BY_OFFSET "name it as IMAGE@OFFSET"
 #define QEMU_IMG(format) "convert it with `qemu-img convert -f " format " -O raw IMAGE raw.img`"
 
 static const struct unsupported_format {
@@ -31,13 +32,13 @@ static const struct unsupported_format {
 	{ "lzma", MAGIC(0, "\x5d\0\0"), "an LZMA file", "pipe it in from `xz -dc IMAGE`" },
 	{ "lzop", MAGIC(0, "\x89LZO\0"), "an lzop file", "pipe it in from `lzop -dc IMAGE`" },
 	{ "uimage", MAGIC(0, "\x27\x05\x19\x56"), "a U-Boot image",
-	  "if a filesystem is inside, name it as IMAGE@OFFSET" },
+	  "if a filesystem is inside, " BY_OFFSET },
 	{ "ubi", MAGIC(0, "UBI#"), "a UBI flash image",
 	  "unpack it with `ubireader_extract_images IMAGE`" },
 	{ "dwarfs", MAGIC(0, "DWARFS"), "a DwarFS image",
 	  "unpack it with `dwarfsextract -i IMAGE`" },
 	{ "elf", MAGIC(0, "\177ELF"), "an ELF program with no filesystem after it",
-	  "if one is inside, name it as IMAGE@OFFSET" },
+	  "if one is inside, " BY_OFFSET },
 };
 
 /* The types of archive_type(). */
@@ -92,14 +93,39 @@ static int refuse_archive(const struct archive_noun *archive, const struct detec
 	return FAIL(err, KEEL_EFORMAT, "%s, and no disk image", archive->noun);
 }
 
+/* Whether a filesystem could be somewhere inside. None is smaller than a page. */
+static int advise_search(const struct detect_volume *volume, struct keel_error *err)
+{
+	if (volume->size_bytes > 4096)
+		error_set_reason(err, KEEL_REASON_SCAN);
+	return KEEL_EFORMAT;
+}
+
+static int refuse_unknown(const struct detect_volume *volume, struct keel_error *err)
+{
+	error_set(err, KEEL_EFORMAT,
+		  "not %s filesystem, a disk, AppImage or SIF file that holds one, "
+		  "or a tar, cpio or zip archive",
+		  formats_list(FORMATS_ALL, TITLE_FIRST_WITH_ARTICLE, "or").text);
+	return advise_search(volume, err);
+}
+
+static int refuse_file(const struct unsupported_format *format, const struct detect_volume *volume,
+		       struct keel_error *err)
+{
+	error_set(err, KEEL_EFORMAT, "%s, which keel does not read; %s", format->noun,
+		  format->advice);
+	return span_ends_with(span_str(format->advice), BY_OFFSET) ? advise_search(volume, err)
+								   : KEEL_EFORMAT;
+}
+
 int unsupported_refuse(const struct detect_volume *volume, struct keel_error *err)
 {
 	const struct unsupported_format *format = find_unsupported(volume->type);
 	const struct archive_noun *archive = find_archive(volume->type);
 
 	if (format)
-		return FAIL(err, KEEL_EFORMAT, "%s, which keel does not read; %s", format->noun,
-			    format->advice);
+		return refuse_file(format, volume, err);
 	if (archive)
 		return refuse_archive(archive, volume, err);
 	if (has_type(volume, TYPE_MISSING))
@@ -112,10 +138,7 @@ int unsupported_refuse(const struct detect_volume *volume, struct keel_error *er
 			"`wipefs` can erase the stale one",
 			formats_list(volume->superblocks, TITLE_WITH_ARTICLE, "and").text);
 	if (has_type(volume, TYPE_UNKNOWN))
-		return FAIL(err, KEEL_EFORMAT,
-			    "not %s filesystem, a disk, AppImage or SIF file that holds one, "
-			    "or a tar, cpio or zip archive",
-			    formats_list(FORMATS_ALL, TITLE_FIRST_WITH_ARTICLE, "or").text);
+		return refuse_unknown(volume, err);
 	return FAIL(err, KEEL_EFORMAT, "holds %s, and keel reads only %s", volume->type,
 		    formats_list(FORMATS_ALL, TITLE_LONG, "and").text);
 }

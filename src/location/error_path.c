@@ -80,7 +80,8 @@ int location_error_reason(const struct location *location, int rc, enum keel_rea
 			  struct keel_error *err)
 {
 	if (rc == KEEL_EFORMAT && location_is_bare(location) && !location_is_stdin(location) &&
-	    path_could_be_image(location->file) && err && !err->reason)
+	    path_could_be_image(location->file) && err &&
+	    (!err->reason || err->reason == KEEL_REASON_SCAN))
 		error_set_reason(err, reason);
 	return rc;
 }

@@ -5,7 +5,8 @@
  *	PATH			on the host
  *	IMAGE:/PATH		inside an image; the first ":/" splits, unless `literal`
  *	IMAGE@p2:/PATH		inside its second partition
- *	IMAGE@4096:/PATH	inside the filesystem at that byte
+ *	IMAGE@4096:/PATH	inside the filesystem at that byte; or in hexadecimal, @0x1000
+ *	IMAGE@label=NAME:/PATH	inside the volume with that label or GPT name
  *	IMAGE@TAG:/PATH		inside the container image with that tag
  *
  * An archive counts as an image. An IMAGE of "-" is standard input, unless `literal`.
@@ -26,8 +27,9 @@
 #include "tree/tree.h"
 
 #define LOCATION_STDIN "-"
+#define LOCATION_LABEL "label="
 
-enum location_select { SELECT_ONLY, SELECT_PARTITION, SELECT_OFFSET, SELECT_TAG };
+enum location_select { SELECT_ONLY, SELECT_PARTITION, SELECT_OFFSET, SELECT_LABEL, SELECT_TAG };
 
 /* Owns nothing, and borrows the text that it was parsed from. */
 struct location {
@@ -86,11 +88,14 @@ static inline bool location_is_bare(const struct location *location)
 	return !location->is_split && location->select == SELECT_ONLY;
 }
 
-/* What follows the "@", even if that is a partition or an offset; or NULL. */
+/* What follows the "@", even if that is a partition, offset or label; or NULL. */
 static inline const char *location_tag(const struct location *location)
 {
 	return location->select == SELECT_ONLY ? NULL : strchr(location->file, 0) + 1;
 }
+
+/* Whether they spell the same selection. Different ones may still mean the same volume. */
+bool location_same_selection(const struct location *a, const struct location *b);
 
 /* Whether two locations in images spell the same file and selection. */
 bool location_same_volume(const struct location *a, const struct location *b);

@@ -26,6 +26,10 @@ struct keel_image_options location_image_options(const struct location *location
 	if (location->select == SELECT_PARTITION) {
 		options.flags &= ~(uint32_t)KEEL_IMAGE_AT_OFFSET;
 		options.partition = (uint32_t)location->selected;
+		options.label = NULL;
+	} else if (location->select == SELECT_LABEL) {
+		options.flags &= ~(uint32_t)KEEL_IMAGE_AT_OFFSET;
+		options.label = location_tag(location) + strlen(LOCATION_LABEL);
 	} else if (location->select == SELECT_OFFSET) {
 		options.flags |= KEEL_IMAGE_AT_OFFSET;
 		options.offset_bytes = location->selected;
@@ -33,10 +37,15 @@ struct keel_image_options location_image_options(const struct location *location
 	return options;
 }
 
+bool location_same_selection(const struct location *a, const struct location *b)
+{
+	return a->select == b->select &&
+	       (!location_tag(a) || strcmp(location_tag(a), location_tag(b)) == 0);
+}
+
 bool location_same_volume(const struct location *a, const struct location *b)
 {
-	return strcmp(a->file, b->file) == 0 && a->select == b->select &&
-	       (!location_tag(a) || strcmp(location_tag(a), location_tag(b)) == 0);
+	return strcmp(a->file, b->file) == 0 && location_same_selection(a, b);
 }
 
 int location_check_image_options(const struct location *location,

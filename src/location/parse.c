@@ -15,6 +15,7 @@
 #include "location/location.h"
 
 #define DIGITS "0123456789"
+#define HEX_DIGITS DIGITS "abcdefABCDEF"
 
 static bool exists(const char *path)
 {
@@ -39,7 +40,7 @@ static bool is_named_like_image(const char *name)
 		".img",	     ".raw",	".wic",	    ".ext2",	".ext3",     ".ext4",
 		".squashfs", ".sqfs",	".sqsh",    ".sif",	".AppImage", ".tar",
 		".tar.gz",   ".tar.xz", ".tar.zst", ".tar.bz2", ".tar.lz4",  ".tgz",
-		".txz",	     ".cpio",	".cpio.gz", ".zip",	".oci",
+		".txz",	     ".cpio",	".cpio.gz", ".zip",	".oci",	".qcow2", ".simg", ".erofs", ".img.xz", ".img.gz", ".img.zst", ".img.bz2",
 	};
 	size_t len = strlen(name);
 
@@ -50,12 +51,24 @@ static bool is_named_like_image(const char *name)
 	return false;
 }
 
+static bool is_hexadecimal(const char *text)
+{
+	return strncasecmp(text, "0x", 2) == 0 && strspn(text + 2, HEX_DIGITS);
+}
+
 /* The end of the "pN" or "OFFSET" that `text` starts with, or NULL. */
 static const char *skip_number(const char *text)
 {
 	const char *digits = text + (*text == 'p');
 
+	if (is_hexadecimal(text))
+		return text + 2 + strspn(text + 2, HEX_DIGITS);
 	return strspn(digits, DIGITS) ? digits + strspn(digits, DIGITS) : NULL;
+}
+
+static bool is_label(const char *text)
+{
+	return span_starts_with(span_str(text), LOCATION_LABEL);
 }
 
 static bool is_number(const char *text)
@@ -74,19 +87,24 @@ static bool could_take_tag(const char *file, const char *at)
 }
 
 /*
- * The "@" that ends the file's name, or NULL. Both a name and a tag may hold one, so it follows
- * the longest name that exists. A missing "pkg@1.2.tar.gz" is no tag of the program "pkg".
+ * The "@" that ends the file's name, or NULL. A name, a tag and a label may hold one, so it
+ * follows the longest name that exists. A missing "pkg@1.2.tar.gz" is no tag of the program "pkg".
  */
 static char *find_at(char *file)
 {
-	char *last = strrchr(file, '@');
+	char *last = strrchr(file, '@'), *label = NULL;
 
 	if (!last || last == file || exists(file))
 		return NULL;
-	for (char *at = last; at > file && !is_named_like_image(file); at--)
-		if (*at == '@' && at[1] && could_take_tag(file, at) && !name_exists(file, at))
+	for (char *at = last; at > file; at--) {
+		if (*at != '@' || !at[1] || name_exists(file, at))
+			continue;
+		if (is_label(at + 1))
+			label = at;
+		if ((label == at || !is_named_like_image(file)) && could_take_tag(file, at))
 			return at;
-	return is_number(last + 1) ? last : NULL;
+	}
+	return label ? label : is_number(last + 1) ? last : NULL;
 }
 
 static int take_number(struct location *location, const char *text, struct keel_error *err)
@@ -94,7 +112,7 @@ static int take_number(struct location *location, const char *text, struct keel_
 	bool partition = *text == 'p';
 
 	errno = 0;
-	location->selected = strtoull(text + partition, NULL, 10);
+	location->selected = strtoull(text + partition, NULL, is_hexadecimal(text) ? 16 : 10);
 	if (errno || location->selected > (partition ? UINT32_MAX : INT64_MAX))
 		return FAIL(err, KEEL_EINVAL, "the number after '@' is too large");
 	if (partition && location->selected == 0)
@@ -103,7 +121,7 @@ static int take_number(struct location *location, const char *text, struct keel_
 	return KEEL_OK;
 }
 
-/* Move a trailing "@pN", "@OFFSET" or "@TAG" from the file's name into the selection. */
+/* Move a trailing "@pN", "@OFFSET", "@label=NAME" or "@TAG" from the file's name to `select`. */
 static int take_selection(struct location *location, struct keel_error *err)
 {
 	char *at = find_at(location->file);
@@ -111,14 +129,17 @@ static int take_selection(struct location *location, struct keel_error *err)
 	if (!at)
 		return KEEL_OK;
 	*at = 0;
-	location->select = SELECT_TAG;
+	location->select = is_label(at + 1) ? SELECT_LABEL : SELECT_TAG;
+	if (strcmp(at + 1, LOCATION_LABEL) == 0)
+		return FAIL(err, KEEL_EINVAL, "no name follows '@" LOCATION_LABEL "'");
 	return is_number(at + 1) ? take_number(location, at + 1, err) : KEEL_OK;
 }
 
 /* Whether a colon after this was probably meant as ":/". */
 static bool looks_like_image(const struct location *image)
 {
-	if (image->select == SELECT_PARTITION || location_is_stdin(image) ||
+	if (image->select == SELECT_PARTITION || image->select == SELECT_LABEL ||
+	    location_is_stdin(image) ||
 	    is_named_like_image(image->file))
 		return true;
 	return image->select != SELECT_TAG && path_could_be_image(image->file);
@@ -216,6 +237,8 @@ static bool may_lack_slash(const struct location *image)
 {
 	const char *after = image->select == SELECT_TAG ? skip_number(location_tag(image)) : NULL;
 
+	if (image->select == SELECT_LABEL)
+		return false; /* the error for a label that no volume has will show the mistake */
 	return image->select != SELECT_TAG || (after && *after == ':');
 }
 

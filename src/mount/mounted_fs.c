@@ -159,7 +159,8 @@ static int open_data(struct mounted_fs *fs, struct keel_error *err)
 	struct location location;
 
 	/* These say how to read the other images. */
-	options.format = options.platform = options.sha256 = NULL;
+	options.format = options.dest_format;
+	options.platform = options.sha256 = NULL;
 	options.strip_components = 0;
 	fs->data.writable = !(fs->options->switches & MOUNT_RO);
 	TRY(parse_location(fs, fs->data.name, &location, err));

@@ -150,11 +150,22 @@ enum probe_result {
  */
 typedef enum probe_result filesystem_probe_fn(struct span head, struct block_device *volume);
 
+/* A magic number of two bytes or more, and where a volume has it. A list ends with a `len` of 0. */
+struct magic {
+	uint32_t at, len;
+	const char *bytes;
+};
+
+#define MAGIC_AT(at, bytes)                  \
+	{                                    \
+		at, sizeof(bytes) - 1, bytes \
+	}
+
 /* What a superblock says of its volume. The strings end in a NUL, and are empty if it has none. */
 struct volume_identity {
 	char label[48]; /* UTF-8, if the format says what its bytes mean */
 	char uuid[40]; /* as blkid prints it */
-	uint64_t size_bytes; /* 0 if unknown */
+	uint64_t size_bytes; /* 0 if the superblock is inconsistent, or only a backup */
 };
 
 /* For a volume whose probe gave PROBE_SUPERBLOCK. `out` is zeroed, and damage leaves it so. */

@@ -14,10 +14,18 @@
 #include "servers/squashfs/squashfs.h"
 
 static const struct format formats[] = {
-	{ "squashfs", squashfs_probe, squashfs_mount, .title = "SquashFS" },
-	{ "ext", ext_probe, ext_mount, "ext", "ext2/3/4", .writable = true },
-	{ "erofs", erofs_probe, erofs_mount, "EROFS", .identify = erofs_identify },
-	{ "vfat", fat_probe, fat_mount, "FAT", .writable = true, .identify = fat_identify },
+	{ "squashfs", squashfs_probe, squashfs_mount, .title = "SquashFS",
+	  .identify = squashfs_identify,
+	  .magics = { MAGIC_AT(0, "hsqs"), MAGIC_AT(0, "sqsh"), MAGIC_AT(0, "shsq"),
+		      MAGIC_AT(0, "qshs"), MAGIC_AT(0, "hsqt"), MAGIC_AT(0, "tqsh"),
+		      MAGIC_AT(0, "zlqs"), MAGIC_AT(0, "sqlz") } },
+	{ "ext", ext_probe, ext_mount, "ext", "ext2/3/4", .writable = true,
+	  .identify = ext_identify, .magics = { MAGIC_AT(1080, "\x53\xef") } },
+	{ "erofs", erofs_probe, erofs_mount, "EROFS", .identify = erofs_identify,
+	  .magics = { MAGIC_AT(1024, "\xe2\xe1\xf5\xe0") } },
+	{ "vfat", fat_probe, fat_mount, "FAT", .writable = true, .identify = fat_identify,
+	  .magics = { MAGIC_AT(510, "\x55\xaa"), MAGIC_AT(54, "FAT"), MAGIC_AT(82, "FAT32") },
+	  .alias = "fat", .is_for_booting = true, .ignores_case = true },
 };
 
 _Static_assert(ARRAY_LEN(formats) <= 8 * sizeof(format_set), "a set has a bit for every row");

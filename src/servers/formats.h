@@ -24,6 +24,12 @@ struct format {
 	filesystem_identify_fn *identify;
 	/* Optional. Another name that users may give it. */
 	const char *alias;
+	/* A volume has at least one of these. A search probes only where it finds one. */
+	struct magic magics[9];
+	/* Beside a volume of another format, it is taken for the boot partition. */
+	bool is_for_booting;
+	/* Its labels match in any case, since the tools that make them may change it. */
+	bool ignores_case;
 };
 
 /* A set of formats, in which bit N stands for row N of the table. */

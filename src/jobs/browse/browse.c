@@ -187,3 +187,16 @@ int keel_location_describe(const char *location, const struct keel_browse_option
 	TRY(location_request_parse(location, location_parse_tree, options, &request, err));
 	return location_describe(&request.location, request.options.image, out, err);
 }
+
+int keel_location_scan(const char *location, const struct keel_browse_options *options,
+		       keel_found_fn *report, void *context, struct keel_error *err)
+{
+	struct location_request request;
+	const struct location *image = &request.location;
+
+	TRY(location_request_parse(location, location_parse_tree, options, &request, err));
+	if (image->select != SELECT_ONLY || (location_in_image(image) && *image->inside))
+		return error_at(err, FAIL(err, KEEL_EINVAL, "only a whole image can be searched"),
+				location);
+	return keel_image_scan(image->file, request.options.image, report, context, err);
+}

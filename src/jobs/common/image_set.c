@@ -89,9 +89,12 @@ static int open_beside(struct image_set_entry *entry, const struct job_tx *job_t
 	struct image *written = job_tx->target.image;
 	struct keel_volume volume;
 
-	if (location->select != dest->select || location->selected != dest->selected) {
+	if (!location_same_selection(location, dest)) {
 		TRY(image_begin_under_lock(written, location->file, options, &entry->image, err));
 		TRY(session_choose(image_prober(entry->image), options, &volume, err));
+		if (strcmp(image_prober(entry->image)->disk.formats, written->disk.formats) != 0)
+			return FAIL(err, KEEL_EINVAL,
+				    "is also the destination, where it has another format");
 		if (volume.offset_bytes != written->volume.offset_bytes)
 			return image_mount(entry->image, err);
 		image_close(entry->image);
@@ -146,6 +149,8 @@ int image_set_open(struct image_set *image_set, struct job_tx *job_tx, struct ke
 	image_set->job_tx = job_tx;
 	if (count)
 		qsort(images, count, sizeof(*images), by_file);
+	if (in_image && !count)
+		job_tx_pin_dest(job_tx);
 	if (in_image) {
 		TRY(identify(&job_tx->dest, &dest, err));
 		for (; next < count && by_file(&images[next], &dest) < 0; next++)

@@ -9,6 +9,7 @@
 
 #include <string.h>
 
+#include "linux/image/archive_protocol.h"
 #include "linux/image/options.h"
 #include "linux/sys/runtime.h"
 #include "location/request.h"
@@ -114,20 +115,35 @@ static struct keel_image_options dest_image_options(const struct job_tx *job_tx)
 	struct keel_image_options options = job_tx->image;
 
 	options.flags &= ~(uint32_t)KEEL_IMAGE_AS_LAYER;
-	options.format = job_tx->has_no_source ? options.format : NULL;
+	if (options.dest_format || !job_tx->has_no_source)
+		options.format = options.dest_format;
 	options.tag = options.platform = options.sha256 = NULL;
 	options.strip_components = 0;
 	return options;
+}
+
+void job_tx_pin_dest(struct job_tx *job_tx)
+{
+	struct keel_image_options *image = &job_tx->image;
+
+	if (job_tx->has_no_source || image->dest_format || archive_format_exists(image->format))
+		return;
+	image->dest_format = image->format;
+	image->format = NULL;
 }
 
 int job_tx_begin(struct job_tx *job_tx, uint32_t flags, struct keel_error *err)
 {
 	const struct keel_image_options image = dest_image_options(job_tx);
 	struct keel_tx_options options = job_tx_options(job_tx);
+	int rc;
 
 	options.flags |= flags;
 	job_tx->caller = pthread_self();
-	TRY(location_begin(&job_tx->dest, &image, &options, &job_tx->target, err));
+	rc = location_begin(&job_tx->dest, &image, &options, &job_tx->target, err);
+	if (rc < 0 && err && err->reason == KEEL_REASON_AMBIGUOUS_FORMAT && !job_tx->has_no_source)
+		err->reason = KEEL_REASON_AMBIGUOUS_DEST;
+	TRY(rc);
 	return location_root_error_path(&job_tx->dest,
 					tx_usage(job_tx->target.tx, &job_tx->usage, err), err);
 }

@@ -60,6 +60,9 @@ static inline bool job_tx_has(const struct job_tx *job_tx, uint32_t flags)
 /* The owner that the options ask for, if any. */
 struct keel_attrs job_tx_owner(const struct job_tx *job_tx);
 
+/* No source is an image, so a disk's or a filesystem's format can only be the destination's. */
+void job_tx_pin_dest(struct job_tx *job_tx);
+
 /* Begin at `dest`, with these enum keel_tx_flags beside those that the options imply. */
 MUST_CHECK int job_tx_begin(struct job_tx *job_tx, uint32_t flags, struct keel_error *err);
 

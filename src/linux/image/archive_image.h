@@ -96,7 +96,7 @@ bool format_is_raw(const char *format);
 
 static inline bool options_select_volume(const struct keel_image_options *options)
 {
-	return options->partition || options->flags & KEEL_IMAGE_AT_OFFSET;
+	return options->partition || options->label || options->flags & KEEL_IMAGE_AT_OFFSET;
 }
 
 /*

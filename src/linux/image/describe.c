@@ -1,9 +1,10 @@
 /*
  * describe.c - keel_image_describe(). It asks a jailed helper for the volumes of an image. If the
- * caller named one, or only one is readable, it mounts that too and adds its statfs and describe
+ * caller named one, or it goes without saying, it mounts that too and adds its statfs and describe
  * replies. An archive is read whole, and may list container images.
  */
 #include "base/error.h"
+#include "base/text.h"
 #include "linux/image/archive_or_disk.h"
 #include "linux/sys/runtime.h"
 
@@ -12,6 +13,7 @@ struct info_storage {
 	struct keel_image_info info;
 	struct keel_filesystem_info filesystem;
 	struct keel_volume volumes[HELPER_MAX_VOLUMES];
+	struct keel_volume_names names[HELPER_MAX_VOLUMES];
 	struct container_list containers;
 };
 
@@ -33,6 +35,7 @@ static int describe_filesystem(struct image *image, struct keel_filesystem_info 
 	TRY(image_mount(image, err));
 	TRY(vfs_submit(image->user, image->root, calls, ARRAY_LEN(calls), FS_RUN_ALL, &done, err));
 	*out = (struct keel_filesystem_info){
+		.names = out->names,
 		.volume = image->volume,
 		.journaled = description.journaled,
 		.block_bytes = usage->block_bytes,
@@ -76,27 +79,80 @@ static int describe_archive(struct image *image, struct info_storage *out, struc
 	return KEEL_OK;
 }
 
+static void name_disk(struct image *image, struct keel_image_info *info)
+{
+	const char *outer = image->file.compressed.formats;
+	const struct helper_disk *disk = &image_prober(image)->disk;
+	const char *inner = *outer || disk->formats[0] ? disk->formats : "raw";
+
+	text_format(info->disk_format, sizeof(info->disk_format), "%s%s%s", outer,
+		    *outer && *inner ? "," : "", inner);
+	COPY_TEXT(info->disk_features, disk->features);
+	info->disk_bytes = disk->size_bytes;
+}
+
+/* The filesystem is read-only if the disk below it is. */
+static void add_disk_refusal(const struct image *image, struct keel_filesystem_info *out)
+{
+	if (!out->read_only[0] && image->file.compressed.depth)
+		text_format(out->read_only, sizeof(out->read_only), "the disk is compressed with %s",
+			    image->file.compressed.formats);
+	if (!out->read_only[0])
+		COPY_TEXT(out->read_only, image->disk.read_only);
+}
+
+static int describe_disk(struct image *image, struct info_storage *out, struct keel_error *err)
+{
+	struct session *prober = image_prober(image);
+	struct keel_image_info *info = &out->info;
+	struct keel_volume chosen;
+
+	for (size_t i = 0; i < info->volume_count; i++)
+		TRY(session_names(prober, i, &out->names[i], err));
+	name_disk(image, info);
+	if (session_choose(prober, &image->options, &chosen, NULL) == KEEL_OK)
+		TRY(session_names(prober, HELPER_CHOSEN, &out->filesystem.names, err));
+	else if (!options_select_volume(&image->options) && !has_one_filesystem(info))
+		return error_repeat(&prober->client.fault, err);
+	info->filesystem = &out->filesystem;
+	TRY(describe_filesystem(image, &out->filesystem, err));
+	add_disk_refusal(image, &out->filesystem);
+	return KEEL_OK;
+}
+
+/* With an offset, the container may be damaged or unknown: then only that volume must be there. */
+static int list(struct image *image, struct info_storage *out, struct keel_error *err)
+{
+	struct keel_volume chosen;
+	struct keel_error cause;
+
+	while (!image->archive) {
+		struct session *prober = image_prober(image);
+
+		if (session_list(prober, out->volumes, &out->info, &cause) == KEEL_OK)
+			break;
+		if (image->options.flags & KEEL_IMAGE_AT_OFFSET &&
+		    session_choose(prober, &image->options, &chosen, &cause) == KEEL_OK)
+			break;
+		TRY(image_fall_back_to_archive(image, &cause, err));
+	}
+	return KEEL_OK;
+}
+
 static int describe(struct image *image, struct info_storage *out, struct keel_error *err)
 {
-	bool at_offset = image->options.flags & KEEL_IMAGE_AT_OFFSET;
 	struct keel_image_info *info = &out->info;
-	struct keel_error cause;
 
 	*info = (struct keel_image_info){ .size_bytes = image->file.size_bytes,
 					  .volumes = out->volumes,
+					  .names = out->names,
 					  .jail = image_prober(image)->jail };
-	/* With an offset, the container may be damaged or one that keel does not know. */
-	while (!image->archive && session_list(image_prober(image), out->volumes, info, &cause) < 0 &&
-	       !at_offset)
-		TRY(image_fall_back_to_archive(image, &cause, err));
+	TRY(list(image, out, err));
 	if (image->file.compressed.depth)
 		info->size_bytes = image->file.compressed.file_bytes;
 	if (image->archive)
 		return describe_archive(image, out, err);
-	if (!at_offset && !image->options.partition && !has_one_filesystem(info))
-		return KEEL_OK;
-	info->filesystem = &out->filesystem;
-	return describe_filesystem(image, &out->filesystem, err);
+	return describe_disk(image, out, err);
 }
 
 int keel_image_describe(const char *path, const struct keel_image_options *options,

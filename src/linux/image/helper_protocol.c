@@ -1,6 +1,6 @@
 /*
  * helper_protocol.c - encodes and decodes the structures that the start-up messages carry: a
- * grant, a disk and a volume.
+ * grant, a disk, a volume, its names, and a hit of a search.
  */
 #include "linux/image/helper_protocol.h"
 
@@ -69,4 +69,42 @@ bool helper_volume_decode(struct cursor *in, uint64_t image_bytes, struct keel_v
 	wire_text(in, out->type, sizeof(out->type));
 	return !in->overrun && out->offset_bytes <= image_bytes &&
 	       out->size_bytes <= image_bytes - out->offset_bytes;
+}
+
+void helper_names_encode(const struct keel_volume_names *names, struct buf *out)
+{
+	wire_put_text(out, names->label, sizeof(names->label));
+	wire_put_text(out, names->uuid, sizeof(names->uuid));
+	wire_put_text(out, names->partition_name, sizeof(names->partition_name));
+	wire_put_text(out, names->partition_uuid, sizeof(names->partition_uuid));
+}
+
+void helper_names_decode(struct cursor *in, struct keel_volume_names *out)
+{
+	*out = (struct keel_volume_names){ 0 };
+	wire_text(in, out->label, sizeof(out->label));
+	wire_text(in, out->uuid, sizeof(out->uuid));
+	wire_text(in, out->partition_name, sizeof(out->partition_name));
+	wire_text(in, out->partition_uuid, sizeof(out->partition_uuid));
+}
+
+void helper_hit_encode(const struct keel_found_volume *hit, struct buf *out)
+{
+	helper_volume_encode(&hit->volume, out);
+	helper_names_encode(&hit->names, out);
+	wire_put_text(out, hit->problem, sizeof(hit->problem));
+	buf_u8(out, hit->is_nested != 0);
+	buf_u64(out, hit->outer_offset_bytes);
+}
+
+bool helper_hit_decode(struct cursor *in, uint64_t image_bytes, struct keel_found_volume *out)
+{
+	bool valid = helper_volume_decode(in, INT64_MAX, &out->volume);
+
+	helper_names_decode(in, &out->names);
+	wire_text(in, out->problem, sizeof(out->problem));
+	out->is_nested = cursor_u8(in) != 0;
+	out->outer_offset_bytes = cursor_u64(in);
+	return valid && !in->overrun && out->volume.offset_bytes < image_bytes &&
+	       out->outer_offset_bytes <= out->volume.offset_bytes;
 }

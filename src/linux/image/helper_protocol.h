@@ -22,6 +22,9 @@
 #define HELPER_VERSION 5
 
 #define HELPER_MAX_VOLUMES 128
+#define HELPER_MAX_HITS 1024
+#define HELPER_CHOSEN UINT64_MAX
+#define HELPER_LABEL_BYTES 257 /* a longer one is cut, and is still no volume's */
 #define HELPER_FORMAT_BYTES 64 /* a longer name is cut, and is still no format's */
 
 enum helper_fd {
@@ -60,6 +63,20 @@ enum helper_op {
 	HELPER_MOUNT,
 	/* `handle` and the body are a struct helper_overlay. The reply has its traits. */
 	HELPER_OVERLAY,
+	/* As HELPER_CHOOSE. The body is a label or GPT name. */
+	HELPER_CHOOSE_LABEL,
+	/*
+	 * `handle` is a volume's position in the list, or HELPER_CHOSEN for the one that was chosen
+	 * last. The reply is a struct keel_volume_names.
+	 */
+	HELPER_NAMES,
+	/* Search a little further. The reply's count is how far that has come, in bytes. */
+	HELPER_SEARCH,
+	/*
+	 * `handle` is a position among the search's hits. The reply's count is 0 past the last one.
+	 * Otherwise it is 1, and the reply has a struct keel_found_volume.
+	 */
+	HELPER_HIT,
 };
 
 /* The disk that a file holds. The offsets and sizes of volumes are within it. */
@@ -124,5 +141,13 @@ void helper_volume_encode(const struct keel_volume *volume, struct buf *out);
 
 /* False if it is malformed, or not wholly inside an image of `image_bytes`. */
 bool helper_volume_decode(struct cursor *in, uint64_t image_bytes, struct keel_volume *out);
+
+void helper_names_encode(const struct keel_volume_names *names, struct buf *out);
+void helper_names_decode(struct cursor *in, struct keel_volume_names *out);
+
+void helper_hit_encode(const struct keel_found_volume *hit, struct buf *out);
+
+/* False if it is malformed, or does not start inside an image of `image_bytes`. */
+bool helper_hit_decode(struct cursor *in, uint64_t image_bytes, struct keel_found_volume *out);
 
 #endif

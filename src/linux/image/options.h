@@ -6,7 +6,7 @@
 
 #include "base/span.h"
 
-#define IMAGE_OPTIONS_VERSION 2
+#define IMAGE_OPTIONS_VERSION 3
 
 /*
  * A copy in the latest version, or the defaults if `given` is NULL. An unknown version is kept, for
@@ -18,9 +18,12 @@ static inline struct keel_image_options image_options_of(const struct keel_image
 
 	if (!given)
 		return options;
-	mem_copy(&options, given,
-		 given->version < 2 ? offsetof(struct keel_image_options, format)
-				    : sizeof(options));
+	if (given->version < 2)
+		mem_copy(&options, given, offsetof(struct keel_image_options, format));
+	else if (given->version < 3)
+		mem_copy(&options, given, offsetof(struct keel_image_options, label));
+	else
+		options = *given;
 	options.version = MAX(options.version, IMAGE_OPTIONS_VERSION);
 	return options;
 }

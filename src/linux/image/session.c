@@ -20,6 +20,8 @@
 /* The largest request that is sent. */
 enum { BODY_BYTES = 512 };
 
+#define NO_BODY ((struct span){ 0 })
+
 int session_call(struct session *session, struct ipc_message *message, struct span body,
 		 struct cursor *reply, struct keel_error *err)
 {
@@ -208,10 +210,10 @@ int session_open_disk(struct session *session, struct keel_error *err)
 
 /* Make a call that detects the image's volumes. */
 static int call_detection(struct session *session, struct ipc_message *message,
-			  struct cursor *reply, struct keel_error *err)
+			  struct span body, struct cursor *reply, struct keel_error *err)
 {
 	TRY(session_open_disk(session, err));
-	return session_call(session, message, (struct span){ 0 }, reply, err);
+	return session_call(session, message, body, reply, err);
 }
 
 int session_list(struct session *session, struct keel_volume volumes[HELPER_MAX_VOLUMES],
@@ -221,7 +223,7 @@ int session_list(struct session *session, struct keel_volume volumes[HELPER_MAX_
 	struct cursor reply;
 	bool valid;
 
-	TRY(call_detection(session, &message, &reply, err));
+	TRY(call_detection(session, &message, NO_BODY, &reply, err));
 	wire_text(&reply, out->container, sizeof(out->container));
 	valid = message.handle <= HELPER_MAX_VOLUMES;
 	for (out->volume_count = 0; valid && out->volume_count < message.handle;)
@@ -237,24 +239,67 @@ static bool is_as_asked(const struct helper_disk *disk, const struct keel_volume
 		return false;
 	if (options->flags & KEEL_IMAGE_AT_OFFSET)
 		return volume->offset_bytes == options->offset_bytes;
-	return !options->partition || volume->partition == options->partition;
+	return options->label || !options->partition || volume->partition == options->partition;
 }
 
 int session_choose(struct session *session, const struct keel_image_options *options,
 		   struct keel_volume *out, struct keel_error *err)
 {
-	bool at_offset = options->flags & KEEL_IMAGE_AT_OFFSET;
-	struct ipc_message message = {
-		.code = at_offset ? HELPER_CHOOSE_AT : HELPER_CHOOSE,
-		.handle = at_offset ? options->offset_bytes : options->partition,
-	};
+	struct ipc_message message = { .code = HELPER_CHOOSE, .handle = options->partition };
+	uint8_t storage[BODY_BYTES];
+	struct buf body = buf_fixed(storage, sizeof(storage));
 	struct cursor reply;
 	bool valid;
 
-	TRY(call_detection(session, &message, &reply, err));
+	if (options->flags & KEEL_IMAGE_AT_OFFSET) {
+		message.code = HELPER_CHOOSE_AT;
+		message.handle = options->offset_bytes;
+	} else if (options->label) {
+		message.code = HELPER_CHOOSE_LABEL;
+		wire_put_span(&body,
+			      span_of(options->label, strnlen(options->label, HELPER_LABEL_BYTES)));
+	}
+	TRY(call_detection(session, &message, buf_span(&body), &reply, err));
 	valid = helper_volume_decode(&reply, session->disk.size_bytes, out);
 	return check_reply(session, &reply, 
 			   valid && out->readable && is_as_asked(&session->disk, out, options), err);
+}
+
+int session_names(struct session *session, uint64_t index, struct keel_volume_names *out,
+		  struct keel_error *err)
+{
+	struct ipc_message message = { .code = HELPER_NAMES, .handle = index };
+	struct cursor reply;
+
+	TRY(call_detection(session, &message, NO_BODY, &reply, err));
+	helper_names_decode(&reply, out);
+	return check_reply(session, &reply, true, err);
+}
+
+int session_search(struct session *session, uint64_t *position, struct keel_error *err)
+{
+	struct ipc_message message = { .code = HELPER_SEARCH };
+	uint64_t before = *position;
+	struct cursor reply;
+
+	TRY(call_detection(session, &message, NO_BODY, &reply, err));
+	*position = message.handle;
+	return check_reply(session, &reply,
+			   *position > before && *position <= session->disk.size_bytes, err);
+}
+
+int session_hit(struct session *session, size_t index, struct keel_found_volume *out, bool *exists,
+		struct keel_error *err)
+{
+	struct ipc_message message = { .code = HELPER_HIT, .handle = index };
+	struct cursor reply;
+
+	TRY(call_detection(session, &message, NO_BODY, &reply, err));
+	*exists = message.handle;
+	return check_reply(session, &reply,
+			   !*exists || (index < HELPER_MAX_HITS &&
+					helper_hit_decode(&reply, session->disk.size_bytes, out)),
+			   err);
 }
 
 int session_mount(struct session *session, const struct helper_disk *disk,

@@ -51,7 +51,7 @@ MUST_CHECK int session_call(struct session *session, struct ipc_message *message
 /* Kills the helper. Accepts NULL. */
 void session_free(struct session *session);
 
-/* Have the helper open the file's disk formats, unless it has. The next two call this. */
+/* Have the helper open the file's disk formats, unless it has. Each question calls this. */
 MUST_CHECK int session_open_disk(struct session *session, struct keel_error *err);
 
 /* Fill in the container and the count of volumes, and the volumes in `volumes`. */
@@ -61,6 +61,17 @@ MUST_CHECK int session_list(struct session *session, struct keel_volume volumes[
 /* The volume that the options name, or the only one. */
 MUST_CHECK int session_choose(struct session *session, const struct keel_image_options *options,
 			      struct keel_volume *out, struct keel_error *err);
+
+/* Those of the listed volume at `index`, or with HELPER_CHOSEN of the one that was chosen last. */
+MUST_CHECK int session_names(struct session *session, uint64_t index, struct keel_volume_names *out,
+			     struct keel_error *err);
+
+/* Search a little further than `*position`, which starts at 0 and is below the disk's size. */
+MUST_CHECK int session_search(struct session *session, uint64_t *position, struct keel_error *err);
+
+/* What the search has found, by offset. `*exists` is false past the last. */
+MUST_CHECK int session_hit(struct session *session, size_t index, struct keel_found_volume *out,
+			   bool *exists, struct keel_error *err);
 
 /* After either of these, `client` speaks the filesystem protocol. */
 MUST_CHECK int session_mount(struct session *session, const struct helper_disk *disk,

@@ -13,6 +13,8 @@
 #include "base/text.h"
 #include "block/range.h"
 #include "detect/disk.h"
+#include "detect/names.h"
+#include "detect/search.h"
 #include "linux/jail/channel.h"
 #include "linux/server/blkid.h"
 #include "linux/server/fd_block.h"
@@ -26,6 +28,7 @@
 #include "servers/serve.h"
 
 _Static_assert(DETECT_MAX_VOLUMES <= HELPER_MAX_VOLUMES, "every volume can be listed");
+_Static_assert(SEARCH_MAX_HITS <= HELPER_MAX_HITS, "every hit can be reported");
 
 struct helper {
 	struct channel channel;
@@ -34,6 +37,8 @@ struct helper {
 	struct disk_stack disk; /* on `inside`; its device is NULL until it is open */
 	struct detect_image image; /* on `disk` */
 	struct detect_layout layout;
+	struct detect_volume chosen;
+	struct search *search; /* once one has started */
 	struct block_range volume; /* of `disk`, once it is mounted */
 	struct layer_clients layers;
 	struct filesystem *fs; /* once it is mounted */
@@ -84,7 +89,8 @@ static int open_disk(struct helper *helper, struct cursor *body, struct keel_err
 	struct detect_pin pin = { 0 };
 	int rc;
 
-	disk_stack_free(&helper->disk);
+	if (helper->disk.device)
+		return FAIL(err, KEEL_EINVAL, "the disk is open already");
 	if (!wire_at_end(body)) {
 		wire_text(body, names, sizeof(names));
 		TRY(detect_pin_parse(names, &pin, err));
@@ -111,17 +117,52 @@ static int list(struct helper *helper, uint64_t *count, struct keel_error *err)
 	return KEEL_OK;
 }
 
-static int choose(struct helper *helper, const struct ipc_message *message, struct keel_error *err)
+static int choose(struct helper *helper, const struct ipc_message *message, struct cursor *body,
+		  struct keel_error *err)
 {
-	struct detect_volume volume;
+	struct detect_volume *volume = &helper->chosen;
+	struct detect_layout *layout = &helper->layout;
 
-	if (message->code == HELPER_CHOOSE_AT) {
-		TRY(detect_at(&helper->image, message->handle, &volume, err));
-	} else {
-		TRY(detect_layout(&helper->image, &helper->layout, err));
-		TRY(detect_choose(&helper->layout, (uint32_t)message->handle, &volume, err));
-	}
-	put_volume(helper, &volume);
+	if (message->code == HELPER_CHOOSE_AT)
+		TRY(detect_at(&helper->image, message->handle, volume, err));
+	else
+		TRY(detect_layout(&helper->image, layout, err));
+	if (message->code == HELPER_CHOOSE)
+		TRY(detect_choose(layout, (uint32_t)message->handle, volume, err));
+	if (message->code == HELPER_CHOOSE_LABEL)
+		TRY(detect_choose_label(&helper->image, layout, wire_span(body), volume, err));
+	put_volume(helper, volume);
+	return KEEL_OK;
+}
+
+static int put_names(struct helper *helper, uint64_t index, struct keel_error *err)
+{
+	struct keel_volume_names names;
+
+	if (index != HELPER_CHOSEN && index >= helper->layout.count)
+		return FAIL(err, KEEL_EINVAL, "no such volume was listed");
+	detect_names(&helper->image,
+		     index == HELPER_CHOSEN ? &helper->chosen : &helper->layout.volumes[index],
+		     &names);
+	helper_names_encode(&names, &helper->channel.reply);
+	return KEEL_OK;
+}
+
+static int search_further(struct helper *helper, uint64_t *position, struct keel_error *err)
+{
+	if (!helper->search)
+		helper->search = search_new(&helper->channel.rt, &helper->image);
+	return helper->search ? search_step(helper->search, position, err) : FAIL_MEMORY(err);
+}
+
+static int put_hit(struct helper *helper, uint64_t index, uint64_t *count)
+{
+	const struct keel_found_volume *hit =
+		helper->search ? search_hit(helper->search, (size_t)index) : NULL;
+
+	if (hit)
+		helper_hit_encode(hit, &helper->channel.reply);
+	*count = hit != NULL;
 	return KEEL_OK;
 }
 
@@ -171,7 +212,14 @@ static int answer(struct helper *helper, const struct ipc_message *message, stru
 		return list(helper, count, err);
 	case HELPER_CHOOSE:
 	case HELPER_CHOOSE_AT:
-		return choose(helper, message, err);
+	case HELPER_CHOOSE_LABEL:
+		return choose(helper, message, body, err);
+	case HELPER_NAMES:
+		return put_names(helper, message->handle, err);
+	case HELPER_SEARCH:
+		return search_further(helper, count, err);
+	case HELPER_HIT:
+		return put_hit(helper, message->handle, count);
 	default:
 		return FAIL(err, KEEL_EINVAL, "nothing is mounted");
 	}

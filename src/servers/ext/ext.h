@@ -12,5 +12,6 @@
 filesystem_mount_fn ext_mount;
 
 filesystem_probe_fn ext_probe;
+filesystem_identify_fn ext_identify;
 
 #endif

@@ -36,6 +36,42 @@ enum probe_result squashfs_probe(struct span head, struct block_device *volume)
 									  : PROBE_NO;
 }
 
+static uint64_t load_number(const uint8_t *p, size_t bytes, bool big_endian)
+{
+	uint64_t value = 0;
+
+	for (size_t i = 0; i < bytes; i++)
+		value = value << 8 | p[big_endian ? i : bytes - 1 - i];
+	return value;
+}
+
+/* Where each major version keeps the size of a block, its logarithm, and the image's size. */
+static const struct version_fields {
+	uint8_t block_at, block_width, log_at, size_at, size_width;
+} version_fields[] = {
+	[1] = { 32, 2, 34, 8, 4 },
+	[2] = { 51, 4, 34, 8, 4 },
+	[3] = { 51, 4, 34, 63, 8 },
+	[4] = { 12, 4, 22, 40, 8 },
+};
+
+/* Some vendors' fields are not in the byte order of their magic, so the version decides that. */
+void squashfs_identify(struct span head, struct block_device *volume, struct volume_identity *out)
+{
+	bool big_endian = !head.ptr[VERSION_AT];
+	uint64_t major = load_number(head.ptr + VERSION_AT, 2, big_endian), log;
+	const struct version_fields *fields;
+
+	if (!major || major >= ARRAY_LEN(version_fields))
+		return;
+	fields = &version_fields[major];
+	log = load_number(head.ptr + fields->log_at, 2, big_endian);
+	if (log >= 9 && log <= 20 &&
+	    load_number(head.ptr + fields->block_at, fields->block_width, big_endian) == 1U << log)
+		out->size_bytes =
+			load_number(head.ptr + fields->size_at, fields->size_width, big_endian);
+}
+
 static unsigned load_version(const struct variant *variant, const uint8_t *p)
 {
 	return variant->big_endian ? __builtin_bswap16(load_le16(p)) : load_le16(p);

@@ -9,4 +9,7 @@ filesystem_mount_fn squashfs_mount;
 
 filesystem_probe_fn squashfs_probe;
 
+/* It has no label or UUID. The size is that of any version or variant. */
+filesystem_identify_fn squashfs_identify;
+
 #endif

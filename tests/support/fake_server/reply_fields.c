@@ -255,10 +255,27 @@ static void volume(struct rewriter *rewriter)
 	text(rewriter, "type");
 }
 
+static void volume_names(struct rewriter *rewriter)
+{
+	text(rewriter, "label");
+	text(rewriter, "uuid");
+	text(rewriter, "partition_name");
+	text(rewriter, "partition_uuid");
+}
+
+static void hit(struct rewriter *rewriter)
+{
+	volume(rewriter);
+	volume_names(rewriter);
+	text(rewriter, "problem");
+	number(rewriter, "is_nested", 1);
+	number(rewriter, "outer", 8);
+}
+
 static void helper_reply(struct rewriter *rewriter, const struct exchange *exchange)
 {
 	static const char *const names[] = { "start",	  "disk",  "list", "choose",
-					     "choose_at", "mount", "stack" };
+					     "choose_at", "mount", "stack", "choose_label", "names", "search", "hit" };
 	uint64_t op = exchange->request.code;
 
 	rewriter->op = names[op - HELPER_START];
@@ -268,6 +285,10 @@ static void helper_reply(struct rewriter *rewriter, const struct exchange *excha
 		number(rewriter, "jail", 4);
 	if (op == HELPER_DISK)
 		disk(rewriter);
+	if (op == HELPER_NAMES)
+		volume_names(rewriter);
+	if (op == HELPER_HIT && exchange->reply.handle)
+		hit(rewriter);
 	if (op == HELPER_LIST)
 		text(rewriter, "container");
 	if (op == HELPER_MOUNT || op == HELPER_OVERLAY)
