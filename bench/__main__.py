@@ -74,9 +74,10 @@ def summarize(row: Row, records: dict[str, Record]) -> tuple[list[str], bool]:
     """The row's cells, against the fastest peer, and whether its targets are met."""
     ours = records.pop(KEEL)
     label, peer = min(records.items(), key=lambda item: item[1].wall)
-    ratios = [theirs.wall / mine.wall for mine, theirs in zip(ours.timings, peer.timings)]
+    ratios = [row.work * theirs.wall / mine.wall
+              for mine, theirs in zip(ours.timings, peer.timings)]
     met = median(ratios) >= row.speedup
-    target = f"{row.speedup:g}x"
+    target = f"{row.speedup:.3g}x"
     if row.memory_mib:
         met = met and ours.memory <= row.memory_mib << 20
         target += f", {row.memory_mib} MiB"

@@ -3,6 +3,7 @@ filesystems to write to.
 """
 
 import os
+import random
 import re
 import shutil
 import subprocess
@@ -137,6 +138,39 @@ class Fixtures:
         run("truncate", "-s", str(self.size_bytes), image)
         run("mkfs.ext4", "-q", "-d", self.tree, image)
         return image
+
+    @cached_property
+    def qcow2(self) -> Path:
+        """The tree's ext4 image, with every cluster compressed."""
+        return self.kept("qcow2", lambda image: run(
+            "qemu-img", "convert", "-c", "-f", "raw", "-O", "qcow2", self.ext4_of_tree, image))
+
+    @cached_property
+    def erofs(self) -> Path:
+        return self.kept("lz4.erofs", lambda image: run("mkfs.erofs", "--quiet", "-zlz4", image,
+                                                        self.tree))
+
+    @cached_property
+    def mixed_files(self) -> Path:
+        """800 files in 20 directories, with 60 MiB in all. A few are large, and most are small."""
+        generator = random.Random(0)
+        weights = [generator.lognormvariate(0, 1.5) for _ in range(800)]
+        sizes = [int(weight / sum(weights) * (60 << 20)) for weight in weights]
+        sizes[0] += (60 << 20) - sum(sizes)
+        for number, size in enumerate(sizes):
+            path = self.scratch / f"mixed/folder-{number % 20}/{number}-of-many.data"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(generator.randbytes(size))
+        return self.scratch / "mixed"
+
+    def long_names(self, count: int) -> Path:
+        """A tree with one directory of empty files. On FAT, each name takes three entries."""
+        def make(tree: Path) -> None:
+            (tree / "names").mkdir(parents=True)
+            for number in range(count):
+                (tree / f"names/one-long-prefix-{number:05}.txt").touch()
+
+        return made_once(self.scratch / f"names-{count}", make)
 
     @cached_property
     def size_bytes(self) -> int:

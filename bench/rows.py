@@ -1,6 +1,7 @@
 """The rows of the benchmark. To add one, write a function that yields a Trial, and list it."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -42,6 +43,7 @@ class Row:
     speedup: float  # the least that keel must gain on the fastest peer; 0.5 is "within 2x"
     memory_mib: int | None = None
     repeat: int = 1  # short work gets this many times the rounds
+    work: int = 1  # keel does this many times the peer's work, and the speed-up allows for that
 
 
 def check_copy(source: Path, copy: Path, contender: str, _output: bytes, *flags: str) -> None:
@@ -269,6 +271,100 @@ def dump_ext(fixtures: Fixtures) -> Iterator[Trial]:
 
 
 @contextmanager
+def unpack_qcow2(fixtures: Fixtures) -> Iterator[Trial]:
+    with fixtures.tmpfs() as directory:
+        raw, dest = directory / "raw", directory / "dest"
+        contenders: Contenders = {
+            label: [[program, "convert", "-f", "qcow2", "-O", "raw", fixtures.qcow2, raw],
+                    [fixtures.keel, "sync", "-q", raw, dest]]
+            for label, program in builds_of("qemu-img").items()}
+        contenders[KEEL] = [[fixtures.keel, "sync", "-q", fixtures.qcow2, dest]]
+        yield Trial(contenders, lambda contender, output: check_copy(
+            fixtures.tree, dest, contender, output, "--exclude=/lost+found"))
+
+
+@contextmanager
+def copy_into_qcow2(fixtures: Fixtures) -> Iterator[Trial]:
+    """The peer keeps its raw copy in memory, and neither compresses nor flushes its result."""
+    path = small_file(fixtures.tree)
+    with fixtures.disk() as directory, fixtures.tmpfs() as memory:
+        image, raw = directory / "image", memory / "raw"
+        shutil.copyfile(fixtures.qcow2, image)
+
+        def check(contender: str, _output: bytes) -> None:
+            run("qemu-img", "check", "-q", image)
+            run("qemu-img", "convert", "-f", "qcow2", "-O", "raw", image, raw)
+            run("e2fsck", "-fn", raw)
+            for name in ("added", path):
+                printed = os.fsencode(run("debugfs", "-R", f'cat "/{name}"', raw))
+                check_printed(fixtures.tree, path, f"{contender}'s /{name}", printed)
+
+        put: Command = [fixtures.keel, "cp", "-q", fixtures.tree / path]
+        contenders: Contenders = {
+            label: [[program, "convert", "-f", "qcow2", "-O", "raw", image, raw],
+                    [*put, f"{raw}:/added"],
+                    [program, "convert", "-f", "raw", "-O", "qcow2", raw, image]]
+            for label, program in builds_of("qemu-img").items()}
+        contenders[KEEL] = [[*put, f"{image}:/added"]]
+        yield Trial(contenders, check)
+
+
+def check_extracted(tree: Path, copy: Path, contender: str, output: bytes) -> None:
+    """fsck.erofs 1.5 keeps no hard link or set-id bit, and is not asked to."""
+    lax = [] if contender == KEEL else ["--no-H", "--no-p", "--executability"]
+    check_copy(tree, copy, contender, output, *lax)
+
+
+@contextmanager
+def unpack_erofs(fixtures: Fixtures) -> Iterator[Trial]:
+    with fixtures.tmpfs() as directory:
+        dest = directory / "dest"
+        contenders: Contenders = {label: [[program, f"--extract={dest}", fixtures.erofs]]
+                                  for label, program in builds_of("fsck.erofs", "-V").items()}
+        contenders[KEEL] = [[fixtures.keel, "sync", "-q", fixtures.erofs, dest]]
+        yield Trial(contenders, partial(check_extracted, fixtures.tree, dest))
+
+
+@contextmanager
+def empty_fat(fixtures: Fixtures) -> Iterator[Path]:
+    with fixtures.disk(1 << 30) as directory:
+        run("mkfs.fat", "-F32", "-C", directory / "image", str(512 << 10))
+        yield directory / "image"
+
+
+@contextmanager
+def fill_fat(fixtures: Fixtures) -> Iterator[Trial]:
+    tree = fixtures.mixed_files
+    with empty_fat(fixtures) as image:
+        def check(contender: str, output: bytes) -> None:
+            run("fsck.fat", "-n", image)
+            with fixtures.tmpfs(1 << 30) as copy:
+                run("mcopy", "-s", "-i", image, "::/", copy)
+                check_copy(tree, copy, contender, output, "--no-X", "--no-p", "--no-t")
+
+        contenders: Contenders = {
+            label: [[program, "-s", "-i", image, *sorted(tree.iterdir()), "::/"], ["sync", image]]
+            for label, program in builds_of("mcopy").items()}
+        contenders[KEEL] = [[fixtures.keel, "sync", "-q", tree, f"{image}:/"]]
+        yield Trial(contenders, check)
+
+
+@contextmanager
+def fat_names(count: int, fewer: int, fixtures: Fixtures) -> Iterator[Trial]:
+    """The peer is keel itself, with fewer names."""
+    trees = {KEEL: fixtures.long_names(count), f"keel, {fewer:,}": fixtures.long_names(fewer)}
+    with empty_fat(fixtures) as image:
+        def check(contender: str, _output: bytes) -> None:
+            run("fsck.fat", "-n", image)
+            found = run("mdir", "-b", "-i", image, "::/names").replace("::/names/", "").split()
+            if sorted(found) != sorted(os.listdir(trees[contender] / "names")):
+                raise Failure(f"{contender} left other names than it was to write")
+
+        yield Trial({label: [[fixtures.keel, "sync", "-q", tree, f"{image}:/"]]
+                     for label, tree in trees.items()}, check)
+
+
+@contextmanager
 def guest_boot(fixtures: Fixtures) -> Iterator[Trial]:
     path = small_file(fixtures.tree)
     with machines(fixtures, fixtures.squashfs("gzip")) as (ours, theirs):
@@ -339,6 +435,11 @@ ROWS = [
     Row("ext-fill-mke2fs", partial(fill_ext, "mke2fs"), 1),
     Row("ext-fill-fuse2fs", partial(fill_ext, "fuse2fs"), 8),
     Row("ext-dump", dump_ext, 1),
+    Row("qcow2-unpack", unpack_qcow2, 2, memory_mib=96),
+    Row("qcow2-one-file", copy_into_qcow2, 50),
+    Row("erofs-unpack", unpack_erofs, 1.25),
+    Row("fat-fill", fill_fat, 1, repeat=3),
+    Row("fat-names", partial(fat_names, 20_000, 2_000), 1 / 1.5, work=10),
     Row("guest-boot", guest_boot, 5),
     Row("guest-read", guest_read, 1),
 ]
