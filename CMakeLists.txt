@@ -56,7 +56,7 @@ if(KEEL_LINUX)
   find_package(PkgConfig REQUIRED)
 
   # These folders of src/linux are the jailed helpers: none of that goes into the library.
-  keel_sources(sources src/linux src/tree src/location src/jobs)
+  keel_sources(sources src/linux src/tree src/location src/output src/jobs)
   list(FILTER sources EXCLUDE REGEX "/src/linux/(jail|server|archive_server)/")
   target_sources(keel PRIVATE ${sources})
   pkg_check_modules(nettle REQUIRED IMPORTED_TARGET nettle)

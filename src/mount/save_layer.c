@@ -92,7 +92,7 @@ int save_open(struct save *save, struct backend *overlay, const char *name, cons
 	save->overlay = overlay;
 	text_format(save->path, sizeof(save->path), "%s", name);
 	TRY(open_output(save, err));
-	save->is_special = !save->output.temp_path[0];
+	save->is_special = save->output.is_in_place;
 	if (save->is_special)
 		return KEEL_OK;
 	TRY(resolve_path(save, point, err));

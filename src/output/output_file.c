@@ -1,7 +1,10 @@
 /*
- * output_file.c - writes an archive under a temporary name from mkostemp(), then calls fsync(),
- * renames it into place, and flushes the directory. So the final name never holds half an
- * archive.
+ * output_file.c - writes a file that has no name yet (O_TMPFILE), then calls fsync(), links it into
+ * place, and flushes the directory. So the name never holds half a file, and a kill leaves nothing.
+ *
+ * Linux cannot link over a name. To replace a file, the new one has a temporary name from its
+ * link() to its rename(). If a kill leaves that, the next replacement removes it. On a filesystem
+ * without O_TMPFILE, the file has a temporary name from the start.
  *
  * A destination that exists and is not a regular file, such as a FIFO, is written in place.
  */
@@ -9,11 +12,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -27,25 +32,80 @@ void output_drop(struct output *output)
 		unlink(output->temp_path);
 }
 
-#define TEMP_SUFFIX ".XXXXXX"
+#define BRIEF_SUFFIX ".keel-new"
 
-static int open_temp(struct output *output, mode_t mode)
+static void name_temp(struct output *output, const char *suffix)
 {
-	const char *slash, *name;
-	size_t kept_bytes;
+	const char *slash = strrchr(output->path, '/'), *name = slash ? slash + 1 : output->path;
+	size_t kept_bytes = strnlen(name, NAME_MAX - strlen(suffix));
+
+	snprintf(output->temp_path, sizeof(output->temp_path), "%.*s%s",
+		 (int)(name + kept_bytes - output->path), output->path, suffix);
+}
+
+static void name_temp_at_random(struct output *output)
+{
+	uint64_t number = (uint64_t)getpid();
+	char suffix[16];
+
+	/* If this fails, the name is only easier to guess. */
+	IGNORE(getrandom(&number, sizeof(number), GRND_NONBLOCK));
+	snprintf(suffix, sizeof(suffix), ".%012" PRIx64, number & 0xffffffffffff);
+	name_temp(output, suffix);
+}
+
+struct fd_path {
+	char text[32];
+};
+
+static struct fd_path path_of_fd(int fd)
+{
+	struct fd_path path;
+
+	snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+	return path;
+}
+
+static int open_directory(const struct output *output, int flags, mode_t mode)
+{
+	char path[sizeof(output->path)];
+
+	memcpy(path, output->path, sizeof(path));
+	return open(dirname(path), flags | O_CLOEXEC, mode);
+}
+
+/* Without /proc, an ordinary user could not give it a name. */
+static int open_nameless(const struct output *output, mode_t mode)
+{
+	int fd = open_directory(output, O_TMPFILE | O_RDWR, mode);
+
+	if (fd < 0 || access(path_of_fd(fd).text, F_OK) == 0)
+		return fd;
+	close(fd);
+	return -1;
+}
+
+/* `old` is the file that it is to replace, or NULL. */
+static int open_temp(struct output *output, const struct stat *old)
+{
+	mode_t mode = old ? old->st_mode & ACCESSPERMS : DEFFILEMODE;
 	int fd;
 
 	if (!realpath(output->name, output->path))
 		snprintf(output->path, sizeof(output->path), "%s", output->name);
-	slash = strrchr(output->path, '/');
-	name = slash ? slash + 1 : output->path;
-	kept_bytes = strnlen(name, NAME_MAX - strlen(TEMP_SUFFIX));
-	snprintf(output->temp_path, sizeof(output->temp_path), "%.*s" TEMP_SUFFIX,
-		 (int)(name + kept_bytes - output->path), output->path);
-	fd = mkostemp(output->temp_path, O_CLOEXEC);
+	if (!*output->path || strchr(output->path, 0)[-1] == '/')
+	{
+		errno = ENOENT;
+		return -1;
+	}
+	fd = open_nameless(output, mode);
+	if (fd < 0) {
+		name_temp_at_random(output);
+		fd = open(output->temp_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+	}
 	if (fd < 0)
 		output->temp_path[0] = 0;
-	else
+	else if (old)
 		fchmod(fd, mode);
 	return fd;
 }
@@ -80,26 +140,25 @@ int output_check_writable(const char *name, struct keel_error *err)
 
 int output_open(struct output *output, struct keel_error *err)
 {
-	mode_t mask = umask(0);
 	struct stat old;
+	bool exists = stat(output->name, &old) == 0;
 
-	umask(mask);
-	if (stat(output->name, &old) < 0)
-		output->fd = errno == ENOENT ? open_temp(output, DEFFILEMODE & ~mask) : -1;
-	else if (S_ISREG(old.st_mode) && old.st_size && output->never_replaces &&
-		 !is_superseded(output, &old))
-		return fail_exists(output, err);
-	else if (S_ISREG(old.st_mode))
-		output->fd = open_temp(output, old.st_mode & ACCESSPERMS);
-	else
+	output->is_in_place = exists && !S_ISREG(old.st_mode);
+	if (!exists)
+		output->fd = errno == ENOENT ? open_temp(output, NULL) : -1;
+	else if (output->is_in_place)
 		output->fd = open(output->name, O_WRONLY | O_CLOEXEC);
+	else if (old.st_size && output->never_replaces && !is_superseded(output, &old))
+		return fail_exists(output, err);
+	else
+		output->fd = open_temp(output, &old);
 	return output->fd < 0 ? fail_system(err, errno, output->name, "cannot create it") : KEEL_OK;
 }
 
 /* A directory that may not be read cannot be opened for fsync(), so then use syncfs(). */
 static int flush_directory(struct output *output)
 {
-	int dir = open(dirname(output->temp_path), O_RDONLY | O_CLOEXEC);
+	int dir = open_directory(output, O_RDONLY, 0);
 
 	output->temp_path[0] = 0;
 	if (dir < 0)
@@ -171,11 +230,54 @@ static int rename_into_place(const struct output *output)
 	return replace_placeholder(output);
 }
 
+static int link_as(const struct output *output, const char *path)
+{
+	return linkat(AT_FDCWD, path_of_fd(output->fd).text, AT_FDCWD, path, AT_SYMLINK_FOLLOW);
+}
+
+/* A live process holds a lock on the file that it has at this name. */
+static void remove_leftover(const char *path)
+{
+	int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	struct stat locked;
+
+	if (fd < 0)
+		return;
+	if (flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &locked) == 0 && locked.st_nlink)
+		unlink(path);
+	close(fd);
+}
+
+static int link_as_temp(struct output *output)
+{
+	if (!output->never_replaces && flock(output->fd, LOCK_SH | LOCK_NB) == 0) {
+		name_temp(output, BRIEF_SUFFIX);
+		remove_leftover(output->temp_path);
+		if (link_as(output, output->temp_path) == 0)
+			return 0;
+	}
+	name_temp_at_random(output);
+	if (link_as(output, output->temp_path) == 0)
+		return 0;
+	output->temp_path[0] = 0;
+	return -1;
+}
+
+static int put_in_place(struct output *output)
+{
+	if (output->temp_path[0])
+		return rename_into_place(output);
+	if (link_as(output, output->path) == 0)
+		return 0;
+	return errno == EEXIST && link_as_temp(output) == 0 ? rename_into_place(output) : -1;
+}
+
 int output_keep(struct output *output, struct keel_error *err)
 {
-	if (!output->temp_path[0] || (fsync(output->fd) == 0 && rename_into_place(output) == 0 &&
-				      flush_directory(output) == 0))
+	if (output->is_in_place)
+		return KEEL_OK;
+	if (fsync(output->fd) == 0 && put_in_place(output) == 0 && flush_directory(output) == 0)
 		return KEEL_OK;
 	return errno == EEXIST ? fail_exists(output, err)
-			       : fail_system(err, errno, output->name, "cannot write the archive");
+			       : fail_system(err, errno, output->name, "cannot write it");
 }

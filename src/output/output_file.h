@@ -1,6 +1,8 @@
 /*
- * output_file.h - the file that `keel export -o` and `keel mount --save-layer` write an archive
- * to. It gets its name only once it is complete and durable.
+ * output_file.h - the file that receives an exported archive, a mount's saved layer or a converted
+ * disk. It gets its name only once it is complete and durable.
+ *
+ * This folder needs only libc. The command and the library each have it built in.
  */
 #ifndef OUTPUT_OUTPUT_FILE_H
 #define OUTPUT_OUTPUT_FILE_H
@@ -11,11 +13,12 @@
 
 #include "base/compiler.h"
 
-/* A regular file is written under a temporary name, so that FILE is never half an archive. */
 struct output {
 	const char *name;
-	char path[PATH_MAX], temp_path[PATH_MAX + 16];
-	int fd;
+	char path[PATH_MAX]; /* `name`, with symlinks resolved */
+	char temp_path[PATH_MAX + 16]; /* empty unless the file has a temporary name */
+	int fd; /* of a regular file, it is open for reading too */
+	bool is_in_place; /* `name` is no regular file, and is written as it is */
 	/*
 	 * If set, output_open() and output_keep() give KEEL_EEXIST if a non-empty file has the
 	 * name.
@@ -31,7 +34,7 @@ MUST_CHECK int output_check_writable(const char *name, struct keel_error *err);
 /* The caller has set `name`, and `fd` to -1. */
 MUST_CHECK int output_open(struct output *output, struct keel_error *err);
 
-/* Rename the temporary file to its final name, durably. */
+/* Give the file its name, durably. */
 MUST_CHECK int output_keep(struct output *output, struct keel_error *err);
 
 /* Close it, and remove a temporary file that was not kept. */

@@ -36,9 +36,9 @@ BELOW = {
                                  "src/linux/jail"},
     "src/tree": {*CORE, "src/vfs", "src/linux"},
     "src/location": {*LIBRARY, "src/tree"},
-    "src/jobs/diff": {"src/base", "src/linux", "src/tree", "src/location"},
-    "src/jobs": {*LIBRARY, "src/tree", "src/location", "src/jobs/diff"},
     "src/output": set(),
+    "src/jobs/diff": {"src/base", "src/linux", "src/tree", "src/location"},
+    "src/jobs": {*LIBRARY, "src/tree", "src/location", "src/output", "src/jobs/diff"},
     "src/mount": {*LIBRARY, "src/tree", "src/location", "src/jobs", "src/output"},
     "src/cli": {"src/output"},
     "src/cli/mount": {*CORE, "src/linux", "src/mount", "src/cli"},
@@ -55,7 +55,8 @@ ORDER = {
     "src/archive": [{"."}, {"stream", "index"}, {"tar"}, {"zip", "oci"}, {"load"}],
     "src/linux": [{"sys"}, {".", "dirstore", "image"}, {"jail"},
                   {"server", "archive_server"}],
-    "src/jobs": [{"common", "diff"}, {"apply", "boot", "browse", "export", "patch", "sync"},
+    "src/jobs": [{"common", "diff"},
+                 {"apply", "boot", "browse", "convert", "export", "patch", "sync"},
                  {"edit"}],  # cp is a sync
 }
 # Any layer may include these. They are macros and inline functions, and need no symbol.
@@ -197,7 +198,7 @@ def test_portable_objects_have_no_mutable_globals():
 def test_the_command_uses_only_the_public_api():
     internal = symbols([BUILD / "libkeel-internal.a"], "--defined-only")
     command = set(objects("src/cli", "src/output")) - set(objects("src/cli/mount"))
-    used = symbols(command, "--undefined-only") & internal
+    used = (symbols(command, "--undefined-only") - symbols(command, "--defined-only")) & internal
     declared = "".join(path.read_text() for path in (CHECKOUT / "include/keel").iterdir())
     assert used and used <= set(re.findall(r"KEEL_API[^;(]*\b(keel_\w+)\(", declared))
 
