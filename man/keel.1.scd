@@ -21,8 +21,9 @@ keel - change a tree of files whole or not at all, and read archives and disk im
 *keel ls* [*-lRa0*] [_location_...]++
 *keel cat* _location_...++
 *keel stat* [*-L*] _location_...++
-*keel info* _image_++
+*keel info* [_flag_...] _image_++
 *keel export* [*-o* _file_] [_flag_...] _src_++
+*keel convert* [_flag_...] _src_ _dest_++
 *keel mount* [*-f*] [*-o* _list_] [_flag_...] _image_... _dir_++
 *keel umount* [_flag_...] _dir_++
 *keel boot* [_flag_...] *--root* _image_
@@ -388,12 +389,17 @@ _location_.
 
 ## info
 
-*keel info* _image_
+*keel info* [_flag_...] _image_
 
-Show the container and its partitions, then the format, features and sizes of
-the filesystem if there is only one or an *@* selects it, and last what the jail
-had in force. For an archive, show its compression, entries and data, and for
-container images their tags, platforms and layers.
+Show the disk's format, its container, and each partition with its label, UUID
+and GPT name. Then show the format, features and sizes of the filesystem if
+there is only one or an *@* selects it, and last what the jail had in force. For
+an archive, show its compression, entries and data, and for container images
+their tags, platforms and layers.
+
+*--scan*
+	Search (docs/images.md) every byte of _image_ for the start of a filesystem, and
+	list the offset, size, type and label of each.
 
 ## export
 
@@ -426,6 +432,19 @@ owners and devices out of an image as an ordinary user.
 
 *--include-from* _file_
 	The same for *--include*.
+
+## convert
+
+*keel convert* [_flag_...] _src_ _dest_
+
+Write the disk in _src_ as the sparse raw file _dest_, which appears whole or
+not at all. _src_ is a qcow2 or Android sparse image, a compressed disk, a zip
+of one file, a raw file or device, or *-*. With *@pN* or *@label=*_name_, only
+that partition is written. A dry run reads and checks all of _src_.
+
+*--type* _type_
+	Write this type, whatever _dest_ is called. There is only *raw*. Without it, a
+	name such as *disk.qcow2* or *disk.img.xz* is refused.
 
 ## mount
 
@@ -526,8 +545,8 @@ Every command takes these, except where a flag lists its commands.
 	*ls*, *cat*, *stat*, *info*, *mount* and *umount*.
 
 *--allow-untested-fs*
-	Work on a network or FUSE mount, where the guarantee is unknown. Commands: all
-	but *ls*, *cat*, *stat*, *info*, *export*, *mount*, *umount* and *boot*.
+	Work on a network or FUSE mount, where the guarantee is unknown. Commands:
+	*sync*, *apply*, *patch*, *cp*, *mv*, *rm*, *mkdir*, *recover* and *inspect*.
 
 *--lock-timeout* _seconds_
 	How long to wait for another keel. *0* does not wait; the default is for ever.
@@ -538,7 +557,12 @@ Every command takes these, except where a flag lists its commands.
 
 *--format* _name_
 	Read each image or archive as this format, or not at all. For *sync* and *cp*,
-	that is each source. Commands: all but *umount* and *boot*.
+	that is each source, or the destination if it is the only image. Commands: all
+	but *umount* and *boot*.
+
+*--dest-format* _name_
+	Open the destination as this format, or not at all. For *mount*, that is the
+	volume of *--data*. Commands: *sync*, *cp* and *mount*.
 
 *--sha256* _hex_
 	Exit with 2, and change nothing, unless the file or pipe that is read has this
@@ -574,17 +598,17 @@ Every command takes these, except where a flag lists its commands.
 
 *--max-entries* _n_
 	The limit on entries in a tree, or in one directory of a mount. The default is
-	10,000,000. Commands: all but *apply*, *patch*, *mv*, *mkdir*, *recover*,
-	*inspect*, *umount* and *boot*.
+	10,000,000. Commands: *sync*, *cp*, *rm*, *ls*, *cat*, *stat*, *info*, *export*
+	and *mount*.
 
 *--max-depth* _n_
-	The limit on levels in a tree. The default is 2,048. Commands: all but *apply*,
-	*patch*, *mv*, *mkdir*, *recover*, *inspect*, *umount* and *boot*.
+	The limit on levels in a tree. The default is 2,048. Commands: *sync*, *cp*,
+	*rm*, *ls*, *cat*, *stat*, *info*, *export* and *mount*.
 
 *--max-spool* _size_
 	The limit on an archive's data in a temporary file, in bytes or with *K*, *M*,
 	*G* or *T*. The default is 16G. Commands: *sync*, *cp*, *ls*, *cat*, *stat*,
-	*info*, *export* and *mount*.
+	*info*, *export*, *convert* and *mount*.
 
 *--json*
 	Print one JSON object, with *ok* and *warnings*, and on failure *kind*, *error*

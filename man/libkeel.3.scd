@@ -32,6 +32,9 @@ Each function is described above its declaration, in one of these headers.
 	Reading: *keel_file_open*(), *keel_location_walk*(), *keel_image_describe*(),
 	*keel_export*() and others.
 
+*<keel/convert.h>*
+	A disk as a sparse raw file: *keel_convert*().
+
 *<keel/boot.h>*
 	The microkernel: *keel_boot*().
 

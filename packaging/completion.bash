@@ -6,7 +6,7 @@ _keel() {
 	local word=$2 command='' earlier flags=() choices choice
 	# BEGIN GENERATED: command-list
 	local commands=(sync apply patch cp mv rm mkdir recover inspect ls cat stat info export
-		mount umount boot)
+		convert mount umount boot)
 
 	# END GENERATED
 
@@ -25,9 +25,10 @@ _keel() {
 		flags=(--delete --exclude --include --exclude-from --include-from --layer
 			--quick --force --keep-dirs --copy-labels --keep-dirlinks --owner
 			--strict --unprivileged --no-space-check --dry-run --allow-untested-fs
-			--lock-timeout --literal --format --sha256 --strip-components --platform
-			--jobs --audit --no-sandbox --server-timeout --max-entries --max-depth
-			--max-spool --json --quiet --verbose --help --version) ;;
+			--lock-timeout --literal --format --dest-format --sha256
+			--strip-components --platform --jobs --audit --no-sandbox
+			--server-timeout --max-entries --max-depth --max-spool --json --quiet
+			--verbose --help --version) ;;
 
 	apply)
 		flags=(--directory --any-source --max-input --dry-run --allow-untested-fs
@@ -45,9 +46,9 @@ _keel() {
 			--mode --owner --target-directory --no-target-directory --no-clobber
 			--force --keep-dirs --copy-labels --remove-destination --keep-dirlinks
 			--strict --no-space-check --dry-run --allow-untested-fs --lock-timeout
-			--literal --format --sha256 --strip-components --platform --jobs --audit
-			--no-sandbox --server-timeout --max-entries --max-depth --max-spool
-			--json --quiet --verbose --help --version) ;;
+			--literal --format --dest-format --sha256 --strip-components --platform
+			--jobs --audit --no-sandbox --server-timeout --max-entries --max-depth
+			--max-spool --json --quiet --verbose --help --version) ;;
 
 	mv)
 		flags=(--target-directory --no-target-directory --no-clobber --force --dry-run
@@ -91,9 +92,9 @@ _keel() {
 			--verbose --help --version) ;;
 
 	info)
-		flags=(--lock-timeout --literal --format --sha256 --strip-components --platform
-			--jobs --audit --no-sandbox --server-timeout --max-entries --max-depth
-			--max-spool --json --quiet --verbose --help --version) ;;
+		flags=(--scan --lock-timeout --literal --format --sha256 --strip-components
+			--platform --jobs --audit --no-sandbox --server-timeout --max-entries
+			--max-depth --max-spool --json --quiet --verbose --help --version) ;;
 
 	export)
 		flags=(--output --type --owner --exclude --include --exclude-from
@@ -102,11 +103,16 @@ _keel() {
 			--server-timeout --max-entries --max-depth --max-spool --json --quiet
 			--verbose --help --version) ;;
 
+	convert)
+		flags=(--type --dry-run --lock-timeout --literal --format --sha256 --jobs
+			--audit --no-sandbox --server-timeout --max-spool --json --quiet
+			--verbose --help --version) ;;
+
 	mount)
 		flags=(--rw --overlay --data --save-layer --foreground --options --lock-timeout
-			--literal --format --sha256 --strip-components --platform --jobs --audit
-			--no-sandbox --server-timeout --max-entries --max-depth --max-spool
-			--json --quiet --verbose --help --version) ;;
+			--literal --format --dest-format --sha256 --strip-components --platform
+			--jobs --audit --no-sandbox --server-timeout --max-entries --max-depth
+			--max-spool --json --quiet --verbose --help --version) ;;
 
 	umount)
 		flags=(--lock-timeout --json --quiet --verbose --help --version) ;;

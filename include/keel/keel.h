@@ -18,6 +18,7 @@
 
 #include <keel/apply.h>
 #include <keel/boot.h>
+#include <keel/convert.h>
 #include <keel/edit.h>
 #include <keel/error.h>
 #include <keel/export.h>

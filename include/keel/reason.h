@@ -225,6 +225,8 @@ enum keel_reason {
 	KEEL_REASON_SCAN = 79,
 	/* A destination reads as more than one format: `dest_format`. */
 	KEEL_REASON_AMBIGUOUS_DEST = 80,
+	/* The name for a raw disk promises another format: `type`. */
+	KEEL_REASON_NAME_NOT_RAW = 81,
 };
 
 #endif

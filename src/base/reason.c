@@ -83,6 +83,7 @@ static const char names[][28] = {
 	[KEEL_REASON_CANNOT_HOLD] = "cannot_hold",
 	[KEEL_REASON_SCAN] = "scan",
 	[KEEL_REASON_AMBIGUOUS_DEST] = "ambiguous_dest",
+	[KEEL_REASON_NAME_NOT_RAW] = "name_not_raw",
 };
 
 _Static_assert(ARRAY_LEN(names) == REASON_LAST + 1, "every reason has its name");

@@ -131,6 +131,7 @@ static const struct advice {
 						 "; `keel convert IMAGE raw.img` makes a copy that can be written" },
 	[KEEL_REASON_SCAN] = { .after = "; `keel info --scan` looks for filesystems at any offset" },
 	[KEEL_REASON_AMBIGUOUS_DEST] = { .after = "; --dest-format chooses one" },
+	[KEEL_REASON_NAME_NOT_RAW] = { .after = "; --type raw writes one under any name" },
 };
 
 /* The library may be newer than this table, and a mount daemon may send any number. */

@@ -26,7 +26,8 @@ enum command_property {
 	COMMAND_READS_SOURCES = 1 << 4, /* it has operands that may be archives */
 	COMMAND_READS_CHANGES = 1 << 5, /* a change set or patches */
 	COMMAND_HAS_DEST = 1 << 6, /* an image that it writes, beside those that it reads */
-	COMMAND_ANY = 1 << 7, /* every command has this, without listing it */
+	COMMAND_READS_DISK = 1 << 7, /* all of one, which may be compressed or in a pipe */
+	COMMAND_ANY = 1 << 8, /* every command has this, without listing it */
 };
 
 struct command {

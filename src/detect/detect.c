@@ -76,6 +76,7 @@ int scan_identify(const struct scan *scan, uint64_t at, uint64_t bytes, struct d
 
 	*out = (struct detect_volume){ .offset_bytes = MIN(at, device->size_bytes) };
 	out->size_bytes = MIN(bytes, device->size_bytes - out->offset_bytes);
+	out->is_cut_off = out->size_bytes < bytes;
 	if (bytes && !out->size_bytes) {
 		set_type(out, TYPE_MISSING);
 		return KEEL_OK;

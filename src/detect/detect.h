@@ -20,6 +20,7 @@ struct detect_volume {
 	format_set superblocks; /* the formats whose superblock it has; several is ambiguous */
 	const struct format *format; /* NULL if keel does not read it */
 	uint64_t offset_bytes, size_bytes;
+	bool is_cut_off; /* its table makes it longer than the disk allows */
 	char type[16]; /* the format's name, another such as "xfs", or "unknown" */
 	enum { TABLE_NONE, TABLE_MBR, TABLE_GPT } table; /* that lists it */
 	uint64_t entry_at; /* in a GPT, where its entry is on the disk */

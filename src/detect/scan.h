@@ -71,4 +71,7 @@ int unsupported_refuse_other(const struct detect_volume *volume, const struct fo
 int unsupported_refuse_both(const char *archive, const struct detect_volume *volume,
 			    struct keel_error *err);
 
+/* Refuse a file of this archive_type() to a job that needs a disk. */
+int unsupported_refuse_as_disk(const char *archive, struct keel_error *err);
+
 #endif

@@ -19,6 +19,11 @@ static const struct unsupported_format {
 	{ "vdi", MAGIC(64, "\x7f\x10\xda\xbe"), "a VDI disk image", QEMU_IMG("vdi") },
 	{ "vhd", MAGIC(0, "conectix"), "a VHD disk image", QEMU_IMG("vpc") },
 	{ "vhdx", MAGIC(0, "vhdxfile"), "a VHDX disk image", QEMU_IMG("vhdx") },
+	{ "qed", MAGIC(0, "QED\0"), "a QED disk image", QEMU_IMG("qed") },
+	{ "parallels", MAGIC(0, "WithoutFreeSpace"), "a Parallels disk image", QEMU_IMG("parallels") },
+	{ "parallels", MAGIC(0, "WithouFreSpacExt"), "a Parallels disk image", QEMU_IMG("parallels") },
+	{ "ewf", MAGIC(0, "EVF\t\r\n\xff\0"), "an EWF disk image",
+	  "convert it with `ewfexport IMAGE`" },
 	{ "android-boot", MAGIC(0, "ANDROID!"), "an Android boot image",
 	  "unpack it with `unpack_bootimg --boot_img IMAGE`" },
 	{ "7z", MAGIC(0, "7z\xbc\xaf\x27\x1c"), "a 7z archive", "unpack it with `7z x IMAGE`" },
@@ -166,4 +171,9 @@ int unsupported_refuse_both(const char *archive, const struct detect_volume *vol
 			   find_archive(archive)->noun,
 			   formats_list(volume->superblocks, TITLE_WITH_ARTICLE, "or").text,
 			   (uintmax_t)volume->offset_bytes);
+}
+
+int unsupported_refuse_as_disk(const char *archive, struct keel_error *err)
+{
+	return FAIL(err, KEEL_EFORMAT, "%s, and no disk image", find_archive(archive)->noun);
 }

@@ -42,6 +42,11 @@ struct disk_stack {
 MUST_CHECK int disk_stack_push(struct disk_stack *stack, const struct runtime *rt,
 			       const struct disk_format *format, struct keel_error *err);
 
+static inline bool disk_stack_is_sequential(const struct disk_stack *stack)
+{
+	return stack->depth && stack->layers[stack->depth - 1].disk->sequential;
+}
+
 /* Free every layer, and write nothing. */
 void disk_stack_free(struct disk_stack *stack);
 

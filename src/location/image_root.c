@@ -152,12 +152,17 @@ int image_root_open(const char *path, const struct keel_image_options *image_opt
 		    struct keel_error *err)
 {
 	bool dry = options && options->flags & KEEL_TX_DRY_RUN;
+	struct image *opened;
 	int rc;
 
-	TRY(open_volume(path, image_options, !dry, out, image, err));
+	TRY(open_volume(path, image_options, !dry, out, &opened, err));
+	if (image)
+		*image = opened;
 	if (dry && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) < 0 && is_denial(errno))
 		error_set_errno(&(*out)->refusal, errno, NULL);
-	rc = imagestore_check_writable(*out, err);
+	rc = image_check_disk_is_writable(opened, err);
+	if (rc == KEEL_OK)
+		rc = imagestore_check_writable(*out, err);
 	if (rc < 0)
 		(*out)->ops->release(*out, false);
 	return rc;

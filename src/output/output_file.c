@@ -93,8 +93,7 @@ static int open_temp(struct output *output, const struct stat *old)
 
 	if (!realpath(output->name, output->path))
 		snprintf(output->path, sizeof(output->path), "%s", output->name);
-	if (!*output->path || strchr(output->path, 0)[-1] == '/')
-	{
+	if (!*output->path || strchr(output->path, 0)[-1] == '/') {
 		errno = ENOENT;
 		return -1;
 	}

@@ -95,12 +95,16 @@ static int send(struct load *load, struct contents *contents, struct span data,
 	return load->output->send_disk(load->output, data, err);
 }
 
+static bool is_raw(const struct contents *contents)
+{
+	return !is_compressed_again(contents) && !head_has_disk_format(contents->head);
+}
+
 static int hand_over(struct load *load, struct contents *contents, struct keel_error *err)
 {
 	struct span data;
 
-	load->output->begin_disk(load->output, !is_compressed_again(contents) &&
-						       !head_has_disk_format(contents->head));
+	load->output->begin_disk(load->output, load_wants(load, WANT_AS_IT_IS) || is_raw(contents));
 	if (contents->head.len)
 		TRY(send(load, contents, contents->head, err));
 	do {
@@ -227,10 +231,23 @@ int load_compressed_disk(struct load *load, const char *compression, struct stre
 		TRY(indexed_input_open(&indexed, load->file, err));
 	if (indexed.disk && !load_wants(load, WANT_WHOLE_DISK) && !is_compressed_again(&contents))
 		return conclude(load, DISK_INDEXED, indexed.decoded.size_bytes);
+	if (indexed.disk && is_raw(&contents)) {
+		TRY(archive_check_disk_size(load->request, indexed.file.size_bytes,
+					    indexed.decoded.size_bytes, err));
+		return conclude(load, DISK_INDEXED, indexed.decoded.size_bytes);
+	}
 	if (indexed.disk && strcmp(compression, "zstd") == 0)
 		return hand_over_by_index(load, &indexed, err);
 	TRY(hand_over(load, &contents, err));
 	return check_end(load, input, err);
+}
+
+int load_plain_disk(struct load *load, struct stream *input, struct keel_error *err)
+{
+	CLEANUP(contents_free) struct contents contents = { .rest = input };
+
+	TRY(contents_read_head(&contents, err));
+	return hand_over(load, &contents, err);
 }
 
 /* Whether the caller would rather have a disk than this zip's own tree, if there is one. */

@@ -17,4 +17,7 @@ MUST_CHECK int load_compressed_disk(struct load *load, const char *compression,
 /* The load's zip is open, and its members are in the index. */
 MUST_CHECK int load_zipped_disk(struct load *load, struct keel_error *err);
 
+/* Hand over a pipe that is not compressed, so that it needs no copy before it is copied. */
+MUST_CHECK int load_plain_disk(struct load *load, struct stream *input, struct keel_error *err);
+
 #endif

@@ -241,6 +241,10 @@ static int load_decompressed(struct load *load, const struct codec *codec, struc
 	TRY(stream_peek(contents, TAR_HEAD_BYTES, &head, err));
 	if (!load_wants(load, WANT_WHOLE_DISK) && (tar_probe(head) || cpio_probe(head)))
 		return KEEL_OK;
+	/* keel-server would say the same, but only after all of it had been decompressed. */
+	if (!load->request->compression[0] && (tar_probe(head) || cpio_probe(head)))
+		return FAIL(err, KEEL_EFORMAT, "in the %s data: a %s archive, and no disk image",
+			    codec_name(codec), tar_probe(head) ? "tar" : "cpio");
 	return load_compressed_disk(load, codec_name(codec), input, contents, err);
 }
 
@@ -256,9 +260,14 @@ static int load_disk_only(struct load *load, struct stream *input, struct keel_e
 	struct span head;
 
 	TRY(stream_peek(input, TAR_HEAD_BYTES, &head, err));
+	if (load_wants(load, WANT_AS_IT_IS))
+		return load_plain_disk(load, input, err);
 	codec = tar_probe(head) ? NULL : codec_detect(head);
 	if (codec && may_be_compressed_with(load, codec_name(codec)))
 		return load_decompressed(load, codec, input, err);
+	if (!load->file && load_wants(load, WANT_WHOLE_DISK) && !load->request->compression[0] &&
+	    !zip_starts_with_member(head))
+		return load_plain_disk(load, input, err);
 	if (!load->file)
 		load->outcome = ARCHIVE_NOT_A_STREAM;
 	if (!load->file || !zip_starts_with_member(head) || !may_be_compressed_with(load, "zip"))

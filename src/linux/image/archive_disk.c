@@ -10,14 +10,14 @@
 #include "linux/sys/fd.h"
 
 /* The caller's file takes the place of the spool, which is still empty. */
-static int use_output(struct archive_image *archive, int output_fd, struct keel_error *err)
+static int use_output(struct archive_image *archive, const struct archive_plan *plan, struct keel_error *err)
 {
-	int fd = fcntl(output_fd, F_DUPFD_CLOEXEC, 0);
+	int fd = fcntl(*plan->disk_output_fd, F_DUPFD_CLOEXEC, 0);
 
 	if (fd < 0)
 		return fail_errno(err, errno, NULL);
 	fd_drop(&archive->spool.fd);
-	archive->spool = spool_on_output(fd);
+	archive->spool = spool_on_output(fd, plan->disk_output_name);
 	return KEEL_OK;
 }
 
@@ -26,7 +26,7 @@ static int begin(struct archive_pass *pass, bool is_raw, struct keel_error *err)
 	if (pass->kind != PASS_FIRST || pass->file_count)
 		return pass_reject(pass, "a disk in the place of an archive", err);
 	if (!pass->disk.has_begun && is_raw && pass->plan->disk_output_fd)
-		TRY(use_output(pass->archive, *pass->plan->disk_output_fd, err));
+		TRY(use_output(pass->archive, pass->plan, err));
 	pass->disk.has_begun = true;
 	return KEEL_OK;
 }
@@ -93,14 +93,17 @@ bool archive_disk_is_valid(const struct archive_pass *pass)
 	if (pass->file_count ||
 	    (disk->place == DISK_NOT_READ) != !!(request->wants & WANT_NAME_ONLY))
 		return false;
+	if (!disk->compression[0] &&
+	    (disk->place != DISK_HANDED_OVER || request->input != ARCHIVE_IN_SLOTS))
+		return false;
 	if (disk->place == DISK_HANDED_OVER)
 		return disk->size_bytes == pass->disk.end;
 	if (pass->disk.has_begun || disk->place == DISK_NOT_READ)
 		return !pass->disk.has_begun;
 	/* The file is going to be read again, which no digest would cover. */
-	if (request->input != ARCHIVE_IN_FILE || request->wants & WANT_WHOLE_DISK)
+	if (request->input != ARCHIVE_IN_FILE)
 		return false;
 	return disk->place == DISK_INDEXED ||
-	       (disk->offset_bytes && disk->offset_bytes <= request->file_bytes &&
+	       (!(request->wants & WANT_WHOLE_DISK) && disk->offset_bytes && disk->offset_bytes <= request->file_bytes &&
 		disk->size_bytes <= request->file_bytes - disk->offset_bytes);
 }

@@ -71,8 +71,9 @@ static uint32_t wants_of(const struct archive_request *request, const struct ima
 	const bool selects = options_select_volume(options);
 	uint32_t wants = 0;
 
-	if (plan == DISK_WHOLE && !format_is_raw(options->format))
-		return WANT_NO_ARCHIVE | WANT_ZIP_MEMBER | WANT_ANY_CONTENTS | WANT_WHOLE_DISK;
+	if (plan == DISK_WHOLE)
+		return WANT_NO_ARCHIVE | WANT_ZIP_MEMBER | WANT_ANY_CONTENTS | WANT_WHOLE_DISK |
+		       (format_is_raw(options->format) ? WANT_AS_IT_IS : 0);
 	/* keel-server has to see a pipe first, in case it only starts like a compressed file. */
 	if (request->compression[0] ||
 	    (request->input == ARCHIVE_IN_FILE && (file->compressed.depth || pins_disk ||
@@ -92,6 +93,10 @@ static void prepare_for_disk(struct archive_request *request, const struct image
 
 	text_format(request->compression, sizeof(request->compression), "%.*s",
 		    SPAN_ARG(format_compression(options->format)));
+	if (plan->disk == DISK_WHOLE && request->format[0] && !request->compression[0] &&
+	    archive_compression_exists(span_str(request->format)))
+		text_format(request->compression, sizeof(request->compression), "%s",
+			    request->format);
 	request->wants = wants_of(request, file, options, plan->disk);
 	request->max_disk_bytes = MAX(request->max_dropped_bytes,
 				      MIN(DISK_PER_SPOOLED * MIN(spool_bytes, SPOOL_DEFAULT_BYTES),
@@ -173,17 +178,20 @@ static int take_disk(struct image_file *file, struct archive_image *archive, str
 	if (file->compressed.depth == MAX_COMPRESSIONS)
 		return FAIL(err, KEEL_ELIMIT, "is compressed more than %d times over",
 			    MAX_COMPRESSIONS);
-	note_compression(file, archive);
+	if (disk->compression[0])
+		note_compression(file, archive);
 	if (disk->place == DISK_STORED) {
 		wrapping->member_offset = disk->offset_bytes;
 		wrapping->member_bytes = disk->size_bytes;
 	} else if (disk->place == DISK_INDEXED) {
 		wrapping->is_indexed = true;
-		wrapping->spool_bytes = spool_room(&archive->spool);
+		wrapping->spool_bytes =
+			archive->request.wants & WANT_WHOLE_DISK ? 0 : spool_room(&archive->spool);
 		file->compressed.spool_fd = fd_take(&archive->spool.fd);
 	} else {
 		TRY(spool_extend(&archive->spool, disk->size_bytes, err));
-		file->compressed.is_in_output = archive->spool.is_output;
+		file->compressed.is_in_output = archive->spool.output_name;
+		file->compressed.data_bytes = MIN(archive->spool.reserved_bytes, disk->size_bytes);
 		replace_by_spool(file, &archive->spool, disk->size_bytes, false);
 	}
 	return KEEL_OK;

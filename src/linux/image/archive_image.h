@@ -29,9 +29,9 @@ enum disk_plan {
 	DISK_ON_DEMAND, /* as little of it is decompressed as its format allows */
 	DISK_PREFERRED, /* the same, and a zip whose only file looks like a disk stands for that */
 	/*
-	 * The job reads every byte. Whatever a compressed file or a zip of one file holds is
-	 * decompressed first, and is never taken for an archive. After image_begin(), the image's
-	 * file has those bytes. Any other file stays as it is, and a pipe is copied.
+	 * The job reads every byte, once. A raw disk with an index is left to replicas of keel-server.
+	 * Whatever else a compressed file, a zip of one file or a pipe holds is decompressed first.
+	 * After image_begin(), the image's file has those bytes. Any other file stays as it is.
 	 */
 	DISK_WHOLE,
 	DISK_REFUSED, /* the job would write it: KEEL_EROFS, with KEEL_REASON_READ_ONLY_DISK */
@@ -45,6 +45,8 @@ struct archive_plan {
 	/* May be NULL. A zip that lacks this path, and holds only a disk, stands for that disk. */
 	const char *path;
 
+	/* Unless the image is an archive, mount its disk or chosen volume as HELPER_RAW_FILE. */
+	bool reads_raw;
 	enum disk_plan disk;
 	/*
 	 * May be NULL. Under DISK_WHOLE, an empty file that is open for reading and writing. A raw
@@ -52,6 +54,7 @@ struct archive_plan {
 	 * image's `file.compressed.is_in_output` says so. Otherwise it stays empty.
 	 */
 	const int *disk_output_fd;
+	const char *disk_output_name; /* for a failure to write it */
 
 	/* These run on the caller's thread, and may be NULL. Their errors are passed on as they
 	 * are. */

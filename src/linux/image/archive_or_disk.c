@@ -11,7 +11,7 @@
 
 /* What is left of the options applies to the disk inside the compressed file. */
 static void adjust_options_for_disk(struct keel_image_options *options,
-				    const struct image_file *file)
+				    const struct image_file *file, enum disk_plan plan)
 {
 	const char *comma = options->format ? strchr(options->format, ',') : NULL;
 
@@ -19,8 +19,9 @@ static void adjust_options_for_disk(struct keel_image_options *options,
 		options->format = comma ? comma + 1 : NULL;
 	if (!file->compressed.wrapping.is_indexed)
 		return;
-	/* Each further server would decompress the same blocks again. */
-	options->jobs = 1;
+	/* Each further server would decompress the same blocks again, unless all is read once. */
+	if (plan != DISK_WHOLE)
+		options->jobs = 1;
 	/* A single request may need any number of blocks, but each of them only once. */
 	if (!options->server_timeout_ms)
 		options->server_timeout_ms =
@@ -39,7 +40,7 @@ static int try_archive(struct image *image, enum archive_event *outcome, struct 
 	if (*outcome == ARCHIVE_MOUNTED || *outcome == ARCHIVE_LISTED)
 		return KEEL_OK;
 	if (*outcome == ARCHIVE_DISK)
-		adjust_options_for_disk(&image->options, &image->file);
+		adjust_options_for_disk(&image->options, &image->file, image->plan->disk);
 	replica_discard_session(first);
 	archive_image_free(image->archive);
 	image->archive = NULL;

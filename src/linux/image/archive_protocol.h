@@ -102,6 +102,7 @@ enum archive_want {
 	WANT_ANY_CONTENTS = 1 << 3, /* the decompressed bytes need not start as a disk does */
 	WANT_WHOLE_DISK = 1 << 4, /* hand all of it over, whatever it holds */
 	WANT_NAME_ONLY = 1 << 5, /* hand none of it over */
+	WANT_AS_IT_IS = 1 << 6, /* hand the input over, even if it looks compressed */
 };
 
 struct archive_request {
@@ -167,7 +168,7 @@ enum disk_place {
 };
 
 struct archive_disk {
-	char compression[ARCHIVE_FORMAT_BYTES];
+	char compression[ARCHIVE_FORMAT_BYTES]; /* empty for a pipe that was handed over as it is */
 	enum disk_place place;
 	uint64_t offset_bytes, size_bytes;
 };

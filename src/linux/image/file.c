@@ -18,6 +18,7 @@
 #include "base/entry.h"
 #include "base/text.h"
 #include "linux/image/layout_dir.h"
+#include "linux/image/qemu_lock.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/fd.h"
 #include "linux/sys/inode.h"
@@ -147,6 +148,39 @@ int image_file_open(const char *path, bool writable, const struct keel_image_opt
 		settle_mtime(fd);
 	*out = (struct image_file){ fd_take(&fd), kind, (uint64_t)size, mtime_of(&status),
 				    .written = writable };
+	return KEEL_OK;
+}
+
+/* Opening for writing would make overlayfs copy the file. But only that can lock one on NFS. */
+static int open_to_lock(const char *path)
+{
+	CLEANUP(fd_drop) int fd = open(path, O_RDONLY | OPEN_FLAGS);
+
+	if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EBADF)
+		return open(path, O_RDWR | OPEN_FLAGS);
+	return fd_take(&fd);
+}
+
+int image_file_lock_to_replace(const char *path, const struct keel_image_options *options, int *out,
+			       struct keel_error *err)
+{
+	struct stat status;
+
+	*out = -1;
+	/* Whoever held the lock may have replaced the file. */
+	while (stat(path, &status) == 0) {
+		CLEANUP(fd_drop) int fd = open_to_lock(path);
+
+		if (fd >= 0) {
+			TRY(take_lock(fd, path, true, options, err));
+			TRY(qemu_lock_for_writing(fd, err));
+		}
+		TRY(check_not_looped(&status, err));
+		if (path_leads_to(path, &status)) {
+			*out = fd_take(&fd);
+			break;
+		}
+	}
 	return KEEL_OK;
 }
 

@@ -29,6 +29,7 @@ struct image_file {
 		unsigned depth; /* how many those are */
 		uint64_t file_bytes; /* of that file */
 		uint64_t disk_bytes; /* of what is inside */
+		uint64_t data_bytes; /* the same without its holes, if it was decompressed whole */
 		bool is_in_output; /* `fd` is the plan's `disk_output_fd` */
 		struct helper_wrapping wrapping; /* all zeros if `fd` has the decompressed bytes */
 		int spool_fd; /* only if `wrapping.is_indexed` */
@@ -44,6 +45,14 @@ void image_file_close(struct image_file *file);
 MUST_CHECK int image_file_open(const char *path, bool writable,
 			       const struct keel_image_options *options, struct image_file *out,
 			       struct keel_error *err);
+
+/*
+ * Lock the regular file at `path` as a writer would, in order to rename another over it. `*out` is
+ * its descriptor, or -1 if there is no such file or it may not be read.
+ */
+MUST_CHECK int image_file_lock_to_replace(const char *path,
+					  const struct keel_image_options *options, int *out,
+					  struct keel_error *err);
 
 /*
  * The lock is advisory, so other programs may write. Returns KEEL_ECONFLICT if a regular file has

@@ -27,6 +27,10 @@
 #define HELPER_LABEL_BYTES 257 /* a longer one is cut, and is still no volume's */
 #define HELPER_FORMAT_BYTES 64 /* a longer name is cut, and is still no format's */
 
+/* The type under which a volume's bytes are mounted as one file, and that file's name. */
+#define HELPER_RAW_TYPE "raw"
+#define HELPER_RAW_FILE "disk"
+
 enum helper_fd {
 	HELPER_CHANNEL_FD = 3, /* a socket: one packet is one struct ipc_message */
 	HELPER_WINDOW_FD, /* the window: a memfd whose size is sealed */
@@ -77,6 +81,11 @@ enum helper_op {
 	 * Otherwise it is 1, and the reply has a struct keel_found_volume.
 	 */
 	HELPER_HIT,
+	/*
+	 * The disk, or a volume, is to be copied as it is. This fails if it is no disk. From then on
+	 * any volume can be chosen, and should be mounted as HELPER_RAW_TYPE.
+	 */
+	HELPER_RAW,
 };
 
 /* The disk that a file holds. The offsets and sizes of volumes are within it. */

@@ -153,11 +153,18 @@ static int attach(struct image *image, struct replica *replica, vfs_handle *root
 	return image_serve(image, replica, root, err);
 }
 
+static int ask_for_volume(struct image *image, struct keel_error *err)
+{
+	if (image->plan && image->plan->reads_raw)
+		return session_choose_raw(image_prober(image), &image->options, &image->volume, err);
+	return session_choose(image_prober(image), &image->options, &image->volume, err);
+}
+
 static int choose_volume(struct image *image, struct keel_error *err)
 {
 	struct keel_error cause;
 
-	while (session_choose(image_prober(image), &image->options, &image->volume, &cause) < 0) {
+	while (ask_for_volume(image, &cause) < 0) {
 		TRY(image_fall_back_to_archive(image, &cause, err));
 		if (image->archive)
 			return KEEL_OK;

@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "linux/image/archive_protocol.h"
+#include "linux/image/archive_image.h"
 #include "linux/sys/runtime.h"
 #include "proto/result.h"
 #include "proto/wire.h"
@@ -263,6 +263,21 @@ int session_choose(struct session *session, const struct keel_image_options *opt
 	valid = helper_volume_decode(&reply, session->disk.size_bytes, out);
 	return check_reply(session, &reply, 
 			   valid && out->readable && is_as_asked(&session->disk, out, options), err);
+}
+
+int session_choose_raw(struct session *session, const struct keel_image_options *options,
+		       struct keel_volume *out, struct keel_error *err)
+{
+	struct ipc_message message = { .code = HELPER_RAW };
+	struct cursor reply;
+
+	TRY(call_detection(session, &message, NO_BODY, &reply, err));
+	TRY(check_reply(session, &reply, true, err));
+	*out = (struct keel_volume){ .readable = true, .size_bytes = session->disk.size_bytes };
+	if (options_select_volume(options))
+		TRY(session_choose(session, options, out, err));
+	text_format(out->type, sizeof(out->type), HELPER_RAW_TYPE);
+	return KEEL_OK;
 }
 
 int session_names(struct session *session, uint64_t index, struct keel_volume_names *out,

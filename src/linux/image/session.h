@@ -62,6 +62,10 @@ MUST_CHECK int session_list(struct session *session, struct keel_volume volumes[
 MUST_CHECK int session_choose(struct session *session, const struct keel_image_options *options,
 			      struct keel_volume *out, struct keel_error *err);
 
+/* The same for a copy of its bytes, whatever it holds. By default that is the whole disk. */
+MUST_CHECK int session_choose_raw(struct session *session, const struct keel_image_options *options,
+				  struct keel_volume *out, struct keel_error *err);
+
 /* Those of the listed volume at `index`, or with HELPER_CHOSEN of the one that was chosen last. */
 MUST_CHECK int session_names(struct session *session, uint64_t index, struct keel_volume_names *out,
 			     struct keel_error *err);

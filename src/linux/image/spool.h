@@ -16,12 +16,12 @@ struct spool {
 	int fd;
 	const char *directory; /* NULL if none could be written, and the file is in memory */
 	uint64_t limit_bytes, free_bytes, reserved_bytes;
-	bool is_output; /* it is no temporary file, but the job's own, and has no limit */
+	const char *output_name; /* set if it is no temporary file but the job's own, with no limit */
 };
 
-static inline struct spool spool_on_output(int fd)
+static inline struct spool spool_on_output(int fd, const char *name)
 {
-	return (struct spool){ fd, NULL, UINT64_MAX, UINT64_MAX, .is_output = true };
+	return (struct spool){ fd, NULL, UINT64_MAX, UINT64_MAX, .output_name = name };
 }
 
 /* Create it in $TMPDIR, /var/tmp or /tmp. Close `fd` when done. */

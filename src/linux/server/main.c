@@ -14,6 +14,7 @@
 #include "block/range.h"
 #include "detect/disk.h"
 #include "detect/names.h"
+#include "detect/raw.h"
 #include "detect/search.h"
 #include "linux/jail/channel.h"
 #include "linux/server/blkid.h"
@@ -25,6 +26,7 @@
 #include "proto/result.h"
 #include "proto/wire.h"
 #include "servers/formats.h"
+#include "servers/raw_volume.h"
 #include "servers/serve.h"
 
 _Static_assert(DETECT_MAX_VOLUMES <= HELPER_MAX_VOLUMES, "every volume can be listed");
@@ -38,6 +40,7 @@ struct helper {
 	struct detect_image image; /* on `disk` */
 	struct detect_layout layout;
 	struct detect_volume chosen;
+	bool reads_raw; /* since HELPER_RAW */
 	struct search *search; /* once one has started */
 	struct block_range volume; /* of `disk`, once it is mounted */
 	struct layer_clients layers;
@@ -47,7 +50,7 @@ struct helper {
 static void put_volume(struct helper *helper, const struct detect_volume *found)
 {
 	struct keel_volume volume = { .partition = found->partition,
-				      .readable = found->format != NULL,
+				      .readable = found->format || helper->reads_raw,
 				      .offset_bytes = found->offset_bytes,
 				      .size_bytes = found->size_bytes };
 
@@ -117,12 +120,13 @@ static int list(struct helper *helper, uint64_t *count, struct keel_error *err)
 	return KEEL_OK;
 }
 
-static int choose(struct helper *helper, const struct ipc_message *message, struct cursor *body,
+static int find_volume(struct helper *helper, const struct ipc_message *message, struct cursor *body,
 		  struct keel_error *err)
 {
 	struct detect_volume *volume = &helper->chosen;
 	struct detect_layout *layout = &helper->layout;
 
+	*volume = (struct detect_volume){ 0 };
 	if (message->code == HELPER_CHOOSE_AT)
 		TRY(detect_at(&helper->image, message->handle, volume, err));
 	else
@@ -131,7 +135,16 @@ static int choose(struct helper *helper, const struct ipc_message *message, stru
 		TRY(detect_choose(layout, (uint32_t)message->handle, volume, err));
 	if (message->code == HELPER_CHOOSE_LABEL)
 		TRY(detect_choose_label(&helper->image, layout, wire_span(body), volume, err));
-	put_volume(helper, volume);
+	return KEEL_OK;
+}
+
+static int choose(struct helper *helper, const struct ipc_message *message, struct cursor *body,
+		  struct keel_error *err)
+{
+	int rc = find_volume(helper, message, body, err);
+
+	TRY(helper->reads_raw ? detect_check_raw_volume(&helper->image, &helper->chosen, rc, err) : rc);
+	put_volume(helper, &helper->chosen);
 	return KEEL_OK;
 }
 
@@ -181,11 +194,14 @@ static int mount_volume(struct helper *helper, struct cursor *body, struct keel_
 	}
 	if (!helper_volume_decode(body, helper->disk.device->size_bytes, &volume))
 		return FAIL(err, KEEL_ECORRUPT, "the image was truncated while in use");
+	block_range_init(&helper->volume, helper->disk.device, volume.offset_bytes,
+			 volume.size_bytes);
+	if (str_compare(volume.type, HELPER_RAW_TYPE) == 0)
+		return raw_volume_mount(&helper->channel.rt, &helper->volume.device, HELPER_RAW_FILE,
+					disk_stack_is_sequential(&helper->disk), &helper->fs, err);
 	format = format_named(volume.type);
 	if (!format)
 		return FAIL(err, KEEL_EFORMAT, "there is no server for %s", volume.type);
-	block_range_init(&helper->volume, helper->disk.device, volume.offset_bytes,
-			 volume.size_bytes);
 	return format->mount(&helper->channel.rt, &helper->volume.device, &helper->fs, err);
 }
 
@@ -214,6 +230,9 @@ static int answer(struct helper *helper, const struct ipc_message *message, stru
 	case HELPER_CHOOSE_AT:
 	case HELPER_CHOOSE_LABEL:
 		return choose(helper, message, body, err);
+	case HELPER_RAW:
+		helper->reads_raw = true;
+		return detect_check_raw_disk(&helper->image, &helper->disk, err);
 	case HELPER_NAMES:
 		return put_names(helper, message->handle, err);
 	case HELPER_SEARCH:

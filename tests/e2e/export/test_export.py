@@ -143,10 +143,10 @@ def test_a_signal_during_the_last_write_leaves_the_old_output(keel, work):
 def test_the_archive_and_then_its_name_are_made_durable(keel, work):
     source = build(work / "source", {"file": "text"})
     keel("export", source, "-o", "out.tar",
-         under=["strace", "-y", "-o", "calls", "-e", "trace=fsync,/^rename"])
-    data, rename, name = [line for line in (work / "calls").read_text().splitlines()
-                          if line.startswith(("fsync", "rename"))]
-    assert data.startswith("fsync(") and "/out.tar." in data and rename.startswith("rename")
+         under=["strace", "-y", "-o", "calls", "-e", "trace=fsync,linkat"])
+    data, link, name = [line for line in (work / "calls").read_text().splitlines()
+                          if line.startswith(("fsync", "linkat"))]
+    assert data.startswith("fsync(") and f"<{work}/#" in data and '"out.tar"' in link
     assert name.startswith("fsync(") and f"<{work}>" in name
 
 

@@ -128,6 +128,14 @@ static int job_export(struct worker *worker)
 	return keel_export("image", fd, &options, NULL, &worker->err);
 }
 
+static int job_convert(struct worker *worker)
+{
+	const struct keel_convert_options options = { 1, KEEL_CONVERT_DRY_RUN, &worker->where,
+						      .context = worker, .canceled = canceled };
+
+	return keel_convert("image", "raw", &options, NULL, &worker->err);
+}
+
 /* Add a mark to the file "tally". If two threads had the root at once, one would be lost. */
 static int add_mark(struct keel_tx *tx, struct keel_error *err)
 {
@@ -165,7 +173,7 @@ static int job_tally_in_image(struct worker *worker)
 /* In this order, they turn whatever the worker's directory holds into EDITED. */
 static int (*const jobs[])(struct worker *worker) = {
 	job_sync, job_patch,  job_apply,  job_copy,  job_mkdir,
-	job_move, job_remove, job_export, job_tally, job_tally_in_image,
+	job_move, job_remove, job_export, job_convert, job_tally, job_tally_in_image,
 };
 
 static int rounds(void)
