@@ -4,7 +4,7 @@
  */
 #include "base/crc32c.h"
 #include "base/entry.h"
-#include "base/text.h"
+#include "base/uuid.h"
 #include "block/byte_io.h"
 #include "servers/erofs/erofs.h"
 #include "servers/erofs/volume.h"
@@ -12,7 +12,7 @@
 #define MAGIC 0xe0f5e1e2
 
 enum { SUPER_AT = 1024, SUPER_BYTES = 128, EXTENSION_SLOT_BYTES = 16 };
-enum { CHECKSUM_AT = 4, CHECKSUM_BYTES = 4, UUID_BYTES = 16, LABEL_BYTES = 16 };
+enum { CHECKSUM_AT = 4, CHECKSUM_BYTES = 4, LABEL_BYTES = 16 };
 enum { MIN_BLOCK_LOG = 9, MAX_BLOCK_LOG = 16 };
 enum { KNOWN_INCOMPAT = EROFS_48_BIT - 1 };
 
@@ -41,7 +41,7 @@ static struct erofs_super decode(struct span raw)
 	super.size_bytes = (uint64_t)cursor_u32(&in) * super.block_bytes;
 	super.inodes_at = (uint64_t)cursor_u32(&in) * super.block_bytes;
 	super.xattrs_at = (uint64_t)cursor_u32(&in) * super.block_bytes;
-	super.uuid = cursor_span(&in, UUID_BYTES);
+	super.uuid = cursor_span(&in, UUID_RAW_BYTES);
 	super.label = cursor_span(&in, LABEL_BYTES);
 	super.incompat = cursor_u32(&in);
 	super.algorithms = cursor_u16(&in);
@@ -70,12 +70,9 @@ enum probe_result erofs_probe(struct span head, struct block_device *volume)
 void erofs_identify(struct span head, struct block_device *volume, struct volume_identity *out)
 {
 	struct erofs_super super = decode(span_after(head, SUPER_AT));
-	size_t len = 0;
 
 	mem_copy(out->label, super.label.ptr, span_find(super.label, 0));
-	for (size_t i = 0; i < UUID_BYTES && span_leading_zeros(super.uuid) < UUID_BYTES; i++)
-		len += text_format(out->uuid + len, sizeof(out->uuid) - len, "%s%02x",
-				   i >= 4 && i <= 10 && i % 2 == 0 ? "-" : "", super.uuid.ptr[i]);
+	uuid_format(super.uuid.ptr, out->uuid);
 	out->size_bytes = super.size_bytes;
 }
 

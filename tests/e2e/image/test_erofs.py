@@ -69,7 +69,7 @@ def seeded_tree(root, seed, scale):
     spec |= {f"sizes/{size}": common[:size] for size in (4095, 4096, 4097, 8192, scale)}
     spec |= {"copy": common, "edited": common[:scale // 2] + noise(5000) + common[:scale // 3],
              "mixed": common[:20_000] + noise(20_000) + common[:9000],
-             "hollow": File({MIB: b"island"}, size=2 * MIB)}
+             "hollow": File({scale: b"island"}, size=2 * scale)}
     build(root, spec)
     os.utime(root / "copy", ns=(0, 1_700_000_000_123_456_789))
     return root
@@ -77,11 +77,11 @@ def seeded_tree(root, seed, scale):
 
 def check_options(keel, linux, options, features, seed, recent):
     work = keel.cwd
-    source = seeded_tree(work / "source", seed, 3 * MIB if recent else 120_000)
+    source = seeded_tree(work / "source", seed, 3 * MIB if "-C1048576" in options else 150_000)
     image = assert_has(mkerofs(source, work / "image", *options.split(), recent=recent), features)
     # A compact inode has no time of its own.
     check_sync(keel, image, source, ["mtime"] if "compact" in features.split() else [])
-    if "no-zero-padding" not in features or "lz4" not in features:  # which Linux has dropped
+    if not {"lz4", "no-zero-padding"} <= features_of(image):  # which Linux no longer reads
         assert_same(work / "dest", linux(image))
 
 
@@ -111,7 +111,7 @@ MATRIX = [
     ]
 ] + [
     ("-b512", "block=512 flat inline"),
-    ("-Enoinline_data -x-1 --all-root", ""),
+    ("-Enoinline_data", "flat"),
     ("--chunksize=4096", "block-map hole"),
     ("-b512 --chunksize=65536 -Eforce-chunk-indexes", "chunk-indexes hole"),
     ("--ignore-mtime -zlz4hc", "compact lz4"),
