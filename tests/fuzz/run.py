@@ -12,6 +12,7 @@ from typing import Callable, Iterator
 
 import images
 import simg_files
+import qcow2_files
 import tar_files
 import texts
 import zip_files
@@ -21,6 +22,8 @@ TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], int]] = {
     "squashfs": (images.squashfs, 4000),
     "erofs": (images.erofs, 2000),
     "tar": (tar_files.tar, 5000),
+    "qcow2_read": (qcow2_files.starts, 1000),
+    "qcow2_write": (qcow2_files.starts, 600),
     "ext_read": (images.ext_read, 4000),
     "ext_replay": (images.ext_replay, 1000),
     "ext_write": (images.ext_write, 600),

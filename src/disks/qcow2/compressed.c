@@ -17,7 +17,7 @@
 #define MAX_CACHED_CLUSTERS 64U
 
 struct cached_cluster {
-	uint64_t at; /* in the file; 0 if it holds nothing */
+	struct mapping source; /* all zeros if it holds nothing */
 	uint64_t last_use;
 	uint8_t *data;
 };
@@ -89,14 +89,20 @@ static int unpack(struct qcow2 *image, const struct mapping *mapping, uint8_t *t
 	return rc < 0 ? FAIL_MEMORY(err) : KEEL_OK;
 }
 
-/* The slot that holds the cluster at `at`, or else the one that was used least recently. */
-static struct cached_cluster *find_slot(const struct qcow2 *image, uint64_t at)
+static bool holds(const struct cached_cluster *slot, const struct mapping *mapping)
+{
+	return slot->source.at == mapping->at &&
+	       slot->source.compressed_bytes == mapping->compressed_bytes;
+}
+
+/* The slot that holds the cluster, or else the one that was used least recently. */
+static struct cached_cluster *find_slot(const struct qcow2 *image, const struct mapping *mapping)
 {
 	size_t count = MIN(CACHE_BYTES / image->cluster_bytes, MAX_CACHED_CLUSTERS);
 	struct cached_cluster *cache = image->decompressor->cache, *oldest = cache;
 
 	for (struct cached_cluster *slot = cache; slot < cache + count; slot++) {
-		if (slot->at == at)
+		if (holds(slot, mapping))
 			return slot;
 		if (slot->last_use < oldest->last_use)
 			oldest = slot;
@@ -107,13 +113,13 @@ static struct cached_cluster *find_slot(const struct qcow2 *image, uint64_t at)
 static int fill_slot(struct qcow2 *image, const struct mapping *mapping,
 		     struct cached_cluster *slot, struct keel_error *err)
 {
-	slot->at = 0;
+	slot->source = (struct mapping){ 0 };
 	if (!slot->data)
 		slot->data = heap_alloc(image->heap, image->cluster_bytes);
 	if (!slot->data)
 		return FAIL_MEMORY(err);
 	TRY(unpack(image, mapping, slot->data, err));
-	slot->at = mapping->at;
+	slot->source = *mapping;
 	return KEEL_OK;
 }
 
@@ -134,8 +140,8 @@ int qcow2_read_compressed(struct qcow2 *image, const struct mapping *mapping, si
 
 	if (!image->decompressor)
 		TRY(make_decompressor(image, err));
-	slot = find_slot(image, mapping->at);
-	if (slot->at != mapping->at) {
+	slot = find_slot(image, mapping);
+	if (!holds(slot, mapping)) {
 		if (bytes == image->cluster_bytes)
 			return unpack(image, mapping, to, err);
 		TRY(fill_slot(image, mapping, slot, err));
