@@ -13,7 +13,8 @@
 
 #include "disks/qcow2/image.h"
 
-#define CACHE_BYTES (4U << 20)
+#define CACHE_BYTES (2U << 20)
+#define MIN_CACHED_CLUSTERS 2U
 #define MAX_CACHED_CLUSTERS 64U
 
 struct cached_cluster {
@@ -98,7 +99,8 @@ static bool holds(const struct cached_cluster *slot, const struct mapping *mappi
 /* The slot that holds the cluster, or else the one that was used least recently. */
 static struct cached_cluster *find_slot(const struct qcow2 *image, const struct mapping *mapping)
 {
-	size_t count = MIN(CACHE_BYTES / image->cluster_bytes, MAX_CACHED_CLUSTERS);
+	size_t fitting = MAX(CACHE_BYTES / image->cluster_bytes, MIN_CACHED_CLUSTERS);
+	size_t count = MIN(fitting, MAX_CACHED_CLUSTERS);
 	struct cached_cluster *cache = image->decompressor->cache, *oldest = cache;
 
 	for (struct cached_cluster *slot = cache; slot < cache + count; slot++) {

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 import subprocess
 from contextlib import contextmanager
@@ -77,6 +78,13 @@ def test_a_writable_mount_keeps_qemu_off(keel, fuse, image):
     assert check(image) == CLEAN
     fsck(decoded(image))
     assert keel("cat", f"{image}:/new").data == noise(MIB)
+
+
+def test_the_jail_bounds_the_growth_of_the_file(keel, work, image):
+    bound = (image.stat().st_size + 8 * MIB) * 17 // 16 + 32 * MIB
+    keel("mkdir", "disk.qcow2:/new", under=["strace", "-f", "-o", "calls", "-e", "trace=prlimit64"])
+    limits = re.findall(r"RLIMIT_FSIZE, {rlim_cur=(\d+)(\*1024)?", (work / "calls").read_text())
+    assert [int(count) * (1024 if unit else 1) for count, unit in limits] == [0, bound]
 
 
 @contextmanager

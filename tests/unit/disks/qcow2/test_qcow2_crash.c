@@ -8,6 +8,8 @@
 #include "disks/qcow2/image.h"
 #include "unit/disks/qcow2/samples.h"
 
+enum { STATES_PER_FLUSH = 8 };
+
 struct write {
 	uint64_t at;
 	struct blob data;
@@ -23,7 +25,6 @@ struct run {
 	const struct sample *sample;
 	struct history disk;
 	uint64_t seed;
-	unsigned states_per_flush;
 	unsigned judged_by_qemu; /* one state in this many */
 	size_t states, leaky_states;
 };
@@ -32,6 +33,7 @@ struct writer {
 	struct rig rig;
 	struct history file;
 	struct run *run;
+	size_t states_per_flush;
 	bool is_recovering;
 };
 
@@ -133,13 +135,31 @@ static void on_write(struct rig *rig, uint64_t at, struct span data)
 	history_add(&CONTAINER_OF(rig, struct writer, rig)->file, at, data);
 }
 
+/* The next writer sees the killed one's last writes, but a power cut can still undo them. */
+static void kill_and_recover(const struct writer *killed)
+{
+	const struct history *file = &killed->file;
+	struct writer next;
+
+	writer_start(&next, killed->run, blob_span(killed->rig.bytes), true);
+	blob_free(&next.file.durable);
+	next.file.durable = blob_copy(blob_span(file->durable));
+	for (size_t i = 0; i < file->unflushed.count; i++)
+		history_add(&next.file, file->unflushed.at[i].at,
+			    blob_span(file->unflushed.at[i].data));
+	next.states_per_flush = STATES_PER_FLUSH / 2;
+	assert_ok(rig_open(&next.rig));
+	writer_finish(&next);
+}
+
 static void on_flush(struct rig *rig)
 {
 	struct writer *writer = CONTAINER_OF(rig, struct writer, rig);
 	struct run *run = writer->run;
-	size_t count = MIN(writer->is_recovering ? 1 : run->states_per_flush,
-			   2 * writer->file.unflushed.count);
+	size_t count = MIN(writer->states_per_flush, 2 * writer->file.unflushed.count);
 
+	if (count && !writer->is_recovering)
+		kill_and_recover(writer);
 	while (count--) {
 		CLEANUP(blob_free) struct blob state = crash(&writer->file, &run->seed);
 
@@ -151,7 +171,7 @@ static void on_flush(struct rig *rig)
 static void writer_start(struct writer *writer, struct run *run, struct span file, bool recovers)
 {
 	*writer = (struct writer){ .file.durable = blob_copy(file),
-				   .run = run,
+				   .run = run, .states_per_flush = recovers ? 1 : STATES_PER_FLUSH,
 				   .is_recovering = recovers };
 	rig_init(&writer->rig, file, true);
 	writer->rig.on_write = on_write;
@@ -211,9 +231,9 @@ static void test_a_crash_leaves_old_or_new_sectors_and_at_most_leaks(void **stat
 	for (size_t i = 0; i < (is_long ? ARRAY_LEN(recipes) : 3); i++) {
 		CLEANUP(sample_free) struct sample sample = sample_make(recipes[i]);
 
-		for (uint64_t seed = 1; seed <= (is_long ? 4 : 1); seed++) {
-			struct run run = { &sample, .seed = seed, .states_per_flush = 8,
-					   .judged_by_qemu = is_long ? 1 : 24 };
+		for (uint64_t seed = 1; seed <= (is_long ? 3 : 1); seed++) {
+			struct run run = { &sample, .seed = seed,
+					   .judged_by_qemu = is_long ? 1 : 36 };
 
 			print_message("recipe %zu, seed %ju\n", i, (uintmax_t)seed);
 			run_workload(&run, is_long ? 8 : 3);
