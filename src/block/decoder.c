@@ -233,11 +233,11 @@ static const struct {
 	decode_fn *whole, *prefix;
 } methods[] = {
 	[BLOCK_DEFLATE] = { decode_deflate, decode_deflate_prefix },
-	[BLOCK_ZLIB] = { decode_zlib },
-	[BLOCK_LZMA] = { decode_lzma },
+	[BLOCK_ZLIB] = { .whole = decode_zlib },
+	[BLOCK_LZMA] = { .whole = decode_lzma },
 	[BLOCK_MICROLZMA] = { decode_microlzma, decode_microlzma_prefix },
-	[BLOCK_XZ] = { decode_xz },
-	[BLOCK_LZO] = { decode_lzo },
+	[BLOCK_XZ] = { .whole = decode_xz },
+	[BLOCK_LZO] = { .whole = decode_lzo },
 	[BLOCK_LZ4] = { decode_lz4, decode_lz4_prefix },
 	[BLOCK_ZSTD] = { decode_zstd, decode_zstd_prefix },
 };

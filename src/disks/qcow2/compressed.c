@@ -1,16 +1,13 @@
 /*
- * compressed.c - decompresses clusters with libdeflate or libzstd, and caches those that are read
- * in parts.
+ * compressed.c - decompresses clusters, and caches those that are read in parts.
  *
- * A whole cluster goes straight to the caller's buffer, which another process may share. Both
- * decoders read their output only to copy it and to sum it, so that is safe. keel never writes a
- * compressed cluster, so a place in the file stands for the same data as long as a table has it.
+ * A whole cluster goes straight to the caller's buffer. Another process may share that, which is
+ * safe with both codecs. keel never writes a compressed cluster, so a place in the file stands for
+ * the same data as long as a table points to it.
  */
-#define ZSTD_STATIC_LINKING_ONLY /* for a decoder in our own memory */
-
-#include <libdeflate.h>
 #include <zstd.h>
 
+#include "block/decoder.h"
 #include "disks/qcow2/image.h"
 
 #define CACHE_BYTES (2U << 20)
@@ -24,51 +21,38 @@ struct cached_cluster {
 };
 
 struct decompressor {
-	struct libdeflate_decompressor *deflate;
-	void *zstd_memory;
-	ZSTD_DCtx *zstd;
+	struct block_decoder *decoder;
 	uint64_t clock;
 	struct cached_cluster cache[MAX_CACHED_CLUSTERS];
 	uint8_t input[]; /* two clusters, the most that an entry can describe */
 };
 
-/* What QEMU calls zlib is raw deflate. Other clusters' bytes may follow the stream. */
+/*
+ * What QEMU calls zlib is raw deflate. Other clusters' bytes may follow the stream, and the stream
+ * may go on past the end of the cluster, though QEMU's never do.
+ */
 static int unpack_deflate(struct qcow2 *image, struct span in, uint8_t *to)
 {
-	struct decompressor *state = image->decompressor;
+	struct block_decoder *decoder = image->decompressor->decoder;
+	size_t got;
+	int rc = block_decode(decoder, BLOCK_DEFLATE, in, to, image->cluster_bytes, &got);
 
-	if (!state->deflate)
-		state->deflate = libdeflate_alloc_decompressor();
-	if (!state->deflate)
-		return KEEL_ENOMEM;
-	if (libdeflate_deflate_decompress(state->deflate, in.ptr, in.len, to, image->cluster_bytes,
-					  NULL))
-		return KEEL_ECORRUPT;
-	return KEEL_OK;
+	if (rc == KEEL_ECORRUPT)
+		return block_decode_prefix(decoder, BLOCK_DEFLATE, in, to, image->cluster_bytes);
+	return rc == KEEL_OK && got != image->cluster_bytes ? KEEL_ECORRUPT : rc;
 }
 
-/* A cluster may be several frames. Unpacking each in one call needs no window. */
+/* A cluster may be several frames, and other clusters' bytes may follow the last. */
 static int unpack_zstd(struct qcow2 *image, struct span in, uint8_t *to)
 {
-	struct decompressor *state = image->decompressor;
-
-	if (!state->zstd_memory) {
-		state->zstd_memory = heap_alloc(image->heap, ZSTD_estimateDCtxSize());
-		if (!state->zstd_memory)
-			return KEEL_ENOMEM;
-		state->zstd = ZSTD_initStaticDCtx(state->zstd_memory, ZSTD_estimateDCtxSize());
-		ASSERT(state->zstd);
-	}
 	for (size_t done = 0, got; done < image->cluster_bytes; done += got) {
 		size_t frame_bytes = ZSTD_findFrameCompressedSize(in.ptr, in.len);
 		struct span frame;
 
 		if (ZSTD_isError(frame_bytes) || !span_take(&in, frame_bytes, &frame))
 			return KEEL_ECORRUPT;
-		got = ZSTD_decompressDCtx(state->zstd, to + done, image->cluster_bytes - done,
-					  frame.ptr, frame.len);
-		if (ZSTD_isError(got))
-			return KEEL_ECORRUPT;
+		TRY(block_decode(image->decompressor->decoder, BLOCK_ZSTD, frame, to + done,
+				 image->cluster_bytes - done, &got));
 	}
 	return KEEL_OK;
 }
@@ -127,11 +111,16 @@ static int fill_slot(struct qcow2 *image, const struct mapping *mapping,
 
 static int make_decompressor(struct qcow2 *image, struct keel_error *err)
 {
-	image->decompressor = heap_alloc(image->heap, sizeof(struct decompressor) +
-							      (size_t)2 * image->cluster_bytes);
-	if (!image->decompressor)
+	size_t input_bytes = (size_t)2 * image->cluster_bytes;
+	struct decompressor *state = heap_alloc(image->heap, sizeof(*state) + input_bytes);
+	struct block_decoder *decoder = state ? block_decoder_new(image->heap) : NULL;
+
+	if (!decoder) {
+		heap_free(image->heap, state);
 		return FAIL_MEMORY(err);
-	*image->decompressor = (struct decompressor){ 0 };
+	}
+	*state = (struct decompressor){ .decoder = decoder };
+	image->decompressor = state;
 	return KEEL_OK;
 }
 
@@ -161,7 +150,6 @@ void qcow2_free_decompressor(struct qcow2 *image)
 		return;
 	for (size_t i = 0; i < MAX_CACHED_CLUSTERS; i++)
 		heap_free(image->heap, state->cache[i].data);
-	libdeflate_free_decompressor(state->deflate);
-	heap_free(image->heap, state->zstd_memory);
+	block_decoder_free(state->decoder);
 	heap_free(image->heap, state);
 }

@@ -49,9 +49,10 @@ static int add_references(struct counter *counter, uint64_t at, uint64_t bytes,
 			return QCOW2_DAMAGED(counter->err, "two structures overlap in cluster %ju",
 					     (uintmax_t)i);
 		if (count > max_refcount(image) - cluster->references)
-			return QCOW2_DAMAGED(counter->err,
-					     "cluster %ju has more references than a refcount holds",
-					     (uintmax_t)i);
+			return QCOW2_DAMAGED(
+				counter->err,
+				"cluster %ju has more references than a refcount holds",
+				(uintmax_t)i);
 		cluster->use = (uint8_t)use;
 		cluster->references += count;
 	}

@@ -113,22 +113,24 @@ static int refuse_backing_file(struct span cluster, struct keel_error *err)
 	if (!at || !bytes)
 		return KEEL_OK;
 	name.len = MIN(name.len, bytes);
-	return FAIL(err, KEEL_EFORMAT,
-		    "a qcow2 image with a backing file ('%s'), and keel opens no path that an image "
-		    "names; if you trust it, merge the two with " CONVERT,
-		    show_name(name).text);
+	return FAIL(
+		err, KEEL_EFORMAT,
+		"a qcow2 image with a backing file ('%s'), and keel opens no path that an image "
+		"names; if you trust it, merge the two with " CONVERT,
+		show_name(name).text);
 }
 
 static int refuse_encryption(uint32_t method, struct keel_error *err)
 {
 	if (method == ENCRYPTION_NONE)
 		return KEEL_OK;
-	return FAIL(err, KEEL_EFORMAT,
-		    "an encrypted qcow2 image (%s encryption), which keel does not read; decrypt it "
-		    "with `qemu-img convert --object secret,... --image-opts ...`",
-		    method == ENCRYPTION_AES	? "AES"
-		    : method == ENCRYPTION_LUKS ? "LUKS"
-						: "unknown");
+	return FAIL(
+		err, KEEL_EFORMAT,
+		"an encrypted qcow2 image (%s encryption), which keel does not read; decrypt it "
+		"with `qemu-img convert --object secret,... --image-opts ...`",
+		method == ENCRYPTION_AES    ? "AES"
+		: method == ENCRYPTION_LUKS ? "LUKS"
+					    : "unknown");
 }
 
 static int refuse_incompatible(uint64_t features, struct span data_file, struct keel_error *err)
@@ -136,15 +138,17 @@ static int refuse_incompatible(uint64_t features, struct span data_file, struct 
 	uint64_t unknown = features & ~(uint64_t)INCOMPATIBLE_KNOWN;
 
 	if (features & INCOMPATIBLE_DATA_FILE)
-		return FAIL(err, KEEL_EFORMAT,
-			    "a qcow2 image with an external data file ('%s'), and keel opens no path "
-			    "that an image names; if you trust it, merge the two with " CONVERT,
-			    show_name(data_file).text);
+		return FAIL(
+			err, KEEL_EFORMAT,
+			"a qcow2 image with an external data file ('%s'), and keel opens no path "
+			"that an image names; if you trust it, merge the two with " CONVERT,
+			show_name(data_file).text);
 	if (unknown)
-		return FAIL(err, KEEL_EFORMAT,
-			    "a qcow2 image with the unknown incompatible feature bit %d; a newer QEMU "
-			    "may convert it with " CONVERT,
-			    __builtin_ctzll(unknown));
+		return FAIL(
+			err, KEEL_EFORMAT,
+			"a qcow2 image with the unknown incompatible feature bit %d; a newer QEMU "
+			"may convert it with " CONVERT,
+			__builtin_ctzll(unknown));
 	return KEEL_OK;
 }
 

@@ -23,7 +23,8 @@ static uint32_t slice_bytes(const struct qcow2 *image)
 /* Where a guest cluster's entry is. */
 struct position {
 	uint64_t slice_number;
-	size_t in_l1, in_table, in_slice; /* in bytes: of the L1 entry, the slice and the L2 entry */
+	/* The offsets in bytes of its L1 entry, of its slice, and of the entry itself. */
+	size_t in_l1, in_table, in_slice;
 };
 
 static struct position position_of(const struct qcow2 *image, uint64_t guest_cluster)
@@ -123,7 +124,8 @@ static int copy_table(struct qcow2 *image, struct position position, uint64_t ol
 	int rc;
 
 	if (old_at)
-		TRY(block_read_bytes(image->file, old_at, image->scratch, image->cluster_bytes, err));
+		TRY(block_read_bytes(image->file, old_at, image->scratch, image->cluster_bytes,
+				     err));
 	else
 		mem_zero(image->scratch, image->cluster_bytes);
 	TRY(qcow2_allocate(image, &at, err));

@@ -88,7 +88,8 @@ int qcow2_track_clusters(struct qcow2 *image, uint64_t count, struct keel_error 
 }
 
 /* `scratch` holds the block whose first cluster is `first`. */
-static int compare_block(struct qcow2 *image, uint64_t first, bool *is_stale, struct keel_error *err)
+static int compare_block(struct qcow2 *image, uint64_t first, bool *is_stale,
+			 struct keel_error *err)
 {
 	uint64_t tracked = image->refcounts.clusters.count;
 	uint32_t bits = refcount_bits(image);
@@ -317,7 +318,8 @@ static int switch_table(struct qcow2 *image, uint64_t at, uint32_t clusters, str
 static int move_table(struct qcow2 *image, struct keel_error *err)
 {
 	uint64_t first = image->refcounts.clusters.count, entries = image->refcounts.blocks.count;
-	uint32_t clusters = (uint32_t)clusters_for(image, (entries + entries / 2 + 4) * ENTRY_BYTES);
+	uint32_t clusters =
+		(uint32_t)clusters_for(image, (entries + entries / 2 + 4) * ENTRY_BYTES);
 
 	TRY(make_room(image, first + clusters, err));
 	for (uint32_t i = 0; i < clusters; i++)

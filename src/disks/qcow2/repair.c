@@ -84,7 +84,8 @@ int qcow2_check_and_repair(struct qcow2 *image, struct keel_error *err)
 	int rc = check(image, &counts_differ, &flags_lack, err);
 
 	if (rc == KEEL_ECORRUPT)
-		error_append(err, "; it cannot be written until `qemu-img check -r all` repairs it");
+		error_append(err,
+			     "; it cannot be written until `qemu-img check -r all` repairs it");
 	if (rc < 0 || !(is_dirty || counts_differ || flags_lack))
 		return rc;
 	/* QCOW-4: a writer that was killed may have left its tables in the page cache only. */

@@ -67,7 +67,8 @@ int qcow2_decode_l2(const struct qcow2 *image, const uint8_t *entry, struct mapp
 
 	if (value & ENTRY_COMPRESSED)
 		return decode_compressed(image, value, out, err);
-	*out = (struct mapping){ at, .subclusters = at && !(value & ENTRY_ZERO) ? ALL_SUBCLUSTERS : 0,
+	*out = (struct mapping){ at,
+				 .subclusters = at && !(value & ENTRY_ZERO) ? ALL_SUBCLUSTERS : 0,
 				 .is_copied = at && value & ENTRY_COPIED };
 	if (value & ~(ENTRY_OFFSET | ENTRY_COPIED | (has_zero_flag ? ENTRY_ZERO : 0)))
 		return QCOW2_DAMAGED(err, "an L2 entry has reserved bits set");

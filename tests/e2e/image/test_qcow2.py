@@ -69,6 +69,14 @@ def test_a_file_goes_into_one_partition_of_a_cloud_image(request, work, who):
     assert (work / "dumped").read_bytes() == site
 
 
+@pytest.mark.parametrize("packer", [["xz", "-0", "--block-size=64KiB"], ["gzip"]])
+def test_a_compressed_qcow2_is_only_read(keel, work, image, packer):
+    tool(*packer, image)
+    packed, = work.glob("disk.qcow2.*")
+    assert keel("cat", f"{packed}:/old/f").out == "old"
+    assert "keel convert" in keel("mkdir", f"{packed}:/new", code=1).err
+
+
 def test_a_writable_mount_keeps_qemu_off(keel, fuse, image):
     with fuse("--rw", image) as point:
         (point / "new").write_bytes(noise(MIB))

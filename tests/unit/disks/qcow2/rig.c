@@ -141,7 +141,8 @@ struct blob decode_image(struct span file)
 	REQUIRE(rig_open(&rig) == KEEL_OK, "%s", rig.err.message);
 	disk.len = (size_t)rig.disk->device.size_bytes;
 	disk.ptr = malloc(disk.len);
-	REQUIRE(disk.ptr && rig_read(&rig, 0, disk.len, disk.ptr) == KEEL_OK, "%s", rig.err.message);
+	REQUIRE(disk.ptr && rig_read(&rig, 0, disk.len, disk.ptr) == KEEL_OK, "%s",
+		rig.err.message);
 	rig_free(&rig);
 	return disk;
 }

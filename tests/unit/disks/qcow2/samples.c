@@ -85,20 +85,29 @@ static struct blob first_disk(const struct recipe *recipe)
 
 #define QEMU_IO "qemu-io", "-f", "qcow2", "-t", "writethrough", SAMPLE_FILE
 
-/* This leaves zero clusters with and without a host cluster, and a cluster that is partly written. */
+/* This leaves zero clusters with and without a host cluster, and a cluster that is partly written.
+ */
 static void write_with_qemu(const struct recipe *recipe)
 {
 	const size_t cluster = recipe->cluster_bytes;
 	char commands[4][64];
-	const char *const words[] = { QEMU_IO,	   "-c", commands[0],
-				      "-c",	   commands[1], "-c",
-				      commands[2], "-c", commands[3],
-				      "-c",	   recipe->flags & DIRTY ? "sigraise 9" : "flush",
+	const char *const words[] = { QEMU_IO,
+				      "-c",
+				      commands[0],
+				      "-c",
+				      commands[1],
+				      "-c",
+				      commands[2],
+				      "-c",
+				      commands[3],
+				      "-c",
+				      recipe->flags & DIRTY ? "sigraise 9" : "flush",
 				      NULL };
 
 	snprintf(commands[0], sizeof(commands[0]), "write -z 0 %zu", cluster + SECTOR);
 	snprintf(commands[1], sizeof(commands[1]), "write -z -u %zu %zu", 3 * cluster, cluster);
-	snprintf(commands[2], sizeof(commands[2]), "write -P 1 %zu 512", recipe->disk_bytes / 32 * 5);
+	snprintf(commands[2], sizeof(commands[2]), "write -P 1 %zu 512",
+		 recipe->disk_bytes / 32 * 5);
 	snprintf(commands[3], sizeof(commands[3]), "write -P 2 %zu %zu", recipe->disk_bytes / 8 * 7,
 		 recipe->flags & DIRTY ? recipe->disk_bytes / 8 : SECTOR);
 	REQUIRE(run_words(words) == (recipe->flags & DIRTY ? -1 : 0), "%s", tool_output());
@@ -117,9 +126,10 @@ struct sample sample_make(struct recipe recipe)
 	int status;
 
 	save_file("raw", blob_span(sample.snapshot));
-	status = run_tool("qemu-img convert -f raw -O qcow2 -S 512 %s -o cluster_size=%zu,%s raw %s",
-			  recipe.flags & COMPRESSED ? "-c" : "", recipe.cluster_bytes,
-			  recipe.options, SAMPLE_FILE);
+	status =
+		run_tool("qemu-img convert -f raw -O qcow2 -S 512 %s -o cluster_size=%zu,%s raw %s",
+			 recipe.flags & COMPRESSED ? "-c" : "", recipe.cluster_bytes,
+			 recipe.options, SAMPLE_FILE);
 	REQUIRE(status == 0, "%s", tool_output());
 	if (recipe.flags & SNAPSHOT) {
 		MUST_RUN("qemu-io", "-f", "qcow2", "-c", "write -b -P 9 0 4096", SAMPLE_FILE);

@@ -1,5 +1,7 @@
 /* test_qcow2.c - reading and writing every variant of qcow2, with QEMU's tools as the judge. */
+#include <libdeflate.h>
 #include <stdio.h>
+#include <zstd.h>
 
 #include "disks/qcow2/image.h"
 #include "unit/disks/qcow2/samples.h"
@@ -23,8 +25,8 @@ static void require_reads(struct rig *rig, struct blob disk, uint64_t at, size_t
 	CLEANUP(blob_free) struct blob got = { malloc(bytes), bytes };
 
 	assert_ok(rig_read(rig, at, bytes, got.ptr));
-	REQUIRE(span_equal(blob_span(got), span_of(disk.ptr + at, bytes)), "%zu bytes at %ju differ",
-		bytes, (uintmax_t)at);
+	REQUIRE(span_equal(blob_span(got), span_of(disk.ptr + at, bytes)),
+		"%zu bytes at %ju differ", bytes, (uintmax_t)at);
 }
 
 /* Returns how many bytes may be data. */
@@ -71,7 +73,8 @@ static void test_random_writes_agree_with_qemu(void **state)
 {
 	static const struct recipe recipes[] = {
 		{ "compat=0.10", 4 * KIB, 1024 * KIB + SECTOR, COMPRESSED | SNAPSHOT },
-		{ "compression_type=zstd,refcount_bits=8", 64 * KIB, 2048 * KIB, COMPRESSED | BITMAP },
+		{ "compression_type=zstd,refcount_bits=8", 64 * KIB, 2048 * KIB,
+		  COMPRESSED | BITMAP },
 		{ "extended_l2=on,refcount_bits=2", 16 * KIB, 2048 * KIB, SNAPSHOT },
 		{ "extended_l2=on,preallocation=metadata", 32 * KIB, 2048 * KIB, 0 },
 		{ "refcount_bits=1", 1024, 1024 * KIB, 0 },
@@ -177,7 +180,8 @@ static void test_space_and_flushes_are_not_wasted(void **state)
 
 static void test_a_cluster_read_in_parts_is_decompressed_once(void **state)
 {
-	SAMPLE sample = sample_make((struct recipe){ "compat=1.1", 64 * KIB, 4096 * KIB, COMPRESSED });
+	SAMPLE sample =
+		sample_make((struct recipe){ "compat=1.1", 64 * KIB, 4096 * KIB, COMPRESSED });
 	size_t calls;
 	RIG rig;
 
@@ -188,6 +192,46 @@ static void test_a_cluster_read_in_parts_is_decompressed_once(void **state)
 			require_reads(&rig, sample.disk, at + offset, 4 * KIB);
 		assert_int_equal(rig.calls > calls, offset == 0);
 	}
+}
+
+/* Read the disk's first cluster, after making it a compressed one with these bytes. */
+static int read_packed(const struct sample *sample, struct span packed, bool is_zstd, uint8_t *to)
+{
+	uint64_t l1_at = load_be64(sample->file.ptr + HEADER_L1), at = sample->file.len + 7;
+	uint64_t l2_at = load_be64(sample->file.ptr + l1_at) & ENTRY_OFFSET;
+	RIG rig;
+
+	rig_init(&rig, blob_span(sample->file), false);
+	blob_write(&rig.bytes, at, packed);
+	blob_write(&rig.bytes, rig.bytes.len, span_str("the next cluster"));
+	rig.file.size_bytes = rig.file.block_count = rig.bytes.len;
+	store_be64(rig.bytes.ptr + l2_at, ENTRY_COMPRESSED | UINT64_C(7) << 58 | at);
+	rig.bytes.ptr[HEADER_INCOMPATIBLE + 7] = is_zstd ? INCOMPATIBLE_COMPRESSION : 0;
+	rig.bytes.ptr[HEADER_COMPRESSION] = is_zstd;
+	assert_ok(rig_open(&rig));
+	return rig_read(&rig, 0, 4 * KIB, to);
+}
+
+static void test_decompression_stops_at_one_cluster(void **state)
+{
+	SAMPLE sample = small_sample(0);
+	struct libdeflate_compressor *deflate = libdeflate_alloc_compressor(6);
+	const uint8_t *plain = sample.snapshot.ptr;
+	uint8_t packed[4 * KIB], got[4 * KIB], again[4 * KIB];
+	size_t len;
+
+	len = libdeflate_deflate_compress(deflate, plain, 4 * KIB - 1, packed, sizeof(packed));
+	assert_status(read_packed(&sample, span_of(packed, len), false, got), KEEL_ECORRUPT);
+	len = libdeflate_deflate_compress(deflate, plain, 6 * KIB, packed, sizeof(packed));
+	libdeflate_free_compressor(deflate);
+	assert_ok(read_packed(&sample, span_of(packed, len), false, got));
+	assert_memory_equal(got, plain, sizeof(got));
+
+	len = ZSTD_compress(packed, sizeof(packed), plain, KIB, 1);
+	assert_status(read_packed(&sample, span_of(packed, len), true, got), KEEL_ECORRUPT);
+	len += ZSTD_compress(packed + len, sizeof(packed) - len, plain + KIB, 3 * KIB, 1);
+	assert_ok(read_packed(&sample, span_of(packed, len), true, again));
+	assert_memory_equal(again, plain, sizeof(again));
 }
 
 static void test_bitmaps_last_until_the_first_write(void **state)
@@ -342,7 +386,8 @@ static void test_damage_is_named_and_nothing_is_written(void **state)
 	uint64_t places[OWN_DATA + 1];
 
 	find_places(sample.file.ptr, places);
-	for (const struct damage *damage = damages; damage < damages + ARRAY_LEN(damages); damage++) {
+	for (const struct damage *damage = damages; damage < damages + ARRAY_LEN(damages);
+	     damage++) {
 		int rc;
 		RIG rig;
 
@@ -392,6 +437,7 @@ int main(void)
 		cmocka_unit_test(test_writes_with_no_flush_use_bounded_memory),
 		cmocka_unit_test(test_space_and_flushes_are_not_wasted),
 		cmocka_unit_test(test_a_cluster_read_in_parts_is_decompressed_once),
+		cmocka_unit_test(test_decompression_stops_at_one_cluster),
 		cmocka_unit_test(test_bitmaps_last_until_the_first_write),
 		cmocka_unit_test(test_a_half_deleted_snapshot_is_freed),
 		cmocka_unit_test(test_a_file_may_end_inside_a_cluster),

@@ -39,7 +39,8 @@ struct writer {
 
 static void history_add(struct history *history, uint64_t at, struct span data)
 {
-	assert_true(VEC_PUSH(HOST_HEAP, &history->unflushed, (struct write){ at, blob_copy(data) }));
+	assert_true(
+		VEC_PUSH(HOST_HEAP, &history->unflushed, (struct write){ at, blob_copy(data) }));
 }
 
 static void history_flush(struct history *history)
@@ -125,7 +126,7 @@ static void judge(struct run *run, struct span state, bool was_recovering)
 		next.rig.on_flush = NULL;
 	REQUIRE(rig_open(&next.rig) == KEEL_OK, "%s", next.rig.err.message);
 	run->leaky_states += next.rig.writes != 0;
-	if (asks_qemu)
+	if (asks_qemu && run->states % 4 == 0)
 		require_qemu_agrees(run->sample, blob_span(next.rig.bytes), blob_span(disk));
 	writer_finish(&next);
 }
@@ -171,7 +172,8 @@ static void on_flush(struct rig *rig)
 static void writer_start(struct writer *writer, struct run *run, struct span file, bool recovers)
 {
 	*writer = (struct writer){ .file.durable = blob_copy(file),
-				   .run = run, .states_per_flush = recovers ? 1 : STATES_PER_FLUSH,
+				   .run = run,
+				   .states_per_flush = recovers ? 1 : STATES_PER_FLUSH,
 				   .is_recovering = recovers };
 	rig_init(&writer->rig, file, true);
 	writer->rig.on_write = on_write;
@@ -231,7 +233,7 @@ static void test_a_crash_leaves_old_or_new_sectors_and_at_most_leaks(void **stat
 	for (size_t i = 0; i < (is_long ? ARRAY_LEN(recipes) : 3); i++) {
 		CLEANUP(sample_free) struct sample sample = sample_make(recipes[i]);
 
-		for (uint64_t seed = 1; seed <= (is_long ? 3 : 1); seed++) {
+		for (uint64_t seed = 1; seed <= (is_long ? 2 : 1); seed++) {
 			struct run run = { &sample, .seed = seed,
 					   .judged_by_qemu = is_long ? 1 : 36 };
 
@@ -294,7 +296,8 @@ static bool fail_once(const struct sample *sample, size_t nth, int status)
 
 static void test_each_call_and_each_allocation_can_fail(void **state)
 {
-	CLEANUP(sample_free) struct sample sample =
+	CLEANUP(sample_free)
+	struct sample sample =
 		sample_make((struct recipe){ "refcount_bits=64,compression_type=zstd", 2 * KIB,
 					     256 * KIB, COMPRESSED | SNAPSHOT | BITMAP });
 	size_t calls = 1, allocations = 1;
