@@ -130,7 +130,7 @@ static int copy_table(struct qcow2 *image, struct position position, uint64_t ol
 		mem_zero(image->scratch, image->cluster_bytes);
 	TRY(qcow2_allocate(image, &at, err));
 	rc = block_write_bytes(image->file, at, span_of(image->scratch, image->cluster_bytes), err);
-	if (rc == KEEL_OK)
+	if (rc >= 0)
 		rc = add_changed(image, position.slice_number, image->scratch + position.in_table,
 				 out, err);
 	if (rc < 0) {

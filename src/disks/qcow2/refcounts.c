@@ -304,7 +304,7 @@ static int switch_table(struct qcow2 *image, uint64_t at, uint32_t clusters, str
 
 	TRY(qcow2_reserve_releases(image, header->refcount_clusters, err));
 	store_be64(fields, at);
-	store_be32(fields + HEADER_REFCOUNT_CLUSTERS - HEADER_REFCOUNT_TABLE, clusters);
+	store_be32(fields + (HEADER_REFCOUNT_CLUSTERS - HEADER_REFCOUNT_TABLE), clusters);
 	TRY(block_write_bytes(image->file, HEADER_REFCOUNT_TABLE, span_of(fields, sizeof(fields)),
 			      err));
 	for (uint32_t i = 0; i < header->refcount_clusters; i++)

@@ -69,6 +69,16 @@ def test_a_file_goes_into_one_partition_of_a_cloud_image(request, work, who):
     assert (work / "dumped").read_bytes() == site
 
 
+def test_a_fat_volume_is_written(keel, work):
+    tool("mkfs.fat", "-C", work / "efi.img", 4096)
+    image = convert(work / "efi.img", "-c", "-o", "compression_type=zstd,extended_l2=on")
+    build(work / "new", {"EFI/BOOT/grub.cfg": "timeout=0"})
+    keel("sync", "new/", "efi.qcow2:/")
+    assert check(image) == CLEAN
+    tool("fsck.fat", "-n", raw := decoded(image))
+    assert tool("mtype", "-i", raw, "::EFI/BOOT/grub.cfg") == "timeout=0"
+
+
 @pytest.mark.parametrize("packer", [["xz", "-0", "--block-size=64KiB"], ["gzip"]])
 def test_a_compressed_qcow2_is_only_read(keel, work, image, packer):
     tool(*packer, image)
@@ -132,6 +142,17 @@ def test_a_killed_writer_leaks_at_most_and_recover_frees_that(keel, work, kind):
         fsck(decoded(image))
         assert keel("cat", "disk.qcow2:/f").data in (b"old", new)
     assert LEAKS in verdicts and verdicts <= {CLEAN, LEAKS}
+
+
+def test_a_writer_with_nothing_to_do_frees_leaks(keel, image):
+    tool("qemu-img", "snapshot", "-c", "lost", image)
+    data = bytearray(image.read_bytes())
+    data[60:72] = bytes(12)  # the snapshots' count and table
+    image.write_bytes(data)
+    keel("ls", image)
+    assert image.read_bytes() == data and check(image) == LEAKS
+    keel("recover", image)
+    assert check(image) == CLEAN
 
 
 @pytest.mark.long

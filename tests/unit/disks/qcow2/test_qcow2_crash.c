@@ -84,7 +84,7 @@ static void require_old_or_new(const struct history *history, struct blob disk)
 static struct blob crash(const struct history *file, uint64_t *seed)
 {
 	enum { KILLED, REORDERED, TORN, ONE_LOST, ONE_KEPT, KINDS };
-	const uint64_t kind = draw(seed, KINDS), chosen = draw(seed, file->unflushed.count);
+	const uint64_t kind = draw(seed, KINDS), chosen = draw(seed, MAX(file->unflushed.count, 1));
 	struct blob state = blob_copy(blob_span(file->durable));
 
 	for (size_t i = 0; i < file->unflushed.count; i++) {
@@ -183,7 +183,7 @@ static void writer_start(struct writer *writer, struct run *run, struct span fil
 static void writer_finish(struct writer *writer)
 {
 	if (writer->rig.on_flush)
-		on_flush(&writer->rig);
+		writer->rig.on_flush(&writer->rig);
 	rig_free(&writer->rig);
 	history_free(&writer->file);
 }
