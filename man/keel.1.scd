@@ -529,8 +529,13 @@ locked for as long as QEMU runs.
 	Restart a server in the guest that makes no progress for this long. The default
 	is 30; *0* waits for ever.
 
+*--format* _name_
+	Read each image as this format, or not at all. With *raw*, nothing that a guest
+	has written is taken for a header.
+
 *--no-sandbox*
-	Find partitions without the jail (docs/security.md), where it cannot be built.
+	Parse disk formats and partition tables without the jail (docs/security.md),
+	where it cannot be built.
 
 ; END GENERATED
 
@@ -558,7 +563,7 @@ Every command takes these, except where a flag lists its commands.
 *--format* _name_
 	Read each image or archive as this format, or not at all. For *sync* and *cp*,
 	that is each source, or the destination if it is the only image. Commands: all
-	but *umount* and *boot*.
+	but *umount*.
 
 *--dest-format* _name_
 	Open the destination as this format, or not at all. For *mount*, that is the

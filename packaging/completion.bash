@@ -119,8 +119,8 @@ _keel() {
 
 	boot)
 		flags=(--root --data --disk --read-only --accel --memory --kernel
-			--server-timeout --no-sandbox --dry-run --lock-timeout --json --quiet
-			--verbose --help --version) ;;
+			--server-timeout --format --no-sandbox --dry-run --lock-timeout --json
+			--quiet --verbose --help --version) ;;
 
 	# END GENERATED
 	esac

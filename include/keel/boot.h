@@ -42,9 +42,9 @@ struct keel_boot_options {
 	int input_fd, output_fd, error_fd;
 
 	/*
-	 * May be NULL. Its lock timeout, helper, callbacks and KEEL_IMAGE_NO_SANDBOX apply to the
-	 * images, and its server timeout to the guest's servers too. Once `canceled` says so, the
-	 * guest is asked to shut down.
+	 * May be NULL. Its timeouts, helper, format, spool limit, callbacks and
+	 * KEEL_IMAGE_NO_SANDBOX apply to the images, and its server timeout to the guest's servers
+	 * too. Once `canceled` says so, the guest is asked to shut down.
 	 */
 	const struct keel_image_options *image;
 };
@@ -63,6 +63,7 @@ struct keel_boot_options {
  * @retval KEEL_EREFUSED   The guest reported a failure, on `error_fd`. Unless `input_fd` is a
  *                         terminal, a root or data image that cannot be mounted is one.
  * @retval KEEL_EINVAL     The options are NULL or invalid, or two disks overlap.
+ * @retval KEEL_EROFS     The guest could write to a disk whose format keel cannot write.
  * @retval KEEL_EBUSY      An image's lock was not free within the timeout.
  * @retval KEEL_ESERVER    QEMU could not be started, or ended before the guest had powered off.
  * @retval KEEL_EPLATFORM  There is no kernel in this build.

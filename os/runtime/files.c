@@ -18,6 +18,8 @@ static struct {
 struct mount_link {
 	struct imagestore_link link;
 	sys_handle mount;
+	/* Where nodes last only as long as their server: a descriptor that goes stale with it. */
+	sys_handle sentinel;
 };
 
 static int kernel_call(struct ipc_endpoint *endpoint, struct ipc_message *message,
@@ -82,20 +84,30 @@ int files_submit(sys_handle mount, struct fs_call *calls, size_t count, enum fs_
 static int link_submit(struct imagestore_link *link, struct fs_call *calls, size_t count,
 		       enum fs_run how, size_t *done, struct keel_error *err)
 {
-	return files_submit(CONTAINER_OF(link, struct mount_link, link)->mount, calls, count, how,
-			    done, err);
+	const struct mount_link *self = CONTAINER_OF(link, struct mount_link, link);
+	struct fs_call stat = { .request.op = FS_STAT };
+
+	*done = 0;
+	if (self->sentinel && files_call(self->sentinel, &stat, err) < 0)
+		return error_recast(err, KEEL_ESERVER);
+	return files_submit(self->mount, calls, count, how, done, err);
 }
 
 static void link_release(struct imagestore_link *link)
 {
-	heap_free(HEAP, CONTAINER_OF(link, struct mount_link, link));
+	struct mount_link *self = CONTAINER_OF(link, struct mount_link, link);
+
+	sys_drop(&self->sentinel);
+	heap_free(HEAP, self);
 }
 
 int files_open_store(sys_handle mount, bool writing, struct store **out, struct keel_error *err)
 {
 	struct fs_call root = { .request.op = FS_STAT };
+	CLEANUP(sys_drop) sys_handle sentinel = 0;
 	struct mount_link *link;
 
+	TRY(sys_open(mount, "/", RIGHT_READ, 0, 0, &sentinel, err));
 	TRY(files_call_at(mount, "/", NULL, 0, &root, err));
 	link = HEAP_NEW(HEAP, struct mount_link);
 	if (!link)
@@ -105,7 +117,12 @@ int files_open_store(sys_handle mount, bool writing, struct store **out, struct 
 					       .release = link_release,
 					       .root = root.entry.node,
 					       .data_bytes = FILES_DATA_BYTES };
-	return imagestore_open(&program_runtime, &link->link, writing, out, err);
+	TRY(imagestore_open(&program_runtime, &link->link, writing, out, err));
+	if (fs_has(&(*out)->traits, FS_TRAIT_TRANSIENT_INODES)) {
+		link->sentinel = sentinel;
+		sentinel = 0;
+	}
+	return KEEL_OK;
 }
 
 int files_load(sys_handle root, const char *path, size_t max_bytes, struct buf *out,

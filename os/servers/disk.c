@@ -40,7 +40,8 @@ static int choose_format(struct block_device *device, uint64_t role, const struc
 		TRY(find_formats(device, allowed, allowed, &found, err));
 	else
 		IGNORE(find_formats(device, allowed,
-				    role == ROLE_ROOT ? ~formats_writable() : allowed, &found, NULL));
+				    role == ROLE_ROOT ? ~formats_writable() : allowed, &found,
+				    NULL));
 	if (formats_are_several(found))
 		return FAIL(err, KEEL_EFORMAT, "it looks like both %s",
 			    formats_list(found, TITLE_PLAIN, "and").text);

@@ -68,10 +68,15 @@ int mount_recover(const struct mount *mount, struct keel_error *err)
 static int begin(struct shell *shell, const struct mount *mount, struct keel_error *err)
 {
 	struct keel_tx_options options = options_for(mount);
+	struct fs_call fsync = { .request.op = FS_FSYNC };
 	struct store *store;
 	int rc;
 
+	/* A `sync` inside the transaction may have to do nothing, so it is done now. */
+	if (mount == &shell->mounts[MOUNT_DATA])
+		TRY(files_call_at(mount->handle, "/", NULL, 0, &fsync, err));
 	TRY(files_open_store(mount->handle, true, &store, err));
+	shell->tx_forbids_sync = fs_has(&store->traits, FS_TRAIT_TRANSIENT_INODES);
 	rc = imagestore_check_writable(store, err);
 	if (rc < 0) {
 		store->ops->release(store, false);

@@ -71,7 +71,7 @@ int command_sync(struct shell *shell, struct arguments args, struct keel_error *
 	const struct mount *data = &shell->mounts[MOUNT_DATA];
 	struct fs_call fsync = { .request.op = FS_FSYNC };
 
-	if (!data->handle)
+	if (!data->handle || (shell->tx && shell->tx_forbids_sync))
 		return KEEL_OK;
 	return set_error_path(files_call_at(data->handle, "/", NULL, 0, &fsync, err), data->path,
 			      err);

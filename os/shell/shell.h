@@ -38,6 +38,7 @@ struct shell {
 	bool in_transaction;
 	const struct mount *tx_mount;
 	struct keel_tx *tx;
+	bool tx_forbids_sync; /* nothing of `tx` may reach the disk before its commit */
 };
 
 struct arguments {

@@ -46,6 +46,7 @@ struct settings {
 	struct disk_list disks;
 	int64_t server_timeout_ms;
 	uint32_t image_flags;
+	const char *format;
 };
 
 #define AT(field) offsetof(struct settings, field)
@@ -81,10 +82,15 @@ static const struct flag flags[] = {
 		   AT(server_timeout_ms), parse_timeout,
 		   .doc = "Restart a server in the guest that makes no progress for this long. "
 			  "The default is 30; `0` waits for ever."),
-	FLAG_SWITCH(0, "no-sandbox", "find partitions without the jail", AT(image_flags),
-		    KEEL_IMAGE_NO_SANDBOX,
-		    .doc = "Find partitions without [the jail](security.md), where it cannot be "
-			   "built."),
+	FLAG_VALUE(0, "format", "NAME", "read each image as this disk format", AT(format),
+		   parse_format,
+		   .doc = "Read each image as this [format](#formats), or not at all. With `raw`, "
+			  "nothing that a guest has written is taken for a header."),
+	FLAG_SWITCH(
+		0, "no-sandbox", "parse images without the jail", AT(image_flags),
+		KEEL_IMAGE_NO_SANDBOX,
+		.doc = "Parse disk formats and partition tables without [the jail](security.md), where it cannot be "
+		       "built."),
 	FLAG_END,
 };
 
@@ -106,6 +112,7 @@ static int run(struct cli *cli, struct keel_error *err)
 	options->disk_count = settings.disks.count;
 	cli->image.server_timeout_ms = settings.server_timeout_ms;
 	cli->image.flags |= settings.image_flags;
+	cli->image.format = settings.format;
 	options->image = &cli->image;
 	return keel_boot(options, err);
 }

@@ -57,7 +57,10 @@ struct filesystem_ops {
 	int (*open)(struct filesystem *fs, fs_node node, struct keel_error *err);
 	int (*close)(struct filesystem *fs, fs_node node, struct keel_error *err);
 
-	/* NULL on a read-only filesystem, for which the serve loop answers KEEL_EROFS. */
+	/*
+	 * NULL on a read-only filesystem, for which the serve loop answers KEEL_EROFS. One whose
+	 * tree is fixed has only write() and fsync().
+	 */
 	int (*create)(struct filesystem *fs, fs_node dir, struct span name,
 		      const struct fs_new_node *node, struct fs_entry *out, struct keel_error *err);
 	/* `data` is in the window, as for read(). */

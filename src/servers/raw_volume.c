@@ -1,4 +1,4 @@
-/* raw_volume.c - answers reads of the one file from the device, and reports the device's holes. */
+/* raw_volume.c - passes reads and writes of the one file to the device, and reports its holes. */
 #include "servers/raw_volume.h"
 
 #include "base/text.h"
@@ -117,6 +117,23 @@ static int raw_next_data(struct filesystem *fs, fs_node node, uint64_t offset, u
 	return KEEL_OK;
 }
 
+static int raw_write(struct filesystem *fs, fs_node node, uint64_t offset, struct span data,
+		     struct keel_error *err)
+{
+	struct raw_volume *volume = volume_of(fs);
+
+	TRY(check_kind(node, FILE_NODE, err));
+	mem_zero(&volume->found, sizeof(volume->found));
+	return block_write_bytes(volume->device, offset, data, err);
+}
+
+static int raw_fsync(struct filesystem *fs, fs_node node, struct keel_error *err)
+{
+	struct block_device *device = volume_of(fs)->device;
+
+	return device->read_only ? KEEL_OK : device->ops->flush(device, err);
+}
+
 static int raw_readlink(struct filesystem *fs, fs_node node, struct buf *out,
 			struct keel_error *err)
 {
@@ -138,14 +155,16 @@ static void raw_usage(struct filesystem *fs, struct fs_usage *out)
 static void raw_describe(struct filesystem *fs, struct fs_description *out)
 {
 	text_format(out->format, sizeof(out->format), "raw");
-	text_format(out->read_only, sizeof(out->read_only), "it is open only to be copied");
+	text_format(out->read_only, sizeof(out->read_only), "it has no names to change");
 	out->traits.flags = volume_of(fs)->sequential ? FS_TRAIT_SEQUENTIAL : 0;
 }
 
 static int raw_unmount(struct filesystem *fs, struct keel_error *err)
 {
+	int rc = raw_fsync(fs, FILE_NODE, err);
+
 	heap_free(&volume_of(fs)->rt->heap, volume_of(fs));
-	return KEEL_OK;
+	return rc;
 }
 
 int raw_volume_mount(const struct runtime *rt, struct block_device *device, const char *name,
@@ -162,6 +181,8 @@ int raw_volume_mount(const struct runtime *rt, struct block_device *device, cons
 		.usage = raw_usage,
 		.describe = raw_describe,
 		.unmount = raw_unmount,
+		.write = raw_write,
+		.fsync = raw_fsync,
 	};
 	struct raw_volume *volume = HEAP_NEW(&rt->heap, struct raw_volume);
 

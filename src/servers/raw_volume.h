@@ -1,6 +1,6 @@
 /*
- * raw_volume.h - a read-only filesystem with one file, which is the bytes of its block device. So a
- * decoded disk is copied as any sparse file in an image is.
+ * raw_volume.h - a filesystem with one file, which is the bytes of its block device. So a decoded
+ * disk is copied as any sparse file in an image is. On a writable device it can be overwritten.
  */
 #ifndef SERVERS_RAW_VOLUME_H
 #define SERVERS_RAW_VOLUME_H

@@ -33,7 +33,7 @@ void server_init(struct server *server, const struct runtime *rt, struct filesys
 		.rt = rt,
 		.fs = fs,
 		.window = window,
-		.rights = fs->ops->create ? rights : rights & ~(uint32_t)FS_RIGHT_WRITE,
+		.rights = fs->ops->write ? rights : rights & ~(uint32_t)FS_RIGHT_WRITE,
 	};
 	server->message = server->reply = server->listed = server->target = server->xattrs = empty;
 	reserve_reply(server);
@@ -115,6 +115,8 @@ static int run_next(struct server *server, size_t *done, struct keel_error *err)
 	int rc;
 
 	TRY(check_rights(server, fs_op_info(request->op)->rights, err));
+	if (fs_request_is_write(request) && request->op != FS_WRITE && !server->fs->ops->create)
+		return FAIL(err, KEEL_ENOTSUP, "only the contents of files can change here");
 	rc = server_dispatch(server, request, err);
 	if (rc == KEEL_OK && server->reply.failed)
 		rc = FAIL_MEMORY(err);

@@ -21,6 +21,7 @@ os.environ["PATH"] += ":/usr/sbin:/sbin"
 
 MIB = 1 << 20
 VERSION = "the root image\n"
+FAT = ("fat", "-F", "12")
 SMALL_EXT2 = ("ext2", "-b", "1024", "-I", "256")
 
 
@@ -76,7 +77,9 @@ class Session:
 
     def qemu(self) -> int:
         pid = self.process.pid
-        return int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
+        return next(int(child)
+                    for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+                    if Path(f"/proc/{child}/comm").read_text().startswith("qemu"))
 
     def finish(self, code: int | None = 0) -> Result:
         return harness.finish(self.process, code)
@@ -109,10 +112,18 @@ class Guest:
             for program in (harness.BUILD / directory).glob("*.flat"):
                 shutil.copy(program, self.tree)
         self.root = harness.mksquashfs(self.tree, work / "root.sqfs", *squash)
-        self.data = harness.mkfs(work / "data.img", data[0], "64M", *data[1:])
+        self.data, self.data_kind = work / "data.img", data[0]
+        if self.data_kind == "fat":
+            tool("mkfs.fat", "-C", *data[1:], self.data, 4096)
+        else:
+            harness.mkfs(self.data, data[0], "64M", *data[1:])
 
     def fill_data(self, files: trees.Spec) -> None:
-        tool("mkfs.ext4", "-qF", "-d", trees.build(self.work / "seed", files), self.data)
+        seed = trees.build(self.work / "seed", files)
+        if self.data_kind == "fat":
+            tool("mcopy", "-s", "-i", self.data, *sorted(seed.iterdir()), "::")
+        else:
+            tool(f"mkfs.{self.data_kind}", "-qF", "-d", seed, self.data)
 
     def arguments(self, *flags: Argument) -> list[Argument]:
         disks: list[Argument] = ["--root", self.root, "--data", self.data]
@@ -134,16 +145,25 @@ class Guest:
                                        **options))
 
     def data_files(self) -> dict[str, bytes | None]:
-        """What debugfs finds on a data image that e2fsck calls clean. None is a directory."""
-        tool("e2fsck", "-fn", self.data)
-        header = tool("dumpe2fs", "-h", self.data).split()
-        assert "needs_recovery" not in header and header[header.index("state:") + 1] == "clean"
+        """What debugfs or mtools finds on a data image that is clean. None is a directory."""
         dump = self.work / "dump"
         shutil.rmtree(dump, ignore_errors=True)
         dump.mkdir()
-        tool("debugfs", "-R", "rdump / .", self.data, cwd=dump)
+        (dump_fat if self.data_kind == "fat" else dump_ext)(self.data, dump)
         return {str(path.relative_to(dump)): contents(path) for path in dump.rglob("*")
                 if path.name != "lost+found"}
+
+
+def dump_ext(image: Path, dump: Path) -> None:
+    tool("e2fsck", "-fn", image)
+    header = tool("dumpe2fs", "-h", image).split()
+    assert "needs_recovery" not in header and header[header.index("state:") + 1] == "clean"
+    tool("debugfs", "-R", "rdump / .", image, cwd=dump)
+
+
+def dump_fat(image: Path, dump: Path) -> None:
+    assert len(tool("fsck.fat", "-n", image).splitlines()) == 2
+    tool("mcopy", "-s", "-i", image, "::/", dump, env=os.environ | {"LC_ALL": "C.UTF-8"})
 
 
 def contents(path: Path) -> bytes | None:

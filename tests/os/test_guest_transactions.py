@@ -11,7 +11,7 @@ import pytest
 
 import harness
 import trees
-from guest import VERSION, Guest, crc
+from guest import FAT, SMALL_EXT2, VERSION, Guest, crc
 
 KILLS = 200 if harness.LONG else 20
 SEED = int(os.environ.get("KEEL_SEED", 1))
@@ -33,13 +33,18 @@ UPDATE = """begin /data
     """ + "".join(f"write /data/conf/{n} new\n" for n in range(8))
 
 
+DATA = {"ext4": ("ext4",), "ext2": SMALL_EXT2, "fat": FAT}
+on_each_filesystem = pytest.mark.parametrize("guest", DATA, indirect=True)
+
+
 @pytest.fixture
-def guest(tmp_path):
-    made = Guest(tmp_path, {"payload": PAYLOAD})
+def guest(tmp_path, request):
+    made = Guest(tmp_path, {"payload": PAYLOAD}, data=DATA[getattr(request, "param", "ext4")])
     made.fill_data({name: data for name, data in OLD.items() if data is not None})
     return made
 
 
+@on_each_filesystem
 def test_commit_applies_all_that_the_transaction_saw(guest):
     result = guest.run(UPDATE + """
         write -a /data/conf/0 more
@@ -48,7 +53,9 @@ def test_commit_applies_all_that_the_transaction_saw(guest):
         ls /data
         commit
         """)
-    assert result.out.split() == ["new", "more", "app", "conf", "lost+found", "previous", "swap"]
+    lost = [] if guest.data_kind == "fat" else ["lost+found"]
+    assert result.out.split() == ["new", "more", "app", "conf", *lost, "previous", "swap"]
+    assert "warning" not in result.err
     assert guest.data_files() == {name: data for name, data in NEW.items() if name != "conf/0"} | {
         "conf/1": b"new\nmore\n"}
 
@@ -103,6 +110,37 @@ def test_a_server_killed_under_a_transaction_leaves_one_tree(guest):
     assert guest.data_files() == (OLD if result.code else NEW)
 
 
+@pytest.mark.parametrize("guest", ["fat"], indirect=True)
+def test_a_transaction_on_fat_ends_with_its_server(guest):
+    """The new server gives the old one's nodes to other files."""
+    result = guest.run("write /data/early a\n" + UPDATE + """
+        sync
+        kill vfat
+        write /data/late b
+        commit
+        begin /data
+        write /data/again c
+        commit
+        begin /data
+        write /data/aborted d
+        abort
+        write /data/last e
+        """, code=1)
+    assert "its server has ended" in result.err and "recovered" not in result.err
+    assert guest.data_files() == OLD | {"early": b"a\n", "again": b"c\n", "last": b"e\n"}
+
+
+@pytest.mark.parametrize("guest", ["fat"], indirect=True)
+def test_a_sync_inside_a_transaction_on_fat_writes_none_of_it(guest):
+    with guest.session() as shell:
+        shell.ask("write /data/early a\n" + UPDATE + "sync\ncat /version")
+        os.kill(shell.qemu(), signal.SIGKILL)
+        shell.finish(1)
+    assert "KEEL" not in harness.tool("mdir", "-a", "-i", guest.data, "::").upper()
+    guest.keel("recover", f"{guest.data}:/")
+    assert guest.data_files() == OLD | {"early": b"a\n"}
+
+
 def test_sync_and_commit_reach_the_hosts_disk(guest):
     log = guest.work / "flushes"
     with guest.session(under=["strace", "-fo", log, "--seccomp-bpf", "-efdatasync"]) as shell:
@@ -136,20 +174,32 @@ def update(guest, limit=None):
     return made, bool(committed)
 
 
+@on_each_filesystem
 def test_a_kill_at_any_point_boots_to_the_old_tree_or_the_new(guest):
-    pristine = guest.work / "pristine.img"
+    """`keel recover` on the host comes to the same tree."""
+    pristine, cut = guest.work / "pristine.img", guest.work / "cut.img"
+    journaled = guest.data_kind == "ext4"
+    kills = KILLS if journaled or harness.LONG else 3
     harness.tool("cp", "--sparse=always", guest.data, pristine)
     total, _ = update(guest)
     choose, outcomes = random.Random(SEED), []
-    for kill in range(KILLS):
+    for kill in range(kills):
         harness.tool("cp", "--sparse=always", pristine, guest.data)
-        last = kill == KILLS - 1
-        _, committed = update(guest, None if last else total * (kill + choose.random()) / KILLS)
+        last = kill == kills - 1
+        _, committed = update(guest, None if last else total * (kill + choose.random()) / kills)
+        harness.tool("cp", "--sparse=always", guest.data, cut)
         result = guest.run("crc32 /data/app/tool /data/conf/7\n")
         tree = guest.data_files()
         assert tree in ([NEW] if committed else [OLD, NEW]), f"seed {SEED}, kill {kill}"
         assert result.out.splitlines() == [crc(tree[name], f"/data/{name}")
                                            for name in ("app/tool", "conf/7")]
         outcomes.append(("new" if tree == NEW else "old", "recovered /data" in result.err))
+        if not journaled:
+            cut.replace(guest.data)
+            guest.keel("recover", f"{guest.data}:/")
+            assert guest.data_files() == tree, f"seed {SEED}, kill {kill}"
     print({outcome: outcomes.count(outcome) for outcome in set(outcomes)})
-    assert ("old", True) in outcomes, "no kill came in the middle of the transaction"
+    if journaled:
+        assert ("old", True) in outcomes, "no kill came in the middle of the transaction"
+    elif harness.LONG:
+        assert ("old", False) in outcomes and ("new", False) in outcomes

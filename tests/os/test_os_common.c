@@ -98,8 +98,14 @@ static void check_offset(const struct time_zone *zone, const char *name, time_t 
 static void test_the_guest_has_the_hosts_local_time(void **state)
 {
 	static const char *const names[] = {
-		"UTC0", "ODD3:25:45", "CET-1CEST,M3.5.0,M10.5.0/3", "SOU+9:30SUM+9,M10.1.0,M4.1.0",
-		"America/Recife", "Asia/Gaza", "Africa/Casablanca", "Pacific/Apia",
+		"UTC0",
+		"ODD3:25:45",
+		"CET-1CEST,M3.5.0,M10.5.0/3",
+		"SOU+9:30SUM+9,M10.1.0,M4.1.0",
+		"America/Recife",
+		"Asia/Gaza",
+		"Africa/Casablanca",
+		"Pacific/Apia",
 	};
 	static struct time_zone zone;
 	char setting[ZONE_SETTING_BYTES];
@@ -119,7 +125,9 @@ static void test_the_guest_has_the_hosts_local_time(void **state)
 
 static void test_a_malformed_zone_is_refused(void **state)
 {
-	static const char *const texts[] = { "CET", "-", "99999", "0,5", "0,:60", "0,5:x", "0,-5:1" };
+	static const char *const texts[] = {
+		"CET", "-", "99999", "0,5", "0,:60", "0,5:x", "0,-5:1"
+	};
 	static struct time_zone zone;
 	char many[4 * TIME_ZONE_MAX_PERIODS + 2] = "0";
 

@@ -90,12 +90,27 @@ static bool has_hardware_kvm(void)
 		access("/sys/module/kvm_amd", F_OK) == 0);
 }
 
+static int run_accelerated(struct machine *machine, struct keel_error *err)
+{
+	uint32_t accelerator = machine->options->accelerator;
+
+	/* Before its CONSOLE_HELLO the kernel has touched no disk, so it is safe to start again. */
+	if (accelerator == KEEL_ACCEL_AUTO && has_hardware_kvm()) {
+		int rc = run(machine, true, KVM_START_TIMEOUT_MS, err);
+
+		if (rc != KEEL_ESERVER || machine->kernel_started)
+			return rc;
+	}
+	return run(machine, accelerator == KEEL_ACCEL_KVM, 0, err);
+}
+
 int keel_boot(const struct keel_boot_options *options, struct keel_error *err)
 {
 	CLEANUP(machine_free)
 	struct machine machine = {
 		.options = options,
 		.kernel_fd = -1,
+		.stderr_fd = -1,
 		.to_guest = -1,
 		.from_guest = -1,
 	};
@@ -108,13 +123,5 @@ int keel_boot(const struct keel_boot_options *options, struct keel_error *err)
 	machine.image = image_options_of(options->image);
 	TRY(find_kernel(&machine, err));
 	TRY(disks_open(&machine, err));
-
-	/* Before its CONSOLE_HELLO the kernel has touched no disk, so it is safe to start again. */
-	if (options->accelerator == KEEL_ACCEL_AUTO && has_hardware_kvm()) {
-		int rc = run(&machine, true, KVM_START_TIMEOUT_MS, err);
-
-		if (rc != KEEL_ESERVER || machine.kernel_started)
-			return rc;
-	}
-	return run(&machine, options->accelerator == KEEL_ACCEL_KVM, 0, err);
+	return disks_finish(&machine, run_accelerated(&machine, err), err);
 }

@@ -1,6 +1,6 @@
 /*
- * disks.c - turns each IMAGE[@SELECTOR] of a boot into a descriptor and a range, by asking a jailed
- * prober for the volume.
+ * disks.c - turns each IMAGE[@SELECTOR] of a boot into a range of a file, or of the disk that a
+ * jailed helper decodes from that file.
  */
 #include "jobs/boot/disks.h"
 
@@ -8,20 +8,17 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "linux/image/helper_path.h"
-#include "linux/image/session.h"
+#include "jobs/boot/boot_image.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/fd.h"
 #include "linux/sys/inode.h"
 #include "linux/sys/runtime.h"
-#include "location/location.h"
 
 /* What the caller asked for, and the file that it leads to. */
 struct request {
 	struct location location;
 	struct stat status;
 	bool changes_file;
-	struct image_file file; /* its descriptor can only read */
 	struct machine_disk *disk;
 };
 
@@ -31,13 +28,21 @@ struct requests {
 };
 
 /* A file that has the whole name wins, whatever that name looks like. */
-static int parse(const char *text, struct location *out, struct keel_error *err)
+static int locate(const char *text, struct request *out, struct keel_error *err)
 {
-	TRY(location_parse_tree(text, access(text, F_OK) == 0, out, err));
-	if (location_in_image(out) && *out->inside)
+	struct location *location = &out->location;
+
+	TRY(location_parse_tree(text, access(text, F_OK) == 0, location, err));
+	if (location_in_image(location) && *location->inside)
 		return FAIL(err, KEEL_EINVAL, "a disk is a whole volume, and not a path in one");
-	if (out->select == SELECT_TAG)
+	if (location->select == SELECT_TAG)
 		return FAIL(err, KEEL_EINVAL, "after '@' comes pN, label=NAME or an offset");
+	if (location_stat(location, &out->status) < 0)
+		return fail_errno(err, errno, NULL);
+	if (S_ISDIR(out->status.st_mode))
+		return FAIL(err, KEEL_EISDIR, "is a directory, not an image");
+	if (!S_ISREG(out->status.st_mode) && !S_ISBLK(out->status.st_mode))
+		return FAIL(err, KEEL_EFILETYPE, "a disk must be a regular file or a block device");
 	return KEEL_OK;
 }
 
@@ -50,14 +55,11 @@ static int add_request(struct machine *machine, struct requests *requests, const
 		return KEEL_OK;
 	if (requests->count == KEEL_BOOT_MAX_DISKS)
 		return FAIL(err, KEEL_ELIMIT, "more than %d disks", KEEL_BOOT_MAX_DISKS);
-	TRY(error_at(err, parse(text, &request->location, err), text));
-	if (location_stat(&request->location, &request->status) < 0)
-		return error_at(err, fail_errno(err, errno, NULL), text);
+	TRY(error_at(err, locate(text, request, err), text));
 	writable &= role || access(request->location.file, W_OK) == 0;
 	request->changes_file = writable && !(machine->options->flags & KEEL_BOOT_DRY_RUN);
-	request->file.fd = -1;
 	request->disk = &machine->disks[requests->count++];
-	*request->disk = (struct machine_disk){ .fd = -1, .writable = writable, .role = role };
+	*request->disk = (struct machine_disk){ text, role, writable, .fd = -1 };
 	machine->disk_count = requests->count;
 	return KEEL_OK;
 }
@@ -79,144 +81,49 @@ static bool is_same_file(const struct request *a, const struct request *b)
 	return inode_is_same(&a->status, &b->status);
 }
 
-/* BOOTDISK-3. The first request that changes the file locks it, or else the first that names it. */
-static struct request *find_holder(struct requests *requests, const struct request *request)
+/* BOOTDISK-3. The first request that changes the file opens it, or else the first that names it. */
+static struct request *find_owner(struct requests *requests, const struct request *request)
 {
-	struct request *holder = NULL;
+	struct request *owner = NULL;
 
 	for (struct request *each = requests->at; each < requests->at + requests->count; each++)
 		if (is_same_file(each, request) &&
-		    (!holder || each->changes_file > holder->changes_file))
-			holder = each;
-	return holder;
-}
-
-static int duplicate(int fd, int *out, struct keel_error *err)
-{
-	*out = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-	return *out < 0 ? fail_errno(err, errno, NULL) : KEEL_OK;
-}
-
-static int lock_file(const struct machine *machine, struct request *holder, struct keel_error *err)
-{
-	CLEANUP(fd_drop) int writable = -1;
-	struct image_file file;
-
-	TRY(image_file_open(holder->location.file, holder->changes_file, &machine->image, &file,
-			    err));
-	holder->file = file;
-	if (file.kind != IMAGE_SEEKABLE)
-		return FAIL(err, KEEL_EFILETYPE, "a disk must be a regular file or a block device");
-	TRY(duplicate(file.fd, &holder->disk->fd, err));
-	holder->disk->holds_lock = true;
-	if (!holder->changes_file)
-		return KEEL_OK;
-	writable = fd_take(&holder->file.fd);
-	return image_file_reopen(&file, holder->location.file, &holder->file.fd, err);
-}
-
-static int open_file(const struct machine *machine, struct requests *requests,
-		     struct request *request, struct keel_error *err)
-{
-	struct request *holder = find_holder(requests, request);
-
-	if (!holder->disk->holds_lock)
-		TRY(lock_file(machine, holder, err));
-	if (request == holder)
-		return KEEL_OK;
-	request->file = holder->file;
-	TRY(duplicate(holder->file.fd, &request->file.fd, err));
-	return duplicate(request->changes_file ? holder->disk->fd : holder->file.fd,
-			 &request->disk->fd, err);
-}
-
-/* Those of the caller's options that say how to run a helper, and none that choose in an image. */
-static struct keel_image_options prober_options(const struct keel_image_options *given,
-						const struct location *location)
-{
-	struct keel_image_options options = KEEL_IMAGE_OPTIONS_INIT;
-
-	options.flags = given->flags & KEEL_IMAGE_NO_SANDBOX;
-	options.server_timeout_ms = given->server_timeout_ms;
-	options.helper = given->helper;
-	options.context = given->context;
-	options.canceled = given->canceled;
-	return location_image_options(location, &options);
-}
-
-static void session_drop(struct session **session)
-{
-	session_free(*session);
-}
-
-/* Whether the file has a partition table, or the like, and no filesystem at its start. */
-static bool is_partitioned(struct session *prober)
-{
-	struct keel_volume volumes[HELPER_MAX_VOLUMES];
-	struct keel_image_info info;
-	struct keel_error unused;
-
-	if (session_list(prober, volumes, &info, &unused) < 0)
-		return false;
-	for (size_t i = 0; i < info.volume_count; i++)
-		if (volumes[i].readable && !volumes[i].offset_bytes)
-			return false;
-	return true;
+		    (!owner || each->changes_file > owner->changes_file))
+			owner = each;
+	return owner;
 }
 
 /*
- * Without a selector, a file that is not seen to have partitions goes to the guest whole. That
- * needs no helper, and the guest's server will say what is wrong with the file.
- */
-static int find_volume(const struct machine *machine, const struct request *request,
-		       struct keel_volume *out, struct keel_error *err)
-{
-	struct keel_image_options options = prober_options(&machine->image, &request->location);
-	CLEANUP(session_drop) struct session *prober = NULL;
-	char helper[PATH_MAX];
-	int rc = helper_path_find(options.helper, helper, err);
-
-	options.helper = helper;
-	if (rc == KEEL_OK)
-		rc = session_start(&request->file, NULL, &options, &prober, err);
-	if (rc == KEEL_OK)
-		rc = session_open_disk(prober, err);
-	if (rc == KEEL_OK && prober->disk.formats[0])
-		return FAIL_REASON(err, KEEL_EFORMAT, KEEL_REASON_READ_ONLY_DISK,
-				   "only a raw disk can be booted");
-	*out = (struct keel_volume){ .size_bytes = request->file.size_bytes };
-	if (request->location.select == SELECT_ONLY &&
-	    (!request->disk->role || rc < 0 || !is_partitioned(prober)))
-		return KEEL_OK;
-	return rc < 0 ? rc : session_choose(prober, &options, out, err);
-}
-
-/*
- * BOOTDISK-2. Outside a partition, a volume that is named by its offset has no known end, so each
+ * BOOTDISK-2. Outside a partition, a volume that is named by its offset has no known end, so it
  * ends where the next starts.
  */
 static int separate(const struct request *a, const struct request *b, struct keel_error *err)
 {
-	struct machine_disk *low = a->disk->start < b->disk->start ? a->disk : b->disk;
-	const struct machine_disk *high = low == a->disk ? b->disk : a->disk;
+	const struct request *low = a->disk->start < b->disk->start ? a : b;
+	const uint64_t next_start = MAX(a->disk->start, b->disk->start);
 
-	if (low->start == high->start)
+	if (a->disk->start == b->disk->start)
 		return FAIL(err, KEEL_EINVAL, "is given twice");
-	if (!(low == a->disk ? a : b)->location.select && low->end > high->start)
+	if (low->disk->end > next_start && low->location.select != SELECT_OFFSET)
 		return FAIL(err, KEEL_EINVAL, "overlaps %s", b->location.text);
-	low->end = MIN(low->end, high->start);
+	low->disk->end = MIN(low->disk->end, next_start);
 	return KEEL_OK;
 }
 
-static int attach(const struct machine *machine, struct requests *requests, struct request *request,
-		  struct keel_error *err)
+static int find_range(const struct machine *machine, struct requests *requests,
+		      struct request *request, struct keel_error *err)
 {
+	struct request *owner = find_owner(requests, request);
 	struct machine_disk *disk = request->disk;
 	struct keel_volume volume;
 
-	TRY(open_file(machine, requests, request, err));
-	TRY(find_volume(machine, request, &volume, err));
-	disk->file_bytes = request->file.size_bytes;
+	if (!owner->disk->image) {
+		owner->disk->owns_image = true;
+		TRY(boot_image_open(&owner->location, owner->changes_file, &machine->image,
+				    &owner->disk->image, err));
+	}
+	disk->image = owner->disk->image;
+	TRY(boot_image_find_volume(disk->image, &request->location, disk->role, &volume, err));
 	disk->start = volume.offset_bytes;
 	disk->end = volume.offset_bytes + volume.size_bytes;
 	for (const struct request *earlier = requests->at; earlier < request; earlier++)
@@ -225,27 +132,80 @@ static int attach(const struct machine *machine, struct requests *requests, stru
 	return KEEL_OK;
 }
 
-static void requests_free(struct requests **requests)
+/* QEMU wants a descriptor with just the access that it uses. */
+static int open_for_qemu(const struct request *request, struct keel_error *err)
 {
-	for (size_t i = 0; *requests && i < (*requests)->count; i++)
-		fd_drop(&(*requests)->at[i].file.fd);
-	heap_free(HOST_HEAP, *requests);
+	struct machine_disk *disk = request->disk;
+	struct image *image = disk->image;
+
+	replica_discard_session(&image->replicas[0]);
+	if (image->writable && !request->changes_file)
+		TRY(image_file_reopen(&image->file, request->location.file, &disk->fd, err));
+	else
+		disk->fd = fcntl(image->file.fd, F_DUPFD_CLOEXEC, 0);
+	return disk->fd < 0 || !fd_move_above_stdio(&disk->fd) ? fail_errno(err, errno, NULL)
+							       : KEEL_OK;
+}
+
+static int open_through_helper(const struct request *request, struct keel_error *err)
+{
+	struct machine_disk *disk = request->disk;
+
+	disk->nbd = (struct nbd_server){ &disk->remote.device, disk->start, disk->end - disk->start,
+					 .writable = request->changes_file };
+	if (!disk->image->root)
+		TRY(boot_image_mount_disk(disk->image, err));
+	return remote_disk_open(disk->image, &disk->remote, err);
+}
+
+static int open_all(struct machine *machine, struct requests *requests, struct keel_error *err)
+{
+	struct request *each;
+
+	TRY(add_requests(machine, requests, err));
+	for (each = requests->at; each < requests->at + requests->count; each++)
+		TRY(error_at(err, find_range(machine, requests, each, err), each->disk->name));
+	for (each = requests->at; each < requests->at + requests->count; each++)
+		TRY(error_at(err,
+			     boot_image_is_encoded(each->disk->image)
+				     ? open_through_helper(each, err)
+				     : open_for_qemu(each, err),
+			     each->disk->name));
+	return KEEL_OK;
 }
 
 int disks_open(struct machine *machine, struct keel_error *err)
 {
-	CLEANUP(requests_free) struct requests *requests = HEAP_NEW(HOST_HEAP, struct requests);
+	struct requests *requests = HEAP_NEW(HOST_HEAP, struct requests);
+	int rc = requests ? open_all(machine, requests, err) : FAIL_MEMORY(err);
 
-	if (!requests)
-		return FAIL_MEMORY(err);
-	TRY(add_requests(machine, requests, err));
-	for (struct request *each = requests->at; each < requests->at + requests->count; each++)
-		TRY(error_at(err, attach(machine, requests, each, err), each->location.text));
-	return KEEL_OK;
+	heap_free(HOST_HEAP, requests);
+	return rc;
+}
+
+int disks_finish(struct machine *machine, int rc, struct keel_error *err)
+{
+	for (struct machine_disk *disk = machine->disks;
+	     disk < machine->disks + machine->disk_count; disk++) {
+		struct keel_error failure = disk->nbd.failure, late;
+
+		if (disk->nbd.writable && disk->owns_image &&
+		    image_unmount(disk->image, &late) < 0 && !failure.code)
+			failure = late;
+		/* The guest knows only that there was an I/O error. */
+		if (failure.code && (rc == KEEL_OK || rc == KEEL_EREFUSED)) {
+			failure.path[0] = 0;
+			rc = error_at(err, error_repeat(&failure, err), disk->name);
+		}
+	}
+	return rc;
 }
 
 void disks_close(struct machine *machine)
 {
-	for (size_t i = 0; i < machine->disk_count; i++)
+	for (size_t i = 0; i < machine->disk_count; i++) {
 		fd_drop(&machine->disks[i].fd);
+		if (machine->disks[i].owns_image)
+			image_close(machine->disks[i].image);
+	}
 }

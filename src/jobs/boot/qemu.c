@@ -67,13 +67,15 @@ static void add_settings(struct command_line *line, const struct machine *machin
  * QEMU takes a size only in whole sectors, and without one pads the file's last sector with zeros.
  * A disk that the guest can only read may be rounded up.
  */
-static void format_range(const struct machine_disk *disk, char *out, size_t room)
+static void format_file(const struct machine_disk *disk, size_t set, char *out, size_t room)
 {
+	const uint64_t file_bytes = disk->image->file.size_bytes;
 	uint64_t bytes = disk->end - disk->start + (disk->writable ? 0 : SECTOR_BYTES - 1);
-	size_t len = text_format(out, room, "offset=%ju", (uintmax_t)disk->start);
+	size_t len = text_format(out, room, "file=/dev/fdset/%zu,file.locking=%s,offset=%ju", set,
+				 disk->owns_image ? "auto" : "off", (uintmax_t)disk->start);
 
 	bytes -= bytes % SECTOR_BYTES;
-	if (disk->end < disk->file_bytes && disk->start + bytes <= disk->file_bytes)
+	if (disk->end < file_bytes && disk->start + bytes <= file_bytes)
 		text_format(out + len, room - len, ",size=%ju", (uintmax_t)bytes);
 }
 
@@ -81,16 +83,19 @@ static void add_disk(struct command_line *line, const struct machine *machine, s
 {
 	const struct machine_disk *disk = &machine->disks[index];
 	bool dry = machine->options->flags & KEEL_BOOT_DRY_RUN;
-	char range[64];
+	char source[128];
 
-	format_range(disk, range, sizeof(range));
-	add(line, "-add-fd", "fd=%d,set=%zu", disk->fd, index);
+	if (disk->nbd.device) {
+		text_format(source, sizeof(source),
+			    "file.driver=nbd,file.server.type=fd,file.server.str=%d", disk->fd);
+	} else {
+		add(line, "-add-fd", "fd=%d,set=%zu", disk->fd, index);
+		format_file(disk, index, source, sizeof(source));
+	}
 	/* QEMU-4. Without werror=report, QEMU pauses when the host's disk is full. */
 	add(line, "-drive",
-	    "if=none,id=d%zu,format=raw,%s,file=/dev/fdset/%zu,file.locking=%s,readonly=%s,"
-	    "auto-read-only=off,werror=report,snapshot=%s",
-	    index, range, index, disk->holds_lock ? "auto" : "off", disk->writable ? "off" : "on",
-	    disk->writable && dry ? "on" : "off");
+	    "if=none,id=d%zu,format=raw,%s,readonly=%s,auto-read-only=off,werror=report,snapshot=%s",
+	    index, source, disk->writable ? "off" : "on", disk->writable && dry ? "on" : "off");
 	add(line, "-device", "virtio-blk-pci,drive=d%zu,addr=%zx,disable-legacy=on", index,
 	    FIRST_SLOT + index);
 }
@@ -152,6 +157,21 @@ static void pipe_drop(int (*ends)[2])
 	fd_drop(&(*ends)[1]);
 }
 
+static int start_nbd_servers(struct machine *machine, struct keel_error *err)
+{
+	for (size_t i = 0; i < machine->disk_count; i++) {
+		struct machine_disk *disk = &machine->disks[i];
+
+		if (!disk->nbd.device)
+			continue;
+		fd_drop(&disk->fd);
+		TRY(nbd_start(&disk->nbd, &disk->fd, err));
+		if (!fd_move_above_stdio(&disk->fd))
+			return fail_errno(err, errno, "cannot start QEMU");
+	}
+	return KEEL_OK;
+}
+
 int machine_start(struct machine *machine, bool kvm, struct keel_error *err)
 {
 	CLEANUP(pipe_drop) int in[2] = { -1, -1 };
@@ -161,6 +181,7 @@ int machine_start(struct machine *machine, bool kvm, struct keel_error *err)
 	pid_t parent = getpid();
 	int errnum;
 
+	TRY(start_nbd_servers(machine, err));
 	build_command_line(&line, machine, kvm);
 	machine->stderr_fd = memfd_create("qemu-errors", MFD_CLOEXEC);
 	if (machine->stderr_fd < 0 || pipe2(in, O_CLOEXEC | O_NONBLOCK) < 0 ||
@@ -190,6 +211,8 @@ void machine_stop(struct machine *machine, char *stderr_text, size_t room)
 	ssize_t len;
 
 	child_reap(&machine->pid);
+	for (size_t i = 0; i < machine->disk_count; i++)
+		nbd_stop(&machine->disks[i].nbd);
 	end = lseek(machine->stderr_fd, 0, SEEK_END);
 	len = pread(machine->stderr_fd, stderr_text, room - 1, MAX(end - (off_t)room + 1, 0));
 	while (len > 0 && stderr_text[len - 1] == '\n')

@@ -3,8 +3,8 @@
  *
  * QEMU-1  No image's path appears on QEMU's command line: it inherits descriptors. It accepts the
  *         kernel only as a path, which is /dev/fd/N unless there is no /proc.
- * QEMU-2  Through those descriptors QEMU shares each image's lock, which therefore lasts as long as
- *         QEMU runs.
+ * QEMU-2  Through those descriptors QEMU shares the lock of each file that it writes, which
+ *         therefore lasts as long as QEMU runs.
  * QEMU-3  QEMU is killed when this process ends. It has its own process group, so Ctrl-C reaches
  *         only this process.
  * QEMU-4  QEMU is told that every disk is raw, so it parses none.
@@ -16,14 +16,22 @@
 #include <limits.h>
 #include <sys/types.h>
 
-#include "base/error.h"
+#include "jobs/boot/nbd.h"
+#include "jobs/boot/remote_disk.h"
 
 struct machine_disk {
-	int fd;
-	uint64_t start, end, file_bytes; /* the guest gets this range of the file */
-	bool writable;
-	bool holds_lock; /* true for one of the disks that are in one file */
+	const char *name; /* as the caller gave it */
 	const char *role; /* "root", "data" or NULL */
+	bool writable; /* by the guest */
+	int fd; /* for QEMU: the file, or a socket to `nbd` */
+
+	struct image *image;
+	bool owns_image; /* true for one of the disks that are in one file */
+	uint64_t start, end; /* the guest gets this range of the image's disk */
+
+	/* Only if a helper decodes that disk. Otherwise `nbd.device` is NULL. */
+	struct remote_disk remote;
+	struct nbd_server nbd;
 };
 
 struct machine {

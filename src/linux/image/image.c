@@ -160,7 +160,7 @@ static int ask_for_volume(struct image *image, struct keel_error *err)
 	return session_choose(image_prober(image), &image->options, &image->volume, err);
 }
 
-static int choose_volume(struct image *image, struct keel_error *err)
+int image_choose_volume(struct image *image, struct keel_error *err)
 {
 	struct keel_error cause;
 
@@ -197,7 +197,7 @@ int image_mount(struct image *image, struct keel_error *err)
 	struct replica *first = &image->replicas[0];
 
 	if (!image->archive)
-		TRY(choose_volume(image, err));
+		TRY(image_choose_volume(image, err));
 	image->plan = NULL;
 	if (image->archive)
 		take_archive_as_volume(image);

@@ -100,6 +100,12 @@ static inline struct session *image_prober(struct image *image)
 	return image->replicas[0].session;
 }
 
+/*
+ * The first step of image_mount(): set `disk` and `volume` by the options, or `archive` if the file
+ * turns out to be one. It can be repeated with other options.
+ */
+MUST_CHECK int image_choose_volume(struct image *image, struct keel_error *err);
+
 /* KEEL_EROFS if the disk is in a format that keel cannot write. The volume has been chosen. */
 MUST_CHECK int image_check_disk_is_writable(const struct image *image, struct keel_error *err);
 

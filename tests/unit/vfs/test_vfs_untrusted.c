@@ -347,6 +347,7 @@ static void test_a_server_holds_its_own_rights(void **state)
 	inert = volume_new("inert", 0);
 	server_free(&inert->server);
 	inert->memfs->ops.create = NULL;
+	inert->memfs->ops.write = NULL;
 	server_init(&inert->server, &stack.rt, &inert->memfs->fs, inert->endpoint.window,
 		    FS_RIGHT_WRITE);
 	assert_status(send_raw(reading, FS_BATCH, 1), KEEL_EROFS);
