@@ -18,9 +18,6 @@
  * is locked, by the timeout in `image`, until keel_tx_free(). After a failure `*out`
  * is NULL, and nothing is locked.
  *
- * On a volume without a journal, any call may give KEEL_EUNKNOWN: the server died,
- * and the volume needs e2fsck.
- *
  * @retval KEEL_EROFS  keel cannot write to this volume; the message says why.
  * @retval KEEL_EBUSY  It is mounted, or the lock was not free within the timeout.
  */

@@ -123,7 +123,7 @@ enum keel_guarantee {
 	KEEL_GUARANTEE_KILL = 2, /* kills only: the filesystem has no journal, or never syncs */
 	KEEL_GUARANTEE_VOLATILE = 3, /* kills; the filesystem is in memory, and a reboot loses it */
 	KEEL_GUARANTEE_UNTESTED = 4, /* a network or FUSE mount */
-	KEEL_GUARANTEE_ERRORS = 5, /* errors and a full disk only: an image without a journal */
+	KEEL_GUARANTEE_ERRORS = 5, /* never reported */
 	KEEL_GUARANTEE_READ_ONLY = 6, /* an image that keel cannot write to */
 };
 

@@ -13,8 +13,6 @@ static const struct {
 	[KEEL_GUARANTEE_KILL] = { "kill", "survives kills, but not power cuts: the filesystem has "
 					  "no journal, or does not sync" },
 	[KEEL_GUARANTEE_VOLATILE] = { "volatile", "survives kills; the filesystem is in memory" },
-	[KEEL_GUARANTEE_ERRORS] = { "errors", "survives errors, but not crashes: the volume has "
-					      "no journal" },
 	[KEEL_GUARANTEE_READ_ONLY] = { "read_only",
 				       "keel cannot write here; `keel info` says why" },
 	[KEEL_GUARANTEE_UNTESTED] = { "untested", "unknown: a network or FUSE mount, which needs "

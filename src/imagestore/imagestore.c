@@ -6,15 +6,6 @@
 #include "base/xattrs.h"
 #include "imagestore/internal.h"
 
-/* Without a journal, a server that dies may leave metadata half written. */
-static int check_server_death(const struct imagestore *image, int rc, struct keel_error *err)
-{
-	if (rc != KEEL_ESERVER || !image->writing || image->description.journaled)
-		return rc;
-	error_append(err, "; the volume has no journal, so it now needs e2fsck");
-	return error_recast(err, KEEL_EUNKNOWN);
-}
-
 int imagestore_submit(struct store *store, struct fs_call *calls, size_t count, enum fs_run how,
 		      size_t *done, struct keel_error *err)
 {
@@ -38,7 +29,7 @@ int imagestore_submit(struct store *store, struct fs_call *calls, size_t count, 
 	rc = image->link->submit(image->link, calls, count, how, done, err);
 	if (forgets)
 		image->rt->unlock(image->rt, image->lock);
-	return check_server_death(image, rc, err);
+	return rc;
 }
 
 int imagestore_call(struct store *store, struct fs_call *call, struct keel_error *err)
@@ -62,11 +53,50 @@ static int accept_dentry(struct store *store, struct store_dentry dentry, struct
 	return KEEL_OK;
 }
 
-static int barrier(struct store *store, enum barrier_kind kind, struct keel_error *err)
+static int call_on_root(struct store *store, enum fs_op op, struct keel_error *err)
 {
-	struct fs_call call = call_on(FS_FSYNC, store->root);
+	struct fs_call call = call_on(op, store->root);
 
 	return imagestore_call(store, &call, err);
+}
+
+static int barrier(struct store *store, enum barrier_kind kind, struct keel_error *err)
+{
+	return imagestore_of(store)->defers ? KEEL_OK : call_on_root(store, FS_FSYNC, err);
+}
+
+/* A journal names inodes by their numbers. Where those do not last, none may reach the disk. */
+static bool defers_throughout(struct store *store)
+{
+	return imagestore_of(store)->defers && fs_has(&store->traits, FS_TRAIT_TRANSIENT_INODES);
+}
+
+static int begin_atomic(struct store *store, struct keel_error *err)
+{
+	return imagestore_of(store)->defers ? call_on_root(store, FS_DEFER_COMMIT, err) : KEEL_OK;
+}
+
+/* If the server has failed, the next call says so. */
+static void end_atomic(struct store *store)
+{
+	if (imagestore_of(store)->defers && !defers_throughout(store))
+		IGNORE(call_on_root(store, FS_RESUME_COMMITS, NULL));
+}
+
+/* A commit for which the volume has no room was not begun. After any other failure it may be. */
+static int flush_all(struct store *store, struct keel_error *err)
+{
+	struct keel_error fault;
+	int rc = imagestore_of(store)->defers ? call_on_root(store, FS_FSYNC, &fault) : KEEL_OK;
+
+	if (rc == KEEL_OK)
+		return KEEL_OK;
+	error_repeat(&fault, err);
+	if (rc == KEEL_ENOSPC && !error_has_reason(&fault, KEEL_REASON_HOST_DISK_FULL))
+		return rc;
+	error_append(err, "; the change may or may not have been committed");
+	error_set_reason(err, KEEL_REASON_COMMIT_UNKNOWN);
+	return error_recast(err, KEEL_EUNKNOWN);
 }
 
 static void forget_nothing(struct store *store)
@@ -119,9 +149,7 @@ static int conclude(struct store *store, struct keel_error *err)
 {
 	struct imagestore *image = imagestore_of(store);
 
-	if (!image->link->conclude)
-		return KEEL_OK;
-	return check_server_death(image, image->link->conclude(image->link, err), err);
+	return image->link->conclude ? image->link->conclude(image->link, err) : KEEL_OK;
 }
 
 static void link_release(struct imagestore_link *link)
@@ -134,6 +162,9 @@ static void release(struct store *store, bool committed)
 {
 	struct imagestore *image = imagestore_of(store);
 
+	/* Unmounting ends a deferral. A volume that stays mounted must go on committing. */
+	if (image->defers && !image->link->conclude)
+		IGNORE(call_on_root(store, FS_FSYNC, NULL));
 	link_release(image->link);
 	if (image->lock)
 		image->rt->lock_free(image->rt, image->lock);
@@ -181,6 +212,9 @@ static const struct store_ops imagestore_ops = {
 	.check_writable = accept_dentry,
 	.space = space,
 	.usage = usage,
+	.begin_atomic = begin_atomic,
+	.end_atomic = end_atomic,
+	.flush_all = flush_all,
 	.conclude = conclude,
 	.release = release,
 };
@@ -196,11 +230,9 @@ static int read_description(struct imagestore *image, bool writing, struct keel_
 	store->filesystem = description->format;
 	store->traits = description->traits;
 	store->guarantee =
-		description->journaled ? KEEL_GUARANTEE_POWER_CUT : KEEL_GUARANTEE_ERRORS;
-	if (description->read_only[0])
-		store->guarantee = KEEL_GUARANTEE_READ_ONLY;
-	image->writing = writing && !description->read_only[0];
-	return KEEL_OK;
+		description->read_only[0] ? KEEL_GUARANTEE_READ_ONLY : KEEL_GUARANTEE_POWER_CUT;
+	image->defers = writing && !description->read_only[0] && description->defers_commits;
+	return defers_throughout(store) ? begin_atomic(store, err) : KEEL_OK;
 }
 
 int imagestore_check_writable(struct store *store, struct keel_error *err)

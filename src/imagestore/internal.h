@@ -21,7 +21,7 @@ struct imagestore {
 	const struct runtime *rt;
 	struct imagestore_link *link;
 	struct fs_description description;
-	bool writing;
+	bool defers; /* it is writing, to a volume that commits through the block log */
 
 	/* The engine opens a directory by path many times, and each name would be a round trip. */
 	struct lock *lock; /* guards `dir_cache`; held during the requests that concern it */

@@ -280,9 +280,18 @@ struct store_ops {
 	int (*parallel_for)(struct store *store, size_t count, store_parallel_fn *fn, void *context,
 			    size_t *done, struct keel_error *err);
 	/*
+	 * Optional, all three, for a store on which a crash keeps the calls up to some point and
+	 * none after. Its barriers need do nothing. That point is never between begin_atomic() and
+	 * end_atomic(), so that even before recovery nobody sees half of a change. flush_all()
+	 * makes everything durable, and gives KEEL_EUNKNOWN if it may have done so although it
+	 * failed.
+	 */
+	int (*begin_atomic)(struct store *store, struct keel_error *err);
+	void (*end_atomic)(struct store *store);
+	int (*flush_all)(struct store *store, struct keel_error *err);
+	/*
 	 * Optional. Called when only close() and release() will follow, so that a store that holds
-	 * a whole volume can mark it clean. KEEL_EUNKNOWN if the failure has put even what was
-	 * durable in doubt.
+	 * a whole volume can mark it clean.
 	 */
 	int (*conclude)(struct store *store, struct keel_error *err);
 	/* Unlock and free. Unless `committed`, remove any directories made to reach the root. */

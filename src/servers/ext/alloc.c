@@ -10,6 +10,7 @@
 #include "servers/ext/alloc.h"
 
 #include "servers/ext/bitmap.h"
+#include "servers/ext/log.h"
 #include "servers/ext/system_zones.h"
 
 enum { GOOD_RUN_BLOCKS = 2048, METADATA_ROOM_BLOCKS = 128, FILE_ROOM_BLOCKS = 8192 };
@@ -22,6 +23,18 @@ struct request {
 	uint64_t first; /* the result */
 	uint32_t count; /* 0 until there is one */
 };
+
+uint64_t ext_blocks_available(const struct volume *vol)
+{
+	uint64_t reusable = vol->live.free_blocks - vol->live.freed_blocks;
+
+	return reusable - MIN(reusable, ext_log_reserved_blocks(vol));
+}
+
+uint64_t ext_blocks_free(const struct volume *vol)
+{
+	return vol->live.free_blocks - MIN(vol->live.free_blocks, ext_log_least_reserve(vol));
+}
 
 /* Take the first `least` or more free blocks that start at `from`, or up to `reach` after it. */
 static int take_in_group(struct volume *vol, uint64_t from, uint32_t reach, uint32_t least,
@@ -74,7 +87,7 @@ static int take_longest(struct volume *vol, struct request *request)
 
 	if (hints->run_blocks)
 		least = (uint32_t)MIN(least, hints->run_blocks);
-	for (; least && vol->live.free_blocks > vol->live.freed_blocks; least /= 2) {
+	for (; least; least /= 2) {
 		TRY(take_anywhere(vol, least, request));
 		if (request->count) {
 			hints->data_block = request->first + request->count + request->room;
@@ -89,7 +102,8 @@ static int take(struct volume *vol, struct inode *inode, struct request *request
 {
 	uint64_t *position = &vol->hints.data_block;
 
-	if (blocks_exist(vol, request->goal, 1))
+	request->most = (uint32_t)MIN(request->most, ext_blocks_available(vol));
+	if (request->most && blocks_exist(vol, request->goal, 1))
 		TRY(take_in_group(vol, request->goal, 1, 1, request));
 	if (!request->count)
 		TRY(take_longest(vol, request));

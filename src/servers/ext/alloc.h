@@ -6,6 +6,12 @@
 
 #include "servers/ext/inode.h"
 
+/* How many blocks can be allocated before the next commit. */
+uint64_t ext_blocks_available(const struct volume *vol);
+
+/* How many can be once it has released those that were freed (EXT-3). */
+uint64_t ext_blocks_free(const struct volume *vol);
+
 /*
  * Allocate blocks for the hole `*run`, at `goal` if that is not 0 and is free. Its count may
  * shrink.

@@ -4,6 +4,7 @@
  */
 #include "servers/ext/dir.h"
 
+#include "servers/ext/alloc.h"
 #include "servers/ext/block_map.h"
 #include "servers/ext/file.h"
 #include "servers/ext/handle.h"
@@ -199,7 +200,7 @@ static bool index_is_due(const struct volume *vol, const struct inode *dir)
 	uint64_t blocks = inode_blocks(vol, dir);
 
 	return blocks == 1 || blocks == MAX_INDEXABLE_BLOCKS ||
-	       vol->live.free_blocks - vol->live.freed_blocks >= 3 * blocks + OPERATION_BLOCKS;
+	       ext_blocks_available(vol) >= 3 * blocks + OPERATION_BLOCKS;
 }
 
 int ext_dir_add(struct volume *vol, struct inode *dir, struct span name, const struct inode *child)
@@ -218,7 +219,7 @@ int ext_dir_add(struct volume *vol, struct inode *dir, struct span name, const s
 	 * Moving entries would invalidate readdir cursors that are positions, so it is the last
 	 * resort.
 	 */
-	if (!inserted && vol->live.free_blocks == vol->live.freed_blocks)
+	if (!inserted && !ext_blocks_available(vol))
 		TRY(insert_linear(vol, dir, &entry, true, &inserted));
 	if (inserted)
 		return KEEL_OK;

@@ -5,6 +5,7 @@
 #include "servers/ext/disk.h"
 
 #include "base/sort.h"
+#include "block/byte_io.h"
 #include "servers/ext/jbd2_format.h"
 
 enum {
@@ -29,6 +30,7 @@ int ext_disk_open(struct volume *vol, struct block_device *device)
 
 void ext_disk_close(struct volume *vol)
 {
+	block_log_free(vol->log);
 	if (!vol->disk)
 		return;
 	VEC_FREE(vol->heap, &vol->disk->remaps);
@@ -64,6 +66,8 @@ static int device_write(struct volume *vol, uint64_t offset, struct span data)
 {
 	struct block_device *device = vol->disk->device;
 
+	if (vol->log)
+		return block_log_write_new(vol->log, offset, data, vol->err);
 	return device->ops->write(device, offset / device->block_bytes,
 				  data.len / device->block_bytes, data.ptr, vol->err);
 }
@@ -117,19 +121,40 @@ static int write_directly(struct volume *vol, uint64_t offset, struct span data)
 	return enqueue(vol, offset + end, data.ptr + end, data.len - end);
 }
 
-int ext_disk_write(struct volume *vol, uint64_t offset, struct span data)
+/* The queue holds only new blocks, which may be among these. */
+static int write_through_log(struct volume *vol, uint64_t offset, struct span data)
+{
+	TRY(drain(vol));
+	return block_write_bytes(vol->disk->device, offset, data, vol->err);
+}
+
+static int zero_through_log(struct volume *vol, uint64_t offset, size_t bytes)
+{
+	static const uint8_t zeros[BLOCK_MAX_BYTES];
+
+	for (size_t done = 0; done < bytes; done += sizeof(zeros))
+		TRY(write_through_log(vol, offset + done,
+				      span_of(zeros, MIN(bytes - done, sizeof(zeros)))));
+	return KEEL_OK;
+}
+
+int ext_disk_write(struct volume *vol, uint64_t offset, struct span data, enum write_kind kind)
 {
 	ASSERT(vol->writable);
 	TRY(check_not_aborted(vol));
+	if (vol->log && kind == WRITE_OVER)
+		return abort_on_failure(vol, write_through_log(vol, offset, data));
 	return abort_on_failure(vol, data.len >= DIRECT_BYTES
 					     ? write_directly(vol, offset, data)
 					     : enqueue(vol, offset, data.ptr, data.len));
 }
 
-int ext_disk_zero(struct volume *vol, uint64_t offset, size_t bytes)
+int ext_disk_zero(struct volume *vol, uint64_t offset, size_t bytes, enum write_kind kind)
 {
 	ASSERT(vol->writable);
 	TRY(check_not_aborted(vol));
+	if (vol->log && kind == WRITE_OVER)
+		return abort_on_failure(vol, zero_through_log(vol, offset, bytes));
 	return abort_on_failure(vol, enqueue(vol, offset, NULL, bytes));
 }
 

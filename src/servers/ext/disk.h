@@ -21,6 +21,12 @@ struct remap {
 	bool escaped;
 };
 
+/* Only the block log tells these apart. */
+enum write_kind {
+	WRITE_NEW, /* whole blocks in which the last commit has no data */
+	WRITE_OVER,
+};
+
 struct disk {
 	struct block_device *device;
 	VEC(struct remap) remaps; /* sorted by block */
@@ -33,8 +39,10 @@ int ext_disk_open(struct volume *vol, struct block_device *device);
 void ext_disk_close(struct volume *vol);
 
 int ext_disk_read(struct volume *vol, uint64_t offset, void *data, size_t bytes);
-int ext_disk_write(struct volume *vol, uint64_t offset, struct span data);
-int ext_disk_zero(struct volume *vol, uint64_t offset, size_t bytes);
+int ext_disk_write(struct volume *vol, uint64_t offset, struct span data, enum write_kind kind);
+int ext_disk_zero(struct volume *vol, uint64_t offset, size_t bytes, enum write_kind kind);
+
+/* Under the block log, this commits. */
 int ext_disk_flush(struct volume *vol);
 
 /* The index of the first remap of `block` or a later one. */

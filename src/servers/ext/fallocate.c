@@ -10,11 +10,11 @@
  */
 #include "servers/ext/fallocate.h"
 
+#include "servers/ext/alloc.h"
 #include "servers/ext/block_map.h"
 #include "servers/ext/disk.h"
 #include "servers/ext/file.h"
 #include "servers/ext/handle.h"
-#include "servers/ext/jbd2_commit.h"
 
 /* Deal with a run or a hole. Where it does only the start of one, it lowers the count. */
 typedef int run_fn(struct volume *vol, struct inode *inode, struct run *run);
@@ -46,10 +46,12 @@ static int zero_run(struct volume *vol, struct inode *inode, struct run *run)
 		return KEEL_OK;
 	run->count = MIN(run->count, MAP_ADD_BLOCKS);
 	/* Marking it unwritten splits an extent, for which the tree may need blocks. */
-	if (vol->live.free_blocks - vol->live.freed_blocks < OPERATION_BLOCKS)
+	if (ext_blocks_available(vol) < OPERATION_BLOCKS) {
+		run->count = ext_handle_limit_overwrite(vol, run->count);
 		return ext_file_zero(vol, inode, run->logical * unit,
 				     (run->logical + run->count) * unit);
-	run->unwritten = true;
+	}
+	run->unwritten = vol->has_new_unwritten = true;
 	return map_of(inode)->add(vol, inode, *run);
 }
 
@@ -90,10 +92,10 @@ static int check_room(struct volume *vol, struct inode *inode, uint64_t first, u
 			return CORRUPT(vol, "inode %u has more blocks than the volume",
 				       inode->number);
 	}
-	if (missing > vol->live.free_blocks)
+	if (missing > ext_blocks_free(vol))
 		return FAIL(vol->err, KEEL_ENOSPC,
 			    "that needs %ju blocks, and the volume has %ju free",
-			    (uintmax_t)missing, (uintmax_t)vol->live.free_blocks);
+			    (uintmax_t)missing, (uintmax_t)ext_blocks_free(vol));
 	return KEEL_OK;
 }
 
@@ -186,8 +188,8 @@ static int initialize(struct volume *vol, fs_node node, uint64_t offset)
 	if (!extent.unwritten || extent.logical + extent.count > inode_blocks(vol, &inode))
 		return KEEL_ENOSPC;
 	TRY(ext_file_check_overwritable(vol, &extent));
-	TRY(ext_journal_start(vol));
-	TRY(ext_disk_zero(vol, extent.physical * unit, (size_t)(extent.count * unit)));
+	TRY(ext_file_put(vol, extent.physical * unit, NULL, (size_t)(extent.count * unit),
+			 ext_file_write_kind(vol, &extent)));
 	extent.unwritten = false;
 	TRY(map_of(&inode)->add(vol, &inode, extent));
 	return ext_inode_store(vol, &inode);

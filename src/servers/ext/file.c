@@ -12,6 +12,7 @@
 #include "servers/ext/alloc.h"
 #include "servers/ext/block_map.h"
 #include "servers/ext/disk.h"
+#include "servers/ext/handle.h"
 #include "servers/ext/jbd2_commit.h"
 #include "servers/ext/orphan.h"
 #include "servers/ext/super.h"
@@ -149,6 +150,25 @@ int ext_file_check_overwritable(struct volume *vol, const struct run *run)
 	return ext_cache_check_absent(vol, run->physical, run->count);
 }
 
+enum write_kind ext_file_write_kind(const struct volume *vol, const struct run *run)
+{
+	return !run->physical || (run->unwritten && !vol->has_new_unwritten) ? WRITE_NEW
+									     : WRITE_OVER;
+}
+
+int ext_file_put(struct volume *vol, uint64_t at, const uint8_t *data, size_t bytes,
+		 enum write_kind kind)
+{
+	if (!bytes)
+		return KEEL_OK;
+	if (kind == WRITE_OVER)
+		TRY(ext_handle_check_overwrite(
+			vol, divide_up(at % vol->block_bytes + bytes, vol->block_bytes)));
+	TRY(ext_journal_start(vol));
+	return data ? ext_disk_write(vol, at, span_of(data, bytes), kind)
+		    : ext_disk_zero(vol, at, bytes, kind);
+}
+
 int ext_file_zero(struct volume *vol, struct inode *inode, uint64_t offset, uint64_t end)
 {
 	uint64_t unit = vol->block_bytes;
@@ -163,8 +183,7 @@ int ext_file_zero(struct volume *vol, struct inode *inode, uint64_t offset, uint
 		if (!run_has_data(&run))
 			continue;
 		TRY(ext_file_check_overwritable(vol, &run));
-		TRY(ext_journal_start(vol));
-		TRY(ext_disk_zero(vol, run.physical * unit + skip, (size_t)step));
+		TRY(ext_file_put(vol, run.physical * unit + skip, NULL, (size_t)step, WRITE_OVER));
 	}
 	return KEEL_OK;
 }
@@ -189,6 +208,7 @@ int ext_file_write_some(struct volume *vol, struct inode *inode, uint64_t offset
 {
 	size_t unit = vol->block_bytes, skip = (size_t)(offset % unit);
 	struct span piece = { 0 };
+	enum write_kind kind;
 	struct run run;
 	uint64_t at;
 	bool fresh;
@@ -196,6 +216,9 @@ int ext_file_write_some(struct volume *vol, struct inode *inode, uint64_t offset
 	TRY(map_find(vol, inode, offset / unit,
 		     MIN(divide_up(skip + data->len, unit), MAP_ADD_BLOCKS), &run));
 	fresh = !run_has_data(&run);
+	kind = ext_file_write_kind(vol, &run);
+	if (kind == WRITE_OVER)
+		run.count = ext_handle_limit_overwrite(vol, run.count);
 	TRY(run.physical ? ext_file_check_overwritable(vol, &run)
 			 : ext_file_fill_hole(vol, inode, &run));
 	run.unwritten = false;
@@ -207,11 +230,11 @@ int ext_file_write_some(struct volume *vol, struct inode *inode, uint64_t offset
 	TRY(set_size(vol, inode, MAX(inode->size_bytes, offset + piece.len)));
 
 	at = run.physical * unit + skip;
-	TRY(ext_journal_start(vol));
 	if (fresh) /* EXTFILE-1 */
-		TRY(ext_disk_zero(vol, at - skip, skip));
-	TRY(ext_disk_write(vol, at, piece));
-	return fresh ? ext_disk_zero(vol, at + piece.len, -(skip + piece.len) % unit) : KEEL_OK;
+		TRY(ext_file_put(vol, at - skip, NULL, skip, kind));
+	TRY(ext_file_put(vol, at, piece.ptr, piece.len, kind));
+	return fresh ? ext_file_put(vol, at + piece.len, NULL, -(skip + piece.len) % unit, kind)
+		     : KEEL_OK;
 }
 
 int ext_file_set_target(struct volume *vol, struct inode *inode, struct span target)

@@ -2,6 +2,7 @@
 #ifndef SERVERS_EXT_FILE_H
 #define SERVERS_EXT_FILE_H
 
+#include "servers/ext/disk.h"
 #include "servers/ext/inode.h"
 
 /* The range lies within the inode's size. */
@@ -36,5 +37,12 @@ int ext_file_check_size_limit(struct volume *vol, const struct inode *inode, uin
 
 /* Give a new inode the kind of block map that the volume prefers. */
 void ext_file_init_map(const struct volume *vol, struct inode *inode);
+
+/* How to write a run or a hole, as it was found in a block map. */
+enum write_kind ext_file_write_kind(const struct volume *vol, const struct run *run);
+
+/* Write file data at a byte of the volume. NULL stands for zeros. No handle can undo this. */
+int ext_file_put(struct volume *vol, uint64_t at, const uint8_t *data, size_t bytes,
+		 enum write_kind kind);
 
 #endif

@@ -27,6 +27,16 @@ int ext_handle_should_restart(struct volume *vol, bool *restart);
 int ext_request_group_begin(struct volume *vol);
 int ext_request_group_end(struct volume *vol, bool keep);
 
+/* How many of these blocks of file data one handle should overwrite. At least one. */
+uint64_t ext_handle_limit_overwrite(const struct volume *vol, uint64_t blocks);
+
+/* Fails if the transaction has no room to log them, and the inode. */
+int ext_handle_check_overwrite(struct volume *vol, uint64_t blocks);
+
+/* As defer_commit() in servers/filesystem.h. */
+int ext_defer_commit(struct volume *vol);
+
+/* Commit, and end any deferral. */
 int ext_sync(struct volume *vol);
 
 #endif

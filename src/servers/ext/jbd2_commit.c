@@ -1,6 +1,6 @@
 /*
  * jbd2_commit.c - commits the running transaction to the JBD2 journal in ordered mode, with two
- * device flushes, and then writes its blocks in place (the checkpoint).
+ * device flushes. commit.c then writes its blocks in place (the checkpoint).
  *
  * A transaction is checkpointed as soon as it commits, and the first flush of the next one
  * makes that durable. So each commit can also move the journal's start up to itself.
@@ -17,7 +17,6 @@
  */
 #include "servers/ext/jbd2_commit.h"
 
-#include "servers/ext/alloc.h"
 #include "servers/ext/disk.h"
 #include "servers/ext/jbd2_format.h"
 #include "servers/ext/super.h"
@@ -30,11 +29,8 @@ static size_t tags_per_block(const struct volume *vol)
 
 size_t ext_journal_capacity(const struct volume *vol)
 {
-	size_t usable;
+	size_t usable = vol->journal->end - vol->journal->first - 2;
 
-	if (!vol->journal)
-		return SIZE_MAX;
-	usable = vol->journal->end - vol->journal->first - 2;
 	return usable - (size_t)divide_up(usable, tags_per_block(vol) + 1);
 }
 
@@ -52,20 +48,18 @@ static int empty_journal(struct volume *vol)
 
 int ext_journal_start(struct volume *vol)
 {
-	if (vol->in_use)
+	if (!vol->journal || vol->in_use)
 		return KEEL_OK;
 	TRY(ext_super_mark(vol, true));
-	if (vol->journal) {
-		vol->journal->sequence++;
-		TRY(empty_journal(vol));
-	}
+	vol->journal->sequence++;
+	TRY(empty_journal(vol));
 	return ext_disk_flush(vol); /* JBD-1, JBD-5 */
 }
 
 /* JBD-3 */
 static int flush_last_checkpoint(struct volume *vol)
 {
-	if (!vol->journal || !vol->journal->start)
+	if (!vol->journal->start)
 		return KEEL_OK;
 	TRY(ext_disk_flush(vol));
 	TRY(empty_journal(vol));
@@ -84,7 +78,7 @@ int ext_journal_stop(struct volume *vol)
 static int append(struct volume *vol, uint32_t *at, const uint8_t *block)
 {
 	return ext_disk_write(vol, ext_jbd2_locate(vol, (*at)++) * vol->block_bytes,
-			      span_of(block, vol->block_bytes));
+			      span_of(block, vol->block_bytes), WRITE_OVER);
 }
 
 static uint8_t *begin_block(struct volume *vol, enum jbd2_type type)
@@ -171,7 +165,7 @@ static int find_room(struct volume *vol, size_t copies, uint32_t *at)
 	return KEEL_OK;
 }
 
-static int log_transaction(struct volume *vol, struct block_list list)
+int ext_journal_write(struct volume *vol, struct block_list list)
 {
 	struct journal *journal = vol->journal;
 	uint32_t start, at;
@@ -183,7 +177,8 @@ static int log_transaction(struct volume *vol, struct block_list list)
 		TRY(append_copies(vol, &at, list.at + i, step));
 	}
 	/* JBD-6 */
-	TRY(ext_disk_zero(vol, ext_jbd2_locate(vol, at) * vol->block_bytes, vol->block_bytes));
+	TRY(ext_disk_zero(vol, ext_jbd2_locate(vol, at) * vol->block_bytes, vol->block_bytes,
+			  WRITE_OVER));
 	TRY(ext_disk_flush(vol)); /* JBD-2, and JBD-3 for the transaction before */
 
 	TRY(append_commit(vol, &at));
@@ -192,33 +187,4 @@ static int log_transaction(struct volume *vol, struct block_list list)
 	TRY(ext_jbd2_store(vol));
 	journal->sequence++;
 	return ext_disk_flush(vol); /* The commit point. */
-}
-
-static int write_transaction(struct volume *vol, struct block_list *list)
-{
-	TRY(ext_journal_start(vol));
-	TRY(ext_super_stage(vol));
-	TRY(ext_cache_prepare_commit(vol, list));
-	if (vol->journal)
-		TRY(log_transaction(vol, *list));
-	for (size_t i = 0; i < list->count; i++)
-		TRY(ext_disk_write(vol, list->at[i]->id.number * vol->block_bytes,
-				   span_of(list->at[i]->data, vol->block_bytes)));
-	return vol->journal ? KEEL_OK : ext_disk_flush(vol);
-}
-
-int ext_journal_commit(struct volume *vol)
-{
-	struct block_list list = { 0 };
-	int rc = KEEL_OK;
-
-	vol->ticks = 0;
-	if (vol->cache->counts[BLOCK_DIRTY] ||
-	    vol->live.ro_compat != super_u32(vol, SUPER_RO_COMPAT))
-		rc = write_transaction(vol, &list);
-	heap_free(vol->heap, list.at);
-	TRY(abort_on_failure(vol, rc));
-	ext_cache_committed(vol);
-	ext_alloc_committed(vol);
-	return KEEL_OK;
 }

@@ -1,17 +1,16 @@
 /*
- * jbd2_commit.h - commits the running transaction, with or without a journal, and recovers a
- * journal after a crash.
+ * jbd2_commit.h - writes transactions to the journal, and recovers it after a crash.
  */
 #ifndef SERVERS_EXT_JBD2_COMMIT_H
 #define SERVERS_EXT_JBD2_COMMIT_H
 
-#include "servers/ext/volume.h"
+#include "servers/ext/cache.h"
 
-/* Mark the volume as in use, if it is not yet. This comes before any other write. */
+/* Mark a volume with a journal as in use, if it is not yet. This comes before any other write. */
 int ext_journal_start(struct volume *vol);
 
-/* Make every change so far durable. */
-int ext_journal_commit(struct volume *vol);
+/* Make these blocks and all file data durable, together. */
+int ext_journal_write(struct volume *vol, struct block_list list);
 
 /* After the last commit: leave the volume as if cleanly unmounted. */
 int ext_journal_stop(struct volume *vol);

@@ -137,7 +137,7 @@ int ext_jbd2_store(struct volume *vol)
 		store_be32(raw + SUM_AT, super_sum(journal));
 	}
 	return ext_disk_write(vol, ext_jbd2_locate(vol, 0) * vol->block_bytes,
-			      span_of(raw, SUPER_BYTES));
+			      span_of(raw, SUPER_BYTES), WRITE_OVER);
 }
 
 static int by_end(const void *a, const void *b)

@@ -289,7 +289,7 @@ int ext_recovery_apply(struct volume *vol)
 	for (size_t i = 0; i < disk->remaps.count; i++) {
 		TRY(read_block(vol, disk->remaps.at[i].block, data));
 		TRY(ext_disk_write(vol, disk->remaps.at[i].block * vol->block_bytes,
-				   span_of(data, vol->block_bytes)));
+				   span_of(data, vol->block_bytes), WRITE_OVER));
 	}
 	TRY(ext_disk_flush(vol)); /* The journal may now be emptied. */
 	VEC_FREE(vol->heap, &disk->remaps);

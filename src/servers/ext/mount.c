@@ -7,12 +7,14 @@
  */
 #include "servers/ext/ext.h"
 
+#include "servers/ext/commit.h"
 #include "servers/ext/dir_hash.h"
 #include "servers/ext/disk.h"
 #include "servers/ext/group.h"
 #include "servers/ext/handle.h"
 #include "servers/ext/jbd2_commit.h"
 #include "servers/ext/jbd2_format.h"
+#include "servers/ext/log.h"
 #include "servers/ext/ops.h"
 #include "servers/ext/orphan.h"
 #include "servers/ext/super.h"
@@ -40,6 +42,7 @@ static int replay_in_memory(struct volume *vol)
 	TRY(ext_recovery_scan(vol));
 	ext_cache_close(vol);
 	TRY(ext_cache_open(vol));
+	TRY(ext_super_read(vol));
 	TRY(ext_super_load(vol));
 	if (!HAS_COMPAT(vol, HAS_JOURNAL) || super_u32(vol, SUPER_JOURNAL_INODE) != journal_inode)
 		return CORRUPT(vol, "the journal has a superblock that disowns it");
@@ -59,6 +62,8 @@ static int prepare_to_write(struct volume *vol, bool replayed)
 		return KEEL_OK;
 	TRY(ext_groups_recount(vol));
 	TRY(ext_zones_build(vol));
+	if (vol->log)
+		TRY(ext_log_recover(vol));
 	vol->writable = true;
 	vol->generation = vol->rt->random(vol->rt);
 	vol->live.incompat &= ~(uint32_t)INCOMPAT_RECOVER;
@@ -75,6 +80,9 @@ static int load(struct volume *vol, struct block_device *device)
 
 	TRY(ext_disk_open(vol, device));
 	TRY(ext_cache_open(vol));
+	TRY(ext_super_read(vol));
+	if (!(super_u32(vol, SUPER_COMPAT) & COMPAT_HAS_JOURNAL))
+		TRY(ext_log_open(vol));
 	TRY(ext_super_load(vol));
 	replay = HAS_COMPAT(vol, HAS_JOURNAL) && HAS_INCOMPAT(vol, RECOVER);
 	if (replay)
@@ -110,12 +118,14 @@ static int shut_down_cleanly(struct volume *vol)
 {
 	int rc;
 
+	if (vol->deferral != NOT_DEFERRED)
+		return ext_commit_stop(vol);
 	if (vol->grouped)
 		TRY(ext_request_group_end(vol, false));
 	/* What was changed is committed even if an orphan has to stay. */
 	rc = ext_orphans_clean_up(vol);
 	TRY(ext_sync(vol));
-	TRY(ext_journal_stop(vol));
+	TRY(ext_commit_stop(vol));
 	return rc;
 }
 

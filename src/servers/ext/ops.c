@@ -5,6 +5,7 @@
 #include "servers/ext/ops.h"
 
 #include "base/text.h"
+#include "servers/ext/alloc.h"
 #include "servers/ext/dir.h"
 #include "servers/ext/fallocate.h"
 #include "servers/ext/file.h"
@@ -122,7 +123,7 @@ static void op_usage(struct filesystem *fs, struct fs_usage *out)
 	*out = (struct fs_usage){
 		.block_bytes = vol->block_bytes,
 		.total_bytes = vol->block_count * vol->block_bytes,
-		.free_bytes = MIN(vol->live.free_blocks, vol->block_count) * vol->block_bytes,
+		.free_bytes = MIN(ext_blocks_free(vol), vol->block_count) * vol->block_bytes,
 		.total_inodes = vol->inode_count,
 		.free_inodes = MIN(vol->live.free_inodes, vol->inode_count),
 	};
@@ -134,6 +135,7 @@ static void op_describe(struct filesystem *fs, struct fs_description *out)
 
 	*out = (struct fs_description){
 		.journaled = HAS_COMPAT(vol, HAS_JOURNAL),
+		.defers_commits = vol->log,
 		.created.sec = super_u32(vol, SUPER_CREATE_TIME) |
 			       (int64_t)vol->super[SUPER_CREATE_TIME_HIGH] << 32,
 		.traits = { .flags = FS_TRAIT_WRITABLE | FS_TRAITS_POSIX,
@@ -318,13 +320,23 @@ static int op_group_end(struct filesystem *fs, bool keep, struct keel_error *err
 	return ext_request_group_end(enter(fs, err), keep);
 }
 
+static int op_defer_commit(struct filesystem *fs, struct keel_error *err)
+{
+	return ext_defer_commit(enter(fs, err));
+}
+
+static void op_resume_commits(struct filesystem *fs)
+{
+	enter(fs, NULL)->deferral = NOT_DEFERRED;
+}
+
 static void op_tick(struct filesystem *fs)
 {
 	struct keel_error err;
 	struct volume *vol = enter(fs, &err);
 
 	/* A failure aborts the volume, which the next write reports. */
-	if (++vol->ticks >= COMMIT_MS / FILESYSTEM_TICK_MS)
+	if (++vol->ticks >= COMMIT_MS / FILESYSTEM_TICK_MS && vol->deferral == NOT_DEFERRED)
 		IGNORE(ext_sync(vol));
 	vol->err = NULL;
 }
@@ -355,5 +367,7 @@ const struct filesystem_ops ext_ops = {
 	.fallocate = op_fallocate,
 	.group_begin = op_group_begin,
 	.group_end = op_group_end,
+	.defer_commit = op_defer_commit,
+	.resume_commits = op_resume_commits,
 	.tick = op_tick,
 };

@@ -5,8 +5,9 @@
 #include "base/text.h"
 #include "servers/ext/cache.h"
 #include "servers/ext/disk.h"
+#include "servers/ext/log.h"
 
-enum { STATE_CLEAN = 1, STATE_ERRORS = 2, CREATOR_HURD = 1 };
+enum { CREATOR_HURD = 1 };
 
 static const struct block_kind super_kind = { .name = "superblock of group", .fixed = true };
 
@@ -21,9 +22,9 @@ void ext_forbid_writing(struct volume *vol, const char *format, ...)
 	va_end(args);
 }
 
-static uint32_t super_sum(const struct volume *vol)
+static uint32_t super_sum(const uint8_t *super)
 {
-	return crc32c(UINT32_MAX, span_of(vol->super, SUPER_SUM));
+	return crc32c(UINT32_MAX, span_of(super, SUPER_SUM));
 }
 
 static uint64_t load_count(const struct volume *vol, size_t low, size_t high)
@@ -97,8 +98,16 @@ static void check_state(struct volume *vol)
 
 	if (state & STATE_ERRORS)
 		ext_forbid_writing(vol, "the volume is marked as having errors; run e2fsck");
-	if (!(state & STATE_CLEAN) || (HAS_INCOMPAT(vol, RECOVER) && !HAS_COMPAT(vol, HAS_JOURNAL)))
+	if (vol->log && block_log_state(vol->log) == LOG_OVERTAKEN)
+		ext_forbid_writing(vol, "another program has written to the volume since keel was "
+					"interrupted, so keel's log no longer fits; run e2fsck");
+	if ((!(state & STATE_CLEAN) && !ext_log_is_interrupted(vol)) ||
+	    (HAS_INCOMPAT(vol, RECOVER) && !HAS_COMPAT(vol, HAS_JOURNAL)))
 		ext_forbid_writing(vol, "the volume was not cleanly unmounted; run e2fsck");
+	if (vol->log && span_leading_zeros(span_of(vol->super + SUPER_LOG_ANCHOR,
+						   LOG_ANCHOR_BYTES)) < LOG_ANCHOR_BYTES)
+		ext_forbid_writing(vol, "the superblock's reserved bytes are in use, so the volume "
+					"can be written only once it has a journal");
 	if (HAS_COMPAT(vol, HAS_JOURNAL) && !super_u32(vol, SUPER_JOURNAL_INODE))
 		ext_forbid_writing(vol, "a volume with an external journal cannot be written");
 	if (super_u32(vol, SUPER_CREATOR) == CREATOR_HURD)
@@ -107,14 +116,18 @@ static void check_state(struct volume *vol)
 		ext_forbid_writing(vol, "a volume with 64 KiB blocks cannot be written");
 }
 
-int ext_super_load(struct volume *vol)
+int ext_super_read(struct volume *vol)
 {
 	if (vol->disk->device->size_bytes < SUPER_AT + SUPER_BYTES)
 		return CORRUPT(vol, "the image is truncated: it ends before its superblock does");
 	TRY(ext_disk_read(vol, SUPER_AT, vol->super, SUPER_BYTES));
 	if (load_le16(vol->super + SUPER_MAGIC) != EXT_MAGIC)
 		return FAIL(vol->err, KEEL_EFORMAT, "not an ext2, ext3 or ext4 volume");
+	return KEEL_OK;
+}
 
+int ext_super_load(struct volume *vol)
+{
 	vol->live = (struct super_state){
 		.compat = super_u32(vol, SUPER_COMPAT),
 		.incompat = super_u32(vol, SUPER_INCOMPAT),
@@ -124,7 +137,7 @@ int ext_super_load(struct volume *vol)
 	};
 	vol->live.free_blocks = load_count(vol, SUPER_FREE_BLOCKS, SUPER_FREE_BLOCKS_HIGH);
 	vol->checksums = HAS_RO_COMPAT(vol, METADATA_CSUM);
-	if (vol->checksums && super_sum(vol) != super_u32(vol, SUPER_SUM))
+	if (vol->checksums && super_sum(vol->super) != super_u32(vol, SUPER_SUM))
 		return CORRUPT(vol, "the superblock has a bad checksum");
 	vol->seed = HAS_INCOMPAT(vol, CSUM_SEED)
 			    ? super_u32(vol, SUPER_SEED)
@@ -144,7 +157,7 @@ int ext_super_load(struct volume *vol)
  * e2fsck objects to a write time in the future, and asks time(2), which moves only with the
  * kernel's tick. So a second that has barely begun counts as the one before.
  */
-static uint64_t write_time(const struct volume *vol)
+uint64_t ext_super_write_time(const struct volume *vol)
 {
 	enum { TEN_SLOW_TICKS_NS = 100000000 };
 	struct keel_time now = vol->rt->now(vol->rt);
@@ -155,7 +168,6 @@ static uint64_t write_time(const struct volume *vol)
 static void store_live_fields(struct volume *vol)
 {
 	const struct super_state *live = &vol->live;
-	uint64_t now = write_time(vol);
 
 	store_le32(vol->super + SUPER_COMPAT, live->compat);
 	store_le32(vol->super + SUPER_RO_COMPAT, live->ro_compat);
@@ -165,14 +177,14 @@ static void store_live_fields(struct volume *vol)
 			   (uint32_t)(live->free_blocks >> 32));
 	store_le32(vol->super + SUPER_FREE_INODES, live->free_inodes);
 	store_le32(vol->super + SUPER_FIRST_ORPHAN, live->first_orphan);
-	store_le32(vol->super + SUPER_WRITE_TIME, (uint32_t)now);
-	vol->super[SUPER_WRITE_TIME_HIGH] = (uint8_t)(now >> 32);
 }
 
-static void set_checksum(struct volume *vol)
+void ext_super_seal(const struct volume *vol, uint8_t *super, uint64_t write_time)
 {
+	store_le32(super + SUPER_WRITE_TIME, (uint32_t)write_time);
+	super[SUPER_WRITE_TIME_HIGH] = (uint8_t)(write_time >> 32);
 	if (vol->checksums)
-		store_le32(vol->super + SUPER_SUM, super_sum(vol));
+		store_le32(super + SUPER_SUM, super_sum(super));
 }
 
 int ext_super_stage(struct volume *vol)
@@ -184,27 +196,20 @@ int ext_super_stage(struct volume *vol)
 			  &block));
 	TRY(ext_block_edit(vol, block, at, SUPER_BYTES));
 	store_live_fields(vol);
-	set_checksum(vol);
+	ext_super_seal(vol, vol->super, ext_super_write_time(vol));
 	mem_copy(block->data + at, vol->super, SUPER_BYTES);
 	return KEEL_OK;
 }
 
 int ext_super_mark(struct volume *vol, bool in_use)
 {
-	uint32_t incompat = vol->live.incompat;
-	uint16_t state = load_le16(vol->super + SUPER_STATE) | STATE_CLEAN;
-
 	if (!in_use)
 		store_live_fields(vol);
-	else if (vol->journal)
-		incompat |= INCOMPAT_RECOVER;
-	else
-		state ^= STATE_CLEAN;
-	store_le32(vol->super + SUPER_INCOMPAT, incompat);
-	store_le16(vol->super + SUPER_STATE, state);
-	set_checksum(vol);
+	store_le32(vol->super + SUPER_INCOMPAT,
+		   vol->live.incompat | (in_use ? INCOMPAT_RECOVER : 0U));
+	ext_super_seal(vol, vol->super, ext_super_write_time(vol));
 	vol->in_use = in_use;
-	return ext_disk_write(vol, SUPER_AT, span_of(vol->super, SUPER_BYTES));
+	return ext_disk_write(vol, SUPER_AT, span_of(vol->super, SUPER_BYTES), WRITE_OVER);
 }
 
 int ext_super_enable(struct volume *vol, uint32_t *features, uint32_t feature, const char *what)

@@ -44,9 +44,11 @@ enum {
 	SUPER_WRITE_TIME_HIGH = 0x274,
 	SUPER_CREATE_TIME_HIGH = 0x276,
 	SUPER_ORPHAN_FILE = 0x280,
+	SUPER_LOG_ANCHOR = 0x3dc, /* the end of the reserved bytes */
 	SUPER_SUM = 0x3fc,
 };
 
+enum { STATE_CLEAN = 1, STATE_ERRORS = 2 };
 enum { EXT_MAGIC = 0xef53, UUID_BYTES = 16 };
 
 static inline uint32_t super_u32(const struct volume *vol, size_t field)
@@ -54,16 +56,24 @@ static inline uint32_t super_u32(const struct volume *vol, size_t field)
 	return load_le32(vol->super + field);
 }
 
-/* Read and check the superblock, and set the volume's geometry, `live` and `read_only`. */
+/* Read `vol->super`, and check only its magic number. */
+int ext_super_read(struct volume *vol);
+
+/* Check the rest of it, and set the volume's geometry, `live` and `read_only`. */
 int ext_super_load(struct volume *vol);
+
+/* What to store as the time of a write that is made now. */
+uint64_t ext_super_write_time(const struct volume *vol);
+
+/* Set the write time in a superblock, and then its checksum. */
+void ext_super_seal(const struct volume *vol, uint8_t *super, uint64_t write_time);
 
 /* Add the superblock to the running transaction, with the current values of `vol->live`. */
 int ext_super_stage(struct volume *vol);
 
 /*
- * Write the superblock in place, bypassing the journal. With `in_use`, set needs_recovery or, if
- * there is no journal, clear the clean flag. Without it, mark the volume clean again; everything
- * must have been committed first.
+ * Write the superblock in place, bypassing the journal. With `in_use`, set needs_recovery. Without
+ * it, clear that again; everything must have been committed first.
  */
 int ext_super_mark(struct volume *vol, bool in_use);
 

@@ -4,7 +4,9 @@
  *
  *   disk                        byte I/O on the device, with a recovered journal laid over it
  *   cache                       metadata blocks: the running transaction, and its undo log
- *   jbd2_*                      the journal: its format, committing, and recovery
+ *   jbd2_*                      the journal: its format, writing it, and recovery
+ *   log                         the block log, for a volume without a journal
+ *   commit                      commits the running transaction through one of those
  *   handle                      makes one operation atomic, and decides when to commit
  *   super, features, group      the superblock and the block groups
  *   system_zones                the blocks that a file must never own
@@ -19,7 +21,8 @@
  *   ops, mount, probe           the entry points of servers/filesystem.h
  *
  * EXT-1  Metadata changes only in the cache, inside a handle, and reaches its place on the disk
- *        only by a commit. File data goes straight to the disk.
+ *        only by a commit. File data goes straight to the disk, unless the volume has a log and
+ *        the last commit may have data in those blocks.
  * EXT-2  If the operation in a handle fails, all of its changes to metadata are undone.
  * EXT-3  A block that the running transaction freed is not reused before it commits.
  * EXT-4  No pointer in the image, however damaged, can direct a write into a system zone that holds
@@ -32,6 +35,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/vec.h"
+#include "block/log/log.h"
 #include "servers/filesystem.h"
 
 enum { SUPER_AT = 1024, SUPER_BYTES = 1024, ROOT_INODE = 2 };
@@ -116,6 +120,10 @@ struct volume {
 	struct disk *disk;
 	struct cache *cache;
 	struct journal *journal; /* NULL unless there is one to replay or to write */
+	struct block_log *log; /* NULL if the volume has a journal */
+	struct log_volume log_volume;
+	bool has_checked_bitmaps; /* for the log */
+	bool has_spare; /* the log needs none of the volume's blocks */
 
 	uint8_t super[SUPER_BYTES]; /* as of the last commit */
 	uint32_t block_bytes, inode_bytes, descriptor_bytes;
@@ -130,6 +138,8 @@ struct volume {
 	bool writable; /* `read_only` is empty, and the device is writable */
 	bool in_use; /* the superblock on the disk is marked as in use */
 	bool grouped;
+	enum { NOT_DEFERRED, DEFERRED, DEFERRED_AND_FULL } deferral; /* by defer_commit() */
+	bool has_new_unwritten; /* the running transaction has made written blocks unwritten */
 	unsigned ticks; /* the age of the running transaction */
 	struct keel_error aborted; /* EXT-5: the first failure; its code is 0 if none */
 

@@ -85,7 +85,8 @@ static int prepare(struct commit *commit, struct keel_error *err)
 	TRY(probe_require(root, prepare_barrier(commit, err), "a way to flush a directory", err));
 	/* After the barrier, which can be long, and so as late as can be. */
 	TRY(readset_check(&commit->tx->view, err));
-	return tx_root_check_canceled(root, err);
+	TRY(tx_root_check_canceled(root, err));
+	return root->store->ops->begin_atomic ? STORE(root, begin_atomic, err) : KEEL_OK;
 }
 
 /* From here on, the workspace is not the transaction's to discard. */
@@ -96,6 +97,10 @@ static void disown_workspace(struct keel_tx *tx)
 
 static void clean_up(struct commit *commit)
 {
+	struct store *store = commit->root->store;
+
+	if (store->ops->end_atomic)
+		store->ops->end_atomic(store);
 	executor_free(&commit->exec);
 	workspace_delete(commit->ws, commit->root);
 	private_dir_remove(commit->root);

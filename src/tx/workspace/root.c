@@ -54,18 +54,12 @@ void tx_root_warn_of_guarantee(const struct tx_root *root)
 	const struct store *store = root->store;
 	struct keel_error warning;
 
-	if (store->guarantee == KEEL_GUARANTEE_KILL)
-		error_set(&warning, KEEL_EFILESYSTEM,
-			  "this %s filesystem keeps no durable journal: the change stays whole "
-			  "through a kill, but not through a power cut",
-			  store->filesystem);
-	else if (store->guarantee == KEEL_GUARANTEE_ERRORS)
-		error_set(&warning, KEEL_EFILESYSTEM,
-			  "this %s volume has no journal, so it needs e2fsck if keel crashes "
-			  "while writing; `tune2fs -j` adds one",
-			  store->filesystem);
-	else
+	if (store->guarantee != KEEL_GUARANTEE_KILL)
 		return;
+	error_set(&warning, KEEL_EFILESYSTEM,
+		  "this %s filesystem keeps no durable journal: the change stays whole "
+		  "through a kill, but not through a power cut",
+		  store->filesystem);
 	tx_root_warn(root, &warning);
 }
 
@@ -86,10 +80,10 @@ int tx_root_conclude(struct tx_root *root, struct keel_error *err)
 {
 	struct keel_error fault;
 
+	if (root->store->ops->flush_all)
+		TRY(STORE(root, flush_all, err));
 	if (!root->store->ops->conclude || STORE(root, conclude, &fault) == KEEL_OK)
 		return KEEL_OK;
-	if (fault.code == KEEL_EUNKNOWN)
-		return FAIL_BECAUSE(err, KEEL_EUNKNOWN, &fault, "%s", "");
 	error_set_reason(&fault, KEEL_REASON_CLEANUP_LEFT);
 	tx_root_warn(root, &fault);
 	return KEEL_OK;

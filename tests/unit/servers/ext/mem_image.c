@@ -173,18 +173,32 @@ void image_free(struct image *image)
 	fd_drop(&image->fd);
 }
 
+bool image_is_marked_clean(const struct image *image)
+{
+	uint8_t state[2];
+
+	image_read(image, 1024 + 0x3a, state, sizeof(state));
+	return load_le16(state) == 1;
+}
+
+bool image_has_anchor(const struct image *image)
+{
+	uint8_t anchor[32];
+
+	image_read(image, 1024 + 0x3dc, anchor, sizeof(anchor));
+	return span_leading_zeros(span_of(anchor, sizeof(anchor))) < sizeof(anchor);
+}
+
 void image_check(const struct image *image)
 {
 	int status = run_tool("e2fsck -fn %s", image->path);
-	uint8_t super[1024];
 	size_t lines = 0;
 
 	for (const char *at = tool_output(); (at = strchr(at, '\n')); at++)
 		lines++;
 	/* Its version, five passes and a summary. */
 	REQUIRE(status == 0 && lines == 7, "e2fsck gave %d:\n%.3000s", status, tool_output());
-	image_read(image, 1024, super, sizeof(super));
-	REQUIRE(load_le16(super + 0x3a) == 1, "the volume is not marked clean");
+	REQUIRE(image_is_marked_clean(image), "the volume is not marked clean");
 }
 
 const char *image_debug(const struct image *image, const char *format, ...)

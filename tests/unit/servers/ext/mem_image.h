@@ -41,6 +41,11 @@ uint64_t image_digest(const struct image *image);
 /* Fail the test unless `e2fsck -fn` has nothing to say, and the volume is marked clean. */
 void image_check(const struct image *image);
 
+bool image_is_marked_clean(const struct image *image);
+
+/* Whether the superblock has the anchor of a block log, or anything else, in its place. */
+bool image_has_anchor(const struct image *image);
+
 /* Give debugfs lines of commands, and return what it printed. */
 PRINTF(2, 3) const char *image_debug(const struct image *image, const char *format, ...);
 

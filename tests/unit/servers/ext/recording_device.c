@@ -6,7 +6,7 @@
 
 #include "linux/sys/runtime.h"
 
-enum { ATOM_BYTES = 1024 };
+enum { ATOM_BYTES = 512, SUPER_AT = 1024, SUPER_BYTES = 1024 };
 
 /* The writes between two flushes. */
 struct epoch {
@@ -82,7 +82,8 @@ static void apply_torn(const struct epoch *epoch, size_t index, uint64_t *seed, 
 	const struct recorded_write *write = &epoch->writes[index];
 
 	for (size_t from = 0, to; from < write->bytes; from = to) {
-		to = MIN(write->bytes, from + ATOM_BYTES - (write->offset + from) % ATOM_BYTES);
+		to = MIN(write->bytes,
+			 from + (write->offset + from == SUPER_AT ? SUPER_BYTES : ATOM_BYTES));
 		if (draw(seed, 8) < eighths)
 			apply(epoch, index, from, to, image);
 	}

@@ -2,8 +2,9 @@
  * recording_device.h - a block device that remembers its writes, and the states a power cut could
  * leave.
  *
- * A crash state has every write up to some flush, and any of the kibibytes written between that
- * flush and the next. (A superblock is a kibibyte, and nothing survives tearing one.)
+ * A crash state has every write up to some flush, and any of the sectors written between that
+ * flush and the next. The second kibibyte of an image stays whole, since it may be a superblock,
+ * and nothing survives tearing one.
  */
 #ifndef TESTS_SERVERS_EXT_RECORDING_DEVICE_H
 #define TESTS_SERVERS_EXT_RECORDING_DEVICE_H

@@ -3,6 +3,7 @@
  *
  * Every crash state must be the tree as it was after some operation, no earlier than the last
  * fsync that returned. keel in memory, keel on the disk, e2fsck and Linux must agree on which.
+ * Without a journal only keel can tell, so the volume must be marked unclean or need no repair.
  */
 #include <stdio.h>
 #include <unistd.h>
@@ -26,6 +27,7 @@ struct history {
 	size_t states, with_orphans, others_every;
 	bool crash_again;
 	bool contents_only;
+	bool has_log; /* in place of a journal */
 };
 
 static void history_free(struct history *history)
@@ -95,8 +97,10 @@ static void expect_from_others(const struct image *crashed, struct snapshot *tre
 
 static void visit_again(void *tree, struct image *crashed, size_t flushes)
 {
+	expect_from_keel(crashed, tree);
 	recover(&crashed->device);
 	expect_from_keel(crashed, tree);
+	image_check(crashed);
 }
 
 static void visit(void *context, struct image *crashed, size_t flushes)
@@ -113,12 +117,15 @@ static void visit(void *context, struct image *crashed, size_t flushes)
 		history->states, flushes);
 	image_read(crashed, 1024 + 0xe8, first_orphan, sizeof(first_orphan));
 	history->with_orphans += load_le32(first_orphan) != 0;
-	if (thorough)
+	if (history->has_log && image_is_marked_clean(crashed))
+		image_check(crashed);
+	if (thorough && !history->has_log)
 		expect_from_others(crashed, &tree);
 
 	recorder_start(&recovery, crashed);
 	recover(&recovery.device);
 	image_check(crashed);
+	assert_false(image_has_anchor(crashed));
 	expect_from_keel(crashed, &tree);
 	if (thorough && history->crash_again)
 		recorder_explore(&recovery, 1, history->states, visit_again, &tree);
@@ -135,6 +142,7 @@ static size_t crash_random_operations(const char *options, uint64_t bytes, uint6
 	image_format(&image, bytes, options);
 	recorder_start(&history.recorder, &image);
 	workload_start(&work, &history.recorder.device);
+	work.overwrites = history.has_log = !rig_describe(&work.rig).journaled;
 
 	/* An orphan takes up most of the room, so that freed blocks are wanted again at once. */
 	note_served(&history, &work.rig, true);
@@ -171,6 +179,27 @@ static void test_random_operations(void **state)
 						  seed + 2);
 	}
 	print_message("%zu crash states\n", states);
+}
+
+static void crash_without_a_journal(const char *small_blocks, const char *large_blocks)
+{
+	size_t states = crash_random_operations(small_blocks, 2 * MIB, 0);
+
+	for (uint64_t seed = 1; states < effort(1, 10000); seed++)
+		states += crash_random_operations(seed % 2 ? large_blocks : small_blocks, 8 * MIB,
+						  seed);
+	print_message("%zu crash states\n", states);
+}
+
+static void test_random_operations_on_ext2(void **state)
+{
+	crash_without_a_journal("-t ext2 -b 1024 -N 256", "-t ext2 -b 4096 -N 256");
+}
+
+static void test_random_operations_on_ext4_without_a_journal(void **state)
+{
+	crash_without_a_journal("-t ext4 -O ^has_journal -b 1024 -g 512 -N 256",
+				"-t ext4 -O ^has_journal -b 4096 -N 256");
 }
 
 static void test_blocks_are_not_reused_before_their_freeing_commits(void **state)
@@ -337,53 +366,18 @@ static void test_blocks_past_the_32_bit_range(void **state)
 	recorder_explore(&history.recorder, 0, 1, visit, &history);
 }
 
-static void visit_unjournaled(void *context, struct image *crashed, size_t flushes)
-{
-	struct history *history = context;
-	struct rig rig = { 0 };
-	bool unclean;
-
-	rig_mount(&rig, &crashed->device);
-	assert_false(rig_describe(&rig).journaled);
-	unclean = strstr(rig_describe(&rig).read_only, "not cleanly unmounted; run e2fsck");
-	if (unclean)
-		assert_status(CALL(&rig, rmdir, rig.fs->root, span_str("lost+found")), KEEL_EROFS);
-	rig_unmount(&rig);
-	assert_int_equal(crashed->writes, 0);
-	if (!unclean)
-		image_check(crashed);
-	history->states += unclean;
-}
-
-static void test_a_volume_with_no_journal_is_consistent_or_marked_unclean(void **state)
-{
-	CLEANUP(history_free) struct history history = { 0 };
-	struct workload work = { .seed = 1 };
-	struct image image;
-
-	image_format(&image, 2 * MIB, "-t ext2 -b 1024");
-	recorder_start(&history.recorder, &image);
-	workload_start(&work, &history.recorder.device);
-	while (work.steps < 100)
-		workload_step(&work);
-	workload_unmount(&work);
-	model_free(&work.model);
-	image_free(&image);
-	recorder_explore(&history.recorder, 12, 1, visit_unjournaled, &history);
-	assert_true(history.states > 12);
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_random_operations),
+		cmocka_unit_test(test_random_operations_on_ext2),
+		cmocka_unit_test(test_random_operations_on_ext4_without_a_journal),
 		cmocka_unit_test(test_blocks_are_not_reused_before_their_freeing_commits),
 		cmocka_unit_test(test_a_large_truncate_and_delete_span_transactions),
 		cmocka_unit_test(test_a_group_is_one_transaction),
 		cmocka_unit_test(test_a_block_that_looks_like_the_journal),
 		cmocka_unit_test(test_all_agree_about_a_torn_commit_block),
 		cmocka_unit_test(test_blocks_past_the_32_bit_range),
-		cmocka_unit_test(test_a_volume_with_no_journal_is_consistent_or_marked_unclean),
 	};
 
 	return cmocka_run_group_tests(tests, images_setup, images_teardown);

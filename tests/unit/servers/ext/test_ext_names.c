@@ -187,12 +187,18 @@ static void test_a_full_volume_can_be_rearranged_and_emptied(void **state)
 					       "-t ext2 -b 1024 -N 128 -O ^dir_index" };
 
 	for (size_t i = 0; i < ARRAY_LEN(options); i++) {
+		CLEANUP(image_free) struct image outside;
+		struct block_spare spare = { .device = &outside.device };
 		struct fs_usage empty;
 		struct image image;
-		struct rig rig;
+		struct rig rig = { 0 };
 		fs_node root, dir;
 
-		rig_begin(&rig, &image, 4 * MIB, options[i]);
+		/* Without a journal, so large a group can be logged only outside the volume. */
+		image_format(&image, 4 * MIB, options[i]);
+		image_create(&outside, MIB);
+		image.device.spare = &spare;
+		rig_mount(&rig, &image.device);
 		root = rig.fs->root;
 		empty = rig_usage(&rig);
 		dir = rig_create(&rig, root, KEEL_DIRECTORY, "d");

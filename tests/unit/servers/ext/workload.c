@@ -220,7 +220,7 @@ static void do_write(struct workload *work)
 		return;
 	offset = any_offset(work, file);
 	if (work->atomic) {
-		offset = MAX(offset, file->stat.size_bytes);
+		offset = work->overwrites ? offset : MAX(offset, file->stat.size_bytes);
 		data.len = MIN(data.len, unit - offset % unit);
 	}
 	if (agree(work, CALL(&work->rig, write, file->node, offset, data), KEEL_OK))
@@ -256,7 +256,7 @@ static void do_truncate(struct workload *work)
 	if (!file)
 		return;
 	size_bytes = any_offset(work, file);
-	if (work->atomic)
+	if (work->atomic && !work->overwrites)
 		size_bytes -= size_bytes % rig_usage(&work->rig).block_bytes;
 	DO(&work->rig, truncate, file->node, size_bytes);
 	model_truncate(&work->model, file, size_bytes);

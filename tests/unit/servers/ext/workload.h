@@ -9,6 +9,7 @@ struct workload {
 	uint64_t seed;
 	bool coarse_times; /* the inodes have 128 bytes */
 	bool atomic; /* keep to what all recover alike from a crash: no data is overwritten */
+	bool overwrites; /* but some is, a block at a time, as the block log allows */
 
 	struct rig rig;
 	struct model model;
