@@ -36,8 +36,9 @@ struct block_ops {
 
 /* Room outside a volume, for the log of one that is full (block/log/log.h). */
 struct block_spare {
-	struct block_device *device; /* NULL if the host has provided none */
-	bool is_wanted; /* set by mounting; the host may then mount again, with a device */
+	struct block_device *device; /* NULL until the host has provided one */
+	/* Optional. Have the host set `device`, if it can. Only while serving a request. */
+	void (*request)(struct block_spare *spare);
 };
 
 struct block_device {

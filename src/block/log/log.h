@@ -117,10 +117,16 @@ uint64_t block_log_pending_bytes(const struct block_log *log);
 uint64_t block_log_space_needed(const struct block_log *log, uint64_t more_bytes);
 
 /*
- * A filesystem refuses to allocate its last `reserve_bytes`, so that it can always commit a
- * removal. If it has fewer, or is otherwise nearly full, this asks the host for a spare device on
- * which to keep records. Call it before block_log_recover(). If it returns true, there is such a
- * device: commits need no free space, and nothing need be reserved.
+ * Whether the host has a spare device for records that do not fit the volume, or may yet provide
+ * one. If not, a filesystem must keep a reserve of free space, so that it can always commit a
+ * removal.
+ */
+bool block_log_may_use_spare(const struct block_log *log);
+
+/*
+ * Ask the host for a spare device if `free_bytes` is below `reserve_bytes`, and return whether
+ * there is one. Call it while mounting or serving a request, never in a tick, and before the commit
+ * that would need the device.
  */
 bool block_log_check_reserve(struct block_log *log, uint64_t free_bytes, uint64_t reserve_bytes);
 

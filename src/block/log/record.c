@@ -248,7 +248,7 @@ static int read_sector(struct block_log *log, uint64_t sector, uint8_t *data, ui
 {
 	struct block_device *device = device_of(log, &log->record);
 
-	if (!device || sector >= device->size_bytes / SECTOR)
+	if (sector >= device->size_bytes / SECTOR)
 		return KEEL_ECONFLICT;
 	TRY(block_read_bytes(device, sector * SECTOR, data, SECTOR, err));
 	*sum = add_to_sum(*sum, data);

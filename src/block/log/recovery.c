@@ -26,6 +26,12 @@ static int examine(struct block_log *log, struct keel_error *err)
 	TRY(log_mark_read(log, mark, err));
 	if (!volume->is_dirty(volume, mark))
 		return KEEL_OK; /* keel had not begun or had finished, or fsck has been since */
+	if (log->anchor.flags & ANCHOR_IN_SPARE && !log_spare(log))
+		return FAIL(
+			err, KEEL_ECORRUPT,
+			"keel was interrupted while the volume was full, and the .keel-log file "
+			"that it kept beside the image is missing or not the owner's; bring "
+			"that back, or run fsck");
 	if (log->anchor.flags & ANCHOR_HAS_RECORD)
 		TRY(record_load(log, &fits, err));
 	TRY(log_pending_read(log, volume->mark.at / SECTOR, mark_bytes / SECTOR, mark, err));
@@ -85,13 +91,21 @@ struct block_device *block_log_device(struct block_log *log)
 	return &log->device;
 }
 
+bool block_log_may_use_spare(const struct block_log *log)
+{
+	const struct block_spare *spare = log->disk->spare;
+
+	return spare && (spare->device || (spare->request && !log->has_requested_spare));
+}
+
 bool block_log_check_reserve(struct block_log *log, uint64_t free_bytes, uint64_t reserve_bytes)
 {
-	/* A thirty-second of a volume holds its inodes or its allocation tables. */
-	uint64_t ample_bytes = MIN(log->disk->size_bytes / 32, LOG_MAX_PENDING_BYTES);
+	struct block_spare *spare = log->disk->spare;
 
-	if (free_bytes < MAX(reserve_bytes, ample_bytes) && log->disk->spare)
-		log->disk->spare->is_wanted = true;
+	if (free_bytes < reserve_bytes && !log_spare(log) && block_log_may_use_spare(log)) {
+		log->has_requested_spare = true;
+		spare->request(spare);
+	}
 	return log_spare(log) != NULL;
 }
 

@@ -75,6 +75,7 @@ struct block_log {
 	struct record record; /* the one that the anchor names */
 
 	bool is_writable; /* block_log_recover() has succeeded */
+	bool has_requested_spare;
 	bool is_marked; /* LOG-3 */
 	bool has_unflushed_data; /* from block_log_write_new() */
 	struct keel_error failure; /* LOG-5; its code is 0 if there has been none */

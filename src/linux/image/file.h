@@ -22,6 +22,7 @@ struct image_file {
 	struct keel_time mtime; /* when the lock was taken */
 	bool written; /* this process has written to it, so a new mtime is expected */
 	bool is_verified; /* it is a private copy, and had the digest that the caller gave */
+	struct spare_file *spare; /* of the volume that is mounted, or NULL; borrowed */
 
 	/* If the caller's file was a compressed disk, or a zip that stands for one: */
 	struct {

@@ -13,6 +13,7 @@ void helper_grant_encode(const struct helper_grant *grant, struct buf *out)
 	buf_u64(out, grant->write_end);
 	buf_u64(out, grant->overlay_bytes);
 	buf_u8(out, grant->reads_spool);
+	buf_u8(out, (uint8_t)grant->spare);
 	buf_u64(out, grant->wrapping.member_offset);
 	buf_u64(out, grant->wrapping.member_bytes);
 	buf_u8(out, grant->wrapping.is_indexed);
@@ -26,6 +27,7 @@ void helper_grant_decode(struct cursor *in, struct helper_grant *out)
 	out->write_end = cursor_u64(in);
 	out->overlay_bytes = cursor_u64(in);
 	out->reads_spool = cursor_u8(in);
+	out->spare = cursor_u8(in);
 	out->wrapping.member_offset = cursor_u64(in);
 	out->wrapping.member_bytes = cursor_u64(in);
 	out->wrapping.is_indexed = cursor_u8(in);

@@ -14,6 +14,7 @@
 
 #include "base/buf.h"
 #include "base/bytes.h"
+#include "linux/image/spare_file.h"
 #include "proto/client.h"
 
 #define HELPER_NAME "keel-server"
@@ -41,6 +42,7 @@ enum helper_fd {
 	HELPER_LIFELINE_FD,
 	HELPER_IMAGE_FD,
 	HELPER_SPOOL_FD, /* for keel-archive (archive_protocol.h), and for an indexed disk */
+	HELPER_SPARE_FD, /* if the grant has a spare file */
 	HELPER_FD_END,
 };
 
@@ -86,6 +88,11 @@ enum helper_op {
 	 * any volume can be chosen, and should be mounted as HELPER_RAW_TYPE.
 	 */
 	HELPER_RAW,
+	/*
+	 * A writer may send this once, in place of a reply, to have its spare file named. keel
+	 * answers with a `handle` of 1 if it has been, and goes on waiting for the reply.
+	 */
+	HELPER_LINK_SPARE,
 };
 
 /* The disk that a file holds. The offsets and sizes of volumes are within it. */
@@ -132,6 +139,7 @@ struct helper_grant {
 	/* For an overlay, which has no image, the extra memory that it may use; otherwise 0. */
 	uint64_t overlay_bytes;
 	bool reads_spool;
+	enum spare_state spare; /* it may write that too, if it may write the image */
 	struct helper_wrapping wrapping; /* only for a helper that may not write the image */
 };
 

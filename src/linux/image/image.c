@@ -81,6 +81,7 @@ int image_begin(const char *path, bool writable, const struct keel_image_options
 	TRY(image_new(writable, options, out, err));
 	image = *out;
 	image->plan = plan;
+	text_format(image->path, sizeof(image->path), "%s", path);
 	TRY(image_file_open(path, writable, &image->options, &image->file, err));
 	if (writable)
 		TRY(qemu_lock_for_writing(image->file.fd, err));
@@ -96,6 +97,8 @@ int image_begin_under_lock(const struct image *holder, const char *path,
 	TRY(image_new(false, options, out, err));
 	(*out)->file = holder->file;
 	(*out)->file.fd = -1;
+	(*out)->file.spare = NULL;
+	text_format((*out)->path, sizeof((*out)->path), "%s", path);
 	TRY(image_check_no_archive_is_meant(*out, err));
 	TRY(image_file_reopen(&holder->file, path, &(*out)->file.fd, err));
 	return start_prober(*out, path, err);
@@ -191,6 +194,35 @@ static void take_archive_as_volume(struct image *image)
 	image->options.jobs = MIN(image->options.jobs, summary->most_replicas);
 }
 
+/* Only its server can tell, so the prober mounts the volume to say. */
+static int check_needs_log(struct image *image, bool *out, struct keel_error *err)
+{
+	struct fs_description description;
+	struct fs_call describe = { .request.op = FS_DESCRIBE, .description = &description };
+	struct session *prober = image_prober(image);
+	size_t done;
+
+	TRY(session_mount(prober, &image->disk, &image->volume, err));
+	TRY(fs_client_run(&prober->client, &describe, 1, FS_RUN_ALL, &done, err));
+	*out = description.defers_commits;
+	return KEEL_OK;
+}
+
+/* A writer gets a spare file only if it may need one. A reader gets one that was left behind. */
+static int open_spare_file(struct image *image, struct keel_error *err)
+{
+	struct spare_owner owner = { image->path, image->file.fd, image->volume.offset_bytes };
+	bool needs_log = false;
+
+	image->file.spare = &image->spare;
+	spare_file_find(owner, image->writable, &image->spare);
+	if (image->writable && image->spare.state == SPARE_NONE)
+		TRY(check_needs_log(image, &needs_log, err));
+	if (needs_log)
+		spare_file_prepare(owner, &image->spare);
+	return KEEL_OK;
+}
+
 /* For a read-only image the prober goes on as the first server, which saves starting another. */
 int image_mount(struct image *image, struct keel_error *err)
 {
@@ -201,10 +233,12 @@ int image_mount(struct image *image, struct keel_error *err)
 	image->plan = NULL;
 	if (image->archive)
 		take_archive_as_volume(image);
-	if (image->writable) {
+	if (image->writable)
 		TRY(image_check_disk_is_writable(image, err));
+	if (!image->archive && !image->file.compressed.depth)
+		TRY(open_spare_file(image, err));
+	if (image->writable || image->spare.state != SPARE_NONE)
 		replica_discard_session(first);
-	}
 	TRY(attach(image, first, &image->root, err));
 	first->root = image->root;
 	image->traits = first->session->traits;
@@ -243,7 +277,10 @@ int image_open_planned(const char *path, const struct keel_image_options *option
 
 int image_unmount(struct image *image, struct keel_error *err)
 {
-	return vfs_unmount(image->replicas[0].mount, err);
+	TRY(vfs_unmount(image->replicas[0].mount, err));
+	if (image->writable)
+		spare_file_unlink(&image->spare);
+	return KEEL_OK;
 }
 
 void image_stop_servers(struct image *image)
@@ -264,6 +301,7 @@ void image_close(struct image *image)
 	for (size_t i = 0; i < IMAGE_MAX_SERVERS; i++)
 		session_free(image->replicas[i].session);
 	archive_image_free(image->archive);
+	spare_file_close(&image->spare);
 	image_file_close(&image->file);
 	pthread_mutex_destroy(&image->lock);
 	heap_free(HOST_HEAP, image);

@@ -34,7 +34,9 @@ struct replica {
 struct image {
 	struct keel_image_options options;
 	char helper[PATH_MAX];
+	char path[PATH_MAX];
 	struct image_file file;
+	struct spare_file spare;
 	bool writable;
 	struct helper_disk disk; /* as the prober found it; every server opens just that */
 	struct keel_volume volume;

@@ -99,8 +99,14 @@ static int exchange(struct process *process, struct ipc_message *message, uint64
 static int process_call(struct ipc_endpoint *endpoint, struct ipc_message *message,
 			uint64_t timeout_ms, struct keel_error *err)
 {
-	int rc = exchange(process_of(endpoint), message, timeout_ms, err);
+	struct process *process = process_of(endpoint);
+	int rc = exchange(process, message, timeout_ms, err);
 
+	if (rc == KEEL_OK && process->spare && message->code == HELPER_LINK_SPARE) {
+		*message = (struct ipc_message){ .handle = spare_file_link(process->spare) };
+		process->spare = NULL;
+		rc = exchange(process, message, timeout_ms, err);
+	}
 	if (rc < 0)
 		process_stop(endpoint);
 	return rc;
@@ -125,7 +131,7 @@ static int make_window(size_t bytes, struct ipc_window *out)
 }
 
 int process_spawn(struct process *process, struct helper_command command, int image_fd,
-		  int spool_fd, size_t window_bytes, struct keel_error *err)
+		  int spool_fd, int spare_fd, size_t window_bytes, struct keel_error *err)
 {
 	int window, sockets[2] = { -1, -1 }, pipe_ends[2] = { -1, -1 }, rc;
 
@@ -135,9 +141,10 @@ int process_spawn(struct process *process, struct helper_command command, int im
 	    pipe2(pipe_ends, O_CLOEXEC) < 0)
 		rc = fail_errno(err, errno, "cannot make a channel to a server");
 	else
-		rc = spawn_helper(command,
-				  (int[]){ sockets[1], window, pipe_ends[0], image_fd, spool_fd },
-				  &process->pid, err);
+		rc = spawn_helper(
+			command,
+			(int[]){ sockets[1], window, pipe_ends[0], image_fd, spool_fd, spare_fd },
+			&process->pid, err);
 	process->channel = sockets[0];
 	process->lifeline = pipe_ends[1];
 	fd_drop(&window);

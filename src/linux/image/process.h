@@ -18,14 +18,16 @@ struct process {
 	/* If set, polled during a call. Nonzero stops the process, and gives KEEL_ECANCELED. */
 	int (*canceled)(void *context);
 	void *context;
+	struct spare_file *spare; /* if set, it may still send HELPER_LINK_SPARE */
 };
 
 /*
- * Execute `command` with only the descriptors that helper_protocol.h lists. `image_fd` and
- * `spool_fd` may be -1. Call process_free() whatever the result.
+ * Execute `command` with only the descriptors that helper_protocol.h lists. Each of the three
+ * may be -1. Call process_free() whatever the result.
  */
 MUST_CHECK int process_spawn(struct process *process, struct helper_command command, int image_fd,
-			     int spool_fd, size_t window_bytes, struct keel_error *err);
+			     int spool_fd, int spare_fd, size_t window_bytes,
+			     struct keel_error *err);
 
 /* Kill it, and wait until it has gone. */
 void process_free(struct process *process);

@@ -74,6 +74,7 @@ struct launch {
 	struct helper_command command;
 	const char *name;
 	int image_fd, spool_fd;
+	struct spare_file *spare;
 	uint64_t image_bytes;
 	size_t window_bytes;
 	struct helper_grant grant;
@@ -94,7 +95,8 @@ static int spawn_and_jail(struct session *session, struct launch *launch,
 	struct process *process = &session->process;
 
 	TRY(process_spawn(process, launch->command, launch->image_fd, launch->spool_fd,
-			  launch->window_bytes, err));
+			  launch->grant.spare ? launch->spare->fd : -1, launch->window_bytes, err));
+	process->spare = launch->grant.spare == SPARE_UNNAMED ? launch->spare : NULL;
 	fs_client_init(&session->client, HOST_HEAP, &process->endpoint, launch->name,
 		       timeout_of(options));
 	/* A writer is never interrupted: the caller needs it in order to roll back, or to save. */
@@ -131,7 +133,10 @@ int session_start(const struct image_file *file, const struct keel_volume *writa
 	struct launch launch = launch_of_server(options);
 
 	launch.image_fd = file->fd;
-	launch.image_bytes = file->compressed.depth ? file->compressed.disk_bytes : file->size_bytes;
+	launch.image_bytes =
+		file->compressed.depth ? file->compressed.disk_bytes : file->size_bytes;
+	launch.spare = file->spare;
+	launch.grant.spare = file->spare ? file->spare->state : SPARE_NONE;
 	launch.grant.wrapping = file->compressed.wrapping;
 	if (launch.grant.wrapping.is_indexed) {
 		launch.spool_fd = file->compressed.spool_fd;
@@ -261,8 +266,9 @@ int session_choose(struct session *session, const struct keel_image_options *opt
 	}
 	TRY(call_detection(session, &message, buf_span(&body), &reply, err));
 	valid = helper_volume_decode(&reply, session->disk.size_bytes, out);
-	return check_reply(session, &reply, 
-			   valid && out->readable && is_as_asked(&session->disk, out, options), err);
+	return check_reply(session, &reply,
+			   valid && out->readable && is_as_asked(&session->disk, out, options),
+			   err);
 }
 
 int session_choose_raw(struct session *session, const struct keel_image_options *options,

@@ -60,7 +60,7 @@ int spawn_helper(struct helper_command command, const int fds[SPAWN_FDS], pid_t 
 	char name[NAME_MAX + 1], zone[PATH_MAX], *arguments[] = { name, NULL };
 	char *environment[] = { command.time_zone ? zone : NULL, NULL };
 	const char *program = command.program;
-	int high[SPAWN_FDS] = { -1, -1, -1, -1, -1 };
+	int high[SPAWN_FDS] = { -1, -1, -1, -1, -1, -1 };
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
 	int errnum;

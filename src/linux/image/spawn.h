@@ -13,7 +13,7 @@ struct helper_command {
 	const char *time_zone; /* if not NULL, its only variable is TZ, with this value */
 };
 
-/* `fds` are in the order of enum helper_fd; the last two may be -1. */
+/* `fds` are in the order of enum helper_fd; the last three may be -1. */
 MUST_CHECK int spawn_helper(struct helper_command command, const int fds[SPAWN_FDS], pid_t *out,
 			    struct keel_error *err);
 

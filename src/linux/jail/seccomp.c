@@ -4,7 +4,7 @@
  *
  * SECCOMP-1  No permitted call takes a path, names another process or makes a descriptor.
  * SECCOMP-2  No memory becomes executable, and no file is mapped.
- * SECCOMP-3  The only write is pwrite() on the image, wholly inside the granted range.
+ * SECCOMP-3  The only write to the image is pwrite(), wholly inside the granted range.
  * SECCOMP-4  A call that is not permitted is never carried out. One with which libraries probe the
  *            system gets an error, and any other kills the process.
  */
@@ -84,6 +84,16 @@ static const struct rule reading_spool[] = {
 /* RLIMIT_FSIZE bounds it. */
 static const struct rule writing_spool[] = {
 	{ SCMP_SYS(pwrite64), { IS(0, HELPER_SPOOL_FD) } },
+};
+
+static const struct rule reading_spare[] = {
+	{ SCMP_SYS(pread64), { IS(0, HELPER_SPARE_FD) } },
+};
+
+/* RLIMIT_FSIZE bounds it. */
+static const struct rule writing_spare[] = {
+	{ SCMP_SYS(pwritev), { IS(0, HELPER_SPARE_FD) } },
+	{ SCMP_SYS(fdatasync), { IS(0, HELPER_SPARE_FD) } },
 };
 
 static const struct rule writing[] = {
@@ -249,6 +259,10 @@ static int load_rules(scmp_filter_ctx filter, const struct helper_grant *grant)
 		TRY(ADD_RULES(filter, SCMP_ACT_ALLOW, writing_spool));
 	if (grant_allows_writing(grant))
 		TRY(ADD_RULES(filter, SCMP_ACT_ALLOW, writing));
+	if (grant->spare)
+		TRY(ADD_RULES(filter, SCMP_ACT_ALLOW, reading_spare));
+	if (grant->spare && grant_allows_writing(grant))
+		TRY(ADD_RULES(filter, SCMP_ACT_ALLOW, writing_spare));
 	return seccomp_load(filter);
 }
 

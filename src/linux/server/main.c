@@ -20,6 +20,7 @@
 #include "linux/server/blkid.h"
 #include "linux/server/fd_block.h"
 #include "linux/server/layer_client.h"
+#include "linux/server/spare_block.h"
 #include "linux/server/wrapped_disk.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/runtime.h"
@@ -43,6 +44,7 @@ struct helper {
 	bool reads_raw; /* since HELPER_RAW */
 	struct search *search; /* once one has started */
 	struct block_range volume; /* of `disk`, once it is mounted */
+	struct spare_block spare;
 	struct layer_clients layers;
 	struct filesystem *fs; /* once it is mounted */
 };
@@ -99,8 +101,8 @@ static int open_disk(struct helper *helper, struct cursor *body, struct keel_err
 		TRY(detect_pin_parse(names, &pin, err));
 	}
 	TRY(open_file(helper, err));
-	helper->image =
-		(struct detect_image){ helper->inside.device, .name_unknown = libblkid_name_volume };
+	helper->image = (struct detect_image){ helper->inside.device,
+					       .name_unknown = libblkid_name_volume };
 	rc = detect_disk(&helper->channel.rt, &pin, &helper->image, &helper->disk, err);
 	if (rc < 0)
 		disk_stack_free(&helper->disk);
@@ -202,6 +204,7 @@ static int mount_volume(struct helper *helper, struct cursor *body, struct keel_
 	format = format_named(volume.type);
 	if (!format)
 		return FAIL(err, KEEL_EFORMAT, "there is no server for %s", volume.type);
+	spare_block_attach(&helper->spare, &helper->channel, &helper->volume.device);
 	return format->mount(&helper->channel.rt, &helper->volume.device, &helper->fs, err);
 }
 

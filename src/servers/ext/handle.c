@@ -54,7 +54,8 @@ static int fail_too_large(struct volume *vol, uint64_t blocks)
 	if (!vol->log)
 		return FAIL(vol->err, KEEL_ELIMIT,
 			    "the change is too large for the volume's journal; make it in parts");
-	if (vol->has_spare || blocks * vol->block_bytes >= LOG_MAX_PENDING_BYTES / 2)
+	if (block_log_may_use_spare(vol->log) ||
+	    blocks * vol->block_bytes >= LOG_MAX_PENDING_BYTES / 2)
 		return FAIL(vol->err, KEEL_ELIMIT,
 			    "the change is too large for the volume's log; make it in parts");
 	return FAIL(vol->err, vol->grouped ? KEEL_ELIMIT : KEEL_ENOSPC,
@@ -64,9 +65,11 @@ static int fail_too_large(struct volume *vol, uint64_t blocks)
 /* A deferred commit is refused early the first time, so that its client has room to roll back. */
 static int check_size(struct volume *vol, uint64_t more_blocks)
 {
-	size_t capacity = ext_commit_capacity(vol);
 	uint64_t blocks = changed_blocks(vol) + more_blocks;
+	size_t capacity;
 
+	ext_log_seek_room(vol, more_blocks);
+	capacity = ext_commit_capacity(vol);
 	if (vol->deferral == DEFERRED && blocks >= capacity - capacity / 4) {
 		vol->deferral = DEFERRED_AND_FULL;
 		return fail_too_large(vol, blocks);

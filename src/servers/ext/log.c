@@ -137,19 +137,29 @@ static uint64_t removal_blocks(const struct volume *vol)
 	return 2 * ((uint64_t)HANDLE_TAIL_BLOCKS + MIN(vol->group_count, 1024));
 }
 
-int ext_log_recover(struct volume *vol)
+/* A record's index takes less than a sixteenth of it, and the superblock joins every commit. */
+static uint64_t record_blocks(const struct volume *vol, uint64_t more_blocks)
 {
-	vol->has_spare = block_log_check_reserve(vol->log, vol->live.free_blocks * vol->block_bytes,
-						 removal_blocks(vol) * vol->block_bytes);
-	return block_log_recover(vol->log, vol->err);
+	uint64_t logged = vol->cache->counts[BLOCK_DIRTY] + ext_log_data_blocks(vol) + more_blocks;
+
+	return logged + logged / 15 + 3;
 }
 
-/* A record's index takes less than a sixteenth of it, and the superblock joins every commit. */
+void ext_log_seek_room(struct volume *vol, uint64_t more_blocks)
+{
+	uint64_t reusable = vol->live.free_blocks - vol->live.freed_blocks;
+
+	if (vol->log && (more_blocks || vol->cache->counts[BLOCK_DIRTY]))
+		block_log_check_reserve(vol->log, reusable * vol->block_bytes,
+					record_blocks(vol, more_blocks) * vol->block_bytes);
+}
+
+/* The inverse of record_blocks(). */
 size_t ext_log_capacity(const struct volume *vol)
 {
 	uint64_t blocks = LOG_MAX_PENDING_BYTES / vol->block_bytes;
 
-	if (!vol->has_spare)
+	if (!block_log_may_use_spare(vol->log))
 		blocks = MIN(blocks, vol->live.free_blocks - vol->live.freed_blocks);
 	return blocks > 2 ? (size_t)(blocks - blocks / 16 - 2) : 0;
 }
@@ -162,14 +172,13 @@ size_t ext_log_data_blocks(const struct volume *vol)
 
 uint64_t ext_log_least_reserve(const struct volume *vol)
 {
-	return vol->log && vol->writable && !vol->has_spare ? removal_blocks(vol) : 0;
+	return vol->log && vol->writable && !block_log_may_use_spare(vol->log) ? removal_blocks(vol)
+									       : 0;
 }
 
 uint64_t ext_log_reserved_blocks(const struct volume *vol)
 {
 	uint64_t least = ext_log_least_reserve(vol);
-	uint64_t logged =
-		vol->cache->counts[BLOCK_DIRTY] + ext_log_data_blocks(vol) + HANDLE_TAIL_BLOCKS;
 
-	return least ? MAX(least, logged + logged / 15 + 3) : 0;
+	return least ? MAX(least, record_blocks(vol, HANDLE_TAIL_BLOCKS)) : 0;
 }

@@ -13,8 +13,8 @@ int ext_log_open(struct volume *vol);
 /* Whether the volume is marked unclean only because keel was interrupted. */
 bool ext_log_is_interrupted(const struct volume *vol);
 
-/* Prepare for writing, once the free counts are known. */
-int ext_log_recover(struct volume *vol);
+/* Ask for a spare device if the transaction, with `more_blocks`, has outgrown the free space. */
+void ext_log_seek_room(struct volume *vol, uint64_t more_blocks);
 
 /* Before the first change: KEEL_ECORRUPT if damage would leave its commit no place. */
 int ext_log_check_bitmaps(struct volume *vol);

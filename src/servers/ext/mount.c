@@ -63,7 +63,7 @@ static int prepare_to_write(struct volume *vol, bool replayed)
 	TRY(ext_groups_recount(vol));
 	TRY(ext_zones_build(vol));
 	if (vol->log)
-		TRY(ext_log_recover(vol));
+		TRY(block_log_recover(vol->log, vol->err));
 	vol->writable = true;
 	vol->generation = vol->rt->random(vol->rt);
 	vol->live.incompat &= ~(uint32_t)INCOMPAT_RECOVER;

@@ -123,7 +123,6 @@ struct volume {
 	struct block_log *log; /* NULL if the volume has a journal */
 	struct log_volume log_volume;
 	bool has_checked_bitmaps; /* for the log */
-	bool has_spare; /* the log needs none of the volume's blocks */
 
 	uint8_t super[SUPER_BYTES]; /* as of the last commit */
 	uint32_t block_bytes, inode_bytes, descriptor_bytes;

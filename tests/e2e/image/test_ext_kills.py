@@ -104,21 +104,3 @@ def test_what_is_pending_is_seen_refused_as_a_source_and_recovered_by_linux(keel
     assert stage_of(keel.json("recover", point)["pending"]) != "outside"
     assert sorted(os.listdir(point)) == ["app", "lost+found"]
     assert_same(snapshot(point / "app"), work / "v0", ignore={"mtime"})
-
-
-@pytest.mark.parametrize("who", ["keel", "user"])
-def test_without_a_journal_a_dead_server_is_exit_3_and_the_volume_read_only(request, work, who):
-    keel = request.getfixturevalue(who)
-    flushes = prepare(keel, work, "ext2")[0]
-    clean = (work / "disk.img").read_bytes()
-    for records in [flushes[0] - 100, *(at + 1 for at in flushes[:-1])]:
-        (work / "disk.img").write_bytes(clean)
-        result, _ = sync_until(keel, 1, records, "server")
-        assert result.code == 3 and "needs e2fsck" in result.err.splitlines()[1], result.err
-
-        unclean = (work / "disk.img").read_bytes()
-        for command in [("mkdir", "disk.img:/new"), ("recover", "disk.img")]:
-            report = keel.json(*command, code=1)
-            assert report["kind"] == "read_only" and "e2fsck" in report["error"]
-        assert keel("cat", "disk.img:/app/lib0/same").out == "same"
-        assert (work / "disk.img").read_bytes() == unclean

@@ -40,18 +40,16 @@ def test_a_root_filesystem(keel, work, mounts, rootfs, kind):
     assert_same(through_linux(mounts, work / "disk.img"), rootfs)
 
 
-def test_only_a_volume_without_a_journal_gets_a_warning(keel, work):
+def test_a_volume_without_a_journal_has_the_same_guarantee(keel, work):
     build(work / "tree", {"f": "f"})
-    ext(work / "disk.img", None, "ext2")
+    features = header(ext(work / "disk.img", None, "ext2"), "Filesystem features")
     for command in ["sync tree disk.img:/", "cp tree/f disk.img:/g", "mv disk.img:/g disk.img:/h",
                     "rm disk.img:/h", "mkdir disk.img:/d"]:
-        lines = keel(*command.split()).err.splitlines()
-        assert len(lines) == 1 and "e2fsck" in lines[0] and "tune2fs -j" in lines[0]
-    assert keel.json("inspect", "disk.img")["guarantee"] == "errors"
-    assert keel.json("sync", "--strict", "tree", "disk.img:/x", code=1)
-    tool("tune2fs", "-j", work / "disk.img")
-    assert keel("mkdir", "disk.img:/e").err == ""
+        assert keel(*command.split()).err == ""
+    keel("sync", "--strict", "tree", "disk.img:/x")
     assert keel.json("inspect", "disk.img")["guarantee"] == "power_cut"
+    assert header(work / "disk.img", "Filesystem features") == features
+    fsck(work / "disk.img")
 
 
 def test_delete_spares_lost_and_found(keel, work):
@@ -115,7 +113,7 @@ def test_rm_needs_no_room(user, work, kind, lack, files):
     assert user.json("mkdir", "disk.img:/new", code=1)["kind"] == "no_space"
     report = user.json("rm", "-r", *(f"disk.img:/{path}" for path in ["d/h", "g", "a/big", "d"]))
     assert report["deleted"] == files + 4
-    assert len(report["warnings"]) == (kind == "ext2")
+    assert not report["warnings"] and not list(work.glob("*.keel-log"))
     fsck(image)
     assert sorted(listing(user, image)) == sorted(
         path for path in before if not re.match("a/big|g|d", path))
