@@ -36,6 +36,13 @@ int fs_check_kind(const struct fs_traits *traits, uint32_t kind, struct keel_err
 					  : "devices");
 }
 
+int fs_check_hard_link(const struct fs_traits *traits, struct keel_error *err)
+{
+	if (fs_has(traits, FS_TRAIT_HARD_LINKS))
+		return KEEL_OK;
+	return FAIL(err, KEEL_ENOTSUP, "this filesystem has no hard links");
+}
+
 int fs_check_size(const struct fs_traits *traits, uint64_t size_bytes, struct keel_error *err)
 {
 	const uint64_t most = traits->max_file_bytes, gib = (uint64_t)1 << 30;

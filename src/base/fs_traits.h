@@ -33,8 +33,8 @@ enum fs_trait {
 	/* An inode number stays the same through renames, but only until the unmount. */
 	FS_TRAIT_TRANSIENT_INODES = 1 << 11,
 	/*
-	 * Names follow base/dos_name.h: some are forbidden, case is folded as it says, and a lookup
-	 * also finds an entry by its 8.3 alias. It comes with FS_TRAIT_IGNORES_CASE.
+	 * Names follow base/dos_name.h: some are forbidden, and case is folded as it says. A server
+	 * that only reads also finds an entry by its 8.3 alias. It comes with FS_TRAIT_IGNORES_CASE.
 	 */
 	FS_TRAIT_DOS_NAMES = 1 << 12,
 	/*
@@ -112,10 +112,11 @@ static inline bool fs_lacks_permissions(const struct fs_traits *traits)
 bool fs_names_equal(const struct fs_traits *traits, struct span a, struct span b);
 uint64_t fs_name_hash(const struct fs_traits *traits, uint64_t seed, struct span name);
 
-/* KEEL_ENOTSUP, with the cause, for a name or an enum keel_kind that it cannot hold. */
+/* KEEL_ENOTSUP, with the cause, for a name, an enum keel_kind or a link that it cannot hold. */
 MUST_CHECK int fs_check_name(const struct fs_traits *traits, struct span name,
 			     struct keel_error *err);
 MUST_CHECK int fs_check_kind(const struct fs_traits *traits, uint32_t kind, struct keel_error *err);
+MUST_CHECK int fs_check_hard_link(const struct fs_traits *traits, struct keel_error *err);
 /* KEEL_ELIMIT for a file that is too large. */
 MUST_CHECK int fs_check_size(const struct fs_traits *traits, uint64_t size_bytes,
 			     struct keel_error *err);

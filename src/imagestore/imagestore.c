@@ -190,7 +190,6 @@ static const struct store_ops imagestore_ops = {
 	.stat = imagestore_stat,
 	.identify = imagestore_stat,
 	.get_birth = get_birth,
-	.get_long_name = imagestore_get_long_name,
 	.list = imagestore_list,
 	.readlink = imagestore_readlink,
 	.get_xattrs = imagestore_get_xattrs,

@@ -72,20 +72,6 @@ MUST_CHECK int imagestore_find(struct store *store, struct store_dentry dentry,
 /* Drop a name from the cache, before it is renamed or removed. The caller holds the lock. */
 void imagestore_forget_dir(struct imagestore *image, fs_node parent, struct span name);
 
-/* Call `visit` for each entry of a directory. A failure of `visit` leaves `err` alone. */
-MUST_CHECK int imagestore_visit_items(struct store *store, store_handle dir,
-				      int (*visit)(void *context, const struct fs_item *item),
-				      void *context, struct keel_error *err);
-
-/*
- * aliases.c. `call` has failed with KEEL_EEXIST to give an entry the name `dentry`. If that is only
- * another entry's 8.3 alias, give that one a new alias and repeat the call.
- */
-MUST_CHECK int imagestore_take_alias(struct store *store, struct fs_call *call,
-				     struct store_dentry dentry, struct keel_error *err);
-int imagestore_get_long_name(struct store *store, struct store_dentry dentry,
-			     char out[KEEL_NAME_MAX + 1], struct keel_error *err);
-
 /* read.c and write.c: the operations of tx/store.h. */
 int imagestore_open_dir(struct store *store, store_handle dir, const char *path, store_handle *out,
 			struct keel_stat *stat, struct keel_error *err);

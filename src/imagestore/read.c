@@ -113,9 +113,8 @@ int imagestore_stat(struct store *store, struct store_dentry dentry, struct keel
 	return KEEL_OK;
 }
 
-int imagestore_visit_items(struct store *store, store_handle dir,
-			   int (*visit)(void *context, const struct fs_item *item), void *context,
-			   struct keel_error *err)
+int imagestore_list(struct store *store, store_handle dir, store_list_fn *visit, void *context,
+		    struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf items = buf_on(&imagestore_of(store)->rt->heap);
 	struct fs_call call = call_on(FS_READDIR, dir);
@@ -123,38 +122,20 @@ int imagestore_visit_items(struct store *store, store_handle dir,
 
 	call.out = &items;
 	do {
+		char name[KEEL_NAME_MAX + 1];
 		struct fs_item item;
 
 		buf_reset(&items);
 		TRY(imagestore_call(store, &call, err));
-		for (struct span rest = buf_span(&items); fs_item_next(&rest, &item); count++)
-			TRY(visit(context, &item));
+		for (struct span rest = buf_span(&items); fs_item_next(&rest, &item); count++) {
+			text_format(name, sizeof(name), "%.*s", SPAN_ARG(item.name));
+			TRY(visit(context, name, item.entry.stat.kind));
+		}
 		if (count > MAX_LISTED)
 			return FAIL(err, KEEL_ELIMIT, "holds more than %zu entries", MAX_LISTED);
 		call.request.offset = call.listing.next;
 	} while (call.listing.more);
 	return KEEL_OK;
-}
-
-struct name_visitor {
-	store_list_fn *visit;
-	void *context;
-};
-
-static int visit_name(void *context, const struct fs_item *item)
-{
-	const struct name_visitor *visitor = context;
-	char name[KEEL_NAME_MAX + 1];
-
-	text_format(name, sizeof(name), "%.*s", SPAN_ARG(item->name));
-	return visitor->visit(visitor->context, name, item->entry.stat.kind);
-}
-
-int imagestore_list(struct store *store, store_handle dir, store_list_fn *visit, void *context,
-		    struct keel_error *err)
-{
-	return imagestore_visit_items(store, dir, visit_name,
-				      &(struct name_visitor){ visit, context }, err);
 }
 
 static int fetch(struct store *store, enum fs_op op, struct store_dentry dentry, struct buf *out,

@@ -46,23 +46,15 @@ static int complete(struct store *store, struct store_item *item, const struct f
 static int create_all(struct store *store, struct store_item *items, struct fs_call *calls,
 		      size_t count, size_t *done, struct keel_error *err)
 {
+	size_t created;
+	int rc;
+
 	for (size_t i = 0; i < count; i++)
 		calls[i] = creation(imagestore_of(store), &items[i]);
-	while (*done < count) {
-		size_t end;
-		int rc = imagestore_submit(store, calls + *done, count - *done, FS_RUN_ALL, &end,
-					   err);
-
-		end += *done;
-		if (rc == KEEL_EEXIST && end < count) {
-			rc = imagestore_take_alias(store, &calls[end], items[end].dentry, err);
-			end += rc == KEEL_OK;
-		}
-		for (; *done < end; ++*done)
-			TRY(complete(store, &items[*done], &calls[*done].entry, err));
-		TRY(rc);
-	}
-	return KEEL_OK;
+	rc = imagestore_submit(store, calls, count, FS_RUN_ALL, &created, err);
+	for (; *done < created; ++*done)
+		TRY(complete(store, &items[*done], &calls[*done].entry, err));
+	return rc;
 }
 
 int imagestore_create(struct store *store, struct store_item *items, size_t count, size_t *done,
@@ -123,12 +115,10 @@ int imagestore_rename(struct store *store, struct store_dentry from, struct stor
 		      enum store_rename how, struct keel_error *err)
 {
 	struct fs_call call = call_to_rename(from, to);
-	int rc;
 
 	if (how == STORE_EXCHANGE)
 		call.request.how = FS_RENAME_EXCHANGE;
-	rc = imagestore_call(store, &call, err);
-	return rc == KEEL_EEXIST ? imagestore_take_alias(store, &call, to, err) : rc;
+	return imagestore_call(store, &call, err);
 }
 
 int imagestore_remove(struct store *store, struct store_dentry dentry, uint32_t kind,

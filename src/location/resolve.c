@@ -23,7 +23,6 @@ struct resolution {
 	struct keel_tx *tx; /* NULL on the host */
 	struct resolved *out; /* its `path` is where the walk has got to */
 	bool follow_last;
-	bool last_may_be_alias;
 	bool missing; /* the path so far does not exist */
 	char target[KEEL_TARGET_MAX + 1];
 };
@@ -76,13 +75,13 @@ static int readlink_current(struct resolution *walk, struct keel_error *err)
 }
 
 /* On a volume that ignores case, give the last name of the path its entry's spelling. */
-static int respell_current(struct resolution *walk, bool takes_alias, struct keel_error *err)
+static int respell_current(struct resolution *walk, struct keel_error *err)
 {
 	char name[KEEL_NAME_MAX + 1];
 
 	if (!walk->tx || !view_has_dos_names(&walk->tx->view))
 		return KEEL_OK;
-	TRY(tx_spelling(walk->tx, walk->out->path, takes_alias, name, err));
+	TRY(tx_spelling(walk->tx, walk->out->path, name, err));
 	drop_last_name(walk->out->path);
 	return append_name(walk->out->path, span_str(name), err);
 }
@@ -98,7 +97,7 @@ static int on_lookup(struct resolver *resolver, const struct path_component *com
 		return append_name(out->path, component->name, err);
 	out->parent_bytes = strlen(out->path);
 	TRY(append_name(out->path, component->name, err));
-	TRY(respell_current(walk, !component->last || walk->last_may_be_alias, err));
+	TRY(respell_current(walk, err));
 
 	rc = stat_current(walk, err);
 	walk->missing = rc == KEEL_ENOENT;
@@ -156,8 +155,8 @@ static int start_on_host(const char *path, struct resolved *out, struct keel_err
 	return KEEL_OK;
 }
 
-static int walk_path(struct keel_tx *tx, const char *path, bool follow, bool last_may_be_alias,
-		     struct resolved *out, struct keel_error *err)
+int resolve(struct keel_tx *tx, const char *path, bool follow, struct resolved *out,
+	    struct keel_error *err)
 {
 	char pending[KEEL_TARGET_MAX + 1]; /* the longest target, and a trailing slash */
 	struct resolution walk = {
@@ -165,7 +164,6 @@ static int walk_path(struct keel_tx *tx, const char *path, bool follow, bool las
 		.tx = tx,
 		.out = out,
 		.follow_last = follow,
-		.last_may_be_alias = last_may_be_alias,
 	};
 	const char *slash;
 	int rc;
@@ -183,18 +181,6 @@ static int walk_path(struct keel_tx *tx, const char *path, bool follow, bool las
 	slash = strrchr(out->path, '/');
 	out->parent_bytes = slash ? (size_t)(slash - out->path) : 0;
 	return stat_current(&walk, err);
-}
-
-int resolve(struct keel_tx *tx, const char *path, bool follow, struct resolved *out,
-	    struct keel_error *err)
-{
-	return walk_path(tx, path, follow, true, out, err);
-}
-
-int resolve_new_name(struct keel_tx *tx, const char *path, struct resolved *out,
-		     struct keel_error *err)
-{
-	return walk_path(tx, path, false, false, out, err);
 }
 
 int resolve_in_tx(struct keel_tx *tx, const char *path, bool follow, char out[PATH_MAX],

@@ -28,20 +28,13 @@ struct resolved {
 /*
  * Follow `path` as Linux would with the transaction's root as "/", or on the host if `tx` is
  * NULL. What comes after a missing name stays as it is. The last name is followed if `follow`.
- * On the host, a failure names no path. On a volume with DOS names, each name that exists, in
- * any case or as an 8.3 alias, is given the spelling that its directory lists.
+ * On the host, a failure names no path. On a volume with DOS names, each name that exists is given
+ * the spelling that its directory lists.
  */
 MUST_CHECK int resolve(struct keel_tx *tx, const char *path, bool follow, struct resolved *out,
 		       struct keel_error *err);
 
-/*
- * For a path whose last name is a source's, and was not typed for this place. That name is neither
- * followed nor taken for another entry's alias.
- */
-MUST_CHECK int resolve_new_name(struct keel_tx *tx, const char *path, struct resolved *out,
-				struct keel_error *err);
-
-/* As resolve(), but gives only the resolved path. */
+/* The same, but gives only the resolved path. */
 MUST_CHECK int resolve_in_tx(struct keel_tx *tx, const char *path, bool follow, char out[PATH_MAX],
 			     struct keel_error *err);
 

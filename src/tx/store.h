@@ -181,9 +181,6 @@ struct store_ops {
 			struct keel_error *err);
 	/* Optional. When the inode was created, or a time after that; false if it cannot tell. */
 	bool (*get_birth)(struct store *store, struct store_dentry dentry, struct keel_time *out);
-	/* Optional. The name of the entry whose 8.3 alias is `dentry.name`, or KEEL_ENOENT. */
-	int (*get_long_name)(struct store *store, struct store_dentry dentry,
-			     char out[KEEL_NAME_MAX + 1], struct keel_error *err);
 	/* Visit every name but "." and "..", in any order. `visit` does not call the store. */
 	int (*list)(struct store *store, store_handle dir, store_list_fn *visit, void *context,
 		    struct keel_error *err);

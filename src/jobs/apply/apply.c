@@ -64,7 +64,6 @@ static int copy_source(struct job *job, const struct op *op, const char *path,
 		error_prefix(err, "from_file '%s'", op->from_file);
 		return rc;
 	}
-	TRY(fs_check_size(traits, (uint64_t)before.st_size, err));
 	TRY(keel_tx_space(job->tx, &free_bytes, err));
 	stored_bytes = before.st_size;
 	if (fs_has(traits, FS_TRAIT_HOLES))
@@ -286,9 +285,16 @@ static int check_can_hold(const struct job *job, const struct op *op, struct kee
 {
 	const struct fs_traits *traits = &job->tx->root.store->traits;
 	struct span path = span_str(op->verb == OP_RENAME ? op->other : op->path), name;
+	CLEANUP(fd_drop) int fd = -1;
+	struct stat source;
 
 	if (op->verb == OP_SYMLINK)
 		return fs_check_kind(traits, KEEL_SYMLINK, err);
+	if (op->verb == OP_LINK)
+		return fs_check_hard_link(traits, err);
+	if (op->from_file && traits->max_file_bytes &&
+	    open_source(job, op->from_file, &fd, &source, NULL) == KEEL_OK)
+		TRY(fs_check_size(traits, (uint64_t)source.st_size, err));
 	if (op->verb != OP_WRITE && op->verb != OP_MKDIR && op->verb != OP_RENAME)
 		return KEEL_OK;
 	while (path_next(&path, &name))

@@ -251,6 +251,11 @@ int job_tx_explain(const struct job_tx *job_tx, int rc, struct keel_error *err)
 	if (rc != KEEL_ENOSPC || !usage->block_bytes || !err ||
 	    error_has_reason(err, KEEL_REASON_HOST_DISK_FULL))
 		return rc;
+	/* Such a volume has no inodes to count. */
+	if (view_has_dos_names(&job_tx->target.tx->view)) {
+		error_append(err, "; %ju bytes were free", (uintmax_t)usage->free_bytes);
+		return rc;
+	}
 	error_append(err,
 		     "; the change needs at least %ju bytes and %ju inodes, and more as "
 		     "directories and block maps grow; %ju bytes and %ju inodes are free",

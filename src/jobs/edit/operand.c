@@ -51,25 +51,17 @@ int edit_check_new_name(struct edit *edit, const char *arg, struct keel_error *e
 				   err);
 }
 
-static struct keel_tx *tx_for(const struct edit *edit, const struct operand *operand)
-{
-	return location_in_image(&operand->location) ? edit_tx(edit) : NULL;
-}
-
 /* A failure names the operand as it was typed, not the component at which resolution stopped. */
-static int operand_error_path(const struct operand *operand, int rc, struct keel_error *err)
+static int find(const struct edit *edit, const char *path, bool follow, struct operand *operand,
+		struct keel_error *err)
 {
+	struct keel_tx *tx = location_in_image(&operand->location) ? edit_tx(edit) : NULL;
+	int rc = resolve(tx, path, follow, &operand->at, err);
+
 	if (rc < 0 && err)
 		err->path[0] = 0;
 	return error_at(err, location_suggest_image(&operand->location, rc, err),
 			operand->location.text);
-}
-
-static int find(const struct edit *edit, const char *path, bool follow, struct operand *operand,
-		struct keel_error *err)
-{
-	return operand_error_path(
-		operand, resolve(tx_for(edit, operand), path, follow, &operand->at, err), err);
 }
 
 int edit_find(const struct edit *edit, const char *text, bool follow, struct operand *out,
@@ -129,7 +121,7 @@ static int find_inside_dest(struct edit *edit, struct span name, struct operand 
 	/* Parsing `text` would split a directory whose name ends in a colon. */
 	TRY(edit_parse(edit, edit->dest, &out->location, err));
 	out->location.text = text;
-	TRY(operand_error_path(out, resolve_new_name(tx_for(edit, out), path, &out->at, err), err));
+	TRY(find(edit, path, false, out, err));
 	out->at.through_symlink = edit->dest_at.through_symlink;
 	return KEEL_OK;
 }

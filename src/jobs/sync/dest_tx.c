@@ -37,7 +37,7 @@ static int dest_stat(struct diff_dest *dest, const char *path, struct tree_entry
 static int dest_spelling(struct diff_dest *dest, const char *path, char name[KEEL_NAME_MAX + 1],
 			 struct keel_error *err)
 {
-	return tx_spelling(tx_of(dest), path, false, name, err);
+	return tx_spelling(tx_of(dest), path, name, err);
 }
 
 static int visit_listed(void *context, const char *name, const struct keel_stat *stat)

@@ -1,6 +1,6 @@
 /*
- * policy.c - the refusals that concern one entry, as hooks of the comparison, and the check for
- * free space. Being hooks, they stop a sync at the first such entry, and cost no second pass.
+ * policy.c - the refusals that concern one entry, as hooks of the comparison. Being hooks, they
+ * stop a sync at the first such entry, and cost no second pass.
  */
 #include "jobs/sync/policy.h"
 
@@ -10,8 +10,6 @@
 #include "linux/dirstore/dirstore.h"
 #include "linux/sys/errno.h"
 #include "tx/stage/tx.h"
-
-#define MIB ((uint64_t)1 << 20)
 
 static void warn(const struct sync *sync, const struct keel_error *warning)
 {
@@ -233,26 +231,4 @@ void policy_set_hooks(struct diff_hooks *hooks)
 	hooks->found_extra = on_found_extra;
 	hooks->replaces_excluded = on_replaces_excluded;
 	hooks->denied = policy_on_denied;
-}
-
-/* Old files stay until the commit, so what is replaced or deleted frees nothing in time. */
-int policy_check_space(const struct sync *sync, bool (*is_written)(const struct item *item),
-		       struct keel_error *err)
-{
-	uint64_t need = 0, room = 0;
-
-	FOR_EACH_ITEM(item, &sync->diff)
-		if (item->kind == KEEL_FILE && is_written(item) && !stream_has_written(sync, item))
-			need += MIN(item_stored_bytes(sync, item), UINT64_MAX - MIB - need);
-	if (!need || sync_has(sync, KEEL_SYNC_NO_SPACE_CHECK))
-		return KEEL_OK;
-	TRY(keel_tx_space(sync->tx, &room, err));
-	if (need <= room)
-		return KEEL_OK;
-	return FAIL_AT_REASON(
-		sync->diff.root, err, KEEL_ENOSPC, KEEL_REASON_SPACE_CHECK,
-		"not enough space: the new data takes %ju bytes (%ju MiB), and %ju bytes "
-		"(%ju MiB) are free",
-		(uintmax_t)need, (uintmax_t)((need + MIB - 1) / MIB), (uintmax_t)room,
-		(uintmax_t)(room / MIB));
 }

@@ -16,7 +16,7 @@
 /* policy.c. Set the hooks that judge each entry as the comparison meets it. */
 void policy_set_hooks(struct diff_hooks *hooks);
 
-/* KEEL_ENOSPC unless the files that `is_written` selects fit in the free space. */
+/* policy_space.c. KEEL_ENOSPC unless the files that `is_written` selects fit in the free space. */
 MUST_CHECK int policy_check_space(const struct sync *sync,
 				  bool (*is_written)(const struct item *item),
 				  struct keel_error *err);

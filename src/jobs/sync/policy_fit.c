@@ -25,10 +25,8 @@ static int check_entry(const struct fs_traits *traits, const struct item *item,
 {
 	if (!item->kind || item->flags & ITEM_KEEP)
 		return KEEL_OK;
-	if (!item_is_lower_link(item))
-		TRY(fs_check_kind(traits, item->kind, err));
-	else if (!fs_has(traits, FS_TRAIT_HARD_LINKS))
-		return FAIL(err, KEEL_ENOTSUP, "this filesystem has no hard links");
+	TRY(item_is_lower_link(item) ? fs_check_hard_link(traits, err)
+				     : fs_check_kind(traits, item->kind, err));
 	if (!item->may_stay || item->extra->old_name)
 		TRY(fs_check_name(traits, own_name(item), err));
 	return fs_check_size(traits, item->file.size_bytes, err);

@@ -45,7 +45,8 @@ static int write_journal(struct commit *commit, struct keel_error *err)
 	int rc = private_file_open(&file, commit->root, &commit->ws->dir, name, err);
 
 	if (rc == KEEL_OK) {
-		rc = journal_encode(&commit->planner.plan, commit->ws->id, private_file_append,
+		if (tx_root_keeps_workspace(commit->root))
+			rc = journal_encode(&commit->planner.plan, commit->ws->id, private_file_append,
 				    &file, err);
 		rc = private_file_close(&file, rc, err);
 	}

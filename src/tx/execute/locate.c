@@ -108,10 +108,42 @@ static int find_own_dirs(struct locator *locator, struct keel_error *err)
 	return KEEL_OK;
 }
 
+static int search_dir(struct locator *locator, uint32_t dir, struct keel_error *err)
+{
+	const struct plan *plan = locator->exec->plan;
+
+	for (size_t i = plan_seek_position(plan, dir, ""), end;
+	     i < plan->positions.count && plan->positions.at[i]->dir == dir; i = end) {
+		end = plan_positions_end(plan, i);
+		TRY(search_position(locator, i, end, err));
+	}
+	return KEEL_OK;
+}
+
+/* With DOS names, a lookup also finds a name in another case. Only a listed name is taken. */
+static int search_listing(struct locator *locator, uint32_t dir, struct keel_error *err)
+{
+	struct executor *exec = locator->exec;
+	CLEANUP(buf_free) struct buf listing = buf_on(exec->root->heap);
+	const struct plan *plan = exec->plan;
+	const char *name;
+
+	TRY(listing_read(exec->root, exec->entries[dir].dir, &listing, err));
+	for (struct span rest = buf_span(&listing); (name = listing_next(&rest, NULL));) {
+		size_t i = plan_seek_position(plan, dir, name);
+
+		if (i < plan->positions.count && plan->positions.at[i]->dir == dir &&
+		    str_compare(plan->positions.at[i]->name, name) == 0)
+			TRY(search_position(locator, i, plan_positions_end(plan, i), err));
+	}
+	return KEEL_OK;
+}
+
 /* From the top down, since where a position is depends on where its directory is. */
 int locate_tokens(struct executor *exec, struct keel_error *err)
 {
 	CLEANUP(locator_free) struct locator locator = { .exec = exec };
+	const bool has_dos_names = fs_has(&exec->root->store->traits, FS_TRAIT_DOS_NAMES);
 	const struct plan *plan = exec->plan;
 
 	dircache_close_all(&exec->root->dirs);
@@ -124,15 +156,9 @@ int locate_tokens(struct executor *exec, struct keel_error *err)
 			executor_set_position(exec, i, 0);
 	}
 	TRY(find_own_dirs(&locator, err));
-	for (size_t next = 0; next < locator.dirs.count; next++) {
-		uint32_t dir = locator.dirs.at[next];
-		size_t i = plan_seek_position(plan, dir, ""), end;
-
-		for (; i < plan->positions.count && plan->positions.at[i]->dir == dir; i = end) {
-			end = plan_positions_end(plan, i);
-			TRY(search_position(&locator, i, end, err));
-		}
-	}
+	for (size_t next = 0; next < locator.dirs.count; next++)
+		TRY(has_dos_names ? search_listing(&locator, locator.dirs.at[next], err)
+				  : search_dir(&locator, locator.dirs.at[next], err));
 	return KEEL_OK;
 }
 

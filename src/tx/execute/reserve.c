@@ -30,7 +30,8 @@ int reserve_create(struct executor *exec, struct keel_error *err)
 	void *zeros;
 	int rc;
 
-	if (!bytes)
+	/* Where nothing has been committed, a rollback gets back what the steps have taken. */
+	if (!bytes || !tx_root_keeps_workspace(exec->root))
 		return KEEL_OK;
 	zeros = heap_array(exec->root->heap, bytes, 1);
 	if (!zeros)

@@ -22,6 +22,8 @@ int progress_append(struct tx_root *root, struct workspace *ws, enum progress_ev
 	store_handle file;
 	int rc;
 
+	if (!tx_root_keeps_workspace(root))
+		return KEEL_OK;
 	store_le32(record + EVENT_AT, event);
 	store_le32(record + WAVE_AT, wave);
 	store_le32(record + CHECKSUM_AT, checksum(ws->id, record));

@@ -149,30 +149,22 @@ int tx_check_room(struct keel_tx *tx, const char *path, int64_t more_slots, stru
 	return tx_leave(tx, check_room_at(&tx->view, path, more_slots, err), path, err);
 }
 
-static int spell(struct view *view, const char *path, bool takes_alias, char out[KEEL_NAME_MAX + 1],
+static int spell(struct view *view, const char *path, char out[KEEL_NAME_MAX + 1],
 		 struct keel_error *err)
 {
-	struct store_dentry dentry;
 	struct node *dir;
 	struct span name;
-	bool may_exist = true;
-	int rc;
+	bool may_exist;
 
 	TRY(view_parent(view, path, &dir, &name, err));
-	if (name.len)
-		TRY(dos_names_find(view, dir, &name, &may_exist, err));
+	TRY(dos_names_find(view, dir, &name, &may_exist, err));
 	text_format(out, KEEL_NAME_MAX + 1, "%.*s", SPAN_ARG(name));
-	if (may_exist || !takes_alias || dir->flags & NODE_STAGED || view_known(view, dir, name) ||
-	    !view->root->store->ops->get_long_name)
-		return KEEL_OK;
-	TRY(dir_store_dentry(view->root, dir->as_dir->dir, out, &dentry, err));
-	rc = STORE(view->root, get_long_name, dentry, out, err);
-	return rc == KEEL_ENOENT ? KEEL_OK : rc;
+	return KEEL_OK;
 }
 
-int tx_spelling(struct keel_tx *tx, const char *path, bool takes_alias, char out[KEEL_NAME_MAX + 1],
+int tx_spelling(struct keel_tx *tx, const char *path, char out[KEEL_NAME_MAX + 1],
 		struct keel_error *err)
 {
 	TRY(tx_enter(tx, err));
-	return tx_leave(tx, spell(&tx->view, path, takes_alias, out, err), path, err);
+	return tx_leave(tx, spell(&tx->view, path, out, err), path, err);
 }

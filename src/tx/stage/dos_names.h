@@ -34,12 +34,9 @@ MUST_CHECK int dos_names_check_room(struct view *view, struct node *dir, int64_t
 
 /* These two are for jobs. They take the transaction's lock, and work on any store. */
 
-/*
- * Give the spelling of the last name of `path`, or that name as it is if there is no such entry.
- * If `takes_alias`, an 8.3 alias gives the name of the entry that has it.
- */
-MUST_CHECK int tx_spelling(struct keel_tx *tx, const char *path, bool takes_alias,
-			   char out[KEEL_NAME_MAX + 1], struct keel_error *err);
+/* Give the spelling of the last name of `path`, or that name as it is if there is no such entry. */
+MUST_CHECK int tx_spelling(struct keel_tx *tx, const char *path, char out[KEEL_NAME_MAX + 1],
+			   struct keel_error *err);
 
 /* dos_names_check_room() for the directory at `path`. If there is none yet, it counts as empty. */
 MUST_CHECK int tx_check_room(struct keel_tx *tx, const char *path, int64_t more_slots,

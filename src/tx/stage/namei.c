@@ -141,8 +141,7 @@ static int link_node(struct keel_tx *tx, const char *existing, const char *path,
 	TRY(error_at(err, find_movable(&tx->view, existing, &node, err), existing));
 	if (node->as_dir)
 		return error_at(err, FAIL_PLAIN(err, KEEL_EISDIR), existing);
-	if (!fs_has(&tx->root.store->traits, FS_TRAIT_HARD_LINKS))
-		return FAIL(err, KEEL_ENOTSUP, "this filesystem has no hard links");
+	TRY(fs_check_hard_link(&tx->root.store->traits, err));
 	TRY(find_vacant(&tx->view, path, &dentry, err));
 	TRY(tx_begin_change(tx, err));
 	TRY(quota_crypt_check_arrival(&tx->view, node, dentry->parent, true, err));

@@ -41,6 +41,15 @@ static inline bool tx_root_passes_on_group(const struct tx_root *root, uint32_t 
 	return root->inherits_group && gid == root->inherited_gid;
 }
 
+/*
+ * Whether a workspace can outlast a crash. Where inode numbers do not, the store keeps it off the
+ * disk, and a journal or a progress log would only use up space.
+ */
+static inline bool tx_root_keeps_workspace(const struct tx_root *root)
+{
+	return !fs_has(&root->store->traits, FS_TRAIT_TRANSIENT_INODES);
+}
+
 static inline bool tx_root_is_dry(const struct tx_root *root)
 {
 	return root->options.flags & KEEL_TX_DRY_RUN;
