@@ -5,6 +5,8 @@
  * entries and all below them fit in a group, they are simply unlinked. Otherwise one group renames
  * the first directory to .keel, gives it DELETING_MODE and moves the other directories into it, and
  * recovery then deletes that. This needs room for one short name for each directory.
+ *
+ * Where the whole session is one commit, as on FAT, any number are unlinked with no group.
  */
 #include "base/arena.h"
 #include "base/entry.h"
@@ -26,6 +28,8 @@ struct erasure {
 	VEC(struct target) targets; /* each after its directory */
 	VEC(struct fs_call) calls;
 	store_handle listed;
+	enum fs_run how;
+	uint64_t most_targets;
 };
 
 static void erasure_free(struct erasure *erasure)
@@ -41,7 +45,7 @@ static int add_target(void *context, const char *name, uint32_t kind)
 	struct target target = { { erasure->listed, arena_copy(&erasure->names, span_str(name)) },
 				 .kind = kind };
 
-	if (erasure->targets.count == FS_BATCH_REQUESTS)
+	if (erasure->targets.count >= erasure->most_targets)
 		return KEEL_ELIMIT;
 	return target.dentry.name && VEC_PUSH(erasure->heap, &erasure->targets, target)
 		       ? KEEL_OK
@@ -75,12 +79,12 @@ static int add_call(struct erasure *erasure, struct fs_call call, struct keel_er
 	return VEC_PUSH(erasure->heap, &erasure->calls, call) ? KEEL_OK : FAIL_MEMORY(err);
 }
 
-static int run_group(struct erasure *erasure, struct keel_error *err)
+static int run_calls(struct erasure *erasure, struct keel_error *err)
 {
 	size_t count = erasure->calls.count, done;
 
 	erasure->calls.count = 0;
-	return imagestore_submit(erasure->store, erasure->calls.at, count, FS_RUN_GROUP, &done,
+	return imagestore_submit(erasure->store, erasure->calls.at, count, erasure->how, &done,
 				 err);
 }
 
@@ -103,7 +107,7 @@ static int erase_outright(struct erasure *erasure, struct keel_error *err)
 
 		TRY(add_call(erasure, call_to_remove(target->dentry, target->kind), err));
 	}
-	return run_group(erasure, err);
+	return run_calls(erasure, err);
 }
 
 static int rename_to_private_dir(struct erasure *erasure, const struct target *dir,
@@ -142,21 +146,24 @@ static int move_to_private_dir(struct erasure *erasure, size_t count, struct kee
 		else
 			TRY(rename_to_private_dir(erasure, first = it, err));
 	}
-	return run_group(erasure, err);
+	return run_calls(erasure, err);
 }
 
 int imagestore_erase(struct store *store, const char *const *paths, size_t count,
 		     const struct keel_tx_options *options, struct keel_error *err)
 {
 	const struct runtime *rt = imagestore_of(store)->rt;
+	const bool is_one_commit = fs_has(&store->traits, FS_TRAIT_TRANSIENT_INODES);
 	CLEANUP(erasure_free)
-	struct erasure erasure = { store, &rt->heap, .names = arena_on(&rt->heap) };
+	struct erasure erasure = { store, &rt->heap, .names = arena_on(&rt->heap),
+				   .how = is_one_commit ? FS_RUN_ALL : FS_RUN_GROUP,
+				   .most_targets = is_one_commit ? store->most_names : FS_BATCH_REQUESTS };
 	int rc;
 
 	for (size_t i = 0; i < count; i++)
 		TRY(error_at(err, add_path(&erasure, paths[i], err), paths[i]));
-	rc = count > FS_BATCH_REQUESTS ? KEEL_ELIMIT : erase_outright(&erasure, err);
-	if (rc == KEEL_ELIMIT)
+	rc = count > erasure.most_targets ? KEEL_ELIMIT : erase_outright(&erasure, err);
+	if (rc == KEEL_ELIMIT && !is_one_commit)
 		rc = move_to_private_dir(&erasure, count, err);
 	if (rc == KEEL_ELIMIT)
 		return FAIL(err, KEEL_ENOSPC,

@@ -220,7 +220,7 @@ static void write_target(struct diff_group *group, struct file_op *op)
 		op->target->path = span_str(op->to);
 	}
 	take_new_contents(op);
-	changes = op->source != op->target || op->has_edited;
+	changes = op->source != op->target || op->has_edited || op->target->is_respelled;
 	if (mode && diff->mode[OLD] != diff->mode[NEW]) {
 		bool flips = blob->executable != !!(mode & MODE_OWNER_SEARCH);
 

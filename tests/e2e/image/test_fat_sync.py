@@ -155,7 +155,7 @@ def test_patterns_and_operands_ignore_case(keel, work):
     assert_idle(keel, image, *args)
 
     keel("sync", "--exclude=*.txt", f"{image}:/Efi/Boot", "out")
-    keel("export", "--exclude=*.txt", f"{image}:/efi/BOOT", "out.tar")
+    keel("export", "--exclude=*.txt", f"{image}:/efi/BOOT", "-o", "out.tar")
     assert sorted(os.listdir(work / "out")) == ["new", "twin"]
     assert "TXT" not in tool("tar", "tf", work / "out.tar")
     assert "inside the source" in keel("sync", f"{image}:/efi", f"{image}:/EFI/x", code=1).err
