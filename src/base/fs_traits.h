@@ -34,7 +34,8 @@ enum fs_trait {
 	FS_TRAIT_TRANSIENT_INODES = 1 << 11,
 	/*
 	 * Names follow base/dos_name.h: some are forbidden, and case is folded as it says. A server
-	 * that only reads also finds an entry by its 8.3 alias. It comes with FS_TRAIT_IGNORES_CASE.
+	 * that only reads also finds an entry by its 8.3 alias. It comes with
+	 * FS_TRAIT_IGNORES_CASE.
 	 */
 	FS_TRAIT_DOS_NAMES = 1 << 12,
 	/*

@@ -157,7 +157,8 @@ int imagestore_erase(struct store *store, const char *const *paths, size_t count
 	CLEANUP(erasure_free)
 	struct erasure erasure = { store, &rt->heap, .names = arena_on(&rt->heap),
 				   .how = is_one_commit ? FS_RUN_ALL : FS_RUN_GROUP,
-				   .most_targets = is_one_commit ? store->most_names : FS_BATCH_REQUESTS };
+				   .most_targets =
+					   is_one_commit ? store->most_names : FS_BATCH_REQUESTS };
 	int rc;
 
 	for (size_t i = 0; i < count; i++)

@@ -91,6 +91,13 @@ static int select_acls(struct span xattrs, struct buf *out, struct keel_error *e
 	return KEEL_OK;
 }
 
+/* It counts as implied, so its made-up time goes only to a directory that is new. */
+static bool is_timeless_root(const struct tree_diff *diff, const struct item *item)
+{
+	return !item->parent && item->kind == KEEL_DIRECTORY &&
+	       fs_has(&diff->request.source->traits, FS_TRAIT_TIMELESS_ROOT);
+}
+
 static int take_attrs(struct tree_diff *diff, struct item *item, const struct tree_entry *entry,
 		      struct keel_error *err)
 {
@@ -108,8 +115,7 @@ static int take_attrs(struct tree_diff *diff, struct item *item, const struct tr
 
 	if (fs_lacks_permissions(traits))
 		key.made_up |= KEEL_STAT_NO_OWNER;
-	if (!item->parent && entry->stat.kind == KEEL_DIRECTORY &&
-	    fs_has(traits, FS_TRAIT_TIMELESS_ROOT))
+	if (is_timeless_root(diff, item))
 		key.made_up |= KEEL_STAT_IMPLIED;
 	if (!(diff->request.attrs & KEEL_ATTR_XATTRS)) {
 		TRY(select_acls(entry->xattrs, &acls, err));
@@ -153,6 +159,8 @@ static int take_entry(struct tree_diff *diff, struct item *item, const struct tr
 	item->kind = (uint8_t)entry->stat.kind;
 	item->mtime_sec = entry->stat.mtime.sec;
 	item->mtime_nsec = entry->stat.mtime.nsec;
+	if (is_timeless_root(diff, item))
+		item->mtime_sec = host_runtime.now(&host_runtime).sec;
 	item->file.node = entry->node;
 	item->file.order = entry->order;
 	/* PIPELINE-1: give a directory its `extra` now, so the match never changes the pointer. */

@@ -66,7 +66,8 @@ static uint64_t clusters_needed(const struct sync *sync,
 			bytes += dir_growth(sync, item);
 		if (is_renamed(item, is_written)) {
 			staged += item->kind != 0;
-			detached += item->old_kind && (item->kind != item->old_kind || item->extra->old_name);
+			detached += item->old_kind &&
+				    (item->kind != item->old_kind || item->extra->old_name);
 		}
 	}
 	if (!bytes)

@@ -46,8 +46,8 @@ static int write_journal(struct commit *commit, struct keel_error *err)
 
 	if (rc == KEEL_OK) {
 		if (tx_root_keeps_workspace(commit->root))
-			rc = journal_encode(&commit->planner.plan, commit->ws->id, private_file_append,
-				    &file, err);
+			rc = journal_encode(&commit->planner.plan, commit->ws->id,
+					    private_file_append, &file, err);
 		rc = private_file_close(&file, rc, err);
 	}
 	return dir_error_path(&commit->ws->dir, name, rc, err);

@@ -198,6 +198,19 @@ def test_what_does_not_fit_is_refused_before_a_byte_changes(keel, work, case):
         assert_refused(keel, image, ["sync", "source.tar"], case)
 
 
+def test_a_tree_is_copied_within_its_volume_and_to_another(keel, work):
+    source = build(work / "source", random_tree(random.Random(1), 15))
+    image, other = fat(work / "image"), fat(work / "other", None, 12)
+    keel("sync", source, f"{image}:/a")
+    keel("sync", f"{image}:/A", f"{image}:/b")
+    keel("cp", "-a", f"{image}:/a", f"{image}:/B", f"{other}:/")
+    assert keel("sync", image, f"{other}:/all").err == ""
+    fsck(other)
+    assert_idle(keel, other, image, f"{other}:/all")
+    for path in "a", "B", "all/a", "all/b":
+        assert_idle(keel, other, "--delete", source, f"{other}:/{path}")
+
+
 def test_the_advice_to_exclude_works(keel, work):
     source, image = build(work / "source", {"file": "", "link": Symlink("file")}), fat(work / "image")
     assert "--exclude" in keel("sync", source, f"{image}:/", code=1).err
@@ -258,6 +271,7 @@ def test_what_is_read_belongs_to_the_user_and_keeps_its_modes(user, work):
         assert {entry.owner[0] for entry in snapshot(out).values()} == {work.stat().st_uid}
         assert [stat.S_IMODE((out / name).stat().st_mode) for name in ("", "dir", "file")] == [
             0o755, 0o755, 0o644]
+        assert out.stat().st_mtime > MTIME
     (work / "sync/dir").chmod(0o700)
     (work / "sync/dir/script").chmod(0o755)
     assert_idle(user, image, "--delete", image, "sync")
