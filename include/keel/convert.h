@@ -18,24 +18,21 @@ struct keel_convert_result {
 };
 
 enum keel_convert_flags {
-	/* Read and check all of the source, and that `dest` may be written, but leave that alone.
-	 */
+	/* Read and check all of the source, and that `dest` may be written. Write nothing. */
 	KEEL_CONVERT_DRY_RUN = 1 << 0,
 };
 
 struct keel_convert_options {
 	uint32_t version;
 	uint32_t flags; /* enum keel_convert_flags */
-	/* May be NULL. KEEL_BROWSE_LITERAL, and the image options' lock timeout, cover `dest` too.
-	 */
+	/* May be NULL. Its LITERAL flag and its lock timeout also apply to `dest`. */
 	const struct keel_browse_options *source;
 	/* "raw", whatever `dest` is called. NULL refuses a name such as "a.qcow2" or "a.img.xz". */
 	const char *type;
 
 	/* Each callback may be NULL. */
 	void *context;
-	/* KEEL_PHASE_UNPACK and KEEL_PHASE_COPY count the disk's bytes. KEEL_PHASE_COMMIT flushes.
-	 */
+	/* The phases UNPACK and COPY count bytes of the disk, and COMMIT is the flush. */
 	void (*on_progress)(void *context, const struct keel_progress *progress);
 	/* Polled until `dest` is replaced. Nonzero gives KEEL_ECANCELED. */
 	int (*canceled)(void *context);
@@ -54,7 +51,8 @@ struct keel_convert_options {
  *
  * `dest` appears whole and durable, or stays as it was, whatever kills the process or cuts the
  * power. If it exists, it is replaced by a file with the same permissions; a symlink is followed.
- * That waits for its lock, as a write to an image does.
+ * That waits for its lock, as a write to an image does. A failure leaves it as it was, unless what
+ * failed was the last step, the flush of its directory.
  *
  * @param options  may be NULL
  * @param result   may be NULL; untouched after a failure
@@ -65,6 +63,7 @@ struct keel_convert_options {
  * @retval KEEL_EFILETYPE  `dest` is a device or a FIFO, which cannot be written whole or not at
  * all.
  * @retval KEEL_EBUSY      `dest` is mounted, or its lock was not released within the timeout.
+ * @retval KEEL_ELIMIT     The source expands past what the image options' `max_spool_bytes` allows.
  * @retval KEEL_ENOSPC     The disk's data does not fit.
  */
 KEEL_API KEEL_MUST_CHECK int keel_convert(const char *source, const char *dest,

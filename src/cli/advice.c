@@ -129,7 +129,8 @@ static const struct advice {
 
 	[KEEL_REASON_READ_ONLY_DISK] = { .after =
 						 "; `keel convert IMAGE raw.img` makes a copy that can be written" },
-	[KEEL_REASON_SCAN] = { .after = "; `keel info --scan` looks for filesystems at any offset" },
+	[KEEL_REASON_SCAN] = { .after =
+				       "; `keel info --scan` looks for filesystems at any offset" },
 	[KEEL_REASON_AMBIGUOUS_DEST] = { .after = "; --dest-format chooses one" },
 	[KEEL_REASON_NAME_NOT_RAW] = { .after = "; --type raw writes one under any name" },
 };

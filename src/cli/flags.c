@@ -185,7 +185,8 @@ int flags_parse(struct cli *cli, void *settings, struct keel_error *err)
 	cli->tx.jobs = cli->image.jobs;
 	cli->image.max_entries = cli->max_entries;
 	cli->image.max_depth = cli->max_depth;
-	if (cli->sha256[0] && cli->command->properties & (COMMAND_READS_SOURCES | COMMAND_READS_DISK))
+	if (cli->sha256[0] &&
+	    cli->command->properties & (COMMAND_READS_SOURCES | COMMAND_READS_DISK))
 		cli->image.sha256 = cli->sha256;
 	return callbacks_connect(cli, err);
 }

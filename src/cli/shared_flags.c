@@ -32,7 +32,8 @@ const struct flag shared_flags[] = {
 		   .doc = "Open the destination as this [format](#formats), or not at all. For "
 			  "`mount`, that is the volume of `--data`."),
 	FLAG_VALUE(0, "sha256", "HEX", "fail unless the source has this digest", AT(sha256),
-		   parse_sha256, .shared_by = COMMAND_READS_SOURCES | COMMAND_READS_CHANGES | COMMAND_READS_DISK,
+		   parse_sha256,
+		   .shared_by = COMMAND_READS_SOURCES | COMMAND_READS_CHANGES | COMMAND_READS_DISK,
 		   .doc = "Exit with 2, and change nothing, unless the file or pipe that is read "
 			  "has this [digest](#digests)."),
 	FLAG_VALUE(0, "strip-components", "N", "take N directories off an archive's names",
@@ -68,7 +69,8 @@ const struct flag shared_flags[] = {
 		   parse_small_count, .shared_by = COMMAND_WALKS | COMMAND_READS_SOURCES,
 		   .doc = "The limit on levels in a tree. The default is 2,048."),
 	FLAG_VALUE(0, "max-spool", "SIZE", "refuse to keep more in a temporary file (16G)",
-		   AT(image.max_spool_bytes), parse_size, .shared_by = COMMAND_READS_SOURCES | COMMAND_READS_DISK,
+		   AT(image.max_spool_bytes), parse_size,
+		   .shared_by = COMMAND_READS_SOURCES | COMMAND_READS_DISK,
 		   .doc = "The [limit](#limits) on an archive's data in a temporary file, in "
 			  "bytes or with `K`, `M`, `G` or `T`. The default is 16G."),
 	FLAG_SWITCH(0, "json", "print one JSON object", AT(switches), CLI_JSON,

@@ -16,8 +16,7 @@ struct raw_volume {
 	struct block_device *device;
 	struct span name;
 	bool sequential;
-	/* The last search. The ends of a long hole or run are costly to find, and often asked for.
-	 */
+	/* The last search, since the end of a long hole or run is costly to find. */
 	struct {
 		uint64_t from, start, end;
 	} found;

@@ -150,10 +150,21 @@ static int open_source(struct conversion *job, struct keel_error *err)
 	return KEEL_OK;
 }
 
+/* As for a stream. Clusters that share their data can make a small file hold petabytes. */
+static uint64_t max_zero_bytes(const struct image *image)
+{
+	return options_max_disk_bytes(&image->options) +
+	       MIN(image->file.size_bytes, (uint64_t)1 << 56) * ARCHIVE_MOST_EXPANSION;
+}
+
 static int copy_disk(struct conversion *job, struct keel_error *err)
 {
-	struct sparse_copy copy = { job->output.fd, job->source.location.text, job->output.name,
-				    on_copied, .context = job };
+	struct sparse_copy copy = { job->output.fd,
+				    job->source.location.text,
+				    job->output.name,
+				    on_copied,
+				    job,
+				    .max_zero_bytes = max_zero_bytes(job->image) };
 	CLEANUP(tree_drop) struct tree *tree = NULL;
 
 	TRY(error_at(err, tree_image_borrow(job->image, HELPER_RAW_FILE, false, &tree, err),

@@ -60,11 +60,20 @@ static int write_sparsely(struct sparse_copy *copy, uint64_t at, struct span dat
 	while (data.len) {
 		struct span pages;
 
-		take_pages(&data, &at, true);
+		copy->zero_bytes += take_pages(&data, &at, true).len;
 		pages = take_pages(&data, &at, false);
 		TRY(write_all(copy, at - pages.len, pages, err));
 	}
 	return KEEL_OK;
+}
+
+static int check_zeros(const struct sparse_copy *copy, struct keel_error *err)
+{
+	if (copy->zero_bytes <= copy->max_zero_bytes)
+		return KEEL_OK;
+	return FAIL_REASON(err, KEEL_ELIMIT, KEEL_REASON_MAX_SPOOL,
+			   "has more than %ju bytes of zeros that are stored as data",
+			   (uintmax_t)copy->max_zero_bytes);
 }
 
 static int copy_segment(struct read_worker *worker, const struct read_segment *segment,
@@ -80,6 +89,7 @@ static int copy_segment(struct read_worker *worker, const struct read_segment *s
 		for (; start < end; start += data.len) {
 			TRY(read_segment_chunk(worker, segment, start, end, &data, err));
 			TRY(write_sparsely(copy, start, data, err));
+			TRY(error_at(err, check_zeros(copy, err), copy->source_name));
 			copy->done_bytes += data.len;
 		}
 	}

@@ -4,7 +4,7 @@
 
 #include "tree/read_pool.h"
 
-/* The caller sets the first five fields, and zeroes the rest. */
+/* The caller sets the first six fields, and zeroes the rest. */
 struct sparse_copy {
 	int fd; /* an empty file, or -1 to write nothing */
 	const char *source_name, *dest_name; /* for errors */
@@ -12,11 +12,14 @@ struct sparse_copy {
 	int (*progress)(void *context, uint64_t done_bytes, uint64_t total_bytes,
 			struct keel_error *err);
 	void *context;
+	/* Zeros that are no holes take time and never fill the disk, so this many end the copy. */
+	uint64_t max_zero_bytes;
 
 	struct read_pool pool;
 	struct read_file file;
 	atomic_uint_least64_t done_bytes; /* with holes */
 	atomic_uint_least64_t data_bytes; /* without */
+	atomic_uint_least64_t zero_bytes; /* that were read */
 };
 
 /* The root of `tree` is the file. `jobs` is as for a read pool. */

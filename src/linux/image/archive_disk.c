@@ -10,7 +10,8 @@
 #include "linux/sys/fd.h"
 
 /* The caller's file takes the place of the spool, which is still empty. */
-static int use_output(struct archive_image *archive, const struct archive_plan *plan, struct keel_error *err)
+static int use_output(struct archive_image *archive, const struct archive_plan *plan,
+		      struct keel_error *err)
 {
 	int fd = fcntl(*plan->disk_output_fd, F_DUPFD_CLOEXEC, 0);
 
@@ -104,6 +105,7 @@ bool archive_disk_is_valid(const struct archive_pass *pass)
 	if (request->input != ARCHIVE_IN_FILE)
 		return false;
 	return disk->place == DISK_INDEXED ||
-	       (!(request->wants & WANT_WHOLE_DISK) && disk->offset_bytes && disk->offset_bytes <= request->file_bytes &&
+	       (!(request->wants & WANT_WHOLE_DISK) && disk->offset_bytes &&
+		disk->offset_bytes <= request->file_bytes &&
 		disk->size_bytes <= request->file_bytes - disk->offset_bytes);
 }

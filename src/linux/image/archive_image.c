@@ -22,6 +22,23 @@
 /* A zip of an xz file is common enough. Any more than this is a bomb. */
 #define MAX_COMPRESSIONS 3
 
+static uint64_t max_spool_bytes(const struct keel_image_options *options)
+{
+	return options->max_spool_bytes ? options->max_spool_bytes : SPOOL_DEFAULT_BYTES;
+}
+
+static uint64_t max_dropped_bytes(const struct keel_image_options *options)
+{
+	return DROPPED_PER_SPOOLED * MIN(max_spool_bytes(options), (uint64_t)1 << 56);
+}
+
+uint64_t options_max_disk_bytes(const struct keel_image_options *options)
+{
+	return MAX(max_dropped_bytes(options),
+		   MIN(DISK_PER_SPOOLED * MIN(max_spool_bytes(options), SPOOL_DEFAULT_BYTES),
+		       DROPPED_PER_SPOOLED * SPOOL_DEFAULT_BYTES));
+}
+
 static struct span first_format(const char *format)
 {
 	return format ? span_of(format, strcspn(format, ",")) : (struct span){ 0 };
@@ -87,7 +104,7 @@ static uint32_t wants_of(const struct archive_request *request, const struct ima
 
 static void prepare_for_disk(struct archive_request *request, const struct image_file *file,
 			     const struct keel_image_options *options,
-			     const struct archive_plan *plan, uint64_t spool_bytes)
+			     const struct archive_plan *plan)
 {
 	struct span path = span_str(plan->path ? plan->path : ""), name;
 
@@ -98,9 +115,7 @@ static void prepare_for_disk(struct archive_request *request, const struct image
 		text_format(request->compression, sizeof(request->compression), "%s",
 			    request->format);
 	request->wants = wants_of(request, file, options, plan->disk);
-	request->max_disk_bytes = MAX(request->max_dropped_bytes,
-				      MIN(DISK_PER_SPOOLED * MIN(spool_bytes, SPOOL_DEFAULT_BYTES),
-					  DROPPED_PER_SPOOLED * SPOOL_DEFAULT_BYTES));
+	request->max_disk_bytes = options_max_disk_bytes(options);
 	while (!request->top_name[0] && path_next(&path, &name))
 		if (!span_is(name, ".") && !span_is(name, ".."))
 			text_format(request->top_name, sizeof(request->top_name), "%.*s",
@@ -110,8 +125,6 @@ static void prepare_for_disk(struct archive_request *request, const struct image
 static int prepare(struct archive_image *archive, const struct image_file *file,
 		   const struct keel_image_options *options, struct keel_error *err)
 {
-	uint64_t spool_bytes =
-		options->max_spool_bytes ? options->max_spool_bytes : SPOOL_DEFAULT_BYTES;
 	struct archive_request *request = &archive->request;
 
 	*request = (struct archive_request){
@@ -122,7 +135,7 @@ static int prepare(struct archive_image *archive, const struct image_file *file,
 		.strip_components = options->strip_components,
 		.max_depth = options->max_depth,
 		.max_entries = options->max_entries,
-		.max_dropped_bytes = DROPPED_PER_SPOOLED * MIN(spool_bytes, (uint64_t)1 << 56),
+		.max_dropped_bytes = max_dropped_bytes(options),
 	};
 	archive->is_rereadable = file->kind != IMAGE_PIPE;
 	if (options->sha256)
@@ -134,7 +147,7 @@ static int prepare(struct archive_image *archive, const struct image_file *file,
 	TRY(COPY_TEXT(request->tag, options->tag, "tag", err));
 	TRY(COPY_TEXT(request->platform, options->platform, "platform", err));
 	TRY(helper_path_beside(options->helper, ARCHIVE_HELPER_NAME, archive->helper, err));
-	return spool_open(spool_bytes, &archive->spool, err);
+	return spool_open(max_spool_bytes(options), &archive->spool, err);
 }
 
 /* The spool holds all of the input now, and takes its place. */
@@ -208,7 +221,7 @@ int archive_image_open(struct image_file *file, const struct keel_image_options 
 	archive->spool.fd = -1;
 	TRY(prepare(archive, file, options, err));
 	archive->request.may_only_list = plan->may_only_list;
-	prepare_for_disk(&archive->request, file, options, plan, archive->spool.limit_bytes);
+	prepare_for_disk(&archive->request, file, options, plan);
 	TRY(archive_pass_run(archive, PASS_FIRST, file, options, plan, session, err));
 	if (archive->outcome == ARCHIVE_NOT_A_STREAM)
 		replace_by_spool(file, &archive->spool, archive->spool.reserved_bytes,

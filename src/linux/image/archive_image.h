@@ -29,9 +29,10 @@ enum disk_plan {
 	DISK_ON_DEMAND, /* as little of it is decompressed as its format allows */
 	DISK_PREFERRED, /* the same, and a zip whose only file looks like a disk stands for that */
 	/*
-	 * The job reads every byte, once. A raw disk with an index is left to replicas of keel-server.
-	 * Whatever else a compressed file, a zip of one file or a pipe holds is decompressed first.
-	 * After image_begin(), the image's file has those bytes. Any other file stays as it is.
+	 * The job reads every byte, once. A raw disk with an index is left to replicas of
+	 * keel-server. Whatever else a compressed file, a zip of one file or a pipe holds is
+	 * decompressed first. After image_begin(), the image's file has those bytes. Any other file
+	 * stays as it is.
 	 */
 	DISK_WHOLE,
 	DISK_REFUSED, /* the job would write it: KEEL_EROFS, with KEEL_REASON_READ_ONLY_DISK */
@@ -96,6 +97,9 @@ bool archive_comes_first(const struct image_file *file, const struct keel_image_
 /* The compression with which a pinned format starts, as in "xz,qcow2". Empty if there is none. */
 struct span format_compression(const char *format);
 bool format_is_raw(const char *format);
+
+/* How much of a disk may be decoded, with its zeros, beyond what the input's size explains. */
+uint64_t options_max_disk_bytes(const struct keel_image_options *options);
 
 static inline bool options_select_volume(const struct keel_image_options *options)
 {

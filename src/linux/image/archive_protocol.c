@@ -137,7 +137,8 @@ bool archive_disk_decode(struct cursor *in, struct archive_disk *out)
 	out->place = cursor_u8(in);
 	out->offset_bytes = cursor_u64(in);
 	out->size_bytes = cursor_u64(in);
-	return !in->overrun && (!out->compression[0] || archive_compression_exists(span_str(out->compression))) &&
+	return !in->overrun &&
+	       (!out->compression[0] || archive_compression_exists(span_str(out->compression))) &&
 	       out->place <= DISK_STORED && out->size_bytes <= INT64_MAX;
 }
 

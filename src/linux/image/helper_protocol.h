@@ -84,8 +84,8 @@ enum helper_op {
 	 */
 	HELPER_HIT,
 	/*
-	 * The disk, or a volume, is to be copied as it is. This fails if it is no disk. From then on
-	 * any volume can be chosen, and should be mounted as HELPER_RAW_TYPE.
+	 * The disk, or a volume, is to be copied as it is. This fails if it is no disk. From then
+	 * on any volume can be chosen, and should be mounted as HELPER_RAW_TYPE.
 	 */
 	HELPER_RAW,
 	/*

@@ -159,7 +159,8 @@ static int attach(struct image *image, struct replica *replica, vfs_handle *root
 static int ask_for_volume(struct image *image, struct keel_error *err)
 {
 	if (image->plan && image->plan->reads_raw)
-		return session_choose_raw(image_prober(image), &image->options, &image->volume, err);
+		return session_choose_raw(image_prober(image), &image->options, &image->volume,
+					  err);
 	return session_choose(image_prober(image), &image->options, &image->volume, err);
 }
 

@@ -88,7 +88,8 @@ int spool_reserve(struct spool *spool, uint64_t bytes, struct keel_error *err)
 static int fail_to_write(const struct spool *spool, int errnum, struct keel_error *err)
 {
 	if (spool->output_name)
-		return error_at(err, fail_errno(err, errnum, "cannot write it"), spool->output_name);
+		return error_at(err, fail_errno(err, errnum, "cannot write it"),
+				spool->output_name);
 	if (errnum == ENOSPC || errnum == EDQUOT)
 		return fail_for_space(spool, err);
 	return fail_errno(err, errnum, "writing a temporary file");

@@ -16,7 +16,7 @@ struct spool {
 	int fd;
 	const char *directory; /* NULL if none could be written, and the file is in memory */
 	uint64_t limit_bytes, free_bytes, reserved_bytes;
-	const char *output_name; /* set if it is no temporary file but the job's own, with no limit */
+	const char *output_name; /* set if it is the job's own file, which has no limit */
 };
 
 static inline struct spool spool_on_output(int fd, const char *name)

@@ -122,8 +122,8 @@ static int list(struct helper *helper, uint64_t *count, struct keel_error *err)
 	return KEEL_OK;
 }
 
-static int find_volume(struct helper *helper, const struct ipc_message *message, struct cursor *body,
-		  struct keel_error *err)
+static int find_volume(struct helper *helper, const struct ipc_message *message,
+		       struct cursor *body, struct keel_error *err)
 {
 	struct detect_volume *volume = &helper->chosen;
 	struct detect_layout *layout = &helper->layout;
@@ -145,7 +145,8 @@ static int choose(struct helper *helper, const struct ipc_message *message, stru
 {
 	int rc = find_volume(helper, message, body, err);
 
-	TRY(helper->reads_raw ? detect_check_raw_volume(&helper->image, &helper->chosen, rc, err) : rc);
+	TRY(helper->reads_raw ? detect_check_raw_volume(&helper->image, &helper->chosen, rc, err)
+			      : rc);
 	put_volume(helper, &helper->chosen);
 	return KEEL_OK;
 }
@@ -199,8 +200,9 @@ static int mount_volume(struct helper *helper, struct cursor *body, struct keel_
 	block_range_init(&helper->volume, helper->disk.device, volume.offset_bytes,
 			 volume.size_bytes);
 	if (str_compare(volume.type, HELPER_RAW_TYPE) == 0)
-		return raw_volume_mount(&helper->channel.rt, &helper->volume.device, HELPER_RAW_FILE,
-					disk_stack_is_sequential(&helper->disk), &helper->fs, err);
+		return raw_volume_mount(&helper->channel.rt, &helper->volume.device,
+					HELPER_RAW_FILE, disk_stack_is_sequential(&helper->disk),
+					&helper->fs, err);
 	format = format_named(volume.type);
 	if (!format)
 		return FAIL(err, KEEL_EFORMAT, "there is no server for %s", volume.type);

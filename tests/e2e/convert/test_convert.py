@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from harness import mkfs, tool
+from harness import LONG, mkfs, tool
 from piping import fifo_of, piped
 from sparse_images import RAW, SKIP, simg
 from trees import build, noise
@@ -154,7 +154,7 @@ def card(work):
     return disk
 
 
-@pytest.mark.parametrize("formats", ["raw", "qcow2", "gzip", "xz-blocks", "zip"])
+@pytest.mark.parametrize("formats", ["raw", "xz-blocks", *(["qcow2", "gzip", "zip"] * LONG)])
 def test_a_partition_is_written_alone(keel, work, card, formats):
     source, whole = encode(card, formats), card.read_bytes()
     blob, boot = whole[4097 * 512:8098 * 512], whole[MIB:2 * MIB]

@@ -1,4 +1,4 @@
-"""The file that `keel convert` writes appears whole or not at all, and replaces only what it may."""
+"""What `keel convert` writes appears whole or not at all, and replaces only what it may."""
 
 import fcntl
 import gzip

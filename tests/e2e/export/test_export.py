@@ -105,7 +105,10 @@ def test_a_file_in_an_image_goes_under_its_own_name(keel, work):
 
 def test_the_archive_leaves_itself_out(keel, work):
     source = build(work / "source", {"file": "x"})
-    assert "the archive itself" in keel("export", source, "-o", source / "out.tar").err
+    keel("export", source, "-o", source / "out.tar")
+    assert list(members((source / "out.tar").read_bytes())) == [".", "file"]
+    with (source / "out.tar").open("wb") as out:
+        assert "the archive itself" in keel("export", source, stdout=out).err
     assert list(members((source / "out.tar").read_bytes())) == [".", "file"]
 
 
@@ -145,7 +148,7 @@ def test_the_archive_and_then_its_name_are_made_durable(keel, work):
     keel("export", source, "-o", "out.tar",
          under=["strace", "-y", "-o", "calls", "-e", "trace=fsync,linkat"])
     data, link, name = [line for line in (work / "calls").read_text().splitlines()
-                          if line.startswith(("fsync", "linkat"))]
+                        if line.startswith(("fsync", "linkat"))]
     assert data.startswith("fsync(") and f"<{work}/#" in data and '"out.tar"' in link
     assert name.startswith("fsync(") and f"<{work}>" in name
 

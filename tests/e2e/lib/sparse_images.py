@@ -1,4 +1,4 @@
-"""Write Android sparse images: with a writer that checks nothing, and with Android's own library."""
+"""Write Android sparse images: with a writer that checks nothing, and with libsparse."""
 
 import ctypes
 import os

@@ -41,6 +41,18 @@ def test_a_crafted_disk_does_no_harm(sandbox, work, name):
     assert sandbox.run("sync", "image", sandbox.dest).code == 2
 
 
+def test_clusters_that_share_their_zeros_meet_a_limit(sandbox, work):
+    image, cluster = work / "image", 65536
+    tool("qemu-img", "create", "-f", "qcow2", image, "512M")
+    tool("qemu-io", "-c", "write -P 0 0 64k", image)
+    data = bytearray(image.read_bytes())
+    table = struct.unpack_from(">Q", data, struct.unpack_from(">Q", data, 40)[0])[0] % (1 << 56)
+    data[table:table + cluster] = data[table:table + 8] * (cluster // 8)
+    image.write_bytes(data)
+    result = sandbox.run("convert", "--json", "--max-spool=4k", image, sandbox.dest / "raw")
+    assert result.json["kind"] == "limit" and "zeros" in result.json["error"]
+
+
 def test_a_sparse_image_with_damaged_headers_does_no_harm(sandbox, work):
     tool("img2simg", ext(work / "plain", build(work / "tree", {"file": "text"})), work / "whole")
     whole, headers = (work / "whole").read_bytes(), [8, 28]

@@ -48,6 +48,10 @@ class Runner:
     def export(self, *flags):
         return self.sandbox.run("export", *flags, self.image, "-o", self.sandbox.dest / "out.tar")
 
+    def convert(self, *flags):
+        return self.sandbox.run("convert", *flags, "--format=raw", "--max-spool=4k", self.pristine,
+                                self.sandbox.dest / "raw")
+
     def ls(self, *flags):
         return self.sandbox.run("ls", *flags, "-lR", self.image)
 
@@ -90,7 +94,7 @@ class Runner:
 
 # With how many runs of each `make test` makes do.
 JOBS = {"sync": 20, "cp": 5, "export": 10, "ls": 10, "stat": 5, "info": 10, "sync_into": 10,
-        "rm": 5, "mount": 5, "mount_rw": 5, "overlay": 10}
+        "convert": 5, "rm": 5, "mount": 5, "mount_rw": 5, "overlay": 10}
 
 
 @pytest.fixture

@@ -274,8 +274,9 @@ static void hit(struct rewriter *rewriter)
 
 static void helper_reply(struct rewriter *rewriter, const struct exchange *exchange)
 {
-	static const char *const names[] = { "start",	  "disk",  "list", "choose",
-					     "choose_at", "mount", "stack", "choose_label", "names", "search", "hit", "raw" };
+	static const char *const names[] = { "start",	  "disk",   "list",  "choose",
+					     "choose_at", "mount",  "stack", "choose_label",
+					     "names",	  "search", "hit",   "raw" };
 	uint64_t op = exchange->request.code;
 
 	rewriter->op = names[op - HELPER_START];

@@ -172,8 +172,8 @@ static int job_tally_in_image(struct worker *worker)
 
 /* In this order, they turn whatever the worker's directory holds into EDITED. */
 static int (*const jobs[])(struct worker *worker) = {
-	job_sync, job_patch,  job_apply,  job_copy,  job_mkdir,
-	job_move, job_remove, job_export, job_convert, job_tally, job_tally_in_image,
+	job_sync,   job_patch,	job_apply,   job_copy,	job_mkdir,	    job_move,
+	job_remove, job_export, job_convert, job_tally, job_tally_in_image,
 };
 
 static int rounds(void)
