@@ -91,7 +91,8 @@ static int try_archive(const char *path, const struct keel_image_options *given,
 	struct image *image = NULL;
 	int rc;
 
-	options.max_entries = 1;
+	/* A zip of one disk may also have directories, and the metadata of macOS. */
+	options.max_entries = options_select_volume(&options) ? 16 : 1;
 	options.on_audit = NULL;
 	rc = image_open_planned(path, &options, &plan, &image, err);
 	image_close(image);

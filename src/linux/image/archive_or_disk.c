@@ -100,8 +100,10 @@ int image_fall_back_to_archive(struct image *image, const struct keel_error *cau
 			       struct keel_error *err)
 {
 	const struct keel_image_options *options = &image->options;
-	/* An offset may also be past the end of the file, and inside the disk that that holds. */
-	bool is_misplaced = cause->code == KEEL_EINVAL && options_select_volume(options);
+	/* An offset may also be past the end of a compressed file, and inside its disk. */
+	bool is_misplaced = cause->code == KEEL_EINVAL &&
+			    (options->flags & KEEL_IMAGE_AT_OFFSET ||
+			     (options_select_volume(options) && !options->format));
 	enum archive_event outcome;
 
 	if (!image->plan || !may_be_compressed(image) ||

@@ -214,6 +214,7 @@ def test_a_zip_of_one_disk_stays_an_archive_unless_the_disk_is_meant(keel, work)
     assert keel("cat", "x:/disk.img").data == volumes()[1]
     assert "archive" in keel.json("info", "--format", "zip", "x")
     assert keel("ls", "x:/etc").out == "os-release\n"
+    assert "compressed with zip" in keel("rm", "x@0:/noise", code=None).err
     assert "noise" in keel("ls", "--format", "ext", "x").out
     assert "noise" in keel("ls", "--format", "zip", "x@0").out
     assert "name one as IMAGE@pN" in keel("ls", put(work, wrapped("zip")) + ":/etc", code=2).err
