@@ -1,7 +1,6 @@
 /* disk.c - decides how the disk in a compressed file or a zip is read, and decompresses it. */
 #include "archive/load/disk.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "archive/load/head.h"
@@ -31,30 +30,31 @@
 struct contents {
 	struct stream *rest; /* after `head` */
 	struct span head; /* shorter than HEAD_BYTES only if it is all */
+	struct buf storage; /* of `head` */
 	bool is_doubtful;
 	uint64_t data_bytes; /* of a doubtful one: how much was other than zeros */
 };
 
 static void contents_free(struct contents *contents)
 {
-	free((void *)(uintptr_t)contents->head.ptr);
+	buf_free(&contents->storage);
 }
 
 static int contents_read_head(struct contents *contents, struct keel_error *err)
 {
-	uint8_t *head = malloc(HEAD_BYTES);
+	struct buf *head = &contents->storage;
 	struct span part;
 
-	if (!head)
-		return FAIL_MEMORY(err);
-	contents->head.ptr = head;
+	*head = buf_on(HOST_HEAP);
 	do {
 		TRY(stream_peek(contents->rest, 1, &part, err));
-		part.len = MIN(part.len, HEAD_BYTES - contents->head.len);
-		mem_copy(head + contents->head.len, part.ptr, part.len);
+		part.len = MIN(part.len, HEAD_BYTES - head->len);
+		buf_put(head, part);
+		if (head->failed)
+			return FAIL_MEMORY(err);
 		stream_consume(contents->rest, part.len);
-		contents->head.len += part.len;
-	} while (part.len && contents->head.len < HEAD_BYTES);
+	} while (part.len && head->len < HEAD_BYTES);
+	contents->head = buf_span(head);
 	return KEEL_OK;
 }
 

@@ -34,7 +34,7 @@ static void free_for_lzma(void *heap, void *ptr)
 
 static lzma_allocator allocator_on(const struct heap *heap)
 {
-	return (lzma_allocator){ alloc_for_lzma, free_for_lzma, (void *)(uintptr_t)heap };
+	return (lzma_allocator){ alloc_for_lzma, free_for_lzma, (void *)heap };
 }
 
 static int check(lzma_ret status, const char *cause, struct keel_error *err)

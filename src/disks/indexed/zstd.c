@@ -173,7 +173,7 @@ static void free_for_zstd(void *heap, void *ptr)
 
 static int reset_context(struct zstd_decoder *self, const struct heap *heap, struct keel_error *err)
 {
-	const ZSTD_customMem memory = { alloc_for_zstd, free_for_zstd, (void *)(uintptr_t)heap };
+	const ZSTD_customMem memory = { alloc_for_zstd, free_for_zstd, (void *)heap };
 
 	if (!self->context)
 		self->context = ZSTD_createDCtx_advanced(memory);

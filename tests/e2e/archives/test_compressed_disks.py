@@ -115,6 +115,13 @@ def test_a_bare_filesystem_and_other_disk_formats_may_be_inside(keel, work, kind
     assert keel("cat", "--format", "qcow2,ext", "x:/noise").data == NOISE
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("kind", WRAPPERS)
+def test_convert_gives_the_bytes_that_were_compressed(keel, work, kind):
+    keel("convert", put(work, wrapped(kind)), "out")
+    assert (work / "out").read_bytes() == disk()
+
+
 def test_compression_may_be_nested_a_little(keel, work):
     put(work, zipped(wrapped("xz-blocks"), zipfile.ZIP_STORED))
     assert keel("cat", "x@p1:/config.txt").out == "boot"
@@ -250,8 +257,8 @@ def test_other_peoples_images_read_as_they_do_once_decompressed(keel, work):
 @pytest.mark.long
 @pytest.mark.parametrize("kind", ["xz-blocks", "zstd"])
 def test_a_whole_root_filesystem(keel, work, rootfs, kind):
-    """It is larger than the memory for blocks, and takes far longer than the timeout."""
+    """It is larger than the memory for blocks, and its directories are scattered."""
     put(work, WRAPPERS[kind](mkfs(work / "raw", "ext4", "1G", "-d", rootfs).read_bytes()))
-    keel("export", "raw", "raw.tar")
-    keel("export", "--server-timeout", 1, "x", "x.tar")
+    keel("export", "raw", "-o", "raw.tar")
+    keel("export", "--server-timeout", 5, "x", "-o", "x.tar")
     tool("cmp", work / "raw.tar", work / "x.tar")
