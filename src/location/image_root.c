@@ -113,7 +113,8 @@ int image_root_explain(const char *path, const struct keel_image_options *option
 	found = try_archive(path, options, &verdict);
 	if (found == KEEL_EROFS || found == KEEL_ECORRUPT) {
 		verdict.path[0] = 0;
-		return error_repeat(&verdict, err);
+		IGNORE(error_repeat(&verdict, err));
+		return found;
 	}
 	if (is_misplaced || (found != KEEL_OK && found != KEEL_ELIMIT))
 		return rc;

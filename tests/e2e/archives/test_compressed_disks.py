@@ -141,7 +141,7 @@ def test_formats_can_be_pinned(keel, work):
 @kinds(["xz-blocks"], ["xz-blocks", "zstd-seekable"])
 def test_with_an_index_only_the_blocks_that_are_needed_are_read(keel, work, kind):
     """So damage elsewhere, here at the end of the noise, goes unnoticed until that is read."""
-    filesystem = volumes()[0].ljust(MIB, b"\0") + NOISE
+    filesystem = volumes()[0].ljust(2 * MIB, b"\0") + NOISE
     data = WRAPPERS[kind](filesystem)
     put(work, flipped(data, len(data) - 20_000))
     assert keel("cat", "--max-spool", 1, "x:/config.txt").out == "boot"
