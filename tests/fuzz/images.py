@@ -263,6 +263,40 @@ def ext_write() -> Iterator[bytes]:
         yield sparse(script + unsealed()[len(script):])
 
 
+def fat_volumes() -> Iterator[bytes]:
+    """Small volumes of each width, with the names that fuzz_fat_write.c knows."""
+    write_striped(Path("file"), [0, 600, 1500])
+    os.utime("file", (EPOCH, EPOCH))
+    for options, kibibytes in [("-F 12 -s 1 -r 16 -n LABEL", 128), ("-F 12 -f 1 -S 1024", 256),
+                               ("-F 16 -s 1", 2200), ("-F 32 -s 1", 300)]:
+        Path("image").unlink(missing_ok=True)
+        tool("mkfs.fat", "--invariant", "-C", *options.split(), "image", kibibytes)
+        if "32" not in options:  # mtools refuses so small a FAT32
+            tool("mmd", "-i", "image", "::dir", "::dir/sub")
+            for name in "file", "A long name.text", "dir/longfilename.txt":
+                tool("mcopy", "-m", "-i", "image", "file", f"::{name}")
+        yield Path("image").read_bytes()
+
+
+def fat_read() -> Iterator[bytes]:
+    yield from map(sparse, fat_volumes())
+
+
+def fat_write() -> Iterator[bytes]:
+    (lookup, create, crowd, write, truncate, unlink, rmdir, rename, open_, close, fsync, defer,
+     group) = range(13)
+    # Node 0 stays the root.
+    script = bytes(byte for step in [
+        (create, 0x01, 0, 1), (lookup, 0x01, 0, 0), (create, 0x02, 2, 0), (lookup, 0x02, 2, 0),
+        (create, 0x13, 5, 0), (write, 0x30, 3, 40), (write, 0x20, 1, 9), (crowd, 0x10, 8, 9),
+        (fsync, 0, 0, 0), (truncate, 0x30, 2, 0), (open_, 0x30, 0, 0), (unlink, 0x10, 5, 0),
+        (group, 0, 0, 0), (rename, 0x10, 1, 3 * 6), (unlink, 0, 2, 0), (group, 0, 0, 0),
+        (defer, 0, 0, 0), (crowd, 0, 30, 2), (rename, 0x01, 2, 3 * 4 + 2), (fsync, 0, 0, 0),
+        (close, 0x30, 0, 0), (rmdir, 0x10, 1, 0)] for byte in step)
+    for image in fat_volumes():
+        yield sparse(image[:128] + script.ljust(256, b"\0") + image[384:])
+
+
 def detect() -> Iterator[bytes]:
     squash = b"hsqs".ljust(1024, b"\0")
     make_ext(EXT4)

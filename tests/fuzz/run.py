@@ -27,6 +27,8 @@ TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], int]] = {
     "ext_read": (images.ext_read, 4000),
     "ext_replay": (images.ext_replay, 1000),
     "ext_write": (images.ext_write, 600),
+    "fat_read": (images.fat_read, 1500),
+    "fat_write": (images.fat_write, 500),
     "detect": (images.detect, 3000),
     "simg": (simg_files.starts, 3000),
     "indexed": (texts.indexed, 3000),

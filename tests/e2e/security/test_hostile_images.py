@@ -234,8 +234,66 @@ EROFS = {
                    "does not decompress"),
     "fragment loop": (erofs_fragment_loop, "fragment of its own"),
 }
+
+
+class Fat:
+    """A writer of FAT16 that checks nothing. An entry is (attributes, first cluster, size)."""
+
+    CLUSTER = 4096
+
+    def __init__(self):
+        self.table, self.data = [0xfff8, 0xffff], bytearray()
+
+    def chain(self, data, then=0xffff):
+        first, count = len(self.table), max(1, -(-len(data) // self.CLUSTER))
+        self.table += [*range(first + 1, first + count), then]
+        self.data += data.ljust(count * self.CLUSTER, b"\0")
+        return first
+
+    def file(self, size=0):
+        return 0, self.chain(bytes(size)) if size else 0, size
+
+    @staticmethod
+    def slots(entries):
+        return b"".join(struct.pack("<11sB14xHI", name.ljust(11), *entry) for name, entry in entries)
+
+    def directory(self, *entries):
+        return 0x10, self.chain(self.slots(entries)), 0
+
+    def write(self, path, top):
+        boot = struct.pack("<3s8xHBHBHHBH8xI", b"\xeb\x3c\x90", 512, 8, 1, 1, 16, 0, 0xf8, 64,
+                           66 + 8 * 8000)
+        table = struct.pack(f"<{len(self.table)}H", *self.table)
+        with path.open("wb") as file:
+            file.write(boot.ljust(512, b"\0") + table.ljust(64 * 512, b"\0")
+                       + self.slots([(b"TOP", top)]).ljust(512, b"\0") + self.data)
+            file.truncate(66 * 512 + 8000 * self.CLUSTER)
+        return path
+
+
+def fat_endless(f, out):
+    return 0x10, f.chain(b"\xe5" * f.CLUSTER, then=len(f.table)), 0
+
+
+def fat_shared_tail(f, out):
+    """2,000 directories, each of which goes on into the same 4 MiB of free slots."""
+    tail = f.chain(b"\xe5" * 4 * MIB)
+    return f.directory(*[(b"%d" % n, (0x10, f.chain(b"\xe5" * f.CLUSTER, then=tail), 0))
+                         for n in range(2000)])
+
+
+FAT = {
+    "slash": (named(b"../../x"), "invalid name"),
+    "cycle": (lambda f, out: f.directory((b"LOOP", (0x10, len(f.table), 0))), "cycle"),
+    "back to the root": (lambda f, out: f.directory((b"UP", (0x10, 0, 0))), "back to the root"),
+    "ladder": (ladder, "second name"),
+    "chain": (chain, "--max-depth"),
+    "endless directory": (fat_endless, "loop"),
+    "shared tail": (fat_shared_tail, "share their clusters"),
+    "shared blocks": (lambda f, out: many(f, f.file(8 * MIB), 1024), "not enough space"),
+}
 CASES = ([("squashfs", name) for name in SQUASHFS] + [("ext", name) for name in EXT]
-         + [("erofs", name) for name in EROFS])
+         + [("erofs", name) for name in EROFS] + [("fat", name) for name in FAT])
 
 ONLY_LARGE = {"shared xattrs", "shared blocks", "long file", "false holes", "shared tables"}
 
@@ -248,8 +306,8 @@ def sandbox(keel, mounts):
 def forge(work, sandbox, kind, name):
     if kind == "ext":
         return EXT[name][0](work, sandbox.outside), EXT[name][1]
-    writer, cases = (Erofs(12 if name == "long file" else 9), EROFS) if kind == "erofs" \
-        else (Squashfs(), SQUASHFS)
+    writer, cases = {"erofs": (Erofs(12 if name == "long file" else 9), EROFS),
+                     "fat": (Fat(), FAT), "squashfs": (Squashfs(), SQUASHFS)}[kind]
     root = cases[name][0](writer, sandbox.outside)
     return writer.write(work / "image", root), cases[name][1]
 
@@ -274,7 +332,8 @@ MOUNTS = {"plain": ["--max-depth", 99], "overlay": ["--overlay=1M"], "writable":
 
 # A mount holds no data, so size does not trouble it. These others it passes on, as Linux does.
 SHOWN = {("ext", "symlink then directory", "plain"), ("ext", "symlink then directory", "writable"),
-         ("squashfs", "chain", "overlay"), ("erofs", "chain", "overlay")}
+         ("squashfs", "chain", "overlay"), ("erofs", "chain", "overlay"),
+         ("fat", "chain", "overlay")}
 
 
 @pytest.mark.parametrize("kind, name, how", [(*case, how) for case in CASES for how in MOUNTS

@@ -37,7 +37,7 @@ int rig_try_mount(struct rig *rig, struct block_device *device)
 	rig->rt = (struct runtime){ .heap = { resize }, .now = now, .random = next_random };
 	if (!rig->now.sec)
 		rig->now.sec = 1700000000;
-	rc = ext_mount(&rig->rt, device, &rig->fs, &rig->err);
+	rc = (rig->mount ? rig->mount : ext_mount)(&rig->rt, device, &rig->fs, &rig->err);
 	if (rc < 0)
 		assert_int_equal(rig->meter.live_bytes, 0);
 	return rc;

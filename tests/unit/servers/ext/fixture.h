@@ -7,6 +7,7 @@
 #include "unit/servers/ext/snapshot.h"
 
 struct rig {
+	filesystem_mount_fn *mount; /* ext_mount() if NULL */
 	struct filesystem *fs;
 	struct keel_error err;
 	struct runtime rt;
