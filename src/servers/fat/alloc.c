@@ -63,25 +63,32 @@ static void note_difference(struct allocator *alloc, struct run run)
  * Removing a file zeroes the sectors of the FAT that it has to itself, which is cheap to log, and
  * changes one more at each end of each extent.
  */
-uint64_t fat_reserve_bytes(const struct volume *vol)
+static uint64_t reserve_bytes(const struct volume *vol)
 {
 	uint64_t copies = fat_table_copies(vol), all_bytes = copies * vol->layout.fat_bytes;
 	uint64_t ends_bytes = copies * vol->live.most_extents * 2 * SECTOR_BYTES;
 
-	if (vol->has_spare)
-		return 0;
 	return RESERVE_FOR_DIRS + all_bytes / ZERO_SECTORS_PER_SECTOR +
 	       MIN(all_bytes, MAX(ends_bytes, RESERVE_FOR_FAT));
 }
 
-static uint32_t reserve_clusters(const struct volume *vol)
+static uint64_t bytes_of(const struct volume *vol, uint64_t clusters)
 {
-	return clusters_for(&vol->layout, fat_reserve_bytes(vol));
+	return clusters * vol->layout.cluster_bytes;
+}
+
+/* Whether a record of `needed_bytes` has a place: in these clusters, or on a spare device. */
+static bool has_log_space(struct volume *vol, uint32_t clusters, uint64_t needed_bytes)
+{
+	return bytes_of(vol, clusters) >= needed_bytes ||
+	       block_log_check_reserve(vol->log, bytes_of(vol, clusters), needed_bytes);
 }
 
 int fat_alloc_check(struct volume *vol, uint32_t count)
 {
-	if ((uint64_t)count + reserve_clusters(vol) > vol->live.available_clusters)
+	uint32_t available = vol->live.available_clusters;
+
+	if (count > available || !has_log_space(vol, available - count, reserve_bytes(vol)))
 		return FAIL_PLAIN(vol->err, KEEL_ENOSPC);
 	return KEEL_OK;
 }
@@ -89,13 +96,14 @@ int fat_alloc_check(struct volume *vol, uint32_t count)
 /* The log needs room for the file's part of each FAT, and for an index to that. */
 uint64_t fat_writable_bytes(const struct volume *vol)
 {
-	uint32_t unused = vol->deferred ? vol->live.available_clusters : vol->alloc.unused_clusters;
-	uint64_t clusters = unused - MIN(unused, reserve_clusters(vol));
+	uint64_t clusters =
+		vol->deferred ? vol->live.available_clusters : vol->alloc.unused_clusters;
 	uint64_t log_bytes = clusters * fat_table_copies(vol) * vol->layout.bits / 8;
 
-	if (!vol->has_spare)
-		clusters -= MIN(clusters, clusters_for(&vol->layout, log_bytes));
-	return clusters * vol->layout.cluster_bytes;
+	if (!block_log_may_use_spare(vol->log))
+		clusters -=
+			MIN(clusters, clusters_for(&vol->layout, reserve_bytes(vol) + log_bytes));
+	return bytes_of(vol, clusters);
 }
 
 int fat_check_log_room(struct volume *vol, uint64_t more_sectors)
@@ -105,14 +113,14 @@ int fat_check_log_room(struct volume *vol, uint64_t more_sectors)
 	uint64_t copied =
 		sectors - live->zero_sectors +
 		(live->zero_sectors + ZERO_SECTORS_PER_SECTOR - 1) / ZERO_SECTORS_PER_SECTOR;
-	uint64_t room_bytes = (uint64_t)live->available_clusters * vol->layout.cluster_bytes;
 
 	if (block_log_pending_bytes(vol->log) + sectors * SECTOR_BYTES > LOG_MAX_PENDING_BYTES)
 		return FAIL(
 			vol->err, KEEL_ELIMIT,
 			"the change overwrites more than %u MiB of the volume; make it in parts",
 			(unsigned)(LOG_MAX_PENDING_BYTES >> 20));
-	if (vol->has_spare || block_log_space_needed(vol->log, copied * SECTOR_BYTES) <= room_bytes)
+	if (has_log_space(vol, live->available_clusters,
+			  block_log_space_needed(vol->log, copied * SECTOR_BYTES)))
 		return KEEL_OK;
 	vol->log_was_full = true;
 	return FAIL(vol->err, KEEL_ENOSPC,

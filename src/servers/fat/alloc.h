@@ -32,7 +32,7 @@ static inline bool cluster_is_fresh(const struct volume *vol, uint32_t cluster)
 MUST_CHECK int fat_alloc_open(struct volume *vol);
 void fat_alloc_close(struct volume *vol);
 
-/* KEEL_ENOSPC unless `count` clusters can be taken and leave the reserve (FAT-4). */
+/* KEEL_ENOSPC unless `count` clusters can be taken and leave room to log a removal (FAT-4). */
 MUST_CHECK int fat_alloc_check(struct volume *vol, uint32_t count);
 
 /* These two need an available cluster. The first only says which. */
@@ -47,8 +47,6 @@ MUST_CHECK int fat_alloc_release(struct volume *vol, struct run run);
 void fat_alloc_settle(struct volume *vol);
 
 void fat_alloc_committed(struct volume *vol);
-
-uint64_t fat_reserve_bytes(const struct volume *vol);
 
 /* How much a new file can hold. */
 uint64_t fat_writable_bytes(const struct volume *vol);

@@ -7,6 +7,7 @@
 
 struct walk {
 	struct volume *vol;
+	struct waste *waste;
 	VEC(uint32_t) waiting; /* the first clusters of directories */
 	struct dir dir;
 	struct chain file;
@@ -41,10 +42,10 @@ static int check_entry(struct walk *walk, const uint8_t *entry)
 	walk->file.length = 0;
 	walk->file.extents.count = 0;
 	if (first)
-		TRY(fat_chain_load(vol, first, length + 1, &walk->file));
-	if (walk->file.length != length)
-		return CORRUPT(vol, "a file of %u bytes has too %s clusters", entry_size(entry),
-			       walk->file.length < length ? "few" : "many");
+		TRY(fat_chain_load(vol, first, UINT32_MAX, &walk->file));
+	if (walk->file.length < length)
+		return CORRUPT(vol, "a file of %u bytes has too few clusters", entry_size(entry));
+	walk->waste->surplus += walk->file.length - length;
 	return claim(vol, &walk->file);
 }
 
@@ -62,9 +63,9 @@ static int check_dir(struct walk *walk, uint32_t cluster)
 	return KEEL_OK;
 }
 
-static int check_tree(struct volume *vol)
+static int check_tree(struct volume *vol, struct waste *waste)
 {
-	struct walk walk = { .vol = vol };
+	struct walk walk = { .vol = vol, .waste = waste };
 	int rc = check_dir(&walk, vol->layout.root_cluster);
 
 	while (rc == KEEL_OK && walk.waiting.count)
@@ -94,17 +95,18 @@ static int scan_unclaimed(struct volume *vol, uint32_t *lost_clusters)
 	return KEEL_OK;
 }
 
-int fat_check(struct volume *vol, uint32_t *lost_clusters)
+int fat_check(struct volume *vol, struct waste *out)
 {
 	fat_alloc_close(vol);
 	fat_table_forget(vol);
-	*lost_clusters = vol->live.free_entries = vol->live.most_extents = 0;
+	*out = (struct waste){ 0 };
+	vol->live.free_entries = vol->live.most_extents = 0;
 	vol->knows_free_entries = false;
 	vol->alloc.used = heap_array(vol->heap, bitmap_words(&vol->layout), sizeof(uint64_t));
 	if (!vol->alloc.used)
 		return FAIL_MEMORY(vol->err);
-	TRY(check_tree(vol));
-	TRY(scan_unclaimed(vol, lost_clusters));
+	TRY(check_tree(vol, out));
+	TRY(scan_unclaimed(vol, &out->lost));
 	vol->knows_free_entries = true;
 	return KEEL_OK;
 }

@@ -4,12 +4,17 @@
 
 #include "servers/fat/volume.h"
 
+/* Clusters that are in use for nothing. They do no harm. */
+struct waste {
+	uint32_t lost; /* in no entry's chain */
+	uint32_t surplus; /* in a file's chain, but past its end */
+};
+
 /*
- * KEEL_ECORRUPT if a chain is broken or does not match its file's size, or a cluster has two
- * owners. Clusters that are in use with no owner are only counted. This sets `alloc.used`, and the
- * counts of free entries and of extents. It takes time in proportion to the FAT and the
- * directories.
+ * KEEL_ECORRUPT if a chain is broken or too short for its file, or a cluster has two owners. This
+ * sets `alloc.used`, and the counts of free entries and of extents. It takes time in proportion to
+ * the FAT and the directories.
  */
-MUST_CHECK int fat_check(struct volume *vol, uint32_t *lost_clusters);
+MUST_CHECK int fat_check(struct volume *vol, struct waste *out);
 
 #endif

@@ -157,7 +157,7 @@ static int fit_deferred(struct volume *vol)
 
 static int return_to_last_commit(struct volume *vol)
 {
-	uint32_t lost_clusters;
+	struct waste waste;
 
 	block_log_abandon(vol->log);
 	fat_dirs_free(vol);
@@ -166,7 +166,7 @@ static int return_to_last_commit(struct volume *vol)
 	vol->has_changes = false;
 	TRY(fat_rows_reset(vol));
 	vol->writable = false; /* until there are bitmaps again */
-	TRY(fat_check(vol, &lost_clusters));
+	TRY(fat_check(vol, &waste));
 	TRY(fat_alloc_open(vol));
 	vol->writable = true;
 	return KEEL_OK;

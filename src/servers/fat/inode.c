@@ -37,16 +37,16 @@ static struct file *find_file(const struct volume *vol, fs_node node)
 						    : NULL;
 }
 
-/* A chain may be longer than its file. It is followed only far enough to rule out a loop. */
+/* A chain may be longer than its file. A reader follows it only far enough to rule out a loop. */
 static int load_chain(struct volume *vol, const struct inode *inode, struct chain *out)
 {
-	uint32_t length =
-		inode_is_dir(inode) ? 0 : clusters_for(&vol->layout, entry_size(inode->entry));
+	uint32_t first = entry_cluster(inode->entry, vol->layout.bits);
+	uint32_t length = clusters_for(&vol->layout, entry_size(inode->entry));
 
-	if (!length)
+	if (inode_is_dir(inode))
 		return KEEL_OK;
-	TRY(fat_chain_load(vol, entry_cluster(inode->entry, vol->layout.bits), 3 * length + 1,
-			   out));
+	if (first)
+		TRY(fat_chain_load(vol, first, vol->writable ? UINT32_MAX : 3 * length + 1, out));
 	if (out->length >= length)
 		return KEEL_OK;
 	fat_chain_free(vol, out);

@@ -86,18 +86,18 @@ static int open_log(struct volume *vol, struct block_device *disk)
 }
 
 /*
- * Lost clusters after a replay may be another program's file, whose entry the replay overwrote. But
- * a volume can also have had them all along. It is the former if the disk, as it is, has fewer.
+ * Clusters that a replay leaves lost may be another program's file, whose entry it overwrote. But
+ * the volume can also have had them all along. It is the former if the disk, as it is, has fewer.
  */
-static int check_none_newly_lost(struct volume *vol, struct block_device *disk, uint32_t lost)
+static int check_no_new_waste(struct volume *vol, struct block_device *disk, struct waste replayed)
 {
-	uint32_t lost_on_disk;
+	struct waste found;
 	int rc;
 
 	vol->device = disk;
-	rc = fat_check(vol, &lost_on_disk);
+	rc = fat_check(vol, &found);
 	vol->device = block_log_device(vol->log);
-	if (rc == KEEL_OK && lost_on_disk < lost)
+	if (rc == KEEL_OK && found.lost + found.surplus < replayed.lost + replayed.surplus)
 		return CORRUPT(vol, "the replay would lose clusters");
 	return rc == KEEL_ECORRUPT ? KEEL_OK : rc;
 }
@@ -108,11 +108,11 @@ static int check_none_newly_lost(struct volume *vol, struct block_device *disk, 
  */
 static int vet_record(struct volume *vol, struct block_device *disk)
 {
-	uint32_t lost;
-	int rc = fat_check(vol, &lost);
+	struct waste waste;
+	int rc = fat_check(vol, &waste);
 
-	if (rc == KEEL_OK && lost)
-		rc = check_none_newly_lost(vol, disk, lost);
+	if (rc == KEEL_OK && (waste.lost || waste.surplus))
+		rc = check_no_new_waste(vol, disk, waste);
 	if (rc == KEEL_ECORRUPT) {
 		block_log_reject_record(vol->log);
 		vol->is_dirty = true;
@@ -136,10 +136,12 @@ PRINTF(2, 3) static int forbid_writing(struct volume *vol, const char *format, .
 
 static int prepare_to_write(struct volume *vol)
 {
-	uint64_t free_bytes;
-	uint32_t lost;
-	int rc = fat_check(vol, &lost);
+	struct waste waste;
+	int rc = fat_check(vol, &waste);
 
+	/* On a clean volume that is a habit of its maker. After a crash the size may be wrong. */
+	if (rc == KEEL_OK && waste.surplus && vol->is_dirty)
+		rc = CORRUPT(vol, "a file has too many clusters for its size");
 	if (rc == KEEL_ECORRUPT)
 		return forbid_writing(vol, "the volume is damaged: %s; run fsck.fat",
 				      vol->err->message);
@@ -147,8 +149,6 @@ static int prepare_to_write(struct volume *vol)
 	TRY(fat_alloc_open(vol));
 	TRY(fat_rows_reset(vol));
 	TRY(fat_table_choose_copies(vol));
-	free_bytes = (uint64_t)vol->live.free_entries * vol->layout.cluster_bytes;
-	vol->has_spare = block_log_check_reserve(vol->log, free_bytes, fat_reserve_bytes(vol));
 	rc = block_log_recover(vol->log, vol->err);
 	if (rc == KEEL_EROFS)
 		return forbid_writing(vol, "%s", vol->err->message);

@@ -4,6 +4,7 @@
  * A cursor is the next slot. Compaction moves entries, so it also has the number of compactions
  * and the row of the entry that was listed last, by which the place is found again.
  */
+#include "base/entry.h"
 #include "servers/fat/namei.h"
 
 enum { ROW_BITS = 28, COMPACTION_BITS = 14 };
@@ -49,6 +50,8 @@ int fat_readdir(struct volume *vol, fs_node node, uint64_t cursor, fs_emit_fn *e
 		TRY(fat_inode_at(vol, dir, slot, &inode));
 		fat_inode_describe(vol, &inode, &entry);
 		fat_name_decode(dir->slots[slot], slot, &name);
+		if (!name_is_valid(name_span(&name)))
+			return CORRUPT(vol, "an entry has an invalid name");
 		if (!emit(context, name_span(&name), &entry, cursor_after(dir, slot)))
 			break;
 	}

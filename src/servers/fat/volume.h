@@ -10,7 +10,7 @@
  *        allocated before the next.
  * FAT-3  An operation that fails changes nothing: all that it edits is first saved for undo.
  * FAT-4  After each operation the pending changes fit the log, and allocation leaves enough free
- *        space to log the removal of any one entry.
+ *        space to log the removal of any one entry, unless the host provides a spare device.
  * FAT-5  The clusters of an open file that has no name are free on the disk, and held in memory.
  *
  * From the bottom up: boot, dirent and timestamp are the format; undo, table, alloc and chain keep
@@ -81,7 +81,6 @@ struct volume {
 	struct log_volume log_volume;
 	struct block_log *log;
 	struct block_device *device; /* the log's */
-	bool has_spare; /* records need no free space */
 	bool is_dirty; /* when it was mounted, and not by keel's doing */
 	bool knows_free_entries;
 

@@ -255,7 +255,7 @@ static void test_a_damaged_volume_is_never_written(void **state)
 		{ 4, 3, false, "loop" },	 { 2, 2, false, "loop" },
 		{ 4, 0, false, "free cluster" }, { 4, 0xfff7, false, "bad cluster" },
 		{ 4, 0xf000, false, "leaves" },	 { 4, 0xffff, false, "too few" },
-		{ 5, 2, true, "too many" },	 { 2, 5, true, "in use twice" },
+		{ 2, 5, true, "in use twice" },	 { 5, 9, true, "too many" },
 	};
 	CLEANUP(image_free) struct image sample;
 	struct rig rig = FAT_RIG;
@@ -263,9 +263,11 @@ static void test_a_damaged_volume_is_never_written(void **state)
 	struct image image;
 
 	make_sample(&sample);
+	set_fat_entry(&sample, 9, 0xffff);
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
 		image_copy(&image, sample.fd);
 		set_fat_entry(&image, cases[i].cluster, cases[i].next);
+		poke(&image, layout_of(&image).state_at, i % 2 ? "\1" : "", 1);
 		assert_status(read_with_keel(&image, &tree, &rig.err),
 			      cases[i].is_readable ? KEEL_OK : KEEL_ECORRUPT);
 		snapshot_free(&tree);
@@ -293,6 +295,20 @@ static void test_a_volume_that_was_pulled_out_is_written_and_stays_dirty(void **
 	rig_unmount(&rig);
 	assert_int_equal(run_tool("fsck.fat -n %s", image.path), 1);
 	assert_true(strstr(tool_output(), "Dirty bit") && strstr(tool_output(), "Reclaimed 1 "));
+}
+
+/* Some programs give every empty file a cluster. */
+static void test_surplus_clusters_go_when_their_file_changes(void **state)
+{
+	struct rig rig = FAT_RIG;
+	struct image image;
+
+	make_sample(&image);
+	poke(&image, layout_of(&image).root_at + SLOT_BYTES + ENTRY_SIZE, "\0\0", 2);
+	rig_mount(&rig, &image.device);
+	DO(&rig, write, rig_find(&rig, "FILE").node, 2, span_str("x"));
+	expect_data(&rig, rig_find(&rig, "FILE").node, span_of("\0\0x", 3));
+	fat_end(&rig, &image);
 }
 
 static void test_a_truncated_image_is_read_as_far_as_it_goes(void **state)
@@ -391,6 +407,7 @@ int main(void)
 		cmocka_unit_test(test_without_mirroring_only_copies_that_agree_are_written),
 		cmocka_unit_test(test_a_damaged_volume_is_never_written),
 		cmocka_unit_test(test_a_volume_that_was_pulled_out_is_written_and_stays_dirty),
+		cmocka_unit_test(test_surplus_clusters_go_when_their_file_changes),
 		cmocka_unit_test(test_a_truncated_image_is_read_as_far_as_it_goes),
 		cmocka_unit_test(test_junk_after_a_directorys_end_stays_hidden),
 		cmocka_unit_test(test_the_free_space_can_be_written_and_any_file_removed),
