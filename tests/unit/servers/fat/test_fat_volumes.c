@@ -372,6 +372,41 @@ static void test_the_free_space_can_be_written_and_any_file_removed(void **state
 	fat_end(&rig, &image);
 }
 
+struct host {
+	struct block_spare spare;
+	struct image image;
+};
+
+static void provide_spare(struct block_spare *spare)
+{
+	spare->device = &CONTAINER_OF(spare, struct host, spare)->image.device;
+}
+
+static void test_with_a_spare_device_every_cluster_can_be_used(void **state)
+{
+	struct host host = { .spare.request = provide_spare };
+	struct rig rig = FAT_RIG;
+	struct fs_usage usage;
+	struct image image;
+	fs_node file;
+
+	image_create(&host.image, MIB);
+	fat_format(&image, fat12);
+	image.device.spare = &host.spare;
+	rig_mount(&rig, &image.device);
+	usage = rig_usage(&rig);
+	assert_int_equal(usage.free_bytes, usage.total_bytes);
+	file = rig_put(&rig, ROOT, "all", span_str("x"));
+	DO(&rig, fsync, ROOT);
+	assert_null(host.spare.device);
+	DO(&rig, write, file, 0, noise(0, usage.total_bytes));
+	assert_status(CALL(&rig, truncate, file, usage.total_bytes + 1), KEEL_ENOSPC);
+	DO(&rig, write, file, 0, noise(1, usage.total_bytes));
+	expect_data(&rig, file, noise(1, usage.total_bytes));
+	fat_end(&rig, &image);
+	image_free(&host.image);
+}
+
 static void test_reading_a_huge_volume_reads_little(void **state)
 {
 	CLEANUP(image_free) struct image image;
@@ -411,6 +446,7 @@ int main(void)
 		cmocka_unit_test(test_a_truncated_image_is_read_as_far_as_it_goes),
 		cmocka_unit_test(test_junk_after_a_directorys_end_stays_hidden),
 		cmocka_unit_test(test_the_free_space_can_be_written_and_any_file_removed),
+		cmocka_unit_test(test_with_a_spare_device_every_cluster_can_be_used),
 		cmocka_unit_test(test_reading_a_huge_volume_reads_little),
 	};
 
