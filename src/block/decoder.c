@@ -79,7 +79,8 @@ static int decode_deflate_prefix(struct block_decoder *decoder, struct span in, 
 	prefix = buf_extend(&decoder->deflate_prefix, room);
 	if (!prefix)
 		return KEEL_ENOMEM;
-	result = libdeflate_deflate_decompress(decoder->deflate, in.ptr, in.len, prefix, room, &got);
+	result =
+		libdeflate_deflate_decompress(decoder->deflate, in.ptr, in.len, prefix, room, &got);
 	if (result == LIBDEFLATE_SUCCESS)
 		*bytes = MIN(*bytes, got);
 	else if (result != LIBDEFLATE_INSUFFICIENT_SPACE)

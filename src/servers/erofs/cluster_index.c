@@ -60,7 +60,8 @@ int erofs_index_lay_out(const struct erofs_volume *vol, struct erofs_index *inde
 	index->count = erofs_units(size_bytes, index->cluster_log);
 	index->narrow_first = -index->at % MAX_PACK_BYTES / WIDE_BYTES;
 	if (has_narrow && blocks > index->narrow_first)
-		index->narrow_count = (blocks - index->narrow_first) / NARROW_ENTRIES * NARROW_ENTRIES;
+		index->narrow_count =
+			(blocks - index->narrow_first) / NARROW_ENTRIES * NARROW_ENTRIES;
 	if (index->compact &&
 	    index->cluster_log > (index->narrow_count ? NARROW_MAX_LOG : WIDE_MAX_LOG))
 		return EROFS_DAMAGED(err, "a compact index has clusters of 2^%u bytes",

@@ -74,7 +74,8 @@ static int load_header(struct erofs_volume *vol, struct erofs_file *file, struct
 
 static int too_long(struct keel_error *err)
 {
-	return EROFS_DAMAGED(err, "a cluster holds more than %u MiB", EROFS_MAX_DECODED_BYTES >> 20);
+	return EROFS_DAMAGED(err, "a cluster holds more than %u MiB",
+			     EROFS_MAX_DECODED_BYTES >> 20);
 }
 
 /* The head of the extent that holds `offset`, which must start at most `max_bytes` before it. */
@@ -87,7 +88,8 @@ static int find_head(struct erofs_volume *vol, struct erofs_index *index, uint64
 		if (out->cluster.type != EROFS_NOT_HEAD && out->start <= offset)
 			return KEEL_OK;
 		if (!out->number)
-			return EROFS_DAMAGED(err, "a compressed file does not start with an extent");
+			return EROFS_DAMAGED(err,
+					     "a compressed file does not start with an extent");
 		if (out->start < offset && offset - out->start > max_bytes)
 			return too_long(err);
 	}
@@ -105,7 +107,8 @@ static int find_end(struct erofs_volume *vol, struct erofs_file *file, const str
 			TRY(erofs_index_get(vol, index, number, &next, err));
 		else
 			next.type = EROFS_HEAD_PLAIN;
-		*out = MIN((number << index->cluster_log) + next.offset, file->inode.stat.size_bytes);
+		*out = MIN((number << index->cluster_log) + next.offset,
+			   file->inode.stat.size_bytes);
 		if (*out - head->start > EROFS_MAX_DECODED_BYTES)
 			return too_long(err);
 	}
@@ -179,7 +182,8 @@ static int finish_plain(const struct erofs_volume *vol, const struct erofs_file 
 {
 	extent->kind = EROFS_EXTENT_PLAIN;
 	if (extent->end - extent->start > extent->stored_bytes)
-		return EROFS_DAMAGED(err, "the plain cluster at byte %ju is shorter than its extent",
+		return EROFS_DAMAGED(err,
+				     "the plain cluster at byte %ju is shorter than its extent",
 				     (uintmax_t)extent->at);
 	if (file->advice & ADVICE_INTERLACED && !extent->is_inline)
 		deinterlace(vol->super.block_bytes, offset, extent);
@@ -191,10 +195,12 @@ static int finish_encoded(const struct erofs_volume *vol, const struct erofs_fil
 			  struct keel_error *err)
 {
 	uint32_t algorithm = file->algorithms[head->cluster.type == EROFS_HEAD_2];
-	uint32_t listed = vol->super.incompat & EROFS_CONFIGS ? vol->super.algorithms : 1 << EROFS_LZ4;
+	uint32_t listed =
+		vol->super.incompat & EROFS_CONFIGS ? vol->super.algorithms : 1 << EROFS_LZ4;
 
 	if (!(listed & 1U << algorithm))
-		return EROFS_DAMAGED(err, "a file uses algorithm %u, which the superblock does not list",
+		return EROFS_DAMAGED(err,
+				     "a file uses algorithm %u, which the superblock does not list",
 				     algorithm);
 	extent->kind = EROFS_EXTENT_ENCODED;
 	extent->algorithm = algorithm;

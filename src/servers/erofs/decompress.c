@@ -63,10 +63,10 @@ static int decode(struct erofs_volume *vol, const struct erofs_extent *extent, u
 	if (rc == KEEL_ENOMEM)
 		return FAIL_MEMORY(err);
 	if (rc < 0)
-		return EROFS_DAMAGED(err,
-				     "the cluster at byte %ju does not decompress as %s to %zu bytes",
-				     (uintmax_t)extent->at, erofs_algorithm_name(extent->algorithm),
-				     decoded_bytes(extent));
+		return EROFS_DAMAGED(
+			err, "the cluster at byte %ju does not decompress as %s to %zu bytes",
+			(uintmax_t)extent->at, erofs_algorithm_name(extent->algorithm),
+			decoded_bytes(extent));
 	return KEEL_OK;
 }
 

@@ -79,7 +79,8 @@ static int check_block(struct span block, struct keel_error *err)
 		struct span name = name_of(block, i);
 
 		if (name.len > KEEL_NAME_MAX)
-			return EROFS_DAMAGED(err, "a directory holds a name of %zu bytes", name.len);
+			return EROFS_DAMAGED(err, "a directory holds a name of %zu bytes",
+					     name.len);
 		if (!name_is_valid(name) && !is_dots(name))
 			return EROFS_DAMAGED(err, "a directory holds the illegal name \"%.*s\"",
 					     SPAN_ARG(name));
@@ -183,7 +184,8 @@ int erofs_readdir(struct filesystem *fs, fs_node node, uint64_t cursor, fs_emit_
 	uint64_t count;
 
 	TRY(open_directory(vol, node, &dir, &count, err));
-	for (uint64_t number = cursor >> vol->super.block_log; number < count; number++, index = 0) {
+	for (uint64_t number = cursor >> vol->super.block_log; number < count;
+	     number++, index = 0) {
 		struct fs_entry entry;
 		struct span block;
 

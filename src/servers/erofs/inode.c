@@ -159,7 +159,7 @@ int erofs_stat(struct filesystem *fs, fs_node node, struct fs_entry *out, struct
 		return KEEL_OK;
 	rc = erofs_is_compressed(&inode) ? erofs_compressed_order(vol, &inode, &out->order, &cause)
 					 : survey_plain(vol, &inode, out, &cause);
-	/* A fault in the file's data is left for a read to report, so that it can still be listed. */
+	/* A fault in the file's data is left for a read to report, so that listings still work. */
 	if (rc == KEEL_OK || rc == KEEL_ECORRUPT || rc == KEEL_EFORMAT)
 		return KEEL_OK;
 	return error_repeat(&cause, err);

@@ -153,7 +153,8 @@ static int check(struct erofs_volume *vol, struct keel_error *err)
 		return EROFS_DAMAGED(err, "the superblock has the impossible block size 2^%u",
 				     super->block_log);
 	if (super->size_bytes > vol->device->size_bytes)
-		return FAIL(err, KEEL_ECORRUPT, "truncated EROFS image: it has %ju of its %ju bytes",
+		return FAIL(err, KEEL_ECORRUPT,
+			    "truncated EROFS image: it has %ju of its %ju bytes",
 			    (uintmax_t)vol->device->size_bytes, (uintmax_t)super->size_bytes);
 	if (super->compat & EROFS_CHECKSUM)
 		TRY(check_checksum(vol, err));
@@ -202,7 +203,8 @@ static void put_features(struct buf *words, const struct erofs_super *super)
 	put_word(words, super->incompat & EROFS_ZERO_PADDING, "0padding");
 	put_word(words, super->incompat & EROFS_CHUNKS, "chunked_file");
 	put_word(words, super->incompat & EROFS_INLINE_CLUSTERS, "ztailpacking");
-	put_word(words, super->incompat & EROFS_FRAGMENTS, super->packed_nid ? "fragments" : "dedupe");
+	put_word(words, super->incompat & EROFS_FRAGMENTS,
+		 super->packed_nid ? "fragments" : "dedupe");
 	put_word(words, super->incompat & EROFS_LONG_PREFIXES, "xattr_prefixes");
 }
 

@@ -78,7 +78,8 @@ struct erofs_inode {
 	struct keel_stat stat;
 	enum erofs_layout layout;
 	uint32_t data; /* a flat file's first block, or the format of a file's chunks */
-	uint64_t xattrs_at, body_at; /* the body is an inline tail, or a table of chunks or clusters */
+	uint64_t xattrs_at;
+	uint64_t body_at; /* an inline tail, or a table of chunks or clusters */
 };
 
 enum erofs_extent_kind { EROFS_EXTENT_HOLE, EROFS_EXTENT_PLAIN, EROFS_EXTENT_ENCODED };
@@ -121,7 +122,7 @@ struct erofs_index {
 struct erofs_file {
 	struct erofs_inode inode;
 	struct erofs_extent latest;
-	/* From `fragment_start` on, it is in the packed inode. That is its size if none of it is. */
+	/* From `fragment_start` on, it is in the packed inode. That is its size if no part is. */
 	uint64_t fragment_start, fragment_at;
 
 	/* The rest is for a compressed file. */

@@ -72,7 +72,8 @@ static int expand_prefix(struct erofs_volume *vol, uint32_t prefix, struct buf *
 		uint32_t number = prefix - LONG_PREFIX;
 
 		if (number >= vol->super.prefix_count)
-			return EROFS_DAMAGED(err, "an xattr has the unknown long prefix %u", number);
+			return EROFS_DAMAGED(err, "an xattr has the unknown long prefix %u",
+					     number);
 		if (!vol->prefixes)
 			TRY(load_prefixes(vol, err));
 		more = span_of(vol->prefixes[number].text, vol->prefixes[number].len);
@@ -98,7 +99,8 @@ static int add_entry(struct erofs_volume *vol, uint64_t at, struct buf *name, si
 	value = span_after(buf_span(&stored), name_bytes);
 	buf_put(name, span_of(stored.ptr, name_bytes));
 	if (!buf_str(name))
-		return EROFS_DAMAGED(err, "an xattr has a name of more than %d bytes", KEEL_NAME_MAX);
+		return EROFS_DAMAGED(err, "an xattr has a name of more than %d bytes",
+				     KEEL_NAME_MAX);
 	if (xattr_is_acl(buf_str(name)) && !acl_is_valid(value))
 		return EROFS_DAMAGED(err, "an inode has a malformed ACL");
 	return xattrs_add(set, buf_span(name), value, err);
@@ -142,7 +144,8 @@ static int read_set(struct erofs_volume *vol, const struct erofs_inode *inode, s
 	TRY(erofs_metadata_read(vol, "xattr", inode->xattrs_at, header, sizeof(header), err));
 	own_at = at + (uint64_t)header[SHARED_COUNT_AT] * UNIT_BYTES;
 	if (own_at > inode->body_at)
-		return EROFS_DAMAGED(err, "an inode counts more shared xattrs than it has room for");
+		return EROFS_DAMAGED(err,
+				     "an inode counts more shared xattrs than it has room for");
 	for (; at < own_at; at += UNIT_BYTES)
 		TRY(read_shared(vol, at, out, err));
 	while (at < inode->body_at)

@@ -114,8 +114,8 @@ class Erofs:
     def wide_packs(entries: list[tuple[int, int, Extent]], value_bits: int) -> bytes:
         """For big clusters that are consecutive."""
         packs = b""
-        for (kind, value, extent), (last_kind, last, _) in zip(entries[::2],
-                                                              entries[1::2] + entries[:1]):
+        pairs = zip(entries[::2], entries[1::2] + entries[:1])
+        for (kind, value, extent), (last_kind, last, _) in pairs:
             passed = extent.blocks if kind == NOT_HEAD and not value & 0x800 else 0
             last = 1 if last_kind == NOT_HEAD and not last & 0x800 else last  # to the next head
             packs += struct.pack("<2HI", kind << value_bits | value, last_kind << value_bits | last,

@@ -319,6 +319,8 @@ def jobs(image, dest):
 
 @pytest.mark.parametrize("kind, name", CASES)
 def test_every_job_refuses_it(work, sandbox, kind, name):
+    if (kind, name) == ("erofs", "shared xattrs") and not LONG:
+        pytest.skip("optional: runs under `make test-long`")
     image, words = forge(work, sandbox, kind, name)
     for job, arguments in jobs(image, sandbox.dest).items():
         result = sandbox.run(*arguments)

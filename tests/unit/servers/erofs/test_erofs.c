@@ -59,7 +59,8 @@ static void compare_ranges(struct rig *rig, struct rig *plain, const char *path,
 		size_t bytes = i ? 1 + draw(seed, i % 2 ? 700 : size) : size;
 
 		got = malloc(bytes); /* so that ASan sees an overrun */
-		assert_int_equal(read_file(rig, node, offset, got, bytes), MIN(bytes, size - offset));
+		assert_int_equal(read_file(rig, node, offset, got, bytes),
+				 MIN(bytes, size - offset));
 		assert_memory_equal(got, want + offset, MIN(bytes, size - offset));
 		free(got);
 	}
@@ -231,7 +232,8 @@ static void test_every_number_is_safe_as_a_node(void **state)
 	for (round_now = 1; round_now < inside + 64; round_now++) {
 		struct walk walk = { .rig.image = image };
 
-		walk_tree(&walk, round_now < inside ? round_now : UINT64_MAX >> (round_now - inside));
+		walk_tree(&walk,
+			  round_now < inside ? round_now : UINT64_MAX >> (round_now - inside));
 	}
 	round_now = 0;
 }
@@ -263,8 +265,8 @@ static int load_samples(void **state)
 		snprintf(path, sizeof(path), SAMPLES "/%s.erofs", names[i]);
 		file = fopen(path, "rb");
 		REQUIRE(file, "cannot open %s", path);
-		samples[i].image =
-			span_of(samples[i].bytes, fread(samples[i].bytes, 1, MAX_IMAGE_BYTES, file));
+		samples[i].image = span_of(samples[i].bytes,
+					   fread(samples[i].bytes, 1, MAX_IMAGE_BYTES, file));
 		fclose(file);
 	}
 	return 0;
