@@ -33,11 +33,12 @@ static size_t entry_count(struct span block)
 /* A name ends where the next one starts. The last one ends at a NUL, or with the block. */
 static struct span name_of(struct span block, size_t index)
 {
-	struct span rest = span_after(block, name_offset(block, index));
+	size_t start = name_offset(block, index);
+	struct span rest = span_of(block.ptr + start, block.len - start);
 
 	if (index + 1 == entry_count(block))
 		return span_of(rest.ptr, span_find(rest, 0));
-	return span_of(rest.ptr, name_offset(block, index + 1) - name_offset(block, index));
+	return span_of(rest.ptr, name_offset(block, index + 1) - start);
 }
 
 static bool is_dots(struct span name)

@@ -240,9 +240,9 @@ MUST_CHECK int erofs_packed_read(struct erofs_volume *vol, const char *what, uin
 /* The operations of servers/filesystem.h. */
 int erofs_stat(struct filesystem *fs, fs_node node, struct fs_entry *out, struct keel_error *err);
 int erofs_readlink(struct filesystem *fs, fs_node node, struct buf *out, struct keel_error *err);
-int erofs_lookup(struct filesystem *fs, fs_node dir, struct span name, struct fs_entry *out,
+int erofs_lookup(struct filesystem *fs, fs_node node, struct span name, struct fs_entry *out,
 		 struct keel_error *err);
-int erofs_readdir(struct filesystem *fs, fs_node dir, uint64_t cursor, fs_emit_fn *emit,
+int erofs_readdir(struct filesystem *fs, fs_node node, uint64_t cursor, fs_emit_fn *emit,
 		  void *context, struct keel_error *err);
 int erofs_read(struct filesystem *fs, fs_node node, uint64_t offset, void *data, size_t bytes,
 	       size_t *got, struct keel_error *err);

@@ -228,11 +228,12 @@ def test_a_hole_is_reported_as_one(keel, work):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("options", ["-zlz4 -C65536 -Efragments", "-Enoinline_data"])
-def test_a_file_beyond_4_gib(keel, work, options):
+@pytest.mark.parametrize("options, features", [("-zlz4 -C65536", "lz4 2-byte-entries"),
+                                               ("--chunksize=4096", "block-map hole")])
+def test_a_file_beyond_4_gib(keel, work, options, features):
     pieces = {0: b"first", 4 * GIB - 3: b"across the line", 4 * GIB + 3 * MIB: b"last"}
     source = build(work / "source", {"big": File(pieces), "later": prose(9000)})
-    mkerofs(source, work / "image", *options.split(), recent=True)
+    assert_has(mkerofs(source, work / "image", *options.split(), recent=True), features)
     tool("bash", "-c", 'cmp <("$0" cat image:/big) source/big', keel.program, cwd=work)
     assert keel("cat", "image:/later").data == prose(9000)
 

@@ -5,6 +5,7 @@ it saves space. So every test checks features_of() its image.
 """
 
 import fcntl
+import mmap
 import re
 import shutil
 import struct
@@ -68,7 +69,8 @@ class Survey:
     """Just enough of a parser to name an image's features. It reads no file's data."""
 
     def __init__(self, image: Path) -> None:
-        self.raw = image.read_bytes()
+        with image.open("rb") as file:
+            self.raw = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
         self.compat, block_log, self.root = self.fields("IBxH", SUPER_AT + 8)
         self.block = 1 << block_log
         self.inodes_at = self.fields("I", SUPER_AT + 40)[0] * self.block
@@ -98,7 +100,8 @@ class Survey:
             body += 8 + 4 * xattrs
         if mode >> 12 == 0o04:
             tail = (size - 1) % self.block + 1 if layout == INLINE else 0
-            pending += self.children(self.raw[data * self.block:][:size - tail]
+            start = data * self.block
+            pending += self.children(self.raw[start:start + size - tail]
                                      + self.raw[body:body + tail])
         elif mode >> 12 == 0o10 and size:
             yield LAYOUTS[layout]
