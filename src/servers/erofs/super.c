@@ -12,7 +12,7 @@
 #define MAGIC 0xe0f5e1e2
 
 enum { SUPER_AT = 1024, SUPER_BYTES = 128, EXTENSION_SLOT_BYTES = 16 };
-enum { CHECKSUM_AT = 4, CHECKSUM_BYTES = 4, LABEL_BYTES = 16 };
+enum { CHECKSUM_AT = 4, CHECKSUM_BYTES = 4, UUID_AT = 48, LABEL_AT = 64, LABEL_BYTES = 16 };
 enum { MIN_BLOCK_LOG = 9, MAX_BLOCK_LOG = 16 };
 enum { KNOWN_INCOMPAT = EROFS_48_BIT - 1 };
 
@@ -41,8 +41,7 @@ static struct erofs_super decode(struct span raw)
 	super.size_bytes = (uint64_t)cursor_u32(&in) * super.block_bytes;
 	super.inodes_at = (uint64_t)cursor_u32(&in) * super.block_bytes;
 	super.xattrs_at = (uint64_t)cursor_u32(&in) * super.block_bytes;
-	super.uuid = cursor_span(&in, UUID_RAW_BYTES);
-	super.label = cursor_span(&in, LABEL_BYTES);
+	cursor_span(&in, UUID_RAW_BYTES + LABEL_BYTES);
 	super.incompat = cursor_u32(&in);
 	super.algorithms = cursor_u16(&in);
 	super.extra_devices = cursor_u16(&in);
@@ -69,11 +68,12 @@ enum probe_result erofs_probe(struct span head, struct block_device *volume)
 
 void erofs_identify(struct span head, struct block_device *volume, struct volume_identity *out)
 {
-	struct erofs_super super = decode(span_after(head, SUPER_AT));
+	const uint8_t *raw = head.ptr + SUPER_AT;
+	struct span label = span_of(raw + LABEL_AT, LABEL_BYTES);
 
-	mem_copy(out->label, super.label.ptr, span_find(super.label, 0));
-	uuid_format(super.uuid.ptr, out->uuid);
-	out->size_bytes = super.size_bytes;
+	mem_copy(out->label, label.ptr, span_find(label, 0));
+	uuid_format(raw + UUID_AT, out->uuid);
+	out->size_bytes = decode(span_of(raw, SUPER_BYTES)).size_bytes;
 }
 
 /* It covers the rest of the first block. If blocks are too small for that, one block's length. */
@@ -178,7 +178,6 @@ int erofs_super_load(struct erofs_volume *vol, struct keel_error *err)
 	if (!has_magic(span_of(raw, sizeof(raw))))
 		return FAIL(err, KEEL_EFORMAT, "not an EROFS image");
 	vol->super = decode(span_of(raw, sizeof(raw)));
-	vol->super.uuid = vol->super.label = (struct span){ 0 };
 	return check(vol, err);
 }
 

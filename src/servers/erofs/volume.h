@@ -62,7 +62,6 @@ struct erofs_super {
 	uint64_t inodes_at, xattrs_at, prefixes_at;
 	uint64_t root_nid, packed_nid;
 	struct keel_time built; /* also the time of compact inodes */
-	struct span uuid, label; /* only while the raw superblock lasts */
 };
 
 enum erofs_layout {

@@ -93,7 +93,7 @@ static void test_a_listing_resumes_anywhere_and_agrees_with_lookups(void **state
 	dir = rig_find(&rig, "names");
 	assert_true(dir.stat.size_bytes > 1024);
 	assert_ok(rig_list(&rig, dir.node, 0, MAX_ENTRIES, &all));
-	assert_int_equal(all.entries.count, 37);
+	REQUIRE(all.entries.count == 37, "it lists %zu names", all.entries.count);
 	for (size_t i = 0; i < all.entries.count; i++) {
 		char *name = all.entries.at[i].name;
 
