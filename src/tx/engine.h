@@ -28,6 +28,10 @@
 /* A directory in .keel with this prefix is neither committed nor rolled back yet. */
 #define PENDING_PREFIX "tx-"
 
+/* It has changed the tree only if it holds one of these. */
+#define JOURNAL_NAME "journal"
+#define UNDO_JOURNAL_NAME "journal.undo"
+
 /* A .keel with this mode is a removed directory that is still to be deleted. */
 #define DELETING_MODE 01000
 

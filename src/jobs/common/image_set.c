@@ -210,7 +210,9 @@ static int refuse_pending(void *context, const struct tree_entry *entry, struct 
 	return FAIL_REASON(err, KEEL_EPENDING, KEEL_REASON_PENDING, "has a pending transaction");
 }
 
-int image_check_not_pending(struct image *image, struct span path, struct keel_error *err)
+/* Visit what is in the .keel of the directory `path`, if it has one of keel's. */
+static int list_private_dir(struct image *image, struct span path, tree_visit_fn *visit,
+			    struct keel_error *err)
 {
 	struct fs_call call = { .request.op = FS_STAT };
 	CLEANUP(tree_drop) struct tree *tree = NULL;
@@ -222,8 +224,48 @@ int image_check_not_pending(struct image *image, struct span path, struct keel_e
 	if (rc < 0 || call.entry.stat.kind != KEEL_DIRECTORY || call.entry.stat.uid != 0)
 		return rc == KEEL_ENOENT ? KEEL_OK : rc;
 	TRY(tree_image_borrow(image, private, false, &tree, err));
-	return tree->ops->list(tree, (struct tree_ref){ call.entry.node, "" }, 0, refuse_pending,
-			       NULL, err);
+	return tree->ops->list(tree, (struct tree_ref){ call.entry.node, "" }, 0, visit, image,
+			       err);
+}
+
+int image_check_not_pending(struct image *image, struct span path, struct keel_error *err)
+{
+	return list_private_dir(image, path, refuse_pending, err);
+}
+
+/*
+ * Under the block log, a journal is published and settled in one commit. What a crash leaves is at
+ * most staged, and the tree beside it is whole. A journal there came from a mount of the volume.
+ */
+static int refuse_journal(void *context, const struct tree_entry *entry, struct keel_error *err)
+{
+	static const char *const published[] = { JOURNAL_NAME, UNDO_JOURNAL_NAME };
+	struct fs_call call = { .request.op = FS_STAT };
+	struct image *image = context;
+	char path[PATH_MAX];
+
+	for (size_t i = 0; i < ARRAY_LEN(published); i++) {
+		text_format(path, sizeof(path), "/" PRIVATE_NAME "/%s/%s", entry->name,
+			    published[i]);
+		if (vfs_call_at(image->user, image->root, path, NULL, VFS_NOFOLLOW, &call, NULL) !=
+		    KEEL_ENOENT)
+			return refuse_pending(NULL, entry, err);
+	}
+	return KEEL_OK;
+}
+
+static int check_tree_is_whole(struct image *image, struct keel_error *err)
+{
+	struct fs_description description;
+	struct fs_call call = { .request.op = FS_DESCRIBE, .description = &description };
+	int rc = list_private_dir(image, span_str(""), refuse_pending, err);
+
+	if (rc != KEEL_EPENDING)
+		return rc;
+	TRY(vfs_call_at(image->user, image->root, "/", NULL, 0, &call, err));
+	return description.defers_commits
+		       ? list_private_dir(image, span_str(""), refuse_journal, err)
+		       : rc;
 }
 
 /* Nothing can recover a format that is never written, so what looks pending is only a name. */
@@ -237,6 +279,5 @@ int image_set_check_not_pending(const struct image_set *image_set, const struct 
 				location->text);
 	if (!fs_has(&entry->image->traits, FS_TRAIT_WRITABLE))
 		return KEEL_OK;
-	return error_at(err, image_check_not_pending(entry->image, span_str(""), err),
-			location->file);
+	return error_at(err, check_tree_is_whole(entry->image, err), location->file);
 }

@@ -10,8 +10,8 @@ enum { ID_DIGITS = 16 };
 
 const char journal_names[JOURNAL_NAMES][16] = {
 	[JOURNAL_NEW] = "journal.new",
-	[JOURNAL_PREPARED] = "journal",
-	[JOURNAL_UNDO] = "journal.undo",
+	[JOURNAL_PREPARED] = JOURNAL_NAME,
+	[JOURNAL_UNDO] = UNDO_JOURNAL_NAME,
 };
 
 static const char prefixes[][8] = {

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from e2fsprogs import debugfs, ext, fsck, header, listing
-from harness import LONG, killed_at, tool
+from harness import LONG, killed_at, mounted, tool
 from syncing import version
 from trees import assert_same, build, noise, snapshot
 
@@ -89,28 +89,27 @@ def test_a_kill_at_any_call_leaves_one_tree_for_readers_and_for_a_copy(user, wor
     assert tree_in(user, image) == "new" and leftovers(image) == (b"", [])
 
 
-def repair(image, _mounts):
+def repair(image):
     assert subprocess.run(["e2fsck", "-fy", image], capture_output=True).returncode <= 1
     debugfs(image, "write /etc/passwd theirs")
 
 
-def write_with_debugfs(image, _mounts):
+def write_with_debugfs(image):
     debugfs(image, "write /etc/passwd theirs")
 
 
-def write_with_linux(image, mounts):
-    point = mounts.image(image, options="rw")
-    shutil.copy("/etc/passwd", point / "theirs")
-    tool("umount", point)
+def write_with_linux(image):
+    with mounted(image.parent / "point", "-o", "loop", image) as point:
+        shutil.copy("/etc/passwd", point / "theirs")
+        tool("mount", "-o", "remount,ro", point)
 
 
 @pytest.mark.parametrize("other", [repair, write_with_debugfs, write_with_linux])
 @pytest.mark.parametrize("kind", KINDS if LONG else ["ext2"])
-def test_the_log_is_not_replayed_over_another_program_s_work(request, keel, work, kind, other):
-    mounts = request.getfixturevalue("mounts") if other is write_with_linux else None
+def test_the_log_is_not_replayed_over_another_program_s_work(keel, work, kind, other):
     image = prepare(keel, work, *KINDS[kind])
     assert kill(keel, "fdatasync", FLUSH_AT_COMMIT, *SYNC) and tree_in(keel, image) == "new"
-    other(image, mounts)
+    other(image)
     theirs = image.read_bytes()
     assert tree_in(keel, image) == "old"
 
