@@ -30,6 +30,7 @@ TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], int]] = {
     "fat_read": (images.fat_read, 1500),
     "fat_write": (images.fat_write, 500),
     "detect": (images.detect, 3000),
+    "block_log": (texts.block_log, 3000),
     "simg": (simg_files.starts, 3000),
     "indexed": (texts.indexed, 3000),
     "decompress": (texts.decompress, 4000),

@@ -88,6 +88,10 @@ def journal() -> Iterator[bytes]:
     return (choice + data[:-4] for choice, data in fixture_files("journal") if choice[0] != torn)
 
 
+def block_log() -> Iterator[bytes]:
+    yield (FIXTURES.parents[2] / "block/log/format1.img").read_bytes()
+
+
 def progress() -> Iterator[bytes]:
     for choice, log in fixture_files("progress"):
         yield choice + b"".join(log[at:at + 12] + bytes(4) for at in range(0, len(log), 16))
