@@ -2,8 +2,8 @@ if(NOT KEEL_LINUX)
   return()
 endif()
 
-# The engine, the volume store, the protocol and the ext server, all in one process.
-add_library(imagestore_fixture STATIC inprocess_store.c)
-target_link_libraries(imagestore_fixture PUBLIC ext_fixture)
+# The engine, the volume store, the protocol and the servers, all in one process.
+add_library(imagestore_fixture STATIC inprocess_store.c random_transaction.c)
+target_link_libraries(imagestore_fixture PUBLIC fat_fixture)
 
 keel_unit_tests(imagestore_fixture keel_model)

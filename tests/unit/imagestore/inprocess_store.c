@@ -1,5 +1,5 @@
 /*
- * inprocess_store.c - connects the image store to the ext server with function calls in place of
+ * inprocess_store.c - connects the image store to a server with function calls in place of
  * IPC. The protocol's client and serve loop still run.
  */
 #include "unit/imagestore/inprocess_store.h"
@@ -9,10 +9,16 @@
 
 enum { DATA_BYTES = 16 << 10 }; /* little, so that files are written in parts */
 
+filesystem_mount_fn *inprocess_server;
+
 static int answer(struct ipc_endpoint *endpoint, struct ipc_message *message, uint64_t timeout_ms,
 		  struct keel_error *err)
 {
-	server_answer(&CONTAINER_OF(endpoint, struct inprocess, endpoint)->server, message);
+	struct inprocess *inprocess = CONTAINER_OF(endpoint, struct inprocess, endpoint);
+
+	if (inprocess->calls_per_tick && ++inprocess->calls % inprocess->calls_per_tick == 0)
+		inprocess->rig.fs->ops->tick(inprocess->rig.fs);
+	server_answer(&inprocess->server, message);
 	return KEEL_OK;
 }
 
@@ -38,7 +44,9 @@ int inprocess_try_mount(struct inprocess *inprocess, struct block_device *device
 	static const struct ipc_endpoint_ops ops = { answer, stop };
 	struct ipc_window window = { .bytes = FS_WINDOW_BYTES(DATA_BYTES) };
 
-	*inprocess = (struct inprocess){ .rt = host_runtime, .seed = seed };
+	*inprocess = (struct inprocess){ .rig.mount = inprocess_server,
+					 .rt = host_runtime,
+					 .seed = seed };
 	inprocess->rt.random = next_random;
 	TRY(rig_try_mount(&inprocess->rig, device));
 	window.ptr = calloc(1, window.bytes);

@@ -1,6 +1,6 @@
 /*
- * inprocess_store.h - an image store over the ext server on any block device, all in the test's own
- * process.
+ * inprocess_store.h - an image store over a filesystem server on any block device, all in the
+ * test's own process.
  */
 #ifndef TESTS_IMAGESTORE_INPROCESS_STORE_H
 #define TESTS_IMAGESTORE_INPROCESS_STORE_H
@@ -8,6 +8,9 @@
 #include "imagestore/imagestore.h"
 #include "servers/serve.h"
 #include "unit/servers/ext/fixture.h"
+
+/* The server that the functions below mount with. ext's, unless a test sets another. */
+extern filesystem_mount_fn *inprocess_server;
 
 struct inprocess {
 	struct rig rig;
@@ -17,6 +20,7 @@ struct inprocess {
 	struct imagestore_link link;
 	struct runtime rt; /* for the engine: its random numbers follow from the seed */
 	uint64_t seed;
+	size_t calls, calls_per_tick; /* if not 0, time passes, and the server commits by itself */
 };
 
 /* A failure is in `rig.err`. The second pair requires success. */
