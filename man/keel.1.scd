@@ -48,13 +48,14 @@ _path_
 	with a colon before any slash is refused: write ./_a_:_b_.
 
 _image_*:/*_path_
-	A path inside an image. Symlinks resolve inside that image. Only ext2, ext3
-	and ext4 can be written, which takes no privilege. A directory that is an OCI
-	layout is an image only in this form.
+	A path inside an image. Symlinks resolve inside that image. Only ext2, ext3,
+	ext4 and FAT can be written, which takes no privilege. A directory that is an
+	OCI layout is an image only in this form.
 
-_image_*@pN:/*_path_, _image_*@*_offset_*:/*_path_
-	The same, in partition N or in the filesystem at byte _offset_. An image
-	with one readable filesystem needs neither.
+_image_*@pN:/*_path_, _image_*@label=*_name_*:/*_path_, _image_*@*_offset_*:/*_path_
+	The same, in partition N, in the volume with that label or GPT name, or in the
+	filesystem at byte _offset_, which may start with 0x. An image with one
+	readable filesystem, or one beside FAT, needs none of them.
 
 _image_*@*_tag_*:/*_path_
 	The same, in the container image with that tag.
@@ -65,9 +66,11 @@ _image_*@*_tag_*:/*_path_
 
 # FORMATS
 
-A format is found by the contents. *--format* takes *squashfs*, *ext*, *tar*,
-*cpio*, *zip*, and *oci* or *docker*, which both mean any container image. A tar
-or cpio archive may be compressed with gzip, xz, zstd, bzip2 or lz4.
+A format is found by the contents. *--format* takes *squashfs*, *ext*, *erofs*,
+*fat*, *tar*, *cpio*, *zip*, and *oci* or *docker*, which both mean any container
+image. For a disk it takes *raw*, *qcow2* or *simg*, which a filesystem may follow,
+as in *raw,ext*. A disk, tar or cpio archive may be compressed with gzip, xz, zstd,
+bzip2 or lz4.
 
 # COMMANDS
 

@@ -30,7 +30,7 @@ Each function is described above its declaration, in one of these headers.
 
 *<keel/read.h>*, *<keel/image.h>*, *<keel/export.h>*
 	Reading: *keel_file_open*(), *keel_location_walk*(), *keel_image_describe*(),
-	*keel_export*() and others.
+	*keel_image_scan*(), *keel_export*() and others.
 
 *<keel/convert.h>*
 	A disk as a sparse raw file: *keel_convert*().

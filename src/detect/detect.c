@@ -152,6 +152,8 @@ static int settle_archive(const struct scan *scan, struct detect_volume *whole,
 		return layout->pinned || scan->image->is_disk
 			       ? KEEL_OK
 			       : unsupported_refuse_both(scan->archive, found, err);
+	if (scan->image->is_disk && !layout->pinned)
+		return unsupported_refuse_in_disk(scan->archive, err);
 	set_type(whole, scan->archive);
 	return refuse(layout->pinned, whole, err);
 }

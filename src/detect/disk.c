@@ -122,7 +122,7 @@ int detect_disk(const struct runtime *rt, const struct detect_pin *pin, struct d
 		TRY(push_next(rt, pin, &used, image, stack, err));
 		image->device = stack->device;
 	} while (stack->depth > depth && disk_format_is_compression(stack->layers[depth].format));
-	image->is_disk = pin->ends_raw && stack->depth == pin->disk_count;
+	image->is_disk = pin->ends_raw || stack->depth;
 	return used < pin->disk_count ? fail_not_as_pinned(pin->disks[used], err) : KEEL_OK;
 }
 

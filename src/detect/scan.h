@@ -67,6 +67,9 @@ int unsupported_refuse(const struct detect_volume *volume, struct keel_error *er
 int unsupported_refuse_other(const struct detect_volume *volume, const struct format *pinned,
 			     struct keel_error *err);
 
+/* Say that a disk starts with an archive of this type, and has no volume. Returns the status. */
+int unsupported_refuse_in_disk(const char *archive, struct keel_error *err);
+
 /* Say that the file is both an archive of this type and a disk. Returns the status. */
 int unsupported_refuse_both(const char *archive, const struct detect_volume *volume,
 			    struct keel_error *err);

@@ -165,6 +165,12 @@ int unsupported_refuse_other(const struct detect_volume *volume, const struct fo
 	return KEEL_EFORMAT;
 }
 
+int unsupported_refuse_in_disk(const char *archive, struct keel_error *err)
+{
+	return FAIL(err, KEEL_EFORMAT, "the disk starts as %s, and holds no filesystem",
+		    find_archive(archive)->noun);
+}
+
 int unsupported_refuse_both(const char *archive, const struct detect_volume *volume,
 			    struct keel_error *err)
 {

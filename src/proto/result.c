@@ -225,6 +225,7 @@ static bool server_may_give(int reason)
 	case KEEL_REASON_CHOOSE_TAG:
 	case KEEL_REASON_CHOOSE_PLATFORM:
 	case KEEL_REASON_NO_END_MARKER:
+	case KEEL_REASON_SCAN:
 		return true;
 	default:
 		return false;

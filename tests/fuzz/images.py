@@ -3,6 +3,7 @@ import os
 import re
 import struct
 import subprocess
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Iterator
@@ -315,7 +316,14 @@ def detect() -> Iterator[bytes]:
     yield disk("label: dos\nlabel-id: 1\n8,8\n16,8\n", {8: b"QFI\xfb", 16: ext})
     yield disk("label: dos\nlabel-id: 1\n8,8\n16,100,E\n24,8\n48,8\n", {8: ext, 48: squash})
     yield disk(f"label: gpt\nlabel-id: {UUID}\nstart=40,size=8,uuid={UUID}\n"
-               f"start=48,size=8,uuid={UUID}\n", {40: ext, 48: squash})
+               f"start=48,size=8,uuid={UUID},name=root\n", {40: squash, 48: ext})
+
+    # For the search: the headers of JFFS2, UBI and cramfs, at odd offsets.
+    node, block = struct.pack("<2HI", 0x1985, 0x2003, 12), b"UBI#\1".ljust(60, b"\0")
+    node += struct.pack("<I", zlib.crc32(node, 0xffffffff) ^ 0xffffffff)
+    block += struct.pack(">I", zlib.crc32(block) ^ 0xffffffff)
+    cramfs = struct.pack("<2I8x16s16x16s", 0x28cd3d45, 4096, b"Compressed ROMFS", b"label")
+    yield sparse((b"x" + 3 * node + 3 * block + cramfs + ext).ljust(8192, b"\0"))
 
     for order, encoding in ("<", 1), (">", 2):
         for word, bits in ("I", 1), ("Q", 2):

@@ -190,8 +190,8 @@ static int check_end(const struct load *load, struct stream *input, struct keel_
 			  span_starts_with(span_after(rest, rest.len - OPENWRT_TRAILER_BYTES),
 					   OPENWRT_TRAILER_MAGIC)))
 		return KEEL_OK;
-	return FAIL(err, KEEL_ECORRUPT, "the %s data is followed by damaged or unknown bytes",
-		    load->disk.compression);
+	return FAIL_REASON(err, KEEL_ECORRUPT, KEEL_REASON_SCAN,
+			   "the %s data is followed by damaged or unknown bytes", load->disk.compression);
 }
 
 /*

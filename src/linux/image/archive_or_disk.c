@@ -104,9 +104,11 @@ int image_fall_back_to_archive(struct image *image, const struct keel_error *cau
 	bool is_misplaced = cause->code == KEEL_EINVAL &&
 			    (options->flags & KEEL_IMAGE_AT_OFFSET ||
 			     (options_select_volume(options) && !options->format));
+	/* What looks like a zip at the end of a disk in some format is its guest's data. */
+	bool is_decoded = image_prober(image)->has_disk && image_prober(image)->disk.formats[0];
 	enum archive_event outcome;
 
-	if (!image->plan || !may_be_compressed(image) ||
+	if (!image->plan || !may_be_compressed(image) || is_decoded ||
 	    !(cause->code == KEEL_EFORMAT || is_misplaced) ||
 	    cause->reason == KEEL_REASON_AMBIGUOUS_FORMAT)
 		return repeat_cause(image, cause, err);

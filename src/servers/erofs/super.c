@@ -70,10 +70,13 @@ void erofs_identify(struct span head, struct block_device *volume, struct volume
 {
 	const uint8_t *raw = head.ptr + SUPER_AT;
 	struct span label = span_of(raw + LABEL_AT, LABEL_BYTES);
+	struct erofs_super super = decode(span_of(raw, SUPER_BYTES));
 
 	mem_copy(out->label, label.ptr, span_find(label, 0));
 	uuid_format(raw + UUID_AT, out->uuid);
-	out->size_bytes = decode(span_of(raw, SUPER_BYTES)).size_bytes;
+	/* No version comes near using these bits, so they tell a superblock from chance. */
+	if (!((super.compat | super.incompat) >> 16))
+		out->size_bytes = super.size_bytes;
 }
 
 /* It covers the rest of the first block. If blocks are too small for that, one block's length. */

@@ -11,10 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from disk_files import MIB, make_disk, write_at
 from harness import corpus, mkfs, mksquashfs, tool
 from trees import assert_same, build, noise
-
-MIB = 1 << 20
 
 
 @pytest.fixture
@@ -24,22 +23,6 @@ def squashfs(work):
         source = build(work / f"tree-{name}", {"name": name})
         return mksquashfs(source, work / f"{name}.squashfs").read_bytes()
     return packed
-
-
-def write_at(path, offset, data):
-    with path.open("r+b") as file:
-        file.seek(offset)
-        file.write(data)
-
-
-def make_disk(work, label, partitions, contents):
-    """An 8 MiB disk. `partitions` are lines for sfdisk; `contents` are bytes by MiB."""
-    disk = work / "disk"
-    tool("truncate", "-s", "8M", disk)
-    tool("sfdisk", "-q", disk, input="\n".join([f"label: {label}", *partitions]).encode())
-    for mib, data in contents.items():
-        write_at(disk, mib * MIB, data)
-    return disk
 
 
 def layout(keel, image):

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from disk_files import volume
 from e2fsprogs import debugfs, ext
 from erofs_writer import ROOT, Erofs, Extent, xattr, xattr_area
 from harness import LONG, Keel, mksquashfs
@@ -378,6 +379,26 @@ def test_holes_and_further_names_are_not_held_against_an_archive(work, sandbox):
     root = writer.directory((b"hollow", hollow), (b"names", many(writer, linked, 100)))
     image = writer.write(work / "image", root)
     assert sandbox.run("export", image, "-o", sandbox.dest / "out.tar").code == 0
+
+
+@pytest.mark.parametrize("magic", [b"hsqs", b"\x53\xef", b"\x55\xaa", b"\x85\x19", b"XFSB"])
+def test_a_search_passes_over_a_flood_of_magic_numbers(work, sandbox, magic):
+    flood = magic * ((32 * MIB if LONG else MIB // 4) // len(magic))
+    (work / "image").write_bytes(flood + volume(work, "squashfs", "x"))
+    found = sandbox.run("info", "--scan", "--json", work / "image").json["volumes"]
+    assert [each["offset"] for each in found] == [len(flood)]
+
+
+def test_a_search_is_bounded_in_a_flood_of_superblocks(work, sandbox):
+    image = volume(work, "squashfs", "x")
+    (work / "image").write_bytes(image * 1030)
+    report = sandbox.run("info", "--scan", "--json", work / "image").json
+    assert report["kind"] == "limit" and len(report["volumes"]) == 1024
+
+    # Inside a filesystem, those that do not mount are not listed, and so meet another limit.
+    image = ext(work / "volume", build(work / "tree", {"file": image[:96] * 5000}))
+    report = sandbox.run("info", "--scan", "--json", image).json
+    assert "too many superblocks" in report["error"] and len(report["volumes"]) == 1
 
 
 @pytest.mark.parametrize("misdeed", [

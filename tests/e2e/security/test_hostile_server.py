@@ -61,6 +61,9 @@ class Runner:
     def info(self, *flags):
         return self.sandbox.run("info", *flags, self.image)
 
+    def scan(self, *flags):
+        return self.sandbox.run("info", "--scan", *flags, self.image)
+
     def sync_into(self, *flags):
         new = build(self.image.with_name("new"), {"a/file": File("next", mode=0o600),
                                                   "a/pipe/file": "x", "a/two": "2"})
@@ -94,7 +97,7 @@ class Runner:
 
 # With how many runs of each `make test` makes do.
 JOBS = {"sync": 20, "cp": 5, "export": 10, "ls": 10, "stat": 5, "info": 10, "sync_into": 10,
-        "convert": 5, "rm": 5, "mount": 5, "mount_rw": 5, "overlay": 10}
+        "convert": 5, "scan": 5, "rm": 5, "mount": 5, "mount_rw": 5, "overlay": 10}
 
 
 @pytest.fixture

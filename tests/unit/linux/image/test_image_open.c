@@ -355,8 +355,39 @@ static void test_an_image_is_described_with_its_jail(void **state)
 	}
 	options.partition = 2;
 	assert_status(keel_image_describe("image", &options, &info, &err), KEEL_ENOENT);
-	options.version = 3;
+	options.version = 4;
 	assert_status(keel_image_describe("image", &options, &info, &err), KEEL_EINVAL);
+}
+
+static void test_options_of_version_2_end_before_the_label(void **state)
+{
+	struct keel_image_info *info;
+
+	options.label = "none";
+	assert_status(keel_image_describe("image", &options, &info, &err), KEEL_ENOENT);
+	options.version = 2;
+	assert_ok(keel_image_describe("image", &options, &info, &err));
+	keel_image_info_free(info);
+}
+
+static int count_and_stop(void *context, const struct keel_found_volume *found,
+			  struct keel_error *error)
+{
+	++*(int *)context;
+	return FAIL(error, KEEL_EREFUSED, "%s", found->volume.type);
+}
+
+static void test_a_scan_is_stopped_by_either_callback(void **state)
+{
+	int count = 0;
+
+	assert_status(keel_image_scan("image", &options, count_and_stop, &count, &err),
+		      KEEL_EREFUSED);
+	assert_says(err.message, "squashfs");
+	options.canceled = cancel_at_once;
+	assert_status(keel_image_scan("image", &options, count_and_stop, &count, &err),
+		      KEEL_ECANCELED);
+	assert_int_equal(count, 1);
 }
 
 #define IMAGE_TEST(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
@@ -373,6 +404,8 @@ int main(void)
 		IMAGE_TEST(test_one_writer_or_many_readers),
 		IMAGE_TEST(test_the_audit_log_has_paths_in_the_image),
 		IMAGE_TEST(test_an_image_is_described_with_its_jail),
+		IMAGE_TEST(test_options_of_version_2_end_before_the_label),
+		IMAGE_TEST(test_a_scan_is_stopped_by_either_callback),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
