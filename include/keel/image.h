@@ -175,7 +175,8 @@ struct keel_image_info {
 	uint32_t is_archive;
 	const struct keel_volume_names *names; /* one for each of `volumes` */
 	/* The disk that the file holds, within which the volumes' offsets are. */
-	char disk_format[32]; /* "raw", or from the outside in, as in "xz,qcow2"; "" for an archive */
+	char disk_format[32]; /* "raw", or from the outside in, as in "xz,qcow2"; "" for an archive
+			       */
 	char disk_features[256]; /* words, separated by single spaces */
 	uint64_t disk_bytes;
 };

@@ -329,9 +329,10 @@ static int scan(struct cli *cli, struct keel_error *err)
 enum { INFO_SCAN = 1 << 0 };
 
 static const struct flag flags[] = {
-	FLAG_SWITCH(0, "scan", "list every filesystem, at any offset", 0, INFO_SCAN,
-		    .doc = "[Search](images.md#searching-firmware) every byte of IMAGE for the start "
-			   "of a filesystem, and list the offset, size, type and label of each."),
+	FLAG_SWITCH(
+		0, "scan", "list every filesystem, at any offset", 0, INFO_SCAN,
+		.doc = "[Search](images.md#searching-firmware) every byte of IMAGE for the start "
+		       "of a filesystem, and list the offset, size, type and label of each."),
 	FLAG_END,
 };
 

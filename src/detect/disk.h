@@ -1,10 +1,10 @@
 /*
- * disk.h - decides which disk formats a file has, by its contents or by the names that the user
- * pinned, and opens them.
+ * disk.h - decides which disk format a file has, by its contents or by the name that the user
+ * pinned, and opens it.
  *
  * DISK-1  A guest can write any header to sector 0 of a raw disk. So a format that is not pinned is
  *         believed only if the same bytes, read raw, lead to no filesystem.
- * DISK-2  Only compression may hold a further format. Inside any other, the bytes are the guest's.
+ * DISK-2  Inside a disk format the bytes are the guest's, and are never decoded again.
  */
 #ifndef DETECT_DISK_H
 #define DETECT_DISK_H
@@ -14,27 +14,26 @@
 
 /* What the user says that a file is. All zeros pins nothing. */
 struct detect_pin {
-	const struct disk_format *disks[DISK_MAX_DEPTH]; /* from the file inwards */
-	size_t disk_count;
-	bool ends_raw; /* no further format follows those */
+	bool has_disk;
+	const struct disk_format *disk; /* NULL for a raw disk */
 	const struct format *filesystem;
 };
 
-/* `names` has disk formats, then "raw", then a filesystem, with commas. Each is optional. */
+/* `names` is a disk format or "raw", a filesystem, or one of each with a comma. */
 MUST_CHECK int detect_pin_parse(const char *names, struct detect_pin *out, struct keel_error *err);
 
-/*
- * `image->device` is the file. Open its disk formats in `stack`, and leave `image` describing the
- * decoded disk. Compression that has no index is left as it is, and detect_layout() names it. Call
- * disk_stack_free() whatever the result.
- */
-MUST_CHECK int detect_disk(const struct runtime *rt, const struct detect_pin *pin,
-			   struct detect_image *image, struct disk_stack *stack,
-			   struct keel_error *err);
+struct detect_disk {
+	struct block_device *device; /* the file itself, for a raw disk */
+	const struct disk_format *format; /* NULL for a raw disk, as is the next */
+	struct decoded_disk *decoded; /* the caller frees it */
+};
 
-/* Open the `formats` of a struct disk_description on `file`, and detect nothing. */
-MUST_CHECK int detect_reopen_disk(const struct runtime *rt, const char *formats,
-				  struct block_device *file, struct disk_stack *stack,
-				  struct keel_error *err);
+/*
+ * `image->device` is the file. Open the disk in it, and leave `image` describing that. If the pin
+ * has a disk format, nothing is detected. `*out` is set only on success.
+ */
+MUST_CHECK int detect_open_disk(const struct runtime *rt, const struct detect_pin *pin,
+				struct detect_image *image, struct detect_disk *out,
+				struct keel_error *err);
 
 #endif

@@ -95,7 +95,8 @@ static void identify_f2fs(const uint8_t *head, struct volume_identity *out)
 	uint32_t shift = load_le32(head + SUPER_AT + BLOCK_SHIFT_AT);
 
 	if (shift == 12 || shift == 14)
-		out->size_bytes = product_or_zero(load_le64(head + SUPER_AT + BLOCKS_AT), 1U << shift);
+		out->size_bytes =
+			product_or_zero(load_le64(head + SUPER_AT + BLOCKS_AT), 1U << shift);
 }
 
 static void identify_exfat(const uint8_t *head, struct volume_identity *out)

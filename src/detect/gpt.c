@@ -90,9 +90,9 @@ static void add_entry(struct partition_table *table, const struct header *header
 
 	if (used && first >= header->first_usable && last <= header->last_usable &&
 	    first <= last + 1)
-		partition_add(table,
-			      (struct partition){ number, first * table->sector_bytes,
-						  (last + 1 - first) * table->sector_bytes, entry_at });
+		partition_add(table, (struct partition){ number, first * table->sector_bytes,
+							 (last + 1 - first) * table->sector_bytes,
+							 entry_at });
 }
 
 static int read_array(struct partition_table *table, const struct header *header, uint32_t *crc,
@@ -162,7 +162,8 @@ void gpt_name_partition(struct block_device *disk, uint64_t entry_at, struct kee
 {
 	/* The first three fields of a GUID are little-endian. */
 	static const uint8_t order[] = { 3, 2, 1, 0, 5, 4, 7, 6, 8, 9, 10, 11, 12, 13, 14, 15 };
-	struct buf name = buf_fixed((uint8_t *)out->partition_name, sizeof(out->partition_name) - 1);
+	struct buf name =
+		buf_fixed((uint8_t *)out->partition_name, sizeof(out->partition_name) - 1);
 	uint8_t raw[ENTRY_BYTES], uuid[UUID_RAW_BYTES];
 
 	if (block_read_bytes(disk, entry_at, raw, sizeof(raw), NULL) < 0)

@@ -44,12 +44,11 @@ static int check_has_pinned(const struct detect_image *image, struct keel_error 
 }
 
 /* DISK-2 */
-int detect_check_raw_disk(const struct detect_image *image, const struct disk_stack *stack,
-			  struct keel_error *err)
+int detect_check_raw_disk(const struct detect_image *image, struct keel_error *err)
 {
 	if (image->pinned)
 		return check_has_pinned(image, err);
-	if (image->is_disk || stack->depth)
+	if (image->is_disk)
 		return KEEL_OK;
 	if (!image->device->size_bytes)
 		return FAIL(err, KEEL_EFORMAT, "not a disk image: the file is empty");

@@ -2,14 +2,13 @@
 #ifndef DETECT_RAW_H
 #define DETECT_RAW_H
 
-#include "detect/disk.h"
+#include "detect/detect.h"
 
 /*
  * KEEL_EFORMAT if the decoded `image` is still an archive, compressed, or in a disk format that
  * keel does not read. So it is if a filesystem is pinned, and no volume has that.
  */
-MUST_CHECK int detect_check_raw_disk(const struct detect_image *image,
-				     const struct disk_stack *stack, struct keel_error *err);
+MUST_CHECK int detect_check_raw_disk(const struct detect_image *image, struct keel_error *err);
 
 /*
  * Choosing `volume`, which was all zeros before, gave `rc`. Accept one that keel merely cannot

@@ -20,7 +20,7 @@ enum { MAX_MAGICS = 48, MAX_MAGIC_BYTES = 32, WORD_BITS = 64 };
 #define HOLE_STEP_BYTES ((uint64_t)64 << 30)
 
 /* SEARCH-4. The budget is in bytes read, and other work is charged as if it were reading. */
-#define BUDGET_BYTES ((uint64_t)1 << 30)
+#define BUDGET_BYTES ((uint64_t)2 << 30)
 enum { BUDGET_PER_BYTE = 2, READ_COST = 4096, MOUNT_COST = 1 << 20 };
 
 struct search {
@@ -350,7 +350,8 @@ static int search_next_data(struct search *search, struct keel_error *err)
 	search->position = start - MIN(start - at, (uint64_t)LOOKAHEAD_BYTES);
 	if (start == limit)
 		return KEEL_OK;
-	return search_chunk(search, (size_t)MIN(size - search->position, (uint64_t)CHUNK_BYTES), err);
+	return search_chunk(search, (size_t)MIN(size - search->position, (uint64_t)CHUNK_BYTES),
+			    err);
 }
 
 int search_step(struct search *search, uint64_t *position, struct keel_error *err)

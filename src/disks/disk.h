@@ -30,10 +30,7 @@ struct decoded_disk {
 struct disk_format {
 	const char *name; /* up to 15 lower-case letters and digits, as for --format */
 	bool (*probe)(struct span head);
-	/*
-	 * Borrows `rt` and `parent`. It succeeds with `*out` NULL if the file has this format, but
-	 * can be read only from its start, as a stream.
-	 */
+	/* Borrows `rt` and `parent`. */
 	int (*open)(const struct runtime *rt, struct block_device *parent,
 		    struct decoded_disk **out, struct keel_error *err);
 };

@@ -40,7 +40,8 @@ static bool is_named_like_image(const char *name)
 		".img",	     ".raw",	".wic",	    ".ext2",	".ext3",     ".ext4",
 		".squashfs", ".sqfs",	".sqsh",    ".sif",	".AppImage", ".tar",
 		".tar.gz",   ".tar.xz", ".tar.zst", ".tar.bz2", ".tar.lz4",  ".tgz",
-		".txz",	     ".cpio",	".cpio.gz", ".zip",	".oci",	".qcow2", ".simg", ".erofs", ".img.xz", ".img.gz", ".img.zst", ".img.bz2",
+		".txz",	     ".cpio",	".cpio.gz", ".zip",	".oci",	     ".qcow2",
+		".simg",     ".erofs",	".img.xz",  ".img.gz",	".img.zst",  ".img.bz2",
 	};
 	size_t len = strlen(name);
 
@@ -139,8 +140,7 @@ static int take_selection(struct location *location, struct keel_error *err)
 static bool looks_like_image(const struct location *image)
 {
 	if (image->select == SELECT_PARTITION || image->select == SELECT_LABEL ||
-	    location_is_stdin(image) ||
-	    is_named_like_image(image->file))
+	    location_is_stdin(image) || is_named_like_image(image->file))
 		return true;
 	return image->select != SELECT_TAG && path_could_be_image(image->file);
 }

@@ -73,7 +73,8 @@ static void check_search(const struct detect_image *disk, struct keel_error *err
 	uint64_t position = 0, last = 0;
 
 	assert_non_null(search);
-	if (disk->device->size_bytes && require_cause(search_step(search, &position, err), err) == 0)
+	if (disk->device->size_bytes &&
+	    require_cause(search_step(search, &position, err), err) == 0)
 		assert_in_range(position, 1, disk->device->size_bytes);
 	for (size_t i = 0; (hit = search_hit(search, i)); i++) {
 		assert_in_range(hit->volume.offset_bytes, last, disk->device->size_bytes - 1);

@@ -191,7 +191,8 @@ static int check_end(const struct load *load, struct stream *input, struct keel_
 					   OPENWRT_TRAILER_MAGIC)))
 		return KEEL_OK;
 	return FAIL_REASON(err, KEEL_ECORRUPT, KEEL_REASON_SCAN,
-			   "the %s data is followed by damaged or unknown bytes", load->disk.compression);
+			   "the %s data is followed by damaged or unknown bytes",
+			   load->disk.compression);
 }
 
 /*

@@ -112,7 +112,8 @@ static int read_footer(struct index_reader *reader, lzma_stream_flags *out, stru
 	TRY(read_back(reader, footer, sizeof(footer), err));
 	status = lzma_stream_footer_decode(out, footer);
 	if (status == LZMA_FORMAT_ERROR)
-		return FAIL(err, KEEL_ECORRUPT, "truncated xz data, or other bytes follow it");
+		return FAIL_REASON(err, KEEL_ECORRUPT, KEEL_REASON_SCAN,
+				   "truncated xz data, or other bytes follow it");
 	TRY(check_index(status, err));
 	if (!lzma_check_is_supported(out->check))
 		return FAIL_PLAIN(err, KEEL_EFORMAT);

@@ -95,8 +95,8 @@ static void name_disk(struct image *image, struct keel_image_info *info)
 static void add_disk_refusal(const struct image *image, struct keel_filesystem_info *out)
 {
 	if (!out->read_only[0] && image->file.compressed.depth)
-		text_format(out->read_only, sizeof(out->read_only), "the disk is compressed with %s",
-			    image->file.compressed.formats);
+		text_format(out->read_only, sizeof(out->read_only),
+			    "the disk is compressed with %s", image->file.compressed.formats);
 	if (!out->read_only[0])
 		COPY_TEXT(out->read_only, image->disk.read_only);
 }
@@ -160,8 +160,8 @@ int keel_image_describe(const char *path, const struct keel_image_options *optio
 {
 	struct info_storage *storage = HEAP_NEW(HOST_HEAP, struct info_storage);
 	static const struct archive_plan plan = { .reads_no_data = true,
-.may_only_list = true,
-.disk = DISK_PREFERRED };
+						  .may_only_list = true,
+						  .disk = DISK_PREFERRED };
 	struct image *image = NULL;
 	int rc = storage ? image_begin(path, false, options, &plan, &image, err) : FAIL_MEMORY(err);
 

@@ -53,7 +53,7 @@ enum helper_op {
 	 */
 	HELPER_START = 128,
 	/*
-	 * Open the file's disk formats, before any other question about it. The body is empty, or
+	 * Open the file's disk format, before any other question about it. The body is empty, or
 	 * has the pinned formats. The reply is a struct helper_disk.
 	 */
 	HELPER_DISK,
@@ -65,7 +65,7 @@ enum helper_op {
 	 */
 	HELPER_CHOOSE,
 	HELPER_CHOOSE_AT,
-	/* The body has the disk's formats and the volume to mount. The reply has its traits. */
+	/* The body has the disk's format and the volume to mount. The reply has its traits. */
 	HELPER_MOUNT,
 	/* `handle` and the body are a struct helper_overlay. The reply has its traits. */
 	HELPER_OVERLAY,
@@ -98,7 +98,7 @@ enum helper_op {
 /* The disk that a file holds. The offsets and sizes of volumes are within it. */
 struct helper_disk {
 	uint64_t size_bytes;
-	char formats[32]; /* from the file inwards, as in "xz,qcow2"; empty for a raw disk */
+	char formats[32]; /* such as "qcow2", inside any compression; empty for a raw disk */
 	char features[256];
 	char read_only[160]; /* why keel cannot write it; empty if it can */
 	char pinned_type[16]; /* the type that the pinned filesystem's volumes have, if any */

@@ -57,8 +57,8 @@ static int search_and_report(struct image *image, struct scan *scan, struct keel
 static bool may_retry_raw(const struct image *image, const struct keel_image_options *options,
 			  int rc)
 {
-	return (rc == KEEL_ECORRUPT || rc == KEEL_EFORMAT) && !options->format && !options->sha256 &&
-	       image->file.kind == IMAGE_SEEKABLE && !image->file.written;
+	return (rc == KEEL_ECORRUPT || rc == KEEL_EFORMAT) && !options->format &&
+	       !options->sha256 && image->file.kind == IMAGE_SEEKABLE && !image->file.written;
 }
 
 /*

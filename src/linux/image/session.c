@@ -214,8 +214,8 @@ int session_open_disk(struct session *session, struct keel_error *err)
 }
 
 /* Make a call that detects the image's volumes. */
-static int call_detection(struct session *session, struct ipc_message *message,
-			  struct span body, struct cursor *reply, struct keel_error *err)
+static int call_detection(struct session *session, struct ipc_message *message, struct span body,
+			  struct cursor *reply, struct keel_error *err)
 {
 	TRY(session_open_disk(session, err));
 	return session_call(session, message, body, reply, err);

@@ -74,7 +74,8 @@ static bool probe_range(blkid_probe probe, int fd, const struct detect_volume *v
 	       blkid_do_safeprobe(probe) == 0;
 }
 
-/* A libblkid that did not go through the overrides has seen the wrong bytes, and is not believed. */
+/* A libblkid that did not go through the overrides has seen the wrong bytes, and is not believed.
+ */
 static bool probe_device(blkid_probe probe, struct block_device *device,
 			 const struct detect_volume *volume)
 {

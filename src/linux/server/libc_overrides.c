@@ -6,7 +6,8 @@
  * whether the path is empty. Allowing it would let a server examine any file. This one needs only
  * lseek(), and reports every image as a regular file, which also keeps libblkid out of sysfs.
  *
- * read() and lseek() show libblkid a decoded disk in place of the image's file, while it probes one.
+ * read() and lseek() show libblkid a decoded disk in place of the image's file, while it probes
+ * one.
  */
 #undef _FORTIFY_SOURCE /* it would define read() too */
 

@@ -3,7 +3,7 @@
  *
  * It enters the jail, answers keel's questions about the volumes of the image (detect/detect.h),
  * mounts the chosen one with its server from servers/formats.h, and then runs the serve loop. The
- * filesystem reads a range of the disk, which is the image's descriptor or a stack of disk formats
+ * filesystem reads a range of the disk, which is the image's descriptor or a disk format
  * on it (detect/disk.h). For an overlay there is no image, and layer_client.h does the mounting.
  */
 #include <errno.h>
@@ -37,7 +37,7 @@ struct helper {
 	struct channel channel;
 	struct fd_block file;
 	struct wrapped_disk inside; /* of `file` */
-	struct disk_stack disk; /* on `inside`; its device is NULL until it is open */
+	struct detect_disk disk; /* on `inside`; its device is NULL until it is open */
 	struct detect_image image; /* on `disk` */
 	struct detect_layout layout;
 	struct detect_volume chosen;
@@ -73,42 +73,45 @@ static int open_file(struct helper *helper, struct keel_error *err)
 				 &helper->file.device, err);
 }
 
+/* `pinned` is NULL, or names the only formats that detection may find. */
+static int open_disk(struct helper *helper, const char *pinned, struct keel_error *err)
+{
+	struct detect_pin pin = { 0 };
+
+	if (helper->disk.device)
+		return FAIL(err, KEEL_EINVAL, "the disk is open already");
+	if (pinned)
+		TRY(detect_pin_parse(pinned, &pin, err));
+	TRY(open_file(helper, err));
+	helper->image = (struct detect_image){ helper->inside.device,
+					       .name_unknown = libblkid_name_volume };
+	return detect_open_disk(&helper->channel.rt, &pin, &helper->image, &helper->disk, err);
+}
+
 static void put_disk(struct helper *helper)
 {
 	struct helper_disk disk = { .size_bytes = helper->disk.device->size_bytes };
+	const struct decoded_disk *decoded = helper->disk.decoded;
 	const struct format *pinned = helper->image.pinned;
-	struct disk_description found;
 
-	disk_stack_describe(&helper->disk, &found);
-	text_format(disk.formats, sizeof(disk.formats), "%s", found.formats);
-	text_format(disk.features, sizeof(disk.features), "%s", found.features);
-	text_format(disk.read_only, sizeof(disk.read_only), "%s", found.read_only);
+	if (decoded) {
+		text_format(disk.formats, sizeof(disk.formats), "%s", helper->disk.format->name);
+		text_format(disk.features, sizeof(disk.features), "%s", decoded->features);
+		text_format(disk.read_only, sizeof(disk.read_only), "%s", decoded->read_only);
+	}
 	text_format(disk.pinned_type, sizeof(disk.pinned_type), "%s", pinned ? pinned->name : "");
 	helper_disk_encode(&disk, &helper->channel.reply);
 }
 
-/* `body` is empty, or names the only formats that detection may find. */
-static int open_disk(struct helper *helper, struct cursor *body, struct keel_error *err)
+static int describe_disk(struct helper *helper, struct cursor *body, struct keel_error *err)
 {
+	bool is_pinned = !wire_at_end(body);
 	char names[HELPER_FORMAT_BYTES];
-	struct detect_pin pin = { 0 };
-	int rc;
 
-	if (helper->disk.device)
-		return FAIL(err, KEEL_EINVAL, "the disk is open already");
-	if (!wire_at_end(body)) {
-		wire_text(body, names, sizeof(names));
-		TRY(detect_pin_parse(names, &pin, err));
-	}
-	TRY(open_file(helper, err));
-	helper->image = (struct detect_image){ helper->inside.device,
-					       .name_unknown = libblkid_name_volume };
-	rc = detect_disk(&helper->channel.rt, &pin, &helper->image, &helper->disk, err);
-	if (rc < 0)
-		disk_stack_free(&helper->disk);
-	else
-		put_disk(helper);
-	return rc;
+	wire_text(body, names, sizeof(names));
+	TRY(open_disk(helper, is_pinned ? names : NULL, err));
+	put_disk(helper);
+	return KEEL_OK;
 }
 
 static int list(struct helper *helper, uint64_t *count, struct keel_error *err)
@@ -185,23 +188,22 @@ static int put_hit(struct helper *helper, uint64_t index, uint64_t *count)
 static int mount_volume(struct helper *helper, struct cursor *body, struct keel_error *err)
 {
 	const struct format *format;
-	char formats[HELPER_FORMAT_BYTES];
+	const struct decoded_disk *decoded;
+	char disk_format[HELPER_FORMAT_BYTES];
 	struct keel_volume volume;
 
 	/* The prober has the disk open. Any other server opens what the prober found. */
-	wire_text(body, formats, sizeof(formats));
-	if (!helper->disk.device) {
-		TRY(open_file(helper, err));
-		TRY(detect_reopen_disk(&helper->channel.rt, formats, helper->inside.device,
-				       &helper->disk, err));
-	}
+	wire_text(body, disk_format, sizeof(disk_format));
+	if (!helper->disk.device)
+		TRY(open_disk(helper, disk_format[0] ? disk_format : DISK_RAW, err));
 	if (!helper_volume_decode(body, helper->disk.device->size_bytes, &volume))
 		return FAIL(err, KEEL_ECORRUPT, "the image was truncated while in use");
 	block_range_init(&helper->volume, helper->disk.device, volume.offset_bytes,
 			 volume.size_bytes);
+	decoded = helper->disk.decoded;
 	if (str_compare(volume.type, HELPER_RAW_TYPE) == 0)
 		return raw_volume_mount(&helper->channel.rt, &helper->volume.device,
-					HELPER_RAW_FILE, disk_stack_is_sequential(&helper->disk),
+					HELPER_RAW_FILE, decoded && decoded->sequential,
 					&helper->fs, err);
 	format = format_named(volume.type);
 	if (!format)
@@ -225,7 +227,7 @@ static int answer(struct helper *helper, const struct ipc_message *message, stru
 		return layer_clients_mount(&helper->layers, &helper->channel, message->handle, body,
 					   &helper->fs, err);
 	if (message->code == HELPER_DISK)
-		return open_disk(helper, body, err);
+		return describe_disk(helper, body, err);
 	if (message->code == HELPER_MOUNT)
 		return mount_volume(helper, body, err);
 	switch (helper->disk.device ? message->code : 0) {
@@ -237,7 +239,7 @@ static int answer(struct helper *helper, const struct ipc_message *message, stru
 		return choose(helper, message, body, err);
 	case HELPER_RAW:
 		helper->reads_raw = true;
-		return detect_check_raw_disk(&helper->image, &helper->disk, err);
+		return detect_check_raw_disk(&helper->image, err);
 	case HELPER_NAMES:
 		return put_names(helper, message->handle, err);
 	case HELPER_SEARCH:

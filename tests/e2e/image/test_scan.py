@@ -90,7 +90,7 @@ def test_chance_and_copies_of_superblocks_are_no_hits(keel, work):
     offsets = join(work / "firmware", b"x", journaled.read_bytes(), fat32[:MIB])
     found = keel.json("info", "--scan", "firmware")["volumes"]
     assert [each["offset"] for each in found] == offsets[1:]
-    assert not found[1]["readable"] and "truncated" in found[1]["problem"]
+    assert found[1]["size"] == len(fat32)
 
 
 def test_a_filesystem_in_a_file_is_marked_and_counts_only_if_it_mounts(keel, work):

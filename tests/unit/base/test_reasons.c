@@ -74,11 +74,15 @@ static bool decode_with(uint16_t reason, uint16_t end, struct keel_error *err)
 static void test_a_server_may_give_only_its_own_reasons(void **state)
 {
 	static const bool is_own[REASON_LAST + 2] = {
-		[KEEL_REASON_HOST_DISK_FULL] = true,   [KEEL_REASON_SERVER_TIMEOUT] = true,
+		[KEEL_REASON_HOST_DISK_FULL] = true,
+		[KEEL_REASON_SERVER_TIMEOUT] = true,
 		[KEEL_REASON_SCAN] = true,
-		[KEEL_REASON_AMBIGUOUS_FORMAT] = true, [KEEL_REASON_MAX_ENTRIES] = true,
-		[KEEL_REASON_MAX_DEPTH] = true,	       [KEEL_REASON_MAX_SPOOL] = true,
-		[KEEL_REASON_CHOOSE_TAG] = true,       [KEEL_REASON_CHOOSE_PLATFORM] = true,
+		[KEEL_REASON_AMBIGUOUS_FORMAT] = true,
+		[KEEL_REASON_MAX_ENTRIES] = true,
+		[KEEL_REASON_MAX_DEPTH] = true,
+		[KEEL_REASON_MAX_SPOOL] = true,
+		[KEEL_REASON_CHOOSE_TAG] = true,
+		[KEEL_REASON_CHOOSE_PLATFORM] = true,
 		[KEEL_REASON_NO_END_MARKER] = true,
 	};
 	struct keel_error err;

@@ -159,7 +159,7 @@ static void test_the_boot_sector_of_a_volume_is_not_a_table(void **state)
 	put_squashfs(sector(8));
 	assert_string_equal(layout_through_a_stack(), "mbr 1:squashfs@8");
 	mem_copy(disk + 11, fat_parameters, sizeof(fat_parameters));
-	expect_refusal("not a ");
+	assert_string_equal(layout_through_a_stack(), " 0:vfat@0");
 }
 
 static void test_a_disk_that_was_exfat_before_it_was_partitioned(void **state)
