@@ -48,9 +48,9 @@ def test_the_names_are_those_of_blkid_and_sfdisk(user, work, table):
     assert expected[1][0] == "sixteen bytes ok" and expected[3][0] == "größe"
     assert table == "dos" or expected[1][2] == LONGEST_NAME
 
-    to_qcow2(disk, work / "disk.qcow2")
-    (work / "disk.qcow2.xz").write_bytes(lzma.compress((work / "disk.qcow2").read_bytes(), preset=0))
-    for image, disk_format in ("disk", "raw"), ("disk.qcow2", "qcow2"), ("disk.qcow2.xz", "xz,qcow2"):
+    qcow2 = to_qcow2(disk, work / "disk.qcow2")
+    (work / "disk.xz").write_bytes(lzma.compress(qcow2.read_bytes(), preset=0))
+    for image, disk_format in ("disk", "raw"), ("disk.qcow2", "qcow2"), ("disk.xz", "xz,qcow2"):
         report = user.json("info", image)
         assert (report["disk"]["format"], report["disk"]["size"]) == (disk_format, 8 * MIB)
         assert report["size"] == (work / image).stat().st_size
@@ -64,12 +64,12 @@ def test_the_names_are_those_of_blkid_and_sfdisk(user, work, table):
 
 def test_a_bare_filesystem_has_names_too(keel, work):
     (work / "image").write_bytes(ext(work, "x", "bare"))
-    (work / "firmware").write_bytes(noise(0xab1) + (work / "image").read_bytes())
-    for location in "image", "image@label=bare", "firmware@0xab1", "firmware@0XAB1", "firmware@02737":
+    (work / "flash").write_bytes(noise(0xab1) + (work / "image").read_bytes())
+    for location in "image", "image@label=bare", "flash@0xab1", "flash@0XAB1", "flash@02737":
         filesystem = keel.json("info", location)["filesystem"]
         assert (filesystem["label"], filesystem["uuid"]) == ("bare", blkid(work / "image")["UUID"])
-    assert "too large" in keel("ls", "firmware@0x8000000000000000:/", code=2).err
-    assert "firmware@0xab1:/etc" in keel("ls", "firmware@0xab1:etc", code=2).err
+    assert "too large" in keel("ls", "flash@0x8000000000000000:/", code=2).err
+    assert "flash@0xab1:/etc" in keel("ls", "flash@0xab1:etc", code=2).err
 
 
 def test_the_labels_of_the_corpus(keel, work):
@@ -104,7 +104,7 @@ def test_commands_write_to_the_labelled_volume_alone(user, work):
     user("mv", "disk@label=second:/synced", "disk@p2:/moved")
     user("recover", "disk@label=second")
     assert user("cat", "disk@p2:/copied", "disk@p2:/name", "disk@p2:/moved").out == "onetwox"
-    assert "another filesystem" in user("mv", "disk@label=a:/name", "disk@label=b:/x", code=None).err
+    assert "another filesystem" in user("mv", "disk@label=a:/name", "disk@label=b:/x", code=1).err
     assert disk.read_bytes()[:2 * MIB] == before[:2 * MIB]
     assert "disk@label=b:/etc" in user("cp", "tree/synced", "disk@label=b:etc", code=2).err
 
@@ -144,7 +144,8 @@ def test_files_and_tags_keep_their_names(keel, work):
     build(work / "disk@label=dir", {"plain": "host"})
     assert keel("cat", "disk@label=a:/name", "disk@label=a@label=b:/name").out == "filefile"
     assert keel("ls", "disk@label=dir").out == "plain\n"
-    write(oci_layout(labelled("1", tags=["0x10"]), labelled("2", tags=["label=a"])), work / "app.tar")
+    images = labelled("1", tags=["0x10"]), labelled("2", tags=["label=a"])
+    write(oci_layout(*images), work / "app.tar")
     assert keel("cat", "app.tar@0x10:/label", "app.tar@label=a:/label").out == "12"
 
 

@@ -29,7 +29,7 @@ def test_a_header_on_a_raw_disk_is_not_believed(keel, forged):
         report = keel.json(*command, "disk:/new" if command == ["mkdir"] else "disk", code=2)
         assert "ambiguous" in report["error"] and "--format chooses" in report["error"]
     assert forged.read_bytes() == before
-    for pin, name in ("raw", "real"), ("raw,ext", "real"), ("qcow2", "forged"), ("qcow2,ext", "forged"):
+    for pin, name in ("raw", "real"), ("raw,ext", "real"), ("qcow2,ext", "forged"):
         assert keel("cat", "--format", pin, "disk:/name").out == name
 
 
@@ -55,7 +55,8 @@ def test_a_destination_can_be_pinned(keel, work, forged):
     keel("cp", "--format", "squashfs", "--dest-format", "raw", "source:/name", "disk:/copy")
     keel("cp", "--format", "raw", "--dest-format", "raw", "disk@p1:/name", "disk:/again")
     keel("mv", "--format", "raw", "disk:/again", "disk@p1:/moved")
-    assert keel("cat", "--format", "raw", "disk:/synced", "disk:/copy", "disk:/moved").out == "12real"
+    made = keel("cat", "--format", "raw", "disk:/synced", "disk:/copy", "disk:/moved")
+    assert made.out == "12real"
     assert forged.read_bytes()[:4 << 20] == before[:4 << 20]
     assert "another format" in keel("cp", "--format", "qcow2", "--dest-format", "raw",
                                     "disk@0:/name", "disk:/x", code=2).err

@@ -76,7 +76,8 @@ def test_chance_and_copies_of_superblocks_are_no_hits(keel, work):
     magics = [b"hsqs", b"sqsh", b"\x53\xef", b"\xe2\xe1\xf5\xe0", b"\x55\xaa", b"FAT32   ", b"XFSB",
               b"\x85\x19", b"UBI#\1", b"-rom1fs-", b"Compressed ROMFS", b"NTFS    ", b"\1CD001\1"]
     generator = random.Random(1)
-    junk = b"".join(generator.choice(magics) + generator.choice([bytes(2000), generator.randbytes(99)])
+    junk = b"".join(generator.choice(magics)
+                    + generator.choice([bytes(2000), generator.randbytes(99)])
                     for _ in range(2000))
     (work / "junk").write_bytes(junk + generator.randbytes((1024 if LONG else 4) << 16))
     result = keel("info", "--scan", "junk")
@@ -96,7 +97,8 @@ def test_chance_and_copies_of_superblocks_are_no_hits(keel, work):
 def test_a_filesystem_in_a_file_is_marked_and_counts_only_if_it_mounts(keel, work):
     inner = volume(work, "squashfs", "inner")
     tree = build(work / "tree", {"whole": inner, "broken": inner[:96]})
-    offsets = join(work / "firmware", b"odd", mkfs(work / "ext", "ext2", "1M", "-d", tree).read_bytes())
+    image = mkfs(work / "ext", "ext2", "1M", "-d", tree)
+    offsets = join(work / "firmware", b"odd", image.read_bytes())
     outer, nested = keel.json("info", "--scan", "firmware")["volumes"]
     assert "inside" not in outer and nested["inside"] == outer["offset"] == offsets[1]
     assert keel("cat", f"firmware@{nested['offset']}:/name").out == "inner"
@@ -105,7 +107,8 @@ def test_a_filesystem_in_a_file_is_marked_and_counts_only_if_it_mounts(keel, wor
 
 def test_through_disk_formats_compression_and_pipes(keel, work, volumes):
     offsets = join(work / "firmware", noise(777), volumes["squashfs"], volumes["ext"])
-    expected, data = [(offsets[1], "squashfs"), (offsets[2], "ext")], (work / "firmware").read_bytes()
+    expected = [(offsets[1], "squashfs"), (offsets[2], "ext")]
+    data = (work / "firmware").read_bytes()
     to_qcow2(work / "firmware", work / "qcow2")
     (work / "gzip").write_bytes(gzip.compress(data, 1))
     (work / "xz").write_bytes(lzma.compress((work / "qcow2").read_bytes(), preset=0))
@@ -120,7 +123,8 @@ def test_through_disk_formats_compression_and_pipes(keel, work, volumes):
 
 @pytest.mark.parametrize("compress", [gzip.compress, lzma.compress])
 def test_firmware_that_starts_with_a_compressed_kernel(keel, work, compress):
-    offsets = join(work / "firmware", compress(noise(9000)), bytes(100), volume(work, "squashfs", "x"))
+    root = volume(work, "squashfs", "x")
+    offsets = join(work / "firmware", compress(noise(9000)), bytes(100), root)
     assert "keel info --scan" in keel("info", "firmware", code=2).err
     assert scan(keel, "firmware") == [(offsets[2], "squashfs")]
     assert keel("cat", f"firmware@{offsets[2]}:/name").out == "x"

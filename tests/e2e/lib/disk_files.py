@@ -35,7 +35,7 @@ def make_disk(work: Path, label: str, partitions: Sequence[str],
 
 
 def volume(work: Path, kind: str, name: str, *options: Argument, size: str = "1M") -> bytes:
-    """A filesystem whose one file, /name, holds `name`. `options` are for the tool that makes it."""
+    """A filesystem whose one file, /name, holds `name`. `options` go to its tool."""
     tree, image = build(work / "volume-tree", {"name": name}), work / "volume"
     if kind == "squashfs":
         mksquashfs(tree, image, *options)
