@@ -6,8 +6,7 @@
  * whether the path is empty. Allowing it would let a server examine any file. This one needs only
  * lseek(), and reports every image as a regular file, which also keeps libblkid out of sysfs.
  *
- * read() and lseek() show libblkid a decoded disk in place of the image's file, while it probes
- * one.
+ * While libblkid probes a decoded disk, read() and lseek() show it that in place of the file.
  */
 #undef _FORTIFY_SOURCE /* it would define read() too */
 

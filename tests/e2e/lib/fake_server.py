@@ -49,7 +49,7 @@ class FakeServer:
 
     def __init__(self, directory: Path) -> None:
         directory.mkdir()
-        for built in [BUILD / "keel", *BUILD.glob("keel-mount")]:
+        for built in [BUILD / "keel", BUILD / "keel-archive", *BUILD.glob("keel-mount")]:
             shutil.copy(built, directory)
         shutil.copy(BUILD / "tests/support/fake_server/fake_server", directory / "keel-server")
         self.program, self.path = directory / "keel", directory / "keel-server.script"

@@ -363,6 +363,7 @@ static void test_options_of_version_2_end_before_the_label(void **state)
 {
 	struct keel_image_info *info;
 
+	options.version = 3;
 	options.label = "none";
 	assert_status(keel_image_describe("image", &options, &info, &err), KEEL_ENOENT);
 	options.version = 2;
