@@ -174,6 +174,9 @@ static int open_main(struct mounted_fs *fs, struct keel_error *err)
 {
 	uint32_t on = fs->options->switches;
 
+	if (fs->image_options.dest_format && !fs->options->data)
+		return FAIL(err, KEEL_EINVAL,
+			    "there is no data volume, whose format could be pinned");
 	fs->main.writable = on & (MOUNT_RW | MOUNT_OVERLAY) && !(on & MOUNT_RO);
 	if (on & MOUNT_OVERLAY || fs->options->image_count > 1)
 		return open_stack(fs, err);

@@ -62,6 +62,14 @@ def test_a_destination_can_be_pinned(keel, work, forged):
                                     "disk@0:/name", "disk:/x", code=2).err
 
 
+def test_a_mount_pins_its_data_volume_apart(keel, work, forged, fuse):
+    (work / "root").write_bytes(volume(work, "squashfs", "root"))
+    (work / "point").mkdir()
+    assert "no data volume" in keel("mount", "--dest-format", "raw", "root", "point", code=2).err
+    with fuse("--format", "squashfs", "--data", "disk", "--dest-format", "raw", "root") as point:
+        assert (point / "data/name").read_text() == "real"
+
+
 @pytest.mark.parametrize("inner", ["qcow2", "gzip", "tar", "zip"])
 def test_what_a_guest_wrote_is_not_decoded(keel, work, inner):
     (work / "plain").write_bytes(volume(work, "ext2", "x"))
