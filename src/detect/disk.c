@@ -7,28 +7,36 @@
 static int fail_unknown_name(const char *name, struct keel_error *err)
 {
 	error_set(err, KEEL_EINVAL,
-		  "no disk format or filesystem is called '%s'; there are " DISK_RAW, name);
+		  "no format is called '%s'; there are tar, cpio, zip, oci, docker, %s, "
+		  "and for a disk " DISK_RAW,
+		  name, formats_list(FORMATS_ALL, TITLE_NAME, "and").text);
 	disk_formats_append_names(err);
-	error_append(err,
-		     ", %s. A compression such as xz goes before those; "
-		     "tar, cpio, zip, oci and docker stand alone",
-		     formats_list(FORMATS_ALL, TITLE_NAME, "and").text);
 	return KEEL_EINVAL;
+}
+
+static int fail_out_of_place(const char *name, struct keel_error *err)
+{
+	return FAIL(err, KEEL_EINVAL,
+		    "the format '%s' is out of place: name at most a compression, a disk format "
+		    "and a filesystem, in that order",
+		    name);
+}
+
+static bool is_disk_name(const char *name)
+{
+	return disk_format_named(name) || str_compare(name, DISK_RAW) == 0;
 }
 
 static int pin_name(struct detect_pin *pin, const char *name, struct keel_error *err)
 {
 	const struct disk_format *disk = disk_format_named(name);
 	const struct format *filesystem = format_named(name);
-	bool is_disk = disk || str_compare(name, DISK_RAW) == 0;
+	bool is_disk = is_disk_name(name);
 
 	if (!is_disk && !filesystem)
 		return fail_unknown_name(name, err);
 	if (pin->filesystem || (is_disk && pin->has_disk))
-		return FAIL(err, KEEL_EINVAL,
-			    "the format '%s' is out of place: name at most a compression, a disk "
-			    "format and a filesystem, in that order",
-			    name);
+		return fail_out_of_place(name, err);
 	if (is_disk)
 		*pin = (struct detect_pin){ .has_disk = true, .disk = disk };
 	pin->filesystem = filesystem;
@@ -37,12 +45,16 @@ static int pin_name(struct detect_pin *pin, const char *name, struct keel_error 
 
 int detect_pin_parse(const char *names, struct detect_pin *out, struct keel_error *err)
 {
+	bool is_list = names[span_find(span_str(names), ',')];
+
 	*out = (struct detect_pin){ 0 };
 	do {
 		int len = (int)span_find(span_str(names), ',');
 		char name[32];
 
 		text_format(name, sizeof(name), "%.*s", len, names);
+		if (is_list && !is_disk_name(name) && !format_named(name))
+			return fail_out_of_place(name, err);
 		TRY(pin_name(out, name, err));
 		names += len;
 	} while (*names++);

@@ -19,7 +19,7 @@ enum { MAX_MAGICS = 48, MAX_MAGIC_BYTES = 32, WORD_BITS = 64 };
 /* The most that one step passes over where the device has no data. */
 #define HOLE_STEP_BYTES ((uint64_t)64 << 30)
 
-/* SEARCH-4. The budget is in bytes read, and other work is charged as if it were reading. */
+/* FIND-4. The budget is in bytes read, and other work is charged as if it were reading. */
 #define BUDGET_BYTES ((uint64_t)2 << 30)
 enum { BUDGET_PER_BYTE = 2, READ_COST = 4096, MOUNT_COST = 1 << 20 };
 
@@ -163,8 +163,8 @@ static bool is_same_type(const struct keel_found_volume *a, const struct keel_fo
 
 /* What the earlier hits say of a candidate. */
 struct surroundings {
-	bool is_copy; /* SEARCH-2 */
-	bool in_file; /* SEARCH-3 */
+	bool is_copy; /* FIND-2 */
+	bool in_file; /* FIND-3 */
 };
 
 static struct surroundings look_around(const struct search *search, struct keel_found_volume *hit)

@@ -64,6 +64,7 @@ HEADER_ONLY = {Path("src/base/compiler.h"), Path("src/base/escape.h")}
 # The command fills in this struct, and needs no symbol of the mount for that.
 MOUNT_OPTIONS = ("src/cli", Path("src/mount/options.h"))
 FORMAT_TABLE = Path("src/servers/formats.c")
+DISK_TABLE = Path("src/disks/formats.c")
 FREESTANDING = {"stdalign.h", "stdarg.h", "stdatomic.h", "stdbool.h", "stddef.h", "stdint.h"}
 COMPILER_HEADERS = FREESTANDING | {"cpuid.h"}
 CODEC_HEADERS = re.compile(r"libdeflate\.h|zstd\w*\.h|lz4\.h|lzma\.h|lzo/\w+\.h")
@@ -154,7 +155,7 @@ def test_no_folders_of_src_include_each_other():
     """Within a layer too. The kernel is one whole: its drivers wait, and its waits need a clock."""
     order = graphlib.TopologicalSorter()
     for path, header in edges("src"):
-        if path.parent != header.parent and path != FORMAT_TABLE:  # which is above every server
+        if path.parent != header.parent and path not in (FORMAT_TABLE, DISK_TABLE):  # each on top
             order.add(str(path.parent), str(header.parent))
     order.prepare()  # raises an error that names the cycle
 

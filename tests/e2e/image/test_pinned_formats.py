@@ -91,8 +91,8 @@ def test_what_a_guest_wrote_is_not_decoded(keel, work, inner):
 @pytest.mark.parametrize("pin, words", [
     ("qcow2", "does not have the format qcow2"), ("raw,squashfs", "not a SquashFS filesystem"),
     ("ext,raw", "'raw' is out of place"), ("qcow2,qcow2", "'qcow2' is out of place"),
-    ("ext,ext", "'ext' is out of place"), ("raw,", "is called ''"),
-    ("vmdk", "is called 'vmdk'; there are raw, qcow2"), ("raw,tar", "docker stand alone")])
+    ("ext,ext", "'ext' is out of place"), ("raw,", "'' is out of place"),
+    ("vmdk", "for a disk raw, qcow2"), ("raw,tar", "'tar' is out of place")])
 def test_a_wrong_pin_is_explained(keel, work, pin, words):
     (work / "image").write_bytes(volume(work, "ext2", "x"))
     assert words in keel("ls", "--format", pin, "image", code=2).err
