@@ -1,8 +1,10 @@
 """Linux's vfat driver as an oracle. It runs in a guest, where one boot visits many volumes."""
 
+import itertools
 import subprocess
 import tarfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,7 +64,7 @@ class Seen:
     log: str  # the kernel's
 
 
-def member(archive: tarfile.TarFile, name: str) -> bytes:
+def member(archive: tarfile.TarFile, name: str | tarfile.TarInfo) -> bytes:
     file = archive.extractfile(name)
     assert file, name
     return file.read()
@@ -71,12 +73,16 @@ def member(archive: tarfile.TarFile, name: str) -> bytes:
 def read_visit(report: tarfile.TarFile, number: int) -> Seen:
     output = member(report, f"./{number}.out").decode(errors="replace")
     assert f"./{number}.tar" in report.getnames(), f"Linux cannot mount the volume: {output}"
-    with tarfile.open(fileobj=report.extractfile(f"./{number}.tar"), encoding="utf-8") as volume:
-        entries = [entry for entry in volume if entry.name != "."]
-        tree: Tree = {entry.name[2:]: None if entry.isdir() else
-                      (member(volume, entry.name), int(entry.mtime)) for entry in entries}
-    return Seen(tree, {entry.name[2:]: int(entry.mtime) for entry in entries if entry.isdir()},
-                output, member(report, f"./{number}.log").decode(errors="replace"))
+    seen = Seen({}, {}, output, member(report, f"./{number}.log").decode(errors="replace"))
+    # On a damaged volume tar gives up, and says so in the output.
+    with tarfile.open(fileobj=report.extractfile(f"./{number}.tar"), encoding="utf-8") as volume, \
+            suppress(*[tarfile.ReadError] if output else []):
+        for entry in itertools.islice(volume, 1, None):
+            path, mtime = entry.name.removeprefix("./"), int(entry.mtime)
+            seen.tree[path] = None if entry.isdir() else (member(volume, entry), mtime)
+            if entry.isdir():
+                seen.directory_times[path] = mtime
+    return seen
 
 
 def attach(name: str, address: str) -> list[str]:

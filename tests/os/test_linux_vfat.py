@@ -10,6 +10,7 @@ import os
 import random
 import shlex
 import shutil
+import subprocess
 from contextlib import suppress
 
 import pytest
@@ -28,14 +29,16 @@ KIB = {12: 2000, 16: 8000, 32: 34000}
 TIME = 1_600_000_000
 # The same zone, as libc and as Linux's driver spell it.
 ZONE, OPTIONS = "IST-5:30", "utf8,time_offset=330"
+ANCHOR_BYTES = 32
 DIRTY = "Volume was not properly unmounted"
 
 NAMES = [
     "UPPER.TXT", "lower.txt", "base.EXT", "STEM.ext", "MiXed.Txt", "noext", "12345678.123",
     "123456789.txt", "a.b.c.d", ".hidden", "..dots", " leading space", "two  spaces .x",
-    "plus+comma,semi;eq=[brackets]", "$%'-_@~`!(){}^#&", "exactly13char", "exactly twenty-six letters",
-    "n" * 255, "é.txt", "ÜBER.TXT", "straße", "σigma.txt", "Õ.bin", "Ελληνικά.кириллица", "日本語" * 28,
-    "😀", "twelve units😀 split", "combining e\u0301", "TILDE~1.TXT", "tilde but longer.txt",
+    "plus+comma,semi;eq=[brackets]", "$%'-_@~`!(){}^#&", "exactly13char",
+    "exactly twenty-six letters", "n" * 255, "é.txt", "ÜBER.TXT", "straße", "σigma.txt", "Õ.bin",
+    "Ελληνικά.кириллица", "日本語" * 28, "😀", "twelve units😀 split", "combining e\u0301",
+    "TILDE~1.TXT", "tilde but longer.txt",
 ]
 
 
@@ -216,33 +219,38 @@ NEW = {"kept": None, "kept/a file.txt": (b"k" * 900, TIME), "replaced.bin": (b"n
        **{f"A New Directory/new file {n}": (b"%d" % n * 300, TIME) for n in range(12)}}
 
 
+def differ_only_by_an_anchor(a, b):
+    changes = subprocess.run(["cmp", "-l", a, b], capture_output=True, check=False)
+    return changes.stdout.count(b"\n") <= ANCHOR_BYTES
+
+
 def a_crash_is_dirty_until_it_is_recovered(volume, choose):
+    """The anchor is written before the mark is set, and erased after it is cleared."""
     volume.write(OLD)
     images = [*volume.crashes(NEW, "fdatasync"), *volume.crashes(NEW, "pwrite64", 3)]
-    pristine = volume.image.read_bytes()
-    dirty = [volume.copy(image, f"dirty-{image.stem}") for image in images
-             if image.read_bytes() != pristine]
     expected = [volume.read(image) for image in images]
     assert OLD in expected and NEW in expected and all(tree in (OLD, NEW) for tree in expected)
-    finished = []
-    for image in dirty:
-        recovered = volume.work / image.name.removeprefix("dirty-")
-        volume.keel("recover", f"{recovered}:/")
-        assert_sound(recovered)
-        finished.append(recovered.read_bytes() == image.read_bytes())
+    dirty = []
+    for image, tree in zip(images, expected):
+        crashed = volume.copy(image, f"dirty-{image.stem}")
+        volume.keel("recover", f"{image}:/")
+        assert_sound(image)
+        if not differ_only_by_an_anchor(crashed, volume.image if tree == OLD else image):
+            dirty.append(crashed)
+    assert len(dirty) >= 4
 
     seen = yield [visit(image) for image in images + dirty]
     for image, view, tree in zip(images, seen, expected):
         assert_clean(view, tree, f"{image.name}, recovered")
-    for image, view, is_finished in zip(dirty, seen[len(images):], finished):
-        assert (DIRTY in view.log) != is_finished, f"{image.name}: {view.log}"
-    assert finished.count(False) >= 4
+    for image, view in zip(dirty, seen[len(images):]):
+        assert DIRTY in view.log, image.name
 
 
 # Each changes a different part of the volume, from much of it to a single sector.
 WORK = {
     "fill": "mkdir linux; yes | head -c 400000 >linux/large",
     "create": "echo linux >'by Linux.txt'",
+    "create elsewhere": "yes | head -c 9000 >kept/new",
     "append": "echo linux >>'kept/a file.txt'",
     "empty file in a removed directory": "mkdir -p gone; : >gone/empty",
     "overwrite in a removed directory":
@@ -252,18 +260,27 @@ WORK = {
 }
 
 
+def outcomes(left):
+    """The tree that Linux left, or, if it changed nothing that the commit does, both changes."""
+    changed = {path for path in left.keys() | OLD.keys() if left.get(path, 0) != OLD.get(path, 0)}
+    if not all(path.startswith("kept/") and path in left for path in changed):
+        return [left]
+    return [left, NEW | {path: left[path] for path in changed}]
+
+
 def the_log_is_never_replayed_over_linuxs_work(volume, choose):
     volume.write(OLD)
     visits = [visit(volume.copy(image, f"{image.stem}, {name}"), script)
               for image in volume.crashes(NEW, "fdatasync") for name, script in WORK.items()]
     before = yield visits
-    for each, seen in zip(visits, before):
+    shown = [volume.read(each.image) for each in visits]
+    for each, seen, tree in zip(visits, before, shown):
         assert not seen.output and seen.tree not in (OLD, NEW), each.image.name
-        assert_same(volume.read(each.image), seen.tree, f"{each.image.name}, as keel reads it")
+        assert tree in outcomes(seen.tree), each.image.name
         volume.keel("recover", f"{each.image}:/", code=None)
     after = yield [visit(each.image) for each in visits]
-    for each, old, new in zip(visits, before, after):
-        assert_same(new.tree, old.tree, f"{each.image.name}, after recovery")
+    for each, seen, tree in zip(visits, after, shown):
+        assert_same(seen.tree, tree, f"{each.image.name}, after recovery")
 
 
 CHECKS = [linux_reads_what_keel_wrote, both_find_a_file_by_its_alias, keel_reads_what_linux_wrote,
