@@ -82,9 +82,6 @@ static int begin(struct shell *shell, const struct mount *mount, struct keel_err
 		store->ops->release(store, false);
 		return rc;
 	}
-	if (mount == &shell->mounts[MOUNT_DATA] && store->guarantee != KEEL_GUARANTEE_POWER_CUT)
-		print_line(STREAM_ERRORS,
-			   "warning: %s has no journal, so a power cut can damage it", mount->path);
 	TRY(tx_begin(&program_runtime, store, &options, &shell->tx, err));
 	shell->tx_mount = mount;
 	shell->in_transaction = true;
