@@ -286,7 +286,7 @@ static int check_can_hold(const struct job *job, const struct op *op, struct kee
 	const struct fs_traits *traits = &job->tx->root.store->traits;
 	struct span path = span_str(op->verb == OP_RENAME ? op->other : op->path), name;
 	CLEANUP(fd_drop) int fd = -1;
-	struct stat source;
+	struct stat source = { 0 };
 
 	if (op->verb == OP_SYMLINK)
 		return fs_check_kind(traits, KEEL_SYMLINK, err);

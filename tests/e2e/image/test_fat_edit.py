@@ -69,9 +69,10 @@ def test_a_move_gives_the_case_that_was_typed(keel, image):
     run(keel, image, "mv", "image:/CONFIG.TXT", "image:/Config.txt")
     run(keel, image, "mv", "image:/EFI", "image:/efi")
     run(keel, image, "mv", "image:/LONGFILENAME.TXT", "image:/EFI/boot/bootx64.efi")
-    run(keel, image, "mkdir", "-p", "-m", "700", "image:/EFI/boot/Sub/deep", "image:/efi/BOOT/SUB/two")
-    assert names(image) == ["Config.txt", "efi/", "efi/BOOT/", "efi/BOOT/Sub/", "efi/BOOT/Sub/deep/",
-                            "efi/BOOT/Sub/two/", "efi/BOOT/bootx64.efi"]
+    run(keel, image, "mkdir", "-p", "-m", "700", "image:/EFI/boot/Sub/deep",
+        "image:/efi/BOOT/SUB/two")
+    assert names(image) == ["Config.txt", "efi/", "efi/BOOT/", "efi/BOOT/Sub/",
+                            "efi/BOOT/Sub/deep/", "efi/BOOT/Sub/two/", "efi/BOOT/bootx64.efi"]
     assert text_of(image, "efi/BOOT/bootx64.efi") == "long"
 
 

@@ -32,7 +32,8 @@ def assert_idle(keel, image, *args):
 
 
 def file_times(tree):
-    return {path: entry.mtime // (2 * 10**9) for path, entry in tree.items() if entry.kind == "file"}
+    return {path: entry.mtime // (2 * 10**9) for path, entry in tree.items()
+            if entry.kind == "file"}
 
 
 @pytest.mark.parametrize("seed", range(60 if LONG else 3))
@@ -73,12 +74,13 @@ def test_the_examples_for_a_raspberry_pi(user, work):
 @pytest.mark.parametrize("command", [["sync"], ["sync", "--strict", "--owner=5:6"], ["cp", "-aT"]])
 def test_permissions_are_dropped_in_silence_and_hard_links_become_copies(keel, work, command):
     source = build(work / "source", {
-        "dir": Dir(mode=0o2700), "dir/file": File("text", mode=0o4500, owner=(7, 8) if IS_ROOT else None),
+        "dir": Dir(mode=0o2700),
+        "dir/file": File("text", mode=0o4500, owner=(7, 8) if IS_ROOT else None),
         "link": HardLink("dir/file"), "sparse": File({5000: b"island"}, size=20000)})
     with_xattr = build(work / "more", {"file": "text"})
     image = fat(work / "image")
-    tool("tar", "-cf", work / "xattr.tar", "--format=pax", "--pax-option=SCHILY.xattr.user.key:=value",
-         "-C", with_xattr, "file")
+    tool("tar", "-cf", work / "xattr.tar", "--format=pax",
+         "--pax-option=SCHILY.xattr.user.key:=value", "-C", with_xattr, "file")
     for origin in "xattr.tar:/", source:
         report = keel.json(*command, origin, f"{image}:/")
         assert not any(report["skipped"].values()) and not report["warnings"]
@@ -92,7 +94,8 @@ def test_no_time_makes_a_second_sync_write(keel, work, monkeypatch, zone):
     monkeypatch.setenv("TZ", zone)
     times = [MTIME + 1, 0, 315400000, 2**32 + 10**8, CLOCKS_GO_BACK - 1801, CLOCKS_GO_BACK + 1801]
     spec = {f"dir{time}": Dir(mtime=time) for time in times}
-    source = build(work / "source", spec | {f"dir{time}/f": File("x", mtime=time) for time in times})
+    spec |= {f"dir{time}/f": File("x", mtime=time) for time in times}
+    source = build(work / "source", spec)
     os.utime(source / "dir0", ns=(0, MTIME * 10**9 + 999_999_999))
     image = fat(work / "image")
     for dest in f"{image}:/", f"{image}:/below":
@@ -108,7 +111,8 @@ def test_no_time_makes_a_second_sync_write(keel, work, monkeypatch, zone):
 def test_an_edit_within_one_step_of_time_is_seen(keel, work, flags):
     image = fat(work / "image")
     for text, mtime in ("old", MTIME), ("new", MTIME + 1):
-        keel("sync", *flags, build(work / "source", {"file": File(text, mtime=mtime)}), f"{image}:/")
+        source = build(work / "source", {"file": File(text, mtime=mtime)})
+        keel("sync", *flags, source, f"{image}:/")
         assert mtools("mtype", image, "::file") == text
 
 
@@ -212,7 +216,8 @@ def test_a_tree_is_copied_within_its_volume_and_to_another(keel, work):
 
 
 def test_the_advice_to_exclude_works(keel, work):
-    source, image = build(work / "source", {"file": "", "link": Symlink("file")}), fat(work / "image")
+    source = build(work / "source", {"file": "", "link": Symlink("file")})
+    image = fat(work / "image")
     assert "--exclude" in keel("sync", source, f"{image}:/", code=1).err
     keel("sync", "--exclude=link", source, f"{image}:/")
     assert names(image) == ["file"]

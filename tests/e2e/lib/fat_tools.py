@@ -64,12 +64,14 @@ def digest(image: Path) -> str:
 
 def random_tree(rng: random.Random, count: int = 40) -> Spec:
     """Names in every form that FAT stores differently, and sizes around a cluster's."""
-    stems = ["lower", "UPPER", "Mixed", "with space ", "a.b.c", ".hidden", "caf\u00e9 au lait", "a+b=",
-             "\u65e5\u672c\u8a9e", "\u0414\u043e\u043c", "longfilename", "LONGFI~", "n" * 200]
+    stems = ["lower", "UPPER", "Mixed", "with space ", "a.b.c", ".hidden", "caf\u00e9 au lait",
+             "a+b=", "\u65e5\u672c\u8a9e", "\u0414\u043e\u043c", "longfilename", "LONGFI~",
+             "n" * 200]
     spec: dict[str, Node] = {}
     directories = [""]
     for number in range(count):
-        path = f"{rng.choice(directories)}{rng.choice(stems)}{number}{rng.choice(['', '.txt', '.C'])}"
+        path = f"{rng.choice(directories)}{rng.choice(stems)}{number}"
+        path += rng.choice(["", ".txt", ".C"])
         mtime = MTIME + rng.randrange(-10**8, 10**8)
         if rng.random() < 0.2 and path.count("/") < 3:
             spec[path] = Dir(mode=rng.choice([0o700, 0o755, 0o1777]), mtime=mtime)
