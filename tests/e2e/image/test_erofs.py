@@ -292,7 +292,7 @@ def test_layers_of_an_overlay(work, fuse):
 
 @pytest.mark.long
 @pytest.mark.parametrize("options, features", [
-    ("-zlz4", "lz4"), ("-zzstd -C1048576 -Eall-fragments,dedupe", "zstd whole-fragment")])
+    ("-zlz4", "lz4"), ("-zzstd,1 -C1048576 -Eall-fragments", "zstd whole-fragment")])
 def test_a_root_filesystem_matches_fsck(keel, work, rootfs, options, features):
     image = assert_has(mkerofs(rootfs, work / "image", *options.split(), recent=True), features)
     tool(*modern("fsck.erofs"), f"--extract={work / 'want'}", "--xattrs", "--preserve", image)
