@@ -19,6 +19,7 @@ from harness import Argument, Result, tool
 
 os.environ["PATH"] += ":/usr/sbin:/sbin"
 
+LONG_ONLY = pytest.mark.skipif(not harness.LONG, reason="optional: runs under `make test-long`")
 MIB = 1 << 20
 VERSION = "the root image\n"
 FAT = ("fat", "-F", "12")

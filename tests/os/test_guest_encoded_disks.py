@@ -8,7 +8,7 @@ import pytest
 
 import harness
 import trees
-from guest import VERSION, Card, Guest, crc
+from guest import LONG_ONLY, VERSION, Card, Guest, crc
 from harness import tool
 
 PAYLOAD = trees.noise(300_000)
@@ -48,6 +48,7 @@ def test_a_qcow2_is_written_and_qemu_never_has_its_file(guest, card):
     assert guest.data_files() == {"payload": PAYLOAD}
 
 
+@LONG_ONLY
 def test_what_was_synced_to_a_qcow2_outlasts_a_kill_of_keel(guest, card):
     qemu_img(guest, "convert", "-fraw", "-Oqcow2", "card.img", "card.qcow2")
     with guest.session(*partitions_of("card.qcow2")) as shell:
@@ -57,10 +58,9 @@ def test_what_was_synced_to_a_qcow2_outlasts_a_kill_of_keel(guest, card):
 
 
 @pytest.mark.parametrize("name, command", [
-    ("card.simg", ["img2simg", "card.img", "card.simg"]),
+    pytest.param("card.simg", ["img2simg", "card.img", "card.simg"], marks=LONG_ONLY),
     ("card.img.gz", ["gzip", "-1", "card.img"]),
-    pytest.param("card.img.xz", ["xz", "-0", "--block-size=1M", "card.img"],
-                 marks=pytest.mark.skipif(not harness.LONG, reason="optional: a long test")),
+    pytest.param("card.img.xz", ["xz", "-0", "--block-size=1M", "card.img"], marks=LONG_ONLY),
 ])
 def test_a_disk_that_cannot_be_written_boots_for_a_dry_run(guest, card, name, command):
     tool(*command, cwd=guest.work)

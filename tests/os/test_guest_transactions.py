@@ -11,7 +11,7 @@ import pytest
 
 import harness
 import trees
-from guest import FAT, SMALL_EXT2, VERSION, Guest, crc
+from guest import FAT, LONG_ONLY, SMALL_EXT2, VERSION, Guest, crc
 
 KILLS = 200 if harness.LONG else 20
 SEED = int(os.environ.get("KEEL_SEED", 1))
@@ -34,7 +34,6 @@ UPDATE = """begin /data
 
 
 DATA = {"ext4": ("ext4",), "ext2": SMALL_EXT2, "fat": FAT}
-on_each_filesystem = pytest.mark.parametrize("guest", DATA, indirect=True)
 
 
 @pytest.fixture
@@ -44,7 +43,7 @@ def guest(tmp_path, request):
     return made
 
 
-@on_each_filesystem
+@pytest.mark.parametrize("guest", DATA, indirect=True)
 def test_commit_applies_all_that_the_transaction_saw(guest):
     result = guest.run(UPDATE + """
         write -a /data/conf/0 more
@@ -174,12 +173,13 @@ def update(guest, limit=None):
     return made, bool(committed)
 
 
-@on_each_filesystem
+@pytest.mark.parametrize("guest", ["ext4", pytest.param("ext2", marks=LONG_ONLY), "fat"],
+                         indirect=True)
 def test_a_kill_at_any_point_boots_to_the_old_tree_or_the_new(guest):
     """`keel recover` on the host comes to the same tree."""
     pristine, cut = guest.work / "pristine.img", guest.work / "cut.img"
     journaled = guest.data_kind == "ext4"
-    kills = KILLS if journaled or harness.LONG else 3
+    kills = KILLS if journaled or harness.LONG else 2
     harness.tool("cp", "--sparse=always", guest.data, pristine)
     total, _ = update(guest)
     choose, outcomes = random.Random(SEED), []

@@ -18,11 +18,11 @@ import pytest
 import harness
 import linux_vfat
 import trees
+from guest import LONG_ONLY
 from harness import tool
 from linux_vfat import Visit
 
-pytestmark = pytest.mark.skipif(not harness.LONG, reason="optional: runs under `make test-long`")
-os.environ["PATH"] += ":/usr/sbin:/sbin"
+pytestmark = LONG_ONLY
 
 SEED = int(os.environ.get("KEEL_SEED", 1))
 KIB = {12: 2000, 16: 8000, 32: 34000}
