@@ -179,12 +179,14 @@ static void print_filesystem(const struct cli *cli, const struct keel_filesystem
 	print_known(cli, "label", fs->names.label);
 	print_known(cli, "uuid", fs->names.uuid);
 	print_field(cli, "features", "%s", fs->features);
-	print_field(cli, "created", "%s", format_time(fs->created, false).text);
+	if (fs->created.sec || fs->total_inodes) /* a reproducible image may be dated 0 */
+		print_field(cli, "created", "%s", format_time(fs->created, false).text);
 	print_field(cli, "block size", "%" PRIu32, fs->block_bytes);
 	print_field(cli, "space", "%s, %s free", format_size(fs->total_bytes).text,
 		    format_size(fs->free_bytes).text);
-	print_field(cli, "inodes", "%" PRIu64 ", %" PRIu64 " free", fs->total_inodes,
-		    fs->free_inodes);
+	if (fs->total_inodes)
+		print_field(cli, "inodes", "%" PRIu64 ", %" PRIu64 " free", fs->total_inodes,
+			    fs->free_inodes);
 	if (fs->read_only[0])
 		print_field(cli, "read-only", "%s", fs->read_only);
 	else

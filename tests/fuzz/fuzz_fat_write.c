@@ -60,8 +60,7 @@ static int toggle_group(struct writer *writer, bool keep)
 	return writer->grouped ? KEEL_OK : rig->err.code;
 }
 
-/* A step is a verb, two nodes and two arguments. What it finds or makes replaces the second node.
- */
+/* A verb, two nodes and two arguments. What it finds or makes replaces the second node. */
 static int perform(struct writer *writer, const uint8_t step[4])
 {
 	fs_node node = writer->nodes[step[1] >> 4], *other = &writer->nodes[step[1] % NODES];

@@ -273,7 +273,7 @@ def fat_volumes() -> Iterator[bytes]:
         Path("image").unlink(missing_ok=True)
         tool("mkfs.fat", "--invariant", "-C", *options.split(), "image", kibibytes)
         if "32" not in options:  # mtools refuses so small a FAT32
-            tool("mmd", "-i", "image", "::dir", "::dir/sub")
+            tool("env", f"SOURCE_DATE_EPOCH={EPOCH}", "mmd", "-i", "image", "::dir", "::dir/sub")
             for name in "file", "A long name.text", "dir/longfilename.txt":
                 tool("mcopy", "-m", "-i", "image", "file", f"::{name}")
         yield Path("image").read_bytes()

@@ -169,8 +169,8 @@ def test_comparing_trees_needs_no_transaction_and_refuses_nothing():
 
 def test_no_server_includes_another():
     assert not [(str(path), str(header)) for path, header in edges("src/servers")
-                if len(header.parts) > 3 and header.parts[:3] != path.parts[:3]
-                and path != FORMAT_TABLE]
+                if header.is_relative_to("src/servers") and len(header.parts) > 3
+                and header.parts[:3] != path.parts[:3] and path != FORMAT_TABLE]
 
 
 @pytest.mark.parametrize("folder", [*PORTABLE, "os"])

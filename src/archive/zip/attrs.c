@@ -18,7 +18,7 @@ static bool is_from_dos(const struct zip_entry *entry)
 {
 	return entry->host == ZIP_HOST_DOS || entry->host == ZIP_HOST_OS2 ||
 	       entry->host == ZIP_HOST_NTFS || entry->host == ZIP_HOST_INFOZIP_NTFS ||
-	       entry->host == ZIP_HOST_VFAT;
+	       entry->host == ZIP_HOST_WINDOWS_95;
 }
 
 static bool is_from_unix(const struct zip_entry *entry)

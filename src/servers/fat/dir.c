@@ -232,8 +232,7 @@ static int note_sector(struct volume *vol, struct dir *dir, uint32_t sector)
 
 int fat_dir_edit(struct volume *vol, struct dir *dir, uint32_t first, uint32_t count)
 {
-	/* On the disk, what follows the old end need not be zeros. So the new end is written too.
-	 */
+	/* The new end is written too, since on the disk junk may follow the old one. */
 	uint32_t last = first + count > dir->end ? first + count : first + count - 1;
 
 	TRY(make_room(vol, dir, last));

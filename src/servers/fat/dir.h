@@ -39,8 +39,7 @@ struct dir {
 
 MUST_CHECK int fat_dir_get(struct volume *vol, uint32_t cluster, struct dir **out);
 
-/* For a directory that is not to be cached. `dir` has only its cluster set, and is to be unloaded.
- */
+/* For a directory that is not cached. `dir` has only its cluster set. */
 MUST_CHECK int fat_dir_load(struct volume *vol, struct dir *dir);
 void fat_dir_unload(struct volume *vol, struct dir *dir);
 

@@ -1,5 +1,4 @@
-/* file.h - the data of regular files. FAT has no holes, so a file that grows is filled with zeros.
- */
+/* file.h - the data of regular files. FAT has no holes, so a gap is filled with zeros. */
 #ifndef SERVERS_FAT_FILE_H
 #define SERVERS_FAT_FILE_H
 

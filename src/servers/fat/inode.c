@@ -213,6 +213,15 @@ static int get_by_place(struct volume *vol, uint64_t cluster, uint32_t slot, str
 	return fat_inode_at(vol, dir, slot, out);
 }
 
+/* Trimming keeps these. */
+static struct file *orphan_of(const struct volume *vol, fs_node node)
+{
+	struct file *file = find_file(vol, node);
+
+	ASSERT(file);
+	return file;
+}
+
 static int get_by_row(struct volume *vol, fs_node node, struct inode *out)
 {
 	const struct row *row;
@@ -224,7 +233,7 @@ static int get_by_row(struct volume *vol, fs_node node, struct inode *out)
 		return stale(vol);
 	if (row->slot != ROW_ORPHAN)
 		return get_by_place(vol, row->dir_cluster, row->slot, out);
-	mem_copy(out->entry, find_file(vol, node)->orphan_entry, SLOT_BYTES);
+	mem_copy(out->entry, orphan_of(vol, node)->orphan_entry, SLOT_BYTES);
 	return KEEL_OK;
 }
 
@@ -249,7 +258,7 @@ int fat_inode_store(struct volume *vol, const struct inode *inode)
 		return fat_dir_update(vol, inode->parent, inode->slot, inode->entry);
 	if (inode->node == ROOT_NODE)
 		return KEEL_OK;
-	file = find_file(vol, inode->node);
+	file = orphan_of(vol, inode->node);
 	TRY(UNDO_SAVE(vol, file->orphan_entry));
 	mem_copy(file->orphan_entry, inode->entry, SLOT_BYTES);
 	return KEEL_OK;

@@ -40,10 +40,10 @@ static inline bool inode_is_orphan(const struct inode *inode)
 MUST_CHECK int fat_rows_reset(struct volume *vol);
 
 /* Note that the row's entry is now in this slot. */
-MUST_CHECK int fat_row_place(struct volume *vol, uint32_t row, struct dir *dir, uint32_t slot);
+MUST_CHECK int fat_row_place(struct volume *vol, uint32_t number, struct dir *dir, uint32_t slot);
 
 /* The slot of the row's entry, if that is in `dir`; or NO_SLOT. */
-uint32_t fat_row_slot_in(const struct volume *vol, uint32_t row, const struct dir *dir);
+uint32_t fat_row_slot_in(const struct volume *vol, uint32_t number, const struct dir *dir);
 
 static inline uint32_t row_of(fs_node node)
 {

@@ -192,8 +192,7 @@ int fat_mount(const struct runtime *rt, struct block_device *device, struct file
 	return KEEL_OK;
 }
 
-/* After a failure that was not the log's, the volume can still be left clean, at the last commit.
- */
+/* Unless the log itself has failed, the volume is left clean, at its last commit. */
 static int shut_down(struct volume *vol)
 {
 	int rc = vol->grouped ? fat_group_end(vol, false) : KEEL_OK;

@@ -256,7 +256,8 @@ class Fat:
 
     @staticmethod
     def slots(entries):
-        return b"".join(struct.pack("<11sB14xHI", name.ljust(11), *entry) for name, entry in entries)
+        return b"".join(struct.pack("<11sB14xHI", name.ljust(11), *entry)
+                        for name, entry in entries)
 
     def directory(self, *entries):
         return 0x10, self.chain(self.slots(entries)), 0

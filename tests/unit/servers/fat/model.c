@@ -256,7 +256,9 @@ static void step_group(struct model *model)
 	for (struct item *item = before.items; item < before.items + MODEL_ITEMS; item++) {
 		const uint8_t *data = item->data;
 
-		item->data = data ? malloc(item->size_bytes + 1) : NULL;
+		if (!data)
+			continue;
+		item->data = malloc(item->size_bytes + 1);
 		mem_copy(item->data, data, item->size_bytes);
 	}
 	model->is_grouped = true;
