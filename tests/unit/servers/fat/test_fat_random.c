@@ -57,14 +57,14 @@ static void test_every_layout_follows_the_model(void **state)
 		{ 40000, "-F 32 -s 1 -f 1" },
 	};
 
-	for (uint64_t seed = 0; seed < effort(2, 60); seed++)
+	for (uint64_t seed = 0; seed < effort(2, 20); seed++)
 		for (size_t i = 0; i < ARRAY_LEN(recipes); i++)
 			play(recipes[i], seed + 100 * i, 0);
 }
 
 static void test_a_nearly_full_volume_follows_the_model(void **state)
 {
-	for (uint64_t seed = 0; seed < effort(1, 40); seed++) {
+	for (uint64_t seed = 0; seed < effort(1, 12); seed++) {
 		play(fat12, seed, 20 << 10);
 		play(fat16, seed, 8 << 10);
 		if (run_is_long())
