@@ -12,14 +12,14 @@ struct foreign_format {
 	/* `head` has one of the magics. `out` is zeroed, and its size stays 0 unless all fits. */
 	void (*identify)(const uint8_t *head, struct volume_identity *out);
 	struct magic magics[3];
-	/* identify() checks too little, and reads no names. Both are left to the host. */
-	bool needs_host;
 	/*
 	 * Not 0 for raw flash, which has no superblock. identify() then measures one header or
 	 * node, and those that are at most this far apart make one volume.
 	 */
 	uint32_t max_gap_bytes;
 	bool has_equal_blocks; /* each header starts a block, and all have one size */
+	/* identify() checks too little, and reads no names. Both are left to the host. */
+	bool needs_host;
 };
 
 /* NULL past the last. */

@@ -323,7 +323,7 @@ def detect() -> Iterator[bytes]:
     node += struct.pack("<I", zlib.crc32(node, 0xffffffff) ^ 0xffffffff)
     block += struct.pack(">I", zlib.crc32(block) ^ 0xffffffff)
     cramfs = struct.pack("<2I8x16s16x16s", 0x28cd3d45, 4096, b"Compressed ROMFS", b"label")
-    yield sparse((b"x" + 3 * node + 3 * block + cramfs + ext).ljust(8192, b"\0"))
+    yield sparse((squash + b"x" + 3 * node + 3 * block + cramfs + ext).ljust(8192, b"\0"))
 
     for order, encoding in ("<", 1), (">", 2):
         for word, bits in ("I", 1), ("Q", 2):
