@@ -134,7 +134,7 @@ def test_a_patch_finds_one_file_under_two_spellings_and_renames_it(keel, work, i
 
 
 @pytest.mark.parametrize("bits", [12, 16, 32] if LONG else [12])
-@pytest.mark.parametrize("victim", ["filler", "many"])
+@pytest.mark.parametrize("victim", ["filler", "many"] if LONG else ["many"])
 def test_rm_works_on_a_volume_that_is_full_to_its_last_cluster(keel, work, bits, victim):
     spec = {f"many/dir{number % 3}/{number}": "x" for number in range(1100)}
     image = fat(work / "image", build(work / "tree", spec), bits)

@@ -79,12 +79,12 @@ def version_held(keel, work):
     return held, bool(complaints)
 
 
-@pytest.mark.parametrize("bits", [12, 16, 32] if LONG else [16])
+@pytest.mark.parametrize("bits", [12, 16, 32] if LONG else [12])
 def test_a_kill_between_requests_leaves_the_old_tree_or_the_new(keel, work, bits):
     prepare(keel, work, bits)
     requests = [sync_until(keel, number, None, None)[1] for number in (1, 0)]
     rng, current, dirty_count = random.Random(bits), 0, 0
-    for _ in range(100 if LONG else 6):
+    for _ in range(100 if LONG else 4):
         victim = rng.choice(["command", "server"])
         result, _ = sync_until(keel, 1 - current, rng.randrange(requests[current]) + 1, victim)
         assert result.code in ((0, -signal.SIGKILL) if victim == "command" else (0, 1, 3))
@@ -94,7 +94,8 @@ def test_a_kill_between_requests_leaves_the_old_tree_or_the_new(keel, work, bits
     assert dirty_count
 
 
-@pytest.mark.parametrize("bits", [12, 16, 32] if LONG else [12])
+@pytest.mark.long
+@pytest.mark.parametrize("bits", [12, 16, 32])
 def test_a_kill_at_each_flush_of_the_server_leaves_the_old_tree_or_the_new(keel, work, bits):
     image = prepare(keel, work, bits)
     clean, outcomes = image.read_bytes(), Counter()
@@ -116,7 +117,7 @@ def test_an_interrupt_among_the_renames_is_rolled_back(keel, work):
     renames = sync_until(keel, 1, None, None, operation="rename")[1]
     keel("sync", "--delete", "v0", "disk.img:/")
     current, interrupted = 0, 0
-    for count in range(4, renames, 1 if LONG else 6):
+    for count in range(4, renames, 1 if LONG else 12):
         result, _ = sync_until(keel, 1, count, "command", signal.SIGINT, "rename")
         assert "rolling back failed" not in result.err
         current, was_dirty = version_held(keel, work)

@@ -202,6 +202,7 @@ def test_what_does_not_fit_is_refused_before_a_byte_changes(keel, work, case):
         assert_refused(keel, image, ["sync", "source.tar"], case)
 
 
+@pytest.mark.long
 def test_a_tree_is_copied_within_its_volume_and_to_another(keel, work):
     source = build(work / "source", random_tree(random.Random(1), 15))
     image, other = fat(work / "image"), fat(work / "other", None, 12)
@@ -248,7 +249,8 @@ def test_a_directory_holds_65534_slots(keel, work):
     assert digest(image) == before
 
 
-@pytest.mark.parametrize("bits", [12, 16, 32] if LONG else [12])
+@pytest.mark.long
+@pytest.mark.parametrize("bits", [12, 16, 32])
 def test_at_the_edge_of_the_free_space_a_sync_fits_or_writes_nothing(keel, work, bits):
     image = fat(work / "image", build(work / "old", {"dir/old": "old"}), bits)
     source = build(work / "source", {f"dir/a long name {number}": "x" for number in range(20)})
@@ -284,6 +286,7 @@ def test_what_is_read_belongs_to_the_user_and_keeps_its_modes(user, work):
     assert user.json("stat", f"{image}:/FILE")["entries"][0]["size"] == 4
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["fat12.img.zst", "fat32_xp_label1.img.xz", "small-fat32.img.xz",
                                   "fat32_cp850_O_tilde.img.xz"])
 def test_other_peoples_volumes_take_a_sync(keel, work, name):

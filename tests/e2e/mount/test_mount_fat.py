@@ -70,7 +70,7 @@ def test_what_cannot_be_held_gives_the_errors_of_linux(fuse, image):
     fsck(image)
 
 
-@pytest.mark.parametrize("mounter", ["fuse", "user_fuse"])
+@pytest.mark.parametrize("mounter", ["fuse", "user_fuse"] if LONG else ["user_fuse"])
 def test_the_usual_tools_work(request, work, mounter):
     fuse = request.getfixturevalue(mounter)
     source = build(work / "source", random_tree(random.Random(1), 15) | {"edited": "old\n"})
