@@ -49,6 +49,17 @@ static int check_entry(struct walk *walk, const uint8_t *entry)
 	return claim(vol, &walk->file);
 }
 
+/* A rename that was cut off can leave a name twice. */
+static int check_name(struct volume *vol, struct dir *dir, uint32_t slot)
+{
+	struct name name;
+	uint32_t found;
+
+	fat_name_decode(dir->slots[slot], slot, &name);
+	TRY(fat_dir_find(vol, dir, name_span(&name), NAME_SHOWN, &found));
+	return found == slot ? KEEL_OK : CORRUPT(vol, "a directory has one name twice");
+}
+
 static int check_dir(struct walk *walk, uint32_t cluster)
 {
 	struct dir *dir = &walk->dir;
@@ -57,9 +68,13 @@ static int check_dir(struct walk *walk, uint32_t cluster)
 	dir->cluster = cluster;
 	TRY(fat_dir_load(walk->vol, dir));
 	TRY(claim(walk->vol, &dir->chain));
-	for (uint32_t slot = 0; slot < dir->end; slot++)
-		if (slot_is_entry(dir->slots[slot]))
-			TRY(check_entry(walk, dir->slots[slot]));
+	for (uint32_t slot = 0; slot < dir->end; slot++) {
+		if (!slot_is_entry(dir->slots[slot]))
+			continue;
+		if (walk->vol->is_dirty)
+			TRY(check_name(walk->vol, dir, slot));
+		TRY(check_entry(walk, dir->slots[slot]));
+	}
 	return KEEL_OK;
 }
 

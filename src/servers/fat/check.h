@@ -11,9 +11,9 @@ struct waste {
 };
 
 /*
- * KEEL_ECORRUPT if a chain is broken or too short for its file, or a cluster has two owners. This
- * sets `alloc.used`, and the counts of free entries and of extents. It takes time in proportion to
- * the FAT and the directories.
+ * KEEL_ECORRUPT if a chain is broken or too short for its file, or a cluster has two owners; and
+ * on a dirty volume, if a directory has a name twice. This sets `alloc.used`, and the counts of
+ * free entries and of extents. It takes time in proportion to the FAT and the directories.
  */
 MUST_CHECK int fat_check(struct volume *vol, struct waste *out);
 

@@ -294,6 +294,11 @@ static void test_a_volume_that_was_pulled_out_is_written_and_stays_dirty(void **
 	rig_unmount(&rig);
 	assert_int_equal(run_tool("fsck.fat -n %s", image.path), 1);
 	assert_true(strstr(tool_output(), "Dirty bit") && strstr(tool_output(), "Reclaimed 1 "));
+
+	poke(&image, layout_of(&image).root_at, "FILE", 4);
+	rig_mount(&rig, &image.device);
+	assert_non_null(strstr(rig_describe(&rig).read_only, "one name twice"));
+	rig_unmount(&rig);
 }
 
 /* Some programs give every empty file a cluster. */
