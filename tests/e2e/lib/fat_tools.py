@@ -66,7 +66,7 @@ def random_tree(rng: random.Random, count: int = 40) -> Spec:
     """Names in every form that FAT stores differently, and sizes around a cluster's."""
     stems = ["lower", "UPPER", "Mixed", "with space ", "a.b.c", ".hidden", "caf\u00e9 au lait",
              "a+b=", "\u65e5\u672c\u8a9e", "\u0414\u043e\u043c", "longfilename", "LONGFI~",
-             "n" * 200]
+             "n" * 150]  # mcopy can fail on a name that is larger than a cluster
     spec: dict[str, Node] = {}
     directories = [""]
     for number in range(count):
