@@ -89,7 +89,7 @@ static int open_beside(struct image_set_entry *entry, const struct job_tx *job_t
 	struct image *written = job_tx->target.image;
 	struct keel_volume volume;
 
-	if (!location_same_selection(location, dest)) {
+	if (options->format || !location_same_selection(location, dest)) {
 		TRY(image_begin_under_lock(written, location->file, options, &entry->image, err));
 		TRY(session_choose(image_prober(entry->image), options, &volume, err));
 		if (strcmp(image_prober(entry->image)->disk.formats, written->disk.formats) != 0)
@@ -140,6 +140,18 @@ static int open_image(struct image_set *image_set, struct image_set_entry *entry
 	return location_image_error_path(location, rc, err);
 }
 
+static bool reads_dest_volume(const struct image_set *image_set, const struct image_set_entry *dest)
+{
+	for (size_t i = 0; i < image_set->images.count; i++) {
+		const struct image_set_entry *source = &image_set->images.at[i];
+
+		if (by_file(source, dest) == 0 &&
+		    location_same_selection(&source->location, &image_set->job_tx->dest))
+			return true;
+	}
+	return false;
+}
+
 int image_set_open(struct image_set *image_set, struct job_tx *job_tx, struct keel_error *err)
 {
 	struct image_set_entry *images = image_set->images.at, dest = { 0 };
@@ -153,6 +165,8 @@ int image_set_open(struct image_set *image_set, struct job_tx *job_tx, struct ke
 		job_tx_pin_dest(job_tx);
 	if (in_image) {
 		TRY(identify(&job_tx->dest, &dest, err));
+		if (reads_dest_volume(image_set, &dest))
+			job_tx_share_pin(job_tx);
 		for (; next < count && by_file(&images[next], &dest) < 0; next++)
 			TRY(open_image(image_set, &images[next], false, err));
 		TRY(job_tx_begin(job_tx, 0, err));

@@ -132,6 +132,14 @@ void job_tx_pin_dest(struct job_tx *job_tx)
 	image->format = NULL;
 }
 
+void job_tx_share_pin(struct job_tx *job_tx)
+{
+	struct keel_image_options *image = &job_tx->image;
+
+	if (!image->dest_format && !archive_format_exists(image->format))
+		image->dest_format = image->format;
+}
+
 int job_tx_begin(struct job_tx *job_tx, uint32_t flags, struct keel_error *err)
 {
 	const struct keel_image_options image = dest_image_options(job_tx);

@@ -63,6 +63,9 @@ struct keel_attrs job_tx_owner(const struct job_tx *job_tx);
 /* No source is an image, so a disk's or a filesystem's format can only be the destination's. */
 void job_tx_pin_dest(struct job_tx *job_tx);
 
+/* A source is in the destination's volume, so the sources' format is the destination's too. */
+void job_tx_share_pin(struct job_tx *job_tx);
+
 /* Begin at `dest`, with these enum keel_tx_flags beside those that the options imply. */
 MUST_CHECK int job_tx_begin(struct job_tx *job_tx, uint32_t flags, struct keel_error *err);
 

@@ -62,6 +62,16 @@ def test_a_destination_can_be_pinned(keel, work, forged):
                                     "disk@0:/name", "disk:/x", code=2).err
 
 
+def test_a_copy_within_one_volume_obeys_the_pin(keel, work, forged):
+    keel("cp", "--format", "raw", "disk:/name", "disk:/copy")
+    assert keel("cat", "--format", "raw", "disk:/copy").out == "real"
+    before = (work / "inner.qcow2").read_bytes()
+    for pins in ["--format", "raw"], ["--format", "raw", "--dest-format", "qcow2"]:
+        result = keel("cp", *pins, "inner.qcow2:/name", "inner.qcow2:/copy", code=2)
+        assert "not a SquashFS" in result.err
+        assert (work / "inner.qcow2").read_bytes() == before
+
+
 def test_a_mount_pins_its_data_volume_apart(keel, work, forged, fuse):
     (work / "root").write_bytes(volume(work, "squashfs", "root"))
     (work / "point").mkdir()
