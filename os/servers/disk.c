@@ -31,6 +31,18 @@ static int find_formats(struct block_device *device, format_set allowed, format_
 	return KEEL_OK;
 }
 
+static int check_not_read_only(struct block_device *device, struct keel_error *err)
+{
+	format_set found = 0;
+
+	IGNORE(find_formats(device, ~formats_writable(), FORMATS_ALL, &found, NULL));
+	if (!found)
+		return KEEL_OK;
+	return FAIL(err, KEEL_EFORMAT, "it holds %s, and a data volume must be %s",
+		    formats_first(found)->title,
+		    formats_list(formats_writable(), TITLE_PLAIN, "or").text);
+}
+
 static int choose_format(struct block_device *device, uint64_t role, const struct format **out,
 			 struct keel_error *err)
 {
@@ -42,6 +54,8 @@ static int choose_format(struct block_device *device, uint64_t role, const struc
 		IGNORE(find_formats(device, allowed,
 				    role == ROLE_ROOT ? ~formats_writable() : allowed, &found,
 				    NULL));
+	if (role == ROLE_DATA && !found)
+		TRY(check_not_read_only(device, err));
 	if (formats_are_several(found))
 		return FAIL(err, KEEL_EFORMAT, "it looks like both %s",
 			    formats_list(found, TITLE_PLAIN, "and").text);

@@ -27,6 +27,13 @@ def test_an_erofs_root(tmp_path):
     assert "world" in result.out and "the erofs server was killed, and was restarted" in result.err
 
 
+def test_a_read_only_format_is_named_as_no_data_volume(tmp_path):
+    guest = Guest(tmp_path)
+    harness.tool("mkfs.erofs", "--quiet", "data.erofs", guest.tree, cwd=tmp_path)
+    result = guest.run("mount\n", "--root", guest.root, "--data", "data.erofs", code=1)
+    assert "it holds EROFS, and a data volume must be ext or FAT" in result.err
+
+
 def test_the_shell_on_fat(tmp_path):
     guest = Guest(tmp_path, {"tree/A Long Name.txt": TEXT, "moved": trees.File("m", mode=0o600),
                              "link": trees.Symlink("version")}, data=FAT)
