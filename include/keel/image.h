@@ -205,7 +205,8 @@ struct keel_found_volume {
 	 */
 	struct keel_volume volume;
 	struct keel_volume_names names;
-	char problem[256]; /* why it did not mount; empty if it did, or keel has no server for it */
+	/* Why it did not mount, or that it is truncated. Empty if keel has no server for it. */
+	char problem[256];
 	uint32_t is_nested; /* nonzero if it starts within an earlier one, as a file there may */
 	uint64_t outer_offset_bytes; /* where that one starts */
 };

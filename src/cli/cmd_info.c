@@ -154,6 +154,16 @@ static void print_known(const struct cli *cli, const char *label, const char *te
 		print_field(cli, label, "%s", text);
 }
 
+/* A name from the image is always escaped, so that it cannot pass for more lines of the report. */
+static void print_volume_name(const char *label, const char *name)
+{
+	if (!name[0])
+		return;
+	print_label(label);
+	print_escaped(stdout, name, strlen(name));
+	putchar('\n');
+}
+
 /* The label is the "@" suffix that selects this volume in a location. */
 static void print_volume(const struct cli *cli, const struct keel_volume *volume,
 			 const struct keel_volume_names *names)
@@ -167,16 +177,16 @@ static void print_volume(const struct cli *cli, const struct keel_volume *volume
 	print_field(cli, label, "%s, %s at byte %" PRIu64 "%s", volume->type,
 		    format_size(volume->size_bytes).text, volume->offset_bytes,
 		    volume->readable ? "" : " (keel does not read it)");
-	print_known(cli, "    label", names->label);
-	print_known(cli, "    uuid", names->uuid);
-	print_known(cli, "    GPT name", names->partition_name);
+	print_volume_name("    label", names->label);
+	print_volume_name("    uuid", names->uuid);
+	print_volume_name("    GPT name", names->partition_name);
 	print_known(cli, "    partuuid", names->partition_uuid);
 }
 
 static void print_filesystem(const struct cli *cli, const struct keel_filesystem_info *fs)
 {
 	print_field(cli, "format", "%s", fs->format);
-	print_known(cli, "label", fs->names.label);
+	print_volume_name("label", fs->names.label);
 	print_known(cli, "uuid", fs->names.uuid);
 	print_field(cli, "features", "%s", fs->features);
 	if (fs->created.sec || fs->total_inodes) /* a reproducible image may be dated 0 */
@@ -288,7 +298,7 @@ static void print_found(const struct keel_found_volume *found)
 	print_escaped(stdout, label, strlen(label));
 	if (found->is_nested)
 		printf("  (inside the one at %" PRIu64 ")", found->outer_offset_bytes);
-	if (!volume->readable) {
+	if (!volume->readable || found->problem[0]) {
 		fputs(found->problem[0] ? "  (" : "  (keel does not read it", stdout);
 		print_escaped(stdout, found->problem, strlen(found->problem));
 		putchar(')');

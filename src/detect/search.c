@@ -178,7 +178,7 @@ static struct surroundings look_around(const struct search *search, struct keel_
 			continue;
 		hit->is_nested = true;
 		hit->outer_offset_bytes = outer->volume.offset_bytes;
-		around.in_file |= outer->volume.readable != 0;
+		around.in_file |= outer->volume.readable && !outer->problem[0];
 		around.is_copy |= is_same_type(hit, outer) &&
 				  hit->volume.size_bytes == outer->volume.size_bytes &&
 				  str_compare(hit->names.uuid, outer->names.uuid) == 0;
@@ -206,7 +206,7 @@ static struct keel_found_volume hit_of(const char *type, uint64_t at,
 	return hit;
 }
 
-/* Set `readable`, or else `problem`. */
+/* Set `readable` and `problem`. A volume that is cut short may mount, and then has both. */
 static void try_mounting(const struct search *search, const struct format *format,
 			 struct block_device *volume, struct keel_found_volume *hit)
 {
@@ -222,6 +222,10 @@ static void try_mounting(const struct search *search, const struct format *forma
 	hit->volume.readable = rc == KEEL_OK;
 	if (rc < 0)
 		text_format(hit->problem, sizeof(hit->problem), "%s", cause.message);
+	else if (hit->volume.size_bytes > volume->size_bytes)
+		text_format(hit->problem, sizeof(hit->problem),
+			    "the image is truncated: it has %ju of the volume's %ju bytes",
+			    (uintmax_t)volume->size_bytes, (uintmax_t)hit->volume.size_bytes);
 }
 
 static int examine_as(struct search *search, const struct format *format, struct span head,
@@ -238,7 +242,7 @@ static int examine_as(struct search *search, const struct format *format, struct
 	TRY(charge(search, READ_COST, err));
 	hit = hit_of(format->name, range->start_bytes, &identity);
 	around = look_around(search, &hit);
-	if (around.is_copy)
+	if (around.is_copy && format->copies_superblock)
 		return KEEL_OK;
 	try_mounting(search, format, &range->device, &hit);
 	TRY(charge(search, MOUNT_COST, err));

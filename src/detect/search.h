@@ -3,10 +3,10 @@
  * contents.
  *
  * FIND-1  A magic number only makes a candidate. It is a hit once its superblock is consistent.
- * FIND-2  Filesystems keep copies of their superblocks. A candidate that lies inside a hit with
- *         the same type, size and UUID is such a copy.
- * FIND-3  Inside a filesystem that mounts, a hit is some file's data, which may be stale or in
- *         pieces. It counts only if it mounts too.
+ * FIND-2  Some formats keep copies of their superblocks. A candidate of theirs that lies inside a
+ *         hit with the same type, size and UUID is such a copy.
+ * FIND-3  Inside a whole filesystem that mounts, a hit is some file's data, which may be stale or
+ *         in pieces. It counts only if it mounts too.
  * FIND-4  Time is linear in the bytes of data, and memory is constant. Examining candidates has
  *         a budget that grows with the bytes searched, and past it the search fails.
  */

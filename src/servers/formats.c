@@ -20,12 +20,13 @@ static const struct format formats[] = {
 		      MAGIC_AT(0, "qshs"), MAGIC_AT(0, "hsqt"), MAGIC_AT(0, "tqsh"),
 		      MAGIC_AT(0, "zlqs"), MAGIC_AT(0, "sqlz") } },
 	{ "ext", ext_probe, ext_mount, "ext", "ext2/3/4", .writable = true,
-	  .identify = ext_identify, .magics = { MAGIC_AT(1080, "\x53\xef") } },
+	  .identify = ext_identify, .magics = { MAGIC_AT(1080, "\x53\xef") },
+	  .copies_superblock = true },
 	{ "erofs", erofs_probe, erofs_mount, "EROFS", .identify = erofs_identify,
 	  .magics = { MAGIC_AT(1024, "\xe2\xe1\xf5\xe0") } },
 	{ "vfat", fat_probe, fat_mount, "FAT", .writable = true, .identify = fat_identify,
 	  .magics = { MAGIC_AT(510, "\x55\xaa"), MAGIC_AT(54, "FAT"), MAGIC_AT(82, "FAT32") },
-	  .alias = "fat", .is_for_booting = true, .ignores_case = true },
+	  .alias = "fat", .copies_superblock = true, .is_for_booting = true, .ignores_case = true },
 };
 
 _Static_assert(ARRAY_LEN(formats) <= 8 * sizeof(format_set), "a set has a bit for every row");

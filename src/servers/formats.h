@@ -19,13 +19,15 @@ struct format {
 	 * For messages: "SquashFS". `long_title` is optional, and names the versions: "ext2/3/4".
 	 */
 	const char *title, *long_title;
-	/* Its server has FS_TRAIT_WRITABLE. The microkernel must know that before it mounts. */
-	bool writable;
 	filesystem_identify_fn *identify;
 	/* Optional. Another name that users may give it. */
 	const char *alias;
 	/* A volume has at least one of these. A search probes only where it finds one. */
 	struct magic magics[9];
+	/* Its server has FS_TRAIT_WRITABLE. The microkernel must know that before it mounts. */
+	bool writable;
+	/* It keeps copies of its superblock, which a search must not take for more volumes. */
+	bool copies_superblock;
 	/* Beside a volume of another format, it is taken for the boot partition. */
 	bool is_for_booting;
 	/* Its labels match in any case, since the tools that make them may change it. */

@@ -172,6 +172,7 @@ def test_a_label_cannot_drive_the_terminal(keel, work):
     for arguments in ["info"], ["info", "--scan"]:
         shown = on_terminal(keel, *arguments, "disk")
         assert b"\033" not in shown and rb"\x1b[2J\n\xff" in shown
+        assert r"\x1b[2J\n\xff" in keel(*arguments, "disk").out
     assert "\033" not in keel("ls", "disk@label=y:/", code=1).err
     assert keel.json("info", "disk")["volumes"][0]["label_base64"] == "G1sySgr/"
     assert keel("cat", f"disk@label={os.fsdecode(label)}:/name").out == "1"

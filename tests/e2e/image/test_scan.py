@@ -105,6 +105,24 @@ def test_a_filesystem_in_a_file_is_marked_and_counts_only_if_it_mounts(keel, wor
     assert "(inside the one at 3)" in keel("info", "--scan", "firmware").out
 
 
+@pytest.mark.parametrize("kind", ["squashfs", "ext", "vfat", "erofs"])
+def test_a_filesystem_that_is_cut_short_says_so(keel, work, volumes, kind):
+    join(work / "firmware", b"x", volumes[kind])
+    size = keel.json("info", "--scan", "firmware")["volumes"][0]["size"]
+    join(work / "firmware", b"x", volumes[kind][:size - 1])
+    found, = keel.json("info", "--scan", "firmware")["volumes"]
+    assert "truncated" in found["problem"]
+    assert found["problem"] in keel("info", "--scan", "firmware").out
+
+
+def test_half_of_a_filesystem_does_not_hide_the_whole_one_after_it(keel, work):
+    tool("mksquashfs", build(work / "tree", {"data": noise(9000)}), work / "image")
+    whole = (work / "image").read_bytes()
+    join(work / "firmware", whole[:4500], whole)
+    found = keel.json("info", "--scan", "firmware")["volumes"]
+    assert [(each["offset"], each["readable"]) for each in found] == [(0, False), (4500, True)]
+
+
 def test_through_disk_formats_compression_and_pipes(keel, work, volumes):
     offsets = join(work / "firmware", noise(777), volumes["squashfs"], volumes["ext"])
     expected = [(offsets[1], "squashfs"), (offsets[2], "ext")]
