@@ -273,6 +273,14 @@ static int open_member(const struct load *load, struct stream **stream, struct c
 	return contents_read_head(contents, err);
 }
 
+/* A member has one CRC, which its stream checks at the end. */
+static int check_crc(struct contents *contents, struct keel_error *err)
+{
+	uint64_t skipped;
+
+	return stream_skip(contents->rest, UINT64_MAX, &skipped, err);
+}
+
 static int take_member(struct load *load, const struct zip_contents *member,
 		       struct contents *contents, struct keel_error *err)
 {
@@ -282,6 +290,7 @@ static int take_member(struct load *load, const struct zip_contents *member,
 		return conclude(load, DISK_NOT_READ, 0);
 	if (member->method == ZIP_STORED && !load_wants(load, WANT_WHOLE_DISK) &&
 	    !is_compressed_again(contents)) {
+		TRY(check_crc(contents, err));
 		load->disk.offset_bytes = member->offset;
 		return conclude(load, DISK_STORED, member->size_bytes);
 	}

@@ -148,7 +148,7 @@ def test_with_an_index_only_the_blocks_that_are_needed_are_read(keel, work, kind
     assert keel.json("ls", f"x@{len(filesystem) - 4096}", code=2)["kind"] == "corrupt"
 
 
-@kinds(["gzip", "xz-blocks"], [kind for kind in WRAPPERS if kind != "zip-stored"])
+@kinds(WAYS)
 def test_damage_is_an_error_and_changes_nothing(keel, work, kind):
     data = wrapped(kind)
     for damaged in data[:len(data) * 3 // 4], flipped(data, len(data) // 2):
