@@ -124,6 +124,11 @@ struct refcounts {
 	uint64_t first_free; /* no cluster below this is free */
 };
 
+/* Bytes of the file that lie between two of its holes. */
+struct file_run {
+	uint64_t start, end;
+};
+
 struct decompressor;
 
 struct qcow2 {
@@ -135,6 +140,7 @@ struct qcow2 {
 	uint8_t *l1; /* as it is stored; every entry is valid */
 	struct l2_cache l2;
 	struct decompressor *decompressor; /* made when it is first needed */
+	VEC(struct file_run) file_runs; /* from the start of the file, as far as was needed */
 
 	/* For writing only. */
 	struct refcounts refcounts;
@@ -166,6 +172,11 @@ static inline uint64_t clusters_for(const struct qcow2 *image, uint64_t bytes)
 static inline bool has_extended_l2(const struct qcow2 *image)
 {
 	return image->header.incompatible & INCOMPATIBLE_EXTENDED_L2;
+}
+
+static inline bool is_stored_plainly(const struct extent *extent)
+{
+	return extent->kind == EXTENT_SHARED || extent->kind == EXTENT_EXCLUSIVE;
 }
 
 static inline int qcow2_flush_file(struct qcow2 *image, struct keel_error *err)
@@ -222,6 +233,12 @@ MUST_CHECK int qcow2_find_extent(struct qcow2 *image, uint64_t at, uint64_t max_
 /* The range may go on to the end of the disk's last cluster. */
 MUST_CHECK int qcow2_read(struct qcow2 *image, uint64_t at, size_t bytes, uint8_t *to,
 			  struct keel_error *err);
+
+/* holes.c */
+
+/* As `next_data` of a block device. */
+MUST_CHECK int qcow2_next_data(struct qcow2 *image, uint64_t at, uint64_t *start, uint64_t *end,
+			       struct keel_error *err);
 
 /* refcounts.c */
 

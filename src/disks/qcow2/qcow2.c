@@ -36,12 +36,7 @@ static int device_flush(struct block_device *device, struct keel_error *err)
 static int device_next_data(struct block_device *device, uint64_t at, uint64_t *start,
 			    uint64_t *end, struct keel_error *err)
 {
-	struct extent extent;
-
-	TRY(qcow2_find_extent(qcow2_of(device), at, device->size_bytes - at, &extent, err));
-	*end = at + extent.bytes;
-	*start = extent.kind == EXTENT_ZEROS ? *end : at;
-	return KEEL_OK;
+	return qcow2_next_data(qcow2_of(device), at, start, end, err);
 }
 
 static const struct block_ops ops = {
@@ -57,6 +52,7 @@ static void free_image(struct decoded_disk *disk)
 
 	qcow2_free_l2_cache(image);
 	qcow2_free_decompressor(image);
+	VEC_FREE(image->heap, &image->file_runs);
 	VEC_FREE(image->heap, &image->refcounts.clusters);
 	VEC_FREE(image->heap, &image->refcounts.blocks);
 	VEC_FREE(image->heap, &image->refcounts.released);

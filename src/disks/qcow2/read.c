@@ -45,8 +45,7 @@ int qcow2_find_extent(struct qcow2 *image, uint64_t at, uint64_t max_bytes, stru
 	struct extent next;
 
 	TRY(find_short_extent(image, at, out, err));
-	while (out->bytes < MIN(max_bytes, MAX_JOINED_BYTES) &&
-	       (out->kind == EXTENT_SHARED || out->kind == EXTENT_EXCLUSIVE)) {
+	while (out->bytes < MIN(max_bytes, MAX_JOINED_BYTES) && is_stored_plainly(out)) {
 		TRY(find_short_extent(image, at + out->bytes, &next, err));
 		if (next.kind != out->kind || next.at != out->at + out->bytes)
 			break;

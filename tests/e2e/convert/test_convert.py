@@ -38,6 +38,7 @@ def zipped(method):
 ENCODERS = {
     "raw": filtered("cat"),
     "qcow2": qcow2(),
+    "qcow2-preallocated": qcow2("-o", "preallocation=metadata"),
     "qcow2-zstd": qcow2("-c", "-o", "compression_type=zstd,extended_l2=on"),
     "simg": lambda source, out: tool("img2simg", source, out),
     "gzip": filtered("gzip", "-1c"),
@@ -140,6 +141,17 @@ def test_the_holes_of_a_huge_disk_are_not_read(keel, work, memory, kind):
     with (memory / "out").open("rb") as out:
         assert os.pread(out.fileno(), PAGE + 2, size // 2 - 1) == b"\0" + b"x" * PAGE + b"\0"
         assert out.seek(0, os.SEEK_END) == size
+
+
+def test_the_holes_of_a_preallocated_qcow2_file_are_not_read(keel, memory):
+    size, source = 1 << 40, memory / "source"
+    places = [PAGE, size // 3 // PAGE * PAGE, size // 2, size - PAGE]
+    tool("qemu-img", "create", "-f", "qcow2", "-o", "preallocation=metadata,cluster_size=2M",
+         source, size)
+    tool("qemu-io", *(f"-cwrite -P {ord('x')} {at} {PAGE}" for at in places), source)
+    assert keel.json("convert", source, memory / "out")["data_bytes"] == len(places) * PAGE
+    with (memory / "out").open("rb") as out:
+        assert all(os.pread(out.fileno(), PAGE, at) == b"x" * PAGE for at in places)
 
 
 @pytest.fixture
