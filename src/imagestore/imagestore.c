@@ -83,11 +83,20 @@ static void end_atomic(struct store *store)
 		IGNORE(call_on_root(store, FS_RESUME_COMMITS, NULL));
 }
 
+static int resume_and_commit(struct store *store, struct keel_error *err)
+{
+	struct fs_call calls[] = { call_on(FS_RESUME_COMMITS, store->root),
+				   call_on(FS_FSYNC, store->root) };
+	size_t done;
+
+	return imagestore_submit(store, calls, ARRAY_LEN(calls), FS_RUN_ALL, &done, err);
+}
+
 /* A commit for which the volume has no room was not begun. After any other failure it may be. */
 static int flush_all(struct store *store, struct keel_error *err)
 {
 	struct keel_error fault;
-	int rc = imagestore_of(store)->defers ? call_on_root(store, FS_FSYNC, &fault) : KEEL_OK;
+	int rc = imagestore_of(store)->defers ? resume_and_commit(store, &fault) : KEEL_OK;
 
 	if (rc == KEEL_OK)
 		return KEEL_OK;
@@ -164,7 +173,7 @@ static void release(struct store *store, bool committed)
 
 	/* Unmounting ends a deferral. A volume that stays mounted must go on committing. */
 	if (image->defers && !image->link->conclude)
-		IGNORE(call_on_root(store, FS_FSYNC, NULL));
+		IGNORE(resume_and_commit(store, NULL));
 	link_release(image->link);
 	if (image->lock)
 		image->rt->lock_free(image->rt, image->lock);

@@ -305,9 +305,7 @@ int server_dispatch(struct server *server, const struct fs_request *request, str
 			return FAIL(err, KEEL_ENOTSUP, "this filesystem cannot defer a commit");
 		return ops->defer_commit(fs, err);
 	case FS_RESUME_COMMITS:
-		if (ops->resume_commits)
-			ops->resume_commits(fs);
-		return KEEL_OK;
+		return ops->resume_commits ? ops->resume_commits(fs, err) : KEEL_OK;
 	case FS_LOCATE:
 		return ops->locate ? answer_mapping(server, request, err) : no_layers(err);
 	case FS_CHANGES:

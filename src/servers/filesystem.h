@@ -98,15 +98,14 @@ struct filesystem_ops {
 	int (*group_end)(struct filesystem *fs, bool keep, struct keel_error *err);
 
 	/*
-	 * Only for a volume that commits through block/log/log.h. Commit nothing from here until
-	 * the next fsync(), so that all the writes in between survive a crash together or not at
-	 * all. A write for which the log has no room fails, and changes nothing. If unmount() comes
-	 * before fsync(), it drops everything since the last commit.
+	 * Both or neither, for a volume that commits through block/log/log.h. Nothing is committed
+	 * between the two, so the writes in between survive a crash together or not at all.
+	 * Meanwhile fsync() gives KEEL_EBUSY, a write for which the log has no room fails and
+	 * changes nothing, and unmount() drops everything since the last commit. So does
+	 * resume_commits() if it fails.
 	 */
 	int (*defer_commit)(struct filesystem *fs, struct keel_error *err);
-	/* Optional. End the deferral without waiting for a commit. If NULL, it lasts until fsync().
-	 */
-	void (*resume_commits)(struct filesystem *fs);
+	int (*resume_commits)(struct filesystem *fs, struct keel_error *err);
 
 	/*
 	 * Optional. Called about every FILESYSTEM_TICK_MS while writable, and never in a group.

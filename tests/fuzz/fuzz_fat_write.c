@@ -103,7 +103,8 @@ static int perform(struct writer *writer, const uint8_t step[4])
 	case FSYNC:
 		return CALL(rig, fsync, node);
 	case DEFER:
-		return rig->fs->ops->defer_commit(rig->fs, &rig->err);
+		return y & 1 ? rig->fs->ops->resume_commits(rig->fs, &rig->err)
+			     : rig->fs->ops->defer_commit(rig->fs, &rig->err);
 	default:
 		return toggle_group(writer, y & 1);
 	}

@@ -141,7 +141,8 @@ int ext_sync(struct volume *vol)
 	TRY(check_writable(vol));
 	if (vol->grouped)
 		return FAIL(vol->err, KEEL_EINVAL, "a group of requests is in progress");
-	vol->deferral = NOT_DEFERRED;
+	if (vol->deferral != NOT_DEFERRED)
+		return FAIL(vol->err, KEEL_EBUSY, "a transaction is being committed");
 	return ext_commit(vol);
 }
 

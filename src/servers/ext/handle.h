@@ -36,7 +36,7 @@ int ext_handle_check_overwrite(struct volume *vol, uint64_t blocks);
 /* As defer_commit() in servers/filesystem.h. */
 int ext_defer_commit(struct volume *vol);
 
-/* Commit, and end any deferral. */
+/* Commit. KEEL_EBUSY during a deferral. */
 int ext_sync(struct volume *vol);
 
 #endif

@@ -325,9 +325,10 @@ static int op_defer_commit(struct filesystem *fs, struct keel_error *err)
 	return ext_defer_commit(enter(fs, err));
 }
 
-static void op_resume_commits(struct filesystem *fs)
+static int op_resume_commits(struct filesystem *fs, struct keel_error *err)
 {
-	enter(fs, NULL)->deferral = NOT_DEFERRED;
+	enter(fs, err)->deferral = NOT_DEFERRED;
+	return KEEL_OK;
 }
 
 static void op_tick(struct filesystem *fs)

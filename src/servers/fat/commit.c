@@ -18,6 +18,13 @@ static int check_writable(struct volume *vol)
 	return error_repeat(&vol->aborted, vol->err);
 }
 
+static int check_not_grouped(struct volume *vol)
+{
+	if (vol->grouped)
+		return FAIL(vol->err, KEEL_EINVAL, "a group of requests is in progress");
+	return KEEL_OK;
+}
+
 static int abort_on_failure(struct volume *vol, int rc)
 {
 	if (rc < 0)
@@ -114,8 +121,7 @@ int fat_change_end(struct volume *vol, int rc)
 int fat_group_begin(struct volume *vol)
 {
 	TRY(check_writable(vol));
-	if (vol->grouped)
-		return FAIL(vol->err, KEEL_EINVAL, "a group of requests is in progress");
+	TRY(check_not_grouped(vol));
 	if (may_commit(vol))
 		TRY(commit(vol));
 	vol->group = savepoint_now(vol);
@@ -172,11 +178,14 @@ static int return_to_last_commit(struct volume *vol)
 	return KEEL_OK;
 }
 
-static int end_deferral(struct volume *vol)
+int fat_resume_commits(struct volume *vol)
 {
 	struct keel_error second, *err = vol->err;
 	int rc;
 
+	if (!vol->deferred)
+		return KEEL_OK;
+	TRY(check_not_grouped(vol));
 	TRY(fat_change_begin(vol));
 	rc = fat_change_end(vol, fit_deferred(vol));
 	vol->deferred = false;
@@ -193,9 +202,8 @@ int fat_sync(struct volume *vol)
 	TRY(error_repeat(&vol->aborted, vol->err));
 	if (!vol->writable)
 		return KEEL_OK;
-	if (vol->grouped)
-		return FAIL(vol->err, KEEL_EINVAL, "a group of requests is in progress");
+	TRY(check_not_grouped(vol));
 	if (vol->deferred)
-		TRY(end_deferral(vol));
+		return FAIL(vol->err, KEEL_EBUSY, "a transaction is being committed");
 	return commit(vol);
 }

@@ -31,9 +31,12 @@ MUST_CHECK int fat_group_end(struct volume *vol, bool keep);
 MUST_CHECK int fat_defer_commit(struct volume *vol);
 
 /*
- * Commit, and end a deferral. If deferred changes turn out not to fit, they are dropped: the volume
- * is then as the last commit left it, and only the root's node is still valid.
+ * If the deferred changes turn out not to fit, they are dropped: the volume is then as the last
+ * commit left it, and only the root's node is still valid.
  */
+MUST_CHECK int fat_resume_commits(struct volume *vol);
+
+/* Commit. KEEL_EBUSY during a deferral. */
 MUST_CHECK int fat_sync(struct volume *vol);
 
 #endif

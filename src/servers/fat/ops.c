@@ -337,6 +337,11 @@ static int op_defer_commit(struct filesystem *fs, struct keel_error *err)
 	return fat_defer_commit(enter(fs, err));
 }
 
+static int op_resume_commits(struct filesystem *fs, struct keel_error *err)
+{
+	return fat_resume_commits(enter(fs, err));
+}
+
 static void op_tick(struct filesystem *fs)
 {
 	struct keel_error err;
@@ -375,5 +380,6 @@ const struct filesystem_ops fat_ops = {
 	.group_begin = op_group_begin,
 	.group_end = op_group_end,
 	.defer_commit = op_defer_commit,
+	.resume_commits = op_resume_commits,
 	.tick = op_tick,
 };

@@ -266,6 +266,24 @@ static void test_the_last_write_is_never_in_the_future_to_e2fsck(void **state)
 	}
 }
 
+static void test_an_fsync_does_not_end_a_deferral(void **state)
+{
+	struct image image;
+	struct rig rig;
+	size_t flushes;
+
+	rig_begin(&rig, &image, 2 * MIB, "-t ext2");
+	assert_ok(rig.fs->ops->defer_commit(rig.fs, &rig.err));
+	rig_create(&rig, rig.fs->root, KEEL_FILE, "half");
+	flushes = image.flushes;
+	assert_status(CALL(&rig, fsync, rig.fs->root), KEEL_EBUSY);
+	assert_int_equal(image.flushes, flushes);
+	assert_ok(rig.fs->ops->resume_commits(rig.fs, &rig.err));
+	DO(&rig, fsync, rig.fs->root);
+	assert_true(image.flushes > flushes);
+	rig_end(&rig, &image);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -277,6 +295,7 @@ int main(void)
 		cmocka_unit_test(test_bytes_past_the_end_never_come_back),
 		cmocka_unit_test(test_times_that_do_not_fit_become_the_nearest_that_do),
 		cmocka_unit_test(test_the_last_write_is_never_in_the_future_to_e2fsck),
+		cmocka_unit_test(test_an_fsync_does_not_end_a_deferral),
 	};
 
 	return cmocka_run_group_tests(tests, images_setup, images_teardown);

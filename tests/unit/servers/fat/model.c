@@ -286,7 +286,8 @@ static void step_deferred(struct model *model)
 		return;
 	for (size_t i = pick(model, 12); i > 0; i--)
 		step_single(model);
-	step_sync(model);
+	if (expect(model, rig->fs->ops->resume_commits(rig->fs, &rig->err), KEEL_OK))
+		step_sync(model);
 }
 
 void model_step(struct model *model)

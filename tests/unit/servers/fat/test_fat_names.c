@@ -218,6 +218,7 @@ static void test_a_full_root_overflows_while_commits_are_deferred(void **state)
 	rig_put(&rig, ROOT, "added", span_str("added"));
 	DO(&rig, unlink, ROOT, span_str("6"));
 	DO(&rig, rmdir, ROOT, span_str(".keel"));
+	assert_ok(rig.fs->ops->resume_commits(rig.fs, &rig.err));
 	DO(&rig, fsync, ROOT);
 	assert_true(image_find(&image, "EEL~1") < 0 && image_find(&image, "TAGED") < 0);
 	assert_string_equal(mtype(&image, "::5"), "new");
@@ -227,7 +228,7 @@ static void test_a_full_root_overflows_while_commits_are_deferred(void **state)
 	DO(&rig, truncate, rig_find(&rig, "5").node, 0);
 	rig_put(&rig, ROOT, "one too many", span_str("x"));
 	DO(&rig, rmdir, ROOT, span_str(".keel"));
-	assert_status(CALL(&rig, fsync, ROOT), KEEL_ENOSPC);
+	assert_status(rig.fs->ops->resume_commits(rig.fs, &rig.err), KEEL_ENOSPC);
 	assert_non_null(strstr(rig.err.message, "root directory is full"));
 	assert_non_null(strstr(rig.err.message, "one too many"));
 	expect_data(&rig, rig_find(&rig, "5").node, span_str("new"));
@@ -245,6 +246,7 @@ static void test_an_unmount_drops_a_deferred_commit(void **state)
 	rig_put(&rig, begin_transaction(&rig), "staged", noise(0, 5000));
 	for (int i = 0; i < 10; i++)
 		rig.fs->ops->tick(rig.fs);
+	assert_status(CALL(&rig, fsync, ROOT), KEEL_EBUSY);
 	rig_unmount(&rig);
 	rig_mount(&rig, &image.device);
 	assert_string_equal(names_in(&rig, ROOT), "before/");

@@ -363,6 +363,7 @@ static void test_the_free_space_can_be_written_and_any_file_removed(void **state
 	files[1] = rig_create(&rig, ROOT, KEEL_FILE, "odd");
 	assert_ok(rig.fs->ops->defer_commit(rig.fs, &rig.err));
 	DO(&rig, truncate, files[0], rig_usage(&rig).free_bytes);
+	assert_ok(rig.fs->ops->resume_commits(rig.fs, &rig.err));
 	DO(&rig, fsync, ROOT);
 	DO(&rig, write, files[0], 100, noise(0, 200000)); /* more than the log has room for */
 	DO(&rig, truncate, files[0], 0);
