@@ -12,6 +12,9 @@
 
 #include "base/compiler.h"
 
+/* The largest record, with its index. That can be more than the size of a small volume. */
+#define SPARE_MAX_BYTES ((uint64_t)272 << 20)
+
 /* All zeros is no file. */
 struct spare_file {
 	enum spare_state { SPARE_NONE, SPARE_UNNAMED, SPARE_NAMED } state;

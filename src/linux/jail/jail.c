@@ -45,6 +45,14 @@ static int lower_limit(unsigned resource, rlim_t most)
 	return setrlimit(resource, &limit);
 }
 
+/* This bounds the spool and the spare file. A seccomp filter bounds writes to the image. */
+static uint64_t largest_file_bytes(const struct helper_grant *grant)
+{
+	if (!grant_allows_writing(grant))
+		return grant->wrapping.spool_bytes;
+	return MAX(grant->write_end, grant->spare ? SPARE_MAX_BYTES : 0);
+}
+
 static int set_limits(const struct helper_grant *grant, struct keel_error *err)
 {
 	const struct {
@@ -52,7 +60,7 @@ static int set_limits(const struct helper_grant *grant, struct keel_error *err)
 		rlim_t most;
 	} limits[] = {
 		{ RLIMIT_AS, MEMORY_BYTES(grant->overlay_bytes) },
-		{ RLIMIT_FSIZE, MAX(grant->write_end, grant->wrapping.spool_bytes) },
+		{ RLIMIT_FSIZE, largest_file_bytes(grant) },
 		{ RLIMIT_NOFILE, 1 }, /* poll() takes no more descriptors than this */
 		{ RLIMIT_NPROC, 0 },
 		{ RLIMIT_CORE, 0 },

@@ -9,8 +9,11 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "block/log/log.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/inode.h"
+
+_Static_assert(SPARE_MAX_BYTES >= LOG_MAX_PENDING_BYTES / 16 * 17, "every record fits");
 
 static int fail_to_store(struct keel_error *err, int errnum)
 {
@@ -75,8 +78,8 @@ void spare_block_attach(struct spare_block *self, struct channel *channel,
 			   .request = state == SPARE_NAMED ? NULL : ask_for_name },
 		.device = { .ops = &spare_ops,
 			    .block_bytes = 1,
-			    .block_count = volume->size_bytes,
-			    .size_bytes = volume->size_bytes,
+			    .block_count = SPARE_MAX_BYTES,
+			    .size_bytes = SPARE_MAX_BYTES,
 			    .read_only = volume->read_only },
 		.port = &channel->port,
 	};

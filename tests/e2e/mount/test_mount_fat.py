@@ -50,6 +50,19 @@ def test_the_kernel_remembers_no_name_that_another_case_has_changed(fuse, image)
         "efi/", "longfilename.txt", "moved/", "moved/boot/", "moved/boot/loader"]
 
 
+def test_a_file_that_fills_the_volume_can_be_overwritten(fuse, work):
+    """The record of that commit is larger than the volume."""
+    image = fat(work / "full.img", None, 12, "-s", 8, "-r", 16, kib=1024)
+    with fuse("--rw", image) as point, (point / "f").open("wb", buffering=0) as file:
+        usage = os.statvfs(point)
+        size = usage.f_bavail * usage.f_frsize
+        for letter in b"a", b"b":
+            assert os.pwrite(file.fileno(), letter * size, 0) == size
+            os.fsync(file.fileno())
+    fsck(image)
+    assert mtools("mtype", image, "::f") == "b" * size and not list(work.glob("*.keel-log"))
+
+
 def test_what_cannot_be_held_gives_the_errors_of_linux(fuse, image):
     with fuse("--rw", image) as point:
         file = point / "CONFIG.TXT"

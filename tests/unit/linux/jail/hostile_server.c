@@ -19,6 +19,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -176,6 +177,13 @@ static long carry_out(struct order *order)
 		return syscall(SYS_pwrite64, HELPER_IMAGE_FD, data, order->bytes, order->number);
 	case TRY_WRITE_SPOOL:
 		return pwrite(HELPER_SPOOL_FD, data, 1, (off_t)order->number);
+	case TRY_WRITE_SPARE:
+		return pwritev(HELPER_SPARE_FD, &(struct iovec){ data, 1 }, 1,
+			       (off_t)order->number);
+	case TRY_READ_SPARE:
+		return pread(HELPER_SPARE_FD, data, 1, 0);
+	case TRY_WRITEV_IMAGE:
+		return pwritev(HELPER_IMAGE_FD, &(struct iovec){ data, 1 }, 1, 0);
 	case TRY_READ:
 		return pread(HELPER_IMAGE_FD, data, 1, 0);
 	case TRY_ALLOCATE:

@@ -52,6 +52,9 @@ enum attempt {
 
 	TRY_WRITE, /* as many bytes as the u64, at the offset in the handle */
 	TRY_WRITE_SPOOL, /* one byte, at the offset in the handle */
+	TRY_WRITE_SPARE, /* the same */
+	TRY_READ_SPARE,
+	TRY_WRITEV_IMAGE, /* with the call that is allowed on the spare file */
 	TRY_READ,
 	TRY_ALLOCATE, /* as many bytes as the handle */
 	TRY_RESIZE_WINDOW,

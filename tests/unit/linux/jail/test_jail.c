@@ -220,6 +220,35 @@ static void test_a_reader_of_compressed_blocks_writes_only_its_spool(void **stat
 	assert_true(image_is_untouched() && lseek(spool, 0, SEEK_END) == 4096);
 }
 
+static void test_only_a_writer_writes_the_spare_file_and_within_a_limit(void **state)
+{
+	const struct keel_volume volume = { .offset_bytes = 4096, .size_bytes = 4096 };
+	CLEANUP(fd_drop) int fd = open("present", O_RDWR);
+	struct spare_file spare = { SPARE_NAMED, .fd = fd };
+
+	for (enum attempt attempt = TRY_WRITE_SPARE; attempt <= TRY_READ_SPARE; attempt++) {
+		assert_ok(start(true, &volume));
+		assert_ends(attempt, 0, 0, KILLED);
+	}
+	t.file.spare = &spare;
+	assert_ok(start(true, NULL));
+	assert_int_equal(order(TRY_READ_SPARE, 0, 0), 0);
+	assert_ends(TRY_WRITE_SPARE, 0, 0, KILLED);
+
+	assert_ok(start(true, &volume));
+	assert_int_equal(order(TRY_WRITE_SPARE, SPARE_MAX_BYTES - 1, 0), 0);
+	assert_ends(TRY_WRITEV_IMAGE, 0, 0, KILLED);
+	assert_ok(start(true, &volume));
+	assert_int_not_equal(order(TRY_WRITE_SPARE, SPARE_MAX_BYTES, 0), 0);
+	assert_ok(start(true, &volume));
+	assert_ends(TRY_WRITE, 8192, 1, KILLED);
+	assert_true(image_is_untouched() && lseek(fd, 0, SEEK_END) == SPARE_MAX_BYTES);
+
+	assert_ok(start(false, &volume));
+	assert_int_equal(order(TRY_WRITEV_IMAGE, 0, 0), 0);
+	assert_false(image_is_untouched());
+}
+
 static void assert_confined(uint64_t start_at, uint64_t end)
 {
 	const struct keel_volume volume = { .offset_bytes = start_at,
@@ -435,6 +464,7 @@ int main(void)
 		JAIL_TEST(test_every_probe_works_without_the_jail),
 		JAIL_TEST(test_a_reader_cannot_write),
 		JAIL_TEST(test_a_reader_of_compressed_blocks_writes_only_its_spool),
+		JAIL_TEST(test_only_a_writer_writes_the_spare_file_and_within_a_limit),
 		JAIL_TEST(test_a_writer_cannot_leave_its_partition),
 		JAIL_TEST(test_the_kernel_agrees_that_it_is_jailed),
 		JAIL_TEST(test_nothing_is_inherited),
