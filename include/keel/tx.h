@@ -399,6 +399,10 @@ enum keel_action {
 	/* Under KEEL_TX_FORCE_RECOVERY, in place of a stop. */
 	KEEL_ACTION_SALVAGE = 6, /* put back what is left of the old tree */
 	KEEL_ACTION_SET_ASIDE = 7, /* it cannot be interpreted: move it away, and leave the tree */
+
+	/* For the log of an image's volume that has no journal. */
+	KEEL_ACTION_REPLAY_LOG = 8, /* finish its last commit, and remove it */
+	KEEL_ACTION_DROP_LOG = 9, /* another program has written since: leave the volume as it is */
 };
 
 enum keel_difference_kind {
@@ -420,7 +424,7 @@ struct keel_difference {
 	uint64_t reserved[2];
 };
 
-/* One entry in a root's ".keel", and what recovery does about it. */
+/* One entry in a root's ".keel", or a volume's log, and what recovery does about it. */
 struct keel_pending {
 	const char *name;
 	uint32_t action; /* enum keel_action */

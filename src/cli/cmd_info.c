@@ -72,6 +72,7 @@ static void record_filesystem(json_t *item, const struct keel_filesystem_info *f
 	if (fs->read_only[0])
 		json_put_text(item, "read_only_reason", fs->read_only);
 	json_put_bool(item, "journaled", fs->journaled);
+	json_put_bool(item, "interrupted", fs->interrupted);
 	json_put_time(item, "created", fs->created);
 	json_put_count(item, "block_size", fs->block_bytes);
 	json_put_count(item, "total_bytes", fs->total_bytes);
@@ -201,6 +202,8 @@ static void print_filesystem(const struct cli *cli, const struct keel_filesystem
 		print_field(cli, "read-only", "%s", fs->read_only);
 	else
 		print_field(cli, "journal", "%s", fs->journaled ? "yes" : "no");
+	if (fs->interrupted)
+		print_field(cli, "state", "a write was interrupted; see `keel inspect`");
 }
 
 static void print_bytes(const struct cli *cli, const char *label, uint64_t bytes)

@@ -31,6 +31,14 @@ static const struct action_words {
 	[KEEL_ACTION_SET_ASIDE] = { "set_aside",
 				    "cannot be interpreted; recovery would leave the tree as it is",
 				    "cannot be interpreted; left the tree as it is, which may be a mix" },
+	[KEEL_ACTION_REPLAY_LOG] = { "replay_log",
+				     "a write was interrupted; recovery would replay its last commit",
+				     "a write was interrupted; replayed its last commit" },
+	[KEEL_ACTION_DROP_LOG] = { "drop_log",
+				   "another program has written since the crash; recovery would drop "
+				   "the log, and the tree may be a mix",
+				   "another program has written since the crash; dropped the log, and "
+				   "the tree may be a mix: run fsck" },
 };
 
 static const struct {

@@ -243,9 +243,14 @@ static int read_description(struct imagestore *image, bool writing, struct keel_
 	return defers_throughout(store) ? begin_atomic(store, err) : KEEL_OK;
 }
 
+const struct fs_description *imagestore_description(struct store *store)
+{
+	return &imagestore_of(store)->description;
+}
+
 int imagestore_check_writable(struct store *store, struct keel_error *err)
 {
-	const struct fs_description *description = &imagestore_of(store)->description;
+	const struct fs_description *description = imagestore_description(store);
 
 	if (!description->read_only[0])
 		return KEEL_OK;

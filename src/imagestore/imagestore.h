@@ -36,6 +36,9 @@ MUST_CHECK int imagestore_open(const struct runtime *rt, struct imagestore_link 
 /* KEEL_EROFS, with the reason, if the volume can only be read. */
 MUST_CHECK int imagestore_check_writable(struct store *store, struct keel_error *err);
 
+/* What the server said of the volume when the store was opened. */
+const struct fs_description *imagestore_description(struct store *store);
+
 /*
  * Remove all of these entries or none, from a volume that has no room for a transaction. The caller
  * has already run recovery. No path is inside another, and each has the form that <keel/tx.h>

@@ -1,6 +1,5 @@
 /*
- * image_root.c - keel_image_begin(), and recovery and inspection at a location that may be an
- * image.
+ * image_root.c - keel_image_begin(), and the store on an image's volume.
  *
  * The portable imagestore reaches its filesystem through a struct imagestore_link. The link here
  * sends its calls through the VFS to the image's jailed server, and unmounts and closes the image
@@ -14,21 +13,17 @@
 
 #include <keel/root.h>
 
-#include "base/text.h"
 #include "imagestore/imagestore.h"
 #include "linux/image/options.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/runtime.h"
-#include "location/request.h"
 #include "tx/engine.h"
-
-/* If a writer is killed, its server keeps the image locked until it notices. */
-enum { DYING_SERVER_MS = 1000 };
 
 struct image_link {
 	struct imagestore_link link;
 	struct image *image;
 	bool mounted;
+	struct keel_error unmount_fault; /* its code is 0 if there was none */
 };
 
 static struct image_link *image_link_of(struct imagestore_link *link)
@@ -48,9 +43,12 @@ static int conclude(struct imagestore_link *link, struct keel_error *err)
 {
 	struct image_link *self = image_link_of(link);
 	bool due = self->mounted && self->image->writable;
+	struct keel_error fault;
 
 	self->mounted = false;
-	return due ? image_unmount(self->image, err) : KEEL_OK;
+	if (due && image_unmount(self->image, &fault) < 0)
+		self->unmount_fault = fault;
+	return error_repeat(&self->unmount_fault, err);
 }
 
 static void release(struct imagestore_link *link)
@@ -143,6 +141,12 @@ static int open_volume(const char *path, const struct keel_image_options *option
 	return imagestore_open(&host_runtime, &self->link, writing, out, err);
 }
 
+int image_root_open_to_read(const char *path, const struct keel_image_options *options,
+			    struct store **out, struct image **image, struct keel_error *err)
+{
+	return open_volume(path, options, false, out, image, err);
+}
+
 /* Not EPERM, which may be a seccomp filter's answer to faccessat2(). */
 static bool is_denial(int errnum)
 {
@@ -179,70 +183,4 @@ int keel_image_begin(const char *path, const struct keel_image_options *image,
 	*out = NULL;
 	TRY(image_root_open(path, image, options, &store, NULL, err));
 	return tx_begin(&host_runtime, store, options, out, err);
-}
-
-static int recover_at(const struct location_request *request, const struct keel_tx_options *options,
-		      keel_pending_fn *report, struct keel_error *err)
-{
-	const struct location *location = &request->location;
-	struct keel_image_options image = location_image_options(location, request->options.image);
-	struct store *store;
-	int rc;
-
-	TRY(location_check_image_options(location, &image, err));
-	if (!location_in_image(location))
-		return location_suggest_image(
-			location, keel_recover(location->file, options, report, err), err);
-	TRY(image_root_open(location->file, &image, options, &store, NULL, err));
-	rc = tx_recover(&host_runtime, store, options, report, err);
-	if (rc == KEEL_OK)
-		rc = error_repeat(&store->refusal, err);
-	store->ops->release(store, false);
-	return rc;
-}
-
-int keel_location_recover(const char *location, const struct keel_browse_options *where,
-			  const struct keel_tx_options *options, keel_pending_fn *report,
-			  struct keel_error *err)
-{
-	struct location_request request;
-
-	TRY(location_request_parse(location, location_parse_tx_root, where, &request, err));
-	return location_root_error_path(&request.location,
-					recover_at(&request, options, report, err), err);
-}
-
-static int inspect_at(const struct location_request *request, const struct keel_tx_options *options,
-		      keel_pending_fn *report, struct keel_root_info *out, struct keel_error *err)
-{
-	const struct location *location = &request->location;
-	struct keel_image_options image = location_image_options(location, request->options.image);
-	struct store *store;
-	int rc;
-
-	TRY(location_check_image_options(location, &image, err));
-	if (!location_in_image(location))
-		return location_suggest_image(
-			location, keel_inspect(location->file, options, report, out, err), err);
-	image.lock_timeout_ms = DYING_SERVER_MS;
-	image.on_wait = NULL;
-	TRY(open_volume(location->file, &image, false, &store, NULL, err));
-	if (out) {
-		*out = (struct keel_root_info){ .guarantee = store->guarantee };
-		text_format(out->filesystem, sizeof(out->filesystem), "%s", store->filesystem);
-	}
-	rc = tx_inspect(&host_runtime, store, options, report, err);
-	store->ops->release(store, false);
-	return rc;
-}
-
-int keel_location_inspect(const char *location, const struct keel_browse_options *where,
-			  const struct keel_tx_options *options, keel_pending_fn *report,
-			  struct keel_root_info *out, struct keel_error *err)
-{
-	struct location_request request;
-
-	TRY(location_request_parse(location, location_parse_tx_root, where, &request, err));
-	return location_root_error_path(&request.location,
-					inspect_at(&request, options, report, out, err), err);
 }

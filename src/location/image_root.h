@@ -17,6 +17,11 @@ MUST_CHECK int image_root_open(const char *path, const struct keel_image_options
 			       const struct keel_tx_options *options, struct store **out,
 			       struct image **image, struct keel_error *err);
 
+/* The same, only to look at the volume, which may be one that cannot be written. */
+MUST_CHECK int image_root_open_to_read(const char *path, const struct keel_image_options *options,
+				       struct store **out, struct image **image,
+				       struct keel_error *err);
+
 /*
  * `rc` came from opening `path` to write it. If that is an archive or a compressed disk, make it
  * KEEL_EROFS and say so.

@@ -69,6 +69,16 @@ struct fs_usage {
 };
 
 /* What a server reports about its volume. Every string ends in a NUL. */
+/* What a server found of the block log when it mounted the volume. */
+enum log_state {
+	/* Nothing of keel's is pending. If the volume is dirty, another program left it so. */
+	LOG_NONE,
+	/* keel was interrupted. Reads show its last commit, although the disk may not. */
+	LOG_INTERRUPTED,
+	/* keel was interrupted, and another program has written since. Reads show the disk. */
+	LOG_OVERTAKEN,
+};
+
 struct fs_description {
 	char format[32]; /* such as "squashfs 4.0" */
 	char features[512]; /* words, separated by single spaces: "compression=xz xattrs" */
@@ -76,6 +86,7 @@ struct fs_description {
 	char packer[32]; /* for a format that is never written, the program that makes one */
 	bool journaled;
 	bool defers_commits; /* it commits through the block log, and takes FS_DEFER_COMMIT */
+	uint8_t log_state; /* enum log_state */
 	struct keel_time created;
 	struct fs_traits traits;
 };

@@ -195,6 +195,7 @@ void fs_description_encode(const struct fs_description *description, struct buf 
 	wire_put_text(out, description->packer, sizeof(description->packer));
 	buf_u8(out, description->journaled);
 	buf_u8(out, description->defers_commits);
+	buf_u8(out, description->log_state);
 	wire_put_time(out, description->created);
 	fs_traits_encode(&description->traits, out);
 }
@@ -207,8 +208,10 @@ bool fs_description_decode(struct cursor *in, struct fs_description *out)
 	wire_text(in, out->packer, sizeof(out->packer));
 	out->journaled = cursor_u8(in);
 	out->defers_commits = cursor_u8(in);
+	out->log_state = cursor_u8(in);
 	out->created = wire_time(in);
 	return fs_traits_decode(in, &out->traits) && time_is_valid(out->created) &&
+	       out->log_state <= LOG_OVERTAKEN &&
 	       (fs_has(&out->traits, FS_TRAIT_WRITABLE) || out->read_only[0]);
 }
 

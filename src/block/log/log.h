@@ -21,6 +21,7 @@
 #include "base/error.h"
 #include "base/runtime.h"
 #include "proto/block.h"
+#include "proto/fs.h"
 
 #define LOG_SECTOR_BYTES 512U
 #define LOG_ANCHOR_BYTES 32U
@@ -60,16 +61,6 @@ struct log_volume {
 	 */
 	int (*find_free)(struct log_volume *volume, uint64_t end, struct log_extent *out,
 			 struct keel_error *err);
-};
-
-/* What block_log_open() found. */
-enum log_state {
-	/* Nothing of keel's is pending. If the volume is dirty, another program left it so. */
-	LOG_NONE,
-	/* keel was interrupted. Reads show its last commit, although the disk may not. */
-	LOG_INTERRUPTED,
-	/* keel was interrupted, and another program has written since. Reads show the disk. */
-	LOG_OVERTAKEN,
 };
 
 struct block_log;

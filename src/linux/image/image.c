@@ -276,10 +276,25 @@ int image_open_planned(const char *path, const struct keel_image_options *option
 	return open_and_mount(path, false, options, plan, out, err);
 }
 
+/* A server that refuses to write leaves the anchor as it was, which may name the spare file. */
+static bool has_accepted_writing(struct image *image)
+{
+	struct fs_description description;
+	struct fs_call describe = { .request.op = FS_DESCRIBE, .description = &description };
+	size_t done;
+
+	return image->writable &&
+	       vfs_submit(image->user, image->root, &describe, 1, FS_RUN_ALL, &done, NULL) ==
+		       KEEL_OK &&
+	       !description.read_only[0];
+}
+
 int image_unmount(struct image *image, struct keel_error *err)
 {
+	bool keeps_spare = image->spare.state == SPARE_NAMED && !has_accepted_writing(image);
+
 	TRY(vfs_unmount(image->replicas[0].mount, err));
-	if (image->writable)
+	if (!keeps_spare)
 		spare_file_unlink(&image->spare);
 	return KEEL_OK;
 }

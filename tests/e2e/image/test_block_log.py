@@ -1,4 +1,4 @@
-"""Kills while keel writes to an ext volume without a journal, and what other programs do next."""
+"""Kills while keel writes to a volume without a journal, and what other programs do next."""
 
 import fcntl
 import itertools
@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+import fat_tools
 from e2fsprogs import debugfs, ext, fsck, header, listing
 from harness import LONG, killed_at, mounted, tool
 from syncing import version
@@ -89,6 +90,57 @@ def test_a_kill_at_any_call_leaves_one_tree_for_readers_and_for_a_copy(user, wor
     assert tree_in(user, image) == "new" and leftovers(image) == (b"", [])
 
 
+def pending(keel, *command):
+    return [(item["name"], item["action"]) for item in keel.json(*command)["pending"]]
+
+
+def test_inspect_info_and_recover_tell_of_an_interrupted_write(keel, work):
+    image = prepare(keel, work, *KINDS["ext2"])
+    assert kill(keel, "fdatasync", FLUSH_AT_COMMIT, *SYNC)
+    assert keel.json("info", image)["filesystem"]["interrupted"]
+    crashed = image.read_bytes()
+    for command in (["inspect"], ["recover", "-n"], ["recover"]):
+        assert image.read_bytes() == crashed
+        assert pending(keel, *command, image) == [("block log", "replay_log")]
+    assert pending(keel, "inspect", image) == []
+    assert not keel.json("info", image)["filesystem"]["interrupted"]
+
+
+def test_recover_fails_unless_it_leaves_the_volume_clean(keel, work):
+    image = prepare(keel, work, *KINDS["ext2"])
+    assert kill(keel, "fdatasync", FLUSH_AT_COMMIT, *SYNC)
+    # Three flushes replay the log, and the next comes before the clean mark.
+    assert keel("recover", image, under=killed_at("fdatasync", 4), code=None).code == 1
+    assert header(image, "Filesystem state") == "not clean"
+    recover(keel, image)
+
+
+def test_a_disk_without_a_selector_stands_for_its_fat_volumes_too(keel, work):
+    boot = fat_tools.fat(work / "boot.img", None, 12).read_bytes()
+    root = ext(work / "root.img", None, "ext2", "1M").read_bytes()
+    image = work / "disk.img"
+    image.write_bytes(bytes(512) + boot + root)
+    table = f"1,{len(boot) // 512},1\n{1 + len(boot) // 512},{len(root) // 512},83\n"
+    subprocess.run(["sfdisk", "-q", "--no-tell-kernel", image], input=table, text=True, check=True)
+    assert kill(keel, "fdatasync", FLUSH_AT_COMMIT, "mkdir", "disk.img@p1:/new")
+    assert pending(keel, "recover", "disk.img@p2") == []
+    assert pending(keel, "recover", "--format", "ext", image) == []
+    for command in ("inspect", "recover"):
+        assert pending(keel, command, image) == [("block log of @p1", "replay_log")]
+    (work / "boot.img").write_bytes(image.read_bytes()[512:512 + len(boot)])
+    fat_tools.fsck(work / "boot.img")
+    assert "new" in fat_tools.mtools("mdir", work / "boot.img", "::")
+
+
+def test_recover_tells_of_a_log_that_it_drops(keel, work):
+    image = fat_tools.fat(work / "disk.img", None, 12)
+    assert kill(keel, "fdatasync", FLUSH_AT_COMMIT, "mkdir", "disk.img:/new")
+    fat_tools.mtools("mmd", image, "::theirs")
+    for command in ("inspect", "recover"):
+        assert pending(keel, command, image) == [("block log", "drop_log")]
+    assert list(listing(keel, image)) == ["theirs"]
+
+
 def repair(image):
     assert subprocess.run(["e2fsck", "-fy", image], capture_output=True).returncode <= 1
     debugfs(image, "write /etc/passwd theirs")
@@ -114,6 +166,7 @@ def test_the_log_is_not_replayed_over_another_program_s_work(keel, work, kind, o
     assert tree_in(keel, image) == "old"
 
     if other is not repair:
+        assert pending(keel, "inspect", image) == [("block log", "stop")]
         report = keel.json("recover", image, code=1)
         assert report["kind"] == "read_only" and "another program" in report["error"]
         assert "e2fsck" in report["error"] and image.read_bytes() == theirs
@@ -157,6 +210,14 @@ def test_a_copy_that_lacks_the_log_beside_it_is_refused(user, work):
     shutil.copy(work / "disk.img.keel-log", work / "copy.img.keel-log")
     user.own(work)
     assert "a" not in listing(user, "copy.img")
+
+
+def test_a_refused_recovery_keeps_the_log_beside_the_image(user, work):
+    image = full_volume(user, work)
+    assert kill(user, "fdatasync", FLUSH_AT_COMMIT + 1, "rm", "disk.img:/a")
+    debugfs(image, "rm b")
+    assert user.json("recover", image, code=1)["kind"] == "read_only"
+    assert {"a", "b"} & set(listing(user, image)) == {"a"}
 
 
 def test_with_no_place_beside_the_image_a_reserve_lets_files_be_removed(user, work):

@@ -209,6 +209,7 @@ static void result(struct rewriter *rewriter, const struct fs_request *request)
 		text(rewriter, "packer");
 		number(rewriter, "journaled", 1);
 		number(rewriter, "defers_commits", 1);
+		number(rewriter, "log_state", 1);
 		timestamp(rewriter, "created");
 		traits(rewriter);
 		break;

@@ -1,0 +1,191 @@
+/*
+ * recover.c - keel_location_recover() and keel_location_inspect(), at a location that may be an
+ * image.
+ *
+ * An image's server replays the block log as it mounts the volume, so here that is only reported.
+ * A disk given without a selector stands for its one default volume and for the FAT volumes beside
+ * it, since any of them may be the one that was being written.
+ */
+#include <keel/root.h>
+
+#include "base/text.h"
+#include "imagestore/imagestore.h"
+#include "linux/image/archive_image.h"
+#include "linux/sys/runtime.h"
+#include "location/image_root.h"
+#include "location/request.h"
+#include "tx/engine.h"
+
+/* If a writer is killed, its server keeps the image locked until it notices. */
+enum { DYING_SERVER_MS = 1000 };
+
+struct recovery {
+	const char *path;
+	struct keel_image_options image;
+	const struct keel_tx_options *options; /* may be NULL */
+	keel_pending_fn *report; /* may be NULL */
+	bool only_inspects;
+	char log_name[32];
+};
+
+static bool has_log(struct store *store)
+{
+	return imagestore_description(store)->log_state != LOG_NONE;
+}
+
+static void report_log(const struct recovery *recovery, struct store *store)
+{
+	struct keel_pending pending = { .name = recovery->log_name,
+					.action = KEEL_ACTION_DROP_LOG };
+	struct keel_error refusal;
+
+	if (!has_log(store) || !recovery->report)
+		return;
+	if (imagestore_check_writable(store, &refusal) < 0) {
+		pending.action = KEEL_ACTION_STOP;
+		pending.reason = &refusal;
+	} else if (imagestore_description(store)->log_state == LOG_INTERRUPTED) {
+		pending.action = KEEL_ACTION_REPLAY_LOG;
+	}
+	recovery->report(recovery->options ? recovery->options->context : NULL, &pending);
+}
+
+static int settle(const struct recovery *recovery, struct store *store, struct keel_error *err)
+{
+	report_log(recovery, store);
+	if (recovery->only_inspects)
+		return tx_inspect(&host_runtime, store, recovery->options, recovery->report, err);
+	TRY(tx_recover(&host_runtime, store, recovery->options, recovery->report, err));
+	TRY(error_repeat(&store->refusal, err));
+	/* The engine only warns of a failed unmount, but that is what marks the volume clean. */
+	return has_log(store) ? store->ops->conclude(store, err) : KEEL_OK;
+}
+
+/* `info` may be NULL. */
+static int settle_volume(const struct recovery *recovery, uint32_t *partition,
+			 struct keel_root_info *info, struct keel_error *err)
+{
+	struct store *store;
+	struct image *image;
+	int rc;
+
+	if (recovery->only_inspects)
+		TRY(image_root_open_to_read(recovery->path, &recovery->image, &store, &image, err));
+	else
+		TRY(image_root_open(recovery->path, &recovery->image, recovery->options, &store,
+				    &image, err));
+	*partition = image->volume.partition;
+	if (info) {
+		*info = (struct keel_root_info){ .guarantee = store->guarantee };
+		text_format(info->filesystem, sizeof(info->filesystem), "%s", store->filesystem);
+	}
+	rc = settle(recovery, store, err);
+	store->ops->release(store, false);
+	return rc;
+}
+
+/* The caller did not ask for this volume, so one that cannot be read is no failure. */
+static int check_is_interrupted(const struct recovery *recovery, bool *out, struct keel_error *err)
+{
+	const struct keel_tx_options *options = recovery->options;
+	struct keel_error fault;
+	struct store *store;
+	int rc = image_root_open_to_read(recovery->path, &recovery->image, &store, NULL, &fault);
+
+	*out = rc == KEEL_OK && has_log(store);
+	if (rc == KEEL_OK)
+		store->ops->release(store, false);
+	else if (rc != KEEL_ECORRUPT && rc != KEEL_EFORMAT)
+		return error_repeat(&fault, err);
+	if (rc == KEEL_ECORRUPT && options && options->on_warning) {
+		text_format(fault.path, sizeof(fault.path), "%s@p%u", recovery->path,
+			    recovery->image.partition);
+		options->on_warning(options->context, &fault);
+	}
+	return KEEL_OK;
+}
+
+static int settle_if_interrupted(struct recovery recovery, uint32_t partition,
+				 struct keel_error *err)
+{
+	bool is_interrupted;
+
+	recovery.image.partition = partition;
+	text_format(recovery.log_name, sizeof(recovery.log_name), "block log of @p%u", partition);
+	TRY(check_is_interrupted(&recovery, &is_interrupted, err));
+	return is_interrupted ? settle_volume(&recovery, &partition, NULL, err) : KEEL_OK;
+}
+
+static int settle_other_partitions(const struct recovery *recovery, uint32_t settled,
+				   struct keel_error *err)
+{
+	struct keel_image_info *disk;
+	int rc = KEEL_OK;
+
+	TRY(keel_image_describe(recovery->path, &recovery->image, &disk, err));
+	for (size_t i = 0; rc == KEEL_OK && i < disk->volume_count; i++) {
+		const struct keel_volume *volume = &disk->volumes[i];
+
+		if (volume->readable && volume->partition && volume->partition != settled)
+			rc = settle_if_interrupted(*recovery, volume->partition, err);
+	}
+	keel_image_info_free(disk);
+	return rc;
+}
+
+static int settle_location(struct recovery *recovery, const struct location_request *request,
+			   struct keel_root_info *info, struct keel_error *err)
+{
+	const struct location *location = &request->location;
+	const struct keel_tx_options *options = recovery->options;
+	const char *path = recovery->path = location->file;
+	uint32_t partition;
+
+	recovery->image = location_image_options(location, request->options.image);
+	TRY(location_check_image_options(location, &recovery->image, err));
+	if (!location_in_image(location)) {
+		int rc = recovery->only_inspects
+				 ? keel_inspect(path, options, recovery->report, info, err)
+				 : keel_recover(path, options, recovery->report, err);
+
+		return location_suggest_image(location, rc, err);
+	}
+	if (recovery->only_inspects) {
+		recovery->image.lock_timeout_ms = DYING_SERVER_MS;
+		recovery->image.on_wait = NULL;
+	}
+	text_format(recovery->log_name, sizeof(recovery->log_name), "block log");
+	TRY(settle_volume(recovery, &partition, info, err));
+	if (!partition || options_select_volume(&recovery->image))
+		return KEEL_OK;
+	return settle_other_partitions(recovery, partition, err);
+}
+
+static int run(struct recovery recovery, const char *location,
+	       const struct keel_browse_options *where, struct keel_root_info *info,
+	       struct keel_error *err)
+{
+	struct location_request request;
+
+	TRY(location_request_parse(location, location_parse_tx_root, where, &request, err));
+	return location_root_error_path(&request.location,
+					settle_location(&recovery, &request, info, err), err);
+}
+
+int keel_location_recover(const char *location, const struct keel_browse_options *where,
+			  const struct keel_tx_options *options, keel_pending_fn *report,
+			  struct keel_error *err)
+{
+	struct recovery recovery = { .options = options, .report = report };
+
+	return run(recovery, location, where, NULL, err);
+}
+
+int keel_location_inspect(const char *location, const struct keel_browse_options *where,
+			  const struct keel_tx_options *options, keel_pending_fn *report,
+			  struct keel_root_info *out, struct keel_error *err)
+{
+	struct recovery recovery = { .options = options, .report = report, .only_inspects = true };
+
+	return run(recovery, location, where, out, err);
+}
