@@ -132,6 +132,7 @@ static int survey_plain(struct erofs_volume *vol, const struct erofs_inode *inod
 {
 	struct erofs_extent extent = { 0 };
 	struct keel_stat *stat = &entry->stat;
+	uint64_t unseen_bytes;
 
 	TRY(erofs_plain_check(vol, inode, err));
 	for (size_t i = 0; i < MAX_SURVEYED_EXTENTS && extent.end < stat->size_bytes; i++) {
@@ -141,7 +142,10 @@ static int survey_plain(struct erofs_volume *vol, const struct erofs_inode *inod
 		else if (!entry->order)
 			entry->order = extent.at;
 	}
-	if (extent.end < stat->size_bytes || stat->allocated_bytes < stat->size_bytes)
+	/* What was not surveyed may be nearly all holes. It cannot take more than the image has. */
+	unseen_bytes = stat->size_bytes - extent.end;
+	stat->allocated_bytes -= unseen_bytes - MIN(unseen_bytes, vol->super.size_bytes);
+	if (unseen_bytes || stat->allocated_bytes < stat->size_bytes)
 		stat->flags |= KEEL_STAT_SPARSE;
 	return KEEL_OK;
 }

@@ -227,6 +227,17 @@ def test_a_hole_is_reported_as_one(keel, work):
     assert keel("cat", "image:/f").data == bytes(512) + noise(512) + bytes(76)
 
 
+def test_a_sparse_file_of_many_chunks_needs_little_space(keel, work):
+    writer = Erofs(12)
+    island = noise(MIB)
+    file = writer.chunked(2001 * MIB, 8, [NO_BLOCK] * 2000 + [writer.add(island, 4096)])
+    image = writer.write(work / "image", writer.directory((b"f", file)))
+    assert MIB <= keel.json("stat", "image:/f")["entries"][0]["allocated"] <= image.stat().st_size
+    keel("sync", image, "dest")
+    with (work / "dest/f").open("rb") as copy:
+        assert os.pread(copy.fileno(), 2 * MIB, 2000 * MIB - 1) == b"\0" + island
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("options, features", [("-zlz4 -C65536", "lz4 2-byte-entries"),
                                                ("--chunksize=4096", "block-map hole")])
