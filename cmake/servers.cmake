@@ -1,6 +1,6 @@
 # The filesystem servers and the block layer: every parser of images. They are portable, but the
 # codecs' headers need the system's.
-pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libdeflate libzstd liblz4 liblzma)
+pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libdeflate libzstd liblz4 liblzma zlib)
 
 keel_sources(sources src/block src/disks src/servers src/detect)
 add_library(keel_servers STATIC ${sources})

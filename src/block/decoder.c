@@ -1,5 +1,5 @@
 /*
- * decoder.c - calls libdeflate, liblzma, liblzo2, liblz4 or libzstd to decompress one block.
+ * decoder.c - calls libdeflate, liblzma, liblzo2, liblz4, libzstd or zlib to decompress one block.
  *
  * Deflate, zstd, LZ4 and LZO read their output only to copy it and to sum it, and liblzma's LZMA
  * decoder never reads it: a client that writes to the shared window meanwhile corrupts its own data
@@ -11,24 +11,22 @@
  */
 #include "block/decoder.h"
 
+#define ZLIB_CONST
 #define ZSTD_STATIC_LINKING_ONLY /* for a decoder in our own memory */
 
 #include <libdeflate.h>
 #include <lz4.h>
 #include <lzma.h>
+#include <zlib.h>
 #include <zstd.h>
 #if KEEL_LZO
 #include <lzo/lzo1x.h>
 #endif
 
-#include "base/buf.h"
-
 /* A block chooses its own dictionary. mksquashfs never asks for more than 1 MiB. */
 #define LZMA_MEMORY_BYTES ((uint64_t)17 << 20)
 #define MICROLZMA_MAX_DICTIONARY_BYTES ((size_t)8 << 20)
 #define ZSTD_MAX_WINDOW_BYTES ((size_t)1 << 20)
-/* The most that DEFLATE adds to its output in one step, which is a stored block. */
-#define DEFLATE_MAX_STEP_BYTES ((size_t)64 << 10)
 
 struct zstd_state {
 	void *memory;
@@ -38,7 +36,6 @@ struct zstd_state {
 struct block_decoder {
 	const struct heap *heap;
 	struct libdeflate_decompressor *deflate;
-	struct buf deflate_prefix;
 	struct zstd_state zstd, zstd_stream;
 	lzma_allocator lzma_heap;
 	lzma_stream lzma;
@@ -63,30 +60,39 @@ static int decode_deflate(struct block_decoder *decoder, struct span in, uint8_t
 	return KEEL_OK;
 }
 
+static void *alloc_for_zlib(void *decoder, unsigned count, unsigned bytes)
+{
+	return heap_array(((struct block_decoder *)decoder)->heap, count, bytes);
+}
+
+/* For zlib and liblzma. */
+static void free_for_library(void *decoder, void *ptr)
+{
+	heap_free(((struct block_decoder *)decoder)->heap, ptr);
+}
+
 /*
- * libdeflate cannot be told to stop early. But it writes its output in order, and reports a lack of
- * room only at the step that does not fit. So with room for one more step, the prefix is complete.
+ * libdeflate is faster, but its output is undefined unless it reaches the end of the stream. zlib
+ * stops when the output is full. What it finds after that is no fault of the prefix.
  */
 static int decode_deflate_prefix(struct block_decoder *decoder, struct span in, uint8_t *to,
 				 size_t *bytes)
 {
-	size_t room = *bytes + DEFLATE_MAX_STEP_BYTES, got = 0;
-	enum libdeflate_result result;
-	uint8_t *prefix;
+	z_stream stream = { .next_in = in.ptr,
+			    .avail_in = (uInt)in.len,
+			    .next_out = to,
+			    .avail_out = (uInt)*bytes,
+			    .zalloc = alloc_for_zlib,
+			    .zfree = free_for_library,
+			    .opaque = decoder };
+	int result;
 
-	TRY(start_deflate(decoder));
-	buf_reset(&decoder->deflate_prefix);
-	prefix = buf_extend(&decoder->deflate_prefix, room);
-	if (!prefix)
+	if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) /* negative for no header */
 		return KEEL_ENOMEM;
-	result =
-		libdeflate_deflate_decompress(decoder->deflate, in.ptr, in.len, prefix, room, &got);
-	if (result == LIBDEFLATE_SUCCESS)
-		*bytes = MIN(*bytes, got);
-	else if (result != LIBDEFLATE_INSUFFICIENT_SPACE)
-		return KEEL_ECORRUPT;
-	mem_copy(to, prefix, *bytes);
-	return KEEL_OK;
+	result = inflate(&stream, Z_FINISH);
+	*bytes -= stream.avail_out;
+	inflateEnd(&stream);
+	return result == Z_MEM_ERROR ? KEEL_ENOMEM : KEEL_OK;
 }
 
 static int decode_zlib(struct block_decoder *decoder, struct span in, uint8_t *to, size_t *bytes)
@@ -170,11 +176,6 @@ static void *alloc_for_lzma(void *decoder, size_t count, size_t bytes)
 	return heap_alloc(((struct block_decoder *)decoder)->heap, count * bytes);
 }
 
-static void free_for_lzma(void *decoder, void *ptr)
-{
-	heap_free(((struct block_decoder *)decoder)->heap, ptr);
-}
-
 /* `result` is that of starting a decoder on `stream`. One that was used before keeps its memory. */
 static int run_lzma(lzma_stream *stream, lzma_ret result, struct span in, uint8_t *to,
 		    size_t *bytes)
@@ -250,8 +251,7 @@ struct block_decoder *block_decoder_new(const struct heap *heap)
 	if (!decoder)
 		return NULL;
 	decoder->heap = heap;
-	decoder->deflate_prefix = buf_on(heap);
-	decoder->lzma_heap = (lzma_allocator){ alloc_for_lzma, free_for_lzma, decoder };
+	decoder->lzma_heap = (lzma_allocator){ alloc_for_lzma, free_for_library, decoder };
 	decoder->lzma.allocator = &decoder->lzma_heap;
 	decoder->microlzma_dictionary_bytes = LZMA_DICT_SIZE_MIN;
 	return decoder;
@@ -262,7 +262,6 @@ void block_decoder_free(struct block_decoder *decoder)
 	if (!decoder)
 		return;
 	libdeflate_free_decompressor(decoder->deflate);
-	buf_free(&decoder->deflate_prefix);
 	lzma_end(&decoder->lzma);
 	heap_free(decoder->heap, decoder->zstd.memory);
 	heap_free(decoder->heap, decoder->zstd_stream.memory);

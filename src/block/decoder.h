@@ -48,7 +48,7 @@ MUST_CHECK int block_decode_prefix(struct block_decoder *decoder,
 				   enum block_compression compression, struct span in, uint8_t *to,
 				   size_t bytes);
 
-/* Decode a small block with each library, so that it sets itself up now. */
+/* Decode a small block with each library that sets itself up on first use, so that it does now. */
 MUST_CHECK int block_decoder_warm_up(const struct heap *heap);
 
 #endif

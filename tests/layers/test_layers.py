@@ -67,8 +67,8 @@ FORMAT_TABLE = Path("src/servers/formats.c")
 DISK_TABLE = Path("src/disks/formats.c")
 FREESTANDING = {"stdalign.h", "stdarg.h", "stdatomic.h", "stdbool.h", "stddef.h", "stdint.h"}
 COMPILER_HEADERS = FREESTANDING | {"cpuid.h"}
-CODEC_HEADERS = re.compile(r"libdeflate\.h|zstd\w*\.h|lz4\.h|lzma\.h|lzo/\w+\.h")
-CODEC_SYMBOLS = re.compile(r"(libdeflate|ZSTD|LZ4|lzma|lzo1x|__lzo)_\w+")
+CODEC_HEADERS = re.compile(r"libdeflate\.h|zstd\w*\.h|lz4\.h|lzma\.h|lzo/\w+\.h|zlib\.h")
+CODEC_SYMBOLS = re.compile(r"(libdeflate|ZSTD|LZ4|lzma|lzo1x|__lzo)_\w+|inflate\w*")
 COMPILER_SYMBOLS = re.compile(r"mem(cpy|move|set|cmp)|__stack_chk_\w+|_GLOBAL_OFFSET_TABLE_")
 
 

@@ -13,7 +13,7 @@ enum { PLAIN_BYTES = 300000, NOISE_FROM = 40000, NOISE_TO = 190000 };
 
 static uint8_t plain[PLAIN_BYTES], packed[PLAIN_BYTES];
 
-/* The noise makes DEFLATE use stored blocks, which are its longest steps. */
+/* The noise makes DEFLATE use stored blocks, inside which a prefix can end too. */
 static int make_plain(void **state)
 {
 	uint64_t seed = 1;
@@ -56,6 +56,24 @@ static void test_deflate(void **state)
 	libdeflate_free_compressor(packer);
 }
 
+/* A stored block that is not the last, then one of an illegal type or nothing at all. */
+static void test_deflate_ignores_what_follows_the_prefix(void **state)
+{
+	static const uint8_t stream[] = { 0, 4, 0, 0xfb, 0xff, 'k', 'e', 'e', 'l', 0x07 };
+	struct block_decoder *decoder = block_decoder_new(HOST_HEAP);
+
+	for (size_t len = sizeof(stream) - 1; len <= sizeof(stream); len++) {
+		struct span in = span_of(stream, len);
+		uint8_t to[5] = { 0 };
+
+		assert_ok(block_decode_prefix(decoder, BLOCK_DEFLATE, in, to, 4));
+		assert_memory_equal(to, "keel", 5);
+		assert_status(block_decode_prefix(decoder, BLOCK_DEFLATE, in, to, 5),
+			      KEEL_ECORRUPT);
+	}
+	block_decoder_free(decoder);
+}
+
 static void test_lz4(void **state)
 {
 	check_prefixes(BLOCK_LZ4, (size_t)LZ4_compress_default((const char *)plain, (char *)packed,
@@ -86,6 +104,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_deflate),
+		cmocka_unit_test(test_deflate_ignores_what_follows_the_prefix),
 		cmocka_unit_test(test_lz4),
 		cmocka_unit_test(test_microlzma),
 		cmocka_unit_test(test_zstd),
