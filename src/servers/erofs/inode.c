@@ -17,8 +17,8 @@ enum {
 	FORMAT_KNOWN = FORMAT_EXTENDED | FORMAT_LAYOUT | FORMAT_ONE_LINK,
 };
 
-/* A listing looks this far for holes, so that its cost does not grow with the files' sizes. */
-enum { MAX_SURVEYED_EXTENTS = 1024 };
+/* A listing looks this far for a file's first data, which only decides the order of reading. */
+enum { MAX_LEADING_HOLES = 1024 };
 
 /* By the top four bits of a mode. */
 static const uint8_t kinds[16] = {
@@ -126,27 +126,26 @@ int erofs_inode_load(struct erofs_volume *vol, fs_node node, struct erofs_inode 
 	return check_by_kind(out, err);
 }
 
-/* Find where the data of an uncompressed file starts, and how much of the file is holes. */
+/* Find how much of an uncompressed file is holes, and where its data starts. */
 static int survey_plain(struct erofs_volume *vol, const struct erofs_inode *inode,
 			struct fs_entry *entry, struct keel_error *err)
 {
 	struct erofs_extent extent = { 0 };
 	struct keel_stat *stat = &entry->stat;
-	uint64_t unseen_bytes;
+	uint64_t hole_bytes;
 
 	TRY(erofs_plain_check(vol, inode, err));
-	for (size_t i = 0; i < MAX_SURVEYED_EXTENTS && extent.end < stat->size_bytes; i++) {
-		TRY(erofs_plain_extent(vol, inode, extent.end, &extent, err));
-		if (extent.kind == EROFS_EXTENT_HOLE)
-			stat->allocated_bytes -= extent.end - extent.start;
-		else if (!entry->order)
-			entry->order = extent.at;
-	}
-	/* What was not surveyed may be nearly all holes. It cannot take more than the image has. */
-	unseen_bytes = stat->size_bytes - extent.end;
-	stat->allocated_bytes -= unseen_bytes - MIN(unseen_bytes, vol->super.size_bytes);
-	if (unseen_bytes || stat->allocated_bytes < stat->size_bytes)
+	TRY(erofs_plain_hole_bytes(vol, inode, &hole_bytes, err));
+	stat->allocated_bytes -= hole_bytes;
+	if (hole_bytes)
 		stat->flags |= KEEL_STAT_SPARSE;
+	for (size_t i = 0; i < MAX_LEADING_HOLES && extent.end < stat->size_bytes; i++) {
+		TRY(erofs_plain_extent(vol, inode, extent.end, &extent, err));
+		if (extent.kind != EROFS_EXTENT_HOLE) {
+			entry->order = extent.at;
+			break;
+		}
+	}
 	return KEEL_OK;
 }
 

@@ -31,6 +31,7 @@ static void volume_free(struct erofs_volume *vol)
 	lru_free(&vol->directories);
 	lru_free(&vol->files);
 	lru_free(&vol->clusters);
+	erofs_forget_holes(vol);
 	block_decoder_free(vol->decoder);
 	buf_free(&vol->input);
 	heap_free(vol->heap, vol->prefixes);
@@ -87,6 +88,7 @@ int erofs_mount(const struct runtime *rt, struct block_device *device, struct fi
 		return FAIL_MEMORY(err);
 	vol->heap = &rt->heap;
 	vol->device = device;
+	vol->seed = rt->random(rt);
 	rc = volume_load(vol, err);
 	if (rc < 0)
 		volume_free(vol);

@@ -13,6 +13,9 @@ enum {
 	CHUNK_KNOWN = CHUNK_LOG | CHUNK_INDEXES,
 };
 
+/* Any later ones count as data, so that one entry cannot hold up a listing for long. */
+#define MAX_COUNTED_CHUNKS ((uint64_t)1 << 24)
+
 struct chunk_table {
 	uint64_t at;
 	uint32_t entry_bytes, chunk_log;
@@ -109,5 +112,22 @@ int erofs_plain_extent(struct erofs_volume *vol, const struct erofs_inode *inode
 	if (inode->layout == EROFS_CHUNKED)
 		return chunk_extent(vol, inode, offset, out, err);
 	*out = flat_extent(vol, inode, offset);
+	return KEEL_OK;
+}
+
+int erofs_plain_hole_bytes(struct erofs_volume *vol, const struct erofs_inode *inode, uint64_t *out,
+			   struct keel_error *err)
+{
+	struct chunk_table table = chunk_table_of(vol, inode);
+	struct erofs_extent last; /* as a chunk, it may be short */
+	uint64_t holes;
+
+	TRY(erofs_plain_extent(vol, inode, inode->stat.size_bytes - 1, &last, err));
+	*out = last.kind == EROFS_EXTENT_HOLE ? last.end - last.start : 0;
+	if (inode->layout != EROFS_CHUNKED)
+		return KEEL_OK;
+	TRY(erofs_count_holes(vol, table.at, MIN(last.start >> table.chunk_log, MAX_COUNTED_CHUNKS),
+			      table.entry_bytes, &holes, err));
+	*out += holes << table.chunk_log;
 	return KEEL_OK;
 }

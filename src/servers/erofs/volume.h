@@ -5,7 +5,8 @@
  * EROFS-1  Every byte of the image is hostile. All of them come through disk.c, which stays inside
  *          the size that the superblock declares.
  * EROFS-2  No allocation is sized by the image, except by its block size (at most 64 KiB), and by
- *          clusters, targets and xattrs, which have limits of their own.
+ *          clusters, targets and xattrs, which have limits of their own. hole_count.c keeps
+ *          a few words for each 32 KiB that it has read.
  * EROFS-3  The packed inode has no fragment of its own, so a read nests at most once.
  * EROFS-4  A node is an inode's address. Caches change how long an answer takes, never the answer,
  *          so replicas agree.
@@ -16,6 +17,7 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "base/table.h"
 #include "block/decoder.h"
 #include "block/lru_cache.h"
 #include "servers/filesystem.h"
@@ -146,6 +148,8 @@ struct erofs_volume {
 	struct buf input; /* the bytes of the image at `input_at` */
 	uint64_t input_at;
 	struct lru_cache metadata, directories, files, clusters;
+	struct table regions; /* of hole_count.c */
+	uint64_t seed;
 
 	/* These are loaded on first use. */
 	bool packed_is_open;
@@ -205,6 +209,13 @@ MUST_CHECK int erofs_plain_check(const struct erofs_volume *vol, const struct er
 MUST_CHECK int erofs_plain_extent(struct erofs_volume *vol, const struct erofs_inode *inode,
 				  uint64_t offset, struct erofs_extent *out,
 				  struct keel_error *err);
+MUST_CHECK int erofs_plain_hole_bytes(struct erofs_volume *vol, const struct erofs_inode *inode,
+				      uint64_t *out, struct keel_error *err);
+
+/* hole_count.c: `at` is a multiple of `entry_bytes`, and `count` entries follow it. */
+MUST_CHECK int erofs_count_holes(struct erofs_volume *vol, uint64_t at, uint64_t count,
+				 uint32_t entry_bytes, uint64_t *out, struct keel_error *err);
+void erofs_forget_holes(struct erofs_volume *vol);
 
 /* cluster_index.c: the index has its `at`, `cluster_log` and flags when it is laid out. */
 MUST_CHECK int erofs_index_lay_out(const struct erofs_volume *vol, struct erofs_index *index,

@@ -227,15 +227,17 @@ def test_a_hole_is_reported_as_one(keel, work):
     assert keel("cat", "image:/f").data == bytes(512) + noise(512) + bytes(76)
 
 
-def test_a_sparse_file_of_many_chunks_needs_little_space(keel, work):
-    writer = Erofs(12)
-    island = noise(MIB)
-    file = writer.chunked(2001 * MIB, 8, [NO_BLOCK] * 2000 + [writer.add(island, 4096)])
-    image = writer.write(work / "image", writer.directory((b"f", file)))
-    assert MIB <= keel.json("stat", "image:/f")["entries"][0]["allocated"] <= image.stat().st_size
-    keel("sync", image, "dest")
-    with (work / "dest/f").open("rb") as copy:
-        assert os.pread(copy.fileno(), 2 * MIB, 2000 * MIB - 1) == b"\0" + island
+@pytest.mark.parametrize("indexes, last_is_hole", [(False, True), (True, False)])
+def test_the_allocated_size_of_a_file_of_many_chunks(keel, work, indexes, last_is_hole):
+    """sync's check for space believes it, and refuses a file that then holds more."""
+    writer, rng = Erofs(), random.Random(1)
+    block = writer.add(noise(512), 512)
+    blocks = rng.choices([block, NO_BLOCK], k=30_000) + [NO_BLOCK if last_is_hole else block]
+    table = [word for number in blocks for word in [NO_BLOCK] * indexes + [number]]
+    file = writer.chunked(30_000 * 512 + 7, 0x20 * indexes, table)
+    writer.write(work / "image", writer.directory((b"f", file), (b"g", file)))
+    want = 512 * blocks[:-1].count(block) + (0 if last_is_hole else 7)
+    assert [entry["allocated"] for entry in keel.json("ls", "image")["entries"]] == [want] * 2
 
 
 @pytest.mark.long

@@ -46,13 +46,18 @@ static int counted_read(struct block_device *device, uint64_t first, size_t coun
 	return KEEL_OK;
 }
 
+static uint64_t fixed_random(const struct runtime *rt)
+{
+	return 1;
+}
+
 int rig_mount(struct rig *rig)
 {
 	static const struct block_ops ops = { .read = counted_read };
 	uint32_t sector_bytes = rig->sector_bytes ? rig->sector_bytes : 512;
 	int rc;
 
-	rig->rt = (struct runtime){ .heap = { counted_resize } };
+	rig->rt = (struct runtime){ .heap = { counted_resize }, .random = fixed_random };
 	rig->device = (struct block_device){
 		.ops = &ops,
 		.block_bytes = sector_bytes,
