@@ -134,12 +134,21 @@ int dos_name_check(struct span name, struct keel_error *err)
 	return KEEL_OK;
 }
 
+int dos_name_compare(struct span a, struct span b)
+{
+	while (a.len && b.len) {
+		uint32_t left = dos_upper(take_character(&a));
+		uint32_t right = dos_upper(take_character(&b));
+
+		if (left != right)
+			return COMPARE(left, right);
+	}
+	return COMPARE(a.len, b.len);
+}
+
 bool dos_name_equal(struct span a, struct span b)
 {
-	while (a.len && b.len)
-		if (dos_upper(take_character(&a)) != dos_upper(take_character(&b)))
-			return false;
-	return a.len == b.len;
+	return dos_name_compare(a, b) == 0;
 }
 
 uint64_t dos_name_hash(uint64_t seed, struct span name)

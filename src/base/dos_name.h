@@ -29,7 +29,8 @@ MUST_CHECK int dos_name_check(struct span name, struct keel_error *err);
 
 uint32_t dos_upper(uint32_t character);
 
-/* These three ignore case, and take any bytes: those that are not UTF-8 stand for themselves. */
+/* These four ignore case, and take any bytes: those that are not UTF-8 stand for themselves. */
+int dos_name_compare(struct span a, struct span b);
 bool dos_name_equal(struct span a, struct span b);
 uint64_t dos_name_hash(uint64_t seed, struct span name);
 /* Append a spelling that is the same for equal names only. It can be half as long again. */

@@ -9,15 +9,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/entry.h"
 #include "jobs/apply/change_set.h"
 #include "jobs/common/read_whole.h"
+#include "jobs/common/spellings.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/fd.h"
 #include "linux/sys/open_beneath.h"
 #include "linux/sys/runtime.h"
 #include "linux/sys/settle_mtime.h"
-#include "tree/path.h"
 #include "tx/engine.h"
 #include "tx/stage/tx.h"
 
@@ -26,6 +25,7 @@ struct job {
 	struct change_set set;
 	struct job_tx job_tx;
 	struct keel_tx *tx;
+	struct spellings written;
 };
 
 static int open_source(const struct job *job, const char *name, int *fd, struct stat *st,
@@ -64,6 +64,7 @@ static int copy_source(struct job *job, const struct op *op, const char *path,
 		error_prefix(err, "from_file '%s'", op->from_file);
 		return rc;
 	}
+	TRY(fs_check_size(traits, (uint64_t)before.st_size, err));
 	TRY(keel_tx_space(job->tx, &free_bytes, err));
 	stored_bytes = before.st_size;
 	if (fs_has(traits, FS_TRAIT_HOLES))
@@ -95,6 +96,17 @@ static int load_source(const struct job *job, const char *name, struct buf *out,
 	return got < 0 ? fail_errno(err, errno, name) : KEEL_OK;
 }
 
+/* The length of the start of `path` that names the entry `top`; 0 if it is not within that. */
+static size_t prefix_naming(const struct job *job, const char *path, const char *top)
+{
+	size_t len = strcspn(path, "/");
+
+	for (const char *slash = top; (slash = strchr(slash, '/')) && path[len]; slash++)
+		len += 1 + strcspn(path + len + 1, "/");
+	return fs_names_equal(&job->tx->root.store->traits, span_of(path, len), span_str(top)) ? len
+											       : 0;
+}
+
 /*
  * Find the earlier operation that last wrote the file at `op->path`, following renames and links
  * backwards. NULL if none did.
@@ -105,9 +117,9 @@ static const struct op *find_last_writer(const struct job *job, const struct op 
 
 	stpcpy(path, op->path);
 	while (op-- > job->set.ops.at) {
-		size_t len = op->verb == OP_RENAME ? strlen(op->other) : 0;
+		size_t len = op->verb == OP_RENAME ? prefix_naming(job, path, op->other) : 0;
 
-		if (len && path_is_within(path, op->other)) {
+		if (len) {
 			if (strlen(path) >= PATH_MAX)
 				return NULL;
 			mem_move(path + strlen(op->path), path + len, strlen(path + len) + 1);
@@ -144,7 +156,7 @@ static int load(struct job *job, const struct op *op, const char *path, struct b
 	if (writer->from_file)
 		TRY(load_source(job, writer->from_file, out, err));
 	else
-		buf_put(out, writer->content);
+		buf_put(out, writer->verb == OP_REPLACE ? writer->replaced : writer->content);
 	return out->failed ? FAIL_MEMORY(err) : KEEL_OK;
 }
 
@@ -185,10 +197,13 @@ static int replace(struct job *job, struct op *op, const char *path, struct keel
 		return KEEL_EMISMATCH;
 	}
 	substitute(op, buf_span(&old), &new);
-	if (job_tx_has(&job->job_tx, KEEL_SYNC_DRY_RUN))
-		op->content = span_of(arena_copy(&job->set.arena, buf_span(&new)), new.len);
-	if (new.failed || !op->content.ptr)
+	if (new.failed)
 		return FAIL_MEMORY(err);
+	if (job_tx_has(&job->job_tx, KEEL_SYNC_DRY_RUN)) {
+		op->replaced = span_of(arena_copy(&job->set.arena, buf_span(&new)), new.len);
+		if (!op->replaced.ptr)
+			return FAIL_MEMORY(err);
+	}
 	return keel_tx_write(job->tx, path, new.ptr, new.len, NULL, err);
 }
 
@@ -246,6 +261,25 @@ static int check_target(struct job *job, const struct op *op, const char *path,
 		    target);
 }
 
+/* With DOS names, refuse to write over a file that the set has made under another spelling. */
+static int check_spelling(struct job *job, const struct op *op, const char *path,
+			  struct keel_error *err)
+{
+	struct keel_stat stat;
+	const char *twin;
+
+	if (!fs_has(&job->tx->root.store->traits, FS_TRAIT_DOS_NAMES))
+		return KEEL_OK;
+	if (op->verb == OP_RENAME)
+		return spellings_add(&job->written, op->other, &twin, err);
+	if (op->verb != OP_WRITE)
+		return KEEL_OK;
+	TRY(spellings_add(&job->written, op->path, &twin, err));
+	if (twin && keel_tx_stat(job->tx, path, &stat, NULL) == KEEL_OK)
+		return spellings_refuse(twin, err);
+	return KEEL_OK;
+}
+
 static int run_op(struct job *job, struct op *op, const char *path, struct keel_error *err)
 {
 	struct keel_tx *tx = job->tx;
@@ -253,6 +287,7 @@ static int run_op(struct job *job, struct op *op, const char *path, struct keel_
 	int rc;
 
 	TRY(check_target(job, op, path, err));
+	TRY(check_spelling(job, op, path, err));
 	switch (op->verb) {
 	case OP_WRITE:
 		if (op->from_file)
@@ -280,49 +315,13 @@ static int run_op(struct job *job, struct op *op, const char *path, struct keel_
 	}
 }
 
-/* The transaction would refuse it too, but only after earlier files had been written. */
-static int check_can_hold(const struct job *job, const struct op *op, struct keel_error *err)
-{
-	const struct fs_traits *traits = &job->tx->root.store->traits;
-	struct span path = span_str(op->verb == OP_RENAME ? op->other : op->path), name;
-	CLEANUP(fd_drop) int fd = -1;
-	struct stat source = { 0 };
-
-	if (op->verb == OP_SYMLINK)
-		return fs_check_kind(traits, KEEL_SYMLINK, err);
-	if (op->verb == OP_LINK)
-		return fs_check_hard_link(traits, err);
-	if (op->from_file && traits->max_file_bytes &&
-	    open_source(job, op->from_file, &fd, &source, NULL) == KEEL_OK)
-		TRY(fs_check_size(traits, (uint64_t)source.st_size, err));
-	if (op->verb != OP_WRITE && op->verb != OP_MKDIR && op->verb != OP_RENAME)
-		return KEEL_OK;
-	while (path_next(&path, &name))
-		TRY(fs_check_name(traits, name, err));
-	return KEEL_OK;
-}
-
-static int check_all_can_be_held(struct job *job, struct keel_apply_result *result,
-				 struct keel_error *err)
-{
-	for (size_t i = 0; i < job->set.ops.count; i++) {
-		const struct op *op = &job->set.ops.at[i];
-		int rc = check_can_hold(job, op, err);
-
-		TRY(op_error_path(op, i,
-				  error_at(err, rc, op->verb == OP_RENAME ? op->other : op->path),
-				  result, err));
-	}
-	return KEEL_OK;
-}
-
-static int stage(struct job *job, struct keel_apply_result *result, struct keel_error *err)
+static int stage_ops(struct job *job, bool reports, struct keel_apply_result *result,
+		     struct keel_error *err)
 {
 	struct keel_error *refusal = tx_deferred_refusal(job->tx);
 
 	for (size_t i = 0; i < job->set.expectations.count; i++)
 		TRY(expectation_check(&job->job_tx, &job->set.expectations.at[i], err));
-	TRY(check_all_can_be_held(job, result, err));
 	for (size_t i = 0; i < job->set.ops.count; i++) {
 		struct op *op = &job->set.ops.at[i];
 		struct keel_apply_op staged = { i, op->name, op->path, op->other };
@@ -336,14 +335,28 @@ static int stage(struct job *job, struct keel_apply_result *result, struct keel_
 		/* A dry run goes on, and its commit fails as this operation would have. */
 		if (!was_refused)
 			IGNORE(op_error_path(op, i, refusal->code, result, refusal));
-		if (job->options->on_op)
+		if (reports && job->options->on_op)
 			job->options->on_op(job->options->context, &staged);
 	}
 	return KEEL_OK;
 }
 
+static int stage(struct job *job, struct keel_apply_result *result, struct keel_error *err)
+{
+	struct rehearsal rehearsal;
+
+	if (job_tx_begin_rehearsal(&job->job_tx, &rehearsal)) {
+		int rc = stage_ops(job, false, result, err);
+
+		TRY(job_tx_end_rehearsal(&job->job_tx, &rehearsal, rc, err));
+		spellings_free(&job->written);
+	}
+	return stage_ops(job, true, result, err);
+}
+
 static void job_free(struct job *job)
 {
+	spellings_free(&job->written);
 	job_tx_end(&job->job_tx);
 	change_set_free(&job->set);
 }

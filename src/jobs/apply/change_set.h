@@ -38,6 +38,7 @@ struct op {
 	const char *from_file;
 	struct span content; /* the file's contents, or the JSON field "replace" */
 	struct span find;
+	struct span replaced; /* in a dry run, what the file holds after OP_REPLACE */
 	uint64_t count;
 	struct keel_attrs attrs;
 };

@@ -6,11 +6,13 @@
 #include <string.h>
 
 #include "base/attrs.h"
+#include "base/dos_name.h"
 #include "base/text.h"
 #include "jobs/edit/edit.h"
 #include "jobs/sync/sync.h"
 #include "linux/dirstore/dirstore.h"
 #include "linux/sys/inode.h"
+#include "tx/stage/tx.h"
 
 /* One source, and where it goes. */
 struct copy {
@@ -166,6 +168,28 @@ static int check_not_image(const struct copy *copy, const struct stat *image,
 			    copy->source.text);
 }
 
+/* With DOS names, what two sources spell differently can be one entry. */
+static bool may_collide(const struct edit *edit)
+{
+	return edit->count > 1 && fs_has(&edit_tx(edit)->root.store->traits, FS_TRAIT_DOS_NAMES);
+}
+
+/* `path` has the case of the entry that is there, so its last name is taken from the source. */
+static int claim_name(struct copy *copy, const char *path, struct keel_error *err)
+{
+	struct span name = edit_last_name(&copy->source);
+	const char *slash = strrchr(path, '/'), *last = slash ? slash + 1 : path;
+	struct edit *edit = copy->edit;
+	char spelled[PATH_MAX + KEEL_NAME_MAX];
+
+	if (!may_collide(edit) || edit_has(edit, KEEL_EDIT_NO_CLOBBER) || !name.len ||
+	    !dos_name_equal(name, span_str(last)))
+		return KEEL_OK;
+	text_format(spelled, sizeof(spelled), "%.*s%.*s", (int)(last - path), path, SPAN_ARG(name));
+	return error_at(err, spellings_claim(&edit->spellings, spelled, err),
+			copy->target.location.text);
+}
+
 static struct sync_request request_for(struct copy *copy)
 {
 	struct edit *edit = copy->edit;
@@ -179,6 +203,7 @@ static struct sync_request request_for(struct copy *copy)
 		.keeps_specials = !edit_has(edit, KEEL_EDIT_REPLACE),
 		.keeps_existing = edit_has(edit, KEEL_EDIT_NO_CLOBBER),
 		.fixed_attrs = job_tx_owner(&edit->job_tx),
+		.spellings = may_collide(edit) ? &edit->spellings : NULL,
 		.source_image = image_set_image(&edit->image_set, &copy->source),
 	};
 
@@ -217,6 +242,7 @@ static int stage_one(struct edit *edit, const char *arg, struct keel_error *err)
 
 	request = request_for(&copy);
 	TRY(edit_path(edit, copy.target.at.path, &request.path, err));
+	TRY(claim_name(&copy, request.path, err));
 	text_format(absolute_path, sizeof(absolute_path), "/%s", copy.target.at.path);
 	request.absolute_path = absolute_path;
 	if (edit->job_tx.target.image && stat(edit->job_tx.dest.file, &image) == 0) {

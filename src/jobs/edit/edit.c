@@ -21,6 +21,7 @@ static void edit_free(struct edit **held)
 	image_set_free(&edit->image_set);
 	job_tx_end(&edit->job_tx);
 	table_free(&edit->marks, HOST_HEAP);
+	spellings_free(&edit->spellings);
 	VEC_FREE(HOST_HEAP, &edit->marked);
 	VEC_FREE(HOST_HEAP, &edit->changes);
 	copied_links_free(&edit->copied_links);

@@ -17,6 +17,7 @@
 #include "base/arena.h"
 #include "base/table.h"
 #include "jobs/common/image_set.h"
+#include "jobs/common/spellings.h"
 #include "jobs/sync/copied_links.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/fd.h"
@@ -68,6 +69,7 @@ struct edit {
 	struct table marks;
 	VEC(const char *) marked; /* in order */
 	struct copied_links copied_links; /* for cp -a */
+	struct spellings spellings; /* for cp */
 	VEC(struct keel_change) changes; /* if there is a callback for them */
 	bool changes_failed;
 	struct keel_sync_result result;

@@ -192,15 +192,6 @@ static const char *temporary_path(const struct memtree *memtree, size_t index, s
 typedef int step_fn(struct memtree *memtree, size_t index, const char *path,
 		    struct keel_error *err);
 
-/* The transaction would refuse it too, but only after earlier files had been written. */
-static int check_can_hold(const struct memtree *memtree, const struct slot *slot,
-			  struct keel_error *err)
-{
-	for (struct span rest = slot->path, name; path_next(&rest, &name);)
-		TRY(fs_check_name(traits_of(memtree), name, err));
-	return fs_check_kind(traits_of(memtree), slot->now->kind, err);
-}
-
 static int rename_to_temporary(struct memtree *memtree, size_t index, const char *path,
 			       struct keel_error *err)
 {
@@ -209,8 +200,6 @@ static int rename_to_temporary(struct memtree *memtree, size_t index, const char
 
 	if (slot->now)
 		TRY(memtree_check_parents(memtree, slot, err));
-	if (slot->now && slot->now != slot->real)
-		TRY(error_at(err, check_can_hold(memtree, slot, err), path));
 	if (!has_moved(slot))
 		return KEEL_OK;
 	origin = slot->now->origin;

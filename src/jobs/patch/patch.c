@@ -45,6 +45,23 @@ static bool is_applied(const struct apply_state *forward, struct job_tx *job_tx)
 	return !back.displaced || (!back.fuzzy && back.distance < forward->distance);
 }
 
+/* Stage the series, which is known to match, as a dry run, where the volume calls for one. */
+static int rehearse(const struct apply_state *matched, struct job_tx *job_tx,
+		    struct keel_error *err)
+{
+	struct apply_state state = { matched->series, job_tx, .from = matched->from };
+	CLEANUP(memtree_free) struct memtree memtree = memtree_of(job_tx);
+	struct rehearsal rehearsal;
+	int rc;
+
+	if (!job_tx_begin_rehearsal(job_tx, &rehearsal))
+		return KEEL_OK;
+	rc = series_apply(&state, &memtree, err);
+	if (rc == KEEL_OK)
+		rc = memtree_stage(&memtree, err);
+	return job_tx_end_rehearsal(job_tx, &rehearsal, rc, err);
+}
+
 static int stage(const struct series *series, struct job_tx *job_tx,
 		 struct keel_patch_result *result, struct keel_error *err)
 {
@@ -68,8 +85,10 @@ static int stage(const struct series *series, struct job_tx *job_tx,
 	if (options->on_file || (options->on_hunk && (state.failures || state.displaced)))
 		TRY(apply_and_discard(&reporting, job_tx, err));
 	result->failures = state.failures;
-	if (!state.failures)
+	if (!state.failures) {
+		TRY(rehearse(&state, job_tx, err));
 		return memtree_stage(&memtree, err);
+	}
 	if (err)
 		*err = state.first_failure;
 	if (state.failures > 1)

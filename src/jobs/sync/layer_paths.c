@@ -10,6 +10,7 @@
  * PATHS-2  A path is resolved among the layer's own entries first. What the layer removes or
  *          replaces is never followed.
  */
+#include "base/dos_name.h"
 #include "base/entry.h"
 #include "base/resolver.h"
 #include "jobs/diff/attrs.h"
@@ -332,6 +333,54 @@ static void link_anew(struct sync *sync)
 			attach_with_parents(items[i]);
 }
 
+static bool has_dos_name(const void *item, const void *name)
+{
+	return dos_name_equal(span_str(((const struct item *)item)->name), span_str(name));
+}
+
+/*
+ * Where case is ignored, ".wh.README" beside "readme" is a whiteout at the place of an entry. The
+ * whiteout goes, and so does one that repeats another.
+ */
+static int merge_whiteouts_by_case(struct sync *sync, struct item *dir, struct table *seen,
+				   struct keel_error *err)
+{
+	for (struct item *item = dir->child; item; item = item->sibling)
+		if (item->kind &&
+		    !table_add(seen, HOST_HEAP,
+			       dos_name_hash(sync->diff.seed, span_str(item->name)), item))
+			return FAIL_MEMORY(err);
+	for (struct item **link = &dir->child, *item; (item = *link);) {
+		uint64_t hash = dos_name_hash(sync->diff.seed, span_str(item->name));
+		bool is_whiteout = item->flags & ITEM_WHITEOUT && !item->kind;
+		struct item *twin =
+			is_whiteout ? table_find(seen, hash, has_dos_name, item->name) : NULL;
+
+		if (twin) {
+			TRY(merge_whiteout(sync, twin, err));
+			vacate(item);
+			*link = item->sibling;
+			continue;
+		}
+		if (is_whiteout && !table_add(seen, HOST_HEAP, hash, item))
+			return FAIL_MEMORY(err);
+		link = &item->sibling;
+	}
+	return KEEL_OK;
+}
+
+static int merge_all_whiteouts_by_case(struct sync *sync, struct keel_error *err)
+{
+	FOR_EACH_ITEM(dir, &sync->diff) {
+		struct table seen = { 0 };
+		int rc = merge_whiteouts_by_case(sync, dir, &seen, err);
+
+		table_free(&seen, HOST_HEAP);
+		TRY(rc);
+	}
+	return KEEL_OK;
+}
+
 /* A directory is new if it is below an opaque one, or takes the place of a whiteout. */
 static int renew_replaced(struct sync *sync, struct keel_error *err)
 {
@@ -356,6 +405,8 @@ static int resolve_all(struct sync *sync, struct keel_error *err)
 		if (item->kind || item->flags)
 			TRY(resolve_item(sync, item, err));
 	link_anew(sync);
+	if (sync->dest.ignores_case)
+		TRY(merge_all_whiteouts_by_case(sync, err));
 	TRY(renew_replaced(sync, err));
 	return layer_links_resolve(sync, err);
 }

@@ -8,6 +8,7 @@
 
 #include "base/dos_name.h"
 #include "base/entry.h"
+#include "jobs/common/spellings.h"
 #include "jobs/sync/policy.h"
 #include "tx/stage/dos_names.h"
 #include "tx/stage/tx.h"
@@ -42,7 +43,18 @@ static void table_drop(struct table *table)
 	table_free(table, HOST_HEAP);
 }
 
-/* A whiteout counts, as it would delete the entry that the other name stands for. */
+/* Refuse the item if another source of the job has its name in another case. */
+static int claim_name(const struct sync *sync, const struct item *item, struct keel_error *err)
+{
+	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
+	const char *path;
+
+	if (!sync->request.spellings)
+		return KEEL_OK;
+	TRY(item_path(item, PATH_IN_DEST, &arena, &path, err));
+	return spellings_claim(sync->request.spellings, path, err);
+}
+
 static int check_names_differ(const struct sync *sync, const struct item *dir,
 			      struct keel_error *err)
 {
@@ -51,15 +63,16 @@ static int check_names_differ(const struct sync *sync, const struct item *dir,
 	for (struct item *item = dir->child; item; item = item->sibling) {
 		uint64_t hash = dos_name_hash(sync->diff.seed, own_name(item));
 		const struct item *twin;
+		int rc;
 
-		if (item->flags & ITEM_KEEP || (!item->kind && !(item->flags & ITEM_WHITEOUT)))
+		if (item->flags & ITEM_KEEP || !item->kind)
 			continue;
 		twin = table_find(&seen, hash, has_name_of, item);
-		if (twin)
-			return FAIL_AT_REASON(item, err, KEEL_EEXIST, KEEL_REASON_CANNOT_HOLD,
-					      "differs only in case from %s, and this filesystem "
-					      "ignores case",
-					      twin->name);
+		rc = twin ? spellings_refuse(twin->name, err) : claim_name(sync, item, err);
+		if (rc < 0) {
+			item_name_in_error(item, err);
+			return twin ? error_reason(err, rc, KEEL_REASON_CANNOT_HOLD) : rc;
+		}
 		if (!table_add(&seen, HOST_HEAP, hash, item))
 			return FAIL_MEMORY(err);
 	}

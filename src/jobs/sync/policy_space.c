@@ -91,10 +91,11 @@ int policy_check_space(const struct sync *sync, bool (*is_written)(const struct 
 		TRY(keel_tx_space(sync->tx, &room, err));
 	if (need <= room)
 		return KEEL_OK;
-	return FAIL_AT_REASON(
-		sync->diff.root, err, KEEL_ENOSPC, KEEL_REASON_SPACE_CHECK,
-		"not enough space: the new data takes %ju bytes (%ju MiB), and %ju bytes "
-		"(%ju MiB) are free",
-		(uintmax_t)need, (uintmax_t)((need + MIB - 1) / MIB), (uintmax_t)room,
-		(uintmax_t)(room / MIB));
+	return FAIL_AT_REASON(sync->diff.root, err, KEEL_ENOSPC, KEEL_REASON_SPACE_CHECK,
+			      "not enough space: the new data%s %ju bytes (%ju MiB), and %ju bytes "
+			      "(%ju MiB) are free",
+			      counts_clusters ? " and the transaction's directories take"
+					      : " takes",
+			      (uintmax_t)need, (uintmax_t)((need + MIB - 1) / MIB), (uintmax_t)room,
+			      (uintmax_t)(room / MIB));
 }

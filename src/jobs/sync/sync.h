@@ -17,6 +17,7 @@
 #include "jobs/sync/copied_links.h"
 
 struct prestage;
+struct spellings;
 struct sync;
 
 /* Everything that this points to must stay valid until sync_free(). */
@@ -66,6 +67,7 @@ struct sync_request {
 	 */
 	uint64_t source_inode;
 	struct copied_links *copied_links; /* shared by the sources whose hard links are kept */
+	struct spellings *spellings; /* shared by the sources, with DOS names */
 	const struct image *source_image; /* for `copied_links`, if the source is in one */
 	struct image *own_image; /* the source's, if nothing will read it after this sync */
 	struct prestage *prestage; /* the files of that image, if it is a stream */

@@ -108,7 +108,7 @@ struct helper_disk {
 struct helper_overlay {
 	size_t layer_count;
 	uint64_t budget_bytes, index_bytes, oci_layers;
-	bool resumes_top;
+	bool resumes_top, ignores_case;
 };
 
 /*

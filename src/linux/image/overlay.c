@@ -34,8 +34,15 @@ uint64_t overlay_most_entries(uint64_t budget_bytes)
 static int start(struct image *image, const struct overlay_layers *layers, uint64_t budget_bytes,
 		 struct keel_error *err)
 {
-	const struct helper_overlay overlay = { layers->count, budget_bytes, INDEX_BYTES,
-						layers->oci_layers, layers->resumes_top };
+	const struct helper_overlay overlay = {
+		.layer_count = layers->count,
+		.budget_bytes = budget_bytes,
+		.index_bytes = INDEX_BYTES,
+		.oci_layers = layers->oci_layers,
+		.resumes_top = layers->resumes_top,
+		.ignores_case =
+			layers->count && fs_has(&layers->images[0]->traits, FS_TRAIT_DOS_NAMES),
+	};
 	struct replica *first = &image->replicas[0];
 	struct session *session;
 

@@ -352,6 +352,7 @@ int session_overlay(struct session *session, const struct helper_overlay *overla
 	buf_u64(&body, overlay->index_bytes);
 	buf_u64(&body, overlay->oci_layers);
 	buf_u8(&body, overlay->resumes_top);
+	buf_u8(&body, overlay->ignores_case);
 	TRY(session_call(session, &message, buf_span(&body), &reply, err));
 	return check_reply(session, &reply, fs_traits_decode(&reply, &session->traits), err);
 }

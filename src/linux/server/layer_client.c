@@ -36,6 +36,7 @@ int layer_clients_mount(struct layer_clients *layers, struct channel *channel, u
 	options.index_bytes = cursor_u64(body);
 	options.oci_layers = cursor_u64(body);
 	options.resumes_top = cursor_u8(body);
+	options.ignores_case = cursor_u8(body);
 	if (!wire_at_end(body) || count > FS_MAX_LAYERS ||
 	    channel->port.window.bytes < FS_CONTROL_BYTES + HELPER_LAYER_WINDOW_BYTES)
 		return FAIL(err, KEEL_EINVAL, "malformed request");

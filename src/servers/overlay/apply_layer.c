@@ -151,7 +151,7 @@ static int claim(const struct apply *apply, struct inode *dir, struct keel_error
 static int find_or_add(const struct apply *apply, struct inode *dir, struct span text,
 		       struct name **out, struct keel_error *err)
 {
-	*out = overlay_name_find(dir, text);
+	*out = overlay_name_find(apply->ov, dir, text);
 	return *out ? KEEL_OK : overlay_name_add(apply->ov, dir, text, apply->layer, out, err);
 }
 

@@ -33,7 +33,7 @@ static int search_lookup(struct resolver *resolver, const struct path_component 
 	if (!is_directory(search->at))
 		return KEEL_ENOENT;
 	TRY(overlay_load(search->ov, search->at, err));
-	name = overlay_name_find(search->at, component->name);
+	name = overlay_name_find(search->ov, search->at, component->name);
 	if (!name || !name->inode || (name->layer == search->layer && !is_directory(name->inode)))
 		return KEEL_ENOENT;
 	*follow = name->inode->stat.kind == KEEL_SYMLINK && !component->last;

@@ -198,7 +198,7 @@ static int merge_new_name(struct overlay *ov, struct inode *dir, uint32_t layer,
 static int merge_entry(struct overlay *ov, struct inode *dir, uint32_t layer,
 		       const struct fs_item *item, struct keel_error *err)
 {
-	struct name *name = overlay_name_find(dir, item->name);
+	struct name *name = overlay_name_find(ov, dir, item->name);
 	struct marks marks;
 
 	if (!name)

@@ -21,7 +21,7 @@ static int find(struct overlay *ov, fs_node dir, struct span text, struct dentry
 	if (!out->dir->stat.links)
 		return FAIL(err, KEEL_ENOENT, "the directory has been removed");
 	out->text = text;
-	out->name = overlay_name_find(out->dir, text);
+	out->name = overlay_name_resolve(ov, out->dir, text);
 	out->child = out->name ? out->name->inode : NULL;
 	return KEEL_OK;
 }

@@ -22,7 +22,7 @@ static int overlay_lookup(struct filesystem *fs, fs_node node, struct span text,
 	struct name *name;
 
 	TRY(overlay_get_dir(overlay_of(fs), node, &dir, err));
-	name = overlay_name_find(dir, text);
+	name = overlay_name_resolve(overlay_of(fs), dir, text);
 	if (!name || !name->inode)
 		return FAIL_PLAIN(err, KEEL_ENOENT);
 	overlay_inode_describe(name->inode, out);
@@ -177,6 +177,8 @@ static void overlay_describe(struct filesystem *fs, struct fs_description *out)
 	out->created = overlay_of(fs)->created;
 	out->traits = (struct fs_traits){ .flags = FS_TRAIT_WRITABLE | FS_TRAITS_POSIX,
 					  .times = FS_TIMES_ANY };
+	if (overlay_of(fs)->ignores_case)
+		out->traits.flags |= FS_TRAIT_IGNORES_CASE;
 }
 
 static int overlay_unmount(struct filesystem *fs, struct keel_error *err)
@@ -261,6 +263,7 @@ int overlay_mount(const struct runtime *rt, const struct overlay_options *option
 		.layer_count = (uint32_t)options->layer_count,
 		.budget.limit_bytes = options->budget_bytes,
 		.index.limit_bytes = options->index_bytes,
+		.ignores_case = options->ignores_case,
 		.seed = rt->random(rt),
 		.created = rt->now(rt),
 	};

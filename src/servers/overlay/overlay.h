@@ -35,6 +35,8 @@ struct overlay_options {
 	uint64_t oci_layers;
 	/* The top one of several layers counts among the changes, as if they had been made here. */
 	bool resumes_top;
+	/* Operations find a name in any case, as on FAT. Layers still merge by exact names. */
+	bool ignores_case;
 };
 
 /* Borrows `rt` until unmount(). */

@@ -133,6 +133,7 @@ struct overlay {
 	struct treap *entered; /* the sources that have been read from */
 	uint64_t entries_taken, metadata_bytes; /* from the layers: LAYER-5 */
 	uint64_t names_added; /* for their cursors */
+	bool ignores_case; /* as in struct overlay_options */
 	bool changes_marked; /* nothing has changed since overlay_mark_changes() */
 
 	uint64_t seed, random_count;
@@ -199,7 +200,10 @@ MUST_CHECK int overlay_attrs_apply(struct overlay *ov, struct inode *inode,
 /* directory.c: none of these reads a layer, or counts links. */
 
 /* Find a name in `dir`, even if it is a whiteout. */
-struct name *overlay_name_find(struct inode *dir, struct span text);
+struct name *overlay_name_find(const struct overlay *ov, struct inode *dir, struct span text);
+
+/* The same for an operation, which may find an entry in another case if `text` itself has none. */
+struct name *overlay_name_resolve(const struct overlay *ov, struct inode *dir, struct span text);
 
 /* The first in `present` or `removed` that comes after `cursor`, or NULL. */
 struct name *overlay_name_after(struct treap *names, uint64_t cursor);

@@ -195,7 +195,7 @@ int planner_check_all(struct planner *planner, struct keel_error *err)
 		struct node *dir = planner->alive_dirs.at[i];
 
 		if (dir->flags & (NODE_PARENT | NODE_STAGED))
-			TRY(node_error_path(dir, dos_names_check_room(view, dir, 0, err), err));
+			TRY(dos_names_check_dir(view, dir, err));
 	}
 	TRY(check_planned(planner, view->root_node, err));
 	for (size_t i = 0; i < view->node_count; i++) {

@@ -118,8 +118,8 @@ static int check_slots(int64_t slots, uint32_t most, bool is_small_root, struct 
 		    is_small_root ? "root " : "", (intmax_t)slots, most);
 }
 
-int dos_names_check_room(struct view *view, struct node *dir, int64_t more_slots,
-			 struct keel_error *err)
+static int check_room(struct view *view, struct node *dir, int64_t more_slots,
+		      struct keel_error *err)
 {
 	const struct fs_traits *traits = &view->root->store->traits;
 	uint32_t most = dir == view->root_node ? traits->root_slots : traits->dir_slots;
@@ -130,6 +130,34 @@ int dos_names_check_room(struct view *view, struct node *dir, int64_t more_slots
 	return check_slots(dir->as_dir->used_slots + more_slots, most, dir == view->root_node, err);
 }
 
+/* The name that came last, which is one of those that do not fit; or else the directory. */
+static const struct node *last_arrival(const struct node *dir)
+{
+	for (const struct dentry *dentry = dir->as_dir->dentries; dentry; dentry = dentry->sibling)
+		if (dentry->now && !dentry->was)
+			return dentry->now;
+	return dir;
+}
+
+int dos_names_check_dir(struct view *view, struct node *dir, struct keel_error *err)
+{
+	int rc = check_room(view, dir, 0, err);
+
+	return rc < 0 ? node_error_path(rc == KEEL_ELIMIT ? last_arrival(dir) : dir, rc, err) : rc;
+}
+
+int dos_names_check_all(struct view *view, struct keel_error *err)
+{
+	TRY(dos_names_check_dir(view, view->root_node, err));
+	for (size_t i = 0; i < view->node_count; i++) {
+		struct node *node = view_nth(view, i);
+
+		if (node->as_dir && node->at && node->as_dir->used_slots)
+			TRY(dos_names_check_dir(view, node, err));
+	}
+	return KEEL_OK;
+}
+
 static int check_room_at(struct view *view, const char *path, int64_t more_slots,
 			 struct keel_error *err)
 {
@@ -137,7 +165,7 @@ static int check_room_at(struct view *view, const char *path, int64_t more_slots
 	int rc = view_node(view, path, &dir, err);
 
 	if (rc == KEEL_OK && dir->as_dir)
-		return dos_names_check_room(view, dir, more_slots, err);
+		return check_room(view, dir, more_slots, err);
 	if (rc != KEEL_ENOENT && rc != KEEL_ENOTDIR)
 		TRY(rc);
 	return check_slots(more_slots, view->root->store->traits.dir_slots, false, err);

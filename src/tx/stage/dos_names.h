@@ -27,10 +27,9 @@ MUST_CHECK int dos_names_find(struct view *view, struct node *dir, struct span *
 MUST_CHECK int dos_names_add(struct view *view, const struct dentry *dentry,
 			     struct keel_error *err);
 
-/* DOS-3: KEEL_ELIMIT unless `dir` has room for its names and `more_slots`, which may be negative.
- */
-MUST_CHECK int dos_names_check_room(struct view *view, struct node *dir, int64_t more_slots,
-				    struct keel_error *err);
+/* DOS-3: KEEL_ELIMIT, naming an entry, if `dir` has too many names; or if any directory has. */
+MUST_CHECK int dos_names_check_dir(struct view *view, struct node *dir, struct keel_error *err);
+MUST_CHECK int dos_names_check_all(struct view *view, struct keel_error *err);
 
 /* These two are for jobs. They take the transaction's lock, and work on any store. */
 
@@ -38,7 +37,10 @@ MUST_CHECK int dos_names_check_room(struct view *view, struct node *dir, int64_t
 MUST_CHECK int tx_spelling(struct keel_tx *tx, const char *path, char out[KEEL_NAME_MAX + 1],
 			   struct keel_error *err);
 
-/* dos_names_check_room() for the directory at `path`. If there is none yet, it counts as empty. */
+/*
+ * KEEL_ELIMIT unless the directory at `path` has room for `more_slots`, which may be negative. If
+ * there is none yet, it counts as empty.
+ */
 MUST_CHECK int tx_check_room(struct keel_tx *tx, const char *path, int64_t more_slots,
 			     struct keel_error *err);
 

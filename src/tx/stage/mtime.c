@@ -1,9 +1,10 @@
 /*
  * mtime.c - rounds an mtime down to the filesystem's granularity, and clamps it to its range.
  *
- * Rounding does not count as a loss, and clamping does. Where the store does not know its limits,
- * as under overlayfs or FUSE, they are learned by setting times on a scratch directory in .keel and
- * reading them back. A dry run cannot do that, and assumes that every time fits.
+ * Rounding does not count as a loss, and clamping does, except up to FAT's 1980. Where the store
+ * does not know its limits, as under overlayfs or FUSE, they are learned by setting times on a
+ * scratch directory in .keel and reading them back. A dry run cannot do that, and assumes that
+ * every time fits.
  */
 #include "tx/stage/mtime.h"
 
@@ -149,6 +150,9 @@ static int fit_to_store(struct keel_tx *tx, const struct keel_stat *old, struct 
 		return fit_by_trying(tx, old, want, held, err);
 	if (old && is_stored_alike(&tx->root, held->time, old->mtime))
 		held->time = old->mtime;
+	/* A reproducible build dates its files 1970, and nobody expects FAT to keep that. */
+	if (want.sec < limits.first_sec && fs_lacks_permissions(&tx->root.store->traits))
+		held->is_lost = false;
 	return KEEL_OK;
 }
 

@@ -8,6 +8,7 @@
 
 #include "tx/engine.h"
 #include "tx/recovery/recover.h"
+#include "tx/stage/dos_names.h"
 #include "tx/stage/quota_crypt.h"
 
 static void report_recovery(void *context, const struct keel_pending *pending)
@@ -124,6 +125,7 @@ void tx_begin_rehearsal(struct keel_tx *tx)
 
 int tx_end_rehearsal(struct keel_tx *tx, struct keel_error *err)
 {
+	TRY(dos_names_check_all(&tx->view, err));
 	tx->root.options.flags &= ~(uint32_t)KEEL_TX_DRY_RUN;
 	tx->touched = false;
 	tx->skipped = (struct keel_skipped){ 0 };

@@ -100,8 +100,8 @@ static inline int tx_defer_if_unwritable(struct keel_tx *tx, int rc, const char 
 MUST_CHECK int tx_begin_change(struct keel_tx *tx, struct keel_error *err);
 
 /*
- * Between these two, a transaction that has made no change yet is a dry run. The second forgets
- * the calls since the first.
+ * Between these two, a transaction that has made no change yet is a dry run. The second checks
+ * that every directory has room for its names, and then forgets the calls since the first.
  */
 void tx_begin_rehearsal(struct keel_tx *tx);
 MUST_CHECK int tx_end_rehearsal(struct keel_tx *tx, struct keel_error *err);

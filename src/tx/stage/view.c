@@ -325,8 +325,8 @@ void view_put(struct node *node, struct dentry *to)
 /*
  * The names are padded with zeros. ext4 searches a directory block linearly, so long names, of
  * which a block holds few, are much quicker, and more so if their lengths differ. That does not
- * matter among few names, and among very many, memory matters more. Nor is a
- * DOS name padded, since a short one needs no alias and takes a single slot.
+ * matter among few names, and among very many, memory matters more. Nor is a DOS name padded,
+ * since a short one needs no alias and takes a single slot.
  */
 struct dentry *view_new_slot(struct view *view)
 {

@@ -65,6 +65,17 @@ def test_operands_that_are_one_entry_are_seen_to_be(keel, work, image):
     assert names(image) == ["CONFIG.TXT", "longfilename.txt"]
 
 
+def test_two_sources_cannot_bring_one_name_in_two_cases(keel, work, image):
+    build(work, {"Dir/one": "", "dir/two": "", "a/efi/x": noise(5000), "b/efi/X": "other"})
+    for sources, cause in [(["Dir", "dir"], "/dir: .*case from Dir"),
+                           (["a/efi", "b/efi"], "/X: .*case from x"),
+                           (["a/.", "b/."], "/X: .*case from x")]:
+        assert re.search(cause, refusal(keel, image, "cp", "-r", *sources, "image:/"))
+    build(work, {"c/efi/y": ""})
+    run(keel, image, "cp", "-r", "a/efi", "c/.", "image:/")
+    assert names(image) == sorted([*ALL, "EFI/x", "EFI/y"])
+
+
 def test_a_move_gives_the_case_that_was_typed(keel, image):
     run(keel, image, "mv", "image:/CONFIG.TXT", "image:/Config.txt")
     run(keel, image, "mv", "image:/EFI", "image:/efi")
@@ -106,12 +117,35 @@ def test_a_change_set_sees_its_own_changes_in_any_case(keel, work, image):
 @pytest.mark.parametrize("op, cause", [
     ({"op": "symlink", "path": "bad", "target": "x"}, "no symlinks"),
     ({"op": "link", "path": "bad", "target": "CONFIG.TXT"}, "no hard links"),
+    ({"op": "write", "path": "BAD first", "content": ""}, "only in case from bad first"),
     ({"op": "write", "path": "bad?", "content": ""}, "'?'"),
     ({"op": "write", "path": "bad", "from_file": "big"}, "4 GiB")])
 def test_a_change_set_is_refused_before_its_first_write(keel, work, image, op, cause):
     build(work, {"big": File(size=4 << 30)})
-    args = apply_args(work, {"op": "write", "path": "first", "content": "x" * 5000}, op)
-    assert re.search(f"bad.*{re.escape(cause)}", refusal(keel, image, *args))
+    args = apply_args(work, {"op": "write", "path": "bad first", "content": "x" * 5000}, op)
+    assert re.search(f"(bad[?]?|BAD first): .*{re.escape(cause)}", refusal(keel, image, *args))
+
+
+def test_a_change_set_can_reuse_a_name_that_it_has_freed(keel, work, image):
+    def write(path):
+        return {"op": "write", "path": path, "content": path}
+
+    run(keel, image, *apply_args(
+        work, write("a"), {"op": "remove", "path": "a"}, write("A"),
+        write("b"), {"op": "rename", "from": "b", "to": "B"}, write("B"),
+        write("c"), {"op": "rename", "from": "C", "to": "efi/d"},
+        {"op": "replace", "path": "EFI/D", "find": "c", "replace": "cc"}))
+    assert names(image) == sorted([*ALL, "A", "B", "EFI/d"]) and text_of(image, "EFI/d") == "cc"
+
+
+def test_a_full_root_is_refused_by_name_before_the_first_write(keel, work):
+    image = fat(work / "image", None, 12, "-r", 16, kib=400)
+    paths = [f"f{number}" for number in range(17)]
+    (work / "patch").write_text("".join(f"--- /dev/null\n+++ b/{path}\n@@ -0,0 +1 @@\n+text\n"
+                                        for path in paths))
+    writes = [{"op": "write", "path": path, "content": "text"} for path in paths]
+    for args in apply_args(work, *writes), ["patch", "-C", "image:/", "patch"]:
+        assert re.search("f16: the root directory is full", refusal(keel, image, *args))
 
 
 def test_a_patch_finds_one_file_under_two_spellings_and_renames_it(keel, work, image):

@@ -99,12 +99,33 @@ def test_no_time_makes_a_second_sync_write(keel, work, monkeypatch, zone):
     os.utime(source / "dir0", ns=(0, MTIME * 10**9 + 999_999_999))
     image = fat(work / "image")
     for dest in f"{image}:/", f"{image}:/below":
-        assert keel.json("sync", source, dest)["skipped"]["times"] == 5
+        assert keel.json("sync", source, dest)["skipped"]["times"] == 2  # those after 2107
         assert_idle(keel, image, source, dest)
         assert_idle(keel, image, "--quick", source, dest)
     if zone == BERLIN:
         assert "2020-09-13  14:26" in mtools("mdir", image, f"::dir{MTIME + 1}/f")
         assert "2021-10-31   2:30" in mtools("mdir", image, f"::dir{CLOCKS_GO_BACK + 1801}/f")
+
+
+@pytest.mark.parametrize("flags", [[], ["--strict"]])
+def test_times_of_1970_make_no_noise(keel, work, flags):
+    source = build(work / "source", {"dir": Dir(mtime=0), "dir/file": File("x", mtime=1)})
+    image = fat(work / "image")
+    assert keel("sync", *flags, source, f"{image}:/").err == ""
+    assert "1980-01-01   0:00" in mtools("mdir", image, "::dir/file")
+    assert keel("sync", *flags, source, f"{image}:/").err == ""
+    assert_idle(keel, image, *flags, source, f"{image}:/")
+
+
+def test_a_layer_can_remove_a_name_and_add_it_in_another_case(keel, work):
+    image = fat(work / "image", build(work / "old", {"README": "old", "EFI/gone": "", "X": ""}))
+    layer = build(work / "layer", {".wh.README": "", "readme": "new", ".wh.EFI": "", "efi/new": "",
+                                   ".wh.x": "", ".wh.X": ""})
+    tool("tar", "-cf", work / "layer.tar", "-C", layer, ".")
+    assert keel("sync", "--layer", "layer.tar", f"{image}:/").err == ""
+    fsck(image)
+    assert names(image) == ["efi/", "efi/new", "readme"]
+    assert mtools("mtype", image, "::readme") == "new"
 
 
 @pytest.mark.parametrize("flags", [[], ["--quick"]])

@@ -121,6 +121,25 @@ def test_an_ordinary_user_can_write_to_an_overlay_and_apply_its_layer(user_fuse,
     assert "CONFIG.TXT" not in names(image)
 
 
+def test_an_overlay_ignores_case_too(keel, fuse, image):
+    with fuse(image, "--overlay", "--save-layer", "layer.tar") as point:
+        assert not (point / "NEW").exists() and (point / "config.txt").read_text() == "text"
+        (point / "new").write_text("new")
+        assert (point / "NEW").read_text() == "new"
+        (point / "efi/boot/LOADER").write_text("edited")
+        (point / "Config.txt").rename(point / "moved")
+        assert not (point / "CONFIG.TXT").exists()
+        (point / "MOVED").rename(point / "config.txt")
+        assert (point / "CONFIG.TXT").read_text() == "text"
+        assert sorted(os.listdir(point)) == ["EFI", "config.txt", "longfilename.txt", "new"]
+        seen = snapshot(point)
+    with fuse(image, "layer.tar") as point:
+        assert_same(point, seen, DROPPED | {"mtime"})
+    keel("sync", "--layer", "layer.tar", "image:/")
+    fsck(image)
+    assert_same(extracted(image), seen, DROPPED | {"mtime"})
+
+
 @pytest.mark.parametrize("victim", ["daemon", "server"])
 @pytest.mark.parametrize("bits", [12, 16, 32] if LONG else [16])
 def test_a_kill_keeps_what_was_flushed_and_a_sound_volume(keel, fuse, work, bits, victim):
