@@ -98,6 +98,12 @@ MUST_CHECK int block_log_recover(struct block_log *log, struct keel_error *err);
 MUST_CHECK int block_log_write_new(struct block_log *log, uint64_t at, struct span data,
 				   struct keel_error *err);
 
+/*
+ * Have the next record name the sector at `at` even if it does not change, so that the record is
+ * not replayed once another program has written there (LOG-4). It costs as much as a write.
+ */
+MUST_CHECK int block_log_watch(struct block_log *log, uint64_t at, struct keel_error *err);
+
 /* How much has been written through the log since the last commit. */
 uint64_t block_log_pending_bytes(const struct block_log *log);
 

@@ -91,6 +91,17 @@ void log_pending_update(struct block_log *log, uint64_t at, struct span data)
 	}
 }
 
+int block_log_watch(struct block_log *log, uint64_t at, struct keel_error *err)
+{
+	uint8_t data[SECTOR];
+
+	TRY(log_check_writable(log, err));
+	TRY(log_pending_read(log, at / SECTOR, 1, data, err));
+	TRY(log_pending_write(log, at / SECTOR, 1, data, err));
+	find_allocated(log, at / SECTOR)->is_watched = true;
+	return KEEL_OK;
+}
+
 void block_log_abandon(struct block_log *log)
 {
 	table_free(&log->pending, log->heap);
@@ -140,7 +151,7 @@ static int drop_unchanged(struct block_log *log, struct change_list *changes,
 			struct change *change = at[first + i];
 			const uint8_t *old = log->buffer + i * SECTOR;
 
-			if (mem_compare(old, change->data, SECTOR) == 0)
+			if (!change->is_watched && mem_compare(old, change->data, SECTOR) == 0)
 				continue;
 			change->old_sum = log_sum(old, SECTOR);
 			at[kept++] = change;

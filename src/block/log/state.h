@@ -38,6 +38,7 @@ struct change {
 	uint32_t old_sum; /* of what the disk holds; set for a commit */
 	bool is_set; /* false if the write for which it was allocated failed */
 	bool is_zeros;
+	bool is_watched; /* it goes into the record even if the disk holds the same */
 	uint8_t data[SECTOR];
 };
 

@@ -9,6 +9,7 @@
 
 /* In the log, this many sectors of zeros need no more than one sector with data. */
 enum { ZERO_SECTORS_PER_SECTOR = 30 };
+enum { WATCHED_SECTORS = 2 }; /* FSInfo, and one of new data */
 enum { RESERVE_FOR_DIRS = 8 << 10, RESERVE_FOR_FAT = 24 << 10 };
 
 static void forget_differences(struct allocator *alloc)
@@ -21,15 +22,19 @@ int fat_alloc_open(struct volume *vol)
 {
 	struct allocator *alloc = &vol->alloc;
 	size_t words = bitmap_words(&vol->layout);
+	uint32_t held_end = fat_disk_cluster_end(vol);
 
 	alloc->committed = heap_alloc(vol->heap, words * sizeof(uint64_t));
 	if (!alloc->committed)
 		return FAIL_MEMORY(vol->err);
-	/* Clusters that do not exist are never available. */
+	/* Clusters that do not exist, or that the image lacks, are never available. */
+	for (uint32_t cluster = held_end; cluster < vol->layout.cluster_end; cluster++)
+		bitmap_set(alloc->used, cluster);
 	alloc->used[0] |= (1 << FIRST_CLUSTER) - 1;
 	alloc->used[words - 1] |= UINT64_MAX << vol->layout.cluster_end % 64;
 	mem_copy(alloc->committed, alloc->used, words * sizeof(uint64_t));
-	alloc->unused_clusters = vol->live.available_clusters = vol->live.free_entries;
+	alloc->unused_clusters = vol->live.free_entries - (vol->layout.cluster_end - held_end);
+	vol->live.available_clusters = alloc->unused_clusters;
 	alloc->lowest_available = FIRST_CLUSTER;
 	forget_differences(alloc);
 	return KEEL_OK;
@@ -109,7 +114,7 @@ uint64_t fat_writable_bytes(const struct volume *vol)
 int fat_check_log_room(struct volume *vol, uint64_t more_sectors)
 {
 	const struct counters *live = &vol->live;
-	uint64_t sectors = live->logged_sectors + more_sectors + 1; /* and FSInfo */
+	uint64_t sectors = live->logged_sectors + more_sectors + WATCHED_SECTORS;
 	uint64_t copied =
 		sectors - live->zero_sectors +
 		(live->zero_sectors + ZERO_SECTORS_PER_SECTOR - 1) / ZERO_SECTORS_PER_SECTOR;
@@ -186,6 +191,19 @@ void fat_alloc_settle(struct volume *vol)
 		note_difference(alloc, run);
 		alloc->unused_clusters += run.count;
 	}
+}
+
+uint32_t fat_alloc_lowest_fresh(const struct volume *vol)
+{
+	const struct allocator *alloc = &vol->alloc;
+
+	for (uint32_t word = alloc->changed_from; word < alloc->changed_to; word++) {
+		uint64_t fresh = alloc->used[word] & ~alloc->committed[word];
+
+		if (fresh)
+			return word * 64 + (uint32_t)__builtin_ctzll(fresh);
+	}
+	return 0;
 }
 
 void fat_alloc_committed(struct volume *vol)

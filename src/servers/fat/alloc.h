@@ -46,6 +46,9 @@ MUST_CHECK int fat_alloc_release(struct volume *vol, struct run run);
 /* Call when the changes so far can no longer be undone. */
 void fat_alloc_settle(struct volume *vol);
 
+/* 0 if no cluster is fresh. */
+uint32_t fat_alloc_lowest_fresh(const struct volume *vol);
+
 void fat_alloc_committed(struct volume *vol);
 
 /* How much a new file can hold. */

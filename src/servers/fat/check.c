@@ -7,7 +7,7 @@
 
 struct walk {
 	struct volume *vol;
-	struct waste *waste;
+	struct flaws *flaws;
 	VEC(uint32_t) waiting; /* the first clusters of directories */
 	struct dir dir;
 	struct chain file;
@@ -45,19 +45,21 @@ static int check_entry(struct walk *walk, const uint8_t *entry)
 		TRY(fat_chain_load(vol, first, UINT32_MAX, &walk->file));
 	if (walk->file.length < length)
 		return CORRUPT(vol, "a file of %u bytes has too few clusters", entry_size(entry));
-	walk->waste->surplus += walk->file.length - length;
+	walk->flaws->wasted_clusters += walk->file.length - length;
 	return claim(vol, &walk->file);
 }
 
 /* A rename that was cut off can leave a name twice. */
-static int check_name(struct volume *vol, struct dir *dir, uint32_t slot)
+static int check_name(struct walk *walk, uint32_t slot)
 {
+	struct dir *dir = &walk->dir;
 	struct name name;
 	uint32_t found;
 
 	fat_name_decode(dir->slots[slot], slot, &name);
-	TRY(fat_dir_find(vol, dir, name_span(&name), NAME_SHOWN, &found));
-	return found == slot ? KEEL_OK : CORRUPT(vol, "a directory has one name twice");
+	TRY(fat_dir_find(walk->vol, dir, name_span(&name), NAME_SHOWN, &found));
+	walk->flaws->repeated_names += found != slot;
+	return KEEL_OK;
 }
 
 static int check_dir(struct walk *walk, uint32_t cluster)
@@ -71,16 +73,16 @@ static int check_dir(struct walk *walk, uint32_t cluster)
 	for (uint32_t slot = 0; slot < dir->end; slot++) {
 		if (!slot_is_entry(dir->slots[slot]))
 			continue;
-		if (walk->vol->is_dirty)
-			TRY(check_name(walk->vol, dir, slot));
+		if (walk->vol->is_dirty || block_log_state(walk->vol->log) == LOG_INTERRUPTED)
+			TRY(check_name(walk, slot));
 		TRY(check_entry(walk, dir->slots[slot]));
 	}
 	return KEEL_OK;
 }
 
-static int check_tree(struct volume *vol, struct waste *waste)
+static int check_tree(struct volume *vol, struct flaws *flaws)
 {
-	struct walk walk = { .vol = vol, .waste = waste };
+	struct walk walk = { .vol = vol, .flaws = flaws };
 	int rc = check_dir(&walk, vol->layout.root_cluster);
 
 	while (rc == KEEL_OK && walk.waiting.count)
@@ -110,18 +112,18 @@ static int scan_unclaimed(struct volume *vol, uint32_t *lost_clusters)
 	return KEEL_OK;
 }
 
-int fat_check(struct volume *vol, struct waste *out)
+int fat_check(struct volume *vol, struct flaws *out)
 {
 	fat_alloc_close(vol);
 	fat_table_forget(vol);
-	*out = (struct waste){ 0 };
+	*out = (struct flaws){ 0 };
 	vol->live.free_entries = vol->live.most_extents = 0;
 	vol->knows_free_entries = false;
 	vol->alloc.used = heap_array(vol->heap, bitmap_words(&vol->layout), sizeof(uint64_t));
 	if (!vol->alloc.used)
 		return FAIL_MEMORY(vol->err);
 	TRY(check_tree(vol, out));
-	TRY(scan_unclaimed(vol, &out->lost));
+	TRY(scan_unclaimed(vol, &out->wasted_clusters));
 	vol->knows_free_entries = true;
 	return KEEL_OK;
 }

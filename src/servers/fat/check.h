@@ -4,17 +4,17 @@
 
 #include "servers/fat/volume.h"
 
-/* Clusters that are in use for nothing. They do no harm. */
-struct waste {
-	uint32_t lost; /* in no entry's chain */
-	uint32_t surplus; /* in a file's chain, but past its end */
+/* What is wrong with a volume, although no cluster is at risk. */
+struct flaws {
+	uint32_t wasted_clusters; /* in no entry's chain, or past the end of a file */
+	uint32_t repeated_names; /* counted only on a volume that is marked dirty */
 };
 
 /*
- * KEEL_ECORRUPT if a chain is broken or too short for its file, or a cluster has two owners; and
- * on a dirty volume, if a directory has a name twice. This sets `alloc.used`, and the counts of
- * free entries and of extents. It takes time in proportion to the FAT and the directories.
+ * KEEL_ECORRUPT if a chain is broken or too short for its file, or a cluster has two owners. This
+ * sets `alloc.used`, and the counts of free entries and of extents. It takes time in proportion to
+ * the FAT and the directories.
  */
-MUST_CHECK int fat_check(struct volume *vol, struct waste *out);
+MUST_CHECK int fat_check(struct volume *vol, struct flaws *out);
 
 #endif

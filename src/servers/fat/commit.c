@@ -32,10 +32,26 @@ static int abort_on_failure(struct volume *vol, int rc)
 	return rc;
 }
 
+/*
+ * After a crash another program may put a file over the new data, and remove it again. That leaves
+ * the FAT as it was. But it allocates from the lowest free cluster, or else moves FSInfo's hint.
+ */
+static int watch_new_data(struct volume *vol)
+{
+	uint32_t lowest = fat_alloc_lowest_fresh(vol);
+
+	if (!lowest || !block_log_pending_bytes(vol->log))
+		return KEEL_OK;
+	if (vol->layout.info_at)
+		TRY(block_log_watch(vol->log, vol->layout.info_at, vol->err));
+	return block_log_watch(vol->log, cluster_at(&vol->layout, lowest), vol->err);
+}
+
 static int write_and_commit(struct volume *vol)
 {
 	TRY(fat_dirs_flush(vol));
 	TRY(fat_table_flush(vol));
+	TRY(watch_new_data(vol));
 	TRY(block_log_commit(vol->log, vol->err));
 	fat_table_forget(vol);
 	fat_alloc_committed(vol);
@@ -163,7 +179,7 @@ static int fit_deferred(struct volume *vol)
 
 static int return_to_last_commit(struct volume *vol)
 {
-	struct waste waste;
+	struct flaws flaws;
 
 	block_log_abandon(vol->log);
 	fat_dirs_free(vol);
@@ -172,7 +188,7 @@ static int return_to_last_commit(struct volume *vol)
 	vol->has_changes = false;
 	TRY(fat_rows_reset(vol));
 	vol->writable = false; /* until there are bitmaps again */
-	TRY(fat_check(vol, &waste));
+	TRY(fat_check(vol, &flaws));
 	TRY(fat_alloc_open(vol));
 	vol->writable = true;
 	return KEEL_OK;

@@ -173,11 +173,23 @@ int fat_dir_get(struct volume *vol, uint32_t cluster, struct dir **out)
 	return rc;
 }
 
+uint32_t fat_dir_used_end(const struct dir *dir)
+{
+	uint32_t end = dir->end;
+
+	while (end && slot_is_free(dir->slots[end - 1]))
+		end--;
+	return end;
+}
+
 static int note_change(struct volume *vol, struct dir *dir)
 {
-	if (!dir->is_changed && !VEC_PUSH(vol->heap, &vol->changed_dirs, dir))
+	if (dir->is_changed)
+		return KEEL_OK;
+	if (!VEC_PUSH(vol->heap, &vol->changed_dirs, dir))
 		return FAIL_MEMORY(vol->err);
 	dir->is_changed = true;
+	dir->committed_end = fat_dir_used_end(dir);
 	return KEEL_OK;
 }
 
@@ -197,9 +209,28 @@ int fat_dir_new(struct volume *vol, struct dir **out)
 }
 
 /*
- * The commit zeroes the first sector of a removed directory. If another program adds an entry there
- * after a crash, the log will notice (LOG-4).
+ * The commit zeroes a removed directory, as far as the first free slot after its entries. If after
+ * a crash another program changes an entry or adds one, the log will notice (LOG-4).
  */
+static int note_removed_sectors(struct volume *vol, struct dir *dir)
+{
+	uint64_t end =
+		MIN(((uint64_t)dir->committed_end + 1) * SLOT_BYTES, chain_bytes(vol, &dir->chain));
+
+	TRY(UNDO_SAVE(vol, dir->removed.count));
+	for (uint64_t offset = 0; offset < end; offset += SECTOR_BYTES) {
+		struct piece piece = piece_of(vol, dir, offset, offset + 1);
+
+		if (piece.is_fresh)
+			break;
+		if (!VEC_PUSH(vol->heap, &dir->removed, piece.at))
+			return FAIL_MEMORY(vol->err);
+		vol->live.logged_sectors++;
+		vol->live.zero_sectors++;
+	}
+	return KEEL_OK;
+}
+
 int fat_dir_delete(struct volume *vol, struct dir *dir)
 {
 	TRY(note_change(vol, dir));
@@ -208,12 +239,7 @@ int fat_dir_delete(struct volume *vol, struct dir *dir)
 		vol->live.logged_sectors -= dir->logged[sector];
 		dir->logged[sector] = false;
 	}
-	if (!cluster_is_fresh(vol, dir->cluster)) {
-		TRY(UNDO_SAVE(vol, dir->was_removed));
-		dir->was_removed = true;
-		vol->live.logged_sectors++;
-		vol->live.zero_sectors++;
-	}
+	TRY(note_removed_sectors(vol, dir));
 	return fat_chain_resize(vol, &dir->chain, 0);
 }
 
@@ -284,9 +310,10 @@ static int flush_dir(struct volume *vol, struct dir *dir)
 	uint64_t stored_bytes = (uint64_t)fat_dir_stored_slots(vol, dir) * SLOT_BYTES;
 	struct piece piece;
 
-	if (dir->was_removed)
-		TRY(fat_disk_zero(vol, cluster_at(&vol->layout, dir->cluster), SECTOR_BYTES,
-				  false));
+	for (size_t i = 0; i < dir->removed.count; i++) {
+		TRY(fat_disk_zero(vol, dir->removed.at[i], SECTOR_BYTES, false));
+		TRY(block_log_watch(vol->log, dir->removed.at[i], vol->err));
+	}
 	for (uint64_t offset = 0; offset < stored_bytes; offset += piece.bytes) {
 		piece = piece_of(vol, dir, offset, stored_bytes);
 		TRY(piece.is_fresh ? flush_fresh(vol, dir, offset, piece)
@@ -302,7 +329,8 @@ int fat_dirs_flush(struct volume *vol)
 	while (vol->changed_dirs.count) {
 		struct dir *dir = vol->changed_dirs.at[--vol->changed_dirs.count];
 
-		dir->is_changed = dir->was_removed = false;
+		dir->is_changed = false;
+		VEC_FREE(vol->heap, &dir->removed);
 	}
 	return KEEL_OK;
 }
@@ -321,6 +349,7 @@ void fat_dirs_free(struct volume *vol)
 
 		fat_dir_unload(vol, dir);
 		VEC_FREE(vol->heap, &dir->rows);
+		VEC_FREE(vol->heap, &dir->removed);
 		heap_free(vol->heap, dir);
 	}
 	VEC_FREE(vol->heap, &vol->changed_dirs);

@@ -24,7 +24,8 @@ struct dir {
 	uint32_t compactions;
 	bool was_read, is_loaded;
 	bool is_changed; /* it is in the volume's `changed_dirs` */
-	bool was_removed; /* since the last commit, which has it */
+	uint32_t committed_end; /* if it is changed: where the slots in use ended before that */
+	VEC(uint64_t) removed; /* if it has gone since the last commit: the sectors to zero */
 
 	struct chain chain;
 	uint8_t (*slots)[SLOT_BYTES];
@@ -50,6 +51,9 @@ MUST_CHECK int fat_dir_delete(struct volume *vol, struct dir *dir);
 /* How many slots it has on the disk now, and how many it can have. */
 uint32_t fat_dir_stored_slots(const struct volume *vol, const struct dir *dir);
 uint32_t fat_dir_capacity(const struct volume *vol, const struct dir *dir);
+
+/* One past the last slot that is not free. */
+uint32_t fat_dir_used_end(const struct dir *dir);
 
 /* Call before changing these slots. They may lie past the end, and `slots` may move. */
 MUST_CHECK int fat_dir_edit(struct volume *vol, struct dir *dir, uint32_t first, uint32_t count);

@@ -73,7 +73,7 @@ static int erase(struct volume *vol, struct dir *dir, uint32_t first, uint32_t c
 
 int fat_dir_remove(struct volume *vol, struct dir *dir, uint32_t slot)
 {
-	uint32_t long_slots = fat_long_name_slots(dir->slots[slot], slot), end = dir->end;
+	uint32_t long_slots = fat_long_name_slots(dir->slots[slot], slot), end;
 
 	/* Each change to the index comes after something has been saved, so undo makes it stale. */
 	TRY(fat_dir_edit(vol, dir, slot, 1));
@@ -82,8 +82,7 @@ int fat_dir_remove(struct volume *vol, struct dir *dir, uint32_t slot)
 	TRY(erase(vol, dir, slot - long_slots, long_slots + 1));
 	if (slot + 1 < dir->end)
 		return KEEL_OK;
-	while (end && slot_is_free(dir->slots[end - 1]))
-		end--;
+	end = fat_dir_used_end(dir);
 	return cut(vol, dir, end, dir->holes - (dir->end - end));
 }
 

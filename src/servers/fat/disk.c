@@ -13,6 +13,15 @@ int fat_disk_check_holds(struct volume *vol, uint64_t end)
 	return KEEL_OK;
 }
 
+uint32_t fat_disk_cluster_end(const struct volume *vol)
+{
+	const struct layout *layout = &vol->layout;
+	uint64_t data_bytes = MAX(vol->device->size_bytes, layout->data_at) - layout->data_at;
+
+	return (uint32_t)MIN(data_bytes / layout->cluster_bytes + FIRST_CLUSTER,
+			     (uint64_t)layout->cluster_end);
+}
+
 int fat_disk_read(struct volume *vol, uint64_t at, void *data, size_t bytes)
 {
 	TRY(fat_disk_check_holds(vol, at + bytes));

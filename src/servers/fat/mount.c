@@ -1,8 +1,8 @@
 /*
  * mount.c - mounts and unmounts a FAT volume, and decides what becomes of an interrupted commit.
  *
- * Mounting to read costs the boot sector and the anchor. Mounting to write, or after a crash, adds
- * a check of the FAT and all directories.
+ * Mounting to read costs a few sectors. Mounting to write, after a crash, or from an image that is
+ * cut short adds a check of the FAT and all directories.
  */
 #include "base/text.h"
 #include "block/byte_io.h"
@@ -14,7 +14,7 @@
 #include "servers/fat/ops.h"
 #include "servers/fat/table.h"
 
-enum { STATE_DIRTY = 0x01 };
+enum { STATE_DIRTY = 0x01, CLEAN_16 = 0x8000, CLEAN_32 = 0x08000000 };
 
 /* Reserved in FSInfo. In a boot sector, after the boot code of mkfs.fat and mformat. */
 enum { SPARE_BYTES_AT = 400 };
@@ -85,20 +85,29 @@ static int open_log(struct volume *vol, struct block_device *disk)
 	return KEEL_OK;
 }
 
-/*
- * Clusters that a replay leaves lost may be another program's file, whose entry it overwrote. But
- * the volume can also have had them all along. It is the former if the disk, as it is, has fewer.
- */
-static int check_no_new_waste(struct volume *vol, struct block_device *disk, struct waste replayed)
+/* Clusters come first: a checkpoint that was cut off can lose a directory, and so its names. */
+static bool has_fewer(struct flaws one, struct flaws other)
 {
-	struct waste found;
+	if (one.wasted_clusters != other.wasted_clusters)
+		return one.wasted_clusters < other.wasted_clusters;
+	return one.repeated_names < other.repeated_names;
+}
+
+/*
+ * The flaws that a replay leaves may be its clash with another program's work: a file whose entry
+ * it overwrote, or a name that both added. But the volume can also have had them all along. It is
+ * the former if the disk, as it is, has fewer.
+ */
+static int check_no_new_flaws(struct volume *vol, struct block_device *disk, struct flaws replayed)
+{
+	struct flaws found;
 	int rc;
 
 	vol->device = disk;
 	rc = fat_check(vol, &found);
 	vol->device = block_log_device(vol->log);
-	if (rc == KEEL_OK && found.lost + found.surplus < replayed.lost + replayed.surplus)
-		return CORRUPT(vol, "the replay would lose clusters");
+	if (rc == KEEL_OK && has_fewer(found, replayed))
+		return CORRUPT(vol, "the replay would damage the volume");
 	return rc == KEEL_ECORRUPT ? KEEL_OK : rc;
 }
 
@@ -108,11 +117,11 @@ static int check_no_new_waste(struct volume *vol, struct block_device *disk, str
  */
 static int vet_record(struct volume *vol, struct block_device *disk)
 {
-	struct waste waste;
-	int rc = fat_check(vol, &waste);
+	struct flaws flaws;
+	int rc = fat_check(vol, &flaws);
 
-	if (rc == KEEL_OK && (waste.lost || waste.surplus))
-		rc = check_no_new_waste(vol, disk, waste);
+	if (rc == KEEL_OK && (flaws.wasted_clusters || flaws.repeated_names))
+		rc = check_no_new_flaws(vol, disk, flaws);
 	if (rc == KEEL_ECORRUPT) {
 		block_log_reject_record(vol->log);
 		vol->is_dirty = true;
@@ -136,12 +145,12 @@ PRINTF(2, 3) static int forbid_writing(struct volume *vol, const char *format, .
 
 static int prepare_to_write(struct volume *vol)
 {
-	struct waste waste;
-	int rc = fat_check(vol, &waste);
+	struct flaws flaws;
+	int rc = fat_check(vol, &flaws);
 
-	/* On a clean volume that is a habit of its maker. After a crash the size may be wrong. */
-	if (rc == KEEL_OK && waste.surplus && vol->is_dirty)
-		rc = CORRUPT(vol, "a file has too many clusters for its size");
+	/* On a clean volume that is a habit of its maker. After a crash either may be the file. */
+	if (rc == KEEL_OK && flaws.repeated_names && vol->is_dirty)
+		rc = CORRUPT(vol, "a directory has one name twice");
 	if (rc == KEEL_ECORRUPT)
 		return forbid_writing(vol, "the volume is damaged: %s; run fsck.fat",
 				      vol->err->message);
@@ -156,14 +165,48 @@ static int prepare_to_write(struct volume *vol)
 	return rc;
 }
 
+/* Windows and macOS mark a volume dirty by clearing a bit of the FAT's second entry. */
+static int read_fat_dirty_mark(struct volume *vol)
+{
+	uint32_t clean = vol->layout.bits == 32 ? CLEAN_32 : CLEAN_16, entry;
+
+	if (vol->layout.bits == 12)
+		return KEEL_OK;
+	TRY(fat_table_get(vol, 1, &entry));
+	vol->is_dirty |= !(entry & clean);
+	return KEEL_OK;
+}
+
+/* An image that lacks only free clusters can be written, as far as it goes. */
+static int check_only_free_space_is_missing(struct volume *vol)
+{
+	uint32_t held_end = fat_disk_cluster_end(vol);
+	struct flaws flaws;
+
+	if (held_end == vol->layout.cluster_end)
+		return KEEL_OK;
+	TRY(fat_disk_check_holds(vol, cluster_at(&vol->layout, FIRST_CLUSTER + 1)));
+	TRY(fat_check(vol, &flaws));
+	for (uint32_t cluster = held_end; cluster < vol->layout.cluster_end; cluster++)
+		if (bitmap_has(vol->alloc.used, cluster))
+			return CORRUPT(vol, "cluster %u is missing", cluster);
+	fat_alloc_close(vol);
+	return KEEL_OK;
+}
+
 static int load(struct volume *vol, struct block_device *disk)
 {
+	int rc;
+
 	TRY(open_log(vol, disk));
 	TRY(fat_table_open(vol));
+	TRY(read_fat_dirty_mark(vol));
 	if (block_log_pending_bytes(vol->log))
 		TRY(vet_record(vol, disk));
-	if (cluster_at(&vol->layout, vol->layout.cluster_end) > disk->size_bytes)
+	rc = check_only_free_space_is_missing(vol);
+	if (rc == KEEL_ECORRUPT)
 		return forbid_writing(vol, "the image is truncated: the volume goes past its end");
+	TRY(rc);
 	return disk->read_only ? KEEL_OK : prepare_to_write(vol);
 }
 

@@ -242,7 +242,8 @@ int fat_table_estimate_free(struct volume *vol)
 	bool is_valid;
 
 	TRY(read_info(vol, info, &is_valid));
-	if (is_valid && load_le32(info + INFO_FREE_COUNT) <= end - FIRST_CLUSTER) {
+	if (is_valid && !vol->is_dirty &&
+	    load_le32(info + INFO_FREE_COUNT) <= end - FIRST_CLUSTER) {
 		vol->live.free_entries = load_le32(info + INFO_FREE_COUNT);
 		return KEEL_OK;
 	}

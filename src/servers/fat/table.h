@@ -10,7 +10,7 @@ enum { CLUSTER_FREE = 0, CLUSTER_BAD = 0x0ffffff7, CLUSTER_LAST = 0x0fffffff };
 MUST_CHECK int fat_table_open(struct volume *vol);
 void fat_table_close(struct volume *vol);
 
-/* `cluster` is valid. Every mark for the end of a chain is given as CLUSTER_LAST. */
+/* `cluster` has an entry. Every mark for the end of a chain is given as CLUSTER_LAST. */
 MUST_CHECK int fat_table_get(struct volume *vol, uint32_t cluster, uint32_t *next);
 MUST_CHECK int fat_table_set(struct volume *vol, uint32_t cluster, uint32_t next);
 
@@ -20,7 +20,7 @@ MUST_CHECK int fat_table_choose_copies(struct volume *vol);
 /* How many copies of the FAT are written. */
 uint32_t fat_table_copies(const struct volume *vol);
 
-/* Set `live.free_entries`, from FSInfo if that has a count. For a volume that is only read. */
+/* Set `live.free_entries`, from FSInfo unless the volume is dirty. For one that is only read. */
 MUST_CHECK int fat_table_estimate_free(struct volume *vol);
 
 /* Write the changed sectors and FSInfo to the log. */

@@ -113,6 +113,10 @@ struct volume {
 
 /* KEEL_ECORRUPT if the image is cut short before `end`. */
 MUST_CHECK int fat_disk_check_holds(struct volume *vol, uint64_t end);
+
+/* One past the last cluster that the image holds whole. */
+uint32_t fat_disk_cluster_end(const struct volume *vol);
+
 MUST_CHECK int fat_disk_read(struct volume *vol, uint64_t at, void *data, size_t bytes);
 
 /* Past the log if `is_fresh`. */

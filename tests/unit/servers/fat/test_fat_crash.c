@@ -247,6 +247,149 @@ static void test_clusters_that_were_lost_before_do_not_stop_a_replay(void **stat
 	explore_one_file(true, visit_with_old_loss);
 }
 
+/* Something that mtools does after a crash, and the work of keel's that the crash interrupts. */
+struct rival {
+	void (*prepare)(struct image *image);
+	void (*ours)(struct rig *rig);
+	bool (*theirs)(struct image *image); /* false if it found nothing to do */
+	void (*check)(struct rig *rig);
+	size_t visits;
+};
+
+static void put_empty_files(struct image *image, const char *dir, int count)
+{
+	struct rig rig = FAT_RIG;
+
+	rig_mount(&rig, &image->device);
+	for (int i = 0; i < count; i++)
+		rig_create(&rig, rig_find(&rig, dir).node, KEEL_FILE, "%d", i);
+	rig_unmount(&rig);
+}
+
+static void end_top_within_a_sector(struct image *image)
+{
+	put_empty_files(image, "top", 20);
+}
+
+static void end_top_with_a_sector(struct image *image)
+{
+	put_empty_files(image, "top", 14);
+}
+
+static void remove_top(struct rig *rig)
+{
+	assert_ok(rig_empty(rig, rig_find(rig, "top").node));
+	DO(rig, rmdir, rig->fs->root, span_str("top"));
+}
+
+/* An empty file leaves the FAT as it was. */
+static bool add_empty_file(struct image *image)
+{
+	put_host_file("empty", span_str(""));
+	return run_tool("mcopy -D s -i %s empty ::top/theirs", image->path) == 0 &&
+	       run_tool("mtype -i %s ::top/theirs", image->path) == 0;
+}
+
+static void expect_their_file_once(struct rig *rig)
+{
+	const char *name = strstr(names_in(rig, rig_find(rig, "top").node), "theirs/");
+
+	assert_non_null(name);
+	assert_null(strstr(name + 1, "theirs/"));
+}
+
+static void leave_a_hole(struct image *image)
+{
+	struct rig rig = FAT_RIG;
+
+	put_empty_files(image, "top", 20);
+	rig_mount(&rig, &image->device);
+	DO(&rig, unlink, rig_find(&rig, "top").node, span_str("0"));
+	rig_unmount(&rig);
+}
+
+static void add_past_the_hole(struct rig *rig)
+{
+	fs_node top = rig_find(rig, "top").node;
+
+	rig_create(rig, top, KEEL_FILE, "brief");
+	rig_create(rig, top, KEEL_FILE, "theirs");
+	DO(rig, unlink, top, span_str("brief"));
+}
+
+static void add_our_file(struct rig *rig)
+{
+	rig_put(rig, rig_find(rig, "top").node, "ours", span_str("ours"));
+}
+
+/* This leaves no trace in the FAT, but overwrites the first free cluster. */
+static bool add_and_remove(struct image *image)
+{
+	if (run_tool("mdir -i %s ::top/ours", image->path) == 0)
+		return false;
+	put_host_file("theirs", span_str("theirs"));
+	MTOOL(image, "mcopy", "theirs", "::other/theirs");
+	MTOOL(image, "mdel", "::other/theirs");
+	return true;
+}
+
+static void expect_our_file_whole_or_absent(struct rig *rig)
+{
+	if (strstr(names_in(rig, rig_find(rig, "top").node), "ours"))
+		expect_data(rig, rig_find(rig, "top/ours").node, span_str("ours"));
+}
+
+static void visit_with_rival(void *context, struct image *crashed, size_t flushes)
+{
+	struct rival *rival = context;
+	struct rig rig = FAT_RIG;
+
+	if (!rival->theirs(crashed))
+		return;
+	rival->visits++;
+	rig_mount(&rig, &crashed->device);
+	rival->check(&rig);
+	rig_unmount(&rig);
+}
+
+static void race(struct rival rival)
+{
+	CLEANUP(image_free) struct image image;
+	struct rig rig = FAT_RIG;
+	struct recorder recorder;
+
+	fat_format(&image, (struct recipe){ 720, "-F 12 -s 4" });
+	MTOOL(&image, "mmd", "::top", "::other");
+	rival.prepare(&image);
+	recorder_start(&recorder, &image);
+	rig_mount(&rig, &recorder.device);
+	rival.ours(&rig);
+	rig_unmount(&rig);
+	recorder_explore(&recorder, 0, 1, visit_with_rival, &rival);
+	recorder_free(&recorder);
+	assert_true(rival.visits >= 3);
+}
+
+static void test_a_replay_never_removes_a_directory_that_has_gained_a_file(void **state)
+{
+	race((struct rival){ end_top_within_a_sector, remove_top, add_empty_file,
+			     expect_their_file_once, 0 });
+	race((struct rival){ end_top_with_a_sector, remove_top, add_empty_file,
+			     expect_their_file_once, 0 });
+}
+
+static void test_a_replay_never_gives_a_directory_one_name_twice(void **state)
+{
+	race((struct rival){ leave_a_hole, add_past_the_hole, add_empty_file,
+			     expect_their_file_once, 0 });
+}
+
+static void test_a_replay_never_shows_data_that_has_been_overwritten(void **state)
+{
+	race((struct rival){ end_top_within_a_sector, add_our_file, add_and_remove,
+			     expect_our_file_whole_or_absent, 0 });
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -255,6 +398,9 @@ int main(void)
 		cmocka_unit_test(test_nothing_is_replayed_over_a_repair),
 		cmocka_unit_test(test_a_replay_never_gives_a_cluster_two_owners),
 		cmocka_unit_test(test_clusters_that_were_lost_before_do_not_stop_a_replay),
+		cmocka_unit_test(test_a_replay_never_removes_a_directory_that_has_gained_a_file),
+		cmocka_unit_test(test_a_replay_never_gives_a_directory_one_name_twice),
+		cmocka_unit_test(test_a_replay_never_shows_data_that_has_been_overwritten),
 	};
 
 	return cmocka_run_group_tests(tests, fat_setup, images_teardown);

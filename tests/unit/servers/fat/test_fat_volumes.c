@@ -254,7 +254,7 @@ static void test_a_damaged_volume_is_never_written(void **state)
 		{ 4, 3, false, "loop" },	 { 2, 2, false, "loop" },
 		{ 4, 0, false, "free cluster" }, { 4, 0xfff7, false, "bad cluster" },
 		{ 4, 0xf000, false, "leaves" },	 { 4, 0xffff, false, "too few" },
-		{ 2, 5, true, "in use twice" },	 { 5, 9, true, "too many" },
+		{ 2, 5, true, "in use twice" },
 	};
 	CLEANUP(image_free) struct image sample;
 	struct rig rig = FAT_RIG;
@@ -262,7 +262,6 @@ static void test_a_damaged_volume_is_never_written(void **state)
 	struct image image;
 
 	make_sample(&sample);
-	set_fat_entry(&sample, 9, 0xffff);
 	for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
 		image_copy(&image, sample.fd);
 		set_fat_entry(&image, cases[i].cluster, cases[i].next);
@@ -289,16 +288,44 @@ static void test_a_volume_that_was_pulled_out_is_written_and_stays_dirty(void **
 	make_sample(&image);
 	poke(&image, layout_of(&image).state_at, "\1", 1);
 	set_fat_entry(&image, 6, 0xffff);
+	set_fat_entry(&image, 5, 9); /* the size had not caught up with the chain */
+	set_fat_entry(&image, 9, 0xffff);
 	rig_mount(&rig, &image.device);
 	rig_put(&rig, ROOT, "new", noise(0, 1000));
 	rig_unmount(&rig);
 	assert_int_equal(run_tool("fsck.fat -n %s", image.path), 1);
-	assert_true(strstr(tool_output(), "Dirty bit") && strstr(tool_output(), "Reclaimed 1 "));
+	assert_true(strstr(tool_output(), "Dirty bit") && strstr(tool_output(), "Reclaimed 1 ") &&
+		    strstr(tool_output(), "Truncating file to 1500 bytes"));
 
 	poke(&image, layout_of(&image).root_at, "FILE", 4);
 	rig_mount(&rig, &image.device);
 	assert_non_null(strstr(rig_describe(&rig).read_only, "one name twice"));
 	rig_unmount(&rig);
+}
+
+static void test_the_dirty_mark_of_windows_is_seen_and_kept(void **state)
+{
+	CLEANUP(image_free) struct image image;
+	struct rig rig = FAT_RIG;
+	struct fs_usage usage;
+
+	fat_format(&image, fat32);
+	set_fat_entry(&image, 1, 0x07ffffff);
+	poke(&image, layout_of(&image).info_at + 488, "\1\0\0\0", 4); /* a stale free count */
+	image.device.read_only = true;
+	rig_mount(&rig, &image.device);
+	assert_non_null(strstr(rig_describe(&rig).features, "dirty"));
+	usage = rig_usage(&rig);
+	assert_int_equal(usage.free_bytes, usage.total_bytes - 512);
+	rig_unmount(&rig);
+
+	image.device.read_only = false;
+	rig_mount(&rig, &image.device);
+	rig_put(&rig, ROOT, "new", noise(0, 1000));
+	rig_unmount(&rig);
+	assert_int_equal(run_tool("fsck.fat -n %s", image.path), 1);
+	set_fat_entry(&image, 1, 0x0fffffff);
+	expect_tools_agree(&image);
 }
 
 /* Some programs give every empty file a cluster. */
@@ -335,6 +362,26 @@ static void test_a_truncated_image_is_read_as_far_as_it_goes(void **state)
 	rig_unmount(&rig);
 	image.device.size_bytes = 4096;
 	assert_status(rig_try_mount(&rig, &image.device), KEEL_ECORRUPT);
+}
+
+static void test_an_image_that_lacks_only_free_space_is_written(void **state)
+{
+	struct rig rig = FAT_RIG;
+	struct layout layout;
+	struct image image;
+	uint64_t free_bytes;
+	fs_node file;
+
+	make_sample(&image);
+	layout = layout_of(&image);
+	image.device.size_bytes = cluster_at(&layout, 1000);
+	image_set_sector(&image, 512);
+	rig_mount(&rig, &image.device);
+	free_bytes = rig_usage(&rig).free_bytes;
+	assert_in_range(free_bytes, 900 * 512, 994 * 512);
+	file = rig_put(&rig, ROOT, "new", noise(0, free_bytes));
+	assert_status(CALL(&rig, truncate, file, 995 * 512), KEEL_ENOSPC);
+	fat_end(&rig, &image);
 }
 
 static void test_junk_after_a_directorys_end_stays_hidden(void **state)
@@ -447,8 +494,10 @@ int main(void)
 		cmocka_unit_test(test_without_mirroring_only_copies_that_agree_are_written),
 		cmocka_unit_test(test_a_damaged_volume_is_never_written),
 		cmocka_unit_test(test_a_volume_that_was_pulled_out_is_written_and_stays_dirty),
+		cmocka_unit_test(test_the_dirty_mark_of_windows_is_seen_and_kept),
 		cmocka_unit_test(test_surplus_clusters_go_when_their_file_changes),
 		cmocka_unit_test(test_a_truncated_image_is_read_as_far_as_it_goes),
+		cmocka_unit_test(test_an_image_that_lacks_only_free_space_is_written),
 		cmocka_unit_test(test_junk_after_a_directorys_end_stays_hidden),
 		cmocka_unit_test(test_the_free_space_can_be_written_and_any_file_removed),
 		cmocka_unit_test(test_with_a_spare_device_every_cluster_can_be_used),
