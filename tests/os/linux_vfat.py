@@ -1,6 +1,7 @@
 """Linux's vfat driver as an oracle. It runs in a guest, where one boot visits many volumes."""
 
 import itertools
+import re
 import subprocess
 import tarfile
 from collections.abc import Sequence
@@ -73,7 +74,10 @@ def member(archive: tarfile.TarFile, name: str | tarfile.TarInfo) -> bytes:
 def read_visit(report: tarfile.TarFile, number: int) -> Seen:
     output = member(report, f"./{number}.out").decode(errors="replace")
     assert f"./{number}.tar" in report.getnames(), f"Linux cannot mount the volume: {output}"
-    seen = Seen({}, {}, output, member(report, f"./{number}.log").decode(errors="replace"))
+    log = member(report, f"./{number}.log").decode(errors="replace")
+    # The kernel finishes setting up its clocks and keyboard in the background.
+    log = re.sub(r"(?m)^\[.*?\] (tsc|clocksource|hrtimer|input|random): .*\n", "", log)
+    seen = Seen({}, {}, output, log)
     # On a damaged volume tar gives up, and says so in the output.
     with tarfile.open(fileobj=report.extractfile(f"./{number}.tar"), encoding="utf-8") as volume, \
             suppress(*[tarfile.ReadError] if output else []):
