@@ -60,7 +60,8 @@ static int status_for(int errnum)
 
 int fail_system(struct keel_error *err, int errnum, const char *path, const char *what)
 {
-	const char *cause = strerror(errnum);
+	char storage[128];
+	const char *cause = strerror_r(errnum, storage, sizeof(storage));
 
 	return fail(err, status_for(errnum), path, "%s: %c%s", what, tolower(cause[0]), cause + 1);
 }

@@ -84,9 +84,12 @@ def test_a_kill_between_requests_leaves_the_old_tree_or_the_new(keel, work, bits
     prepare(keel, work, bits)
     requests = [sync_until(keel, number, None, None)[1] for number in (1, 0)]
     rng, current, dirty_count = random.Random(bits), 0, 0
-    for _ in range(100 if LONG else 4):
+    for kills in range(100 if LONG else 4):
         victim = rng.choice(["command", "server"])
-        result, _ = sync_until(keel, 1 - current, rng.randrange(requests[current]) + 1, victim)
+        # The first comes for certain after some data has been written, and long before the commit.
+        count = rng.randrange(requests[current]) + 1 if kills else 10
+        result, _ = sync_until(keel, 1 - current, count, victim,
+                               operation=None if kills else "rename")
         assert result.code in ((0, -signal.SIGKILL) if victim == "command" else (0, 1, 3))
         held, was_dirty = version_held(keel, work)
         assert {0: held != current, 1: held == current}.get(result.code, True), result.err

@@ -2,7 +2,8 @@ if(NOT KEEL_LINUX)
   return()
 endif()
 
-add_compile_definitions(CHECKOUT="${PROJECT_SOURCE_DIR}" HELPER_PATH="$<TARGET_FILE:keel-server>")
+add_compile_definitions(CHECKOUT="${PROJECT_SOURCE_DIR}" HELPER_PATH="$<TARGET_FILE:keel-server>"
+  ARCHIVE_HELPER_PATH="$<TARGET_FILE:keel-archive>")
 keel_unit_tests(dirstore_fixture)
 target_link_libraries(test_library PkgConfig::needs)
 target_link_options(test_library PRIVATE LINKER:--wrap=umask)

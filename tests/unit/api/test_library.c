@@ -198,7 +198,7 @@ static void make_inputs(void)
 	make_tree(".", "release/");
 	make_tree("release", RELEASE);
 	make_tree(ROOT, "tally=|");
-	assert_true(RUN("install", HELPER_PATH, "."));
+	assert_true(RUN("install", HELPER_PATH, ARCHIVE_HELPER_PATH, "."));
 	assert_true(RUN("mksquashfs", "release", "image", "-processors", "1", "-no-xattrs"));
 	assert_true(RUN("mkfs.ext4", "-q", "-d", ROOT, "volume", "4M"));
 	assert_true(RUN("chmod", "666", "image", "volume"));
