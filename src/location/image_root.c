@@ -14,6 +14,7 @@
 #include <keel/root.h>
 
 #include "imagestore/imagestore.h"
+#include "linux/image/early_flush.h"
 #include "linux/image/options.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/runtime.h"
@@ -22,6 +23,7 @@
 struct image_link {
 	struct imagestore_link link;
 	struct image *image;
+	struct early_flush early_flush;
 	bool mounted;
 	struct keel_error unmount_fault; /* its code is 0 if there was none */
 };
@@ -34,9 +36,21 @@ static struct image_link *image_link_of(struct imagestore_link *link)
 static int submit(struct imagestore_link *link, struct fs_call *calls, size_t count,
 		  enum fs_run how, size_t *done, struct keel_error *err)
 {
-	struct image *image = image_link_of(link)->image;
+	struct image_link *self = image_link_of(link);
+	uint64_t written_bytes = 0;
 
-	return vfs_submit(image->user, image->root, calls, count, how, done, err);
+	for (const struct fs_call *call = calls; call < calls + count; call++) {
+		enum fs_op op = call->request.op;
+
+		if (op == FS_FSYNC || op == FS_DEFER_COMMIT || op == FS_RESUME_COMMITS)
+			TRY(early_flush_wait(&self->early_flush, err));
+		if (op == FS_CREATE || op == FS_WRITE)
+			written_bytes += call->request.data_bytes;
+	}
+	TRY(vfs_submit(self->image->user, self->image->root, calls, count, how, done, err));
+	if (written_bytes)
+		early_flush_note(&self->early_flush, written_bytes);
+	return KEEL_OK;
 }
 
 static int conclude(struct imagestore_link *link, struct keel_error *err)
@@ -57,6 +71,7 @@ static void release(struct imagestore_link *link)
 
 	/* Still mounted only after a failure, which has been reported. */
 	IGNORE(conclude(link, NULL));
+	early_flush_close(&self->early_flush);
 	image_close(self->image);
 	heap_free(HOST_HEAP, self);
 }
@@ -67,9 +82,12 @@ static int attach(struct image_link *self, const char *path,
 	struct fs_call root = { .request.op = FS_STAT };
 
 	self->link = (struct imagestore_link){ .submit = submit, conclude, release };
+	self->early_flush = (struct early_flush)EARLY_FLUSH_INIT;
 	TRY(image_begin(path, writing, options, NULL, &self->image, err));
 	TRY(image_mount(self->image, err));
 	self->mounted = true;
+	if (writing)
+		TRY(early_flush_open(&self->early_flush, &self->image->file, path, err));
 	TRY(vfs_call_at(self->image->user, self->image->root, "/", NULL, 0, &root, err));
 	self->link.root = root.entry.node;
 	self->link.volume_bytes = self->image->volume.size_bytes;

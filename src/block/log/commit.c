@@ -109,7 +109,9 @@ static int commit_changes(struct block_log *log, struct change_list *changes, st
 	TRY(record_wipe(log, err));
 	log->record = *record;
 	*record = (struct record){ 0 };
-	return log_checkpoint(log, changes, err);
+	TRY(log_checkpoint(log, changes, err));
+	/* So that a volume that then lies idle is whole for other programs too. */
+	return log_keep_failure(log, write_queue_drain(&log->queue, err), err);
 }
 
 static int commit(struct block_log *log, struct change_list *changes, struct record *record,

@@ -77,6 +77,7 @@ void block_log_free(struct block_log *log)
 		return;
 	block_log_abandon(log);
 	record_free(log->heap, &log->record);
+	write_queue_close(&log->queue, log->heap);
 	heap_free(log->heap, log->buffer);
 	heap_free(log->heap, log);
 }
@@ -156,6 +157,8 @@ int block_log_recover(struct block_log *log, struct keel_error *err)
 	if (!log->buffer)
 		return FAIL_MEMORY(err);
 	TRY(recover(log, err));
+	TRY(write_queue_open(&log->queue, log->heap, log->disk, err));
+	log->disk = &log->queue.device;
 	log->is_writable = true;
 	return KEEL_OK;
 }

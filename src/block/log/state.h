@@ -14,6 +14,7 @@
 #include "base/table.h"
 #include "base/vec.h"
 #include "block/log/log.h"
+#include "block/write_queue.h"
 
 #define SECTOR LOG_SECTOR_BYTES
 
@@ -61,7 +62,8 @@ struct block_log {
 	struct block_device device;
 	const struct runtime *rt;
 	const struct heap *heap;
-	struct block_device *disk;
+	struct block_device *disk; /* for a writer, that of `queue` */
+	struct write_queue queue;
 	struct log_volume *volume;
 	uint8_t *buffer; /* BUFFER_SECTORS long */
 	enum log_state state;

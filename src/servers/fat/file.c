@@ -63,6 +63,26 @@ static int fill(struct volume *vol, const struct update *update, uint64_t offset
 	return KEEL_OK;
 }
 
+/*
+ * If the data ends past all that the file held, zeros complete its last page. That would otherwise
+ * have to be read first, and the host would read ahead for megabytes.
+ */
+static int fill_data(struct volume *vol, const struct update *update)
+{
+	uint64_t end = update->data_at + update->data.len;
+	size_t page_bytes = MIN(vol->layout.cluster_bytes, BLOCK_MAX_BYTES);
+	size_t tail_bytes = (size_t)(end % page_bytes);
+	uint64_t tail_at = end - tail_bytes;
+	uint8_t page[BLOCK_MAX_BYTES] = { 0 };
+
+	if (!tail_bytes || tail_at < MAX(update->data_at, update->undo_end) ||
+	    !fat_chain_piece(vol, update->chain, tail_at, end).is_fresh)
+		return fill(vol, update, update->data_at, end, update->data.ptr);
+	TRY(fill(vol, update, update->data_at, tail_at, update->data.ptr));
+	mem_copy(page, update->data.ptr + (tail_at - update->data_at), tail_bytes);
+	return fill(vol, update, tail_at, tail_at + page_bytes, page);
+}
+
 static int resize(struct volume *vol, struct inode *inode, struct chain *chain, uint32_t size_bytes)
 {
 	TRY(fat_chain_resize(vol, chain, clusters_for(&vol->layout, size_bytes)));
@@ -88,7 +108,7 @@ static int change(struct volume *vol, struct inode *inode, uint64_t size_bytes, 
 	TRY(resize(vol, inode, update.chain, (uint32_t)size_bytes));
 	TRY(check_log_room(vol, &update));
 	TRY(fill(vol, &update, update.start, offset, NULL));
-	return fill(vol, &update, offset, offset + data.len, data.ptr);
+	return fill_data(vol, &update);
 }
 
 int fat_file_write(struct volume *vol, struct inode *inode, uint64_t offset, struct span data)
