@@ -76,7 +76,7 @@ static int unpack(struct qcow2 *image, const struct mapping *mapping, uint8_t *t
 
 static bool holds(const struct cached_cluster *slot, const struct mapping *mapping)
 {
-	return slot->source.at == mapping->at &&
+	return slot->data && slot->source.at == mapping->at &&
 	       slot->source.compressed_bytes == mapping->compressed_bytes;
 }
 
