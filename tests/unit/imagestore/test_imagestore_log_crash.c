@@ -19,20 +19,25 @@ struct volume_kind {
 	void (*check)(const struct image *image); /* by fsck, and that nothing of keel's is left */
 };
 
+/* Digests of a tree without its .keel, whose entries count among the links of a file. */
+struct view {
+	uint64_t exact, without_link_counts;
+	bool has_workspace;
+};
+
 struct trial {
 	const struct volume_kind *kind;
-	uint64_t old, new; /* digests of the tree */
-	uint64_t seen; /* in the state whose recovery is being cut short */
+	struct view old, new;
+	const struct view *seen; /* which of those the current crash state is */
 	size_t committed_at; /* flushes when the commit returned */
 	size_t states, old_states, new_states, dirty_states, recovery_states, with_workspace;
 };
 
-/* Of the tree without .keel, as a reader sees it. */
-static uint64_t digest_of(struct trial *trial, struct image *image, bool *has_workspace)
+static struct view view_of(const struct trial *trial, struct image *image)
 {
 	CLEANUP(snapshot_free) struct snapshot tree = { 0 };
 	struct rig rig = { .mount = trial->kind->server };
-	size_t kept = 0;
+	struct view view = { 0 };
 
 	image->device.read_only = true;
 	rig_mount(&rig, &image->device);
@@ -40,31 +45,40 @@ static uint64_t digest_of(struct trial *trial, struct image *image, bool *has_wo
 	rig_unmount(&rig);
 	image->device.read_only = false;
 	for (size_t i = 0; i < tree.lines.count; i++) {
-		if (strstr(tree.lines.at[i], ".keel"))
-			free(tree.lines.at[i]);
-		else
-			tree.lines.at[kept++] = tree.lines.at[i];
+		const char *line = tree.lines.at[i], *links = strstr(line, " links=");
+
+		if (span_starts_with(span_str(line), "/.keel")) {
+			view.has_workspace = true;
+			continue;
+		}
+		view.exact += hash_bytes(0, span_str(line));
+		view.without_link_counts +=
+			hash_bytes(hash_bytes(0, span_of(line, (size_t)(links - line))),
+				   span_str(strchr(links + 1, ' ')));
 	}
-	*has_workspace = kept < tree.lines.count;
-	tree.lines.count = kept;
-	return snapshot_digest(&tree);
+	return view;
+}
+
+static bool shows(struct view found, const struct view *tree)
+{
+	return found.has_workspace ? found.without_link_counts == tree->without_link_counts
+				   : found.exact == tree->exact;
 }
 
 static void expect_recovered(struct trial *trial, struct image *image)
 {
-	bool has_workspace;
+	struct view found = view_of(trial, image);
 
-	assert_int_equal(digest_of(trial, image, &has_workspace), trial->seen);
-	assert_false(has_workspace);
+	assert_int_equal(found.exact, trial->seen->exact);
+	assert_false(found.has_workspace);
 	trial->kind->check(image);
 }
 
 static void visit_recovery(void *context, struct image *crashed, size_t flushes)
 {
 	struct trial *trial = context;
-	bool has_workspace;
 
-	assert_int_equal(digest_of(trial, crashed, &has_workspace), trial->seen);
+	assert_true(shows(view_of(trial, crashed), trial->seen));
 	inprocess_recover(&crashed->device);
 	expect_recovered(trial, crashed);
 	trial->recovery_states++;
@@ -74,18 +88,18 @@ static void visit(void *context, struct image *crashed, size_t flushes)
 {
 	CLEANUP(recorder_free) struct recorder recovery = { .before.fd = -1 };
 	struct trial *trial = context;
-	bool is_clean = trial->kind->is_clean(crashed), has_workspace;
+	struct view found = view_of(trial, crashed);
+	bool is_clean = trial->kind->is_clean(crashed), is_new = shows(found, &trial->new);
 
-	trial->seen = digest_of(trial, crashed, &has_workspace);
-	REQUIRE(trial->seen == trial->new ||
-			(trial->seen == trial->old && flushes < trial->committed_at),
+	REQUIRE(is_new || (shows(found, &trial->old) && flushes < trial->committed_at),
 		"state %zu, after %zu flushes, is neither tree or has lost the commit",
 		trial->states, flushes);
-	trial->old_states += trial->seen == trial->old;
-	trial->new_states += trial->seen == trial->new;
+	trial->seen = is_new ? &trial->new : &trial->old;
+	trial->old_states += !is_new;
+	trial->new_states += is_new;
 	trial->dirty_states += !is_clean;
-	trial->with_workspace += has_workspace;
-	assert_false(is_clean && has_workspace);
+	trial->with_workspace += found.has_workspace;
+	assert_false(is_clean && found.has_workspace);
 
 	recorder_start(&recovery, crashed);
 	inprocess_recover(&recovery.device);
@@ -100,14 +114,14 @@ static void crash_transaction(struct trial *trial, uint64_t seed)
 {
 	CLEANUP(recorder_free) struct recorder recorder = { .before.fd = -1 };
 	CLEANUP(image_free) struct image image;
-	bool is_slow = seed % 3 == 1, has_workspace;
+	bool is_slow = seed % 3 == 1;
 	struct inprocess inprocess;
 
 	trial->kind->format(&image, seed);
 	inprocess_mount(&inprocess, &image.device, seed);
 	random_transaction(&inprocess, &seed, 30);
 	inprocess_unmount(&inprocess);
-	trial->old = digest_of(trial, &image, &has_workspace);
+	trial->old = view_of(trial, &image);
 
 	recorder_start(&recorder, &image);
 	inprocess_mount(&inprocess, &recorder.device, seed);
@@ -115,8 +129,8 @@ static void crash_transaction(struct trial *trial, uint64_t seed)
 	random_transaction(&inprocess, &seed, 12);
 	trial->committed_at = recorder.flushes;
 	inprocess_unmount(&inprocess);
-	trial->new = digest_of(trial, &image, &has_workspace);
-	assert_int_not_equal(trial->old, trial->new);
+	trial->new = view_of(trial, &image);
+	assert_int_not_equal(trial->old.without_link_counts, trial->new.without_link_counts);
 	recorder_explore(&recorder, effort(4, 24), seed, visit, trial);
 }
 
