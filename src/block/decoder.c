@@ -147,12 +147,15 @@ static int decode_lz4(struct block_decoder *decoder, struct span in, uint8_t *to
 	return len < 0 ? KEEL_ECORRUPT : KEEL_OK;
 }
 
+/* liblz4 accepts a match at distance 0. At the end of a prefix, it then leaves `to` as it was. */
 static int decode_lz4_prefix(struct block_decoder *decoder, struct span in, uint8_t *to,
 			     size_t *bytes)
 {
-	int len = LZ4_decompress_safe_partial((const char *)in.ptr, (char *)to, (int)in.len,
-					      (int)*bytes, (int)*bytes);
+	int len;
 
+	mem_zero(to, *bytes);
+	len = LZ4_decompress_safe_partial((const char *)in.ptr, (char *)to, (int)in.len,
+					  (int)*bytes, (int)*bytes);
 	*bytes = (size_t)len;
 	return len < 0 ? KEEL_ECORRUPT : KEEL_OK;
 }

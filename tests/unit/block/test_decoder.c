@@ -1,4 +1,6 @@
 /* test_decoder.c - a prefix of a block decodes to the right bytes, wherever it ends. */
+#include <string.h>
+
 #include <libdeflate.h>
 #include <lz4.h>
 #include <lzma.h>
@@ -100,9 +102,30 @@ static void test_zstd(void **state)
 	check_prefixes(BLOCK_ZSTD, ZSTD_compress(packed, sizeof(packed), plain, sizeof(plain), 1));
 }
 
+/* One literal, a match of 15 bytes at the invalid distance 0, and 100 more literals. */
+static void test_damaged_lz4_shows_nothing_of_what_the_buffer_held(void **state)
+{
+	static const uint8_t in[6 + 100] = { 0x1b, 'a', 0, 0, 0xf0, 100 - 15 };
+	struct block_decoder *decoder = block_decoder_new(HOST_HEAP);
+	struct span block = span_of(in, sizeof(in));
+	uint8_t out[16 + 100];
+	size_t got;
+
+	for (size_t bytes = 1; bytes <= sizeof(out); bytes++) {
+		memset(out, 'x', sizeof(out));
+		if (block_decode_prefix(decoder, BLOCK_LZ4, block, out, bytes) == KEEL_OK)
+			assert_null(memchr(out, 'x', bytes));
+	}
+	memset(out, 'x', sizeof(out));
+	if (block_decode(decoder, BLOCK_LZ4, block, out, sizeof(out), &got) == KEEL_OK)
+		assert_null(memchr(out, 'x', got));
+	block_decoder_free(decoder);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_damaged_lz4_shows_nothing_of_what_the_buffer_held),
 		cmocka_unit_test(test_deflate),
 		cmocka_unit_test(test_deflate_ignores_what_follows_the_prefix),
 		cmocka_unit_test(test_lz4),

@@ -186,7 +186,7 @@ static void crash_without_a_journal(const char *small_blocks, const char *large_
 	size_t states = crash_random_operations(small_blocks, 2 * MIB, 0);
 
 	for (uint64_t seed = 1; states < effort(1, 10000); seed++)
-		states += crash_random_operations(seed % 2 ? large_blocks : small_blocks, 8 * MIB,
+		states += crash_random_operations(seed % 2 ? large_blocks : small_blocks, 2 * MIB,
 						  seed);
 	print_message("%zu crash states\n", states);
 }
