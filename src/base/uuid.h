@@ -13,7 +13,7 @@ static inline void uuid_format(const uint8_t raw[UUID_RAW_BYTES], char out[UUID_
 	size_t len = 0;
 
 	out[0] = 0;
-	if (span_leading_zeros(span_of(raw, UUID_RAW_BYTES)) == UUID_RAW_BYTES)
+	if (span_is_zeros(span_of(raw, UUID_RAW_BYTES)))
 		return;
 	for (size_t i = 0; i < UUID_RAW_BYTES; i++)
 		len += text_format(out + len, UUID_TEXT_BYTES - len, "%s%02x",

@@ -66,8 +66,7 @@ int block_write_bytes(struct block_device *device, uint64_t at, struct span data
 {
 	uint64_t end = block_writable_bytes(device);
 
-	if (at > end || data.len > end - at)
-		return FAIL(err, KEEL_EINVAL, "a block past the end of the image");
+	TRY(block_check_range(end, at, data.len, err));
 	for (size_t done = 0; done < data.len;) {
 		struct piece piece = next_piece(device, at + done, data.len - done);
 

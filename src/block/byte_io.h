@@ -11,6 +11,15 @@
 #include "base/error.h"
 #include "proto/block.h"
 
+/* KEEL_EINVAL unless `count` units from `first` lie within the `total` that a device has. */
+static inline int block_check_range(uint64_t total, uint64_t first, uint64_t count,
+				    struct keel_error *err)
+{
+	if (first > total || count > total - first)
+		return FAIL(err, KEEL_EINVAL, "a block past the end of the image");
+	return KEEL_OK;
+}
+
 /* Whatever lies past the end of the device reads as zeros. */
 MUST_CHECK int block_read_bytes(struct block_device *device, uint64_t at, void *data, size_t bytes,
 				struct keel_error *err);

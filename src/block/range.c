@@ -15,8 +15,7 @@ static int locate(const struct block_range *range, uint64_t first, size_t count,
 	const struct block_device *device = &range->device;
 	uint64_t offset = MIN(first * device->block_bytes, device->size_bytes);
 
-	if (first > device->block_count || count > device->block_count - first)
-		return FAIL(err, KEEL_EINVAL, "a block past the end of the image");
+	TRY(block_check_range(device->block_count, first, count, err));
 	*at = range->start_bytes + offset;
 	*bytes = (size_t)MIN((uint64_t)count * device->block_bytes, device->size_bytes - offset);
 	return KEEL_OK;

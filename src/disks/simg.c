@@ -258,8 +258,7 @@ static int simg_read(struct block_device *device, uint64_t at, size_t bytes, voi
 {
 	struct simg *simg = simg_of(device);
 
-	if (at > device->size_bytes || bytes > device->size_bytes - at)
-		return FAIL(err, KEEL_EINVAL, "a block past the end of the image");
+	TRY(block_check_range(device->size_bytes, at, bytes, err));
 	TRY(check_up_to_data(simg, err));
 	for (size_t done = 0, piece; done < bytes; done += piece) {
 		TRY(look_up(simg, at + done, err));

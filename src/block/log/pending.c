@@ -3,6 +3,7 @@
  * block device that shows them in place of the disk's.
  */
 #include "base/sort.h"
+#include "block/byte_io.h"
 #include "block/log/state.h"
 
 static bool is_for_sector(const void *item, const void *key)
@@ -63,7 +64,7 @@ static void set_bytes(struct block_log *log, struct change *change, size_t offse
 	log->change_count += !change->is_set;
 	log->zeros_count -= change->is_zeros;
 	change->is_set = true;
-	change->is_zeros = span_leading_zeros(span_of(change->data, SECTOR)) == SECTOR;
+	change->is_zeros = span_is_zeros(span_of(change->data, SECTOR));
 	log->zeros_count += change->is_zeros;
 }
 
@@ -194,14 +195,6 @@ static struct block_log *log_of(struct block_device *device)
 	return CONTAINER_OF(device, struct block_log, device);
 }
 
-static int check_inside(const struct block_device *device, uint64_t first, size_t count,
-			struct keel_error *err)
-{
-	if (first > device->block_count || count > device->block_count - first)
-		return FAIL(err, KEEL_EINVAL, "a block past the end of the image");
-	return KEEL_OK;
-}
-
 static int device_read(struct block_device *device, uint64_t first, size_t count, void *data,
 		       struct keel_error *err)
 {
@@ -210,7 +203,7 @@ static int device_read(struct block_device *device, uint64_t first, size_t count
 	uint64_t copy_at = log->volume->anchor_copy_at;
 
 	TRY(error_repeat(&log->failure, err));
-	TRY(check_inside(device, first, count, err));
+	TRY(block_check_range(device->block_count, first, count, err));
 	TRY(log_pending_read(log, first, count, data, err));
 	if (!place || !copy_at)
 		return KEEL_OK;
@@ -223,7 +216,7 @@ static int device_write(struct block_device *device, uint64_t first, size_t coun
 			struct keel_error *err)
 {
 	TRY(log_check_writable(log_of(device), err));
-	TRY(check_inside(device, first, count, err));
+	TRY(block_check_range(device->block_count, first, count, err));
 	return log_pending_write(log_of(device), first, count, data, err);
 }
 

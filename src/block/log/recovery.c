@@ -117,7 +117,7 @@ static int check_anchor_place(struct block_log *log, struct keel_error *err)
 	if (log->volume->anchor_copy_at)
 		return KEEL_OK;
 	TRY(block_read_bytes(log->disk, log->volume->anchor_at, bytes, sizeof(bytes), err));
-	if (span_leading_zeros(span_of(bytes, sizeof(bytes))) == sizeof(bytes))
+	if (span_is_zeros(span_of(bytes, sizeof(bytes))))
 		return KEEL_OK;
 	return FAIL(err, KEEL_EROFS,
 		    "the volume cannot be written safely: its reserved bytes at %ju are in use",

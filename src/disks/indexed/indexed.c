@@ -197,8 +197,7 @@ static int indexed_read(struct block_device *device, uint64_t at, size_t bytes, 
 {
 	struct indexed_disk *self = CONTAINER_OF(device, struct indexed_disk, disk.device);
 
-	if (at > device->size_bytes || bytes > device->size_bytes - at)
-		return FAIL(err, KEEL_EINVAL, "a block past the end of the image");
+	TRY(block_check_range(device->size_bytes, at, bytes, err));
 	for (size_t done = 0, part; done < bytes; done += part) {
 		part = bytes - done;
 		TRY(read_in_piece(self, at + done, (uint8_t *)data + done, &part, err));

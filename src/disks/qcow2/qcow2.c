@@ -2,20 +2,13 @@
 #include "disks/qcow2/qcow2.h"
 
 #include "base/text.h"
+#include "block/byte_io.h"
 #include "disks/qcow2/image.h"
-
-static int check_inside(const struct block_device *device, uint64_t at, size_t bytes,
-			struct keel_error *err)
-{
-	if (at > device->size_bytes || bytes > device->size_bytes - at)
-		return FAIL(err, KEEL_EINVAL, "a block past the end of the image");
-	return KEEL_OK;
-}
 
 static int device_read(struct block_device *device, uint64_t at, size_t bytes, void *data,
 		       struct keel_error *err)
 {
-	TRY(check_inside(device, at, bytes, err));
+	TRY(block_check_range(device->size_bytes, at, bytes, err));
 	return qcow2_read(qcow2_of(device), at, bytes, data, err);
 }
 
@@ -24,7 +17,7 @@ static int device_write(struct block_device *device, uint64_t at, size_t bytes, 
 {
 	if (device->read_only)
 		return FAIL_PLAIN(err, KEEL_EROFS);
-	TRY(check_inside(device, at, bytes, err));
+	TRY(block_check_range(device->size_bytes, at, bytes, err));
 	return qcow2_write(qcow2_of(device), at, span_of(data, bytes), err);
 }
 

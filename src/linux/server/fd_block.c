@@ -17,17 +17,10 @@
  */
 #define WRITEBACK_BYTES ((uint64_t)32 << 20)
 
-static int check_inside(uint64_t end, uint64_t at, size_t bytes, struct keel_error *err)
-{
-	if (at > end || bytes > end - at)
-		return FAIL(err, KEEL_EINVAL, "a block past the end of the image");
-	return KEEL_OK;
-}
-
 static int fd_block_read(struct block_device *device, uint64_t at, size_t bytes, void *data,
 			 struct keel_error *err)
 {
-	TRY(check_inside(device->size_bytes, at, bytes, err));
+	TRY(block_check_range(device->size_bytes, at, bytes, err));
 	for (size_t done = 0; done < bytes;) {
 		ssize_t got = pread(fd_block_of(device)->fd, (char *)data + done, bytes - done,
 				    (off_t)(at + done));
@@ -75,7 +68,7 @@ static int fd_block_write(struct block_device *device, uint64_t at, size_t bytes
 	if (device->read_only)
 		return FAIL_PLAIN(err, KEEL_EROFS);
 	TRY(check_flushed(file, err));
-	TRY(check_inside(block_writable_bytes(device), at, bytes, err));
+	TRY(block_check_range(block_writable_bytes(device), at, bytes, err));
 	for (size_t done = 0; done < bytes;) {
 		ssize_t put = pwrite(file->fd, (const char *)data + done, bytes - done,
 				     (off_t)(at + done));

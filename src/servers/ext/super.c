@@ -104,8 +104,7 @@ static void check_state(struct volume *vol)
 	if ((!(state & STATE_CLEAN) && !ext_log_is_interrupted(vol)) ||
 	    (HAS_INCOMPAT(vol, RECOVER) && !HAS_COMPAT(vol, HAS_JOURNAL)))
 		ext_forbid_writing(vol, "the volume was not cleanly unmounted; run e2fsck");
-	if (vol->log && span_leading_zeros(span_of(vol->super + SUPER_LOG_ANCHOR,
-						   LOG_ANCHOR_BYTES)) < LOG_ANCHOR_BYTES)
+	if (vol->log && !span_is_zeros(span_of(vol->super + SUPER_LOG_ANCHOR, LOG_ANCHOR_BYTES)))
 		ext_forbid_writing(vol, "the superblock's reserved bytes are in use, so the volume "
 					"can be written only once it has a journal");
 	if (HAS_COMPAT(vol, HAS_JOURNAL) && !super_u32(vol, SUPER_JOURNAL_INODE))
