@@ -34,6 +34,15 @@ enum keel_image_flags {
 	KEEL_IMAGE_AT_OFFSET = 1 << 1,
 	/* Read an archive as an OCI layer, in which ".wh.NAME" is a whiteout. */
 	KEEL_IMAGE_AS_LAYER = 1 << 2,
+	/* For speed, leave the data of removed files in the image's free space. */
+	KEEL_IMAGE_NO_ERASE = 1 << 3,
+	/*
+	 * Write the same bytes for the same input, with no time later than `source_date_epoch`.
+	 * That needs erasing, so it overrides KEEL_IMAGE_NO_ERASE.
+	 */
+	KEEL_IMAGE_REPRODUCIBLE = 1 << 4,
+	/* Grow an image that is written as far as the change needs. */
+	KEEL_IMAGE_GROW = 1 << 5,
 };
 
 /* Wherever these are taken, NULL means the defaults. */
@@ -84,11 +93,15 @@ struct keel_image_options {
 	const char *label;
 	/* For a call that reads sources and writes to an image, `format` for the latter. */
 	const char *dest_format;
+
+	/* From version 4. */
+
+	int64_t source_date_epoch; /* in seconds since 1970, under KEEL_IMAGE_REPRODUCIBLE */
 };
 
 #define KEEL_IMAGE_OPTIONS_INIT \
 	{                       \
-		.version = 3    \
+		.version = 4    \
 	}
 
 /* A partition, or whatever else holds a filesystem. Every string ends in a NUL. */

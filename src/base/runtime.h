@@ -22,6 +22,13 @@ struct runtime {
 	/* The seconds by which local time is ahead of UTC at the instant `sec`. NULL means UTC. */
 	int32_t (*utc_offset)(const struct runtime *rt, int64_t sec);
 
+	/*
+	 * Set for a reproducible build. now() is then `epoch`, and local time is UTC. Nothing that
+	 * stays on a disk may depend on random() or monotonic_ms().
+	 */
+	bool has_epoch;
+	int64_t epoch;
+
 	/* Not recursive. lock_new() returns NULL when out of memory. */
 	struct lock *(*lock_new)(const struct runtime *rt);
 	void (*lock_free)(const struct runtime *rt, struct lock *lock);

@@ -76,6 +76,32 @@ int block_write_bytes(struct block_device *device, uint64_t at, struct span data
 	return KEEL_OK;
 }
 
+int block_write_zeros(struct block_device *device, uint64_t at, uint64_t bytes,
+		      struct keel_error *err)
+{
+	static const uint8_t zeros[64 << 10];
+
+	for (uint64_t limit = at + bytes, end; at < limit;) {
+		TRY(block_next_data(device, at, limit, &at, &end, err));
+		for (size_t step; at < end; at += step) {
+			step = (size_t)MIN(end - at, sizeof(zeros) - at % sizeof(zeros));
+			TRY(block_write_bytes(device, at, span_of(zeros, step), err));
+		}
+	}
+	return KEEL_OK;
+}
+
+int block_zero(struct block_device *device, uint64_t at, uint64_t bytes, struct keel_error *err)
+{
+	if (device->read_only)
+		return FAIL_PLAIN(err, KEEL_EROFS);
+	if (at >= device->size_bytes || !bytes)
+		return KEEL_OK;
+	bytes = MIN(bytes, device->size_bytes - at);
+	return device->ops->zero ? device->ops->zero(device, at, bytes, err)
+				 : block_write_zeros(device, at, bytes, err);
+}
+
 int block_next_data(struct block_device *device, uint64_t at, uint64_t limit, uint64_t *start,
 		    uint64_t *end, struct keel_error *err)
 {

@@ -66,11 +66,20 @@ static int range_next_data(struct block_device *device, uint64_t at, uint64_t *s
 	return KEEL_OK;
 }
 
+static int range_zero(struct block_device *device, uint64_t at, uint64_t bytes,
+		      struct keel_error *err)
+{
+	struct block_range *range = range_of(device);
+
+	return block_zero(range->parent, range->start_bytes + at, bytes, err);
+}
+
 static const struct block_ops range_ops = {
 	.read = range_read,
 	.write = range_write,
 	.flush = range_flush,
 	.next_data = range_next_data,
+	.zero = range_zero,
 };
 
 void block_range_init(struct block_range *range, struct block_device *parent, uint64_t start_bytes,
@@ -85,7 +94,8 @@ void block_range_init(struct block_range *range, struct block_device *parent, ui
 			    .block_bytes = block_bytes,
 			    .block_count = size / block_bytes + (size % block_bytes != 0),
 			    .size_bytes = size,
-			    .read_only = parent->read_only },
+			    .read_only = parent->read_only,
+			    .keeps_removed = parent->keeps_removed },
 		.parent = parent,
 		.start_bytes = start,
 	};

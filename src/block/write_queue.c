@@ -1,6 +1,8 @@
 /* write_queue.c - holds one run of blocks, until a write does not continue it or it is full. */
 #include "block/write_queue.h"
 
+#include "block/byte_io.h"
+
 enum {
 	QUEUE_BYTES = 512 << 10,
 	DIRECT_BYTES = 128 << 10, /* from here, a copy costs more than a write of its own */
@@ -67,9 +69,25 @@ static int queue_flush(struct block_device *device, struct keel_error *err)
 	return queue->parent->ops->flush(queue->parent, err);
 }
 
-static const struct block_ops queue_ops = { .read = queue_read,
-					    .write = queue_write,
-					    .flush = queue_flush };
+static int queue_zero(struct block_device *device, uint64_t at, uint64_t bytes,
+		      struct keel_error *err)
+{
+	struct write_queue *queue = queue_of(device);
+	int rc;
+
+	TRY(write_queue_drain(queue, err));
+	rc = block_zero(queue->parent, at, bytes, err);
+	if (rc < 0)
+		error_keep_first(&queue->failure, rc, err);
+	return rc;
+}
+
+static const struct block_ops queue_ops = {
+	.read = queue_read,
+	.write = queue_write,
+	.flush = queue_flush,
+	.zero = queue_zero,
+};
 
 int write_queue_open(struct write_queue *queue, const struct heap *heap,
 		     struct block_device *parent, struct keel_error *err)

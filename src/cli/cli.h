@@ -27,7 +27,8 @@ enum command_property {
 	COMMAND_READS_CHANGES = 1 << 5, /* a change set or patches */
 	COMMAND_HAS_DEST = 1 << 6, /* an image that it writes, beside those that it reads */
 	COMMAND_READS_DISK = 1 << 7, /* all of one, which may be compressed or in a pipe */
-	COMMAND_ANY = 1 << 8, /* every command has this, without listing it */
+	COMMAND_WRITES_IMAGES = 1 << 8, /* in place, so it heeds SOURCE_DATE_EPOCH */
+	COMMAND_ANY = 1 << 9, /* every command has this, without listing it */
 };
 
 struct command {

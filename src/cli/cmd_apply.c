@@ -122,7 +122,7 @@ const struct command command_apply = {
 	.flags = flags,
 	.min_operands = 1,
 	.max_operands = 1,
-	.properties =
-		COMMAND_WRITES | COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES | COMMAND_READS_CHANGES,
+	.properties = COMMAND_WRITES | COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES |
+		      COMMAND_WRITES_IMAGES | COMMAND_READS_CHANGES,
 	.run = run,
 };

@@ -232,7 +232,7 @@ const struct command command_patch = {
 		       "standard input, in one transaction. `-n` and `-v` list the files.",
 	.flags = flags,
 	.max_operands = INT_MAX,
-	.properties =
-		COMMAND_WRITES | COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES | COMMAND_READS_CHANGES,
+	.properties = COMMAND_WRITES | COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES |
+		      COMMAND_WRITES_IMAGES | COMMAND_READS_CHANGES,
 	.run = run,
 };

@@ -55,6 +55,7 @@ const struct command command_recover = {
 		"working directory. Any path inside an image stands for the whole image.",
 	.flags = flags,
 	.max_operands = 1,
-	.properties = COMMAND_WRITES | COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES,
+	.properties =
+		COMMAND_WRITES | COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES | COMMAND_WRITES_IMAGES,
 	.run = run,
 };

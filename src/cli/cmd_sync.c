@@ -136,7 +136,8 @@ const struct command command_sync = {
 	.flags = flags,
 	.min_operands = 2,
 	.max_operands = 2,
-	.properties = COMMAND_WRITES | COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES | COMMAND_WALKS |
-		      COMMAND_READS_SOURCES | COMMAND_HAS_DEST,
+	.properties = COMMAND_WRITES | COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES |
+		      COMMAND_WRITES_IMAGES | COMMAND_WALKS | COMMAND_READS_SOURCES |
+		      COMMAND_HAS_DEST,
 	.run = run,
 };

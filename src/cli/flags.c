@@ -154,6 +154,23 @@ static int check_operands(struct cli *cli, struct keel_error *err)
 	return KEEL_OK;
 }
 
+/* https://reproducible-builds.org/specs/source-date-epoch/ */
+static int read_source_date_epoch(struct cli *cli, struct keel_error *err)
+{
+	const char *text = getenv("SOURCE_DATE_EPOCH"), *rest = text;
+	uint64_t epoch;
+
+	if (!text || !text[0])
+		return KEEL_OK;
+	if (!take_digits(&rest, INT64_MAX, &epoch) || *rest)
+		return fail_usage(cli, err,
+				  "SOURCE_DATE_EPOCH must be a whole number of seconds, not '%s'",
+				  text);
+	cli->image.flags |= KEEL_IMAGE_REPRODUCIBLE;
+	cli->image.source_date_epoch = (int64_t)epoch;
+	return KEEL_OK;
+}
+
 static _Noreturn void print_help_or_version(struct cli *cli, struct keel_error *err)
 {
 	if (!(cli->switches & CLI_VERSION))
@@ -181,6 +198,8 @@ int flags_parse(struct cli *cli, void *settings, struct keel_error *err)
 	if (!cli->command)
 		return KEEL_OK;
 	TRY(check_operands(cli, err));
+	if (cli->command->properties & COMMAND_WRITES_IMAGES)
+		TRY(read_source_date_epoch(cli, err));
 	cli->image.lock_timeout_ms = cli->tx.lock_timeout_ms;
 	cli->tx.jobs = cli->image.jobs;
 	cli->image.max_entries = cli->max_entries;

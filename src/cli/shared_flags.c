@@ -31,6 +31,9 @@ const struct flag shared_flags[] = {
 		   AT(image.dest_format), parse_format, .shared_by = COMMAND_HAS_DEST,
 		   .doc = "Open the destination as this [format](#formats), or not at all. For "
 			  "`mount`, that is the volume of `--data`."),
+	FLAG_SWITCH(0, "no-erase", "for speed, leave removed data in an image", AT(image.flags),
+		    KEEL_IMAGE_NO_ERASE, .shared_by = COMMAND_WRITES_IMAGES,
+		    .doc = "For speed, leave the data of removed files in an image's free space."),
 	FLAG_VALUE(0, "sha256", "HEX", "fail unless the source has this digest", AT(sha256),
 		   parse_sha256,
 		   .shared_by = COMMAND_READS_SOURCES | COMMAND_READS_CHANGES | COMMAND_READS_DISK,

@@ -32,6 +32,12 @@ struct block_ops {
 	 */
 	int (*next_data)(struct block_device *device, uint64_t at, uint64_t *start, uint64_t *end,
 			 struct keel_error *err);
+	/*
+	 * Optional, and in bytes: call it through block_zero() (block/byte_io.h). As a write of
+	 * zeros, but it frees the storage if it can. The range is inside the device, and not empty.
+	 */
+	int (*zero)(struct block_device *device, uint64_t at, uint64_t bytes,
+		    struct keel_error *err);
 };
 
 /* Room outside a volume, for the log of one that is full (block/log/log.h). */
@@ -51,6 +57,7 @@ struct block_device {
 	uint64_t block_count;
 	uint64_t size_bytes;
 	bool read_only;
+	bool keeps_removed; /* the user prefers speed to erasing what is removed */
 	/*
 	 * If this is above `size_bytes`, the device is a file that a write past its end makes
 	 * larger, up to this size. Any gap reads as zeros. Only a disk format uses that.

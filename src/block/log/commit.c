@@ -55,6 +55,18 @@ int block_log_write_new(struct block_log *log, uint64_t at, struct span data,
 	return log_keep_failure(log, block_write_bytes(log->disk, at, data, err), err);
 }
 
+int log_zero(struct block_log *log, uint64_t at, uint64_t bytes, struct keel_error *err)
+{
+	uint64_t first = at / SECTOR, count = bytes / SECTOR;
+
+	TRY(log_check_writable(log, err));
+	if (record_names(&log->record, first, count))
+		TRY(log_retire_record(log, err));
+	log_pending_zero(log, first, count);
+	log->has_unflushed_data = true;
+	return log_keep_failure(log, block_zero(log->disk, at, bytes, err), err);
+}
+
 /* If the filesystem has written to the mark's sectors, set the mark in them again. */
 static int keep_marked(struct block_log *log, uint32_t *mark_sum, struct keel_error *err)
 {
@@ -166,11 +178,15 @@ int block_log_stop(struct block_log *log, struct keel_error *err)
 {
 	TRY(error_repeat(&log->failure, err));
 	block_log_abandon(log);
-	if (!log->is_marked)
+	if (!log->is_writable || (!log->has_anchor && !log->has_unflushed_data))
 		return KEEL_OK;
-	TRY(log->anchor.flags & ANCHOR_STAYS_DIRTY ? log_retire_record(log, err)
-						   : mark_clean(log, err));
+	if (log->is_marked)
+		TRY(log->anchor.flags & ANCHOR_STAYS_DIRTY ? log_retire_record(log, err)
+							   : mark_clean(log, err));
 	log->is_marked = false;
+	TRY(log_disk_flush(log, err)); /* LOG-6 */
+	if (!log->has_anchor)
+		return KEEL_OK;
 	TRY(log_anchor_erase(log, err));
 	return log_disk_flush(log, err);
 }

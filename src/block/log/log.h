@@ -14,6 +14,8 @@
  * LOG-4  A record is replayed only if the dirty mark is the one that keel left, and every sector
  *        that it names still holds what it did before or after that commit.
  * LOG-5  After a failed write or flush, every call fails, and the volume is as after a crash.
+ * LOG-6  The anchor is erased last, once every zero() and the wiping of the records are durable. So
+ *        a volume without one has nothing left to erase.
  */
 #ifndef BLOCK_LOG_LOG_H
 #define BLOCK_LOG_LOG_H
@@ -75,7 +77,17 @@ void block_log_free(struct block_log *log);
 
 enum log_state block_log_state(const struct block_log *log);
 
-/* Through which the filesystem does all its I/O. Its flush is block_log_commit(). */
+/*
+ * LOG-6. Whether an earlier writer did not stop its log, whatever has happened to the volume since.
+ * Free space may then hold what it staged or removed. The filesystem erases that before it calls
+ * block_log_stop().
+ */
+bool block_log_found_anchor(const struct block_log *log);
+
+/*
+ * Through which the filesystem does all its I/O. Its flush is block_log_commit(). Its zero() goes
+ * straight to the disk, so it is only for whole sectors that were free at the last commit.
+ */
 struct block_device *block_log_device(struct block_log *log);
 
 /*
@@ -86,7 +98,7 @@ void block_log_reject_record(struct block_log *log);
 
 /*
  * Call once before the first write, on a writable device, when the volume has been found fit for
- * writing. This replays an interrupted commit, and takes over or removes an old anchor. A volume
+ * writing. This replays an interrupted commit, and takes over an old anchor. A volume
  * that another program left or made dirty stays so after block_log_stop().
  */
 MUST_CHECK int block_log_recover(struct block_log *log, struct keel_error *err);

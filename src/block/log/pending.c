@@ -92,6 +92,14 @@ void log_pending_update(struct block_log *log, uint64_t at, struct span data)
 	}
 }
 
+void log_pending_zero(struct block_log *log, uint64_t sector, uint64_t count)
+{
+	static const uint8_t zeros[SECTOR];
+
+	for (uint64_t i = 0; log->change_count && i < count; i++)
+		log_pending_update(log, (sector + i) * SECTOR, span_of(zeros, SECTOR));
+}
+
 int block_log_watch(struct block_log *log, uint64_t at, struct keel_error *err)
 {
 	uint8_t data[SECTOR];
@@ -225,6 +233,15 @@ static int device_flush(struct block_device *device, struct keel_error *err)
 	return block_log_commit(log_of(device), err);
 }
 
-const struct block_ops log_device_ops = { .read = device_read,
-					  .write = device_write,
-					  .flush = device_flush };
+static int device_zero(struct block_device *device, uint64_t at, uint64_t bytes,
+		       struct keel_error *err)
+{
+	return log_zero(log_of(device), at, bytes, err);
+}
+
+const struct block_ops log_device_ops = {
+	.read = device_read,
+	.write = device_write,
+	.flush = device_flush,
+	.zero = device_zero,
+};

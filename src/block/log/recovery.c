@@ -21,6 +21,7 @@ static int examine(struct block_log *log, struct keel_error *err)
 	bool fits = true;
 
 	TRY(log_anchor_load(log, err));
+	log->found_anchor = log->has_anchor;
 	if (!log->has_anchor)
 		return KEEL_OK;
 	TRY(log_mark_read(log, mark, err));
@@ -56,6 +57,7 @@ int block_log_open(const struct runtime *rt, struct block_device *device, struct
 		.block_count = device->size_bytes / SECTOR + (device->size_bytes % SECTOR != 0),
 		.size_bytes = device->size_bytes,
 		.read_only = device->read_only,
+		.keeps_removed = device->keeps_removed,
 	};
 	log->rt = rt;
 	log->heap = &rt->heap;
@@ -85,6 +87,11 @@ void block_log_free(struct block_log *log)
 enum log_state block_log_state(const struct block_log *log)
 {
 	return log->state;
+}
+
+bool block_log_found_anchor(const struct block_log *log)
+{
+	return log->found_anchor;
 }
 
 struct block_device *block_log_device(struct block_log *log)
@@ -146,7 +153,10 @@ static int recover(struct block_log *log, struct keel_error *err)
 	TRY(log_disk_flush(log, err));
 	if (log->state == LOG_INTERRUPTED)
 		return replay(log, err);
-	TRY(log_anchor_erase(log, err));
+	/* The anchor stays (LOG-6), but its record must never come to fit the disk again. */
+	log->anchor.flags &= ANCHOR_STAYS_DIRTY;
+	log->anchor.mark_sum = 0;
+	TRY(log_anchor_store(log, log->anchor, err));
 	return log_disk_flush(log, err);
 }
 

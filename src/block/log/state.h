@@ -75,12 +75,13 @@ struct block_log {
 
 	struct anchor anchor;
 	bool has_anchor; /* on the disk */
+	bool found_anchor; /* when the log was opened */
 	struct record record; /* the one that the anchor names */
 
 	bool is_writable; /* block_log_recover() has succeeded */
 	bool has_requested_spare;
 	bool is_marked; /* LOG-3 */
-	bool has_unflushed_data; /* from block_log_write_new() */
+	bool has_unflushed_data; /* from block_log_write_new() or log_zero() */
 	struct keel_error failure; /* LOG-5; its code is 0 if there has been none */
 };
 
@@ -150,6 +151,7 @@ MUST_CHECK int log_pending_write(struct block_log *log, uint64_t sector, size_t 
 				 const uint8_t *data, struct keel_error *err);
 /* Make those sectors that are pending agree with a write to the disk. */
 void log_pending_update(struct block_log *log, uint64_t at, struct span data);
+void log_pending_zero(struct block_log *log, uint64_t sector, uint64_t count);
 
 /* List the sectors that differ from the disk's, in place of what `out` held. */
 MUST_CHECK int log_pending_list(struct block_log *log, struct change_list *out,
@@ -190,5 +192,8 @@ void record_free(const struct heap *heap, struct record *record);
 
 /* Finish the last checkpoint, so that the anchor need name no record. */
 MUST_CHECK int log_retire_record(struct block_log *log, struct keel_error *err);
+
+/* The zero() of the log's device. */
+MUST_CHECK int log_zero(struct block_log *log, uint64_t at, uint64_t bytes, struct keel_error *err);
 
 #endif

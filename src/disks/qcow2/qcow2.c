@@ -90,7 +90,8 @@ static void describe(struct qcow2 *image)
 					      .block_bytes = 1,
 					      .block_count = header->size_bytes,
 					      .size_bytes = header->size_bytes,
-					      .read_only = image->file->read_only || is_corrupt };
+					      .read_only = image->file->read_only || is_corrupt,
+					      .keeps_removed = image->file->keeps_removed };
 	text_format(disk->features, sizeof(disk->features),
 		    "version=%u cluster_size=%u compression=%s snapshots=%u%s%s%s%s",
 		    header->version, image->cluster_bytes, header->is_zstd ? "zstd" : "zlib",

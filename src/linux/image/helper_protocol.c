@@ -18,6 +18,9 @@ void helper_grant_encode(const struct helper_grant *grant, struct buf *out)
 	buf_u64(out, grant->wrapping.member_bytes);
 	buf_u8(out, grant->wrapping.is_indexed);
 	buf_u64(out, grant->wrapping.spool_bytes);
+	buf_u8(out, grant->keeps_removed);
+	buf_u8(out, grant->has_epoch);
+	buf_u64(out, (uint64_t)grant->epoch);
 }
 
 void helper_grant_decode(struct cursor *in, struct helper_grant *out)
@@ -32,6 +35,9 @@ void helper_grant_decode(struct cursor *in, struct helper_grant *out)
 	out->wrapping.member_bytes = cursor_u64(in);
 	out->wrapping.is_indexed = cursor_u8(in);
 	out->wrapping.spool_bytes = cursor_u64(in);
+	out->keeps_removed = cursor_u8(in);
+	out->has_epoch = cursor_u8(in);
+	out->epoch = (int64_t)cursor_u64(in);
 }
 
 void helper_disk_encode(const struct helper_disk *disk, struct buf *out)

@@ -20,7 +20,7 @@
 #define HELPER_NAME "keel-server"
 
 /* Changes with any message of either protocol. */
-#define HELPER_VERSION 5
+#define HELPER_VERSION 6
 
 #define HELPER_MAX_VOLUMES 128
 #define HELPER_MAX_HITS 1024
@@ -141,6 +141,9 @@ struct helper_grant {
 	bool reads_spool;
 	enum spare_state spare; /* it may write that too, if it may write the image */
 	struct helper_wrapping wrapping; /* only for a helper that may not write the image */
+	bool keeps_removed; /* as in struct block_device */
+	bool has_epoch; /* as in struct runtime */
+	int64_t epoch;
 };
 
 static inline bool grant_allows_writing(const struct helper_grant *grant)

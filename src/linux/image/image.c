@@ -20,7 +20,9 @@
 #include "linux/sys/runtime.h"
 #include "linux/sys/thread.h"
 
-#define KNOWN_FLAGS (KEEL_IMAGE_NO_SANDBOX | KEEL_IMAGE_AT_OFFSET | KEEL_IMAGE_AS_LAYER)
+#define KNOWN_FLAGS                                                           \
+	(KEEL_IMAGE_NO_SANDBOX | KEEL_IMAGE_AT_OFFSET | KEEL_IMAGE_AS_LAYER | \
+	 KEEL_IMAGE_NO_ERASE | KEEL_IMAGE_REPRODUCIBLE | KEEL_IMAGE_GROW)
 
 static uint32_t count_servers(uint32_t jobs)
 {

@@ -6,7 +6,7 @@
 
 #include "base/span.h"
 
-#define IMAGE_OPTIONS_VERSION 3
+#define IMAGE_OPTIONS_VERSION 4
 
 /*
  * A copy in the latest version, or the defaults if `given` is NULL. An unknown version is kept, for
@@ -22,6 +22,8 @@ static inline struct keel_image_options image_options_of(const struct keel_image
 		mem_copy(&options, given, offsetof(struct keel_image_options, format));
 	else if (given->version < 3)
 		mem_copy(&options, given, offsetof(struct keel_image_options, label));
+	else if (given->version < 4)
+		mem_copy(&options, given, offsetof(struct keel_image_options, source_date_epoch));
 	else
 		options = *given;
 	options.version = MAX(options.version, IMAGE_OPTIONS_VERSION);

@@ -142,6 +142,10 @@ int session_start(const struct image_file *file, const struct keel_volume *writa
 		launch.spool_fd = file->compressed.spool_fd;
 		launch.grant.reads_spool = true;
 	}
+	launch.grant.has_epoch = options->flags & KEEL_IMAGE_REPRODUCIBLE;
+	launch.grant.epoch = options->source_date_epoch;
+	launch.grant.keeps_removed =
+		options->flags & KEEL_IMAGE_NO_ERASE && !launch.grant.has_epoch;
 	if (writable) {
 		launch.grant.write_start = writable->offset_bytes;
 		launch.grant.write_end = writable->offset_bytes + writable->size_bytes;

@@ -105,6 +105,8 @@ static int start(struct channel *channel, const struct ipc_message *message, str
 	if (message->code != HELPER_START || message->handle != HELPER_VERSION ||
 	    !wire_at_end(body))
 		return FAIL(err, KEEL_ESERVER, HELPER_NAME " is from another version of keel");
+	if (channel->grant.has_epoch)
+		runtime_set_epoch(&channel->rt, channel->grant.epoch);
 	TRY(jail_die_with_client(err));
 	/* Past an inherited limit on file sizes, a write must fail, and not kill us. */
 	signal(SIGXFSZ, SIG_IGN);

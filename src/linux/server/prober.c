@@ -34,6 +34,7 @@ static int open_file(struct prober *prober, struct keel_error *err)
 	fd_block_init(&prober->file, HELPER_IMAGE_FD, (uint64_t)size,
 		      !grant_allows_writing(&prober->channel->grant));
 	prober->file.device.max_bytes = prober->channel->grant.write_end;
+	prober->file.device.keeps_removed = prober->channel->grant.keeps_removed;
 	return wrapped_disk_open(&prober->inside, &prober->channel->rt, &prober->channel->grant,
 				 &prober->file.device, err);
 }

@@ -89,6 +89,19 @@ static void host_unlock(const struct runtime *rt, struct lock *lock)
 	pthread_mutex_unlock(&lock->mutex);
 }
 
+static struct keel_time epoch_now(const struct runtime *rt)
+{
+	return (struct keel_time){ rt->epoch, 0 };
+}
+
+void runtime_set_epoch(struct runtime *rt, int64_t epoch)
+{
+	rt->has_epoch = true;
+	rt->epoch = epoch;
+	rt->now = epoch_now;
+	rt->utc_offset = NULL;
+}
+
 const struct runtime host_runtime = {
 	.heap = { host_resize },
 	.now = host_now,

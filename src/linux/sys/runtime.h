@@ -11,4 +11,7 @@ extern const struct runtime host_runtime;
 
 #define HOST_HEAP (&host_runtime.heap)
 
+/* Stop the clock of a copy of host_runtime at `epoch`, for a reproducible build. */
+void runtime_set_epoch(struct runtime *rt, int64_t epoch);
+
 #endif
