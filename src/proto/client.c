@@ -212,6 +212,19 @@ static const char *take_mapping(struct cursor *in, struct fs_call *call)
 	return NULL;
 }
 
+static const char *take_growth(struct cursor *in, struct fs_call *call)
+{
+	struct fs_growth *growth = &call->growth;
+
+	growth->old_bytes = cursor_u64(in);
+	growth->new_bytes = cursor_u64(in);
+	growth->more = cursor_u8(in);
+	if (growth->old_bytes > growth->new_bytes || growth->new_bytes > INT64_MAX ||
+	    growth->new_bytes > (call->request.offset ? call->request.offset : growth->old_bytes))
+		return "invalid sizes";
+	return NULL;
+}
+
 static const char *take_result(struct fs_client *client, struct cursor *in, struct fs_call *call,
 			       struct span *payload)
 {
@@ -228,6 +241,8 @@ static const char *take_result(struct fs_client *client, struct cursor *in, stru
 		return take_range(in, call);
 	case FS_RESULT_MAPPING:
 		return take_mapping(in, call);
+	case FS_RESULT_GROWTH:
+		return take_growth(in, call);
 	case FS_RESULT_TARGET:
 		*payload = wire_span(in);
 		return target_is_valid(*payload) ? NULL : "an invalid symlink target";

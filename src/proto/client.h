@@ -53,6 +53,7 @@ struct fs_call {
 			uint64_t start, end;
 		} range;
 		struct fs_usage usage;
+		struct fs_growth growth;
 		struct fs_mapping mapping; /* the caller checks that it has such a layer */
 	};
 };

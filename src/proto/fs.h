@@ -68,6 +68,31 @@ struct fs_usage {
 	uint64_t total_inodes, free_inodes;
 };
 
+/*
+ * The answer to FS_CHECK_GROW and FS_GROW. Sizes are those of the whole filesystem, with its
+ * metadata. A request for a size of 0 asks only for the present one.
+ *
+ * FS_CHECK_GROW writes nothing, and works on a read-only device that is still small. It fails as
+ * FS_GROW would: with KEEL_EINVAL for less than the present size, KEEL_ELIMIT for more than the
+ * format allows, KEEL_EROFS for a volume that cannot be written, and KEEL_ENOTSUP for a filesystem
+ * that cannot grow.
+ *
+ * FS_GROW does a bounded part of the work. Send the same request again while `more` is set, but
+ * give up on a server that takes more than fs_grow_max_requests(). Other requests may come in
+ * between. After a failure or a crash, the volume has either its old size or the new one.
+ */
+struct fs_growth {
+	uint64_t old_bytes; /* the size before the growth */
+	/* At most what was asked for: a tail that is too short to be of use is left out. */
+	uint64_t new_bytes;
+	bool more;
+};
+
+static inline uint64_t fs_grow_max_requests(uint64_t size_bytes)
+{
+	return 16 + (size_bytes >> 20);
+}
+
 /* What a server reports about its volume. Every string ends in a NUL. */
 /* What a server found of the block log when it mounted the volume. */
 enum log_state {

@@ -52,6 +52,8 @@ static const struct fs_op_info operations[FS_OPS] = {
 	[FS_SET_ATIME] = { "set_atime", WRITE, TIME, FS_RESULT_NONE },
 	[FS_DEFER_COMMIT] = { "defer_commit", WRITE, 0, FS_RESULT_NONE },
 	[FS_RESUME_COMMITS] = { "resume_commits", WRITE, 0, FS_RESULT_NONE },
+	[FS_CHECK_GROW] = { "check_grow", READ, OFFSET, FS_RESULT_GROWTH },
+	[FS_GROW] = { "grow", WRITE, OFFSET, FS_RESULT_GROWTH },
 };
 
 const struct fs_op_info *fs_op_info(uint64_t op)

@@ -50,6 +50,8 @@ enum fs_op {
 	FS_SET_ATIME,
 	FS_DEFER_COMMIT,
 	FS_RESUME_COMMITS,
+	FS_CHECK_GROW, /* both take the new size of the volume in `offset`; see struct fs_growth */
+	FS_GROW,
 	FS_OPS,
 
 	/* These two carry other requests. The message's `handle` is the number of those. */
@@ -87,6 +89,7 @@ enum fs_result {
 	FS_RESULT_USAGE,
 	FS_RESULT_DESCRIPTION,
 	FS_RESULT_MAPPING,
+	FS_RESULT_GROWTH,
 };
 
 struct fs_op_info {

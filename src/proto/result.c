@@ -125,6 +125,13 @@ void fs_mapping_encode(const struct fs_mapping *mapping, struct buf *out)
 	buf_u64(out, mapping->end);
 }
 
+void fs_growth_encode(const struct fs_growth *growth, struct buf *out)
+{
+	buf_u64(out, growth->old_bytes);
+	buf_u64(out, growth->new_bytes);
+	buf_u8(out, growth->more);
+}
+
 void fs_usage_encode(const struct fs_usage *usage, struct buf *out)
 {
 	buf_u32(out, usage->block_bytes);

@@ -28,6 +28,7 @@ bool fs_item_next(struct span *items, struct fs_item *out);
 const char *fs_item_fault(const struct fs_item *item, const struct fs_request *request);
 
 void fs_mapping_encode(const struct fs_mapping *mapping, struct buf *out);
+void fs_growth_encode(const struct fs_growth *growth, struct buf *out);
 
 /* The decoders return false for what is cut short or invalid. */
 void fs_usage_encode(const struct fs_usage *usage, struct buf *out);

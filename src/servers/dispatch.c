@@ -234,6 +234,24 @@ static int answer_usage(struct server *server)
 	return KEEL_OK;
 }
 
+static int answer_growth(struct server *server, const struct fs_request *request,
+			 struct keel_error *err)
+{
+	struct filesystem *fs = server->fs;
+	struct fs_description description = { 0 };
+	struct fs_growth growth = { 0 };
+
+	if (!fs->ops->grow) {
+		fs->ops->describe(fs, &description);
+		return FAIL(err, KEEL_ENOTSUP, "a volume of the format %s cannot grow",
+			    description.format);
+	}
+	TRY((request->op == FS_GROW ? fs->ops->grow : fs->ops->check_grow)(fs, request->offset,
+									   &growth, err));
+	fs_growth_encode(&growth, &server->reply);
+	return KEEL_OK;
+}
+
 static int answer_description(struct server *server, fs_node node)
 {
 	struct fs_description description = { 0 };
@@ -306,6 +324,9 @@ int server_dispatch(struct server *server, const struct fs_request *request, str
 		return ops->defer_commit(fs, err);
 	case FS_RESUME_COMMITS:
 		return ops->resume_commits ? ops->resume_commits(fs, err) : KEEL_OK;
+	case FS_CHECK_GROW:
+	case FS_GROW:
+		return answer_growth(server, request, err);
 	case FS_LOCATE:
 		return ops->locate ? answer_mapping(server, request, err) : no_layers(err);
 	case FS_CHANGES:

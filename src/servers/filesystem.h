@@ -108,6 +108,16 @@ struct filesystem_ops {
 	int (*resume_commits)(struct filesystem *fs, struct keel_error *err);
 
 	/*
+	 * Both or neither: FS_CHECK_GROW and FS_GROW, as struct fs_growth describes them. For grow()
+	 * the device must have the new size already. It commits, so it fails in a group, and while
+	 * commits are deferred. Nodes stay valid.
+	 */
+	int (*check_grow)(struct filesystem *fs, uint64_t size_bytes, struct fs_growth *out,
+			  struct keel_error *err);
+	int (*grow)(struct filesystem *fs, uint64_t size_bytes, struct fs_growth *out,
+		    struct keel_error *err);
+
+	/*
 	 * Optional. Called about every FILESYSTEM_TICK_MS while writable, and never in a group.
 	 * Nobody is waiting for it, so a failure is kept for the next write or fsync.
 	 */

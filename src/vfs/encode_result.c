@@ -23,6 +23,9 @@ void vfs_encode_result(const struct fs_call *call, struct buf *reply)
 	case FS_RESULT_MAPPING:
 		fs_mapping_encode(&call->mapping, reply);
 		break;
+	case FS_RESULT_GROWTH:
+		fs_growth_encode(&call->growth, reply);
+		break;
 	case FS_RESULT_USAGE:
 		fs_usage_encode(&call->usage, reply);
 		break;

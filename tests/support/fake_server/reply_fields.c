@@ -213,6 +213,10 @@ static void result(struct rewriter *rewriter, const struct fs_request *request)
 		timestamp(rewriter, "created");
 		traits(rewriter);
 		break;
+	case FS_RESULT_GROWTH:
+		numbers(rewriter, "old_bytes new_bytes ", 8);
+		number(rewriter, "more", 1);
+		break;
 	case FS_RESULT_MAPPING:
 		number(rewriter, "layer", 4);
 		numbers(rewriter, "node end ", 8);
