@@ -4,6 +4,7 @@
  */
 #include "servers/fat/alloc.h"
 
+#include "servers/fat/erase.h"
 #include "servers/fat/table.h"
 #include "servers/fat/undo.h"
 
@@ -12,10 +13,10 @@ enum { ZERO_SECTORS_PER_SECTOR = 30 };
 enum { WATCHED_SECTORS = 2 }; /* FSInfo, and one of new data */
 enum { RESERVE_FOR_DIRS = 8 << 10, RESERVE_FOR_FAT = 24 << 10 };
 
-static void forget_differences(struct allocator *alloc)
+void fat_alloc_forget_changes(struct volume *vol)
 {
-	alloc->changed_from = UINT32_MAX;
-	alloc->changed_to = 0;
+	vol->alloc.changed_from = UINT32_MAX;
+	vol->alloc.changed_to = 0;
 }
 
 int fat_alloc_open(struct volume *vol)
@@ -25,7 +26,8 @@ int fat_alloc_open(struct volume *vol)
 	uint32_t held_end = fat_disk_cluster_end(vol);
 
 	alloc->committed = heap_alloc(vol->heap, words * sizeof(uint64_t));
-	if (!alloc->committed)
+	alloc->suspect = heap_array(vol->heap, words, sizeof(uint64_t));
+	if (!alloc->committed || !alloc->suspect)
 		return FAIL_MEMORY(vol->err);
 	/* Clusters that do not exist, or that the image lacks, are never available. */
 	for (uint32_t cluster = held_end; cluster < vol->layout.cluster_end; cluster++)
@@ -36,7 +38,7 @@ int fat_alloc_open(struct volume *vol)
 	alloc->unused_clusters = vol->live.free_entries - (vol->layout.cluster_end - held_end);
 	vol->live.available_clusters = alloc->unused_clusters;
 	alloc->lowest_available = FIRST_CLUSTER;
-	forget_differences(alloc);
+	fat_alloc_forget_changes(vol);
 	return KEEL_OK;
 }
 
@@ -44,6 +46,7 @@ void fat_alloc_close(struct volume *vol)
 {
 	heap_free(vol->heap, vol->alloc.used);
 	heap_free(vol->heap, vol->alloc.committed);
+	heap_free(vol->heap, vol->alloc.suspect);
 	VEC_FREE(vol->heap, &vol->alloc.released);
 	vol->alloc = (struct allocator){ 0 };
 }
@@ -58,8 +61,12 @@ static bool is_available(const struct allocator *alloc, uint32_t cluster)
 	return available_in_word(alloc, cluster) >> cluster % 64 & 1;
 }
 
-static void note_difference(struct allocator *alloc, struct run run)
+void fat_alloc_note_change(struct volume *vol, struct run run)
 {
+	struct allocator *alloc = &vol->alloc;
+
+	for (uint32_t i = 0; i < run.count; i++)
+		bitmap_set(alloc->suspect, run.first + i);
 	alloc->changed_from = MIN(alloc->changed_from, run.first / 64);
 	alloc->changed_to = MAX(alloc->changed_to, (run.first + run.count - 1) / 64 + 1);
 }
@@ -153,12 +160,13 @@ int fat_alloc_take(struct volume *vol, uint32_t goal, uint32_t count, struct run
 		TRY(fat_alloc_lowest(vol, &run.first));
 	while (run.count < count && is_available(alloc, run.first + run.count))
 		run.count++;
+	TRY(fat_erase_before_reuse(vol, run));
 	TRY(UNDO_SAVE_ITEMS(vol, alloc->used, run.first / 64,
 			    (run.first % 64 + run.count + 63) / 64));
 	TRY(UNDO_SAVE(vol, alloc->unused_clusters));
 	for (uint32_t i = 0; i < run.count; i++)
 		bitmap_set(alloc->used, run.first + i);
-	note_difference(alloc, run);
+	fat_alloc_note_change(vol, run);
 	alloc->unused_clusters -= run.count;
 	vol->live.available_clusters -= run.count;
 	*out = run;
@@ -188,7 +196,7 @@ void fat_alloc_settle(struct volume *vol)
 			vol->live.available_clusters++;
 			alloc->lowest_available = MIN(alloc->lowest_available, cluster);
 		}
-		note_difference(alloc, run);
+		fat_alloc_note_change(vol, run);
 		alloc->unused_clusters += run.count;
 	}
 }
@@ -216,7 +224,6 @@ void fat_alloc_committed(struct volume *vol)
 		alloc->committed[word] = alloc->used[word];
 	}
 	vol->live.available_clusters = alloc->unused_clusters;
-	forget_differences(alloc);
 }
 
 int fat_find_free(struct log_volume *volume, uint64_t end, struct log_extent *out,

@@ -49,7 +49,12 @@ void fat_alloc_settle(struct volume *vol);
 /* 0 if no cluster is fresh. */
 uint32_t fat_alloc_lowest_fresh(const struct volume *vol);
 
+/* Call after a commit, and then fat_erase_suspects(). */
 void fat_alloc_committed(struct volume *vol);
+
+/* These clusters are being taken or released. */
+void fat_alloc_note_change(struct volume *vol, struct run run);
+void fat_alloc_forget_changes(struct volume *vol);
 
 /* How much a new file can hold. */
 uint64_t fat_writable_bytes(const struct volume *vol);

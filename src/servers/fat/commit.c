@@ -3,6 +3,7 @@
 
 #include "servers/fat/alloc.h"
 #include "servers/fat/check.h"
+#include "servers/fat/erase.h"
 #include "servers/fat/inode.h"
 #include "servers/fat/table.h"
 #include "servers/fat/undo.h"
@@ -57,7 +58,7 @@ static int write_and_commit(struct volume *vol)
 	fat_alloc_committed(vol);
 	vol->live.logged_sectors = vol->live.zero_sectors = 0;
 	vol->has_changes = false;
-	return KEEL_OK;
+	return fat_erase_suspects(vol);
 }
 
 static int commit(struct volume *vol)
@@ -182,6 +183,7 @@ static int return_to_last_commit(struct volume *vol)
 	struct flaws flaws;
 
 	block_log_abandon(vol->log);
+	TRY(fat_erase_suspects(vol));
 	fat_dirs_free(vol);
 	fat_files_trim(vol, true);
 	vol->live = (struct counters){ 0 };

@@ -98,7 +98,8 @@ static int change(struct volume *vol, struct inode *inode, uint64_t size_bytes, 
 		  struct span data)
 {
 	uint64_t old_bytes = entry_size(inode->entry);
-	struct update update = { NULL, MIN(old_bytes, offset), offset, data, old_bytes };
+	struct update update = { NULL, MIN(MIN(old_bytes, size_bytes), offset), offset, data,
+				 old_bytes };
 
 	if (size_bytes > MAX_FILE_BYTES)
 		return FAIL(vol->err, KEEL_ELIMIT, "a file on FAT must be smaller than 4 GiB");
@@ -120,7 +121,13 @@ int fat_file_write(struct volume *vol, struct inode *inode, uint64_t offset, str
 	return change(vol, inode, MAX(end, entry_size(inode->entry)), offset, data);
 }
 
+/* What is cut off is zeroed as far as it shares a cluster with what stays. */
 int fat_file_truncate(struct volume *vol, struct inode *inode, uint64_t size_bytes)
 {
-	return change(vol, inode, size_bytes, size_bytes, (struct span){ 0 });
+	uint64_t old_bytes = entry_size(inode->entry), zeros_end = size_bytes;
+
+	if (size_bytes < old_bytes && !vol->device->keeps_removed)
+		zeros_end = MIN(old_bytes, (uint64_t)clusters_for(&vol->layout, size_bytes) *
+						   vol->layout.cluster_bytes);
+	return change(vol, inode, size_bytes, zeros_end, (struct span){ 0 });
 }

@@ -1,6 +1,7 @@
 /* inode.c - maps nodes to entries, caches the chains of files, and keeps orphans. */
 #include "servers/fat/inode.h"
 
+#include "servers/fat/erase.h"
 #include "servers/fat/timestamp.h"
 #include "servers/fat/undo.h"
 
@@ -93,6 +94,20 @@ void fat_files_trim(struct volume *vol, bool all)
 		else
 			free_file(vol, file);
 	}
+}
+
+int fat_orphans_erase(struct volume *vol)
+{
+	struct treap *item;
+
+	for (fs_node from = 0; (item = treap_seek(vol->files, compare_node, &from));) {
+		const struct file *file = CONTAINER_OF(item, struct file, treap);
+
+		for (size_t i = 0; file->chain.is_unlinked && i < file->chain.extents.count; i++)
+			TRY(fat_erase_run(vol, file->chain.extents.at[i].run));
+		from = file->node + 1;
+	}
+	return KEEL_OK;
 }
 
 static int edit_row(struct volume *vol, uint32_t number, struct row **out)

@@ -71,4 +71,7 @@ MUST_CHECK int fat_inode_close(struct volume *vol, fs_node node);
 /* Drop the cached chains of files: those of orphans too, if `all`. */
 void fat_files_trim(struct volume *vol, bool all);
 
+/* Erase the files that are open but have no name. Only an unmount may follow. */
+MUST_CHECK int fat_orphans_erase(struct volume *vol);
+
 #endif

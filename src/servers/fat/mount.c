@@ -9,6 +9,7 @@
 #include "servers/fat/alloc.h"
 #include "servers/fat/check.h"
 #include "servers/fat/commit.h"
+#include "servers/fat/erase.h"
 #include "servers/fat/fat.h"
 #include "servers/fat/inode.h"
 #include "servers/fat/ops.h"
@@ -161,8 +162,9 @@ static int prepare_to_write(struct volume *vol)
 	rc = block_log_recover(vol->log, vol->err);
 	if (rc == KEEL_EROFS)
 		return forbid_writing(vol, "%s", vol->err->message);
-	vol->writable = rc == KEEL_OK;
-	return rc;
+	TRY(rc);
+	vol->writable = true;
+	return block_log_found_anchor(vol->log) ? fat_erase_free_space(vol) : KEEL_OK;
 }
 
 /* Windows and macOS mark a volume dirty by clearing a bit of the FAT's second entry. */
@@ -235,17 +237,30 @@ int fat_mount(const struct runtime *rt, struct block_device *device, struct file
 	return KEEL_OK;
 }
 
+static int commit_unless_deferred(struct volume *vol)
+{
+	if (vol->grouped)
+		TRY(fat_group_end(vol, false));
+	if (vol->deferred)
+		return error_repeat(&vol->aborted, vol->err);
+	TRY(fat_sync(vol));
+	return fat_orphans_erase(vol);
+}
+
 /* Unless the log itself has failed, the volume is left clean, at its last commit. */
 static int shut_down(struct volume *vol)
 {
-	int rc = vol->grouped ? fat_group_end(vol, false) : KEEL_OK;
+	struct keel_error later;
+	int rc = commit_unless_deferred(vol), stopped;
 
-	if (rc == KEEL_OK)
-		rc = vol->deferred ? error_repeat(&vol->aborted, vol->err) : fat_sync(vol);
-	if (rc == KEEL_OK)
-		return block_log_stop(vol->log, vol->err);
-	IGNORE(block_log_stop(vol->log, NULL)); /* the first failure is the one to report */
-	return rc;
+	if (rc < 0)
+		vol->err = &later; /* the first failure is the one to report */
+	block_log_abandon(vol->log);
+	stopped = fat_erase_suspects(vol);
+	if (stopped == KEEL_OK)
+		stopped = block_log_stop(vol->log, vol->err);
+	vol->err = NULL;
+	return rc < 0 ? rc : stopped;
 }
 
 int fat_unmount(struct volume *vol)

@@ -12,10 +12,12 @@
  * FAT-4  After each operation the pending changes fit the log, and allocation leaves enough free
  *        space to log the removal of any one entry, unless the host provides a spare device.
  * FAT-5  The clusters of an open file that has no name are free on the disk, and held in memory.
+ * FAT-6  A cluster is erased once neither the last commit nor a change that can be undone uses it,
+ *        and before it is used again.
  *
- * From the bottom up: boot, dirent and timestamp are the format; undo, table, alloc and chain keep
- * the clusters; dir, dir_index and dir_edit the directories; inode, file and namei the entries;
- * and check, commit, ops and mount the volume.
+ * From the bottom up: boot, dirent and timestamp are the format; undo, table, alloc, erase and
+ * chain keep the clusters; dir, dir_index and dir_edit the directories; inode, file and namei the
+ * entries; and check, commit, ops and mount the volume.
  */
 #ifndef SERVERS_FAT_VOLUME_H
 #define SERVERS_FAT_VOLUME_H
@@ -64,9 +66,10 @@ struct fat_cache {
 /* alloc.c. Each bitmap has a bit for every cluster. */
 struct allocator {
 	uint64_t *used, *committed;
+	uint64_t *suspect; /* erase.h */
 	uint32_t unused_clusters;
 	uint32_t lowest_available; /* none below this is */
-	uint32_t changed_from, changed_to; /* the words in which the bitmaps may differ */
+	uint32_t changed_from, changed_to; /* the words that have changed since the last commit */
 	VEC(struct run) released; /* by the changes that can still be undone */
 };
 

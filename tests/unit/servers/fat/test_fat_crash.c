@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "unit/servers/ext/recording_device.h"
+#include "unit/servers/fat/leftovers.h"
 #include "unit/servers/fat/model.h"
 
 enum { MAX_STEPS = 200 };
@@ -100,6 +101,7 @@ static void visit_crashed_recovery(void *context, struct image *crashed, size_t 
 	assert_true(recover(&crashed->device));
 	assert_int_equal(digest_by_keel(crashed), trial->recovered);
 	expect_fsck_silent(crashed);
+	assert_int_equal(find_leftover(crashed), -1);
 }
 
 static void visit_crash(void *context, struct image *crashed, size_t flushes)

@@ -1,4 +1,5 @@
 /* test_fat_random.c - random operations against a model, also while memory and the device fail. */
+#include "unit/servers/fat/leftovers.h"
 #include "unit/servers/fat/model.h"
 
 /* Free clusters hold junk, so that any that reaches a file or a directory shows. */
@@ -72,6 +73,39 @@ static void test_a_nearly_full_volume_follows_the_model(void **state)
 	}
 }
 
+/* Returns the image's digest. `table_seed` stands for the host's random numbers. */
+static uint64_t churn(struct recipe recipe, uint64_t seed, uint64_t table_seed, bool keeps_removed)
+{
+	CLEANUP(image_free) struct image image;
+	struct rig rig = FAT_RIG;
+	struct model model;
+
+	fat_format(&image, recipe);
+	image.device.keeps_removed = keeps_removed;
+	rig.seed = table_seed;
+	rig_mount(&rig, &image.device);
+	model_start(&model, &rig, rig_create(&rig, rig.fs->root, KEEL_DIRECTORY, "top"), seed);
+	model.may_defer = true;
+	for (size_t step = 0; step < effort(300, 2000); step++)
+		model_step(&model);
+	rig_unmount(&rig);
+	model_free(&model);
+	assert_int_equal(find_leftover(&image) >= 0, keeps_removed);
+	return image_digest(&image);
+}
+
+static void test_nothing_is_left_of_what_was_removed_or_of_chance(void **state)
+{
+	const struct recipe recipes[] = { fat12, fat16, fat32, { 1440, "-F 12 -s 16" } };
+
+	for (uint64_t seed = 0; seed < effort(4, 60); seed++) {
+		struct recipe recipe = recipes[seed % ARRAY_LEN(recipes)];
+
+		assert_int_equal(churn(recipe, seed, 1, false), churn(recipe, seed, 2, false));
+	}
+	churn(fat12, 0, 1, true);
+}
+
 /*
  * Returns whether the fault happened. A failure must change nothing, and whatever the volume then
  * accepts or refuses, its disk must hold a tree that it had.
@@ -116,6 +150,7 @@ static bool survive(const struct image *fresh, size_t fail_allocation, size_t fa
 	rig_mount(&rig, &image.device);
 	rig_unmount(&rig);
 	expect_fsck_silent(&image);
+	assert_int_equal(find_leftover(&image), -1);
 	image_free(&image);
 	return happened;
 }
@@ -147,6 +182,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_every_layout_follows_the_model),
 		cmocka_unit_test(test_a_nearly_full_volume_follows_the_model),
+		cmocka_unit_test(test_nothing_is_left_of_what_was_removed_or_of_chance),
 		cmocka_unit_test(test_each_allocation_may_fail),
 		cmocka_unit_test(test_each_device_call_may_fail),
 	};
