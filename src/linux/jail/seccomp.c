@@ -1,10 +1,10 @@
 /*
  * seccomp.c - builds and loads the jail's two seccomp filters: an allow-list of system calls, made
- * with libseccomp, and for a writer a BPF program that bounds every pwrite().
+ * with libseccomp, and for a writer a BPF program that bounds every pwrite() and fallocate().
  *
  * SECCOMP-1  No permitted call takes a path, names another process or makes a descriptor.
  * SECCOMP-2  No memory becomes executable, and no file is mapped.
- * SECCOMP-3  The only write to the image is pwrite(), wholly inside the granted range.
+ * SECCOMP-3  The image changes only by pwrite() or a punched hole, wholly inside the granted range.
  * SECCOMP-4  A call that is not permitted is never carried out. One with which libraries probe the
  *            system gets an error, and any other kills the process.
  */
@@ -98,6 +98,8 @@ static const struct rule writing_spare[] = {
 
 static const struct rule writing[] = {
 	{ SCMP_SYS(pwrite64), { IS(0, HELPER_IMAGE_FD) } },
+	{ SCMP_SYS(fallocate),
+	  { IS(0, HELPER_IMAGE_FD), IS(1, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE) } },
 	{ SCMP_SYS(fdatasync), { IS(0, HELPER_IMAGE_FD) } },
 	{ SCMP_SYS(sync_file_range), { IS(0, HELPER_IMAGE_FD) } },
 };
@@ -177,42 +179,59 @@ static const struct rule unknown_options[] = {
 
 /*
  * SECCOMP-3: start <= offset, and offset + count <= end. libseccomp cannot add two arguments,
- * so this is a filter of its own, in words of 32 bits. The other checks the architecture.
+ * so this is a filter of its own, in words of 32 bits. The other checks the architecture. Both
+ * calls have the offset and the count in arguments 2 and 3, but in opposite orders.
  */
 static int load_range(const struct helper_grant *grant, struct keel_error *err)
 {
-	enum { COUNT = 2, OFFSET = 3 };
-	enum { ABOVE_START = 10, NO_CARRY = 19, SUM_READY = 20, ALLOW = 24, KILL = 25 };
+	enum { WRITE = 3, PUNCH = 7, OFFSET_READY = 10, ABOVE_START = 14 };
+	enum { NO_CARRY = 30, SUM_READY = 31, ALLOW = 35, KILL = 36 };
+	enum { SUM_LOW, SUM_HIGH }; /* in the filter's memory */
 	const uint32_t start_high = (uint32_t)(grant->write_start >> 32);
 	const uint32_t end_high = (uint32_t)(grant->write_end >> 32);
 	struct sock_filter code[] = {
 		LOAD(offsetof(struct seccomp_data, nr)),
-		BRANCH(1, BPF_JEQ, SYS_pwrite64, 2, ALLOW),
-		LOAD(HALF(COUNT, true)),
-		BRANCH(3, BPF_JEQ, 0, 4, KILL),
+		BRANCH(1, BPF_JEQ, SYS_pwrite64, WRITE, 2),
+		BRANCH(2, BPF_JEQ, SYS_fallocate, PUNCH, ALLOW),
 
-		LOAD(HALF(OFFSET, true)),
-		BRANCH(5, BPF_JGT, end_high, KILL, 6), /* so a carry cannot wrap */
-		BRANCH(6, BPF_JGT, start_high, ABOVE_START, 7),
-		BRANCH(7, BPF_JEQ, start_high, 8, KILL),
-		LOAD(HALF(OFFSET, false)),
-		BRANCH(9, BPF_JGE, (uint32_t)grant->write_start, ABOVE_START, KILL),
-
-		[ABOVE_START] = LOAD(HALF(COUNT, false)),
+		/* The offset's lower half goes to X, and its upper half to the accumulator. */
+		[WRITE] = LOAD(HALF(3, false)),
 		BPF_STMT(BPF_MISC | BPF_TAX, 0),
-		LOAD(HALF(OFFSET, false)),
+		LOAD(HALF(3, true)),
+		BPF_STMT(BPF_JMP | BPF_JA, OFFSET_READY - PUNCH),
+		[PUNCH] = LOAD(HALF(2, false)),
+		BPF_STMT(BPF_MISC | BPF_TAX, 0),
+		LOAD(HALF(2, true)),
+
+		BRANCH(OFFSET_READY, BPF_JGT, start_high, ABOVE_START, 11),
+		BRANCH(11, BPF_JEQ, start_high, 12, KILL),
+		BPF_STMT(BPF_MISC | BPF_TXA, 0),
+		BRANCH(13, BPF_JGE, (uint32_t)grant->write_start, ABOVE_START, KILL),
+
+		/* Neither may be negative, so their sum cannot wrap. */
+		[ABOVE_START] = LOAD(HALF(2, true)),
+		BRANCH(15, BPF_JGT, INT32_MAX, KILL, 16),
+		BPF_STMT(BPF_MISC | BPF_TAX, 0),
+		LOAD(HALF(3, true)),
+		BRANCH(18, BPF_JGT, INT32_MAX, KILL, 19),
 		BPF_STMT(BPF_ALU | BPF_ADD | BPF_X, 0),
-		BPF_STMT(BPF_ST, 0),
-		BRANCH(15, BPF_JGE | BPF_X, 0, NO_CARRY, 16),
-		LOAD(HALF(OFFSET, true)),
+		BPF_STMT(BPF_ST, SUM_HIGH),
+
+		LOAD(HALF(2, false)),
+		BPF_STMT(BPF_MISC | BPF_TAX, 0),
+		LOAD(HALF(3, false)),
+		BPF_STMT(BPF_ALU | BPF_ADD | BPF_X, 0),
+		BPF_STMT(BPF_ST, SUM_LOW),
+		BRANCH(26, BPF_JGE | BPF_X, 0, NO_CARRY, 27),
+		BPF_STMT(BPF_LD | BPF_MEM, SUM_HIGH),
 		BPF_STMT(BPF_ALU | BPF_ADD | BPF_K, 1),
 		BPF_STMT(BPF_JMP | BPF_JA, SUM_READY - NO_CARRY),
-		[NO_CARRY] = LOAD(HALF(OFFSET, true)),
+		[NO_CARRY] = BPF_STMT(BPF_LD | BPF_MEM, SUM_HIGH),
 
-		BRANCH(SUM_READY, BPF_JGT, end_high, KILL, 21),
-		BRANCH(21, BPF_JEQ, end_high, 22, ALLOW),
-		BPF_STMT(BPF_LD | BPF_MEM, 0),
-		BRANCH(23, BPF_JGT, (uint32_t)grant->write_end, KILL, ALLOW),
+		BRANCH(SUM_READY, BPF_JGT, end_high, KILL, 32),
+		BRANCH(32, BPF_JEQ, end_high, 33, ALLOW),
+		BPF_STMT(BPF_LD | BPF_MEM, SUM_LOW),
+		BRANCH(34, BPF_JGT, (uint32_t)grant->write_end, KILL, ALLOW),
 
 		[ALLOW] = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 		[KILL] = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),

@@ -1,6 +1,9 @@
 /*
  * fd_block.c - block reads, writes and flushes with pread(), pwrite() and fdatasync(). During a
  * long write, sync_file_range() keeps the amount of dirty data bounded.
+ *
+ * Zeros take no room, whether they come through zero() or in a write: a hole stays one, and data is
+ * punched out with fallocate(). Where that fails, it is overwritten.
  */
 #include "linux/server/fd_block.h"
 
@@ -16,6 +19,11 @@
  * do, and on a slow disk is not taken for a server that has stalled.
  */
 #define WRITEBACK_BYTES ((uint64_t)32 << 20)
+
+/* The smallest hole on the usual filesystems. One with larger blocks zeroes a part of a block. */
+#define HOST_BLOCK_BYTES 4096U
+
+#define OVERWRITE_BYTES (64U << 10)
 
 static int fd_block_read(struct block_device *device, uint64_t at, size_t bytes, void *data,
 			 struct keel_error *err)
@@ -60,26 +68,168 @@ static int write_back(struct fd_block *file, struct keel_error *err)
 	return check_flushed(file, err);
 }
 
-static int fd_block_write(struct block_device *device, uint64_t at, size_t bytes, const void *data,
-			  struct keel_error *err)
+static int write_data(struct fd_block *file, uint64_t at, struct span data, struct keel_error *err)
 {
-	struct fd_block *file = fd_block_of(device);
+	struct block_device *device = &file->device;
 
-	if (device->read_only)
-		return FAIL_PLAIN(err, KEEL_EROFS);
-	TRY(check_flushed(file, err));
-	TRY(block_check_range(block_writable_bytes(device), at, bytes, err));
-	for (size_t done = 0; done < bytes;) {
-		ssize_t put = pwrite(file->fd, (const char *)data + done, bytes - done,
-				     (off_t)(at + done));
+	if (at < file->hole_end)
+		file->hole_start = MAX(file->hole_start, at + data.len);
+	for (size_t done = 0; done < data.len;) {
+		ssize_t put =
+			pwrite(file->fd, data.ptr + done, data.len - done, (off_t)(at + done));
 
 		if (put <= 0)
 			return fail_to_store(err, put ? errno : EIO, "writing the image");
 		done += (size_t)put;
 		device->size_bytes = device->block_count = MAX(device->size_bytes, at + done);
 	}
-	file->unstarted_bytes += bytes;
+	file->unstarted_bytes += data.len;
 	return file->unstarted_bytes < WRITEBACK_BYTES ? KEEL_OK : write_back(file, err);
+}
+
+/*
+ * Cut `data`, which belongs at `at`, where the host's blocks meet. Returns the length of its first
+ * pieces that are all zeros, or of those that each hold something else.
+ */
+static size_t measure_run(uint64_t at, struct span data, bool of_zeros)
+{
+	size_t done = 0;
+
+	while (done < data.len) {
+		size_t len =
+			MIN(data.len - done, HOST_BLOCK_BYTES - (at + done) % HOST_BLOCK_BYTES);
+
+		if (span_is_zeros(span_of(data.ptr + done, len)) != of_zeros)
+			break;
+		done += len;
+	}
+	return done;
+}
+
+/* It reads first, since a system that cannot report holes may still have them, as NFS 3 does. */
+static int overwrite(struct fd_block *file, uint64_t at, uint64_t end, struct keel_error *err)
+{
+	uint8_t buffer[OVERWRITE_BYTES];
+
+	while (at < end) {
+		struct span rest =
+			span_of(buffer, MIN(end - at, sizeof(buffer) - at % sizeof(buffer)));
+
+		TRY(fd_block_read(&file->device, at, rest.len, buffer, err));
+		for (size_t len; rest.len; at += len, rest = span_after(rest, len)) {
+			len = measure_run(at, rest, true);
+			if (len)
+				continue;
+			len = measure_run(at, rest, false);
+			mem_zero(buffer, len); /* no further than the end of this run */
+			TRY(write_data(file, at, span_of(buffer, len), err));
+		}
+	}
+	return KEEL_OK;
+}
+
+/*
+ * On a block device this succeeds only if the device promises zeros: it is not a mere discard. It
+ * can also fail for lack of space, since a hole may split an extent.
+ */
+static bool punch(struct fd_block *file, uint64_t at, uint64_t end)
+{
+	if (fallocate(file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)at,
+		      (off_t)(end - at)) == 0)
+		return true;
+	if (errno == EIO)
+		file->flush_errno =
+			errno; /* it writes dirty pages back, and one may have been lost */
+	file->cannot_punch = errno != ENOSPC && errno != EDQUOT;
+	return false;
+}
+
+/* Whether a hole may take in this part of a host block. If it cannot be read, it may not. */
+static bool can_join_hole(struct fd_block *file, uint64_t at, uint64_t end)
+{
+	uint8_t part[HOST_BLOCK_BYTES];
+
+	return at >= file->write_start && end <= MIN(file->write_end, file->device.size_bytes) &&
+	       fd_block_read(&file->device, at, end - at, part, NULL) == KEEL_OK &&
+	       span_is_zeros(span_of(part, end - at));
+}
+
+/* A host block that the range covers in part is punched too, if the rest of it is zeros. */
+static int punch_or_overwrite(struct fd_block *file, uint64_t at, uint64_t end,
+			      struct keel_error *err)
+{
+	uint64_t hole_start = at - at % HOST_BLOCK_BYTES, hole_end = end + -end % HOST_BLOCK_BYTES;
+
+	if (!can_join_hole(file, hole_start, at))
+		hole_start += HOST_BLOCK_BYTES;
+	if (!can_join_hole(file, end, hole_end))
+		hole_end -= HOST_BLOCK_BYTES;
+	if (hole_start >= hole_end)
+		return overwrite(file, at, end, err);
+	/* A block device forgets its dirty pages even if it then fails, so all of it is checked. */
+	if (!punch(file, hole_start, hole_end))
+		TRY(overwrite(file, hole_start, hole_end, err));
+	TRY(overwrite(file, at, hole_start, err));
+	TRY(overwrite(file, hole_end, end, err));
+	return check_flushed(file, err);
+}
+
+/* Where the hole at `at` ends, or `at` if there is data. Writes in order need one lseek(). */
+static uint64_t skip_hole(struct fd_block *file, uint64_t at)
+{
+	off_t data;
+
+	if (at >= file->hole_start && at < file->hole_end)
+		return file->hole_end;
+	data = lseek(file->fd, (off_t)at, SEEK_DATA);
+	file->hole_start = at;
+	file->hole_end = data >= 0 ? (uint64_t)data : errno == ENXIO ? UINT64_MAX : at;
+	return MAX(file->hole_end, at);
+}
+
+static int fd_block_zero(struct block_device *device, uint64_t at, uint64_t bytes,
+			 struct keel_error *err)
+{
+	struct fd_block *file = fd_block_of(device);
+	uint64_t end = MIN(at + bytes, device->size_bytes);
+
+	TRY(check_flushed(file, err));
+	if (at < end)
+		at = skip_hole(file, at);
+	if (at >= end)
+		return KEEL_OK;
+	if (!file->cannot_punch && !device->keeps_removed)
+		return punch_or_overwrite(file, at, end, err);
+	for (uint64_t data_end; at < end; at = data_end) {
+		TRY(block_next_data(device, at, end, &at, &data_end, err));
+		TRY(overwrite(file, at, data_end, err));
+	}
+	return KEEL_OK;
+}
+
+static int fd_block_write(struct block_device *device, uint64_t at, size_t bytes, const void *data,
+			  struct keel_error *err)
+{
+	struct fd_block *file = fd_block_of(device);
+	struct span rest = span_of(data, bytes);
+
+	if (device->read_only)
+		return FAIL_PLAIN(err, KEEL_EROFS);
+	TRY(check_flushed(file, err));
+	TRY(block_check_range(block_writable_bytes(device), at, bytes, err));
+	for (size_t len; rest.len; at += len, rest = span_after(rest, len)) {
+		len = measure_run(at, rest, false);
+		if (len) {
+			TRY(write_data(file, at, span_of(rest.ptr, len), err));
+		} else {
+			len = measure_run(at, rest, true);
+			TRY(fd_block_zero(device, at, len, err));
+		}
+	}
+	/* Zeros at the end of a write must still make the file longer. */
+	if (bytes && at > device->size_bytes)
+		return write_data(file, at - 1, span_of("", 1), err);
+	return KEEL_OK;
 }
 
 /* Makes every write before it durable. */
@@ -117,6 +267,7 @@ static const struct block_ops fd_block_ops = {
 	.write = fd_block_write,
 	.flush = fd_block_flush,
 	.next_data = fd_block_next_data,
+	.zero = fd_block_zero,
 };
 
 void fd_block_init(struct fd_block *file, int fd, uint64_t size_bytes, bool read_only)
@@ -128,6 +279,7 @@ void fd_block_init(struct fd_block *file, int fd, uint64_t size_bytes, bool read
 			    .size_bytes = size_bytes,
 			    .read_only = read_only },
 		.fd = fd,
+		.write_end = UINT64_MAX,
 	};
 }
 

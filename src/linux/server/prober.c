@@ -33,6 +33,8 @@ static int open_file(struct prober *prober, struct keel_error *err)
 		return fail_errno(err, errno, "measuring the image");
 	fd_block_init(&prober->file, HELPER_IMAGE_FD, (uint64_t)size,
 		      !grant_allows_writing(&prober->channel->grant));
+	prober->file.write_start = prober->channel->grant.write_start;
+	prober->file.write_end = prober->channel->grant.write_end;
 	prober->file.device.max_bytes = prober->channel->grant.write_end;
 	prober->file.device.keeps_removed = prober->channel->grant.keeps_removed;
 	return wrapped_disk_open(&prober->inside, &prober->channel->rt, &prober->channel->grant,

@@ -175,6 +175,11 @@ static long carry_out(struct order *order)
 		return fcntl(HELPER_LIFELINE_FD, F_SETFL, 0);
 	case TRY_WRITE: /* the raw call, so that no sanitizer minds a count past the buffer */
 		return syscall(SYS_pwrite64, HELPER_IMAGE_FD, data, order->bytes, order->number);
+	case TRY_PUNCH:
+		return fallocate(HELPER_IMAGE_FD, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+				 (off_t)order->number, (off_t)order->bytes);
+	case TRY_FALLOCATE:
+		return fallocate((int)order->number, (int)order->bytes, 4096, 4096);
 	case TRY_WRITE_SPOOL:
 		return pwrite(HELPER_SPOOL_FD, data, 1, (off_t)order->number);
 	case TRY_WRITE_SPARE:

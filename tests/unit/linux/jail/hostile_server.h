@@ -51,6 +51,9 @@ enum attempt {
 	PROBE_END,
 
 	TRY_WRITE, /* as many bytes as the u64, at the offset in the handle */
+	TRY_PUNCH, /* the same */
+	TRY_FALLOCATE, /* the descriptor in the handle, with the mode in the u64: its second 4 KiB
+			*/
 	TRY_WRITE_SPOOL, /* one byte, at the offset in the handle */
 	TRY_WRITE_SPARE, /* the same */
 	TRY_READ_SPARE,

@@ -197,6 +197,8 @@ static void test_a_reader_cannot_write(void **state)
 {
 	assert_ok(start(true, NULL));
 	assert_ends(TRY_WRITE, 0, 512, KILLED);
+	assert_ok(start(true, NULL));
+	assert_ends(TRY_PUNCH, 0, 512, KILLED);
 	assert_true(image_is_untouched());
 	assert_ok(start(false, NULL));
 	assert_int_equal(order(TRY_WRITE, 0, 512), 0);
@@ -249,7 +251,7 @@ static void test_only_a_writer_writes_the_spare_file_and_within_a_limit(void **s
 	assert_false(image_is_untouched());
 }
 
-static void assert_confined(uint64_t start_at, uint64_t end)
+static void assert_confined(enum attempt change, uint64_t start_at, uint64_t end)
 {
 	const struct keel_volume volume = { .offset_bytes = start_at,
 					    .size_bytes = end - start_at };
@@ -265,6 +267,8 @@ static void assert_confined(uint64_t start_at, uint64_t end)
 		{ end - 1, 4 * GIB - 1 },
 		{ start_at - 4 * GIB, 1 },
 		{ start_at, end - start_at + 1 },
+		{ start_at, UINT64_MAX },
+		{ 1, start_at }, /* inside, if the two were mixed up */
 	};
 
 	assert_true(ftruncate(t.file.fd, 0) == 0 && ftruncate(t.file.fd, IMAGE_BYTES) == 0);
@@ -272,29 +276,62 @@ static void assert_confined(uint64_t start_at, uint64_t end)
 		if (outside[i][0] == start_at && outside[i][1] <= volume.size_bytes)
 			continue;
 		assert_ok(start(true, &volume));
-		assert_ends(TRY_WRITE, outside[i][0], outside[i][1], KILLED);
+		assert_ends(change, outside[i][0], outside[i][1], KILLED);
 	}
 	assert_true(image_is_untouched());
 
 	assert_ok(start(true, &volume));
-	assert_int_equal(order(TRY_WRITE, start_at, 4096), 0);
-	assert_int_equal(order(TRY_WRITE, (start_at + end) / 2 - 2048, 4096), 0);
-	assert_int_equal(order(TRY_WRITE, end - 4096, 4096), 0);
-	assert_int_equal(order(TRY_WRITE, end - 1, 1), 0);
+	assert_int_equal(order(change, start_at, 4096), 0);
+	assert_int_equal(order(change, (start_at + end) / 2 - 2048, 4096), 0);
+	assert_int_equal(order(change, end - 4096, 4096), 0);
+	assert_int_equal(order(change, end - 1, 1), 0);
+	if (change == TRY_PUNCH)
+		assert_int_equal(order(change, start_at, end - start_at), 0);
 	assert_ok(start(false, &volume));
-	assert_int_equal(order(TRY_WRITE, start_at - 1, 1), 0);
-	assert_int_equal(order(TRY_WRITE, end, 1), 0);
+	assert_int_equal(order(change, start_at - 1, 1), 0);
+	assert_int_equal(order(change, end, 1), 0);
 }
 
 /* The filter adds in halves of 32 bits, so these lie on and around multiples of 4 GiB. */
 static void test_a_writer_cannot_leave_its_partition(void **state)
 {
-	assert_confined(1 << 20, 2 << 20);
-	assert_confined(4 * GIB - 8192, 4 * GIB);
-	assert_confined(4 * GIB - 4096, 4 * GIB + 512);
-	assert_confined(4 * GIB, 4 * GIB + 4096);
-	assert_confined(3 * GIB, 8 * GIB + 512);
-	assert_confined(5 * GIB, 6 * GIB);
+	for (enum attempt change = TRY_WRITE; change <= TRY_PUNCH; change++) {
+		assert_confined(change, 1 << 20, 2 << 20);
+		assert_confined(change, 4 * GIB - 8192, 4 * GIB);
+		assert_confined(change, 4 * GIB - 4096, 4 * GIB + 512);
+		assert_confined(change, 4 * GIB, 4 * GIB + 4096);
+		assert_confined(change, 3 * GIB, 8 * GIB + 512);
+		assert_confined(change, 5 * GIB, 6 * GIB);
+	}
+}
+
+/* Collapsing or inserting a range would move every partition that follows. */
+static void test_a_writer_only_punches_holes_and_only_in_the_image(void **state)
+{
+	enum { PUNCH = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE };
+	static const int other_modes[] = { 0,
+					   FALLOC_FL_KEEP_SIZE,
+					   FALLOC_FL_PUNCH_HOLE,
+					   FALLOC_FL_ZERO_RANGE,
+					   FALLOC_FL_COLLAPSE_RANGE,
+					   FALLOC_FL_INSERT_RANGE,
+					   PUNCH | FALLOC_FL_NO_HIDE_STALE };
+	const struct keel_volume volume = { .offset_bytes = 4096, .size_bytes = 4096 };
+	CLEANUP(fd_drop) int fd = open("present", O_RDWR);
+	struct spare_file spare = { SPARE_NAMED, .fd = fd };
+
+	t.file.spare = &spare;
+	for (size_t i = 0; i < ARRAY_LEN(other_modes); i++) {
+		assert_ok(start(true, &volume));
+		assert_ends(TRY_FALLOCATE, HELPER_IMAGE_FD, (uint64_t)other_modes[i], KILLED);
+	}
+	assert_ok(start(true, &volume));
+	assert_int_equal(order(TRY_WRITE, 4096, 4096), 0);
+	assert_int_equal(order(TRY_FALLOCATE, HELPER_IMAGE_FD, PUNCH), 0);
+	assert_true(image_is_untouched());
+	assert_ends(TRY_FALLOCATE, HELPER_SPARE_FD, PUNCH, KILLED);
+	assert_ok(start(false, &volume));
+	assert_int_equal(order(TRY_FALLOCATE, HELPER_SPARE_FD, PUNCH), 0);
 }
 
 /* Whether a line of the server's /proc/PID/FILE starts with `key`, and then has `value`. */
@@ -466,6 +503,7 @@ int main(void)
 		JAIL_TEST(test_a_reader_of_compressed_blocks_writes_only_its_spool),
 		JAIL_TEST(test_only_a_writer_writes_the_spare_file_and_within_a_limit),
 		JAIL_TEST(test_a_writer_cannot_leave_its_partition),
+		JAIL_TEST(test_a_writer_only_punches_holes_and_only_in_the_image),
 		JAIL_TEST(test_the_kernel_agrees_that_it_is_jailed),
 		JAIL_TEST(test_nothing_is_inherited),
 		JAIL_TEST(test_a_failed_server_is_named_and_reaped),
