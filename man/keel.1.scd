@@ -563,6 +563,10 @@ Every command takes these, except where a flag lists its commands.
 	Take every location as a host path, and *-* as a file. Commands: all but
 	*umount* and *boot*.
 
+*--no-glob*
+	Take no path in an image for a glob. For a script that passes on names which it
+	does not control. Commands: all but *umount* and *boot*.
+
 *--format* _name_
 	Read each image or archive as this format, or not at all. For *sync* and *cp*,
 	that is each source, or the destination if it is the only image. Commands: all
@@ -571,6 +575,10 @@ Every command takes these, except where a flag lists its commands.
 *--dest-format* _name_
 	Open the destination as this format, or not at all. For *mount*, that is the
 	volume of *--data*. Commands: *sync*, *cp* and *mount*.
+
+*--no-erase*
+	For speed, leave the data of removed files in an image's free space. Commands:
+	*sync*, *apply*, *patch*, *cp*, *mv*, *rm*, *mkdir* and *recover*.
 
 *--sha256* _hex_
 	Exit with 2, and change nothing, unless the file or pipe that is read has this
@@ -606,12 +614,11 @@ Every command takes these, except where a flag lists its commands.
 
 *--max-entries* _n_
 	The limit on entries in a tree, or in one directory of a mount. The default is
-	10,000,000. Commands: *sync*, *cp*, *rm*, *ls*, *cat*, *stat*, *info*, *export*
-	and *mount*.
+	10,000,000. Commands: all but *inspect*, *convert*, *umount* and *boot*.
 
 *--max-depth* _n_
-	The limit on levels in a tree. The default is 2,048. Commands: *sync*, *cp*,
-	*rm*, *ls*, *cat*, *stat*, *info*, *export* and *mount*.
+	The limit on levels in a tree. The default is 2,048. Commands: all but
+	*inspect*, *convert*, *umount* and *boot*.
 
 *--max-spool* _size_
 	The limit on an archive's data in a temporary file, in bytes or with *K*, *M*,

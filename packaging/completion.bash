@@ -25,20 +25,22 @@ _keel() {
 		flags=(--delete --exclude --include --exclude-from --include-from --layer
 			--quick --force --keep-dirs --copy-labels --keep-dirlinks --owner
 			--strict --unprivileged --no-space-check --dry-run --allow-untested-fs
-			--lock-timeout --literal --format --dest-format --sha256
-			--strip-components --platform --jobs --audit --no-sandbox
+			--lock-timeout --literal --no-glob --format --dest-format --no-erase
+			--sha256 --strip-components --platform --jobs --audit --no-sandbox
 			--server-timeout --max-entries --max-depth --max-spool --json --quiet
 			--verbose --help --version) ;;
 
 	apply)
 		flags=(--directory --any-source --max-input --dry-run --allow-untested-fs
-			--lock-timeout --literal --format --sha256 --jobs --audit --no-sandbox
-			--server-timeout --json --quiet --verbose --help --version) ;;
+			--lock-timeout --literal --no-glob --format --no-erase --sha256 --jobs
+			--audit --no-sandbox --server-timeout --max-entries --max-depth --json
+			--quiet --verbose --help --version) ;;
 
 	patch)
 		flags=(--directory --strip --reverse --check --fuzz --recount --max-input
-			--dry-run --allow-untested-fs --lock-timeout --literal --format --sha256
-			--jobs --audit --no-sandbox --server-timeout --json --quiet --verbose
+			--dry-run --allow-untested-fs --lock-timeout --literal --no-glob
+			--format --no-erase --sha256 --jobs --audit --no-sandbox
+			--server-timeout --max-entries --max-depth --json --quiet --verbose
 			--help --version) ;;
 
 	cp)
@@ -46,73 +48,79 @@ _keel() {
 			--mode --owner --target-directory --no-target-directory --no-clobber
 			--force --keep-dirs --copy-labels --remove-destination --keep-dirlinks
 			--strict --no-space-check --dry-run --allow-untested-fs --lock-timeout
-			--literal --format --dest-format --sha256 --strip-components --platform
-			--jobs --audit --no-sandbox --server-timeout --max-entries --max-depth
-			--max-spool --json --quiet --verbose --help --version) ;;
-
-	mv)
-		flags=(--target-directory --no-target-directory --no-clobber --force --dry-run
-			--allow-untested-fs --lock-timeout --literal --format --jobs --audit
-			--no-sandbox --server-timeout --json --quiet --verbose --help --version) ;;
-
-	rm)
-		flags=(--recursive --dir --force --dry-run --allow-untested-fs --lock-timeout
-			--literal --format --jobs --audit --no-sandbox --server-timeout
-			--max-entries --max-depth --json --quiet --verbose --help --version) ;;
-
-	mkdir)
-		flags=(--parents --mode --owner --dry-run --allow-untested-fs --lock-timeout
-			--literal --format --jobs --audit --no-sandbox --server-timeout --json
-			--quiet --verbose --help --version) ;;
-
-	recover)
-		flags=(--force --dry-run --allow-untested-fs --lock-timeout --literal --format
-			--jobs --audit --no-sandbox --server-timeout --json --quiet --verbose
-			--help --version) ;;
-
-	inspect)
-		flags=(--allow-untested-fs --lock-timeout --literal --format --jobs --audit
-			--no-sandbox --server-timeout --json --quiet --verbose --help --version) ;;
-
-	ls)
-		flags=(--long --recursive --all --zero --lock-timeout --literal --format
-			--sha256 --strip-components --platform --jobs --audit --no-sandbox
+			--literal --no-glob --format --dest-format --no-erase --sha256
+			--strip-components --platform --jobs --audit --no-sandbox
 			--server-timeout --max-entries --max-depth --max-spool --json --quiet
 			--verbose --help --version) ;;
 
+	mv)
+		flags=(--target-directory --no-target-directory --no-clobber --force --dry-run
+			--allow-untested-fs --lock-timeout --literal --no-glob --format
+			--no-erase --jobs --audit --no-sandbox --server-timeout --max-entries
+			--max-depth --json --quiet --verbose --help --version) ;;
+
+	rm)
+		flags=(--recursive --dir --force --dry-run --allow-untested-fs --lock-timeout
+			--literal --no-glob --format --no-erase --jobs --audit --no-sandbox
+			--server-timeout --max-entries --max-depth --json --quiet --verbose
+			--help --version) ;;
+
+	mkdir)
+		flags=(--parents --mode --owner --dry-run --allow-untested-fs --lock-timeout
+			--literal --no-glob --format --no-erase --jobs --audit --no-sandbox
+			--server-timeout --max-entries --max-depth --json --quiet --verbose
+			--help --version) ;;
+
+	recover)
+		flags=(--force --dry-run --allow-untested-fs --lock-timeout --literal --no-glob
+			--format --no-erase --jobs --audit --no-sandbox --server-timeout
+			--max-entries --max-depth --json --quiet --verbose --help --version) ;;
+
+	inspect)
+		flags=(--allow-untested-fs --lock-timeout --literal --no-glob --format --jobs
+			--audit --no-sandbox --server-timeout --json --quiet --verbose --help
+			--version) ;;
+
+	ls)
+		flags=(--long --recursive --all --zero --lock-timeout --literal --no-glob
+			--format --sha256 --strip-components --platform --jobs --audit
+			--no-sandbox --server-timeout --max-entries --max-depth --max-spool
+			--json --quiet --verbose --help --version) ;;
+
 	cat)
-		flags=(--lock-timeout --literal --format --sha256 --strip-components --platform
-			--jobs --audit --no-sandbox --server-timeout --max-entries --max-depth
-			--max-spool --json --quiet --verbose --help --version) ;;
+		flags=(--lock-timeout --literal --no-glob --format --sha256 --strip-components
+			--platform --jobs --audit --no-sandbox --server-timeout --max-entries
+			--max-depth --max-spool --json --quiet --verbose --help --version) ;;
 
 	stat)
-		flags=(--dereference --lock-timeout --literal --format --sha256
+		flags=(--dereference --lock-timeout --literal --no-glob --format --sha256
 			--strip-components --platform --jobs --audit --no-sandbox
 			--server-timeout --max-entries --max-depth --max-spool --json --quiet
 			--verbose --help --version) ;;
 
 	info)
-		flags=(--scan --lock-timeout --literal --format --sha256 --strip-components
-			--platform --jobs --audit --no-sandbox --server-timeout --max-entries
-			--max-depth --max-spool --json --quiet --verbose --help --version) ;;
-
-	export)
-		flags=(--output --type --owner --exclude --include --exclude-from
-			--include-from --dry-run --lock-timeout --literal --format --sha256
+		flags=(--scan --lock-timeout --literal --no-glob --format --sha256
 			--strip-components --platform --jobs --audit --no-sandbox
 			--server-timeout --max-entries --max-depth --max-spool --json --quiet
 			--verbose --help --version) ;;
 
+	export)
+		flags=(--output --type --owner --exclude --include --exclude-from
+			--include-from --dry-run --lock-timeout --literal --no-glob --format
+			--sha256 --strip-components --platform --jobs --audit --no-sandbox
+			--server-timeout --max-entries --max-depth --max-spool --json --quiet
+			--verbose --help --version) ;;
+
 	convert)
-		flags=(--type --dry-run --lock-timeout --literal --format --sha256 --jobs
-			--audit --no-sandbox --server-timeout --max-spool --json --quiet
+		flags=(--type --dry-run --lock-timeout --literal --no-glob --format --sha256
+			--jobs --audit --no-sandbox --server-timeout --max-spool --json --quiet
 			--verbose --help --version) ;;
 
 	mount)
 		flags=(--rw --overlay --data --save-layer --foreground --options --lock-timeout
-			--literal --format --dest-format --sha256 --strip-components --platform
-			--jobs --audit --no-sandbox --server-timeout --max-entries --max-depth
-			--max-spool --json --quiet --verbose --help --version) ;;
+			--literal --no-glob --format --dest-format --sha256 --strip-components
+			--platform --jobs --audit --no-sandbox --server-timeout --max-entries
+			--max-depth --max-spool --json --quiet --verbose --help --version) ;;
 
 	umount)
 		flags=(--lock-timeout --json --quiet --verbose --help --version) ;;

@@ -43,6 +43,12 @@ enum keel_image_flags {
 	KEEL_IMAGE_REPRODUCIBLE = 1 << 4,
 	/* Grow an image that is written as far as the change needs. */
 	KEEL_IMAGE_GROW = 1 << 5,
+	/*
+	 * A location's path in an image that has "*", "?" or "[" and does not exist is a glob. It
+	 * stands for its matches, in byte order, or for itself if there is none. Where a call takes
+	 * one entry, such as a destination, several matches are KEEL_EINVAL.
+	 */
+	KEEL_IMAGE_GLOB = 1 << 6,
 };
 
 /* Wherever these are taken, NULL means the defaults. */

@@ -13,6 +13,9 @@
  * Symlinks inside an image resolve inside that image. None below the location is
  * followed. Nothing here writes, and errors name the location in full.
  *
+ * Under KEEL_IMAGE_GLOB, keel_location_stat(), _walk() and _list() take each match of a glob in
+ * turn, from one opening of its image. keel_file_open() opens the first.
+ *
  * For an image, any call can fail as keel_image_describe() does.
  */
 #ifndef KEEL_READ_H
@@ -54,6 +57,8 @@ struct keel_entry {
 	const char *target; /* of a symlink; otherwise NULL */
 	const struct keel_xattr *xattrs; /* in byte order of their names */
 	size_t xattr_count;
+	const char *location; /* the call's, or the match of a glob that `path` is from */
+	size_t location_count; /* how many matches the call visits; 1 without a glob */
 };
 
 /* From a visitor: go on, but not below this entry. */
@@ -145,6 +150,12 @@ KEEL_API const struct keel_stat *keel_file_stat(const struct keel_file *file);
  */
 KEEL_API KEEL_MUST_CHECK int keel_file_read(struct keel_file *file, uint64_t offset, void *data,
 					    size_t bytes, size_t *got, struct keel_error *err);
+
+/**
+ * Move on to the next match of the glob that `file` was opened with. Returns 1 if there is one, and
+ * 0 if not. It fails as keel_file_open() does; the file is then empty, and can move on again.
+ */
+KEEL_API KEEL_MUST_CHECK int keel_file_next(struct keel_file *file, struct keel_error *err);
 
 /** Free the file, and end the servers of its image. NULL is fine. */
 KEEL_API void keel_file_close(struct keel_file *file);

@@ -95,8 +95,7 @@ uint32_t dos_upper(uint32_t character)
 	return character;
 }
 
-/* `name` is not empty. */
-static uint32_t take_character(struct span *name)
+uint32_t name_take_character(struct span *name)
 {
 	uint32_t character = name->ptr[0];
 	size_t bytes = character < 0x80 ? 1 : utf8_decode(name->ptr, name->len, &character);
@@ -117,7 +116,7 @@ int dos_name_check(struct span name, struct keel_error *err)
 	uint32_t character = 0;
 
 	while (name.len) {
-		character = take_character(&name);
+		character = name_take_character(&name);
 		if (character >= RAW_BYTE)
 			return FAIL(err, KEEL_EINVAL, "a name on FAT must be valid UTF-8");
 		if (character < ' ')
@@ -137,8 +136,8 @@ int dos_name_check(struct span name, struct keel_error *err)
 int dos_name_compare(struct span a, struct span b)
 {
 	while (a.len && b.len) {
-		uint32_t left = dos_upper(take_character(&a));
-		uint32_t right = dos_upper(take_character(&b));
+		uint32_t left = dos_upper(name_take_character(&a));
+		uint32_t right = dos_upper(name_take_character(&b));
 
 		if (left != right)
 			return COMPARE(left, right);
@@ -157,7 +156,7 @@ uint64_t dos_name_hash(uint64_t seed, struct span name)
 		uint64_t three = 0;
 
 		for (int i = 0; i < 3 && name.len; i++)
-			three = three << 21 | dos_upper(take_character(&name));
+			three = three << 21 | dos_upper(name_take_character(&name));
 		seed = hash_u64(seed, three);
 	}
 	return seed;
@@ -166,7 +165,7 @@ uint64_t dos_name_hash(uint64_t seed, struct span name)
 void dos_name_fold(struct span name, struct buf *out)
 {
 	while (name.len) {
-		uint32_t character = dos_upper(take_character(&name));
+		uint32_t character = dos_upper(name_take_character(&name));
 
 		if (character >= RAW_BYTE)
 			buf_u8(out, (uint8_t)(character - RAW_BYTE));
@@ -223,6 +222,6 @@ uint32_t dos_name_slots(struct span name)
 	if (dos_name_to_short(name, &short_name))
 		return 1;
 	while (name.len)
-		units += take_character(&name) > 0xffff ? 2 : 1;
+		units += name_take_character(&name) > 0xffff ? 2 : 1;
 	return 1 + (units + DOS_UNITS_PER_SLOT - 1) / DOS_UNITS_PER_SLOT;
 }

@@ -27,6 +27,9 @@ struct dos_short_name {
  */
 MUST_CHECK int dos_name_check(struct span name, struct keel_error *err);
 
+/* Take a character off `name`, which is not empty. A byte that is not UTF-8 is one past Unicode. */
+uint32_t name_take_character(struct span *name);
+
 uint32_t dos_upper(uint32_t character);
 
 /* These four ignore case, and take any bytes: those that are not UTF-8 stand for themselves. */

@@ -53,6 +53,7 @@ enum cli_switch {
 	CLI_VERBOSE = 1 << 4,
 	CLI_DRY_RUN = 1 << 5,
 	CLI_LITERAL = 1 << 6,
+	CLI_NO_GLOB = 1 << 7,
 };
 
 enum { SHA256_HEX_DIGITS = 64 };

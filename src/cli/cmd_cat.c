@@ -40,13 +40,10 @@ static void file_drop(struct keel_file **file)
 	keel_file_close(*file);
 }
 
-static int copy(struct copier *copier, const char *location, struct keel_error *err)
+static int copy_file(struct copier *copier, struct keel_file *file, struct keel_error *err)
 {
-	struct keel_browse_options options = flags_for_browsing(copier->cli, 0);
-	CLEANUP(file_drop) struct keel_file *file = NULL;
 	size_t got = CHUNK_BYTES;
 
-	TRY(keel_file_open(location, &options, &file, err));
 	for (uint64_t offset = 0; got == CHUNK_BYTES; offset += got) {
 		TRY(keel_file_read(file, offset, copier->chunk, CHUNK_BYTES, &got, err));
 		write_chunk(copier, got);
@@ -56,6 +53,20 @@ static int copy(struct copier *copier, const char *location, struct keel_error *
 				       keel_file_stat(file)->size_bytes);
 	}
 	return KEEL_OK;
+}
+
+static int copy(struct copier *copier, const char *location, struct keel_error *err)
+{
+	struct keel_browse_options options = flags_for_browsing(copier->cli, 0);
+	CLEANUP(file_drop) struct keel_file *file = NULL;
+	int more;
+
+	TRY(keel_file_open(location, &options, &file, err));
+	do {
+		TRY(copy_file(copier, file, err));
+		more = keel_file_next(file, err);
+	} while (more > 0);
+	return more;
 }
 
 /* A pipe may lead to a pager, whose screen a progress bar would spoil. */

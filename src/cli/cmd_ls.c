@@ -20,7 +20,6 @@ enum ls_flag { LS_LONG = 1 << 0, LS_RECURSIVE = 1 << 1, LS_ZERO = 1 << 2, LS_ALL
 struct listing {
 	struct cli *cli;
 	uint32_t flags;
-	const char *location;
 	const char *separator; /* between the location and a path; NULL to show the path alone */
 };
 
@@ -70,29 +69,6 @@ static void show(struct listing *listing, const char *path, const struct keel_en
 	putchar(listing->flags & LS_ZERO ? 0 : '\n');
 }
 
-static int visit(void *context, const struct keel_entry *entry)
-{
-	struct listing *listing = context;
-	char *path;
-
-	if (entry->depth == 0) {
-		if (entry->stat.kind != KEEL_DIRECTORY)
-			show(listing, listing->location, entry);
-		return KEEL_OK;
-	}
-	if (listing->separator) {
-		if (asprintf(&path, "%s%s%s", listing->location, listing->separator, entry->path) <
-		    0)
-			return KEEL_ENOMEM;
-		show(listing, path, entry);
-		free(path);
-	} else {
-		show(listing, entry->path, entry);
-	}
-	TRY(output_check(listing->cli, NULL));
-	return listing->flags & LS_RECURSIVE ? KEEL_OK : KEEL_WALK_SKIP;
-}
-
 static bool is_inside_image(const struct cli *cli, const char *location)
 {
 	return !(cli->switches & CLI_LITERAL) && strstr(location, ":/");
@@ -112,6 +88,31 @@ static const char *separator_for(const struct cli *cli, const char *location)
 	return ":/";
 }
 
+static int visit(void *context, const struct keel_entry *entry)
+{
+	struct listing *listing = context;
+	char *path;
+
+	if (entry->depth == 0) {
+		bool is_alone = listing->cli->arg_count <= 2 && entry->location_count == 1;
+
+		listing->separator = is_alone ? NULL : separator_for(listing->cli, entry->location);
+		if (entry->stat.kind != KEEL_DIRECTORY)
+			show(listing, entry->location, entry);
+		return KEEL_OK;
+	}
+	if (listing->separator) {
+		if (asprintf(&path, "%s%s%s", entry->location, listing->separator, entry->path) < 0)
+			return KEEL_ENOMEM;
+		show(listing, path, entry);
+		free(path);
+	} else {
+		show(listing, entry->path, entry);
+	}
+	TRY(output_check(listing->cli, NULL));
+	return listing->flags & LS_RECURSIVE ? KEEL_OK : KEEL_WALK_SKIP;
+}
+
 static int list(struct listing *listing, const char *location, struct keel_error *err)
 {
 	struct cli *cli = listing->cli;
@@ -120,8 +121,6 @@ static int list(struct listing *listing, const char *location, struct keel_error
 			     (cli->switches & CLI_JSON ? KEEL_BROWSE_XATTRS : 0));
 	int rc;
 
-	listing->location = location;
-	listing->separator = cli->arg_count > 2 ? separator_for(cli, location) : NULL;
 	rc = keel_location_walk(location, &options, visit, listing, err);
 	TRY(output_check(cli, err));
 	return rc;

@@ -14,9 +14,9 @@ static const struct flag flags[] = {
 	FLAG_END,
 };
 
-struct operand {
+struct output {
 	struct cli *cli;
-	const char *location;
+	bool has_entries;
 };
 
 /* Values are often binary, so these are escaped wherever they go. */
@@ -56,12 +56,16 @@ static void print_entry(struct cli *cli, const char *location, const struct keel
 
 static int visit(void *context, const struct keel_entry *entry)
 {
-	const struct operand *operand = context;
+	struct output *output = context;
 
-	if (operand->cli->switches & CLI_JSON)
-		entry_emit(operand->cli, operand->location, entry);
-	else
-		print_entry(operand->cli, operand->location, entry);
+	if (output->cli->switches & CLI_JSON) {
+		entry_emit(output->cli, entry->location, entry);
+		return KEEL_OK;
+	}
+	if (output->has_entries)
+		putchar('\n');
+	output->has_entries = true;
+	print_entry(output->cli, entry->location, entry);
 	return KEEL_OK;
 }
 
@@ -69,17 +73,14 @@ static int run(struct cli *cli, struct keel_error *err)
 {
 	uint32_t wanted = KEEL_BROWSE_XATTRS;
 	struct keel_browse_options options;
+	struct output output = { .cli = cli };
 
 	TRY(flags_parse(cli, &wanted, err));
 	TRY(flags_check_sources(cli, (size_t)cli->arg_count - 1, err));
 	options = flags_for_browsing(cli, wanted);
 	json_begin_list(cli, "entries");
 	for (int i = 1; i < cli->arg_count; i++) {
-		struct operand operand = { cli, cli->args[i] };
-
-		if (i > 1 && !(cli->switches & CLI_JSON))
-			putchar('\n');
-		TRY(keel_location_stat(operand.location, &options, visit, &operand, err));
+		TRY(keel_location_stat(cli->args[i], &options, visit, &output, err));
 		TRY(output_check(cli, err));
 	}
 	return KEEL_OK;

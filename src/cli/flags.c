@@ -200,6 +200,8 @@ int flags_parse(struct cli *cli, void *settings, struct keel_error *err)
 	TRY(check_operands(cli, err));
 	if (cli->command->properties & COMMAND_WRITES_IMAGES)
 		TRY(read_source_date_epoch(cli, err));
+	if (!(cli->switches & CLI_NO_GLOB))
+		cli->image.flags |= KEEL_IMAGE_GLOB;
 	cli->image.lock_timeout_ms = cli->tx.lock_timeout_ms;
 	cli->tx.jobs = cli->image.jobs;
 	cli->image.max_entries = cli->max_entries;

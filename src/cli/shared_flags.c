@@ -22,6 +22,10 @@ const struct flag shared_flags[] = {
 	FLAG_SWITCH(0, "literal", "do not split locations at ':/'", AT(switches), CLI_LITERAL,
 		    .shared_by = COMMAND_OPENS_IMAGES,
 		    .doc = "Take every location as a host path, and `-` as a file."),
+	FLAG_SWITCH(0, "no-glob", "take *, ? and [ in an image's paths as they are", AT(switches),
+		    CLI_NO_GLOB, .shared_by = COMMAND_OPENS_IMAGES,
+		    .doc = "Take no path in an image for a [glob](#globs). For a script that "
+			   "passes on names which it does not control."),
 	FLAG_VALUE(0, "format", "NAME", "read it as this format, or not at all", AT(image.format),
 		   parse_format, .shared_by = COMMAND_OPENS_IMAGES,
 		   .doc = "Read each image or archive as this [format](#formats), or not at all. "
@@ -65,11 +69,13 @@ const struct flag shared_flags[] = {
 		   .doc = "Give up on a server that makes no progress for this long. The "
 			  "default is 30; `0` waits for ever."),
 	FLAG_VALUE(0, "max-entries", "N", "refuse a larger tree (10000000)", AT(max_entries),
-		   parse_count, .shared_by = COMMAND_WALKS | COMMAND_READS_SOURCES,
+		   parse_count,
+		   .shared_by = COMMAND_WALKS | COMMAND_READS_SOURCES | COMMAND_WRITES_IMAGES,
 		   .doc = "The [limit](#limits) on entries in a tree, or in one directory of a "
 			  "mount. The default is 10,000,000."),
 	FLAG_VALUE(0, "max-depth", "N", "refuse a deeper tree (2048)", AT(max_depth),
-		   parse_small_count, .shared_by = COMMAND_WALKS | COMMAND_READS_SOURCES,
+		   parse_small_count,
+		   .shared_by = COMMAND_WALKS | COMMAND_READS_SOURCES | COMMAND_WRITES_IMAGES,
 		   .doc = "The limit on levels in a tree. The default is 2,048."),
 	FLAG_VALUE(0, "max-spool", "SIZE", "refuse to keep more in a temporary file (16G)",
 		   AT(image.max_spool_bytes), parse_size,

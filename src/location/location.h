@@ -24,6 +24,8 @@
 #include <keel/image.h>
 #include <keel/tx.h>
 
+#include "base/arena.h"
+#include "base/vec.h"
 #include "tree/tree.h"
 
 #define LOCATION_STDIN "-"
@@ -42,6 +44,14 @@ struct location {
 	bool is_only_listed; /* set by a job that will read the contents of no file there */
 	uint32_t new_root_mode; /* on the host, if this has to be created; 0 for the default */
 };
+
+/* The texts of the locations that globs expand to (expand.h). All zeros is an empty list. */
+struct matches {
+	VEC(const char *) texts;
+	struct arena arena;
+};
+
+void matches_free(struct matches *matches);
 
 MUST_CHECK int location_parse(const char *text, bool literal, struct location *out,
 			      struct keel_error *err);
@@ -147,11 +157,19 @@ int location_explain_dangling(const struct location *location, int rc, struct ke
 
 /*
  * Open the entry at the location, which may be of any kind, as a tree's root. A
- * symlink in the last place is followed if `follow`. `image` may be NULL.
+ * symlink in the last place is followed if `follow`. A glob may have one match. `image` may be
+ * NULL.
  */
 MUST_CHECK int location_open(const struct location *location, bool follow,
 			     const struct keel_image_options *image, struct tree **out,
 			     struct keel_error *err);
+
+struct image;
+
+/* Open the image that the location is in, to read what is at and below it. */
+MUST_CHECK int location_open_image(const struct location *location,
+				   const struct keel_image_options *image, struct image **out,
+				   struct keel_error *err);
 
 /* A copy of `given`, which may be NULL, with the location's selection. Its tag is the location's.
  */
@@ -176,15 +194,16 @@ struct location_tx {
 	struct keel_tx *tx;
 	struct image *image; /* the image that the transaction has open; NULL on the host */
 	char prefix[PATH_MAX + 1]; /* empty for the transaction's root; else it ends in a slash */
+	struct matches matches; /* holds the location's new text, if it was a glob */
 };
 
 /*
  * Begin a transaction that can change the directory at the location. The caller
- * ends it with keel_tx_free(), whatever the result. KEEL_EROFS for an image that
- * cannot be written. Symlinks on the way to a directory in an image are followed.
+ * ends it with keel_tx_free() and matches_free(), whatever the result. KEEL_EROFS for an image that
+ * cannot be written. Symlinks on the way to a directory in an image are followed. A glob may have
+ * one match, which the location then names.
  */
-MUST_CHECK int location_begin(const struct location *location,
-			      const struct keel_image_options *image,
+MUST_CHECK int location_begin(struct location *location, const struct keel_image_options *image,
 			      const struct keel_tx_options *options, struct location_tx *out,
 			      struct keel_error *err);
 

@@ -8,6 +8,7 @@
 #include "linux/dirstore/dirstore.h"
 #include "linux/image/options.h"
 #include "linux/sys/runtime.h"
+#include "location/expand.h"
 #include "location/image_root.h"
 #include "location/location.h"
 #include "location/resolve.h"
@@ -94,6 +95,38 @@ static int open_on_host(const struct location *location, bool follow,
 				      err);
 }
 
+int location_open_image(const struct location *location, const struct keel_image_options *image,
+			struct image **out, struct keel_error *err)
+{
+	const struct keel_image_options options = location_image_options(location, image);
+	const struct archive_plan plan = { .reads_no_data = location->is_only_listed,
+					   .below = location->inside,
+					   .path = location->inside };
+
+	return location_image_error_path(
+		location, image_open_planned(location->file, &options, &plan, out, err), err);
+}
+
+static int open_match(struct location location, bool follow,
+		      const struct keel_image_options *options, struct tree **out,
+		      struct keel_error *err)
+{
+	CLEANUP(matches_free) struct matches storage = { 0 };
+	struct image *image;
+	int rc;
+
+	TRY(location_open_image(&location, options, &image, err));
+	rc = location_expand_to_one(&location, image, &storage, err);
+	if (rc == KEEL_OK && !location.is_only_listed)
+		rc = location_fetch_matches(&location, image, &location.text, 1, follow, err);
+	if (rc < 0) {
+		image_close(image);
+		return rc;
+	}
+	return error_at(err, tree_image_adopt(image, location.inside, follow, out, err),
+			location.text);
+}
+
 int location_open(const struct location *location, bool follow,
 		  const struct keel_image_options *image, struct tree **out, struct keel_error *err)
 {
@@ -102,6 +135,8 @@ int location_open(const struct location *location, bool follow,
 	follow |= path_ends_in_slash(location->text);
 	if (!location_in_image(location))
 		return open_on_host(location, follow, &options, out, err);
+	if (location_may_be_glob(location, &options))
+		return open_match(*location, follow, &options, out, err);
 	return location_image_error_path(
 		location,
 		(location->is_only_listed ? tree_image_open_names : tree_image_open)(
@@ -118,7 +153,7 @@ int location_describe(const struct location *location, const struct keel_image_o
 	return location_in_image(location) ? location_image_error_path(location, rc, err) : rc;
 }
 
-static int begin_in_image(const struct location *location, const struct keel_image_options *image,
+static int begin_in_image(struct location *location, const struct keel_image_options *image,
 			  const struct keel_tx_options *options, struct location_tx *out,
 			  struct keel_error *err)
 {
@@ -129,8 +164,9 @@ static int begin_in_image(const struct location *location, const struct keel_ima
 
 	TRY(location_image_error_path(location, rc, err));
 	rc = tx_begin(&host_runtime, store, options, &out->tx, err);
-	if (rc == KEEL_OK)
-		rc = resolve_in_tx(out->tx, location->inside, true, out->prefix, err);
+	TRY(location_root_error_path(location, rc, err));
+	TRY(location_expand_to_one(location, out->image, &out->matches, err));
+	rc = resolve_in_tx(out->tx, location->inside, true, out->prefix, err);
 	TRY(location_root_error_path(location, rc, err));
 	len = strlen(out->prefix);
 	if (len)
@@ -148,7 +184,7 @@ static int begin_on_host(const struct location *location, const struct keel_tx_o
 	return tx_begin(&host_runtime, store, options, out, err);
 }
 
-int location_begin(const struct location *location, const struct keel_image_options *image,
+int location_begin(struct location *location, const struct keel_image_options *image,
 		   const struct keel_tx_options *options, struct location_tx *out,
 		   struct keel_error *err)
 {

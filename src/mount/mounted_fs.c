@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "linux/sys/inode.h"
+#include "location/expand.h"
 #include "location/image_root.h"
 #include "location/location.h"
 
@@ -69,10 +70,12 @@ static int open_plain(struct mounted_fs *fs, struct backend *backend,
 		      const struct keel_image_options *options, struct inode **root,
 		      struct keel_error *err)
 {
+	CLEANUP(matches_free) struct matches storage = { 0 };
 	struct location location;
 
 	TRY(parse_location(fs, backend->name, &location, err));
 	TRY(open_image(&location, options, backend->writable, &backend->image, err));
+	TRY(location_expand_to_one(&location, backend->image, &storage, err));
 	return find_root(fs, backend, location.inside, root, err);
 }
 

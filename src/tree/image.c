@@ -276,19 +276,27 @@ static int tree_on(struct image *image, bool borrowed, const char *inside, bool 
 	return rc;
 }
 
-int tree_image_fetch(struct tree *base, struct keel_error *err)
+int tree_image_want(struct tree *base, struct keel_error *err)
 {
 	struct image *image = tree_of(base)->image;
 	const struct walk_limits limits = { image->options.max_entries, image->options.max_depth };
 	CLEANUP(walk_free) struct walk walk = walk_on(base, 0, limits);
 
-	if (!image->archive || !image->archive->dropped_count)
-		return KEEL_OK;
 	do {
 		TRY(walk_next(&walk, err));
 		if (walk.entry && walk.entry->stat.kind == KEEL_FILE)
 			archive_image_want(image->archive, walk.entry->node);
 	} while (walk.entry);
+	return KEEL_OK;
+}
+
+int tree_image_fetch(struct tree *base, struct keel_error *err)
+{
+	struct image *image = tree_of(base)->image;
+
+	if (!image->archive || !image->archive->dropped_count)
+		return KEEL_OK;
+	TRY(tree_image_want(base, err));
 	return archive_image_fetch_wanted(image->archive, &image->file, &image->options, err);
 }
 
@@ -316,6 +324,12 @@ int tree_image_open_names(const char *file, const char *inside, bool follow,
 	struct image *image;
 
 	TRY(image_open_planned(file, options, &plan, &image, err));
+	return tree_on(image, false, inside, follow, out, err);
+}
+
+int tree_image_adopt(struct image *image, const char *inside, bool follow, struct tree **out,
+		     struct keel_error *err)
+{
 	return tree_on(image, false, inside, follow, out, err);
 }
 

@@ -32,11 +32,18 @@ struct image;
 MUST_CHECK int tree_image_borrow(struct image *image, const char *inside, bool follow,
 				 struct tree **out, struct keel_error *err);
 
+/* The same, but the image is closed with the tree, or at once on failure. */
+MUST_CHECK int tree_image_adopt(struct image *image, const char *inside, bool follow,
+				struct tree **out, struct keel_error *err);
+
 /*
  * Before reading files of a tree that was borrowed from an archive: fetch the data of any that the
  * archive's plan has let go by (ARCHIVE-1).
  */
 MUST_CHECK int tree_image_fetch(struct tree *tree, struct keel_error *err);
+
+/* Only mark them as wanted, so that one pass can fetch those of several trees. */
+MUST_CHECK int tree_image_want(struct tree *tree, struct keel_error *err);
 
 /* Open an overlay's changes as a tree of changes. The tree borrows `overlay`. */
 MUST_CHECK int tree_image_changes(struct image *overlay, struct tree **out, struct keel_error *err);

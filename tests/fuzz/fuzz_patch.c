@@ -22,7 +22,7 @@ bool has_true_id(struct span contents, struct span id) __asm__("__real_binary_ha
 __typeof__(libdeflate_zlib_decompress)
 	inflate_unsummed __asm__("__wrap_libdeflate_zlib_decompress");
 
-int begin_in_sim(const struct location *location, const struct keel_image_options *image,
+int begin_in_sim(struct location *location, const struct keel_image_options *image,
 		 const struct keel_tx_options *options, struct location_tx *out,
 		 struct keel_error *err)
 {

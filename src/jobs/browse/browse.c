@@ -8,14 +8,16 @@
 #include "base/error.h"
 #include "base/vec.h"
 #include "base/xattrs.h"
+#include "jobs/browse/match_reader.h"
 #include "linux/sys/runtime.h"
-#include "location/request.h"
 #include "tree/walk.h"
 
 struct visitor {
 	keel_visit_fn *visit;
 	void *context;
 	uint32_t first_depth, last_depth;
+	struct match_reader reader;
+	uint64_t entry_count; /* below the earlier matches, since the limit is for them all */
 
 	/* The current entry's, in their public form. */
 	struct buf target;
@@ -36,6 +38,8 @@ static int visit_entry(struct visitor *visitor, const struct walk *walk, struct 
 		.name = walk->entry->name,
 		.depth = walk->depth,
 		.stat = walk->entry->stat,
+		.location = visitor->reader.request.location.text,
+		.location_count = visitor->reader.matches.texts.count,
 	};
 	int rc;
 
@@ -72,6 +76,7 @@ static int open_or_skip(struct visitor *visitor, struct walk *walk, struct keel_
 			*err = failure;
 		return rc;
 	}
+	location_error_path(&visitor->reader.request.location, rc, &failure);
 	if (visitor->unreadable.code)
 		visitor->more_unreadable++;
 	else
@@ -98,12 +103,14 @@ static int visit_tree(struct visitor *visitor, struct tree *tree,
 	struct walk walk =
 		walk_on(tree, options->flags & KEEL_BROWSE_XATTRS ? TREE_WITH_XATTRS : 0, limits);
 
+	walk.entry_count = visitor->entry_count;
 	for (;;) {
 		int rc = KEEL_OK;
 
 		TRY(walk_next(&walk, err));
+		visitor->entry_count = walk.entry_count;
 		if (!walk.entry)
-			return report_unreadable(visitor, err);
+			return KEEL_OK;
 		if (walk.depth >= visitor->first_depth)
 			rc = visit_entry(visitor, &walk, err);
 		else if (walk.entry->stat.kind != KEEL_DIRECTORY)
@@ -119,15 +126,15 @@ static int visit_tree(struct visitor *visitor, struct tree *tree,
 /*
  * A symlink to a file is first tried as an image. If that file is no image, use the symlink itself.
  */
-static int open_tree(struct location_request *request, struct tree **out, struct keel_error *err)
+static int open_tree(struct match_reader *reader, struct tree **out, struct keel_error *err)
 {
+	struct location_request *request = &reader->request;
 	struct location *location = &request->location;
 	bool follow = request->options.flags & KEEL_BROWSE_FOLLOW;
 	struct stat link;
 	int rc;
 
-	location->is_only_listed = true;
-	rc = location_open(location, follow, request->options.image, out, err);
+	rc = match_reader_open(reader, follow, out, err);
 	if ((rc != KEEL_EFORMAT && rc != KEEL_EACCES) || follow || request->image.format ||
 	    request->image.sha256 || !location_is_bare(location) || location_is_stdin(location) ||
 	    lstat(location->file, &link) < 0 || !S_ISLNK(link.st_mode))
@@ -136,22 +143,43 @@ static int open_tree(struct location_request *request, struct tree **out, struct
 	return location_open(location, false, NULL, out, err);
 }
 
+static int visit_match(struct visitor *visitor, struct keel_error *err)
+{
+	struct match_reader *reader = &visitor->reader;
+	CLEANUP(tree_drop) struct tree *tree = NULL;
+	int rc = open_tree(reader, &tree, err);
+
+	/* A symlink that leads nowhere must not end the listing of a glob. */
+	if (reader->image && visitor->last_depth &&
+	    (rc == KEEL_ENOENT || rc == KEEL_ENOTDIR || rc == KEEL_ELOOP))
+		rc = match_reader_open(reader, false, &tree, err);
+	TRY(rc);
+	return location_error_path(&reader->request.location,
+				   visit_tree(visitor, tree, &reader->request.options, err), err);
+}
+
+static int visit_matches(struct visitor *visitor, struct keel_error *err)
+{
+	TRY(match_reader_expand(&visitor->reader, err));
+	while (match_reader_advance(&visitor->reader))
+		TRY(visit_match(visitor, err));
+	return report_unreadable(visitor, err);
+}
+
 static int browse(const char *text, location_parse_fn *parse,
 		  const struct keel_browse_options *options, struct visitor visitor,
 		  struct keel_error *err)
 {
-	struct location_request request;
-	struct tree *tree;
 	int rc;
 
-	TRY(location_request_parse(text, parse, options, &request, err));
-	TRY(open_tree(&request, &tree, err));
+	TRY(location_request_parse(text, parse, options, &visitor.reader.request, err));
+	visitor.reader.request.location.is_only_listed = true;
 	visitor.target = buf_on(HOST_HEAP);
-	rc = visit_tree(&visitor, tree, &request.options, err);
+	rc = visit_matches(&visitor, err);
 	buf_free(&visitor.target);
 	VEC_FREE(HOST_HEAP, &visitor.xattrs);
-	tree->ops->close(tree);
-	return location_error_path(&request.location, rc, err);
+	match_reader_close(&visitor.reader);
+	return rc;
 }
 
 int keel_location_stat(const char *location, const struct keel_browse_options *options,

@@ -1,15 +1,15 @@
 /*
- * read_file.c - keel_file_open(), keel_file_read() and keel_file_close(): reads one regular file at
+ * read_file.c - keel_file_open(), _read(), _next() and _close(): reads one regular file at
  * any offset, on the host or in an image, by opening it as the root of a tree.
  */
 #include <string.h>
 
 #include "base/error.h"
+#include "jobs/browse/match_reader.h"
 #include "linux/sys/runtime.h"
-#include "location/request.h"
 
 struct keel_file {
-	struct location_request request;
+	struct match_reader matches;
 	struct tree *tree;
 	struct tree_reader *reader;
 	struct tree_ref ref;
@@ -32,18 +32,46 @@ static int take_root(void *context, const struct tree_entry *entry, struct keel_
 	return KEEL_OK;
 }
 
-static int open_file(struct keel_file *file, const struct keel_browse_options *options,
-		     struct keel_error *err)
+static void close_match(struct keel_file *file)
 {
-	const struct location *location = &file->request.location;
+	if (file->reader)
+		file->reader->ops->close(file->reader);
+	tree_drop(&file->tree);
+	file->reader = NULL;
+	file->tree = NULL;
+	file->stat = (struct keel_stat){ 0 };
+}
+
+static int open_match(struct keel_file *file, struct keel_error *err)
+{
 	int rc;
 
-	TRY(location_request_parse(file->text, location_parse, options, &file->request, err));
-	TRY(location_open(location, true, file->request.options.image, &file->tree, err));
+	close_match(file);
+	TRY(match_reader_open(&file->matches, true, &file->tree, err));
 	rc = file->tree->ops->root(file->tree, 0, take_root, file, err);
 	if (rc == KEEL_OK)
 		rc = file->tree->ops->open_reader(file->tree, &file->reader, err);
-	return location_error_path(location, rc, err);
+	if (rc < 0)
+		close_match(file);
+	return location_error_path(&file->matches.request.location, rc, err);
+}
+
+int keel_file_next(struct keel_file *file, struct keel_error *err)
+{
+	if (!match_reader_advance(&file->matches))
+		return 0;
+	TRY(open_match(file, err));
+	return 1;
+}
+
+static int open_file(struct keel_file *file, const struct keel_browse_options *options,
+		     struct keel_error *err)
+{
+	TRY(location_request_parse(file->text, location_parse, options, &file->matches.request,
+				   err));
+	TRY(match_reader_expand(&file->matches, err));
+	TRY(keel_file_next(file, err));
+	return KEEL_OK;
 }
 
 int keel_file_open(const char *location, const struct keel_browse_options *options,
@@ -83,7 +111,7 @@ int keel_file_read(struct keel_file *file, uint64_t offset, void *data, size_t b
 			.bytes = MIN(bytes - *got, TREE_BATCH_BYTES),
 		};
 
-		TRY(location_error_path(&file->request.location,
+		TRY(location_error_path(&file->matches.request.location,
 					file->reader->ops->read(file->reader, &piece, 1, err),
 					err));
 		mem_copy((uint8_t *)data + *got, piece.data, piece.bytes);
@@ -96,9 +124,7 @@ void keel_file_close(struct keel_file *file)
 {
 	if (!file)
 		return;
-	if (file->reader)
-		file->reader->ops->close(file->reader);
-	if (file->tree)
-		file->tree->ops->close(file->tree);
+	close_match(file);
+	match_reader_close(&file->matches);
 	heap_free(HOST_HEAP, file);
 }

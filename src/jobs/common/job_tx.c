@@ -203,6 +203,7 @@ void job_tx_end(struct job_tx *job_tx)
 	keel_tx_free(job_tx->target.tx);
 	job_tx->target.tx = NULL;
 	job_tx->target.image = NULL;
+	matches_free(&job_tx->target.matches);
 	VEC_FREE(HOST_HEAP, &job_tx->held_warnings);
 }
 

@@ -11,8 +11,8 @@
 
 #include "base/dos_name.h"
 #include "base/entry.h"
-#include "jobs/diff/glob.h"
 #include "linux/sys/runtime.h"
+#include "tree/glob.h"
 #include "tree/path.h"
 
 #define QUOTED_BYTES 100

@@ -25,6 +25,7 @@ static void edit_free(struct edit **held)
 	VEC_FREE(HOST_HEAP, &edit->marked);
 	VEC_FREE(HOST_HEAP, &edit->changes);
 	copied_links_free(&edit->copied_links);
+	matches_free(&edit->matches);
 	arena_free(&edit->arena);
 	heap_free(HOST_HEAP, edit);
 }
@@ -115,6 +116,7 @@ static int begin(struct edit *edit, struct keel_error *err)
 	}
 	TRY(edit_each(edit, add_image, err));
 	TRY(image_set_open(&edit->image_set, &edit->job_tx, err));
+	TRY(edit_expand_globs(edit, err));
 	if (!location_in_image(dest))
 		return edit_begin_on_host(edit, err);
 

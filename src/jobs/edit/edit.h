@@ -22,6 +22,7 @@
 #include "linux/sys/errno.h"
 #include "linux/sys/fd.h"
 #include "linux/sys/runtime.h"
+#include "location/expand.h"
 #include "location/resolve.h"
 
 struct edit;
@@ -51,6 +52,7 @@ struct edit {
 	const char *const *operands;
 	size_t count;
 	const char *dest; /* NULL for rm and mkdir */
+	struct matches matches; /* what those point to, once globs are expanded */
 	struct keel_edit_options options;
 
 	struct job_tx job_tx;
@@ -97,6 +99,11 @@ MUST_CHECK int edit_refuse_other_filesystem(const struct edit *edit, const char 
 
 /* In a dry run, keep a denial in `denial` and return KEEL_OK. Otherwise returns `rc`. */
 MUST_CHECK int edit_defer_denial(struct edit *edit, int rc, const struct keel_error *err);
+
+/* globs.c */
+
+/* Replace `operands`, `count` and `dest` by what they expand to. */
+MUST_CHECK int edit_expand_globs(struct edit *edit, struct keel_error *err);
 
 /* choose_root.c */
 

@@ -15,6 +15,7 @@
 #include "jobs/sync/policy.h"
 #include "jobs/sync/prestage.h"
 #include "linux/sys/inode.h"
+#include "location/expand.h"
 #include "location/resolve.h"
 #include "tx/stage/mtime.h"
 #include "tx/stage/tx.h"
@@ -29,6 +30,7 @@
 struct sync_job {
 	struct job_tx job_tx;
 	struct location source;
+	struct matches matches; /* holds the source's text, if it was a glob */
 	struct image_set image_set;
 	struct prestage prestage;
 	struct sync_request request;
@@ -57,6 +59,7 @@ static void job_free(struct sync_job **held)
 	sync_free(job->sync);
 	close_source(job);
 	job_tx_end(&job->job_tx);
+	matches_free(&job->matches);
 	heap_free(HOST_HEAP, job);
 }
 
@@ -159,6 +162,8 @@ static int open_both(struct sync_job *job, struct keel_error *err)
 	job->image_set.open_sink = open_sink;
 	TRY(image_set_add(&job->image_set, &job->source, err));
 	TRY(image_set_open(&job->image_set, job_tx, err));
+	TRY(location_expand_to_one(&job->source, image_set_image(&job->image_set, &job->source),
+				   &job->matches, err));
 	TRY(image_set_open_tree(&job->image_set, &job->source, true, &job->request.source, err));
 	TRY(image_set_check_not_pending(&job->image_set, &job->source, err));
 	job->request.own_image = image_set_image(&job->image_set, &job->source);

@@ -42,7 +42,8 @@ enum disk_plan {
 struct archive_plan {
 	bool reads_no_data;
 	bool may_only_list; /* of container images: it is no error if none can be chosen */
-	const char *below; /* if not NULL, the job probably reads only at and below this path */
+	const char *
+		below; /* if not NULL, the job probably reads only at and below this path or glob */
 	/* May be NULL. A zip that lacks this path, and holds only a disk, stands for that disk. */
 	const char *path;
 

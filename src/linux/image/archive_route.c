@@ -2,7 +2,11 @@
  * archive_route.c - checks the files and pieces that keel-archive hands over, and decides where the
  * data of each file goes. Every limit is applied to a file's declared size, before its data comes.
  */
+#include <fnmatch.h>
+#include <string.h>
+
 #include "base/entry.h"
+#include "base/text.h"
 #include "base/walk_limits.h"
 #include "linux/image/archive_pass.h"
 #include "linux/sys/runtime.h"
@@ -16,12 +20,22 @@ static uint64_t most_nodes(const struct archive_image *archive)
 	return 2 * (entries ? MIN(entries, UINT32_MAX) : WALK_DEFAULT_ENTRIES) + 4;
 }
 
-static bool is_below(struct span path, const char *top)
+/* Only a guess at what a glob will turn out to match, so fnmatch(3) is close enough. */
+static bool may_match(struct span name, struct span pattern)
+{
+	char name_text[NAME_MAX + 1], pattern_text[NAME_MAX + 1];
+
+	text_format(name_text, sizeof(name_text), "%.*s", SPAN_ARG(name));
+	text_format(pattern_text, sizeof(pattern_text), "%.*s", SPAN_ARG(pattern));
+	return span_equal(name, pattern) || fnmatch(pattern_text, name_text, FNM_PERIOD) == 0;
+}
+
+static bool is_below(struct span path, const char *top, bool (*matches)(struct span, struct span))
 {
 	struct span rest = span_str(top ? top : ""), wanted, name;
 
 	while (path_next(&rest, &wanted))
-		if (!path_next(&path, &name) || !span_equal(name, wanted))
+		if (!path_next(&path, &name) || !matches(name, wanted))
 			return false;
 	return true;
 }
@@ -40,7 +54,8 @@ static int find_sink(struct archive_pass *pass, struct keel_error *err)
 static int choose_route(struct archive_pass *pass, struct unpacked_file *file,
 			struct keel_error *err)
 {
-	bool is_likely = is_below(file->file.path, pass->plan->below);
+	const char *below = pass->plan->below;
+	bool is_likely = is_below(file->file.path, below, span_equal);
 
 	file->route = file->file.must_be_spooled ? ROUTE_SPOOL : ROUTE_NOWHERE;
 	if (file->file.must_be_spooled || pass->plan->reads_no_data)
@@ -48,6 +63,8 @@ static int choose_route(struct archive_pass *pass, struct unpacked_file *file,
 	TRY(find_sink(pass, err));
 	if (pass->unpack.sink && is_likely)
 		TRY(pass->unpack.sink->offer(pass->unpack.sink, file, err));
+	if (!pass->unpack.sink && !is_likely && strpbrk(below, "*?["))
+		is_likely = is_below(file->file.path, below, may_match);
 	if (file->record)
 		file->route = ROUTE_SINK;
 	else if (!pass->archive->is_rereadable || (is_likely && !pass->unpack.sink))

@@ -22,7 +22,7 @@
 
 #define KNOWN_FLAGS                                                           \
 	(KEEL_IMAGE_NO_SANDBOX | KEEL_IMAGE_AT_OFFSET | KEEL_IMAGE_AS_LAYER | \
-	 KEEL_IMAGE_NO_ERASE | KEEL_IMAGE_REPRODUCIBLE | KEEL_IMAGE_GROW)
+	 KEEL_IMAGE_NO_ERASE | KEEL_IMAGE_REPRODUCIBLE | KEEL_IMAGE_GROW | KEEL_IMAGE_GLOB)
 
 static uint32_t count_servers(uint32_t jobs)
 {
