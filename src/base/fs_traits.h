@@ -45,9 +45,11 @@ enum fs_trait {
 	FS_TRAIT_LOCAL_TIMES = 1 << 13,
 	/* The root directory stores no time: setting one succeeds and changes nothing. */
 	FS_TRAIT_TIMELESS_ROOT = 1 << 14,
+	/* Files may share compressed blocks, so they are cheap to read only in their `order`. */
+	FS_TRAIT_PACKED = 1 << 15,
 };
 
-#define FS_TRAITS_KNOWN ((FS_TRAIT_TIMELESS_ROOT << 1) - 1)
+#define FS_TRAITS_KNOWN ((FS_TRAIT_PACKED << 1) - 1)
 
 /* All that an entry can have on Linux. */
 #define FS_TRAITS_POSIX                                                               \

@@ -279,6 +279,8 @@ int imagestore_open(const struct runtime *rt, struct imagestore_link *link, bool
 	image->store = (struct store){ .ops = &imagestore_ops, .umask = 022, .privileged = true };
 	image->store.root = (store_handle)link->root;
 	image->store.most_names = link->volume_bytes / LEAST_NAME_BYTES;
+	image->store.has_epoch = link->has_epoch;
+	image->store.epoch = link->epoch;
 	image->rt = rt;
 	image->link = link;
 	image->lock = rt->lock_new(rt);

@@ -27,6 +27,8 @@ struct imagestore_link {
 	fs_node root;
 	size_t data_bytes; /* the most in one request */
 	uint64_t volume_bytes; /* the size according to the host, not the server; 0 if unknown */
+	bool has_epoch; /* these two are for struct store */
+	int64_t epoch;
 };
 
 /* Open a store on the volume's root directory. Takes ownership of `link`, even on failure. */

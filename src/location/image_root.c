@@ -90,6 +90,8 @@ static int attach(struct image_link *self, const char *path,
 		TRY(early_flush_open(&self->early_flush, &self->image->file, path, err));
 	TRY(vfs_call_at(self->image->user, self->image->root, "/", NULL, 0, &root, err));
 	self->link.root = root.entry.node;
+	self->link.has_epoch = self->image->options.flags & KEEL_IMAGE_REPRODUCIBLE;
+	self->link.epoch = self->image->options.source_date_epoch;
 	self->link.volume_bytes = self->image->volume.size_bytes;
 	self->link.data_bytes = fs_client_data_bytes(&image_prober(self->image)->client);
 	return KEEL_OK;

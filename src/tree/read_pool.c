@@ -5,30 +5,29 @@
 #include <sys/resource.h>
 
 #include "linux/sys/runtime.h"
+#include "tree/read_task.h"
 
 #define DEFAULT_MAX_WORKERS 8
 #define DESCRIPTORS_PER_WORKER 32 /* its own dozen, and its share of a transaction's */
 #define MIN_SEGMENT_BYTES (4 * READ_CHUNK_BYTES)
 #define MAX_SEGMENTS 256 /* of one file, which holes can make enormous at no cost */
+#define MAX_ORDERED_SEGMENTS 4096 /* of a file without holes */
 #define LEVEL_COST_BYTES 256 /* what a level of depth may add to a path */
 
-struct read_task {
-	union {
-		struct read_file *small;
-		struct segmented_file *whole;
-	};
-	uint32_t serial; /* makes the sort stable */
-	uint16_t segment; /* counted from 1; 0 for a small file */
-	uint16_t depth;
-};
-
-static uint64_t segment_bytes(const struct read_pool *pool, const struct read_file *file)
+static uint64_t segment_bytes(const struct read_pass *pass, const struct segmented_file *whole)
 {
+	const struct fs_traits *traits = &pass->pool->tree->traits;
+	const uint64_t size_bytes = whole->file->size_bytes;
+
 	/* Each segment's reader would have to pass over all that comes before it. */
-	if (fs_has(&pool->tree->traits, FS_TRAIT_SEQUENTIAL))
-		return file->size_bytes;
+	if (fs_has(traits, FS_TRAIT_SEQUENTIAL))
+		return size_bytes;
+	/* A segment of one chunk can wait for its turn in the reader's memory, with no copy. */
+	if (pass->ops->is_ordered && !whole->is_sparse && !fs_has(traits, FS_TRAIT_PACKED))
+		return (size_bytes / MAX_ORDERED_SEGMENTS / READ_CHUNK_BYTES + 1) *
+		       READ_CHUNK_BYTES;
 	return MAX(MIN_SEGMENT_BYTES,
-		   (file->size_bytes / MAX_SEGMENTS / READ_CHUNK_BYTES + 1) * READ_CHUNK_BYTES);
+		   (size_bytes / MAX_SEGMENTS / READ_CHUNK_BYTES + 1) * READ_CHUNK_BYTES);
 }
 
 void read_pass_init(struct read_pass *pass, struct read_pool *pool, const struct read_pass_ops *ops,
@@ -68,7 +67,8 @@ static int add_task(struct read_pass *pass, struct read_task task, struct keel_e
 int read_pass_add(struct read_pass *pass, struct read_file *file, bool is_sparse,
 		  uint64_t data_bytes, uint32_t depth, struct keel_error *err)
 {
-	struct read_task task = { .small = file, .depth = (uint16_t)MIN(depth, UINT16_MAX) };
+	struct read_task task = { .small = file,
+				  .depth = MIN(depth, READ_MAX_DEPTH) & READ_MAX_DEPTH };
 
 	pass->total_bytes += data_bytes;
 	if (file->size_bytes <= READ_CHUNK_BYTES && !is_sparse)
@@ -81,7 +81,7 @@ int read_pass_add(struct read_pass *pass, struct read_file *file, bool is_sparse
 	task.whole->is_sparse = is_sparse;
 	pthread_mutex_init(&task.whole->lock, NULL);
 	for (uint64_t start = 0; start < file->size_bytes;
-	     start += segment_bytes(pass->pool, file)) {
+	     start += segment_bytes(pass, task.whole)) {
 		task.segment = (uint16_t)++task.whole->segments_left;
 		TRY(add_task(pass, task, err));
 	}
@@ -101,6 +101,12 @@ static int by_order(const void *a, const void *b)
 	return order ? order : COMPARE(x->serial, y->serial);
 }
 
+void read_tasks_sort(struct read_task *tasks, size_t count)
+{
+	if (count)
+		qsort(tasks, count, sizeof(*tasks), by_order);
+}
+
 static void steal(struct read_worker *thief)
 {
 	const struct read_pool *pool = thief->pass->pool;
@@ -114,20 +120,18 @@ static void steal(struct read_worker *thief)
 	thief->next = victim->end = victim->next + (victim->end - victim->next) / 2;
 }
 
-/* How many tasks from the front of the worker's range go together. */
-static size_t batch_length(const struct read_worker *worker)
+size_t read_tasks_batch_length(const struct read_task *tasks, size_t count)
 {
-	const struct read_task *tasks = worker->pass->tasks.at + worker->next;
-	size_t most = MIN(worker->end - worker->next, READ_BATCH_FILES), count = 0;
+	size_t most = MIN(count, READ_BATCH_FILES), length = 0;
 	uint64_t data_bytes = 0, path_bytes = 0;
 
-	for (; count < most && !tasks[count].segment; count++) {
-		data_bytes += tasks[count].small->size_bytes;
-		path_bytes += (uint64_t)tasks[count].depth * LEVEL_COST_BYTES;
+	for (; length < most && !tasks[length].segment; length++) {
+		data_bytes += tasks[length].small->size_bytes;
+		path_bytes += (uint64_t)tasks[length].depth * LEVEL_COST_BYTES;
 		if (MAX(data_bytes, path_bytes) > READ_CHUNK_BYTES)
 			break;
 	}
-	return most ? MAX(count, 1) : 0;
+	return most ? MAX(length, 1) : 0;
 }
 
 static size_t take_tasks(struct read_worker *worker, const struct read_task **first)
@@ -138,8 +142,8 @@ static size_t take_tasks(struct read_worker *worker, const struct read_task **fi
 	pthread_mutex_lock(&pass->lock);
 	if (worker->next == worker->end)
 		steal(worker);
-	count = pass->stopped ? 0 : batch_length(worker);
 	*first = pass->tasks.at + worker->next;
+	count = pass->stopped ? 0 : read_tasks_batch_length(*first, worker->end - worker->next);
 	worker->next += count;
 	pthread_mutex_unlock(&pass->lock);
 	return count;
@@ -209,32 +213,30 @@ static int ref_of(struct read_worker *worker, const struct read_file *file, stru
 	return worker->pass->pool->ops->path(file, &worker->arena, &out->path, err);
 }
 
-static int do_segment(struct read_worker *worker, const struct read_task *task,
-		      struct keel_error *err)
+int read_task_segment(struct read_worker *worker, const struct read_task *task,
+		      struct read_segment *out, struct keel_error *err)
 {
 	const struct read_file *file = task->whole->file;
-	const uint64_t bytes = segment_bytes(worker->pass->pool, file);
+	const uint64_t bytes = segment_bytes(worker->pass, task->whole);
 	const uint64_t start = (task->segment - 1U) * bytes;
-	struct read_segment segment = {
+
+	*out = (struct read_segment){
 		.whole = task->whole,
 		.start = start,
 		.end = MIN(start + bytes, file->size_bytes),
 	};
-
-	TRY(ref_of(worker, file, &segment.ref, err));
-	return worker->pass->ops->segment(worker, &segment, err);
+	return ref_of(worker, file, &out->ref, err);
 }
 
-static int do_batch(struct read_worker *worker, const struct read_task *tasks, size_t count,
-		    struct keel_error *err)
+int read_tasks_load(struct read_worker *worker, const struct read_task *tasks, size_t count,
+		    struct read_batch *out, struct keel_error *err)
 {
 	struct tree_piece pieces[READ_BATCH_FILES];
-	struct read_batch batch;
 	size_t piece_count = 0;
 
-	batch.count = count;
+	out->count = count;
 	for (size_t i = 0; i < count; i++) {
-		const struct read_file *file = batch.files[i] = tasks[i].small;
+		const struct read_file *file = out->files[i] = tasks[i].small;
 
 		if (!file->size_bytes)
 			continue;
@@ -244,10 +246,36 @@ static int do_batch(struct read_worker *worker, const struct read_task *tasks, s
 	if (piece_count)
 		TRY(full_error_path(worker, read_pieces(worker, pieces, piece_count, err), err));
 	for (size_t i = count; i--;)
-		batch.data[i] = piece_count && batch.files[i]->size_bytes
-					? pieces[--piece_count].data
-					: NULL;
+		out->data[i] = piece_count && out->files[i]->size_bytes ? pieces[--piece_count].data
+									: NULL;
+	return KEEL_OK;
+}
+
+static int do_tasks(struct read_worker *worker, const struct read_task *tasks, size_t count,
+		    struct keel_error *err)
+{
+	struct read_segment segment;
+	struct read_batch batch;
+
+	if (tasks->segment) {
+		TRY(read_task_segment(worker, tasks, &segment, err));
+		return worker->pass->ops->segment(worker, &segment, err);
+	}
+	TRY(read_tasks_load(worker, tasks, count, &batch, err));
 	return worker->pass->ops->batch(worker, &batch, err);
+}
+
+static int work_and_steal(struct read_worker *worker, struct keel_error *err)
+{
+	const struct read_task *tasks;
+	int rc = KEEL_OK;
+	size_t count;
+
+	while (rc == KEEL_OK && (count = take_tasks(worker, &tasks))) {
+		rc = do_tasks(worker, tasks, count, err);
+		arena_free(&worker->arena);
+	}
+	return rc;
 }
 
 /* Only the first failure is kept, because later ones may be its consequences. */
@@ -262,17 +290,9 @@ static void stop_on_failure(struct read_pass *pass, int rc, const struct keel_er
 static void *worker_main(void *context)
 {
 	struct read_worker *worker = context;
-	const struct read_task *tasks;
 	struct keel_error err;
-	int rc = KEEL_OK;
-	size_t count;
 
-	while (rc == KEEL_OK && (count = take_tasks(worker, &tasks))) {
-		rc = tasks->segment ? do_segment(worker, tasks, &err)
-				    : do_batch(worker, tasks, count, &err);
-		arena_free(&worker->arena);
-	}
-	stop_on_failure(worker->pass, rc, &err);
+	stop_on_failure(worker->pass, worker->pass->work(worker, &err), &err);
 	return NULL;
 }
 
@@ -327,24 +347,30 @@ static int report(struct read_pass *pass, uint64_t done_bytes, struct keel_error
 					 err);
 }
 
-int read_pass_run(struct read_pass *pass, struct keel_error *err)
+int read_pass_run_workers(struct read_pass *pass, read_work_fn *work, struct keel_error *err)
 {
 	struct read_pool *pool = pass->pool;
 	struct keel_error cause;
 
 	if (!pass->tasks.count)
 		return KEEL_OK;
-	qsort(pass->tasks.at, pass->tasks.count, sizeof(*pass->tasks.at), by_order);
+	pass->work = work;
 	if (!pool->workers)
 		TRY(allocate_workers(pool, err));
-	TRY(report(pass, 0, err));
+	TRY(report(pass, pass->done_bytes, err));
 	for (size_t running = start_workers(pass); running; running--)
 		while (!thread_join_briefly(pool->workers[running - 1].thread))
 			stop_on_failure(pass, report(pass, pass->done_bytes, &cause), &cause);
 	if (pass->rc < 0 && err)
 		*err = pass->err;
 	TRY(pass->rc);
-	return report(pass, pass->total_bytes, err);
+	return report(pass, pass->total_bytes - pass->later_bytes, err);
+}
+
+int read_pass_run(struct read_pass *pass, struct keel_error *err)
+{
+	read_tasks_sort(pass->tasks.at, pass->tasks.count);
+	return read_pass_run_workers(pass, work_and_steal, err);
 }
 
 void read_pool_close(struct read_pool *pool)

@@ -7,7 +7,8 @@
  * back half of the longest range. So workers seldom meet in a file, a directory or a compressed
  * block. Readers stay open from one pass to the next, because in an image each is a process.
  *
- * In a tree with FS_TRAIT_SEQUENTIAL, a large file is a single segment.
+ * In a tree with FS_TRAIT_SEQUENTIAL, a large file is a single segment. read_ordered.h has a second
+ * way to run a pass, which keeps the order in which the files were added.
  */
 #ifndef TREE_READ_POOL_H
 #define TREE_READ_POOL_H
@@ -31,6 +32,9 @@ struct read_file {
 };
 
 struct read_pool;
+struct read_worker;
+
+typedef int read_work_fn(struct read_worker *worker, struct keel_error *err);
 
 struct read_pool_ops {
 	/* From any thread: the file's path from the tree's root. */
@@ -97,6 +101,7 @@ struct read_pass_ops {
 	int (*segment)(struct read_worker *worker, const struct read_segment *segment,
 		       struct keel_error *err);
 	void (*abandon)(void *output); /* may be NULL if no `output` is ever set */
+	bool is_ordered; /* it is for read_pass_run_ordered(), which calls none of the three */
 };
 
 struct read_pass {
@@ -106,8 +111,11 @@ struct read_pass {
 	struct arena arena;
 	VEC(struct read_task) tasks;
 	uint64_t total_bytes;
+	uint64_t later_bytes; /* the part of that total which is left for another pass */
 	atomic_uint_least64_t done_bytes;
 	atomic_bool stopped;
+	read_work_fn *work; /* what each worker does */
+	void *schedule; /* the state that those calls share, if they need any */
 
 	int rc; /* why it stopped */
 	struct keel_error err;

@@ -321,6 +321,9 @@ struct store {
 	 * that really belong to another user.
 	 */
 	bool fakeroot;
+	/* For a reproducible build: no call gives an entry a later time, and local time is UTC. */
+	bool has_epoch;
+	int64_t epoch;
 };
 
 /* How Linux shows an ID that a user namespace does not map. */

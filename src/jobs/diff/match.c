@@ -46,6 +46,14 @@ static int mark_to_compare(struct tree_diff *diff, struct item *item, const stru
 	return KEEL_OK;
 }
 
+/* A time that was clamped says nothing of the contents. FAT rounds it down to an even second. */
+static bool time_shows_equal(const struct diff_request *request, const struct item *item,
+			     const struct keel_stat *old)
+{
+	return request->trusts_times && time_equal(item_mtime(item), old->mtime) &&
+	       !(request->has_epoch && old->mtime.sec >= (request->epoch & ~(int64_t)1));
+}
+
 /* Decide `may_stay` for two entries of one kind, as far as that needs no file to be read. */
 static int compare_contents(const struct match *match, struct item *item, const char *path,
 			    const struct tree_entry *old, struct keel_error *err)
@@ -56,8 +64,7 @@ static int compare_contents(const struct match *match, struct item *item, const 
 	if (item->kind == KEEL_FILE) {
 		same = item->file.size_bytes == old->stat.size_bytes && !old->is_unsized;
 		if (same && item->file.size_bytes &&
-		    !(match->diff->request.trusts_times &&
-		      time_equal(item_mtime(item), old->stat.mtime)))
+		    !time_shows_equal(&match->diff->request, item, &old->stat))
 			TRY(mark_to_compare(match->diff, item, old, err));
 	} else if (item->kind == KEEL_SYMLINK) {
 		TRY(match->dest->ops->readlink(match->dest, path, target, err));

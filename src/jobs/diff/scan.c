@@ -153,14 +153,30 @@ static int take_contents(struct tree_diff *diff, struct item *item, const struct
 	return KEEL_OK;
 }
 
+/* In a layer, an implied directory that replaces another entry is marked only as ownerless. */
+static bool has_made_up_time(const struct tree_diff *diff, const struct item *item)
+{
+	return item_is_implied(item) || (diff->request.source->is_changes &&
+					 item->kind == KEEL_DIRECTORY && !item_has_owner(item));
+}
+
+/* An implied directory has the time of some member, which depends on the archive's order. */
+static void take_mtime(const struct tree_diff *diff, struct item *item, struct keel_time mtime)
+{
+	const struct diff_request *request = &diff->request;
+
+	if (request->clamps_times && (mtime.sec >= request->epoch || has_made_up_time(diff, item)))
+		mtime = (struct keel_time){ request->epoch, 0 };
+	else if (is_timeless_root(diff, item))
+		mtime.sec = host_runtime.now(&host_runtime).sec;
+	item->mtime_sec = mtime.sec;
+	item->mtime_nsec = mtime.nsec;
+}
+
 static int take_entry(struct tree_diff *diff, struct item *item, const struct tree_entry *entry,
 		      struct keel_error *err)
 {
 	item->kind = (uint8_t)entry->stat.kind;
-	item->mtime_sec = entry->stat.mtime.sec;
-	item->mtime_nsec = entry->stat.mtime.nsec;
-	if (is_timeless_root(diff, item))
-		item->mtime_sec = host_runtime.now(&host_runtime).sec;
 	item->file.node = entry->node;
 	item->file.order = entry->order;
 	/* PIPELINE-1: give a directory its `extra` now, so the match never changes the pointer. */
@@ -172,6 +188,7 @@ static int take_entry(struct tree_diff *diff, struct item *item, const struct tr
 			return FAIL_MEMORY(err);
 	}
 	TRY(take_attrs(diff, item, entry, err));
+	take_mtime(diff, item, entry->stat.mtime);
 	return take_contents(diff, item, entry, err);
 }
 

@@ -67,24 +67,31 @@ static void abandon_writer(void *writer)
 	keel_writer_abandon(writer);
 }
 
-/* The check for space believed what the source said of how much of each file is holes. */
+int copy_check_declared(const struct sync *sync, const struct item *item, uint64_t seen_bytes,
+			size_t bytes, uint64_t *excess_bytes, struct keel_error *err)
+{
+	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
+	const char *path;
+
+	if (seen_bytes > item_data_bytes(item))
+		*excess_bytes += MIN(bytes, seen_bytes - item_data_bytes(item));
+	if (*excess_bytes <= TOLERATED_EXCESS_BYTES || !sync->request.source->is_untrusted ||
+	    sync_has(sync, KEEL_SYNC_NO_SPACE_CHECK))
+		return KEEL_OK;
+	TRY(item_path(item, PATH_IN_SOURCE, &arena, &path, err));
+	error_set(err, KEEL_ECORRUPT, "holds more data than its inode says");
+	error_set_reason(err, KEEL_REASON_EXCESS_DATA);
+	return source_error_path(&sync->diff, error_at(err, KEEL_ECORRUPT, path), err);
+}
+
 static int check_as_declared(struct read_worker *worker, const struct read_segment *segment,
 			     size_t bytes, struct keel_error *err)
 {
 	struct copy *copy = worker->context;
-	const struct sync *sync = copy->sync;
-	uint64_t *excess_bytes = &copy->excess_bytes[worker->index];
-	uint64_t declared_bytes = item_data_bytes(item_of_file(segment->whole->file));
 	uint64_t seen_bytes = atomic_fetch_add(&segment->whole->seen_bytes, bytes) + bytes;
 
-	if (seen_bytes > declared_bytes)
-		*excess_bytes += MIN(bytes, seen_bytes - declared_bytes);
-	if (*excess_bytes <= TOLERATED_EXCESS_BYTES || !sync->request.source->is_untrusted ||
-	    sync_has(sync, KEEL_SYNC_NO_SPACE_CHECK))
-		return KEEL_OK;
-	error_set(err, KEEL_ECORRUPT, "holds more data than its inode says");
-	error_set_reason(err, KEEL_REASON_EXCESS_DATA);
-	return source_error_path(&sync->diff, error_at(err, KEEL_ECORRUPT, segment->ref.path), err);
+	return copy_check_declared(copy->sync, item_of_file(segment->whole->file), seen_bytes,
+				   bytes, &copy->excess_bytes[worker->index], err);
 }
 
 static int copy_segment(struct read_worker *worker, const struct read_segment *segment,
@@ -119,7 +126,7 @@ static bool is_to_copy(const struct item *item, void *copy)
 int sync_copy(struct sync *sync, struct keel_error *err)
 {
 	static const struct read_pass_ops ops = { KEEL_PHASE_COPY, copy_batch, copy_segment,
-						  abandon_writer };
+						  .abandon = abandon_writer };
 	struct copy copy = { .sync = sync };
 
 	return diff_read_source(&sync->diff, is_to_copy, &ops, &copy, err);

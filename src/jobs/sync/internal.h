@@ -10,6 +10,7 @@
  *	layer_links.c	finds the destination's entries to which a layer has hard links
  *	placed.c	finds an item by its parent and name, for those three
  *	stage.c, copy.c	turn the items' actions into calls on the transaction
+ *	copy_ordered.c	takes the place of copy.c in an image
  *	from_stream.c	does the same for the files of a stream, which prestage.c has taken
  *	report.c	counts and lists the changes
  *
@@ -147,7 +148,7 @@ MUST_CHECK int layer_paths_resolve(struct tree_diff *diff, struct keel_error *er
 /* layer_links.c. Call once every item is in its place. */
 MUST_CHECK int layer_links_resolve(struct sync *sync, struct keel_error *err);
 
-/* stage.c and copy.c. Errors name paths in full. */
+/* stage.c, copy.c and copy_ordered.c. Errors name paths in full. */
 
 MUST_CHECK int sync_stage_items(struct sync *sync, struct keel_error *err);
 /* Fill in the item's request for keel_tx_put(), except for a file's contents. */
@@ -155,6 +156,15 @@ MUST_CHECK int item_put(const struct sync *sync, const struct item *item, struct
 			struct keel_put *out, struct keel_error *err);
 /* Make every new inode but the directories. */
 MUST_CHECK int sync_copy(struct sync *sync, struct keel_error *err);
+MUST_CHECK int sync_copy_ordered(struct sync *sync, struct keel_error *err);
+/*
+ * The check for space believed what the source said of how much of each file is holes. The item has
+ * now given `seen_bytes` of data, the last `bytes` of them just now. Add to `*excess_bytes` what is
+ * beyond the declared amount, and fail once that is much.
+ */
+MUST_CHECK int copy_check_declared(const struct sync *sync, const struct item *item,
+				   uint64_t seen_bytes, size_t bytes, uint64_t *excess_bytes,
+				   struct keel_error *err);
 
 /* from_stream.c. These do nothing without a `prestage`. Errors name paths in full. */
 

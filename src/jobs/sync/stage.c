@@ -248,6 +248,8 @@ int sync_stage_items(struct sync *sync, struct keel_error *err)
 	TRY(stream_place_files(sync, err));
 	if (sync_has(sync, KEEL_SYNC_DRY_RUN))
 		TRY(run_pass(sync, (struct pass){ item_is_written_leaf, create }, err));
+	else if (sync->request.job_tx->target.image)
+		TRY(sync_copy_ordered(sync, err));
 	else
 		TRY(sync_copy(sync, err));
 	TRY(run_pass(sync, (struct pass){ is_new_device, notice_skipped }, err));

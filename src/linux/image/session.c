@@ -80,9 +80,15 @@ struct launch {
 	struct helper_grant grant;
 };
 
+/* FAT and zip store local times. A reproducible build takes those for UTC. */
+static const char *time_zone_of(const struct keel_image_options *options)
+{
+	return options->flags & KEEL_IMAGE_REPRODUCIBLE ? "UTC0" : secure_getenv("TZ");
+}
+
 static struct launch launch_of_server(const struct keel_image_options *options)
 {
-	return (struct launch){ { options->helper, secure_getenv("TZ") },
+	return (struct launch){ { options->helper, time_zone_of(options) },
 				HELPER_NAME,
 				.image_fd = -1,
 				.spool_fd = -1,
@@ -167,9 +173,8 @@ int session_start_archive(const char *program, int image_fd, int spool_fd,
 			  const struct keel_image_options *options, struct session **out,
 			  struct keel_error *err)
 {
-	/* A zip file has local times. */
 	struct launch launch = {
-		{ program, secure_getenv("TZ") },     ARCHIVE_HELPER_NAME,	image_fd, spool_fd,
+		{ program, time_zone_of(options) },   ARCHIVE_HELPER_NAME,	image_fd, spool_fd,
 		.window_bytes = ARCHIVE_WINDOW_BYTES, .grant.reads_spool = true
 	};
 

@@ -219,7 +219,7 @@ void erofs_super_describe(const struct erofs_super *super, struct fs_description
 		.read_only = "EROFS cannot be written",
 		.packer = "mkfs.erofs",
 		.created = super->built,
-		.traits = { .flags = FS_TRAITS_POSIX, .times = FS_TIMES_ANY },
+		.traits = { .flags = FS_TRAITS_POSIX | FS_TRAIT_PACKED, .times = FS_TIMES_ANY },
 	};
 	put_features(&words, super);
 }

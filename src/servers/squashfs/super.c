@@ -139,7 +139,7 @@ void sqfs_super_describe(const struct sqfs_super *super, struct fs_description *
 		.read_only = "SquashFS cannot be written",
 		.packer = "mksquashfs",
 		.created.sec = super->created,
-		.traits = { .flags = FS_TRAITS_POSIX & ~FS_TRAIT_ACLS,
+		.traits = { .flags = (FS_TRAITS_POSIX & ~FS_TRAIT_ACLS) | FS_TRAIT_PACKED,
 			    .times = { 0, UINT32_MAX, 1000000000 } },
 	};
 	text_format(out->features, sizeof(out->features), "compression=%s%s%s%s%s",

@@ -118,9 +118,11 @@ static int fit_by_trying(struct keel_tx *tx, const struct keel_stat *old, struct
 	return KEEL_OK;
 }
 
-static int64_t local_sec(const struct runtime *rt, int64_t sec)
+static int64_t local_sec(const struct tx_root *root, int64_t sec)
 {
-	return sec + (rt->utc_offset ? rt->utc_offset(rt, sec) : 0);
+	const struct runtime *rt = root->rt;
+
+	return sec + (rt->utc_offset && !root->store->has_epoch ? rt->utc_offset(rt, sec) : 0);
 }
 
 /* When the clocks go back, two instants have one local time, and both read back as one of them. */
@@ -131,7 +133,7 @@ static bool is_stored_alike(const struct tx_root *root, struct keel_time fitted,
 
 	return fs_has(traits, FS_TRAIT_LOCAL_TIMES) && fitted.nsec == old.nsec &&
 	       old.sec >= traits->times.first_sec && old.sec <= traits->times.last_sec &&
-	       local_sec(root->rt, fitted.sec) == local_sec(root->rt, old.sec);
+	       local_sec(root, fitted.sec) == local_sec(root, old.sec);
 }
 
 static int fit_to_store(struct keel_tx *tx, const struct keel_stat *old, struct keel_time want,

@@ -207,7 +207,9 @@ int new_attrs_apply(struct new_attrs *new_attrs, const struct store *store,
 
 	TRY(check_wanted(wanted, err));
 	if (wanted->mask & KEEL_ATTR_MTIME)
-		attrs->mtime = wanted->mtime;
+		attrs->mtime = store->has_epoch && wanted->mtime.sec >= store->epoch
+				       ? (struct keel_time){ store->epoch, 0 }
+				       : wanted->mtime;
 	if (fs_lacks_permissions(&store->traits))
 		return KEEL_OK;
 	if (wanted->mask & KEEL_ATTR_UID)

@@ -1,0 +1,183 @@
+/*
+ * copy_ordered.c - stages the new files, symlinks and special files in an image, in the order of
+ * their paths.
+ *
+ * An image's server takes one request at a time, and where it puts a file depends on those before
+ * it. So the source is read in parallel, but written in one order (tree/read_ordered.h).
+ *
+ * SYNC-6  In a reproducible build, the calls on the transaction depend on the files' paths,
+ *         attributes and bytes, and not on how the source stores them. In particular, every block
+ *         of zeros is left out, whether or not it is a hole in the source.
+ */
+#include <string.h>
+
+#include "jobs/sync/internal.h"
+#include "tree/read_ordered.h"
+
+#define USUAL_BLOCK_BYTES 4096
+
+struct ordered_copy {
+	struct sync *sync;
+	uint32_t block_bytes;
+
+	/* Whole files that wait for one keel_tx_put(), and their paths. */
+	struct keel_put puts[READ_BATCH_FILES];
+	size_t put_count, path_bytes;
+	struct arena paths;
+
+	struct keel_writer *writer; /* of the file that is being written in parts */
+	uint64_t stored_bytes; /* of that file so far */
+	uint64_t excess_bytes; /* see copy_check_declared() */
+};
+
+static void ordered_copy_free(struct ordered_copy *copy)
+{
+	keel_writer_abandon(copy->writer);
+	arena_free(&copy->paths);
+}
+
+/* The size comes from the server, which is not trusted. */
+static uint32_t dest_block_bytes(const struct sync *sync)
+{
+	uint32_t bytes = sync->request.job_tx->usage.block_bytes;
+
+	return bytes >= 512 && bytes <= READ_CHUNK_BYTES && !(bytes & (bytes - 1))
+		       ? bytes
+		       : USUAL_BLOCK_BYTES;
+}
+
+/* SYNC-6. Otherwise it is as in cp(1): a file that has no holes gets none. */
+static bool omits_zeros(const struct ordered_copy *copy, const struct read_part *part)
+{
+	return copy->sync->tx->root.store->has_epoch ||
+	       item_of_file(part->file)->flags & ITEM_SPARSE;
+}
+
+/* Take from the front of `rest` the blocks that are all zeros, or else those that are not. */
+static struct span take_run(const struct ordered_copy *copy, struct span *rest, bool of_zeros)
+{
+	struct span run = span_of(rest->ptr, 0), block;
+
+	while (rest->len &&
+	       span_is_zeros(span_of(rest->ptr, MIN(rest->len, copy->block_bytes))) == of_zeros) {
+		span_take(rest, MIN(rest->len, copy->block_bytes), &block);
+		run.len += block.len;
+	}
+	return run;
+}
+
+static bool is_whole_file(const struct ordered_copy *copy, const struct read_part *part)
+{
+	struct span rest = part->data;
+
+	return rest.len == part->file->size_bytes &&
+	       (!omits_zeros(copy, part) || take_run(copy, &rest, false).len == part->data.len);
+}
+
+static int put_queued(struct ordered_copy *copy, struct keel_error *err)
+{
+	int rc = keel_tx_put(copy->sync->tx, copy->puts, copy->put_count, err);
+
+	copy->put_count = copy->path_bytes = 0;
+	arena_free(&copy->paths);
+	return rc;
+}
+
+static int queue_whole_file(struct ordered_copy *copy, const struct read_part *part,
+			    struct keel_error *err)
+{
+	struct keel_put *put = &copy->puts[copy->put_count++];
+
+	TRY(item_put(copy->sync, item_of_file(part->file), &copy->paths, put, err));
+	if (part->data.len) {
+		put->data = part->data.ptr;
+		put->data_bytes = part->data.len;
+	}
+	copy->path_bytes += strlen(put->path);
+	return copy->put_count < READ_BATCH_FILES && copy->path_bytes < READ_CHUNK_BYTES
+		       ? KEEL_OK
+		       : put_queued(copy, err);
+}
+
+static int open_writer(struct ordered_copy *copy, const struct read_part *part,
+		       struct keel_error *err)
+{
+	struct keel_put put;
+
+	TRY(put_queued(copy, err));
+	TRY(item_put(copy->sync, item_of_file(part->file), &copy->paths, &put, err));
+	return keel_tx_open_writer(copy->sync->tx, put.path, &put.attrs, &copy->writer, err);
+}
+
+static int write_data(struct ordered_copy *copy, const struct read_part *part,
+		      struct keel_error *err)
+{
+	struct span rest = part->data;
+
+	if (!omits_zeros(copy, part))
+		return keel_writer_write(copy->writer, part->offset, rest.ptr, rest.len, err);
+	for (take_run(copy, &rest, true); rest.len; take_run(copy, &rest, true)) {
+		const uint64_t offset = part->offset + (part->data.len - rest.len);
+		const struct span run = take_run(copy, &rest, false);
+
+		TRY(keel_writer_write(copy->writer, offset, run.ptr, run.len, err));
+	}
+	return KEEL_OK;
+}
+
+static int write_part(struct ordered_copy *copy, const struct read_part *part,
+		      struct keel_error *err)
+{
+	struct keel_writer *writer;
+
+	if (!copy->writer)
+		TRY(open_writer(copy, part, err));
+	TRY(write_data(copy, part, err));
+	if (!part->is_last)
+		return KEEL_OK;
+	writer = copy->writer;
+	copy->writer = NULL;
+	return keel_writer_finish(writer, part->file->size_bytes, err);
+}
+
+static int stage_part(struct ordered_copy *copy, const struct read_part *part,
+		      struct keel_error *err)
+{
+	int rc;
+
+	copy->stored_bytes = (copy->writer ? copy->stored_bytes : 0) + part->stored_bytes;
+	TRY(copy_check_declared(copy->sync, item_of_file(part->file), copy->stored_bytes,
+				part->stored_bytes, &copy->excess_bytes, err));
+	rc = is_whole_file(copy, part) ? queue_whole_file(copy, part, err)
+				       : write_part(copy, part, err);
+	return dest_error_path(&copy->sync->diff, rc, err);
+}
+
+static int stage_parts(void *context, const struct read_part *parts, size_t count,
+		       struct keel_error *err)
+{
+	struct ordered_copy *copy = context;
+
+	for (size_t i = 0; i < count; i++)
+		TRY(stage_part(copy, &parts[i], err));
+	return dest_error_path(&copy->sync->diff, put_queued(copy, err), err);
+}
+
+static bool is_to_copy(const struct item *item, void *context)
+{
+	return item_is_written_leaf(item);
+}
+
+int sync_copy_ordered(struct sync *sync, struct keel_error *err)
+{
+	static const struct read_pass_ops ops = { .phase = KEEL_PHASE_COPY, .is_ordered = true };
+	CLEANUP(ordered_copy_free)
+	struct ordered_copy copy = { sync, dest_block_bytes(sync), .paths = arena_on(HOST_HEAP) };
+	const struct read_delivery delivery = { stage_parts, copy.block_bytes,
+						sync->request.job_tx->image.max_spool_bytes };
+	CLEANUP(read_pass_free) struct read_pass pass;
+
+	read_pass_init(&pass, &sync->diff.pool, &ops, &copy);
+	TRY(diff_add_reads(&sync->diff, is_to_copy, &pass, err));
+	return read_pass_run_ordered(&pass, &delivery, err);
+}
