@@ -132,6 +132,26 @@ uint32_t ext_bitmap_seek(const struct bitmap *bitmap, uint32_t from, uint32_t to
 	return seek(bitmap->block->data, bitmap->block->freed_bits, from, to, !available);
 }
 
+/* A block whose freeing was undone is still in `freed_bits`, but is in use. */
+bool ext_bitmap_next_freed(const struct volume *vol, const struct block *block, struct zone *run)
+{
+	uint64_t base;
+	uint32_t bits, at, end;
+
+	if (!block->freed_bits)
+		return false;
+	base = group_first_block(vol, block->id.owner);
+	bits = group_blocks(vol, block->id.owner);
+	end = run->end ? (uint32_t)(run->end - base) : 0;
+	do {
+		at = seek(block->freed_bits, NULL, end, bits, true);
+		end = seek(block->freed_bits, NULL, at, bits, false);
+		at = seek(block->data, NULL, at, end, false);
+	} while (at == end && end < bits);
+	*run = (struct zone){ base + at, base + seek(block->data, NULL, at, end, true) };
+	return at < end;
+}
+
 static int change(struct volume *vol, struct bitmap *bitmap, uint32_t first, uint32_t count,
 		  int64_t gain)
 {
@@ -153,8 +173,8 @@ int ext_bitmap_take(struct volume *vol, struct bitmap *bitmap, uint32_t first, u
 }
 
 /*
- * EXT-3. The undo log does not cover these bits: after an undo the block is in use again, so a
- * stale bit is harmless.
+ * EXT-3. The undo log does not cover these bits: after an undo the block is in use again, and
+ * every reader of these bits looks at the bitmap too.
  */
 static int defer_reuse(struct volume *vol, struct block *block, uint32_t first, uint32_t end)
 {

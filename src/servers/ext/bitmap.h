@@ -30,6 +30,12 @@ int ext_bitmap_get(struct volume *vol, const struct group *group, enum resource 
  */
 uint32_t ext_bitmap_seek(const struct bitmap *bitmap, uint32_t from, uint32_t to, bool available);
 
+/*
+ * If `block` is a block bitmap, step `*run` to its next run of blocks that the running transaction
+ * freed. `*run` starts as zeros. False if there is no more.
+ */
+bool ext_bitmap_next_freed(const struct volume *vol, const struct block *block, struct zone *run);
+
 /* Each adjusts the free counts and stores the descriptor. */
 int ext_bitmap_take(struct volume *vol, struct bitmap *bitmap, uint32_t first, uint32_t count);
 int ext_bitmap_release(struct volume *vol, struct bitmap *bitmap, uint32_t first, uint32_t count);

@@ -13,6 +13,8 @@
  */
 enum { MAP_ADD_BLOCKS = 2048 };
 
+typedef int blocks_visit_fn(struct volume *vol, void *context, uint64_t first, uint64_t count);
+
 /* Whoever calls a function that changes the map stores the inode afterwards. */
 struct map_ops {
 	/* The run or hole that starts at `logical`, of at least one block and at most `most`. */
@@ -33,6 +35,8 @@ struct map_ops {
 	 */
 	bool (*peek)(const struct inode *inode, uint64_t blocks, uint64_t *start);
 	uint64_t (*max_blocks)(const struct volume *vol);
+	/* Visit each block of the map itself and each run, also past the end of the file, once. */
+	int (*visit)(struct volume *vol, struct inode *inode, blocks_visit_fn *fn, void *context);
 };
 
 extern const struct map_ops ext_extent_map, ext_indirect_map;

@@ -212,6 +212,15 @@ int ext_block_edit(struct volume *vol, struct block *block, size_t offset, size_
 	return record(vol, block, offset, bytes, BLOCK_DIRTY);
 }
 
+int ext_block_wipe(struct volume *vol, struct block *block, size_t offset, size_t bytes)
+{
+	if (span_is_zeros(span_of(block->data + offset, bytes)))
+		return KEEL_OK;
+	TRY(ext_block_edit(vol, block, offset, bytes));
+	mem_zero(block->data + offset, bytes);
+	return KEEL_OK;
+}
+
 int ext_block_new(struct volume *vol, struct block_id id, struct block **out)
 {
 	struct block *block;

@@ -87,6 +87,9 @@ static inline int block_edit_all(struct volume *vol, struct block *block)
 	return ext_block_edit(vol, block, 0, vol->block_bytes);
 }
 
+/* Zero these bytes of a block. If they are zeros already, the block stays as it is. */
+int ext_block_wipe(struct volume *vol, struct block *block, size_t offset, size_t bytes);
+
 /* These blocks have been freed: never write what the cache has of them. */
 int ext_cache_forget(struct volume *vol, uint64_t first, uint64_t count);
 

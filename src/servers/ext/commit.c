@@ -4,6 +4,7 @@
 
 #include "servers/ext/alloc.h"
 #include "servers/ext/disk.h"
+#include "servers/ext/erase.h"
 #include "servers/ext/jbd2_commit.h"
 #include "servers/ext/log.h"
 #include "servers/ext/super.h"
@@ -24,7 +25,8 @@ static int write_transaction(struct volume *vol, struct block_list *list)
 	TRY(ext_cache_prepare_commit(vol, list));
 	if (vol->journal)
 		TRY(ext_journal_write(vol, *list));
-	return write_in_place(vol, *list);
+	TRY(write_in_place(vol, *list));
+	return ext_erase_freed(vol, *list);
 }
 
 int ext_commit(struct volume *vol)
@@ -41,6 +43,7 @@ int ext_commit(struct volume *vol)
 	ext_cache_committed(vol);
 	ext_alloc_committed(vol);
 	vol->has_new_unwritten = false;
+	vol->new_data.count = vol->new_data_bytes = 0;
 	return KEEL_OK;
 }
 

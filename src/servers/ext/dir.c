@@ -6,6 +6,7 @@
 
 #include "servers/ext/alloc.h"
 #include "servers/ext/block_map.h"
+#include "servers/ext/dir_scrub.h"
 #include "servers/ext/file.h"
 #include "servers/ext/handle.h"
 #include "servers/ext/htree.h"
@@ -235,6 +236,7 @@ int ext_dir_remove(struct volume *vol, struct inode *dir, struct slot slot)
 {
 	CLEANUP(block_put) struct block *block = NULL;
 
+	TRY(ext_dir_scrub_later(vol, dir->number));
 	TRY(ext_dirblock_get(vol, dir, slot.position / vol->block_bytes, &block));
 	return ext_dirblock_remove(vol, block, (size_t)(slot.position % vol->block_bytes));
 }

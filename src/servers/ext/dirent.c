@@ -269,6 +269,23 @@ int ext_dirblock_retarget(struct volume *vol, struct block *block, size_t offset
 	return KEEL_OK;
 }
 
+int ext_dirblock_scrub(struct volume *vol, struct block *block)
+{
+	struct span entries = ext_dirblock_entries(vol, block);
+
+	for (size_t at = 0, length; at < entries.len; at += length) {
+		const uint8_t *raw = entries.ptr + at;
+		size_t used;
+
+		length = checked_length(vol, entries, at);
+		if (!length)
+			return malformed(vol, block->id.owner);
+		used = load_le32(raw) ? NAME_AT + (size_t)raw[NAME_BYTES_AT] : NAME_BYTES_AT;
+		TRY(ext_block_wipe(vol, block, at + used, length - used));
+	}
+	return KEEL_OK;
+}
+
 void ext_entry_list_free(struct entry_list *list)
 {
 	VEC_FREE(list->names.heap, &list->entries);

@@ -71,6 +71,9 @@ int ext_dirblock_remove(struct volume *vol, struct block *block, size_t offset);
 int ext_dirblock_retarget(struct volume *vol, struct block *block, size_t offset,
 			  const struct entry *entry);
 
+/* Zero the padding of a block of names, and the names in its unused entries. */
+int ext_dirblock_scrub(struct volume *vol, struct block *block);
+
 /* Copies of the entries of some blocks. To make an empty one, set the arena and zero the rest. */
 struct entry_list {
 	struct arena names;

@@ -158,6 +158,14 @@ int ext_disk_zero(struct volume *vol, uint64_t offset, size_t bytes, enum write_
 	return abort_on_failure(vol, enqueue(vol, offset, NULL, bytes));
 }
 
+int ext_disk_erase(struct volume *vol, uint64_t offset, uint64_t bytes)
+{
+	ASSERT(vol->writable);
+	TRY(check_not_aborted(vol));
+	TRY(abort_on_failure(vol, drain(vol)));
+	return abort_on_failure(vol, block_zero(vol->disk->device, offset, bytes, vol->err));
+}
+
 int ext_disk_flush(struct volume *vol)
 {
 	struct block_device *device = vol->disk->device;

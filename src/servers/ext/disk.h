@@ -21,12 +21,6 @@ struct remap {
 	bool escaped;
 };
 
-/* Only the block log tells these apart. */
-enum write_kind {
-	WRITE_NEW, /* whole blocks in which the last commit has no data */
-	WRITE_OVER,
-};
-
 struct disk {
 	struct block_device *device;
 	VEC(struct remap) remaps; /* sorted by block */
@@ -41,6 +35,9 @@ void ext_disk_close(struct volume *vol);
 int ext_disk_read(struct volume *vol, uint64_t offset, void *data, size_t bytes);
 int ext_disk_write(struct volume *vol, uint64_t offset, struct span data, enum write_kind kind);
 int ext_disk_zero(struct volume *vol, uint64_t offset, size_t bytes, enum write_kind kind);
+
+/* block_zero() for whole blocks in which the last commit has no data. */
+int ext_disk_erase(struct volume *vol, uint64_t offset, uint64_t bytes);
 
 /* Under the block log, this commits. */
 int ext_disk_flush(struct volume *vol);

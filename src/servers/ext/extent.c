@@ -166,4 +166,27 @@ static uint64_t max_blocks(const struct volume *vol)
 	return FILE_MAX_BLOCKS - 1;
 }
 
-const struct map_ops ext_extent_map = { find, add, punch, trim, peek, max_blocks };
+static int visit(struct volume *vol, struct inode *inode, blocks_visit_fn *fn, void *context)
+{
+	CLEANUP(path_put) struct path path = { 0 };
+	uint64_t seen[MAX_DEPTH + 1] = { 0 }; /* the last node at each level */
+
+	for (uint64_t logical = 0; logical < FILE_MAX_BLOCKS; logical = path.end) {
+		TRY(ext_extent_descend(vol, inode, logical, &path));
+		for (size_t i = 1; &path.levels[i] <= path.leaf; i++) {
+			uint64_t node = path.levels[i].block->id.number;
+
+			if (node != seen[i] || &path.levels[i] == path.leaf)
+				TRY(fn(vol, context, node, 1));
+			seen[i] = node;
+		}
+		for (size_t i = 0; i < count_of(path.leaf->node); i++) {
+			struct run run = run_of(path.leaf->node, i);
+
+			TRY(fn(vol, context, run.physical, run.count));
+		}
+	}
+	return KEEL_OK;
+}
+
+const struct map_ops ext_extent_map = { find, add, punch, trim, peek, max_blocks, visit };

@@ -41,16 +41,20 @@ static int punch_run(struct volume *vol, struct inode *inode, struct run *run)
 static int zero_run(struct volume *vol, struct inode *inode, struct run *run)
 {
 	uint64_t unit = vol->block_bytes;
+	/* Marking it unwritten splits an extent, for which the tree may need blocks. */
+	bool may_split = ext_blocks_available(vol) >= OPERATION_BLOCKS;
 
 	if (!run_has_data(run))
 		return KEEL_OK;
 	run->count = MIN(run->count, MAP_ADD_BLOCKS);
-	/* Marking it unwritten splits an extent, for which the tree may need blocks. */
-	if (ext_blocks_available(vol) < OPERATION_BLOCKS) {
+	/* An unwritten extent only hides the old data. */
+	if (vol->erases || !may_split) {
 		run->count = ext_handle_limit_overwrite(vol, run->count);
-		return ext_file_zero(vol, inode, run->logical * unit,
-				     (run->logical + run->count) * unit);
+		TRY(ext_file_zero(vol, inode, run->logical * unit,
+				  (run->logical + run->count) * unit));
 	}
+	if (!may_split)
+		return KEEL_OK;
 	run->unwritten = vol->has_new_unwritten = true;
 	return map_of(inode)->add(vol, inode, *run);
 }

@@ -12,6 +12,7 @@
 #include "servers/ext/alloc.h"
 #include "servers/ext/block_map.h"
 #include "servers/ext/disk.h"
+#include "servers/ext/erase.h"
 #include "servers/ext/handle.h"
 #include "servers/ext/jbd2_commit.h"
 #include "servers/ext/orphan.h"
@@ -204,15 +205,38 @@ int ext_file_fill_hole(struct volume *vol, struct inode *inode, struct run *run)
 	return ext_alloc_data(vol, inode, before.physical ? before.physical + 1 : 0, run);
 }
 
+/* EXTFILE-1: zeros fill the blocks that `data` covers only in part. */
+static int put_fresh(struct volume *vol, uint64_t at, struct span data, enum write_kind kind)
+{
+	size_t unit = vol->block_bytes, head = (size_t)(at % unit), tail = -(head + data.len) % unit;
+
+	TRY(ext_file_put(vol, at - head, NULL, head, kind));
+	TRY(ext_file_put(vol, at, data.ptr, data.len, kind));
+	TRY(ext_file_put(vol, at + data.len, NULL, tail, kind));
+	ext_new_data_note(vol, (struct new_data){ at - head, head + data.len + tail, kind });
+	return KEEL_OK;
+}
+
+/* The last `appended` bytes lie past the file's old end. */
+static int put_over(struct volume *vol, uint64_t at, struct span data, uint64_t appended)
+{
+	TRY(ext_file_put(vol, at, data.ptr, data.len, WRITE_OVER));
+	if (appended)
+		ext_new_data_note(vol, (struct new_data){ at + data.len - appended, appended,
+							  WRITE_OVER });
+	return KEEL_OK;
+}
+
 int ext_file_write_some(struct volume *vol, struct inode *inode, uint64_t offset, struct span *data)
 {
 	size_t unit = vol->block_bytes, skip = (size_t)(offset % unit);
 	struct span piece = { 0 };
 	enum write_kind kind;
 	struct run run;
-	uint64_t at;
+	uint64_t at, old_bytes = inode->size_bytes;
 	bool fresh;
 
+	TRY(ext_new_data_reserve(vol));
 	TRY(map_find(vol, inode, offset / unit,
 		     MIN(divide_up(skip + data->len, unit), MAP_ADD_BLOCKS), &run));
 	fresh = !run_has_data(&run);
@@ -230,11 +254,8 @@ int ext_file_write_some(struct volume *vol, struct inode *inode, uint64_t offset
 	TRY(set_size(vol, inode, MAX(inode->size_bytes, offset + piece.len)));
 
 	at = run.physical * unit + skip;
-	if (fresh) /* EXTFILE-1 */
-		TRY(ext_file_put(vol, at - skip, NULL, skip, kind));
-	TRY(ext_file_put(vol, at, piece.ptr, piece.len, kind));
-	return fresh ? ext_file_put(vol, at + piece.len, NULL, -(skip + piece.len) % unit, kind)
-		     : KEEL_OK;
+	return fresh ? put_fresh(vol, at, piece, kind)
+		     : put_over(vol, at, piece, MIN(piece.len, inode->size_bytes - old_bytes));
 }
 
 int ext_file_set_target(struct volume *vol, struct inode *inode, struct span target)

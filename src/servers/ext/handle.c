@@ -11,6 +11,7 @@
 
 #include "servers/ext/alloc.h"
 #include "servers/ext/commit.h"
+#include "servers/ext/erase.h"
 #include "servers/ext/log.h"
 
 enum { TRANSACTION_BYTES = 16 << 20, RESTART_UNDO_BYTES = 4 << 20, GROUP_BYTES = 256 << 20 };
@@ -36,12 +37,20 @@ static size_t changed_blocks(const struct volume *vol)
 
 static size_t held_blocks(const struct volume *vol)
 {
-	return changed_blocks(vol) + vol->cache->counts[BLOCK_FREED];
+	return changed_blocks(vol) + vol->cache->counts[BLOCK_FREED] +
+	       vol->new_data.count * sizeof(struct new_data) / vol->block_bytes;
 }
 
+/*
+ * Commits decide when freed blocks are reused. So in a reproducible build they must not depend on
+ * whether this user can have a spare device for the log.
+ */
 static size_t large_blocks(const struct volume *vol)
 {
-	return MIN(ext_commit_capacity(vol) / 2, TRANSACTION_BYTES / vol->block_bytes);
+	size_t capacity = vol->log && vol->rt->has_epoch ? ext_log_capacity_in_volume(vol)
+							 : ext_commit_capacity(vol);
+
+	return MIN(capacity / 2, TRANSACTION_BYTES / vol->block_bytes);
 }
 
 static bool is_large(const struct volume *vol)
@@ -98,7 +107,7 @@ static struct savepoint save(struct volume *vol)
 {
 	if (!vol->grouped)
 		buf_reset(&vol->cache->undo);
-	return (struct savepoint){ vol->live, vol->cache->undo.len };
+	return (struct savepoint){ vol->live, vol->cache->undo.len, vol->new_data_bytes };
 }
 
 static void restore(struct volume *vol, const struct savepoint *savepoint)
@@ -106,6 +115,7 @@ static void restore(struct volume *vol, const struct savepoint *savepoint)
 	ext_cache_undo(vol, savepoint->undo_bytes);
 	vol->live = savepoint->live;
 	vol->hints.run_blocks = 0;
+	ext_erase_undone(vol, savepoint);
 }
 
 int ext_handle_start(struct volume *vol, uint64_t blocks)

@@ -74,6 +74,24 @@ static int pin(struct volume *vol, struct htree *tree, size_t depth, struct bloc
 	return KEEL_OK;
 }
 
+bool ext_htree_is_index(const struct volume *vol, const struct block *block)
+{
+	size_t index_at = ext_dirblock_index_at(vol, block);
+	const uint8_t *index = block->data + index_at;
+
+	return index_at && load_le16(index) == limit_for(vol, index_at) && count_of(index) &&
+	       count_of(index) <= limit_for(vol, index_at);
+}
+
+/* A checksum has the last four bytes of the block. */
+int ext_htree_scrub(struct volume *vol, struct block *block)
+{
+	size_t index_at = ext_dirblock_index_at(vol, block);
+	size_t used = index_at + count_of(block->data + index_at) * INDEX_ENTRY_BYTES;
+
+	return ext_block_wipe(vol, block, used, vol->block_bytes - (vol->checksums ? 4 : 0) - used);
+}
+
 static int enter(struct volume *vol, struct htree *tree, size_t depth)
 {
 	struct htree_level *level = &tree->levels[depth];
@@ -83,8 +101,7 @@ static int enter(struct volume *vol, struct htree *tree, size_t depth)
 	level->index = level->block->data + index_at;
 	level->at = 0;
 	if (ext_dirblock_index_at(vol, level->block) != index_at ||
-	    load_le16(level->index) != limit_for(vol, index_at) || !count_of(level->index) ||
-	    count_of(level->index) > limit_for(vol, index_at))
+	    !ext_htree_is_index(vol, level->block))
 		return damaged(vol, tree);
 	return KEEL_OK;
 }

@@ -43,6 +43,12 @@ int ext_htree_advance(struct volume *vol, struct htree *tree);
 
 int ext_htree_insert(struct volume *vol, struct inode *dir, const struct entry *entry);
 
+/* Whether a block of an indexed directory is a sound root or node. */
+bool ext_htree_is_index(const struct volume *vol, const struct block *block);
+
+/* Zero the unused entries of such a block. */
+int ext_htree_scrub(struct volume *vol, struct block *block);
+
 /* Give an index to a directory of one block. */
 int ext_htree_create(struct volume *vol, struct inode *dir);
 

@@ -224,4 +224,32 @@ static bool peek(const struct inode *inode, uint64_t blocks, uint64_t *start)
 	return true;
 }
 
-const struct map_ops ext_indirect_map = { find, add, punch, trim, peek, max_blocks };
+/* Visit the tables that cover `span` blocks each. */
+static int visit_tables(struct volume *vol, struct inode *inode, uint64_t span, blocks_visit_fn *fn,
+			void *context)
+{
+	CLEANUP(pos_put) struct table_pos pos = { 0 };
+
+	for (uint64_t logical = DIRECT; logical < max_blocks(vol); logical = pos.base + pos.span) {
+		TRY(descend(vol, inode, logical, span, false, &pos));
+		if (pos.span == span && entry(&pos, pos.at))
+			TRY(fn(vol, context, entry(&pos, pos.at), 1));
+	}
+	return KEEL_OK;
+}
+
+static int visit(struct volume *vol, struct inode *inode, blocks_visit_fn *fn, void *context)
+{
+	struct run run;
+
+	for (size_t root = DIRECT + DEPTH - 1; root >= DIRECT; root--)
+		TRY(visit_tables(vol, inode, in_inode(vol, NULL, root).span, fn, context));
+	for (uint64_t logical = 0; logical < max_blocks(vol); logical += run.count) {
+		TRY(find(vol, inode, logical, max_blocks(vol) - logical, &run));
+		if (run.physical)
+			TRY(fn(vol, context, run.physical, run.count));
+	}
+	return KEEL_OK;
+}
+
+const struct map_ops ext_indirect_map = { find, add, punch, trim, peek, max_blocks, visit };

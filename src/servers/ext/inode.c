@@ -183,6 +183,8 @@ static int load(struct volume *vol, uint32_t number, bool orphan, struct inode *
 	out->links = load_le16(raw + LINKS_AT);
 	if (!out->links && !orphan)
 		return FAIL(vol->err, KEEL_EBADF, "inode %u has been deleted", number);
+	if (!out->links && span_is_zeros(span_of(raw, vol->inode_bytes)))
+		return CORRUPT(vol, "inode %u should be in use, but is blank", number);
 	if (vol->inode_bytes > BASE_BYTES)
 		out->extra_bytes = load_le16(raw + EXTRA_BYTES_AT);
 	if (out->extra_bytes % 4 || out->extra_bytes > vol->inode_bytes - BASE_BYTES)
@@ -204,6 +206,21 @@ static int load(struct volume *vol, uint32_t number, bool orphan, struct inode *
 int ext_inode_load(struct volume *vol, uint32_t number, struct inode *out)
 {
 	return load(vol, number, true, out);
+}
+
+int ext_inode_load_unchecked(struct volume *vol, uint32_t number, struct inode *out, bool *is_blank)
+{
+	CLEANUP(block_put) struct block *block = NULL;
+	const uint8_t *raw;
+	size_t offset;
+
+	TRY(pin(vol, number, &block, &offset));
+	raw = block->data + offset;
+	*is_blank = span_is_zeros(span_of(raw, vol->inode_bytes));
+	identify(vol, number, load_le32(raw + GENERATION_AT), out);
+	out->links = load_le16(raw + LINKS_AT);
+	decode(vol, raw, out);
+	return KEEL_OK;
 }
 
 static bool is_public(const struct volume *vol, uint64_t number)
@@ -262,6 +279,15 @@ int ext_inode_store(struct volume *vol, struct inode *inode)
 	else if (vol->checksums)
 		store_le16(raw + SUM_AT, (uint16_t)inode_sum(vol, inode, raw));
 	return KEEL_OK;
+}
+
+int ext_inode_wipe(struct volume *vol, uint32_t number)
+{
+	CLEANUP(block_put) struct block *block = NULL;
+	size_t offset;
+
+	TRY(pin(vol, number, &block, &offset));
+	return ext_block_wipe(vol, block, offset, vol->inode_bytes);
 }
 
 static uint32_t new_extra_bytes(const struct volume *vol)

@@ -28,7 +28,7 @@ struct inode {
 	uint32_t number, generation;
 	uint32_t seed; /* the checksum seed of the inode and of its metadata blocks */
 	uint32_t kind, mode, uid, gid, links, flags;
-	uint32_t deleted; /* i_dtime: the time of deletion, or the next inode on the orphan list */
+	uint32_t deleted; /* i_dtime: the next inode on the orphan list */
 	uint64_t size_bytes, sectors, xattr_block;
 	struct keel_time atime, mtime, ctime;
 	uint32_t extra_bytes; /* of fields past the first 128; xattrs follow them */
@@ -46,9 +46,19 @@ int ext_inode_load(struct volume *vol, uint32_t number, struct inode *out);
 int ext_inode_follow(struct volume *vol, uint32_t number, struct inode *out);
 int ext_inode_get(struct volume *vol, fs_node node, struct inode *out);
 
+/*
+ * Decode the first 128 bytes of any inode, whatever they hold. `kind` is 0 if it is none that is
+ * known. `*is_blank` is whether the whole inode is zeros.
+ */
+int ext_inode_load_unchecked(struct volume *vol, uint32_t number, struct inode *out,
+			     bool *is_blank);
+
 /* Allocate a new, empty inode, with one link and every time set to now. */
 int ext_inode_create(struct volume *vol, uint32_t kind, struct inode *out);
 int ext_inode_store(struct volume *vol, struct inode *inode);
+
+/* Make a free inode all zeros, like one that was never used. */
+int ext_inode_wipe(struct volume *vol, uint32_t number);
 
 /* Pin the space for xattrs inside the inode. After editing it, store the inode. */
 int ext_inode_xattr_space(struct volume *vol, const struct inode *inode, struct block **block,

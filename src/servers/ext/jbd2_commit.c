@@ -40,6 +40,8 @@ static int empty_journal(struct volume *vol)
 	struct journal *journal = vol->journal;
 
 	journal->start = 0;
+	if (vol->erases)
+		journal->head = 0;
 	journal->features = (journal->features & (JBD2_REVOKES | JBD2_FAST_COMMIT)) |
 			    (HAS_INCOMPAT(vol, 64BIT) ? JBD2_64BIT : 0) |
 			    (vol->checksums ? JBD2_SUM_V3 : 0);
@@ -50,10 +52,11 @@ int ext_journal_start(struct volume *vol)
 {
 	if (!vol->journal || vol->in_use)
 		return KEEL_OK;
+	TRY(ext_journal_find_used(vol));
 	TRY(ext_super_mark(vol, true));
 	vol->journal->sequence++;
 	TRY(empty_journal(vol));
-	return ext_disk_flush(vol); /* JBD-1, JBD-5 */
+	return ext_disk_flush(vol); /* JBD-1, JBD-5, EXTERASE-3 */
 }
 
 /* JBD-3 */
@@ -71,6 +74,10 @@ int ext_journal_stop(struct volume *vol)
 	if (!vol->in_use)
 		return KEEL_OK;
 	TRY(flush_last_checkpoint(vol));
+	if (vol->erases) {
+		TRY(ext_journal_erase(vol));
+		TRY(ext_disk_flush(vol)); /* EXTERASE-3 */
+	}
 	TRY(ext_super_mark(vol, false));
 	return ext_disk_flush(vol);
 }
@@ -184,6 +191,7 @@ int ext_journal_write(struct volume *vol, struct block_list list)
 	TRY(append_commit(vol, &at));
 	journal->start = start;
 	journal->stop = at;
+	journal->used_end = MAX(journal->used_end, at);
 	TRY(ext_jbd2_store(vol));
 	journal->sequence++;
 	return ext_disk_flush(vol); /* The commit point. */

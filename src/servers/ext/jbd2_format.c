@@ -23,6 +23,7 @@ enum {
 	UUID_AT = 0x30,
 	SUM_TYPE_AT = 0x50,
 	FAST_BLOCKS_AT = 0x54,
+	HEAD_AT = 0x58,
 	SUM_AT = 0xfc,
 };
 
@@ -92,6 +93,7 @@ static int decode(struct volume *vol, struct journal *journal)
 
 	journal->first = load_be32(raw + FIRST_AT);
 	journal->start = load_be32(raw + START_AT);
+	journal->head = load_be32(raw + HEAD_AT);
 	journal->sequence = load_be32(raw + SEQUENCE_AT);
 	journal->end = blocks - fast;
 	if (load_be32(raw + BLOCK_BYTES_AT) != vol->block_bytes || blocks > journal->blocks ||
@@ -130,6 +132,7 @@ int ext_jbd2_store(struct volume *vol)
 
 	store_be32(raw + SEQUENCE_AT, journal->sequence);
 	store_be32(raw + START_AT, journal->start);
+	store_be32(raw + HEAD_AT, journal->head);
 	store_be32(raw + COMPAT_AT, load_be32(raw + COMPAT_AT) & ~(uint32_t)OLD_SUMS);
 	store_be32(raw + INCOMPAT_AT, journal->features);
 	if (jbd2_has_sums(journal)) {

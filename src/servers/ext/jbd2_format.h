@@ -38,6 +38,8 @@ struct journal {
 	bool old_sums; /* a commit block has a CRC-32 of its transaction */
 	uint32_t seed;
 	uint32_t start; /* of the transactions to replay; 0 if there are none */
+	uint32_t head; /* where Linux would go on in an empty journal; 0 for its first block */
+	uint32_t used_end; /* from here on the journal is zeros */
 	uint32_t stop; /* the block after the last transaction that this mount wrote */
 	/*
 	 * The sequence number of the transaction at `start`; after recovery or a commit, that of
@@ -71,7 +73,7 @@ static inline size_t jbd2_body_bytes(const struct volume *vol)
 int ext_jbd2_open(struct volume *vol);
 void ext_jbd2_close(struct volume *vol);
 
-/* Write its superblock, with `start`, `sequence` and `features` as they are now. */
+/* Write its superblock, with `start`, `head`, `sequence` and `features` as they are now. */
 int ext_jbd2_store(struct volume *vol);
 
 /* The block of the volume that is this block of the journal. */

@@ -155,13 +155,22 @@ void ext_log_seek_room(struct volume *vol, uint64_t more_blocks)
 }
 
 /* The inverse of record_blocks(). */
+static size_t capacity_of(const struct volume *vol, uint64_t room_blocks)
+{
+	uint64_t blocks = MIN(room_blocks, LOG_MAX_PENDING_BYTES / vol->block_bytes);
+
+	return blocks > 2 ? (size_t)(blocks - blocks / 16 - 2) : 0;
+}
+
+size_t ext_log_capacity_in_volume(const struct volume *vol)
+{
+	return capacity_of(vol, vol->live.free_blocks - vol->live.freed_blocks);
+}
+
 size_t ext_log_capacity(const struct volume *vol)
 {
-	uint64_t blocks = LOG_MAX_PENDING_BYTES / vol->block_bytes;
-
-	if (!block_log_may_use_spare(vol->log))
-		blocks = MIN(blocks, vol->live.free_blocks - vol->live.freed_blocks);
-	return blocks > 2 ? (size_t)(blocks - blocks / 16 - 2) : 0;
+	return block_log_may_use_spare(vol->log) ? capacity_of(vol, UINT64_MAX)
+						 : ext_log_capacity_in_volume(vol);
 }
 
 size_t ext_log_data_blocks(const struct volume *vol)

@@ -22,6 +22,9 @@ int ext_log_check_bitmaps(struct volume *vol);
 /* The most blocks that one commit can log, in the space that is free now. */
 size_t ext_log_capacity(const struct volume *vol);
 
+/* The same, without a spare device. */
+size_t ext_log_capacity_in_volume(const struct volume *vol);
+
 /* The file data that the running transaction has overwritten, and must log. */
 size_t ext_log_data_blocks(const struct volume *vol);
 

@@ -9,7 +9,9 @@
 
 #include "servers/ext/commit.h"
 #include "servers/ext/dir_hash.h"
+#include "servers/ext/dir_scrub.h"
 #include "servers/ext/disk.h"
+#include "servers/ext/erase.h"
 #include "servers/ext/group.h"
 #include "servers/ext/handle.h"
 #include "servers/ext/jbd2_commit.h"
@@ -18,6 +20,7 @@
 #include "servers/ext/ops.h"
 #include "servers/ext/orphan.h"
 #include "servers/ext/super.h"
+#include "servers/ext/sweep.h"
 #include "servers/ext/system_zones.h"
 
 static void volume_free(struct volume *vol)
@@ -27,6 +30,8 @@ static void volume_free(struct volume *vol)
 	ext_disk_close(vol);
 	VEC_FREE(vol->heap, &vol->zones);
 	VEC_FREE(vol->heap, &vol->open);
+	VEC_FREE(vol->heap, &vol->new_data);
+	VEC_FREE(vol->heap, &vol->dirs_to_scrub);
 	heap_free(vol->heap, vol);
 }
 
@@ -65,11 +70,16 @@ static int prepare_to_write(struct volume *vol, bool replayed)
 	if (vol->log)
 		TRY(block_log_recover(vol->log, vol->err));
 	vol->writable = true;
-	vol->generation = vol->rt->random(vol->rt);
+	vol->was_interrupted = vol->log ? block_log_found_anchor(vol->log)
+					: super_u32(vol, SUPER_ERASE_MARK) == ERASE_MARK;
+	vol->erases = vol->was_interrupted || !vol->disk->device->keeps_removed;
+	vol->generation = ext_super_last_generation(vol);
 	vol->live.incompat &= ~(uint32_t)INCOMPAT_RECOVER;
 	if (replayed)
 		TRY(ext_recovery_apply(vol));
 	ext_hash_record_signedness(vol);
+	if (vol->was_interrupted)
+		TRY(ext_sweep(vol));
 	return ext_orphans_clean_up(vol);
 }
 
@@ -118,12 +128,16 @@ static int shut_down_cleanly(struct volume *vol)
 {
 	int rc;
 
-	if (vol->deferral != NOT_DEFERRED)
+	if (vol->deferral != NOT_DEFERRED) {
+		TRY(ext_erase_abandoned(vol));
 		return ext_commit_stop(vol);
+	}
 	if (vol->grouped)
 		TRY(ext_request_group_end(vol, false));
 	/* What was changed is committed even if an orphan has to stay. */
 	rc = ext_orphans_clean_up(vol);
+	if (rc == KEEL_OK)
+		rc = ext_dir_scrub_noted(vol);
 	TRY(ext_sync(vol));
 	TRY(ext_commit_stop(vol));
 	return rc;

@@ -337,8 +337,12 @@ static void op_tick(struct filesystem *fs)
 	struct keel_error err;
 	struct volume *vol = enter(fs, &err);
 
-	/* A failure aborts the volume, which the next write reports. */
-	if (++vol->ticks >= COMMIT_MS / FILESYSTEM_TICK_MS && vol->deferral == NOT_DEFERRED)
+	/*
+	 * A commit changes what is allocated next, so a reproducible build makes none by the clock.
+	 * A failure aborts the volume, which the next write reports.
+	 */
+	if (++vol->ticks >= COMMIT_MS / FILESYSTEM_TICK_MS && vol->deferral == NOT_DEFERRED &&
+	    !vol->rt->has_epoch)
 		IGNORE(ext_sync(vol));
 	vol->err = NULL;
 }

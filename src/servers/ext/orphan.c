@@ -87,13 +87,9 @@ static int free_tail_blocks(struct volume *vol, struct inode *inode, uint64_t ke
 
 static int destroy(struct volume *vol, struct inode *inode)
 {
-	uint32_t now = (uint32_t)vol->rt->now(vol->rt).sec;
-
 	TRY(ext_xattrs_release(vol, inode));
-	inode->size_bytes = 0;
-	/* To e2fsck, a time that could be an inode number is a broken orphan list. */
-	inode->deleted = MAX(now, vol->inode_count);
-	return ext_free_inode(vol, inode);
+	TRY(ext_free_inode(vol, inode));
+	return ext_inode_wipe(vol, inode->number);
 }
 
 int ext_orphan_process(struct volume *vol, struct inode *inode, bool listed)
@@ -109,9 +105,7 @@ int ext_orphan_process(struct volume *vol, struct inode *inode, bool listed)
 		orphan_add(vol, inode);
 	if (!orphan && listed)
 		TRY(orphan_remove(vol, inode));
-	if (!orphan && deleting)
-		TRY(destroy(vol, inode));
-	return ext_inode_store(vol, inode);
+	return !orphan && deleting ? destroy(vol, inode) : ext_inode_store(vol, inode);
 }
 
 int ext_orphan_load(struct volume *vol, uint32_t number, struct inode *out)

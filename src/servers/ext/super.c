@@ -95,6 +95,7 @@ static int load_groups(struct volume *vol)
 static void check_state(struct volume *vol)
 {
 	uint16_t state = load_le16(vol->super + SUPER_STATE);
+	uint32_t mark = super_u32(vol, SUPER_ERASE_MARK);
 
 	if (state & STATE_ERRORS)
 		ext_forbid_writing(vol, "the volume is marked as having errors; run e2fsck");
@@ -107,6 +108,8 @@ static void check_state(struct volume *vol)
 	if (vol->log && !span_is_zeros(span_of(vol->super + SUPER_LOG_ANCHOR, LOG_ANCHOR_BYTES)))
 		ext_forbid_writing(vol, "the superblock's reserved bytes are in use, so the volume "
 					"can be written only once it has a journal");
+	if (!vol->log && mark && mark != ERASE_MARK)
+		ext_forbid_writing(vol, "the superblock's reserved bytes are in use");
 	if (HAS_COMPAT(vol, HAS_JOURNAL) && !super_u32(vol, SUPER_JOURNAL_INODE))
 		ext_forbid_writing(vol, "a volume with an external journal cannot be written");
 	if (super_u32(vol, SUPER_CREATOR) == CREATOR_HURD)
@@ -153,6 +156,16 @@ int ext_super_load(struct volume *vol)
 }
 
 /*
+ * A reproducible build cannot draw a random number, and a freed inode is all zeros. So it counts
+ * each new inode as a kibibyte of the volume's lifetime writes, which no program lowers.
+ */
+uint64_t ext_super_last_generation(const struct volume *vol)
+{
+	return vol->rt->has_epoch ? load_le64(vol->super + SUPER_KIB_WRITTEN)
+				  : vol->rt->random(vol->rt);
+}
+
+/*
  * e2fsck objects to a write time in the future, and asks time(2), which moves only with the
  * kernel's tick. So a second that has barely begun counts as the one before.
  */
@@ -161,6 +174,8 @@ uint64_t ext_super_write_time(const struct volume *vol)
 	enum { TEN_SLOW_TICKS_NS = 100000000 };
 	struct keel_time now = vol->rt->now(vol->rt);
 
+	if (vol->rt->has_epoch)
+		return (uint64_t)now.sec;
 	return (uint64_t)(now.sec > 0 && now.nsec < TEN_SLOW_TICKS_NS ? now.sec - 1 : now.sec);
 }
 
@@ -176,6 +191,8 @@ static void store_live_fields(struct volume *vol)
 			   (uint32_t)(live->free_blocks >> 32));
 	store_le32(vol->super + SUPER_FREE_INODES, live->free_inodes);
 	store_le32(vol->super + SUPER_FIRST_ORPHAN, live->first_orphan);
+	if (vol->rt->has_epoch)
+		store_le64(vol->super + SUPER_KIB_WRITTEN, vol->generation);
 }
 
 void ext_super_seal(const struct volume *vol, uint8_t *super, uint64_t write_time)
@@ -206,6 +223,7 @@ int ext_super_mark(struct volume *vol, bool in_use)
 		store_live_fields(vol);
 	store_le32(vol->super + SUPER_INCOMPAT,
 		   vol->live.incompat | (in_use ? INCOMPAT_RECOVER : 0U));
+	store_le32(vol->super + SUPER_ERASE_MARK, in_use && vol->erases ? ERASE_MARK : 0);
 	ext_super_seal(vol, vol->super, ext_super_write_time(vol));
 	vol->in_use = in_use;
 	return ext_disk_write(vol, SUPER_AT, span_of(vol->super, SUPER_BYTES), WRITE_OVER);

@@ -39,16 +39,19 @@ enum {
 	SUPER_FREE_BLOCKS_HIGH = 0x158,
 	SUPER_WANTED_EXTRA_BYTES = 0x15e,
 	SUPER_FLAGS = 0x160,
+	SUPER_KIB_WRITTEN = 0x178,
 	SUPER_BACKUP_GROUPS = 0x24c,
 	SUPER_SEED = 0x270,
 	SUPER_WRITE_TIME_HIGH = 0x274,
 	SUPER_CREATE_TIME_HIGH = 0x276,
 	SUPER_ORPHAN_FILE = 0x280,
+	SUPER_ERASE_MARK = 0x3d8, /* in the reserved bytes */
 	SUPER_LOG_ANCHOR = 0x3dc, /* the end of the reserved bytes */
 	SUPER_SUM = 0x3fc,
 };
 
 enum { STATE_CLEAN = 1, STATE_ERRORS = 2 };
+enum { ERASE_MARK = 0x3152454b }; /* "KER1" */
 enum { EXT_MAGIC = 0xef53, UUID_BYTES = 16 };
 
 static inline uint32_t super_u32(const struct volume *vol, size_t field)
@@ -62,6 +65,9 @@ int ext_super_read(struct volume *vol);
 /* Check the rest of it, and set the volume's geometry, `live` and `read_only`. */
 int ext_super_load(struct volume *vol);
 
+/* The number after which this mount counts the generations of its new inodes. */
+uint64_t ext_super_last_generation(const struct volume *vol);
+
 /* What to store as the time of a write that is made now. */
 uint64_t ext_super_write_time(const struct volume *vol);
 
@@ -72,8 +78,8 @@ void ext_super_seal(const struct volume *vol, uint8_t *super, uint64_t write_tim
 int ext_super_stage(struct volume *vol);
 
 /*
- * Write the superblock in place, bypassing the journal. With `in_use`, set needs_recovery. Without
- * it, clear that again; everything must have been committed first.
+ * Write the superblock in place, bypassing the journal. With `in_use`, set needs_recovery and the
+ * erase mark. Without it, clear those again; everything must have been committed and erased first.
  */
 int ext_super_mark(struct volume *vol, bool in_use);
 

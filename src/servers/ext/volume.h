@@ -6,7 +6,8 @@
  *   cache                       metadata blocks: the running transaction, and its undo log
  *   jbd2_*                      the journal: its format, writing it, and recovery
  *   log                         the block log, for a volume without a journal
- *   commit                      commits the running transaction through one of those
+ *   erase                       erases freed blocks, and the data of an undone operation
+ *   commit                      commits the running transaction through the journal or the log
  *   handle                      makes one operation atomic, and decides when to commit
  *   super, features, group      the superblock and the block groups
  *   system_zones                the blocks that a file must never own
@@ -15,9 +16,10 @@
  *   indirect
  *   file, xattr*, orphan*       contents, extended attributes, and freeing both
  *   dirent, dir_hash, htree,    directories
- *   dir
+ *   dir, dir_scrub
  *   namei, setattr, readdir,    the work of each request
  *   fallocate
+ *   sweep                       finishes the erasing after a crash
  *   ops, mount, probe           the entry points of servers/filesystem.h
  *
  * EXT-1  Metadata changes only in the cache, inside a handle, and reaches its place on the disk
@@ -91,6 +93,19 @@ struct super_state {
 struct savepoint {
 	struct super_state live;
 	size_t undo_bytes;
+	uint64_t new_data_bytes;
+};
+
+/* Only the block log tells these apart. */
+enum write_kind {
+	WRITE_NEW, /* whole blocks in which the last commit has no data */
+	WRITE_OVER,
+};
+
+/* Bytes of the volume that held no file data until the running transaction wrote some. */
+struct new_data {
+	uint64_t at, bytes;
+	enum write_kind kind;
 };
 
 /* Where to look first. A wrong hint costs only time or contiguity. */
@@ -136,6 +151,8 @@ struct volume {
 	char read_only[160]; /* why the volume cannot be written; empty if it can */
 	bool writable; /* `read_only` is empty, and the device is writable */
 	bool in_use; /* the superblock on the disk is marked as in use */
+	bool erases; /* what is removed (erase.h) */
+	bool was_interrupted; /* it had the mark of EXTERASE-3 when it was mounted */
 	bool grouped;
 	enum { NOT_DEFERRED, DEFERRED, DEFERRED_AND_FULL } deferral; /* by defer_commit() */
 	bool has_new_unwritten; /* the running transaction has made written blocks unwritten */
@@ -145,7 +162,10 @@ struct volume {
 	struct super_state live;
 	struct savepoint handle, group;
 	struct hints hints;
-	uint64_t generation; /* the last one given to an inode; it starts at random */
+	uint64_t generation; /* the last one given to an inode */
+	VEC(struct new_data) new_data; /* in the order of writing */
+	uint64_t new_data_bytes; /* their sum */
+	VEC(uint32_t) dirs_to_scrub;
 	VEC(struct zone) zones; /* sorted */
 	VEC(struct open_inode) open; /* sorted */
 };

@@ -289,6 +289,7 @@ static void test_a_block_that_looks_like_the_journal(void **state)
 		assert_int_equal(rig_create(&rig, rig.fs->root, KEEL_FIFO, "%u", inode), inode);
 	rig_unmount(&rig);
 
+	image.device.keeps_removed = true; /* so that the journal can be looked at */
 	recorder_start(&history.recorder, &image);
 	rig_mount(&rig, &history.recorder.device);
 	note_served(&history, &rig, true);
@@ -300,12 +301,12 @@ static void test_a_block_that_looks_like_the_journal(void **state)
 	note_served(&history, &rig, true);
 	rig_unmount(&rig);
 
-	/* The bitmap, the journal's superblock, a descriptor and two commits; not the copy. */
+	/* The bitmap, the journal's superblock, a descriptor and a commit; not the copy. */
 	for (uint64_t at = 0; at < 4 * MIB; at += 1024) {
 		image_read(&image, at, start, sizeof(start));
 		with_magic += load_le32(start) == bits;
 	}
-	assert_int_equal(with_magic, 5);
+	assert_int_equal(with_magic, 4);
 	image_free(&image);
 	recorder_explore(&history.recorder, 0, 1, visit, &history);
 }
@@ -316,9 +317,11 @@ static void test_all_agree_about_a_torn_commit_block(void **state)
 	CLEANUP(history_free) struct history history = { .others_every = 1 };
 	const struct recorder *recorder = &history.recorder;
 	struct image image;
-	struct rig rig;
+	struct rig rig = { 0 };
 
-	rig_begin(&rig, &image, 8 * MIB, "-t ext4 -b 4096");
+	image_format(&image, 8 * MIB, "-t ext4 -b 4096");
+	image.device.keeps_removed = true;
+	rig_mount(&rig, &image.device);
 	for (unsigned i = 0; i < 20; i++)
 		rig_create(&rig, rig.fs->root, KEEL_DIRECTORY, "%u", i);
 	rig_unmount(&rig);

@@ -59,7 +59,8 @@ static const struct corruption {
 	{ "-t ext3", "sif <8> block[3] 2", NULL, "overlap at block 2" },
 	{ "-t ext3", "sif <8> block[3] 0", NULL, "the journal has a hole" },
 	{ "-t ext3", "ssv last_orphan 8", NULL, "reserved inode 8 is listed as an orphan" },
-	{ "-t ext3", "ssv last_orphan 14\nsif f dtime @14\nsif f links_count 0", NULL, "is clear" },
+	{ "-t ext3", "ssv last_orphan 14\nsif f dtime @14\nsif f links_count 0", NULL, "is blank" },
+	{ "-t ext2", "freei f\nseti <15>", remove_everything, "is clear" },
 	{ "-t ext4", "zap_block -f d -o 40 -l 1 -p 9 0", read_everything, "bad checksum" },
 	{ "-t ext2", "zap_block -f d -o 4 -l 2 -p 0 0", read_everything, "impossible length" },
 	{ "-t ext2", "zap_block -f d -o 32 -l 1 -p 47 0", read_everything, "has a slash" },
@@ -346,7 +347,7 @@ static void test_nothing_is_written_after_a_failed_flush(void **state)
 
 	rig_begin(&rig, &image, 2 * MIB, "-t ext4 -b 1024");
 	rig_create(&rig, rig.fs->root, KEEL_FILE, "f");
-	image.fail_call = image.reads + 3; /* after the two superblocks */
+	image.fail_call = image.reads + 4; /* after a read of the journal, and two superblocks */
 	assert_status(CALL(&rig, fsync, rig.fs->root), KEEL_EIO);
 	assert_int_equal(image.flushes, 1);
 	writes = image.writes;

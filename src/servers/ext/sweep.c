@@ -1,0 +1,168 @@
+/*
+ * sweep.c - goes through the inode tables, checking each block map against the bitmaps, and then
+ * erases what the bitmaps have free.
+ */
+#include "servers/ext/sweep.h"
+
+#include "servers/ext/bitmap.h"
+#include "servers/ext/block_map.h"
+#include "servers/ext/dir_scrub.h"
+#include "servers/ext/erase.h"
+#include "servers/ext/handle.h"
+#include "servers/ext/jbd2_commit.h"
+#include "servers/ext/system_zones.h"
+
+enum { RESIZE_INODE = 7, DOUBLY_INDIRECT_AT = 13 * 4 };
+
+struct sweep {
+	uint32_t inode; /* whose blocks are being checked */
+	uint64_t blocks; /* of all inodes so far */
+};
+
+/* An uninitialized bitmap has only the system zones in use. */
+static struct zone find_outside_zones(const struct volume *vol, struct zone range)
+{
+	size_t at = ext_zones_seek(vol, range.first);
+
+	if (at < vol->zones.count && vol->zones.at[at].first <= range.first) {
+		range.first = MIN(vol->zones.at[at].end, range.end);
+		at++;
+	}
+	if (at < vol->zones.count)
+		range.end = MIN(vol->zones.at[at].first, range.end);
+	return range;
+}
+
+/* The first free run of `range` in its first group. If there is none, `*out` is empty, and past it. */
+static int find_free(struct volume *vol, struct zone range, struct zone *out)
+{
+	CLEANUP(bitmap_put) struct bitmap bitmap = { 0 };
+	uint32_t number = group_of_block(vol, range.first), at, end;
+	uint64_t base = group_first_block(vol, number);
+	struct group group;
+
+	range.end = MIN(range.end, base + group_blocks(vol, number));
+	TRY(ext_group_load(vol, number, &group));
+	if (group.bitmaps[BLOCKS].unwritten) {
+		*out = find_outside_zones(vol, range);
+		return KEEL_OK;
+	}
+	TRY(ext_bitmap_get(vol, &group, BLOCKS, &bitmap));
+	end = (uint32_t)(range.end - base);
+	at = ext_bitmap_seek(&bitmap, (uint32_t)(range.first - base), end, true);
+	*out = (struct zone){ base + at, base + ext_bitmap_seek(&bitmap, at, end, false) };
+	return KEEL_OK;
+}
+
+static int check_in_use(struct volume *vol, uint32_t inode, uint64_t first, uint64_t count)
+{
+	if (!blocks_exist(vol, first, count))
+		return CORRUPT(vol, "inode %u has blocks outside the volume", inode);
+	for (struct zone run = { .end = first }; run.end < first + count;) {
+		TRY(find_free(vol, (struct zone){ run.end, first + count }, &run));
+		if (run.first < run.end)
+			return CORRUPT(vol, "block %ju of inode %u is marked free",
+				       (uintmax_t)run.first, inode);
+	}
+	return KEEL_OK;
+}
+
+/* The count bounds the work where damage makes many inodes share one large map. */
+static int check_run(struct volume *vol, void *context, uint64_t first, uint64_t count)
+{
+	struct sweep *sweep = context;
+
+	sweep->blocks += count;
+	if (sweep->blocks > vol->block_count)
+		return CORRUPT(vol, "the inodes have more blocks than the volume");
+	return check_in_use(vol, sweep->inode, first, count);
+}
+
+static int check_blocks(struct volume *vol, struct sweep *sweep, struct inode *inode)
+{
+	uint32_t table = load_le32(inode->map + DOUBLY_INDIRECT_AT);
+
+	sweep->inode = inode->number;
+	if (inode->xattr_block)
+		TRY(check_in_use(vol, inode->number, inode->xattr_block, 1));
+	/* All its other blocks are reserved for descriptors, and so in system zones. */
+	if (inode->number == RESIZE_INODE)
+		return table ? check_run(vol, sweep, table, 1) : KEEL_OK;
+	/* The list of bad blocks is an inode of no kind, and a boot loader may be one. */
+	if (!inode->kind || inode_has_blocks(inode))
+		return map_of(inode)->visit(vol, inode, check_run, sweep);
+	return KEEL_OK;
+}
+
+static int wipe_inode(struct volume *vol, uint32_t number)
+{
+	TRY(ext_handle_start(vol, 0));
+	return ext_handle_stop(vol, ext_inode_wipe(vol, number));
+}
+
+static int sweep_inode(struct volume *vol, struct sweep *sweep, uint32_t number, bool is_allocated)
+{
+	struct inode inode;
+	bool is_blank;
+
+	TRY(ext_inode_load_unchecked(vol, number, &inode, &is_blank));
+	if (is_blank)
+		return KEEL_OK;
+	if (!is_allocated && !inode.links && number >= vol->first_inode)
+		return wipe_inode(vol, number);
+	TRY(check_blocks(vol, sweep, &inode));
+	return inode.kind == KEEL_DIRECTORY ? ext_dir_scrub(vol, number) : KEEL_OK;
+}
+
+static int sweep_inode_table(struct volume *vol, struct sweep *sweep, uint32_t number)
+{
+	CLEANUP(bitmap_put) struct bitmap bitmap = { 0 };
+	struct group group;
+
+	TRY(ext_group_load(vol, number, &group));
+	if (group.bitmaps[INODES].unwritten)
+		return KEEL_OK;
+	TRY(ext_bitmap_get(vol, &group, INODES, &bitmap));
+	for (uint32_t at = 0; at < bitmap.bits; at++) {
+		bool is_allocated = ext_bitmap_seek(&bitmap, at, at + 1, false) == at;
+
+		if (is_allocated || at < bitmap.bits - group.unused_inodes)
+			TRY(sweep_inode(vol, sweep, number * vol->inodes_per_group + at + 1,
+					is_allocated));
+	}
+	return KEEL_OK;
+}
+
+static int erase_free_blocks(struct volume *vol)
+{
+	struct eraser eraser = { 0 };
+
+	for (struct zone run = { .end = vol->first_block }; run.end < vol->block_count;) {
+		TRY(find_free(vol, (struct zone){ run.end, vol->block_count }, &run));
+		if (run.first == run.end)
+			continue;
+		TRY(ext_zones_check(vol, run.first, run.end - run.first));
+		TRY(ext_eraser_add(vol, &eraser, run.first, run.end));
+	}
+	return ext_eraser_finish(vol, &eraser);
+}
+
+static int sweep_volume(struct volume *vol)
+{
+	struct sweep sweep = { 0 };
+
+	TRY(ext_journal_start(vol));
+	for (uint32_t number = 0; number < vol->group_count; number++)
+		TRY(sweep_inode_table(vol, &sweep, number));
+	return erase_free_blocks(vol);
+}
+
+int ext_sweep(struct volume *vol)
+{
+	int rc = sweep_volume(vol);
+
+	if (rc == KEEL_ECORRUPT)
+		error_append(vol->err, "; run e2fsck -f, so that what an interrupted write left in "
+				       "the free space can be erased");
+	return rc;
+}
