@@ -90,7 +90,7 @@ struct fs_growth {
 
 static inline uint64_t fs_grow_max_requests(uint64_t size_bytes)
 {
-	return 16 + (size_bytes >> 20);
+	return 16 + (size_bytes >> 18);
 }
 
 /* What a server reports about its volume. Every string ends in a NUL. */

@@ -47,13 +47,25 @@ static void flip(uint8_t *bits, uint32_t from, uint32_t to)
 	}
 }
 
-static uint32_t bitmap_sum(const struct volume *vol, const struct block *block)
+uint32_t ext_bitmap_sum(const struct volume *vol, enum resource resource, const uint8_t *data)
 {
-	uint32_t bits =
-		resource_of(block) == BLOCKS ? vol->blocks_per_group : vol->inodes_per_group;
-	uint32_t sum = crc32c(vol->seed, span_of(block->data, bits / 8));
+	uint32_t bits = resource == BLOCKS ? vol->blocks_per_group : vol->inodes_per_group;
+	uint32_t sum = crc32c(vol->seed, span_of(data, bits / 8));
 
 	return vol->descriptor_bytes > 32 ? sum : sum & UINT16_MAX;
+}
+
+static uint32_t bitmap_sum(const struct volume *vol, const struct block *block)
+{
+	return ext_bitmap_sum(vol, resource_of(block), block->data);
+}
+
+void ext_bitmap_format(const struct volume *vol, uint32_t group, enum resource resource,
+		       uint32_t used, uint8_t *data)
+{
+	mem_zero(data, vol->block_bytes);
+	flip(data, 0, used);
+	flip(data, bit_count(vol, resource, group), vol->block_bytes * 8);
 }
 
 static int check_count(struct volume *vol, const struct group *group, const struct block *block)
@@ -170,6 +182,18 @@ static int change(struct volume *vol, struct bitmap *bitmap, uint32_t first, uin
 int ext_bitmap_take(struct volume *vol, struct bitmap *bitmap, uint32_t first, uint32_t count)
 {
 	return change(vol, bitmap, first, count, -(int64_t)count);
+}
+
+/* The bits past a group's end should be set, but not every program that makes a volume does that. */
+int ext_bitmap_extend(struct volume *vol, struct bitmap *bitmap, uint32_t bits)
+{
+	uint32_t first = bitmap->bits;
+
+	TRY(block_edit_all(vol, bitmap->block));
+	for (uint32_t at = first; at < vol->block_bytes * 8; at++)
+		bitmap->block->data[at / 8] |= (uint8_t)(1U << at % 8);
+	bitmap->bits = bits;
+	return change(vol, bitmap, first, bits - first, bits - first);
 }
 
 /*

@@ -40,4 +40,12 @@ bool ext_bitmap_next_freed(const struct volume *vol, const struct block *block, 
 int ext_bitmap_take(struct volume *vol, struct bitmap *bitmap, uint32_t first, uint32_t count);
 int ext_bitmap_release(struct volume *vol, struct bitmap *bitmap, uint32_t first, uint32_t count);
 
+/* The same, for the free blocks that a short last group gains when it grows to `bits`. */
+int ext_bitmap_extend(struct volume *vol, struct bitmap *bitmap, uint32_t bits);
+
+/* Build, outside the cache, the bitmap of a group whose first `used` bits are taken. */
+void ext_bitmap_format(const struct volume *vol, uint32_t group, enum resource resource,
+		       uint32_t used, uint8_t *data);
+uint32_t ext_bitmap_sum(const struct volume *vol, enum resource resource, const uint8_t *data);
+
 #endif

@@ -106,6 +106,11 @@ static void evict(struct volume *vol, size_t keep_bytes)
 	}
 }
 
+void ext_cache_drop_clean(struct volume *vol)
+{
+	evict(vol, 0);
+}
+
 int ext_cache_open(struct volume *vol)
 {
 	struct cache *cache = vol->cache = HEAP_NEW(vol->heap, struct cache);

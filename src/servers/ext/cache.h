@@ -65,6 +65,9 @@ struct block_list {
 int ext_cache_open(struct volume *vol);
 void ext_cache_close(struct volume *vol);
 
+/* Drop every block that is neither changed nor pinned. */
+void ext_cache_drop_clean(struct volume *vol);
+
 /*
  * Pin a block in `*out`, in place of any that was there. ext_block_get() reads it; ext_block_new()
  * zeroes it for the caller to fill.

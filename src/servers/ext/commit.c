@@ -9,12 +9,24 @@
 #include "servers/ext/log.h"
 #include "servers/ext/super.h"
 
+static int write_block(struct volume *vol, const struct block *block)
+{
+	return ext_disk_write(vol, block->id.number * vol->block_bytes,
+			      span_of(block->data, vol->block_bytes), WRITE_OVER);
+}
+
 /* With a journal this is the checkpoint. Without one, the log makes these writes atomic. */
 static int write_in_place(struct volume *vol, struct block_list list)
 {
-	for (size_t i = 0; i < list.count; i++)
-		TRY(ext_disk_write(vol, list.at[i]->id.number * vol->block_bytes,
-				   span_of(list.at[i]->data, vol->block_bytes), WRITE_OVER));
+	/* RESIZE-3. The superblock is the first of the list. */
+	bool super_waits = vol->has_new_size && vol->journal;
+
+	for (size_t i = super_waits; i < list.count; i++)
+		TRY(write_block(vol, list.at[i]));
+	if (super_waits) {
+		TRY(ext_disk_flush(vol));
+		TRY(write_block(vol, list.at[0]));
+	}
 	return vol->log ? ext_disk_flush(vol) : KEEL_OK;
 }
 
@@ -42,7 +54,7 @@ int ext_commit(struct volume *vol)
 	TRY(abort_on_failure(vol, rc));
 	ext_cache_committed(vol);
 	ext_alloc_committed(vol);
-	vol->has_new_unwritten = false;
+	vol->has_new_unwritten = vol->has_new_size = false;
 	vol->new_data.count = vol->new_data_bytes = 0;
 	return KEEL_OK;
 }

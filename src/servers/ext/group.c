@@ -21,6 +21,8 @@ enum {
 	UNUSED_HIGH_AT = 0x32,
 };
 
+enum { TABLE_IS_ZEROED = 0x4 };
+
 static const uint16_t unwritten_flags[RESOURCES] = { [BLOCKS] = 0x2, [INODES] = 0x1 };
 
 static const struct block_kind table_kind = { .name = "descriptors from group", .fixed = true };
@@ -32,7 +34,7 @@ static bool is_power_of(uint32_t number, uint32_t base)
 	return number == 1;
 }
 
-static bool has_superblock(const struct volume *vol, uint32_t number)
+bool ext_group_has_superblock(const struct volume *vol, uint32_t number)
 {
 	if (number == 0)
 		return true;
@@ -43,39 +45,100 @@ static bool has_superblock(const struct volume *vol, uint32_t number)
 	       is_power_of(number, 5) || is_power_of(number, 7);
 }
 
-static uint32_t per_block(const struct volume *vol)
+/* The lowest power of `base` above `number`. */
+static uint64_t next_power(uint32_t number, uint32_t base)
 {
-	return vol->block_bytes / vol->descriptor_bytes;
+	uint64_t power = 1;
+
+	while (power <= number)
+		power *= base;
+	return power;
 }
 
-/* How many blocks of descriptors follow the superblock. With meta_bg the rest are spread out. */
-static uint64_t leading_blocks(const struct volume *vol)
+uint32_t ext_group_next_backup(const struct volume *vol, uint32_t number)
+{
+	uint64_t next = (uint64_t)number + 1;
+
+	if (HAS_COMPAT(vol, SPARSE_SUPER2)) {
+		uint32_t a = super_u32(vol, SUPER_BACKUP_GROUPS);
+		uint32_t b = super_u32(vol, SUPER_BACKUP_GROUPS + 4);
+
+		next = MIN(a > number ? a : UINT32_MAX, b > number ? b : UINT32_MAX);
+	} else if (HAS_RO_COMPAT(vol, SPARSE_SUPER)) {
+		next = MIN(next_power(number, 3), MIN(next_power(number, 5), next_power(number, 7)));
+	}
+	return (uint32_t)MIN(next, vol->group_count);
+}
+
+uint32_t ext_group_leading_blocks(const struct volume *vol)
 {
 	return HAS_INCOMPAT(vol, META_BG) ? super_u32(vol, SUPER_FIRST_META_GROUP)
-					  : divide_up(vol->group_count, per_block(vol));
+					  : descriptor_blocks(vol);
+}
+
+static bool is_leading(const struct volume *vol, uint32_t index)
+{
+	return index < ext_group_leading_blocks(vol);
+}
+
+/* Of the groups that a block describes, the first has it, and the second and the last a backup. */
+bool ext_group_has_meta_descriptors(const struct volume *vol, uint32_t number)
+{
+	uint32_t per_block = descriptors_per_block(vol), place = number % per_block;
+
+	return !is_leading(vol, number / per_block) && (place <= 1 || place == per_block - 1);
 }
 
 uint64_t ext_group_header_blocks(const struct volume *vol, uint32_t number)
 {
-	uint32_t place = number % per_block(vol);
-
-	if (number / per_block(vol) >= leading_blocks(vol))
-		return (uint64_t)has_superblock(vol, number) +
-		       (place <= 1 || place == per_block(vol) - 1);
-	if (!has_superblock(vol, number))
+	if (!is_leading(vol, number / descriptors_per_block(vol)))
+		return (uint64_t)ext_group_has_superblock(vol, number) +
+		       ext_group_has_meta_descriptors(vol, number);
+	if (!ext_group_has_superblock(vol, number))
 		return 0;
-	return 1 + leading_blocks(vol) + load_le16(vol->super + SUPER_RESERVED_DESCRIPTOR_BLOCKS);
+	return 1 + (uint64_t)ext_group_leading_blocks(vol) + reserved_descriptor_blocks(vol);
+}
+
+/* The groups that meta_bg describes have no backup of the leading blocks. */
+static bool find_leading_copy(const struct volume *vol, uint32_t index, uint32_t from,
+			      struct descriptor_copy *out)
+{
+	uint32_t number = from ? ext_group_next_backup(vol, from - 1) : 0;
+
+	*out = (struct descriptor_copy){ number, group_first_block(vol, number) + 1 + index,
+					 number == 0 };
+	return number < vol->group_count && is_leading(vol, number / descriptors_per_block(vol));
+}
+
+bool ext_group_find_copy(const struct volume *vol, uint32_t index, uint32_t from,
+			 struct descriptor_copy *out)
+{
+	uint64_t first = (uint64_t)index * descriptors_per_block(vol);
+	uint64_t last = first + descriptors_per_block(vol) - 1;
+	uint32_t number = (uint32_t)(from > first + 1 ? last : MAX(from, first));
+
+	if (is_leading(vol, index))
+		return find_leading_copy(vol, index, from, out);
+	*out = (struct descriptor_copy){
+		number, group_first_block(vol, number) + ext_group_has_superblock(vol, number), number == first
+	};
+	return from <= last && number < vol->group_count;
+}
+
+int ext_group_get_descriptors(struct volume *vol, uint32_t index, struct block **out)
+{
+	uint32_t first = index * descriptors_per_block(vol);
+	struct block_id id = { &table_kind, (uint64_t)super_block(vol) + 1 + index, first, 0 };
+
+	if (index && !is_leading(vol, index))
+		id.number = group_first_block(vol, first) + ext_group_has_superblock(vol, first);
+	return ext_block_get(vol, id, out);
 }
 
 static int locate(struct volume *vol, uint32_t number, struct block **block, size_t *offset)
 {
-	uint32_t index = number / per_block(vol), first = index * per_block(vol);
-	struct block_id id = { &table_kind, (uint64_t)super_block(vol) + 1 + index, first, 0 };
-
-	if (index && index >= leading_blocks(vol))
-		id.number = group_first_block(vol, first) + has_superblock(vol, first);
-	*offset = (size_t)(number - first) * vol->descriptor_bytes;
-	return ext_block_get(vol, id, block);
+	*offset = (size_t)(number % descriptors_per_block(vol)) * vol->descriptor_bytes;
+	return ext_group_get_descriptors(vol, number / descriptors_per_block(vol), block);
 }
 
 static uint16_t crc16(uint16_t crc, const uint8_t *bytes, size_t count)
@@ -86,12 +149,6 @@ static uint16_t crc16(uint16_t crc, const uint8_t *bytes, size_t count)
 			crc = crc & 1 ? crc >> 1 ^ 0xa001 : crc >> 1;
 	}
 	return crc;
-}
-
-/* Only a descriptor with a checksum may declare anything unused. */
-static bool has_sum(const struct volume *vol)
-{
-	return vol->checksums || HAS_RO_COMPAT(vol, GDT_CSUM);
 }
 
 static uint16_t descriptor_sum(const struct volume *vol, uint32_t number, const uint8_t *raw)
@@ -135,7 +192,7 @@ int ext_group_load(struct volume *vol, uint32_t number, struct group *out)
 
 	TRY(locate(vol, number, &block, &offset));
 	raw = block->data + offset;
-	if (has_sum(vol) && descriptor_sum(vol, number, raw) != load_le16(raw + SUM_AT))
+	if (descriptors_have_sums(vol) && descriptor_sum(vol, number, raw) != load_le16(raw + SUM_AT))
 		return CORRUPT(vol, "the descriptor of group %u has a bad checksum", number);
 
 	out->number = number;
@@ -146,24 +203,18 @@ int ext_group_load(struct volume *vol, uint32_t number, struct group *out)
 			.block = load_block(vol, raw + BITMAP_AT + 4 * i),
 			.free = load_halves(vol, raw, free_at, free_at + HIGH),
 			.sum = load_halves(vol, raw, sum_at, sum_at + HIGH),
-			.unwritten = has_sum(vol) && load_le16(raw + FLAGS_AT) & unwritten_flags[i],
+			.unwritten = descriptors_have_sums(vol) && load_le16(raw + FLAGS_AT) & unwritten_flags[i],
 		};
 	}
 	out->inode_table = load_block(vol, raw + TABLE_AT);
 	out->directories = load_halves(vol, raw, DIRECTORIES_AT, DIRECTORIES_AT + HIGH);
-	out->unused_inodes = has_sum(vol) ? load_halves(vol, raw, UNUSED_AT, UNUSED_HIGH_AT) : 0;
+	out->unused_inodes = descriptors_have_sums(vol) ? load_halves(vol, raw, UNUSED_AT, UNUSED_HIGH_AT) : 0;
 	return KEEL_OK;
 }
 
-int ext_group_store(struct volume *vol, const struct group *group)
+/* The fields that can change. */
+static void encode(const struct volume *vol, const struct group *group, uint8_t *raw)
 {
-	CLEANUP(block_put) struct block *block = NULL;
-	uint8_t *raw;
-	size_t offset;
-
-	TRY(locate(vol, group->number, &block, &offset));
-	TRY(ext_block_edit(vol, block, offset, vol->descriptor_bytes));
-	raw = block->data + offset;
 	for (size_t i = 0; i < RESOURCES; i++) {
 		size_t free_at = FREE_AT + 2 * i, sum_at = BITMAP_SUM_AT + 2 * i;
 
@@ -173,11 +224,39 @@ int ext_group_store(struct volume *vol, const struct group *group)
 			raw[FLAGS_AT] &= (uint8_t)~unwritten_flags[i];
 	}
 	store_halves(vol, raw, DIRECTORIES_AT, DIRECTORIES_AT + HIGH, group->directories);
-	if (has_sum(vol)) {
+	if (descriptors_have_sums(vol)) {
 		store_halves(vol, raw, UNUSED_AT, UNUSED_HIGH_AT, group->unused_inodes);
 		store_le16(raw + SUM_AT, descriptor_sum(vol, group->number, raw));
 	}
+}
+
+int ext_group_store(struct volume *vol, const struct group *group)
+{
+	CLEANUP(block_put) struct block *block = NULL;
+	size_t offset;
+
+	TRY(locate(vol, group->number, &block, &offset));
+	TRY(ext_block_edit(vol, block, offset, vol->descriptor_bytes));
+	encode(vol, group, block->data + offset);
 	return KEEL_OK;
+}
+
+static void store_block(const struct volume *vol, uint8_t *low, uint64_t block)
+{
+	store_le32(low, (uint32_t)block);
+	if (vol->descriptor_bytes > HIGH)
+		store_le32(low + HIGH, (uint32_t)(block >> 32));
+}
+
+void ext_group_format(const struct volume *vol, const struct group *group, uint8_t *raw)
+{
+	for (size_t i = 0; i < RESOURCES; i++)
+		store_block(vol, raw + BITMAP_AT + 4 * i, group->bitmaps[i].block);
+	store_block(vol, raw + TABLE_AT, group->inode_table);
+	if (descriptors_have_sums(vol))
+		store_le16(raw + FLAGS_AT,
+			   TABLE_IS_ZEROED | unwritten_flags[BLOCKS] | unwritten_flags[INODES]);
+	encode(vol, group, raw);
 }
 
 int ext_groups_recount(struct volume *vol)

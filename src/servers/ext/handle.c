@@ -16,7 +16,7 @@
 
 enum { TRANSACTION_BYTES = 16 << 20, RESTART_UNDO_BYTES = 4 << 20, GROUP_BYTES = 256 << 20 };
 
-static int check_writable(struct volume *vol)
+int ext_check_writable(struct volume *vol)
 {
 	if (!vol->writable)
 		return FAIL(vol->err, KEEL_EROFS, "%s",
@@ -120,7 +120,7 @@ static void restore(struct volume *vol, const struct savepoint *savepoint)
 
 int ext_handle_start(struct volume *vol, uint64_t blocks)
 {
-	TRY(check_writable(vol));
+	TRY(ext_check_writable(vol));
 	TRY(ext_log_check_bitmaps(vol));
 	if (may_commit(vol) &&
 	    (ext_blocks_available(vol) < MIN(blocks, ext_blocks_free(vol)) || is_large(vol)))
@@ -148,7 +148,7 @@ int ext_sync(struct volume *vol)
 {
 	if (!vol->writable)
 		return KEEL_OK;
-	TRY(check_writable(vol));
+	TRY(ext_check_writable(vol));
 	if (vol->grouped)
 		return FAIL(vol->err, KEEL_EINVAL, "a group of requests is in progress");
 	if (vol->deferral != NOT_DEFERRED)
@@ -159,7 +159,7 @@ int ext_sync(struct volume *vol)
 /* A small transaction stays open, so that what leads up to a change can share its commit. */
 int ext_defer_commit(struct volume *vol)
 {
-	TRY(check_writable(vol));
+	TRY(ext_check_writable(vol));
 	if (!vol->log || vol->grouped)
 		return FAIL(vol->err, KEEL_ENOTSUP, "this volume cannot defer a commit");
 	if (may_commit(vol) && held_blocks(vol) >= large_blocks(vol) / 4)
@@ -170,7 +170,7 @@ int ext_defer_commit(struct volume *vol)
 
 int ext_request_group_begin(struct volume *vol)
 {
-	TRY(check_writable(vol));
+	TRY(ext_check_writable(vol));
 	if (vol->deferral == NOT_DEFERRED)
 		TRY(ext_sync(vol));
 	vol->group = save(vol);

@@ -13,6 +13,9 @@
 /* The most blocks that it takes to add a name with its inode, or to map a run. */
 enum { OPERATION_BLOCKS = 32 };
 
+/* KEEL_EROFS with the reason, or the failure that aborted the volume. */
+int ext_check_writable(struct volume *vol);
+
 /*
  * Commits the running transaction first if it is large, or if `blocks` are available only by
  * reusing blocks that it has freed (EXT-3).

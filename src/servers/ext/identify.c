@@ -3,7 +3,7 @@
 #include "servers/ext/ext.h"
 #include "servers/ext/super.h"
 
-enum { SUPER_OWN_GROUP = 0x5a, SUPER_LABEL = 0x78, LABEL_BYTES = 16 };
+enum { SUPER_LABEL = 0x78, LABEL_BYTES = 16 };
 
 /* 0 for a backup, which does not lie at the start of a volume, and if the counts disagree. */
 static uint64_t size_of(const uint8_t *super)

@@ -20,7 +20,8 @@ enum {
 	INODE_CASEFOLD = 0x40000000,
 };
 
-enum { INODE_MAP_BYTES = 60 };
+enum { INODE_MAP_BYTES = 60, DOUBLE_INDIRECT_AT = 13 * 4 /* in a map without extents */ };
+enum { RESIZE_INODE = 7 };
 
 #define FILE_MAX_BLOCKS ((uint64_t)1 << 32)
 

@@ -281,15 +281,26 @@ int ext_recovery_scan(struct volume *vol)
 	return KEEL_OK;
 }
 
+static int replay_block(struct volume *vol, uint64_t block)
+{
+	uint8_t *data = vol->journal->scratch;
+
+	TRY(read_block(vol, block, data));
+	return ext_disk_write(vol, block * vol->block_bytes, span_of(data, vol->block_bytes),
+			      WRITE_OVER);
+}
+
 int ext_recovery_apply(struct volume *vol)
 {
 	struct disk *disk = vol->disk;
-	uint8_t *data = vol->journal->scratch;
 
-	for (size_t i = 0; i < disk->remaps.count; i++) {
-		TRY(read_block(vol, disk->remaps.at[i].block, data));
-		TRY(ext_disk_write(vol, disk->remaps.at[i].block * vol->block_bytes,
-				   span_of(data, vol->block_bytes), WRITE_OVER));
+	for (size_t i = 0; i < disk->remaps.count; i++)
+		if (!vol->has_new_size || disk->remaps.at[i].block != super_block(vol))
+			TRY(replay_block(vol, disk->remaps.at[i].block));
+	if (vol->has_new_size) {
+		TRY(ext_disk_flush(vol)); /* RESIZE-3 */
+		TRY(replay_block(vol, super_block(vol)));
+		vol->has_new_size = false;
 	}
 	TRY(ext_disk_flush(vol)); /* The journal may now be emptied. */
 	VEC_FREE(vol->heap, &disk->remaps);

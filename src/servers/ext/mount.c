@@ -19,12 +19,14 @@
 #include "servers/ext/log.h"
 #include "servers/ext/ops.h"
 #include "servers/ext/orphan.h"
+#include "servers/ext/resize.h"
 #include "servers/ext/super.h"
 #include "servers/ext/sweep.h"
 #include "servers/ext/system_zones.h"
 
 static void volume_free(struct volume *vol)
 {
+	ext_resize_abandon(vol);
 	ext_jbd2_close(vol);
 	ext_cache_close(vol);
 	ext_disk_close(vol);
@@ -39,6 +41,7 @@ static void volume_free(struct volume *vol)
 static int replay_in_memory(struct volume *vol)
 {
 	uint32_t journal_inode = super_u32(vol, SUPER_JOURNAL_INODE);
+	uint64_t block_count = vol->block_count;
 
 	if (!journal_inode)
 		return FAIL(vol->err, KEEL_EFORMAT,
@@ -51,12 +54,14 @@ static int replay_in_memory(struct volume *vol)
 	TRY(ext_super_load(vol));
 	if (!HAS_COMPAT(vol, HAS_JOURNAL) || super_u32(vol, SUPER_JOURNAL_INODE) != journal_inode)
 		return CORRUPT(vol, "the journal has a superblock that disowns it");
+	vol->has_new_size = vol->block_count != block_count;
 	return ext_groups_recount(vol);
 }
 
-static int prepare_to_write(struct volume *vol, bool replayed)
+/* Read what only a writer needs. That may find a reason not to write. */
+static int examine_for_writing(struct volume *vol)
 {
-	if (HAS_COMPAT(vol, HAS_JOURNAL) && !replayed) {
+	if (HAS_COMPAT(vol, HAS_JOURNAL) && !vol->journal) {
 		TRY(ext_jbd2_open(vol));
 		if (vol->journal->start)
 			ext_forbid_writing(vol,
@@ -66,7 +71,14 @@ static int prepare_to_write(struct volume *vol, bool replayed)
 	if (vol->read_only[0])
 		return KEEL_OK;
 	TRY(ext_groups_recount(vol));
-	TRY(ext_zones_build(vol));
+	return ext_zones_build(vol);
+}
+
+static int prepare_to_write(struct volume *vol, bool replayed)
+{
+	TRY(examine_for_writing(vol));
+	if (vol->read_only[0])
+		return KEEL_OK;
 	if (vol->log)
 		TRY(block_log_recover(vol->log, vol->err));
 	vol->writable = true;
@@ -122,6 +134,29 @@ int ext_mount(const struct runtime *rt, struct block_device *device, struct file
 	}
 	*out = &vol->fs;
 	return KEEL_OK;
+}
+
+static int check_grow_as_reader(struct volume *vol, uint64_t size_bytes, struct fs_growth *out)
+{
+	if (!vol->read_only[0])
+		TRY(examine_for_writing(vol));
+	if (vol->read_only[0])
+		return FAIL(vol->err, KEEL_EROFS, "%s", vol->read_only);
+	return ext_resize_check(vol, size_bytes, out);
+}
+
+int ext_check_grow(struct volume *vol, uint64_t size_bytes, struct fs_growth *out)
+{
+	bool had_journal = vol->journal;
+	int rc;
+
+	if (vol->writable)
+		return ext_resize_check(vol, size_bytes, out);
+	rc = check_grow_as_reader(vol, size_bytes, out);
+	VEC_FREE(vol->heap, &vol->zones);
+	if (!had_journal)
+		ext_jbd2_close(vol);
+	return rc;
 }
 
 static int shut_down_cleanly(struct volume *vol)

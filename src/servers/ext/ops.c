@@ -12,6 +12,7 @@
 #include "servers/ext/handle.h"
 #include "servers/ext/namei.h"
 #include "servers/ext/orphan.h"
+#include "servers/ext/resize.h"
 #include "servers/ext/super.h"
 #include "servers/ext/xattr.h"
 
@@ -332,6 +333,30 @@ static int op_resume_commits(struct filesystem *fs, struct keel_error *err)
 	return KEEL_OK;
 }
 
+static int tell_size(const struct volume *vol, struct fs_growth *out)
+{
+	uint64_t bytes = vol->block_count * vol->block_bytes;
+
+	*out = (struct fs_growth){ .old_bytes = bytes, .new_bytes = bytes };
+	return KEEL_OK;
+}
+
+static int op_check_grow(struct filesystem *fs, uint64_t size_bytes, struct fs_growth *out,
+			 struct keel_error *err)
+{
+	struct volume *vol = enter(fs, err);
+
+	return size_bytes ? ext_check_grow(vol, size_bytes, out) : tell_size(vol, out);
+}
+
+static int op_grow(struct filesystem *fs, uint64_t size_bytes, struct fs_growth *out,
+		   struct keel_error *err)
+{
+	struct volume *vol = enter(fs, err);
+
+	return size_bytes ? ext_resize_step(vol, size_bytes, out) : tell_size(vol, out);
+}
+
 static void op_tick(struct filesystem *fs)
 {
 	struct keel_error err;
@@ -375,5 +400,7 @@ const struct filesystem_ops ext_ops = {
 	.group_end = op_group_end,
 	.defer_commit = op_defer_commit,
 	.resume_commits = op_resume_commits,
+	.check_grow = op_check_grow,
+	.grow = op_grow,
 	.tick = op_tick,
 };

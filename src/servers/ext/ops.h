@@ -6,6 +6,9 @@
 
 extern const struct filesystem_ops ext_ops;
 
+/* As check_grow() in servers/filesystem.h. A reader first makes the checks of a writer's mount. */
+int ext_check_grow(struct volume *vol, uint64_t size_bytes, struct fs_growth *out);
+
 /* Frees the volume, whatever the result. */
 int ext_unmount(struct volume *vol);
 

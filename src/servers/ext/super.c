@@ -27,7 +27,7 @@ static uint32_t super_sum(const uint8_t *super)
 	return crc32c(UINT32_MAX, span_of(super, SUPER_SUM));
 }
 
-static uint64_t load_count(const struct volume *vol, size_t low, size_t high)
+uint64_t ext_super_count(const struct volume *vol, size_t low, size_t high)
 {
 	return super_u32(vol, low) |
 	       (HAS_INCOMPAT(vol, 64BIT) ? (uint64_t)super_u32(vol, high) << 32 : 0);
@@ -67,7 +67,7 @@ static int load_groups(struct volume *vol)
 	bool clustered = HAS_RO_COMPAT(vol, BIGALLOC);
 
 	vol->first_block = super_u32(vol, SUPER_FIRST_BLOCK);
-	vol->block_count = load_count(vol, SUPER_BLOCK_COUNT, SUPER_BLOCK_COUNT_HIGH);
+	vol->block_count = ext_super_count(vol, SUPER_BLOCK_COUNT, SUPER_BLOCK_COUNT_HIGH);
 	vol->inode_count = super_u32(vol, SUPER_INODE_COUNT);
 	vol->blocks_per_group = super_u32(vol, SUPER_BLOCKS_PER_GROUP);
 	vol->inodes_per_group = super_u32(vol, SUPER_INODES_PER_GROUP);
@@ -137,7 +137,7 @@ int ext_super_load(struct volume *vol)
 		.free_inodes = super_u32(vol, SUPER_FREE_INODES),
 		.first_orphan = super_u32(vol, SUPER_FIRST_ORPHAN),
 	};
-	vol->live.free_blocks = load_count(vol, SUPER_FREE_BLOCKS, SUPER_FREE_BLOCKS_HIGH);
+	vol->live.free_blocks = ext_super_count(vol, SUPER_FREE_BLOCKS, SUPER_FREE_BLOCKS_HIGH);
 	vol->checksums = HAS_RO_COMPAT(vol, METADATA_CSUM);
 	if (vol->checksums && super_sum(vol->super) != super_u32(vol, SUPER_SUM))
 		return CORRUPT(vol, "the superblock has a bad checksum");

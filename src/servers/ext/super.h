@@ -10,6 +10,7 @@
 enum {
 	SUPER_INODE_COUNT = 0x00,
 	SUPER_BLOCK_COUNT = 0x04,
+	SUPER_ROOT_BLOCKS = 0x08, /* reserved for root */
 	SUPER_FREE_BLOCKS = 0x0c,
 	SUPER_FREE_INODES = 0x10,
 	SUPER_FIRST_BLOCK = 0x14,
@@ -23,6 +24,7 @@ enum {
 	SUPER_REVISION = 0x4c,
 	SUPER_FIRST_INODE = 0x54,
 	SUPER_INODE_BYTES = 0x58,
+	SUPER_OWN_GROUP = 0x5a,
 	SUPER_COMPAT = 0x5c,
 	SUPER_INCOMPAT = 0x60,
 	SUPER_RO_COMPAT = 0x64,
@@ -36,10 +38,13 @@ enum {
 	SUPER_FIRST_META_GROUP = 0x104,
 	SUPER_CREATE_TIME = 0x108,
 	SUPER_BLOCK_COUNT_HIGH = 0x150,
+	SUPER_ROOT_BLOCKS_HIGH = 0x154,
 	SUPER_FREE_BLOCKS_HIGH = 0x158,
 	SUPER_WANTED_EXTRA_BYTES = 0x15e,
 	SUPER_FLAGS = 0x160,
+	SUPER_FLEX_SHIFT = 0x174,
 	SUPER_KIB_WRITTEN = 0x178,
+	SUPER_OVERHEAD_BLOCKS = 0x248,
 	SUPER_BACKUP_GROUPS = 0x24c,
 	SUPER_SEED = 0x270,
 	SUPER_WRITE_TIME_HIGH = 0x274,
@@ -58,6 +63,14 @@ static inline uint32_t super_u32(const struct volume *vol, size_t field)
 {
 	return load_le32(vol->super + field);
 }
+
+static inline uint32_t reserved_descriptor_blocks(const struct volume *vol)
+{
+	return load_le16(vol->super + SUPER_RESERVED_DESCRIPTOR_BLOCKS);
+}
+
+/* A number of blocks, which has a high half with the 64bit feature. */
+uint64_t ext_super_count(const struct volume *vol, size_t low, size_t high);
 
 /* Read `vol->super`, and check only its magic number. */
 int ext_super_read(struct volume *vol);

@@ -12,8 +12,6 @@
 #include "servers/ext/jbd2_commit.h"
 #include "servers/ext/system_zones.h"
 
-enum { RESIZE_INODE = 7, DOUBLY_INDIRECT_AT = 13 * 4 };
-
 struct sweep {
 	uint32_t inode; /* whose blocks are being checked */
 	uint64_t blocks; /* of all inodes so far */
@@ -80,7 +78,7 @@ static int check_run(struct volume *vol, void *context, uint64_t first, uint64_t
 
 static int check_blocks(struct volume *vol, struct sweep *sweep, struct inode *inode)
 {
-	uint32_t table = load_le32(inode->map + DOUBLY_INDIRECT_AT);
+	uint32_t table = load_le32(inode->map + DOUBLE_INDIRECT_AT);
 
 	sweep->inode = inode->number;
 	if (inode->xattr_block)

@@ -27,14 +27,13 @@ static int add(struct volume *vol, uint64_t first, uint64_t count)
 
 static int add_group(struct volume *vol, uint32_t number)
 {
-	uint64_t table_bytes = (uint64_t)vol->inodes_per_group * vol->inode_bytes;
 	struct group group;
 
 	TRY(ext_group_load(vol, number, &group));
 	TRY(add(vol, group_first_block(vol, number), ext_group_header_blocks(vol, number)));
 	TRY(add(vol, group.bitmaps[BLOCKS].block, 1));
 	TRY(add(vol, group.bitmaps[INODES].block, 1));
-	return add(vol, group.inode_table, divide_up(table_bytes, vol->block_bytes));
+	return add(vol, group.inode_table, inode_table_blocks(vol));
 }
 
 static int merge(struct volume *vol)

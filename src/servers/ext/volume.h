@@ -19,6 +19,7 @@
  *   dir, dir_scrub
  *   namei, setattr, readdir,    the work of each request
  *   fallocate
+ *   resize*                     growing the volume
  *   sweep                       finishes the erasing after a crash
  *   ops, mount, probe           the entry points of servers/filesystem.h
  *
@@ -45,6 +46,7 @@ enum { SUPER_AT = 1024, SUPER_BYTES = 1024, ROOT_INODE = 2 };
 enum {
 	COMPAT_HAS_JOURNAL = 0x4,
 	COMPAT_EXT_ATTR = 0x8,
+	COMPAT_RESIZE_INODE = 0x10,
 	COMPAT_DIR_INDEX = 0x20,
 	COMPAT_SPARSE_SUPER2 = 0x200,
 	COMPAT_ORPHAN_FILE = 0x1000,
@@ -54,6 +56,7 @@ enum {
 	INCOMPAT_META_BG = 0x10,
 	INCOMPAT_EXTENTS = 0x40,
 	INCOMPAT_64BIT = 0x80,
+	INCOMPAT_FLEX_BG = 0x200,
 	INCOMPAT_CSUM_SEED = 0x2000,
 	INCOMPAT_LARGE_DIR = 0x4000,
 	INCOMPAT_ENCRYPT = 0x10000,
@@ -156,6 +159,7 @@ struct volume {
 	bool grouped;
 	enum { NOT_DEFERRED, DEFERRED, DEFERRED_AND_FULL } deferral; /* by defer_commit() */
 	bool has_new_unwritten; /* the running transaction has made written blocks unwritten */
+	bool has_new_size; /* the transaction that is being committed or replayed grows the volume */
 	unsigned ticks; /* the age of the running transaction */
 	struct keel_error aborted; /* EXT-5: the first failure; its code is 0 if none */
 
@@ -168,6 +172,7 @@ struct volume {
 	VEC(uint32_t) dirs_to_scrub;
 	VEC(struct zone) zones; /* sorted */
 	VEC(struct open_inode) open; /* sorted */
+	struct resize *resize; /* a growth that is not finished, or NULL */
 };
 
 #define HAS_COMPAT(vol, name) (((vol)->live.compat & COMPAT_##name) != 0)

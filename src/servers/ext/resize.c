@@ -1,0 +1,243 @@
+/*
+ * resize.c - grows a volume in phases, each of which can stop when a request has done enough, and
+ * go on in the next. resize_state.h has the invariants.
+ */
+#include "servers/ext/resize.h"
+
+#include "block/byte_io.h"
+#include "servers/ext/disk.h"
+#include "servers/ext/handle.h"
+#include "servers/ext/jbd2_commit.h"
+#include "servers/ext/resize_state.h"
+
+/* Work is measured in bytes written. A memory card takes a few seconds for a request's share. */
+enum { REQUEST_COST_BYTES = 32 << 20, SEEK_COST_BYTES = 32 << 10, GROUP_COST_BYTES = 512 };
+enum { ZERO_STEP_BYTES = 2 << 20 };
+
+static bool has_budget(const struct resize *resize)
+{
+	return resize->cost_bytes < REQUEST_COST_BYTES;
+}
+
+/* RESIZE-2 */
+static int write_block(struct volume *vol, struct resize *resize, uint64_t number,
+		       const uint8_t *data)
+{
+	resize->cost_bytes += SEEK_COST_BYTES + vol->block_bytes;
+	return ext_disk_write(vol, number * vol->block_bytes, span_of(data, vol->block_bytes),
+			      WRITE_NEW);
+}
+
+/*
+ * Each phase does one small piece of its work at `resize->at`, and moves that on. It sets `*done`
+ * instead if there is none left.
+ */
+typedef int phase_fn(struct volume *vol, struct resize *resize, bool *done);
+
+/*
+ * The new space may hold anything. Inode tables are zeroed even where a descriptor could declare
+ * them unused, since e2fsck reads them all when it works from a backup.
+ */
+static int zero_metadata(struct volume *vol, struct resize *resize, bool *done)
+{
+	struct position *at = &resize->at;
+	uint64_t base, limit, start, end;
+
+	at->group = MAX(at->group, resize->old_groups);
+	*done = at->group == resize->grown.group_count;
+	if (*done)
+		return KEEL_OK;
+	base = group_first_block(vol, at->group) * vol->block_bytes;
+	limit = base + (uint64_t)ext_resize_used_blocks(resize, at->group) * vol->block_bytes;
+	TRY(block_next_data(vol->disk->device, base + at->offset_bytes, limit, &start, &end,
+			    vol->err));
+	start -= start % vol->block_bytes;
+	end = MIN(divide_up(end, vol->block_bytes) * vol->block_bytes, start + ZERO_STEP_BYTES);
+	resize->cost_bytes += start < end ? SEEK_COST_BYTES + end - start : GROUP_COST_BYTES;
+	at->offset_bytes = end < limit ? end - base : 0;
+	at->group += end == limit;
+	return start < end ? ext_disk_erase(vol, start, end - start) : KEEL_OK;
+}
+
+static int write_bitmaps(struct volume *vol, struct resize *resize, bool *done)
+{
+	struct position *at = &resize->at;
+	struct group group;
+
+	at->group = MAX(at->group, resize->old_groups);
+	*done = at->group == resize->grown.group_count;
+	if (*done)
+		return KEEL_OK;
+	ext_resize_describe(resize, at->group++, &group);
+	resize->cost_bytes += GROUP_COST_BYTES;
+	for (enum resource resource = BLOCKS; resource < RESOURCES; resource++) {
+		if (group.bitmaps[resource].unwritten)
+			continue;
+		ext_resize_fill_bitmap(resize, group.number, resource, resize->block);
+		TRY(write_block(vol, resize, group.bitmaps[resource].block, resize->block));
+	}
+	return KEEL_OK;
+}
+
+static uint32_t old_descriptor_blocks(const struct resize *resize)
+{
+	return (uint32_t)divide_up(resize->old_groups, descriptors_per_block(&resize->grown));
+}
+
+static int build_descriptors(struct volume *vol, struct resize *resize, uint32_t index,
+			     uint8_t *data)
+{
+	CLEANUP(block_put) struct block *block = NULL;
+
+	resize->cost_bytes += vol->block_bytes;
+	if (index < old_descriptor_blocks(resize)) {
+		TRY(ext_group_get_descriptors(vol, index, &block));
+		mem_copy(data, block->data, vol->block_bytes);
+	}
+	if (!resize->is_committed)
+		ext_resize_fill_descriptors(resize, index, data);
+	return KEEL_OK;
+}
+
+/*
+ * Write every copy of a block of descriptors, except a primary one below the old end. After the
+ * commit only the blocks with old groups are written again, for the free counts that it changed.
+ */
+static int write_descriptors(struct volume *vol, struct resize *resize, bool *done)
+{
+	const struct volume *grown = &resize->grown;
+	uint8_t *data = resize->block + vol->block_bytes;
+	struct position *at = &resize->at;
+	struct descriptor_copy copy;
+
+	*done = at->index ==
+		(resize->is_committed ? old_descriptor_blocks(resize) : descriptor_blocks(grown));
+	if (*done)
+		return KEEL_OK;
+	TRY(build_descriptors(vol, resize, at->index, data));
+	while (ext_group_find_copy(grown, at->index, at->group, &copy)) {
+		if (!has_budget(resize))
+			return KEEL_OK;
+		if (!copy.is_primary || copy.group >= resize->old_groups)
+			TRY(write_block(vol, resize, copy.block, data));
+		at->group = copy.group + 1;
+	}
+	*at = (struct position){ .index = at->index + 1 };
+	return KEEL_OK;
+}
+
+/* Those that are not in the commit: before it for RESIZE-4, and after it for the free counts. */
+static int write_superblocks(struct volume *vol, struct resize *resize, bool *done)
+{
+	const struct volume *source = resize->is_committed ? vol : &resize->grown;
+	struct position *at = &resize->at;
+
+	at->group = ext_group_next_backup(source, MAX(at->group, resize->logged_backups_end - 1));
+	*done = at->group == source->group_count;
+	if (*done)
+		return KEEL_OK;
+	mem_zero(resize->block, vol->block_bytes);
+	mem_copy(resize->block, source->super, SUPER_BYTES);
+	ext_resize_make_backup(source, at->group, resize->block);
+	return write_block(vol, resize, group_first_block(vol, at->group), resize->block);
+}
+
+static int commit(struct volume *vol, struct resize *resize, bool *done)
+{
+	TRY(ext_resize_commit(vol, resize));
+	*done = resize->is_committed = true;
+	return KEEL_OK;
+}
+
+static phase_fn *const phases[] = {
+	zero_metadata, write_bitmaps,	  write_descriptors, write_superblocks,
+	commit,	       write_descriptors, write_superblocks,
+};
+
+/* Every request flushes, so that none waits for more than its own writes. */
+static int run_phases(struct volume *vol, struct resize *resize)
+{
+	TRY(ext_journal_start(vol));
+	for (resize->cost_bytes = 0; has_budget(resize) && resize->phase < ARRAY_LEN(phases);) {
+		bool done = false;
+
+		TRY(phases[resize->phase](vol, resize, &done));
+		if (done) {
+			resize->phase++;
+			resize->at = (struct position){ 0 };
+		}
+	}
+	return ext_disk_flush(vol);
+}
+
+static int plan(struct volume *vol, uint64_t size_bytes, struct resize **out)
+{
+	struct resize *resize =
+		heap_array(vol->heap, 1, sizeof(*resize) + 2 * (size_t)vol->block_bytes);
+	int rc;
+
+	if (!resize)
+		return FAIL_MEMORY(vol->err);
+	resize->asked_bytes = size_bytes;
+	rc = ext_resize_plan(vol, size_bytes, resize);
+	if (rc < 0)
+		heap_free(vol->heap, resize);
+	else
+		*out = resize;
+	return rc;
+}
+
+static struct fs_growth sizes_of(const struct resize *resize)
+{
+	uint64_t unit = resize->grown.block_bytes;
+
+	return (struct fs_growth){ .old_bytes = resize->old_blocks * unit,
+				   .new_bytes = resize->grown.block_count * unit };
+}
+
+int ext_resize_check(struct volume *vol, uint64_t size_bytes, struct fs_growth *out)
+{
+	struct resize *resize;
+
+	TRY(plan(vol, size_bytes, &resize));
+	*out = sizes_of(resize);
+	heap_free(vol->heap, resize);
+	return KEEL_OK;
+}
+
+void ext_resize_abandon(struct volume *vol)
+{
+	heap_free(vol->heap, vol->resize);
+	vol->resize = NULL;
+}
+
+static int step(struct volume *vol, struct resize *resize, struct fs_growth *out)
+{
+	uint64_t device_bytes = vol->disk->device->size_bytes;
+
+	*out = sizes_of(resize);
+	if (out->new_bytes == out->old_bytes)
+		return KEEL_OK;
+	if (out->new_bytes > device_bytes)
+		return FAIL(vol->err, KEEL_EINVAL, "the volume has room for only %ju bytes",
+			    (uintmax_t)device_bytes);
+	TRY(run_phases(vol, resize));
+	out->more = resize->phase < ARRAY_LEN(phases);
+	return KEEL_OK;
+}
+
+int ext_resize_step(struct volume *vol, uint64_t size_bytes, struct fs_growth *out)
+{
+	int rc;
+
+	TRY(ext_check_writable(vol));
+	TRY(ext_sync(vol));
+	if (vol->resize && vol->resize->asked_bytes != size_bytes)
+		ext_resize_abandon(vol);
+	if (!vol->resize)
+		TRY(plan(vol, size_bytes, &vol->resize));
+	rc = step(vol, vol->resize, out);
+	if (rc < 0 || !out->more)
+		ext_resize_abandon(vol);
+	return rc;
+}
