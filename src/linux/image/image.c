@@ -24,6 +24,17 @@
 	(KEEL_IMAGE_NO_SANDBOX | KEEL_IMAGE_AT_OFFSET | KEEL_IMAGE_AS_LAYER | \
 	 KEEL_IMAGE_NO_ERASE | KEEL_IMAGE_REPRODUCIBLE | KEEL_IMAGE_GROW | KEEL_IMAGE_GLOB)
 
+/* A VFS keeps its own records apart, but a job may have several images with one callback. */
+static void audit(void *context, const struct keel_audit_record *record)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	const struct keel_image_options *options = context;
+
+	pthread_mutex_lock(&lock);
+	options->on_audit(options->context, record);
+	pthread_mutex_unlock(&lock);
+}
+
 static uint32_t count_servers(uint32_t jobs)
 {
 	return jobs ? MIN(jobs, IMAGE_MAX_SERVERS)
@@ -70,7 +81,8 @@ int image_new(bool writable, const struct keel_image_options *options, struct im
 	*out = image;
 
 	TRY(copy_options(image, options, err));
-	image->vfs = vfs_new(&host_runtime, image->options.on_audit, image->options.context);
+	image->vfs =
+		vfs_new(&host_runtime, image->options.on_audit ? audit : NULL, &image->options);
 	image->user = image->vfs ? vfs_user_new(image->vfs, (uint64_t)getpid(), UINT32_MAX) : NULL;
 	return image->user ? KEEL_OK : FAIL_MEMORY(err);
 }

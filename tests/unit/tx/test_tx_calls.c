@@ -263,6 +263,35 @@ static void test_links_are_refused_where_the_filesystem_has_none(void **state)
 	assert_string_equal(f->err.path, "soft");
 }
 
+static struct keel_time mtime_at(struct fixture *f, const char *path)
+{
+	struct keel_stat stat;
+
+	assert_ok(keel_tx_stat(f->tx, path, &stat, NULL));
+	return stat.mtime;
+}
+
+static void test_only_the_times_that_calls_set_are_clamped_to_the_epoch(void **state)
+{
+	const struct keel_attrs late = { KEEL_ATTR_MTIME, .mtime = { -100, 1 } };
+	const struct keel_attrs early = { KEEL_ATTR_MTIME, .mtime = { -101, 999999999 } };
+	const struct keel_attrs mode = { KEEL_ATTR_MODE, .mode = 0604 };
+	const struct keel_time epoch = { -100, 0 };
+	struct fixture *f = begin(state, 0);
+	const struct keel_time old = mtime_at(f, "dir/file");
+
+	f->sim->store.has_epoch = true;
+	f->sim->store.epoch = epoch.sec;
+	assert_ok(keel_tx_write(f->tx, "late", "", 0, &late, NULL));
+	assert_true(time_equal(mtime_at(f, "late"), epoch));
+	assert_ok(keel_tx_write(f->tx, "early", "", 0, &early, NULL));
+	assert_true(time_equal(mtime_at(f, "early"), early.mtime));
+	assert_ok(keel_tx_set_attrs(f->tx, "dir/file", &mode, NULL, NULL));
+	assert_true(time_equal(mtime_at(f, "dir/file"), old));
+	assert_ok(keel_tx_set_attrs(f->tx, "dir/file", &late, NULL, NULL));
+	assert_true(time_equal(mtime_at(f, "dir/file"), epoch));
+}
+
 static void test_a_tree_that_holds_a_mount_is_not_removed(void **state)
 {
 	struct fixture *f = begin(state, 0);
@@ -344,6 +373,7 @@ int main(void)
 		TEST(test_an_unfinished_file_is_never_committed),
 		TEST(test_writing_to_a_symlink_names_its_target),
 		TEST(test_links_are_refused_where_the_filesystem_has_none),
+		TEST(test_only_the_times_that_calls_set_are_clamped_to_the_epoch),
 		TEST(test_a_tree_that_holds_a_mount_is_not_removed),
 		TEST(test_what_could_not_be_undone_is_refused_before_any_step),
 		TEST_WITH(test_a_name_that_differs_only_in_case_is_refused, .folds_case = true),

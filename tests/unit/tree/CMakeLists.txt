@@ -1,0 +1,3 @@
+if(KEEL_LINUX)
+  keel_unit_tests()
+endif()
