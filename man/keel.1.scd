@@ -24,6 +24,7 @@ keel - change a tree of files whole or not at all, and read archives and disk im
 *keel info* [_flag_...] _image_++
 *keel export* [*-o* _file_] [_flag_...] _src_++
 *keel convert* [_flag_...] _src_ _dest_++
+*keel create* [*-f*] [_flag_...] _image_++
 *keel mount* [*-f*] [*-o* _list_] [_flag_...] _image_... _dir_++
 *keel umount* [_flag_...] _dir_++
 *keel boot* [_flag_...] *--root* _image_
@@ -449,6 +450,67 @@ that partition is written. A dry run reads and checks all of _src_.
 	Write this type, whatever _dest_ is called. There is only *raw*. Without it, a
 	name such as *disk.qcow2* or *disk.img.xz* is refused.
 
+## create
+
+*keel create* [*-f*] [_flag_...] _image_
+
+Make (docs/create.md) the sparse raw file _image_, which appears whole or not at
+all: one volume, or with *--table* a disk of several. Each is empty, or holds
+the contents of a source. It needs no root, but *mke2fs* for ext and *mkfs.fat*
+for FAT. A dry run prints the volumes with their sizes.
+
+*--from* _src_
+	Fill the volume as *sync* would from _src_: a directory, an archive, a container
+	image, another image, a path in one of those, or *-*.
+
+*--type* _type_
+	Ext4 (the default), ext3, ext2 or fat.
+
+*--size* _size_
+	The size of the file, in bytes or with *K*, *M*, *G* or *T*. The default,
+	*auto*, is just enough (docs/create.md). With *--table*, the last *auto*
+	partition takes what the others leave.
+
+*--free* _size_
+	Leave this much free in the volume, or in each *auto* partition.
+
+*--label* _text_
+	The volume's label (docs/create.md).
+
+*--uuid* _uuid_
+	The volume's _uuid_, which for FAT is like *1A2B-3C4D*. With *--table*, the
+	disk's id: eight hex digits for an MBR, and a _uuid_ for a GPT.
+
+*--owner* _uid_*:*_gid_
+	Give every entry this owner, in numbers. _uid_ and *:*_gid_ set one half.
+
+*--table mbr|gpt*
+	Make a disk with a partition table.
+
+*--part* _type_*:*_size_[*:*_src_]
+	Add a partition (docs/create.md). _type_ may also be *efi*, and _size_ *auto*.
+	After _type_, each behind a comma, may come *label=*_text_, *uuid=*_uuid_,
+	*free=*_size_, *boot*, *type=ID*, and in a GPT *name=*_text_ and
+	*partuuid=*_uuid_.
+
+*--exclude* _glob_
+	Leave out what matches, in every source.
+
+*--include* _glob_
+	Exempt what matches from the excludes that follow.
+
+*--exclude-from* _file_
+	An *--exclude* for each line of _file_.
+
+*--include-from* _file_
+	The same for *--include*.
+
+*--strict*
+	Refuse to skip anything, such as a time that the volume cannot hold.
+
+*-f*, *--force*
+	Replace an existing _image_, which may be the source.
+
 ## mount
 
 *keel mount* [*-f*] [*-o* _list_] [_flag_...] _image_... _dir_
@@ -574,11 +636,11 @@ Every command takes these, except where a flag lists its commands.
 
 *--dest-format* _name_
 	Open the destination as this format, or not at all. For *mount*, that is the
-	volume of *--data*. Commands: *sync*, *cp* and *mount*.
+	volume of *--data*. Commands: *sync*, *cp*, *create* and *mount*.
 
 *--no-erase*
 	For speed, leave the data of removed files in an image's free space. Commands:
-	*sync*, *apply*, *patch*, *cp*, *mv*, *rm*, *mkdir* and *recover*.
+	*sync*, *apply*, *patch*, *cp*, *mv*, *rm*, *mkdir*, *recover* and *create*.
 
 *--sha256* _hex_
 	Exit with 2, and change nothing, unless the file or pipe that is read has this
@@ -588,12 +650,12 @@ Every command takes these, except where a flag lists its commands.
 *--strip-components* _n_
 	Take _n_ leading components off each name in an archive, and leave out an entry
 	that has no more, as *tar*(1) does. Commands: *sync*, *cp*, *ls*, *cat*, *stat*,
-	*info*, *export* and *mount*.
+	*info*, *export*, *create* and *mount*.
 
 *--platform* _os_*/*_arch_
 	Read the container image for this platform, such as *linux/arm64* or
 	*linux/arm/v7*. The default is the host's. Commands: *sync*, *cp*, *ls*, *cat*,
-	*stat*, *info*, *export* and *mount*.
+	*stat*, *info*, *export*, *create* and *mount*.
 
 *-j*, *--jobs* _n_
 	The most threads and servers, apart from threads that wait for a flush. The
@@ -622,8 +684,8 @@ Every command takes these, except where a flag lists its commands.
 
 *--max-spool* _size_
 	The limit on an archive's data in a temporary file, in bytes or with *K*, *M*,
-	*G* or *T*. The default is 16G. Commands: *sync*, *cp*, *ls*, *cat*, *stat*,
-	*info*, *export*, *convert* and *mount*.
+	*G* or *T*. The default is 16G. Commands: all but *apply*, *patch*, *mv*, *rm*,
+	*mkdir*, *recover*, *inspect*, *umount* and *boot*.
 
 *--json*
 	Print one JSON object, with *ok* and *warnings*, and on failure *kind*, *error*

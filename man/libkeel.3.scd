@@ -35,6 +35,9 @@ Each function is described above its declaration, in one of these headers.
 *<keel/convert.h>*
 	A disk as a sparse raw file: *keel_convert*().
 
+*<keel/create.h>*
+	A new image, empty or filled: *keel_create*().
+
 *<keel/boot.h>*
 	The microkernel: *keel_boot*().
 

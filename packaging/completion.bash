@@ -6,7 +6,7 @@ _keel() {
 	local word=$2 command='' earlier flags=() choices choice
 	# BEGIN GENERATED: command-list
 	local commands=(sync apply patch cp mv rm mkdir recover inspect ls cat stat info export
-		convert mount umount boot)
+		convert create mount umount boot)
 
 	# END GENERATED
 
@@ -115,6 +115,14 @@ _keel() {
 		flags=(--type --dry-run --lock-timeout --literal --no-glob --format --sha256
 			--jobs --audit --no-sandbox --server-timeout --max-spool --json --quiet
 			--verbose --help --version) ;;
+
+	create)
+		flags=(--from --type --size --free --label --uuid --owner --table --part
+			--exclude --include --exclude-from --include-from --strict --force
+			--dry-run --lock-timeout --literal --no-glob --format --dest-format
+			--no-erase --sha256 --strip-components --platform --jobs --audit
+			--no-sandbox --server-timeout --max-entries --max-depth --max-spool
+			--json --quiet --verbose --help --version) ;;
 
 	mount)
 		flags=(--rw --overlay --data --save-layer --foreground --options --lock-timeout

@@ -19,6 +19,7 @@
 #include <keel/apply.h>
 #include <keel/boot.h>
 #include <keel/convert.h>
+#include <keel/create.h>
 #include <keel/edit.h>
 #include <keel/error.h>
 #include <keel/export.h>

@@ -227,6 +227,15 @@ enum keel_reason {
 	KEEL_REASON_AMBIGUOUS_DEST = 80,
 	/* The name for a raw disk promises another format: `type`. */
 	KEEL_REASON_NAME_NOT_RAW = 81,
+
+	/* --- New images --- */
+
+	/* Something has the image's name: KEEL_CREATE_REPLACE. */
+	KEEL_REASON_IMAGE_EXISTS = 82,
+	/* The name of a new image promises another format: a `dest_format` of "raw". */
+	KEEL_REASON_NEW_NAME_NOT_RAW = 83,
+	/* A new volume or disk is too small for its contents: a larger size, or none. */
+	KEEL_REASON_SIZE_TOO_SMALL = 84,
 };
 
 #endif

@@ -84,6 +84,9 @@ static const char names[][28] = {
 	[KEEL_REASON_SCAN] = "scan",
 	[KEEL_REASON_AMBIGUOUS_DEST] = "ambiguous_dest",
 	[KEEL_REASON_NAME_NOT_RAW] = "name_not_raw",
+	[KEEL_REASON_IMAGE_EXISTS] = "image_exists",
+	[KEEL_REASON_NEW_NAME_NOT_RAW] = "new_name_not_raw",
+	[KEEL_REASON_SIZE_TOO_SMALL] = "size_too_small",
 };
 
 _Static_assert(ARRAY_LEN(names) == REASON_LAST + 1, "every reason has its name");

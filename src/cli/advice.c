@@ -133,6 +133,11 @@ static const struct advice {
 				       "; `keel info --scan` looks for filesystems at any offset" },
 	[KEEL_REASON_AMBIGUOUS_DEST] = { .after = "; --dest-format chooses one" },
 	[KEEL_REASON_NAME_NOT_RAW] = { .after = "; --type raw writes one under any name" },
+
+	[KEEL_REASON_IMAGE_EXISTS] = { .after = "; --force replaces it" },
+	[KEEL_REASON_NEW_NAME_NOT_RAW] = { .after =
+						   "; --dest-format raw writes one under any name" },
+	[KEEL_REASON_SIZE_TOO_SMALL] = { .after = ", which the size auto gives it" },
 };
 
 /* The library may be newer than this table, and a mount daemon may send any number. */

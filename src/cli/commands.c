@@ -2,16 +2,13 @@
 #include "cli/cli.h"
 
 extern const struct command command_apply, command_boot, command_cat, command_convert, command_cp,
-	command_export, command_info, command_inspect, command_ls, command_mkdir, command_mount,
-	command_mv, command_patch, command_recover, command_rm, command_stat, command_sync,
-	command_umount;
+	command_create, command_export, command_info, command_inspect, command_ls, command_mkdir,
+	command_mount, command_mv, command_patch, command_recover, command_rm, command_stat,
+	command_sync, command_umount;
 
 const struct command *const commands[] = {
-	&command_sync,	&command_apply,	  &command_patch,
-	&command_cp,	&command_mv,	  &command_rm,
-	&command_mkdir, &command_recover, &command_inspect,
-	&command_ls,	&command_cat,	  &command_stat,
-	&command_info,	&command_export,  &command_convert,
-	&command_mount, &command_umount,  &command_boot,
-	NULL,
+	&command_sync,	 &command_apply, &command_patch,   &command_cp,	     &command_mv,
+	&command_rm,	 &command_mkdir, &command_recover, &command_inspect, &command_ls,
+	&command_cat,	 &command_stat,	 &command_info,	   &command_export,  &command_convert,
+	&command_create, &command_mount, &command_umount,  &command_boot,    NULL,
 };

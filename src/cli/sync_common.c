@@ -112,7 +112,7 @@ static void record_result(struct cli *cli, const struct keel_sync_result *result
 	json_put_count(skipped, "times", result->skipped.times);
 }
 
-void sync_common_connect(struct cli *cli, struct keel_sync_options *options)
+void sync_common_pass_flags(struct cli *cli, struct keel_sync_options *options)
 {
 	if (cli->switches & CLI_DRY_RUN)
 		options->flags |= KEEL_SYNC_DRY_RUN;
@@ -131,6 +131,11 @@ void sync_common_connect(struct cli *cli, struct keel_sync_options *options)
 	options->on_wait = cli->tx.on_wait;
 	options->canceled = cli->tx.canceled;
 	options->on_progress = bar_is_wanted(cli) ? show_progress : NULL;
+}
+
+void sync_common_connect(struct cli *cli, struct keel_sync_options *options)
+{
+	sync_common_pass_flags(cli, options);
 	if (!(cli->switches & (CLI_DRY_RUN | CLI_VERBOSE)))
 		return;
 	json_begin_list(cli, "changes");

@@ -43,7 +43,10 @@
 /* For --owner. `target` is the options. */
 const char *parse_owner(void *target, const char *text);
 
-/* After flags_parse(): pass the shared flags on, and list the changes if that was asked for. */
+/* After flags_parse(): pass the shared flags on. */
+void sync_common_pass_flags(struct cli *cli, struct keel_sync_options *options);
+
+/* The same, and list the changes if that was asked for. */
 void sync_common_connect(struct cli *cli, struct keel_sync_options *options);
 
 /* After the job has succeeded: note that it committed, and add its counts to the JSON. */

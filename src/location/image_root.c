@@ -48,7 +48,7 @@ static int submit(struct imagestore_link *link, struct fs_call *calls, size_t co
 			written_bytes += call->request.data_bytes;
 	}
 	TRY(vfs_submit(self->image->user, self->image->root, calls, count, how, done, err));
-	if (written_bytes)
+	if (written_bytes && !(self->image->options.flags & KEEL_IMAGE_DRAFT))
 		early_flush_note(&self->early_flush, written_bytes);
 	return KEEL_OK;
 }

@@ -145,6 +145,8 @@ int output_open(struct output *output, struct keel_error *err)
 	output->is_in_place = exists && !S_ISREG(old.st_mode);
 	if (!exists)
 		output->fd = errno == ENOENT ? open_temp(output, NULL) : -1;
+	else if (output->must_be_new)
+		return fail_exists(output, err);
 	else if (output->is_in_place)
 		output->fd = open(output->name, O_WRONLY | O_CLOEXEC);
 	else if (old.st_size && output->never_replaces && !is_superseded(output, &old))
@@ -168,11 +170,13 @@ static int flush_directory(struct output *output)
 }
 
 /* An empty file or a dangling symlink. Unless `locked` is -1, it must still be that file. */
-static bool is_placeholder(const char *path, int locked)
+static bool is_placeholder(const struct output *output, int locked)
 {
 	struct stat now, opened;
 
-	if (stat(path, &now) < 0)
+	if (output->must_be_new)
+		return lstat(output->path, &now) < 0 && errno == ENOENT;
+	if (stat(output->path, &now) < 0)
 		return errno == ENOENT;
 	return S_ISREG(now.st_mode) && !now.st_size &&
 	       (fstat(locked, &opened) < 0 ||
@@ -203,7 +207,7 @@ static int replace_placeholder(const struct output *output)
 	    errnum = EEXIST;
 
 	if ((old < 0 || flock(old, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) &&
-	    is_placeholder(output->path, old)) {
+	    is_placeholder(output, old)) {
 		result = rename(output->temp_path, output->path);
 		errnum = errno;
 	}

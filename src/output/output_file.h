@@ -24,6 +24,8 @@ struct output {
 	 * name.
 	 */
 	bool never_replaces;
+	bool must_be_new; /* with that, an empty file or a dangling symlink is not replaced either
+			   */
 	/* Unless NULL, the one exception: this file, while its size and mtime are as given. */
 	const struct stat *superseded;
 };

@@ -2,6 +2,8 @@
 #ifndef TREE_HOST_H
 #define TREE_HOST_H
 
+#include <sys/stat.h>
+
 #include "tree/tree.h"
 
 /*
@@ -13,5 +15,15 @@
  */
 MUST_CHECK int tree_host_open(const char *path, bool follow, struct tree **out,
 			      struct keel_error *err);
+
+/* Whether an entry of any tree is one of these files of the host. */
+static inline bool tree_entry_is_among(const struct tree_entry *entry, const struct stat *files,
+				       size_t count)
+{
+	for (size_t i = 0; entry->device && i < count; i++)
+		if (entry->device == files[i].st_dev && entry->stat.inode == files[i].st_ino)
+			return true;
+	return false;
+}
 
 #endif

@@ -16,6 +16,8 @@ TOKEN = re.compile(r"""/\*.*?\*/|//[^\n]*|#\s*include\s*<[^>]*>|'(?:\\.|[^'\\])'
 
 # These describe the filesystems of the host's kernel, for which keel has no server to ask.
 HOST = {"src/linux/sys/host_traits.c", "src/linux/dirstore/crash_guarantee.c"}
+# These size and format new volumes, which have no server yet.
+MKFS = re.compile(r"src/jobs/create/mkfs\w*\.[ch]")
 # Here a sentence for the user may name a format: help, and how to convert an unsupported file.
 PROSE = re.compile(r"src/cli/cmd_\w+\.c|src/detect/unsupported\.c")
 # A file name's suffix, such as ".ext4", only improves the message for a file that is missing.
@@ -67,5 +69,5 @@ def test_no_code_outside_the_servers_names_a_format():
     paths = [str(path.relative_to(CHECKOUT)) for top in ("src", "os", "include")
              for path in (CHECKOUT / top).rglob("*.[chS]") if SERVERS not in path.parents]
     assert HOST | {SUFFIXES} <= set(paths)
-    assert not [(path, token) for path in paths if path not in HOST
+    assert not [(path, token) for path in paths if path not in HOST and not MKFS.fullmatch(path)
                 for token in leaks(path, (CHECKOUT / path).read_text())]

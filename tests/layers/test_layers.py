@@ -57,7 +57,7 @@ ORDER = {
                   {"server", "archive_server"}],
     "src/jobs": [{"common", "diff"},
                  {"apply", "boot", "browse", "convert", "export", "patch", "sync"},
-                 {"edit"}],  # cp is a sync
+                 {"create", "edit"}],  # they use sync
 }
 # Any layer may include these. They are macros and inline functions, and need no symbol.
 HEADER_ONLY = {Path("src/base/compiler.h"), Path("src/base/escape.h")}

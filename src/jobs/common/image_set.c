@@ -128,6 +128,7 @@ static int open_image(struct image_set *image_set, struct image_set_entry *entry
 	const struct archive_plan plan = {
 		.below = entry->has_several_paths ? NULL : entry->location.inside,
 		.path = entry->location.inside,
+		.reads_names = image_set->reads_names,
 		.context = image_set,
 		.progress = on_unpacked,
 		.open_sink = open_sink,

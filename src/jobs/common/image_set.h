@@ -27,6 +27,7 @@ struct image_set {
 	int (*open_sink)(struct image_set *image_set, struct unpack_sink **out,
 			 struct keel_error *err);
 	bool has_sink;
+	bool reads_names; /* as in struct archive_plan */
 };
 
 /* Call this after closing the trees, and before job_tx_end(). */

@@ -9,12 +9,13 @@
 #include <keel/convert.h>
 #include <unistd.h>
 
-#include "jobs/convert/dest.h"
+#include "jobs/common/disk_dest.h"
 #include "jobs/convert/sparse_copy.h"
 #include "linux/image/image.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/fd.h"
 #include "linux/sys/inode.h"
+#include "location/request.h"
 #include "output/output_file.h"
 #include "tree/image.h"
 
@@ -106,7 +107,8 @@ static int lock_dest(const struct conversion *job, int *lock, struct keel_error 
 {
 	const char *dest = job->output.name;
 
-	TRY(dest_check(dest, &job->source, err));
+	TRY(disk_dest_check(dest, job->source.options.flags & KEEL_BROWSE_LITERAL, err));
+	TRY(disk_dest_check_not_source(dest, &job->source.location, err));
 	return error_at(err, image_file_lock_to_replace(dest, &job->source.image, lock, err), dest);
 }
 
@@ -117,7 +119,7 @@ static int open_dest(struct conversion *job, struct keel_error *err)
 
 	TRY(lock_dest(job, &lock, err));
 	if (!job->options.type)
-		TRY(dest_check_suffix(job->output.name, err));
+		TRY(disk_dest_check_suffix(job->output.name, KEEL_REASON_NAME_NOT_RAW, err));
 	if (job->options.flags & KEEL_CONVERT_DRY_RUN)
 		return output_check_writable(job->output.name, err);
 	return output_open(&job->output, err);

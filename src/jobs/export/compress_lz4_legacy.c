@@ -8,8 +8,8 @@
 #include <lz4.h>
 
 #include "base/bytes.h"
+#include "jobs/common/shared_library.h"
 #include "jobs/export/compressor.h"
-#include "jobs/export/shared_library.h"
 #include "linux/sys/runtime.h"
 
 enum { MAGIC = 0x184c2102, BLOCK_BYTES = 8 << 20 };
@@ -81,7 +81,7 @@ int compressor_open_lz4_legacy(struct compressor_output output, struct compresso
 		return FAIL_MEMORY(err);
 	lz4->compressor = (struct compressor){ lz4_write, lz4_finish, lz4_free, output };
 	*out = &lz4->compressor;
-	TRY(shared_library_load("liblz4.so.1",
+	TRY(shared_library_load("liblz4.so.1", "writing this archive",
 				&(struct shared_symbol){ "LZ4_compress_default", &lz4->compress },
 				1, err));
 	put_number(lz4, MAGIC);

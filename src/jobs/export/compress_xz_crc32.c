@@ -4,8 +4,8 @@
  */
 #include <lzma.h>
 
+#include "jobs/common/shared_library.h"
 #include "jobs/export/compressor.h"
-#include "jobs/export/shared_library.h"
 #include "linux/sys/runtime.h"
 
 struct xz {
@@ -79,7 +79,8 @@ static int load(struct xz *xz, struct keel_error *err)
 						 { "lzma_code", &xz->code },
 						 { "lzma_end", &xz->end } };
 
-	return shared_library_load("liblzma.so.5", symbols, ARRAY_LEN(symbols), err);
+	return shared_library_load("liblzma.so.5", "writing this archive", symbols,
+				   ARRAY_LEN(symbols), err);
 }
 
 int compressor_open_xz_crc32(struct compressor_output output, struct compressor **out,

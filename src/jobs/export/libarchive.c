@@ -1,7 +1,7 @@
 /* libarchive.c - loads libarchive.so.13, and fills the table of its functions. */
 #include "jobs/export/libarchive.h"
 
-#include "jobs/export/shared_library.h"
+#include "jobs/common/shared_library.h"
 
 int libarchive_load(struct libarchive *out, struct keel_error *err)
 {
@@ -9,5 +9,6 @@ int libarchive_load(struct libarchive *out, struct keel_error *err)
 	const struct shared_symbol symbols[] = { LIBARCHIVE_CALLS(SYMBOL) };
 #undef SYMBOL
 
-	return shared_library_load("libarchive.so.13", symbols, ARRAY_LEN(symbols), err);
+	return shared_library_load("libarchive.so.13", "writing this archive", symbols,
+				   ARRAY_LEN(symbols), err);
 }

@@ -9,6 +9,7 @@
 #include "base/entry.h"
 #include "linux/dirstore/dirstore.h"
 #include "linux/sys/errno.h"
+#include "tree/host.h"
 #include "tx/stage/tx.h"
 
 static void warn(const struct sync *sync, const struct keel_error *warning)
@@ -101,9 +102,12 @@ static int admit_entry(const struct sync *sync, const char *dir_path,
 	}
 	if (entry->is_whiteout)
 		return KEEL_OK;
-	if (dest && entry->device && entry->device == dest->st_dev &&
-	    entry->stat.inode == dest->st_ino)
+	if (dest && tree_entry_is_among(entry, dest, 1))
 		return FAIL_DEST_INSIDE(err);
+	if (tree_entry_is_among(entry, sync->request.left_out, sync->request.left_out_count)) {
+		*admission = DIFF_SKIP;
+		return KEEL_OK;
+	}
 	if (kind_is_device(entry->stat.kind) && sync_has(sync, KEEL_SYNC_UNPRIVILEGED)) {
 		*admission = DIFF_KEEP_OLD;
 		return KEEL_OK;

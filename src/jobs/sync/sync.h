@@ -61,6 +61,9 @@ struct sync_request {
 	 * inside the source.
 	 */
 	const struct stat *dest_on_host;
+	/* Files of the host that are passed over if the source holds them. */
+	const struct stat *left_out;
+	size_t left_out_count;
 	/*
 	 * The inode number of the source, or of its image file, if that is on the filesystem of the
 	 * transaction's root. The sync refuses to remove that inode.

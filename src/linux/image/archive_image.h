@@ -49,6 +49,7 @@ struct archive_plan {
 
 	/* Unless the image is an archive, mount its disk or chosen volume as HELPER_RAW_FILE. */
 	bool reads_raw;
+	bool reads_names; /* unless the image is an archive, set its `names` */
 	enum disk_plan disk;
 	/*
 	 * May be NULL. Under DISK_WHOLE, an empty file that is open for reading and writing. A raw

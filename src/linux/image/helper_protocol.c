@@ -21,6 +21,7 @@ void helper_grant_encode(const struct helper_grant *grant, struct buf *out)
 	buf_u8(out, grant->keeps_removed);
 	buf_u8(out, grant->has_epoch);
 	buf_u64(out, (uint64_t)grant->epoch);
+	buf_u8(out, grant->is_draft);
 }
 
 void helper_grant_decode(struct cursor *in, struct helper_grant *out)
@@ -38,6 +39,7 @@ void helper_grant_decode(struct cursor *in, struct helper_grant *out)
 	out->keeps_removed = cursor_u8(in);
 	out->has_epoch = cursor_u8(in);
 	out->epoch = (int64_t)cursor_u64(in);
+	out->is_draft = cursor_u8(in);
 }
 
 void helper_disk_encode(const struct helper_disk *disk, struct buf *out)

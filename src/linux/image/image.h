@@ -40,6 +40,7 @@ struct image {
 	bool writable;
 	struct helper_disk disk; /* as the prober found it; every server opens just that */
 	struct keel_volume volume;
+	struct keel_volume_names names; /* only if the plan asks for them */
 	struct fs_traits traits; /* as the first server gave them */
 	const struct archive_plan *plan; /* until it is mounted; NULL if it may not be an archive */
 	struct archive_image *archive; /* NULL unless it is one, or a container image */

@@ -149,6 +149,7 @@ int session_start(const struct image_file *file, const struct keel_volume *writa
 		launch.grant.reads_spool = true;
 	}
 	launch.grant.has_epoch = options->flags & KEEL_IMAGE_REPRODUCIBLE;
+	launch.grant.is_draft = options->flags & KEEL_IMAGE_DRAFT;
 	launch.grant.epoch = options->source_date_epoch;
 	launch.grant.keeps_removed =
 		options->flags & KEEL_IMAGE_NO_ERASE && !launch.grant.has_epoch;

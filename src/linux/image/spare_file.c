@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -87,6 +88,12 @@ void spare_file_prepare(struct spare_owner image, struct spare_file *out)
 	open_spare(image, true, true, out);
 }
 
+void spare_file_in_memory(struct spare_file *out)
+{
+	*out = (struct spare_file){ .fd = memfd_create("keel-log", MFD_CLOEXEC), .dir_fd = -1 };
+	out->state = out->fd < 0 ? SPARE_NONE : SPARE_NAMED;
+}
+
 bool spare_file_link(struct spare_file *spare)
 {
 	char path[32];
@@ -101,7 +108,7 @@ bool spare_file_link(struct spare_file *spare)
 
 void spare_file_unlink(struct spare_file *spare)
 {
-	if (spare->state == SPARE_NAMED)
+	if (spare->state == SPARE_NAMED && spare->dir_fd >= 0)
 		unlinkat(spare->dir_fd, spare->name, 0);
 }
 

@@ -35,6 +35,9 @@ void spare_file_find(struct spare_owner image, bool writable, struct spare_file 
 /* The same, or else make one with no name. A block device, or a directory, may allow none. */
 void spare_file_prepare(struct spare_owner image, struct spare_file *out);
 
+/* For an image that will not outlast a crash. It counts as named, but is in no directory. */
+void spare_file_in_memory(struct spare_file *out);
+
 /* Give it its name, durably. */
 MUST_CHECK bool spare_file_link(struct spare_file *spare);
 

@@ -237,6 +237,8 @@ static int fd_block_flush(struct block_device *device, struct keel_error *err)
 {
 	struct fd_block *file = fd_block_of(device);
 
+	if (file->skips_flushes)
+		return check_flushed(file, err);
 	file->unstarted_bytes = 0;
 	if (!device->read_only && !file->flush_errno && fdatasync(file->fd) < 0)
 		file->flush_errno = errno;

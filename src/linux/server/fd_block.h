@@ -18,6 +18,7 @@ struct fd_block {
 	uint64_t hole_start, hole_end; /* known to hold no data */
 	bool cannot_punch;
 	uint64_t unstarted_bytes; /* written since the kernel was last told to write back */
+	bool skips_flushes; /* the file would be thrown away after a crash */
 	int flush_errno; /* the kernel reports a lost write once; we go on reporting it */
 };
 

@@ -1,5 +1,5 @@
-/* dest.c - checks the destination's spelling, its kind of file, and that it is not the source. */
-#include "jobs/convert/dest.h"
+/* disk_dest.c - checks a destination's spelling, its kind of file, and that it is no source. */
+#include "jobs/common/disk_dest.h"
 
 #include <stdlib.h>
 #include <strings.h>
@@ -62,26 +62,27 @@ static bool is_source(const struct stat *dest, const struct location *location)
 	return inode_is_same(&source, dest);
 }
 
-static int check(const char *dest, const struct location_request *source, struct keel_error *err)
+int disk_dest_check(const char *dest, bool literal, struct keel_error *err)
 {
 	struct stat old;
 
-	if (!(source->options.flags & KEEL_BROWSE_LITERAL))
-		TRY(check_is_host_path(dest, err));
-	if (stat(dest, &old) < 0)
-		return KEEL_OK;
-	TRY(check_kind(&old, err));
-	if (is_source(&old, &source->location))
-		return FAIL(err, KEEL_EREFUSED, "the raw disk would overwrite its own source");
-	return KEEL_OK;
+	if (!literal)
+		TRY(error_at(err, check_is_host_path(dest, err), dest));
+	return stat(dest, &old) < 0 ? KEEL_OK : error_at(err, check_kind(&old, err), dest);
 }
 
-int dest_check(const char *dest, const struct location_request *source, struct keel_error *err)
+int disk_dest_check_not_source(const char *dest, const struct location *source,
+			       struct keel_error *err)
 {
-	return error_at(err, check(dest, source, err), dest);
+	struct stat old;
+
+	if (stat(dest, &old) < 0 || !is_source(&old, source))
+		return KEEL_OK;
+	return error_at(
+		err, FAIL(err, KEEL_EREFUSED, "the raw disk would overwrite its own source"), dest);
 }
 
-static int check_suffix(const char *path, struct keel_error *err)
+static int check_suffix(const char *path, enum keel_reason reason, struct keel_error *err)
 {
 	static const char *const promises[] = {
 		".7z",	".br",	 ".bz2", ".bzip2", ".cpio", ".dmg",   ".gz",  ".gzip", ".lz",
@@ -93,16 +94,17 @@ static int check_suffix(const char *path, struct keel_error *err)
 
 	for (size_t i = 0; suffix && i < ARRAY_LEN(promises); i++)
 		if (strcasecmp(suffix, promises[i]) == 0)
-			return FAIL_REASON(err, KEEL_EINVAL, KEEL_REASON_NAME_NOT_RAW,
+			return FAIL_REASON(err, KEEL_EINVAL, reason,
 					   "cannot write a %s file, only a raw disk", suffix);
 	return KEEL_OK;
 }
 
 /* Through a symlink, it is the target that would be replaced. */
-int dest_check_suffix(const char *dest, struct keel_error *err)
+int disk_dest_check_suffix(const char *dest, enum keel_reason reason, struct keel_error *err)
 {
 	char target[PATH_MAX];
 
-	TRY(error_at(err, check_suffix(dest, err), dest));
-	return realpath(dest, target) ? error_at(err, check_suffix(target, err), target) : KEEL_OK;
+	TRY(error_at(err, check_suffix(dest, reason, err), dest));
+	return realpath(dest, target) ? error_at(err, check_suffix(target, reason, err), target)
+				      : KEEL_OK;
 }

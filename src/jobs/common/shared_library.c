@@ -1,10 +1,10 @@
 /* shared_library.c - fills a table of function pointers with dlsym(). */
-#include "jobs/export/shared_library.h"
+#include "jobs/common/shared_library.h"
 
 #include <dlfcn.h>
 
-int shared_library_load(const char *file, const struct shared_symbol *symbols, size_t count,
-			struct keel_error *err)
+int shared_library_load(const char *file, const char *purpose, const struct shared_symbol *symbols,
+			size_t count, struct keel_error *err)
 {
 	void *library = dlopen(file, RTLD_LAZY | RTLD_NODELETE);
 	bool found = library != NULL;
@@ -16,7 +16,7 @@ int shared_library_load(const char *file, const struct shared_symbol *symbols, s
 		found = function != NULL;
 	}
 	if (!found)
-		error_set(err, KEEL_ENOTSUP, "writing this archive needs %s: %s", file, dlerror());
+		error_set(err, KEEL_ENOTSUP, "%s needs %s: %s", purpose, file, dlerror());
 	if (library)
 		dlclose(library);
 	return found ? KEEL_OK : KEEL_ENOTSUP;

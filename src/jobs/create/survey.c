@@ -1,0 +1,205 @@
+/*
+ * survey.c - lists a source before its volume exists, by comparing it with nothing. That gives the
+ * same items as the sync will have, with the same excludes and hard links, in byte order of names.
+ */
+#include <string.h>
+
+#include "base/attrs.h"
+#include "base/entry.h"
+#include "jobs/create/internal.h"
+#include "jobs/diff/diff.h"
+#include "linux/sys/runtime.h"
+#include "tree/host.h"
+
+/*
+ * The journal has an inode number for each entry. For a directory, or an entry of the root, it may
+ * have a record with its name and xattrs, and the workspace a name.
+ */
+enum { MANIFEST_BYTES = 8, RECORD_BYTES = 320, RANGES_PER_POLL = 4096 };
+
+struct survey {
+	struct creation *job;
+	struct part *part;
+	struct diff_dest nothing;
+	struct tree_diff diff;
+	struct tree_reader *reader; /* for sparse files; opened at the first */
+	struct buf record;
+};
+
+static void survey_free(struct survey *survey)
+{
+	if (survey->reader)
+		survey->reader->ops->close(survey->reader);
+	diff_free(&survey->diff);
+	buf_free(&survey->record);
+}
+
+static struct survey *survey_of(struct tree_diff *diff)
+{
+	return CONTAINER_OF(diff, struct survey, diff);
+}
+
+static int stat_nothing(struct diff_dest *dest, const char *path, struct tree_entry *out,
+			struct keel_error *err)
+{
+	return FAIL_PLAIN(err, KEEL_ENOENT);
+}
+
+static int keep_error_path(const struct diff_dest *dest, int rc, struct keel_error *err)
+{
+	return rc;
+}
+
+static int on_progress(struct tree_diff *diff, const struct keel_progress *progress,
+		       struct keel_error *err)
+{
+	return job_tx_tick(&survey_of(diff)->job->reader, progress, err);
+}
+
+static int on_admit(struct tree_diff *diff, const char *dir_path, const struct tree_entry *entry,
+		    enum diff_admission *admission, struct keel_error *err)
+{
+	const struct creation *job = survey_of(diff)->job;
+
+	if (!*entry->name && entry->stat.kind != KEEL_DIRECTORY)
+		return source_error_path(diff, FAIL_PLAIN(err, KEEL_ENOTDIR), err);
+	if (name_is_private(span_str(entry->name)) ||
+	    tree_entry_is_among(entry, job->own_files, job->own_file_count))
+		*admission = DIFF_SKIP;
+	return KEEL_OK;
+}
+
+/* CREATE-2: what a file has allocated in its source would depend on that filesystem. */
+static int count_ranges(struct survey *survey, struct tree_ref file, uint64_t size_bytes,
+			struct file_data *out, struct keel_error *err)
+{
+	uint64_t start, end = 0, counted = 0; /* the first block that is not counted yet */
+
+	for (size_t ranges = 1; end < size_bytes; ranges++) {
+		uint64_t first;
+
+		TRY(survey->reader->ops->next_data(survey->reader, file, end, &start, &end, err));
+		if (start >= MIN(end, size_bytes))
+			break;
+		if (ranges % RANGES_PER_POLL == 0)
+			TRY(job_tx_tick(&survey->job->reader, NULL, err));
+		first = MAX(start / MKFS_BLOCK_BYTES, counted);
+		out->runs += !out->runs || first > counted;
+		counted = units_of(MIN(end, size_bytes), MKFS_BLOCK_BYTES);
+		out->blocks += counted - first;
+	}
+	return KEEL_OK;
+}
+
+static int measure(struct survey *survey, const struct item *item, struct file_data *out,
+		   struct keel_error *err)
+{
+	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
+	struct tree *tree = survey->part->tree;
+	struct tree_ref file = { .node = item->file.node };
+	uint64_t size_bytes = item->file.size_bytes;
+
+	*out = (struct file_data){ 0 };
+	if (!(item->flags & ITEM_SPARSE) || item->flags & ITEM_LINK ||
+	    !survey->part->mkfs.type->family->has_inodes) {
+		*out = (struct file_data){ units_of(size_bytes, MKFS_BLOCK_BYTES),
+					   size_bytes != 0 };
+		return KEEL_OK;
+	}
+	if (!survey->reader)
+		TRY(tree->ops->open_reader(tree, &survey->reader, err));
+	TRY(item_path(item, PATH_IN_SOURCE, &arena, &file.path, err));
+	return count_ranges(survey, file, size_bytes, out, err);
+}
+
+static uint64_t workspace_bytes(const struct item *item)
+{
+	if (item->kind != KEEL_DIRECTORY && item->depth > 1)
+		return MANIFEST_BYTES;
+	return MANIFEST_BYTES + RECORD_BYTES + strlen(item->name) +
+	       2 * item->attrs->xattr_bytes.len;
+}
+
+static void encode_inode(const struct survey *survey, const struct item *item, struct buf *out)
+{
+	const struct keel_attrs owner = job_tx_owner(&survey->job->reader);
+	const struct shared_attrs *attrs = item->attrs;
+
+	buf_u8(out, item->flags & ITEM_LINK ? 1 : 0);
+	buf_u32(out, item->kind == KEEL_SYMLINK ? 0 : attrs->mode);
+	buf_u32(out, owner.mask & KEEL_ATTR_UID ? owner.uid : attrs->uid);
+	buf_u32(out, owner.mask & KEEL_ATTR_GID ? owner.gid : attrs->gid);
+	buf_u64(out, attrs->xattr_bytes.len);
+	buf_put(out, attrs->xattr_bytes);
+	if (item->kind == KEEL_SYMLINK) {
+		buf_put(out, span_of(item->extra->target, strlen(item->extra->target) + 1));
+	} else if (kind_is_device(item->kind)) {
+		buf_u32(out, item->extra->device.major);
+		buf_u32(out, item->extra->device.minor);
+	}
+}
+
+/* CREATE-2. This leaves out what the volume may not keep: the root's attributes, and odd seconds.
+ */
+static int hash_item(struct survey *survey, const struct item *item, struct keel_error *err)
+{
+	struct buf *record = &survey->record;
+
+	buf_reset(record);
+	buf_u32(record, item->depth);
+	buf_put(record, span_of(item->name, strlen(item->name) + 1));
+	buf_u8(record, item->kind);
+	buf_u64(record, item->file.size_bytes);
+	if (item->kind == KEEL_FILE)
+		buf_u64(record, (uint64_t)MIN(item->mtime_sec, *survey->part->mkfs.epoch) / 2);
+	if (item->parent && survey->part->mkfs.type->family->has_inodes)
+		encode_inode(survey, item, record);
+	if (record->failed)
+		return FAIL_MEMORY(err);
+	sha256_update(&survey->job->listings, record->len, record->ptr);
+	return KEEL_OK;
+}
+
+static int count_items(struct survey *survey, struct keel_error *err)
+{
+	struct mkfs *mkfs = &survey->part->mkfs;
+	struct file_data data;
+
+	FOR_EACH_ITEM(item, &survey->diff) {
+		TRY(source_error_path(&survey->diff, measure(survey, item, &data, err), err));
+		mkfs->type->family->count(mkfs, item, data);
+		mkfs->contents.workspace_bytes += workspace_bytes(item);
+		if (mkfs->epoch)
+			TRY(hash_item(survey, item, err));
+	}
+	return KEEL_OK;
+}
+
+int survey_source(struct creation *job, struct part *part, struct keel_error *err)
+{
+	static const struct diff_dest_ops nothing_ops = { stat_nothing,
+							  .error_path = keep_error_path };
+	const struct keel_sync_options *options = &job->reader.options;
+	const bool has_inodes = part->mkfs.type->family->has_inodes;
+	CLEANUP(survey_free)
+	struct survey survey = { job,
+				 part,
+				 { &nothing_ops, "", .ignores_case = !has_inodes },
+				 .record = buf_on(HOST_HEAP) };
+	const struct diff_request request = {
+		.source = part->tree,
+		.source_location = &part->source,
+		.dest = &survey.nothing,
+		.splits_links = !has_inodes,
+		.attrs = has_inodes ? ATTR_ALL : KEEL_ATTR_MTIME,
+		.excludes = options->excludes,
+		.exclude_count = options->exclude_count,
+		.limits = { options->max_entries, options->max_depth },
+		.hooks = { .progress = on_progress, .admit = on_admit },
+	};
+
+	TRY(diff_init(&survey.diff, &request, err));
+	TRY(diff_match_names(&survey.diff, err));
+	diff_choose_actions(&survey.diff);
+	return count_items(&survey, err);
+}
