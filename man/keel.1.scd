@@ -725,6 +725,11 @@ Every command takes these, except where a flag lists its commands.
 
 # ENVIRONMENT
 
+*SOURCE_DATE_EPOCH*
+	Seconds since 1970. If it is set, a command that writes an image gives the
+	same bytes for the same input. Later times are clamped to it, and local time
+	is UTC.
+
 *TMPDIR*
 	Where to keep the data of a stream that is needed again, in a file with no
 	name. The default is /var/tmp. See *--max-spool*.

@@ -154,10 +154,9 @@ def builder(keel, number, image, posix=True):
     pack_tar(home / "v0", home / "v0.tar", number, directories=False)
     pack_zip(home / "files.zip", number)
     build(home, {"set.json": json.dumps({"ops": OPS}), "diff": DIFF})
-    shutil.copyfile(image, home / "disk")
+    tool("cp", f"--sparse={'never' if number else 'always'}", image, home / "disk")
     keel = replace(keel, cwd=home, uid=NOBODY if number and IS_ROOT else None)
-    keel.own(home / "disk")
-    home.chmod(0o777)
+    keel.own(home / "disk")  # but not its directory, so no file can be made beside it
     if not number:
         return Builder(keel, {"env": PINNED | {"TZ": "UTC", "LC_ALL": "C"}}, ["-j1"])
     return Builder(keel, {"env": PINNED | {"TZ": "<+1245>-12:45", "LC_ALL": "C.UTF-8"},
