@@ -93,6 +93,9 @@ enum helper_op {
 	 * answers with a `handle` of 1 if it has been, and goes on waiting for the reply.
 	 */
 	HELPER_LINK_SPARE,
+	/* A writer sends this while its disk is at work. keel does not answer, and goes on waiting.
+	 */
+	HELPER_HEARTBEAT,
 };
 
 /* The disk that a file holds. The offsets and sizes of volumes are within it. */

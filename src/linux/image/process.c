@@ -77,16 +77,11 @@ static int await_reply(struct process *process, uint64_t timeout_ms, struct keel
 			   timeout_ms % 1000 ? "ms" : "s");
 }
 
-/* Neither send() nor recv() blocks, whatever the server leaves unread or unsent. */
-static int exchange(struct process *process, struct ipc_message *message, uint64_t timeout_ms,
-		    struct keel_error *err)
+static int receive(struct process *process, struct ipc_message *message, uint64_t timeout_ms,
+		   struct keel_error *err)
 {
 	ssize_t bytes;
 
-	if (send(process->channel, message, sizeof(*message), MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
-		return errno == EPIPE || errno == ECONNRESET
-			       ? reap_and_fail(process, err)
-			       : FAIL(err, KEEL_ESERVER, "stopped taking requests");
 	TRY(await_reply(process, timeout_ms, err));
 	bytes = recv(process->channel, message, sizeof(*message), MSG_DONTWAIT | MSG_TRUNC);
 	if (bytes <= 0)
@@ -94,6 +89,36 @@ static int exchange(struct process *process, struct ipc_message *message, uint64
 	if (bytes != sizeof(*message))
 		return FAIL(err, KEEL_ESERVER, "sent a message of the wrong size, and was stopped");
 	return KEEL_OK;
+}
+
+/* Each heartbeat starts the timeout again, until the overtime is used up. */
+static int receive_reply(struct process *process, struct ipc_message *message, uint64_t timeout_ms,
+			 struct keel_error *err)
+{
+	uint64_t spent_ms = 0;
+
+	do {
+		uint64_t start_ms = host_runtime.monotonic_ms(&host_runtime), wait_ms;
+
+		TRY(receive(process, message, timeout_ms, err));
+		if (!process->is_writer || message->code != HELPER_HEARTBEAT)
+			return KEEL_OK;
+		wait_ms = host_runtime.monotonic_ms(&host_runtime) - start_ms;
+		spent_ms += MAX(MIN(wait_ms, timeout_ms), 1);
+	} while (spent_ms <= timeout_ms || spent_ms - timeout_ms <= process->overtime_ms);
+	return FAIL_REASON(err, KEEL_ESERVER, KEEL_REASON_SERVER_TIMEOUT,
+			   "took too long over one request, and was stopped");
+}
+
+/* Neither send() nor recv() blocks, whatever the server leaves unread or unsent. */
+static int exchange(struct process *process, struct ipc_message *message, uint64_t timeout_ms,
+		    struct keel_error *err)
+{
+	if (send(process->channel, message, sizeof(*message), MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+		return errno == EPIPE || errno == ECONNRESET
+			       ? reap_and_fail(process, err)
+			       : FAIL(err, KEEL_ESERVER, "stopped taking requests");
+	return receive_reply(process, message, timeout_ms, err);
 }
 
 static int process_call(struct ipc_endpoint *endpoint, struct ipc_message *message,

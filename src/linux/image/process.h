@@ -19,6 +19,8 @@ struct process {
 	int (*canceled)(void *context);
 	void *context;
 	struct spare_file *spare; /* if set, it may still send HELPER_LINK_SPARE */
+	bool is_writer; /* it may send HELPER_HEARTBEAT */
+	uint64_t overtime_ms; /* the most that heartbeats can add to the timeout of one call */
 };
 
 /*

@@ -20,6 +20,9 @@
 /* The largest request that is sent. */
 enum { BODY_BYTES = 512 };
 
+/* One request may have to erase a whole volume, at about a mebibyte a second. */
+enum { SLOWEST_DISK_BYTES_PER_MS = 1024 };
+
 #define NO_BODY ((struct span){ 0 })
 
 int session_call(struct session *session, struct ipc_message *message, struct span body,
@@ -103,10 +106,11 @@ static int spawn_and_jail(struct session *session, struct launch *launch,
 	TRY(process_spawn(process, launch->command, launch->image_fd, launch->spool_fd,
 			  launch->grant.spare ? launch->spare->fd : -1, launch->window_bytes, err));
 	process->spare = launch->grant.spare == SPARE_UNNAMED ? launch->spare : NULL;
+	process->is_writer = grant_allows_writing(&launch->grant);
 	fs_client_init(&session->client, HOST_HEAP, &process->endpoint, launch->name,
 		       timeout_of(options));
 	/* A writer is never interrupted: the caller needs it in order to roll back, or to save. */
-	if (!grant_allows_writing(&launch->grant) && !launch->grant.overlay_bytes) {
+	if (!process->is_writer && !launch->grant.overlay_bytes) {
 		process->canceled = options->canceled;
 		process->context = options->context;
 	}
@@ -343,6 +347,7 @@ int session_mount(struct session *session, const struct helper_disk *disk,
 
 	text_format(session->client.name, sizeof(session->client.name), "the %s server",
 		    volume->type);
+	session->process.overtime_ms = volume->size_bytes / SLOWEST_DISK_BYTES_PER_MS;
 	wire_put_text(&body, disk->formats, sizeof(disk->formats));
 	helper_volume_encode(volume, &body);
 	TRY(session_call(session, &message, buf_span(&body), &reply, err));

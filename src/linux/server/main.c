@@ -13,6 +13,7 @@
 #include "block/range.h"
 #include "linux/jail/channel.h"
 #include "linux/server/blkid.h"
+#include "linux/server/heartbeat.h"
 #include "linux/server/layer_client.h"
 #include "linux/server/prober.h"
 #include "linux/server/spare_block.h"
@@ -26,6 +27,7 @@
 struct helper {
 	struct channel channel;
 	struct prober prober;
+	struct heartbeat heartbeat;
 	struct block_range volume; /* of the prober's disk, once it is mounted */
 	struct spare_block spare;
 	struct layer_clients layers;
@@ -46,7 +48,10 @@ static int mount_volume(struct helper *helper, struct cursor *body, struct keel_
 				     err));
 	if (!helper_volume_decode(body, disk->device->size_bytes, &volume))
 		return FAIL(err, KEEL_ECORRUPT, "the image was truncated while in use");
-	block_range_init(&helper->volume, disk->device, volume.offset_bytes, volume.size_bytes);
+	heartbeat_init(&helper->heartbeat, &helper->channel.rt, disk->device);
+	block_range_init(&helper->volume,
+			 disk->device->read_only ? disk->device : &helper->heartbeat.device,
+			 volume.offset_bytes, volume.size_bytes);
 	if (str_compare(volume.type, HELPER_RAW_TYPE) == 0)
 		return raw_volume_mount(&helper->channel.rt, &helper->volume.device,
 					HELPER_RAW_FILE, disk->decoded && disk->decoded->sequential,

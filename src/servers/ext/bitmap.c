@@ -184,7 +184,8 @@ int ext_bitmap_take(struct volume *vol, struct bitmap *bitmap, uint32_t first, u
 	return change(vol, bitmap, first, count, -(int64_t)count);
 }
 
-/* The bits past a group's end should be set, but not every program that makes a volume does that. */
+/* The bits past a group's end should be set, but not every program that makes a volume does that.
+ */
 int ext_bitmap_extend(struct volume *vol, struct bitmap *bitmap, uint32_t bits)
 {
 	uint32_t first = bitmap->bits;

@@ -20,7 +20,7 @@ int ext_disk_open(struct volume *vol, struct block_device *device)
 
 	if (!disk)
 		return FAIL_MEMORY(vol->err);
-	disk->device = device;
+	disk->device = disk->bare = device;
 	disk->bounce = heap_alloc(vol->heap, BOUNCE_BYTES + (device->read_only ? 0 : QUEUE_BYTES));
 	if (!disk->bounce)
 		return FAIL_MEMORY(vol->err);

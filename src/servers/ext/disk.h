@@ -23,6 +23,7 @@ struct remap {
 
 struct disk {
 	struct block_device *device;
+	struct block_device *bare; /* the same without the block log, to look for holes */
 	VEC(struct remap) remaps; /* sorted by block */
 	uint8_t *bounce, *queue;
 	uint64_t queue_at;

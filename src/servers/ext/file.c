@@ -208,7 +208,8 @@ int ext_file_fill_hole(struct volume *vol, struct inode *inode, struct run *run)
 /* EXTFILE-1: zeros fill the blocks that `data` covers only in part. */
 static int put_fresh(struct volume *vol, uint64_t at, struct span data, enum write_kind kind)
 {
-	size_t unit = vol->block_bytes, head = (size_t)(at % unit), tail = -(head + data.len) % unit;
+	size_t unit = vol->block_bytes, head = (size_t)(at % unit),
+	       tail = -(head + data.len) % unit;
 
 	TRY(ext_file_put(vol, at - head, NULL, head, kind));
 	TRY(ext_file_put(vol, at, data.ptr, data.len, kind));
@@ -222,8 +223,8 @@ static int put_over(struct volume *vol, uint64_t at, struct span data, uint64_t 
 {
 	TRY(ext_file_put(vol, at, data.ptr, data.len, WRITE_OVER));
 	if (appended)
-		ext_new_data_note(vol, (struct new_data){ at + data.len - appended, appended,
-							  WRITE_OVER });
+		ext_new_data_note(
+			vol, (struct new_data){ at + data.len - appended, appended, WRITE_OVER });
 	return KEEL_OK;
 }
 

@@ -1,5 +1,6 @@
 /*
- * jbd2_erase.c - erases the journal, whose old transactions hold copies of removed inodes and names.
+ * jbd2_erase.c - erases the journal, whose old transactions hold copies of removed inodes and
+ * names.
  *
  * All of it is erased, unless that would mean writing zeros over zeros. Every writer starts an
  * erased journal at its first block. So if that block was zeros before this mount's first commit,
@@ -36,7 +37,7 @@ static int find_hole(struct volume *vol, bool *found)
 		uint64_t at = journal->runs.at[i].physical * vol->block_bytes, start, end;
 		uint64_t limit = at + journal->runs.at[i].count * vol->block_bytes;
 
-		TRY(block_next_data(vol->disk->device, at, limit, &start, &end, vol->err));
+		TRY(block_next_data(vol->disk->bare, at, limit, &start, &end, vol->err));
 		*found = start > at || end < limit;
 	}
 	return KEEL_OK;

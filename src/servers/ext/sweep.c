@@ -4,9 +4,11 @@
  */
 #include "servers/ext/sweep.h"
 
+#include "block/byte_io.h"
 #include "servers/ext/bitmap.h"
-#include "servers/ext/block_map.h"
+#include "servers/ext/dir.h"
 #include "servers/ext/dir_scrub.h"
+#include "servers/ext/disk.h"
 #include "servers/ext/erase.h"
 #include "servers/ext/handle.h"
 #include "servers/ext/jbd2_commit.h"
@@ -31,7 +33,8 @@ static struct zone find_outside_zones(const struct volume *vol, struct zone rang
 	return range;
 }
 
-/* The first free run of `range` in its first group. If there is none, `*out` is empty, and past it. */
+/* The first free run of `range` in its first group. If there is none, `*out` is empty, and past it.
+ */
 static int find_free(struct volume *vol, struct zone range, struct zone *out)
 {
 	CLEANUP(bitmap_put) struct bitmap bitmap = { 0 };
@@ -98,6 +101,27 @@ static int wipe_inode(struct volume *vol, uint32_t number)
 	return ext_handle_stop(vol, ext_inode_wipe(vol, number));
 }
 
+/* How many inodes at the start of a group's table may be in use. The rest may hold anything. */
+static uint32_t used_inodes(const struct volume *vol, const struct group *group)
+{
+	return group->bitmaps[INODES].unwritten ? 0 : vol->inodes_per_group - group->unused_inodes;
+}
+
+/* So a stale descriptor cannot hide a file, whose blocks would then go unchecked. */
+static int check_entry(struct volume *vol, void *context, const struct entry *entry)
+{
+	uint32_t index = entry->inode - 1;
+	struct group group;
+
+	if (entry->inode > vol->inode_count)
+		return CORRUPT(vol, "a directory names inode %u, which no file can have",
+			       entry->inode);
+	TRY(ext_group_load(vol, index / vol->inodes_per_group, &group));
+	if (index % vol->inodes_per_group >= used_inodes(vol, &group))
+		return CORRUPT(vol, "inode %u has a name, but is marked free", entry->inode);
+	return KEEL_OK;
+}
+
 static int sweep_inode(struct volume *vol, struct sweep *sweep, uint32_t number, bool is_allocated)
 {
 	struct inode inode;
@@ -109,24 +133,46 @@ static int sweep_inode(struct volume *vol, struct sweep *sweep, uint32_t number,
 	if (!is_allocated && !inode.links && number >= vol->first_inode)
 		return wipe_inode(vol, number);
 	TRY(check_blocks(vol, sweep, &inode));
-	return inode.kind == KEEL_DIRECTORY ? ext_dir_scrub(vol, number) : KEEL_OK;
+	if (inode.kind != KEEL_DIRECTORY || !inode.links)
+		return KEEL_OK;
+	TRY(ext_dir_visit(vol, &inode, 0, UINT64_MAX, check_entry, NULL));
+	return ext_dir_scrub(vol, number);
 }
 
-static int sweep_inode_table(struct volume *vol, struct sweep *sweep, uint32_t number)
+static int sweep_used_inodes(struct volume *vol, struct sweep *sweep, const struct group *group)
 {
 	CLEANUP(bitmap_put) struct bitmap bitmap = { 0 };
-	struct group group;
 
-	TRY(ext_group_load(vol, number, &group));
-	if (group.bitmaps[INODES].unwritten)
+	if (!used_inodes(vol, group))
 		return KEEL_OK;
-	TRY(ext_bitmap_get(vol, &group, INODES, &bitmap));
-	for (uint32_t at = 0; at < bitmap.bits; at++) {
-		bool is_allocated = ext_bitmap_seek(&bitmap, at, at + 1, false) == at;
+	TRY(ext_bitmap_get(vol, group, INODES, &bitmap));
+	for (uint32_t at = 0; at < used_inodes(vol, group); at++)
+		TRY(sweep_inode(vol, sweep, group->number * vol->inodes_per_group + at + 1,
+				ext_bitmap_seek(&bitmap, at, at + 1, false) == at));
+	return KEEL_OK;
+}
 
-		if (is_allocated || at < bitmap.bits - group.unused_inodes)
-			TRY(sweep_inode(vol, sweep, number * vol->inodes_per_group + at + 1,
-					is_allocated));
+static int wipe_if_deleted(struct volume *vol, uint32_t number)
+{
+	struct inode inode;
+	bool is_blank;
+
+	TRY(ext_inode_load_unchecked(vol, number, &inode, &is_blank));
+	return inode.kind && !inode.links && inode.deleted ? wipe_inode(vol, number) : KEEL_OK;
+}
+
+/* e2fsck may have deleted an orphan since, and counted it among the unused. */
+static int sweep_unused_inodes(struct volume *vol, const struct group *group)
+{
+	uint64_t table = group->inode_table * vol->block_bytes, unit = vol->inode_bytes;
+	uint64_t limit = table + vol->inodes_per_group * unit, start, end;
+	uint32_t first = group->number * vol->inodes_per_group + 1;
+
+	for (uint32_t at = used_inodes(vol, group); at < vol->inodes_per_group;) {
+		TRY(block_next_data(vol->disk->bare, table + at * unit, limit, &start, &end,
+				    vol->err));
+		for (at = (uint32_t)((start - table) / unit); table + at * unit < end; at++)
+			TRY(wipe_if_deleted(vol, first + at));
 	}
 	return KEEL_OK;
 }
@@ -148,10 +194,14 @@ static int erase_free_blocks(struct volume *vol)
 static int sweep_volume(struct volume *vol)
 {
 	struct sweep sweep = { 0 };
+	struct group group;
 
 	TRY(ext_journal_start(vol));
-	for (uint32_t number = 0; number < vol->group_count; number++)
-		TRY(sweep_inode_table(vol, &sweep, number));
+	for (uint32_t number = 0; number < vol->group_count; number++) {
+		TRY(ext_group_load(vol, number, &group));
+		TRY(sweep_used_inodes(vol, &sweep, &group));
+		TRY(sweep_unused_inodes(vol, &group));
+	}
 	return erase_free_blocks(vol);
 }
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness import BUILD
 
-How = IntEnum("How", "SET ADD REPEAT FLICKER STALL EXIT", start=0)
+How = IntEnum("How", "SET ADD REPEAT FLICKER STALL EXIT DAWDLE", start=0)
 FakeTree = IntEnum("FakeTree", "NONE WIDE CYCLIC HEAVY DEEP NO_HOLES BYTEWISE FRAGMENTED "
                                "DATA_AT_END UNDELETABLE", start=0)
 

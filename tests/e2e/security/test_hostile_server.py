@@ -176,6 +176,13 @@ def test_a_tree_without_end_meets_a_limit(runner, job, fake_tree):
     refused(getattr(runner, job)("--max-entries", 20_000, "--max-depth", 500), words)
 
 
+@pytest.mark.parametrize("job, field, words", [("rm", "unlink.status", "took too long"),
+                                               ("ls", "readdir.status", "an invalid status")])
+def test_heartbeats_without_end_do_not_keep_a_server_alive(runner, job, field, words):
+    runner.server.set_script([Lie(field, How.DAWDLE, 0, 0)])
+    assert words in getattr(runner, job)("--server-timeout", 5).err
+
+
 @pytest.mark.parametrize("job", ["ls", *(["sync", "export"] if LONG else [])])
 def test_endless_xattrs_meet_a_limit(runner, job):
     runner.server.set_script(fake_tree=FakeTree.HEAVY)

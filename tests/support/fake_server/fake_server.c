@@ -96,6 +96,8 @@ WRAP(ssize_t, send, int fd, const struct ipc_message *message, size_t bytes, int
 	struct flicker flicker;
 	ssize_t sent;
 
+	if (message->code == HELPER_HEARTBEAT)
+		return real_send(fd, message, bytes, flags);
 	awaits_layer = message->code >> HELPER_LAYER_SHIFT;
 	if (awaits_layer)
 		return real_send(fd, message, bytes, flags);

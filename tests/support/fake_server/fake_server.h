@@ -22,6 +22,7 @@ enum how {
 	LIE_FLICKER, /* tell the truth, then keep flipping its bytes while the client reads */
 	LIE_STALL,
 	LIE_EXIT,
+	LIE_DAWDLE, /* send heartbeats, and never the reply */
 };
 
 struct lie {

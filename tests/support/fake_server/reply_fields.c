@@ -4,6 +4,7 @@
  */
 #include <poll.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -42,6 +43,9 @@ static const struct lie *lie_about(const struct rewriter *rewriter, const char *
 			ppoll(NULL, 0, NULL, NULL);
 		if (lie->how == LIE_EXIT)
 			_exit(0);
+		while (lie->how == LIE_DAWDLE)
+			send(HELPER_CHANNEL_FD, &(struct ipc_message){ .code = HELPER_HEARTBEAT },
+			     sizeof(struct ipc_message), MSG_NOSIGNAL);
 		return lie;
 	}
 	return NULL;

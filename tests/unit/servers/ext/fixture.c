@@ -37,6 +37,8 @@ int rig_try_mount(struct rig *rig, struct block_device *device)
 	rig->rt = (struct runtime){ .heap = { resize }, .now = now, .random = next_random };
 	if (!rig->now.sec)
 		rig->now.sec = 1700000000;
+	rig->rt.has_epoch = rig->has_epoch;
+	rig->rt.epoch = rig->now.sec;
 	rc = (rig->mount ? rig->mount : ext_mount)(&rig->rt, device, &rig->fs, &rig->err);
 	if (rc < 0)
 		assert_int_equal(rig->meter.live_bytes, 0);

@@ -12,6 +12,7 @@ struct rig {
 	struct keel_error err;
 	struct runtime rt;
 	struct keel_time now;
+	bool has_epoch; /* as for a reproducible build, though `now` may still move */
 	uint64_t seed;
 	struct meter meter;
 };

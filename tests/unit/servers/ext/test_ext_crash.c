@@ -11,6 +11,7 @@
 #include "base/bytes.h"
 #include "linux/sys/runtime.h"
 #include "servers/ext/volume.h"
+#include "unit/servers/ext/leftovers.h"
 #include "unit/servers/ext/recording_device.h"
 #include "unit/servers/ext/workload.h"
 
@@ -27,6 +28,7 @@ struct history {
 	size_t states, with_orphans, others_every;
 	bool crash_again;
 	bool contents_only;
+	bool is_erased; /* after recovery */
 	bool has_log; /* in place of a journal */
 };
 
@@ -126,6 +128,8 @@ static void visit(void *context, struct image *crashed, size_t flushes)
 	recover(&recovery.device);
 	image_check(crashed);
 	assert_false(image_has_anchor(crashed));
+	if (history->is_erased && (thorough || run_is_long()))
+		image_check_erased(crashed);
 	expect_from_keel(crashed, &tree);
 	if (thorough && history->crash_again)
 		recorder_explore(&recovery, 1, history->states, visit_again, &tree);
@@ -139,6 +143,7 @@ static size_t crash_random_operations(const char *options, uint64_t bytes, uint6
 	fs_node ballast;
 
 	print_message("%s, seed %ju\n", options, seed);
+	history.is_erased = true;
 	image_format(&image, bytes, options);
 	recorder_start(&history.recorder, &image);
 	workload_start(&work, &history.recorder.device);

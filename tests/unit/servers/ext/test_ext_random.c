@@ -1,4 +1,5 @@
 /* test_ext_random.c - long seeded runs against the model, judged by e2fsck and by Linux. */
+#include "unit/servers/ext/leftovers.h"
 #include "unit/servers/ext/workload.h"
 
 struct setting {
@@ -27,13 +28,15 @@ static const struct setting settings[] = {
 	{ "-t ext4 -b 4096 -N 96 -O fast_commit", 32 * MIB, 512, true },
 };
 
-static void check(struct workload *work, struct image *image)
+static void check(struct workload *work, struct image *image, bool was_made_on_zeros)
 {
 	CLEANUP(snapshot_free) struct snapshot want = { 0 };
 
 	model_snapshot(&work->model, &want);
 	rig_expect(&work->rig, &want);
 	workload_unmount(work);
+	if (was_made_on_zeros)
+		image_check_erased(image);
 	expect_from_all(image, &want);
 }
 
@@ -51,7 +54,7 @@ static void run(const struct setting *setting, uint64_t seed, size_t steps)
 		if (work.steps % 97 == 0)
 			DO(&work.rig, fsync, work.rig.fs->root);
 		if (work.steps % (steps / 2) == 0) {
-			check(&work, &image);
+			check(&work, &image, true);
 			rig_mount(&work.rig, &image.device);
 		}
 	}
@@ -84,7 +87,7 @@ static void test_a_volume_that_was_made_over_old_data(void **state)
 	workload_start(&work, &image.device);
 	while (work.steps < 2000)
 		workload_step(&work);
-	check(&work, &image);
+	check(&work, &image, false);
 	model_free(&work.model);
 	image_free(&image);
 }
