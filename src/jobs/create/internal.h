@@ -8,6 +8,7 @@
  *	ids.c		chooses the UUIDs that the caller has not
  *	table.c		has libfdisk write the partition table
  *	mkfs.c		has a program format a volume
+ *	nonzero.c	counts a file's blocks for a reproducible image
  *	fill.c		syncs a source into its volume
  *
  * CREATE-1  libfdisk and the programs write to a file in memory, whose data is then copied to the

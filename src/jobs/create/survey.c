@@ -7,6 +7,7 @@
 #include "base/attrs.h"
 #include "base/entry.h"
 #include "jobs/create/internal.h"
+#include "jobs/create/nonzero.h"
 #include "jobs/diff/diff.h"
 #include "linux/sys/runtime.h"
 #include "tree/host.h"
@@ -22,7 +23,7 @@ struct survey {
 	struct part *part;
 	struct diff_dest nothing;
 	struct tree_diff diff;
-	struct tree_reader *reader; /* for sparse files; opened at the first */
+	struct tree_reader *reader; /* opened at its first use */
 	struct buf record;
 };
 
@@ -98,9 +99,10 @@ static int measure(struct survey *survey, const struct item *item, struct file_d
 	struct tree *tree = survey->part->tree;
 	struct tree_ref file = { .node = item->file.node };
 	uint64_t size_bytes = item->file.size_bytes;
+	const bool is_sparse = item->flags & ITEM_SPARSE, by_bytes = survey->part->mkfs.epoch;
 
 	*out = (struct file_data){ 0 };
-	if (!(item->flags & ITEM_SPARSE) || item->flags & ITEM_LINK ||
+	if ((by_bytes ? size_bytes < NONZERO_LEAST_BYTES : !is_sparse) || item->flags & ITEM_LINK ||
 	    !survey->part->mkfs.type->family->has_inodes) {
 		*out = (struct file_data){ units_of(size_bytes, MKFS_BLOCK_BYTES),
 					   size_bytes != 0 };
@@ -109,6 +111,10 @@ static int measure(struct survey *survey, const struct item *item, struct file_d
 	if (!survey->reader)
 		TRY(tree->ops->open_reader(tree, &survey->reader, err));
 	TRY(item_path(item, PATH_IN_SOURCE, &arena, &file.path, err));
+	if (by_bytes)
+		return nonzero_count(
+			&(struct nonzero_file){ survey->reader, file, size_bytes, is_sparse },
+			&survey->job->reader, out, err);
 	return count_ranges(survey, file, size_bytes, out, err);
 }
 

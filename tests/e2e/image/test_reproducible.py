@@ -183,6 +183,26 @@ def test_every_command_gives_the_same_bytes(keel, work, volume):
         fsck(second.keel.cwd / "disk")
 
 
+@pytest.mark.parametrize("command", [
+    "create disk --from v0",
+    "create disk --from v0.tar --type ext2 --label root",
+    "create disk --table gpt --part fat:auto:files.zip --part ext4:auto:v1 --part ext3:4M",
+    "create disk --table mbr --part fat,label=BOOT:2M:files.zip --part ext4:16M:v0.tar",
+])
+def test_create_gives_the_same_bytes(keel, work, command):
+    """The size must not depend on how much of a file the source keeps as holes."""
+    builders = [builder(keel, number, os.devnull) for number in range(2)]
+    for number, each in enumerate(builders):
+        each.keel.cwd.chmod(0o777)
+        (each.keel.cwd / "disk").unlink()
+        data = bytes(9 * MIB) + b"x" if number else {9 * MIB: b"x"}
+        for version in ["v0", "v1"]:
+            build(each.keel.cwd / version, {"mostly zeros": File(data)})
+    digest = builders[0].run(command)
+    let_the_clock_move()
+    assert builders[1].run(command) == digest
+
+
 @pytest.mark.parametrize("volume", ["ext4", "fat"])
 def test_the_comparison_can_fail(keel, work, volume):
     """Without the variable, with an empty one, or with another epoch."""
