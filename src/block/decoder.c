@@ -291,3 +291,15 @@ int block_decode_prefix(struct block_decoder *decoder, enum block_compression co
 	TRY(methods[compression].prefix(decoder, in, to, &got));
 	return got == bytes ? KEEL_OK : KEEL_ECORRUPT;
 }
+
+int block_measure_deflate(struct block_decoder *decoder, struct span *in, uint8_t *to, size_t room)
+{
+	size_t used, got;
+
+	TRY(start_deflate(decoder));
+	if (libdeflate_deflate_decompress_ex(decoder->deflate, in->ptr, in->len, to, room, &used,
+					     &got))
+		return KEEL_ECORRUPT;
+	in->len = used;
+	return KEEL_OK;
+}

@@ -48,6 +48,10 @@ MUST_CHECK int block_decode_prefix(struct block_decoder *decoder,
 				   enum block_compression compression, struct span in, uint8_t *to,
 				   size_t bytes);
 
+/* As block_decode() of DEFLATE, for a stream that other bytes follow. `in` is cut to its length. */
+MUST_CHECK int block_measure_deflate(struct block_decoder *decoder, struct span *in, uint8_t *to,
+				     size_t room);
+
 /* Decode a small block with each library that sets itself up on first use, so that it does now. */
 MUST_CHECK int block_decoder_warm_up(const struct heap *heap);
 

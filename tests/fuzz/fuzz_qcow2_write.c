@@ -1,22 +1,24 @@
 /*
  * fuzz_qcow2_write.c - fuzzes writing to a qcow2 image.
  *
- * An image that is refused must be unchanged. In one that is accepted, writes must change only
- * their own bytes of the disk, and leave nothing for the next writer to refuse or repair.
+ * An image that is refused must be unchanged. In one that is accepted, writing and zeroing must
+ * change only their own bytes of the disk, and leave the next writer nothing to refuse, repair or
+ * erase.
  */
 #include "fuzz/qcow2.h"
 #include "support/random.h"
 
-enum { WATCHED_BYTES = 128 << 10, MAX_WRITE_BYTES = 3000, WRITES = 12 };
+enum { WATCHED_BYTES = 128 << 10, MAX_WRITE_BYTES = 3000, MAX_ZERO_BYTES = 40000, WRITES = 12 };
 
 static int write_randomly(struct rig *rig, uint8_t *model, size_t bytes, uint64_t seed)
 {
 	for (int i = 0; bytes && i < WRITES; i++) {
 		size_t at = (size_t)draw(&seed, bytes);
-		size_t len = 1 + (size_t)draw(&seed, MIN(MAX_WRITE_BYTES, bytes - at));
+		size_t most = i % 8 ? MAX_WRITE_BYTES : MAX_ZERO_BYTES;
+		size_t len = 1 + (size_t)draw(&seed, MIN(most, bytes - at));
 
 		__builtin_memset(model + at, i % 4, len);
-		TRY(rig_write(rig, at, span_of(model + at, len)));
+		TRY(i % 8 ? rig_write(rig, at, span_of(model + at, len)) : rig_zero(rig, at, len));
 		if (i % 5 == 0)
 			TRY(rig_flush(rig));
 	}

@@ -42,31 +42,42 @@ static int unpack_deflate(struct qcow2 *image, struct span in, uint8_t *to)
 	return rc == KEEL_OK && got != image->cluster_bytes ? KEEL_ECORRUPT : rc;
 }
 
-/* A cluster may be several frames, and other clusters' bytes may follow the last. */
-static int unpack_zstd(struct qcow2 *image, struct span in, uint8_t *to)
+/* A cluster may be several frames, and other clusters may follow. `in` is cut before those. */
+static int unpack_zstd(struct qcow2 *image, struct span *in, uint8_t *to)
 {
+	struct span rest = *in;
+
 	for (size_t done = 0, got; done < image->cluster_bytes; done += got) {
-		size_t frame_bytes = ZSTD_findFrameCompressedSize(in.ptr, in.len);
+		size_t frame_bytes = ZSTD_findFrameCompressedSize(rest.ptr, rest.len);
 		struct span frame;
 
-		if (ZSTD_isError(frame_bytes) || !span_take(&in, frame_bytes, &frame))
+		if (ZSTD_isError(frame_bytes) || !span_take(&rest, frame_bytes, &frame))
 			return KEEL_ECORRUPT;
 		TRY(block_decode(image->decompressor->decoder, BLOCK_ZSTD, frame, to + done,
 				 image->cluster_bytes - done, &got));
 	}
+	in->len -= rest.len;
 	return KEEL_OK;
+}
+
+static int read_input(struct qcow2 *image, const struct mapping *mapping, struct span *out,
+		      struct keel_error *err)
+{
+	uint64_t left = image->file->size_bytes - mapping->at;
+	uint8_t *input = image->decompressor->input;
+
+	*out = span_of(input, (size_t)MIN(mapping->compressed_bytes, left));
+	return block_read_bytes(image->file, mapping->at, input, out->len, err);
 }
 
 static int unpack(struct qcow2 *image, const struct mapping *mapping, uint8_t *to,
 		  struct keel_error *err)
 {
-	uint64_t left = image->file->size_bytes - mapping->at;
-	uint8_t *input = image->decompressor->input;
-	struct span in = span_of(input, (size_t)MIN(mapping->compressed_bytes, left));
+	struct span in;
 	int rc;
 
-	TRY(block_read_bytes(image->file, mapping->at, input, in.len, err));
-	rc = image->header.is_zstd ? unpack_zstd(image, in, to) : unpack_deflate(image, in, to);
+	TRY(read_input(image, mapping, &in, err));
+	rc = image->header.is_zstd ? unpack_zstd(image, &in, to) : unpack_deflate(image, in, to);
 	if (rc == KEEL_ECORRUPT)
 		return FAIL(err, rc, "%s qcow2 image: the cluster at byte %ju does not decompress",
 			    in.len < mapping->compressed_bytes ? "truncated" : "damaged",
@@ -140,6 +151,22 @@ int qcow2_read_compressed(struct qcow2 *image, const struct mapping *mapping, si
 	slot->last_use = ++image->decompressor->clock;
 	mem_copy(to, slot->data + skipped_bytes, bytes);
 	return KEEL_OK;
+}
+
+int qcow2_measure_compressed(struct qcow2 *image, struct mapping *mapping, struct keel_error *err)
+{
+	struct span in;
+	int rc;
+
+	if (!image->decompressor)
+		TRY(make_decompressor(image, err));
+	TRY(read_input(image, mapping, &in, err));
+	rc = image->header.is_zstd ? unpack_zstd(image, &in, image->scratch)
+				   : block_measure_deflate(image->decompressor->decoder, &in,
+							   image->scratch, image->cluster_bytes);
+	if (rc == KEEL_OK)
+		mapping->compressed_bytes = (uint32_t)in.len;
+	return rc == KEEL_ENOMEM ? FAIL_MEMORY(err) : KEEL_OK;
 }
 
 void qcow2_free_decompressor(struct qcow2 *image)

@@ -123,18 +123,40 @@ static int visit_l1_entry(struct counter *counter, const uint8_t *entry, uint64_
 	return note_active(counter, at, entry);
 }
 
+static int add_compressed(struct counter *counter, const struct mapping *mapping)
+{
+	TRY(add_references(counter, mapping->at, mapping->compressed_bytes, USE_COMPRESSED,
+			   counter->weight));
+	if (!qcow2_erases(counter->image))
+		return KEEL_OK;
+	return qcow2_add_stream(counter->image, mapping, counter->weight, counter->err);
+}
+
+static int note_partial(struct counter *counter, const struct mapping *mapping)
+{
+	struct qcow2 *image = counter->image;
+	const struct partial_cluster partial = { (uint32_t)cluster_at(image, mapping->at),
+						 mapping->subclusters };
+
+	if (!qcow2_erases(image) || !counter->is_active || partial.subclusters == ALL_SUBCLUSTERS)
+		return KEEL_OK;
+	return VEC_PUSH(image->heap, &image->refcounts.partial, partial)
+		       ? KEEL_OK
+		       : FAIL_MEMORY(counter->err);
+}
+
 static int visit_l2_entry(struct counter *counter, const uint8_t *entry, uint64_t index)
 {
 	struct mapping mapping;
 
 	TRY(qcow2_decode_l2(counter->image, entry, &mapping, counter->err));
 	if (mapping.compressed_bytes)
-		return add_references(counter, mapping.at, mapping.compressed_bytes, USE_COMPRESSED,
-				      counter->weight);
+		return add_compressed(counter, &mapping);
 	if (!mapping.at)
 		return KEEL_OK;
 	TRY(add_references(counter, mapping.at, 1, USE_DATA, counter->weight));
-	return note_active(counter, mapping.at, entry);
+	TRY(note_active(counter, mapping.at, entry));
+	return note_partial(counter, &mapping);
 }
 
 static int visit_refcount_entry(struct counter *counter, const uint8_t *entry, uint64_t index)
@@ -266,5 +288,7 @@ int qcow2_count_references(struct qcow2 *image, struct keel_error *err)
 	TRY(count_l1_table(&counter, image->header.l1_at, image->header.l1_entries, true));
 	TRY(count_snapshots(&counter));
 	TRY(count_bitmaps(&counter));
-	return count_l2_tables(&counter);
+	TRY(count_l2_tables(&counter));
+	qcow2_index_streams(image);
+	return KEEL_OK;
 }

@@ -13,6 +13,10 @@
  * QCOW-4  A cluster's refcount is lowered, and the cluster reused, only when the change that
  *         dropped the reference is durable. With QCOW-3, a crash can only leak clusters.
  * QCOW-5  After a failed commit, every write and flush fails.
+ * QCOW-6  Unless the device `keeps_removed`, a commit leaves no old data in the file but a
+ *         snapshot's. Bytes are erased once no durable table leads to them, and that is durable
+ *         before their refcount is lowered. The next writer erases whatever a crash has left.
+ * QCOW-7  In a file that cannot grow, a commit is forced after MAX_UNCOUNTED_BYTES of new clusters.
  */
 #ifndef DISKS_QCOW2_IMAGE_H
 #define DISKS_QCOW2_IMAGE_H
@@ -63,6 +67,8 @@ enum {
 #define SUBCLUSTERS 32U
 #define ALL_SUBCLUSTERS UINT32_MAX
 
+#define MAX_UNCOUNTED_BYTES (UINT64_C(32) << 20)
+
 #define QCOW2_DAMAGED(err, ...) FAIL(err, KEEL_ECORRUPT, "damaged qcow2 image: " __VA_ARGS__)
 
 struct qcow2_header {
@@ -109,6 +115,12 @@ struct host_cluster {
 	uint8_t use; /* enum cluster_use */
 	bool is_active; /* the current disk uses it, and not only a snapshot */
 	bool is_copied; /* its entry there has ENTRY_COPIED */
+	bool is_leaked; /* its stored refcount is too high */
+};
+
+/* A host cluster of the current disk, of which some or all reads as zeros whatever it holds. */
+struct partial_cluster {
+	uint32_t number, subclusters;
 };
 
 struct refcount_block {
@@ -122,11 +134,29 @@ struct refcounts {
 	VEC(struct refcount_block) blocks;
 	VEC(uint32_t) released; /* a cluster for each reference that the next commit drops */
 	uint64_t first_free; /* no cluster below this is free */
+	uint64_t uncounted_bytes; /* allocated since the last commit */
+	/* What the check found, for qcow2_erase_leftovers(): */
+	VEC(struct partial_cluster) partial;
+	uint64_t leaked_end; /* no cluster from this one on is leaked */
 };
 
-/* Bytes of the file that lie between two of its holes. */
+/* Some bytes of the file. */
 struct file_run {
 	uint64_t start, end;
+};
+
+/* The data of a compressed cluster. */
+struct stream {
+	uint64_t at;
+	uint32_t references;
+	uint32_t bytes : 24; /* an upper bound, until it is measured */
+	uint32_t is_measured : 1;
+};
+
+/* A walk over the bytes of one host cluster that belong to no stream in use. */
+struct gaps {
+	struct stream *next, *beyond;
+	struct file_run rest;
 };
 
 struct decompressor;
@@ -140,10 +170,12 @@ struct qcow2 {
 	uint8_t *l1; /* as it is stored; every entry is valid */
 	struct l2_cache l2;
 	struct decompressor *decompressor; /* made when it is first needed */
-	VEC(struct file_run) file_runs; /* from the start of the file, as far as was needed */
+	VEC(struct file_run) file_runs; /* between its holes, from the start as far as was needed */
 
 	/* For writing only. */
 	struct refcounts refcounts;
+	VEC(struct stream) streams; /* in the file's order; empty unless qcow2_erases() */
+	VEC(uint64_t) partly_zeroed; /* guest clusters that may have become all zeros */
 	uint8_t *scratch; /* one cluster */
 	bool has_written;
 	struct keel_error failure; /* QCOW-5 */
@@ -179,6 +211,16 @@ static inline bool is_stored_plainly(const struct extent *extent)
 	return extent->kind == EXTENT_SHARED || extent->kind == EXTENT_EXCLUSIVE;
 }
 
+static inline bool qcow2_erases(const struct qcow2 *image)
+{
+	return !image->file->keeps_removed;
+}
+
+static inline bool qcow2_file_can_grow(const struct qcow2 *image)
+{
+	return image->file->max_bytes > image->file->size_bytes;
+}
+
 static inline int qcow2_flush_file(struct qcow2 *image, struct keel_error *err)
 {
 	return image->file->ops->flush(image->file, err);
@@ -208,8 +250,8 @@ MUST_CHECK int qcow2_write_u64(struct qcow2 *image, uint64_t at, uint64_t value,
 MUST_CHECK int qcow2_lookup(struct qcow2 *image, uint64_t guest_cluster, struct mapping *out,
 			    struct keel_error *err);
 /*
- * Map a guest cluster to the whole host cluster at `at`, from the next commit. Failure leaves the
- * mapping as it was. This uses `scratch`, and may release one cluster.
+ * Map a guest cluster to the whole host cluster at `at`, or to none if that is 0, from the next
+ * commit. Failure leaves the mapping as it was. This uses `scratch`, and may release one cluster.
  */
 MUST_CHECK int qcow2_remap(struct qcow2 *image, uint64_t guest_cluster, uint64_t at,
 			   struct keel_error *err);
@@ -223,7 +265,23 @@ void qcow2_free_l2_cache(struct qcow2 *image);
 MUST_CHECK int qcow2_read_compressed(struct qcow2 *image, const struct mapping *mapping,
 				     size_t skipped_bytes, size_t bytes, uint8_t *to,
 				     struct keel_error *err);
+/* Lower `compressed_bytes` to the stream's length, unless it is damaged. This uses `scratch`. */
+MUST_CHECK int qcow2_measure_compressed(struct qcow2 *image, struct mapping *mapping,
+					struct keel_error *err);
 void qcow2_free_decompressor(struct qcow2 *image);
+
+/* streams.c */
+
+MUST_CHECK int qcow2_add_stream(struct qcow2 *image, const struct mapping *mapping,
+				uint32_t references, struct keel_error *err);
+/* Call once, when all have been added. */
+void qcow2_index_streams(struct qcow2 *image);
+/* Drop a reference to the stream that starts at `at`, if the index has it. */
+void qcow2_release_stream(struct qcow2 *image, uint64_t at);
+/* Find where the streams in a host cluster end, which widens its gaps. This uses `scratch`. */
+MUST_CHECK int qcow2_measure_streams(struct qcow2 *image, uint64_t cluster, struct keel_error *err);
+struct gaps qcow2_gaps_of(const struct qcow2 *image, uint64_t cluster);
+bool qcow2_next_gap(struct gaps *gaps, struct file_run *out);
 
 /* read.c */
 
@@ -251,21 +309,28 @@ MUST_CHECK int qcow2_track_clusters(struct qcow2 *image, uint64_t count, struct 
 MUST_CHECK int qcow2_compare_refcounts(struct qcow2 *image, bool *differ, struct keel_error *err);
 /* `*at` is the offset of a cluster that was free, and now has one reference. */
 MUST_CHECK int qcow2_allocate(struct qcow2 *image, uint64_t *at, struct keel_error *err);
-/* Drop a reference at once. No table may have it, in memory or in the file. */
-void qcow2_unreference(struct qcow2 *image, uint64_t cluster);
+/* Undo qcow2_allocate() after a failure. No table may have the cluster, even in memory. */
+void qcow2_unallocate(struct qcow2 *image, uint64_t at);
 /* Make room for `count` calls of qcow2_release(). */
 MUST_CHECK int qcow2_reserve_releases(struct qcow2 *image, size_t count, struct keel_error *err);
 /* Drop a reference at the end of the next commit. */
 void qcow2_release(struct qcow2 *image, uint64_t cluster);
 /* Make the refcounts durable, and all that was written before. This uses `scratch`. */
 MUST_CHECK int qcow2_sync_refcounts(struct qcow2 *image, struct keel_error *err);
-/* Drop the released references, and write the refcounts. This uses `scratch`. */
+/* Drop the released references, erase what is freed, and write the refcounts. Uses `scratch`. */
 MUST_CHECK int qcow2_drop_released(struct qcow2 *image, struct keel_error *err);
 
 /* count.c */
 
 /* QCOW-1. Fill in `refcounts.clusters`, and the places of `refcounts.blocks`. It only reads. */
 MUST_CHECK int qcow2_count_references(struct qcow2 *image, struct keel_error *err);
+
+/* erase.c: both make the erasing durable, and use `scratch`. */
+
+/* `refcounts.released` is sorted, and its references have been dropped. */
+MUST_CHECK int qcow2_erase_released(struct qcow2 *image, struct keel_error *err);
+/* Just after the check. If it found a wrong refcount, the tables must be durable. */
+MUST_CHECK int qcow2_erase_leftovers(struct qcow2 *image, struct keel_error *err);
 
 /* repair.c */
 
@@ -276,6 +341,7 @@ MUST_CHECK int qcow2_check_and_repair(struct qcow2 *image, struct keel_error *er
 
 MUST_CHECK int qcow2_write(struct qcow2 *image, uint64_t at, struct span data,
 			   struct keel_error *err);
+MUST_CHECK int qcow2_zero(struct qcow2 *image, uint64_t at, uint64_t bytes, struct keel_error *err);
 /* Make every write so far durable. */
 MUST_CHECK int qcow2_commit(struct qcow2 *image, struct keel_error *err);
 

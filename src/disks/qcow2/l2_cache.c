@@ -134,7 +134,7 @@ static int copy_table(struct qcow2 *image, struct position position, uint64_t ol
 		rc = add_changed(image, position.slice_number, image->scratch + position.in_table,
 				 out, err);
 	if (rc < 0) {
-		qcow2_unreference(image, cluster_at(image, at));
+		qcow2_unallocate(image, at);
 		return rc;
 	}
 	(*out)->has_new_table = true;
@@ -164,9 +164,10 @@ int qcow2_remap(struct qcow2 *image, uint64_t guest_cluster, uint64_t at, struct
 
 	if (!slice)
 		TRY(begin_change(image, position, &slice, err));
-	store_be64(slice->entries + position.in_slice, at | ENTRY_COPIED);
+	store_be64(slice->entries + position.in_slice, at ? at | ENTRY_COPIED : 0);
 	if (has_extended_l2(image))
-		store_be64(slice->entries + position.in_slice + ENTRY_BYTES, ALL_SUBCLUSTERS);
+		store_be64(slice->entries + position.in_slice + ENTRY_BYTES,
+			   at ? ALL_SUBCLUSTERS : 0);
 	return KEEL_OK;
 }
 

@@ -21,6 +21,12 @@ static int device_write(struct block_device *device, uint64_t at, size_t bytes, 
 	return qcow2_write(qcow2_of(device), at, span_of(data, bytes), err);
 }
 
+static int device_zero(struct block_device *device, uint64_t at, uint64_t bytes,
+		       struct keel_error *err)
+{
+	return qcow2_zero(qcow2_of(device), at, bytes, err);
+}
+
 static int device_flush(struct block_device *device, struct keel_error *err)
 {
 	return device->read_only ? KEEL_OK : qcow2_commit(qcow2_of(device), err);
@@ -37,6 +43,7 @@ static const struct block_ops ops = {
 	.write = device_write,
 	.flush = device_flush,
 	.next_data = device_next_data,
+	.zero = device_zero,
 };
 
 static void free_image(struct decoded_disk *disk)
@@ -49,6 +56,9 @@ static void free_image(struct decoded_disk *disk)
 	VEC_FREE(image->heap, &image->refcounts.clusters);
 	VEC_FREE(image->heap, &image->refcounts.blocks);
 	VEC_FREE(image->heap, &image->refcounts.released);
+	VEC_FREE(image->heap, &image->refcounts.partial);
+	VEC_FREE(image->heap, &image->streams);
+	VEC_FREE(image->heap, &image->partly_zeroed);
 	heap_free(image->heap, image->scratch);
 	heap_free(image->heap, image->l1);
 	heap_free(image->heap, image);

@@ -4,6 +4,7 @@
  * The count of every cluster is in memory. A refcount block is encoded from those when it is
  * written, and is read only to be compared.
  */
+#include "base/sort.h"
 #include "disks/qcow2/image.h"
 
 /* This bounds the counts' memory to 256 MiB. */
@@ -108,8 +109,21 @@ static int compare_block(struct qcow2 *image, uint64_t first, bool *is_stale,
 					     "cluster %ju has %u references, but a refcount of %ju",
 					     (uintmax_t)(first + i), counted, (uintmax_t)stored);
 		*is_stale |= stored != counted;
+		if (counted && stored > counted)
+			image->refcounts.clusters.at[first + i].is_leaked = true;
 	}
 	return KEEL_OK;
+}
+
+/* `scratch` holds a stale block. */
+static void note_leaked_end(struct qcow2 *image, uint64_t first)
+{
+	size_t count = clusters_per_block(image);
+
+	while (count && !load_refcount(image->scratch, count - 1, refcount_bits(image)))
+		count--;
+	if (count)
+		image->refcounts.leaked_end = first + count;
 }
 
 int qcow2_compare_refcounts(struct qcow2 *image, bool *differ, struct keel_error *err)
@@ -127,9 +141,11 @@ int qcow2_compare_refcounts(struct qcow2 *image, bool *differ, struct keel_error
 		else
 			continue;
 		TRY(compare_block(image, first, &is_stale, err));
-		if (is_stale)
-			mark_stale(block, 0, image->cluster_bytes);
-		*differ |= is_stale;
+		if (!is_stale)
+			continue;
+		mark_stale(block, 0, image->cluster_bytes);
+		note_leaked_end(image, first);
+		*differ = true;
 	}
 	return KEEL_OK;
 }
@@ -181,15 +197,24 @@ int qcow2_allocate(struct qcow2 *image, uint64_t *at, struct keel_error *err)
 	TRY(find_countable(image, &cluster, err));
 	set_references(image, cluster, 1);
 	*at = cluster * image->cluster_bytes;
+	image->refcounts.uncounted_bytes += image->cluster_bytes;
 	return KEEL_OK;
 }
 
-void qcow2_unreference(struct qcow2 *image, uint64_t cluster)
+static void unreference(struct qcow2 *image, uint64_t cluster)
 {
 	ASSERT(references_to(image, cluster));
 	set_references(image, cluster, references_to(image, cluster) - 1);
 	if (!references_to(image, cluster))
 		image->refcounts.first_free = MIN(image->refcounts.first_free, cluster);
+}
+
+/* If the erasing fails too, the next writer does it. */
+void qcow2_unallocate(struct qcow2 *image, uint64_t at)
+{
+	if (qcow2_erases(image))
+		IGNORE(block_zero(image->file, at, image->cluster_bytes, NULL));
+	unreference(image, cluster_at(image, at));
 }
 
 int qcow2_reserve_releases(struct qcow2 *image, size_t count, struct keel_error *err)
@@ -333,6 +358,7 @@ static int move_table(struct qcow2 *image, struct keel_error *err)
 
 int qcow2_sync_refcounts(struct qcow2 *image, struct keel_error *err)
 {
+	image->refcounts.uncounted_bytes = 0;
 	TRY(add_missing_blocks(image, err));
 	if (table_is_too_small(image))
 		return move_table(image, err);
@@ -341,11 +367,19 @@ int qcow2_sync_refcounts(struct qcow2 *image, struct keel_error *err)
 	return link_new_blocks(image, err);
 }
 
+static int by_number(const void *a, const void *b)
+{
+	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
 int qcow2_drop_released(struct qcow2 *image, struct keel_error *err)
 {
 	struct refcounts *refcounts = &image->refcounts;
 
-	while (refcounts->released.count)
-		qcow2_unreference(image, refcounts->released.at[--refcounts->released.count]);
+	sort(refcounts->released.at, refcounts->released.count, sizeof(uint32_t), by_number);
+	for (size_t i = 0; i < refcounts->released.count; i++)
+		unreference(image, refcounts->released.at[i]);
+	TRY(qcow2_erase_released(image, err));
+	refcounts->released.count = 0;
 	return write_stale_blocks(image, err);
 }

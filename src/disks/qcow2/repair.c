@@ -1,6 +1,7 @@
 /*
  * repair.c - prepares an image for writing: frees leaked clusters, rebuilds the refcounts of a
- * dirty image, and restores COPIED flags. Any other inconsistency is refused, with nothing written.
+ * dirty image, restores COPIED flags, and erases what no table leads to. Any other inconsistency is
+ * refused, with nothing written.
  */
 #include "disks/qcow2/image.h"
 
@@ -86,10 +87,12 @@ int qcow2_check_and_repair(struct qcow2 *image, struct keel_error *err)
 	if (rc == KEEL_ECORRUPT)
 		error_append(err,
 			     "; it cannot be written until `qemu-img check -r all` repairs it");
-	if (rc < 0 || !(is_dirty || counts_differ || flags_lack))
-		return rc;
+	TRY(rc);
+	if (!is_dirty && !counts_differ && !flags_lack)
+		return qcow2_erase_leftovers(image, err);
 	/* QCOW-4: a writer that was killed may have left its tables in the page cache only. */
 	TRY(qcow2_flush_file(image, err));
+	TRY(qcow2_erase_leftovers(image, err));
 	TRY(qcow2_commit(image, err));
 	if (flags_lack)
 		TRY(restore_copied_flags(image, err));

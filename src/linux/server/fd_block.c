@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "block/byte_io.h"
+#include "block/zero_runs.h"
 #include "linux/sys/errno.h"
 
 /*
@@ -87,43 +88,47 @@ static int write_data(struct fd_block *file, uint64_t at, struct span data, stru
 	return file->unstarted_bytes < WRITEBACK_BYTES ? KEEL_OK : write_back(file, err);
 }
 
-/*
- * Cut `data`, which belongs at `at`, where the host's blocks meet. Returns the length of its first
- * pieces that are all zeros, or of those that each hold something else.
- */
-static size_t measure_run(uint64_t at, struct span data, bool of_zeros)
+/* Where the hole at `at` ends, or `at` if there is data. Writes in order need one lseek(). */
+static uint64_t skip_hole(struct fd_block *file, uint64_t at)
 {
-	size_t done = 0;
+	off_t data;
 
-	while (done < data.len) {
-		size_t len =
-			MIN(data.len - done, HOST_BLOCK_BYTES - (at + done) % HOST_BLOCK_BYTES);
-
-		if (span_is_zeros(span_of(data.ptr + done, len)) != of_zeros)
-			break;
-		done += len;
-	}
-	return done;
+	if (at >= file->hole_start && at < file->hole_end)
+		return file->hole_end;
+	data = lseek(file->fd, (off_t)at, SEEK_DATA);
+	file->hole_start = at;
+	file->hole_end = data >= 0 ? (uint64_t)data : errno == ENXIO ? UINT64_MAX : at;
+	return MAX(file->hole_end, at);
 }
 
-/* It reads first, since a system that cannot report holes may still have them, as NFS 3 does. */
-static int overwrite(struct fd_block *file, uint64_t at, uint64_t end, struct keel_error *err)
+/*
+ * At most OVERWRITE_BYTES. It reads first, since a system that cannot report holes may still have
+ * them, as NFS 3 does.
+ */
+static int overwrite_some(struct fd_block *file, uint64_t at, size_t bytes, struct keel_error *err)
 {
 	uint8_t buffer[OVERWRITE_BYTES];
+	struct zero_run run;
 
+	TRY(fd_block_read(&file->device, at, bytes, buffer, err));
+	for (size_t done = 0; done < bytes; done += run.bytes) {
+		run = first_zero_run(at + done, span_of(buffer + done, bytes - done),
+				     HOST_BLOCK_BYTES);
+		if (run.is_zeros)
+			continue;
+		mem_zero(buffer + done, run.bytes);
+		TRY(write_data(file, at + done, span_of(buffer + done, run.bytes), err));
+	}
+	return KEEL_OK;
+}
+
+static int overwrite(struct fd_block *file, uint64_t at, uint64_t end, struct keel_error *err)
+{
 	while (at < end) {
-		struct span rest =
-			span_of(buffer, MIN(end - at, sizeof(buffer) - at % sizeof(buffer)));
+		size_t bytes = MIN(end - at, OVERWRITE_BYTES - at % OVERWRITE_BYTES);
 
-		TRY(fd_block_read(&file->device, at, rest.len, buffer, err));
-		for (size_t len; rest.len; at += len, rest = span_after(rest, len)) {
-			len = measure_run(at, rest, true);
-			if (len)
-				continue;
-			len = measure_run(at, rest, false);
-			mem_zero(buffer, len); /* no further than the end of this run */
-			TRY(write_data(file, at, span_of(buffer, len), err));
-		}
+		TRY(overwrite_some(file, at, bytes, err));
+		at = at + bytes < end ? skip_hole(file, at + bytes) : end;
 	}
 	return KEEL_OK;
 }
@@ -137,9 +142,8 @@ static bool punch(struct fd_block *file, uint64_t at, uint64_t end)
 	if (fallocate(file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)at,
 		      (off_t)(end - at)) == 0)
 		return true;
-	if (errno == EIO)
-		file->flush_errno =
-			errno; /* it writes dirty pages back, and one may have been lost */
+	if (errno == EIO) /* it writes dirty pages back, so a write may have been lost */
+		file->flush_errno = errno;
 	file->cannot_punch = errno != ENOSPC && errno != EDQUOT;
 	return false;
 }
@@ -174,19 +178,6 @@ static int punch_or_overwrite(struct fd_block *file, uint64_t at, uint64_t end,
 	return check_flushed(file, err);
 }
 
-/* Where the hole at `at` ends, or `at` if there is data. Writes in order need one lseek(). */
-static uint64_t skip_hole(struct fd_block *file, uint64_t at)
-{
-	off_t data;
-
-	if (at >= file->hole_start && at < file->hole_end)
-		return file->hole_end;
-	data = lseek(file->fd, (off_t)at, SEEK_DATA);
-	file->hole_start = at;
-	file->hole_end = data >= 0 ? (uint64_t)data : errno == ENXIO ? UINT64_MAX : at;
-	return MAX(file->hole_end, at);
-}
-
 static int fd_block_zero(struct block_device *device, uint64_t at, uint64_t bytes,
 			 struct keel_error *err)
 {
@@ -198,13 +189,9 @@ static int fd_block_zero(struct block_device *device, uint64_t at, uint64_t byte
 		at = skip_hole(file, at);
 	if (at >= end)
 		return KEEL_OK;
-	if (!file->cannot_punch && !device->keeps_removed)
-		return punch_or_overwrite(file, at, end, err);
-	for (uint64_t data_end; at < end; at = data_end) {
-		TRY(block_next_data(device, at, end, &at, &data_end, err));
-		TRY(overwrite(file, at, data_end, err));
-	}
-	return KEEL_OK;
+	if (file->cannot_punch || device->keeps_removed)
+		return overwrite(file, at, end, err);
+	return punch_or_overwrite(file, at, end, err);
 }
 
 static int fd_block_write(struct block_device *device, uint64_t at, size_t bytes, const void *data,
@@ -217,14 +204,10 @@ static int fd_block_write(struct block_device *device, uint64_t at, size_t bytes
 		return FAIL_PLAIN(err, KEEL_EROFS);
 	TRY(check_flushed(file, err));
 	TRY(block_check_range(block_writable_bytes(device), at, bytes, err));
-	for (size_t len; rest.len; at += len, rest = span_after(rest, len)) {
-		len = measure_run(at, rest, false);
-		if (len) {
-			TRY(write_data(file, at, span_of(rest.ptr, len), err));
-		} else {
-			len = measure_run(at, rest, true);
-			TRY(fd_block_zero(device, at, len, err));
-		}
+	for (struct zero_run run; rest.len; at += run.bytes, rest = span_after(rest, run.bytes)) {
+		run = first_zero_run(at, rest, HOST_BLOCK_BYTES);
+		TRY(run.is_zeros ? fd_block_zero(device, at, run.bytes, err)
+				 : write_data(file, at, span_of(rest.ptr, run.bytes), err));
 	}
 	/* Zeros at the end of a write must still make the file longer. */
 	if (bytes && at > device->size_bytes)

@@ -72,6 +72,18 @@ static int file_write(struct block_device *file, uint64_t at, size_t bytes, cons
 	return rc;
 }
 
+static int file_zero(struct block_device *file, uint64_t at, uint64_t bytes, struct keel_error *err)
+{
+	CLEANUP(blob_free) struct blob zeros = { 0 };
+	struct rig *rig = rig_of(file);
+
+	assert_true(at <= file->size_bytes && bytes <= file->size_bytes - at);
+	if (span_is_zeros(span_of(rig->bytes.ptr + at, (size_t)bytes)))
+		return count_call(rig, err);
+	blob_write(&zeros, bytes, span_of("", 0));
+	return file_write(file, at, zeros.len, zeros.ptr, err);
+}
+
 static int file_flush(struct block_device *file, struct keel_error *err)
 {
 	struct rig *rig = rig_of(file);
@@ -90,7 +102,8 @@ static void *metered_resize(const struct heap *heap, void *ptr, size_t bytes)
 
 void rig_init(struct rig *rig, struct span file, bool writable)
 {
-	static const struct block_ops ops = { file_read, file_write, .flush = file_flush };
+	static const struct block_ops ops = { file_read, file_write, file_flush,
+					      .zero = file_zero };
 
 	*rig = (struct rig){ .file = { &ops, 1, file.len, file.len, !writable,
 				       .max_bytes = writable ? MAX_FILE_BYTES : 0 },
@@ -125,6 +138,11 @@ int rig_read(struct rig *rig, uint64_t at, size_t bytes, void *to)
 int rig_write(struct rig *rig, uint64_t at, struct span data)
 {
 	return rig->disk->device.ops->write(&rig->disk->device, at, data.len, data.ptr, &rig->err);
+}
+
+int rig_zero(struct rig *rig, uint64_t at, uint64_t bytes)
+{
+	return block_zero(&rig->disk->device, at, bytes, &rig->err);
 }
 
 int rig_flush(struct rig *rig)

@@ -30,7 +30,7 @@ struct rig {
 	struct blob bytes;
 	size_t calls, writes, flushes, read_bytes;
 	size_t failing_call; /* counted from 1. A write that fails is half done */
-	/* Optional, and called first. */
+	/* Optional, and called first. Zeroing is a write, unless the bytes are zeros already. */
 	void (*on_write)(struct rig *rig, uint64_t at, struct span data);
 	void (*on_flush)(struct rig *rig);
 
@@ -49,6 +49,7 @@ void rig_free(struct rig *rig);
 
 int rig_read(struct rig *rig, uint64_t at, size_t bytes, void *to);
 int rig_write(struct rig *rig, uint64_t at, struct span data);
+int rig_zero(struct rig *rig, uint64_t at, uint64_t bytes);
 int rig_flush(struct rig *rig);
 /* The whole disk of an image, which must be readable. */
 struct blob decode_image(struct span file);

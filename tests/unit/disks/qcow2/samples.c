@@ -58,13 +58,20 @@ struct change random_change(uint64_t *seed, const struct recipe *recipe, size_t 
 	size_t most = draw(seed, 2) ? 2 * SECTOR : MAX(3 * recipe->cluster_bytes, 24 * KIB);
 	size_t at = (size_t)draw(seed, recipe->disk_bytes / unit) * unit;
 	size_t bytes = (1 + (size_t)draw(seed, most / unit)) * unit;
+	uint64_t kind = draw(seed, 8);
 
 	bytes = MIN(bytes, recipe->disk_bytes - at);
-	if (draw(seed, 8))
+	if (kind > 1)
 		fill(seed, data, bytes);
 	else
 		mem_zero(data, bytes);
-	return (struct change){ at, span_of(data, bytes) };
+	return (struct change){ at, span_of(data, bytes), .calls_zero = !kind };
+}
+
+int change_make(struct rig *rig, struct change change)
+{
+	return change.calls_zero ? rig_zero(rig, change.at, change.data.len)
+				 : rig_write(rig, change.at, change.data);
 }
 
 /* Runs of data and of zeros. */

@@ -42,12 +42,14 @@ void sample_free(struct sample *sample);
 void save_file(const char *path, struct span bytes);
 struct blob load_file(const char *path);
 
-/* Random data at a random place, in whole sectors if `unit` is SECTOR. One in eight is zeros. */
+/* Random data at a random place, in whole sectors if `unit` is SECTOR. One in four is zeros. */
 struct change {
 	uint64_t at;
 	struct span data; /* valid until the next call */
+	bool calls_zero; /* rather than write */
 };
 struct change random_change(uint64_t *seed, const struct recipe *recipe, size_t unit);
+int change_make(struct rig *rig, struct change change);
 
 /* The exit status of `qemu-img check`, on a copy in SAMPLE_FILE. */
 enum { CHECK_CLEAN = 0, CHECK_ERRORS = 2, CHECK_LEAKS = 3 };

@@ -4,6 +4,7 @@
 #include <zstd.h>
 
 #include "disks/qcow2/image.h"
+#include "unit/disks/qcow2/leftovers.h"
 #include "unit/disks/qcow2/samples.h"
 
 #define SAMPLE CLEANUP(sample_free) struct sample
@@ -18,6 +19,14 @@ static void open_sample(struct rig *rig, const struct sample *sample, bool writa
 {
 	rig_init(rig, blob_span(sample->file), writable);
 	REQUIRE(rig_open(rig) == KEEL_OK, "%s: %s", sample->recipe.options, rig->err.message);
+}
+
+/* For writing, but without erasing. */
+static void open_sample_as_is(struct rig *rig, const struct sample *sample)
+{
+	rig_init(rig, blob_span(sample->file), true);
+	rig->file.keeps_removed = true;
+	assert_ok(rig_open(rig));
 }
 
 static void require_reads(struct rig *rig, struct blob disk, uint64_t at, size_t bytes)
@@ -49,16 +58,18 @@ static void try_recipe(struct recipe recipe, uint64_t seed, unsigned steps)
 
 	print_message("%zu %s, flags %u, seed %ju\n", recipe.cluster_bytes, recipe.options,
 		      recipe.flags, (uintmax_t)seed);
+	open_sample_as_is(&rig, &sample);
+	assert_int_equal(rig.writes != 0, !!(recipe.flags & DIRTY));
+	rig_free(&rig);
 	open_sample(&rig, &sample, true);
 	assert_int_equal(rig.disk->device.size_bytes, recipe.disk_bytes);
 	require_reads(&rig, sample.disk, 0, sample.disk.len);
 	assert_true(require_holes_are_zeros(&rig, sample.disk) < sample.disk.len);
-	assert_int_equal(rig.writes != 0, !!(recipe.flags & DIRTY));
 	for (unsigned i = 0; i < steps; i++) {
 		struct change change = random_change(&seed, &recipe, 1);
 
 		require_reads(&rig, sample.disk, change.at, change.data.len);
-		assert_ok(rig_write(&rig, change.at, change.data));
+		assert_ok(change_make(&rig, change));
 		blob_write(&sample.disk, change.at, change.data);
 		if (draw(&seed, 10) == 0)
 			assert_ok(rig_flush(&rig));
@@ -66,6 +77,7 @@ static void try_recipe(struct recipe recipe, uint64_t seed, unsigned steps)
 	require_reads(&rig, sample.disk, 0, sample.disk.len);
 	require_holes_are_zeros(&rig, sample.disk);
 	assert_ok(rig_flush(&rig));
+	require_no_leftovers(blob_span(rig.bytes), blob_span(sample.file));
 	require_qemu_agrees(&sample, blob_span(rig.bytes), blob_span(sample.disk));
 }
 
@@ -155,6 +167,7 @@ static void test_space_and_flushes_are_not_wasted(void **state)
 	RIG rig;
 
 	open_sample(&rig, &sample, true);
+	rig.writes = 0;
 	assert_true(span_is_zeros(span_of(sample.disk.ptr + 100 * KIB, 50 * KIB)));
 	assert_ok(rig_write(&rig, 100 * KIB + 1, span_of(zeros.ptr, 49 * KIB)));
 	assert_ok(rig_flush(&rig));
@@ -162,10 +175,13 @@ static void test_space_and_flushes_are_not_wasted(void **state)
 
 	__builtin_memset(sample.disk.ptr, 7, sample.disk.len);
 	for (size_t at = 0; at < sample.disk.len; at += 64 * KIB) {
+		/* Replacing compressed data takes one more, for erasing it. */
+		bool erases = !span_is_zeros(span_of(sample.snapshot.ptr + at, 64 * KIB));
+
 		flushes = rig.flushes;
 		assert_ok(rig_write(&rig, at, span_of(sample.disk.ptr + at, 64 * KIB)));
 		assert_ok(rig_flush(&rig));
-		assert_int_equal(rig.flushes, flushes + 2);
+		assert_int_equal(rig.flushes, flushes + 2 + erases);
 	}
 	/* The header, three tables, a refcount block and the last cluster that was freed. */
 	file_bytes = rig.bytes.len;
@@ -245,7 +261,10 @@ static void test_bitmaps_last_until_the_first_write(void **state)
 	store_be32(sample.file.ptr + extensions_at + 32, 0x12345678);
 	open_sample(&rig, &sample, true);
 	assert_ok(rig_flush(&rig));
-	assert_int_equal(rig.writes, 0);
+	assert_memory_equal(rig.bytes.ptr, sample.file.ptr, 4 * KIB);
+	assert_int_equal(qemu_check(blob_span(rig.bytes)), CHECK_CLEAN);
+	MUST_RUN("qemu-img", "info", SAMPLE_FILE);
+	assert_non_null(strstr(tool_output(), "backup"));
 
 	assert_ok(rig_write(&rig, 5, span_str("x")));
 	assert_ok(rig_flush(&rig));
@@ -301,6 +320,114 @@ static void test_a_device_that_cannot_grow_fills_up_cleanly(void **state)
 	assert_int_equal(rig.err.reason, KEEL_REASON_HOST_DISK_FULL);
 	assert_true(at > 40 * KIB);
 	assert_ok(rig_flush(&rig));
+	require_qemu_agrees(&sample, blob_span(rig.bytes), blob_span(sample.disk));
+}
+
+static void test_on_a_full_device_a_zeroed_cluster_can_be_written_again(void **state)
+{
+	SAMPLE sample = small_sample(0);
+	RIG rig;
+
+	open_sample(&rig, &sample, true);
+	rig.file.max_bytes = 0;
+	for (uint64_t at = 0; rig_write(&rig, at, span_str("new")) == KEEL_OK; at += 4 * KIB)
+		continue;
+	assert_ok(rig_zero(&rig, 0, 4 * KIB));
+	assert_ok(rig_write(&rig, 0, span_str("again")));
+}
+
+/* It has no end that tells how far a killed writer got, and may be very large. */
+static void test_on_a_device_uncounted_clusters_are_erased_and_little_else(void **state)
+{
+	static uint8_t data[1024 * KIB];
+	CLEANUP(blob_free) struct blob file;
+	const size_t device_bytes = 4 * MAX_UNCOUNTED_BYTES;
+	RIG rig;
+
+	if (!run_is_long())
+		skip_because("optional: runs under `make test-long`");
+	MUST_RUN("qemu-img", "create", "-f", "qcow2", SAMPLE_FILE, "1G");
+	file = load_file(SAMPLE_FILE);
+	rig_init(&rig, blob_span(file), true);
+	blob_write(&rig.bytes, 2 * device_bytes, span_str("far away"));
+	rig.file.size_bytes = rig.file.block_count = rig.file.max_bytes = rig.bytes.len;
+	assert_ok(rig_open(&rig));
+	__builtin_memset(data, 7, sizeof(data));
+	for (size_t at = 0; at < device_bytes - sizeof(data); at += sizeof(data))
+		assert_ok(rig_write(&rig, at, span_of(data, sizeof(data))));
+	rig_close(&rig);
+	assert_ok(rig_open(&rig));
+	require_no_leftovers(span_of(rig.bytes.ptr, 2 * device_bytes), blob_span(file));
+	assert_memory_equal(rig.bytes.ptr + 2 * device_bytes, "far away", 8);
+}
+
+static bool qemu_finds_data(void)
+{
+	MUST_RUN("qemu-img", "map", "--output=json", SAMPLE_FILE);
+	return strstr(tool_output(), "\"data\": true");
+}
+
+static void test_a_disk_that_is_zeroed_in_pieces_has_no_clusters(void **state)
+{
+	static const struct recipe recipes[] = {
+		{ "compat=0.10", 4 * KIB, 256 * KIB + SECTOR, COMPRESSED },
+		{ "compat=1.1", 8 * KIB, 256 * KIB, SNAPSHOT },
+		{ "extended_l2=on", 32 * KIB, 1024 * KIB, 0 },
+	};
+	static const uint8_t zeros[SECTOR];
+
+	for (size_t i = 0; i < ARRAY_LEN(recipes); i++) {
+		SAMPLE sample = sample_make(recipes[i]);
+		const size_t sectors = sample.disk.len / SECTOR;
+		RIG rig;
+
+		open_sample(&rig, &sample, true);
+		assert_true(qemu_finds_data());
+		for (size_t n = 0; n < sectors; n++) {
+			size_t at = n * 7 % sectors * SECTOR;
+
+			assert_ok(n % 2 ? rig_zero(&rig, at, SECTOR)
+					: rig_write(&rig, at, span_of(zeros, SECTOR)));
+		}
+		assert_ok(rig_flush(&rig));
+		mem_zero(sample.disk.ptr, sample.disk.len);
+		require_no_leftovers(blob_span(rig.bytes), blob_span(sample.file));
+		require_qemu_agrees(&sample, blob_span(rig.bytes), blob_span(sample.disk));
+		assert_false(qemu_finds_data());
+	}
+}
+
+static void test_zeroing_zeros_keeps_a_cluster_compressed(void **state)
+{
+	SAMPLE sample =
+		sample_make((struct recipe){ "compat=1.1", 64 * KIB, 1024 * KIB, COMPRESSED });
+	RIG rig;
+
+	open_sample(&rig, &sample, true);
+	rig.writes = 0;
+	assert_true(sample.disk.ptr[480 * KIB - 1] && !sample.disk.ptr[480 * KIB]);
+	assert_ok(rig_zero(&rig, 480 * KIB, 96 * KIB));
+	assert_ok(rig_flush(&rig));
+	assert_int_equal(rig.writes, 0);
+}
+
+static void test_without_erasing_the_disk_is_right_and_a_flush_is_saved(void **state)
+{
+	SAMPLE sample = small_sample(COMPRESSED);
+	uint64_t seed = 1;
+	size_t flushes;
+	RIG rig;
+
+	open_sample_as_is(&rig, &sample);
+	for (int i = 0; i < 60; i++) {
+		struct change change = random_change(&seed, &sample.recipe, 1);
+
+		assert_ok(change_make(&rig, change));
+		blob_write(&sample.disk, change.at, change.data);
+	}
+	flushes = rig.flushes;
+	assert_ok(rig_flush(&rig));
+	assert_int_equal(rig.flushes, flushes + 2);
 	require_qemu_agrees(&sample, blob_span(rig.bytes), blob_span(sample.disk));
 }
 
@@ -442,6 +569,11 @@ int main(void)
 		cmocka_unit_test(test_a_half_deleted_snapshot_is_freed),
 		cmocka_unit_test(test_a_file_may_end_inside_a_cluster),
 		cmocka_unit_test(test_a_device_that_cannot_grow_fills_up_cleanly),
+		cmocka_unit_test(test_on_a_full_device_a_zeroed_cluster_can_be_written_again),
+		cmocka_unit_test(test_on_a_device_uncounted_clusters_are_erased_and_little_else),
+		cmocka_unit_test(test_a_disk_that_is_zeroed_in_pieces_has_no_clusters),
+		cmocka_unit_test(test_zeroing_zeros_keeps_a_cluster_compressed),
+		cmocka_unit_test(test_without_erasing_the_disk_is_right_and_a_flush_is_saved),
 		cmocka_unit_test(test_damage_is_named_and_nothing_is_written),
 		cmocka_unit_test(test_a_backing_file_is_named_and_a_corrupt_image_only_read),
 	};

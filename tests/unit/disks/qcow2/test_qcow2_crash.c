@@ -3,9 +3,10 @@
  *
  * Just before each flush of the file, crash states are made from the writes since the last one. In
  * each, every sector of the disk must be old or new, `qemu-img check` may find only leaks, and the
- * next writer must free those. That writer is crashed too.
+ * next writer must free those, and erase all that no table leads to. That writer is crashed too.
  */
 #include "disks/qcow2/image.h"
+#include "unit/disks/qcow2/leftovers.h"
 #include "unit/disks/qcow2/samples.h"
 
 enum { STATES_PER_FLUSH = 8 };
@@ -111,10 +112,11 @@ static void judge(struct run *run, struct span state, bool was_recovering)
 	bool asks_qemu = ++run->states % run->judged_by_qemu == 0;
 	bool is_dirty = state.ptr[HEADER_INCOMPATIBLE + 7] & INCOMPATIBLE_DIRTY &&
 			run->sample->recipe.flags & DIRTY;
+	bool has_bitmaps = run->sample->recipe.flags & BITMAP && state.ptr[HEADER_AUTOCLEAR + 7];
 	struct writer next;
 
 	require_old_or_new(&run->disk, disk);
-	if (run->sample->recipe.flags & BITMAP && state.ptr[HEADER_AUTOCLEAR + 7])
+	if (has_bitmaps)
 		assert_memory_equal(disk.ptr, run->sample->disk.ptr, disk.len);
 	if (asks_qemu && !is_dirty) {
 		int verdict = qemu_check(state);
@@ -126,6 +128,8 @@ static void judge(struct run *run, struct span state, bool was_recovering)
 		next.rig.on_flush = NULL;
 	REQUIRE(rig_open(&next.rig) == KEEL_OK, "%s", next.rig.err.message);
 	run->leaky_states += next.rig.writes != 0;
+	if (!has_bitmaps && (asks_qemu || run->states % 4 == 0))
+		require_no_leftovers(blob_span(next.rig.bytes), blob_span(run->sample->file));
 	if (asks_qemu && run->states % 4 == 0)
 		require_qemu_agrees(run->sample, blob_span(next.rig.bytes), blob_span(disk));
 	writer_finish(&next);
@@ -188,6 +192,24 @@ static void writer_finish(struct writer *writer)
 	history_free(&writer->file);
 }
 
+/* Erasing is durable with the flush. Only a lower refcount may be lost. */
+static void require_only_refcounts_unflushed(const struct history *file)
+{
+	const uint8_t *bytes = file->durable.ptr;
+	const uint8_t *table = bytes + load_be64(bytes + HEADER_REFCOUNT_TABLE);
+	const uint32_t bits = load_be32(bytes + HEADER_CLUSTER_BITS);
+	const size_t table_bytes = (size_t)load_be32(bytes + HEADER_REFCOUNT_CLUSTERS) << bits;
+
+	for (size_t i = 0; i < file->unflushed.count; i++) {
+		size_t at = 0;
+
+		while (at < table_bytes &&
+		       load_be64(table + at) >> bits != file->unflushed.at[i].at >> bits)
+			at += ENTRY_BYTES;
+		assert_true(at < table_bytes);
+	}
+}
+
 static void run_workload(struct run *run, unsigned flushes)
 {
 	const struct sample *sample = run->sample;
@@ -198,14 +220,16 @@ static void run_workload(struct run *run, unsigned flushes)
 	writer_start(&writer, run, blob_span(sample->file), false);
 	assert_ok(rig_open(&writer.rig));
 	while (flushes--) {
-		for (uint64_t n = 1 + draw(&run->seed, 6) + (must_grow ? 20 : 0); n--;) {
+		for (uint64_t n = 1 + draw(&run->seed, 6) + (must_grow ? 36 : 0); n--;) {
 			struct change change = random_change(&run->seed, &sample->recipe, SECTOR);
 
 			history_add(&run->disk, change.at, change.data);
-			assert_ok(rig_write(&writer.rig, change.at, change.data));
+			assert_ok(change_make(&writer.rig, change));
 		}
 		assert_ok(rig_flush(&writer.rig));
 		history_flush(&run->disk);
+		require_no_leftovers(blob_span(writer.rig.bytes), blob_span(sample->file));
+		require_only_refcounts_unflushed(&writer.file);
 	}
 	if (must_grow)
 		assert_true(load_be32(writer.rig.bytes.ptr + HEADER_REFCOUNT_CLUSTERS) >
@@ -220,6 +244,7 @@ static void test_a_crash_leaves_old_or_new_sectors_and_at_most_leaks(void **stat
 		{ "refcount_bits=64", 512, 256 * KIB, COMPRESSED | SNAPSHOT | BITMAP },
 		{ "extended_l2=on,refcount_bits=4", 16 * KIB, 512 * KIB, SNAPSHOT },
 		{ "refcount_bits=64", 512, 3072 * KIB, DENSE },
+		{ "compat=1.1", KIB, 64 * KIB, COMPRESSED },
 		/* Only in the long run: */
 		{ "compat=0.10", 4 * KIB, 512 * KIB, COMPRESSED | SNAPSHOT },
 		{ "compression_type=zstd", 8 * KIB, 512 * KIB, COMPRESSED },
@@ -230,7 +255,7 @@ static void test_a_crash_leaves_old_or_new_sectors_and_at_most_leaks(void **stat
 	const bool is_long = run_is_long();
 	size_t states = 0, leaky_states = 0;
 
-	for (size_t i = 0; i < (is_long ? ARRAY_LEN(recipes) : 3); i++) {
+	for (size_t i = 0; i < (is_long ? ARRAY_LEN(recipes) : 4); i++) {
 		CLEANUP(sample_free) struct sample sample = sample_make(recipes[i]);
 
 		for (uint64_t seed = 1; seed <= (is_long ? 2 : 1); seed++) {
@@ -257,14 +282,14 @@ static int write_carelessly(struct rig *rig, const struct recipe *recipe, struct
 		struct change change = random_change(&seed, recipe, SECTOR);
 
 		history_add(disk, change.at, change.data);
-		rc = rig_write(rig, change.at, change.data);
+		rc = change_make(rig, change);
 		first = first < 0 ? first : rc;
 		if (i % 3)
 			continue;
 		rc = rig_flush(rig);
 		first = first < 0 ? first : rc;
 		if (rc < 0)
-			assert_status(rig_write(rig, change.at, change.data), rc); /* QCOW-5 */
+			assert_status(change_make(rig, change), rc); /* QCOW-5 */
 	}
 	return first;
 }

@@ -52,8 +52,7 @@ enum attempt {
 
 	TRY_WRITE, /* as many bytes as the u64, at the offset in the handle */
 	TRY_PUNCH, /* the same */
-	TRY_FALLOCATE, /* the descriptor in the handle, with the mode in the u64: its second 4 KiB
-			*/
+	TRY_FALLOCATE, /* the second 4 KiB of the descriptor in the handle; the u64 is the mode */
 	TRY_WRITE_SPOOL, /* one byte, at the offset in the handle */
 	TRY_WRITE_SPARE, /* the same */
 	TRY_READ_SPARE,
