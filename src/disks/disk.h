@@ -23,6 +23,7 @@ struct decoded_disk {
 	char read_only[160]; /* why keel cannot write this disk, even on a writable parent */
 	/* A copy of it should be read in order, by one reader: that is cheaper, or checks more. */
 	bool sequential;
+	bool has_snapshots; /* which keep whatever is removed from the disk */
 	/* Free it, and write nothing. A flush has left it complete. */
 	void (*free)(struct decoded_disk *disk);
 };

@@ -310,6 +310,7 @@ struct store {
 	uint64_t most_names;
 	bool privileged; /* neither permission bits nor ownership bind the caller */
 	bool root_is_new; /* opening the store made it, or would have but for a dry run */
+	bool has_snapshots; /* what is removed should be erased, but may stay in one of these */
 	/* The caller is in a user namespace, so its privilege does not cover unmapped IDs. */
 	bool namespaced;
 	bool is_overlayfs; /* renaming an existing directory may fail with KEEL_EXDEV */

@@ -102,6 +102,7 @@ static void describe(struct qcow2 *image)
 					      .size_bytes = header->size_bytes,
 					      .read_only = image->file->read_only || is_corrupt,
 					      .keeps_removed = image->file->keeps_removed };
+	disk->has_snapshots = header->snapshot_count;
 	text_format(disk->features, sizeof(disk->features),
 		    "version=%u cluster_size=%u compression=%s snapshots=%u%s%s%s%s",
 		    header->version, image->cluster_bytes, header->is_zstd ? "zstd" : "zlib",

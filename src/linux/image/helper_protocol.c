@@ -49,6 +49,7 @@ void helper_disk_encode(const struct helper_disk *disk, struct buf *out)
 	wire_put_text(out, disk->features, sizeof(disk->features));
 	wire_put_text(out, disk->read_only, sizeof(disk->read_only));
 	wire_put_text(out, disk->pinned_type, sizeof(disk->pinned_type));
+	buf_u8(out, disk->has_snapshots);
 }
 
 void helper_disk_decode(struct cursor *in, struct helper_disk *out)
@@ -58,6 +59,7 @@ void helper_disk_decode(struct cursor *in, struct helper_disk *out)
 	wire_text(in, out->features, sizeof(out->features));
 	wire_text(in, out->read_only, sizeof(out->read_only));
 	wire_text(in, out->pinned_type, sizeof(out->pinned_type));
+	out->has_snapshots = cursor_u8(in);
 }
 
 void helper_volume_encode(const struct keel_volume *volume, struct buf *out)

@@ -105,6 +105,7 @@ struct helper_disk {
 	char features[256];
 	char read_only[160]; /* why keel cannot write it; empty if it can */
 	char pinned_type[16]; /* the type that the pinned filesystem's volumes have, if any */
+	bool has_snapshots;
 };
 
 /* As in struct overlay_options. */

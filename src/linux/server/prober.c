@@ -66,6 +66,7 @@ static void put_disk(struct prober *prober)
 		text_format(disk.formats, sizeof(disk.formats), "%s", prober->disk.format->name);
 		text_format(disk.features, sizeof(disk.features), "%s", decoded->features);
 		text_format(disk.read_only, sizeof(disk.read_only), "%s", decoded->read_only);
+		disk.has_snapshots = decoded->has_snapshots;
 	}
 	text_format(disk.pinned_type, sizeof(disk.pinned_type), "%s", pinned ? pinned->name : "");
 	helper_disk_encode(&disk, &prober->channel->reply);

@@ -178,6 +178,27 @@ static void settle(struct commit *commit)
 		clean_up(commit);
 }
 
+static bool removes_entries(const struct plan *plan)
+{
+	for (size_t i = 0; i < plan->entries.count; i++)
+		if (plan->entries.at[i].role == ROLE_DETACH ||
+		    plan->entries.at[i].role == ROLE_SWAP_OUT)
+			return true;
+	return false;
+}
+
+static void warn_of_snapshots(const struct commit *commit)
+{
+	struct keel_error warning;
+
+	if (!commit->root->store->has_snapshots || !removes_entries(&commit->planner.plan))
+		return;
+	error_set(
+		&warning, KEEL_ENOTSUP,
+		"the image has snapshots, and what was removed or replaced is not erased from them");
+	tx_root_warn(commit->root, &warning);
+}
+
 static int run_protocol(struct commit *commit, struct keel_error *err)
 {
 	bool may_have_lost_writes = false;
@@ -193,6 +214,7 @@ static int run_protocol(struct commit *commit, struct keel_error *err)
 
 	TRY(pass_commit_point(commit, err));
 	settle(commit);
+	warn_of_snapshots(commit);
 	return KEEL_OK;
 }
 

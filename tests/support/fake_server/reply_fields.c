@@ -254,6 +254,7 @@ static void disk(struct rewriter *rewriter)
 	text(rewriter, "features");
 	text(rewriter, "read_only");
 	text(rewriter, "pinned_type");
+	number(rewriter, "has_snapshots", 1);
 }
 
 static void volume(struct rewriter *rewriter)
