@@ -108,9 +108,9 @@ struct filesystem_ops {
 	int (*resume_commits)(struct filesystem *fs, struct keel_error *err);
 
 	/*
-	 * Both or neither: FS_CHECK_GROW and FS_GROW, as struct fs_growth describes them. For grow()
-	 * the device must have the new size already. It commits, so it fails in a group, and while
-	 * commits are deferred. Nodes stay valid.
+	 * Both or neither: FS_CHECK_GROW and FS_GROW, as struct fs_growth describes them. For
+	 * grow() the device must have the new size already. It commits, so it fails in a group, and
+	 * while commits are deferred. Nodes stay valid.
 	 */
 	int (*check_grow)(struct filesystem *fs, uint64_t size_bytes, struct fs_growth *out,
 			  struct keel_error *err);

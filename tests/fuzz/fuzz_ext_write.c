@@ -10,9 +10,10 @@
 #include "linux/sys/runtime.h"
 #include "tx/engine.h"
 #include "unit/imagestore/inprocess_store.h"
+#include "unit/servers/ext/growing.h"
 #include "unit/servers/ext/sample_tree.h"
 
-enum { SCRIPT_BYTES = 256, NODES = 16 };
+enum { SCRIPT_BYTES = 256, NODES = 16, ROOM_BYTES = 16 << 20 };
 
 enum verb {
 	LOOKUP,
@@ -31,6 +32,7 @@ enum verb {
 	FSYNC,
 	GROUP,
 	FALLOCATE,
+	GROW,
 	VERBS
 };
 
@@ -106,6 +108,18 @@ static int toggle_group(struct writer *writer, bool keep)
 	return writer->grouped ? KEEL_OK : rig->err.code;
 }
 
+/* One request, so that other steps can come between it and the next. */
+static int grow(struct rig *rig, const struct step *step)
+{
+	uint64_t bytes = (uint64_t)(step->x << 8 | step->y) << 8;
+	struct fs_growth checked, growth;
+
+	TRY(CALL(rig, check_grow, bytes, &checked));
+	TRY(CALL(rig, grow, bytes, &growth));
+	assert_int_equal(growth.new_bytes, checked.new_bytes);
+	return KEEL_OK;
+}
+
 static int perform(struct writer *writer, const struct step *step)
 {
 	CLEANUP(buf_free) struct buf xattrs = buf_on(HOST_HEAP);
@@ -139,6 +153,8 @@ static int perform(struct writer *writer, const struct step *step)
 		return CALL(rig, fallocate, step->node,
 			    (enum fs_fallocate)(step->y % (FS_FALLOCATE_PUNCH + 1)),
 			    offset_of(step), 1 + 40U * step->y * step->y);
+	case GROW:
+		return grow(rig, step);
 	case SET_ATTRS:
 		attrs = choose_attrs(step->y, &xattrs);
 		return CALL(rig, set_attrs, step->node, &attrs);
@@ -215,6 +231,7 @@ int fuzz(struct span input, struct keel_error *err)
 	int rc;
 
 	sparse_image(input, &image);
+	image_extend(&image, ROOM_BYTES);
 	TRY(run_script(&image, err));
 	rc = inprocess_try_mount(&inprocess, &image.device, 0);
 	*err = inprocess.rig.err;

@@ -244,22 +244,23 @@ def ext_replay() -> Iterator[bytes]:
 
 def ext_write() -> Iterator[bytes]:
     (lookup, create, crowd, write, stripe, truncate, set_attrs, link, unlink, rmdir, rename,
-     open_, close, fsync, group, fallocate) = range(16)
+     open_, close, fsync, group, fallocate, grow) = range(17)
     # Nodes 1 to 4 are the first four names, and node 0 stays the root.
     script = bytes(byte for step in [
         *((lookup, name + 1, name, 0) for name in range(4)),
         (create, 0x15, 20, 0xfc), (create, 0x16, 21, 0x7f), (create, 0x17, 22, 0xf0),
         (write, 0x50, 0x22, 40), (stripe, 0x50, 0x29, 9), (write, 0x30, 0, 70),
         (stripe, 0x40, 0x23, 6), (stripe, 0x40, 0x2b, 9), (crowd, 0x25, 3, 9),
-        (crowd, 0x65, 4, 6), (fsync, 0, 0, 0),
+        (crowd, 0x65, 4, 6), (fsync, 0, 0, 0), (grow, 0, 0x28, 0),
         (fallocate, 0x30, 0x24, 35), (fallocate, 0x30, 0x22, 12), (fallocate, 0x40, 0x24, 49),
         (set_attrs, 0x10, 0, 0xff), (truncate, 0x40, 0x27, 1), (link, 0x03, 30, 0),
         (group, 0, 0, 0), (rename, 0x10, 21, 3 * 31), (unlink, 0x20, 9, 0), (group, 0, 0, 0),
         (rename, 0x02, 4, 3 * 10 + 2), (open_, 0x40, 0, 0), (unlink, 0, 3, 0),
-        (close, 0x40, 0, 0), (rmdir, 0, 7, 0)] for byte in step)
+        (grow, 0, 0x90, 0), (close, 0x40, 0, 0), (rmdir, 0, 7, 0)] for byte in step)
     for image in writable():
         yield sparse(script + image[len(script):])
-    for options in "-t ext3", "-t ext4 -O orphan_file,^resize_inode":
+    for options in ("-t ext3", "-t ext4 -O orphan_file,^resize_inode",
+                    "-t ext4 -O ^has_journal -g 256 -E resize=8000"):
         make_ext(options, blocks=2048)
         yield sparse(script + unsealed()[len(script):])
 

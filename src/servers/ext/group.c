@@ -65,7 +65,8 @@ uint32_t ext_group_next_backup(const struct volume *vol, uint32_t number)
 
 		next = MIN(a > number ? a : UINT32_MAX, b > number ? b : UINT32_MAX);
 	} else if (HAS_RO_COMPAT(vol, SPARSE_SUPER)) {
-		next = MIN(next_power(number, 3), MIN(next_power(number, 5), next_power(number, 7)));
+		next = MIN(next_power(number, 3),
+			   MIN(next_power(number, 5), next_power(number, 7)));
 	}
 	return (uint32_t)MIN(next, vol->group_count);
 }
@@ -119,9 +120,10 @@ bool ext_group_find_copy(const struct volume *vol, uint32_t index, uint32_t from
 
 	if (is_leading(vol, index))
 		return find_leading_copy(vol, index, from, out);
-	*out = (struct descriptor_copy){
-		number, group_first_block(vol, number) + ext_group_has_superblock(vol, number), number == first
-	};
+	*out = (struct descriptor_copy){ number,
+					 group_first_block(vol, number) +
+						 ext_group_has_superblock(vol, number),
+					 number == first };
 	return from <= last && number < vol->group_count;
 }
 
@@ -192,7 +194,8 @@ int ext_group_load(struct volume *vol, uint32_t number, struct group *out)
 
 	TRY(locate(vol, number, &block, &offset));
 	raw = block->data + offset;
-	if (descriptors_have_sums(vol) && descriptor_sum(vol, number, raw) != load_le16(raw + SUM_AT))
+	if (descriptors_have_sums(vol) &&
+	    descriptor_sum(vol, number, raw) != load_le16(raw + SUM_AT))
 		return CORRUPT(vol, "the descriptor of group %u has a bad checksum", number);
 
 	out->number = number;
@@ -203,12 +206,14 @@ int ext_group_load(struct volume *vol, uint32_t number, struct group *out)
 			.block = load_block(vol, raw + BITMAP_AT + 4 * i),
 			.free = load_halves(vol, raw, free_at, free_at + HIGH),
 			.sum = load_halves(vol, raw, sum_at, sum_at + HIGH),
-			.unwritten = descriptors_have_sums(vol) && load_le16(raw + FLAGS_AT) & unwritten_flags[i],
+			.unwritten = descriptors_have_sums(vol) &&
+				     load_le16(raw + FLAGS_AT) & unwritten_flags[i],
 		};
 	}
 	out->inode_table = load_block(vol, raw + TABLE_AT);
 	out->directories = load_halves(vol, raw, DIRECTORIES_AT, DIRECTORIES_AT + HIGH);
-	out->unused_inodes = descriptors_have_sums(vol) ? load_halves(vol, raw, UNUSED_AT, UNUSED_HIGH_AT) : 0;
+	out->unused_inodes =
+		descriptors_have_sums(vol) ? load_halves(vol, raw, UNUSED_AT, UNUSED_HIGH_AT) : 0;
 	return KEEL_OK;
 }
 

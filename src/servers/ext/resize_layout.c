@@ -98,7 +98,8 @@ static bool needs_block_bitmap(struct resize *resize, uint32_t number)
 	uint32_t used = ext_resize_used_blocks(resize, number);
 
 	return number == resize->grown.group_count - 1 ||
-	       (resize->pack.shares_space && used > ext_group_header_blocks(&resize->grown, number));
+	       (resize->pack.shares_space &&
+		used > ext_group_header_blocks(&resize->grown, number));
 }
 
 void ext_resize_describe(struct resize *resize, uint32_t number, struct group *out)

@@ -59,7 +59,7 @@ static void enable_meta_groups(struct volume *grown, uint32_t first_meta_group)
 {
 	grown->live.incompat |= INCOMPAT_META_BG;
 	store_le32(grown->super + SUPER_INCOMPAT,
- super_u32(grown, SUPER_INCOMPAT) | INCOMPAT_META_BG);
+		   super_u32(grown, SUPER_INCOMPAT) | INCOMPAT_META_BG);
 	store_le32(grown->super + SUPER_FIRST_META_GROUP, first_meta_group);
 	if (super_u32(grown, SUPER_REVISION) == 0) {
 		store_le32(grown->super + SUPER_REVISION, 1);

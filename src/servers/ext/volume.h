@@ -159,8 +159,7 @@ struct volume {
 	bool grouped;
 	enum { NOT_DEFERRED, DEFERRED, DEFERRED_AND_FULL } deferral; /* by defer_commit() */
 	bool has_new_unwritten; /* the running transaction has made written blocks unwritten */
-	bool has_new_size; /* the transaction that is being committed or replayed grows the volume
-			    */
+	bool has_new_size; /* the transaction being committed or replayed grows the volume */
 	unsigned ticks; /* the age of the running transaction */
 	struct keel_error aborted; /* EXT-5: the first failure; its code is 0 if none */
 

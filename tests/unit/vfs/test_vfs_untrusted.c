@@ -115,6 +115,31 @@ static void test_every_part_of_an_entry_is_checked(void **state)
 	assert_caught(list, "does not advance");
 }
 
+static void forge_growth(uint64_t old_bytes, uint64_t new_bytes)
+{
+	buf_u64(begin_forgery(), old_bytes);
+	buf_u64(&forged, new_bytes);
+	buf_u8(&forged, false);
+}
+
+/* A client would size a file and a partition by the answer. */
+static void test_a_growth_stays_within_what_was_asked(void **state)
+{
+	const struct fs_request check = { .op = FS_CHECK_GROW, .offset = 20 };
+	const struct fs_request present = { .op = FS_CHECK_GROW };
+
+	forge_growth(10, 20);
+	assert_ok(ask(check));
+	forge_growth(10, 21);
+	assert_caught(check, "invalid sizes");
+	forge_growth(10, 9);
+	assert_caught(check, "invalid sizes");
+	forge_growth(10, 10);
+	assert_ok(ask(present));
+	forge_growth(10, 11);
+	assert_caught(present, "invalid sizes");
+}
+
 static void test_every_length_is_checked(void **state)
 {
 	const struct fs_request read = { .op = FS_READ, .data_bytes = 10 };
@@ -433,6 +458,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		STACK_TEST(test_every_part_of_an_entry_is_checked),
+		STACK_TEST(test_a_growth_stays_within_what_was_asked),
 		STACK_TEST(test_every_length_is_checked),
 		STACK_TEST(test_every_word_is_checked),
 		STACK_TEST(test_a_bad_name_in_an_image_is_damage),

@@ -111,7 +111,7 @@ static void expect_same_superblock(const struct image *image, uint64_t block, bo
 {
 	static const struct {
 		uint16_t at, end;
-	} fields[] = { { 0x00, 0x0c }, { 0x14, 0x2c }, { 0x48, 0x5a }, { 0x5c, 0x88 },
+	} fields[] = { { 0x00, 0x0c }, { 0x14, 0x2c },	{ 0x48, 0x5a },	  { 0x5c, 0x88 },
 		       { 0xce, 0xe8 }, { 0xfe, 0x158 }, { 0x24c, 0x254 }, { 0x3d8, 0x3fc } };
 	uint8_t primary[SUPER_BYTES], backup[SUPER_BYTES];
 
@@ -210,8 +210,8 @@ void expect_rescue_from_backup(const struct image *image, struct snapshot *want)
 		return;
 	image_copy(&copy, image->fd);
 	image_write(&copy, 1024, span_of(zeros, sizeof(zeros)));
-	REQUIRE(run_tool("e2fsck -fy -b %ju -B %u %s", backup, block_bytes_of(image),
-			 copy.path) == 1,
+	REQUIRE(run_tool("e2fsck -fy -b %ju -B %u %s", backup, block_bytes_of(image), copy.path) ==
+			1,
 		"%s", tool_output());
 	image_check(&copy);
 	assert_int_equal(image_volume_bytes(&copy), image_volume_bytes(image));

@@ -158,6 +158,21 @@ void image_copy(struct image *image, int from_fd)
 		image_write(image, (uint64_t)at, part);
 }
 
+void image_from_corpus(struct image *image, const char *name, uint64_t offset)
+{
+	CLEANUP(fd_drop) int fd = -1;
+
+	REQUIRE(run_tool("zstd -qdf %s/ext/%s.img.zst -o whole", getenv("KEEL_CORPUS"), name) == 0,
+		"%s", tool_output());
+	assert_int_equal(
+		run_tool("dd if=whole of=volume bs=64K iflag=skip_bytes conv=sparse skip=%ju",
+			 offset),
+		0);
+	MUST(fd = open("volume", O_RDONLY | O_CLOEXEC));
+	image_copy(image, fd);
+	image->device.read_only = true;
+}
+
 uint64_t image_digest(const struct image *image)
 {
 	struct span part = { 0 };

@@ -34,6 +34,9 @@ void image_copy(struct image *image, int from_fd);
 void image_free(struct image *image);
 void image_set_sector(struct image *image, uint32_t bytes);
 
+/* The volume at `offset` in an ext image of $KEEL_CORPUS, read-only. */
+void image_from_corpus(struct image *image, const char *name, uint64_t offset);
+
 void image_read(const struct image *image, uint64_t offset, void *data, size_t bytes);
 void image_write(const struct image *image, uint64_t offset, struct span data);
 uint64_t image_digest(const struct image *image);

@@ -4,6 +4,7 @@
  */
 #include "unit/servers/ext/recording_device.h"
 
+#include "block/byte_io.h"
 #include "linux/sys/runtime.h"
 
 enum { ATOM_BYTES = 512, SUPER_AT = 1024, SUPER_BYTES = 1024 };
@@ -24,6 +25,12 @@ static int pass_read(struct block_device *device, uint64_t first, size_t count, 
 		     struct keel_error *err)
 {
 	return inner(device)->ops->read(inner(device), first, count, data, err);
+}
+
+static int pass_next_data(struct block_device *device, uint64_t at, uint64_t *start, uint64_t *end,
+			  struct keel_error *err)
+{
+	return block_next_data(inner(device), at, device->size_bytes, start, end, err);
 }
 
 static int record_write(struct block_device *device, uint64_t first, size_t count, const void *data,
@@ -53,6 +60,7 @@ void recorder_start(struct recorder *recorder, struct image *image)
 		.read = pass_read,
 		.write = record_write,
 		.flush = record_flush,
+		.next_data = pass_next_data,
 	};
 
 	*recorder = (struct recorder){ image->device, .image = image, .data = buf_on(HOST_HEAP) };

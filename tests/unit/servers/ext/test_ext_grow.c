@@ -139,10 +139,11 @@ static void test_every_feature_set(void **state)
 /* Sizes near the end of a group are where a tail is kept or left out. */
 static void test_seeded_geometries_and_sizes(void **state)
 {
-	static const char *const features[] = { "has_journal",	"flex_bg",	 "64bit",
+	static const char *const features[] = { "has_journal",	 "flex_bg",   "64bit",
 						"metadata_csum", "uninit_bg", "sparse_super2" };
 	static const char *const growth[] = { "resize_inode", "^resize_inode",
-					      "^resize_inode,meta_bg", "^resize_inode,^sparse_super" };
+					      "^resize_inode,meta_bg",
+					      "^resize_inode,^sparse_super" };
 
 	for (uint64_t round = 0; round < effort(3, 300); round++) {
 		CLEANUP(snapshot_free) struct snapshot tree = { 0 };
@@ -150,11 +151,12 @@ static void test_seeded_geometries_and_sizes(void **state)
 		uint64_t group = block * (512 + 256 * draw(&seed, 3)), bytes = 2048 * block;
 		struct image image;
 		char options[300];
-		int len = sprintf(options, "-t ext4 -b %ju -g %ju -i %u -O %s", block, group / block,
-				  4096U << draw(&seed, 3), growth[draw(&seed, 4)]);
+		int len = sprintf(options, "-t ext4 -b %ju -g %ju -i %u -O %s", block,
+				  group / block, 4096U << draw(&seed, 3), growth[draw(&seed, 4)]);
 
 		for (size_t i = 0; i < ARRAY_LEN(features); i++)
-			len += sprintf(options + len, ",%s%s", draw(&seed, 2) ? "^" : "", features[i]);
+			len += sprintf(options + len, ",%s%s", draw(&seed, 2) ? "^" : "",
+				       features[i]);
 		if (!strstr(options, "^resize_inode"))
 			sprintf(options + len, " -E resize=%ju", 20000 + draw(&seed, 40000));
 		bytes += draw(&seed, 2048) * block;
@@ -313,7 +315,8 @@ static void test_large_files_get_long_extents(void **state)
 	file = rig_create(&rig, rig.fs->root, KEEL_FILE, "large");
 	DO(&rig, fallocate, file, FS_FALLOCATE_RESERVE, 0, 800 * MIB);
 	rig_unmount(&rig);
-	for (const char *at = image_debug(&image, "ex -l large\n"); (at = strstr(at, "Uninit")); at++)
+	for (const char *at = image_debug(&image, "ex -l large\n"); (at = strstr(at, "Uninit"));
+	     at++)
 		extents++;
 	/* One for each of its 100 groups without packing, and none is longer than four groups. */
 	assert_in_range(extents, 25, 45);
@@ -503,13 +506,32 @@ static void test_up_to_and_past_32_bit_block_numbers(void **state)
 	}
 }
 
+static void test_the_corpus(void **state)
+{
+	static const char *const names[] = { "ext4view-test_disk1", "ext4view-test_disk_ext3",
+					     "ratarmount-10M" };
+
+	if (!getenv("KEEL_CORPUS"))
+		skip_because("optional: KEEL_CORPUS is not set");
+	for (size_t i = 0; i < ARRAY_LEN(names); i++) {
+		CLEANUP(snapshot_free) struct snapshot tree = { 0 };
+		struct image image;
+
+		image_from_corpus(&image, names[i], 0);
+		snapshot_of_image(&tree, &image);
+		image_grow(&image, GIB);
+		expect_sound(&image, &tree);
+		image_free(&image);
+	}
+}
+
 /* Linux asks for CAP_SYS_RESOURCE, which even root may lack in a container. */
 static void test_linux_grows_the_result_while_mounted(void **state)
 {
 	static const uint64_t sizes[] = { 100 * MIB, 5 * GIB };
 
 	skip_unless_linux_can_mount();
-	for (size_t i = 0; i < effort(1, ARRAY_LEN(sizes)); i++) {
+	for (size_t i = 0; i < ARRAY_LEN(sizes); i++) {
 		uint64_t blocks = 2 * sizes[i] / KIB;
 		struct image image;
 		int root, error;
@@ -550,6 +572,7 @@ int main(void)
 		cmocka_unit_test(test_a_refusal_names_its_cause_and_changes_nothing),
 		cmocka_unit_test(test_what_cannot_grow_just_now),
 		cmocka_unit_test(test_up_to_and_past_32_bit_block_numbers),
+		cmocka_unit_test(test_the_corpus),
 		cmocka_unit_test(test_linux_grows_the_result_while_mounted),
 	};
 

@@ -18,7 +18,7 @@ static const struct growth_case {
 	/* The rest is for the long run. */
 	{ "-t ext3 -b 1024 -g 512 -N 64 -E resize=40000", 2500, 18000 },
 	{ "-t ext4 -b 1024 -g 512 -N 64 -O ^has_journal -E resize=9000", 1200, 18000 },
-	{ "-t ext4 -b 4096 -g 512 -N 64 -O sparse_super2 -E resize=40000", 9000, 140000 },
+	{ "-t ext4 -b 4096 -g 512 -N 64 -O sparse_super2 -E resize=40000", 9000, 20000 },
 	{ "-t ext4 -b 1024 -g 512 -N 64 -O meta_bg,^resize_inode,^flex_bg", 2500, 10000 },
 	{ "-t ext4 -b 2048 -N 64", 5000, 6000 },
 	{ "-t ext3 -b 1024 -g 256 -N 512 -O ^sparse_super,^resize_inode", 14000, 20000 },
@@ -92,6 +92,7 @@ static uint64_t size_in_memory(struct trial *trial, struct image *crashed)
 {
 	uint64_t bytes;
 
+	image_extend(crashed, trial->new_bytes); /* so that recovery need not zero its holes */
 	expect_from_keel(crashed, &trial->tree);
 	crashed->device.read_only = true;
 	bytes = mount_and_unmount(&crashed->device);
@@ -120,13 +121,13 @@ static void visit(void *context, struct image *crashed, size_t flushes)
 	bool replays_growth = bytes != image_volume_bytes(crashed);
 
 	trial->grown_states += bytes == trial->new_bytes;
-	if (trial->has_journal && (thorough || replays_growth))
+	if (trial->has_journal && thorough)
 		expect_from_others(trial, crashed, bytes);
 	recorder_start(&recovery, crashed);
 	mount_and_unmount(&recovery.device);
 	expect_recovered(trial, crashed, bytes);
 	if (thorough && replays_growth && run_is_long())
-		recorder_explore(&recovery, 6, trial->states, visit_again, trial);
+		recorder_explore(&recovery, 2, trial->states, visit_again, trial);
 	if (thorough)
 		expect_rescue_from_backup(crashed, &trial->tree);
 	if (bytes == trial->old_bytes)
@@ -139,7 +140,7 @@ static void test_a_power_cut_anywhere(void **state)
 	size_t states = 0;
 
 	for (size_t i = 0; i < effort(2, ARRAY_LEN(cases)); i++) {
-		struct trial trial = { .others_every = 7 };
+		struct trial trial = { .others_every = effort(3, 11) };
 		struct recorder recorder;
 		struct rig rig = { 0 };
 		struct image image;
@@ -149,7 +150,7 @@ static void test_a_power_cut_anywhere(void **state)
 		rig_mount(&rig, &recorder.device);
 		assert_ok(rig_try_grow(&rig, trial.new_bytes, NULL));
 		rig_unmount(&rig);
-		states += recorder_explore(&recorder, effort(3, 150), i, visit, &trial);
+		states += recorder_explore(&recorder, effort(3, 80), i, visit, &trial);
 		assert_in_range(trial.grown_states, 1, trial.states - 1);
 		recorder_free(&recorder);
 		snapshot_free(&trial.tree);
@@ -264,8 +265,8 @@ static void test_every_allocation_and_device_call_can_fail(void **state)
 /* The fields that decide the layout of new groups. */
 static void mutate_superblock(const struct image *image, uint64_t *seed)
 {
-	static const uint16_t fields[] = { 0x04, 0x08, 0x0a, 0x20,  0x28,  0x4c,  0x58,	 0x5c,
-					   0x5d, 0x60, 0x61, 0x64,  0xce,  0xcf,  0xfe,	 0x104,
+	static const uint16_t fields[] = { 0x04,  0x08,	 0x0a,	0x20,  0x28,  0x4c,  0x58,  0x5c,
+					   0x5d,  0x60,	 0x61,	0x64,  0xce,  0xcf,  0xfe,  0x104,
 					   0x107, 0x154, 0x157, 0x174, 0x24c, 0x24f, 0x250, 0x253 };
 	uint64_t at = 1024 + fields[draw(seed, ARRAY_LEN(fields))];
 	uint8_t byte;

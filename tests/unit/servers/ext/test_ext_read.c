@@ -169,21 +169,6 @@ static void test_an_encrypted_directory_is_an_error_for_itself_only(void **state
 	image_free(&image);
 }
 
-static void load_corpus_image(struct image *image, const char *name, uint64_t offset)
-{
-	CLEANUP(fd_drop) int fd = -1;
-
-	REQUIRE(run_tool("zstd -qdf %s/ext/%s.img.zst -o whole", getenv("KEEL_CORPUS"), name) == 0,
-		"%s", tool_output());
-	assert_int_equal(
-		run_tool("dd if=whole of=volume bs=64K iflag=skip_bytes conv=sparse skip=%ju",
-			 offset),
-		0);
-	MUST(fd = open("volume", O_RDONLY | O_CLOEXEC));
-	image_copy(image, fd);
-	image->device.read_only = true;
-}
-
 static void test_the_corpus_agrees_with_debugfs(void **state)
 {
 	static const struct {
@@ -203,7 +188,7 @@ static void test_the_corpus_agrees_with_debugfs(void **state)
 		CLEANUP(snapshot_free) struct snapshot want = { .contents_only = true };
 		struct image image;
 
-		load_corpus_image(&image, files[i].name, files[i].offset);
+		image_from_corpus(&image, files[i].name, files[i].offset);
 		MUST(mkdir(files[i].name, 0755));
 		image_debug(&image, "rdump / %s", files[i].name);
 		/* debugfs dumps ciphertext. */
