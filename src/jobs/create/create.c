@@ -94,8 +94,8 @@ static int plan(struct creation *job, struct keel_error *err)
 {
 	sha256_init(&job->listings);
 	FOR_EACH_PART(part, job)
-	if (part->tree)
-		TRY(survey_source(job, part, err));
+		if (part->tree)
+			TRY(survey_source(job, part, err));
 	TRY(layout_choose(job, err));
 	ids_choose(job);
 	return KEEL_OK;
@@ -122,9 +122,9 @@ static int write_disk(struct creation *job, struct keel_error *err)
 		return fail_to_write(job, err);
 	TRY(table_write(job, err));
 	FOR_EACH_PART(part, job)
-	TRY(format(job, part, err));
+		TRY(format(job, part, err));
 	FOR_EACH_PART(part, job)
-	TRY(fill_volume(job, part, err));
+		TRY(fill_volume(job, part, err));
 	return lacks_access && fchmod(fd, mode) < 0 ? fail_to_write(job, err) : KEEL_OK;
 }
 
@@ -133,9 +133,10 @@ static bool replaces_a_source(const struct creation *job)
 	struct stat source;
 
 	FOR_EACH_PART(part, job)
-	if (part->tree && job->own_file_count > 1 && location_stat(&part->source, &source) == 0 &&
-	    S_ISREG(source.st_mode) && path_leads_to(job->output.name, &source))
-		return true;
+		if (part->tree && job->own_file_count > 1 &&
+		    location_stat(&part->source, &source) == 0 && S_ISREG(source.st_mode) &&
+		    path_leads_to(job->output.name, &source))
+			return true;
 	return false;
 }
 
@@ -171,8 +172,7 @@ static int commit(struct creation *job, struct keel_error *err)
 
 static void report_volumes(const struct creation *job)
 {
-	FOR_EACH_PART(part, job)
-	{
+	FOR_EACH_PART(part, job) {
 		struct keel_volume volume = { part->number, true, part->mkfs.offset_bytes,
 					      .size_bytes = part->mkfs.size_bytes };
 		struct keel_volume_names names;

@@ -34,8 +34,7 @@ static void hash_request(struct sha256_ctx *hash, const struct creation *job)
 	hash_number(hash, job->table);
 	hash_number(hash, job->disk_bytes);
 	sha256_update(hash, sizeof(job->disk_id), job->disk_id);
-	FOR_EACH_PART(part, job)
-	{
+	FOR_EACH_PART(part, job) {
 		hash_text(hash, part->mkfs.type->name);
 		hash_text(hash, part->mkfs.label);
 		hash_text(hash, part->given.partition_name ? part->given.partition_name : "");
@@ -69,8 +68,7 @@ void ids_choose(struct creation *job)
 		hash_number(&seed, host_runtime.random(&host_runtime));
 	}
 	derive(seed, ID_DISK, 0, job->disk_id);
-	FOR_EACH_PART(part, job)
-	{
+	FOR_EACH_PART(part, job) {
 		derive(seed, ID_PARTITION, part->number, part->partition_uuid);
 		derive(seed, ID_VOLUME, part->number, part->mkfs.uuid);
 		derive(seed, ID_HASH_SEED, part->number, part->mkfs.hash_seed);

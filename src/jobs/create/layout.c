@@ -53,8 +53,7 @@ static uint64_t place_partitions(struct creation *job)
 {
 	uint64_t end = MIB;
 
-	FOR_EACH_PART(part, job)
-	{
+	FOR_EACH_PART(part, job) {
 		part->mkfs.offset_bytes = end + (part_is_logical(job, part) ? MIB : 0);
 		end = part->mkfs.offset_bytes + part->mkfs.size_bytes;
 	}
@@ -72,7 +71,7 @@ static int lay_out_disk(struct creation *job, struct keel_error *err)
 	if (job->disk_bytes > (job->table == TABLE_MBR ? MOST_MBR_BYTES : INT64_MAX))
 		return FAIL(err, KEEL_ELIMIT, "the disk is too large; an MBR covers 2 TiB");
 	FOR_EACH_PART(part, job)
-	flexible = part->given.size_bytes ? flexible : part;
+		flexible = part->given.size_bytes ? flexible : part;
 	if (flexible)
 		flexible->mkfs.size_bytes += (job->disk_bytes - least_bytes) / MIB * MIB;
 	place_partitions(job);
@@ -81,8 +80,7 @@ static int lay_out_disk(struct creation *job, struct keel_error *err)
 
 int layout_choose(struct creation *job, struct keel_error *err)
 {
-	FOR_EACH_PART(part, job)
-	{
+	FOR_EACH_PART(part, job) {
 		uint64_t given_bytes = round_up_to(part->given.size_bytes, job->table ? MIB : 1);
 
 		part->mkfs.size_bytes = given_bytes ? given_bytes : mkfs_auto_bytes(&part->mkfs);
@@ -93,6 +91,6 @@ int layout_choose(struct creation *job, struct keel_error *err)
 	else
 		job->disk_bytes = job->parts->mkfs.size_bytes;
 	FOR_EACH_PART(part, job)
-	TRY(check_fit(part, err));
+		TRY(check_fit(part, err));
 	return KEEL_OK;
 }

@@ -21,8 +21,7 @@ static int parse_all(struct creation *job, struct keel_error *err)
 				     job_tx_has(&job->reader, KEEL_SYNC_LITERAL),
 				     .shares_images = true };
 
-	FOR_EACH_PART(part, job)
-	{
+	FOR_EACH_PART(part, job) {
 		if (!part->given.source)
 			continue;
 		TRY(location_parse_tree(part->given.source, in_images.literal, &part->source, err));
@@ -80,8 +79,8 @@ static void inherit_names(const struct creation *job, struct part *part)
 static bool has_any_source(const struct creation *job)
 {
 	FOR_EACH_PART(part, job)
-	if (part->given.source)
-		return true;
+		if (part->given.source)
+			return true;
 	return false;
 }
 
@@ -92,8 +91,7 @@ int sources_open(struct creation *job, struct keel_error *err)
 	TRY(parse_all(job, err));
 	job->images.reads_names = true;
 	TRY(image_set_open(&job->images, &job->reader, err));
-	FOR_EACH_PART(part, job)
-	{
+	FOR_EACH_PART(part, job) {
 		if (!part->given.source)
 			continue;
 		TRY(open_tree(job, part, err));
@@ -104,8 +102,7 @@ int sources_open(struct creation *job, struct keel_error *err)
 
 void sources_close(struct creation *job)
 {
-	FOR_EACH_PART(part, job)
-	{
+	FOR_EACH_PART(part, job) {
 		tree_drop(&part->tree);
 		part->tree = NULL;
 	}

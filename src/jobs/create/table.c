@@ -151,7 +151,7 @@ static int write_to(struct fdisk *fdisk, const struct creation *job, const char 
 	TRY(fdisk->create_disklabel(fdisk->context, job->table == TABLE_GPT ? "gpt" : "dos"));
 	TRY(fdisk->set_disklabel_id_from_string(fdisk->context, id));
 	FOR_EACH_PART(part, job)
-	TRY(add_part(fdisk, job, part));
+		TRY(add_part(fdisk, job, part));
 	return fdisk->write_disklabel(fdisk->context);
 }
 
