@@ -111,11 +111,20 @@ struct keel_sync_options {
 	void (*on_change)(void *context, const struct keel_change *change);
 	/* Polled up to the commit point. Nonzero gives KEEL_ECANCELED. */
 	int (*canceled)(void *context);
+
+	/* Since version 2. */
+
+	/*
+	 * NULL, or an owner for every entry, spelled as for keel_change_owner(). It overrides `uid`
+	 * and `gid`. If the root of an image receives a source and has no /etc/passwd or /etc/group
+	 * yet, names are looked up in the source's.
+	 */
+	const char *owner;
 };
 
 #define KEEL_SYNC_OPTIONS_INIT \
 	{                      \
-		.version = 1   \
+		.version = 2   \
 	}
 
 struct keel_sync_result {

@@ -82,6 +82,8 @@ enum keel_attr_mask {
 	KEEL_ATTR_NEW_MODE = 1 << 6,
 	/* With KEEL_ATTR_XATTRS: an xattr that they do not name stays, but see KEEL_ATTR_ACL. */
 	KEEL_ATTR_KEEP_XATTRS = 1 << 7,
+	/* Clear what a new owner would, even if the owner stays, as chown(2) does. */
+	KEEL_ATTR_DROP_PRIVILEGES = 1 << 8,
 };
 
 /*

@@ -1,32 +1,15 @@
 /*
- * cmd_edit.c - `keel cp`, `mv`, `rm` and `mkdir`, each one call into <keel/edit.h>. Their short
- * flags are those of coreutils, except that -n is a dry run.
+ * cmd_edit.c - `keel cp`, `mv`, `rm`, `mkdir` and `ln`, each one call into <keel/edit.h>. Their
+ * short flags are those of coreutils, except that -n is a dry run to all but ln.
  */
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/edit_common.h"
 #include "cli/report.h"
-#include "cli/sync_common.h"
 
-#define EDITS (COMMAND_WRITES | COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES | COMMAND_WRITES_IMAGES)
 #define ARCHIVE (KEEL_EDIT_RECURSIVE | KEEL_EDIT_PRESERVE | KEEL_EDIT_PRESERVE_EXTRAS)
-
-struct editing {
-	struct keel_edit_options options;
-	struct keel_sync_options common;
-	struct keel_sync_result result;
-	const char *const *operands;
-	size_t count;
-	const char *dest;
-	uint32_t no_dereference;
-	uint32_t ignored; /* for a flag that asks for what keel does anyway */
-};
-
-#define EDITING_INIT                                                     \
-	{                                                                \
-		KEEL_EDIT_OPTIONS_INIT, .common = KEEL_SYNC_OPTIONS_INIT \
-	}
 
 static const char *parse_mode(void *target, const char *text)
 {
@@ -40,12 +23,10 @@ static const char *parse_mode(void *target, const char *text)
 	return NULL;
 }
 
-#define AT(field) offsetof(struct editing, field)
-
-/* Rows for the tables of cp and mv. */
-#define FLAG_TARGET_DIRECTORY                                                              \
+/* Rows for the tables of cp, mv and ln. */
+#define FLAG_TARGET_DIRECTORY(operand)                                                     \
 	FLAG_VALUE('t', "target-directory", "DIR", "put every operand into DIR", AT(dest), \
-		   parse_path, .doc = "Every operand is a SRC, and goes into DIR.")
+		   parse_path, .doc = "Every operand is a " operand ", and goes into DIR.")
 #define FLAG_NO_TARGET_DIRECTORY                                                             \
 	FLAG_SWITCH('T', "no-target-directory", "DEST is the new name, even if a directory", \
 		    AT(options.flags), KEEL_EDIT_ONTO,                                       \
@@ -68,16 +49,20 @@ static const struct flag cp_flags[] = {
 		    ARCHIVE,
 		    .doc = "As `-rp`, and keep xattrs and hard links, those between operands "
 			   "too."),
-	FLAG_SWITCH('P', "no-dereference", "copy a SRC that is a symlink as such",
-		    AT(no_dereference), 1,
+	FLAG_SWITCH('P', "no-dereference", "copy a SRC that is a symlink as such", AT(switches),
+		    EDIT_NO_DEREFERENCE,
 		    .doc = "Copy a SRC that is a symlink as such, whether or not it leads "
 			   "anywhere."),
 	FLAG_SWITCH('H', "dereference-args", "follow such a SRC, even with -r", AT(options.flags),
 		    KEEL_EDIT_FOLLOW, .doc = "Follow a SRC that is a symlink, even with `-r`."),
+	FLAG_SWITCH(0, "append", "add SRC to the end of the file", AT(options.flags),
+		    KEEL_EDIT_APPEND,
+		    .doc = "Add SRC, which must be a file or `-`, to the end of the file that it "
+			   "would replace. A missing one is created."),
 	FLAG_VALUE(0, "mode", "MODE", "give every file this octal mode", AT(options), parse_mode,
 		   .doc = "Give every regular file this octal mode."),
 	FLAG_OWNER(AT(common)),
-	FLAG_TARGET_DIRECTORY,
+	FLAG_TARGET_DIRECTORY("SRC"),
 	FLAG_NO_TARGET_DIRECTORY,
 	FLAG_NO_CLOBBER,
 	/* People type -f by habit, so it must not switch a safety check off. */
@@ -99,10 +84,10 @@ static const struct flag cp_flags[] = {
 };
 
 static const struct flag mv_flags[] = {
-	FLAG_TARGET_DIRECTORY,
+	FLAG_TARGET_DIRECTORY("SRC"),
 	FLAG_NO_TARGET_DIRECTORY,
 	FLAG_NO_CLOBBER,
-	FLAG_SWITCH('f', "force", "no effect: keel never asks", AT(ignored), 1),
+	FLAG_SWITCH('f', "force", "no effect: keel never asks", AT(switches), EDIT_IGNORED),
 	FLAG_END,
 };
 
@@ -122,22 +107,34 @@ static const struct flag mkdir_flags[] = {
 		    .doc = "Make missing parents, and accept a directory that exists."),
 	FLAG_VALUE('m', "mode", "MODE", "give each LOCATION this octal mode", AT(options),
 		   parse_mode),
-	FLAG_VALUE(0, "owner", "UID:GID", "give every new directory this owner", AT(common),
-		   parse_owner,
-		   .doc = "Give every new directory this owner, in numbers. `UID` and `:GID` "
-			  "set one half."),
+	FLAG_VALUE(0, "owner", "OWNER", "give every new directory this owner", AT(common),
+		   parse_owner, .doc = "Give every new directory this [owner](#users-and-groups)."),
 	FLAG_END,
 };
 
-static int parse(struct cli *cli, struct editing *job, struct keel_error *err)
-{
-	TRY(flags_parse(cli, job, err));
-	sync_common_connect(cli, &job->common);
-	job->options.common = &job->common;
-	job->operands = (const char *const *)cli->args + 1;
-	job->count = (size_t)cli->arg_count - 1;
-	return KEEL_OK;
-}
+static const struct flag ln_flags[] = {
+	FLAG_SWITCH('s', "symbolic", "make symlinks, not hard links", AT(options.flags),
+		    KEEL_EDIT_SYMBOLIC,
+		    .doc = "Make symlinks. A TARGET is then text that is stored as it is, and no "
+			   "location or glob."),
+	FLAG_SWITCH('f', "force", "replace what has the name, unless a directory",
+		    AT(options.flags), KEEL_EDIT_REPLACE),
+	FLAG_SWITCH('n', "no-dereference", "a DEST that is a symlink is no directory",
+		    AT(options.flags), KEEL_EDIT_NO_FOLLOW,
+		    .doc = "Take a DEST that is a symlink for the new name, even if it leads to a "
+			   "directory. A dry run is `--dry-run`."),
+	FLAG_SWITCH('r', "relative", "with -s, store a relative path", AT(options.flags),
+		    KEEL_EDIT_RELATIVE,
+		    .doc = "With `-s`, store the path from the link's directory to TARGET. In an "
+			   "image, TARGET is a path from its root."),
+	FLAG_SWITCH('L', "logical", "hard-link what a symlink leads to", AT(options.flags),
+		    KEEL_EDIT_FOLLOW),
+	FLAG_SWITCH('P', "physical", "hard-link a symlink itself, the default", AT(switches),
+		    EDIT_IGNORED),
+	FLAG_TARGET_DIRECTORY("TARGET"),
+	FLAG_NO_TARGET_DIRECTORY,
+	FLAG_END,
+};
 
 static int take_dest(struct cli *cli, struct editing *job, struct keel_error *err)
 {
@@ -153,34 +150,29 @@ static int take_dest(struct cli *cli, struct editing *job, struct keel_error *er
 	return KEEL_OK;
 }
 
-static int finish(struct cli *cli, const struct editing *job, int rc)
-{
-	if (rc == KEEL_OK)
-		sync_common_finish(cli, &job->result);
-	return rc;
-}
-
 static int run_cp(struct cli *cli, struct keel_error *err)
 {
 	struct editing job = EDITING_INIT;
 	uint32_t *on = &job.options.flags;
 
-	TRY(parse(cli, &job, err));
+	TRY(editing_parse(cli, &job, err));
 	TRY(take_dest(cli, &job, err));
-	if (!job.no_dereference && !(*on & KEEL_EDIT_RECURSIVE))
+	if (!(job.switches & EDIT_NO_DEREFERENCE) && !(*on & KEEL_EDIT_RECURSIVE))
 		*on |= KEEL_EDIT_FOLLOW;
-	return finish(cli, &job,
-		      keel_copy(job.operands, job.count, job.dest, &job.options, &job.result, err));
+	return editing_finish(
+		cli, &job,
+		keel_copy(job.operands, job.count, job.dest, &job.options, &job.result, err));
 }
 
 static int run_mv(struct cli *cli, struct keel_error *err)
 {
 	struct editing job = EDITING_INIT;
 
-	TRY(parse(cli, &job, err));
+	TRY(editing_parse(cli, &job, err));
 	TRY(take_dest(cli, &job, err));
-	return finish(cli, &job,
-		      keel_move(job.operands, job.count, job.dest, &job.options, &job.result, err));
+	return editing_finish(
+		cli, &job,
+		keel_move(job.operands, job.count, job.dest, &job.options, &job.result, err));
 }
 
 static int run_rm(struct cli *cli, struct keel_error *err)
@@ -188,21 +180,37 @@ static int run_rm(struct cli *cli, struct keel_error *err)
 	struct editing job = EDITING_INIT;
 	uint32_t *on = &job.options.flags;
 
-	TRY(parse(cli, &job, err));
+	TRY(editing_parse(cli, &job, err));
 	if (!job.count && !(*on & KEEL_EDIT_MISSING_OK))
 		return fail_usage(cli, err, "rm needs %s", cli->command->operands);
-	return finish(cli, &job,
-		      keel_remove(job.operands, job.count, &job.options, &job.result, err));
+	return editing_finish(cli, &job,
+			      keel_remove(job.operands, job.count, &job.options, &job.result, err));
 }
 
 static int run_mkdir(struct cli *cli, struct keel_error *err)
 {
 	struct editing job = EDITING_INIT;
 
-	TRY(parse(cli, &job, err));
-	return finish(
+	TRY(editing_parse(cli, &job, err));
+	return editing_finish(
 		cli, &job,
 		keel_make_directories(job.operands, job.count, &job.options, &job.result, err));
+}
+
+static int run_ln(struct cli *cli, struct keel_error *err)
+{
+	struct editing job = EDITING_INIT;
+	uint32_t *on = &job.options.flags;
+
+	TRY(editing_parse(cli, &job, err));
+	if (*on & KEEL_EDIT_RELATIVE && !(*on & KEEL_EDIT_SYMBOLIC))
+		return fail_usage(cli, err, "-r needs -s");
+	if (job.count == 1 && !job.dest && !(*on & KEEL_EDIT_ONTO))
+		job.dest = ".";
+	TRY(take_dest(cli, &job, err));
+	return editing_finish(
+		cli, &job,
+		keel_link(job.operands, job.count, job.dest, &job.options, &job.result, err));
 }
 
 const struct command command_cp = {
@@ -210,7 +218,7 @@ const struct command command_cp = {
 	.operands = "SRC... DEST",
 	.summary = "Copy files and directories, in one transaction",
 	.description = "Copy each SRC to DEST, or into it if it is a directory, in one "
-		       "transaction.",
+		       "transaction. A SRC of `-` is [standard input](#writing-and-appending).",
 	.flags = cp_flags,
 	.min_operands = 1,
 	.max_operands = INT_MAX,
@@ -252,4 +260,17 @@ const struct command command_mkdir = {
 	.max_operands = INT_MAX,
 	.properties = EDITS,
 	.run = run_mkdir,
+};
+
+const struct command command_ln = {
+	.name = "ln",
+	.operands = "TARGET... DEST",
+	.summary = "Make hard links or symlinks, in one transaction",
+	.description = "Make DEST a link to TARGET or, if it is a directory, make a link in it to "
+		       "each, in one transaction. After a single TARGET, DEST defaults to `.`.",
+	.flags = ln_flags,
+	.min_operands = 1,
+	.max_operands = INT_MAX,
+	.properties = EDITS,
+	.run = run_ln,
 };

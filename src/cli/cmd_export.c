@@ -46,7 +46,10 @@ static const struct flag flags[] = {
 		.doc = "Write this type, whatever the name: `tar`, `cpio` or `zip`, the first two "
 		       "also with `.gz`, `.bz2`, `.xz`, `.zst` or `.lz4`. Standard output gets `tar` "
 		       "by default."),
-	FLAG_OWNER(AT(owner)),
+	FLAG_VALUE(0, "owner", "UID:GID", "give every entry this owner", AT(owner),
+		   parse_numeric_owner,
+		   .doc = "Give every entry this owner, in numbers. `UID` and `:GID` set one "
+			  "half."),
 	FLAG_VALUE(0, "exclude", "GLOB", "leave out what matches", AT(excludes), parse_exclude,
 		   .doc = "Leave out what [matches](#patterns), and anything below it, as for "
 			  "`sync`. May be repeated."),

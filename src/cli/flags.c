@@ -42,6 +42,15 @@ const struct flag *flags_next(const struct command *command, const struct flag *
 	return next->name ? next : NULL;
 }
 
+char flags_letter(const struct command *command, const struct flag *flag)
+{
+	const struct flag *first = flags_next(command, NULL);
+
+	while (first != flag && first->letter != flag->letter)
+		first = flags_next(command, first);
+	return first == flag ? flag->letter : 0;
+}
+
 static void add_flag(struct flag_set *set, const struct flag *flag)
 {
 	char *letters = strchr(set->letters, 0);
@@ -189,6 +198,9 @@ int flags_parse(struct cli *cli, void *settings, struct keel_error *err)
 
 	for (const struct flag *flag = NULL; (flag = flags_next(cli->command, flag));)
 		add_flag(&set, flag);
+	/* Alone, -h asks for help even where it has another meaning. */
+	if (cli->arg_count == 2 && strcmp(cli->args[1], "-h") == 0)
+		cli->switches |= CLI_HELP;
 	TRY(parse_arguments(cli, &set, err));
 
 	if (cli->switches & CLI_HELP)

@@ -63,6 +63,10 @@ extern const struct flag shared_flags[];
  */
 const struct flag *flags_next(const struct command *command, const struct flag *flag);
 
+/* The flag's letter in this command, or 0. A shared flag gives it up to one of the command's own.
+ */
+char flags_letter(const struct command *command, const struct flag *flag);
+
 /*
  * Parse the flags of cli->command: its own into `settings`, which is NULL if it has none, and
  * the shared ones into `cli`. Check the number of operands, and connect the callbacks. For

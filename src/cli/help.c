@@ -11,7 +11,7 @@ void help_print_overview(void)
 	     "Change a tree whole or not at all, and read archives and disk images in a jail.\n\n"
 	     "Commands:");
 	for (size_t i = 0; commands[i]; i++)
-		printf("  %-8s %-14s %s\n", commands[i]->name, commands[i]->operands,
+		printf("  %-7s %-17s %s\n", commands[i]->name, commands[i]->operands,
 		       commands[i]->summary);
 	puts("\nLocations:\n"
 	     "  PATH                    on the host; read as a tree, a file is an image's root\n"
@@ -28,7 +28,8 @@ void help_print_command(const struct command *command)
 	printf("Usage: keel %s [FLAG...] %s\n\n%s.\n\nFlags:\n", command->name, command->operands,
 	       command->summary);
 	for (const struct flag *flag = NULL; (flag = flags_next(command, flag));) {
-		int width = flag->letter ? printf("  -%c, ", flag->letter) : printf("%6s", "");
+		char letter = flags_letter(command, flag);
+		int width = letter ? printf("  -%c, ", letter) : printf("%6s", "");
 
 		width += printf(flag->optional ? "--%s[=%s]" : "--%s %s", flag->name,
 				flag->value ? flag->value : "");

@@ -10,7 +10,8 @@ const struct flag shared_flags[] = {
 	FLAG_SWITCH('n', "dry-run", "say what would change; write nothing", AT(switches),
 		    CLI_DRY_RUN, .shared_by = COMMAND_WRITES,
 		    .doc = "Say what would change, and write nothing to the tree. Without write "
-			   "access, list the changes and then fail as the real run would."),
+			   "access, list the changes and then fail as the real run would. To `ln`, "
+			   "`-n` is `--no-dereference`."),
 	FLAG_SWITCH(0, "allow-untested-fs", "work on a network or FUSE mount", AT(tx.flags),
 		    KEEL_TX_ALLOW_UNTESTED_FS, .shared_by = COMMAND_OPENS_ROOTS,
 		    .doc = "Work on a network or FUSE mount, where the guarantee is unknown."),
@@ -96,7 +97,8 @@ const struct flag shared_flags[] = {
 		    .shared_by = COMMAND_ANY, .doc = "List each change; `sync` also sums up."),
 	FLAG_SWITCH('h', "help", "print this help", AT(switches), CLI_HELP,
 		    .shared_by = COMMAND_ANY,
-		    .doc = "Print the command's usage and flags, and exit."),
+		    .doc = "Print the command's usage and flags, and exit. To `chmod`, `chown` and "
+			   "`touch`, `-h` with other arguments is `--no-dereference`."),
 	FLAG_SWITCH(0, "version", "print the version", AT(switches), CLI_VERSION,
 		    .shared_by = COMMAND_ANY, .doc = "Print the version, and exit."),
 	FLAG_END,

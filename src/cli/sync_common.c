@@ -1,6 +1,6 @@
 /*
  * sync_common.c - fills in struct keel_sync_options from the shared flags, and prints the
- * progress, the list of changes and the JSON counts. It serves sync, cp, mv, rm and mkdir.
+ * progress, the list of changes and the JSON counts. It serves sync, create and the edits.
  */
 #include "cli/sync_common.h"
 
@@ -27,7 +27,7 @@ static bool take_id(const char **text, uint32_t *id, uint32_t *flags, uint32_t f
 	return true;
 }
 
-const char *parse_owner(void *target, const char *text)
+const char *parse_numeric_owner(void *target, const char *text)
 {
 	struct keel_sync_options *options = target;
 	bool valid =
@@ -38,6 +38,17 @@ const char *parse_owner(void *target, const char *text)
 		valid = take_id(&text, &options->gid, &options->flags, KEEL_SYNC_SET_GID);
 	}
 	return valid && !*text ? NULL : "UID:GID, UID or :GID, in numbers";
+}
+
+/* Digits alone are never looked up as names. */
+const char *parse_owner(void *target, const char *text)
+{
+	struct keel_sync_options *options = target;
+
+	options->owner = text[strspn(text, "0123456789:")] ? text : NULL;
+	if (options->owner || !parse_numeric_owner(options, text))
+		return NULL;
+	return "USER:GROUP, USER or :GROUP, as names or as numbers below 4294967295";
 }
 
 static void show_progress(void *context, const struct keel_progress *progress)

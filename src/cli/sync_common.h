@@ -1,6 +1,6 @@
 /*
  * sync_common.h - the flags and reporting that are shared by the commands which take a struct
- * keel_sync_options: sync, cp, mv, rm and mkdir.
+ * keel_sync_options: sync, create and the edits.
  */
 #ifndef CLI_SYNC_COMMON_H
 #define CLI_SYNC_COMMON_H
@@ -35,13 +35,12 @@
 			   "on a filesystem that compresses.")
 
 /* The same, but `offset` is that of the options themselves. */
-#define FLAG_OWNER(offset)                                                                     \
-	FLAG_VALUE(0, "owner", "UID:GID", "give every entry this owner", offset, parse_owner,  \
-		   .doc = "Give every entry this owner, in numbers. `UID` and `:GID` set one " \
-			  "half.")
+#define FLAG_OWNER(offset)                                                                  \
+	FLAG_VALUE(0, "owner", "OWNER", "give every entry this owner", offset, parse_owner, \
+		   .doc = "Give every entry this [owner](#users-and-groups).")
 
-/* For --owner. `target` is the options. */
-const char *parse_owner(void *target, const char *text);
+/* For --owner. `target` is the options. The second takes names too. */
+flag_parse_fn parse_numeric_owner, parse_owner;
 
 /* After flags_parse(): pass the shared flags on. */
 void sync_common_pass_flags(struct cli *cli, struct keel_sync_options *options);

@@ -5,6 +5,8 @@
  * found with SEEK_DATA and stay holes. The function is here because the transaction engine is
  * portable and knows nothing of descriptors.
  */
+#include "linux/write_fd.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <sys/stat.h>
@@ -66,8 +68,8 @@ static bool has_holes(int fd)
 	return fstat(fd, &st) == 0 && S_ISREG(st.st_mode) && st.st_blocks * S_BLKSIZE < st.st_size;
 }
 
-static int copy_all(struct keel_tx *tx, int fd, struct keel_writer *writer, uint64_t *size_bytes,
-		    struct keel_error *err)
+int writer_copy_fd(struct keel_tx *tx, int fd, struct keel_writer *writer, uint64_t *size_bytes,
+		   struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf chunk = buf_on(HOST_HEAP);
 	const bool sparse = has_holes(fd);
@@ -92,7 +94,7 @@ int keel_tx_write_fd(struct keel_tx *tx, const char *path, int fd, const struct 
 	int rc;
 
 	TRY(keel_tx_open_writer(tx, path, attrs, &writer, err));
-	rc = copy_all(tx, fd, writer, &size_bytes, err);
+	rc = writer_copy_fd(tx, fd, writer, &size_bytes, err);
 	if (rc == KEEL_OK)
 		return keel_writer_finish(writer, size_bytes, err);
 

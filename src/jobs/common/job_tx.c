@@ -29,11 +29,14 @@ int job_tx_init(struct job_tx *job_tx, const struct keel_sync_options *given,
 	struct keel_sync_options *options = &job_tx->options;
 	struct keel_image_options *image = &job_tx->image;
 
-	if (given && given->version != 1)
+	if (given && (given->version < 1 || given->version > 2))
 		return FAIL(err, KEEL_EINVAL, "version %u of the sync options is unknown",
 			    given->version);
 	if (given)
-		*options = *given;
+		mem_copy(options, given,
+			 given->version < 2 ? offsetof(struct keel_sync_options, owner)
+					    : sizeof(*options));
+	options->version = 2;
 	if (options->flags & ~KNOWN_FLAGS)
 		return FAIL(err, KEEL_EINVAL, "the sync flags have unknown bits");
 
@@ -95,8 +98,10 @@ struct keel_tx_options job_tx_options(struct job_tx *job_tx)
 {
 	struct keel_tx_options options = KEEL_TX_OPTIONS_INIT;
 
-	options.flags = job_tx_has(job_tx, KEEL_SYNC_STRICT) ? KEEL_TX_REQUIRE_POWER_SAFE
-							     : KEEL_TX_SKIP_FORBIDDEN;
+	if (job_tx_has(job_tx, KEEL_SYNC_STRICT))
+		options.flags = KEEL_TX_REQUIRE_POWER_SAFE;
+	else if (!job_tx->skips_nothing)
+		options.flags = KEEL_TX_SKIP_FORBIDDEN;
 	options.flags |= job_tx_has(job_tx, KEEL_SYNC_DRY_RUN) ? KEEL_TX_DRY_RUN : 0;
 	options.flags |=
 		job_tx_has(job_tx, KEEL_SYNC_ALLOW_UNTESTED_FS) ? KEEL_TX_ALLOW_UNTESTED_FS : 0;

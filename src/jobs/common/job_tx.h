@@ -4,7 +4,7 @@
  *
  * The public functions take one of two kinds of options, and so there are two ways to use it:
  *
- * - Sync, cp, mv, rm and mkdir take struct keel_sync_options. They call job_tx_init(),
+ * - Sync and the edits take struct keel_sync_options. They call job_tx_init(),
  *   job_tx_begin() and job_tx_commit(), and their errors name a location in full.
  * - Change sets and patches take struct keel_tx_options. They call job_tx_begin_in_dir() and
  *   job_tx_finish_in_dir(), and their errors name paths as their input does.
@@ -33,6 +33,7 @@ struct job_tx {
 	struct keel_sync_options options;
 	struct keel_image_options image;
 	bool has_no_source; /* so the format in `image` is the destination's */
+	bool skips_nothing; /* an attribute that cannot be set is a failure, and not a warning */
 	struct location dest; /* set by the job, before job_tx_begin() */
 	struct location_tx target;
 
@@ -57,7 +58,7 @@ static inline bool job_tx_has(const struct job_tx *job_tx, uint32_t flags)
 	return job_tx->options.flags & flags;
 }
 
-/* The owner that the options ask for, if any. */
+/* The owner that the options ask for, if any. Names need owner_resolve_option() first. */
 struct keel_attrs job_tx_owner(const struct job_tx *job_tx);
 
 /* No source is an image, so a disk's or a filesystem's format can only be the destination's. */

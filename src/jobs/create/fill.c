@@ -4,6 +4,7 @@
  */
 #include "base/attrs.h"
 #include "base/entry.h"
+#include "jobs/common/owner.h"
 #include "jobs/create/internal.h"
 #include "jobs/create/scratch.h"
 #include "jobs/sync/sync.h"
@@ -89,12 +90,22 @@ static void add_skipped(struct keel_skipped *sum, const struct keel_skipped *ski
 	sum->times += skipped->times;
 }
 
+static int resolve_owner(const struct creation *job, const struct part *part, struct job_tx *job_tx,
+			 struct keel_error *err)
+{
+	const struct owner_source source = { &part->source,
+					     image_set_image(&job->images, &part->source) };
+
+	return owner_resolve_option(job_tx, part->tree ? &source : NULL, err);
+}
+
 static int stage_and_commit(struct creation *job, const struct part *part, struct keel_error *err)
 {
 	CLEANUP(fill_free) struct fill fill = { 0 };
 	struct keel_skipped skipped;
 
 	TRY(begin(job, part, &fill.job_tx, err));
+	TRY(resolve_owner(job, part, &fill.job_tx, err));
 	if (part->tree)
 		TRY(stage_source(job, part, &fill, err));
 	if (has_default_root(part) && part->mkfs.type->family->has_inodes)

@@ -140,7 +140,6 @@ static int take_options(struct creation *job, const struct keel_create_options *
 	if (job->options.version != 1 || job->options.flags & ~known)
 		return FAIL(err, KEEL_EINVAL, "the options have an unknown version or flag");
 	TRY(job_tx_init(&job->reader, job->options.fill, err));
-	fill->version = 1;
 	fill->flags &= ~(uint32_t)IDLE_SYNC_FLAGS;
 	fill->flags |= job->options.flags & KEEL_CREATE_DRY_RUN ? KEEL_SYNC_DRY_RUN : 0;
 	if (job->reader.image.flags & KEEL_IMAGE_AS_LAYER)

@@ -1,6 +1,6 @@
 /*
  * copy.c - keel_copy(), which is cp. Each source is staged as a small sync to its target, and all
- * of them share one transaction.
+ * of them share one transaction. A stream, or a file that is appended, goes to write_file.c.
  */
 #include <libgen.h>
 #include <string.h>
@@ -57,8 +57,27 @@ static int open_tree(struct copy *copy, struct keel_error *err)
 /* Whether the source is the bytes of a pipe, which lie nowhere on the host. */
 static bool is_stream(const struct edit *edit, const struct location *source)
 {
-	return edit->job_tx.image.sha256 && !location_in_image(source) &&
-	       (location_is_stdin(source) || path_is_unnamed_pipe(source->file));
+	bool reads_pipes = edit->job_tx.image.sha256 || (edit_has(edit, KEEL_EDIT_FOLLOW) &&
+							 !edit_has(edit, KEEL_EDIT_RECURSIVE));
+
+	return !location_in_image(source) &&
+	       (location_is_stdin(source) || (reads_pipes && path_is_unnamed_pipe(source->file)));
+}
+
+/* A stream that has a digest is read as a tree. One among several sources will be refused. */
+static int prepare(struct edit *edit, const char *arg, struct keel_error *err)
+{
+	struct location source;
+
+	if (edit_has(edit, KEEL_EDIT_APPEND) &&
+	    edit_has(edit, KEEL_EDIT_PRESERVE | KEEL_EDIT_PRESERVE_EXTRAS))
+		return FAIL(err, KEEL_EINVAL,
+			    "a file that is appended to keeps its own attributes");
+	TRY(edit_parse(edit, arg, &source, err));
+	if (!is_stream(edit, &source) || edit->job_tx.image.sha256 || edit->count > 1 ||
+	    edit_has(edit, KEEL_EDIT_INTO))
+		return KEEL_OK;
+	return error_at(err, stream_open(&edit->stream, &source, &edit->job_tx, err), arg);
 }
 
 static int open_source(struct copy *copy, const char *arg, struct keel_error *err)
@@ -71,10 +90,22 @@ static int open_source(struct copy *copy, const char *arg, struct keel_error *er
 				FAIL(err, KEEL_EINVAL,
 				     "has no name to take in %s; give the new file's", edit->dest),
 				arg);
+	if (stream_is_open(&edit->stream)) {
+		copy->kind = KEEL_FILE;
+		return error_at(
+			err, location_check_image_options(&copy->source, &edit->job_tx.image, err),
+			arg);
+	}
 	TRY(open_tree(copy, err));
 	TRY(location_error_path(&copy->source,
 				copy->tree->ops->root(copy->tree, 0, take_kind, &copy->kind, err),
 				err));
+	if (copy->kind != KEEL_FILE && edit_has(edit, KEEL_EDIT_APPEND))
+		return error_at(err,
+				FAIL(err, KEEL_EFILETYPE,
+				     "is a %s, and only a file can be appended",
+				     keel_kind_name(copy->kind)),
+				arg);
 	if (copy->kind == KEEL_FILE || copy->kind == KEEL_SYMLINK ||
 	    edit_has(edit, KEEL_EDIT_RECURSIVE))
 		return KEEL_OK;
@@ -249,6 +280,8 @@ static int stage_one(struct edit *edit, const char *arg, struct keel_error *err)
 		TRY(check_not_image(&copy, &image, err));
 		request.dest_on_host = &image;
 	}
+	if (!copy.tree || (edit_has(edit, KEEL_EDIT_APPEND) && copy.target.at.stat.kind))
+		return edit_write_file(edit, &copy.source, copy.tree, &copy.target, err);
 	TRY(sync_stage(&request, &copy.sync, err));
 	copy.target_name = edit_report_name(edit, &copy.target);
 	sync_report(copy.sync, edit->job_tx.options.on_change ? record : NULL, &copy,
@@ -284,10 +317,12 @@ int keel_copy(const char *const *sources, size_t count, const char *dest,
 	static const struct edit_ops ops = {
 		.reads_operands = true,
 		.across_filesystems = KEEL_REASON_COPY_ACROSS_FILESYSTEMS,
+		.prepare = prepare,
 		.declare = declare,
 		.check = check,
 		.stage = stage,
 	};
 
-	return edit_run((struct edit_request){ &ops, sources, count, dest, options }, result, err);
+	return edit_run((struct edit_request){ &ops, sources, count, dest, options, NULL }, result,
+			err);
 }

@@ -1,15 +1,16 @@
 /*
- * edit.c - edit_run(), the driver of cp, mv, rm and mkdir. It checks the options, opens the images,
+ * edit.c - edit_run(), the driver of every edit. It checks the options, opens the images,
  * begins the transaction, calls the job's steps and commits. Changes are reported only after that.
  */
 #include <string.h>
 
 #include "base/entry.h"
 #include "base/text.h"
+#include "jobs/common/owner.h"
 #include "jobs/edit/edit.h"
 #include "location/sources.h"
 
-#define KNOWN_FLAGS (((uint32_t)KEEL_EDIT_PARENTS << 1) - 1)
+#define KNOWN_FLAGS (((uint32_t)KEEL_EDIT_RELATIVE << 1) - 1)
 
 static void edit_free(struct edit **held)
 {
@@ -18,6 +19,7 @@ static void edit_free(struct edit **held)
 	if (!edit)
 		return;
 	tree_drop(&edit->verified);
+	stream_close(&edit->stream);
 	image_set_free(&edit->image_set);
 	job_tx_end(&edit->job_tx);
 	table_free(&edit->marks, HOST_HEAP);
@@ -39,6 +41,7 @@ static int take_options(struct edit *edit, const struct keel_edit_options *given
 		edit->options = *given;
 	TRY(job_tx_init(&edit->job_tx, edit->options.common, err));
 	edit->job_tx.has_no_source = !edit->ops->reads_operands;
+	edit->job_tx.skips_nothing = edit->ops->skips_nothing;
 	if (job_tx_has(&edit->job_tx, KEEL_SYNC_QUICK | KEEL_SYNC_DELETE) ||
 	    edit->job_tx.options.exclude_count)
 		return FAIL(err, KEEL_EINVAL, "only a sync can be quick, delete or exclude");
@@ -114,14 +117,16 @@ static int begin(struct edit *edit, struct keel_error *err)
 		dest->text = edit->root_text;
 		dest->inside = strchr(edit->root_text, 0);
 	}
-	TRY(edit_each(edit, add_image, err));
+	TRY(edit_each(edit, edit->ops->prepare, err));
+	if (!edit->ops->takes_text)
+		TRY(edit_each(edit, add_image, err));
 	TRY(image_set_open(&edit->image_set, &edit->job_tx, err));
 	TRY(edit_expand_globs(edit, err));
 	if (!location_in_image(dest))
 		return edit_begin_on_host(edit, err);
 
 	edit->has_root = true;
-	if (!edit->ops->reads_operands)
+	if (!edit->ops->reads_operands && !edit->ops->takes_text)
 		TRY(edit_each(edit, check_in_volume, err));
 	return edit->dest ? edit_find_dest(edit, err) : KEEL_OK;
 }
@@ -134,16 +139,28 @@ int edit_defer_denial(struct edit *edit, int rc, const struct keel_error *err)
 	return KEEL_OK;
 }
 
+static int commit(struct edit *edit, struct keel_error *err)
+{
+	const struct keel_sync_options *options = &edit->job_tx.options;
+	struct keel_error warning;
+
+	TRY(job_tx_commit(&edit->job_tx, &edit->result.skipped, err));
+	if (edit->ops->after_commit && !job_tx_has(&edit->job_tx, KEEL_SYNC_DRY_RUN) &&
+	    edit->ops->after_commit(edit, &warning) < 0 && options->on_warning)
+		options->on_warning(options->context, &warning);
+	return KEEL_OK;
+}
+
 static int stage_and_commit(struct edit *edit, struct keel_error *err)
 {
 	int rc;
 
 	TRY(begin(edit, err));
+	TRY(owner_resolve_option(&edit->job_tx, NULL, err));
 	TRY(edit_each(edit, edit->ops->check, err));
 	rc = edit->ops->stage(edit, err);
 	if (rc == KEEL_OK && edit_tx(edit) && !edit->denial.code)
-		rc = edit_defer_denial(
-			edit, job_tx_commit(&edit->job_tx, &edit->result.skipped, err), err);
+		rc = edit_defer_denial(edit, commit(edit, err), err);
 	if (rc == KEEL_ENOSPC && edit->job_tx.target.image && edit->ops->on_full_image)
 		rc = edit->ops->on_full_image(edit, err);
 	return rc;
@@ -162,6 +179,8 @@ int edit_run(struct edit_request request, struct keel_sync_result *result, struc
 	edit->operands = request.operands;
 	edit->count = request.count;
 	edit->dest = request.dest;
+	edit->context = request.context;
+	edit->stream = STREAM_NONE;
 	edit->arena = arena_on(HOST_HEAP);
 	edit->copied_links = copied_links_new();
 	edit->seed = host_runtime.random(&host_runtime);

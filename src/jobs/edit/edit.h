@@ -1,7 +1,7 @@
 /*
- * edit.h - the state and the steps that cp, mv, rm and mkdir share.
+ * edit.h - the state and the steps that the edits of <keel/edit.h> share.
  *
- * Each of the four fills in a struct edit_ops and calls edit_run(). That opens the images and
+ * Each of those fills in a struct edit_ops and calls edit_run(). That opens the images and
  * begins the transaction, then checks and stages each operand, commits, and reports the changes. On
  * the host, the job first declares the directories that it will change, from which choose_root.c
  * picks the transaction's root.
@@ -18,6 +18,7 @@
 #include "base/table.h"
 #include "jobs/common/image_set.h"
 #include "jobs/common/spellings.h"
+#include "jobs/edit/stream.h"
 #include "jobs/sync/copied_links.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/fd.h"
@@ -38,26 +39,33 @@ typedef int edit_step_fn(struct edit *edit, const char *arg, struct keel_error *
 
 struct edit_ops {
 	bool reads_operands; /* the operands are only read, and only `dest` changes, as in cp */
+	bool takes_text; /* the operands are no locations, as in ln -s */
+	bool skips_nothing; /* as in struct job_tx */
 	/* The reason code of the error for operands that are on several filesystems. */
 	enum keel_reason across_filesystems;
+	edit_step_fn *prepare; /* optional; runs before anything is locked */
 	edit_step_fn *declare; /* on the host: calls edit_declare() for what will change */
 	edit_step_fn *check; /* optional; runs with the root locked, before anything is staged */
 	int (*stage)(struct edit *edit, struct keel_error *err);
 	/* Optional. Called if staging or the commit found the image full. */
 	int (*on_full_image)(struct edit *edit, struct keel_error *err);
+	/* Optional, and not called in a dry run. A failure is only a warning. */
+	int (*after_commit)(struct edit *edit, struct keel_error *err);
 };
 
 struct edit {
 	const struct edit_ops *ops;
 	const char *const *operands;
 	size_t count;
-	const char *dest; /* NULL for rm and mkdir */
+	const char *dest; /* for cp, mv and ln; otherwise NULL */
 	struct matches matches; /* what those point to, once globs are expanded */
 	struct keel_edit_options options;
+	void *context; /* the job's own */
 
 	struct job_tx job_tx;
 	struct image_set image_set;
 	struct tree *verified; /* for cp, the one source on the host that has a digest; or NULL */
+	struct stream stream; /* for cp, if its source is one */
 	char root_text[PATH_MAX + 32]; /* the location of the root */
 	char root[PATH_MAX];
 	bool has_root;
@@ -84,6 +92,7 @@ struct edit_request {
 	size_t count;
 	const char *dest;
 	const struct keel_edit_options *options;
+	void *context;
 };
 
 /* edit.c */
@@ -138,6 +147,7 @@ MUST_CHECK int edit_parse(const struct edit *edit, const char *text, struct loca
 			  struct keel_error *err);
 
 /* The last component as it was typed, which may be "." or "..". Empty for a root. */
+struct span path_last_name(const char *path);
 struct span edit_last_name(const struct location *location);
 
 /* Check an operand that may be created: location_parse_dest() refuses one like "web1:app". */
@@ -161,6 +171,10 @@ MUST_CHECK int edit_find_dest(struct edit *edit, struct keel_error *err);
 MUST_CHECK int edit_find_target(struct edit *edit, const struct location *source, bool is_directory,
 				struct operand *out, struct keel_error *err);
 
+/* The same, for a source with this last name. */
+MUST_CHECK int edit_find_named(struct edit *edit, struct span name, bool is_directory,
+			       struct operand *out, struct keel_error *err);
+
 /* Make `path` relative to the transaction's root. KEEL_ECONFLICT if it is no longer below that. */
 MUST_CHECK int edit_path(const struct edit *edit, const char *path, const char **out,
 			 struct keel_error *err);
@@ -175,6 +189,9 @@ MUST_CHECK int edit_stat(const struct edit *edit, const struct operand *operand,
  */
 MUST_CHECK int operand_check_detachable(const struct operand *operand, const char *verb,
 					struct keel_error *err);
+
+/* Fail with KEEL_ENOENT, because the operand does not exist. */
+MUST_CHECK int operand_fail_missing(const struct operand *operand, struct keel_error *err);
 
 /* Refuse a target whose directory is missing. */
 MUST_CHECK int operand_check_parent(const struct operand *target, struct keel_error *err);
@@ -198,6 +215,15 @@ static inline int edit_error_path(const struct edit *edit, int rc, struct keel_e
 	return location_root_error_path(&edit->job_tx.dest, job_tx_explain(&edit->job_tx, rc, err),
 					err);
 }
+
+/* write_file.c */
+
+/*
+ * Stage `target` as a file with the contents of `tree`'s root or, if `tree` is NULL, of the edit's
+ * stream. Under KEEL_EDIT_APPEND its old contents come first.
+ */
+MUST_CHECK int edit_write_file(struct edit *edit, const struct location *source, struct tree *tree,
+			       const struct operand *target, struct keel_error *err);
 
 /* marked_paths.c */
 

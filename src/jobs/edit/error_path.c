@@ -68,7 +68,7 @@ void edit_error_path_as_typed(const struct edit *edit, struct keel_error *err)
 	text_format(path, sizeof(path), "%s", err->path + 1);
 	if (edit->dest)
 		try_operand(edit, edit->dest, &best);
-	for (size_t i = 0; i < edit->count && !best.is_typed; i++)
+	for (size_t i = 0; i < edit->count && !best.is_typed && !edit->ops->takes_text; i++)
 		try_operand(edit, edit->operands[i], &best);
 	if (!best.rest || best.is_typed)
 		return;

@@ -41,6 +41,8 @@ int edit_expand_globs(struct edit *edit, struct keel_error *err)
 		return KEEL_OK;
 	if (edit->dest)
 		TRY(expand_dest(edit, err));
+	if (edit->ops->takes_text)
+		return KEEL_OK;
 	TRY(edit_each(edit, expand_operand, err));
 	edit->operands = edit->matches.texts.at;
 	edit->count = edit->matches.texts.count;

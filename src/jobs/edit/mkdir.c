@@ -131,6 +131,6 @@ int keel_make_directories(const char *const *locations, size_t count,
 		.stage = stage,
 	};
 
-	return edit_run((struct edit_request){ &ops, locations, count, NULL, options }, result,
-			err);
+	return edit_run((struct edit_request){ &ops, locations, count, NULL, options, NULL },
+			result, err);
 }

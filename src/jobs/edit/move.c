@@ -147,5 +147,6 @@ int keel_move(const char *const *sources, size_t count, const char *dest,
 		.stage = stage,
 	};
 
-	return edit_run((struct edit_request){ &ops, sources, count, dest, options }, result, err);
+	return edit_run((struct edit_request){ &ops, sources, count, dest, options, NULL }, result,
+			err);
 }

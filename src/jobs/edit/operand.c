@@ -1,5 +1,5 @@
 /*
- * operand.c - resolves the operands of cp, mv, rm and mkdir by the rules of coreutils: whether the
+ * operand.c - resolves the operands of an edit by the rules of coreutils: whether the
  * destination is a directory to go into or a new name, what a trailing slash means, and when a
  * source and its target are the same file.
  */
@@ -14,9 +14,8 @@ static const char *path_of(const struct location *location)
 	return location_in_image(location) ? location->inside : location->file;
 }
 
-struct span edit_last_name(const struct location *location)
+struct span path_last_name(const char *path)
 {
-	const char *path = path_of(location);
 	size_t end = strlen(path), start;
 
 	while (end && path[end - 1] == '/')
@@ -24,6 +23,11 @@ struct span edit_last_name(const struct location *location)
 	for (start = end; start && path[start - 1] != '/';)
 		start--;
 	return span_of(path + start, end - start);
+}
+
+struct span edit_last_name(const struct location *location)
+{
+	return path_last_name(path_of(location));
 }
 
 static bool is_dots(struct span name)
@@ -94,8 +98,10 @@ static int refuse_dest(const struct operand *dest, int status, struct keel_error
 
 int edit_find_dest(struct edit *edit, struct keel_error *err)
 {
+	bool follow = !edit_has(edit, KEEL_EDIT_NO_FOLLOW) || edit_has(edit, KEEL_EDIT_INTO) ||
+		      path_ends_in_slash(edit->dest);
 	struct operand dest;
-	int rc = edit_find(edit, edit->dest, true, &dest, err);
+	int rc = edit_find(edit, edit->dest, follow, &dest, err);
 
 	/* A symlink that cannot be followed can still be replaced. */
 	if (rc == KEEL_ELOOP || rc == KEEL_ENOTDIR || rc == KEEL_ENOENT ||
@@ -129,8 +135,12 @@ static int find_inside_dest(struct edit *edit, struct span name, struct operand 
 int edit_find_target(struct edit *edit, const struct location *source, bool is_directory,
 		     struct operand *out, struct keel_error *err)
 {
-	struct span name = edit_last_name(source);
+	return edit_find_named(edit, edit_last_name(source), is_directory, out, err);
+}
 
+int edit_find_named(struct edit *edit, struct span name, bool is_directory, struct operand *out,
+		    struct keel_error *err)
+{
 	if (edit->into)
 		return find_inside_dest(edit, is_dots(name) ? span_str("") : name, out, err);
 	TRY(edit_find(edit, edit->dest, path_ends_in_slash(edit->dest), out, err));
@@ -177,6 +187,13 @@ int operand_check_detachable(const struct operand *operand, const char *verb,
 	if (operand->at.stat.kind != KEEL_DIRECTORY && path_ends_in_slash(operand->location.text))
 		return FAIL_OPERAND(operand, err, KEEL_ENOTDIR, "not a directory");
 	return KEEL_OK;
+}
+
+int operand_fail_missing(const struct operand *operand, struct keel_error *err)
+{
+	return FAIL_OPERAND(operand, err, KEEL_ENOENT, "%s",
+			    operand->at.dangling ? DANGLING_SYMLINK
+						 : keel_status_text(KEEL_ENOENT));
 }
 
 int operand_check_parent(const struct operand *target, struct keel_error *err)

@@ -289,7 +289,7 @@ int keel_remove(const char *const *locations, size_t count, const struct keel_ed
 		.stage = stage,
 		.on_full_image = erase,
 	};
-	const struct edit_request request = { &ops, locations, count, NULL, options };
+	const struct edit_request request = { &ops, locations, count, NULL, options, NULL };
 	int attempts = options && options->flags & KEEL_EDIT_MISSING_OK ? MAX_ATTEMPTS : 1, rc;
 
 	/* A directory on the way may have vanished, which makes the entries in it missing. */

@@ -12,6 +12,7 @@
 #include "base/entry.h"
 #include "base/text.h"
 #include "jobs/common/image_set.h"
+#include "jobs/common/owner.h"
 #include "jobs/sync/policy.h"
 #include "jobs/sync/prestage.h"
 #include "linux/sys/inode.h"
@@ -159,6 +160,8 @@ static int open_both(struct sync_job *job, struct keel_error *err)
 	struct job_tx *job_tx = &job->job_tx;
 
 	TRY(check_spares_layout(job, err));
+	if (!location_in_image(&job_tx->dest))
+		TRY(owner_resolve_option(job_tx, NULL, err));
 	job->image_set.open_sink = open_sink;
 	TRY(image_set_add(&job->image_set, &job->source, err));
 	TRY(image_set_open(&job->image_set, job_tx, err));
@@ -263,6 +266,13 @@ static bool host_root_is_new(struct keel_tx *tx)
 		keel_tx_list(tx, "", stop_at_entry, NULL, NULL) == KEEL_OK);
 }
 
+static int resolve_owner_in_image(struct sync_job *job, struct keel_error *err)
+{
+	const struct owner_source source = { &job->source, job->request.own_image };
+
+	return owner_resolve_option(&job->job_tx, *job->job_tx.target.prefix ? NULL : &source, err);
+}
+
 static int complete_request(struct sync_job *job, struct keel_error *err)
 {
 	struct sync_request *request = &job->request;
@@ -271,6 +281,8 @@ static int complete_request(struct sync_job *job, struct keel_error *err)
 
 	if (image_set_is_written(&job->image_set, &job->source))
 		TRY(describe_shared_volume(job, err));
+	if (location_in_image(&job_tx->dest))
+		TRY(resolve_owner_in_image(job, err));
 	TRY(make_prefix(job_tx, &is_new, err));
 	if (is_new)
 		TRY(describe_new_root(job, err));

@@ -134,15 +134,15 @@ static int give_id(struct archive_pass *pass, struct cursor *body, struct keel_e
 {
 	bool is_user = cursor_u8(body);
 	char name[ARCHIVE_ACCOUNT_BYTES];
-	uint32_t id = 0;
+	struct account account = { 0 };
 	int rc;
 
 	wire_text(body, name, sizeof(name));
 	if (body->overrun || ++pass->account_count > ARCHIVE_MAX_ACCOUNTS)
 		return pass_reject(pass, "a name that it cannot have looked up", err);
-	rc = account_find_id(is_user, name, &id, err);
+	rc = account_find(is_user, name, &account, err);
 	buf_u8(&pass->answer, rc == KEEL_OK);
-	buf_u32(&pass->answer, id);
+	buf_u32(&pass->answer, account.id);
 	return rc == KEEL_ENOENT ? KEEL_OK : rc;
 }
 

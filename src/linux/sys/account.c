@@ -10,7 +10,7 @@
 /* A group's record lists all of its members. Pages that stay unused cost nothing. */
 #define RECORD_BYTES ((size_t)4 << 20)
 
-int account_find_id(bool is_user, const char *name, uint32_t *out, struct keel_error *err)
+int account_find(bool is_user, const char *name, struct account *out, struct keel_error *err)
 {
 	char *record = heap_alloc(HOST_HEAP, RECORD_BYTES);
 	struct passwd user, *found_user = NULL;
@@ -23,9 +23,12 @@ int account_find_id(bool is_user, const char *name, uint32_t *out, struct keel_e
 			 : getgrnam_r(name, &group, record, RECORD_BYTES, &found_group);
 	heap_free(HOST_HEAP, record);
 	if (errnum)
-		return fail_errno(err, errnum, "looking up a name of an ACL");
+		return fail_errno(err, errnum,
+				  is_user ? "looking up a user" : "looking up a group");
 	if (!found_user && !found_group)
-		return FAIL_PLAIN(err, KEEL_ENOENT);
-	*out = found_user ? found_user->pw_uid : found_group->gr_gid;
+		return FAIL(err, KEEL_ENOENT, "this machine has no %s '%s'", account_kind(is_user),
+			    name);
+	*out = found_user ? (struct account){ user.pw_uid, user.pw_gid }
+			  : (struct account){ .id = group.gr_gid };
 	return KEEL_OK;
 }

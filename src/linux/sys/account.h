@@ -4,8 +4,18 @@
 
 #include "base/error.h"
 
+struct account {
+	uint32_t id;
+	uint32_t login_gid; /* of a user */
+};
+
+static inline const char *account_kind(bool is_user)
+{
+	return is_user ? "user" : "group";
+}
+
 /* KEEL_ENOENT if there is none. */
-MUST_CHECK int account_find_id(bool is_user, const char *name, uint32_t *out,
-			       struct keel_error *err);
+MUST_CHECK int account_find(bool is_user, const char *name, struct account *out,
+			    struct keel_error *err);
 
 #endif

@@ -195,3 +195,14 @@ int mtime_restrict_root(struct keel_tx *tx, struct keel_time time, struct keel_e
 	TRY(tx_enter(tx, err));
 	return tx_leave(tx, mtime_restrict(tx, &stat, &time, err), "", err);
 }
+
+int mtime_set_root(struct keel_tx *tx, struct keel_time time, struct keel_error *err)
+{
+	struct tx_root *root = &tx->root;
+	const struct attrs attrs = { KEEL_ATTR_MTIME, .mtime = mtime_clamp(root->store, time) };
+	const struct store_dentry self = { root->store->root, NULL };
+
+	TRY(STORE(root, set_attrs, self, node_id(tx->view.root_node), &attrs, NULL, err));
+	TRY(STORE(root, flush_dir, self.dir, err));
+	return STORE(root, barrier, BARRIER_POST, err);
+}

@@ -12,6 +12,13 @@ struct stored_mtime {
 	bool is_lost; /* what was asked for is out of range, and not just rounded */
 };
 
+/* In a reproducible build, no time is later than the epoch. */
+static inline struct keel_time mtime_clamp(const struct store *store, struct keel_time time)
+{
+	return store->has_epoch && time.sec >= store->epoch ? (struct keel_time){ store->epoch, 0 }
+							    : time;
+}
+
 /*
  * Predict the mtime that the store keeps when an entry is given `want`. `old` is the entry's
  * present stat. The result may be left unrounded when no rounding could make it equal `old->mtime`.
@@ -31,5 +38,8 @@ MUST_CHECK int mtime_restrict(struct keel_tx *tx, const struct keel_stat *old,
 /* Make the same check of an mtime that the caller will give the root after the commit. */
 MUST_CHECK int mtime_restrict_root(struct keel_tx *tx, struct keel_time time,
 				   struct keel_error *err);
+
+/* After the commit, whose removal of ".keel" has changed it: set the root's mtime, durably. */
+MUST_CHECK int mtime_set_root(struct keel_tx *tx, struct keel_time time, struct keel_error *err);
 
 #endif

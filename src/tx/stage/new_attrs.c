@@ -6,6 +6,7 @@
 
 #include "base/acl.h"
 #include "base/entry.h"
+#include "tx/stage/mtime.h"
 
 uint32_t attrs_affected(uint32_t kind, uint32_t mask)
 {
@@ -155,8 +156,7 @@ int new_attrs_inherit(struct new_attrs *new_attrs, struct view *view, const stru
 
 static int check_wanted(const struct keel_attrs *wanted, struct keel_error *err)
 {
-	if (wanted->mask &
-	    ~(uint32_t)(ATTR_ALL | KEEL_ATTR_ACL | KEEL_ATTR_NEW_MODE | KEEL_ATTR_KEEP_XATTRS))
+	if (wanted->mask >= KEEL_ATTR_DROP_PRIVILEGES << 1)
 		return FAIL(err, KEEL_EINVAL, "the attribute mask has unknown bits");
 	if (wanted->mask & KEEL_ATTR_MODE && wanted->mode > MODE_ALL)
 		return FAIL(err, KEEL_EINVAL, "mode %o has bits beyond 7777", wanted->mode);
@@ -207,9 +207,7 @@ int new_attrs_apply(struct new_attrs *new_attrs, const struct store *store,
 
 	TRY(check_wanted(wanted, err));
 	if (wanted->mask & KEEL_ATTR_MTIME)
-		attrs->mtime = store->has_epoch && wanted->mtime.sec >= store->epoch
-				       ? (struct keel_time){ store->epoch, 0 }
-				       : wanted->mtime;
+		attrs->mtime = mtime_clamp(store, wanted->mtime);
 	if (fs_lacks_permissions(&store->traits))
 		return KEEL_OK;
 	if (wanted->mask & KEEL_ATTR_UID)
@@ -218,7 +216,8 @@ int new_attrs_apply(struct new_attrs *new_attrs, const struct store *store,
 		attrs->gid = wanted->gid;
 
 	owner_changed =
-		new_attrs->kind != KEEL_DIRECTORY && attrs_differences(attrs, &old) & ATTR_OWNER;
+		new_attrs->kind != KEEL_DIRECTORY && (attrs_differences(attrs, &old) & ATTR_OWNER ||
+						      wanted->mask & KEEL_ATTR_DROP_PRIVILEGES);
 	if (wanted->mask & KEEL_ATTR_MODE && new_attrs->kind != KEEL_SYMLINK)
 		attrs->mode = wanted->mode;
 	else if (owner_changed)

@@ -82,9 +82,10 @@ static int decide(struct keel_tx *tx, const char *path, const struct lookup *loo
 		  const struct keel_attrs *wanted, struct new_attrs *from, struct new_attrs *to,
 		  uint32_t *mask, struct keel_error *err)
 {
+	const uint32_t touches_xattrs = KEEL_ATTR_XATTRS | ATTR_OWNER | KEEL_ATTR_DROP_PRIVILEGES;
 	const char *reason;
 
-	TRY(new_attrs_copy(from, lookup, wanted->mask & (KEEL_ATTR_XATTRS | ATTR_OWNER), err));
+	TRY(new_attrs_copy(from, lookup, wanted->mask & touches_xattrs, err));
 	to->kind = from->kind;
 	to->attrs = from->attrs;
 	TRY(new_attrs_apply(to, tx->root.store, wanted, err));
