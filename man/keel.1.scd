@@ -16,6 +16,10 @@ keel - change a tree of files whole or not at all, and read archives and disk im
 *keel mv* [*-Tf*] [*-t* _dir_] [_flag_...] _src_... _dest_++
 *keel rm* [*-rdf*] _location_...++
 *keel mkdir* [*-p*] [*-m* _mode_] [_flag_...] _location_...++
+*keel ln* [*-sfnrLPT*] [*-t* _dir_] _target_... _dest_++
+*keel chmod* [*-Rhcf*] [_flag_...] _mode_ _location_...++
+*keel chown* [*-RhHcf*] [_flag_...] _owner_ _location_...++
+*keel touch* [*-chmaf*] [*-d* _date_] [*-t* _stamp_] [*-r* _location_] _location_...++
 *keel recover* [_flag_...] [_root_]++
 *keel inspect* [_root_]++
 *keel ls* [*-lRa0*] [_location_...]++
@@ -145,8 +149,8 @@ below either root is followed. A missing _dest_ is created with the owner (or
 	Write through a symlink in _dest_ that leads to a directory inside it, such as
 	*lib -> usr/lib*.
 
-*--owner* _uid_*:*_gid_
-	Give every entry this owner, in numbers. _uid_ and *:*_gid_ set one half.
+*--owner* _owner_
+	Give every entry this owner.
 
 *--strict*
 	Refuse to skip anything, such as an owner that takes privilege or a time that
@@ -217,6 +221,7 @@ input, in one transaction. *-n* and *-v* list the files.
 *keel cp* [*-rpaPHTf*] [*-t* _dir_] [_flag_...] _src_... _dest_
 
 Copy each _src_ to _dest_, or into it if it is a directory, in one transaction.
+A _src_ of *-* is standard input.
 
 *-r*, *-R*, *--recursive*
 	Copy directories with all that they hold, FIFOs and devices, and symlinks as
@@ -235,11 +240,15 @@ Copy each _src_ to _dest_, or into it if it is a directory, in one transaction.
 *-H*, *--dereference-args*
 	Follow a _src_ that is a symlink, even with *-r*.
 
+*--append*
+	Add _src_, which must be a file or *-*, to the end of the file that it would
+	replace. A missing one is created.
+
 *--mode* _mode_
 	Give every regular file this octal mode.
 
-*--owner* _uid_*:*_gid_
-	Give every entry this owner, in numbers. _uid_ and *:*_gid_ set one half.
+*--owner* _owner_
+	Give every entry this owner.
 
 *-t*, *--target-directory* _dir_
 	Every operand is a _src_, and goes into _dir_.
@@ -325,9 +334,120 @@ Make each _location_ a new directory, in one transaction.
 *-m*, *--mode* _mode_
 	Give each _location_ this octal mode.
 
-*--owner* _uid_*:*_gid_
-	Give every new directory this owner, in numbers. _uid_ and *:*_gid_ set one
-	half.
+*--owner* _owner_
+	Give every new directory this owner.
+
+## ln
+
+*keel ln* [*-sfnrLPT*] [*-t* _dir_] _target_... _dest_
+
+Make _dest_ a link to _target_ or, if it is a directory, make a link in it to
+each, in one transaction. After a single _target_, _dest_ defaults to *.*.
+
+*-s*, *--symbolic*
+	Make symlinks. A _target_ is then text that is stored as it is, and no location
+	or glob.
+
+*-f*, *--force*
+	Replace what has the name, unless a directory.
+
+*-n*, *--no-dereference*
+	Take a _dest_ that is a symlink for the new name, even if it leads to a
+	directory. A dry run is *--dry-run*.
+
+*-r*, *--relative*
+	With *-s*, store the path from the link's directory to _target_. In an image,
+	_target_ is a path from its root.
+
+*-L*, *--logical*
+	Hard-link what a symlink leads to.
+
+*-P*, *--physical*
+	Hard-link a symlink itself, the default.
+
+*-t*, *--target-directory* _dir_
+	Every operand is a _target_, and goes into _dir_.
+
+*-T*, *--no-target-directory*
+	_dest_ is the new name, even if it is a directory.
+
+## chmod
+
+*keel chmod* [*-Rhcf*] [_flag_...] _mode_ _location_...
+
+Change the mode of each _location_, in one transaction. _mode_ is octal or
+symbolic, as for *chmod*(1).
+
+*-R*, *--recursive*
+	Change all that a directory holds, too. No symlink below it is followed.
+
+*-h*, *--no-dereference*
+	Pass over a _location_ that is a symlink.
+
+*--reference* _location_
+	Take the mode from this, not from _mode_.
+
+*-c*, *--changes*
+	List each change, as -v does.
+
+*-f*, *--silent*
+	No effect. A failure is still reported, since it stops every change.
+
+## chown
+
+*keel chown* [*-RhHcf*] [_flag_...] _owner_ _location_...
+
+Give each _location_ this _owner_, in one transaction.
+
+*-R*, *--recursive*
+	Change all that a directory holds, too. No symlink below it is followed.
+
+*-h*, *-P*, *--no-dereference*
+	Change a _location_ that is a symlink, and not its target. *-R* implies this.
+
+*-H*, *--dereference*
+	Follow a _location_ that is a symlink, even with *-R*.
+
+*--reference* _location_
+	Take the owner from this, not from _owner_.
+
+*-c*, *--changes*
+	List each change, as -v does.
+
+*-f*, *--silent*
+	No effect. A failure is still reported, since it stops every change.
+
+## touch
+
+*keel touch* [*-chmaf*] [*-d* _date_] [*-t* _stamp_] [*-r* _location_] _location_...
+
+Set the modification time of each _location_, or make it an empty file, in one
+transaction.
+
+*-c*, *--no-create*
+	Pass over what does not exist.
+
+*-d*, *--date* _date_
+	Use this time: *@*_seconds_, ISO 8601 as in *2024-05-01* or
+	*2024-05-01T12:30:00.5+02:00*, what *date -R* or *date -u* prints, or *now*.
+
+*-t*, *--stamp* _stamp_
+	Use this time, written as *[[CC]YY]MMDDhhmm[.ss]*.
+
+*-r*, *--reference* _location_
+	Use the time of this entry.
+
+*-h*, *--no-dereference*
+	Change a symlink itself; create nothing.
+
+*-m*, *--mtime*
+	Set only the modification time, as always.
+
+*-a*, *--atime*
+	No effect with *-m*, and an error without: keel sets no access times.
+
+*-f*, *--force*
+	No effect.
 
 ## recover
 
@@ -481,8 +601,8 @@ for FAT. A dry run prints the volumes with their sizes.
 	The volume's _uuid_, which for FAT is like *1A2B-3C4D*. With *--table*, the
 	disk's id: eight hex digits for an MBR, and a _uuid_ for a GPT.
 
-*--owner* _uid_*:*_gid_
-	Give every entry this owner, in numbers. _uid_ and *:*_gid_ set one half.
+*--owner* _owner_
+	Give every entry this owner.
 
 *--table mbr|gpt*
 	Make a disk with a partition table.
@@ -611,12 +731,14 @@ Every command takes these, except where a flag lists its commands.
 ; BEGIN GENERATED: shared-flags
 *-n*, *--dry-run*
 	Say what would change, and write nothing to the tree. Without write access, list
-	the changes and then fail as the real run would. Commands: all but *inspect*,
-	*ls*, *cat*, *stat*, *info*, *mount* and *umount*.
+	the changes and then fail as the real run would. To *ln*, *-n* is
+	*--no-dereference*. Commands: all but *inspect*, *ls*, *cat*, *stat*, *info*,
+	*mount* and *umount*.
 
 *--allow-untested-fs*
-	Work on a network or FUSE mount, where the guarantee is unknown. Commands:
-	*sync*, *apply*, *patch*, *cp*, *mv*, *rm*, *mkdir*, *recover* and *inspect*.
+	Work on a network or FUSE mount, where the guarantee is unknown. Commands: all
+	but *ls*, *cat*, *stat*, *info*, *export*, *convert*, *create*, *mount*,
+	*umount* and *boot*.
 
 *--lock-timeout* _seconds_
 	How long to wait for another keel. *0* does not wait; the default is for ever.
@@ -640,12 +762,13 @@ Every command takes these, except where a flag lists its commands.
 
 *--no-erase*
 	For speed, leave the data of removed files in an image's free space. Commands:
-	*sync*, *apply*, *patch*, *cp*, *mv*, *rm*, *mkdir*, *recover* and *create*.
+	all but *inspect*, *ls*, *cat*, *stat*, *info*, *export*, *convert*, *mount*,
+	*umount* and *boot*.
 
 *--sha256* _hex_
 	Exit with 2, and change nothing, unless the file or pipe that is read has this
-	digest. Commands: all but *mv*, *rm*, *mkdir*, *recover*, *inspect*, *umount*
-	and *boot*.
+	digest. Commands: all but *mv*, *rm*, *mkdir*, *ln*, *chmod*, *chown*, *touch*,
+	*recover*, *inspect*, *umount* and *boot*.
 
 *--strip-components* _n_
 	Take _n_ leading components off each name in an archive, and leave out an entry
@@ -684,8 +807,8 @@ Every command takes these, except where a flag lists its commands.
 
 *--max-spool* _size_
 	The limit on an archive's data in a temporary file, in bytes or with *K*, *M*,
-	*G* or *T*. The default is 16G. Commands: all but *apply*, *patch*, *mv*, *rm*,
-	*mkdir*, *recover*, *inspect*, *umount* and *boot*.
+	*G* or *T*. The default is 16G. Commands: *sync*, *cp*, *ls*, *cat*, *stat*,
+	*info*, *export*, *convert*, *create* and *mount*.
 
 *--json*
 	Print one JSON object, with *ok* and *warnings*, and on failure *kind*, *error*
@@ -699,7 +822,8 @@ Every command takes these, except where a flag lists its commands.
 	List each change; *sync* also sums up.
 
 *-h*, *--help*
-	Print the command's usage and flags, and exit.
+	Print the command's usage and flags, and exit. To *chmod*, *chown* and *touch*,
+	*-h* with other arguments is *--no-dereference*.
 
 *--version*
 	Print the version, and exit.

@@ -23,7 +23,8 @@ Each function is described above its declaration, in one of these headers.
 
 *<keel/sync.h>*, *<keel/edit.h>*
 	Whole trees: *keel_sync*(), *keel_copy*(), *keel_move*(), *keel_remove*(),
-	*keel_make_directories*().
+	*keel_make_directories*(), *keel_link*(), *keel_change_mode*(),
+	*keel_change_owner*(), *keel_touch*().
 
 *<keel/apply.h>*, *<keel/patch.h>*
 	JSON change sets and diffs: *keel_apply*(), *keel_patch*().

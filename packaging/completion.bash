@@ -5,8 +5,8 @@
 _keel() {
 	local word=$2 command='' earlier flags=() choices choice
 	# BEGIN GENERATED: command-list
-	local commands=(sync apply patch cp mv rm mkdir recover inspect ls cat stat info export
-		convert create mount umount boot)
+	local commands=(sync apply patch cp mv rm mkdir ln chmod chown touch recover inspect ls
+		cat stat info export convert create mount umount boot)
 
 	# END GENERATED
 
@@ -45,11 +45,11 @@ _keel() {
 
 	cp)
 		flags=(--recursive --preserve --archive --no-dereference --dereference-args
-			--mode --owner --target-directory --no-target-directory --no-clobber
-			--force --keep-dirs --copy-labels --remove-destination --keep-dirlinks
-			--strict --no-space-check --dry-run --allow-untested-fs --lock-timeout
-			--literal --no-glob --format --dest-format --no-erase --sha256
-			--strip-components --platform --jobs --audit --no-sandbox
+			--append --mode --owner --target-directory --no-target-directory
+			--no-clobber --force --keep-dirs --copy-labels --remove-destination
+			--keep-dirlinks --strict --no-space-check --dry-run --allow-untested-fs
+			--lock-timeout --literal --no-glob --format --dest-format --no-erase
+			--sha256 --strip-components --platform --jobs --audit --no-sandbox
 			--server-timeout --max-entries --max-depth --max-spool --json --quiet
 			--verbose --help --version) ;;
 
@@ -70,6 +70,32 @@ _keel() {
 			--literal --no-glob --format --no-erase --jobs --audit --no-sandbox
 			--server-timeout --max-entries --max-depth --json --quiet --verbose
 			--help --version) ;;
+
+	ln)
+		flags=(--symbolic --force --no-dereference --relative --logical --physical
+			--target-directory --no-target-directory --dry-run --allow-untested-fs
+			--lock-timeout --literal --no-glob --format --no-erase --jobs --audit
+			--no-sandbox --server-timeout --max-entries --max-depth --json --quiet
+			--verbose --help --version) ;;
+
+	chmod)
+		flags=(--recursive --no-dereference --reference --changes --silent --dry-run
+			--allow-untested-fs --lock-timeout --literal --no-glob --format
+			--no-erase --jobs --audit --no-sandbox --server-timeout --max-entries
+			--max-depth --json --quiet --verbose --help --version) ;;
+
+	chown)
+		flags=(--recursive --no-dereference --dereference --reference --changes
+			--silent --dry-run --allow-untested-fs --lock-timeout --literal
+			--no-glob --format --no-erase --jobs --audit --no-sandbox
+			--server-timeout --max-entries --max-depth --json --quiet --verbose
+			--help --version) ;;
+
+	touch)
+		flags=(--no-create --date --stamp --reference --no-dereference --mtime --atime
+			--force --dry-run --allow-untested-fs --lock-timeout --literal --no-glob
+			--format --no-erase --jobs --audit --no-sandbox --server-timeout
+			--max-entries --max-depth --json --quiet --verbose --help --version) ;;
 
 	recover)
 		flags=(--force --dry-run --allow-untested-fs --lock-timeout --literal --no-glob

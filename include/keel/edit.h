@@ -47,7 +47,7 @@ enum keel_edit_flags {
 	KEEL_EDIT_APPEND = 1 << 12,
 	/*
 	 * Change mode, change owner, touch: a location that is a symlink stands for itself. Copy,
-	 * move, link: so does `dest`, unless it must be a directory.
+	 * move, link: so does `dest`.
 	 */
 	KEEL_EDIT_NO_FOLLOW = 1 << 13,
 	/* Link: make symlinks, and not hard links. */

@@ -27,8 +27,8 @@ static const char *parse_time(void *target, const char *text)
 #define FLAG_CHANGES \
 	FLAG_SWITCH('c', "changes", "list each change, as -v does", AT(switches), EDIT_LIST_CHANGES)
 #define FLAG_SILENT                                                                        \
-	FLAG_SWITCH('f', "silent", "no effect: a failure changes nothing, and is told",    \
-		    AT(switches), EDIT_IGNORED,                                            \
+	FLAG_SWITCH('f', "silent", "no effect: failures are still reported", AT(switches), \
+		    EDIT_IGNORED,                                                          \
 		    .doc = "No effect. A failure is still reported, since it stops every " \
 			   "change.")
 

@@ -1,9 +1,11 @@
 /* help.c - lays out the text of `keel --help` and `keel COMMAND --help`, in 80 columns. */
 #include "cli/help.h"
 
+#include <string.h>
+
 #include "cli/flags.h"
 
-enum { HELP_COLUMN = 30 };
+enum { HELP_COLUMN = 30, USAGE_WIDTH = 22 };
 
 void help_print_overview(void)
 {
@@ -11,7 +13,8 @@ void help_print_overview(void)
 	     "Change a tree whole or not at all, and read archives and disk images in a jail.\n\n"
 	     "Commands:");
 	for (size_t i = 0; commands[i]; i++)
-		printf("  %-7s %-17s %s\n", commands[i]->name, commands[i]->operands,
+		printf("  %s %-*s %s\n", commands[i]->name,
+		       USAGE_WIDTH - (int)strlen(commands[i]->name), commands[i]->operands,
 		       commands[i]->summary);
 	puts("\nLocations:\n"
 	     "  PATH                    on the host; read as a tree, a file is an image's root\n"

@@ -21,6 +21,12 @@ def replies() -> Iterator[bytes]:
             yield bytes([client]) + struct.pack("<BBHQ", wait, copy, 4, 4)
 
 
+def accounts() -> Iterator[bytes]:
+    yield b"pi\0root:x:0:0:root:/root:/bin/sh\n# note\n+::::::\npi:x:1000:1000::/home/pi:/bin/sh\n"
+    yield b"users\0\xef\xbb\xbfusers:x:\r\n\r\nusers:x:4294967294:pi"
+    yield b"u+x,go=rX-w,+t,g=u,=0644\0"
+
+
 def archive_events() -> Iterator[bytes]:
     """Small files, and a large one in two events, each to be spooled or dropped; then a disk."""
     def event(kind: int, body: bytes) -> bytes:

@@ -98,8 +98,7 @@ static int refuse_dest(const struct operand *dest, int status, struct keel_error
 
 int edit_find_dest(struct edit *edit, struct keel_error *err)
 {
-	bool follow = !edit_has(edit, KEEL_EDIT_NO_FOLLOW) || edit_has(edit, KEEL_EDIT_INTO) ||
-		      path_ends_in_slash(edit->dest);
+	bool follow = !edit_has(edit, KEEL_EDIT_NO_FOLLOW) || path_ends_in_slash(edit->dest);
 	struct operand dest;
 	int rc = edit_find(edit, edit->dest, follow, &dest, err);
 

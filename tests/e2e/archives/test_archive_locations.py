@@ -63,7 +63,7 @@ def test_a_file_called_dash(keel, work):
     ("rm -:/app/run", "can only be read"),
     ("recover -", "can only be read"),
     ("cat -", "write -:/PATH"),
-    ("cp - out", "write -:/PATH"),
+    ("cp - .", "has no name"),
     ("cat -:app/run", "write -:/app/run"),
     ("cat -:/app/run -:/app/run", "only once"),
     ("ls - /dev/stdin:/app", "only once"),

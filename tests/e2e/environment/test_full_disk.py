@@ -29,6 +29,8 @@ COMMANDS = {
     "mv": f"mv {{0}}/tight/{LONG_NAME} {{0}}/tight/c {{0}}/d {{0}}/only0",
     "rm": f"rm -r {{0}}/tight/{LONG_NAME} {{0}}/tight/c {{0}}/d",
     "mkdir": "mkdir -p {0}/p/q {0}/tight/" + "n" * 100,
+    "ln": "ln -s /a/" + "n" * 100 + " /b/c2 {0}/tight",
+    "append": "cp --append diff {0}/text",
     "apply": "apply -C {0} set.json",
     "patch": "patch -C {0} diff",
 }

@@ -19,6 +19,11 @@ WRITERS = {
     "mv": ["mv", "root/ro/sub", "root/ro/old", "root/ro/text", "root/shared"],
     "rm": ["rm", "-r", "root/ro", "root/shared/pipe"],
     "mkdir": ["mkdir", "-p", "-m", "500", "root/ro/sub/a/b", "root/shared/c"],
+    "ln": ["ln", "-sf", "/a/text", "/b/born", "root/ro"],
+    "link": ["ln", "-f", "root/ro/old/file", "root/ro/text", "root/ro/sub"],
+    "chmod": ["chmod", "-R", "g+w,o=", "root/ro", "root/shared"],
+    "touch": ["touch", "-d", "@1000000", "root/ro/text", "root/ro/born", "root/ro/sub"],
+    "append": ["cp", "--append", "diff", "root/ro/text"],
     "apply": ["apply", "-C", "root", "set.json"],
     "patch": ["patch", "-C", "root", "diff"],
 }

@@ -47,7 +47,7 @@ static void test_every_pointer_but_the_locations_may_be_null(void **state)
 
 static void test_options_of_a_later_version_are_refused(void **state)
 {
-	const struct keel_sync_options version = { .version = 2 };
+	const struct keel_sync_options version = { .version = 3 };
 	const struct keel_sync_options flag = { .version = 1, .flags = 1U << 31 };
 
 	make_both_trees();
