@@ -2,6 +2,7 @@
 #include "unit/servers/ext/growing.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -147,7 +148,6 @@ static uint32_t descriptors_per_block(const struct image *image)
 	return block_bytes_of(image) / (super[0x60] & 0x80 ? load_le16(super + 0xfe) : 32);
 }
 
-/* Each line of dumpe2fs -g starts "group:first block:superblock:descriptors:". */
 static FILE *list_groups(const struct image *image)
 {
 	const char *words[] = { "sh", "-c", "dumpe2fs -g $0 > groups", image->path, NULL };
@@ -159,29 +159,44 @@ static FILE *list_groups(const struct image *image)
 	return list;
 }
 
+/* Block numbers, or -1. Only the descriptors that follow a superblock have a last block. */
+struct header {
+	intmax_t group, super, first, last;
+};
+
+/* Each line of dumpe2fs -g, below its heading, starts "group:block:superblock:first[-last]:". */
+static bool next_header(FILE *list, struct header *out)
+{
+	char line[200], *at;
+
+	do
+		if (!fgets(line, sizeof(line), list))
+			return false;
+	while (line[0] < '0' || line[0] > '9');
+	out->group = strtoimax(line, &at, 10);
+	out->super = strtoimax(strchr(at + 1, ':') + 1, &at, 10);
+	out->first = strtoimax(at + 1, &at, 10);
+	out->last = *at == '-' ? strtoimax(at + 1, &at, 10) : -1;
+	return true;
+}
+
 void expect_backups(const struct image *image, bool exactly)
 {
 	uint32_t per_block = descriptors_per_block(image), groups = 0;
 	FILE *list = list_groups(image);
 	intmax_t leading = 0, spread = 0;
-	char line[200];
 
-	while (fgets(line, sizeof(line), list)) {
-		intmax_t group, super, first, last;
-		int fields = sscanf(line, "%jd:%*d:%jd:%jd-%jd", &group, &super, &first, &last);
-
-		if (fields < 3)
-			continue;
-		groups++;
-		if (group && super >= 0)
-			expect_same_superblock(image, (uint64_t)super, exactly);
-		leading = group ? leading : first;
-		spread = group % per_block ? spread : first;
-		if (fields == 3 && first >= 0)
-			expect_same_descriptors(image, (uint64_t)spread, (uint64_t)first, exactly);
-		for (intmax_t i = 0; fields == 4 && first + i <= last; i++)
+	for (struct header at; next_header(list, &at); groups++) {
+		if (at.group && at.super >= 0)
+			expect_same_superblock(image, (uint64_t)at.super, exactly);
+		leading = at.group ? leading : at.first;
+		spread = at.group % per_block ? spread : at.first;
+		if (at.first >= 0 && at.last < 0)
+			expect_same_descriptors(image, (uint64_t)spread, (uint64_t)at.first,
+						exactly);
+		for (intmax_t i = 0; at.first >= 0 && at.first + i <= at.last; i++)
 			expect_same_descriptors(image, (uint64_t)(leading + i),
-						(uint64_t)(first + i), exactly);
+						(uint64_t)(at.first + i), exactly);
 	}
 	MUST(fclose(list));
 	assert_true(groups > 0);
@@ -191,13 +206,13 @@ void expect_backups(const struct image *image, bool exactly)
 static uint64_t first_backup(const struct image *image)
 {
 	FILE *list = list_groups(image);
-	intmax_t group = 0, super = -1;
-	char line[200];
+	uint64_t block = 0;
 
-	while ((!group || super < 0) && fgets(line, sizeof(line), list))
-		sscanf(line, "%jd:%*d:%jd", &group, &super);
+	for (struct header at; !block && next_header(list, &at);)
+		if (at.group && at.super >= 0)
+			block = (uint64_t)at.super;
 	MUST(fclose(list));
-	return group && super > 0 ? (uint64_t)super : 0;
+	return block;
 }
 
 void expect_rescue_from_backup(const struct image *image, struct snapshot *want)

@@ -163,7 +163,7 @@ static void test_seeded_geometries_and_sizes(void **state)
 		print_message("seed %ju: %s\n", round, options);
 		begin(&image, bytes, options, &tree);
 		for (unsigned i = 0; i < 4; i++) {
-			bytes += group * draw(&seed, 2 << (2 * i));
+			bytes += group * draw(&seed, 2U << (2 * i));
 			bytes += draw(&seed, 2) ? group - bytes % group + 512 * draw(&seed, 300)
 						: 512 * draw(&seed, group / 512);
 			assert_in_range(image_grow(&image, bytes), bytes - group, bytes);
