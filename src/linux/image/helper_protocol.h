@@ -93,8 +93,7 @@ enum helper_op {
 	 * answers with a `handle` of 1 if it has been, and goes on waiting for the reply.
 	 */
 	HELPER_LINK_SPARE,
-	/* A writer sends this while its disk is at work. keel does not answer, and goes on waiting.
-	 */
+	/* A writer sends this while its disk is at work. keel goes on waiting for the reply. */
 	HELPER_HEARTBEAT,
 };
 

@@ -18,6 +18,9 @@ int ext_journal_find_used(struct volume *vol)
 	struct journal *journal = vol->journal;
 
 	journal->used_end = journal->blocks;
+	/* Reproducible bytes must not depend on whether the image's file has holes. */
+	if (vol->rt->has_epoch)
+		return KEEL_OK;
 	if (vol->was_interrupted || journal->start || journal->head > journal->first ||
 	    journal->features & JBD2_FAST_COMMIT)
 		return KEEL_OK;

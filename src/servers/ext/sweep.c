@@ -139,20 +139,8 @@ static int sweep_inode(struct volume *vol, struct sweep *sweep, uint32_t number,
 	return ext_dir_scrub(vol, number);
 }
 
-static int sweep_used_inodes(struct volume *vol, struct sweep *sweep, const struct group *group)
-{
-	CLEANUP(bitmap_put) struct bitmap bitmap = { 0 };
-
-	if (!used_inodes(vol, group))
-		return KEEL_OK;
-	TRY(ext_bitmap_get(vol, group, INODES, &bitmap));
-	for (uint32_t at = 0; at < used_inodes(vol, group); at++)
-		TRY(sweep_inode(vol, sweep, group->number * vol->inodes_per_group + at + 1,
-				ext_bitmap_seek(&bitmap, at, at + 1, false) == at));
-	return KEEL_OK;
-}
-
-static int wipe_if_deleted(struct volume *vol, uint32_t number)
+/* e2fsck may have deleted an orphan since the crash, and counted it among the unused. */
+static int sweep_unused_inode(struct volume *vol, uint32_t number)
 {
 	struct inode inode;
 	bool is_blank;
@@ -161,18 +149,36 @@ static int wipe_if_deleted(struct volume *vol, uint32_t number)
 	return inode.kind && !inode.links && inode.deleted ? wipe_inode(vol, number) : KEEL_OK;
 }
 
-/* e2fsck may have deleted an orphan since, and counted it among the unused. */
-static int sweep_unused_inodes(struct volume *vol, const struct group *group)
+/* The inodes from index `from` up to `to` in a group's table. */
+static int sweep_inodes(struct volume *vol, struct sweep *sweep, const struct group *group,
+			uint32_t from, uint32_t to)
 {
-	uint64_t table = group->inode_table * vol->block_bytes, unit = vol->inode_bytes;
-	uint64_t limit = table + vol->inodes_per_group * unit, start, end;
-	uint32_t first = group->number * vol->inodes_per_group + 1;
+	CLEANUP(bitmap_put) struct bitmap bitmap = { 0 };
+	uint32_t first = group->number * vol->inodes_per_group + 1, used = used_inodes(vol, group);
 
-	for (uint32_t at = used_inodes(vol, group); at < vol->inodes_per_group;) {
-		TRY(block_next_data(vol->disk->bare, table + at * unit, limit, &start, &end,
-				    vol->err));
-		for (at = (uint32_t)((start - table) / unit); table + at * unit < end; at++)
-			TRY(wipe_if_deleted(vol, first + at));
+	if (from < MIN(to, used))
+		TRY(ext_bitmap_get(vol, group, INODES, &bitmap));
+	for (uint32_t at = from; at < MIN(to, used); at++)
+		TRY(sweep_inode(vol, sweep, first + at,
+				ext_bitmap_seek(&bitmap, at, at + 1, false) == at));
+	for (uint32_t at = MAX(from, used); at < to; at++)
+		TRY(sweep_unused_inode(vol, first + at));
+	return KEEL_OK;
+}
+
+/* A hole in the image has only blank inodes, so it is not read. */
+static int sweep_inode_table(struct volume *vol, struct sweep *sweep, uint32_t number)
+{
+	uint64_t table, unit = vol->inode_bytes, start, end;
+	struct group group;
+
+	TRY(ext_group_load(vol, number, &group));
+	table = group.inode_table * vol->block_bytes;
+	for (uint32_t at = 0; at < vol->inodes_per_group;) {
+		TRY(block_next_data(vol->disk->bare, table + at * unit,
+				    table + vol->inodes_per_group * unit, &start, &end, vol->err));
+		at = (uint32_t)divide_up(end - table, unit);
+		TRY(sweep_inodes(vol, sweep, &group, (uint32_t)((start - table) / unit), at));
 	}
 	return KEEL_OK;
 }
@@ -194,14 +200,10 @@ static int erase_free_blocks(struct volume *vol)
 static int sweep_volume(struct volume *vol)
 {
 	struct sweep sweep = { 0 };
-	struct group group;
 
 	TRY(ext_journal_start(vol));
-	for (uint32_t number = 0; number < vol->group_count; number++) {
-		TRY(ext_group_load(vol, number, &group));
-		TRY(sweep_used_inodes(vol, &sweep, &group));
-		TRY(sweep_unused_inodes(vol, &group));
-	}
+	for (uint32_t number = 0; number < vol->group_count; number++)
+		TRY(sweep_inode_table(vol, &sweep, number));
 	return erase_free_blocks(vol);
 }
 
