@@ -262,7 +262,10 @@ def ext_write() -> Iterator[bytes]:
     for options in ("-t ext3", "-t ext4 -O orphan_file,^resize_inode",
                     "-t ext4 -O ^has_journal -g 256 -E resize=8000"):
         make_ext(options, blocks=2048)
-        yield sparse(script + unsealed()[len(script):])
+        image = unsealed()
+        yield sparse(script + image[len(script):])
+        image[1024 + 0x3d8:1024 + 0x3dc] = b"KER1"  # the erase mark, for a sweep
+        yield sparse(script + image[len(script):])
 
 
 def fat_volumes() -> Iterator[bytes]:

@@ -212,7 +212,8 @@ int ext_sweep(struct volume *vol)
 	int rc = sweep_volume(vol);
 
 	if (rc == KEEL_ECORRUPT)
-		error_append(vol->err, "; run e2fsck -f, so that what an interrupted write left in "
-				       "the free space can be erased");
+		error_append(vol->err,
+			     "; force a check with e2fsck, so that keel can erase what an "
+			     "interrupted write left");
 	return rc;
 }

@@ -65,6 +65,7 @@ void recorder_start(struct recorder *recorder, struct image *image)
 
 	*recorder = (struct recorder){ image->device, .image = image, .data = buf_on(HOST_HEAP) };
 	recorder->device.ops = &ops;
+	REQUIRE(VEC_RESERVE(HOST_HEAP, &recorder->writes, 1), "out of memory");
 	image_copy(&recorder->before, image->fd);
 }
 

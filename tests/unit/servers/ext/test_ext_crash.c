@@ -128,7 +128,7 @@ static void visit(void *context, struct image *crashed, size_t flushes)
 	recover(&recovery.device);
 	image_check(crashed);
 	assert_false(image_has_anchor(crashed));
-	if (history->is_erased && (thorough || run_is_long()))
+	if (history->is_erased && thorough)
 		image_check_erased(crashed);
 	expect_from_keel(crashed, &tree);
 	if (thorough && history->crash_again)

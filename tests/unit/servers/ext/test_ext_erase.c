@@ -123,6 +123,14 @@ static void test_the_opt_out_keeps_the_data_and_the_journal(void **state)
 	rig_unmount(&rig);
 	assert_string_equal(image_find_leftover(&image), "the journal");
 
+	/* One commit, shorter than those two. */
+	image.device.keeps_removed = false;
+	rig_mount(&rig, &image.device);
+	rig_create(&rig, rig.fs->root, KEEL_FIFO, "f");
+	rig_unmount(&rig);
+	expect_gone(&image);
+
+	image.device.keeps_removed = true;
 	rig_mount(&rig, &image.device);
 	plant(&rig);
 	remove_planted(&rig);
