@@ -119,6 +119,11 @@ static int find_in_image(const struct accounts *accounts, bool is_user, struct s
 				     .text = buf_on(HOST_HEAP) };
 	int rc = load(&file, accounts, err);
 
+	/* A tree without accounts still has this one. */
+	if (rc == KEEL_ENOENT && span_is(name, "root")) {
+		*out = (struct account){ 0 };
+		return KEEL_OK;
+	}
 	if (rc < 0)
 		error_prefix(err, "cannot look up the %s '%.*s'", account_kind(is_user),
 			     SPAN_ARG(name));

@@ -160,9 +160,9 @@ static int commit(struct creation *job, struct keel_error *err)
 	const bool was_read = replaces_a_source(job);
 	CLEANUP(fd_drop) int lock = -1;
 
+	sources_close(job);
 	if (fdatasync(job->output.fd) < 0)
 		return fail_to_write(job, err);
-	sources_close(job);
 	TRY(lock_dest(job, &lock, err));
 	if (was_read)
 		TRY(check_unchanged(job, err));

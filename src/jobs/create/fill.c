@@ -90,13 +90,25 @@ static void add_skipped(struct keel_skipped *sum, const struct keel_skipped *ski
 	sum->times += skipped->times;
 }
 
-static int resolve_owner(const struct creation *job, const struct part *part, struct job_tx *job_tx,
-			 struct keel_error *err)
+static int resolve_owner_in(const struct creation *job, const struct part *part,
+			    struct job_tx *job_tx, struct keel_error *err)
 {
 	const struct owner_source source = { &part->source,
 					     image_set_image(&job->images, &part->source) };
 
 	return owner_resolve_option(job_tx, part->tree ? &source : NULL, err);
+}
+
+/* Only one of a disk's volumes is likely to have accounts, and its names serve the others. */
+static int resolve_owner(const struct creation *job, const struct part *part, struct job_tx *job_tx,
+			 struct keel_error *err)
+{
+	int rc = resolve_owner_in(job, part, job_tx, err);
+
+	FOR_EACH_PART(other, job)
+		if (rc == KEEL_ENOENT && resolve_owner_in(job, other, job_tx, NULL) == KEEL_OK)
+			return KEEL_OK;
+	return rc;
 }
 
 static int stage_and_commit(struct creation *job, const struct part *part, struct keel_error *err)

@@ -129,12 +129,17 @@ static uint64_t workspace_bytes(const struct item *item)
 static void encode_inode(const struct survey *survey, const struct item *item, struct buf *out)
 {
 	const struct keel_attrs owner = job_tx_owner(&survey->job->reader);
+	const char *names = survey->job->reader.options.owner; /* not looked up yet */
 	const struct shared_attrs *attrs = item->attrs;
 
 	buf_u8(out, item->flags & ITEM_LINK ? 1 : 0);
 	buf_u32(out, item->kind == KEEL_SYMLINK ? 0 : attrs->mode);
-	buf_u32(out, owner.mask & KEEL_ATTR_UID ? owner.uid : attrs->uid);
-	buf_u32(out, owner.mask & KEEL_ATTR_GID ? owner.gid : attrs->gid);
+	if (names) {
+		buf_put(out, span_str(names));
+	} else {
+		buf_u32(out, owner.mask & KEEL_ATTR_UID ? owner.uid : attrs->uid);
+		buf_u32(out, owner.mask & KEEL_ATTR_GID ? owner.gid : attrs->gid);
+	}
 	buf_u64(out, attrs->xattr_bytes.len);
 	buf_put(out, attrs->xattr_bytes);
 	if (item->kind == KEEL_SYMLINK) {

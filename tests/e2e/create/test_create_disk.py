@@ -6,7 +6,7 @@ import struct
 import pytest
 
 import fat_tools
-from creating import MIB, assert_holds, cut_out, fsck, table
+from creating import MIB, assert_holds, cut_out, fsck, root_of, table
 from disk_files import blkid
 from harness import tool
 from trees import build, noise, sample
@@ -99,6 +99,13 @@ def test_one_pipe_fills_two_partitions_beside_a_directory(keel, work):
         assert process.communicate(packed) == (b"", b"")
     assert keel("cat", "sd.img@p1:/kernel", "sd.img@p2:/etc/fstab", "sd.img@p3:/fstab").out == \
         "kernelfstabfstab"
+
+
+def test_one_partitions_accounts_name_the_owner_of_all(keel, work):
+    build(work / "root", {"etc/passwd": "pi:x:1000:100::/:\n"})
+    keel("create", "sd.img", "--table", "gpt", "--part", "ext2:auto", "--part", "ext4:auto:root",
+         "--owner", "pi:")
+    assert root_of(keel, "sd.img@p1") == root_of(keel, "sd.img@p2") == (1000, 100, 0o755)
 
 
 @pytest.mark.parametrize("options, complaint", [

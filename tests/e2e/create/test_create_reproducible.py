@@ -11,7 +11,7 @@ from harness import tool
 from trees import File, build, noise
 
 LAYOUT = ["--part", "efi,label=ESP:auto:{0}", "--part", "ext4,label=root:auto:{0}",
-          "--part", "ext2:auto:{0}", "--part", "ext3:9M", "--part", "ext3:9M", "--owner", "0:0"]
+          "--part", "ext2:auto:{0}", "--part", "ext3:9M", "--part", "ext3:9M", "--owner", "root:root"]
 SPEC = {f"dir{n % 3}/file {n}": File(noise(n * 3000, n), mtime=n * 10**17) for n in range(30)}
 
 

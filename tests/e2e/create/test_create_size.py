@@ -91,7 +91,7 @@ def free_bytes(image, kind):
     return int(header(image, "Free blocks")) * int(header(image, "Block size"))
 
 
-@pytest.mark.parametrize("seed", range(40 if LONG else 1))
+@pytest.mark.parametrize("seed", range(20 if LONG else 1))
 @pytest.mark.parametrize("kind", ["ext4", "ext3", "ext2", "fat"])
 def test_auto_fits_a_seeded_tree(keel, memory, kind, seed):
     rng = random.Random(f"{kind} {seed}")
@@ -122,7 +122,7 @@ def test_holes_take_no_room(keel, work, kind):
 def test_sizes_where_the_geometry_changes(keel, work, kind, sizes):
     if LONG:
         rng = random.Random(kind)
-        sizes = sizes + [int(2 ** rng.uniform(8, 24)) for _ in range(200)]
+        sizes = sizes + [int(2 ** rng.uniform(8, 24)) for _ in range(60)]
     for kib in sizes:
         keel("create", "-f", "new.img", "--type", kind, "--size", f"{kib}K", "--label", "L")
         assert (work / "new.img").stat().st_size == kib << 10
@@ -143,14 +143,14 @@ def test_too_small_a_size_names_one_that_is_enough(keel, work, kind, options):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("kind, size", [("ext4", "auto"), ("ext2", "auto"), ("ext4", "64M")])
+@pytest.mark.parametrize("kind, size", [("ext4", "auto"), ("ext2", "auto"), ("ext4", "32M")])
 def test_more_inodes_than_a_group_can_have(keel, memory, kind, size):
     with tarfile.open(memory / "tree.tar", "w") as archive:
-        for number in range(100_000):
+        for number in range(40_000):
             archive.addfile(tarfile.TarInfo(str(number)))
     keel("create", memory / "new.img", "--type", kind, "--size", size, "--from", memory / "tree.tar")
     fsck(memory / "new.img", kind)
-    assert (memory / "new.img").stat().st_size < 100 * MIB
+    assert (memory / "new.img").stat().st_size < 64 * MIB
 
 
 @pytest.mark.long

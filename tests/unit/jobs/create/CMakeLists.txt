@@ -1,0 +1,5 @@
+if(KEEL_LINUX)
+  add_compile_definitions(HELPER_PATH="$<TARGET_FILE:keel-server>")
+  keel_unit_tests()
+  add_dependencies(test_create keel-server)
+endif()
