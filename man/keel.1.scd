@@ -29,6 +29,7 @@ keel - change a tree of files whole or not at all, and read archives and disk im
 *keel export* [*-o* _file_] [_flag_...] _src_++
 *keel convert* [_flag_...] _src_ _dest_++
 *keel create* [*-f*] [_flag_...] _image_++
+*keel resize* _image_ [_size_*|+*_size_]++
 *keel mount* [*-f*] [*-o* _list_] [_flag_...] _image_... _dir_++
 *keel umount* [_flag_...] _dir_++
 *keel boot* [_flag_...] *--root* _image_
@@ -631,6 +632,15 @@ for FAT. A dry run prints the volumes with their sizes.
 *-f*, *--force*
 	Replace an existing _image_, which may be the source.
 
+## resize
+
+*keel resize* _image_ [_size_*|+*_size_]
+
+Grow the ext volume in _image_, or in _image_*@pN*, to _size_ or by +_size_, in
+bytes or with *K*, *M*, *G* or *T*. Its partition and the raw or qcow2 file grow
+as far as that needs. With no size, it fills the room that is there. It is safe
+against a crash (docs/resize.md). To shrink a volume, use *keel create --from*.
+
 ## mount
 
 *keel mount* [*-f*] [*-o* _list_] [_flag_...] _image_... _dir_
@@ -737,8 +747,8 @@ Every command takes these, except where a flag lists its commands.
 
 *--allow-untested-fs*
 	Work on a network or FUSE mount, where the guarantee is unknown. Commands: all
-	but *ls*, *cat*, *stat*, *info*, *export*, *convert*, *create*, *mount*,
-	*umount* and *boot*.
+	but *ls*, *cat*, *stat*, *info*, *export*, *convert*, *create*, *resize*,
+	*mount*, *umount* and *boot*.
 
 *--lock-timeout* _seconds_
 	How long to wait for another keel. *0* does not wait; the default is for ever.
@@ -767,8 +777,8 @@ Every command takes these, except where a flag lists its commands.
 
 *--sha256* _hex_
 	Exit with 2, and change nothing, unless the file or pipe that is read has this
-	digest. Commands: all but *mv*, *rm*, *mkdir*, *ln*, *chmod*, *chown*, *touch*,
-	*recover*, *inspect*, *umount* and *boot*.
+	digest. Commands: *sync*, *apply*, *patch*, *cp*, *ls*, *cat*, *stat*, *info*,
+	*export*, *convert*, *create* and *mount*.
 
 *--strip-components* _n_
 	Take _n_ leading components off each name in an archive, and leave out an entry

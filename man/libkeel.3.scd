@@ -39,6 +39,9 @@ Each function is described above its declaration, in one of these headers.
 *<keel/create.h>*
 	A new image, empty or filled: *keel_create*().
 
+*<keel/resize.h>*
+	A larger volume, partition and file: *keel_resize*().
+
 *<keel/boot.h>*
 	The microkernel: *keel_boot*().
 

@@ -6,7 +6,7 @@ _keel() {
 	local word=$2 command='' earlier flags=() choices choice
 	# BEGIN GENERATED: command-list
 	local commands=(sync apply patch cp mv rm mkdir ln chmod chown touch recover inspect ls
-		cat stat info export convert create mount umount boot)
+		cat stat info export convert create resize mount umount boot)
 
 	# END GENERATED
 
@@ -149,6 +149,11 @@ _keel() {
 			--no-erase --sha256 --strip-components --platform --jobs --audit
 			--no-sandbox --server-timeout --max-entries --max-depth --max-spool
 			--json --quiet --verbose --help --version) ;;
+
+	resize)
+		flags=(--dry-run --lock-timeout --literal --no-glob --format --no-erase --jobs
+			--audit --no-sandbox --server-timeout --max-entries --max-depth --json
+			--quiet --verbose --help --version) ;;
 
 	mount)
 		flags=(--rw --overlay --data --save-layer --foreground --options --lock-timeout

@@ -27,6 +27,7 @@
 #include <keel/patch.h>
 #include <keel/read.h>
 #include <keel/reason.h>
+#include <keel/resize.h>
 #include <keel/root.h>
 #include <keel/sync.h>
 #include <keel/tx.h>

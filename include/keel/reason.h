@@ -236,6 +236,8 @@ enum keel_reason {
 	KEEL_REASON_NEW_NAME_NOT_RAW = 83,
 	/* A new volume or disk is too small for its contents: a larger size, or none. */
 	KEEL_REASON_SIZE_TOO_SMALL = 84,
+	/* The volume cannot be given that size in place: keel_create() from it. */
+	KEEL_REASON_REBUILD_IMAGE = 85,
 };
 
 #endif

@@ -405,6 +405,11 @@ enum keel_action {
 	/* For the log of an image's volume that has no journal. */
 	KEEL_ACTION_REPLAY_LOG = 8, /* finish its last commit, and remove it */
 	KEEL_ACTION_DROP_LOG = 9, /* another program has written since: leave the volume as it is */
+
+	/* For a GPT that was being grown. */
+	KEEL_ACTION_FINISH_RESIZE = 10, /* give the partition its new size */
+	KEEL_ACTION_DROP_RESIZE =
+		11, /* it had not begun, or the disk has changed: keep the sizes */
 };
 
 enum keel_difference_kind {

@@ -87,6 +87,7 @@ static const char names[][28] = {
 	[KEEL_REASON_IMAGE_EXISTS] = "image_exists",
 	[KEEL_REASON_NEW_NAME_NOT_RAW] = "new_name_not_raw",
 	[KEEL_REASON_SIZE_TOO_SMALL] = "size_too_small",
+	[KEEL_REASON_REBUILD_IMAGE] = "rebuild_image",
 };
 
 _Static_assert(ARRAY_LEN(names) == REASON_LAST + 1, "every reason has its name");

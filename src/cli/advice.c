@@ -138,6 +138,8 @@ static const struct advice {
 	[KEEL_REASON_NEW_NAME_NOT_RAW] = { .after =
 						   "; --dest-format raw writes one under any name" },
 	[KEEL_REASON_SIZE_TOO_SMALL] = { .after = ", which the size auto gives it" },
+	[KEEL_REASON_REBUILD_IMAGE] = { .after =
+						"; `keel create --from` makes a copy of another size" },
 };
 
 /* The library may be newer than this table, and a mount daemon may send any number. */

@@ -39,6 +39,12 @@ static const struct action_words {
 				   "the log, and the tree may be a mix",
 				   "another program has written since the crash; dropped the log, and "
 				   "the tree may be a mix: run fsck" },
+	[KEEL_ACTION_FINISH_RESIZE] = { "finish_resize",
+					"a resize was interrupted; recovery would finish growing the partition",
+					"a resize was interrupted; finished growing the partition" },
+	[KEEL_ACTION_DROP_RESIZE] = { "drop_resize",
+				      "a resize was interrupted; recovery would keep the partitions as they are",
+				      "a resize was interrupted; kept the partitions as they are" },
 };
 
 static const struct {

@@ -23,6 +23,7 @@ struct detect_volume {
 	bool is_cut_off; /* its table makes it longer than the disk allows */
 	char type[16]; /* the format's name, another such as "xfs", or "unknown" */
 	enum { TABLE_NONE, TABLE_MBR, TABLE_GPT } table; /* that lists it */
+	uint32_t sector_bytes; /* in which that counts */
 	uint64_t entry_at; /* in a GPT, where its entry is on the disk */
 };
 

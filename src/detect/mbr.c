@@ -8,11 +8,11 @@
  * The boot sector of a FAT, exFAT or NTFS volume ends in the same signature, and its code can
  * look like entries. Such a sector is not a table.
  */
-#include "base/text.h"
-#include "detect/partition_table.h"
+#include "detect/mbr.h"
 
-enum { RECORD_BYTES = 512, ENTRIES_AT = 446, ENTRY_BYTES = 16, ENTRIES = 4 };
-enum { SIGNATURE_AT = 510, SIGNATURE = 0xaa55, BOOTABLE = 0x80, TYPE_GPT = 0xee };
+#include "base/text.h"
+
+enum { SIGNATURE_AT = 510, SIGNATURE = 0xaa55, BOOTABLE = 0x80 };
 enum { TYPE_FREEBSD = 0xa5, TYPE_OPENBSD = 0xa6, TYPE_NETBSD = 0xa9 };
 enum { FIRST_LOGICAL = 5 };
 
@@ -24,40 +24,16 @@ enum { MAX_EMPTY_RECORDS = 100 };
 enum { BSD_COUNT_AT = 138, BSD_ENTRIES_AT = 148, BSD_MAX_ENTRIES = 16 };
 enum { BSD_ENTRY_BYTES = 16, BSD_SECTOR_BYTES = 512, BSD_WHOLE_SLICE = 2 };
 
-struct entry {
-	uint8_t status, type;
-	uint64_t start_bytes, size_bytes;
-};
-
 struct parser {
 	struct partition_table *table;
-	struct entry primary[ENTRIES];
+	struct mbr_entry primary[MBR_ENTRIES];
 	uint32_t next_number;
 };
 
-static struct entry entry_of(const uint8_t *record, size_t index, uint64_t sector_bytes)
-{
-	const uint8_t *raw = record + ENTRIES_AT + index * ENTRY_BYTES;
-
-	return (struct entry){ raw[0], raw[4], load_le32(raw + 8) * sector_bytes,
-			       load_le32(raw + 12) * sector_bytes };
-}
-
-static bool is_extended(struct entry entry)
-{
-	return entry.size_bytes && (entry.type == 0x05 || entry.type == 0x0f || entry.type == 0x85);
-}
-
-static bool is_bsd_slice(struct entry entry)
+static bool is_bsd_slice(struct mbr_entry entry)
 {
 	return entry.size_bytes && (entry.type == TYPE_FREEBSD || entry.type == TYPE_OPENBSD ||
 				    entry.type == TYPE_NETBSD);
-}
-
-static bool lies_in(struct entry inner, struct entry outer)
-{
-	return inner.start_bytes >= outer.start_bytes &&
-	       inner.start_bytes + inner.size_bytes <= outer.start_bytes + outer.size_bytes;
 }
 
 bool mbr_has_signature(const uint8_t *boot)
@@ -67,17 +43,17 @@ bool mbr_has_signature(const uint8_t *boot)
 
 bool mbr_protects_gpt(const uint8_t *boot)
 {
-	for (size_t i = 0; i < ENTRIES; i++)
-		if (entry_of(boot, i, 1).type == TYPE_GPT)
+	for (size_t i = 0; i < MBR_ENTRIES; i++)
+		if (mbr_entry_of(boot, i, 1).type == MBR_TYPE_GPT)
 			return true;
 	return false;
 }
 
 bool mbr_is_strictly_protective(const uint8_t *boot)
 {
-	struct entry first = entry_of(boot, 0, 1);
+	struct mbr_entry first = mbr_entry_of(boot, 0, 1);
 
-	return first.type == TYPE_GPT && first.start_bytes == 1;
+	return first.type == MBR_TYPE_GPT && first.start_bytes == 1;
 }
 
 /* FAT has no magic number, so this goes by the fields of the BIOS parameter block. */
@@ -97,7 +73,7 @@ static int is_exfat(struct block_device *disk, const uint8_t *boot, bool *out,
 		    struct keel_error *err)
 {
 	enum { FLAGS_AT = 106, SECTOR_SHIFT_AT = 108, PERCENT_USED_AT = 112, SUMMED_SECTORS = 11 };
-	uint8_t raw[RECORD_BYTES], shift = boot[SECTOR_SHIFT_AT];
+	uint8_t raw[MBR_RECORD_BYTES], shift = boot[SECTOR_SHIFT_AT];
 	uint32_t sum = 0;
 	size_t at;
 
@@ -143,7 +119,7 @@ static int is_volume_boot_sector(struct block_device *disk, const uint8_t *boot,
 
 static bool start_is_taken(const struct parser *parser, uint64_t start_bytes)
 {
-	for (size_t i = 0; i < ENTRIES; i++)
+	for (size_t i = 0; i < MBR_ENTRIES; i++)
 		if (parser->primary[i].size_bytes && parser->primary[i].start_bytes == start_bytes)
 			return true;
 	for (size_t i = 0; i < parser->table->count; i++)
@@ -152,45 +128,46 @@ static bool start_is_taken(const struct parser *parser, uint64_t start_bytes)
 	return false;
 }
 
-static void add_next(struct parser *parser, struct entry entry)
+static void add_next(struct parser *parser, struct mbr_entry entry)
 {
 	partition_add(parser->table, (struct partition){ parser->next_number++, entry.start_bytes,
 							 entry.size_bytes, 0 });
 }
 
 /* The last two entries of a boot record often hold garbage, so they must also fit its link. */
-static void add_logical(struct parser *parser, const uint8_t *record, struct entry link,
-			struct entry extended)
+static void add_logical(struct parser *parser, const uint8_t *record, struct mbr_entry link,
+			struct mbr_entry extended)
 {
-	for (size_t i = 0; i < ENTRIES; i++) {
-		struct entry entry = entry_of(record, i, parser->table->sector_bytes);
+	for (size_t i = 0; i < MBR_ENTRIES; i++) {
+		struct mbr_entry entry = mbr_entry_of(record, i, parser->table->sector_bytes);
 
 		entry.start_bytes += link.start_bytes;
-		if (entry.size_bytes && !is_extended(entry) && lies_in(entry, extended) &&
-		    (i < 2 || lies_in(entry, link)) && !start_is_taken(parser, entry.start_bytes))
+		if (entry.size_bytes && !mbr_is_extended(entry) && mbr_lies_in(entry, extended) &&
+		    (i < 2 || mbr_lies_in(entry, link)) &&
+		    !start_is_taken(parser, entry.start_bytes))
 			add_next(parser, entry);
 	}
 }
 
 /* A link counts from the start of the extended partition. False if none leads inside that. */
-static bool find_link(const uint8_t *record, uint32_t sector_bytes, struct entry extended,
-		      struct entry *link)
+static bool find_link(const uint8_t *record, uint32_t sector_bytes, struct mbr_entry extended,
+		      struct mbr_entry *link)
 {
-	for (size_t i = 0; i < ENTRIES; i++) {
-		*link = entry_of(record, i, sector_bytes);
-		if (is_extended(*link) && link->start_bytes) {
+	for (size_t i = 0; i < MBR_ENTRIES; i++) {
+		*link = mbr_entry_of(record, i, sector_bytes);
+		if (mbr_is_extended(*link) && link->start_bytes) {
 			link->start_bytes += extended.start_bytes;
-			return lies_in(*link, extended);
+			return mbr_lies_in(*link, extended);
 		}
 	}
 	return false;
 }
 
-static int read_extended(struct parser *parser, struct entry extended, struct keel_error *err)
+static int read_extended(struct parser *parser, struct mbr_entry extended, struct keel_error *err)
 {
 	struct partition_table *table = parser->table;
-	uint8_t record[RECORD_BYTES];
-	struct entry link = extended;
+	uint8_t record[MBR_RECORD_BYTES];
+	struct mbr_entry link = extended;
 
 	for (int empty = 0; empty < MAX_EMPTY_RECORDS;) {
 		size_t count_before = table->count;
@@ -206,20 +183,20 @@ static int read_extended(struct parser *parser, struct entry extended, struct ke
 	return KEEL_OK;
 }
 
-static struct entry bsd_entry_of(const uint8_t *label, size_t index)
+static struct mbr_entry bsd_entry_of(const uint8_t *label, size_t index)
 {
 	const uint8_t *raw = label + BSD_ENTRIES_AT + index * BSD_ENTRY_BYTES;
 
-	return (struct entry){ .type = raw[12],
-			       .start_bytes = (uint64_t)load_le32(raw + 4) * BSD_SECTOR_BYTES,
-			       .size_bytes = (uint64_t)load_le32(raw) * BSD_SECTOR_BYTES };
+	return (struct mbr_entry){ .type = raw[12],
+				   .start_bytes = (uint64_t)load_le32(raw + 4) * BSD_SECTOR_BYTES,
+				   .size_bytes = (uint64_t)load_le32(raw) * BSD_SECTOR_BYTES };
 }
 
 /*
  * The label is in the slice's second sector. Its addresses count from the start of the disk;
  * or, in FreeBSD 10 and later, from that of the slice, whose own entry then starts at 0.
  */
-static int read_disklabel(struct parser *parser, struct entry slice, struct keel_error *err)
+static int read_disklabel(struct parser *parser, struct mbr_entry slice, struct keel_error *err)
 {
 	uint8_t label[BSD_SECTOR_BYTES];
 	uint64_t origin = 0;
@@ -234,10 +211,10 @@ static int read_disklabel(struct parser *parser, struct entry slice, struct keel
 	    !bsd_entry_of(label, BSD_WHOLE_SLICE).start_bytes)
 		origin = slice.start_bytes;
 	for (size_t i = 0; i < count; i++) {
-		struct entry entry = bsd_entry_of(label, i);
+		struct mbr_entry entry = bsd_entry_of(label, i);
 
 		entry.start_bytes += origin;
-		if (entry.type && lies_in(entry, slice) && entry.size_bytes != slice.size_bytes)
+		if (entry.type && mbr_lies_in(entry, slice) && entry.size_bytes != slice.size_bytes)
 			add_next(parser, entry);
 	}
 	return KEEL_OK;
@@ -246,11 +223,11 @@ static int read_disklabel(struct parser *parser, struct entry slice, struct keel
 int mbr_read(struct partition_table *table, const uint8_t *boot, struct keel_error *err)
 {
 	struct parser parser = { table, .next_number = FIRST_LOGICAL };
-	struct entry *primary = parser.primary;
+	struct mbr_entry *primary = parser.primary;
 	bool is_volume;
 
-	for (size_t i = 0; i < ENTRIES; i++) {
-		primary[i] = entry_of(boot, i, table->sector_bytes);
+	for (size_t i = 0; i < MBR_ENTRIES; i++) {
+		primary[i] = mbr_entry_of(boot, i, table->sector_bytes);
 		if (primary[i].status & ~BOOTABLE)
 			return KEEL_OK;
 	}
@@ -258,14 +235,14 @@ int mbr_read(struct partition_table *table, const uint8_t *boot, struct keel_err
 	if (is_volume)
 		return KEEL_OK;
 
-	for (uint32_t i = 0; i < ENTRIES; i++)
-		if (primary[i].size_bytes && !is_extended(primary[i]))
+	for (uint32_t i = 0; i < MBR_ENTRIES; i++)
+		if (primary[i].size_bytes && !mbr_is_extended(primary[i]))
 			partition_add(table, (struct partition){ i + 1, primary[i].start_bytes,
 								 primary[i].size_bytes, 0 });
-	for (size_t i = 0; i < ENTRIES; i++)
-		if (is_extended(primary[i]) && primary[i].start_bytes)
+	for (size_t i = 0; i < MBR_ENTRIES; i++)
+		if (mbr_is_extended(primary[i]) && primary[i].start_bytes)
 			TRY(read_extended(&parser, primary[i], err));
-	for (size_t i = 0; i < ENTRIES; i++)
+	for (size_t i = 0; i < MBR_ENTRIES; i++)
 		if (is_bsd_slice(primary[i]))
 			TRY(read_disklabel(&parser, primary[i], err));
 	return KEEL_OK;

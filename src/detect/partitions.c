@@ -22,6 +22,7 @@ static int read_table(struct scan *scan, uint32_t sector_bytes, struct keel_erro
 		TRY(scan_add(scan, is_gpt ? "gpt" : "mbr", partition->number,
 			     partition->start_bytes, partition->size_bytes, err));
 		scan->layout->volumes[i].table = is_gpt ? TABLE_GPT : TABLE_MBR;
+		scan->layout->volumes[i].sector_bytes = sector_bytes;
 		scan->layout->volumes[i].entry_at = partition->entry_at;
 	}
 	return KEEL_OK;

@@ -24,6 +24,13 @@ struct decoded_disk {
 	/* A copy of it should be read in order, by one reader: that is cheaper, or checks more. */
 	bool sequential;
 	bool has_snapshots; /* which keep whatever is removed from the disk */
+	/*
+	 * Both or neither. grow() makes the device larger, durably, and the new part reads as
+	 * zeros. After a crash it has either size. check_grow() gives the same refusals, and only
+	 * reads.
+	 */
+	int (*check_grow)(struct decoded_disk *disk, uint64_t size_bytes, struct keel_error *err);
+	int (*grow)(struct decoded_disk *disk, uint64_t size_bytes, struct keel_error *err);
 	/* Free it, and write nothing. A flush has left it complete. */
 	void (*free)(struct decoded_disk *disk);
 };

@@ -2,9 +2,10 @@
  * recover.c - keel_location_recover() and keel_location_inspect(), at a location that may be an
  * image.
  *
- * An image's server replays the block log as it mounts the volume, so here that is only reported.
- * A disk given without a selector stands for its one default volume and for the FAT volumes beside
- * it, since any of them may be the one that was being written.
+ * Mounting a volume to write it replays its block log and settles the partition table, so here
+ * those are only reported. A disk given without a selector stands for its default volume and for
+ * the FAT volumes beside it, since any of them may be the one that was being written. If it has no
+ * default, it stands for all that keel can write.
  */
 #include <keel/root.h>
 
@@ -25,6 +26,7 @@ struct recovery {
 	const struct keel_tx_options *options; /* may be NULL */
 	keel_pending_fn *report; /* may be NULL */
 	bool only_inspects;
+	bool has_seen_table; /* it is the same for every volume of a disk */
 	char log_name[32];
 };
 
@@ -50,6 +52,17 @@ static void report_log(const struct recovery *recovery, struct store *store)
 	recovery->report(recovery->options ? recovery->options->context : NULL, &pending);
 }
 
+static void report_table(const struct recovery *recovery, const struct image *image)
+{
+	struct keel_pending pending = { .name = "partition table",
+					.action = image->table_recovery == DISK_GROWTH_FINISHED
+							  ? KEEL_ACTION_FINISH_RESIZE
+							  : KEEL_ACTION_DROP_RESIZE };
+
+	if (image->table_recovery && recovery->report && !recovery->has_seen_table)
+		recovery->report(recovery->options ? recovery->options->context : NULL, &pending);
+}
+
 static int settle(const struct recovery *recovery, struct store *store, struct keel_error *err)
 {
 	report_log(recovery, store);
@@ -62,7 +75,7 @@ static int settle(const struct recovery *recovery, struct store *store, struct k
 }
 
 /* `info` may be NULL. */
-static int settle_volume(const struct recovery *recovery, uint32_t *partition,
+static int settle_volume(struct recovery *recovery, uint32_t *partition,
 			 struct keel_root_info *info, struct keel_error *err)
 {
 	struct store *store;
@@ -79,20 +92,24 @@ static int settle_volume(const struct recovery *recovery, uint32_t *partition,
 		*info = (struct keel_root_info){ .guarantee = store->guarantee };
 		text_format(info->filesystem, sizeof(info->filesystem), "%s", store->filesystem);
 	}
+	report_table(recovery, image);
+	recovery->has_seen_table = true;
 	rc = settle(recovery, store, err);
 	store->ops->release(store, false);
 	return rc;
 }
 
 /* The caller did not ask for this volume, so one that cannot be read is no failure. */
-static int check_is_interrupted(const struct recovery *recovery, bool *out, struct keel_error *err)
+static int check_is_due(const struct recovery *recovery, bool takes_all, bool *out,
+			struct keel_error *err)
 {
 	const struct keel_tx_options *options = recovery->options;
 	struct keel_error fault;
 	struct store *store;
 	int rc = image_root_open_to_read(recovery->path, &recovery->image, &store, NULL, &fault);
 
-	*out = rc == KEEL_OK && has_log(store);
+	*out = rc == KEEL_OK &&
+	       (has_log(store) || (takes_all && imagestore_check_writable(store, NULL) == KEEL_OK));
 	if (rc == KEEL_OK)
 		store->ops->release(store, false);
 	else if (rc != KEEL_ECORRUPT && rc != KEEL_EFORMAT)
@@ -105,19 +122,20 @@ static int check_is_interrupted(const struct recovery *recovery, bool *out, stru
 	return KEEL_OK;
 }
 
-static int settle_if_interrupted(struct recovery recovery, uint32_t partition,
-				 struct keel_error *err)
+static int settle_if_due(struct recovery *recovery, uint32_t partition, bool takes_all,
+			 struct keel_root_info *info, struct keel_error *err)
 {
-	bool is_interrupted;
+	bool is_due;
 
-	recovery.image.partition = partition;
-	text_format(recovery.log_name, sizeof(recovery.log_name), "block log of @p%u", partition);
-	TRY(check_is_interrupted(&recovery, &is_interrupted, err));
-	return is_interrupted ? settle_volume(&recovery, &partition, NULL, err) : KEEL_OK;
+	recovery->image.partition = partition;
+	text_format(recovery->log_name, sizeof(recovery->log_name), "block log of @p%u", partition);
+	TRY(check_is_due(recovery, takes_all, &is_due, err));
+	return is_due ? settle_volume(recovery, &partition, info, err) : KEEL_OK;
 }
 
-static int settle_other_partitions(const struct recovery *recovery, uint32_t settled,
-				   struct keel_error *err)
+/* `settled` is the default partition, or 0 if there is none. `info` is then the last one's. */
+static int settle_other_partitions(struct recovery *recovery, uint32_t settled,
+				   struct keel_root_info *info, struct keel_error *err)
 {
 	struct keel_image_info *disk;
 	int rc = KEEL_OK;
@@ -127,10 +145,28 @@ static int settle_other_partitions(const struct recovery *recovery, uint32_t set
 		const struct keel_volume *volume = &disk->volumes[i];
 
 		if (volume->readable && volume->partition && volume->partition != settled)
-			rc = settle_if_interrupted(*recovery, volume->partition, err);
+			rc = settle_if_due(recovery, volume->partition, !settled,
+					   settled ? NULL : info, err);
 	}
 	keel_image_info_free(disk);
 	return rc;
+}
+
+/* KEEL_EINVAL before any volume was opened is a disk that has several. */
+static int settle_disk(struct recovery *recovery, struct keel_root_info *info,
+		       struct keel_error *err)
+{
+	struct keel_error fault;
+	uint32_t partition = 0;
+	int rc = settle_volume(recovery, &partition, info, &fault);
+
+	if (rc == KEEL_OK)
+		return partition ? settle_other_partitions(recovery, partition, info, err)
+				 : KEEL_OK;
+	if (rc != KEEL_EINVAL || recovery->has_seen_table)
+		return error_repeat(&fault, err);
+	TRY(settle_other_partitions(recovery, 0, info, err));
+	return recovery->has_seen_table ? KEEL_OK : error_repeat(&fault, err);
 }
 
 static int settle_location(struct recovery *recovery, const struct location_request *request,
@@ -155,10 +191,9 @@ static int settle_location(struct recovery *recovery, const struct location_requ
 		recovery->image.on_wait = NULL;
 	}
 	text_format(recovery->log_name, sizeof(recovery->log_name), "block log");
-	TRY(settle_volume(recovery, &partition, info, err));
-	if (!partition || options_select_volume(&recovery->image))
-		return KEEL_OK;
-	return settle_other_partitions(recovery, partition, err);
+	if (options_select_volume(&recovery->image))
+		return settle_volume(recovery, &partition, info, err);
+	return settle_disk(recovery, info, err);
 }
 
 static int run(struct recovery recovery, const char *location,

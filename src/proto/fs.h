@@ -88,6 +88,12 @@ struct fs_growth {
 	bool more;
 };
 
+/*
+ * Before a server writes past the old end, it makes this durable at the start of the last new
+ * sector that it will write. So what a crash leaves there is not taken for another program's data.
+ */
+#define FS_GROWTH_MARK "keel: growing, version 1\n"
+
 static inline uint64_t fs_grow_max_requests(uint64_t size_bytes)
 {
 	return 16 + (size_bytes >> 18);

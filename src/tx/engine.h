@@ -57,4 +57,8 @@ MUST_CHECK int tx_usage(struct keel_tx *tx, struct store_usage *out, struct keel
  */
 struct keel_error *tx_deferred_refusal(struct keel_tx *tx);
 
+/* Recover as the start of a transaction does. Unlike tx_recover(), leave the store in use. */
+MUST_CHECK int tx_settle(const struct runtime *rt, struct store *store,
+			 const struct keel_tx_options *options, struct keel_error *err);
+
 #endif

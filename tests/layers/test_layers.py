@@ -56,7 +56,7 @@ ORDER = {
     "src/linux": [{"sys"}, {".", "dirstore", "image"}, {"jail"},
                   {"server", "archive_server"}],
     "src/jobs": [{"common", "diff"},
-                 {"apply", "boot", "browse", "convert", "export", "patch", "sync"},
+                 {"apply", "boot", "browse", "convert", "export", "patch", "resize", "sync"},
                  {"create", "edit"}],  # they use sync
 }
 # Any layer may include these. They are macros and inline functions, and need no symbol.

@@ -64,6 +64,13 @@ enum {
 #define ENTRY_ZERO UINT64_C(1)
 #define ENTRY_BYTES 8U
 
+/* These are QEMU's limits. */
+#define MAX_L1_ENTRIES (4U << 20)
+#define MAX_SNAPSHOTS 65536U
+
+/* The fixed part of an entry in the snapshot table. */
+#define SNAPSHOT_HEAD_BYTES 40U
+
 #define SUBCLUSTERS 32U
 #define ALL_SUBCLUSTERS UINT32_MAX
 
@@ -221,6 +228,13 @@ static inline bool qcow2_file_can_grow(const struct qcow2 *image)
 	return image->file->max_bytes > image->file->size_bytes;
 }
 
+/* The id, the name and the extra data follow the head. The entry is then padded to 8 bytes. */
+static inline uint64_t snapshot_bytes(const uint8_t *head)
+{
+	return (uint64_t)SNAPSHOT_HEAD_BYTES + load_be16(head + 12) + load_be16(head + 14) +
+	       load_be32(head + 36);
+}
+
 static inline int qcow2_flush_file(struct qcow2 *image, struct keel_error *err)
 {
 	return image->file->ops->flush(image->file, err);
@@ -311,6 +325,9 @@ MUST_CHECK int qcow2_compare_refcounts(struct qcow2 *image, bool *differ, struct
 MUST_CHECK int qcow2_allocate(struct qcow2 *image, uint64_t *at, struct keel_error *err);
 /* Undo qcow2_allocate() after a failure. No table may have the cluster, even in memory. */
 void qcow2_unallocate(struct qcow2 *image, uint64_t at);
+/* The same for `count` clusters in a row, at the end of the file. This uses `scratch`. */
+MUST_CHECK int qcow2_allocate_run(struct qcow2 *image, uint64_t count, uint64_t *at,
+				  struct keel_error *err);
 /* Make room for `count` calls of qcow2_release(). */
 MUST_CHECK int qcow2_reserve_releases(struct qcow2 *image, size_t count, struct keel_error *err);
 /* Drop a reference at the end of the next commit. */
@@ -337,8 +354,16 @@ MUST_CHECK int qcow2_erase_leftovers(struct qcow2 *image, struct keel_error *err
 /* Check the image, and repair what a crash of keel's or QEMU's has left. */
 MUST_CHECK int qcow2_check_and_repair(struct qcow2 *image, struct keel_error *err);
 
+/* resize.c: as in struct decoded_disk. */
+
+MUST_CHECK int qcow2_check_grow(struct decoded_disk *disk, uint64_t size_bytes,
+				struct keel_error *err);
+MUST_CHECK int qcow2_grow(struct decoded_disk *disk, uint64_t size_bytes, struct keel_error *err);
+
 /* write.c */
 
+/* Call before any change to the disk. Only the first call does anything. */
+MUST_CHECK int qcow2_begin_writing(struct qcow2 *image, struct keel_error *err);
 MUST_CHECK int qcow2_write(struct qcow2 *image, uint64_t at, struct span data,
 			   struct keel_error *err);
 MUST_CHECK int qcow2_zero(struct qcow2 *image, uint64_t at, uint64_t bytes, struct keel_error *err);

@@ -136,6 +136,8 @@ static int open_image(const struct runtime *rt, struct block_device *parent,
 	if (!image)
 		return FAIL_MEMORY(err);
 	image->disk.free = free_image;
+	image->disk.check_grow = qcow2_check_grow;
+	image->disk.grow = qcow2_grow;
 	image->heap = &rt->heap;
 	image->file = parent;
 	rc = load(image, err);

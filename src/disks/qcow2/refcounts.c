@@ -356,6 +356,24 @@ static int move_table(struct qcow2 *image, struct keel_error *err)
 	return switch_table(image, first * image->cluster_bytes, clusters, err);
 }
 
+/*
+ * No refcount block can lie inside the run, so those that it needs cannot all count themselves.
+ * A new table links them all at once.
+ */
+int qcow2_allocate_run(struct qcow2 *image, uint64_t count, uint64_t *at, struct keel_error *err)
+{
+	uint64_t first = image->refcounts.clusters.count;
+	bool lacks_block = false;
+
+	TRY(make_room(image, first + count, err));
+	for (uint64_t i = first; i < first + count; i++) {
+		set_references(image, i, 1);
+		lacks_block |= !block_of(image, i)->at;
+	}
+	*at = first * image->cluster_bytes;
+	return lacks_block ? move_table(image, err) : KEEL_OK;
+}
+
 int qcow2_sync_refcounts(struct qcow2 *image, struct keel_error *err)
 {
 	image->refcounts.uncounted_bytes = 0;

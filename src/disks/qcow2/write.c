@@ -125,8 +125,10 @@ static int release_bitmaps(struct qcow2 *image, struct keel_error *err)
  * the disk. keel maintains none, so the bits are cleared before the disk changes. The flush is made
  * even if they are clear already, since a writer that was killed may just have cleared them.
  */
-static int begin_writing(struct qcow2 *image, struct keel_error *err)
+int qcow2_begin_writing(struct qcow2 *image, struct keel_error *err)
 {
+	if (image->has_written)
+		return KEEL_OK;
 	if (image->header.autoclear)
 		TRY(qcow2_write_u64(image, HEADER_AUTOCLEAR, 0, err));
 	TRY(qcow2_flush_file(image, err));
@@ -252,8 +254,7 @@ static int keep_within_limits(struct qcow2 *image, struct keel_error *err)
 static int make_change(struct qcow2 *image, struct change change, struct keel_error *err)
 {
 	TRY(error_repeat(&image->failure, err));
-	if (!image->has_written)
-		TRY(begin_writing(image, err));
+	TRY(qcow2_begin_writing(image, err));
 	while (change.bytes) {
 		uint64_t done = 0;
 		int rc;

@@ -12,6 +12,7 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -213,6 +214,45 @@ uint64_t image_file_max_bytes(const struct image_file *file, uint64_t volume_byt
 	if (fstat(file->fd, &status) < 0 || !S_ISREG(status.st_mode))
 		return file->size_bytes;
 	return MIN(total_bytes, (uint64_t)INT64_MAX);
+}
+
+bool image_file_is_device(const struct image_file *file)
+{
+	struct stat status;
+
+	return fstat(file->fd, &status) == 0 && S_ISBLK(status.st_mode);
+}
+
+int image_file_measure(struct image_file *file, struct keel_error *err)
+{
+	off_t size = lseek(file->fd, 0, SEEK_END);
+
+	if (size < 0)
+		return fail_errno(err, errno, "measuring the image");
+	file->size_bytes = (uint64_t)size;
+	return KEEL_OK;
+}
+
+/* Linux refuses to seek past the largest file that a filesystem can hold. */
+int image_file_check_can_grow(const struct image_file *file, uint64_t size_bytes,
+			      struct keel_error *err)
+{
+	struct rlimit limit;
+
+	if (image_file_is_device(file))
+		return size_bytes <= file->size_bytes
+			       ? KEEL_OK
+			       : FAIL(err, KEEL_ENOSPC,
+				      "the device has %ju bytes, and would need %ju",
+				      (uintmax_t)file->size_bytes, (uintmax_t)size_bytes);
+	if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size_bytes > limit.rlim_cur)
+		return FAIL(err, KEEL_ENOSPC,
+			    "the file would have %ju bytes, and `ulimit -f` allows only %ju",
+			    (uintmax_t)size_bytes, (uintmax_t)limit.rlim_cur);
+	if (size_bytes > INT64_MAX || lseek(file->fd, (off_t)size_bytes, SEEK_SET) < 0)
+		return FAIL(err, KEEL_ENOSPC, "the host's filesystem holds no file of %ju bytes",
+			    (uintmax_t)size_bytes);
+	return KEEL_OK;
 }
 
 int image_file_reopen(const struct image_file *file, const char *path, int *out,

@@ -68,6 +68,15 @@ MUST_CHECK int image_file_check_unchanged(const struct image_file *file, int rc,
  */
 uint64_t image_file_max_bytes(const struct image_file *file, uint64_t volume_bytes);
 
+bool image_file_is_device(const struct image_file *file);
+
+/* Bring `size_bytes` up to date. */
+MUST_CHECK int image_file_measure(struct image_file *file, struct keel_error *err);
+
+/* KEEL_ENOSPC unless it has `size_bytes` or can be given them, and we may write to all of those. */
+MUST_CHECK int image_file_check_can_grow(const struct image_file *file, uint64_t size_bytes,
+					 struct keel_error *err);
+
 /* Another descriptor for the same file, which can only read. */
 MUST_CHECK int image_file_reopen(const struct image_file *file, const char *path, int *out,
 				 struct keel_error *err);

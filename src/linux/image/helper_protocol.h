@@ -16,6 +16,7 @@
 #include "base/bytes.h"
 #include "linux/image/spare_file.h"
 #include "proto/client.h"
+#include "proto/growth_plan.h"
 
 #define HELPER_NAME "keel-server"
 
@@ -95,6 +96,17 @@ enum helper_op {
 	HELPER_LINK_SPARE,
 	/* A writer sends this while its disk is at work. keel goes on waiting for the reply. */
 	HELPER_HEARTBEAT,
+	/* Each replies with a struct growth_plan. The first has a struct disk_request as its body.
+	 */
+	HELPER_PLAN_GROWTH,
+	HELPER_PLAN_RECOVERY,
+	/*
+	 * The body is a struct disk_range. The reply's count is how far into it the helper has
+	 * come, and the reply has the enum disk_contents of that part.
+	 */
+	HELPER_EXAMINE,
+	/* The body is a struct disk_edit. */
+	HELPER_EDIT,
 };
 
 /* The disk that a file holds. The offsets and sizes of volumes are within it. */

@@ -12,6 +12,7 @@
 
 #include "base/text.h"
 #include "linux/image/archive_or_disk.h"
+#include "linux/image/disk_editor.h"
 #include "linux/image/helper_path.h"
 #include "linux/image/options.h"
 #include "linux/image/qemu_lock.h"
@@ -241,10 +242,22 @@ static int open_spare_file(struct image *image, struct keel_error *err)
 	return KEEL_OK;
 }
 
+/* Every writer settles a growth of the partition table that was interrupted. */
+static int recover_table(struct image *image, struct keel_error *err)
+{
+	TRY(image_recover_table(image, image_prober(image), err));
+	if (!image->writable || !image->table_recovery)
+		return KEEL_OK;
+	replica_discard_session(&image->replicas[0]);
+	TRY(start_prober(image, image->path, err));
+	return image_choose_volume(image, err);
+}
+
 /* For a read-only image the prober goes on as the first server, which saves starting another. */
 int image_mount(struct image *image, struct keel_error *err)
 {
 	struct replica *first = &image->replicas[0];
+	bool is_root = !image->plan; /* of a transaction, or of a look at one */
 
 	if (!image->archive)
 		TRY(image_choose_volume(image, err));
@@ -255,6 +268,8 @@ int image_mount(struct image *image, struct keel_error *err)
 		take_archive_as_volume(image);
 	if (image->writable)
 		TRY(image_check_disk_is_writable(image, err));
+	if (is_root && image->volume.offset_bytes)
+		TRY(recover_table(image, err));
 	if (!image->archive && !image->file.compressed.depth)
 		TRY(open_spare_file(image, err));
 	if (image->writable || image->spare.state != SPARE_NONE)
@@ -316,6 +331,20 @@ int image_unmount(struct image *image, struct keel_error *err)
 	if (!keeps_spare)
 		spare_file_unlink(&image->spare);
 	return KEEL_OK;
+}
+
+int image_remount(struct image *image, struct keel_error *err)
+{
+	struct spare_owner owner = { image->path, image->file.fd, image->volume.offset_bytes };
+	struct replica *first = &image->replicas[0];
+
+	/* Unmounting took its name away, and a file cannot be given one twice. */
+	if (image->spare.state == SPARE_NAMED && image->spare.dir_fd >= 0) {
+		spare_file_close(&image->spare);
+		spare_file_prepare(owner, &image->spare);
+	}
+	TRY(start_server(image, &first->session, err));
+	return vfs_mount_serve(first->mount, &first->session->client, err);
 }
 
 void image_stop_servers(struct image *image)

@@ -41,6 +41,7 @@ struct image {
 	struct helper_disk disk; /* as the prober found it; every server opens just that */
 	struct keel_volume volume;
 	struct keel_volume_names names; /* only if the plan asks for them */
+	enum disk_recovery table_recovery; /* what mounting did, or would do for a writer */
 	struct fs_traits traits; /* as the first server gave them */
 	const struct archive_plan *plan; /* until it is mounted; NULL if it may not be an archive */
 	struct archive_image *archive; /* NULL unless it is one, or a container image */
@@ -112,8 +113,11 @@ MUST_CHECK int image_choose_volume(struct image *image, struct keel_error *err);
 /* KEEL_EROFS if the disk is in a format that keel cannot write. The volume has been chosen. */
 MUST_CHECK int image_check_disk_is_writable(const struct image *image, struct keel_error *err);
 
-/* Make all that was written durable, and leave the volume clean. Only closing may follow. */
+/* Make all that was written durable, and leave the volume clean. */
 MUST_CHECK int image_unmount(struct image *image, struct keel_error *err);
+
+/* After that, and after discarding the session: serve a writable image's volume again. */
+MUST_CHECK int image_remount(struct image *image, struct keel_error *err);
 
 /* Kill the servers without waiting, for a caller that will make no further request. */
 void image_stop_servers(struct image *image);

@@ -30,6 +30,7 @@ struct resize_sizes {
 
 struct resize_outcome {
 	struct resize_sizes before, after;
+	bool kernel_is_behind; /* it could not be told of the larger partition on a block device */
 };
 
 /*
@@ -43,7 +44,7 @@ struct resize_outcome {
  * A refusal changes nothing: KEEL_EINVAL for a smaller size, KEEL_ENOTSUP for a filesystem that
  * cannot grow, KEEL_EREFUSED if something follows the volume, KEEL_ELIMIT for more than the
  * filesystem, the table or the disk format can describe, and KEEL_ENOSPC for more than the host
- * can hold. After any other failure a server is mounted again, if one can be.
+ * can hold. After any other failure but that of the unmount, a server is mounted again.
  */
 MUST_CHECK int image_resize(struct image *image, const struct resize_request *request,
 			    struct resize_outcome *out, struct keel_error *err);

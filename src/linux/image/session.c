@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "linux/image/archive_image.h"
 #include "linux/sys/runtime.h"
+#include "proto/block.h"
 #include "proto/result.h"
 #include "proto/wire.h"
 
@@ -18,7 +19,7 @@
 	(KEEL_JAIL_NO_NEW_PRIVS | KEEL_JAIL_LIMITS | KEEL_JAIL_NO_CAPABILITIES | KEEL_JAIL_SECCOMP)
 
 /* The largest request that is sent. */
-enum { BODY_BYTES = 512 };
+enum { BODY_BYTES = 1024 };
 
 /* One request may have to erase a whole volume, at about a mebibyte a second. */
 enum { SLOWEST_DISK_BYTES_PER_MS = 1024 };
@@ -335,6 +336,88 @@ int session_hit(struct session *session, size_t index, struct keel_found_volume 
 			   !*exists || (index < HELPER_MAX_HITS &&
 					helper_hit_decode(&reply, session->disk.size_bytes, out)),
 			   err);
+}
+
+/* The disk grows no further than the volume needs, with a tail for the table. */
+static bool is_plan_as_asked(const struct session *session, const struct keel_volume *volume,
+			     uint64_t wanted_bytes, const struct growth_plan *plan)
+{
+	uint64_t end = volume->offset_bytes + plan->volume_bytes;
+	bool disk_grows = plan->disk_bytes > session->disk.size_bytes;
+
+	if (end > plan->disk_bytes || plan->volume_bytes < volume->size_bytes ||
+	    plan->volume_bytes < wanted_bytes - wanted_bytes % BLOCK_MAX_BYTES)
+		return false;
+	if (disk_grows &&
+	    (plan->volume_bytes > wanted_bytes || plan->disk_bytes - end > 2 * DISK_MAX_EDIT_BYTES))
+		return false;
+	return !growth_plan_touches(
+		plan, (struct disk_range){ volume->offset_bytes,
+					   volume->offset_bytes + volume->size_bytes });
+}
+
+int session_plan_growth(struct session *session, const struct keel_volume *volume,
+			const struct disk_request *request, struct growth_plan *out,
+			struct keel_error *err)
+{
+	struct ipc_message message = { .code = HELPER_PLAN_GROWTH };
+	uint8_t storage[BODY_BYTES];
+	struct buf body = buf_fixed(storage, sizeof(storage));
+	struct cursor reply;
+
+	buf_u64(&body, request->offset_bytes);
+	buf_u64(&body, request->used_bytes);
+	buf_u64(&body, request->volume_bytes);
+	TRY(call_detection(session, &message, buf_span(&body), &reply, err));
+	return check_reply(session, &reply,
+			   growth_plan_decode(&reply, session->disk.size_bytes, out) &&
+				   is_plan_as_asked(session, volume, request->volume_bytes, out),
+			   err);
+}
+
+int session_plan_recovery(struct session *session, struct growth_plan *out, struct keel_error *err)
+{
+	struct ipc_message message = { .code = HELPER_PLAN_RECOVERY };
+	struct cursor reply;
+
+	TRY(call_detection(session, &message, NO_BODY, &reply, err));
+	return check_reply(session, &reply,
+			   growth_plan_decode(&reply, session->disk.size_bytes, out) &&
+				   out->disk_bytes == session->disk.size_bytes &&
+				   !out->count == !out->recovery,
+			   err);
+}
+
+int session_examine(struct session *session, struct disk_range *range, enum disk_contents *out,
+		    struct keel_error *err)
+{
+	struct ipc_message message = { .code = HELPER_EXAMINE };
+	uint64_t least = MIN(range->end, range->start + DISK_EXAMINED_BYTES);
+	uint8_t storage[BODY_BYTES];
+	struct buf body = buf_fixed(storage, sizeof(storage));
+	struct cursor reply;
+
+	buf_u64(&body, range->start);
+	buf_u64(&body, range->end);
+	TRY(call_detection(session, &message, buf_span(&body), &reply, err));
+	range->start = message.handle;
+	*out = cursor_u8(&reply);
+	return check_reply(session, &reply,
+			   range->start >= least && range->start <= range->end &&
+				   *out <= DISK_HAS_GROWTH,
+			   err);
+}
+
+int session_edit_disk(struct session *session, const struct disk_edit *edit, struct keel_error *err)
+{
+	struct ipc_message message = { .code = HELPER_EDIT };
+	uint8_t storage[BODY_BYTES];
+	struct buf body = buf_fixed(storage, sizeof(storage));
+	struct cursor reply;
+
+	disk_edit_encode(edit, &body);
+	TRY(call_detection(session, &message, buf_span(&body), &reply, err));
+	return check_reply(session, &reply, true, err);
 }
 
 int session_mount(struct session *session, const struct helper_disk *disk,

@@ -77,6 +77,22 @@ MUST_CHECK int session_search(struct session *session, uint64_t *position, struc
 MUST_CHECK int session_hit(struct session *session, size_t index, struct keel_found_volume *out,
 			   bool *exists, struct keel_error *err);
 
+/* How to give `volume` the room that is asked for. No edit of the plan is inside the volume. */
+MUST_CHECK int session_plan_growth(struct session *session, const struct keel_volume *volume,
+				   const struct disk_request *request, struct growth_plan *out,
+				   struct keel_error *err);
+
+/* How to settle a growth that was interrupted. The plan leaves the disk's size alone. */
+MUST_CHECK int session_plan_recovery(struct session *session, struct growth_plan *out,
+				     struct keel_error *err);
+
+/* Find what the start of a range of the disk holds, and move `range->start` past that. */
+MUST_CHECK int session_examine(struct session *session, struct disk_range *range,
+			       enum disk_contents *out, struct keel_error *err);
+
+MUST_CHECK int session_edit_disk(struct session *session, const struct disk_edit *edit,
+				 struct keel_error *err);
+
 /* After either of these, `client` speaks the filesystem protocol. */
 MUST_CHECK int session_mount(struct session *session, const struct helper_disk *disk,
 			     const struct keel_volume *volume, struct keel_error *err);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "detect/grow.h"
 #include "detect/names.h"
 #include "detect/raw.h"
 #include "linux/server/blkid.h"
@@ -25,13 +26,22 @@ static void put_volume(struct prober *prober, const struct detect_volume *found)
 	helper_volume_encode(&volume, &prober->channel->reply);
 }
 
-static int open_file(struct prober *prober, struct keel_error *err)
+static int measure_file(uint64_t *out, struct keel_error *err)
 {
 	off_t size = lseek(HELPER_IMAGE_FD, 0, SEEK_END);
 
 	if (size < 0)
 		return fail_errno(err, errno, "measuring the image");
-	fd_block_init(&prober->file, HELPER_IMAGE_FD, (uint64_t)size,
+	*out = (uint64_t)size;
+	return KEEL_OK;
+}
+
+static int open_file(struct prober *prober, struct keel_error *err)
+{
+	uint64_t size_bytes = 0;
+
+	TRY(measure_file(&size_bytes, err));
+	fd_block_init(&prober->file, HELPER_IMAGE_FD, size_bytes,
 		      !grant_allows_writing(&prober->channel->grant));
 	prober->file.write_start = prober->channel->grant.write_start;
 	prober->file.write_end = prober->channel->grant.write_end;
@@ -154,6 +164,50 @@ static int put_hit(struct prober *prober, uint64_t index, uint64_t *count)
 	return KEEL_OK;
 }
 
+static int put_plan(struct prober *prober, const struct ipc_message *message, struct cursor *body,
+		    struct keel_error *err)
+{
+	struct disk_request request;
+	struct growth_plan plan;
+
+	if (message->code == HELPER_PLAN_GROWTH) {
+		request.offset_bytes = cursor_u64(body);
+		request.used_bytes = cursor_u64(body);
+		request.volume_bytes = cursor_u64(body);
+		TRY(detect_plan_growth(&prober->disk, &prober->image, &request, &plan, err));
+	} else {
+		TRY(detect_plan_recovery(prober->disk.device, &plan, err));
+	}
+	growth_plan_encode(&plan, &prober->channel->reply);
+	return KEEL_OK;
+}
+
+static int examine(struct prober *prober, struct cursor *body, uint64_t *position,
+		   struct keel_error *err)
+{
+	struct disk_range range = { .start = cursor_u64(body) };
+	enum disk_contents contents;
+
+	range.end = cursor_u64(body);
+	TRY(detect_examine(prober->disk.device, &range, &contents, err));
+	buf_u8(&prober->channel->reply, (uint8_t)contents);
+	*position = range.start;
+	return KEEL_OK;
+}
+
+/* keel may have enlarged a raw file since the last edit. */
+static int edit_disk(struct prober *prober, struct cursor *body, struct keel_error *err)
+{
+	struct block_device *file = &prober->file.device;
+	struct disk_edit edit;
+
+	if (!disk_edit_decode(body, &edit))
+		return FAIL(err, KEEL_EINVAL, "a malformed edit");
+	TRY(measure_file(&file->size_bytes, err));
+	file->block_count = file->size_bytes;
+	return detect_apply_edit(&prober->disk, &edit, err);
+}
+
 int prober_answer(struct prober *prober, const struct ipc_message *message, struct cursor *body,
 		  uint64_t *count, struct keel_error *err)
 {
@@ -175,6 +229,13 @@ int prober_answer(struct prober *prober, const struct ipc_message *message, stru
 		return search_further(prober, count, err);
 	case HELPER_HIT:
 		return put_hit(prober, message->handle, count);
+	case HELPER_PLAN_GROWTH:
+	case HELPER_PLAN_RECOVERY:
+		return put_plan(prober, message, body, err);
+	case HELPER_EXAMINE:
+		return examine(prober, body, count, err);
+	case HELPER_EDIT:
+		return edit_disk(prober, body, err);
 	default:
 		return FAIL(err, KEEL_EINVAL, "nothing is mounted");
 	}

@@ -1,6 +1,7 @@
 /*
  * prober.h - the part of keel-server that opens the disk in the image's file, and answers keel's
- * questions about its volumes before one is mounted (linux/image/helper_protocol.h).
+ * questions about its volumes before one is mounted (linux/image/helper_protocol.h). In place of
+ * mounting one, it may make the edits that grow the disk.
  */
 #ifndef LINUX_SERVER_PROBER_H
 #define LINUX_SERVER_PROBER_H

@@ -28,6 +28,35 @@ static int write_block(struct volume *vol, struct resize *resize, uint64_t numbe
 			      WRITE_NEW);
 }
 
+/* RESIZE-5. Without a new group nothing is written past the old end, and that takes no mark. */
+static bool needs_mark(struct resize *resize)
+{
+	uint32_t last = resize->grown.group_count - 1;
+
+	return last >= resize->old_groups &&
+	       ext_resize_used_blocks(resize, last) < group_blocks(&resize->grown, last);
+}
+
+/* An empty `mark` erases it. */
+static int write_mark(struct volume *vol, struct resize *resize, struct span mark)
+{
+	if (!resize->has_mark)
+		return KEEL_OK;
+	mem_zero(resize->block, vol->block_bytes);
+	mem_copy(resize->block, mark.ptr, mark.len);
+	return write_block(vol, resize, resize->grown.block_count - 1, resize->block);
+}
+
+/* Starting the journal flushes too. */
+static int begin(struct volume *vol, struct resize *resize)
+{
+	bool starts_journal = vol->journal && !vol->in_use;
+
+	resize->has_mark = needs_mark(resize);
+	TRY(write_mark(vol, resize, span_str(FS_GROWTH_MARK)));
+	return resize->has_mark && !starts_journal ? ext_disk_flush(vol) : KEEL_OK;
+}
+
 /*
  * Each phase does one small piece of its work at `resize->at`, and moves that on. It sets `*done`
  * instead if there is none left.
@@ -146,7 +175,8 @@ static int commit(struct volume *vol, struct resize *resize, bool *done)
 {
 	TRY(ext_resize_commit(vol, resize));
 	*done = resize->is_committed = true;
-	return KEEL_OK;
+	/* Now, before another request can allocate its block. */
+	return write_mark(vol, resize, span_str(""));
 }
 
 static phase_fn *const phases[] = {
@@ -157,6 +187,9 @@ static phase_fn *const phases[] = {
 /* Every request flushes, so that none waits for more than its own writes. */
 static int run_phases(struct volume *vol, struct resize *resize)
 {
+	if (!resize->has_begun)
+		TRY(begin(vol, resize));
+	resize->has_begun = true;
 	TRY(ext_journal_start(vol));
 	for (resize->cost_bytes = 0; has_budget(resize) && resize->phase < ARRAY_LEN(phases);) {
 		bool done = false;

@@ -15,6 +15,8 @@
  *           and e2fsck check every descriptor that it counts before they replay the journal.
  * RESIZE-4  Once the commit is durable, no backup superblock has the old size. e2fsck would cut the
  *           volume down to it.
+ * RESIZE-5  FS_GROWTH_MARK is durable in the last new block before any other past the old end is
+ *           written. It is erased after the commit, or by the sweep that follows a crash.
  */
 #ifndef SERVERS_EXT_RESIZE_STATE_H
 #define SERVERS_EXT_RESIZE_STATE_H
@@ -58,7 +60,7 @@ struct resize {
 		uint64_t offset_bytes; /* in that group */
 	} at; /* where the phase goes on */
 	uint64_t cost_bytes; /* of the current request */
-	bool is_committed;
+	bool has_begun, has_mark, is_committed;
 	uint8_t block[]; /* scratch */
 };
 

@@ -167,6 +167,22 @@ int tx_recover(const struct runtime *rt, struct store *store, const struct keel_
 	return recover_store(rt, store, options, 0, report, err);
 }
 
+int tx_settle(const struct runtime *rt, struct store *store, const struct keel_tx_options *options,
+	      struct keel_error *err)
+{
+	struct keel_error fault;
+	struct tx_root root;
+	int rc = tx_root_init(&root, rt, store, options, &fault);
+
+	if (rc == KEEL_OK)
+		rc = recover_root(&root, NULL, NULL, &fault);
+	if (rc == KEEL_OK && store->ops->flush_all)
+		rc = STORE(&root, flush_all, &fault);
+	if (rc < 0 && err)
+		*err = fault;
+	return rc;
+}
+
 int tx_inspect(const struct runtime *rt, struct store *store, const struct keel_tx_options *options,
 	       keel_pending_fn *report, struct keel_error *err)
 {

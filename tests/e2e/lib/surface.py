@@ -41,6 +41,8 @@ cp -vR src/link volume:/link
 mkdir -v volume:/folder
 mv -v volume:/link volume:/folder
 rm -vR volume:/folder
+resize volume +8M
+resize volume 1M
 recover dest
 recover stuck
 inspect stuck

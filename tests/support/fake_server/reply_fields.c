@@ -282,11 +282,32 @@ static void hit(struct rewriter *rewriter)
 	number(rewriter, "outer", 8);
 }
 
+static void plan(struct rewriter *rewriter)
+{
+	numbers(rewriter, "volume_size disk_size ", 8);
+	number(rewriter, "recovery", 1);
+	for (size_t i = 0; i < DISK_MAX_CLAIMS; i++)
+		numbers(rewriter, "claim_start claim_end ", 8);
+	number(rewriter, "edits", 1);
+	while (rewriter->in.rest.len) {
+		struct cursor ahead = rewriter->in;
+		struct disk_edit edit;
+
+		ASSERT(disk_edit_decode(&ahead, &edit));
+		numbers(rewriter, "kind region ", 1);
+		numbers(rewriter, "at size from ", 8);
+		buf_put(&rewriter->out,
+			cursor_span(&rewriter->in, rewriter->in.rest.len - ahead.rest.len));
+	}
+}
+
 static void helper_reply(struct rewriter *rewriter, const struct exchange *exchange)
 {
-	static const char *const names[] = { "start",	  "disk",   "list",  "choose",
-					     "choose_at", "mount",  "stack", "choose_label",
-					     "names",	  "search", "hit",   "raw" };
+	static const char *const names[] = {
+		"start",      "disk",	      "list",	     "choose",	      "choose_at", "mount",
+		"stack",      "choose_label", "names",	     "search",	      "hit",	   "raw",
+		"link_spare", "heartbeat",    "plan_growth", "plan_recovery", "examine",   "edit",
+	};
 	uint64_t op = exchange->request.code;
 
 	rewriter->op = names[op - HELPER_START];
@@ -300,6 +321,10 @@ static void helper_reply(struct rewriter *rewriter, const struct exchange *excha
 		volume_names(rewriter);
 	if (op == HELPER_HIT && exchange->reply.handle)
 		hit(rewriter);
+	if (op == HELPER_PLAN_GROWTH || op == HELPER_PLAN_RECOVERY)
+		plan(rewriter);
+	if (op == HELPER_EXAMINE)
+		number(rewriter, "contents", 1);
 	if (op == HELPER_LIST)
 		text(rewriter, "container");
 	if (op == HELPER_MOUNT || op == HELPER_OVERLAY)

@@ -145,6 +145,14 @@ static int job_create(struct worker *worker)
 	return keel_create("new", &volume, 1, &options, NULL, &worker->err);
 }
 
+static int job_resize(struct worker *worker)
+{
+	const struct keel_resize_options options = { 1, KEEL_RESIZE_DRY_RUN | KEEL_RESIZE_RELATIVE,
+						     64 << 20, &worker->where, &worker->tx };
+
+	return keel_resize("volume", &options, NULL, &worker->err);
+}
+
 /* Add a mark to the file "tally". If two threads had the root at once, one would be lost. */
 static int add_mark(struct keel_tx *tx, struct keel_error *err)
 {
@@ -181,8 +189,8 @@ static int job_tally_in_image(struct worker *worker)
 
 /* In this order, they turn whatever the worker's directory holds into EDITED. */
 static int (*const jobs[])(struct worker *worker) = {
-	job_sync,   job_patch,	job_apply,   job_copy,	 job_mkdir, job_move,
-	job_remove, job_export, job_convert, job_create, job_tally, job_tally_in_image,
+	job_sync,   job_patch,	 job_apply,  job_copy,	 job_mkdir, job_move,		job_remove,
+	job_export, job_convert, job_create, job_resize, job_tally, job_tally_in_image,
 };
 
 static int rounds(void)
