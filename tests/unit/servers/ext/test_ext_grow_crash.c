@@ -21,7 +21,7 @@ static const struct growth_case {
 	{ "-t ext4 -b 4096 -g 512 -N 64 -O sparse_super2 -E resize=40000", 9000, 20000 },
 	{ "-t ext4 -b 1024 -g 512 -N 64 -O meta_bg,^resize_inode,^flex_bg", 2500, 10000 },
 	{ "-t ext4 -b 2048 -N 64", 5000, 6000 },
-	{ "-t ext3 -b 1024 -g 256 -N 512 -O ^sparse_super,^resize_inode", 14000, 20000 },
+	{ "-t ext3 -b 1024 -g 256 -N 512 -O ^sparse_super,^resize_inode", 14000, 20200 },
 };
 
 struct trial {
