@@ -16,9 +16,9 @@ static void append(json_t *array, json_t *item)
 	exit(EXIT_FAILURE);
 }
 
-static json_t *dump_flag(const struct flag *flag)
+static json_t *dump_flag(const struct flag *flag, char letter)
 {
-	const char letters[] = { flag->letter, flag->other_letter, 0 };
+	const char letters[] = { letter, flag->other_letter, 0 };
 
 	return json_pack("{s:s, s:s, s:s?, s:b, s:s, s:s?, s:b}", "name", flag->name, "letters",
 			 letters, "value", flag->value, "optional", flag->optional, "help",
@@ -30,7 +30,7 @@ static json_t *dump_command(const struct command *command)
 	json_t *flags = json_array();
 
 	for (const struct flag *flag = NULL; (flag = flags_next(command, flag));)
-		append(flags, dump_flag(flag));
+		append(flags, dump_flag(flag, flags_letter(command, flag)));
 	return json_pack("{s:s, s:s, s:s, s:s?, s:o}", "name", command->name, "operands",
 			 command->operands, "summary", command->summary, "description",
 			 command->description, "flags", flags);
@@ -44,7 +44,7 @@ int main(void)
 	for (size_t i = 0; commands[i]; i++)
 		append(list, dump_command(commands[i]));
 	for (const struct flag *flag = shared_flags; flag->name; flag++)
-		append(shared, dump_flag(flag));
+		append(shared, dump_flag(flag, flag->letter));
 	tables = json_pack("{s:o, s:o}", "commands", list, "shared_flags", shared);
 	rc = json_dumpf(tables, stdout, JSON_INDENT(1));
 	json_decref(tables);

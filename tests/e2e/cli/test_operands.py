@@ -104,7 +104,7 @@ def test_an_archive_or_log_gets_no_colon_by_accident(keel, work, command, typed)
 
 
 CREATING = ["sync src", "sync -n src", "cp f", "cp -r src", "cp -rT src", "cp f -t", "mv f",
-            "mkdir", "mkdir -p other"]
+            "mkdir", "mkdir -p other", "touch", "ln f", "ln -s f"]
 
 
 @pytest.mark.parametrize("typed", ["web1:app", "deploy@web1:app/v2", "web1:", ":app", "[::1]:app",

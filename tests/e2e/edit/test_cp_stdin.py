@@ -11,6 +11,7 @@ import subprocess
 import pytest
 
 from e2fsprogs import ext, fsck, listing
+from editing import kill_at_calls
 from fat_tools import fat
 from fat_tools import fsck as fsck_fat
 from harness import HANG_SECONDS, LONG, finish, killed_at
@@ -122,6 +123,17 @@ def test_a_signal_ends_the_wait_for_input(keel, work):
         process.send_signal(signal.SIGINT)
         assert process.wait(HANG_SECONDS) == 1
     assert not os.listdir(work)
+
+
+@pytest.mark.parametrize("line", ["cp --append tail root/f", "ln -sf /a/f /a/g root"])
+def test_a_kill_leaves_the_host_old_or_new(keel, work, line):
+    def fresh():
+        shutil.rmtree(work / "root", ignore_errors=True)
+        return build(work / "root", {"f": "old"})
+
+    build(work, {"tail": "new"})
+    seen = kill_at_calls(keel, fresh, line.split(), ["renameat2"] + ["unlinkat"] * LONG)
+    assert seen["old"] and (seen["new"] or not LONG), seen
 
 
 @pytest.mark.parametrize("line", ["cp --append tail image:/d/f", "chown -R 7:8 image:/d"] + [

@@ -13,13 +13,13 @@ pytestmark = pytest.mark.root
 
 def assert_listed_and_refused(keel, user, command, words, skipped=None):
     """The changes are those that root is shown, less the action that this user would skip."""
-    wanted = [item for item in keel.json(*command, "-n")["changes"]
+    wanted = [item for item in keel.json(*command, "--dry-run")["changes"]
               if not skipped or item["action"] != skipped]
-    dry, real = (user.json(*command, *flags, code=1) for flags in (["-n"], []))
+    dry, real = (user.json(*command, *flags, code=1) for flags in (["--dry-run"], []))
     assert wanted and dry["changes"] == wanted
     assert (dry.get("path"), dry["error"]) == (real.get("path"), real["error"])
     assert words in dry["error"]
-    text = user(*command, "-n", code=1)
+    text = user(*command, "--dry-run", code=1)
     assert len(text.out.splitlines()) == len(wanted) and words in text.err
     assert not skipped or "skipped" in text.err
 
@@ -39,7 +39,8 @@ def root(keel, user, work):
 @pytest.mark.parametrize("writer", [name for name in WRITERS if name != "unpack"])
 def test_on_the_host(keel, user, root, writer):
     before = snapshot(root)
-    words = "takes privilege" if writer == "apply" else "permission denied"
+    words = {"apply": "takes privilege", "chmod": "another user", "touch": "another user"}.get(
+        writer, "permission denied")
     assert_listed_and_refused(keel, user, WRITERS[writer], words,
                               "attrs" if writer == "sync" else None)
     assert_same(root, before)

@@ -89,7 +89,8 @@ def write_with(session, writer):
     session.sh(RELEASE, "root", "old")
     session.sh(RELEASE, "new", "new")
     session.sh("mksquashfs new new.sqfs -quiet -no-progress -processors 1 -mem 64M")
-    planned, done = (session(*WRITERS[writer], "--json", *flags).json for flags in (["-n"], []))
+    planned, done = (session(*WRITERS[writer], "--json", *flags).json
+                     for flags in (["--dry-run"], []))
     assert planned["warnings"] == done["warnings"]
     return session.seen_by_tar("root")
 

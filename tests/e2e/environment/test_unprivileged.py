@@ -16,7 +16,7 @@ CLUB, STRANGER = 4242, 4343
 def assert_refused(keel, root, command, path, words, **options):
     """A dry run and a real one fail alike, and change nothing."""
     before = snapshot(root)
-    dry, real = (keel.json(*command, *flags, code=1, **options) for flags in (["-n"], []))
+    dry, real = (keel.json(*command, *flags, code=1, **options) for flags in (["--dry-run"], []))
     assert (dry["path"], dry["error"]) == (real["path"], real["error"])
     assert real["path"].endswith(path) and words in real["error"], real
     assert_same(root, before, ["mtime"])  # .keel may have come and gone

@@ -19,11 +19,9 @@ WRITERS = {
     "mv": ["mv", "root/ro/sub", "root/ro/old", "root/ro/text", "root/shared"],
     "rm": ["rm", "-r", "root/ro", "root/shared/pipe"],
     "mkdir": ["mkdir", "-p", "-m", "500", "root/ro/sub/a/b", "root/shared/c"],
-    "ln": ["ln", "-sf", "/a/text", "/b/born", "root/ro"],
-    "link": ["ln", "-f", "root/ro/old/file", "root/ro/text", "root/ro/sub"],
-    "chmod": ["chmod", "-R", "g+w,o=", "root/ro", "root/shared"],
-    "touch": ["touch", "-d", "@1000000", "root/ro/text", "root/ro/born", "root/ro/sub"],
-    "append": ["cp", "--append", "diff", "root/ro/text"],
+    "ln": ["ln", "-f", "root/ro/old/file", "root/ro/text", "root/shared"],
+    "chmod": ["chmod", "-R", "g+w,o=", "root/ro"],
+    "touch": ["touch", "-d", "@1000000", "root/ro/text", "root/ro/born", "root/shared"],
     "apply": ["apply", "-C", "root", "set.json"],
     "patch": ["patch", "-C", "root", "diff"],
 }
@@ -91,7 +89,7 @@ def plant(keel: Keel, name: str = "root") -> Path:
 def outcome(keel: Keel, root: Path, writer: str) -> Snapshot:
     """The tree that it leaves. A dry run goes first, and must change nothing."""
     before = snapshot(root)
-    keel(*WRITERS[writer], "-n")
+    keel(*WRITERS[writer], "--dry-run")
     assert snapshot(root) == before
     keel(*WRITERS[writer])
     return snapshot(root)
