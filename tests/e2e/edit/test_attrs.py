@@ -2,12 +2,13 @@
 
 import os
 import random
+import shutil
 import struct
 import time
 
 import pytest
 
-from coreutils import Comparison
+from coreutils import Comparison, words
 from e2fsprogs import ext, fsck, listing
 from editing import kill_at_calls
 from fat_tools import digest, fat
@@ -55,7 +56,7 @@ def random_mode(rng):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_modes_end_as_under_coreutils(keel, in_image, seed):
     rng, both = random.Random(seed), Comparison(keel, TREE, in_image, ignore={"mtime"})
-    for _ in range(12 if in_image and not LONG else 60):
+    for _ in range(60 if LONG else 4 if in_image else 25):
         operands = rng.choice([f"@/{rng.choice(OPERANDS)}", "@/f @/d @/x @/g"])
         command = f"chmod {rng.choice(['', '-R'])} -- {random_mode(rng)} {operands}"
         both.run(command, rng.choice([0o022, 0o077, 0o002, 0]))
@@ -70,7 +71,7 @@ def test_random_owners_end_as_under_coreutils(keel, in_image, seed):
     rng, both = random.Random(seed), Comparison(keel, spec, in_image, ignore={"mtime"})
     both.run("chown 0:0 @/d/ping @/g")
     both.check()
-    for _ in range(8 if in_image and not LONG else 30):
+    for _ in range(30 if LONG else 2 if in_image else 8):
         owner = rng.choice(["7", "+8:+9", ":0", "0", "7:", "4294967294:5", "4294967295", ":", "1x"])
         command = f"chown {rng.choice(['', '-R', '-h', '-hRf'])} {owner} @/{rng.choice(OPERANDS)}"
         both.run("chmod ug+s @/x @/g @/d")
@@ -78,7 +79,7 @@ def test_random_owners_end_as_under_coreutils(keel, in_image, seed):
         both.check(command)
 
 
-@PLACES
+@pytest.mark.parametrize("in_image", [False] + [True] * LONG)
 def test_minus_modes_and_references_are_as_in_coreutils(keel, in_image):
     both = Comparison(keel, TREE, in_image, ignore={"mtime", "owner"})
     for command in ("chmod -x @/x", "chmod @/f -w -R", "chmod -fv -x -w,u+rw @/g @/to-f",
@@ -148,6 +149,23 @@ def test_the_root_of_an_image_is_an_operand_like_any_other(user, work):
     assert {path: (entry["mode"], entry["uid"]) for path, entry in listing(user, image).items()} \
         == {"d": ("555", 7), "d/f": ("444", 7), "lost+found": ("555", 7)}
     fsck(image)
+
+
+def test_under_an_epoch_the_caller_leaves_no_trace(keel, user, work):
+    build(work, {"input": "text" * 20_000})
+    first = ext(work / "first", build(work / "tree", TREE), size="2M")
+    second = shutil.copy(first, work / "second")
+    user.own(second)
+    for who, image, zone, umask in (keel, first, "UTC", 0), (user, second, "<+09>-9", 0o077):
+        options = {"env": os.environ | {"SOURCE_DATE_EPOCH": "1700000000", "TZ": zone},
+                   "umask": umask}
+        for command in "chmod -R +wX @/d", "chown -R 7:8 @/", "ln -s a @/d", "ln @/x @/d":
+            who(*words(command, f"{image}:"), **options)
+        with open(work / "input", "rb") as file:
+            stdin = {"stdin": file} if umask else {"under": ["sh", "-c", 'cat input | "$@"', "-"]}
+            who("cp", "-", f"{image}:/new", **options, **stdin)
+    assert digest(first) == digest(second)
+    assert listing(keel, first)["new"]["size"] == 80_000
 
 
 def test_symlinks_to_the_host_are_followed_inside_the_image(keel, work):

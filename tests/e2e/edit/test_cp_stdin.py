@@ -68,7 +68,7 @@ def test_input_past_the_spool_is_streamed_but_waits_for_no_lock(keel, work):
     assert report.json["kind"] == "busy"
 
 
-@pytest.mark.parametrize("flags", [[], ["--append"]])
+@pytest.mark.parametrize("flags", [pytest.param([], marks=pytest.mark.long), ["--append"]])
 def test_an_old_file_keeps_its_attributes_and_links_are_as_for_any_copy(keel, work, flags):
     old = File("old", mode=0o4750, xattrs={"user.note": b"kept"})
     tree = build(work / "tree", {"f": old, "twin": HardLink("f"), "link": Symlink("/f"),
@@ -136,9 +136,9 @@ def test_a_kill_leaves_the_host_old_or_new(keel, work, line):
     assert seen["old"] and (seen["new"] or not LONG), seen
 
 
-@pytest.mark.parametrize("line", ["cp --append tail image:/d/f", "chown -R 7:8 image:/d"] + [
-    "cp - image:/d/f", "chmod -R go= image:/d", "ln -sf /a/f /a/g image:/d",
-    "touch -d @9 image:/d/f image:/d/new"] * LONG)
+@pytest.mark.parametrize("line", ["cp --append tail image:/d/f"] + [
+    "cp - image:/d/f", "chown -R 7:8 image:/d", "chmod -R go= image:/d",
+    "ln -sf /a/f /a/g image:/d", "touch -d @9 image:/d/f image:/d/new"] * LONG)
 def test_a_kill_leaves_an_image_old_or_new(keel, work, line):
     def state():
         entries = listing(keel, "image")

@@ -36,8 +36,9 @@ ln -sr @/d/f @/new; ln -sfr @/f @/to-f
 CASES = [case.strip() for line in COMMANDS.strip().splitlines() for case in line.split(";")]
 
 
-@pytest.mark.parametrize("command, in_image", [(case, False) for case in CASES] + [
-    (case, True) for case in (CASES if LONG else random.Random(1).sample(CASES, 10))])
+@pytest.mark.parametrize("command, in_image", [
+    (case, in_image) for in_image, count in ((False, 25), (True, 4))
+    for case in (CASES if LONG else random.Random(count).sample(CASES, count))])
 def test_ln_ends_as_under_coreutils(keel, command, in_image):
     both = Comparison(keel, TREE, in_image, ignore={"mtime", "owner"})
     both.run(command)

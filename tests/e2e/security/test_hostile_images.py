@@ -332,6 +332,14 @@ def test_every_job_refuses_it(work, sandbox, kind, name):
             assert result.code in (1, 2) and re.search(words, result.err), result.err
 
 
+@pytest.mark.parametrize("name", [name if name == "cycle" else pytest.param(
+    name, marks=pytest.mark.long) for name in EXT])
+def test_a_recursive_edit_ends_and_stays_inside_it(work, sandbox, name):
+    image, words = forge(work, sandbox, "ext", name)
+    result = sandbox.run("chown", "-R", "7:8", f"{image}:/")
+    assert name != "cycle" or re.search(words, result.err), result.err
+
+
 MOUNTS = {"plain": ["--max-depth", 99], "overlay": ["--overlay=1M"], "writable": ["--rw"]}
 
 # A mount holds no data, so size does not trouble it. These others it passes on, as Linux does.

@@ -23,14 +23,6 @@ void *__wrap_realloc(void *ptr, size_t bytes)
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
-static struct stat stat_of(const char *path)
-{
-	struct stat found;
-
-	MUST(lstat(path, &found));
-	return found;
-}
-
 static void test_options_results_and_errors_may_be_null(void **state)
 {
 	make_tree(ROOT, OLD);
@@ -62,22 +54,23 @@ static void test_the_first_version_of_the_options_has_no_owner(void **state)
 
 static int append(struct keel_error *err)
 {
-	const struct keel_edit_options options = { 1, KEEL_EDIT_APPEND };
+	const struct keel_edit_options options = { 1, .flags = KEEL_EDIT_APPEND };
 
 	return keel_copy(AT("g"), 1, ROOT "/d/f", &options, NULL, err);
 }
 
 static int link_relatively(struct keel_error *err)
 {
-	const struct keel_edit_options options = { 1, KEEL_EDIT_SYMBOLIC | KEEL_EDIT_RELATIVE |
-							      KEEL_EDIT_REPLACE };
+	const struct keel_edit_options options = { 1, .flags = KEEL_EDIT_SYMBOLIC |
+							       KEEL_EDIT_RELATIVE |
+							       KEEL_EDIT_REPLACE };
 
 	return keel_link(AT("g"), 1, ROOT "/d/f", &options, NULL, err);
 }
 
 static int change_modes(struct keel_error *err)
 {
-	const struct keel_edit_options options = { 1, KEEL_EDIT_RECURSIVE };
+	const struct keel_edit_options options = { 1, .flags = KEEL_EDIT_RECURSIVE };
 
 	return keel_change_mode(AT("d"), 1, "+t", &options, NULL, err);
 }
