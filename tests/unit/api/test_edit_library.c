@@ -94,6 +94,7 @@ static void fail_each(int (*edit)(struct keel_error *err), const char *new_tree)
 			"call %ld: %s: %s", nth, err.path, err.message);
 		assert_int_equal(count_descriptors(), descriptors);
 		assert_ok(keel_recover(ROOT, NULL, NULL, NULL));
+		assert_ok(keel_recover(ROOT "/d", NULL, NULL, NULL));
 	} while (rc < 0);
 	assert_tree(ROOT, new_tree);
 	assert_true(nth > 10);
