@@ -184,7 +184,10 @@ static phase_fn *const phases[] = {
 	commit,	       write_descriptors, write_superblocks,
 };
 
-/* Every request flushes, so that none waits for more than its own writes. */
+/*
+ * A request that leaves work flushes, so that no later one waits for its writes. What follows the
+ * commit can wait for a journal's next flush, but the block log does not know of queued writes.
+ */
 static int run_phases(struct volume *vol, struct resize *resize)
 {
 	if (!resize->has_begun)
@@ -200,7 +203,7 @@ static int run_phases(struct volume *vol, struct resize *resize)
 			resize->at = (struct position){ 0 };
 		}
 	}
-	return ext_disk_flush(vol);
+	return resize->phase < ARRAY_LEN(phases) || vol->log ? ext_disk_flush(vol) : KEEL_OK;
 }
 
 static int plan(struct volume *vol, uint64_t size_bytes, struct resize **out)
