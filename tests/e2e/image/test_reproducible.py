@@ -9,18 +9,18 @@ import random
 import re
 import shutil
 import signal
+import socket
 import tarfile
 import time
 import zipfile
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import pytest
 
 import fat_tools
 from disk_files import to_qcow2, write_at
 from e2fsprogs import ext, fsck, listing
-from harness import IS_ROOT, LONG, NOBODY, Keel, finish, mksquashfs, tool
+from harness import IS_ROOT, LONG, NOBODY, Keel, code_block, finish, mksquashfs, tool
 from syncing import changes, children_of
 from trees import Dir, File, HardLink, Special, Symlink, build, noise
 
@@ -36,6 +36,10 @@ WRITING = {"create", "write", "truncate", "set_attrs", "link", "rename", "unlink
 def work(memory):
     """tmpfs lists a directory in an order that follows from that of its creation."""
     return memory
+
+
+def volumes(quick):
+    return [pytest.param(name, marks=[] if name in quick else pytest.mark.long) for name in VOLUMES]
 
 
 def sha256(path):
@@ -129,11 +133,21 @@ STEPS = [
     "touch -d 2001-02-03T04:05:06 @/a/dated",
     "touch -t 01020304 @/a/stamped",
     "cp --append diff @/a/b/born",
+    "cp --append v0/var/islands @/a/b/born",
+    "cp - @/a/piped",
+    "cp --append - @/a/piped",
     "apply -C @/app set.json",
     "patch -C @/app diff",
     "rm -r @/copy @/zip/big",
     "recover @",
 ]
+POSIX_STEPS = [
+    "chmod -R +w,o-r @/app/lib",
+    "chown -R 12:34 @/app/var",
+    "ln -s /app/etc/conf @/a/b/",
+    "ln @/a/piped @/a/twin",
+]
+PIPED = noise(30_000) + bytes(20_000) + noise(30_000, 1)
 
 
 @dataclass
@@ -141,11 +155,17 @@ class Builder:
     keel: Keel
     options: dict
     flags: list
+    piece_bytes: int = len(PIPED)  # what one read of standard input gives
 
-    def run(self, step, suffix=":", **options):
+    def run(self, step, suffix=":"):
         """Run a step on the builder's own `disk`, and return that file's digest."""
-        image = f"disk{suffix}".rstrip(":") if step.endswith("@") else f"disk{suffix}"
-        self.keel(*step.replace("@", image).split(), *self.flags, **(self.options | options))
+        image = f"disk{suffix}" if "@/" in step else f"disk{suffix}".rstrip(":")
+        theirs, ours = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs, ours:
+            for offset in range(0, len(PIPED), self.piece_bytes):
+                ours.send(PIPED[offset:offset + self.piece_bytes])
+            ours.shutdown(socket.SHUT_WR)
+            self.keel(*step.replace("@", image).split(), *self.flags, stdin=theirs, **self.options)
         return sha256(self.keel.cwd / "disk")
 
 
@@ -164,7 +184,8 @@ def builder(keel, number, image, posix=True):
     if not number:
         return Builder(keel, {"env": PINNED | {"TZ": "UTC", "LC_ALL": "C"}}, ["-j1"])
     return Builder(keel, {"env": PINNED | {"TZ": "<+1245>-12:45", "LC_ALL": "C.UTF-8"},
-                          "umask": 0o077, "under": ["prlimit", "--nofile=128"]}, ["-j5"])
+                          "umask": 0o077, "under": ["prlimit", "--nofile=128"]}, ["-j5"],
+                   piece_bytes=7001)
 
 
 def let_the_clock_move():
@@ -172,19 +193,44 @@ def let_the_clock_move():
     time.sleep(2.05 - time.time() % 2)
 
 
-@pytest.mark.parametrize("volume", VOLUMES)
+@pytest.mark.parametrize("volume", volumes(quick=["ext4", "ext2", "fat", "qcow2"]))
 def test_every_command_gives_the_same_bytes(keel, work, volume):
     image, suffix = blank(work, volume)
     first, second = (builder(keel, number, image, volume != "fat") for number in range(2))
-    wanted = [first.run(step, suffix) for step in STEPS]
-    assert len(set(wanted)) == len(STEPS) - 1, "each step but the recovery changes something"
+    steps = STEPS + POSIX_STEPS * (volume != "fat")
+    wanted = [first.run(step, suffix) for step in steps]
+    assert len(set(wanted)) == len(steps) - 1, "each step but the recovery changes something"
     let_the_clock_move()
-    for step, digest in zip(STEPS, wanted, strict=True):
+    for step, digest in zip(steps, wanted, strict=True):
         assert second.run(step, suffix) == digest, step
     if volume == "fat":
         fat_tools.fsck(second.keel.cwd / "disk")
     elif volume.startswith("ext"):
         fsck(second.keel.cwd / "disk")
+
+
+@pytest.mark.parametrize("volume", [
+    volume for volume in volumes(quick=["ext2", "partition"]) if volume.values != ("fat",)])
+def test_growing_gives_the_same_bytes(keel, work, volume):
+    image, suffix = blank(work, volume)
+    builders = [builder(keel, number, image) for number in range(2)]
+    for number, each in enumerate(builders):
+        data = noise(12 * MIB)
+        build(each.keel.cwd / "v1", {"large": File(data + bytes(9 * MIB) * number,
+                                                   size=21 * MIB)})
+    steps = ["sync --grow v1 @/app", "resize @ +3M", "sync v0 @/app"]
+    wanted = [builders[0].run(step, suffix) for step in steps]
+    let_the_clock_move()
+    for step, digest in zip(steps, wanted, strict=True):
+        assert builders[1].run(step, suffix) == digest, step
+
+
+def test_the_example_in_the_manual(keel, work):
+    pack_tar(build(work / "tree", release(0)), work / "rootfs.tar", 0)
+    build(work / "app", {"run": "x"})
+    tool("sh", "-ec", code_block("docs/reproducible.md", "Reproducible images"), cwd=work,
+         env=os.environ | {"PATH": f"{keel.program.parent}:{os.environ['PATH']}"})
+    assert keel("cat", "b.ext4:/run-app").out == "x"
 
 
 @pytest.mark.parametrize("command", [
@@ -250,7 +296,7 @@ def test_the_form_of_the_source_does_not_matter(keel, work, volume):
 
 
 def test_a_squashfs_image_in_another_order_gives_the_same_bytes(keel, work):
-    """Its files are scattered over its blocks, and so they go through the spool if that has room."""
+    """Its files are scattered over its blocks, so they go through the spool if that has room."""
     numbers = list(range(2500))
     random.Random(1).shuffle(numbers)
     with tarfile.open(work / "tree.tar", "w") as out:
@@ -270,7 +316,7 @@ def test_a_squashfs_image_in_another_order_gives_the_same_bytes(keel, work):
 @pytest.mark.long
 @pytest.mark.parametrize("kind", [["ext4"], ["ext4", "-O", "^has_journal"], ["ext2"]], ids=str)
 def test_a_debian_root_gives_the_same_bytes(keel, work, rootfs, kind):
-    """The server's cache and journal overflow, and reads of the same volume race with the writes."""
+    """The server's cache and journal overflow, and reads of the volume race with the writes."""
     image = ext(work / "blank", None, kind[0], "900M", *kind[1:])
     steps = [f"sync {rootfs} @/", "cp -a @/usr/share @/copy", "sync --delete @/var @/copy",
              f"sync --delete {rootfs} @/"]
