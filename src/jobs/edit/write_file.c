@@ -4,7 +4,9 @@
  * Appending makes a new file too, from the old contents and then the new. So it is whole or not at
  * all, and the commit fails if another program has written to the old file meanwhile.
  */
+#include "jobs/common/zero_blocks.h"
 #include "jobs/edit/edit.h"
+#include "tx/stage/tx.h"
 
 struct writing {
 	struct edit *edit;
@@ -25,12 +27,20 @@ static void writing_free(struct writing *writing)
 	buf_free(&writing->chunk);
 }
 
+/* The holes that a file gets must then follow from its bytes, and not from the source's holes. */
+static bool is_reproducible(const struct writing *writing)
+{
+	return edit_tx(writing->edit)->root.store->has_epoch;
+}
+
 static int write_at(struct writing *writing, uint64_t offset, struct span data,
 		    struct keel_error *err)
 {
 	struct edit *edit = writing->edit;
 
 	TRY(job_tx_tick(&edit->job_tx, NULL, err));
+	if (is_reproducible(writing))
+		return zero_blocks_write(&edit->job_tx, writing->writer, offset, data, err);
 	return keel_writer_write(writing->writer, offset, data.ptr, data.len, err);
 }
 
@@ -73,6 +83,11 @@ static int read_next(struct writing *writing, struct tree_piece *piece, uint64_t
 	piece->offset += piece->bytes;
 	if (piece->offset == *end && *end < size_bytes)
 		TRY(source->ops->next_data(source, piece->file, *end, &piece->offset, end, err));
+	if (is_reproducible(writing) && piece->offset < MIN(*end, size_bytes)) {
+		piece->offset -= piece->offset % TREE_BATCH_BYTES;
+		*end = MIN(*end, size_bytes);
+		*end += -*end % TREE_BATCH_BYTES;
+	}
 	*end = MAX(MIN(*end, size_bytes), piece->offset);
 	piece->bytes = MIN(*end - piece->offset, TREE_BATCH_BYTES);
 	return piece->bytes ? source->ops->read(source, piece, 1, err) : KEEL_OK;

@@ -11,14 +11,12 @@
  */
 #include <string.h>
 
+#include "jobs/common/zero_blocks.h"
 #include "jobs/sync/internal.h"
 #include "tree/read_ordered.h"
 
-#define USUAL_BLOCK_BYTES 4096
-
 struct ordered_copy {
 	struct sync *sync;
-	uint32_t block_bytes;
 
 	/* Whole files that wait for one keel_tx_put(), and their paths. */
 	struct keel_put puts[READ_BATCH_FILES];
@@ -36,16 +34,6 @@ static void ordered_copy_free(struct ordered_copy *copy)
 	arena_free(&copy->paths);
 }
 
-/* The size comes from the server, which is not trusted. */
-static uint32_t dest_block_bytes(const struct sync *sync)
-{
-	uint32_t bytes = sync->request.job_tx->usage.block_bytes;
-
-	return bytes >= 512 && bytes <= READ_CHUNK_BYTES && !(bytes & (bytes - 1))
-		       ? bytes
-		       : USUAL_BLOCK_BYTES;
-}
-
 /* SYNC-6. Otherwise it is as in cp(1): a file that has no holes gets none. */
 static bool omits_zeros(const struct ordered_copy *copy, const struct read_part *part)
 {
@@ -53,25 +41,11 @@ static bool omits_zeros(const struct ordered_copy *copy, const struct read_part 
 	       item_of_file(part->file)->flags & ITEM_SPARSE;
 }
 
-/* Take from the front of `rest` the blocks that are all zeros, or else those that are not. */
-static struct span take_run(const struct ordered_copy *copy, struct span *rest, bool of_zeros)
-{
-	struct span run = span_of(rest->ptr, 0), block;
-
-	while (rest->len &&
-	       span_is_zeros(span_of(rest->ptr, MIN(rest->len, copy->block_bytes))) == of_zeros) {
-		span_take(rest, MIN(rest->len, copy->block_bytes), &block);
-		run.len += block.len;
-	}
-	return run;
-}
-
 static bool is_whole_file(const struct ordered_copy *copy, const struct read_part *part)
 {
-	struct span rest = part->data;
-
-	return rest.len == part->file->size_bytes &&
-	       (!omits_zeros(copy, part) || take_run(copy, &rest, false).len == part->data.len);
+	return part->data.len == part->file->size_bytes &&
+	       !(omits_zeros(copy, part) &&
+		 zero_blocks_found(copy->sync->request.job_tx, part->data));
 }
 
 static int put_queued(struct ordered_copy *copy, struct keel_error *err)
@@ -112,17 +86,10 @@ static int open_writer(struct ordered_copy *copy, const struct read_part *part,
 static int write_data(struct ordered_copy *copy, const struct read_part *part,
 		      struct keel_error *err)
 {
-	struct span rest = part->data;
-
-	if (!omits_zeros(copy, part))
-		return keel_writer_write(copy->writer, part->offset, rest.ptr, rest.len, err);
-	for (take_run(copy, &rest, true); rest.len; take_run(copy, &rest, true)) {
-		const uint64_t offset = part->offset + (part->data.len - rest.len);
-		const struct span run = take_run(copy, &rest, false);
-
-		TRY(keel_writer_write(copy->writer, offset, run.ptr, run.len, err));
-	}
-	return KEEL_OK;
+	if (omits_zeros(copy, part))
+		return zero_blocks_write(copy->sync->request.job_tx, copy->writer, part->offset,
+					 part->data, err);
+	return keel_writer_write(copy->writer, part->offset, part->data.ptr, part->data.len, err);
 }
 
 static int write_part(struct ordered_copy *copy, const struct read_part *part,
@@ -172,8 +139,8 @@ int sync_copy_ordered(struct sync *sync, struct keel_error *err)
 {
 	static const struct read_pass_ops ops = { .phase = KEEL_PHASE_COPY, .is_ordered = true };
 	CLEANUP(ordered_copy_free)
-	struct ordered_copy copy = { sync, dest_block_bytes(sync), .paths = arena_on(HOST_HEAP) };
-	const struct read_delivery delivery = { stage_parts, copy.block_bytes,
+	struct ordered_copy copy = { sync, .paths = arena_on(HOST_HEAP) };
+	const struct read_delivery delivery = { stage_parts, zero_blocks_size(sync->request.job_tx),
 						sync->request.job_tx->image.max_spool_bytes };
 	CLEANUP(read_pass_free) struct read_pass pass;
 
