@@ -15,7 +15,9 @@
 #include "linux/sys/errno.h"
 #include "linux/sys/inode.h"
 #include "linux/sys/runtime.h"
+#include "tx/engine.h"
 #include "tx/stage/tx.h"
+#include "tx/stage/zero_blocks.h"
 
 enum { COPY_BYTES = 256 << 10, CANCEL_POLL_MS = 100 };
 
@@ -68,6 +70,39 @@ static bool has_holes(int fd)
 	return fstat(fd, &st) == 0 && S_ISREG(st.st_mode) && st.st_blocks * S_BLKSIZE < st.st_size;
 }
 
+/* Seek past as much of a hole as leaves `*size_bytes` a multiple of COPY_BYTES. */
+static void skip_empty_chunks(int fd, uint64_t *size_bytes)
+{
+	const off_t here = lseek(fd, 0, SEEK_CUR);
+	uint64_t data_at = *size_bytes;
+
+	skip_hole(fd, &data_at);
+	data_at = MAX(data_at - data_at % COPY_BYTES, *size_bytes);
+	lseek(fd, here + (off_t)(data_at - *size_bytes), SEEK_SET);
+	*size_bytes = data_at;
+}
+
+/* The writes depend only on the bytes: they are cut at fixed offsets, and omit blocks of zeros. */
+static int copy_reproducibly(struct keel_tx *tx, int fd, struct keel_writer *writer,
+			     struct buf *chunk, uint64_t *size_bytes, struct keel_error *err)
+{
+	const bool sparse = has_holes(fd);
+	struct store_usage usage;
+	size_t wanted;
+
+	TRY(tx_usage(tx, &usage, err));
+	do {
+		if (sparse)
+			skip_empty_chunks(fd, size_bytes);
+		wanted = COPY_BYTES - *size_bytes % COPY_BYTES;
+		TRY(read_chunk(tx, fd, wanted, chunk, err));
+		TRY(zero_blocks_write(writer, zero_blocks_size(&usage), *size_bytes,
+				      buf_span(chunk), err));
+		*size_bytes += chunk->len;
+	} while (chunk->len == wanted);
+	return KEEL_OK;
+}
+
 int writer_copy_fd(struct keel_tx *tx, int fd, struct keel_writer *writer, uint64_t *size_bytes,
 		   struct keel_error *err)
 {
@@ -76,6 +111,8 @@ int writer_copy_fd(struct keel_tx *tx, int fd, struct keel_writer *writer, uint6
 
 	if (!buf_extend(&chunk, COPY_BYTES))
 		return FAIL_MEMORY(err);
+	if (tx->root.store->has_epoch)
+		return copy_reproducibly(tx, fd, writer, &chunk, size_bytes, err);
 	for (size_t wanted = COPY_BYTES; chunk.len == wanted;) {
 		if (sparse)
 			wanted = skip_hole(fd, size_bytes);

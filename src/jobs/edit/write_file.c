@@ -4,9 +4,9 @@
  * Appending makes a new file too, from the old contents and then the new. So it is whole or not at
  * all, and the commit fails if another program has written to the old file meanwhile.
  */
-#include "jobs/common/zero_blocks.h"
 #include "jobs/edit/edit.h"
 #include "tx/stage/tx.h"
+#include "tx/stage/zero_blocks.h"
 
 struct writing {
 	struct edit *edit;
@@ -40,7 +40,8 @@ static int write_at(struct writing *writing, uint64_t offset, struct span data,
 
 	TRY(job_tx_tick(&edit->job_tx, NULL, err));
 	if (is_reproducible(writing))
-		return zero_blocks_write(&edit->job_tx, writing->writer, offset, data, err);
+		return zero_blocks_write(writing->writer, zero_blocks_size(&edit->job_tx.usage),
+					 offset, data, err);
 	return keel_writer_write(writing->writer, offset, data.ptr, data.len, err);
 }
 

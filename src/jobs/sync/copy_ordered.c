@@ -11,12 +11,13 @@
  */
 #include <string.h>
 
-#include "jobs/common/zero_blocks.h"
 #include "jobs/sync/internal.h"
 #include "tree/read_ordered.h"
+#include "tx/stage/zero_blocks.h"
 
 struct ordered_copy {
 	struct sync *sync;
+	uint32_t block_bytes;
 
 	/* Whole files that wait for one keel_tx_put(), and their paths. */
 	struct keel_put puts[READ_BATCH_FILES];
@@ -44,8 +45,7 @@ static bool omits_zeros(const struct ordered_copy *copy, const struct read_part 
 static bool is_whole_file(const struct ordered_copy *copy, const struct read_part *part)
 {
 	return part->data.len == part->file->size_bytes &&
-	       !(omits_zeros(copy, part) &&
-		 zero_blocks_found(copy->sync->request.job_tx, part->data));
+	       !(omits_zeros(copy, part) && zero_blocks_found(copy->block_bytes, part->data));
 }
 
 static int put_queued(struct ordered_copy *copy, struct keel_error *err)
@@ -87,8 +87,8 @@ static int write_data(struct ordered_copy *copy, const struct read_part *part,
 		      struct keel_error *err)
 {
 	if (omits_zeros(copy, part))
-		return zero_blocks_write(copy->sync->request.job_tx, copy->writer, part->offset,
-					 part->data, err);
+		return zero_blocks_write(copy->writer, copy->block_bytes, part->offset, part->data,
+					 err);
 	return keel_writer_write(copy->writer, part->offset, part->data.ptr, part->data.len, err);
 }
 
@@ -139,8 +139,9 @@ int sync_copy_ordered(struct sync *sync, struct keel_error *err)
 {
 	static const struct read_pass_ops ops = { .phase = KEEL_PHASE_COPY, .is_ordered = true };
 	CLEANUP(ordered_copy_free)
-	struct ordered_copy copy = { sync, .paths = arena_on(HOST_HEAP) };
-	const struct read_delivery delivery = { stage_parts, zero_blocks_size(sync->request.job_tx),
+	struct ordered_copy copy = { sync, zero_blocks_size(&sync->request.job_tx->usage),
+				     .paths = arena_on(HOST_HEAP) };
+	const struct read_delivery delivery = { stage_parts, copy.block_bytes,
 						sync->request.job_tx->image.max_spool_bytes };
 	CLEANUP(read_pass_free) struct read_pass pass;
 

@@ -147,7 +147,7 @@ POSIX_STEPS = [
     "ln -s /app/etc/conf @/a/b/",
     "ln @/a/piped @/a/twin",
 ]
-PIPED = noise(30_000) + bytes(20_000) + noise(30_000, 1)
+PIPED = noise(20_000) + bytes(20_000) + noise(20_000, 1)
 
 
 @dataclass
@@ -223,6 +223,22 @@ def test_growing_gives_the_same_bytes(keel, work, volume):
     let_the_clock_move()
     for step, digest in zip(steps, wanted, strict=True):
         assert builders[1].run(step, suffix) == digest, step
+
+
+@pytest.mark.parametrize("operands", ["- disk:/f", "--append - disk:/f", "--append input disk:/f"])
+def test_the_holes_of_a_single_file_do_not_matter(keel, work, operands):
+    image = ext(work / "blank", build(work / "old", {"f": "odd"}), "ext2", "2M")
+    pieces, size = {700 * KIB: noise(300 * KIB), 2 * MIB - 1: b"xy"}, 5 * MIB + 1
+    contents = (build(work, {"input": File(pieces, size=size)}) / "input").read_bytes()
+    digests = set()
+    for _ in ["sparse", "dense"]:
+        shutil.copyfile(image, work / "disk")
+        with (work / "input").open("rb") as stdin:
+            keel("cp", *operands.split(), stdin=stdin, env=PINNED)
+        assert keel("cat", "disk:/f").data == b"odd" * ("--append" in operands) + contents
+        digests.add(sha256(work / "disk"))
+        (work / "input").write_bytes(contents)
+    assert len(digests) == 1
 
 
 def test_the_example_in_the_manual(keel, work):

@@ -1,12 +1,14 @@
 /* zero_blocks.c - cuts data into runs of blocks that are all zeros, and of blocks that are not. */
-#include "jobs/common/zero_blocks.h"
+#include "tx/stage/zero_blocks.h"
+
+#include "base/error.h"
 
 enum { LEAST_BLOCK_BYTES = 512, USUAL_BLOCK_BYTES = 4096, MOST_BLOCK_BYTES = 1 << 20 };
 
 /* The size comes from a server, which is not trusted. */
-uint32_t zero_blocks_size(const struct job_tx *job_tx)
+uint32_t zero_blocks_size(const struct store_usage *usage)
 {
-	const uint32_t bytes = job_tx->usage.block_bytes;
+	const uint32_t bytes = usage->block_bytes;
 
 	if (bytes < LEAST_BLOCK_BYTES || bytes > MOST_BLOCK_BYTES || bytes & (bytes - 1))
 		return USUAL_BLOCK_BYTES;
@@ -27,15 +29,14 @@ static size_t run_end(uint32_t block_bytes, uint64_t offset, struct span data, s
 	return at;
 }
 
-bool zero_blocks_found(const struct job_tx *job_tx, struct span data)
+bool zero_blocks_found(uint32_t block_bytes, struct span data)
 {
-	return run_end(zero_blocks_size(job_tx), 0, data, 0, false) < data.len;
+	return run_end(block_bytes, 0, data, 0, false) < data.len;
 }
 
-int zero_blocks_write(const struct job_tx *job_tx, struct keel_writer *writer, uint64_t offset,
+int zero_blocks_write(struct keel_writer *writer, uint32_t block_bytes, uint64_t offset,
 		      struct span data, struct keel_error *err)
 {
-	const uint32_t block_bytes = zero_blocks_size(job_tx);
 	size_t start, end = 0;
 
 	while ((start = run_end(block_bytes, offset, data, end, true)) < data.len) {
