@@ -629,6 +629,10 @@ for FAT. A dry run prints the volumes with their sizes.
 *--strict*
 	Refuse to skip anything, such as a time that the volume cannot hold.
 
+*--no-space-check*
+	Start although the data is larger than the free space on the host's disk, as it
+	may be if much of it is zeros.
+
 *-f*, *--force*
 	Replace an existing _image_, which may be the source.
 

@@ -144,11 +144,11 @@ _keel() {
 
 	create)
 		flags=(--from --type --size --free --label --uuid --owner --table --part
-			--exclude --include --exclude-from --include-from --strict --force
-			--dry-run --lock-timeout --literal --no-glob --format --dest-format
-			--no-erase --sha256 --strip-components --platform --jobs --audit
-			--no-sandbox --server-timeout --max-entries --max-depth --max-spool
-			--json --quiet --verbose --help --version) ;;
+			--exclude --include --exclude-from --include-from --strict
+			--no-space-check --force --dry-run --lock-timeout --literal --no-glob
+			--format --dest-format --no-erase --sha256 --strip-components --platform
+			--jobs --audit --no-sandbox --server-timeout --max-entries --max-depth
+			--max-spool --json --quiet --verbose --help --version) ;;
 
 	resize)
 		flags=(--dry-run --lock-timeout --literal --no-glob --format --no-erase --jobs

@@ -95,7 +95,8 @@ struct keel_create_result {
  * Failures are those of reading a source in keel_sync(), and the following.
  *
  * @retval KEEL_EEXIST     Something has the name, and KEEL_CREATE_REPLACE is not set.
- * @retval KEEL_ENOSPC     A size is too small; the message has one that is enough.
+ * @retval KEEL_ENOSPC     A size is too small, and the message has one that is enough; or the
+ *                         data is more than the host's disk has free.
  * @retval KEEL_ELIMIT     A size is more than the filesystem or the table can have.
  * @retval KEEL_ENOTSUP    mke2fs, mkfs.fat or libfdisk is needed and missing, or FAT cannot hold
  *                         an entry.

@@ -72,6 +72,10 @@ static const struct flag flags[] = {
 		   parse_include_file, .doc = "The same for `--include`."),
 	FLAG_SWITCH(0, "strict", "refuse to skip anything", AT(fill.flags), KEEL_SYNC_STRICT,
 		    .doc = "Refuse to skip anything, such as a time that the volume cannot hold."),
+	FLAG_SWITCH(0, "no-space-check", "start even if the data seems not to fit", AT(fill.flags),
+		    KEEL_SYNC_NO_SPACE_CHECK,
+		    .doc = "Start although the data is larger than the free space on the host's "
+			   "disk, as it may be if much of it is zeros."),
 	FLAG_SWITCH('f', "force", "replace an existing IMAGE", AT(options.flags),
 		    KEEL_CREATE_REPLACE,
 		    .doc = "Replace an existing IMAGE, which may be the source."),

@@ -142,11 +142,11 @@ int output_open(struct output *output, struct keel_error *err)
 	struct stat old;
 	bool exists = stat(output->name, &old) == 0;
 
+	if (exists && output->must_be_new)
+		return fail_exists(output, err);
 	output->is_in_place = exists && !S_ISREG(old.st_mode);
 	if (!exists)
 		output->fd = errno == ENOENT ? open_temp(output, NULL) : -1;
-	else if (output->must_be_new)
-		return fail_exists(output, err);
 	else if (output->is_in_place)
 		output->fd = open(output->name, O_WRONLY | O_CLOEXEC);
 	else if (old.st_size && output->never_replaces && !is_superseded(output, &old))

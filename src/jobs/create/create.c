@@ -3,6 +3,9 @@
  * its name once every volume is filled.
  */
 #include <errno.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/entry.h"
@@ -90,8 +93,23 @@ static int open_output(struct creation *job, struct keel_error *err)
 	return KEEL_OK;
 }
 
+/* A filesystem without a fixed size reports no blocks. */
+static uint64_t host_free_bytes(const struct creation *job)
+{
+	char path[PATH_MAX];
+	struct statvfs space;
+
+	if (!realpath(job->output.name, path))
+		text_format(path, sizeof(path), "%s", job->output.name);
+	if (job_tx_has(&job->reader, KEEL_SYNC_NO_SPACE_CHECK) ||
+	    statvfs(dirname(path), &space) < 0 || !space.f_blocks)
+		return UINT64_MAX;
+	return (uint64_t)(geteuid() ? space.f_bavail : space.f_bfree) * space.f_frsize;
+}
+
 static int plan(struct creation *job, struct keel_error *err)
 {
+	job->host_free_bytes = host_free_bytes(job);
 	sha256_init(&job->listings);
 	FOR_EACH_PART(part, job)
 		if (part->tree)

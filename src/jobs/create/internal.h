@@ -59,15 +59,17 @@ struct creation {
 	struct sha256_ctx listings; /* of all sources, under an epoch */
 
 	struct output output; /* in a dry run, its file is in memory */
+	uint64_t host_free_bytes; /* where it goes, less the data of the sources so far */
 	/* The file to replace and the new one, which a source on the host may hold. */
 	struct stat own_files[2];
 	size_t own_file_count;
 	struct keel_create_result result;
 };
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): `it` is being declared */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `it` is being declared */
 #define FOR_EACH_PART(it, job) \
 	for (struct part *it = (job)->parts; (it) < (job)->parts + (job)->part_count; (it)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline bool creation_is_dry(const struct creation *job)
 {

@@ -190,7 +190,7 @@ static void divide(const struct mkfs *mkfs, bool spares_inodes, struct geometry 
 	geometry->group_blocks = bits;
 	if (inodes > MAX(geometry->blocks / bits, 1) * bits)
 		geometry->group_blocks = MAX(geometry->blocks / units_of(inodes, bits) / 8 * 8, 8);
-	geometry->groups = units_of(geometry->blocks, geometry->group_blocks);
+	geometry->groups = MAX(units_of(geometry->blocks, geometry->group_blocks), 1);
 	usual = MIN(geometry->groups * USUAL_GROUP_INODES,
 		    geometry->blocks * geometry->block_bytes / BLOCK_BYTES);
 	inodes = MIN(MAX(inodes, spares_inodes ? usual : 0), UINT32_MAX - 16 * geometry->groups);

@@ -9,6 +9,7 @@
 #include "jobs/create/internal.h"
 #include "jobs/create/nonzero.h"
 #include "jobs/diff/diff.h"
+#include "jobs/sync/sync.h"
 #include "linux/sys/runtime.h"
 #include "tree/host.h"
 
@@ -24,6 +25,7 @@ struct survey {
 	struct diff_dest nothing;
 	struct tree_diff diff;
 	struct tree_reader *reader; /* opened at its first use */
+	uint64_t allowed_bytes; /* of data that sparse files may still turn out to have */
 	struct buf record;
 };
 
@@ -70,23 +72,41 @@ static int on_admit(struct tree_diff *diff, const char *dir_path, const struct t
 	return KEEL_OK;
 }
 
+/* The check for space believed what the source said of how much of each file is holes. */
+static int check_as_declared(struct survey *survey, uint64_t bytes, struct keel_error *err)
+{
+	if (!survey->part->tree->is_untrusted ||
+	    job_tx_has(&survey->job->reader, KEEL_SYNC_NO_SPACE_CHECK))
+		return KEEL_OK;
+	if (bytes > survey->allowed_bytes)
+		return FAIL_REASON(err, KEEL_ECORRUPT, KEEL_REASON_EXCESS_DATA,
+				   "holds more data than its inode says");
+	survey->allowed_bytes -= bytes;
+	return KEEL_OK;
+}
+
 /* CREATE-2: what a file has allocated in its source would depend on that filesystem. */
-static int count_ranges(struct survey *survey, struct tree_ref file, uint64_t size_bytes,
+static int count_ranges(struct survey *survey, const struct item *item, struct tree_ref file,
 			struct file_data *out, struct keel_error *err)
 {
+	const uint64_t size_bytes = item->file.size_bytes;
 	uint64_t start, end = 0, counted = 0; /* the first block that is not counted yet */
 
+	*out = (struct file_data){ 0 };
+	survey->allowed_bytes = add_saturating(survey->allowed_bytes, item_data_bytes(item));
 	for (size_t ranges = 1; end < size_bytes; ranges++) {
 		uint64_t first;
 
 		TRY(survey->reader->ops->next_data(survey->reader, file, end, &start, &end, err));
-		if (start >= MIN(end, size_bytes))
+		end = MIN(end, size_bytes);
+		if (start >= end)
 			break;
+		TRY(error_at(err, check_as_declared(survey, end - start, err), file.path));
 		if (ranges % RANGES_PER_POLL == 0)
 			TRY(job_tx_tick(&survey->job->reader, NULL, err));
 		first = MAX(start / MKFS_BLOCK_BYTES, counted);
 		out->runs += !out->runs || first > counted;
-		counted = units_of(MIN(end, size_bytes), MKFS_BLOCK_BYTES);
+		counted = units_of(end, MKFS_BLOCK_BYTES);
 		out->blocks += counted - first;
 	}
 	return KEEL_OK;
@@ -101,21 +121,19 @@ static int measure(struct survey *survey, const struct item *item, struct file_d
 	uint64_t size_bytes = item->file.size_bytes;
 	const bool is_sparse = item->flags & ITEM_SPARSE, by_bytes = survey->part->mkfs.epoch;
 
-	*out = (struct file_data){ 0 };
+	*out = (struct file_data){ units_of(size_bytes, MKFS_BLOCK_BYTES), size_bytes != 0 };
 	if ((by_bytes ? size_bytes < NONZERO_LEAST_BYTES : !is_sparse) || item->flags & ITEM_LINK ||
-	    !survey->part->mkfs.type->family->has_inodes) {
-		*out = (struct file_data){ units_of(size_bytes, MKFS_BLOCK_BYTES),
-					   size_bytes != 0 };
+	    !survey->part->mkfs.type->family->has_inodes)
 		return KEEL_OK;
-	}
 	if (!survey->reader)
 		TRY(tree->ops->open_reader(tree, &survey->reader, err));
 	TRY(item_path(item, PATH_IN_SOURCE, &arena, &file.path, err));
-	if (by_bytes)
-		return nonzero_count(
-			&(struct nonzero_file){ survey->reader, file, size_bytes, is_sparse },
-			&survey->job->reader, out, err);
-	return count_ranges(survey, file, size_bytes, out, err);
+	if (is_sparse)
+		TRY(count_ranges(survey, item, file, out, err));
+	if (!by_bytes)
+		return KEEL_OK;
+	return nonzero_count(&(struct nonzero_file){ survey->reader, file, size_bytes, is_sparse },
+			     &survey->job->reader, out, err);
 }
 
 static uint64_t workspace_bytes(const struct item *item)
@@ -171,11 +189,37 @@ static int hash_item(struct survey *survey, const struct item *item, struct keel
 	return KEEL_OK;
 }
 
+/* The volume would grow to hold whatever a source claims, so it is the host's disk that limits. */
+static int take_host_space(struct creation *job, uint64_t bytes, struct keel_error *err)
+{
+	if (bytes <= job->host_free_bytes) {
+		job->host_free_bytes -= bytes;
+		return KEEL_OK;
+	}
+	return error_at(
+		err,
+		FAIL_REASON(err, KEEL_ENOSPC, KEEL_REASON_SPACE_CHECK,
+			    "not enough space on the host disk: the data takes at least %ju "
+			    "MiB more than is free",
+			    (uintmax_t)units_of(bytes - job->host_free_bytes, MIB)),
+		job->output.name);
+}
+
+static uint64_t declared_bytes(const struct survey *survey)
+{
+	uint64_t bytes = 0;
+
+	FOR_EACH_ITEM(item, &survey->diff)
+		bytes = add_saturating(bytes, item->flags & ITEM_LINK ? 0 : item_data_bytes(item));
+	return bytes;
+}
+
 static int count_items(struct survey *survey, struct keel_error *err)
 {
 	struct mkfs *mkfs = &survey->part->mkfs;
 	struct file_data data;
 
+	TRY(take_host_space(survey->job, declared_bytes(survey), err));
 	FOR_EACH_ITEM(item, &survey->diff) {
 		TRY(source_error_path(&survey->diff, measure(survey, item, &data, err), err));
 		mkfs->type->family->count(mkfs, item, data);
@@ -196,6 +240,7 @@ int survey_source(struct creation *job, struct part *part, struct keel_error *er
 	struct survey survey = { job,
 				 part,
 				 { &nothing_ops, "", .ignores_case = !has_inodes },
+				 .allowed_bytes = TOLERATED_EXCESS_BYTES,
 				 .record = buf_on(HOST_HEAP) };
 	const struct diff_request request = {
 		.source = part->tree,

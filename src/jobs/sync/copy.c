@@ -6,8 +6,6 @@
  */
 #include "jobs/sync/internal.h"
 
-#define TOLERATED_EXCESS_BYTES ((uint64_t)4 << 20)
-
 struct copy {
 	struct sync *sync;
 	/* What each worker has copied beyond the amounts that the files said they hold. */

@@ -16,6 +16,9 @@
 #include "jobs/common/job_tx.h"
 #include "jobs/sync/copied_links.h"
 
+/* How much more data than they declare the sparse files of an untrusted source may have. */
+#define TOLERATED_EXCESS_BYTES ((uint64_t)4 << 20)
+
 struct prestage;
 struct spellings;
 struct sync;

@@ -136,5 +136,7 @@ def test_a_missing_program_is_named(keel, work):
 def test_a_full_host_disk_is_not_blamed_on_the_size(keel, work, mounts):
     build(work / "tree", {"data": noise(2 << 20)})
     small = mounts.tmpfs(options="size=1m")
-    assert "on the host disk" in keel("create", small / "new.img", "--from", "tree", code=1).err
+    request = ["create", small / "new.img", "--from", "tree"]
+    assert "on the host disk: the data takes at least 1 MiB more" in keel(*request, code=1).err
+    assert "no space left on the host disk" in keel(*request, "--no-space-check", code=1).err
     assert os.listdir(small) == []

@@ -72,13 +72,14 @@ def test_a_file_that_is_replaced_for_ever_fills_the_destination(sandbox, work):
     assert "space" in run_on_endless(sandbox, work, b"", frame, "sync", "-", sandbox.dest).err
 
 
-@pytest.mark.parametrize("job", ["sync", "cp", "export"])
+@pytest.mark.parametrize("job", ["sync", "cp", "export", "create"])
 def test_a_terabyte_of_zeros_is_refused_at_its_header(sandbox, work, job):
     frame = zstd(bytes(64 * MIB))
     (work / "bomb.tar.zst").write_bytes(zstd(header("a", 1024 * GIB)) + frame * (16 * 1024)
                                         + zstd(bytes(1024)))
     args = {"sync": ["bomb.tar.zst", sandbox.dest], "cp": ["-r", "bomb.tar.zst:/", sandbox.dest],
-            "export": ["bomb.tar.zst", "-o", sandbox.dest / "x.tar"]}[job]
+            "export": ["bomb.tar.zst", "-o", sandbox.dest / "x.tar"],
+            "create": [sandbox.dest / "x.img", "--from", "bomb.tar.zst"]}[job]
     result = sandbox.run(job, *args)
     assert result.code and ("space" in result.err or "--max-spool" in result.err), result.err
 
@@ -97,6 +98,7 @@ def test_a_zip_that_is_larger_than_the_destination_is_refused(sandbox, work):
     with zipfile.ZipFile(work / "bomb.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("big", bytes(32 * MIB))
     assert "not enough space" in sandbox.run("sync", "bomb.zip", sandbox.dest).err
+    assert "not enough space" in sandbox.run("create", sandbox.dest / "x", "--from", "bomb.zip").err
 
 
 def test_a_sparse_file_of_an_exabyte_takes_no_time_or_room(sandbox, work):

@@ -316,7 +316,8 @@ def forge(work, sandbox, kind, name):
 
 def jobs(image, dest):
     return {"sync": ["sync", "--delete", image, dest], "cp": ["cp", "-a", f"{image}:/", dest],
-            "export": ["export", image, "-o", dest / "out.tar"], "ls": ["ls", "-R", image]}
+            "export": ["export", image, "-o", dest / "out.tar"], "ls": ["ls", "-R", image],
+            **({"create": ["create", dest / "new.img", "--from", image]} if LONG else {})}
 
 
 @pytest.mark.parametrize("kind, name", CASES)
