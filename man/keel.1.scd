@@ -774,6 +774,11 @@ Every command takes these, except where a flag lists its commands.
 	Open the destination as this format, or not at all. For *mount*, that is the
 	volume of *--data*. Commands: *sync*, *cp*, *create* and *mount*.
 
+*--grow*
+	If the change does not fit in an ext image, grow it (docs/resize.md) as far as
+	that needs. Commands: *sync*, *apply*, *patch*, *cp*, *mv*, *rm*, *mkdir*, *ln*,
+	*chmod*, *chown* and *touch*.
+
 *--no-erase*
 	For speed, leave the data of removed files in an image's free space. Commands:
 	all but *inspect*, *ls*, *cat*, *stat*, *info*, *export*, *convert*, *mount*,
@@ -813,11 +818,12 @@ Every command takes these, except where a flag lists its commands.
 
 *--max-entries* _n_
 	The limit on entries in a tree, or in one directory of a mount. The default is
-	10,000,000. Commands: all but *inspect*, *convert*, *umount* and *boot*.
+	10,000,000. Commands: all but *recover*, *inspect*, *convert*, *resize*,
+	*umount* and *boot*.
 
 *--max-depth* _n_
 	The limit on levels in a tree. The default is 2,048. Commands: all but
-	*inspect*, *convert*, *umount* and *boot*.
+	*recover*, *inspect*, *convert*, *resize*, *umount* and *boot*.
 
 *--max-spool* _size_
 	The limit on an archive's data in a temporary file, in bytes or with *K*, *M*,

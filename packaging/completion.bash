@@ -25,21 +25,21 @@ _keel() {
 		flags=(--delete --exclude --include --exclude-from --include-from --layer
 			--quick --force --keep-dirs --copy-labels --keep-dirlinks --owner
 			--strict --unprivileged --no-space-check --dry-run --allow-untested-fs
-			--lock-timeout --literal --no-glob --format --dest-format --no-erase
-			--sha256 --strip-components --platform --jobs --audit --no-sandbox
-			--server-timeout --max-entries --max-depth --max-spool --json --quiet
-			--verbose --help --version) ;;
+			--lock-timeout --literal --no-glob --format --dest-format --grow
+			--no-erase --sha256 --strip-components --platform --jobs --audit
+			--no-sandbox --server-timeout --max-entries --max-depth --max-spool
+			--json --quiet --verbose --help --version) ;;
 
 	apply)
 		flags=(--directory --any-source --max-input --dry-run --allow-untested-fs
-			--lock-timeout --literal --no-glob --format --no-erase --sha256 --jobs
-			--audit --no-sandbox --server-timeout --max-entries --max-depth --json
-			--quiet --verbose --help --version) ;;
+			--lock-timeout --literal --no-glob --format --grow --no-erase --sha256
+			--jobs --audit --no-sandbox --server-timeout --max-entries --max-depth
+			--json --quiet --verbose --help --version) ;;
 
 	patch)
 		flags=(--directory --strip --reverse --check --fuzz --recount --max-input
 			--dry-run --allow-untested-fs --lock-timeout --literal --no-glob
-			--format --no-erase --sha256 --jobs --audit --no-sandbox
+			--format --grow --no-erase --sha256 --jobs --audit --no-sandbox
 			--server-timeout --max-entries --max-depth --json --quiet --verbose
 			--help --version) ;;
 
@@ -48,59 +48,59 @@ _keel() {
 			--append --mode --owner --target-directory --no-target-directory
 			--no-clobber --force --keep-dirs --copy-labels --remove-destination
 			--keep-dirlinks --strict --no-space-check --dry-run --allow-untested-fs
-			--lock-timeout --literal --no-glob --format --dest-format --no-erase
-			--sha256 --strip-components --platform --jobs --audit --no-sandbox
-			--server-timeout --max-entries --max-depth --max-spool --json --quiet
-			--verbose --help --version) ;;
+			--lock-timeout --literal --no-glob --format --dest-format --grow
+			--no-erase --sha256 --strip-components --platform --jobs --audit
+			--no-sandbox --server-timeout --max-entries --max-depth --max-spool
+			--json --quiet --verbose --help --version) ;;
 
 	mv)
 		flags=(--target-directory --no-target-directory --no-clobber --force --dry-run
-			--allow-untested-fs --lock-timeout --literal --no-glob --format
+			--allow-untested-fs --lock-timeout --literal --no-glob --format --grow
 			--no-erase --jobs --audit --no-sandbox --server-timeout --max-entries
 			--max-depth --json --quiet --verbose --help --version) ;;
 
 	rm)
 		flags=(--recursive --dir --force --dry-run --allow-untested-fs --lock-timeout
-			--literal --no-glob --format --no-erase --jobs --audit --no-sandbox
-			--server-timeout --max-entries --max-depth --json --quiet --verbose
-			--help --version) ;;
+			--literal --no-glob --format --grow --no-erase --jobs --audit
+			--no-sandbox --server-timeout --max-entries --max-depth --json --quiet
+			--verbose --help --version) ;;
 
 	mkdir)
 		flags=(--parents --mode --owner --dry-run --allow-untested-fs --lock-timeout
-			--literal --no-glob --format --no-erase --jobs --audit --no-sandbox
-			--server-timeout --max-entries --max-depth --json --quiet --verbose
-			--help --version) ;;
+			--literal --no-glob --format --grow --no-erase --jobs --audit
+			--no-sandbox --server-timeout --max-entries --max-depth --json --quiet
+			--verbose --help --version) ;;
 
 	ln)
 		flags=(--symbolic --force --no-dereference --relative --logical --physical
 			--target-directory --no-target-directory --dry-run --allow-untested-fs
-			--lock-timeout --literal --no-glob --format --no-erase --jobs --audit
-			--no-sandbox --server-timeout --max-entries --max-depth --json --quiet
-			--verbose --help --version) ;;
+			--lock-timeout --literal --no-glob --format --grow --no-erase --jobs
+			--audit --no-sandbox --server-timeout --max-entries --max-depth --json
+			--quiet --verbose --help --version) ;;
 
 	chmod)
 		flags=(--recursive --no-dereference --reference --changes --silent --dry-run
-			--allow-untested-fs --lock-timeout --literal --no-glob --format
+			--allow-untested-fs --lock-timeout --literal --no-glob --format --grow
 			--no-erase --jobs --audit --no-sandbox --server-timeout --max-entries
 			--max-depth --json --quiet --verbose --help --version) ;;
 
 	chown)
 		flags=(--recursive --no-dereference --dereference --reference --changes
 			--silent --dry-run --allow-untested-fs --lock-timeout --literal
-			--no-glob --format --no-erase --jobs --audit --no-sandbox
+			--no-glob --format --grow --no-erase --jobs --audit --no-sandbox
 			--server-timeout --max-entries --max-depth --json --quiet --verbose
 			--help --version) ;;
 
 	touch)
 		flags=(--no-create --date --stamp --reference --no-dereference --mtime --atime
 			--force --dry-run --allow-untested-fs --lock-timeout --literal --no-glob
-			--format --no-erase --jobs --audit --no-sandbox --server-timeout
+			--format --grow --no-erase --jobs --audit --no-sandbox --server-timeout
 			--max-entries --max-depth --json --quiet --verbose --help --version) ;;
 
 	recover)
 		flags=(--force --dry-run --allow-untested-fs --lock-timeout --literal --no-glob
-			--format --no-erase --jobs --audit --no-sandbox --server-timeout
-			--max-entries --max-depth --json --quiet --verbose --help --version) ;;
+			--format --no-erase --jobs --audit --no-sandbox --server-timeout --json
+			--quiet --verbose --help --version) ;;
 
 	inspect)
 		flags=(--allow-untested-fs --lock-timeout --literal --no-glob --format --jobs
@@ -152,8 +152,8 @@ _keel() {
 
 	resize)
 		flags=(--dry-run --lock-timeout --literal --no-glob --format --no-erase --jobs
-			--audit --no-sandbox --server-timeout --max-entries --max-depth --json
-			--quiet --verbose --help --version) ;;
+			--audit --no-sandbox --server-timeout --json --quiet --verbose --help
+			--version) ;;
 
 	mount)
 		flags=(--rw --overlay --data --save-layer --foreground --options --lock-timeout

@@ -41,7 +41,7 @@ enum keel_image_flags {
 	 * That needs erasing, so it overrides KEEL_IMAGE_NO_ERASE.
 	 */
 	KEEL_IMAGE_REPRODUCIBLE = 1 << 4,
-	/* Grow an image that is written as far as the change needs. */
+	/* Grow an image that is written as far as the change needs. Only ext can. */
 	KEEL_IMAGE_GROW = 1 << 5,
 	/*
 	 * A location's path in an image that has "*", "?" or "[" and does not exist is a glob. It
@@ -108,6 +108,11 @@ struct keel_image_options {
 	/* From version 4. */
 
 	int64_t source_date_epoch; /* in seconds since 1970, under KEEL_IMAGE_REPRODUCIBLE */
+	/*
+	 * Under KEEL_IMAGE_GROW: called once as the image is closed, if its volume has grown, or
+	 * would have but for a dry run. The change may have failed all the same.
+	 */
+	void (*on_grow)(void *context, uint64_t old_bytes, uint64_t new_bytes);
 };
 
 #define KEEL_IMAGE_OPTIONS_INIT \

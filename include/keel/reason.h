@@ -238,6 +238,13 @@ enum keel_reason {
 	KEEL_REASON_SIZE_TOO_SMALL = 84,
 	/* The volume cannot be given that size in place: keel_create() from it. */
 	KEEL_REASON_REBUILD_IMAGE = 85,
+
+	/* --- Full volumes --- */
+
+	/* A volume of `reason_value` bytes would do: keel_resize(), or KEEL_IMAGE_GROW. */
+	KEEL_REASON_VOLUME_FULL = 86,
+	/* KEEL_IMAGE_GROW was no help, since the volume cannot grow: keel_create(). */
+	KEEL_REASON_CANNOT_GROW = 87,
 };
 
 #endif

@@ -16,7 +16,7 @@
 #include "base/span.h"
 
 #define STATUS_LAST KEEL_EAPPLIED
-#define REASON_LAST KEEL_REASON_REBUILD_IMAGE
+#define REASON_LAST KEEL_REASON_CANNOT_GROW
 
 /* Start an error afresh: no path, errno or reason. */
 #define FAIL(err, status, ...) (error_set(err, status, __VA_ARGS__), (status))

@@ -88,6 +88,8 @@ static const char names[][28] = {
 	[KEEL_REASON_NEW_NAME_NOT_RAW] = "new_name_not_raw",
 	[KEEL_REASON_SIZE_TOO_SMALL] = "size_too_small",
 	[KEEL_REASON_REBUILD_IMAGE] = "rebuild_image",
+	[KEEL_REASON_VOLUME_FULL] = "volume_full",
+	[KEEL_REASON_CANNOT_GROW] = "cannot_grow",
 };
 
 _Static_assert(ARRAY_LEN(names) == REASON_LAST + 1, "every reason has its name");

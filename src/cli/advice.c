@@ -140,6 +140,8 @@ static const struct advice {
 	[KEEL_REASON_SIZE_TOO_SMALL] = { .after = ", which the size auto gives it" },
 	[KEEL_REASON_REBUILD_IMAGE] = { .after =
 						"; `keel create --from` makes a copy of another size" },
+	[KEEL_REASON_VOLUME_FULL] = { .before = "`keel resize ", .after = "`, or pass --grow" },
+	[KEEL_REASON_CANNOT_GROW] = { .instead = "; --grow cannot make room" },
 };
 
 /* The library may be newer than this table, and a mount daemon may send any number. */

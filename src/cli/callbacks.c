@@ -13,6 +13,7 @@
 
 #include "cli/json.h"
 #include "cli/output_name.h"
+#include "cli/progress_bar.h"
 #include "cli/report.h"
 
 static _Atomic bool interrupted;
@@ -56,6 +57,21 @@ static void on_wait(void *context, const char *path)
 		report_line(cli, "", path, "waiting for another process to release its lock");
 }
 
+static void on_grow(void *context, uint64_t old_bytes, uint64_t new_bytes)
+{
+	struct cli *cli = context;
+	json_t *grown = json_put_object(cli->result, "grown");
+
+	json_put_count(grown, "old_size", old_bytes);
+	json_put_count(grown, "new_size", new_bytes);
+	if (cli->switches & (CLI_JSON | CLI_QUIET) ||
+	    !(cli->switches & (CLI_DRY_RUN | CLI_VERBOSE)))
+		return;
+	bar_erase(cli);
+	printf("%-8sthe volume from %ju to %ju bytes\n", "grow", (uintmax_t)old_bytes,
+	       (uintmax_t)new_bytes);
+}
+
 static void on_audit(void *context, const struct keel_audit_record *record)
 {
 	struct cli *cli = context;
@@ -82,6 +98,7 @@ int callbacks_connect(struct cli *cli, struct keel_error *err)
 	cli->tx.on_wait = cli->image.on_wait = on_wait;
 	cli->tx.canceled = cli->image.canceled = is_canceled;
 	cli->tx.on_warning = on_warning;
+	cli->image.on_grow = on_grow;
 	if (cli->audit_path) {
 		TRY(output_check_name(cli, cli->audit_path, err));
 		cli->audit = fopen(cli->audit_path, "ae");

@@ -28,7 +28,8 @@ enum command_property {
 	COMMAND_HAS_DEST = 1 << 6, /* an image that it writes, beside those that it reads */
 	COMMAND_READS_DISK = 1 << 7, /* all of one, which may be compressed or in a pipe */
 	COMMAND_WRITES_IMAGES = 1 << 8, /* in place, so it heeds SOURCE_DATE_EPOCH */
-	COMMAND_ANY = 1 << 9, /* every command has this, without listing it */
+	COMMAND_GROWS = 1 << 9, /* it changes a tree, for which an image may have to grow */
+	COMMAND_ANY = 1 << 10, /* every command has this, without listing it */
 };
 
 struct command {

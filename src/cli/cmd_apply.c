@@ -123,6 +123,6 @@ const struct command command_apply = {
 	.min_operands = 1,
 	.max_operands = 1,
 	.properties = COMMAND_WRITES | COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES |
-		      COMMAND_WRITES_IMAGES | COMMAND_READS_CHANGES,
+		      COMMAND_WRITES_IMAGES | COMMAND_GROWS | COMMAND_READS_CHANGES,
 	.run = run,
 };

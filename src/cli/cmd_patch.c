@@ -233,6 +233,6 @@ const struct command command_patch = {
 	.flags = flags,
 	.max_operands = INT_MAX,
 	.properties = COMMAND_WRITES | COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES |
-		      COMMAND_WRITES_IMAGES | COMMAND_READS_CHANGES,
+		      COMMAND_WRITES_IMAGES | COMMAND_GROWS | COMMAND_READS_CHANGES,
 	.run = run,
 };

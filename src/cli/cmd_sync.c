@@ -137,7 +137,7 @@ const struct command command_sync = {
 	.min_operands = 2,
 	.max_operands = 2,
 	.properties = COMMAND_WRITES | COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES |
-		      COMMAND_WRITES_IMAGES | COMMAND_WALKS | COMMAND_READS_SOURCES |
-		      COMMAND_HAS_DEST,
+		      COMMAND_WRITES_IMAGES | COMMAND_GROWS | COMMAND_WALKS |
+		      COMMAND_READS_SOURCES | COMMAND_HAS_DEST,
 	.run = run,
 };

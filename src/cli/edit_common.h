@@ -4,7 +4,9 @@
 
 #include "cli/sync_common.h"
 
-#define EDITS (COMMAND_WRITES | COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES | COMMAND_WRITES_IMAGES)
+#define EDITS                                                                                  \
+	(COMMAND_WRITES | COMMAND_OPENS_ROOTS | COMMAND_OPENS_IMAGES | COMMAND_WRITES_IMAGES | \
+	 COMMAND_GROWS)
 
 /* Switches that the library has no flag for. */
 enum edit_switch {

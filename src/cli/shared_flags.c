@@ -36,6 +36,10 @@ const struct flag shared_flags[] = {
 		   AT(image.dest_format), parse_format, .shared_by = COMMAND_HAS_DEST,
 		   .doc = "Open the destination as this [format](#formats), or not at all. For "
 			  "`mount`, that is the volume of `--data`."),
+	FLAG_SWITCH(0, "grow", "grow an image as far as the change needs", AT(image.flags),
+		    KEEL_IMAGE_GROW, .shared_by = COMMAND_GROWS,
+		    .doc = "If the change does not fit in an ext image, [grow "
+			   "it](resize.md#growing-as-needed) as far as that needs."),
 	FLAG_SWITCH(0, "no-erase", "for speed, leave removed data in an image", AT(image.flags),
 		    KEEL_IMAGE_NO_ERASE, .shared_by = COMMAND_WRITES_IMAGES,
 		    .doc = "For speed, leave the data of removed files in an image's free space."),
@@ -70,13 +74,12 @@ const struct flag shared_flags[] = {
 		   .doc = "Give up on a server that makes no progress for this long. The "
 			  "default is 30; `0` waits for ever."),
 	FLAG_VALUE(0, "max-entries", "N", "refuse a larger tree (10000000)", AT(max_entries),
-		   parse_count,
-		   .shared_by = COMMAND_WALKS | COMMAND_READS_SOURCES | COMMAND_WRITES_IMAGES,
+		   parse_count, .shared_by = COMMAND_WALKS | COMMAND_READS_SOURCES | COMMAND_GROWS,
 		   .doc = "The [limit](#limits) on entries in a tree, or in one directory of a "
 			  "mount. The default is 10,000,000."),
 	FLAG_VALUE(0, "max-depth", "N", "refuse a deeper tree (2048)", AT(max_depth),
 		   parse_small_count,
-		   .shared_by = COMMAND_WALKS | COMMAND_READS_SOURCES | COMMAND_WRITES_IMAGES,
+		   .shared_by = COMMAND_WALKS | COMMAND_READS_SOURCES | COMMAND_GROWS,
 		   .doc = "The limit on levels in a tree. The default is 2,048."),
 	FLAG_VALUE(0, "max-spool", "SIZE", "refuse to keep more in a temporary file (16G)",
 		   AT(image.max_spool_bytes), parse_size,

@@ -71,9 +71,15 @@ static bool defers_throughout(struct store *store)
 	return imagestore_of(store)->defers && fs_has(&store->traits, FS_TRAIT_TRANSIENT_INODES);
 }
 
-static int begin_atomic(struct store *store, struct keel_error *err)
+static int begin_atomic(struct store *store, struct store_need need, struct keel_error *err)
 {
-	return imagestore_of(store)->defers ? call_on_root(store, FS_DEFER_COMMIT, err) : KEEL_OK;
+	struct imagestore *image = imagestore_of(store);
+
+	if (!image->defers)
+		return KEEL_OK;
+	if (image->link->make_room)
+		TRY(image->link->make_room(image->link, need, err));
+	return call_on_root(store, FS_DEFER_COMMIT, err);
 }
 
 /* If the server has failed, the next call says so. */
@@ -240,7 +246,12 @@ static int read_description(struct imagestore *image, bool writing, struct keel_
 	store->guarantee =
 		description->read_only[0] ? KEEL_GUARANTEE_READ_ONLY : KEEL_GUARANTEE_POWER_CUT;
 	image->defers = writing && !description->read_only[0] && description->defers_commits;
-	return defers_throughout(store) ? begin_atomic(store, err) : KEEL_OK;
+	return defers_throughout(store) ? call_on_root(store, FS_DEFER_COMMIT, err) : KEEL_OK;
+}
+
+struct imagestore_link *imagestore_link(struct store *store)
+{
+	return imagestore_of(store)->link;
 }
 
 const struct fs_description *imagestore_description(struct store *store)

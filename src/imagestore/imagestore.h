@@ -24,6 +24,9 @@ struct imagestore_link {
 	int (*conclude)(struct imagestore_link *link, struct keel_error *err);
 	/* Optional. Called when the store is released, to free the link. */
 	void (*release)(struct imagestore_link *link);
+	/* Optional. Called before commits are deferred, during which a volume cannot grow. */
+	int (*make_room)(struct imagestore_link *link, struct store_need need,
+			 struct keel_error *err);
 	fs_node root;
 	size_t data_bytes; /* the most in one request */
 	uint64_t volume_bytes; /* the size according to the host, not the server; 0 if unknown */
@@ -37,6 +40,8 @@ MUST_CHECK int imagestore_open(const struct runtime *rt, struct imagestore_link 
 
 /* KEEL_EROFS, with the reason, if the volume can only be read. */
 MUST_CHECK int imagestore_check_writable(struct store *store, struct keel_error *err);
+
+struct imagestore_link *imagestore_link(struct store *store);
 
 /* What the server said of the volume when the store was opened. */
 const struct fs_description *imagestore_description(struct store *store);

@@ -24,6 +24,7 @@ struct image_link {
 	struct imagestore_link link;
 	struct image *image;
 	struct early_flush early_flush;
+	struct grower grower;
 	bool mounted;
 	struct keel_error unmount_fault; /* its code is 0 if there was none */
 };
@@ -47,10 +48,41 @@ static int submit(struct imagestore_link *link, struct fs_call *calls, size_t co
 		if (op == FS_CREATE || op == FS_WRITE)
 			written_bytes += call->request.data_bytes;
 	}
-	TRY(vfs_submit(self->image->user, self->image->root, calls, count, how, done, err));
+	TRY(grower_submit(&self->grower, calls, count, how, done, err));
 	if (written_bytes && !(self->image->options.flags & KEEL_IMAGE_DRAFT))
 		early_flush_note(&self->early_flush, written_bytes);
 	return KEEL_OK;
+}
+
+/* Without a spare file, the log's record takes free space too, and may use only 3/4 of that. */
+static int make_room(struct imagestore_link *link, struct store_need need, struct keel_error *err)
+{
+	struct image_link *self = image_link_of(link);
+	struct fs_call call = { .request.op = FS_STATFS };
+	size_t done;
+
+	if (!grower_is_wanted(&self->grower))
+		return KEEL_OK;
+	TRY(submit(link, &call, 1, FS_RUN_ALL, &done, err));
+	if (self->image->spare.state == SPARE_NONE)
+		need.blocks += 2 * (need.blocks + need.changed_blocks);
+	return grower_make_room(
+		&self->grower,
+		(struct room){ need.bytes + need.blocks * call.usage.block_bytes, need.inodes },
+		err);
+}
+
+struct grower *image_root_grower(struct store *store)
+{
+	return &image_link_of(imagestore_link(store))->grower;
+}
+
+static void report_growth(const struct grower *grower)
+{
+	const struct keel_image_options *options = &grower->image->options;
+
+	if (options->on_grow)
+		options->on_grow(options->context, grower->old_bytes, grower->new_bytes);
 }
 
 static int conclude(struct imagestore_link *link, struct keel_error *err)
@@ -71,6 +103,8 @@ static void release(struct imagestore_link *link)
 
 	/* Still mounted only after a failure, which has been reported. */
 	IGNORE(conclude(link, NULL));
+	if (self->grower.new_bytes)
+		report_growth(&self->grower);
 	early_flush_close(&self->early_flush);
 	image_close(self->image);
 	heap_free(HOST_HEAP, self);
@@ -81,11 +115,12 @@ static int attach(struct image_link *self, const char *path,
 {
 	struct fs_call root = { .request.op = FS_STAT };
 
-	self->link = (struct imagestore_link){ .submit = submit, conclude, release };
+	self->link = (struct imagestore_link){ .submit = submit, conclude, release, make_room };
 	self->early_flush = (struct early_flush)EARLY_FLUSH_INIT;
 	TRY(image_begin(path, writing, options, NULL, &self->image, err));
 	TRY(image_mount(self->image, err));
 	self->mounted = true;
+	self->grower.image = self->image;
 	if (writing)
 		TRY(early_flush_open(&self->early_flush, &self->image->file, path, err));
 	TRY(vfs_call_at(self->image->user, self->image->root, "/", NULL, 0, &root, err));

@@ -5,7 +5,7 @@
 #ifndef LOCATION_IMAGE_ROOT_H
 #define LOCATION_IMAGE_ROOT_H
 
-#include "linux/image/image.h"
+#include "location/grow.h"
 #include "tx/store.h"
 
 /*
@@ -21,6 +21,9 @@ MUST_CHECK int image_root_open(const char *path, const struct keel_image_options
 MUST_CHECK int image_root_open_to_read(const char *path, const struct keel_image_options *options,
 				       struct store **out, struct image **image,
 				       struct keel_error *err);
+
+/* For a store that one of those has opened. */
+struct grower *image_root_grower(struct store *store);
 
 /*
  * `rc` came from opening `path` to write it. If that is an archive or a compressed disk, make it

@@ -218,6 +218,8 @@ static const char *take_growth(struct cursor *in, struct fs_call *call)
 
 	growth->old_bytes = cursor_u64(in);
 	growth->new_bytes = cursor_u64(in);
+	growth->added_bytes = cursor_u64(in);
+	growth->added_inodes = cursor_u64(in);
 	growth->more = cursor_u8(in);
 	if (growth->old_bytes > growth->new_bytes || growth->new_bytes > INT64_MAX ||
 	    growth->new_bytes > (call->request.offset ? call->request.offset : growth->old_bytes))

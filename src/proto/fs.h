@@ -85,6 +85,7 @@ struct fs_growth {
 	uint64_t old_bytes; /* the size before the growth */
 	/* At most what was asked for: a tail that is too short to be of use is left out. */
 	uint64_t new_bytes;
+	uint64_t added_bytes, added_inodes; /* what becomes free; the bytes are an estimate */
 	bool more;
 };
 

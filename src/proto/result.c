@@ -129,6 +129,8 @@ void fs_growth_encode(const struct fs_growth *growth, struct buf *out)
 {
 	buf_u64(out, growth->old_bytes);
 	buf_u64(out, growth->new_bytes);
+	buf_u64(out, growth->added_bytes);
+	buf_u64(out, growth->added_inodes);
 	buf_u8(out, growth->more);
 }
 

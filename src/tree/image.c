@@ -30,7 +30,7 @@ struct image_reader {
 	struct tree_reader reader;
 	struct image_tree *tree;
 	struct image_lease lease; /* taken at the first read */
-	uint8_t *copy; /* TREE_BATCH_BYTES, if the replica is shared */
+	uint8_t *copy; /* TREE_BATCH_BYTES, if the replica is shared or may be replaced */
 	VEC(struct fs_call) calls;
 };
 
@@ -49,13 +49,24 @@ static const char *audited(const struct image_tree *tree, struct arena *arena, c
 	return audit_path(arena, tree->audited_root, span_str(path));
 }
 
+static int submit(struct image *image, vfs_handle root, struct fs_call *calls, size_t count,
+		  size_t *done, struct keel_error *err)
+{
+	int rc;
+
+	image_hold_server(image);
+	rc = vfs_submit(image->user, root, calls, count, FS_RUN_ALL, done, err);
+	rc = image_file_check_unchanged(&image->file, rc, err);
+	image_release_server(image);
+	return rc;
+}
+
 static int submit_one(struct image *image, vfs_handle root, struct fs_call *call,
 		      struct keel_error *err)
 {
 	size_t done;
-	int rc = vfs_submit(image->user, root, call, 1, FS_RUN_ALL, &done, err);
 
-	return image_file_check_unchanged(&image->file, rc, err);
+	return submit(image, root, call, 1, &done, err);
 }
 
 static int take_lease(struct image_reader *reader, struct keel_error *err)
@@ -71,12 +82,12 @@ static int take_lease(struct image_reader *reader, struct keel_error *err)
 static int plan_reads(struct image_reader *reader, const struct tree_piece *pieces, size_t count,
 		      struct arena *paths, struct keel_error *err)
 {
+	bool borrows = reader->lease.exclusive && !image_may_grow(reader->tree->image);
 	size_t total_bytes = 0;
 
-	if (!reader->lease.exclusive && !reader->copy)
+	if (!borrows && !reader->copy)
 		reader->copy = heap_alloc(HOST_HEAP, TREE_BATCH_BYTES);
-	if (!(reader->lease.exclusive || reader->copy) ||
-	    !VEC_RESERVE(HOST_HEAP, &reader->calls, count))
+	if (!(borrows || reader->copy) || !VEC_RESERVE(HOST_HEAP, &reader->calls, count))
 		return FAIL_MEMORY(err);
 	for (size_t i = 0; i < count; total_bytes += pieces[i++].bytes) {
 		ASSERT(pieces[i].bytes <= TREE_BATCH_BYTES - total_bytes);
@@ -104,9 +115,7 @@ static int reader_read(struct tree_reader *base, struct tree_piece *pieces, size
 		return KEEL_OK;
 	TRY(take_lease(reader, err));
 	TRY(plan_reads(reader, pieces, count, &paths, err));
-	rc = vfs_submit(reader->tree->image->user, reader->lease.root, reader->calls.at, count,
-			FS_RUN_ALL, &done, err);
-	rc = image_file_check_unchanged(&reader->tree->image->file, rc, err);
+	rc = submit(reader->tree->image, reader->lease.root, reader->calls.at, count, &done, err);
 	if (rc < 0)
 		return error_at(err, rc, pieces[MIN(done, count - 1)].file.path);
 	for (size_t i = 0; i < count; i++) {

@@ -48,6 +48,12 @@ MUST_CHECK int tx_inspect(const struct runtime *rt, struct store *store,
 			  const struct keel_tx_options *options, keel_pending_fn *report,
 			  struct keel_error *err);
 
+/* Fail as the commit of a dry run would. Only tx_start_over() or freeing may follow. */
+MUST_CHECK int tx_check_commit(struct keel_tx *tx, struct keel_error *err);
+
+/* How much data a file of this size is given. Only a dry run counts, and so leaves out holes. */
+uint64_t tx_writer_data_bytes(const struct keel_writer *writer, uint64_t size_bytes);
+
 /* The free space and inodes of the transaction's store. All zeros if it has no usage(). */
 MUST_CHECK int tx_usage(struct keel_tx *tx, struct store_usage *out, struct keel_error *err);
 

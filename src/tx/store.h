@@ -148,6 +148,13 @@ enum store_right {
 	STORE_MAY_MKNOD, /* create a device */
 };
 
+/* The most that the calls between begin_atomic() and end_atomic() are likely to take. */
+struct store_need {
+	uint64_t bytes, blocks; /* of new space: the sum of both */
+	uint64_t inodes;
+	uint64_t changed_blocks; /* of those that are in use */
+};
+
 /* The free space and inodes of a store. */
 struct store_usage {
 	uint32_t block_bytes; /* the unit of allocation */
@@ -283,7 +290,7 @@ struct store_ops {
 	 * makes everything durable, and gives KEEL_EUNKNOWN if it may have done so although it
 	 * failed.
 	 */
-	int (*begin_atomic)(struct store *store, struct keel_error *err);
+	int (*begin_atomic)(struct store *store, struct store_need need, struct keel_error *err);
 	void (*end_atomic)(struct store *store);
 	int (*flush_all)(struct store *store, struct keel_error *err);
 	/*

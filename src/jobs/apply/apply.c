@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "jobs/apply/change_set.h"
+#include "jobs/common/job_space.h"
 #include "jobs/common/read_whole.h"
 #include "jobs/common/spellings.h"
 #include "linux/sys/errno.h"
@@ -25,6 +26,7 @@ struct job {
 	struct change_set set;
 	struct job_tx job_tx;
 	struct keel_tx *tx;
+	struct keel_apply_result *result;
 	struct spellings written;
 };
 
@@ -69,7 +71,8 @@ static int copy_source(struct job *job, const struct op *op, const char *path,
 	stored_bytes = before.st_size;
 	if (fs_has(traits, FS_TRAIT_HOLES))
 		stored_bytes = MIN(stored_bytes, before.st_blocks * S_BLKSIZE);
-	if ((uint64_t)stored_bytes > free_bytes)
+	job_tx_need(&job->job_tx, (uint64_t)stored_bytes);
+	if ((uint64_t)stored_bytes > free_bytes && job_space_is_fixed(&job->job_tx))
 		return FAIL(err, KEEL_ENOSPC, "'%s' is larger than the %" PRIu64 " bytes free",
 			    op->from_file, free_bytes);
 	settle_mtime(fd);
@@ -204,17 +207,21 @@ static int replace(struct job *job, struct op *op, const char *path, struct keel
 		if (!op->replaced.ptr)
 			return FAIL_MEMORY(err);
 	}
+	job_tx_need(&job->job_tx, new.len);
 	return keel_tx_write(job->tx, path, new.ptr, new.len, NULL, err);
 }
 
-static int ensure_directory(struct keel_tx *tx, const char *path, const struct keel_attrs *attrs,
+static int ensure_directory(struct job *job, const char *path, const struct keel_attrs *attrs,
 			    struct keel_error *err)
 {
+	struct keel_tx *tx = job->tx;
 	struct keel_stat stat;
 	int rc = keel_tx_stat(tx, path, &stat, err);
 
-	if (rc == KEEL_ENOENT)
+	if (rc == KEEL_ENOENT) {
+		job_tx_need(&job->job_tx, 1);
 		return keel_tx_mkdir(tx, path, attrs, err);
+	}
 	TRY(rc);
 	if (stat.kind != KEEL_DIRECTORY)
 		return error_at(err,
@@ -230,10 +237,10 @@ static int make_directories(struct job *job, const struct op *op, struct keel_er
 
 	for (const char *slash = op->path; (slash = strchr(slash, '/')); slash++) {
 		job_tx_path(&job->job_tx, span_of(op->path, (size_t)(slash - op->path)), &path);
-		TRY(ensure_directory(job->tx, path.text, NULL, err));
+		TRY(ensure_directory(job, path.text, NULL, err));
 	}
 	job_tx_path(&job->job_tx, span_str(op->path), &path);
-	return ensure_directory(job->tx, path.text, &op->attrs, err);
+	return ensure_directory(job, path.text, &op->attrs, err);
 }
 
 /* Refuse an entry of the wrong kind, and note one that is about to leave its hard links. */
@@ -292,6 +299,7 @@ static int run_op(struct job *job, struct op *op, const char *path, struct keel_
 	case OP_WRITE:
 		if (op->from_file)
 			return copy_source(job, op, path, err);
+		job_tx_need(&job->job_tx, op->content.len);
 		return keel_tx_write(tx, path, op->content.ptr, op->content.len, &op->attrs, err);
 	case OP_REPLACE:
 		return replace(job, op, path, err);
@@ -301,6 +309,7 @@ static int run_op(struct job *job, struct op *op, const char *path, struct keel_
 		return keel_tx_rename(tx, path,
 				      job_tx_path(&job->job_tx, span_str(op->other), &other), err);
 	case OP_SYMLINK:
+		job_tx_need(&job->job_tx, 0);
 		return keel_tx_symlink(tx, path, op->other, &op->attrs, err);
 	case OP_LINK:
 		return keel_tx_link(tx, job_tx_path(&job->job_tx, span_str(op->other), &other),
@@ -341,8 +350,10 @@ static int stage_ops(struct job *job, bool reports, struct keel_apply_result *re
 	return KEEL_OK;
 }
 
-static int stage(struct job *job, struct keel_apply_result *result, struct keel_error *err)
+static int stage(void *context, struct keel_error *err)
 {
+	struct job *job = context;
+	struct keel_apply_result *result = job->result;
 	struct rehearsal rehearsal;
 
 	if (job_tx_begin_rehearsal(&job->job_tx, &rehearsal)) {
@@ -351,7 +362,7 @@ static int stage(struct job *job, struct keel_apply_result *result, struct keel_
 		TRY(job_tx_end_rehearsal(&job->job_tx, &rehearsal, rc, err));
 		spellings_free(&job->written);
 	}
-	return stage_ops(job, true, result, err);
+	return stage_ops(job, !job->job_tx.is_measuring, result, err);
 }
 
 static void job_free(struct job *job)
@@ -380,5 +391,7 @@ int keel_apply(const char *root, const void *json, size_t bytes,
 	job.job_tx.max_input_bytes = options->max_bytes;
 	TRY(job_tx_begin_in_dir(&job.job_tx, root, options->where, options->tx, err));
 	job.tx = job.job_tx.target.tx;
-	return job_tx_finish_in_dir(&job.job_tx, stage(&job, result, err), err);
+	job.result = result;
+	return job_tx_finish_in_dir(&job.job_tx, job_space_stage(&job.job_tx, stage, &job, err),
+				    err);
 }

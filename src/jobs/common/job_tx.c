@@ -9,6 +9,7 @@
 
 #include <string.h>
 
+#include "jobs/common/job_space.h"
 #include "linux/image/archive_protocol.h"
 #include "linux/image/options.h"
 #include "linux/sys/runtime.h"
@@ -22,6 +23,9 @@
 
 /* ".keel", the workspace, its two directories, the progress log and the journal. */
 #define WORKSPACE_INODES 6
+
+/* A block map has this many entries in the inode, and takes four bytes for each of the rest. */
+#define DIRECT_BLOCKS 12
 
 int job_tx_init(struct job_tx *job_tx, const struct keel_sync_options *given,
 		struct keel_error *err)
@@ -180,7 +184,11 @@ int job_tx_begin_in_dir(struct job_tx *job_tx, const char *dir,
 	};
 	TRY(location_request_parse(dir, location_parse, where, &request, err));
 	job_tx->dest = request.location;
+	job_tx->image = request.image;
+	job_tx->is_in_dir = true;
 	TRY(location_begin(&job_tx->dest, request.options.image, &options, &job_tx->target, err));
+	TRY(location_root_error_path(&job_tx->dest,
+				     tx_usage(job_tx->target.tx, &job_tx->usage, err), err));
 	/*
 	 * A dry run may begin where a real run could not. Its commit then fails, naming the
 	 * root.
@@ -224,17 +232,21 @@ int job_tx_tick(const struct job_tx *job_tx, const struct keel_progress *progres
 	return KEEL_OK;
 }
 
+void job_tx_make_silent_and_dry(struct job_tx *job_tx)
+{
+	job_tx->options.flags |= KEEL_SYNC_DRY_RUN;
+	job_tx->options.on_change = NULL;
+	job_tx->options.on_warning = NULL;
+}
+
 bool job_tx_begin_rehearsal(struct job_tx *job_tx, struct rehearsal *out)
 {
-	struct keel_sync_options *options = &job_tx->options;
 	struct keel_tx *tx = job_tx->target.tx;
 
 	if (!tx || !view_has_dos_names(&tx->view) || job_tx_has(job_tx, KEEL_SYNC_DRY_RUN))
 		return false;
-	out->options = *options;
-	options->flags |= KEEL_SYNC_DRY_RUN;
-	options->on_change = NULL;
-	options->on_warning = NULL;
+	out->options = job_tx->options;
+	job_tx_make_silent_and_dry(job_tx);
 	tx_begin_rehearsal(tx);
 	return true;
 }
@@ -255,6 +267,9 @@ void job_tx_need(struct job_tx *job_tx, uint64_t data_bytes)
 
 	need->inodes++;
 	need->bytes = add_saturating(need->bytes, (data_bytes + block - 1) / block * block);
+	if (data_bytes > DIRECT_BLOCKS * block)
+		need->likely_extra_bytes = add_saturating(need->likely_extra_bytes,
+							  2 * block + data_bytes / block * 4);
 }
 
 int job_tx_explain(const struct job_tx *job_tx, int rc, struct keel_error *err)
@@ -341,6 +356,7 @@ int job_tx_finish_in_dir(struct job_tx *job_tx, int rc, struct keel_error *err)
 		rc = keel_tx_commit(job_tx->target.tx, err);
 	if (rc == KEEL_OK)
 		warn_of_parted_links(job_tx);
+	job_space_advise(job_tx, rc, err);
 	if (rc < 0 && err && strncmp(err->path, prefix, len) == 0)
 		mem_move(err->path, err->path + len, strlen(err->path + len) + 1);
 	return rc;

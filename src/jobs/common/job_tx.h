@@ -24,9 +24,12 @@
 #include "location/location.h"
 #include "tx/store.h"
 
-/* A lower bound on the space that new entries take. */
+/* The space that a change takes. */
 struct need {
-	uint64_t bytes, inodes;
+	uint64_t bytes, inodes; /* at least, for its new entries */
+	uint64_t likely_extra_bytes; /* for their block maps, long names and xattrs */
+	uint64_t nodes; /* the entries that it touches, once all is staged */
+	bool is_partial; /* more data waits in a pipe */
 };
 
 struct job_tx {
@@ -36,10 +39,12 @@ struct job_tx {
 	bool skips_nothing; /* an attribute that cannot be set is a failure, and not a warning */
 	struct location dest; /* set by the job, before job_tx_begin() */
 	struct location_tx target;
+	bool is_in_dir; /* it was begun by job_tx_begin_in_dir() */
 
 	/* The filesystem's space and inodes when the transaction began; zeros if unknown. */
 	struct store_usage usage;
 	struct need need; /* for everything that the job plans to stage */
+	bool may_grow, is_measuring; /* job_space.h */
 	uint64_t unread_xattrs; /* source entries with unreadable xattrs; counted as skipped */
 	struct parted_links parted; /* the job adds to this */
 	uint64_t max_input_bytes; /* set by the job, for read_whole.h */
@@ -79,6 +84,9 @@ void job_tx_end(struct job_tx *job_tx);
  */
 MUST_CHECK int job_tx_tick(const struct job_tx *job_tx, const struct keel_progress *progress,
 			   struct keel_error *err);
+
+/* Change `options` to those of a dry run that reports nothing. The caller puts them back. */
+void job_tx_make_silent_and_dry(struct job_tx *job_tx);
 
 /* What a rehearsal sets aside. */
 struct rehearsal {

@@ -26,6 +26,7 @@ static void creation_free(struct creation **held)
 		return;
 	sources_close(job);
 	job_tx_end(&job->reader);
+	matches_free(&job->matches);
 	output_drop(&job->output);
 	heap_free(HOST_HEAP, job->parts);
 	heap_free(HOST_HEAP, job);

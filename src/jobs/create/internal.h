@@ -49,6 +49,7 @@ struct creation {
 	struct keel_create_options options;
 	/* The options for filling, and the callbacks. Its transaction never begins. */
 	struct job_tx reader;
+	struct matches matches; /* holds the texts of the sources that were globs */
 	struct image_set images;
 	struct part *parts;
 	size_t part_count;

@@ -9,6 +9,7 @@
 #include "jobs/create/id_text.h"
 #include "jobs/create/internal.h"
 #include "linux/image/image.h"
+#include "location/expand.h"
 
 enum { MOST_SOURCES = 128 };
 
@@ -35,6 +36,8 @@ static int parse_all(struct creation *job, struct keel_error *err)
 /* The options for archives and images are refused only if no source is one. */
 static int open_tree(struct creation *job, struct part *part, struct keel_error *err)
 {
+	TRY(location_expand_to_one(&part->source, image_set_image(&job->images, &part->source),
+				   &job->matches, err));
 	if (!location_in_image(&part->source) && job->images.images.count)
 		TRY(location_open(&part->source, true, NULL, &part->tree, err));
 	else

@@ -6,9 +6,11 @@
 
 #include "base/entry.h"
 #include "base/text.h"
+#include "jobs/common/job_space.h"
 #include "jobs/common/owner.h"
 #include "jobs/edit/edit.h"
 #include "location/sources.h"
+#include "tx/stage/tx.h"
 
 #define KNOWN_FLAGS (((uint32_t)KEEL_EDIT_RELATIVE << 1) - 1)
 
@@ -151,19 +153,58 @@ static int commit(struct edit *edit, struct keel_error *err)
 	return KEEL_OK;
 }
 
+/* An edit makes its marks in check() or in stage(), but not in both. */
+static int stage(void *context, struct keel_error *err)
+{
+	struct edit *edit = context;
+
+	if (!edit->checked.has_marks) {
+		table_free(&edit->marks, HOST_HEAP);
+		edit->marked.count = 0;
+	}
+	edit->changes.count = edit->checked.change_count;
+	edit->result = edit->checked.result;
+	copied_links_free(&edit->copied_links);
+	edit->copied_links = copied_links_new();
+	return edit->ops->stage(edit, err);
+}
+
 static int stage_and_commit(struct edit *edit, struct keel_error *err)
 {
-	int rc;
+	TRY(job_space_stage(&edit->job_tx, stage, edit, err));
+	if (!edit_tx(edit) || edit->denial.code)
+		return KEEL_OK;
+	return edit_defer_denial(edit, commit(edit, err), err);
+}
+
+/* An image grows only if the edit's way of doing without room has failed too. */
+static int commit_or_fall_back(struct edit *edit, struct keel_error *err)
+{
+	bool may_grow = job_space_pause_growth(&edit->job_tx, true);
+	int rc = stage_and_commit(edit, err);
+
+	if (rc == KEEL_ENOSPC)
+		rc = edit->ops->on_full_image(edit, err);
+	if (rc != KEEL_ENOSPC || !may_grow)
+		return rc;
+	job_space_pause_growth(&edit->job_tx, false);
+	TRY(edit_error_path(edit, tx_start_over(edit_tx(edit), err), err));
+	return stage_and_commit(edit, err);
+}
+
+static int run_steps(struct edit *edit, struct keel_error *err)
+{
+	bool can_fall_back;
 
 	TRY(begin(edit, err));
 	TRY(owner_resolve_option(&edit->job_tx, NULL, err));
 	TRY(edit_each(edit, edit->ops->check, err));
-	rc = edit->ops->stage(edit, err);
-	if (rc == KEEL_OK && edit_tx(edit) && !edit->denial.code)
-		rc = edit_defer_denial(edit, commit(edit, err), err);
-	if (rc == KEEL_ENOSPC && edit->job_tx.target.image && edit->ops->on_full_image)
-		rc = edit->ops->on_full_image(edit, err);
-	return rc;
+	edit->checked =
+		(struct edit_checked){ edit->marked.count, edit->changes.count, edit->result };
+	can_fall_back = edit->job_tx.target.image && edit->ops->on_full_image;
+	return job_space_advise(
+		&edit->job_tx,
+		can_fall_back ? commit_or_fall_back(edit, err) : stage_and_commit(edit, err), err);
 }
 
 int edit_run(struct edit_request request, struct keel_sync_result *result, struct keel_error *err)
@@ -185,7 +226,7 @@ int edit_run(struct edit_request request, struct keel_sync_result *result, struc
 	edit->copied_links = copied_links_new();
 	edit->seed = host_runtime.random(&host_runtime);
 	TRY(take_options(edit, request.options, err));
-	rc = edit->count ? stage_and_commit(edit, err) : KEEL_OK;
+	rc = edit->count ? run_steps(edit, err) : KEEL_OK;
 	for (size_t i = 0; rc == KEEL_OK && i < edit->changes.count; i++)
 		edit->job_tx.options.on_change(edit->job_tx.options.context, &edit->changes.at[i]);
 	if (edit->denial.code)

@@ -83,6 +83,12 @@ struct edit {
 	VEC(struct keel_change) changes; /* if there is a callback for them */
 	bool changes_failed;
 	struct keel_sync_result result;
+	/* What check() has left. stage() may run twice (job_space.h), and starts from this. */
+	struct edit_checked {
+		bool has_marks;
+		size_t change_count;
+		struct keel_sync_result result;
+	} checked;
 	struct keel_error denial; /* if `code` is set, a dry run lists its changes and then fails */
 };
 

@@ -69,18 +69,28 @@ int stream_open(struct stream *stream, const struct location *source, struct job
 		return FAIL(err, KEEL_EREFUSED,
 			    "is the image that is written; copy that to another file first");
 	/* Nobody waits for a file to be read. */
-	if (S_ISREG(file.st_mode) || S_ISBLK(file.st_mode))
+	if (S_ISREG(file.st_mode) || S_ISBLK(file.st_mode)) {
+		stream->rest_start = lseek(stream->rest, 0, SEEK_CUR);
 		return KEEL_OK;
+	}
 	return spool_head(stream, job_tx, err);
 }
 
-int stream_write(const struct stream *stream, struct keel_tx *tx, struct keel_writer *writer,
+int stream_write(const struct stream *stream, struct job_tx *job_tx, struct keel_writer *writer,
 		 uint64_t *size_bytes, struct keel_error *err)
 {
+	struct keel_tx *tx = job_tx->target.tx;
+
+	if ((stream->head >= 0 && lseek(stream->head, 0, SEEK_SET) < 0) ||
+	    (stream->rest_start >= 0 && lseek(stream->rest, stream->rest_start, SEEK_SET) < 0))
+		return fail_errno(err, errno, "cannot go back to its start");
 	if (stream->head >= 0)
 		TRY(writer_copy_fd(tx, stream->head, writer, size_bytes, err));
-	return stream->rest >= 0 ? writer_copy_fd(tx, stream->rest, writer, size_bytes, err)
-				 : KEEL_OK;
+	if (stream->rest < 0)
+		return KEEL_OK;
+	job_tx->need.is_partial = job_tx->is_measuring && stream->rest_start < 0;
+	return job_tx->need.is_partial ? KEEL_OK
+				       : writer_copy_fd(tx, stream->rest, writer, size_bytes, err);
 }
 
 void stream_close(struct stream *stream)

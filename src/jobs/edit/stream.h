@@ -14,9 +14,10 @@
 /* Its bytes are those in `head`, and then those left in `rest`. Either may be -1. */
 struct stream {
 	int head, rest;
+	off_t rest_start; /* if `rest` is a file, where the stream starts in it; otherwise -1 */
 };
 
-#define STREAM_NONE ((struct stream){ -1, -1 })
+#define STREAM_NONE ((struct stream){ -1, -1, -1 })
 
 static inline bool stream_is_open(const struct stream *stream)
 {
@@ -27,8 +28,11 @@ static inline bool stream_is_open(const struct stream *stream)
 MUST_CHECK int stream_open(struct stream *stream, const struct location *source,
 			   struct job_tx *job_tx, struct keel_error *err);
 
-/* Write all of it at `*size_bytes`, and move that to its end. */
-MUST_CHECK int stream_write(const struct stream *stream, struct keel_tx *tx,
+/*
+ * Write all of it at `*size_bytes`, and move that to its end. While the job only measures its
+ * change, what is left in a pipe stays there.
+ */
+MUST_CHECK int stream_write(const struct stream *stream, struct job_tx *job_tx,
 			    struct keel_writer *writer, uint64_t *size_bytes,
 			    struct keel_error *err);
 

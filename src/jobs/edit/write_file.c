@@ -5,6 +5,7 @@
  * all, and the commit fails if another program has written to the old file meanwhile.
  */
 #include "jobs/edit/edit.h"
+#include "tx/engine.h"
 #include "tx/stage/tx.h"
 #include "tx/stage/zero_blocks.h"
 
@@ -142,7 +143,7 @@ static int finish(struct writing *writing, struct keel_error *err)
 	struct keel_writer *writer = writing->writer;
 
 	writing->writer = NULL;
-	job_tx_need(&writing->edit->job_tx, writing->size_bytes);
+	job_tx_need(&writing->edit->job_tx, tx_writer_data_bytes(writer, writing->size_bytes));
 	return keel_writer_finish(writer, writing->size_bytes, err);
 }
 
@@ -196,7 +197,7 @@ int edit_write_file(struct edit *edit, const struct location *source, struct tre
 	if (tree) {
 		TRY(copy_source(&writing, source, tree, err));
 	} else {
-		rc = stream_write(&edit->stream, edit_tx(edit), writing.writer, &writing.size_bytes,
+		rc = stream_write(&edit->stream, &edit->job_tx, writing.writer, &writing.size_bytes,
 				  err);
 		TRY(edit_error_path(edit, error_at(err, rc, path), err));
 	}

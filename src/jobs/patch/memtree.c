@@ -262,8 +262,10 @@ static int create_new(struct memtree *memtree, size_t index, const char *path,
 	struct keel_put put = { 0 };
 	struct tx_path from;
 
-	if (slot->needed && slot->real_kind != KEEL_DIRECTORY)
+	if (slot->needed && slot->real_kind != KEEL_DIRECTORY) {
+		job_tx_need(memtree->job_tx, 1);
 		return keel_tx_mkdir(tx, path, NULL, err);
+	}
 	if (!blob)
 		return KEEL_OK;
 	if (has_moved(slot))
@@ -273,6 +275,7 @@ static int create_new(struct memtree *memtree, size_t index, const char *path,
 	if (blob->links > 1)
 		parted_links_add(&memtree->job_tx->parted, path);
 	put.path = arena_copy(&memtree->arena, span_str(path));
+	job_tx_need(memtree->job_tx, blob->kind == KEEL_FILE ? blob->data.len : 0);
 	put.kind = blob->kind;
 	put.data = blob->data.ptr;
 	put.data_bytes = blob->data.len;

@@ -11,6 +11,7 @@
  */
 #include <inttypes.h>
 
+#include "jobs/common/job_space.h"
 #include "jobs/patch/apply_series.h"
 #include "linux/sys/runtime.h"
 
@@ -45,21 +46,35 @@ static bool is_applied(const struct apply_state *forward, struct job_tx *job_tx)
 	return !back.displaced || (!back.fuzzy && back.distance < forward->distance);
 }
 
-/* Stage the series, which is known to match, as a dry run, where the volume calls for one. */
-static int rehearse(const struct apply_state *matched, struct job_tx *job_tx,
-		    struct keel_error *err)
-{
-	struct apply_state state = { matched->series, job_tx, .from = matched->from };
-	CLEANUP(memtree_free) struct memtree memtree = memtree_of(job_tx);
-	struct rehearsal rehearsal;
-	int rc;
+/* A series that is known to match, and the tree that it has made. */
+struct matched {
+	const struct apply_state *state;
+	struct job_tx *job_tx;
+	struct memtree *memtree;
+};
 
-	if (!job_tx_begin_rehearsal(job_tx, &rehearsal))
-		return KEEL_OK;
-	rc = series_apply(&state, &memtree, err);
-	if (rc == KEEL_OK)
-		rc = memtree_stage(&memtree, err);
-	return job_tx_end_rehearsal(job_tx, &rehearsal, rc, err);
+/* Staging uses a memtree up, so a dry run that is not the caller's makes its own. */
+static int stage_anew(const struct matched *matched, struct keel_error *err)
+{
+	struct apply_state state = { matched->state->series, matched->job_tx,
+				     .from = matched->state->from };
+	CLEANUP(memtree_free) struct memtree memtree = memtree_of(matched->job_tx);
+
+	TRY(series_apply(&state, &memtree, err));
+	return memtree_stage(&memtree, err);
+}
+
+static int stage_matched(void *context, struct keel_error *err)
+{
+	const struct matched *matched = context;
+	struct job_tx *job_tx = matched->job_tx;
+	struct rehearsal rehearsal;
+
+	if (job_tx->is_measuring)
+		return stage_anew(matched, err);
+	if (job_tx_begin_rehearsal(job_tx, &rehearsal))
+		TRY(job_tx_end_rehearsal(job_tx, &rehearsal, stage_anew(matched, err), err));
+	return memtree_stage(matched->memtree, err);
 }
 
 static int stage(const struct series *series, struct job_tx *job_tx,
@@ -85,10 +100,9 @@ static int stage(const struct series *series, struct job_tx *job_tx,
 	if (options->on_file || (options->on_hunk && (state.failures || state.displaced)))
 		TRY(apply_and_discard(&reporting, job_tx, err));
 	result->failures = state.failures;
-	if (!state.failures) {
-		TRY(rehearse(&state, job_tx, err));
-		return memtree_stage(&memtree, err);
-	}
+	if (!state.failures)
+		return job_space_stage(job_tx, stage_matched,
+				       &(struct matched){ &state, job_tx, &memtree }, err);
 	if (err)
 		*err = state.first_failure;
 	if (state.failures > 1)

@@ -12,6 +12,7 @@
 #include "base/entry.h"
 #include "base/text.h"
 #include "jobs/common/image_set.h"
+#include "jobs/common/job_space.h"
 #include "jobs/common/owner.h"
 #include "jobs/sync/policy.h"
 #include "jobs/sync/prestage.h"
@@ -36,6 +37,8 @@ struct sync_job {
 	struct prestage prestage;
 	struct sync_request request;
 	struct sync *sync;
+
+	char prefix[PATH_MAX + 1]; /* the transaction's, from before make_prefix() */
 
 	/* What the request points to. */
 	char absolute_path[PATH_MAX + 2];
@@ -318,15 +321,29 @@ static bool sets_root_time(const struct sync_job *job)
 	return !location_in_image(&job->job_tx.dest) && (job->request.new_root.is_made || !keeps);
 }
 
+static int stage(void *context, struct keel_error *err)
+{
+	struct sync_job *job = context;
+	int rc;
+
+	sync_free(job->sync);
+	job->sync = NULL;
+	mem_copy(job->job_tx.target.prefix, job->prefix, sizeof(job->prefix));
+	TRY(complete_request(job, err));
+	rc = sync_stage(&job->request, &job->sync, err);
+	if (rc == KEEL_EXDEV)
+		error_set_reason(err, KEEL_REASON_CROSSES_MOUNT);
+	return rc;
+}
+
 static int stage_and_commit(struct sync_job *job, struct keel_sync_result *result,
 			    struct keel_error *err)
 {
 	struct job_tx *job_tx = &job->job_tx;
-	int rc = sync_stage(&job->request, &job->sync, err);
+	int rc = KEEL_OK;
 
-	if (rc == KEEL_EXDEV)
-		error_set_reason(err, KEEL_REASON_CROSSES_MOUNT);
-	TRY(rc);
+	mem_copy(job->prefix, job_tx->target.prefix, sizeof(job->prefix));
+	TRY(job_space_stage(job_tx, stage, job, err));
 	close_source(job);
 	if (sets_root_time(job))
 		rc = mtime_restrict_root(job_tx->target.tx, job->sync->root_mtime, err);
@@ -362,6 +379,5 @@ int keel_sync(const char *source, const char *dest, const struct keel_sync_optio
 	if (rc < 0 && err && strcmp(err->path, source) == 0)
 		location_error_reason(&job->source, rc, KEEL_REASON_SOURCE_IS_FILE, err);
 	TRY(rc);
-	TRY(complete_request(job, err));
-	return stage_and_commit(job, result, err);
+	return job_space_advise(&job->job_tx, stage_and_commit(job, result, err), err);
 }

@@ -4,6 +4,7 @@
  * Old files stay until the commit, so what is replaced or deleted frees nothing in time. On most
  * filesystems only the data is counted. With DOS names, whole clusters and the directories are too.
  */
+#include "jobs/common/job_space.h"
 #include "jobs/sync/policy.h"
 
 #define MIB ((uint64_t)1 << 20)
@@ -84,7 +85,7 @@ int policy_check_space(const struct sync *sync, bool (*is_written)(const struct 
 	bool counts_clusters = sync->dest.ignores_case && at_first->block_bytes;
 	uint64_t need, room = at_first->free_bytes;
 
-	if (sync_has(sync, KEEL_SYNC_NO_SPACE_CHECK))
+	if (sync_has(sync, KEEL_SYNC_NO_SPACE_CHECK) || !job_space_is_fixed(sync->request.job_tx))
 		return KEEL_OK;
 	need = counts_clusters ? clusters_needed(sync, is_written) : data_needed(sync, is_written);
 	if (need && !counts_clusters)

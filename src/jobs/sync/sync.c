@@ -1,4 +1,6 @@
 /* sync.c - the order of a sync: the comparison's steps, the checks between them, and staging. */
+#include <string.h>
+
 #include "base/xattrs.h"
 #include "jobs/sync/policy.h"
 #include "jobs/sync/prestage.h"
@@ -88,14 +90,30 @@ static int compare_and_check(struct sync *sync, struct keel_error *err)
 	return dest_error_path(diff, policy_check_space(sync, item_is_written, err), err);
 }
 
-/* For the message if an image fills up. */
+/* A symlink's target and xattrs fit in the inode, or else take a block each. */
+static uint64_t likely_extra_bytes(const struct sync *sync, const struct item *item)
+{
+	enum { BYTES_IN_INODE = 59 };
+	uint64_t blocks = item->attrs && item->attrs->xattr_bytes.len > BYTES_IN_INODE;
+
+	blocks += item->kind == KEEL_SYMLINK && strlen(item->extra->target) > BYTES_IN_INODE;
+	return 3 * strlen(item->name) + blocks * sync->request.job_tx->usage.block_bytes;
+}
+
+/* For growing an image, or for the message if one fills up. */
 static void count_need(const struct sync *sync)
 {
-	FOR_EACH_ITEM(item, &sync->diff)
+	struct job_tx *job_tx = sync->request.job_tx;
+
+	FOR_EACH_ITEM(item, &sync->diff) {
 		if (item_is_written(item))
-			job_tx_need(sync->request.job_tx, item->kind == KEEL_DIRECTORY
-								  ? 1
-								  : item_stored_bytes(sync, item));
+			job_tx_need(job_tx, item->kind == KEEL_DIRECTORY
+						    ? 1
+						    : item_stored_bytes(sync, item));
+		if (item_is_made(item) || item->flags & ITEM_OTHER_XATTRS)
+			job_tx->need.likely_extra_bytes = add_saturating(
+				job_tx->need.likely_extra_bytes, likely_extra_bytes(sync, item));
+	}
 }
 
 /* If no data is left to read from an archive, staging can have the memory of its index. */
@@ -103,7 +121,7 @@ static void release_index(struct sync *sync)
 {
 	struct image *image = sync->request.own_image;
 
-	if (!image || !image->archive)
+	if (!image || !image->archive || sync->request.job_tx->is_measuring)
 		return;
 	FOR_EACH_ITEM(item, &sync->diff)
 		if (item_is_written(item) && item->file.size_bytes &&

@@ -80,6 +80,7 @@ int image_new(bool writable, const struct keel_image_options *options, struct im
 	image->file.fd = -1;
 	image->writable = writable;
 	pthread_mutex_init(&image->lock, NULL);
+	pthread_mutex_init(&image->server_lock, NULL);
 	*out = image;
 
 	TRY(copy_options(image, options, err));
@@ -368,6 +369,7 @@ void image_close(struct image *image)
 	spare_file_close(&image->spare);
 	image_file_close(&image->file);
 	pthread_mutex_destroy(&image->lock);
+	pthread_mutex_destroy(&image->server_lock);
 	heap_free(HOST_HEAP, image);
 }
 

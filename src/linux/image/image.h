@@ -50,6 +50,7 @@ struct image {
 	struct vfs_user *user;
 	vfs_handle root; /* for the whole filesystem, on the first server */
 
+	pthread_mutex_t server_lock; /* see image_hold_server() */
 	pthread_mutex_t lock; /* guards the fields below */
 	struct replica replicas[IMAGE_MAX_SERVERS];
 	size_t next_shared;
@@ -124,6 +125,25 @@ void image_stop_servers(struct image *image);
 
 /* Kill the servers, and unlock. To a volume that is not unmounted, that is a crash. */
 void image_close(struct image *image);
+
+/* Whether it may get a new server at any request, and with that a new window. */
+static inline bool image_may_grow(const struct image *image)
+{
+	return image->writable && image->options.flags & KEEL_IMAGE_GROW;
+}
+
+/* Where several threads make requests, each does so between these, so none finds no server. */
+static inline void image_hold_server(struct image *image)
+{
+	if (image_may_grow(image))
+		pthread_mutex_lock(&image->server_lock);
+}
+
+static inline void image_release_server(struct image *image)
+{
+	if (image_may_grow(image))
+		pthread_mutex_unlock(&image->server_lock);
+}
 
 /*
  * Safe from any thread. Starts a replica if none is free and the options allow another.

@@ -223,12 +223,33 @@ static int plan(struct volume *vol, uint64_t size_bytes, struct resize **out)
 	return rc;
 }
 
+/* It leaves out the descriptors under meta_bg, and any backups beyond those of sparse_super. */
+static uint64_t added_free_blocks(const struct resize *resize)
+{
+	const struct volume *grown = &resize->grown;
+	uint64_t blocks = grown->block_count - resize->old_blocks;
+	uint64_t used = (uint64_t)(grown->group_count - resize->old_groups) *
+			(RESOURCES + inode_table_blocks(grown));
+	uint32_t group = ext_group_next_backup(grown, resize->old_groups - 1);
+
+	for (unsigned i = 0; i < MAX_SPARSE_BACKUPS && group < grown->group_count; i++) {
+		used += ext_group_header_blocks(grown, group);
+		group = ext_group_next_backup(grown, group);
+	}
+	return blocks - MIN(blocks, used);
+}
+
 static struct fs_growth sizes_of(const struct resize *resize)
 {
 	uint64_t unit = resize->grown.block_bytes;
 
-	return (struct fs_growth){ .old_bytes = resize->old_blocks * unit,
-				   .new_bytes = resize->grown.block_count * unit };
+	return (struct fs_growth){
+		.old_bytes = resize->old_blocks * unit,
+		.new_bytes = resize->grown.block_count * unit,
+		.added_bytes = added_free_blocks(resize) * unit,
+		.added_inodes = (uint64_t)(resize->grown.group_count - resize->old_groups) *
+				resize->grown.inodes_per_group,
+	};
 }
 
 int ext_resize_check(struct volume *vol, uint64_t size_bytes, struct fs_growth *out)

@@ -10,6 +10,7 @@
  * that recovery uses.
  */
 #include "tx/commit/planner.h"
+#include "tx/engine.h"
 #include "tx/execute/executor.h"
 #include "tx/execute/reserve.h"
 #include "tx/journal/encoding.h"
@@ -87,7 +88,9 @@ static int prepare(struct commit *commit, struct keel_error *err)
 	/* After the barrier, which can be long, and so as late as can be. */
 	TRY(readset_check(&commit->tx->view, err));
 	TRY(tx_root_check_canceled(root, err));
-	return root->store->ops->begin_atomic ? STORE(root, begin_atomic, err) : KEEL_OK;
+	if (!root->store->ops->begin_atomic)
+		return KEEL_OK;
+	return STORE(root, begin_atomic, reserve_estimate_steps(&commit->planner.plan), err);
 }
 
 /* From here on, the workspace is not the transaction's to discard. */
@@ -249,6 +252,13 @@ static int commit_tx(struct keel_tx *tx, struct keel_error *err)
 	if (!tx->has_workspace || plan_is_idle(&commit.planner.plan))
 		return commit_nothing(tx, err);
 	return run_protocol(&commit, err);
+}
+
+int tx_check_commit(struct keel_tx *tx, struct keel_error *err)
+{
+	ASSERT(tx_has_flag(tx, KEEL_TX_DRY_RUN));
+	TRY(tx_enter(tx, err));
+	return tx_leave(tx, commit_tx(tx, err), "", err);
 }
 
 int keel_tx_commit(struct keel_tx *tx, struct keel_error *err)

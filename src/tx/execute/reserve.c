@@ -24,6 +24,34 @@ static size_t reserve_bytes(const struct plan *plan)
 	return MIN(BASE_BYTES + names * BYTES_PER_NAME + sets * BYTES_PER_XATTR_SET, MOST_BYTES);
 }
 
+/*
+ * A name may need a block that is then left half empty. Beyond that, a directory may split a block
+ * and add to its index, and a small one may be rebuilt with an index.
+ */
+struct store_need reserve_estimate_steps(const struct plan *plan)
+{
+	enum { BLOCKS_PER_DIRECTORY = 3, BASE_BLOCKS = 40, DIRENT_BYTES = 12 };
+	struct store_need need = { .blocks = BASE_BLOCKS, .inodes = 1 /* the progress log */ };
+	uint64_t names = 0, directories = 0;
+
+	for (size_t i = 0; i < plan->steps.count; i++) {
+		const struct entry *entry = &plan->entries.at[plan->steps.at[i].entry];
+
+		if (role_is_swap(entry->role))
+			continue;
+		names++;
+		need.bytes += 2 * (DIRENT_BYTES +
+				   str_len(entry->positions[plan->steps.at[i].from + 1].name));
+	}
+	for (size_t i = 0; i < plan->entries.count; i++)
+		directories += plan->entries.at[i].kind == KEEL_DIRECTORY;
+	need.blocks += MIN(names, directories) * BLOCKS_PER_DIRECTORY;
+	for (size_t i = 0; i < plan->records.count; i++)
+		need.blocks += !!(plan->records.at[i].after.mask & KEEL_ATTR_XATTRS);
+	need.changed_blocks = BASE_BLOCKS + plan->entries.count + plan->steps.count;
+	return need;
+}
+
 int reserve_create(struct executor *exec, struct keel_error *err)
 {
 	size_t bytes = reserve_bytes(exec->plan);

@@ -19,4 +19,7 @@ MUST_CHECK int reserve_create(struct executor *exec, struct keel_error *err);
  */
 MUST_CHECK int reserve_release(struct executor *exec, struct keel_error *err);
 
+/* The space that the plan's steps and attributes take in the forward direction. */
+struct store_need reserve_estimate_steps(const struct plan *plan);
+
 #endif

@@ -6,6 +6,7 @@
  * batch. Writing over a file makes a new inode with the old one's attributes.
  */
 #include "base/entry.h"
+#include "tx/engine.h"
 #include "tx/stage/batch.h"
 
 struct keel_writer {
@@ -13,6 +14,7 @@ struct keel_writer {
 	struct node *node; /* NULL in a dry run */
 	struct store_item item;
 	struct arena xattrs;
+	uint64_t unwritten_bytes; /* all that a dry run has been given; under the lock */
 };
 
 static int check_put(const struct keel_put *put, struct keel_error *err)
@@ -224,8 +226,12 @@ int keel_writer_write(struct keel_writer *writer, uint64_t offset, const void *d
 	struct keel_tx *tx = writer->tx;
 	int rc;
 
-	if (!writer->node)
+	if (!writer->node) {
+		tx_lock(tx);
+		writer->unwritten_bytes += bytes;
+		tx_unlock(tx);
 		return KEEL_OK;
+	}
 	rc = fs_check_size(&tx->root.store->traits, add_saturating(offset, bytes), err);
 	if (rc == KEEL_OK)
 		rc = STORE(&tx->root, write, writer->item.file, offset, span_of(data, bytes), err);
@@ -235,6 +241,11 @@ int keel_writer_write(struct keel_writer *writer, uint64_t offset, const void *d
 		tx_unlock(tx);
 	}
 	return rc;
+}
+
+uint64_t tx_writer_data_bytes(const struct keel_writer *writer, uint64_t size_bytes)
+{
+	return writer->node ? size_bytes : writer->unwritten_bytes;
 }
 
 /* The file is closed. A failure in `rc` spoils the transaction. */

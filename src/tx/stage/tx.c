@@ -127,6 +127,14 @@ int tx_end_rehearsal(struct keel_tx *tx, struct keel_error *err)
 {
 	TRY(dos_names_check_all(&tx->view, err));
 	tx->root.options.flags &= ~(uint32_t)KEEL_TX_DRY_RUN;
+	return tx_start_over(tx, err);
+}
+
+int tx_start_over(struct keel_tx *tx, struct keel_error *err)
+{
+	tx_discard(tx);
+	workspace_init(&tx->ws, &tx->root, WORKSPACE_OPEN, tx->root.rt->random(tx->root.rt));
+	tx->spoiled.code = KEEL_OK;
 	tx->touched = false;
 	tx->skipped = (struct keel_skipped){ 0 };
 	view_free(&tx->view);

@@ -106,6 +106,9 @@ MUST_CHECK int tx_begin_change(struct keel_tx *tx, struct keel_error *err);
 void tx_begin_rehearsal(struct keel_tx *tx);
 MUST_CHECK int tx_end_rehearsal(struct keel_tx *tx, struct keel_error *err);
 
+/* Discard and forget all that was staged, and any failure. No writer may be open. */
+MUST_CHECK int tx_start_over(struct keel_tx *tx, struct keel_error *err);
+
 /* Add to the counts in `tx->skipped`, for each bit of enum store_loss in `lost`. */
 void tx_count_losses(struct keel_tx *tx, uint32_t lost);
 

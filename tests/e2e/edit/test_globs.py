@@ -109,6 +109,8 @@ def test_a_destination_has_at_most_one_match(keel: Keel, image: Path) -> None:
         "3.log", "ab", "abc", "applied", "in", "made*", "new[1]"]
     keel("export", "i.img:/.d*", "-o", "out.tar")
     assert keel("ls", "out.tar").out == "in\n"
+    keel("create", "made.img", "--from", "i.img:/.d*")
+    assert keel("cat", "made.img:/in").out == "<.dot/in>"
 
 
 def test_ls_names_each_match_in_full(keel: Keel, image: Path) -> None:

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from e2fsprogs import debugfs, ext, fsck, header, listing
+from e2fsprogs import debugfs, ext, fill, free, fsck, header, listing
 from harness import finish, mkfs, mksquashfs, tool
 from syncing import CAP_NET_RAW
 from trees import Dir, File, Special, assert_same, build, noise, sample, snapshot
@@ -60,10 +60,6 @@ def test_delete_spares_lost_and_found(keel, work):
         assert sorted(listing(keel, "disk.img")) == ["d", "lost+found", "lost+found/#12"]
 
 
-def free(image):
-    return int(header(image, "Free blocks")) * 1024, int(header(image, "Free inodes"))
-
-
 @pytest.mark.parametrize("kind", ["ext2", "ext4"])
 @pytest.mark.parametrize("lack", ["foreseen", "unchecked", "rounding", "inodes"])
 def test_a_full_volume_rolls_back_and_gives_figures(user, work, kind, lack):
@@ -85,22 +81,6 @@ def test_a_full_volume_rolls_back_and_gives_figures(user, work, kind, lack):
         assert figures[1] > free_inodes if lack == "inodes" else figures[0] > free_bytes
     fsck(image)
     assert (listing(user, image), free(image)) == (entries, before)
-
-
-def fill(work, kind, lack, spec):
-    """An image of `spec` with no free block, or no free inode."""
-    image = ext(work / "disk.img", build(work / "tree", spec), kind, "4M", "-N", len(spec) + 32)
-    if lack == "inodes":
-        debugfs(image, *(f"mknod fifo{number} p" for number in range(free(image)[1])))
-    else:
-        debugfs(image, "write /dev/null ballast", "write /dev/null crumbs")
-        for name, keep in [("ballast", 11), ("crumbs", 0)]:
-            blocks = free(image)[0] // 1024
-            blocks -= keep + (blocks // 256 + 2 if keep and kind != "ext4" else 0) - bool(keep) * 4
-            debugfs(image, f"fallocate {name} 0 {blocks - 1}", f"sif {name} size {blocks * 1024}")
-    assert free(image)[lack == "inodes"] == 0
-    fsck(image)
-    return image
 
 
 @pytest.mark.parametrize("kind, lack", [("ext4", "blocks"), ("ext4", "inodes"), ("ext2", "blocks")])

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import Argument, Keel, mkfs, tool
+from trees import Spec, build
 
 
 def ext(image: Path, tree: Path | None = None, kind: str = "ext4", size: str = "8M",
@@ -46,3 +47,24 @@ def listing(keel: Keel, location: Argument) -> dict[str, Any]:
         if entry["type"] == "directory":
             del entry["size"]
     return {entry["path"]: entry for entry in entries}
+
+
+def free(image: Path) -> tuple[int, int]:
+    """The free bytes and inodes of a volume with blocks of 1 KiB."""
+    return int(header(image, "Free blocks")) * 1024, int(header(image, "Free inodes"))
+
+
+def fill(work: Path, kind: str, lack: str, spec: Spec) -> Path:
+    """An image of `spec` with no free block, or no free inode."""
+    image = ext(work / "disk.img", build(work / "tree", spec), kind, "4M", "-N", len(spec) + 32)
+    if lack == "inodes":
+        debugfs(image, *(f"mknod fifo{number} p" for number in range(free(image)[1])))
+    else:
+        debugfs(image, "write /dev/null ballast", "write /dev/null crumbs")
+        for name, keep in [("ballast", 11), ("crumbs", 0)]:
+            blocks = free(image)[0] // 1024
+            blocks -= keep + (blocks // 256 + 2 if keep and kind != "ext4" else 0) - bool(keep) * 4
+            debugfs(image, f"fallocate {name} 0 {blocks - 1}", f"sif {name} size {blocks * 1024}")
+    assert free(image)[lack == "inodes"] == 0
+    fsck(image)
+    return image

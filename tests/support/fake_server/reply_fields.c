@@ -218,7 +218,7 @@ static void result(struct rewriter *rewriter, const struct fs_request *request)
 		traits(rewriter);
 		break;
 	case FS_RESULT_GROWTH:
-		numbers(rewriter, "old_bytes new_bytes ", 8);
+		numbers(rewriter, "old_bytes new_bytes added_bytes added_inodes ", 8);
 		number(rewriter, "more", 1);
 		break;
 	case FS_RESULT_MAPPING:
