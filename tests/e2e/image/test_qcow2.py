@@ -132,6 +132,7 @@ def test_a_killed_writer_leaks_at_most_and_recover_frees_that(keel, work, kind):
     (work / "f").write_bytes(new := noise(200_000))
     before, verdicts = image.read_bytes(), set()
     points = [("fdatasync", nth) for nth in range(2, 20 if LONG else 6)]
+    points += [("fallocate", nth) for nth in range(1, 8 * LONG)]
     points += [("pwrite64", nth) for nth in random.Random(1).sample(range(1, 80), 40 * LONG)]
     for call, nth in points:
         image.write_bytes(before)

@@ -88,8 +88,12 @@ static void mark_refcounts(const struct walk *walk)
 	uint64_t bytes = load_be32(walk->file.ptr + HEADER_REFCOUNT_CLUSTERS) * walk->cluster_bytes;
 
 	mark(walk, at, bytes, USED);
-	for (uint64_t i = 0; i < bytes; i += 8)
-		mark(walk, load_be64(walk->file.ptr + at + i), walk->cluster_bytes, USED);
+	for (uint64_t i = 0; i < bytes; i += 8) {
+		uint64_t block_at = load_be64(walk->file.ptr + at + i);
+
+		if (block_at)
+			mark(walk, block_at, walk->cluster_bytes, USED);
+	}
 }
 
 static struct blob mark_file(struct span file)
