@@ -194,6 +194,15 @@ static int fd_block_zero(struct block_device *device, uint64_t at, uint64_t byte
 	return punch_or_overwrite(file, at, end, err);
 }
 
+/*
+ * One block of zeros amid the data of a write is simply written, if it has its room already. A
+ * punch can take milliseconds, and a journal has such blocks in most transactions.
+ */
+static bool is_worth_a_hole(struct fd_block *file, uint64_t at, size_t bytes, bool is_amid_data)
+{
+	return !is_amid_data || bytes > HOST_BLOCK_BYTES || skip_hole(file, at) > at;
+}
+
 static int fd_block_write(struct block_device *device, uint64_t at, size_t bytes, const void *data,
 			  struct keel_error *err)
 {
@@ -206,8 +215,11 @@ static int fd_block_write(struct block_device *device, uint64_t at, size_t bytes
 	TRY(block_check_range(block_writable_bytes(device), at, bytes, err));
 	for (struct zero_run run; rest.len; at += run.bytes, rest = span_after(rest, run.bytes)) {
 		run = first_zero_run(at, rest, HOST_BLOCK_BYTES);
-		TRY(run.is_zeros ? fd_block_zero(device, at, run.bytes, err)
-				 : write_data(file, at, span_of(rest.ptr, run.bytes), err));
+		if (run.is_zeros &&
+		    is_worth_a_hole(file, at, run.bytes, rest.len < bytes && run.bytes < rest.len))
+			TRY(fd_block_zero(device, at, run.bytes, err));
+		else
+			TRY(write_data(file, at, span_of(rest.ptr, run.bytes), err));
 	}
 	/* Zeros at the end of a write must still make the file longer. */
 	if (bytes && at > device->size_bytes)

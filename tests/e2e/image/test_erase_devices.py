@@ -173,7 +173,6 @@ def test_the_opt_out_keeps_an_image_preallocated(keel, work):
 
 def test_a_snapshot_keeps_its_data_and_the_user_is_told(keel, work):
     image = planted(work, "compressed")
-    original = image.read_bytes()
     tool("qemu-img", "snapshot", "-c", "old", image)
     assert not keel("mkdir", "disk.qcow2:/new").err
     assert "snapshots" in keel("cp", "tree/a-kept", "disk.qcow2:/app/small").err

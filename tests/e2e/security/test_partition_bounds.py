@@ -20,7 +20,8 @@ def test_no_hole_reaches_into_a_neighbour(keel, work):
     end = (start + sectors) * SECTOR
     assert image.read_bytes()[end - 1:end + 1] == b"s\0"
 
-    keel("rm", "disk.img@p1:/secret", under=["strace", "-f", "-o", "calls", "-e", "trace=fallocate"])
+    keel("rm", "disk.img@p1:/secret",
+         under=["strace", "-f", "-o", "calls", "-e", "trace=fallocate"])
     holes = re.findall(r"PUNCH_HOLE, (\d+), (\d+)", (work / "calls").read_text())
     assert holes and all(start * SECTOR <= int(at) <= end - int(size) for at, size in holes)
     assert b"ssss" not in image.read_bytes()

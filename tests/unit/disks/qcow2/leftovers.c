@@ -120,11 +120,13 @@ static struct blob mark_file(struct span file)
 
 void require_no_leftovers(struct span file, struct span original)
 {
-	CLEANUP(blob_free) struct blob now = mark_file(file), before = mark_file(original);
+	struct blob now = mark_file(file), before = mark_file(original);
 
 	for (size_t at = 0; at < file.len; at++)
 		if (file.ptr[at] && !(now.ptr[at] & USED))
 			REQUIRE(now.ptr[at] == IN_LAST_SECTOR && at < before.len &&
 					before.ptr[at] == IN_LAST_SECTOR,
 				"nothing leads to byte %zu of the file", at);
+	blob_free(&now);
+	blob_free(&before);
 }

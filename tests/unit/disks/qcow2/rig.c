@@ -74,14 +74,18 @@ static int file_write(struct block_device *file, uint64_t at, size_t bytes, cons
 
 static int file_zero(struct block_device *file, uint64_t at, uint64_t bytes, struct keel_error *err)
 {
-	CLEANUP(blob_free) struct blob zeros = { 0 };
 	struct rig *rig = rig_of(file);
+	void *zeros;
+	int rc;
 
 	assert_true(at <= file->size_bytes && bytes <= file->size_bytes - at);
 	if (span_is_zeros(span_of(rig->bytes.ptr + at, (size_t)bytes)))
 		return count_call(rig, err);
-	blob_write(&zeros, bytes, span_of("", 0));
-	return file_write(file, at, zeros.len, zeros.ptr, err);
+	zeros = calloc(1, (size_t)bytes);
+	REQUIRE(zeros, "out of memory");
+	rc = file_write(file, at, (size_t)bytes, zeros, err);
+	free(zeros);
+	return rc;
 }
 
 static int file_flush(struct block_device *file, struct keel_error *err)

@@ -20,6 +20,7 @@ static struct fixture {
 	int punch_errno, seek_errno; /* with which those calls fail */
 } t;
 
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
 ssize_t __real_pwrite64(int fd, const void *data, size_t bytes, off_t at);
 int __real_fallocate64(int fd, int mode, off_t at, off_t bytes);
 off_t __real_lseek64(int fd, off_t at, int whence);
@@ -53,6 +54,7 @@ off_t __wrap_lseek64(int fd, off_t at, int whence)
 	errno = t.seek_errno;
 	return errno ? -1 : __real_lseek64(fd, at, whence);
 }
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 static int setup(void **state)
 {
@@ -101,7 +103,8 @@ static void require_contents(void)
 	assert_true(mem_compare(got, t.model, sizeof(got)) == 0);
 }
 
-static void change_randomly(uint64_t *seed)
+/* A write has runs of ones and of zeros, each at least `least_run` long. */
+static void change_randomly(uint64_t *seed, size_t least_run)
 {
 	size_t unit = draw(seed, 2) ? 512 : 1, room = t.file.write_end - t.file.write_start;
 	size_t offset = draw(seed, room / unit) * unit, at = t.file.write_start + offset;
@@ -113,7 +116,7 @@ static void change_randomly(uint64_t *seed)
 		return;
 	}
 	for (size_t done = 0, len; done < bytes; done += len) {
-		len = 1 + draw(seed, 3 * BLOCK);
+		len = least_run + draw(seed, 3 * BLOCK);
 		len = MIN(len, bytes - done);
 		__builtin_memset(t.model + at + done, (int)draw(seed, 2), len);
 	}
@@ -128,7 +131,7 @@ static void test_exactly_the_blocks_that_hold_data_take_room(void **state)
 	for (int i = 0; i < 1000; i++) {
 		size_t with_data = 0;
 
-		change_randomly(&seed);
+		change_randomly(&seed, 3 * BLOCK);
 		require_contents();
 		for (size_t at = 0; at < FILE_BYTES; at += BLOCK)
 			with_data += !span_is_zeros(span_of(t.model + at, BLOCK));
@@ -150,7 +153,7 @@ static void test_an_unaligned_volume_is_zeroed_whatever_the_host_lacks(void **st
 		t.seek_errno = errors[i][1];
 		t.punches = t.file.cannot_punch = false;
 		for (int step = 0; step < 300; step++) {
-			change_randomly(&seed);
+			change_randomly(&seed, 1);
 			require_contents();
 		}
 		zero(512, FILE_BYTES - 1024);
@@ -169,6 +172,18 @@ static void test_data_costs_one_call_and_a_hole_next_to_none(void **state)
 	assert_true(t.writes == 16 && t.seeks == 1 && t.punches == 0);
 	zero(0, FILE_BYTES);
 	assert_true(t.writes == 16 && t.seeks == 2 && t.punches == 1);
+}
+
+static void test_a_lone_block_of_zeros_keeps_a_hole_but_makes_none(void **state)
+{
+	t.model[0] = t.model[2 * BLOCK] = 1;
+	write_model(0, 3 * BLOCK);
+	assert_int_equal(allocated_blocks(), 2);
+	fill(BLOCK, BLOCK, 1);
+	mem_zero(t.model + BLOCK, BLOCK);
+	write_model(0, 3 * BLOCK);
+	require_contents();
+	assert_int_equal(t.punches, 0);
 }
 
 static void test_a_hole_that_the_host_cannot_report_stays_one(void **state)
@@ -218,6 +233,7 @@ int main(void)
 		FILE_TEST(test_exactly_the_blocks_that_hold_data_take_room),
 		FILE_TEST(test_an_unaligned_volume_is_zeroed_whatever_the_host_lacks),
 		FILE_TEST(test_data_costs_one_call_and_a_hole_next_to_none),
+		FILE_TEST(test_a_lone_block_of_zeros_keeps_a_hole_but_makes_none),
 		FILE_TEST(test_a_hole_that_the_host_cannot_report_stays_one),
 		FILE_TEST(test_without_erasing_nothing_is_deallocated),
 		FILE_TEST(test_zeros_make_a_file_longer),
