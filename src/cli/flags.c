@@ -48,7 +48,7 @@ char flags_letter(const struct command *command, const struct flag *flag)
 
 	while (first != flag && first->letter != flag->letter)
 		first = flags_next(command, first);
-	return first == flag ? flag->letter : 0;
+	return (char)(first == flag ? flag->letter : 0);
 }
 
 static void add_flag(struct flag_set *set, const struct flag *flag)
