@@ -63,8 +63,7 @@ extern const struct flag shared_flags[];
  */
 const struct flag *flags_next(const struct command *command, const struct flag *flag);
 
-/* The flag's letter in this command, or 0. A shared flag gives it up to one of the command's own.
- */
+/* The flag's letter in this command, or 0. The command's own flags take letters first. */
 char flags_letter(const struct command *command, const struct flag *flag);
 
 /*

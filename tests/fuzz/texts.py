@@ -24,7 +24,7 @@ def replies() -> Iterator[bytes]:
 def accounts() -> Iterator[bytes]:
     yield b"pi\0root:x:0:0:root:/root:/bin/sh\n# note\n+::::::\npi:x:1000:1000::/home/pi:/bin/sh\n"
     yield b"users\0\xef\xbb\xbfusers:x:\r\n\r\nusers:x:4294967294:pi"
-    yield b"u+x,go=rX-w,+t,g=u,=0644\0"
+    yield b"u+x,go=rX-w,+t,g=u,=0644\0u+x,go=rX-w,+t,g=u,=0644:x:1"
 
 
 def archive_events() -> Iterator[bytes]:

@@ -1,6 +1,6 @@
 /*
- * edit.c - edit_run(), the driver of every edit. It checks the options, opens the images,
- * begins the transaction, calls the job's steps and commits. Changes are reported only after that.
+ * edit.c - edit_run(), the driver of every edit. It checks the options, opens the images, begins
+ * the transaction, calls the job's steps and commits. Changes are reported only after that.
  */
 #include <string.h>
 

@@ -85,6 +85,7 @@ static int read_next(struct writing *writing, struct tree_piece *piece, uint64_t
 	piece->offset += piece->bytes;
 	if (piece->offset == *end && *end < size_bytes)
 		TRY(source->ops->next_data(source, piece->file, *end, &piece->offset, end, err));
+	/* Read whole batches, so that the writes are the same wherever the source has holes. */
 	if (is_reproducible(writing) && piece->offset < MIN(*end, size_bytes)) {
 		piece->offset -= piece->offset % TREE_BATCH_BYTES;
 		*end = MIN(*end, size_bytes);
