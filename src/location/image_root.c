@@ -64,7 +64,8 @@ static int make_room(struct imagestore_link *link, struct store_need need, struc
 	if (!grower_is_wanted(&self->grower))
 		return KEEL_OK;
 	TRY(submit(link, &call, 1, FS_RUN_ALL, &done, err));
-	if (self->image->spare.state == SPARE_NONE)
+	/* Whether there is such a file depends on the user, and a reproducible size must not. */
+	if (self->image->spare.state == SPARE_NONE || link->has_epoch)
 		need.blocks += 2 * (need.blocks + need.changed_blocks);
 	return grower_make_room(
 		&self->grower,

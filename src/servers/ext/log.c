@@ -179,10 +179,12 @@ size_t ext_log_data_blocks(const struct volume *vol)
 			: 0;
 }
 
+/* In a reproducible build a volume is full at the same point, whether or not there is a spare. */
 uint64_t ext_log_least_reserve(const struct volume *vol)
 {
-	return vol->log && vol->writable && !block_log_may_use_spare(vol->log) ? removal_blocks(vol)
-									       : 0;
+	if (!vol->log || !vol->writable)
+		return 0;
+	return vol->rt->has_epoch || !block_log_may_use_spare(vol->log) ? removal_blocks(vol) : 0;
 }
 
 uint64_t ext_log_reserved_blocks(const struct volume *vol)

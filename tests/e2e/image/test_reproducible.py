@@ -193,7 +193,7 @@ def let_the_clock_move():
     time.sleep(2.05 - time.time() % 2)
 
 
-@pytest.mark.parametrize("volume", volumes(quick=["ext4", "ext2", "fat", "qcow2"]))
+@pytest.mark.parametrize("volume", volumes(quick=["ext4", "ext2", "fat"]))
 def test_every_command_gives_the_same_bytes(keel, work, volume):
     image, suffix = blank(work, volume)
     first, second = (builder(keel, number, image, volume != "fat") for number in range(2))
@@ -210,7 +210,7 @@ def test_every_command_gives_the_same_bytes(keel, work, volume):
 
 
 @pytest.mark.parametrize("volume", [
-    volume for volume in volumes(quick=["ext2", "partition"]) if volume.values != ("fat",)])
+    volume for volume in volumes(quick=["ext2"]) if volume.values != ("fat",)])
 def test_growing_gives_the_same_bytes(keel, work, volume):
     image, suffix = blank(work, volume)
     builders = [builder(keel, number, image) for number in range(2)]
@@ -251,9 +251,10 @@ def test_the_example_in_the_manual(keel, work):
 
 @pytest.mark.parametrize("command", [
     "create disk --from v0",
-    "create disk --from v0.tar --type ext2 --label root",
+    pytest.param("create disk --from v0.tar --type ext2 --label root", marks=pytest.mark.long),
     "create disk --table gpt --part fat:auto:files.zip --part ext4:auto:v1 --part ext3:4M",
-    "create disk --table mbr --part fat,label=BOOT:2M:files.zip --part ext4:16M:v0.tar",
+    pytest.param("create disk --table mbr --part fat,label=A:2M:files.zip --part ext4:16M:v0.tar",
+                 marks=pytest.mark.long),
 ])
 def test_create_gives_the_same_bytes(keel, work, command):
     """The size must not depend on how much of a file the source keeps as holes."""
@@ -421,7 +422,7 @@ def test_a_malformed_value_is_refused(keel, work, value):
 
 
 @pytest.mark.parametrize("volume", ["ext4", "fat"])
-@pytest.mark.parametrize("value", [0, 1, 2**31, 2**63 - 1])
+@pytest.mark.parametrize("value", [0, 1, 2**31, 2**63 - 1] if LONG else [0, 2**63 - 1])
 def test_an_epoch_that_the_volume_cannot_hold(keel, work, volume, value):
     image, _ = blank(work, volume)
     build(work / "tree", {"d/file": "x"})
@@ -476,7 +477,7 @@ def updatable(keel, work, volume):
 def test_a_slow_run_gives_the_same_bytes(keel, work):
     """A server commits after five seconds. Some are stopped that long, and some left idle."""
     runs = []
-    for volume in VOLUMES if LONG else ["ext4", "ext2", "fat"]:
+    for volume in VOLUMES if LONG else ["ext4", "fat"]:
         home = replace(keel, cwd=build(work / volume, {}))
         image, suffix, digest = updatable(home, home.cwd, volume)
         for name, stops in [("stopped", True), ("idle", False)]:
