@@ -775,8 +775,8 @@ Every command takes these, except where a flag lists its commands.
 	volume of *--data*. Commands: *sync*, *cp*, *create* and *mount*.
 
 *--grow*
-	If the change does not fit in an ext image, grow it (docs/resize.md) as far as
-	that needs. Commands: *sync*, *apply*, *patch*, *cp*, *mv*, *rm*, *mkdir*, *ln*,
+	If the change does not fit in an image, grow it (docs/resize.md) as far as that
+	needs. Commands: *sync*, *apply*, *patch*, *cp*, *mv*, *rm*, *mkdir*, *ln*,
 	*chmod*, *chown* and *touch*.
 
 *--no-erase*

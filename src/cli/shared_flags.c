@@ -38,7 +38,7 @@ const struct flag shared_flags[] = {
 			  "`mount`, that is the volume of `--data`."),
 	FLAG_SWITCH(0, "grow", "grow an image as far as the change needs", AT(image.flags),
 		    KEEL_IMAGE_GROW, .shared_by = COMMAND_GROWS,
-		    .doc = "If the change does not fit in an ext image, [grow "
+		    .doc = "If the change does not fit in an image, [grow "
 			   "it](resize.md#growing-as-needed) as far as that needs."),
 	FLAG_SWITCH(0, "no-erase", "for speed, leave removed data in an image", AT(image.flags),
 		    KEEL_IMAGE_NO_ERASE, .shared_by = COMMAND_WRITES_IMAGES,

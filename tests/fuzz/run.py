@@ -41,6 +41,7 @@ TARGETS: dict[str, tuple[Callable[[], Iterator[bytes]], int]] = {
     "journal": (texts.journal, 10000),
     "progress": (texts.progress, 2000),
     "accounts": (texts.accounts, 20000),
+    "glob": (texts.glob, 20000),
     "patch": (texts.patch, 4000),
     "oci": (texts.oci, 3000),
 }

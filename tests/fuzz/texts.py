@@ -27,6 +27,11 @@ def accounts() -> Iterator[bytes]:
     yield b"u+x,go=rX-w,+t,g=u,=0644\0u+x,go=rX-w,+t,g=u,=0644:x:1"
 
 
+def glob() -> Iterator[bytes]:
+    yield b"*.[!a-k]?\\g\0syslog.log"
+    yield ".[[:digit:]]é-ü]**[\0.ö[".encode()
+
+
 def archive_events() -> Iterator[bytes]:
     """Small files, and a large one in two events, each to be spooled or dropped; then a disk."""
     def event(kind: int, body: bytes) -> bytes:

@@ -56,11 +56,12 @@ static struct room likely_room(const struct job_tx *job_tx)
 static int check_host(const struct job_tx *job_tx, struct keel_error *err)
 {
 	uint64_t bytes = job_tx->need.bytes - MIN(job_tx->need.bytes, job_tx->usage.free_bytes);
+	const struct image_file *file = &job_tx->target.image->file;
 	struct statvfs host;
 
-	if (job_tx_has(job_tx, KEEL_SYNC_NO_SPACE_CHECK) ||
-	    fstatvfs(job_tx->target.image->file.fd, &host) < 0 || !host.f_blocks ||
-	    !host.f_frsize || bytes / host.f_frsize <= host.f_bfree)
+	if (job_tx_has(job_tx, KEEL_SYNC_NO_SPACE_CHECK) || image_file_is_device(file) ||
+	    fstatvfs(file->fd, &host) < 0 || !host.f_blocks || !host.f_frsize ||
+	    bytes / host.f_frsize <= host.f_bfree)
 		return KEEL_OK;
 	return FAIL_REASON(err, KEEL_ENOSPC, KEEL_REASON_HOST_DISK_FULL,
 			   "the disk that holds the image has only %ju bytes free",

@@ -18,7 +18,13 @@ from trees import Dir, File, HardLink, Symlink, build, noise
 
 MIB = 1 << 20
 EPOCH = os.environ | {"SOURCE_DATE_EPOCH": "1700000000"}
-KINDS = pytest.mark.parametrize("kind", ["ext2", "ext4"])
+
+
+def long(*values: object) -> object:
+    return pytest.param(*values, marks=pytest.mark.long)
+
+
+KINDS = pytest.mark.parametrize("kind", [long("ext2"), "ext4"])
 
 
 @pytest.fixture
@@ -39,7 +45,7 @@ def large(work: Path, mib: int = 6) -> Path:
 
 @KINDS
 def test_an_image_grows_as_far_as_the_dry_run_says(user: Keel, work: Path, kind: str) -> None:
-    image, tree = ext(work / "disk.img", None, kind, "4M"), large(work, 20)
+    image, tree = ext(work / "disk.img", None, kind, "4M"), large(work, 20 if LONG else 10)
     user.own(work)
     before = image.read_bytes()
     said = user("sync", "-n", "--grow", "new", "disk.img:/app").out.splitlines()[-1]
@@ -101,7 +107,7 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("kind, lack", [("ext4", "blocks"), ("ext4", "inodes"), ("ext2", "blocks")])
+@pytest.mark.parametrize("kind, lack", [long("ext4", "blocks"), long("ext4", "inodes"), ("ext2", "blocks")])
 def test_every_command_works_on_a_full_volume(keel: Keel, work: Path, kind: str, lack: str) -> None:
     image = fill(work, kind, lack, {"f": "old\n"})
     full, before = image.read_bytes(), listing(keel, image)
@@ -117,7 +123,7 @@ def test_every_command_works_on_a_full_volume(keel: Keel, work: Path, kind: str,
     assert "grown" not in keel.json("rm", "--grow", "disk.img:/f")
 
 
-@pytest.mark.parametrize("label, is_qcow2", [("dos", False), ("gpt", True)])
+@pytest.mark.parametrize("label, is_qcow2", [long("dos", False), ("gpt", True)])
 def test_a_last_partition_grows_from_a_pipe(keel: Keel, work: Path, label: str, is_qcow2: bool) -> None:
     first = volume(work, "ext2", "first")
     disk = make_disk(work, label, ["1M,1M", "2M,4M"], {1: first, 2: volume(work, "ext4", "last", size="4M")})
@@ -134,7 +140,7 @@ def test_a_last_partition_grows_from_a_pipe(keel: Keel, work: Path, label: str, 
     fsck(f"{disk}?offset={2 * MIB}")
 
 
-@pytest.mark.parametrize("how", ["file", "spooled", "beyond the spool"])
+@pytest.mark.parametrize("how", ["file", long("spooled"), "beyond the spool"])
 def test_cp_from_standard_input_grows(keel: Keel, work: Path, how: str) -> None:
     image, data = ext(work / "disk.img", None, "ext2", "4M"), noise(9 * MIB)
     command = ["cp", "-", "disk.img:/f", *["--max-spool", "1M"] * (how == "beyond the spool")]
@@ -190,6 +196,15 @@ def test_renames_under_the_block_log_find_room(keel: Keel, work: Path) -> None:
     keel("rm", "disk.img:/crumb")
     keel("mv", "--grow", "disk.img:/from/*", "disk.img:/to")
     assert keel("ls", "disk.img:/to").out.split() == names
+    fsck(image)
+
+
+@KINDS
+def test_a_removal_that_is_too_large_for_a_full_volume_grows_it(keel: Keel, work: Path, kind: str) -> None:
+    image = fill(work, kind, "blocks", {"f": "", **{f"d/{number}": HardLink("f") for number in range(1100)}})
+    assert "or pass --grow" in keel("rm", "disk.img:/d/*", code=1).err
+    assert keel.json("rm", "--grow", "disk.img:/d/*")["deleted"] == 1100
+    assert keel("ls", "disk.img:/d").out == ""
     fsck(image)
 
 
@@ -259,8 +274,8 @@ def test_a_kill_leaves_the_old_tree_or_the_new(keel: Keel, work: Path, kind: str
     image = ext(work / "disk.img", build(work / "old", {"app/big": "old"}), kind, "4M")
     fresh, trees = image.read_bytes(), [contents(work / "old/app"), contents(large(work, 5))]
     seen = set()
-    for call in ["fdatasync", "ftruncate", "wait4"]:
-        for nth in itertools.count(1, 1 if LONG else 3):
+    for call in ["sendto"] + ["fdatasync", "ftruncate"] * LONG:
+        for nth in itertools.count(1, 1 if LONG else 10):
             image.write_bytes(fresh)
             code = keel("sync", "--grow", "new", "disk.img:/app", under=killed_at(call, nth), env=EPOCH,
                         code=None).code
