@@ -139,7 +139,8 @@ int fill_volume(struct creation *job, struct part *part, struct keel_error *err)
 	if (rc == KEEL_ENOSPC && !error_has_reason(&fault, KEEL_REASON_HOST_DISK_FULL)) {
 		if (part->mkfs.size_bytes < mkfs_auto_bytes(&part->mkfs))
 			return layout_fail_too_small(part, err);
-		error_append(&fault, "; the source may have grown since it was measured");
+		error_set(&fault, rc, "the volume is full; the source may have grown meanwhile");
+		error_under(&fault, span_str(part->name));
 	}
 	if (err)
 		*err = fault;

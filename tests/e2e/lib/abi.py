@@ -44,7 +44,7 @@ def declarations(include: Path) -> list[str]:
 
 
 def enumerators(enum: str) -> list[tuple[str, str]]:
-    found = re.findall(r"(KEEL_\w+)(?: = ([^,}]+))?", enum)
+    found = re.findall(r"(KEEL_\w+)(?: =\s+([^,}]+))?", enum)
     assert all(value for _, value in found), f"each needs its number: {enum}"
     return found
 
