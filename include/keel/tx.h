@@ -408,8 +408,7 @@ enum keel_action {
 
 	/* For a GPT that was being grown. */
 	KEEL_ACTION_FINISH_RESIZE = 10, /* give the partition its new size */
-	KEEL_ACTION_DROP_RESIZE =
-		11, /* it had not begun, or the disk has changed: keep the sizes */
+	KEEL_ACTION_DROP_RESIZE = 11, /* keep the sizes: it had not begun, or was overtaken */
 };
 
 enum keel_difference_kind {

@@ -20,6 +20,8 @@
 #include "linux/sys/runtime.h"
 #include "tx/engine.h"
 
+enum access { READS, WRITES, WRITES_LATER };
+
 struct image_link {
 	struct imagestore_link link;
 	struct image *image;
@@ -112,13 +114,16 @@ static void release(struct imagestore_link *link)
 }
 
 static int attach(struct image_link *self, const char *path,
-		  const struct keel_image_options *options, bool writing, struct keel_error *err)
+		  const struct keel_image_options *options, enum access access,
+		  struct keel_error *err)
 {
 	struct fs_call root = { .request.op = FS_STAT };
+	bool writing = access != READS;
 
 	self->link = (struct imagestore_link){ .submit = submit, conclude, release, make_room };
 	self->early_flush = (struct early_flush)EARLY_FLUSH_INIT;
 	TRY(image_begin(path, writing, options, NULL, &self->image, err));
+	self->image->defers_writer = access == WRITES_LATER;
 	TRY(image_mount(self->image, err));
 	self->mounted = true;
 	self->grower.image = self->image;
@@ -179,28 +184,29 @@ int image_root_explain(const char *path, const struct keel_image_options *option
 	return KEEL_EROFS;
 }
 
-static int open_volume(const char *path, const struct keel_image_options *options, bool writing,
-		       struct store **out, struct image **image, struct keel_error *err)
+static int open_volume(const char *path, const struct keel_image_options *options,
+		       enum access access, struct store **out, struct image **image,
+		       struct keel_error *err)
 {
 	struct image_link *self = HEAP_NEW(HOST_HEAP, struct image_link);
 	int rc;
 
 	if (!self)
 		return FAIL_MEMORY(err);
-	rc = attach(self, path, options, writing, err);
+	rc = attach(self, path, options, access, err);
 	if (rc < 0) {
 		release(&self->link);
 		return image_root_explain(path, options, rc, err);
 	}
 	if (image)
 		*image = self->image;
-	return imagestore_open(&host_runtime, &self->link, writing, out, err);
+	return imagestore_open(&host_runtime, &self->link, access != READS, out, err);
 }
 
 int image_root_open_to_read(const char *path, const struct keel_image_options *options,
 			    struct store **out, struct image **image, struct keel_error *err)
 {
-	return open_volume(path, options, false, out, image, err);
+	return open_volume(path, options, READS, out, image, err);
 }
 
 /* Not EPERM, which may be a seccomp filter's answer to faccessat2(). */
@@ -209,15 +215,15 @@ static bool is_denial(int errnum)
 	return errnum == EACCES || errnum == EROFS;
 }
 
-int image_root_open(const char *path, const struct keel_image_options *image_options,
-		    const struct keel_tx_options *options, struct store **out, struct image **image,
-		    struct keel_error *err)
+static int open_root(const char *path, const struct keel_image_options *image_options,
+		     const struct keel_tx_options *options, enum access access, struct store **out,
+		     struct image **image, struct keel_error *err)
 {
 	bool dry = options && options->flags & KEEL_TX_DRY_RUN;
 	struct image *opened;
 	int rc;
 
-	TRY(open_volume(path, image_options, !dry, out, &opened, err));
+	TRY(open_volume(path, image_options, dry ? READS : access, out, &opened, err));
 	if (image)
 		*image = opened;
 	if (dry && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) < 0 && is_denial(errno))
@@ -230,6 +236,20 @@ int image_root_open(const char *path, const struct keel_image_options *image_opt
 	if (rc < 0)
 		(*out)->ops->release(*out, false);
 	return rc;
+}
+
+int image_root_open(const char *path, const struct keel_image_options *image_options,
+		    const struct keel_tx_options *options, struct store **out, struct image **image,
+		    struct keel_error *err)
+{
+	return open_root(path, image_options, options, WRITES, out, image, err);
+}
+
+int image_root_open_deferred(const char *path, const struct keel_image_options *image_options,
+			     const struct keel_tx_options *options, struct store **out,
+			     struct image **image, struct keel_error *err)
+{
+	return open_root(path, image_options, options, WRITES_LATER, out, image, err);
 }
 
 int keel_image_begin(const char *path, const struct keel_image_options *image,

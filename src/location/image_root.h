@@ -17,6 +17,12 @@ MUST_CHECK int image_root_open(const char *path, const struct keel_image_options
 			       const struct keel_tx_options *options, struct store **out,
 			       struct image **image, struct keel_error *err);
 
+/* The same, but the store may only be read until image_start_writer(). */
+MUST_CHECK int image_root_open_deferred(const char *path,
+					const struct keel_image_options *image_options,
+					const struct keel_tx_options *options, struct store **out,
+					struct image **image, struct keel_error *err);
+
 /* The same, only to look at the volume, which may be one that cannot be written. */
 MUST_CHECK int image_root_open_to_read(const char *path, const struct keel_image_options *options,
 				       struct store **out, struct image **image,

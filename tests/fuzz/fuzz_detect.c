@@ -1,9 +1,11 @@
 /*
  * fuzz_detect.c - fuzzes the detection of volumes in a partitioned disk, an AppImage or a SIF file,
- * the reading of their names, and the search for filesystems at any offset.
+ * the reading of their names, the search for filesystems at any offset, and growing a partition.
  */
 #include <libdeflate.h>
+#include <unistd.h>
 
+#include "detect/grow.h"
 #include "detect/names.h"
 #include "detect/search.h"
 #include "fuzz/sparse.h"
@@ -15,6 +17,7 @@
 
 enum { GPT_SUM_AT = 16, GPT_TABLE_AT = 72, GPT_COUNT_AT = 80, GPT_ENTRY_BYTES_AT = 84 };
 enum { GPT_TABLE_SUM_AT = 88, GPT_HEADER_BYTES = 92 };
+enum { INTENT_AT = 256, INTENT_SUMMED_BYTES = 116, INTENT_HEADER_SUM_AT = 8 };
 
 /* Make the checksums of the first GPT header fit, if there is one. */
 static void fix_gpt_checksums(const struct image *image, uint64_t sector_bytes)
@@ -36,6 +39,93 @@ static void fix_gpt_checksums(const struct image *image, uint64_t sector_bytes)
 	store_le32(header + GPT_SUM_AT, 0);
 	store_le32(header + GPT_SUM_AT, libdeflate_crc32(0, header, sizeof(header)));
 	image_write(image, sector_bytes, span_of(header, sizeof(header)));
+}
+
+/* The same for an intent. One whose sum of the header is odd stays another header's. */
+static void fix_intent(const struct image *image)
+{
+	uint8_t sector[512], *intent = sector + INTENT_AT;
+
+	if (image->device.size_bytes < 2 * sizeof(sector))
+		return;
+	image_read(image, sizeof(sector), sector, sizeof(sector));
+	if (!span_starts_with(span_of(intent, INTENT_SUMMED_BYTES), "KGR1"))
+		return;
+	if (intent[INTENT_HEADER_SUM_AT] % 2 == 0)
+		store_le32(intent + INTENT_HEADER_SUM_AT, load_le32(sector + GPT_SUM_AT));
+	store_le32(intent + INTENT_SUMMED_BYTES, libdeflate_crc32(0, intent, INTENT_SUMMED_BYTES));
+	image_write(image, sizeof(sector), span_of(sector, sizeof(sector)));
+}
+
+/* keel must accept the plan, and no edit may be in a partition (DISKGROW-1). Then make them. */
+static void check_plan(const struct growth_plan *plan, const struct detect_layout *layout,
+		       struct fd_block *file)
+{
+	uint8_t storage[sizeof(*plan)];
+	struct buf encoded = buf_fixed(storage, sizeof(storage));
+	struct growth_plan decoded;
+
+	growth_plan_encode(plan, &encoded);
+	assert_true(growth_plan_decode(&(struct cursor){ .rest = buf_span(&encoded) },
+				       file->device.size_bytes, &decoded));
+	for (const struct detect_volume *v = layout->volumes; v < layout->volumes + layout->count;
+	     v++)
+		assert_false(v->table && v->size_bytes &&
+			     growth_plan_touches(
+				     plan, (struct disk_range){ v->offset_bytes,
+								v->offset_bytes + v->size_bytes }));
+	fd_block_init(file, file->fd, plan->disk_bytes, false);
+	assert_int_equal(ftruncate(file->fd, (off_t)plan->disk_bytes), 0);
+	for (const struct disk_edit *edit = plan->edits; edit < plan->edits + plan->count; edit++)
+		if (disk_edit_has_range(edit))
+			assert_ok(detect_apply_edit(
+				&(struct detect_disk){ .device = &file->device }, edit, NULL));
+}
+
+/* Afterwards the disk has the same partitions, and only the one at `grown` is larger. */
+static void require_only_grown(const struct detect_image *disk, const struct detect_layout *old,
+			       const struct detect_volume *grown, uint64_t size_bytes)
+{
+	struct detect_layout new;
+
+	assert_ok(detect_layout(disk, &new, NULL));
+	for (size_t i = 0; i < old->count && old->volumes[i].table; i++) {
+		assert_in_range(i, 0, new.count - 1);
+		assert_int_equal(new.volumes[i].offset_bytes, old->volumes[i].offset_bytes);
+		assert_int_equal(new.volumes[i].size_bytes, &old->volumes[i] == grown
+								    ? size_bytes
+								    : old->volumes[i].size_bytes);
+	}
+}
+
+static void check_growth(struct fd_block *file, size_t choice, struct keel_error *err)
+{
+	const struct detect_image disk = { .device = &file->device };
+	const struct detect_volume *volume;
+	struct detect_layout layout;
+	struct disk_request request;
+	struct growth_plan plan;
+
+	if (detect_layout(&disk, &layout, err) < 0)
+		return;
+	assert_ok(detect_plan_recovery(&file->device, &plan, err));
+	check_plan(&plan, &layout, file);
+	assert_ok(detect_plan_recovery(&file->device, &plan, err));
+	assert_int_equal(plan.count, 0);
+	if (detect_layout(&disk, &layout, err) < 0)
+		return;
+
+	volume = &layout.volumes[choice / 2 % layout.count];
+	request = (struct disk_request){ volume->offset_bytes,
+					 .volume_bytes =
+						 choice % 2 * (volume->size_bytes + (64 << 10)) };
+	if (require_cause(detect_plan_growth(&(struct detect_disk){ .device = &file->device },
+					     &disk, &request, &plan, err),
+			  err) < 0)
+		return;
+	check_plan(&plan, &layout, file);
+	if (plan.count && volume->format)
+		require_only_grown(&disk, &layout, volume, plan.volume_bytes);
 }
 
 static void check_choice(int rc, const struct detect_volume *volume, uint64_t size_bytes,
@@ -100,6 +190,7 @@ int fuzz(struct span input, struct keel_error *err)
 	sparse_image(input, &image);
 	fix_gpt_checksums(&image, 512);
 	fix_gpt_checksums(&image, 4096);
+	fix_intent(&image);
 	fd_block_init(&file, image.fd, bytes, true);
 	check_search(&(struct detect_image){ .device = &file.device }, err);
 	check_choice(detect_at(&disk, 4096, &volume, err), &volume, bytes, err);
@@ -117,5 +208,6 @@ int fuzz(struct span input, struct keel_error *err)
 	check_names(&disk, &layout, last, err);
 	rc = detect_choose(&layout, last->partition, &volume, err);
 	check_choice(rc, &volume, bytes, err);
+	check_growth(&file, input.len, &(struct keel_error){ 0 });
 	return rc;
 }

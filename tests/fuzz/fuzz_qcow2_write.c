@@ -1,5 +1,5 @@
 /*
- * fuzz_qcow2_write.c - fuzzes writing to a qcow2 image.
+ * fuzz_qcow2_write.c - fuzzes writing to a qcow2 image, and growing it.
  *
  * An image that is refused must be unchanged. In one that is accepted, writing and zeroing must
  * change only their own bytes of the disk, and leave the next writer nothing to refuse, repair or
@@ -9,6 +9,7 @@
 #include "support/random.h"
 
 enum { WATCHED_BYTES = 128 << 10, MAX_WRITE_BYTES = 3000, MAX_ZERO_BYTES = 40000, WRITES = 12 };
+enum { GROWN_BYTES = 3 << 20 };
 
 static int write_randomly(struct rig *rig, uint8_t *model, size_t bytes, uint64_t seed)
 {
@@ -23,6 +24,16 @@ static int write_randomly(struct rig *rig, uint8_t *model, size_t bytes, uint64_
 			TRY(rig_flush(rig));
 	}
 	return rig_flush(rig);
+}
+
+/* The new part must read as zeros, whatever the tables had there. */
+static int grow(struct rig *rig, uint8_t *model, size_t *bytes)
+{
+	TRY(rig->disk->grow(rig->disk, add_saturating(rig->disk->device.size_bytes, GROWN_BYTES),
+			    &rig->err));
+	mem_zero(model + *bytes, WATCHED_BYTES - *bytes);
+	*bytes = WATCHED_BYTES;
+	return KEEL_OK;
 }
 
 static void require_intact(struct span file, struct span model)
@@ -50,6 +61,8 @@ int fuzz(struct span input, struct keel_error *err)
 	}
 	bytes = (size_t)MIN(rig.disk->device.size_bytes, sizeof(model));
 	rc = rig_read(&rig, 0, bytes, model);
+	if (rc == KEEL_OK && input.len % 3 == 0)
+		rc = grow(&rig, model, &bytes);
 	if (rc == KEEL_OK)
 		rc = write_randomly(&rig, model, bytes, input.len);
 	if (rc == KEEL_OK)

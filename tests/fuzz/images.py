@@ -322,6 +322,16 @@ def detect() -> Iterator[bytes]:
     yield disk(f"label: gpt\nlabel-id: {UUID}\nstart=40,size=8,uuid={UUID}\n"
                f"start=48,size=8,uuid={UUID},name=root\n", {40: squash, 48: ext})
 
+    # A GPT with an intent to grow its partition, at each stage. The fuzzer fixes the checksums.
+    disk(f"label: gpt\nlabel-id: {UUID}\nstart=40,size=8,uuid={UUID}\n", {})
+    for stage, entries_at in (1, 2), (2, 159):
+        image = bytearray(Path("image").read_bytes())
+        image[40 * 512:44 * 512] = ext
+        struct.pack_into("<Q", image, 512 + 72, entries_at)
+        struct.pack_into("<4s4I4Q64s", image, 768, b"KGR1", stage, 0, zlib.crc32(image[446:510]), 1,
+                         8192, len(image), 2, 159, bytes(image[446:510]))
+        yield sparse(image)
+
     # For the search: the headers of JFFS2, UBI and cramfs, at odd offsets.
     node, block = struct.pack("<2HI", 0x1985, 0x2003, 12), b"UBI#\1".ljust(60, b"\0")
     node += struct.pack("<I", zlib.crc32(node, 0xffffffff) ^ 0xffffffff)

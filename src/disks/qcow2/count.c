@@ -11,10 +11,10 @@
 #define MAX_TABLE_BYTES (UINT64_C(2) << 30)
 
 /* These are QEMU's limits. */
-enum { MAX_BITMAPS = 65535, MAX_REFCOUNT_TABLE_BYTES = 8 << 20 };
+enum { MAX_SNAPSHOTS = 65536, MAX_BITMAPS = 65535, MAX_REFCOUNT_TABLE_BYTES = 8 << 20 };
 
-/* The fixed part of an entry in the bitmap directory. */
-enum { BITMAP_HEAD_BYTES = 24 };
+/* The fixed parts of the entries in the snapshot table and the bitmap directory. */
+enum { SNAPSHOT_HEAD_BYTES = 40, BITMAP_HEAD_BYTES = 24 };
 
 struct counter {
 	struct qcow2 *image;
@@ -225,7 +225,9 @@ static int count_snapshots(struct counter *counter)
 		TRY(block_read_bytes(counter->image->file, header->snapshots_at + bytes, head,
 				     sizeof(head), counter->err));
 		TRY(count_l1_table(counter, load_be64(head), load_be32(head + 8), false));
-		bytes += snapshot_bytes(head);
+		/* The id, the name and the extra data follow. */
+		bytes += sizeof(head) + load_be16(head + 12) + load_be16(head + 14) +
+			 load_be32(head + 36);
 	}
 	return add_table(counter, "the snapshot table", header->snapshots_at, bytes, USE_METADATA);
 }

@@ -64,12 +64,7 @@ enum {
 #define ENTRY_ZERO UINT64_C(1)
 #define ENTRY_BYTES 8U
 
-/* These are QEMU's limits. */
-#define MAX_L1_ENTRIES (4U << 20)
-#define MAX_SNAPSHOTS 65536U
-
-/* The fixed part of an entry in the snapshot table. */
-#define SNAPSHOT_HEAD_BYTES 40U
+#define MAX_L1_ENTRIES (4U << 20) /* QEMU's limit */
 
 #define SUBCLUSTERS 32U
 #define ALL_SUBCLUSTERS UINT32_MAX
@@ -226,13 +221,6 @@ static inline bool qcow2_erases(const struct qcow2 *image)
 static inline bool qcow2_file_can_grow(const struct qcow2 *image)
 {
 	return image->file->max_bytes > image->file->size_bytes;
-}
-
-/* The id, the name and the extra data follow the head. The entry is then padded to 8 bytes. */
-static inline uint64_t snapshot_bytes(const uint8_t *head)
-{
-	return (uint64_t)SNAPSHOT_HEAD_BYTES + load_be16(head + 12) + load_be16(head + 14) +
-	       load_be32(head + 36);
 }
 
 static inline int qcow2_flush_file(struct qcow2 *image, struct keel_error *err)

@@ -7,29 +7,9 @@
  */
 #include "disks/qcow2/image.h"
 
-/* In a snapshot's entry. Its extra data has the size of its disk if there is so much of it. */
-enum { SNAPSHOT_EXTRA_BYTES_AT = 36, EXTRA_BYTES_WITH_SIZE = 16 };
-
 static uint64_t bytes_per_l1_entry(const struct qcow2 *image)
 {
 	return (uint64_t)image->l2_entries * image->cluster_bytes;
-}
-
-/* One that does not is taken to be as large as the disk, and would not fit its own L1 table. */
-static int check_snapshots_have_sizes(struct qcow2 *image, struct keel_error *err)
-{
-	uint64_t at = image->header.snapshots_at;
-	uint8_t head[SNAPSHOT_HEAD_BYTES];
-
-	for (uint32_t i = 0; i < MIN(image->header.snapshot_count, MAX_SNAPSHOTS); i++) {
-		TRY(block_read_bytes(image->file, at, head, sizeof(head), err));
-		if (load_be32(head + SNAPSHOT_EXTRA_BYTES_AT) < EXTRA_BYTES_WITH_SIZE)
-			return FAIL(err, KEEL_ENOTSUP,
-				    "the qcow2 image has a snapshot that does not record its size; "
-				    "upgrade it with `qemu-img amend -o compat=1.1 IMAGE`");
-		at += (snapshot_bytes(head) + 7) / 8 * 8;
-	}
-	return KEEL_OK;
 }
 
 int qcow2_check_grow(struct decoded_disk *disk, uint64_t size_bytes, struct keel_error *err)
@@ -43,7 +23,13 @@ int qcow2_check_grow(struct decoded_disk *disk, uint64_t size_bytes, struct keel
 		return FAIL(err, KEEL_ELIMIT,
 			    "a qcow2 image with clusters of %u bytes holds at most %ju bytes",
 			    image->cluster_bytes, (uintmax_t)most);
-	return check_snapshots_have_sizes(image, err);
+	/* QEMU could no longer go back to them, since that would be a resize. */
+	if (image->header.version == 2 && image->header.snapshot_count)
+		return FAIL(
+			err, KEEL_ENOTSUP,
+			"a qcow2 image of version 2 cannot grow while it has snapshots; upgrade "
+			"it with `qemu-img amend -o compat=1.1 IMAGE`");
+	return KEEL_OK;
 }
 
 static void set_size(struct qcow2 *image, uint64_t size_bytes)

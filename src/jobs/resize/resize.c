@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <keel/resize.h>
 
-#include "base/text.h"
+#include "base/entry.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/runtime.h"
 #include "location/image_root.h"
@@ -61,12 +61,25 @@ static void warn_of_kernel(const struct job *job)
 		job->tx.on_warning(job->tx.context, &warning);
 }
 
+/* Usually there is nothing to do, and then the only writer is the one that grows the volume. */
+static int recover(const struct job *job, struct store *store, struct image *image,
+		   struct keel_error *err)
+{
+	struct fs_call call = { .request.op = FS_STAT };
+
+	if (vfs_call_at(image->user, image->root, "/" PRIVATE_NAME, NULL, VFS_NOFOLLOW, &call,
+			NULL) == KEEL_ENOENT)
+		return KEEL_OK;
+	TRY(image_start_writer(image, err));
+	return tx_settle(&host_runtime, store, &job->tx, err);
+}
+
 static int recover_and_grow(struct job *job, struct store *store, struct image *image,
 			    struct keel_error *err)
 {
 	struct resize_outcome outcome;
 
-	TRY(tx_settle(&host_runtime, store, &job->tx, err));
+	TRY(recover(job, store, image, err));
 	TRY(image_resize(image, &job->request, &outcome, err));
 	TRY(error_repeat(&store->refusal, err));
 	job->result = (struct keel_resize_result){ public_sizes(outcome.before),
@@ -87,7 +100,7 @@ static int run(struct job *job, struct keel_error *err)
 
 	TRY(check_is_volume(location, err));
 	options.flags &= ~(uint32_t)KEEL_IMAGE_GROW; /* the size is the caller's to choose */
-	TRY(image_root_open(location->file, &options, &job->tx, &store, &image, err));
+	TRY(image_root_open_deferred(location->file, &options, &job->tx, &store, &image, err));
 	rc = recover_and_grow(job, store, image, err);
 	store->ops->release(store, false);
 	return rc;

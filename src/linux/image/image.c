@@ -273,9 +273,11 @@ int image_mount(struct image *image, struct keel_error *err)
 		TRY(recover_table(image, err));
 	if (!image->archive && !image->file.compressed.depth)
 		TRY(open_spare_file(image, err));
-	if (image->writable || image->spare.state != SPARE_NONE)
+	image->defers_writer &= image->writable && image->spare.state == SPARE_NONE;
+	if (!image->defers_writer && (image->writable || image->spare.state != SPARE_NONE))
 		replica_discard_session(first);
-	TRY(attach(image, first, &image->root, err));
+	/* open_spare_file() has had a writable image's prober mount the volume. */
+	TRY((image->defers_writer ? image_serve : attach)(image, first, &image->root, err));
 	first->root = image->root;
 	image->traits = first->session->traits;
 	return KEEL_OK;
@@ -344,8 +346,18 @@ int image_remount(struct image *image, struct keel_error *err)
 		spare_file_close(&image->spare);
 		spare_file_prepare(owner, &image->spare);
 	}
+	image->defers_writer = false;
 	TRY(start_server(image, &first->session, err));
 	return vfs_mount_serve(first->mount, &first->session->client, err);
+}
+
+int image_start_writer(struct image *image, struct keel_error *err)
+{
+	if (!image->defers_writer)
+		return KEEL_OK;
+	TRY(image_unmount(image, err));
+	replica_discard_session(&image->replicas[0]);
+	return image_remount(image, err);
 }
 
 void image_stop_servers(struct image *image)

@@ -38,6 +38,11 @@ struct image {
 	struct image_file file;
 	struct spare_file spare;
 	bool writable;
+	/*
+	 * Set it before image_mount() to go on with the prober, which can only read, until
+	 * image_start_writer(). That saves a helper. Mounting clears it if there is a spare file.
+	 */
+	bool defers_writer;
 	struct helper_disk disk; /* as the prober found it; every server opens just that */
 	struct keel_volume volume;
 	struct keel_volume_names names; /* only if the plan asks for them */
@@ -119,6 +124,9 @@ MUST_CHECK int image_unmount(struct image *image, struct keel_error *err);
 
 /* After that, and after discarding the session: serve a writable image's volume again. */
 MUST_CHECK int image_remount(struct image *image, struct keel_error *err);
+
+/* If the image `defers_writer`, replace its prober with one. */
+MUST_CHECK int image_start_writer(struct image *image, struct keel_error *err);
 
 /* Kill the servers without waiting, for a caller that will make no further request. */
 void image_stop_servers(struct image *image);

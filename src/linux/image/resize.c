@@ -248,6 +248,7 @@ static int grow(struct resizing *self)
 {
 	if (volume_changes(self))
 		TRY(grow_volume(self));
+	TRY(image_start_writer(self->image, self->err));
 	tell_kernel(self);
 	return filesystem_changes(self) ? grow_filesystem(self) : KEEL_OK;
 }

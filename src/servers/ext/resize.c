@@ -63,6 +63,19 @@ static int begin(struct volume *vol, struct resize *resize)
  */
 typedef int phase_fn(struct volume *vol, struct resize *resize, bool *done);
 
+/* As block_next_data(). A device may walk a whole hole to answer, so each is asked about once. */
+static int find_data(struct volume *vol, struct resize *resize, uint64_t at, uint64_t limit,
+		     uint64_t *start, uint64_t *end)
+{
+	if (at >= resize->data_end)
+		TRY(block_next_data(vol->disk->device, at,
+				    resize->grown.block_count * vol->block_bytes,
+				    &resize->data_start, &resize->data_end, vol->err));
+	*start = MIN(MAX(at, resize->data_start), limit);
+	*end = MIN(resize->data_end, limit);
+	return KEEL_OK;
+}
+
 /*
  * The new space may hold anything. Inode tables are zeroed even where a descriptor could declare
  * them unused, since e2fsck reads them all when it works from a backup.
@@ -78,8 +91,7 @@ static int zero_metadata(struct volume *vol, struct resize *resize, bool *done)
 		return KEEL_OK;
 	base = group_first_block(vol, at->group) * vol->block_bytes;
 	limit = base + (uint64_t)ext_resize_used_blocks(resize, at->group) * vol->block_bytes;
-	TRY(block_next_data(vol->disk->device, base + at->offset_bytes, limit, &start, &end,
-			    vol->err));
+	TRY(find_data(vol, resize, base + at->offset_bytes, limit, &start, &end));
 	start -= start % vol->block_bytes;
 	end = MIN(divide_up(end, vol->block_bytes) * vol->block_bytes, start + ZERO_STEP_BYTES);
 	resize->cost_bytes += start < end ? SEEK_COST_BYTES + end - start : GROUP_COST_BYTES;

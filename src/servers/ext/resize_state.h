@@ -60,6 +60,7 @@ struct resize {
 		uint64_t offset_bytes; /* in that group */
 	} at; /* where the phase goes on */
 	uint64_t cost_bytes; /* of the current request */
+	uint64_t data_start, data_end; /* the run of data that was found last in the new space */
 	bool has_begun, has_mark, is_committed;
 	uint8_t block[]; /* scratch */
 };

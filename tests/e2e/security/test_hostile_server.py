@@ -14,6 +14,7 @@ from fake_server import FakeTree, How, FakeServer, Lie
 from harness import LONG, Keel, finish, mksquashfs
 from hostile import SANITIZED, Sandbox
 from mounting import need_fuse
+from resizing import make
 from trees import Dir, File, HardLink, Special, Symlink, build
 
 SEED = int(os.environ.get("KEEL_SEED", 1))
@@ -72,6 +73,10 @@ class Runner:
     def rm(self, *flags):
         return self.sandbox.run("rm", *flags, "-r", f"{self.fresh_volume()}:/a")
 
+    def resize(self, *flags):
+        _, location = make(self.image.parent, "gpt")
+        return self.sandbox.run("resize", *flags, location, "16M")
+
     def visit(self, *args, edits=False):
         need_fuse()
         with self.sandbox.mounted(*args) as self.seen:
@@ -97,7 +102,8 @@ class Runner:
 
 # With how many runs of each `make test` makes do.
 JOBS = {"sync": 20, "cp": 5, "export": 10, "ls": 10, "stat": 5, "info": 10, "sync_into": 10,
-        "convert": 5, "scan": 5, "rm": 5, "mount": 5, "mount_rw": 5, "overlay": 10}
+        "convert": 5, "scan": 5, "rm": 5, "resize": 10,
+        "mount": 5, "mount_rw": 5, "overlay": 10}
 
 
 @pytest.fixture

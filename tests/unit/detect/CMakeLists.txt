@@ -8,4 +8,4 @@ set(server ${PROJECT_SOURCE_DIR}/src/linux/server)
 add_library(detect_fixture STATIC ${server}/blkid.c ${server}/fd_block.c)
 target_link_libraries(detect_fixture PUBLIC keel_servers keel PkgConfig::blkid)
 
-keel_unit_tests(detect_fixture)
+keel_unit_tests(detect_fixture tool_fixture)

@@ -173,6 +173,8 @@ void require_qemu_agrees(const struct sample *sample, struct span file, struct s
 	if (sample->recipe.flags & SNAPSHOT) {
 		CLEANUP(blob_free) struct blob snapshot = read_with_qemu("-l old");
 
+		/* QEMU shows it with the size that the disk has now. */
+		snapshot.len = MIN(snapshot.len, sample->snapshot.len);
 		REQUIRE(span_equal(blob_span(snapshot), blob_span(sample->snapshot)),
 			"%s: the snapshot has changed", options);
 	}

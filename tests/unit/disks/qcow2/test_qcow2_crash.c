@@ -26,6 +26,7 @@ struct run {
 	const struct sample *sample;
 	struct history disk;
 	uint64_t seed;
+	size_t grown_bytes; /* if the disk is being grown, and not written */
 	unsigned judged_by_qemu; /* one state in this many */
 	size_t states, leaky_states;
 };
@@ -81,6 +82,15 @@ static void require_old_or_new(const struct history *history, struct blob disk)
 			"the sector at %zu is neither old nor new", at);
 }
 
+static void require_old_or_grown(const struct run *run, struct blob disk)
+{
+	const struct blob old = run->sample->disk;
+
+	assert_true(disk.len == old.len || disk.len == run->grown_bytes);
+	assert_memory_equal(disk.ptr, old.ptr, old.len);
+	assert_true(span_is_zeros(span_after(blob_span(disk), old.len)));
+}
+
 /* A kill keeps a prefix of the writes. A power cut keeps any of them, or any of their sectors. */
 static struct blob crash(const struct history *file, uint64_t *seed)
 {
@@ -115,7 +125,10 @@ static void judge(struct run *run, struct span state, bool was_recovering)
 	bool has_bitmaps = run->sample->recipe.flags & BITMAP && state.ptr[HEADER_AUTOCLEAR + 7];
 	struct writer next;
 
-	require_old_or_new(&run->disk, disk);
+	if (run->grown_bytes)
+		require_old_or_grown(run, disk);
+	else
+		require_old_or_new(&run->disk, disk);
 	if (has_bitmaps)
 		assert_memory_equal(disk.ptr, run->sample->disk.ptr, disk.len);
 	if (asks_qemu && !is_dirty) {
@@ -272,6 +285,62 @@ static void test_a_crash_leaves_old_or_new_sectors_and_at_most_leaks(void **stat
 	assert_true(leaky_states > states / 10);
 }
 
+/* Going back to the snapshot maps the machine's state just past the end of the disk. */
+static struct sample sample_to_grow(struct recipe recipe)
+{
+	struct sample sample = sample_make(recipe);
+
+	if (!(recipe.flags & SNAPSHOT))
+		return sample;
+	save_file(SAMPLE_FILE, blob_span(sample.file));
+	MUST_RUN("qemu-img", "snapshot", "-a", "1", SAMPLE_FILE);
+	blob_free(&sample.file);
+	blob_free(&sample.disk);
+	sample.file = load_file(SAMPLE_FILE);
+	sample.disk = blob_copy(blob_span(sample.snapshot));
+	return sample;
+}
+
+static void test_a_crash_in_growing_leaves_either_size_and_zeros_past_the_old_end(void **state)
+{
+	static const struct {
+		struct recipe recipe;
+		size_t grown_bytes;
+		bool moves_l1;
+	} cases[] = {
+		{ { "compat=1.1", 512, 64 * KIB, BITMAP }, 512 * KIB, false },
+		{ { "refcount_bits=64", 512, 64 * KIB, COMPRESSED | SNAPSHOT }, 4200 * KIB, true },
+		/* Only in the long run. The last one's L1 table needs several refcount blocks. */
+		{ { "compat=0.10", 512, 64 * KIB, 0 }, 4200 * KIB, true },
+		{ { "extended_l2=on", 16 * KIB, 512 * KIB, SNAPSHOT }, 17000 * KIB, false },
+		{ { "refcount_bits=64", 512, 64 * KIB, 0 }, 270000 * KIB, true },
+	};
+
+	for (size_t i = 0; i < (run_is_long() ? ARRAY_LEN(cases) : 2); i++) {
+		CLEANUP(sample_free) struct sample sample = sample_to_grow(cases[i].recipe);
+		struct run run = { &sample, .seed = 1, .grown_bytes = cases[i].grown_bytes,
+				   .judged_by_qemu = run_is_long() ? 1 : 12 };
+		CLEANUP(blob_free) struct blob disk = { 0 };
+		struct writer writer;
+
+		writer_start(&writer, &run, blob_span(sample.file), false);
+		writer.states_per_flush = run_is_long() ? STATES_PER_FLUSH : STATES_PER_FLUSH / 2;
+		assert_ok(rig_open(&writer.rig));
+		assert_ok(writer.rig.disk->grow(writer.rig.disk, run.grown_bytes, NULL));
+		disk = decode_image(blob_span(writer.rig.bytes));
+		assert_int_equal(disk.len, run.grown_bytes);
+		require_old_or_grown(&run, disk);
+		require_qemu_agrees(&sample, blob_span(writer.rig.bytes), blob_span(disk));
+		assert_int_equal(load_be64(writer.rig.bytes.ptr + HEADER_L1) !=
+					 load_be64(sample.file.ptr + HEADER_L1),
+				 cases[i].moves_l1);
+		require_only_refcounts_unflushed(&writer.file);
+		writer_finish(&writer);
+		print_message("case %zu: %zu states, %zu with leaks\n", i, run.states,
+			      run.leaky_states);
+	}
+}
+
 /* It goes on after a failure, as a careless caller would. Returns the first. */
 static int write_carelessly(struct rig *rig, const struct recipe *recipe, struct history *disk)
 {
@@ -338,6 +407,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_a_crash_leaves_old_or_new_sectors_and_at_most_leaks),
+		cmocka_unit_test(
+			test_a_crash_in_growing_leaves_either_size_and_zeros_past_the_old_end),
 		cmocka_unit_test(test_each_call_and_each_allocation_can_fail),
 	};
 
