@@ -146,7 +146,7 @@ static struct fit fit(const struct mkfs *mkfs, uint64_t size_bytes, bool squeeze
 	return fit_of(mkfs, size_bytes, plan(mkfs, size_bytes, squeezes));
 }
 
-/* mkfs.fat dates the label by the clock, or in 2015. This makes it 1980, before any epoch's. */
+/* mkfs.fat dates the label by the clock. This makes it 1980, the earliest date of FAT. */
 static int clear_label_times(int fd, struct keel_error *err)
 {
 	enum { RESERVED_AT = 14, FAT_SECTORS_AT = 22, FAT32_SECTORS_AT = 36, TIMES_AT = 13 };
@@ -172,7 +172,6 @@ static int format(const struct mkfs *mkfs, int fd, struct keel_error *err)
 	struct program mkfs_fat = { .path = mkfs->program };
 	const uint8_t *serial = mkfs->uuid;
 
-	program_add(&mkfs_fat, "--invariant");
 	program_add(&mkfs_fat, "-f2");
 	program_add(&mkfs_fat, "-F%u", geometry.width->bits);
 	program_add(&mkfs_fat, "-S%d", SECTOR_BYTES);

@@ -11,7 +11,8 @@ from harness import tool
 from trees import File, build, noise
 
 LAYOUT = ["--part", "efi,label=ESP:auto:{0}", "--part", "ext4,label=root:auto:{0}",
-          "--part", "ext2:auto:{0}", "--part", "ext3:9M", "--part", "ext3:9M", "--owner", "root:root"]
+          "--part", "ext2:auto:{0}", "--part", "ext3:9M", "--part", "ext3:9M",
+          "--owner", "root:root"]
 SPEC = {f"dir{n % 3}/file {n}": File(noise(n * 3000, n), mtime=n * 10**17) for n in range(30)}
 
 
@@ -33,7 +34,7 @@ def test_the_same_bytes(keel, user, work, memory, table, epoch):
     tool("tar", "-C", tree, "--format=pax", "--no-recursion", "-czf", work / "reversed.tar.gz",
          *reversed(names))
     create(keel, "first.img", table, "tree", "-j1", env=at(epoch, TZ="UTC"))
-    time.sleep(1.01 - time.time() % 1)
+    time.sleep(2.01 - time.time() % 2)  # until FAT's next time
     create(keel, memory / "second", table, "reversed.tar.gz", "-j5", env=at(epoch))
     user.own(tree)
     create(user, "third.raw", table, "tree/", env=at(epoch, TZ="JST-9"), umask=0o077)

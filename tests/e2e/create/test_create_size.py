@@ -148,7 +148,8 @@ def test_more_inodes_than_a_group_can_have(keel, memory, kind, size):
     with tarfile.open(memory / "tree.tar", "w") as archive:
         for number in range(40_000):
             archive.addfile(tarfile.TarInfo(str(number)))
-    keel("create", memory / "new.img", "--type", kind, "--size", size, "--from", memory / "tree.tar")
+    keel("create", memory / "new.img", "--type", kind, "--size", size,
+         "--from", memory / "tree.tar")
     fsck(memory / "new.img", kind)
     assert (memory / "new.img").stat().st_size < 64 * MIB
 
