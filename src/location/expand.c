@@ -147,8 +147,7 @@ static int check_canceled(const struct expansion *expansion, struct keel_error *
 	return KEEL_OK;
 }
 
-/* `*is_listed` says whether the paths that are left came from listings, and so are known to exist.
- */
+/* `*is_listed` says whether the new paths come from listings, and so are known to exist. */
 static int step(struct expansion *expansion, struct span component, bool *is_listed,
 		struct keel_error *err)
 {

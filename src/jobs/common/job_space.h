@@ -16,8 +16,7 @@
  */
 typedef int job_stage_fn(void *job, struct keel_error *err);
 
-/* Call `stage` in a transaction that has made no change yet. Grow the image first if that is due.
- */
+/* Call `stage` in a transaction that has made no change yet. The image may grow first. */
 MUST_CHECK int job_space_stage(struct job_tx *job_tx, job_stage_fn *stage, void *job,
 			       struct keel_error *err);
 

@@ -12,9 +12,10 @@ from editing import change_set, contents
 from harness import LONG, Keel, killed_at, mkfs, tool
 
 FILES = [
-    "a", "ab", "abc", "b.log", "B.LOG", ".hidden", ".h.log", "-", "]", "[", "a]", "[x", "x\\", "!", "^",
-    "a b", "new\nline", "é", "éa", "日本", "7", "a-b", "d/1.log", "d/.2.log", "d/e/3.log", "d.x/1.log",
-    "d-x/1.log", "c:/colon", "stars/*", "stars/?", "stars/[ab]", "stars/a", "stars/bb", ".dot/in",
+    "a", "ab", "abc", "b.log", "B.LOG", ".hidden", ".h.log", "-", "]", "[", "a]", "[x", "x\\",
+    "!", "^", "a b", "new\nline", "é", "éa", "日本", "7", "a-b", "d/1.log", "d/.2.log",
+    "d/e/3.log", "d.x/1.log", "d-x/1.log", "c:/colon", "stars/*", "stars/?", "stars/[ab]",
+    "stars/a", "stars/bb", ".dot/in",
 ]
 LINKS = {"to-d": "d", "d/up": "..", "to-a": "a", "dangling": "none", "loop": "loop"}
 
@@ -60,11 +61,12 @@ def keel_expands(keel: Keel, image: str, pattern: str, *flags: str) -> list[str]
 
 
 PATTERNS = [
-    "*", ".*", "*.log", "?", "??", "a*", "*/", "*/*", "*/*/*.log", "*/1.log", "d*/", "d*//1.log", "d/.*",
-    "[!a-z]", "[^a-z]*", "[]]", "[]-a]", "[a-]*", "[[:digit:]]", "[[:upper:]].*", "[z-a]*", "[é日]*", "[x*",
-    "*[", "\\a*", "stars/\\*", "stars/\\[*", "stars/*", "stars/[ab]", "stars/[b-c]*", "[.]*", "?hidden",
-    "\\.h*", "to-*/e", "d/up/d/u?/a?", "d/../a?", "./a?", "*/.", "a*/", "**/1.log", "c?/*", "*\n*", "l*",
-    "l*/", "none*", "*/none", "?\\\\",
+    "*", ".*", "*.log", "?", "??", "a*", "*/", "*/*", "*/*/*.log", "*/1.log", "d*/",
+    "d*//1.log", "d/.*", "[!a-z]", "[^a-z]*", "[]]", "[]-a]", "[a-]*", "[[:digit:]]",
+    "[[:upper:]].*", "[z-a]*", "[é日]*", "[x*", "*[", "\\a*", "stars/\\*", "stars/\\[*",
+    "stars/*", "stars/[ab]", "stars/[b-c]*", "[.]*", "?hidden", "\\.h*", "to-*/e",
+    "d/up/d/u?/a?", "d/../a?", "./a?", "*/.", "a*/", "**/1.log", "c?/*", "*\n*", "l*", "l*/",
+    "none*", "*/none", "?\\\\",
 ]
 
 
@@ -74,7 +76,8 @@ def test_globs_expand_as_in_bash(keel: Keel, tree: Path) -> None:
     rng = random.Random(1)
     parts = ["*", "*", "?", "a", "b", "d", ".log", "[a-d]", "[!a]", "é", "/", "\\a", "-", "1"]
     made = ["".join(rng.choices(parts, k=rng.randint(1, 4))) for _ in range(3000 if LONG else 25)]
-    patterns = PATTERNS + [text for text in made if "//" not in f"/{text}" and set(text) & set("*?[")]
+    patterns = PATTERNS + [text for text in made
+                           if "//" not in f"/{text}" and set(text) & set("*?[")]
     for pattern, wanted in zip(patterns, bash_expands(tree, patterns)):
         assert keel_expands(keel, "i.img", pattern) == wanted, pattern
 
@@ -164,11 +167,12 @@ def test_a_compressed_file_is_not_read_again_for_each_match(keel: Keel, work: Pa
     trace = ["strace", "-f", "-o", "trace", "-e", "trace=execve,execveat"]
     for command in (["cat", f"t.tgz:/{pattern}"], ["cp", f"t.tgz:/{pattern}", "out"]):
         said = keel(*command, under=trace).out
-        assert (said or b"".join(sorted(map(bytes, contents(work / "out").values()))).decode()) == "01234567"
+        copied = "".join(path.read_text() for path in sorted((work / "out").iterdir()))
+        assert (said or copied) == "01234567"
         assert (work / "trace").read_text().count('keel-archive"') // 2 <= passes
 
 
-def test_a_writer_expands_after_recovery_and_never_matches_its_own_directory(keel: Keel, image: Path) -> None:
+def test_a_writer_expands_after_recovery(keel: Keel, image: Path) -> None:
     fresh = image.read_bytes()
     for nth in range(1, 20):
         image.write_bytes(fresh)

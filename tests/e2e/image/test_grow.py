@@ -80,7 +80,8 @@ def test_a_change_that_just_fits_grows_nothing(keel: Keel, work: Path, kind: str
 
 
 @pytest.mark.parametrize("kind, block, env", [("ext4", 4096, None), ("ext2", 1024, EPOCH)])
-def test_it_grows_for_inodes(keel: Keel, work: Path, kind: str, block: int, env: dict[str, str] | None) -> None:
+def test_it_grows_for_inodes(keel: Keel, work: Path, kind: str, block: int,
+                             env: dict[str, str] | None) -> None:
     image = ext(work / "disk.img", None, kind, "8M", "-N", 64, "-b", block)
     tree = build(work / "new", {str(number): "" for number in range(200)})
     keel("sync", "--grow", "new", "disk.img:/app", env=env)
@@ -107,7 +108,8 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("kind, lack", [long("ext4", "blocks"), long("ext4", "inodes"), ("ext2", "blocks")])
+@pytest.mark.parametrize("kind, lack", [long("ext4", "blocks"), long("ext4", "inodes"),
+                                        ("ext2", "blocks")])
 def test_every_command_works_on_a_full_volume(keel: Keel, work: Path, kind: str, lack: str) -> None:
     image = fill(work, kind, lack, {"f": "old\n"})
     full, before = image.read_bytes(), listing(keel, image)
@@ -124,9 +126,11 @@ def test_every_command_works_on_a_full_volume(keel: Keel, work: Path, kind: str,
 
 
 @pytest.mark.parametrize("label, is_qcow2", [long("dos", False), ("gpt", True)])
-def test_a_last_partition_grows_from_a_pipe(keel: Keel, work: Path, label: str, is_qcow2: bool) -> None:
+def test_a_last_partition_grows_from_a_pipe(keel: Keel, work: Path, label: str,
+                                            is_qcow2: bool) -> None:
     first = volume(work, "ext2", "first")
-    disk = make_disk(work, label, ["1M,1M", "2M,4M"], {1: first, 2: volume(work, "ext4", "last", size="4M")})
+    last = volume(work, "ext4", "last", size="4M")
+    disk = make_disk(work, label, ["1M,1M", "2M,4M"], {1: first, 2: last})
     image = to_qcow2(disk, work / "disk.qcow2") if is_qcow2 else disk
     tree = large(work, 10)
     tool("tar", "-cf", work / "new.tar", "-C", tree, ".")
@@ -146,7 +150,8 @@ def test_cp_from_standard_input_grows(keel: Keel, work: Path, how: str) -> None:
     command = ["cp", "-", "disk.img:/f", *["--max-spool", "1M"] * (how == "beyond the spool")]
     assert "or pass --grow" in piped(keel, data, *command, code=1).err
     if how == "file":
-        with build(work / "in", {"f": b"skipped" + data}).joinpath("f").open("rb", buffering=0) as source:
+        (work / "in").write_bytes(b"skipped" + data)
+        with (work / "in").open("rb", buffering=0) as source:
             source.seek(len("skipped"))
             keel(*command, "--grow", stdin=source)
     else:
@@ -189,9 +194,9 @@ def test_a_source_in_the_same_volume_is_read_across_growths(keel: Keel, work: Pa
 
 
 def test_renames_under_the_block_log_find_room(keel: Keel, work: Path) -> None:
-    """Staging takes next to nothing here, and the deferred commit hundreds of blocks."""
+    """The journal fits in what is free, but the renames of the deferred commit do not."""
     names = [f"{number:0250}" for number in range(600)]
-    image = fill(work, "ext2", "blocks", {"to": Dir(), "crumb": noise(100 << 10), "f": "",
+    image = fill(work, "ext2", "blocks", {"to": Dir(), "crumb": noise(500 << 10), "f": "",
                                           **{f"from/{name}": HardLink("f") for name in names}})
     keel("rm", "disk.img:/crumb")
     keel("mv", "--grow", "disk.img:/from/*", "disk.img:/to")
@@ -200,8 +205,9 @@ def test_renames_under_the_block_log_find_room(keel: Keel, work: Path) -> None:
 
 
 @KINDS
-def test_a_removal_that_is_too_large_for_a_full_volume_grows_it(keel: Keel, work: Path, kind: str) -> None:
-    image = fill(work, kind, "blocks", {"f": "", **{f"d/{number}": HardLink("f") for number in range(1100)}})
+def test_too_large_a_removal_grows_a_full_volume(keel: Keel, work: Path, kind: str) -> None:
+    links = {f"d/{number}": HardLink("f") for number in range(1100)}
+    image = fill(work, kind, "blocks", {"f": "", **links})
     assert "or pass --grow" in keel("rm", "disk.img:/d/*", code=1).err
     assert keel.json("rm", "--grow", "disk.img:/d/*")["deleted"] == 1100
     assert keel("ls", "disk.img:/d").out == ""
@@ -209,7 +215,8 @@ def test_a_removal_that_is_too_large_for_a_full_volume_grows_it(keel: Keel, work
 
 
 def test_a_change_that_is_refused_grows_nothing(keel: Keel, work: Path) -> None:
-    image = ext(work / "disk.img", build(work / "old", {"app/d/x": "", "app/locked": ""}), "ext4", "4M")
+    old = build(work / "old", {"app/d/x": "", "app/locked": ""})
+    image = ext(work / "disk.img", old, "ext4", "4M")
     tool("debugfs", "-w", "-R", "sif app/locked flags 0x80010", image)
     build(large(work), {"locked": "other"})
     change_set(work, {"op": "write", "path": "big", "from_file": "new/big"},
@@ -243,18 +250,20 @@ def test_it_says_why_a_volume_cannot_grow(keel: Keel, work: Path) -> None:
 def test_a_full_host_disk_is_not_taken_for_a_full_volume(keel: Keel, work: Path, mounts) -> None:
     small = mounts.tmpfs("small", "size=3m")
     large(work)
-    assert "--grow cannot make room: this is a directory" in keel("cp", "--grow", "new/big", small, code=1).err
+    said = keel("cp", "--grow", "new/big", small, code=1).err
+    assert "--grow cannot make room: this is a directory" in said
     for size in (2, 32):
         image = ext(small / "disk.img", None, "ext2", f"{size}M", "-F")
         assert not re.search("--grow|resize", keel("cp", "new/big", f"{image}:/", code=1).err)
-        assert "disk that holds the image" in keel("cp", "--grow", "new/big", f"{image}:/", code=1).err
+        said = keel("cp", "--grow", "new/big", f"{image}:/", code=1).err
+        assert "disk that holds the image" in said
         assert image.stat().st_size == size * MIB
         image.unlink()
 
 
 @KINDS
-@pytest.mark.parametrize("command", ["cp -r new/big new/d new/many disk.img:/", "sync new disk.img:/",
-                                     "apply -C disk.img:/ set.json"])
+@pytest.mark.parametrize("command", ["cp -r new/big new/d new/many disk.img:/",
+                                     "sync new disk.img:/", "apply -C disk.img:/ set.json"])
 def test_no_space_names_a_size_that_does(keel: Keel, work: Path, kind: str, command: str) -> None:
     image = ext(work / "disk.img", None, kind, "4M")
     build(large(work), {**{f"many/{number:0200}": Symlink("x" * 99) for number in range(400)},
@@ -277,8 +286,8 @@ def test_a_kill_leaves_the_old_tree_or_the_new(keel: Keel, work: Path, kind: str
     for call in ["sendto"] + ["fdatasync", "ftruncate"] * LONG:
         for nth in itertools.count(1, 1 if LONG else 10):
             image.write_bytes(fresh)
-            code = keel("sync", "--grow", "new", "disk.img:/app", under=killed_at(call, nth), env=EPOCH,
-                        code=None).code
+            code = keel("sync", "--grow", "new", "disk.img:/app", under=killed_at(call, nth),
+                        env=EPOCH, code=None).code
             assert code in (0, 1, 3, -signal.SIGKILL)
             keel("recover", "disk.img")
             fsck(image)
