@@ -82,7 +82,7 @@ static void decode_intent(const struct gpt_header *header, struct intent *out)
 	crc = crc32_ieee(0, span_of(all.ptr, all.len - in.rest.len));
 	out->stage = stage;
 	if (!has_magic || stage > SWITCHED || crc != cursor_u32(&in) || header->bytes > INTENT_AT)
-		*out = (struct intent){ NO_INTENT };
+		*out = (struct intent){ .stage = NO_INTENT };
 }
 
 static uint64_t array_sectors(const struct gpt_header *header)
