@@ -1,6 +1,7 @@
 """The rows of the benchmark. To add one, write a function that yields a Trial, and list it."""
 
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -107,15 +108,19 @@ def unzip(fixtures: Fixtures) -> Iterator[Trial]:
         yield Trial(contenders, partial(check_unzipped, fixtures.tree, dest))
 
 
+def umoci_unpack(fixtures: Fixtures, dest: Path) -> dict[str, Command]:
+    rootless = [] if IS_ROOT else ["--rootless"]
+    return {label: [program, "--log=error", "raw", "unpack", *rootless,
+                    f"--image={fixtures.oci}:latest", dest]
+            for label, program in builds_of("umoci").items()}
+
+
 @contextmanager
 def unpack_oci(fixtures: Fixtures) -> Iterator[Trial]:
-    rootless = [] if IS_ROOT else ["--rootless"]
     with fixtures.tmpfs() as directory:
         dest = directory / "dest"
-        contenders: Contenders = {
-            label: [[program, "--log=error", "raw", "unpack", *rootless,
-                     f"--image={fixtures.oci}:latest", dest]]
-            for label, program in builds_of("umoci").items()}
+        contenders: Contenders = {label: [unpack]
+                                  for label, unpack in umoci_unpack(fixtures, dest).items()}
         contenders[KEEL] = [[fixtures.keel, "sync", "-q", f"{fixtures.oci}:/", dest]]
         yield Trial(contenders, partial(check_unpacked, fixtures.tree, dest))
 
@@ -222,7 +227,8 @@ def cat_ext(fixtures: Fixtures) -> Iterator[Trial]:
     yield Trial(contenders, partial(check_printed, fixtures.tree, path))
 
 
-def check_image(fixtures: Fixtures, image: Path, contender: str, output: bytes) -> None:
+def check_image(fixtures: Fixtures, image: Path, contender: str, output: bytes,
+                *flags: str) -> None:
     """e2fsck must be content, and Linux must find the tree. Without root, debugfs must."""
     # Through fuse2fs 1.47.0, `cp -a` loses modes.
     lax = ["--no-p"] if contender.startswith("fuse2fs") else []
@@ -231,7 +237,7 @@ def check_image(fixtures: Fixtures, image: Path, contender: str, output: bytes) 
         if IS_ROOT:
             with mounted(directory, "-o", "loop,ro", image):
                 check_copy(fixtures.tree, directory, contender, output, "--exclude=/lost+found",
-                           *lax)
+                           *lax, *flags)
         else:
             run("debugfs", "-R", f'rdump / "{directory}"', image)
             check_dump(fixtures.tree, directory, "debugfs", output)
@@ -251,6 +257,72 @@ def fill_ext(peer: str, fixtures: Fixtures) -> Iterator[Trial]:
             for label, program in builds_of(peer, "-V").items()}
         contenders[KEEL] = [make, [fixtures.keel, "sync", "-q", fixtures.tree, f"{image}:/"]]
         yield Trial(contenders, partial(check_image, fixtures, image))
+
+
+@contextmanager
+def fill_ext_reproducibly(fixtures: Fixtures) -> Iterator[Trial]:
+    """The epoch is in the future, so that the check finds every time as it was."""
+    with fixtures.disk() as directory:
+        image = directory / "image"
+        image.touch()
+        make: Command = ["mke2fs", "-qt", "ext4", image, f"{fixtures.size_bytes >> 10}k"]
+        fill: Command = [fixtures.keel, "sync", "-q", fixtures.tree, f"{image}:/"]
+        yield Trial({"keel, plain": [make, ["env", *fill]],
+                     KEEL: [make, ["env", "SOURCE_DATE_EPOCH=4000000000", *fill]]},
+                    partial(check_image, fixtures, image))
+
+
+def mke2fs_from(fixtures: Fixtures, tree: Path, image: Path) -> dict[str, Command]:
+    return {label: [program, "-qt", "ext4", "-d", tree, image, f"{fixtures.size_bytes >> 10}k"]
+            for label, program in builds_of("mke2fs", "-V").items()}
+
+
+@contextmanager
+def create_from_tree(fixtures: Fixtures) -> Iterator[Trial]:
+    """The peer is told a size that fits. keel works one out."""
+    with fixtures.disk() as directory:
+        image = directory / "image"
+        contenders: Contenders = {
+            label: [make] for label, make in mke2fs_from(fixtures, fixtures.tree, image).items()}
+        contenders[KEEL] = [[fixtures.keel, "create", "-q", image, "--from", fixtures.tree]]
+        yield Trial(contenders, partial(check_image, fixtures, image))
+
+
+@contextmanager
+def create_from_oci(fixtures: Fixtures) -> Iterator[Trial]:
+    """The peer keeps its unpacked tree in memory."""
+    with fixtures.disk() as directory, fixtures.tmpfs() as memory:
+        image, tree = directory / "image", memory / "tree"
+        contenders: Contenders = {
+            f"{umoci}, {mke2fs}": [unpack, make]
+            for umoci, unpack in umoci_unpack(fixtures, tree).items()
+            for mke2fs, make in mke2fs_from(fixtures, tree, image).items()}
+        contenders[KEEL] = [[fixtures.keel, "create", "-q", image, "--from", fixtures.oci]]
+        yield Trial(contenders, lambda contender, output: check_image(
+            fixtures, image, contender, output, "--no-X"))
+
+
+@contextmanager
+def grow_ext(fixtures: Fixtures) -> Iterator[Trial]:
+    """Both contenders enlarge the file, and flush it."""
+    with fixtures.disk() as directory:
+        image = directory / "image"
+        image.touch()
+        run("mke2fs", "-qt", "ext4", "-d", fixtures.mixed_files, image, "1G")
+
+        def check(contender: str, output: bytes) -> None:
+            run("e2fsck", "-fn", image)
+            if not re.search(rf"^Block count: +{(16 << 30) // 4096}$",
+                             run("dumpe2fs", "-h", image), re.M):
+                raise Failure(f"{contender}'s volume does not have 16 GiB")
+            with fixtures.tmpfs() as copy:
+                run("debugfs", "-R", f'rdump / "{copy}"', image)
+                check_dump(fixtures.mixed_files, copy, "debugfs", output)
+
+        contenders: Contenders = {label: [[program, image, "16G"]]
+                                  for label, program in builds_of("resize2fs", "-V").items()}
+        contenders[KEEL] = [[fixtures.keel, "resize", "-q", image, "16G"]]
+        yield Trial(contenders, check)
 
 
 def check_dump(source: Path, copy: Path, contender: str, output: bytes) -> None:
@@ -434,6 +506,10 @@ ROWS = [
     Row("cat-ext", cat_ext, 0.5, repeat=10),
     Row("ext-fill-mke2fs", partial(fill_ext, "mke2fs"), 1),
     Row("ext-fill-fuse2fs", partial(fill_ext, "fuse2fs"), 8),
+    Row("ext-fill-epoch", fill_ext_reproducibly, 0.95),
+    Row("create-tree", create_from_tree, 1.5),
+    Row("create-oci", create_from_oci, 3),
+    Row("resize", grow_ext, 1, repeat=3),
     Row("ext-dump", dump_ext, 1),
     Row("qcow2-unpack", unpack_qcow2, 2, memory_mib=96),
     Row("qcow2-one-file", copy_into_qcow2, 50),

@@ -2,8 +2,10 @@
 
 import configparser
 import json
+import re
 import shutil
 import signal
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
@@ -17,6 +19,7 @@ from trees import Dir, File, Symlink, assert_same, build, noise
 MIB = 1 << 20
 OLD = {"a": "1", "b": "1", "gone": "1", "var/log": "kept"}
 NEW = {"a": "2", "b": "2"}
+HOST_KEY = "the private key of the host"
 
 # What it copies is what the application saw when it started.
 APP_UNIT = """
@@ -137,29 +140,60 @@ def test_look_inside_firmware_and_an_appimage(run, work):
     assert_same(work / "unpacked", tree)
 
 
-def test_edit_a_partitioned_image(run, work):
-    volume = ext(work / "volume", build(work / "tree", {
-        "var/cache/apt/x": "x", "home/pi/y": "y", "tmp": Dir(mode=0o1777),
-        "root": Dir(mode=0o700)}))
-    disk = work / "disk.img"
-    disk.write_bytes(bytes(MIB) + noise(MIB) + volume.read_bytes() + noise(MIB))
-    tool("sfdisk", "-q", disk, input=b"1M,1M\n2M,8M\n")
+def downloaded_image(work):
+    """A small likeness of Raspberry Pi OS. Returns the digest of its compressed file."""
+    root = ext(work / "root", build(work / "tree", {
+        "etc/passwd": "root:x:0:0::/root:/bin/sh\npi:x:1234:1235::/home/pi:/bin/sh\n",
+        "etc/group": "root:x:0:\npi:x:1235:\n", "etc/ssh/ssh_host_ed25519_key": HOST_KEY,
+        "etc/ssh/sshd_config": "", "etc/systemd/system/multi-user.target.wants": Dir(),
+        "var/cache/apt/x": "x", "var/log/dpkg.log": "x", "var/log/wtmp": "", "home/pi/y": "y",
+        "tmp": Dir(mode=0o1777), "root": Dir(mode=0o700)}))
+    tool("e2label", root, "rootfs")
+    tool("mkfs.fat", "-C", "-n", "bootfs", work / "boot", 1024)
+    tool("mcopy", "-i", work / "boot", build(work, {"config.txt": "arm_64bit=1\n"}) / "config.txt",
+         "::")
+    disk = work / "raspios.img"
+    disk.write_bytes(bytes(MIB) + (work / "boot").read_bytes() + root.read_bytes())
+    tool("sfdisk", "-q", disk, input=b"1M,1M,c\n2M,8M\n")
+    assert HOST_KEY.encode() in disk.read_bytes()
+    tool("xz", "-0", disk)
+    return sha256((work / "raspios.img.xz").read_bytes()).hexdigest()
+
+
+def test_customise_a_downloaded_image(run, work):
     build(work, {"overlay/etc/hostname": "ci\n", "overlay/tmp/a": "", "overlay/root/b": "",
                  "id.pub": "a key\n"})
-    before = disk.read_bytes()
-    run(block("Edit a partitioned"))
+    job = f"sum={downloaded_image(work)}\n" + block("Customise")
+    run("git init -q; GIT_COMMITTER_DATE=@1700000000 git -c user.name=ci -c user.email=ci@localhost"
+        " commit -qm release --allow-empty")
+    run(job)
+    (work / "pi.img.xz").rename(work / "first.xz")
+    run("touch id.pub overlay/etc/hostname; export TZ=JST-9; umask 077\n" + job)
+    assert (work / "pi.img.xz").read_bytes() == (work / "first.xz").read_bytes()
 
-    after = disk.read_bytes()
-    assert (after[:2 * MIB], after[10 * MIB:]) == (before[:2 * MIB], before[10 * MIB:])
-    volume.write_bytes(after[2 * MIB:10 * MIB])
+    tool("xz", "-d", work / "pi.img.xz")
+    disk, volume = work / "pi.img", work / "volume"
+    assert "No errors detected" in tool("sfdisk", "--verify", disk)
+    assert disk.stat().st_size == (2 + 8 + 256) * MIB
+    assert tool("grep", "-c", HOST_KEY, disk, work / "root").startswith(f"{disk}:0\n")
+    assert tool("mtype", "-i", f"{disk}@@1M", "::config.txt", "::ssh") == (
+        "arm_64bit=1\ndtparam=i2c_arm=on\n")
+    tool("dd", f"if={disk}", f"of={volume}", "bs=1M", "skip=2", "conv=sparse", "status=none")
     fsck(volume)
-    assert tool("debugfs", "-R", "cat /etc/hostname", volume) == "ci\n"
-    assert "/100644/0/0/hostname/" in tool("debugfs", "-R", "ls -p /etc", volume)
-    assert "/041777/" in tool("debugfs", "-R", "ls -p /tmp", volume)
-    assert "/040700/" in tool("debugfs", "-R", "ls -p /root", volume)
-    keys = tool("debugfs", "-R", "ls -p /home/pi/.ssh", volume)
-    assert "/040700/1000/1000/./" in keys and "/100600/1000/1000/authorized_keys/6/" in keys
-    assert "apt" not in tool("debugfs", "-R", "ls -p /var/cache", volume)
+
+    def debugfs(request):
+        return tool("debugfs", "-R", request, volume)
+
+    assert debugfs("cat /etc/hostname") == "ci\n"
+    assert "/100644/0/0/hostname/" in debugfs("ls -p /etc")
+    assert "/041777/" in debugfs("ls -p /tmp") and "/040700/" in debugfs("ls -p /root")
+    keys = debugfs("ls -p /home/pi/.ssh")
+    assert "/040700/1234/1235/./" in keys and "/100600/1234/1235/authorized_keys/6/" in keys
+    assert '"/lib/systemd/system/app.service"' in debugfs(
+        "stat /etc/systemd/system/multi-user.target.wants/app.service")
+    left = debugfs("ls -p /var/cache") + debugfs("ls -p /var/log") + debugfs("ls -p /etc/ssh")
+    assert re.findall(r"/(\w+)/\d+/$", left, re.M) == ["wtmp", "sshd_config"]
+    assert "apt" not in left and ".log" not in left
 
 
 def test_apply_a_generated_patch(run, work):

@@ -3,7 +3,7 @@
 
 #include "base/bytes.h"
 #include "servers/fat/dirent.h"
-#include "unit/servers/fat/fixture.h"
+#include "unit/servers/fat/leftovers.h"
 
 #define ROOT (rig.fs->root)
 
@@ -226,14 +226,17 @@ static void test_a_full_root_overflows_while_commits_are_deferred(void **state)
 
 	begin_transaction(&rig);
 	DO(&rig, truncate, rig_find(&rig, "5").node, 0);
-	rig_put(&rig, ROOT, "one too many", span_str("x"));
+	rig_put(&rig, ROOT, "one too many", noise(0, 20000));
 	DO(&rig, rmdir, ROOT, span_str(".keel"));
 	assert_status(rig.fs->ops->resume_commits(rig.fs, &rig.err), KEEL_ENOSPC);
 	assert_non_null(strstr(rig.err.message, "root directory is full"));
 	assert_non_null(strstr(rig.err.message, "one too many"));
 	expect_data(&rig, rig_find(&rig, "5").node, span_str("new"));
 	DO(&rig, unlink, ROOT, span_str("7"));
-	fat_end(&rig, &image);
+	rig_unmount(&rig);
+	assert_int_equal(find_leftover(&image), -1);
+	expect_tools_agree(&image);
+	image_free(&image);
 }
 
 static void test_an_unmount_drops_a_deferred_commit(void **state)
