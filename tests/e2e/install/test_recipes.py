@@ -163,12 +163,13 @@ def downloaded_image(work):
 def test_customise_a_downloaded_image(run, work):
     build(work, {"overlay/etc/hostname": "ci\n", "overlay/tmp/a": "", "overlay/root/b": "",
                  "id.pub": "a key\n"})
-    job = f"sum={downloaded_image(work)}\n" + block("Customise")
+    checkout = "find id.pub overlay -exec touch {} +"
+    job = f"sum={downloaded_image(work)}\n{checkout}\n" + block("Customise")
     run("git init -q; GIT_COMMITTER_DATE=@1700000000 git -c user.name=ci -c user.email=ci@localhost"
         " commit -qm release --allow-empty")
     run(job)
     (work / "pi.img.xz").rename(work / "first.xz")
-    run("touch id.pub overlay/etc/hostname; export TZ=JST-9; umask 077\n" + job)
+    run("export TZ=JST-9; umask 077\n" + job)
     assert (work / "pi.img.xz").read_bytes() == (work / "first.xz").read_bytes()
 
     tool("xz", "-d", work / "pi.img.xz")
@@ -176,8 +177,8 @@ def test_customise_a_downloaded_image(run, work):
     assert "No errors detected" in tool("sfdisk", "--verify", disk)
     assert disk.stat().st_size == (2 + 8 + 256) * MIB
     assert tool("grep", "-c", HOST_KEY, disk, work / "root").startswith(f"{disk}:0\n")
-    assert tool("mtype", "-i", f"{disk}@@1M", "::config.txt", "::ssh") == (
-        "arm_64bit=1\ndtparam=i2c_arm=on\n")
+    assert [tool("mtype", "-i", f"{disk}@@1M", name) for name in ("::config.txt", "::ssh")] == [
+        "arm_64bit=1\ndtparam=i2c_arm=on\n", ""]
     tool("dd", f"if={disk}", f"of={volume}", "bs=1M", "skip=2", "conv=sparse", "status=none")
     fsck(volume)
 
