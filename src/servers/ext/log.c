@@ -79,7 +79,8 @@ static int find_free(struct log_volume *log_volume, uint64_t end_bytes, struct l
 		     struct keel_error *err)
 {
 	struct volume *vol = volume_of(log_volume);
-	uint64_t unit = vol->block_bytes, end = MIN(end_bytes / unit, vol->block_count);
+	uint64_t usable = vol->block_count - vol->has_new_size; /* RESIZE-5 */
+	uint64_t unit = vol->block_bytes, end = MIN(end_bytes / unit, usable);
 	int damage = KEEL_OK;
 
 	*out = (struct log_extent){ 0 };

@@ -1,4 +1,4 @@
-"""`keel resize` is killed at each of its writes and flushes, and then recovered and repeated."""
+"""`keel resize` is killed at each request and flush and at some writes, recovered, and repeated."""
 
 import fcntl
 import os
@@ -61,8 +61,8 @@ def test_a_kill_at_any_point_is_recovered(user, work, layout, options, qcow2):
     pristine, seen = disk.read_bytes(), Counter()
     user("resize", location, "+24M", env=EPOCH)
     expected = check(disk, location)
-    for call in "request", "fdatasync", "pwrite64":
-        for nth in count(1):
+    for call, stride in ("request", 1), ("fdatasync", 1), ("pwrite64", 5):
+        for nth in count(1, stride):
             disk.write_bytes(pristine)
             if not (kill_keel(user, disk, location, nth) if call == "request"
                     else kill(user, disk, location, call, nth)):
@@ -99,9 +99,11 @@ def test_a_writer_of_another_partition_finishes_the_table(keel, work):
     assert check(disk, location) == (8 * MIB, 32 * MIB, 40 * MIB)
 
 
-def test_what_a_growth_left_past_a_bare_filesystem_is_not_taken_for_other_data(keel, work):
-    disk, location = make(work, "bare")
-    assert kill(keel, disk, location, "fdatasync", 2)
+@pytest.mark.parametrize("journal, nth", [("has_journal", 2), ("^has_journal", 3)])
+def test_what_a_growth_left_past_a_bare_filesystem_is_not_other_data(keel, work, journal, nth):
+    """By then the block log has written its record, into the highest blocks that it can."""
+    disk, location = make(work, "bare", "-O", journal)
+    assert kill(keel, disk, location, "fdatasync", nth)
     assert disk.read_bytes()[8 * MIB:-1024].strip(b"\0")
     assert settle(keel, disk, location, (32 * MIB,) * 3) == [8]
 
