@@ -458,7 +458,8 @@ Settle whatever a crash interrupted, leaving exactly the old or the new tree.
 Every command that writes does this first. It is safe to interrupt, to repeat,
 and to run at every boot. _root_ is the destination of an interrupted *sync* or
 the root of another command, and defaults to the working directory. Any path
-inside an image stands for the whole image.
+inside an image stands for the whole image. A disk that has several volumes
+needs no *@pN*.
 
 *--force*
 	Where other people's changes would stop it with exit 3, restore what is left of

@@ -52,7 +52,7 @@ const struct command command_recover = {
 		"tree. Every command that writes does this first. It is safe to "
 		"interrupt, to repeat, and to run at every boot. ROOT is the destination of an "
 		"interrupted `sync` or the root of another command, and defaults to the "
-		"working directory. Any path inside an image stands for the whole image.",
+		"working directory. Any path inside an image stands for the whole image. A disk that has several volumes needs no `@pN`.",
 	.flags = flags,
 	.max_operands = 1,
 	.properties =

@@ -70,6 +70,7 @@ static void decode_intent(const struct gpt_header *header, struct intent *out)
 	struct cursor in = { .rest = all };
 	bool has_magic = span_starts_with(cursor_span(&in, 4), INTENT_MAGIC);
 	uint32_t stage = cursor_u32(&in), crc;
+	struct span mbr;
 
 	out->header_crc = cursor_u32(&in);
 	out->old_mbr_crc = cursor_u32(&in);
@@ -78,7 +79,8 @@ static void decode_intent(const struct gpt_header *header, struct intent *out)
 	out->disk_bytes = cursor_u64(&in);
 	out->home_sector = cursor_u64(&in);
 	out->old_backup_sector = cursor_u64(&in);
-	mem_copy(out->mbr, cursor_span(&in, sizeof(out->mbr)).ptr, sizeof(out->mbr));
+	mbr = cursor_span(&in, sizeof(out->mbr));
+	mem_copy(out->mbr, mbr.ptr, mbr.len);
 	crc = crc32_ieee(0, span_of(all.ptr, all.len - in.rest.len));
 	out->stage = stage;
 	if (!has_magic || stage > SWITCHED || crc != cursor_u32(&in) || header->bytes > INTENT_AT)

@@ -79,6 +79,21 @@ static const struct detect_volume *find_volume(const struct detect_layout *layou
 	return NULL;
 }
 
+/* DISKGROW-1 */
+static int check_spares_partitions(const struct growth_plan *plan,
+				   const struct detect_layout *layout, struct keel_error *err)
+{
+	for (size_t i = 0; i < layout->count; i++) {
+		const struct detect_volume *volume = &layout->volumes[i];
+		const struct disk_range range = { volume->offset_bytes,
+						  volume->offset_bytes + volume->size_bytes };
+
+		if (volume->table && volume->size_bytes && growth_plan_touches(plan, range))
+			return TABLE_DAMAGED(err, "a part of it lies inside a partition");
+	}
+	return KEEL_OK;
+}
+
 static int plan_volume(const struct detect_image *image, const struct disk_request *request,
 		       struct growth_plan *plan, struct keel_error *err)
 {
@@ -103,8 +118,8 @@ static int plan_volume(const struct detect_image *image, const struct disk_reque
 		return FAIL(err, KEEL_ECORRUPT, "the partition runs past the end of the disk");
 	growth.volume = *volume;
 	plan->volume_bytes = volume->size_bytes;
-	return volume->table == TABLE_GPT ? gpt_plan_growth(&growth, err)
-					  : mbr_plan_growth(&growth, err);
+	TRY((volume->table == TABLE_GPT ? gpt_plan_growth : mbr_plan_growth)(&growth, err));
+	return check_spares_partitions(plan, &layout, err);
 }
 
 int detect_plan_growth(const struct detect_disk *disk, const struct detect_image *image,

@@ -220,10 +220,11 @@ static int open_root(const char *path, const struct keel_image_options *image_op
 		     struct image **image, struct keel_error *err)
 {
 	bool dry = options && options->flags & KEEL_TX_DRY_RUN;
-	struct image *opened;
+	struct image *opened = NULL;
 	int rc;
 
 	TRY(open_volume(path, image_options, dry ? READS : access, out, &opened, err));
+	ASSERT(opened);
 	if (image)
 		*image = opened;
 	if (dry && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) < 0 && is_denial(errno))

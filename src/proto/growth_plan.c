@@ -50,8 +50,8 @@ struct disk_range growth_plan_region(const struct growth_plan *plan, uint8_t reg
 
 bool growth_plan_touches(const struct growth_plan *plan, struct disk_range range)
 {
-	for (uint8_t i = 0; i < DISK_MAX_REGIONS; i++) {
-		struct disk_range region = growth_plan_region(plan, i);
+	for (size_t i = 0; i < DISK_MAX_REGIONS; i++) {
+		struct disk_range region = growth_plan_region(plan, (uint8_t)i);
 
 		if (region.start < range.end && range.start < region.end)
 			return true;

@@ -38,10 +38,12 @@ static int check_is_volume(const struct location *location, struct keel_error *e
 {
 	struct stat status;
 
+	if (location_in_image(location) && location->inside[0])
+		return error_at(err,
+				FAIL(err, KEEL_EINVAL, "is a path in a volume; name the volume"),
+				location->inside);
 	if (location_in_image(location))
-		return location->inside[0]
-			       ? FAIL(err, KEEL_EINVAL, "is a path in a volume; name the volume")
-			       : KEEL_OK;
+		return KEEL_OK;
 	if (location_stat(location, &status) < 0)
 		return fail_errno(err, errno, NULL);
 	if (S_ISDIR(status.st_mode))

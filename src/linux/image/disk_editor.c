@@ -1,5 +1,4 @@
-/* disk_editor.c - starts a helper for each region of a plan as it is needed, and sends the edits.
- */
+/* disk_editor.c - starts a helper for each region of a plan, and sends it the edits. */
 #include "linux/image/disk_editor.h"
 
 #include <errno.h>

@@ -96,8 +96,7 @@ enum helper_op {
 	HELPER_LINK_SPARE,
 	/* A writer sends this while its disk is at work. keel goes on waiting for the reply. */
 	HELPER_HEARTBEAT,
-	/* Each replies with a struct growth_plan. The first has a struct disk_request as its body.
-	 */
+	/* Each replies with a struct growth_plan. The first takes a struct disk_request. */
 	HELPER_PLAN_GROWTH,
 	HELPER_PLAN_RECOVERY,
 	/*

@@ -59,7 +59,8 @@ def make(work: Path, layout: str, *options: str, qcow2: str = "") -> tuple[Path,
         if entry.get("type", "83")[:4] in ("83", "0FC6"):
             format_at(disk, entry["start"] * 512, entry["size"] * 512, *options)
     if qcow2:
-        tool(need("qemu-img"), "convert", "-f", "raw", "-O", "qcow2", "-o", qcow2, disk, work / "new")
+        tool(need("qemu-img"), "convert", "-f", "raw", "-O", "qcow2", "-o", qcow2, disk,
+             work / "new")
         (work / "new").rename(disk)
     return disk, f"disk@p{number}" if number else "disk"
 

@@ -36,8 +36,9 @@ def refused(keel, disk, *args, kind, words, **options):
 
 
 @pytest.mark.parametrize("layout, qcow2, disk_mib", [
-    ("bare", "", 72), ("mbr", "", 75), ("logical", "", 77), ("cloud", "", 77),
-    ("gpt", "cluster_size=512", 76), ("bare", "compat=0.10", 72)])
+    ("bare", "", 72), ("mbr", "", 75), ("gpt", "cluster_size=512", 76),
+    pytest.param("logical", "", 77, marks=long), pytest.param("cloud", "", 77, marks=long),
+    pytest.param("bare", "compat=0.10", 72, marks=long)])
 def test_the_volume_grows_with_its_partition_and_its_file(user, work, layout, qcow2, disk_mib):
     disk, location = make(work, layout, qcow2=qcow2)
     user.own(work)
@@ -55,7 +56,7 @@ def test_the_volume_grows_with_its_partition_and_its_file(user, work, layout, qc
     assert digest(disk) == grown
 
 
-@pytest.mark.parametrize("layout", ["mbr", "logical", "cloud"])
+@pytest.mark.parametrize("layout", [pytest.param("mbr", marks=long), "logical", "cloud"])
 def test_the_table_is_the_one_that_sfdisk_would_write(keel, work, layout):
     disk, location = make(work, layout)
     twin, number = Path(shutil.copy(disk, work / "twin")), location[-1]
@@ -180,12 +181,18 @@ def test_data_after_the_volume_is_refused(keel, work, layout):
     assert not keel.json("resize", location, "8M")["changed"]
 
 
-@pytest.mark.parametrize("layout", ["mbr", "gpt"])
+@pytest.mark.parametrize("layout", ["mbr", pytest.param("gpt", marks=long)])
 def test_a_deleted_partition_is_free_space(keel, work, layout):
     disk, location = make(work, layout)
     write_at(disk, 11 * MIB, b"\xa5" * (4 * MIB))
     keel("resize", location, "40M")
     assert check(disk, location)[0] == 40 * MIB
+
+
+def test_a_table_that_lies_inside_a_partition_is_refused(keel, work):
+    disk, location = make(work, "mbr")
+    write_at(disk, 454, struct.pack("<I", 0))
+    refused(keel, disk, location, "32M", kind="corrupt", words="lies inside a partition")
 
 
 def test_a_damaged_primary_gpt_is_refused_and_a_damaged_backup_replaced(keel, work):
@@ -198,19 +205,21 @@ def test_a_damaged_primary_gpt_is_refused_and_a_damaged_backup_replaced(keel, wo
     assert check(disk, location)[0] == 32 * MIB
 
 
-@pytest.mark.parametrize("qcow2", ["", "cluster_size=4096"])
+@pytest.mark.parametrize("qcow2", ["", pytest.param("cluster_size=4096", marks=long)])
 def test_the_bytes_are_reproducible(keel, work, qcow2):
     disk, _ = make(work, "gpt", qcow2=qcow2)
     shutil.copy(disk, work / "twin")
     for name, zone in ("disk", "UTC"), ("twin", "Asia/Tokyo"):
-        keel("resize", name, "40M", env=os.environ | {"SOURCE_DATE_EPOCH": "1700000000", "TZ": zone})
+        env = os.environ | {"SOURCE_DATE_EPOCH": "1700000000", "TZ": zone}
+        keel("resize", name, "40M", env=env)
     data = disk.read_bytes()
     assert data == (work / "twin").read_bytes()
     assert b"KGR1" not in data and b"keel: growing" not in data
 
 
 @long
-@pytest.mark.parametrize("layout, qcow2", [("bare", ""), ("logical", ""), ("gpt", "cluster_size=512")])
+@pytest.mark.parametrize("layout, qcow2",
+                         [("bare", ""), ("logical", ""), ("gpt", "cluster_size=512")])
 def test_far_beyond_the_reserved_descriptors(keel, work, layout, qcow2):
     disk, location = make(work, layout, qcow2=qcow2)
     keel("resize", location, "100G")

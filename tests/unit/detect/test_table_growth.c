@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "detect/gpt.h"
 #include "detect/grow.h"
+#include "linux/sys/runtime.h"
 #include "support/long_run.h"
 #include "support/memory_device.h"
 #include "support/tool.h"
@@ -75,7 +76,7 @@ static char path[] = "/tmp/keel-table-XXXXXX";
 
 static struct disk *disk_copy(const struct disk *disk)
 {
-	struct disk *copy = calloc(1, sizeof(*copy));
+	struct disk *copy = HEAP_NEW(HOST_HEAP, struct disk);
 
 	assert_non_null(copy);
 	copy->size_bytes = disk->size_bytes;
@@ -85,7 +86,7 @@ static struct disk *disk_copy(const struct disk *disk)
 
 static void disk_free(struct disk **disk)
 {
-	free(*disk);
+	heap_free(HOST_HEAP, *disk);
 }
 
 static bool disk_equal(const struct disk *a, const struct disk *b)
@@ -146,7 +147,7 @@ static struct detect_volume volume_of(struct disk *disk, uint32_t partition)
 
 static struct disk *sample_make(const struct sample *sample)
 {
-	struct disk *disk = calloc(1, sizeof(*disk));
+	struct disk *disk = HEAP_NEW(HOST_HEAP, struct disk);
 	char script[] = "/tmp/keel-script-XXXXXX", commands[64];
 	int fd = mkstemp(script);
 	unsigned start;
@@ -398,7 +399,8 @@ static void test_a_table_that_another_program_has_changed_keeps_its_partitions(v
 	const struct growth_plan plan = plan_growth(old, samples);
 	size_t flushes = 1;
 
-	for (struct disk *disk; (disk = stop_after(old, plan, flushes)); flushes++, free(disk)) {
+	for (struct disk *disk; (disk = stop_after(old, plan, flushes));
+	     flushes++, disk_free(&disk)) {
 		fdisk(disk, SECTOR, "d\n2\nn\n3\n100\n107\nw\n");
 		assert_int_equal(recover(disk, NULL), DISK_GROWTH_DROPPED);
 		assert_int_equal(recover(disk, NULL), DISK_NOTHING_PENDING);
