@@ -297,7 +297,8 @@ def create_from_oci(fixtures: Fixtures) -> Iterator[Trial]:
             f"{umoci}, {mke2fs}": [unpack, make]
             for umoci, unpack in umoci_unpack(fixtures, tree).items()
             for mke2fs, make in mke2fs_from(fixtures, tree, image).items()}
-        contenders[KEEL] = [[fixtures.keel, "create", "-q", image, "--from", fixtures.oci]]
+        contenders[KEEL] = [[fixtures.keel, "create", "-q", image, "--from",
+                             f"{fixtures.oci}:/"]]
         yield Trial(contenders, lambda contender, output: check_image(
             fixtures, image, contender, output, "--no-X"))
 
