@@ -56,7 +56,9 @@ _path_
 _image_*:/*_path_
 	A path inside an image. Symlinks resolve inside that image. Only ext2, ext3,
 	ext4 and FAT can be written, which takes no privilege. A directory that is an
-	OCI layout is an image only in this form.
+	OCI layout is an image only in this form. A _path_ that does not exist and has
+	*\**, *?* or *[* is a glob, as in *bash*(1); a destination needs one of the
+	first two, and may have only one match.
 
 _image_*@pN:/*_path_, _image_*@label=*_name_*:/*_path_, _image_*@*_offset_*:/*_path_
 	The same, in partition N, in the volume with that label or GPT name, or in the
@@ -430,7 +432,8 @@ transaction.
 
 *-d*, *--date* _date_
 	Use this time: *@*_seconds_, ISO 8601 as in *2024-05-01* or
-	*2024-05-01T12:30:00.5+02:00*, what *date -R* or *date -u* prints, or *now*.
+	*2024-05-01T12:30:00.5+02:00*, what *date -R* or *date -u* prints, *now*,
+	*yesterday*, or the like of *2 hours ago* and *+1 week*.
 
 *-t*, *--stamp* _stamp_
 	Use this time, written as *[[CC]YY]MMDDhhmm[.ss]*.

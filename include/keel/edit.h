@@ -138,11 +138,11 @@ KEEL_API KEEL_MUST_CHECK int keel_link(const char *const *targets, size_t count,
 
 /*
  * The next three skip nothing. An attribute that the caller could not set, or could not set back,
- * is KEEL_EPERM, and one that the filesystem does not store is KEEL_ENOTSUP.
+ * is KEEL_EPERM.
  */
 
 /**
- * Change modes. Symlinks keep theirs.
+ * Change modes. Symlinks keep theirs. A filesystem that stores none gives a warning.
  *
  * @param mode  as for chmod(1), such as "644" or "u+x,go-w". In an image the umask is 022.
  *
@@ -164,6 +164,7 @@ KEEL_API KEEL_MUST_CHECK int keel_change_mode(const char *const *locations, size
  *
  * @retval KEEL_ENOENT    A location is missing, or there is no such name.
  * @retval KEEL_ECORRUPT  The name's line in the image's file cannot be used.
+ * @retval KEEL_ENOTSUP   The filesystem stores no owners. An image of that kind accepts root.
  */
 KEEL_API KEEL_MUST_CHECK int keel_change_owner(const char *const *locations, size_t count,
 					       const char *owner,

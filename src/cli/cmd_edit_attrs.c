@@ -65,8 +65,8 @@ static const struct flag touch_flags[] = {
 	FLAG_VALUE('d', "date", "DATE", "use this time: ISO 8601, or @SECONDS", AT(date),
 		   parse_time,
 		   .doc = "Use this time: `@SECONDS`, ISO 8601 as in `2024-05-01` or "
-			  "`2024-05-01T12:30:00.5+02:00`, what `date -R` or `date -u` prints, or "
-			  "`now`."),
+			  "`2024-05-01T12:30:00.5+02:00`, what `date -R` or `date -u` prints, "
+			  "`now`, `yesterday`, or the like of `2 hours ago` and `+1 week`."),
 	FLAG_VALUE('t', "stamp", "STAMP", "use this time: [[CC]YY]MMDDhhmm[.ss]", AT(stamp),
 		   parse_time, .doc = "Use this time, written as `[[CC]YY]MMDDhhmm[.ss]`."),
 	FLAG_VALUE('r', "reference", "LOCATION", "use the time of this entry", AT(reference),

@@ -1,6 +1,6 @@
 /*
- * timestamp.c - parses dates with strptime(), and adds what that lacks: fractions of a second, and
- * a check that the date exists.
+ * timestamp.c - parses dates with strptime(), and adds what that lacks: fractions of a second,
+ * times relative to the present, and a check that the date exists.
  */
 #include "cli/timestamp.h"
 
@@ -12,7 +12,7 @@
 
 #define DIGITS "0123456789"
 
-enum { SECOND_NS = 1000000000, MINUTE_SECONDS = 60, YEAR_DIGITS = 4 };
+enum { SECOND_NS = 1000000000, MINUTE_SECONDS = 60, YEAR_DIGITS = 4, MAX_UNITS = 100000000 };
 
 static uint32_t take_fraction(const char **text)
 {
@@ -97,6 +97,61 @@ static bool parse_as(const char *text, const char *format, bool is_utc, struct k
 	return apply_zone(time, rest, is_utc || strstr(format, "UTC"), &out->sec);
 }
 
+/* The present, moved by `count` of the unit whose name is the first `bytes` of `name`. */
+static bool move_present(const char *name, size_t bytes, int count, struct time_defaults defaults,
+			 struct keel_time *out)
+{
+	static const struct unit {
+		const char *name;
+		int seconds, days, months;
+	} units[] = {
+		{ "sec", .seconds = 1 },
+		{ "second", .seconds = 1 },
+		{ "min", .seconds = MINUTE_SECONDS },
+		{ "minute", .seconds = MINUTE_SECONDS },
+		{ "hour", .seconds = 60 * MINUTE_SECONDS },
+		{ "day", .days = 1 },
+		{ "week", .days = 7 },
+		{ "month", .months = 1 },
+		{ "year", .months = 12 },
+	};
+	const time_t now = defaults.now;
+	struct tm time;
+
+	if (!(defaults.is_utc ? gmtime_r : localtime_r)(&now, &time))
+		return false;
+	for (const struct unit *unit = units; unit < units + ARRAY_LEN(units); unit++) {
+		if (strlen(unit->name) != bytes || strncmp(unit->name, name, bytes) != 0)
+			continue;
+		time.tm_mday += count * unit->days;
+		time.tm_mon += count * unit->months;
+		*out = (struct keel_time){ defaults.is_utc ? timegm(&time) : mktime(&time), 0 };
+		out->sec += (int64_t)count * unit->seconds;
+		return true;
+	}
+	return false;
+}
+
+/* "[+|-]COUNT UNIT[s][ ago]" */
+static bool parse_relative(const char *text, struct time_defaults defaults, struct keel_time *out)
+{
+	int sign = *text == '-' ? -1 : 1;
+	uint64_t count;
+	size_t bytes;
+
+	text += *text == '-' || *text == '+';
+	if (!take_digits(&text, MAX_UNITS, &count))
+		return false;
+	text += strspn(text, " ");
+	bytes = strcspn(text, " ");
+	if (strcmp(text + bytes, " ago") == 0)
+		sign = -sign;
+	else if (text[bytes])
+		return false;
+	bytes -= bytes && text[bytes - 1] == 's';
+	return move_present(text, bytes, sign * (int)count, defaults, out);
+}
+
 bool timestamp_parse_date(const char *text, struct time_defaults defaults, struct keel_time *out)
 {
 	static const char *const formats[] = {
@@ -110,7 +165,11 @@ bool timestamp_parse_date(const char *text, struct time_defaults defaults, struc
 	for (size_t i = 0; i < ARRAY_LEN(formats); i++)
 		if (parse_as(text, formats[i], defaults.is_utc, out))
 			return true;
-	return false;
+	if (strcmp(text, "yesterday") == 0)
+		text = "-1 day";
+	else if (strcmp(text, "tomorrow") == 0)
+		text = "+1 day";
+	return parse_relative(text, defaults, out);
 }
 
 static int take_pair(const char **text)

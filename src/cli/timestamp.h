@@ -11,11 +11,11 @@
 
 /* What a text may leave out. */
 struct time_defaults {
-	int64_t now; /* gives the year */
+	int64_t now; /* gives the year, and is what a relative time counts from */
 	bool is_utc; /* otherwise, the zone is the local one */
 };
 
-/* "@SECONDS", ISO 8601, RFC 5322, or what date(1) prints in UTC. */
+/* "@SECONDS", ISO 8601, RFC 5322, what date(1) prints in UTC, or the like of "2 days ago". */
 MUST_CHECK bool timestamp_parse_date(const char *text, struct time_defaults defaults,
 				     struct keel_time *out);
 

@@ -24,6 +24,7 @@ struct expansion {
 	struct matches found, next;
 
 	/* The current step. */
+	const char *component; /* as written */
 	struct glob glob;
 	struct span slash; /* one, if any follows the component */
 	const char *dir; /* the one of `found` that is being extended */
@@ -62,6 +63,17 @@ bool location_may_be_glob(const struct location *location, const struct keel_ima
 {
 	return location_in_image(location) && image_options_of(options).flags & KEEL_IMAGE_GLOB &&
 	       strpbrk(location->inside, GLOB_WILDCARDS);
+}
+
+/* EXPAND-5 */
+static bool may_be_plain(const char *text)
+{
+	return !strpbrk(text, "*?");
+}
+
+bool location_is_plain_dest(const struct location *location)
+{
+	return !location_in_image(location) || may_be_plain(location->inside);
 }
 
 /* Whether a failed lookup only means that nothing has the path. */
@@ -138,6 +150,35 @@ static int extend_by_listing(struct expansion *expansion, struct keel_error *err
 	return tree->ops->list(tree, dir, 0, extend_if_match, expansion, err);
 }
 
+static int extend_if_present(struct expansion *expansion, bool *is_present, struct keel_error *err)
+{
+	struct matches *next = &expansion->next;
+	const char *text;
+	uint32_t kind;
+
+	TRY(count_entry(expansion, err));
+	/* It has a bracket or a backslash, so it is not ".keel", and is always appended. */
+	TRY(extend_dir(expansion, span_str(expansion->component), err));
+	text = next->texts.at[next->texts.count - 1];
+	TRY(find_kind(expansion->image, path_in(expansion, text), &kind, err));
+	*is_present = kind;
+	next->texts.count -= !kind;
+	return KEEL_OK;
+}
+
+static int extend(struct expansion *expansion, struct keel_error *err)
+{
+	const char *component = expansion->component, *name = expansion->glob.only_name;
+	bool is_present = false;
+
+	if (may_be_plain(component) && strpbrk(component, "[\\"))
+		TRY(error_at(err, extend_if_present(expansion, &is_present, err), expansion->dir));
+	if (is_present)
+		return KEEL_OK;
+	return name ? extend_dir(expansion, span_str(name), err)
+		    : error_at(err, extend_by_listing(expansion, err), expansion->dir);
+}
+
 static int check_canceled(const struct expansion *expansion, struct keel_error *err)
 {
 	const struct keel_image_options *options = &expansion->image->options;
@@ -153,19 +194,18 @@ static int step(struct expansion *expansion, struct span component, bool *is_lis
 {
 	CLEANUP(arena_free) struct arena arena = arena_on(HOST_HEAP);
 	bool ignores_case = fs_has(&expansion->image->traits, FS_TRAIT_DOS_NAMES);
-	const char *text = arena_copy(&arena, component), *name;
+	const char *text = arena_copy(&arena, component);
 
 	if (component.len > GLOB_MAX_BYTES)
 		return FAIL_PLAIN(err, KEEL_ENAMETOOLONG);
 	if (!text || !glob_compile_for_names(&arena, text, ignores_case, &expansion->glob))
 		return FAIL_MEMORY(err);
-	name = expansion->glob.only_name;
-	*is_listed = !name;
+	expansion->component = text;
+	*is_listed = !expansion->glob.only_name;
 	for (size_t i = 0; i < expansion->found.texts.count; i++) {
 		expansion->dir = expansion->found.texts.at[i];
 		TRY(check_canceled(expansion, err));
-		TRY(name ? extend_dir(expansion, span_str(name), err)
-			 : error_at(err, extend_by_listing(expansion, err), expansion->dir));
+		TRY(extend(expansion, err));
 	}
 	matches_free(&expansion->found);
 	expansion->found = expansion->next;

@@ -7,6 +7,9 @@
  * EXPAND-3  No match has ".keel" in its path.
  * EXPAND-4  The entries that are examined count against the image's `max_entries`, and the
  *           components of the glob against its `max_depth`.
+ * EXPAND-5  Real names have brackets and backslashes, as in "[id].js". So a component without "*"
+ *           or "?" is taken as written wherever that exists, and so is a whole path without them
+ *           that is to be created.
  *
  * `image` is the location's, already open. A writer has recovered it and staged nothing yet. Errors
  * name the location in full.
@@ -20,6 +23,9 @@
 /* Whether its path is a glob, unless that exists. `options` may be NULL. */
 bool location_may_be_glob(const struct location *location,
 			  const struct keel_image_options *options);
+
+/* Whether a path that may be created is taken as written, although it does not exist. */
+bool location_is_plain_dest(const struct location *location);
 
 /*
  * Append the location's matches, in byte order. If it is no glob, or has no match, append its own

@@ -165,7 +165,8 @@ static int begin_in_image(struct location *location, const struct keel_image_opt
 	TRY(location_image_error_path(location, rc, err));
 	rc = tx_begin(&host_runtime, store, options, &out->tx, err);
 	TRY(location_root_error_path(location, rc, err));
-	TRY(location_expand_to_one(location, out->image, &out->matches, err));
+	if (!location_is_plain_dest(location))
+		TRY(location_expand_to_one(location, out->image, &out->matches, err));
 	rc = resolve_in_tx(out->tx, location->inside, true, out->prefix, err);
 	TRY(location_root_error_path(location, rc, err));
 	len = strlen(out->prefix);

@@ -15,8 +15,7 @@ struct range {
 	const struct range *next;
 };
 
-struct class
-{
+struct char_class {
 	bool has[UINT8_MAX + 1];
 	const struct range *beyond_bytes; /* the ranges that reach past `has` */
 	bool is_negated;
@@ -25,7 +24,7 @@ struct class
 struct glob_token {
 	enum { LITERAL, CLASS, QUESTION_MARK, STAR, DOUBLE_STAR } kind;
 	uint32_t character; /* of a literal */
-	const struct class *members; /* of a class */
+	const struct char_class *members; /* of a class */
 };
 
 struct parser {
@@ -65,7 +64,7 @@ static uint32_t take_quoted(struct parser *parser)
 }
 
 /* Such as "[:digit:]". These hold only ASCII, whatever the locale. */
-static bool take_named_class(struct parser *parser, struct class *set)
+static bool take_named_class(struct parser *parser, struct char_class *set)
 {
 	static const struct {
 		const char *name;
@@ -96,7 +95,7 @@ static bool take_named_class(struct parser *parser, struct class *set)
 	return true;
 }
 
-static void add_range(struct parser *parser, struct class *set, uint32_t first, uint32_t last)
+static void add_range(struct parser *parser, struct char_class *set, uint32_t first, uint32_t last)
 {
 	struct range *range;
 
@@ -113,7 +112,7 @@ static void add_range(struct parser *parser, struct class *set, uint32_t first, 
 }
 
 /* One character, or a range. One that runs backwards is empty to a shell, but not to rsync. */
-static void take_range(struct parser *parser, struct class *set)
+static void take_range(struct parser *parser, struct char_class *set)
 {
 	uint32_t first = take_quoted(parser), last = first;
 
@@ -125,7 +124,7 @@ static void take_range(struct parser *parser, struct class *set)
 }
 
 /* What follows a "[". A "]" in the first place is a member. False if it is never closed. */
-static bool take_class(struct parser *parser, struct class *set)
+static bool take_class(struct parser *parser, struct char_class *set)
 {
 	set->is_negated = take(parser, '!') || take(parser, '^');
 	do {
@@ -142,7 +141,7 @@ static bool take_class(struct parser *parser, struct class *set)
 
 static struct glob_token take_bracket(struct parser *parser)
 {
-	struct class *set = ARENA_NEW(parser->arena, struct class);
+	struct char_class *set = ARENA_NEW(parser->arena, struct char_class);
 	const char *after_bracket = parser->at;
 
 	parser->is_out_of_memory |= !set;
@@ -230,7 +229,7 @@ static bool is_star(const struct glob_token *token)
 	return token->kind == STAR || token->kind == DOUBLE_STAR;
 }
 
-static bool class_lists(const struct class *set, uint32_t character)
+static bool class_lists(const struct char_class *set, uint32_t character)
 {
 	if (character <= UINT8_MAX)
 		return set->has[character];

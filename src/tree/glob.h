@@ -1,6 +1,5 @@
 /*
- * glob.h - wildcards, in two dialects. rsync's are matched against a path that is read from its
- *end:
+ * glob.h - wildcards, in two dialects. rsync's are matched against a path, from its end:
  *
  *	?	any byte but a slash		*	any run of those
  *	[...]	one such byte, from a class	**	any run of bytes

@@ -10,14 +10,6 @@ struct owner_change {
 	struct keel_attrs attrs;
 };
 
-static int check(struct edit *edit, const char *arg, struct keel_error *err)
-{
-	struct operand operand;
-
-	TRY(edit_parse(edit, arg, &operand.location, err));
-	return set_attrs_require(edit, &operand, FS_TRAIT_OWNERS, "owners", err);
-}
-
 static struct keel_attrs choose(struct edit *edit, const struct keel_stat *stat)
 {
 	const struct owner_change *change = edit->context;
@@ -33,11 +25,28 @@ static int stage_one(struct edit *edit, const char *arg, struct keel_error *err)
 	return set_attrs_stage(edit, &operand, edit_has(edit, KEEL_EDIT_RECURSIVE), choose, err);
 }
 
+/* Where there are no owners, everything shows as root's. As on Linux's vfat, no other will do. */
+static int resolve_owner(const struct edit *edit, struct owner_change *change,
+			 struct keel_error *err)
+{
+	const struct store *store = edit_store(edit);
+	int rc = owner_resolve(&edit->job_tx, change->text, NULL, &change->attrs, err);
+
+	if (!store || fs_has(&store->traits, FS_TRAIT_OWNERS) ||
+	    (rc == KEEL_OK && edit->job_tx.target.image && !change->attrs.uid &&
+	     !change->attrs.gid))
+		return rc;
+	return error_at(
+		err,
+		FAIL(err, KEEL_ENOTSUP, "this %s filesystem stores no owners", store->filesystem),
+		edit->operands[0]);
+}
+
 static int stage(struct edit *edit, struct keel_error *err)
 {
 	struct owner_change *change = edit->context;
 
-	TRY(owner_resolve(&edit->job_tx, change->text, NULL, &change->attrs, err));
+	TRY(resolve_owner(edit, change, err));
 	change->attrs.mask |= KEEL_ATTR_DROP_PRIVILEGES;
 	return edit_each(edit, stage_one, err);
 }
@@ -49,7 +58,6 @@ int keel_change_owner(const char *const *locations, size_t count, const char *ow
 	static const struct edit_ops ops = {
 		.skips_nothing = true,
 		.declare = set_attrs_declare,
-		.check = check,
 		.stage = stage,
 	};
 	struct owner_change change = { .text = owner };

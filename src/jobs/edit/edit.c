@@ -141,15 +141,22 @@ int edit_defer_denial(struct edit *edit, int rc, const struct keel_error *err)
 	return KEEL_OK;
 }
 
-static int commit(struct edit *edit, struct keel_error *err)
+void edit_warn(const struct edit *edit, const struct keel_error *warning)
 {
 	const struct keel_sync_options *options = &edit->job_tx.options;
+
+	if (options->on_warning)
+		options->on_warning(options->context, warning);
+}
+
+static int commit(struct edit *edit, struct keel_error *err)
+{
 	struct keel_error warning;
 
 	TRY(job_tx_commit(&edit->job_tx, &edit->result.skipped, err));
 	if (edit->ops->after_commit && !job_tx_has(&edit->job_tx, KEEL_SYNC_DRY_RUN) &&
-	    edit->ops->after_commit(edit, &warning) < 0 && options->on_warning)
-		options->on_warning(options->context, &warning);
+	    edit->ops->after_commit(edit, &warning) < 0)
+		edit_warn(edit, &warning);
 	return KEEL_OK;
 }
 

@@ -25,6 +25,7 @@
 #include "linux/sys/runtime.h"
 #include "location/expand.h"
 #include "location/resolve.h"
+#include "tx/store.h"
 
 struct edit;
 
@@ -40,6 +41,7 @@ typedef int edit_step_fn(struct edit *edit, const char *arg, struct keel_error *
 struct edit_ops {
 	bool reads_operands; /* the operands are only read, and only `dest` changes, as in cp */
 	bool takes_text; /* the operands are no locations, as in ln -s */
+	bool creates_operands; /* the operands are new names, as in mkdir */
 	bool skips_nothing; /* as in struct job_tx */
 	/* The reason code of the error for operands that are on several filesystems. */
 	enum keel_reason across_filesystems;
@@ -115,6 +117,9 @@ MUST_CHECK int edit_refuse_other_filesystem(const struct edit *edit, const char 
 /* In a dry run, keep a denial in `denial` and return KEEL_OK. Otherwise returns `rc`. */
 MUST_CHECK int edit_defer_denial(struct edit *edit, int rc, const struct keel_error *err);
 
+/* Pass `warning` to the caller's callback, if there is one. */
+void edit_warn(const struct edit *edit, const struct keel_error *warning);
+
 /* globs.c */
 
 /* Replace `operands`, `count` and `dest` by what they expand to. */
@@ -148,6 +153,9 @@ static inline struct keel_tx *edit_tx(const struct edit *edit)
 {
 	return edit->job_tx.target.tx;
 }
+
+/* NULL if there is no transaction, because nothing was declared. */
+const struct store *edit_store(const struct edit *edit);
 
 MUST_CHECK int edit_parse(const struct edit *edit, const char *text, struct location *out,
 			  struct keel_error *err);

@@ -14,6 +14,8 @@ static int expand_operand(struct edit *edit, const char *arg, struct keel_error 
 	struct image *image;
 
 	TRY(edit_parse(edit, arg, &location, err));
+	if (edit->ops->creates_operands && location_is_plain_dest(&location))
+		return VEC_PUSH(HOST_HEAP, &edit->matches.texts, arg) ? KEEL_OK : FAIL_MEMORY(err);
 	image = image_set_image(&edit->image_set, &location);
 	TRY(location_expand(&location, image, &edit->matches, err));
 	if (!location_may_be_glob(&location, &edit->job_tx.image))
@@ -28,6 +30,8 @@ static int expand_dest(struct edit *edit, struct keel_error *err)
 	struct location dest;
 
 	TRY(edit_parse(edit, edit->dest, &dest, err));
+	if (location_is_plain_dest(&dest))
+		return KEEL_OK;
 	TRY(location_expand_to_one(&dest, edit->job_tx.target.image, &edit->matches, err));
 	edit->dest = dest.text;
 	return KEEL_OK;

@@ -115,17 +115,34 @@ static int resolve_text(const struct edit *edit, const char *path, struct resolv
 	return resolve(edit->job_tx.target.image ? edit_tx(edit) : NULL, path, true, out, err);
 }
 
-/* For a relative link, the operand is a path. In an image it may have the image's name in front. */
-static const char *path_of_text(const struct edit *edit, const char *arg)
+/* If `arg` is a location in the volume that is written, its path there. Otherwise NULL. */
+static const char *path_in_volume(const struct edit *edit, const char *arg)
 {
 	const struct location *dest = &edit->job_tx.dest;
 	struct location location;
 
-	if (!edit_has(edit, KEEL_EDIT_RELATIVE) || !location_in_image(dest) ||
-	    location_parse(arg, false, &location, NULL) < 0 || !location_in_image(&location) ||
-	    !location_same_volume(&location, dest))
-		return arg;
+	if (!location_in_image(dest) || location_parse(arg, false, &location, NULL) < 0 ||
+	    !location_in_image(&location) || !location_same_volume(&location, dest))
+		return NULL;
 	return location.inside;
+}
+
+/* For a relative link, the operand is a path. In an image it may have the image's name in front. */
+static const char *path_of_text(const struct edit *edit, const char *arg)
+{
+	const char *inside = path_in_volume(edit, arg);
+	struct keel_error warning;
+
+	if (!inside)
+		return arg;
+	if (edit_has(edit, KEEL_EDIT_RELATIVE))
+		return inside;
+	error_set(&warning, KEEL_EINVAL,
+		  "the symlink holds this as it is, with the image's name; its path there is /%s",
+		  inside);
+	error_under(&warning, span_str(arg));
+	edit_warn(edit, &warning);
+	return arg;
 }
 
 /* Append the way from the directory `from` to `to`. Both are resolved paths. */

@@ -126,6 +126,7 @@ int keel_make_directories(const char *const *locations, size_t count,
 			  struct keel_error *err)
 {
 	static const struct edit_ops ops = {
+		.creates_operands = true,
 		.across_filesystems = KEEL_REASON_MKDIR_ACROSS_FILESYSTEMS,
 		.declare = declare,
 		.stage = stage,

@@ -8,6 +8,12 @@
 #include "base/entry.h"
 #include "base/text.h"
 #include "jobs/edit/edit.h"
+#include "tx/stage/tx.h"
+
+const struct store *edit_store(const struct edit *edit)
+{
+	return edit_tx(edit) ? edit_tx(edit)->root.store : NULL;
+}
 
 static const char *path_of(const struct location *location)
 {

@@ -11,7 +11,6 @@
 #include "base/text.h"
 #include "linux/sys/inode.h"
 #include "tree/walk.h"
-#include "tx/stage/tx.h"
 
 #define ENTRIES_PER_TICK 1024
 
@@ -73,17 +72,6 @@ int set_attrs_declare(struct edit *edit, const char *arg, struct keel_error *err
 	if (at->stat.kind == KEEL_DIRECTORY && !parent_can_be_root(at))
 		return edit_declare(edit, &operand, strlen(at->path), err);
 	return edit_declare(edit, &operand, at->parent_bytes, err);
-}
-
-int set_attrs_require(const struct edit *edit, const struct operand *operand, enum fs_trait trait,
-		      const char *what, struct keel_error *err)
-{
-	const struct store *store = edit_tx(edit) ? edit_tx(edit)->root.store : NULL;
-
-	if (!store || fs_has(&store->traits, trait))
-		return KEEL_OK;
-	return FAIL_OPERAND(operand, err, KEEL_ENOTSUP, "this %s filesystem stores no %s",
-			    store->filesystem, what);
 }
 
 /* `below` is the entry's path from the operand, and `stat` is as on the disk. */

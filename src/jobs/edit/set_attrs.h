@@ -17,10 +17,6 @@ MUST_CHECK int set_attrs_find(const struct edit *edit, const char *arg, struct o
 /* For struct edit_ops. */
 edit_step_fn set_attrs_declare;
 
-/* KEEL_ENOTSUP unless the operand's filesystem has `trait`. `what` names that in the message. */
-MUST_CHECK int set_attrs_require(const struct edit *edit, const struct operand *operand,
-				 enum fs_trait trait, const char *what, struct keel_error *err);
-
 /* Stage the attributes of the operand and, if `recursive`, of all below it. */
 MUST_CHECK int set_attrs_stage(struct edit *edit, const struct operand *operand, bool recursive,
 			       choose_attrs_fn *choose, struct keel_error *err);

@@ -74,7 +74,7 @@ static int stage_one(struct edit *edit, const char *arg, struct keel_error *err)
 
 static int stage(struct edit *edit, struct keel_error *err)
 {
-	const struct store *store = edit_tx(edit) ? edit_tx(edit)->root.store : NULL;
+	const struct store *store = edit_store(edit);
 	struct touch *touch = edit->context;
 
 	if (touch->given)

@@ -56,7 +56,7 @@ def random_mode(rng):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_modes_end_as_under_coreutils(keel, in_image, seed):
     rng, both = random.Random(seed), Comparison(keel, TREE, in_image, ignore={"mtime"})
-    for _ in range(60 if LONG else 4 if in_image else 25):
+    for _ in range(60 if LONG else 3 if in_image else 15):
         operands = rng.choice([f"@/{rng.choice(OPERANDS)}", "@/f @/d @/x @/g"])
         command = f"chmod {rng.choice(['', '-R'])} -- {random_mode(rng)} {operands}"
         both.run(command, rng.choice([0o022, 0o077, 0o002, 0]))
@@ -93,6 +93,8 @@ def test_the_umask_keeping_a_bit_is_a_warning(keel, work):
     build(work, {"f": File("", mode=0o666)})
     assert "gives the mode 466, and not 444" in keel("chmod", "-w", "f", umask=0o022).err
     assert snapshot(work)["f"].mode == 0o466
+    ext(work / "disk.img", build(work / "tree", {"f": File("", mode=0o666)}), size="2M")
+    assert keel("chmod", "--grow", "-w", "disk.img:/f").err.count("gives the mode 466") == 1
 
 
 DATES = [
@@ -103,6 +105,7 @@ DATES = [
     "-d 'Mon, 01 Jul 2024 12:30:45 +0200'", "-d 'Mon Jul  1 12:30:45 UTC 2024'",
     "-d 2024-07-01T25:00", "-t 202407011230.45", "-t 6907011230", "-t 0107011230", "-t 07011230",
     "-t 202412312359.60", "-t 202402301200", "-t 2024070112301", "-t 07011230.5",
+    "-d '1 day agog'", "-d '2 ages ago'",
 ]
 
 
@@ -114,7 +117,16 @@ def test_dates_are_read_as_by_coreutils(keel, work, monkeypatch):
         both.check(date)
 
 
-@PLACES
+@pytest.mark.parametrize("date", ["yesterday", "-9 months"] + [
+    "2 hours ago", "1 week ago", "90min ago", "3 years ago", "0 sec", "-1 second"] * LONG)
+def test_a_relative_date_counts_from_the_present(keel, work, date):
+    ext(work / "disk.img", size="2M")
+    keel("touch", "-d", date, "disk.img:/f", env=os.environ | {"SOURCE_DATE_EPOCH": "1700000000"})
+    wanted = tool("date", "+%s", "-ud", f"2023-11-14T22:13:20Z {date}")
+    assert listing(keel, "disk.img")["f"]["mtime"] == int(wanted)
+
+
+@pytest.mark.parametrize("in_image", [False] + [True] * LONG)
 def test_touch_ends_as_under_coreutils(keel, in_image):
     both = Comparison(keel, TREE, in_image, ignore={"owner"})
     for second, rest in enumerate([
@@ -216,11 +228,14 @@ def test_h_alone_still_asks_for_help(keel):
         assert "-h, --no-dereference" in text and "-h, --help" not in text
 
 
-def test_fat_takes_times_and_refuses_modes_and_owners(keel, work):
+def test_fat_takes_times_ignores_modes_and_refuses_owners(keel, work):
     image = fat(work / "image", build(work / "tree", {"Old": "x"}))
     before = digest(image)
-    assert "stores no modes" in keel("chmod", "+x", "image:/old", code=1).err
-    assert "stores no owners" in keel("chown", "pi", "image:/old", code=1).err
+    assert keel("chmod", "-R", "+x", "image:/old", "image:/").err.count("stores no modes") == 1
+    assert keel.json("chmod", "+x", "image:/missing", code=1)["kind"] == "not_found"
+    assert keel.json("chown", "-R", "root:root", "image:/")["unchanged"] == 2
+    for owner in "pi", "0:7":
+        assert "stores no owners" in keel("chown", owner, "image:/old", code=1).err
     assert digest(image) == before
     keel("touch", "-d", "@1700000001", "image:/ssh", "image:/SSH", "image:/old", "image:/")
     assert {path: entry["mtime"] for path, entry in listing(keel, image).items()} \

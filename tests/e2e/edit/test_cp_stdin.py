@@ -50,6 +50,7 @@ def test_writing_and_appending_are_as_in_the_shell(keel, work, root):
     assert keel("cat", root + "g").data == b"new" + sparse[70_003:]
 
 
+@pytest.mark.parametrize("root", ["ext"] + ["host", "fat"] * LONG, indirect=True)
 def test_a_pipeline_may_read_the_file_that_it_replaces(keel, work, root):
     lines = b"old line\n" * 100_000
     piped(keel, lines, "cp", "-", root + "a")
@@ -125,7 +126,7 @@ def test_a_signal_ends_the_wait_for_input(keel, work):
     assert not os.listdir(work)
 
 
-@pytest.mark.parametrize("line", ["cp --append tail root/f", "ln -sf /a/f /a/g root"])
+@pytest.mark.parametrize("line", ["cp --append tail root/f"] + ["ln -sf /a/f /a/g root"] * LONG)
 def test_a_kill_leaves_the_host_old_or_new(keel, work, line):
     def fresh():
         shutil.rmtree(work / "root", ignore_errors=True)
@@ -136,9 +137,10 @@ def test_a_kill_leaves_the_host_old_or_new(keel, work, line):
     assert seen["old"] and (seen["new"] or not LONG), seen
 
 
-@pytest.mark.parametrize("line", ["cp --append tail image:/d/f"] + [
-    "cp - image:/d/f", "chown -R 7:8 image:/d", "chmod -R go= image:/d",
-    "ln -sf /a/f /a/g image:/d", "touch -d @9 image:/d/f image:/d/new"] * LONG)
+@pytest.mark.long
+@pytest.mark.parametrize("line", [
+    "cp --append tail image:/d/f", "cp - image:/d/f", "chown -R 7:8 image:/d",
+    "chmod -R go= image:/d", "ln -sf /a/f /a/g image:/d", "touch -d @9 image:/d/f image:/d/new"])
 def test_a_kill_leaves_an_image_old_or_new(keel, work, line):
     def state():
         entries = listing(keel, "image")

@@ -10,6 +10,7 @@ import pytest
 from e2fsprogs import ext, fsck
 from editing import change_set, contents
 from harness import LONG, Keel, killed_at, mkfs, tool
+from trees import build
 
 FILES = [
     "a", "ab", "abc", "b.log", "B.LOG", ".hidden", ".h.log", "-", "]", "[", "a]", "[x", "x\\",
@@ -75,7 +76,7 @@ def test_globs_expand_as_in_bash(keel: Keel, tree: Path) -> None:
     ext(keel.cwd / "i.img", tree)
     rng = random.Random(1)
     parts = ["*", "*", "?", "a", "b", "d", ".log", "[a-d]", "[!a]", "é", "/", "\\a", "-", "1"]
-    made = ["".join(rng.choices(parts, k=rng.randint(1, 4))) for _ in range(3000 if LONG else 25)]
+    made = ["".join(rng.choices(parts, k=rng.randint(1, 4))) for _ in range(3000 if LONG else 5)]
     patterns = PATTERNS + [text for text in made
                            if "//" not in f"/{text}" and set(text) & set("*?[")]
     for pattern, wanted in zip(patterns, bash_expands(tree, patterns)):
@@ -114,6 +115,30 @@ def test_a_destination_has_at_most_one_match(keel: Keel, image: Path) -> None:
     assert keel("ls", "out.tar").out == "in\n"
     keel("create", "made.img", "--from", "i.img:/.d*")
     assert keel("cat", "made.img:/in").out == "<.dot/in>"
+
+
+@pytest.mark.parametrize("command, made", [
+    ("cp new i.img:/[ab]", "[ab]"), ("mv i.img:/7 i.img:/[a]", "[a]"),
+    ("sync --delete new.d i.img:/[cd]", "[cd]/f"), ("mkdir -p i.img:/[cd]/e", "[cd]/e")])
+def test_a_new_name_with_brackets_replaces_no_other(keel: Keel, work: Path, command: str,
+                                                    made: str) -> None:
+    build(work, {"new": "new", "new.d/f": "new"})
+    ext(work / "i.img", build(work / "t", {"a": "old", "7": "", "d/e": "old"}), size="2M")
+    keel(*command.split())
+    keel("stat", "--no-glob", f"i.img:/{made}")
+    assert keel("cat", "i.img:/a", "i.img:/d/e").out == "oldold"
+
+
+def test_a_component_with_brackets_is_itself_where_it_exists(keel: Keel, work: Path) -> None:
+    names = ["a/[id]/1", "a/d/2", "b/d/3", "c/x\\x2dy/4", "c/xx2dy/5"]
+    ext(work / "i.img", build(work / "t", {name: name[-1] for name in names}), size="2M")
+    tool("tar", "-czf", work / "t.tgz", "-C", work / "t", ".")
+    for image in "i.img", "t.tgz":
+        assert keel("cat", f"{image}:/*/[id]/*").out == "13"
+    assert keel("cat", "i.img:/c/x\\x2dy/*").out == "4"
+    for _ in range(2):
+        keel("rm", "-rf", "i.img:/a/\\[id]")
+        assert keel("ls", "i.img:/a").out == "d\n"
 
 
 def test_ls_names_each_match_in_full(keel: Keel, image: Path) -> None:

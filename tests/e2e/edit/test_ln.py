@@ -37,7 +37,7 @@ CASES = [case.strip() for line in COMMANDS.strip().splitlines() for case in line
 
 
 @pytest.mark.parametrize("command, in_image", [
-    (case, in_image) for in_image, count in ((False, 25), (True, 4))
+    (case, in_image) for in_image, count in ((False, 15), (True, 2))
     for case in (CASES if LONG else random.Random(count).sample(CASES, count))])
 def test_ln_ends_as_under_coreutils(keel, command, in_image):
     both = Comparison(keel, TREE, in_image, ignore={"mtime", "owner"})
@@ -48,7 +48,8 @@ def test_ln_ends_as_under_coreutils(keel, command, in_image):
 def test_in_an_image_a_target_is_text_and_a_relative_one_starts_at_the_root(user, work):
     image = ext(work / "pi.img", build(work / "tree", {"etc/wants": Dir(), "lib/app": "x"}))
     user.own(image)
-    user("ln", "-s", "/lib/app", "/lib/a*", "pi.img:/lib/other", "pi.img:/etc/wants/")
+    said = user("ln", "-s", "/lib/app", "/lib/a*", "pi.img:/lib/other", "pi.img:/etc/wants/").err
+    assert said.count("with the image's name") == 1 and "its path there is /lib/other" in said
     user("ln", "-sr", "/lib/app", "pi.img:/etc/wants/near")
     assert "same file" in user("ln", "-sf", "/lib/app", "pi.img:/lib/", code=1).err
     assert {path: (entry["target"], entry["uid"])

@@ -7,7 +7,7 @@ import pytest
 
 from e2fsprogs import ext, listing
 from fat_tools import fat
-from harness import tool
+from harness import LONG, tool
 from piping import piped
 from trees import Dir, File, Special, Symlink, build
 
@@ -89,7 +89,7 @@ def test_every_owner_flag_takes_the_destinations_names(keel, work):
     keel("cp", "--owner", "pi:pi", "src/s", f"{fat(work / 'fat.img')}:/")
 
 
-@pytest.mark.parametrize("source", ["src", "src.tar.gz"])
+@pytest.mark.parametrize("source", ["src.tar.gz"] + ["src"] * LONG)
 def test_a_new_root_takes_its_sources_names(keel, work, source):
     tool("tar", "-czf", work / "src.tar.gz", "-C", build(work / "src", ACCOUNTS), ".")
     keel("create", "made.img", "--from", source, "--owner", "pi:users")

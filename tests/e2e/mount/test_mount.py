@@ -40,9 +40,10 @@ def test_an_image_is_shown_whole_and_read_only(fuse, work, make):
     assert_unlocked(image)
 
 
-def test_a_directory_of_an_image_is_mounted(fuse, work):
+@pytest.mark.parametrize("path", ["etc", "et?"])
+def test_a_directory_of_an_image_is_mounted(fuse, work, path):
     image_of(work, sample())
-    with fuse("image:/etc") as point:
+    with fuse(f"image:/{path}") as point:
         assert_same(point, work / "image.src/etc")
 
 
