@@ -785,8 +785,8 @@ Every command takes these, except where a flag lists its commands.
 
 *--no-erase*
 	For speed, leave the data of removed files in an image's free space. Commands:
-	all but *inspect*, *ls*, *cat*, *stat*, *info*, *export*, *convert*, *mount*,
-	*umount* and *boot*.
+	all but *inspect*, *ls*, *cat*, *stat*, *info*, *export*, *convert*, *umount*
+	and *boot*.
 
 *--sha256* _hex_
 	Exit with 2, and change nothing, unless the file or pipe that is read has this

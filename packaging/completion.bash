@@ -157,9 +157,10 @@ _keel() {
 
 	mount)
 		flags=(--rw --overlay --data --save-layer --foreground --options --lock-timeout
-			--literal --no-glob --format --dest-format --sha256 --strip-components
-			--platform --jobs --audit --no-sandbox --server-timeout --max-entries
-			--max-depth --max-spool --json --quiet --verbose --help --version) ;;
+			--literal --no-glob --format --dest-format --no-erase --sha256
+			--strip-components --platform --jobs --audit --no-sandbox
+			--server-timeout --max-entries --max-depth --max-spool --json --quiet
+			--verbose --help --version) ;;
 
 	umount)
 		flags=(--lock-timeout --json --quiet --verbose --help --version) ;;

@@ -29,7 +29,8 @@ enum command_property {
 	COMMAND_READS_DISK = 1 << 7, /* all of one, which may be compressed or in a pipe */
 	COMMAND_WRITES_IMAGES = 1 << 8, /* in place, so it heeds SOURCE_DATE_EPOCH */
 	COMMAND_GROWS = 1 << 9, /* it changes a tree, for which an image may have to grow */
-	COMMAND_ANY = 1 << 10, /* every command has this, without listing it */
+	COMMAND_MOUNTS = 1 << 10, /* other programs may write to its images */
+	COMMAND_ANY = 1 << 11, /* every command has this, without listing it */
 };
 
 struct command {

@@ -178,7 +178,7 @@ const struct command command_mount = {
 	.flags = flags,
 	.min_operands = 2,
 	.max_operands = INT_MAX,
-	.properties =
-		COMMAND_OPENS_IMAGES | COMMAND_WALKS | COMMAND_READS_SOURCES | COMMAND_HAS_DEST,
+	.properties = COMMAND_OPENS_IMAGES | COMMAND_WALKS | COMMAND_READS_SOURCES |
+		      COMMAND_HAS_DEST | COMMAND_MOUNTS,
 	.run = run,
 };

@@ -41,7 +41,7 @@ const struct flag shared_flags[] = {
 		    .doc = "If the change does not fit in an image, [grow "
 			   "it](resize.md#growing-as-needed) as far as that needs."),
 	FLAG_SWITCH(0, "no-erase", "for speed, leave removed data in an image", AT(image.flags),
-		    KEEL_IMAGE_NO_ERASE, .shared_by = COMMAND_WRITES_IMAGES,
+		    KEEL_IMAGE_NO_ERASE, .shared_by = COMMAND_WRITES_IMAGES | COMMAND_MOUNTS,
 		    .doc = "For speed, leave the data of removed files in an image's free space."),
 	FLAG_VALUE(0, "sha256", "HEX", "fail unless the source has this digest", AT(sha256),
 		   parse_sha256,

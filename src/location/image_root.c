@@ -229,8 +229,7 @@ static int open_root(const char *path, const struct keel_image_options *image_op
 		*image = opened;
 	if (dry && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) < 0 && is_denial(errno))
 		error_set_errno(&(*out)->refusal, errno, NULL);
-	(*out)->has_snapshots = opened->disk.has_snapshots &&
-				!(image_options_of(image_options).flags & KEEL_IMAGE_NO_ERASE);
+	(*out)->has_snapshots = image_cannot_erase_snapshots(opened);
 	rc = image_check_disk_is_writable(opened, err);
 	if (rc == KEEL_OK)
 		rc = imagestore_check_writable(*out, err);

@@ -66,6 +66,19 @@ static int open_image(const struct location *location, const struct keel_image_o
 	return rc < 0 ? rc : check_writable(*out, err);
 }
 
+static void warn_of_snapshots(const struct backend *backend)
+{
+	struct keel_error warning;
+
+	if (!backend->writable || !image_cannot_erase_snapshots(backend->image))
+		return;
+	error_set(
+		&warning, KEEL_ENOTSUP,
+		"the image has snapshots, and what is removed or replaced is not erased from them");
+	error_under(&warning, span_str(backend->name));
+	backend->warn(backend->context, &warning);
+}
+
 static int open_plain(struct mounted_fs *fs, struct backend *backend,
 		      const struct keel_image_options *options, struct inode **root,
 		      struct keel_error *err)
@@ -75,6 +88,7 @@ static int open_plain(struct mounted_fs *fs, struct backend *backend,
 
 	TRY(parse_location(fs, backend->name, &location, err));
 	TRY(open_image(&location, options, backend->writable, &backend->image, err));
+	warn_of_snapshots(backend);
 	TRY(location_expand_to_one(&location, backend->image, &storage, err));
 	return find_root(fs, backend, location.inside, root, err);
 }

@@ -38,6 +38,12 @@ struct block_ops {
 	 */
 	int (*zero)(struct block_device *device, uint64_t at, uint64_t bytes,
 		    struct keel_error *err);
+	/*
+	 * Optional. Cut off the end of a file that can grow again (`max_bytes`), if the host allows
+	 * it. Otherwise `size_bytes` stays as it is. Like a write, it is durable with the next
+	 * flush.
+	 */
+	void (*truncate)(struct block_device *device, uint64_t size_bytes);
 };
 
 /* Room outside a volume, for the log of one that is full (block/log/log.h). */

@@ -1,6 +1,7 @@
 /*
  * erase.c - zeroes the bytes of the file that no table leads to (QCOW-6): after a commit those that
  * it has freed, and before the first write those that a crash or another program has left.
+ * Free clusters at the end of the file are then cut off.
  */
 #include "disks/qcow2/image.h"
 
@@ -27,12 +28,27 @@ static int erase(struct eraser *eraser, uint64_t at, uint64_t bytes)
 	return KEEL_OK;
 }
 
+static void cut_off_free_end(const struct qcow2 *image)
+{
+	struct block_device *file = image->file;
+	const struct refcounts *refcounts = &image->refcounts;
+	uint64_t count = MIN(refcounts->clusters.count, clusters_for(image, file->size_bytes));
+
+	if (!file->ops->truncate || !qcow2_file_can_grow(image))
+		return;
+	while (!refcounts->clusters.at[count - 1].references) /* the header has one */
+		count--;
+	if (count * image->cluster_bytes < file->size_bytes)
+		file->ops->truncate(file, count * image->cluster_bytes);
+}
+
 /* The flush comes before any refcount is lowered, so a crash in the erasing leaves a leak. */
 static int finish(struct eraser *eraser)
 {
 	if (!eraser->run.end)
 		return KEEL_OK;
 	TRY(erase_run(eraser));
+	cut_off_free_end(eraser->image);
 	return qcow2_flush_file(eraser->image, eraser->err);
 }
 

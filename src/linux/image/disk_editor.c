@@ -56,7 +56,7 @@ static struct keel_volume range_for(const struct image *image, const struct grow
 					     image_file_max_bytes(&image->file, added_bytes) };
 }
 
-/* No helper may change the size of a file but by writing to it. */
+/* No helper may change the size of a raw file. */
 static int extend_file(struct image *image, uint64_t size_bytes, struct keel_error *err)
 {
 	TRY(image_file_check_can_grow(&image->file, size_bytes, err));

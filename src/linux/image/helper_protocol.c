@@ -11,6 +11,7 @@ void helper_grant_encode(const struct helper_grant *grant, struct buf *out)
 	buf_u8(out, grant->jailed);
 	buf_u64(out, grant->write_start);
 	buf_u64(out, grant->write_end);
+	buf_u8(out, grant->may_truncate);
 	buf_u64(out, grant->overlay_bytes);
 	buf_u8(out, grant->reads_spool);
 	buf_u8(out, (uint8_t)grant->spare);
@@ -29,6 +30,7 @@ void helper_grant_decode(struct cursor *in, struct helper_grant *out)
 	out->jailed = cursor_u8(in);
 	out->write_start = cursor_u64(in);
 	out->write_end = cursor_u64(in);
+	out->may_truncate = cursor_u8(in);
 	out->overlay_bytes = cursor_u64(in);
 	out->reads_spool = cursor_u8(in);
 	out->spare = cursor_u8(in);

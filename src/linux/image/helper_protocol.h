@@ -150,6 +150,7 @@ struct helper_wrapping {
 struct helper_grant {
 	bool jailed;
 	uint64_t write_start, write_end; /* the bytes that it may write; equal for none */
+	bool may_truncate; /* only if those are the whole file, and more */
 	/* For an overlay, which has no image, the extra memory that it may use; otherwise 0. */
 	uint64_t overlay_bytes;
 	bool reads_spool;

@@ -194,6 +194,11 @@ int image_choose_volume(struct image *image, struct keel_error *err)
 	return image_check_no_archive_options(image, err);
 }
 
+bool image_cannot_erase_snapshots(const struct image *image)
+{
+	return image->disk.has_snapshots && !(image->options.flags & KEEL_IMAGE_NO_ERASE);
+}
+
 int image_check_disk_is_writable(const struct image *image, struct keel_error *err)
 {
 	if (!image->disk.read_only[0])

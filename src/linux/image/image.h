@@ -119,6 +119,9 @@ MUST_CHECK int image_choose_volume(struct image *image, struct keel_error *err);
 /* KEEL_EROFS if the disk is in a format that keel cannot write. The volume has been chosen. */
 MUST_CHECK int image_check_disk_is_writable(const struct image *image, struct keel_error *err);
 
+/* Whether removed data is to be erased, but may stay in a snapshot of the disk. */
+bool image_cannot_erase_snapshots(const struct image *image);
+
 /* Make all that was written durable, and leave the volume clean. */
 MUST_CHECK int image_unmount(struct image *image, struct keel_error *err);
 

@@ -161,6 +161,8 @@ int session_start(const struct image_file *file, const struct keel_volume *writa
 	if (writable) {
 		launch.grant.write_start = writable->offset_bytes;
 		launch.grant.write_end = writable->offset_bytes + writable->size_bytes;
+		launch.grant.may_truncate =
+			!writable->offset_bytes && writable->size_bytes > file->size_bytes;
 	}
 	return start(&launch, options, out, err);
 }

@@ -5,6 +5,7 @@
  * SECCOMP-1  No permitted call takes a path, names another process or makes a descriptor.
  * SECCOMP-2  No memory becomes executable, and no file is mapped.
  * SECCOMP-3  The image changes only by pwrite() or a punched hole, wholly inside the granted range.
+ *            A writer that is granted more than the whole file may also truncate it.
  * SECCOMP-4  A call that is not permitted is never carried out. One with which libraries probe the
  *            system gets an error, and any other kills the process.
  */
@@ -278,6 +279,10 @@ static int load_rules(scmp_filter_ctx filter, const struct helper_grant *grant)
 		TRY(ADD_RULES(filter, SCMP_ACT_ALLOW, writing_spool));
 	if (grant_allows_writing(grant))
 		TRY(ADD_RULES(filter, SCMP_ACT_ALLOW, writing));
+	if (grant->may_truncate)
+		TRY(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(ftruncate), 2,
+				     SCMP_A0(SCMP_CMP_EQ, HELPER_IMAGE_FD),
+				     SCMP_A1(SCMP_CMP_LE, grant->write_end)));
 	if (grant->spare)
 		TRY(ADD_RULES(filter, SCMP_ACT_ALLOW, reading_spare));
 	if (grant->spare && grant_allows_writing(grant))

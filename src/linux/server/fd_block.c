@@ -227,6 +227,18 @@ static int fd_block_write(struct block_device *device, uint64_t at, size_t bytes
 	return KEEL_OK;
 }
 
+static void fd_block_truncate(struct block_device *device, uint64_t size_bytes)
+{
+	struct fd_block *file = fd_block_of(device);
+
+	if (!file->may_truncate)
+		return;
+	if (ftruncate(file->fd, (off_t)size_bytes) == 0)
+		device->size_bytes = device->block_count = size_bytes;
+	else if (errno == EIO) /* as in punch() */
+		file->flush_errno = errno;
+}
+
 /* Makes every write before it durable. */
 static int fd_block_flush(struct block_device *device, struct keel_error *err)
 {
@@ -265,6 +277,7 @@ static const struct block_ops fd_block_ops = {
 	.flush = fd_block_flush,
 	.next_data = fd_block_next_data,
 	.zero = fd_block_zero,
+	.truncate = fd_block_truncate,
 };
 
 void fd_block_init(struct fd_block *file, int fd, uint64_t size_bytes, bool read_only)

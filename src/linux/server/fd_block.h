@@ -16,7 +16,7 @@ struct fd_block {
 	int fd;
 	uint64_t write_start, write_end; /* what the jail lets us change; at first, everything */
 	uint64_t hole_start, hole_end; /* known to hold no data */
-	bool cannot_punch;
+	bool may_truncate, cannot_punch;
 	uint64_t unstarted_bytes; /* written since the kernel was last told to write back */
 	bool skips_flushes; /* the file would be thrown away after a crash */
 	int flush_errno; /* the kernel reports a lost write once; we go on reporting it */

@@ -46,6 +46,7 @@ static int open_file(struct prober *prober, struct keel_error *err)
 	prober->file.write_start = prober->channel->grant.write_start;
 	prober->file.write_end = prober->channel->grant.write_end;
 	prober->file.device.max_bytes = prober->channel->grant.write_end;
+	prober->file.may_truncate = prober->channel->grant.may_truncate;
 	prober->file.skips_flushes = prober->channel->grant.is_draft;
 	prober->file.device.keeps_removed = prober->channel->grant.keeps_removed;
 	return wrapped_disk_open(&prober->inside, &prober->channel->rt, &prober->channel->grant,

@@ -13,6 +13,7 @@ import pytest
 from disk_files import to_qcow2
 from e2fsprogs import ext, fsck
 from harness import killed_at, tool
+from mounting import need_fuse
 from trees import build, noise
 
 SECRET = b"s3cr3t-marker"
@@ -152,6 +153,18 @@ def test_zeros_and_removed_files_take_no_room(keel, work, form):
         assert sum(extent["length"] for extent in extents if extent["data"]) < MIB
 
 
+def test_a_qcow2_file_loses_the_free_clusters_at_its_end(user, work):
+    image = to_qcow2(ext(work / "disk.img", None, "ext4", "32M"), work / "disk.qcow2")
+    length = image.stat().st_size
+    (work / "data").write_bytes(noise(2 * MIB))
+    user.own(work)
+    user("cp", "data", "disk.qcow2:/")
+    assert image.stat().st_size > length + MIB
+    user("rm", "disk.qcow2:/data")
+    report = json.loads(tool("qemu-img", "check", "--output=json", image))
+    assert image.stat().st_size == report["image-end-offset"] < length + MIB / 2
+
+
 def test_small_clusters_that_are_erased_one_by_one_become_holes(keel, work):
     tool("mkfs.fat", "-C", "-s", 1, image := work / "fat.img", 4096)
     build(work / "new", {f"{number:03}": SECRET for number in range(256)})
@@ -182,6 +195,28 @@ def test_a_snapshot_keeps_its_data_and_the_user_is_told(keel, work):
     tool("qemu-img", "convert", "-l", "old", image, work / "old.img")
     assert (work / "old.img").read_bytes() == (work / "disk.img").read_bytes()
     assert_sound(image)
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-erase"]])
+def test_a_mount_erases_unless_told_not_to(keel, work, flags):
+    need_fuse()
+    image = planted(work, "raw")
+    (work / "point").mkdir()
+    keel("mount", "--rw", *flags, image, "point")
+    try:
+        shutil.rmtree(work / "point/app")
+    finally:
+        keel("umount", "point")
+    assert (SECRET in image.read_bytes()) == bool(flags)
+
+
+def test_a_writable_mount_warns_of_snapshots(keel, work):
+    need_fuse()
+    tool("qemu-img", "snapshot", "-c", "old", image := planted(work, "plain"))
+    (work / "point").mkdir()
+    for flags, warns in ([], False), (["--rw"], True), (["--rw", "--no-erase"], False):
+        keel("mount", *flags, image, "point")
+        assert ("has snapshots" in keel("umount", "point").err) == warns
 
 
 @pytest.mark.parametrize("form", ["plain", "compressed"])

@@ -88,6 +88,16 @@ static int file_zero(struct block_device *file, uint64_t at, uint64_t bytes, str
 	return rc;
 }
 
+static void file_truncate(struct block_device *file, uint64_t size_bytes)
+{
+	struct rig *rig = rig_of(file);
+
+	assert_true(size_bytes < file->size_bytes && file->size_bytes < file->max_bytes);
+	if (rig->on_truncate)
+		rig->on_truncate(rig, size_bytes);
+	file->size_bytes = file->block_count = rig->bytes.len = (size_t)size_bytes;
+}
+
 static int file_flush(struct block_device *file, struct keel_error *err)
 {
 	struct rig *rig = rig_of(file);
@@ -106,8 +116,8 @@ static void *metered_resize(const struct heap *heap, void *ptr, size_t bytes)
 
 void rig_init(struct rig *rig, struct span file, bool writable)
 {
-	static const struct block_ops ops = { file_read, file_write, file_flush,
-					      .zero = file_zero };
+	static const struct block_ops ops = { file_read, file_write, file_flush, .zero = file_zero,
+					      .truncate = file_truncate };
 
 	*rig = (struct rig){ .file = { &ops, 1, file.len, file.len, !writable,
 				       .max_bytes = writable ? MAX_FILE_BYTES : 0 },

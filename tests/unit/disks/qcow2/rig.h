@@ -32,6 +32,7 @@ struct rig {
 	size_t failing_call; /* counted from 1. A write that fails is half done */
 	/* Optional, and called first. Zeroing is a write, unless the bytes are zeros already. */
 	void (*on_write)(struct rig *rig, uint64_t at, struct span data);
+	void (*on_truncate)(struct rig *rig, uint64_t size_bytes);
 	void (*on_flush)(struct rig *rig);
 
 	struct runtime rt;

@@ -312,8 +312,9 @@ static void test_a_device_that_cannot_grow_fills_up_cleanly(void **state)
 	RIG rig;
 
 	blob_write(&sample.file, sample.file.len + 40 * KIB, span_str("the end of the device"));
-	open_sample(&rig, &sample, true);
+	rig_init(&rig, blob_span(sample.file), true);
 	rig.file.max_bytes = 0;
+	assert_ok(rig_open(&rig));
 	for (; (rc = rig_write(&rig, at, span_str("new"))) == KEEL_OK; at += 4 * KIB)
 		blob_write(&sample.disk, at, span_str("new"));
 	assert_status(rc, KEEL_ENOSPC);

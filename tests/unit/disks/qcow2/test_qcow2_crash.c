@@ -14,6 +14,7 @@ enum { STATES_PER_FLUSH = 8 };
 struct write {
 	uint64_t at;
 	struct blob data;
+	bool truncates; /* to `at` bytes */
 };
 
 /* What is sure to be there, and what may be. */
@@ -41,8 +42,14 @@ struct writer {
 
 static void history_add(struct history *history, uint64_t at, struct span data)
 {
-	assert_true(
-		VEC_PUSH(HOST_HEAP, &history->unflushed, (struct write){ at, blob_copy(data) }));
+	assert_true(VEC_PUSH(HOST_HEAP, &history->unflushed,
+			     (struct write){ at, .data = blob_copy(data) }));
+}
+
+static void history_truncate(struct history *history, uint64_t size_bytes)
+{
+	assert_true(VEC_PUSH(HOST_HEAP, &history->unflushed,
+			     (struct write){ size_bytes, .truncates = true }));
 }
 
 static void history_flush(struct history *history)
@@ -50,7 +57,10 @@ static void history_flush(struct history *history)
 	for (size_t i = 0; i < history->unflushed.count; i++) {
 		struct write *write = &history->unflushed.at[i];
 
-		blob_write(&history->durable, write->at, blob_span(write->data));
+		if (write->truncates)
+			history->durable.len = MIN(history->durable.len, write->at);
+		else
+			blob_write(&history->durable, write->at, blob_span(write->data));
 		blob_free(&write->data);
 	}
 	VEC_FREE(HOST_HEAP, &history->unflushed);
@@ -103,6 +113,8 @@ static struct blob crash(const struct history *file, uint64_t *seed)
 		const bool is_kept[KINDS] = { i <= chosen, draw(seed, 2), true, i != chosen,
 					      i == chosen };
 
+		if (write->truncates && is_kept[kind])
+			state.len = MIN(state.len, write->at);
 		for (size_t done = 0, len; is_kept[kind] && done < write->data.len; done += len) {
 			len = MIN(SECTOR - (write->at + done) % SECTOR, write->data.len - done);
 			if (kind != TORN || draw(seed, 2))
@@ -153,6 +165,11 @@ static void on_write(struct rig *rig, uint64_t at, struct span data)
 	history_add(&CONTAINER_OF(rig, struct writer, rig)->file, at, data);
 }
 
+static void on_truncate(struct rig *rig, uint64_t size_bytes)
+{
+	history_truncate(&CONTAINER_OF(rig, struct writer, rig)->file, size_bytes);
+}
+
 /* The next writer sees the killed one's last writes, but a power cut can still undo them. */
 static void kill_and_recover(const struct writer *killed)
 {
@@ -163,8 +180,11 @@ static void kill_and_recover(const struct writer *killed)
 	blob_free(&next.file.durable);
 	next.file.durable = blob_copy(blob_span(file->durable));
 	for (size_t i = 0; i < file->unflushed.count; i++)
-		history_add(&next.file, file->unflushed.at[i].at,
-			    blob_span(file->unflushed.at[i].data));
+		if (file->unflushed.at[i].truncates)
+			history_truncate(&next.file, file->unflushed.at[i].at);
+		else
+			history_add(&next.file, file->unflushed.at[i].at,
+				    blob_span(file->unflushed.at[i].data));
 	next.states_per_flush = STATES_PER_FLUSH / 2;
 	assert_ok(rig_open(&next.rig));
 	writer_finish(&next);
@@ -194,6 +214,7 @@ static void writer_start(struct writer *writer, struct run *run, struct span fil
 				   .is_recovering = recovers };
 	rig_init(&writer->rig, file, true);
 	writer->rig.on_write = on_write;
+	writer->rig.on_truncate = on_truncate;
 	writer->rig.on_flush = on_flush;
 }
 

@@ -168,7 +168,7 @@ static long carry_out(struct order *order)
 	case TRY_WRITE_AT_POSITION:
 		return write(HELPER_IMAGE_FD, data, 1);
 	case TRY_TRUNCATE:
-		return ftruncate(HELPER_IMAGE_FD, 0);
+		return ftruncate(HELPER_IMAGE_FD, (off_t)order->number);
 	case TRY_UNLOCK:
 		return flock(HELPER_IMAGE_FD, LOCK_UN);
 	case TRY_CUT_LIFELINE:

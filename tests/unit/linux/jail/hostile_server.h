@@ -27,7 +27,7 @@ enum attempt {
 	TRY_CODE,
 	TRY_MAP_IMAGE,
 	TRY_WRITE_AT_POSITION,
-	TRY_TRUNCATE,
+	TRY_TRUNCATE, /* to the size in the handle */
 	TRY_UNLOCK,
 	TRY_CUT_LIFELINE,
 	TRY_FORBIDDEN_END,

@@ -334,6 +334,22 @@ static void test_a_writer_only_punches_holes_and_only_in_the_image(void **state)
 	assert_int_equal(order(TRY_FALLOCATE, HELPER_SPARE_FD, PUNCH), 0);
 }
 
+static void test_only_a_writer_that_may_extend_the_whole_file_may_truncate_it(void **state)
+{
+	const struct keel_volume all_but_the_start = { .offset_bytes = 512,
+						       .size_bytes = 10 * GIB };
+	const struct keel_volume more = { .size_bytes = 10 * GIB };
+
+	assert_ok(start(true, &all_but_the_start));
+	assert_ends(TRY_TRUNCATE, GIB, 0, KILLED);
+	assert_ok(start(true, &more));
+	assert_ends(TRY_TRUNCATE, 10 * GIB + 1, 0, KILLED);
+	assert_true(image_is_untouched());
+	assert_ok(start(true, &more));
+	assert_int_equal(order(TRY_TRUNCATE, GIB, 0), 0);
+	assert_int_equal(lseek(t.file.fd, 0, SEEK_END), GIB);
+}
+
 /* Whether a line of the server's /proc/PID/FILE starts with `key`, and then has `value`. */
 static bool server_has(const char *file, const char *key, const char *value)
 {
@@ -504,6 +520,7 @@ int main(void)
 		JAIL_TEST(test_only_a_writer_writes_the_spare_file_and_within_a_limit),
 		JAIL_TEST(test_a_writer_cannot_leave_its_partition),
 		JAIL_TEST(test_a_writer_only_punches_holes_and_only_in_the_image),
+		JAIL_TEST(test_only_a_writer_that_may_extend_the_whole_file_may_truncate_it),
 		JAIL_TEST(test_the_kernel_agrees_that_it_is_jailed),
 		JAIL_TEST(test_nothing_is_inherited),
 		JAIL_TEST(test_a_failed_server_is_named_and_reaped),
