@@ -122,8 +122,8 @@ static int attach(struct image_link *self, const char *path,
 
 	self->link = (struct imagestore_link){ .submit = submit, conclude, release, make_room };
 	self->early_flush = (struct early_flush)EARLY_FLUSH_INIT;
-	TRY(image_begin(path, writing, options, NULL, &self->image, err));
-	self->image->defers_writer = access == WRITES_LATER;
+	TRY(access == WRITES_LATER ? image_begin_deferred(path, options, &self->image, err)
+				   : image_begin(path, writing, options, NULL, &self->image, err));
 	TRY(image_mount(self->image, err));
 	self->mounted = true;
 	self->grower.image = self->image;

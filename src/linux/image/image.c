@@ -67,7 +67,10 @@ static int start_prober(struct image *image, const char *path, struct keel_error
 		TRY(image_file_reopen(&image->file, path, &read_only, err));
 		file.fd = read_only;
 	}
-	return session_start(&file, NULL, &image->options, &image->replicas[0].session, err);
+	TRY(session_spawn(&file, &image->options, &image->replicas[0].session, err));
+	if (image->defers_writer && !image->next_writer)
+		TRY(session_spawn(&image->file, &image->options, &image->next_writer, err));
+	return session_confine(image_prober(image), &file, NULL, &image->options, err);
 }
 
 int image_new(bool writable, const struct keel_image_options *options, struct image **out,
@@ -90,21 +93,31 @@ int image_new(bool writable, const struct keel_image_options *options, struct im
 	return image->user ? KEEL_OK : FAIL_MEMORY(err);
 }
 
+static int open_file(struct image *image, const char *path, struct keel_error *err)
+{
+	text_format(image->path, sizeof(image->path), "%s", path);
+	TRY(image_file_open(path, image->writable, &image->options, &image->file, err));
+	if (image->writable)
+		TRY(qemu_lock_for_writing(image->file.fd, err));
+	TRY(image->plan ? image_open_archive_first(image, err)
+			: image_check_no_archive_is_meant(image, err));
+	return image->archive ? KEEL_OK : start_prober(image, path, err);
+}
+
 int image_begin(const char *path, bool writable, const struct keel_image_options *options,
 		const struct archive_plan *plan, struct image **out, struct keel_error *err)
 {
-	struct image *image;
-
 	TRY(image_new(writable, options, out, err));
-	image = *out;
-	image->plan = plan;
-	text_format(image->path, sizeof(image->path), "%s", path);
-	TRY(image_file_open(path, writable, &image->options, &image->file, err));
-	if (writable)
-		TRY(qemu_lock_for_writing(image->file.fd, err));
-	TRY(plan ? image_open_archive_first(image, err)
-		 : image_check_no_archive_is_meant(image, err));
-	return image->archive ? KEEL_OK : start_prober(image, path, err);
+	(*out)->plan = plan;
+	return open_file(*out, path, err);
+}
+
+int image_begin_deferred(const char *path, const struct keel_image_options *options,
+			 struct image **out, struct keel_error *err)
+{
+	TRY(image_new(true, options, out, err));
+	(*out)->defers_writer = true;
+	return open_file(*out, path, err);
 }
 
 int image_begin_under_lock(const struct image *holder, const char *path,
@@ -150,6 +163,23 @@ static struct keel_volume writable_range(const struct image *image)
 									image->volume.size_bytes) };
 }
 
+static void discard_next_writer(struct image *image)
+{
+	session_free(image->next_writer);
+	image->next_writer = NULL;
+}
+
+static int start_writer(struct image *image, struct session **out, struct keel_error *err)
+{
+	struct keel_volume range = writable_range(image);
+
+	if (!image->next_writer)
+		return session_start(&image->file, &range, &image->options, out, err);
+	*out = image->next_writer;
+	image->next_writer = NULL;
+	return session_confine(*out, &image->file, &range, &image->options, err);
+}
+
 /* Leave `*session`, which may be a prober or NULL, serving the filesystem. */
 static int start_server(struct image *image, struct session **session, struct keel_error *err)
 {
@@ -157,12 +187,10 @@ static int start_server(struct image *image, struct session **session, struct ke
 		return *session ? KEEL_OK
 				: archive_image_replicate(image->archive, &image->file,
 							  &image->options, session, err);
-	if (!*session) {
-		struct keel_volume range = writable_range(image);
-
-		TRY(session_start(&image->file, image->writable ? &range : NULL, &image->options,
-				  session, err));
-	}
+	if (!*session)
+		TRY(image->writable
+			    ? start_writer(image, session, err)
+			    : session_start(&image->file, NULL, &image->options, session, err));
 	return session_mount(*session, &image->disk, &image->volume, err);
 }
 
@@ -278,7 +306,10 @@ int image_mount(struct image *image, struct keel_error *err)
 		TRY(recover_table(image, err));
 	if (!image->archive && !image->file.compressed.depth)
 		TRY(open_spare_file(image, err));
-	image->defers_writer &= image->writable && image->spare.state == SPARE_NONE;
+	if (image->spare.state != SPARE_NONE) {
+		image->defers_writer = false;
+		discard_next_writer(image); /* it lacks the spare file */
+	}
 	if (!image->defers_writer && (image->writable || image->spare.state != SPARE_NONE))
 		replica_discard_session(first);
 	/* open_spare_file() has had a writable image's prober mount the volume. */
@@ -341,6 +372,22 @@ int image_unmount(struct image *image, struct keel_error *err)
 	return KEEL_OK;
 }
 
+/* A process takes a while to exit. Only one that could still write has to be waited for. */
+int image_retire_server(struct image *image, struct keel_error *err)
+{
+	struct replica *first = &image->replicas[0];
+
+	TRY(image_unmount(image, err));
+	if (image->defers_writer) {
+		child_kill(&first->session->process.pid);
+		image->old_prober = first->session;
+		first->session = NULL;
+	}
+	image->defers_writer = false;
+	replica_discard_session(first);
+	return KEEL_OK;
+}
+
 int image_remount(struct image *image, struct keel_error *err)
 {
 	struct spare_owner owner = { image->path, image->file.fd, image->volume.offset_bytes };
@@ -351,7 +398,6 @@ int image_remount(struct image *image, struct keel_error *err)
 		spare_file_close(&image->spare);
 		spare_file_prepare(owner, &image->spare);
 	}
-	image->defers_writer = false;
 	TRY(start_server(image, &first->session, err));
 	return vfs_mount_serve(first->mount, &first->session->client, err);
 }
@@ -360,8 +406,7 @@ int image_start_writer(struct image *image, struct keel_error *err)
 {
 	if (!image->defers_writer)
 		return KEEL_OK;
-	TRY(image_unmount(image, err));
-	replica_discard_session(&image->replicas[0]);
+	TRY(image_retire_server(image, err));
 	return image_remount(image, err);
 }
 
@@ -382,6 +427,8 @@ void image_close(struct image *image)
 	vfs_free(image->vfs);
 	for (size_t i = 0; i < IMAGE_MAX_SERVERS; i++)
 		session_free(image->replicas[i].session);
+	session_free(image->next_writer);
+	session_free(image->old_prober);
 	archive_image_free(image->archive);
 	spare_file_close(&image->spare);
 	image_file_close(&image->file);

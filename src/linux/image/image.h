@@ -38,11 +38,9 @@ struct image {
 	struct image_file file;
 	struct spare_file spare;
 	bool writable;
-	/*
-	 * Set it before image_mount() to go on with the prober, which can only read, until
-	 * image_start_writer(). That saves a helper. Mounting clears it if there is a spare file.
-	 */
-	bool defers_writer;
+	bool defers_writer; /* the prober still serves: see image_begin_deferred() */
+	struct session *next_writer; /* spawned beside that prober, and not yet confined */
+	struct session *old_prober; /* that prober, once it has been killed */
 	struct helper_disk disk; /* as the prober found it; every server opens just that */
 	struct keel_volume volume;
 	struct keel_volume_names names; /* only if the plan asks for them */
@@ -89,6 +87,14 @@ MUST_CHECK int image_begin(const char *path, bool writable,
 MUST_CHECK int image_mount(struct image *image, struct keel_error *err);
 
 /*
+ * As image_begin(), for a caller that may change the volume's size before it writes. The prober
+ * serves the volume until image_start_writer() or image_retire_server(), which saves a helper. If
+ * there is a spare file, image_mount() starts a writer all the same.
+ */
+MUST_CHECK int image_begin_deferred(const char *path, const struct keel_image_options *options,
+				    struct image **out, struct keel_error *err);
+
+/*
  * For overlay.c. image_new() makes an image with no file and no server. image_serve() adds a
  * replica to the image's VFS; the replica's session must have mounted its filesystem.
  */
@@ -125,7 +131,8 @@ bool image_cannot_erase_snapshots(const struct image *image);
 /* Make all that was written durable, and leave the volume clean. */
 MUST_CHECK int image_unmount(struct image *image, struct keel_error *err);
 
-/* After that, and after discarding the session: serve a writable image's volume again. */
+/* Unmount a writable image and end its server; and serve the volume again, with a new writer. */
+MUST_CHECK int image_retire_server(struct image *image, struct keel_error *err);
 MUST_CHECK int image_remount(struct image *image, struct keel_error *err);
 
 /* If the image `defers_writer`, replace its prober with one. */

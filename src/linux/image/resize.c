@@ -189,8 +189,7 @@ static int grow_volume(struct resizing *self)
 	struct image *image = self->image;
 	int rc;
 
-	TRY(image_unmount(image, self->err));
-	replica_discard_session(&image->replicas[0]);
+	TRY(image_retire_server(image, self->err));
 	rc = image_edit_disk(image, &self->plan, self->err);
 	if (rc < 0) {
 		IGNORE(settle_after_failure(self));

@@ -99,17 +99,35 @@ static struct launch launch_of_server(const struct keel_image_options *options)
 				.window_bytes = FS_WINDOW_BYTES(SESSION_DATA_BYTES) };
 }
 
-static int spawn_and_jail(struct session *session, struct launch *launch,
-			  const struct keel_image_options *options, struct keel_error *err)
+static int spawn(const struct launch *launch, const struct keel_image_options *options,
+		 struct session **out, struct keel_error *err)
+{
+	struct session *session = HEAP_NEW(HOST_HEAP, struct session);
+	int rc;
+
+	if (!session)
+		return FAIL_MEMORY(err);
+	rc = process_spawn(&session->process, launch->command, launch->image_fd, launch->spool_fd,
+			   launch->grant.spare ? launch->spare->fd : -1, launch->window_bytes, err);
+	if (rc < 0) {
+		session_free(session);
+		return rc;
+	}
+	fs_client_init(&session->client, HOST_HEAP, &session->process.endpoint, launch->name,
+		       timeout_of(options));
+	*out = session;
+	return KEEL_OK;
+}
+
+static int confine(struct session *session, struct launch *launch,
+		   const struct keel_image_options *options, struct keel_error *err)
 {
 	struct process *process = &session->process;
 
-	TRY(process_spawn(process, launch->command, launch->image_fd, launch->spool_fd,
-			  launch->grant.spare ? launch->spare->fd : -1, launch->window_bytes, err));
+	session->format = options->format;
+	session->image_bytes = launch->image_bytes;
 	process->spare = launch->grant.spare == SPARE_UNNAMED ? launch->spare : NULL;
 	process->is_writer = grant_allows_writing(&launch->grant);
-	fs_client_init(&session->client, HOST_HEAP, &process->endpoint, launch->name,
-		       timeout_of(options));
 	/* A writer is never interrupted: the caller needs it in order to roll back, or to save. */
 	if (!process->is_writer && !launch->grant.overlay_bytes) {
 		process->canceled = options->canceled;
@@ -122,14 +140,11 @@ static int spawn_and_jail(struct session *session, struct launch *launch,
 static int start(struct launch *launch, const struct keel_image_options *options,
 		 struct session **out, struct keel_error *err)
 {
-	struct session *session = HEAP_NEW(HOST_HEAP, struct session);
+	struct session *session;
 	int rc;
 
-	if (!session)
-		return FAIL_MEMORY(err);
-	session->format = options->format;
-	session->image_bytes = launch->image_bytes;
-	rc = spawn_and_jail(session, launch, options, err);
+	TRY(spawn(launch, options, &session, err));
+	rc = confine(session, launch, options, err);
 	if (rc < 0)
 		session_free(session);
 	else
@@ -137,9 +152,9 @@ static int start(struct launch *launch, const struct keel_image_options *options
 	return rc;
 }
 
-int session_start(const struct image_file *file, const struct keel_volume *writable,
-		  const struct keel_image_options *options, struct session **out,
-		  struct keel_error *err)
+static struct launch launch_on_file(const struct image_file *file,
+				    const struct keel_volume *writable,
+				    const struct keel_image_options *options)
 {
 	struct launch launch = launch_of_server(options);
 
@@ -164,7 +179,33 @@ int session_start(const struct image_file *file, const struct keel_volume *writa
 		launch.grant.may_truncate =
 			!writable->offset_bytes && writable->size_bytes > file->size_bytes;
 	}
+	return launch;
+}
+
+int session_start(const struct image_file *file, const struct keel_volume *writable,
+		  const struct keel_image_options *options, struct session **out,
+		  struct keel_error *err)
+{
+	struct launch launch = launch_on_file(file, writable, options);
+
 	return start(&launch, options, out, err);
+}
+
+int session_spawn(const struct image_file *file, const struct keel_image_options *options,
+		  struct session **out, struct keel_error *err)
+{
+	struct launch launch = launch_on_file(file, NULL, options);
+
+	return spawn(&launch, options, out, err);
+}
+
+int session_confine(struct session *session, const struct image_file *file,
+		    const struct keel_volume *writable, const struct keel_image_options *options,
+		    struct keel_error *err)
+{
+	struct launch launch = launch_on_file(file, writable, options);
+
+	return confine(session, &launch, options, err);
 }
 
 int session_start_diskless(uint64_t overlay_bytes, const struct keel_image_options *options,

@@ -34,7 +34,18 @@ MUST_CHECK int session_start(const struct image_file *file, const struct keel_vo
 			     const struct keel_image_options *options, struct session **out,
 			     struct keel_error *err);
 
-/* The same for an overlay: a helper with no image, and `overlay_bytes` more memory. */
+/*
+ * The same in two steps, so that the helper loads while the caller does something else. It reads
+ * nothing until it is confined. In between, `file` may change its size but not its descriptors.
+ */
+MUST_CHECK int session_spawn(const struct image_file *file,
+			     const struct keel_image_options *options, struct session **out,
+			     struct keel_error *err);
+MUST_CHECK int session_confine(struct session *session, const struct image_file *file,
+			       const struct keel_volume *writable,
+			       const struct keel_image_options *options, struct keel_error *err);
+
+/* As session_start(), for an overlay: a helper with no image, and `overlay_bytes` more memory. */
 MUST_CHECK int session_start_diskless(uint64_t overlay_bytes,
 				      const struct keel_image_options *options,
 				      struct session **out, struct keel_error *err);
