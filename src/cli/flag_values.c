@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "cli/flags.h"
 
@@ -50,6 +51,7 @@ const char *parse_uint16(void *target, const char *text)
 	return NULL;
 }
 
+/* 2G and 2GiB are the same. 2GB is refused, since programs disagree about it. */
 const char *parse_size(void *target, const char *text)
 {
 	static const char units[] = "KMGT", expected[] = "a size such as 4096, 512M or 2G";
@@ -61,7 +63,7 @@ const char *parse_size(void *target, const char *text)
 	if (*text) {
 		const char *unit = strchr(units, toupper((unsigned char)*text));
 
-		if (!unit || text[1])
+		if (!unit || (text[1] && strcasecmp(text + 1, "iB") != 0))
 			return expected;
 		shift = 10 * (unsigned)(unit - units + 1);
 	}

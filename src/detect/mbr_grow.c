@@ -234,7 +234,7 @@ int mbr_plan_growth(const struct table_growth *growth, struct keel_error *err)
 		return KEEL_OK;
 	if (survey.room.is_overlapped)
 		return TABLE_DAMAGED(err, "the partition overlaps another, or the table itself");
-	if (survey.room.obstacle_at == UINT64_MAX)
+	if (growth_new_end(growth) > trailer_of(growth).start)
 		growth->plan->claims[0] = trailer_of(growth);
 	plan_edits(&survey);
 	return KEEL_OK;

@@ -155,7 +155,7 @@ def test_sizes_that_cannot_be_had_are_refused(keel, work):
     refused(keel, disk, location, "2T", kind="limit", words="an MBR describes less than 2 TiB")
     refused(keel, disk, location, "1G", kind="no_space", words="ulimit -f",
             under=["prlimit", f"--fsize={100 * MIB}"])
-    for size in "0", "1.5G", "+", "big":
+    for size in "0", "1.5G", "+", "big", "2GB", "2Gi", "2GiBs", "2iB":
         assert "SIZE must be" in keel("resize", location, size, code=2).err
     disk, location = make(work, "bare", qcow2="cluster_size=512")
     refused(keel, disk, location, "129G", kind="limit", words=f"at most {128 * GIB} bytes")
@@ -179,6 +179,22 @@ def test_data_after_the_volume_is_refused(keel, work, layout):
     for size in ["+32M"], []:
         refused(keel, disk, location, *size, kind="refused", words="other data follows")
     assert not keel.json("resize", location, "8M")["changed"]
+
+
+def test_data_in_the_last_sector_is_no_obstacle_to_a_size_that_ends_before_it(keel, work):
+    """As on the copy of a memory card that has had other uses."""
+    disk, location = make(work, "mbr")
+    size = disk.stat().st_size
+    write_at(disk, size - 512, b"\xa5" * 512)
+    keel("resize", location, "+2M")
+    assert check(disk, location) == (10 * MIB, 10 * MIB, size)
+    assert disk.read_bytes().endswith(b"\xa5" * 512)
+
+
+def test_a_unit_is_spelled_as_for_truncate(keel, work):
+    _, location = make(work, "bare")
+    for size in "1G", "1g", "1GiB", "1024mib", "+1016MiB":
+        assert keel.json("resize", "-n", location, size)["after"]["filesystem_bytes"] == GIB
 
 
 @pytest.mark.parametrize("layout", ["mbr", pytest.param("gpt", marks=long)])
