@@ -97,12 +97,13 @@ static void warm_up_libraries(void)
 /* It leaves by _exit(), since exit handlers could make calls that the jail forbids. */
 int main(void)
 {
-	struct helper helper = { .prober.channel = &helper.channel };
+	static struct helper helper; /* large, and so the unused pages are never touched */
 	struct ipc_message message;
 	struct cursor body;
 
 	if (!channel_check_started_by_keel(HELPER_NAME))
 		return 2;
+	helper.prober.channel = &helper.channel;
 	warm_up_libraries();
 	if (!channel_enter(&helper.channel))
 		_exit(1);

@@ -32,6 +32,8 @@ static int write_in_place(struct volume *vol, struct block_list list)
 
 static int write_transaction(struct volume *vol, struct block_list *list)
 {
+	if (vol->committed != COMMITTED_CHANGES)
+		vol->committed = vol->has_new_size ? COMMITTED_GROWTH : COMMITTED_CHANGES;
 	TRY(ext_journal_start(vol));
 	TRY(ext_super_stage(vol));
 	TRY(ext_cache_prepare_commit(vol, list));

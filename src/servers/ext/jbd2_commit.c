@@ -69,12 +69,19 @@ static int flush_last_checkpoint(struct volume *vol)
 	return ext_disk_flush(vol);
 }
 
+/* Growing removes nothing. But reproducible bytes must not show even its transaction. */
+static bool must_erase_journal(const struct volume *vol)
+{
+	return vol->erases &&
+	       (vol->committed != COMMITTED_GROWTH || vol->was_interrupted || vol->rt->has_epoch);
+}
+
 int ext_journal_stop(struct volume *vol)
 {
 	if (!vol->in_use)
 		return KEEL_OK;
 	TRY(flush_last_checkpoint(vol));
-	if (vol->erases) {
+	if (must_erase_journal(vol)) {
 		TRY(ext_journal_erase(vol));
 		TRY(ext_disk_flush(vol)); /* EXTERASE-3 */
 	}

@@ -160,6 +160,7 @@ struct volume {
 	enum { NOT_DEFERRED, DEFERRED, DEFERRED_AND_FULL } deferral; /* by defer_commit() */
 	bool has_new_unwritten; /* the running transaction has made written blocks unwritten */
 	bool has_new_size; /* the transaction being committed or replayed grows the volume */
+	enum { COMMITTED_NOTHING, COMMITTED_GROWTH, COMMITTED_CHANGES } committed; /* so far */
 	unsigned ticks; /* the age of the running transaction */
 	struct keel_error aborted; /* EXT-5: the first failure; its code is 0 if none */
 

@@ -191,6 +191,24 @@ def test_data_in_the_last_sector_is_no_obstacle_to_a_size_that_ends_before_it(ke
     assert disk.read_bytes().endswith(b"\xa5" * 512)
 
 
+def test_the_journal_is_erased_by_a_change_that_comes_with_or_after_a_growth(keel, work):
+    def journal_is_erased():
+        data = subprocess.check_output(["debugfs", "-R", "cat <8>", disk],
+                                       stderr=subprocess.DEVNULL)
+        return data[1024:] == bytes(MIB - 1024)
+
+    disk, location = make(work, "bare", "-b", "1024")
+    keel("resize", location, "+1M")
+    assert not journal_is_erased()
+    keel("mkdir", "disk:/new")
+    assert journal_is_erased()
+    (work / "large").write_bytes(b"\xa5" * (9 * MIB))
+    keel("cp", "--grow", "large", "disk:/")
+    assert journal_is_erased()
+    keel("resize", location, "+1M", env=os.environ | {"SOURCE_DATE_EPOCH": "1700000000"})
+    assert journal_is_erased()
+
+
 def test_a_unit_is_spelled_as_for_truncate(keel, work):
     _, location = make(work, "bare")
     for size in "1G", "1g", "1GiB", "1024mib", "+1016MiB":
