@@ -86,7 +86,7 @@ def test_chance_and_copies_of_superblocks_are_no_hits(keel, work):
     fat32 = volume(work, "vfat", "x", "-F", 32, "-s", 1, size="33M")
     assert fat32[:90] == fat32[6 * 512:][:90]
     journaled = mkfs(work / "ext", "ext4", "4M", "-b", 1024)
-    keel("mkdir", "ext:/a")
+    keel("mkdir", "--no-erase", "ext:/a")
     assert journaled.read_bytes().count(journaled.read_bytes()[1024 + 0x68:][:16]) > 2
     offsets = join(work / "firmware", b"x", journaled.read_bytes(), fat32[:MIB])
     found = keel.json("info", "--scan", "firmware")["volumes"]
