@@ -71,6 +71,7 @@ struct cli {
 	uint32_t max_depth;
 	uint64_t max_entries;
 	struct keel_tx_options tx;
+	const char *malformed_epoch; /* the value of SOURCE_DATE_EPOCH, if it is no number */
 	struct keel_image_options image;
 	char sha256[SHA256_HEX_DIGITS + 1]; /* in lower case; empty if none was given */
 

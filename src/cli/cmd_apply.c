@@ -86,6 +86,7 @@ static int run(struct cli *cli, struct keel_error *err)
 
 	options->max_bytes = KEEL_INPUT_MAX;
 	TRY(flags_parse(cli, &settings, err));
+	TRY(flags_check_epoch_for_root(cli, settings.root, err));
 	TRY(input_read(cli, cli->args[1], options->max_bytes, &input, err));
 	TRY(input_verify(cli, cli->args[1], &input, err));
 	where = flags_for_browsing(cli, 0);

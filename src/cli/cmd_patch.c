@@ -173,6 +173,7 @@ static int parse(struct cli *cli, struct settings *settings, struct keel_error *
 	options->strip = STRIP_NOT_GIVEN;
 	options->max_bytes = KEEL_INPUT_MAX;
 	TRY(flags_parse(cli, settings, err));
+	TRY(flags_check_epoch_for_root(cli, settings->root, err));
 	if (options->strip != STRIP_NOT_GIVEN)
 		options->flags |= KEEL_PATCH_STRIP;
 	if (settings->check || cli->switches & CLI_DRY_RUN)

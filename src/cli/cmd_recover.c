@@ -30,6 +30,7 @@ static int run(struct cli *cli, struct keel_error *err)
 	bool dry_run;
 
 	TRY(flags_parse(cli, &cli->tx, err));
+	TRY(flags_check_epoch_for_root(cli, pending_root(cli), err));
 	where = flags_for_browsing(cli, 0);
 	dry_run = cli->switches & CLI_DRY_RUN;
 	json_begin_list(cli, "pending");

@@ -94,6 +94,7 @@ static int parse(struct cli *cli, struct settings *settings, struct keel_error *
 {
 	TRY(patterns_init(cli, &settings->excludes, err));
 	TRY(flags_parse(cli, settings, err));
+	TRY(flags_check_epoch_for_dest(cli, cli->args[2], err));
 	TRY(check_layer_flags(cli, settings, err));
 	TRY(patterns_load(cli, &settings->excludes, err));
 	settings->options.excludes = (const char *const *)settings->excludes.rules;

@@ -4,6 +4,8 @@
 int editing_parse(struct cli *cli, struct editing *job, struct keel_error *err)
 {
 	TRY(flags_parse(cli, job, err));
+	TRY(flags_check_epoch_for_dest(cli, job->dest ? job->dest : cli->args[cli->arg_count - 1],
+				       err));
 	if (job->switches & EDIT_LIST_CHANGES)
 		cli->switches |= CLI_VERBOSE;
 	sync_common_connect(cli, &job->common);

@@ -10,6 +10,7 @@
 #include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "cli/callbacks.h"
 #include "cli/help.h"
@@ -164,20 +165,43 @@ static int check_operands(struct cli *cli, struct keel_error *err)
 }
 
 /* https://reproducible-builds.org/specs/source-date-epoch/ */
-static int read_source_date_epoch(struct cli *cli, struct keel_error *err)
+static void read_source_date_epoch(struct cli *cli)
 {
 	const char *text = getenv("SOURCE_DATE_EPOCH"), *rest = text;
 	uint64_t epoch;
 
 	if (!text || !text[0])
-		return KEEL_OK;
-	if (!take_digits(&rest, INT64_MAX, &epoch) || *rest)
-		return fail_usage(cli, err,
-				  "SOURCE_DATE_EPOCH must be a whole number of seconds, not '%s'",
-				  text);
+		return;
+	if (!take_digits(&rest, INT64_MAX, &epoch) || *rest) {
+		cli->malformed_epoch = text;
+		return;
+	}
 	cli->image.flags |= KEEL_IMAGE_REPRODUCIBLE;
 	cli->image.source_date_epoch = (int64_t)epoch;
-	return KEEL_OK;
+}
+
+static int check_epoch(struct cli *cli, bool writes_image, struct keel_error *err)
+{
+	if (!cli->malformed_epoch || !writes_image)
+		return KEEL_OK;
+	return fail_usage(cli, err, "SOURCE_DATE_EPOCH must be a whole number of seconds, not '%s'",
+			  cli->malformed_epoch);
+}
+
+int flags_check_epoch_for_dest(struct cli *cli, const char *dest, struct keel_error *err)
+{
+	return check_epoch(cli, !(cli->switches & CLI_LITERAL) && !keel_location_is_host_path(dest),
+			   err);
+}
+
+int flags_check_epoch_for_root(struct cli *cli, const char *root, struct keel_error *err)
+{
+	struct stat st;
+
+	if (stat(root, &st) == 0)
+		return check_epoch(cli, !S_ISDIR(st.st_mode), err);
+	return strchr(root, '@') ? check_epoch(cli, true, err)
+				 : flags_check_epoch_for_dest(cli, root, err);
 }
 
 static _Noreturn void print_help_or_version(struct cli *cli, struct keel_error *err)
@@ -211,7 +235,8 @@ int flags_parse(struct cli *cli, void *settings, struct keel_error *err)
 		return KEEL_OK;
 	TRY(check_operands(cli, err));
 	if (cli->command->properties & COMMAND_WRITES_IMAGES)
-		TRY(read_source_date_epoch(cli, err));
+		read_source_date_epoch(cli);
+	TRY(check_epoch(cli, !(cli->command->properties & COMMAND_OPENS_ROOTS), err));
 	if (!(cli->switches & CLI_NO_GLOB))
 		cli->image.flags |= KEEL_IMAGE_GLOB;
 	cli->image.lock_timeout_ms = cli->tx.lock_timeout_ms;

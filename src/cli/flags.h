@@ -73,6 +73,15 @@ char flags_letter(const struct command *command, const struct flag *flag);
  */
 MUST_CHECK int flags_parse(struct cli *cli, void *settings, struct keel_error *err);
 
+/*
+ * For a command that can also write to the host, where SOURCE_DATE_EPOCH does not apply: refuse a
+ * malformed value if the location is in an image. As a root, an image needs no ":/".
+ */
+MUST_CHECK int flags_check_epoch_for_dest(struct cli *cli, const char *dest,
+					  struct keel_error *err);
+MUST_CHECK int flags_check_epoch_for_root(struct cli *cli, const char *root,
+					  struct keel_error *err);
+
 /* The options for <keel/read.h> that the shared flags ask for, with `flags` added. */
 struct keel_browse_options flags_for_browsing(const struct cli *cli, uint32_t flags);
 

@@ -9,7 +9,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "linux/sys/errno.h"
@@ -63,13 +62,6 @@ static size_t skip_hole(int fd, uint64_t *size_bytes)
 	return start < end ? MIN(end - start, COPY_BYTES) : COPY_BYTES;
 }
 
-static bool has_holes(int fd)
-{
-	struct stat st;
-
-	return fstat(fd, &st) == 0 && S_ISREG(st.st_mode) && st.st_blocks * S_BLKSIZE < st.st_size;
-}
-
 /* Seek past as much of a hole as leaves `*size_bytes` a multiple of COPY_BYTES. */
 static void skip_empty_chunks(int fd, uint64_t *size_bytes)
 {
@@ -82,18 +74,16 @@ static void skip_empty_chunks(int fd, uint64_t *size_bytes)
 	*size_bytes = data_at;
 }
 
-/* The writes depend only on the bytes: they are cut at fixed offsets, and omit blocks of zeros. */
-static int copy_reproducibly(struct keel_tx *tx, int fd, struct keel_writer *writer,
-			     struct buf *chunk, uint64_t *size_bytes, struct keel_error *err)
+/* Wherever the holes are, the writes are cut at fixed offsets and omit each block of zeros. */
+static int copy_sparse_reproducibly(struct keel_tx *tx, int fd, struct keel_writer *writer,
+				    struct buf *chunk, uint64_t *size_bytes, struct keel_error *err)
 {
-	const bool sparse = has_holes(fd);
 	struct store_usage usage;
 	size_t wanted;
 
 	TRY(tx_usage(tx, &usage, err));
 	do {
-		if (sparse)
-			skip_empty_chunks(fd, size_bytes);
+		skip_empty_chunks(fd, size_bytes);
 		wanted = COPY_BYTES - *size_bytes % COPY_BYTES;
 		TRY(read_chunk(tx, fd, wanted, chunk, err));
 		TRY(zero_blocks_write(writer, zero_blocks_size(&usage), *size_bytes,
@@ -103,19 +93,18 @@ static int copy_reproducibly(struct keel_tx *tx, int fd, struct keel_writer *wri
 	return KEEL_OK;
 }
 
-int writer_copy_fd(struct keel_tx *tx, int fd, struct keel_writer *writer, uint64_t *size_bytes,
-		   struct keel_error *err)
+int writer_copy_fd(struct keel_tx *tx, int fd, bool is_sparse, struct keel_writer *writer,
+		   uint64_t *size_bytes, struct keel_error *err)
 {
 	CLEANUP(buf_free) struct buf chunk = buf_on(HOST_HEAP);
-	const bool sparse = has_holes(fd);
 
 	if (!buf_extend(&chunk, COPY_BYTES))
 		return FAIL_MEMORY(err);
-	if (tx->root.store->has_epoch)
-		return copy_reproducibly(tx, fd, writer, &chunk, size_bytes, err);
+	if (is_sparse && tx->root.store->has_epoch)
+		return copy_sparse_reproducibly(tx, fd, writer, &chunk, size_bytes, err);
 	for (size_t wanted = COPY_BYTES; chunk.len == wanted;) {
-		if (sparse)
-			wanted = skip_hole(fd, size_bytes);
+		wanted = is_sparse ? skip_hole(fd, size_bytes)
+				   : COPY_BYTES - *size_bytes % COPY_BYTES;
 		TRY(read_chunk(tx, fd, wanted, &chunk, err));
 		TRY(keel_writer_write(writer, *size_bytes, chunk.ptr, chunk.len, err));
 		*size_bytes += chunk.len;
@@ -131,7 +120,7 @@ int keel_tx_write_fd(struct keel_tx *tx, const char *path, int fd, const struct 
 	int rc;
 
 	TRY(keel_tx_open_writer(tx, path, attrs, &writer, err));
-	rc = writer_copy_fd(tx, fd, writer, &size_bytes, err);
+	rc = writer_copy_fd(tx, fd, inode_has_holes(fd), writer, &size_bytes, err);
 	if (rc == KEEL_OK)
 		return keel_writer_finish(writer, size_bytes, err);
 

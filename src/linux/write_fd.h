@@ -6,8 +6,12 @@
 
 #include "base/compiler.h"
 
-/* Write what is left to read from `fd` at `*size_bytes`, and move that to its end. */
-MUST_CHECK int writer_copy_fd(struct keel_tx *tx, int fd, struct keel_writer *writer,
-			      uint64_t *size_bytes, struct keel_error *err);
+/*
+ * Write what is left to read from `fd` at `*size_bytes`, and move that to its end. The copy gets
+ * holes only if `is_sparse`.
+ */
+MUST_CHECK int writer_copy_fd(struct keel_tx *tx, int fd, bool is_sparse,
+			      struct keel_writer *writer, uint64_t *size_bytes,
+			      struct keel_error *err);
 
 #endif

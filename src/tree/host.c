@@ -184,6 +184,16 @@ static bool is_on_kernel_filesystem(int dir, const char *name)
 	return false;
 }
 
+/* A file that cannot be opened stays as it seems, and fails when it is read. */
+static void confirm_holes(int dir, const char *name, struct keel_stat *stat)
+{
+	CLEANUP(fd_drop)
+	int fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+
+	if (fd >= 0 && !inode_has_holes(fd))
+		stat->flags &= ~(uint32_t)KEEL_STAT_SPARSE;
+}
+
 static int visit_entry(const struct visit *visit, const char *name, const char *shown_name)
 {
 	struct tree_entry entry = { .name = shown_name, .order = visit->tree->listings };
@@ -201,6 +211,8 @@ static int visit_entry(const struct visit *visit, const char *name, const char *
 			   !mount.dev_major && is_on_kernel_filesystem(visit->dir, name);
 	if (*shown_name && !mount_equal(mount, visit->mount))
 		entry.stat.flags |= KEEL_STAT_MOUNT;
+	if (visit->flags & TREE_CONFIRM_HOLES && entry.stat.flags & KEEL_STAT_SPARSE)
+		confirm_holes(visit->dir, name, &entry.stat);
 	if (entry.stat.kind == KEEL_SYMLINK) {
 		TRY(inode_readlink(visit->dir, name, target, err));
 		entry.target = span_str(target);

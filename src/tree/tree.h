@@ -82,7 +82,11 @@ static inline uint8_t *tree_pieces_room(const struct tree_piece *pieces, size_t 
 	return buf_extend(storage, total_bytes);
 }
 
-enum tree_flags { TREE_WITH_XATTRS = 1 << 0 };
+enum tree_flags {
+	TREE_WITH_XATTRS = 1 << 0,
+	/* Open a host file that seems sparse, in case its filesystem has only compressed it. */
+	TREE_CONFIRM_HOLES = 1 << 1,
+};
 
 /* `entry` is valid only during the call. The callback must not call the tree's operations. */
 typedef int tree_visit_fn(void *context, const struct tree_entry *entry, struct keel_error *err);

@@ -132,7 +132,7 @@ static int describe_file(struct verified_tree *tree, const char *path, bool foll
 
 	TRY(tree_host_open(path, follow, &host, err));
 	tree->tree.traits = host->traits;
-	return host->ops->root(host, TREE_WITH_XATTRS, take_root, tree, err);
+	return host->ops->root(host, TREE_WITH_XATTRS | TREE_CONFIRM_HOLES, take_root, tree, err);
 }
 
 /* The spool is a new file of the caller's, so it has the right owner and times. */

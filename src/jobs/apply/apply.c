@@ -15,6 +15,7 @@
 #include "jobs/common/spellings.h"
 #include "linux/sys/errno.h"
 #include "linux/sys/fd.h"
+#include "linux/sys/inode.h"
 #include "linux/sys/open_beneath.h"
 #include "linux/sys/runtime.h"
 #include "linux/sys/settle_mtime.h"
@@ -69,9 +70,12 @@ static int copy_source(struct job *job, const struct op *op, const char *path,
 	TRY(fs_check_size(traits, (uint64_t)before.st_size, err));
 	TRY(keel_tx_space(job->tx, &free_bytes, err));
 	stored_bytes = before.st_size;
-	if (fs_has(traits, FS_TRAIT_HOLES))
+	if (fs_has(traits, FS_TRAIT_HOLES) && inode_has_holes(fd)) {
 		stored_bytes = MIN(stored_bytes, before.st_blocks * S_BLKSIZE);
-	job_tx_need(&job->job_tx, (uint64_t)stored_bytes);
+		job_tx_need_roughly(&job->job_tx, (uint64_t)stored_bytes);
+	} else {
+		job_tx_need(&job->job_tx, (uint64_t)stored_bytes);
+	}
 	if ((uint64_t)stored_bytes > free_bytes && job_space_is_fixed(&job->job_tx))
 		return FAIL(err, KEEL_ENOSPC, "'%s' is larger than the %" PRIu64 " bytes free",
 			    op->from_file, free_bytes);

@@ -160,6 +160,9 @@ int image_set_open(struct image_set *image_set, struct job_tx *job_tx, struct ke
 	bool in_image = location_in_image(&job_tx->dest);
 
 	image_set->job_tx = job_tx;
+	/* On their way to a directory of the host, a source's local times stay local. */
+	if (job_tx->dest.text && !in_image)
+		job_tx->image.flags &= ~(uint32_t)KEEL_IMAGE_REPRODUCIBLE;
 	if (count)
 		qsort(images, count, sizeof(*images), by_file);
 	if (in_image && !count)

@@ -32,18 +32,17 @@ static struct grower *grower_of(const struct job_tx *job_tx)
 	return job_tx->target.image ? image_root_grower(job_tx->target.tx->root.store) : NULL;
 }
 
-static struct room least_room(const struct job_tx *job_tx)
+static struct room least_room(const struct job_tx *job_tx, const struct need *need)
 {
 	return (struct room){
-		add_saturating(job_tx->need.bytes,
+		add_saturating(need->bytes,
 			       (uint64_t)LEAST_WORKSPACE_ENTRIES * job_tx->usage.block_bytes),
-		job_tx->need.inodes + LEAST_WORKSPACE_ENTRIES,
+		need->inodes + LEAST_WORKSPACE_ENTRIES,
 	};
 }
 
-static struct room likely_room(const struct job_tx *job_tx)
+static struct room likely_room(const struct job_tx *job_tx, const struct need *need)
 {
-	const struct need *need = &job_tx->need;
 	uint64_t overhead_bytes = add_saturating(
 		need->likely_extra_bytes,
 		need->nodes * BYTES_PER_NODE + (uint64_t)SPARE_BLOCKS * job_tx->usage.block_bytes);
@@ -68,10 +67,11 @@ static int check_host(const struct job_tx *job_tx, struct keel_error *err)
 			   (uintmax_t)host.f_bfree * host.f_frsize);
 }
 
-static int find_size(const struct job_tx *job_tx, uint64_t *size_bytes, struct keel_error *err)
+static int find_size(const struct job_tx *job_tx, const struct need *need, uint64_t *size_bytes,
+		     struct keel_error *err)
 {
-	TRY(grower_find_size(grower_of(job_tx), least_room(job_tx), likely_room(job_tx), size_bytes,
-			     err));
+	TRY(grower_find_size(grower_of(job_tx), least_room(job_tx, need), likely_room(job_tx, need),
+			     size_bytes, err));
 	return check_host(job_tx, err);
 }
 
@@ -88,24 +88,40 @@ static int refuse(const struct job_tx *job_tx, const struct keel_error *cause,
 	return name_root(job_tx, grower_explain(cause, err), err);
 }
 
-/*
- * Which blocks of zeros the source has as holes changes `need`, and must not change a reproducible
- * image. That grows only as the requests come.
- */
+static bool lacks_room(const struct job_tx *job_tx, const struct need *need)
+{
+	const struct room least = least_room(job_tx, need);
+
+	return need->nodes &&
+	       (least.bytes > job_tx->usage.free_bytes || least.inodes > job_tx->usage.free_inodes);
+}
+
+/* What to grow for at once. A reproducible size must not depend on a rough count. */
+static struct need first_step(const struct job_tx *job_tx)
+{
+	struct need need = job_tx->need;
+
+	if (job_tx->target.tx->root.store->has_epoch) {
+		need.bytes -= need.rough_bytes;
+		need.likely_extra_bytes -= need.rough_extra_bytes;
+	}
+	return need;
+}
+
 static int grow_for_need(struct job_tx *job_tx, struct keel_error *err)
 {
-	const struct image *image = job_tx->target.image;
-	const struct room least = least_room(job_tx);
+	const struct need step = first_step(job_tx);
 	struct keel_error cause;
 	uint64_t size_bytes;
 
-	if (!job_tx->need.nodes ||
-	    (least.bytes <= job_tx->usage.free_bytes && least.inodes <= job_tx->usage.free_inodes))
+	if (!lacks_room(job_tx, &job_tx->need))
 		return KEEL_OK;
-	if (find_size(job_tx, &size_bytes, &cause) < 0)
+	if (find_size(job_tx, &job_tx->need, &size_bytes, &cause) < 0)
 		return refuse(job_tx, &cause, err);
-	if (image->writable && image->options.flags & KEEL_IMAGE_REPRODUCIBLE)
+	if (!lacks_room(job_tx, &step))
 		return KEEL_OK;
+	if (step.bytes < job_tx->need.bytes && find_size(job_tx, &step, &size_bytes, &cause) < 0)
+		return refuse(job_tx, &cause, err);
 	if (grower_resize(grower_of(job_tx), size_bytes, &cause) == KEEL_OK)
 		return KEEL_OK;
 	return cause.code == KEEL_ENOSPC ? refuse(job_tx, &cause, err)
@@ -229,7 +245,7 @@ int job_space_advise(struct job_tx *job_tx, int rc, struct keel_error *err)
 		error_set(&cause, KEEL_ENOTSUP, "this is a directory of the host, not an image");
 		return wants_growth ? grower_explain(&cause, err) : rc;
 	}
-	if (find_size(job_tx, &size_bytes, &cause) < 0)
+	if (find_size(job_tx, &job_tx->need, &size_bytes, &cause) < 0)
 		return wants_growth ? grower_explain(&cause, err) : rc;
 	if (!wants_growth)
 		append_size(job_tx, size_bytes, err);

@@ -45,6 +45,7 @@ int job_tx_init(struct job_tx *job_tx, const struct keel_sync_options *given,
 		return FAIL(err, KEEL_EINVAL, "the sync flags have unknown bits");
 
 	*image = image_options_of(options->image);
+	job_tx->has_epoch = image->flags & KEEL_IMAGE_REPRODUCIBLE;
 	image->jobs = image->jobs ? image->jobs : options->jobs;
 	image->lock_timeout_ms =
 		image->lock_timeout_ms ? image->lock_timeout_ms : options->lock_timeout_ms;
@@ -270,6 +271,16 @@ void job_tx_need(struct job_tx *job_tx, uint64_t data_bytes)
 	if (data_bytes > DIRECT_BLOCKS * block)
 		need->likely_extra_bytes = add_saturating(need->likely_extra_bytes,
 							  2 * block + data_bytes / block * 4);
+}
+
+void job_tx_need_roughly(struct job_tx *job_tx, uint64_t data_bytes)
+{
+	struct need *need = &job_tx->need;
+	const struct need before = *need;
+
+	job_tx_need(job_tx, data_bytes);
+	need->rough_bytes += need->bytes - before.bytes;
+	need->rough_extra_bytes += need->likely_extra_bytes - before.likely_extra_bytes;
 }
 
 int job_tx_explain(const struct job_tx *job_tx, int rc, struct keel_error *err)

@@ -28,6 +28,7 @@
 struct need {
 	uint64_t bytes, inodes; /* at least, for its new entries */
 	uint64_t likely_extra_bytes; /* for their block maps, long names and xattrs */
+	uint64_t rough_bytes, rough_extra_bytes; /* the parts of those from job_tx_need_roughly() */
 	uint64_t nodes; /* the entries that it touches, once all is staged */
 	bool is_partial; /* more data waits in a pipe */
 };
@@ -35,6 +36,7 @@ struct need {
 struct job_tx {
 	struct keel_sync_options options;
 	struct keel_image_options image;
+	bool has_epoch; /* KEEL_IMAGE_REPRODUCIBLE was given, even if no image is written */
 	bool has_no_source; /* so the format in `image` is the destination's */
 	bool skips_nothing; /* an attribute that cannot be set is a failure, and not a warning */
 	struct location dest; /* set by the job, before job_tx_begin() */
@@ -105,6 +107,9 @@ MUST_CHECK int job_tx_end_rehearsal(struct job_tx *job_tx, const struct rehearsa
 
 /* Add an entry with this much data to `need`. */
 void job_tx_need(struct job_tx *job_tx, uint64_t data_bytes);
+
+/* The same, where another host might count otherwise: for a file with holes, or a stream. */
+void job_tx_need_roughly(struct job_tx *job_tx, uint64_t data_bytes);
 
 /* If `rc` says that an image filled up, add the needed and free space to `err`. Returns `rc`. */
 int job_tx_explain(const struct job_tx *job_tx, int rc, struct keel_error *err);

@@ -40,8 +40,6 @@ static int skip_hole(const struct nonzero_file *file, struct blocks *blocks, str
 {
 	uint64_t start, end;
 
-	if (!file->is_sparse)
-		return KEEL_OK;
 	TRY(file->reader->ops->next_data(file->reader, file->ref, blocks->first * BLOCK_BYTES,
 					 &start, &end, err));
 	blocks->first = start < end ? MAX(blocks->first, MIN(start / BLOCK_BYTES, blocks->end))

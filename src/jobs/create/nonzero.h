@@ -1,5 +1,5 @@
 /*
- * nonzero.h - counts the blocks that a file will take in a reproducible image.
+ * nonzero.h - counts the blocks that a sparse file will take in a reproducible image.
  *
  * There every block of zeros becomes a hole (SYNC-6). The count decides the image's size, so it has
  * to follow from the file's bytes alone, and not from where the source has holes (CREATE-2).
@@ -18,7 +18,6 @@ struct nonzero_file {
 	struct tree_reader *reader;
 	struct tree_ref ref;
 	uint64_t size_bytes;
-	bool is_sparse;
 };
 
 /* The count may be too high, but is never too low. `job_tx` is polled for cancellation. */

@@ -119,20 +119,19 @@ static int measure(struct survey *survey, const struct item *item, struct file_d
 	struct tree *tree = survey->part->tree;
 	struct tree_ref file = { .node = item->file.node };
 	uint64_t size_bytes = item->file.size_bytes;
-	const bool is_sparse = item->flags & ITEM_SPARSE, by_bytes = survey->part->mkfs.epoch;
+	const bool by_bytes = survey->part->mkfs.epoch;
 
 	*out = (struct file_data){ units_of(size_bytes, MKFS_BLOCK_BYTES), size_bytes != 0 };
-	if ((by_bytes ? size_bytes < NONZERO_LEAST_BYTES : !is_sparse) || item->flags & ITEM_LINK ||
-	    !survey->part->mkfs.type->family->has_inodes)
+	if (!item_has_holes(item) || (by_bytes && size_bytes < NONZERO_LEAST_BYTES) ||
+	    item->flags & ITEM_LINK || !survey->part->mkfs.type->family->has_inodes)
 		return KEEL_OK;
 	if (!survey->reader)
 		TRY(tree->ops->open_reader(tree, &survey->reader, err));
 	TRY(item_path(item, PATH_IN_SOURCE, &arena, &file.path, err));
-	if (is_sparse)
-		TRY(count_ranges(survey, item, file, out, err));
+	TRY(count_ranges(survey, item, file, out, err));
 	if (!by_bytes)
 		return KEEL_OK;
-	return nonzero_count(&(struct nonzero_file){ survey->reader, file, size_bytes, is_sparse },
+	return nonzero_count(&(struct nonzero_file){ survey->reader, file, size_bytes },
 			     &survey->job->reader, out, err);
 }
 
@@ -180,7 +179,7 @@ static int hash_item(struct survey *survey, const struct item *item, struct keel
 	buf_u8(record, item->kind);
 	buf_u64(record, item->file.size_bytes);
 	if (item->kind == KEEL_FILE)
-		buf_u64(record, (uint64_t)MIN(item->mtime_sec, *survey->part->mkfs.epoch) / 2);
+		buf_u64(record, (uint64_t)item->mtime_sec / 2);
 	if (item->parent && survey->part->mkfs.type->family->has_inodes)
 		encode_inode(survey, item, record);
 	if (record->failed)
@@ -246,6 +245,8 @@ int survey_source(struct creation *job, struct part *part, struct keel_error *er
 		.source = part->tree,
 		.source_location = &part->source,
 		.dest = &survey.nothing,
+		.is_reproducible = part->mkfs.epoch != NULL,
+		.epoch = job->reader.image.source_date_epoch,
 		.splits_links = !has_inodes,
 		.attrs = has_inodes ? ATTR_ALL : KEEL_ATTR_MTIME,
 		.excludes = options->excludes,

@@ -29,23 +29,16 @@ static int pool_progress(struct read_pool *pool, uint32_t phase, uint64_t done_b
 			     total_bytes, err);
 }
 
-int diff_add_reads(struct tree_diff *diff, bool (*wants)(const struct item *item, void *context),
-		   struct read_pass *pass, struct keel_error *err)
-{
-	FOR_EACH_ITEM(item, diff)
-		if (wants(item, pass->context))
-			TRY(read_pass_add(pass, &item->file, item->flags & ITEM_SPARSE,
-					  item_data_bytes(item), item->depth, err));
-	return KEEL_OK;
-}
-
 int diff_read_source(struct tree_diff *diff, bool (*wants)(const struct item *item, void *context),
 		     const struct read_pass_ops *ops, void *context, struct keel_error *err)
 {
 	CLEANUP(read_pass_free) struct read_pass pass;
 
 	read_pass_init(&pass, &diff->pool, ops, context);
-	TRY(diff_add_reads(diff, wants, &pass, err));
+	FOR_EACH_ITEM(item, diff)
+		if (wants(item, context))
+			TRY(read_pass_add(&pass, &item->file, item->flags & ITEM_SPARSE,
+					  item_data_bytes(item), item->depth, err));
 	return read_pass_run(&pass, err);
 }
 

@@ -116,12 +116,10 @@ struct diff_request {
 	bool finds_deleted;
 	/* Take files of equal size and modification time to be equal, without reading them. */
 	bool trusts_times;
-	/*
-	 * With `has_epoch`, many different files have the time `epoch`, so it is never trusted.
-	 * With `clamps_times` too, it replaces the source's later times, and those that are made
-	 * up.
-	 */
-	bool has_epoch, clamps_times;
+	/* Many different files may have the time `epoch`, so it is never trusted. */
+	bool has_epoch;
+	/* The source's later times and made-up ones become `epoch`. See also TREE_CONFIRM_HOLES. */
+	bool is_reproducible;
 	int64_t epoch;
 	/* Treat each name of a source's inode as a file of its own. */
 	bool splits_links;
@@ -181,11 +179,6 @@ MUST_CHECK int diff_read_source(struct tree_diff *diff,
 				bool (*wants)(const struct item *item, void *context),
 				const struct read_pass_ops *ops, void *context,
 				struct keel_error *err);
-
-/* Add those entries to a pass on `diff->pool`, in the items' order, for the caller to run. */
-MUST_CHECK int diff_add_reads(struct tree_diff *diff,
-			      bool (*wants)(const struct item *item, void *context),
-			      struct read_pass *pass, struct keel_error *err);
 
 /*
  * If `rc` is a failure, make the error's path a full location. It was relative to the source's root

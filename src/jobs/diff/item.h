@@ -196,6 +196,12 @@ static inline uint64_t item_data_bytes(const struct item *item)
 	return item->flags & ITEM_SPARSE ? item->extra->data_bytes : item->file.size_bytes;
 }
 
+/* ITEM_SPARSE only says that it may. A file that was preallocated has none. */
+static inline bool item_has_holes(const struct item *item)
+{
+	return item_data_bytes(item) < item->file.size_bytes;
+}
+
 static inline struct item *item_source_parent(const struct item *item)
 {
 	return item->extra->source_parent ? item->extra->source_parent : item->parent;

@@ -50,8 +50,10 @@ static int mark_to_compare(struct tree_diff *diff, struct item *item, const stru
 static bool time_shows_equal(const struct diff_request *request, const struct item *item,
 			     const struct keel_stat *old)
 {
-	return request->trusts_times && time_equal(item_mtime(item), old->mtime) &&
-	       !(request->has_epoch && old->mtime.sec >= (request->epoch & ~(int64_t)1));
+	const bool may_be_clamped = request->has_epoch && old->mtime.sec <= request->epoch &&
+				    old->mtime.sec >= (request->epoch & ~(int64_t)1);
+
+	return request->trusts_times && time_equal(item_mtime(item), old->mtime) && !may_be_clamped;
 }
 
 /* Decide `may_stay` for two entries of one kind, as far as that needs no file to be read. */

@@ -165,7 +165,8 @@ static void take_mtime(const struct tree_diff *diff, struct item *item, struct k
 {
 	const struct diff_request *request = &diff->request;
 
-	if (request->clamps_times && (mtime.sec >= request->epoch || has_made_up_time(diff, item)))
+	if (request->is_reproducible &&
+	    (mtime.sec >= request->epoch || has_made_up_time(diff, item)))
 		mtime = (struct keel_time){ request->epoch, 0 };
 	else if (is_timeless_root(diff, item))
 		mtime.sec = host_runtime.now(&host_runtime).sec;
@@ -303,7 +304,9 @@ static int scan_root(struct scan *scan, struct keel_error *err)
 int scan_source(struct tree_diff *diff, struct pipeline *pipeline, struct keel_error *err)
 {
 	const struct diff_request *request = &diff->request;
-	uint32_t flags = request->attrs & (KEEL_ATTR_XATTRS | KEEL_ATTR_ACL) ? TREE_WITH_XATTRS : 0;
+	const uint32_t flags =
+		(request->attrs & (KEEL_ATTR_XATTRS | KEEL_ATTR_ACL) ? TREE_WITH_XATTRS : 0U) |
+		(request->is_reproducible ? TREE_CONFIRM_HOLES : 0U);
 	CLEANUP(scan_free)
 	struct scan scan = { diff, .walk = walk_on(request->source, flags, request->limits) };
 

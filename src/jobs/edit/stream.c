@@ -85,12 +85,14 @@ int stream_write(const struct stream *stream, struct job_tx *job_tx, struct keel
 	    (stream->rest_start >= 0 && lseek(stream->rest, stream->rest_start, SEEK_SET) < 0))
 		return fail_errno(err, errno, "cannot go back to its start");
 	if (stream->head >= 0)
-		TRY(writer_copy_fd(tx, stream->head, writer, size_bytes, err));
+		TRY(writer_copy_fd(tx, stream->head, false, writer, size_bytes, err));
 	if (stream->rest < 0)
 		return KEEL_OK;
 	job_tx->need.is_partial = job_tx->is_measuring && stream->rest_start < 0;
-	return job_tx->need.is_partial ? KEEL_OK
-				       : writer_copy_fd(tx, stream->rest, writer, size_bytes, err);
+	if (job_tx->need.is_partial)
+		return KEEL_OK;
+	return writer_copy_fd(tx, stream->rest, inode_has_holes(stream->rest), writer, size_bytes,
+			      err);
 }
 
 void stream_close(struct stream *stream)

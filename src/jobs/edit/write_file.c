@@ -28,10 +28,18 @@ static void writing_free(struct writing *writing)
 	buf_free(&writing->chunk);
 }
 
-/* The holes that a file gets must then follow from its bytes, and not from the source's holes. */
-static bool is_reproducible(const struct writing *writing)
+/* False until the source is open. */
+static bool source_has_holes(const struct writing *writing)
 {
-	return edit_tx(writing->edit)->root.store->has_epoch;
+	const struct keel_stat *stat = &writing->entry.stat;
+
+	return stat->flags & KEEL_STAT_SPARSE && stat->allocated_bytes < stat->size_bytes;
+}
+
+/* In a reproducible image it must not matter where the source's holes are (SYNC-6). */
+static bool omits_zeros(const struct writing *writing)
+{
+	return edit_tx(writing->edit)->root.store->has_epoch && source_has_holes(writing);
 }
 
 static int write_at(struct writing *writing, uint64_t offset, struct span data,
@@ -40,7 +48,7 @@ static int write_at(struct writing *writing, uint64_t offset, struct span data,
 	struct edit *edit = writing->edit;
 
 	TRY(job_tx_tick(&edit->job_tx, NULL, err));
-	if (is_reproducible(writing))
+	if (omits_zeros(writing))
 		return zero_blocks_write(writing->writer, zero_blocks_size(&edit->job_tx.usage),
 					 offset, data, err);
 	return keel_writer_write(writing->writer, offset, data.ptr, data.len, err);
@@ -83,10 +91,12 @@ static int read_next(struct writing *writing, struct tree_piece *piece, uint64_t
 	const uint64_t size_bytes = writing->entry.stat.size_bytes;
 
 	piece->offset += piece->bytes;
+	if (!source_has_holes(writing))
+		*end = size_bytes;
 	if (piece->offset == *end && *end < size_bytes)
 		TRY(source->ops->next_data(source, piece->file, *end, &piece->offset, end, err));
 	/* Read whole batches, so that the writes are the same wherever the source has holes. */
-	if (is_reproducible(writing) && piece->offset < MIN(*end, size_bytes)) {
+	if (omits_zeros(writing) && piece->offset < MIN(*end, size_bytes)) {
 		piece->offset -= piece->offset % TREE_BATCH_BYTES;
 		*end = MIN(*end, size_bytes);
 		*end += -*end % TREE_BATCH_BYTES;
@@ -98,7 +108,7 @@ static int read_next(struct writing *writing, struct tree_piece *piece, uint64_t
 
 static int open_source(struct writing *writing, struct tree *tree, struct keel_error *err)
 {
-	TRY(tree->ops->root(tree, 0, take_entry, writing, err));
+	TRY(tree->ops->root(tree, TREE_CONFIRM_HOLES, take_entry, writing, err));
 	return tree->ops->open_reader(tree, &writing->source, err);
 }
 
@@ -144,7 +154,8 @@ static int finish(struct writing *writing, struct keel_error *err)
 	struct keel_writer *writer = writing->writer;
 
 	writing->writer = NULL;
-	job_tx_need(&writing->edit->job_tx, tx_writer_data_bytes(writer, writing->size_bytes));
+	job_tx_need_roughly(&writing->edit->job_tx,
+			    tx_writer_data_bytes(writer, writing->size_bytes));
 	return keel_writer_finish(writer, writing->size_bytes, err);
 }
 

@@ -5,9 +5,9 @@
  * An image's server takes one request at a time, and where it puts a file depends on those before
  * it. So the source is read in parallel, but written in one order (tree/read_ordered.h).
  *
- * SYNC-6  In a reproducible build, the calls on the transaction depend on the files' paths,
- *         attributes and bytes, and not on how the source stores them. In particular, every block
- *         of zeros is left out, whether or not it is a hole in the source.
+ * SYNC-6  The calls on the transaction depend on the files' paths, attributes and bytes, and on
+ *         which files have holes. As in cp(1), such a file gets one for each block of zeros,
+ *         wherever the source has them. Any other gets none: a swap file must not.
  */
 #include <string.h>
 
@@ -35,17 +35,16 @@ static void ordered_copy_free(struct ordered_copy *copy)
 	arena_free(&copy->paths);
 }
 
-/* SYNC-6. Otherwise it is as in cp(1): a file that has no holes gets none. */
-static bool omits_zeros(const struct ordered_copy *copy, const struct read_part *part)
+/* SYNC-6 */
+static bool omits_zeros(const struct read_part *part)
 {
-	return copy->sync->tx->root.store->has_epoch ||
-	       item_of_file(part->file)->flags & ITEM_SPARSE;
+	return item_has_holes(item_of_file(part->file));
 }
 
 static bool is_whole_file(const struct ordered_copy *copy, const struct read_part *part)
 {
 	return part->data.len == part->file->size_bytes &&
-	       !(omits_zeros(copy, part) && zero_blocks_found(copy->block_bytes, part->data));
+	       !(omits_zeros(part) && zero_blocks_found(copy->block_bytes, part->data));
 }
 
 static int put_queued(struct ordered_copy *copy, struct keel_error *err)
@@ -86,7 +85,7 @@ static int open_writer(struct ordered_copy *copy, const struct read_part *part,
 static int write_data(struct ordered_copy *copy, const struct read_part *part,
 		      struct keel_error *err)
 {
-	if (omits_zeros(copy, part))
+	if (omits_zeros(part))
 		return zero_blocks_write(copy->writer, copy->block_bytes, part->offset, part->data,
 					 err);
 	return keel_writer_write(copy->writer, part->offset, part->data.ptr, part->data.len, err);
@@ -130,11 +129,6 @@ static int stage_parts(void *context, const struct read_part *parts, size_t coun
 	return dest_error_path(&copy->sync->diff, put_queued(copy, err), err);
 }
 
-static bool is_to_copy(const struct item *item, void *context)
-{
-	return item_is_written_leaf(item);
-}
-
 int sync_copy_ordered(struct sync *sync, struct keel_error *err)
 {
 	static const struct read_pass_ops ops = { .phase = KEEL_PHASE_COPY, .is_ordered = true };
@@ -146,6 +140,9 @@ int sync_copy_ordered(struct sync *sync, struct keel_error *err)
 	CLEANUP(read_pass_free) struct read_pass pass;
 
 	read_pass_init(&pass, &sync->diff.pool, &ops, &copy);
-	TRY(diff_add_reads(&sync->diff, is_to_copy, &pass, err));
+	FOR_EACH_ITEM(item, &sync->diff)
+		if (item_is_written_leaf(item))
+			TRY(read_pass_add(&pass, &item->file, item_has_holes(item),
+					  item_data_bytes(item), item->depth, err));
 	return read_pass_run_ordered(&pass, &delivery, err);
 }

@@ -33,8 +33,8 @@ static struct diff_request diff_request_of(struct sync *sync)
 		.dest_path = sync->request.path,
 		.finds_deleted = sync_has(sync, KEEL_SYNC_DELETE),
 		.trusts_times = sync_has(sync, KEEL_SYNC_QUICK),
-		.has_epoch = sync->request.job_tx->image.flags & KEEL_IMAGE_REPRODUCIBLE,
-		.clamps_times = sync->tx->root.store->has_epoch,
+		.has_epoch = sync->request.job_tx->has_epoch,
+		.is_reproducible = sync->tx->root.store->has_epoch,
 		.epoch = sync->request.job_tx->image.source_date_epoch,
 		.splits_links = sync->request.splits_links,
 		.attrs = sync->request.kept_attrs,
@@ -100,6 +100,16 @@ static uint64_t likely_extra_bytes(const struct sync *sync, const struct item *i
 	return 3 * strlen(item->name) + blocks * sync->request.job_tx->usage.block_bytes;
 }
 
+static void need_entry(const struct sync *sync, const struct item *item)
+{
+	struct job_tx *job_tx = sync->request.job_tx;
+
+	if (item_has_holes(item))
+		job_tx_need_roughly(job_tx, item_stored_bytes(sync, item));
+	else
+		job_tx_need(job_tx, item->kind == KEEL_DIRECTORY ? 1 : item->file.size_bytes);
+}
+
 /* For growing an image, or for the message if one fills up. */
 static void count_need(const struct sync *sync)
 {
@@ -107,9 +117,7 @@ static void count_need(const struct sync *sync)
 
 	FOR_EACH_ITEM(item, &sync->diff) {
 		if (item_is_written(item))
-			job_tx_need(job_tx, item->kind == KEEL_DIRECTORY
-						    ? 1
-						    : item_stored_bytes(sync, item));
+			need_entry(sync, item);
 		if (item_is_made(item) || item->flags & ITEM_OTHER_XATTRS)
 			job_tx->need.likely_extra_bytes = add_saturating(
 				job_tx->need.likely_extra_bytes, likely_extra_bytes(sync, item));

@@ -56,7 +56,7 @@ static int enter_jail(struct session *session, const struct helper_grant *grant,
 
 	helper_grant_encode(grant, &body);
 	rc = session_call(session, &message, buf_span(&body), &reply, err);
-	if (rc < 0 && rc != KEEL_ESERVER && !session->client.fault.code) {
+	if (rc < 0 && rc != KEEL_ESERVER && rc != KEEL_ENOMEM && !session->client.fault.code) {
 		error_prefix(err, "cannot build the jail");
 		error_set_reason(err, KEEL_REASON_NO_JAIL);
 		return error_recast(err, KEEL_ESANDBOX);

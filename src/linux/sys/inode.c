@@ -147,6 +147,19 @@ int inode_read(int fd, uint64_t offset, void *data, size_t bytes, size_t *got,
 	return KEEL_OK;
 }
 
+bool inode_has_holes(int fd)
+{
+	struct stat st;
+	off_t here, hole;
+
+	if (fstat(fd, &st) < 0 || !S_ISREG(st.st_mode) || st.st_blocks * S_BLKSIZE >= st.st_size)
+		return false;
+	here = lseek(fd, 0, SEEK_CUR);
+	hole = lseek(fd, 0, SEEK_HOLE);
+	lseek(fd, here, SEEK_SET);
+	return hole >= 0 && hole < st.st_size;
+}
+
 int inode_next_data(int fd, uint64_t offset, uint64_t *start, uint64_t *end, struct keel_error *err)
 {
 	off_t data = lseek(fd, (off_t)MIN(offset, INT64_MAX), SEEK_DATA);

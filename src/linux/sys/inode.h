@@ -51,6 +51,9 @@ MUST_CHECK int inode_xattrs(int dir, const char *name, struct buf *out, int *unr
 MUST_CHECK int inode_read(int fd, uint64_t offset, void *data, size_t bytes, size_t *got,
 			  struct keel_error *err);
 
+/* Neither a preallocated file has any, nor one that is only compressed. It keeps its position. */
+bool inode_has_holes(int fd);
+
 /* As keel_reader_next_data(). */
 MUST_CHECK int inode_next_data(int fd, uint64_t offset, uint64_t *start, uint64_t *end,
 			       struct keel_error *err);

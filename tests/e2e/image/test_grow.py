@@ -170,11 +170,11 @@ def test_holes_take_no_room(keel: Keel, work: Path) -> None:
 
 @KINDS
 def test_growth_is_reproducible(keel: Keel, work: Path, kind: str) -> None:
-    """One source has a hole where the other has zeros."""
+    """One source has more of its zeros as a hole than the other."""
     image, tree = ext(work / "disk.img", None, kind, "4M"), large(work, 8)
     fresh, results = image.read_bytes(), set()
     for jobs in (1, 4):
-        (tree / "zeros").write_bytes(bytes(4 * MIB) if jobs == 1 else b"")
+        (tree / "zeros").write_bytes(bytes(3 * MIB) if jobs == 1 else b"")
         os.truncate(tree / "zeros", 4 * MIB)
         image.write_bytes(fresh)
         keel("sync", "--grow", "-j", jobs, "new", "disk.img:/app", env=EPOCH)
@@ -184,8 +184,19 @@ def test_growth_is_reproducible(keel: Keel, work: Path, kind: str) -> None:
     assert_holds(keel, "disk.img:/app", tree)
 
 
+def test_a_reproducible_image_grows_in_one_step(keel: Keel, work: Path) -> None:
+    ext(work / "disk.img", None, "ext4", "4M")
+    build(large(work, 10), {"sparse": File({MIB: b"x"})})
+    said = keel.json("sync", "-n", "--grow", "new", "disk.img:/app", env=EPOCH)["grown"]
+    assert keel.json("sync", "--grow", "--audit=log", "new", "disk.img:/app",
+                     env=EPOCH)["grown"] == said
+    assert (work / "log").read_text().count('"grow"') == 1
+
+
 def test_a_source_in_the_same_volume_is_read_across_growths(keel: Keel, work: Path) -> None:
+    """A file with a hole is grown for in small steps under the epoch."""
     tree = large(work, 12)
+    os.truncate(tree / "big", 12 * MIB)
     image = ext(work / "disk.img", None, "ext4", "4M")
     keel("sync", "--grow", "new", "disk.img:/a")
     keel("cp", "-r", "--grow", "disk.img:/a", "disk.img:/b", env=EPOCH)
@@ -204,6 +215,7 @@ def test_renames_under_the_block_log_find_room(keel: Keel, work: Path) -> None:
     fsck(image)
 
 
+@pytest.mark.long
 @KINDS
 def test_too_large_a_removal_grows_a_full_volume(keel: Keel, work: Path, kind: str) -> None:
     links = {f"d/{number}": HardLink("f") for number in range(1100)}
@@ -279,12 +291,13 @@ def test_no_space_names_a_size_that_does(keel: Keel, work: Path, kind: str, comm
 
 @KINDS
 def test_a_kill_leaves_the_old_tree_or_the_new(keel: Keel, work: Path, kind: str) -> None:
-    """Under the epoch every growth comes while files are staged."""
+    """Under the epoch, the growth for a file with a hole comes while it is staged."""
     image = ext(work / "disk.img", build(work / "old", {"app/big": "old"}), kind, "4M")
-    fresh, trees = image.read_bytes(), [contents(work / "old/app"), contents(large(work, 5))]
+    os.truncate(large(work, 5) / "big", 5 * MIB)
+    fresh, trees = image.read_bytes(), [contents(work / "old/app"), contents(work / "new")]
     seen = set()
     for call in ["sendto"] + ["fdatasync", "ftruncate"] * LONG:
-        for nth in itertools.count(1, 1 if LONG else 10):
+        for nth in itertools.count(1, 1 if LONG else 25):
             image.write_bytes(fresh)
             code = keel("sync", "--grow", "new", "disk.img:/app", under=killed_at(call, nth),
                         env=EPOCH, code=None).code

@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import io
+import itertools
 import json
 import os
 import random
@@ -20,7 +21,9 @@ import pytest
 import fat_tools
 from disk_files import to_qcow2, write_at
 from e2fsprogs import ext, fsck, listing
-from harness import IS_ROOT, LONG, NOBODY, Keel, code_block, finish, mksquashfs, tool
+from harness import (IS_ROOT, LONG, NOBODY, Keel, code_block, finish, killed_at, mksquashfs,
+                     mounted, tool)
+from piping import fifo_of
 from syncing import changes, children_of
 from trees import Dir, File, HardLink, Special, Symlink, build, noise
 
@@ -65,13 +68,14 @@ def blank(work, volume):
     return disk, "@p1:"
 
 
-def release(number, *, posix=True, holes=True, backwards=False, late=EPOCH + 10):
+def release(number, *, posix=True, few_holes=False, backwards=False, late=EPOCH + 10):
     """The last three arguments change how the tree is stored, but not what an image gets."""
     def sparse(pieces, size):
         dense = bytearray(size)
         for offset, piece in pieces.items():
             dense[offset:offset + len(piece)] = piece
-        return File(pieces if holes else bytes(dense), size=size, mtime=PAST)
+        stored = {0: bytes(dense[:(size - 1) // 4096 * 4096])} if few_holes else pieces
+        return File(stored, size=size, mtime=PAST)
 
     step = -1 if backwards else 1
     spec = {f"lib/{index % 3}/A long name {index}": File(
@@ -173,7 +177,7 @@ def builder(keel, number, image, posix=True):
     """The two differ in all that must not matter, down to how their input is stored."""
     home = keel.cwd / f"builder{number}"
     for version in range(2):
-        build(home / f"v{version}", release(version, posix=posix, holes=not number,
+        build(home / f"v{version}", release(version, posix=posix, few_holes=bool(number),
                                             backwards=bool(number), late=EPOCH + 1 + 999 * number))
     pack_tar(home / "v0", home / "v0.tar", number, directories=False)
     pack_zip(home / "files.zip", number)
@@ -193,7 +197,7 @@ def let_the_clock_move():
     time.sleep(2.05 - time.time() % 2)
 
 
-@pytest.mark.parametrize("volume", volumes(quick=["ext4", "ext2", "fat"]))
+@pytest.mark.parametrize("volume", volumes(quick=["ext4", "fat"]))
 def test_every_command_gives_the_same_bytes(keel, work, volume):
     image, suffix = blank(work, volume)
     first, second = (builder(keel, number, image, volume != "fat") for number in range(2))
@@ -210,14 +214,14 @@ def test_every_command_gives_the_same_bytes(keel, work, volume):
 
 
 @pytest.mark.parametrize("volume", [
-    volume for volume in volumes(quick=["ext2"]) if volume.values != ("fat",)])
+    volume for volume in volumes(quick=[]) if volume.values != ("fat",)])
 def test_growing_gives_the_same_bytes(keel, work, volume):
     image, suffix = blank(work, volume)
     builders = [builder(keel, number, image) for number in range(2)]
     for number, each in enumerate(builders):
         data = noise(12 * MIB)
-        build(each.keel.cwd / "v1", {"large": File(data + bytes(9 * MIB) * number,
-                                                   size=21 * MIB)})
+        build(each.keel.cwd / "v1", {"large": File({0: data + bytes(8 * MIB) * number},
+                                                   size=21 * MIB), "whole": data[:11 * MIB]})
     steps = ["sync --grow v1 @/app", "resize @ +3M", "sync v0 @/app"]
     wanted = [builders[0].run(step, suffix) for step in steps]
     let_the_clock_move()
@@ -226,19 +230,56 @@ def test_growing_gives_the_same_bytes(keel, work, volume):
 
 
 @pytest.mark.parametrize("operands", ["- disk:/f", "--append - disk:/f", "--append input disk:/f"])
-def test_the_holes_of_a_single_file_do_not_matter(keel, work, operands):
+def test_where_a_single_file_has_holes_does_not_matter(keel, work, operands):
     image = ext(work / "blank", build(work / "old", {"f": "odd"}), "ext2", "2M")
     pieces, size = {700 * KIB: noise(300 * KIB), 2 * MIB - 1: b"xy"}, 5 * MIB + 1
     contents = (build(work, {"input": File(pieces, size=size)}) / "input").read_bytes()
     digests = set()
-    for _ in ["sparse", "dense"]:
+    for _ in ["many holes", "one at its end"]:
         shutil.copyfile(image, work / "disk")
         with (work / "input").open("rb") as stdin:
             keel("cp", *operands.split(), stdin=stdin, env=PINNED)
         assert keel("cat", "disk:/f").data == b"odd" * ("--append" in operands) + contents
         digests.add(sha256(work / "disk"))
-        (work / "input").write_bytes(contents)
+        (work / "input").write_bytes(contents[:4 * MIB])
+        os.truncate(work / "input", size)
     assert len(digests) == 1
+
+
+def allocated_bytes(image, path):
+    inode = tool("debugfs", "-R", f"stat {path}", image)
+    return 512 * int(re.search(r"Blockcount: (\d+)", inode)[1])
+
+
+@pytest.mark.parametrize("env", [PINNED, None], ids=["epoch", "no epoch"])
+def test_a_file_without_holes_gets_none(keel, work, env):
+    """Linux refuses a swap file with holes. The image's own file stays sparse."""
+    tree = build(work / "tree", {"written": bytes(2 * MIB), "reserved": ""})
+    tool("fallocate", "-l", 2 * MIB, tree / "reserved")
+    build(work, {"set.json": json.dumps({"ops": [
+        {"op": "write", "path": "applied", "from_file": "tree/reserved"}]})})
+    keel("create", "first", "--type", "ext2", "--from", "tree", env=env)
+    keel("create", "disk", "--from", "first:/", "--free", "9M", env=env)
+    keel("cp", "--append", "tree/reserved", "disk:/appended", env=env)
+    keel("cp", "--append", "first:/written", "disk:/appended", env=env)
+    keel("apply", "-C", "disk:/", "set.json", env=env)
+    with fifo_of(work / "fifo", bytes(2 * MIB)) as fifo, fifo.open("rb") as stdin:
+        keel("cp", "-", "disk:/piped", stdin=stdin, env=env)
+    for name in ["written", "reserved", "appended", "applied", "piped"]:
+        assert allocated_bytes(work / "disk", name) == (4 if name == "appended" else 2) * MIB, name
+    assert (work / "disk").stat().st_blocks * 512 < MIB
+    fsck(work / "disk")
+
+
+@pytest.mark.root
+def test_a_file_that_the_host_compresses_has_no_holes(keel, work, mounts):
+    """It has fewer blocks than its size, as on ZFS."""
+    tree = build(work / "tree", {"file": b"x" + bytes(MIB) + b"x"})
+    tool("mkfs.erofs", "-zlz4", work / "tree.erofs", tree)
+    file = mounts.mount("mnt", "-o", "loop,ro", work / "tree.erofs", may_refuse=True) / "file"
+    assert file.stat().st_blocks * 512 < MIB
+    keel("create", "disk", "--from", file.parent, env=PINNED)
+    assert allocated_bytes(work / "disk", "file") > MIB
 
 
 def test_the_example_in_the_manual(keel, work):
@@ -250,7 +291,7 @@ def test_the_example_in_the_manual(keel, work):
 
 
 @pytest.mark.parametrize("command", [
-    "create disk --from v0",
+    pytest.param("create disk --from v0", marks=pytest.mark.long),
     pytest.param("create disk --from v0.tar --type ext2 --label root", marks=pytest.mark.long),
     "create disk --table gpt --part fat:auto:files.zip --part ext4:auto:v1 --part ext3:4M",
     pytest.param("create disk --table mbr --part fat,label=A:2M:files.zip --part ext4:16M:v0.tar",
@@ -262,7 +303,7 @@ def test_create_gives_the_same_bytes(keel, work, command):
     for number, each in enumerate(builders):
         each.keel.cwd.chmod(0o777)
         (each.keel.cwd / "disk").unlink()
-        data = bytes(9 * MIB) + b"x" if number else {9 * MIB: b"x"}
+        data = {MIB: bytes(8 * MIB) + b"x"} if number else {9 * MIB: b"x"}
         for version in ["v0", "v1"]:
             build(each.keel.cwd / version, {"mostly zeros": File(data)})
     digest = builders[0].run(command)
@@ -294,14 +335,14 @@ def filled(keel, image, source, *flags):
         for record in records if record["operation"] in WRITING]
 
 
-@pytest.mark.parametrize("volume", ["ext4", "fat"])
+@pytest.mark.parametrize("volume", ["ext4", pytest.param("fat", marks=pytest.mark.long)])
 def test_the_form_of_the_source_does_not_matter(keel, work, volume):
     image, _ = blank(work, volume)
     tree = build(work / "tree", release(0, posix=volume != "fat"))
     tool("find", tree, "-exec", "touch", "-h", "-d", f"@{PAST}", "{}", "+")
     pack_tar(tree, work / "tree.tar", 1)
     tool("zstd", "-q", "-1", pack_tar(tree, work / "other.tar", 2))
-    mksquashfs(tree, work / "tree.sqfs", "-comp", "lz4")
+    mksquashfs(tree, work / "tree.sqfs", "-comp", "lz4", "-b", "4K")
     ext(work / "tree.ext4", None, "ext4", "8M", "-b", 1024)
     keel("sync", "tree", "tree.ext4:/inside")
     digest, requests = filled(keel, image, "tree", "-j1")
@@ -404,6 +445,14 @@ def test_quick_still_trusts_an_earlier_time(keel, work):
     assert not changes(keel.json("sync", "-v", "--quick", "new", "disk:/", env=PINNED))
 
 
+@pytest.mark.parametrize("mtime, wanted", [(EPOCH, "new"), (EPOCH + 9, "old")])
+def test_on_the_host_quick_distrusts_only_the_epoch(keel, work, mtime, wanted):
+    for tree in ["old", "new"]:
+        build(work / tree, {"file": File(tree, mtime=mtime)})
+    keel("sync", "--quick", "new", "old", env=PINNED)
+    assert (work / "old/file").read_text() == wanted
+
+
 def test_the_times_of_a_fat_source_are_utc(keel, work):
     fat_tools.fat(work / "source")
     build(work / "tree", {"file": File("x", mtime=PAST)})
@@ -413,12 +462,29 @@ def test_the_times_of_a_fat_source_are_utc(keel, work):
     assert mtimes(keel, "disk:/")["app/file"] == (PAST, 0)
     assert mtimes(keel, "disk:/")["app"] == (EPOCH, 0), "FAT's root has no time"
 
+    keel("sync", "source:/", "host", env=PINNED | {"TZ": "JST-9"})
+    keel("cp", "-a", "source:/file", "copy", env=PINNED | {"TZ": "JST-9"})
+    for path in ["host/file", "copy"]:
+        assert (work / path).stat().st_mtime == PAST - 9 * 3600, "the variable is for images"
+
 
 @pytest.mark.parametrize("value", ["x", "1.5", "-1", " 1", "0x10", "9" * 20])
 def test_a_malformed_value_is_refused(keel, work, value):
     before = sha256(ext(work / "disk"))
     result = keel("mkdir", "disk:/a", code=2, env=PINNED | {"SOURCE_DATE_EPOCH": value})
     assert "SOURCE_DATE_EPOCH" in result.err and sha256(work / "disk") == before
+
+
+@pytest.mark.parametrize("command", [
+    "sync tree @/app", "cp -t @/ diff", "mkdir @/a", "rm -f @/a", "apply -C @/ set.json",
+    "patch -C @/ diff", "recover @/"])
+def test_a_malformed_value_matters_only_to_an_image(keel, work, command):
+    ext(work / "disk", build(work / "tree", {"etc/conf": "old\n"}))
+    build(work, {"host/etc/conf": "old\n", "diff": DIFF, "set.json": json.dumps({"ops": OPS[:1]})})
+    junk = PINNED | {"SOURCE_DATE_EPOCH": "2024-01-01"}
+    keel(*command.replace("@", "host").split(), env=junk)
+    for refused in [command.replace("@", "disk:"), "recover disk", "resize disk", "create new"]:
+        assert "SOURCE_DATE_EPOCH" in keel(*refused.split(), code=2, env=junk).err
 
 
 @pytest.mark.parametrize("volume", ["ext4", "fat"])
@@ -477,7 +543,7 @@ def updatable(keel, work, volume):
 def test_a_slow_run_gives_the_same_bytes(keel, work):
     """A server commits after five seconds. Some are stopped that long, and some left idle."""
     runs = []
-    for volume in VOLUMES if LONG else ["ext4", "fat"]:
+    for volume in VOLUMES if LONG else ["ext4"]:
         home = replace(keel, cwd=build(work / volume, {}))
         image, suffix, digest = updatable(home, home.cwd, volume)
         for name, stops in [("stopped", True), ("idle", False)]:
@@ -514,6 +580,26 @@ def kill_in_commit(keel, image):
 def test_transaction_ids_are_still_never_reused(keel, work):
     image, _, _ = updatable(keel, work, "ext4")
     assert len({kill_in_commit(keel, image) for _ in range(3)}) == 3
+
+
+@pytest.mark.root
+def test_recovery_notices_a_write_to_a_new_file(keel, work):
+    """The journal and the new files all have the epoch as their time."""
+    image = ext(work / "blank", build(work / "old", {"app/z": "old"}), "ext4", "4M")
+    build(work / "new", {"a/file": "new", "z": "new"})
+    for nth in itertools.count(1):
+        shutil.copyfile(image, work / "disk")
+        assert keel("sync", "new", "disk:/app", under=killed_at("fdatasync", nth), env=PINNED,
+                    code=None).code != 0
+        if keel("cat", "disk:/app/a/file", code=None).out == "new":
+            break
+    shutil.copyfile(work / "disk", work / "untouched")
+    keel("recover", "untouched", env=PINNED)
+    assert keel("ls", "untouched:/app").out.split() == ["z"]
+    with mounted(work / "mnt", "-o", "loop,rw", work / "disk") as point:
+        (point / "app/a/file").write_text("NEW")
+    assert "someone else has written" in keel("recover", "disk", env=PINNED, code=None).err
+    assert keel("cat", "disk:/app/a/file").out == "NEW"
 
 
 def test_recovery_is_reproducible_and_a_rerun_gives_the_same_tree(keel, work):

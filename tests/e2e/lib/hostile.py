@@ -62,8 +62,8 @@ class Sandbox:
     def surroundings(self) -> object:
         return snapshot(self.root, skip=["in/dest"])
 
-    def start(self, *args: Argument) -> "subprocess.Popen[bytes]":
-        return self.keel.start(*args, under=LIMITS, env=ENVIRONMENT)
+    def start(self, *args: Argument, **variables: str) -> "subprocess.Popen[bytes]":
+        return self.keel.start(*args, under=LIMITS, env=ENVIRONMENT | variables)
 
     def check(self, result: Result) -> Result:
         """Judge a run, and put DEST back as it was."""
@@ -88,8 +88,8 @@ class Sandbox:
             build(self.dest, OLD)
         return result
 
-    def run(self, *args: Argument) -> Result:
-        return self.check(finish(self.start(*args), None))
+    def run(self, *args: Argument, **variables: str) -> Result:
+        return self.check(finish(self.start(*args, **variables), None))
 
     @contextmanager
     def mounted(self, *args: Argument) -> Iterator["MountProbe"]:

@@ -19,6 +19,7 @@ from trees import Dir, File, HardLink, Special, Symlink, build
 
 SEED = int(os.environ.get("KEEL_SEED", 1))
 STATUSES = 37
+NO_SPACE = 12
 
 
 class Runner:
@@ -70,6 +71,13 @@ class Runner:
                                                   "a/pipe/file": "x", "a/two": "2"})
         return self.sandbox.run("sync", *flags, "--delete", new, f"{self.fresh_volume()}:/")
 
+    def grow(self, *flags):
+        """The volume grows once beforehand, and then for the file with a hole as that comes."""
+        new = build(self.image.with_name("large"), {"whole": b"x" * (1 << 20),
+                                                    "sparse": File({8192: b"x" * (2 << 20)})})
+        return self.sandbox.run("sync", *flags, "--grow", new, f"{self.fresh_volume()}:/new",
+                                SOURCE_DATE_EPOCH="1700000000")
+
     def rm(self, *flags):
         return self.sandbox.run("rm", *flags, "-r", f"{self.fresh_volume()}:/a")
 
@@ -102,7 +110,7 @@ class Runner:
 
 # With how many runs of each `make test` makes do.
 JOBS = {"sync": 20, "cp": 5, "export": 10, "ls": 10, "stat": 5, "info": 10, "sync_into": 10,
-        "convert": 5, "scan": 5, "rm": 5, "resize": 10,
+        "convert": 5, "scan": 5, "rm": 5, "resize": 10, "grow": 5,
         "mount": 5, "mount_rw": 5, "overlay": 10}
 
 
@@ -167,6 +175,15 @@ def test_wrong_values_in_every_field(runner, job):
         told += runner.server.script.lies_told != 0
     print(f"{job}: {told} runs met a lie, and {failed} ended in an error")
     assert told > JOBS[job] // 2
+
+
+@pytest.mark.parametrize("field, how, value", [
+    ("write.status", How.SET, NO_SPACE), ("check_grow.added_bytes", How.SET, 0),
+    ("grow.more", How.SET, 1)])
+def test_growth_that_never_makes_room_ends(runner, field, how, value):
+    runner.server.set_script([Lie(field, how, value)])
+    assert runner.grow().code != 0 and runner.server.script.lies_told
+    assert runner.image.with_name("volume").stat().st_size < 64 << 20
 
 
 def refused(result, words):

@@ -110,8 +110,8 @@ static void test_a_failed_allocation_never_loses_a_match(void **state)
 					NULL);
 		failed = allocations_left <= 0;
 		allocations_left = 0;
-		REQUIRE(rc == KEEL_OK ? count == 3 : failed, "allocation %ld: %s, %zu", nth,
-			keel_status_name(rc), count);
+		REQUIRE(rc == KEEL_OK ? count == 3 : failed && rc == KEEL_ENOMEM,
+			"allocation %ld: %s, %zu", nth, keel_status_name(rc), count);
 	}
 }
 
