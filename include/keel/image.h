@@ -149,7 +149,7 @@ struct keel_filesystem_info {
 	uint64_t total_bytes, free_bytes;
 	uint64_t total_inodes, free_inodes;
 	struct keel_volume_names names;
-	uint32_t interrupted; /* it has no journal, and a write of keel's awaits recovery */
+	uint32_t interrupted; /* a write of keel's awaits recovery, if only to finish erasing */
 };
 
 /* The restrictions that the helper applied to itself before it read the image. */

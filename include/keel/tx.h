@@ -409,6 +409,9 @@ enum keel_action {
 	/* For a GPT that was being grown. */
 	KEEL_ACTION_FINISH_RESIZE = 10, /* give the partition its new size */
 	KEEL_ACTION_DROP_RESIZE = 11, /* keep the sizes: it had not begun, or was overtaken */
+
+	/* For an image's volume that has nothing else pending. Any other recovery does this too. */
+	KEEL_ACTION_ERASE = 12, /* erase what an interrupted write left in its free space */
 };
 
 enum keel_difference_kind {

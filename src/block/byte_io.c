@@ -76,16 +76,21 @@ int block_write_bytes(struct block_device *device, uint64_t at, struct span data
 	return KEEL_OK;
 }
 
-int block_write_zeros(struct block_device *device, uint64_t at, uint64_t bytes,
-		      struct keel_error *err)
+/* Reading first spares a write where there are zeros already, as in most of a journal. */
+static int write_zeros(struct block_device *device, uint64_t at, uint64_t bytes,
+		       struct keel_error *err)
 {
-	static const uint8_t zeros[64 << 10];
+	uint8_t buffer[64 << 10];
 
 	for (uint64_t limit = at + bytes, end; at < limit;) {
 		TRY(block_next_data(device, at, limit, &at, &end, err));
 		for (size_t step; at < end; at += step) {
-			step = (size_t)MIN(end - at, sizeof(zeros) - at % sizeof(zeros));
-			TRY(block_write_bytes(device, at, span_of(zeros, step), err));
+			step = (size_t)MIN(end - at, sizeof(buffer) - at % sizeof(buffer));
+			TRY(block_read_bytes(device, at, buffer, step, err));
+			if (span_is_zeros(span_of(buffer, step)))
+				continue;
+			mem_zero(buffer, step);
+			TRY(block_write_bytes(device, at, span_of(buffer, step), err));
 		}
 	}
 	return KEEL_OK;
@@ -99,7 +104,7 @@ int block_zero(struct block_device *device, uint64_t at, uint64_t bytes, struct 
 		return KEEL_OK;
 	bytes = MIN(bytes, device->size_bytes - at);
 	return device->ops->zero ? device->ops->zero(device, at, bytes, err)
-				 : block_write_zeros(device, at, bytes, err);
+				 : write_zeros(device, at, bytes, err);
 }
 
 int block_next_data(struct block_device *device, uint64_t at, uint64_t limit, uint64_t *start,

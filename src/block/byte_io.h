@@ -41,10 +41,6 @@ MUST_CHECK int block_write_bytes(struct block_device *device, uint64_t at, struc
 MUST_CHECK int block_zero(struct block_device *device, uint64_t at, uint64_t bytes,
 			  struct keel_error *err);
 
-/* The same without the device's zero(): write zeros over whatever is not a hole. */
-MUST_CHECK int block_write_zeros(struct block_device *device, uint64_t at, uint64_t bytes,
-				 struct keel_error *err);
-
 /*
  * The first run of bytes from `at` up to `limit` that may be other than zeros. If there is none,
  * both its ends are `limit`. A device that cannot tell is all data.

@@ -203,7 +203,9 @@ static void print_filesystem(const struct cli *cli, const struct keel_filesystem
 	else
 		print_field(cli, "journal", "%s", fs->journaled ? "yes" : "no");
 	if (fs->interrupted)
-		print_field(cli, "state", "a write was interrupted; see `keel inspect`");
+		print_field(
+			cli, "state",
+			"a write was interrupted, and its erasing is unfinished; see `keel inspect`");
 }
 
 static void print_bytes(const struct cli *cli, const char *label, uint64_t bytes)

@@ -45,6 +45,9 @@ static const struct action_words {
 	[KEEL_ACTION_DROP_RESIZE] = { "drop_resize",
 				      "a resize was interrupted; recovery would keep the partitions as they are",
 				      "a resize was interrupted; kept the partitions as they are" },
+	[KEEL_ACTION_ERASE] = { "erase",
+				"a write was interrupted; recovery would erase what it left",
+				"a write was interrupted; erased what it left" },
 };
 
 static const struct {

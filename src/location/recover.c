@@ -2,10 +2,10 @@
  * recover.c - keel_location_recover() and keel_location_inspect(), at a location that may be an
  * image.
  *
- * Mounting a volume to write it replays its block log and settles the partition table, so here
- * those are only reported. A disk given without a selector stands for its default volume and for
- * the FAT volumes beside it, since any of them may be the one that was being written. If it has no
- * default, it stands for all that keel can write.
+ * Mounting a volume to write it replays its block log, sweeps it and settles the partition table,
+ * so here those are only reported. A disk given without a selector stands for its default volume
+ * and for the FAT volumes beside it, since any of them may be the one that was being written. If it
+ * has no default, it stands for all that keel can write.
  */
 #include <keel/root.h>
 
@@ -27,27 +27,43 @@ struct recovery {
 	keel_pending_fn *report; /* may be NULL */
 	bool only_inspects;
 	bool has_seen_table; /* it is the same for every volume of a disk */
-	char log_name[32];
+	char suffix[24]; /* to name a volume that the caller did not select: " of @p1" */
 };
 
-static bool has_log(struct store *store)
+static bool was_interrupted(struct store *store)
 {
-	return imagestore_description(store)->log_state != LOG_NONE;
+	const struct fs_description *description = imagestore_description(store);
+
+	return description->log_state != LOG_NONE || description->needs_sweep;
 }
 
-static void report_log(const struct recovery *recovery, struct store *store)
+static bool has_private_dir(struct store *store)
 {
-	struct keel_pending pending = { .name = recovery->log_name,
-					.action = KEEL_ACTION_DROP_LOG };
+	struct keel_stat stat;
+
+	return store->ops->stat(store, (struct store_dentry){ store->root, PRIVATE_NAME }, &stat,
+				NULL) == KEEL_OK;
+}
+
+/* A sweep follows every interruption, so it is listed only if neither a log nor ".keel" is. */
+static void report_volume(const struct recovery *recovery, struct store *store)
+{
+	static const uint32_t actions[] = { [LOG_NONE] = KEEL_ACTION_ERASE,
+					    [LOG_INTERRUPTED] = KEEL_ACTION_REPLAY_LOG,
+					    [LOG_OVERTAKEN] = KEEL_ACTION_DROP_LOG };
+	enum log_state state = imagestore_description(store)->log_state;
+	char name[48];
+	struct keel_pending pending = { .name = name, .action = actions[state] };
 	struct keel_error refusal;
 
-	if (!has_log(store) || !recovery->report)
+	if (!recovery->report || !was_interrupted(store) ||
+	    (state == LOG_NONE && has_private_dir(store)))
 		return;
+	text_format(name, sizeof(name), "%s%s", state == LOG_NONE ? "free space" : "block log",
+		    recovery->suffix);
 	if (imagestore_check_writable(store, &refusal) < 0) {
 		pending.action = KEEL_ACTION_STOP;
 		pending.reason = &refusal;
-	} else if (imagestore_description(store)->log_state == LOG_INTERRUPTED) {
-		pending.action = KEEL_ACTION_REPLAY_LOG;
 	}
 	recovery->report(recovery->options ? recovery->options->context : NULL, &pending);
 }
@@ -65,13 +81,13 @@ static void report_table(const struct recovery *recovery, const struct image *im
 
 static int settle(const struct recovery *recovery, struct store *store, struct keel_error *err)
 {
-	report_log(recovery, store);
+	report_volume(recovery, store);
 	if (recovery->only_inspects)
 		return tx_inspect(&host_runtime, store, recovery->options, recovery->report, err);
 	TRY(tx_recover(&host_runtime, store, recovery->options, recovery->report, err));
 	TRY(error_repeat(&store->refusal, err));
 	/* The engine only warns of a failed unmount, but that is what marks the volume clean. */
-	return has_log(store) ? store->ops->conclude(store, err) : KEEL_OK;
+	return was_interrupted(store) ? store->ops->conclude(store, err) : KEEL_OK;
 }
 
 /* `info` may be NULL. */
@@ -108,8 +124,8 @@ static int check_is_due(const struct recovery *recovery, bool takes_all, bool *o
 	struct store *store;
 	int rc = image_root_open_to_read(recovery->path, &recovery->image, &store, NULL, &fault);
 
-	*out = rc == KEEL_OK &&
-	       (has_log(store) || (takes_all && imagestore_check_writable(store, NULL) == KEEL_OK));
+	*out = rc == KEEL_OK && (was_interrupted(store) ||
+				 (takes_all && imagestore_check_writable(store, NULL) == KEEL_OK));
 	if (rc == KEEL_OK)
 		store->ops->release(store, false);
 	else if (rc != KEEL_ECORRUPT && rc != KEEL_EFORMAT)
@@ -128,7 +144,7 @@ static int settle_if_due(struct recovery *recovery, uint32_t partition, bool tak
 	bool is_due;
 
 	recovery->image.partition = partition;
-	text_format(recovery->log_name, sizeof(recovery->log_name), "block log of @p%u", partition);
+	text_format(recovery->suffix, sizeof(recovery->suffix), " of @p%u", partition);
 	TRY(check_is_due(recovery, takes_all, &is_due, err));
 	return is_due ? settle_volume(recovery, &partition, info, err) : KEEL_OK;
 }
@@ -190,7 +206,6 @@ static int settle_location(struct recovery *recovery, const struct location_requ
 		recovery->image.lock_timeout_ms = DYING_SERVER_MS;
 		recovery->image.on_wait = NULL;
 	}
-	text_format(recovery->log_name, sizeof(recovery->log_name), "block log");
 	if (options_select_volume(&recovery->image))
 		return settle_volume(recovery, &partition, info, err);
 	return settle_disk(recovery, info, err);

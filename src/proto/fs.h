@@ -100,7 +100,6 @@ static inline uint64_t fs_grow_max_requests(uint64_t size_bytes)
 	return 16 + (size_bytes >> 18);
 }
 
-/* What a server reports about its volume. Every string ends in a NUL. */
 /* What a server found of the block log when it mounted the volume. */
 enum log_state {
 	/* Nothing of keel's is pending. If the volume is dirty, another program left it so. */
@@ -111,6 +110,7 @@ enum log_state {
 	LOG_OVERTAKEN,
 };
 
+/* What a server reports about its volume. Every string ends in a NUL. */
 struct fs_description {
 	char format[32]; /* such as "squashfs 4.0" */
 	char features[512]; /* words, separated by single spaces: "compression=xz xattrs" */
@@ -119,6 +119,7 @@ struct fs_description {
 	bool journaled;
 	bool defers_commits; /* it commits through the block log, and takes FS_DEFER_COMMIT */
 	uint8_t log_state; /* enum log_state */
+	bool needs_sweep; /* when it was mounted, an interrupted writer had left its erase mark */
 	struct keel_time created;
 	struct fs_traits traits;
 };

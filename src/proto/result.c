@@ -205,6 +205,7 @@ void fs_description_encode(const struct fs_description *description, struct buf 
 	buf_u8(out, description->journaled);
 	buf_u8(out, description->defers_commits);
 	buf_u8(out, description->log_state);
+	buf_u8(out, description->needs_sweep);
 	wire_put_time(out, description->created);
 	fs_traits_encode(&description->traits, out);
 }
@@ -218,6 +219,7 @@ bool fs_description_decode(struct cursor *in, struct fs_description *out)
 	out->journaled = cursor_u8(in);
 	out->defers_commits = cursor_u8(in);
 	out->log_state = cursor_u8(in);
+	out->needs_sweep = cursor_u8(in);
 	out->created = wire_time(in);
 	return fs_traits_decode(in, &out->traits) && time_is_valid(out->created) &&
 	       out->log_state <= LOG_OVERTAKEN &&

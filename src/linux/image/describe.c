@@ -38,7 +38,7 @@ static int describe_filesystem(struct image *image, struct keel_filesystem_info 
 		.names = out->names,
 		.volume = image->volume,
 		.journaled = description.journaled,
-		.interrupted = description.log_state != LOG_NONE,
+		.interrupted = description.log_state != LOG_NONE || description.needs_sweep,
 		.block_bytes = usage->block_bytes,
 		.created = description.created,
 		.total_bytes = usage->total_bytes,

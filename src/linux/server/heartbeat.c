@@ -1,5 +1,4 @@
-/* heartbeat.c - passes each call on, a long zero() in parts, and sends a heartbeat if one is due.
- */
+/* heartbeat.c - passes each call on, a long zero() in parts, and sends a heartbeat when due. */
 #include "linux/server/heartbeat.h"
 
 #include <sys/socket.h>

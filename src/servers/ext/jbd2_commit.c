@@ -18,6 +18,7 @@
 #include "servers/ext/jbd2_commit.h"
 
 #include "servers/ext/disk.h"
+#include "servers/ext/erase.h"
 #include "servers/ext/jbd2_format.h"
 #include "servers/ext/super.h"
 
@@ -52,11 +53,10 @@ int ext_journal_start(struct volume *vol)
 {
 	if (!vol->journal || vol->in_use)
 		return KEEL_OK;
-	TRY(ext_journal_find_used(vol));
 	TRY(ext_super_mark(vol, true));
 	vol->journal->sequence++;
 	TRY(empty_journal(vol));
-	return ext_disk_flush(vol); /* JBD-1, JBD-5, EXTERASE-3 */
+	return ext_disk_flush(vol); /* JBD-1, JBD-5, ERASE-3 */
 }
 
 /* JBD-3 */
@@ -76,14 +76,35 @@ static bool must_erase_journal(const struct volume *vol)
 	       (vol->committed != COMMITTED_GROWTH || vol->was_interrupted || vol->rt->has_epoch);
 }
 
+/*
+ * Old transactions hold copies of removed inodes and names, and with data=journal of data too.
+ * Nothing says how far other writers got, so all but the journal's superblock is erased.
+ */
+static int erase_journal(struct volume *vol)
+{
+	const struct journal *journal = vol->journal;
+	struct eraser eraser = { 0 };
+
+	for (size_t i = 0; i < journal->runs.count; i++) {
+		const struct run *run = &journal->runs.at[i];
+		uint64_t from = MAX(run->logical, journal->first);
+		uint64_t to = MIN(run->logical + run->count, journal->blocks);
+
+		if (from < to)
+			TRY(ext_eraser_add(vol, &eraser, run->physical + (from - run->logical),
+					   run->physical + (to - run->logical)));
+	}
+	return ext_eraser_finish(vol, &eraser);
+}
+
 int ext_journal_stop(struct volume *vol)
 {
 	if (!vol->in_use)
 		return KEEL_OK;
 	TRY(flush_last_checkpoint(vol));
 	if (must_erase_journal(vol)) {
-		TRY(ext_journal_erase(vol));
-		TRY(ext_disk_flush(vol)); /* EXTERASE-3 */
+		TRY(erase_journal(vol));
+		TRY(ext_disk_flush(vol)); /* ERASE-3 */
 	}
 	TRY(ext_super_mark(vol, false));
 	return ext_disk_flush(vol);
@@ -198,7 +219,6 @@ int ext_journal_write(struct volume *vol, struct block_list list)
 	TRY(append_commit(vol, &at));
 	journal->start = start;
 	journal->stop = at;
-	journal->used_end = MAX(journal->used_end, at);
 	TRY(ext_jbd2_store(vol));
 	journal->sequence++;
 	return ext_disk_flush(vol); /* The commit point. */

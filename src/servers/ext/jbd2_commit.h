@@ -15,12 +15,6 @@ int ext_journal_write(struct volume *vol, struct block_list list);
 /* After the last commit: leave the volume as if cleanly unmounted. */
 int ext_journal_stop(struct volume *vol);
 
-/* Before the mount's first write: find out how much of the journal may be other than zeros. */
-int ext_journal_find_used(struct volume *vol);
-
-/* Erase all but the journal's superblock. It must be durably empty. */
-int ext_journal_erase(struct volume *vol);
-
 /* The most blocks that one transaction can hold. */
 size_t ext_journal_capacity(const struct volume *vol);
 

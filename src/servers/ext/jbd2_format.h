@@ -39,7 +39,6 @@ struct journal {
 	uint32_t seed;
 	uint32_t start; /* of the transactions to replay; 0 if there are none */
 	uint32_t head; /* where Linux would go on in an empty journal; 0 for its first block */
-	uint32_t used_end; /* from here on the journal is zeros */
 	uint32_t stop; /* the block after the last transaction that this mount wrote */
 	/*
 	 * The sequence number of the transaction at `start`; after recovery or a commit, that of

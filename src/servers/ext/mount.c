@@ -82,8 +82,6 @@ static int prepare_to_write(struct volume *vol, bool replayed)
 	if (vol->log)
 		TRY(block_log_recover(vol->log, vol->err));
 	vol->writable = true;
-	vol->was_interrupted = vol->log ? block_log_found_anchor(vol->log)
-					: super_u32(vol, SUPER_ERASE_MARK) == ERASE_MARK;
 	vol->erases = vol->was_interrupted || !vol->disk->device->keeps_removed;
 	vol->generation = ext_super_last_generation(vol);
 	vol->live.incompat &= ~(uint32_t)INCOMPAT_RECOVER;
@@ -109,6 +107,8 @@ static int load(struct volume *vol, struct block_device *device)
 	replay = HAS_COMPAT(vol, HAS_JOURNAL) && HAS_INCOMPAT(vol, RECOVER);
 	if (replay)
 		TRY(replay_in_memory(vol));
+	vol->was_interrupted = vol->log ? block_log_found_anchor(vol->log)
+					: super_u32(vol, SUPER_ERASE_MARK) == ERASE_MARK;
 	TRY(ext_inode_follow(vol, ROOT_INODE, &root));
 	if (root.kind != KEEL_DIRECTORY)
 		return CORRUPT(vol, "the root is not a directory");

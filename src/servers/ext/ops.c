@@ -138,6 +138,7 @@ static void op_describe(struct filesystem *fs, struct fs_description *out)
 		.journaled = HAS_COMPAT(vol, HAS_JOURNAL),
 		.defers_commits = vol->log,
 		.log_state = (uint8_t)(vol->log ? block_log_state(vol->log) : LOG_NONE),
+		.needs_sweep = vol->was_interrupted,
 		.created.sec = super_u32(vol, SUPER_CREATE_TIME) |
 			       (int64_t)vol->super[SUPER_CREATE_TIME_HIGH] << 32,
 		.traits = { .flags = FS_TRAIT_WRITABLE | FS_TRAITS_POSIX,

@@ -33,8 +33,7 @@ static struct zone find_outside_zones(const struct volume *vol, struct zone rang
 	return range;
 }
 
-/* The first free run of `range` in its first group. If there is none, `*out` is empty, and past it.
- */
+/* The first free run of `range` in its first group, or an empty run at the end of the search. */
 static int find_free(struct volume *vol, struct zone range, struct zone *out)
 {
 	CLEANUP(bitmap_put) struct bitmap bitmap = { 0 };

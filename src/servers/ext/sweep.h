@@ -1,5 +1,5 @@
 /*
- * sweep.h - finishes the erasing after keel was interrupted (EXTERASE-3).
+ * sweep.h - finishes the erasing after keel was interrupted (ERASE-3).
  *
  * Nothing records where the interrupted writer put data, or what it had yet to erase. So a sweep
  * erases all free blocks, all free inodes, and the unused bytes of all directories.

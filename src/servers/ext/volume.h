@@ -155,7 +155,7 @@ struct volume {
 	bool writable; /* `read_only` is empty, and the device is writable */
 	bool in_use; /* the superblock on the disk is marked as in use */
 	bool erases; /* what is removed (erase.h) */
-	bool was_interrupted; /* it had the mark of EXTERASE-3 when it was mounted */
+	bool was_interrupted; /* it had the mark of ERASE-3 when it was mounted */
 	bool grouped;
 	enum { NOT_DEFERRED, DEFERRED, DEFERRED_AND_FULL } deferral; /* by defer_commit() */
 	bool has_new_unwritten; /* the running transaction has made written blocks unwritten */

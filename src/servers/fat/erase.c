@@ -8,7 +8,7 @@ int fat_erase_run(struct volume *vol, struct run run)
 {
 	int rc;
 
-	if (vol->device->keeps_removed)
+	if (!vol->erases)
 		return KEEL_OK;
 	rc = block_zero(vol->device, cluster_at(&vol->layout, run.first),
 			(uint64_t)run.count * vol->layout.cluster_bytes, vol->err);

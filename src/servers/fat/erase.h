@@ -12,8 +12,7 @@
 /* Erase the suspect ones among these available clusters, so that none keeps a tail of old data. */
 MUST_CHECK int fat_erase_before_reuse(struct volume *vol, struct run run);
 
-/* Erase the suspect clusters that the last commit does not use, if no change may still need them.
- */
+/* Erase the suspect clusters that the last commit does not use. No change may be pending. */
 MUST_CHECK int fat_erase_suspects(struct volume *vol);
 
 /* Erase all free clusters, since a crash has lost the list of suspects. */

@@ -126,7 +126,7 @@ int fat_file_truncate(struct volume *vol, struct inode *inode, uint64_t size_byt
 {
 	uint64_t old_bytes = entry_size(inode->entry), zeros_end = size_bytes;
 
-	if (size_bytes < old_bytes && !vol->device->keeps_removed)
+	if (size_bytes < old_bytes && vol->erases)
 		zeros_end = MIN(old_bytes, (uint64_t)clusters_for(&vol->layout, size_bytes) *
 						   vol->layout.cluster_bytes);
 	return change(vol, inode, size_bytes, zeros_end, (struct span){ 0 });

@@ -164,6 +164,8 @@ static int prepare_to_write(struct volume *vol)
 		return forbid_writing(vol, "%s", vol->err->message);
 	TRY(rc);
 	vol->writable = true;
+	/* The opt-out does not cancel what an interrupted writer had yet to erase. */
+	vol->erases = block_log_found_anchor(vol->log) || !vol->device->keeps_removed;
 	return block_log_found_anchor(vol->log) ? fat_erase_free_space(vol) : KEEL_OK;
 }
 

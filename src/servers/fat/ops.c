@@ -139,6 +139,7 @@ static void op_describe(struct filesystem *fs, struct fs_description *out)
 	*out = (struct fs_description){
 		.defers_commits = true,
 		.log_state = (uint8_t)block_log_state(vol->log),
+		.needs_sweep = block_log_found_anchor(vol->log),
 		.traits = { .flags = FS_TRAIT_WRITABLE | FS_TRAIT_IGNORES_CASE |
 				     FS_TRAIT_DOS_NAMES | FS_TRAIT_TRANSIENT_INODES |
 				     FS_TRAIT_LOCAL_TIMES | FS_TRAIT_TIMELESS_ROOT,

@@ -88,6 +88,7 @@ struct volume {
 	bool knows_free_entries;
 
 	bool writable;
+	bool erases; /* what is removed (erase.h) */
 	char read_only[160]; /* why it cannot be written; or empty */
 	struct keel_error aborted; /* the failure after which nothing more is written */
 

@@ -111,6 +111,14 @@ def test_through_a_mount(fuse, work, kind):
     assert_gone(image)
 
 
+def test_the_opt_out_of_a_mount(fuse, work):
+    image = planted(work, "ext4")
+    with fuse("--rw", "--no-erase", image) as point:
+        shutil.rmtree(point / "app")
+    assert has_secret(image)
+    fsck(image)
+
+
 @pytest.mark.root
 @pytest.mark.parametrize("kind, options", [("ext2", "rw"), ("ext4", "data=journal")])
 def test_names_in_a_directory_that_linux_has_split(keel, work, kind, options):
@@ -144,6 +152,22 @@ def test_recovery_from_a_kill_at_each_flush(keel, work, kind, command):
             assert_gone(image)
             finished += had_secret
     assert finished >= 1 and nth < 99
+
+
+def test_a_pending_sweep_is_reported(keel, work):
+    image = planted(work, "ext4")
+    keel("rm", "-r", "--no-erase", "disk.img:/app")
+    # The first flush makes the mark durable, before anything else is written.
+    keel("mkdir", "disk.img:/new", under=killed_at("fdatasync", 1), code=None)
+    wait_for_server(image)
+    assert "its erasing is unfinished" in keel("info", image).out
+    assert "free space: a write was interrupted; recovery would erase" in keel("inspect", image).out
+    assert has_secret(image)
+    said = keel("recover", image).out
+    assert said == "free space: a write was interrupted; erased what it left\n"
+    assert_gone(image)
+    assert not keel.json("info", image)["filesystem"]["interrupted"]
+    assert keel("recover", image).out == "nothing to recover\n"
 
 
 @pytest.mark.long

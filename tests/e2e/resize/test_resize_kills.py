@@ -112,7 +112,7 @@ def test_a_pending_transaction_is_recovered_first(keel, work):
     disk, location = make(work, "gpt")
     for nth in count(1):
         keel("mkdir", f"{location}:/new", under=killed_at("fdatasync", nth), code=None)
-        if keel.json("inspect", location)["pending"]:
+        if any(item["action"] != "erase" for item in keel.json("inspect", location)["pending"]):
             break
         assert nth < 10
     keel("resize", location, "32M")

@@ -214,6 +214,7 @@ static void result(struct rewriter *rewriter, const struct fs_request *request)
 		number(rewriter, "journaled", 1);
 		number(rewriter, "defers_commits", 1);
 		number(rewriter, "log_state", 1);
+		number(rewriter, "needs_sweep", 1);
 		timestamp(rewriter, "created");
 		traits(rewriter);
 		break;

@@ -347,7 +347,7 @@ static void test_nothing_is_written_after_a_failed_flush(void **state)
 
 	rig_begin(&rig, &image, 2 * MIB, "-t ext4 -b 1024");
 	rig_create(&rig, rig.fs->root, KEEL_FILE, "f");
-	image.fail_call = image.reads + 4; /* after a read of the journal, and two superblocks */
+	image.fail_call = image.reads + 3; /* after the two superblocks */
 	assert_status(CALL(&rig, fsync, rig.fs->root), KEEL_EIO);
 	assert_int_equal(image.flushes, 1);
 	writes = image.writes;

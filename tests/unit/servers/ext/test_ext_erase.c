@@ -324,7 +324,23 @@ static void test_a_name_that_another_program_had_removed_once_before(void **stat
 	}
 }
 
-/* This device has no holes, so keel erases the whole journal only if it finds that it was used. */
+/* This device has no holes, and the journal looks unused from its start. */
+static void test_old_data_at_the_end_of_the_journal(void **state)
+{
+	struct image image;
+	struct rig rig;
+	const char *said;
+
+	rig_begin(&rig, &image, 4 * MIB, "-t ext4 -b 1024 -J size=1");
+	rig_unmount(&rig);
+	said = strchr(strstr(image_debug(&image, "bmap <8> 1023"), "bmap"), '\n');
+	image_write(&image, strtoull(said, NULL, 10) * 1024, span_str(SECRET));
+	rig_mount(&rig, &image.device);
+	rig_create(&rig, rig.fs->root, KEEL_FIFO, "f");
+	end_and_expect_gone(&rig, &image);
+}
+
+/* The last mount finds the journal erased, and does not write its zeros again. */
 static void test_what_linux_left_in_the_journal(void **state)
 {
 	struct image image;
@@ -585,6 +601,7 @@ int main(void)
 		cmocka_unit_test(test_a_deferred_commit_that_is_dropped),
 		cmocka_unit_test(test_old_copies_of_a_name_in_every_kind_of_directory_block),
 		cmocka_unit_test(test_a_name_that_another_program_had_removed_once_before),
+		cmocka_unit_test(test_old_data_at_the_end_of_the_journal),
 		cmocka_unit_test(test_what_linux_left_in_the_journal),
 		cmocka_unit_test(test_an_unclean_unmount_by_linux_is_no_reason_to_sweep),
 		cmocka_unit_test(test_the_mark_survives_a_replay_by_others),
