@@ -82,6 +82,8 @@ static int recover_and_grow(struct job *job, struct store *store, struct image *
 	struct resize_outcome outcome;
 
 	TRY(recover(job, store, image, err));
+	if (job->tx.canceled && job->tx.canceled(job->tx.context))
+		return FAIL_PLAIN(err, KEEL_ECANCELED);
 	TRY(image_resize(image, &job->request, &outcome, err));
 	TRY(error_repeat(&store->refusal, err));
 	job->result = (struct keel_resize_result){ public_sizes(outcome.before),

@@ -138,8 +138,11 @@ def test_a_read_only_root_is_refused_only_if_something_is_to_change(user, work, 
     else:
         root.chmod(0o555)
     words = "read-only" if way == "mount" else "permission denied"
-    for command in WRITERS.values():
-        assert_refused(user, root, command, ".keel", words)
+    for name, command in WRITERS.items():
+        if name == "chmod":  # its operand, a read-only directory, would have to be the root
+            assert_refused(user, root, command, "root/ro", "where keel needs full access")
+        else:
+            assert_refused(user, root, command, ".keel", words)
     assert user.json("sync", plant(user, "same"), root)["unchanged"]
     assert user.json("recover", root)["pending"] == []
 

@@ -84,6 +84,22 @@ static void visit_recovery(void *context, struct image *crashed, size_t flushes)
 	trial->recovery_states++;
 }
 
+static bool writes_zeros_and_one_sector(const struct recorder *recorder)
+{
+	const struct recorded_write *other = NULL;
+
+	for (size_t i = 0; i < recorder->writes.count; i++) {
+		const struct recorded_write *write = &recorder->writes.at[i];
+
+		if (span_is_zeros(span_of(recorder->data.ptr + write->data_at, write->bytes)))
+			continue;
+		if (write->bytes > 512 || (other && other->offset != write->offset))
+			return false;
+		other = write;
+	}
+	return true;
+}
+
 static void visit(void *context, struct image *crashed, size_t flushes)
 {
 	CLEANUP(recorder_free) struct recorder recovery = { .before.fd = -1 };
@@ -104,8 +120,8 @@ static void visit(void *context, struct image *crashed, size_t flushes)
 	recorder_start(&recovery, crashed);
 	inprocess_recover(&recovery.device);
 	expect_recovered(trial, crashed);
-	/* So it needed no repair: all that recovery did was to erase the anchor. */
-	assert_true(!is_clean || recovery.writes.count <= 1);
+	/* So it needed no repair: all that recovery did was to erase free space and the anchor. */
+	assert_true(!is_clean || writes_zeros_and_one_sector(&recovery));
 	if (trial->states++ % CUT_RECOVERY_EVERY == CUT_RECOVERY_EVERY - 1)
 		recorder_explore(&recovery, effort(1, 3), trial->states, visit_recovery, trial);
 }

@@ -1,13 +1,7 @@
 /* test_read_ordered.c - ordered passes over a made-up tree, with any number of workers. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include <cmocka.h>
-
 #include "base/table.h"
 #include "linux/sys/runtime.h"
+#include "support/unit.h"
 #include "tree/read_ordered.h"
 
 enum { FILES = 3000, ALIGN_BYTES = 4096, EXTENT_BYTES = 1000, FILES_PER_BLOCK = 100 };

@@ -119,6 +119,8 @@ static void forge_growth(uint64_t old_bytes, uint64_t new_bytes)
 {
 	buf_u64(begin_forgery(), old_bytes);
 	buf_u64(&forged, new_bytes);
+	buf_u64(&forged, 0); /* free bytes that it adds */
+	buf_u64(&forged, 0); /* and inodes */
 	buf_u8(&forged, false);
 }
 

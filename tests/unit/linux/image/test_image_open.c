@@ -355,7 +355,7 @@ static void test_an_image_is_described_with_its_jail(void **state)
 	}
 	options.partition = 2;
 	assert_status(keel_image_describe("image", &options, &info, &err), KEEL_ENOENT);
-	options.version = 4;
+	options.version = 5;
 	assert_status(keel_image_describe("image", &options, &info, &err), KEEL_EINVAL);
 }
 
