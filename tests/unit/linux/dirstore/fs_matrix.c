@@ -14,6 +14,7 @@
 
 #include "base/vec.h"
 #include "linux/sys/runtime.h"
+#include "support/long_run.h"
 #include "tx/engine.h"
 
 struct test_env env;
@@ -43,6 +44,7 @@ static char top[PATH_MAX]; /* all that this process makes is below it */
 static char base[PATH_MAX + 16]; /* where the tests' working directories go */
 static VEC(char *) mounts;
 static unsigned serial;
+static bool is_sampled;
 static char mount_failure[512]; /* why the last mount failed, as a reason for skip.h */
 
 static bool is_really_root(void)
@@ -262,14 +264,17 @@ static int tear_down(void **state)
 static int run_variants(const char *name, const struct CMUnitTest *tests, size_t count)
 {
 	struct CMUnitTest *wrapped = heap_array(HOST_HEAP, count, sizeof(*wrapped));
+	static size_t turn;
 	int failures = 0;
 
 	REQUIRE(wrapped, "out of memory");
 	for (size_t i = 0; i < count; i++)
 		wrapped[i] = (struct CMUnitTest){ tests[i].name, tests[i].test_func, set_up,
 						  tear_down, NULL };
-	for (int is_root = is_really_root(); is_root >= 0; is_root--) {
+	for (int is_root = is_really_root(); is_root >= 0; is_root--, turn++) {
 		for (size_t i = 0; i < ARRAY_LEN(variants); i++) {
+			if (is_sampled && i != turn % ARRAY_LEN(variants))
+				continue;
 			env.is_root = is_root;
 			env.flags = variants[i].flags;
 			print_message("On %s, as %s%s\n", name, is_root ? "root" : "a user",
@@ -328,6 +333,7 @@ int fs_matrix_run(uint32_t kinds, const struct CMUnitTest *tests, size_t count)
 	snprintf(path, sizeof(path), "%s:/usr/sbin:/sbin", getenv("PATH"));
 	MUST(setenv("PATH", path, 1));
 	tmp = tmp ? tmp : "/tmp";
+	is_sampled = kinds & SAMPLED && !run_is_long();
 	env.can_mount = is_really_root() && enter_namespace(tmp);
 	snprintf(path, sizeof(path), "%s/keel-store-XXXXXX", tmp);
 	REQUIRE(mkdtemp(path) && realpath(path, top), "cannot make %s", path);

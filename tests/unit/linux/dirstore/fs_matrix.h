@@ -30,6 +30,9 @@ enum fs_kinds {
 	ON_TMPFS = 1 << 5,
 	ON_OVERLAY = 1 << 6,
 	ON_ALL = (1 << 7) - 1,
+	/* For slow tests. Except in the long run, each filesystem and user gets one kind of kernel.
+	 */
+	SAMPLED = 1 << 7,
 };
 
 struct test_env {

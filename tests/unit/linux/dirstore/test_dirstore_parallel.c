@@ -234,5 +234,5 @@ int main(void)
 		cmocka_unit_test(test_parallel_for_reports_its_lowest_failure),
 	};
 
-	return FS_MATRIX_RUN(ON_HOST | ON_EXT4 | ON_OVERLAY, tests);
+	return FS_MATRIX_RUN(ON_HOST | ON_EXT4 | ON_OVERLAY | SAMPLED, tests);
 }
