@@ -49,11 +49,6 @@ enum keel_image_flags {
 	 * one entry, such as a destination, several matches are KEEL_EINVAL.
 	 */
 	KEEL_IMAGE_GLOB = 1 << 6,
-	/*
-	 * The image that is written would be thrown away after a crash, as a file without a name
-	 * is. Nothing is flushed, and a log that the volume has no room for is kept in memory.
-	 */
-	KEEL_IMAGE_DRAFT = 1 << 7,
 };
 
 /* Wherever these are taken, NULL means the defaults. */

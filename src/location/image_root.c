@@ -51,7 +51,7 @@ static int submit(struct imagestore_link *link, struct fs_call *calls, size_t co
 			written_bytes += call->request.data_bytes;
 	}
 	TRY(grower_submit(&self->grower, calls, count, how, done, err));
-	if (written_bytes && !(self->image->options.flags & KEEL_IMAGE_DRAFT))
+	if (written_bytes && !(self->image->options.flags & IMAGE_DRAFT))
 		early_flush_note(&self->early_flush, written_bytes);
 	return KEEL_OK;
 }
@@ -259,6 +259,7 @@ int keel_image_begin(const char *path, const struct keel_image_options *image,
 	struct store *store;
 
 	*out = NULL;
+	TRY(image_options_check_public(image, err));
 	TRY(image_root_open(path, image, options, &store, NULL, err));
 	return tx_begin(&host_runtime, store, options, out, err);
 }

@@ -15,6 +15,7 @@ int location_request_init(const struct keel_browse_options *options, struct loca
 	out->options = options ? *options : (struct keel_browse_options)KEEL_BROWSE_OPTIONS_INIT;
 	if (out->options.version != 1 || out->options.flags & ~(uint32_t)KNOWN_FLAGS)
 		return FAIL(err, KEEL_EINVAL, "the options have an unknown version or flag");
+	TRY(image_options_check_public(out->options.image, err));
 	out->image = image_options_of(out->options.image);
 	out->options.image = &out->image;
 	image_options_inherit_limits(&out->image, out->options.max_entries, out->options.max_depth);

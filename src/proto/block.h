@@ -51,6 +51,7 @@ struct block_spare {
 	struct block_device *device; /* NULL until the host has provided one */
 	/* Optional. Have the host set `device`, if it can. Only while serving a request. */
 	void (*request)(struct block_spare *spare);
+	bool is_assured; /* every user would have it, so reproducible results may rely on it */
 };
 
 struct block_device {

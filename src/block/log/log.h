@@ -131,6 +131,7 @@ uint64_t block_log_space_needed(const struct block_log *log, uint64_t more_bytes
  * removal.
  */
 bool block_log_may_use_spare(const struct block_log *log);
+bool block_log_has_assured_spare(const struct block_log *log);
 
 /*
  * Ask the host for a spare device if `free_bytes` is below `reserve_bytes`, and return whether

@@ -106,6 +106,11 @@ bool block_log_may_use_spare(const struct block_log *log)
 	return spare && (spare->device || (spare->request && !log->has_requested_spare));
 }
 
+bool block_log_has_assured_spare(const struct block_log *log)
+{
+	return log->disk->spare && log->disk->spare->is_assured;
+}
+
 bool block_log_check_reserve(struct block_log *log, uint64_t free_bytes, uint64_t reserve_bytes)
 {
 	struct block_spare *spare = log->disk->spare;

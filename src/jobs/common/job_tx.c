@@ -43,6 +43,7 @@ int job_tx_init(struct job_tx *job_tx, const struct keel_sync_options *given,
 	options->version = 2;
 	if (options->flags & ~KNOWN_FLAGS)
 		return FAIL(err, KEEL_EINVAL, "the sync flags have unknown bits");
+	TRY(image_options_check_public(options->image, err));
 
 	*image = image_options_of(options->image);
 	job_tx->has_epoch = image->flags & KEEL_IMAGE_REPRODUCIBLE;

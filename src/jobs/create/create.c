@@ -111,7 +111,7 @@ static uint64_t host_free_bytes(const struct creation *job)
 static int plan(struct creation *job, struct keel_error *err)
 {
 	job->host_free_bytes = host_free_bytes(job);
-	sha256_init(&job->listings);
+	sha256_init(&job->fingerprint);
 	FOR_EACH_PART(part, job)
 		if (part->tree)
 			TRY(survey_source(job, part, err));

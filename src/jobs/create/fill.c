@@ -8,6 +8,7 @@
 #include "jobs/create/internal.h"
 #include "jobs/create/scratch.h"
 #include "jobs/sync/sync.h"
+#include "linux/image/options.h"
 #include "linux/sys/runtime.h"
 
 enum { ROOT_MODE = 0755 };
@@ -33,7 +34,7 @@ static int begin(const struct creation *job, const struct part *part, struct job
 	job_tx->options.flags |=
 		KEEL_SYNC_FORCE | (part->surely_fits ? KEEL_SYNC_NO_SPACE_CHECK : 0);
 	job_tx->image.flags &= ~(uint32_t)(KEEL_IMAGE_AT_OFFSET | KEEL_IMAGE_GROW);
-	job_tx->image.flags |= KEEL_IMAGE_DRAFT;
+	job_tx->image.flags |= IMAGE_DRAFT;
 	job_tx->image.dest_format = "raw";
 	job_tx->image.label = NULL;
 	job_tx->image.partition = part->number;

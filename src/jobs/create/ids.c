@@ -3,7 +3,7 @@
  * of its own.
  *
  * The seed is random. Under an epoch it is instead a hash of the epoch, the layout and the sources'
- * listings, so that equal requests get equal ids, and other disks and partitions do not.
+ * fingerprint, so that equal requests get equal ids, and other disks and partitions do not.
  */
 #include <string.h>
 
@@ -59,7 +59,7 @@ static void derive(struct sha256_ctx seed, enum id_use use, uint32_t number,
 
 void ids_choose(struct creation *job)
 {
-	struct sha256_ctx seed = job->listings;
+	struct sha256_ctx seed = job->fingerprint;
 
 	if (creation_has_epoch(job)) {
 		hash_request(&seed, job);

@@ -3,7 +3,8 @@
  *
  *	request.c	checks the options and the volumes, and finds the programs
  *	sources.c	opens the sources, each archive or image once
- *	survey.c	lists a source, to learn what it needs and to hash its listing
+ *	survey.c	lists a source, to learn what it needs
+ *	fingerprint.c	hashes a source, for reproducible ids
  *	layout.c	gives each volume a size and an offset
  *	ids.c		chooses the UUIDs that the caller has not
  *	table.c		has libfdisk write the partition table
@@ -26,9 +27,14 @@
 #include "jobs/create/mkfs.h"
 #include "output/output_file.h"
 
+struct tree_diff;
+
 enum table_kind { TABLE_NONE, TABLE_MBR, TABLE_GPT };
 
 enum { MBR_PRIMARY_PARTITIONS = 4, GPT_NAME_UNITS = 36 };
+
+/* libfdisk numbers an MBR's partitions up to 60, and one of them is the extended one. */
+enum { MOST_MBR_VOLUMES = 59, MOST_GPT_VOLUMES = 128 };
 
 /* One volume of the new disk. */
 struct part {
@@ -57,7 +63,7 @@ struct creation {
 	enum table_kind table;
 	uint64_t disk_bytes;
 	uint8_t disk_id[UUID_RAW_BYTES];
-	struct sha256_ctx listings; /* of all sources, under an epoch */
+	struct sha256_ctx fingerprint; /* of all sources, under an epoch */
 
 	struct output output; /* in a dry run, its file is in memory */
 	uint64_t host_free_bytes; /* where it goes, less the data of the sources so far */
@@ -106,8 +112,10 @@ MUST_CHECK int request_take(struct creation *job, const struct keel_new_volume *
 MUST_CHECK int sources_open(struct creation *job, struct keel_error *err);
 void sources_close(struct creation *job);
 
-/* Add the part's source to its `mkfs.contents`, and to the job's `listings`. */
+/* Add the part's source to its `mkfs.contents`, and to the job's `fingerprint`. */
 MUST_CHECK int survey_source(struct creation *job, struct part *part, struct keel_error *err);
+MUST_CHECK int fingerprint_add(struct creation *job, const struct part *part,
+			       const struct tree_diff *listing, struct keel_error *err);
 
 MUST_CHECK int layout_choose(struct creation *job, struct keel_error *err);
 /* KEEL_ENOSPC, with a size that would be enough. */

@@ -47,11 +47,18 @@ int mkfs_check_suffix(const char *path, struct keel_error *err)
 	return KEEL_OK;
 }
 
+/* A whole mebibyte would be much of a small volume. */
+static uint64_t round_size(const struct mkfs *mkfs, uint64_t size_bytes)
+{
+	return round_up_to(size_bytes,
+			   mkfs->is_partition || size_bytes > 16 * MIB ? MIB : 128 * KIB);
+}
+
 /* A volume's overhead grows with its size, so adding what is missing takes a few rounds. */
 uint64_t mkfs_auto_bytes(const struct mkfs *mkfs)
 {
 	const struct mkfs_family *family = mkfs->type->family;
-	uint64_t size_bytes = family->least_auto_bytes;
+	uint64_t size_bytes = round_size(mkfs, family->least_auto_bytes(mkfs));
 
 	while (size_bytes <= mkfs->type->most_bytes) {
 		struct fit fit = family->fit(mkfs, size_bytes, false);
@@ -60,7 +67,7 @@ uint64_t mkfs_auto_bytes(const struct mkfs *mkfs)
 
 		if (fit.offered_bytes >= fit.needed_bytes)
 			break;
-		size_bytes = add_saturating(size_bytes, round_up_to(more_bytes, MIB));
+		size_bytes = round_size(mkfs, add_saturating(size_bytes, more_bytes));
 	}
 	return size_bytes;
 }

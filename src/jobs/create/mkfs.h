@@ -10,7 +10,8 @@
 #include "base/uuid.h"
 #include "jobs/diff/item.h"
 
-#define MIB ((uint64_t)1 << 20)
+#define KIB ((uint64_t)1 << 10)
+#define MIB (KIB << 10)
 
 /* The unit in which the data of sparse files is counted. */
 enum { MKFS_BLOCK_BYTES = 4096 };
@@ -24,6 +25,7 @@ struct contents {
 	uint64_t bytes[MKFS_UNIT_SIZES]; /* in whole units of each size that the type uses */
 	uint64_t workspace_bytes; /* for the transaction that fills it */
 	uint64_t root_slots; /* with DOS names */
+	bool needs_large_blocks; /* an entry is beyond what ext holds in blocks of 1 KiB */
 };
 
 /* A regular file without its holes. */
@@ -37,6 +39,7 @@ struct mkfs {
 	char program[PATH_MAX];
 	struct contents contents;
 	uint64_t free_bytes;
+	bool is_partition;
 
 	uint64_t offset_bytes, size_bytes;
 	char label[MKFS_LABEL_BYTES + 1];
@@ -54,12 +57,12 @@ struct mkfs_family {
 	const char *name; /* as in struct keel_volume */
 	const char *program, *package;
 	const char *uuid_pattern; /* as for id_parse() */
-	uint64_t least_auto_bytes;
 	bool has_inodes; /* and so owners, modes, hard links and holes; otherwise, DOS names */
 
 	int (*check_label)(const char *label, struct keel_error *err);
 	/* Add one item to `contents`. Its parent has been counted. */
 	void (*count)(struct mkfs *mkfs, struct item *item, struct file_data data);
+	uint64_t (*least_auto_bytes)(const struct mkfs *mkfs);
 	/* With `squeezes`, it gives up some of its usual proportions if that gains needed room. */
 	struct fit (*fit)(const struct mkfs *mkfs, uint64_t size_bytes, bool squeezes);
 	/* `fd` is a file of `size_bytes` in memory, with nothing in it. */
@@ -83,7 +86,7 @@ MUST_CHECK int mkfs_init(struct mkfs *mkfs, const char *name, struct keel_error 
 /* Refuse a file's name that promises a filesystem which keel cannot create. */
 MUST_CHECK int mkfs_check_suffix(const char *path, struct keel_error *err);
 
-/* A multiple of 1 MiB that is enough. It may be more than the type's `most_bytes`. */
+/* A round size that is enough. It may be more than the type's `most_bytes`. */
 uint64_t mkfs_auto_bytes(const struct mkfs *mkfs);
 
 /* Format the volume in `image_fd`, where it is all holes so far. */

@@ -12,8 +12,7 @@
 #include "jobs/create/program.h"
 
 enum {
-	BLOCK_BYTES = MKFS_BLOCK_BYTES,
-	BLOCK_UNIT = 3, /* its index in `struct contents` */
+	LARGE_BLOCK_BYTES = MKFS_BLOCK_BYTES,
 	SMALL_BLOCK_BYTES = 1024,
 	INODE_BYTES = 256,
 	RESERVED_INODES = 11,
@@ -22,18 +21,19 @@ enum {
 	XATTR_BYTES_IN_INODE = 88,
 	XATTR_HEADER_BYTES = 16,
 	ENTRY_HEADER_BYTES = 8,
-	LARGEST_ENTRY_BYTES = ENTRY_HEADER_BYTES + 256,
+	XATTR_BLOCK_HEADER_BYTES = 36,
 	/* A directory's first block also has ".", ".." and a checksum. */
-	FIRST_BLOCK_ROOM = BLOCK_BYTES - 3 * 12,
-	/* A leaf of an index is split in the middle, to within one entry. */
-	LEAST_LEAF_BYTES = BLOCK_BYTES / 2 - LARGEST_ENTRY_BYTES,
-	LEAST_INDEX_ENTRIES = 250,
+	FIRST_BLOCK_TAKEN_BYTES = 3 * 12,
+	/* What an index entry and an extent take of blocks that are little more than half full. */
+	INDEX_ENTRY_BYTES = 17,
+	EXTENT_BYTES = 26,
+	/* An index of two levels surely reaches this many small blocks. */
+	MOST_SMALL_DIRECTORY_BLOCKS = 4096,
 	EXTENTS_IN_INODE = 4,
-	LEAST_EXTENTS_IN_BLOCK = 160,
 	/* Writers take turns, so even in empty space a large file may break this often. */
 	BLOCKS_PER_EXTENT = 256,
 	DIRECT_BLOCKS = 12,
-	POINTERS_IN_BLOCK = BLOCK_BYTES / 4,
+	POINTER_BYTES = 4,
 	INDIRECT_LEVELS = 3,
 	LEAST_JOURNAL_BLOCKS = 1024,
 	/* Growing adds groups with as many inodes as the first have. This is one for 16 KiB. */
@@ -49,9 +49,14 @@ enum {
  * mke2fs lets a journal take half of the free blocks. The smallest one therefore needs a volume of
  * 9 MiB with blocks of 4 KiB, and of 3 MiB with small blocks.
  */
-#define LEAST_USUAL_BYTES (9 * MIB)
+#define LEAST_LARGE_BLOCKS_BYTES (9 * MIB)
 #define LEAST_JOURNALED_BYTES (3 * MIB)
+#define LEAST_UNJOURNALED_BYTES (256 * KIB)
 #define MOST_JOURNAL_BYTES (128 * MIB)
+/* mke2fs's own defaults use small blocks up to here. */
+#define MOST_SMALL_BLOCKS_BYTES (512 * MIB)
+/* Three levels of indirect blocks reach this far. */
+#define MOST_SMALL_FILE_BYTES ((16 << 10) * MIB)
 
 /* A new entry in this directory may get its default ACL, or its SELinux label. */
 enum { PASSES_ACL = ITEM_FIRST_CALLER_FLAG, PASSES_LABEL = PASSES_ACL << 1 };
@@ -68,81 +73,128 @@ static int check_label(const char *label, struct keel_error *err)
 		    label, MKFS_LABEL_BYTES);
 }
 
-static uint64_t directory_blocks(const struct item *dir)
+/* A leaf of an index is split in the middle, to within one entry. */
+static uint64_t directory_blocks(const struct item *dir, uint64_t block_bytes)
 {
-	uint64_t bytes = dir->parent ? 0 : 2 * 20 /* lost+found and .keel */, leaves;
+	uint64_t bytes = dir->parent ? 0 : 2 * 20 /* lost+found and .keel */, longest = 20, leaves;
 
-	for (const struct item *item = dir->child; item; item = item->sibling)
-		bytes += ENTRY_HEADER_BYTES + round_up_to(strlen(item->name), 4);
-	if (bytes <= FIRST_BLOCK_ROOM)
+	for (const struct item *item = dir->child; item; item = item->sibling) {
+		uint64_t entry_bytes = ENTRY_HEADER_BYTES + round_up_to(strlen(item->name), 4);
+
+		bytes += entry_bytes;
+		longest = MAX(longest, entry_bytes);
+	}
+	if (bytes + FIRST_BLOCK_TAKEN_BYTES <= block_bytes)
 		return 1;
-	leaves = units_of(bytes, LEAST_LEAF_BYTES);
-	return 1 + leaves + 2 * (leaves / LEAST_INDEX_ENTRIES);
+	leaves = units_of(bytes, block_bytes / 2 - longest);
+	return 1 + leaves + 2 * (leaves / (block_bytes / INDEX_ENTRY_BYTES));
 }
 
-static uint64_t extent_blocks(struct file_data data)
+static uint64_t extent_blocks(struct file_data data, uint64_t block_bytes)
 {
 	uint64_t extents = data.runs + data.blocks / BLOCKS_PER_EXTENT, blocks = 0;
 
 	while (extents > EXTENTS_IN_INODE) {
-		extents = units_of(extents, LEAST_EXTENTS_IN_BLOCK);
+		extents = units_of(extents, block_bytes / EXTENT_BYTES);
 		blocks += extents;
 	}
 	return blocks;
 }
 
 /* For a file that is `length` blocks long. No level has more tables than a full file needs. */
-static uint64_t indirect_blocks(struct file_data data, uint64_t length)
+static uint64_t indirect_blocks(struct file_data data, uint64_t length, uint64_t block_bytes)
 {
 	uint64_t all = length - MIN(length, DIRECT_BLOCKS), used = data.blocks, blocks = 0;
 
 	for (int level = 0; level < INDIRECT_LEVELS && all; level++) {
-		all = units_of(all, POINTERS_IN_BLOCK);
-		used /= POINTERS_IN_BLOCK;
+		all = units_of(all, block_bytes / POINTER_BYTES);
+		used /= block_bytes / POINTER_BYTES;
 		blocks += MIN(all, used + 2 * data.runs);
 		all--; /* the inode points to the first */
 	}
 	return blocks;
 }
 
+static uint64_t xattr_bytes(const struct shared_attrs *attrs)
+{
+	uint64_t bytes = 0;
+
+	for (size_t i = 0; i < attrs->xattr_count; i++)
+		bytes += XATTR_HEADER_BYTES + round_up_to(strlen(attrs->xattrs[i].name), 4) +
+			 round_up_to(attrs->xattrs[i].value_bytes, 4);
+	return bytes;
+}
+
 static bool needs_xattr_block(struct item *item)
 {
 	const struct shared_attrs *attrs = item->attrs;
 	uint16_t passed = item->parent ? item->parent->flags & (PASSES_ACL | PASSES_LABEL) : 0;
-	uint64_t bytes = 0;
 
 	item->flags |= passed | (attrs->has_label ? PASSES_LABEL : 0) |
 		       (xattrs_find(attrs->xattr_bytes, XATTR_ACL_DEFAULT, NULL) ? PASSES_ACL : 0);
-	for (size_t i = 0; i < attrs->xattr_count; i++)
-		bytes += XATTR_HEADER_BYTES + round_up_to(strlen(attrs->xattrs[i].name), 4) +
-			 round_up_to(attrs->xattrs[i].value_bytes, 4);
-	return bytes > XATTR_BYTES_IN_INODE || passed & PASSES_ACL ||
+	return xattr_bytes(attrs) > XATTR_BYTES_IN_INODE || passed & PASSES_ACL ||
 	       (passed & PASSES_LABEL && !attrs->has_label);
+}
+
+static bool needs_large_blocks(const struct item *item)
+{
+	if (xattr_bytes(item->attrs) > SMALL_BLOCK_BYTES - XATTR_BLOCK_HEADER_BYTES)
+		return true;
+	if (item->kind == KEEL_SYMLINK)
+		return strlen(item->extra->target) >= SMALL_BLOCK_BYTES;
+	if (item->kind == KEEL_DIRECTORY)
+		return directory_blocks(item, SMALL_BLOCK_BYTES) > MOST_SMALL_DIRECTORY_BLOCKS;
+	return item->file.size_bytes > MOST_SMALL_FILE_BYTES;
+}
+
+/* The index in `contents.bytes`. */
+static unsigned unit_of(uint64_t block_bytes)
+{
+	return (unsigned)__builtin_ctzll(block_bytes / SECTOR_BYTES);
+}
+
+static void count_blocks(struct mkfs *mkfs, struct item *item, struct file_data data,
+			 uint64_t block_bytes)
+{
+	uint64_t *bytes = &mkfs->contents.bytes[unit_of(block_bytes)];
+	uint64_t length = units_of(item->file.size_bytes, block_bytes), blocks;
+
+	if (item->kind == KEEL_DIRECTORY) {
+		length = directory_blocks(item, block_bytes);
+		data = (struct file_data){ length, .runs = length };
+	} else if (item->kind == KEEL_SYMLINK) {
+		data.blocks = strlen(item->extra->target) > FAST_SYMLINK_BYTES;
+	} else {
+		data.blocks = MIN(data.blocks * (MKFS_BLOCK_BYTES / block_bytes), length);
+	}
+	blocks = data.blocks + needs_xattr_block(item) +
+		 (mkfs->type->has_extents ? extent_blocks(data, block_bytes)
+					  : indirect_blocks(data, length, block_bytes));
+	*bytes = add_saturating(*bytes, blocks * block_bytes);
 }
 
 static void count(struct mkfs *mkfs, struct item *item, struct file_data data)
 {
-	uint64_t *bytes = &mkfs->contents.bytes[BLOCK_UNIT];
-	uint64_t length = units_of(item->file.size_bytes, BLOCK_BYTES), blocks;
-
 	if (item->flags & ITEM_LINK)
 		return;
-	if (item->kind == KEEL_DIRECTORY) {
-		length = directory_blocks(item);
-		data = (struct file_data){ length, .runs = length };
-	} else if (item->kind == KEEL_SYMLINK) {
-		data.blocks = strlen(item->extra->target) > FAST_SYMLINK_BYTES;
-	}
-	blocks = data.blocks + needs_xattr_block(item) +
-		 (mkfs->type->has_extents ? extent_blocks(data) : indirect_blocks(data, length));
 	mkfs->contents.inodes++;
-	*bytes = add_saturating(*bytes, blocks * BLOCK_BYTES);
+	mkfs->contents.needs_large_blocks |= needs_large_blocks(item);
+	count_blocks(mkfs, item, data, SMALL_BLOCK_BYTES);
+	count_blocks(mkfs, item, data, LARGE_BLOCK_BYTES);
+}
+
+/* An empty volume is there to be grown, which large blocks suit better. */
+static uint64_t least_auto_bytes(const struct mkfs *mkfs)
+{
+	if (mkfs->contents.inodes <= 1 || mkfs->contents.needs_large_blocks)
+		return LEAST_LARGE_BLOCKS_BYTES;
+	return mkfs->type->has_journal ? LEAST_JOURNALED_BYTES : LEAST_UNJOURNALED_BYTES;
 }
 
 /* The margin is for the maps of files that go into the gaps between others, at the end. */
-static uint64_t needed_bytes(const struct mkfs *mkfs)
+static uint64_t needed_bytes(const struct mkfs *mkfs, uint64_t block_bytes)
 {
-	uint64_t bytes = mkfs->contents.bytes[BLOCK_UNIT];
+	uint64_t bytes = mkfs->contents.bytes[unit_of(block_bytes)];
 
 	bytes = add_saturating(bytes, bytes / 128 + mkfs->contents.workspace_bytes);
 	return add_saturating(MAX(bytes, 1), mkfs->free_bytes);
@@ -192,7 +244,7 @@ static void divide(const struct mkfs *mkfs, bool spares_inodes, struct geometry 
 		geometry->group_blocks = MAX(geometry->blocks / units_of(inodes, bits) / 8 * 8, 8);
 	geometry->groups = MAX(units_of(geometry->blocks, geometry->group_blocks), 1);
 	usual = MIN(geometry->groups * USUAL_GROUP_INODES,
-		    geometry->blocks * geometry->block_bytes / BLOCK_BYTES);
+		    geometry->blocks * geometry->block_bytes / LARGE_BLOCK_BYTES);
 	inodes = MIN(MAX(inodes, spares_inodes ? usual : 0), UINT32_MAX - 16 * geometry->groups);
 	geometry->group_inodes = round_up_to(units_of(inodes, geometry->groups), 16);
 }
@@ -204,19 +256,18 @@ static uint64_t journal_blocks(const struct mkfs *mkfs, const struct geometry *g
 	if (!mkfs->type->has_journal ||
 	    geometry->blocks * geometry->block_bytes < LEAST_JOURNALED_BYTES)
 		return 0;
-	while (2 * blocks <= MIN(geometry->blocks / 32, MOST_JOURNAL_BYTES / BLOCK_BYTES))
+	while (2 * blocks <= MIN(geometry->blocks / 32, MOST_JOURNAL_BYTES / LARGE_BLOCK_BYTES))
 		blocks *= 2;
 	return blocks;
 }
 
-static struct geometry geometry_of(const struct mkfs *mkfs, uint64_t size_bytes, bool spares_inodes)
+static struct geometry geometry_of(const struct mkfs *mkfs, uint64_t size_bytes,
+				   uint64_t block_bytes, bool spares_inodes)
 {
-	struct geometry geometry = { .block_bytes = size_bytes < LEAST_USUAL_BYTES
-							    ? SMALL_BLOCK_BYTES
-							    : BLOCK_BYTES };
+	struct geometry geometry = { .block_bytes = block_bytes };
 	uint64_t last_blocks;
 
-	geometry.blocks = size_bytes / BLOCK_BYTES * BLOCK_BYTES / geometry.block_bytes;
+	geometry.blocks = size_bytes / LARGE_BLOCK_BYTES * LARGE_BLOCK_BYTES / block_bytes;
 	divide(mkfs, spares_inodes, &geometry);
 	last_blocks = geometry.blocks % geometry.group_blocks;
 	if (geometry.groups > 1 && last_blocks <= superblock_blocks(mkfs, &geometry) +
@@ -236,6 +287,8 @@ static uint64_t offered_bytes(const struct mkfs *mkfs, const struct geometry *ge
 			 superblock_count(geometry->groups) * super_blocks +
 			 geometry->journal_blocks + geometry->journal_blocks / 128 + FIXED_BLOCKS;
 
+	if (geometry->block_bytes == SMALL_BLOCK_BYTES && mkfs->contents.needs_large_blocks)
+		return 0;
 	if (super_blocks + table_blocks(geometry) + LAST_GROUP_SPARE_BLOCKS >
 		    geometry->group_blocks ||
 	    taken + geometry->journal_blocks > geometry->blocks)
@@ -243,31 +296,49 @@ static uint64_t offered_bytes(const struct mkfs *mkfs, const struct geometry *ge
 	return (geometry->blocks - taken) * geometry->block_bytes;
 }
 
-/* Squeezing shrinks the journal, and then leaves out the spare inodes. */
-static struct geometry plan(const struct mkfs *mkfs, uint64_t size_bytes, bool squeezes)
+static bool fits(const struct mkfs *mkfs, const struct geometry *geometry)
 {
-	struct geometry geometry = geometry_of(mkfs, size_bytes, true);
+	return offered_bytes(mkfs, geometry) >= needed_bytes(mkfs, geometry->block_bytes);
+}
+
+/* Shrink the journal, and then leave out the spare inodes, as far as the contents need it. */
+static struct geometry squeeze(const struct mkfs *mkfs, uint64_t size_bytes, uint64_t block_bytes)
+{
+	struct geometry geometry = geometry_of(mkfs, size_bytes, block_bytes, true);
 	uint64_t journal;
 
-	while (squeezes && offered_bytes(mkfs, &geometry) < needed_bytes(mkfs) &&
-	       geometry.journal_blocks > LEAST_JOURNAL_BLOCKS)
+	while (!fits(mkfs, &geometry) && geometry.journal_blocks > LEAST_JOURNAL_BLOCKS)
 		geometry.journal_blocks /= 2;
-	if (!squeezes || offered_bytes(mkfs, &geometry) >= needed_bytes(mkfs))
+	if (fits(mkfs, &geometry))
 		return geometry;
 	journal = geometry.journal_blocks;
-	geometry = geometry_of(mkfs, size_bytes, false);
+	geometry = geometry_of(mkfs, size_bytes, block_bytes, false);
 	geometry.journal_blocks = journal;
 	return geometry;
 }
 
+/* Small blocks are the last resort, so that every size above one that is enough is enough too. */
+static struct geometry plan(const struct mkfs *mkfs, uint64_t size_bytes, bool squeezes)
+{
+	const uint64_t block_bytes =
+		size_bytes < LEAST_LARGE_BLOCKS_BYTES ? SMALL_BLOCK_BYTES : LARGE_BLOCK_BYTES;
+	struct geometry usual, small;
+
+	if (!squeezes)
+		return geometry_of(mkfs, size_bytes, block_bytes, true);
+	usual = squeeze(mkfs, size_bytes, block_bytes);
+	if (fits(mkfs, &usual) || size_bytes > MOST_SMALL_BLOCKS_BYTES)
+		return usual;
+	small = squeeze(mkfs, size_bytes, SMALL_BLOCK_BYTES);
+	return fits(mkfs, &small) || !offered_bytes(mkfs, &usual) ? small : usual;
+}
+
 static struct fit fit(const struct mkfs *mkfs, uint64_t size_bytes, bool squeezes)
 {
-	struct geometry geometry;
+	const struct geometry geometry = plan(mkfs, MAX(size_bytes, LARGE_BLOCK_BYTES), squeezes);
 
-	if (size_bytes < BLOCK_BYTES)
-		return (struct fit){ needed_bytes(mkfs), 0 };
-	geometry = plan(mkfs, size_bytes, squeezes);
-	return (struct fit){ needed_bytes(mkfs), offered_bytes(mkfs, &geometry) };
+	return (struct fit){ needed_bytes(mkfs, geometry.block_bytes),
+			     offered_bytes(mkfs, &geometry) };
 }
 
 /* Those of Debian 12, which Linux 3.18, GRUB 2.02 and U-Boot read. */
@@ -338,10 +409,10 @@ const struct mkfs_family mkfs_ext_family = {
 	.program = "mke2fs",
 	.package = "e2fsprogs",
 	.uuid_pattern = UUID_PATTERN,
-	.least_auto_bytes = LEAST_USUAL_BYTES,
 	.has_inodes = true,
 	.check_label = check_label,
 	.count = count,
+	.least_auto_bytes = least_auto_bytes,
 	.fit = fit,
 	.format = format,
 	.mbr_type = mbr_type,

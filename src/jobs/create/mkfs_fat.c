@@ -92,6 +92,11 @@ static void count(struct mkfs *mkfs, struct item *item, struct file_data data)
 			add_saturating(contents->bytes[unit], round_up_to(bytes, unit_bytes(unit)));
 }
 
+static uint64_t least_auto_bytes(const struct mkfs *mkfs)
+{
+	return MIB;
+}
+
 static const struct width *width_of(uint64_t size_bytes)
 {
 	const struct width *width = widths;
@@ -198,9 +203,9 @@ const struct mkfs_family mkfs_fat_family = {
 	.program = "mkfs.fat",
 	.package = "dosfstools",
 	.uuid_pattern = "XXXX-XXXX",
-	.least_auto_bytes = MIB,
 	.check_label = check_label,
 	.count = count,
+	.least_auto_bytes = least_auto_bytes,
 	.fit = fit,
 	.format = format,
 	.mbr_type = mbr_type,

@@ -1,12 +1,13 @@
-/* program.c - searches PATH and the system's directories, and runs a program with posix_spawn(). */
+/* program.c - searches PATH and the system's directories, and runs a program that dies with keel.
+ */
 #include "jobs/create/program.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -19,6 +20,7 @@
 #define SYSTEM_PATH "/usr/local/sbin:/usr/sbin:/sbin:/usr/bin:/bin"
 
 enum { FILE_FD = 3, FIRST_UNUSED_FD };
+enum { CANNOT_RUN_STATUS = 127 };
 
 /* A relative directory is passed over, since the current one may be an untrusted source. */
 static bool find_in(const char *dirs, const char *name, char out[PATH_MAX])
@@ -78,32 +80,37 @@ static void list_words(struct program_words *words, char **out)
 		out[i] = words->at[i];
 }
 
-static int arrange_fds(posix_spawn_file_actions_t *actions, int file_fd, int output_fd)
-{
-	const int sources[FIRST_UNUSED_FD] = { output_fd, output_fd, output_fd, file_fd };
-	int errnum = 0;
-
-	for (int fd = 0; fd < FIRST_UNUSED_FD && !errnum; fd++)
-		errnum = posix_spawn_file_actions_adddup2(actions, sources[fd], fd);
-	return errnum ? errnum : posix_spawn_file_actions_addclosefrom_np(actions, FIRST_UNUSED_FD);
-}
-
-/* Both descriptors are above those that the program gets. Returns an errno, or 0. */
-static int spawn(struct program *program, int file_fd, int output_fd, pid_t *out)
+/* Between fork() and exec(). Returns only on failure. */
+static void exec_program(struct program *program, int file_fd, int output_fd, pid_t parent)
 {
 	char *arguments[PROGRAM_MAX_WORDS + 2] = { strrchr(program->path, '/') + 1 };
 	char *environment[PROGRAM_MAX_WORDS + 1] = { 0 };
-	posix_spawn_file_actions_t actions;
-	int errnum;
 
 	list_words(&program->arguments, arguments + 1);
 	list_words(&program->environment, environment);
-	posix_spawn_file_actions_init(&actions);
-	errnum = arrange_fds(&actions, file_fd, output_fd);
-	if (!errnum)
-		errnum = posix_spawn(out, program->path, &actions, NULL, arguments, environment);
-	posix_spawn_file_actions_destroy(&actions);
-	return errnum;
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
+		return;
+	file_fd = fcntl(file_fd, F_DUPFD, FIRST_UNUSED_FD);
+	output_fd = fcntl(output_fd, F_DUPFD, FIRST_UNUSED_FD);
+	for (int fd = 0; fd < FIRST_UNUSED_FD; fd++)
+		if (dup2(fd == FILE_FD ? file_fd : output_fd, fd) < 0)
+			return;
+	closefrom(FIRST_UNUSED_FD);
+	execve(program->path, arguments, environment);
+}
+
+/* Returns as fork() does in the parent. posix_spawn() could not set PR_SET_PDEATHSIG. */
+static pid_t spawn(struct program *program, int file_fd, int output_fd)
+{
+	const pid_t parent = getpid(), child = fork();
+	const char *cause;
+
+	if (child)
+		return child;
+	exec_program(program, file_fd, output_fd, parent);
+	cause = strerrordesc_np(errno);
+	IGNORE(write(STDERR_FILENO, cause, cause ? strlen(cause) : 0));
+	_exit(CANNOT_RUN_STATUS);
 }
 
 /* Add the program's output to the error, as one line. */
@@ -121,21 +128,13 @@ static void append_output(int output_fd, struct keel_error *err)
 int program_run(struct program *program, int fd, struct keel_error *err)
 {
 	CLEANUP(fd_drop) int output = -1;
-	CLEANUP(fd_drop) int high_output = -1;
-	CLEANUP(fd_drop) int high_file = -1;
-	int errnum, status = 0;
-	pid_t pid = 0;
+	int status = 0;
+	pid_t pid;
 
 	TRY(scratch_open(0, &output, err));
-	high_output = fcntl(output, F_DUPFD_CLOEXEC, FIRST_UNUSED_FD);
-	high_file = fcntl(fd, F_DUPFD_CLOEXEC, FIRST_UNUSED_FD);
-	errnum = high_output < 0 || high_file < 0 ? errno
-						  : spawn(program, high_file, high_output, &pid);
-	if (errnum) {
-		error_set_errno(err, errnum, NULL);
-		error_prefix(err, "cannot run %s", program->path);
-		return error_recast(err, KEEL_ENOTSUP);
-	}
+	pid = spawn(program, fd, output);
+	if (pid < 0)
+		return fail_errno(err, errno, "cannot start a process to format it");
 	TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
 	if (!status)
 		return KEEL_OK;

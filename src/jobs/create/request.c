@@ -6,9 +6,6 @@
 #include "jobs/create/internal.h"
 #include "linux/sys/runtime.h"
 
-/* libfdisk numbers an MBR's partitions up to 60, and one of them is the extended one. */
-enum { MOST_MBR_VOLUMES = 59, MOST_GPT_VOLUMES = 128 };
-
 /* These are about what a destination holds already. */
 #define IDLE_SYNC_FLAGS (KEEL_SYNC_DELETE | KEEL_SYNC_KEEP_DIRS | KEEL_SYNC_KEEP_DIRLINKS)
 
@@ -88,6 +85,7 @@ static int take_part(const struct creation *job, struct part *part, struct keel_
 		return FAIL(err, KEEL_EINVAL, "the volume has an unknown flag or field");
 	TRY(mkfs_init(mkfs, given->type, err));
 	mkfs->free_bytes = MIN(given->free_bytes, INT64_MAX);
+	mkfs->is_partition = job->table != TABLE_NONE;
 	mkfs->epoch = creation_has_epoch(job) ? &job->reader.image.source_date_epoch : NULL;
 	if (given->label) {
 		TRY(mkfs->type->family->check_label(given->label, err));

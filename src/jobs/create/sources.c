@@ -10,14 +10,39 @@
 #include "jobs/create/internal.h"
 #include "linux/image/image.h"
 #include "location/expand.h"
+#include "tree/path.h"
 
-enum { MOST_SOURCES = 128 };
+static void warn(const struct creation *job, const struct part *part, struct keel_error *warning)
+{
+	const struct keel_sync_options *options = &job->reader.options;
 
-/* A digest covers one file, and a pipe is read once. Directories of the host are no part of that.
- */
+	error_under(warning, span_str(part->source.text));
+	if (options->on_warning)
+		options->on_warning(options->context, warning);
+}
+
+/* Hardly anyone wants a volume of an OCI layout's blobs, and they can still write "DIR/.". */
+static void take_layout_as_image(const struct creation *job, struct part *part)
+{
+	struct location *source = &part->source;
+	const char *last_slash = strrchr(source->file, '/');
+	struct keel_error warning;
+
+	if (location_in_image(source) || !path_is_oci_layout(source->file) ||
+	    (last_slash && strcmp(last_slash, "/.") == 0))
+		return;
+	source->inside = "";
+	error_set(&warning, KEEL_EINVAL,
+		  "is an OCI layout, so its container image is used; write %s:/ to say so, or "
+		  "%s%s. for the directory's own files",
+		  source->file, source->file, path_ends_in_slash(source->file) ? "" : "/");
+	warn(job, part, &warning);
+}
+
+/* sources_check() is for images alone: a digest covers one file, and a pipe is read once. */
 static int parse_all(struct creation *job, struct keel_error *err)
 {
-	const char *texts[MOST_SOURCES];
+	const char *texts[MOST_GPT_VOLUMES];
 	struct sources in_images = { texts, 0, &job->reader.image,
 				     job_tx_has(&job->reader, KEEL_SYNC_LITERAL),
 				     .shares_images = true };
@@ -26,6 +51,8 @@ static int parse_all(struct creation *job, struct keel_error *err)
 		if (!part->given.source)
 			continue;
 		TRY(location_parse_tree(part->given.source, in_images.literal, &part->source, err));
+		if (!in_images.literal)
+			take_layout_as_image(job, part);
 		TRY(image_set_add(&job->images, &part->source, err));
 		if (location_in_image(&part->source))
 			texts[in_images.count++] = part->given.source;
@@ -72,10 +99,9 @@ static void inherit_names(const struct creation *job, struct part *part)
 		return;
 	if (family->check_label(image->names.label, &flaw) == KEEL_OK) {
 		text_format(part->mkfs.label, sizeof(part->mkfs.label), "%s", image->names.label);
-	} else if (job->reader.options.on_warning) {
+	} else {
 		error_append(&flaw, "; the new volume has none");
-		error_under(&flaw, span_str(part->source.text));
-		job->reader.options.on_warning(job->reader.options.context, &flaw);
+		warn(job, part, &flaw);
 	}
 }
 

@@ -26,7 +26,6 @@ struct survey {
 	struct tree_diff diff;
 	struct tree_reader *reader; /* opened at its first use */
 	uint64_t allowed_bytes; /* of data that sparse files may still turn out to have */
-	struct buf record;
 };
 
 static void survey_free(struct survey *survey)
@@ -34,7 +33,6 @@ static void survey_free(struct survey *survey)
 	if (survey->reader)
 		survey->reader->ops->close(survey->reader);
 	diff_free(&survey->diff);
-	buf_free(&survey->record);
 }
 
 static struct survey *survey_of(struct tree_diff *diff)
@@ -119,17 +117,17 @@ static int measure(struct survey *survey, const struct item *item, struct file_d
 	struct tree *tree = survey->part->tree;
 	struct tree_ref file = { .node = item->file.node };
 	uint64_t size_bytes = item->file.size_bytes;
-	const bool by_bytes = survey->part->mkfs.epoch;
+	const bool skips_zeros = creation_has_epoch(survey->job);
 
 	*out = (struct file_data){ units_of(size_bytes, MKFS_BLOCK_BYTES), size_bytes != 0 };
-	if (!item_has_holes(item) || (by_bytes && size_bytes < NONZERO_LEAST_BYTES) ||
+	if (!item_has_holes(item) || (skips_zeros && size_bytes < NONZERO_LEAST_BYTES) ||
 	    item->flags & ITEM_LINK || !survey->part->mkfs.type->family->has_inodes)
 		return KEEL_OK;
 	if (!survey->reader)
 		TRY(tree->ops->open_reader(tree, &survey->reader, err));
 	TRY(item_path(item, PATH_IN_SOURCE, &arena, &file.path, err));
 	TRY(count_ranges(survey, item, file, out, err));
-	if (!by_bytes)
+	if (!skips_zeros)
 		return KEEL_OK;
 	return nonzero_count(&(struct nonzero_file){ survey->reader, file, size_bytes },
 			     &survey->job->reader, out, err);
@@ -141,51 +139,6 @@ static uint64_t workspace_bytes(const struct item *item)
 		return MANIFEST_BYTES;
 	return MANIFEST_BYTES + RECORD_BYTES + strlen(item->name) +
 	       2 * item->attrs->xattr_bytes.len;
-}
-
-static void encode_inode(const struct survey *survey, const struct item *item, struct buf *out)
-{
-	const struct keel_attrs owner = job_tx_owner(&survey->job->reader);
-	const char *names = survey->job->reader.options.owner; /* not looked up yet */
-	const struct shared_attrs *attrs = item->attrs;
-
-	buf_u8(out, item->flags & ITEM_LINK ? 1 : 0);
-	buf_u32(out, item->kind == KEEL_SYMLINK ? 0 : attrs->mode);
-	if (names) {
-		buf_put(out, span_str(names));
-	} else {
-		buf_u32(out, owner.mask & KEEL_ATTR_UID ? owner.uid : attrs->uid);
-		buf_u32(out, owner.mask & KEEL_ATTR_GID ? owner.gid : attrs->gid);
-	}
-	buf_u64(out, attrs->xattr_bytes.len);
-	buf_put(out, attrs->xattr_bytes);
-	if (item->kind == KEEL_SYMLINK) {
-		buf_put(out, span_of(item->extra->target, strlen(item->extra->target) + 1));
-	} else if (kind_is_device(item->kind)) {
-		buf_u32(out, item->extra->device.major);
-		buf_u32(out, item->extra->device.minor);
-	}
-}
-
-/* CREATE-2. This leaves out what the volume may not keep: the root's attributes, and odd seconds.
- */
-static int hash_item(struct survey *survey, const struct item *item, struct keel_error *err)
-{
-	struct buf *record = &survey->record;
-
-	buf_reset(record);
-	buf_u32(record, item->depth);
-	buf_put(record, span_of(item->name, strlen(item->name) + 1));
-	buf_u8(record, item->kind);
-	buf_u64(record, item->file.size_bytes);
-	if (item->kind == KEEL_FILE)
-		buf_u64(record, (uint64_t)item->mtime_sec / 2);
-	if (item->parent && survey->part->mkfs.type->family->has_inodes)
-		encode_inode(survey, item, record);
-	if (record->failed)
-		return FAIL_MEMORY(err);
-	sha256_update(&survey->job->listings, record->len, record->ptr);
-	return KEEL_OK;
 }
 
 /* The volume would grow to hold whatever a source claims, so it is the host's disk that limits. */
@@ -223,8 +176,6 @@ static int count_items(struct survey *survey, struct keel_error *err)
 		TRY(source_error_path(&survey->diff, measure(survey, item, &data, err), err));
 		mkfs->type->family->count(mkfs, item, data);
 		mkfs->contents.workspace_bytes += workspace_bytes(item);
-		if (mkfs->epoch)
-			TRY(hash_item(survey, item, err));
 	}
 	return KEEL_OK;
 }
@@ -239,8 +190,7 @@ int survey_source(struct creation *job, struct part *part, struct keel_error *er
 	struct survey survey = { job,
 				 part,
 				 { &nothing_ops, "", .ignores_case = !has_inodes },
-				 .allowed_bytes = TOLERATED_EXCESS_BYTES,
-				 .record = buf_on(HOST_HEAP) };
+				 .allowed_bytes = TOLERATED_EXCESS_BYTES };
 	const struct diff_request request = {
 		.source = part->tree,
 		.source_location = &part->source,
@@ -258,5 +208,6 @@ int survey_source(struct creation *job, struct part *part, struct keel_error *er
 	TRY(diff_init(&survey.diff, &request, err));
 	TRY(diff_match_names(&survey.diff, err));
 	diff_choose_actions(&survey.diff);
-	return count_items(&survey, err);
+	TRY(count_items(&survey, err));
+	return creation_has_epoch(job) ? fingerprint_add(job, part, &survey.diff, err) : KEEL_OK;
 }

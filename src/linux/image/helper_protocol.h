@@ -159,7 +159,7 @@ struct helper_grant {
 	bool keeps_removed; /* as in struct block_device */
 	bool has_epoch; /* as in struct runtime */
 	int64_t epoch;
-	bool is_draft; /* as KEEL_IMAGE_DRAFT */
+	bool is_draft; /* as IMAGE_DRAFT */
 };
 
 static inline bool grant_allows_writing(const struct helper_grant *grant)

@@ -24,7 +24,7 @@
 #define KNOWN_FLAGS                                                                          \
 	(KEEL_IMAGE_NO_SANDBOX | KEEL_IMAGE_AT_OFFSET | KEEL_IMAGE_AS_LAYER |                \
 	 KEEL_IMAGE_NO_ERASE | KEEL_IMAGE_REPRODUCIBLE | KEEL_IMAGE_GROW | KEEL_IMAGE_GLOB | \
-	 KEEL_IMAGE_DRAFT)
+	 IMAGE_DRAFT)
 
 /* A VFS keeps its own records apart, but a job may have several images with one callback. */
 static void audit(void *context, const struct keel_audit_record *record)
@@ -269,7 +269,7 @@ static int open_spare_file(struct image *image, struct keel_error *err)
 	spare_file_find(owner, image->writable, &image->spare);
 	if (image->writable && image->spare.state == SPARE_NONE)
 		TRY(check_needs_log(image, &needs_log, err));
-	if (needs_log && image->options.flags & KEEL_IMAGE_DRAFT)
+	if (needs_log && image->options.flags & IMAGE_DRAFT)
 		spare_file_in_memory(&image->spare);
 	else if (needs_log)
 		spare_file_prepare(owner, &image->spare);

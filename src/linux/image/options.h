@@ -4,9 +4,25 @@
 
 #include <keel/image.h>
 
+#include "base/error.h"
 #include "base/span.h"
 
 #define IMAGE_OPTIONS_VERSION 4
+
+/*
+ * A flag for the library's own use: the image that is written would be thrown away after a crash.
+ * Nothing is flushed, and a log that the volume has no room for is kept in memory.
+ */
+#define IMAGE_DRAFT ((uint32_t)1 << 31)
+
+/* Call this on a caller's options before writing with them. `given` may be NULL. */
+static inline int image_options_check_public(const struct keel_image_options *given,
+					     struct keel_error *err)
+{
+	if (given && given->flags & IMAGE_DRAFT)
+		return FAIL(err, KEEL_EINVAL, "the image options have an unknown version or flag");
+	return KEEL_OK;
+}
 
 /*
  * A copy in the latest version, or the defaults if `given` is NULL. An unknown version is kept, for

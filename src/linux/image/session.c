@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "linux/image/archive_image.h"
+#include "linux/image/options.h"
 #include "linux/sys/runtime.h"
 #include "proto/block.h"
 #include "proto/result.h"
@@ -169,7 +170,7 @@ static struct launch launch_on_file(const struct image_file *file,
 		launch.grant.reads_spool = true;
 	}
 	launch.grant.has_epoch = options->flags & KEEL_IMAGE_REPRODUCIBLE;
-	launch.grant.is_draft = options->flags & KEEL_IMAGE_DRAFT;
+	launch.grant.is_draft = options->flags & IMAGE_DRAFT;
 	launch.grant.epoch = options->source_date_epoch;
 	launch.grant.keeps_removed =
 		options->flags & KEEL_IMAGE_NO_ERASE && !launch.grant.has_epoch;

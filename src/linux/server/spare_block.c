@@ -83,5 +83,6 @@ void spare_block_attach(struct spare_block *self, struct channel *channel,
 			    .read_only = volume->read_only },
 		.port = &channel->port,
 	};
+	self->spare.is_assured = channel->grant.is_draft;
 	volume->spare = &self->spare;
 }

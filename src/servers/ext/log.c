@@ -183,7 +183,7 @@ size_t ext_log_data_blocks(const struct volume *vol)
 /* In a reproducible build a volume is full at the same point, whether or not there is a spare. */
 uint64_t ext_log_least_reserve(const struct volume *vol)
 {
-	if (!vol->log || !vol->writable)
+	if (!vol->log || !vol->writable || block_log_has_assured_spare(vol->log))
 		return 0;
 	return vol->rt->has_epoch || !block_log_may_use_spare(vol->log) ? removal_blocks(vol) : 0;
 }

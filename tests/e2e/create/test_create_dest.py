@@ -2,12 +2,13 @@
 
 import fcntl
 import os
+import select
 import shutil
 
 import pytest
 
 from creating import fsck
-from harness import finish, killed_at, tool, wait_until
+from harness import HANG_SECONDS, finish, killed_at, tool, wait_until
 from trees import build, noise
 
 
@@ -101,6 +102,18 @@ def test_a_kill_leaves_the_old_file_and_nothing_else(keel, work, call, nth):
     assert sorted(os.listdir(work)) == ["old.img", "tree"]
 
 
+def test_a_kill_ends_the_program_too(keel, work):
+    env = wrapper(work, "mke2fs", f"echo $$ > {work}/pid; exec /bin/sleep 1000")
+    process = keel.start("create", "new.img", env=env)
+    wait_until(lambda: (work / "pid").exists() and (work / "pid").read_text())
+    program = os.pidfd_open(int((work / "pid").read_text()))
+    process.kill()
+    finish(process, None)
+    has_ended = select.select([program], [], [], HANG_SECONDS)[0]
+    os.close(program)
+    assert has_ended and sorted(os.listdir(work)) == ["bin", "pid"]
+
+
 def test_only_the_end_is_flushed(keel, work):
     build(work / "tree", {"data": noise(100_000)})
     keel("create", "new.img", "--from", "tree",
@@ -122,6 +135,8 @@ def test_a_program_that_fails_is_quoted(keel, work):
     assert keel("create", "new.img", "--type", "fat", env=env, code=None).err == \
         f"keel: new.img: {work}/bin/mkfs.fat failed: out of luck\n"
     assert os.listdir(work) == ["bin"]
+    (work / "bin/mkfs.fat").write_text("no program")
+    assert "Exec format error" in keel("create", "new.img", "--type", "fat", env=env, code=None).err
 
 
 @pytest.mark.root

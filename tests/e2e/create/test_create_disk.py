@@ -81,7 +81,7 @@ def test_a_disk_shrinks_onto_itself(keel, work):
                        "--part", "ext4,label=rootfs:1G:tree")["volumes"]
     after = keel.json("create", "-f", "pi.img", "--table", "mbr", "--part", "fat:auto:pi.img@p1",
                       "--part", "ext4:auto:pi.img@p2:/", "--part", "ext4:auto:pi.img@p2")["volumes"]
-    assert (work / "pi.img").stat().st_size == 20 * MIB
+    assert (work / "pi.img").stat().st_size == 8 * MIB
     assert [(one["label"], one["uuid"]) for one in after[:2]] == \
         [(one["label"], one["uuid"]) for one in before]
     assert after[2]["uuid"] != after[1]["uuid"]

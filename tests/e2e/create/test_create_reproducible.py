@@ -45,10 +45,12 @@ def test_the_same_bytes(keel, user, work, memory, table, epoch):
 
 def test_no_two_ids_are_the_same(keel, work):
     build(work / "tree", {"file": "1"})
-    build(work / "other", {"file": "12"})
-    ids = [*create(keel, "new.img", "gpt", "tree", env=at(1)),
+    build(work / "other", {"file": "2"})
+    build(work / "renamed", {"File": "1"})
+    ids = [*create(keel, "new.img", "gpt", "renamed", env=at(1)),
+           *create(keel, "new.img", "gpt", "tree", env=at(1)),
            *create(keel, "new.img", "gpt", "tree", env=at(2)),
            *create(keel, "new.img", "gpt", "other", env=at(1)),
            *create(keel, "new.img", "gpt", "tree", "--size", "64M", env=at(1)),
            *create(keel, "new.img", "gpt", "tree"), *create(keel, "new.img", "gpt", "tree")]
-    assert len(set(ids)) == len(ids) == 60
+    assert len(set(ids)) == len(ids) == 70

@@ -12,7 +12,7 @@ import fat_tools
 from creating import MIB, fsck
 from e2fsprogs import header
 from harness import LONG, tool
-from trees import File, build, noise
+from trees import File, Symlink, build, noise
 
 SCALE = 20 if LONG else 1
 EPOCH = os.environ | {"SOURCE_DATE_EPOCH": "1700000000"}
@@ -60,13 +60,13 @@ class Shapes:
         self.add(self.name(), data=(b"x" * 4096 + bytes(4096)) * len(self.some(200)))
 
     def xattrs(self):
-        where, size = self.rng.choice(["", "dir/"]), self.rng.choice([60, 68, 72, 3000])
+        where, size = self.rng.choice(["", "dir/"]), self.rng.choice([60, 68, 72, 968, 972, 3000])
         for _ in self.some(300):
             self.add(where + self.name(), self.rng.choice([tarfile.REGTYPE, tarfile.DIRTYPE]),
                      pax_headers={"SCHILY.xattr.user.x": "v" * size})
 
     def symlinks(self):
-        length = self.rng.choice([59, 60, 4000])
+        length = self.rng.choice([59, 60, 1023, 1024, 4000])
         for _ in self.some(300):
             self.add(self.name(), tarfile.SYMTYPE, linkname="t" * length)
 
@@ -97,7 +97,7 @@ def test_auto_fits_a_seeded_tree(keel, memory, kind, seed):
     rng = random.Random(f"{kind} {seed}")
     with tarfile.open(memory / "tree.tar", "w", format=tarfile.PAX_FORMAT) as archive:
         shapes = Shapes(archive, rng, kind == "fat")
-        shapes.add("ballast", data=b"x" * rng.randrange(4 * MIB))  # the smallest has room to spare
+        shapes.add("ballast", data=b"x" * rng.randrange(rng.choice([1, 8]) * MIB))
         shapes.add_some()
     free = rng.choice([0, 0, rng.randrange(300 * MIB)])
     image = memory / "new.img"
@@ -105,6 +105,13 @@ def test_auto_fits_a_seeded_tree(keel, memory, kind, seed):
          env=EPOCH if seed % 2 else None)
     fsck(image, kind)
     assert free_bytes(image, kind) >= free
+
+
+def test_auto_fits_without_a_journal_under_an_epoch(keel, memory):
+    """Each entry of the root is in the last commit, whose log the volume has no room for."""
+    build(memory / "tree", {"data": noise(2 * MIB), **{f"{n:0100}": "" for n in range(600)}})
+    keel("create", memory / "new.img", "--type", "ext2", "--from", memory / "tree", env=EPOCH)
+    fsck(memory / "new.img", "ext2")
 
 
 @pytest.mark.parametrize("kind", ["ext4", "ext2"])
@@ -154,6 +161,45 @@ def test_more_inodes_than_a_group_can_have(keel, memory, kind, size):
     assert (memory / "new.img").stat().st_size < 64 * MIB
 
 
+def least_bytes(image):
+    tool("resize2fs", "-M", image)
+    return int(header(image, "Block count")) * int(header(image, "Block size"))
+
+
+@pytest.mark.parametrize("kind, files, size", [
+    ("ext4", 1, 1_600_000), ("ext4", 40, 100_000), ("ext2", 10, 100_000), ("ext4", 1500, 1)])
+def test_a_small_tree_is_near_the_least_too(keel, memory, kind, files, size):
+    build(memory / "tree", {f"dir/{number}": b"x" * size for number in range(files)})
+    image = memory / "new.img"
+    keel("create", image, "--type", kind, "--from", memory / "tree")
+    fsck(image, kind)
+    assert image.stat().st_size <= 1.15 * least_bytes(image)
+
+
+def test_more_than_auto_is_enough_where_blocks_get_larger(keel, memory):
+    build(memory / "tree", {f"dir/{number}": "x" for number in range(1500)})
+    keel("create", memory / "new.img", "--from", memory / "tree", "--size", "9M")
+    fsck(memory / "new.img", "ext4")
+
+
+@pytest.mark.parametrize("entry", [Symlink("t" * 1024), File({0: b"x"}, size=1 << 40)],
+                         ids=["symlink", "file"])
+def test_what_small_blocks_cannot_hold_gets_large_ones(keel, work, entry):
+    build(work / "tree", {"entry": entry})
+    keel("create", "new.img", "--type", "ext2", "--from", "tree")
+    assert header(work / "new.img", "Block size") == "4096"
+
+
+def test_a_full_image_says_how_to_go_on(keel, work):
+    build(work, {"tree/data": noise(2 * MIB), "small": "1", "more": noise(MIB)})
+    keel("create", "new.img", "--from", "tree")
+    keel("cp", "small", "new.img:/")
+    said = keel("cp", "more", "new.img:/", code=1).err
+    assert "keel resize" in said and "--grow" in said
+    keel("cp", "--grow", "more", "new.img:/")
+    fsck(work / "new.img", "ext4")
+
+
 @pytest.mark.long
 def test_a_rootfs_is_near_the_least_that_resize2fs_finds(keel, work, rootfs):
     keel("create", "new.img", "--from", rootfs)
@@ -161,5 +207,4 @@ def test_a_rootfs_is_near_the_least_that_resize2fs_finds(keel, work, rootfs):
     size = (work / "new.img").stat().st_size
     for image in (work / "peer.img", work / "new.img"):
         fsck(image, "ext4")
-        tool("resize2fs", "-M", image)
-        assert size <= 1.15 * int(header(image, "Block count")) * int(header(image, "Block size"))
+        assert size <= 1.15 * least_bytes(image)

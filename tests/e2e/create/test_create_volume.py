@@ -61,6 +61,19 @@ def test_a_container_image_is_chosen_by_its_platform(keel, work):
     assert tool("debugfs", "-R", "cat /label", work / "new.img") == "arm64"
 
 
+def test_an_oci_layout_stands_for_its_image(keel, work):
+    containers.write(containers.oci_layout(containers.labelled("amd64", "linux/amd64")),
+                     work / "app.tar")
+    (work / "app").mkdir()
+    tool("tar", "-C", work / "app", "-xf", work / "app.tar")
+    for source, is_image, warns in [("app", True, True), ("app/", True, True),
+                                    ("app:/", True, False), ("app/.", False, False)]:
+        said = keel("create", "-f", "new.img", "--from", source, "--platform=linux/amd64"
+                    if is_image else "--type=ext4").err
+        assert (":/ to say so, or app/. for" in said) == warns, said
+        assert ("label" if is_image else "blobs") in keel("ls", "new.img").out.split()
+
+
 def test_what_is_excluded_takes_no_room(keel, work):
     build(work / "tree", {"keep": "1", "cache/large": noise(3 * MIB), "link": Symlink("keep")})
     keel("create", "new.img", "--type", "fat", "--from", "tree", "--exclude", "/cache/*",
@@ -136,7 +149,7 @@ def test_an_image_shrinks_onto_itself_and_keeps_its_names(keel, work):
     keel("create", "fresh.img", "--from", "root.img", "--label", "", "--uuid", "")
     keel("create", "etc.img", "--from", "root.img:/etc")
     keel("create", "--force", "root.img", "--from", "root.img")
-    assert image.stat().st_size == 9 * MIB and root_of(keel, image) == (3, 4, 0o755)
+    assert image.stat().st_size == 3 * MIB and root_of(keel, image) == (3, 4, 0o755)
     assert (blkid(image)["LABEL"], blkid(image)["UUID"]) == ("rootfs", UUID)
     for other in ("fresh.img", "etc.img"):
         assert "LABEL" not in blkid(work / other) and blkid(work / other)["UUID"] != UUID

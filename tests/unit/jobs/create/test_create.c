@@ -1,7 +1,9 @@
 /* test_create.c - the arithmetic of sizes, and what only a program can ask of keel_create(). */
 #include <keel/create.h>
+#include <keel/root.h>
 
 #include "jobs/create/mkfs.h"
+#include "linux/image/options.h"
 #include "support/random.h"
 #include "support/unit.h"
 
@@ -19,6 +21,8 @@ static struct mkfs draw_volume(uint64_t *seed)
 	struct mkfs mkfs = { .contents = { files, .root_slots = draw_scaled(seed, 16) } };
 
 	assert_ok(mkfs_init(&mkfs, type_names[draw(seed, ARRAY_LEN(type_names))], NULL));
+	mkfs.is_partition = draw(seed, 2);
+	mkfs.contents.needs_large_blocks = !draw(seed, 4);
 	mkfs.free_bytes = draw(seed, 2) ? draw_scaled(seed, 34) : 0;
 	for (unsigned unit = 0; unit < MKFS_UNIT_SIZES; unit++)
 		mkfs.contents.bytes[unit] = data_bytes + files * ((uint64_t)SECTOR_BYTES << unit);
@@ -32,17 +36,19 @@ static void test_every_size_from_auto_on_fits(void **state)
 		uint64_t seed = trial;
 		const struct mkfs mkfs = draw_volume(&seed);
 		const uint64_t auto_bytes = mkfs_auto_bytes(&mkfs);
+		const uint64_t step_bytes = mkfs.is_partition ? MIB : 128 * KIB;
 
-		assert_int_equal(auto_bytes % MIB, 0);
+		assert_int_equal(auto_bytes % step_bytes, 0);
 		for (uint64_t more = 0; more < 200 && auto_bytes < mkfs.type->most_bytes; more++) {
-			uint64_t mib = more < 150 ? more : draw_scaled(&seed, 16);
-			struct fit fit =
-				mkfs.type->family->fit(&mkfs, auto_bytes + mib * MIB, true);
+			uint64_t size_bytes =
+				auto_bytes +
+				step_bytes * (more < 150 ? more : draw_scaled(&seed, 16));
+			struct fit fit = mkfs.type->family->fit(&mkfs, size_bytes, true);
 
 			if (fit.offered_bytes < fit.needed_bytes)
-				fail_msg("trial %ju: %s fits in %ju MiB, but not in %ju more",
-					 (uintmax_t)trial, mkfs.type->name,
-					 (uintmax_t)(auto_bytes / MIB), (uintmax_t)mib);
+				fail_msg("trial %ju: %s fits in %ju bytes, but not in %ju",
+					 (uintmax_t)trial, mkfs.type->name, (uintmax_t)auto_bytes,
+					 (uintmax_t)size_bytes);
 		}
 	}
 }
@@ -71,6 +77,16 @@ static void test_what_a_later_version_may_mean_is_refused(void **state)
 	assert_int_equal(keel_create("/no/new", plain, 2, NULL, NULL, NULL), KEEL_EINVAL);
 	assert_int_equal(keel_create("/no/new", NULL, 0, NULL, NULL, NULL), KEEL_EINVAL);
 	assert_int_equal(keel_create("/no/new", plain, 1, NULL, NULL, NULL), KEEL_ENOENT);
+}
+
+static void test_a_caller_cannot_turn_flushing_off(void **state)
+{
+	const struct keel_image_options image = { .version = 1, .flags = IMAGE_DRAFT };
+	const struct keel_sync_options sync = { .version = 1, .image = &image };
+	struct keel_tx *tx;
+
+	assert_int_equal(keel_image_begin("/no/image", &image, NULL, &tx, NULL), KEEL_EINVAL);
+	assert_int_equal(keel_sync("/no/source", "/no/image:/", &sync, NULL, NULL), KEEL_EINVAL);
 }
 
 static void note_number(void *context, const struct keel_volume *volume,
@@ -104,6 +120,7 @@ int main(void)
 		cmocka_unit_test(test_every_size_from_auto_on_fits),
 		cmocka_unit_test(test_sizes_that_a_hostile_source_claims_are_past_the_limit),
 		cmocka_unit_test(test_what_a_later_version_may_mean_is_refused),
+		cmocka_unit_test(test_a_caller_cannot_turn_flushing_off),
 		cmocka_unit_test(test_each_volume_is_reported_with_its_number),
 	};
 
