@@ -26,6 +26,7 @@ struct imagestore {
 	/* The engine opens a directory by path many times, and each name would be a round trip. */
 	struct lock *lock; /* guards `dir_cache`; held during the requests that concern it */
 	struct cached_dir *dir_cache; /* CACHED_DIRS of them, by hash; NULL until they are wanted */
+	struct cached_dir last_opened; /* also under `lock`; its `node` is 0 if it is unknown */
 };
 
 static inline struct imagestore *imagestore_of(struct store *store)
@@ -68,6 +69,14 @@ MUST_CHECK int imagestore_call(struct store *store, struct fs_call *call, struct
 /* Look up `dentry` on the server. A NULL name means the directory itself. */
 MUST_CHECK int imagestore_find(struct store *store, struct store_dentry dentry,
 			       struct fs_entry *out, struct keel_error *err);
+
+/* Add a directory that has just been made to the cache. */
+void imagestore_remember_dir(struct imagestore *image, struct store_dentry dentry,
+			     const struct fs_entry *entry);
+
+/* The node and identity at `dentry`, from the cache if that has them. */
+MUST_CHECK int imagestore_identify(struct store *store, struct store_dentry dentry, fs_node *node,
+				   struct identity *id, struct keel_error *err);
 
 /* Drop a name from the cache, before it is renamed or removed. The caller holds the lock. */
 void imagestore_forget_dir(struct imagestore *image, fs_node parent, struct span name);

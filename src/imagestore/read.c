@@ -38,6 +38,49 @@ void imagestore_forget_dir(struct imagestore *image, fs_node parent, struct span
 {
 	if (image->dir_cache)
 		slot_of(image, parent, name)->name[0] = 0;
+	image->last_opened.node = 0;
+}
+
+static struct cached_dir add_to_cache(struct imagestore *image, fs_node parent, struct span name,
+				      const struct fs_entry *entry)
+{
+	struct cached_dir dir = { parent, entry->node, entry->stat.inode,
+				  .generation = entry->stat.generation };
+
+	if (image->dir_cache && name.len < sizeof(dir.name)) {
+		mem_copy(dir.name, name.ptr, name.len);
+		*slot_of(image, parent, name) = dir;
+	}
+	return dir;
+}
+
+void imagestore_remember_dir(struct imagestore *image, struct store_dentry dentry,
+			     const struct fs_entry *entry)
+{
+	image->rt->lock(image->rt, image->lock);
+	add_to_cache(image, (fs_node)dentry.dir, span_str(dentry.name), entry);
+	image->rt->unlock(image->rt, image->lock);
+}
+
+int imagestore_identify(struct store *store, struct store_dentry dentry, fs_node *node,
+			struct identity *id, struct keel_error *err)
+{
+	struct imagestore *image = imagestore_of(store);
+	struct cached_dir last;
+	struct fs_entry entry;
+
+	image->rt->lock(image->rt, image->lock);
+	last = image->last_opened;
+	image->rt->unlock(image->rt, image->lock);
+	if (!dentry.name && last.node && last.node == (fs_node)dentry.dir) {
+		*node = last.node;
+		*id = (struct identity){ last.inode, last.generation };
+		return KEEL_OK;
+	}
+	TRY(imagestore_find(store, dentry, &entry, err));
+	*node = entry.node;
+	*id = identity_of(&entry.stat);
+	return KEEL_OK;
 }
 
 /* Make `*at` its own subdirectory `name`. */
@@ -54,12 +97,7 @@ static int step_down(struct imagestore *image, struct cached_dir *at, struct spa
 	TRY(look_up(&image->store, at->node, name, &entry, err));
 	if (entry.stat.kind != KEEL_DIRECTORY)
 		return FAIL_PLAIN(err, KEEL_ENOTDIR);
-	*at = (struct cached_dir){ at->node, entry.node, entry.stat.inode,
-				   .generation = entry.stat.generation };
-	if (name.len < sizeof(at->name)) {
-		mem_copy(at->name, name.ptr, name.len);
-		*slot = *at;
-	}
+	*at = add_to_cache(image, at->node, name, &entry);
 	return KEEL_OK;
 }
 
@@ -85,6 +123,8 @@ int imagestore_open_dir(struct store *store, store_handle dir, const char *path,
 
 	image->rt->lock(image->rt, image->lock);
 	rc = walk_down(image, &at, span_str(path), err);
+	if (rc == KEEL_OK)
+		image->last_opened = at;
 	image->rt->unlock(image->rt, image->lock);
 	TRY(rc);
 	*out = (store_handle)at.node;

@@ -37,6 +37,8 @@ static int complete(struct store *store, struct store_item *item, const struct f
 	item->inode = entry->stat.inode;
 	item->file = (store_handle)entry->node;
 	item->lost = 0;
+	if (item->kind == KEEL_DIRECTORY && entry->stat.kind == KEEL_DIRECTORY)
+		imagestore_remember_dir(imagestore_of(store), item->dentry, entry);
 	if (item->flags & STORE_ITEM_STREAM || !is_in_parts(imagestore_of(store), item))
 		return KEEL_OK;
 	TRY(imagestore_write(store, item->file, 0, item->data, err));
@@ -133,12 +135,10 @@ int imagestore_set_attrs(struct store *store, struct store_dentry dentry, struct
 			 const struct attrs *attrs, uint32_t *lost, struct keel_error *err)
 {
 	struct fs_call call = { .request = { FS_SET_ATTRS, .made.attrs = *attrs } };
-	struct fs_entry entry;
+	struct identity found;
 
-	TRY(imagestore_find(store, dentry, &entry, err));
-	if (!identity_equal(identity_of(&entry.stat), id))
+	TRY(imagestore_identify(store, dentry, &call.request.node, &found, err));
+	if (!identity_equal(found, id))
 		return FAIL_PLAIN(err, KEEL_ECONFLICT);
-
-	call.request.node = entry.node;
 	return imagestore_call(store, &call, err);
 }

@@ -51,7 +51,7 @@ static int submit(struct imagestore_link *link, struct fs_call *calls, size_t co
 			written_bytes += call->request.data_bytes;
 	}
 	TRY(grower_submit(&self->grower, calls, count, how, done, err));
-	if (written_bytes && !(self->image->options.flags & IMAGE_DRAFT))
+	if (written_bytes)
 		early_flush_note(&self->early_flush, written_bytes);
 	return KEEL_OK;
 }

@@ -9,6 +9,7 @@
 #include "jobs/sync/internal.h"
 
 #define ITEMS_PER_POLL 256
+#define DIRS_PER_PUT 32
 #define ASIDE_NAME_BYTES sizeof("aside-0123456789abcdef")
 
 /* One pass over the items. `act` names paths from the transaction's root. */
@@ -154,6 +155,25 @@ static bool is_new_directory(const struct item *item)
 	return item_is_made(item) && item->kind == KEEL_DIRECTORY;
 }
 
+/* Several at a time, since in an image each call is a round trip to its server. */
+static int create_directories(struct sync *sync, struct keel_error *err)
+{
+	for (struct item *item = sync->diff.root; item;) {
+		CLEANUP(arena_free) struct arena paths = arena_on(HOST_HEAP);
+		struct keel_put puts[DIRS_PER_PUT];
+		size_t count = 0;
+
+		for (; item && count < DIRS_PER_PUT; item = item_next(item))
+			if (is_new_directory(item))
+				TRY(item_put(sync, item, &paths, &puts[count++], err));
+		if (!count)
+			break;
+		TRY(job_tx_tick(sync->request.job_tx, NULL, err));
+		TRY(dest_error_path(&sync->diff, keel_tx_put(sync->tx, puts, count, err), err));
+	}
+	return KEEL_OK;
+}
+
 /* A file is left empty, which is all that a dry run needs. */
 static int create(struct sync *sync, struct item *item, const struct keel_put *put,
 		  struct keel_error *err)
@@ -244,7 +264,7 @@ int sync_stage_items(struct sync *sync, struct keel_error *err)
 	TRY(run_pass(sync, (struct pass){ has_other_case, respell }, err));
 	/* Early, since a new entry may inherit from its directory. */
 	TRY(run_pass(sync, (struct pass){ needs_attrs, set_attrs }, err));
-	TRY(run_pass(sync, (struct pass){ is_new_directory, create }, err));
+	TRY(create_directories(sync, err));
 	TRY(stream_place_files(sync, err));
 	if (sync_has(sync, KEEL_SYNC_DRY_RUN))
 		TRY(run_pass(sync, (struct pass){ item_is_written_leaf, create }, err));
