@@ -290,9 +290,9 @@ def create_from_tree(fixtures: Fixtures) -> Iterator[Trial]:
 
 @contextmanager
 def create_from_oci(fixtures: Fixtures) -> Iterator[Trial]:
-    """The peer keeps its unpacked tree in memory."""
-    with fixtures.disk() as directory, fixtures.tmpfs() as memory:
-        image, tree = directory / "image", memory / "tree"
+    """The peer unpacks its tree beside the image, and does not flush it."""
+    with fixtures.disk() as directory:
+        image, tree = directory / "image", directory / "tree"
         contenders: Contenders = {
             f"{umoci}, {mke2fs}": [unpack, make]
             for umoci, unpack in umoci_unpack(fixtures, tree).items()

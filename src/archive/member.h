@@ -64,6 +64,7 @@ struct member_sink {
 	int (*add)(struct member_sink *sink, const struct member *member, struct member_data *data,
 		   struct keel_error *err);
 	struct account_ids *account_ids; /* for an ACL that has only names; may be NULL */
+	struct hasher *hasher; /* for a container's layers (stream/digest.h); may be NULL */
 	/* The readers' counts of what they pass over, for all the layers or parts of an archive. */
 	uint64_t member_count, header_bytes, trailing_bytes;
 };

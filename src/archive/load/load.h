@@ -6,6 +6,7 @@
 #define ARCHIVE_LOAD_LOAD_H
 
 #include "archive/oci/oci.h"
+#include "archive/stream/digest.h"
 #include "archive/zip/zip.h"
 #include "linux/image/archive_protocol.h"
 
@@ -26,11 +27,12 @@ struct load_output {
 	int (*send_disk)(struct load_output *output, struct span data, struct keel_error *err);
 };
 
-/* The caller sets the first three fields and one of the three inputs, and zeroes the rest. */
+/* The caller sets the first four fields and one of the three inputs, and zeroes the rest. */
 struct load {
 	const struct archive_request *request;
 	struct load_output *output;
 	struct account_ids *account_ids;
+	struct hasher *hasher; /* may be NULL */
 	const struct source *file;
 	struct stream *stream;
 	struct layout_files *directory;

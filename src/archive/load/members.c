@@ -101,7 +101,9 @@ static int open_layout_file(struct layout_files *layout, const char *path, struc
 
 void members_init(struct load *load)
 {
-	load->sink = (struct member_sink){ .add = add_member, .account_ids = load->account_ids };
+	load->sink = (struct member_sink){ .add = add_member,
+					   .account_ids = load->account_ids,
+					   .hasher = load->hasher };
 	load->data.read = read_data;
 	load->layout.open = open_layout_file;
 }

@@ -4,7 +4,7 @@
  *	file -> hash for the digest -> decompressor -> hash for the diff_id -> tar
  *
  * An uncompressed layer needs only the first hash, and Docker's format often states only the
- *second.
+ * second.
  */
 #include <string.h>
 
@@ -63,6 +63,8 @@ static int read_tar(struct stream *stored, const struct codec *codec, const char
 		TRY(stream_decompress(codec, stored, &decompressed, err));
 	TRY(stream_digest(digest_algorithm_of(diff_id), codec ? decompressed : stored, &hashed,
 			  err));
+	if (codec)
+		digest_delegate(hashed, sink->hasher);
 	rc = read_members(hashed, sink, err);
 	if (rc == KEEL_OK && codec)
 		rc = finish_compressed(stored, hashed, sink, err);

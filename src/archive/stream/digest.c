@@ -17,6 +17,7 @@ struct digest_stream {
 	const struct nettle_hash *hash;
 	union hash_context context;
 	const uint8_t *result; /* if the input will know it, which spares hashing here */
+	struct hasher *hasher; /* if not NULL, it does the hashing */
 };
 
 static struct digest_stream *self_of(struct stream *stream)
@@ -30,7 +31,9 @@ static int fill(struct stream *stream, struct span *out, struct keel_error *err)
 
 	TRY(stream_peek(self->input, 1, out, err));
 	stream_consume(self->input, out->len);
-	if (out->len && !self->result)
+	if (self->hasher)
+		self->hasher->update(self->hasher, *out);
+	else if (out->len && !self->result)
 		self->hash->update(&self->context, out->len, out->ptr);
 	return KEEL_OK;
 }
@@ -61,6 +64,14 @@ int stream_digest(enum digest_algorithm algorithm, struct stream *input, struct 
 	return KEEL_OK;
 }
 
+void digest_delegate(struct stream *stream, struct hasher *hasher)
+{
+	struct digest_stream *self = self_of(stream);
+
+	if (self->hash == &nettle_sha256 && !self->result)
+		self->hasher = hasher;
+}
+
 int digest_finish(struct stream *stream, char hex[DIGEST_HEX_BYTES], struct keel_error *err)
 {
 	const struct digest_stream *self = self_of(stream);
@@ -71,7 +82,10 @@ int digest_finish(struct stream *stream, char hex[DIGEST_HEX_BYTES], struct keel
 
 	TRY(stream_skip(stream, UINT64_MAX, &skipped, err));
 	context = self->context; /* nettle resets the one that it is given */
-	self->hash->digest(&context, bytes, digest);
+	if (self->hasher)
+		TRY(self->hasher->finish(self->hasher, digest, err));
+	else
+		self->hash->digest(&context, bytes, digest);
 	base16_encode_update(hex, bytes, self->result ? self->result : digest);
 	hex[BASE16_ENCODE_LENGTH(bytes)] = '\0';
 	return KEEL_OK;

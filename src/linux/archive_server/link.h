@@ -44,6 +44,10 @@ struct link {
 		struct extent piece; /* at the end of the slot's data, and not yet in its records */
 	} disk;
 
+	/* hasher.c */
+	struct hasher hasher;
+	size_t hash_slot, hash_bytes;
+
 	/* account_ids.c */
 	struct account_ids account_ids;
 	struct table accounts;
@@ -56,6 +60,7 @@ struct cursor link_call(struct link *link, enum archive_event event, struct span
 void link_init_input(struct link *link, uint64_t file_bytes);
 void link_init_output(struct link *link);
 void link_init_disk_output(struct link *link);
+void link_init_hasher(struct link *link);
 void link_init_account_ids(struct link *link);
 
 MUST_CHECK int link_hand_over_slot(struct link *link, struct keel_error *err);

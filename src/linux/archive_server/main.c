@@ -26,11 +26,13 @@ static int open_archive(struct link *link, struct load *load, struct archive_req
 	link_init_input(link, request->file_bytes);
 	link_init_output(link);
 	link_init_disk_output(link);
+	link_init_hasher(link);
 	link_init_account_ids(link);
 	*load = (struct load){
 		.request = request,
 		.output = &link->output,
 		.account_ids = &link->account_ids,
+		.hasher = &link->hasher,
 		.file = request->input == ARCHIVE_IN_FILE ? &link->file.source : NULL,
 		.stream = request->input == ARCHIVE_IN_SLOTS ? &link->slots : NULL,
 		.directory = request->input == ARCHIVE_IN_DIRECTORY ? &link->directory : NULL,

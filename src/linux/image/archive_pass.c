@@ -146,6 +146,21 @@ static int give_id(struct archive_pass *pass, struct cursor *body, struct keel_e
 	return rc == KEEL_ENOENT ? KEEL_OK : rc;
 }
 
+static int take_hash_slot(struct archive_pass *pass, struct cursor *body, struct keel_error *err)
+{
+	uint32_t bytes = cursor_u32(body);
+	uint8_t digest[SHA256_DIGEST_SIZE];
+
+	if (bytes > ARCHIVE_SLOT_BYTES)
+		return pass_reject(pass, "more bytes to hash than a slot holds", err);
+	TRY(hash_thread_add(&pass->hasher, window_of(pass), bytes, err));
+	if (bytes < ARCHIVE_SLOT_BYTES) {
+		hash_thread_finish(&pass->hasher, digest);
+		buf_put(&pass->answer, span_of(digest, sizeof(digest)));
+	}
+	return count_idle_event(pass, err);
+}
+
 static int take_output(struct archive_pass *pass, enum archive_event event, struct cursor *body,
 		       struct keel_error *err)
 {
@@ -199,6 +214,8 @@ static int answer_event(struct archive_pass *pass, enum archive_event event, str
 		return take_replaced(pass, body, err);
 	case ARCHIVE_DISK_DATA:
 		return take_disk_data(pass, body, err);
+	case ARCHIVE_HASH:
+		return take_hash_slot(pass, body, err);
 	case ARCHIVE_WORKING:
 		return count_idle_event(pass, err);
 	default:
@@ -270,7 +287,7 @@ static int exchange(struct archive_pass *pass, bool *is_refusal, struct keel_err
 		*is_refusal = rc == KEEL_ECORRUPT || rc == KEEL_EFORMAT;
 		TRY(rc);
 		buf_reset(&pass->answer);
-		pass->feed.helper_core = pass->unpack.helper_core =
+		pass->feed.helper_core = pass->hasher.helper_core = pass->unpack.helper_core =
 			(uint32_t)(message.handle >> ARCHIVE_CORE_SHIFT);
 		message.handle &= UINT32_MAX;
 		if (!message.handle || message.handle > ARCHIVE_MOUNTED)
@@ -385,6 +402,7 @@ int archive_pass_run(struct archive_image *archive, enum pass_kind kind,
 	unpack_init(&pass.unpack, &archive->spool, options->jobs);
 	rc = run(&pass, err);
 	feed_stop(&pass.feed);
+	hash_thread_stop(&pass.hasher);
 	unpack_free(&pass.unpack);
 	fd_drop(&pass.blob_fd);
 	buf_free(&pass.answer);

@@ -8,6 +8,7 @@
 
 #include "linux/image/archive_image.h"
 #include "linux/image/feed.h"
+#include "linux/image/hash_thread.h"
 
 enum pass_kind {
 	PASS_FIRST,
@@ -31,6 +32,8 @@ struct archive_pass {
 	struct sha256_ctx files_digest; /* of the digests of the directory's files, as they end */
 	uint32_t account_count; /* names that have been looked up */
 	uint64_t idle_events; /* those that moved no data */
+
+	struct hash_thread hasher;
 
 	struct unpack unpack;
 	uint32_t slot; /* the output slot that the helper is filling */

@@ -19,12 +19,13 @@
 
 #define ARCHIVE_HELPER_NAME "keel-archive"
 
-/* After its control area, the window is cut into slots: first for input, then for output. */
+/* After its control area, the window is cut into slots: for input, output and hashing. */
 #define ARCHIVE_SLOT_BYTES ((size_t)512 << 10)
 #define ARCHIVE_INPUT_SLOTS 3
 #define ARCHIVE_OUTPUT_SLOTS 24
-#define ARCHIVE_WINDOW_BYTES \
-	(FS_CONTROL_BYTES + (ARCHIVE_INPUT_SLOTS + ARCHIVE_OUTPUT_SLOTS) * ARCHIVE_SLOT_BYTES)
+#define ARCHIVE_HASH_SLOTS 4
+#define ARCHIVE_SLOTS (ARCHIVE_INPUT_SLOTS + ARCHIVE_OUTPUT_SLOTS + ARCHIVE_HASH_SLOTS)
+#define ARCHIVE_WINDOW_BYTES (FS_CONTROL_BYTES + ARCHIVE_SLOTS * ARCHIVE_SLOT_BYTES)
 
 /* The most files, or pieces of one file, in an output slot. */
 #define ARCHIVE_SLOT_ITEMS 256
@@ -43,6 +44,11 @@ static inline uint8_t *archive_input_slot(struct ipc_window window, size_t slot)
 static inline uint8_t *archive_output_slot(struct ipc_window window, size_t slot)
 {
 	return archive_input_slot(window, ARCHIVE_INPUT_SLOTS + slot);
+}
+
+static inline uint8_t *archive_hash_slot(struct ipc_window window, size_t slot)
+{
+	return archive_output_slot(window, ARCHIVE_OUTPUT_SLOTS + slot);
 }
 
 enum archive_op {
@@ -72,6 +78,8 @@ enum archive_event {
 	ARCHIVE_LARGE_FILE, /* a file, then its first pieces: each a u64 offset and a u32 length */
 	ARCHIVE_MORE_PIECES, /* further pieces, until they add up to its stored bytes */
 	ARCHIVE_DISK_DATA, /* u8 raw, u64 how much of the disk has passed, and pieces of it */
+	/* u32 bytes in the next hash slot. If it is not full, it is the last: their SHA-256. */
+	ARCHIVE_HASH,
 	/* These end the exchange. */
 	ARCHIVE_UNKNOWN, /* the input is no archive */
 	ARCHIVE_NOT_A_STREAM, /* it may be a zip or a disk image. Only one slot has been read */

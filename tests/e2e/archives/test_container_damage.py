@@ -16,7 +16,7 @@ from containers import (CONFIG, LAYER, MANIFEST, Files, Image, Json, Layout, blo
 from harness import LONG, Keel, finish
 from hostile import ENVIRONMENT, LIMITS, assert_clean_exit
 from mounting import Mounter
-from trees import assert_same, build, snapshot
+from trees import assert_same, build, noise, snapshot
 
 IMAGE = Image([pack({"etc/one": b"first"}), pack({"etc/two": b"second"})], tags=["app:v1"])
 Refused = Callable[..., str]
@@ -86,6 +86,22 @@ def test_a_diff_id_covers_the_bytes_past_the_end_marker(refused: Refused, codec:
     layers = [layout.layer(tar, codec) for tar in (IMAGE.layers[0], IMAGE.layers[1] + bytes(512))]
     manifest = layout.manifest(layout.blob(CONFIG, IMAGE.config()), layers)
     assert "diff_id mismatch" in refused(layout.files(manifest))
+
+
+def test_a_diff_id_covers_every_slot_of_a_large_layer(keel: Keel, memory: Path,
+                                                      refused: Refused) -> None:
+    """keel hashes a layer for the helper, in four slots of 512 KiB that are used in turn."""
+    slot = 512 << 10
+    tar = pack({"large": noise(4096) * (5 * slot // 4096)})
+    layers = [tar.ljust(size, b"\0") for size in (6 * slot - 512, 6 * slot, 6 * slot + 512)]
+    whole = write(oci_layout(Image(layers), codec="zstd"), memory / "whole.tar")
+    assert keel.json("stat", f"{whole}:/large")["entries"][0]["size"] == 5 * slot
+
+    for at in slot - 1, 4 * slot, 5 * slot:
+        layout = Layout()
+        manifest = layout.manifest(layout.blob(CONFIG, Image([tar]).config()),
+                                   [layout.layer(flipped(tar, at), "zstd")])
+        assert "diff_id mismatch" in refused(layout.files(manifest))
 
 
 @pytest.mark.parametrize("name, data, words", [
