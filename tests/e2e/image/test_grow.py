@@ -296,7 +296,7 @@ def test_a_kill_leaves_the_old_tree_or_the_new(keel: Keel, work: Path, kind: str
     os.truncate(large(work, 5) / "big", 5 * MIB)
     fresh, trees = image.read_bytes(), [contents(work / "old/app"), contents(work / "new")]
     seen = set()
-    for call, step in [("sendto", 40), ("fdatasync", 6)] + [("ftruncate", 1)] * LONG:
+    for call, step in [("sendto", 40), ("ftruncate", 1)] + [("fdatasync", 1)] * LONG:
         for nth in itertools.count(1, 1 if LONG else step):
             image.write_bytes(fresh)
             code = keel("sync", "--grow", "new", "disk.img:/app", under=killed_at(call, nth),
