@@ -281,8 +281,8 @@ static int load_rules(scmp_filter_ctx filter, const struct helper_grant *grant)
 		TRY(ADD_RULES(filter, SCMP_ACT_ALLOW, writing));
 	if (grant->may_truncate)
 		TRY(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(ftruncate), 2,
-				     SCMP_A0(SCMP_CMP_EQ, HELPER_IMAGE_FD),
-				     SCMP_A1(SCMP_CMP_LE, grant->write_end)));
+				     SCMP_A0(SCMP_CMP_EQ, HELPER_IMAGE_FD, 0),
+				     SCMP_A1(SCMP_CMP_LE, grant->write_end, 0)));
 	if (grant->spare)
 		TRY(ADD_RULES(filter, SCMP_ACT_ALLOW, reading_spare));
 	if (grant->spare && grant_allows_writing(grant))

@@ -61,7 +61,7 @@ def test_the_version_is_the_projects(keel):
     (["chown", "-h", "0"], "chown needs OWNER LOCATION"),
     (["ln", "-r", "src/file", "new"], "-r needs -s"),
     (["touch", "-a", "new"], "access time"),
-    (["touch", "-d", "yesterday", "new"], "--date takes @SECONDS"),
+    (["touch", "-d", "soon", "new"], "--date takes @SECONDS"),
     (["touch", "-t", "02301200", "new"], "-t takes a date that exists"),
     (["touch", "-d", "@1", "-r", "src", "new"], "only one of"),
     (["ls", "--delete", "src"], "unknown flag '--delete'"),

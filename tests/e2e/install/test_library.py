@@ -41,7 +41,7 @@ def test_exactly_what_the_headers_declare_is_exported(library, option):
 
 def test_the_library_never_prints_exits_or_takes_a_signal():
     needs = re.findall(r":(\S+)\.o: +U (\S+)", tool("nm", "-Au", BUILD / "libkeel-internal.a"))
-    in_a_child = {("qemu.c", "_exit"), ("chdir_call.c", "fchdir")}
+    in_a_child = {("qemu.c", "_exit"), ("program.c", "_exit"), ("chdir_call.c", "fchdir")}
     assert {need for need in needs if RUDE.fullmatch(need[1])} == in_a_child
     assert {"stderr", "exit", "sigaction"} <= \
         set(filter(RUDE.fullmatch, symbols("keel", "--undefined-only")))

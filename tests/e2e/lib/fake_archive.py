@@ -15,7 +15,7 @@ from itertools import chain, repeat
 from pathlib import Path
 
 Event = IntEnum("Event", "WORKING NEED_INPUT NEED_FILE NEED_SPOOL NEED_ID REPLACED SMALL_FILES "
-                         "LARGE_FILE MORE_PIECES DISK_DATA "
+                         "LARGE_FILE MORE_PIECES DISK_DATA HASH "
                          "UNKNOWN NOT_A_STREAM LISTED DISK MOUNTED")
 Reply = tuple[int, bytes]
 SLOT_BYTES = 512 << 10

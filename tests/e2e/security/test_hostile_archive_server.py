@@ -40,6 +40,7 @@ VIOLATIONS = {
     "too many names": [(Event.NEED_ID, b"\1" + span(b"root"))] * 4097,
     "nothing replaced": [(Event.REPLACED, b"")],
     "a file replaced while it comes": [BEGUN, (Event.REPLACED, struct.pack("<2Q", 2, 1 << 60))],
+    "more to hash than a slot": [(Event.HASH, struct.pack("<I", SLOT_BYTES + 1))],
     "an empty batch": [(SMALL, b"")],
     "an empty file": [(SMALL, file(2, 0))],
     "no node": [(SMALL, file(0, 1))],
@@ -119,7 +120,8 @@ def test_a_disk_inside_a_disk_without_end_is_refused(sandbox, work):
     assert "compressed more than 3 times" in sync(sandbox)
 
 
-@pytest.mark.parametrize("event", [(Event.WORKING, b""), (Event.NEED_SPOOL, b""), data(100)])
+@pytest.mark.parametrize("event", [(Event.WORKING, b""), (Event.NEED_SPOOL, b""), data(100),
+                                   (Event.HASH, bytes(4))])
 def test_events_without_end_stop_the_helper(sandbox, work, event):
     install(work / "keel-archive", [], then_for_ever=event)
     assert "more events than its input can explain" in sync(sandbox)
