@@ -6,7 +6,7 @@
  * unmapped, which every version can express, since there is no backing file.
  */
 #include "base/sort.h"
-#include "block/zero_runs.h"
+#include "base/zero_runs.h"
 #include "disks/qcow2/image.h"
 
 /* A commit is forced at this many, which hold 8 MiB. */

@@ -11,8 +11,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/zero_runs.h"
 #include "block/byte_io.h"
-#include "block/zero_runs.h"
 #include "linux/sys/errno.h"
 
 /*

@@ -1,6 +1,6 @@
 /* zero_runs.h - splits the data of a write into runs that need storage and runs that do not. */
-#ifndef BLOCK_ZERO_RUNS_H
-#define BLOCK_ZERO_RUNS_H
+#ifndef BASE_ZERO_RUNS_H
+#define BASE_ZERO_RUNS_H
 
 #include "base/span.h"
 
